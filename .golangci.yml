@@ -1,0 +1,101 @@
+version: "2"
+
+run:
+  timeout: 10m
+
+linters:
+  default: standard
+  enable:
+    - depguard
+    - errorlint
+    - misspell
+    - revive
+    - unconvert
+  exclusions:
+    presets:
+      - std-error-handling
+  settings:
+    revive:
+      rules:
+        - name: exported
+          arguments: [disableStutteringCheck]
+        - name: package-comments
+        - name: error-return
+        - name: indent-error-flow
+        - name: receiver-naming
+        - name: var-naming
+    depguard:
+      # A package imports only those before it in the order:
+      # kernels, device, collective, eager, tape, parallel, train, bench.
+      rules:
+        kernels:
+          files: ["${base-path}/kernels/**", "!$test"]
+          deny:
+            - {pkg: github.com/pdev/pdev/device, desc: it is built on kernels}
+            - {pkg: github.com/pdev/pdev/collective, desc: it is built on kernels}
+            - {pkg: github.com/pdev/pdev/eager, desc: it is built on kernels}
+            - {pkg: github.com/pdev/pdev/tape, desc: it is built on kernels}
+            - {pkg: github.com/pdev/pdev/parallel, desc: it is built on kernels}
+            - {pkg: github.com/pdev/pdev/train, desc: it is built on kernels}
+            - {pkg: github.com/pdev/pdev/bench, desc: it is built on kernels}
+        device:
+          files: ["${base-path}/device/**", "!$test"]
+          deny:
+            - {pkg: github.com/pdev/pdev/collective, desc: it is built on device}
+            - {pkg: github.com/pdev/pdev/eager, desc: it is built on device}
+            - {pkg: github.com/pdev/pdev/tape, desc: it is built on device}
+            - {pkg: github.com/pdev/pdev/parallel, desc: it is built on device}
+            - {pkg: github.com/pdev/pdev/train, desc: it is built on device}
+            - {pkg: github.com/pdev/pdev/bench, desc: it is built on device}
+        collective:
+          files: ["${base-path}/collective/**", "!$test"]
+          deny:
+            - {pkg: github.com/pdev/pdev/eager, desc: it is built on collective}
+            - {pkg: github.com/pdev/pdev/tape, desc: it is built on collective}
+            - {pkg: github.com/pdev/pdev/parallel, desc: it is built on collective}
+            - {pkg: github.com/pdev/pdev/train, desc: it is built on collective}
+            - {pkg: github.com/pdev/pdev/bench, desc: it is built on collective}
+        eager:
+          files: ["${base-path}/eager/**", "!$test"]
+          deny:
+            - {pkg: github.com/pdev/pdev/tape, desc: it is built on eager}
+            - {pkg: github.com/pdev/pdev/parallel, desc: it is built on eager}
+            - {pkg: github.com/pdev/pdev/train, desc: it is built on eager}
+            - {pkg: github.com/pdev/pdev/bench, desc: it is built on eager}
+        tape:
+          files: ["${base-path}/tape/**", "!$test"]
+          deny:
+            - {pkg: github.com/pdev/pdev/parallel, desc: it is built on tape}
+            - {pkg: github.com/pdev/pdev/train, desc: it is built on tape}
+            - {pkg: github.com/pdev/pdev/bench, desc: it is built on tape}
+        parallel:
+          files: ["${base-path}/parallel/**", "!$test"]
+          deny:
+            - {pkg: github.com/pdev/pdev/train, desc: it is built on parallel}
+            - {pkg: github.com/pdev/pdev/bench, desc: it is built on parallel}
+        train:
+          files: ["${base-path}/train/**", "!$test"]
+          deny:
+            - {pkg: github.com/pdev/pdev/bench, desc: it is built on train}
+        train-on-the-public-api:
+          files: ["${base-path}/train/**", "!$test"]
+          deny:
+            - {pkg: github.com/pdev/pdev/internal/array, desc: train uses the runtime as any user does}
+            - {pkg: github.com/pdev/pdev/internal/op, desc: train uses the runtime as any user does}
+            - {pkg: github.com/pdev/pdev/internal/mesh, desc: train uses the runtime as any user does}
+            - {pkg: github.com/pdev/pdev/internal/graph, desc: train uses the runtime as any user does}
+            - {pkg: github.com/pdev/pdev/internal/plan, desc: train uses the runtime as any user does}
+        examples:
+          files: ["${base-path}/examples/**", "!$test"]
+          deny:
+            - {pkg: github.com/pdev/pdev/internal, desc: examples use the public API alone}
+        library:
+          files: ["!${base-path}/cmd/**", "!${base-path}/examples/**", "!$test"]
+          deny:
+            - {pkg: github.com/pdev/pdev/collective/mpi, desc: it makes a binary dynamic}
+            - {pkg: github.com/spf13/cobra, desc: it belongs to the command}
+            - {pkg: gonum.org/v1/plot, desc: it belongs to the command}
+
+formatters:
+  enable:
+    - gofmt

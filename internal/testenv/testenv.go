@@ -1,0 +1,17 @@
+// Package testenv decides what a test does when the machine lacks something it needs.
+package testenv
+
+import (
+	"os"
+	"testing"
+)
+
+// Missing skips the test with the reason, or fails it when CI=true, where
+// everything is installed and a skip would hide a broken set-up.
+func Missing(t testing.TB, reason string) {
+	t.Helper()
+	if os.Getenv("CI") == "true" {
+		t.Fatal(reason)
+	}
+	t.Skip(reason)
+}
