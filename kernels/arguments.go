@@ -1,0 +1,47 @@
+package kernels
+
+// The assembly reads these structs. The generator takes their layout from this
+// file, which therefore refers to nothing else in the package but Float.
+
+// segment is one term of a tile's sum: offsets, in elements, into a and b.
+type segment struct{ a, b int }
+
+// panel is the part of a tile that one micro-kernel call computes: at most
+// table.width columns. The fields mean what they do in tile; those of the
+// epilogue are empty when unused. m, n, k and len(segments) are at least 1.
+type panel[T Float] struct {
+	c, a, b          []T
+	bias, add, mask  []T
+	segments         []segment
+	m, n, k          int
+	cStride, bStride int
+	aStride, aStep   int
+	relu             int // 1 to apply it
+	sums             []T // scratch for panelBLAS
+}
+
+// blockRows is the most rows in a rowBlock.
+const blockRows = 64
+
+// rowBlock is the argument of the row routines: a few rows that fit in the L1
+// cache. Each routine uses only some of the fields. rows and cols are at least 1.
+type rowBlock[T Float] struct {
+	rows, cols int
+
+	dst, x, y                []T // rows × cols, dense
+	gain, bias, dgain, dbias []T // a value per column
+
+	shift, scale, offset, slope, level [blockRows]T // inputs, a value per row
+	first, second                      [blockRows]T // results, a value per row
+}
+
+// adamFactors is AdamParams, ready to multiply by.
+type adamFactors[T Float] struct {
+	beta1, rest1, beta2, rest2, eps, step, correction, l2, keep T
+}
+
+// sgdFactors is SGDParams, ready to multiply by. The step's direction is
+// ofGradient·g + ofMomentum·m.
+type sgdFactors[T Float] struct {
+	rate, momentum, l2, ofGradient, ofMomentum T
+}

@@ -1,0 +1,5 @@
+package kernels
+
+func assemblyISAs() []ISA { return nil }
+
+func useAssembly(*table[float32], ISA) {}

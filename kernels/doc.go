@@ -1,0 +1,26 @@
+// Package kernels is arithmetic on slices: matrix products, elementwise
+// functions, reductions, row-wise layers and optimizer updates. It knows no
+// tensors and starts no goroutines.
+//
+// A [Set] holds the kernels of one instruction set. Every function takes one:
+//
+//	s, err := kernels.New(kernels.Available()[0], kernels.Caches{})
+//	kernels.Unary(s, kernels.Exp, dst, x)
+//
+// Loops, blocking and checks are written once, in generic Go, over a table of
+// small routines. Each routine has a portable twin, which is its specification
+// and serves float64. For float32, the AVX2, AVX-512 and NEON sets replace the
+// twins with assembly from internal/asmgen, unless the build has the purego tag.
+//
+// All kernels keep these rules:
+//
+//   - Outputs are overwritten, whatever they held. They must not overlap inputs,
+//     except where a kernel says that an output may be exactly an input.
+//   - A set gives the same bits for the same input, whatever the cache sizes, and
+//     however the caller splits independent rows or elements between calls.
+//   - Nothing is allocated once the [Workspace] has grown.
+//   - Sizes that do not fit together are a bug in the caller: the kernel panics,
+//     as indexing does, and touches no memory outside its slices.
+package kernels
+
+//go:generate go run -C internal/asmgen . ../..

@@ -1,0 +1,98 @@
+package kernels
+
+// Epilogue is what [Gemm] does to each element of a product as it stores it, in
+// the order of the fields. The zero value does nothing.
+type Epilogue[T Float] struct {
+	Bias []T  // add this value per column
+	Add  []T  // add this matrix, laid out as c; it may be c.Data, which accumulates
+	Relu bool // take the greater of the result and 0
+	Mask []T  // give 0 where this matrix, laid out as c but apart from it, is <= 0
+}
+
+// fits reports whether a result of the given length and e cover an m × n matrix.
+func (e *Epilogue[T]) fits(length, m, n, stride int) bool {
+	if e.Add != nil {
+		length = min(length, len(e.Add))
+	}
+	if e.Mask != nil {
+		length = min(length, len(e.Mask))
+	}
+	return holds(length, m, n, stride) && (e.Bias == nil || len(e.Bias) >= n)
+}
+
+// Gemm stores the product a·b in c, through the epilogue e. Either factor may be
+// Transposed, but c may not. An element of c gets the same bits whichever other
+// rows and columns are computed with it.
+func Gemm[T Float](s *Set, w *Workspace, c, a, b Matrix[T], e Epilogue[T]) {
+	m, n, k := c.Rows, c.Cols, a.Cols
+	require(a.Rows == m && b.Cols == n && b.Rows == k && !c.Transposed, "Gemm: the shapes do not match")
+	require(a.valid() && b.valid() && e.fits(len(c.Data), m, n, c.Stride), "Gemm: a matrix does not fit its slice")
+	if m == 0 || n == 0 {
+		return
+	}
+	t, ws := tableOf[T](s), scratchOf[T](w)
+	x := tile[T]{c: c.Data, m: m, n: n, cStride: c.Stride, segments: ws.origin[:], Epilogue: e}
+	if k == 0 {
+		x.storeZeros()
+		return
+	}
+
+	// A block of a stays in the L2 cache while each panel of b is packed and
+	// passes over it. Packing costs about as much as three rows of the product.
+	depth, width := evenPart(k, t.depth, 16), t.width()
+	height := m
+	if limit := s.caches.L2 / 2; m*depth*sizeOf[T]() > limit {
+		height = evenPart(m, max(limit/(depth*sizeOf[T]()), rowQuantum), rowQuantum)
+	}
+	down, right := a.steps()
+	x.aStride, x.aStep = down, right
+	for i := 0; i < m; i += height {
+		x.m = min(height, m-i)
+		for p := 0; p < k; p += depth {
+			x.k, x.a = min(depth, k-p), a.Data[i*down+p*right:]
+			for j := 0; j < n; j += width {
+				at := i*c.Stride + j
+				x.n, x.c = min(width, n-j), c.Data[at:]
+				x.usePanel(s, ws, &b, p, j)
+				// The first run of k takes the addends, and the last the activation.
+				x.Epilogue = Epilogue[T]{Add: x.c}
+				if p == 0 {
+					x.Bias, x.Add = from(e.Bias, j), from(e.Add, at)
+				}
+				if p+depth >= k {
+					x.Relu, x.Mask = e.Relu, from(e.Mask, at)
+				}
+				x.runUnchecked(t, ws)
+			}
+		}
+	}
+}
+
+// evenPart returns the size that cuts n into near-equal parts of about limit at
+// most. If there are several, it is a multiple of quantum.
+func evenPart(n, limit, quantum int) int {
+	if n <= limit {
+		return n
+	}
+	return roundUp(ceilDiv(n, ceilDiv(n, limit)), quantum)
+}
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }
+func roundUp(a, b int) int { return ceilDiv(a, b) * b }
+
+// usePanel points x at the k × n block of b that starts at (p, j), packing it
+// unless it is as good where it lies.
+func (x *tile[T]) usePanel(s *Set, w *scratch[T], b *Matrix[T], p, j int) {
+	t := tableOf[T](s)
+	if !b.Transposed && (x.m <= 8 || x.k*b.Stride*sizeOf[T]() <= s.caches.L1) {
+		x.b, x.bStride = b.Data[p*b.Stride+j:], b.Stride
+		return
+	}
+	x.bStride = (x.n + t.lanes - 1) & -t.lanes
+	x.b = w.packed.take(x.k * x.bStride)
+	if b.Transposed {
+		t.transposeBlock(x.b, b.Data[j*b.Stride+p:], x.n, x.k, x.bStride, b.Stride)
+	} else {
+		t.copyRows(x.b, b.Data[p*b.Stride+j:], x.k, x.n, x.bStride, b.Stride)
+	}
+}

@@ -1,0 +1,66 @@
+package kernels
+
+// table holds the routines that differ between instruction sets. They check
+// nothing and cannot be preempted, so callers check sizes and bound the work.
+// Each one's contract is its portable twin.
+type table[T Float] struct {
+	unary     [unaryOps]func(dst, x []T)
+	binary    [binaryOps]binaryForms[T]
+	fill      func(dst []T, v T)
+	fromBytes func(dst []T, x []uint8, scale T)
+
+	sum, max, min func(x []T) T
+	dot           func(x, y []T) T
+	sumColumns    func(dst, x []T, rows, stride int)
+
+	rowMax, rowSum, rowDot, rowExp, rowScale, rowShift, rowSoftmaxGrad func(*rowBlock[T])
+	rowMoments, rowNormalize, rowNormSums, rowNormGrad                 func(*rowBlock[T])
+
+	adam func(wOut, mOut, vOut, w, m, v, g []T, c adamFactors[T])
+	sgd  func(wOut, mOut, w, m, g []T, c sgdFactors[T])
+
+	// lanes is the number of elements in a vector, and panels[i] the
+	// micro-kernel for a panel whose columns take i+1 vectors.
+	lanes  int
+	panels []panelForms[T]
+	// depth is the longest run of k that Gemm sums in registers. It decides the
+	// rounding, so it belongs to the set and not to the caches.
+	depth int
+
+	copyRows func(dst, x []T, rows, cols, dstStride, xStride int)
+	// transpose needs rows to be a multiple of transposeRows, and cols of 4.
+	transpose     func(dst, x []T, rows, cols, dstStride, xStride int)
+	transposeRows int
+
+	burn func(rounds int) (flops int)
+}
+
+// binaryForms is a binary op for each way to broadcast.
+type binaryForms[T Float] struct {
+	vectors     func(dst, a, b []T)
+	scalarLeft  func(dst []T, a T, b []T)
+	scalarRight func(dst, a []T, b T)
+}
+
+// panelForms is a micro-kernel for panels whose last vector is whole, and one
+// for those where it is not.
+type panelForms[T Float] struct{ whole, partial func(*panel[T]) }
+
+// span is the most elements that one call of a streaming routine covers. The
+// slowest takes about 20 µs on it, so the garbage collector never waits long.
+const span = 8192
+
+func portableTable[T Float]() table[T] {
+	return table[T]{
+		unary: portableUnary[T](), binary: portableBinary[T](), fill: fillGo[T], fromBytes: fromBytesGo[T],
+		sum: sumGo[T], max: maxGo[T], min: minGo[T], dot: dotGo[T], sumColumns: sumColumnsGo[T],
+		rowMax: rowMaxGo[T], rowSum: rowSumGo[T], rowDot: rowDotGo[T], rowExp: rowExpGo[T],
+		rowScale: rowScaleGo[T], rowShift: rowShiftGo[T], rowSoftmaxGrad: rowSoftmaxGradGo[T],
+		rowMoments: rowMomentsGo[T], rowNormalize: rowNormalizeGo[T],
+		rowNormSums: rowNormSumsGo[T], rowNormGrad: rowNormGradGo[T],
+		adam: adamGo[T], sgd: sgdGo[T],
+		lanes: 32, panels: []panelForms[T]{{panelGo[T], panelGo[T]}}, depth: 128,
+		copyRows: copyRowsGo[T], transpose: transposeGo[T], transposeRows: 8,
+		burn: burnGo[T],
+	}
+}

@@ -1,0 +1,59 @@
+package kernels
+
+// Transpose stores the transpose of x in dst, which is x.Cols × x.Rows and not
+// itself Transposed.
+func Transpose[T Float](s *Set, dst, x Matrix[T]) {
+	require(dst.valid() && x.valid(), "Transpose: a matrix does not fit its slice")
+	require(dst.Rows == x.Cols && dst.Cols == x.Rows && !dst.Transposed, "Transpose: dst has the wrong shape")
+	if x.Transposed {
+		for i := 0; i < dst.Rows && dst.Cols > 0; i++ {
+			copy(dst.Data[i*dst.Stride:][:dst.Cols], x.Data[i*x.Stride:])
+		}
+		return
+	}
+	const side = 64 // a block of each matrix stays in the L1 cache
+	t := tableOf[T](s)
+	for i := 0; i < x.Rows; i += side {
+		for j := 0; j < x.Cols; j += side {
+			t.transposeBlock(dst.Data[j*dst.Stride+i:], x.Data[i*x.Stride+j:],
+				min(side, x.Rows-i), min(side, x.Cols-j), dst.Stride, x.Stride)
+		}
+	}
+}
+
+// transposeBlock is transposeGo at full speed, for up to some 32,000 elements.
+// It covers ragged edges with whole blocks that overlap their neighbours.
+func (t *table[T]) transposeBlock(dst, x []T, rows, cols, dstStride, xStride int) {
+	high := t.transposeRows
+	if rows < high || cols < 4 {
+		transposeGo(dst, x, rows, cols, dstStride, xStride)
+		return
+	}
+	_, _ = dst[(cols-1)*dstStride+rows-1], x[(rows-1)*xStride+cols-1]
+	r, c := rows&-high, cols&-4
+	i, j := rows-high, cols-4
+	t.transpose(dst, x, r, c, dstStride, xStride)
+	if r < rows {
+		t.transpose(dst[i:], x[i*xStride:], high, c, dstStride, xStride)
+	}
+	if c < cols {
+		t.transpose(dst[j*dstStride:], x[j:], r, 4, dstStride, xStride)
+	}
+	if r < rows && c < cols {
+		t.transpose(dst[j*dstStride+i:], x[i*xStride+j:], high, 4, dstStride, xStride)
+	}
+}
+
+func transposeGo[T Float](dst, x []T, rows, cols, dstStride, xStride int) {
+	for i := range rows {
+		for j, v := range x[i*xStride:][:cols] {
+			dst[j*dstStride+i] = v
+		}
+	}
+}
+
+func copyRowsGo[T Float](dst, x []T, rows, cols, dstStride, xStride int) {
+	for i := range rows {
+		copy(dst[i*dstStride:][:cols], x[i*xStride:][:cols])
+	}
+}

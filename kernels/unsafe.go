@@ -1,0 +1,30 @@
+package kernels
+
+import "unsafe"
+
+// Float has exactly two types and they differ in size, so the size of T says
+// which it is, and each cast below is from a type to itself. The compiler drops
+// the other branch, which a type switch would keep.
+
+func sizeOf[T Float]() int { return int(unsafe.Sizeof(T(0))) }
+
+func tableOf[T Float](s *Set) *table[T] {
+	if unsafe.Sizeof(T(0)) == 4 {
+		return (*table[T])(unsafe.Pointer(&s.f32))
+	}
+	return (*table[T])(unsafe.Pointer(&s.f64))
+}
+
+func scratchOf[T Float](w *Workspace) *scratch[T] {
+	p := (**scratch[T])(unsafe.Pointer(&w.f64))
+	if unsafe.Sizeof(T(0)) == 4 {
+		p = (**scratch[T])(unsafe.Pointer(&w.f32))
+	}
+	if *p == nil {
+		*p = new(scratch[T])
+	}
+	return *p
+}
+
+// address is for alignment and identity only; it never becomes a pointer again.
+func address[T Float](x []T) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(x))) }
