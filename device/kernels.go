@@ -1,0 +1,41 @@
+package device
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+
+	"github.com/pdev/pdev/kernels"
+)
+
+// Kernels returns the kernel set for an instruction set, tuned to this
+// machine's caches. The empty ISA means the one that the environment variable
+// PDEV_ISA names, or else the fastest. Sets are built once and shared.
+func Kernels(isa kernels.ISA) (*kernels.Set, error) {
+	source := ""
+	if isa == "" {
+		isa, source = kernels.ISA(strings.ToLower(strings.TrimSpace(os.Getenv("PDEV_ISA")))), "PDEV_ISA: "
+	}
+	if build, ok := kernelSets()[isa]; ok {
+		return build()
+	}
+	set, err := kernels.New(isa, kernels.Caches(caches()))
+	if err != nil {
+		return nil, fmt.Errorf("%s%w", source, err)
+	}
+	return set, nil
+}
+
+// kernelSets has an entry for each set that runs here, and the fastest again under "".
+var kernelSets = sync.OnceValue(func() map[kernels.ISA]func() (*kernels.Set, error) {
+	sets := map[kernels.ISA]func() (*kernels.Set, error){}
+	available := kernels.Available()
+	for _, isa := range available {
+		sets[isa] = sync.OnceValues(func() (*kernels.Set, error) {
+			return kernels.New(isa, kernels.Caches(caches()))
+		})
+	}
+	sets[""] = sets[available[0]]
+	return sets
+})

@@ -1,0 +1,70 @@
+package device
+
+import (
+	"os"
+	"runtime"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// affinity returns the mask of the process's first thread, which is what
+// taskset shows and which onPinnedThread never changes.
+func affinity() []int {
+	var set unix.CPUSet
+	if unix.SchedGetaffinity(os.Getpid(), &set) != nil {
+		return allCPUs()
+	}
+	cpus := make([]int, 0, set.Count())
+	for cpu := 0; len(cpus) < cap(cpus); cpu++ {
+		if set.IsSet(cpu) {
+			cpus = append(cpus, cpu)
+		}
+	}
+	return cpus
+}
+
+// onPinnedThread starts a goroutine that tries to pin its thread to the CPU and
+// calls f with the outcome. The thread stays locked, so it ends with the
+// goroutine and its affinity cannot leak into Go's pool.
+func onPinnedThread(cpu int, f func(error)) {
+	leftFirstThread := make(chan struct{})
+	var start func()
+	start = func() {
+		runtime.LockOSThread()
+		if unix.Gettid() == os.Getpid() {
+			// The first thread never ends. Hold it until the next try has landed elsewhere.
+			go start()
+			<-leftFirstThread
+			runtime.UnlockOSThread()
+			return
+		}
+		close(leftFirstThread)
+		var set unix.CPUSet
+		set.Set(cpu)
+		f(unix.SchedSetaffinity(0, &set))
+	}
+	go start()
+}
+
+// systemMemory returns the least of the RAM and the room under the resource limits.
+func systemMemory() int64 {
+	least := uint64(noLimit)
+	var info unix.Sysinfo_t
+	if unix.Sysinfo(&info) == nil {
+		least = min(least, uint64(info.Totalram)*uint64(info.Unit)) //nolint:unconvert // 32 bits on some platforms
+	}
+	status := readText(os.DirFS("/"), "proc/self/status")
+	for resource, field := range map[int]string{unix.RLIMIT_AS: "VmSize:", unix.RLIMIT_DATA: "VmData:"} {
+		var limit unix.Rlimit
+		if unix.Getrlimit(resource, &limit) != nil {
+			continue
+		}
+		_, rest, _ := strings.Cut(status, field)
+		text, _, _ := strings.Cut(rest, "kB")
+		usedKiB, _ := strconv.ParseUint(strings.TrimSpace(text), 10, 64)
+		least = min(least, limit.Cur-min(limit.Cur, usedKiB<<10))
+	}
+	return int64(least)
+}

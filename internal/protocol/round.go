@@ -1,0 +1,129 @@
+package protocol
+
+import (
+	"cmp"
+	"errors"
+	"strings"
+
+	"github.com/pdev/pdev/collective"
+	"github.com/pdev/pdev/internal/roster"
+)
+
+// maxCause bounds the text of a failure, which every task receives from every failed one.
+const maxCause = 4096
+
+// meet is a collective's header round. The data may move only if it returns nil.
+func (c *Cluster) meet(mine header, failure error) error {
+	if c.peerLeft != nil {
+		return withCause(c.peerLeft, failure)
+	}
+	verdict, err := c.round(mine, failure)
+	return cmp.Or(err, verdict)
+}
+
+// round gathers the headers. The verdict has the same text on every task; err is the transport's.
+func (c *Cluster) round(mine header, failure error) (verdict, err error) {
+	var cause []byte
+	if failure != nil {
+		cause = []byte(Shorten(cmp.Or(failure.Error(), "an error with no text"), maxCause))
+		mine.failure, mine.relayed = len(cause), errors.Is(failure, collective.ErrPeer)
+	}
+	var encoded [headerSize]byte
+	mine.put(encoded[:])
+	if err := c.transport.AllGather(c.headers, encoded[:]); err != nil {
+		return nil, withCause(err, failure)
+	}
+
+	var left []int
+	failed, differ := false, false
+	for task := range c.Tasks() {
+		h := c.header(task)
+		failed = failed || h.failure > 0
+		differ = differ || !h.matches(mine)
+		if h.kind == leave {
+			left = append(left, task)
+		}
+	}
+	var reasons []string
+	if failed {
+		causes, err := c.gather(cause, func(h header) int { return h.failure })
+		if err != nil {
+			return nil, withCause(err, failure)
+		}
+		reasons = append(reasons, c.describeFailures(causes))
+	}
+	switch {
+	case left != nil && differ:
+		reasons = append(reasons, roster.Names("task", left)+" closed the cluster while others still used it")
+		c.peerLeft = Shared(strings.Join(reasons, "; "), nil)
+	case differ && !failed:
+		reasons = append(reasons, c.describeRequests())
+	case !failed:
+		return nil, nil
+	}
+	return Shared(strings.Join(reasons, "; "), failure), nil
+}
+
+// all reports whether every task asked for k in the last round.
+func (c *Cluster) all(k kind) bool {
+	for task := range c.Tasks() {
+		if c.header(task).kind != k {
+			return false
+		}
+	}
+	return true
+}
+
+// describeFailures blames the tasks whose failure is their own, not those that pass one on.
+func (c *Cluster) describeFailures(causes [][]byte) string {
+	own, relayed := make([]string, len(causes)), ""
+	for task, cause := range causes {
+		if c.header(task).relayed {
+			relayed = cmp.Or(relayed, string(cause))
+		} else {
+			own[task] = string(cause)
+		}
+	}
+	return cmp.Or(roster.Claims("task", own), relayed)
+}
+
+func (c *Cluster) describeRequests() string {
+	requests := make([]string, c.Tasks())
+	for task := range requests {
+		requests[task] = c.header(task).String()
+	}
+	return "the tasks disagree on the next collective: " + roster.Claims("task", requests)
+}
+
+// Shorten cuts text to at most limit bytes, between characters.
+func Shorten(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit-len("...")], "") + "..."
+}
+
+// Shared returns an error that all tasks have been told of. It matches
+// [collective.ErrPeer], and wraps this task's own cause if there is one.
+func Shared(text string, cause error) error { return &sharedError{text, cause} }
+
+type sharedError struct {
+	text  string
+	cause error
+}
+
+func (e *sharedError) Error() string        { return e.text }
+func (e *sharedError) Unwrap() error        { return e.cause }
+func (e *sharedError) Is(target error) bool { return target == collective.ErrPeer }
+
+// withCause keeps a failure that err, which ended the cluster, prevented from being sent.
+func withCause(err, failure error) error {
+	switch {
+	case failure == nil:
+		return err
+	case errors.Is(failure, collective.ErrPeer):
+		return Shared(err.Error(), errors.Join(err, failure))
+	default:
+		return Shared(failure.Error()+"; "+err.Error(), errors.Join(err, failure))
+	}
+}
