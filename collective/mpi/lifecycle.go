@@ -1,0 +1,139 @@
+package mpi
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"runtime"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/pdev/pdev/internal/protocol"
+	"github.com/pdev/pdev/internal/roster"
+)
+
+const (
+	// abortGrace lets programs report the error that their collectives returned.
+	abortGrace = 500 * time.Millisecond
+	// stuckGrace is how much longer than expected a blocking call of MPI's may take.
+	stuckGrace = 2 * time.Second
+)
+
+// connect starts the link's goroutine, and waits until it has met the other tasks.
+func connect(from *launcher, cfg Config) (*link, error) {
+	l := &link{cfg: cfg, kick: make(chan struct{}, 1), finalized: make(chan struct{})}
+	l.life, l.end = context.WithCancelCause(context.Background())
+	ready := make(chan error, 1)
+	go func() {
+		runtime.LockOSThread() // for good: the thread holds MPI's thread-local state
+		if err := l.initialize(from); err != nil {
+			ready <- err
+			return
+		}
+		ready <- nil
+		if err := l.serve(); err != nil {
+			l.endJob(err)
+		}
+		l.finalize()
+	}()
+	select {
+	case err := <-ready:
+		if err != nil {
+			return nil, err
+		}
+	case <-time.After(cfg.JoinTimeout):
+		return nil, fmt.Errorf("task:%d waited %v for the other tasks to join: one is frozen or cannot be reached",
+			max(from.task, 0), cfg.JoinTimeout)
+	}
+	var err error
+	if l.cores, err = divideCores(protocol.New(l), cfg.Logger); err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+func (l *link) initialize(from *launcher) error {
+	lib, err := openLibrary(from)
+	if err != nil {
+		return err
+	}
+	l.lib, l.transfer.lib = lib, lib
+	const threadFunneled = 1
+	code := lib.frame.call(lib.fn.initThread, 0, 0, threadFunneled, lib.frame.first)
+	lib.signals.restore(lib.frame)
+	if code != 0 {
+		return fmt.Errorf("%s did not start under %s (error %d): set PDEV_MPI_LIB to the launcher's own libmpi", lib.file, from.name, code)
+	}
+	if err := lib.call(lib.fn.commSetErrhandler, lib.world, lib.errorsReturn); err != nil {
+		return err
+	}
+	var task, tasks, control uintptr
+	for _, q := range []struct {
+		fn     function
+		result *uintptr
+	}{{lib.fn.commRank, &task}, {lib.fn.commSize, &tasks}, {lib.fn.commDup, &control}} {
+		if *q.result, err = lib.query(q.fn, lib.world); err != nil {
+			return err
+		}
+	}
+	l.task, l.tasks = int(task), int(tasks)
+	if err := from.check(lib, l.task, l.tasks); err != nil {
+		l.finalize()
+		return err
+	}
+	return l.monitor.start(l, control)
+}
+
+// disconnect follows the protocol's Leave. After an abort it waits for the end of the process.
+func (l *link) disconnect() {
+	_ = l.Start(l.monitor.sayGoodbye)() // a failure ends the job
+	<-l.finalized
+}
+
+func (l *link) finalize() {
+	var others []int
+	for task := range l.tasks {
+		if task != l.task {
+			others = append(others, task)
+		}
+	}
+	// MPI_Finalize waits for every task, and heartbeats have stopped.
+	limit := l.cfg.PeerTimeout + stuckGrace
+	watchdog := time.AfterFunc(limit, func() {
+		l.lastWords(fmt.Errorf("MPI has not shut down in %v: one of %s is frozen", limit, roster.Names("task", others)))
+		os.Exit(1)
+	})
+	defer watchdog.Stop()
+	l.lib.signals = saveSignalHandlers(l.lib.frame)
+	if err := l.lib.call(l.lib.fn.finalize); err != nil {
+		l.cfg.Logger.Warn("MPI did not shut down cleanly", zap.Error(err))
+	}
+	l.lib.unload()
+	l.lib.signals.restore(l.lib.frame)
+	close(l.finalized)
+}
+
+// endJob is the only way out once requests are open that will never complete.
+// It makes no more progress on those, so their buffers are left alone.
+func (l *link) endJob(cause error) {
+	if l.monitor.abortedByPeer {
+		time.Sleep(2 * abortGrace) // the task that gave the reason goes first
+	}
+	l.lastWords(cause)
+	time.Sleep(abortGrace)
+	time.AfterFunc(stuckGrace, func() { os.Exit(1) })
+	l.lib.frame.call(l.lib.fn.abort, l.lib.world, 1)
+	runtime.KeepAlive(l) // and its pins
+	os.Exit(1)
+}
+
+// lastWords makes sure that a job never ends without its reason.
+func (l *link) lastWords(cause error) {
+	if entry := l.cfg.Logger.Check(zap.ErrorLevel, "ending the job"); entry != nil {
+		entry.Write(zap.Error(cause))
+		_ = l.cfg.Logger.Sync() // there is nowhere else to report to
+		return
+	}
+	fmt.Fprintf(os.Stderr, "mpi: ending the job: %v\n", cause)
+}
