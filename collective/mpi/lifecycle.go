@@ -18,6 +18,10 @@ const (
 	abortGrace = 500 * time.Millisecond
 	// stuckGrace is how much longer than expected a blocking call of MPI's may take.
 	stuckGrace = 2 * time.Second
+	// quietTime lets every task stop polling before any calls MPI_Finalize. MPICH
+	// 4.0 on UCX over TCP hangs otherwise: a task that has been answered early goes
+	// on to a barrier in which it no longer answers the others' disconnections.
+	quietTime = 200 * time.Millisecond
 )
 
 // connect starts the link's goroutine, and waits until it has met the other tasks.
@@ -97,6 +101,9 @@ func (l *link) finalize() {
 		if task != l.task {
 			others = append(others, task)
 		}
+	}
+	if l.tasks > 1 {
+		time.Sleep(quietTime)
 	}
 	// MPI_Finalize waits for every task, and heartbeats have stopped.
 	limit := l.cfg.PeerTimeout + stuckGrace

@@ -26,7 +26,7 @@ func saveSignalHandlers(f *frame) signalHandlers {
 	return saved
 }
 
-// restore puts back the handlers that have been replaced.
+// restore puts every handler back.
 func (saved signalHandlers) restore(f *frame) {
 	var pins runtime.Pinner
 	defer pins.Unpin()

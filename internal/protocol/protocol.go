@@ -145,19 +145,21 @@ func (c *Cluster) startFail(cause error) (wait func() error) {
 // Agree implements [collective.Cluster].
 func (c *Cluster) Agree(failure error) error {
 	return c.transport.Start(func() error {
-		for c.peerLeft == nil {
+		if c.peerLeft != nil {
+			return withCause(c.peerLeft, failure)
+		}
+		for {
 			verdict, err := c.round(header{kind: agree}, failure)
 			if err != nil {
 				return err
 			}
-			if c.all(agree) {
+			if c.all(agree) || c.peerLeft != nil {
 				return verdict
 			}
 			if failure == nil {
 				failure = verdict // so that the step fails even if the others ignore their error
 			}
 		}
-		return withCause(c.peerLeft, failure)
 	})()
 }
 
