@@ -3,7 +3,7 @@ package kernels
 // BurnFMA runs float32 multiply-adds on registers alone, for some tens of
 // microseconds, and returns how many floating-point operations that was. Timing
 // repeated calls measures the ceiling of one core on this set.
-func BurnFMA(s *Set) (flops int) { return s.f32.burn(8192) }
+func BurnFMA(s *Set) (flops int) { return s.f32.burn(4096) }
 
 func burnGo[T Float](rounds int) (flops int) {
 	var a, b, c, d, e, f, g, h, i, j, k, l T = 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12

@@ -57,6 +57,23 @@ func Unary[T Float](s *Set, op UnaryOp, dst, x []T) {
 	f(dst, x)
 }
 
+// finishHuge completes an assembly sine or cosine, which returns huge arguments
+// as they are. No true result lies outside [-1, 1], so those are easy to find.
+func (t *table[T]) finishHuge(op UnaryOp, exact func(float64) float64) {
+	routine := t.unary[op]
+	t.unary[op] = func(dst, x []T) {
+		routine(dst, x)
+		if t.min(dst) >= -1 && t.max(dst) <= 1 {
+			return
+		}
+		for i, v := range dst {
+			if v < -1 || v > 1 {
+				dst[i] = T(exact(float64(v)))
+			}
+		}
+	}
+}
+
 // Binary sets dst[i] = op(a[i], b[i]). Each operand has the length of dst, which
 // may be the same slice, or has length 1 and is broadcast.
 func Binary[T Float](s *Set, op BinaryOp, dst, a, b []T) {

@@ -2,6 +2,7 @@ package kernels
 
 import (
 	"fmt"
+	"math"
 	"slices"
 )
 
@@ -15,7 +16,7 @@ type ISA string
 const (
 	Portable ISA = "portable" // plain Go, on any processor
 	AVX2     ISA = "avx2"     // x86-64 with AVX2 and FMA
-	AVX512   ISA = "avx512"   // x86-64 with AVX-512 F and DQ
+	AVX512   ISA = "avx512"   // x86-64 with AVX-512 F, DQ and VL
 	NEON     ISA = "neon"     // arm64
 )
 
@@ -51,7 +52,11 @@ func New(isa ISA, caches Caches) (*Set, error) {
 	}
 	s := &Set{isa: isa, caches: caches, f32: portableTable[float32](), f64: portableTable[float64]()}
 	useBLAS(&s.f64)
-	useAssembly(&s.f32, isa)
+	if isa != Portable {
+		useAssembly(&s.f32, isa)
+		s.f32.finishHuge(Sin, math.Sin)
+		s.f32.finishHuge(Cos, math.Cos)
+	}
 	return s, nil
 }
 

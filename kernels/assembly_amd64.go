@@ -1,0 +1,25 @@
+//go:build !purego
+
+package kernels
+
+import "golang.org/x/sys/cpu"
+
+// assemblyISAs relies on package cpu to check that the operating system saves
+// the wide registers.
+func assemblyISAs() []ISA {
+	switch x := &cpu.X86; {
+	case !x.HasAVX2 || !x.HasFMA:
+		return nil
+	case x.HasAVX512F && x.HasAVX512DQ && x.HasAVX512VL:
+		return []ISA{AVX512, AVX2}
+	}
+	return []ISA{AVX2}
+}
+
+func useAssembly(t *table[float32], isa ISA) {
+	if isa == AVX512 {
+		useAVX512(t)
+	} else {
+		useAVX2(t)
+	}
+}

@@ -1,0 +1,8 @@
+//go:build !purego
+
+package kernels
+
+// Every arm64 processor that Go runs on has NEON.
+func assemblyISAs() []ISA { return []ISA{NEON} }
+
+func useAssembly(t *table[float32], _ ISA) { useNEON(t) }

@@ -1,0 +1,138 @@
+//go:build unix
+
+package kernels
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"testing"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// fenced returns memory with an unmapped page on either side.
+func fenced(t testing.TB) []float32 {
+	t.Helper()
+	page := os.Getpagesize()
+	memory, err := unix.Mmap(-1, 0, 3*page, unix.PROT_NONE, unix.MAP_ANON|unix.MAP_PRIVATE)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = unix.Munmap(memory) })
+	if err := unix.Mprotect(memory[page:2*page], unix.PROT_READ|unix.PROT_WRITE); err != nil {
+		t.Fatal(err)
+	}
+	return unsafe.Slice((*float32)(unsafe.Pointer(&memory[page])), page/4)
+}
+
+// boundsCase calls a kernel on slices of 3·n elements, or on their last thirds.
+type boundsCase func(s *Set, w *Workspace, n int, x [][]float32)
+
+func boundsCases() map[string]boundsCase {
+	type slices = [][]float32
+	cases := map[string]boundsCase{
+		"Fill": func(s *Set, _ *Workspace, n int, x slices) { Fill(s, x[0][2*n:], 3) },
+		"Scale": func(s *Set, _ *Workspace, n int, x slices) {
+			bytes := unsafe.Slice((*uint8)(unsafe.Pointer(unsafe.SliceData(x[1]))), 12*n)
+			Scale(s, x[0][2*n:], bytes[11*n:], 0.01)
+		},
+		"reductions": func(s *Set, _ *Workspace, n int, x slices) {
+			a, b := x[1][2*n:], x[2][2*n:]
+			copy(x[0], []float32{Sum(s, a), Dot(s, a, b), Max(s, a), Min(s, a)})
+		},
+		"SumRows":   func(s *Set, w *Workspace, n int, x slices) { SumRows(s, w, x[0][2*n:], Dense(x[1], 3, n)) },
+		"Transpose": func(s *Set, _ *Workspace, n int, x slices) { Transpose(s, Dense(x[0], 3, n), Dense(x[1], n, 3)) },
+		"Gemm": func(s *Set, w *Workspace, n int, x slices) {
+			if n >= 3 {
+				e := Epilogue[float32]{Bias: x[3][2*n:], Add: x[4], Mask: x[5], Relu: true}
+				Gemm(s, w, Dense(x[0], 3, n), Dense(x[1][3*n-9:], 3, 3), Dense(x[2], 3, n), e)
+				Gemm(s, w, Dense(x[3], n, 3), Dense(x[1], 3, n).T(), Dense(x[2][3*n-9:], 3, 3).T(), Epilogue[float32]{})
+			}
+		},
+		"softmax": func(s *Set, w *Workspace, n int, x slices) {
+			Softmax(s, w, x[0], x[1], n)
+			LogSoftmax(s, w, x[2], x[1], n)
+			SoftmaxGrad(s, w, x[3], x[1], x[0], n)
+		},
+		"LayerNorm": func(s *Set, w *Workspace, n int, x slices) {
+			LayerNorm(s, w, x[0], x[1], x[2][2*n:], x[3][2*n:], 1)
+			LayerNormGrad(s, w, x[3], x[4][2*n:], x[5][2*n:], x[0], x[1], x[2][2*n:], 1)
+		},
+		"optimizers": func(s *Set, _ *Workspace, n int, x slices) {
+			w, m, v, g := x[0][2*n:], x[1][2*n:], x[2][2*n:], x[3][2*n:]
+			Adam(s, w, m, v, w, m, v, g, AdamParams{Beta1: 0.9, Beta2: 0.9, Eps: 1, StepSize: 1, Correction2: 1})
+			SGD(s, w, m, w, m, g, SGDParams{Rate: 0.1, Momentum: 0.5})
+		},
+	}
+	for op, c := range unaryCases {
+		cases[c.name] = func(s *Set, _ *Workspace, n int, x slices) { Unary(s, UnaryOp(op), x[0][2*n:], x[1][2*n:]) }
+	}
+	for op, c := range binaryCases {
+		cases[c.name] = func(s *Set, _ *Workspace, n int, x slices) {
+			a, b := x[4][2*n:], x[5][2*n:]
+			Binary(s, BinaryOp(op), x[0][2*n:], a, b)
+			Binary(s, BinaryOp(op), x[1][2*n:], a[max(n-1, 0):], b)
+			Binary(s, BinaryOp(op), x[2][2*n:], a, b[max(n-1, 0):])
+		}
+	}
+	return cases
+}
+
+// Each slice ends at an unmapped page, and then a varying way short of it, so
+// that starts and ends meet every alignment. The whole of its surroundings must
+// come out as they do with the portable twin.
+func TestKernelsStayInsideTheirSlices(t *testing.T) {
+	const operands, margin = 6, 16
+	eachSet(t, func(t *testing.T, s *Set) {
+		if s.ISA() == Portable {
+			return // the reference, which Go's bounds checks confine
+		}
+		var w Workspace
+		portable, values := mustSet(t, Portable, Caches{}), randomSlice[float32](seeded(), 1024)
+		Unary(portable, Abs, values, values)
+		var pages [operands][]float32
+		for i := range pages {
+			pages[i] = fenced(t)
+		}
+		for name, call := range boundsCases() {
+			for n := range 5*s.f32.lanes + 2 {
+				for _, gap := range []int{0, 1 + n*7%15} {
+					var got, want, gotSlices, wantSlices [operands][]float32
+					for i, page := range pages {
+						got[i] = page[len(page)-(margin+3*n+gap):]
+						copy(got[i], values[100*i:])
+						want[i] = slices.Clone(got[i])
+						gotSlices[i], wantSlices[i] = got[i][margin:][:3*n], want[i][margin:][:3*n]
+					}
+					call(s, &w, n, gotSlices[:])
+					call(portable, &w, n, wantSlices[:])
+					for i := range got {
+						if !slices.Equal(got[i], want[i]) {
+							expectNear(t, fmt.Sprintf("%s of %d, operand %d", name, n, i), got[i], convert[float64](want[i]), 32)
+						}
+					}
+				}
+			}
+		}
+	})
+}
+
+func TestPackingStaysInsideItsMatrix(t *testing.T) {
+	eachSet(t, func(t *testing.T, s *Set) {
+		var w Workspace
+		r, page, tiny := seeded(), fenced(t), mustSet(t, s.ISA(), Caches{L1: 1})
+		for n := 1; n <= 66; n++ {
+			k := 4 + n%9
+			for _, data := range [][]float32{page[:n*k], page[len(page)-n*k:]} {
+				copy(data, randomSlice[float32](r, n*k))
+				for _, b := range []Matrix[float32]{Dense(data, k, n), Dense(data, n, k).T()} {
+					a, c := randomMatrix[float32](r, 9, k, 0, false), Dense(dirty[float32](9*n), 9, n)
+					Gemm(tiny, &w, c, a, b, Epilogue[float32]{})
+					expectNear(t, "product", c.Data, product(c, a, b, Epilogue[float32]{}), 16)
+				}
+			}
+		}
+	})
+}

@@ -1,0 +1,132 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/pdev/pdev/kernels/internal/asmgen/simd"
+)
+
+// maxHeight keeps the rows of a within the ways of an L1 cache set, so that a
+// power-of-two stride does no harm.
+const maxHeight = 8
+
+// tiles describes a micro-kernel for each panel width. The sums take up to three
+// quarters of the registers: 6 × 2 vectors on AVX2, and 6 × 4 on AVX-512 and NEON.
+func tiles(g *generator) {
+	sums := g.Target.Vectors * 3 / 4
+	var forms strings.Builder
+	for vectors := 1; vectors <= sums/6; vectors++ {
+		form := func(kind string, partial bool) string {
+			return g.Add(fmt.Sprint("panel", vectors, kind), "(p *panel[float32])", func(f *fn) {
+				panel(f, min(sums/vectors, maxHeight), vectors, partial)
+			})
+		}
+		fmt.Fprintf(&forms, "{%s, %s},\n", form("Whole", false), form("Partial", true))
+	}
+	g.set("lanes", g.Target.Lanes)
+	g.set("panels", "[]panelForms[float32]{\n"+forms.String()+"}")
+	g.set("depth", 256)
+}
+
+// panelWalk is a micro-kernel's place in its panel.
+type panelWalk struct {
+	f      *fn
+	p      simd.Value
+	run    simd.Run // a row of the panel
+	a      simd.Int // the current rows of a
+	offset simd.Int // those of c, add and mask, in bytes
+}
+
+// panel covers the rows with tiles of the full height, and then of 4, 2 and 1.
+func panel(f *fn, height, vectors int, partial bool) {
+	p := f.Deref(f.Arg("p"))
+	w := panelWalk{f, p, simd.Run{Vectors: vectors}, f.Int(p.Field("a")), f.Number(0)}
+	if partial {
+		w.run.Tail = f.Tail(f.Int(p.Field("n")))
+	}
+	m := f.Int(p.Field("m"))
+	for _, rows := range []int{height, 4, 2, 1} {
+		tests := []simd.Test{m.Is(simd.GreaterEqual, rows)}
+		if rows == 6 { // two rows have too few sums to hide latency, so 8 is 4 + 4
+			tests = append(tests, m.Is(simd.NotEqual, 8))
+		}
+		f.While(func() {
+			w.store(w.multiply(rows))
+			f.AdvanceBy(w.a, f.Times(f.Int(p.Field("aStride")), 4*rows))
+			f.AdvanceBy(w.offset, f.Times(f.Int(p.Field("cStride")), 4*rows))
+			f.Advance(m, -rows)
+		}, tests...)
+	}
+}
+
+// multiply returns the sums of the next rows.
+func (w panelWalk) multiply(rows int) []vec {
+	f, p := w.f, w.p
+	sums := make([]vec, rows)
+	for i := range sums {
+		sums[i] = f.Zeros(w.run.Vectors)
+	}
+	const group = 3 // rows that one pointer reaches
+	aStride := f.Bytes(p.Field("aStride"))
+	down := f.Strides(aStride, min(rows, group))
+	segment := f.Deref(p.Field("segments"))
+	f.Repeat(f.Len(p.Field("segments")), func() {
+		a := []simd.Int{f.Sum(w.a, f.Bytes(segment.Field("a")))}
+		for i := group; i < rows; i += group {
+			a = append(a, f.Sum(a[len(a)-1], f.Times(aStride, group)))
+		}
+		b := f.Sum(f.Int(p.Field("b")), f.Bytes(segment.Field("b")))
+		aStep, bStride := f.Bytes(p.Field("aStep")), f.Bytes(p.Field("bStride"))
+		f.RepeatAligned(f.Int(p.Field("k")), func() {
+			row := f.Load(w.run, b.At(0))
+			for i, sum := range sums {
+				f.AddScaled(sum, row, down.From(a[i/group], i%group))
+			}
+			for _, pointer := range a {
+				f.AdvanceBy(pointer, aStep)
+			}
+			f.AdvanceBy(b, bStride)
+		})
+		f.Next(segment)
+	})
+	return sums
+}
+
+// store applies the epilogue to the sums and stores them.
+func (w panelWalk) store(sums []vec) {
+	f, p := w.f, w.p
+	stride := f.Bytes(p.Field("cStride"))
+	eachRow := func(matrix string, body func(sum vec, at simd.Address)) {
+		row := f.Sum(f.Int(p.Field(matrix)), w.offset)
+		for i, sum := range sums {
+			if i > 0 {
+				f.AdvanceBy(row, stride)
+			}
+			body(sum, row.At(0))
+		}
+	}
+	given := func(slice string) simd.Test { return f.Len(p.Field(slice)).Is(simd.NotEqual, 0) }
+	f.If(given("bias"), func() {
+		bias := f.Load(w.run, f.Int(p.Field("bias")).At(0))
+		for _, sum := range sums {
+			f.Set(sum, f.Add(sum, bias))
+		}
+	})
+	f.If(given("add"), func() {
+		eachRow("add", func(sum vec, at simd.Address) { f.Set(sum, f.Add(sum, f.Load(w.run, at))) })
+	})
+	f.If(f.Int(p.Field("relu")).Is(simd.NotEqual, 0), func() {
+		zero := f.Zeros(1)
+		for _, sum := range sums {
+			f.Set(sum, f.AtLeast(sum, zero))
+		}
+	})
+	f.If(given("mask"), func() {
+		zero := f.Zeros(1)
+		eachRow("mask", func(sum vec, at simd.Address) {
+			f.Set(sum, f.Select(f.LessEqual(f.Load(w.run, at), zero), zero, sum))
+		})
+	})
+	eachRow("c", func(sum vec, at simd.Address) { f.Store(w.run, at, sum) })
+}
