@@ -1,0 +1,38 @@
+package source
+
+import (
+	"fmt"
+	"sync"
+)
+
+// Budget is the memory that one data set may still take.
+type Budget struct {
+	mu          sync.Mutex
+	total, left int64
+}
+
+// NewBudget returns a budget of so many bytes.
+func NewBudget(bytes int64) *Budget { return &Budget{total: bytes, left: bytes} }
+
+// Left returns the bytes that have not been taken.
+func (b *Budget) Left() int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.left
+}
+
+// Take accounts for count items of size bytes each, before they are allocated.
+func (b *Budget) Take(count, size int64) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if size > 0 && count > b.left/size {
+		return b.exceeded(float64(b.total-b.left) + float64(count)*float64(size))
+	}
+	b.left -= count * size
+	return nil
+}
+
+func (b *Budget) exceeded(need float64) error {
+	return fmt.Errorf("the data needs %.0f MB of memory, and the limit here is %d MB; use less data, or uncompressed .npy files, which are mapped",
+		need/1e6, b.total/1e6)
+}

@@ -1,0 +1,207 @@
+package table
+
+import (
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/format/source"
+)
+
+// MaxValues is the most distinct values that a column of text may have.
+const MaxValues = 10_000
+
+// As says how to read a column.
+type As uint8
+
+// The ways to read a column.
+const (
+	Skip    As = iota
+	Detect     // as its cells suggest
+	Numbers    // a word is an error
+	Text       // also what looks like a number
+	Known      // as Text, to compare with values known already: any number of them
+)
+
+// Column holds a column's cells.
+type Column struct {
+	// Cells has a number, or an index into Values, for each row. NaN is missing.
+	Cells []float64
+	// Values has the distinct texts in the order of their first rows, and is nil
+	// for a column of numbers.
+	Values []string
+
+	as           As
+	seen         tally
+	decimalComma bool
+	spelled      map[string]int // the index of each spelling seen
+	identities   map[string]int
+}
+
+// IsEmpty reports whether every cell is missing.
+func (c *Column) IsEmpty() bool { return c.Values == nil && c.seen.numbers() == 0 }
+
+// Read returns the line of each row, and the columns; those skipped are nil.
+// decimal is the decimal mark, '.' or ',', or 0 to detect it.
+func (t *Table) Read(plan []As, decimal byte, budget *source.Budget) (lines []int, columns []*Column, err error) {
+	columns = make([]*Column, len(plan))
+	var wanted []int
+	for j, as := range plan {
+		if as != Skip {
+			wanted = append(wanted, j)
+		}
+	}
+	const perColumn = 400 // a Column, and its part of an encoding
+	if err := budget.Take(int64(len(wanted)), perColumn); err != nil {
+		return nil, nil, err
+	}
+	for _, j := range wanted {
+		columns[j] = &Column{as: plan[j]}
+	}
+	// Each cell is a float64 here, and then a float32 in a data set.
+	perRow := int64(12*len(wanted) + 32)
+	if err := t.checkSize(perRow, budget); err != nil {
+		return nil, nil, err
+	}
+	end, rows := t.footer(), 0
+	err = t.rows(end, func(line int, cells []string) error {
+		for _, j := range wanted {
+			columns[j].seen.add(line, cells[j])
+		}
+		rows++
+		return nil
+	})
+	if err != nil {
+		return nil, nil, err
+	} else if rows == 0 {
+		return nil, nil, errNoRows
+	}
+	if err := budget.Take(int64(rows), perRow); err != nil {
+		return nil, nil, err
+	}
+	if err := t.decide(columns, wanted, decimal); err != nil {
+		return nil, nil, err
+	}
+	lines = make([]int, 0, rows)
+	for _, j := range wanted {
+		columns[j].Cells = make([]float64, rows)
+	}
+	err = t.rows(end, func(line int, cells []string) error {
+		for _, j := range wanted {
+			v, err := t.convert(columns[j], j, line, cells[j])
+			if err != nil {
+				return err
+			}
+			columns[j].Cells[len(lines)] = v
+		}
+		lines = append(lines, line)
+		return nil
+	})
+	for _, j := range wanted {
+		if c := columns[j]; err == nil && c.as == Detect && c.Values != nil {
+			err = t.checkText(c, j)
+		}
+	}
+	return lines, columns, err
+}
+
+// checkSize refuses a table that is far too large without reading its rows,
+// which it counts by their separators.
+func (t *Table) checkSize(perRow int64, budget *source.Budget) error {
+	text := t.body.text[t.body.at:]
+	rows := max(strings.Count(text, "\n"), strings.Count(text, "\r"))
+	if len(t.Names) > 1 {
+		rows = min(rows, strings.Count(text, string(rune(t.body.separator)))/(len(t.Names)-1))
+	}
+	if int64(rows) > budget.Left()/perRow {
+		return budget.Take(int64(rows), perRow)
+	}
+	return nil
+}
+
+// decide settles which columns hold text, and how the others write numbers.
+func (t *Table) decide(columns []*Column, wanted []int, decimal byte) (err error) {
+	var used marks
+	for _, j := range wanted {
+		c := columns[j]
+		words, numbers := c.seen.words(), c.seen.numbers()
+		switch {
+		case words > 0 && (c.as == Numbers || c.as == Detect && numbers > words && (words < 3 || words < numbers/20)):
+			return t.strayWord(j, &c.seen, c.as == Numbers)
+		case c.as == Text || c.as == Known || words > 0:
+			c.spelled, c.identities = map[string]int{}, map[string]int{}
+		default:
+			used.add(&c.seen)
+		}
+	}
+	for _, j := range wanted {
+		if c := columns[j]; c.spelled == nil {
+			if c.decimalComma, err = t.decimalComma(j, &c.seen, used, decimal); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (t *Table) convert(c *Column, column, line int, cell string) (float64, error) {
+	if c.spelled == nil {
+		if cell == "" || !isDigit(cell[0]) && !classify(cell).isNumber() {
+			return math.NaN(), nil
+		}
+		v := value(cell, c.decimalComma)
+		if math.Abs(v) > math.MaxFloat32 {
+			return 0, t.Errorf(line, column, "%s is too large for float32; correct or empty the cell", format.Quote(cell))
+		}
+		return v, nil
+	}
+	if i, ok := c.spelled[cell]; ok {
+		return float64(i), nil
+	}
+	if isMissing(cell) {
+		return math.NaN(), nil
+	}
+	text := strings.Clone(clean(cell)) // so as not to keep the whole file alive
+	i, ok := c.identities[Identity(text)]
+	if !ok {
+		if i = len(c.Values); i == MaxValues && c.as != Known {
+			if c.as == Detect && c.seen.numbers() > c.seen.words() {
+				return 0, t.strayWord(column, &c.seen, false)
+			}
+			return 0, t.Errorf(line, column, "the column has more than the limit of 10,000 distinct values; remove it, or list it in the ignore option")
+		}
+		c.identities[Identity(text)] = i
+		c.Values = append(c.Values, text)
+	}
+	c.spelled[cell] = i
+	return float64(i), nil
+}
+
+// checkText refuses to take measurements for categories: a column with many
+// distinct numbers beside its words, or of numbers with a unit.
+func (t *Table) checkText(c *Column, column int) error {
+	const few = 16 // distinct numbers that can be codes, as in 2, 3, 4, 5more
+	var numbers, measures int
+	units := map[string]bool{}
+	for _, v := range c.Values {
+		if classify(v).isNumber() {
+			numbers++
+		} else if unit, ok := unitOf(v); ok {
+			measures++
+			units[unit] = true
+		}
+	}
+	fractions := c.seen.numbers() - int(c.seen.count[whole])
+	switch words := len(c.Values) - numbers; {
+	case measures > few/2 && len(units) <= 3 && 2*measures > words:
+		odd := c.seen.first[word]
+		return t.Errorf(odd.line, column, "%s is a number with a unit; remove the units, or list the column in the categorical option", format.Quote(odd.cell))
+	case numbers > words && (numbers > few || fractions > 0):
+		return t.strayWord(column, &c.seen, false)
+	case c.seen.numbers() > c.seen.words():
+		odd := c.seen.first[word]
+		t.Notes = append(t.Notes, fmt.Sprint(t.Errorf(odd.line, column, "%s is not a number, so the column is read as categories", format.Quote(odd.cell))))
+	}
+	return nil
+}

@@ -1,0 +1,124 @@
+package table
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// MaxColumns is the most cells that a row may have.
+const MaxColumns = 1_000_000
+
+// scanner splits text into rows of cells, as RFC 4180 does, but with any line
+// end, and with spaces around cells and their quotes. encoding/csv takes
+// neither a lone CR nor a space after a quote. A copy of a scanner is a bookmark.
+type scanner struct {
+	text      string
+	separator byte // a space stands for any run of spaces
+	at        int
+	line      int // of text[at]
+}
+
+func (s *scanner) done() bool { return s.at >= len(s.text) }
+
+// row appends the next row's cells to cells[:0].
+func (s *scanner) row(cells []string) ([]string, error) {
+	cells = cells[:0]
+	text, at, separator := s.text, s.at, s.separator
+	for {
+		at = s.skipSpaces(at)
+		var cell string
+		if at < len(text) && text[at] == '"' {
+			var err error
+			if cell, at, err = s.quoted(at, len(cells)); err != nil {
+				return nil, err
+			}
+		} else {
+			start := at
+			for at < len(text) && text[at] != separator && text[at] != '\n' && text[at] != '\r' {
+				at++
+			}
+			cell = text[start:at]
+		}
+		if len(cells) == MaxColumns {
+			return nil, fmt.Errorf("line %d has more than the limit of %d columns", s.line, MaxColumns)
+		}
+		cells = append(cells, trim(cell))
+		if at == len(text) || text[at] != separator {
+			break
+		}
+		at++
+	}
+	if strings.HasPrefix(text[at:], "\r\n") {
+		at++
+	}
+	s.at, s.line = at+1, s.line+1
+	return cells, nil
+}
+
+func (s *scanner) skipSpaces(at int) int {
+	for at < len(s.text) && (s.text[at] == ' ' || s.text[at] == '\t' && s.separator != '\t') {
+		at++
+	}
+	return at
+}
+
+// quoted reads the cell whose opening quote is at start, and returns where it ends.
+func (s *scanner) quoted(start, column int) (cell string, end int, err error) {
+	for end = start + 1; ; end++ {
+		next := strings.IndexByte(s.text[end:], '"')
+		if next < 0 {
+			return "", 0, fmt.Errorf("line %d, column %d: a quote is opened and never closed", s.line, column+1)
+		}
+		if end += next + 1; end == len(s.text) || s.text[end] != '"' {
+			break
+		}
+	}
+	cell = strings.ReplaceAll(s.text[start+1:end-1], `""`, `"`)
+	if s.separator != ' ' {
+		end = s.skipSpaces(end)
+	}
+	if end < len(s.text) && s.text[end] != s.separator && s.text[end] != '\n' && s.text[end] != '\r' {
+		return "", 0, fmt.Errorf("line %d, column %d: text follows the cell's closing quote; close the quote, and write a quote inside a cell twice", s.line, column+1)
+	}
+	if strings.ContainsAny(cell, "\r\n") {
+		s.line += lineBreaks(cell)
+	}
+	return cell, end, nil
+}
+
+// trim removes spaces, and what is as invisible: padding zeros, the end-of-file
+// mark of DOS, and the byte-order marks of files that were joined.
+func trim(cell string) string {
+	if n := len(cell); n == 0 || cell[0] > ' ' && cell[0] < utf8.RuneSelf && cell[n-1] > ' ' && cell[n-1] < utf8.RuneSelf {
+		return cell
+	}
+	return strings.TrimFunc(cell, func(r rune) bool {
+		return unicode.IsSpace(r) || r == 0 || r == 0x1a || r == '\uFEFF' || r == '\u200B'
+	})
+}
+
+// extent returns the number of cells up to the last that is not empty.
+func extent(cells []string) int {
+	n := len(cells)
+	for n > 0 && cells[n-1] == "" {
+		n--
+	}
+	return n
+}
+
+// filled returns the number of cells that are not empty.
+func filled(cells []string) (n int) {
+	for _, cell := range cells {
+		if cell != "" {
+			n++
+		}
+	}
+	return n
+}
+
+// isComment reports a row that begins like a comment, or a Markdown code fence.
+func isComment(cells []string) bool {
+	return strings.HasPrefix(cells[0], "#") || strings.HasPrefix(cells[0], "```")
+}

@@ -1,0 +1,88 @@
+package table
+
+import (
+	"github.com/pdev/pdev/internal/format"
+)
+
+// sighting is the first cell of some kind in a column.
+type sighting struct {
+	line int
+	cell string
+}
+
+// tally is what the first pass learns of a column.
+type tally struct {
+	count [kindCount]int32
+	first [kindCount]sighting
+}
+
+func (t *tally) add(line int, cell string) {
+	k := classify(cell)
+	if t.count[k]++; t.count[k] == 1 {
+		t.first[k] = sighting{line, cell}
+	}
+}
+
+func (t *tally) numbers() (n int) {
+	for _, count := range t.count[whole:] {
+		n += int(count)
+	}
+	return n
+}
+
+func (t *tally) words() int { return int(t.count[word]) }
+
+// marks tells which decimal marks a table's columns of numbers clearly use.
+type marks struct{ point, comma bool }
+
+func (m *marks) add(t *tally) {
+	m.point = m.point || t.count[point] > 0
+	m.comma = m.comma || t.count[comma] > 0
+}
+
+// decimalComma decides how a column writes numbers: by its own cells, or else
+// by the other columns', or else by the separator. forced is '.', ',' or 0.
+func (t *Table) decimalComma(column int, seen *tally, others marks, forced byte) (bool, error) {
+	points, commas := seen.count[point], seen.count[comma]
+	if forced == '.' && commas > 0 || forced == 0 && commas > 0 && points >= commas {
+		odd := seen.first[comma]
+		return false, t.Errorf(odd.line, column, "%s has a decimal comma, but the column has decimal points; write all its numbers one way", format.Quote(odd.cell))
+	}
+	if points > 0 && (forced == ',' || forced == 0 && commas > 0) {
+		odd := seen.first[point]
+		return false, t.Errorf(odd.line, column, "%s has a decimal point, but the column has decimal commas; write all its numbers one way", format.Quote(odd.cell))
+	}
+	dots, doubtfulCommas := seen.count[dotted] > 0, seen.count[commaed] > 0
+	semicolons := t.body.separator == ';'
+	switch {
+	case forced != 0:
+		return forced == ',', nil
+	case points > 0 || commas > 0 || !dots && !doubtfulCommas:
+		return commas > 0, nil
+	case dots && doubtfulCommas: // one of them sets off thousands
+	case others.point != others.comma:
+		return others.comma, nil
+	case dots && !semicolons && !others.comma:
+		return false, nil
+	case doubtfulCommas && semicolons && !others.point:
+		return true, nil
+	}
+	odd := seen.first[dotted]
+	if !dots {
+		odd = seen.first[commaed]
+	}
+	return false, t.Errorf(odd.line, column, `%s is ambiguous: its mark may be decimal or set off thousands; set the decimal option to "." or ","`, format.Quote(odd.cell))
+}
+
+// strayWord returns the error for a column of numbers that has a word in it.
+func (t *Table) strayWord(column int, seen *tally, forced bool) error {
+	odd := seen.first[word]
+	if Key(unsigned(odd.cell)) == "inf" || Key(unsigned(odd.cell)) == "infinity" {
+		return t.Errorf(odd.line, column, "%s is not a finite number; correct or empty the cell", format.Quote(odd.cell))
+	}
+	fix := "correct or empty the cell, or list the column in the categorical option"
+	if forced {
+		fix = "correct or empty the cell"
+	}
+	return t.Errorf(odd.line, column, "%s is not a number, in a column of numbers; %s", format.Quote(odd.cell), fix)
+}

@@ -1,0 +1,59 @@
+package table
+
+import (
+	"strings"
+	"unicode"
+
+	"golang.org/x/text/unicode/norm"
+)
+
+// clean gives one spelling to texts that look the same: accents are composed,
+// and any run of spaces or line breaks is one space.
+func clean(s string) string {
+	return strings.Join(strings.Fields(norm.NFC.String(s)), " ")
+}
+
+// Key returns what is left of a name without its letter case, spaces, and the
+// marks that stand for spaces. Names with one key probably mean the same.
+func Key(name string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) || r == '_' || r == '-' || r == '.' {
+			return -1
+		}
+		return unicode.ToLower(unicode.ToUpper(r))
+	}, norm.NFKC.String(name))
+}
+
+// Identity returns what tells a value from others: itself, except that
+// spreadsheets change the letter case of true and false.
+func Identity(value string) string {
+	for _, truth := range [...]string{"true", "false"} {
+		if strings.EqualFold(value, truth) {
+			return truth
+		}
+	}
+	return value
+}
+
+// isMissing reports a cell that holds no value, in any column.
+func isMissing(cell string) bool {
+	switch cell {
+	case "", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", `\N`:
+		return true
+	}
+	return false
+}
+
+// isBlank reports a cell that holds no value if it stands among numbers. Among
+// words it is a word: "None" and "Na" are categories.
+func isBlank(cell string) bool {
+	if len(cell) > len("missing") {
+		return false
+	}
+	for _, name := range [...]string{"na", "n/a", "n.a.", "nan", "-nan", "null", "none", "missing", "?", "-", "--", ".", "–", "—"} {
+		if strings.EqualFold(cell, name) {
+			return true
+		}
+	}
+	return false
+}
