@@ -16,8 +16,10 @@ func exactNorm(x, g, gain, bias []float64, eps float64, centre bool) (y, dx, dga
 	for ; len(x) > 0; x, g = x[cols:], g[cols:] {
 		var mean, variance, dMean, dVariance float64
 		if centre {
-			for _, v := range x[:cols] {
-				mean += v
+			origin := x[0] // moving it changes nothing, and keeps the mean's rounding small
+			for j := range cols {
+				x[j] -= origin
+				mean += x[j]
 			}
 			mean /= n
 		}
