@@ -1,0 +1,126 @@
+package array
+
+import (
+	"fmt"
+	"unsafe"
+)
+
+// This file holds all of the runtime's pointer arithmetic. It is safe because
+// data always points into a pointer-free Go allocation that has at least size
+// elements after it: each constructor checks that, and an empty array has no
+// pointer at all, so none points past the end of its allocation.
+
+// Array is a Spec with its elements. Copying one does not copy the elements.
+type Array struct {
+	Spec
+	data unsafe.Pointer
+	size int // elements behind data; 0 in an array that is only described
+}
+
+// New returns an array of zeros. The spec has passed CheckKnown.
+func New(s Spec) Array { return In(Alloc(ByteSize(s)), s) }
+
+// Alloc returns zeroed memory that is aligned for every dtype and, from a cache
+// line up, to a cache line, as Go's size classes are for such multiples.
+func Alloc(bytes int) []byte {
+	if bytes > CacheLine {
+		return make([]byte, AlignUp(bytes))[:bytes]
+	}
+	return BytesOf(make([]uint64, (bytes+7)/8))[:bytes]
+}
+
+// CacheLine is the alignment that keeps vectors and workers off each other's lines.
+const CacheLine = 64
+
+// AlignUp rounds bytes up to whole cache lines.
+func AlignUp(bytes int) int { return (bytes + CacheLine - 1) &^ (CacheLine - 1) }
+
+// ByteSize returns the bytes in a tensor of known shape.
+func ByteSize(s Spec) int { return s.Size() * s.DType.Size() }
+
+// In returns the array of spec s at the start of memory, which is aligned for it.
+func In(memory []byte, s Spec) Array {
+	size := s.Size()
+	if size == 0 {
+		return Array{Spec: s}
+	}
+	_ = memory[size*s.DType.Size()-1]
+	return Array{s, unsafe.Pointer(unsafe.SliceData(memory)), size}
+}
+
+// Of returns an array that shares data, which must fill the shape.
+func Of[T Element](data []T, shape []int) (Array, error) {
+	s := Spec{DTypeOf[T](), shape}
+	if err := CheckKnown(s); err != nil {
+		return Array{}, err
+	}
+	if s.Size() != len(data) {
+		return Array{}, fmt.Errorf("%w: %d elements do not fill the shape %v", ErrShape, len(data), shape)
+	}
+	return In(BytesOf(data), s), nil
+}
+
+// BytesOf returns the memory of a slice.
+func BytesOf[T Element | uint64](data []T) []byte {
+	var zero T
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(data))), len(data)*int(unsafe.Sizeof(zero)))
+}
+
+// Data returns the elements, or nil if T is not their type.
+func Data[T Element](a Array) []T {
+	if a.DType != DTypeOf[T]() {
+		return nil
+	}
+	return unsafe.Slice((*T)(a.data), a.size)
+}
+
+// Words returns the elements as integers of their size, for ops that only move them.
+func Words[T uint8 | uint32 | uint64](a Array) []T {
+	var zero T
+	if a.DType.Size() != int(unsafe.Sizeof(zero)) {
+		return nil
+	}
+	return unsafe.Slice((*T)(a.data), a.size)
+}
+
+// Bytes returns the memory of the elements.
+func Bytes(a Array) []byte { return unsafe.Slice((*byte)(a.data), a.size*a.DType.Size()) }
+
+// Len returns how many elements the array holds.
+func Len(a Array) int { return a.size }
+
+// Address identifies the array's memory, for comparisons only.
+func Address(a Array) uintptr { return uintptr(a.data) }
+
+// View returns the array of spec s that starts at an element of a.
+func View(a Array, offset int, s Spec) Array { return In(Bytes(a)[offset*a.DType.Size():], s) }
+
+// Flat returns elements lo to hi-1, with no shape, for elementwise kernels.
+func Flat(a Array, lo, hi int) Array {
+	if lo == hi {
+		return Array{Spec: Spec{DType: a.DType}}
+	}
+	_ = Bytes(a)[lo*a.DType.Size() : hi*a.DType.Size()]
+	return Array{Spec{DType: a.DType}, unsafe.Add(a.data, lo*a.DType.Size()), hi - lo}
+}
+
+// Clone returns a copy of a with memory of its own.
+func Clone(a Array) Array {
+	if a.size == 0 {
+		return a
+	}
+	clone := New(a.Spec)
+	copy(Bytes(clone), Bytes(a))
+	return clone
+}
+
+// SliceOf returns memory, which is aligned for T, as whole elements.
+func SliceOf[T Element](memory []byte) []T {
+	var zero T
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(memory))), len(memory)/int(unsafe.Sizeof(zero)))
+}
+
+// Within reports whether an Address lies in memory.
+func Within(address uintptr, memory []byte) bool {
+	return address-uintptr(unsafe.Pointer(unsafe.SliceData(memory))) < uintptr(len(memory))
+}

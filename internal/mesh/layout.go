@@ -1,0 +1,140 @@
+package mesh
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// ErrPlacement matches an error about where a tensor lives.
+var ErrPlacement = errors.New("wrong placement")
+
+// Layout says where a value's leaves live. A nil Layout is shared: one leaf that
+// every device sees. Otherwise the value is placed, with one leaf on one device,
+// or parallel, with a component on each. A component that is itself parallel has
+// several leaves, which its device computes in turn.
+type Layout struct {
+	Mesh    *Mesh
+	Devices []int     // the device of each leaf
+	Nested  []*Layout // the layout within each component; nil if all are single leaves
+	Placed  bool
+}
+
+// Parallel reports whether there is a component per device.
+func (l *Layout) Parallel() bool { return l != nil && !l.Placed }
+
+// Leaves returns the number of leaves.
+func (l *Layout) Leaves() int {
+	if l == nil {
+		return 1
+	}
+	return len(l.Devices)
+}
+
+// Component returns the layout within component i of a parallel value.
+func (l *Layout) Component(i int) *Layout {
+	if l.Nested == nil {
+		return nil
+	}
+	return l.Nested[i]
+}
+
+// Here reports whether this task holds the leaf.
+func (l *Layout) Here(leaf int) bool { return l == nil || l.Mesh.Owns(l.Devices[leaf]) }
+
+// Equal reports whether two layouts are the same.
+func (l *Layout) Equal(other *Layout) bool {
+	if l == other || l == nil || other == nil {
+		return l == other
+	}
+	return l.Mesh == other.Mesh && l.Placed == other.Placed && slices.Equal(l.Devices, other.Devices) &&
+		slices.EqualFunc(l.Nested, other.Nested, (*Layout).Equal)
+}
+
+func (l *Layout) String() string {
+	switch {
+	case l == nil:
+		return "shared"
+	case l.Placed:
+		return "on " + l.Mesh.Name(l.Devices[0]).String()
+	case l.Nested == nil:
+		return fmt.Sprintf("parallel on %d devices", len(l.Devices))
+	}
+	parts := make([]string, len(l.Nested))
+	for i, inner := range l.Nested {
+		parts[i] = inner.String()
+	}
+	return "nested (" + strings.Join(parts, ", ") + ")"
+}
+
+// Nest returns the parallel layout whose components have the given layouts.
+func (m *Mesh) Nest(components []*Layout) *Layout {
+	if !slices.ContainsFunc(components, (*Layout).Parallel) {
+		return m.parallel
+	}
+	nested := &Layout{Mesh: m, Nested: components}
+	for device, inner := range components {
+		for range inner.Leaves() {
+			nested.Devices = append(nested.Devices, device)
+		}
+	}
+	return nested
+}
+
+// Meet returns the layout of an op on values of layouts a and b. A parallel
+// layout wins over a placed one, and that over shared; of two placed, the first.
+func Meet(a, b *Layout) (*Layout, error) {
+	switch {
+	case a == b || b == nil:
+		return a, nil
+	case a == nil:
+		return b, nil
+	case a.Mesh != b.Mesh:
+		return nil, fmt.Errorf("%w: the tensors belong to different parallel devices", ErrPlacement)
+	case b.Placed || a.Equal(b):
+		return a, nil
+	case a.Placed:
+		return b, nil
+	}
+	components := make([]*Layout, a.Mesh.Len())
+	for i := range components {
+		var err error
+		if components[i], err = Meet(a.Component(i), b.Component(i)); err != nil {
+			return nil, err
+		}
+	}
+	return a.Mesh.Nest(components), nil
+}
+
+// Spread returns, for each leaf of the layout to, the leaf of from that it
+// repeats. It reports false if from has components that to does not keep apart.
+func Spread(from, to *Layout) ([]int, bool) {
+	if !from.Parallel() {
+		return make([]int, to.Leaves()), true
+	}
+	if !to.Parallel() || from.Mesh != to.Mesh {
+		return nil, false
+	}
+	var sources []int
+	first := 0
+	for i := range from.Mesh.Len() {
+		inner, ok := Spread(from.Component(i), to.Component(i))
+		if !ok {
+			return nil, false
+		}
+		for _, leaf := range inner {
+			sources = append(sources, first+leaf)
+		}
+		first += from.Component(i).Leaves()
+	}
+	return sources, true
+}
+
+// Device returns the device of a leaf, or -1 for a shared one.
+func (l *Layout) Device(leaf int) int {
+	if l == nil {
+		return -1
+	}
+	return l.Devices[leaf]
+}

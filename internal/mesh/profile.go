@@ -1,0 +1,52 @@
+package mesh
+
+import (
+	"sync"
+	"time"
+)
+
+// Span is the time that one op, or its part, took on one device.
+type Span struct {
+	Op              string
+	Device          int
+	Start, Duration time.Duration // from the profile's start
+}
+
+// Total is the sum of an op's spans.
+type Total struct {
+	Calls int
+	Time  time.Duration
+}
+
+// MaxSpans bounds a timeline to what a viewer opens; totals go on beyond it.
+const MaxSpans = 500_000
+
+// Profile collects spans from any goroutine.
+type Profile struct {
+	mutex  sync.Mutex
+	start  time.Time
+	spans  []Span
+	totals map[string]Total
+}
+
+// Record adds the span from start until now.
+func (p *Profile) Record(name string, device int, start time.Time) {
+	duration := time.Since(start)
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if p.totals == nil {
+		p.totals, p.start = map[string]Total{}, start
+	}
+	total := p.totals[name]
+	p.totals[name] = Total{total.Calls + 1, total.Time + duration}
+	if len(p.spans) < MaxSpans {
+		p.spans = append(p.spans, Span{name, device, start.Sub(p.start), duration})
+	}
+}
+
+// Read calls f with what has been recorded, which f must not keep.
+func (p *Profile) Read(f func(spans []Span, totals map[string]Total)) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	f(p.spans, p.totals)
+}
