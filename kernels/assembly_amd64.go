@@ -19,6 +19,7 @@ func assemblyISAs() []ISA {
 func useAssembly(t *table[float32], isa ISA) {
 	if isa == AVX512 {
 		useAVX512(t)
+		t.transposers = append(t.transposers, transposer[float32]{8, transposeAVX2})
 	} else {
 		useAVX2(t)
 	}

@@ -10,7 +10,7 @@ const (
 	Square
 	Sqrt
 	Rsqrt
-	Exp
+	Exp // in float32, a result below 2e-38 may be 0
 	Log
 	Log1p
 	Sin

@@ -27,33 +27,37 @@ func Gemm[T Float](s *Set, w *Workspace, c, a, b Matrix[T], e Epilogue[T]) {
 	m, n, k := c.Rows, c.Cols, a.Cols
 	require(a.Rows == m && b.Cols == n && b.Rows == k && !c.Transposed, "Gemm: the shapes do not match")
 	require(a.valid() && b.valid() && e.fits(len(c.Data), m, n, c.Stride), "Gemm: a matrix does not fit its slice")
-	if m == 0 || n == 0 {
-		return
-	}
-	t, ws := tableOf[T](s), scratchOf[T](w)
-	x := tile[T]{c: c.Data, m: m, n: n, cStride: c.Stride, segments: ws.origin[:], Epilogue: e}
-	if k == 0 {
+	switch {
+	case m == 0 || n == 0:
+	case k == 0:
+		x := tile[T]{c: c.Data, m: m, n: n, cStride: c.Stride, Epilogue: e}
 		x.storeZeros()
-		return
+	case e.Add == nil && e.Mask == nil && worthSwapping(s, &a, &b):
+		gemmSwapped(s, scratchOf[T](w), &c, &a, &b, &e)
+	default:
+		gemmBlocked(s, scratchOf[T](w), &c, &a, &b, &e)
 	}
+}
 
-	// A block of a stays in the L2 cache while each panel of b is packed and
-	// passes over it. Packing costs about as much as three rows of the product.
+// gemmBlocked keeps a block of a in the L2 cache while each panel of b passes
+// over it. Only the runs of k affect rounding, and they depend on k alone.
+func gemmBlocked[T Float](s *Set, w *scratch[T], c, a, b *Matrix[T], e *Epilogue[T]) {
+	t, m, n, k := tableOf[T](s), c.Rows, c.Cols, a.Cols
 	depth, width := evenPart(k, t.depth, 16), t.width()
 	height := m
 	if limit := s.caches.L2 / 2; m*depth*sizeOf[T]() > limit {
 		height = evenPart(m, max(limit/(depth*sizeOf[T]()), rowQuantum), rowQuantum)
 	}
-	down, right := a.steps()
-	x.aStride, x.aStep = down, right
+	x := tile[T]{cStride: c.Stride, segments: w.origin[:]}
 	for i := 0; i < m; i += height {
 		x.m = min(height, m-i)
 		for p := 0; p < k; p += depth {
-			x.k, x.a = min(depth, k-p), a.Data[i*down+p*right:]
+			x.k = min(depth, k-p)
+			x.useBlock(s, w, a, i, p, n)
 			for j := 0; j < n; j += width {
 				at := i*c.Stride + j
 				x.n, x.c = min(width, n-j), c.Data[at:]
-				x.usePanel(s, ws, &b, p, j)
+				x.usePanel(s, w, b, p, j)
 				// The first run of k takes the addends, and the last the activation.
 				x.Epilogue = Epilogue[T]{Add: x.c}
 				if p == 0 {
@@ -62,7 +66,7 @@ func Gemm[T Float](s *Set, w *Workspace, c, a, b Matrix[T], e Epilogue[T]) {
 				if p+depth >= k {
 					x.Relu, x.Mask = e.Relu, from(e.Mask, at)
 				}
-				x.runUnchecked(t, ws)
+				x.runUnchecked(t, w)
 			}
 		}
 	}
@@ -80,15 +84,33 @@ func evenPart(n, limit, quantum int) int {
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
 func roundUp(a, b int) int { return ceilDiv(a, b) * b }
 
+// wholeVectors rounds n up to a multiple of the lanes, which are a power of two.
+func (t *table[T]) wholeVectors(n int) int { return (n + t.lanes - 1) & -t.lanes }
+
+// useBlock points x at the m × k block of a that starts at (i, p), for a product
+// with n columns. A block that is strewn over more than the L2 cache would get
+// few of its sets and TLB entries, so one that is read often enough is packed.
+func (x *tile[T]) useBlock(s *Set, w *scratch[T], a *Matrix[T], i, p, n int) {
+	x.aStride, x.aStep = a.steps()
+	x.a = a.Data[i*x.aStride+p*x.aStep:]
+	if n < 256 || (x.m*x.aStride+x.k*x.aStep)*sizeOf[T]() < s.caches.L2 {
+		return
+	}
+	stride := roundUp(x.k, 16) | 16 // an odd number of cache lines
+	block := Matrix[T]{Data: x.a, Rows: x.m, Cols: x.k, Stride: a.Stride, Transposed: a.Transposed}
+	x.a, x.aStride, x.aStep = w.packedA.take(x.m*stride), stride, 1
+	Transpose(s, Matrix[T]{Data: x.a, Rows: x.m, Cols: x.k, Stride: stride}, block.T())
+}
+
 // usePanel points x at the k × n block of b that starts at (p, j), packing it
-// unless it is as good where it lies.
+// unless it is read only once or already lies close together.
 func (x *tile[T]) usePanel(s *Set, w *scratch[T], b *Matrix[T], p, j int) {
 	t := tableOf[T](s)
 	if !b.Transposed && (x.m <= 8 || x.k*b.Stride*sizeOf[T]() <= s.caches.L1) {
 		x.b, x.bStride = b.Data[p*b.Stride+j:], b.Stride
 		return
 	}
-	x.bStride = (x.n + t.lanes - 1) & -t.lanes
+	x.bStride = t.wholeVectors(x.n)
 	x.b = w.packed.take(x.k * x.bStride)
 	if b.Transposed {
 		t.transposeBlock(x.b, b.Data[j*b.Stride+p:], x.n, x.k, x.bStride, b.Stride)

@@ -105,6 +105,29 @@ func testGemmBlocks[T Float](t *testing.T, s *Set) {
 		}
 	}
 	checkGemm[T](t, s, &w, r, 300, 5, 256, 0, 0b0111100) // more than one call's work
+	for form := range 4 {
+		checkGemm[T](t, small, &w, r, 29, 260, 150, 1, form|0b0100000) // a is packed
+	}
+}
+
+func TestSwappedGemmGivesTheSameBits(t *testing.T) {
+	eachSet(t, func(t *testing.T, s *Set) {
+		r, w := seeded(), new(scratch[float32])
+		for form := range 4 {
+			for _, shape := range [][3]int{{1, 1, 1}, {131, 10, 40}, {17, 400, 5}, {33, 3, 600}} {
+				m, n, k := shape[0], shape[1], shape[2]
+				a, b := randomMatrix[float32](r, m, k, 1, form&1 != 0), randomMatrix[float32](r, k, n, 1, form&2 != 0)
+				got, want := randomMatrix[float32](r, m, n, 2, false), randomMatrix[float32](r, m, n, 2, false)
+				e := Epilogue[float32]{Relu: r.IntN(2) == 0}
+				if r.IntN(3) > 0 {
+					e.Bias = randomSlice[float32](r, n)
+				}
+				gemmSwapped(s, w, &got, &a, &b, &e)
+				gemmBlocked(s, w, &want, &a, &b, &e)
+				expectSame(t, fmt.Sprint(shape, form), got.Data, want.Data)
+			}
+		}
+	})
 }
 
 func TestGemmBitsIgnoreSplitsAndCaches(t *testing.T) {

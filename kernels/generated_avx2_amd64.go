@@ -80,8 +80,7 @@ func useAVX2(t *table[float32]) {
 	}
 	t.depth = 256
 	t.copyRows = copyRowsAVX2
-	t.transpose = transposeAVX2
-	t.transposeRows = 8
+	t.transposers = []transposer[float32]{{8, transposeAVX2}}
 	t.burn = burnAVX2
 }
 

@@ -7171,7 +7171,7 @@ skip5:
 	RET
 
 // func panel1WholeAVX2(p *panel[float32])
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·panel1WholeAVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ 24(AX), BX
@@ -7181,18 +7181,37 @@ TEXT ·panel1WholeAVX2(SB), NOSPLIT, $0-8
 	JLT  done2
 
 loop1:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
-	VXORPS X6, X6, X6
-	VXORPS X7, X7, X7
-	MOVQ   208(AX), SI
-	IMUL3Q $+4, SI, SI
-	MOVQ   144(AX), DI
-	MOVQ   152(AX), R8
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	VXORPS     X6, X6, X6
+	VXORPS     X7, X7, X7
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
 
 loop3:
 	MOVQ    (DI), R9
@@ -7372,14 +7391,25 @@ done2:
 	JLT  done10
 
 loop9:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	MOVQ   208(AX), SI
-	IMUL3Q $+4, SI, SI
-	MOVQ   144(AX), DI
-	MOVQ   152(AX), R8
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
 
 loop11:
 	MOVQ    (DI), R9
@@ -7504,12 +7534,19 @@ done10:
 	JLT  done18
 
 loop17:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	MOVQ   208(AX), SI
-	IMUL3Q $+4, SI, SI
-	MOVQ   144(AX), DI
-	MOVQ   152(AX), R8
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
 
 loop19:
 	MOVQ    (DI), R9
@@ -7605,11 +7642,16 @@ done18:
 	JLT  done26
 
 loop25:
-	VXORPS X0, X0, X0
-	MOVQ   208(AX), SI
-	IMUL3Q $+4, SI, SI
-	MOVQ   144(AX), SI
-	MOVQ   152(AX), DI
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), SI
+	MOVQ       152(AX), DI
 
 loop27:
 	MOVQ    (SI), R8
@@ -7692,7 +7734,7 @@ done26:
 	RET
 
 // func panel1PartialAVX2(p *panel[float32])
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·panel1PartialAVX2(SB), NOSPLIT, $0-8
 	MOVQ    p+0(FP), AX
 	MOVQ    24(AX), BX
@@ -7708,18 +7750,37 @@ TEXT ·panel1PartialAVX2(SB), NOSPLIT, $0-8
 	JLT     done2
 
 loop1:
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
-	VXORPS X6, X6, X6
-	VXORPS X7, X7, X7
-	VXORPS X8, X8, X8
-	MOVQ   208(AX), SI
-	IMUL3Q $+4, SI, SI
-	MOVQ   144(AX), DI
-	MOVQ   152(AX), R8
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	VXORPS     X6, X6, X6
+	VXORPS     X7, X7, X7
+	VXORPS     X8, X8, X8
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
 
 loop3:
 	MOVQ    (DI), R9
@@ -7899,14 +7960,25 @@ done2:
 	JLT  done10
 
 loop9:
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	MOVQ   208(AX), SI
-	IMUL3Q $+4, SI, SI
-	MOVQ   144(AX), DI
-	MOVQ   152(AX), R8
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
 
 loop11:
 	MOVQ    (DI), R9
@@ -8031,12 +8103,19 @@ done10:
 	JLT  done18
 
 loop17:
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	MOVQ   208(AX), SI
-	IMUL3Q $+4, SI, SI
-	MOVQ   144(AX), DI
-	MOVQ   152(AX), R8
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
 
 loop19:
 	MOVQ    (DI), R9
@@ -8132,11 +8211,16 @@ done18:
 	JLT  done26
 
 loop25:
-	VXORPS X1, X1, X1
-	MOVQ   208(AX), SI
-	IMUL3Q $+4, SI, SI
-	MOVQ   144(AX), SI
-	MOVQ   152(AX), DI
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	VXORPS     X1, X1, X1
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), SI
+	MOVQ       152(AX), DI
 
 loop27:
 	MOVQ    (SI), R8
@@ -8219,7 +8303,7 @@ done26:
 	RET
 
 // func panel2WholeAVX2(p *panel[float32])
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·panel2WholeAVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ 24(AX), BX
@@ -8231,22 +8315,37 @@ TEXT ·panel2WholeAVX2(SB), NOSPLIT, $0-8
 	JEQ  done2
 
 loop1:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
-	VXORPS X6, X6, X6
-	VXORPS X7, X7, X7
-	VXORPS X8, X8, X8
-	VXORPS X9, X9, X9
-	VXORPS X10, X10, X10
-	VXORPS X11, X11, X11
-	MOVQ   208(AX), SI
-	IMUL3Q $+4, SI, SI
-	MOVQ   144(AX), DI
-	MOVQ   152(AX), R8
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	VXORPS     X6, X6, X6
+	VXORPS     X7, X7, X7
+	VXORPS     X8, X8, X8
+	VXORPS     X9, X9, X9
+	VXORPS     X10, X10, X10
+	VXORPS     X11, X11, X11
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
 
 loop3:
 	MOVQ    (DI), R9
@@ -8455,18 +8554,29 @@ done2:
 	JLT  done10
 
 loop9:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
-	VXORPS X6, X6, X6
-	VXORPS X7, X7, X7
-	MOVQ   208(AX), SI
-	IMUL3Q $+4, SI, SI
-	MOVQ   144(AX), DI
-	MOVQ   152(AX), R8
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	VXORPS     X6, X6, X6
+	VXORPS     X7, X7, X7
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
 
 loop11:
 	MOVQ    (DI), R9
@@ -8629,14 +8739,21 @@ done10:
 	JLT  done18
 
 loop17:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	MOVQ   208(AX), SI
-	IMUL3Q $+4, SI, SI
-	MOVQ   144(AX), DI
-	MOVQ   152(AX), R8
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
 
 loop19:
 	MOVQ    (DI), R9
@@ -8752,12 +8869,17 @@ done18:
 	JLT  done26
 
 loop25:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	MOVQ   208(AX), SI
-	IMUL3Q $+4, SI, SI
-	MOVQ   144(AX), SI
-	MOVQ   152(AX), DI
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), SI
+	MOVQ       152(AX), DI
 
 loop27:
 	MOVQ    (SI), R8
@@ -8851,7 +8973,7 @@ done26:
 	RET
 
 // func panel2PartialAVX2(p *panel[float32])
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·panel2PartialAVX2(SB), NOSPLIT, $0-8
 	MOVQ    p+0(FP), AX
 	MOVQ    24(AX), BX
@@ -8869,22 +8991,37 @@ TEXT ·panel2PartialAVX2(SB), NOSPLIT, $0-8
 	JEQ     done2
 
 loop1:
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
-	VXORPS X6, X6, X6
-	VXORPS X7, X7, X7
-	VXORPS X8, X8, X8
-	VXORPS X9, X9, X9
-	VXORPS X10, X10, X10
-	VXORPS X11, X11, X11
-	VXORPS X12, X12, X12
-	MOVQ   208(AX), SI
-	IMUL3Q $+4, SI, SI
-	MOVQ   144(AX), DI
-	MOVQ   152(AX), R8
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	VXORPS     X6, X6, X6
+	VXORPS     X7, X7, X7
+	VXORPS     X8, X8, X8
+	VXORPS     X9, X9, X9
+	VXORPS     X10, X10, X10
+	VXORPS     X11, X11, X11
+	VXORPS     X12, X12, X12
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
 
 loop3:
 	MOVQ    (DI), R9
@@ -9093,18 +9230,29 @@ done2:
 	JLT  done10
 
 loop9:
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
-	VXORPS X6, X6, X6
-	VXORPS X7, X7, X7
-	VXORPS X8, X8, X8
-	MOVQ   208(AX), SI
-	IMUL3Q $+4, SI, SI
-	MOVQ   144(AX), DI
-	MOVQ   152(AX), R8
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	VXORPS     X6, X6, X6
+	VXORPS     X7, X7, X7
+	VXORPS     X8, X8, X8
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
 
 loop11:
 	MOVQ    (DI), R9
@@ -9267,14 +9415,21 @@ done10:
 	JLT  done18
 
 loop17:
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	MOVQ   208(AX), SI
-	IMUL3Q $+4, SI, SI
-	MOVQ   144(AX), DI
-	MOVQ   152(AX), R8
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
 
 loop19:
 	MOVQ    (DI), R9
@@ -9390,12 +9545,17 @@ done18:
 	JLT  done26
 
 loop25:
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	MOVQ   208(AX), SI
-	IMUL3Q $+4, SI, SI
-	MOVQ   144(AX), SI
-	MOVQ   152(AX), DI
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), SI
+	MOVQ       152(AX), DI
 
 loop27:
 	MOVQ    (SI), R8

@@ -82,8 +82,7 @@ func useAVX512(t *table[float32]) {
 	}
 	t.depth = 256
 	t.copyRows = copyRowsAVX512
-	t.transpose = transposeAVX512
-	t.transposeRows = 16
+	t.transposers = []transposer[float32]{{16, transposeAVX512}}
 	t.burn = burnAVX512
 }
 

@@ -82,8 +82,7 @@ func useNEON(t *table[float32]) {
 	}
 	t.depth = 256
 	t.copyRows = copyRowsNEON
-	t.transpose = transposeNEON
-	t.transposeRows = 4
+	t.transposers = []transposer[float32]{{4, transposeNEON}}
 	t.burn = burnNEON
 }
 

@@ -4,7 +4,8 @@ import "math"
 
 func (b *rowBlock[T]) row(x []T, i int) []T { return x[i*b.cols:][:b.cols] }
 
-// rowMaxGo sets shift, not first, since that is where rowExp wants it.
+// rowMaxGo sets shift, where rowExp wants it. The assembly may overlook a NaN,
+// which rowExp then passes on.
 func rowMaxGo[T Float](b *rowBlock[T]) {
 	for i := range b.rows {
 		b.shift[i] = maxGo(b.row(b.x, i))

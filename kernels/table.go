@@ -27,10 +27,8 @@ type table[T Float] struct {
 	// rounding, so it belongs to the set and not to the caches.
 	depth int
 
-	copyRows func(dst, x []T, rows, cols, dstStride, xStride int)
-	// transpose needs rows to be a multiple of transposeRows, and cols of 4.
-	transpose     func(dst, x []T, rows, cols, dstStride, xStride int)
-	transposeRows int
+	copyRows    func(dst, x []T, rows, cols, dstStride, xStride int)
+	transposers []transposer[T] // the tallest first
 
 	burn func(rounds int) (flops int)
 }
@@ -46,6 +44,12 @@ type binaryForms[T Float] struct {
 // for those where it is not.
 type panelForms[T Float] struct{ whole, partial func(*panel[T]) }
 
+// transposer is transposeGo for a multiple of height rows and of 4 columns.
+type transposer[T Float] struct {
+	height int
+	run    func(dst, x []T, rows, cols, dstStride, xStride int)
+}
+
 // span is the most elements that one call of a streaming routine covers. The
 // slowest takes about 20 µs on it, so the garbage collector never waits long.
 const span = 8192
@@ -60,7 +64,7 @@ func portableTable[T Float]() table[T] {
 		rowNormSums: rowNormSumsGo[T], rowNormGrad: rowNormGradGo[T],
 		adam: adamGo[T], sgd: sgdGo[T],
 		lanes: 32, panels: []panelForms[T]{{panelGo[T], panelGo[T]}}, depth: 128,
-		copyRows: copyRowsGo[T], transpose: transposeGo[T], transposeRows: 8,
+		copyRows: copyRowsGo[T], transposers: []transposer[T]{{8, transposeGo[T]}},
 		burn: burnGo[T],
 	}
 }

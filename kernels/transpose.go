@@ -6,8 +6,8 @@ func Transpose[T Float](s *Set, dst, x Matrix[T]) {
 	require(dst.valid() && x.valid(), "Transpose: a matrix does not fit its slice")
 	require(dst.Rows == x.Cols && dst.Cols == x.Rows && !dst.Transposed, "Transpose: dst has the wrong shape")
 	if x.Transposed {
-		for i := 0; i < dst.Rows && dst.Cols > 0; i++ {
-			copy(dst.Data[i*dst.Stride:][:dst.Cols], x.Data[i*x.Stride:])
+		if dst.Cols > 0 {
+			copyRowsGo(dst.Data, x.Data, dst.Rows, dst.Cols, dst.Stride, x.Stride)
 		}
 		return
 	}
@@ -22,25 +22,31 @@ func Transpose[T Float](s *Set, dst, x Matrix[T]) {
 }
 
 // transposeBlock is transposeGo at full speed, for up to some 32,000 elements.
-// It covers ragged edges with whole blocks that overlap their neighbours.
 func (t *table[T]) transposeBlock(dst, x []T, rows, cols, dstStride, xStride int) {
-	high := t.transposeRows
-	if rows < high || cols < 4 {
-		transposeGo(dst, x, rows, cols, dstStride, xStride)
-		return
+	for _, f := range t.transposers {
+		if rows >= f.height && cols >= 4 {
+			f.cover(dst, x, rows, cols, dstStride, xStride)
+			return
+		}
 	}
+	transposeGo(dst, x, rows, cols, dstStride, xStride)
+}
+
+// cover does ragged edges as whole blocks that overlap their neighbours.
+func (f transposer[T]) cover(dst, x []T, rows, cols, dstStride, xStride int) {
+	high := f.height
 	_, _ = dst[(cols-1)*dstStride+rows-1], x[(rows-1)*xStride+cols-1]
 	r, c := rows&-high, cols&-4
 	i, j := rows-high, cols-4
-	t.transpose(dst, x, r, c, dstStride, xStride)
+	f.run(dst, x, r, c, dstStride, xStride)
 	if r < rows {
-		t.transpose(dst[i:], x[i*xStride:], high, c, dstStride, xStride)
+		f.run(dst[i:], x[i*xStride:], high, c, dstStride, xStride)
 	}
 	if c < cols {
-		t.transpose(dst[j*dstStride:], x[j:], r, 4, dstStride, xStride)
+		f.run(dst[j*dstStride:], x[j:], r, 4, dstStride, xStride)
 	}
 	if r < rows && c < cols {
-		t.transpose(dst[j*dstStride+i:], x[i*xStride+j:], high, 4, dstStride, xStride)
+		f.run(dst[j*dstStride+i:], x[i*xStride+j:], high, 4, dstStride, xStride)
 	}
 }
 

@@ -15,6 +15,7 @@ type scratch[T Float] struct {
 	origin  [1]segment // the segments of a plain product
 	packed  buffer[T]  // Gemm's panel of b
 	packedA buffer[T]  // Gemm's block of a
+	swapped buffer[T]  // Gemm's block of cᵀ
 	row     buffer[T]  // row kernels and SumRows
 	totals  buffer[float64]
 }

@@ -52,11 +52,26 @@ func panel(f *fn, height, vectors int, partial bool) {
 			tests = append(tests, m.Is(simd.NotEqual, 8))
 		}
 		f.While(func() {
+			w.prefetch(rows)
 			w.store(w.multiply(rows))
 			f.AdvanceBy(w.a, f.Times(f.Int(p.Field("aStride")), 4*rows))
 			f.AdvanceBy(w.offset, f.Times(f.Int(p.Field("cStride")), 4*rows))
 			f.Advance(m, -rows)
 		}, tests...)
+	}
+}
+
+// prefetch asks for the next rows of c, so that they arrive during the sums.
+func (w panelWalk) prefetch(rows int) {
+	f := w.f
+	row, stride := f.Sum(f.Int(w.p.Field("c")), w.offset), f.Bytes(w.p.Field("cStride"))
+	for i := range rows {
+		if i > 0 {
+			f.AdvanceBy(row, stride)
+		}
+		for offset := 0; offset < 4*f.Lanes*w.run.Vectors; offset += 64 {
+			f.Prefetch(row.At(offset))
+		}
 	}
 }
 

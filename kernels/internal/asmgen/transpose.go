@@ -1,12 +1,15 @@
 package main
 
-import "github.com/pdev/pdev/kernels/internal/asmgen/simd"
+import (
+	"fmt"
+
+	"github.com/pdev/pdev/kernels/internal/asmgen/simd"
+)
 
 func transposes(g *generator) {
 	const signature = "(dst, x []float32, rows, cols, dstStride, xStride int)"
 	g.routine("copyRows", signature, copyRows)
-	g.routine("transpose", signature, transpose)
-	g.set("transposeRows", g.Target.Lanes)
+	g.set("transposers", fmt.Sprintf("[]transposer[float32]{{%d, %s}}", g.Target.Lanes, g.Add("transpose", signature, transpose)))
 }
 
 func copyRows(f *fn) {

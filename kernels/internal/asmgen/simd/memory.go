@@ -129,13 +129,6 @@ func (s Step) Load(p Int) Vec { return s.f.Load(s.run, p.At(0).Element(s.index))
 // Store stores the step's elements of the slice at p.
 func (s Step) Store(p Int, x Vec) { s.f.Store(s.run, p.At(0).Element(s.index), x) }
 
-// Prefetch asks for the step's elements of the slice at p, some bytes ahead.
-func (s Step) Prefetch(p Int, ahead int) {
-	for offset := 0; offset+64 <= 4*s.f.Lanes*s.run.Vectors; offset += 64 {
-		s.f.Prefetch(p.At(ahead + offset).Element(s.index))
-	}
-}
-
 // Accumulate sets the step's share of a bundle of variables to update(share),
 // and leaves the lanes beyond a tail as they were.
 func (s Step) Accumulate(variables Vec, update func(share Vec) Vec) {
