@@ -245,3 +245,6 @@ func explain(err error) error {
 	}
 	return fmt.Errorf("the file is damaged or unreadable: %w", err)
 }
+
+// Seekable reports whether the rest of the file can be used without loading it.
+func (f *File) Seekable() bool { return f.region != nil }

@@ -73,7 +73,7 @@ func Parse(data []byte, known []string) (*Table, error) {
 	if start := records[0].before.line; start < top.before.line {
 		t.note("the table begins on line %d; what is above it was skipped", top.before.line)
 	}
-	t.index()
+	t.Index()
 	return t, nil
 }
 
@@ -91,7 +91,8 @@ func (t *Table) note(message string, args ...any) {
 	t.Notes = append(t.Notes, fmt.Sprintf(message, args...))
 }
 
-func (t *Table) index() {
+// Index makes Find follow a change of Names.
+func (t *Table) Index() {
 	t.exact, t.folded = map[string][]int{}, map[string][]int{}
 	for j, name := range t.Names {
 		if name = clean(name); name == "" {
@@ -102,9 +103,6 @@ func (t *Table) index() {
 		t.folded[Key(name)] = append(t.folded[Key(name)], j)
 	}
 }
-
-// ErrNoColumn reports a name that no column has.
-var ErrNoColumn = errors.New("no column")
 
 // Find returns the column with this name, or else the one whose name differs
 // only in letter case, spaces and the like. With no header, a number will do.
@@ -118,7 +116,7 @@ func (t *Table) Find(name string) (int, error) {
 	}
 	switch len(found) {
 	case 0:
-		return 0, fmt.Errorf("%w is named %s; the columns are %s", ErrNoColumn, format.Quote(name), format.QuoteList(t.Names))
+		return 0, fmt.Errorf("no column is named %s; the columns are %s", format.Quote(name), format.QuoteList(t.Names))
 	case 1:
 		return found[0], nil
 	}

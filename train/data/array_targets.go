@@ -1,0 +1,176 @@
+package data
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/format/dense"
+	"github.com/pdev/pdev/internal/format/table"
+)
+
+// readTargets converts the targets of both splits, of which either may be nil.
+// If fit is set, it completes the bundle's encoding from them.
+func readTargets(b *Bundle, ys [2]*array, fit bool) (targets [2]elements, err error) {
+	e := b.Encoding
+	if fit && ys[0].Type.IsText() {
+		if e.Classes, err = textClasses(ys); err != nil {
+			return targets, err
+		}
+		e.Task, e.Outputs = Classification, len(e.Classes)
+	}
+	var values [2][]float32 // exact for any class
+	for i, y := range ys {
+		if y != nil {
+			if values[i], err = y.targets(e); err != nil {
+				return targets, err
+			}
+		}
+	}
+	if e.Task == "" {
+		e.Task = Classification
+		if y := ys[0]; y.Type.Kind == dense.Float && y.Width() == 1 {
+			if looksLikeClasses(values) {
+				b.note("%s holds only small whole numbers, so they are read as classes; set the task to regression if they are not", format.Printable(y.name))
+			} else {
+				e.Task = Regression
+			}
+		}
+	}
+	for i, y := range ys {
+		switch {
+		case y == nil:
+		case e.Task == Regression:
+			if targets[i] = slice[float32](values[i]); fit {
+				e.Outputs = 1
+			}
+		default:
+			before := e.Outputs
+			if targets[i], err = y.classes(values[i], e, fit); err != nil {
+				return targets, err
+			}
+			if i > 0 && e.Outputs > before {
+				b.note("%s has class %d, but the training rows have none above %d", format.Printable(y.name), e.Outputs-1, before-1)
+			}
+		}
+	}
+	return targets, nil
+}
+
+// targets returns a number for each row: its value, the place of its 1 if it is
+// one-hot, or the class that its text names.
+func (a *array) targets(e *Encoding) ([]float32, error) {
+	width := a.Width()
+	if width > 1 && (len(a.Shape) > 2 || a.Type.IsText() || e.Task == Regression) {
+		return nil, fmt.Errorf("%s has shape %v, but targets have shape [N] or [N 1], or are one-hot classes", a.name, a.Shape)
+	}
+	values := make([]float32, a.Shape[0])
+	classes := indexOf(e.Classes)
+	return values, a.inRuns(func(rows []int) (bad error) {
+		fail := func(at int, message string, args ...any) {
+			if bad == nil {
+				bad = a.errorAt(rows[at/width], message, args...)
+			}
+		}
+		var err error
+		out, ones := values[rows[0]:], 0
+		switch {
+		case a.Type.IsText():
+			err = a.Texts(rows, func(at int, name string) {
+				class, ok := classes[name]
+				if out[at] = float32(class); !ok {
+					fail(at, "%s is not one of the model's classes", format.Quote(name))
+				}
+			})
+		case width == 1:
+			err = a.Numbers(rows, func(at int, v float64) {
+				if out[at] = float32(v); out[at]-out[at] != 0 {
+					fail(at, "the target is %v, which is not finite as float32; replace or remove it", v)
+				}
+			})
+		default:
+			err = a.Numbers(rows, func(at int, v float64) {
+				if v == 1 {
+					out[at/width] = float32(at % width)
+					ones++
+				}
+				if v != 0 && v != 1 || at%width == width-1 && ones != at/width+1 {
+					fail(at, "the targets have shape %v, but this row is not one-hot; give one class or one number a row", a.Shape)
+				}
+			})
+		}
+		if err != nil {
+			return inFile(a.name, err)
+		}
+		return bad
+	})
+}
+
+// textClasses returns the sorted distinct texts.
+func textClasses(ys [2]*array) ([]string, error) {
+	seen := map[string]bool{}
+	for _, y := range ys {
+		if y == nil {
+			continue
+		}
+		err := y.inRuns(func(rows []int) error {
+			err := y.Texts(rows, func(_ int, name string) { seen[name] = true })
+			if len(seen) > table.MaxValues {
+				return fmt.Errorf("it has more than the limit of %d distinct texts", table.MaxValues)
+			}
+			return err
+		})
+		if err != nil {
+			return nil, inFile(y.name, err)
+		}
+	}
+	return slices.Sorted(maps.Keys(seen)), nil
+}
+
+// looksLikeClasses reports whether floats are class indices, as Keras users
+// often keep them: whole, from 0 or 1 up with few gaps, and repeated.
+func looksLikeClasses(values [2][]float32) bool {
+	seen := map[float32]bool{}
+	var highest float32
+	for _, split := range values {
+		for _, v := range split {
+			if v < 0 || v >= table.MaxValues || v != float32(int(v)) {
+				return false
+			}
+			seen[v], highest = true, max(highest, v)
+		}
+	}
+	return (seen[0] || seen[1]) && 4*len(seen) >= 3*int(highest) && 2*len(seen) <= len(values[0])
+}
+
+// classes checks that the values are classes. If fit is set, e grows to hold them.
+func (a *array) classes(values []float32, e *Encoding, fit bool) (slice[int32], error) {
+	classes := make([]int32, len(values))
+	for row, v := range values {
+		switch exact := float64(v); {
+		case exact != math.Trunc(exact):
+			return nil, a.errorAt(row, "%v is not a class, which is a whole number; set the task to regression", v)
+		case v < 0:
+			return nil, a.errorAt(row, "class %.0f is negative; number the classes from 0, or set the task to regression", v)
+		case !fit && exact >= float64(e.Outputs):
+			return nil, a.errorAt(row, "class %.0f is not one of the model's %d classes", v, e.Outputs)
+		case v >= maxClasses:
+			return nil, a.errorAt(row, "class %.0f exceeds the limit of 100,000 classes; number the classes from 0, or set the task to regression", v)
+		}
+		if classes[row] = int32(v); fit {
+			e.Outputs = max(e.Outputs, int(v)+1, min(a.Width(), maxClasses))
+		}
+	}
+	return classes, nil
+}
+
+// indexOf returns the index of each name.
+func indexOf(names []string) map[string]int {
+	index := make(map[string]int, len(names))
+	for i, name := range names {
+		index[name] = i
+	}
+	return index
+}

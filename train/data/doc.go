@@ -1,0 +1,19 @@
+// Package data turns files, slices and your own sources into batches.
+//
+// A [Dataset] is rows that can be read in any order. A row has one or more
+// fields; by convention the last is the target and the others are inputs.
+//
+//	Open, OpenPath            IDX, npy and npz arrays, CSV and TSV tables, text
+//	Digits                    1,797 handwritten digits, embedded
+//	FromTensors, FromBuffers  what is in memory already
+//	Subset, Split             some rows of another data set
+//
+// Opening a file gives a [Bundle]: the training and test rows, and the
+// [Encoding] that made numbers of them. Keep that with the model, and open
+// other files with it to score or predict them.
+//
+// A [Loader] cuts a data set into batches, epoch after epoch. Its order depends
+// only on the seed and the epoch, so a run can resume at any batch.
+//
+// docs/formats.md has the rules and limits of each format.
+package data

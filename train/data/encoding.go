@@ -1,0 +1,168 @@
+package data
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/format"
+)
+
+// Task is what a model is to predict. It decides a row's second field.
+type Task string
+
+// The tasks. A row's first field is float32, except for NextToken.
+const (
+	Classification Task = "classification" // the target is an int32 scalar, the class
+	Regression     Task = "regression"     // the target is float32[1]
+	NextToken      Task = "next-token"     // input and target are int32[128]
+)
+
+const (
+	encodingVersion = 1
+	window          = 128 // tokens in a row
+	vocabulary      = 256
+	maxClasses      = 100_000
+)
+
+// Encoding records how a file's rows became a model's numbers. Keep it with the
+// model, as JSON, to read other files in the same way. Unmarshalling checks it.
+type Encoding struct {
+	Version int  `json:"version"`
+	Task    Task `json:"task"`
+	// Shape is that of one row's input, such as [28 28] for an image.
+	Shape []int `json:"shape"`
+	// Outputs is how many numbers a model gives for a target: the number of
+	// classes, 1 for regression, and 256 for tokens.
+	Outputs int `json:"outputs"`
+	// Classes names the classes. It is empty where a class is just its index.
+	Classes []string `json:"classes,omitempty"`
+	// Scaled is set if the inputs were uint8, and so divided by 255.
+	Scaled bool `json:"scaled,omitempty"`
+	// Table is nil unless the file was a table.
+	Table *TableEncoding `json:"table,omitempty"`
+}
+
+// TableEncoding is the part of an [Encoding] that only tables have.
+type TableEncoding struct {
+	// Inputs are the columns that make up a row's input, in order.
+	Inputs []Column `json:"inputs"`
+	// Label is the target's column. For regression it is standardised too.
+	Label Column `json:"label"`
+	// NumericClasses is set if the classes are numbers, so that 1.0 is class 1.
+	NumericClasses bool `json:"numeric_classes,omitempty"`
+	// Fingerprint and Seed identify the table that was trained on, and its test rows.
+	Fingerprint string `json:"fingerprint"`
+	Seed        uint64 `json:"seed,string"`
+}
+
+// Column is the encoding of one column of a table. A number x becomes
+// (x-Mean)/Scale, and a missing one 0. A text becomes a 1 at its index in Values
+// and 0 elsewhere; a missing one is Values[Mode], and an unseen one all zeros.
+type Column struct {
+	Name   string   `json:"name"`
+	Mean   float64  `json:"mean,omitempty"`
+	Scale  float64  `json:"scale,omitempty"`
+	Values []string `json:"values,omitempty"`
+	Mode   int      `json:"mode,omitempty"`
+}
+
+func (c Column) isText() bool { return len(c.Values) > 0 }
+func (c Column) width() int   { return max(len(c.Values), 1) }
+
+func (c Column) hasScale() bool {
+	return c.Scale > 0 && !math.IsInf(c.Scale, 0) && !math.IsNaN(c.Mean) && !math.IsInf(c.Mean, 0)
+}
+
+// fields returns the fields of a row that e encodes.
+func (e *Encoding) fields(purpose Purpose) []eager.Spec {
+	fields := []eager.Spec{{DType: eager.Float32, Shape: e.Shape}, {DType: eager.Int32}}
+	switch e.Task {
+	case Regression:
+		fields[1] = eager.Spec{DType: eager.Float32, Shape: []int{1}}
+	case NextToken:
+		fields[0].DType, fields[1].Shape = eager.Int32, e.Shape
+	}
+	if purpose == Predicting {
+		return fields[:1]
+	}
+	return fields
+}
+
+// ClassName returns the name of a class, as the file spelled it. It is a user's
+// text, so escape it for a terminal.
+func (e *Encoding) ClassName(class int) string {
+	if class >= 0 && class < len(e.Classes) {
+		return e.Classes[class]
+	}
+	return strconv.Itoa(class)
+}
+
+// Value returns what a regression model's output means in the file's units.
+func (e *Encoding) Value(output float32) float64 {
+	if e.Table == nil || e.Task != Regression {
+		return float64(output)
+	}
+	return e.Table.Label.Mean + e.Table.Label.Scale*float64(output)
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (e *Encoding) UnmarshalJSON(text []byte) error {
+	type plain Encoding
+	var read plain
+	// A newer version is reported first, since its fields may have other types.
+	if err := json.Unmarshal(text, &read); err != nil && read.Version <= encodingVersion {
+		return fmt.Errorf("the data's encoding is damaged: %s", format.Printable(err.Error()))
+	}
+	*e = Encoding(read)
+	return e.Validate()
+}
+
+// Validate reports an encoding that is damaged, or of a newer version.
+func (e *Encoding) Validate() error {
+	if e.Version > encodingVersion {
+		return fmt.Errorf("the data's encoding has version %d, and this pdev reads up to %d; use a newer pdev", e.Version, encodingVersion)
+	}
+	if err := e.check(); err != nil {
+		return fmt.Errorf("the data's encoding is damaged: %w", err)
+	}
+	return nil
+}
+
+func (e *Encoding) check() error {
+	size, err := format.Elements(e.Shape)
+	switch {
+	case err != nil:
+		return err
+	case e.Version < 1:
+		return errors.New("it has no version")
+	case size == 0 || len(e.Shape) == 0:
+		return fmt.Errorf("its input shape is %v", e.Shape)
+	case e.Task != Classification && e.Task != Regression && e.Task != NextToken:
+		return fmt.Errorf("its task is %s", format.Quote(string(e.Task)))
+	case e.Outputs < 1 || e.Outputs > maxClasses || e.Task == Regression && e.Outputs != 1:
+		return fmt.Errorf("it has %d outputs", e.Outputs)
+	case e.Task == NextToken && (e.Outputs != vocabulary || !slices.Equal(e.Shape, []int{window}) || e.Table != nil):
+		return errors.New("it is not for 128 tokens of 256 kinds")
+	case len(e.Classes) != e.Outputs && (len(e.Classes) > 0 || e.Table != nil && e.Task == Classification):
+		return fmt.Errorf("it names %d of %d classes", len(e.Classes), e.Outputs)
+	case e.Table == nil:
+		return nil
+	case e.Task == Regression && !e.Table.Label.hasScale():
+		return errors.New("its label has no scale")
+	}
+	width := 0
+	for _, c := range e.Table.Inputs {
+		if width += c.width(); c.Mode < 0 || c.Mode >= c.width() || !c.isText() && !c.hasScale() {
+			return fmt.Errorf("column %s has no scale, or no value to impute", format.Quote(c.Name))
+		}
+	}
+	if !slices.Equal(e.Shape, []int{width}) {
+		return fmt.Errorf("its columns make %d inputs, but its shape is %v", width, e.Shape)
+	}
+	return nil
+}

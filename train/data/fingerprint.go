@@ -1,0 +1,100 @@
+package data
+
+import (
+	"encoding/binary"
+	"fmt"
+	"hash"
+	"hash/crc32"
+
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/rawbytes"
+)
+
+// Fingerprint returns a short text that tells data sets apart, so that a
+// checkpoint or the tasks of a cluster can check that they have the same one.
+// It guards against mistakes, not against forgery.
+//
+// It covers the length, the fields and the rows as Read returns them: up to
+// 256 MB of rows, spread evenly, of a data set of this package, and 64 rows of
+// any other, whose reading may be slow. Rows that are augmented at random have
+// no stable fingerprint.
+func Fingerprint(d Dataset) (string, error) {
+	length, fields, err := describe(d)
+	if err != nil {
+		return "", err
+	}
+	sum, rowBytes := newDigest(), 0
+	fmt.Fprint(sum, length)
+	for _, field := range fields {
+		fmt.Fprint(sum, " ", field.DType.String(), field.Shape)
+		rowBytes += max(field.Size(), 0) * field.DType.Size()
+	}
+	// Runs of rows, since a file is read quickest in order.
+	run, runs := 1, 64
+	if builtIn(d) {
+		run = max(64<<10/max(rowBytes, 1), 1)
+		runs = max(256<<20/max(run*rowBytes, 64<<10), 1)
+	}
+	all := (length + run - 1) / run
+	runs = min(runs, all)
+	var buffers []eager.Buffer
+	rows := make([]int, min(run, length))
+	for i := range runs {
+		first := (all/runs*i + all%runs*i/runs) * run
+		if n := min(run, length-first); buffers == nil || n != len(rows) {
+			rows = rows[:n]
+			if buffers, err = newBuffers(fields, n); err != nil {
+				return "", err
+			}
+		}
+		if err := read(d, sequence(rows, first), buffers); err != nil {
+			return "", err
+		}
+		for _, b := range buffers {
+			sum.add(b)
+		}
+	}
+	return sum.String(), nil
+}
+
+func builtIn(d Dataset) bool {
+	if s, ok := d.(*subset); ok {
+		return builtIn(s.Dataset)
+	}
+	_, ok := d.(resident)
+	return ok
+}
+
+// digest is two CRC-32s, which processors compute at the speed of memory.
+type digest [2]hash.Hash32
+
+func newDigest() digest { return digest{crc32.NewIEEE(), crc32.New(crc32.MakeTable(crc32.Castagnoli))} }
+
+func (d digest) Write(p []byte) (int, error) {
+	d.bytes(p)
+	return len(p), nil
+}
+
+func (d digest) bytes(p []byte) {
+	d[0].Write(p)
+	d[1].Write(p)
+}
+
+func (d digest) add(b eager.Buffer) {
+	switch b.DType {
+	case eager.Float32:
+		d.bytes(rawbytes.Of(eager.Data[float32](b)))
+	case eager.Float64:
+		d.bytes(rawbytes.Of(eager.Data[float64](b)))
+	case eager.Int32:
+		d.bytes(rawbytes.Of(eager.Data[int32](b)))
+	case eager.Int64:
+		d.bytes(rawbytes.Of(eager.Data[int64](b)))
+	case eager.Uint8:
+		d.bytes(eager.Data[uint8](b))
+	case eager.Bool:
+		_ = binary.Write(d, binary.LittleEndian, eager.Data[bool](b)) // a digest takes any bytes
+	}
+}
+
+func (d digest) String() string { return fmt.Sprintf("%08x%08x", d[0].Sum32(), d[1].Sum32()) }

@@ -1,0 +1,158 @@
+package data
+
+import (
+	"math"
+	"strings"
+
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/format/table"
+)
+
+// unseen is the index of a text that the encoding lacks.
+const unseen = -1
+
+// encode returns some rows as a data set, and counts what it imputes.
+func (s *sheet) encode(rows []int, purpose Purpose) (Dataset, error) {
+	e := s.bundle.Encoding
+	set := &oneHot{length: len(rows), inputs: e.Table.Inputs, fields: e.fields(purpose), cells: make([]float32, len(rows)*len(s.inputs))}
+	indices := make([][]int, len(s.inputs))
+	for i, j := range s.inputs {
+		indices[i] = match(s.columns[j].Values, set.inputs[i].Values)
+	}
+	for at, row := range rows {
+		out := set.cells[at*len(s.inputs):]
+		for i, j := range s.inputs {
+			switch c, v := &set.inputs[i], s.columns[j].Cells[row]; {
+			case math.IsNaN(v):
+				out[i] = float32(c.Mode) // for numbers 0, the mean
+				s.bundle.Imputed++
+			case c.isText():
+				if out[i] = float32(indices[i][int(v)]); out[i] == unseen {
+					s.bundle.Unseen++
+				}
+			default:
+				var err error
+				if out[i], err = s.standardise(c, j, row); err != nil {
+					return nil, err
+				}
+			}
+		}
+	}
+	var err error
+	if purpose != Predicting {
+		if set.targets, err = s.targets(rows); err != nil {
+			return nil, err
+		}
+	}
+	for _, c := range set.inputs {
+		if c.isText() {
+			return set, nil
+		}
+	}
+	return &memory{len(rows), set.fields, []elements{slice[float32](set.cells), set.targets}[:len(set.fields)]}, nil
+}
+
+func (s *sheet) standardise(c *Column, j, row int) (float32, error) {
+	v := s.columns[j].Cells[row]
+	z := (v - c.Mean) / c.Scale
+	if math.Abs(z) > math.MaxFloat32 {
+		return 0, s.Errorf(s.lines[row], j, "%g is too far from the training rows' values for float32; correct or empty the cell", v)
+	}
+	return float32(z), nil
+}
+
+func (s *sheet) targets(rows []int) (_ elements, err error) {
+	e, label := s.bundle.Encoding, s.columns[s.label]
+	if e.Task == Regression {
+		values := make(slice[float32], len(rows))
+		for i, row := range rows {
+			if values[i], err = s.standardise(&e.Table.Label, s.label, row); err != nil {
+				return nil, err
+			}
+		}
+		return values, nil
+	}
+	classes, byText, byName := make(slice[int32], len(rows)), match(label.Values, e.Classes), indexOf(e.Classes)
+	for i, row := range rows {
+		var name string
+		class := unseen
+		if v := label.Cells[row]; label.Values != nil {
+			name, class = label.Values[int(v)], byText[int(v)]
+		} else if index, ok := byName[numberName(v)]; ok {
+			class = index
+		} else {
+			name = numberName(v)
+		}
+		if classes[i] = int32(class); class == unseen {
+			return nil, s.Errorf(s.lines[row], s.label, "%s is not one of the model's classes, %s", format.Quote(name), format.QuoteList(e.Classes))
+		}
+	}
+	return classes, nil
+}
+
+// match returns the index among known of each value: of the same text, or else
+// of the only one that differs just in letter case and spaces.
+func match(values, known []string) []int {
+	if values == nil {
+		return nil
+	}
+	fold := func(s string) string { return strings.ToLower(strings.ReplaceAll(s, " ", "")) }
+	exact, folded := map[string]int{}, map[string]int{}
+	for i, name := range known {
+		exact[table.Identity(name)] = i
+		if _, taken := folded[fold(name)]; taken {
+			i = unseen
+		}
+		folded[fold(name)] = i
+	}
+	indices := make([]int, len(values))
+	for i, v := range values {
+		var ok bool
+		if indices[i], ok = exact[table.Identity(v)]; ok {
+			continue
+		}
+		if indices[i], ok = folded[fold(v)]; !ok || len(v) <= 2 {
+			indices[i] = unseen
+		}
+	}
+	return indices
+}
+
+// oneHot is a table with columns of text. It keeps one number a cell, and
+// expands it as rows are read, since a column can make 10,000 inputs.
+type oneHot struct {
+	length  int
+	inputs  []Column
+	cells   []float32 // a standardised number, or the index of a text
+	targets elements
+	fields  []eager.Spec
+}
+
+func (t *oneHot) Len() int             { return t.length }
+func (t *oneHot) Fields() []eager.Spec { return t.fields }
+func (t *oneHot) inMemory() bool       { return true }
+
+func (t *oneHot) Read(rows []int, dst []eager.Buffer) error {
+	if err := checkRead(rows, dst, t.length, t.fields); err != nil {
+		return err
+	}
+	out := eager.Data[float32](dst[0])
+	clear(out)
+	at := 0
+	for _, row := range rows {
+		for i, cell := range t.cells[row*len(t.inputs):][:len(t.inputs)] {
+			values := len(t.inputs[i].Values)
+			if values == 0 {
+				out[at] = cell
+			} else if cell != unseen {
+				out[at+int(cell)] = 1
+			}
+			at += max(values, 1)
+		}
+	}
+	if t.targets != nil {
+		t.targets.gather(dst[1], rows, 1)
+	}
+	return nil
+}
