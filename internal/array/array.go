@@ -6,15 +6,15 @@ import (
 )
 
 // This file holds all of the runtime's pointer arithmetic. It is safe because
-// data always points into a pointer-free Go allocation that has at least size
-// elements after it: each constructor checks that, and an empty array has no
+// data always points into a pointer-free Go allocation that has at least room
+// bytes after it: each constructor checks that, and an empty array has no
 // pointer at all, so none points past the end of its allocation.
 
 // Array is a Spec with its elements. Copying one does not copy the elements.
 type Array struct {
 	Spec
 	data unsafe.Pointer
-	size int // elements behind data; 0 in an array that is only described
+	room int // bytes behind data; 0 in an array that is only described
 }
 
 // New returns an array of zeros. The spec has passed CheckKnown.
@@ -40,12 +40,12 @@ func ByteSize(s Spec) int { return s.Size() * s.DType.Size() }
 
 // In returns the array of spec s at the start of memory, which is aligned for it.
 func In(memory []byte, s Spec) Array {
-	size := s.Size()
-	if size == 0 {
+	bytes := ByteSize(s)
+	if bytes == 0 {
 		return Array{Spec: s}
 	}
-	_ = memory[size*s.DType.Size()-1]
-	return Array{s, unsafe.Pointer(unsafe.SliceData(memory)), size}
+	_ = memory[bytes-1]
+	return Array{s, unsafe.Pointer(unsafe.SliceData(memory)), bytes}
 }
 
 // Of returns an array that shares data, which must fill the shape.
@@ -71,7 +71,7 @@ func Data[T Element](a Array) []T {
 	if a.DType != DTypeOf[T]() {
 		return nil
 	}
-	return unsafe.Slice((*T)(a.data), a.size)
+	return SliceOf[T](Bytes(a))
 }
 
 // Words returns the elements as integers of their size, for ops that only move them.
@@ -80,14 +80,14 @@ func Words[T uint8 | uint32 | uint64](a Array) []T {
 	if a.DType.Size() != int(unsafe.Sizeof(zero)) {
 		return nil
 	}
-	return unsafe.Slice((*T)(a.data), a.size)
+	return SliceOf[T](Bytes(a))
 }
 
 // Bytes returns the memory of the elements.
-func Bytes(a Array) []byte { return unsafe.Slice((*byte)(a.data), a.size*a.DType.Size()) }
+func Bytes(a Array) []byte { return unsafe.Slice((*byte)(a.data), a.room) }
 
 // Len returns how many elements the array holds.
-func Len(a Array) int { return a.size }
+func Len(a Array) int { return a.room / max(a.DType.Size(), 1) }
 
 // Address identifies the array's memory, for comparisons only.
 func Address(a Array) uintptr { return uintptr(a.data) }
@@ -101,12 +101,12 @@ func Flat(a Array, lo, hi int) Array {
 		return Array{Spec: Spec{DType: a.DType}}
 	}
 	_ = Bytes(a)[lo*a.DType.Size() : hi*a.DType.Size()]
-	return Array{Spec{DType: a.DType}, unsafe.Add(a.data, lo*a.DType.Size()), hi - lo}
+	return Array{Spec{DType: a.DType}, unsafe.Add(a.data, lo*a.DType.Size()), (hi - lo) * a.DType.Size()}
 }
 
 // Clone returns a copy of a with memory of its own.
 func Clone(a Array) Array {
-	if a.size == 0 {
+	if a.room == 0 {
 		return a
 	}
 	clone := New(a.Spec)
@@ -115,7 +115,7 @@ func Clone(a Array) Array {
 }
 
 // SliceOf returns memory, which is aligned for T, as whole elements.
-func SliceOf[T Element](memory []byte) []T {
+func SliceOf[T Element | uint32 | uint64](memory []byte) []T {
 	var zero T
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(memory))), len(memory)/int(unsafe.Sizeof(zero)))
 }
@@ -123,4 +123,19 @@ func SliceOf[T Element](memory []byte) []T {
 // Within reports whether an Address lies in memory.
 func Within(address uintptr, memory []byte) bool {
 	return address-uintptr(unsafe.Pointer(unsafe.SliceData(memory))) < uintptr(len(memory))
+}
+
+// Float returns element i, of any dtype, as a float64.
+func Float(a Array, i int) float64 {
+	switch a.DType {
+	case Float32:
+		return float64(Data[float32](a)[i])
+	case Float64:
+		return Data[float64](a)[i]
+	case Int32:
+		return float64(Data[int32](a)[i])
+	case Int64:
+		return float64(Data[int64](a)[i])
+	}
+	return float64(Bytes(a)[i])
 }

@@ -94,11 +94,18 @@ func (v *Value) Alloc() Value {
 
 // SameType reports whether two values have one layout, and leaves of equal specs.
 func SameType(a, b *Value) bool {
-	if a.parts == nil || b.parts == nil {
-		return a.parts == b.parts && array.Same(a.Spec, b.Spec)
+	return a.DType == b.DType && a.Layout().Equal(b.Layout()) && SameShapes(a, b)
+}
+
+// SameShapes reports whether each leaf of a has the shape of that leaf of b, which
+// is shared or has a's layout.
+func SameShapes(a, b *Value) bool {
+	for i := range a.Leaves() {
+		if !slices.Equal(a.Leaf(i).Shape, b.Leaf(i).Shape) {
+			return false
+		}
 	}
-	return a.Layout().Equal(b.Layout()) && slices.EqualFunc(a.parts.leaves, b.parts.leaves,
-		func(x, y array.Array) bool { return array.Same(x.Spec, y.Spec) })
+	return true
 }
 
 // Size returns the elements in all leaves, or array.Unknown.

@@ -1,0 +1,166 @@
+package eager
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/pdev/pdev/device"
+	"github.com/pdev/pdev/internal/mesh"
+	"github.com/pdev/pdev/kernels"
+)
+
+type runnerHolder = mesh.RunnerHolder
+
+// Context runs ops. It is cheap, and belongs to one goroutine at a time. The zero
+// value is as from [NewContext].
+type Context struct {
+	runnerHolder
+	top    *layerEntry  // the innermost layer
+	trace  *tracer      // if set, ops are recorded, not run
+	txn    *transaction // the innermost transaction
+	scopes int
+	scoped []*Tensor // made in the open scopes
+
+	operands []*mesh.Value // room for one op's inputs
+}
+
+// Option configures a [Context].
+type Option func(*Context)
+
+// WithISA forces a kernel set, in place of PDEV_ISA or the processor's best. If the
+// processor lacks it, every op fails.
+func WithISA(isa kernels.ISA) Option {
+	return func(c *Context) {
+		r := mesh.RunnerOf(c)
+		r.Kernels, r.Broken = device.Kernels(isa)
+	}
+}
+
+// WithCancel makes ops and calls fail with ctx's error once it is done. A call that
+// fails in this way changes no variable.
+func WithCancel(ctx context.Context) Option {
+	return func(c *Context) { mesh.RunnerOf(c).Cancel = ctx }
+}
+
+// NewContext returns a context with one device: the calling goroutine.
+func NewContext(opts ...Option) *Context {
+	c := new(Context)
+	for _, opt := range opts {
+		if opt != nil {
+			opt(c)
+		}
+	}
+	return c
+}
+
+func (c *Context) runner() *mesh.Runner {
+	r := mesh.RunnerOf(c)
+	if r.Kernels == nil && r.Broken == nil {
+		r.Kernels, r.Broken = device.Kernels("")
+	}
+	return r
+}
+
+// ISA returns the kernel set in use, or "" if the one asked for is not available.
+func (c *Context) ISA() kernels.ISA {
+	if set := c.runner().Kernels; set != nil {
+		return set.ISA()
+	}
+	return ""
+}
+
+// Err returns the reason for which every op would fail now: cancellation, an
+// aborted or closed device, or a kernel set that is not available.
+func (c *Context) Err() error { return c.runner().Err() }
+
+// Apply runs an op through the context's layers, and returns its outputs. On
+// failure it returns one tensor, which carries the error.
+func (c *Context) Apply(o Op, in ...*Tensor) []*Tensor {
+	if o == nil {
+		return failed(fmt.Errorf("%w: Apply was given a nil op", ErrValue))
+	}
+	source, err := c.admit(o, in)
+	if err != nil {
+		return failed(err)
+	}
+	var out []*Tensor
+	switch {
+	case c.top != nil:
+		out = c.applyLayer(o, in)
+	case c.trace != nil:
+		out = c.trace.apply(c, o, in)
+	default:
+		out = c.execute(o, in, nil)
+	}
+	if source != nil {
+		for _, t := range out {
+			t.origin, t.stray = source, true
+		}
+	}
+	return out
+}
+
+// apply is Apply for an op with one output. With no layer it allocates no list.
+func (c *Context) apply(o Op, in ...*Tensor) *Tensor {
+	if c.top == nil && c.trace == nil {
+		if source, err := c.admit(o, in); source == nil {
+			if err != nil {
+				return Fail(err)
+			}
+			var room [1]*Tensor
+			return c.execute(o, in, room[:0])[0]
+		}
+	}
+	return c.Apply(o, append([]*Tensor(nil), in...)...)[0]
+}
+
+func failed(err error) []*Tensor { return []*Tensor{Fail(err)} }
+
+// admit checks an op's inputs. If one is tracked by a layer of another context,
+// which will not see this op, it returns that layer.
+func (c *Context) admit(o Op, in []*Tensor) (source *layerEntry, err error) {
+	for _, t := range in {
+		if err = t.Err(); err != nil {
+			break
+		}
+		if t.traced != nil && !c.trace.knows(t.traced) {
+			err = fmt.Errorf("%s: %w: it was used outside its function's body, or on another context", o.Name(), ErrTraced)
+			break
+		}
+		if t.origin == nil || t.origin.popped.Load() {
+			continue
+		}
+		if t.origin.context != c {
+			source = t.origin
+		} else if t.stray {
+			err = fmt.Errorf("%s: %w: an input was computed from a watched tensor on another context, which the tape cannot see", o.Name(), ErrPlacement)
+			break
+		}
+	}
+	if err != nil && c.trace == nil {
+		err = c.runner().Refuse(o, err)
+	}
+	return source, err
+}
+
+// execute runs an op beneath all layers, and appends its outputs to out.
+func (c *Context) execute(o Op, in, out []*Tensor) []*Tensor {
+	r, lent := c.runner(), false
+	operands := c.operands[:0]
+	for _, t := range in {
+		operands, lent = append(operands, t.value()), lent || t.lent
+	}
+	c.operands = operands
+	values, aliased, err := r.Apply(o, operands)
+	if err != nil {
+		values, out = nil, append(out, Fail(err))
+	}
+	for i := range values {
+		t := newTensor(values[i])
+		t.lent = lent && aliased
+		out = append(out, c.adopt(t))
+	}
+	clear(operands)
+	r.Forget()
+	return out
+}

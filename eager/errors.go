@@ -1,0 +1,36 @@
+package eager
+
+import (
+	"errors"
+
+	"github.com/pdev/pdev/internal/array"
+	"github.com/pdev/pdev/internal/mesh"
+	"github.com/pdev/pdev/internal/op"
+)
+
+// The kinds of error, for [errors.Is].
+var (
+	// ErrShape is a shape, axis or count that does not fit.
+	ErrShape = array.ErrShape
+	// ErrDType is a dtype that an op does not take, or two that differ.
+	ErrDType = array.ErrDType
+	// ErrValue is an argument or an element out of range, such as a label.
+	ErrValue = array.ErrValue
+	// ErrTooLarge is a size that overflows, or exceeds the machine's memory.
+	ErrTooLarge = array.ErrTooLarge
+	// ErrPlacement is a tensor on the wrong device, or parallel where it must be shared.
+	ErrPlacement = mesh.ErrPlacement
+	// ErrPanic is a panic in an op.
+	ErrPanic = op.ErrPanic
+	// ErrAssertion is a failed [Context.Assert].
+	ErrAssertion = errors.New("assertion failed")
+	// ErrTraced is the use of a traced tensor where its elements are needed.
+	ErrTraced = errors.New("a traced tensor has no elements")
+	// ErrReleased is the use of a tensor after the end of its [Context.Scope].
+	ErrReleased = errors.New("the tensor's scope has ended; pass it to Keep to use it afterwards")
+)
+
+var (
+	errNilTensor   = errors.New("the tensor is nil, or was not made by this package")
+	errNilVariable = errors.New("the variable is nil, or was not made by NewVariable")
+)

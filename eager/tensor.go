@@ -1,0 +1,181 @@
+package eager
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/pdev/pdev/internal/array"
+	"github.com/pdev/pdev/internal/graph"
+	"github.com/pdev/pdev/internal/mesh"
+)
+
+type valueHolder = mesh.ValueHolder
+
+// Tensor is an immutable array, or the error that kept it from being computed.
+// It is shared, one value that all devices see, or parallel, with a component on
+// each device of a parallel device, or placed on one device.
+type Tensor struct {
+	valueHolder
+	err    error
+	traced *graph.Value // set if the tensor stands for a value in a trace
+	origin *layerEntry  // the layer that tracked the tensor when it was made
+	stray  bool         // derived from such a tensor, behind that layer's back
+	lent   bool         // its memory is borrowed
+	kept   bool         // it outlives its scope
+}
+
+func (t *Tensor) value() *mesh.Value { return mesh.ValueOf(t) }
+
+func newTensor(v mesh.Value) *Tensor {
+	t := new(Tensor)
+	*t.value() = v
+	return t
+}
+
+// alias returns a tensor with t's content that layers can tell from t.
+func (t *Tensor) alias() *Tensor {
+	twin := newTensor(*t.value())
+	twin.err, twin.traced, twin.lent = t.err, t.traced, t.lent
+	return twin
+}
+
+// FromSlice returns a shared tensor with a copy of data. With no shape it is a vector.
+func FromSlice[T Element](data []T, shape ...int) *Tensor {
+	b, err := BufferOf(data, shape...)
+	if err != nil {
+		return Fail(fmt.Errorf("FromSlice: %w", err))
+	}
+	return newTensor(mesh.Shared(array.Clone(b)))
+}
+
+// Scalar returns a shared tensor of rank 0.
+func Scalar[T Element](v T) *Tensor {
+	b := array.New(Spec{DType: array.DTypeOf[T]()})
+	Data[T](b)[0] = v
+	return newTensor(mesh.Shared(b))
+}
+
+// Borrow returns a shared tensor on b's memory, with no copy, as for lending a
+// batch to one [Context.Call]. While b is being changed, the tensor and its eager
+// reshapes and slices must not be in use. Variables and the outputs of a compiled
+// function never keep borrowed memory.
+func Borrow(b Buffer) *Tensor {
+	if err := array.CheckKnown(b.Spec); err != nil {
+		return Fail(fmt.Errorf("Borrow: %w", err))
+	}
+	if array.ByteSize(b.Spec) != len(array.Bytes(b)) {
+		return Fail(fmt.Errorf("Borrow: %w: the buffer was not made as %v", ErrShape, b.Spec))
+	}
+	t := newTensor(mesh.Shared(b))
+	t.lent = true
+	return t
+}
+
+// Fail returns a tensor that carries err, so that a closure can report an error
+// of its own.
+func Fail(err error) *Tensor {
+	if err == nil {
+		err = fmt.Errorf("%w: Fail was given a nil error", ErrValue)
+	}
+	return &Tensor{err: err}
+}
+
+// ToSlice returns a copy of the elements in row-major order. It is an error for a
+// parallel tensor, and if T is not the dtype.
+func ToSlice[T Element](t *Tensor) ([]T, error) {
+	b, err := t.buffer()
+	if err != nil {
+		return nil, err
+	}
+	if want := array.DTypeOf[T](); b.DType != want {
+		return nil, fmt.Errorf("%w: the tensor holds %v, not %v", ErrDType, b.DType, want)
+	}
+	return append(make([]T, 0, array.Len(b)), Data[T](b)...), nil
+}
+
+// Item returns the element of a tensor that has exactly one, of any dtype.
+func (t *Tensor) Item() (float64, error) {
+	b, err := t.buffer()
+	if err != nil {
+		return 0, err
+	}
+	if b.Size() != 1 {
+		return 0, fmt.Errorf("%w: Item needs one element, and the tensor is %v", ErrShape, b.Spec)
+	}
+	return array.Float(b, 0), nil
+}
+
+// buffer returns the elements of a tensor that has them in one piece, here.
+func (t *Tensor) buffer() (Buffer, error) {
+	if err := t.Err(); err != nil {
+		return Buffer{}, err
+	}
+	switch layout := t.value().Layout(); {
+	case t.traced != nil:
+		return Buffer{}, fmt.Errorf("%w: return it from the function to read it", ErrTraced)
+	case layout.Parallel():
+		return Buffer{}, fmt.Errorf("%w: the tensor is parallel; use parallel.Unpack or parallel.AllGather first", ErrPlacement)
+	case !layout.Here(0):
+		return Buffer{}, fmt.Errorf("%w: the tensor is %v; use parallel.Share first", ErrPlacement, layout)
+	}
+	return *t.value().Leaf(0), nil
+}
+
+// Err returns the error that kept the tensor from being computed, or nil.
+func (t *Tensor) Err() error {
+	switch {
+	case t != nil && t.err != nil:
+		return t.err
+	case t == nil || t.value().DType == 0:
+		return errNilTensor
+	}
+	return nil
+}
+
+// spec returns the dtype and the shared shape, which are zero if t has failed.
+func (t *Tensor) spec() Spec {
+	if t == nil {
+		return Spec{}
+	}
+	return t.value().Spec
+}
+
+// Shape returns the size of each axis, with -1 where it differs between components
+// or is not known. It is nil if the tensor has failed.
+func (t *Tensor) Shape() []int {
+	if t.Err() != nil {
+		return nil
+	}
+	return append([]int{}, t.spec().Shape...)
+}
+
+// Rank returns the number of axes.
+func (t *Tensor) Rank() int { return len(t.spec().Shape) }
+
+// DType returns the type of the elements. It is 0 if the tensor has failed.
+func (t *Tensor) DType() DType { return t.spec().DType }
+
+// IsParallel reports whether the tensor has a component per device.
+func (t *Tensor) IsParallel() bool { return t != nil && t.value().Layout().Parallel() }
+
+// sameShape reports whether a and b are known to have equal shapes on every device.
+func sameShape(a, b *Tensor) bool {
+	if a.Err() != nil || b.Err() != nil {
+		return false
+	}
+	x, y := a.value(), b.value()
+	if x.Array.Size() >= 0 {
+		return slices.Equal(x.Shape, y.Shape)
+	}
+	return x.Size() >= 0 && x.Layout().Equal(y.Layout()) && mesh.SameShapes(x, y)
+}
+
+// firstError returns the error of the first tensor that has one.
+func firstError(tensors []*Tensor) error {
+	for _, t := range tensors {
+		if err := t.Err(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,194 @@
+package eager
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/pdev/pdev/internal/graph"
+	"github.com/pdev/pdev/internal/mesh"
+	"github.com/pdev/pdev/internal/op"
+)
+
+// trace is a function's body, recorded for one signature.
+type trace struct {
+	graph     *graph.Graph
+	captures  []*Tensor   // the tensor behind each of the graph's constants
+	variables []*Variable // the variable behind each of its states
+	// transient: a capture is traced or watched outside, so it is of this call only.
+	transient bool
+}
+
+// tracer records ops in place of running them.
+type tracer struct {
+	trace
+	outer     *tracer
+	layers    *layerEntry // those that were on the context outside the body
+	constants map[*Tensor]*graph.Value
+	states    map[*Variable]int
+}
+
+// record traces a body on inputs of the given types.
+func (c *Context) record(name string, body func(*Context, []*Tensor) ([]*Tensor, error), types []mesh.Value) (*trace, error) {
+	t := &tracer{outer: c.trace, layers: c.top, constants: map[*Tensor]*graph.Value{}, states: map[*Variable]int{}}
+	t.graph = &graph.Graph{Name: name}
+	txn, outerTxn := new(transaction), c.txn
+	c.top, c.trace, c.txn = nil, t, txn
+	defer func() { c.top, c.trace, c.txn = t.layers, t.outer, outerTxn }()
+
+	in := make([]*Tensor, len(types))
+	for i, typ := range types {
+		t.graph.Inputs = append(t.graph.Inputs, t.graph.NewValue(typ))
+		in[i] = t.tensor(t.graph.Inputs[i])
+	}
+	out, err := body(c, in)
+	if err = cmp.Or(err, txn.failure); err != nil {
+		return nil, err
+	}
+	for i, result := range out {
+		switch {
+		case result == nil:
+			return nil, fmt.Errorf("output %d: %w", i, errNilTensor)
+		case result.Err() != nil:
+			return nil, result.Err()
+		case result.traced != nil && !t.knows(result.traced):
+			return nil, fmt.Errorf("output %d: %w: it is from another function's body", i, ErrTraced)
+		}
+		t.graph.Outputs = append(t.graph.Outputs, t.operand(c, result))
+	}
+	for _, v := range txn.assigned {
+		state := t.state(v)
+		t.graph.States[state].After = txn.pending[v].traced
+	}
+	return &t.trace, nil
+}
+
+// knows reports whether v belongs to this trace or to one around it.
+func (t *tracer) knows(v *graph.Value) bool {
+	return t != nil && (v.Graph == t.graph || t.outer.knows(v))
+}
+
+func (t *tracer) tensor(v *graph.Value) *Tensor {
+	tensor := newTensor(v.Content.Type())
+	tensor.traced = v
+	return tensor
+}
+
+// operand returns the value that x stands for, capturing x if it is from outside.
+func (t *tracer) operand(c *Context, x *Tensor) *graph.Value {
+	if x.traced != nil && x.traced.Graph == t.graph {
+		return x.traced
+	}
+	if t.constants[x] == nil {
+		for level := t; level != nil; level = level.outer {
+			t.transient = t.transient || level.layers.tracks(x)
+		}
+		t.transient = t.transient || x.traced != nil || x.lent
+		t.constants[x] = t.graph.NewValue(*c.Keep(x).value())
+		t.graph.Constants, t.captures = append(t.graph.Constants, t.constants[x]), append(t.captures, x)
+	}
+	return t.constants[x]
+}
+
+func (t *tracer) apply(c *Context, o Op, in []*Tensor) []*Tensor {
+	node := &graph.Node{Op: o, In: make([]*graph.Value, len(in)), Site: op.Here()}
+	operands := make([]*mesh.Value, len(in))
+	for i, x := range in {
+		node.In[i], operands[i] = t.operand(c, x), x.value()
+	}
+	types, err := c.runner().Infer(o, operands)
+	if err != nil {
+		return failed(err)
+	}
+	out := make([]*Tensor, len(types))
+	for i, typ := range types {
+		node.Out = append(node.Out, t.graph.NewValue(typ))
+		out[i] = t.tensor(node.Out[i])
+	}
+	t.graph.Nodes = append(t.graph.Nodes, node)
+	return out
+}
+
+// state returns the index of a variable among the graph's states.
+func (t *tracer) state(v *Variable) int {
+	if _, ok := t.states[v]; !ok {
+		t.states[v] = len(t.variables)
+		t.variables = append(t.variables, v)
+		t.graph.States = append(t.graph.States, graph.State{Name: v.name, Before: t.graph.NewValue(v.typ)})
+	}
+	return t.states[v]
+}
+
+func (t *tracer) read(v *Variable) *Tensor {
+	state := t.state(v)
+	return t.tensor(t.graph.States[state].Before)
+}
+
+// replay applies a trace's ops one by one, so that the context's layers see them.
+func (t *trace) replay(c *Context, in []*Tensor) ([]*Tensor, error) {
+	tensors := t.sources(c)
+	for i, v := range t.graph.Inputs {
+		tensors[v] = in[i]
+	}
+	for _, node := range t.graph.Nodes {
+		if err := replayNode(c, node, tensors); err != nil {
+			return nil, err
+		}
+	}
+	out := lookUp(tensors, t.graph.Outputs)
+	if err := firstError(out); err != nil {
+		return nil, err
+	}
+	return out, t.assign(c, tensors)
+}
+
+// sources returns the tensors for the graph's constants and states.
+func (t *trace) sources(c *Context) map[*graph.Value]*Tensor {
+	tensors := make(map[*graph.Value]*Tensor, len(t.graph.Nodes))
+	for i, v := range t.graph.Constants {
+		tensors[v] = t.captures[i]
+	}
+	for i, state := range t.graph.States {
+		tensors[state.Before] = c.Read(t.variables[i])
+	}
+	return tensors
+}
+
+func (t *trace) assign(c *Context, tensors map[*graph.Value]*Tensor) error {
+	for i, state := range t.graph.States {
+		if state.After != nil {
+			if err := c.Assign(t.variables[i], tensors[state.After]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// replayNode adds a node's outputs to tensors. A failure travels in them, as it
+// would have in the body, unless the op has an effect.
+func replayNode(c *Context, node *graph.Node, tensors map[*graph.Value]*Tensor) error {
+	out := c.Apply(node.Op, lookUp(tensors, node.In)...)
+	err := firstError(out)
+	if err == nil && len(out) != len(node.Out) {
+		err = fmt.Errorf("%w: %s gave %d outputs, not %d", ErrShape, node.Op.Name(), len(out), len(node.Out))
+	}
+	for i, v := range node.Out {
+		if err != nil {
+			tensors[v] = Fail(err)
+		} else {
+			tensors[v] = out[i]
+		}
+	}
+	if traits, _ := op.TraitsOf(node.Op); traits.Effect {
+		return err
+	}
+	return nil
+}
+
+func lookUp(tensors map[*graph.Value]*Tensor, values []*graph.Value) []*Tensor {
+	found := make([]*Tensor, len(values))
+	for i, v := range values {
+		found[i] = tensors[v]
+	}
+	return found
+}

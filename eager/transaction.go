@@ -1,0 +1,82 @@
+package eager
+
+import (
+	"cmp"
+	"slices"
+)
+
+// transaction holds assignments until they are committed.
+type transaction struct {
+	outer    *transaction
+	pending  map[*Variable]*Tensor
+	assigned []*Variable // in the order of their first assignment
+	failure  error
+}
+
+// Transaction runs f as one step. Its reads see its own assignments, which are
+// committed together, and only if f returns nil and no Assign or Assert in it has
+// failed. Transactions nest. In a cluster every task must enter the outermost one,
+// and all commit or none does.
+//
+// Of concurrent transactions that assign one variable, the last to end wins. To have
+// them take turns, make the step a [Function].
+func (c *Context) Transaction(f func() error) error {
+	txn := &transaction{outer: c.txn}
+	c.txn = txn
+	defer func() { c.txn = txn.outer }()
+	err := f()
+	err = cmp.Or(err, txn.failure)
+	if txn.outer == nil {
+		err = c.runner().Agree(cmp.Or(err, c.Err()))
+	}
+	if err != nil {
+		return err
+	}
+	txn.commit()
+	return nil
+}
+
+// failStep returns err, after making it fail the enclosing transaction.
+func (c *Context) failStep(err error) error {
+	if c.txn != nil && c.txn.failure == nil {
+		c.txn.failure = err
+	}
+	return err
+}
+
+// read returns the value that is waiting to be assigned to v, or nil.
+func (t *transaction) read(v *Variable) *Tensor {
+	for ; t != nil; t = t.outer {
+		if value := t.pending[v]; value != nil {
+			return value
+		}
+	}
+	return nil
+}
+
+func (t *transaction) write(v *Variable, value *Tensor) {
+	if t.pending == nil {
+		t.pending = map[*Variable]*Tensor{}
+	}
+	if t.pending[v] == nil {
+		t.assigned = append(t.assigned, v)
+	}
+	t.pending[v] = value
+}
+
+func (t *transaction) commit() {
+	if t.outer != nil {
+		for _, v := range t.assigned {
+			t.outer.write(v, t.pending[v])
+		}
+		return
+	}
+	slices.SortFunc(t.assigned, compareVariables)
+	for _, v := range t.assigned {
+		v.turn.Lock()
+	}
+	for _, v := range t.assigned {
+		v.store(t.pending[v])
+		v.turn.Unlock()
+	}
+}

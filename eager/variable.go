@@ -1,0 +1,142 @@
+package eager
+
+import (
+	"cmp"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/pdev/pdev/internal/mesh"
+)
+
+// Variable is a named, mutable tensor. It keeps the dtype, shape and placement of
+// its first value. If that is an error, using the variable returns it.
+type Variable struct {
+	name  string
+	order uint64     // variables are locked in this order
+	typ   mesh.Value // without elements
+	err   error
+
+	turn  sync.RWMutex // held for a whole compiled call
+	value mesh.Value
+	// seen is set while a tensor may share value's memory, which a compiled call
+	// then replaces rather than overwrites.
+	seen atomic.Bool
+}
+
+var variablesMade atomic.Uint64
+
+// NewVariable returns a variable that holds a copy of value.
+func NewVariable(name string, value *Tensor) *Variable {
+	v := &Variable{name: name, order: variablesMade.Add(1)}
+	switch {
+	case value.Err() != nil:
+		v.err = fmt.Errorf("variable %q: %w", name, value.Err())
+	case value.traced != nil:
+		v.err = fmt.Errorf("variable %q: %w: create variables outside the function", name, ErrTraced)
+	default:
+		v.typ, v.value = value.value().Type(), value.value().Clone()
+	}
+	return v
+}
+
+// Name returns the name that the variable was given.
+func (v *Variable) Name() string { return v.name }
+
+// Shape returns the size of each axis, with -1 where it differs between components.
+func (v *Variable) Shape() []int { return append([]int{}, v.typ.Shape...) }
+
+// DType returns the type of the elements.
+func (v *Variable) DType() DType { return v.typ.DType }
+
+// Err returns the error of the variable's first value, or nil.
+func (v *Variable) Err() error {
+	if v == nil || v.order == 0 {
+		return errNilVariable
+	}
+	return v.err
+}
+
+func compareVariables(a, b *Variable) int { return cmp.Compare(a.order, b.order) }
+
+func (v *Variable) snapshot() *Tensor {
+	v.turn.RLock()
+	defer v.turn.RUnlock()
+	v.seen.Store(true)
+	return newTensor(v.value)
+}
+
+// accept reports a value that the variable cannot hold.
+func (v *Variable) accept(value *Tensor) error {
+	if err := cmp.Or(v.Err(), value.Err()); err != nil {
+		return err
+	}
+	have, want := value.value(), &v.typ
+	switch {
+	case have.DType != want.DType:
+		return fmt.Errorf("assigning %q: %w: it holds %v, not %v", v.name, ErrDType, want.DType, have.DType)
+	case !have.Layout().Equal(want.Layout()):
+		return fmt.Errorf("assigning %q: %w: it is %v, and the value is %v", v.name, ErrPlacement, want.Layout(), have.Layout())
+	case !mesh.SameShapes(have, want):
+		return fmt.Errorf("assigning %q: %w: it is %v, not %v", v.name, ErrShape, want.Shape, have.Shape)
+	}
+	return nil
+}
+
+// Read returns a snapshot of a variable, which later assignments leave unchanged.
+func (c *Context) Read(v *Variable) *Tensor {
+	if err := v.Err(); err != nil {
+		return Fail(err)
+	}
+	if c.top != nil {
+		entry := c.descend()
+		defer c.ascend(entry)
+		return entry.mark(entry.layer.Read(c, v))
+	}
+	if pending := c.txn.read(v); pending != nil {
+		return pending.alias()
+	}
+	if c.trace != nil {
+		return c.trace.read(v)
+	}
+	return v.snapshot()
+}
+
+// Assign replaces a variable's value with one of the same dtype, shape and placement.
+// A failure also fails the enclosing transaction.
+func (c *Context) Assign(v *Variable, value *Tensor) error {
+	if err := v.accept(value); err != nil {
+		return c.failStep(err)
+	}
+	if c.top != nil {
+		entry := c.descend()
+		defer c.ascend(entry)
+		return entry.layer.Assign(c, v, value)
+	}
+	if value.traced != nil && !c.trace.knows(value.traced) {
+		return c.failStep(fmt.Errorf("assigning %q: %w", v.name, ErrTraced))
+	}
+	if c.trace != nil {
+		c.txn.write(v, c.trace.tensor(c.trace.operand(c, value)))
+		return nil
+	}
+	stored := newTensor(*value.value())
+	if value.lent {
+		stored = newTensor(value.value().Clone())
+	}
+	c.runner().Pool.Detach(stored.value())
+	if c.txn != nil {
+		c.txn.write(v, stored)
+		return nil
+	}
+	v.turn.Lock()
+	defer v.turn.Unlock()
+	v.store(stored)
+	return nil
+}
+
+// store needs the variable's turn.
+func (v *Variable) store(t *Tensor) {
+	v.value = *t.value()
+	v.seen.Store(true)
+}
