@@ -25,7 +25,8 @@ const (
 func Available() []ISA { return append(assemblyISAs(), Portable) }
 
 // Caches gives the sizes in bytes of the data caches that a core sees. Zero
-// stands for a common size. They affect speed, never results.
+// stands for a common size. They affect speed, never results. No kernel blocks
+// for L3, which the cores share.
 type Caches struct{ L1, L2, L3 int }
 
 // Set is the kernels of one instruction set. It is immutable and safe to share.

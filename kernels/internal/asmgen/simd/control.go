@@ -26,8 +26,8 @@ type Address struct {
 	name          string
 }
 
-// At returns the address that lies offset bytes after the pointer p.
-func (p Int) At(offset int) Address { return Address{base: p.r, offset: offset} }
+// At returns the address that lies offset bytes after the pointer x.
+func (x Int) At(offset int) Address { return Address{base: x.r, offset: offset} }
 
 // Plus moves an address on by some bytes.
 func (a Address) Plus(bytes int) Address {

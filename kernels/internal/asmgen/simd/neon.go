@@ -264,7 +264,7 @@ func (n *neon) arithmetic(in *instruction) {
 	case opShiftLeft:
 		n.line("VSHL $%d, V%d.S4, V%d.S4", in.imm, a, dst)
 	case opShiftRight:
-		n.word(encoding{0x4f000400 | uint32(64-in.imm)<<16, fmt.Sprint("sshr v%d.4s, v%d.4s, #", in.imm)}, dst, a)
+		n.word(encoding{0x4f000400 | uint32(64-in.imm)<<16, fmt.Sprintf("sshr v%%d.4s, v%%d.4s, #%d", in.imm)}, dst, a)
 	case opSelect:
 		n.selectLanes(dst, a, b, c)
 	case opSwap:
