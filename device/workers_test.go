@@ -131,7 +131,7 @@ func TestBadTeamsAreRefused(t *testing.T) {
 
 // BenchmarkForkJoin gives the cores about 10 µs of work each, in two halves with a barrier between or none.
 func BenchmarkForkJoin(b *testing.B) {
-	for _, n := range []int{1, Cores(), 4 * Cores()} {
+	for _, n := range slices.Compact([]int{1, Cores(), 4 * Cores()}) {
 		for _, meet := range []bool{false, true} {
 			b.Run(fmt.Sprintf("workers=%d/barrier=%v", n, meet), func(b *testing.B) {
 				w, waiters := newWorkers(b, n, nil), make([]spin.Waiter, n)
@@ -161,9 +161,10 @@ func BenchmarkForkJoin(b *testing.B) {
 }
 
 //go:noinline
-func compute(steps int) (x uint64) {
+func compute(steps int) {
+	var x uint64
 	for range steps {
 		x = x*6364136223846793005 + 1
 	}
-	return x
+	runtime.KeepAlive(x)
 }

@@ -127,6 +127,12 @@ func TestFrozenTaskFailsTheHealthCheckAndClose(t *testing.T) {
 	})
 }
 
+func TestTaskThatNeverJoinsEndsTheJob(t *testing.T) {
+	each(t, func(t *testing.T, m mpitest.MPI) {
+		fails(t, launch(t, m, "absent", mpitest.Job{Tasks: 2}), "task:0 waited 500ms for the other tasks to join")
+	})
+}
+
 func TestSlowTaskIsLeftAlone(t *testing.T) {
 	each(t, func(t *testing.T, m mpitest.MPI) {
 		succeeds(t, launch(t, m, "slow", mpitest.Job{Tasks: 2}), "task 0 of 2 is done")

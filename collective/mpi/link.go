@@ -13,7 +13,6 @@ import (
 const (
 	// While nobody waits, a few polls take a collective to its next stage, and then the link naps.
 	backgroundPolls = 4
-	backgroundNap   = 500 * time.Microsecond
 	// While someone waits, the link polls without a break. After this long it
 	// offers the core between polls, in case the awaited task needs that one.
 	yieldAfter = 50 * time.Microsecond
@@ -21,8 +20,15 @@ const (
 	// take any time, but data flows only as fast as it is polled.
 	arrivalPatience = 20 * time.Millisecond
 	dataPatience    = time.Second
-	longestNap      = 10 * time.Millisecond
+
+	shortestNap = 500 * time.Microsecond
+	longestNap  = 10 * time.Millisecond
 )
+
+// napAfter lengthens the naps with the wait, of which they stay a small part.
+func napAfter(waited time.Duration) time.Duration {
+	return min(max(waited/16, shortestNap), longestNap)
+}
 
 // link is a protocol.Transport on MPI. One goroutine, locked to its thread,
 // makes every MPI call: it runs the queued jobs, and tends the monitor between polls.
@@ -162,7 +168,8 @@ func (l *link) Exchange(send, recv [][]byte) error {
 
 // complete polls the transfer to its end.
 func (l *link) complete(patience time.Duration) error {
-	waitingSince := time.Now()
+	start := time.Now()
+	waitingSince := start
 	for polls := 1; ; polls++ {
 		if done, err := l.transfer.poll(); err != nil {
 			return l.monitor.broken(err)
@@ -176,12 +183,12 @@ func (l *link) complete(patience time.Duration) error {
 		switch waited := now.Sub(waitingSince); {
 		case l.awaited.Load() < l.running:
 			if polls%backgroundPolls == 0 {
-				l.nap(backgroundNap)
+				l.nap(napAfter(now.Sub(start)))
 			}
 			waitingSince = time.Now()
 		case waited > patience:
 			if polls%backgroundPolls == 0 {
-				l.nap(min(waited/32, longestNap))
+				l.nap(napAfter(waited))
 			}
 		case waited > yieldAfter:
 			l.lib.frame.call(l.lib.fn.schedYield)

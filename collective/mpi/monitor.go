@@ -204,7 +204,7 @@ func (m *monitor) sayGoodbye() error {
 		if err := m.tend(time.Now()); err != nil || len(m.present) == 0 && len(m.outbox.requests) == 0 {
 			return err
 		}
-		m.link.nap(backgroundNap)
+		m.link.nap(shortestNap)
 	}
 }
 

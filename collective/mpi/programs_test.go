@@ -35,6 +35,7 @@ var programs = map[string]func(c *mpi.Cluster) error{
 	"abort":   abort,
 	"close":   freezeBeforeClose,
 	"measure": measure,
+	"absent":  step,
 	"cores": func(c *mpi.Cluster) error {
 		fmt.Printf("task %d has %d cores\n", c.Task(), c.Cores())
 		return nil
@@ -56,6 +57,11 @@ func runProgram(name string) error {
 	switch name {
 	case "loop", "slow", "close":
 		cfg.PeerTimeout = peerTimeout
+	case "absent":
+		cfg.JoinTimeout = peerTimeout / 2
+		if os.Getenv("OMPI_COMM_WORLD_RANK")+os.Getenv("PMI_RANK") == "1" {
+			time.Sleep(time.Hour)
+		}
 	case "cores", "abort":
 		cfg.Logger = zap.NewExample()
 	}
@@ -188,7 +194,8 @@ func abort(c *mpi.Cluster) error {
 	return step(c)
 }
 
-// measure prints microseconds: per collective, and of processor time per idle second.
+// measure prints microseconds: per collective, and of processor time in a
+// second of idling and in a second with a bucket that nobody waits for.
 func measure(c *mpi.Cluster) error {
 	median := func(name string, f func() error) error {
 		times := make([]time.Duration, 301)
@@ -208,12 +215,20 @@ func measure(c *mpi.Cluster) error {
 	err := errors.Join(
 		median("us/agree", func() error { return c.Agree(nil) }),
 		median("us/2MiB", func() error { return c.StartAllReduce(dst, src, collective.Sum)() }))
-	var before, after syscall.Rusage
-	err = errors.Join(err, syscall.Getrusage(syscall.RUSAGE_SELF, &before))
-	time.Sleep(time.Second)
-	err = errors.Join(err, syscall.Getrusage(syscall.RUSAGE_SELF, &after))
-	if c.Task() == 0 {
-		fmt.Printf("measured cpu-us/idle-s %d\n", (after.Utime.Nano()+after.Stime.Nano()-before.Utime.Nano()-before.Stime.Nano())/1000)
+	sleep := func(name string) error {
+		var before, after syscall.Rusage
+		err := syscall.Getrusage(syscall.RUSAGE_SELF, &before)
+		time.Sleep(time.Second)
+		err = errors.Join(err, syscall.Getrusage(syscall.RUSAGE_SELF, &after))
+		if used := after.Utime.Nano() + after.Stime.Nano() - before.Utime.Nano() - before.Stime.Nano(); c.Task() == 0 {
+			fmt.Printf("measured %s %d\n", name, used/1000)
+		}
+		return err
 	}
-	return err
+	err = errors.Join(err, sleep("cpu-us/idle-s"))
+	if c.Task() == 1 {
+		time.Sleep(time.Second)
+	}
+	wait := c.StartAllReduce(dst, src, collective.Sum)
+	return errors.Join(err, sleep("cpu-us/in-flight-s"), wait())
 }
