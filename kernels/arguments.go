@@ -17,6 +17,7 @@ type panel[T Float] struct {
 	cStride, bStride int
 	aStride, aStep   int
 	relu             int // 1 to apply it
+	packed           []T // where packingPanel leaves the rows of b
 	sums             []T // scratch for panelBLAS
 }
 

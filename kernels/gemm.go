@@ -57,7 +57,6 @@ func gemmBlocked[T Float](s *Set, w *scratch[T], c, a, b *Matrix[T], e *Epilogue
 			for j := 0; j < n; j += width {
 				at := i*c.Stride + j
 				x.n, x.c = min(width, n-j), c.Data[at:]
-				x.usePanel(s, w, b, p, j)
 				// The first run of k takes the addends, and the last the activation.
 				x.Epilogue = Epilogue[T]{Add: x.c}
 				if p == 0 {
@@ -66,7 +65,7 @@ func gemmBlocked[T Float](s *Set, w *scratch[T], c, a, b *Matrix[T], e *Epilogue
 				if p+depth >= k {
 					x.Relu, x.Mask = e.Relu, from(e.Mask, at)
 				}
-				x.runUnchecked(t, w)
+				x.runPanel(s, w, b, p, j)
 			}
 		}
 	}
@@ -102,19 +101,33 @@ func (x *tile[T]) useBlock(s *Set, w *scratch[T], a *Matrix[T], i, p, n int) {
 	Transpose(s, Matrix[T]{Data: x.a, Rows: x.m, Cols: x.k, Stride: stride}, block.T())
 }
 
-// usePanel points x at the k × n block of b that starts at (p, j), packing it
+// runPanel runs x on the k × n block of b that starts at (p, j), packing it
 // unless it is read only once or already lies close together.
-func (x *tile[T]) usePanel(s *Set, w *scratch[T], b *Matrix[T], p, j int) {
+func (x *tile[T]) runPanel(s *Set, w *scratch[T], b *Matrix[T], p, j int) {
 	t := tableOf[T](s)
+	down, right := b.steps()
+	x.b, x.bStride = b.Data[p*down+j*right:], b.Stride
 	if !b.Transposed && (x.m <= 8 || x.k*b.Stride*sizeOf[T]() <= s.caches.L1) {
-		x.b, x.bStride = b.Data[p*b.Stride+j:], b.Stride
+		x.runUnchecked(t, w)
 		return
 	}
-	x.bStride = t.wholeVectors(x.n)
-	x.b = w.packed.take(x.k * x.bStride)
-	if b.Transposed {
-		t.transposeBlock(x.b, b.Data[j*b.Stride+p:], x.n, x.k, x.bStride, b.Stride)
-	} else {
-		t.copyRows(x.b, b.Data[p*b.Stride+j:], x.k, x.n, x.bStride, b.Stride)
+	stride := t.wholeVectors(x.n)
+	packed, m, a := w.packed.take(x.k*stride), x.m, x.a
+	switch {
+	case b.Transposed:
+		t.transposeBlock(packed, x.b, x.n, x.k, stride, b.Stride)
+	case x.n == t.width() && t.packingPanel != nil:
+		// The first rows' arithmetic hides the wait for b.
+		x.describe(&w.panel)
+		w.panel.packed = packed
+		t.packingPanel(&w.panel)
+		at := packingRows * x.cStride
+		x.m, x.a = x.m-packingRows, x.a[packingRows*x.aStride:]
+		x.c, x.Add, x.Mask = x.c[at:], from(x.Add, at), from(x.Mask, at)
+	default:
+		t.copyRows(packed, x.b, x.k, x.n, stride, b.Stride)
 	}
+	x.b, x.bStride = packed, stride
+	x.runUnchecked(t, w)
+	x.m, x.a = m, a // the next panel has the same block of a
 }

@@ -73,6 +73,7 @@ func useAVX2(t *table[float32]) {
 	t.rowNormGrad = rowNormGradAVX2
 	t.adam = adamAVX2
 	t.sgd = sgdAVX2
+	t.packingPanel = packingPanelAVX2
 	t.lanes = 8
 	t.panels = []panelForms[float32]{
 		{panel1WholeAVX2, panel1PartialAVX2},
@@ -299,6 +300,9 @@ func panel2WholeAVX2(p *panel[float32])
 
 //go:noescape
 func panel2PartialAVX2(p *panel[float32])
+
+//go:noescape
+func packingPanelAVX2(p *panel[float32])
 
 //go:noescape
 func copyRowsAVX2(dst []float32, x []float32, rows int, cols int, dstStride int, xStride int)

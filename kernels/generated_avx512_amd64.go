@@ -73,6 +73,7 @@ func useAVX512(t *table[float32]) {
 	t.rowNormGrad = rowNormGradAVX512
 	t.adam = adamAVX512
 	t.sgd = sgdAVX512
+	t.packingPanel = packingPanelAVX512
 	t.lanes = 16
 	t.panels = []panelForms[float32]{
 		{panel1WholeAVX512, panel1PartialAVX512},
@@ -313,6 +314,9 @@ func panel4WholeAVX512(p *panel[float32])
 
 //go:noescape
 func panel4PartialAVX512(p *panel[float32])
+
+//go:noescape
+func packingPanelAVX512(p *panel[float32])
 
 //go:noescape
 func copyRowsAVX512(dst []float32, x []float32, rows int, cols int, dstStride int, xStride int)

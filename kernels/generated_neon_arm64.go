@@ -73,6 +73,7 @@ func useNEON(t *table[float32]) {
 	t.rowNormGrad = rowNormGradNEON
 	t.adam = adamNEON
 	t.sgd = sgdNEON
+	t.packingPanel = packingPanelNEON
 	t.lanes = 4
 	t.panels = []panelForms[float32]{
 		{panel1WholeNEON, panel1PartialNEON},
@@ -313,6 +314,9 @@ func panel4WholeNEON(p *panel[float32])
 
 //go:noescape
 func panel4PartialNEON(p *panel[float32])
+
+//go:noescape
+func packingPanelNEON(p *panel[float32])
 
 //go:noescape
 func copyRowsNEON(dst []float32, x []float32, rows int, cols int, dstStride int, xStride int)

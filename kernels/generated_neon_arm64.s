@@ -17024,6 +17024,362 @@ skip32:
 done26:
 	RET
 
+TEXT ·packingPanelNEON(SB), NOSPLIT, $0-8
+	MOVD p+0(FP), R0
+	MOVD 24(R0), R1
+	MOVD $0, R2
+	MOVD 232(R0), R3
+	MOVD 0(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	VMOVI $0, V18.B16
+	VMOVI $0, V19.B16
+	VMOVI $0, V20.B16
+	VMOVI $0, V21.B16
+	VMOVI $0, V22.B16
+	VMOVI $0, V23.B16
+	MOVD 208(R0), R4
+	LSL $2, R4, R4
+	LSL $1, R4, R5
+	MOVD 144(R0), R6
+	MOVD 152(R0), R7
+
+loop1:
+	MOVD 0(R6), R8
+	LSL $2, R8, R8
+	ADD R8, R1, R8
+	MOVD $3, R25
+	MUL R25, R4, R9
+	ADD R9, R8, R9
+	MOVD 48(R0), R10
+	MOVD 8(R6), R11
+	LSL $2, R11, R11
+	ADD R11, R10, R10
+	MOVD 216(R0), R11
+	LSL $2, R11, R11
+	MOVD 200(R0), R12
+	LSL $2, R12, R12
+	MOVD 184(R0), R13
+	PCALIGN $32
+
+loop2:
+	FMOVQ 0(R10), F24
+	FMOVQ 16(R10), F25
+	FMOVQ 32(R10), F26
+	FMOVQ 48(R10), F27
+	LSL $4, R12, R14
+	ADD R14, R10, R14
+	FMOVQ F24, 0(R3)
+	FMOVQ F25, 16(R3)
+	FMOVQ F26, 32(R3)
+	FMOVQ F27, 48(R3)
+	ADD $64, R3, R3
+	FMOVS 0(R8), F28
+	WORD $0x4f9c1300 // fmla v0.4s, v24.4s, v28.s[0]
+	WORD $0x4f9c1321 // fmla v1.4s, v25.4s, v28.s[0]
+	WORD $0x4f9c1342 // fmla v2.4s, v26.4s, v28.s[0]
+	WORD $0x4f9c1363 // fmla v3.4s, v27.4s, v28.s[0]
+	FMOVS (R8)(R4), F28
+	WORD $0x4f9c1304 // fmla v4.4s, v24.4s, v28.s[0]
+	WORD $0x4f9c1325 // fmla v5.4s, v25.4s, v28.s[0]
+	WORD $0x4f9c1346 // fmla v6.4s, v26.4s, v28.s[0]
+	WORD $0x4f9c1367 // fmla v7.4s, v27.4s, v28.s[0]
+	FMOVS (R8)(R5), F28
+	WORD $0x4f9c1308 // fmla v8.4s, v24.4s, v28.s[0]
+	WORD $0x4f9c1329 // fmla v9.4s, v25.4s, v28.s[0]
+	WORD $0x4f9c134a // fmla v10.4s, v26.4s, v28.s[0]
+	WORD $0x4f9c136b // fmla v11.4s, v27.4s, v28.s[0]
+	FMOVS 0(R9), F28
+	WORD $0x4f9c130c // fmla v12.4s, v24.4s, v28.s[0]
+	WORD $0x4f9c132d // fmla v13.4s, v25.4s, v28.s[0]
+	WORD $0x4f9c134e // fmla v14.4s, v26.4s, v28.s[0]
+	WORD $0x4f9c136f // fmla v15.4s, v27.4s, v28.s[0]
+	FMOVS (R9)(R4), F28
+	WORD $0x4f9c1310 // fmla v16.4s, v24.4s, v28.s[0]
+	WORD $0x4f9c1331 // fmla v17.4s, v25.4s, v28.s[0]
+	WORD $0x4f9c1352 // fmla v18.4s, v26.4s, v28.s[0]
+	WORD $0x4f9c1373 // fmla v19.4s, v27.4s, v28.s[0]
+	FMOVS (R9)(R5), F28
+	WORD $0x4f9c1314 // fmla v20.4s, v24.4s, v28.s[0]
+	WORD $0x4f9c1335 // fmla v21.4s, v25.4s, v28.s[0]
+	WORD $0x4f9c1356 // fmla v22.4s, v26.4s, v28.s[0]
+	WORD $0x4f9c1377 // fmla v23.4s, v27.4s, v28.s[0]
+	ADD R11, R8, R8
+	ADD R11, R9, R9
+	ADD R12, R10, R10
+	SUBS $1, R13
+	BNE loop2
+	ADD $16, R6, R6
+	SUBS $1, R7
+	BNE loop1
+	MOVD 192(R0), R1
+	LSL $2, R1, R1
+	MOVD 80(R0), R3
+	CMP $0, R3
+	BEQ skip3
+	MOVD 72(R0), R3
+	FMOVQ 0(R3), F24
+	FMOVQ 16(R3), F25
+	FMOVQ 32(R3), F26
+	FMOVQ 48(R3), F27
+	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
+	WORD $0x4e39d421 // fadd v1.4s, v1.4s, v25.4s
+	WORD $0x4e3ad442 // fadd v2.4s, v2.4s, v26.4s
+	WORD $0x4e3bd463 // fadd v3.4s, v3.4s, v27.4s
+	WORD $0x4e38d484 // fadd v4.4s, v4.4s, v24.4s
+	WORD $0x4e39d4a5 // fadd v5.4s, v5.4s, v25.4s
+	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
+	WORD $0x4e3bd4e7 // fadd v7.4s, v7.4s, v27.4s
+	WORD $0x4e38d508 // fadd v8.4s, v8.4s, v24.4s
+	WORD $0x4e39d529 // fadd v9.4s, v9.4s, v25.4s
+	WORD $0x4e3ad54a // fadd v10.4s, v10.4s, v26.4s
+	WORD $0x4e3bd56b // fadd v11.4s, v11.4s, v27.4s
+	WORD $0x4e38d58c // fadd v12.4s, v12.4s, v24.4s
+	WORD $0x4e39d5ad // fadd v13.4s, v13.4s, v25.4s
+	WORD $0x4e3ad5ce // fadd v14.4s, v14.4s, v26.4s
+	WORD $0x4e3bd5ef // fadd v15.4s, v15.4s, v27.4s
+	WORD $0x4e38d610 // fadd v16.4s, v16.4s, v24.4s
+	WORD $0x4e39d631 // fadd v17.4s, v17.4s, v25.4s
+	WORD $0x4e3ad652 // fadd v18.4s, v18.4s, v26.4s
+	WORD $0x4e3bd673 // fadd v19.4s, v19.4s, v27.4s
+	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
+	WORD $0x4e39d6b5 // fadd v21.4s, v21.4s, v25.4s
+	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
+	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
+
+skip3:
+	MOVD 104(R0), R3
+	CMP $0, R3
+	BEQ skip4
+	MOVD 96(R0), R3
+	ADD R2, R3, R3
+	FMOVQ 0(R3), F24
+	FMOVQ 16(R3), F25
+	FMOVQ 32(R3), F26
+	FMOVQ 48(R3), F27
+	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
+	WORD $0x4e39d421 // fadd v1.4s, v1.4s, v25.4s
+	WORD $0x4e3ad442 // fadd v2.4s, v2.4s, v26.4s
+	WORD $0x4e3bd463 // fadd v3.4s, v3.4s, v27.4s
+	ADD R1, R3, R3
+	FMOVQ 0(R3), F24
+	FMOVQ 16(R3), F25
+	FMOVQ 32(R3), F26
+	FMOVQ 48(R3), F27
+	WORD $0x4e38d484 // fadd v4.4s, v4.4s, v24.4s
+	WORD $0x4e39d4a5 // fadd v5.4s, v5.4s, v25.4s
+	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
+	WORD $0x4e3bd4e7 // fadd v7.4s, v7.4s, v27.4s
+	ADD R1, R3, R3
+	FMOVQ 0(R3), F24
+	FMOVQ 16(R3), F25
+	FMOVQ 32(R3), F26
+	FMOVQ 48(R3), F27
+	WORD $0x4e38d508 // fadd v8.4s, v8.4s, v24.4s
+	WORD $0x4e39d529 // fadd v9.4s, v9.4s, v25.4s
+	WORD $0x4e3ad54a // fadd v10.4s, v10.4s, v26.4s
+	WORD $0x4e3bd56b // fadd v11.4s, v11.4s, v27.4s
+	ADD R1, R3, R3
+	FMOVQ 0(R3), F24
+	FMOVQ 16(R3), F25
+	FMOVQ 32(R3), F26
+	FMOVQ 48(R3), F27
+	WORD $0x4e38d58c // fadd v12.4s, v12.4s, v24.4s
+	WORD $0x4e39d5ad // fadd v13.4s, v13.4s, v25.4s
+	WORD $0x4e3ad5ce // fadd v14.4s, v14.4s, v26.4s
+	WORD $0x4e3bd5ef // fadd v15.4s, v15.4s, v27.4s
+	ADD R1, R3, R3
+	FMOVQ 0(R3), F24
+	FMOVQ 16(R3), F25
+	FMOVQ 32(R3), F26
+	FMOVQ 48(R3), F27
+	WORD $0x4e38d610 // fadd v16.4s, v16.4s, v24.4s
+	WORD $0x4e39d631 // fadd v17.4s, v17.4s, v25.4s
+	WORD $0x4e3ad652 // fadd v18.4s, v18.4s, v26.4s
+	WORD $0x4e3bd673 // fadd v19.4s, v19.4s, v27.4s
+	ADD R1, R3, R3
+	FMOVQ 0(R3), F24
+	FMOVQ 16(R3), F25
+	FMOVQ 32(R3), F26
+	FMOVQ 48(R3), F27
+	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
+	WORD $0x4e39d6b5 // fadd v21.4s, v21.4s, v25.4s
+	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
+	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
+
+skip4:
+	MOVD 224(R0), R3
+	CMP $0, R3
+	BEQ skip5
+	VMOVI $0, V24.B16
+	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
+	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
+	WORD $0x4e38f442 // fmax v2.4s, v2.4s, v24.4s
+	WORD $0x4e38f463 // fmax v3.4s, v3.4s, v24.4s
+	WORD $0x4e38f484 // fmax v4.4s, v4.4s, v24.4s
+	WORD $0x4e38f4a5 // fmax v5.4s, v5.4s, v24.4s
+	WORD $0x4e38f4c6 // fmax v6.4s, v6.4s, v24.4s
+	WORD $0x4e38f4e7 // fmax v7.4s, v7.4s, v24.4s
+	WORD $0x4e38f508 // fmax v8.4s, v8.4s, v24.4s
+	WORD $0x4e38f529 // fmax v9.4s, v9.4s, v24.4s
+	WORD $0x4e38f54a // fmax v10.4s, v10.4s, v24.4s
+	WORD $0x4e38f56b // fmax v11.4s, v11.4s, v24.4s
+	WORD $0x4e38f58c // fmax v12.4s, v12.4s, v24.4s
+	WORD $0x4e38f5ad // fmax v13.4s, v13.4s, v24.4s
+	WORD $0x4e38f5ce // fmax v14.4s, v14.4s, v24.4s
+	WORD $0x4e38f5ef // fmax v15.4s, v15.4s, v24.4s
+	WORD $0x4e38f610 // fmax v16.4s, v16.4s, v24.4s
+	WORD $0x4e38f631 // fmax v17.4s, v17.4s, v24.4s
+	WORD $0x4e38f652 // fmax v18.4s, v18.4s, v24.4s
+	WORD $0x4e38f673 // fmax v19.4s, v19.4s, v24.4s
+	WORD $0x4e38f694 // fmax v20.4s, v20.4s, v24.4s
+	WORD $0x4e38f6b5 // fmax v21.4s, v21.4s, v24.4s
+	WORD $0x4e38f6d6 // fmax v22.4s, v22.4s, v24.4s
+	WORD $0x4e38f6f7 // fmax v23.4s, v23.4s, v24.4s
+
+skip5:
+	MOVD 128(R0), R3
+	CMP $0, R3
+	BEQ skip6
+	VMOVI $0, V24.B16
+	MOVD 120(R0), R3
+	ADD R2, R3, R3
+	FMOVQ 0(R3), F25
+	FMOVQ 16(R3), F26
+	FMOVQ 32(R3), F27
+	FMOVQ 48(R3), F28
+	WORD $0x6e39e719 // fcmge v25.4s, v24.4s, v25.4s
+	WORD $0x6e3ae71a // fcmge v26.4s, v24.4s, v26.4s
+	WORD $0x6e3be71b // fcmge v27.4s, v24.4s, v27.4s
+	WORD $0x6e3ce71c // fcmge v28.4s, v24.4s, v28.4s
+	WORD $0x6eb91f00 // bit v0.16b, v24.16b, v25.16b
+	WORD $0x6eba1f01 // bit v1.16b, v24.16b, v26.16b
+	WORD $0x6ebb1f02 // bit v2.16b, v24.16b, v27.16b
+	WORD $0x6ebc1f03 // bit v3.16b, v24.16b, v28.16b
+	ADD R1, R3, R3
+	FMOVQ 0(R3), F25
+	FMOVQ 16(R3), F26
+	FMOVQ 32(R3), F27
+	FMOVQ 48(R3), F28
+	WORD $0x6e39e719 // fcmge v25.4s, v24.4s, v25.4s
+	WORD $0x6e3ae71a // fcmge v26.4s, v24.4s, v26.4s
+	WORD $0x6e3be71b // fcmge v27.4s, v24.4s, v27.4s
+	WORD $0x6e3ce71c // fcmge v28.4s, v24.4s, v28.4s
+	WORD $0x6eb91f04 // bit v4.16b, v24.16b, v25.16b
+	WORD $0x6eba1f05 // bit v5.16b, v24.16b, v26.16b
+	WORD $0x6ebb1f06 // bit v6.16b, v24.16b, v27.16b
+	WORD $0x6ebc1f07 // bit v7.16b, v24.16b, v28.16b
+	ADD R1, R3, R3
+	FMOVQ 0(R3), F25
+	FMOVQ 16(R3), F26
+	FMOVQ 32(R3), F27
+	FMOVQ 48(R3), F28
+	WORD $0x6e39e719 // fcmge v25.4s, v24.4s, v25.4s
+	WORD $0x6e3ae71a // fcmge v26.4s, v24.4s, v26.4s
+	WORD $0x6e3be71b // fcmge v27.4s, v24.4s, v27.4s
+	WORD $0x6e3ce71c // fcmge v28.4s, v24.4s, v28.4s
+	WORD $0x6eb91f08 // bit v8.16b, v24.16b, v25.16b
+	WORD $0x6eba1f09 // bit v9.16b, v24.16b, v26.16b
+	WORD $0x6ebb1f0a // bit v10.16b, v24.16b, v27.16b
+	WORD $0x6ebc1f0b // bit v11.16b, v24.16b, v28.16b
+	ADD R1, R3, R3
+	FMOVQ 0(R3), F25
+	FMOVQ 16(R3), F26
+	FMOVQ 32(R3), F27
+	FMOVQ 48(R3), F28
+	WORD $0x6e39e719 // fcmge v25.4s, v24.4s, v25.4s
+	WORD $0x6e3ae71a // fcmge v26.4s, v24.4s, v26.4s
+	WORD $0x6e3be71b // fcmge v27.4s, v24.4s, v27.4s
+	WORD $0x6e3ce71c // fcmge v28.4s, v24.4s, v28.4s
+	WORD $0x6eb91f0c // bit v12.16b, v24.16b, v25.16b
+	WORD $0x6eba1f0d // bit v13.16b, v24.16b, v26.16b
+	WORD $0x6ebb1f0e // bit v14.16b, v24.16b, v27.16b
+	WORD $0x6ebc1f0f // bit v15.16b, v24.16b, v28.16b
+	ADD R1, R3, R3
+	FMOVQ 0(R3), F25
+	FMOVQ 16(R3), F26
+	FMOVQ 32(R3), F27
+	FMOVQ 48(R3), F28
+	WORD $0x6e39e719 // fcmge v25.4s, v24.4s, v25.4s
+	WORD $0x6e3ae71a // fcmge v26.4s, v24.4s, v26.4s
+	WORD $0x6e3be71b // fcmge v27.4s, v24.4s, v27.4s
+	WORD $0x6e3ce71c // fcmge v28.4s, v24.4s, v28.4s
+	WORD $0x6eb91f10 // bit v16.16b, v24.16b, v25.16b
+	WORD $0x6eba1f11 // bit v17.16b, v24.16b, v26.16b
+	WORD $0x6ebb1f12 // bit v18.16b, v24.16b, v27.16b
+	WORD $0x6ebc1f13 // bit v19.16b, v24.16b, v28.16b
+	ADD R1, R3, R3
+	FMOVQ 0(R3), F25
+	FMOVQ 16(R3), F26
+	FMOVQ 32(R3), F27
+	FMOVQ 48(R3), F28
+	WORD $0x6e39e719 // fcmge v25.4s, v24.4s, v25.4s
+	WORD $0x6e3ae71a // fcmge v26.4s, v24.4s, v26.4s
+	WORD $0x6e3be71b // fcmge v27.4s, v24.4s, v27.4s
+	WORD $0x6e3ce71c // fcmge v28.4s, v24.4s, v28.4s
+	WORD $0x6eb91f14 // bit v20.16b, v24.16b, v25.16b
+	WORD $0x6eba1f15 // bit v21.16b, v24.16b, v26.16b
+	WORD $0x6ebb1f16 // bit v22.16b, v24.16b, v27.16b
+	WORD $0x6ebc1f17 // bit v23.16b, v24.16b, v28.16b
+
+skip6:
+	MOVD 0(R0), R3
+	ADD R2, R3, R2
+	FMOVQ F0, 0(R2)
+	FMOVQ F1, 16(R2)
+	FMOVQ F2, 32(R2)
+	FMOVQ F3, 48(R2)
+	ADD R1, R2, R2
+	FMOVQ F4, 0(R2)
+	FMOVQ F5, 16(R2)
+	FMOVQ F6, 32(R2)
+	FMOVQ F7, 48(R2)
+	ADD R1, R2, R2
+	FMOVQ F8, 0(R2)
+	FMOVQ F9, 16(R2)
+	FMOVQ F10, 32(R2)
+	FMOVQ F11, 48(R2)
+	ADD R1, R2, R2
+	FMOVQ F12, 0(R2)
+	FMOVQ F13, 16(R2)
+	FMOVQ F14, 32(R2)
+	FMOVQ F15, 48(R2)
+	ADD R1, R2, R2
+	FMOVQ F16, 0(R2)
+	FMOVQ F17, 16(R2)
+	FMOVQ F18, 32(R2)
+	FMOVQ F19, 48(R2)
+	ADD R1, R2, R2
+	FMOVQ F20, 0(R2)
+	FMOVQ F21, 16(R2)
+	FMOVQ F22, 32(R2)
+	FMOVQ F23, 48(R2)
+	RET
+
 TEXT ·copyRowsNEON(SB), NOSPLIT, $0-80
 	MOVD $constants<>(SB), R24
 	MOVD dst_base+0(FP), R0

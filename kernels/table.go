@@ -23,6 +23,9 @@ type table[T Float] struct {
 	// micro-kernel for a panel whose columns take i+1 vectors.
 	lanes  int
 	panels []panelForms[T]
+	// packingPanel is the micro-kernel for packingRows rows, the full width and one
+	// segment, which also packs b as it reads it. Only assembly sets have one.
+	packingPanel func(*panel[T])
 	// depth is the longest run of k that Gemm sums in registers. It decides the
 	// rounding, so it belongs to the set and not to the caches.
 	depth int
@@ -49,6 +52,9 @@ type transposer[T Float] struct {
 	height int
 	run    func(dst, x []T, rows, cols, dstStride, xStride int)
 }
+
+// packingRows is the height of the widest tile in every assembly set.
+const packingRows = 6
 
 // span is the most elements that one call of a streaming routine covers. The
 // slowest takes about 20 µs on it, so the garbage collector never waits long.

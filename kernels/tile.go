@@ -60,11 +60,7 @@ func (x *tile[T]) runUnchecked(t *table[T], w *scratch[T]) {
 		rows = max(callWork/perRow/rowQuantum*rowQuantum, rowQuantum/2)
 	}
 	p := &w.panel
-	p.segments, p.k, p.relu = x.segments, x.k, 0
-	p.cStride, p.bStride, p.aStride, p.aStep = x.cStride, x.bStride, x.aStride, x.aStep
-	if x.Relu {
-		p.relu = 1
-	}
+	x.describe(p)
 	for j := 0; j < x.n; j += width {
 		p.n, p.b, p.bias = min(width, x.n-j), x.b[j:], from(x.Bias, j)
 		kernel := t.panelFor(p.n)
@@ -76,6 +72,16 @@ func (x *tile[T]) runUnchecked(t *table[T], w *scratch[T]) {
 		}
 	}
 	p.c, p.a, p.b, p.bias, p.add, p.mask, p.segments = nil, nil, nil, nil, nil, nil, nil
+}
+
+// describe makes p the whole of x.
+func (x *tile[T]) describe(p *panel[T]) {
+	p.c, p.a, p.b, p.bias, p.add, p.mask, p.segments = x.c, x.a, x.b, x.Bias, x.Add, x.Mask, x.segments
+	p.m, p.n, p.k, p.relu = x.m, x.n, x.k, 0
+	p.cStride, p.bStride, p.aStride, p.aStep = x.cStride, x.bStride, x.aStride, x.aStep
+	if x.Relu {
+		p.relu = 1
+	}
 }
 
 // panelFor returns the micro-kernel for 1 to width columns.
@@ -92,10 +98,8 @@ func (t *table[T]) panelFor(n int) func(*panel[T]) {
 
 // storeZeros applies the epilogue to an empty sum.
 func (x *tile[T]) storeZeros() {
-	p := panel[T]{c: x.c, bias: x.Bias, add: x.Add, mask: x.Mask, cStride: x.cStride}
-	if x.Relu {
-		p.relu = 1
-	}
+	var p panel[T]
+	x.describe(&p)
 	for i := range x.m {
 		for j := range x.n {
 			p.store(i, j, 0)

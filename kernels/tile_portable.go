@@ -23,54 +23,37 @@ func (p *panel[T]) store(i, j int, sum T) {
 	p.c[at] = sum
 }
 
-// panelGo is the portable micro-kernel.
+// panelGo is the portable micro-kernel. Its tiles repeat the last row or column
+// where they overhang, and store it once.
 func panelGo[T Float](p *panel[T]) {
 	for i := 0; i < p.m; i += 2 {
-		below := min(i+1, p.m-1) // an odd last row is computed twice and stored once
-		j := 0
-		for ; j+4 <= p.n; j += 4 {
-			upper, lower := p.sum2x4(i, below, j)
-			for d := range 4 {
+		for j := 0; j < p.n; j += 3 {
+			upper, lower := p.sum2x3(i, min(i+1, p.m-1), j)
+			for d := range min(3, p.n-j) {
 				p.store(i, j+d, upper[d])
-				if below > i {
-					p.store(below, j+d, lower[d])
+				if i+1 < p.m {
+					p.store(i+1, j+d, lower[d])
 				}
 			}
 		}
-		for ; j < p.n; j++ {
-			for row := i; row <= below; row++ {
-				p.store(row, j, p.sum1x1(row, j))
-			}
-		}
 	}
 }
 
-func (p *panel[T]) sum1x1(i, j int) (sum T) {
+// sum2x3 takes six sums at once, which is as many as Go keeps in registers.
+func (p *panel[T]) sum2x3(i0, i1, j int) (upper, lower [3]T) {
+	var u0, u1, u2, l0, l1, l2 T
+	second, third := min(1, p.n-1-j), min(2, p.n-1-j)
 	for _, g := range p.segments {
-		a, b := p.a[g.a+i*p.aStride:], p.b[g.b+j:]
-		for q := range p.k {
-			sum += a[q*p.aStep] * b[q*p.bStride]
-		}
-	}
-	return sum
-}
-
-// sum2x4 is eight sum1x1 at once, which is as many as stay in registers.
-func (p *panel[T]) sum2x4(i0, i1, j int) (upper, lower [4]T) {
-	var u0, u1, u2, u3, l0, l1, l2, l3 T
-	a, b, aStep, bStride, gap := p.a, p.b, p.aStep, p.bStride, (i1-i0)*p.aStride
-	for _, g := range p.segments {
+		a, b, gap := p.a, p.b, (i1-i0)*p.aStride
 		ai, bi := g.a+i0*p.aStride, g.b+j
-		for range p.k {
-			x, y, row := a[ai], a[ai+gap], b[bi:bi+4:bi+4]
-			u0, l0 = u0+x*row[0], l0+y*row[0]
-			u1, l1 = u1+x*row[1], l1+y*row[1]
-			u2, l2 = u2+x*row[2], l2+y*row[2]
-			u3, l3 = u3+x*row[3], l3+y*row[3]
-			ai, bi = ai+aStep, bi+bStride
+		for q := p.k; q > 0; q-- {
+			x, y, b0, b1, b2 := a[ai], a[ai+gap], b[bi], b[bi+second], b[bi+third]
+			u0, u1, u2 = u0+x*b0, u1+x*b1, u2+x*b2
+			l0, l1, l2 = l0+y*b0, l1+y*b1, l2+y*b2
+			ai, bi = ai+p.aStep, bi+p.bStride
 		}
 	}
-	return [4]T{u0, u1, u2, u3}, [4]T{l0, l1, l2, l3}
+	return [3]T{u0, u1, u2}, [3]T{l0, l1, l2}
 }
 
 // blasSide is the side of gonum's blocks. It starts goroutines for larger products.

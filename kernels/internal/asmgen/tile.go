@@ -11,12 +11,15 @@ import (
 // power-of-two stride does no harm.
 const maxHeight = 8
 
+// minHeight is the height of the widest tile.
+const minHeight = 6
+
 // tiles describes a micro-kernel for each panel width. The sums take up to three
 // quarters of the registers: 6 × 2 vectors on AVX2, and 6 × 4 on AVX-512 and NEON.
 func tiles(g *generator) {
 	sums := g.Target.Vectors * 3 / 4
 	var forms strings.Builder
-	for vectors := 1; vectors <= sums/6; vectors++ {
+	for vectors := 1; vectors <= sums/minHeight; vectors++ {
 		form := func(kind string, partial bool) string {
 			return g.Add(fmt.Sprint("panel", vectors, kind), "(p *panel[float32])", func(f *fn) {
 				panel(f, min(sums/vectors, maxHeight), vectors, partial)
@@ -24,6 +27,17 @@ func tiles(g *generator) {
 		}
 		fmt.Fprintf(&forms, "{%s, %s},\n", form("Whole", false), form("Partial", true))
 	}
+	g.routine("packingPanel", "(p *panel[float32])", func(f *fn) {
+		w := startPanel(f, sums/minHeight)
+		packed := f.Int(w.p.Field("packed"))
+		w.prefetch(minHeight)
+		w.store(w.multiply(minHeight, func(row vec, b, bStride simd.Int) {
+			const rowsAhead = 16 // the hardware does not prefetch across pages
+			w.prefetchRow(f.Sum(b, f.Times(bStride, rowsAhead)))
+			f.Store(w.run, packed.At(0), row)
+			f.Advance(packed, 4*f.Lanes*len(row))
+		}))
+	})
 	g.set("lanes", g.Target.Lanes)
 	g.set("panels", "[]panelForms[float32]{\n"+forms.String()+"}")
 	g.set("depth", 256)
@@ -38,22 +52,27 @@ type panelWalk struct {
 	offset simd.Int // those of c, add and mask, in bytes
 }
 
+func startPanel(f *fn, vectors int) panelWalk {
+	p := f.Deref(f.Arg("p"))
+	return panelWalk{f, p, simd.Run{Vectors: vectors}, f.Int(p.Field("a")), f.Number(0)}
+}
+
 // panel covers the rows with tiles of the full height, and then of 4, 2 and 1.
 func panel(f *fn, height, vectors int, partial bool) {
-	p := f.Deref(f.Arg("p"))
-	w := panelWalk{f, p, simd.Run{Vectors: vectors}, f.Int(p.Field("a")), f.Number(0)}
+	w := startPanel(f, vectors)
+	p := w.p
 	if partial {
 		w.run.Tail = f.Tail(f.Int(p.Field("n")))
 	}
 	m := f.Int(p.Field("m"))
 	for _, rows := range []int{height, 4, 2, 1} {
 		tests := []simd.Test{m.Is(simd.GreaterEqual, rows)}
-		if rows == 6 { // two rows have too few sums to hide latency, so 8 is 4 + 4
+		if rows == minHeight { // two rows have too few sums to hide latency, so 8 is 4 + 4
 			tests = append(tests, m.Is(simd.NotEqual, 8))
 		}
 		f.While(func() {
 			w.prefetch(rows)
-			w.store(w.multiply(rows))
+			w.store(w.multiply(rows, func(vec, simd.Int, simd.Int) {}))
 			f.AdvanceBy(w.a, f.Times(f.Int(p.Field("aStride")), 4*rows))
 			f.AdvanceBy(w.offset, f.Times(f.Int(p.Field("cStride")), 4*rows))
 			f.Advance(m, -rows)
@@ -69,14 +88,18 @@ func (w panelWalk) prefetch(rows int) {
 		if i > 0 {
 			f.AdvanceBy(row, stride)
 		}
-		for offset := 0; offset < 4*f.Lanes*w.run.Vectors; offset += 64 {
-			f.Prefetch(row.At(offset))
-		}
+		w.prefetchRow(row)
 	}
 }
 
-// multiply returns the sums of the next rows.
-func (w panelWalk) multiply(rows int) []vec {
+func (w panelWalk) prefetchRow(row simd.Int) {
+	for offset := 0; offset < 4*w.f.Lanes*w.run.Vectors; offset += 64 {
+		w.f.Prefetch(row.At(offset))
+	}
+}
+
+// multiply returns the sums of the next rows, and shows each row of b to visit.
+func (w panelWalk) multiply(rows int, visit func(row vec, b, bStride simd.Int)) []vec {
 	f, p := w.f, w.p
 	sums := make([]vec, rows)
 	for i := range sums {
@@ -95,6 +118,7 @@ func (w panelWalk) multiply(rows int) []vec {
 		aStep, bStride := f.Bytes(p.Field("aStep")), f.Bytes(p.Field("bStride"))
 		f.RepeatAligned(f.Int(p.Field("k")), func() {
 			row := f.Load(w.run, b.At(0))
+			visit(row, b, bStride)
 			for i, sum := range sums {
 				f.AddScaled(sum, row, down.From(a[i/group], i%group))
 			}
