@@ -1,0 +1,84 @@
+package eager
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"text/tabwriter"
+	"time"
+
+	"github.com/pdev/pdev/internal/mesh"
+)
+
+// Profile records when each op ran on each of this process's devices. The zero
+// value is ready, and several contexts may share one.
+type Profile struct{ spans mesh.Profile }
+
+// WithProfile records a context's ops, eager and compiled, in p.
+func WithProfile(p *Profile) Option {
+	return func(c *Context) {
+		if p != nil {
+			mesh.RunnerOf(c).Profile = &p.spans
+		}
+	}
+}
+
+// WriteTrace writes a timeline with a track per device, in the Trace Event JSON
+// that Perfetto opens. It holds the first 500,000 ops.
+func (p *Profile) WriteTrace(w io.Writer) error {
+	type event struct {
+		Name     string            `json:"name"`
+		Phase    string            `json:"ph"`
+		Process  int               `json:"pid"`
+		Thread   int               `json:"tid"`
+		Start    float64           `json:"ts"`
+		Duration float64           `json:"dur,omitempty"`
+		Args     map[string]string `json:"args,omitempty"`
+	}
+	out := bufio.NewWriter(w) // keeps the first error for Flush
+	separator, named := "", map[int]bool{}
+	emit := func(e event) {
+		text, _ := json.Marshal(e) // strings and finite numbers cannot fail
+		fmt.Fprintf(out, "%s\n%s", separator, text)
+		separator = ","
+	}
+	fmt.Fprint(out, `{"traceEvents":[`)
+	p.spans.Read(func(spans []mesh.Span, _ map[string]mesh.Total) {
+		var origin time.Duration
+		for _, s := range spans {
+			origin = min(origin, s.Start)
+		}
+		for _, s := range spans {
+			if !named[s.Device] {
+				named[s.Device] = true
+				emit(event{Name: "thread_name", Phase: "M", Process: 1, Thread: s.Device + 1, Args: map[string]string{"name": fmt.Sprint("device ", s.Device)}})
+			}
+			emit(event{Name: s.Op, Phase: "X", Process: 1, Thread: s.Device + 1, Start: float64(s.Start-origin) / 1e3, Duration: float64(max(s.Duration, 1)) / 1e3})
+		}
+	})
+	fmt.Fprint(out, "\n]}\n")
+	return out.Flush()
+}
+
+// WriteTable writes the time per op, summed over devices, with the costliest first.
+func (p *Profile) WriteTable(w io.Writer) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "op\tcalls\ttime\tper call\tshare")
+	p.spans.Read(func(_ []mesh.Span, totals map[string]mesh.Total) {
+		var all time.Duration
+		for _, total := range totals {
+			all += total.Time
+		}
+		for _, name := range slices.SortedFunc(maps.Keys(totals), func(a, b string) int {
+			return cmp.Or(cmp.Compare(totals[b].Time, totals[a].Time), cmp.Compare(a, b))
+		}) {
+			t := totals[name]
+			fmt.Fprintf(table, "%s\t%d\t%v\t%v\t%.1f%%\n", name, t.Calls, t.Time.Round(time.Microsecond), t.Time/time.Duration(t.Calls), 100*float64(t.Time)/float64(max(all, 1)))
+		}
+	})
+	return table.Flush()
+}

@@ -1,0 +1,140 @@
+package parallel
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/pdev/pdev/collective"
+	"github.com/pdev/pdev/device"
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/mesh"
+	"github.com/pdev/pdev/kernels"
+)
+
+var (
+	// ErrClosed matches the use of a device, or of its tensors, after Close.
+	ErrClosed = mesh.ErrClosed
+	// ErrAborted matches work that [Device.Abort] ended.
+	ErrAborted = errors.New("aborted")
+)
+
+// Config describes a [Device]. The zero value uses every core of this process.
+type Config struct {
+	// Devices is how many devices this process has; 0 for one per usable core.
+	// With more devices than cores, each core runs several in turn.
+	Devices int
+	// Pin binds each worker to a CPU. It helps only on a machine that runs nothing else.
+	Pin bool
+	// Cluster joins the devices of other processes, each of which calls New too.
+	// The caller closes it, after the device.
+	Cluster collective.Cluster
+}
+
+// Device is a parallel device. It is safe to share; its contexts take turns on the cores.
+type Device struct {
+	mesh *mesh.Mesh
+	isa  kernels.ISA
+}
+
+// New starts a parallel device.
+func New(cfg Config) (*Device, error) {
+	cores := device.Cores()
+	if cfg.Cluster != nil {
+		cores = min(cores, cfg.Cluster.Cores())
+	}
+	if cfg.Devices == 0 {
+		cfg.Devices = min(cores, device.MaxDevices)
+	}
+	workers, err := startWorkers(cfg, cores)
+	counts, isa, err := negotiate(cfg, err)
+	if err != nil {
+		if workers != nil {
+			workers.Close()
+		}
+		return nil, err
+	}
+	return &Device{mesh.New(counts, cfg.Cluster, workers), isa}, nil
+}
+
+func startWorkers(cfg Config, cores int) (*device.Workers, error) {
+	if cfg.Devices < 0 || cfg.Devices > device.MaxDevices {
+		return nil, fmt.Errorf("%w: %d devices; choose 1 to %d, or 0 for one per core", eager.ErrValue, cfg.Devices, device.MaxDevices)
+	}
+	count := min(cfg.Devices, cores)
+	if !cfg.Pin {
+		return device.NewWorkers(count, nil)
+	}
+	cpus := device.Detect().PinOrder()
+	if cfg.Cluster != nil && len(cpus) > cfg.Cluster.Cores() && cfg.Cluster.Tasks() > 1 {
+		return nil, fmt.Errorf("%w: Pin would put the tasks of this host on the same CPUs; let the launcher bind them", eager.ErrValue)
+	}
+	return device.NewWorkers(count, cpus[:min(count, len(cpus))])
+}
+
+// Close stops the work in progress and ends the workers. It may be called again.
+func (d *Device) Close() error {
+	d.mesh.Close()
+	return nil
+}
+
+// Context returns a new context that runs on the device.
+func (d *Device) Context(opts ...eager.Option) *eager.Context {
+	c := eager.NewContext(append([]eager.Option{eager.WithISA(d.isa)}, opts...)...)
+	mesh.RunnerOf(c).Attach(d.mesh)
+	return c
+}
+
+// Len returns the number of devices, on all tasks.
+func (d *Device) Len() int { return d.mesh.Len() }
+
+// Names returns the name of each device, in the order of a tensor's components.
+func (d *Device) Names() []device.Name {
+	names := make([]device.Name, d.Len())
+	for i := range names {
+		names[i] = d.mesh.Name(i)
+	}
+	return names
+}
+
+// Task returns this process's number in the cluster, or 0.
+func (d *Device) Task() int {
+	first, _ := d.mesh.Local()
+	return d.mesh.Name(first).Task
+}
+
+// Tasks returns the number of processes.
+func (d *Device) Tasks() int { return d.mesh.Name(d.Len()-1).Task + 1 }
+
+// Cluster returns the link to the other tasks, or nil if there are none.
+func (d *Device) Cluster() collective.Cluster { return d.mesh.Cluster }
+
+// Abort makes all work on the contexts that exist now fail, with an error that
+// matches [ErrAborted] and the cause. A step that fails so changes no variable.
+// New contexts work, except in a cluster, where an abort ends the job.
+func (d *Device) Abort(cause error) {
+	if cause == nil {
+		d.mesh.Abort(ErrAborted)
+		return
+	}
+	d.mesh.Abort(fmt.Errorf("%w: %w", ErrAborted, cause))
+}
+
+// CheckHealth returns nil if the device is open and every task answers before ctx ends.
+func (d *Device) CheckHealth(ctx context.Context) error {
+	if err := d.Context().Err(); err != nil || d.mesh.Cluster == nil {
+		return err
+	}
+	return d.mesh.Cluster.CheckHealth(ctx)
+}
+
+// meshOf returns the devices of a context, or nil if it has one.
+func meshOf(c *eager.Context) *mesh.Mesh { return mesh.RunnerOf(c).Mesh }
+
+// Len returns the number of devices that a context runs on.
+func Len(c *eager.Context) int {
+	if m := meshOf(c); m != nil {
+		return m.Len()
+	}
+	return 1
+}

@@ -1,0 +1,102 @@
+package parallel
+
+import (
+	"fmt"
+
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/array"
+	"github.com/pdev/pdev/internal/mesh"
+	"github.com/pdev/pdev/internal/op"
+)
+
+// Shard divides x by rows, in order. Where they do not divide evenly, the first
+// devices take one more each. It copies nothing.
+func Shard(c *eager.Context, x *eager.Tensor) *eager.Tensor {
+	if x = own(c, "Shard", x); x.Err() != nil {
+		return x
+	}
+	if x.Rank() == 0 {
+		return refuse("Shard", fmt.Errorf("%w: a scalar has no rows; use Replicate", eager.ErrShape))
+	}
+	if x.IsParallel() {
+		return refuse("Shard", fmt.Errorf("%w: the tensor is already parallel", eager.ErrPlacement))
+	}
+	m := meshOf(c)
+	if m == nil {
+		return x
+	}
+	return c.Apply(shard{rows{mesh: m, total: mesh.ValueOf(x).Shape[0], last: m.Len()}}, Share(c, x))[0]
+}
+
+// LocalRows returns the rows that [Shard] gives this task, out of a batch of total.
+func LocalRows(c *eager.Context, total int) (lo, hi int) {
+	m := meshOf(c)
+	if m == nil {
+		return 0, total
+	}
+	first, last := m.Local()
+	return firstRow(first, m.Len(), total), firstRow(last, m.Len(), total)
+}
+
+// ShardLocal is [Shard] of a batch of total rows, given only this task's
+// [LocalRows] of it, so that no task loads the others' rows. Call it outside a
+// function, whose trace would keep the first total.
+func ShardLocal(c *eager.Context, x *eager.Tensor, total int) *eager.Tensor {
+	if x = own(c, "ShardLocal", x); x.Err() != nil {
+		return x
+	}
+	if lo, hi := LocalRows(c, total); total < 0 || x.Rank() == 0 || mesh.ValueOf(x).Shape[0] != hi-lo {
+		return refuse("ShardLocal", fmt.Errorf("%w: this task has %d of the %d rows, and the tensor is %v", eager.ErrShape, hi-lo, total, x.Shape()))
+	}
+	m := meshOf(c)
+	if m == nil || m.Cluster == nil || mesh.ValueOf(x).Layout() != nil {
+		return Shard(c, x)
+	}
+	first, last := m.Local()
+	return c.Apply(rows{mesh: m, total: total, first: first, last: last}, x)[0]
+}
+
+func firstRow(device, devices, total int) int {
+	return device*(total/devices) + min(device, total%devices)
+}
+
+// rows deals out a batch, of which its input holds the rows of devices first to
+// last-1. It has no derivative, since that input differs from task to task.
+type rows struct {
+	op.Structural
+	mesh               *mesh.Mesh
+	total, first, last int
+}
+
+func (rows) Name() string  { return "ShardLocal" }
+func (rows) Gathers() bool { return false }
+
+func (r rows) Route(in []*mesh.Value) ([]mesh.Route, error) {
+	spec, devices := in[0].Spec, r.mesh.Len()
+	rowSize, base := array.Size(spec.Shape[1:]), firstRow(r.first, devices, r.total)
+	leaves := make([]mesh.Source, devices)
+	for i := range leaves {
+		lo, hi := firstRow(i, devices, r.total), firstRow(i+1, devices, r.total)
+		if spec.Shape[0] != hi-lo {
+			spec.Shape = array.WithDim(spec.Shape, 0, hi-lo)
+		}
+		leaves[i] = mesh.Source{Offset: (lo - base) * rowSize, Spec: spec}
+		if i < r.first || i >= r.last {
+			leaves[i].Input = -1
+		}
+	}
+	return []mesh.Route{{Layout: r.mesh.Parallel(), Leaves: leaves}}, nil
+}
+
+// shard is rows of a whole batch.
+type shard struct{ rows }
+
+func (shard) Name() string { return "Shard" }
+
+func (shard) VJP(c *eager.Context, _ eager.Application, upstream []*eager.Tensor) []*eager.Tensor {
+	return []*eager.Tensor{AllGather(c, upstream[0])}
+}
+
+func (s shard) JVP(c *eager.Context, _ eager.Application, tangents []*eager.Tensor) []*eager.Tensor {
+	return c.Apply(s, tangents...)
+}
