@@ -12,7 +12,7 @@ import (
 // cursor reads one batch after another.
 type cursor struct {
 	data     Dataset
-	lender   *memory // the data set, if batches are views of it
+	views    [][]eager.Buffer // each batch, if they are lent and not read
 	fields   []eager.Spec
 	length   int
 	cfg      LoaderConfig
@@ -60,13 +60,31 @@ func newCursor(d Dataset, cfg LoaderConfig) (*cursor, error) {
 		}
 	}
 	if !cfg.Shuffle {
-		c.lender, _ = d.(*memory)
-	} else if int64(length) > device.Memory()/8 {
-		return nil, fmt.Errorf("data: the order of %d shuffled rows does not fit in memory", length)
-	} else {
-		c.order = make([]int, length)
+		return c, c.borrow()
 	}
+	if int64(length) > device.Memory()/8 {
+		return nil, fmt.Errorf("data: the order of %d shuffled rows does not fit in memory", length)
+	}
+	c.order = make([]int, length)
 	return c, nil
+}
+
+// borrow makes a view of every batch of rows that lie in memory in order, unless
+// batches are so small that a view would take about as much room as a copy.
+func (c *cursor) borrow() (err error) {
+	const minLent = 256 // elements
+	m, ok := c.data.(*memory)
+	if !ok || (c.parts[0].hi-c.parts[0].lo)*c.fields[0].Size() < minLent {
+		return nil
+	}
+	c.views = make([][]eager.Buffer, c.perEpoch)
+	for i := range c.views {
+		p := c.parts[(i+1)/c.perEpoch]
+		if c.views[i], err = m.lend(i*c.cfg.Batch+p.lo, p.hi-p.lo); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // fill reads the next batch into s.
@@ -77,7 +95,9 @@ func (c *cursor) fill(s *slot) (err error) {
 	}
 	p := c.parts[which]
 	n, first := p.hi-p.lo, at.Batch*c.cfg.Batch+p.lo
-	if s.buffers[which] == nil {
+	if c.views != nil {
+		s.buffers[which] = c.views[at.Batch]
+	} else if s.buffers[which] == nil {
 		if s.buffers[which], err = newBuffers(c.fields, n); err != nil {
 			return err
 		}
@@ -93,11 +113,8 @@ func (c *cursor) fill(s *slot) (err error) {
 		}
 		copy(rows, c.order[first:])
 	}
-	switch {
-	case n == 0:
+	if n == 0 || c.views != nil {
 		return nil
-	case c.lender != nil:
-		return c.lender.lend(first, s.Fields)
 	}
 	return read(c.data, rows, s.Fields)
 }

@@ -97,21 +97,22 @@ func (m *memory) Read(rows []int, dst []eager.Buffer) error {
 	return nil
 }
 
-// lend points dst, whose shapes stay, at the rows from first on.
-func (m *memory) lend(first int, dst []eager.Buffer) (err error) {
-	for i, c := range m.columns {
-		if dst[i], err = c.view(first*m.fields[i].Size(), dst[i].Spec); err != nil {
-			return err
+// lend returns n rows from first on, with no copy.
+func (m *memory) lend(first, n int) (views []eager.Buffer, err error) {
+	views = make([]eager.Buffer, len(m.fields))
+	for i, field := range m.fields {
+		if views[i], err = m.columns[i].view(first*field.Size(), (first+n)*field.Size(), batchShape(field, n)); err != nil {
+			return nil, err
 		}
 	}
-	return nil
+	return views, nil
 }
 
 // elements is a slice of any dtype.
 type elements interface {
 	len() int
 	gather(dst eager.Buffer, rows []int, width int)
-	view(offset int, spec eager.Spec) (eager.Buffer, error)
+	view(lo, hi int, shape []int) (eager.Buffer, error)
 }
 
 func elementsOf(b eager.Buffer) elements {
@@ -149,6 +150,6 @@ func (s slice[T]) gather(dst eager.Buffer, rows []int, width int) {
 	}
 }
 
-func (s slice[T]) view(offset int, spec eager.Spec) (eager.Buffer, error) {
-	return eager.BufferOf([]T(s[offset:offset+spec.Size()]), spec.Shape...)
+func (s slice[T]) view(lo, hi int, shape []int) (eager.Buffer, error) {
+	return eager.BufferOf([]T(s[lo:hi]), shape...)
 }

@@ -60,6 +60,9 @@ func openTable(f *source.File, opts Options, budget *source.Budget) (*Bundle, er
 	case Predicting:
 		test, b.AllRows = rows, true
 	}
+	if opts.Encoding != nil {
+		s.noteUnseen()
+	}
 	if len(test) > 0 {
 		if b.Test, err = s.encode(test, opts.Purpose); err != nil {
 			return nil, err
@@ -92,7 +95,7 @@ func readSheet(f *source.File, opts Options, budget *source.Budget) (*sheet, err
 			known = append(known, c.Name)
 		}
 	}
-	raw, err := f.Load(4) // the bytes, their text, and room for the cells
+	raw, err := f.Load(8) // the bytes, their text, and up to 12 bytes for a cell of 2
 	if err != nil {
 		return nil, err
 	}
@@ -111,6 +114,9 @@ func readSheet(f *source.File, opts Options, budget *source.Budget) (*sheet, err
 		return nil, err
 	}
 	if s.lines, s.columns, err = t.Read(plan, (opts.Decimal + "\x00")[0], budget); err != nil {
+		if t.Irregular {
+			err = fmt.Errorf("it does not look like a table, and plain text is for a language model (gpt): %w", err)
+		}
 		return nil, err
 	}
 	s.bundle.Notes = t.Notes

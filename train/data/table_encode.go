@@ -2,6 +2,7 @@ package data
 
 import (
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/pdev/pdev/eager"
@@ -89,6 +90,17 @@ func (s *sheet) targets(rows []int) (_ elements, err error) {
 		}
 	}
 	return classes, nil
+}
+
+// noteUnseen names the first text of each column that the encoding lacks.
+func (s *sheet) noteUnseen() {
+	for i, j := range s.inputs {
+		c := s.columns[j]
+		if first := slices.Index(match(c.Values, s.bundle.Encoding.Table.Inputs[i].Values), unseen); first >= 0 {
+			line := s.lines[slices.Index(c.Cells, float64(first))]
+			s.bundle.note("%v", s.Errorf(line, j, "%s was not seen in training, so it is encoded as none of the column's values", format.Quote(c.Values[first])))
+		}
+	}
 }
 
 // match returns the index among known of each value: of the same text, or else

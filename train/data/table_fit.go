@@ -79,12 +79,7 @@ func (s *sheet) fitClasses(e *Encoding, rows []int) error {
 	return nil
 }
 
-func numberName(v float64) string {
-	if v == 0 { // also -0
-		return "0"
-	}
-	return strconv.FormatFloat(v, 'f', -1, 64)
-}
+func numberName(v float64) string { return strconv.FormatFloat(v, 'f', -1, 64) }
 
 func sortedValues(values []string) []string {
 	return slices.SortedFunc(slices.Values(values), func(a, b string) int { return strings.Compare(table.Identity(a), table.Identity(b)) })

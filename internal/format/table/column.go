@@ -99,9 +99,11 @@ func (t *Table) Read(plan []As, decimal byte, budget *source.Budget) (lines []in
 		return nil
 	})
 	for _, j := range wanted {
-		if c := columns[j]; err == nil && c.as == Detect && c.Values != nil {
+		c := columns[j]
+		if err == nil && c.as == Detect && c.Values != nil {
 			err = t.checkText(c, j)
 		}
+		isoDates(c.Values)
 	}
 	return lines, columns, err
 }
@@ -129,7 +131,7 @@ func (t *Table) decide(columns []*Column, wanted []int, decimal byte) (err error
 		switch {
 		case words > 0 && (c.as == Numbers || c.as == Detect && numbers > words && (words < 3 || words < numbers/20)):
 			return t.strayWord(j, &c.seen, c.as == Numbers)
-		case c.as == Text || c.as == Known || words > 0:
+		case c.as == Text || c.as == Known || words > 0 || c.as == Detect && numbers == 0 && c.seen.count[blank] > 0:
 			c.spelled, c.identities = map[string]int{}, map[string]int{}
 		default:
 			used.add(&c.seen)
@@ -147,7 +149,7 @@ func (t *Table) decide(columns []*Column, wanted []int, decimal byte) (err error
 
 func (t *Table) convert(c *Column, column, line int, cell string) (float64, error) {
 	if c.spelled == nil {
-		if cell == "" || !isDigit(cell[0]) && !classify(cell).isNumber() {
+		if cell == "" || !isDigit(cell[len(cell)-1]) && !classify(cell).isNumber() {
 			return math.NaN(), nil
 		}
 		v := value(cell, c.decimalComma)

@@ -48,7 +48,7 @@ func (l layout) find(known map[string]bool) (header, first int) {
 	header, best := -1, 0
 	for i, r := range l.records[:first] {
 		score := l.score(r, known)
-		if score > best || score == best && score > 0 && r.gap && i < 20 && first < len(l.records) {
+		if score > best || score == best && score > 0 && l.restarts(i, first < len(l.records)) {
 			header, best = i, score
 		}
 	}
@@ -68,6 +68,20 @@ func (l layout) find(known map[string]bool) (header, first int) {
 		first--
 	}
 	return -1, first
+}
+
+// restarts reports whether row i begins the table after a title that is as full
+// as a header: it follows a blank row, and holds only names.
+func (l layout) restarts(i int, hasNumbers bool) bool {
+	if i >= 20 || !l.records[i].gap {
+		return false
+	}
+	for j, cell := range l.records[i].cells {
+		if cell != "" && (classify(cell) != word || l.below(i, j)) {
+			return false
+		}
+	}
+	return hasNumbers || i+1 < len(l.records) && l.recurs(i+1)
 }
 
 // score ranks a row as the header. 0 rules it out.

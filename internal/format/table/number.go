@@ -1,6 +1,7 @@
 package table
 
 import (
+	"math"
 	"strconv"
 	"strings"
 	"unicode"
@@ -27,7 +28,13 @@ const (
 func (k kind) isNumber() bool { return k >= whole }
 
 func classify(cell string) kind {
-	if isDigits(cell) {
+	if _, mark, decimals := plainNumber(cell); decimals >= 0 && decimals != 3 {
+		switch mark {
+		case '.':
+			return point
+		case ',':
+			return comma
+		}
 		return whole
 	}
 	if k := numberKind(cell); k != word {
@@ -43,6 +50,30 @@ func classify(cell string) kind {
 		return numberKind(bare)
 	}
 	return word
+}
+
+// plainNumber is the quick way through most cells. It reads a minus sign and up
+// to 15 digits, which a float64 holds exactly, with at most one mark among them.
+// decimals counts the digits after the mark, and is -1 for any other text.
+func plainNumber(s string) (digits int64, mark byte, decimals int) {
+	s, negative := strings.CutPrefix(s, "-")
+	if s == "" || len(s) > 15 {
+		return 0, 0, -1
+	}
+	for i := range len(s) {
+		switch c := s[i]; {
+		case isDigit(c):
+			digits = 10*digits + int64(c-'0')
+		case (c == '.' || c == ',') && mark == 0 && len(s) > 1:
+			mark, decimals = c, len(s)-1-i
+		default:
+			return 0, 0, -1
+		}
+	}
+	if negative {
+		digits = -digits
+	}
+	return digits, mark, decimals
 }
 
 func isDigit(b byte) bool { return b-'0' < 10 }
@@ -176,12 +207,8 @@ func undress(s string) string {
 // value returns the number in a cell, which classify has found to be one. It is
 // infinite if the number is out of range.
 func value(cell string, decimalComma bool) float64 {
-	if len(cell) < 16 && isDigits(cell) {
-		n := 0
-		for i := range len(cell) {
-			n = 10*n + int(cell[i]-'0')
-		}
-		return float64(n)
+	if digits, mark, decimals := plainNumber(cell); decimals >= 0 && (mark == ',') == decimalComma {
+		return float64(digits) / math.Pow10(decimals) // both exact, so rounded once
 	}
 	if numberKind(cell) == word {
 		cell = undress(cell)
@@ -201,7 +228,10 @@ func value(cell string, decimalComma bool) float64 {
 		}
 	}
 	v, _ := strconv.ParseFloat(string(plain), 64)
-	return v + 0 // not -0
+	if v == 0 {
+		return 0 // not -0, which a spreadsheet would not keep
+	}
+	return v
 }
 
 // unitOf returns the text that follows the number in a cell, as in "39.1 mm".

@@ -22,10 +22,17 @@ type scanner struct {
 
 func (s *scanner) done() bool { return s.at >= len(s.text) }
 
-// row appends the next row's cells to cells[:0].
+// row appends the next row's cells to cells[:0]. A run of empty lines is one row.
 func (s *scanner) row(cells []string) ([]string, error) {
 	cells = cells[:0]
 	text, at, separator := s.text, s.at, s.separator
+	for at < len(text) && (text[at] == '\n' || text[at] == '\r') {
+		at++
+	}
+	if at > s.at {
+		s.at, s.line = at, s.line+lineBreaks(text[s.at:at])
+		return append(cells, ""), nil
+	}
 	for {
 		at = s.skipSpaces(at)
 		var cell string

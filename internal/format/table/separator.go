@@ -80,7 +80,9 @@ func detectSeparator(text string) scanner {
 	best, bestFit := scanner{text: text, separator: ',', line: 1}, fit{}
 	for _, separator := range []byte("\t;|, ") {
 		s := scanner{text: text, separator: separator, line: 1}
-		records, _ := sample(s)
+		start := s
+		start.text = text[:min(len(text), 1<<20)] // enough to tell, however long the lines are
+		records, _ := sample(start)
 		f := measure(records)
 		if separator == ' ' && (bestFit.share > 0.5 || f.share < 0.8 || f.numbers < 0.4) {
 			continue // spaces separate only what is clearly a table of numbers

@@ -22,6 +22,8 @@ type Table struct {
 	// RowNames is set if the first column has no name, as pandas and R write
 	// the rows' numbers.
 	RowNames bool
+	// Irregular is set if the first rows differ so in length that the file may be prose.
+	Irregular bool
 	// Notes tells what was skipped or assumed.
 	Notes []string
 
@@ -57,7 +59,7 @@ func Parse(data []byte, known []string) (*Table, error) {
 	if first == len(records) {
 		return nil, cmp.Or(scanErr, errNoRows)
 	}
-	t := &Table{Headerless: header < 0, body: records[first].before}
+	t := &Table{Irregular: f.share < 0.6 && len(records) > 20, Headerless: header < 0, body: records[first].before}
 	top := records[first]
 	if t.Headerless {
 		t.Names = make([]string, f.width)

@@ -47,7 +47,7 @@ func isMissing(cell string) bool {
 // isBlank reports a cell that holds no value if it stands among numbers. Among
 // words it is a word: "None" and "Na" are categories.
 func isBlank(cell string) bool {
-	if len(cell) > len("missing") {
+	if cell == "" || len(cell) > len("missing") || strings.IndexByte("nNmM?-.\xe2", cell[0]) < 0 {
 		return false
 	}
 	for _, name := range [...]string{"na", "n/a", "n.a.", "nan", "-nan", "null", "none", "missing", "?", "-", "--", ".", "–", "—"} {

@@ -1,0 +1,212 @@
+package data
+
+import (
+	"archive/zip"
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+	"testing/fstest"
+
+	"github.com/pdev/pdev/internal/format/source"
+)
+
+func npyOf(descr string, values any, shape ...int) []byte {
+	dims := ""
+	for _, d := range shape {
+		dims += fmt.Sprint(d, ",")
+	}
+	header := fmt.Sprintf("{'descr': '%s', 'fortran_order': False, 'shape': (%s), }\n", descr, dims)
+	file := append(binary.LittleEndian.AppendUint16([]byte("\x93NUMPY\x01\x00"), uint16(len(header))), header...)
+	return must(binary.Append(file, binary.LittleEndian, values))
+}
+
+func idxOf(values []byte, shape ...uint32) []byte {
+	return append(must(binary.Append([]byte{0, 0, 8, byte(len(shape))}, binary.BigEndian, shape)), values...)
+}
+
+// folder holds x_train, y_train, x_test and y_test, as far as they are given.
+func folder(files ...[]byte) fstest.MapFS {
+	fsys := fstest.MapFS{}
+	for role, content := range files {
+		if content != nil {
+			fsys[npyNames[role]+".npy"] = &fstest.MapFile{Data: content}
+		}
+	}
+	return fsys
+}
+
+func ramp(n int, f func(i float32) float32) []float32 {
+	values := make([]float32, n)
+	for i := range values {
+		values[i] = f(float32(i))
+	}
+	return values
+}
+
+// testdata/make_arrays.py wrote the files.
+func TestArraysAsNumPyWritesThem(t *testing.T) {
+	archive := must(zip.OpenReader("testdata/arrays.zip"))
+	defer archive.Close()
+	for kind, f := range map[string]func(float32) float32{
+		"signed":   func(i float32) float32 { return i - 9 },
+		"unsigned": func(i float32) float32 { return i },
+		"bytes":    func(i float32) float32 { return i / 255 },
+		"bool":     func(i float32) float32 { return float32(int(i) % 2) },
+	} {
+		for _, entry := range must(fs.ReadDir(archive, kind)) {
+			name := kind + "/" + entry.Name()
+			b := must(Open(archive, name, Options{}))
+			wantEqual(t, name, contents(b.Train), [][]float32{ramp(36, f), {0, 1, 2, 0, 1, 2}})
+			wantEqual(t, name, []any{b.Encoding.Task, b.Encoding.Shape, b.Encoding.Outputs}, []any{Classification, []int{2, 3}, 3})
+		}
+	}
+	wantEqual(t, "class names", must(Open(archive, "unsigned/unicode", Options{})).Encoding.Classes, []string{"a", "bé", "c"})
+	for _, cause := range []string{"pickled", "complex", "structured"} {
+		_, err := Open(archive, "refused/"+cause, Options{})
+		wantError(t, errors.Unwrap(err), cause)
+	}
+	for _, name := range []string{"stored.npz", "deflated.npz"} {
+		content := must(os.ReadFile("testdata/" + name))
+		for _, fsys := range []fs.FS{os.DirFS("testdata"), streams{os.DirFS("testdata")}, fstest.MapFS{name: {Data: gzipped(content)}}} {
+			b := must(Open(fsys, name, Options{}))
+			wantEqual(t, name, contents(b.Test), [][]float32{ramp(12, func(i float32) float32 { return i }), {0, 1}})
+		}
+	}
+}
+
+func TestIDXAndEveryByte(t *testing.T) {
+	pixels := make([]byte, 2*259)
+	for i := range pixels {
+		pixels[i] = byte(i)
+	}
+	b := must(Open(fstest.MapFS{
+		"train-images.idx3-ubyte":    {Data: gzipped(idxOf(pixels, 2, 7, 37))},
+		"train-labels-idx1-ubyte.gz": {Data: idxOf([]byte{3, 0}, 2)},
+	}, ".", Options{}))
+	wantEqual(t, "rows", contents(b.Train), [][]float32{ramp(len(pixels), func(i float32) float32 { return float32(byte(int(i))) / 255 }), {3, 0}})
+	wantEqual(t, "classes", b.Encoding.Outputs, 4)
+}
+
+func TestArrayTasksAndPurposes(t *testing.T) {
+	x := npyOf("<f4", []float32{1, 2, 3, 4}, 4)
+	for _, c := range []struct {
+		y          []float32
+		task, want Task
+	}{
+		{[]float32{0, 1, 1, 0}, "", Classification},
+		{[]float32{0, 1, 1, 0}, Regression, Regression},
+		{[]float32{0, 1, 1, 0.5}, "", Regression},
+		{[]float32{200, 300, 200, 300}, "", Regression},
+		{[]float32{200, 300, 200, 300}, Classification, Classification},
+	} {
+		files := folder(x, npyOf("<f4", c.y, 4, 1))
+		b := must(Open(files, ".", Options{Task: c.task}))
+		wantEqual(t, fmt.Sprint(c), b.Encoding.Task, c.want)
+		scored := must(Open(files, ".", Options{Purpose: Scoring, Encoding: b.Encoding}))
+		wantEqual(t, "scored", []any{contents(scored.Test)[1], scored.AllRows}, []any{c.y, true})
+		predicted := must(openBytes(x, Options{Purpose: Predicting, Encoding: b.Encoding}))
+		wantEqual(t, "predicted", contents(predicted.Test), [][]float32{{1, 2, 3, 4}})
+	}
+	tokens := make([]int64, 128)
+	tokens[5] = 255
+	good := npyOf("<i8", tokens, 1, 128)
+	wantEqual(t, "token", contents(must(Open(folder(good, good), ".", Options{Tokens: true})).Train)[1][5], 255)
+	tokens[5]++
+	_, err := Open(folder(good, npyOf("<i8", tokens, 1, 128)), ".", Options{Tokens: true})
+	wantError(t, err, "y_train.npy: row 0: 256 is not a token")
+}
+
+func TestArraysRefused(t *testing.T) {
+	x, y := npyOf("<f4", []float32{1, 2, 3, 4}, 2, 2), npyOf("<i8", []int64{0, 1}, 2)
+	for want, files := range map[string]fstest.MapFS{
+		"y_train is missing":                 folder(x),
+		"y_test is missing":                  folder(x, y, x),
+		"has 2 rows, but y_train.npy has 1":  folder(x, npyOf("<i8", []int64{0}, 1)),
+		"shape [1], but those of":            folder(x, y, npyOf("<f4", []float32{1, 2}, 2, 1), y),
+		"give both one dtype":                folder(x, y, npyOf("|u1", []byte{1, 2, 3, 4}, 2, 2), y),
+		"x_train.npy: the file is truncated": folder(x[:len(x)-1], y),
+		"16 bytes of data, and 17 follow":    folder(append(x[:len(x):len(x)], 0), y),
+		"more follows":                       folder(gzipped(append(x[:len(x):len(x)], 0)), y),
+		"more than it can inflate to":        folder(gzipped(idxOf(nil, 2, 1<<30)), y),
+		"no rows":                            folder(npyOf("<f4", []float32{}, 0, 2), y),
+		"row 1: input 0 is NaN":              folder(npyOf("<f8", []float64{1, math.NaN()}, 2), y),
+		"row 0: input 0 is +Inf":             folder(npyOf("<f8", []float64{1e300, 1}, 2), y),
+		"row 1: the target is NaN":           folder(x, npyOf("<f8", []float64{1, math.NaN()}, 2)),
+		"row 1: class -1 is negative":        folder(x, npyOf("<i8", []int64{1, -1}, 2)),
+		"limit of 100,000 classes":           folder(x, npyOf("<i8", []int64{1, 1 << 40}, 2)),
+		"not one-hot":                        folder(x, npyOf("<f4", []float32{0, 1, 1, 1}, 2, 2)),
+		"neither an npy nor an IDX":          folder([]byte("<html>"), y),
+	} {
+		_, err := Open(files, ".", Options{})
+		wantError(t, err, want)
+	}
+	b := must(Open(folder(x, y), ".", Options{}))
+	_, err := Open(folder(x, npyOf("<i8", []int64{0, 2}, 2)), ".", Options{Purpose: Scoring, Encoding: b.Encoding})
+	wantError(t, err, "class 2 is not one of the model's 2")
+}
+
+const bigRows, bigWidth = 600, 1000
+
+// bigArrays is large enough to be mapped. Element i is i.
+func bigArrays(fortran bool) fstest.MapFS {
+	x := npyOf("<f4", ramp(bigRows*bigWidth, func(i float32) float32 {
+		if n := int(i); fortran {
+			return float32(n%bigRows*bigWidth + n/bigRows)
+		}
+		return i
+	}), bigRows, bigWidth)
+	if fortran {
+		x = bytes.Replace(x, []byte("False"), []byte("True "), 1)
+	}
+	return folder(x, npyOf("|u1", make([]byte, bigRows), bigRows))
+}
+
+func TestStoredArraysMayExceedMemory(t *testing.T) {
+	for _, fortran := range []bool{false, true} {
+		dir, archive := t.TempDir(), zipped(zip.Store, bigArrays(fortran))
+		must(0, os.WriteFile(filepath.Join(dir, "a"), archive, 0o600))
+		sources := []fs.FS{os.DirFS(dir), fstest.MapFS{"a": {Data: archive}}}
+		if runtime.GOOS == "windows" {
+			sources = sources[1:] // the open file would keep the folder from being removed
+		}
+		for _, fsys := range sources {
+			for _, budget := range []int64{100 << 10, 100 << 20} {
+				if _, onDemand := fsys.(fstest.MapFS); onDemand && fortran && budget < 1<<20 {
+					continue // a read for each element is right, but too slow for a test
+				}
+				train := must(open(fsys, "a", Options{}, source.NewBudget(budget))).Train
+				runtime.GC()
+				wantEqual(t, "a row", contents(train, 599)[0], ramp(bigWidth, func(i float32) float32 { return 599*bigWidth + i }))
+			}
+		}
+		archive[len(archive)/2] ^= 1
+		must(0, os.WriteFile(filepath.Join(dir, "b"), archive, 0o600))
+		_, err := OpenPath(filepath.Join(dir, "b"), Options{})
+		wantError(t, err, "checksum")
+	}
+}
+
+func TestFileTruncatedWhileMapped(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("files are not mapped on Windows")
+	}
+	dir := t.TempDir()
+	must(0, os.CopyFS(dir, bigArrays(false)))
+	train := must(OpenPath(dir, Options{})).Train
+	path := filepath.Join(dir, "x_train.npy")
+	for _, size := range []int64{must(os.Stat(path)).Size() - 4, 100} {
+		must(0, os.Truncate(path, size))
+		err := train.Read([]int{bigRows - 1}, must(newBuffers(train.Fields(), 1)))
+		if !errors.Is(err, source.ErrShrunk) || !strings.Contains(err.Error(), "x_train.npy") {
+			t.Errorf("at %d bytes: %v", size, err)
+		}
+	}
+}
