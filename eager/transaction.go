@@ -3,6 +3,8 @@ package eager
 import (
 	"cmp"
 	"slices"
+
+	"github.com/pdev/pdev/internal/mesh"
 )
 
 // transaction holds assignments until they are committed.
@@ -11,6 +13,7 @@ type transaction struct {
 	pending  map[*Variable]*Tensor
 	assigned []*Variable // in the order of their first assignment
 	failure  error
+	step     mesh.Step
 }
 
 // Transaction runs f as one step. Its reads see its own assignments, which are
@@ -21,9 +24,11 @@ type transaction struct {
 // Of concurrent transactions that assign one variable, the last to end wins. To have
 // them take turns, make the step a [Function].
 func (c *Context) Transaction(f func() error) error {
-	txn := &transaction{outer: c.txn}
-	c.txn = txn
-	defer func() { c.txn = txn.outer }()
+	r := mesh.RunnerOf(c)
+	txn := &transaction{outer: c.txn, step: mesh.Step{Outer: r.Step}}
+	c.txn, r.Step = txn, &txn.step
+	committed := false
+	defer func() { c.txn, r.Step, txn.step.Failed = txn.outer, txn.step.Outer, !committed }()
 	err := f()
 	err = cmp.Or(err, txn.failure)
 	if txn.outer == nil {
@@ -33,6 +38,7 @@ func (c *Context) Transaction(f func() error) error {
 		return err
 	}
 	txn.commit()
+	committed = true
 	return nil
 }
 

@@ -19,6 +19,7 @@ type Runner struct {
 	Broken  error           // why nothing can run, as when PDEV_ISA is wrong
 	Pool    Pool
 	Profile *Profile // may be nil
+	Step    *Step    // the innermost transaction, or nil
 
 	epoch *epoch
 	solo  Team

@@ -134,3 +134,7 @@ type RowSummer interface{ SumsRows(in []array.Spec) bool }
 type Absorber interface {
 	Absorb(producer Op, input int) (Op, bool)
 }
+
+// Stopper is an op whose outputs are constants to every derivative, so that a tape
+// need not record what is computed from them.
+type Stopper interface{ StopsGradient() }

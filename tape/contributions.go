@@ -1,0 +1,106 @@
+package tape
+
+import (
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/mesh"
+	"github.com/pdev/pdev/internal/placement"
+)
+
+// contributions is a gradient in the making: one partial sum for each layout. They
+// stay apart because adding a shared one to a parallel one would count it once per device.
+type contributions struct {
+	first  *eager.Tensor
+	others []*eager.Tensor
+}
+
+func (s *contributions) add(c *eager.Context, g *eager.Tensor) {
+	layout := placement.LayoutOf(g)
+	if s.first == nil || placement.LayoutOf(s.first).Equal(layout) {
+		s.first = plus(c, s.first, g)
+		return
+	}
+	for i, part := range s.others {
+		if placement.LayoutOf(part).Equal(layout) {
+			s.others[i] = plus(c, part, g)
+			return
+		}
+	}
+	s.others = append(s.others, g)
+}
+
+func (s *contributions) merge(c *eager.Context, other contributions) {
+	if other.first != nil {
+		s.add(c, other.first)
+	}
+	for _, part := range other.others {
+		s.add(c, part)
+	}
+}
+
+// total returns the gradient for a tensor of the given layout, or nil if there is none.
+func (s *contributions) total(c *eager.Context, layout *mesh.Layout) *eager.Tensor {
+	if s.first == nil {
+		return nil
+	}
+	sum := placement.Conform(c, s.first, layout)
+	for _, part := range s.others {
+		sum = plus(c, sum, placement.Conform(c, part, layout))
+	}
+	return sum
+}
+
+// reduceAll is the finisher that gives each gradient its layout, with one all-reduce.
+func reduceAll(c *eager.Context, sums []contributions, layouts []*mesh.Layout) []*eager.Tensor {
+	// The first parts come first, and then the others in order.
+	parts := make([]*eager.Tensor, len(sums))
+	for i, s := range sums {
+		parts[i] = s.first
+		for _, part := range s.others {
+			parts, layouts = append(parts, part), append(layouts, layouts[i])
+		}
+	}
+	placement.ConformAll(c, parts, layouts)
+	next := len(sums)
+	for i, s := range sums {
+		for range s.others {
+			parts[i] = plus(c, parts[i], parts[next])
+			next++
+		}
+	}
+	return parts[:len(sums):len(sums)]
+}
+
+// reduceLater is the finisher for a pass within a pass. It leaves the sum over devices
+// to the outer one, if a gradient is in one piece.
+func reduceLater(c *eager.Context, sums []contributions, layouts []*mesh.Layout) []*eager.Tensor {
+	grads := make([]*eager.Tensor, len(sums))
+	for i, s := range sums {
+		if grads[i] = s.first; len(s.others) > 0 {
+			grads[i] = s.total(c, layouts[i])
+		}
+	}
+	return grads
+}
+
+// plus adds tensors of one layout, also of a nested device, which c's ops refuse.
+// The first may be nil.
+func plus(c *eager.Context, a, b *eager.Tensor) *eager.Tensor {
+	if a == nil {
+		return b
+	}
+	layout := placement.LayoutOf(a)
+	switch {
+	case layout == nil || layout.Mesh == mesh.RunnerOf(c).Mesh || b.Err() != nil:
+		return c.Add(a, b)
+	case layout.Placed:
+		return placement.Conform(c, c.Add(placement.Conform(c, a, nil), placement.Conform(c, b, nil)), layout)
+	}
+	left, right := c.Apply(placement.Unpack{}, a), c.Apply(placement.Unpack{}, b)
+	if len(left) != len(right) {
+		return eager.Fail(checkResults(append(left, right...)))
+	}
+	for i := range left {
+		left[i] = plus(c, left[i], right[i])
+	}
+	return c.Apply(placement.Pack{Mesh: layout.Mesh}, left...)[0]
+}

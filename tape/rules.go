@@ -1,0 +1,120 @@
+package tape
+
+import (
+	"fmt"
+
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/array"
+	"github.com/pdev/pdev/internal/mesh"
+	"github.com/pdev/pdev/internal/op"
+	"github.com/pdev/pdev/internal/placement"
+)
+
+// sparse is an op whose VJP takes nil for an unused output, in place of zeros.
+type sparse interface{ takesNilUpstream() }
+
+// applyVJP calls an op's gradient rule, or the override if there is one, and checks
+// the results. It fills the gaps in upstream.
+func applyVJP(c *eager.Context, o eager.Op, override Rule, a eager.Application, upstream []*eager.Tensor) ([]*eager.Tensor, error) {
+	if _, ok := o.(sparse); !ok || override != nil {
+		fillZeros(c, upstream, a.Out)
+	}
+	grads, err := callVJP(c, o, override, a, upstream)
+	if err == nil {
+		err = checkGradients(grads, a)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the gradient of %s: %w", o.Name(), err)
+	}
+	return grads, nil
+}
+
+// fillZeros gives each float output that has no upstream gradient one of zeros.
+func fillZeros(c *eager.Context, upstream, outputs []*eager.Tensor) {
+	for k, y := range outputs {
+		if upstream[k] == nil && y.DType().IsFloat() {
+			upstream[k] = placement.Zeros(c, y)
+		}
+	}
+}
+
+func checkGradients(grads []*eager.Tensor, a eager.Application) error {
+	if len(grads) != len(a.In) {
+		return wrongCount(grads, len(a.In), "inputs")
+	}
+	for i, g := range grads {
+		if g == nil || !a.Needed[i] {
+			continue
+		}
+		if err := g.Err(); err != nil {
+			return err
+		}
+		if err := checkFit(g, a.In[i]); err != nil {
+			return fmt.Errorf("input %d: %w", i, err)
+		}
+	}
+	return nil
+}
+
+func callVJP(c *eager.Context, o eager.Op, override Rule, a eager.Application, upstream []*eager.Tensor) (grads []*eager.Tensor, err error) {
+	defer op.Recover(&err)
+	if override != nil {
+		return override(c, a, upstream), nil
+	}
+	if rule, ok := o.(eager.VJPOp); ok {
+		return rule.VJP(c, a, upstream), nil
+	}
+	return nil, ErrNoRule
+}
+
+// wrongCount explains a list of the wrong length, which is how a failed Apply looks.
+func wrongCount(got []*eager.Tensor, want int, of string) error {
+	for _, t := range got {
+		if t != nil && t.Err() != nil {
+			return t.Err()
+		}
+	}
+	return fmt.Errorf("%w: %d results for %d %s", eager.ErrShape, len(got), want, of)
+}
+
+// checkFit reports a derivative that lacks its tensor's dtype, or its shape on some device.
+func checkFit(derivative, of *eager.Tensor) error {
+	if err := derivative.Err(); err != nil {
+		return err
+	}
+	if err := of.Err(); err != nil {
+		return err
+	}
+	have, want := mesh.ValueOf(derivative), mesh.ValueOf(of)
+	if have.DType != want.DType {
+		return fmt.Errorf("%w: got %v for %v", eager.ErrDType, have.Spec, want.Spec)
+	}
+	if !array.Compatible(have.Shape, want.Shape) {
+		return fmt.Errorf("%w: got %v for %v", eager.ErrShape, have.Spec, want.Spec)
+	}
+	if have.Array.Size() >= 0 && want.Array.Size() >= 0 {
+		return nil
+	}
+	// The components differ in size, so compare those that meet.
+	if leaves, ok := mesh.Spread(have.Layout(), want.Layout()); ok {
+		for leaf, from := range leaves {
+			if err := checkLeaf(have.Leaf(from).Spec, want.Leaf(leaf).Spec, leaf); err != nil {
+				return err
+			}
+		}
+	} else if leaves, ok := mesh.Spread(want.Layout(), have.Layout()); ok {
+		for leaf, from := range leaves {
+			if err := checkLeaf(have.Leaf(leaf).Spec, want.Leaf(from).Spec, leaf); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func checkLeaf(have, want array.Spec, leaf int) error {
+	if !array.Compatible(have.Shape, want.Shape) {
+		return fmt.Errorf("%w: got %v for %v in component %d", eager.ErrShape, have, want, leaf)
+	}
+	return nil
+}
