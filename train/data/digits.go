@@ -12,10 +12,10 @@ import (
 var digitsFile []byte
 
 // Digits returns the UCI handwritten digits, by E. Alpaydin and C. Kaynak, under
-// CC BY 4.0: 1,797 images of 8x8 pixels from 0 to 1, in 10 classes. Every fifth
-// image is in the test split.
+// CC BY 4.0: 1,797 images of 8x8 pixels, in 10 classes. A pixel x, from 0 to 16,
+// is standardised as (x-5)/6. Every fifth image is in the test split.
 func Digits() (*Bundle, error) {
-	const side, ink = 8, 16
+	const side, mean, deviation = 8, 5, 6
 	z, err := gzip.NewReader(bytes.NewReader(digitsFile))
 	if err != nil {
 		return nil, err
@@ -34,7 +34,7 @@ func Digits() (*Bundle, error) {
 				return nil, err
 			}
 			if i < side*side {
-				images[split] = append(images[split], float32(v)/ink)
+				images[split] = append(images[split], float32(v-mean)/deviation)
 			} else {
 				labels[split] = append(labels[split], int32(v))
 			}

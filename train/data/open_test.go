@@ -165,7 +165,7 @@ func TestTextWindows(t *testing.T) {
 func TestDigits(t *testing.T) {
 	b := must(Digits())
 	wantEqual(t, "rows", []int{b.Train.Len(), b.Test.Len()}, []int{1438, 359})
-	wantEqual(t, "first pixels", contents(b.Train, 0)[0][:8], []float32{0, 0, 5. / 16, 13. / 16, 9. / 16, 1. / 16, 0, 0})
+	wantEqual(t, "first pixels", contents(b.Train, 0)[0][:8], []float32{-5. / 6, -5. / 6, 0, 8. / 6, 4. / 6, -4. / 6, -5. / 6, -5. / 6})
 	wantEqual(t, "first test labels", contents(b.Test, 0, 1, 2)[1], []float32{4, 9, 4})
 	wantEqual(t, "encoding", b.Encoding.Validate(), nil)
 }

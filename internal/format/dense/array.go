@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/internal/format"
 	"github.com/pdev/pdev/internal/format/source"
+	"github.com/pdev/pdev/kernels"
 )
 
 // Header describes an array.
@@ -28,9 +30,10 @@ func (h Header) Size() (int64, error) {
 // It is safe for concurrent use.
 type Array struct {
 	Header
-	blob  *source.Blob
-	width int   // elements in a row
-	place []int // in Fortran order, where each element of the first row lies, in bytes
+	blob    *source.Blob
+	kernels *kernels.Set
+	width   int   // elements in a row
+	place   []int // in Fortran order, where each element of the first row lies, in bytes
 }
 
 // Read returns the array whose elements are the rest of f.
@@ -46,7 +49,11 @@ func Read(f *source.File, h Header, budget *source.Budget) (*Array, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &Array{Header: h, blob: blob, width: int(size) / h.Type.Size / h.Shape[0]}
+	set, err := device.Kernels("")
+	if err != nil {
+		return nil, err
+	}
+	a := &Array{Header: h, blob: blob, kernels: set, width: int(size) / h.Type.Size / h.Shape[0]}
 	if !h.Fortran || a.width == 1 {
 		return a, nil
 	}
@@ -107,10 +114,14 @@ func (a *Array) InMemory() bool { return a.blob.InMemory() }
 // runs calls use with the bytes of the rows, in order, in runs of n elements
 // of which the first is element at of the result.
 func (a *Array) runs(rows []int, use func(at, n int, p []byte)) error {
+	const warmRows = 32
 	size := a.Type.Size
 	return a.blob.View(func(v source.View) error {
 		for i, row := range rows {
 			if a.place == nil {
+				if i%warmRows == 0 {
+					v.Warm(rows[i:min(i+warmRows, len(rows))], a.width*size)
+				}
 				p, err := v.Bytes(row*a.width*size, a.width*size)
 				if err != nil {
 					return err
@@ -132,7 +143,7 @@ func (a *Array) runs(rows []int, use func(at, n int, p []byte)) error {
 // Inputs writes rows of numbers to dst as a model's inputs: uint8 divided by
 // 255, and other types unscaled.
 func (a *Array) Inputs(dst []float32, rows []int) error {
-	return a.runs(rows, func(at, n int, p []byte) { a.Type.inputs(dst[at:at+n], p) })
+	return a.runs(rows, func(at, n int, p []byte) { a.inputs(dst[at:at+n], p) })
 }
 
 // Numbers calls use with every element of the rows, and its index among them.

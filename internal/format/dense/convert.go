@@ -3,31 +3,38 @@ package dense
 import (
 	"encoding/binary"
 	"math"
+
+	"github.com/pdev/pdev/internal/rawbytes"
+	"github.com/pdev/pdev/kernels"
 )
 
-// unitScale is x/255 for every byte. Multiplying by 1/255 would round otherwise.
-var unitScale = func() (table [256]float32) {
-	for x := range table {
-		table[x] = float32(x) / 255
-	}
-	return table
-}()
+var (
+	// unitScale is x/255 for every byte. Multiplying by 1/255 would round otherwise.
+	unitScale = func() (table [256]float32) {
+		for x := range table {
+			table[x] = float32(x) / 255
+		}
+		return table
+	}()
+	byteRange     = []float32{255}
+	nativeFloat32 = Type{Kind: Float, Size: 4, BigEndian: binary.NativeEndian.Uint16([]byte{0, 1}) == 1}
+)
 
 // inputs converts the elements in src. The common types have loops of their own.
-func (t Type) inputs(dst []float32, src []byte) {
-	switch t {
+func (a *Array) inputs(dst []float32, src []byte) {
+	switch t := a.Type; t {
 	case Type{Kind: Uint, Size: 1}:
-		scaleBytes(dst, src)
-	case Type{Kind: Float, Size: 4}:
-		for ; len(dst) >= 4 && len(src) >= 16; dst, src = dst[4:], src[16:] {
-			dst[0] = math.Float32frombits(binary.LittleEndian.Uint32(src))
-			dst[1] = math.Float32frombits(binary.LittleEndian.Uint32(src[4:]))
-			dst[2] = math.Float32frombits(binary.LittleEndian.Uint32(src[8:]))
-			dst[3] = math.Float32frombits(binary.LittleEndian.Uint32(src[12:]))
+		// Vectors beat the table once a row repays two calls.
+		if len(dst) >= 64 && a.kernels.ISA() != kernels.Portable {
+			kernels.Scale(a.kernels, dst, src, 1)
+			kernels.Binary(a.kernels, kernels.Div, dst, dst, byteRange)
+			return
 		}
-		for i := range dst {
-			dst[i] = math.Float32frombits(binary.LittleEndian.Uint32(src[4*i:]))
+		for i, b := range src[:len(dst)] {
+			dst[i] = unitScale[b]
 		}
+	case nativeFloat32:
+		copy(rawbytes.Of(dst), src)
 	case Type{Kind: Float, Size: 8}:
 		for i := 0; i < len(dst) && len(src) >= 8; i, src = i+1, src[8:] {
 			dst[i] = float32(math.Float64frombits(binary.LittleEndian.Uint64(src)))
@@ -36,16 +43,5 @@ func (t Type) inputs(dst []float32, src []byte) {
 		for i := range dst {
 			dst[i] = float32(t.number(src[i*t.Size:]))
 		}
-	}
-}
-
-func scaleBytes(dst []float32, src []byte) {
-	table := &unitScale
-	for ; len(dst) >= 8 && len(src) >= 8; dst, src = dst[8:], src[8:] {
-		dst[0], dst[1], dst[2], dst[3] = table[src[0]], table[src[1]], table[src[2]], table[src[3]]
-		dst[4], dst[5], dst[6], dst[7] = table[src[4]], table[src[5]], table[src[6]], table[src[7]]
-	}
-	for i := range dst {
-		dst[i] = table[src[i]]
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/internal/format"
 )
 
@@ -87,6 +88,9 @@ func (f *File) Read(name string) (Tensor, error) {
 	info, ok := f.Lookup(name)
 	if !ok {
 		return Tensor{}, fmt.Errorf("the file has no tensor %s", format.Quote(name))
+	}
+	if info.Size > device.Memory()/2 { // the caller converts it, into as much again
+		return Tensor{}, fmt.Errorf("tensor %s of %d MB is too large for this machine's memory", format.Quote(name), info.Size/1e6)
 	}
 	data := make([]byte, info.Size)
 	if err := readAt(f.r, data, info.Offset); err != nil {

@@ -126,6 +126,17 @@ func TestOpenRefuses(t *testing.T) {
 	}
 }
 
+func TestReadRefusesWhatExceedsMemory(t *testing.T) {
+	header := file("{"+tensor("a", "1125899906842624", "0,4503599627370496")+"}", 0)
+	f, err := Open(bytes.NewReader(header), int64(len(header))+1<<52) // as a sparse file can claim
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := f.Read("a"); err == nil || !strings.Contains(err.Error(), "memory") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func FuzzOpen(f *testing.F) {
 	for _, c := range damaged {
 		f.Add(c.data)

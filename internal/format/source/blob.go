@@ -93,6 +93,28 @@ func (v View) Bytes(offset, n int) ([]byte, error) {
 	return p, nil
 }
 
+// Warm starts to fetch some rows of width bytes each into the cache. Shuffled
+// rows are each a chain of cache misses, which overlap only in a loop this short.
+func (v View) Warm(rows []int, width int) {
+	const line, most = 64, 1024 // the processor follows a longer row by itself
+	if v.scratch != nil {
+		return
+	}
+	var sum byte
+	for _, row := range rows {
+		p := v.blob.data[row*width:][:min(width, most)]
+		for i := 0; i < len(p); i += line {
+			sum += p[i]
+		}
+	}
+	keep(sum)
+}
+
+// keep stops the compiler from dropping the loads behind its argument.
+//
+//go:noinline
+func keep(byte) {}
+
 // View calls read, which may touch the bytes on this goroutine until it
 // returns. If a mapped file shrinks meanwhile, that is an error, not a crash.
 func (b *Blob) View(read func(View) error) (err error) {
