@@ -1,0 +1,218 @@
+package eager
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/pdev/pdev/internal/array"
+	"github.com/pdev/pdev/internal/op"
+	"github.com/pdev/pdev/kernels"
+)
+
+// SparseSoftmaxCrossEntropy returns a loss per row: -log softmax(logits)[label], for
+// logits [..., classes] and integer labels [...]. A label that is not a class is
+// [ErrValue], with the label and its row in the whole batch.
+func (c *Context) SparseSoftmaxCrossEntropy(logits, labels *Tensor) *Tensor {
+	return c.apply(crossEntropyOp{}, logits, labels)
+}
+
+// SigmoidCrossEntropy returns a loss per element: -t·log σ(x) - (1-t)·log(1-σ(x)),
+// without overflow, for logits x and targets t of one shape and dtype.
+func (c *Context) SigmoidCrossEntropy(logits, targets *Tensor) *Tensor {
+	return c.apply(sigmoidCrossEntropyOp{}, logits, targets)
+}
+
+var _ = register(crossEntropyOp{}, crossEntropyGradOp{}, sigmoidCrossEntropyOp{})
+
+// labelledRows is what the loss and its gradient share. Their last two inputs are
+// the logits and the labels.
+type labelledRows struct{}
+
+func (labelledRows) Traits() op.Traits { return op.Traits{Fallible: true} }
+
+func (labelledRows) check(logits, labels Spec) error {
+	switch rank := len(logits.Shape); {
+	case !labels.DType.IsInteger():
+		return fmt.Errorf("%w: labels are integers, not %v", ErrDType, labels.DType)
+	case rank == 0:
+		return fmt.Errorf("%w: the logits need an axis of classes", ErrShape)
+	case !array.Compatible(logits.Shape[:rank-1], labels.Shape):
+		return fmt.Errorf("%w: logits %v need labels %v, not %v", ErrShape, logits.Shape, logits.Shape[:rank-1], labels.Shape)
+	}
+	return nil
+}
+
+func (labelledRows) Work(in, _ []Spec) op.Work {
+	const rowCost = 24 // its logarithm, and the sums across a vector
+	rows := in[len(in)-1].Size()
+	return op.Work{Units: rows, Cost: softmaxCost*in[len(in)-2].Size() + rowCost*rows}
+}
+
+func (labelledRows) Eval(env *Env, in, out []Buffer) error {
+	if out[0].DType == Float32 {
+		return evalCrossEntropy[float32](env, in, &out[0])
+	}
+	return evalCrossEntropy[float64](env, in, &out[0])
+}
+
+func evalCrossEntropy[T kernels.Float](env *Env, in []Buffer, out *Buffer) error {
+	switch labels := &in[len(in)-1]; labels.DType {
+	case Int32:
+		return crossEntropyRows[T](env, in, Data[int32](*labels), out)
+	case Int64:
+		return crossEntropyRows[T](env, in, Data[int64](*labels), out)
+	default:
+		return crossEntropyRows[T](env, in, Data[uint8](*labels), out)
+	}
+}
+
+// crossEntropyRows computes the loss or, given an upstream gradient first, the gradient.
+func crossEntropyRows[T kernels.Float, L kernels.Label](env *Env, in []Buffer, labels []L, out *Buffer) error {
+	lo, hi := op.Range(env)
+	if lo == hi {
+		return nil
+	}
+	logits := &in[len(in)-2]
+	classes := logits.Shape[len(logits.Shape)-1]
+	rows, dst := Data[T](*logits)[lo*classes:hi*classes], Data[T](*out)
+	if len(in) == 2 {
+		if err := kernels.SoftmaxCrossEntropy(env.Kernels, env.Workspace, dst[lo:hi], rows, labels[lo:hi], classes); err != nil {
+			return inWholeBatch(err, env.Offset+lo)
+		}
+		return nil
+	}
+	upstream := Data[T](in[0])[lo:hi]
+	if err := kernels.SoftmaxCrossEntropyGrad(env.Kernels, env.Workspace, dst[lo*classes:hi*classes], upstream, rows, labels[lo:hi], classes); err != nil {
+		return inWholeBatch(err, env.Offset/max(classes, 1)+lo)
+	}
+	return nil
+}
+
+// inWholeBatch restates a kernel's error about rows that follow so many others.
+func inWholeBatch(err error, earlierRows int) error {
+	var bad *kernels.LabelError
+	if errors.As(err, &bad) {
+		bad.Row += earlierRows
+	}
+	return fmt.Errorf("%w: %w", ErrValue, err)
+}
+
+type crossEntropyOp struct{ labelledRows }
+
+func (crossEntropyOp) Name() string { return "SparseSoftmaxCrossEntropy" }
+
+func (o crossEntropyOp) Infer(in []Spec) ([]Spec, error) {
+	if err := checkFloatInputs(in, 2, 1); err != nil {
+		return nil, err
+	}
+	if err := o.check(in[0], in[1]); err != nil {
+		return nil, err
+	}
+	return []Spec{{DType: in[0].DType, Shape: in[1].Shape}}, nil
+}
+
+func (crossEntropyOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor {
+	return []*Tensor{c.apply(crossEntropyGradOp{}, upstream[0], a.In[0], a.In[1]), nil}
+}
+
+func (crossEntropyOp) JVP(c *Context, a Application, tangents []*Tensor) []*Tensor {
+	return []*Tensor{c.crossEntropySlope(tangents[0], a.In[0], a.In[1], a.Out[0])}
+}
+
+// crossEntropySlope returns each row's derivative of the loss in a direction.
+func (c *Context) crossEntropySlope(direction, logits, labels, likeLoss *Tensor) *Tensor {
+	return c.Sum(c.Mul(direction, c.apply(crossEntropyGradOp{}, c.OnesLike(likeLoss), logits, labels)), -1)
+}
+
+// crossEntropyGradOp maps (upstream, logits, labels) to upstream·(softmax - onehot).
+type crossEntropyGradOp struct{ labelledRows }
+
+func (crossEntropyGradOp) Name() string { return "SparseSoftmaxCrossEntropyGrad" }
+
+func (o crossEntropyGradOp) Infer(in []Spec) ([]Spec, error) {
+	if err := checkFloatInputs(in, 3, 2); err != nil {
+		return nil, err
+	}
+	if !array.Compatible(in[0].Shape, in[2].Shape) {
+		return nil, fmt.Errorf("%w: the gradient is %v, not %v", ErrShape, in[0].Shape, in[2].Shape)
+	}
+	return in[1:2], o.check(in[1], in[2])
+}
+
+func (crossEntropyGradOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor {
+	g, logits, labels := a.In[0], a.In[1], a.In[2]
+	grads := make([]*Tensor, 3)
+	if a.Needed[0] {
+		grads[0] = c.crossEntropySlope(upstream[0], logits, labels, g)
+	}
+	if a.Needed[1] {
+		grads[1] = c.softmaxGrad(c.Mul(upstream[0], c.ExpandDims(g, -1)), c.Softmax(logits, -1), -1)
+	}
+	return grads
+}
+
+type sigmoidCrossEntropyOp struct{}
+
+func (sigmoidCrossEntropyOp) Name() string      { return "SigmoidCrossEntropy" }
+func (sigmoidCrossEntropyOp) Traits() op.Traits { return op.Traits{} }
+
+func (sigmoidCrossEntropyOp) Infer(in []Spec) ([]Spec, error) {
+	if err := checkFloatInputs(in, 2, 2); err != nil {
+		return nil, err
+	}
+	if !array.Compatible(in[0].Shape, in[1].Shape) {
+		return nil, fmt.Errorf("%w: the logits are %v and the targets %v; they do not broadcast here", ErrShape, in[0].Shape, in[1].Shape)
+	}
+	return in[:1], nil
+}
+
+func (sigmoidCrossEntropyOp) Work(_, out []Spec) op.Work {
+	const cost = 20
+	return op.Work{Units: out[0].Size(), Grain: 64, Cost: cost * out[0].Size()}
+}
+
+func (sigmoidCrossEntropyOp) Eval(env *Env, in, out []Buffer) error {
+	lo, hi := op.Range(env)
+	if out[0].DType == Float32 {
+		sigmoidCrossEntropy(env.Kernels, Data[float32](out[0])[lo:hi], Data[float32](in[0])[lo:hi], Data[float32](in[1])[lo:hi])
+	} else {
+		sigmoidCrossEntropy(env.Kernels, Data[float64](out[0])[lo:hi], Data[float64](in[0])[lo:hi], Data[float64](in[1])[lo:hi])
+	}
+	return nil
+}
+
+// sigmoidCrossEntropy computes softplus(-|x|) + max(x, 0) - x·t, in which nothing cancels.
+func sigmoidCrossEntropy[T kernels.Float](set *kernels.Set, loss, logits, targets []T) {
+	kernels.Unary(set, kernels.Abs, loss, logits)
+	kernels.Unary(set, kernels.Neg, loss, loss)
+	kernels.Unary(set, kernels.Softplus, loss, loss)
+	for i, x := range logits {
+		slope := -targets[i]
+		if x > 0 {
+			slope++
+		}
+		if slope != 0 { // an infinite logit on the right side costs nothing
+			loss[i] += slope * x
+		}
+	}
+}
+
+// partials multiplies a factor for each needed input by the derivative in that input.
+func (sigmoidCrossEntropyOp) partials(c *Context, a Application, ofLogits, ofTargets *Tensor) []*Tensor {
+	terms := make([]*Tensor, 2)
+	if a.Needed[0] {
+		terms[0] = c.Mul(ofLogits, c.Sub(c.Sigmoid(a.In[0]), a.In[1]))
+	}
+	if a.Needed[1] {
+		terms[1] = c.Mul(ofTargets, c.Neg(a.In[0]))
+	}
+	return terms
+}
+
+func (o sigmoidCrossEntropyOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor {
+	return o.partials(c, a, upstream[0], upstream[0])
+}
+
+func (o sigmoidCrossEntropyOp) JVP(c *Context, a Application, tangents []*Tensor) []*Tensor {
+	return []*Tensor{c.sumOf(o.partials(c, a, tangents[0], tangents[1])...)}
+}

@@ -1,0 +1,227 @@
+package eager
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/pdev/pdev/internal/array"
+	"github.com/pdev/pdev/internal/op"
+	"github.com/pdev/pdev/kernels"
+)
+
+// MatMul multiplies the matrices in the last two axes of a and b, which are floats
+// of rank 2 or more. The axes before those broadcast.
+func (c *Context) MatMul(a, b *Tensor) *Tensor { return c.MatMulT(a, b, false, false) }
+
+// MatMulT is [Context.MatMul] with the last two axes of either factor swapped, at
+// no cost. A linear layer with weights [out, in] is MatMulT(x, w, false, true).
+func (c *Context) MatMulT(a, b *Tensor, transposeA, transposeB bool) *Tensor {
+	// A constant becomes an interface without an allocation.
+	switch {
+	case transposeA && transposeB:
+		return c.apply(matMulOp{TransposeA: true, TransposeB: true}, a, b)
+	case transposeA:
+		return c.apply(matMulOp{TransposeA: true}, a, b)
+	case transposeB:
+		return c.apply(matMulOp{TransposeB: true}, a, b)
+	}
+	return c.apply(matMulOp{}, a, b)
+}
+
+type matMulOp struct {
+	TransposeA bool `json:"transpose_a"`
+	TransposeB bool `json:"transpose_b"`
+	epilogue   op.Epilogue
+}
+
+var _ = register(matMulOp{})
+
+func (matMulOp) Name() string      { return "MatMul" }
+func (matMulOp) Traits() op.Traits { return op.Traits{} }
+
+// matrixSides returns the rows and columns of a factor, as it is multiplied.
+func matrixSides(shape []int, transposed bool) (rows, cols int) {
+	rows, cols = shape[len(shape)-2], shape[len(shape)-1]
+	if transposed {
+		return cols, rows
+	}
+	return rows, cols
+}
+
+func batchAxes(shape []int) []int { return shape[:len(shape)-2] }
+
+func (o matMulOp) Infer(in []Spec) ([]Spec, error) {
+	if err := checkFloatInputs(in, 2, 2); err != nil {
+		return nil, err
+	}
+	a, b := in[0].Shape, in[1].Shape
+	if len(a) < 2 || len(b) < 2 {
+		return nil, fmt.Errorf("%w: both factors need rank 2 or more; make a vector a row or a column with ExpandDims", ErrShape)
+	}
+	m, k := matrixSides(a, o.TransposeA)
+	depth, n := matrixSides(b, o.TransposeB)
+	if _, ok := array.MergeDim(k, depth); !ok {
+		return nil, fmt.Errorf("%w: the left factor has %d columns, and the right has %d rows", ErrShape, k, depth)
+	}
+	batch, err := array.Broadcast(batchAxes(a), batchAxes(b))
+	if err != nil {
+		return nil, err
+	}
+	result := new(struct { // one allocation for both
+		specs [1]Spec
+		shape [4]int
+	})
+	result.specs[0] = Spec{DType: in[0].DType, Shape: slices.Clip(append(append(result.shape[:0], batch...), m, n))}
+	return result.specs[:], nil
+}
+
+// Work counts the rows of all the products.
+func (o matMulOp) Work(in, out []Spec) op.Work {
+	// A cut wastes least between tiles, and a narrow product has taller ones.
+	const wide, wideGrain, narrowGrain, multiplyAddsPerAddition = 64, 6, 24, 6
+	shape := out[0].Shape
+	rows, cols := array.Size(shape[:len(shape)-1]), shape[len(shape)-1]
+	_, depth := matrixSides(in[0].Shape, o.TransposeA)
+	work := op.Work{Units: rows, Grain: narrowGrain, Cost: rows*cols + rows*cols*depth/multiplyAddsPerAddition}
+	if cols >= wide {
+		work.Grain = wideGrain
+	}
+	return work
+}
+
+func (o matMulOp) Eval(env *Env, in, out []Buffer) error {
+	if out[0].DType == Float32 {
+		evalMatMul[float32](o, env, in, &out[0])
+	} else {
+		evalMatMul[float64](o, env, in, &out[0])
+	}
+	return nil
+}
+
+func evalMatMul[T kernels.Float](o matMulOp, env *Env, in []Buffer, out *Buffer) {
+	lo, hi := op.Range(env)
+	m, n := matrixSides(out.Shape, false)
+	if lo == hi || n == 0 {
+		return
+	}
+	a, b, product := storedMatrix[T](&in[0], o.TransposeA), storedMatrix[T](&in[1], o.TransposeB), Data[T](*out)
+	k := a.Cols
+	if len(out.Shape) == 2 || !o.TransposeA && len(b.Data) == k*n {
+		a.Rows = max(a.Rows, hi) // every row meets the same matrix
+		kernels.Gemm(env.Kernels, env.Workspace, kernels.Dense(product[lo*n:hi*n], hi-lo, n),
+			a.SliceRows(lo, hi), b, gemmEpilogue[T](o.epilogue, in[2:], lo*n))
+		return
+	}
+	lefts, rights, batch := a.Data, b.Data, batchAxes(out.Shape)
+	for lo < hi {
+		index, top := lo/m, lo%m
+		rows := min(m-top, hi-lo)
+		a.Data = lefts[broadcastSource(index, batch, batchAxes(in[0].Shape))*m*k:]
+		b.Data = rights[broadcastSource(index, batch, batchAxes(in[1].Shape))*k*n:]
+		kernels.Gemm(env.Kernels, env.Workspace, kernels.Dense(product[lo*n:][:rows*n], rows, n),
+			a.SliceRows(top, top+rows), b, gemmEpilogue[T](o.epilogue, in[2:], lo*n))
+		lo += rows
+	}
+}
+
+// storedMatrix views the first matrix of a factor, with the others behind it.
+func storedMatrix[T kernels.Float](factor *Buffer, transposed bool) kernels.Matrix[T] {
+	rows, cols := matrixSides(factor.Shape, transposed)
+	return kernels.Matrix[T]{Data: Data[T](*factor), Rows: rows, Cols: cols, Stride: factor.Shape[len(factor.Shape)-1], Transposed: transposed}
+}
+
+// broadcastSource maps an index in the shape to into the shape that was broadcast to it.
+func broadcastSource(index int, to, from []int) int {
+	source, stride := 0, 1
+	for back := 1; back <= len(from); back++ {
+		n := to[len(to)-back]
+		if from[len(from)-back] == n {
+			source, stride = source+index%n*stride, stride*n
+		}
+		index /= n
+	}
+	return source
+}
+
+// gemmEpilogue binds the steps to their inputs, for the result from an offset on.
+func gemmEpilogue[T kernels.Float](steps op.Epilogue, in []Buffer, offset int) (e kernels.Epilogue[T]) {
+	if steps.Bias {
+		e.Bias, in = Data[T](in[0]), in[1:]
+	}
+	if steps.Add {
+		e.Add, in = Data[T](in[0])[offset:], in[1:]
+	}
+	if steps.Mask {
+		e.Mask = Data[T](in[0])[offset:]
+	}
+	e.Relu = steps.Relu
+	return e
+}
+
+func (o matMulOp) Epilogue() op.Epilogue { return o.epilogue }
+
+func (o matMulOp) WithEpilogue(e op.Epilogue) (op.Op, bool) {
+	o.epilogue = e
+	return o, true
+}
+
+func (o matMulOp) SumsRows(in []Spec) bool {
+	return o == matMulOp{TransposeA: true} && len(in[0].Shape) == 2 && len(in[1].Shape) == 2
+}
+
+func (o matMulOp) VJP(c *Context, app Application, upstream []*Tensor) []*Tensor {
+	a, b, g := app.In[0], app.In[1], upstream[0]
+	grads := make([]*Tensor, 2)
+	if app.Needed[0] {
+		if o.TransposeA {
+			grads[0] = c.MatMulT(b, g, o.TransposeB, true)
+		} else {
+			grads[0] = c.MatMulT(g, b, false, !o.TransposeB)
+		}
+		if b.Rank() > 2 && !sameShape(grads[0], a) {
+			grads[0] = c.SumLike(grads[0], a)
+		}
+	}
+	if app.Needed[1] {
+		if a.Rank() > 2 && b.Rank() == 2 && !o.TransposeA {
+			a, g = c.mergeRows(a), c.mergeRows(g) // the product then sums over the batch
+		}
+		if o.TransposeB {
+			grads[1] = c.MatMulT(g, a, true, o.TransposeA)
+		} else {
+			grads[1] = c.MatMulT(a, g, !o.TransposeA, false)
+		}
+		if a.Rank() > 2 && !sameShape(grads[1], b) {
+			grads[1] = c.SumLike(grads[1], b)
+		}
+	}
+	return grads
+}
+
+func (o matMulOp) JVP(c *Context, a Application, tangents []*Tensor) []*Tensor {
+	var left, right *Tensor
+	if tangents[0] != nil {
+		left = c.apply(o, tangents[0], a.In[1])
+	}
+	if tangents[1] != nil {
+		right = c.apply(o, a.In[0], tangents[1])
+	}
+	return []*Tensor{c.sumOf(left, right)}
+}
+
+// checkFloatInputs checks that there are count inputs, and that the first floats
+// of them have one float dtype.
+func checkFloatInputs(in []Spec, count, floats int) error {
+	if len(in) != count {
+		return fmt.Errorf("%w: it takes %d inputs, not %d", ErrShape, count, len(in))
+	}
+	for _, s := range in[:floats] {
+		if !s.DType.IsFloat() {
+			return fmt.Errorf("%w: it takes float32 or float64, not %v", ErrDType, s.DType)
+		}
+		if s.DType != in[0].DType {
+			return fmt.Errorf("%w: %v and %v differ; cast one of them", ErrDType, in[0].DType, s.DType)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,228 @@
+package eager
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/pdev/pdev/internal/array"
+	"github.com/pdev/pdev/internal/op"
+	"github.com/pdev/pdev/kernels"
+)
+
+// LayerNorm returns (x - mean)/sqrt(variance + eps)·gain + bias. The mean and the
+// biased variance are over the last axes of x, whose shape gain and bias have.
+func (c *Context) LayerNorm(x, gain, bias *Tensor, eps float64) *Tensor {
+	return c.apply(normOp{normalizer{Eps: eps, centred: true}}, x, gain, bias)
+}
+
+// RMSNorm returns x/sqrt(mean(x²) + eps)·gain. The mean is over the last axes of x,
+// whose shape gain has.
+func (c *Context) RMSNorm(x, gain *Tensor, eps float64) *Tensor {
+	return c.apply(normOp{normalizer{Eps: eps}}, x, gain)
+}
+
+var _ = register(normOp{}, normOp{normalizer{centred: true}}, normGradOp{}, normGradOp{normalizer{centred: true}})
+
+// normalizer is what both norms and their gradients share.
+type normalizer struct {
+	Eps     float64 `json:"eps"`
+	centred bool    // LayerNorm: it subtracts the mean, and has a bias
+}
+
+func (normalizer) Traits() op.Traits { return op.Traits{} }
+
+// operands returns the number of the norm's inputs, and so of its gradients.
+func (o normalizer) operands() int {
+	if o.centred {
+		return 3
+	}
+	return 2
+}
+
+func (o normalizer) check(x Spec, parameters []Spec) error {
+	if !(o.Eps >= 0) || math.IsInf(o.Eps, 0) {
+		return fmt.Errorf("%w: eps is %v, and must be finite and not negative", ErrValue, o.Eps)
+	}
+	axes := len(parameters[0].Shape)
+	for _, p := range parameters {
+		if axes == 0 || axes > len(x.Shape) || !array.Compatible(x.Shape[len(x.Shape)-axes:], p.Shape) {
+			return fmt.Errorf("%w: the gain and any bias need one shape, that of the last axes of %v, not %v", ErrShape, x.Shape, p.Shape)
+		}
+	}
+	return nil
+}
+
+// normOp maps (x, gain) or (x, gain, bias) to the norm.
+type normOp struct{ normalizer }
+
+func (o normOp) Name() string {
+	if o.centred {
+		return "LayerNorm"
+	}
+	return "RMSNorm"
+}
+
+func (o normOp) Infer(in []Spec) ([]Spec, error) {
+	if err := checkFloatInputs(in, o.operands(), o.operands()); err != nil {
+		return nil, err
+	}
+	return in[:1], o.check(in[0], in[1:])
+}
+
+func (normOp) Work(in, _ []Spec) op.Work {
+	const elementCost, rowCost = 3, 64
+	rows := in[0].Size() / max(in[1].Size(), 1)
+	return op.Work{Units: rows, Cost: elementCost*in[0].Size() + rowCost*rows}
+}
+
+func (o normOp) Eval(env *Env, in, out []Buffer) error {
+	if out[0].DType == Float32 {
+		evalNorm[float32](o, env, in, out)
+	} else {
+		evalNorm[float64](o, env, in, out)
+	}
+	return nil
+}
+
+func evalNorm[T kernels.Float](o normOp, env *Env, in, out []Buffer) {
+	lo, hi := op.Range(env)
+	gain := Data[T](in[1])
+	lo, hi = lo*len(gain), hi*len(gain)
+	switch dst, x := Data[T](out[0])[lo:hi], Data[T](in[0])[lo:hi]; {
+	case lo == hi:
+	case o.centred:
+		kernels.LayerNorm(env.Kernels, env.Workspace, dst, x, gain, Data[T](in[2]), o.Eps)
+	default:
+		kernels.RMSNorm(env.Kernels, env.Workspace, dst, x, gain, o.Eps)
+	}
+}
+
+func (o normOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor {
+	results := c.Apply(normGradOp(o), upstream[0], a.In[0], a.In[1])
+	grads := make([]*Tensor, len(a.In))
+	for i := range grads {
+		if a.Needed[i] {
+			grads[i] = results[min(i, len(results)-1)] // a failure is one tensor
+		}
+	}
+	return grads
+}
+
+func (o normOp) JVP(c *Context, a Application, tangents []*Tensor) []*Tensor {
+	rows := o.standardize(c, a.In[0], a.In[1].Rank())
+	terms := append([]*Tensor(nil), tangents...)
+	if terms[0] != nil {
+		terms[0] = c.Mul(rows.push(terms[0]), a.In[1])
+	}
+	if terms[1] != nil {
+		terms[1] = c.Mul(rows.unit, terms[1])
+	}
+	return []*Tensor{c.sumOf(terms...)}
+}
+
+// normGradOp maps (upstream, x, gain) to the gradient of each of the norm's inputs.
+// Two of those sum over the rows, so it is not split.
+type normGradOp struct{ normalizer }
+
+func (o normGradOp) Name() string {
+	if o.centred {
+		return "LayerNormGrad"
+	}
+	return "RMSNormGrad"
+}
+
+func (o normGradOp) Infer(in []Spec) ([]Spec, error) {
+	if err := checkFloatInputs(in, 3, 3); err != nil {
+		return nil, err
+	}
+	if !array.Compatible(in[0].Shape, in[1].Shape) {
+		return nil, fmt.Errorf("%w: the gradient is %v, not %v", ErrShape, in[0].Shape, in[1].Shape)
+	}
+	return []Spec{in[1], in[2], in[2]}[:o.operands()], o.check(in[1], in[2:])
+}
+
+func (o normGradOp) Eval(env *Env, in, out []Buffer) error {
+	if out[0].DType == Float32 {
+		evalNormGrad[float32](o, env, in, out)
+	} else {
+		evalNormGrad[float64](o, env, in, out)
+	}
+	return nil
+}
+
+func evalNormGrad[T kernels.Float](o normGradOp, env *Env, in, out []Buffer) {
+	switch g, x, gain := Data[T](in[0]), Data[T](in[1]), Data[T](in[2]); {
+	case len(gain) == 0:
+	case o.centred:
+		kernels.LayerNormGrad(env.Kernels, env.Workspace, Data[T](out[0]), Data[T](out[1]), Data[T](out[2]), g, x, gain, o.Eps)
+	default:
+		kernels.RMSNormGrad(env.Kernels, env.Workspace, Data[T](out[0]), Data[T](out[1]), g, x, gain, o.Eps)
+	}
+}
+
+// VJP differentiates dx = push(g·gain), dgain = Σ g·unit and dbias = Σ g.
+func (o normGradOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor {
+	g, gain, dx, u := a.In[0], a.In[2], a.Out[0], upstream[0]
+	rows := o.standardize(c, a.In[1], gain.Rank())
+	pushed := rows.push(u)
+	grads := make([]*Tensor, 3)
+	if a.Needed[0] {
+		grads[0] = c.Add(c.Mul(pushed, gain), c.Mul(rows.unit, upstream[1]))
+		if o.centred {
+			grads[0] = c.Add(grads[0], upstream[2])
+		}
+	}
+	if a.Needed[1] {
+		curvature := c.sumOf(
+			c.Mul(rows.unit, rows.mean(c.Mul(u, dx))),
+			c.Mul(pushed, rows.mean(c.Mul(c.Mul(g, gain), rows.unit))),
+			c.Mul(dx, rows.mean(c.Mul(u, rows.unit))))
+		grads[1] = c.Sub(rows.push(c.Mul(g, upstream[1])), c.Mul(rows.scale, curvature))
+	}
+	if a.Needed[2] {
+		grads[2] = c.SumLike(c.Mul(pushed, g), gain)
+	}
+	return grads
+}
+
+// standardRows is a norm without gain or bias, in plain ops, for the derivatives
+// that have no kernel.
+type standardRows struct {
+	c       *Context
+	centred bool
+	axes    []int
+	scale   *Tensor // 1/sqrt(variance + eps)
+	unit    *Tensor // the normalized rows
+}
+
+func (o normalizer) standardize(c *Context, x *Tensor, lastAxes int) standardRows {
+	r := standardRows{c: c, centred: o.centred}
+	for axis := x.Rank() - lastAxes; axis < x.Rank(); axis++ {
+		r.axes = append(r.axes, axis)
+	}
+	x = r.centre(r.centre(x)) // the second time removes the rounding error of a large mean
+	r.scale = c.Rsqrt(c.AddScalar(r.mean(c.Square(x)), o.Eps))
+	r.unit = c.Mul(x, r.scale)
+	return r
+}
+
+func (r standardRows) mean(x *Tensor) *Tensor {
+	x = r.c.Mean(x, r.axes...)
+	for range r.axes {
+		x = r.c.ExpandDims(x, -1)
+	}
+	return x
+}
+
+func (r standardRows) centre(x *Tensor) *Tensor {
+	if !r.centred {
+		return x
+	}
+	return r.c.Sub(x, r.mean(x))
+}
+
+// push multiplies v by the Jacobian of unit, which is symmetric.
+func (r standardRows) push(v *Tensor) *Tensor {
+	c := r.c
+	return c.Mul(r.scale, c.Sub(r.centre(v), c.Mul(r.unit, r.mean(c.Mul(v, r.unit)))))
+}

@@ -1,0 +1,204 @@
+package eager
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/pdev/pdev/internal/array"
+	"github.com/pdev/pdev/internal/op"
+	"github.com/pdev/pdev/kernels"
+)
+
+// AdamOptions are the settings of [Context.AdamStep]. They have no defaults.
+type AdamOptions struct {
+	// Beta1 and Beta2 are the decay rates of the moments, in [0, 1).
+	Beta1 float64 `json:"beta1"`
+	Beta2 float64 `json:"beta2"`
+	// Eps, which is positive, is added to the root of the second moment.
+	Eps float64 `json:"eps"`
+	// WeightDecay times the weights is added to the gradient.
+	WeightDecay float64 `json:"weight_decay"`
+	// Decoupled shrinks the weights by rate·WeightDecay instead, as AdamW does.
+	Decoupled bool `json:"decoupled"`
+}
+
+// SGDOptions are the settings of [Context.SGDStep]. The zero value is plain descent.
+type SGDOptions struct {
+	// Momentum is the share of the last velocity that the next one keeps.
+	Momentum float64 `json:"momentum"`
+	// WeightDecay times the weights is added to the gradient.
+	WeightDecay float64 `json:"weight_decay"`
+	// Nesterov steps by the gradient plus Momentum times the new velocity.
+	Nesterov bool `json:"nesterov"`
+}
+
+// AdamStep returns the weights and moments after one step of Adam, as PyTorch takes
+// it, on the gradient g. The rate is a float scalar of either precision. The step
+// is an int64 scalar counted from 1; a lower one is an error, but counts as 1 where
+// it is traced or parallel. The op has no gradient.
+func (c *Context) AdamStep(w, m, v, g, rate, step *Tensor, o AdamOptions) (w2, m2, v2 *Tensor) {
+	if step.Err() == nil && step.traced == nil && step.value().Layout() == nil {
+		if count := Data[int64](step.value().Array); len(count) == 1 && count[0] < 1 {
+			step = Fail(fmt.Errorf("AdamStep: %w: the step is %d, and is counted from 1", ErrValue, count[0]))
+		}
+	}
+	out := c.Apply(adamOp{o}, w, m, v, g, rate, step)
+	if len(out) < 3 {
+		return out[0], out[0], out[0]
+	}
+	return out[0], out[1], out[2]
+}
+
+// SGDStep returns the weights and velocity after one step of gradient descent, as
+// PyTorch takes it, on the gradient g. The rate is a float scalar of either
+// precision. Without momentum, m and m2 are nil. The op has no gradient.
+func (c *Context) SGDStep(w, m, g, rate *Tensor, o SGDOptions) (w2, m2 *Tensor) {
+	switch {
+	case (m == nil) != (o.Momentum == 0):
+		failure := Fail(fmt.Errorf("SGDStep: %w: the momentum is %v, and the velocity must be nil exactly if that is 0", ErrValue, o.Momentum))
+		return failure, failure
+	case m == nil:
+		return c.apply(sgdOp{o}, w, g, rate), nil
+	}
+	out := c.Apply(sgdOp{o}, w, m, g, rate)
+	return out[0], out[len(out)-1]
+}
+
+var _ = register(adamOp{}, sgdOp{})
+
+// inferUpdate checks so many tensors to update, their gradient, the rate, and
+// that there are count inputs in all.
+func inferUpdate(in []Spec, updates, count int) ([]Spec, error) {
+	if err := checkFloatInputs(in, count, updates+1); err != nil {
+		return nil, err
+	}
+	for _, s := range in[1 : updates+1] {
+		if !array.Compatible(s.Shape, in[0].Shape) {
+			return nil, fmt.Errorf("%w: the gradient and the moments need the weights' shape %v, not %v", ErrShape, in[0].Shape, s.Shape)
+		}
+	}
+	switch rate := in[updates+1]; {
+	case !rate.DType.IsFloat():
+		return nil, fmt.Errorf("%w: the rate is a float, not %v", ErrDType, rate.DType)
+	case len(rate.Shape) != 0:
+		return nil, fmt.Errorf("%w: the rate is a scalar, not %v", ErrShape, rate.Shape)
+	}
+	return in[:updates], nil
+}
+
+func finiteFromZero(x float64) bool { return x >= 0 && !math.IsInf(x, 1) }
+
+type adamOp struct{ AdamOptions }
+
+func (adamOp) Name() string      { return "AdamStep" }
+func (adamOp) Traits() op.Traits { return op.Traits{Updates: 3} }
+
+func (o adamOp) Infer(in []Spec) ([]Spec, error) {
+	out, err := inferUpdate(in, 3, 6)
+	switch {
+	case err != nil:
+		return nil, err
+	case in[5].DType != Int64:
+		return nil, fmt.Errorf("%w: the step is int64, not %v", ErrDType, in[5].DType)
+	case len(in[5].Shape) != 0:
+		return nil, fmt.Errorf("%w: the step is a scalar, not %v", ErrShape, in[5].Shape)
+	case !(o.Beta1 >= 0 && o.Beta1 < 1 && o.Beta2 >= 0 && o.Beta2 < 1):
+		return nil, fmt.Errorf("%w: Beta1 is %v and Beta2 is %v, and both must be in [0, 1)", ErrValue, o.Beta1, o.Beta2)
+	case !finiteFromZero(o.Eps) || o.Eps == 0:
+		return nil, fmt.Errorf("%w: Eps is %v, and must be finite and positive", ErrValue, o.Eps)
+	case !finiteFromZero(o.WeightDecay):
+		return nil, fmt.Errorf("%w: WeightDecay is %v, and must be finite and not negative", ErrValue, o.WeightDecay)
+	}
+	return out, nil
+}
+
+func (adamOp) Work(_, out []Spec) op.Work {
+	const cost = 5
+	return op.Work{Units: out[0].Size(), Grain: 64, Cost: cost * out[0].Size()}
+}
+
+func (o adamOp) Eval(env *Env, in, out []Buffer) error {
+	rate, step := array.Float(in[4], 0), max(Data[int64](in[5])[0], 1)
+	p := kernels.AdamParams{
+		Beta1: o.Beta1, Beta2: o.Beta2, Eps: o.Eps,
+		StepSize: rate / biasCorrection(o.Beta1, step), Correction2: biasCorrection(o.Beta2, step),
+	}
+	if o.Decoupled {
+		p.Decay = rate * o.WeightDecay
+	} else {
+		p.L2 = o.WeightDecay
+	}
+	if out[0].DType == Float32 {
+		evalAdam[float32](env, in, out, &p)
+	} else {
+		evalAdam[float64](env, in, out, &p)
+	}
+	return nil
+}
+
+// biasCorrection returns 1 - beta^step, by squaring.
+func biasCorrection(beta float64, step int64) float64 {
+	power := 1.0
+	for ; step > 0; step >>= 1 {
+		if beta < 0x1p-60 { // the power is lost in the 1, and would go on to slow subnormals
+			return 1
+		}
+		if step&1 == 1 {
+			power *= beta
+		}
+		beta *= beta
+	}
+	return 1 - power
+}
+
+func evalAdam[T kernels.Float](env *Env, in, out []Buffer, p *kernels.AdamParams) {
+	lo, hi := op.Range(env)
+	kernels.Adam(env.Kernels, Data[T](out[0])[lo:hi], Data[T](out[1])[lo:hi], Data[T](out[2])[lo:hi],
+		Data[T](in[0])[lo:hi], Data[T](in[1])[lo:hi], Data[T](in[2])[lo:hi], Data[T](in[3])[lo:hi], *p)
+}
+
+// sgdOp takes (w, m, g, rate), or (w, g, rate) without momentum.
+type sgdOp struct{ SGDOptions }
+
+func (sgdOp) Name() string { return "SGDStep" }
+
+func (o sgdOp) Traits() op.Traits {
+	if o.Momentum == 0 {
+		return op.Traits{Updates: 1}
+	}
+	return op.Traits{Updates: 2}
+}
+
+func (o sgdOp) Infer(in []Spec) ([]Spec, error) {
+	switch {
+	case !finiteFromZero(o.Momentum) || !finiteFromZero(o.WeightDecay):
+		return nil, fmt.Errorf("%w: Momentum is %v and WeightDecay is %v, and both must be finite and not negative", ErrValue, o.Momentum, o.WeightDecay)
+	case o.Nesterov && o.Momentum == 0:
+		return nil, fmt.Errorf("%w: Nesterov needs a Momentum", ErrValue)
+	}
+	updates := o.Traits().Updates
+	return inferUpdate(in, updates, updates+2)
+}
+
+func (sgdOp) Work(in, out []Spec) op.Work {
+	return op.Work{Units: out[0].Size(), Grain: 64, Cost: (len(in) - 2) * out[0].Size()}
+}
+
+func (o sgdOp) Eval(env *Env, in, out []Buffer) error {
+	p := kernels.SGDParams{Rate: array.Float(in[len(in)-1], 0), Momentum: o.Momentum, L2: o.WeightDecay, Nesterov: o.Nesterov}
+	if out[0].DType == Float32 {
+		evalSGD[float32](env, in, out, p)
+	} else {
+		evalSGD[float64](env, in, out, p)
+	}
+	return nil
+}
+
+func evalSGD[T kernels.Float](env *Env, in, out []Buffer, p kernels.SGDParams) {
+	lo, hi := op.Range(env)
+	var m, mOut []T
+	if len(out) == 2 {
+		m, mOut = Data[T](in[1])[lo:hi], Data[T](out[1])[lo:hi]
+	}
+	kernels.SGD(env.Kernels, Data[T](out[0])[lo:hi], mOut, Data[T](in[0])[lo:hi], m, Data[T](in[len(out)])[lo:hi], p)
+}

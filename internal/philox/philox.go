@@ -1,0 +1,97 @@
+// Package philox draws random numbers by their place in a sequence, so that any
+// core can compute any part of it. The generator is Philox4x64-10 (Salmon, Moraes,
+// Dror and Shaw, 2011). Seeds and saved functions rely on these exact numbers.
+package philox
+
+import (
+	"math"
+	"math/bits"
+)
+
+// Key chooses a sequence.
+type Key [2]uint64
+
+// The second word of the counter keeps the distributions of one key independent.
+const (
+	uniformStream = iota
+	normalStream
+)
+
+// block returns the random words for the counter (a, b, c, d).
+func block(key Key, a, b, c, d uint64) (_, _, _, _ uint64) {
+	const (
+		multiplier0, multiplier1 = 0xD2E7470EE14C6C93, 0xCA5A826395121157
+		bump0, bump1             = 0x9E3779B97F4A7C15, 0xBB67AE8584CAA73B
+	)
+	k0, k1 := key[0], key[1]
+	for range 5 { // two rounds a turn, which spares most moves between registers
+		high0, low0 := bits.Mul64(multiplier0, a)
+		high1, low1 := bits.Mul64(multiplier1, c)
+		a, c = high1^(b^k0), high0^(d^k1)
+		k0, k1 = k0+bump0, k1+bump1
+		high0, d = bits.Mul64(multiplier0, a)
+		high1, b = bits.Mul64(multiplier1, c)
+		a, c = high1^(low1^k0), high0^(low0^k1)
+		k0, k1 = k0+bump0, k1+bump1
+	}
+	return a, b, c, d
+}
+
+// Uniform fills dst with the numbers in [0, 1) from place first on. A float64 takes
+// the top 53 bits of a word, and a float32 the top 24 of a half, the low half first.
+func Uniform[T float32 | float64](dst []T, key Key, first int) {
+	switch dst := any(dst).(type) {
+	case []float32:
+		uniform32(dst, key, first)
+	case []float64:
+		for index, skip := uint64(first/4), first%4; len(dst) > 0; index, skip = index+1, 0 {
+			a, b, c, d := block(key, index, uniformStream, 0, 0)
+			numbers := [4]float64{fraction(a), fraction(b), fraction(c), fraction(d)}
+			dst = dst[copy(dst, numbers[skip:]):]
+		}
+	}
+}
+
+func fraction(word uint64) float64 { return float64(int64(word>>11)) * 0x1p-53 }
+
+func uniform32(dst []float32, key Key, first int) {
+	var spare [8]float32
+	for index, skip := uint64(first/8), first%8; len(dst) > 0; index, skip = index+1, 0 {
+		numbers, whole := &spare, skip == 0 && len(dst) >= 8
+		if whole {
+			numbers = (*[8]float32)(dst)
+		}
+		a, b, c, d := block(key, index, uniformStream, 0, 0)
+		numbers[0], numbers[1] = halves(a)
+		numbers[2], numbers[3] = halves(b)
+		numbers[4], numbers[5] = halves(c)
+		numbers[6], numbers[7] = halves(d)
+		if whole {
+			dst = dst[8:]
+		} else {
+			dst = dst[copy(dst, spare[skip:]):]
+		}
+	}
+}
+
+func halves(word uint64) (low, high float32) {
+	return float32(int32(uint32(word)>>8)) * 0x1p-24, float32(int32(word>>40)) * 0x1p-24
+}
+
+// Normal fills dst with the standard normal numbers from place first on. They are
+// computed in float64, two from each two words.
+func Normal[T float32 | float64](dst []T, key Key, first int) {
+	for index, skip := uint64(first/4), first%4; len(dst) > 0; index, skip = index+1, 0 {
+		a, b, c, d := block(key, index, normalStream, 0, 0)
+		w, x := boxMuller(a, b)
+		y, z := boxMuller(c, d)
+		numbers := [4]T{T(w), T(x), T(y), T(z)}
+		dst = dst[copy(dst, numbers[skip:]):]
+	}
+}
+
+func boxMuller(a, b uint64) (float64, float64) {
+	radius := math.Sqrt(-2 * math.Log(1-fraction(a)))
+	sin, cos := math.Sincos(2 * math.Pi * fraction(b))
+	return radius * cos, radius * sin
+}
