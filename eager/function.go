@@ -1,33 +1,163 @@
 package eager
 
-import "github.com/pdev/pdev/internal/mesh"
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"sync"
 
-// Function is a body that is traced.
+	"github.com/pdev/pdev/internal/mesh"
+	"github.com/pdev/pdev/internal/plan"
+	"github.com/pdev/pdev/kernels"
+)
+
+const (
+	// cachedSignatures bounds a function's traces; the least recently used goes first.
+	cachedSignatures = 32
+	// deepestNesting turns endless recursion into an error.
+	deepestNesting = 256
+)
+
+// Function is a body that is traced once per signature, and from then on runs as a
+// compiled plan. A signature is the device, and the dtype, shape and placement of
+// every input. Go code in the body runs only while it is traced, so whatever changes
+// between calls must be an input or a [Variable].
 type Function struct {
 	name string
 	body func(c *Context, in []*Tensor) ([]*Tensor, error)
+
+	mutex      sync.Mutex
+	signatures []*signature  // most recently used first
+	arenas     []*plan.Arena // those not in use
 }
 
-// NewFunction returns a function.
+// signature is one entry of a function's cache.
+type signature struct {
+	mesh    *mesh.Mesh
+	kernels *kernels.Set
+	types   []mesh.Value
+
+	traced chan struct{} // closed when tracing has ended
+	trace  *trace        // nil if that failed, or must not be reused
+
+	compiling sync.Mutex
+	compiled  *compiled
+}
+
+// NewFunction returns a function for [Context.Call]. The name appears in errors and listings.
 func NewFunction(name string, body func(c *Context, in []*Tensor) ([]*Tensor, error)) *Function {
 	return &Function{name: name, body: body}
 }
 
-// Call runs a function.
+// Name returns the name that the function was given.
+func (f *Function) Name() string { return f.name }
+
+// Call runs a function as one [Context.Transaction]. Concurrent calls that assign
+// one variable take turns.
+//
+// Under a tape, in a transaction or in another function's body, it applies the traced
+// ops one by one, so that it is differentiated and compiled with what is around it.
 func (c *Context) Call(f *Function, in ...*Tensor) (out []*Tensor, err error) {
-	err = c.Transaction(func() error {
-		if err := firstError(in); err != nil {
-			return err
+	if f == nil || f.body == nil {
+		return nil, fmt.Errorf("%w: Call was given a nil function or body", ErrValue)
+	}
+	s, t, err := f.traceFor(c, in)
+	plain := c.top == nil && c.trace == nil && c.txn == nil && !slices.ContainsFunc(in, (*Tensor).needsLayers)
+	if err == nil && plain && !t.transient {
+		out, err = f.run(c, s, in)
+	} else {
+		failure := err
+		err = c.Transaction(func() error {
+			if failure == nil {
+				out, failure = t.replay(c, in)
+			}
+			return failure
+		})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", f.name, err)
+	}
+	return out, nil
+}
+
+// needsLayers reports whether ops on t must go through Apply, which checks them.
+func (t *Tensor) needsLayers() bool {
+	return t.traced != nil || t.origin != nil && !t.origin.popped.Load()
+}
+
+// traceFor returns the trace for these inputs, from the cache or else by running the
+// body. Of concurrent first calls one traces, and the others wait for it.
+func (f *Function) traceFor(c *Context, in []*Tensor) (*signature, *trace, error) {
+	if err := cmp.Or(firstError(in), c.Err()); err != nil {
+		return nil, nil, err
+	}
+	if c.trace.depth() >= deepestNesting {
+		return nil, nil, fmt.Errorf("%w: functions are nested over %d deep", ErrValue, deepestNesting)
+	}
+	for {
+		s, fresh := f.lookUp(c.runner(), in)
+		if fresh {
+			t, err := f.traceInto(c, s)
+			return s, t, err
 		}
-		types := make([]mesh.Value, len(in))
-		for i, t := range in {
-			types[i] = t.value().Type()
+		select {
+		case <-s.traced:
+		default:
+			if c.trace != nil { // the tracer may be this very goroutine
+				t, err := c.record(f.name, f.body, s.types)
+				return s, t, err
+			}
+			<-s.traced
 		}
-		t, err := c.record(f.name, f.body, types)
-		if err == nil {
-			out, err = t.replay(c, in)
+		if s.trace != nil {
+			return s, s.trace, nil
 		}
-		return err
-	})
-	return out, err
+	}
+}
+
+// lookUp returns the cache's entry for these inputs, which is fresh if it had none.
+func (f *Function) lookUp(r *mesh.Runner, in []*Tensor) (s *signature, fresh bool) {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	at := slices.IndexFunc(f.signatures, func(s *signature) bool { return s.matches(r, in) })
+	if fresh = at < 0; fresh {
+		s = &signature{mesh: r.Mesh, kernels: r.Kernels, traced: make(chan struct{})}
+		for _, t := range in {
+			s.types = append(s.types, t.value().Type())
+		}
+		f.signatures = append(f.signatures[:min(len(f.signatures), cachedSignatures-1)], s)
+		at = len(f.signatures) - 1
+	}
+	s = f.signatures[at]
+	copy(f.signatures[1:], f.signatures[:at])
+	f.signatures[0] = s
+	return s, fresh
+}
+
+func (s *signature) matches(r *mesh.Runner, in []*Tensor) bool {
+	if s.mesh != r.Mesh || s.kernels != r.Kernels || len(s.types) != len(in) {
+		return false
+	}
+	for i, t := range in {
+		if !mesh.SameType(&s.types[i], t.value()) {
+			return false
+		}
+	}
+	return true
+}
+
+func (f *Function) traceInto(c *Context, s *signature) (*trace, error) {
+	defer func() { // also if the body panics
+		if s.trace == nil {
+			f.mutex.Lock()
+			f.signatures = slices.DeleteFunc(f.signatures, func(other *signature) bool { return other == s })
+			f.mutex.Unlock()
+		}
+		close(s.traced)
+	}()
+	t, err := c.record(f.name, f.body, s.types)
+	if err == nil && !t.transient {
+		s.trace = t
+	}
+	return t, err
 }

@@ -67,6 +67,14 @@ func (t *tracer) knows(v *graph.Value) bool {
 	return t != nil && (v.Graph == t.graph || t.outer.knows(v))
 }
 
+// depth returns how many bodies are being traced.
+func (t *tracer) depth() int {
+	if t == nil {
+		return 0
+	}
+	return 1 + t.outer.depth()
+}
+
 func (t *tracer) tensor(v *graph.Value) *Tensor {
 	tensor := newTensor(v.Content.Type())
 	tensor.traced = v

@@ -139,3 +139,14 @@ func Float(a Array, i int) float64 {
 	}
 	return float64(Bytes(a)[i])
 }
+
+// FlatIn returns the first n elements of memory, as Flat does.
+func FlatIn(memory []byte, dtype DType, n int) Array {
+	return Flat(Array{Spec{DType: dtype}, unsafe.Pointer(unsafe.SliceData(memory)), len(memory)}, 0, n)
+}
+
+// Run returns n > 0 elements at the start of aligned memory, with no shape, as Flat does.
+func Run(memory []byte, dtype DType, n int) Array {
+	memory = memory[:n*dtype.Size()]
+	return Array{Spec{DType: dtype}, unsafe.Pointer(&memory[0]), len(memory)}
+}

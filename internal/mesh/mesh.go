@@ -129,14 +129,19 @@ func newTeam(m *Mesh, workers *device.Workers) *Team {
 // one Run wrote, the next may read from any thread.
 func (t *Team) Run(n int, job Job) {
 	if t.workers == nil || n == 1 {
-		for thread := range n {
-			job.Do(t.envs[0], thread)
-		}
+		t.RunHere(n, job)
 		return
 	}
 	t.job = job
 	t.workers.Run(n, t.do)
 	t.job = nil
+}
+
+// RunHere is Run on the calling goroutine, for work too small to hand out.
+func (t *Team) RunHere(n int, job Job) {
+	for thread := range n {
+		job.Do(t.envs[0], thread)
+	}
 }
 
 // Host notes that users' ops start (1) or stop (-1) running on the team.

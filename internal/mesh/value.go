@@ -81,17 +81,6 @@ func (v *Value) Clone() Value {
 	return v.Map(func(_ int, a array.Array) array.Array { return array.Clone(a) })
 }
 
-// Alloc returns a value of v's type, with zeros in the leaves of this task.
-func (v *Value) Alloc() Value {
-	layout := v.Layout()
-	return v.Map(func(leaf int, a array.Array) array.Array {
-		if !layout.Here(leaf) {
-			return array.Array{Spec: a.Spec}
-		}
-		return array.New(a.Spec)
-	})
-}
-
 // SameType reports whether two values have one layout, and leaves of equal specs.
 func SameType(a, b *Value) bool {
 	return a.DType == b.DType && a.Layout().Equal(b.Layout()) && SameShapes(a, b)

@@ -34,6 +34,9 @@ type Env struct {
 	lo, hi  int
 	scratch []byte
 	arrays  []array.Array
+
+	registers      []byte
+	registerArrays []array.Array
 }
 
 // NewEnv returns the Env of one worker.
@@ -66,6 +69,15 @@ func Arrays(env *Env, n int) []array.Array {
 		env.arrays = make([]array.Array, n)
 	}
 	return env.arrays[:n]
+}
+
+// Registers is Scratch and Arrays for an op that runs other ops, which may use those.
+func Registers(env *Env, bytes, arrays int) ([]byte, []array.Array) {
+	if len(env.registers) < bytes || len(env.registerArrays) < arrays {
+		env.registers = array.Alloc(max(bytes, len(env.registers)))
+		env.registerArrays = make([]array.Array, max(arrays, len(env.registerArrays)))
+	}
+	return env.registers, env.registerArrays[:arrays]
 }
 
 // Infer calls o.Infer, and checks what it returns.
