@@ -36,6 +36,18 @@ type rowBlock[T Float] struct {
 	first, second                      [blockRows]T // results, a value per row
 }
 
+// windowRun is the argument of the pool routines: count windows of one row of the
+// result, each of rows × cols pixels inside the image. All sizes are at least 1.
+type windowRun[T Float] struct {
+	y                           []T // a pixel per window, dense
+	x, dx                       []T // the image and its derivative, from the first window's corner
+	count, rows, cols, channels int
+	step, rowStride             int // in x and dx, to the next window and the next row
+	add                         int // 1 to add a gradient to dx, 0 to store it
+	rectified                   int // 1 to drop the gradient of a maximum <= 0
+	scale                       T   // of a sum, to make it a mean
+}
+
 // adamFactors is AdamParams, ready to multiply by.
 type adamFactors[T Float] struct {
 	beta1, rest1, beta2, rest2, eps, step, correction, l2, keep T

@@ -82,6 +82,11 @@ func useAVX2(t *table[float32]) {
 	t.depth = 256
 	t.copyRows = copyRowsAVX2
 	t.transposers = []transposer[float32]{{8, transposeAVX2}}
+	t.poolMax = poolMaxAVX2
+	t.poolMaxGrad = poolMaxGradAVX2
+	t.poolMaxTangent = poolMaxTangentAVX2
+	t.poolMean = poolMeanAVX2
+	t.poolMeanGrad = poolMeanGradAVX2
 	t.burn = burnAVX2
 }
 
@@ -309,6 +314,21 @@ func copyRowsAVX2(dst []float32, x []float32, rows int, cols int, dstStride int,
 
 //go:noescape
 func transposeAVX2(dst []float32, x []float32, rows int, cols int, dstStride int, xStride int)
+
+//go:noescape
+func poolMaxAVX2(r *windowRun[float32])
+
+//go:noescape
+func poolMaxGradAVX2(r *windowRun[float32])
+
+//go:noescape
+func poolMaxTangentAVX2(r *windowRun[float32])
+
+//go:noescape
+func poolMeanAVX2(r *windowRun[float32])
+
+//go:noescape
+func poolMeanGradAVX2(r *windowRun[float32])
 
 //go:noescape
 func burnAVX2(rounds int) (flops int)

@@ -10016,6 +10016,1205 @@ done2:
 	VZEROUPPER
 	RET
 
+// func poolMaxAVX2(r *windowRun[float32])
+// Requires: AVX
+TEXT ·poolMaxAVX2(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+160(SB), Y0
+	MOVQ         r+0(FP), AX
+	MOVQ         (AX), BX
+	MOVQ         $+0, CX
+	MOVQ         96(AX), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         96(AX), SI
+	ANDQ         $+7, SI
+	IMUL3Q       $+4, SI, SI
+	LEAQ         constants<>+0(SB), DI
+	SUBQ         SI, DI
+	VMOVUPS      32(DI), Y1
+	MOVQ         72(AX), SI
+
+loop1:
+	MOVQ CX, DI
+	MOVQ 96(AX), R8
+	CMPQ R8, $+16
+	JLT  done3
+
+loop2:
+	VMOVAPS Y0, Y2
+	VMOVAPS Y0, Y3
+	MOVQ    24(AX), R9
+	ADDQ    DI, R9
+	MOVQ    80(AX), R10
+
+loop4:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop5:
+	VMOVUPS   (R11), Y4
+	VMOVUPS   32(R11), Y5
+	VMAXPS    Y2, Y4, Y6
+	VMAXPS    Y3, Y5, Y7
+	VCMPPS    $0x00, Y4, Y4, Y8
+	VCMPPS    $0x00, Y5, Y5, Y9
+	VBLENDVPS Y8, Y6, Y4, Y2
+	VBLENDVPS Y9, Y7, Y5, Y3
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop5
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop4
+	VMOVUPS   Y2, (BX)
+	VMOVUPS   Y3, 32(BX)
+	ADDQ      $+64, BX
+	ADDQ      $+64, DI
+	ADDQ      $-16, R8
+	CMPQ      R8, $+16
+	JGE       loop2
+
+done3:
+	CMPQ R8, $+8
+	JLT  done7
+
+loop6:
+	VMOVAPS Y0, Y2
+	MOVQ    24(AX), R9
+	ADDQ    DI, R9
+	MOVQ    80(AX), R10
+
+loop8:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop9:
+	VMOVUPS   (R11), Y3
+	VMAXPS    Y2, Y3, Y4
+	VCMPPS    $0x00, Y3, Y3, Y5
+	VBLENDVPS Y5, Y4, Y3, Y2
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop9
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop8
+	VMOVUPS   Y2, (BX)
+	ADDQ      $+32, BX
+	ADDQ      $+32, DI
+	ADDQ      $-8, R8
+	CMPQ      R8, $+8
+	JGE       loop6
+
+done7:
+	CMPQ    R8, $+0
+	JLE     skip10
+	VMOVAPS Y0, Y2
+	MOVQ    24(AX), R9
+	LEAQ    (R9)(DI*1), DI
+	MOVQ    80(AX), R9
+
+loop11:
+	MOVQ DI, R10
+	MOVQ 88(AX), R11
+
+loop12:
+	VMASKMOVPS (R10), Y1, Y3
+	VMAXPS     Y2, Y3, Y4
+	VCMPPS     $0x00, Y3, Y3, Y5
+	VBLENDVPS  Y5, Y4, Y3, Y2
+	ADDQ       DX, R10
+	DECQ       R11
+	JNE        loop12
+	MOVQ       112(AX), R10
+	IMUL3Q     $+4, R10, R10
+	ADDQ       R10, DI
+	DECQ       R9
+	JNE        loop11
+	VMASKMOVPS Y2, Y1, (BX)
+	IMUL3Q     $+4, R8, R8
+	ADDQ       R8, BX
+
+skip10:
+	MOVQ   104(AX), DI
+	IMUL3Q $+4, DI, DI
+	ADDQ   DI, CX
+	DECQ   SI
+	JNE    loop1
+	VZEROUPPER
+	RET
+
+// func poolMaxGradAVX2(r *windowRun[float32])
+// Requires: AVX, AVX2
+TEXT ·poolMaxGradAVX2(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+32(SB), Y0
+	VBROADCASTSS constants<>+216(SB), Y1
+	VBROADCASTSS constants<>+72(SB), Y2
+	VBROADCASTSS constants<>+160(SB), Y3
+	MOVQ         r+0(FP), AX
+	MOVQ         (AX), BX
+	MOVQ         $+0, CX
+	MOVQ         96(AX), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         96(AX), SI
+	ANDQ         $+7, SI
+	IMUL3Q       $+4, SI, SI
+	LEAQ         constants<>+0(SB), DI
+	SUBQ         SI, DI
+	VMOVUPS      32(DI), Y4
+	MOVQ         72(AX), SI
+
+loop1:
+	MOVQ CX, DI
+	MOVQ 96(AX), R8
+	CMPQ R8, $+16
+	JLT  done3
+
+loop2:
+	VMOVAPS Y3, Y5
+	VMOVAPS Y3, Y6
+	VMOVAPS Y2, Y7
+	VMOVAPS Y2, Y8
+	VMOVAPS Y2, Y9
+	MOVQ    24(AX), R9
+	ADDQ    DI, R9
+	MOVQ    80(AX), R10
+
+loop4:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop5:
+	VMOVUPS   (R11), Y10
+	VMOVUPS   32(R11), Y11
+	VCMPPS    $0x11, Y10, Y5, Y12
+	VCMPPS    $0x00, Y10, Y10, Y13
+	VBLENDVPS Y12, Y9, Y7, Y12
+	VBLENDVPS Y13, Y12, Y9, Y7
+	VMAXPS    Y5, Y10, Y12
+	VBLENDVPS Y13, Y12, Y10, Y5
+	VCMPPS    $0x11, Y11, Y6, Y10
+	VCMPPS    $0x00, Y11, Y11, Y12
+	VBLENDVPS Y10, Y9, Y8, Y10
+	VBLENDVPS Y12, Y10, Y9, Y8
+	VMAXPS    Y6, Y11, Y10
+	VBLENDVPS Y12, Y10, Y11, Y6
+	VPADDD    Y1, Y9, Y9
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop5
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop4
+	VMOVUPS   (BX), Y9
+	VMOVUPS   32(BX), Y10
+	MOVQ      128(AX), R9
+	CMPQ      R9, $+0
+	JEQ       skip6
+	VCMPPS    $0x12, Y0, Y5, Y5
+	VCMPPS    $0x12, Y0, Y6, Y6
+	VBLENDVPS Y5, Y0, Y9, Y9
+	VBLENDVPS Y6, Y0, Y10, Y10
+
+skip6:
+	VMOVAPS Y2, Y5
+	MOVQ    120(AX), R9
+	CMPQ    R9, $+0
+	JNE     skip7
+	MOVQ    48(AX), R9
+	ADDQ    DI, R9
+	MOVQ    80(AX), R10
+
+loop8:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop9:
+	VCMPPS    $0x00, Y5, Y7, Y6
+	VCMPPS    $0x00, Y5, Y8, Y11
+	VBLENDVPS Y6, Y9, Y0, Y6
+	VBLENDVPS Y11, Y10, Y0, Y11
+	VPADDD    Y1, Y5, Y5
+	VMOVUPS   Y6, (R11)
+	VMOVUPS   Y11, 32(R11)
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop9
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop8
+
+skip7:
+	MOVQ 120(AX), R9
+	CMPQ R9, $+0
+	JEQ  skip10
+	MOVQ 48(AX), R9
+	ADDQ DI, R9
+	MOVQ 80(AX), R10
+
+loop11:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop12:
+	VCMPPS    $0x00, Y5, Y7, Y6
+	VCMPPS    $0x00, Y5, Y8, Y11
+	VBLENDVPS Y6, Y9, Y0, Y6
+	VBLENDVPS Y11, Y10, Y0, Y11
+	VPADDD    Y1, Y5, Y5
+	VMOVUPS   (R11), Y12
+	VMOVUPS   32(R11), Y13
+	VADDPS    Y12, Y6, Y6
+	VADDPS    Y13, Y11, Y11
+	VMOVUPS   Y6, (R11)
+	VMOVUPS   Y11, 32(R11)
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop12
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop11
+
+skip10:
+	ADDQ $+64, BX
+	ADDQ $+64, DI
+	ADDQ $-16, R8
+	CMPQ R8, $+16
+	JGE  loop2
+
+done3:
+	CMPQ R8, $+8
+	JLT  done14
+
+loop13:
+	VMOVAPS Y3, Y5
+	VMOVAPS Y2, Y6
+	VMOVAPS Y2, Y7
+	MOVQ    24(AX), R9
+	ADDQ    DI, R9
+	MOVQ    80(AX), R10
+
+loop15:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop16:
+	VMOVUPS   (R11), Y8
+	VCMPPS    $0x11, Y8, Y5, Y9
+	VCMPPS    $0x00, Y8, Y8, Y10
+	VBLENDVPS Y9, Y7, Y6, Y9
+	VBLENDVPS Y10, Y9, Y7, Y6
+	VMAXPS    Y5, Y8, Y9
+	VBLENDVPS Y10, Y9, Y8, Y5
+	VPADDD    Y1, Y7, Y7
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop16
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop15
+	VMOVUPS   (BX), Y7
+	MOVQ      128(AX), R9
+	CMPQ      R9, $+0
+	JEQ       skip17
+	VCMPPS    $0x12, Y0, Y5, Y5
+	VBLENDVPS Y5, Y0, Y7, Y7
+
+skip17:
+	VMOVAPS Y2, Y5
+	MOVQ    120(AX), R9
+	CMPQ    R9, $+0
+	JNE     skip18
+	MOVQ    48(AX), R9
+	ADDQ    DI, R9
+	MOVQ    80(AX), R10
+
+loop19:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop20:
+	VCMPPS    $0x00, Y5, Y6, Y8
+	VBLENDVPS Y8, Y7, Y0, Y8
+	VPADDD    Y1, Y5, Y5
+	VMOVUPS   Y8, (R11)
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop20
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop19
+
+skip18:
+	MOVQ 120(AX), R9
+	CMPQ R9, $+0
+	JEQ  skip21
+	MOVQ 48(AX), R9
+	ADDQ DI, R9
+	MOVQ 80(AX), R10
+
+loop22:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop23:
+	VCMPPS    $0x00, Y5, Y6, Y8
+	VBLENDVPS Y8, Y7, Y0, Y8
+	VPADDD    Y1, Y5, Y5
+	VMOVUPS   (R11), Y9
+	VADDPS    Y9, Y8, Y8
+	VMOVUPS   Y8, (R11)
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop23
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop22
+
+skip21:
+	ADDQ $+32, BX
+	ADDQ $+32, DI
+	ADDQ $-8, R8
+	CMPQ R8, $+8
+	JGE  loop13
+
+done14:
+	CMPQ    R8, $+0
+	JLE     skip24
+	VMOVAPS Y3, Y5
+	VMOVAPS Y2, Y6
+	VMOVAPS Y2, Y7
+	MOVQ    24(AX), R9
+	ADDQ    DI, R9
+	MOVQ    80(AX), R10
+
+loop25:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop26:
+	VMASKMOVPS (R11), Y4, Y8
+	VCMPPS     $0x11, Y8, Y5, Y9
+	VCMPPS     $0x00, Y8, Y8, Y10
+	VBLENDVPS  Y9, Y7, Y6, Y9
+	VBLENDVPS  Y10, Y9, Y7, Y6
+	VMAXPS     Y5, Y8, Y9
+	VBLENDVPS  Y10, Y9, Y8, Y5
+	VPADDD     Y1, Y7, Y7
+	ADDQ       DX, R11
+	DECQ       R12
+	JNE        loop26
+	MOVQ       112(AX), R11
+	IMUL3Q     $+4, R11, R11
+	ADDQ       R11, R9
+	DECQ       R10
+	JNE        loop25
+	VMASKMOVPS (BX), Y4, Y7
+	MOVQ       128(AX), R9
+	CMPQ       R9, $+0
+	JEQ        skip27
+	VCMPPS     $0x12, Y0, Y5, Y5
+	VBLENDVPS  Y5, Y0, Y7, Y7
+
+skip27:
+	VMOVAPS Y2, Y5
+	MOVQ    120(AX), R9
+	CMPQ    R9, $+0
+	JNE     skip28
+	MOVQ    48(AX), R9
+	ADDQ    DI, R9
+	MOVQ    80(AX), R10
+
+loop29:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop30:
+	VCMPPS     $0x00, Y5, Y6, Y8
+	VBLENDVPS  Y8, Y7, Y0, Y8
+	VPADDD     Y1, Y5, Y5
+	VMASKMOVPS Y8, Y4, (R11)
+	ADDQ       DX, R11
+	DECQ       R12
+	JNE        loop30
+	MOVQ       112(AX), R11
+	IMUL3Q     $+4, R11, R11
+	ADDQ       R11, R9
+	DECQ       R10
+	JNE        loop29
+
+skip28:
+	MOVQ 120(AX), R9
+	CMPQ R9, $+0
+	JEQ  skip31
+	MOVQ 48(AX), R9
+	LEAQ (R9)(DI*1), DI
+	MOVQ 80(AX), R9
+
+loop32:
+	MOVQ DI, R10
+	MOVQ 88(AX), R11
+
+loop33:
+	VCMPPS     $0x00, Y5, Y6, Y8
+	VBLENDVPS  Y8, Y7, Y0, Y8
+	VPADDD     Y1, Y5, Y5
+	VMASKMOVPS (R10), Y4, Y9
+	VADDPS     Y9, Y8, Y8
+	VMASKMOVPS Y8, Y4, (R10)
+	ADDQ       DX, R10
+	DECQ       R11
+	JNE        loop33
+	MOVQ       112(AX), R10
+	IMUL3Q     $+4, R10, R10
+	ADDQ       R10, DI
+	DECQ       R9
+	JNE        loop32
+
+skip31:
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, BX
+
+skip24:
+	MOVQ   104(AX), DI
+	IMUL3Q $+4, DI, DI
+	ADDQ   DI, CX
+	DECQ   SI
+	JNE    loop1
+	VZEROUPPER
+	RET
+
+// func poolMaxTangentAVX2(r *windowRun[float32])
+// Requires: AVX, AVX2
+TEXT ·poolMaxTangentAVX2(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+72(SB), Y0
+	VBROADCASTSS constants<>+216(SB), Y1
+	VBROADCASTSS constants<>+160(SB), Y2
+	MOVQ         r+0(FP), AX
+	MOVQ         (AX), BX
+	MOVQ         $+0, CX
+	MOVQ         96(AX), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         96(AX), SI
+	ANDQ         $+7, SI
+	IMUL3Q       $+4, SI, SI
+	LEAQ         constants<>+0(SB), DI
+	SUBQ         SI, DI
+	VMOVUPS      32(DI), Y3
+	MOVQ         72(AX), SI
+
+loop1:
+	MOVQ CX, DI
+	MOVQ 96(AX), R8
+	CMPQ R8, $+16
+	JLT  done3
+
+loop2:
+	VMOVAPS Y2, Y4
+	VMOVAPS Y2, Y5
+	VMOVAPS Y0, Y6
+	VMOVAPS Y0, Y7
+	VMOVAPS Y0, Y8
+	MOVQ    24(AX), R9
+	ADDQ    DI, R9
+	MOVQ    80(AX), R10
+
+loop4:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop5:
+	VMOVUPS   (R11), Y9
+	VMOVUPS   32(R11), Y10
+	VCMPPS    $0x11, Y9, Y4, Y11
+	VCMPPS    $0x00, Y9, Y9, Y12
+	VBLENDVPS Y11, Y8, Y6, Y11
+	VBLENDVPS Y12, Y11, Y8, Y6
+	VMAXPS    Y4, Y9, Y11
+	VBLENDVPS Y12, Y11, Y9, Y4
+	VCMPPS    $0x11, Y10, Y5, Y9
+	VCMPPS    $0x00, Y10, Y10, Y11
+	VBLENDVPS Y9, Y8, Y7, Y9
+	VBLENDVPS Y11, Y9, Y8, Y7
+	VMAXPS    Y5, Y10, Y9
+	VBLENDVPS Y11, Y9, Y10, Y5
+	VPADDD    Y1, Y8, Y8
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop5
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop4
+	VXORPS    X4, X4, X4
+	VXORPS    X5, X5, X5
+	VMOVAPS   Y0, Y8
+	MOVQ      48(AX), R9
+	ADDQ      DI, R9
+	MOVQ      80(AX), R10
+
+loop6:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop7:
+	VCMPPS    $0x00, Y8, Y6, Y9
+	VCMPPS    $0x00, Y8, Y7, Y10
+	VMOVUPS   (R11), Y11
+	VMOVUPS   32(R11), Y12
+	VBLENDVPS Y9, Y11, Y4, Y4
+	VBLENDVPS Y10, Y12, Y5, Y5
+	VPADDD    Y1, Y8, Y8
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop7
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop6
+	VMOVUPS   Y4, (BX)
+	VMOVUPS   Y5, 32(BX)
+	ADDQ      $+64, BX
+	ADDQ      $+64, DI
+	ADDQ      $-16, R8
+	CMPQ      R8, $+16
+	JGE       loop2
+
+done3:
+	CMPQ R8, $+8
+	JLT  done9
+
+loop8:
+	VMOVAPS Y2, Y4
+	VMOVAPS Y0, Y5
+	VMOVAPS Y0, Y6
+	MOVQ    24(AX), R9
+	ADDQ    DI, R9
+	MOVQ    80(AX), R10
+
+loop10:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop11:
+	VMOVUPS   (R11), Y7
+	VCMPPS    $0x11, Y7, Y4, Y8
+	VCMPPS    $0x00, Y7, Y7, Y9
+	VBLENDVPS Y8, Y6, Y5, Y8
+	VBLENDVPS Y9, Y8, Y6, Y5
+	VMAXPS    Y4, Y7, Y8
+	VBLENDVPS Y9, Y8, Y7, Y4
+	VPADDD    Y1, Y6, Y6
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop11
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop10
+	VXORPS    X4, X4, X4
+	VMOVAPS   Y0, Y6
+	MOVQ      48(AX), R9
+	ADDQ      DI, R9
+	MOVQ      80(AX), R10
+
+loop12:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop13:
+	VCMPPS    $0x00, Y6, Y5, Y7
+	VMOVUPS   (R11), Y8
+	VBLENDVPS Y7, Y8, Y4, Y4
+	VPADDD    Y1, Y6, Y6
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop13
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop12
+	VMOVUPS   Y4, (BX)
+	ADDQ      $+32, BX
+	ADDQ      $+32, DI
+	ADDQ      $-8, R8
+	CMPQ      R8, $+8
+	JGE       loop8
+
+done9:
+	CMPQ    R8, $+0
+	JLE     skip14
+	VMOVAPS Y2, Y4
+	VMOVAPS Y0, Y5
+	VMOVAPS Y0, Y6
+	MOVQ    24(AX), R9
+	ADDQ    DI, R9
+	MOVQ    80(AX), R10
+
+loop15:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop16:
+	VMASKMOVPS (R11), Y3, Y7
+	VCMPPS     $0x11, Y7, Y4, Y8
+	VCMPPS     $0x00, Y7, Y7, Y9
+	VBLENDVPS  Y8, Y6, Y5, Y8
+	VBLENDVPS  Y9, Y8, Y6, Y5
+	VMAXPS     Y4, Y7, Y8
+	VBLENDVPS  Y9, Y8, Y7, Y4
+	VPADDD     Y1, Y6, Y6
+	ADDQ       DX, R11
+	DECQ       R12
+	JNE        loop16
+	MOVQ       112(AX), R11
+	IMUL3Q     $+4, R11, R11
+	ADDQ       R11, R9
+	DECQ       R10
+	JNE        loop15
+	VXORPS     X4, X4, X4
+	VMOVAPS    Y0, Y6
+	MOVQ       48(AX), R9
+	LEAQ       (R9)(DI*1), DI
+	MOVQ       80(AX), R9
+
+loop17:
+	MOVQ DI, R10
+	MOVQ 88(AX), R11
+
+loop18:
+	VCMPPS     $0x00, Y6, Y5, Y7
+	VMASKMOVPS (R10), Y3, Y8
+	VBLENDVPS  Y7, Y8, Y4, Y4
+	VPADDD     Y1, Y6, Y6
+	ADDQ       DX, R10
+	DECQ       R11
+	JNE        loop18
+	MOVQ       112(AX), R10
+	IMUL3Q     $+4, R10, R10
+	ADDQ       R10, DI
+	DECQ       R9
+	JNE        loop17
+	VMASKMOVPS Y4, Y3, (BX)
+	IMUL3Q     $+4, R8, R8
+	ADDQ       R8, BX
+
+skip14:
+	MOVQ   104(AX), DI
+	IMUL3Q $+4, DI, DI
+	ADDQ   DI, CX
+	DECQ   SI
+	JNE    loop1
+	VZEROUPPER
+	RET
+
+// func poolMeanAVX2(r *windowRun[float32])
+// Requires: AVX
+TEXT ·poolMeanAVX2(SB), NOSPLIT, $0-8
+	MOVQ    r+0(FP), AX
+	MOVQ    (AX), BX
+	MOVQ    $+0, CX
+	MOVQ    96(AX), DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    96(AX), SI
+	ANDQ    $+7, SI
+	IMUL3Q  $+4, SI, SI
+	LEAQ    constants<>+0(SB), DI
+	SUBQ    SI, DI
+	VMOVUPS 32(DI), Y0
+	MOVQ    72(AX), SI
+
+loop1:
+	MOVQ CX, DI
+	MOVQ 96(AX), R8
+	CMPQ R8, $+32
+	JLT  done3
+
+loop2:
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	MOVQ   24(AX), R9
+	ADDQ   DI, R9
+	MOVQ   80(AX), R10
+
+loop4:
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	MOVQ   R9, R11
+	MOVQ   88(AX), R12
+
+loop5:
+	VMOVUPS      (R11), Y9
+	VMOVUPS      32(R11), Y10
+	VMOVUPS      64(R11), Y11
+	VMOVUPS      96(R11), Y12
+	VADDPS       Y9, Y5, Y5
+	VADDPS       Y10, Y6, Y6
+	VADDPS       Y11, Y7, Y7
+	VADDPS       Y12, Y8, Y8
+	ADDQ         DX, R11
+	DECQ         R12
+	JNE          loop5
+	VADDPS       Y5, Y1, Y1
+	VADDPS       Y6, Y2, Y2
+	VADDPS       Y7, Y3, Y3
+	VADDPS       Y8, Y4, Y4
+	MOVQ         112(AX), R11
+	IMUL3Q       $+4, R11, R11
+	ADDQ         R11, R9
+	DECQ         R10
+	JNE          loop4
+	VBROADCASTSS 136(AX), Y5
+	VMULPS       Y5, Y1, Y1
+	VMULPS       Y5, Y2, Y2
+	VMULPS       Y5, Y3, Y3
+	VMULPS       Y5, Y4, Y4
+	VMOVUPS      Y1, (BX)
+	VMOVUPS      Y2, 32(BX)
+	VMOVUPS      Y3, 64(BX)
+	VMOVUPS      Y4, 96(BX)
+	ADDQ         $+128, BX
+	ADDQ         $+128, DI
+	ADDQ         $-32, R8
+	CMPQ         R8, $+32
+	JGE          loop2
+
+done3:
+	CMPQ R8, $+16
+	JLT  done7
+
+loop6:
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	MOVQ   24(AX), R9
+	ADDQ   DI, R9
+	MOVQ   80(AX), R10
+
+loop8:
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	MOVQ   R9, R11
+	MOVQ   88(AX), R12
+
+loop9:
+	VMOVUPS      (R11), Y5
+	VMOVUPS      32(R11), Y6
+	VADDPS       Y5, Y3, Y3
+	VADDPS       Y6, Y4, Y4
+	ADDQ         DX, R11
+	DECQ         R12
+	JNE          loop9
+	VADDPS       Y3, Y1, Y1
+	VADDPS       Y4, Y2, Y2
+	MOVQ         112(AX), R11
+	IMUL3Q       $+4, R11, R11
+	ADDQ         R11, R9
+	DECQ         R10
+	JNE          loop8
+	VBROADCASTSS 136(AX), Y3
+	VMULPS       Y3, Y1, Y1
+	VMULPS       Y3, Y2, Y2
+	VMOVUPS      Y1, (BX)
+	VMOVUPS      Y2, 32(BX)
+	ADDQ         $+64, BX
+	ADDQ         $+64, DI
+	ADDQ         $-16, R8
+	CMPQ         R8, $+16
+	JGE          loop6
+
+done7:
+	CMPQ R8, $+8
+	JLT  done11
+
+loop10:
+	VXORPS X1, X1, X1
+	MOVQ   24(AX), R9
+	ADDQ   DI, R9
+	MOVQ   80(AX), R10
+
+loop12:
+	VXORPS X2, X2, X2
+	MOVQ   R9, R11
+	MOVQ   88(AX), R12
+
+loop13:
+	VMOVUPS      (R11), Y3
+	VADDPS       Y3, Y2, Y2
+	ADDQ         DX, R11
+	DECQ         R12
+	JNE          loop13
+	VADDPS       Y2, Y1, Y1
+	MOVQ         112(AX), R11
+	IMUL3Q       $+4, R11, R11
+	ADDQ         R11, R9
+	DECQ         R10
+	JNE          loop12
+	VBROADCASTSS 136(AX), Y2
+	VMULPS       Y2, Y1, Y1
+	VMOVUPS      Y1, (BX)
+	ADDQ         $+32, BX
+	ADDQ         $+32, DI
+	ADDQ         $-8, R8
+	CMPQ         R8, $+8
+	JGE          loop10
+
+done11:
+	CMPQ   R8, $+0
+	JLE    skip14
+	VXORPS X1, X1, X1
+	MOVQ   24(AX), R9
+	LEAQ   (R9)(DI*1), DI
+	MOVQ   80(AX), R9
+
+loop15:
+	VXORPS X2, X2, X2
+	MOVQ   DI, R10
+	MOVQ   88(AX), R11
+
+loop16:
+	VMASKMOVPS   (R10), Y0, Y3
+	VADDPS       Y3, Y2, Y2
+	ADDQ         DX, R10
+	DECQ         R11
+	JNE          loop16
+	VADDPS       Y2, Y1, Y1
+	MOVQ         112(AX), R10
+	IMUL3Q       $+4, R10, R10
+	ADDQ         R10, DI
+	DECQ         R9
+	JNE          loop15
+	VBROADCASTSS 136(AX), Y2
+	VMULPS       Y2, Y1, Y1
+	VMASKMOVPS   Y1, Y0, (BX)
+	IMUL3Q       $+4, R8, R8
+	ADDQ         R8, BX
+
+skip14:
+	MOVQ   104(AX), DI
+	IMUL3Q $+4, DI, DI
+	ADDQ   DI, CX
+	DECQ   SI
+	JNE    loop1
+	VZEROUPPER
+	RET
+
+// func poolMeanGradAVX2(r *windowRun[float32])
+// Requires: AVX
+TEXT ·poolMeanGradAVX2(SB), NOSPLIT, $0-8
+	MOVQ    r+0(FP), AX
+	MOVQ    (AX), BX
+	MOVQ    $+0, CX
+	MOVQ    96(AX), DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    96(AX), SI
+	ANDQ    $+7, SI
+	IMUL3Q  $+4, SI, SI
+	LEAQ    constants<>+0(SB), DI
+	SUBQ    SI, DI
+	VMOVUPS 32(DI), Y0
+	MOVQ    72(AX), SI
+
+loop1:
+	MOVQ CX, DI
+	MOVQ 96(AX), R8
+	CMPQ R8, $+32
+	JLT  done3
+
+loop2:
+	VMOVUPS      (BX), Y1
+	VMOVUPS      32(BX), Y2
+	VMOVUPS      64(BX), Y3
+	VMOVUPS      96(BX), Y4
+	VBROADCASTSS 136(AX), Y5
+	VMULPS       Y5, Y1, Y1
+	VMULPS       Y5, Y2, Y2
+	VMULPS       Y5, Y3, Y3
+	VMULPS       Y5, Y4, Y4
+	MOVQ         120(AX), R9
+	CMPQ         R9, $+0
+	JNE          skip4
+	MOVQ         48(AX), R9
+	ADDQ         DI, R9
+	MOVQ         80(AX), R10
+
+loop5:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop6:
+	VMOVUPS Y1, (R11)
+	VMOVUPS Y2, 32(R11)
+	VMOVUPS Y3, 64(R11)
+	VMOVUPS Y4, 96(R11)
+	ADDQ    DX, R11
+	DECQ    R12
+	JNE     loop6
+	MOVQ    112(AX), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R9
+	DECQ    R10
+	JNE     loop5
+
+skip4:
+	MOVQ 120(AX), R9
+	CMPQ R9, $+0
+	JEQ  skip7
+	MOVQ 48(AX), R9
+	ADDQ DI, R9
+	MOVQ 80(AX), R10
+
+loop8:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop9:
+	VMOVUPS (R11), Y5
+	VMOVUPS 32(R11), Y6
+	VMOVUPS 64(R11), Y7
+	VMOVUPS 96(R11), Y8
+	VADDPS  Y5, Y1, Y5
+	VADDPS  Y6, Y2, Y6
+	VADDPS  Y7, Y3, Y7
+	VADDPS  Y8, Y4, Y8
+	VMOVUPS Y5, (R11)
+	VMOVUPS Y6, 32(R11)
+	VMOVUPS Y7, 64(R11)
+	VMOVUPS Y8, 96(R11)
+	ADDQ    DX, R11
+	DECQ    R12
+	JNE     loop9
+	MOVQ    112(AX), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R9
+	DECQ    R10
+	JNE     loop8
+
+skip7:
+	ADDQ $+128, BX
+	ADDQ $+128, DI
+	ADDQ $-32, R8
+	CMPQ R8, $+32
+	JGE  loop2
+
+done3:
+	CMPQ R8, $+16
+	JLT  done11
+
+loop10:
+	VMOVUPS      (BX), Y1
+	VMOVUPS      32(BX), Y2
+	VBROADCASTSS 136(AX), Y3
+	VMULPS       Y3, Y1, Y1
+	VMULPS       Y3, Y2, Y2
+	MOVQ         120(AX), R9
+	CMPQ         R9, $+0
+	JNE          skip12
+	MOVQ         48(AX), R9
+	ADDQ         DI, R9
+	MOVQ         80(AX), R10
+
+loop13:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop14:
+	VMOVUPS Y1, (R11)
+	VMOVUPS Y2, 32(R11)
+	ADDQ    DX, R11
+	DECQ    R12
+	JNE     loop14
+	MOVQ    112(AX), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R9
+	DECQ    R10
+	JNE     loop13
+
+skip12:
+	MOVQ 120(AX), R9
+	CMPQ R9, $+0
+	JEQ  skip15
+	MOVQ 48(AX), R9
+	ADDQ DI, R9
+	MOVQ 80(AX), R10
+
+loop16:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop17:
+	VMOVUPS (R11), Y3
+	VMOVUPS 32(R11), Y4
+	VADDPS  Y3, Y1, Y3
+	VADDPS  Y4, Y2, Y4
+	VMOVUPS Y3, (R11)
+	VMOVUPS Y4, 32(R11)
+	ADDQ    DX, R11
+	DECQ    R12
+	JNE     loop17
+	MOVQ    112(AX), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R9
+	DECQ    R10
+	JNE     loop16
+
+skip15:
+	ADDQ $+64, BX
+	ADDQ $+64, DI
+	ADDQ $-16, R8
+	CMPQ R8, $+16
+	JGE  loop10
+
+done11:
+	CMPQ R8, $+8
+	JLT  done19
+
+loop18:
+	VMOVUPS      (BX), Y1
+	VBROADCASTSS 136(AX), Y2
+	VMULPS       Y2, Y1, Y1
+	MOVQ         120(AX), R9
+	CMPQ         R9, $+0
+	JNE          skip20
+	MOVQ         48(AX), R9
+	ADDQ         DI, R9
+	MOVQ         80(AX), R10
+
+loop21:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop22:
+	VMOVUPS Y1, (R11)
+	ADDQ    DX, R11
+	DECQ    R12
+	JNE     loop22
+	MOVQ    112(AX), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R9
+	DECQ    R10
+	JNE     loop21
+
+skip20:
+	MOVQ 120(AX), R9
+	CMPQ R9, $+0
+	JEQ  skip23
+	MOVQ 48(AX), R9
+	ADDQ DI, R9
+	MOVQ 80(AX), R10
+
+loop24:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop25:
+	VMOVUPS (R11), Y2
+	VADDPS  Y2, Y1, Y2
+	VMOVUPS Y2, (R11)
+	ADDQ    DX, R11
+	DECQ    R12
+	JNE     loop25
+	MOVQ    112(AX), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R9
+	DECQ    R10
+	JNE     loop24
+
+skip23:
+	ADDQ $+32, BX
+	ADDQ $+32, DI
+	ADDQ $-8, R8
+	CMPQ R8, $+8
+	JGE  loop18
+
+done19:
+	CMPQ         R8, $+0
+	JLE          skip26
+	VMASKMOVPS   (BX), Y0, Y1
+	VBROADCASTSS 136(AX), Y2
+	VMULPS       Y2, Y1, Y1
+	MOVQ         120(AX), R9
+	CMPQ         R9, $+0
+	JNE          skip27
+	MOVQ         48(AX), R9
+	ADDQ         DI, R9
+	MOVQ         80(AX), R10
+
+loop28:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop29:
+	VMASKMOVPS Y1, Y0, (R11)
+	ADDQ       DX, R11
+	DECQ       R12
+	JNE        loop29
+	MOVQ       112(AX), R11
+	IMUL3Q     $+4, R11, R11
+	ADDQ       R11, R9
+	DECQ       R10
+	JNE        loop28
+
+skip27:
+	MOVQ 120(AX), R9
+	CMPQ R9, $+0
+	JEQ  skip30
+	MOVQ 48(AX), R9
+	LEAQ (R9)(DI*1), DI
+	MOVQ 80(AX), R9
+
+loop31:
+	MOVQ DI, R10
+	MOVQ 88(AX), R11
+
+loop32:
+	VMASKMOVPS (R10), Y0, Y2
+	VADDPS     Y2, Y1, Y2
+	VMASKMOVPS Y2, Y0, (R10)
+	ADDQ       DX, R10
+	DECQ       R11
+	JNE        loop32
+	MOVQ       112(AX), R10
+	IMUL3Q     $+4, R10, R10
+	ADDQ       R10, DI
+	DECQ       R9
+	JNE        loop31
+
+skip30:
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, BX
+
+skip26:
+	MOVQ   104(AX), DI
+	IMUL3Q $+4, DI, DI
+	ADDQ   DI, CX
+	DECQ   SI
+	JNE    loop1
+	VZEROUPPER
+	RET
+
 // func burnAVX2(rounds int) (flops int)
 // Requires: AVX, FMA3
 TEXT ·burnAVX2(SB), NOSPLIT, $0-16

@@ -84,6 +84,11 @@ func useAVX512(t *table[float32]) {
 	t.depth = 256
 	t.copyRows = copyRowsAVX512
 	t.transposers = []transposer[float32]{{16, transposeAVX512}}
+	t.poolMax = poolMaxAVX512
+	t.poolMaxGrad = poolMaxGradAVX512
+	t.poolMaxTangent = poolMaxTangentAVX512
+	t.poolMean = poolMeanAVX512
+	t.poolMeanGrad = poolMeanGradAVX512
 	t.burn = burnAVX512
 }
 
@@ -323,6 +328,21 @@ func copyRowsAVX512(dst []float32, x []float32, rows int, cols int, dstStride in
 
 //go:noescape
 func transposeAVX512(dst []float32, x []float32, rows int, cols int, dstStride int, xStride int)
+
+//go:noescape
+func poolMaxAVX512(r *windowRun[float32])
+
+//go:noescape
+func poolMaxGradAVX512(r *windowRun[float32])
+
+//go:noescape
+func poolMaxTangentAVX512(r *windowRun[float32])
+
+//go:noescape
+func poolMeanAVX512(r *windowRun[float32])
+
+//go:noescape
+func poolMeanGradAVX512(r *windowRun[float32])
 
 //go:noescape
 func burnAVX512(rounds int) (flops int)

@@ -14947,6 +14947,1529 @@ done2:
 	VZEROUPPER
 	RET
 
+// func poolMaxAVX512(r *windowRun[float32])
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·poolMaxAVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+224(SB), Z0
+	MOVQ         r+0(FP), AX
+	MOVQ         (AX), BX
+	MOVQ         $+0, CX
+	MOVQ         96(AX), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         96(AX), SI
+	ANDQ         $+15, SI
+	IMUL3Q       $+4, SI, SI
+	LEAQ         constants<>+0(SB), DI
+	SUBQ         SI, DI
+	VMOVUPS      64(DI), Z1
+	VPMOVD2M     Z1, K1
+	MOVQ         72(AX), SI
+
+loop1:
+	MOVQ CX, DI
+	MOVQ 96(AX), R8
+	CMPQ R8, $+64
+	JLT  done3
+
+loop2:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	MOVQ    24(AX), R9
+	ADDQ    DI, R9
+	MOVQ    80(AX), R10
+
+loop4:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop5:
+	VMOVUPS   (R11), Z5
+	VMOVUPS   64(R11), Z6
+	VMOVUPS   128(R11), Z7
+	VMOVUPS   192(R11), Z8
+	VMAXPS    Z1, Z5, Z9
+	VMAXPS    Z2, Z6, Z10
+	VMAXPS    Z3, Z7, Z11
+	VMAXPS    Z4, Z8, Z12
+	VCMPPS    $0x00, Z5, Z5, K2
+	VCMPPS    $0x00, Z6, Z6, K3
+	VCMPPS    $0x00, Z7, Z7, K4
+	VCMPPS    $0x00, Z8, Z8, K5
+	VBLENDMPS Z9, Z5, K2, Z1
+	VBLENDMPS Z10, Z6, K3, Z2
+	VBLENDMPS Z11, Z7, K4, Z3
+	VBLENDMPS Z12, Z8, K5, Z4
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop5
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop4
+	VMOVUPS   Z1, (BX)
+	VMOVUPS   Z2, 64(BX)
+	VMOVUPS   Z3, 128(BX)
+	VMOVUPS   Z4, 192(BX)
+	ADDQ      $+256, BX
+	ADDQ      $+256, DI
+	ADDQ      $-64, R8
+	CMPQ      R8, $+64
+	JGE       loop2
+
+done3:
+	CMPQ R8, $+32
+	JLT  done7
+
+loop6:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	MOVQ    24(AX), R9
+	ADDQ    DI, R9
+	MOVQ    80(AX), R10
+
+loop8:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop9:
+	VMOVUPS   (R11), Z3
+	VMOVUPS   64(R11), Z4
+	VMAXPS    Z1, Z3, Z5
+	VMAXPS    Z2, Z4, Z6
+	VCMPPS    $0x00, Z3, Z3, K2
+	VCMPPS    $0x00, Z4, Z4, K3
+	VBLENDMPS Z5, Z3, K2, Z1
+	VBLENDMPS Z6, Z4, K3, Z2
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop9
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop8
+	VMOVUPS   Z1, (BX)
+	VMOVUPS   Z2, 64(BX)
+	ADDQ      $+128, BX
+	ADDQ      $+128, DI
+	ADDQ      $-32, R8
+	CMPQ      R8, $+32
+	JGE       loop6
+
+done7:
+	CMPQ R8, $+16
+	JLT  done11
+
+loop10:
+	VMOVAPS Z0, Z1
+	MOVQ    24(AX), R9
+	ADDQ    DI, R9
+	MOVQ    80(AX), R10
+
+loop12:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop13:
+	VMOVUPS   (R11), Z2
+	VMAXPS    Z1, Z2, Z3
+	VCMPPS    $0x00, Z2, Z2, K2
+	VBLENDMPS Z3, Z2, K2, Z1
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop13
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop12
+	VMOVUPS   Z1, (BX)
+	ADDQ      $+64, BX
+	ADDQ      $+64, DI
+	ADDQ      $-16, R8
+	CMPQ      R8, $+16
+	JGE       loop10
+
+done11:
+	CMPQ    R8, $+0
+	JLE     skip14
+	VMOVAPS Z0, Z1
+	MOVQ    24(AX), R9
+	LEAQ    (R9)(DI*1), DI
+	MOVQ    80(AX), R9
+
+loop15:
+	MOVQ DI, R10
+	MOVQ 88(AX), R11
+
+loop16:
+	VMOVUPS.Z (R10), K1, Z2
+	VMAXPS    Z1, Z2, Z3
+	VCMPPS    $0x00, Z2, Z2, K2
+	VBLENDMPS Z3, Z2, K2, Z1
+	ADDQ      DX, R10
+	DECQ      R11
+	JNE       loop16
+	MOVQ      112(AX), R10
+	IMUL3Q    $+4, R10, R10
+	ADDQ      R10, DI
+	DECQ      R9
+	JNE       loop15
+	VMOVUPS   Z1, K1, (BX)
+	IMUL3Q    $+4, R8, R8
+	ADDQ      R8, BX
+
+skip14:
+	MOVQ   104(AX), DI
+	IMUL3Q $+4, DI, DI
+	ADDQ   DI, CX
+	DECQ   SI
+	JNE    loop1
+	VZEROUPPER
+	RET
+
+// func poolMaxGradAVX512(r *windowRun[float32])
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·poolMaxGradAVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+64(SB), Z0
+	VBROADCASTSS constants<>+280(SB), Z1
+	VBROADCASTSS constants<>+136(SB), Z2
+	VBROADCASTSS constants<>+224(SB), Z3
+	MOVQ         r+0(FP), AX
+	MOVQ         (AX), BX
+	MOVQ         $+0, CX
+	MOVQ         96(AX), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         96(AX), SI
+	ANDQ         $+15, SI
+	IMUL3Q       $+4, SI, SI
+	LEAQ         constants<>+0(SB), DI
+	SUBQ         SI, DI
+	VMOVUPS      64(DI), Z4
+	VPMOVD2M     Z4, K1
+	MOVQ         72(AX), SI
+
+loop1:
+	MOVQ CX, DI
+	MOVQ 96(AX), R8
+	CMPQ R8, $+64
+	JLT  done3
+
+loop2:
+	VMOVAPS Z3, Z4
+	VMOVAPS Z3, Z5
+	VMOVAPS Z3, Z6
+	VMOVAPS Z3, Z7
+	VMOVAPS Z2, Z8
+	VMOVAPS Z2, Z9
+	VMOVAPS Z2, Z10
+	VMOVAPS Z2, Z11
+	VMOVAPS Z2, Z12
+	MOVQ    24(AX), R9
+	ADDQ    DI, R9
+	MOVQ    80(AX), R10
+
+loop4:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop5:
+	VMOVUPS   (R11), Z13
+	VMOVUPS   64(R11), Z14
+	VMOVUPS   128(R11), Z15
+	VMOVUPS   192(R11), Z16
+	VCMPPS    $0x11, Z13, Z4, K2
+	VCMPPS    $0x00, Z13, Z13, K3
+	VBLENDMPS Z12, Z8, K2, Z17
+	VBLENDMPS Z17, Z12, K3, Z8
+	VMAXPS    Z4, Z13, Z17
+	VBLENDMPS Z17, Z13, K3, Z4
+	VCMPPS    $0x11, Z14, Z5, K2
+	VCMPPS    $0x00, Z14, Z14, K3
+	VBLENDMPS Z12, Z9, K2, Z13
+	VBLENDMPS Z13, Z12, K3, Z9
+	VMAXPS    Z5, Z14, Z13
+	VBLENDMPS Z13, Z14, K3, Z5
+	VCMPPS    $0x11, Z15, Z6, K2
+	VCMPPS    $0x00, Z15, Z15, K3
+	VBLENDMPS Z12, Z10, K2, Z13
+	VBLENDMPS Z13, Z12, K3, Z10
+	VMAXPS    Z6, Z15, Z13
+	VBLENDMPS Z13, Z15, K3, Z6
+	VCMPPS    $0x11, Z16, Z7, K2
+	VCMPPS    $0x00, Z16, Z16, K3
+	VBLENDMPS Z12, Z11, K2, Z13
+	VBLENDMPS Z13, Z12, K3, Z11
+	VMAXPS    Z7, Z16, Z13
+	VBLENDMPS Z13, Z16, K3, Z7
+	VPADDD    Z1, Z12, Z12
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop5
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop4
+	VMOVUPS   (BX), Z12
+	VMOVUPS   64(BX), Z13
+	VMOVUPS   128(BX), Z14
+	VMOVUPS   192(BX), Z15
+	MOVQ      128(AX), R9
+	CMPQ      R9, $+0
+	JEQ       skip6
+	VCMPPS    $0x12, Z0, Z4, K2
+	VCMPPS    $0x12, Z0, Z5, K3
+	VCMPPS    $0x12, Z0, Z6, K4
+	VCMPPS    $0x12, Z0, Z7, K5
+	VBLENDMPS Z0, Z12, K2, Z12
+	VBLENDMPS Z0, Z13, K3, Z13
+	VBLENDMPS Z0, Z14, K4, Z14
+	VBLENDMPS Z0, Z15, K5, Z15
+
+skip6:
+	VMOVAPS Z2, Z4
+	MOVQ    120(AX), R9
+	CMPQ    R9, $+0
+	JNE     skip7
+	MOVQ    48(AX), R9
+	ADDQ    DI, R9
+	MOVQ    80(AX), R10
+
+loop8:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop9:
+	VCMPPS    $0x00, Z4, Z8, K2
+	VCMPPS    $0x00, Z4, Z9, K3
+	VCMPPS    $0x00, Z4, Z10, K4
+	VCMPPS    $0x00, Z4, Z11, K5
+	VBLENDMPS Z12, Z0, K2, Z5
+	VBLENDMPS Z13, Z0, K3, Z6
+	VBLENDMPS Z14, Z0, K4, Z7
+	VBLENDMPS Z15, Z0, K5, Z16
+	VPADDD    Z1, Z4, Z4
+	VMOVUPS   Z5, (R11)
+	VMOVUPS   Z6, 64(R11)
+	VMOVUPS   Z7, 128(R11)
+	VMOVUPS   Z16, 192(R11)
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop9
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop8
+
+skip7:
+	MOVQ 120(AX), R9
+	CMPQ R9, $+0
+	JEQ  skip10
+	MOVQ 48(AX), R9
+	ADDQ DI, R9
+	MOVQ 80(AX), R10
+
+loop11:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop12:
+	VCMPPS    $0x00, Z4, Z8, K2
+	VCMPPS    $0x00, Z4, Z9, K3
+	VCMPPS    $0x00, Z4, Z10, K4
+	VCMPPS    $0x00, Z4, Z11, K5
+	VBLENDMPS Z12, Z0, K2, Z5
+	VBLENDMPS Z13, Z0, K3, Z6
+	VBLENDMPS Z14, Z0, K4, Z7
+	VBLENDMPS Z15, Z0, K5, Z16
+	VPADDD    Z1, Z4, Z4
+	VMOVUPS   (R11), Z17
+	VMOVUPS   64(R11), Z18
+	VMOVUPS   128(R11), Z19
+	VMOVUPS   192(R11), Z20
+	VADDPS    Z17, Z5, Z5
+	VADDPS    Z18, Z6, Z6
+	VADDPS    Z19, Z7, Z7
+	VADDPS    Z20, Z16, Z16
+	VMOVUPS   Z5, (R11)
+	VMOVUPS   Z6, 64(R11)
+	VMOVUPS   Z7, 128(R11)
+	VMOVUPS   Z16, 192(R11)
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop12
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop11
+
+skip10:
+	ADDQ $+256, BX
+	ADDQ $+256, DI
+	ADDQ $-64, R8
+	CMPQ R8, $+64
+	JGE  loop2
+
+done3:
+	CMPQ R8, $+32
+	JLT  done14
+
+loop13:
+	VMOVAPS Z3, Z4
+	VMOVAPS Z3, Z5
+	VMOVAPS Z2, Z6
+	VMOVAPS Z2, Z7
+	VMOVAPS Z2, Z8
+	MOVQ    24(AX), R9
+	ADDQ    DI, R9
+	MOVQ    80(AX), R10
+
+loop15:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop16:
+	VMOVUPS   (R11), Z9
+	VMOVUPS   64(R11), Z10
+	VCMPPS    $0x11, Z9, Z4, K2
+	VCMPPS    $0x00, Z9, Z9, K3
+	VBLENDMPS Z8, Z6, K2, Z11
+	VBLENDMPS Z11, Z8, K3, Z6
+	VMAXPS    Z4, Z9, Z11
+	VBLENDMPS Z11, Z9, K3, Z4
+	VCMPPS    $0x11, Z10, Z5, K2
+	VCMPPS    $0x00, Z10, Z10, K3
+	VBLENDMPS Z8, Z7, K2, Z9
+	VBLENDMPS Z9, Z8, K3, Z7
+	VMAXPS    Z5, Z10, Z9
+	VBLENDMPS Z9, Z10, K3, Z5
+	VPADDD    Z1, Z8, Z8
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop16
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop15
+	VMOVUPS   (BX), Z8
+	VMOVUPS   64(BX), Z9
+	MOVQ      128(AX), R9
+	CMPQ      R9, $+0
+	JEQ       skip17
+	VCMPPS    $0x12, Z0, Z4, K2
+	VCMPPS    $0x12, Z0, Z5, K3
+	VBLENDMPS Z0, Z8, K2, Z8
+	VBLENDMPS Z0, Z9, K3, Z9
+
+skip17:
+	VMOVAPS Z2, Z4
+	MOVQ    120(AX), R9
+	CMPQ    R9, $+0
+	JNE     skip18
+	MOVQ    48(AX), R9
+	ADDQ    DI, R9
+	MOVQ    80(AX), R10
+
+loop19:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop20:
+	VCMPPS    $0x00, Z4, Z6, K2
+	VCMPPS    $0x00, Z4, Z7, K3
+	VBLENDMPS Z8, Z0, K2, Z5
+	VBLENDMPS Z9, Z0, K3, Z10
+	VPADDD    Z1, Z4, Z4
+	VMOVUPS   Z5, (R11)
+	VMOVUPS   Z10, 64(R11)
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop20
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop19
+
+skip18:
+	MOVQ 120(AX), R9
+	CMPQ R9, $+0
+	JEQ  skip21
+	MOVQ 48(AX), R9
+	ADDQ DI, R9
+	MOVQ 80(AX), R10
+
+loop22:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop23:
+	VCMPPS    $0x00, Z4, Z6, K2
+	VCMPPS    $0x00, Z4, Z7, K3
+	VBLENDMPS Z8, Z0, K2, Z5
+	VBLENDMPS Z9, Z0, K3, Z10
+	VPADDD    Z1, Z4, Z4
+	VMOVUPS   (R11), Z11
+	VMOVUPS   64(R11), Z12
+	VADDPS    Z11, Z5, Z5
+	VADDPS    Z12, Z10, Z10
+	VMOVUPS   Z5, (R11)
+	VMOVUPS   Z10, 64(R11)
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop23
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop22
+
+skip21:
+	ADDQ $+128, BX
+	ADDQ $+128, DI
+	ADDQ $-32, R8
+	CMPQ R8, $+32
+	JGE  loop13
+
+done14:
+	CMPQ R8, $+16
+	JLT  done25
+
+loop24:
+	VMOVAPS Z3, Z4
+	VMOVAPS Z2, Z5
+	VMOVAPS Z2, Z6
+	MOVQ    24(AX), R9
+	ADDQ    DI, R9
+	MOVQ    80(AX), R10
+
+loop26:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop27:
+	VMOVUPS   (R11), Z7
+	VCMPPS    $0x11, Z7, Z4, K2
+	VCMPPS    $0x00, Z7, Z7, K3
+	VBLENDMPS Z6, Z5, K2, Z8
+	VBLENDMPS Z8, Z6, K3, Z5
+	VMAXPS    Z4, Z7, Z8
+	VBLENDMPS Z8, Z7, K3, Z4
+	VPADDD    Z1, Z6, Z6
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop27
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop26
+	VMOVUPS   (BX), Z6
+	MOVQ      128(AX), R9
+	CMPQ      R9, $+0
+	JEQ       skip28
+	VCMPPS    $0x12, Z0, Z4, K2
+	VBLENDMPS Z0, Z6, K2, Z6
+
+skip28:
+	VMOVAPS Z2, Z4
+	MOVQ    120(AX), R9
+	CMPQ    R9, $+0
+	JNE     skip29
+	MOVQ    48(AX), R9
+	ADDQ    DI, R9
+	MOVQ    80(AX), R10
+
+loop30:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop31:
+	VCMPPS    $0x00, Z4, Z5, K2
+	VBLENDMPS Z6, Z0, K2, Z7
+	VPADDD    Z1, Z4, Z4
+	VMOVUPS   Z7, (R11)
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop31
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop30
+
+skip29:
+	MOVQ 120(AX), R9
+	CMPQ R9, $+0
+	JEQ  skip32
+	MOVQ 48(AX), R9
+	ADDQ DI, R9
+	MOVQ 80(AX), R10
+
+loop33:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop34:
+	VCMPPS    $0x00, Z4, Z5, K2
+	VBLENDMPS Z6, Z0, K2, Z7
+	VPADDD    Z1, Z4, Z4
+	VMOVUPS   (R11), Z8
+	VADDPS    Z8, Z7, Z7
+	VMOVUPS   Z7, (R11)
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop34
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop33
+
+skip32:
+	ADDQ $+64, BX
+	ADDQ $+64, DI
+	ADDQ $-16, R8
+	CMPQ R8, $+16
+	JGE  loop24
+
+done25:
+	CMPQ    R8, $+0
+	JLE     skip35
+	VMOVAPS Z3, Z4
+	VMOVAPS Z2, Z5
+	VMOVAPS Z2, Z6
+	MOVQ    24(AX), R9
+	ADDQ    DI, R9
+	MOVQ    80(AX), R10
+
+loop36:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop37:
+	VMOVUPS.Z (R11), K1, Z7
+	VCMPPS    $0x11, Z7, Z4, K2
+	VCMPPS    $0x00, Z7, Z7, K3
+	VBLENDMPS Z6, Z5, K2, Z8
+	VBLENDMPS Z8, Z6, K3, Z5
+	VMAXPS    Z4, Z7, Z8
+	VBLENDMPS Z8, Z7, K3, Z4
+	VPADDD    Z1, Z6, Z6
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop37
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop36
+	VMOVUPS.Z (BX), K1, Z6
+	MOVQ      128(AX), R9
+	CMPQ      R9, $+0
+	JEQ       skip38
+	VCMPPS    $0x12, Z0, Z4, K2
+	VBLENDMPS Z0, Z6, K2, Z6
+
+skip38:
+	VMOVAPS Z2, Z4
+	MOVQ    120(AX), R9
+	CMPQ    R9, $+0
+	JNE     skip39
+	MOVQ    48(AX), R9
+	ADDQ    DI, R9
+	MOVQ    80(AX), R10
+
+loop40:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop41:
+	VCMPPS    $0x00, Z4, Z5, K2
+	VBLENDMPS Z6, Z0, K2, Z7
+	VPADDD    Z1, Z4, Z4
+	VMOVUPS   Z7, K1, (R11)
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop41
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop40
+
+skip39:
+	MOVQ 120(AX), R9
+	CMPQ R9, $+0
+	JEQ  skip42
+	MOVQ 48(AX), R9
+	LEAQ (R9)(DI*1), DI
+	MOVQ 80(AX), R9
+
+loop43:
+	MOVQ DI, R10
+	MOVQ 88(AX), R11
+
+loop44:
+	VCMPPS    $0x00, Z4, Z5, K2
+	VBLENDMPS Z6, Z0, K2, Z7
+	VPADDD    Z1, Z4, Z4
+	VMOVUPS.Z (R10), K1, Z8
+	VADDPS    Z8, Z7, Z7
+	VMOVUPS   Z7, K1, (R10)
+	ADDQ      DX, R10
+	DECQ      R11
+	JNE       loop44
+	MOVQ      112(AX), R10
+	IMUL3Q    $+4, R10, R10
+	ADDQ      R10, DI
+	DECQ      R9
+	JNE       loop43
+
+skip42:
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, BX
+
+skip35:
+	MOVQ   104(AX), DI
+	IMUL3Q $+4, DI, DI
+	ADDQ   DI, CX
+	DECQ   SI
+	JNE    loop1
+	VZEROUPPER
+	RET
+
+// func poolMaxTangentAVX512(r *windowRun[float32])
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·poolMaxTangentAVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+136(SB), Z0
+	VBROADCASTSS constants<>+280(SB), Z1
+	VBROADCASTSS constants<>+224(SB), Z2
+	MOVQ         r+0(FP), AX
+	MOVQ         (AX), BX
+	MOVQ         $+0, CX
+	MOVQ         96(AX), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         96(AX), SI
+	ANDQ         $+15, SI
+	IMUL3Q       $+4, SI, SI
+	LEAQ         constants<>+0(SB), DI
+	SUBQ         SI, DI
+	VMOVUPS      64(DI), Z3
+	VPMOVD2M     Z3, K1
+	MOVQ         72(AX), SI
+
+loop1:
+	MOVQ CX, DI
+	MOVQ 96(AX), R8
+	CMPQ R8, $+64
+	JLT  done3
+
+loop2:
+	VMOVAPS Z2, Z3
+	VMOVAPS Z2, Z4
+	VMOVAPS Z2, Z5
+	VMOVAPS Z2, Z6
+	VMOVAPS Z0, Z7
+	VMOVAPS Z0, Z8
+	VMOVAPS Z0, Z9
+	VMOVAPS Z0, Z10
+	VMOVAPS Z0, Z11
+	MOVQ    24(AX), R9
+	ADDQ    DI, R9
+	MOVQ    80(AX), R10
+
+loop4:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop5:
+	VMOVUPS   (R11), Z12
+	VMOVUPS   64(R11), Z13
+	VMOVUPS   128(R11), Z14
+	VMOVUPS   192(R11), Z15
+	VCMPPS    $0x11, Z12, Z3, K2
+	VCMPPS    $0x00, Z12, Z12, K3
+	VBLENDMPS Z11, Z7, K2, Z16
+	VBLENDMPS Z16, Z11, K3, Z7
+	VMAXPS    Z3, Z12, Z16
+	VBLENDMPS Z16, Z12, K3, Z3
+	VCMPPS    $0x11, Z13, Z4, K2
+	VCMPPS    $0x00, Z13, Z13, K3
+	VBLENDMPS Z11, Z8, K2, Z12
+	VBLENDMPS Z12, Z11, K3, Z8
+	VMAXPS    Z4, Z13, Z12
+	VBLENDMPS Z12, Z13, K3, Z4
+	VCMPPS    $0x11, Z14, Z5, K2
+	VCMPPS    $0x00, Z14, Z14, K3
+	VBLENDMPS Z11, Z9, K2, Z12
+	VBLENDMPS Z12, Z11, K3, Z9
+	VMAXPS    Z5, Z14, Z12
+	VBLENDMPS Z12, Z14, K3, Z5
+	VCMPPS    $0x11, Z15, Z6, K2
+	VCMPPS    $0x00, Z15, Z15, K3
+	VBLENDMPS Z11, Z10, K2, Z12
+	VBLENDMPS Z12, Z11, K3, Z10
+	VMAXPS    Z6, Z15, Z12
+	VBLENDMPS Z12, Z15, K3, Z6
+	VPADDD    Z1, Z11, Z11
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop5
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop4
+	VXORPS    X3, X3, X3
+	VXORPS    X4, X4, X4
+	VXORPS    X5, X5, X5
+	VXORPS    X6, X6, X6
+	VMOVAPS   Z0, Z11
+	MOVQ      48(AX), R9
+	ADDQ      DI, R9
+	MOVQ      80(AX), R10
+
+loop6:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop7:
+	VCMPPS    $0x00, Z11, Z7, K2
+	VCMPPS    $0x00, Z11, Z8, K3
+	VCMPPS    $0x00, Z11, Z9, K4
+	VCMPPS    $0x00, Z11, Z10, K5
+	VMOVUPS   (R11), Z12
+	VMOVUPS   64(R11), Z13
+	VMOVUPS   128(R11), Z14
+	VMOVUPS   192(R11), Z15
+	VBLENDMPS Z12, Z3, K2, Z3
+	VBLENDMPS Z13, Z4, K3, Z4
+	VBLENDMPS Z14, Z5, K4, Z5
+	VBLENDMPS Z15, Z6, K5, Z6
+	VPADDD    Z1, Z11, Z11
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop7
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop6
+	VMOVUPS   Z3, (BX)
+	VMOVUPS   Z4, 64(BX)
+	VMOVUPS   Z5, 128(BX)
+	VMOVUPS   Z6, 192(BX)
+	ADDQ      $+256, BX
+	ADDQ      $+256, DI
+	ADDQ      $-64, R8
+	CMPQ      R8, $+64
+	JGE       loop2
+
+done3:
+	CMPQ R8, $+32
+	JLT  done9
+
+loop8:
+	VMOVAPS Z2, Z3
+	VMOVAPS Z2, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	MOVQ    24(AX), R9
+	ADDQ    DI, R9
+	MOVQ    80(AX), R10
+
+loop10:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop11:
+	VMOVUPS   (R11), Z8
+	VMOVUPS   64(R11), Z9
+	VCMPPS    $0x11, Z8, Z3, K2
+	VCMPPS    $0x00, Z8, Z8, K3
+	VBLENDMPS Z7, Z5, K2, Z10
+	VBLENDMPS Z10, Z7, K3, Z5
+	VMAXPS    Z3, Z8, Z10
+	VBLENDMPS Z10, Z8, K3, Z3
+	VCMPPS    $0x11, Z9, Z4, K2
+	VCMPPS    $0x00, Z9, Z9, K3
+	VBLENDMPS Z7, Z6, K2, Z8
+	VBLENDMPS Z8, Z7, K3, Z6
+	VMAXPS    Z4, Z9, Z8
+	VBLENDMPS Z8, Z9, K3, Z4
+	VPADDD    Z1, Z7, Z7
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop11
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop10
+	VXORPS    X3, X3, X3
+	VXORPS    X4, X4, X4
+	VMOVAPS   Z0, Z7
+	MOVQ      48(AX), R9
+	ADDQ      DI, R9
+	MOVQ      80(AX), R10
+
+loop12:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop13:
+	VCMPPS    $0x00, Z7, Z5, K2
+	VCMPPS    $0x00, Z7, Z6, K3
+	VMOVUPS   (R11), Z8
+	VMOVUPS   64(R11), Z9
+	VBLENDMPS Z8, Z3, K2, Z3
+	VBLENDMPS Z9, Z4, K3, Z4
+	VPADDD    Z1, Z7, Z7
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop13
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop12
+	VMOVUPS   Z3, (BX)
+	VMOVUPS   Z4, 64(BX)
+	ADDQ      $+128, BX
+	ADDQ      $+128, DI
+	ADDQ      $-32, R8
+	CMPQ      R8, $+32
+	JGE       loop8
+
+done9:
+	CMPQ R8, $+16
+	JLT  done15
+
+loop14:
+	VMOVAPS Z2, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	MOVQ    24(AX), R9
+	ADDQ    DI, R9
+	MOVQ    80(AX), R10
+
+loop16:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop17:
+	VMOVUPS   (R11), Z6
+	VCMPPS    $0x11, Z6, Z3, K2
+	VCMPPS    $0x00, Z6, Z6, K3
+	VBLENDMPS Z5, Z4, K2, Z7
+	VBLENDMPS Z7, Z5, K3, Z4
+	VMAXPS    Z3, Z6, Z7
+	VBLENDMPS Z7, Z6, K3, Z3
+	VPADDD    Z1, Z5, Z5
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop17
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop16
+	VXORPS    X3, X3, X3
+	VMOVAPS   Z0, Z5
+	MOVQ      48(AX), R9
+	ADDQ      DI, R9
+	MOVQ      80(AX), R10
+
+loop18:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop19:
+	VCMPPS    $0x00, Z5, Z4, K2
+	VMOVUPS   (R11), Z6
+	VBLENDMPS Z6, Z3, K2, Z3
+	VPADDD    Z1, Z5, Z5
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop19
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop18
+	VMOVUPS   Z3, (BX)
+	ADDQ      $+64, BX
+	ADDQ      $+64, DI
+	ADDQ      $-16, R8
+	CMPQ      R8, $+16
+	JGE       loop14
+
+done15:
+	CMPQ    R8, $+0
+	JLE     skip20
+	VMOVAPS Z2, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	MOVQ    24(AX), R9
+	ADDQ    DI, R9
+	MOVQ    80(AX), R10
+
+loop21:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop22:
+	VMOVUPS.Z (R11), K1, Z6
+	VCMPPS    $0x11, Z6, Z3, K2
+	VCMPPS    $0x00, Z6, Z6, K3
+	VBLENDMPS Z5, Z4, K2, Z7
+	VBLENDMPS Z7, Z5, K3, Z4
+	VMAXPS    Z3, Z6, Z7
+	VBLENDMPS Z7, Z6, K3, Z3
+	VPADDD    Z1, Z5, Z5
+	ADDQ      DX, R11
+	DECQ      R12
+	JNE       loop22
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
+	JNE       loop21
+	VXORPS    X3, X3, X3
+	VMOVAPS   Z0, Z5
+	MOVQ      48(AX), R9
+	LEAQ      (R9)(DI*1), DI
+	MOVQ      80(AX), R9
+
+loop23:
+	MOVQ DI, R10
+	MOVQ 88(AX), R11
+
+loop24:
+	VCMPPS    $0x00, Z5, Z4, K2
+	VMOVUPS.Z (R10), K1, Z6
+	VBLENDMPS Z6, Z3, K2, Z3
+	VPADDD    Z1, Z5, Z5
+	ADDQ      DX, R10
+	DECQ      R11
+	JNE       loop24
+	MOVQ      112(AX), R10
+	IMUL3Q    $+4, R10, R10
+	ADDQ      R10, DI
+	DECQ      R9
+	JNE       loop23
+	VMOVUPS   Z3, K1, (BX)
+	IMUL3Q    $+4, R8, R8
+	ADDQ      R8, BX
+
+skip20:
+	MOVQ   104(AX), DI
+	IMUL3Q $+4, DI, DI
+	ADDQ   DI, CX
+	DECQ   SI
+	JNE    loop1
+	VZEROUPPER
+	RET
+
+// func poolMeanAVX512(r *windowRun[float32])
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·poolMeanAVX512(SB), NOSPLIT, $0-8
+	MOVQ     r+0(FP), AX
+	MOVQ     (AX), BX
+	MOVQ     $+0, CX
+	MOVQ     96(AX), DX
+	IMUL3Q   $+4, DX, DX
+	MOVQ     96(AX), SI
+	ANDQ     $+15, SI
+	IMUL3Q   $+4, SI, SI
+	LEAQ     constants<>+0(SB), DI
+	SUBQ     SI, DI
+	VMOVUPS  64(DI), Z0
+	VPMOVD2M Z0, K1
+	MOVQ     72(AX), SI
+
+loop1:
+	MOVQ CX, DI
+	MOVQ 96(AX), R8
+	CMPQ R8, $+64
+	JLT  done3
+
+loop2:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   24(AX), R9
+	ADDQ   DI, R9
+	MOVQ   80(AX), R10
+
+loop4:
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	MOVQ   R9, R11
+	MOVQ   88(AX), R12
+
+loop5:
+	VMOVUPS      (R11), Z8
+	VMOVUPS      64(R11), Z9
+	VMOVUPS      128(R11), Z10
+	VMOVUPS      192(R11), Z11
+	VADDPS       Z8, Z4, Z4
+	VADDPS       Z9, Z5, Z5
+	VADDPS       Z10, Z6, Z6
+	VADDPS       Z11, Z7, Z7
+	ADDQ         DX, R11
+	DECQ         R12
+	JNE          loop5
+	VADDPS       Z4, Z0, Z0
+	VADDPS       Z5, Z1, Z1
+	VADDPS       Z6, Z2, Z2
+	VADDPS       Z7, Z3, Z3
+	MOVQ         112(AX), R11
+	IMUL3Q       $+4, R11, R11
+	ADDQ         R11, R9
+	DECQ         R10
+	JNE          loop4
+	VBROADCASTSS 136(AX), Z4
+	VMULPS       Z4, Z0, Z0
+	VMULPS       Z4, Z1, Z1
+	VMULPS       Z4, Z2, Z2
+	VMULPS       Z4, Z3, Z3
+	VMOVUPS      Z0, (BX)
+	VMOVUPS      Z1, 64(BX)
+	VMOVUPS      Z2, 128(BX)
+	VMOVUPS      Z3, 192(BX)
+	ADDQ         $+256, BX
+	ADDQ         $+256, DI
+	ADDQ         $-64, R8
+	CMPQ         R8, $+64
+	JGE          loop2
+
+done3:
+	CMPQ R8, $+32
+	JLT  done7
+
+loop6:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   24(AX), R9
+	ADDQ   DI, R9
+	MOVQ   80(AX), R10
+
+loop8:
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   R9, R11
+	MOVQ   88(AX), R12
+
+loop9:
+	VMOVUPS      (R11), Z4
+	VMOVUPS      64(R11), Z5
+	VADDPS       Z4, Z2, Z2
+	VADDPS       Z5, Z3, Z3
+	ADDQ         DX, R11
+	DECQ         R12
+	JNE          loop9
+	VADDPS       Z2, Z0, Z0
+	VADDPS       Z3, Z1, Z1
+	MOVQ         112(AX), R11
+	IMUL3Q       $+4, R11, R11
+	ADDQ         R11, R9
+	DECQ         R10
+	JNE          loop8
+	VBROADCASTSS 136(AX), Z2
+	VMULPS       Z2, Z0, Z0
+	VMULPS       Z2, Z1, Z1
+	VMOVUPS      Z0, (BX)
+	VMOVUPS      Z1, 64(BX)
+	ADDQ         $+128, BX
+	ADDQ         $+128, DI
+	ADDQ         $-32, R8
+	CMPQ         R8, $+32
+	JGE          loop6
+
+done7:
+	CMPQ R8, $+16
+	JLT  done11
+
+loop10:
+	VXORPS X0, X0, X0
+	MOVQ   24(AX), R9
+	ADDQ   DI, R9
+	MOVQ   80(AX), R10
+
+loop12:
+	VXORPS X1, X1, X1
+	MOVQ   R9, R11
+	MOVQ   88(AX), R12
+
+loop13:
+	VMOVUPS      (R11), Z2
+	VADDPS       Z2, Z1, Z1
+	ADDQ         DX, R11
+	DECQ         R12
+	JNE          loop13
+	VADDPS       Z1, Z0, Z0
+	MOVQ         112(AX), R11
+	IMUL3Q       $+4, R11, R11
+	ADDQ         R11, R9
+	DECQ         R10
+	JNE          loop12
+	VBROADCASTSS 136(AX), Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (BX)
+	ADDQ         $+64, BX
+	ADDQ         $+64, DI
+	ADDQ         $-16, R8
+	CMPQ         R8, $+16
+	JGE          loop10
+
+done11:
+	CMPQ   R8, $+0
+	JLE    skip14
+	VXORPS X0, X0, X0
+	MOVQ   24(AX), R9
+	LEAQ   (R9)(DI*1), DI
+	MOVQ   80(AX), R9
+
+loop15:
+	VXORPS X1, X1, X1
+	MOVQ   DI, R10
+	MOVQ   88(AX), R11
+
+loop16:
+	VMOVUPS.Z    (R10), K1, Z2
+	VADDPS       Z2, Z1, Z1
+	ADDQ         DX, R10
+	DECQ         R11
+	JNE          loop16
+	VADDPS       Z1, Z0, Z0
+	MOVQ         112(AX), R10
+	IMUL3Q       $+4, R10, R10
+	ADDQ         R10, DI
+	DECQ         R9
+	JNE          loop15
+	VBROADCASTSS 136(AX), Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, K1, (BX)
+	IMUL3Q       $+4, R8, R8
+	ADDQ         R8, BX
+
+skip14:
+	MOVQ   104(AX), DI
+	IMUL3Q $+4, DI, DI
+	ADDQ   DI, CX
+	DECQ   SI
+	JNE    loop1
+	VZEROUPPER
+	RET
+
+// func poolMeanGradAVX512(r *windowRun[float32])
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·poolMeanGradAVX512(SB), NOSPLIT, $0-8
+	MOVQ     r+0(FP), AX
+	MOVQ     (AX), BX
+	MOVQ     $+0, CX
+	MOVQ     96(AX), DX
+	IMUL3Q   $+4, DX, DX
+	MOVQ     96(AX), SI
+	ANDQ     $+15, SI
+	IMUL3Q   $+4, SI, SI
+	LEAQ     constants<>+0(SB), DI
+	SUBQ     SI, DI
+	VMOVUPS  64(DI), Z0
+	VPMOVD2M Z0, K1
+	MOVQ     72(AX), SI
+
+loop1:
+	MOVQ CX, DI
+	MOVQ 96(AX), R8
+	CMPQ R8, $+64
+	JLT  done3
+
+loop2:
+	VMOVUPS      (BX), Z0
+	VMOVUPS      64(BX), Z1
+	VMOVUPS      128(BX), Z2
+	VMOVUPS      192(BX), Z3
+	VBROADCASTSS 136(AX), Z4
+	VMULPS       Z4, Z0, Z0
+	VMULPS       Z4, Z1, Z1
+	VMULPS       Z4, Z2, Z2
+	VMULPS       Z4, Z3, Z3
+	MOVQ         120(AX), R9
+	CMPQ         R9, $+0
+	JNE          skip4
+	MOVQ         48(AX), R9
+	ADDQ         DI, R9
+	MOVQ         80(AX), R10
+
+loop5:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop6:
+	VMOVUPS Z0, (R11)
+	VMOVUPS Z1, 64(R11)
+	VMOVUPS Z2, 128(R11)
+	VMOVUPS Z3, 192(R11)
+	ADDQ    DX, R11
+	DECQ    R12
+	JNE     loop6
+	MOVQ    112(AX), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R9
+	DECQ    R10
+	JNE     loop5
+
+skip4:
+	MOVQ 120(AX), R9
+	CMPQ R9, $+0
+	JEQ  skip7
+	MOVQ 48(AX), R9
+	ADDQ DI, R9
+	MOVQ 80(AX), R10
+
+loop8:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop9:
+	VMOVUPS (R11), Z4
+	VMOVUPS 64(R11), Z5
+	VMOVUPS 128(R11), Z6
+	VMOVUPS 192(R11), Z7
+	VADDPS  Z4, Z0, Z4
+	VADDPS  Z5, Z1, Z5
+	VADDPS  Z6, Z2, Z6
+	VADDPS  Z7, Z3, Z7
+	VMOVUPS Z4, (R11)
+	VMOVUPS Z5, 64(R11)
+	VMOVUPS Z6, 128(R11)
+	VMOVUPS Z7, 192(R11)
+	ADDQ    DX, R11
+	DECQ    R12
+	JNE     loop9
+	MOVQ    112(AX), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R9
+	DECQ    R10
+	JNE     loop8
+
+skip7:
+	ADDQ $+256, BX
+	ADDQ $+256, DI
+	ADDQ $-64, R8
+	CMPQ R8, $+64
+	JGE  loop2
+
+done3:
+	CMPQ R8, $+32
+	JLT  done11
+
+loop10:
+	VMOVUPS      (BX), Z0
+	VMOVUPS      64(BX), Z1
+	VBROADCASTSS 136(AX), Z2
+	VMULPS       Z2, Z0, Z0
+	VMULPS       Z2, Z1, Z1
+	MOVQ         120(AX), R9
+	CMPQ         R9, $+0
+	JNE          skip12
+	MOVQ         48(AX), R9
+	ADDQ         DI, R9
+	MOVQ         80(AX), R10
+
+loop13:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop14:
+	VMOVUPS Z0, (R11)
+	VMOVUPS Z1, 64(R11)
+	ADDQ    DX, R11
+	DECQ    R12
+	JNE     loop14
+	MOVQ    112(AX), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R9
+	DECQ    R10
+	JNE     loop13
+
+skip12:
+	MOVQ 120(AX), R9
+	CMPQ R9, $+0
+	JEQ  skip15
+	MOVQ 48(AX), R9
+	ADDQ DI, R9
+	MOVQ 80(AX), R10
+
+loop16:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop17:
+	VMOVUPS (R11), Z2
+	VMOVUPS 64(R11), Z3
+	VADDPS  Z2, Z0, Z2
+	VADDPS  Z3, Z1, Z3
+	VMOVUPS Z2, (R11)
+	VMOVUPS Z3, 64(R11)
+	ADDQ    DX, R11
+	DECQ    R12
+	JNE     loop17
+	MOVQ    112(AX), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R9
+	DECQ    R10
+	JNE     loop16
+
+skip15:
+	ADDQ $+128, BX
+	ADDQ $+128, DI
+	ADDQ $-32, R8
+	CMPQ R8, $+32
+	JGE  loop10
+
+done11:
+	CMPQ R8, $+16
+	JLT  done19
+
+loop18:
+	VMOVUPS      (BX), Z0
+	VBROADCASTSS 136(AX), Z1
+	VMULPS       Z1, Z0, Z0
+	MOVQ         120(AX), R9
+	CMPQ         R9, $+0
+	JNE          skip20
+	MOVQ         48(AX), R9
+	ADDQ         DI, R9
+	MOVQ         80(AX), R10
+
+loop21:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop22:
+	VMOVUPS Z0, (R11)
+	ADDQ    DX, R11
+	DECQ    R12
+	JNE     loop22
+	MOVQ    112(AX), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R9
+	DECQ    R10
+	JNE     loop21
+
+skip20:
+	MOVQ 120(AX), R9
+	CMPQ R9, $+0
+	JEQ  skip23
+	MOVQ 48(AX), R9
+	ADDQ DI, R9
+	MOVQ 80(AX), R10
+
+loop24:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop25:
+	VMOVUPS (R11), Z1
+	VADDPS  Z1, Z0, Z1
+	VMOVUPS Z1, (R11)
+	ADDQ    DX, R11
+	DECQ    R12
+	JNE     loop25
+	MOVQ    112(AX), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R9
+	DECQ    R10
+	JNE     loop24
+
+skip23:
+	ADDQ $+64, BX
+	ADDQ $+64, DI
+	ADDQ $-16, R8
+	CMPQ R8, $+16
+	JGE  loop18
+
+done19:
+	CMPQ         R8, $+0
+	JLE          skip26
+	VMOVUPS.Z    (BX), K1, Z0
+	VBROADCASTSS 136(AX), Z1
+	VMULPS       Z1, Z0, Z0
+	MOVQ         120(AX), R9
+	CMPQ         R9, $+0
+	JNE          skip27
+	MOVQ         48(AX), R9
+	ADDQ         DI, R9
+	MOVQ         80(AX), R10
+
+loop28:
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
+
+loop29:
+	VMOVUPS Z0, K1, (R11)
+	ADDQ    DX, R11
+	DECQ    R12
+	JNE     loop29
+	MOVQ    112(AX), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R9
+	DECQ    R10
+	JNE     loop28
+
+skip27:
+	MOVQ 120(AX), R9
+	CMPQ R9, $+0
+	JEQ  skip30
+	MOVQ 48(AX), R9
+	LEAQ (R9)(DI*1), DI
+	MOVQ 80(AX), R9
+
+loop31:
+	MOVQ DI, R10
+	MOVQ 88(AX), R11
+
+loop32:
+	VMOVUPS.Z (R10), K1, Z1
+	VADDPS    Z1, Z0, Z1
+	VMOVUPS   Z1, K1, (R10)
+	ADDQ      DX, R10
+	DECQ      R11
+	JNE       loop32
+	MOVQ      112(AX), R10
+	IMUL3Q    $+4, R10, R10
+	ADDQ      R10, DI
+	DECQ      R9
+	JNE       loop31
+
+skip30:
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, BX
+
+skip26:
+	MOVQ   104(AX), DI
+	IMUL3Q $+4, DI, DI
+	ADDQ   DI, CX
+	DECQ   SI
+	JNE    loop1
+	VZEROUPPER
+	RET
+
 // func burnAVX512(rounds int) (flops int)
 // Requires: AVX, AVX512F
 TEXT ·burnAVX512(SB), NOSPLIT, $0-16

@@ -84,6 +84,11 @@ func useNEON(t *table[float32]) {
 	t.depth = 256
 	t.copyRows = copyRowsNEON
 	t.transposers = []transposer[float32]{{4, transposeNEON}}
+	t.poolMax = poolMaxNEON
+	t.poolMaxGrad = poolMaxGradNEON
+	t.poolMaxTangent = poolMaxTangentNEON
+	t.poolMean = poolMeanNEON
+	t.poolMeanGrad = poolMeanGradNEON
 	t.burn = burnNEON
 }
 
@@ -323,6 +328,21 @@ func copyRowsNEON(dst []float32, x []float32, rows int, cols int, dstStride int,
 
 //go:noescape
 func transposeNEON(dst []float32, x []float32, rows int, cols int, dstStride int, xStride int)
+
+//go:noescape
+func poolMaxNEON(r *windowRun[float32])
+
+//go:noescape
+func poolMaxGradNEON(r *windowRun[float32])
+
+//go:noescape
+func poolMaxTangentNEON(r *windowRun[float32])
+
+//go:noescape
+func poolMeanNEON(r *windowRun[float32])
+
+//go:noescape
+func poolMeanGradNEON(r *windowRun[float32])
 
 //go:noescape
 func burnNEON(rounds int) (flops int)

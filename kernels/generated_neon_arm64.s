@@ -17519,6 +17519,1634 @@ done4:
 done2:
 	RET
 
+TEXT ·poolMaxNEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 416(R24), F0
+	MOVD r+0(FP), R0
+	MOVD 0(R0), R1
+	MOVD $0, R2
+	MOVD 96(R0), R3
+	LSL $2, R3, R3
+	MOVD 96(R0), R4
+	AND $3, R4, R4
+	LSL $2, R4, R5
+	MOVD R24, R6
+	SUB R5, R6, R6
+	FMOVQ 16(R6), F1
+	MOVD 72(R0), R5
+
+loop1:
+	MOVD R2, R6
+	MOVD 96(R0), R7
+	CMP $16, R7
+	BLT done3
+
+loop2:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	MOVD 24(R0), R8
+	ADD R6, R8, R8
+	MOVD 80(R0), R9
+
+loop4:
+	MOVD R8, R10
+	MOVD 88(R0), R11
+
+loop5:
+	FMOVQ 0(R10), F5
+	FMOVQ 16(R10), F6
+	FMOVQ 32(R10), F7
+	FMOVQ 48(R10), F8
+	WORD $0x4e25f421 // fmax v1.4s, v1.4s, v5.4s
+	WORD $0x4e26f442 // fmax v2.4s, v2.4s, v6.4s
+	WORD $0x4e27f463 // fmax v3.4s, v3.4s, v7.4s
+	WORD $0x4e28f484 // fmax v4.4s, v4.4s, v8.4s
+	ADD R3, R10, R10
+	SUBS $1, R11
+	BNE loop5
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
+	BNE loop4
+	FMOVQ F1, 0(R1)
+	FMOVQ F2, 16(R1)
+	FMOVQ F3, 32(R1)
+	FMOVQ F4, 48(R1)
+	ADD $64, R1, R1
+	ADD $64, R6, R6
+	ADD $-16, R7, R7
+	CMP $16, R7
+	BGE loop2
+
+done3:
+	CMP $8, R7
+	BLT done7
+
+loop6:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	MOVD 24(R0), R8
+	ADD R6, R8, R8
+	MOVD 80(R0), R9
+
+loop8:
+	MOVD R8, R10
+	MOVD 88(R0), R11
+
+loop9:
+	FMOVQ 0(R10), F3
+	FMOVQ 16(R10), F4
+	WORD $0x4e23f421 // fmax v1.4s, v1.4s, v3.4s
+	WORD $0x4e24f442 // fmax v2.4s, v2.4s, v4.4s
+	ADD R3, R10, R10
+	SUBS $1, R11
+	BNE loop9
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
+	BNE loop8
+	FMOVQ F1, 0(R1)
+	FMOVQ F2, 16(R1)
+	ADD $32, R1, R1
+	ADD $32, R6, R6
+	ADD $-8, R7, R7
+	CMP $8, R7
+	BGE loop6
+
+done7:
+	CMP $4, R7
+	BLT done11
+
+loop10:
+	VMOV V0.B16, V1.B16
+	MOVD 24(R0), R8
+	ADD R6, R8, R8
+	MOVD 80(R0), R9
+
+loop12:
+	MOVD R8, R10
+	MOVD 88(R0), R11
+
+loop13:
+	FMOVQ 0(R10), F2
+	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
+	ADD R3, R10, R10
+	SUBS $1, R11
+	BNE loop13
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
+	BNE loop12
+	FMOVQ F1, 0(R1)
+	ADD $16, R1, R1
+	ADD $16, R6, R6
+	ADD $-4, R7, R7
+	CMP $4, R7
+	BGE loop10
+
+done11:
+	CMP $0, R7
+	BLE skip14
+	VMOV V0.B16, V1.B16
+	MOVD 24(R0), R8
+	ADD R6, R8, R6
+	MOVD 80(R0), R8
+
+loop15:
+	MOVD R6, R9
+	MOVD 88(R0), R10
+
+loop16:
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R4
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
+	ADD R3, R9, R9
+	SUBS $1, R10
+	BNE loop16
+	MOVD 112(R0), R9
+	LSL $2, R9, R9
+	ADD R9, R6, R6
+	SUBS $1, R8
+	BNE loop15
+	MOVD $0(R1), R25
+	FMOVS.P F1, 4(R25)
+	CMP $2, R4
+	BLT 4(PC)
+	VST1.P V1.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V1.S[2], 4(R25)
+	LSL $2, R7, R7
+	ADD R7, R1, R1
+
+skip14:
+	MOVD 104(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R2, R2
+	SUBS $1, R5
+	BNE loop1
+	RET
+
+TEXT ·poolMaxGradNEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 16(R24), F0
+	FMOVQ 640(R24), F1
+	FMOVQ 64(R24), F2
+	FMOVQ 416(R24), F3
+	MOVD r+0(FP), R0
+	MOVD 0(R0), R1
+	MOVD $0, R2
+	MOVD 96(R0), R3
+	LSL $2, R3, R3
+	MOVD 96(R0), R4
+	AND $3, R4, R4
+	LSL $2, R4, R5
+	MOVD R24, R6
+	SUB R5, R6, R6
+	FMOVQ 16(R6), F4
+	MOVD 72(R0), R5
+
+loop1:
+	MOVD R2, R6
+	MOVD 96(R0), R7
+	CMP $16, R7
+	BLT done3
+
+loop2:
+	VMOV V3.B16, V4.B16
+	VMOV V3.B16, V5.B16
+	VMOV V3.B16, V6.B16
+	VMOV V3.B16, V7.B16
+	VMOV V2.B16, V8.B16
+	VMOV V2.B16, V9.B16
+	VMOV V2.B16, V10.B16
+	VMOV V2.B16, V11.B16
+	VMOV V2.B16, V12.B16
+	MOVD 24(R0), R8
+	ADD R6, R8, R8
+	MOVD 80(R0), R9
+
+loop4:
+	MOVD R8, R10
+	MOVD 88(R0), R11
+
+loop5:
+	FMOVQ 0(R10), F13
+	FMOVQ 16(R10), F14
+	FMOVQ 32(R10), F15
+	FMOVQ 48(R10), F16
+	WORD $0x6ea4e5b1 // fcmgt v17.4s, v13.4s, v4.4s
+	WORD $0x4e2de5b2 // fcmeq v18.4s, v13.4s, v13.4s
+	WORD $0x6e681d91 // bsl v17.16b, v12.16b, v8.16b
+	VMOV V18.B16, V8.B16
+	WORD $0x6e6c1e28 // bsl v8.16b, v17.16b, v12.16b
+	WORD $0x4e2df491 // fmax v17.4s, v4.4s, v13.4s
+	VMOV V18.B16, V4.B16
+	WORD $0x6e6d1e24 // bsl v4.16b, v17.16b, v13.16b
+	WORD $0x6ea5e5cd // fcmgt v13.4s, v14.4s, v5.4s
+	WORD $0x4e2ee5d1 // fcmeq v17.4s, v14.4s, v14.4s
+	WORD $0x6e691d8d // bsl v13.16b, v12.16b, v9.16b
+	VMOV V17.B16, V9.B16
+	WORD $0x6e6c1da9 // bsl v9.16b, v13.16b, v12.16b
+	WORD $0x4e2ef4ad // fmax v13.4s, v5.4s, v14.4s
+	VMOV V17.B16, V5.B16
+	WORD $0x6e6e1da5 // bsl v5.16b, v13.16b, v14.16b
+	WORD $0x6ea6e5ed // fcmgt v13.4s, v15.4s, v6.4s
+	WORD $0x4e2fe5ee // fcmeq v14.4s, v15.4s, v15.4s
+	WORD $0x6e6a1d8d // bsl v13.16b, v12.16b, v10.16b
+	VMOV V14.B16, V10.B16
+	WORD $0x6e6c1daa // bsl v10.16b, v13.16b, v12.16b
+	WORD $0x4e2ff4cd // fmax v13.4s, v6.4s, v15.4s
+	VMOV V14.B16, V6.B16
+	WORD $0x6e6f1da6 // bsl v6.16b, v13.16b, v15.16b
+	WORD $0x6ea7e60d // fcmgt v13.4s, v16.4s, v7.4s
+	WORD $0x4e30e60e // fcmeq v14.4s, v16.4s, v16.4s
+	WORD $0x6e6b1d8d // bsl v13.16b, v12.16b, v11.16b
+	VMOV V14.B16, V11.B16
+	WORD $0x6e6c1dab // bsl v11.16b, v13.16b, v12.16b
+	WORD $0x4e30f4ed // fmax v13.4s, v7.4s, v16.4s
+	VMOV V14.B16, V7.B16
+	WORD $0x6e701da7 // bsl v7.16b, v13.16b, v16.16b
+	WORD $0x4ea1858c // add v12.4s, v12.4s, v1.4s
+	ADD R3, R10, R10
+	SUBS $1, R11
+	BNE loop5
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
+	BNE loop4
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	MOVD 128(R0), R8
+	CMP $0, R8
+	BEQ skip6
+	WORD $0x6e24e404 // fcmge v4.4s, v0.4s, v4.4s
+	WORD $0x6e25e405 // fcmge v5.4s, v0.4s, v5.4s
+	WORD $0x6e26e406 // fcmge v6.4s, v0.4s, v6.4s
+	WORD $0x6e27e407 // fcmge v7.4s, v0.4s, v7.4s
+	WORD $0x6ea41c0c // bit v12.16b, v0.16b, v4.16b
+	WORD $0x6ea51c0d // bit v13.16b, v0.16b, v5.16b
+	WORD $0x6ea61c0e // bit v14.16b, v0.16b, v6.16b
+	WORD $0x6ea71c0f // bit v15.16b, v0.16b, v7.16b
+
+skip6:
+	VMOV V2.B16, V4.B16
+	MOVD 120(R0), R8
+	CMP $0, R8
+	BNE skip7
+	MOVD 48(R0), R8
+	ADD R6, R8, R8
+	MOVD 80(R0), R9
+
+loop8:
+	MOVD R8, R10
+	MOVD 88(R0), R11
+
+loop9:
+	WORD $0x4e24e505 // fcmeq v5.4s, v8.4s, v4.4s
+	WORD $0x4e24e526 // fcmeq v6.4s, v9.4s, v4.4s
+	WORD $0x4e24e547 // fcmeq v7.4s, v10.4s, v4.4s
+	WORD $0x4e24e570 // fcmeq v16.4s, v11.4s, v4.4s
+	WORD $0x6e601d85 // bsl v5.16b, v12.16b, v0.16b
+	WORD $0x6e601da6 // bsl v6.16b, v13.16b, v0.16b
+	WORD $0x6e601dc7 // bsl v7.16b, v14.16b, v0.16b
+	WORD $0x6e601df0 // bsl v16.16b, v15.16b, v0.16b
+	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
+	FMOVQ F5, 0(R10)
+	FMOVQ F6, 16(R10)
+	FMOVQ F7, 32(R10)
+	FMOVQ F16, 48(R10)
+	ADD R3, R10, R10
+	SUBS $1, R11
+	BNE loop9
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
+	BNE loop8
+
+skip7:
+	MOVD 120(R0), R8
+	CMP $0, R8
+	BEQ skip10
+	MOVD 48(R0), R8
+	ADD R6, R8, R8
+	MOVD 80(R0), R9
+
+loop11:
+	MOVD R8, R10
+	MOVD 88(R0), R11
+
+loop12:
+	WORD $0x4e24e505 // fcmeq v5.4s, v8.4s, v4.4s
+	WORD $0x4e24e526 // fcmeq v6.4s, v9.4s, v4.4s
+	WORD $0x4e24e547 // fcmeq v7.4s, v10.4s, v4.4s
+	WORD $0x4e24e570 // fcmeq v16.4s, v11.4s, v4.4s
+	WORD $0x6e601d85 // bsl v5.16b, v12.16b, v0.16b
+	WORD $0x6e601da6 // bsl v6.16b, v13.16b, v0.16b
+	WORD $0x6e601dc7 // bsl v7.16b, v14.16b, v0.16b
+	WORD $0x6e601df0 // bsl v16.16b, v15.16b, v0.16b
+	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
+	FMOVQ 0(R10), F17
+	FMOVQ 16(R10), F18
+	FMOVQ 32(R10), F19
+	FMOVQ 48(R10), F20
+	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	FMOVQ F5, 0(R10)
+	FMOVQ F6, 16(R10)
+	FMOVQ F7, 32(R10)
+	FMOVQ F16, 48(R10)
+	ADD R3, R10, R10
+	SUBS $1, R11
+	BNE loop12
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
+	BNE loop11
+
+skip10:
+	ADD $64, R1, R1
+	ADD $64, R6, R6
+	ADD $-16, R7, R7
+	CMP $16, R7
+	BGE loop2
+
+done3:
+	CMP $8, R7
+	BLT done14
+
+loop13:
+	VMOV V3.B16, V4.B16
+	VMOV V3.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	VMOV V2.B16, V7.B16
+	VMOV V2.B16, V8.B16
+	MOVD 24(R0), R8
+	ADD R6, R8, R8
+	MOVD 80(R0), R9
+
+loop15:
+	MOVD R8, R10
+	MOVD 88(R0), R11
+
+loop16:
+	FMOVQ 0(R10), F9
+	FMOVQ 16(R10), F10
+	WORD $0x6ea4e52b // fcmgt v11.4s, v9.4s, v4.4s
+	WORD $0x4e29e52c // fcmeq v12.4s, v9.4s, v9.4s
+	WORD $0x6e661d0b // bsl v11.16b, v8.16b, v6.16b
+	VMOV V12.B16, V6.B16
+	WORD $0x6e681d66 // bsl v6.16b, v11.16b, v8.16b
+	WORD $0x4e29f48b // fmax v11.4s, v4.4s, v9.4s
+	VMOV V12.B16, V4.B16
+	WORD $0x6e691d64 // bsl v4.16b, v11.16b, v9.16b
+	WORD $0x6ea5e549 // fcmgt v9.4s, v10.4s, v5.4s
+	WORD $0x4e2ae54b // fcmeq v11.4s, v10.4s, v10.4s
+	WORD $0x6e671d09 // bsl v9.16b, v8.16b, v7.16b
+	VMOV V11.B16, V7.B16
+	WORD $0x6e681d27 // bsl v7.16b, v9.16b, v8.16b
+	WORD $0x4e2af4a9 // fmax v9.4s, v5.4s, v10.4s
+	VMOV V11.B16, V5.B16
+	WORD $0x6e6a1d25 // bsl v5.16b, v9.16b, v10.16b
+	WORD $0x4ea18508 // add v8.4s, v8.4s, v1.4s
+	ADD R3, R10, R10
+	SUBS $1, R11
+	BNE loop16
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
+	BNE loop15
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	MOVD 128(R0), R8
+	CMP $0, R8
+	BEQ skip17
+	WORD $0x6e24e404 // fcmge v4.4s, v0.4s, v4.4s
+	WORD $0x6e25e405 // fcmge v5.4s, v0.4s, v5.4s
+	WORD $0x6ea41c08 // bit v8.16b, v0.16b, v4.16b
+	WORD $0x6ea51c09 // bit v9.16b, v0.16b, v5.16b
+
+skip17:
+	VMOV V2.B16, V4.B16
+	MOVD 120(R0), R8
+	CMP $0, R8
+	BNE skip18
+	MOVD 48(R0), R8
+	ADD R6, R8, R8
+	MOVD 80(R0), R9
+
+loop19:
+	MOVD R8, R10
+	MOVD 88(R0), R11
+
+loop20:
+	WORD $0x4e24e4c5 // fcmeq v5.4s, v6.4s, v4.4s
+	WORD $0x4e24e4ea // fcmeq v10.4s, v7.4s, v4.4s
+	WORD $0x6e601d05 // bsl v5.16b, v8.16b, v0.16b
+	WORD $0x6e601d2a // bsl v10.16b, v9.16b, v0.16b
+	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
+	FMOVQ F5, 0(R10)
+	FMOVQ F10, 16(R10)
+	ADD R3, R10, R10
+	SUBS $1, R11
+	BNE loop20
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
+	BNE loop19
+
+skip18:
+	MOVD 120(R0), R8
+	CMP $0, R8
+	BEQ skip21
+	MOVD 48(R0), R8
+	ADD R6, R8, R8
+	MOVD 80(R0), R9
+
+loop22:
+	MOVD R8, R10
+	MOVD 88(R0), R11
+
+loop23:
+	WORD $0x4e24e4c5 // fcmeq v5.4s, v6.4s, v4.4s
+	WORD $0x4e24e4ea // fcmeq v10.4s, v7.4s, v4.4s
+	WORD $0x6e601d05 // bsl v5.16b, v8.16b, v0.16b
+	WORD $0x6e601d2a // bsl v10.16b, v9.16b, v0.16b
+	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
+	FMOVQ 0(R10), F11
+	FMOVQ 16(R10), F12
+	WORD $0x4e2bd4a5 // fadd v5.4s, v5.4s, v11.4s
+	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
+	FMOVQ F5, 0(R10)
+	FMOVQ F10, 16(R10)
+	ADD R3, R10, R10
+	SUBS $1, R11
+	BNE loop23
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
+	BNE loop22
+
+skip21:
+	ADD $32, R1, R1
+	ADD $32, R6, R6
+	ADD $-8, R7, R7
+	CMP $8, R7
+	BGE loop13
+
+done14:
+	CMP $4, R7
+	BLT done25
+
+loop24:
+	VMOV V3.B16, V4.B16
+	VMOV V2.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	MOVD 24(R0), R8
+	ADD R6, R8, R8
+	MOVD 80(R0), R9
+
+loop26:
+	MOVD R8, R10
+	MOVD 88(R0), R11
+
+loop27:
+	FMOVQ 0(R10), F7
+	WORD $0x6ea4e4e8 // fcmgt v8.4s, v7.4s, v4.4s
+	WORD $0x4e27e4e9 // fcmeq v9.4s, v7.4s, v7.4s
+	WORD $0x6e651cc8 // bsl v8.16b, v6.16b, v5.16b
+	VMOV V9.B16, V5.B16
+	WORD $0x6e661d05 // bsl v5.16b, v8.16b, v6.16b
+	WORD $0x4e27f488 // fmax v8.4s, v4.4s, v7.4s
+	VMOV V9.B16, V4.B16
+	WORD $0x6e671d04 // bsl v4.16b, v8.16b, v7.16b
+	WORD $0x4ea184c6 // add v6.4s, v6.4s, v1.4s
+	ADD R3, R10, R10
+	SUBS $1, R11
+	BNE loop27
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
+	BNE loop26
+	FMOVQ 0(R1), F6
+	MOVD 128(R0), R8
+	CMP $0, R8
+	BEQ skip28
+	WORD $0x6e24e404 // fcmge v4.4s, v0.4s, v4.4s
+	WORD $0x6ea41c06 // bit v6.16b, v0.16b, v4.16b
+
+skip28:
+	VMOV V2.B16, V4.B16
+	MOVD 120(R0), R8
+	CMP $0, R8
+	BNE skip29
+	MOVD 48(R0), R8
+	ADD R6, R8, R8
+	MOVD 80(R0), R9
+
+loop30:
+	MOVD R8, R10
+	MOVD 88(R0), R11
+
+loop31:
+	WORD $0x4e24e4a7 // fcmeq v7.4s, v5.4s, v4.4s
+	WORD $0x6e601cc7 // bsl v7.16b, v6.16b, v0.16b
+	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
+	FMOVQ F7, 0(R10)
+	ADD R3, R10, R10
+	SUBS $1, R11
+	BNE loop31
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
+	BNE loop30
+
+skip29:
+	MOVD 120(R0), R8
+	CMP $0, R8
+	BEQ skip32
+	MOVD 48(R0), R8
+	ADD R6, R8, R8
+	MOVD 80(R0), R9
+
+loop33:
+	MOVD R8, R10
+	MOVD 88(R0), R11
+
+loop34:
+	WORD $0x4e24e4a7 // fcmeq v7.4s, v5.4s, v4.4s
+	WORD $0x6e601cc7 // bsl v7.16b, v6.16b, v0.16b
+	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
+	FMOVQ 0(R10), F8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	FMOVQ F7, 0(R10)
+	ADD R3, R10, R10
+	SUBS $1, R11
+	BNE loop34
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
+	BNE loop33
+
+skip32:
+	ADD $16, R1, R1
+	ADD $16, R6, R6
+	ADD $-4, R7, R7
+	CMP $4, R7
+	BGE loop24
+
+done25:
+	CMP $0, R7
+	BLE skip35
+	VMOV V3.B16, V4.B16
+	VMOV V2.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	MOVD 24(R0), R8
+	ADD R6, R8, R8
+	MOVD 80(R0), R9
+
+loop36:
+	MOVD R8, R10
+	MOVD 88(R0), R11
+
+loop37:
+	MOVD $0(R10), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R4
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	WORD $0x6ea4e4e8 // fcmgt v8.4s, v7.4s, v4.4s
+	WORD $0x4e27e4e9 // fcmeq v9.4s, v7.4s, v7.4s
+	WORD $0x6e651cc8 // bsl v8.16b, v6.16b, v5.16b
+	VMOV V9.B16, V5.B16
+	WORD $0x6e661d05 // bsl v5.16b, v8.16b, v6.16b
+	WORD $0x4e27f488 // fmax v8.4s, v4.4s, v7.4s
+	VMOV V9.B16, V4.B16
+	WORD $0x6e671d04 // bsl v4.16b, v8.16b, v7.16b
+	WORD $0x4ea184c6 // add v6.4s, v6.4s, v1.4s
+	ADD R3, R10, R10
+	SUBS $1, R11
+	BNE loop37
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
+	BNE loop36
+	MOVD $0(R1), R25
+	FMOVS.P 4(R25), F6
+	CMP $2, R4
+	BLT 4(PC)
+	VLD1.P 4(R25), V6.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V6.S[2]
+	MOVD 128(R0), R8
+	CMP $0, R8
+	BEQ skip38
+	WORD $0x6e24e404 // fcmge v4.4s, v0.4s, v4.4s
+	WORD $0x6ea41c06 // bit v6.16b, v0.16b, v4.16b
+
+skip38:
+	VMOV V2.B16, V4.B16
+	MOVD 120(R0), R8
+	CMP $0, R8
+	BNE skip39
+	MOVD 48(R0), R8
+	ADD R6, R8, R8
+	MOVD 80(R0), R9
+
+loop40:
+	MOVD R8, R10
+	MOVD 88(R0), R11
+
+loop41:
+	WORD $0x4e24e4a7 // fcmeq v7.4s, v5.4s, v4.4s
+	WORD $0x6e601cc7 // bsl v7.16b, v6.16b, v0.16b
+	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
+	MOVD $0(R10), R25
+	FMOVS.P F7, 4(R25)
+	CMP $2, R4
+	BLT 4(PC)
+	VST1.P V7.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V7.S[2], 4(R25)
+	ADD R3, R10, R10
+	SUBS $1, R11
+	BNE loop41
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
+	BNE loop40
+
+skip39:
+	MOVD 120(R0), R8
+	CMP $0, R8
+	BEQ skip42
+	MOVD 48(R0), R8
+	ADD R6, R8, R6
+	MOVD 80(R0), R8
+
+loop43:
+	MOVD R6, R9
+	MOVD 88(R0), R10
+
+loop44:
+	WORD $0x4e24e4a7 // fcmeq v7.4s, v5.4s, v4.4s
+	WORD $0x6e601cc7 // bsl v7.16b, v6.16b, v0.16b
+	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F8
+	CMP $2, R4
+	BLT 4(PC)
+	VLD1.P 4(R25), V8.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V8.S[2]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	MOVD $0(R9), R25
+	FMOVS.P F7, 4(R25)
+	CMP $2, R4
+	BLT 4(PC)
+	VST1.P V7.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V7.S[2], 4(R25)
+	ADD R3, R9, R9
+	SUBS $1, R10
+	BNE loop44
+	MOVD 112(R0), R9
+	LSL $2, R9, R9
+	ADD R9, R6, R6
+	SUBS $1, R8
+	BNE loop43
+
+skip42:
+	LSL $2, R7, R7
+	ADD R7, R1, R1
+
+skip35:
+	MOVD 104(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R2, R2
+	SUBS $1, R5
+	BNE loop1
+	RET
+
+TEXT ·poolMaxTangentNEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 64(R24), F0
+	FMOVQ 640(R24), F1
+	FMOVQ 416(R24), F2
+	MOVD r+0(FP), R0
+	MOVD 0(R0), R1
+	MOVD $0, R2
+	MOVD 96(R0), R3
+	LSL $2, R3, R3
+	MOVD 96(R0), R4
+	AND $3, R4, R4
+	LSL $2, R4, R5
+	MOVD R24, R6
+	SUB R5, R6, R6
+	FMOVQ 16(R6), F3
+	MOVD 72(R0), R5
+
+loop1:
+	MOVD R2, R6
+	MOVD 96(R0), R7
+	CMP $16, R7
+	BLT done3
+
+loop2:
+	VMOV V2.B16, V3.B16
+	VMOV V2.B16, V4.B16
+	VMOV V2.B16, V5.B16
+	VMOV V2.B16, V6.B16
+	VMOV V0.B16, V7.B16
+	VMOV V0.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	VMOV V0.B16, V10.B16
+	VMOV V0.B16, V11.B16
+	MOVD 24(R0), R8
+	ADD R6, R8, R8
+	MOVD 80(R0), R9
+
+loop4:
+	MOVD R8, R10
+	MOVD 88(R0), R11
+
+loop5:
+	FMOVQ 0(R10), F12
+	FMOVQ 16(R10), F13
+	FMOVQ 32(R10), F14
+	FMOVQ 48(R10), F15
+	WORD $0x6ea3e590 // fcmgt v16.4s, v12.4s, v3.4s
+	WORD $0x4e2ce591 // fcmeq v17.4s, v12.4s, v12.4s
+	WORD $0x6e671d70 // bsl v16.16b, v11.16b, v7.16b
+	VMOV V17.B16, V7.B16
+	WORD $0x6e6b1e07 // bsl v7.16b, v16.16b, v11.16b
+	WORD $0x4e2cf470 // fmax v16.4s, v3.4s, v12.4s
+	VMOV V17.B16, V3.B16
+	WORD $0x6e6c1e03 // bsl v3.16b, v16.16b, v12.16b
+	WORD $0x6ea4e5ac // fcmgt v12.4s, v13.4s, v4.4s
+	WORD $0x4e2de5b0 // fcmeq v16.4s, v13.4s, v13.4s
+	WORD $0x6e681d6c // bsl v12.16b, v11.16b, v8.16b
+	VMOV V16.B16, V8.B16
+	WORD $0x6e6b1d88 // bsl v8.16b, v12.16b, v11.16b
+	WORD $0x4e2df48c // fmax v12.4s, v4.4s, v13.4s
+	VMOV V16.B16, V4.B16
+	WORD $0x6e6d1d84 // bsl v4.16b, v12.16b, v13.16b
+	WORD $0x6ea5e5cc // fcmgt v12.4s, v14.4s, v5.4s
+	WORD $0x4e2ee5cd // fcmeq v13.4s, v14.4s, v14.4s
+	WORD $0x6e691d6c // bsl v12.16b, v11.16b, v9.16b
+	VMOV V13.B16, V9.B16
+	WORD $0x6e6b1d89 // bsl v9.16b, v12.16b, v11.16b
+	WORD $0x4e2ef4ac // fmax v12.4s, v5.4s, v14.4s
+	VMOV V13.B16, V5.B16
+	WORD $0x6e6e1d85 // bsl v5.16b, v12.16b, v14.16b
+	WORD $0x6ea6e5ec // fcmgt v12.4s, v15.4s, v6.4s
+	WORD $0x4e2fe5ed // fcmeq v13.4s, v15.4s, v15.4s
+	WORD $0x6e6a1d6c // bsl v12.16b, v11.16b, v10.16b
+	VMOV V13.B16, V10.B16
+	WORD $0x6e6b1d8a // bsl v10.16b, v12.16b, v11.16b
+	WORD $0x4e2ff4cc // fmax v12.4s, v6.4s, v15.4s
+	VMOV V13.B16, V6.B16
+	WORD $0x6e6f1d86 // bsl v6.16b, v12.16b, v15.16b
+	WORD $0x4ea1856b // add v11.4s, v11.4s, v1.4s
+	ADD R3, R10, R10
+	SUBS $1, R11
+	BNE loop5
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
+	BNE loop4
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOV V0.B16, V11.B16
+	MOVD 48(R0), R8
+	ADD R6, R8, R8
+	MOVD 80(R0), R9
+
+loop6:
+	MOVD R8, R10
+	MOVD 88(R0), R11
+
+loop7:
+	WORD $0x4e2be4ec // fcmeq v12.4s, v7.4s, v11.4s
+	WORD $0x4e2be50d // fcmeq v13.4s, v8.4s, v11.4s
+	WORD $0x4e2be52e // fcmeq v14.4s, v9.4s, v11.4s
+	WORD $0x4e2be54f // fcmeq v15.4s, v10.4s, v11.4s
+	FMOVQ 0(R10), F16
+	FMOVQ 16(R10), F17
+	FMOVQ 32(R10), F18
+	FMOVQ 48(R10), F19
+	WORD $0x6eac1e03 // bit v3.16b, v16.16b, v12.16b
+	WORD $0x6ead1e24 // bit v4.16b, v17.16b, v13.16b
+	WORD $0x6eae1e45 // bit v5.16b, v18.16b, v14.16b
+	WORD $0x6eaf1e66 // bit v6.16b, v19.16b, v15.16b
+	WORD $0x4ea1856b // add v11.4s, v11.4s, v1.4s
+	ADD R3, R10, R10
+	SUBS $1, R11
+	BNE loop7
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
+	BNE loop6
+	FMOVQ F3, 0(R1)
+	FMOVQ F4, 16(R1)
+	FMOVQ F5, 32(R1)
+	FMOVQ F6, 48(R1)
+	ADD $64, R1, R1
+	ADD $64, R6, R6
+	ADD $-16, R7, R7
+	CMP $16, R7
+	BGE loop2
+
+done3:
+	CMP $8, R7
+	BLT done9
+
+loop8:
+	VMOV V2.B16, V3.B16
+	VMOV V2.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V0.B16, V7.B16
+	MOVD 24(R0), R8
+	ADD R6, R8, R8
+	MOVD 80(R0), R9
+
+loop10:
+	MOVD R8, R10
+	MOVD 88(R0), R11
+
+loop11:
+	FMOVQ 0(R10), F8
+	FMOVQ 16(R10), F9
+	WORD $0x6ea3e50a // fcmgt v10.4s, v8.4s, v3.4s
+	WORD $0x4e28e50b // fcmeq v11.4s, v8.4s, v8.4s
+	WORD $0x6e651cea // bsl v10.16b, v7.16b, v5.16b
+	VMOV V11.B16, V5.B16
+	WORD $0x6e671d45 // bsl v5.16b, v10.16b, v7.16b
+	WORD $0x4e28f46a // fmax v10.4s, v3.4s, v8.4s
+	VMOV V11.B16, V3.B16
+	WORD $0x6e681d43 // bsl v3.16b, v10.16b, v8.16b
+	WORD $0x6ea4e528 // fcmgt v8.4s, v9.4s, v4.4s
+	WORD $0x4e29e52a // fcmeq v10.4s, v9.4s, v9.4s
+	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
+	VMOV V10.B16, V6.B16
+	WORD $0x6e671d06 // bsl v6.16b, v8.16b, v7.16b
+	WORD $0x4e29f488 // fmax v8.4s, v4.4s, v9.4s
+	VMOV V10.B16, V4.B16
+	WORD $0x6e691d04 // bsl v4.16b, v8.16b, v9.16b
+	WORD $0x4ea184e7 // add v7.4s, v7.4s, v1.4s
+	ADD R3, R10, R10
+	SUBS $1, R11
+	BNE loop11
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
+	BNE loop10
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOV V0.B16, V7.B16
+	MOVD 48(R0), R8
+	ADD R6, R8, R8
+	MOVD 80(R0), R9
+
+loop12:
+	MOVD R8, R10
+	MOVD 88(R0), R11
+
+loop13:
+	WORD $0x4e27e4a8 // fcmeq v8.4s, v5.4s, v7.4s
+	WORD $0x4e27e4c9 // fcmeq v9.4s, v6.4s, v7.4s
+	FMOVQ 0(R10), F10
+	FMOVQ 16(R10), F11
+	WORD $0x6ea81d43 // bit v3.16b, v10.16b, v8.16b
+	WORD $0x6ea91d64 // bit v4.16b, v11.16b, v9.16b
+	WORD $0x4ea184e7 // add v7.4s, v7.4s, v1.4s
+	ADD R3, R10, R10
+	SUBS $1, R11
+	BNE loop13
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
+	BNE loop12
+	FMOVQ F3, 0(R1)
+	FMOVQ F4, 16(R1)
+	ADD $32, R1, R1
+	ADD $32, R6, R6
+	ADD $-8, R7, R7
+	CMP $8, R7
+	BGE loop8
+
+done9:
+	CMP $4, R7
+	BLT done15
+
+loop14:
+	VMOV V2.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	MOVD 24(R0), R8
+	ADD R6, R8, R8
+	MOVD 80(R0), R9
+
+loop16:
+	MOVD R8, R10
+	MOVD 88(R0), R11
+
+loop17:
+	FMOVQ 0(R10), F6
+	WORD $0x6ea3e4c7 // fcmgt v7.4s, v6.4s, v3.4s
+	WORD $0x4e26e4c8 // fcmeq v8.4s, v6.4s, v6.4s
+	WORD $0x6e641ca7 // bsl v7.16b, v5.16b, v4.16b
+	VMOV V8.B16, V4.B16
+	WORD $0x6e651ce4 // bsl v4.16b, v7.16b, v5.16b
+	WORD $0x4e26f467 // fmax v7.4s, v3.4s, v6.4s
+	VMOV V8.B16, V3.B16
+	WORD $0x6e661ce3 // bsl v3.16b, v7.16b, v6.16b
+	WORD $0x4ea184a5 // add v5.4s, v5.4s, v1.4s
+	ADD R3, R10, R10
+	SUBS $1, R11
+	BNE loop17
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
+	BNE loop16
+	VMOVI $0, V3.B16
+	VMOV V0.B16, V5.B16
+	MOVD 48(R0), R8
+	ADD R6, R8, R8
+	MOVD 80(R0), R9
+
+loop18:
+	MOVD R8, R10
+	MOVD 88(R0), R11
+
+loop19:
+	WORD $0x4e25e486 // fcmeq v6.4s, v4.4s, v5.4s
+	FMOVQ 0(R10), F7
+	WORD $0x6ea61ce3 // bit v3.16b, v7.16b, v6.16b
+	WORD $0x4ea184a5 // add v5.4s, v5.4s, v1.4s
+	ADD R3, R10, R10
+	SUBS $1, R11
+	BNE loop19
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
+	BNE loop18
+	FMOVQ F3, 0(R1)
+	ADD $16, R1, R1
+	ADD $16, R6, R6
+	ADD $-4, R7, R7
+	CMP $4, R7
+	BGE loop14
+
+done15:
+	CMP $0, R7
+	BLE skip20
+	VMOV V2.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	MOVD 24(R0), R8
+	ADD R6, R8, R8
+	MOVD 80(R0), R9
+
+loop21:
+	MOVD R8, R10
+	MOVD 88(R0), R11
+
+loop22:
+	MOVD $0(R10), R25
+	FMOVS.P 4(R25), F6
+	CMP $2, R4
+	BLT 4(PC)
+	VLD1.P 4(R25), V6.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V6.S[2]
+	WORD $0x6ea3e4c7 // fcmgt v7.4s, v6.4s, v3.4s
+	WORD $0x4e26e4c8 // fcmeq v8.4s, v6.4s, v6.4s
+	WORD $0x6e641ca7 // bsl v7.16b, v5.16b, v4.16b
+	VMOV V8.B16, V4.B16
+	WORD $0x6e651ce4 // bsl v4.16b, v7.16b, v5.16b
+	WORD $0x4e26f467 // fmax v7.4s, v3.4s, v6.4s
+	VMOV V8.B16, V3.B16
+	WORD $0x6e661ce3 // bsl v3.16b, v7.16b, v6.16b
+	WORD $0x4ea184a5 // add v5.4s, v5.4s, v1.4s
+	ADD R3, R10, R10
+	SUBS $1, R11
+	BNE loop22
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
+	BNE loop21
+	VMOVI $0, V3.B16
+	VMOV V0.B16, V5.B16
+	MOVD 48(R0), R8
+	ADD R6, R8, R6
+	MOVD 80(R0), R8
+
+loop23:
+	MOVD R6, R9
+	MOVD 88(R0), R10
+
+loop24:
+	WORD $0x4e25e486 // fcmeq v6.4s, v4.4s, v5.4s
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R4
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	WORD $0x6ea61ce3 // bit v3.16b, v7.16b, v6.16b
+	WORD $0x4ea184a5 // add v5.4s, v5.4s, v1.4s
+	ADD R3, R9, R9
+	SUBS $1, R10
+	BNE loop24
+	MOVD 112(R0), R9
+	LSL $2, R9, R9
+	ADD R9, R6, R6
+	SUBS $1, R8
+	BNE loop23
+	MOVD $0(R1), R25
+	FMOVS.P F3, 4(R25)
+	CMP $2, R4
+	BLT 4(PC)
+	VST1.P V3.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V3.S[2], 4(R25)
+	LSL $2, R7, R7
+	ADD R7, R1, R1
+
+skip20:
+	MOVD 104(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R2, R2
+	SUBS $1, R5
+	BNE loop1
+	RET
+
+TEXT ·poolMeanNEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	MOVD r+0(FP), R0
+	MOVD 0(R0), R1
+	MOVD $0, R2
+	MOVD 96(R0), R3
+	LSL $2, R3, R3
+	MOVD 96(R0), R4
+	AND $3, R4, R4
+	LSL $2, R4, R5
+	MOVD R24, R6
+	SUB R5, R6, R6
+	FMOVQ 16(R6), F0
+	MOVD 72(R0), R5
+
+loop1:
+	MOVD R2, R6
+	MOVD 96(R0), R7
+	CMP $16, R7
+	BLT done3
+
+loop2:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 24(R0), R8
+	ADD R6, R8, R8
+	MOVD 80(R0), R9
+
+loop4:
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD R8, R10
+	MOVD 88(R0), R11
+
+loop5:
+	FMOVQ 0(R10), F8
+	FMOVQ 16(R10), F9
+	FMOVQ 32(R10), F10
+	FMOVQ 48(R10), F11
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	ADD R3, R10, R10
+	SUBS $1, R11
+	BNE loop5
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
+	BNE loop4
+	FMOVS 136(R0), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e24dc21 // fmul v1.4s, v1.4s, v4.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	FMOVQ F3, 48(R1)
+	ADD $64, R1, R1
+	ADD $64, R6, R6
+	ADD $-16, R7, R7
+	CMP $16, R7
+	BGE loop2
+
+done3:
+	CMP $8, R7
+	BLT done7
+
+loop6:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 24(R0), R8
+	ADD R6, R8, R8
+	MOVD 80(R0), R9
+
+loop8:
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD R8, R10
+	MOVD 88(R0), R11
+
+loop9:
+	FMOVQ 0(R10), F4
+	FMOVQ 16(R10), F5
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	ADD R3, R10, R10
+	SUBS $1, R11
+	BNE loop9
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
+	BNE loop8
+	FMOVS 136(R0), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	FMOVQ F0, 0(R1)
+	FMOVQ F1, 16(R1)
+	ADD $32, R1, R1
+	ADD $32, R6, R6
+	ADD $-8, R7, R7
+	CMP $8, R7
+	BGE loop6
+
+done7:
+	CMP $4, R7
+	BLT done11
+
+loop10:
+	VMOVI $0, V0.B16
+	MOVD 24(R0), R8
+	ADD R6, R8, R8
+	MOVD 80(R0), R9
+
+loop12:
+	VMOVI $0, V1.B16
+	MOVD R8, R10
+	MOVD 88(R0), R11
+
+loop13:
+	FMOVQ 0(R10), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	ADD R3, R10, R10
+	SUBS $1, R11
+	BNE loop13
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
+	BNE loop12
+	FMOVS 136(R0), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 0(R1)
+	ADD $16, R1, R1
+	ADD $16, R6, R6
+	ADD $-4, R7, R7
+	CMP $4, R7
+	BGE loop10
+
+done11:
+	CMP $0, R7
+	BLE skip14
+	VMOVI $0, V0.B16
+	MOVD 24(R0), R8
+	ADD R6, R8, R6
+	MOVD 80(R0), R8
+
+loop15:
+	VMOVI $0, V1.B16
+	MOVD R6, R9
+	MOVD 88(R0), R10
+
+loop16:
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R4
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	ADD R3, R9, R9
+	SUBS $1, R10
+	BNE loop16
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	MOVD 112(R0), R9
+	LSL $2, R9, R9
+	ADD R9, R6, R6
+	SUBS $1, R8
+	BNE loop15
+	FMOVS 136(R0), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	MOVD $0(R1), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R4
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+	LSL $2, R7, R7
+	ADD R7, R1, R1
+
+skip14:
+	MOVD 104(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R2, R2
+	SUBS $1, R5
+	BNE loop1
+	RET
+
+TEXT ·poolMeanGradNEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	MOVD r+0(FP), R0
+	MOVD 0(R0), R1
+	MOVD $0, R2
+	MOVD 96(R0), R3
+	LSL $2, R3, R3
+	MOVD 96(R0), R4
+	AND $3, R4, R4
+	LSL $2, R4, R5
+	MOVD R24, R6
+	SUB R5, R6, R6
+	FMOVQ 16(R6), F0
+	MOVD 72(R0), R5
+
+loop1:
+	MOVD R2, R6
+	MOVD 96(R0), R7
+	CMP $16, R7
+	BLT done3
+
+loop2:
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVS 136(R0), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e24dc21 // fmul v1.4s, v1.4s, v4.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	MOVD 120(R0), R8
+	CMP $0, R8
+	BNE skip4
+	MOVD 48(R0), R8
+	ADD R6, R8, R8
+	MOVD 80(R0), R9
+
+loop5:
+	MOVD R8, R10
+	MOVD 88(R0), R11
+
+loop6:
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	FMOVQ F2, 32(R10)
+	FMOVQ F3, 48(R10)
+	ADD R3, R10, R10
+	SUBS $1, R11
+	BNE loop6
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
+	BNE loop5
+
+skip4:
+	MOVD 120(R0), R8
+	CMP $0, R8
+	BEQ skip7
+	MOVD 48(R0), R8
+	ADD R6, R8, R8
+	MOVD 80(R0), R9
+
+loop8:
+	MOVD R8, R10
+	MOVD 88(R0), R11
+
+loop9:
+	FMOVQ 0(R10), F4
+	FMOVQ 16(R10), F5
+	FMOVQ 32(R10), F6
+	FMOVQ 48(R10), F7
+	WORD $0x4e24d404 // fadd v4.4s, v0.4s, v4.4s
+	WORD $0x4e25d425 // fadd v5.4s, v1.4s, v5.4s
+	WORD $0x4e26d446 // fadd v6.4s, v2.4s, v6.4s
+	WORD $0x4e27d467 // fadd v7.4s, v3.4s, v7.4s
+	FMOVQ F4, 0(R10)
+	FMOVQ F5, 16(R10)
+	FMOVQ F6, 32(R10)
+	FMOVQ F7, 48(R10)
+	ADD R3, R10, R10
+	SUBS $1, R11
+	BNE loop9
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
+	BNE loop8
+
+skip7:
+	ADD $64, R1, R1
+	ADD $64, R6, R6
+	ADD $-16, R7, R7
+	CMP $16, R7
+	BGE loop2
+
+done3:
+	CMP $8, R7
+	BLT done11
+
+loop10:
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVS 136(R0), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	MOVD 120(R0), R8
+	CMP $0, R8
+	BNE skip12
+	MOVD 48(R0), R8
+	ADD R6, R8, R8
+	MOVD 80(R0), R9
+
+loop13:
+	MOVD R8, R10
+	MOVD 88(R0), R11
+
+loop14:
+	FMOVQ F0, 0(R10)
+	FMOVQ F1, 16(R10)
+	ADD R3, R10, R10
+	SUBS $1, R11
+	BNE loop14
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
+	BNE loop13
+
+skip12:
+	MOVD 120(R0), R8
+	CMP $0, R8
+	BEQ skip15
+	MOVD 48(R0), R8
+	ADD R6, R8, R8
+	MOVD 80(R0), R9
+
+loop16:
+	MOVD R8, R10
+	MOVD 88(R0), R11
+
+loop17:
+	FMOVQ 0(R10), F2
+	FMOVQ 16(R10), F3
+	WORD $0x4e22d402 // fadd v2.4s, v0.4s, v2.4s
+	WORD $0x4e23d423 // fadd v3.4s, v1.4s, v3.4s
+	FMOVQ F2, 0(R10)
+	FMOVQ F3, 16(R10)
+	ADD R3, R10, R10
+	SUBS $1, R11
+	BNE loop17
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
+	BNE loop16
+
+skip15:
+	ADD $32, R1, R1
+	ADD $32, R6, R6
+	ADD $-8, R7, R7
+	CMP $8, R7
+	BGE loop10
+
+done11:
+	CMP $4, R7
+	BLT done19
+
+loop18:
+	FMOVQ 0(R1), F0
+	FMOVS 136(R0), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	MOVD 120(R0), R8
+	CMP $0, R8
+	BNE skip20
+	MOVD 48(R0), R8
+	ADD R6, R8, R8
+	MOVD 80(R0), R9
+
+loop21:
+	MOVD R8, R10
+	MOVD 88(R0), R11
+
+loop22:
+	FMOVQ F0, 0(R10)
+	ADD R3, R10, R10
+	SUBS $1, R11
+	BNE loop22
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
+	BNE loop21
+
+skip20:
+	MOVD 120(R0), R8
+	CMP $0, R8
+	BEQ skip23
+	MOVD 48(R0), R8
+	ADD R6, R8, R8
+	MOVD 80(R0), R9
+
+loop24:
+	MOVD R8, R10
+	MOVD 88(R0), R11
+
+loop25:
+	FMOVQ 0(R10), F1
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	FMOVQ F1, 0(R10)
+	ADD R3, R10, R10
+	SUBS $1, R11
+	BNE loop25
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
+	BNE loop24
+
+skip23:
+	ADD $16, R1, R1
+	ADD $16, R6, R6
+	ADD $-4, R7, R7
+	CMP $4, R7
+	BGE loop18
+
+done19:
+	CMP $0, R7
+	BLE skip26
+	MOVD $0(R1), R25
+	FMOVS.P 4(R25), F0
+	CMP $2, R4
+	BLT 4(PC)
+	VLD1.P 4(R25), V0.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V0.S[2]
+	FMOVS 136(R0), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	MOVD 120(R0), R8
+	CMP $0, R8
+	BNE skip27
+	MOVD 48(R0), R8
+	ADD R6, R8, R8
+	MOVD 80(R0), R9
+
+loop28:
+	MOVD R8, R10
+	MOVD 88(R0), R11
+
+loop29:
+	MOVD $0(R10), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R4
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+	ADD R3, R10, R10
+	SUBS $1, R11
+	BNE loop29
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
+	BNE loop28
+
+skip27:
+	MOVD 120(R0), R8
+	CMP $0, R8
+	BEQ skip30
+	MOVD 48(R0), R8
+	ADD R6, R8, R6
+	MOVD 80(R0), R8
+
+loop31:
+	MOVD R6, R9
+	MOVD 88(R0), R10
+
+loop32:
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R4
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
+	MOVD $0(R9), R25
+	FMOVS.P F1, 4(R25)
+	CMP $2, R4
+	BLT 4(PC)
+	VST1.P V1.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V1.S[2], 4(R25)
+	ADD R3, R9, R9
+	SUBS $1, R10
+	BNE loop32
+	MOVD 112(R0), R9
+	LSL $2, R9, R9
+	ADD R9, R6, R6
+	SUBS $1, R8
+	BNE loop31
+
+skip30:
+	LSL $2, R7, R7
+	ADD R7, R1, R1
+
+skip26:
+	MOVD 104(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R2, R2
+	SUBS $1, R5
+	BNE loop1
+	RET
+
 TEXT ·burnNEON(SB), NOSPLIT, $0-16
 	MOVD $constants<>(SB), R24
 	FMOVQ 1184(R24), F0

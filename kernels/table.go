@@ -33,6 +33,8 @@ type table[T Float] struct {
 	copyRows    func(dst, x []T, rows, cols, dstStride, xStride int)
 	transposers []transposer[T] // the tallest first
 
+	poolMax, poolMaxGrad, poolMaxTangent, poolMean, poolMeanGrad func(*windowRun[T])
+
 	burn func(rounds int) (flops int)
 }
 
@@ -71,6 +73,8 @@ func portableTable[T Float]() table[T] {
 		adam: adamGo[T], sgd: sgdGo[T],
 		lanes: 32, panels: []panelForms[T]{{panelGo[T], panelGo[T]}}, depth: 128,
 		copyRows: copyRowsGo[T], transposers: []transposer[T]{{8, transposeGo[T]}},
+		poolMax: poolMaxGo[T], poolMaxGrad: poolMaxGradGo[T], poolMaxTangent: poolMaxTangentGo[T],
+		poolMean: poolMeanGo[T], poolMeanGrad: poolMeanGradGo[T],
 		burn: burnGo[T],
 	}
 }

@@ -18,6 +18,10 @@ type scratch[T Float] struct {
 	swapped buffer[T]  // Gemm's block of cᵀ
 	row     buffer[T]  // row kernels and SumRows
 	totals  buffer[float64]
+
+	conv      convScratch[T]
+	windows   windowRun[T]
+	attention attentionScratch[T]
 }
 
 const cacheLine = 64

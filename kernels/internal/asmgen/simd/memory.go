@@ -99,6 +99,9 @@ func (f *Func) Sweep(n Int) Sweep { return Sweep{f, n, f.Tail(n)} }
 // Bundle is the most vectors that a step of the sweep has.
 func (s Sweep) Bundle() int { return s.f.bundle }
 
+// Bundle is the width that the compiler is trying, for loops that are no Sweep.
+func (f *Func) Bundle() int { return f.bundle }
+
 // Each runs body on bundles, then on single vectors, and then on the tail.
 func (s Sweep) Each(body func(Step)) {
 	f := s.f

@@ -1,0 +1,132 @@
+package kernels
+
+// In all pools, Padding is at most half of Window and the images have at least one
+// pixel, so that no window is empty. Images are independent of each other.
+
+// MaxPool stores in y the greatest element of each window of x, channel by channel,
+// or NaN if one is. The padding takes no part.
+func MaxPool[T Float](s *Set, w *Workspace, y, x []T, g Geometry) {
+	p := startPool(w, &g, y, x)
+	p.x = x
+	p.run(tableOf[T](s).poolMax, 0, g.Images)
+	p.release()
+}
+
+// MaxPoolGrad stores in dx the gradient of [MaxPool] at x, given up for its result.
+// A window's gradient goes to its first maximum, or to its last NaN. If mask is not
+// nil, dx is 0 where mask <= 0, which costs nothing when mask is x.
+func MaxPoolGrad[T Float](s *Set, w *Workspace, dx, up, x, mask []T, g Geometry) {
+	require(len(x) == len(dx) && (mask == nil || len(mask) == len(dx)), "MaxPoolGrad: the lengths differ")
+	p := startPool(w, &g, up, dx)
+	p.x, p.dx = x, dx
+	if mask != nil && address(mask) == address(x) {
+		p.windows.rectified, mask = 1, nil
+	}
+	p.scatter(s, tableOf[T](s).poolMaxGrad, mask)
+}
+
+// MaxPoolTangent stores in y the element of dx that [MaxPoolGrad] would choose in each
+// window of x. That is the derivative of [MaxPool] in the direction dx.
+func MaxPoolTangent[T Float](s *Set, w *Workspace, y, dx, x []T, g Geometry) {
+	require(len(x) == len(dx), "MaxPoolTangent: the lengths differ")
+	p := startPool(w, &g, y, x)
+	p.x, p.dx = x, dx
+	p.run(tableOf[T](s).poolMaxTangent, 0, g.Images)
+	p.release()
+}
+
+// AvgPool stores in y the mean of each window of x, in which the padding counts as zeros.
+func AvgPool[T Float](s *Set, w *Workspace, y, x []T, g Geometry) {
+	p := startPool(w, &g, y, x)
+	p.x = x
+	p.run(tableOf[T](s).poolMean, 0, g.Images)
+	p.release()
+}
+
+// AvgPoolGrad stores in dx the gradient of [AvgPool], given up for its result. If mask
+// is not nil, dx is 0 where mask <= 0.
+func AvgPoolGrad[T Float](s *Set, w *Workspace, dx, up, mask []T, g Geometry) {
+	require(mask == nil || len(mask) == len(dx), "AvgPoolGrad: the lengths differ")
+	p := startPool(w, &g, up, dx)
+	p.dx = dx
+	p.scatter(s, tableOf[T](s).poolMeanGrad, mask)
+}
+
+// pool hands the windows of some images to a routine, in runs of one shape.
+type pool[T Float] struct {
+	Geometry
+	out      [2]int
+	y, x, dx []T
+	windows  *windowRun[T]
+}
+
+// startPool checks the sizes of a pool's result and images. The caller ends with release.
+func startPool[T Float](w *Workspace, g *Geometry, y, images []T) pool[T] {
+	out := g.places([2]int{1, 1})
+	require(min(g.Size[0], g.Size[1]) > 0 && 2*g.Padding[0] <= g.Window[0] && 2*g.Padding[1] <= g.Window[1], "pool: a window is empty")
+	require(fills(images, g.Images, g.Size, g.Channels) && fills(y, g.Images, out, g.Channels), "pool: the sizes do not match")
+	r := &scratchOf[T](w).windows
+	*r = windowRun[T]{
+		channels: g.Channels, step: g.Stride[1] * g.Channels, rowStride: g.Size[1] * g.Channels,
+		scale: T(1 / float64(g.Window[0]*g.Window[1])),
+	}
+	return pool[T]{Geometry: *g, out: out, y: y, windows: r}
+}
+
+func (p *pool[T]) release() { p.windows.y, p.windows.x, p.windows.dx = nil, nil, nil }
+
+// clip returns the first pixel and the number of pixels of the image that the
+// window covers at a place along an axis.
+func (g *Geometry) clip(axis, place int) (first, count int) {
+	start := place*g.Stride[axis] - g.Padding[axis]
+	first = max(start, 0)
+	return first, min(start+g.Window[axis], g.Size[axis]) - first
+}
+
+// run covers images lo to hi-1.
+func (p *pool[T]) run(routine func(*windowRun[T]), lo, hi int) {
+	if p.Channels == 0 {
+		return
+	}
+	r := p.windows
+	longest := max(8*span/p.Channels/p.Window[0]/p.Window[1], 1)
+	inside := (p.Size[1]+p.Padding[1]-p.Window[1])/p.Stride[1] + 1 // places that end within the row
+	for image := lo; image < hi; image++ {
+		for i := range p.out[0] {
+			var top, left int
+			top, r.rows = p.clip(0, i)
+			for j := 0; j < p.out[1]; j += r.count {
+				left, r.cols = p.clip(1, j)
+				if r.count = 1; r.cols == p.Window[1] {
+					r.count = min(inside-j, longest)
+				}
+				at := (image*p.Size[0]+top)*r.rowStride + left*p.Channels
+				r.x, r.dx = from(p.x, at), from(p.dx, at)
+				r.y = p.y[((image*p.out[0]+i)*p.out[1]+j)*p.Channels:]
+				routine(r)
+			}
+		}
+	}
+}
+
+// scatter runs a gradient's routine and releases p. Windows that tile the image write
+// each element once. Others add to an image that has just been cleared, and so is in cache.
+func (p *pool[T]) scatter(s *Set, routine func(*windowRun[T]), mask []T) {
+	for axis, places := range p.out {
+		if p.Stride[axis] != p.Window[axis] || places*p.Window[axis]-p.Padding[axis] < p.Size[axis] {
+			p.windows.add = 1
+		}
+	}
+	size := p.Size[0] * p.windows.rowStride
+	for image := 0; image*size < len(p.dx); image++ {
+		dx := p.dx[image*size:][:size]
+		if p.windows.add != 0 {
+			clear(dx)
+		}
+		p.run(routine, image, image+1)
+		if mask != nil {
+			Binary(s, ReluGrad, dx, dx, mask[image*size:][:size])
+		}
+	}
+	p.release()
+}
