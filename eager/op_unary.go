@@ -1,0 +1,156 @@
+package eager
+
+import (
+	"math"
+
+	"github.com/pdev/pdev/internal/loop"
+	"github.com/pdev/pdev/internal/op"
+	"github.com/pdev/pdev/kernels"
+)
+
+// Neg returns -x.
+func (c *Context) Neg(x *Tensor) *Tensor { return c.apply(unaryOp[negRule]{}, x) }
+
+type negRule struct{}
+
+var _ = register(unaryOp[negRule]{})
+
+func (negRule) about() about                              { return about{"Neg", numberTypes, costAdd, op.RoleNone} }
+func (negRule) eval(s *kernels.Set, dst, x Buffer)        { loop.Unary(s, kernels.Neg, dst, x) }
+func (negRule) chain(c *Context, g, _, _ *Tensor) *Tensor { return c.Neg(g) }
+
+// Abs returns |x|. Its derivative at 0 is 0.
+func (c *Context) Abs(x *Tensor) *Tensor { return c.apply(unaryOp[absRule]{}, x) }
+
+type absRule struct{}
+
+var _ = register(unaryOp[absRule]{})
+
+func (absRule) about() about                              { return about{"Abs", numberTypes, costAdd, op.RoleNone} }
+func (absRule) eval(s *kernels.Set, dst, x Buffer)        { loop.Unary(s, kernels.Abs, dst, x) }
+func (absRule) chain(c *Context, g, x, _ *Tensor) *Tensor { return c.Mul(g, c.Sign(x)) }
+
+// Sign returns -1, 0 or 1, and NaN for NaN. It has no gradient.
+func (c *Context) Sign(x *Tensor) *Tensor { return c.apply(unaryOp[signRule]{}, x) }
+
+type signRule struct{}
+
+var _ = register(unaryOp[signRule]{})
+
+func (signRule) about() about                              { return about{"Sign", numberTypes, costScalar, op.RoleNone} }
+func (signRule) eval(_ *kernels.Set, dst, x Buffer)        { loop.Sign(dst, x) }
+func (signRule) chain(_ *Context, _, _, _ *Tensor) *Tensor { return nil }
+
+// Floor rounds down. It has no gradient.
+func (c *Context) Floor(x *Tensor) *Tensor { return c.apply(unaryOp[floorRule]{}, x) }
+
+type floorRule struct{}
+
+var _ = register(unaryOp[floorRule]{})
+
+func (floorRule) about() about                              { return about{"Floor", numberTypes, costScalar, op.RoleNone} }
+func (floorRule) eval(_ *kernels.Set, dst, x Buffer)        { loop.Floor(dst, x) }
+func (floorRule) chain(_ *Context, _, _, _ *Tensor) *Tensor { return nil }
+
+// Square returns x².
+func (c *Context) Square(x *Tensor) *Tensor { return c.apply(unaryOp[squareRule]{}, x) }
+
+type squareRule struct{}
+
+var _ = register(unaryOp[squareRule]{})
+
+func (squareRule) about() about                              { return about{"Square", numberTypes, costAdd, op.RoleNone} }
+func (squareRule) eval(s *kernels.Set, dst, x Buffer)        { loop.Unary(s, kernels.Square, dst, x) }
+func (squareRule) chain(c *Context, g, x, _ *Tensor) *Tensor { return c.Mul(g, c.Add(x, x)) }
+
+// Sqrt returns √x.
+func (c *Context) Sqrt(x *Tensor) *Tensor { return c.apply(unaryOp[sqrtRule]{}, x) }
+
+type sqrtRule struct{}
+
+var _ = register(unaryOp[sqrtRule]{})
+
+func (sqrtRule) about() about                              { return about{"Sqrt", floatTypes, costExp, op.RoleNone} }
+func (sqrtRule) eval(s *kernels.Set, dst, x Buffer)        { loop.Unary(s, kernels.Sqrt, dst, x) }
+func (sqrtRule) chain(c *Context, g, _, y *Tensor) *Tensor { return c.Div(g, c.Add(y, y)) }
+
+// Rsqrt returns 1/√x.
+func (c *Context) Rsqrt(x *Tensor) *Tensor { return c.apply(unaryOp[rsqrtRule]{}, x) }
+
+type rsqrtRule struct{}
+
+var _ = register(unaryOp[rsqrtRule]{})
+
+func (rsqrtRule) about() about                       { return about{"Rsqrt", floatTypes, costExp, op.RoleNone} }
+func (rsqrtRule) eval(s *kernels.Set, dst, x Buffer) { loop.Unary(s, kernels.Rsqrt, dst, x) }
+func (rsqrtRule) chain(c *Context, g, _, y *Tensor) *Tensor {
+	return c.Mul(c.Scale(g, -0.5), c.Mul(y, c.Square(y)))
+}
+
+// Exp returns eˣ.
+func (c *Context) Exp(x *Tensor) *Tensor { return c.apply(unaryOp[expRule]{}, x) }
+
+type expRule struct{}
+
+var _ = register(unaryOp[expRule]{})
+
+func (expRule) about() about                              { return about{"Exp", floatTypes, costExp, op.RoleNone} }
+func (expRule) eval(s *kernels.Set, dst, x Buffer)        { loop.Unary(s, kernels.Exp, dst, x) }
+func (expRule) chain(c *Context, g, _, y *Tensor) *Tensor { return c.Mul(g, y) }
+
+// Log returns the natural logarithm.
+func (c *Context) Log(x *Tensor) *Tensor { return c.apply(unaryOp[logRule]{}, x) }
+
+type logRule struct{}
+
+var _ = register(unaryOp[logRule]{})
+
+func (logRule) about() about                              { return about{"Log", floatTypes, costExp, op.RoleNone} }
+func (logRule) eval(s *kernels.Set, dst, x Buffer)        { loop.Unary(s, kernels.Log, dst, x) }
+func (logRule) chain(c *Context, g, x, _ *Tensor) *Tensor { return c.Div(g, x) }
+
+// Log1p returns log(1 + x), accurately for small x too.
+func (c *Context) Log1p(x *Tensor) *Tensor { return c.apply(unaryOp[log1pRule]{}, x) }
+
+type log1pRule struct{}
+
+var _ = register(unaryOp[log1pRule]{})
+
+func (log1pRule) about() about                              { return about{"Log1p", floatTypes, costExp, op.RoleNone} }
+func (log1pRule) eval(s *kernels.Set, dst, x Buffer)        { loop.Unary(s, kernels.Log1p, dst, x) }
+func (log1pRule) chain(c *Context, g, x, _ *Tensor) *Tensor { return c.Div(g, c.AddScalar(x, 1)) }
+
+// Sin returns the sine of x radians.
+func (c *Context) Sin(x *Tensor) *Tensor { return c.apply(unaryOp[sinRule]{}, x) }
+
+type sinRule struct{}
+
+var _ = register(unaryOp[sinRule]{})
+
+func (sinRule) about() about                              { return about{"Sin", floatTypes, costExp, op.RoleNone} }
+func (sinRule) eval(s *kernels.Set, dst, x Buffer)        { loop.Unary(s, kernels.Sin, dst, x) }
+func (sinRule) chain(c *Context, g, x, _ *Tensor) *Tensor { return c.Mul(g, c.Cos(x)) }
+
+// Cos returns the cosine of x radians.
+func (c *Context) Cos(x *Tensor) *Tensor { return c.apply(unaryOp[cosRule]{}, x) }
+
+type cosRule struct{}
+
+var _ = register(unaryOp[cosRule]{})
+
+func (cosRule) about() about                              { return about{"Cos", floatTypes, costExp, op.RoleNone} }
+func (cosRule) eval(s *kernels.Set, dst, x Buffer)        { loop.Unary(s, kernels.Cos, dst, x) }
+func (cosRule) chain(c *Context, g, x, _ *Tensor) *Tensor { return c.Neg(c.Mul(g, c.Sin(x))) }
+
+// Erf returns the error function.
+func (c *Context) Erf(x *Tensor) *Tensor { return c.apply(unaryOp[erfRule]{}, x) }
+
+type erfRule struct{}
+
+var _ = register(unaryOp[erfRule]{})
+
+func (erfRule) about() about                       { return about{"Erf", floatTypes, costExp, op.RoleNone} }
+func (erfRule) eval(s *kernels.Set, dst, x Buffer) { loop.Unary(s, kernels.Erf, dst, x) }
+func (erfRule) chain(c *Context, g, x, _ *Tensor) *Tensor {
+	return c.Mul(g, c.Scale(c.Exp(c.Neg(c.Square(x))), 2/math.SqrtPi))
+}
