@@ -1,0 +1,80 @@
+package eager
+
+import (
+	"slices"
+
+	"github.com/pdev/pdev/internal/array"
+	"github.com/pdev/pdev/internal/loop"
+	"github.com/pdev/pdev/internal/op"
+)
+
+// scanning is the attribute of an op that walks each line along an axis, in order.
+type scanning struct {
+	Axis int `json:"axis"`
+}
+
+func (scanning) Traits() op.Traits { return op.Traits{} }
+
+func (o scanning) Work(in, _ []Spec) op.Work {
+	outer, _, inner := array.Around(in[0].Shape, o.Axis)
+	return op.Work{Units: outer * inner, Grain: 16, Cost: in[0].Size() * costScalar}
+}
+
+// ArgMax returns, as int64, the place of the greatest element along the axis: the
+// first of equals, with NaN as the greatest. An empty axis is an error.
+func (c *Context) ArgMax(x *Tensor, axis int) *Tensor { return c.apply(argMaxOp{scanning{axis}}, x) }
+
+type argMaxOp struct{ scanning }
+
+var _ = register(argMaxOp{})
+
+func (argMaxOp) Name() string { return "ArgMax" }
+
+func (o argMaxOp) Infer(in []Spec) ([]Spec, error) {
+	axis, err := inferAxis(in, 1, allTypes, o.Axis)
+	if err != nil {
+		return nil, err
+	}
+	shape := in[0].Shape
+	if shape[axis] == 0 {
+		return nil, errEmptyAxis
+	}
+	return []Spec{{DType: Int64, Shape: slices.Concat(shape[:axis], shape[axis+1:])}}, nil
+}
+
+func (o argMaxOp) Eval(env *Env, in, out []Buffer) error {
+	loop.ArgMax(env, out[0], in[0], o.Axis)
+	return nil
+}
+
+// CumSum returns the running sums along the axis, each with its own element.
+func (c *Context) CumSum(x *Tensor, axis int) *Tensor {
+	return c.apply(cumSumOp{scanning: scanning{axis}}, x)
+}
+
+type cumSumOp struct {
+	scanning
+	Reverse bool `json:"reverse"`
+}
+
+var _ = register(cumSumOp{})
+
+func (cumSumOp) Name() string { return "CumSum" }
+
+func (o cumSumOp) Infer(in []Spec) ([]Spec, error) {
+	_, err := inferAxis(in, 1, numberTypes, o.Axis)
+	return in, err
+}
+
+func (o cumSumOp) Eval(env *Env, in, out []Buffer) error {
+	loop.CumSum(env, out[0], in[0], o.Axis, o.Reverse)
+	return nil
+}
+
+func (o cumSumOp) VJP(c *Context, _ Application, upstream []*Tensor) []*Tensor {
+	return []*Tensor{c.apply(cumSumOp{o.scanning, !o.Reverse}, upstream[0])}
+}
+
+func (o cumSumOp) JVP(c *Context, a Application, tangents []*Tensor) []*Tensor {
+	return c.linearJVP(o, a, tangents)
+}
