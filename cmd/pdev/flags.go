@@ -1,0 +1,100 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pdev/pdev/device"
+)
+
+// checkedFlag is a flag whose parser also checks its range, so that every bad value is a wrong call.
+type checkedFlag struct {
+	kind, text string
+	parse      func(text string) error
+}
+
+func (f *checkedFlag) Type() string   { return f.kind }
+func (f *checkedFlag) String() string { return f.text }
+func (f *checkedFlag) Set(text string) error {
+	f.text = text
+	return f.parse(text)
+}
+
+// countFlag adds a flag for a whole number from lo to hi. Its default is *p, which may be 0 for "not given".
+func countFlag(cmd *cobra.Command, p *int, name string, lo, hi int, usage string) {
+	cmd.Flags().Var(&checkedFlag{"N", strconv.Itoa(*p), func(text string) (err error) {
+		if *p, err = strconv.Atoi(text); err != nil || *p < lo || *p > hi {
+			return fmt.Errorf("give a whole number from %d to %d", lo, hi)
+		}
+		return nil
+	}}, name, usage)
+	completeWith(cmd, name)
+}
+
+// manyTimes bounds counts that have no limit of their own, so that their products fit an int.
+const manyTimes = math.MaxInt32
+
+// numberFlag adds a flag for a finite number that is at least 0 and below limit.
+func numberFlag(cmd *cobra.Command, p *float64, name string, limit float64, usage string) {
+	cmd.Flags().Var(&checkedFlag{"F", fmt.Sprint(*p), func(text string) (err error) {
+		if *p, err = strconv.ParseFloat(text, 64); err == nil && *p >= 0 && *p < limit {
+			return nil
+		}
+		if limit == anyNumber {
+			return fmt.Errorf("give a finite number, 0 or more")
+		}
+		return fmt.Errorf("give a number that is at least 0 and below %v", limit)
+	}}, name, usage)
+	completeWith(cmd, name)
+}
+
+const anyNumber = math.MaxFloat32
+
+// choiceFlag adds a flag for one of a few words.
+func choiceFlag(cmd *cobra.Command, p *string, name, usage string, choices ...string) {
+	cmd.Flags().Var(&checkedFlag{strings.Join(choices, "|"), *p, func(text string) error {
+		if *p = text; !slices.Contains(choices, text) {
+			return fmt.Errorf("choose one of %s", strings.Join(choices, " "))
+		}
+		return nil
+	}}, name, usage)
+	completeWith(cmd, name, choices...)
+}
+
+// pathFlag adds a flag for a path. An empty one, as from an unset shell variable, must not pass for "not given".
+func pathFlag(cmd *cobra.Command, p *string, name, usage string) {
+	cmd.Flags().Var(&checkedFlag{"PATH", "", func(text string) error {
+		if *p = text; text == "" {
+			return fmt.Errorf("give a path")
+		}
+		return nil
+	}}, name, usage)
+}
+
+func devicesFlag(cmd *cobra.Command, p *int) {
+	countFlag(cmd, p, "devices", 1, device.MaxDevices, "devices in this process (default: one for each usable core)")
+}
+
+// completeWith makes the shell offer these words for a flag, and no files.
+func completeWith(cmd *cobra.Command, flag string, words ...string) {
+	// It fails only for a flag that does not exist.
+	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp))
+}
+
+// arguments accepts exactly the named positional arguments.
+func arguments(names ...string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < len(names) {
+			return fmt.Errorf("%s is missing: the form is %s", names[len(args)], cmd.UseLine())
+		}
+		if len(args) > len(names) {
+			return fmt.Errorf("unexpected argument %q: the form is %s", args[len(names)], cmd.UseLine())
+		}
+		return nil
+	}
+}

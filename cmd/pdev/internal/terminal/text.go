@@ -1,0 +1,87 @@
+package terminal
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/pdev/pdev/internal/format"
+)
+
+// EscapeJSON returns a line of JSON with the same meaning, in which everything
+// prints. Encoders leave DEL, the C1 controls and the direction overrides as they are.
+func EscapeJSON(line []byte) []byte {
+	escaped := make([]byte, 0, len(line)+1)
+	for _, r := range string(line) {
+		if strconv.IsPrint(r) {
+			escaped = utf8.AppendRune(escaped, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			escaped = fmt.Appendf(escaped, `\u%04x`, unit)
+		}
+	}
+	return escaped
+}
+
+// Prose returns a user's text with its lines and tabs, and all else that does not print escaped.
+func Prose(text string) string {
+	var b strings.Builder
+	text = strings.ReplaceAll(text, "\r\n", "\n")
+	for {
+		i := strings.IndexAny(text, "\n\t")
+		if i < 0 {
+			return b.String() + format.Printable(text)
+		}
+		b.WriteString(format.Printable(text[:i]) + text[i:i+1])
+		text = text[i+1:]
+	}
+}
+
+// Count returns n with its thousands separated, as in 61,000.
+func Count(n int) string {
+	digits := strconv.Itoa(n)
+	for i := len(digits) - 3; i > 0 && digits[i-1] != '-'; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	return digits
+}
+
+// Plural returns a count with its noun, as in "1 device" or "2 devices".
+func Plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	if strings.HasSuffix(noun, "s") {
+		return Count(n) + " " + noun + "es"
+	}
+	return Count(n) + " " + noun + "s"
+}
+
+// Bytes returns a size in binary units, as in 1.5 MiB.
+func Bytes(n int64) string {
+	size, units := float64(n), []string{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"}
+	for size >= 1024 {
+		size, units = size/1024, units[1:]
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%.1f", size), ".0") + " " + units[0]
+}
+
+// Ranges returns ascending numbers with their runs joined, as in 0-3,8.
+func Ranges(numbers []int) string {
+	var runs []string
+	for len(numbers) > 0 {
+		n := 1
+		for n < len(numbers) && numbers[n] == numbers[0]+n {
+			n++
+		}
+		run := strconv.Itoa(numbers[0])
+		if n > 1 {
+			run += "-" + strconv.Itoa(numbers[n-1])
+		}
+		runs, numbers = append(runs, run), numbers[n:]
+	}
+	return strings.Join(runs, ",")
+}
