@@ -1,0 +1,108 @@
+package eager
+
+import (
+	"github.com/pdev/pdev/internal/array"
+	"github.com/pdev/pdev/internal/op"
+	"github.com/pdev/pdev/kernels"
+)
+
+// convInputGradOp takes (g, filter, like x), and gives the gradient for x.
+type convInputGradOp struct {
+	ConvOptions
+	epilogue op.Epilogue
+}
+
+func (convInputGradOp) Name() string            { return "Conv2DInputGrad" }
+func (convInputGradOp) Traits() op.Traits       { return op.Traits{ShapeOnly: 1 << 2} }
+func (o convInputGradOp) Epilogue() op.Epilogue { return o.epilogue }
+
+func (o convInputGradOp) WithEpilogue(e op.Epilogue) (op.Op, bool) {
+	return convInputGradOp{o.ConvOptions, e}, true
+}
+
+func (o convInputGradOp) Infer(in []Spec) ([]Spec, error) {
+	if err := floatTypes.checkAll(in, 3); err != nil {
+		return nil, err
+	}
+	return in[2:], o.checkGradient(in[0], in[2], in[1])
+}
+
+func (convInputGradOp) Work(in, out []Spec) op.Work {
+	return op.Work{Units: out[0].Shape[0], Cost: convCost(in[0], in[1])}
+}
+
+func (o convInputGradOp) Eval(env *Env, in, out []Buffer) error {
+	if out[0].DType == Float32 {
+		evalConvInputGrad[float32](o, env, in, out[0])
+	} else {
+		evalConvInputGrad[float64](o, env, in, out[0])
+	}
+	return nil
+}
+
+func evalConvInputGrad[T kernels.Float](o convInputGradOp, env *Env, in []Buffer, dx Buffer) {
+	lo, hi := op.Range(env)
+	s := o.shape(dx.Shape, in[1].Shape)
+	s.Images = hi - lo
+	kernels.ConvInputGrad(env.Kernels, env.Workspace, someImages[T](dx, lo, hi), someImages[T](in[0], lo, hi), Data[T](in[1]),
+		s, gemmEpilogue[T](o.epilogue, in[3:], lo*array.Size(dx.Shape[1:])))
+}
+
+func (o convInputGradOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor {
+	g, filter, grads := a.In[0], a.In[1], make([]*Tensor, 3)
+	if a.Needed[0] {
+		grads[0] = c.Conv2D(upstream[0], filter, o.ConvOptions)
+	}
+	if a.Needed[1] {
+		grads[1] = c.convFilterGrad(o.ConvOptions, g, upstream[0], filter)
+	}
+	return grads
+}
+
+func (o convInputGradOp) JVP(c *Context, a Application, tangents []*Tensor) []*Tensor {
+	return c.productRule(o, a.In, tangents)
+}
+
+// convFilterGradOp takes (g, x, like filter), and gives the gradient for the filter.
+type convFilterGradOp struct{ ConvOptions }
+
+func (convFilterGradOp) Name() string      { return "Conv2DFilterGrad" }
+func (convFilterGradOp) Traits() op.Traits { return op.Traits{ShapeOnly: 1 << 2} }
+
+func (o convFilterGradOp) Infer(in []Spec) ([]Spec, error) {
+	if err := floatTypes.checkAll(in, 3); err != nil {
+		return nil, err
+	}
+	return in[2:], o.checkGradient(in[0], in[1], in[2])
+}
+
+// Work counts filters, a vector of them at a time, since each sums over all the images.
+func (convFilterGradOp) Work(in, out []Spec) op.Work {
+	return op.Work{Units: out[0].Shape[0], Grain: 16, Cost: convCost(in[0], out[0])}
+}
+
+func (o convFilterGradOp) Eval(env *Env, in, out []Buffer) error {
+	lo, hi := op.Range(env)
+	df, g, x, s := out[0], in[0], in[1], o.shape(in[1].Shape, out[0].Shape)
+	if df.DType == Float32 {
+		kernels.ConvFilterGrad(env.Kernels, env.Workspace, Data[float32](df), Data[float32](g), Data[float32](x), s, lo, hi)
+	} else {
+		kernels.ConvFilterGrad(env.Kernels, env.Workspace, Data[float64](df), Data[float64](g), Data[float64](x), s, lo, hi)
+	}
+	return nil
+}
+
+func (o convFilterGradOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor {
+	g, x, grads := a.In[0], a.In[1], make([]*Tensor, 3)
+	if a.Needed[0] {
+		grads[0] = c.Conv2D(x, upstream[0], o.ConvOptions)
+	}
+	if a.Needed[1] {
+		grads[1] = c.convInputGrad(o.ConvOptions, g, upstream[0], x)
+	}
+	return grads
+}
+
+func (o convFilterGradOp) JVP(c *Context, a Application, tangents []*Tensor) []*Tensor {
+	return c.productRule(o, a.In, tangents)
+}
