@@ -28,6 +28,7 @@ type stopGradientOp struct{ sameElements }
 var _ = register(stopGradientOp{})
 
 func (stopGradientOp) Name() string                                   { return "StopGradient" }
+func (stopGradientOp) StopsGradient()                                 {}
 func (stopGradientOp) Infer(in []Spec) ([]Spec, error)                { return in, allTypes.checkAll(in, 1) }
 func (stopGradientOp) VJP(*Context, Application, []*Tensor) []*Tensor { return []*Tensor{nil} }
 func (stopGradientOp) JVP(*Context, Application, []*Tensor) []*Tensor { return []*Tensor{nil} }

@@ -239,6 +239,7 @@ type shiftOp struct{ reducedAxes }
 var _ = register(shiftOp{})
 
 func (shiftOp) Name() string                                   { return "LogSumExpShift" }
+func (shiftOp) StopsGradient()                                 {}
 func (o shiftOp) Infer(in []Spec) ([]Spec, error)              { return o.infer(in, floatTypes) }
 func (shiftOp) VJP(*Context, Application, []*Tensor) []*Tensor { return []*Tensor{nil} }
 func (shiftOp) JVP(*Context, Application, []*Tensor) []*Tensor { return []*Tensor{nil} }
