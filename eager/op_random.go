@@ -14,6 +14,9 @@ import (
 // seed, and a counter to advance between draws. An element depends only on the key,
 // the dtype and its place in the whole batch, so it is the same on any number of
 // devices, and in every version of the library. The generator is Philox4x64-10.
+//
+// A key may have a third element, which is added to every place, so that a batch
+// that runs in pieces draws what it would as a whole.
 func (c *Context) RandomUniform(key *Tensor, dtype DType, shape ...int) *Tensor {
 	return c.apply(randomOp{DType: dtype, Shape: slices.Clone(shape)}, key)
 }
@@ -42,8 +45,8 @@ func (randomDraw) check(key Spec, dtype DType) error {
 	switch {
 	case key.DType != Int64:
 		return fmt.Errorf("%w: the key is int64, not %v", ErrDType, key.DType)
-	case !array.Compatible(key.Shape, []int{2}):
-		return fmt.Errorf("%w: the key is a seed and a counter, of shape [2], not %v", ErrShape, key.Shape)
+	case !array.Compatible(key.Shape, []int{2}) && !array.Compatible(key.Shape, []int{3}):
+		return fmt.Errorf("%w: the key is a seed, a counter and perhaps a first place, of shape [2] or [3], not %v", ErrShape, key.Shape)
 	case !dtype.IsFloat():
 		return fmt.Errorf("%w: it draws float32 or float64, not %v", ErrDType, dtype)
 	}
@@ -63,15 +66,19 @@ func (o randomDraw) Eval(env *Env, in, out []Buffer) error {
 	words := Data[int64](in[0])
 	key := philox.Key{uint64(words[0]), uint64(words[1])}
 	lo, hi := op.Range(env)
+	first := uint64(env.Offset + lo)
+	if len(words) == 3 {
+		first += uint64(words[2])
+	}
 	if out[0].DType == Float32 {
-		drawRandom(o, key, env.Offset+lo, Data[float32](out[0])[lo:hi])
+		drawRandom(o, key, first, Data[float32](out[0])[lo:hi])
 	} else {
-		drawRandom(o, key, env.Offset+lo, Data[float64](out[0])[lo:hi])
+		drawRandom(o, key, first, Data[float64](out[0])[lo:hi])
 	}
 	return nil
 }
 
-func drawRandom[T kernels.Float](o randomDraw, key philox.Key, first int, dst []T) {
+func drawRandom[T kernels.Float](o randomDraw, key philox.Key, first uint64, dst []T) {
 	if o.normal {
 		philox.Normal(dst, key, first)
 	} else {

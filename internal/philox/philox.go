@@ -8,7 +8,7 @@ import (
 	"math/bits"
 )
 
-// Key chooses a sequence.
+// Key chooses a sequence, whose places are counted from 0.
 type Key [2]uint64
 
 // The second word of the counter keeps the distributions of one key independent.
@@ -39,12 +39,12 @@ func block(key Key, a, b, c, d uint64) (_, _, _, _ uint64) {
 
 // Uniform fills dst with the numbers in [0, 1) from place first on. A float64 takes
 // the top 53 bits of a word, and a float32 the top 24 of a half, the low half first.
-func Uniform[T float32 | float64](dst []T, key Key, first int) {
+func Uniform[T float32 | float64](dst []T, key Key, first uint64) {
 	switch dst := any(dst).(type) {
 	case []float32:
 		uniform32(dst, key, first)
 	case []float64:
-		for index, skip := uint64(first/4), first%4; len(dst) > 0; index, skip = index+1, 0 {
+		for index, skip := first/4, first%4; len(dst) > 0; index, skip = index+1, 0 {
 			a, b, c, d := block(key, index, uniformStream, 0, 0)
 			numbers := [4]float64{fraction(a), fraction(b), fraction(c), fraction(d)}
 			dst = dst[copy(dst, numbers[skip:]):]
@@ -54,9 +54,9 @@ func Uniform[T float32 | float64](dst []T, key Key, first int) {
 
 func fraction(word uint64) float64 { return float64(int64(word>>11)) * 0x1p-53 }
 
-func uniform32(dst []float32, key Key, first int) {
+func uniform32(dst []float32, key Key, first uint64) {
 	var spare [8]float32
-	for index, skip := uint64(first/8), first%8; len(dst) > 0; index, skip = index+1, 0 {
+	for index, skip := first/8, first%8; len(dst) > 0; index, skip = index+1, 0 {
 		numbers, whole := &spare, skip == 0 && len(dst) >= 8
 		if whole {
 			numbers = (*[8]float32)(dst)
@@ -80,8 +80,8 @@ func halves(word uint64) (low, high float32) {
 
 // Normal fills dst with the standard normal numbers from place first on. They are
 // computed in float64, two from each two words.
-func Normal[T float32 | float64](dst []T, key Key, first int) {
-	for index, skip := uint64(first/4), first%4; len(dst) > 0; index, skip = index+1, 0 {
+func Normal[T float32 | float64](dst []T, key Key, first uint64) {
+	for index, skip := first/4, first%4; len(dst) > 0; index, skip = index+1, 0 {
 		a, b, c, d := block(key, index, normalStream, 0, 0)
 		w, x := boxMuller(a, b)
 		y, z := boxMuller(c, d)

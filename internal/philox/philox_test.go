@@ -42,12 +42,12 @@ func TestEveryRunOfASequenceMatchesNumPy(t *testing.T) {
 	everyRun(t, Normal[float32], 2e-7, normal...)
 }
 
-func everyRun[T float32 | float64](t *testing.T, draw func([]T, Key, int), tolerance float64, want ...float64) {
+func everyRun[T float32 | float64](t *testing.T, draw func([]T, Key, uint64), tolerance float64, want ...float64) {
 	t.Helper()
 	for lo := range want {
 		for hi := lo; hi <= len(want); hi++ {
 			got := make([]T, hi-lo)
-			draw(got, Key{42, 7}, lo)
+			draw(got, Key{42, 7}, uint64(lo))
 			if !slices.EqualFunc(got, want[lo:hi], func(a T, b float64) bool { return math.Abs(float64(a)-b) <= tolerance }) {
 				t.Errorf("places %d to %d: got %v, want %v", lo, hi, got, want[lo:hi])
 			}
