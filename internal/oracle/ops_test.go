@@ -1,0 +1,115 @@
+package oracle
+
+import "github.com/pdev/pdev/eager"
+
+type (
+	context = eager.Context
+	tensor  = eager.Tensor
+)
+
+type row struct {
+	run         func(c *context, x []*tensor, a attrs) *tensor
+	elementwise bool
+}
+
+var ops = map[string]row{
+	"Neg":      unary((*context).Neg),
+	"Abs":      unary((*context).Abs),
+	"Square":   unary((*context).Square),
+	"Exp":      unary((*context).Exp),
+	"Sin":      unary((*context).Sin),
+	"Cos":      unary((*context).Cos),
+	"Tanh":     unary((*context).Tanh),
+	"Erf":      unary((*context).Erf),
+	"Sigmoid":  unary((*context).Sigmoid),
+	"Relu":     unary((*context).Relu),
+	"Silu":     unary((*context).Silu),
+	"Softplus": unary((*context).Softplus),
+	"Gelu":     unary((*context).Gelu),
+	"Log":      unary((*context).Log),
+	"Log1p":    unary((*context).Log1p),
+	"Sqrt":     unary((*context).Sqrt),
+	"Rsqrt":    unary((*context).Rsqrt),
+
+	"Add":                 binary((*context).Add),
+	"Sub":                 binary((*context).Sub),
+	"Mul":                 binary((*context).Mul),
+	"Div":                 binary((*context).Div),
+	"Pow":                 binary((*context).Pow),
+	"Maximum":             binary((*context).Maximum),
+	"Minimum":             binary((*context).Minimum),
+	"Equal":               binary((*context).Equal),
+	"Less":                binary((*context).Less),
+	"Greater":             binary((*context).Greater),
+	"BiasAdd":             binary((*context).BiasAdd),
+	"Where":               {elementwise: true, run: func(c *context, x []*tensor, _ attrs) *tensor { return c.Where(x[0], x[1], x[2]) }},
+	"SigmoidCrossEntropy": binary((*context).SigmoidCrossEntropy),
+
+	"Sum":       reduction((*context).Sum, eager.ReduceSum),
+	"Mean":      reduction((*context).Mean, eager.ReduceMean),
+	"Max":       reduction((*context).Max, eager.ReduceMax),
+	"Min":       reduction((*context).Min, eager.ReduceMin),
+	"LogSumExp": reduction((*context).LogSumExp, eager.ReduceLogSumExp),
+
+	"Softmax":    along((*context).Softmax),
+	"LogSoftmax": along((*context).LogSoftmax),
+	"ArgMax":     along((*context).ArgMax),
+	"CumSum":     along((*context).CumSum),
+
+	"Reshape":     {run: func(c *context, x []*tensor, a attrs) *tensor { return c.Reshape(x[0], a.Shape...) }},
+	"Transpose":   {run: func(c *context, x []*tensor, a attrs) *tensor { return c.Transpose(x[0], a.Perm...) }},
+	"BroadcastTo": {run: func(c *context, x []*tensor, a attrs) *tensor { return c.BroadcastTo(x[0], a.Shape...) }},
+	"Concat":      {run: func(c *context, x []*tensor, a attrs) *tensor { return c.Concat(a.Axis, x...) }},
+	"Slice":       {run: func(c *context, x []*tensor, a attrs) *tensor { return c.Slice(x[0], a.Axis, a.Start, a.End) }},
+	"Pad":         {run: func(c *context, x []*tensor, a attrs) *tensor { return c.Pad(x[0], a.Axis, a.Before, a.After) }},
+	"Gather":      {run: func(c *context, x []*tensor, a attrs) *tensor { return c.Gather(x[0], x[1], a.Axis) }},
+	"MatMul": {run: func(c *context, x []*tensor, a attrs) *tensor {
+		return c.MatMulT(x[0], x[1], a.TransposeA, a.TransposeB)
+	}},
+	"LayerNorm": {run: func(c *context, x []*tensor, a attrs) *tensor { return c.LayerNorm(x[0], x[1], x[2], a.Eps) }},
+	"RMSNorm":   {run: func(c *context, x []*tensor, a attrs) *tensor { return c.RMSNorm(x[0], x[1], a.Eps) }},
+	"Conv2D":    {run: func(c *context, x []*tensor, a attrs) *tensor { return c.Conv2D(x[0], x[1], a.conv()) }},
+	"MaxPool2D": {run: func(c *context, x []*tensor, a attrs) *tensor { return c.MaxPool2D(x[0], a.pool()) }},
+	"AvgPool2D": {run: func(c *context, x []*tensor, a attrs) *tensor { return c.AvgPool2D(x[0], a.pool()) }},
+	"Attention": {run: func(c *context, x []*tensor, a attrs) *tensor {
+		return c.Attention(x[0], x[1], x[2], optional(x, 3), a.Causal)
+	}},
+
+	"SparseSoftmaxCrossEntropy": {run: func(c *context, x []*tensor, _ attrs) *tensor { return c.SparseSoftmaxCrossEntropy(x[0], x[1]) }},
+}
+
+func unary(f func(*context, *tensor) *tensor) row {
+	return row{elementwise: true, run: func(c *context, x []*tensor, _ attrs) *tensor { return f(c, x[0]) }}
+}
+
+func binary(f func(*context, *tensor, *tensor) *tensor) row {
+	return row{elementwise: true, run: func(c *context, x []*tensor, _ attrs) *tensor { return f(c, x[0], x[1]) }}
+}
+
+func reduction(f func(*context, *tensor, ...int) *tensor, kind eager.Reduction) row {
+	return row{run: func(c *context, x []*tensor, a attrs) *tensor {
+		if a.KeepDims {
+			return c.Reduce(x[0], kind, true, a.Axes...)
+		}
+		return f(c, x[0], a.Axes...)
+	}}
+}
+
+func along(f func(*context, *tensor, int) *tensor) row {
+	return row{run: func(c *context, x []*tensor, a attrs) *tensor { return f(c, x[0], a.Axis) }}
+}
+
+func (a attrs) conv() eager.ConvOptions {
+	return eager.ConvOptions{Stride: a.Stride, Padding: a.Padding, Dilation: a.Dilation, Groups: a.Groups}
+}
+
+func (a attrs) pool() eager.PoolOptions {
+	return eager.PoolOptions{Window: a.Window, Stride: a.Stride, Padding: a.Padding}
+}
+
+func optional(x []*tensor, i int) *tensor {
+	if i < len(x) {
+		return x[i]
+	}
+	return nil
+}
