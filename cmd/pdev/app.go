@@ -118,8 +118,8 @@ func (a *app) execute(root *cobra.Command, args []string) (status int) {
 	root.SetOut(a.out)
 	root.SetErr(a.status)
 	cmd, err := root.ExecuteC()
-	if failed := a.out.Err(); failed != nil {
-		err = fmt.Errorf("cannot write the results: %w; check where standard output goes", failed)
+	if broken := a.out.Err(); broken != nil {
+		err = fmt.Errorf("cannot write the results: %w; check where standard output goes", broken)
 	} else if err != nil && !a.started {
 		err = usageError{err}
 		if mpi.Launched() {

@@ -2,6 +2,7 @@ package terminal
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"unicode/utf16"
@@ -84,4 +85,12 @@ func Ranges(numbers []int) string {
 		runs, numbers = append(runs, run), numbers[n:]
 	}
 	return strings.Join(runs, ",")
+}
+
+// Number returns a loss or a like figure in a few characters, whatever its magnitude.
+func Number(x float64) string {
+	if size := math.Abs(x); size != 0 && (size < 1e-3 || size >= 1e5) {
+		return fmt.Sprintf("%.1e", x)
+	}
+	return fmt.Sprintf("%.4f", x)
 }

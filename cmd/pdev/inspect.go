@@ -1,0 +1,73 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pdev/pdev/cmd/pdev/internal/terminal"
+	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/train/checkpoint"
+)
+
+func newInspectCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "inspect FILE",
+		Short: "List the tensors and metadata of a model or checkpoint",
+		Long: `List the tensors and metadata of a model, a checkpoint or any other safetensors file.
+A checkpoint's checksum is verified. Long metadata is cut short, except in JSON.`,
+		Example: "  pdev inspect model.safetensors",
+		Args:    arguments("FILE"),
+		RunE:    a.onFirstTask(func(_ context.Context, args []string) error { return inspect(a, args[0]) }),
+	}
+}
+
+func inspect(a *app, path string) error {
+	summary, err := checkpoint.Inspect(checkpoint.Path(path))
+	if err != nil {
+		return err
+	}
+	if a.json {
+		return a.emit(summary)
+	}
+	var values int
+	var bytes int64
+	for _, t := range summary.Tensors {
+		if n, _ := format.Elements(t.Shape); !t.State { // the reader has checked the shapes
+			values += n
+		}
+		bytes += t.Bytes
+	}
+	if summary.Kind == checkpoint.KindWeights {
+		a.field("Kind", "weights that another program wrote")
+	} else {
+		a.field("Kind", "%s, format version %d", summary.Kind, summary.Version)
+	}
+	a.field("Size", "%s; %s in %s", terminal.Plural(values, "parameter"), terminal.Bytes(bytes), terminal.Plural(len(summary.Tensors), "tensor"))
+
+	table := tabwriter.NewWriter(a.out, 0, 0, 2, ' ', 0)
+	fmt.Fprint(table, "\ntensor\tdtype\tshape\tsize\n")
+	for _, t := range summary.Tensors {
+		fmt.Fprintf(table, "%s\t%s\t%v\t%s\n", format.Printable(t.Name), format.Printable(t.DType), t.Shape, terminal.Bytes(t.Bytes))
+	}
+	if len(summary.Metadata) > 0 {
+		fmt.Fprint(table, "\nmetadata\tvalue\n")
+	}
+	for _, key := range slices.Sorted(maps.Keys(summary.Metadata)) {
+		fmt.Fprintf(table, "%s\t%s\n", format.Printable(key), shorten(summary.Metadata[key], 200))
+	}
+	return table.Flush()
+}
+
+// shorten returns a user's text, printable and in at most that many characters.
+func shorten(text string, most int) string {
+	runes := []rune(format.Printable(text))
+	if len(runes) > most {
+		return string(runes[:most-3]) + "..."
+	}
+	return string(runes)
+}
