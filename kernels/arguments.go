@@ -48,6 +48,18 @@ type windowRun[T Float] struct {
 	scale                       T   // of a sum, to make it a mean
 }
 
+// stripQueries is the most queries whose scores attention holds at a time.
+const stripQueries = 64
+
+// columnBlock is the argument of attention's column routines: cols columns, from column
+// first on, of rows that lie stride apart. rows and cols are at least 1.
+type columnBlock[T Float] struct {
+	x, y                      []T // x is changed in place
+	rows, first, cols, stride int
+	shift, sum                [stripQueries]T // a value per column, carried from block to block
+	scale                     T
+}
+
 // adamFactors is AdamParams, ready to multiply by.
 type adamFactors[T Float] struct {
 	beta1, rest1, beta2, rest2, eps, step, correction, l2, keep T

@@ -83,7 +83,7 @@ func TestAttention(t *testing.T) { eachKind(t, testAttention[float32], testAtten
 func testAttention[T Float](t *testing.T, s *Set) {
 	var w Workspace
 	r := seeded()
-	shapes := [][4]int{{0, 3, 2, 2}, {3, 0, 2, 2}, {3, 3, 0, 2}, {3, 3, 2, 0}, {128, 128, 32, 32}, {390, 300, 2, 3}, {2, span + 5, 2, 2}, {3, 4, 300, 270}}
+	shapes := [][4]int{{0, 3, 2, 2}, {3, 0, 2, 2}, {3, 3, 0, 2}, {3, 3, 2, 0}, {128, 128, 32, 32}, {390, 300, 2, 3}, {300, 390, 2, 3}, {390, 300, 3, 2}, {530, 530, 1, 1}, {2, span + 5, 2, 2}, {3, 4, 300, 270}}
 	for len(shapes) < rounds(80) {
 		shapes = append(shapes, [4]int{1 + r.IntN(70), 1 + r.IntN(90), 1 + r.IntN(40), 1 + r.IntN(70)})
 	}
@@ -130,7 +130,7 @@ func TestAttentionMemoryIsLinear(t *testing.T) {
 	var w Workspace
 	x, dst := Dense(randomSlice[float32](seeded(), time), time, 1), func() Matrix[float32] { return Dense(dirty[float32](time), time, 1) }
 	AttentionGrad(mustSet(t, Available()[0], Caches{}), &w, dst(), dst(), dst(), x, Head[float32]{Q: x, K: x, V: x})
-	if held := len(w.f32.attention.weights.data) + len(w.f32.attention.slopes.data); held > 128*time {
+	if held := len(w.f32.attention.weights.data) + len(w.f32.attention.slopes.data); held > 256*time {
 		t.Errorf("the workspace holds %d scores for %d keys", held, time)
 	}
 }

@@ -87,6 +87,13 @@ func useAVX2(t *table[float32]) {
 	t.poolMaxTangent = poolMaxTangentAVX2
 	t.poolMean = poolMeanAVX2
 	t.poolMeanGrad = poolMeanGradAVX2
+	t.columnMax = columnMaxAVX2
+	t.columnExp = columnExpAVX2
+	t.columnNormalize = columnNormalizeAVX2
+	t.columnDot = columnDotAVX2
+	t.columnSoftmaxGrad = columnSoftmaxGradAVX2
+	t.columnTriangle = columnTriangleAVX2
+	t.prefetchRows = prefetchRowsAVX2
 	t.burn = burnAVX2
 }
 
@@ -329,6 +336,27 @@ func poolMeanAVX2(r *windowRun[float32])
 
 //go:noescape
 func poolMeanGradAVX2(r *windowRun[float32])
+
+//go:noescape
+func columnMaxAVX2(c *columnBlock[float32])
+
+//go:noescape
+func columnExpAVX2(c *columnBlock[float32])
+
+//go:noescape
+func columnNormalizeAVX2(c *columnBlock[float32])
+
+//go:noescape
+func columnDotAVX2(c *columnBlock[float32])
+
+//go:noescape
+func columnSoftmaxGradAVX2(c *columnBlock[float32])
+
+//go:noescape
+func columnTriangleAVX2(c *columnBlock[float32])
+
+//go:noescape
+func prefetchRowsAVX2(x []float32, rows int, cols int, stride int)
 
 //go:noescape
 func burnAVX2(rounds int) (flops int)

@@ -10034,111 +10034,113 @@ TEXT ·poolMaxAVX2(SB), NOSPLIT, $0-8
 	MOVQ         72(AX), SI
 
 loop1:
-	MOVQ CX, DI
-	MOVQ 96(AX), R8
-	CMPQ R8, $+16
+	MOVQ BX, DI
+	MOVQ CX, R8
+	MOVQ 96(AX), R9
+	CMPQ R9, $+16
 	JLT  done3
 
 loop2:
 	VMOVAPS Y0, Y2
 	VMOVAPS Y0, Y3
-	MOVQ    24(AX), R9
-	ADDQ    DI, R9
-	MOVQ    80(AX), R10
+	MOVQ    24(AX), R10
+	ADDQ    R8, R10
+	MOVQ    80(AX), R11
 
 loop4:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop5:
-	VMOVUPS   (R11), Y4
-	VMOVUPS   32(R11), Y5
+	VMOVUPS   (R12), Y4
+	VMOVUPS   32(R12), Y5
 	VMAXPS    Y2, Y4, Y6
 	VMAXPS    Y3, Y5, Y7
 	VCMPPS    $0x00, Y4, Y4, Y8
 	VCMPPS    $0x00, Y5, Y5, Y9
 	VBLENDVPS Y8, Y6, Y4, Y2
 	VBLENDVPS Y9, Y7, Y5, Y3
-	ADDQ      DX, R11
-	DECQ      R12
+	ADDQ      DX, R12
+	DECQ      R13
 	JNE       loop5
-	MOVQ      112(AX), R11
-	IMUL3Q    $+4, R11, R11
-	ADDQ      R11, R9
-	DECQ      R10
+	MOVQ      112(AX), R12
+	IMUL3Q    $+4, R12, R12
+	ADDQ      R12, R10
+	DECQ      R11
 	JNE       loop4
-	VMOVUPS   Y2, (BX)
-	VMOVUPS   Y3, 32(BX)
-	ADDQ      $+64, BX
+	VMOVUPS   Y2, (DI)
+	VMOVUPS   Y3, 32(DI)
 	ADDQ      $+64, DI
-	ADDQ      $-16, R8
-	CMPQ      R8, $+16
+	ADDQ      $+64, R8
+	ADDQ      $-16, R9
+	CMPQ      R9, $+16
 	JGE       loop2
 
 done3:
-	CMPQ R8, $+8
+	CMPQ R9, $+8
 	JLT  done7
 
 loop6:
 	VMOVAPS Y0, Y2
-	MOVQ    24(AX), R9
-	ADDQ    DI, R9
-	MOVQ    80(AX), R10
+	MOVQ    24(AX), R10
+	ADDQ    R8, R10
+	MOVQ    80(AX), R11
 
 loop8:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop9:
-	VMOVUPS   (R11), Y3
+	VMOVUPS   (R12), Y3
 	VMAXPS    Y2, Y3, Y4
 	VCMPPS    $0x00, Y3, Y3, Y5
 	VBLENDVPS Y5, Y4, Y3, Y2
-	ADDQ      DX, R11
-	DECQ      R12
+	ADDQ      DX, R12
+	DECQ      R13
 	JNE       loop9
-	MOVQ      112(AX), R11
-	IMUL3Q    $+4, R11, R11
-	ADDQ      R11, R9
-	DECQ      R10
+	MOVQ      112(AX), R12
+	IMUL3Q    $+4, R12, R12
+	ADDQ      R12, R10
+	DECQ      R11
 	JNE       loop8
-	VMOVUPS   Y2, (BX)
-	ADDQ      $+32, BX
+	VMOVUPS   Y2, (DI)
 	ADDQ      $+32, DI
-	ADDQ      $-8, R8
-	CMPQ      R8, $+8
+	ADDQ      $+32, R8
+	ADDQ      $-8, R9
+	CMPQ      R9, $+8
 	JGE       loop6
 
 done7:
-	CMPQ    R8, $+0
+	CMPQ    R9, $+0
 	JLE     skip10
 	VMOVAPS Y0, Y2
 	MOVQ    24(AX), R9
-	LEAQ    (R9)(DI*1), DI
-	MOVQ    80(AX), R9
+	ADDQ    R8, R9
+	MOVQ    80(AX), R10
 
 loop11:
-	MOVQ DI, R10
-	MOVQ 88(AX), R11
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
 
 loop12:
-	VMASKMOVPS (R10), Y1, Y3
+	VMASKMOVPS (R11), Y1, Y3
 	VMAXPS     Y2, Y3, Y4
 	VCMPPS     $0x00, Y3, Y3, Y5
 	VBLENDVPS  Y5, Y4, Y3, Y2
-	ADDQ       DX, R10
-	DECQ       R11
+	ADDQ       DX, R11
+	DECQ       R12
 	JNE        loop12
-	MOVQ       112(AX), R10
-	IMUL3Q     $+4, R10, R10
-	ADDQ       R10, DI
-	DECQ       R9
+	MOVQ       112(AX), R11
+	IMUL3Q     $+4, R11, R11
+	ADDQ       R11, R9
+	DECQ       R10
 	JNE        loop11
-	VMASKMOVPS Y2, Y1, (BX)
-	IMUL3Q     $+4, R8, R8
-	ADDQ       R8, BX
+	VMASKMOVPS Y2, Y1, (DI)
+	ADDQ       $+32, DI
+	ADDQ       $+32, R8
 
 skip10:
+	ADDQ   DX, BX
 	MOVQ   104(AX), DI
 	IMUL3Q $+4, DI, DI
 	ADDQ   DI, CX
@@ -10168,9 +10170,10 @@ TEXT ·poolMaxGradAVX2(SB), NOSPLIT, $0-8
 	MOVQ         72(AX), SI
 
 loop1:
-	MOVQ CX, DI
-	MOVQ 96(AX), R8
-	CMPQ R8, $+16
+	MOVQ BX, DI
+	MOVQ CX, R8
+	MOVQ 96(AX), R9
+	CMPQ R9, $+16
 	JLT  done3
 
 loop2:
@@ -10179,17 +10182,17 @@ loop2:
 	VMOVAPS Y2, Y7
 	VMOVAPS Y2, Y8
 	VMOVAPS Y2, Y9
-	MOVQ    24(AX), R9
-	ADDQ    DI, R9
-	MOVQ    80(AX), R10
+	MOVQ    24(AX), R10
+	ADDQ    R8, R10
+	MOVQ    80(AX), R11
 
 loop4:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop5:
-	VMOVUPS   (R11), Y10
-	VMOVUPS   32(R11), Y11
+	VMOVUPS   (R12), Y10
+	VMOVUPS   32(R12), Y11
 	VCMPPS    $0x11, Y10, Y5, Y12
 	VCMPPS    $0x00, Y10, Y10, Y13
 	VBLENDVPS Y12, Y9, Y7, Y12
@@ -10203,18 +10206,18 @@ loop5:
 	VMAXPS    Y6, Y11, Y10
 	VBLENDVPS Y12, Y10, Y11, Y6
 	VPADDD    Y1, Y9, Y9
-	ADDQ      DX, R11
-	DECQ      R12
+	ADDQ      DX, R12
+	DECQ      R13
 	JNE       loop5
-	MOVQ      112(AX), R11
-	IMUL3Q    $+4, R11, R11
-	ADDQ      R11, R9
-	DECQ      R10
+	MOVQ      112(AX), R12
+	IMUL3Q    $+4, R12, R12
+	ADDQ      R12, R10
+	DECQ      R11
 	JNE       loop4
-	VMOVUPS   (BX), Y9
-	VMOVUPS   32(BX), Y10
-	MOVQ      128(AX), R9
-	CMPQ      R9, $+0
+	VMOVUPS   (DI), Y9
+	VMOVUPS   32(DI), Y10
+	MOVQ      128(AX), R10
+	CMPQ      R10, $+0
 	JEQ       skip6
 	VCMPPS    $0x12, Y0, Y5, Y5
 	VCMPPS    $0x12, Y0, Y6, Y6
@@ -10223,16 +10226,16 @@ loop5:
 
 skip6:
 	VMOVAPS Y2, Y5
-	MOVQ    120(AX), R9
-	CMPQ    R9, $+0
+	MOVQ    120(AX), R10
+	CMPQ    R10, $+0
 	JNE     skip7
-	MOVQ    48(AX), R9
-	ADDQ    DI, R9
-	MOVQ    80(AX), R10
+	MOVQ    48(AX), R10
+	ADDQ    R8, R10
+	MOVQ    80(AX), R11
 
 loop8:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop9:
 	VCMPPS    $0x00, Y5, Y7, Y6
@@ -10240,28 +10243,28 @@ loop9:
 	VBLENDVPS Y6, Y9, Y0, Y6
 	VBLENDVPS Y11, Y10, Y0, Y11
 	VPADDD    Y1, Y5, Y5
-	VMOVUPS   Y6, (R11)
-	VMOVUPS   Y11, 32(R11)
-	ADDQ      DX, R11
-	DECQ      R12
+	VMOVUPS   Y6, (R12)
+	VMOVUPS   Y11, 32(R12)
+	ADDQ      DX, R12
+	DECQ      R13
 	JNE       loop9
-	MOVQ      112(AX), R11
-	IMUL3Q    $+4, R11, R11
-	ADDQ      R11, R9
-	DECQ      R10
+	MOVQ      112(AX), R12
+	IMUL3Q    $+4, R12, R12
+	ADDQ      R12, R10
+	DECQ      R11
 	JNE       loop8
 
 skip7:
-	MOVQ 120(AX), R9
-	CMPQ R9, $+0
+	MOVQ 120(AX), R10
+	CMPQ R10, $+0
 	JEQ  skip10
-	MOVQ 48(AX), R9
-	ADDQ DI, R9
-	MOVQ 80(AX), R10
+	MOVQ 48(AX), R10
+	ADDQ R8, R10
+	MOVQ 80(AX), R11
 
 loop11:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop12:
 	VCMPPS    $0x00, Y5, Y7, Y6
@@ -10269,46 +10272,46 @@ loop12:
 	VBLENDVPS Y6, Y9, Y0, Y6
 	VBLENDVPS Y11, Y10, Y0, Y11
 	VPADDD    Y1, Y5, Y5
-	VMOVUPS   (R11), Y12
-	VMOVUPS   32(R11), Y13
+	VMOVUPS   (R12), Y12
+	VMOVUPS   32(R12), Y13
 	VADDPS    Y12, Y6, Y6
 	VADDPS    Y13, Y11, Y11
-	VMOVUPS   Y6, (R11)
-	VMOVUPS   Y11, 32(R11)
-	ADDQ      DX, R11
-	DECQ      R12
+	VMOVUPS   Y6, (R12)
+	VMOVUPS   Y11, 32(R12)
+	ADDQ      DX, R12
+	DECQ      R13
 	JNE       loop12
-	MOVQ      112(AX), R11
-	IMUL3Q    $+4, R11, R11
-	ADDQ      R11, R9
-	DECQ      R10
+	MOVQ      112(AX), R12
+	IMUL3Q    $+4, R12, R12
+	ADDQ      R12, R10
+	DECQ      R11
 	JNE       loop11
 
 skip10:
-	ADDQ $+64, BX
 	ADDQ $+64, DI
-	ADDQ $-16, R8
-	CMPQ R8, $+16
+	ADDQ $+64, R8
+	ADDQ $-16, R9
+	CMPQ R9, $+16
 	JGE  loop2
 
 done3:
-	CMPQ R8, $+8
+	CMPQ R9, $+8
 	JLT  done14
 
 loop13:
 	VMOVAPS Y3, Y5
 	VMOVAPS Y2, Y6
 	VMOVAPS Y2, Y7
-	MOVQ    24(AX), R9
-	ADDQ    DI, R9
-	MOVQ    80(AX), R10
+	MOVQ    24(AX), R10
+	ADDQ    R8, R10
+	MOVQ    80(AX), R11
 
 loop15:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop16:
-	VMOVUPS   (R11), Y8
+	VMOVUPS   (R12), Y8
 	VCMPPS    $0x11, Y8, Y5, Y9
 	VCMPPS    $0x00, Y8, Y8, Y10
 	VBLENDVPS Y9, Y7, Y6, Y9
@@ -10316,91 +10319,91 @@ loop16:
 	VMAXPS    Y5, Y8, Y9
 	VBLENDVPS Y10, Y9, Y8, Y5
 	VPADDD    Y1, Y7, Y7
-	ADDQ      DX, R11
-	DECQ      R12
+	ADDQ      DX, R12
+	DECQ      R13
 	JNE       loop16
-	MOVQ      112(AX), R11
-	IMUL3Q    $+4, R11, R11
-	ADDQ      R11, R9
-	DECQ      R10
+	MOVQ      112(AX), R12
+	IMUL3Q    $+4, R12, R12
+	ADDQ      R12, R10
+	DECQ      R11
 	JNE       loop15
-	VMOVUPS   (BX), Y7
-	MOVQ      128(AX), R9
-	CMPQ      R9, $+0
+	VMOVUPS   (DI), Y7
+	MOVQ      128(AX), R10
+	CMPQ      R10, $+0
 	JEQ       skip17
 	VCMPPS    $0x12, Y0, Y5, Y5
 	VBLENDVPS Y5, Y0, Y7, Y7
 
 skip17:
 	VMOVAPS Y2, Y5
-	MOVQ    120(AX), R9
-	CMPQ    R9, $+0
+	MOVQ    120(AX), R10
+	CMPQ    R10, $+0
 	JNE     skip18
-	MOVQ    48(AX), R9
-	ADDQ    DI, R9
-	MOVQ    80(AX), R10
+	MOVQ    48(AX), R10
+	ADDQ    R8, R10
+	MOVQ    80(AX), R11
 
 loop19:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop20:
 	VCMPPS    $0x00, Y5, Y6, Y8
 	VBLENDVPS Y8, Y7, Y0, Y8
 	VPADDD    Y1, Y5, Y5
-	VMOVUPS   Y8, (R11)
-	ADDQ      DX, R11
-	DECQ      R12
+	VMOVUPS   Y8, (R12)
+	ADDQ      DX, R12
+	DECQ      R13
 	JNE       loop20
-	MOVQ      112(AX), R11
-	IMUL3Q    $+4, R11, R11
-	ADDQ      R11, R9
-	DECQ      R10
+	MOVQ      112(AX), R12
+	IMUL3Q    $+4, R12, R12
+	ADDQ      R12, R10
+	DECQ      R11
 	JNE       loop19
 
 skip18:
-	MOVQ 120(AX), R9
-	CMPQ R9, $+0
+	MOVQ 120(AX), R10
+	CMPQ R10, $+0
 	JEQ  skip21
-	MOVQ 48(AX), R9
-	ADDQ DI, R9
-	MOVQ 80(AX), R10
+	MOVQ 48(AX), R10
+	ADDQ R8, R10
+	MOVQ 80(AX), R11
 
 loop22:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop23:
 	VCMPPS    $0x00, Y5, Y6, Y8
 	VBLENDVPS Y8, Y7, Y0, Y8
 	VPADDD    Y1, Y5, Y5
-	VMOVUPS   (R11), Y9
+	VMOVUPS   (R12), Y9
 	VADDPS    Y9, Y8, Y8
-	VMOVUPS   Y8, (R11)
-	ADDQ      DX, R11
-	DECQ      R12
+	VMOVUPS   Y8, (R12)
+	ADDQ      DX, R12
+	DECQ      R13
 	JNE       loop23
-	MOVQ      112(AX), R11
-	IMUL3Q    $+4, R11, R11
-	ADDQ      R11, R9
-	DECQ      R10
+	MOVQ      112(AX), R12
+	IMUL3Q    $+4, R12, R12
+	ADDQ      R12, R10
+	DECQ      R11
 	JNE       loop22
 
 skip21:
-	ADDQ $+32, BX
 	ADDQ $+32, DI
-	ADDQ $-8, R8
-	CMPQ R8, $+8
+	ADDQ $+32, R8
+	ADDQ $-8, R9
+	CMPQ R9, $+8
 	JGE  loop13
 
 done14:
-	CMPQ    R8, $+0
+	CMPQ    R9, $+0
 	JLE     skip24
 	VMOVAPS Y3, Y5
 	VMOVAPS Y2, Y6
 	VMOVAPS Y2, Y7
 	MOVQ    24(AX), R9
-	ADDQ    DI, R9
+	ADDQ    R8, R9
 	MOVQ    80(AX), R10
 
 loop25:
@@ -10424,7 +10427,7 @@ loop26:
 	ADDQ       R11, R9
 	DECQ       R10
 	JNE        loop25
-	VMASKMOVPS (BX), Y4, Y7
+	VMASKMOVPS (DI), Y4, Y7
 	MOVQ       128(AX), R9
 	CMPQ       R9, $+0
 	JEQ        skip27
@@ -10437,7 +10440,7 @@ skip27:
 	CMPQ    R9, $+0
 	JNE     skip28
 	MOVQ    48(AX), R9
-	ADDQ    DI, R9
+	ADDQ    R8, R9
 	MOVQ    80(AX), R10
 
 loop29:
@@ -10463,34 +10466,35 @@ skip28:
 	CMPQ R9, $+0
 	JEQ  skip31
 	MOVQ 48(AX), R9
-	LEAQ (R9)(DI*1), DI
-	MOVQ 80(AX), R9
+	ADDQ R8, R9
+	MOVQ 80(AX), R10
 
 loop32:
-	MOVQ DI, R10
-	MOVQ 88(AX), R11
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
 
 loop33:
 	VCMPPS     $0x00, Y5, Y6, Y8
 	VBLENDVPS  Y8, Y7, Y0, Y8
 	VPADDD     Y1, Y5, Y5
-	VMASKMOVPS (R10), Y4, Y9
+	VMASKMOVPS (R11), Y4, Y9
 	VADDPS     Y9, Y8, Y8
-	VMASKMOVPS Y8, Y4, (R10)
-	ADDQ       DX, R10
-	DECQ       R11
+	VMASKMOVPS Y8, Y4, (R11)
+	ADDQ       DX, R11
+	DECQ       R12
 	JNE        loop33
-	MOVQ       112(AX), R10
-	IMUL3Q     $+4, R10, R10
-	ADDQ       R10, DI
-	DECQ       R9
+	MOVQ       112(AX), R11
+	IMUL3Q     $+4, R11, R11
+	ADDQ       R11, R9
+	DECQ       R10
 	JNE        loop32
 
 skip31:
-	IMUL3Q $+4, R8, R8
-	ADDQ   R8, BX
+	ADDQ $+32, DI
+	ADDQ $+32, R8
 
 skip24:
+	ADDQ   DX, BX
 	MOVQ   104(AX), DI
 	IMUL3Q $+4, DI, DI
 	ADDQ   DI, CX
@@ -10519,9 +10523,10 @@ TEXT ·poolMaxTangentAVX2(SB), NOSPLIT, $0-8
 	MOVQ         72(AX), SI
 
 loop1:
-	MOVQ CX, DI
-	MOVQ 96(AX), R8
-	CMPQ R8, $+16
+	MOVQ BX, DI
+	MOVQ CX, R8
+	MOVQ 96(AX), R9
+	CMPQ R9, $+16
 	JLT  done3
 
 loop2:
@@ -10530,17 +10535,17 @@ loop2:
 	VMOVAPS Y0, Y6
 	VMOVAPS Y0, Y7
 	VMOVAPS Y0, Y8
-	MOVQ    24(AX), R9
-	ADDQ    DI, R9
-	MOVQ    80(AX), R10
+	MOVQ    24(AX), R10
+	ADDQ    R8, R10
+	MOVQ    80(AX), R11
 
 loop4:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop5:
-	VMOVUPS   (R11), Y9
-	VMOVUPS   32(R11), Y10
+	VMOVUPS   (R12), Y9
+	VMOVUPS   32(R12), Y10
 	VCMPPS    $0x11, Y9, Y4, Y11
 	VCMPPS    $0x00, Y9, Y9, Y12
 	VBLENDVPS Y11, Y8, Y6, Y11
@@ -10554,67 +10559,67 @@ loop5:
 	VMAXPS    Y5, Y10, Y9
 	VBLENDVPS Y11, Y9, Y10, Y5
 	VPADDD    Y1, Y8, Y8
-	ADDQ      DX, R11
-	DECQ      R12
+	ADDQ      DX, R12
+	DECQ      R13
 	JNE       loop5
-	MOVQ      112(AX), R11
-	IMUL3Q    $+4, R11, R11
-	ADDQ      R11, R9
-	DECQ      R10
+	MOVQ      112(AX), R12
+	IMUL3Q    $+4, R12, R12
+	ADDQ      R12, R10
+	DECQ      R11
 	JNE       loop4
 	VXORPS    X4, X4, X4
 	VXORPS    X5, X5, X5
 	VMOVAPS   Y0, Y8
-	MOVQ      48(AX), R9
-	ADDQ      DI, R9
-	MOVQ      80(AX), R10
+	MOVQ      48(AX), R10
+	ADDQ      R8, R10
+	MOVQ      80(AX), R11
 
 loop6:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop7:
 	VCMPPS    $0x00, Y8, Y6, Y9
 	VCMPPS    $0x00, Y8, Y7, Y10
-	VMOVUPS   (R11), Y11
-	VMOVUPS   32(R11), Y12
+	VMOVUPS   (R12), Y11
+	VMOVUPS   32(R12), Y12
 	VBLENDVPS Y9, Y11, Y4, Y4
 	VBLENDVPS Y10, Y12, Y5, Y5
 	VPADDD    Y1, Y8, Y8
-	ADDQ      DX, R11
-	DECQ      R12
+	ADDQ      DX, R12
+	DECQ      R13
 	JNE       loop7
-	MOVQ      112(AX), R11
-	IMUL3Q    $+4, R11, R11
-	ADDQ      R11, R9
-	DECQ      R10
+	MOVQ      112(AX), R12
+	IMUL3Q    $+4, R12, R12
+	ADDQ      R12, R10
+	DECQ      R11
 	JNE       loop6
-	VMOVUPS   Y4, (BX)
-	VMOVUPS   Y5, 32(BX)
-	ADDQ      $+64, BX
+	VMOVUPS   Y4, (DI)
+	VMOVUPS   Y5, 32(DI)
 	ADDQ      $+64, DI
-	ADDQ      $-16, R8
-	CMPQ      R8, $+16
+	ADDQ      $+64, R8
+	ADDQ      $-16, R9
+	CMPQ      R9, $+16
 	JGE       loop2
 
 done3:
-	CMPQ R8, $+8
+	CMPQ R9, $+8
 	JLT  done9
 
 loop8:
 	VMOVAPS Y2, Y4
 	VMOVAPS Y0, Y5
 	VMOVAPS Y0, Y6
-	MOVQ    24(AX), R9
-	ADDQ    DI, R9
-	MOVQ    80(AX), R10
+	MOVQ    24(AX), R10
+	ADDQ    R8, R10
+	MOVQ    80(AX), R11
 
 loop10:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop11:
-	VMOVUPS   (R11), Y7
+	VMOVUPS   (R12), Y7
 	VCMPPS    $0x11, Y7, Y4, Y8
 	VCMPPS    $0x00, Y7, Y7, Y9
 	VBLENDVPS Y8, Y6, Y5, Y8
@@ -10622,52 +10627,52 @@ loop11:
 	VMAXPS    Y4, Y7, Y8
 	VBLENDVPS Y9, Y8, Y7, Y4
 	VPADDD    Y1, Y6, Y6
-	ADDQ      DX, R11
-	DECQ      R12
+	ADDQ      DX, R12
+	DECQ      R13
 	JNE       loop11
-	MOVQ      112(AX), R11
-	IMUL3Q    $+4, R11, R11
-	ADDQ      R11, R9
-	DECQ      R10
+	MOVQ      112(AX), R12
+	IMUL3Q    $+4, R12, R12
+	ADDQ      R12, R10
+	DECQ      R11
 	JNE       loop10
 	VXORPS    X4, X4, X4
 	VMOVAPS   Y0, Y6
-	MOVQ      48(AX), R9
-	ADDQ      DI, R9
-	MOVQ      80(AX), R10
+	MOVQ      48(AX), R10
+	ADDQ      R8, R10
+	MOVQ      80(AX), R11
 
 loop12:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop13:
 	VCMPPS    $0x00, Y6, Y5, Y7
-	VMOVUPS   (R11), Y8
+	VMOVUPS   (R12), Y8
 	VBLENDVPS Y7, Y8, Y4, Y4
 	VPADDD    Y1, Y6, Y6
-	ADDQ      DX, R11
-	DECQ      R12
+	ADDQ      DX, R12
+	DECQ      R13
 	JNE       loop13
-	MOVQ      112(AX), R11
-	IMUL3Q    $+4, R11, R11
-	ADDQ      R11, R9
-	DECQ      R10
+	MOVQ      112(AX), R12
+	IMUL3Q    $+4, R12, R12
+	ADDQ      R12, R10
+	DECQ      R11
 	JNE       loop12
-	VMOVUPS   Y4, (BX)
-	ADDQ      $+32, BX
+	VMOVUPS   Y4, (DI)
 	ADDQ      $+32, DI
-	ADDQ      $-8, R8
-	CMPQ      R8, $+8
+	ADDQ      $+32, R8
+	ADDQ      $-8, R9
+	CMPQ      R9, $+8
 	JGE       loop8
 
 done9:
-	CMPQ    R8, $+0
+	CMPQ    R9, $+0
 	JLE     skip14
 	VMOVAPS Y2, Y4
 	VMOVAPS Y0, Y5
 	VMOVAPS Y0, Y6
 	MOVQ    24(AX), R9
-	ADDQ    DI, R9
+	ADDQ    R8, R9
 	MOVQ    80(AX), R10
 
 loop15:
@@ -10694,31 +10699,32 @@ loop16:
 	VXORPS     X4, X4, X4
 	VMOVAPS    Y0, Y6
 	MOVQ       48(AX), R9
-	LEAQ       (R9)(DI*1), DI
-	MOVQ       80(AX), R9
+	ADDQ       R8, R9
+	MOVQ       80(AX), R10
 
 loop17:
-	MOVQ DI, R10
-	MOVQ 88(AX), R11
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
 
 loop18:
 	VCMPPS     $0x00, Y6, Y5, Y7
-	VMASKMOVPS (R10), Y3, Y8
+	VMASKMOVPS (R11), Y3, Y8
 	VBLENDVPS  Y7, Y8, Y4, Y4
 	VPADDD     Y1, Y6, Y6
-	ADDQ       DX, R10
-	DECQ       R11
+	ADDQ       DX, R11
+	DECQ       R12
 	JNE        loop18
-	MOVQ       112(AX), R10
-	IMUL3Q     $+4, R10, R10
-	ADDQ       R10, DI
-	DECQ       R9
+	MOVQ       112(AX), R11
+	IMUL3Q     $+4, R11, R11
+	ADDQ       R11, R9
+	DECQ       R10
 	JNE        loop17
-	VMASKMOVPS Y4, Y3, (BX)
-	IMUL3Q     $+4, R8, R8
-	ADDQ       R8, BX
+	VMASKMOVPS Y4, Y3, (DI)
+	ADDQ       $+32, DI
+	ADDQ       $+32, R8
 
 skip14:
+	ADDQ   DX, BX
 	MOVQ   104(AX), DI
 	IMUL3Q $+4, DI, DI
 	ADDQ   DI, CX
@@ -10744,9 +10750,10 @@ TEXT ·poolMeanAVX2(SB), NOSPLIT, $0-8
 	MOVQ    72(AX), SI
 
 loop1:
-	MOVQ CX, DI
-	MOVQ 96(AX), R8
-	CMPQ R8, $+32
+	MOVQ BX, DI
+	MOVQ CX, R8
+	MOVQ 96(AX), R9
+	CMPQ R9, $+32
 	JLT  done3
 
 loop2:
@@ -10754,165 +10761,166 @@ loop2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
-	MOVQ   24(AX), R9
-	ADDQ   DI, R9
-	MOVQ   80(AX), R10
+	MOVQ   24(AX), R10
+	ADDQ   R8, R10
+	MOVQ   80(AX), R11
 
 loop4:
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
 	VXORPS X8, X8, X8
-	MOVQ   R9, R11
-	MOVQ   88(AX), R12
+	MOVQ   R10, R12
+	MOVQ   88(AX), R13
 
 loop5:
-	VMOVUPS      (R11), Y9
-	VMOVUPS      32(R11), Y10
-	VMOVUPS      64(R11), Y11
-	VMOVUPS      96(R11), Y12
+	VMOVUPS      (R12), Y9
+	VMOVUPS      32(R12), Y10
+	VMOVUPS      64(R12), Y11
+	VMOVUPS      96(R12), Y12
 	VADDPS       Y9, Y5, Y5
 	VADDPS       Y10, Y6, Y6
 	VADDPS       Y11, Y7, Y7
 	VADDPS       Y12, Y8, Y8
-	ADDQ         DX, R11
-	DECQ         R12
+	ADDQ         DX, R12
+	DECQ         R13
 	JNE          loop5
 	VADDPS       Y5, Y1, Y1
 	VADDPS       Y6, Y2, Y2
 	VADDPS       Y7, Y3, Y3
 	VADDPS       Y8, Y4, Y4
-	MOVQ         112(AX), R11
-	IMUL3Q       $+4, R11, R11
-	ADDQ         R11, R9
-	DECQ         R10
+	MOVQ         112(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R10
+	DECQ         R11
 	JNE          loop4
 	VBROADCASTSS 136(AX), Y5
 	VMULPS       Y5, Y1, Y1
 	VMULPS       Y5, Y2, Y2
 	VMULPS       Y5, Y3, Y3
 	VMULPS       Y5, Y4, Y4
-	VMOVUPS      Y1, (BX)
-	VMOVUPS      Y2, 32(BX)
-	VMOVUPS      Y3, 64(BX)
-	VMOVUPS      Y4, 96(BX)
-	ADDQ         $+128, BX
+	VMOVUPS      Y1, (DI)
+	VMOVUPS      Y2, 32(DI)
+	VMOVUPS      Y3, 64(DI)
+	VMOVUPS      Y4, 96(DI)
 	ADDQ         $+128, DI
-	ADDQ         $-32, R8
-	CMPQ         R8, $+32
+	ADDQ         $+128, R8
+	ADDQ         $-32, R9
+	CMPQ         R9, $+32
 	JGE          loop2
 
 done3:
-	CMPQ R8, $+16
+	CMPQ R9, $+16
 	JLT  done7
 
 loop6:
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
-	MOVQ   24(AX), R9
-	ADDQ   DI, R9
-	MOVQ   80(AX), R10
+	MOVQ   24(AX), R10
+	ADDQ   R8, R10
+	MOVQ   80(AX), R11
 
 loop8:
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
-	MOVQ   R9, R11
-	MOVQ   88(AX), R12
+	MOVQ   R10, R12
+	MOVQ   88(AX), R13
 
 loop9:
-	VMOVUPS      (R11), Y5
-	VMOVUPS      32(R11), Y6
+	VMOVUPS      (R12), Y5
+	VMOVUPS      32(R12), Y6
 	VADDPS       Y5, Y3, Y3
 	VADDPS       Y6, Y4, Y4
-	ADDQ         DX, R11
-	DECQ         R12
+	ADDQ         DX, R12
+	DECQ         R13
 	JNE          loop9
 	VADDPS       Y3, Y1, Y1
 	VADDPS       Y4, Y2, Y2
-	MOVQ         112(AX), R11
-	IMUL3Q       $+4, R11, R11
-	ADDQ         R11, R9
-	DECQ         R10
+	MOVQ         112(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R10
+	DECQ         R11
 	JNE          loop8
 	VBROADCASTSS 136(AX), Y3
 	VMULPS       Y3, Y1, Y1
 	VMULPS       Y3, Y2, Y2
-	VMOVUPS      Y1, (BX)
-	VMOVUPS      Y2, 32(BX)
-	ADDQ         $+64, BX
+	VMOVUPS      Y1, (DI)
+	VMOVUPS      Y2, 32(DI)
 	ADDQ         $+64, DI
-	ADDQ         $-16, R8
-	CMPQ         R8, $+16
+	ADDQ         $+64, R8
+	ADDQ         $-16, R9
+	CMPQ         R9, $+16
 	JGE          loop6
 
 done7:
-	CMPQ R8, $+8
+	CMPQ R9, $+8
 	JLT  done11
 
 loop10:
 	VXORPS X1, X1, X1
-	MOVQ   24(AX), R9
-	ADDQ   DI, R9
-	MOVQ   80(AX), R10
+	MOVQ   24(AX), R10
+	ADDQ   R8, R10
+	MOVQ   80(AX), R11
 
 loop12:
+	VXORPS X2, X2, X2
+	MOVQ   R10, R12
+	MOVQ   88(AX), R13
+
+loop13:
+	VMOVUPS      (R12), Y3
+	VADDPS       Y3, Y2, Y2
+	ADDQ         DX, R12
+	DECQ         R13
+	JNE          loop13
+	VADDPS       Y2, Y1, Y1
+	MOVQ         112(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R10
+	DECQ         R11
+	JNE          loop12
+	VBROADCASTSS 136(AX), Y2
+	VMULPS       Y2, Y1, Y1
+	VMOVUPS      Y1, (DI)
+	ADDQ         $+32, DI
+	ADDQ         $+32, R8
+	ADDQ         $-8, R9
+	CMPQ         R9, $+8
+	JGE          loop10
+
+done11:
+	CMPQ   R9, $+0
+	JLE    skip14
+	VXORPS X1, X1, X1
+	MOVQ   24(AX), R9
+	ADDQ   R8, R9
+	MOVQ   80(AX), R10
+
+loop15:
 	VXORPS X2, X2, X2
 	MOVQ   R9, R11
 	MOVQ   88(AX), R12
 
-loop13:
-	VMOVUPS      (R11), Y3
+loop16:
+	VMASKMOVPS   (R11), Y0, Y3
 	VADDPS       Y3, Y2, Y2
 	ADDQ         DX, R11
 	DECQ         R12
-	JNE          loop13
+	JNE          loop16
 	VADDPS       Y2, Y1, Y1
 	MOVQ         112(AX), R11
 	IMUL3Q       $+4, R11, R11
 	ADDQ         R11, R9
 	DECQ         R10
-	JNE          loop12
-	VBROADCASTSS 136(AX), Y2
-	VMULPS       Y2, Y1, Y1
-	VMOVUPS      Y1, (BX)
-	ADDQ         $+32, BX
-	ADDQ         $+32, DI
-	ADDQ         $-8, R8
-	CMPQ         R8, $+8
-	JGE          loop10
-
-done11:
-	CMPQ   R8, $+0
-	JLE    skip14
-	VXORPS X1, X1, X1
-	MOVQ   24(AX), R9
-	LEAQ   (R9)(DI*1), DI
-	MOVQ   80(AX), R9
-
-loop15:
-	VXORPS X2, X2, X2
-	MOVQ   DI, R10
-	MOVQ   88(AX), R11
-
-loop16:
-	VMASKMOVPS   (R10), Y0, Y3
-	VADDPS       Y3, Y2, Y2
-	ADDQ         DX, R10
-	DECQ         R11
-	JNE          loop16
-	VADDPS       Y2, Y1, Y1
-	MOVQ         112(AX), R10
-	IMUL3Q       $+4, R10, R10
-	ADDQ         R10, DI
-	DECQ         R9
 	JNE          loop15
 	VBROADCASTSS 136(AX), Y2
 	VMULPS       Y2, Y1, Y1
-	VMASKMOVPS   Y1, Y0, (BX)
-	IMUL3Q       $+4, R8, R8
-	ADDQ         R8, BX
+	VMASKMOVPS   Y1, Y0, (DI)
+	ADDQ         $+32, DI
+	ADDQ         $+32, R8
 
 skip14:
+	ADDQ   DX, BX
 	MOVQ   104(AX), DI
 	IMUL3Q $+4, DI, DI
 	ADDQ   DI, CX
@@ -10938,228 +10946,229 @@ TEXT ·poolMeanGradAVX2(SB), NOSPLIT, $0-8
 	MOVQ    72(AX), SI
 
 loop1:
-	MOVQ CX, DI
-	MOVQ 96(AX), R8
-	CMPQ R8, $+32
+	MOVQ BX, DI
+	MOVQ CX, R8
+	MOVQ 96(AX), R9
+	CMPQ R9, $+32
 	JLT  done3
 
 loop2:
-	VMOVUPS      (BX), Y1
-	VMOVUPS      32(BX), Y2
-	VMOVUPS      64(BX), Y3
-	VMOVUPS      96(BX), Y4
+	VMOVUPS      (DI), Y1
+	VMOVUPS      32(DI), Y2
+	VMOVUPS      64(DI), Y3
+	VMOVUPS      96(DI), Y4
 	VBROADCASTSS 136(AX), Y5
 	VMULPS       Y5, Y1, Y1
 	VMULPS       Y5, Y2, Y2
 	VMULPS       Y5, Y3, Y3
 	VMULPS       Y5, Y4, Y4
-	MOVQ         120(AX), R9
-	CMPQ         R9, $+0
+	MOVQ         120(AX), R10
+	CMPQ         R10, $+0
 	JNE          skip4
-	MOVQ         48(AX), R9
-	ADDQ         DI, R9
-	MOVQ         80(AX), R10
+	MOVQ         48(AX), R10
+	ADDQ         R8, R10
+	MOVQ         80(AX), R11
 
 loop5:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop6:
-	VMOVUPS Y1, (R11)
-	VMOVUPS Y2, 32(R11)
-	VMOVUPS Y3, 64(R11)
-	VMOVUPS Y4, 96(R11)
-	ADDQ    DX, R11
-	DECQ    R12
+	VMOVUPS Y1, (R12)
+	VMOVUPS Y2, 32(R12)
+	VMOVUPS Y3, 64(R12)
+	VMOVUPS Y4, 96(R12)
+	ADDQ    DX, R12
+	DECQ    R13
 	JNE     loop6
-	MOVQ    112(AX), R11
-	IMUL3Q  $+4, R11, R11
-	ADDQ    R11, R9
-	DECQ    R10
+	MOVQ    112(AX), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R10
+	DECQ    R11
 	JNE     loop5
 
 skip4:
-	MOVQ 120(AX), R9
-	CMPQ R9, $+0
+	MOVQ 120(AX), R10
+	CMPQ R10, $+0
 	JEQ  skip7
-	MOVQ 48(AX), R9
-	ADDQ DI, R9
-	MOVQ 80(AX), R10
+	MOVQ 48(AX), R10
+	ADDQ R8, R10
+	MOVQ 80(AX), R11
 
 loop8:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop9:
-	VMOVUPS (R11), Y5
-	VMOVUPS 32(R11), Y6
-	VMOVUPS 64(R11), Y7
-	VMOVUPS 96(R11), Y8
+	VMOVUPS (R12), Y5
+	VMOVUPS 32(R12), Y6
+	VMOVUPS 64(R12), Y7
+	VMOVUPS 96(R12), Y8
 	VADDPS  Y5, Y1, Y5
 	VADDPS  Y6, Y2, Y6
 	VADDPS  Y7, Y3, Y7
 	VADDPS  Y8, Y4, Y8
-	VMOVUPS Y5, (R11)
-	VMOVUPS Y6, 32(R11)
-	VMOVUPS Y7, 64(R11)
-	VMOVUPS Y8, 96(R11)
-	ADDQ    DX, R11
-	DECQ    R12
+	VMOVUPS Y5, (R12)
+	VMOVUPS Y6, 32(R12)
+	VMOVUPS Y7, 64(R12)
+	VMOVUPS Y8, 96(R12)
+	ADDQ    DX, R12
+	DECQ    R13
 	JNE     loop9
-	MOVQ    112(AX), R11
-	IMUL3Q  $+4, R11, R11
-	ADDQ    R11, R9
-	DECQ    R10
+	MOVQ    112(AX), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R10
+	DECQ    R11
 	JNE     loop8
 
 skip7:
-	ADDQ $+128, BX
 	ADDQ $+128, DI
-	ADDQ $-32, R8
-	CMPQ R8, $+32
+	ADDQ $+128, R8
+	ADDQ $-32, R9
+	CMPQ R9, $+32
 	JGE  loop2
 
 done3:
-	CMPQ R8, $+16
+	CMPQ R9, $+16
 	JLT  done11
 
 loop10:
-	VMOVUPS      (BX), Y1
-	VMOVUPS      32(BX), Y2
+	VMOVUPS      (DI), Y1
+	VMOVUPS      32(DI), Y2
 	VBROADCASTSS 136(AX), Y3
 	VMULPS       Y3, Y1, Y1
 	VMULPS       Y3, Y2, Y2
-	MOVQ         120(AX), R9
-	CMPQ         R9, $+0
+	MOVQ         120(AX), R10
+	CMPQ         R10, $+0
 	JNE          skip12
-	MOVQ         48(AX), R9
-	ADDQ         DI, R9
-	MOVQ         80(AX), R10
+	MOVQ         48(AX), R10
+	ADDQ         R8, R10
+	MOVQ         80(AX), R11
 
 loop13:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop14:
-	VMOVUPS Y1, (R11)
-	VMOVUPS Y2, 32(R11)
-	ADDQ    DX, R11
-	DECQ    R12
+	VMOVUPS Y1, (R12)
+	VMOVUPS Y2, 32(R12)
+	ADDQ    DX, R12
+	DECQ    R13
 	JNE     loop14
-	MOVQ    112(AX), R11
-	IMUL3Q  $+4, R11, R11
-	ADDQ    R11, R9
-	DECQ    R10
+	MOVQ    112(AX), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R10
+	DECQ    R11
 	JNE     loop13
 
 skip12:
-	MOVQ 120(AX), R9
-	CMPQ R9, $+0
+	MOVQ 120(AX), R10
+	CMPQ R10, $+0
 	JEQ  skip15
-	MOVQ 48(AX), R9
-	ADDQ DI, R9
-	MOVQ 80(AX), R10
+	MOVQ 48(AX), R10
+	ADDQ R8, R10
+	MOVQ 80(AX), R11
 
 loop16:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop17:
-	VMOVUPS (R11), Y3
-	VMOVUPS 32(R11), Y4
+	VMOVUPS (R12), Y3
+	VMOVUPS 32(R12), Y4
 	VADDPS  Y3, Y1, Y3
 	VADDPS  Y4, Y2, Y4
-	VMOVUPS Y3, (R11)
-	VMOVUPS Y4, 32(R11)
-	ADDQ    DX, R11
-	DECQ    R12
+	VMOVUPS Y3, (R12)
+	VMOVUPS Y4, 32(R12)
+	ADDQ    DX, R12
+	DECQ    R13
 	JNE     loop17
-	MOVQ    112(AX), R11
-	IMUL3Q  $+4, R11, R11
-	ADDQ    R11, R9
-	DECQ    R10
+	MOVQ    112(AX), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R10
+	DECQ    R11
 	JNE     loop16
 
 skip15:
-	ADDQ $+64, BX
 	ADDQ $+64, DI
-	ADDQ $-16, R8
-	CMPQ R8, $+16
+	ADDQ $+64, R8
+	ADDQ $-16, R9
+	CMPQ R9, $+16
 	JGE  loop10
 
 done11:
-	CMPQ R8, $+8
+	CMPQ R9, $+8
 	JLT  done19
 
 loop18:
-	VMOVUPS      (BX), Y1
+	VMOVUPS      (DI), Y1
 	VBROADCASTSS 136(AX), Y2
 	VMULPS       Y2, Y1, Y1
-	MOVQ         120(AX), R9
-	CMPQ         R9, $+0
+	MOVQ         120(AX), R10
+	CMPQ         R10, $+0
 	JNE          skip20
-	MOVQ         48(AX), R9
-	ADDQ         DI, R9
-	MOVQ         80(AX), R10
+	MOVQ         48(AX), R10
+	ADDQ         R8, R10
+	MOVQ         80(AX), R11
 
 loop21:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop22:
-	VMOVUPS Y1, (R11)
-	ADDQ    DX, R11
-	DECQ    R12
+	VMOVUPS Y1, (R12)
+	ADDQ    DX, R12
+	DECQ    R13
 	JNE     loop22
-	MOVQ    112(AX), R11
-	IMUL3Q  $+4, R11, R11
-	ADDQ    R11, R9
-	DECQ    R10
+	MOVQ    112(AX), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R10
+	DECQ    R11
 	JNE     loop21
 
 skip20:
-	MOVQ 120(AX), R9
-	CMPQ R9, $+0
+	MOVQ 120(AX), R10
+	CMPQ R10, $+0
 	JEQ  skip23
-	MOVQ 48(AX), R9
-	ADDQ DI, R9
-	MOVQ 80(AX), R10
+	MOVQ 48(AX), R10
+	ADDQ R8, R10
+	MOVQ 80(AX), R11
 
 loop24:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop25:
-	VMOVUPS (R11), Y2
+	VMOVUPS (R12), Y2
 	VADDPS  Y2, Y1, Y2
-	VMOVUPS Y2, (R11)
-	ADDQ    DX, R11
-	DECQ    R12
+	VMOVUPS Y2, (R12)
+	ADDQ    DX, R12
+	DECQ    R13
 	JNE     loop25
-	MOVQ    112(AX), R11
-	IMUL3Q  $+4, R11, R11
-	ADDQ    R11, R9
-	DECQ    R10
+	MOVQ    112(AX), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R10
+	DECQ    R11
 	JNE     loop24
 
 skip23:
-	ADDQ $+32, BX
 	ADDQ $+32, DI
-	ADDQ $-8, R8
-	CMPQ R8, $+8
+	ADDQ $+32, R8
+	ADDQ $-8, R9
+	CMPQ R9, $+8
 	JGE  loop18
 
 done19:
-	CMPQ         R8, $+0
+	CMPQ         R9, $+0
 	JLE          skip26
-	VMASKMOVPS   (BX), Y0, Y1
+	VMASKMOVPS   (DI), Y0, Y1
 	VBROADCASTSS 136(AX), Y2
 	VMULPS       Y2, Y1, Y1
 	MOVQ         120(AX), R9
 	CMPQ         R9, $+0
 	JNE          skip27
 	MOVQ         48(AX), R9
-	ADDQ         DI, R9
+	ADDQ         R8, R9
 	MOVQ         80(AX), R10
 
 loop28:
@@ -11182,36 +11191,871 @@ skip27:
 	CMPQ R9, $+0
 	JEQ  skip30
 	MOVQ 48(AX), R9
-	LEAQ (R9)(DI*1), DI
-	MOVQ 80(AX), R9
+	ADDQ R8, R9
+	MOVQ 80(AX), R10
 
 loop31:
-	MOVQ DI, R10
-	MOVQ 88(AX), R11
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
 
 loop32:
-	VMASKMOVPS (R10), Y0, Y2
+	VMASKMOVPS (R11), Y0, Y2
 	VADDPS     Y2, Y1, Y2
-	VMASKMOVPS Y2, Y0, (R10)
-	ADDQ       DX, R10
-	DECQ       R11
+	VMASKMOVPS Y2, Y0, (R11)
+	ADDQ       DX, R11
+	DECQ       R12
 	JNE        loop32
-	MOVQ       112(AX), R10
-	IMUL3Q     $+4, R10, R10
-	ADDQ       R10, DI
-	DECQ       R9
+	MOVQ       112(AX), R11
+	IMUL3Q     $+4, R11, R11
+	ADDQ       R11, R9
+	DECQ       R10
 	JNE        loop31
 
 skip30:
-	IMUL3Q $+4, R8, R8
-	ADDQ   R8, BX
+	ADDQ $+32, DI
+	ADDQ $+32, R8
 
 skip26:
+	ADDQ   DX, BX
 	MOVQ   104(AX), DI
 	IMUL3Q $+4, DI, DI
 	ADDQ   DI, CX
 	DECQ   SI
 	JNE    loop1
+	VZEROUPPER
+	RET
+
+// func columnMaxAVX2(c *columnBlock[float32])
+// Requires: AVX
+TEXT ·columnMaxAVX2(SB), NOSPLIT, $0-8
+	MOVQ    c+0(FP), AX
+	MOVQ    56(AX), BX
+	MOVQ    64(AX), CX
+	MOVQ    CX, DX
+	ANDQ    $+7, DX
+	IMUL3Q  $+4, DX, DX
+	LEAQ    constants<>+0(SB), SI
+	SUBQ    DX, SI
+	VMOVUPS 32(SI), Y0
+	CMPQ    CX, $+32
+	JLT     done2
+
+loop1:
+	VMOVUPS 80(AX)(BX*4), Y1
+	VMOVUPS 112(AX)(BX*4), Y2
+	VMOVUPS 144(AX)(BX*4), Y3
+	VMOVUPS 176(AX)(BX*4), Y4
+	MOVQ    (AX), DX
+	MOVQ    24(AX), SI
+	MOVQ    72(AX), SI
+	MOVQ    BX, DI
+	MOVQ    48(AX), R8
+
+loop3:
+	VMOVUPS (DX)(DI*4), Y5
+	VMOVUPS 32(DX)(DI*4), Y6
+	VMOVUPS 64(DX)(DI*4), Y7
+	VMOVUPS 96(DX)(DI*4), Y8
+	VMAXPS  Y1, Y5, Y1
+	VMAXPS  Y2, Y6, Y2
+	VMAXPS  Y3, Y7, Y3
+	VMAXPS  Y4, Y8, Y4
+	ADDQ    SI, DI
+	DECQ    R8
+	JNE     loop3
+	VMOVUPS Y1, 80(AX)(BX*4)
+	VMOVUPS Y2, 112(AX)(BX*4)
+	VMOVUPS Y3, 144(AX)(BX*4)
+	VMOVUPS Y4, 176(AX)(BX*4)
+	ADDQ    $+32, BX
+	ADDQ    $-32, CX
+	CMPQ    CX, $+32
+	JGE     loop1
+
+done2:
+	CMPQ CX, $+16
+	JLT  done5
+
+loop4:
+	VMOVUPS 80(AX)(BX*4), Y1
+	VMOVUPS 112(AX)(BX*4), Y2
+	MOVQ    (AX), DX
+	MOVQ    24(AX), SI
+	MOVQ    72(AX), SI
+	MOVQ    BX, DI
+	MOVQ    48(AX), R8
+
+loop6:
+	VMOVUPS (DX)(DI*4), Y3
+	VMOVUPS 32(DX)(DI*4), Y4
+	VMAXPS  Y1, Y3, Y1
+	VMAXPS  Y2, Y4, Y2
+	ADDQ    SI, DI
+	DECQ    R8
+	JNE     loop6
+	VMOVUPS Y1, 80(AX)(BX*4)
+	VMOVUPS Y2, 112(AX)(BX*4)
+	ADDQ    $+16, BX
+	ADDQ    $-16, CX
+	CMPQ    CX, $+16
+	JGE     loop4
+
+done5:
+	CMPQ CX, $+8
+	JLT  done8
+
+loop7:
+	VMOVUPS 80(AX)(BX*4), Y1
+	MOVQ    (AX), DX
+	MOVQ    24(AX), SI
+	MOVQ    72(AX), SI
+	MOVQ    BX, DI
+	MOVQ    48(AX), R8
+
+loop9:
+	VMOVUPS (DX)(DI*4), Y2
+	VMAXPS  Y1, Y2, Y1
+	ADDQ    SI, DI
+	DECQ    R8
+	JNE     loop9
+	VMOVUPS Y1, 80(AX)(BX*4)
+	ADDQ    $+8, BX
+	ADDQ    $-8, CX
+	CMPQ    CX, $+8
+	JGE     loop7
+
+done8:
+	CMPQ       CX, $+0
+	JLE        skip10
+	VMASKMOVPS 80(AX)(BX*4), Y0, Y1
+	MOVQ       (AX), CX
+	MOVQ       24(AX), DX
+	MOVQ       72(AX), DX
+	MOVQ       BX, SI
+	MOVQ       48(AX), DI
+
+loop11:
+	VMASKMOVPS (CX)(SI*4), Y0, Y2
+	VMAXPS     Y1, Y2, Y1
+	ADDQ       DX, SI
+	DECQ       DI
+	JNE        loop11
+	VMASKMOVPS Y1, Y0, 80(AX)(BX*4)
+	ADDQ       $+8, BX
+
+skip10:
+	VZEROUPPER
+	RET
+
+// func columnExpAVX2(c *columnBlock[float32])
+// Requires: AVX, AVX2, FMA3
+TEXT ·columnExpAVX2(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+116(SB), Y0
+	VBROADCASTSS constants<>+88(SB), Y1
+	VBROADCASTSS constants<>+100(SB), Y2
+	VBROADCASTSS constants<>+104(SB), Y3
+	MOVQ         c+0(FP), AX
+	MOVQ         56(AX), BX
+	MOVQ         64(AX), CX
+	MOVQ         CX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      32(SI), Y4
+	CMPQ         CX, $+16
+	JLT          done2
+
+loop1:
+	VMOVUPS 80(AX)(BX*4), Y5
+	VMOVUPS 112(AX)(BX*4), Y6
+	VXORPS  X7, X7, X7
+	VXORPS  X8, X8, X8
+	MOVQ    (AX), DX
+	MOVQ    24(AX), SI
+	MOVQ    72(AX), SI
+	MOVQ    BX, DI
+	MOVQ    48(AX), R8
+
+loop3:
+	VMOVUPS      (DX)(DI*4), Y9
+	VMOVUPS      32(DX)(DI*4), Y10
+	VSUBPS       Y5, Y9, Y9
+	VSUBPS       Y6, Y10, Y10
+	VBROADCASTSS constants<>+76(SB), Y11
+	VMAXPS       Y9, Y11, Y9
+	VMAXPS       Y10, Y11, Y10
+	VBROADCASTSS constants<>+84(SB), Y11
+	VMOVAPS      Y1, Y12
+	VFMADD231PS  Y11, Y9, Y12
+	VFMADD213PS  Y1, Y10, Y11
+	VSUBPS       Y1, Y12, Y13
+	VSUBPS       Y1, Y11, Y14
+	VBROADCASTSS constants<>+92(SB), Y15
+	VFNMADD231PS Y15, Y13, Y9
+	VFNMADD231PS Y15, Y14, Y10
+	VBROADCASTSS constants<>+96(SB), Y15
+	VFNMADD231PS Y15, Y13, Y9
+	VFNMADD231PS Y15, Y14, Y10
+	VPSLLD       $0x17, Y12, Y12
+	VPSLLD       $0x17, Y11, Y11
+	VMOVAPS      Y3, Y13
+	VFMADD231PS  Y9, Y2, Y13
+	VMOVAPS      Y3, Y14
+	VFMADD231PS  Y10, Y2, Y14
+	VBROADCASTSS constants<>+108(SB), Y15
+	VFMADD213PS  Y15, Y9, Y13
+	VFMADD213PS  Y15, Y10, Y14
+	VBROADCASTSS constants<>+112(SB), Y15
+	VFMADD213PS  Y15, Y9, Y13
+	VFMADD213PS  Y15, Y10, Y14
+	VBROADCASTSS constants<>+72(SB), Y15
+	VFMADD213PS  Y15, Y9, Y13
+	VFMADD213PS  Y15, Y10, Y14
+	VFMADD213PS  Y0, Y9, Y13
+	VFMADD213PS  Y0, Y10, Y14
+	VFMADD213PS  Y0, Y13, Y9
+	VFMADD213PS  Y0, Y14, Y10
+	VMULPS       Y12, Y9, Y9
+	VMULPS       Y11, Y10, Y10
+	VMOVUPS      Y9, (DX)(DI*4)
+	VMOVUPS      Y10, 32(DX)(DI*4)
+	VADDPS       Y9, Y7, Y7
+	VADDPS       Y10, Y8, Y8
+	ADDQ         SI, DI
+	DECQ         R8
+	JNE          loop3
+	VMOVUPS      336(AX)(BX*4), Y5
+	VMOVUPS      368(AX)(BX*4), Y6
+	VADDPS       Y5, Y7, Y5
+	VADDPS       Y6, Y8, Y6
+	VMOVUPS      Y5, 336(AX)(BX*4)
+	VMOVUPS      Y6, 368(AX)(BX*4)
+	ADDQ         $+16, BX
+	ADDQ         $-16, CX
+	CMPQ         CX, $+16
+	JGE          loop1
+
+done2:
+	CMPQ CX, $+8
+	JLT  done5
+
+loop4:
+	VMOVUPS 80(AX)(BX*4), Y5
+	VXORPS  X6, X6, X6
+	MOVQ    (AX), DX
+	MOVQ    24(AX), SI
+	MOVQ    72(AX), SI
+	MOVQ    BX, DI
+	MOVQ    48(AX), R8
+
+loop6:
+	VMOVUPS      (DX)(DI*4), Y7
+	VSUBPS       Y5, Y7, Y7
+	VBROADCASTSS constants<>+76(SB), Y8
+	VMAXPS       Y7, Y8, Y7
+	VBROADCASTSS constants<>+84(SB), Y8
+	VFMADD213PS  Y1, Y7, Y8
+	VSUBPS       Y1, Y8, Y9
+	VBROADCASTSS constants<>+92(SB), Y10
+	VFNMADD231PS Y10, Y9, Y7
+	VBROADCASTSS constants<>+96(SB), Y10
+	VFNMADD231PS Y10, Y9, Y7
+	VPSLLD       $0x17, Y8, Y8
+	VMOVAPS      Y3, Y9
+	VFMADD231PS  Y7, Y2, Y9
+	VBROADCASTSS constants<>+108(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VBROADCASTSS constants<>+112(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VBROADCASTSS constants<>+72(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VFMADD213PS  Y0, Y7, Y9
+	VFMADD213PS  Y0, Y9, Y7
+	VMULPS       Y8, Y7, Y7
+	VMOVUPS      Y7, (DX)(DI*4)
+	VADDPS       Y7, Y6, Y6
+	ADDQ         SI, DI
+	DECQ         R8
+	JNE          loop6
+	VMOVUPS      336(AX)(BX*4), Y5
+	VADDPS       Y5, Y6, Y5
+	VMOVUPS      Y5, 336(AX)(BX*4)
+	ADDQ         $+8, BX
+	ADDQ         $-8, CX
+	CMPQ         CX, $+8
+	JGE          loop4
+
+done5:
+	CMPQ       CX, $+0
+	JLE        skip7
+	VMASKMOVPS 80(AX)(BX*4), Y4, Y5
+	VXORPS     X6, X6, X6
+	MOVQ       (AX), CX
+	MOVQ       24(AX), DX
+	MOVQ       72(AX), DX
+	MOVQ       BX, SI
+	MOVQ       48(AX), DI
+
+loop8:
+	VMASKMOVPS   (CX)(SI*4), Y4, Y7
+	VSUBPS       Y5, Y7, Y7
+	VBROADCASTSS constants<>+76(SB), Y8
+	VMAXPS       Y7, Y8, Y7
+	VBROADCASTSS constants<>+84(SB), Y8
+	VFMADD213PS  Y1, Y7, Y8
+	VSUBPS       Y1, Y8, Y9
+	VBROADCASTSS constants<>+92(SB), Y10
+	VFNMADD231PS Y10, Y9, Y7
+	VBROADCASTSS constants<>+96(SB), Y10
+	VFNMADD231PS Y10, Y9, Y7
+	VPSLLD       $0x17, Y8, Y8
+	VMOVAPS      Y3, Y9
+	VFMADD231PS  Y7, Y2, Y9
+	VBROADCASTSS constants<>+108(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VBROADCASTSS constants<>+112(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VBROADCASTSS constants<>+72(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VFMADD213PS  Y0, Y7, Y9
+	VFMADD213PS  Y0, Y9, Y7
+	VMULPS       Y8, Y7, Y7
+	VMASKMOVPS   Y7, Y4, (CX)(SI*4)
+	VADDPS       Y7, Y6, Y6
+	ADDQ         DX, SI
+	DECQ         DI
+	JNE          loop8
+	VMASKMOVPS   336(AX)(BX*4), Y4, Y0
+	VADDPS       Y0, Y6, Y0
+	VMASKMOVPS   Y0, Y4, 336(AX)(BX*4)
+	ADDQ         $+8, BX
+
+skip7:
+	VZEROUPPER
+	RET
+
+// func columnNormalizeAVX2(c *columnBlock[float32])
+// Requires: AVX
+TEXT ·columnNormalizeAVX2(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+248(SB), Y0
+	VBROADCASTSS constants<>+72(SB), Y1
+	MOVQ         c+0(FP), AX
+	MOVQ         56(AX), BX
+	MOVQ         64(AX), CX
+	MOVQ         CX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      32(SI), Y2
+	CMPQ         CX, $+32
+	JLT          done2
+
+loop1:
+	VMOVUPS 336(AX)(BX*4), Y3
+	VMOVUPS 368(AX)(BX*4), Y4
+	VMOVUPS 400(AX)(BX*4), Y5
+	VMOVUPS 432(AX)(BX*4), Y6
+	VMAXPS  Y3, Y0, Y3
+	VMAXPS  Y4, Y0, Y4
+	VMAXPS  Y5, Y0, Y5
+	VMAXPS  Y6, Y0, Y6
+	VDIVPS  Y3, Y1, Y3
+	VDIVPS  Y4, Y1, Y4
+	VDIVPS  Y5, Y1, Y5
+	VDIVPS  Y6, Y1, Y6
+	MOVQ    (AX), DX
+	MOVQ    24(AX), SI
+	MOVQ    72(AX), SI
+	MOVQ    BX, DI
+	MOVQ    48(AX), R8
+
+loop3:
+	VMOVUPS (DX)(DI*4), Y7
+	VMOVUPS 32(DX)(DI*4), Y8
+	VMOVUPS 64(DX)(DI*4), Y9
+	VMOVUPS 96(DX)(DI*4), Y10
+	VMULPS  Y3, Y7, Y7
+	VMULPS  Y4, Y8, Y8
+	VMULPS  Y5, Y9, Y9
+	VMULPS  Y6, Y10, Y10
+	VMOVUPS Y7, (DX)(DI*4)
+	VMOVUPS Y8, 32(DX)(DI*4)
+	VMOVUPS Y9, 64(DX)(DI*4)
+	VMOVUPS Y10, 96(DX)(DI*4)
+	ADDQ    SI, DI
+	DECQ    R8
+	JNE     loop3
+	ADDQ    $+32, BX
+	ADDQ    $-32, CX
+	CMPQ    CX, $+32
+	JGE     loop1
+
+done2:
+	CMPQ CX, $+16
+	JLT  done5
+
+loop4:
+	VMOVUPS 336(AX)(BX*4), Y3
+	VMOVUPS 368(AX)(BX*4), Y4
+	VMAXPS  Y3, Y0, Y3
+	VMAXPS  Y4, Y0, Y4
+	VDIVPS  Y3, Y1, Y3
+	VDIVPS  Y4, Y1, Y4
+	MOVQ    (AX), DX
+	MOVQ    24(AX), SI
+	MOVQ    72(AX), SI
+	MOVQ    BX, DI
+	MOVQ    48(AX), R8
+
+loop6:
+	VMOVUPS (DX)(DI*4), Y5
+	VMOVUPS 32(DX)(DI*4), Y6
+	VMULPS  Y3, Y5, Y5
+	VMULPS  Y4, Y6, Y6
+	VMOVUPS Y5, (DX)(DI*4)
+	VMOVUPS Y6, 32(DX)(DI*4)
+	ADDQ    SI, DI
+	DECQ    R8
+	JNE     loop6
+	ADDQ    $+16, BX
+	ADDQ    $-16, CX
+	CMPQ    CX, $+16
+	JGE     loop4
+
+done5:
+	CMPQ CX, $+8
+	JLT  done8
+
+loop7:
+	VMOVUPS 336(AX)(BX*4), Y3
+	VMAXPS  Y3, Y0, Y3
+	VDIVPS  Y3, Y1, Y3
+	MOVQ    (AX), DX
+	MOVQ    24(AX), SI
+	MOVQ    72(AX), SI
+	MOVQ    BX, DI
+	MOVQ    48(AX), R8
+
+loop9:
+	VMOVUPS (DX)(DI*4), Y4
+	VMULPS  Y3, Y4, Y4
+	VMOVUPS Y4, (DX)(DI*4)
+	ADDQ    SI, DI
+	DECQ    R8
+	JNE     loop9
+	ADDQ    $+8, BX
+	ADDQ    $-8, CX
+	CMPQ    CX, $+8
+	JGE     loop7
+
+done8:
+	CMPQ       CX, $+0
+	JLE        skip10
+	VMASKMOVPS 336(AX)(BX*4), Y2, Y3
+	VMAXPS     Y3, Y0, Y0
+	VDIVPS     Y0, Y1, Y0
+	MOVQ       (AX), CX
+	MOVQ       24(AX), DX
+	MOVQ       72(AX), DX
+	MOVQ       BX, SI
+	MOVQ       48(AX), DI
+
+loop11:
+	VMASKMOVPS (CX)(SI*4), Y2, Y1
+	VMULPS     Y0, Y1, Y1
+	VMASKMOVPS Y1, Y2, (CX)(SI*4)
+	ADDQ       DX, SI
+	DECQ       DI
+	JNE        loop11
+	ADDQ       $+8, BX
+
+skip10:
+	VZEROUPPER
+	RET
+
+// func columnDotAVX2(c *columnBlock[float32])
+// Requires: AVX, FMA3
+TEXT ·columnDotAVX2(SB), NOSPLIT, $0-8
+	MOVQ    c+0(FP), AX
+	MOVQ    56(AX), BX
+	MOVQ    64(AX), CX
+	MOVQ    CX, DX
+	ANDQ    $+7, DX
+	IMUL3Q  $+4, DX, DX
+	LEAQ    constants<>+0(SB), SI
+	SUBQ    DX, SI
+	VMOVUPS 32(SI), Y0
+	CMPQ    CX, $+32
+	JLT     done2
+
+loop1:
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	MOVQ   (AX), DX
+	MOVQ   24(AX), SI
+	MOVQ   72(AX), DI
+	MOVQ   BX, R8
+	MOVQ   48(AX), R9
+
+loop3:
+	VMOVUPS     (DX)(R8*4), Y5
+	VMOVUPS     32(DX)(R8*4), Y6
+	VMOVUPS     64(DX)(R8*4), Y7
+	VMOVUPS     96(DX)(R8*4), Y8
+	VMOVUPS     (SI)(R8*4), Y9
+	VMOVUPS     32(SI)(R8*4), Y10
+	VMOVUPS     64(SI)(R8*4), Y11
+	VMOVUPS     96(SI)(R8*4), Y12
+	VFMADD231PS Y9, Y5, Y1
+	VFMADD231PS Y10, Y6, Y2
+	VFMADD231PS Y11, Y7, Y3
+	VFMADD231PS Y12, Y8, Y4
+	ADDQ        DI, R8
+	DECQ        R9
+	JNE         loop3
+	VMOVUPS     336(AX)(BX*4), Y5
+	VMOVUPS     368(AX)(BX*4), Y6
+	VMOVUPS     400(AX)(BX*4), Y7
+	VMOVUPS     432(AX)(BX*4), Y8
+	VADDPS      Y5, Y1, Y1
+	VADDPS      Y6, Y2, Y2
+	VADDPS      Y7, Y3, Y3
+	VADDPS      Y8, Y4, Y4
+	VMOVUPS     Y1, 336(AX)(BX*4)
+	VMOVUPS     Y2, 368(AX)(BX*4)
+	VMOVUPS     Y3, 400(AX)(BX*4)
+	VMOVUPS     Y4, 432(AX)(BX*4)
+	ADDQ        $+32, BX
+	ADDQ        $-32, CX
+	CMPQ        CX, $+32
+	JGE         loop1
+
+done2:
+	CMPQ CX, $+16
+	JLT  done5
+
+loop4:
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	MOVQ   (AX), DX
+	MOVQ   24(AX), SI
+	MOVQ   72(AX), DI
+	MOVQ   BX, R8
+	MOVQ   48(AX), R9
+
+loop6:
+	VMOVUPS     (DX)(R8*4), Y3
+	VMOVUPS     32(DX)(R8*4), Y4
+	VMOVUPS     (SI)(R8*4), Y5
+	VMOVUPS     32(SI)(R8*4), Y6
+	VFMADD231PS Y5, Y3, Y1
+	VFMADD231PS Y6, Y4, Y2
+	ADDQ        DI, R8
+	DECQ        R9
+	JNE         loop6
+	VMOVUPS     336(AX)(BX*4), Y3
+	VMOVUPS     368(AX)(BX*4), Y4
+	VADDPS      Y3, Y1, Y1
+	VADDPS      Y4, Y2, Y2
+	VMOVUPS     Y1, 336(AX)(BX*4)
+	VMOVUPS     Y2, 368(AX)(BX*4)
+	ADDQ        $+16, BX
+	ADDQ        $-16, CX
+	CMPQ        CX, $+16
+	JGE         loop4
+
+done5:
+	CMPQ CX, $+8
+	JLT  done8
+
+loop7:
+	VXORPS X1, X1, X1
+	MOVQ   (AX), DX
+	MOVQ   24(AX), SI
+	MOVQ   72(AX), DI
+	MOVQ   BX, R8
+	MOVQ   48(AX), R9
+
+loop9:
+	VMOVUPS     (DX)(R8*4), Y2
+	VMOVUPS     (SI)(R8*4), Y3
+	VFMADD231PS Y3, Y2, Y1
+	ADDQ        DI, R8
+	DECQ        R9
+	JNE         loop9
+	VMOVUPS     336(AX)(BX*4), Y2
+	VADDPS      Y2, Y1, Y1
+	VMOVUPS     Y1, 336(AX)(BX*4)
+	ADDQ        $+8, BX
+	ADDQ        $-8, CX
+	CMPQ        CX, $+8
+	JGE         loop7
+
+done8:
+	CMPQ   CX, $+0
+	JLE    skip10
+	VXORPS X1, X1, X1
+	MOVQ   (AX), CX
+	MOVQ   24(AX), DX
+	MOVQ   72(AX), SI
+	MOVQ   BX, DI
+	MOVQ   48(AX), R8
+
+loop11:
+	VMASKMOVPS  (CX)(DI*4), Y0, Y2
+	VMASKMOVPS  (DX)(DI*4), Y0, Y3
+	VFMADD231PS Y3, Y2, Y1
+	ADDQ        SI, DI
+	DECQ        R8
+	JNE         loop11
+	VMASKMOVPS  336(AX)(BX*4), Y0, Y2
+	VADDPS      Y2, Y1, Y1
+	VMASKMOVPS  Y1, Y0, 336(AX)(BX*4)
+	ADDQ        $+8, BX
+
+skip10:
+	VZEROUPPER
+	RET
+
+// func columnSoftmaxGradAVX2(c *columnBlock[float32])
+// Requires: AVX
+TEXT ·columnSoftmaxGradAVX2(SB), NOSPLIT, $0-8
+	MOVQ    c+0(FP), AX
+	MOVQ    56(AX), BX
+	MOVQ    64(AX), CX
+	MOVQ    CX, DX
+	ANDQ    $+7, DX
+	IMUL3Q  $+4, DX, DX
+	LEAQ    constants<>+0(SB), SI
+	SUBQ    DX, SI
+	VMOVUPS 32(SI), Y0
+	CMPQ    CX, $+32
+	JLT     done2
+
+loop1:
+	VMOVUPS      336(AX)(BX*4), Y1
+	VMOVUPS      368(AX)(BX*4), Y2
+	VMOVUPS      400(AX)(BX*4), Y3
+	VMOVUPS      432(AX)(BX*4), Y4
+	VBROADCASTSS 592(AX), Y5
+	MOVQ         (AX), DX
+	MOVQ         24(AX), SI
+	MOVQ         72(AX), DI
+	MOVQ         BX, R8
+	MOVQ         48(AX), R9
+
+loop3:
+	VMOVUPS (DX)(R8*4), Y6
+	VMOVUPS 32(DX)(R8*4), Y7
+	VMOVUPS 64(DX)(R8*4), Y8
+	VMOVUPS 96(DX)(R8*4), Y9
+	VSUBPS  Y1, Y6, Y6
+	VSUBPS  Y2, Y7, Y7
+	VSUBPS  Y3, Y8, Y8
+	VSUBPS  Y4, Y9, Y9
+	VMOVUPS (SI)(R8*4), Y10
+	VMOVUPS 32(SI)(R8*4), Y11
+	VMOVUPS 64(SI)(R8*4), Y12
+	VMOVUPS 96(SI)(R8*4), Y13
+	VMULPS  Y10, Y6, Y6
+	VMULPS  Y11, Y7, Y7
+	VMULPS  Y12, Y8, Y8
+	VMULPS  Y13, Y9, Y9
+	VMULPS  Y5, Y6, Y6
+	VMULPS  Y5, Y7, Y7
+	VMULPS  Y5, Y8, Y8
+	VMULPS  Y5, Y9, Y9
+	VMOVUPS Y6, (DX)(R8*4)
+	VMOVUPS Y7, 32(DX)(R8*4)
+	VMOVUPS Y8, 64(DX)(R8*4)
+	VMOVUPS Y9, 96(DX)(R8*4)
+	ADDQ    DI, R8
+	DECQ    R9
+	JNE     loop3
+	ADDQ    $+32, BX
+	ADDQ    $-32, CX
+	CMPQ    CX, $+32
+	JGE     loop1
+
+done2:
+	CMPQ CX, $+16
+	JLT  done5
+
+loop4:
+	VMOVUPS      336(AX)(BX*4), Y1
+	VMOVUPS      368(AX)(BX*4), Y2
+	VBROADCASTSS 592(AX), Y3
+	MOVQ         (AX), DX
+	MOVQ         24(AX), SI
+	MOVQ         72(AX), DI
+	MOVQ         BX, R8
+	MOVQ         48(AX), R9
+
+loop6:
+	VMOVUPS (DX)(R8*4), Y4
+	VMOVUPS 32(DX)(R8*4), Y5
+	VSUBPS  Y1, Y4, Y4
+	VSUBPS  Y2, Y5, Y5
+	VMOVUPS (SI)(R8*4), Y6
+	VMOVUPS 32(SI)(R8*4), Y7
+	VMULPS  Y6, Y4, Y4
+	VMULPS  Y7, Y5, Y5
+	VMULPS  Y3, Y4, Y4
+	VMULPS  Y3, Y5, Y5
+	VMOVUPS Y4, (DX)(R8*4)
+	VMOVUPS Y5, 32(DX)(R8*4)
+	ADDQ    DI, R8
+	DECQ    R9
+	JNE     loop6
+	ADDQ    $+16, BX
+	ADDQ    $-16, CX
+	CMPQ    CX, $+16
+	JGE     loop4
+
+done5:
+	CMPQ CX, $+8
+	JLT  done8
+
+loop7:
+	VMOVUPS      336(AX)(BX*4), Y1
+	VBROADCASTSS 592(AX), Y2
+	MOVQ         (AX), DX
+	MOVQ         24(AX), SI
+	MOVQ         72(AX), DI
+	MOVQ         BX, R8
+	MOVQ         48(AX), R9
+
+loop9:
+	VMOVUPS (DX)(R8*4), Y3
+	VSUBPS  Y1, Y3, Y3
+	VMOVUPS (SI)(R8*4), Y4
+	VMULPS  Y4, Y3, Y3
+	VMULPS  Y2, Y3, Y3
+	VMOVUPS Y3, (DX)(R8*4)
+	ADDQ    DI, R8
+	DECQ    R9
+	JNE     loop9
+	ADDQ    $+8, BX
+	ADDQ    $-8, CX
+	CMPQ    CX, $+8
+	JGE     loop7
+
+done8:
+	CMPQ         CX, $+0
+	JLE          skip10
+	VMASKMOVPS   336(AX)(BX*4), Y0, Y1
+	VBROADCASTSS 592(AX), Y2
+	MOVQ         (AX), CX
+	MOVQ         24(AX), DX
+	MOVQ         72(AX), SI
+	MOVQ         BX, DI
+	MOVQ         48(AX), R8
+
+loop11:
+	VMASKMOVPS (CX)(DI*4), Y0, Y3
+	VSUBPS     Y1, Y3, Y3
+	VMASKMOVPS (DX)(DI*4), Y0, Y4
+	VMULPS     Y4, Y3, Y3
+	VMULPS     Y2, Y3, Y3
+	VMASKMOVPS Y3, Y0, (CX)(DI*4)
+	ADDQ       SI, DI
+	DECQ       R8
+	JNE        loop11
+	ADDQ       $+8, BX
+
+skip10:
+	VZEROUPPER
+	RET
+
+// func columnTriangleAVX2(c *columnBlock[float32])
+// Requires: AVX
+TEXT ·columnTriangleAVX2(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+160(SB), Y0
+	MOVQ         c+0(FP), AX
+	MOVQ         (AX), BX
+	MOVQ         56(AX), CX
+	IMUL3Q       $+4, CX, CX
+	ADDQ         CX, BX
+	MOVQ         $+0, CX
+	MOVQ         72(AX), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         48(AX), SI
+
+loop1:
+	MOVQ    CX, AX
+	ANDQ    $+7, AX
+	IMUL3Q  $+4, AX, AX
+	LEAQ    constants<>+0(SB), DI
+	SUBQ    AX, DI
+	VMOVUPS 32(DI), Y1
+	MOVQ    $+0, AX
+	LEAQ    -32(CX), DI
+	CMPQ    AX, DI
+	JGT     done3
+
+loop2:
+	VMOVUPS Y0, (BX)(AX*4)
+	VMOVUPS Y0, 32(BX)(AX*4)
+	VMOVUPS Y0, 64(BX)(AX*4)
+	VMOVUPS Y0, 96(BX)(AX*4)
+	ADDQ    $+32, AX
+	CMPQ    AX, DI
+	JLE     loop2
+
+done3:
+	LEAQ -8(CX), DI
+	CMPQ AX, DI
+	JGT  done5
+
+loop4:
+	VMOVUPS Y0, (BX)(AX*4)
+	ADDQ    $+8, AX
+	CMPQ    AX, DI
+	JLE     loop4
+
+done5:
+	CMPQ       AX, CX
+	JGE        skip6
+	VMASKMOVPS Y0, Y1, (BX)(AX*4)
+
+skip6:
+	ADDQ DX, BX
+	ADDQ $+1, CX
+	DECQ SI
+	JNE  loop1
+	VZEROUPPER
+	RET
+
+// func prefetchRowsAVX2(x []float32, rows int, cols int, stride int)
+// Requires: AVX, MMX+
+TEXT ·prefetchRowsAVX2(SB), NOSPLIT, $0-48
+	MOVQ   x_base+0(FP), AX
+	MOVQ   stride+40(FP), BX
+	IMUL3Q $+4, BX, BX
+	MOVQ   rows+24(FP), CX
+
+loop1:
+	MOVQ   AX, DX
+	MOVQ   cols+32(FP), SI
+	IMUL3Q $+4, SI, SI
+	LEAQ   (AX)(SI*1), SI
+	CMPQ   DX, SI
+	JGE    done3
+
+loop2:
+	PREFETCHT0 (DX)
+	ADDQ       $+64, DX
+	CMPQ       DX, SI
+	JLT        loop2
+
+done3:
+	ADDQ BX, AX
+	DECQ CX
+	JNE  loop1
 	VZEROUPPER
 	RET
 

@@ -89,6 +89,13 @@ func useAVX512(t *table[float32]) {
 	t.poolMaxTangent = poolMaxTangentAVX512
 	t.poolMean = poolMeanAVX512
 	t.poolMeanGrad = poolMeanGradAVX512
+	t.columnMax = columnMaxAVX512
+	t.columnExp = columnExpAVX512
+	t.columnNormalize = columnNormalizeAVX512
+	t.columnDot = columnDotAVX512
+	t.columnSoftmaxGrad = columnSoftmaxGradAVX512
+	t.columnTriangle = columnTriangleAVX512
+	t.prefetchRows = prefetchRowsAVX512
 	t.burn = burnAVX512
 }
 
@@ -343,6 +350,27 @@ func poolMeanAVX512(r *windowRun[float32])
 
 //go:noescape
 func poolMeanGradAVX512(r *windowRun[float32])
+
+//go:noescape
+func columnMaxAVX512(c *columnBlock[float32])
+
+//go:noescape
+func columnExpAVX512(c *columnBlock[float32])
+
+//go:noescape
+func columnNormalizeAVX512(c *columnBlock[float32])
+
+//go:noescape
+func columnDotAVX512(c *columnBlock[float32])
+
+//go:noescape
+func columnSoftmaxGradAVX512(c *columnBlock[float32])
+
+//go:noescape
+func columnTriangleAVX512(c *columnBlock[float32])
+
+//go:noescape
+func prefetchRowsAVX512(x []float32, rows int, cols int, stride int)
 
 //go:noescape
 func burnAVX512(rounds int) (flops int)

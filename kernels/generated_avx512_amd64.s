@@ -14966,9 +14966,10 @@ TEXT ·poolMaxAVX512(SB), NOSPLIT, $0-8
 	MOVQ         72(AX), SI
 
 loop1:
-	MOVQ CX, DI
-	MOVQ 96(AX), R8
-	CMPQ R8, $+64
+	MOVQ BX, DI
+	MOVQ CX, R8
+	MOVQ 96(AX), R9
+	CMPQ R9, $+64
 	JLT  done3
 
 loop2:
@@ -14976,19 +14977,19 @@ loop2:
 	VMOVAPS Z0, Z2
 	VMOVAPS Z0, Z3
 	VMOVAPS Z0, Z4
-	MOVQ    24(AX), R9
-	ADDQ    DI, R9
-	MOVQ    80(AX), R10
+	MOVQ    24(AX), R10
+	ADDQ    R8, R10
+	MOVQ    80(AX), R11
 
 loop4:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop5:
-	VMOVUPS   (R11), Z5
-	VMOVUPS   64(R11), Z6
-	VMOVUPS   128(R11), Z7
-	VMOVUPS   192(R11), Z8
+	VMOVUPS   (R12), Z5
+	VMOVUPS   64(R12), Z6
+	VMOVUPS   128(R12), Z7
+	VMOVUPS   192(R12), Z8
 	VMAXPS    Z1, Z5, Z9
 	VMAXPS    Z2, Z6, Z10
 	VMAXPS    Z3, Z7, Z11
@@ -15001,128 +15002,129 @@ loop5:
 	VBLENDMPS Z10, Z6, K3, Z2
 	VBLENDMPS Z11, Z7, K4, Z3
 	VBLENDMPS Z12, Z8, K5, Z4
-	ADDQ      DX, R11
-	DECQ      R12
+	ADDQ      DX, R12
+	DECQ      R13
 	JNE       loop5
-	MOVQ      112(AX), R11
-	IMUL3Q    $+4, R11, R11
-	ADDQ      R11, R9
-	DECQ      R10
+	MOVQ      112(AX), R12
+	IMUL3Q    $+4, R12, R12
+	ADDQ      R12, R10
+	DECQ      R11
 	JNE       loop4
-	VMOVUPS   Z1, (BX)
-	VMOVUPS   Z2, 64(BX)
-	VMOVUPS   Z3, 128(BX)
-	VMOVUPS   Z4, 192(BX)
-	ADDQ      $+256, BX
+	VMOVUPS   Z1, (DI)
+	VMOVUPS   Z2, 64(DI)
+	VMOVUPS   Z3, 128(DI)
+	VMOVUPS   Z4, 192(DI)
 	ADDQ      $+256, DI
-	ADDQ      $-64, R8
-	CMPQ      R8, $+64
+	ADDQ      $+256, R8
+	ADDQ      $-64, R9
+	CMPQ      R9, $+64
 	JGE       loop2
 
 done3:
-	CMPQ R8, $+32
+	CMPQ R9, $+32
 	JLT  done7
 
 loop6:
 	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
-	MOVQ    24(AX), R9
-	ADDQ    DI, R9
-	MOVQ    80(AX), R10
+	MOVQ    24(AX), R10
+	ADDQ    R8, R10
+	MOVQ    80(AX), R11
 
 loop8:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop9:
-	VMOVUPS   (R11), Z3
-	VMOVUPS   64(R11), Z4
+	VMOVUPS   (R12), Z3
+	VMOVUPS   64(R12), Z4
 	VMAXPS    Z1, Z3, Z5
 	VMAXPS    Z2, Z4, Z6
 	VCMPPS    $0x00, Z3, Z3, K2
 	VCMPPS    $0x00, Z4, Z4, K3
 	VBLENDMPS Z5, Z3, K2, Z1
 	VBLENDMPS Z6, Z4, K3, Z2
-	ADDQ      DX, R11
-	DECQ      R12
+	ADDQ      DX, R12
+	DECQ      R13
 	JNE       loop9
-	MOVQ      112(AX), R11
-	IMUL3Q    $+4, R11, R11
-	ADDQ      R11, R9
-	DECQ      R10
+	MOVQ      112(AX), R12
+	IMUL3Q    $+4, R12, R12
+	ADDQ      R12, R10
+	DECQ      R11
 	JNE       loop8
-	VMOVUPS   Z1, (BX)
-	VMOVUPS   Z2, 64(BX)
-	ADDQ      $+128, BX
+	VMOVUPS   Z1, (DI)
+	VMOVUPS   Z2, 64(DI)
 	ADDQ      $+128, DI
-	ADDQ      $-32, R8
-	CMPQ      R8, $+32
+	ADDQ      $+128, R8
+	ADDQ      $-32, R9
+	CMPQ      R9, $+32
 	JGE       loop6
 
 done7:
-	CMPQ R8, $+16
+	CMPQ R9, $+16
 	JLT  done11
 
 loop10:
 	VMOVAPS Z0, Z1
-	MOVQ    24(AX), R9
-	ADDQ    DI, R9
-	MOVQ    80(AX), R10
+	MOVQ    24(AX), R10
+	ADDQ    R8, R10
+	MOVQ    80(AX), R11
 
 loop12:
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
+
+loop13:
+	VMOVUPS   (R12), Z2
+	VMAXPS    Z1, Z2, Z3
+	VCMPPS    $0x00, Z2, Z2, K2
+	VBLENDMPS Z3, Z2, K2, Z1
+	ADDQ      DX, R12
+	DECQ      R13
+	JNE       loop13
+	MOVQ      112(AX), R12
+	IMUL3Q    $+4, R12, R12
+	ADDQ      R12, R10
+	DECQ      R11
+	JNE       loop12
+	VMOVUPS   Z1, (DI)
+	ADDQ      $+64, DI
+	ADDQ      $+64, R8
+	ADDQ      $-16, R9
+	CMPQ      R9, $+16
+	JGE       loop10
+
+done11:
+	CMPQ    R9, $+0
+	JLE     skip14
+	VMOVAPS Z0, Z1
+	MOVQ    24(AX), R9
+	ADDQ    R8, R9
+	MOVQ    80(AX), R10
+
+loop15:
 	MOVQ R9, R11
 	MOVQ 88(AX), R12
 
-loop13:
-	VMOVUPS   (R11), Z2
+loop16:
+	VMOVUPS.Z (R11), K1, Z2
 	VMAXPS    Z1, Z2, Z3
 	VCMPPS    $0x00, Z2, Z2, K2
 	VBLENDMPS Z3, Z2, K2, Z1
 	ADDQ      DX, R11
 	DECQ      R12
-	JNE       loop13
+	JNE       loop16
 	MOVQ      112(AX), R11
 	IMUL3Q    $+4, R11, R11
 	ADDQ      R11, R9
 	DECQ      R10
-	JNE       loop12
-	VMOVUPS   Z1, (BX)
-	ADDQ      $+64, BX
-	ADDQ      $+64, DI
-	ADDQ      $-16, R8
-	CMPQ      R8, $+16
-	JGE       loop10
-
-done11:
-	CMPQ    R8, $+0
-	JLE     skip14
-	VMOVAPS Z0, Z1
-	MOVQ    24(AX), R9
-	LEAQ    (R9)(DI*1), DI
-	MOVQ    80(AX), R9
-
-loop15:
-	MOVQ DI, R10
-	MOVQ 88(AX), R11
-
-loop16:
-	VMOVUPS.Z (R10), K1, Z2
-	VMAXPS    Z1, Z2, Z3
-	VCMPPS    $0x00, Z2, Z2, K2
-	VBLENDMPS Z3, Z2, K2, Z1
-	ADDQ      DX, R10
-	DECQ      R11
-	JNE       loop16
-	MOVQ      112(AX), R10
-	IMUL3Q    $+4, R10, R10
-	ADDQ      R10, DI
-	DECQ      R9
 	JNE       loop15
-	VMOVUPS   Z1, K1, (BX)
-	IMUL3Q    $+4, R8, R8
-	ADDQ      R8, BX
+	VMOVUPS   Z1, K1, (DI)
+	ADDQ      $+64, DI
+	ADDQ      $+64, R8
 
 skip14:
+	ADDQ   DX, BX
 	MOVQ   104(AX), DI
 	IMUL3Q $+4, DI, DI
 	ADDQ   DI, CX
@@ -15153,9 +15155,10 @@ TEXT ·poolMaxGradAVX512(SB), NOSPLIT, $0-8
 	MOVQ         72(AX), SI
 
 loop1:
-	MOVQ CX, DI
-	MOVQ 96(AX), R8
-	CMPQ R8, $+64
+	MOVQ BX, DI
+	MOVQ CX, R8
+	MOVQ 96(AX), R9
+	CMPQ R9, $+64
 	JLT  done3
 
 loop2:
@@ -15168,19 +15171,19 @@ loop2:
 	VMOVAPS Z2, Z10
 	VMOVAPS Z2, Z11
 	VMOVAPS Z2, Z12
-	MOVQ    24(AX), R9
-	ADDQ    DI, R9
-	MOVQ    80(AX), R10
+	MOVQ    24(AX), R10
+	ADDQ    R8, R10
+	MOVQ    80(AX), R11
 
 loop4:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop5:
-	VMOVUPS   (R11), Z13
-	VMOVUPS   64(R11), Z14
-	VMOVUPS   128(R11), Z15
-	VMOVUPS   192(R11), Z16
+	VMOVUPS   (R12), Z13
+	VMOVUPS   64(R12), Z14
+	VMOVUPS   128(R12), Z15
+	VMOVUPS   192(R12), Z16
 	VCMPPS    $0x11, Z13, Z4, K2
 	VCMPPS    $0x00, Z13, Z13, K3
 	VBLENDMPS Z12, Z8, K2, Z17
@@ -15206,20 +15209,20 @@ loop5:
 	VMAXPS    Z7, Z16, Z13
 	VBLENDMPS Z13, Z16, K3, Z7
 	VPADDD    Z1, Z12, Z12
-	ADDQ      DX, R11
-	DECQ      R12
+	ADDQ      DX, R12
+	DECQ      R13
 	JNE       loop5
-	MOVQ      112(AX), R11
-	IMUL3Q    $+4, R11, R11
-	ADDQ      R11, R9
-	DECQ      R10
+	MOVQ      112(AX), R12
+	IMUL3Q    $+4, R12, R12
+	ADDQ      R12, R10
+	DECQ      R11
 	JNE       loop4
-	VMOVUPS   (BX), Z12
-	VMOVUPS   64(BX), Z13
-	VMOVUPS   128(BX), Z14
-	VMOVUPS   192(BX), Z15
-	MOVQ      128(AX), R9
-	CMPQ      R9, $+0
+	VMOVUPS   (DI), Z12
+	VMOVUPS   64(DI), Z13
+	VMOVUPS   128(DI), Z14
+	VMOVUPS   192(DI), Z15
+	MOVQ      128(AX), R10
+	CMPQ      R10, $+0
 	JEQ       skip6
 	VCMPPS    $0x12, Z0, Z4, K2
 	VCMPPS    $0x12, Z0, Z5, K3
@@ -15232,16 +15235,16 @@ loop5:
 
 skip6:
 	VMOVAPS Z2, Z4
-	MOVQ    120(AX), R9
-	CMPQ    R9, $+0
+	MOVQ    120(AX), R10
+	CMPQ    R10, $+0
 	JNE     skip7
-	MOVQ    48(AX), R9
-	ADDQ    DI, R9
-	MOVQ    80(AX), R10
+	MOVQ    48(AX), R10
+	ADDQ    R8, R10
+	MOVQ    80(AX), R11
 
 loop8:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop9:
 	VCMPPS    $0x00, Z4, Z8, K2
@@ -15253,30 +15256,30 @@ loop9:
 	VBLENDMPS Z14, Z0, K4, Z7
 	VBLENDMPS Z15, Z0, K5, Z16
 	VPADDD    Z1, Z4, Z4
-	VMOVUPS   Z5, (R11)
-	VMOVUPS   Z6, 64(R11)
-	VMOVUPS   Z7, 128(R11)
-	VMOVUPS   Z16, 192(R11)
-	ADDQ      DX, R11
-	DECQ      R12
+	VMOVUPS   Z5, (R12)
+	VMOVUPS   Z6, 64(R12)
+	VMOVUPS   Z7, 128(R12)
+	VMOVUPS   Z16, 192(R12)
+	ADDQ      DX, R12
+	DECQ      R13
 	JNE       loop9
-	MOVQ      112(AX), R11
-	IMUL3Q    $+4, R11, R11
-	ADDQ      R11, R9
-	DECQ      R10
+	MOVQ      112(AX), R12
+	IMUL3Q    $+4, R12, R12
+	ADDQ      R12, R10
+	DECQ      R11
 	JNE       loop8
 
 skip7:
-	MOVQ 120(AX), R9
-	CMPQ R9, $+0
+	MOVQ 120(AX), R10
+	CMPQ R10, $+0
 	JEQ  skip10
-	MOVQ 48(AX), R9
-	ADDQ DI, R9
-	MOVQ 80(AX), R10
+	MOVQ 48(AX), R10
+	ADDQ R8, R10
+	MOVQ 80(AX), R11
 
 loop11:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop12:
 	VCMPPS    $0x00, Z4, Z8, K2
@@ -15288,36 +15291,36 @@ loop12:
 	VBLENDMPS Z14, Z0, K4, Z7
 	VBLENDMPS Z15, Z0, K5, Z16
 	VPADDD    Z1, Z4, Z4
-	VMOVUPS   (R11), Z17
-	VMOVUPS   64(R11), Z18
-	VMOVUPS   128(R11), Z19
-	VMOVUPS   192(R11), Z20
+	VMOVUPS   (R12), Z17
+	VMOVUPS   64(R12), Z18
+	VMOVUPS   128(R12), Z19
+	VMOVUPS   192(R12), Z20
 	VADDPS    Z17, Z5, Z5
 	VADDPS    Z18, Z6, Z6
 	VADDPS    Z19, Z7, Z7
 	VADDPS    Z20, Z16, Z16
-	VMOVUPS   Z5, (R11)
-	VMOVUPS   Z6, 64(R11)
-	VMOVUPS   Z7, 128(R11)
-	VMOVUPS   Z16, 192(R11)
-	ADDQ      DX, R11
-	DECQ      R12
+	VMOVUPS   Z5, (R12)
+	VMOVUPS   Z6, 64(R12)
+	VMOVUPS   Z7, 128(R12)
+	VMOVUPS   Z16, 192(R12)
+	ADDQ      DX, R12
+	DECQ      R13
 	JNE       loop12
-	MOVQ      112(AX), R11
-	IMUL3Q    $+4, R11, R11
-	ADDQ      R11, R9
-	DECQ      R10
+	MOVQ      112(AX), R12
+	IMUL3Q    $+4, R12, R12
+	ADDQ      R12, R10
+	DECQ      R11
 	JNE       loop11
 
 skip10:
-	ADDQ $+256, BX
 	ADDQ $+256, DI
-	ADDQ $-64, R8
-	CMPQ R8, $+64
+	ADDQ $+256, R8
+	ADDQ $-64, R9
+	CMPQ R9, $+64
 	JGE  loop2
 
 done3:
-	CMPQ R8, $+32
+	CMPQ R9, $+32
 	JLT  done14
 
 loop13:
@@ -15326,17 +15329,17 @@ loop13:
 	VMOVAPS Z2, Z6
 	VMOVAPS Z2, Z7
 	VMOVAPS Z2, Z8
-	MOVQ    24(AX), R9
-	ADDQ    DI, R9
-	MOVQ    80(AX), R10
+	MOVQ    24(AX), R10
+	ADDQ    R8, R10
+	MOVQ    80(AX), R11
 
 loop15:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop16:
-	VMOVUPS   (R11), Z9
-	VMOVUPS   64(R11), Z10
+	VMOVUPS   (R12), Z9
+	VMOVUPS   64(R12), Z10
 	VCMPPS    $0x11, Z9, Z4, K2
 	VCMPPS    $0x00, Z9, Z9, K3
 	VBLENDMPS Z8, Z6, K2, Z11
@@ -15350,18 +15353,18 @@ loop16:
 	VMAXPS    Z5, Z10, Z9
 	VBLENDMPS Z9, Z10, K3, Z5
 	VPADDD    Z1, Z8, Z8
-	ADDQ      DX, R11
-	DECQ      R12
+	ADDQ      DX, R12
+	DECQ      R13
 	JNE       loop16
-	MOVQ      112(AX), R11
-	IMUL3Q    $+4, R11, R11
-	ADDQ      R11, R9
-	DECQ      R10
+	MOVQ      112(AX), R12
+	IMUL3Q    $+4, R12, R12
+	ADDQ      R12, R10
+	DECQ      R11
 	JNE       loop15
-	VMOVUPS   (BX), Z8
-	VMOVUPS   64(BX), Z9
-	MOVQ      128(AX), R9
-	CMPQ      R9, $+0
+	VMOVUPS   (DI), Z8
+	VMOVUPS   64(DI), Z9
+	MOVQ      128(AX), R10
+	CMPQ      R10, $+0
 	JEQ       skip17
 	VCMPPS    $0x12, Z0, Z4, K2
 	VCMPPS    $0x12, Z0, Z5, K3
@@ -15370,16 +15373,16 @@ loop16:
 
 skip17:
 	VMOVAPS Z2, Z4
-	MOVQ    120(AX), R9
-	CMPQ    R9, $+0
+	MOVQ    120(AX), R10
+	CMPQ    R10, $+0
 	JNE     skip18
-	MOVQ    48(AX), R9
-	ADDQ    DI, R9
-	MOVQ    80(AX), R10
+	MOVQ    48(AX), R10
+	ADDQ    R8, R10
+	MOVQ    80(AX), R11
 
 loop19:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop20:
 	VCMPPS    $0x00, Z4, Z6, K2
@@ -15387,28 +15390,28 @@ loop20:
 	VBLENDMPS Z8, Z0, K2, Z5
 	VBLENDMPS Z9, Z0, K3, Z10
 	VPADDD    Z1, Z4, Z4
-	VMOVUPS   Z5, (R11)
-	VMOVUPS   Z10, 64(R11)
-	ADDQ      DX, R11
-	DECQ      R12
+	VMOVUPS   Z5, (R12)
+	VMOVUPS   Z10, 64(R12)
+	ADDQ      DX, R12
+	DECQ      R13
 	JNE       loop20
-	MOVQ      112(AX), R11
-	IMUL3Q    $+4, R11, R11
-	ADDQ      R11, R9
-	DECQ      R10
+	MOVQ      112(AX), R12
+	IMUL3Q    $+4, R12, R12
+	ADDQ      R12, R10
+	DECQ      R11
 	JNE       loop19
 
 skip18:
-	MOVQ 120(AX), R9
-	CMPQ R9, $+0
+	MOVQ 120(AX), R10
+	CMPQ R10, $+0
 	JEQ  skip21
-	MOVQ 48(AX), R9
-	ADDQ DI, R9
-	MOVQ 80(AX), R10
+	MOVQ 48(AX), R10
+	ADDQ R8, R10
+	MOVQ 80(AX), R11
 
 loop22:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop23:
 	VCMPPS    $0x00, Z4, Z6, K2
@@ -15416,46 +15419,46 @@ loop23:
 	VBLENDMPS Z8, Z0, K2, Z5
 	VBLENDMPS Z9, Z0, K3, Z10
 	VPADDD    Z1, Z4, Z4
-	VMOVUPS   (R11), Z11
-	VMOVUPS   64(R11), Z12
+	VMOVUPS   (R12), Z11
+	VMOVUPS   64(R12), Z12
 	VADDPS    Z11, Z5, Z5
 	VADDPS    Z12, Z10, Z10
-	VMOVUPS   Z5, (R11)
-	VMOVUPS   Z10, 64(R11)
-	ADDQ      DX, R11
-	DECQ      R12
+	VMOVUPS   Z5, (R12)
+	VMOVUPS   Z10, 64(R12)
+	ADDQ      DX, R12
+	DECQ      R13
 	JNE       loop23
-	MOVQ      112(AX), R11
-	IMUL3Q    $+4, R11, R11
-	ADDQ      R11, R9
-	DECQ      R10
+	MOVQ      112(AX), R12
+	IMUL3Q    $+4, R12, R12
+	ADDQ      R12, R10
+	DECQ      R11
 	JNE       loop22
 
 skip21:
-	ADDQ $+128, BX
 	ADDQ $+128, DI
-	ADDQ $-32, R8
-	CMPQ R8, $+32
+	ADDQ $+128, R8
+	ADDQ $-32, R9
+	CMPQ R9, $+32
 	JGE  loop13
 
 done14:
-	CMPQ R8, $+16
+	CMPQ R9, $+16
 	JLT  done25
 
 loop24:
 	VMOVAPS Z3, Z4
 	VMOVAPS Z2, Z5
 	VMOVAPS Z2, Z6
-	MOVQ    24(AX), R9
-	ADDQ    DI, R9
-	MOVQ    80(AX), R10
+	MOVQ    24(AX), R10
+	ADDQ    R8, R10
+	MOVQ    80(AX), R11
 
 loop26:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop27:
-	VMOVUPS   (R11), Z7
+	VMOVUPS   (R12), Z7
 	VCMPPS    $0x11, Z7, Z4, K2
 	VCMPPS    $0x00, Z7, Z7, K3
 	VBLENDMPS Z6, Z5, K2, Z8
@@ -15463,91 +15466,91 @@ loop27:
 	VMAXPS    Z4, Z7, Z8
 	VBLENDMPS Z8, Z7, K3, Z4
 	VPADDD    Z1, Z6, Z6
-	ADDQ      DX, R11
-	DECQ      R12
+	ADDQ      DX, R12
+	DECQ      R13
 	JNE       loop27
-	MOVQ      112(AX), R11
-	IMUL3Q    $+4, R11, R11
-	ADDQ      R11, R9
-	DECQ      R10
+	MOVQ      112(AX), R12
+	IMUL3Q    $+4, R12, R12
+	ADDQ      R12, R10
+	DECQ      R11
 	JNE       loop26
-	VMOVUPS   (BX), Z6
-	MOVQ      128(AX), R9
-	CMPQ      R9, $+0
+	VMOVUPS   (DI), Z6
+	MOVQ      128(AX), R10
+	CMPQ      R10, $+0
 	JEQ       skip28
 	VCMPPS    $0x12, Z0, Z4, K2
 	VBLENDMPS Z0, Z6, K2, Z6
 
 skip28:
 	VMOVAPS Z2, Z4
-	MOVQ    120(AX), R9
-	CMPQ    R9, $+0
+	MOVQ    120(AX), R10
+	CMPQ    R10, $+0
 	JNE     skip29
-	MOVQ    48(AX), R9
-	ADDQ    DI, R9
-	MOVQ    80(AX), R10
+	MOVQ    48(AX), R10
+	ADDQ    R8, R10
+	MOVQ    80(AX), R11
 
 loop30:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop31:
 	VCMPPS    $0x00, Z4, Z5, K2
 	VBLENDMPS Z6, Z0, K2, Z7
 	VPADDD    Z1, Z4, Z4
-	VMOVUPS   Z7, (R11)
-	ADDQ      DX, R11
-	DECQ      R12
+	VMOVUPS   Z7, (R12)
+	ADDQ      DX, R12
+	DECQ      R13
 	JNE       loop31
-	MOVQ      112(AX), R11
-	IMUL3Q    $+4, R11, R11
-	ADDQ      R11, R9
-	DECQ      R10
+	MOVQ      112(AX), R12
+	IMUL3Q    $+4, R12, R12
+	ADDQ      R12, R10
+	DECQ      R11
 	JNE       loop30
 
 skip29:
-	MOVQ 120(AX), R9
-	CMPQ R9, $+0
+	MOVQ 120(AX), R10
+	CMPQ R10, $+0
 	JEQ  skip32
-	MOVQ 48(AX), R9
-	ADDQ DI, R9
-	MOVQ 80(AX), R10
+	MOVQ 48(AX), R10
+	ADDQ R8, R10
+	MOVQ 80(AX), R11
 
 loop33:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop34:
 	VCMPPS    $0x00, Z4, Z5, K2
 	VBLENDMPS Z6, Z0, K2, Z7
 	VPADDD    Z1, Z4, Z4
-	VMOVUPS   (R11), Z8
+	VMOVUPS   (R12), Z8
 	VADDPS    Z8, Z7, Z7
-	VMOVUPS   Z7, (R11)
-	ADDQ      DX, R11
-	DECQ      R12
+	VMOVUPS   Z7, (R12)
+	ADDQ      DX, R12
+	DECQ      R13
 	JNE       loop34
-	MOVQ      112(AX), R11
-	IMUL3Q    $+4, R11, R11
-	ADDQ      R11, R9
-	DECQ      R10
+	MOVQ      112(AX), R12
+	IMUL3Q    $+4, R12, R12
+	ADDQ      R12, R10
+	DECQ      R11
 	JNE       loop33
 
 skip32:
-	ADDQ $+64, BX
 	ADDQ $+64, DI
-	ADDQ $-16, R8
-	CMPQ R8, $+16
+	ADDQ $+64, R8
+	ADDQ $-16, R9
+	CMPQ R9, $+16
 	JGE  loop24
 
 done25:
-	CMPQ    R8, $+0
+	CMPQ    R9, $+0
 	JLE     skip35
 	VMOVAPS Z3, Z4
 	VMOVAPS Z2, Z5
 	VMOVAPS Z2, Z6
 	MOVQ    24(AX), R9
-	ADDQ    DI, R9
+	ADDQ    R8, R9
 	MOVQ    80(AX), R10
 
 loop36:
@@ -15571,7 +15574,7 @@ loop37:
 	ADDQ      R11, R9
 	DECQ      R10
 	JNE       loop36
-	VMOVUPS.Z (BX), K1, Z6
+	VMOVUPS.Z (DI), K1, Z6
 	MOVQ      128(AX), R9
 	CMPQ      R9, $+0
 	JEQ       skip38
@@ -15584,7 +15587,7 @@ skip38:
 	CMPQ    R9, $+0
 	JNE     skip39
 	MOVQ    48(AX), R9
-	ADDQ    DI, R9
+	ADDQ    R8, R9
 	MOVQ    80(AX), R10
 
 loop40:
@@ -15610,34 +15613,35 @@ skip39:
 	CMPQ R9, $+0
 	JEQ  skip42
 	MOVQ 48(AX), R9
-	LEAQ (R9)(DI*1), DI
-	MOVQ 80(AX), R9
+	ADDQ R8, R9
+	MOVQ 80(AX), R10
 
 loop43:
-	MOVQ DI, R10
-	MOVQ 88(AX), R11
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
 
 loop44:
 	VCMPPS    $0x00, Z4, Z5, K2
 	VBLENDMPS Z6, Z0, K2, Z7
 	VPADDD    Z1, Z4, Z4
-	VMOVUPS.Z (R10), K1, Z8
+	VMOVUPS.Z (R11), K1, Z8
 	VADDPS    Z8, Z7, Z7
-	VMOVUPS   Z7, K1, (R10)
-	ADDQ      DX, R10
-	DECQ      R11
+	VMOVUPS   Z7, K1, (R11)
+	ADDQ      DX, R11
+	DECQ      R12
 	JNE       loop44
-	MOVQ      112(AX), R10
-	IMUL3Q    $+4, R10, R10
-	ADDQ      R10, DI
-	DECQ      R9
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
 	JNE       loop43
 
 skip42:
-	IMUL3Q $+4, R8, R8
-	ADDQ   R8, BX
+	ADDQ $+64, DI
+	ADDQ $+64, R8
 
 skip35:
+	ADDQ   DX, BX
 	MOVQ   104(AX), DI
 	IMUL3Q $+4, DI, DI
 	ADDQ   DI, CX
@@ -15667,9 +15671,10 @@ TEXT ·poolMaxTangentAVX512(SB), NOSPLIT, $0-8
 	MOVQ         72(AX), SI
 
 loop1:
-	MOVQ CX, DI
-	MOVQ 96(AX), R8
-	CMPQ R8, $+64
+	MOVQ BX, DI
+	MOVQ CX, R8
+	MOVQ 96(AX), R9
+	CMPQ R9, $+64
 	JLT  done3
 
 loop2:
@@ -15682,19 +15687,19 @@ loop2:
 	VMOVAPS Z0, Z9
 	VMOVAPS Z0, Z10
 	VMOVAPS Z0, Z11
-	MOVQ    24(AX), R9
-	ADDQ    DI, R9
-	MOVQ    80(AX), R10
+	MOVQ    24(AX), R10
+	ADDQ    R8, R10
+	MOVQ    80(AX), R11
 
 loop4:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop5:
-	VMOVUPS   (R11), Z12
-	VMOVUPS   64(R11), Z13
-	VMOVUPS   128(R11), Z14
-	VMOVUPS   192(R11), Z15
+	VMOVUPS   (R12), Z12
+	VMOVUPS   64(R12), Z13
+	VMOVUPS   128(R12), Z14
+	VMOVUPS   192(R12), Z15
 	VCMPPS    $0x11, Z12, Z3, K2
 	VCMPPS    $0x00, Z12, Z12, K3
 	VBLENDMPS Z11, Z7, K2, Z16
@@ -15720,61 +15725,61 @@ loop5:
 	VMAXPS    Z6, Z15, Z12
 	VBLENDMPS Z12, Z15, K3, Z6
 	VPADDD    Z1, Z11, Z11
-	ADDQ      DX, R11
-	DECQ      R12
+	ADDQ      DX, R12
+	DECQ      R13
 	JNE       loop5
-	MOVQ      112(AX), R11
-	IMUL3Q    $+4, R11, R11
-	ADDQ      R11, R9
-	DECQ      R10
+	MOVQ      112(AX), R12
+	IMUL3Q    $+4, R12, R12
+	ADDQ      R12, R10
+	DECQ      R11
 	JNE       loop4
 	VXORPS    X3, X3, X3
 	VXORPS    X4, X4, X4
 	VXORPS    X5, X5, X5
 	VXORPS    X6, X6, X6
 	VMOVAPS   Z0, Z11
-	MOVQ      48(AX), R9
-	ADDQ      DI, R9
-	MOVQ      80(AX), R10
+	MOVQ      48(AX), R10
+	ADDQ      R8, R10
+	MOVQ      80(AX), R11
 
 loop6:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop7:
 	VCMPPS    $0x00, Z11, Z7, K2
 	VCMPPS    $0x00, Z11, Z8, K3
 	VCMPPS    $0x00, Z11, Z9, K4
 	VCMPPS    $0x00, Z11, Z10, K5
-	VMOVUPS   (R11), Z12
-	VMOVUPS   64(R11), Z13
-	VMOVUPS   128(R11), Z14
-	VMOVUPS   192(R11), Z15
+	VMOVUPS   (R12), Z12
+	VMOVUPS   64(R12), Z13
+	VMOVUPS   128(R12), Z14
+	VMOVUPS   192(R12), Z15
 	VBLENDMPS Z12, Z3, K2, Z3
 	VBLENDMPS Z13, Z4, K3, Z4
 	VBLENDMPS Z14, Z5, K4, Z5
 	VBLENDMPS Z15, Z6, K5, Z6
 	VPADDD    Z1, Z11, Z11
-	ADDQ      DX, R11
-	DECQ      R12
+	ADDQ      DX, R12
+	DECQ      R13
 	JNE       loop7
-	MOVQ      112(AX), R11
-	IMUL3Q    $+4, R11, R11
-	ADDQ      R11, R9
-	DECQ      R10
+	MOVQ      112(AX), R12
+	IMUL3Q    $+4, R12, R12
+	ADDQ      R12, R10
+	DECQ      R11
 	JNE       loop6
-	VMOVUPS   Z3, (BX)
-	VMOVUPS   Z4, 64(BX)
-	VMOVUPS   Z5, 128(BX)
-	VMOVUPS   Z6, 192(BX)
-	ADDQ      $+256, BX
+	VMOVUPS   Z3, (DI)
+	VMOVUPS   Z4, 64(DI)
+	VMOVUPS   Z5, 128(DI)
+	VMOVUPS   Z6, 192(DI)
 	ADDQ      $+256, DI
-	ADDQ      $-64, R8
-	CMPQ      R8, $+64
+	ADDQ      $+256, R8
+	ADDQ      $-64, R9
+	CMPQ      R9, $+64
 	JGE       loop2
 
 done3:
-	CMPQ R8, $+32
+	CMPQ R9, $+32
 	JLT  done9
 
 loop8:
@@ -15783,17 +15788,17 @@ loop8:
 	VMOVAPS Z0, Z5
 	VMOVAPS Z0, Z6
 	VMOVAPS Z0, Z7
-	MOVQ    24(AX), R9
-	ADDQ    DI, R9
-	MOVQ    80(AX), R10
+	MOVQ    24(AX), R10
+	ADDQ    R8, R10
+	MOVQ    80(AX), R11
 
 loop10:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop11:
-	VMOVUPS   (R11), Z8
-	VMOVUPS   64(R11), Z9
+	VMOVUPS   (R12), Z8
+	VMOVUPS   64(R12), Z9
 	VCMPPS    $0x11, Z8, Z3, K2
 	VCMPPS    $0x00, Z8, Z8, K3
 	VBLENDMPS Z7, Z5, K2, Z10
@@ -15807,67 +15812,67 @@ loop11:
 	VMAXPS    Z4, Z9, Z8
 	VBLENDMPS Z8, Z9, K3, Z4
 	VPADDD    Z1, Z7, Z7
-	ADDQ      DX, R11
-	DECQ      R12
+	ADDQ      DX, R12
+	DECQ      R13
 	JNE       loop11
-	MOVQ      112(AX), R11
-	IMUL3Q    $+4, R11, R11
-	ADDQ      R11, R9
-	DECQ      R10
+	MOVQ      112(AX), R12
+	IMUL3Q    $+4, R12, R12
+	ADDQ      R12, R10
+	DECQ      R11
 	JNE       loop10
 	VXORPS    X3, X3, X3
 	VXORPS    X4, X4, X4
 	VMOVAPS   Z0, Z7
-	MOVQ      48(AX), R9
-	ADDQ      DI, R9
-	MOVQ      80(AX), R10
+	MOVQ      48(AX), R10
+	ADDQ      R8, R10
+	MOVQ      80(AX), R11
 
 loop12:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop13:
 	VCMPPS    $0x00, Z7, Z5, K2
 	VCMPPS    $0x00, Z7, Z6, K3
-	VMOVUPS   (R11), Z8
-	VMOVUPS   64(R11), Z9
+	VMOVUPS   (R12), Z8
+	VMOVUPS   64(R12), Z9
 	VBLENDMPS Z8, Z3, K2, Z3
 	VBLENDMPS Z9, Z4, K3, Z4
 	VPADDD    Z1, Z7, Z7
-	ADDQ      DX, R11
-	DECQ      R12
+	ADDQ      DX, R12
+	DECQ      R13
 	JNE       loop13
-	MOVQ      112(AX), R11
-	IMUL3Q    $+4, R11, R11
-	ADDQ      R11, R9
-	DECQ      R10
+	MOVQ      112(AX), R12
+	IMUL3Q    $+4, R12, R12
+	ADDQ      R12, R10
+	DECQ      R11
 	JNE       loop12
-	VMOVUPS   Z3, (BX)
-	VMOVUPS   Z4, 64(BX)
-	ADDQ      $+128, BX
+	VMOVUPS   Z3, (DI)
+	VMOVUPS   Z4, 64(DI)
 	ADDQ      $+128, DI
-	ADDQ      $-32, R8
-	CMPQ      R8, $+32
+	ADDQ      $+128, R8
+	ADDQ      $-32, R9
+	CMPQ      R9, $+32
 	JGE       loop8
 
 done9:
-	CMPQ R8, $+16
+	CMPQ R9, $+16
 	JLT  done15
 
 loop14:
 	VMOVAPS Z2, Z3
 	VMOVAPS Z0, Z4
 	VMOVAPS Z0, Z5
-	MOVQ    24(AX), R9
-	ADDQ    DI, R9
-	MOVQ    80(AX), R10
+	MOVQ    24(AX), R10
+	ADDQ    R8, R10
+	MOVQ    80(AX), R11
 
 loop16:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop17:
-	VMOVUPS   (R11), Z6
+	VMOVUPS   (R12), Z6
 	VCMPPS    $0x11, Z6, Z3, K2
 	VCMPPS    $0x00, Z6, Z6, K3
 	VBLENDMPS Z5, Z4, K2, Z7
@@ -15875,52 +15880,52 @@ loop17:
 	VMAXPS    Z3, Z6, Z7
 	VBLENDMPS Z7, Z6, K3, Z3
 	VPADDD    Z1, Z5, Z5
-	ADDQ      DX, R11
-	DECQ      R12
+	ADDQ      DX, R12
+	DECQ      R13
 	JNE       loop17
-	MOVQ      112(AX), R11
-	IMUL3Q    $+4, R11, R11
-	ADDQ      R11, R9
-	DECQ      R10
+	MOVQ      112(AX), R12
+	IMUL3Q    $+4, R12, R12
+	ADDQ      R12, R10
+	DECQ      R11
 	JNE       loop16
 	VXORPS    X3, X3, X3
 	VMOVAPS   Z0, Z5
-	MOVQ      48(AX), R9
-	ADDQ      DI, R9
-	MOVQ      80(AX), R10
+	MOVQ      48(AX), R10
+	ADDQ      R8, R10
+	MOVQ      80(AX), R11
 
 loop18:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop19:
 	VCMPPS    $0x00, Z5, Z4, K2
-	VMOVUPS   (R11), Z6
+	VMOVUPS   (R12), Z6
 	VBLENDMPS Z6, Z3, K2, Z3
 	VPADDD    Z1, Z5, Z5
-	ADDQ      DX, R11
-	DECQ      R12
+	ADDQ      DX, R12
+	DECQ      R13
 	JNE       loop19
-	MOVQ      112(AX), R11
-	IMUL3Q    $+4, R11, R11
-	ADDQ      R11, R9
-	DECQ      R10
+	MOVQ      112(AX), R12
+	IMUL3Q    $+4, R12, R12
+	ADDQ      R12, R10
+	DECQ      R11
 	JNE       loop18
-	VMOVUPS   Z3, (BX)
-	ADDQ      $+64, BX
+	VMOVUPS   Z3, (DI)
 	ADDQ      $+64, DI
-	ADDQ      $-16, R8
-	CMPQ      R8, $+16
+	ADDQ      $+64, R8
+	ADDQ      $-16, R9
+	CMPQ      R9, $+16
 	JGE       loop14
 
 done15:
-	CMPQ    R8, $+0
+	CMPQ    R9, $+0
 	JLE     skip20
 	VMOVAPS Z2, Z3
 	VMOVAPS Z0, Z4
 	VMOVAPS Z0, Z5
 	MOVQ    24(AX), R9
-	ADDQ    DI, R9
+	ADDQ    R8, R9
 	MOVQ    80(AX), R10
 
 loop21:
@@ -15947,31 +15952,32 @@ loop22:
 	VXORPS    X3, X3, X3
 	VMOVAPS   Z0, Z5
 	MOVQ      48(AX), R9
-	LEAQ      (R9)(DI*1), DI
-	MOVQ      80(AX), R9
+	ADDQ      R8, R9
+	MOVQ      80(AX), R10
 
 loop23:
-	MOVQ DI, R10
-	MOVQ 88(AX), R11
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
 
 loop24:
 	VCMPPS    $0x00, Z5, Z4, K2
-	VMOVUPS.Z (R10), K1, Z6
+	VMOVUPS.Z (R11), K1, Z6
 	VBLENDMPS Z6, Z3, K2, Z3
 	VPADDD    Z1, Z5, Z5
-	ADDQ      DX, R10
-	DECQ      R11
+	ADDQ      DX, R11
+	DECQ      R12
 	JNE       loop24
-	MOVQ      112(AX), R10
-	IMUL3Q    $+4, R10, R10
-	ADDQ      R10, DI
-	DECQ      R9
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
 	JNE       loop23
-	VMOVUPS   Z3, K1, (BX)
-	IMUL3Q    $+4, R8, R8
-	ADDQ      R8, BX
+	VMOVUPS   Z3, K1, (DI)
+	ADDQ      $+64, DI
+	ADDQ      $+64, R8
 
 skip20:
+	ADDQ   DX, BX
 	MOVQ   104(AX), DI
 	IMUL3Q $+4, DI, DI
 	ADDQ   DI, CX
@@ -15998,9 +16004,10 @@ TEXT ·poolMeanAVX512(SB), NOSPLIT, $0-8
 	MOVQ     72(AX), SI
 
 loop1:
-	MOVQ CX, DI
-	MOVQ 96(AX), R8
-	CMPQ R8, $+64
+	MOVQ BX, DI
+	MOVQ CX, R8
+	MOVQ 96(AX), R9
+	CMPQ R9, $+64
 	JLT  done3
 
 loop2:
@@ -16008,165 +16015,166 @@ loop2:
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	MOVQ   24(AX), R9
-	ADDQ   DI, R9
-	MOVQ   80(AX), R10
+	MOVQ   24(AX), R10
+	ADDQ   R8, R10
+	MOVQ   80(AX), R11
 
 loop4:
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
-	MOVQ   R9, R11
-	MOVQ   88(AX), R12
+	MOVQ   R10, R12
+	MOVQ   88(AX), R13
 
 loop5:
-	VMOVUPS      (R11), Z8
-	VMOVUPS      64(R11), Z9
-	VMOVUPS      128(R11), Z10
-	VMOVUPS      192(R11), Z11
+	VMOVUPS      (R12), Z8
+	VMOVUPS      64(R12), Z9
+	VMOVUPS      128(R12), Z10
+	VMOVUPS      192(R12), Z11
 	VADDPS       Z8, Z4, Z4
 	VADDPS       Z9, Z5, Z5
 	VADDPS       Z10, Z6, Z6
 	VADDPS       Z11, Z7, Z7
-	ADDQ         DX, R11
-	DECQ         R12
+	ADDQ         DX, R12
+	DECQ         R13
 	JNE          loop5
 	VADDPS       Z4, Z0, Z0
 	VADDPS       Z5, Z1, Z1
 	VADDPS       Z6, Z2, Z2
 	VADDPS       Z7, Z3, Z3
-	MOVQ         112(AX), R11
-	IMUL3Q       $+4, R11, R11
-	ADDQ         R11, R9
-	DECQ         R10
+	MOVQ         112(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R10
+	DECQ         R11
 	JNE          loop4
 	VBROADCASTSS 136(AX), Z4
 	VMULPS       Z4, Z0, Z0
 	VMULPS       Z4, Z1, Z1
 	VMULPS       Z4, Z2, Z2
 	VMULPS       Z4, Z3, Z3
-	VMOVUPS      Z0, (BX)
-	VMOVUPS      Z1, 64(BX)
-	VMOVUPS      Z2, 128(BX)
-	VMOVUPS      Z3, 192(BX)
-	ADDQ         $+256, BX
+	VMOVUPS      Z0, (DI)
+	VMOVUPS      Z1, 64(DI)
+	VMOVUPS      Z2, 128(DI)
+	VMOVUPS      Z3, 192(DI)
 	ADDQ         $+256, DI
-	ADDQ         $-64, R8
-	CMPQ         R8, $+64
+	ADDQ         $+256, R8
+	ADDQ         $-64, R9
+	CMPQ         R9, $+64
 	JGE          loop2
 
 done3:
-	CMPQ R8, $+32
+	CMPQ R9, $+32
 	JLT  done7
 
 loop6:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
-	MOVQ   24(AX), R9
-	ADDQ   DI, R9
-	MOVQ   80(AX), R10
+	MOVQ   24(AX), R10
+	ADDQ   R8, R10
+	MOVQ   80(AX), R11
 
 loop8:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	MOVQ   R9, R11
-	MOVQ   88(AX), R12
+	MOVQ   R10, R12
+	MOVQ   88(AX), R13
 
 loop9:
-	VMOVUPS      (R11), Z4
-	VMOVUPS      64(R11), Z5
+	VMOVUPS      (R12), Z4
+	VMOVUPS      64(R12), Z5
 	VADDPS       Z4, Z2, Z2
 	VADDPS       Z5, Z3, Z3
-	ADDQ         DX, R11
-	DECQ         R12
+	ADDQ         DX, R12
+	DECQ         R13
 	JNE          loop9
 	VADDPS       Z2, Z0, Z0
 	VADDPS       Z3, Z1, Z1
-	MOVQ         112(AX), R11
-	IMUL3Q       $+4, R11, R11
-	ADDQ         R11, R9
-	DECQ         R10
+	MOVQ         112(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R10
+	DECQ         R11
 	JNE          loop8
 	VBROADCASTSS 136(AX), Z2
 	VMULPS       Z2, Z0, Z0
 	VMULPS       Z2, Z1, Z1
-	VMOVUPS      Z0, (BX)
-	VMOVUPS      Z1, 64(BX)
-	ADDQ         $+128, BX
+	VMOVUPS      Z0, (DI)
+	VMOVUPS      Z1, 64(DI)
 	ADDQ         $+128, DI
-	ADDQ         $-32, R8
-	CMPQ         R8, $+32
+	ADDQ         $+128, R8
+	ADDQ         $-32, R9
+	CMPQ         R9, $+32
 	JGE          loop6
 
 done7:
-	CMPQ R8, $+16
+	CMPQ R9, $+16
 	JLT  done11
 
 loop10:
 	VXORPS X0, X0, X0
-	MOVQ   24(AX), R9
-	ADDQ   DI, R9
-	MOVQ   80(AX), R10
+	MOVQ   24(AX), R10
+	ADDQ   R8, R10
+	MOVQ   80(AX), R11
 
 loop12:
+	VXORPS X1, X1, X1
+	MOVQ   R10, R12
+	MOVQ   88(AX), R13
+
+loop13:
+	VMOVUPS      (R12), Z2
+	VADDPS       Z2, Z1, Z1
+	ADDQ         DX, R12
+	DECQ         R13
+	JNE          loop13
+	VADDPS       Z1, Z0, Z0
+	MOVQ         112(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R10
+	DECQ         R11
+	JNE          loop12
+	VBROADCASTSS 136(AX), Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (DI)
+	ADDQ         $+64, DI
+	ADDQ         $+64, R8
+	ADDQ         $-16, R9
+	CMPQ         R9, $+16
+	JGE          loop10
+
+done11:
+	CMPQ   R9, $+0
+	JLE    skip14
+	VXORPS X0, X0, X0
+	MOVQ   24(AX), R9
+	ADDQ   R8, R9
+	MOVQ   80(AX), R10
+
+loop15:
 	VXORPS X1, X1, X1
 	MOVQ   R9, R11
 	MOVQ   88(AX), R12
 
-loop13:
-	VMOVUPS      (R11), Z2
+loop16:
+	VMOVUPS.Z    (R11), K1, Z2
 	VADDPS       Z2, Z1, Z1
 	ADDQ         DX, R11
 	DECQ         R12
-	JNE          loop13
+	JNE          loop16
 	VADDPS       Z1, Z0, Z0
 	MOVQ         112(AX), R11
 	IMUL3Q       $+4, R11, R11
 	ADDQ         R11, R9
 	DECQ         R10
-	JNE          loop12
-	VBROADCASTSS 136(AX), Z1
-	VMULPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (BX)
-	ADDQ         $+64, BX
-	ADDQ         $+64, DI
-	ADDQ         $-16, R8
-	CMPQ         R8, $+16
-	JGE          loop10
-
-done11:
-	CMPQ   R8, $+0
-	JLE    skip14
-	VXORPS X0, X0, X0
-	MOVQ   24(AX), R9
-	LEAQ   (R9)(DI*1), DI
-	MOVQ   80(AX), R9
-
-loop15:
-	VXORPS X1, X1, X1
-	MOVQ   DI, R10
-	MOVQ   88(AX), R11
-
-loop16:
-	VMOVUPS.Z    (R10), K1, Z2
-	VADDPS       Z2, Z1, Z1
-	ADDQ         DX, R10
-	DECQ         R11
-	JNE          loop16
-	VADDPS       Z1, Z0, Z0
-	MOVQ         112(AX), R10
-	IMUL3Q       $+4, R10, R10
-	ADDQ         R10, DI
-	DECQ         R9
 	JNE          loop15
 	VBROADCASTSS 136(AX), Z1
 	VMULPS       Z1, Z0, Z0
-	VMOVUPS      Z0, K1, (BX)
-	IMUL3Q       $+4, R8, R8
-	ADDQ         R8, BX
+	VMOVUPS      Z0, K1, (DI)
+	ADDQ         $+64, DI
+	ADDQ         $+64, R8
 
 skip14:
+	ADDQ   DX, BX
 	MOVQ   104(AX), DI
 	IMUL3Q $+4, DI, DI
 	ADDQ   DI, CX
@@ -16193,228 +16201,229 @@ TEXT ·poolMeanGradAVX512(SB), NOSPLIT, $0-8
 	MOVQ     72(AX), SI
 
 loop1:
-	MOVQ CX, DI
-	MOVQ 96(AX), R8
-	CMPQ R8, $+64
+	MOVQ BX, DI
+	MOVQ CX, R8
+	MOVQ 96(AX), R9
+	CMPQ R9, $+64
 	JLT  done3
 
 loop2:
-	VMOVUPS      (BX), Z0
-	VMOVUPS      64(BX), Z1
-	VMOVUPS      128(BX), Z2
-	VMOVUPS      192(BX), Z3
+	VMOVUPS      (DI), Z0
+	VMOVUPS      64(DI), Z1
+	VMOVUPS      128(DI), Z2
+	VMOVUPS      192(DI), Z3
 	VBROADCASTSS 136(AX), Z4
 	VMULPS       Z4, Z0, Z0
 	VMULPS       Z4, Z1, Z1
 	VMULPS       Z4, Z2, Z2
 	VMULPS       Z4, Z3, Z3
-	MOVQ         120(AX), R9
-	CMPQ         R9, $+0
+	MOVQ         120(AX), R10
+	CMPQ         R10, $+0
 	JNE          skip4
-	MOVQ         48(AX), R9
-	ADDQ         DI, R9
-	MOVQ         80(AX), R10
+	MOVQ         48(AX), R10
+	ADDQ         R8, R10
+	MOVQ         80(AX), R11
 
 loop5:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop6:
-	VMOVUPS Z0, (R11)
-	VMOVUPS Z1, 64(R11)
-	VMOVUPS Z2, 128(R11)
-	VMOVUPS Z3, 192(R11)
-	ADDQ    DX, R11
-	DECQ    R12
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VMOVUPS Z2, 128(R12)
+	VMOVUPS Z3, 192(R12)
+	ADDQ    DX, R12
+	DECQ    R13
 	JNE     loop6
-	MOVQ    112(AX), R11
-	IMUL3Q  $+4, R11, R11
-	ADDQ    R11, R9
-	DECQ    R10
+	MOVQ    112(AX), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R10
+	DECQ    R11
 	JNE     loop5
 
 skip4:
-	MOVQ 120(AX), R9
-	CMPQ R9, $+0
+	MOVQ 120(AX), R10
+	CMPQ R10, $+0
 	JEQ  skip7
-	MOVQ 48(AX), R9
-	ADDQ DI, R9
-	MOVQ 80(AX), R10
+	MOVQ 48(AX), R10
+	ADDQ R8, R10
+	MOVQ 80(AX), R11
 
 loop8:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop9:
-	VMOVUPS (R11), Z4
-	VMOVUPS 64(R11), Z5
-	VMOVUPS 128(R11), Z6
-	VMOVUPS 192(R11), Z7
+	VMOVUPS (R12), Z4
+	VMOVUPS 64(R12), Z5
+	VMOVUPS 128(R12), Z6
+	VMOVUPS 192(R12), Z7
 	VADDPS  Z4, Z0, Z4
 	VADDPS  Z5, Z1, Z5
 	VADDPS  Z6, Z2, Z6
 	VADDPS  Z7, Z3, Z7
-	VMOVUPS Z4, (R11)
-	VMOVUPS Z5, 64(R11)
-	VMOVUPS Z6, 128(R11)
-	VMOVUPS Z7, 192(R11)
-	ADDQ    DX, R11
-	DECQ    R12
+	VMOVUPS Z4, (R12)
+	VMOVUPS Z5, 64(R12)
+	VMOVUPS Z6, 128(R12)
+	VMOVUPS Z7, 192(R12)
+	ADDQ    DX, R12
+	DECQ    R13
 	JNE     loop9
-	MOVQ    112(AX), R11
-	IMUL3Q  $+4, R11, R11
-	ADDQ    R11, R9
-	DECQ    R10
+	MOVQ    112(AX), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R10
+	DECQ    R11
 	JNE     loop8
 
 skip7:
-	ADDQ $+256, BX
 	ADDQ $+256, DI
-	ADDQ $-64, R8
-	CMPQ R8, $+64
+	ADDQ $+256, R8
+	ADDQ $-64, R9
+	CMPQ R9, $+64
 	JGE  loop2
 
 done3:
-	CMPQ R8, $+32
+	CMPQ R9, $+32
 	JLT  done11
 
 loop10:
-	VMOVUPS      (BX), Z0
-	VMOVUPS      64(BX), Z1
+	VMOVUPS      (DI), Z0
+	VMOVUPS      64(DI), Z1
 	VBROADCASTSS 136(AX), Z2
 	VMULPS       Z2, Z0, Z0
 	VMULPS       Z2, Z1, Z1
-	MOVQ         120(AX), R9
-	CMPQ         R9, $+0
+	MOVQ         120(AX), R10
+	CMPQ         R10, $+0
 	JNE          skip12
-	MOVQ         48(AX), R9
-	ADDQ         DI, R9
-	MOVQ         80(AX), R10
+	MOVQ         48(AX), R10
+	ADDQ         R8, R10
+	MOVQ         80(AX), R11
 
 loop13:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop14:
-	VMOVUPS Z0, (R11)
-	VMOVUPS Z1, 64(R11)
-	ADDQ    DX, R11
-	DECQ    R12
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	ADDQ    DX, R12
+	DECQ    R13
 	JNE     loop14
-	MOVQ    112(AX), R11
-	IMUL3Q  $+4, R11, R11
-	ADDQ    R11, R9
-	DECQ    R10
+	MOVQ    112(AX), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R10
+	DECQ    R11
 	JNE     loop13
 
 skip12:
-	MOVQ 120(AX), R9
-	CMPQ R9, $+0
+	MOVQ 120(AX), R10
+	CMPQ R10, $+0
 	JEQ  skip15
-	MOVQ 48(AX), R9
-	ADDQ DI, R9
-	MOVQ 80(AX), R10
+	MOVQ 48(AX), R10
+	ADDQ R8, R10
+	MOVQ 80(AX), R11
 
 loop16:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop17:
-	VMOVUPS (R11), Z2
-	VMOVUPS 64(R11), Z3
+	VMOVUPS (R12), Z2
+	VMOVUPS 64(R12), Z3
 	VADDPS  Z2, Z0, Z2
 	VADDPS  Z3, Z1, Z3
-	VMOVUPS Z2, (R11)
-	VMOVUPS Z3, 64(R11)
-	ADDQ    DX, R11
-	DECQ    R12
+	VMOVUPS Z2, (R12)
+	VMOVUPS Z3, 64(R12)
+	ADDQ    DX, R12
+	DECQ    R13
 	JNE     loop17
-	MOVQ    112(AX), R11
-	IMUL3Q  $+4, R11, R11
-	ADDQ    R11, R9
-	DECQ    R10
+	MOVQ    112(AX), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R10
+	DECQ    R11
 	JNE     loop16
 
 skip15:
-	ADDQ $+128, BX
 	ADDQ $+128, DI
-	ADDQ $-32, R8
-	CMPQ R8, $+32
+	ADDQ $+128, R8
+	ADDQ $-32, R9
+	CMPQ R9, $+32
 	JGE  loop10
 
 done11:
-	CMPQ R8, $+16
+	CMPQ R9, $+16
 	JLT  done19
 
 loop18:
-	VMOVUPS      (BX), Z0
+	VMOVUPS      (DI), Z0
 	VBROADCASTSS 136(AX), Z1
 	VMULPS       Z1, Z0, Z0
-	MOVQ         120(AX), R9
-	CMPQ         R9, $+0
+	MOVQ         120(AX), R10
+	CMPQ         R10, $+0
 	JNE          skip20
-	MOVQ         48(AX), R9
-	ADDQ         DI, R9
-	MOVQ         80(AX), R10
+	MOVQ         48(AX), R10
+	ADDQ         R8, R10
+	MOVQ         80(AX), R11
 
 loop21:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop22:
-	VMOVUPS Z0, (R11)
-	ADDQ    DX, R11
-	DECQ    R12
+	VMOVUPS Z0, (R12)
+	ADDQ    DX, R12
+	DECQ    R13
 	JNE     loop22
-	MOVQ    112(AX), R11
-	IMUL3Q  $+4, R11, R11
-	ADDQ    R11, R9
-	DECQ    R10
+	MOVQ    112(AX), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R10
+	DECQ    R11
 	JNE     loop21
 
 skip20:
-	MOVQ 120(AX), R9
-	CMPQ R9, $+0
+	MOVQ 120(AX), R10
+	CMPQ R10, $+0
 	JEQ  skip23
-	MOVQ 48(AX), R9
-	ADDQ DI, R9
-	MOVQ 80(AX), R10
+	MOVQ 48(AX), R10
+	ADDQ R8, R10
+	MOVQ 80(AX), R11
 
 loop24:
-	MOVQ R9, R11
-	MOVQ 88(AX), R12
+	MOVQ R10, R12
+	MOVQ 88(AX), R13
 
 loop25:
-	VMOVUPS (R11), Z1
+	VMOVUPS (R12), Z1
 	VADDPS  Z1, Z0, Z1
-	VMOVUPS Z1, (R11)
-	ADDQ    DX, R11
-	DECQ    R12
+	VMOVUPS Z1, (R12)
+	ADDQ    DX, R12
+	DECQ    R13
 	JNE     loop25
-	MOVQ    112(AX), R11
-	IMUL3Q  $+4, R11, R11
-	ADDQ    R11, R9
-	DECQ    R10
+	MOVQ    112(AX), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R10
+	DECQ    R11
 	JNE     loop24
 
 skip23:
-	ADDQ $+64, BX
 	ADDQ $+64, DI
-	ADDQ $-16, R8
-	CMPQ R8, $+16
+	ADDQ $+64, R8
+	ADDQ $-16, R9
+	CMPQ R9, $+16
 	JGE  loop18
 
 done19:
-	CMPQ         R8, $+0
+	CMPQ         R9, $+0
 	JLE          skip26
-	VMOVUPS.Z    (BX), K1, Z0
+	VMOVUPS.Z    (DI), K1, Z0
 	VBROADCASTSS 136(AX), Z1
 	VMULPS       Z1, Z0, Z0
 	MOVQ         120(AX), R9
 	CMPQ         R9, $+0
 	JNE          skip27
 	MOVQ         48(AX), R9
-	ADDQ         DI, R9
+	ADDQ         R8, R9
 	MOVQ         80(AX), R10
 
 loop28:
@@ -16437,36 +16446,982 @@ skip27:
 	CMPQ R9, $+0
 	JEQ  skip30
 	MOVQ 48(AX), R9
-	LEAQ (R9)(DI*1), DI
-	MOVQ 80(AX), R9
+	ADDQ R8, R9
+	MOVQ 80(AX), R10
 
 loop31:
-	MOVQ DI, R10
-	MOVQ 88(AX), R11
+	MOVQ R9, R11
+	MOVQ 88(AX), R12
 
 loop32:
-	VMOVUPS.Z (R10), K1, Z1
+	VMOVUPS.Z (R11), K1, Z1
 	VADDPS    Z1, Z0, Z1
-	VMOVUPS   Z1, K1, (R10)
-	ADDQ      DX, R10
-	DECQ      R11
+	VMOVUPS   Z1, K1, (R11)
+	ADDQ      DX, R11
+	DECQ      R12
 	JNE       loop32
-	MOVQ      112(AX), R10
-	IMUL3Q    $+4, R10, R10
-	ADDQ      R10, DI
-	DECQ      R9
+	MOVQ      112(AX), R11
+	IMUL3Q    $+4, R11, R11
+	ADDQ      R11, R9
+	DECQ      R10
 	JNE       loop31
 
 skip30:
-	IMUL3Q $+4, R8, R8
-	ADDQ   R8, BX
+	ADDQ $+64, DI
+	ADDQ $+64, R8
 
 skip26:
+	ADDQ   DX, BX
 	MOVQ   104(AX), DI
 	IMUL3Q $+4, DI, DI
 	ADDQ   DI, CX
 	DECQ   SI
 	JNE    loop1
+	VZEROUPPER
+	RET
+
+// func columnMaxAVX512(c *columnBlock[float32])
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·columnMaxAVX512(SB), NOSPLIT, $0-8
+	MOVQ     c+0(FP), AX
+	MOVQ     56(AX), BX
+	MOVQ     64(AX), CX
+	MOVQ     CX, DX
+	ANDQ     $+15, DX
+	IMUL3Q   $+4, DX, DX
+	LEAQ     constants<>+0(SB), SI
+	SUBQ     DX, SI
+	VMOVUPS  64(SI), Z0
+	VPMOVD2M Z0, K1
+	CMPQ     CX, $+64
+	JLT      done2
+
+loop1:
+	VMOVUPS 80(AX)(BX*4), Z0
+	VMOVUPS 144(AX)(BX*4), Z1
+	VMOVUPS 208(AX)(BX*4), Z2
+	VMOVUPS 272(AX)(BX*4), Z3
+	MOVQ    (AX), DX
+	MOVQ    24(AX), SI
+	MOVQ    72(AX), SI
+	MOVQ    BX, DI
+	MOVQ    48(AX), R8
+
+loop3:
+	VMOVUPS (DX)(DI*4), Z4
+	VMOVUPS 64(DX)(DI*4), Z5
+	VMOVUPS 128(DX)(DI*4), Z6
+	VMOVUPS 192(DX)(DI*4), Z7
+	VMAXPS  Z0, Z4, Z0
+	VMAXPS  Z1, Z5, Z1
+	VMAXPS  Z2, Z6, Z2
+	VMAXPS  Z3, Z7, Z3
+	ADDQ    SI, DI
+	DECQ    R8
+	JNE     loop3
+	VMOVUPS Z0, 80(AX)(BX*4)
+	VMOVUPS Z1, 144(AX)(BX*4)
+	VMOVUPS Z2, 208(AX)(BX*4)
+	VMOVUPS Z3, 272(AX)(BX*4)
+	ADDQ    $+64, BX
+	ADDQ    $-64, CX
+	CMPQ    CX, $+64
+	JGE     loop1
+
+done2:
+	CMPQ CX, $+32
+	JLT  done5
+
+loop4:
+	VMOVUPS 80(AX)(BX*4), Z0
+	VMOVUPS 144(AX)(BX*4), Z1
+	MOVQ    (AX), DX
+	MOVQ    24(AX), SI
+	MOVQ    72(AX), SI
+	MOVQ    BX, DI
+	MOVQ    48(AX), R8
+
+loop6:
+	VMOVUPS (DX)(DI*4), Z2
+	VMOVUPS 64(DX)(DI*4), Z3
+	VMAXPS  Z0, Z2, Z0
+	VMAXPS  Z1, Z3, Z1
+	ADDQ    SI, DI
+	DECQ    R8
+	JNE     loop6
+	VMOVUPS Z0, 80(AX)(BX*4)
+	VMOVUPS Z1, 144(AX)(BX*4)
+	ADDQ    $+32, BX
+	ADDQ    $-32, CX
+	CMPQ    CX, $+32
+	JGE     loop4
+
+done5:
+	CMPQ CX, $+16
+	JLT  done8
+
+loop7:
+	VMOVUPS 80(AX)(BX*4), Z0
+	MOVQ    (AX), DX
+	MOVQ    24(AX), SI
+	MOVQ    72(AX), SI
+	MOVQ    BX, DI
+	MOVQ    48(AX), R8
+
+loop9:
+	VMOVUPS (DX)(DI*4), Z1
+	VMAXPS  Z0, Z1, Z0
+	ADDQ    SI, DI
+	DECQ    R8
+	JNE     loop9
+	VMOVUPS Z0, 80(AX)(BX*4)
+	ADDQ    $+16, BX
+	ADDQ    $-16, CX
+	CMPQ    CX, $+16
+	JGE     loop7
+
+done8:
+	CMPQ      CX, $+0
+	JLE       skip10
+	VMOVUPS.Z 80(AX)(BX*4), K1, Z0
+	MOVQ      (AX), CX
+	MOVQ      24(AX), DX
+	MOVQ      72(AX), DX
+	MOVQ      BX, SI
+	MOVQ      48(AX), DI
+
+loop11:
+	VMOVUPS.Z (CX)(SI*4), K1, Z1
+	VMAXPS    Z0, Z1, Z0
+	ADDQ      DX, SI
+	DECQ      DI
+	JNE       loop11
+	VMOVUPS   Z0, K1, 80(AX)(BX*4)
+	ADDQ      $+16, BX
+
+skip10:
+	VZEROUPPER
+	RET
+
+// func columnExpAVX512(c *columnBlock[float32])
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·columnExpAVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+180(SB), Z0
+	VBROADCASTSS constants<>+152(SB), Z1
+	VBROADCASTSS constants<>+164(SB), Z2
+	VBROADCASTSS constants<>+168(SB), Z3
+	VBROADCASTSS constants<>+172(SB), Z4
+	VBROADCASTSS constants<>+176(SB), Z5
+	VBROADCASTSS constants<>+156(SB), Z6
+	VBROADCASTSS constants<>+136(SB), Z7
+	VBROADCASTSS constants<>+148(SB), Z8
+	VBROADCASTSS constants<>+160(SB), Z9
+	VBROADCASTSS constants<>+140(SB), Z10
+	MOVQ         c+0(FP), AX
+	MOVQ         56(AX), BX
+	MOVQ         64(AX), CX
+	MOVQ         CX, DX
+	ANDQ         $+15, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      64(SI), Z11
+	VPMOVD2M     Z11, K1
+	CMPQ         CX, $+64
+	JLT          done2
+
+loop1:
+	VMOVUPS 80(AX)(BX*4), Z11
+	VMOVUPS 144(AX)(BX*4), Z12
+	VMOVUPS 208(AX)(BX*4), Z13
+	VMOVUPS 272(AX)(BX*4), Z14
+	VXORPS  X15, X15, X15
+	VXORPS  X16, X16, X16
+	VXORPS  X17, X17, X17
+	VXORPS  X18, X18, X18
+	MOVQ    (AX), DX
+	MOVQ    24(AX), SI
+	MOVQ    72(AX), SI
+	MOVQ    BX, DI
+	MOVQ    48(AX), R8
+
+loop3:
+	VMOVUPS      (DX)(DI*4), Z19
+	VMOVUPS      64(DX)(DI*4), Z20
+	VMOVUPS      128(DX)(DI*4), Z21
+	VMOVUPS      192(DX)(DI*4), Z22
+	VSUBPS       Z11, Z19, Z19
+	VSUBPS       Z12, Z20, Z20
+	VSUBPS       Z13, Z21, Z21
+	VSUBPS       Z14, Z22, Z22
+	VMAXPS       Z19, Z10, Z19
+	VMAXPS       Z20, Z10, Z20
+	VMAXPS       Z21, Z10, Z21
+	VMAXPS       Z22, Z10, Z22
+	VMOVAPS      Z1, Z23
+	VFMADD231PS  Z8, Z19, Z23
+	VMOVAPS      Z1, Z24
+	VFMADD231PS  Z8, Z20, Z24
+	VMOVAPS      Z1, Z25
+	VFMADD231PS  Z8, Z21, Z25
+	VMOVAPS      Z1, Z26
+	VFMADD231PS  Z8, Z22, Z26
+	VSUBPS       Z1, Z23, Z27
+	VSUBPS       Z1, Z24, Z28
+	VSUBPS       Z1, Z25, Z29
+	VSUBPS       Z1, Z26, Z30
+	VFNMADD231PS Z6, Z27, Z19
+	VFNMADD231PS Z6, Z28, Z20
+	VFNMADD231PS Z6, Z29, Z21
+	VFNMADD231PS Z6, Z30, Z22
+	VFNMADD231PS Z9, Z27, Z19
+	VFNMADD231PS Z9, Z28, Z20
+	VFNMADD231PS Z9, Z29, Z21
+	VFNMADD231PS Z9, Z30, Z22
+	VPSLLD       $0x17, Z23, Z23
+	VPSLLD       $0x17, Z24, Z24
+	VPSLLD       $0x17, Z25, Z25
+	VPSLLD       $0x17, Z26, Z26
+	VMOVAPS      Z3, Z27
+	VFMADD231PS  Z19, Z2, Z27
+	VMOVAPS      Z3, Z28
+	VFMADD231PS  Z20, Z2, Z28
+	VMOVAPS      Z3, Z29
+	VFMADD231PS  Z21, Z2, Z29
+	VMOVAPS      Z3, Z30
+	VFMADD231PS  Z22, Z2, Z30
+	VFMADD213PS  Z4, Z19, Z27
+	VFMADD213PS  Z4, Z20, Z28
+	VFMADD213PS  Z4, Z21, Z29
+	VFMADD213PS  Z4, Z22, Z30
+	VFMADD213PS  Z5, Z19, Z27
+	VFMADD213PS  Z5, Z20, Z28
+	VFMADD213PS  Z5, Z21, Z29
+	VFMADD213PS  Z5, Z22, Z30
+	VFMADD213PS  Z7, Z19, Z27
+	VFMADD213PS  Z7, Z20, Z28
+	VFMADD213PS  Z7, Z21, Z29
+	VFMADD213PS  Z7, Z22, Z30
+	VFMADD213PS  Z0, Z19, Z27
+	VFMADD213PS  Z0, Z20, Z28
+	VFMADD213PS  Z0, Z21, Z29
+	VFMADD213PS  Z0, Z22, Z30
+	VFMADD213PS  Z0, Z27, Z19
+	VFMADD213PS  Z0, Z28, Z20
+	VFMADD213PS  Z0, Z29, Z21
+	VFMADD213PS  Z0, Z30, Z22
+	VMULPS       Z23, Z19, Z19
+	VMULPS       Z24, Z20, Z20
+	VMULPS       Z25, Z21, Z21
+	VMULPS       Z26, Z22, Z22
+	VMOVUPS      Z19, (DX)(DI*4)
+	VMOVUPS      Z20, 64(DX)(DI*4)
+	VMOVUPS      Z21, 128(DX)(DI*4)
+	VMOVUPS      Z22, 192(DX)(DI*4)
+	VADDPS       Z19, Z15, Z15
+	VADDPS       Z20, Z16, Z16
+	VADDPS       Z21, Z17, Z17
+	VADDPS       Z22, Z18, Z18
+	ADDQ         SI, DI
+	DECQ         R8
+	JNE          loop3
+	VMOVUPS      336(AX)(BX*4), Z11
+	VMOVUPS      400(AX)(BX*4), Z12
+	VMOVUPS      464(AX)(BX*4), Z13
+	VMOVUPS      528(AX)(BX*4), Z14
+	VADDPS       Z11, Z15, Z11
+	VADDPS       Z12, Z16, Z12
+	VADDPS       Z13, Z17, Z13
+	VADDPS       Z14, Z18, Z14
+	VMOVUPS      Z11, 336(AX)(BX*4)
+	VMOVUPS      Z12, 400(AX)(BX*4)
+	VMOVUPS      Z13, 464(AX)(BX*4)
+	VMOVUPS      Z14, 528(AX)(BX*4)
+	ADDQ         $+64, BX
+	ADDQ         $-64, CX
+	CMPQ         CX, $+64
+	JGE          loop1
+
+done2:
+	CMPQ CX, $+32
+	JLT  done5
+
+loop4:
+	VMOVUPS 80(AX)(BX*4), Z11
+	VMOVUPS 144(AX)(BX*4), Z12
+	VXORPS  X13, X13, X13
+	VXORPS  X14, X14, X14
+	MOVQ    (AX), DX
+	MOVQ    24(AX), SI
+	MOVQ    72(AX), SI
+	MOVQ    BX, DI
+	MOVQ    48(AX), R8
+
+loop6:
+	VMOVUPS      (DX)(DI*4), Z15
+	VMOVUPS      64(DX)(DI*4), Z16
+	VSUBPS       Z11, Z15, Z15
+	VSUBPS       Z12, Z16, Z16
+	VMAXPS       Z15, Z10, Z15
+	VMAXPS       Z16, Z10, Z16
+	VMOVAPS      Z1, Z17
+	VFMADD231PS  Z8, Z15, Z17
+	VMOVAPS      Z1, Z18
+	VFMADD231PS  Z8, Z16, Z18
+	VSUBPS       Z1, Z17, Z19
+	VSUBPS       Z1, Z18, Z20
+	VFNMADD231PS Z6, Z19, Z15
+	VFNMADD231PS Z6, Z20, Z16
+	VFNMADD231PS Z9, Z19, Z15
+	VFNMADD231PS Z9, Z20, Z16
+	VPSLLD       $0x17, Z17, Z17
+	VPSLLD       $0x17, Z18, Z18
+	VMOVAPS      Z3, Z19
+	VFMADD231PS  Z15, Z2, Z19
+	VMOVAPS      Z3, Z20
+	VFMADD231PS  Z16, Z2, Z20
+	VFMADD213PS  Z4, Z15, Z19
+	VFMADD213PS  Z4, Z16, Z20
+	VFMADD213PS  Z5, Z15, Z19
+	VFMADD213PS  Z5, Z16, Z20
+	VFMADD213PS  Z7, Z15, Z19
+	VFMADD213PS  Z7, Z16, Z20
+	VFMADD213PS  Z0, Z15, Z19
+	VFMADD213PS  Z0, Z16, Z20
+	VFMADD213PS  Z0, Z19, Z15
+	VFMADD213PS  Z0, Z20, Z16
+	VMULPS       Z17, Z15, Z15
+	VMULPS       Z18, Z16, Z16
+	VMOVUPS      Z15, (DX)(DI*4)
+	VMOVUPS      Z16, 64(DX)(DI*4)
+	VADDPS       Z15, Z13, Z13
+	VADDPS       Z16, Z14, Z14
+	ADDQ         SI, DI
+	DECQ         R8
+	JNE          loop6
+	VMOVUPS      336(AX)(BX*4), Z11
+	VMOVUPS      400(AX)(BX*4), Z12
+	VADDPS       Z11, Z13, Z11
+	VADDPS       Z12, Z14, Z12
+	VMOVUPS      Z11, 336(AX)(BX*4)
+	VMOVUPS      Z12, 400(AX)(BX*4)
+	ADDQ         $+32, BX
+	ADDQ         $-32, CX
+	CMPQ         CX, $+32
+	JGE          loop4
+
+done5:
+	CMPQ CX, $+16
+	JLT  done8
+
+loop7:
+	VMOVUPS 80(AX)(BX*4), Z11
+	VXORPS  X12, X12, X12
+	MOVQ    (AX), DX
+	MOVQ    24(AX), SI
+	MOVQ    72(AX), SI
+	MOVQ    BX, DI
+	MOVQ    48(AX), R8
+
+loop9:
+	VMOVUPS      (DX)(DI*4), Z13
+	VSUBPS       Z11, Z13, Z13
+	VMAXPS       Z13, Z10, Z13
+	VMOVAPS      Z1, Z14
+	VFMADD231PS  Z8, Z13, Z14
+	VSUBPS       Z1, Z14, Z15
+	VFNMADD231PS Z6, Z15, Z13
+	VFNMADD231PS Z9, Z15, Z13
+	VPSLLD       $0x17, Z14, Z14
+	VMOVAPS      Z3, Z15
+	VFMADD231PS  Z13, Z2, Z15
+	VFMADD213PS  Z4, Z13, Z15
+	VFMADD213PS  Z5, Z13, Z15
+	VFMADD213PS  Z7, Z13, Z15
+	VFMADD213PS  Z0, Z13, Z15
+	VFMADD213PS  Z0, Z15, Z13
+	VMULPS       Z14, Z13, Z13
+	VMOVUPS      Z13, (DX)(DI*4)
+	VADDPS       Z13, Z12, Z12
+	ADDQ         SI, DI
+	DECQ         R8
+	JNE          loop9
+	VMOVUPS      336(AX)(BX*4), Z11
+	VADDPS       Z11, Z12, Z11
+	VMOVUPS      Z11, 336(AX)(BX*4)
+	ADDQ         $+16, BX
+	ADDQ         $-16, CX
+	CMPQ         CX, $+16
+	JGE          loop7
+
+done8:
+	CMPQ      CX, $+0
+	JLE       skip10
+	VMOVUPS.Z 80(AX)(BX*4), K1, Z11
+	VXORPS    X12, X12, X12
+	MOVQ      (AX), CX
+	MOVQ      24(AX), DX
+	MOVQ      72(AX), DX
+	MOVQ      BX, SI
+	MOVQ      48(AX), DI
+
+loop11:
+	VMOVUPS.Z    (CX)(SI*4), K1, Z13
+	VSUBPS       Z11, Z13, Z13
+	VMAXPS       Z13, Z10, Z13
+	VMOVAPS      Z1, Z14
+	VFMADD231PS  Z8, Z13, Z14
+	VSUBPS       Z1, Z14, Z15
+	VFNMADD231PS Z6, Z15, Z13
+	VFNMADD231PS Z9, Z15, Z13
+	VPSLLD       $0x17, Z14, Z14
+	VMOVAPS      Z3, Z15
+	VFMADD231PS  Z13, Z2, Z15
+	VFMADD213PS  Z4, Z13, Z15
+	VFMADD213PS  Z5, Z13, Z15
+	VFMADD213PS  Z7, Z13, Z15
+	VFMADD213PS  Z0, Z13, Z15
+	VFMADD213PS  Z0, Z15, Z13
+	VMULPS       Z14, Z13, Z13
+	VMOVUPS      Z13, K1, (CX)(SI*4)
+	VADDPS       Z13, Z12, Z12
+	ADDQ         DX, SI
+	DECQ         DI
+	JNE          loop11
+	VMOVUPS.Z    336(AX)(BX*4), K1, Z0
+	VADDPS       Z0, Z12, Z0
+	VMOVUPS      Z0, K1, 336(AX)(BX*4)
+	ADDQ         $+16, BX
+
+skip10:
+	VZEROUPPER
+	RET
+
+// func columnNormalizeAVX512(c *columnBlock[float32])
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·columnNormalizeAVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+312(SB), Z0
+	VBROADCASTSS constants<>+136(SB), Z1
+	MOVQ         c+0(FP), AX
+	MOVQ         56(AX), BX
+	MOVQ         64(AX), CX
+	MOVQ         CX, DX
+	ANDQ         $+15, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      64(SI), Z2
+	VPMOVD2M     Z2, K1
+	CMPQ         CX, $+64
+	JLT          done2
+
+loop1:
+	VMOVUPS 336(AX)(BX*4), Z2
+	VMOVUPS 400(AX)(BX*4), Z3
+	VMOVUPS 464(AX)(BX*4), Z4
+	VMOVUPS 528(AX)(BX*4), Z5
+	VMAXPS  Z2, Z0, Z2
+	VMAXPS  Z3, Z0, Z3
+	VMAXPS  Z4, Z0, Z4
+	VMAXPS  Z5, Z0, Z5
+	VDIVPS  Z2, Z1, Z2
+	VDIVPS  Z3, Z1, Z3
+	VDIVPS  Z4, Z1, Z4
+	VDIVPS  Z5, Z1, Z5
+	MOVQ    (AX), DX
+	MOVQ    24(AX), SI
+	MOVQ    72(AX), SI
+	MOVQ    BX, DI
+	MOVQ    48(AX), R8
+
+loop3:
+	VMOVUPS (DX)(DI*4), Z6
+	VMOVUPS 64(DX)(DI*4), Z7
+	VMOVUPS 128(DX)(DI*4), Z8
+	VMOVUPS 192(DX)(DI*4), Z9
+	VMULPS  Z2, Z6, Z6
+	VMULPS  Z3, Z7, Z7
+	VMULPS  Z4, Z8, Z8
+	VMULPS  Z5, Z9, Z9
+	VMOVUPS Z6, (DX)(DI*4)
+	VMOVUPS Z7, 64(DX)(DI*4)
+	VMOVUPS Z8, 128(DX)(DI*4)
+	VMOVUPS Z9, 192(DX)(DI*4)
+	ADDQ    SI, DI
+	DECQ    R8
+	JNE     loop3
+	ADDQ    $+64, BX
+	ADDQ    $-64, CX
+	CMPQ    CX, $+64
+	JGE     loop1
+
+done2:
+	CMPQ CX, $+32
+	JLT  done5
+
+loop4:
+	VMOVUPS 336(AX)(BX*4), Z2
+	VMOVUPS 400(AX)(BX*4), Z3
+	VMAXPS  Z2, Z0, Z2
+	VMAXPS  Z3, Z0, Z3
+	VDIVPS  Z2, Z1, Z2
+	VDIVPS  Z3, Z1, Z3
+	MOVQ    (AX), DX
+	MOVQ    24(AX), SI
+	MOVQ    72(AX), SI
+	MOVQ    BX, DI
+	MOVQ    48(AX), R8
+
+loop6:
+	VMOVUPS (DX)(DI*4), Z4
+	VMOVUPS 64(DX)(DI*4), Z5
+	VMULPS  Z2, Z4, Z4
+	VMULPS  Z3, Z5, Z5
+	VMOVUPS Z4, (DX)(DI*4)
+	VMOVUPS Z5, 64(DX)(DI*4)
+	ADDQ    SI, DI
+	DECQ    R8
+	JNE     loop6
+	ADDQ    $+32, BX
+	ADDQ    $-32, CX
+	CMPQ    CX, $+32
+	JGE     loop4
+
+done5:
+	CMPQ CX, $+16
+	JLT  done8
+
+loop7:
+	VMOVUPS 336(AX)(BX*4), Z2
+	VMAXPS  Z2, Z0, Z2
+	VDIVPS  Z2, Z1, Z2
+	MOVQ    (AX), DX
+	MOVQ    24(AX), SI
+	MOVQ    72(AX), SI
+	MOVQ    BX, DI
+	MOVQ    48(AX), R8
+
+loop9:
+	VMOVUPS (DX)(DI*4), Z3
+	VMULPS  Z2, Z3, Z3
+	VMOVUPS Z3, (DX)(DI*4)
+	ADDQ    SI, DI
+	DECQ    R8
+	JNE     loop9
+	ADDQ    $+16, BX
+	ADDQ    $-16, CX
+	CMPQ    CX, $+16
+	JGE     loop7
+
+done8:
+	CMPQ      CX, $+0
+	JLE       skip10
+	VMOVUPS.Z 336(AX)(BX*4), K1, Z2
+	VMAXPS    Z2, Z0, Z0
+	VDIVPS    Z0, Z1, Z0
+	MOVQ      (AX), CX
+	MOVQ      24(AX), DX
+	MOVQ      72(AX), DX
+	MOVQ      BX, SI
+	MOVQ      48(AX), DI
+
+loop11:
+	VMOVUPS.Z (CX)(SI*4), K1, Z1
+	VMULPS    Z0, Z1, Z1
+	VMOVUPS   Z1, K1, (CX)(SI*4)
+	ADDQ      DX, SI
+	DECQ      DI
+	JNE       loop11
+	ADDQ      $+16, BX
+
+skip10:
+	VZEROUPPER
+	RET
+
+// func columnDotAVX512(c *columnBlock[float32])
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·columnDotAVX512(SB), NOSPLIT, $0-8
+	MOVQ     c+0(FP), AX
+	MOVQ     56(AX), BX
+	MOVQ     64(AX), CX
+	MOVQ     CX, DX
+	ANDQ     $+15, DX
+	IMUL3Q   $+4, DX, DX
+	LEAQ     constants<>+0(SB), SI
+	SUBQ     DX, SI
+	VMOVUPS  64(SI), Z0
+	VPMOVD2M Z0, K1
+	CMPQ     CX, $+64
+	JLT      done2
+
+loop1:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   (AX), DX
+	MOVQ   24(AX), SI
+	MOVQ   72(AX), DI
+	MOVQ   BX, R8
+	MOVQ   48(AX), R9
+
+loop3:
+	VMOVUPS     (DX)(R8*4), Z4
+	VMOVUPS     64(DX)(R8*4), Z5
+	VMOVUPS     128(DX)(R8*4), Z6
+	VMOVUPS     192(DX)(R8*4), Z7
+	VMOVUPS     (SI)(R8*4), Z8
+	VMOVUPS     64(SI)(R8*4), Z9
+	VMOVUPS     128(SI)(R8*4), Z10
+	VMOVUPS     192(SI)(R8*4), Z11
+	VFMADD231PS Z8, Z4, Z0
+	VFMADD231PS Z9, Z5, Z1
+	VFMADD231PS Z10, Z6, Z2
+	VFMADD231PS Z11, Z7, Z3
+	ADDQ        DI, R8
+	DECQ        R9
+	JNE         loop3
+	VMOVUPS     336(AX)(BX*4), Z4
+	VMOVUPS     400(AX)(BX*4), Z5
+	VMOVUPS     464(AX)(BX*4), Z6
+	VMOVUPS     528(AX)(BX*4), Z7
+	VADDPS      Z4, Z0, Z0
+	VADDPS      Z5, Z1, Z1
+	VADDPS      Z6, Z2, Z2
+	VADDPS      Z7, Z3, Z3
+	VMOVUPS     Z0, 336(AX)(BX*4)
+	VMOVUPS     Z1, 400(AX)(BX*4)
+	VMOVUPS     Z2, 464(AX)(BX*4)
+	VMOVUPS     Z3, 528(AX)(BX*4)
+	ADDQ        $+64, BX
+	ADDQ        $-64, CX
+	CMPQ        CX, $+64
+	JGE         loop1
+
+done2:
+	CMPQ CX, $+32
+	JLT  done5
+
+loop4:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   (AX), DX
+	MOVQ   24(AX), SI
+	MOVQ   72(AX), DI
+	MOVQ   BX, R8
+	MOVQ   48(AX), R9
+
+loop6:
+	VMOVUPS     (DX)(R8*4), Z2
+	VMOVUPS     64(DX)(R8*4), Z3
+	VMOVUPS     (SI)(R8*4), Z4
+	VMOVUPS     64(SI)(R8*4), Z5
+	VFMADD231PS Z4, Z2, Z0
+	VFMADD231PS Z5, Z3, Z1
+	ADDQ        DI, R8
+	DECQ        R9
+	JNE         loop6
+	VMOVUPS     336(AX)(BX*4), Z2
+	VMOVUPS     400(AX)(BX*4), Z3
+	VADDPS      Z2, Z0, Z0
+	VADDPS      Z3, Z1, Z1
+	VMOVUPS     Z0, 336(AX)(BX*4)
+	VMOVUPS     Z1, 400(AX)(BX*4)
+	ADDQ        $+32, BX
+	ADDQ        $-32, CX
+	CMPQ        CX, $+32
+	JGE         loop4
+
+done5:
+	CMPQ CX, $+16
+	JLT  done8
+
+loop7:
+	VXORPS X0, X0, X0
+	MOVQ   (AX), DX
+	MOVQ   24(AX), SI
+	MOVQ   72(AX), DI
+	MOVQ   BX, R8
+	MOVQ   48(AX), R9
+
+loop9:
+	VMOVUPS     (DX)(R8*4), Z1
+	VMOVUPS     (SI)(R8*4), Z2
+	VFMADD231PS Z2, Z1, Z0
+	ADDQ        DI, R8
+	DECQ        R9
+	JNE         loop9
+	VMOVUPS     336(AX)(BX*4), Z1
+	VADDPS      Z1, Z0, Z0
+	VMOVUPS     Z0, 336(AX)(BX*4)
+	ADDQ        $+16, BX
+	ADDQ        $-16, CX
+	CMPQ        CX, $+16
+	JGE         loop7
+
+done8:
+	CMPQ   CX, $+0
+	JLE    skip10
+	VXORPS X0, X0, X0
+	MOVQ   (AX), CX
+	MOVQ   24(AX), DX
+	MOVQ   72(AX), SI
+	MOVQ   BX, DI
+	MOVQ   48(AX), R8
+
+loop11:
+	VMOVUPS.Z   (CX)(DI*4), K1, Z1
+	VMOVUPS.Z   (DX)(DI*4), K1, Z2
+	VFMADD231PS Z2, Z1, Z0
+	ADDQ        SI, DI
+	DECQ        R8
+	JNE         loop11
+	VMOVUPS.Z   336(AX)(BX*4), K1, Z1
+	VADDPS      Z1, Z0, Z0
+	VMOVUPS     Z0, K1, 336(AX)(BX*4)
+	ADDQ        $+16, BX
+
+skip10:
+	VZEROUPPER
+	RET
+
+// func columnSoftmaxGradAVX512(c *columnBlock[float32])
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·columnSoftmaxGradAVX512(SB), NOSPLIT, $0-8
+	MOVQ     c+0(FP), AX
+	MOVQ     56(AX), BX
+	MOVQ     64(AX), CX
+	MOVQ     CX, DX
+	ANDQ     $+15, DX
+	IMUL3Q   $+4, DX, DX
+	LEAQ     constants<>+0(SB), SI
+	SUBQ     DX, SI
+	VMOVUPS  64(SI), Z0
+	VPMOVD2M Z0, K1
+	CMPQ     CX, $+64
+	JLT      done2
+
+loop1:
+	VMOVUPS      336(AX)(BX*4), Z0
+	VMOVUPS      400(AX)(BX*4), Z1
+	VMOVUPS      464(AX)(BX*4), Z2
+	VMOVUPS      528(AX)(BX*4), Z3
+	VBROADCASTSS 592(AX), Z4
+	MOVQ         (AX), DX
+	MOVQ         24(AX), SI
+	MOVQ         72(AX), DI
+	MOVQ         BX, R8
+	MOVQ         48(AX), R9
+
+loop3:
+	VMOVUPS (DX)(R8*4), Z5
+	VMOVUPS 64(DX)(R8*4), Z6
+	VMOVUPS 128(DX)(R8*4), Z7
+	VMOVUPS 192(DX)(R8*4), Z8
+	VSUBPS  Z0, Z5, Z5
+	VSUBPS  Z1, Z6, Z6
+	VSUBPS  Z2, Z7, Z7
+	VSUBPS  Z3, Z8, Z8
+	VMOVUPS (SI)(R8*4), Z9
+	VMOVUPS 64(SI)(R8*4), Z10
+	VMOVUPS 128(SI)(R8*4), Z11
+	VMOVUPS 192(SI)(R8*4), Z12
+	VMULPS  Z9, Z5, Z5
+	VMULPS  Z10, Z6, Z6
+	VMULPS  Z11, Z7, Z7
+	VMULPS  Z12, Z8, Z8
+	VMULPS  Z4, Z5, Z5
+	VMULPS  Z4, Z6, Z6
+	VMULPS  Z4, Z7, Z7
+	VMULPS  Z4, Z8, Z8
+	VMOVUPS Z5, (DX)(R8*4)
+	VMOVUPS Z6, 64(DX)(R8*4)
+	VMOVUPS Z7, 128(DX)(R8*4)
+	VMOVUPS Z8, 192(DX)(R8*4)
+	ADDQ    DI, R8
+	DECQ    R9
+	JNE     loop3
+	ADDQ    $+64, BX
+	ADDQ    $-64, CX
+	CMPQ    CX, $+64
+	JGE     loop1
+
+done2:
+	CMPQ CX, $+32
+	JLT  done5
+
+loop4:
+	VMOVUPS      336(AX)(BX*4), Z0
+	VMOVUPS      400(AX)(BX*4), Z1
+	VBROADCASTSS 592(AX), Z2
+	MOVQ         (AX), DX
+	MOVQ         24(AX), SI
+	MOVQ         72(AX), DI
+	MOVQ         BX, R8
+	MOVQ         48(AX), R9
+
+loop6:
+	VMOVUPS (DX)(R8*4), Z3
+	VMOVUPS 64(DX)(R8*4), Z4
+	VSUBPS  Z0, Z3, Z3
+	VSUBPS  Z1, Z4, Z4
+	VMOVUPS (SI)(R8*4), Z5
+	VMOVUPS 64(SI)(R8*4), Z6
+	VMULPS  Z5, Z3, Z3
+	VMULPS  Z6, Z4, Z4
+	VMULPS  Z2, Z3, Z3
+	VMULPS  Z2, Z4, Z4
+	VMOVUPS Z3, (DX)(R8*4)
+	VMOVUPS Z4, 64(DX)(R8*4)
+	ADDQ    DI, R8
+	DECQ    R9
+	JNE     loop6
+	ADDQ    $+32, BX
+	ADDQ    $-32, CX
+	CMPQ    CX, $+32
+	JGE     loop4
+
+done5:
+	CMPQ CX, $+16
+	JLT  done8
+
+loop7:
+	VMOVUPS      336(AX)(BX*4), Z0
+	VBROADCASTSS 592(AX), Z1
+	MOVQ         (AX), DX
+	MOVQ         24(AX), SI
+	MOVQ         72(AX), DI
+	MOVQ         BX, R8
+	MOVQ         48(AX), R9
+
+loop9:
+	VMOVUPS (DX)(R8*4), Z2
+	VSUBPS  Z0, Z2, Z2
+	VMOVUPS (SI)(R8*4), Z3
+	VMULPS  Z3, Z2, Z2
+	VMULPS  Z1, Z2, Z2
+	VMOVUPS Z2, (DX)(R8*4)
+	ADDQ    DI, R8
+	DECQ    R9
+	JNE     loop9
+	ADDQ    $+16, BX
+	ADDQ    $-16, CX
+	CMPQ    CX, $+16
+	JGE     loop7
+
+done8:
+	CMPQ         CX, $+0
+	JLE          skip10
+	VMOVUPS.Z    336(AX)(BX*4), K1, Z0
+	VBROADCASTSS 592(AX), Z1
+	MOVQ         (AX), CX
+	MOVQ         24(AX), DX
+	MOVQ         72(AX), SI
+	MOVQ         BX, DI
+	MOVQ         48(AX), R8
+
+loop11:
+	VMOVUPS.Z (CX)(DI*4), K1, Z2
+	VSUBPS    Z0, Z2, Z2
+	VMOVUPS.Z (DX)(DI*4), K1, Z3
+	VMULPS    Z3, Z2, Z2
+	VMULPS    Z1, Z2, Z2
+	VMOVUPS   Z2, K1, (CX)(DI*4)
+	ADDQ      SI, DI
+	DECQ      R8
+	JNE       loop11
+	ADDQ      $+16, BX
+
+skip10:
+	VZEROUPPER
+	RET
+
+// func columnTriangleAVX512(c *columnBlock[float32])
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·columnTriangleAVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+224(SB), Z0
+	MOVQ         c+0(FP), AX
+	MOVQ         (AX), BX
+	MOVQ         56(AX), CX
+	IMUL3Q       $+4, CX, CX
+	ADDQ         CX, BX
+	MOVQ         $+0, CX
+	MOVQ         72(AX), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         48(AX), SI
+
+loop1:
+	MOVQ     CX, AX
+	ANDQ     $+15, AX
+	IMUL3Q   $+4, AX, AX
+	LEAQ     constants<>+0(SB), DI
+	SUBQ     AX, DI
+	VMOVUPS  64(DI), Z1
+	VPMOVD2M Z1, K1
+	MOVQ     $+0, AX
+	LEAQ     -64(CX), DI
+	CMPQ     AX, DI
+	JGT      done3
+
+loop2:
+	VMOVUPS Z0, (BX)(AX*4)
+	VMOVUPS Z0, 64(BX)(AX*4)
+	VMOVUPS Z0, 128(BX)(AX*4)
+	VMOVUPS Z0, 192(BX)(AX*4)
+	ADDQ    $+64, AX
+	CMPQ    AX, DI
+	JLE     loop2
+
+done3:
+	LEAQ -16(CX), DI
+	CMPQ AX, DI
+	JGT  done5
+
+loop4:
+	VMOVUPS Z0, (BX)(AX*4)
+	ADDQ    $+16, AX
+	CMPQ    AX, DI
+	JLE     loop4
+
+done5:
+	CMPQ    AX, CX
+	JGE     skip6
+	VMOVUPS Z0, K1, (BX)(AX*4)
+
+skip6:
+	ADDQ DX, BX
+	ADDQ $+1, CX
+	DECQ SI
+	JNE  loop1
+	VZEROUPPER
+	RET
+
+// func prefetchRowsAVX512(x []float32, rows int, cols int, stride int)
+// Requires: AVX, MMX+
+TEXT ·prefetchRowsAVX512(SB), NOSPLIT, $0-48
+	MOVQ   x_base+0(FP), AX
+	MOVQ   stride+40(FP), BX
+	IMUL3Q $+4, BX, BX
+	MOVQ   rows+24(FP), CX
+
+loop1:
+	MOVQ   AX, DX
+	MOVQ   cols+32(FP), SI
+	IMUL3Q $+4, SI, SI
+	LEAQ   (AX)(SI*1), SI
+	CMPQ   DX, SI
+	JGE    done3
+
+loop2:
+	PREFETCHT0 (DX)
+	ADDQ       $+64, DX
+	CMPQ       DX, SI
+	JLT        loop2
+
+done3:
+	ADDQ BX, AX
+	DECQ CX
+	JNE  loop1
 	VZEROUPPER
 	RET
 

@@ -89,6 +89,13 @@ func useNEON(t *table[float32]) {
 	t.poolMaxTangent = poolMaxTangentNEON
 	t.poolMean = poolMeanNEON
 	t.poolMeanGrad = poolMeanGradNEON
+	t.columnMax = columnMaxNEON
+	t.columnExp = columnExpNEON
+	t.columnNormalize = columnNormalizeNEON
+	t.columnDot = columnDotNEON
+	t.columnSoftmaxGrad = columnSoftmaxGradNEON
+	t.columnTriangle = columnTriangleNEON
+	t.prefetchRows = prefetchRowsNEON
 	t.burn = burnNEON
 }
 
@@ -343,6 +350,27 @@ func poolMeanNEON(r *windowRun[float32])
 
 //go:noescape
 func poolMeanGradNEON(r *windowRun[float32])
+
+//go:noescape
+func columnMaxNEON(c *columnBlock[float32])
+
+//go:noescape
+func columnExpNEON(c *columnBlock[float32])
+
+//go:noescape
+func columnNormalizeNEON(c *columnBlock[float32])
+
+//go:noescape
+func columnDotNEON(c *columnBlock[float32])
+
+//go:noescape
+func columnSoftmaxGradNEON(c *columnBlock[float32])
+
+//go:noescape
+func columnTriangleNEON(c *columnBlock[float32])
+
+//go:noescape
+func prefetchRowsNEON(x []float32, rows int, cols int, stride int)
 
 //go:noescape
 func burnNEON(rounds int) (flops int)

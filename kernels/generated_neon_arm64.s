@@ -17536,9 +17536,10 @@ TEXT ·poolMaxNEON(SB), NOSPLIT, $0-8
 	MOVD 72(R0), R5
 
 loop1:
-	MOVD R2, R6
-	MOVD 96(R0), R7
-	CMP $16, R7
+	MOVD R1, R6
+	MOVD R2, R7
+	MOVD 96(R0), R8
+	CMP $16, R8
 	BLT done3
 
 loop2:
@@ -17546,123 +17547,123 @@ loop2:
 	VMOV V0.B16, V2.B16
 	VMOV V0.B16, V3.B16
 	VMOV V0.B16, V4.B16
-	MOVD 24(R0), R8
-	ADD R6, R8, R8
-	MOVD 80(R0), R9
+	MOVD 24(R0), R9
+	ADD R7, R9, R9
+	MOVD 80(R0), R10
 
 loop4:
-	MOVD R8, R10
-	MOVD 88(R0), R11
+	MOVD R9, R11
+	MOVD 88(R0), R12
 
 loop5:
-	FMOVQ 0(R10), F5
-	FMOVQ 16(R10), F6
-	FMOVQ 32(R10), F7
-	FMOVQ 48(R10), F8
+	FMOVQ 0(R11), F5
+	FMOVQ 16(R11), F6
+	FMOVQ 32(R11), F7
+	FMOVQ 48(R11), F8
 	WORD $0x4e25f421 // fmax v1.4s, v1.4s, v5.4s
 	WORD $0x4e26f442 // fmax v2.4s, v2.4s, v6.4s
 	WORD $0x4e27f463 // fmax v3.4s, v3.4s, v7.4s
 	WORD $0x4e28f484 // fmax v4.4s, v4.4s, v8.4s
-	ADD R3, R10, R10
-	SUBS $1, R11
+	ADD R3, R11, R11
+	SUBS $1, R12
 	BNE loop5
-	MOVD 112(R0), R10
-	LSL $2, R10, R10
-	ADD R10, R8, R8
-	SUBS $1, R9
+	MOVD 112(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
 	BNE loop4
-	FMOVQ F1, 0(R1)
-	FMOVQ F2, 16(R1)
-	FMOVQ F3, 32(R1)
-	FMOVQ F4, 48(R1)
-	ADD $64, R1, R1
+	FMOVQ F1, 0(R6)
+	FMOVQ F2, 16(R6)
+	FMOVQ F3, 32(R6)
+	FMOVQ F4, 48(R6)
 	ADD $64, R6, R6
-	ADD $-16, R7, R7
-	CMP $16, R7
+	ADD $64, R7, R7
+	ADD $-16, R8, R8
+	CMP $16, R8
 	BGE loop2
 
 done3:
-	CMP $8, R7
+	CMP $8, R8
 	BLT done7
 
 loop6:
 	VMOV V0.B16, V1.B16
 	VMOV V0.B16, V2.B16
-	MOVD 24(R0), R8
-	ADD R6, R8, R8
-	MOVD 80(R0), R9
+	MOVD 24(R0), R9
+	ADD R7, R9, R9
+	MOVD 80(R0), R10
 
 loop8:
-	MOVD R8, R10
-	MOVD 88(R0), R11
+	MOVD R9, R11
+	MOVD 88(R0), R12
 
 loop9:
-	FMOVQ 0(R10), F3
-	FMOVQ 16(R10), F4
+	FMOVQ 0(R11), F3
+	FMOVQ 16(R11), F4
 	WORD $0x4e23f421 // fmax v1.4s, v1.4s, v3.4s
 	WORD $0x4e24f442 // fmax v2.4s, v2.4s, v4.4s
-	ADD R3, R10, R10
-	SUBS $1, R11
+	ADD R3, R11, R11
+	SUBS $1, R12
 	BNE loop9
-	MOVD 112(R0), R10
-	LSL $2, R10, R10
-	ADD R10, R8, R8
-	SUBS $1, R9
+	MOVD 112(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
 	BNE loop8
-	FMOVQ F1, 0(R1)
-	FMOVQ F2, 16(R1)
-	ADD $32, R1, R1
+	FMOVQ F1, 0(R6)
+	FMOVQ F2, 16(R6)
 	ADD $32, R6, R6
-	ADD $-8, R7, R7
-	CMP $8, R7
+	ADD $32, R7, R7
+	ADD $-8, R8, R8
+	CMP $8, R8
 	BGE loop6
 
 done7:
-	CMP $4, R7
+	CMP $4, R8
 	BLT done11
 
 loop10:
 	VMOV V0.B16, V1.B16
-	MOVD 24(R0), R8
-	ADD R6, R8, R8
-	MOVD 80(R0), R9
+	MOVD 24(R0), R9
+	ADD R7, R9, R9
+	MOVD 80(R0), R10
 
 loop12:
-	MOVD R8, R10
-	MOVD 88(R0), R11
+	MOVD R9, R11
+	MOVD 88(R0), R12
 
 loop13:
-	FMOVQ 0(R10), F2
+	FMOVQ 0(R11), F2
 	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
-	ADD R3, R10, R10
-	SUBS $1, R11
+	ADD R3, R11, R11
+	SUBS $1, R12
 	BNE loop13
-	MOVD 112(R0), R10
-	LSL $2, R10, R10
-	ADD R10, R8, R8
-	SUBS $1, R9
+	MOVD 112(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
 	BNE loop12
-	FMOVQ F1, 0(R1)
-	ADD $16, R1, R1
+	FMOVQ F1, 0(R6)
 	ADD $16, R6, R6
-	ADD $-4, R7, R7
-	CMP $4, R7
+	ADD $16, R7, R7
+	ADD $-4, R8, R8
+	CMP $4, R8
 	BGE loop10
 
 done11:
-	CMP $0, R7
+	CMP $0, R8
 	BLE skip14
 	VMOV V0.B16, V1.B16
 	MOVD 24(R0), R8
-	ADD R6, R8, R6
-	MOVD 80(R0), R8
+	ADD R7, R8, R8
+	MOVD 80(R0), R9
 
 loop15:
-	MOVD R6, R9
-	MOVD 88(R0), R10
+	MOVD R8, R10
+	MOVD 88(R0), R11
 
 loop16:
-	MOVD $0(R9), R25
+	MOVD $0(R10), R25
 	FMOVS.P 4(R25), F2
 	CMP $2, R4
 	BLT 4(PC)
@@ -17670,25 +17671,26 @@ loop16:
 	BEQ 2(PC)
 	VLD1.P 4(R25), V2.S[2]
 	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
-	ADD R3, R9, R9
-	SUBS $1, R10
+	ADD R3, R10, R10
+	SUBS $1, R11
 	BNE loop16
-	MOVD 112(R0), R9
-	LSL $2, R9, R9
-	ADD R9, R6, R6
-	SUBS $1, R8
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
 	BNE loop15
-	MOVD $0(R1), R25
+	MOVD $0(R6), R25
 	FMOVS.P F1, 4(R25)
 	CMP $2, R4
 	BLT 4(PC)
 	VST1.P V1.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V1.S[2], 4(R25)
-	LSL $2, R7, R7
-	ADD R7, R1, R1
+	ADD $16, R6, R6
+	ADD $16, R7, R7
 
 skip14:
+	ADD R3, R1, R1
 	MOVD 104(R0), R6
 	LSL $2, R6, R6
 	ADD R6, R2, R2
@@ -17716,9 +17718,10 @@ TEXT ·poolMaxGradNEON(SB), NOSPLIT, $0-8
 	MOVD 72(R0), R5
 
 loop1:
-	MOVD R2, R6
-	MOVD 96(R0), R7
-	CMP $16, R7
+	MOVD R1, R6
+	MOVD R2, R7
+	MOVD 96(R0), R8
+	CMP $16, R8
 	BLT done3
 
 loop2:
@@ -17731,19 +17734,19 @@ loop2:
 	VMOV V2.B16, V10.B16
 	VMOV V2.B16, V11.B16
 	VMOV V2.B16, V12.B16
-	MOVD 24(R0), R8
-	ADD R6, R8, R8
-	MOVD 80(R0), R9
+	MOVD 24(R0), R9
+	ADD R7, R9, R9
+	MOVD 80(R0), R10
 
 loop4:
-	MOVD R8, R10
-	MOVD 88(R0), R11
+	MOVD R9, R11
+	MOVD 88(R0), R12
 
 loop5:
-	FMOVQ 0(R10), F13
-	FMOVQ 16(R10), F14
-	FMOVQ 32(R10), F15
-	FMOVQ 48(R10), F16
+	FMOVQ 0(R11), F13
+	FMOVQ 16(R11), F14
+	FMOVQ 32(R11), F15
+	FMOVQ 48(R11), F16
 	WORD $0x6ea4e5b1 // fcmgt v17.4s, v13.4s, v4.4s
 	WORD $0x4e2de5b2 // fcmeq v18.4s, v13.4s, v13.4s
 	WORD $0x6e681d91 // bsl v17.16b, v12.16b, v8.16b
@@ -17777,20 +17780,20 @@ loop5:
 	VMOV V14.B16, V7.B16
 	WORD $0x6e701da7 // bsl v7.16b, v13.16b, v16.16b
 	WORD $0x4ea1858c // add v12.4s, v12.4s, v1.4s
-	ADD R3, R10, R10
-	SUBS $1, R11
+	ADD R3, R11, R11
+	SUBS $1, R12
 	BNE loop5
-	MOVD 112(R0), R10
-	LSL $2, R10, R10
-	ADD R10, R8, R8
-	SUBS $1, R9
+	MOVD 112(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
 	BNE loop4
-	FMOVQ 0(R1), F12
-	FMOVQ 16(R1), F13
-	FMOVQ 32(R1), F14
-	FMOVQ 48(R1), F15
-	MOVD 128(R0), R8
-	CMP $0, R8
+	FMOVQ 0(R6), F12
+	FMOVQ 16(R6), F13
+	FMOVQ 32(R6), F14
+	FMOVQ 48(R6), F15
+	MOVD 128(R0), R9
+	CMP $0, R9
 	BEQ skip6
 	WORD $0x6e24e404 // fcmge v4.4s, v0.4s, v4.4s
 	WORD $0x6e25e405 // fcmge v5.4s, v0.4s, v5.4s
@@ -17803,16 +17806,16 @@ loop5:
 
 skip6:
 	VMOV V2.B16, V4.B16
-	MOVD 120(R0), R8
-	CMP $0, R8
+	MOVD 120(R0), R9
+	CMP $0, R9
 	BNE skip7
-	MOVD 48(R0), R8
-	ADD R6, R8, R8
-	MOVD 80(R0), R9
+	MOVD 48(R0), R9
+	ADD R7, R9, R9
+	MOVD 80(R0), R10
 
 loop8:
-	MOVD R8, R10
-	MOVD 88(R0), R11
+	MOVD R9, R11
+	MOVD 88(R0), R12
 
 loop9:
 	WORD $0x4e24e505 // fcmeq v5.4s, v8.4s, v4.4s
@@ -17824,30 +17827,30 @@ loop9:
 	WORD $0x6e601dc7 // bsl v7.16b, v14.16b, v0.16b
 	WORD $0x6e601df0 // bsl v16.16b, v15.16b, v0.16b
 	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
-	FMOVQ F5, 0(R10)
-	FMOVQ F6, 16(R10)
-	FMOVQ F7, 32(R10)
-	FMOVQ F16, 48(R10)
-	ADD R3, R10, R10
-	SUBS $1, R11
+	FMOVQ F5, 0(R11)
+	FMOVQ F6, 16(R11)
+	FMOVQ F7, 32(R11)
+	FMOVQ F16, 48(R11)
+	ADD R3, R11, R11
+	SUBS $1, R12
 	BNE loop9
-	MOVD 112(R0), R10
-	LSL $2, R10, R10
-	ADD R10, R8, R8
-	SUBS $1, R9
+	MOVD 112(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
 	BNE loop8
 
 skip7:
-	MOVD 120(R0), R8
-	CMP $0, R8
+	MOVD 120(R0), R9
+	CMP $0, R9
 	BEQ skip10
-	MOVD 48(R0), R8
-	ADD R6, R8, R8
-	MOVD 80(R0), R9
+	MOVD 48(R0), R9
+	ADD R7, R9, R9
+	MOVD 80(R0), R10
 
 loop11:
-	MOVD R8, R10
-	MOVD 88(R0), R11
+	MOVD R9, R11
+	MOVD 88(R0), R12
 
 loop12:
 	WORD $0x4e24e505 // fcmeq v5.4s, v8.4s, v4.4s
@@ -17859,36 +17862,36 @@ loop12:
 	WORD $0x6e601dc7 // bsl v7.16b, v14.16b, v0.16b
 	WORD $0x6e601df0 // bsl v16.16b, v15.16b, v0.16b
 	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
-	FMOVQ 0(R10), F17
-	FMOVQ 16(R10), F18
-	FMOVQ 32(R10), F19
-	FMOVQ 48(R10), F20
+	FMOVQ 0(R11), F17
+	FMOVQ 16(R11), F18
+	FMOVQ 32(R11), F19
+	FMOVQ 48(R11), F20
 	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
 	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
 	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
 	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
-	FMOVQ F5, 0(R10)
-	FMOVQ F6, 16(R10)
-	FMOVQ F7, 32(R10)
-	FMOVQ F16, 48(R10)
-	ADD R3, R10, R10
-	SUBS $1, R11
+	FMOVQ F5, 0(R11)
+	FMOVQ F6, 16(R11)
+	FMOVQ F7, 32(R11)
+	FMOVQ F16, 48(R11)
+	ADD R3, R11, R11
+	SUBS $1, R12
 	BNE loop12
-	MOVD 112(R0), R10
-	LSL $2, R10, R10
-	ADD R10, R8, R8
-	SUBS $1, R9
+	MOVD 112(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
 	BNE loop11
 
 skip10:
-	ADD $64, R1, R1
 	ADD $64, R6, R6
-	ADD $-16, R7, R7
-	CMP $16, R7
+	ADD $64, R7, R7
+	ADD $-16, R8, R8
+	CMP $16, R8
 	BGE loop2
 
 done3:
-	CMP $8, R7
+	CMP $8, R8
 	BLT done14
 
 loop13:
@@ -17897,17 +17900,17 @@ loop13:
 	VMOV V2.B16, V6.B16
 	VMOV V2.B16, V7.B16
 	VMOV V2.B16, V8.B16
-	MOVD 24(R0), R8
-	ADD R6, R8, R8
-	MOVD 80(R0), R9
+	MOVD 24(R0), R9
+	ADD R7, R9, R9
+	MOVD 80(R0), R10
 
 loop15:
-	MOVD R8, R10
-	MOVD 88(R0), R11
+	MOVD R9, R11
+	MOVD 88(R0), R12
 
 loop16:
-	FMOVQ 0(R10), F9
-	FMOVQ 16(R10), F10
+	FMOVQ 0(R11), F9
+	FMOVQ 16(R11), F10
 	WORD $0x6ea4e52b // fcmgt v11.4s, v9.4s, v4.4s
 	WORD $0x4e29e52c // fcmeq v12.4s, v9.4s, v9.4s
 	WORD $0x6e661d0b // bsl v11.16b, v8.16b, v6.16b
@@ -17925,18 +17928,18 @@ loop16:
 	VMOV V11.B16, V5.B16
 	WORD $0x6e6a1d25 // bsl v5.16b, v9.16b, v10.16b
 	WORD $0x4ea18508 // add v8.4s, v8.4s, v1.4s
-	ADD R3, R10, R10
-	SUBS $1, R11
+	ADD R3, R11, R11
+	SUBS $1, R12
 	BNE loop16
-	MOVD 112(R0), R10
-	LSL $2, R10, R10
-	ADD R10, R8, R8
-	SUBS $1, R9
+	MOVD 112(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
 	BNE loop15
-	FMOVQ 0(R1), F8
-	FMOVQ 16(R1), F9
-	MOVD 128(R0), R8
-	CMP $0, R8
+	FMOVQ 0(R6), F8
+	FMOVQ 16(R6), F9
+	MOVD 128(R0), R9
+	CMP $0, R9
 	BEQ skip17
 	WORD $0x6e24e404 // fcmge v4.4s, v0.4s, v4.4s
 	WORD $0x6e25e405 // fcmge v5.4s, v0.4s, v5.4s
@@ -17945,16 +17948,16 @@ loop16:
 
 skip17:
 	VMOV V2.B16, V4.B16
-	MOVD 120(R0), R8
-	CMP $0, R8
+	MOVD 120(R0), R9
+	CMP $0, R9
 	BNE skip18
-	MOVD 48(R0), R8
-	ADD R6, R8, R8
-	MOVD 80(R0), R9
+	MOVD 48(R0), R9
+	ADD R7, R9, R9
+	MOVD 80(R0), R10
 
 loop19:
-	MOVD R8, R10
-	MOVD 88(R0), R11
+	MOVD R9, R11
+	MOVD 88(R0), R12
 
 loop20:
 	WORD $0x4e24e4c5 // fcmeq v5.4s, v6.4s, v4.4s
@@ -17962,28 +17965,28 @@ loop20:
 	WORD $0x6e601d05 // bsl v5.16b, v8.16b, v0.16b
 	WORD $0x6e601d2a // bsl v10.16b, v9.16b, v0.16b
 	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
-	FMOVQ F5, 0(R10)
-	FMOVQ F10, 16(R10)
-	ADD R3, R10, R10
-	SUBS $1, R11
+	FMOVQ F5, 0(R11)
+	FMOVQ F10, 16(R11)
+	ADD R3, R11, R11
+	SUBS $1, R12
 	BNE loop20
-	MOVD 112(R0), R10
-	LSL $2, R10, R10
-	ADD R10, R8, R8
-	SUBS $1, R9
+	MOVD 112(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
 	BNE loop19
 
 skip18:
-	MOVD 120(R0), R8
-	CMP $0, R8
+	MOVD 120(R0), R9
+	CMP $0, R9
 	BEQ skip21
-	MOVD 48(R0), R8
-	ADD R6, R8, R8
-	MOVD 80(R0), R9
+	MOVD 48(R0), R9
+	ADD R7, R9, R9
+	MOVD 80(R0), R10
 
 loop22:
-	MOVD R8, R10
-	MOVD 88(R0), R11
+	MOVD R9, R11
+	MOVD 88(R0), R12
 
 loop23:
 	WORD $0x4e24e4c5 // fcmeq v5.4s, v6.4s, v4.4s
@@ -17991,46 +17994,46 @@ loop23:
 	WORD $0x6e601d05 // bsl v5.16b, v8.16b, v0.16b
 	WORD $0x6e601d2a // bsl v10.16b, v9.16b, v0.16b
 	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
-	FMOVQ 0(R10), F11
-	FMOVQ 16(R10), F12
+	FMOVQ 0(R11), F11
+	FMOVQ 16(R11), F12
 	WORD $0x4e2bd4a5 // fadd v5.4s, v5.4s, v11.4s
 	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
-	FMOVQ F5, 0(R10)
-	FMOVQ F10, 16(R10)
-	ADD R3, R10, R10
-	SUBS $1, R11
+	FMOVQ F5, 0(R11)
+	FMOVQ F10, 16(R11)
+	ADD R3, R11, R11
+	SUBS $1, R12
 	BNE loop23
-	MOVD 112(R0), R10
-	LSL $2, R10, R10
-	ADD R10, R8, R8
-	SUBS $1, R9
+	MOVD 112(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
 	BNE loop22
 
 skip21:
-	ADD $32, R1, R1
 	ADD $32, R6, R6
-	ADD $-8, R7, R7
-	CMP $8, R7
+	ADD $32, R7, R7
+	ADD $-8, R8, R8
+	CMP $8, R8
 	BGE loop13
 
 done14:
-	CMP $4, R7
+	CMP $4, R8
 	BLT done25
 
 loop24:
 	VMOV V3.B16, V4.B16
 	VMOV V2.B16, V5.B16
 	VMOV V2.B16, V6.B16
-	MOVD 24(R0), R8
-	ADD R6, R8, R8
-	MOVD 80(R0), R9
+	MOVD 24(R0), R9
+	ADD R7, R9, R9
+	MOVD 80(R0), R10
 
 loop26:
-	MOVD R8, R10
-	MOVD 88(R0), R11
+	MOVD R9, R11
+	MOVD 88(R0), R12
 
 loop27:
-	FMOVQ 0(R10), F7
+	FMOVQ 0(R11), F7
 	WORD $0x6ea4e4e8 // fcmgt v8.4s, v7.4s, v4.4s
 	WORD $0x4e27e4e9 // fcmeq v9.4s, v7.4s, v7.4s
 	WORD $0x6e651cc8 // bsl v8.16b, v6.16b, v5.16b
@@ -18040,91 +18043,91 @@ loop27:
 	VMOV V9.B16, V4.B16
 	WORD $0x6e671d04 // bsl v4.16b, v8.16b, v7.16b
 	WORD $0x4ea184c6 // add v6.4s, v6.4s, v1.4s
-	ADD R3, R10, R10
-	SUBS $1, R11
+	ADD R3, R11, R11
+	SUBS $1, R12
 	BNE loop27
-	MOVD 112(R0), R10
-	LSL $2, R10, R10
-	ADD R10, R8, R8
-	SUBS $1, R9
+	MOVD 112(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
 	BNE loop26
-	FMOVQ 0(R1), F6
-	MOVD 128(R0), R8
-	CMP $0, R8
+	FMOVQ 0(R6), F6
+	MOVD 128(R0), R9
+	CMP $0, R9
 	BEQ skip28
 	WORD $0x6e24e404 // fcmge v4.4s, v0.4s, v4.4s
 	WORD $0x6ea41c06 // bit v6.16b, v0.16b, v4.16b
 
 skip28:
 	VMOV V2.B16, V4.B16
-	MOVD 120(R0), R8
-	CMP $0, R8
+	MOVD 120(R0), R9
+	CMP $0, R9
 	BNE skip29
-	MOVD 48(R0), R8
-	ADD R6, R8, R8
-	MOVD 80(R0), R9
+	MOVD 48(R0), R9
+	ADD R7, R9, R9
+	MOVD 80(R0), R10
 
 loop30:
-	MOVD R8, R10
-	MOVD 88(R0), R11
+	MOVD R9, R11
+	MOVD 88(R0), R12
 
 loop31:
 	WORD $0x4e24e4a7 // fcmeq v7.4s, v5.4s, v4.4s
 	WORD $0x6e601cc7 // bsl v7.16b, v6.16b, v0.16b
 	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
-	FMOVQ F7, 0(R10)
-	ADD R3, R10, R10
-	SUBS $1, R11
+	FMOVQ F7, 0(R11)
+	ADD R3, R11, R11
+	SUBS $1, R12
 	BNE loop31
-	MOVD 112(R0), R10
-	LSL $2, R10, R10
-	ADD R10, R8, R8
-	SUBS $1, R9
+	MOVD 112(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
 	BNE loop30
 
 skip29:
-	MOVD 120(R0), R8
-	CMP $0, R8
+	MOVD 120(R0), R9
+	CMP $0, R9
 	BEQ skip32
-	MOVD 48(R0), R8
-	ADD R6, R8, R8
-	MOVD 80(R0), R9
+	MOVD 48(R0), R9
+	ADD R7, R9, R9
+	MOVD 80(R0), R10
 
 loop33:
-	MOVD R8, R10
-	MOVD 88(R0), R11
+	MOVD R9, R11
+	MOVD 88(R0), R12
 
 loop34:
 	WORD $0x4e24e4a7 // fcmeq v7.4s, v5.4s, v4.4s
 	WORD $0x6e601cc7 // bsl v7.16b, v6.16b, v0.16b
 	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
-	FMOVQ 0(R10), F8
+	FMOVQ 0(R11), F8
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	FMOVQ F7, 0(R10)
-	ADD R3, R10, R10
-	SUBS $1, R11
+	FMOVQ F7, 0(R11)
+	ADD R3, R11, R11
+	SUBS $1, R12
 	BNE loop34
-	MOVD 112(R0), R10
-	LSL $2, R10, R10
-	ADD R10, R8, R8
-	SUBS $1, R9
+	MOVD 112(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
 	BNE loop33
 
 skip32:
-	ADD $16, R1, R1
 	ADD $16, R6, R6
-	ADD $-4, R7, R7
-	CMP $4, R7
+	ADD $16, R7, R7
+	ADD $-4, R8, R8
+	CMP $4, R8
 	BGE loop24
 
 done25:
-	CMP $0, R7
+	CMP $0, R8
 	BLE skip35
 	VMOV V3.B16, V4.B16
 	VMOV V2.B16, V5.B16
 	VMOV V2.B16, V6.B16
 	MOVD 24(R0), R8
-	ADD R6, R8, R8
+	ADD R7, R8, R8
 	MOVD 80(R0), R9
 
 loop36:
@@ -18156,7 +18159,7 @@ loop37:
 	ADD R10, R8, R8
 	SUBS $1, R9
 	BNE loop36
-	MOVD $0(R1), R25
+	MOVD $0(R6), R25
 	FMOVS.P 4(R25), F6
 	CMP $2, R4
 	BLT 4(PC)
@@ -18175,7 +18178,7 @@ skip38:
 	CMP $0, R8
 	BNE skip39
 	MOVD 48(R0), R8
-	ADD R6, R8, R8
+	ADD R7, R8, R8
 	MOVD 80(R0), R9
 
 loop40:
@@ -18207,18 +18210,18 @@ skip39:
 	CMP $0, R8
 	BEQ skip42
 	MOVD 48(R0), R8
-	ADD R6, R8, R6
-	MOVD 80(R0), R8
+	ADD R7, R8, R8
+	MOVD 80(R0), R9
 
 loop43:
-	MOVD R6, R9
-	MOVD 88(R0), R10
+	MOVD R8, R10
+	MOVD 88(R0), R11
 
 loop44:
 	WORD $0x4e24e4a7 // fcmeq v7.4s, v5.4s, v4.4s
 	WORD $0x6e601cc7 // bsl v7.16b, v6.16b, v0.16b
 	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
-	MOVD $0(R9), R25
+	MOVD $0(R10), R25
 	FMOVS.P 4(R25), F8
 	CMP $2, R4
 	BLT 4(PC)
@@ -18226,27 +18229,28 @@ loop44:
 	BEQ 2(PC)
 	VLD1.P 4(R25), V8.S[2]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	MOVD $0(R9), R25
+	MOVD $0(R10), R25
 	FMOVS.P F7, 4(R25)
 	CMP $2, R4
 	BLT 4(PC)
 	VST1.P V7.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V7.S[2], 4(R25)
-	ADD R3, R9, R9
-	SUBS $1, R10
+	ADD R3, R10, R10
+	SUBS $1, R11
 	BNE loop44
-	MOVD 112(R0), R9
-	LSL $2, R9, R9
-	ADD R9, R6, R6
-	SUBS $1, R8
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
 	BNE loop43
 
 skip42:
-	LSL $2, R7, R7
-	ADD R7, R1, R1
+	ADD $16, R6, R6
+	ADD $16, R7, R7
 
 skip35:
+	ADD R3, R1, R1
 	MOVD 104(R0), R6
 	LSL $2, R6, R6
 	ADD R6, R2, R2
@@ -18273,9 +18277,10 @@ TEXT ·poolMaxTangentNEON(SB), NOSPLIT, $0-8
 	MOVD 72(R0), R5
 
 loop1:
-	MOVD R2, R6
-	MOVD 96(R0), R7
-	CMP $16, R7
+	MOVD R1, R6
+	MOVD R2, R7
+	MOVD 96(R0), R8
+	CMP $16, R8
 	BLT done3
 
 loop2:
@@ -18288,19 +18293,19 @@ loop2:
 	VMOV V0.B16, V9.B16
 	VMOV V0.B16, V10.B16
 	VMOV V0.B16, V11.B16
-	MOVD 24(R0), R8
-	ADD R6, R8, R8
-	MOVD 80(R0), R9
+	MOVD 24(R0), R9
+	ADD R7, R9, R9
+	MOVD 80(R0), R10
 
 loop4:
-	MOVD R8, R10
-	MOVD 88(R0), R11
+	MOVD R9, R11
+	MOVD 88(R0), R12
 
 loop5:
-	FMOVQ 0(R10), F12
-	FMOVQ 16(R10), F13
-	FMOVQ 32(R10), F14
-	FMOVQ 48(R10), F15
+	FMOVQ 0(R11), F12
+	FMOVQ 16(R11), F13
+	FMOVQ 32(R11), F14
+	FMOVQ 48(R11), F15
 	WORD $0x6ea3e590 // fcmgt v16.4s, v12.4s, v3.4s
 	WORD $0x4e2ce591 // fcmeq v17.4s, v12.4s, v12.4s
 	WORD $0x6e671d70 // bsl v16.16b, v11.16b, v7.16b
@@ -18334,61 +18339,61 @@ loop5:
 	VMOV V13.B16, V6.B16
 	WORD $0x6e6f1d86 // bsl v6.16b, v12.16b, v15.16b
 	WORD $0x4ea1856b // add v11.4s, v11.4s, v1.4s
-	ADD R3, R10, R10
-	SUBS $1, R11
+	ADD R3, R11, R11
+	SUBS $1, R12
 	BNE loop5
-	MOVD 112(R0), R10
-	LSL $2, R10, R10
-	ADD R10, R8, R8
-	SUBS $1, R9
+	MOVD 112(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
 	BNE loop4
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
 	VMOV V0.B16, V11.B16
-	MOVD 48(R0), R8
-	ADD R6, R8, R8
-	MOVD 80(R0), R9
+	MOVD 48(R0), R9
+	ADD R7, R9, R9
+	MOVD 80(R0), R10
 
 loop6:
-	MOVD R8, R10
-	MOVD 88(R0), R11
+	MOVD R9, R11
+	MOVD 88(R0), R12
 
 loop7:
 	WORD $0x4e2be4ec // fcmeq v12.4s, v7.4s, v11.4s
 	WORD $0x4e2be50d // fcmeq v13.4s, v8.4s, v11.4s
 	WORD $0x4e2be52e // fcmeq v14.4s, v9.4s, v11.4s
 	WORD $0x4e2be54f // fcmeq v15.4s, v10.4s, v11.4s
-	FMOVQ 0(R10), F16
-	FMOVQ 16(R10), F17
-	FMOVQ 32(R10), F18
-	FMOVQ 48(R10), F19
+	FMOVQ 0(R11), F16
+	FMOVQ 16(R11), F17
+	FMOVQ 32(R11), F18
+	FMOVQ 48(R11), F19
 	WORD $0x6eac1e03 // bit v3.16b, v16.16b, v12.16b
 	WORD $0x6ead1e24 // bit v4.16b, v17.16b, v13.16b
 	WORD $0x6eae1e45 // bit v5.16b, v18.16b, v14.16b
 	WORD $0x6eaf1e66 // bit v6.16b, v19.16b, v15.16b
 	WORD $0x4ea1856b // add v11.4s, v11.4s, v1.4s
-	ADD R3, R10, R10
-	SUBS $1, R11
+	ADD R3, R11, R11
+	SUBS $1, R12
 	BNE loop7
-	MOVD 112(R0), R10
-	LSL $2, R10, R10
-	ADD R10, R8, R8
-	SUBS $1, R9
+	MOVD 112(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
 	BNE loop6
-	FMOVQ F3, 0(R1)
-	FMOVQ F4, 16(R1)
-	FMOVQ F5, 32(R1)
-	FMOVQ F6, 48(R1)
-	ADD $64, R1, R1
+	FMOVQ F3, 0(R6)
+	FMOVQ F4, 16(R6)
+	FMOVQ F5, 32(R6)
+	FMOVQ F6, 48(R6)
 	ADD $64, R6, R6
-	ADD $-16, R7, R7
-	CMP $16, R7
+	ADD $64, R7, R7
+	ADD $-16, R8, R8
+	CMP $16, R8
 	BGE loop2
 
 done3:
-	CMP $8, R7
+	CMP $8, R8
 	BLT done9
 
 loop8:
@@ -18397,17 +18402,17 @@ loop8:
 	VMOV V0.B16, V5.B16
 	VMOV V0.B16, V6.B16
 	VMOV V0.B16, V7.B16
-	MOVD 24(R0), R8
-	ADD R6, R8, R8
-	MOVD 80(R0), R9
+	MOVD 24(R0), R9
+	ADD R7, R9, R9
+	MOVD 80(R0), R10
 
 loop10:
-	MOVD R8, R10
-	MOVD 88(R0), R11
+	MOVD R9, R11
+	MOVD 88(R0), R12
 
 loop11:
-	FMOVQ 0(R10), F8
-	FMOVQ 16(R10), F9
+	FMOVQ 0(R11), F8
+	FMOVQ 16(R11), F9
 	WORD $0x6ea3e50a // fcmgt v10.4s, v8.4s, v3.4s
 	WORD $0x4e28e50b // fcmeq v11.4s, v8.4s, v8.4s
 	WORD $0x6e651cea // bsl v10.16b, v7.16b, v5.16b
@@ -18425,67 +18430,67 @@ loop11:
 	VMOV V10.B16, V4.B16
 	WORD $0x6e691d04 // bsl v4.16b, v8.16b, v9.16b
 	WORD $0x4ea184e7 // add v7.4s, v7.4s, v1.4s
-	ADD R3, R10, R10
-	SUBS $1, R11
+	ADD R3, R11, R11
+	SUBS $1, R12
 	BNE loop11
-	MOVD 112(R0), R10
-	LSL $2, R10, R10
-	ADD R10, R8, R8
-	SUBS $1, R9
+	MOVD 112(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
 	BNE loop10
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	VMOV V0.B16, V7.B16
-	MOVD 48(R0), R8
-	ADD R6, R8, R8
-	MOVD 80(R0), R9
+	MOVD 48(R0), R9
+	ADD R7, R9, R9
+	MOVD 80(R0), R10
 
 loop12:
-	MOVD R8, R10
-	MOVD 88(R0), R11
+	MOVD R9, R11
+	MOVD 88(R0), R12
 
 loop13:
 	WORD $0x4e27e4a8 // fcmeq v8.4s, v5.4s, v7.4s
 	WORD $0x4e27e4c9 // fcmeq v9.4s, v6.4s, v7.4s
-	FMOVQ 0(R10), F10
-	FMOVQ 16(R10), F11
+	FMOVQ 0(R11), F10
+	FMOVQ 16(R11), F11
 	WORD $0x6ea81d43 // bit v3.16b, v10.16b, v8.16b
 	WORD $0x6ea91d64 // bit v4.16b, v11.16b, v9.16b
 	WORD $0x4ea184e7 // add v7.4s, v7.4s, v1.4s
-	ADD R3, R10, R10
-	SUBS $1, R11
+	ADD R3, R11, R11
+	SUBS $1, R12
 	BNE loop13
-	MOVD 112(R0), R10
-	LSL $2, R10, R10
-	ADD R10, R8, R8
-	SUBS $1, R9
+	MOVD 112(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
 	BNE loop12
-	FMOVQ F3, 0(R1)
-	FMOVQ F4, 16(R1)
-	ADD $32, R1, R1
+	FMOVQ F3, 0(R6)
+	FMOVQ F4, 16(R6)
 	ADD $32, R6, R6
-	ADD $-8, R7, R7
-	CMP $8, R7
+	ADD $32, R7, R7
+	ADD $-8, R8, R8
+	CMP $8, R8
 	BGE loop8
 
 done9:
-	CMP $4, R7
+	CMP $4, R8
 	BLT done15
 
 loop14:
 	VMOV V2.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
-	MOVD 24(R0), R8
-	ADD R6, R8, R8
-	MOVD 80(R0), R9
+	MOVD 24(R0), R9
+	ADD R7, R9, R9
+	MOVD 80(R0), R10
 
 loop16:
-	MOVD R8, R10
-	MOVD 88(R0), R11
+	MOVD R9, R11
+	MOVD 88(R0), R12
 
 loop17:
-	FMOVQ 0(R10), F6
+	FMOVQ 0(R11), F6
 	WORD $0x6ea3e4c7 // fcmgt v7.4s, v6.4s, v3.4s
 	WORD $0x4e26e4c8 // fcmeq v8.4s, v6.4s, v6.4s
 	WORD $0x6e641ca7 // bsl v7.16b, v5.16b, v4.16b
@@ -18495,52 +18500,52 @@ loop17:
 	VMOV V8.B16, V3.B16
 	WORD $0x6e661ce3 // bsl v3.16b, v7.16b, v6.16b
 	WORD $0x4ea184a5 // add v5.4s, v5.4s, v1.4s
-	ADD R3, R10, R10
-	SUBS $1, R11
+	ADD R3, R11, R11
+	SUBS $1, R12
 	BNE loop17
-	MOVD 112(R0), R10
-	LSL $2, R10, R10
-	ADD R10, R8, R8
-	SUBS $1, R9
+	MOVD 112(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
 	BNE loop16
 	VMOVI $0, V3.B16
 	VMOV V0.B16, V5.B16
-	MOVD 48(R0), R8
-	ADD R6, R8, R8
-	MOVD 80(R0), R9
+	MOVD 48(R0), R9
+	ADD R7, R9, R9
+	MOVD 80(R0), R10
 
 loop18:
-	MOVD R8, R10
-	MOVD 88(R0), R11
+	MOVD R9, R11
+	MOVD 88(R0), R12
 
 loop19:
 	WORD $0x4e25e486 // fcmeq v6.4s, v4.4s, v5.4s
-	FMOVQ 0(R10), F7
+	FMOVQ 0(R11), F7
 	WORD $0x6ea61ce3 // bit v3.16b, v7.16b, v6.16b
 	WORD $0x4ea184a5 // add v5.4s, v5.4s, v1.4s
-	ADD R3, R10, R10
-	SUBS $1, R11
+	ADD R3, R11, R11
+	SUBS $1, R12
 	BNE loop19
-	MOVD 112(R0), R10
-	LSL $2, R10, R10
-	ADD R10, R8, R8
-	SUBS $1, R9
+	MOVD 112(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
 	BNE loop18
-	FMOVQ F3, 0(R1)
-	ADD $16, R1, R1
+	FMOVQ F3, 0(R6)
 	ADD $16, R6, R6
-	ADD $-4, R7, R7
-	CMP $4, R7
+	ADD $16, R7, R7
+	ADD $-4, R8, R8
+	CMP $4, R8
 	BGE loop14
 
 done15:
-	CMP $0, R7
+	CMP $0, R8
 	BLE skip20
 	VMOV V2.B16, V3.B16
 	VMOV V0.B16, V4.B16
 	VMOV V0.B16, V5.B16
 	MOVD 24(R0), R8
-	ADD R6, R8, R8
+	ADD R7, R8, R8
 	MOVD 80(R0), R9
 
 loop21:
@@ -18575,16 +18580,16 @@ loop22:
 	VMOVI $0, V3.B16
 	VMOV V0.B16, V5.B16
 	MOVD 48(R0), R8
-	ADD R6, R8, R6
-	MOVD 80(R0), R8
+	ADD R7, R8, R8
+	MOVD 80(R0), R9
 
 loop23:
-	MOVD R6, R9
-	MOVD 88(R0), R10
+	MOVD R8, R10
+	MOVD 88(R0), R11
 
 loop24:
 	WORD $0x4e25e486 // fcmeq v6.4s, v4.4s, v5.4s
-	MOVD $0(R9), R25
+	MOVD $0(R10), R25
 	FMOVS.P 4(R25), F7
 	CMP $2, R4
 	BLT 4(PC)
@@ -18593,25 +18598,26 @@ loop24:
 	VLD1.P 4(R25), V7.S[2]
 	WORD $0x6ea61ce3 // bit v3.16b, v7.16b, v6.16b
 	WORD $0x4ea184a5 // add v5.4s, v5.4s, v1.4s
-	ADD R3, R9, R9
-	SUBS $1, R10
+	ADD R3, R10, R10
+	SUBS $1, R11
 	BNE loop24
-	MOVD 112(R0), R9
-	LSL $2, R9, R9
-	ADD R9, R6, R6
-	SUBS $1, R8
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
 	BNE loop23
-	MOVD $0(R1), R25
+	MOVD $0(R6), R25
 	FMOVS.P F3, 4(R25)
 	CMP $2, R4
 	BLT 4(PC)
 	VST1.P V3.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V3.S[2], 4(R25)
-	LSL $2, R7, R7
-	ADD R7, R1, R1
+	ADD $16, R6, R6
+	ADD $16, R7, R7
 
 skip20:
+	ADD R3, R1, R1
 	MOVD 104(R0), R6
 	LSL $2, R6, R6
 	ADD R6, R2, R2
@@ -18635,9 +18641,10 @@ TEXT ·poolMeanNEON(SB), NOSPLIT, $0-8
 	MOVD 72(R0), R5
 
 loop1:
-	MOVD R2, R6
-	MOVD 96(R0), R7
-	CMP $16, R7
+	MOVD R1, R6
+	MOVD R2, R7
+	MOVD 96(R0), R8
+	CMP $16, R8
 	BLT done3
 
 loop2:
@@ -18645,38 +18652,38 @@ loop2:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
-	MOVD 24(R0), R8
-	ADD R6, R8, R8
-	MOVD 80(R0), R9
+	MOVD 24(R0), R9
+	ADD R7, R9, R9
+	MOVD 80(R0), R10
 
 loop4:
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
-	MOVD R8, R10
-	MOVD 88(R0), R11
+	MOVD R9, R11
+	MOVD 88(R0), R12
 
 loop5:
-	FMOVQ 0(R10), F8
-	FMOVQ 16(R10), F9
-	FMOVQ 32(R10), F10
-	FMOVQ 48(R10), F11
+	FMOVQ 0(R11), F8
+	FMOVQ 16(R11), F9
+	FMOVQ 32(R11), F10
+	FMOVQ 48(R11), F11
 	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
 	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
 	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	ADD R3, R10, R10
-	SUBS $1, R11
+	ADD R3, R11, R11
+	SUBS $1, R12
 	BNE loop5
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	MOVD 112(R0), R10
-	LSL $2, R10, R10
-	ADD R10, R8, R8
-	SUBS $1, R9
+	MOVD 112(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
 	BNE loop4
 	FMOVS 136(R0), F4
 	VDUP V4.S[0], V4.S4
@@ -18684,112 +18691,112 @@ loop5:
 	WORD $0x6e24dc21 // fmul v1.4s, v1.4s, v4.4s
 	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
 	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	FMOVQ F0, 0(R1)
-	FMOVQ F1, 16(R1)
-	FMOVQ F2, 32(R1)
-	FMOVQ F3, 48(R1)
-	ADD $64, R1, R1
+	FMOVQ F0, 0(R6)
+	FMOVQ F1, 16(R6)
+	FMOVQ F2, 32(R6)
+	FMOVQ F3, 48(R6)
 	ADD $64, R6, R6
-	ADD $-16, R7, R7
-	CMP $16, R7
+	ADD $64, R7, R7
+	ADD $-16, R8, R8
+	CMP $16, R8
 	BGE loop2
 
 done3:
-	CMP $8, R7
+	CMP $8, R8
 	BLT done7
 
 loop6:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
-	MOVD 24(R0), R8
-	ADD R6, R8, R8
-	MOVD 80(R0), R9
+	MOVD 24(R0), R9
+	ADD R7, R9, R9
+	MOVD 80(R0), R10
 
 loop8:
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
-	MOVD R8, R10
-	MOVD 88(R0), R11
+	MOVD R9, R11
+	MOVD 88(R0), R12
 
 loop9:
-	FMOVQ 0(R10), F4
-	FMOVQ 16(R10), F5
+	FMOVQ 0(R11), F4
+	FMOVQ 16(R11), F5
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
 	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
-	ADD R3, R10, R10
-	SUBS $1, R11
+	ADD R3, R11, R11
+	SUBS $1, R12
 	BNE loop9
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
-	MOVD 112(R0), R10
-	LSL $2, R10, R10
-	ADD R10, R8, R8
-	SUBS $1, R9
+	MOVD 112(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
 	BNE loop8
 	FMOVS 136(R0), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	FMOVQ F0, 0(R1)
-	FMOVQ F1, 16(R1)
-	ADD $32, R1, R1
+	FMOVQ F0, 0(R6)
+	FMOVQ F1, 16(R6)
 	ADD $32, R6, R6
-	ADD $-8, R7, R7
-	CMP $8, R7
+	ADD $32, R7, R7
+	ADD $-8, R8, R8
+	CMP $8, R8
 	BGE loop6
 
 done7:
-	CMP $4, R7
+	CMP $4, R8
 	BLT done11
 
 loop10:
 	VMOVI $0, V0.B16
-	MOVD 24(R0), R8
-	ADD R6, R8, R8
-	MOVD 80(R0), R9
+	MOVD 24(R0), R9
+	ADD R7, R9, R9
+	MOVD 80(R0), R10
 
 loop12:
 	VMOVI $0, V1.B16
-	MOVD R8, R10
-	MOVD 88(R0), R11
+	MOVD R9, R11
+	MOVD 88(R0), R12
 
 loop13:
-	FMOVQ 0(R10), F2
+	FMOVQ 0(R11), F2
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	ADD R3, R10, R10
-	SUBS $1, R11
+	ADD R3, R11, R11
+	SUBS $1, R12
 	BNE loop13
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	MOVD 112(R0), R10
-	LSL $2, R10, R10
-	ADD R10, R8, R8
-	SUBS $1, R9
+	MOVD 112(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
 	BNE loop12
 	FMOVS 136(R0), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
-	FMOVQ F0, 0(R1)
-	ADD $16, R1, R1
+	FMOVQ F0, 0(R6)
 	ADD $16, R6, R6
-	ADD $-4, R7, R7
-	CMP $4, R7
+	ADD $16, R7, R7
+	ADD $-4, R8, R8
+	CMP $4, R8
 	BGE loop10
 
 done11:
-	CMP $0, R7
+	CMP $0, R8
 	BLE skip14
 	VMOVI $0, V0.B16
 	MOVD 24(R0), R8
-	ADD R6, R8, R6
-	MOVD 80(R0), R8
+	ADD R7, R8, R8
+	MOVD 80(R0), R9
 
 loop15:
 	VMOVI $0, V1.B16
-	MOVD R6, R9
-	MOVD 88(R0), R10
+	MOVD R8, R10
+	MOVD 88(R0), R11
 
 loop16:
-	MOVD $0(R9), R25
+	MOVD $0(R10), R25
 	FMOVS.P 4(R25), F2
 	CMP $2, R4
 	BLT 4(PC)
@@ -18797,29 +18804,30 @@ loop16:
 	BEQ 2(PC)
 	VLD1.P 4(R25), V2.S[2]
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	ADD R3, R9, R9
-	SUBS $1, R10
+	ADD R3, R10, R10
+	SUBS $1, R11
 	BNE loop16
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	MOVD 112(R0), R9
-	LSL $2, R9, R9
-	ADD R9, R6, R6
-	SUBS $1, R8
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
 	BNE loop15
 	FMOVS 136(R0), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
-	MOVD $0(R1), R25
+	MOVD $0(R6), R25
 	FMOVS.P F0, 4(R25)
 	CMP $2, R4
 	BLT 4(PC)
 	VST1.P V0.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V0.S[2], 4(R25)
-	LSL $2, R7, R7
-	ADD R7, R1, R1
+	ADD $16, R6, R6
+	ADD $16, R7, R7
 
 skip14:
+	ADD R3, R1, R1
 	MOVD 104(R0), R6
 	LSL $2, R6, R6
 	ADD R6, R2, R2
@@ -18843,224 +18851,225 @@ TEXT ·poolMeanGradNEON(SB), NOSPLIT, $0-8
 	MOVD 72(R0), R5
 
 loop1:
-	MOVD R2, R6
-	MOVD 96(R0), R7
-	CMP $16, R7
+	MOVD R1, R6
+	MOVD R2, R7
+	MOVD 96(R0), R8
+	CMP $16, R8
 	BLT done3
 
 loop2:
-	FMOVQ 0(R1), F0
-	FMOVQ 16(R1), F1
-	FMOVQ 32(R1), F2
-	FMOVQ 48(R1), F3
+	FMOVQ 0(R6), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R6), F2
+	FMOVQ 48(R6), F3
 	FMOVS 136(R0), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
 	WORD $0x6e24dc21 // fmul v1.4s, v1.4s, v4.4s
 	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
 	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	MOVD 120(R0), R8
-	CMP $0, R8
+	MOVD 120(R0), R9
+	CMP $0, R9
 	BNE skip4
-	MOVD 48(R0), R8
-	ADD R6, R8, R8
-	MOVD 80(R0), R9
+	MOVD 48(R0), R9
+	ADD R7, R9, R9
+	MOVD 80(R0), R10
 
 loop5:
-	MOVD R8, R10
-	MOVD 88(R0), R11
+	MOVD R9, R11
+	MOVD 88(R0), R12
 
 loop6:
-	FMOVQ F0, 0(R10)
-	FMOVQ F1, 16(R10)
-	FMOVQ F2, 32(R10)
-	FMOVQ F3, 48(R10)
-	ADD R3, R10, R10
-	SUBS $1, R11
+	FMOVQ F0, 0(R11)
+	FMOVQ F1, 16(R11)
+	FMOVQ F2, 32(R11)
+	FMOVQ F3, 48(R11)
+	ADD R3, R11, R11
+	SUBS $1, R12
 	BNE loop6
-	MOVD 112(R0), R10
-	LSL $2, R10, R10
-	ADD R10, R8, R8
-	SUBS $1, R9
+	MOVD 112(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
 	BNE loop5
 
 skip4:
-	MOVD 120(R0), R8
-	CMP $0, R8
+	MOVD 120(R0), R9
+	CMP $0, R9
 	BEQ skip7
-	MOVD 48(R0), R8
-	ADD R6, R8, R8
-	MOVD 80(R0), R9
+	MOVD 48(R0), R9
+	ADD R7, R9, R9
+	MOVD 80(R0), R10
 
 loop8:
-	MOVD R8, R10
-	MOVD 88(R0), R11
+	MOVD R9, R11
+	MOVD 88(R0), R12
 
 loop9:
-	FMOVQ 0(R10), F4
-	FMOVQ 16(R10), F5
-	FMOVQ 32(R10), F6
-	FMOVQ 48(R10), F7
+	FMOVQ 0(R11), F4
+	FMOVQ 16(R11), F5
+	FMOVQ 32(R11), F6
+	FMOVQ 48(R11), F7
 	WORD $0x4e24d404 // fadd v4.4s, v0.4s, v4.4s
 	WORD $0x4e25d425 // fadd v5.4s, v1.4s, v5.4s
 	WORD $0x4e26d446 // fadd v6.4s, v2.4s, v6.4s
 	WORD $0x4e27d467 // fadd v7.4s, v3.4s, v7.4s
-	FMOVQ F4, 0(R10)
-	FMOVQ F5, 16(R10)
-	FMOVQ F6, 32(R10)
-	FMOVQ F7, 48(R10)
-	ADD R3, R10, R10
-	SUBS $1, R11
+	FMOVQ F4, 0(R11)
+	FMOVQ F5, 16(R11)
+	FMOVQ F6, 32(R11)
+	FMOVQ F7, 48(R11)
+	ADD R3, R11, R11
+	SUBS $1, R12
 	BNE loop9
-	MOVD 112(R0), R10
-	LSL $2, R10, R10
-	ADD R10, R8, R8
-	SUBS $1, R9
+	MOVD 112(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
 	BNE loop8
 
 skip7:
-	ADD $64, R1, R1
 	ADD $64, R6, R6
-	ADD $-16, R7, R7
-	CMP $16, R7
+	ADD $64, R7, R7
+	ADD $-16, R8, R8
+	CMP $16, R8
 	BGE loop2
 
 done3:
-	CMP $8, R7
+	CMP $8, R8
 	BLT done11
 
 loop10:
-	FMOVQ 0(R1), F0
-	FMOVQ 16(R1), F1
+	FMOVQ 0(R6), F0
+	FMOVQ 16(R6), F1
 	FMOVS 136(R0), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	MOVD 120(R0), R8
-	CMP $0, R8
+	MOVD 120(R0), R9
+	CMP $0, R9
 	BNE skip12
-	MOVD 48(R0), R8
-	ADD R6, R8, R8
-	MOVD 80(R0), R9
+	MOVD 48(R0), R9
+	ADD R7, R9, R9
+	MOVD 80(R0), R10
 
 loop13:
-	MOVD R8, R10
-	MOVD 88(R0), R11
+	MOVD R9, R11
+	MOVD 88(R0), R12
 
 loop14:
-	FMOVQ F0, 0(R10)
-	FMOVQ F1, 16(R10)
-	ADD R3, R10, R10
-	SUBS $1, R11
+	FMOVQ F0, 0(R11)
+	FMOVQ F1, 16(R11)
+	ADD R3, R11, R11
+	SUBS $1, R12
 	BNE loop14
-	MOVD 112(R0), R10
-	LSL $2, R10, R10
-	ADD R10, R8, R8
-	SUBS $1, R9
+	MOVD 112(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
 	BNE loop13
 
 skip12:
-	MOVD 120(R0), R8
-	CMP $0, R8
+	MOVD 120(R0), R9
+	CMP $0, R9
 	BEQ skip15
-	MOVD 48(R0), R8
-	ADD R6, R8, R8
-	MOVD 80(R0), R9
+	MOVD 48(R0), R9
+	ADD R7, R9, R9
+	MOVD 80(R0), R10
 
 loop16:
-	MOVD R8, R10
-	MOVD 88(R0), R11
+	MOVD R9, R11
+	MOVD 88(R0), R12
 
 loop17:
-	FMOVQ 0(R10), F2
-	FMOVQ 16(R10), F3
+	FMOVQ 0(R11), F2
+	FMOVQ 16(R11), F3
 	WORD $0x4e22d402 // fadd v2.4s, v0.4s, v2.4s
 	WORD $0x4e23d423 // fadd v3.4s, v1.4s, v3.4s
-	FMOVQ F2, 0(R10)
-	FMOVQ F3, 16(R10)
-	ADD R3, R10, R10
-	SUBS $1, R11
+	FMOVQ F2, 0(R11)
+	FMOVQ F3, 16(R11)
+	ADD R3, R11, R11
+	SUBS $1, R12
 	BNE loop17
-	MOVD 112(R0), R10
-	LSL $2, R10, R10
-	ADD R10, R8, R8
-	SUBS $1, R9
+	MOVD 112(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
 	BNE loop16
 
 skip15:
-	ADD $32, R1, R1
 	ADD $32, R6, R6
-	ADD $-8, R7, R7
-	CMP $8, R7
+	ADD $32, R7, R7
+	ADD $-8, R8, R8
+	CMP $8, R8
 	BGE loop10
 
 done11:
-	CMP $4, R7
+	CMP $4, R8
 	BLT done19
 
 loop18:
-	FMOVQ 0(R1), F0
+	FMOVQ 0(R6), F0
 	FMOVS 136(R0), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
-	MOVD 120(R0), R8
-	CMP $0, R8
+	MOVD 120(R0), R9
+	CMP $0, R9
 	BNE skip20
-	MOVD 48(R0), R8
-	ADD R6, R8, R8
-	MOVD 80(R0), R9
+	MOVD 48(R0), R9
+	ADD R7, R9, R9
+	MOVD 80(R0), R10
 
 loop21:
-	MOVD R8, R10
-	MOVD 88(R0), R11
+	MOVD R9, R11
+	MOVD 88(R0), R12
 
 loop22:
-	FMOVQ F0, 0(R10)
-	ADD R3, R10, R10
-	SUBS $1, R11
+	FMOVQ F0, 0(R11)
+	ADD R3, R11, R11
+	SUBS $1, R12
 	BNE loop22
-	MOVD 112(R0), R10
-	LSL $2, R10, R10
-	ADD R10, R8, R8
-	SUBS $1, R9
+	MOVD 112(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
 	BNE loop21
 
 skip20:
-	MOVD 120(R0), R8
-	CMP $0, R8
+	MOVD 120(R0), R9
+	CMP $0, R9
 	BEQ skip23
-	MOVD 48(R0), R8
-	ADD R6, R8, R8
-	MOVD 80(R0), R9
+	MOVD 48(R0), R9
+	ADD R7, R9, R9
+	MOVD 80(R0), R10
 
 loop24:
-	MOVD R8, R10
-	MOVD 88(R0), R11
+	MOVD R9, R11
+	MOVD 88(R0), R12
 
 loop25:
-	FMOVQ 0(R10), F1
+	FMOVQ 0(R11), F1
 	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
-	FMOVQ F1, 0(R10)
-	ADD R3, R10, R10
-	SUBS $1, R11
+	FMOVQ F1, 0(R11)
+	ADD R3, R11, R11
+	SUBS $1, R12
 	BNE loop25
-	MOVD 112(R0), R10
-	LSL $2, R10, R10
-	ADD R10, R8, R8
-	SUBS $1, R9
+	MOVD 112(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
 	BNE loop24
 
 skip23:
-	ADD $16, R1, R1
 	ADD $16, R6, R6
-	ADD $-4, R7, R7
-	CMP $4, R7
+	ADD $16, R7, R7
+	ADD $-4, R8, R8
+	CMP $4, R8
 	BGE loop18
 
 done19:
-	CMP $0, R7
+	CMP $0, R8
 	BLE skip26
-	MOVD $0(R1), R25
+	MOVD $0(R6), R25
 	FMOVS.P 4(R25), F0
 	CMP $2, R4
 	BLT 4(PC)
@@ -19074,7 +19083,7 @@ done19:
 	CMP $0, R8
 	BNE skip27
 	MOVD 48(R0), R8
-	ADD R6, R8, R8
+	ADD R7, R8, R8
 	MOVD 80(R0), R9
 
 loop28:
@@ -19103,15 +19112,15 @@ skip27:
 	CMP $0, R8
 	BEQ skip30
 	MOVD 48(R0), R8
-	ADD R6, R8, R6
-	MOVD 80(R0), R8
+	ADD R7, R8, R8
+	MOVD 80(R0), R9
 
 loop31:
-	MOVD R6, R9
-	MOVD 88(R0), R10
+	MOVD R8, R10
+	MOVD 88(R0), R11
 
 loop32:
-	MOVD $0(R9), R25
+	MOVD $0(R10), R25
 	FMOVS.P 4(R25), F1
 	CMP $2, R4
 	BLT 4(PC)
@@ -19119,31 +19128,1180 @@ loop32:
 	BEQ 2(PC)
 	VLD1.P 4(R25), V1.S[2]
 	WORD $0x4e21d401 // fadd v1.4s, v0.4s, v1.4s
-	MOVD $0(R9), R25
+	MOVD $0(R10), R25
 	FMOVS.P F1, 4(R25)
 	CMP $2, R4
 	BLT 4(PC)
 	VST1.P V1.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V1.S[2], 4(R25)
-	ADD R3, R9, R9
-	SUBS $1, R10
+	ADD R3, R10, R10
+	SUBS $1, R11
 	BNE loop32
-	MOVD 112(R0), R9
-	LSL $2, R9, R9
-	ADD R9, R6, R6
-	SUBS $1, R8
+	MOVD 112(R0), R10
+	LSL $2, R10, R10
+	ADD R10, R8, R8
+	SUBS $1, R9
 	BNE loop31
 
 skip30:
-	LSL $2, R7, R7
-	ADD R7, R1, R1
+	ADD $16, R6, R6
+	ADD $16, R7, R7
 
 skip26:
+	ADD R3, R1, R1
 	MOVD 104(R0), R6
 	LSL $2, R6, R6
 	ADD R6, R2, R2
 	SUBS $1, R5
+	BNE loop1
+	RET
+
+TEXT ·columnMaxNEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	MOVD c+0(FP), R0
+	MOVD 56(R0), R1
+	MOVD 64(R0), R2
+	AND $3, R2, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F0
+	CMP $16, R2
+	BLT done2
+
+loop1:
+	ADD R1<<2, R0, R25
+	FMOVQ 80(R25), F0
+	FMOVQ 96(R25), F1
+	FMOVQ 112(R25), F2
+	FMOVQ 128(R25), F3
+	MOVD 0(R0), R4
+	MOVD 24(R0), R5
+	MOVD 72(R0), R5
+	MOVD R1, R6
+	MOVD 48(R0), R7
+
+loop3:
+	ADD R6<<2, R4, R25
+	FMOVQ 0(R25), F4
+	FMOVQ 16(R25), F5
+	FMOVQ 32(R25), F6
+	FMOVQ 48(R25), F7
+	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
+	WORD $0x4e25f421 // fmax v1.4s, v1.4s, v5.4s
+	WORD $0x4e26f442 // fmax v2.4s, v2.4s, v6.4s
+	WORD $0x4e27f463 // fmax v3.4s, v3.4s, v7.4s
+	ADD R5, R6, R6
+	SUBS $1, R7
+	BNE loop3
+	ADD R1<<2, R0, R25
+	FMOVQ F0, 80(R25)
+	FMOVQ F1, 96(R25)
+	FMOVQ F2, 112(R25)
+	FMOVQ F3, 128(R25)
+	ADD $16, R1, R1
+	ADD $-16, R2, R2
+	CMP $16, R2
+	BGE loop1
+
+done2:
+	CMP $8, R2
+	BLT done5
+
+loop4:
+	ADD R1<<2, R0, R25
+	FMOVQ 80(R25), F0
+	FMOVQ 96(R25), F1
+	MOVD 0(R0), R4
+	MOVD 24(R0), R5
+	MOVD 72(R0), R5
+	MOVD R1, R6
+	MOVD 48(R0), R7
+
+loop6:
+	ADD R6<<2, R4, R25
+	FMOVQ 0(R25), F2
+	FMOVQ 16(R25), F3
+	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
+	WORD $0x4e23f421 // fmax v1.4s, v1.4s, v3.4s
+	ADD R5, R6, R6
+	SUBS $1, R7
+	BNE loop6
+	ADD R1<<2, R0, R25
+	FMOVQ F0, 80(R25)
+	FMOVQ F1, 96(R25)
+	ADD $8, R1, R1
+	ADD $-8, R2, R2
+	CMP $8, R2
+	BGE loop4
+
+done5:
+	CMP $4, R2
+	BLT done8
+
+loop7:
+	ADD R1<<2, R0, R25
+	FMOVQ 80(R25), F0
+	MOVD 0(R0), R4
+	MOVD 24(R0), R5
+	MOVD 72(R0), R5
+	MOVD R1, R6
+	MOVD 48(R0), R7
+
+loop9:
+	ADD R6<<2, R4, R25
+	FMOVQ 0(R25), F1
+	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	ADD R5, R6, R6
+	SUBS $1, R7
+	BNE loop9
+	ADD R1<<2, R0, R25
+	FMOVQ F0, 80(R25)
+	ADD $4, R1, R1
+	ADD $-4, R2, R2
+	CMP $4, R2
+	BGE loop7
+
+done8:
+	CMP $0, R2
+	BLE skip10
+	ADD R1<<2, R0, R25
+	MOVD $80(R25), R25
+	FMOVS.P 4(R25), F0
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V0.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V0.S[2]
+	MOVD 0(R0), R2
+	MOVD 24(R0), R4
+	MOVD 72(R0), R4
+	MOVD R1, R5
+	MOVD 48(R0), R6
+
+loop11:
+	ADD R5<<2, R2, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	ADD R4, R5, R5
+	SUBS $1, R6
+	BNE loop11
+	ADD R1<<2, R0, R25
+	MOVD $80(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+	ADD $4, R1, R1
+
+skip10:
+	RET
+
+TEXT ·columnExpNEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 240(R24), F0
+	FMOVQ 128(R24), F1
+	FMOVQ 176(R24), F2
+	FMOVQ 192(R24), F3
+	FMOVQ 208(R24), F4
+	FMOVQ 224(R24), F5
+	FMOVQ 144(R24), F6
+	FMOVQ 64(R24), F7
+	FMOVQ 112(R24), F8
+	FMOVQ 160(R24), F9
+	FMOVQ 80(R24), F10
+	MOVD c+0(FP), R0
+	MOVD 56(R0), R1
+	MOVD 64(R0), R2
+	AND $3, R2, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F11
+	CMP $16, R2
+	BLT done2
+
+loop1:
+	ADD R1<<2, R0, R25
+	FMOVQ 80(R25), F11
+	FMOVQ 96(R25), F12
+	FMOVQ 112(R25), F13
+	FMOVQ 128(R25), F14
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	VMOVI $0, V18.B16
+	MOVD 0(R0), R4
+	MOVD 24(R0), R5
+	MOVD 72(R0), R5
+	MOVD R1, R6
+	MOVD 48(R0), R7
+
+loop3:
+	ADD R6<<2, R4, R25
+	FMOVQ 0(R25), F19
+	FMOVQ 16(R25), F20
+	FMOVQ 32(R25), F21
+	FMOVQ 48(R25), F22
+	WORD $0x4eabd673 // fsub v19.4s, v19.4s, v11.4s
+	WORD $0x4eacd694 // fsub v20.4s, v20.4s, v12.4s
+	WORD $0x4eadd6b5 // fsub v21.4s, v21.4s, v13.4s
+	WORD $0x4eaed6d6 // fsub v22.4s, v22.4s, v14.4s
+	WORD $0x4e2af673 // fmax v19.4s, v19.4s, v10.4s
+	WORD $0x4e2af694 // fmax v20.4s, v20.4s, v10.4s
+	WORD $0x4e2af6b5 // fmax v21.4s, v21.4s, v10.4s
+	WORD $0x4e2af6d6 // fmax v22.4s, v22.4s, v10.4s
+	VMOV V1.B16, V23.B16
+	WORD $0x4e28ce77 // fmla v23.4s, v19.4s, v8.4s
+	VMOV V1.B16, V24.B16
+	WORD $0x4e28ce98 // fmla v24.4s, v20.4s, v8.4s
+	VMOV V1.B16, V25.B16
+	WORD $0x4e28ceb9 // fmla v25.4s, v21.4s, v8.4s
+	VMOV V1.B16, V26.B16
+	WORD $0x4e28ceda // fmla v26.4s, v22.4s, v8.4s
+	WORD $0x4ea1d6fb // fsub v27.4s, v23.4s, v1.4s
+	WORD $0x4ea1d71c // fsub v28.4s, v24.4s, v1.4s
+	WORD $0x4ea1d73d // fsub v29.4s, v25.4s, v1.4s
+	WORD $0x4ea1d75e // fsub v30.4s, v26.4s, v1.4s
+	WORD $0x4ea6cf73 // fmls v19.4s, v27.4s, v6.4s
+	WORD $0x4ea6cf94 // fmls v20.4s, v28.4s, v6.4s
+	WORD $0x4ea6cfb5 // fmls v21.4s, v29.4s, v6.4s
+	WORD $0x4ea6cfd6 // fmls v22.4s, v30.4s, v6.4s
+	WORD $0x4ea9cf73 // fmls v19.4s, v27.4s, v9.4s
+	WORD $0x4ea9cf94 // fmls v20.4s, v28.4s, v9.4s
+	WORD $0x4ea9cfb5 // fmls v21.4s, v29.4s, v9.4s
+	WORD $0x4ea9cfd6 // fmls v22.4s, v30.4s, v9.4s
+	VSHL $23, V23.S4, V23.S4
+	VSHL $23, V24.S4, V24.S4
+	VSHL $23, V25.S4, V25.S4
+	VSHL $23, V26.S4, V26.S4
+	VMOV V3.B16, V27.B16
+	WORD $0x4e33cc5b // fmla v27.4s, v2.4s, v19.4s
+	VMOV V3.B16, V28.B16
+	WORD $0x4e34cc5c // fmla v28.4s, v2.4s, v20.4s
+	VMOV V3.B16, V29.B16
+	WORD $0x4e35cc5d // fmla v29.4s, v2.4s, v21.4s
+	VMOV V3.B16, V30.B16
+	WORD $0x4e36cc5e // fmla v30.4s, v2.4s, v22.4s
+	VMOV V4.B16, V31.B16
+	WORD $0x4e33cf7f // fmla v31.4s, v27.4s, v19.4s
+	VMOV V4.B16, V27.B16
+	WORD $0x4e34cf9b // fmla v27.4s, v28.4s, v20.4s
+	VMOV V4.B16, V28.B16
+	WORD $0x4e35cfbc // fmla v28.4s, v29.4s, v21.4s
+	VMOV V4.B16, V29.B16
+	WORD $0x4e36cfdd // fmla v29.4s, v30.4s, v22.4s
+	VMOV V5.B16, V30.B16
+	WORD $0x4e33cffe // fmla v30.4s, v31.4s, v19.4s
+	VMOV V5.B16, V31.B16
+	WORD $0x4e34cf7f // fmla v31.4s, v27.4s, v20.4s
+	VMOV V5.B16, V27.B16
+	WORD $0x4e35cf9b // fmla v27.4s, v28.4s, v21.4s
+	VMOV V5.B16, V28.B16
+	WORD $0x4e36cfbc // fmla v28.4s, v29.4s, v22.4s
+	VMOV V7.B16, V29.B16
+	WORD $0x4e33cfdd // fmla v29.4s, v30.4s, v19.4s
+	VMOV V7.B16, V30.B16
+	WORD $0x4e34cffe // fmla v30.4s, v31.4s, v20.4s
+	VMOV V7.B16, V31.B16
+	WORD $0x4e35cf7f // fmla v31.4s, v27.4s, v21.4s
+	VMOV V7.B16, V27.B16
+	WORD $0x4e36cf9b // fmla v27.4s, v28.4s, v22.4s
+	VMOV V0.B16, V28.B16
+	WORD $0x4e33cfbc // fmla v28.4s, v29.4s, v19.4s
+	VMOV V0.B16, V29.B16
+	WORD $0x4e34cfdd // fmla v29.4s, v30.4s, v20.4s
+	VMOV V0.B16, V30.B16
+	WORD $0x4e35cffe // fmla v30.4s, v31.4s, v21.4s
+	VMOV V0.B16, V31.B16
+	WORD $0x4e36cf7f // fmla v31.4s, v27.4s, v22.4s
+	VMOV V0.B16, V27.B16
+	WORD $0x4e33cf9b // fmla v27.4s, v28.4s, v19.4s
+	VMOV V0.B16, V19.B16
+	WORD $0x4e34cfb3 // fmla v19.4s, v29.4s, v20.4s
+	VMOV V0.B16, V20.B16
+	WORD $0x4e35cfd4 // fmla v20.4s, v30.4s, v21.4s
+	VMOV V0.B16, V21.B16
+	WORD $0x4e36cff5 // fmla v21.4s, v31.4s, v22.4s
+	WORD $0x6e37df77 // fmul v23.4s, v27.4s, v23.4s
+	WORD $0x6e38de73 // fmul v19.4s, v19.4s, v24.4s
+	WORD $0x6e39de94 // fmul v20.4s, v20.4s, v25.4s
+	WORD $0x6e3adeb5 // fmul v21.4s, v21.4s, v26.4s
+	FMOVQ F23, 0(R25)
+	FMOVQ F19, 16(R25)
+	FMOVQ F20, 32(R25)
+	FMOVQ F21, 48(R25)
+	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
+	WORD $0x4e33d610 // fadd v16.4s, v16.4s, v19.4s
+	WORD $0x4e34d631 // fadd v17.4s, v17.4s, v20.4s
+	WORD $0x4e35d652 // fadd v18.4s, v18.4s, v21.4s
+	ADD R5, R6, R6
+	SUBS $1, R7
+	BNE loop3
+	ADD R1<<2, R0, R25
+	FMOVQ 336(R25), F11
+	FMOVQ 352(R25), F12
+	FMOVQ 368(R25), F13
+	FMOVQ 384(R25), F14
+	WORD $0x4e2bd5eb // fadd v11.4s, v15.4s, v11.4s
+	WORD $0x4e2cd60c // fadd v12.4s, v16.4s, v12.4s
+	WORD $0x4e2dd62d // fadd v13.4s, v17.4s, v13.4s
+	WORD $0x4e2ed64e // fadd v14.4s, v18.4s, v14.4s
+	FMOVQ F11, 336(R25)
+	FMOVQ F12, 352(R25)
+	FMOVQ F13, 368(R25)
+	FMOVQ F14, 384(R25)
+	ADD $16, R1, R1
+	ADD $-16, R2, R2
+	CMP $16, R2
+	BGE loop1
+
+done2:
+	CMP $8, R2
+	BLT done5
+
+loop4:
+	ADD R1<<2, R0, R25
+	FMOVQ 80(R25), F11
+	FMOVQ 96(R25), F12
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	MOVD 0(R0), R4
+	MOVD 24(R0), R5
+	MOVD 72(R0), R5
+	MOVD R1, R6
+	MOVD 48(R0), R7
+
+loop6:
+	ADD R6<<2, R4, R25
+	FMOVQ 0(R25), F15
+	FMOVQ 16(R25), F16
+	WORD $0x4eabd5ef // fsub v15.4s, v15.4s, v11.4s
+	WORD $0x4eacd610 // fsub v16.4s, v16.4s, v12.4s
+	WORD $0x4e2af5ef // fmax v15.4s, v15.4s, v10.4s
+	WORD $0x4e2af610 // fmax v16.4s, v16.4s, v10.4s
+	VMOV V1.B16, V17.B16
+	WORD $0x4e28cdf1 // fmla v17.4s, v15.4s, v8.4s
+	VMOV V1.B16, V18.B16
+	WORD $0x4e28ce12 // fmla v18.4s, v16.4s, v8.4s
+	WORD $0x4ea1d633 // fsub v19.4s, v17.4s, v1.4s
+	WORD $0x4ea1d654 // fsub v20.4s, v18.4s, v1.4s
+	WORD $0x4ea6ce6f // fmls v15.4s, v19.4s, v6.4s
+	WORD $0x4ea6ce90 // fmls v16.4s, v20.4s, v6.4s
+	WORD $0x4ea9ce6f // fmls v15.4s, v19.4s, v9.4s
+	WORD $0x4ea9ce90 // fmls v16.4s, v20.4s, v9.4s
+	VSHL $23, V17.S4, V17.S4
+	VSHL $23, V18.S4, V18.S4
+	VMOV V3.B16, V19.B16
+	WORD $0x4e2fcc53 // fmla v19.4s, v2.4s, v15.4s
+	VMOV V3.B16, V20.B16
+	WORD $0x4e30cc54 // fmla v20.4s, v2.4s, v16.4s
+	VMOV V4.B16, V21.B16
+	WORD $0x4e2fce75 // fmla v21.4s, v19.4s, v15.4s
+	VMOV V4.B16, V19.B16
+	WORD $0x4e30ce93 // fmla v19.4s, v20.4s, v16.4s
+	VMOV V5.B16, V20.B16
+	WORD $0x4e2fceb4 // fmla v20.4s, v21.4s, v15.4s
+	VMOV V5.B16, V21.B16
+	WORD $0x4e30ce75 // fmla v21.4s, v19.4s, v16.4s
+	VMOV V7.B16, V19.B16
+	WORD $0x4e2fce93 // fmla v19.4s, v20.4s, v15.4s
+	VMOV V7.B16, V20.B16
+	WORD $0x4e30ceb4 // fmla v20.4s, v21.4s, v16.4s
+	VMOV V0.B16, V21.B16
+	WORD $0x4e2fce75 // fmla v21.4s, v19.4s, v15.4s
+	VMOV V0.B16, V19.B16
+	WORD $0x4e30ce93 // fmla v19.4s, v20.4s, v16.4s
+	VMOV V0.B16, V20.B16
+	WORD $0x4e2fceb4 // fmla v20.4s, v21.4s, v15.4s
+	VMOV V0.B16, V15.B16
+	WORD $0x4e30ce6f // fmla v15.4s, v19.4s, v16.4s
+	WORD $0x6e31de91 // fmul v17.4s, v20.4s, v17.4s
+	WORD $0x6e32ddef // fmul v15.4s, v15.4s, v18.4s
+	FMOVQ F17, 0(R25)
+	FMOVQ F15, 16(R25)
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
+	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
+	ADD R5, R6, R6
+	SUBS $1, R7
+	BNE loop6
+	ADD R1<<2, R0, R25
+	FMOVQ 336(R25), F11
+	FMOVQ 352(R25), F12
+	WORD $0x4e2bd5ab // fadd v11.4s, v13.4s, v11.4s
+	WORD $0x4e2cd5cc // fadd v12.4s, v14.4s, v12.4s
+	FMOVQ F11, 336(R25)
+	FMOVQ F12, 352(R25)
+	ADD $8, R1, R1
+	ADD $-8, R2, R2
+	CMP $8, R2
+	BGE loop4
+
+done5:
+	CMP $4, R2
+	BLT done8
+
+loop7:
+	ADD R1<<2, R0, R25
+	FMOVQ 80(R25), F11
+	VMOVI $0, V12.B16
+	MOVD 0(R0), R4
+	MOVD 24(R0), R5
+	MOVD 72(R0), R5
+	MOVD R1, R6
+	MOVD 48(R0), R7
+
+loop9:
+	ADD R6<<2, R4, R25
+	FMOVQ 0(R25), F13
+	WORD $0x4eabd5ad // fsub v13.4s, v13.4s, v11.4s
+	WORD $0x4e2af5ad // fmax v13.4s, v13.4s, v10.4s
+	VMOV V1.B16, V14.B16
+	WORD $0x4e28cdae // fmla v14.4s, v13.4s, v8.4s
+	WORD $0x4ea1d5cf // fsub v15.4s, v14.4s, v1.4s
+	WORD $0x4ea6cded // fmls v13.4s, v15.4s, v6.4s
+	WORD $0x4ea9cded // fmls v13.4s, v15.4s, v9.4s
+	VSHL $23, V14.S4, V14.S4
+	VMOV V3.B16, V15.B16
+	WORD $0x4e2dcc4f // fmla v15.4s, v2.4s, v13.4s
+	VMOV V4.B16, V16.B16
+	WORD $0x4e2dcdf0 // fmla v16.4s, v15.4s, v13.4s
+	VMOV V5.B16, V15.B16
+	WORD $0x4e2dce0f // fmla v15.4s, v16.4s, v13.4s
+	VMOV V7.B16, V16.B16
+	WORD $0x4e2dcdf0 // fmla v16.4s, v15.4s, v13.4s
+	VMOV V0.B16, V15.B16
+	WORD $0x4e2dce0f // fmla v15.4s, v16.4s, v13.4s
+	VMOV V0.B16, V16.B16
+	WORD $0x4e2dcdf0 // fmla v16.4s, v15.4s, v13.4s
+	WORD $0x6e2ede0e // fmul v14.4s, v16.4s, v14.4s
+	FMOVQ F14, 0(R25)
+	WORD $0x4e2ed58c // fadd v12.4s, v12.4s, v14.4s
+	ADD R5, R6, R6
+	SUBS $1, R7
+	BNE loop9
+	ADD R1<<2, R0, R25
+	FMOVQ 336(R25), F11
+	WORD $0x4e2bd58b // fadd v11.4s, v12.4s, v11.4s
+	FMOVQ F11, 336(R25)
+	ADD $4, R1, R1
+	ADD $-4, R2, R2
+	CMP $4, R2
+	BGE loop7
+
+done8:
+	CMP $0, R2
+	BLE skip10
+	ADD R1<<2, R0, R25
+	MOVD $80(R25), R25
+	FMOVS.P 4(R25), F11
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V11.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V11.S[2]
+	VMOVI $0, V12.B16
+	MOVD 0(R0), R2
+	MOVD 24(R0), R4
+	MOVD 72(R0), R4
+	MOVD R1, R5
+	MOVD 48(R0), R6
+
+loop11:
+	ADD R5<<2, R2, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F13
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V13.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V13.S[2]
+	WORD $0x4eabd5ad // fsub v13.4s, v13.4s, v11.4s
+	WORD $0x4e2af5ad // fmax v13.4s, v13.4s, v10.4s
+	VMOV V1.B16, V14.B16
+	WORD $0x4e28cdae // fmla v14.4s, v13.4s, v8.4s
+	WORD $0x4ea1d5cf // fsub v15.4s, v14.4s, v1.4s
+	WORD $0x4ea6cded // fmls v13.4s, v15.4s, v6.4s
+	WORD $0x4ea9cded // fmls v13.4s, v15.4s, v9.4s
+	VSHL $23, V14.S4, V14.S4
+	VMOV V3.B16, V15.B16
+	WORD $0x4e2dcc4f // fmla v15.4s, v2.4s, v13.4s
+	VMOV V4.B16, V16.B16
+	WORD $0x4e2dcdf0 // fmla v16.4s, v15.4s, v13.4s
+	VMOV V5.B16, V15.B16
+	WORD $0x4e2dce0f // fmla v15.4s, v16.4s, v13.4s
+	VMOV V7.B16, V16.B16
+	WORD $0x4e2dcdf0 // fmla v16.4s, v15.4s, v13.4s
+	VMOV V0.B16, V15.B16
+	WORD $0x4e2dce0f // fmla v15.4s, v16.4s, v13.4s
+	VMOV V0.B16, V16.B16
+	WORD $0x4e2dcdf0 // fmla v16.4s, v15.4s, v13.4s
+	WORD $0x6e2ede0e // fmul v14.4s, v16.4s, v14.4s
+	ADD R5<<2, R2, R25
+	MOVD $0(R25), R25
+	FMOVS.P F14, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V14.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V14.S[2], 4(R25)
+	WORD $0x4e2ed58c // fadd v12.4s, v12.4s, v14.4s
+	ADD R4, R5, R5
+	SUBS $1, R6
+	BNE loop11
+	ADD R1<<2, R0, R25
+	MOVD $336(R25), R25
+	FMOVS.P 4(R25), F0
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V0.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V0.S[2]
+	WORD $0x4e20d580 // fadd v0.4s, v12.4s, v0.4s
+	ADD R1<<2, R0, R25
+	MOVD $336(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+	ADD $4, R1, R1
+
+skip10:
+	RET
+
+TEXT ·columnNormalizeNEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 768(R24), F0
+	FMOVQ 64(R24), F1
+	MOVD c+0(FP), R0
+	MOVD 56(R0), R1
+	MOVD 64(R0), R2
+	AND $3, R2, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F2
+	CMP $16, R2
+	BLT done2
+
+loop1:
+	ADD R1<<2, R0, R25
+	FMOVQ 336(R25), F2
+	FMOVQ 352(R25), F3
+	FMOVQ 368(R25), F4
+	FMOVQ 384(R25), F5
+	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
+	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
+	WORD $0x4e20f484 // fmax v4.4s, v4.4s, v0.4s
+	WORD $0x4e20f4a5 // fmax v5.4s, v5.4s, v0.4s
+	WORD $0x6e22fc22 // fdiv v2.4s, v1.4s, v2.4s
+	WORD $0x6e23fc23 // fdiv v3.4s, v1.4s, v3.4s
+	WORD $0x6e24fc24 // fdiv v4.4s, v1.4s, v4.4s
+	WORD $0x6e25fc25 // fdiv v5.4s, v1.4s, v5.4s
+	MOVD 0(R0), R4
+	MOVD 24(R0), R5
+	MOVD 72(R0), R5
+	MOVD R1, R6
+	MOVD 48(R0), R7
+
+loop3:
+	ADD R6<<2, R4, R25
+	FMOVQ 0(R25), F6
+	FMOVQ 16(R25), F7
+	FMOVQ 32(R25), F8
+	FMOVQ 48(R25), F9
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	WORD $0x6e24dd08 // fmul v8.4s, v8.4s, v4.4s
+	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
+	FMOVQ F6, 0(R25)
+	FMOVQ F7, 16(R25)
+	FMOVQ F8, 32(R25)
+	FMOVQ F9, 48(R25)
+	ADD R5, R6, R6
+	SUBS $1, R7
+	BNE loop3
+	ADD $16, R1, R1
+	ADD $-16, R2, R2
+	CMP $16, R2
+	BGE loop1
+
+done2:
+	CMP $8, R2
+	BLT done5
+
+loop4:
+	ADD R1<<2, R0, R25
+	FMOVQ 336(R25), F2
+	FMOVQ 352(R25), F3
+	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
+	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
+	WORD $0x6e22fc22 // fdiv v2.4s, v1.4s, v2.4s
+	WORD $0x6e23fc23 // fdiv v3.4s, v1.4s, v3.4s
+	MOVD 0(R0), R4
+	MOVD 24(R0), R5
+	MOVD 72(R0), R5
+	MOVD R1, R6
+	MOVD 48(R0), R7
+
+loop6:
+	ADD R6<<2, R4, R25
+	FMOVQ 0(R25), F4
+	FMOVQ 16(R25), F5
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
+	WORD $0x6e23dca5 // fmul v5.4s, v5.4s, v3.4s
+	FMOVQ F4, 0(R25)
+	FMOVQ F5, 16(R25)
+	ADD R5, R6, R6
+	SUBS $1, R7
+	BNE loop6
+	ADD $8, R1, R1
+	ADD $-8, R2, R2
+	CMP $8, R2
+	BGE loop4
+
+done5:
+	CMP $4, R2
+	BLT done8
+
+loop7:
+	ADD R1<<2, R0, R25
+	FMOVQ 336(R25), F2
+	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
+	WORD $0x6e22fc22 // fdiv v2.4s, v1.4s, v2.4s
+	MOVD 0(R0), R4
+	MOVD 24(R0), R5
+	MOVD 72(R0), R5
+	MOVD R1, R6
+	MOVD 48(R0), R7
+
+loop9:
+	ADD R6<<2, R4, R25
+	FMOVQ 0(R25), F3
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	FMOVQ F3, 0(R25)
+	ADD R5, R6, R6
+	SUBS $1, R7
+	BNE loop9
+	ADD $4, R1, R1
+	ADD $-4, R2, R2
+	CMP $4, R2
+	BGE loop7
+
+done8:
+	CMP $0, R2
+	BLE skip10
+	ADD R1<<2, R0, R25
+	MOVD $336(R25), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	WORD $0x4e20f440 // fmax v0.4s, v2.4s, v0.4s
+	WORD $0x6e20fc20 // fdiv v0.4s, v1.4s, v0.4s
+	MOVD 0(R0), R2
+	MOVD 24(R0), R4
+	MOVD 72(R0), R4
+	MOVD R1, R5
+	MOVD 48(R0), R6
+
+loop11:
+	ADD R5<<2, R2, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	ADD R5<<2, R2, R25
+	MOVD $0(R25), R25
+	FMOVS.P F1, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V1.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V1.S[2], 4(R25)
+	ADD R4, R5, R5
+	SUBS $1, R6
+	BNE loop11
+	ADD $4, R1, R1
+
+skip10:
+	RET
+
+TEXT ·columnDotNEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	MOVD c+0(FP), R0
+	MOVD 56(R0), R1
+	MOVD 64(R0), R2
+	AND $3, R2, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F0
+	CMP $16, R2
+	BLT done2
+
+loop1:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 0(R0), R4
+	MOVD 24(R0), R5
+	MOVD 72(R0), R6
+	MOVD R1, R7
+	MOVD 48(R0), R8
+
+loop3:
+	ADD R7<<2, R4, R25
+	FMOVQ 0(R25), F4
+	FMOVQ 16(R25), F5
+	FMOVQ 32(R25), F6
+	FMOVQ 48(R25), F7
+	ADD R7<<2, R5, R25
+	FMOVQ 0(R25), F8
+	FMOVQ 16(R25), F9
+	FMOVQ 32(R25), F10
+	FMOVQ 48(R25), F11
+	WORD $0x4e28cc80 // fmla v0.4s, v4.4s, v8.4s
+	WORD $0x4e29cca1 // fmla v1.4s, v5.4s, v9.4s
+	WORD $0x4e2accc2 // fmla v2.4s, v6.4s, v10.4s
+	WORD $0x4e2bcce3 // fmla v3.4s, v7.4s, v11.4s
+	ADD R6, R7, R7
+	SUBS $1, R8
+	BNE loop3
+	ADD R1<<2, R0, R25
+	FMOVQ 336(R25), F4
+	FMOVQ 352(R25), F5
+	FMOVQ 368(R25), F6
+	FMOVQ 384(R25), F7
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FMOVQ F0, 336(R25)
+	FMOVQ F1, 352(R25)
+	FMOVQ F2, 368(R25)
+	FMOVQ F3, 384(R25)
+	ADD $16, R1, R1
+	ADD $-16, R2, R2
+	CMP $16, R2
+	BGE loop1
+
+done2:
+	CMP $8, R2
+	BLT done5
+
+loop4:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 0(R0), R4
+	MOVD 24(R0), R5
+	MOVD 72(R0), R6
+	MOVD R1, R7
+	MOVD 48(R0), R8
+
+loop6:
+	ADD R7<<2, R4, R25
+	FMOVQ 0(R25), F2
+	FMOVQ 16(R25), F3
+	ADD R7<<2, R5, R25
+	FMOVQ 0(R25), F4
+	FMOVQ 16(R25), F5
+	WORD $0x4e24cc40 // fmla v0.4s, v2.4s, v4.4s
+	WORD $0x4e25cc61 // fmla v1.4s, v3.4s, v5.4s
+	ADD R6, R7, R7
+	SUBS $1, R8
+	BNE loop6
+	ADD R1<<2, R0, R25
+	FMOVQ 336(R25), F2
+	FMOVQ 352(R25), F3
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	FMOVQ F0, 336(R25)
+	FMOVQ F1, 352(R25)
+	ADD $8, R1, R1
+	ADD $-8, R2, R2
+	CMP $8, R2
+	BGE loop4
+
+done5:
+	CMP $4, R2
+	BLT done8
+
+loop7:
+	VMOVI $0, V0.B16
+	MOVD 0(R0), R4
+	MOVD 24(R0), R5
+	MOVD 72(R0), R6
+	MOVD R1, R7
+	MOVD 48(R0), R8
+
+loop9:
+	ADD R7<<2, R4, R25
+	FMOVQ 0(R25), F1
+	ADD R7<<2, R5, R25
+	FMOVQ 0(R25), F2
+	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
+	ADD R6, R7, R7
+	SUBS $1, R8
+	BNE loop9
+	ADD R1<<2, R0, R25
+	FMOVQ 336(R25), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	FMOVQ F0, 336(R25)
+	ADD $4, R1, R1
+	ADD $-4, R2, R2
+	CMP $4, R2
+	BGE loop7
+
+done8:
+	CMP $0, R2
+	BLE skip10
+	VMOVI $0, V0.B16
+	MOVD 0(R0), R2
+	MOVD 24(R0), R4
+	MOVD 72(R0), R5
+	MOVD R1, R6
+	MOVD 48(R0), R7
+
+loop11:
+	ADD R6<<2, R2, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	ADD R6<<2, R4, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
+	ADD R5, R6, R6
+	SUBS $1, R7
+	BNE loop11
+	ADD R1<<2, R0, R25
+	MOVD $336(R25), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	ADD R1<<2, R0, R25
+	MOVD $336(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+	ADD $4, R1, R1
+
+skip10:
+	RET
+
+TEXT ·columnSoftmaxGradNEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	MOVD c+0(FP), R0
+	MOVD 56(R0), R1
+	MOVD 64(R0), R2
+	AND $3, R2, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F0
+	CMP $16, R2
+	BLT done2
+
+loop1:
+	ADD R1<<2, R0, R25
+	FMOVQ 336(R25), F0
+	FMOVQ 352(R25), F1
+	FMOVQ 368(R25), F2
+	FMOVQ 384(R25), F3
+	FMOVS 592(R0), F4
+	VDUP V4.S[0], V4.S4
+	MOVD 0(R0), R4
+	MOVD 24(R0), R5
+	MOVD 72(R0), R6
+	MOVD R1, R7
+	MOVD 48(R0), R8
+
+loop3:
+	ADD R7<<2, R4, R25
+	FMOVQ 0(R25), F5
+	FMOVQ 16(R25), F6
+	FMOVQ 32(R25), F7
+	FMOVQ 48(R25), F8
+	WORD $0x4ea0d4a5 // fsub v5.4s, v5.4s, v0.4s
+	WORD $0x4ea1d4c6 // fsub v6.4s, v6.4s, v1.4s
+	WORD $0x4ea2d4e7 // fsub v7.4s, v7.4s, v2.4s
+	WORD $0x4ea3d508 // fsub v8.4s, v8.4s, v3.4s
+	ADD R7<<2, R5, R25
+	FMOVQ 0(R25), F9
+	FMOVQ 16(R25), F10
+	FMOVQ 32(R25), F11
+	FMOVQ 48(R25), F12
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
+	WORD $0x6e24dca5 // fmul v5.4s, v5.4s, v4.4s
+	WORD $0x6e24dcc6 // fmul v6.4s, v6.4s, v4.4s
+	WORD $0x6e24dce7 // fmul v7.4s, v7.4s, v4.4s
+	WORD $0x6e24dd08 // fmul v8.4s, v8.4s, v4.4s
+	ADD R7<<2, R4, R25
+	FMOVQ F5, 0(R25)
+	FMOVQ F6, 16(R25)
+	FMOVQ F7, 32(R25)
+	FMOVQ F8, 48(R25)
+	ADD R6, R7, R7
+	SUBS $1, R8
+	BNE loop3
+	ADD $16, R1, R1
+	ADD $-16, R2, R2
+	CMP $16, R2
+	BGE loop1
+
+done2:
+	CMP $8, R2
+	BLT done5
+
+loop4:
+	ADD R1<<2, R0, R25
+	FMOVQ 336(R25), F0
+	FMOVQ 352(R25), F1
+	FMOVS 592(R0), F2
+	VDUP V2.S[0], V2.S4
+	MOVD 0(R0), R4
+	MOVD 24(R0), R5
+	MOVD 72(R0), R6
+	MOVD R1, R7
+	MOVD 48(R0), R8
+
+loop6:
+	ADD R7<<2, R4, R25
+	FMOVQ 0(R25), F3
+	FMOVQ 16(R25), F4
+	WORD $0x4ea0d463 // fsub v3.4s, v3.4s, v0.4s
+	WORD $0x4ea1d484 // fsub v4.4s, v4.4s, v1.4s
+	ADD R7<<2, R5, R25
+	FMOVQ 0(R25), F5
+	FMOVQ 16(R25), F6
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
+	ADD R7<<2, R4, R25
+	FMOVQ F3, 0(R25)
+	FMOVQ F4, 16(R25)
+	ADD R6, R7, R7
+	SUBS $1, R8
+	BNE loop6
+	ADD $8, R1, R1
+	ADD $-8, R2, R2
+	CMP $8, R2
+	BGE loop4
+
+done5:
+	CMP $4, R2
+	BLT done8
+
+loop7:
+	ADD R1<<2, R0, R25
+	FMOVQ 336(R25), F0
+	FMOVS 592(R0), F1
+	VDUP V1.S[0], V1.S4
+	MOVD 0(R0), R4
+	MOVD 24(R0), R5
+	MOVD 72(R0), R6
+	MOVD R1, R7
+	MOVD 48(R0), R8
+
+loop9:
+	ADD R7<<2, R4, R25
+	FMOVQ 0(R25), F2
+	WORD $0x4ea0d442 // fsub v2.4s, v2.4s, v0.4s
+	ADD R7<<2, R5, R25
+	FMOVQ 0(R25), F3
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
+	ADD R7<<2, R4, R25
+	FMOVQ F2, 0(R25)
+	ADD R6, R7, R7
+	SUBS $1, R8
+	BNE loop9
+	ADD $4, R1, R1
+	ADD $-4, R2, R2
+	CMP $4, R2
+	BGE loop7
+
+done8:
+	CMP $0, R2
+	BLE skip10
+	ADD R1<<2, R0, R25
+	MOVD $336(R25), R25
+	FMOVS.P 4(R25), F0
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V0.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V0.S[2]
+	FMOVS 592(R0), F1
+	VDUP V1.S[0], V1.S4
+	MOVD 0(R0), R2
+	MOVD 24(R0), R4
+	MOVD 72(R0), R5
+	MOVD R1, R6
+	MOVD 48(R0), R7
+
+loop11:
+	ADD R6<<2, R2, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	WORD $0x4ea0d442 // fsub v2.4s, v2.4s, v0.4s
+	ADD R6<<2, R4, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
+	ADD R6<<2, R2, R25
+	MOVD $0(R25), R25
+	FMOVS.P F2, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V2.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V2.S[2], 4(R25)
+	ADD R5, R6, R6
+	SUBS $1, R7
+	BNE loop11
+	ADD $4, R1, R1
+
+skip10:
+	RET
+
+TEXT ·columnTriangleNEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 416(R24), F0
+	MOVD c+0(FP), R0
+	MOVD 0(R0), R1
+	MOVD 56(R0), R2
+	LSL $2, R2, R2
+	ADD R2, R1, R1
+	MOVD $0, R2
+	MOVD 72(R0), R3
+	LSL $2, R3, R3
+	MOVD 48(R0), R4
+
+loop1:
+	AND $3, R2, R0
+	LSL $2, R0, R5
+	MOVD R24, R6
+	SUB R5, R6, R6
+	FMOVQ 16(R6), F1
+	MOVD $0, R5
+	ADD $-16, R2, R6
+	CMP R6, R5
+	BGT done3
+
+loop2:
+	ADD R5<<2, R1, R25
+	FMOVQ F0, 0(R25)
+	FMOVQ F0, 16(R25)
+	FMOVQ F0, 32(R25)
+	FMOVQ F0, 48(R25)
+	ADD $16, R5, R5
+	CMP R6, R5
+	BLE loop2
+
+done3:
+	ADD $-4, R2, R6
+	CMP R6, R5
+	BGT done5
+
+loop4:
+	ADD R5<<2, R1, R25
+	FMOVQ F0, 0(R25)
+	ADD $4, R5, R5
+	CMP R6, R5
+	BLE loop4
+
+done5:
+	CMP R2, R5
+	BGE skip6
+	ADD R5<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R0
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip6:
+	ADD R3, R1, R1
+	ADD $1, R2, R2
+	SUBS $1, R4
+	BNE loop1
+	RET
+
+TEXT ·prefetchRowsNEON(SB), NOSPLIT, $0-48
+	MOVD x_base+0(FP), R0
+	MOVD stride+40(FP), R1
+	LSL $2, R1, R1
+	MOVD rows+24(FP), R2
+
+loop1:
+	MOVD R0, R3
+	MOVD cols+32(FP), R4
+	LSL $2, R4, R4
+	ADD R4, R0, R4
+	CMP R4, R3
+	BGE done3
+
+loop2:
+	ADD $64, R3, R3
+	CMP R4, R3
+	BLT loop2
+
+done3:
+	ADD R1, R0, R0
+	SUBS $1, R2
 	BNE loop1
 	RET
 

@@ -30,10 +30,13 @@ type table[T Float] struct {
 	// rounding, so it belongs to the set and not to the caches.
 	depth int
 
-	copyRows    func(dst, x []T, rows, cols, dstStride, xStride int)
-	transposers []transposer[T] // the tallest first
+	copyRows     func(dst, x []T, rows, cols, dstStride, xStride int)
+	prefetchRows func(x []T, rows, cols, stride int)
+	transposers  []transposer[T] // the tallest first
 
 	poolMax, poolMaxGrad, poolMaxTangent, poolMean, poolMeanGrad func(*windowRun[T])
+
+	columnTriangle, columnMax, columnExp, columnNormalize, columnDot, columnSoftmaxGrad func(*columnBlock[T])
 
 	burn func(rounds int) (flops int)
 }
@@ -75,6 +78,8 @@ func portableTable[T Float]() table[T] {
 		copyRows: copyRowsGo[T], transposers: []transposer[T]{{8, transposeGo[T]}},
 		poolMax: poolMaxGo[T], poolMaxGrad: poolMaxGradGo[T], poolMaxTangent: poolMaxTangentGo[T],
 		poolMean: poolMeanGo[T], poolMeanGrad: poolMeanGradGo[T],
-		burn: burnGo[T],
+		columnTriangle: columnTriangleGo[T], columnMax: columnMaxGo[T], columnExp: columnExpGo[T],
+		columnNormalize: columnNormalizeGo[T], columnDot: columnDotGo[T], columnSoftmaxGrad: columnSoftmaxGradGo[T],
+		prefetchRows: prefetchRowsGo[T], burn: burnGo[T],
 	}
 }

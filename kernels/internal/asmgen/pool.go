@@ -24,19 +24,13 @@ func (g *generator) perWindow(name string, body func(f *fn, w window)) {
 		y, corner, pixel := f.Int(r.Field("y")), f.Number(0), f.Bytes(r.Field("channels"))
 		tail := f.Tail(f.Int(r.Field("channels")))
 		f.Repeat(f.Int(r.Field("count")), func() {
-			offset, left := f.Copy(corner), f.Int(r.Field("channels"))
-			for vectors := f.Bundle(); vectors > 0; vectors /= 2 {
-				f.While(func() {
-					body(f, window{f, r, simd.Run{Vectors: vectors}, y, offset, pixel})
-					f.Advance(y, 4*f.Lanes*vectors)
-					f.Advance(offset, 4*f.Lanes*vectors)
-					f.Advance(left, -f.Lanes*vectors)
-				}, left.Is(simd.GreaterEqual, f.Lanes*vectors))
-			}
-			f.If(left.Is(simd.Greater, 0), func() {
-				body(f, window{f, r, simd.Run{Vectors: 1, Tail: tail}, y, offset, pixel})
-				f.AdvanceBy(y, f.Times(left, 4))
+			result, offset := f.Copy(y), f.Copy(corner)
+			f.Runs(f.Int(r.Field("channels")), tail, func(run simd.Run) {
+				body(f, window{f, r, run, result, offset, pixel})
+				f.Advance(result, 4*f.Lanes*run.Vectors)
+				f.Advance(offset, 4*f.Lanes*run.Vectors)
 			})
+			f.AdvanceBy(y, pixel)
 			f.AdvanceBy(corner, f.Bytes(r.Field("step")))
 		})
 	})

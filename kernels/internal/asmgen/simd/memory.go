@@ -86,6 +86,18 @@ func (f *Func) Store(r Run, at Address, x Vec) {
 	}
 }
 
+// Runs cuts n elements into runs, as wide as the registers allow and then ever narrower,
+// and last into their tail. It suits a body that loops over rows. It uses n up.
+func (f *Func) Runs(n Int, tail *Tail, body func(Run)) {
+	for vectors := f.bundle; vectors > 0; vectors /= 2 {
+		f.While(func() {
+			body(Run{Vectors: vectors})
+			f.Advance(n, -f.Lanes*vectors)
+		}, n.Is(GreaterEqual, f.Lanes*vectors))
+	}
+	f.If(n.Is(Greater, 0), func() { body(Run{1, tail}) })
+}
+
 // Sweep is a loop over the elements of slices of one length.
 type Sweep struct {
 	f    *Func
@@ -98,9 +110,6 @@ func (f *Func) Sweep(n Int) Sweep { return Sweep{f, n, f.Tail(n)} }
 
 // Bundle is the most vectors that a step of the sweep has.
 func (s Sweep) Bundle() int { return s.f.bundle }
-
-// Bundle is the width that the compiler is trying, for loops that are no Sweep.
-func (f *Func) Bundle() int { return f.bundle }
 
 // Each runs body on bundles, then on single vectors, and then on the tail.
 func (s Sweep) Each(body func(Step)) {
