@@ -1,0 +1,69 @@
+package models
+
+import (
+	"fmt"
+
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/train/nn"
+)
+
+type gpt struct {
+	Token, Position *nn.Embedding
+	Blocks          nn.Sequential
+	Norm            *nn.LayerNorm
+	Head            *nn.Linear
+}
+
+type block struct {
+	Norm1     *nn.LayerNorm
+	QKV, Proj *nn.Linear
+	Norm2     *nn.LayerNorm
+	Up, Down  *nn.Linear
+	heads     int
+}
+
+func newGPT(d Description, init *nn.Initializer) (nn.Module, error) {
+	switch {
+	case len(d.Input) != 1:
+		return nil, fmt.Errorf("a gpt needs rows of tokens, and a row is %v", d.Input)
+	case len(d.Hidden) > 0:
+		return nil, fmt.Errorf("a gpt has no hidden sizes to set, and was given %v", d.Hidden)
+	case min(d.Width, d.Heads, d.Blocks) < 1 || d.Width%d.Heads != 0:
+		return nil, fmt.Errorf("a gpt cannot have %d blocks of width %d with %d heads", d.Blocks, d.Width, d.Heads)
+	}
+	w := d.Width
+	if err := checkMemory(float64(w) * (12*float64(w)*float64(d.Blocks) + 2*float64(d.Outputs) + float64(d.Input[0]))); err != nil {
+		return nil, err
+	}
+	m := &gpt{Token: nn.NewEmbedding(init, d.Outputs, w), Position: nn.NewEmbedding(init, d.Input[0], w)}
+	for range d.Blocks {
+		m.Blocks = append(m.Blocks, &block{
+			Norm1: nn.NewLayerNorm(init, w), QKV: nn.NewLinear(init, w, 3*w), Proj: nn.NewLinear(init, w, w),
+			Norm2: nn.NewLayerNorm(init, w), Up: nn.NewLinear(init, w, 4*w), Down: nn.NewLinear(init, 4*w, w),
+			heads: d.Heads,
+		})
+	}
+	m.Norm, m.Head = nn.NewLayerNorm(init, w), nn.NewLinear(init, w, d.Outputs)
+	return m, nil
+}
+
+func (m *gpt) Forward(p *nn.Pass, tokens *eager.Tensor) *eager.Tensor {
+	positions := m.Position.Weight.Value(p)
+	shape, context := tokens.Shape(), m.Position.Weight.Shape()[0]
+	switch {
+	case tokens.Err() != nil:
+		return tokens
+	case len(shape) != 2 || shape[1] < 1 || shape[1] > context:
+		return eager.Fail(fmt.Errorf("%w: the model takes rows of 1 to %d tokens, and the batch is %v", eager.ErrShape, context, shape))
+	case shape[1] < context:
+		positions = p.Slice(positions, 0, 0, shape[1])
+	}
+	x := p.Add(m.Token.Forward(p, tokens), positions)
+	return m.Head.Forward(p, m.Norm.Forward(p, m.Blocks.Forward(p, x)))
+}
+
+func (b *block) Forward(p *nn.Pass, x *eager.Tensor) *eager.Tensor {
+	heads := p.SelfAttention(b.QKV.Forward(p, b.Norm1.Forward(p, x)), b.heads, true)
+	x = p.Add(x, b.Proj.Forward(p, heads))
+	return p.Add(x, b.Down.Forward(p, p.Gelu(b.Up.Forward(p, b.Norm2.Forward(p, x)))))
+}

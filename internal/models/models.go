@@ -1,0 +1,124 @@
+// Package models builds the models of the command and the benchmark: an MLP, a
+// small CNN and a GPT, with the names and layouts of their PyTorch references in
+// bench/peers. A model takes rows as package data gives them.
+package models
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/pdev/pdev/device"
+	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/train/nn"
+)
+
+// The kinds of model.
+const (
+	MLP = "mlp"
+	CNN = "cnn"
+	GPT = "gpt"
+)
+
+// Description is all that it takes to build a model. Model files keep it as JSON.
+// Sizes that are left out are those of the reference.
+type Description struct {
+	Kind string `json:"kind"`
+	// Input is the shape of one row. For a GPT it is the context's length.
+	Input []int `json:"input"`
+	// Outputs counts the classes, the regression targets or the tokens.
+	Outputs int `json:"outputs"`
+	// Hidden has the widths of the hidden linear layers of an MLP (512, 256) or a
+	// CNN (128). Nil means those, and an empty list none.
+	Hidden []int `json:"hidden"`
+	// Channels has the width of each of a CNN's convolutions (32, 64).
+	Channels []int `json:"channels,omitempty"`
+	// Width, Heads and Blocks size a GPT (128, 4, 4).
+	Width  int `json:"width,omitempty"`
+	Heads  int `json:"heads,omitempty"`
+	Blocks int `json:"blocks,omitempty"`
+}
+
+// maxLayers bounds the work that a damaged description can ask for.
+const maxLayers = 10_000
+
+// Parse reads the description in a model file.
+func Parse(text json.RawMessage) (Description, error) {
+	var d Description
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&d); err != nil {
+		return d, fmt.Errorf("the file does not describe an mlp, cnn or gpt model: %s", format.Printable(err.Error()))
+	}
+	return d, nil
+}
+
+// JSON returns the description, with every size filled in, for a model file.
+func (d Description) JSON() json.RawMessage {
+	text, _ := json.Marshal(d.Complete()) // numbers and a string cannot fail
+	return text
+}
+
+// Complete returns the description with the sizes that were left out.
+func (d Description) Complete() Description {
+	switch d.Kind {
+	case MLP:
+		d.Hidden = orDefault(d.Hidden, 512, 256)
+	case CNN:
+		d.Hidden = orDefault(d.Hidden, 128)
+		if len(d.Channels) == 0 {
+			d.Channels = []int{32, 64}
+		}
+	case GPT:
+		d.Input, d.Outputs = orDefault(d.Input, 128), cmp.Or(d.Outputs, 256)
+		d.Width, d.Heads, d.Blocks = cmp.Or(d.Width, 128), cmp.Or(d.Heads, 4), cmp.Or(d.Blocks, 4)
+	}
+	return d
+}
+
+func orDefault(sizes []int, defaults ...int) []int {
+	if sizes == nil {
+		return defaults
+	}
+	return sizes
+}
+
+// Build returns the model, initialized from the seed. An MLP or a CNN gives
+// [rows, Outputs]. A GPT takes integers [rows, time], with any time up to its
+// context, and gives [rows, time, Outputs].
+func Build(d Description, seed uint64) (nn.Module, error) {
+	d = d.Complete()
+	sizes := slices.Concat(d.Input, d.Hidden, d.Channels, []int{d.Outputs})
+	if slices.Min(sizes) < 1 {
+		return nil, fmt.Errorf("a model's sizes must be positive: inputs %v, hidden layers %v, channels %v, outputs %d", d.Input, d.Hidden, d.Channels, d.Outputs)
+	}
+	if max(len(sizes), d.Blocks) > maxLayers {
+		return nil, fmt.Errorf("a model may have at most %d layers", maxLayers)
+	}
+	if _, err := format.Elements(d.Input); err != nil {
+		return nil, fmt.Errorf("the model's input: %w", err)
+	}
+	build := map[string]func(Description, *nn.Initializer) (nn.Module, error){MLP: newMLP, CNN: newCNN, GPT: newGPT}[d.Kind]
+	if build == nil {
+		return nil, fmt.Errorf("there is no model %s; choose mlp, cnn or gpt", format.Quote(d.Kind))
+	}
+	model, err := build(d, nn.NewInitializer(seed))
+	if err != nil {
+		return nil, err
+	}
+	if _, err := nn.StateDict(model); err != nil {
+		return nil, err
+	}
+	return model, nil
+}
+
+// checkMemory refuses a model before any of it is allocated. Training keeps four
+// numbers for each weight, but a model that is only run needs one.
+func checkMemory(weights float64) error {
+	if memory := float64(device.Memory()); 4*weights > memory {
+		return fmt.Errorf("a model of %.3g weights does not fit in this machine's %.1f GB of memory", weights, memory/1e9)
+	}
+	return nil
+}

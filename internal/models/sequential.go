@@ -1,0 +1,113 @@
+package models
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/train/nn"
+)
+
+// stack is a Sequential that first gives its rows a shape. That is not a layer,
+// because it would shift the layers' numbers from the reference's.
+type stack struct {
+	nn.Sequential
+	row           []int
+	channelsFirst bool
+}
+
+func (s stack) Forward(p *nn.Pass, x *eager.Tensor) *eager.Tensor {
+	shape := x.Shape()
+	switch {
+	case x.Err() != nil:
+		return x
+	case len(shape) == 0 || product(shape[1:]) != product(s.row):
+		return eager.Fail(fmt.Errorf("%w: the model takes rows of %d numbers, and the batch is %v", eager.ErrShape, product(s.row), shape))
+	case !slices.Equal(shape[1:], s.row):
+		x = p.Reshape(x, append([]int{-1}, s.row...)...)
+	}
+	if s.channelsFirst {
+		x = p.Transpose(x, 0, 2, 3, 1)
+	}
+	return s.Sequential.Forward(p, x)
+}
+
+func product(sizes []int) int {
+	n := 1
+	for _, size := range sizes {
+		n *= size
+	}
+	return n
+}
+
+// chainWeights counts the weights of layers that connect each size to the next.
+func chainWeights(sizes []int) (weights float64) {
+	for i, size := range sizes[1:] {
+		weights += (float64(sizes[i]) + 1) * float64(size)
+	}
+	return weights
+}
+
+// dense returns linear layers from each size to the next, with a ReLU between them.
+func dense(init *nn.Initializer, sizes []int) nn.Sequential {
+	var layers nn.Sequential
+	for i, size := range sizes[1:] {
+		layers = append(layers, nn.NewLinear(init, sizes[i], size), nn.ReLU{})
+	}
+	return layers[:len(layers)-1]
+}
+
+func newMLP(d Description, init *nn.Initializer) (nn.Module, error) {
+	sizes := slices.Concat([]int{product(d.Input)}, d.Hidden, []int{d.Outputs})
+	if err := checkMemory(chainWeights(sizes)); err != nil {
+		return nil, err
+	}
+	return stack{Sequential: dense(init, sizes), row: sizes[:1]}, nil
+}
+
+func newCNN(d Description, init *nn.Initializer) (nn.Module, error) {
+	s := stack{row: imageShape(d.Input)}
+	if s.row == nil {
+		return nil, fmt.Errorf("a cnn needs images, [height, width] or [height, width, channels], and a row is %v; try the mlp", d.Input)
+	}
+	height, width, channels := s.row[0], s.row[1], s.row[2]
+	least := 1 << min(len(d.Channels), 30) // each pooling halves the image
+	if s.channelsFirst = height < min(least, 4) && channels >= least; s.channelsFirst {
+		channels, height, width = height, width, channels
+	}
+	if min(height, width) < least {
+		return nil, fmt.Errorf("a cnn needs images of at least %dx%d, and a row is %v", least, least, d.Input)
+	}
+	depths := append([]int{channels}, d.Channels...)
+	pixels := (height / least) * (width / least)
+	if err := checkMemory(9*chainWeights(depths) + float64(pixels)*float64(depths[len(depths)-1])); err != nil {
+		return nil, err
+	}
+	sizes := slices.Concat([]int{pixels * depths[len(depths)-1]}, d.Hidden, []int{d.Outputs})
+	if err := checkMemory(9*chainWeights(depths) + chainWeights(sizes)); err != nil {
+		return nil, err
+	}
+	for i, depth := range d.Channels {
+		conv := nn.NewConv2D(init, depths[i], depth, [2]int{3, 3}, eager.ConvOptions{Padding: [2]int{1, 1}})
+		s.Sequential = append(s.Sequential, conv, nn.ReLU{}, nn.MaxPool2D{Window: [2]int{2, 2}})
+	}
+	s.Sequential = append(append(s.Sequential, nn.Flatten{}), dense(init, sizes)...)
+	return s, nil
+}
+
+// imageShape returns a row's shape with three axes, or nil if it is no image. A
+// vector is a grey image if its length is a square.
+func imageShape(row []int) []int {
+	switch len(row) {
+	case 1:
+		if side := int(math.Sqrt(float64(row[0]))); side*side == row[0] {
+			return []int{side, side, 1}
+		}
+	case 2:
+		return []int{row[0], row[1], 1}
+	case 3:
+		return slices.Clone(row)
+	}
+	return nil
+}

@@ -1,0 +1,162 @@
+package train
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/parallel"
+	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/nn"
+)
+
+// Evaluate scores every row of d once, in evaluation mode, batch rows at a time (0: 64).
+// Up to rounding, the result depends on neither that nor the devices.
+func (t *Trainer) Evaluate(ctx context.Context, d data.Dataset, batch int) (*Metrics, error) {
+	defer t.bind(ctx)()
+	if err := t.agreeOnRows(d, batch); err != nil {
+		return nil, err
+	}
+	return t.evaluate(ctx, d, batch)
+}
+
+func (t *Trainer) evaluate(ctx context.Context, d data.Dataset, batch int) (*Metrics, error) {
+	totals, err := t.weighAll(ctx, d, batch)
+	if err != nil {
+		return nil, err
+	}
+	tally := tally{ignore: t.cfg.IgnoreLabels}
+	err = t.sweep(ctx, d, batch, func(_, rows int) (bool, error) {
+		share := float64(rows) / float64(d.Len())
+		out, err := t.run(t.score, slices.Concat(t.inputs, []*eager.Tensor{eager.Scalar(share)}, totals))
+		if err != nil {
+			return false, err
+		}
+		return true, tally.add(rows, out)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return tally.metrics(), nil
+}
+
+// weighAll returns the totals of the loss's weighted means over a whole data set.
+func (t *Trainer) weighAll(ctx context.Context, d data.Dataset, batch int) (totals []*eager.Tensor, err error) {
+	if t.evalWeights.needless {
+		return nil, nil
+	}
+	err = t.sweep(ctx, d, batch, func(int, int) (bool, error) {
+		parts, err := t.evalWeights.weigh(t.inputs)
+		for i, part := range parts {
+			if i == len(totals) {
+				totals = append(totals, nil)
+			}
+			totals[i] = plus(t.c, totals[i], part)
+		}
+		return len(parts) > 0, err
+	})
+	return totals, err
+}
+
+// scoreBody takes a batch's fields, its share of all rows, and the weights' totals.
+// It returns the loss, and what tally.add says.
+func (t *Trainer) scoreBody(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
+	piece := t.pieces[0]
+	p := nn.Evaluation(c)
+	p.Piece = piece.dividedBy(c, in[piece.fields+1:], in[piece.fields])
+	loss, output := t.objective(p, piece.of(in, 0))
+	out := []*eager.Tensor{loss}
+	if loss.Err() != nil || output.Err() != nil || !output.DType().IsFloat() || output.Rank() == 0 {
+		return out, loss.Err()
+	}
+	target, classes := in[piece.fields-1], output.Shape()[output.Rank()-1]
+	var predicted *eager.Tensor
+	switch {
+	case target.DType().IsFloat():
+		predicted, target, classes = c.Cast(output, eager.Float64), c.Cast(target, eager.Float64), 0
+	case output.Rank() > 1 && (classes > 1 || classes == 1 && t.cfg.Loss == nil):
+		predicted, target = c.Cast(c.ArgMax(output, -1), eager.Int64), c.Cast(target, eager.Int64)
+	default:
+		return out, nil
+	}
+	return append(out, parallel.AllGather(c, predicted), parallel.AllGather(c, target), eager.Scalar(int64(classes))), nil
+}
+
+// Predict runs the model on every row of d, in order and in evaluation mode, batch
+// rows at a time (0: 64). It calls each with the index of a batch's first row and
+// its outputs, a shared tensor that is valid during the call.
+//
+// An [nn.Module] is given a row's first field, and [Config.Forward] all of them.
+func (t *Trainer) Predict(ctx context.Context, d data.Dataset, batch int, each func(first int, outputs *eager.Tensor) error) error {
+	defer t.bind(ctx)()
+	if err := t.agreeOnRows(d, batch); err != nil {
+		return err
+	}
+	if each == nil {
+		return t.together(invalid("Predict needs a function to give the outputs to"))
+	}
+	return t.sweep(ctx, d, batch, func(first, _ int) (bool, error) {
+		inputs := t.inputs
+		if t.cfg.Forward == nil {
+			inputs = inputs[:1]
+		}
+		out, err := t.run(t.predict, inputs)
+		if err != nil {
+			return false, err
+		}
+		return true, t.together(each(first, out[0]))
+	})
+}
+
+func (t *Trainer) predictBody(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
+	return []*eager.Tensor{parallel.AllGather(c, t.forward(nn.Evaluation(c), in))}, nil
+}
+
+// agreeOnRows checks the arguments of Evaluate and Predict.
+func (t *Trainer) agreeOnRows(d data.Dataset, batch int) error {
+	var err error
+	if d == nil {
+		err = invalid("the data set is nil")
+	}
+	if err = t.together(err); err != nil || t.cluster == nil {
+		return err
+	}
+	identity, err := identify(d)
+	if err := t.together(err); err != nil {
+		return err
+	}
+	return t.agreeOn(settings{}.with("data", identity).with("batch size", batch))
+}
+
+// sweep cuts each batch of d into t.inputs, in order, and calls visit until it has
+// had enough. An error of visit's must be one that every task has.
+func (t *Trainer) sweep(ctx context.Context, d data.Dataset, batch int, visit func(first, rows int) (more bool, err error)) error {
+	loader, err := t.newLoader(ctx, d, 1, data.LoaderConfig{Batch: cmp.Or(batch, defaultBatch)})
+	if err == nil {
+		defer loader.Close()
+	}
+	if err := t.together(err); err != nil {
+		return err
+	}
+	defer func() { clear(t.inputs) }()
+	var fields []*eager.Tensor
+	for first := 0; ; {
+		b, err := loader.Next()
+		if err == nil {
+			fields = borrow(fields[:0], b)
+			err = t.cut(fields, 1)
+		}
+		if err := t.together(err); err != nil {
+			return err
+		}
+		more, err := visit(first, b.Total)
+		if err != nil {
+			return fmt.Errorf("rows %d to %d: %w", first, first+b.Total-1, err)
+		}
+		if first += b.Total; b.Last || !more {
+			return nil
+		}
+	}
+}

@@ -1,0 +1,81 @@
+package nn
+
+import "github.com/pdev/pdev/eager"
+
+// Sequential applies its modules in order. They are named 0, 1, 2 and so on.
+type Sequential []Module
+
+// Forward implements [Module].
+func (s Sequential) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+	for i, m := range s {
+		if m == nil {
+			return invalid("module %d of a Sequential is nil", i)
+		}
+		x = m.Forward(p, x)
+	}
+	return x
+}
+
+// Linear computes x·Weightᵀ + Bias along the last axis.
+type Linear struct {
+	Weight *Parameter // [out, in]
+	Bias   *Parameter // [out], or nil for none
+}
+
+// NewLinear returns a linear layer with a bias.
+func NewLinear(init *Initializer, in, out int) *Linear {
+	return &Linear{Weight: init.fanIn("weight", in, out, in), Bias: init.fanIn("bias", in, out)}
+}
+
+// Forward implements [Module].
+func (l *Linear) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+	return addBias(p, p.MatMulT(x, l.Weight.Value(p), false, true), l.Bias)
+}
+
+func addBias(p *Pass, x *eager.Tensor, bias *Parameter) *eager.Tensor {
+	if bias == nil {
+		return x
+	}
+	return p.Add(x, bias.Value(p))
+}
+
+// Embedding looks up a vector for each integer of its input.
+type Embedding struct {
+	Weight *Parameter // [count, width]
+}
+
+// NewEmbedding returns a table of count vectors.
+func NewEmbedding(init *Initializer, count, width int) *Embedding {
+	return &Embedding{Weight: NewParameter("weight", init.Normal(1, count, width))}
+}
+
+// Forward implements [Module].
+func (e *Embedding) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+	return p.Gather(e.Weight.Value(p), x, 0)
+}
+
+// Flatten merges all axes after the first.
+type Flatten struct{}
+
+// Forward implements [Module].
+func (Flatten) Forward(p *Pass, x *eager.Tensor) *eager.Tensor { return p.Flatten(x, 1) }
+
+// Dropout, in training, zeroes each element with probability Rate and scales the
+// others by 1/(1-Rate). It draws from [Pass.Random].
+type Dropout struct{ Rate float64 }
+
+// Forward implements [Module].
+func (d Dropout) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+	switch {
+	case !(d.Rate >= 0 && d.Rate <= 1):
+		return invalid("a dropout rate lies between 0 and 1, and %v does not", d.Rate)
+	case !p.Training || d.Rate == 0:
+		return x
+	}
+	scale := 0.0
+	if d.Rate < 1 {
+		scale = 1 / (1 - d.Rate)
+	}
+	kept := p.GreaterEqual(p.Uniform(p.StopGradient(x)), constant(x, d.Rate))
+	return p.Mul(x, p.Where(kept, constant(x, scale), constant(x, 0)))
+}

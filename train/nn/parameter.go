@@ -1,0 +1,72 @@
+package nn
+
+import "github.com/pdev/pdev/eager"
+
+// Parameter is a variable that training changes. A model's plain *eager.Variable
+// is a buffer: saved with the model, and not trained.
+type Parameter struct {
+	*eager.Variable
+	// Frozen keeps the parameter out of [Trainable]. Set it before making a trainer.
+	Frozen bool
+}
+
+// NewParameter returns a parameter that holds a copy of value. The name is for error
+// messages; the field that holds the parameter names it in files.
+func NewParameter(name string, value *eager.Tensor) *Parameter {
+	return &Parameter{Variable: eager.NewVariable(name, value)}
+}
+
+// Value reads the parameter.
+func (w *Parameter) Value(p *Pass) *eager.Tensor {
+	if w == nil {
+		return invalid("a parameter is nil; make layers with their New functions")
+	}
+	return p.Read(w.Variable)
+}
+
+// StateDict returns a model's parameters and buffers by name, as PyTorch's
+// state_dict does. A tied parameter appears under each of its names.
+//
+// It searches pointers, interfaces, structs, slices, arrays and maps with string
+// keys. A field's name is its Go name in snake_case, or else the tag `nn:"name"`;
+// the tag `nn:"-"` skips it, and an embedded field adds no name. A variable in an
+// unexported field is an error, since it would go untrained and unsaved.
+func StateDict(model any) (map[string]*eager.Variable, error) {
+	entries, err := walk(model)
+	if err != nil {
+		return nil, err
+	}
+	state := make(map[string]*eager.Variable, len(entries))
+	for _, e := range entries {
+		state[e.name] = e.variable
+	}
+	return state, nil
+}
+
+// Trainable returns a model's parameters in the order of its fields, each once,
+// without those that are frozen.
+func Trainable(model any) ([]*eager.Variable, error) {
+	entries, err := walk(model)
+	skip := map[*eager.Variable]bool{}
+	for _, e := range entries {
+		skip[e.variable] = skip[e.variable] || e.parameter != nil && e.parameter.Frozen
+	}
+	var vars []*eager.Variable
+	for _, e := range entries {
+		if e.parameter != nil && !skip[e.variable] {
+			vars, skip[e.variable] = append(vars, e.variable), true
+		}
+	}
+	return vars, err
+}
+
+// Freeze sets Frozen on every parameter of a model, or of a part of one.
+func Freeze(model any, frozen bool) error {
+	entries, err := walk(model)
+	for _, e := range entries {
+		if e.parameter != nil {
+			e.parameter.Frozen = frozen
+		}
+	}
+	return err
+}

@@ -1,0 +1,137 @@
+package train
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/parallel"
+	"github.com/pdev/pdev/train/data"
+)
+
+// piece is consecutive rows of a batch, which are sharded over all devices. So the
+// pieces do not depend on how many devices there are.
+type piece struct {
+	first, rows int
+	lo, hi      int     // this task's rows, as places in the batch
+	fields      int     // how many tensors it has
+	share       float64 // of the batch's rows
+}
+
+// appendPieces divides a batch into at most count pieces, none of them empty.
+func appendPieces(pieces []piece, c *eager.Context, total, count, fields int) []piece {
+	count = min(count, total)
+	for k, first := 0, 0; k < count; k++ {
+		rows := (total + count - 1 - k) / count
+		lo, hi := parallel.LocalRows(c, rows)
+		pieces = append(pieces, piece{first, rows, first + lo, first + hi, fields, float64(rows) / float64(total)})
+		first += rows
+	}
+	return pieces
+}
+
+// cut sets t.pieces, and t.inputs to each piece's fields in turn.
+func (t *Trainer) cut(fields []*eager.Tensor, count int) error {
+	total, err := countRows(fields)
+	if err != nil {
+		return err
+	}
+	t.pieces, t.inputs = appendPieces(t.pieces[:0], t.c, total, count, len(fields)), t.inputs[:0]
+	for _, p := range t.pieces {
+		for _, field := range fields {
+			if p.hi-p.lo < total {
+				field = t.c.Slice(field, 0, p.lo, p.hi)
+			}
+			t.inputs = append(t.inputs, parallel.ShardLocal(t.c, field, p.rows))
+		}
+	}
+	return nil
+}
+
+func countRows(fields []*eager.Tensor) (rows int, err error) {
+	for i, field := range fields {
+		switch shape := field.Shape(); {
+		case field.Err() != nil:
+			return 0, field.Err()
+		case field.IsParallel():
+			return 0, fmt.Errorf("train: %w: field %d is parallel; the trainer shards the batch itself", eager.ErrPlacement, i)
+		case len(shape) == 0 || i > 0 && shape[0] != rows:
+			return 0, fmt.Errorf("train: %w: the fields need one number of rows, but the first is %v and field %d is %v", eager.ErrShape, fields[0].Shape(), i, shape)
+		default:
+			rows = shape[0]
+		}
+	}
+	if rows == 0 {
+		return 0, fmt.Errorf("train: %w: the batch has no rows", eager.ErrShape)
+	}
+	return rows, nil
+}
+
+// newLoader returns a loader for batches that will be cut into count pieces.
+func (t *Trainer) newLoader(ctx context.Context, d data.Dataset, count int, cfg data.LoaderConfig) (*data.Loader, error) {
+	if t.cluster != nil {
+		d = &ownRows{Dataset: d, c: t.newContext(), count: count}
+	}
+	return data.NewLoader(ctx, d, cfg)
+}
+
+// ownRows is a data set that reads only the rows of a batch that this task will use.
+// They lie in every piece, so they are not the one range that a loader can choose.
+type ownRows struct {
+	data.Dataset
+	c      *eager.Context
+	count  int
+	pieces []piece
+	views  []eager.Buffer
+}
+
+func (d *ownRows) Read(rows []int, dst []eager.Buffer) error {
+	d.pieces = appendPieces(d.pieces[:0], d.c, len(rows), d.count, len(dst))
+	for _, p := range d.pieces {
+		if p.lo == p.hi {
+			continue
+		}
+		d.views = d.views[:0]
+		for _, b := range dst {
+			view, err := sliceRows(b, p.lo, p.hi)
+			if err != nil {
+				return err
+			}
+			d.views = append(d.views, view)
+		}
+		if err := d.Dataset.Read(rows[p.lo:p.hi], d.views); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sliceRows returns a buffer on some rows of b.
+func sliceRows(b eager.Buffer, lo, hi int) (eager.Buffer, error) {
+	switch b.DType {
+	case eager.Float32:
+		return sliceRowsOf[float32](b, lo, hi)
+	case eager.Float64:
+		return sliceRowsOf[float64](b, lo, hi)
+	case eager.Int32:
+		return sliceRowsOf[int32](b, lo, hi)
+	case eager.Int64:
+		return sliceRowsOf[int64](b, lo, hi)
+	case eager.Uint8:
+		return sliceRowsOf[uint8](b, lo, hi)
+	}
+	return sliceRowsOf[bool](b, lo, hi)
+}
+
+func sliceRowsOf[T eager.Element](b eager.Buffer, lo, hi int) (eager.Buffer, error) {
+	width := b.Size() / b.Shape[0]
+	return eager.BufferOf(eager.Data[T](b)[lo*width:hi*width], append([]int{hi - lo}, b.Shape[1:]...)...)
+}
+
+// borrow appends a tensor on each of a batch's buffers.
+func borrow(fields []*eager.Tensor, batch *data.Batch) []*eager.Tensor {
+	for _, b := range batch.Fields {
+		fields = append(fields, eager.Borrow(b))
+	}
+	return fields
+}

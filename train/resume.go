@@ -1,0 +1,159 @@
+package train
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/train/checkpoint"
+)
+
+// progress is a checkpoint's JSON. The place in the data follows from the step, since
+// an epoch's order depends only on the seed.
+type progress struct {
+	Step      int      `json:"step"`
+	EpochLoss float64  `json:"epoch_loss"` // the sum over the epoch's rows so far
+	Settings  settings `json:"settings"`
+
+	BestEpoch   int     `json:"best_epoch,omitempty"`
+	BestLoss    float64 `json:"best_loss,omitempty"`
+	StaleEpochs int     `json:"stale_epochs,omitempty"`
+}
+
+// state returns the variables that a checkpoint has beside the model's.
+func (r *run) state() map[string]*eager.Variable {
+	state := map[string]*eager.Variable{"random": r.random}
+	for name, v := range r.optimizer.State() {
+		state["optimizer/"+name] = v
+	}
+	for name, pair := range r.best {
+		state["best/"+name] = pair.kept
+	}
+	return state
+}
+
+// resume leaves every task with task 0's state, which is its checkpoint's if it has one.
+func (r *run) resume() (err error) {
+	if r.saving, err = r.poll(nil, r.leads() && r.Checkpoint != nil); err != nil || !r.saving && r.cluster == nil {
+		return err
+	}
+	r.progress.Settings, err = r.runSettings()
+	if err := r.together(err); err != nil {
+		return err
+	}
+	if err := r.agreeOnRun(); err != nil {
+		return err
+	}
+	if r.saving && r.leads() {
+		err = r.load()
+	}
+	if err := r.together(err); err != nil || r.cluster == nil {
+		return err
+	}
+	// The step that was saved comes too, since it decides whether the next save happens.
+	news := struct {
+		Progress *progress
+		Saved    *int
+	}{&r.progress, &r.saved}
+	if err := r.shareJSON(&news); err != nil {
+		return err
+	}
+	return r.shareState(r.state())
+}
+
+// agreeOnRun compares the settings, with those that a resumed run may change.
+func (r *run) agreeOnRun() error {
+	if r.cluster == nil {
+		return nil
+	}
+	test, err := identify(r.Test)
+	validation, errValidation := identify(r.Validation)
+	if err := r.together(cmp.Or(err, errValidation)); err != nil {
+		return err
+	}
+	return r.agreeOn(r.progress.Settings.with("test data", test).with("validation data", validation).
+		with("number of steps", r.total).with("steps between checkpoints", r.CheckpointEvery))
+}
+
+// load restores the store's checkpoint, if it has one, and checks that it can be written.
+func (r *run) load() error {
+	file, err := checkpoint.Open(r.Checkpoint)
+	if errors.Is(err, fs.ErrNotExist) {
+		return checkpoint.Check(r.Checkpoint)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot resume: %w", err)
+	}
+	found, err := r.accept(file)
+	if err != nil {
+		where := "the checkpoint"
+		if name, ok := r.Checkpoint.(fmt.Stringer); ok {
+			where = name.String()
+		}
+		return fmt.Errorf("cannot resume: %s: %w", where, err)
+	}
+	if err := checkpoint.Check(r.Checkpoint); err != nil {
+		return err
+	}
+	if err := file.Restore(r.model, r.state()); err != nil {
+		return fmt.Errorf("cannot resume: %w", err)
+	}
+	r.progress, r.saved = found, found.Step
+	return nil
+}
+
+// accept returns the progress of a checkpoint of this run.
+func (r *run) accept(file *checkpoint.File) (found progress, err error) {
+	if file.Kind != checkpoint.KindCheckpoint {
+		return found, fmt.Errorf("%w: it holds only a model's weights; choose another file for the checkpoint", checkpoint.ErrMismatch)
+	}
+	if json.Unmarshal(file.Progress, &found) != nil || found.Settings == nil || found.Step < 0 {
+		return found, fmt.Errorf("%w: it was not saved by the trainer", checkpoint.ErrMismatch)
+	}
+	if name, was, is := found.Settings.difference(r.progress.Settings); name != "" {
+		return found, fmt.Errorf("%w: its %s is %s, and this run's is %s; use the same, or another checkpoint file", checkpoint.ErrMismatch, name, was, is)
+	}
+	if found.Step > r.total {
+		return found, fmt.Errorf("%w: it is at step %d, past this run's %d; train for longer, or use another checkpoint file", checkpoint.ErrMismatch, found.Step, r.total)
+	}
+	return found, nil
+}
+
+// save writes the checkpoint, if there is a store and it lacks this step.
+func (r *run) save() (err error) {
+	if !r.saving || r.saved == r.steps {
+		return nil
+	}
+	if err = r.checkWeights(); err == nil && r.leads() {
+		err = r.write()
+	}
+	r.saved = r.steps
+	return r.together(err)
+}
+
+func (r *run) write() error {
+	text, err := json.Marshal(r.progress)
+	if err == nil {
+		err = checkpoint.Save(r.Checkpoint, checkpoint.Checkpoint{Model: r.model, About: r.About, State: r.state(), Progress: text})
+	}
+	if err != nil {
+		return fmt.Errorf("saving step %d: %w", r.steps, err)
+	}
+	return nil
+}
+
+// checkWeights catches an update that overflowed, which only the next loss would show,
+// before it replaces a good checkpoint or ends the run.
+func (t *Trainer) checkWeights() error {
+	c := eager.NewContext()
+	for _, v := range t.vars {
+		err := c.Scope(func() error { return c.Assert(c.IsFinite(c.Read(v)), "") })
+		if errors.Is(err, eager.ErrAssertion) {
+			return fmt.Errorf("step %d: the update left weights that are %w; lower the learning rate or clip the gradients", t.steps, ErrNonFinite)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,107 @@
+package train
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/nn"
+	"github.com/pdev/pdev/train/optim"
+)
+
+// settings describe in words what tasks, or a checkpoint and a run, must have in
+// common. Checkpoints store them, so the words are part of that format.
+type settings map[string]string
+
+func (s settings) with(name string, value any) settings {
+	s = maps.Clone(s)
+	s[name] = fmt.Sprint(value)
+	return s
+}
+
+// difference returns the first setting that differs, with both values, or "".
+func (s settings) difference(other settings) (name, mine, theirs string) {
+	// A model that differs is the likeliest cause of whatever else does.
+	names := slices.Concat([]string{"model"}, slices.Sorted(maps.Keys(s)), slices.Sorted(maps.Keys(other)))
+	for _, name := range names {
+		if s[name] != other[name] {
+			return format.Printable(name), format.Printable(cmp.Or(s[name], "none")), format.Printable(cmp.Or(other[name], "none"))
+		}
+	}
+	return "", "", ""
+}
+
+func (t *Trainer) settings() settings {
+	state, _ := nn.StateDict(t.model) // New has checked it
+	trained := map[*eager.Variable]int{}
+	for i, v := range t.vars {
+		trained[v] = i + 1
+	}
+	shapes, order, numbers := sha256.New(), sha256.New(), 0
+	for _, name := range slices.Sorted(maps.Keys(state)) {
+		v := state[name]
+		fmt.Fprintf(shapes, "%q %v %v\n", name, v.DType(), v.Shape())
+		fmt.Fprintln(order, trained[v])
+		numbers += eager.Spec{Shape: v.Shape()}.Size()
+	}
+	return settings{
+		"model":                  fmt.Sprintf("%d numbers in %d tensors (%x)", numbers, len(state), shapes.Sum(nil)[:6]),
+		"set of trained tensors": fmt.Sprintf("%d (%x)", len(t.vars), order.Sum(nil)[:6]),
+		"optimizer":              t.cfg.Optimizer.String(),
+		"schedule":               describeSchedule(t.cfg.Schedule),
+		"clipping norm":          fmt.Sprint(t.cfg.Clip),
+		"seed":                   fmt.Sprint(t.cfg.Seed),
+		"set of ignored labels":  fmt.Sprint(slices.Sorted(slices.Values(t.cfg.IgnoreLabels))),
+	}
+}
+
+func (r *run) runSettings() (s settings, err error) {
+	s = r.settings().with("batch size", r.Batch).with("shuffling", !r.NoShuffle)
+	if len(r.About.Description) > 0 {
+		var description bytes.Buffer
+		if err := json.Compact(&description, r.About.Description); err != nil {
+			return nil, invalid("About.Description is not JSON: %v", err)
+		}
+		s["model description"] = description.String()
+	}
+	if r.Patience > 0 {
+		validation, err := identify(r.Validation)
+		if err != nil {
+			return nil, err
+		}
+		s["early stopping"] = fmt.Sprintf("patience %d and delta %v on %s", r.Patience, r.MinDelta, validation)
+	}
+	if r.DataID != "" {
+		s["data"] = fmt.Sprintf("%d rows (%+q)", r.data.Len(), r.DataID)
+		return s, nil
+	}
+	s["data"], err = identify(r.data)
+	return s, err
+}
+
+func identify(d data.Dataset) (string, error) {
+	if d == nil {
+		return "none", nil
+	}
+	fingerprint, err := data.Fingerprint(d)
+	return fmt.Sprintf("%d rows (%s)", d.Len(), fingerprint), err
+}
+
+// describeSchedule gives a schedule's type and, where JSON can hold them, its fields.
+func describeSchedule(s optim.Schedule) string {
+	switch s := s.(type) {
+	case nil:
+		return "constant"
+	case optim.Warmup:
+		return fmt.Sprintf("%d steps of warm-up, then %s", s.Steps, describeSchedule(s.Then))
+	}
+	fields, _ := json.Marshal(s)
+	return fmt.Sprintf("%T%s", s, fields)
+}

@@ -1,0 +1,85 @@
+package train
+
+import (
+	"errors"
+
+	"github.com/pdev/pdev/collective"
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/parallel"
+	"github.com/pdev/pdev/train/nn"
+)
+
+// weigher finds the total weight of each weighted mean in the loss, which a piece
+// must know before its backward pass. It runs the loss and keeps only the weights.
+// They usually depend on the labels alone, and then a trace drops the model.
+type weigher struct {
+	trainer  *Trainer
+	training bool
+	program  *program
+	needless bool // the loss has turned out to have no weighted mean
+}
+
+func (t *Trainer) newWeigher(training bool) *weigher {
+	w := &weigher{trainer: t, training: training}
+	w.program = newProgram("weigh", w.body)
+	return w
+}
+
+// weigh returns a float64 scalar for each weighted mean, over the trainer's pieces.
+func (w *weigher) weigh(in []*eager.Tensor) ([]*eager.Tensor, error) {
+	if w.needless {
+		return nil, nil
+	}
+	totals, err := w.trainer.run(w.program, in)
+	w.needless = err == nil && len(totals) == 0
+	return totals, err
+}
+
+var errUndo = errors.New("undo the assignments")
+
+func (w *weigher) body(c *eager.Context, in []*eager.Tensor) (totals []*eager.Tensor, err error) {
+	t := w.trainer
+	for k, piece := range t.pieces {
+		next := 0
+		p := &nn.Pass{Context: c, Training: w.training, Random: t.random, Piece: &nn.Piece{First: piece.first, Rows: piece.rows}}
+		p.Piece.Divisor = func(weights *eager.Tensor) *eager.Tensor {
+			if next == len(totals) {
+				totals = append(totals, nil)
+			}
+			totals[next] = plus(c, totals[next], c.Sum(c.Cast(weights, eager.Float64)))
+			next++
+			return c.Cast(eager.Scalar(1.0), weights.DType())
+		}
+		err := t.scope(c, func() error {
+			return c.Transaction(func() error {
+				if loss, _ := t.objective(p, piece.of(in, k)); loss.Err() != nil {
+					return loss.Err()
+				}
+				return errUndo
+			})
+		})
+		if !errors.Is(err, errUndo) {
+			return nil, err
+		}
+	}
+	for i, total := range totals {
+		totals[i] = parallel.AllReduce(c, total, collective.Sum)
+	}
+	return totals, nil
+}
+
+// dividedBy returns the piece as a pass sees it. Its loss will be multiplied by its
+// share of the rows, so a weighted mean is divided by that share of its total.
+func (p piece) dividedBy(c *eager.Context, totals []*eager.Tensor, share *eager.Tensor) *nn.Piece {
+	return &nn.Piece{First: p.first, Rows: p.rows, Divisor: func(weights *eager.Tensor) *eager.Tensor {
+		switch {
+		case weights.Err() != nil:
+			return weights
+		case len(totals) == 0:
+			return eager.Fail(invalid("the loss must take the same weighted means for every batch"))
+		}
+		total := totals[0]
+		totals = totals[1:]
+		return c.Cast(c.Mul(total, share), weights.DType())
+	}}
+}
