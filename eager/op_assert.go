@@ -28,7 +28,7 @@ func (assertOp) Name() string      { return "Assert" }
 func (assertOp) Traits() op.Traits { return op.Traits{Effect: true, Fallible: true} }
 
 func (assertOp) Infer(in []Spec) ([]Spec, error) {
-	if err := checkFloatInputs(in, 1, 0); err != nil {
+	if err := allTypes.checkFirst(in, 1); err != nil {
 		return nil, err
 	}
 	if in[0].DType != Bool {

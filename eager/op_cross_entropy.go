@@ -102,7 +102,7 @@ type crossEntropyOp struct{ labelledRows }
 func (crossEntropyOp) Name() string { return "SparseSoftmaxCrossEntropy" }
 
 func (o crossEntropyOp) Infer(in []Spec) ([]Spec, error) {
-	if err := checkFloatInputs(in, 2, 1); err != nil {
+	if err := floatTypes.checkFirst(in, 2); err != nil {
 		return nil, err
 	}
 	if err := o.check(in[0], in[1]); err != nil {
@@ -130,7 +130,10 @@ type crossEntropyGradOp struct{ labelledRows }
 func (crossEntropyGradOp) Name() string { return "SparseSoftmaxCrossEntropyGrad" }
 
 func (o crossEntropyGradOp) Infer(in []Spec) ([]Spec, error) {
-	if err := checkFloatInputs(in, 3, 2); err != nil {
+	if err := floatTypes.checkFirst(in, 3); err != nil {
+		return nil, err
+	}
+	if err := floatTypes.checkAll(in[:2], 2); err != nil {
 		return nil, err
 	}
 	if !array.Compatible(in[0].Shape, in[2].Shape) {
@@ -157,7 +160,7 @@ func (sigmoidCrossEntropyOp) Name() string      { return "SigmoidCrossEntropy" }
 func (sigmoidCrossEntropyOp) Traits() op.Traits { return op.Traits{} }
 
 func (sigmoidCrossEntropyOp) Infer(in []Spec) ([]Spec, error) {
-	if err := checkFloatInputs(in, 2, 2); err != nil {
+	if err := floatTypes.checkAll(in, 2); err != nil {
 		return nil, err
 	}
 	if !array.Compatible(in[0].Shape, in[1].Shape) {
@@ -168,7 +171,7 @@ func (sigmoidCrossEntropyOp) Infer(in []Spec) ([]Spec, error) {
 
 func (sigmoidCrossEntropyOp) Work(_, out []Spec) op.Work {
 	const cost = 20
-	return op.Work{Units: out[0].Size(), Grain: 64, Cost: cost * out[0].Size()}
+	return elementWork(out[0], cost)
 }
 
 func (sigmoidCrossEntropyOp) Eval(env *Env, in, out []Buffer) error {

@@ -51,7 +51,7 @@ func matrixSides(shape []int, transposed bool) (rows, cols int) {
 func batchAxes(shape []int) []int { return shape[:len(shape)-2] }
 
 func (o matMulOp) Infer(in []Spec) ([]Spec, error) {
-	if err := checkFloatInputs(in, 2, 2); err != nil {
+	if err := floatTypes.checkAll(in, 2); err != nil {
 		return nil, err
 	}
 	a, b := in[0].Shape, in[1].Shape
@@ -207,21 +207,4 @@ func (o matMulOp) JVP(c *Context, a Application, tangents []*Tensor) []*Tensor {
 		right = c.apply(o, a.In[0], tangents[1])
 	}
 	return []*Tensor{c.sumOf(left, right)}
-}
-
-// checkFloatInputs checks that there are count inputs, and that the first floats
-// of them have one float dtype.
-func checkFloatInputs(in []Spec, count, floats int) error {
-	if len(in) != count {
-		return fmt.Errorf("%w: it takes %d inputs, not %d", ErrShape, count, len(in))
-	}
-	for _, s := range in[:floats] {
-		if !s.DType.IsFloat() {
-			return fmt.Errorf("%w: it takes float32 or float64, not %v", ErrDType, s.DType)
-		}
-		if s.DType != in[0].DType {
-			return fmt.Errorf("%w: %v and %v differ; cast one of them", ErrDType, in[0].DType, s.DType)
-		}
-	}
-	return nil
 }

@@ -2,7 +2,6 @@ package eager
 
 import (
 	"fmt"
-	"math"
 
 	"github.com/pdev/pdev/internal/array"
 	"github.com/pdev/pdev/internal/op"
@@ -40,7 +39,7 @@ func (o normalizer) operands() int {
 }
 
 func (o normalizer) check(x Spec, parameters []Spec) error {
-	if !(o.Eps >= 0) || math.IsInf(o.Eps, 0) {
+	if !finiteFromZero(o.Eps) {
 		return fmt.Errorf("%w: eps is %v, and must be finite and not negative", ErrValue, o.Eps)
 	}
 	axes := len(parameters[0].Shape)
@@ -63,7 +62,7 @@ func (o normOp) Name() string {
 }
 
 func (o normOp) Infer(in []Spec) ([]Spec, error) {
-	if err := checkFloatInputs(in, o.operands(), o.operands()); err != nil {
+	if err := floatTypes.checkAll(in, o.operands()); err != nil {
 		return nil, err
 	}
 	return in[:1], o.check(in[0], in[1:])
@@ -98,11 +97,11 @@ func evalNorm[T kernels.Float](o normOp, env *Env, in, out []Buffer) {
 }
 
 func (o normOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor {
-	results := c.Apply(normGradOp(o), upstream[0], a.In[0], a.In[1])
+	results := c.applyMany(normGradOp(o), len(a.In), upstream[0], a.In[0], a.In[1])
 	grads := make([]*Tensor, len(a.In))
 	for i := range grads {
 		if a.Needed[i] {
-			grads[i] = results[min(i, len(results)-1)] // a failure is one tensor
+			grads[i] = results[i]
 		}
 	}
 	return grads
@@ -132,7 +131,7 @@ func (o normGradOp) Name() string {
 }
 
 func (o normGradOp) Infer(in []Spec) ([]Spec, error) {
-	if err := checkFloatInputs(in, 3, 3); err != nil {
+	if err := floatTypes.checkAll(in, 3); err != nil {
 		return nil, err
 	}
 	if !array.Compatible(in[0].Shape, in[1].Shape) {
@@ -207,11 +206,7 @@ func (o normalizer) standardize(c *Context, x *Tensor, lastAxes int) standardRow
 }
 
 func (r standardRows) mean(x *Tensor) *Tensor {
-	x = r.c.Mean(x, r.axes...)
-	for range r.axes {
-		x = r.c.ExpandDims(x, -1)
-	}
-	return x
+	return r.c.Reduce(x, ReduceMean, true, r.axes...)
 }
 
 func (r standardRows) centre(x *Tensor) *Tensor {

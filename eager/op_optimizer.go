@@ -39,13 +39,10 @@ type SGDOptions struct {
 func (c *Context) AdamStep(w, m, v, g, rate, step *Tensor, o AdamOptions) (w2, m2, v2 *Tensor) {
 	if step.Err() == nil && step.traced == nil && step.value().Layout() == nil {
 		if count := Data[int64](step.value().Array); len(count) == 1 && count[0] < 1 {
-			step = Fail(fmt.Errorf("AdamStep: %w: the step is %d, and is counted from 1", ErrValue, count[0]))
+			step = c.refuse("AdamStep", fmt.Errorf("%w: the step is %d, and is counted from 1", ErrValue, count[0]), w, m, v, g, rate, step)
 		}
 	}
-	out := c.Apply(adamOp{o}, w, m, v, g, rate, step)
-	if len(out) < 3 {
-		return out[0], out[0], out[0]
-	}
+	out := c.applyMany(adamOp{o}, 3, w, m, v, g, rate, step)
 	return out[0], out[1], out[2]
 }
 
@@ -55,13 +52,13 @@ func (c *Context) AdamStep(w, m, v, g, rate, step *Tensor, o AdamOptions) (w2, m
 func (c *Context) SGDStep(w, m, g, rate *Tensor, o SGDOptions) (w2, m2 *Tensor) {
 	switch {
 	case (m == nil) != (o.Momentum == 0):
-		failure := Fail(fmt.Errorf("SGDStep: %w: the momentum is %v, and the velocity must be nil exactly if that is 0", ErrValue, o.Momentum))
+		failure := c.refuse("SGDStep", fmt.Errorf("%w: the momentum is %v, and the velocity must be nil exactly if that is 0", ErrValue, o.Momentum), w, g, rate)
 		return failure, failure
 	case m == nil:
 		return c.apply(sgdOp{o}, w, g, rate), nil
 	}
-	out := c.Apply(sgdOp{o}, w, m, g, rate)
-	return out[0], out[len(out)-1]
+	out := c.applyMany(sgdOp{o}, 2, w, m, g, rate)
+	return out[0], out[1]
 }
 
 var _ = register(adamOp{}, sgdOp{})
@@ -69,7 +66,10 @@ var _ = register(adamOp{}, sgdOp{})
 // inferUpdate checks so many tensors to update, their gradient, the rate, and
 // that there are count inputs in all.
 func inferUpdate(in []Spec, updates, count int) ([]Spec, error) {
-	if err := checkFloatInputs(in, count, updates+1); err != nil {
+	if err := floatTypes.checkFirst(in, count); err != nil {
+		return nil, err
+	}
+	if err := floatTypes.checkAll(in[:updates+1], updates+1); err != nil {
 		return nil, err
 	}
 	for _, s := range in[1 : updates+1] {
@@ -114,7 +114,7 @@ func (o adamOp) Infer(in []Spec) ([]Spec, error) {
 
 func (adamOp) Work(_, out []Spec) op.Work {
 	const cost = 5
-	return op.Work{Units: out[0].Size(), Grain: 64, Cost: cost * out[0].Size()}
+	return elementWork(out[0], cost)
 }
 
 func (o adamOp) Eval(env *Env, in, out []Buffer) error {
@@ -181,7 +181,7 @@ func (o sgdOp) Infer(in []Spec) ([]Spec, error) {
 }
 
 func (sgdOp) Work(in, out []Spec) op.Work {
-	return op.Work{Units: out[0].Size(), Grain: 64, Cost: (len(in) - 2) * out[0].Size()}
+	return elementWork(out[0], len(in)-2)
 }
 
 func (o sgdOp) Eval(env *Env, in, out []Buffer) error {

@@ -55,11 +55,10 @@ func (randomDraw) check(key Spec, dtype DType) error {
 
 func (o randomDraw) Work(_, out []Spec) op.Work {
 	const uniformCost, normalCost = 12, 160
-	work := op.Work{Units: out[0].Size(), Grain: 64, Cost: uniformCost * out[0].Size()}
 	if o.normal {
-		work.Cost = normalCost * work.Units
+		return elementWork(out[0], normalCost)
 	}
-	return work
+	return elementWork(out[0], uniformCost)
 }
 
 func (o randomDraw) Eval(env *Env, in, out []Buffer) error {
@@ -102,7 +101,7 @@ func (o randomOp) Name() string {
 }
 
 func (o randomOp) Infer(in []Spec) ([]Spec, error) {
-	if err := checkFloatInputs(in, 1, 0); err != nil {
+	if err := allTypes.checkFirst(in, 1); err != nil {
 		return nil, err
 	}
 	if err := o.check(in[0], o.DType); err != nil {
@@ -124,7 +123,7 @@ func (o randomLikeOp) Name() string {
 }
 
 func (o randomLikeOp) Infer(in []Spec) ([]Spec, error) {
-	if err := checkFloatInputs(in, 2, 0); err != nil {
+	if err := allTypes.checkFirst(in, 2); err != nil {
 		return nil, err
 	}
 	return in[1:], o.check(in[0], in[1].DType)

@@ -44,7 +44,7 @@ const (
 func (softmaxLanes) Traits() op.Traits { return op.Traits{} }
 
 func (o softmaxLanes) infer(in []Spec, count int) ([]Spec, error) {
-	if err := checkFloatInputs(in, count, count); err != nil {
+	if err := floatTypes.checkAll(in, count); err != nil {
 		return nil, err
 	}
 	last := in[count-1:]
@@ -112,7 +112,7 @@ func softmaxRows[T kernels.Float](kernel softmaxKernel, env *Env, dst, x, y []T,
 
 // total returns the sum of each lane, in a shape that broadcasts against x.
 func (o softmaxLanes) total(c *Context, x *Tensor) *Tensor {
-	return c.ExpandDims(c.Sum(x, o.Axis), o.Axis)
+	return c.Reduce(x, ReduceSum, true, o.Axis)
 }
 
 type softmaxOp struct{ softmaxLanes }
