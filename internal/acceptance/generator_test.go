@@ -49,6 +49,9 @@ func drawProgram(t *rapid.T, dtype eager.DType, sizes []int) *program {
 	for range g.below(3) {
 		g.shuffle()
 	}
+	if g.chance(2) {
+		g.accumulate()
+	}
 	for range g.below(4) {
 		g.outputs = append(g.outputs, g.any())
 	}
@@ -184,7 +187,7 @@ func (g *generator) shuffle() {
 	shape := g.variables[a].shape
 	b, _ := g.variableOf(shape)
 	from, _ := g.find(func(v value) bool { return slices.Equal(v.shape, shape) })
-	kind := oneOf(g, "swap", "copy", "average", "value", "rotate", "gradient")
+	kind := oneOf(g, "swap", "copy", "average", "value", "rotate", "gradient", "transpose", "less a row", "less an element", "cross")
 	g.updates = slices.Insert(g.updates, g.below(len(g.updates)+1), update{fmt.Sprint(kind, " w", a, " w", b, " value ", from),
 		func(c *eager.Context, m *machine, values, grads []*tensor) ([]*tensor, error) {
 			x, y := c.Read(m.weights[a]), c.Read(m.weights[b])
@@ -197,10 +200,29 @@ func (g *generator) shuffle() {
 				y = parallel.Share(c, values[from])
 			case kind == "rotate" && len(shape) > 0:
 				y = c.Concat(0, c.Slice(y, 0, 1, shape[0]), c.Slice(y, 0, 0, 1))
+			case kind == "transpose" && len(shape) == 2:
+				y = c.Reshape(c.Transpose(y, 1, 0), shape...)
+			case kind == "less a row" && len(shape) > 0:
+				y = c.Sub(x, c.Slice(y, 0, 0, 1))
+			case kind == "less an element":
+				y = c.Sub(x, c.Sum(c.Slice(c.Reshape(y, -1), 0, 0, 1)))
+			case kind == "cross":
+				_ = c.Assign(m.weights[b], c.Neg(x))
+				y = c.Tanh(y)
 			case kind == "gradient" && grads[b] != nil:
 				return nil, c.Assign(m.moments[a], grads[b])
 			}
 			return nil, c.Assign(m.weights[a], y)
+		}})
+}
+
+// accumulate adds an update of a per-device variable, and returns its old sum over devices.
+func (g *generator) accumulate() {
+	from, _ := g.must(func(v value) bool { return v.sharded && v.shape[1] == g.columns })
+	g.updates = append(g.updates, update{fmt.Sprint("accumulate ", from),
+		func(c *eager.Context, m *machine, values, _ []*tensor) ([]*tensor, error) {
+			old := c.Read(m.total)
+			return list(allSum(c, list(old))), c.Assign(m.total, c.Add(old, c.Sum(values[from], 0)))
 		}})
 }
 

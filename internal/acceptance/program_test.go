@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/tape"
@@ -72,10 +73,11 @@ type machine struct {
 	*program
 	weights, moments, squares []*eager.Variable
 	key, steps                *eager.Variable
+	total                     *eager.Variable         // per device
 	functions                 map[int]*eager.Function // by instruction
 }
 
-func newMachine(p *program) *machine {
+func newMachine(c *eager.Context, p *program) *machine {
 	m := &machine{program: p, functions: map[int]*eager.Function{}}
 	for i, v := range p.variables {
 		zeros := noise(0, p.dtype, 0, v.shape...)
@@ -83,6 +85,7 @@ func newMachine(p *program) *machine {
 		m.moments, m.squares = append(m.moments, eager.NewVariable("m", zeros)), append(m.squares, eager.NewVariable("v", zeros))
 	}
 	m.key, m.steps = eager.NewVariable("key", eager.FromSlice([]int64{5, 0})), eager.NewVariable("steps", eager.Scalar[int64](1))
+	m.total = eager.NewVariable("total", parallel.Replicate(c, noise(0, p.dtype, 0, p.columns)))
 	return m
 }
 
@@ -131,7 +134,7 @@ func (m *machine) step(c *eager.Context, in []*tensor) ([]*tensor, error) {
 // observe makes the program's calls. It looks at their results only at the end, so
 // that it notices if a later call has changed them.
 func (p *program) observe(c *eager.Context, run mode) ([][]float64, error) {
-	m := newMachine(p)
+	m := newMachine(c, p)
 	step := run(m.step)
 	var seen []*tensor
 	for i, call := range p.calls {
@@ -141,6 +144,7 @@ func (p *program) observe(c *eager.Context, run mode) ([][]float64, error) {
 			return nil, fmt.Errorf("call %d: %w", i, err)
 		}
 		if seen = append(append(seen, out...), x); call.snapshot || i == len(p.calls)-1 {
+			seen = append(seen, parallel.AllReduce(c, c.Read(m.total), collective.Sum))
 			for k := range m.weights {
 				seen = append(seen, c.Read(m.weights[k]), c.Read(m.moments[k]), c.Read(m.squares[k]))
 			}

@@ -81,7 +81,7 @@ func TestRandomProgramsAgreeWithFiniteDifferences(t *testing.T) {
 
 // checkDerivatives holds reverse mode to finite differences, and forward mode to reverse.
 func (p *program) checkDerivatives(c *eager.Context, inFunction bool) error {
-	m := newMachine(p)
+	m := newMachine(c, p)
 	x := parallel.Shard(c, m.input(0))
 	var step body = func(c *eager.Context, in []*tensor) ([]*tensor, error) {
 		// A slope for every source, since the tolerance is relative to its gradient.
