@@ -1,0 +1,199 @@
+package eager_test
+
+import (
+	"errors"
+	"math"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/kernels"
+	"github.com/pdev/pdev/parallel"
+	"github.com/pdev/pdev/tape"
+)
+
+// pairFunc is a function of x, which is [rows 3], and y, which is [3]. Both are positive.
+type pairFunc = func(c *eager.Context, x, y *eager.Tensor) *eager.Tensor
+
+func differentiableOps() map[string]pairFunc {
+	type (
+		context = eager.Context
+		tensor  = eager.Tensor
+	)
+	positive := func(f func(*context, *tensor) *tensor) pairFunc {
+		return func(c *context, x, y *tensor) *tensor { return f(c, c.Mul(x, y)) }
+	}
+	signed := func(f func(*context, *tensor) *tensor) pairFunc {
+		return func(c *context, x, y *tensor) *tensor { return f(c, c.Scale(c.Sub(x, y), 3)) }
+	}
+	reduced := func(kind eager.Reduction, keep bool, axes ...int) pairFunc {
+		return signed(func(c *context, x *tensor) *tensor { return c.Reduce(x, kind, keep, axes...) })
+	}
+	at := vectorOf[int32](2, 0, 2)
+	return map[string]pairFunc{
+		"Neg": signed((*context).Neg), "Abs": signed((*context).Abs), "Square": signed((*context).Square),
+		"Exp": signed((*context).Exp), "Sin": signed((*context).Sin), "Cos": signed((*context).Cos),
+		"Tanh": signed((*context).Tanh), "Erf": signed((*context).Erf), "Sigmoid": signed((*context).Sigmoid),
+		"Relu": signed((*context).Relu), "Silu": signed((*context).Silu), "Softplus": signed((*context).Softplus),
+		"Gelu": signed((*context).Gelu), "GeluExact": signed((*context).GeluExact),
+		"Log": positive((*context).Log), "Log1p": positive((*context).Log1p),
+		"Sqrt": positive((*context).Sqrt), "Rsqrt": positive((*context).Rsqrt),
+		"Add": (*context).Add, "Sub": (*context).Sub, "Mul": (*context).Mul, "Div": (*context).Div, "Mod": (*context).Mod,
+		"Pow": (*context).Pow, "Maximum": (*context).Maximum, "Minimum": (*context).Minimum, "BiasAdd": (*context).BiasAdd,
+
+		"Sum":       reduced(eager.ReduceSum, false, 0),
+		"Mean":      reduced(eager.ReduceMean, true, -1),
+		"Max":       reduced(eager.ReduceMax, false, 1),
+		"Min":       reduced(eager.ReduceMin, true, 1),
+		"LogSumExp": reduced(eager.ReduceLogSumExp, false, 1),
+
+		"Floor":         signed(func(c *context, x *tensor) *tensor { return c.Mul(x, c.Floor(x)) }),
+		"Clip":          signed(func(c *context, x *tensor) *tensor { return c.Clip(x, -0.5, 0.7) }),
+		"Cast":          signed(func(c *context, x *tensor) *tensor { return c.Cast(x, eager.Float64) }),
+		"CumSum":        signed(func(c *context, x *tensor) *tensor { return c.CumSum(x, 0) }),
+		"Reshape":       signed(func(c *context, x *tensor) *tensor { return c.Reshape(x, 3, -1) }),
+		"Flatten":       signed(func(c *context, x *tensor) *tensor { return c.Flatten(x, 0) }),
+		"Squeeze":       signed(func(c *context, x *tensor) *tensor { return c.Squeeze(c.ExpandDims(x, 1), 1) }),
+		"Transpose":     signed(func(c *context, x *tensor) *tensor { return c.Transpose(c.BroadcastTo(x, 2, -1, 3), 1, -1, 0) }),
+		"Slice":         signed(func(c *context, x *tensor) *tensor { return c.Slice(x, 1, 1, 3) }),
+		"Pad":           signed(func(c *context, x *tensor) *tensor { return c.Pad(c.Pad(x, 0, 1, 2), 1, 2, 0) }),
+		"Split":         signed(func(c *context, x *tensor) *tensor { p := c.Split(x, 1, 1, 1, 1); return c.Mul(p[0], p[2]) }),
+		"Stack":         signed(func(c *context, x *tensor) *tensor { return c.Stack(1, x, c.Sin(x), c.OnesLike(x)) }),
+		"Gather":        signed(func(c *context, x *tensor) *tensor { return c.Gather(x, at, 1) }),
+		"ScatterAdd":    signed(func(c *context, x *tensor) *tensor { return c.ScatterAdd(c.Sin(x), at, x, 1) }),
+		"Concat":        func(c *context, x, y *tensor) *tensor { return c.Concat(0, x, c.ExpandDims(y, 0), x) },
+		"Where":         func(c *context, x, y *tensor) *tensor { return c.Where(c.Less(x, y), c.Square(x), y) },
+		"SumLike":       func(c *context, x, y *tensor) *tensor { return c.SumLike(c.Mul(x, y), y) },
+		"BroadcastLike": func(c *context, x, y *tensor) *tensor { return c.Mul(c.BroadcastLike(y, x), x) },
+		"IdentityN":     func(c *context, x, y *tensor) *tensor { p := c.IdentityN(x, y); return c.Mul(p[0], p[1]) },
+	}
+}
+
+func positiveTensor(seed uint64, shape ...int) *eager.Tensor {
+	random, size := rand.New(rand.NewPCG(seed, 1)), 1
+	for _, n := range shape {
+		size *= n
+	}
+	data := make([]float64, size)
+	for i := range data {
+		data[i] = 0.5 + random.Float64()
+	}
+	return eager.FromSlice(data, shape...)
+}
+
+// pairProblem is a curved loss of an op's result, and a direction to move in.
+type pairProblem struct {
+	f         pairFunc
+	at, along []*eager.Tensor
+}
+
+func (p pairProblem) loss(c *eager.Context) *eager.Tensor {
+	return parallel.Sum(c, c.Sin(p.f(c, p.at[0], p.at[1])))
+}
+
+// reverse and forward each turn a loss into its derivative along the direction.
+func (p pairProblem) reverse(loss func(*eager.Context) *eager.Tensor) func(*eager.Context) *eager.Tensor {
+	return func(c *eager.Context) *eager.Tensor {
+		var t tape.Tape
+		var value *eager.Tensor
+		t.Watch(tape.Sources(p.at)...)
+		t.Record(c, func() { value = loss(c) })
+		grads, err := t.Gradient(c, value, tape.Sources(p.at)...)
+		if err != nil {
+			return eager.Fail(err)
+		}
+		return c.Add(parallel.Sum(c, c.Mul(grads[0], p.along[0])), parallel.Sum(c, c.Mul(grads[1], p.along[1])))
+	}
+}
+
+func (p pairProblem) forward(loss func(*eager.Context) *eager.Tensor) func(*eager.Context) *eager.Tensor {
+	return func(c *eager.Context) *eager.Tensor {
+		_, slopes, err := tape.JVP(c, tape.Sources(p.at), p.along, func(c *eager.Context) []*eager.Tensor { return []*eager.Tensor{loss(c)} })
+		if err != nil {
+			return eager.Fail(err)
+		}
+		return slopes[0]
+	}
+}
+
+func (p pairProblem) check(t *testing.T, c *eager.Context) {
+	t.Helper()
+	first := p.reverse(p.loss)
+	for order, loss := range []func(*eager.Context) *eager.Tensor{p.loss, first} {
+		if err := tape.Check(c, tape.Sources(p.at), loss, tape.CheckOptions{}); err != nil {
+			t.Errorf("derivative %d: %v", order+1, err)
+		}
+	}
+	p.compareModes(t, c)
+}
+
+func (p pairProblem) compareModes(t *testing.T, c *eager.Context) {
+	t.Helper()
+	first := p.reverse(p.loss)
+	second := p.reverse(first)(c)
+	expectTensor(t, "forward", p.forward(p.loss)(c), first(c), 1e-9)
+	expectTensor(t, "forward over reverse", p.forward(first)(c), second, 1e-9)
+	expectTensor(t, "reverse over forward", p.reverse(p.forward(p.loss))(c), second, 1e-9)
+}
+
+func TestBasicDerivativesMatchFiniteDifferences(t *testing.T) {
+	dev, err := parallel.New(parallel.Config{Devices: 3})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer dev.Close()
+	for name, f := range differentiableOps() {
+		t.Run(name, func(t *testing.T) {
+			y, dy := positiveTensor(1, 3), positiveTensor(2, 3)
+			p := pairProblem{f, []*eager.Tensor{positiveTensor(3, 4, 3), y}, []*eager.Tensor{positiveTensor(4, 4, 3), dy}}
+			c, seen := eager.NewContext(), new(opWitness)
+			p.check(t, c)
+			c.With(seen, func() { p.compareModes(t, c) })
+			seen.checkContracts(t, kernels.Available()[0])
+
+			c = dev.Context()
+			ragged := func(seed uint64) *eager.Tensor {
+				return parallel.Pack(c, positiveTensor(seed, 2, 3), positiveTensor(seed+1, 1, 3), positiveTensor(0, 0, 3))
+			}
+			p.at[0], p.along[0] = ragged(5), ragged(7)
+			p.check(t, c)
+		})
+	}
+}
+
+// Finite differences cannot see these: kinks, jumps and changes of precision.
+func TestBasicGradientConventions(t *testing.T) {
+	type (
+		context = eager.Context
+		tensor  = eager.Tensor
+	)
+	f64 := vectorOf[float64]
+	for name, k := range map[string]struct {
+		f       func(c *context, x *tensor) *tensor
+		x, want *tensor
+	}{
+		"Clip passes on its limits": {func(c *context, x *tensor) *tensor { return c.Clip(x, 0, 1) }, f64(-1, 0, 1, 2), f64(0, 1, 1, 0)},
+		"Maximum halves a tie":      {func(c *context, x *tensor) *tensor { return c.Maximum(x, f64(1)) }, f64(0, 1, 2), f64(0, 0.5, 1)},
+		"Min shares among ties":     {func(c *context, x *tensor) *tensor { return c.Min(x) }, f64(1, 2, 1), f64(0.5, 0, 0.5)},
+		"a power of 0":              {func(c *context, x *tensor) *tensor { return c.Pow(x, f64(0, 1, 2)) }, f64(0, 0, 0), f64(0, 1, 0)},
+		"0 to a power":              {func(c *context, x *tensor) *tensor { return c.Pow(f64(0), x) }, f64(0, 2), f64(0, 0)},
+		"a negative base":           {func(c *context, x *tensor) *tensor { return c.Pow(x, f64(3)) }, f64(-2), f64(12)},
+		"Mod just below a multiple": {func(c *context, x *tensor) *tensor { return c.Mod(f64(1), x) }, f64(0.1), f64(-9)},
+		"a masked LogSumExp":        {func(c *context, x *tensor) *tensor { return c.LogSumExp(x) }, f64(math.Inf(-1), 1e9, 1e9), f64(0, 0.5, 0.5)},
+		"StopGradient":              {func(c *context, x *tensor) *tensor { return c.Mul(x, c.StopGradient(x)) }, f64(3), f64(3)},
+		"Cast between floats":       {func(c *context, x *tensor) *tensor { return c.Square(c.Cast(x, eager.Float32)) }, f64(3), f64(6)},
+		"Cast through integers":     {func(c *context, x *tensor) *tensor { return c.Mul(x, c.Cast(c.Cast(x, eager.Int32), eager.Float64)) }, f64(2.5), f64(2)},
+	} {
+		v := eager.NewVariable("x", k.x)
+		_, grads, err := tape.Gradient(eager.NewContext(), []*eager.Variable{v}, func(c *context) *tensor { return c.Sum(k.f(c, c.Read(v))) })
+		if err != nil {
+			t.Fatalf("%s: %v", name, err)
+		}
+		expectTensor(t, name, grads[0], k.want, 1e-12)
+	}
+	v := eager.NewVariable("x", f64(1))
+	_, _, err := tape.Gradient(eager.NewContext(), []*eager.Variable{v}, func(c *context) *tensor { return c.Sum(c.OnesLike(c.Read(v))) })
+	if !errors.Is(err, tape.ErrNoPath) {
+		t.Errorf("a loss of a shape alone: got %v, want ErrNoPath", err)
+	}
+}
