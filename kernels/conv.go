@@ -32,15 +32,14 @@ func Conv[T Float](s *Set, w *Workspace, y, x, filter []T, c ConvShape, e Epilog
 		return
 	}
 	scratch, f := &scratchOf[T](w).conv, newFrame(c.Size, c.Padding, c.Padding, c.Channels)
-	steps, depth, taps := f.steps(), c.Channels/c.Groups, c.Window[0]*c.Window[1]
+	steps := f.steps()
 	r := correlation[T]{
-		dst: y, Epilogue: e, count: out,
+		dst: y, Epilogue: e, count: out, inside: f.inside(1),
 		dstSteps: [2]int{out[1] * c.Filters, c.Filters},
 		srcSteps: [2]int{c.Stride[0] * steps[0], c.Stride[1] * steps[1]},
-		filter:   packedFilter[T]{groups: c.Groups, taps: taps, depth: depth, columns: c.Filters / c.Groups},
+		filter:   packFilter(s, &scratch.filter, filter, &c, false),
 	}
-	r.filter.pack(s, &scratch.filter, filter, taps, depth*taps)
-	r.segments, r.k = scratch.listTaps(&c, steps, r.filter.stride)
+	r.window = scratch.listRuns(&c, steps, r.filter.stride)
 	zeros := canvas(&f, &scratch.image, 1)
 	for image := range c.Images {
 		r.src = framed(&f, zeros, x, image, image+1)
@@ -48,11 +47,14 @@ func Conv[T Float](s *Set, w *Workspace, y, x, filter []T, c ConvShape, e Epilog
 	}
 }
 
-// listTaps returns the runs of a window that are contiguous in a framed image, and
-// their length. Each has its offset there and in a filter packed with the given stride.
-func (w *convScratch[T]) listTaps(c *ConvShape, steps [2]int, stride int) (runs []segment, length int) {
-	depth, joined := c.Channels/c.Groups, 1
-	if c.Groups == 1 && c.Dilation[1] == 1 {
+// listRuns returns the runs of a window in a framed image with the given steps, for a
+// filter that is packed with the given stride. Where it can, a run is a row of taps.
+func (w *convScratch[T]) listRuns(c *ConvShape, steps [2]int, stride int) runs {
+	depth, joined, step := c.Channels/c.Groups, 1, 1
+	switch {
+	case depth == 1:
+		joined, step = c.Window[1], c.Dilation[1]*steps[1]
+	case c.Groups == 1 && c.Dilation[1] == 1:
 		joined = c.Window[1]
 	}
 	w.taps = w.taps[:0]
@@ -61,7 +63,7 @@ func (w *convScratch[T]) listTaps(c *ConvShape, steps [2]int, stride int) (runs 
 			w.taps = append(w.taps, segment{i*c.Dilation[0]*steps[0] + j*c.Dilation[1]*steps[1], (i*c.Window[1] + j) * depth * stride})
 		}
 	}
-	return w.taps, joined * depth
+	return runs{w.taps, joined * depth, step}
 }
 
 // finishEmpty checks e, and reports whether there is nothing to multiply, in which
@@ -93,13 +95,12 @@ func ConvInputGrad[T Float](s *Set, w *Workspace, dx, g, filter []T, c ConvShape
 		after[axis] = max((c.Size[axis]-1+c.Padding[axis])/c.Stride[axis]+1-out[axis], 0)
 	}
 	scratch, f := &scratchOf[T](w).conv, newFrame(out, before, after, c.Filters)
-	columns, taps, row := c.Channels/c.Groups, c.Window[0]*c.Window[1], c.Size[1]*c.Channels
+	depth, row := c.Filters/c.Groups, c.Size[1]*c.Channels
 	r := correlation[T]{
-		dst: dx, Epilogue: e, k: c.Filters / c.Groups,
+		dst: dx, Epilogue: e, inside: f.inside(1),
 		dstSteps: [2]int{c.Stride[0] * row, c.Stride[1] * c.Channels}, srcSteps: f.steps(),
-		filter: packedFilter[T]{groups: c.Groups, taps: taps, depth: c.Filters / c.Groups, columns: columns},
+		filter: packFilter(s, &scratch.filter, filter, &c, true),
 	}
-	r.filter.pack(s, &scratch.filter, filter, columns*taps, taps)
 	zeros := canvas(&f, &scratch.image, 1)
 	for image := range c.Images {
 		r.src = framed(&f, zeros, g, image, image+1)
@@ -107,7 +108,7 @@ func ConvInputGrad[T Float](s *Set, w *Workspace, dx, g, filter []T, c ConvShape
 		for i := range min(c.Stride[0], c.Size[0]) {
 			for j := range min(c.Stride[1], c.Size[1]) {
 				r.count = [2]int{ceilDiv(c.Size[0]-i, c.Stride[0]), ceilDiv(c.Size[1]-j, c.Stride[1])}
-				r.segments = scratch.listTapsMet(&c, &f, i, j, r.k*r.filter.stride)
+				r.window = runs{scratch.listTapsMet(&c, &f, i, j, depth*r.filter.stride), depth, 1}
 				r.run(s, w, (image*c.Size[0]+i)*row+j*c.Channels)
 			}
 		}

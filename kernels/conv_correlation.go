@@ -1,61 +1,19 @@
 package kernels
 
-// packedFilter is a filter in the order in which tiles read it: for each group, and
-// each panel of up to width columns, a matrix of taps·depth rows that lie stride apart.
-type packedFilter[T Float] struct {
-	data                         []T
-	groups, taps, depth, columns int // depth and columns are per group
-	width, stride                int
+// runs is the elements of a window in a framed image. Each segment starts a run of
+// length elements that lie step apart, and of as many rows of a packed filter.
+type runs struct {
+	segments     []segment
+	length, step int
 }
 
-// pack reads an OIHW filter, in which the given steps lead to the next element of
-// the depth and to the next column.
-func (p *packedFilter[T]) pack(s *Set, b *buffer[T], filter []T, depthStep, columnStep int) {
-	p.width = tableOf[T](s).width()
-	p.stride = alignedStride(min(p.width, p.columns))
-	p.data = b.take(p.groups * ceilDiv(p.columns, p.width) * p.panelSize())
-	panel := p.data
-	for group := range p.groups {
-		for j := 0; j < p.columns; j += p.width {
-			n, src := min(p.width, p.columns-j), filter[group*p.taps*p.depth*p.columns+j*columnStep:]
-			switch {
-			case p.taps > 1:
-				for d := range p.depth {
-					Transpose(s, view(panel[d*p.stride:], p.taps, n, p.depth*p.stride), view(src[d*depthStep:], n, p.taps, columnStep))
-				}
-			case depthStep == 1:
-				Transpose(s, view(panel, p.depth, n, p.stride), view(src, n, p.depth, columnStep))
-			default:
-				copyRowsGo(panel, src, p.depth, n, p.stride, depthStep)
-			}
-			panel = panel[p.panelSize():]
-		}
-	}
-}
-
-func (p *packedFilter[T]) panelSize() int { return p.taps * p.depth * p.stride }
-
-// alignedStride returns a stride for rows of n elements that starts them on cache
-// lines, unless most of each line would be wasted.
-func alignedStride(n int) int {
-	if n <= 8 {
-		return n
-	}
-	return roundUp(n, 16)
-}
-
-func view[T Float](data []T, rows, cols, stride int) Matrix[T] {
-	return Matrix[T]{Data: data, Rows: rows, Cols: cols, Stride: stride}
-}
-
-// correlation computes a grid of one image's pixels. Each is a sum, over the
-// segments, of k elements of src times k rows of the filter. A line of the grid is
-// the rows of a tile, so nothing is gathered.
+// correlation computes a grid of one image's pixels, each from a window of the framed
+// image src. A line of the grid is the rows of a tile, so nothing is gathered.
 type correlation[T Float] struct {
 	dst, src                  []T
 	count, dstSteps, srcSteps [2]int
-	segments                  []segment
-	k                         int
+	inside                    interval // the rows of src that are not padding
+	window                    runs
 	filter                    packedFilter[T]
 	Epilogue[T]
 }
@@ -66,29 +24,42 @@ const convDepth = 1024
 
 // run computes the grid that starts at element origin of dst.
 func (r *correlation[T]) run(s *Set, w *Workspace, origin int) {
-	f := &r.filter
-	lines, along := r.lines()
-	x := tile[T]{m: r.count[0] * r.count[1] / lines, aStep: 1, bStride: f.stride, aStride: r.srcSteps[along], cStride: r.dstSteps[along]}
-	depth := evenPart(r.k, convDepth, 16)
-	batch, panel := max(convDepth/depth, 1), f.data
+	f, panel := &r.filter, r.filter.data
 	for group := range f.groups {
 		for j := 0; j < f.columns; j += f.width {
-			x.n = min(f.width, f.columns-j)
-			column := group*f.columns + j
-			for p := 0; p < r.k; p += depth {
-				x.k, x.b = min(depth, r.k-p), panel[p*f.stride:]
-				for g := 0; g == 0 || g < len(r.segments); g += batch {
-					x.segments = r.segments[g:min(g+batch, len(r.segments))]
-					first, last := p == 0 && g == 0, p+depth >= r.k && g+batch >= len(r.segments)
-					for line := range lines {
-						at := origin + line*r.dstSteps[1-along] + column
-						x.c, x.a = r.dst[at:], r.src[line*r.srcSteps[1-along]+group*f.depth+p:]
-						x.chain(&r.Epilogue, at, column, first, last)
-						x.run(s, w)
-					}
-				}
+			if src, column := r.src[group*f.depth:], group*f.columns+j; f.form == acrossDepth {
+				r.runColumn(s, w, origin, column, src, panel)
+			} else {
+				r.runPanel(s, w, origin, column, min(f.width, f.columns-j), src, panel)
 			}
 			panel = panel[f.panelSize():]
+		}
+	}
+}
+
+// runPanel computes n channels, from a column on.
+func (r *correlation[T]) runPanel(s *Set, w *Workspace, origin, column, n int, src, panel []T) {
+	lines, along := r.lines()
+	x := tile[T]{
+		m: r.count[0] * r.count[1] / lines, n: n,
+		aStride: r.srcSteps[along], aStep: r.window.step, bStride: r.filter.stride, cStride: r.dstSteps[along],
+	}
+	all, length, byRows := r.window.segments, r.window.length, along == 1 && lines == r.count[0]
+	depth := evenPart(length, convDepth, 16)
+	batch := max(convDepth/depth, 1)
+	for p := 0; p < length; p += depth {
+		x.k, x.b = min(depth, length-p), panel[p*x.bStride:]
+		for g := 0; g == 0 || g < len(all); g += batch {
+			first, last := p == 0 && g == 0, p+depth >= length && g+batch >= len(all)
+			for line := range lines {
+				at, corner := origin+line*r.dstSteps[1-along]+column, line*r.srcSteps[1-along]
+				x.c, x.a, x.segments = r.dst[at:], src[corner+p*x.aStep:], all[g:min(g+batch, len(all))]
+				if byRows {
+					x.segments = r.inside.trim(x.segments, corner)
+				}
+				x.chain(&r.Epilogue, at, column, first, last)
+				x.runForm(s, w, r.filter.form)
+			}
 		}
 	}
 }
@@ -115,4 +86,43 @@ func (x *tile[T]) chain(e *Epilogue[T], at, column int, first, last bool) {
 	if last {
 		x.Relu, x.Mask = e.Relu, from(e.Mask, at)
 	}
+}
+
+func (x *tile[T]) runForm(s *Set, w *Workspace, form convForm) {
+	if form == acrossGroups {
+		x.runLanewise(s, w)
+	} else {
+		x.run(s, w)
+	}
+}
+
+// runColumn computes one channel in the form acrossDepth: a vector of partial sums for
+// each pixel, and then the sum of its lanes.
+func (r *correlation[T]) runColumn(s *Set, w *Workspace, origin, column int, src, filter []T) {
+	t, length := tableOf[T](s), r.window.length
+	b, _ := startRows[T](w, t.lanes)
+	b.x = scratchOf[T](w).row.take(blockRows * t.lanes)
+	x := tile[T]{c: b.x, cStride: t.lanes, aStride: r.srcSteps[1], aStep: t.lanes, bStride: t.lanes}
+	result := panel[T]{c: r.dst, bias: r.Bias, add: r.Add, mask: r.Mask, cStride: 1}
+	if r.Relu {
+		result.relu = 1
+	}
+	for i := range r.count[0] {
+		x.segments = r.inside.trim(r.window.segments, i*r.srcSteps[0])
+		for j := 0; j < r.count[1]; j += blockRows {
+			x.m, x.a, x.b = min(blockRows, r.count[1]-j), src[i*r.srcSteps[0]+j*r.srcSteps[1]:], filter
+			x.n, x.k, x.Add = t.lanes, length/t.lanes, nil
+			x.runLanewise(s, w)
+			if whole := x.k * t.lanes; whole < length {
+				x.n, x.k, x.a, x.b, x.Add = length-whole, 1, x.a[whole:], filter[whole:], x.c
+				x.runLanewise(s, w)
+			}
+			b.rows = x.m
+			t.rowSum(b)
+			for pixel, sum := range b.first[:x.m] {
+				result.store(origin+i*r.dstSteps[0]+(j+pixel)*r.dstSteps[1], column, sum)
+			}
+		}
+	}
+	b.release()
 }

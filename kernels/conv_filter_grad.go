@@ -21,8 +21,12 @@ func ConvFilterGrad[T Float](s *Set, w *Workspace, df, g, x []T, c ConvShape, lo
 	steps := f.steps()
 	a := filterSums[T]{lo: lo, hi: hi, depth: c.Channels / c.Groups, columns: c.Filters / c.Groups, stride: alignedStride(hi - lo)}
 	a.sums = scratch.filter.take(size * a.stride)
-	a.tile = tile[T]{aStride: 1, aStep: c.Stride[1] * steps[1], bStride: c.Filters, cStride: a.stride}
-	a.taps, a.tile.m = scratch.listTaps(&c, steps, a.stride)
+	window := scratch.listRuns(&c, steps, a.stride)
+	a.taps = window.segments
+	a.tile = tile[T]{m: window.length, aStride: window.step, aStep: c.Stride[1] * steps[1], bStride: c.Filters, cStride: a.stride}
+	if c.depthwise() {
+		a.form = acrossGroups
+	}
 
 	// A piece is part of a row of g, some rows, or some small images.
 	cols := evenPart(out[1], piecePixels, 1)
@@ -42,8 +46,8 @@ func ConvFilterGrad[T Float](s *Set, w *Workspace, df, g, x []T, c ConvShape, lo
 		height := evenPart(len(scratch.rows), rows, 1)
 		for i := 0; i < len(scratch.rows); i += height {
 			for j := 0; j < out[1]; j += cols {
-				a.tile.segments, a.tile.k = scratch.rows[i:min(i+height, len(scratch.rows))], min(cols, out[1]-j)
-				a.addPiece(s, w, src[j*a.tile.aStep:], g[j*c.Filters:])
+				a.tile.k = min(cols, out[1]-j)
+				a.addPiece(s, w, src[j*a.tile.aStep:], g[j*c.Filters:], scratch.rows[i:min(i+height, len(scratch.rows))], f.inside(count))
 			}
 		}
 	}
@@ -54,6 +58,7 @@ func ConvFilterGrad[T Float](s *Set, w *Workspace, df, g, x []T, c ConvShape, lo
 // column for each, and a row for each tap and channel.
 type filterSums[T Float] struct {
 	tile                   tile[T]
+	form                   convForm
 	taps                   []segment
 	lo, hi, depth, columns int // depth and columns are per group
 	sums                   []T // of the current chain
@@ -61,8 +66,8 @@ type filterSums[T Float] struct {
 	stride, pieces         int
 }
 
-// addPiece adds the pixels that the tile's segments select from framed images and g.
-func (a *filterSums[T]) addPiece(s *Set, w *Workspace, src, g []T) {
+// addPiece adds tile.k pixels from each of some rows of the framed images and of g.
+func (a *filterSums[T]) addPiece(s *Set, w *Workspace, src, g []T, rows []segment, inside interval) {
 	if a.pieces == chainPieces {
 		if a.totals == nil {
 			a.totals = scratchOf[T](w).totals.take(len(a.sums))
@@ -75,12 +80,16 @@ func (a *filterSums[T]) addPiece(s *Set, w *Workspace, src, g []T) {
 	for column := a.lo; column < a.hi; column += x.n {
 		group := column / a.columns
 		x.n, x.b = min(a.hi, (group+1)*a.columns)-column, g[column:]
+		if a.form == acrossGroups {
+			x.n = a.hi - column
+		}
 		for _, tap := range a.taps {
 			x.a, x.c, x.Add = src[tap.a+group*a.depth:], a.sums[tap.b+column-a.lo:], nil
 			if a.pieces > 0 {
 				x.Add = x.c
 			}
-			x.run(s, w)
+			x.segments = inside.trim(rows, tap.a)
+			x.runForm(s, w, a.form)
 		}
 	}
 	a.pieces++

@@ -107,6 +107,7 @@ func convCases() []ConvShape {
 		squareConv(1, 3, convDepth/2+3, 5, 3, 1, 1, 1), squareConv(1, 2, 3, convDepth+9, 2, 1, 1, 1), // chained sums
 		squareConv(30, 4, 2, 3, 3, 1, 1, 1), squareConv(chainPieces+3, 15, 1, 2, 2, 1, 0, 1), wide, // many pieces
 		squareConv(chainPieces+3, 15, 2, 2, 2, 1, 0, 2), squareConv(2, 40, 1, 9, 3, 1, 1, 1),
+		squareConv(1, 70, 19, 1, 2, 1, 1, 1), squareConv(2, 9, 1, 37, 3, 2, 1, 1), squareConv(2, 5, 40, 2, 3, 1, 1, 2), // few outputs
 	}
 	for r := seeded(); len(cases) < rounds(120); {
 		cases = append(cases, randomConv(r))
@@ -201,11 +202,12 @@ func BenchmarkConv(b *testing.B) {
 	benchmarkSets(b, func(b *testing.B, s *Set) {
 		var w Workspace
 		for _, c := range []ConvShape{
-			squareConv(64, 28, 1, 32, 3, 1, 1, 1), squareConv(64, 14, 32, 64, 3, 1, 1, 1),
-			squareConv(64, 32, 3, 32, 3, 1, 1, 1), squareConv(64, 28, 1, 20, 5, 1, 0, 1), squareConv(32, 32, 3, 48, 5, 1, 2, 1),
-			squareConv(16, 16, 32, 64, 5, 1, 2, 1), squareConv(32, 15, 24, 48, 3, 1, 1, 1), squareConv(16, 16, 64, 128, 3, 2, 1, 1),
-			squareConv(8, 7, 256, 256, 3, 1, 1, 1), squareConv(2, 56, 64, 64, 3, 1, 1, 1), squareConv(16, 14, 256, 64, 1, 1, 0, 1),
-			squareConv(1, 224, 3, 64, 7, 2, 3, 1), squareConv(16, 14, 96, 96, 3, 1, 1, 96),
+			squareConv(64, 28, 1, 32, 3, 1, 1, 1), squareConv(16, 14, 32, 64, 3, 1, 1, 1),
+			squareConv(32, 32, 3, 32, 3, 1, 1, 1), squareConv(64, 28, 1, 20, 5, 1, 0, 1), squareConv(16, 32, 3, 48, 5, 1, 2, 1),
+			squareConv(4, 16, 32, 64, 5, 1, 2, 1), squareConv(16, 15, 24, 48, 3, 1, 1, 1), squareConv(16, 16, 64, 128, 3, 2, 1, 1),
+			squareConv(8, 7, 256, 256, 3, 1, 1, 1), squareConv(1, 56, 64, 64, 3, 1, 1, 1), squareConv(16, 14, 256, 64, 1, 1, 0, 1),
+			squareConv(1, 224, 3, 64, 7, 2, 3, 1), squareConv(16, 14, 96, 96, 3, 1, 1, 96), squareConv(64, 8, 1, 8, 3, 1, 1, 1),
+			squareConv(64, 4, 8, 16, 3, 1, 1, 1), squareConv(16, 14, 16, 32, 3, 1, 1, 1),
 		} {
 			ny, nx, nf := c.sizes()
 			r, e := seeded(), Epilogue[float32]{Bias: make([]float32, c.Filters), Relu: true}

@@ -74,6 +74,7 @@ func useAVX2(t *table[float32]) {
 	t.adam = adamAVX2
 	t.sgd = sgdAVX2
 	t.packingPanel = packingPanelAVX2
+	t.lanewise = panelForms[float32]{lanewiseWholeAVX2, lanewisePartialAVX2}
 	t.lanes = 8
 	t.panels = []panelForms[float32]{
 		{panel1WholeAVX2, panel1PartialAVX2},
@@ -315,6 +316,12 @@ func panel2PartialAVX2(p *panel[float32])
 
 //go:noescape
 func packingPanelAVX2(p *panel[float32])
+
+//go:noescape
+func lanewiseWholeAVX2(p *panel[float32])
+
+//go:noescape
+func lanewisePartialAVX2(p *panel[float32])
 
 //go:noescape
 func copyRowsAVX2(dst []float32, x []float32, rows int, cols int, dstStride int, xStride int)

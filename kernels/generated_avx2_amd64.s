@@ -7179,6 +7179,10 @@ TEXT ·panel1WholeAVX2(SB), NOSPLIT, $0-8
 	MOVQ 168(AX), DX
 	CMPQ DX, $+8
 	JLT  done2
+	CMPQ DX, $+9
+	JEQ  done2
+	CMPQ DX, $+10
+	JEQ  done2
 
 loop1:
 	MOVQ       (AX), SI
@@ -7384,11 +7388,19 @@ skip8:
 	ADDQ    SI, CX
 	ADDQ    $-8, DX
 	CMPQ    DX, $+8
-	JGE     loop1
+	JLT     done2
+	CMPQ    DX, $+9
+	JEQ     done2
+	CMPQ    DX, $+10
+	JNE     loop1
 
 done2:
-	CMPQ DX, $+4
+	CMPQ DX, $+6
 	JLT  done10
+	CMPQ DX, $+7
+	JEQ  done10
+	CMPQ DX, $+8
+	JEQ  done10
 
 loop9:
 	MOVQ       (AX), SI
@@ -7402,10 +7414,16 @@ loop9:
 	PREFETCHT0 (SI)
 	ADDQ       DI, SI
 	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
 	VXORPS     X0, X0, X0
 	VXORPS     X1, X1, X1
 	VXORPS     X2, X2, X2
 	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
 	MOVQ       208(AX), SI
 	IMUL3Q     $+4, SI, SI
 	MOVQ       144(AX), DI
@@ -7429,15 +7447,19 @@ loop11:
 	PCALIGN $+32
 
 loop12:
-	VMOVUPS      (R11), Y4
-	VBROADCASTSS (R9), Y5
-	VFMADD231PS  Y5, Y4, Y0
-	VBROADCASTSS (R9)(SI*1), Y5
-	VFMADD231PS  Y5, Y4, Y1
-	VBROADCASTSS (R9)(SI*2), Y5
-	VFMADD231PS  Y5, Y4, Y2
-	VBROADCASTSS (R10), Y5
-	VFMADD231PS  Y5, Y4, Y3
+	VMOVUPS      (R11), Y6
+	VBROADCASTSS (R9), Y7
+	VFMADD231PS  Y7, Y6, Y0
+	VBROADCASTSS (R9)(SI*1), Y7
+	VFMADD231PS  Y7, Y6, Y1
+	VBROADCASTSS (R9)(SI*2), Y7
+	VFMADD231PS  Y7, Y6, Y2
+	VBROADCASTSS (R10), Y7
+	VFMADD231PS  Y7, Y6, Y3
+	VBROADCASTSS (R10)(SI*1), Y7
+	VFMADD231PS  Y7, Y6, Y4
+	VBROADCASTSS (R10)(SI*2), Y7
+	VFMADD231PS  Y7, Y6, Y5
 	ADDQ         R12, R9
 	ADDQ         R12, R10
 	ADDQ         R13, R11
@@ -7452,16 +7474,187 @@ loop12:
 	CMPQ         DI, $+0
 	JEQ          skip13
 	MOVQ         72(AX), DI
+	VMOVUPS      (DI), Y6
+	VADDPS       Y6, Y0, Y0
+	VADDPS       Y6, Y1, Y1
+	VADDPS       Y6, Y2, Y2
+	VADDPS       Y6, Y3, Y3
+	VADDPS       Y6, Y4, Y4
+	VADDPS       Y6, Y5, Y5
+
+skip13:
+	MOVQ    104(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip14
+	MOVQ    96(AX), DI
+	ADDQ    CX, DI
+	VMOVUPS (DI), Y6
+	VADDPS  Y6, Y0, Y0
+	ADDQ    SI, DI
+	VMOVUPS (DI), Y6
+	VADDPS  Y6, Y1, Y1
+	ADDQ    SI, DI
+	VMOVUPS (DI), Y6
+	VADDPS  Y6, Y2, Y2
+	ADDQ    SI, DI
+	VMOVUPS (DI), Y6
+	VADDPS  Y6, Y3, Y3
+	ADDQ    SI, DI
+	VMOVUPS (DI), Y6
+	VADDPS  Y6, Y4, Y4
+	ADDQ    SI, DI
+	VMOVUPS (DI), Y6
+	VADDPS  Y6, Y5, Y5
+
+skip14:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip15
+	VXORPS X6, X6, X6
+	VMAXPS Y0, Y6, Y0
+	VMAXPS Y1, Y6, Y1
+	VMAXPS Y2, Y6, Y2
+	VMAXPS Y3, Y6, Y3
+	VMAXPS Y4, Y6, Y4
+	VMAXPS Y5, Y6, Y5
+
+skip15:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip16
+	VXORPS    X6, X6, X6
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS   (DI), Y7
+	VCMPPS    $0x12, Y6, Y7, Y7
+	VBLENDVPS Y7, Y6, Y0, Y0
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Y7
+	VCMPPS    $0x12, Y6, Y7, Y7
+	VBLENDVPS Y7, Y6, Y1, Y1
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Y7
+	VCMPPS    $0x12, Y6, Y7, Y7
+	VBLENDVPS Y7, Y6, Y2, Y2
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Y7
+	VCMPPS    $0x12, Y6, Y7, Y7
+	VBLENDVPS Y7, Y6, Y3, Y3
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Y7
+	VCMPPS    $0x12, Y6, Y7, Y7
+	VBLENDVPS Y7, Y6, Y4, Y4
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Y7
+	VCMPPS    $0x12, Y6, Y7, Y7
+	VBLENDVPS Y7, Y6, Y5, Y5
+
+skip16:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	VMOVUPS Y0, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Y1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Y2, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Y3, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Y4, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Y5, (DI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+24, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+24, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-6, DX
+	CMPQ    DX, $+6
+	JLT     done10
+	CMPQ    DX, $+7
+	JEQ     done10
+	CMPQ    DX, $+8
+	JNE     loop9
+
+done10:
+	CMPQ DX, $+4
+	JLT  done18
+	CMPQ DX, $+5
+	JEQ  done18
+
+loop17:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop19:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	IMUL3Q  $+3, SI, R10
+	LEAQ    (R9)(R10*1), R10
+	MOVQ    48(AX), R11
+	MOVQ    8(DI), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R11
+	MOVQ    216(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    200(AX), R13
+	IMUL3Q  $+4, R13, R13
+	MOVQ    184(AX), R14
+	PCALIGN $+32
+
+loop20:
+	VMOVUPS      (R11), Y4
+	VBROADCASTSS (R9), Y5
+	VFMADD231PS  Y5, Y4, Y0
+	VBROADCASTSS (R9)(SI*1), Y5
+	VFMADD231PS  Y5, Y4, Y1
+	VBROADCASTSS (R9)(SI*2), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS (R10), Y5
+	VFMADD231PS  Y5, Y4, Y3
+	ADDQ         R12, R9
+	ADDQ         R12, R10
+	ADDQ         R13, R11
+	DECQ         R14
+	JNE          loop20
+	ADDQ         $+16, DI
+	DECQ         R8
+	JNE          loop19
+	MOVQ         192(AX), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         80(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip21
+	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Y4
 	VADDPS       Y4, Y0, Y0
 	VADDPS       Y4, Y1, Y1
 	VADDPS       Y4, Y2, Y2
 	VADDPS       Y4, Y3, Y3
 
-skip13:
+skip21:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip14
+	JEQ     skip22
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y4
@@ -7476,20 +7669,20 @@ skip13:
 	VMOVUPS (DI), Y4
 	VADDPS  Y4, Y3, Y3
 
-skip14:
+skip22:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip15
+	JEQ    skip23
 	VXORPS X4, X4, X4
 	VMAXPS Y0, Y4, Y0
 	VMAXPS Y1, Y4, Y1
 	VMAXPS Y2, Y4, Y2
 	VMAXPS Y3, Y4, Y3
 
-skip15:
+skip23:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip16
+	JEQ       skip24
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -7509,7 +7702,7 @@ skip15:
 	VCMPPS    $0x12, Y4, Y5, Y5
 	VBLENDVPS Y5, Y4, Y3, Y3
 
-skip16:
+skip24:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -7527,13 +7720,15 @@ skip16:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JGE     loop9
+	JLT     done18
+	CMPQ    DX, $+5
+	JNE     loop17
 
-done10:
-	CMPQ DX, $+2
-	JLT  done18
+done18:
+	CMPQ DX, $+3
+	JLT  done26
 
-loop17:
+loop25:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -7541,14 +7736,17 @@ loop17:
 	PREFETCHT0 (SI)
 	ADDQ       DI, SI
 	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
 	VXORPS     X0, X0, X0
 	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
 	MOVQ       208(AX), SI
 	IMUL3Q     $+4, SI, SI
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop19:
+loop27:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -7563,7 +7761,128 @@ loop19:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop20:
+loop28:
+	VMOVUPS      (R10), Y3
+	VBROADCASTSS (R9), Y4
+	VFMADD231PS  Y4, Y3, Y0
+	VBROADCASTSS (R9)(SI*1), Y4
+	VFMADD231PS  Y4, Y3, Y1
+	VBROADCASTSS (R9)(SI*2), Y4
+	VFMADD231PS  Y4, Y3, Y2
+	ADDQ         R11, R9
+	ADDQ         R12, R10
+	DECQ         R13
+	JNE          loop28
+	ADDQ         $+16, DI
+	DECQ         R8
+	JNE          loop27
+	MOVQ         192(AX), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         80(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip29
+	MOVQ         72(AX), DI
+	VMOVUPS      (DI), Y3
+	VADDPS       Y3, Y0, Y0
+	VADDPS       Y3, Y1, Y1
+	VADDPS       Y3, Y2, Y2
+
+skip29:
+	MOVQ    104(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip30
+	MOVQ    96(AX), DI
+	ADDQ    CX, DI
+	VMOVUPS (DI), Y3
+	VADDPS  Y3, Y0, Y0
+	ADDQ    SI, DI
+	VMOVUPS (DI), Y3
+	VADDPS  Y3, Y1, Y1
+	ADDQ    SI, DI
+	VMOVUPS (DI), Y3
+	VADDPS  Y3, Y2, Y2
+
+skip30:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip31
+	VXORPS X3, X3, X3
+	VMAXPS Y0, Y3, Y0
+	VMAXPS Y1, Y3, Y1
+	VMAXPS Y2, Y3, Y2
+
+skip31:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip32
+	VXORPS    X3, X3, X3
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS   (DI), Y4
+	VCMPPS    $0x12, Y3, Y4, Y4
+	VBLENDVPS Y4, Y3, Y0, Y0
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Y4
+	VCMPPS    $0x12, Y3, Y4, Y4
+	VBLENDVPS Y4, Y3, Y1, Y1
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Y4
+	VCMPPS    $0x12, Y3, Y4, Y4
+	VBLENDVPS Y4, Y3, Y2, Y2
+
+skip32:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	VMOVUPS Y0, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Y1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Y2, (DI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+12, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+12, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop25
+
+done26:
+	CMPQ DX, $+2
+	JLT  done34
+
+loop33:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop35:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	MOVQ    48(AX), R10
+	MOVQ    8(DI), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R10
+	MOVQ    216(AX), R11
+	IMUL3Q  $+4, R11, R11
+	MOVQ    200(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    184(AX), R13
+	PCALIGN $+32
+
+loop36:
 	VMOVUPS      (R10), Y2
 	VBROADCASTSS (R9), Y3
 	VFMADD231PS  Y3, Y2, Y0
@@ -7572,24 +7891,24 @@ loop20:
 	ADDQ         R11, R9
 	ADDQ         R12, R10
 	DECQ         R13
-	JNE          loop20
+	JNE          loop36
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop19
+	JNE          loop35
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip21
+	JEQ          skip37
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Y2
 	VADDPS       Y2, Y0, Y0
 	VADDPS       Y2, Y1, Y1
 
-skip21:
+skip37:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip22
+	JEQ     skip38
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y2
@@ -7598,18 +7917,18 @@ skip21:
 	VMOVUPS (DI), Y2
 	VADDPS  Y2, Y1, Y1
 
-skip22:
+skip38:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip23
+	JEQ    skip39
 	VXORPS X2, X2, X2
 	VMAXPS Y0, Y2, Y0
 	VMAXPS Y1, Y2, Y1
 
-skip23:
+skip39:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip24
+	JEQ       skip40
 	VXORPS    X2, X2, X2
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -7621,7 +7940,7 @@ skip23:
 	VCMPPS    $0x12, Y2, Y3, Y3
 	VBLENDVPS Y3, Y2, Y1, Y1
 
-skip24:
+skip40:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -7635,13 +7954,13 @@ skip24:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop17
+	JGE     loop33
 
-done18:
+done34:
 	CMPQ DX, $+1
-	JLT  done26
+	JLT  done42
 
-loop25:
+loop41:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -7653,7 +7972,7 @@ loop25:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop27:
+loop43:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -7668,46 +7987,46 @@ loop27:
 	MOVQ    184(AX), R12
 	PCALIGN $+32
 
-loop28:
+loop44:
 	VMOVUPS      (R9), Y1
 	VBROADCASTSS (R8), Y2
 	VFMADD231PS  Y2, Y1, Y0
 	ADDQ         R10, R8
 	ADDQ         R11, R9
 	DECQ         R12
-	JNE          loop28
+	JNE          loop44
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop27
+	JNE          loop43
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip29
+	JEQ          skip45
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Y1
 	VADDPS       Y1, Y0, Y0
 
-skip29:
+skip45:
 	MOVQ    104(AX), SI
 	CMPQ    SI, $+0
-	JEQ     skip30
+	JEQ     skip46
 	MOVQ    96(AX), SI
 	ADDQ    CX, SI
 	VMOVUPS (SI), Y1
 	VADDPS  Y1, Y0, Y0
 
-skip30:
+skip46:
 	MOVQ   224(AX), SI
 	CMPQ   SI, $+0
-	JEQ    skip31
+	JEQ    skip47
 	VXORPS X1, X1, X1
 	VMAXPS Y0, Y1, Y0
 
-skip31:
+skip47:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip32
+	JEQ       skip48
 	VXORPS    X1, X1, X1
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -7715,7 +8034,7 @@ skip31:
 	VCMPPS    $0x12, Y1, Y2, Y2
 	VBLENDVPS Y2, Y1, Y0, Y0
 
-skip32:
+skip48:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Y0, (SI)
@@ -7727,9 +8046,9 @@ skip32:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop25
+	JGE     loop41
 
-done26:
+done42:
 	VZEROUPPER
 	RET
 
@@ -7748,6 +8067,10 @@ TEXT ·panel1PartialAVX2(SB), NOSPLIT, $0-8
 	MOVQ    168(AX), DX
 	CMPQ    DX, $+8
 	JLT     done2
+	CMPQ    DX, $+9
+	JEQ     done2
+	CMPQ    DX, $+10
+	JEQ     done2
 
 loop1:
 	MOVQ       (AX), SI
@@ -7953,11 +8276,19 @@ skip8:
 	ADDQ       SI, CX
 	ADDQ       $-8, DX
 	CMPQ       DX, $+8
-	JGE        loop1
+	JLT        done2
+	CMPQ       DX, $+9
+	JEQ        done2
+	CMPQ       DX, $+10
+	JNE        loop1
 
 done2:
-	CMPQ DX, $+4
+	CMPQ DX, $+6
 	JLT  done10
+	CMPQ DX, $+7
+	JEQ  done10
+	CMPQ DX, $+8
+	JEQ  done10
 
 loop9:
 	MOVQ       (AX), SI
@@ -7971,10 +8302,16 @@ loop9:
 	PREFETCHT0 (SI)
 	ADDQ       DI, SI
 	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
 	VXORPS     X1, X1, X1
 	VXORPS     X2, X2, X2
 	VXORPS     X3, X3, X3
 	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	VXORPS     X6, X6, X6
 	MOVQ       208(AX), SI
 	IMUL3Q     $+4, SI, SI
 	MOVQ       144(AX), DI
@@ -7998,15 +8335,19 @@ loop11:
 	PCALIGN $+32
 
 loop12:
-	VMASKMOVPS   (R11), Y0, Y5
-	VBROADCASTSS (R9), Y6
-	VFMADD231PS  Y6, Y5, Y1
-	VBROADCASTSS (R9)(SI*1), Y6
-	VFMADD231PS  Y6, Y5, Y2
-	VBROADCASTSS (R9)(SI*2), Y6
-	VFMADD231PS  Y6, Y5, Y3
-	VBROADCASTSS (R10), Y6
-	VFMADD231PS  Y6, Y5, Y4
+	VMASKMOVPS   (R11), Y0, Y7
+	VBROADCASTSS (R9), Y8
+	VFMADD231PS  Y8, Y7, Y1
+	VBROADCASTSS (R9)(SI*1), Y8
+	VFMADD231PS  Y8, Y7, Y2
+	VBROADCASTSS (R9)(SI*2), Y8
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS (R10), Y8
+	VFMADD231PS  Y8, Y7, Y4
+	VBROADCASTSS (R10)(SI*1), Y8
+	VFMADD231PS  Y8, Y7, Y5
+	VBROADCASTSS (R10)(SI*2), Y8
+	VFMADD231PS  Y8, Y7, Y6
 	ADDQ         R12, R9
 	ADDQ         R12, R10
 	ADDQ         R13, R11
@@ -8021,16 +8362,187 @@ loop12:
 	CMPQ         DI, $+0
 	JEQ          skip13
 	MOVQ         72(AX), DI
+	VMASKMOVPS   (DI), Y0, Y7
+	VADDPS       Y7, Y1, Y1
+	VADDPS       Y7, Y2, Y2
+	VADDPS       Y7, Y3, Y3
+	VADDPS       Y7, Y4, Y4
+	VADDPS       Y7, Y5, Y5
+	VADDPS       Y7, Y6, Y6
+
+skip13:
+	MOVQ       104(AX), DI
+	CMPQ       DI, $+0
+	JEQ        skip14
+	MOVQ       96(AX), DI
+	ADDQ       CX, DI
+	VMASKMOVPS (DI), Y0, Y7
+	VADDPS     Y7, Y1, Y1
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y7
+	VADDPS     Y7, Y2, Y2
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y7
+	VADDPS     Y7, Y3, Y3
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y7
+	VADDPS     Y7, Y4, Y4
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y7
+	VADDPS     Y7, Y5, Y5
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y7
+	VADDPS     Y7, Y6, Y6
+
+skip14:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip15
+	VXORPS X7, X7, X7
+	VMAXPS Y1, Y7, Y1
+	VMAXPS Y2, Y7, Y2
+	VMAXPS Y3, Y7, Y3
+	VMAXPS Y4, Y7, Y4
+	VMAXPS Y5, Y7, Y5
+	VMAXPS Y6, Y7, Y6
+
+skip15:
+	MOVQ       128(AX), DI
+	CMPQ       DI, $+0
+	JEQ        skip16
+	VXORPS     X7, X7, X7
+	MOVQ       120(AX), DI
+	ADDQ       CX, DI
+	VMASKMOVPS (DI), Y0, Y8
+	VCMPPS     $0x12, Y7, Y8, Y8
+	VBLENDVPS  Y8, Y7, Y1, Y1
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y8
+	VCMPPS     $0x12, Y7, Y8, Y8
+	VBLENDVPS  Y8, Y7, Y2, Y2
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y8
+	VCMPPS     $0x12, Y7, Y8, Y8
+	VBLENDVPS  Y8, Y7, Y3, Y3
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y8
+	VCMPPS     $0x12, Y7, Y8, Y8
+	VBLENDVPS  Y8, Y7, Y4, Y4
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y8
+	VCMPPS     $0x12, Y7, Y8, Y8
+	VBLENDVPS  Y8, Y7, Y5, Y5
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y8
+	VCMPPS     $0x12, Y7, Y8, Y8
+	VBLENDVPS  Y8, Y7, Y6, Y6
+
+skip16:
+	MOVQ       (AX), DI
+	ADDQ       CX, DI
+	VMASKMOVPS Y1, Y0, (DI)
+	ADDQ       SI, DI
+	VMASKMOVPS Y2, Y0, (DI)
+	ADDQ       SI, DI
+	VMASKMOVPS Y3, Y0, (DI)
+	ADDQ       SI, DI
+	VMASKMOVPS Y4, Y0, (DI)
+	ADDQ       SI, DI
+	VMASKMOVPS Y5, Y0, (DI)
+	ADDQ       SI, DI
+	VMASKMOVPS Y6, Y0, (DI)
+	MOVQ       208(AX), SI
+	IMUL3Q     $+24, SI, SI
+	ADDQ       SI, BX
+	MOVQ       192(AX), SI
+	IMUL3Q     $+24, SI, SI
+	ADDQ       SI, CX
+	ADDQ       $-6, DX
+	CMPQ       DX, $+6
+	JLT        done10
+	CMPQ       DX, $+7
+	JEQ        done10
+	CMPQ       DX, $+8
+	JNE        loop9
+
+done10:
+	CMPQ DX, $+4
+	JLT  done18
+	CMPQ DX, $+5
+	JEQ  done18
+
+loop17:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop19:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	IMUL3Q  $+3, SI, R10
+	LEAQ    (R9)(R10*1), R10
+	MOVQ    48(AX), R11
+	MOVQ    8(DI), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R11
+	MOVQ    216(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    200(AX), R13
+	IMUL3Q  $+4, R13, R13
+	MOVQ    184(AX), R14
+	PCALIGN $+32
+
+loop20:
+	VMASKMOVPS   (R11), Y0, Y5
+	VBROADCASTSS (R9), Y6
+	VFMADD231PS  Y6, Y5, Y1
+	VBROADCASTSS (R9)(SI*1), Y6
+	VFMADD231PS  Y6, Y5, Y2
+	VBROADCASTSS (R9)(SI*2), Y6
+	VFMADD231PS  Y6, Y5, Y3
+	VBROADCASTSS (R10), Y6
+	VFMADD231PS  Y6, Y5, Y4
+	ADDQ         R12, R9
+	ADDQ         R12, R10
+	ADDQ         R13, R11
+	DECQ         R14
+	JNE          loop20
+	ADDQ         $+16, DI
+	DECQ         R8
+	JNE          loop19
+	MOVQ         192(AX), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         80(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip21
+	MOVQ         72(AX), DI
 	VMASKMOVPS   (DI), Y0, Y5
 	VADDPS       Y5, Y1, Y1
 	VADDPS       Y5, Y2, Y2
 	VADDPS       Y5, Y3, Y3
 	VADDPS       Y5, Y4, Y4
 
-skip13:
+skip21:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip14
+	JEQ        skip22
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS (DI), Y0, Y5
@@ -8045,20 +8557,20 @@ skip13:
 	VMASKMOVPS (DI), Y0, Y5
 	VADDPS     Y5, Y4, Y4
 
-skip14:
+skip22:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip15
+	JEQ    skip23
 	VXORPS X5, X5, X5
 	VMAXPS Y1, Y5, Y1
 	VMAXPS Y2, Y5, Y2
 	VMAXPS Y3, Y5, Y3
 	VMAXPS Y4, Y5, Y4
 
-skip15:
+skip23:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip16
+	JEQ        skip24
 	VXORPS     X5, X5, X5
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -8078,7 +8590,7 @@ skip15:
 	VCMPPS     $0x12, Y5, Y6, Y6
 	VBLENDVPS  Y6, Y5, Y4, Y4
 
-skip16:
+skip24:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS Y1, Y0, (DI)
@@ -8096,13 +8608,15 @@ skip16:
 	ADDQ       SI, CX
 	ADDQ       $-4, DX
 	CMPQ       DX, $+4
-	JGE        loop9
+	JLT        done18
+	CMPQ       DX, $+5
+	JNE        loop17
 
-done10:
-	CMPQ DX, $+2
-	JLT  done18
+done18:
+	CMPQ DX, $+3
+	JLT  done26
 
-loop17:
+loop25:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -8110,14 +8624,17 @@ loop17:
 	PREFETCHT0 (SI)
 	ADDQ       DI, SI
 	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
 	VXORPS     X1, X1, X1
 	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
 	MOVQ       208(AX), SI
 	IMUL3Q     $+4, SI, SI
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop19:
+loop27:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -8132,7 +8649,128 @@ loop19:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop20:
+loop28:
+	VMASKMOVPS   (R10), Y0, Y4
+	VBROADCASTSS (R9), Y5
+	VFMADD231PS  Y5, Y4, Y1
+	VBROADCASTSS (R9)(SI*1), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS (R9)(SI*2), Y5
+	VFMADD231PS  Y5, Y4, Y3
+	ADDQ         R11, R9
+	ADDQ         R12, R10
+	DECQ         R13
+	JNE          loop28
+	ADDQ         $+16, DI
+	DECQ         R8
+	JNE          loop27
+	MOVQ         192(AX), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         80(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip29
+	MOVQ         72(AX), DI
+	VMASKMOVPS   (DI), Y0, Y4
+	VADDPS       Y4, Y1, Y1
+	VADDPS       Y4, Y2, Y2
+	VADDPS       Y4, Y3, Y3
+
+skip29:
+	MOVQ       104(AX), DI
+	CMPQ       DI, $+0
+	JEQ        skip30
+	MOVQ       96(AX), DI
+	ADDQ       CX, DI
+	VMASKMOVPS (DI), Y0, Y4
+	VADDPS     Y4, Y1, Y1
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y4
+	VADDPS     Y4, Y2, Y2
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y4
+	VADDPS     Y4, Y3, Y3
+
+skip30:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip31
+	VXORPS X4, X4, X4
+	VMAXPS Y1, Y4, Y1
+	VMAXPS Y2, Y4, Y2
+	VMAXPS Y3, Y4, Y3
+
+skip31:
+	MOVQ       128(AX), DI
+	CMPQ       DI, $+0
+	JEQ        skip32
+	VXORPS     X4, X4, X4
+	MOVQ       120(AX), DI
+	ADDQ       CX, DI
+	VMASKMOVPS (DI), Y0, Y5
+	VCMPPS     $0x12, Y4, Y5, Y5
+	VBLENDVPS  Y5, Y4, Y1, Y1
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y5
+	VCMPPS     $0x12, Y4, Y5, Y5
+	VBLENDVPS  Y5, Y4, Y2, Y2
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y5
+	VCMPPS     $0x12, Y4, Y5, Y5
+	VBLENDVPS  Y5, Y4, Y3, Y3
+
+skip32:
+	MOVQ       (AX), DI
+	ADDQ       CX, DI
+	VMASKMOVPS Y1, Y0, (DI)
+	ADDQ       SI, DI
+	VMASKMOVPS Y2, Y0, (DI)
+	ADDQ       SI, DI
+	VMASKMOVPS Y3, Y0, (DI)
+	MOVQ       208(AX), SI
+	IMUL3Q     $+12, SI, SI
+	ADDQ       SI, BX
+	MOVQ       192(AX), SI
+	IMUL3Q     $+12, SI, SI
+	ADDQ       SI, CX
+	ADDQ       $-3, DX
+	CMPQ       DX, $+3
+	JGE        loop25
+
+done26:
+	CMPQ DX, $+2
+	JLT  done34
+
+loop33:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop35:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	MOVQ    48(AX), R10
+	MOVQ    8(DI), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R10
+	MOVQ    216(AX), R11
+	IMUL3Q  $+4, R11, R11
+	MOVQ    200(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    184(AX), R13
+	PCALIGN $+32
+
+loop36:
 	VMASKMOVPS   (R10), Y0, Y3
 	VBROADCASTSS (R9), Y4
 	VFMADD231PS  Y4, Y3, Y1
@@ -8141,24 +8779,24 @@ loop20:
 	ADDQ         R11, R9
 	ADDQ         R12, R10
 	DECQ         R13
-	JNE          loop20
+	JNE          loop36
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop19
+	JNE          loop35
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip21
+	JEQ          skip37
 	MOVQ         72(AX), DI
 	VMASKMOVPS   (DI), Y0, Y3
 	VADDPS       Y3, Y1, Y1
 	VADDPS       Y3, Y2, Y2
 
-skip21:
+skip37:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip22
+	JEQ        skip38
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS (DI), Y0, Y3
@@ -8167,18 +8805,18 @@ skip21:
 	VMASKMOVPS (DI), Y0, Y3
 	VADDPS     Y3, Y2, Y2
 
-skip22:
+skip38:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip23
+	JEQ    skip39
 	VXORPS X3, X3, X3
 	VMAXPS Y1, Y3, Y1
 	VMAXPS Y2, Y3, Y2
 
-skip23:
+skip39:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip24
+	JEQ        skip40
 	VXORPS     X3, X3, X3
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -8190,7 +8828,7 @@ skip23:
 	VCMPPS     $0x12, Y3, Y4, Y4
 	VBLENDVPS  Y4, Y3, Y2, Y2
 
-skip24:
+skip40:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS Y1, Y0, (DI)
@@ -8204,13 +8842,13 @@ skip24:
 	ADDQ       SI, CX
 	ADDQ       $-2, DX
 	CMPQ       DX, $+2
-	JGE        loop17
+	JGE        loop33
 
-done18:
+done34:
 	CMPQ DX, $+1
-	JLT  done26
+	JLT  done42
 
-loop25:
+loop41:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -8222,7 +8860,7 @@ loop25:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop27:
+loop43:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -8237,46 +8875,46 @@ loop27:
 	MOVQ    184(AX), R12
 	PCALIGN $+32
 
-loop28:
+loop44:
 	VMASKMOVPS   (R9), Y0, Y2
 	VBROADCASTSS (R8), Y3
 	VFMADD231PS  Y3, Y2, Y1
 	ADDQ         R10, R8
 	ADDQ         R11, R9
 	DECQ         R12
-	JNE          loop28
+	JNE          loop44
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop27
+	JNE          loop43
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip29
+	JEQ          skip45
 	MOVQ         72(AX), SI
 	VMASKMOVPS   (SI), Y0, Y2
 	VADDPS       Y2, Y1, Y1
 
-skip29:
+skip45:
 	MOVQ       104(AX), SI
 	CMPQ       SI, $+0
-	JEQ        skip30
+	JEQ        skip46
 	MOVQ       96(AX), SI
 	ADDQ       CX, SI
 	VMASKMOVPS (SI), Y0, Y2
 	VADDPS     Y2, Y1, Y1
 
-skip30:
+skip46:
 	MOVQ   224(AX), SI
 	CMPQ   SI, $+0
-	JEQ    skip31
+	JEQ    skip47
 	VXORPS X2, X2, X2
 	VMAXPS Y1, Y2, Y1
 
-skip31:
+skip47:
 	MOVQ       128(AX), SI
 	CMPQ       SI, $+0
-	JEQ        skip32
+	JEQ        skip48
 	VXORPS     X2, X2, X2
 	MOVQ       120(AX), SI
 	ADDQ       CX, SI
@@ -8284,7 +8922,7 @@ skip31:
 	VCMPPS     $0x12, Y2, Y3, Y3
 	VBLENDVPS  Y3, Y2, Y1, Y1
 
-skip32:
+skip48:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	VMASKMOVPS Y1, Y0, (SI)
@@ -8296,9 +8934,9 @@ skip32:
 	ADDQ       SI, CX
 	ADDQ       $-1, DX
 	CMPQ       DX, $+1
-	JGE        loop25
+	JGE        loop41
 
-done26:
+done42:
 	VZEROUPPER
 	RET
 
@@ -8311,6 +8949,8 @@ TEXT ·panel2WholeAVX2(SB), NOSPLIT, $0-8
 	MOVQ 168(AX), DX
 	CMPQ DX, $+6
 	JLT  done2
+	CMPQ DX, $+7
+	JEQ  done2
 	CMPQ DX, $+8
 	JEQ  done2
 
@@ -8546,12 +9186,16 @@ skip8:
 	ADDQ    $-6, DX
 	CMPQ    DX, $+6
 	JLT     done2
+	CMPQ    DX, $+7
+	JEQ     done2
 	CMPQ    DX, $+8
 	JNE     loop1
 
 done2:
 	CMPQ DX, $+4
 	JLT  done10
+	CMPQ DX, $+5
+	JEQ  done10
 
 loop9:
 	MOVQ       (AX), SI
@@ -8732,10 +9376,12 @@ skip16:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JGE     loop9
+	JLT     done10
+	CMPQ    DX, $+5
+	JNE     loop9
 
 done10:
-	CMPQ DX, $+2
+	CMPQ DX, $+3
 	JLT  done18
 
 loop17:
@@ -8746,10 +9392,14 @@ loop17:
 	PREFETCHT0 (SI)
 	ADDQ       DI, SI
 	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
 	VXORPS     X0, X0, X0
 	VXORPS     X1, X1, X1
 	VXORPS     X2, X2, X2
 	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
 	MOVQ       208(AX), SI
 	IMUL3Q     $+4, SI, SI
 	MOVQ       144(AX), DI
@@ -8771,14 +9421,17 @@ loop19:
 	PCALIGN $+32
 
 loop20:
-	VMOVUPS      (R10), Y4
-	VMOVUPS      32(R10), Y5
-	VBROADCASTSS (R9), Y6
-	VFMADD231PS  Y6, Y4, Y0
-	VFMADD231PS  Y6, Y5, Y1
-	VBROADCASTSS (R9)(SI*1), Y6
-	VFMADD231PS  Y6, Y4, Y2
-	VFMADD231PS  Y6, Y5, Y3
+	VMOVUPS      (R10), Y6
+	VMOVUPS      32(R10), Y7
+	VBROADCASTSS (R9), Y8
+	VFMADD231PS  Y8, Y6, Y0
+	VFMADD231PS  Y8, Y7, Y1
+	VBROADCASTSS (R9)(SI*1), Y8
+	VFMADD231PS  Y8, Y6, Y2
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS (R9)(SI*2), Y8
+	VFMADD231PS  Y8, Y6, Y4
+	VFMADD231PS  Y8, Y7, Y5
 	ADDQ         R11, R9
 	ADDQ         R12, R10
 	DECQ         R13
@@ -8792,6 +9445,155 @@ loop20:
 	CMPQ         DI, $+0
 	JEQ          skip21
 	MOVQ         72(AX), DI
+	VMOVUPS      (DI), Y6
+	VMOVUPS      32(DI), Y7
+	VADDPS       Y6, Y0, Y0
+	VADDPS       Y7, Y1, Y1
+	VADDPS       Y6, Y2, Y2
+	VADDPS       Y7, Y3, Y3
+	VADDPS       Y6, Y4, Y4
+	VADDPS       Y7, Y5, Y5
+
+skip21:
+	MOVQ    104(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip22
+	MOVQ    96(AX), DI
+	ADDQ    CX, DI
+	VMOVUPS (DI), Y6
+	VMOVUPS 32(DI), Y7
+	VADDPS  Y6, Y0, Y0
+	VADDPS  Y7, Y1, Y1
+	ADDQ    SI, DI
+	VMOVUPS (DI), Y6
+	VMOVUPS 32(DI), Y7
+	VADDPS  Y6, Y2, Y2
+	VADDPS  Y7, Y3, Y3
+	ADDQ    SI, DI
+	VMOVUPS (DI), Y6
+	VMOVUPS 32(DI), Y7
+	VADDPS  Y6, Y4, Y4
+	VADDPS  Y7, Y5, Y5
+
+skip22:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip23
+	VXORPS X6, X6, X6
+	VMAXPS Y0, Y6, Y0
+	VMAXPS Y1, Y6, Y1
+	VMAXPS Y2, Y6, Y2
+	VMAXPS Y3, Y6, Y3
+	VMAXPS Y4, Y6, Y4
+	VMAXPS Y5, Y6, Y5
+
+skip23:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip24
+	VXORPS    X6, X6, X6
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS   (DI), Y7
+	VMOVUPS   32(DI), Y8
+	VCMPPS    $0x12, Y6, Y7, Y7
+	VCMPPS    $0x12, Y6, Y8, Y8
+	VBLENDVPS Y7, Y6, Y0, Y0
+	VBLENDVPS Y8, Y6, Y1, Y1
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Y7
+	VMOVUPS   32(DI), Y8
+	VCMPPS    $0x12, Y6, Y7, Y7
+	VCMPPS    $0x12, Y6, Y8, Y8
+	VBLENDVPS Y7, Y6, Y2, Y2
+	VBLENDVPS Y8, Y6, Y3, Y3
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Y7
+	VMOVUPS   32(DI), Y8
+	VCMPPS    $0x12, Y6, Y7, Y7
+	VCMPPS    $0x12, Y6, Y8, Y8
+	VBLENDVPS Y7, Y6, Y4, Y4
+	VBLENDVPS Y8, Y6, Y5, Y5
+
+skip24:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	ADDQ    SI, DI
+	VMOVUPS Y2, (DI)
+	VMOVUPS Y3, 32(DI)
+	ADDQ    SI, DI
+	VMOVUPS Y4, (DI)
+	VMOVUPS Y5, 32(DI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+12, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+12, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop17
+
+done18:
+	CMPQ DX, $+2
+	JLT  done26
+
+loop25:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop27:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	MOVQ    48(AX), R10
+	MOVQ    8(DI), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R10
+	MOVQ    216(AX), R11
+	IMUL3Q  $+4, R11, R11
+	MOVQ    200(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    184(AX), R13
+	PCALIGN $+32
+
+loop28:
+	VMOVUPS      (R10), Y4
+	VMOVUPS      32(R10), Y5
+	VBROADCASTSS (R9), Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VFMADD231PS  Y6, Y5, Y1
+	VBROADCASTSS (R9)(SI*1), Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VFMADD231PS  Y6, Y5, Y3
+	ADDQ         R11, R9
+	ADDQ         R12, R10
+	DECQ         R13
+	JNE          loop28
+	ADDQ         $+16, DI
+	DECQ         R8
+	JNE          loop27
+	MOVQ         192(AX), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         80(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip29
+	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Y4
 	VMOVUPS      32(DI), Y5
 	VADDPS       Y4, Y0, Y0
@@ -8799,10 +9601,10 @@ loop20:
 	VADDPS       Y4, Y2, Y2
 	VADDPS       Y5, Y3, Y3
 
-skip21:
+skip29:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip22
+	JEQ     skip30
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y4
@@ -8815,20 +9617,20 @@ skip21:
 	VADDPS  Y4, Y2, Y2
 	VADDPS  Y5, Y3, Y3
 
-skip22:
+skip30:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip23
+	JEQ    skip31
 	VXORPS X4, X4, X4
 	VMAXPS Y0, Y4, Y0
 	VMAXPS Y1, Y4, Y1
 	VMAXPS Y2, Y4, Y2
 	VMAXPS Y3, Y4, Y3
 
-skip23:
+skip31:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip24
+	JEQ       skip32
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -8846,7 +9648,7 @@ skip23:
 	VBLENDVPS Y5, Y4, Y2, Y2
 	VBLENDVPS Y6, Y4, Y3, Y3
 
-skip24:
+skip32:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -8862,13 +9664,13 @@ skip24:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop17
+	JGE     loop25
 
-done18:
+done26:
 	CMPQ DX, $+1
-	JLT  done26
+	JLT  done34
 
-loop25:
+loop33:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -8881,7 +9683,7 @@ loop25:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop27:
+loop35:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -8896,7 +9698,7 @@ loop27:
 	MOVQ    184(AX), R12
 	PCALIGN $+32
 
-loop28:
+loop36:
 	VMOVUPS      (R9), Y2
 	VMOVUPS      32(R9), Y3
 	VBROADCASTSS (R8), Y4
@@ -8905,25 +9707,25 @@ loop28:
 	ADDQ         R10, R8
 	ADDQ         R11, R9
 	DECQ         R12
-	JNE          loop28
+	JNE          loop36
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop27
+	JNE          loop35
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip29
+	JEQ          skip37
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
 	VADDPS       Y2, Y0, Y0
 	VADDPS       Y3, Y1, Y1
 
-skip29:
+skip37:
 	MOVQ    104(AX), SI
 	CMPQ    SI, $+0
-	JEQ     skip30
+	JEQ     skip38
 	MOVQ    96(AX), SI
 	ADDQ    CX, SI
 	VMOVUPS (SI), Y2
@@ -8931,18 +9733,18 @@ skip29:
 	VADDPS  Y2, Y0, Y0
 	VADDPS  Y3, Y1, Y1
 
-skip30:
+skip38:
 	MOVQ   224(AX), SI
 	CMPQ   SI, $+0
-	JEQ    skip31
+	JEQ    skip39
 	VXORPS X2, X2, X2
 	VMAXPS Y0, Y2, Y0
 	VMAXPS Y1, Y2, Y1
 
-skip31:
+skip39:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip32
+	JEQ       skip40
 	VXORPS    X2, X2, X2
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -8953,7 +9755,7 @@ skip31:
 	VBLENDVPS Y3, Y2, Y0, Y0
 	VBLENDVPS Y4, Y2, Y1, Y1
 
-skip32:
+skip40:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Y0, (SI)
@@ -8966,9 +9768,9 @@ skip32:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop25
+	JGE     loop33
 
-done26:
+done34:
 	VZEROUPPER
 	RET
 
@@ -8987,6 +9789,8 @@ TEXT ·panel2PartialAVX2(SB), NOSPLIT, $0-8
 	MOVQ    168(AX), DX
 	CMPQ    DX, $+6
 	JLT     done2
+	CMPQ    DX, $+7
+	JEQ     done2
 	CMPQ    DX, $+8
 	JEQ     done2
 
@@ -9222,12 +10026,16 @@ skip8:
 	ADDQ       $-6, DX
 	CMPQ       DX, $+6
 	JLT        done2
+	CMPQ       DX, $+7
+	JEQ        done2
 	CMPQ       DX, $+8
 	JNE        loop1
 
 done2:
 	CMPQ DX, $+4
 	JLT  done10
+	CMPQ DX, $+5
+	JEQ  done10
 
 loop9:
 	MOVQ       (AX), SI
@@ -9408,10 +10216,12 @@ skip16:
 	ADDQ       SI, CX
 	ADDQ       $-4, DX
 	CMPQ       DX, $+4
-	JGE        loop9
+	JLT        done10
+	CMPQ       DX, $+5
+	JNE        loop9
 
 done10:
-	CMPQ DX, $+2
+	CMPQ DX, $+3
 	JLT  done18
 
 loop17:
@@ -9422,10 +10232,14 @@ loop17:
 	PREFETCHT0 (SI)
 	ADDQ       DI, SI
 	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
 	VXORPS     X1, X1, X1
 	VXORPS     X2, X2, X2
 	VXORPS     X3, X3, X3
 	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	VXORPS     X6, X6, X6
 	MOVQ       208(AX), SI
 	IMUL3Q     $+4, SI, SI
 	MOVQ       144(AX), DI
@@ -9447,14 +10261,17 @@ loop19:
 	PCALIGN $+32
 
 loop20:
-	VMOVUPS      (R10), Y5
-	VMASKMOVPS   32(R10), Y0, Y6
-	VBROADCASTSS (R9), Y7
-	VFMADD231PS  Y7, Y5, Y1
-	VFMADD231PS  Y7, Y6, Y2
-	VBROADCASTSS (R9)(SI*1), Y7
-	VFMADD231PS  Y7, Y5, Y3
-	VFMADD231PS  Y7, Y6, Y4
+	VMOVUPS      (R10), Y7
+	VMASKMOVPS   32(R10), Y0, Y8
+	VBROADCASTSS (R9), Y9
+	VFMADD231PS  Y9, Y7, Y1
+	VFMADD231PS  Y9, Y8, Y2
+	VBROADCASTSS (R9)(SI*1), Y9
+	VFMADD231PS  Y9, Y7, Y3
+	VFMADD231PS  Y9, Y8, Y4
+	VBROADCASTSS (R9)(SI*2), Y9
+	VFMADD231PS  Y9, Y7, Y5
+	VFMADD231PS  Y9, Y8, Y6
 	ADDQ         R11, R9
 	ADDQ         R12, R10
 	DECQ         R13
@@ -9468,6 +10285,155 @@ loop20:
 	CMPQ         DI, $+0
 	JEQ          skip21
 	MOVQ         72(AX), DI
+	VMOVUPS      (DI), Y7
+	VMASKMOVPS   32(DI), Y0, Y8
+	VADDPS       Y7, Y1, Y1
+	VADDPS       Y8, Y2, Y2
+	VADDPS       Y7, Y3, Y3
+	VADDPS       Y8, Y4, Y4
+	VADDPS       Y7, Y5, Y5
+	VADDPS       Y8, Y6, Y6
+
+skip21:
+	MOVQ       104(AX), DI
+	CMPQ       DI, $+0
+	JEQ        skip22
+	MOVQ       96(AX), DI
+	ADDQ       CX, DI
+	VMOVUPS    (DI), Y7
+	VMASKMOVPS 32(DI), Y0, Y8
+	VADDPS     Y7, Y1, Y1
+	VADDPS     Y8, Y2, Y2
+	ADDQ       SI, DI
+	VMOVUPS    (DI), Y7
+	VMASKMOVPS 32(DI), Y0, Y8
+	VADDPS     Y7, Y3, Y3
+	VADDPS     Y8, Y4, Y4
+	ADDQ       SI, DI
+	VMOVUPS    (DI), Y7
+	VMASKMOVPS 32(DI), Y0, Y8
+	VADDPS     Y7, Y5, Y5
+	VADDPS     Y8, Y6, Y6
+
+skip22:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip23
+	VXORPS X7, X7, X7
+	VMAXPS Y1, Y7, Y1
+	VMAXPS Y2, Y7, Y2
+	VMAXPS Y3, Y7, Y3
+	VMAXPS Y4, Y7, Y4
+	VMAXPS Y5, Y7, Y5
+	VMAXPS Y6, Y7, Y6
+
+skip23:
+	MOVQ       128(AX), DI
+	CMPQ       DI, $+0
+	JEQ        skip24
+	VXORPS     X7, X7, X7
+	MOVQ       120(AX), DI
+	ADDQ       CX, DI
+	VMOVUPS    (DI), Y8
+	VMASKMOVPS 32(DI), Y0, Y9
+	VCMPPS     $0x12, Y7, Y8, Y8
+	VCMPPS     $0x12, Y7, Y9, Y9
+	VBLENDVPS  Y8, Y7, Y1, Y1
+	VBLENDVPS  Y9, Y7, Y2, Y2
+	ADDQ       SI, DI
+	VMOVUPS    (DI), Y8
+	VMASKMOVPS 32(DI), Y0, Y9
+	VCMPPS     $0x12, Y7, Y8, Y8
+	VCMPPS     $0x12, Y7, Y9, Y9
+	VBLENDVPS  Y8, Y7, Y3, Y3
+	VBLENDVPS  Y9, Y7, Y4, Y4
+	ADDQ       SI, DI
+	VMOVUPS    (DI), Y8
+	VMASKMOVPS 32(DI), Y0, Y9
+	VCMPPS     $0x12, Y7, Y8, Y8
+	VCMPPS     $0x12, Y7, Y9, Y9
+	VBLENDVPS  Y8, Y7, Y5, Y5
+	VBLENDVPS  Y9, Y7, Y6, Y6
+
+skip24:
+	MOVQ       (AX), DI
+	ADDQ       CX, DI
+	VMOVUPS    Y1, (DI)
+	VMASKMOVPS Y2, Y0, 32(DI)
+	ADDQ       SI, DI
+	VMOVUPS    Y3, (DI)
+	VMASKMOVPS Y4, Y0, 32(DI)
+	ADDQ       SI, DI
+	VMOVUPS    Y5, (DI)
+	VMASKMOVPS Y6, Y0, 32(DI)
+	MOVQ       208(AX), SI
+	IMUL3Q     $+12, SI, SI
+	ADDQ       SI, BX
+	MOVQ       192(AX), SI
+	IMUL3Q     $+12, SI, SI
+	ADDQ       SI, CX
+	ADDQ       $-3, DX
+	CMPQ       DX, $+3
+	JGE        loop17
+
+done18:
+	CMPQ DX, $+2
+	JLT  done26
+
+loop25:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop27:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	MOVQ    48(AX), R10
+	MOVQ    8(DI), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R10
+	MOVQ    216(AX), R11
+	IMUL3Q  $+4, R11, R11
+	MOVQ    200(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    184(AX), R13
+	PCALIGN $+32
+
+loop28:
+	VMOVUPS      (R10), Y5
+	VMASKMOVPS   32(R10), Y0, Y6
+	VBROADCASTSS (R9), Y7
+	VFMADD231PS  Y7, Y5, Y1
+	VFMADD231PS  Y7, Y6, Y2
+	VBROADCASTSS (R9)(SI*1), Y7
+	VFMADD231PS  Y7, Y5, Y3
+	VFMADD231PS  Y7, Y6, Y4
+	ADDQ         R11, R9
+	ADDQ         R12, R10
+	DECQ         R13
+	JNE          loop28
+	ADDQ         $+16, DI
+	DECQ         R8
+	JNE          loop27
+	MOVQ         192(AX), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         80(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip29
+	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Y5
 	VMASKMOVPS   32(DI), Y0, Y6
 	VADDPS       Y5, Y1, Y1
@@ -9475,10 +10441,10 @@ loop20:
 	VADDPS       Y5, Y3, Y3
 	VADDPS       Y6, Y4, Y4
 
-skip21:
+skip29:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip22
+	JEQ        skip30
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    (DI), Y5
@@ -9491,20 +10457,20 @@ skip21:
 	VADDPS     Y5, Y3, Y3
 	VADDPS     Y6, Y4, Y4
 
-skip22:
+skip30:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip23
+	JEQ    skip31
 	VXORPS X5, X5, X5
 	VMAXPS Y1, Y5, Y1
 	VMAXPS Y2, Y5, Y2
 	VMAXPS Y3, Y5, Y3
 	VMAXPS Y4, Y5, Y4
 
-skip23:
+skip31:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip24
+	JEQ        skip32
 	VXORPS     X5, X5, X5
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -9522,7 +10488,7 @@ skip23:
 	VBLENDVPS  Y6, Y5, Y3, Y3
 	VBLENDVPS  Y7, Y5, Y4, Y4
 
-skip24:
+skip32:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    Y1, (DI)
@@ -9538,13 +10504,13 @@ skip24:
 	ADDQ       SI, CX
 	ADDQ       $-2, DX
 	CMPQ       DX, $+2
-	JGE        loop17
+	JGE        loop25
 
-done18:
+done26:
 	CMPQ DX, $+1
-	JLT  done26
+	JLT  done34
 
-loop25:
+loop33:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -9557,7 +10523,7 @@ loop25:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop27:
+loop35:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -9572,7 +10538,7 @@ loop27:
 	MOVQ    184(AX), R12
 	PCALIGN $+32
 
-loop28:
+loop36:
 	VMOVUPS      (R9), Y3
 	VMASKMOVPS   32(R9), Y0, Y4
 	VBROADCASTSS (R8), Y5
@@ -9581,25 +10547,25 @@ loop28:
 	ADDQ         R10, R8
 	ADDQ         R11, R9
 	DECQ         R12
-	JNE          loop28
+	JNE          loop36
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop27
+	JNE          loop35
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip29
+	JEQ          skip37
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Y3
 	VMASKMOVPS   32(SI), Y0, Y4
 	VADDPS       Y3, Y1, Y1
 	VADDPS       Y4, Y2, Y2
 
-skip29:
+skip37:
 	MOVQ       104(AX), SI
 	CMPQ       SI, $+0
-	JEQ        skip30
+	JEQ        skip38
 	MOVQ       96(AX), SI
 	ADDQ       CX, SI
 	VMOVUPS    (SI), Y3
@@ -9607,18 +10573,18 @@ skip29:
 	VADDPS     Y3, Y1, Y1
 	VADDPS     Y4, Y2, Y2
 
-skip30:
+skip38:
 	MOVQ   224(AX), SI
 	CMPQ   SI, $+0
-	JEQ    skip31
+	JEQ    skip39
 	VXORPS X3, X3, X3
 	VMAXPS Y1, Y3, Y1
 	VMAXPS Y2, Y3, Y2
 
-skip31:
+skip39:
 	MOVQ       128(AX), SI
 	CMPQ       SI, $+0
-	JEQ        skip32
+	JEQ        skip40
 	VXORPS     X3, X3, X3
 	MOVQ       120(AX), SI
 	ADDQ       CX, SI
@@ -9629,7 +10595,7 @@ skip31:
 	VBLENDVPS  Y4, Y3, Y1, Y1
 	VBLENDVPS  Y5, Y3, Y2, Y2
 
-skip32:
+skip40:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	VMOVUPS    Y1, (SI)
@@ -9642,9 +10608,9 @@ skip32:
 	ADDQ       SI, CX
 	ADDQ       $-1, DX
 	CMPQ       DX, $+1
-	JGE        loop25
+	JGE        loop33
 
-done26:
+done34:
 	VZEROUPPER
 	RET
 
@@ -9883,6 +10849,1776 @@ skip6:
 	ADDQ    BX, CX
 	VMOVUPS Y10, (CX)
 	VMOVUPS Y11, 32(CX)
+	VZEROUPPER
+	RET
+
+// func lanewiseWholeAVX2(p *panel[float32])
+// Requires: AVX, FMA3, MMX+
+TEXT ·lanewiseWholeAVX2(SB), NOSPLIT, $0-8
+	MOVQ p+0(FP), AX
+	MOVQ 24(AX), BX
+	MOVQ $+0, CX
+	MOVQ 168(AX), DX
+	CMPQ DX, $+8
+	JLT  done2
+	CMPQ DX, $+9
+	JEQ  done2
+	CMPQ DX, $+10
+	JEQ  done2
+
+loop1:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	VXORPS     X6, X6, X6
+	VXORPS     X7, X7, X7
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop3:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	IMUL3Q  $+3, SI, R10
+	LEAQ    (R9)(R10*1), R10
+	IMUL3Q  $+3, SI, R11
+	LEAQ    (R10)(R11*1), R11
+	MOVQ    48(AX), R12
+	MOVQ    8(DI), R13
+	IMUL3Q  $+4, R13, R13
+	ADDQ    R13, R12
+	MOVQ    216(AX), R13
+	IMUL3Q  $+4, R13, R13
+	MOVQ    200(AX), R14
+	IMUL3Q  $+4, R14, R14
+	MOVQ    184(AX), R15
+	PCALIGN $+32
+
+loop4:
+	VMOVUPS     (R12), Y8
+	VMOVUPS     (R9), Y9
+	VFMADD231PS Y8, Y9, Y0
+	VMOVUPS     (R9)(SI*1), Y9
+	VFMADD231PS Y8, Y9, Y1
+	VMOVUPS     (R9)(SI*2), Y9
+	VFMADD231PS Y8, Y9, Y2
+	VMOVUPS     (R10), Y9
+	VFMADD231PS Y8, Y9, Y3
+	VMOVUPS     (R10)(SI*1), Y9
+	VFMADD231PS Y8, Y9, Y4
+	VMOVUPS     (R10)(SI*2), Y9
+	VFMADD231PS Y8, Y9, Y5
+	VMOVUPS     (R11), Y9
+	VFMADD231PS Y8, Y9, Y6
+	VMOVUPS     (R11)(SI*1), Y9
+	VFMADD231PS Y8, Y9, Y7
+	ADDQ        R13, R9
+	ADDQ        R13, R10
+	ADDQ        R13, R11
+	ADDQ        R14, R12
+	DECQ        R15
+	JNE         loop4
+	ADDQ        $+16, DI
+	DECQ        R8
+	JNE         loop3
+	MOVQ        192(AX), SI
+	IMUL3Q      $+4, SI, SI
+	MOVQ        80(AX), DI
+	CMPQ        DI, $+0
+	JEQ         skip5
+	MOVQ        72(AX), DI
+	VMOVUPS     (DI), Y8
+	VADDPS      Y8, Y0, Y0
+	VADDPS      Y8, Y1, Y1
+	VADDPS      Y8, Y2, Y2
+	VADDPS      Y8, Y3, Y3
+	VADDPS      Y8, Y4, Y4
+	VADDPS      Y8, Y5, Y5
+	VADDPS      Y8, Y6, Y6
+	VADDPS      Y8, Y7, Y7
+
+skip5:
+	MOVQ    104(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip6
+	MOVQ    96(AX), DI
+	ADDQ    CX, DI
+	VMOVUPS (DI), Y8
+	VADDPS  Y8, Y0, Y0
+	ADDQ    SI, DI
+	VMOVUPS (DI), Y8
+	VADDPS  Y8, Y1, Y1
+	ADDQ    SI, DI
+	VMOVUPS (DI), Y8
+	VADDPS  Y8, Y2, Y2
+	ADDQ    SI, DI
+	VMOVUPS (DI), Y8
+	VADDPS  Y8, Y3, Y3
+	ADDQ    SI, DI
+	VMOVUPS (DI), Y8
+	VADDPS  Y8, Y4, Y4
+	ADDQ    SI, DI
+	VMOVUPS (DI), Y8
+	VADDPS  Y8, Y5, Y5
+	ADDQ    SI, DI
+	VMOVUPS (DI), Y8
+	VADDPS  Y8, Y6, Y6
+	ADDQ    SI, DI
+	VMOVUPS (DI), Y8
+	VADDPS  Y8, Y7, Y7
+
+skip6:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip7
+	VXORPS X8, X8, X8
+	VMAXPS Y0, Y8, Y0
+	VMAXPS Y1, Y8, Y1
+	VMAXPS Y2, Y8, Y2
+	VMAXPS Y3, Y8, Y3
+	VMAXPS Y4, Y8, Y4
+	VMAXPS Y5, Y8, Y5
+	VMAXPS Y6, Y8, Y6
+	VMAXPS Y7, Y8, Y7
+
+skip7:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip8
+	VXORPS    X8, X8, X8
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS   (DI), Y9
+	VCMPPS    $0x12, Y8, Y9, Y9
+	VBLENDVPS Y9, Y8, Y0, Y0
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Y9
+	VCMPPS    $0x12, Y8, Y9, Y9
+	VBLENDVPS Y9, Y8, Y1, Y1
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Y9
+	VCMPPS    $0x12, Y8, Y9, Y9
+	VBLENDVPS Y9, Y8, Y2, Y2
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Y9
+	VCMPPS    $0x12, Y8, Y9, Y9
+	VBLENDVPS Y9, Y8, Y3, Y3
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Y9
+	VCMPPS    $0x12, Y8, Y9, Y9
+	VBLENDVPS Y9, Y8, Y4, Y4
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Y9
+	VCMPPS    $0x12, Y8, Y9, Y9
+	VBLENDVPS Y9, Y8, Y5, Y5
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Y9
+	VCMPPS    $0x12, Y8, Y9, Y9
+	VBLENDVPS Y9, Y8, Y6, Y6
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Y9
+	VCMPPS    $0x12, Y8, Y9, Y9
+	VBLENDVPS Y9, Y8, Y7, Y7
+
+skip8:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	VMOVUPS Y0, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Y1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Y2, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Y3, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Y4, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Y5, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Y6, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Y7, (DI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+32, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+32, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-8, DX
+	CMPQ    DX, $+8
+	JLT     done2
+	CMPQ    DX, $+9
+	JEQ     done2
+	CMPQ    DX, $+10
+	JNE     loop1
+
+done2:
+	CMPQ DX, $+6
+	JLT  done10
+	CMPQ DX, $+7
+	JEQ  done10
+	CMPQ DX, $+8
+	JEQ  done10
+
+loop9:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop11:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	IMUL3Q  $+3, SI, R10
+	LEAQ    (R9)(R10*1), R10
+	MOVQ    48(AX), R11
+	MOVQ    8(DI), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R11
+	MOVQ    216(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    200(AX), R13
+	IMUL3Q  $+4, R13, R13
+	MOVQ    184(AX), R14
+	PCALIGN $+32
+
+loop12:
+	VMOVUPS     (R11), Y6
+	VMOVUPS     (R9), Y7
+	VFMADD231PS Y6, Y7, Y0
+	VMOVUPS     (R9)(SI*1), Y7
+	VFMADD231PS Y6, Y7, Y1
+	VMOVUPS     (R9)(SI*2), Y7
+	VFMADD231PS Y6, Y7, Y2
+	VMOVUPS     (R10), Y7
+	VFMADD231PS Y6, Y7, Y3
+	VMOVUPS     (R10)(SI*1), Y7
+	VFMADD231PS Y6, Y7, Y4
+	VMOVUPS     (R10)(SI*2), Y7
+	VFMADD231PS Y6, Y7, Y5
+	ADDQ        R12, R9
+	ADDQ        R12, R10
+	ADDQ        R13, R11
+	DECQ        R14
+	JNE         loop12
+	ADDQ        $+16, DI
+	DECQ        R8
+	JNE         loop11
+	MOVQ        192(AX), SI
+	IMUL3Q      $+4, SI, SI
+	MOVQ        80(AX), DI
+	CMPQ        DI, $+0
+	JEQ         skip13
+	MOVQ        72(AX), DI
+	VMOVUPS     (DI), Y6
+	VADDPS      Y6, Y0, Y0
+	VADDPS      Y6, Y1, Y1
+	VADDPS      Y6, Y2, Y2
+	VADDPS      Y6, Y3, Y3
+	VADDPS      Y6, Y4, Y4
+	VADDPS      Y6, Y5, Y5
+
+skip13:
+	MOVQ    104(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip14
+	MOVQ    96(AX), DI
+	ADDQ    CX, DI
+	VMOVUPS (DI), Y6
+	VADDPS  Y6, Y0, Y0
+	ADDQ    SI, DI
+	VMOVUPS (DI), Y6
+	VADDPS  Y6, Y1, Y1
+	ADDQ    SI, DI
+	VMOVUPS (DI), Y6
+	VADDPS  Y6, Y2, Y2
+	ADDQ    SI, DI
+	VMOVUPS (DI), Y6
+	VADDPS  Y6, Y3, Y3
+	ADDQ    SI, DI
+	VMOVUPS (DI), Y6
+	VADDPS  Y6, Y4, Y4
+	ADDQ    SI, DI
+	VMOVUPS (DI), Y6
+	VADDPS  Y6, Y5, Y5
+
+skip14:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip15
+	VXORPS X6, X6, X6
+	VMAXPS Y0, Y6, Y0
+	VMAXPS Y1, Y6, Y1
+	VMAXPS Y2, Y6, Y2
+	VMAXPS Y3, Y6, Y3
+	VMAXPS Y4, Y6, Y4
+	VMAXPS Y5, Y6, Y5
+
+skip15:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip16
+	VXORPS    X6, X6, X6
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS   (DI), Y7
+	VCMPPS    $0x12, Y6, Y7, Y7
+	VBLENDVPS Y7, Y6, Y0, Y0
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Y7
+	VCMPPS    $0x12, Y6, Y7, Y7
+	VBLENDVPS Y7, Y6, Y1, Y1
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Y7
+	VCMPPS    $0x12, Y6, Y7, Y7
+	VBLENDVPS Y7, Y6, Y2, Y2
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Y7
+	VCMPPS    $0x12, Y6, Y7, Y7
+	VBLENDVPS Y7, Y6, Y3, Y3
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Y7
+	VCMPPS    $0x12, Y6, Y7, Y7
+	VBLENDVPS Y7, Y6, Y4, Y4
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Y7
+	VCMPPS    $0x12, Y6, Y7, Y7
+	VBLENDVPS Y7, Y6, Y5, Y5
+
+skip16:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	VMOVUPS Y0, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Y1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Y2, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Y3, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Y4, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Y5, (DI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+24, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+24, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-6, DX
+	CMPQ    DX, $+6
+	JLT     done10
+	CMPQ    DX, $+7
+	JEQ     done10
+	CMPQ    DX, $+8
+	JNE     loop9
+
+done10:
+	CMPQ DX, $+4
+	JLT  done18
+	CMPQ DX, $+5
+	JEQ  done18
+
+loop17:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop19:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	IMUL3Q  $+3, SI, R10
+	LEAQ    (R9)(R10*1), R10
+	MOVQ    48(AX), R11
+	MOVQ    8(DI), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R11
+	MOVQ    216(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    200(AX), R13
+	IMUL3Q  $+4, R13, R13
+	MOVQ    184(AX), R14
+	PCALIGN $+32
+
+loop20:
+	VMOVUPS     (R11), Y4
+	VMOVUPS     (R9), Y5
+	VFMADD231PS Y4, Y5, Y0
+	VMOVUPS     (R9)(SI*1), Y5
+	VFMADD231PS Y4, Y5, Y1
+	VMOVUPS     (R9)(SI*2), Y5
+	VFMADD231PS Y4, Y5, Y2
+	VMOVUPS     (R10), Y5
+	VFMADD231PS Y4, Y5, Y3
+	ADDQ        R12, R9
+	ADDQ        R12, R10
+	ADDQ        R13, R11
+	DECQ        R14
+	JNE         loop20
+	ADDQ        $+16, DI
+	DECQ        R8
+	JNE         loop19
+	MOVQ        192(AX), SI
+	IMUL3Q      $+4, SI, SI
+	MOVQ        80(AX), DI
+	CMPQ        DI, $+0
+	JEQ         skip21
+	MOVQ        72(AX), DI
+	VMOVUPS     (DI), Y4
+	VADDPS      Y4, Y0, Y0
+	VADDPS      Y4, Y1, Y1
+	VADDPS      Y4, Y2, Y2
+	VADDPS      Y4, Y3, Y3
+
+skip21:
+	MOVQ    104(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip22
+	MOVQ    96(AX), DI
+	ADDQ    CX, DI
+	VMOVUPS (DI), Y4
+	VADDPS  Y4, Y0, Y0
+	ADDQ    SI, DI
+	VMOVUPS (DI), Y4
+	VADDPS  Y4, Y1, Y1
+	ADDQ    SI, DI
+	VMOVUPS (DI), Y4
+	VADDPS  Y4, Y2, Y2
+	ADDQ    SI, DI
+	VMOVUPS (DI), Y4
+	VADDPS  Y4, Y3, Y3
+
+skip22:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip23
+	VXORPS X4, X4, X4
+	VMAXPS Y0, Y4, Y0
+	VMAXPS Y1, Y4, Y1
+	VMAXPS Y2, Y4, Y2
+	VMAXPS Y3, Y4, Y3
+
+skip23:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip24
+	VXORPS    X4, X4, X4
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS   (DI), Y5
+	VCMPPS    $0x12, Y4, Y5, Y5
+	VBLENDVPS Y5, Y4, Y0, Y0
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Y5
+	VCMPPS    $0x12, Y4, Y5, Y5
+	VBLENDVPS Y5, Y4, Y1, Y1
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Y5
+	VCMPPS    $0x12, Y4, Y5, Y5
+	VBLENDVPS Y5, Y4, Y2, Y2
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Y5
+	VCMPPS    $0x12, Y4, Y5, Y5
+	VBLENDVPS Y5, Y4, Y3, Y3
+
+skip24:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	VMOVUPS Y0, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Y1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Y2, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Y3, (DI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+16, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+16, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-4, DX
+	CMPQ    DX, $+4
+	JLT     done18
+	CMPQ    DX, $+5
+	JNE     loop17
+
+done18:
+	CMPQ DX, $+3
+	JLT  done26
+
+loop25:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop27:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	MOVQ    48(AX), R10
+	MOVQ    8(DI), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R10
+	MOVQ    216(AX), R11
+	IMUL3Q  $+4, R11, R11
+	MOVQ    200(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    184(AX), R13
+	PCALIGN $+32
+
+loop28:
+	VMOVUPS     (R10), Y3
+	VMOVUPS     (R9), Y4
+	VFMADD231PS Y3, Y4, Y0
+	VMOVUPS     (R9)(SI*1), Y4
+	VFMADD231PS Y3, Y4, Y1
+	VMOVUPS     (R9)(SI*2), Y4
+	VFMADD231PS Y3, Y4, Y2
+	ADDQ        R11, R9
+	ADDQ        R12, R10
+	DECQ        R13
+	JNE         loop28
+	ADDQ        $+16, DI
+	DECQ        R8
+	JNE         loop27
+	MOVQ        192(AX), SI
+	IMUL3Q      $+4, SI, SI
+	MOVQ        80(AX), DI
+	CMPQ        DI, $+0
+	JEQ         skip29
+	MOVQ        72(AX), DI
+	VMOVUPS     (DI), Y3
+	VADDPS      Y3, Y0, Y0
+	VADDPS      Y3, Y1, Y1
+	VADDPS      Y3, Y2, Y2
+
+skip29:
+	MOVQ    104(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip30
+	MOVQ    96(AX), DI
+	ADDQ    CX, DI
+	VMOVUPS (DI), Y3
+	VADDPS  Y3, Y0, Y0
+	ADDQ    SI, DI
+	VMOVUPS (DI), Y3
+	VADDPS  Y3, Y1, Y1
+	ADDQ    SI, DI
+	VMOVUPS (DI), Y3
+	VADDPS  Y3, Y2, Y2
+
+skip30:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip31
+	VXORPS X3, X3, X3
+	VMAXPS Y0, Y3, Y0
+	VMAXPS Y1, Y3, Y1
+	VMAXPS Y2, Y3, Y2
+
+skip31:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip32
+	VXORPS    X3, X3, X3
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS   (DI), Y4
+	VCMPPS    $0x12, Y3, Y4, Y4
+	VBLENDVPS Y4, Y3, Y0, Y0
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Y4
+	VCMPPS    $0x12, Y3, Y4, Y4
+	VBLENDVPS Y4, Y3, Y1, Y1
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Y4
+	VCMPPS    $0x12, Y3, Y4, Y4
+	VBLENDVPS Y4, Y3, Y2, Y2
+
+skip32:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	VMOVUPS Y0, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Y1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Y2, (DI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+12, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+12, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop25
+
+done26:
+	CMPQ DX, $+2
+	JLT  done34
+
+loop33:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop35:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	MOVQ    48(AX), R10
+	MOVQ    8(DI), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R10
+	MOVQ    216(AX), R11
+	IMUL3Q  $+4, R11, R11
+	MOVQ    200(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    184(AX), R13
+	PCALIGN $+32
+
+loop36:
+	VMOVUPS     (R10), Y2
+	VMOVUPS     (R9), Y3
+	VFMADD231PS Y2, Y3, Y0
+	VMOVUPS     (R9)(SI*1), Y3
+	VFMADD231PS Y2, Y3, Y1
+	ADDQ        R11, R9
+	ADDQ        R12, R10
+	DECQ        R13
+	JNE         loop36
+	ADDQ        $+16, DI
+	DECQ        R8
+	JNE         loop35
+	MOVQ        192(AX), SI
+	IMUL3Q      $+4, SI, SI
+	MOVQ        80(AX), DI
+	CMPQ        DI, $+0
+	JEQ         skip37
+	MOVQ        72(AX), DI
+	VMOVUPS     (DI), Y2
+	VADDPS      Y2, Y0, Y0
+	VADDPS      Y2, Y1, Y1
+
+skip37:
+	MOVQ    104(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip38
+	MOVQ    96(AX), DI
+	ADDQ    CX, DI
+	VMOVUPS (DI), Y2
+	VADDPS  Y2, Y0, Y0
+	ADDQ    SI, DI
+	VMOVUPS (DI), Y2
+	VADDPS  Y2, Y1, Y1
+
+skip38:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip39
+	VXORPS X2, X2, X2
+	VMAXPS Y0, Y2, Y0
+	VMAXPS Y1, Y2, Y1
+
+skip39:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip40
+	VXORPS    X2, X2, X2
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS   (DI), Y3
+	VCMPPS    $0x12, Y2, Y3, Y3
+	VBLENDVPS Y3, Y2, Y0, Y0
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Y3
+	VCMPPS    $0x12, Y2, Y3, Y3
+	VBLENDVPS Y3, Y2, Y1, Y1
+
+skip40:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	VMOVUPS Y0, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Y1, (DI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+8, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+8, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-2, DX
+	CMPQ    DX, $+2
+	JGE     loop33
+
+done34:
+	CMPQ DX, $+1
+	JLT  done42
+
+loop41:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), SI
+	MOVQ       152(AX), DI
+
+loop43:
+	MOVQ    (SI), R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (BX)(R8*1), R8
+	MOVQ    48(AX), R9
+	MOVQ    8(SI), R10
+	IMUL3Q  $+4, R10, R10
+	ADDQ    R10, R9
+	MOVQ    216(AX), R10
+	IMUL3Q  $+4, R10, R10
+	MOVQ    200(AX), R11
+	IMUL3Q  $+4, R11, R11
+	MOVQ    184(AX), R12
+	PCALIGN $+32
+
+loop44:
+	VMOVUPS     (R9), Y1
+	VMOVUPS     (R8), Y2
+	VFMADD231PS Y1, Y2, Y0
+	ADDQ        R10, R8
+	ADDQ        R11, R9
+	DECQ        R12
+	JNE         loop44
+	ADDQ        $+16, SI
+	DECQ        DI
+	JNE         loop43
+	MOVQ        192(AX), SI
+	IMUL3Q      $+4, SI, SI
+	MOVQ        80(AX), SI
+	CMPQ        SI, $+0
+	JEQ         skip45
+	MOVQ        72(AX), SI
+	VMOVUPS     (SI), Y1
+	VADDPS      Y1, Y0, Y0
+
+skip45:
+	MOVQ    104(AX), SI
+	CMPQ    SI, $+0
+	JEQ     skip46
+	MOVQ    96(AX), SI
+	ADDQ    CX, SI
+	VMOVUPS (SI), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip46:
+	MOVQ   224(AX), SI
+	CMPQ   SI, $+0
+	JEQ    skip47
+	VXORPS X1, X1, X1
+	VMAXPS Y0, Y1, Y0
+
+skip47:
+	MOVQ      128(AX), SI
+	CMPQ      SI, $+0
+	JEQ       skip48
+	VXORPS    X1, X1, X1
+	MOVQ      120(AX), SI
+	ADDQ      CX, SI
+	VMOVUPS   (SI), Y2
+	VCMPPS    $0x12, Y1, Y2, Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
+
+skip48:
+	MOVQ    (AX), SI
+	ADDQ    CX, SI
+	VMOVUPS Y0, (SI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+4, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+4, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-1, DX
+	CMPQ    DX, $+1
+	JGE     loop41
+
+done42:
+	VZEROUPPER
+	RET
+
+// func lanewisePartialAVX2(p *panel[float32])
+// Requires: AVX, FMA3, MMX+
+TEXT ·lanewisePartialAVX2(SB), NOSPLIT, $0-8
+	MOVQ    p+0(FP), AX
+	MOVQ    24(AX), BX
+	MOVQ    $+0, CX
+	MOVQ    176(AX), DX
+	ANDQ    $+7, DX
+	IMUL3Q  $+4, DX, DX
+	LEAQ    constants<>+0(SB), SI
+	SUBQ    DX, SI
+	VMOVUPS 32(SI), Y0
+	MOVQ    168(AX), DX
+	CMPQ    DX, $+8
+	JLT     done2
+	CMPQ    DX, $+9
+	JEQ     done2
+	CMPQ    DX, $+10
+	JEQ     done2
+
+loop1:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	VXORPS     X6, X6, X6
+	VXORPS     X7, X7, X7
+	VXORPS     X8, X8, X8
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop3:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	IMUL3Q  $+3, SI, R10
+	LEAQ    (R9)(R10*1), R10
+	IMUL3Q  $+3, SI, R11
+	LEAQ    (R10)(R11*1), R11
+	MOVQ    48(AX), R12
+	MOVQ    8(DI), R13
+	IMUL3Q  $+4, R13, R13
+	ADDQ    R13, R12
+	MOVQ    216(AX), R13
+	IMUL3Q  $+4, R13, R13
+	MOVQ    200(AX), R14
+	IMUL3Q  $+4, R14, R14
+	MOVQ    184(AX), R15
+	PCALIGN $+32
+
+loop4:
+	VMASKMOVPS  (R12), Y0, Y9
+	VMASKMOVPS  (R9), Y0, Y10
+	VFMADD231PS Y9, Y10, Y1
+	VMASKMOVPS  (R9)(SI*1), Y0, Y10
+	VFMADD231PS Y9, Y10, Y2
+	VMASKMOVPS  (R9)(SI*2), Y0, Y10
+	VFMADD231PS Y9, Y10, Y3
+	VMASKMOVPS  (R10), Y0, Y10
+	VFMADD231PS Y9, Y10, Y4
+	VMASKMOVPS  (R10)(SI*1), Y0, Y10
+	VFMADD231PS Y9, Y10, Y5
+	VMASKMOVPS  (R10)(SI*2), Y0, Y10
+	VFMADD231PS Y9, Y10, Y6
+	VMASKMOVPS  (R11), Y0, Y10
+	VFMADD231PS Y9, Y10, Y7
+	VMASKMOVPS  (R11)(SI*1), Y0, Y10
+	VFMADD231PS Y9, Y10, Y8
+	ADDQ        R13, R9
+	ADDQ        R13, R10
+	ADDQ        R13, R11
+	ADDQ        R14, R12
+	DECQ        R15
+	JNE         loop4
+	ADDQ        $+16, DI
+	DECQ        R8
+	JNE         loop3
+	MOVQ        192(AX), SI
+	IMUL3Q      $+4, SI, SI
+	MOVQ        80(AX), DI
+	CMPQ        DI, $+0
+	JEQ         skip5
+	MOVQ        72(AX), DI
+	VMASKMOVPS  (DI), Y0, Y9
+	VADDPS      Y9, Y1, Y1
+	VADDPS      Y9, Y2, Y2
+	VADDPS      Y9, Y3, Y3
+	VADDPS      Y9, Y4, Y4
+	VADDPS      Y9, Y5, Y5
+	VADDPS      Y9, Y6, Y6
+	VADDPS      Y9, Y7, Y7
+	VADDPS      Y9, Y8, Y8
+
+skip5:
+	MOVQ       104(AX), DI
+	CMPQ       DI, $+0
+	JEQ        skip6
+	MOVQ       96(AX), DI
+	ADDQ       CX, DI
+	VMASKMOVPS (DI), Y0, Y9
+	VADDPS     Y9, Y1, Y1
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y9
+	VADDPS     Y9, Y2, Y2
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y9
+	VADDPS     Y9, Y3, Y3
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y9
+	VADDPS     Y9, Y4, Y4
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y9
+	VADDPS     Y9, Y5, Y5
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y9
+	VADDPS     Y9, Y6, Y6
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y9
+	VADDPS     Y9, Y7, Y7
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y9
+	VADDPS     Y9, Y8, Y8
+
+skip6:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip7
+	VXORPS X9, X9, X9
+	VMAXPS Y1, Y9, Y1
+	VMAXPS Y2, Y9, Y2
+	VMAXPS Y3, Y9, Y3
+	VMAXPS Y4, Y9, Y4
+	VMAXPS Y5, Y9, Y5
+	VMAXPS Y6, Y9, Y6
+	VMAXPS Y7, Y9, Y7
+	VMAXPS Y8, Y9, Y8
+
+skip7:
+	MOVQ       128(AX), DI
+	CMPQ       DI, $+0
+	JEQ        skip8
+	VXORPS     X9, X9, X9
+	MOVQ       120(AX), DI
+	ADDQ       CX, DI
+	VMASKMOVPS (DI), Y0, Y10
+	VCMPPS     $0x12, Y9, Y10, Y10
+	VBLENDVPS  Y10, Y9, Y1, Y1
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y10
+	VCMPPS     $0x12, Y9, Y10, Y10
+	VBLENDVPS  Y10, Y9, Y2, Y2
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y10
+	VCMPPS     $0x12, Y9, Y10, Y10
+	VBLENDVPS  Y10, Y9, Y3, Y3
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y10
+	VCMPPS     $0x12, Y9, Y10, Y10
+	VBLENDVPS  Y10, Y9, Y4, Y4
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y10
+	VCMPPS     $0x12, Y9, Y10, Y10
+	VBLENDVPS  Y10, Y9, Y5, Y5
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y10
+	VCMPPS     $0x12, Y9, Y10, Y10
+	VBLENDVPS  Y10, Y9, Y6, Y6
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y10
+	VCMPPS     $0x12, Y9, Y10, Y10
+	VBLENDVPS  Y10, Y9, Y7, Y7
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y10
+	VCMPPS     $0x12, Y9, Y10, Y10
+	VBLENDVPS  Y10, Y9, Y8, Y8
+
+skip8:
+	MOVQ       (AX), DI
+	ADDQ       CX, DI
+	VMASKMOVPS Y1, Y0, (DI)
+	ADDQ       SI, DI
+	VMASKMOVPS Y2, Y0, (DI)
+	ADDQ       SI, DI
+	VMASKMOVPS Y3, Y0, (DI)
+	ADDQ       SI, DI
+	VMASKMOVPS Y4, Y0, (DI)
+	ADDQ       SI, DI
+	VMASKMOVPS Y5, Y0, (DI)
+	ADDQ       SI, DI
+	VMASKMOVPS Y6, Y0, (DI)
+	ADDQ       SI, DI
+	VMASKMOVPS Y7, Y0, (DI)
+	ADDQ       SI, DI
+	VMASKMOVPS Y8, Y0, (DI)
+	MOVQ       208(AX), SI
+	IMUL3Q     $+32, SI, SI
+	ADDQ       SI, BX
+	MOVQ       192(AX), SI
+	IMUL3Q     $+32, SI, SI
+	ADDQ       SI, CX
+	ADDQ       $-8, DX
+	CMPQ       DX, $+8
+	JLT        done2
+	CMPQ       DX, $+9
+	JEQ        done2
+	CMPQ       DX, $+10
+	JNE        loop1
+
+done2:
+	CMPQ DX, $+6
+	JLT  done10
+	CMPQ DX, $+7
+	JEQ  done10
+	CMPQ DX, $+8
+	JEQ  done10
+
+loop9:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	VXORPS     X6, X6, X6
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop11:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	IMUL3Q  $+3, SI, R10
+	LEAQ    (R9)(R10*1), R10
+	MOVQ    48(AX), R11
+	MOVQ    8(DI), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R11
+	MOVQ    216(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    200(AX), R13
+	IMUL3Q  $+4, R13, R13
+	MOVQ    184(AX), R14
+	PCALIGN $+32
+
+loop12:
+	VMASKMOVPS  (R11), Y0, Y7
+	VMASKMOVPS  (R9), Y0, Y8
+	VFMADD231PS Y7, Y8, Y1
+	VMASKMOVPS  (R9)(SI*1), Y0, Y8
+	VFMADD231PS Y7, Y8, Y2
+	VMASKMOVPS  (R9)(SI*2), Y0, Y8
+	VFMADD231PS Y7, Y8, Y3
+	VMASKMOVPS  (R10), Y0, Y8
+	VFMADD231PS Y7, Y8, Y4
+	VMASKMOVPS  (R10)(SI*1), Y0, Y8
+	VFMADD231PS Y7, Y8, Y5
+	VMASKMOVPS  (R10)(SI*2), Y0, Y8
+	VFMADD231PS Y7, Y8, Y6
+	ADDQ        R12, R9
+	ADDQ        R12, R10
+	ADDQ        R13, R11
+	DECQ        R14
+	JNE         loop12
+	ADDQ        $+16, DI
+	DECQ        R8
+	JNE         loop11
+	MOVQ        192(AX), SI
+	IMUL3Q      $+4, SI, SI
+	MOVQ        80(AX), DI
+	CMPQ        DI, $+0
+	JEQ         skip13
+	MOVQ        72(AX), DI
+	VMASKMOVPS  (DI), Y0, Y7
+	VADDPS      Y7, Y1, Y1
+	VADDPS      Y7, Y2, Y2
+	VADDPS      Y7, Y3, Y3
+	VADDPS      Y7, Y4, Y4
+	VADDPS      Y7, Y5, Y5
+	VADDPS      Y7, Y6, Y6
+
+skip13:
+	MOVQ       104(AX), DI
+	CMPQ       DI, $+0
+	JEQ        skip14
+	MOVQ       96(AX), DI
+	ADDQ       CX, DI
+	VMASKMOVPS (DI), Y0, Y7
+	VADDPS     Y7, Y1, Y1
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y7
+	VADDPS     Y7, Y2, Y2
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y7
+	VADDPS     Y7, Y3, Y3
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y7
+	VADDPS     Y7, Y4, Y4
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y7
+	VADDPS     Y7, Y5, Y5
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y7
+	VADDPS     Y7, Y6, Y6
+
+skip14:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip15
+	VXORPS X7, X7, X7
+	VMAXPS Y1, Y7, Y1
+	VMAXPS Y2, Y7, Y2
+	VMAXPS Y3, Y7, Y3
+	VMAXPS Y4, Y7, Y4
+	VMAXPS Y5, Y7, Y5
+	VMAXPS Y6, Y7, Y6
+
+skip15:
+	MOVQ       128(AX), DI
+	CMPQ       DI, $+0
+	JEQ        skip16
+	VXORPS     X7, X7, X7
+	MOVQ       120(AX), DI
+	ADDQ       CX, DI
+	VMASKMOVPS (DI), Y0, Y8
+	VCMPPS     $0x12, Y7, Y8, Y8
+	VBLENDVPS  Y8, Y7, Y1, Y1
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y8
+	VCMPPS     $0x12, Y7, Y8, Y8
+	VBLENDVPS  Y8, Y7, Y2, Y2
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y8
+	VCMPPS     $0x12, Y7, Y8, Y8
+	VBLENDVPS  Y8, Y7, Y3, Y3
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y8
+	VCMPPS     $0x12, Y7, Y8, Y8
+	VBLENDVPS  Y8, Y7, Y4, Y4
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y8
+	VCMPPS     $0x12, Y7, Y8, Y8
+	VBLENDVPS  Y8, Y7, Y5, Y5
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y8
+	VCMPPS     $0x12, Y7, Y8, Y8
+	VBLENDVPS  Y8, Y7, Y6, Y6
+
+skip16:
+	MOVQ       (AX), DI
+	ADDQ       CX, DI
+	VMASKMOVPS Y1, Y0, (DI)
+	ADDQ       SI, DI
+	VMASKMOVPS Y2, Y0, (DI)
+	ADDQ       SI, DI
+	VMASKMOVPS Y3, Y0, (DI)
+	ADDQ       SI, DI
+	VMASKMOVPS Y4, Y0, (DI)
+	ADDQ       SI, DI
+	VMASKMOVPS Y5, Y0, (DI)
+	ADDQ       SI, DI
+	VMASKMOVPS Y6, Y0, (DI)
+	MOVQ       208(AX), SI
+	IMUL3Q     $+24, SI, SI
+	ADDQ       SI, BX
+	MOVQ       192(AX), SI
+	IMUL3Q     $+24, SI, SI
+	ADDQ       SI, CX
+	ADDQ       $-6, DX
+	CMPQ       DX, $+6
+	JLT        done10
+	CMPQ       DX, $+7
+	JEQ        done10
+	CMPQ       DX, $+8
+	JNE        loop9
+
+done10:
+	CMPQ DX, $+4
+	JLT  done18
+	CMPQ DX, $+5
+	JEQ  done18
+
+loop17:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop19:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	IMUL3Q  $+3, SI, R10
+	LEAQ    (R9)(R10*1), R10
+	MOVQ    48(AX), R11
+	MOVQ    8(DI), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R11
+	MOVQ    216(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    200(AX), R13
+	IMUL3Q  $+4, R13, R13
+	MOVQ    184(AX), R14
+	PCALIGN $+32
+
+loop20:
+	VMASKMOVPS  (R11), Y0, Y5
+	VMASKMOVPS  (R9), Y0, Y6
+	VFMADD231PS Y5, Y6, Y1
+	VMASKMOVPS  (R9)(SI*1), Y0, Y6
+	VFMADD231PS Y5, Y6, Y2
+	VMASKMOVPS  (R9)(SI*2), Y0, Y6
+	VFMADD231PS Y5, Y6, Y3
+	VMASKMOVPS  (R10), Y0, Y6
+	VFMADD231PS Y5, Y6, Y4
+	ADDQ        R12, R9
+	ADDQ        R12, R10
+	ADDQ        R13, R11
+	DECQ        R14
+	JNE         loop20
+	ADDQ        $+16, DI
+	DECQ        R8
+	JNE         loop19
+	MOVQ        192(AX), SI
+	IMUL3Q      $+4, SI, SI
+	MOVQ        80(AX), DI
+	CMPQ        DI, $+0
+	JEQ         skip21
+	MOVQ        72(AX), DI
+	VMASKMOVPS  (DI), Y0, Y5
+	VADDPS      Y5, Y1, Y1
+	VADDPS      Y5, Y2, Y2
+	VADDPS      Y5, Y3, Y3
+	VADDPS      Y5, Y4, Y4
+
+skip21:
+	MOVQ       104(AX), DI
+	CMPQ       DI, $+0
+	JEQ        skip22
+	MOVQ       96(AX), DI
+	ADDQ       CX, DI
+	VMASKMOVPS (DI), Y0, Y5
+	VADDPS     Y5, Y1, Y1
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y5
+	VADDPS     Y5, Y2, Y2
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y5
+	VADDPS     Y5, Y3, Y3
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y5
+	VADDPS     Y5, Y4, Y4
+
+skip22:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip23
+	VXORPS X5, X5, X5
+	VMAXPS Y1, Y5, Y1
+	VMAXPS Y2, Y5, Y2
+	VMAXPS Y3, Y5, Y3
+	VMAXPS Y4, Y5, Y4
+
+skip23:
+	MOVQ       128(AX), DI
+	CMPQ       DI, $+0
+	JEQ        skip24
+	VXORPS     X5, X5, X5
+	MOVQ       120(AX), DI
+	ADDQ       CX, DI
+	VMASKMOVPS (DI), Y0, Y6
+	VCMPPS     $0x12, Y5, Y6, Y6
+	VBLENDVPS  Y6, Y5, Y1, Y1
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y6
+	VCMPPS     $0x12, Y5, Y6, Y6
+	VBLENDVPS  Y6, Y5, Y2, Y2
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y6
+	VCMPPS     $0x12, Y5, Y6, Y6
+	VBLENDVPS  Y6, Y5, Y3, Y3
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y6
+	VCMPPS     $0x12, Y5, Y6, Y6
+	VBLENDVPS  Y6, Y5, Y4, Y4
+
+skip24:
+	MOVQ       (AX), DI
+	ADDQ       CX, DI
+	VMASKMOVPS Y1, Y0, (DI)
+	ADDQ       SI, DI
+	VMASKMOVPS Y2, Y0, (DI)
+	ADDQ       SI, DI
+	VMASKMOVPS Y3, Y0, (DI)
+	ADDQ       SI, DI
+	VMASKMOVPS Y4, Y0, (DI)
+	MOVQ       208(AX), SI
+	IMUL3Q     $+16, SI, SI
+	ADDQ       SI, BX
+	MOVQ       192(AX), SI
+	IMUL3Q     $+16, SI, SI
+	ADDQ       SI, CX
+	ADDQ       $-4, DX
+	CMPQ       DX, $+4
+	JLT        done18
+	CMPQ       DX, $+5
+	JNE        loop17
+
+done18:
+	CMPQ DX, $+3
+	JLT  done26
+
+loop25:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop27:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	MOVQ    48(AX), R10
+	MOVQ    8(DI), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R10
+	MOVQ    216(AX), R11
+	IMUL3Q  $+4, R11, R11
+	MOVQ    200(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    184(AX), R13
+	PCALIGN $+32
+
+loop28:
+	VMASKMOVPS  (R10), Y0, Y4
+	VMASKMOVPS  (R9), Y0, Y5
+	VFMADD231PS Y4, Y5, Y1
+	VMASKMOVPS  (R9)(SI*1), Y0, Y5
+	VFMADD231PS Y4, Y5, Y2
+	VMASKMOVPS  (R9)(SI*2), Y0, Y5
+	VFMADD231PS Y4, Y5, Y3
+	ADDQ        R11, R9
+	ADDQ        R12, R10
+	DECQ        R13
+	JNE         loop28
+	ADDQ        $+16, DI
+	DECQ        R8
+	JNE         loop27
+	MOVQ        192(AX), SI
+	IMUL3Q      $+4, SI, SI
+	MOVQ        80(AX), DI
+	CMPQ        DI, $+0
+	JEQ         skip29
+	MOVQ        72(AX), DI
+	VMASKMOVPS  (DI), Y0, Y4
+	VADDPS      Y4, Y1, Y1
+	VADDPS      Y4, Y2, Y2
+	VADDPS      Y4, Y3, Y3
+
+skip29:
+	MOVQ       104(AX), DI
+	CMPQ       DI, $+0
+	JEQ        skip30
+	MOVQ       96(AX), DI
+	ADDQ       CX, DI
+	VMASKMOVPS (DI), Y0, Y4
+	VADDPS     Y4, Y1, Y1
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y4
+	VADDPS     Y4, Y2, Y2
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y4
+	VADDPS     Y4, Y3, Y3
+
+skip30:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip31
+	VXORPS X4, X4, X4
+	VMAXPS Y1, Y4, Y1
+	VMAXPS Y2, Y4, Y2
+	VMAXPS Y3, Y4, Y3
+
+skip31:
+	MOVQ       128(AX), DI
+	CMPQ       DI, $+0
+	JEQ        skip32
+	VXORPS     X4, X4, X4
+	MOVQ       120(AX), DI
+	ADDQ       CX, DI
+	VMASKMOVPS (DI), Y0, Y5
+	VCMPPS     $0x12, Y4, Y5, Y5
+	VBLENDVPS  Y5, Y4, Y1, Y1
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y5
+	VCMPPS     $0x12, Y4, Y5, Y5
+	VBLENDVPS  Y5, Y4, Y2, Y2
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y5
+	VCMPPS     $0x12, Y4, Y5, Y5
+	VBLENDVPS  Y5, Y4, Y3, Y3
+
+skip32:
+	MOVQ       (AX), DI
+	ADDQ       CX, DI
+	VMASKMOVPS Y1, Y0, (DI)
+	ADDQ       SI, DI
+	VMASKMOVPS Y2, Y0, (DI)
+	ADDQ       SI, DI
+	VMASKMOVPS Y3, Y0, (DI)
+	MOVQ       208(AX), SI
+	IMUL3Q     $+12, SI, SI
+	ADDQ       SI, BX
+	MOVQ       192(AX), SI
+	IMUL3Q     $+12, SI, SI
+	ADDQ       SI, CX
+	ADDQ       $-3, DX
+	CMPQ       DX, $+3
+	JGE        loop25
+
+done26:
+	CMPQ DX, $+2
+	JLT  done34
+
+loop33:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop35:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	MOVQ    48(AX), R10
+	MOVQ    8(DI), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R10
+	MOVQ    216(AX), R11
+	IMUL3Q  $+4, R11, R11
+	MOVQ    200(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    184(AX), R13
+	PCALIGN $+32
+
+loop36:
+	VMASKMOVPS  (R10), Y0, Y3
+	VMASKMOVPS  (R9), Y0, Y4
+	VFMADD231PS Y3, Y4, Y1
+	VMASKMOVPS  (R9)(SI*1), Y0, Y4
+	VFMADD231PS Y3, Y4, Y2
+	ADDQ        R11, R9
+	ADDQ        R12, R10
+	DECQ        R13
+	JNE         loop36
+	ADDQ        $+16, DI
+	DECQ        R8
+	JNE         loop35
+	MOVQ        192(AX), SI
+	IMUL3Q      $+4, SI, SI
+	MOVQ        80(AX), DI
+	CMPQ        DI, $+0
+	JEQ         skip37
+	MOVQ        72(AX), DI
+	VMASKMOVPS  (DI), Y0, Y3
+	VADDPS      Y3, Y1, Y1
+	VADDPS      Y3, Y2, Y2
+
+skip37:
+	MOVQ       104(AX), DI
+	CMPQ       DI, $+0
+	JEQ        skip38
+	MOVQ       96(AX), DI
+	ADDQ       CX, DI
+	VMASKMOVPS (DI), Y0, Y3
+	VADDPS     Y3, Y1, Y1
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y3
+	VADDPS     Y3, Y2, Y2
+
+skip38:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip39
+	VXORPS X3, X3, X3
+	VMAXPS Y1, Y3, Y1
+	VMAXPS Y2, Y3, Y2
+
+skip39:
+	MOVQ       128(AX), DI
+	CMPQ       DI, $+0
+	JEQ        skip40
+	VXORPS     X3, X3, X3
+	MOVQ       120(AX), DI
+	ADDQ       CX, DI
+	VMASKMOVPS (DI), Y0, Y4
+	VCMPPS     $0x12, Y3, Y4, Y4
+	VBLENDVPS  Y4, Y3, Y1, Y1
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y4
+	VCMPPS     $0x12, Y3, Y4, Y4
+	VBLENDVPS  Y4, Y3, Y2, Y2
+
+skip40:
+	MOVQ       (AX), DI
+	ADDQ       CX, DI
+	VMASKMOVPS Y1, Y0, (DI)
+	ADDQ       SI, DI
+	VMASKMOVPS Y2, Y0, (DI)
+	MOVQ       208(AX), SI
+	IMUL3Q     $+8, SI, SI
+	ADDQ       SI, BX
+	MOVQ       192(AX), SI
+	IMUL3Q     $+8, SI, SI
+	ADDQ       SI, CX
+	ADDQ       $-2, DX
+	CMPQ       DX, $+2
+	JGE        loop33
+
+done34:
+	CMPQ DX, $+1
+	JLT  done42
+
+loop41:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	VXORPS     X1, X1, X1
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), SI
+	MOVQ       152(AX), DI
+
+loop43:
+	MOVQ    (SI), R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (BX)(R8*1), R8
+	MOVQ    48(AX), R9
+	MOVQ    8(SI), R10
+	IMUL3Q  $+4, R10, R10
+	ADDQ    R10, R9
+	MOVQ    216(AX), R10
+	IMUL3Q  $+4, R10, R10
+	MOVQ    200(AX), R11
+	IMUL3Q  $+4, R11, R11
+	MOVQ    184(AX), R12
+	PCALIGN $+32
+
+loop44:
+	VMASKMOVPS  (R9), Y0, Y2
+	VMASKMOVPS  (R8), Y0, Y3
+	VFMADD231PS Y2, Y3, Y1
+	ADDQ        R10, R8
+	ADDQ        R11, R9
+	DECQ        R12
+	JNE         loop44
+	ADDQ        $+16, SI
+	DECQ        DI
+	JNE         loop43
+	MOVQ        192(AX), SI
+	IMUL3Q      $+4, SI, SI
+	MOVQ        80(AX), SI
+	CMPQ        SI, $+0
+	JEQ         skip45
+	MOVQ        72(AX), SI
+	VMASKMOVPS  (SI), Y0, Y2
+	VADDPS      Y2, Y1, Y1
+
+skip45:
+	MOVQ       104(AX), SI
+	CMPQ       SI, $+0
+	JEQ        skip46
+	MOVQ       96(AX), SI
+	ADDQ       CX, SI
+	VMASKMOVPS (SI), Y0, Y2
+	VADDPS     Y2, Y1, Y1
+
+skip46:
+	MOVQ   224(AX), SI
+	CMPQ   SI, $+0
+	JEQ    skip47
+	VXORPS X2, X2, X2
+	VMAXPS Y1, Y2, Y1
+
+skip47:
+	MOVQ       128(AX), SI
+	CMPQ       SI, $+0
+	JEQ        skip48
+	VXORPS     X2, X2, X2
+	MOVQ       120(AX), SI
+	ADDQ       CX, SI
+	VMASKMOVPS (SI), Y0, Y3
+	VCMPPS     $0x12, Y2, Y3, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y1
+
+skip48:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	VMASKMOVPS Y1, Y0, (SI)
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	ADDQ       SI, BX
+	MOVQ       192(AX), SI
+	IMUL3Q     $+4, SI, SI
+	ADDQ       SI, CX
+	ADDQ       $-1, DX
+	CMPQ       DX, $+1
+	JGE        loop41
+
+done42:
 	VZEROUPPER
 	RET
 

@@ -74,6 +74,7 @@ func useAVX512(t *table[float32]) {
 	t.adam = adamAVX512
 	t.sgd = sgdAVX512
 	t.packingPanel = packingPanelAVX512
+	t.lanewise = panelForms[float32]{lanewiseWholeAVX512, lanewisePartialAVX512}
 	t.lanes = 16
 	t.panels = []panelForms[float32]{
 		{panel1WholeAVX512, panel1PartialAVX512},
@@ -329,6 +330,12 @@ func panel4PartialAVX512(p *panel[float32])
 
 //go:noescape
 func packingPanelAVX512(p *panel[float32])
+
+//go:noescape
+func lanewiseWholeAVX512(p *panel[float32])
+
+//go:noescape
+func lanewisePartialAVX512(p *panel[float32])
 
 //go:noescape
 func copyRowsAVX512(dst []float32, x []float32, rows int, cols int, dstStride int, xStride int)

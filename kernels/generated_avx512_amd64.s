@@ -8010,6 +8010,10 @@ TEXT ·panel1WholeAVX512(SB), NOSPLIT, $0-8
 	MOVQ 168(AX), DX
 	CMPQ DX, $+8
 	JLT  done2
+	CMPQ DX, $+9
+	JEQ  done2
+	CMPQ DX, $+10
+	JEQ  done2
 
 loop1:
 	MOVQ       (AX), SI
@@ -8215,11 +8219,19 @@ skip8:
 	ADDQ    SI, CX
 	ADDQ    $-8, DX
 	CMPQ    DX, $+8
-	JGE     loop1
+	JLT     done2
+	CMPQ    DX, $+9
+	JEQ     done2
+	CMPQ    DX, $+10
+	JNE     loop1
 
 done2:
-	CMPQ DX, $+4
+	CMPQ DX, $+6
 	JLT  done10
+	CMPQ DX, $+7
+	JEQ  done10
+	CMPQ DX, $+8
+	JEQ  done10
 
 loop9:
 	MOVQ       (AX), SI
@@ -8233,10 +8245,16 @@ loop9:
 	PREFETCHT0 (SI)
 	ADDQ       DI, SI
 	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
 	VXORPS     X0, X0, X0
 	VXORPS     X1, X1, X1
 	VXORPS     X2, X2, X2
 	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
 	MOVQ       208(AX), SI
 	IMUL3Q     $+4, SI, SI
 	MOVQ       144(AX), DI
@@ -8260,15 +8278,19 @@ loop11:
 	PCALIGN $+32
 
 loop12:
-	VMOVUPS      (R11), Z4
-	VBROADCASTSS (R9), Z5
-	VFMADD231PS  Z5, Z4, Z0
-	VBROADCASTSS (R9)(SI*1), Z5
-	VFMADD231PS  Z5, Z4, Z1
-	VBROADCASTSS (R9)(SI*2), Z5
-	VFMADD231PS  Z5, Z4, Z2
-	VBROADCASTSS (R10), Z5
-	VFMADD231PS  Z5, Z4, Z3
+	VMOVUPS      (R11), Z6
+	VBROADCASTSS (R9), Z7
+	VFMADD231PS  Z7, Z6, Z0
+	VBROADCASTSS (R9)(SI*1), Z7
+	VFMADD231PS  Z7, Z6, Z1
+	VBROADCASTSS (R9)(SI*2), Z7
+	VFMADD231PS  Z7, Z6, Z2
+	VBROADCASTSS (R10), Z7
+	VFMADD231PS  Z7, Z6, Z3
+	VBROADCASTSS (R10)(SI*1), Z7
+	VFMADD231PS  Z7, Z6, Z4
+	VBROADCASTSS (R10)(SI*2), Z7
+	VFMADD231PS  Z7, Z6, Z5
 	ADDQ         R12, R9
 	ADDQ         R12, R10
 	ADDQ         R13, R11
@@ -8283,16 +8305,187 @@ loop12:
 	CMPQ         DI, $+0
 	JEQ          skip13
 	MOVQ         72(AX), DI
+	VMOVUPS      (DI), Z6
+	VADDPS       Z6, Z0, Z0
+	VADDPS       Z6, Z1, Z1
+	VADDPS       Z6, Z2, Z2
+	VADDPS       Z6, Z3, Z3
+	VADDPS       Z6, Z4, Z4
+	VADDPS       Z6, Z5, Z5
+
+skip13:
+	MOVQ    104(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip14
+	MOVQ    96(AX), DI
+	ADDQ    CX, DI
+	VMOVUPS (DI), Z6
+	VADDPS  Z6, Z0, Z0
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z6
+	VADDPS  Z6, Z1, Z1
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z6
+	VADDPS  Z6, Z2, Z2
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z6
+	VADDPS  Z6, Z3, Z3
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z6
+	VADDPS  Z6, Z4, Z4
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z6
+	VADDPS  Z6, Z5, Z5
+
+skip14:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip15
+	VXORPS X6, X6, X6
+	VMAXPS Z0, Z6, Z0
+	VMAXPS Z1, Z6, Z1
+	VMAXPS Z2, Z6, Z2
+	VMAXPS Z3, Z6, Z3
+	VMAXPS Z4, Z6, Z4
+	VMAXPS Z5, Z6, Z5
+
+skip15:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip16
+	VXORPS    X6, X6, X6
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS   (DI), Z7
+	VCMPPS    $0x12, Z6, Z7, K1
+	VBLENDMPS Z6, Z0, K1, Z0
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z7
+	VCMPPS    $0x12, Z6, Z7, K1
+	VBLENDMPS Z6, Z1, K1, Z1
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z7
+	VCMPPS    $0x12, Z6, Z7, K1
+	VBLENDMPS Z6, Z2, K1, Z2
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z7
+	VCMPPS    $0x12, Z6, Z7, K1
+	VBLENDMPS Z6, Z3, K1, Z3
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z7
+	VCMPPS    $0x12, Z6, Z7, K1
+	VBLENDMPS Z6, Z4, K1, Z4
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z7
+	VCMPPS    $0x12, Z6, Z7, K1
+	VBLENDMPS Z6, Z5, K1, Z5
+
+skip16:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	VMOVUPS Z0, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z2, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z3, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z4, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z5, (DI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+24, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+24, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-6, DX
+	CMPQ    DX, $+6
+	JLT     done10
+	CMPQ    DX, $+7
+	JEQ     done10
+	CMPQ    DX, $+8
+	JNE     loop9
+
+done10:
+	CMPQ DX, $+4
+	JLT  done18
+	CMPQ DX, $+5
+	JEQ  done18
+
+loop17:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop19:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	IMUL3Q  $+3, SI, R10
+	LEAQ    (R9)(R10*1), R10
+	MOVQ    48(AX), R11
+	MOVQ    8(DI), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R11
+	MOVQ    216(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    200(AX), R13
+	IMUL3Q  $+4, R13, R13
+	MOVQ    184(AX), R14
+	PCALIGN $+32
+
+loop20:
+	VMOVUPS      (R11), Z4
+	VBROADCASTSS (R9), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VBROADCASTSS (R9)(SI*1), Z5
+	VFMADD231PS  Z5, Z4, Z1
+	VBROADCASTSS (R9)(SI*2), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS (R10), Z5
+	VFMADD231PS  Z5, Z4, Z3
+	ADDQ         R12, R9
+	ADDQ         R12, R10
+	ADDQ         R13, R11
+	DECQ         R14
+	JNE          loop20
+	ADDQ         $+16, DI
+	DECQ         R8
+	JNE          loop19
+	MOVQ         192(AX), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         80(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip21
+	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z4
 	VADDPS       Z4, Z0, Z0
 	VADDPS       Z4, Z1, Z1
 	VADDPS       Z4, Z2, Z2
 	VADDPS       Z4, Z3, Z3
 
-skip13:
+skip21:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip14
+	JEQ     skip22
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z4
@@ -8307,20 +8500,20 @@ skip13:
 	VMOVUPS (DI), Z4
 	VADDPS  Z4, Z3, Z3
 
-skip14:
+skip22:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip15
+	JEQ    skip23
 	VXORPS X4, X4, X4
 	VMAXPS Z0, Z4, Z0
 	VMAXPS Z1, Z4, Z1
 	VMAXPS Z2, Z4, Z2
 	VMAXPS Z3, Z4, Z3
 
-skip15:
+skip23:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip16
+	JEQ       skip24
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -8340,7 +8533,7 @@ skip15:
 	VCMPPS    $0x12, Z4, Z5, K1
 	VBLENDMPS Z4, Z3, K1, Z3
 
-skip16:
+skip24:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -8358,13 +8551,15 @@ skip16:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JGE     loop9
+	JLT     done18
+	CMPQ    DX, $+5
+	JNE     loop17
 
-done10:
-	CMPQ DX, $+2
-	JLT  done18
+done18:
+	CMPQ DX, $+3
+	JLT  done26
 
-loop17:
+loop25:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -8372,14 +8567,17 @@ loop17:
 	PREFETCHT0 (SI)
 	ADDQ       DI, SI
 	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
 	VXORPS     X0, X0, X0
 	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
 	MOVQ       208(AX), SI
 	IMUL3Q     $+4, SI, SI
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop19:
+loop27:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -8394,7 +8592,128 @@ loop19:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop20:
+loop28:
+	VMOVUPS      (R10), Z3
+	VBROADCASTSS (R9), Z4
+	VFMADD231PS  Z4, Z3, Z0
+	VBROADCASTSS (R9)(SI*1), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS (R9)(SI*2), Z4
+	VFMADD231PS  Z4, Z3, Z2
+	ADDQ         R11, R9
+	ADDQ         R12, R10
+	DECQ         R13
+	JNE          loop28
+	ADDQ         $+16, DI
+	DECQ         R8
+	JNE          loop27
+	MOVQ         192(AX), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         80(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip29
+	MOVQ         72(AX), DI
+	VMOVUPS      (DI), Z3
+	VADDPS       Z3, Z0, Z0
+	VADDPS       Z3, Z1, Z1
+	VADDPS       Z3, Z2, Z2
+
+skip29:
+	MOVQ    104(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip30
+	MOVQ    96(AX), DI
+	ADDQ    CX, DI
+	VMOVUPS (DI), Z3
+	VADDPS  Z3, Z0, Z0
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z3
+	VADDPS  Z3, Z1, Z1
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z3
+	VADDPS  Z3, Z2, Z2
+
+skip30:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip31
+	VXORPS X3, X3, X3
+	VMAXPS Z0, Z3, Z0
+	VMAXPS Z1, Z3, Z1
+	VMAXPS Z2, Z3, Z2
+
+skip31:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip32
+	VXORPS    X3, X3, X3
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS   (DI), Z4
+	VCMPPS    $0x12, Z3, Z4, K1
+	VBLENDMPS Z3, Z0, K1, Z0
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z4
+	VCMPPS    $0x12, Z3, Z4, K1
+	VBLENDMPS Z3, Z1, K1, Z1
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z4
+	VCMPPS    $0x12, Z3, Z4, K1
+	VBLENDMPS Z3, Z2, K1, Z2
+
+skip32:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	VMOVUPS Z0, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z2, (DI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+12, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+12, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop25
+
+done26:
+	CMPQ DX, $+2
+	JLT  done34
+
+loop33:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop35:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	MOVQ    48(AX), R10
+	MOVQ    8(DI), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R10
+	MOVQ    216(AX), R11
+	IMUL3Q  $+4, R11, R11
+	MOVQ    200(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    184(AX), R13
+	PCALIGN $+32
+
+loop36:
 	VMOVUPS      (R10), Z2
 	VBROADCASTSS (R9), Z3
 	VFMADD231PS  Z3, Z2, Z0
@@ -8403,24 +8722,24 @@ loop20:
 	ADDQ         R11, R9
 	ADDQ         R12, R10
 	DECQ         R13
-	JNE          loop20
+	JNE          loop36
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop19
+	JNE          loop35
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip21
+	JEQ          skip37
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z2
 	VADDPS       Z2, Z0, Z0
 	VADDPS       Z2, Z1, Z1
 
-skip21:
+skip37:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip22
+	JEQ     skip38
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z2
@@ -8429,18 +8748,18 @@ skip21:
 	VMOVUPS (DI), Z2
 	VADDPS  Z2, Z1, Z1
 
-skip22:
+skip38:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip23
+	JEQ    skip39
 	VXORPS X2, X2, X2
 	VMAXPS Z0, Z2, Z0
 	VMAXPS Z1, Z2, Z1
 
-skip23:
+skip39:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip24
+	JEQ       skip40
 	VXORPS    X2, X2, X2
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -8452,7 +8771,7 @@ skip23:
 	VCMPPS    $0x12, Z2, Z3, K1
 	VBLENDMPS Z2, Z1, K1, Z1
 
-skip24:
+skip40:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -8466,13 +8785,13 @@ skip24:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop17
+	JGE     loop33
 
-done18:
+done34:
 	CMPQ DX, $+1
-	JLT  done26
+	JLT  done42
 
-loop25:
+loop41:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -8484,7 +8803,7 @@ loop25:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop27:
+loop43:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -8499,46 +8818,46 @@ loop27:
 	MOVQ    184(AX), R12
 	PCALIGN $+32
 
-loop28:
+loop44:
 	VMOVUPS      (R9), Z1
 	VBROADCASTSS (R8), Z2
 	VFMADD231PS  Z2, Z1, Z0
 	ADDQ         R10, R8
 	ADDQ         R11, R9
 	DECQ         R12
-	JNE          loop28
+	JNE          loop44
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop27
+	JNE          loop43
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip29
+	JEQ          skip45
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Z1
 	VADDPS       Z1, Z0, Z0
 
-skip29:
+skip45:
 	MOVQ    104(AX), SI
 	CMPQ    SI, $+0
-	JEQ     skip30
+	JEQ     skip46
 	MOVQ    96(AX), SI
 	ADDQ    CX, SI
 	VMOVUPS (SI), Z1
 	VADDPS  Z1, Z0, Z0
 
-skip30:
+skip46:
 	MOVQ   224(AX), SI
 	CMPQ   SI, $+0
-	JEQ    skip31
+	JEQ    skip47
 	VXORPS X1, X1, X1
 	VMAXPS Z0, Z1, Z0
 
-skip31:
+skip47:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip32
+	JEQ       skip48
 	VXORPS    X1, X1, X1
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -8546,7 +8865,7 @@ skip31:
 	VCMPPS    $0x12, Z1, Z2, K1
 	VBLENDMPS Z1, Z0, K1, Z0
 
-skip32:
+skip48:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Z0, (SI)
@@ -8558,9 +8877,9 @@ skip32:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop25
+	JGE     loop41
 
-done26:
+done42:
 	VZEROUPPER
 	RET
 
@@ -8580,6 +8899,10 @@ TEXT ·panel1PartialAVX512(SB), NOSPLIT, $0-8
 	MOVQ     168(AX), DX
 	CMPQ     DX, $+8
 	JLT      done2
+	CMPQ     DX, $+9
+	JEQ      done2
+	CMPQ     DX, $+10
+	JEQ      done2
 
 loop1:
 	MOVQ       (AX), SI
@@ -8785,11 +9108,19 @@ skip8:
 	ADDQ    SI, CX
 	ADDQ    $-8, DX
 	CMPQ    DX, $+8
-	JGE     loop1
+	JLT     done2
+	CMPQ    DX, $+9
+	JEQ     done2
+	CMPQ    DX, $+10
+	JNE     loop1
 
 done2:
-	CMPQ DX, $+4
+	CMPQ DX, $+6
 	JLT  done10
+	CMPQ DX, $+7
+	JEQ  done10
+	CMPQ DX, $+8
+	JEQ  done10
 
 loop9:
 	MOVQ       (AX), SI
@@ -8803,10 +9134,16 @@ loop9:
 	PREFETCHT0 (SI)
 	ADDQ       DI, SI
 	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
 	VXORPS     X0, X0, X0
 	VXORPS     X1, X1, X1
 	VXORPS     X2, X2, X2
 	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
 	MOVQ       208(AX), SI
 	IMUL3Q     $+4, SI, SI
 	MOVQ       144(AX), DI
@@ -8830,15 +9167,19 @@ loop11:
 	PCALIGN $+32
 
 loop12:
-	VMOVUPS.Z    (R11), K1, Z4
-	VBROADCASTSS (R9), Z5
-	VFMADD231PS  Z5, Z4, Z0
-	VBROADCASTSS (R9)(SI*1), Z5
-	VFMADD231PS  Z5, Z4, Z1
-	VBROADCASTSS (R9)(SI*2), Z5
-	VFMADD231PS  Z5, Z4, Z2
-	VBROADCASTSS (R10), Z5
-	VFMADD231PS  Z5, Z4, Z3
+	VMOVUPS.Z    (R11), K1, Z6
+	VBROADCASTSS (R9), Z7
+	VFMADD231PS  Z7, Z6, Z0
+	VBROADCASTSS (R9)(SI*1), Z7
+	VFMADD231PS  Z7, Z6, Z1
+	VBROADCASTSS (R9)(SI*2), Z7
+	VFMADD231PS  Z7, Z6, Z2
+	VBROADCASTSS (R10), Z7
+	VFMADD231PS  Z7, Z6, Z3
+	VBROADCASTSS (R10)(SI*1), Z7
+	VFMADD231PS  Z7, Z6, Z4
+	VBROADCASTSS (R10)(SI*2), Z7
+	VFMADD231PS  Z7, Z6, Z5
 	ADDQ         R12, R9
 	ADDQ         R12, R10
 	ADDQ         R13, R11
@@ -8853,16 +9194,187 @@ loop12:
 	CMPQ         DI, $+0
 	JEQ          skip13
 	MOVQ         72(AX), DI
+	VMOVUPS.Z    (DI), K1, Z6
+	VADDPS       Z6, Z0, Z0
+	VADDPS       Z6, Z1, Z1
+	VADDPS       Z6, Z2, Z2
+	VADDPS       Z6, Z3, Z3
+	VADDPS       Z6, Z4, Z4
+	VADDPS       Z6, Z5, Z5
+
+skip13:
+	MOVQ      104(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip14
+	MOVQ      96(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS.Z (DI), K1, Z6
+	VADDPS    Z6, Z0, Z0
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z6
+	VADDPS    Z6, Z1, Z1
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z6
+	VADDPS    Z6, Z2, Z2
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z6
+	VADDPS    Z6, Z3, Z3
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z6
+	VADDPS    Z6, Z4, Z4
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z6
+	VADDPS    Z6, Z5, Z5
+
+skip14:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip15
+	VXORPS X6, X6, X6
+	VMAXPS Z0, Z6, Z0
+	VMAXPS Z1, Z6, Z1
+	VMAXPS Z2, Z6, Z2
+	VMAXPS Z3, Z6, Z3
+	VMAXPS Z4, Z6, Z4
+	VMAXPS Z5, Z6, Z5
+
+skip15:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip16
+	VXORPS    X6, X6, X6
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS.Z (DI), K1, Z7
+	VCMPPS    $0x12, Z6, Z7, K2
+	VBLENDMPS Z6, Z0, K2, Z0
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z7
+	VCMPPS    $0x12, Z6, Z7, K2
+	VBLENDMPS Z6, Z1, K2, Z1
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z7
+	VCMPPS    $0x12, Z6, Z7, K2
+	VBLENDMPS Z6, Z2, K2, Z2
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z7
+	VCMPPS    $0x12, Z6, Z7, K2
+	VBLENDMPS Z6, Z3, K2, Z3
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z7
+	VCMPPS    $0x12, Z6, Z7, K2
+	VBLENDMPS Z6, Z4, K2, Z4
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z7
+	VCMPPS    $0x12, Z6, Z7, K2
+	VBLENDMPS Z6, Z5, K2, Z5
+
+skip16:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	VMOVUPS Z0, K1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z1, K1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z2, K1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z3, K1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z4, K1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z5, K1, (DI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+24, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+24, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-6, DX
+	CMPQ    DX, $+6
+	JLT     done10
+	CMPQ    DX, $+7
+	JEQ     done10
+	CMPQ    DX, $+8
+	JNE     loop9
+
+done10:
+	CMPQ DX, $+4
+	JLT  done18
+	CMPQ DX, $+5
+	JEQ  done18
+
+loop17:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop19:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	IMUL3Q  $+3, SI, R10
+	LEAQ    (R9)(R10*1), R10
+	MOVQ    48(AX), R11
+	MOVQ    8(DI), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R11
+	MOVQ    216(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    200(AX), R13
+	IMUL3Q  $+4, R13, R13
+	MOVQ    184(AX), R14
+	PCALIGN $+32
+
+loop20:
+	VMOVUPS.Z    (R11), K1, Z4
+	VBROADCASTSS (R9), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VBROADCASTSS (R9)(SI*1), Z5
+	VFMADD231PS  Z5, Z4, Z1
+	VBROADCASTSS (R9)(SI*2), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS (R10), Z5
+	VFMADD231PS  Z5, Z4, Z3
+	ADDQ         R12, R9
+	ADDQ         R12, R10
+	ADDQ         R13, R11
+	DECQ         R14
+	JNE          loop20
+	ADDQ         $+16, DI
+	DECQ         R8
+	JNE          loop19
+	MOVQ         192(AX), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         80(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip21
+	MOVQ         72(AX), DI
 	VMOVUPS.Z    (DI), K1, Z4
 	VADDPS       Z4, Z0, Z0
 	VADDPS       Z4, Z1, Z1
 	VADDPS       Z4, Z2, Z2
 	VADDPS       Z4, Z3, Z3
 
-skip13:
+skip21:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip14
+	JEQ       skip22
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS.Z (DI), K1, Z4
@@ -8877,20 +9389,20 @@ skip13:
 	VMOVUPS.Z (DI), K1, Z4
 	VADDPS    Z4, Z3, Z3
 
-skip14:
+skip22:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip15
+	JEQ    skip23
 	VXORPS X4, X4, X4
 	VMAXPS Z0, Z4, Z0
 	VMAXPS Z1, Z4, Z1
 	VMAXPS Z2, Z4, Z2
 	VMAXPS Z3, Z4, Z3
 
-skip15:
+skip23:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip16
+	JEQ       skip24
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -8910,7 +9422,7 @@ skip15:
 	VCMPPS    $0x12, Z4, Z5, K2
 	VBLENDMPS Z4, Z3, K2, Z3
 
-skip16:
+skip24:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, K1, (DI)
@@ -8928,13 +9440,15 @@ skip16:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JGE     loop9
+	JLT     done18
+	CMPQ    DX, $+5
+	JNE     loop17
 
-done10:
-	CMPQ DX, $+2
-	JLT  done18
+done18:
+	CMPQ DX, $+3
+	JLT  done26
 
-loop17:
+loop25:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -8942,14 +9456,17 @@ loop17:
 	PREFETCHT0 (SI)
 	ADDQ       DI, SI
 	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
 	VXORPS     X0, X0, X0
 	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
 	MOVQ       208(AX), SI
 	IMUL3Q     $+4, SI, SI
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop19:
+loop27:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -8964,7 +9481,128 @@ loop19:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop20:
+loop28:
+	VMOVUPS.Z    (R10), K1, Z3
+	VBROADCASTSS (R9), Z4
+	VFMADD231PS  Z4, Z3, Z0
+	VBROADCASTSS (R9)(SI*1), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS (R9)(SI*2), Z4
+	VFMADD231PS  Z4, Z3, Z2
+	ADDQ         R11, R9
+	ADDQ         R12, R10
+	DECQ         R13
+	JNE          loop28
+	ADDQ         $+16, DI
+	DECQ         R8
+	JNE          loop27
+	MOVQ         192(AX), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         80(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip29
+	MOVQ         72(AX), DI
+	VMOVUPS.Z    (DI), K1, Z3
+	VADDPS       Z3, Z0, Z0
+	VADDPS       Z3, Z1, Z1
+	VADDPS       Z3, Z2, Z2
+
+skip29:
+	MOVQ      104(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip30
+	MOVQ      96(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS.Z (DI), K1, Z3
+	VADDPS    Z3, Z0, Z0
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z3
+	VADDPS    Z3, Z1, Z1
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z3
+	VADDPS    Z3, Z2, Z2
+
+skip30:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip31
+	VXORPS X3, X3, X3
+	VMAXPS Z0, Z3, Z0
+	VMAXPS Z1, Z3, Z1
+	VMAXPS Z2, Z3, Z2
+
+skip31:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip32
+	VXORPS    X3, X3, X3
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS.Z (DI), K1, Z4
+	VCMPPS    $0x12, Z3, Z4, K2
+	VBLENDMPS Z3, Z0, K2, Z0
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z4
+	VCMPPS    $0x12, Z3, Z4, K2
+	VBLENDMPS Z3, Z1, K2, Z1
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z4
+	VCMPPS    $0x12, Z3, Z4, K2
+	VBLENDMPS Z3, Z2, K2, Z2
+
+skip32:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	VMOVUPS Z0, K1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z1, K1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z2, K1, (DI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+12, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+12, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop25
+
+done26:
+	CMPQ DX, $+2
+	JLT  done34
+
+loop33:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop35:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	MOVQ    48(AX), R10
+	MOVQ    8(DI), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R10
+	MOVQ    216(AX), R11
+	IMUL3Q  $+4, R11, R11
+	MOVQ    200(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    184(AX), R13
+	PCALIGN $+32
+
+loop36:
 	VMOVUPS.Z    (R10), K1, Z2
 	VBROADCASTSS (R9), Z3
 	VFMADD231PS  Z3, Z2, Z0
@@ -8973,24 +9611,24 @@ loop20:
 	ADDQ         R11, R9
 	ADDQ         R12, R10
 	DECQ         R13
-	JNE          loop20
+	JNE          loop36
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop19
+	JNE          loop35
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip21
+	JEQ          skip37
 	MOVQ         72(AX), DI
 	VMOVUPS.Z    (DI), K1, Z2
 	VADDPS       Z2, Z0, Z0
 	VADDPS       Z2, Z1, Z1
 
-skip21:
+skip37:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip22
+	JEQ       skip38
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS.Z (DI), K1, Z2
@@ -8999,18 +9637,18 @@ skip21:
 	VMOVUPS.Z (DI), K1, Z2
 	VADDPS    Z2, Z1, Z1
 
-skip22:
+skip38:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip23
+	JEQ    skip39
 	VXORPS X2, X2, X2
 	VMAXPS Z0, Z2, Z0
 	VMAXPS Z1, Z2, Z1
 
-skip23:
+skip39:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip24
+	JEQ       skip40
 	VXORPS    X2, X2, X2
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -9022,7 +9660,7 @@ skip23:
 	VCMPPS    $0x12, Z2, Z3, K2
 	VBLENDMPS Z2, Z1, K2, Z1
 
-skip24:
+skip40:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, K1, (DI)
@@ -9036,13 +9674,13 @@ skip24:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop17
+	JGE     loop33
 
-done18:
+done34:
 	CMPQ DX, $+1
-	JLT  done26
+	JLT  done42
 
-loop25:
+loop41:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -9054,7 +9692,7 @@ loop25:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop27:
+loop43:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -9069,46 +9707,46 @@ loop27:
 	MOVQ    184(AX), R12
 	PCALIGN $+32
 
-loop28:
+loop44:
 	VMOVUPS.Z    (R9), K1, Z1
 	VBROADCASTSS (R8), Z2
 	VFMADD231PS  Z2, Z1, Z0
 	ADDQ         R10, R8
 	ADDQ         R11, R9
 	DECQ         R12
-	JNE          loop28
+	JNE          loop44
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop27
+	JNE          loop43
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip29
+	JEQ          skip45
 	MOVQ         72(AX), SI
 	VMOVUPS.Z    (SI), K1, Z1
 	VADDPS       Z1, Z0, Z0
 
-skip29:
+skip45:
 	MOVQ      104(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip30
+	JEQ       skip46
 	MOVQ      96(AX), SI
 	ADDQ      CX, SI
 	VMOVUPS.Z (SI), K1, Z1
 	VADDPS    Z1, Z0, Z0
 
-skip30:
+skip46:
 	MOVQ   224(AX), SI
 	CMPQ   SI, $+0
-	JEQ    skip31
+	JEQ    skip47
 	VXORPS X1, X1, X1
 	VMAXPS Z0, Z1, Z0
 
-skip31:
+skip47:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip32
+	JEQ       skip48
 	VXORPS    X1, X1, X1
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -9116,7 +9754,7 @@ skip31:
 	VCMPPS    $0x12, Z1, Z2, K2
 	VBLENDMPS Z1, Z0, K2, Z0
 
-skip32:
+skip48:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Z0, K1, (SI)
@@ -9128,9 +9766,9 @@ skip32:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop25
+	JGE     loop41
 
-done26:
+done42:
 	VZEROUPPER
 	RET
 
@@ -9143,6 +9781,10 @@ TEXT ·panel2WholeAVX512(SB), NOSPLIT, $0-8
 	MOVQ 168(AX), DX
 	CMPQ DX, $+8
 	JLT  done2
+	CMPQ DX, $+9
+	JEQ  done2
+	CMPQ DX, $+10
+	JEQ  done2
 
 loop1:
 	MOVQ       (AX), SI
@@ -9438,13 +10080,270 @@ skip8:
 	ADDQ    SI, CX
 	ADDQ    $-8, DX
 	CMPQ    DX, $+8
-	JGE     loop1
+	JLT     done2
+	CMPQ    DX, $+9
+	JEQ     done2
+	CMPQ    DX, $+10
+	JNE     loop1
 
 done2:
-	CMPQ DX, $+4
+	CMPQ DX, $+6
 	JLT  done10
+	CMPQ DX, $+7
+	JEQ  done10
+	CMPQ DX, $+8
+	JEQ  done10
 
 loop9:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	VXORPS     X6, X6, X6
+	VXORPS     X7, X7, X7
+	VXORPS     X8, X8, X8
+	VXORPS     X9, X9, X9
+	VXORPS     X10, X10, X10
+	VXORPS     X11, X11, X11
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop11:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	IMUL3Q  $+3, SI, R10
+	LEAQ    (R9)(R10*1), R10
+	MOVQ    48(AX), R11
+	MOVQ    8(DI), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R11
+	MOVQ    216(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    200(AX), R13
+	IMUL3Q  $+4, R13, R13
+	MOVQ    184(AX), R14
+	PCALIGN $+32
+
+loop12:
+	VMOVUPS      (R11), Z12
+	VMOVUPS      64(R11), Z13
+	VBROADCASTSS (R9), Z14
+	VFMADD231PS  Z14, Z12, Z0
+	VFMADD231PS  Z14, Z13, Z1
+	VBROADCASTSS (R9)(SI*1), Z14
+	VFMADD231PS  Z14, Z12, Z2
+	VFMADD231PS  Z14, Z13, Z3
+	VBROADCASTSS (R9)(SI*2), Z14
+	VFMADD231PS  Z14, Z12, Z4
+	VFMADD231PS  Z14, Z13, Z5
+	VBROADCASTSS (R10), Z14
+	VFMADD231PS  Z14, Z12, Z6
+	VFMADD231PS  Z14, Z13, Z7
+	VBROADCASTSS (R10)(SI*1), Z14
+	VFMADD231PS  Z14, Z12, Z8
+	VFMADD231PS  Z14, Z13, Z9
+	VBROADCASTSS (R10)(SI*2), Z14
+	VFMADD231PS  Z14, Z12, Z10
+	VFMADD231PS  Z14, Z13, Z11
+	ADDQ         R12, R9
+	ADDQ         R12, R10
+	ADDQ         R13, R11
+	DECQ         R14
+	JNE          loop12
+	ADDQ         $+16, DI
+	DECQ         R8
+	JNE          loop11
+	MOVQ         192(AX), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         80(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip13
+	MOVQ         72(AX), DI
+	VMOVUPS      (DI), Z12
+	VMOVUPS      64(DI), Z13
+	VADDPS       Z12, Z0, Z0
+	VADDPS       Z13, Z1, Z1
+	VADDPS       Z12, Z2, Z2
+	VADDPS       Z13, Z3, Z3
+	VADDPS       Z12, Z4, Z4
+	VADDPS       Z13, Z5, Z5
+	VADDPS       Z12, Z6, Z6
+	VADDPS       Z13, Z7, Z7
+	VADDPS       Z12, Z8, Z8
+	VADDPS       Z13, Z9, Z9
+	VADDPS       Z12, Z10, Z10
+	VADDPS       Z13, Z11, Z11
+
+skip13:
+	MOVQ    104(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip14
+	MOVQ    96(AX), DI
+	ADDQ    CX, DI
+	VMOVUPS (DI), Z12
+	VMOVUPS 64(DI), Z13
+	VADDPS  Z12, Z0, Z0
+	VADDPS  Z13, Z1, Z1
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z12
+	VMOVUPS 64(DI), Z13
+	VADDPS  Z12, Z2, Z2
+	VADDPS  Z13, Z3, Z3
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z12
+	VMOVUPS 64(DI), Z13
+	VADDPS  Z12, Z4, Z4
+	VADDPS  Z13, Z5, Z5
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z12
+	VMOVUPS 64(DI), Z13
+	VADDPS  Z12, Z6, Z6
+	VADDPS  Z13, Z7, Z7
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z12
+	VMOVUPS 64(DI), Z13
+	VADDPS  Z12, Z8, Z8
+	VADDPS  Z13, Z9, Z9
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z12
+	VMOVUPS 64(DI), Z13
+	VADDPS  Z12, Z10, Z10
+	VADDPS  Z13, Z11, Z11
+
+skip14:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip15
+	VXORPS X12, X12, X12
+	VMAXPS Z0, Z12, Z0
+	VMAXPS Z1, Z12, Z1
+	VMAXPS Z2, Z12, Z2
+	VMAXPS Z3, Z12, Z3
+	VMAXPS Z4, Z12, Z4
+	VMAXPS Z5, Z12, Z5
+	VMAXPS Z6, Z12, Z6
+	VMAXPS Z7, Z12, Z7
+	VMAXPS Z8, Z12, Z8
+	VMAXPS Z9, Z12, Z9
+	VMAXPS Z10, Z12, Z10
+	VMAXPS Z11, Z12, Z11
+
+skip15:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip16
+	VXORPS    X12, X12, X12
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS   (DI), Z13
+	VMOVUPS   64(DI), Z14
+	VCMPPS    $0x12, Z12, Z13, K1
+	VCMPPS    $0x12, Z12, Z14, K2
+	VBLENDMPS Z12, Z0, K1, Z0
+	VBLENDMPS Z12, Z1, K2, Z1
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z13
+	VMOVUPS   64(DI), Z14
+	VCMPPS    $0x12, Z12, Z13, K1
+	VCMPPS    $0x12, Z12, Z14, K2
+	VBLENDMPS Z12, Z2, K1, Z2
+	VBLENDMPS Z12, Z3, K2, Z3
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z13
+	VMOVUPS   64(DI), Z14
+	VCMPPS    $0x12, Z12, Z13, K1
+	VCMPPS    $0x12, Z12, Z14, K2
+	VBLENDMPS Z12, Z4, K1, Z4
+	VBLENDMPS Z12, Z5, K2, Z5
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z13
+	VMOVUPS   64(DI), Z14
+	VCMPPS    $0x12, Z12, Z13, K1
+	VCMPPS    $0x12, Z12, Z14, K2
+	VBLENDMPS Z12, Z6, K1, Z6
+	VBLENDMPS Z12, Z7, K2, Z7
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z13
+	VMOVUPS   64(DI), Z14
+	VCMPPS    $0x12, Z12, Z13, K1
+	VCMPPS    $0x12, Z12, Z14, K2
+	VBLENDMPS Z12, Z8, K1, Z8
+	VBLENDMPS Z12, Z9, K2, Z9
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z13
+	VMOVUPS   64(DI), Z14
+	VCMPPS    $0x12, Z12, Z13, K1
+	VCMPPS    $0x12, Z12, Z14, K2
+	VBLENDMPS Z12, Z10, K1, Z10
+	VBLENDMPS Z12, Z11, K2, Z11
+
+skip16:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	ADDQ    SI, DI
+	VMOVUPS Z2, (DI)
+	VMOVUPS Z3, 64(DI)
+	ADDQ    SI, DI
+	VMOVUPS Z4, (DI)
+	VMOVUPS Z5, 64(DI)
+	ADDQ    SI, DI
+	VMOVUPS Z6, (DI)
+	VMOVUPS Z7, 64(DI)
+	ADDQ    SI, DI
+	VMOVUPS Z8, (DI)
+	VMOVUPS Z9, 64(DI)
+	ADDQ    SI, DI
+	VMOVUPS Z10, (DI)
+	VMOVUPS Z11, 64(DI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+24, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+24, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-6, DX
+	CMPQ    DX, $+6
+	JLT     done10
+	CMPQ    DX, $+7
+	JEQ     done10
+	CMPQ    DX, $+8
+	JNE     loop9
+
+done10:
+	CMPQ DX, $+4
+	JLT  done18
+	CMPQ DX, $+5
+	JEQ  done18
+
+loop17:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -9473,7 +10372,7 @@ loop9:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop11:
+loop19:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -9490,7 +10389,7 @@ loop11:
 	MOVQ    184(AX), R14
 	PCALIGN $+32
 
-loop12:
+loop20:
 	VMOVUPS      (R11), Z8
 	VMOVUPS      64(R11), Z9
 	VBROADCASTSS (R9), Z10
@@ -9509,15 +10408,15 @@ loop12:
 	ADDQ         R12, R10
 	ADDQ         R13, R11
 	DECQ         R14
-	JNE          loop12
+	JNE          loop20
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop11
+	JNE          loop19
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip13
+	JEQ          skip21
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z8
 	VMOVUPS      64(DI), Z9
@@ -9530,10 +10429,10 @@ loop12:
 	VADDPS       Z8, Z6, Z6
 	VADDPS       Z9, Z7, Z7
 
-skip13:
+skip21:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip14
+	JEQ     skip22
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z8
@@ -9556,10 +10455,10 @@ skip13:
 	VADDPS  Z8, Z6, Z6
 	VADDPS  Z9, Z7, Z7
 
-skip14:
+skip22:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip15
+	JEQ    skip23
 	VXORPS X8, X8, X8
 	VMAXPS Z0, Z8, Z0
 	VMAXPS Z1, Z8, Z1
@@ -9570,10 +10469,10 @@ skip14:
 	VMAXPS Z6, Z8, Z6
 	VMAXPS Z7, Z8, Z7
 
-skip15:
+skip23:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip16
+	JEQ       skip24
 	VXORPS    X8, X8, X8
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -9605,7 +10504,7 @@ skip15:
 	VBLENDMPS Z8, Z6, K1, Z6
 	VBLENDMPS Z8, Z7, K2, Z7
 
-skip16:
+skip24:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -9627,13 +10526,174 @@ skip16:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JGE     loop9
+	JLT     done18
+	CMPQ    DX, $+5
+	JNE     loop17
 
-done10:
+done18:
+	CMPQ DX, $+3
+	JLT  done26
+
+loop25:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop27:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	MOVQ    48(AX), R10
+	MOVQ    8(DI), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R10
+	MOVQ    216(AX), R11
+	IMUL3Q  $+4, R11, R11
+	MOVQ    200(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    184(AX), R13
+	PCALIGN $+32
+
+loop28:
+	VMOVUPS      (R10), Z6
+	VMOVUPS      64(R10), Z7
+	VBROADCASTSS (R9), Z8
+	VFMADD231PS  Z8, Z6, Z0
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS (R9)(SI*1), Z8
+	VFMADD231PS  Z8, Z6, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS (R9)(SI*2), Z8
+	VFMADD231PS  Z8, Z6, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	ADDQ         R11, R9
+	ADDQ         R12, R10
+	DECQ         R13
+	JNE          loop28
+	ADDQ         $+16, DI
+	DECQ         R8
+	JNE          loop27
+	MOVQ         192(AX), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         80(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip29
+	MOVQ         72(AX), DI
+	VMOVUPS      (DI), Z6
+	VMOVUPS      64(DI), Z7
+	VADDPS       Z6, Z0, Z0
+	VADDPS       Z7, Z1, Z1
+	VADDPS       Z6, Z2, Z2
+	VADDPS       Z7, Z3, Z3
+	VADDPS       Z6, Z4, Z4
+	VADDPS       Z7, Z5, Z5
+
+skip29:
+	MOVQ    104(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip30
+	MOVQ    96(AX), DI
+	ADDQ    CX, DI
+	VMOVUPS (DI), Z6
+	VMOVUPS 64(DI), Z7
+	VADDPS  Z6, Z0, Z0
+	VADDPS  Z7, Z1, Z1
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z6
+	VMOVUPS 64(DI), Z7
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z7, Z3, Z3
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z6
+	VMOVUPS 64(DI), Z7
+	VADDPS  Z6, Z4, Z4
+	VADDPS  Z7, Z5, Z5
+
+skip30:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip31
+	VXORPS X6, X6, X6
+	VMAXPS Z0, Z6, Z0
+	VMAXPS Z1, Z6, Z1
+	VMAXPS Z2, Z6, Z2
+	VMAXPS Z3, Z6, Z3
+	VMAXPS Z4, Z6, Z4
+	VMAXPS Z5, Z6, Z5
+
+skip31:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip32
+	VXORPS    X6, X6, X6
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS   (DI), Z7
+	VMOVUPS   64(DI), Z8
+	VCMPPS    $0x12, Z6, Z7, K1
+	VCMPPS    $0x12, Z6, Z8, K2
+	VBLENDMPS Z6, Z0, K1, Z0
+	VBLENDMPS Z6, Z1, K2, Z1
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z7
+	VMOVUPS   64(DI), Z8
+	VCMPPS    $0x12, Z6, Z7, K1
+	VCMPPS    $0x12, Z6, Z8, K2
+	VBLENDMPS Z6, Z2, K1, Z2
+	VBLENDMPS Z6, Z3, K2, Z3
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z7
+	VMOVUPS   64(DI), Z8
+	VCMPPS    $0x12, Z6, Z7, K1
+	VCMPPS    $0x12, Z6, Z8, K2
+	VBLENDMPS Z6, Z4, K1, Z4
+	VBLENDMPS Z6, Z5, K2, Z5
+
+skip32:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	ADDQ    SI, DI
+	VMOVUPS Z2, (DI)
+	VMOVUPS Z3, 64(DI)
+	ADDQ    SI, DI
+	VMOVUPS Z4, (DI)
+	VMOVUPS Z5, 64(DI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+12, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+12, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop25
+
+done26:
 	CMPQ DX, $+2
-	JLT  done18
+	JLT  done34
 
-loop17:
+loop33:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -9652,7 +10712,7 @@ loop17:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop19:
+loop35:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -9667,7 +10727,7 @@ loop19:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop20:
+loop36:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VBROADCASTSS (R9), Z6
@@ -9679,15 +10739,15 @@ loop20:
 	ADDQ         R11, R9
 	ADDQ         R12, R10
 	DECQ         R13
-	JNE          loop20
+	JNE          loop36
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop19
+	JNE          loop35
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip21
+	JEQ          skip37
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z4
 	VMOVUPS      64(DI), Z5
@@ -9696,10 +10756,10 @@ loop20:
 	VADDPS       Z4, Z2, Z2
 	VADDPS       Z5, Z3, Z3
 
-skip21:
+skip37:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip22
+	JEQ     skip38
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z4
@@ -9712,20 +10772,20 @@ skip21:
 	VADDPS  Z4, Z2, Z2
 	VADDPS  Z5, Z3, Z3
 
-skip22:
+skip38:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip23
+	JEQ    skip39
 	VXORPS X4, X4, X4
 	VMAXPS Z0, Z4, Z0
 	VMAXPS Z1, Z4, Z1
 	VMAXPS Z2, Z4, Z2
 	VMAXPS Z3, Z4, Z3
 
-skip23:
+skip39:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip24
+	JEQ       skip40
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -9743,7 +10803,7 @@ skip23:
 	VBLENDMPS Z4, Z2, K1, Z2
 	VBLENDMPS Z4, Z3, K2, Z3
 
-skip24:
+skip40:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -9759,13 +10819,13 @@ skip24:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop17
+	JGE     loop33
 
-done18:
+done34:
 	CMPQ DX, $+1
-	JLT  done26
+	JLT  done42
 
-loop25:
+loop41:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -9779,7 +10839,7 @@ loop25:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop27:
+loop43:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -9794,7 +10854,7 @@ loop27:
 	MOVQ    184(AX), R12
 	PCALIGN $+32
 
-loop28:
+loop44:
 	VMOVUPS      (R9), Z2
 	VMOVUPS      64(R9), Z3
 	VBROADCASTSS (R8), Z4
@@ -9803,25 +10863,25 @@ loop28:
 	ADDQ         R10, R8
 	ADDQ         R11, R9
 	DECQ         R12
-	JNE          loop28
+	JNE          loop44
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop27
+	JNE          loop43
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip29
+	JEQ          skip45
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VADDPS       Z2, Z0, Z0
 	VADDPS       Z3, Z1, Z1
 
-skip29:
+skip45:
 	MOVQ    104(AX), SI
 	CMPQ    SI, $+0
-	JEQ     skip30
+	JEQ     skip46
 	MOVQ    96(AX), SI
 	ADDQ    CX, SI
 	VMOVUPS (SI), Z2
@@ -9829,18 +10889,18 @@ skip29:
 	VADDPS  Z2, Z0, Z0
 	VADDPS  Z3, Z1, Z1
 
-skip30:
+skip46:
 	MOVQ   224(AX), SI
 	CMPQ   SI, $+0
-	JEQ    skip31
+	JEQ    skip47
 	VXORPS X2, X2, X2
 	VMAXPS Z0, Z2, Z0
 	VMAXPS Z1, Z2, Z1
 
-skip31:
+skip47:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip32
+	JEQ       skip48
 	VXORPS    X2, X2, X2
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -9851,7 +10911,7 @@ skip31:
 	VBLENDMPS Z2, Z0, K1, Z0
 	VBLENDMPS Z2, Z1, K2, Z1
 
-skip32:
+skip48:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Z0, (SI)
@@ -9864,9 +10924,9 @@ skip32:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop25
+	JGE     loop41
 
-done26:
+done42:
 	VZEROUPPER
 	RET
 
@@ -9886,6 +10946,10 @@ TEXT ·panel2PartialAVX512(SB), NOSPLIT, $0-8
 	MOVQ     168(AX), DX
 	CMPQ     DX, $+8
 	JLT      done2
+	CMPQ     DX, $+9
+	JEQ      done2
+	CMPQ     DX, $+10
+	JEQ      done2
 
 loop1:
 	MOVQ       (AX), SI
@@ -10181,13 +11245,270 @@ skip8:
 	ADDQ    SI, CX
 	ADDQ    $-8, DX
 	CMPQ    DX, $+8
-	JGE     loop1
+	JLT     done2
+	CMPQ    DX, $+9
+	JEQ     done2
+	CMPQ    DX, $+10
+	JNE     loop1
 
 done2:
-	CMPQ DX, $+4
+	CMPQ DX, $+6
 	JLT  done10
+	CMPQ DX, $+7
+	JEQ  done10
+	CMPQ DX, $+8
+	JEQ  done10
 
 loop9:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	VXORPS     X6, X6, X6
+	VXORPS     X7, X7, X7
+	VXORPS     X8, X8, X8
+	VXORPS     X9, X9, X9
+	VXORPS     X10, X10, X10
+	VXORPS     X11, X11, X11
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop11:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	IMUL3Q  $+3, SI, R10
+	LEAQ    (R9)(R10*1), R10
+	MOVQ    48(AX), R11
+	MOVQ    8(DI), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R11
+	MOVQ    216(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    200(AX), R13
+	IMUL3Q  $+4, R13, R13
+	MOVQ    184(AX), R14
+	PCALIGN $+32
+
+loop12:
+	VMOVUPS      (R11), Z12
+	VMOVUPS.Z    64(R11), K1, Z13
+	VBROADCASTSS (R9), Z14
+	VFMADD231PS  Z14, Z12, Z0
+	VFMADD231PS  Z14, Z13, Z1
+	VBROADCASTSS (R9)(SI*1), Z14
+	VFMADD231PS  Z14, Z12, Z2
+	VFMADD231PS  Z14, Z13, Z3
+	VBROADCASTSS (R9)(SI*2), Z14
+	VFMADD231PS  Z14, Z12, Z4
+	VFMADD231PS  Z14, Z13, Z5
+	VBROADCASTSS (R10), Z14
+	VFMADD231PS  Z14, Z12, Z6
+	VFMADD231PS  Z14, Z13, Z7
+	VBROADCASTSS (R10)(SI*1), Z14
+	VFMADD231PS  Z14, Z12, Z8
+	VFMADD231PS  Z14, Z13, Z9
+	VBROADCASTSS (R10)(SI*2), Z14
+	VFMADD231PS  Z14, Z12, Z10
+	VFMADD231PS  Z14, Z13, Z11
+	ADDQ         R12, R9
+	ADDQ         R12, R10
+	ADDQ         R13, R11
+	DECQ         R14
+	JNE          loop12
+	ADDQ         $+16, DI
+	DECQ         R8
+	JNE          loop11
+	MOVQ         192(AX), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         80(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip13
+	MOVQ         72(AX), DI
+	VMOVUPS      (DI), Z12
+	VMOVUPS.Z    64(DI), K1, Z13
+	VADDPS       Z12, Z0, Z0
+	VADDPS       Z13, Z1, Z1
+	VADDPS       Z12, Z2, Z2
+	VADDPS       Z13, Z3, Z3
+	VADDPS       Z12, Z4, Z4
+	VADDPS       Z13, Z5, Z5
+	VADDPS       Z12, Z6, Z6
+	VADDPS       Z13, Z7, Z7
+	VADDPS       Z12, Z8, Z8
+	VADDPS       Z13, Z9, Z9
+	VADDPS       Z12, Z10, Z10
+	VADDPS       Z13, Z11, Z11
+
+skip13:
+	MOVQ      104(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip14
+	MOVQ      96(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS   (DI), Z12
+	VMOVUPS.Z 64(DI), K1, Z13
+	VADDPS    Z12, Z0, Z0
+	VADDPS    Z13, Z1, Z1
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z12
+	VMOVUPS.Z 64(DI), K1, Z13
+	VADDPS    Z12, Z2, Z2
+	VADDPS    Z13, Z3, Z3
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z12
+	VMOVUPS.Z 64(DI), K1, Z13
+	VADDPS    Z12, Z4, Z4
+	VADDPS    Z13, Z5, Z5
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z12
+	VMOVUPS.Z 64(DI), K1, Z13
+	VADDPS    Z12, Z6, Z6
+	VADDPS    Z13, Z7, Z7
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z12
+	VMOVUPS.Z 64(DI), K1, Z13
+	VADDPS    Z12, Z8, Z8
+	VADDPS    Z13, Z9, Z9
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z12
+	VMOVUPS.Z 64(DI), K1, Z13
+	VADDPS    Z12, Z10, Z10
+	VADDPS    Z13, Z11, Z11
+
+skip14:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip15
+	VXORPS X12, X12, X12
+	VMAXPS Z0, Z12, Z0
+	VMAXPS Z1, Z12, Z1
+	VMAXPS Z2, Z12, Z2
+	VMAXPS Z3, Z12, Z3
+	VMAXPS Z4, Z12, Z4
+	VMAXPS Z5, Z12, Z5
+	VMAXPS Z6, Z12, Z6
+	VMAXPS Z7, Z12, Z7
+	VMAXPS Z8, Z12, Z8
+	VMAXPS Z9, Z12, Z9
+	VMAXPS Z10, Z12, Z10
+	VMAXPS Z11, Z12, Z11
+
+skip15:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip16
+	VXORPS    X12, X12, X12
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS   (DI), Z13
+	VMOVUPS.Z 64(DI), K1, Z14
+	VCMPPS    $0x12, Z12, Z13, K2
+	VCMPPS    $0x12, Z12, Z14, K3
+	VBLENDMPS Z12, Z0, K2, Z0
+	VBLENDMPS Z12, Z1, K3, Z1
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z13
+	VMOVUPS.Z 64(DI), K1, Z14
+	VCMPPS    $0x12, Z12, Z13, K2
+	VCMPPS    $0x12, Z12, Z14, K3
+	VBLENDMPS Z12, Z2, K2, Z2
+	VBLENDMPS Z12, Z3, K3, Z3
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z13
+	VMOVUPS.Z 64(DI), K1, Z14
+	VCMPPS    $0x12, Z12, Z13, K2
+	VCMPPS    $0x12, Z12, Z14, K3
+	VBLENDMPS Z12, Z4, K2, Z4
+	VBLENDMPS Z12, Z5, K3, Z5
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z13
+	VMOVUPS.Z 64(DI), K1, Z14
+	VCMPPS    $0x12, Z12, Z13, K2
+	VCMPPS    $0x12, Z12, Z14, K3
+	VBLENDMPS Z12, Z6, K2, Z6
+	VBLENDMPS Z12, Z7, K3, Z7
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z13
+	VMOVUPS.Z 64(DI), K1, Z14
+	VCMPPS    $0x12, Z12, Z13, K2
+	VCMPPS    $0x12, Z12, Z14, K3
+	VBLENDMPS Z12, Z8, K2, Z8
+	VBLENDMPS Z12, Z9, K3, Z9
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z13
+	VMOVUPS.Z 64(DI), K1, Z14
+	VCMPPS    $0x12, Z12, Z13, K2
+	VCMPPS    $0x12, Z12, Z14, K3
+	VBLENDMPS Z12, Z10, K2, Z10
+	VBLENDMPS Z12, Z11, K3, Z11
+
+skip16:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, K1, 64(DI)
+	ADDQ    SI, DI
+	VMOVUPS Z2, (DI)
+	VMOVUPS Z3, K1, 64(DI)
+	ADDQ    SI, DI
+	VMOVUPS Z4, (DI)
+	VMOVUPS Z5, K1, 64(DI)
+	ADDQ    SI, DI
+	VMOVUPS Z6, (DI)
+	VMOVUPS Z7, K1, 64(DI)
+	ADDQ    SI, DI
+	VMOVUPS Z8, (DI)
+	VMOVUPS Z9, K1, 64(DI)
+	ADDQ    SI, DI
+	VMOVUPS Z10, (DI)
+	VMOVUPS Z11, K1, 64(DI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+24, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+24, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-6, DX
+	CMPQ    DX, $+6
+	JLT     done10
+	CMPQ    DX, $+7
+	JEQ     done10
+	CMPQ    DX, $+8
+	JNE     loop9
+
+done10:
+	CMPQ DX, $+4
+	JLT  done18
+	CMPQ DX, $+5
+	JEQ  done18
+
+loop17:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -10216,7 +11537,7 @@ loop9:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop11:
+loop19:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -10233,7 +11554,7 @@ loop11:
 	MOVQ    184(AX), R14
 	PCALIGN $+32
 
-loop12:
+loop20:
 	VMOVUPS      (R11), Z8
 	VMOVUPS.Z    64(R11), K1, Z9
 	VBROADCASTSS (R9), Z10
@@ -10252,15 +11573,15 @@ loop12:
 	ADDQ         R12, R10
 	ADDQ         R13, R11
 	DECQ         R14
-	JNE          loop12
+	JNE          loop20
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop11
+	JNE          loop19
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip13
+	JEQ          skip21
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z8
 	VMOVUPS.Z    64(DI), K1, Z9
@@ -10273,10 +11594,10 @@ loop12:
 	VADDPS       Z8, Z6, Z6
 	VADDPS       Z9, Z7, Z7
 
-skip13:
+skip21:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip14
+	JEQ       skip22
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z8
@@ -10299,10 +11620,10 @@ skip13:
 	VADDPS    Z8, Z6, Z6
 	VADDPS    Z9, Z7, Z7
 
-skip14:
+skip22:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip15
+	JEQ    skip23
 	VXORPS X8, X8, X8
 	VMAXPS Z0, Z8, Z0
 	VMAXPS Z1, Z8, Z1
@@ -10313,10 +11634,10 @@ skip14:
 	VMAXPS Z6, Z8, Z6
 	VMAXPS Z7, Z8, Z7
 
-skip15:
+skip23:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip16
+	JEQ       skip24
 	VXORPS    X8, X8, X8
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -10348,7 +11669,7 @@ skip15:
 	VBLENDMPS Z8, Z6, K2, Z6
 	VBLENDMPS Z8, Z7, K3, Z7
 
-skip16:
+skip24:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -10370,13 +11691,174 @@ skip16:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JGE     loop9
+	JLT     done18
+	CMPQ    DX, $+5
+	JNE     loop17
 
-done10:
+done18:
+	CMPQ DX, $+3
+	JLT  done26
+
+loop25:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop27:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	MOVQ    48(AX), R10
+	MOVQ    8(DI), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R10
+	MOVQ    216(AX), R11
+	IMUL3Q  $+4, R11, R11
+	MOVQ    200(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    184(AX), R13
+	PCALIGN $+32
+
+loop28:
+	VMOVUPS      (R10), Z6
+	VMOVUPS.Z    64(R10), K1, Z7
+	VBROADCASTSS (R9), Z8
+	VFMADD231PS  Z8, Z6, Z0
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS (R9)(SI*1), Z8
+	VFMADD231PS  Z8, Z6, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS (R9)(SI*2), Z8
+	VFMADD231PS  Z8, Z6, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	ADDQ         R11, R9
+	ADDQ         R12, R10
+	DECQ         R13
+	JNE          loop28
+	ADDQ         $+16, DI
+	DECQ         R8
+	JNE          loop27
+	MOVQ         192(AX), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         80(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip29
+	MOVQ         72(AX), DI
+	VMOVUPS      (DI), Z6
+	VMOVUPS.Z    64(DI), K1, Z7
+	VADDPS       Z6, Z0, Z0
+	VADDPS       Z7, Z1, Z1
+	VADDPS       Z6, Z2, Z2
+	VADDPS       Z7, Z3, Z3
+	VADDPS       Z6, Z4, Z4
+	VADDPS       Z7, Z5, Z5
+
+skip29:
+	MOVQ      104(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip30
+	MOVQ      96(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS   (DI), Z6
+	VMOVUPS.Z 64(DI), K1, Z7
+	VADDPS    Z6, Z0, Z0
+	VADDPS    Z7, Z1, Z1
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z6
+	VMOVUPS.Z 64(DI), K1, Z7
+	VADDPS    Z6, Z2, Z2
+	VADDPS    Z7, Z3, Z3
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z6
+	VMOVUPS.Z 64(DI), K1, Z7
+	VADDPS    Z6, Z4, Z4
+	VADDPS    Z7, Z5, Z5
+
+skip30:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip31
+	VXORPS X6, X6, X6
+	VMAXPS Z0, Z6, Z0
+	VMAXPS Z1, Z6, Z1
+	VMAXPS Z2, Z6, Z2
+	VMAXPS Z3, Z6, Z3
+	VMAXPS Z4, Z6, Z4
+	VMAXPS Z5, Z6, Z5
+
+skip31:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip32
+	VXORPS    X6, X6, X6
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS   (DI), Z7
+	VMOVUPS.Z 64(DI), K1, Z8
+	VCMPPS    $0x12, Z6, Z7, K2
+	VCMPPS    $0x12, Z6, Z8, K3
+	VBLENDMPS Z6, Z0, K2, Z0
+	VBLENDMPS Z6, Z1, K3, Z1
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z7
+	VMOVUPS.Z 64(DI), K1, Z8
+	VCMPPS    $0x12, Z6, Z7, K2
+	VCMPPS    $0x12, Z6, Z8, K3
+	VBLENDMPS Z6, Z2, K2, Z2
+	VBLENDMPS Z6, Z3, K3, Z3
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z7
+	VMOVUPS.Z 64(DI), K1, Z8
+	VCMPPS    $0x12, Z6, Z7, K2
+	VCMPPS    $0x12, Z6, Z8, K3
+	VBLENDMPS Z6, Z4, K2, Z4
+	VBLENDMPS Z6, Z5, K3, Z5
+
+skip32:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, K1, 64(DI)
+	ADDQ    SI, DI
+	VMOVUPS Z2, (DI)
+	VMOVUPS Z3, K1, 64(DI)
+	ADDQ    SI, DI
+	VMOVUPS Z4, (DI)
+	VMOVUPS Z5, K1, 64(DI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+12, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+12, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop25
+
+done26:
 	CMPQ DX, $+2
-	JLT  done18
+	JLT  done34
 
-loop17:
+loop33:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -10395,7 +11877,7 @@ loop17:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop19:
+loop35:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -10410,7 +11892,7 @@ loop19:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop20:
+loop36:
 	VMOVUPS      (R10), Z4
 	VMOVUPS.Z    64(R10), K1, Z5
 	VBROADCASTSS (R9), Z6
@@ -10422,15 +11904,15 @@ loop20:
 	ADDQ         R11, R9
 	ADDQ         R12, R10
 	DECQ         R13
-	JNE          loop20
+	JNE          loop36
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop19
+	JNE          loop35
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip21
+	JEQ          skip37
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z4
 	VMOVUPS.Z    64(DI), K1, Z5
@@ -10439,10 +11921,10 @@ loop20:
 	VADDPS       Z4, Z2, Z2
 	VADDPS       Z5, Z3, Z3
 
-skip21:
+skip37:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip22
+	JEQ       skip38
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z4
@@ -10455,20 +11937,20 @@ skip21:
 	VADDPS    Z4, Z2, Z2
 	VADDPS    Z5, Z3, Z3
 
-skip22:
+skip38:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip23
+	JEQ    skip39
 	VXORPS X4, X4, X4
 	VMAXPS Z0, Z4, Z0
 	VMAXPS Z1, Z4, Z1
 	VMAXPS Z2, Z4, Z2
 	VMAXPS Z3, Z4, Z3
 
-skip23:
+skip39:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip24
+	JEQ       skip40
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -10486,7 +11968,7 @@ skip23:
 	VBLENDMPS Z4, Z2, K2, Z2
 	VBLENDMPS Z4, Z3, K3, Z3
 
-skip24:
+skip40:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -10502,13 +11984,13 @@ skip24:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop17
+	JGE     loop33
 
-done18:
+done34:
 	CMPQ DX, $+1
-	JLT  done26
+	JLT  done42
 
-loop25:
+loop41:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -10522,7 +12004,7 @@ loop25:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop27:
+loop43:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -10537,7 +12019,7 @@ loop27:
 	MOVQ    184(AX), R12
 	PCALIGN $+32
 
-loop28:
+loop44:
 	VMOVUPS      (R9), Z2
 	VMOVUPS.Z    64(R9), K1, Z3
 	VBROADCASTSS (R8), Z4
@@ -10546,25 +12028,25 @@ loop28:
 	ADDQ         R10, R8
 	ADDQ         R11, R9
 	DECQ         R12
-	JNE          loop28
+	JNE          loop44
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop27
+	JNE          loop43
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip29
+	JEQ          skip45
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Z2
 	VMOVUPS.Z    64(SI), K1, Z3
 	VADDPS       Z2, Z0, Z0
 	VADDPS       Z3, Z1, Z1
 
-skip29:
+skip45:
 	MOVQ      104(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip30
+	JEQ       skip46
 	MOVQ      96(AX), SI
 	ADDQ      CX, SI
 	VMOVUPS   (SI), Z2
@@ -10572,18 +12054,18 @@ skip29:
 	VADDPS    Z2, Z0, Z0
 	VADDPS    Z3, Z1, Z1
 
-skip30:
+skip46:
 	MOVQ   224(AX), SI
 	CMPQ   SI, $+0
-	JEQ    skip31
+	JEQ    skip47
 	VXORPS X2, X2, X2
 	VMAXPS Z0, Z2, Z0
 	VMAXPS Z1, Z2, Z1
 
-skip31:
+skip47:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip32
+	JEQ       skip48
 	VXORPS    X2, X2, X2
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -10594,7 +12076,7 @@ skip31:
 	VBLENDMPS Z2, Z0, K2, Z0
 	VBLENDMPS Z2, Z1, K3, Z1
 
-skip32:
+skip48:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Z0, (SI)
@@ -10607,9 +12089,9 @@ skip32:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop25
+	JGE     loop41
 
-done26:
+done42:
 	VZEROUPPER
 	RET
 
@@ -10622,6 +12104,10 @@ TEXT ·panel3WholeAVX512(SB), NOSPLIT, $0-8
 	MOVQ 168(AX), DX
 	CMPQ DX, $+8
 	JLT  done2
+	CMPQ DX, $+9
+	JEQ  done2
+	CMPQ DX, $+10
+	JEQ  done2
 
 loop1:
 	MOVQ       (AX), SI
@@ -11007,13 +12493,338 @@ skip8:
 	ADDQ    SI, CX
 	ADDQ    $-8, DX
 	CMPQ    DX, $+8
-	JGE     loop1
+	JLT     done2
+	CMPQ    DX, $+9
+	JEQ     done2
+	CMPQ    DX, $+10
+	JNE     loop1
 
 done2:
-	CMPQ DX, $+4
+	CMPQ DX, $+6
 	JLT  done10
+	CMPQ DX, $+7
+	JEQ  done10
+	CMPQ DX, $+8
+	JEQ  done10
 
 loop9:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	VXORPS     X6, X6, X6
+	VXORPS     X7, X7, X7
+	VXORPS     X8, X8, X8
+	VXORPS     X9, X9, X9
+	VXORPS     X10, X10, X10
+	VXORPS     X11, X11, X11
+	VXORPS     X12, X12, X12
+	VXORPS     X13, X13, X13
+	VXORPS     X14, X14, X14
+	VXORPS     X15, X15, X15
+	VXORPS     X16, X16, X16
+	VXORPS     X17, X17, X17
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop11:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	IMUL3Q  $+3, SI, R10
+	LEAQ    (R9)(R10*1), R10
+	MOVQ    48(AX), R11
+	MOVQ    8(DI), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R11
+	MOVQ    216(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    200(AX), R13
+	IMUL3Q  $+4, R13, R13
+	MOVQ    184(AX), R14
+	PCALIGN $+32
+
+loop12:
+	VMOVUPS      (R11), Z18
+	VMOVUPS      64(R11), Z19
+	VMOVUPS      128(R11), Z20
+	VBROADCASTSS (R9), Z21
+	VFMADD231PS  Z21, Z18, Z0
+	VFMADD231PS  Z21, Z19, Z1
+	VFMADD231PS  Z21, Z20, Z2
+	VBROADCASTSS (R9)(SI*1), Z21
+	VFMADD231PS  Z21, Z18, Z3
+	VFMADD231PS  Z21, Z19, Z4
+	VFMADD231PS  Z21, Z20, Z5
+	VBROADCASTSS (R9)(SI*2), Z21
+	VFMADD231PS  Z21, Z18, Z6
+	VFMADD231PS  Z21, Z19, Z7
+	VFMADD231PS  Z21, Z20, Z8
+	VBROADCASTSS (R10), Z21
+	VFMADD231PS  Z21, Z18, Z9
+	VFMADD231PS  Z21, Z19, Z10
+	VFMADD231PS  Z21, Z20, Z11
+	VBROADCASTSS (R10)(SI*1), Z21
+	VFMADD231PS  Z21, Z18, Z12
+	VFMADD231PS  Z21, Z19, Z13
+	VFMADD231PS  Z21, Z20, Z14
+	VBROADCASTSS (R10)(SI*2), Z21
+	VFMADD231PS  Z21, Z18, Z15
+	VFMADD231PS  Z21, Z19, Z16
+	VFMADD231PS  Z21, Z20, Z17
+	ADDQ         R12, R9
+	ADDQ         R12, R10
+	ADDQ         R13, R11
+	DECQ         R14
+	JNE          loop12
+	ADDQ         $+16, DI
+	DECQ         R8
+	JNE          loop11
+	MOVQ         192(AX), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         80(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip13
+	MOVQ         72(AX), DI
+	VMOVUPS      (DI), Z18
+	VMOVUPS      64(DI), Z19
+	VMOVUPS      128(DI), Z20
+	VADDPS       Z18, Z0, Z0
+	VADDPS       Z19, Z1, Z1
+	VADDPS       Z20, Z2, Z2
+	VADDPS       Z18, Z3, Z3
+	VADDPS       Z19, Z4, Z4
+	VADDPS       Z20, Z5, Z5
+	VADDPS       Z18, Z6, Z6
+	VADDPS       Z19, Z7, Z7
+	VADDPS       Z20, Z8, Z8
+	VADDPS       Z18, Z9, Z9
+	VADDPS       Z19, Z10, Z10
+	VADDPS       Z20, Z11, Z11
+	VADDPS       Z18, Z12, Z12
+	VADDPS       Z19, Z13, Z13
+	VADDPS       Z20, Z14, Z14
+	VADDPS       Z18, Z15, Z15
+	VADDPS       Z19, Z16, Z16
+	VADDPS       Z20, Z17, Z17
+
+skip13:
+	MOVQ    104(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip14
+	MOVQ    96(AX), DI
+	ADDQ    CX, DI
+	VMOVUPS (DI), Z18
+	VMOVUPS 64(DI), Z19
+	VMOVUPS 128(DI), Z20
+	VADDPS  Z18, Z0, Z0
+	VADDPS  Z19, Z1, Z1
+	VADDPS  Z20, Z2, Z2
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z18
+	VMOVUPS 64(DI), Z19
+	VMOVUPS 128(DI), Z20
+	VADDPS  Z18, Z3, Z3
+	VADDPS  Z19, Z4, Z4
+	VADDPS  Z20, Z5, Z5
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z18
+	VMOVUPS 64(DI), Z19
+	VMOVUPS 128(DI), Z20
+	VADDPS  Z18, Z6, Z6
+	VADDPS  Z19, Z7, Z7
+	VADDPS  Z20, Z8, Z8
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z18
+	VMOVUPS 64(DI), Z19
+	VMOVUPS 128(DI), Z20
+	VADDPS  Z18, Z9, Z9
+	VADDPS  Z19, Z10, Z10
+	VADDPS  Z20, Z11, Z11
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z18
+	VMOVUPS 64(DI), Z19
+	VMOVUPS 128(DI), Z20
+	VADDPS  Z18, Z12, Z12
+	VADDPS  Z19, Z13, Z13
+	VADDPS  Z20, Z14, Z14
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z18
+	VMOVUPS 64(DI), Z19
+	VMOVUPS 128(DI), Z20
+	VADDPS  Z18, Z15, Z15
+	VADDPS  Z19, Z16, Z16
+	VADDPS  Z20, Z17, Z17
+
+skip14:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip15
+	VXORPS X18, X18, X18
+	VMAXPS Z0, Z18, Z0
+	VMAXPS Z1, Z18, Z1
+	VMAXPS Z2, Z18, Z2
+	VMAXPS Z3, Z18, Z3
+	VMAXPS Z4, Z18, Z4
+	VMAXPS Z5, Z18, Z5
+	VMAXPS Z6, Z18, Z6
+	VMAXPS Z7, Z18, Z7
+	VMAXPS Z8, Z18, Z8
+	VMAXPS Z9, Z18, Z9
+	VMAXPS Z10, Z18, Z10
+	VMAXPS Z11, Z18, Z11
+	VMAXPS Z12, Z18, Z12
+	VMAXPS Z13, Z18, Z13
+	VMAXPS Z14, Z18, Z14
+	VMAXPS Z15, Z18, Z15
+	VMAXPS Z16, Z18, Z16
+	VMAXPS Z17, Z18, Z17
+
+skip15:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip16
+	VXORPS    X18, X18, X18
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS   (DI), Z19
+	VMOVUPS   64(DI), Z20
+	VMOVUPS   128(DI), Z21
+	VCMPPS    $0x12, Z18, Z19, K1
+	VCMPPS    $0x12, Z18, Z20, K2
+	VCMPPS    $0x12, Z18, Z21, K3
+	VBLENDMPS Z18, Z0, K1, Z0
+	VBLENDMPS Z18, Z1, K2, Z1
+	VBLENDMPS Z18, Z2, K3, Z2
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z19
+	VMOVUPS   64(DI), Z20
+	VMOVUPS   128(DI), Z21
+	VCMPPS    $0x12, Z18, Z19, K1
+	VCMPPS    $0x12, Z18, Z20, K2
+	VCMPPS    $0x12, Z18, Z21, K3
+	VBLENDMPS Z18, Z3, K1, Z3
+	VBLENDMPS Z18, Z4, K2, Z4
+	VBLENDMPS Z18, Z5, K3, Z5
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z19
+	VMOVUPS   64(DI), Z20
+	VMOVUPS   128(DI), Z21
+	VCMPPS    $0x12, Z18, Z19, K1
+	VCMPPS    $0x12, Z18, Z20, K2
+	VCMPPS    $0x12, Z18, Z21, K3
+	VBLENDMPS Z18, Z6, K1, Z6
+	VBLENDMPS Z18, Z7, K2, Z7
+	VBLENDMPS Z18, Z8, K3, Z8
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z19
+	VMOVUPS   64(DI), Z20
+	VMOVUPS   128(DI), Z21
+	VCMPPS    $0x12, Z18, Z19, K1
+	VCMPPS    $0x12, Z18, Z20, K2
+	VCMPPS    $0x12, Z18, Z21, K3
+	VBLENDMPS Z18, Z9, K1, Z9
+	VBLENDMPS Z18, Z10, K2, Z10
+	VBLENDMPS Z18, Z11, K3, Z11
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z19
+	VMOVUPS   64(DI), Z20
+	VMOVUPS   128(DI), Z21
+	VCMPPS    $0x12, Z18, Z19, K1
+	VCMPPS    $0x12, Z18, Z20, K2
+	VCMPPS    $0x12, Z18, Z21, K3
+	VBLENDMPS Z18, Z12, K1, Z12
+	VBLENDMPS Z18, Z13, K2, Z13
+	VBLENDMPS Z18, Z14, K3, Z14
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z19
+	VMOVUPS   64(DI), Z20
+	VMOVUPS   128(DI), Z21
+	VCMPPS    $0x12, Z18, Z19, K1
+	VCMPPS    $0x12, Z18, Z20, K2
+	VCMPPS    $0x12, Z18, Z21, K3
+	VBLENDMPS Z18, Z15, K1, Z15
+	VBLENDMPS Z18, Z16, K2, Z16
+	VBLENDMPS Z18, Z17, K3, Z17
+
+skip16:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	ADDQ    SI, DI
+	VMOVUPS Z3, (DI)
+	VMOVUPS Z4, 64(DI)
+	VMOVUPS Z5, 128(DI)
+	ADDQ    SI, DI
+	VMOVUPS Z6, (DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z8, 128(DI)
+	ADDQ    SI, DI
+	VMOVUPS Z9, (DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z11, 128(DI)
+	ADDQ    SI, DI
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	ADDQ    SI, DI
+	VMOVUPS Z15, (DI)
+	VMOVUPS Z16, 64(DI)
+	VMOVUPS Z17, 128(DI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+24, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+24, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-6, DX
+	CMPQ    DX, $+6
+	JLT     done10
+	CMPQ    DX, $+7
+	JEQ     done10
+	CMPQ    DX, $+8
+	JNE     loop9
+
+done10:
+	CMPQ DX, $+4
+	JLT  done18
+	CMPQ DX, $+5
+	JEQ  done18
+
+loop17:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -11050,7 +12861,7 @@ loop9:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop11:
+loop19:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -11067,7 +12878,7 @@ loop11:
 	MOVQ    184(AX), R14
 	PCALIGN $+32
 
-loop12:
+loop20:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	VMOVUPS      128(R11), Z14
@@ -11091,15 +12902,15 @@ loop12:
 	ADDQ         R12, R10
 	ADDQ         R13, R11
 	DECQ         R14
-	JNE          loop12
+	JNE          loop20
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop11
+	JNE          loop19
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip13
+	JEQ          skip21
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z12
 	VMOVUPS      64(DI), Z13
@@ -11117,10 +12928,10 @@ loop12:
 	VADDPS       Z13, Z10, Z10
 	VADDPS       Z14, Z11, Z11
 
-skip13:
+skip21:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip14
+	JEQ     skip22
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z12
@@ -11151,10 +12962,10 @@ skip13:
 	VADDPS  Z13, Z10, Z10
 	VADDPS  Z14, Z11, Z11
 
-skip14:
+skip22:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip15
+	JEQ    skip23
 	VXORPS X12, X12, X12
 	VMAXPS Z0, Z12, Z0
 	VMAXPS Z1, Z12, Z1
@@ -11169,10 +12980,10 @@ skip14:
 	VMAXPS Z10, Z12, Z10
 	VMAXPS Z11, Z12, Z11
 
-skip15:
+skip23:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip16
+	JEQ       skip24
 	VXORPS    X12, X12, X12
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -11216,7 +13027,7 @@ skip15:
 	VBLENDMPS Z12, Z10, K2, Z10
 	VBLENDMPS Z12, Z11, K3, Z11
 
-skip16:
+skip24:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -11242,13 +13053,209 @@ skip16:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JGE     loop9
+	JLT     done18
+	CMPQ    DX, $+5
+	JNE     loop17
 
-done10:
+done18:
+	CMPQ DX, $+3
+	JLT  done26
+
+loop25:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	VXORPS     X6, X6, X6
+	VXORPS     X7, X7, X7
+	VXORPS     X8, X8, X8
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop27:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	MOVQ    48(AX), R10
+	MOVQ    8(DI), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R10
+	MOVQ    216(AX), R11
+	IMUL3Q  $+4, R11, R11
+	MOVQ    200(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    184(AX), R13
+	PCALIGN $+32
+
+loop28:
+	VMOVUPS      (R10), Z9
+	VMOVUPS      64(R10), Z10
+	VMOVUPS      128(R10), Z11
+	VBROADCASTSS (R9), Z12
+	VFMADD231PS  Z12, Z9, Z0
+	VFMADD231PS  Z12, Z10, Z1
+	VFMADD231PS  Z12, Z11, Z2
+	VBROADCASTSS (R9)(SI*1), Z12
+	VFMADD231PS  Z12, Z9, Z3
+	VFMADD231PS  Z12, Z10, Z4
+	VFMADD231PS  Z12, Z11, Z5
+	VBROADCASTSS (R9)(SI*2), Z12
+	VFMADD231PS  Z12, Z9, Z6
+	VFMADD231PS  Z12, Z10, Z7
+	VFMADD231PS  Z12, Z11, Z8
+	ADDQ         R11, R9
+	ADDQ         R12, R10
+	DECQ         R13
+	JNE          loop28
+	ADDQ         $+16, DI
+	DECQ         R8
+	JNE          loop27
+	MOVQ         192(AX), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         80(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip29
+	MOVQ         72(AX), DI
+	VMOVUPS      (DI), Z9
+	VMOVUPS      64(DI), Z10
+	VMOVUPS      128(DI), Z11
+	VADDPS       Z9, Z0, Z0
+	VADDPS       Z10, Z1, Z1
+	VADDPS       Z11, Z2, Z2
+	VADDPS       Z9, Z3, Z3
+	VADDPS       Z10, Z4, Z4
+	VADDPS       Z11, Z5, Z5
+	VADDPS       Z9, Z6, Z6
+	VADDPS       Z10, Z7, Z7
+	VADDPS       Z11, Z8, Z8
+
+skip29:
+	MOVQ    104(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip30
+	MOVQ    96(AX), DI
+	ADDQ    CX, DI
+	VMOVUPS (DI), Z9
+	VMOVUPS 64(DI), Z10
+	VMOVUPS 128(DI), Z11
+	VADDPS  Z9, Z0, Z0
+	VADDPS  Z10, Z1, Z1
+	VADDPS  Z11, Z2, Z2
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z9
+	VMOVUPS 64(DI), Z10
+	VMOVUPS 128(DI), Z11
+	VADDPS  Z9, Z3, Z3
+	VADDPS  Z10, Z4, Z4
+	VADDPS  Z11, Z5, Z5
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z9
+	VMOVUPS 64(DI), Z10
+	VMOVUPS 128(DI), Z11
+	VADDPS  Z9, Z6, Z6
+	VADDPS  Z10, Z7, Z7
+	VADDPS  Z11, Z8, Z8
+
+skip30:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip31
+	VXORPS X9, X9, X9
+	VMAXPS Z0, Z9, Z0
+	VMAXPS Z1, Z9, Z1
+	VMAXPS Z2, Z9, Z2
+	VMAXPS Z3, Z9, Z3
+	VMAXPS Z4, Z9, Z4
+	VMAXPS Z5, Z9, Z5
+	VMAXPS Z6, Z9, Z6
+	VMAXPS Z7, Z9, Z7
+	VMAXPS Z8, Z9, Z8
+
+skip31:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip32
+	VXORPS    X9, X9, X9
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS   (DI), Z10
+	VMOVUPS   64(DI), Z11
+	VMOVUPS   128(DI), Z12
+	VCMPPS    $0x12, Z9, Z10, K1
+	VCMPPS    $0x12, Z9, Z11, K2
+	VCMPPS    $0x12, Z9, Z12, K3
+	VBLENDMPS Z9, Z0, K1, Z0
+	VBLENDMPS Z9, Z1, K2, Z1
+	VBLENDMPS Z9, Z2, K3, Z2
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z10
+	VMOVUPS   64(DI), Z11
+	VMOVUPS   128(DI), Z12
+	VCMPPS    $0x12, Z9, Z10, K1
+	VCMPPS    $0x12, Z9, Z11, K2
+	VCMPPS    $0x12, Z9, Z12, K3
+	VBLENDMPS Z9, Z3, K1, Z3
+	VBLENDMPS Z9, Z4, K2, Z4
+	VBLENDMPS Z9, Z5, K3, Z5
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z10
+	VMOVUPS   64(DI), Z11
+	VMOVUPS   128(DI), Z12
+	VCMPPS    $0x12, Z9, Z10, K1
+	VCMPPS    $0x12, Z9, Z11, K2
+	VCMPPS    $0x12, Z9, Z12, K3
+	VBLENDMPS Z9, Z6, K1, Z6
+	VBLENDMPS Z9, Z7, K2, Z7
+	VBLENDMPS Z9, Z8, K3, Z8
+
+skip32:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	ADDQ    SI, DI
+	VMOVUPS Z3, (DI)
+	VMOVUPS Z4, 64(DI)
+	VMOVUPS Z5, 128(DI)
+	ADDQ    SI, DI
+	VMOVUPS Z6, (DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z8, 128(DI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+12, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+12, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop25
+
+done26:
 	CMPQ DX, $+2
-	JLT  done18
+	JLT  done34
 
-loop17:
+loop33:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -11271,7 +13278,7 @@ loop17:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop19:
+loop35:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -11286,7 +13293,7 @@ loop19:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop20:
+loop36:
 	VMOVUPS      (R10), Z6
 	VMOVUPS      64(R10), Z7
 	VMOVUPS      128(R10), Z8
@@ -11301,15 +13308,15 @@ loop20:
 	ADDQ         R11, R9
 	ADDQ         R12, R10
 	DECQ         R13
-	JNE          loop20
+	JNE          loop36
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop19
+	JNE          loop35
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip21
+	JEQ          skip37
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z6
 	VMOVUPS      64(DI), Z7
@@ -11321,10 +13328,10 @@ loop20:
 	VADDPS       Z7, Z4, Z4
 	VADDPS       Z8, Z5, Z5
 
-skip21:
+skip37:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip22
+	JEQ     skip38
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z6
@@ -11341,10 +13348,10 @@ skip21:
 	VADDPS  Z7, Z4, Z4
 	VADDPS  Z8, Z5, Z5
 
-skip22:
+skip38:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip23
+	JEQ    skip39
 	VXORPS X6, X6, X6
 	VMAXPS Z0, Z6, Z0
 	VMAXPS Z1, Z6, Z1
@@ -11353,10 +13360,10 @@ skip22:
 	VMAXPS Z4, Z6, Z4
 	VMAXPS Z5, Z6, Z5
 
-skip23:
+skip39:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip24
+	JEQ       skip40
 	VXORPS    X6, X6, X6
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -11380,7 +13387,7 @@ skip23:
 	VBLENDMPS Z6, Z4, K2, Z4
 	VBLENDMPS Z6, Z5, K3, Z5
 
-skip24:
+skip40:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -11398,13 +13405,13 @@ skip24:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop17
+	JGE     loop33
 
-done18:
+done34:
 	CMPQ DX, $+1
-	JLT  done26
+	JLT  done42
 
-loop25:
+loop41:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -11420,7 +13427,7 @@ loop25:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop27:
+loop43:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -11435,7 +13442,7 @@ loop27:
 	MOVQ    184(AX), R12
 	PCALIGN $+32
 
-loop28:
+loop44:
 	VMOVUPS      (R9), Z3
 	VMOVUPS      64(R9), Z4
 	VMOVUPS      128(R9), Z5
@@ -11446,15 +13453,15 @@ loop28:
 	ADDQ         R10, R8
 	ADDQ         R11, R9
 	DECQ         R12
-	JNE          loop28
+	JNE          loop44
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop27
+	JNE          loop43
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip29
+	JEQ          skip45
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
@@ -11463,10 +13470,10 @@ loop28:
 	VADDPS       Z4, Z1, Z1
 	VADDPS       Z5, Z2, Z2
 
-skip29:
+skip45:
 	MOVQ    104(AX), SI
 	CMPQ    SI, $+0
-	JEQ     skip30
+	JEQ     skip46
 	MOVQ    96(AX), SI
 	ADDQ    CX, SI
 	VMOVUPS (SI), Z3
@@ -11476,19 +13483,19 @@ skip29:
 	VADDPS  Z4, Z1, Z1
 	VADDPS  Z5, Z2, Z2
 
-skip30:
+skip46:
 	MOVQ   224(AX), SI
 	CMPQ   SI, $+0
-	JEQ    skip31
+	JEQ    skip47
 	VXORPS X3, X3, X3
 	VMAXPS Z0, Z3, Z0
 	VMAXPS Z1, Z3, Z1
 	VMAXPS Z2, Z3, Z2
 
-skip31:
+skip47:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip32
+	JEQ       skip48
 	VXORPS    X3, X3, X3
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -11502,7 +13509,7 @@ skip31:
 	VBLENDMPS Z3, Z1, K2, Z1
 	VBLENDMPS Z3, Z2, K3, Z2
 
-skip32:
+skip48:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Z0, (SI)
@@ -11516,9 +13523,9 @@ skip32:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop25
+	JGE     loop41
 
-done26:
+done42:
 	VZEROUPPER
 	RET
 
@@ -11538,6 +13545,10 @@ TEXT ·panel3PartialAVX512(SB), NOSPLIT, $0-8
 	MOVQ     168(AX), DX
 	CMPQ     DX, $+8
 	JLT      done2
+	CMPQ     DX, $+9
+	JEQ      done2
+	CMPQ     DX, $+10
+	JEQ      done2
 
 loop1:
 	MOVQ       (AX), SI
@@ -11923,13 +13934,338 @@ skip8:
 	ADDQ    SI, CX
 	ADDQ    $-8, DX
 	CMPQ    DX, $+8
-	JGE     loop1
+	JLT     done2
+	CMPQ    DX, $+9
+	JEQ     done2
+	CMPQ    DX, $+10
+	JNE     loop1
 
 done2:
-	CMPQ DX, $+4
+	CMPQ DX, $+6
 	JLT  done10
+	CMPQ DX, $+7
+	JEQ  done10
+	CMPQ DX, $+8
+	JEQ  done10
 
 loop9:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	VXORPS     X6, X6, X6
+	VXORPS     X7, X7, X7
+	VXORPS     X8, X8, X8
+	VXORPS     X9, X9, X9
+	VXORPS     X10, X10, X10
+	VXORPS     X11, X11, X11
+	VXORPS     X12, X12, X12
+	VXORPS     X13, X13, X13
+	VXORPS     X14, X14, X14
+	VXORPS     X15, X15, X15
+	VXORPS     X16, X16, X16
+	VXORPS     X17, X17, X17
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop11:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	IMUL3Q  $+3, SI, R10
+	LEAQ    (R9)(R10*1), R10
+	MOVQ    48(AX), R11
+	MOVQ    8(DI), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R11
+	MOVQ    216(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    200(AX), R13
+	IMUL3Q  $+4, R13, R13
+	MOVQ    184(AX), R14
+	PCALIGN $+32
+
+loop12:
+	VMOVUPS      (R11), Z18
+	VMOVUPS      64(R11), Z19
+	VMOVUPS.Z    128(R11), K1, Z20
+	VBROADCASTSS (R9), Z21
+	VFMADD231PS  Z21, Z18, Z0
+	VFMADD231PS  Z21, Z19, Z1
+	VFMADD231PS  Z21, Z20, Z2
+	VBROADCASTSS (R9)(SI*1), Z21
+	VFMADD231PS  Z21, Z18, Z3
+	VFMADD231PS  Z21, Z19, Z4
+	VFMADD231PS  Z21, Z20, Z5
+	VBROADCASTSS (R9)(SI*2), Z21
+	VFMADD231PS  Z21, Z18, Z6
+	VFMADD231PS  Z21, Z19, Z7
+	VFMADD231PS  Z21, Z20, Z8
+	VBROADCASTSS (R10), Z21
+	VFMADD231PS  Z21, Z18, Z9
+	VFMADD231PS  Z21, Z19, Z10
+	VFMADD231PS  Z21, Z20, Z11
+	VBROADCASTSS (R10)(SI*1), Z21
+	VFMADD231PS  Z21, Z18, Z12
+	VFMADD231PS  Z21, Z19, Z13
+	VFMADD231PS  Z21, Z20, Z14
+	VBROADCASTSS (R10)(SI*2), Z21
+	VFMADD231PS  Z21, Z18, Z15
+	VFMADD231PS  Z21, Z19, Z16
+	VFMADD231PS  Z21, Z20, Z17
+	ADDQ         R12, R9
+	ADDQ         R12, R10
+	ADDQ         R13, R11
+	DECQ         R14
+	JNE          loop12
+	ADDQ         $+16, DI
+	DECQ         R8
+	JNE          loop11
+	MOVQ         192(AX), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         80(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip13
+	MOVQ         72(AX), DI
+	VMOVUPS      (DI), Z18
+	VMOVUPS      64(DI), Z19
+	VMOVUPS.Z    128(DI), K1, Z20
+	VADDPS       Z18, Z0, Z0
+	VADDPS       Z19, Z1, Z1
+	VADDPS       Z20, Z2, Z2
+	VADDPS       Z18, Z3, Z3
+	VADDPS       Z19, Z4, Z4
+	VADDPS       Z20, Z5, Z5
+	VADDPS       Z18, Z6, Z6
+	VADDPS       Z19, Z7, Z7
+	VADDPS       Z20, Z8, Z8
+	VADDPS       Z18, Z9, Z9
+	VADDPS       Z19, Z10, Z10
+	VADDPS       Z20, Z11, Z11
+	VADDPS       Z18, Z12, Z12
+	VADDPS       Z19, Z13, Z13
+	VADDPS       Z20, Z14, Z14
+	VADDPS       Z18, Z15, Z15
+	VADDPS       Z19, Z16, Z16
+	VADDPS       Z20, Z17, Z17
+
+skip13:
+	MOVQ      104(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip14
+	MOVQ      96(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS   (DI), Z18
+	VMOVUPS   64(DI), Z19
+	VMOVUPS.Z 128(DI), K1, Z20
+	VADDPS    Z18, Z0, Z0
+	VADDPS    Z19, Z1, Z1
+	VADDPS    Z20, Z2, Z2
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z18
+	VMOVUPS   64(DI), Z19
+	VMOVUPS.Z 128(DI), K1, Z20
+	VADDPS    Z18, Z3, Z3
+	VADDPS    Z19, Z4, Z4
+	VADDPS    Z20, Z5, Z5
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z18
+	VMOVUPS   64(DI), Z19
+	VMOVUPS.Z 128(DI), K1, Z20
+	VADDPS    Z18, Z6, Z6
+	VADDPS    Z19, Z7, Z7
+	VADDPS    Z20, Z8, Z8
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z18
+	VMOVUPS   64(DI), Z19
+	VMOVUPS.Z 128(DI), K1, Z20
+	VADDPS    Z18, Z9, Z9
+	VADDPS    Z19, Z10, Z10
+	VADDPS    Z20, Z11, Z11
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z18
+	VMOVUPS   64(DI), Z19
+	VMOVUPS.Z 128(DI), K1, Z20
+	VADDPS    Z18, Z12, Z12
+	VADDPS    Z19, Z13, Z13
+	VADDPS    Z20, Z14, Z14
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z18
+	VMOVUPS   64(DI), Z19
+	VMOVUPS.Z 128(DI), K1, Z20
+	VADDPS    Z18, Z15, Z15
+	VADDPS    Z19, Z16, Z16
+	VADDPS    Z20, Z17, Z17
+
+skip14:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip15
+	VXORPS X18, X18, X18
+	VMAXPS Z0, Z18, Z0
+	VMAXPS Z1, Z18, Z1
+	VMAXPS Z2, Z18, Z2
+	VMAXPS Z3, Z18, Z3
+	VMAXPS Z4, Z18, Z4
+	VMAXPS Z5, Z18, Z5
+	VMAXPS Z6, Z18, Z6
+	VMAXPS Z7, Z18, Z7
+	VMAXPS Z8, Z18, Z8
+	VMAXPS Z9, Z18, Z9
+	VMAXPS Z10, Z18, Z10
+	VMAXPS Z11, Z18, Z11
+	VMAXPS Z12, Z18, Z12
+	VMAXPS Z13, Z18, Z13
+	VMAXPS Z14, Z18, Z14
+	VMAXPS Z15, Z18, Z15
+	VMAXPS Z16, Z18, Z16
+	VMAXPS Z17, Z18, Z17
+
+skip15:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip16
+	VXORPS    X18, X18, X18
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS   (DI), Z19
+	VMOVUPS   64(DI), Z20
+	VMOVUPS.Z 128(DI), K1, Z21
+	VCMPPS    $0x12, Z18, Z19, K2
+	VCMPPS    $0x12, Z18, Z20, K3
+	VCMPPS    $0x12, Z18, Z21, K4
+	VBLENDMPS Z18, Z0, K2, Z0
+	VBLENDMPS Z18, Z1, K3, Z1
+	VBLENDMPS Z18, Z2, K4, Z2
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z19
+	VMOVUPS   64(DI), Z20
+	VMOVUPS.Z 128(DI), K1, Z21
+	VCMPPS    $0x12, Z18, Z19, K2
+	VCMPPS    $0x12, Z18, Z20, K3
+	VCMPPS    $0x12, Z18, Z21, K4
+	VBLENDMPS Z18, Z3, K2, Z3
+	VBLENDMPS Z18, Z4, K3, Z4
+	VBLENDMPS Z18, Z5, K4, Z5
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z19
+	VMOVUPS   64(DI), Z20
+	VMOVUPS.Z 128(DI), K1, Z21
+	VCMPPS    $0x12, Z18, Z19, K2
+	VCMPPS    $0x12, Z18, Z20, K3
+	VCMPPS    $0x12, Z18, Z21, K4
+	VBLENDMPS Z18, Z6, K2, Z6
+	VBLENDMPS Z18, Z7, K3, Z7
+	VBLENDMPS Z18, Z8, K4, Z8
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z19
+	VMOVUPS   64(DI), Z20
+	VMOVUPS.Z 128(DI), K1, Z21
+	VCMPPS    $0x12, Z18, Z19, K2
+	VCMPPS    $0x12, Z18, Z20, K3
+	VCMPPS    $0x12, Z18, Z21, K4
+	VBLENDMPS Z18, Z9, K2, Z9
+	VBLENDMPS Z18, Z10, K3, Z10
+	VBLENDMPS Z18, Z11, K4, Z11
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z19
+	VMOVUPS   64(DI), Z20
+	VMOVUPS.Z 128(DI), K1, Z21
+	VCMPPS    $0x12, Z18, Z19, K2
+	VCMPPS    $0x12, Z18, Z20, K3
+	VCMPPS    $0x12, Z18, Z21, K4
+	VBLENDMPS Z18, Z12, K2, Z12
+	VBLENDMPS Z18, Z13, K3, Z13
+	VBLENDMPS Z18, Z14, K4, Z14
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z19
+	VMOVUPS   64(DI), Z20
+	VMOVUPS.Z 128(DI), K1, Z21
+	VCMPPS    $0x12, Z18, Z19, K2
+	VCMPPS    $0x12, Z18, Z20, K3
+	VCMPPS    $0x12, Z18, Z21, K4
+	VBLENDMPS Z18, Z15, K2, Z15
+	VBLENDMPS Z18, Z16, K3, Z16
+	VBLENDMPS Z18, Z17, K4, Z17
+
+skip16:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, K1, 128(DI)
+	ADDQ    SI, DI
+	VMOVUPS Z3, (DI)
+	VMOVUPS Z4, 64(DI)
+	VMOVUPS Z5, K1, 128(DI)
+	ADDQ    SI, DI
+	VMOVUPS Z6, (DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z8, K1, 128(DI)
+	ADDQ    SI, DI
+	VMOVUPS Z9, (DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z11, K1, 128(DI)
+	ADDQ    SI, DI
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, K1, 128(DI)
+	ADDQ    SI, DI
+	VMOVUPS Z15, (DI)
+	VMOVUPS Z16, 64(DI)
+	VMOVUPS Z17, K1, 128(DI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+24, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+24, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-6, DX
+	CMPQ    DX, $+6
+	JLT     done10
+	CMPQ    DX, $+7
+	JEQ     done10
+	CMPQ    DX, $+8
+	JNE     loop9
+
+done10:
+	CMPQ DX, $+4
+	JLT  done18
+	CMPQ DX, $+5
+	JEQ  done18
+
+loop17:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -11966,7 +14302,7 @@ loop9:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop11:
+loop19:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -11983,7 +14319,7 @@ loop11:
 	MOVQ    184(AX), R14
 	PCALIGN $+32
 
-loop12:
+loop20:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	VMOVUPS.Z    128(R11), K1, Z14
@@ -12007,15 +14343,15 @@ loop12:
 	ADDQ         R12, R10
 	ADDQ         R13, R11
 	DECQ         R14
-	JNE          loop12
+	JNE          loop20
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop11
+	JNE          loop19
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip13
+	JEQ          skip21
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z12
 	VMOVUPS      64(DI), Z13
@@ -12033,10 +14369,10 @@ loop12:
 	VADDPS       Z13, Z10, Z10
 	VADDPS       Z14, Z11, Z11
 
-skip13:
+skip21:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip14
+	JEQ       skip22
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z12
@@ -12067,10 +14403,10 @@ skip13:
 	VADDPS    Z13, Z10, Z10
 	VADDPS    Z14, Z11, Z11
 
-skip14:
+skip22:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip15
+	JEQ    skip23
 	VXORPS X12, X12, X12
 	VMAXPS Z0, Z12, Z0
 	VMAXPS Z1, Z12, Z1
@@ -12085,10 +14421,10 @@ skip14:
 	VMAXPS Z10, Z12, Z10
 	VMAXPS Z11, Z12, Z11
 
-skip15:
+skip23:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip16
+	JEQ       skip24
 	VXORPS    X12, X12, X12
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -12132,7 +14468,7 @@ skip15:
 	VBLENDMPS Z12, Z10, K3, Z10
 	VBLENDMPS Z12, Z11, K4, Z11
 
-skip16:
+skip24:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -12158,13 +14494,209 @@ skip16:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JGE     loop9
+	JLT     done18
+	CMPQ    DX, $+5
+	JNE     loop17
 
-done10:
+done18:
+	CMPQ DX, $+3
+	JLT  done26
+
+loop25:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	VXORPS     X6, X6, X6
+	VXORPS     X7, X7, X7
+	VXORPS     X8, X8, X8
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop27:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	MOVQ    48(AX), R10
+	MOVQ    8(DI), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R10
+	MOVQ    216(AX), R11
+	IMUL3Q  $+4, R11, R11
+	MOVQ    200(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    184(AX), R13
+	PCALIGN $+32
+
+loop28:
+	VMOVUPS      (R10), Z9
+	VMOVUPS      64(R10), Z10
+	VMOVUPS.Z    128(R10), K1, Z11
+	VBROADCASTSS (R9), Z12
+	VFMADD231PS  Z12, Z9, Z0
+	VFMADD231PS  Z12, Z10, Z1
+	VFMADD231PS  Z12, Z11, Z2
+	VBROADCASTSS (R9)(SI*1), Z12
+	VFMADD231PS  Z12, Z9, Z3
+	VFMADD231PS  Z12, Z10, Z4
+	VFMADD231PS  Z12, Z11, Z5
+	VBROADCASTSS (R9)(SI*2), Z12
+	VFMADD231PS  Z12, Z9, Z6
+	VFMADD231PS  Z12, Z10, Z7
+	VFMADD231PS  Z12, Z11, Z8
+	ADDQ         R11, R9
+	ADDQ         R12, R10
+	DECQ         R13
+	JNE          loop28
+	ADDQ         $+16, DI
+	DECQ         R8
+	JNE          loop27
+	MOVQ         192(AX), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         80(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip29
+	MOVQ         72(AX), DI
+	VMOVUPS      (DI), Z9
+	VMOVUPS      64(DI), Z10
+	VMOVUPS.Z    128(DI), K1, Z11
+	VADDPS       Z9, Z0, Z0
+	VADDPS       Z10, Z1, Z1
+	VADDPS       Z11, Z2, Z2
+	VADDPS       Z9, Z3, Z3
+	VADDPS       Z10, Z4, Z4
+	VADDPS       Z11, Z5, Z5
+	VADDPS       Z9, Z6, Z6
+	VADDPS       Z10, Z7, Z7
+	VADDPS       Z11, Z8, Z8
+
+skip29:
+	MOVQ      104(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip30
+	MOVQ      96(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS   (DI), Z9
+	VMOVUPS   64(DI), Z10
+	VMOVUPS.Z 128(DI), K1, Z11
+	VADDPS    Z9, Z0, Z0
+	VADDPS    Z10, Z1, Z1
+	VADDPS    Z11, Z2, Z2
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z9
+	VMOVUPS   64(DI), Z10
+	VMOVUPS.Z 128(DI), K1, Z11
+	VADDPS    Z9, Z3, Z3
+	VADDPS    Z10, Z4, Z4
+	VADDPS    Z11, Z5, Z5
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z9
+	VMOVUPS   64(DI), Z10
+	VMOVUPS.Z 128(DI), K1, Z11
+	VADDPS    Z9, Z6, Z6
+	VADDPS    Z10, Z7, Z7
+	VADDPS    Z11, Z8, Z8
+
+skip30:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip31
+	VXORPS X9, X9, X9
+	VMAXPS Z0, Z9, Z0
+	VMAXPS Z1, Z9, Z1
+	VMAXPS Z2, Z9, Z2
+	VMAXPS Z3, Z9, Z3
+	VMAXPS Z4, Z9, Z4
+	VMAXPS Z5, Z9, Z5
+	VMAXPS Z6, Z9, Z6
+	VMAXPS Z7, Z9, Z7
+	VMAXPS Z8, Z9, Z8
+
+skip31:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip32
+	VXORPS    X9, X9, X9
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS   (DI), Z10
+	VMOVUPS   64(DI), Z11
+	VMOVUPS.Z 128(DI), K1, Z12
+	VCMPPS    $0x12, Z9, Z10, K2
+	VCMPPS    $0x12, Z9, Z11, K3
+	VCMPPS    $0x12, Z9, Z12, K4
+	VBLENDMPS Z9, Z0, K2, Z0
+	VBLENDMPS Z9, Z1, K3, Z1
+	VBLENDMPS Z9, Z2, K4, Z2
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z10
+	VMOVUPS   64(DI), Z11
+	VMOVUPS.Z 128(DI), K1, Z12
+	VCMPPS    $0x12, Z9, Z10, K2
+	VCMPPS    $0x12, Z9, Z11, K3
+	VCMPPS    $0x12, Z9, Z12, K4
+	VBLENDMPS Z9, Z3, K2, Z3
+	VBLENDMPS Z9, Z4, K3, Z4
+	VBLENDMPS Z9, Z5, K4, Z5
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z10
+	VMOVUPS   64(DI), Z11
+	VMOVUPS.Z 128(DI), K1, Z12
+	VCMPPS    $0x12, Z9, Z10, K2
+	VCMPPS    $0x12, Z9, Z11, K3
+	VCMPPS    $0x12, Z9, Z12, K4
+	VBLENDMPS Z9, Z6, K2, Z6
+	VBLENDMPS Z9, Z7, K3, Z7
+	VBLENDMPS Z9, Z8, K4, Z8
+
+skip32:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, K1, 128(DI)
+	ADDQ    SI, DI
+	VMOVUPS Z3, (DI)
+	VMOVUPS Z4, 64(DI)
+	VMOVUPS Z5, K1, 128(DI)
+	ADDQ    SI, DI
+	VMOVUPS Z6, (DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z8, K1, 128(DI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+12, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+12, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop25
+
+done26:
 	CMPQ DX, $+2
-	JLT  done18
+	JLT  done34
 
-loop17:
+loop33:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -12187,7 +14719,7 @@ loop17:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop19:
+loop35:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -12202,7 +14734,7 @@ loop19:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop20:
+loop36:
 	VMOVUPS      (R10), Z6
 	VMOVUPS      64(R10), Z7
 	VMOVUPS.Z    128(R10), K1, Z8
@@ -12217,15 +14749,15 @@ loop20:
 	ADDQ         R11, R9
 	ADDQ         R12, R10
 	DECQ         R13
-	JNE          loop20
+	JNE          loop36
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop19
+	JNE          loop35
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip21
+	JEQ          skip37
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z6
 	VMOVUPS      64(DI), Z7
@@ -12237,10 +14769,10 @@ loop20:
 	VADDPS       Z7, Z4, Z4
 	VADDPS       Z8, Z5, Z5
 
-skip21:
+skip37:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip22
+	JEQ       skip38
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z6
@@ -12257,10 +14789,10 @@ skip21:
 	VADDPS    Z7, Z4, Z4
 	VADDPS    Z8, Z5, Z5
 
-skip22:
+skip38:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip23
+	JEQ    skip39
 	VXORPS X6, X6, X6
 	VMAXPS Z0, Z6, Z0
 	VMAXPS Z1, Z6, Z1
@@ -12269,10 +14801,10 @@ skip22:
 	VMAXPS Z4, Z6, Z4
 	VMAXPS Z5, Z6, Z5
 
-skip23:
+skip39:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip24
+	JEQ       skip40
 	VXORPS    X6, X6, X6
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -12296,7 +14828,7 @@ skip23:
 	VBLENDMPS Z6, Z4, K3, Z4
 	VBLENDMPS Z6, Z5, K4, Z5
 
-skip24:
+skip40:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -12314,13 +14846,13 @@ skip24:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop17
+	JGE     loop33
 
-done18:
+done34:
 	CMPQ DX, $+1
-	JLT  done26
+	JLT  done42
 
-loop25:
+loop41:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -12336,7 +14868,7 @@ loop25:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop27:
+loop43:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -12351,7 +14883,7 @@ loop27:
 	MOVQ    184(AX), R12
 	PCALIGN $+32
 
-loop28:
+loop44:
 	VMOVUPS      (R9), Z3
 	VMOVUPS      64(R9), Z4
 	VMOVUPS.Z    128(R9), K1, Z5
@@ -12362,15 +14894,15 @@ loop28:
 	ADDQ         R10, R8
 	ADDQ         R11, R9
 	DECQ         R12
-	JNE          loop28
+	JNE          loop44
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop27
+	JNE          loop43
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip29
+	JEQ          skip45
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
@@ -12379,10 +14911,10 @@ loop28:
 	VADDPS       Z4, Z1, Z1
 	VADDPS       Z5, Z2, Z2
 
-skip29:
+skip45:
 	MOVQ      104(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip30
+	JEQ       skip46
 	MOVQ      96(AX), SI
 	ADDQ      CX, SI
 	VMOVUPS   (SI), Z3
@@ -12392,19 +14924,19 @@ skip29:
 	VADDPS    Z4, Z1, Z1
 	VADDPS    Z5, Z2, Z2
 
-skip30:
+skip46:
 	MOVQ   224(AX), SI
 	CMPQ   SI, $+0
-	JEQ    skip31
+	JEQ    skip47
 	VXORPS X3, X3, X3
 	VMAXPS Z0, Z3, Z0
 	VMAXPS Z1, Z3, Z1
 	VMAXPS Z2, Z3, Z2
 
-skip31:
+skip47:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip32
+	JEQ       skip48
 	VXORPS    X3, X3, X3
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -12418,7 +14950,7 @@ skip31:
 	VBLENDMPS Z3, Z1, K3, Z1
 	VBLENDMPS Z3, Z2, K4, Z2
 
-skip32:
+skip48:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Z0, (SI)
@@ -12432,9 +14964,9 @@ skip32:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop25
+	JGE     loop41
 
-done26:
+done42:
 	VZEROUPPER
 	RET
 
@@ -12447,6 +14979,8 @@ TEXT ·panel4WholeAVX512(SB), NOSPLIT, $0-8
 	MOVQ 168(AX), DX
 	CMPQ DX, $+6
 	JLT  done2
+	CMPQ DX, $+7
+	JEQ  done2
 	CMPQ DX, $+8
 	JEQ  done2
 
@@ -12824,12 +15358,16 @@ skip8:
 	ADDQ    $-6, DX
 	CMPQ    DX, $+6
 	JLT     done2
+	CMPQ    DX, $+7
+	JEQ     done2
 	CMPQ    DX, $+8
 	JNE     loop1
 
 done2:
 	CMPQ DX, $+4
 	JLT  done10
+	CMPQ DX, $+5
+	JEQ  done10
 
 loop9:
 	MOVQ       (AX), SI
@@ -13106,13 +15644,244 @@ skip16:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JGE     loop9
+	JLT     done10
+	CMPQ    DX, $+5
+	JNE     loop9
 
 done10:
-	CMPQ DX, $+2
+	CMPQ DX, $+3
 	JLT  done18
 
 loop17:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	VXORPS     X6, X6, X6
+	VXORPS     X7, X7, X7
+	VXORPS     X8, X8, X8
+	VXORPS     X9, X9, X9
+	VXORPS     X10, X10, X10
+	VXORPS     X11, X11, X11
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop19:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	MOVQ    48(AX), R10
+	MOVQ    8(DI), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R10
+	MOVQ    216(AX), R11
+	IMUL3Q  $+4, R11, R11
+	MOVQ    200(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    184(AX), R13
+	PCALIGN $+32
+
+loop20:
+	VMOVUPS      (R10), Z12
+	VMOVUPS      64(R10), Z13
+	VMOVUPS      128(R10), Z14
+	VMOVUPS      192(R10), Z15
+	VBROADCASTSS (R9), Z16
+	VFMADD231PS  Z16, Z12, Z0
+	VFMADD231PS  Z16, Z13, Z1
+	VFMADD231PS  Z16, Z14, Z2
+	VFMADD231PS  Z16, Z15, Z3
+	VBROADCASTSS (R9)(SI*1), Z16
+	VFMADD231PS  Z16, Z12, Z4
+	VFMADD231PS  Z16, Z13, Z5
+	VFMADD231PS  Z16, Z14, Z6
+	VFMADD231PS  Z16, Z15, Z7
+	VBROADCASTSS (R9)(SI*2), Z16
+	VFMADD231PS  Z16, Z12, Z8
+	VFMADD231PS  Z16, Z13, Z9
+	VFMADD231PS  Z16, Z14, Z10
+	VFMADD231PS  Z16, Z15, Z11
+	ADDQ         R11, R9
+	ADDQ         R12, R10
+	DECQ         R13
+	JNE          loop20
+	ADDQ         $+16, DI
+	DECQ         R8
+	JNE          loop19
+	MOVQ         192(AX), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         80(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip21
+	MOVQ         72(AX), DI
+	VMOVUPS      (DI), Z12
+	VMOVUPS      64(DI), Z13
+	VMOVUPS      128(DI), Z14
+	VMOVUPS      192(DI), Z15
+	VADDPS       Z12, Z0, Z0
+	VADDPS       Z13, Z1, Z1
+	VADDPS       Z14, Z2, Z2
+	VADDPS       Z15, Z3, Z3
+	VADDPS       Z12, Z4, Z4
+	VADDPS       Z13, Z5, Z5
+	VADDPS       Z14, Z6, Z6
+	VADDPS       Z15, Z7, Z7
+	VADDPS       Z12, Z8, Z8
+	VADDPS       Z13, Z9, Z9
+	VADDPS       Z14, Z10, Z10
+	VADDPS       Z15, Z11, Z11
+
+skip21:
+	MOVQ    104(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip22
+	MOVQ    96(AX), DI
+	ADDQ    CX, DI
+	VMOVUPS (DI), Z12
+	VMOVUPS 64(DI), Z13
+	VMOVUPS 128(DI), Z14
+	VMOVUPS 192(DI), Z15
+	VADDPS  Z12, Z0, Z0
+	VADDPS  Z13, Z1, Z1
+	VADDPS  Z14, Z2, Z2
+	VADDPS  Z15, Z3, Z3
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z12
+	VMOVUPS 64(DI), Z13
+	VMOVUPS 128(DI), Z14
+	VMOVUPS 192(DI), Z15
+	VADDPS  Z12, Z4, Z4
+	VADDPS  Z13, Z5, Z5
+	VADDPS  Z14, Z6, Z6
+	VADDPS  Z15, Z7, Z7
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z12
+	VMOVUPS 64(DI), Z13
+	VMOVUPS 128(DI), Z14
+	VMOVUPS 192(DI), Z15
+	VADDPS  Z12, Z8, Z8
+	VADDPS  Z13, Z9, Z9
+	VADDPS  Z14, Z10, Z10
+	VADDPS  Z15, Z11, Z11
+
+skip22:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip23
+	VXORPS X12, X12, X12
+	VMAXPS Z0, Z12, Z0
+	VMAXPS Z1, Z12, Z1
+	VMAXPS Z2, Z12, Z2
+	VMAXPS Z3, Z12, Z3
+	VMAXPS Z4, Z12, Z4
+	VMAXPS Z5, Z12, Z5
+	VMAXPS Z6, Z12, Z6
+	VMAXPS Z7, Z12, Z7
+	VMAXPS Z8, Z12, Z8
+	VMAXPS Z9, Z12, Z9
+	VMAXPS Z10, Z12, Z10
+	VMAXPS Z11, Z12, Z11
+
+skip23:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip24
+	VXORPS    X12, X12, X12
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS   (DI), Z13
+	VMOVUPS   64(DI), Z14
+	VMOVUPS   128(DI), Z15
+	VMOVUPS   192(DI), Z16
+	VCMPPS    $0x12, Z12, Z13, K1
+	VCMPPS    $0x12, Z12, Z14, K2
+	VCMPPS    $0x12, Z12, Z15, K3
+	VCMPPS    $0x12, Z12, Z16, K4
+	VBLENDMPS Z12, Z0, K1, Z0
+	VBLENDMPS Z12, Z1, K2, Z1
+	VBLENDMPS Z12, Z2, K3, Z2
+	VBLENDMPS Z12, Z3, K4, Z3
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z13
+	VMOVUPS   64(DI), Z14
+	VMOVUPS   128(DI), Z15
+	VMOVUPS   192(DI), Z16
+	VCMPPS    $0x12, Z12, Z13, K1
+	VCMPPS    $0x12, Z12, Z14, K2
+	VCMPPS    $0x12, Z12, Z15, K3
+	VCMPPS    $0x12, Z12, Z16, K4
+	VBLENDMPS Z12, Z4, K1, Z4
+	VBLENDMPS Z12, Z5, K2, Z5
+	VBLENDMPS Z12, Z6, K3, Z6
+	VBLENDMPS Z12, Z7, K4, Z7
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z13
+	VMOVUPS   64(DI), Z14
+	VMOVUPS   128(DI), Z15
+	VMOVUPS   192(DI), Z16
+	VCMPPS    $0x12, Z12, Z13, K1
+	VCMPPS    $0x12, Z12, Z14, K2
+	VCMPPS    $0x12, Z12, Z15, K3
+	VCMPPS    $0x12, Z12, Z16, K4
+	VBLENDMPS Z12, Z8, K1, Z8
+	VBLENDMPS Z12, Z9, K2, Z9
+	VBLENDMPS Z12, Z10, K3, Z10
+	VBLENDMPS Z12, Z11, K4, Z11
+
+skip24:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	ADDQ    SI, DI
+	VMOVUPS Z4, (DI)
+	VMOVUPS Z5, 64(DI)
+	VMOVUPS Z6, 128(DI)
+	VMOVUPS Z7, 192(DI)
+	ADDQ    SI, DI
+	VMOVUPS Z8, (DI)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z10, 128(DI)
+	VMOVUPS Z11, 192(DI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+12, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+12, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop17
+
+done18:
+	CMPQ DX, $+2
+	JLT  done26
+
+loop25:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -13139,7 +15908,7 @@ loop17:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop19:
+loop27:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -13154,7 +15923,7 @@ loop19:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop20:
+loop28:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      64(R10), Z9
 	VMOVUPS      128(R10), Z10
@@ -13172,15 +15941,15 @@ loop20:
 	ADDQ         R11, R9
 	ADDQ         R12, R10
 	DECQ         R13
-	JNE          loop20
+	JNE          loop28
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop19
+	JNE          loop27
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip21
+	JEQ          skip29
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z8
 	VMOVUPS      64(DI), Z9
@@ -13195,10 +15964,10 @@ loop20:
 	VADDPS       Z10, Z6, Z6
 	VADDPS       Z11, Z7, Z7
 
-skip21:
+skip29:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip22
+	JEQ     skip30
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z8
@@ -13219,10 +15988,10 @@ skip21:
 	VADDPS  Z10, Z6, Z6
 	VADDPS  Z11, Z7, Z7
 
-skip22:
+skip30:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip23
+	JEQ    skip31
 	VXORPS X8, X8, X8
 	VMAXPS Z0, Z8, Z0
 	VMAXPS Z1, Z8, Z1
@@ -13233,10 +16002,10 @@ skip22:
 	VMAXPS Z6, Z8, Z6
 	VMAXPS Z7, Z8, Z7
 
-skip23:
+skip31:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip24
+	JEQ       skip32
 	VXORPS    X8, X8, X8
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -13266,7 +16035,7 @@ skip23:
 	VBLENDMPS Z8, Z6, K3, Z6
 	VBLENDMPS Z8, Z7, K4, Z7
 
-skip24:
+skip32:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -13286,13 +16055,13 @@ skip24:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop17
+	JGE     loop25
 
-done18:
+done26:
 	CMPQ DX, $+1
-	JLT  done26
+	JLT  done34
 
-loop25:
+loop33:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -13310,7 +16079,7 @@ loop25:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop27:
+loop35:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -13325,7 +16094,7 @@ loop27:
 	MOVQ    184(AX), R12
 	PCALIGN $+32
 
-loop28:
+loop36:
 	VMOVUPS      (R9), Z4
 	VMOVUPS      64(R9), Z5
 	VMOVUPS      128(R9), Z6
@@ -13338,15 +16107,15 @@ loop28:
 	ADDQ         R10, R8
 	ADDQ         R11, R9
 	DECQ         R12
-	JNE          loop28
+	JNE          loop36
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop27
+	JNE          loop35
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip29
+	JEQ          skip37
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
@@ -13357,10 +16126,10 @@ loop28:
 	VADDPS       Z6, Z2, Z2
 	VADDPS       Z7, Z3, Z3
 
-skip29:
+skip37:
 	MOVQ    104(AX), SI
 	CMPQ    SI, $+0
-	JEQ     skip30
+	JEQ     skip38
 	MOVQ    96(AX), SI
 	ADDQ    CX, SI
 	VMOVUPS (SI), Z4
@@ -13372,20 +16141,20 @@ skip29:
 	VADDPS  Z6, Z2, Z2
 	VADDPS  Z7, Z3, Z3
 
-skip30:
+skip38:
 	MOVQ   224(AX), SI
 	CMPQ   SI, $+0
-	JEQ    skip31
+	JEQ    skip39
 	VXORPS X4, X4, X4
 	VMAXPS Z0, Z4, Z0
 	VMAXPS Z1, Z4, Z1
 	VMAXPS Z2, Z4, Z2
 	VMAXPS Z3, Z4, Z3
 
-skip31:
+skip39:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip32
+	JEQ       skip40
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -13402,7 +16171,7 @@ skip31:
 	VBLENDMPS Z4, Z2, K3, Z2
 	VBLENDMPS Z4, Z3, K4, Z3
 
-skip32:
+skip40:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Z0, (SI)
@@ -13417,9 +16186,9 @@ skip32:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop25
+	JGE     loop33
 
-done26:
+done34:
 	VZEROUPPER
 	RET
 
@@ -13439,6 +16208,8 @@ TEXT ·panel4PartialAVX512(SB), NOSPLIT, $0-8
 	MOVQ     168(AX), DX
 	CMPQ     DX, $+6
 	JLT      done2
+	CMPQ     DX, $+7
+	JEQ      done2
 	CMPQ     DX, $+8
 	JEQ      done2
 
@@ -13816,12 +16587,16 @@ skip8:
 	ADDQ    $-6, DX
 	CMPQ    DX, $+6
 	JLT     done2
+	CMPQ    DX, $+7
+	JEQ     done2
 	CMPQ    DX, $+8
 	JNE     loop1
 
 done2:
 	CMPQ DX, $+4
 	JLT  done10
+	CMPQ DX, $+5
+	JEQ  done10
 
 loop9:
 	MOVQ       (AX), SI
@@ -14098,13 +16873,244 @@ skip16:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JGE     loop9
+	JLT     done10
+	CMPQ    DX, $+5
+	JNE     loop9
 
 done10:
-	CMPQ DX, $+2
+	CMPQ DX, $+3
 	JLT  done18
 
 loop17:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	VXORPS     X6, X6, X6
+	VXORPS     X7, X7, X7
+	VXORPS     X8, X8, X8
+	VXORPS     X9, X9, X9
+	VXORPS     X10, X10, X10
+	VXORPS     X11, X11, X11
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop19:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	MOVQ    48(AX), R10
+	MOVQ    8(DI), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R10
+	MOVQ    216(AX), R11
+	IMUL3Q  $+4, R11, R11
+	MOVQ    200(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    184(AX), R13
+	PCALIGN $+32
+
+loop20:
+	VMOVUPS      (R10), Z12
+	VMOVUPS      64(R10), Z13
+	VMOVUPS      128(R10), Z14
+	VMOVUPS.Z    192(R10), K1, Z15
+	VBROADCASTSS (R9), Z16
+	VFMADD231PS  Z16, Z12, Z0
+	VFMADD231PS  Z16, Z13, Z1
+	VFMADD231PS  Z16, Z14, Z2
+	VFMADD231PS  Z16, Z15, Z3
+	VBROADCASTSS (R9)(SI*1), Z16
+	VFMADD231PS  Z16, Z12, Z4
+	VFMADD231PS  Z16, Z13, Z5
+	VFMADD231PS  Z16, Z14, Z6
+	VFMADD231PS  Z16, Z15, Z7
+	VBROADCASTSS (R9)(SI*2), Z16
+	VFMADD231PS  Z16, Z12, Z8
+	VFMADD231PS  Z16, Z13, Z9
+	VFMADD231PS  Z16, Z14, Z10
+	VFMADD231PS  Z16, Z15, Z11
+	ADDQ         R11, R9
+	ADDQ         R12, R10
+	DECQ         R13
+	JNE          loop20
+	ADDQ         $+16, DI
+	DECQ         R8
+	JNE          loop19
+	MOVQ         192(AX), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         80(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip21
+	MOVQ         72(AX), DI
+	VMOVUPS      (DI), Z12
+	VMOVUPS      64(DI), Z13
+	VMOVUPS      128(DI), Z14
+	VMOVUPS.Z    192(DI), K1, Z15
+	VADDPS       Z12, Z0, Z0
+	VADDPS       Z13, Z1, Z1
+	VADDPS       Z14, Z2, Z2
+	VADDPS       Z15, Z3, Z3
+	VADDPS       Z12, Z4, Z4
+	VADDPS       Z13, Z5, Z5
+	VADDPS       Z14, Z6, Z6
+	VADDPS       Z15, Z7, Z7
+	VADDPS       Z12, Z8, Z8
+	VADDPS       Z13, Z9, Z9
+	VADDPS       Z14, Z10, Z10
+	VADDPS       Z15, Z11, Z11
+
+skip21:
+	MOVQ      104(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip22
+	MOVQ      96(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS   (DI), Z12
+	VMOVUPS   64(DI), Z13
+	VMOVUPS   128(DI), Z14
+	VMOVUPS.Z 192(DI), K1, Z15
+	VADDPS    Z12, Z0, Z0
+	VADDPS    Z13, Z1, Z1
+	VADDPS    Z14, Z2, Z2
+	VADDPS    Z15, Z3, Z3
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z12
+	VMOVUPS   64(DI), Z13
+	VMOVUPS   128(DI), Z14
+	VMOVUPS.Z 192(DI), K1, Z15
+	VADDPS    Z12, Z4, Z4
+	VADDPS    Z13, Z5, Z5
+	VADDPS    Z14, Z6, Z6
+	VADDPS    Z15, Z7, Z7
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z12
+	VMOVUPS   64(DI), Z13
+	VMOVUPS   128(DI), Z14
+	VMOVUPS.Z 192(DI), K1, Z15
+	VADDPS    Z12, Z8, Z8
+	VADDPS    Z13, Z9, Z9
+	VADDPS    Z14, Z10, Z10
+	VADDPS    Z15, Z11, Z11
+
+skip22:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip23
+	VXORPS X12, X12, X12
+	VMAXPS Z0, Z12, Z0
+	VMAXPS Z1, Z12, Z1
+	VMAXPS Z2, Z12, Z2
+	VMAXPS Z3, Z12, Z3
+	VMAXPS Z4, Z12, Z4
+	VMAXPS Z5, Z12, Z5
+	VMAXPS Z6, Z12, Z6
+	VMAXPS Z7, Z12, Z7
+	VMAXPS Z8, Z12, Z8
+	VMAXPS Z9, Z12, Z9
+	VMAXPS Z10, Z12, Z10
+	VMAXPS Z11, Z12, Z11
+
+skip23:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip24
+	VXORPS    X12, X12, X12
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS   (DI), Z13
+	VMOVUPS   64(DI), Z14
+	VMOVUPS   128(DI), Z15
+	VMOVUPS.Z 192(DI), K1, Z16
+	VCMPPS    $0x12, Z12, Z13, K2
+	VCMPPS    $0x12, Z12, Z14, K3
+	VCMPPS    $0x12, Z12, Z15, K4
+	VCMPPS    $0x12, Z12, Z16, K5
+	VBLENDMPS Z12, Z0, K2, Z0
+	VBLENDMPS Z12, Z1, K3, Z1
+	VBLENDMPS Z12, Z2, K4, Z2
+	VBLENDMPS Z12, Z3, K5, Z3
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z13
+	VMOVUPS   64(DI), Z14
+	VMOVUPS   128(DI), Z15
+	VMOVUPS.Z 192(DI), K1, Z16
+	VCMPPS    $0x12, Z12, Z13, K2
+	VCMPPS    $0x12, Z12, Z14, K3
+	VCMPPS    $0x12, Z12, Z15, K4
+	VCMPPS    $0x12, Z12, Z16, K5
+	VBLENDMPS Z12, Z4, K2, Z4
+	VBLENDMPS Z12, Z5, K3, Z5
+	VBLENDMPS Z12, Z6, K4, Z6
+	VBLENDMPS Z12, Z7, K5, Z7
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z13
+	VMOVUPS   64(DI), Z14
+	VMOVUPS   128(DI), Z15
+	VMOVUPS.Z 192(DI), K1, Z16
+	VCMPPS    $0x12, Z12, Z13, K2
+	VCMPPS    $0x12, Z12, Z14, K3
+	VCMPPS    $0x12, Z12, Z15, K4
+	VCMPPS    $0x12, Z12, Z16, K5
+	VBLENDMPS Z12, Z8, K2, Z8
+	VBLENDMPS Z12, Z9, K3, Z9
+	VBLENDMPS Z12, Z10, K4, Z10
+	VBLENDMPS Z12, Z11, K5, Z11
+
+skip24:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, K1, 192(DI)
+	ADDQ    SI, DI
+	VMOVUPS Z4, (DI)
+	VMOVUPS Z5, 64(DI)
+	VMOVUPS Z6, 128(DI)
+	VMOVUPS Z7, K1, 192(DI)
+	ADDQ    SI, DI
+	VMOVUPS Z8, (DI)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z10, 128(DI)
+	VMOVUPS Z11, K1, 192(DI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+12, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+12, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop17
+
+done18:
+	CMPQ DX, $+2
+	JLT  done26
+
+loop25:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -14131,7 +17137,7 @@ loop17:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop19:
+loop27:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -14146,7 +17152,7 @@ loop19:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop20:
+loop28:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      64(R10), Z9
 	VMOVUPS      128(R10), Z10
@@ -14164,15 +17170,15 @@ loop20:
 	ADDQ         R11, R9
 	ADDQ         R12, R10
 	DECQ         R13
-	JNE          loop20
+	JNE          loop28
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop19
+	JNE          loop27
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip21
+	JEQ          skip29
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z8
 	VMOVUPS      64(DI), Z9
@@ -14187,10 +17193,10 @@ loop20:
 	VADDPS       Z10, Z6, Z6
 	VADDPS       Z11, Z7, Z7
 
-skip21:
+skip29:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip22
+	JEQ       skip30
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z8
@@ -14211,10 +17217,10 @@ skip21:
 	VADDPS    Z10, Z6, Z6
 	VADDPS    Z11, Z7, Z7
 
-skip22:
+skip30:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip23
+	JEQ    skip31
 	VXORPS X8, X8, X8
 	VMAXPS Z0, Z8, Z0
 	VMAXPS Z1, Z8, Z1
@@ -14225,10 +17231,10 @@ skip22:
 	VMAXPS Z6, Z8, Z6
 	VMAXPS Z7, Z8, Z7
 
-skip23:
+skip31:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip24
+	JEQ       skip32
 	VXORPS    X8, X8, X8
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -14258,7 +17264,7 @@ skip23:
 	VBLENDMPS Z8, Z6, K4, Z6
 	VBLENDMPS Z8, Z7, K5, Z7
 
-skip24:
+skip32:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -14278,13 +17284,13 @@ skip24:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop17
+	JGE     loop25
 
-done18:
+done26:
 	CMPQ DX, $+1
-	JLT  done26
+	JLT  done34
 
-loop25:
+loop33:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -14302,7 +17308,7 @@ loop25:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop27:
+loop35:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -14317,7 +17323,7 @@ loop27:
 	MOVQ    184(AX), R12
 	PCALIGN $+32
 
-loop28:
+loop36:
 	VMOVUPS      (R9), Z4
 	VMOVUPS      64(R9), Z5
 	VMOVUPS      128(R9), Z6
@@ -14330,15 +17336,15 @@ loop28:
 	ADDQ         R10, R8
 	ADDQ         R11, R9
 	DECQ         R12
-	JNE          loop28
+	JNE          loop36
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop27
+	JNE          loop35
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip29
+	JEQ          skip37
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
@@ -14349,10 +17355,10 @@ loop28:
 	VADDPS       Z6, Z2, Z2
 	VADDPS       Z7, Z3, Z3
 
-skip29:
+skip37:
 	MOVQ      104(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip30
+	JEQ       skip38
 	MOVQ      96(AX), SI
 	ADDQ      CX, SI
 	VMOVUPS   (SI), Z4
@@ -14364,20 +17370,20 @@ skip29:
 	VADDPS    Z6, Z2, Z2
 	VADDPS    Z7, Z3, Z3
 
-skip30:
+skip38:
 	MOVQ   224(AX), SI
 	CMPQ   SI, $+0
-	JEQ    skip31
+	JEQ    skip39
 	VXORPS X4, X4, X4
 	VMAXPS Z0, Z4, Z0
 	VMAXPS Z1, Z4, Z1
 	VMAXPS Z2, Z4, Z2
 	VMAXPS Z3, Z4, Z3
 
-skip31:
+skip39:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip32
+	JEQ       skip40
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -14394,7 +17400,7 @@ skip31:
 	VBLENDMPS Z4, Z2, K4, Z2
 	VBLENDMPS Z4, Z3, K5, Z3
 
-skip32:
+skip40:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Z0, (SI)
@@ -14409,9 +17415,9 @@ skip32:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop25
+	JGE     loop33
 
-done26:
+done34:
 	VZEROUPPER
 	RET
 
@@ -14797,6 +17803,1777 @@ skip6:
 	VMOVUPS Z21, 64(CX)
 	VMOVUPS Z22, 128(CX)
 	VMOVUPS Z23, 192(CX)
+	VZEROUPPER
+	RET
+
+// func lanewiseWholeAVX512(p *panel[float32])
+// Requires: AVX, AVX512F, MMX+
+TEXT ·lanewiseWholeAVX512(SB), NOSPLIT, $0-8
+	MOVQ p+0(FP), AX
+	MOVQ 24(AX), BX
+	MOVQ $+0, CX
+	MOVQ 168(AX), DX
+	CMPQ DX, $+8
+	JLT  done2
+	CMPQ DX, $+9
+	JEQ  done2
+	CMPQ DX, $+10
+	JEQ  done2
+
+loop1:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	VXORPS     X6, X6, X6
+	VXORPS     X7, X7, X7
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop3:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	IMUL3Q  $+3, SI, R10
+	LEAQ    (R9)(R10*1), R10
+	IMUL3Q  $+3, SI, R11
+	LEAQ    (R10)(R11*1), R11
+	MOVQ    48(AX), R12
+	MOVQ    8(DI), R13
+	IMUL3Q  $+4, R13, R13
+	ADDQ    R13, R12
+	MOVQ    216(AX), R13
+	IMUL3Q  $+4, R13, R13
+	MOVQ    200(AX), R14
+	IMUL3Q  $+4, R14, R14
+	MOVQ    184(AX), R15
+	PCALIGN $+32
+
+loop4:
+	VMOVUPS     (R12), Z8
+	VMOVUPS     (R9), Z9
+	VFMADD231PS Z8, Z9, Z0
+	VMOVUPS     (R9)(SI*1), Z9
+	VFMADD231PS Z8, Z9, Z1
+	VMOVUPS     (R9)(SI*2), Z9
+	VFMADD231PS Z8, Z9, Z2
+	VMOVUPS     (R10), Z9
+	VFMADD231PS Z8, Z9, Z3
+	VMOVUPS     (R10)(SI*1), Z9
+	VFMADD231PS Z8, Z9, Z4
+	VMOVUPS     (R10)(SI*2), Z9
+	VFMADD231PS Z8, Z9, Z5
+	VMOVUPS     (R11), Z9
+	VFMADD231PS Z8, Z9, Z6
+	VMOVUPS     (R11)(SI*1), Z9
+	VFMADD231PS Z8, Z9, Z7
+	ADDQ        R13, R9
+	ADDQ        R13, R10
+	ADDQ        R13, R11
+	ADDQ        R14, R12
+	DECQ        R15
+	JNE         loop4
+	ADDQ        $+16, DI
+	DECQ        R8
+	JNE         loop3
+	MOVQ        192(AX), SI
+	IMUL3Q      $+4, SI, SI
+	MOVQ        80(AX), DI
+	CMPQ        DI, $+0
+	JEQ         skip5
+	MOVQ        72(AX), DI
+	VMOVUPS     (DI), Z8
+	VADDPS      Z8, Z0, Z0
+	VADDPS      Z8, Z1, Z1
+	VADDPS      Z8, Z2, Z2
+	VADDPS      Z8, Z3, Z3
+	VADDPS      Z8, Z4, Z4
+	VADDPS      Z8, Z5, Z5
+	VADDPS      Z8, Z6, Z6
+	VADDPS      Z8, Z7, Z7
+
+skip5:
+	MOVQ    104(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip6
+	MOVQ    96(AX), DI
+	ADDQ    CX, DI
+	VMOVUPS (DI), Z8
+	VADDPS  Z8, Z0, Z0
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z8
+	VADDPS  Z8, Z1, Z1
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z8
+	VADDPS  Z8, Z2, Z2
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z8
+	VADDPS  Z8, Z3, Z3
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z8
+	VADDPS  Z8, Z4, Z4
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z8
+	VADDPS  Z8, Z5, Z5
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z8
+	VADDPS  Z8, Z6, Z6
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z8
+	VADDPS  Z8, Z7, Z7
+
+skip6:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip7
+	VXORPS X8, X8, X8
+	VMAXPS Z0, Z8, Z0
+	VMAXPS Z1, Z8, Z1
+	VMAXPS Z2, Z8, Z2
+	VMAXPS Z3, Z8, Z3
+	VMAXPS Z4, Z8, Z4
+	VMAXPS Z5, Z8, Z5
+	VMAXPS Z6, Z8, Z6
+	VMAXPS Z7, Z8, Z7
+
+skip7:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip8
+	VXORPS    X8, X8, X8
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS   (DI), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z0, K1, Z0
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z1, K1, Z1
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z2, K1, Z2
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z3, K1, Z3
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z4, K1, Z4
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z5, K1, Z5
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z6, K1, Z6
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z7, K1, Z7
+
+skip8:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	VMOVUPS Z0, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z2, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z3, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z4, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z5, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z6, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z7, (DI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+32, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+32, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-8, DX
+	CMPQ    DX, $+8
+	JLT     done2
+	CMPQ    DX, $+9
+	JEQ     done2
+	CMPQ    DX, $+10
+	JNE     loop1
+
+done2:
+	CMPQ DX, $+6
+	JLT  done10
+	CMPQ DX, $+7
+	JEQ  done10
+	CMPQ DX, $+8
+	JEQ  done10
+
+loop9:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop11:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	IMUL3Q  $+3, SI, R10
+	LEAQ    (R9)(R10*1), R10
+	MOVQ    48(AX), R11
+	MOVQ    8(DI), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R11
+	MOVQ    216(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    200(AX), R13
+	IMUL3Q  $+4, R13, R13
+	MOVQ    184(AX), R14
+	PCALIGN $+32
+
+loop12:
+	VMOVUPS     (R11), Z6
+	VMOVUPS     (R9), Z7
+	VFMADD231PS Z6, Z7, Z0
+	VMOVUPS     (R9)(SI*1), Z7
+	VFMADD231PS Z6, Z7, Z1
+	VMOVUPS     (R9)(SI*2), Z7
+	VFMADD231PS Z6, Z7, Z2
+	VMOVUPS     (R10), Z7
+	VFMADD231PS Z6, Z7, Z3
+	VMOVUPS     (R10)(SI*1), Z7
+	VFMADD231PS Z6, Z7, Z4
+	VMOVUPS     (R10)(SI*2), Z7
+	VFMADD231PS Z6, Z7, Z5
+	ADDQ        R12, R9
+	ADDQ        R12, R10
+	ADDQ        R13, R11
+	DECQ        R14
+	JNE         loop12
+	ADDQ        $+16, DI
+	DECQ        R8
+	JNE         loop11
+	MOVQ        192(AX), SI
+	IMUL3Q      $+4, SI, SI
+	MOVQ        80(AX), DI
+	CMPQ        DI, $+0
+	JEQ         skip13
+	MOVQ        72(AX), DI
+	VMOVUPS     (DI), Z6
+	VADDPS      Z6, Z0, Z0
+	VADDPS      Z6, Z1, Z1
+	VADDPS      Z6, Z2, Z2
+	VADDPS      Z6, Z3, Z3
+	VADDPS      Z6, Z4, Z4
+	VADDPS      Z6, Z5, Z5
+
+skip13:
+	MOVQ    104(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip14
+	MOVQ    96(AX), DI
+	ADDQ    CX, DI
+	VMOVUPS (DI), Z6
+	VADDPS  Z6, Z0, Z0
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z6
+	VADDPS  Z6, Z1, Z1
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z6
+	VADDPS  Z6, Z2, Z2
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z6
+	VADDPS  Z6, Z3, Z3
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z6
+	VADDPS  Z6, Z4, Z4
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z6
+	VADDPS  Z6, Z5, Z5
+
+skip14:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip15
+	VXORPS X6, X6, X6
+	VMAXPS Z0, Z6, Z0
+	VMAXPS Z1, Z6, Z1
+	VMAXPS Z2, Z6, Z2
+	VMAXPS Z3, Z6, Z3
+	VMAXPS Z4, Z6, Z4
+	VMAXPS Z5, Z6, Z5
+
+skip15:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip16
+	VXORPS    X6, X6, X6
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS   (DI), Z7
+	VCMPPS    $0x12, Z6, Z7, K1
+	VBLENDMPS Z6, Z0, K1, Z0
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z7
+	VCMPPS    $0x12, Z6, Z7, K1
+	VBLENDMPS Z6, Z1, K1, Z1
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z7
+	VCMPPS    $0x12, Z6, Z7, K1
+	VBLENDMPS Z6, Z2, K1, Z2
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z7
+	VCMPPS    $0x12, Z6, Z7, K1
+	VBLENDMPS Z6, Z3, K1, Z3
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z7
+	VCMPPS    $0x12, Z6, Z7, K1
+	VBLENDMPS Z6, Z4, K1, Z4
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z7
+	VCMPPS    $0x12, Z6, Z7, K1
+	VBLENDMPS Z6, Z5, K1, Z5
+
+skip16:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	VMOVUPS Z0, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z2, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z3, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z4, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z5, (DI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+24, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+24, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-6, DX
+	CMPQ    DX, $+6
+	JLT     done10
+	CMPQ    DX, $+7
+	JEQ     done10
+	CMPQ    DX, $+8
+	JNE     loop9
+
+done10:
+	CMPQ DX, $+4
+	JLT  done18
+	CMPQ DX, $+5
+	JEQ  done18
+
+loop17:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop19:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	IMUL3Q  $+3, SI, R10
+	LEAQ    (R9)(R10*1), R10
+	MOVQ    48(AX), R11
+	MOVQ    8(DI), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R11
+	MOVQ    216(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    200(AX), R13
+	IMUL3Q  $+4, R13, R13
+	MOVQ    184(AX), R14
+	PCALIGN $+32
+
+loop20:
+	VMOVUPS     (R11), Z4
+	VMOVUPS     (R9), Z5
+	VFMADD231PS Z4, Z5, Z0
+	VMOVUPS     (R9)(SI*1), Z5
+	VFMADD231PS Z4, Z5, Z1
+	VMOVUPS     (R9)(SI*2), Z5
+	VFMADD231PS Z4, Z5, Z2
+	VMOVUPS     (R10), Z5
+	VFMADD231PS Z4, Z5, Z3
+	ADDQ        R12, R9
+	ADDQ        R12, R10
+	ADDQ        R13, R11
+	DECQ        R14
+	JNE         loop20
+	ADDQ        $+16, DI
+	DECQ        R8
+	JNE         loop19
+	MOVQ        192(AX), SI
+	IMUL3Q      $+4, SI, SI
+	MOVQ        80(AX), DI
+	CMPQ        DI, $+0
+	JEQ         skip21
+	MOVQ        72(AX), DI
+	VMOVUPS     (DI), Z4
+	VADDPS      Z4, Z0, Z0
+	VADDPS      Z4, Z1, Z1
+	VADDPS      Z4, Z2, Z2
+	VADDPS      Z4, Z3, Z3
+
+skip21:
+	MOVQ    104(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip22
+	MOVQ    96(AX), DI
+	ADDQ    CX, DI
+	VMOVUPS (DI), Z4
+	VADDPS  Z4, Z0, Z0
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z4
+	VADDPS  Z4, Z1, Z1
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z4
+	VADDPS  Z4, Z2, Z2
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z4
+	VADDPS  Z4, Z3, Z3
+
+skip22:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip23
+	VXORPS X4, X4, X4
+	VMAXPS Z0, Z4, Z0
+	VMAXPS Z1, Z4, Z1
+	VMAXPS Z2, Z4, Z2
+	VMAXPS Z3, Z4, Z3
+
+skip23:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip24
+	VXORPS    X4, X4, X4
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS   (DI), Z5
+	VCMPPS    $0x12, Z4, Z5, K1
+	VBLENDMPS Z4, Z0, K1, Z0
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z5
+	VCMPPS    $0x12, Z4, Z5, K1
+	VBLENDMPS Z4, Z1, K1, Z1
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z5
+	VCMPPS    $0x12, Z4, Z5, K1
+	VBLENDMPS Z4, Z2, K1, Z2
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z5
+	VCMPPS    $0x12, Z4, Z5, K1
+	VBLENDMPS Z4, Z3, K1, Z3
+
+skip24:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	VMOVUPS Z0, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z2, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z3, (DI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+16, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+16, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-4, DX
+	CMPQ    DX, $+4
+	JLT     done18
+	CMPQ    DX, $+5
+	JNE     loop17
+
+done18:
+	CMPQ DX, $+3
+	JLT  done26
+
+loop25:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop27:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	MOVQ    48(AX), R10
+	MOVQ    8(DI), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R10
+	MOVQ    216(AX), R11
+	IMUL3Q  $+4, R11, R11
+	MOVQ    200(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    184(AX), R13
+	PCALIGN $+32
+
+loop28:
+	VMOVUPS     (R10), Z3
+	VMOVUPS     (R9), Z4
+	VFMADD231PS Z3, Z4, Z0
+	VMOVUPS     (R9)(SI*1), Z4
+	VFMADD231PS Z3, Z4, Z1
+	VMOVUPS     (R9)(SI*2), Z4
+	VFMADD231PS Z3, Z4, Z2
+	ADDQ        R11, R9
+	ADDQ        R12, R10
+	DECQ        R13
+	JNE         loop28
+	ADDQ        $+16, DI
+	DECQ        R8
+	JNE         loop27
+	MOVQ        192(AX), SI
+	IMUL3Q      $+4, SI, SI
+	MOVQ        80(AX), DI
+	CMPQ        DI, $+0
+	JEQ         skip29
+	MOVQ        72(AX), DI
+	VMOVUPS     (DI), Z3
+	VADDPS      Z3, Z0, Z0
+	VADDPS      Z3, Z1, Z1
+	VADDPS      Z3, Z2, Z2
+
+skip29:
+	MOVQ    104(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip30
+	MOVQ    96(AX), DI
+	ADDQ    CX, DI
+	VMOVUPS (DI), Z3
+	VADDPS  Z3, Z0, Z0
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z3
+	VADDPS  Z3, Z1, Z1
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z3
+	VADDPS  Z3, Z2, Z2
+
+skip30:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip31
+	VXORPS X3, X3, X3
+	VMAXPS Z0, Z3, Z0
+	VMAXPS Z1, Z3, Z1
+	VMAXPS Z2, Z3, Z2
+
+skip31:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip32
+	VXORPS    X3, X3, X3
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS   (DI), Z4
+	VCMPPS    $0x12, Z3, Z4, K1
+	VBLENDMPS Z3, Z0, K1, Z0
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z4
+	VCMPPS    $0x12, Z3, Z4, K1
+	VBLENDMPS Z3, Z1, K1, Z1
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z4
+	VCMPPS    $0x12, Z3, Z4, K1
+	VBLENDMPS Z3, Z2, K1, Z2
+
+skip32:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	VMOVUPS Z0, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z2, (DI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+12, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+12, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop25
+
+done26:
+	CMPQ DX, $+2
+	JLT  done34
+
+loop33:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop35:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	MOVQ    48(AX), R10
+	MOVQ    8(DI), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R10
+	MOVQ    216(AX), R11
+	IMUL3Q  $+4, R11, R11
+	MOVQ    200(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    184(AX), R13
+	PCALIGN $+32
+
+loop36:
+	VMOVUPS     (R10), Z2
+	VMOVUPS     (R9), Z3
+	VFMADD231PS Z2, Z3, Z0
+	VMOVUPS     (R9)(SI*1), Z3
+	VFMADD231PS Z2, Z3, Z1
+	ADDQ        R11, R9
+	ADDQ        R12, R10
+	DECQ        R13
+	JNE         loop36
+	ADDQ        $+16, DI
+	DECQ        R8
+	JNE         loop35
+	MOVQ        192(AX), SI
+	IMUL3Q      $+4, SI, SI
+	MOVQ        80(AX), DI
+	CMPQ        DI, $+0
+	JEQ         skip37
+	MOVQ        72(AX), DI
+	VMOVUPS     (DI), Z2
+	VADDPS      Z2, Z0, Z0
+	VADDPS      Z2, Z1, Z1
+
+skip37:
+	MOVQ    104(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip38
+	MOVQ    96(AX), DI
+	ADDQ    CX, DI
+	VMOVUPS (DI), Z2
+	VADDPS  Z2, Z0, Z0
+	ADDQ    SI, DI
+	VMOVUPS (DI), Z2
+	VADDPS  Z2, Z1, Z1
+
+skip38:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip39
+	VXORPS X2, X2, X2
+	VMAXPS Z0, Z2, Z0
+	VMAXPS Z1, Z2, Z1
+
+skip39:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip40
+	VXORPS    X2, X2, X2
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS   (DI), Z3
+	VCMPPS    $0x12, Z2, Z3, K1
+	VBLENDMPS Z2, Z0, K1, Z0
+	ADDQ      SI, DI
+	VMOVUPS   (DI), Z3
+	VCMPPS    $0x12, Z2, Z3, K1
+	VBLENDMPS Z2, Z1, K1, Z1
+
+skip40:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	VMOVUPS Z0, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z1, (DI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+8, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+8, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-2, DX
+	CMPQ    DX, $+2
+	JGE     loop33
+
+done34:
+	CMPQ DX, $+1
+	JLT  done42
+
+loop41:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), SI
+	MOVQ       152(AX), DI
+
+loop43:
+	MOVQ    (SI), R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (BX)(R8*1), R8
+	MOVQ    48(AX), R9
+	MOVQ    8(SI), R10
+	IMUL3Q  $+4, R10, R10
+	ADDQ    R10, R9
+	MOVQ    216(AX), R10
+	IMUL3Q  $+4, R10, R10
+	MOVQ    200(AX), R11
+	IMUL3Q  $+4, R11, R11
+	MOVQ    184(AX), R12
+	PCALIGN $+32
+
+loop44:
+	VMOVUPS     (R9), Z1
+	VMOVUPS     (R8), Z2
+	VFMADD231PS Z1, Z2, Z0
+	ADDQ        R10, R8
+	ADDQ        R11, R9
+	DECQ        R12
+	JNE         loop44
+	ADDQ        $+16, SI
+	DECQ        DI
+	JNE         loop43
+	MOVQ        192(AX), SI
+	IMUL3Q      $+4, SI, SI
+	MOVQ        80(AX), SI
+	CMPQ        SI, $+0
+	JEQ         skip45
+	MOVQ        72(AX), SI
+	VMOVUPS     (SI), Z1
+	VADDPS      Z1, Z0, Z0
+
+skip45:
+	MOVQ    104(AX), SI
+	CMPQ    SI, $+0
+	JEQ     skip46
+	MOVQ    96(AX), SI
+	ADDQ    CX, SI
+	VMOVUPS (SI), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip46:
+	MOVQ   224(AX), SI
+	CMPQ   SI, $+0
+	JEQ    skip47
+	VXORPS X1, X1, X1
+	VMAXPS Z0, Z1, Z0
+
+skip47:
+	MOVQ      128(AX), SI
+	CMPQ      SI, $+0
+	JEQ       skip48
+	VXORPS    X1, X1, X1
+	MOVQ      120(AX), SI
+	ADDQ      CX, SI
+	VMOVUPS   (SI), Z2
+	VCMPPS    $0x12, Z1, Z2, K1
+	VBLENDMPS Z1, Z0, K1, Z0
+
+skip48:
+	MOVQ    (AX), SI
+	ADDQ    CX, SI
+	VMOVUPS Z0, (SI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+4, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+4, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-1, DX
+	CMPQ    DX, $+1
+	JGE     loop41
+
+done42:
+	VZEROUPPER
+	RET
+
+// func lanewisePartialAVX512(p *panel[float32])
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·lanewisePartialAVX512(SB), NOSPLIT, $0-8
+	MOVQ     p+0(FP), AX
+	MOVQ     24(AX), BX
+	MOVQ     $+0, CX
+	MOVQ     176(AX), DX
+	ANDQ     $+15, DX
+	IMUL3Q   $+4, DX, DX
+	LEAQ     constants<>+0(SB), SI
+	SUBQ     DX, SI
+	VMOVUPS  64(SI), Z0
+	VPMOVD2M Z0, K1
+	MOVQ     168(AX), DX
+	CMPQ     DX, $+8
+	JLT      done2
+	CMPQ     DX, $+9
+	JEQ      done2
+	CMPQ     DX, $+10
+	JEQ      done2
+
+loop1:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	VXORPS     X6, X6, X6
+	VXORPS     X7, X7, X7
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop3:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	IMUL3Q  $+3, SI, R10
+	LEAQ    (R9)(R10*1), R10
+	IMUL3Q  $+3, SI, R11
+	LEAQ    (R10)(R11*1), R11
+	MOVQ    48(AX), R12
+	MOVQ    8(DI), R13
+	IMUL3Q  $+4, R13, R13
+	ADDQ    R13, R12
+	MOVQ    216(AX), R13
+	IMUL3Q  $+4, R13, R13
+	MOVQ    200(AX), R14
+	IMUL3Q  $+4, R14, R14
+	MOVQ    184(AX), R15
+	PCALIGN $+32
+
+loop4:
+	VMOVUPS.Z   (R12), K1, Z8
+	VMOVUPS.Z   (R9), K1, Z9
+	VFMADD231PS Z8, Z9, Z0
+	VMOVUPS.Z   (R9)(SI*1), K1, Z9
+	VFMADD231PS Z8, Z9, Z1
+	VMOVUPS.Z   (R9)(SI*2), K1, Z9
+	VFMADD231PS Z8, Z9, Z2
+	VMOVUPS.Z   (R10), K1, Z9
+	VFMADD231PS Z8, Z9, Z3
+	VMOVUPS.Z   (R10)(SI*1), K1, Z9
+	VFMADD231PS Z8, Z9, Z4
+	VMOVUPS.Z   (R10)(SI*2), K1, Z9
+	VFMADD231PS Z8, Z9, Z5
+	VMOVUPS.Z   (R11), K1, Z9
+	VFMADD231PS Z8, Z9, Z6
+	VMOVUPS.Z   (R11)(SI*1), K1, Z9
+	VFMADD231PS Z8, Z9, Z7
+	ADDQ        R13, R9
+	ADDQ        R13, R10
+	ADDQ        R13, R11
+	ADDQ        R14, R12
+	DECQ        R15
+	JNE         loop4
+	ADDQ        $+16, DI
+	DECQ        R8
+	JNE         loop3
+	MOVQ        192(AX), SI
+	IMUL3Q      $+4, SI, SI
+	MOVQ        80(AX), DI
+	CMPQ        DI, $+0
+	JEQ         skip5
+	MOVQ        72(AX), DI
+	VMOVUPS.Z   (DI), K1, Z8
+	VADDPS      Z8, Z0, Z0
+	VADDPS      Z8, Z1, Z1
+	VADDPS      Z8, Z2, Z2
+	VADDPS      Z8, Z3, Z3
+	VADDPS      Z8, Z4, Z4
+	VADDPS      Z8, Z5, Z5
+	VADDPS      Z8, Z6, Z6
+	VADDPS      Z8, Z7, Z7
+
+skip5:
+	MOVQ      104(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip6
+	MOVQ      96(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS.Z (DI), K1, Z8
+	VADDPS    Z8, Z0, Z0
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z8
+	VADDPS    Z8, Z1, Z1
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z8
+	VADDPS    Z8, Z2, Z2
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z8
+	VADDPS    Z8, Z3, Z3
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z8
+	VADDPS    Z8, Z4, Z4
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z8
+	VADDPS    Z8, Z5, Z5
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z8
+	VADDPS    Z8, Z6, Z6
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z8
+	VADDPS    Z8, Z7, Z7
+
+skip6:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip7
+	VXORPS X8, X8, X8
+	VMAXPS Z0, Z8, Z0
+	VMAXPS Z1, Z8, Z1
+	VMAXPS Z2, Z8, Z2
+	VMAXPS Z3, Z8, Z3
+	VMAXPS Z4, Z8, Z4
+	VMAXPS Z5, Z8, Z5
+	VMAXPS Z6, Z8, Z6
+	VMAXPS Z7, Z8, Z7
+
+skip7:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip8
+	VXORPS    X8, X8, X8
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS.Z (DI), K1, Z9
+	VCMPPS    $0x12, Z8, Z9, K2
+	VBLENDMPS Z8, Z0, K2, Z0
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z9
+	VCMPPS    $0x12, Z8, Z9, K2
+	VBLENDMPS Z8, Z1, K2, Z1
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z9
+	VCMPPS    $0x12, Z8, Z9, K2
+	VBLENDMPS Z8, Z2, K2, Z2
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z9
+	VCMPPS    $0x12, Z8, Z9, K2
+	VBLENDMPS Z8, Z3, K2, Z3
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z9
+	VCMPPS    $0x12, Z8, Z9, K2
+	VBLENDMPS Z8, Z4, K2, Z4
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z9
+	VCMPPS    $0x12, Z8, Z9, K2
+	VBLENDMPS Z8, Z5, K2, Z5
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z9
+	VCMPPS    $0x12, Z8, Z9, K2
+	VBLENDMPS Z8, Z6, K2, Z6
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z9
+	VCMPPS    $0x12, Z8, Z9, K2
+	VBLENDMPS Z8, Z7, K2, Z7
+
+skip8:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	VMOVUPS Z0, K1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z1, K1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z2, K1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z3, K1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z4, K1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z5, K1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z6, K1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z7, K1, (DI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+32, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+32, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-8, DX
+	CMPQ    DX, $+8
+	JLT     done2
+	CMPQ    DX, $+9
+	JEQ     done2
+	CMPQ    DX, $+10
+	JNE     loop1
+
+done2:
+	CMPQ DX, $+6
+	JLT  done10
+	CMPQ DX, $+7
+	JEQ  done10
+	CMPQ DX, $+8
+	JEQ  done10
+
+loop9:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop11:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	IMUL3Q  $+3, SI, R10
+	LEAQ    (R9)(R10*1), R10
+	MOVQ    48(AX), R11
+	MOVQ    8(DI), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R11
+	MOVQ    216(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    200(AX), R13
+	IMUL3Q  $+4, R13, R13
+	MOVQ    184(AX), R14
+	PCALIGN $+32
+
+loop12:
+	VMOVUPS.Z   (R11), K1, Z6
+	VMOVUPS.Z   (R9), K1, Z7
+	VFMADD231PS Z6, Z7, Z0
+	VMOVUPS.Z   (R9)(SI*1), K1, Z7
+	VFMADD231PS Z6, Z7, Z1
+	VMOVUPS.Z   (R9)(SI*2), K1, Z7
+	VFMADD231PS Z6, Z7, Z2
+	VMOVUPS.Z   (R10), K1, Z7
+	VFMADD231PS Z6, Z7, Z3
+	VMOVUPS.Z   (R10)(SI*1), K1, Z7
+	VFMADD231PS Z6, Z7, Z4
+	VMOVUPS.Z   (R10)(SI*2), K1, Z7
+	VFMADD231PS Z6, Z7, Z5
+	ADDQ        R12, R9
+	ADDQ        R12, R10
+	ADDQ        R13, R11
+	DECQ        R14
+	JNE         loop12
+	ADDQ        $+16, DI
+	DECQ        R8
+	JNE         loop11
+	MOVQ        192(AX), SI
+	IMUL3Q      $+4, SI, SI
+	MOVQ        80(AX), DI
+	CMPQ        DI, $+0
+	JEQ         skip13
+	MOVQ        72(AX), DI
+	VMOVUPS.Z   (DI), K1, Z6
+	VADDPS      Z6, Z0, Z0
+	VADDPS      Z6, Z1, Z1
+	VADDPS      Z6, Z2, Z2
+	VADDPS      Z6, Z3, Z3
+	VADDPS      Z6, Z4, Z4
+	VADDPS      Z6, Z5, Z5
+
+skip13:
+	MOVQ      104(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip14
+	MOVQ      96(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS.Z (DI), K1, Z6
+	VADDPS    Z6, Z0, Z0
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z6
+	VADDPS    Z6, Z1, Z1
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z6
+	VADDPS    Z6, Z2, Z2
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z6
+	VADDPS    Z6, Z3, Z3
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z6
+	VADDPS    Z6, Z4, Z4
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z6
+	VADDPS    Z6, Z5, Z5
+
+skip14:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip15
+	VXORPS X6, X6, X6
+	VMAXPS Z0, Z6, Z0
+	VMAXPS Z1, Z6, Z1
+	VMAXPS Z2, Z6, Z2
+	VMAXPS Z3, Z6, Z3
+	VMAXPS Z4, Z6, Z4
+	VMAXPS Z5, Z6, Z5
+
+skip15:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip16
+	VXORPS    X6, X6, X6
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS.Z (DI), K1, Z7
+	VCMPPS    $0x12, Z6, Z7, K2
+	VBLENDMPS Z6, Z0, K2, Z0
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z7
+	VCMPPS    $0x12, Z6, Z7, K2
+	VBLENDMPS Z6, Z1, K2, Z1
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z7
+	VCMPPS    $0x12, Z6, Z7, K2
+	VBLENDMPS Z6, Z2, K2, Z2
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z7
+	VCMPPS    $0x12, Z6, Z7, K2
+	VBLENDMPS Z6, Z3, K2, Z3
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z7
+	VCMPPS    $0x12, Z6, Z7, K2
+	VBLENDMPS Z6, Z4, K2, Z4
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z7
+	VCMPPS    $0x12, Z6, Z7, K2
+	VBLENDMPS Z6, Z5, K2, Z5
+
+skip16:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	VMOVUPS Z0, K1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z1, K1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z2, K1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z3, K1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z4, K1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z5, K1, (DI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+24, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+24, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-6, DX
+	CMPQ    DX, $+6
+	JLT     done10
+	CMPQ    DX, $+7
+	JEQ     done10
+	CMPQ    DX, $+8
+	JNE     loop9
+
+done10:
+	CMPQ DX, $+4
+	JLT  done18
+	CMPQ DX, $+5
+	JEQ  done18
+
+loop17:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop19:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	IMUL3Q  $+3, SI, R10
+	LEAQ    (R9)(R10*1), R10
+	MOVQ    48(AX), R11
+	MOVQ    8(DI), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R11
+	MOVQ    216(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    200(AX), R13
+	IMUL3Q  $+4, R13, R13
+	MOVQ    184(AX), R14
+	PCALIGN $+32
+
+loop20:
+	VMOVUPS.Z   (R11), K1, Z4
+	VMOVUPS.Z   (R9), K1, Z5
+	VFMADD231PS Z4, Z5, Z0
+	VMOVUPS.Z   (R9)(SI*1), K1, Z5
+	VFMADD231PS Z4, Z5, Z1
+	VMOVUPS.Z   (R9)(SI*2), K1, Z5
+	VFMADD231PS Z4, Z5, Z2
+	VMOVUPS.Z   (R10), K1, Z5
+	VFMADD231PS Z4, Z5, Z3
+	ADDQ        R12, R9
+	ADDQ        R12, R10
+	ADDQ        R13, R11
+	DECQ        R14
+	JNE         loop20
+	ADDQ        $+16, DI
+	DECQ        R8
+	JNE         loop19
+	MOVQ        192(AX), SI
+	IMUL3Q      $+4, SI, SI
+	MOVQ        80(AX), DI
+	CMPQ        DI, $+0
+	JEQ         skip21
+	MOVQ        72(AX), DI
+	VMOVUPS.Z   (DI), K1, Z4
+	VADDPS      Z4, Z0, Z0
+	VADDPS      Z4, Z1, Z1
+	VADDPS      Z4, Z2, Z2
+	VADDPS      Z4, Z3, Z3
+
+skip21:
+	MOVQ      104(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip22
+	MOVQ      96(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS.Z (DI), K1, Z4
+	VADDPS    Z4, Z0, Z0
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z4
+	VADDPS    Z4, Z1, Z1
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z4
+	VADDPS    Z4, Z2, Z2
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z4
+	VADDPS    Z4, Z3, Z3
+
+skip22:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip23
+	VXORPS X4, X4, X4
+	VMAXPS Z0, Z4, Z0
+	VMAXPS Z1, Z4, Z1
+	VMAXPS Z2, Z4, Z2
+	VMAXPS Z3, Z4, Z3
+
+skip23:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip24
+	VXORPS    X4, X4, X4
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS.Z (DI), K1, Z5
+	VCMPPS    $0x12, Z4, Z5, K2
+	VBLENDMPS Z4, Z0, K2, Z0
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z5
+	VCMPPS    $0x12, Z4, Z5, K2
+	VBLENDMPS Z4, Z1, K2, Z1
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z5
+	VCMPPS    $0x12, Z4, Z5, K2
+	VBLENDMPS Z4, Z2, K2, Z2
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z5
+	VCMPPS    $0x12, Z4, Z5, K2
+	VBLENDMPS Z4, Z3, K2, Z3
+
+skip24:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	VMOVUPS Z0, K1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z1, K1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z2, K1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z3, K1, (DI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+16, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+16, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-4, DX
+	CMPQ    DX, $+4
+	JLT     done18
+	CMPQ    DX, $+5
+	JNE     loop17
+
+done18:
+	CMPQ DX, $+3
+	JLT  done26
+
+loop25:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop27:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	MOVQ    48(AX), R10
+	MOVQ    8(DI), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R10
+	MOVQ    216(AX), R11
+	IMUL3Q  $+4, R11, R11
+	MOVQ    200(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    184(AX), R13
+	PCALIGN $+32
+
+loop28:
+	VMOVUPS.Z   (R10), K1, Z3
+	VMOVUPS.Z   (R9), K1, Z4
+	VFMADD231PS Z3, Z4, Z0
+	VMOVUPS.Z   (R9)(SI*1), K1, Z4
+	VFMADD231PS Z3, Z4, Z1
+	VMOVUPS.Z   (R9)(SI*2), K1, Z4
+	VFMADD231PS Z3, Z4, Z2
+	ADDQ        R11, R9
+	ADDQ        R12, R10
+	DECQ        R13
+	JNE         loop28
+	ADDQ        $+16, DI
+	DECQ        R8
+	JNE         loop27
+	MOVQ        192(AX), SI
+	IMUL3Q      $+4, SI, SI
+	MOVQ        80(AX), DI
+	CMPQ        DI, $+0
+	JEQ         skip29
+	MOVQ        72(AX), DI
+	VMOVUPS.Z   (DI), K1, Z3
+	VADDPS      Z3, Z0, Z0
+	VADDPS      Z3, Z1, Z1
+	VADDPS      Z3, Z2, Z2
+
+skip29:
+	MOVQ      104(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip30
+	MOVQ      96(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS.Z (DI), K1, Z3
+	VADDPS    Z3, Z0, Z0
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z3
+	VADDPS    Z3, Z1, Z1
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z3
+	VADDPS    Z3, Z2, Z2
+
+skip30:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip31
+	VXORPS X3, X3, X3
+	VMAXPS Z0, Z3, Z0
+	VMAXPS Z1, Z3, Z1
+	VMAXPS Z2, Z3, Z2
+
+skip31:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip32
+	VXORPS    X3, X3, X3
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS.Z (DI), K1, Z4
+	VCMPPS    $0x12, Z3, Z4, K2
+	VBLENDMPS Z3, Z0, K2, Z0
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z4
+	VCMPPS    $0x12, Z3, Z4, K2
+	VBLENDMPS Z3, Z1, K2, Z1
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z4
+	VCMPPS    $0x12, Z3, Z4, K2
+	VBLENDMPS Z3, Z2, K2, Z2
+
+skip32:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	VMOVUPS Z0, K1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z1, K1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z2, K1, (DI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+12, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+12, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-3, DX
+	CMPQ    DX, $+3
+	JGE     loop25
+
+done26:
+	CMPQ DX, $+2
+	JLT  done34
+
+loop33:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), DI
+	MOVQ       152(AX), R8
+
+loop35:
+	MOVQ    (DI), R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (BX)(R9*1), R9
+	MOVQ    48(AX), R10
+	MOVQ    8(DI), R11
+	IMUL3Q  $+4, R11, R11
+	ADDQ    R11, R10
+	MOVQ    216(AX), R11
+	IMUL3Q  $+4, R11, R11
+	MOVQ    200(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    184(AX), R13
+	PCALIGN $+32
+
+loop36:
+	VMOVUPS.Z   (R10), K1, Z2
+	VMOVUPS.Z   (R9), K1, Z3
+	VFMADD231PS Z2, Z3, Z0
+	VMOVUPS.Z   (R9)(SI*1), K1, Z3
+	VFMADD231PS Z2, Z3, Z1
+	ADDQ        R11, R9
+	ADDQ        R12, R10
+	DECQ        R13
+	JNE         loop36
+	ADDQ        $+16, DI
+	DECQ        R8
+	JNE         loop35
+	MOVQ        192(AX), SI
+	IMUL3Q      $+4, SI, SI
+	MOVQ        80(AX), DI
+	CMPQ        DI, $+0
+	JEQ         skip37
+	MOVQ        72(AX), DI
+	VMOVUPS.Z   (DI), K1, Z2
+	VADDPS      Z2, Z0, Z0
+	VADDPS      Z2, Z1, Z1
+
+skip37:
+	MOVQ      104(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip38
+	MOVQ      96(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS.Z (DI), K1, Z2
+	VADDPS    Z2, Z0, Z0
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z2
+	VADDPS    Z2, Z1, Z1
+
+skip38:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip39
+	VXORPS X2, X2, X2
+	VMAXPS Z0, Z2, Z0
+	VMAXPS Z1, Z2, Z1
+
+skip39:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip40
+	VXORPS    X2, X2, X2
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	VMOVUPS.Z (DI), K1, Z3
+	VCMPPS    $0x12, Z2, Z3, K2
+	VBLENDMPS Z2, Z0, K2, Z0
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z3
+	VCMPPS    $0x12, Z2, Z3, K2
+	VBLENDMPS Z2, Z1, K2, Z1
+
+skip40:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	VMOVUPS Z0, K1, (DI)
+	ADDQ    SI, DI
+	VMOVUPS Z1, K1, (DI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+8, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+8, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-2, DX
+	CMPQ    DX, $+2
+	JGE     loop33
+
+done34:
+	CMPQ DX, $+1
+	JLT  done42
+
+loop41:
+	MOVQ       (AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	VXORPS     X0, X0, X0
+	MOVQ       208(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       144(AX), SI
+	MOVQ       152(AX), DI
+
+loop43:
+	MOVQ    (SI), R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (BX)(R8*1), R8
+	MOVQ    48(AX), R9
+	MOVQ    8(SI), R10
+	IMUL3Q  $+4, R10, R10
+	ADDQ    R10, R9
+	MOVQ    216(AX), R10
+	IMUL3Q  $+4, R10, R10
+	MOVQ    200(AX), R11
+	IMUL3Q  $+4, R11, R11
+	MOVQ    184(AX), R12
+	PCALIGN $+32
+
+loop44:
+	VMOVUPS.Z   (R9), K1, Z1
+	VMOVUPS.Z   (R8), K1, Z2
+	VFMADD231PS Z1, Z2, Z0
+	ADDQ        R10, R8
+	ADDQ        R11, R9
+	DECQ        R12
+	JNE         loop44
+	ADDQ        $+16, SI
+	DECQ        DI
+	JNE         loop43
+	MOVQ        192(AX), SI
+	IMUL3Q      $+4, SI, SI
+	MOVQ        80(AX), SI
+	CMPQ        SI, $+0
+	JEQ         skip45
+	MOVQ        72(AX), SI
+	VMOVUPS.Z   (SI), K1, Z1
+	VADDPS      Z1, Z0, Z0
+
+skip45:
+	MOVQ      104(AX), SI
+	CMPQ      SI, $+0
+	JEQ       skip46
+	MOVQ      96(AX), SI
+	ADDQ      CX, SI
+	VMOVUPS.Z (SI), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip46:
+	MOVQ   224(AX), SI
+	CMPQ   SI, $+0
+	JEQ    skip47
+	VXORPS X1, X1, X1
+	VMAXPS Z0, Z1, Z0
+
+skip47:
+	MOVQ      128(AX), SI
+	CMPQ      SI, $+0
+	JEQ       skip48
+	VXORPS    X1, X1, X1
+	MOVQ      120(AX), SI
+	ADDQ      CX, SI
+	VMOVUPS.Z (SI), K1, Z2
+	VCMPPS    $0x12, Z1, Z2, K2
+	VBLENDMPS Z1, Z0, K2, Z0
+
+skip48:
+	MOVQ    (AX), SI
+	ADDQ    CX, SI
+	VMOVUPS Z0, K1, (SI)
+	MOVQ    208(AX), SI
+	IMUL3Q  $+4, SI, SI
+	ADDQ    SI, BX
+	MOVQ    192(AX), SI
+	IMUL3Q  $+4, SI, SI
+	ADDQ    SI, CX
+	ADDQ    $-1, DX
+	CMPQ    DX, $+1
+	JGE     loop41
+
+done42:
 	VZEROUPPER
 	RET
 

@@ -74,6 +74,7 @@ func useNEON(t *table[float32]) {
 	t.adam = adamNEON
 	t.sgd = sgdNEON
 	t.packingPanel = packingPanelNEON
+	t.lanewise = panelForms[float32]{lanewiseWholeNEON, lanewisePartialNEON}
 	t.lanes = 4
 	t.panels = []panelForms[float32]{
 		{panel1WholeNEON, panel1PartialNEON},
@@ -329,6 +330,12 @@ func panel4PartialNEON(p *panel[float32])
 
 //go:noescape
 func packingPanelNEON(p *panel[float32])
+
+//go:noescape
+func lanewiseWholeNEON(p *panel[float32])
+
+//go:noescape
+func lanewisePartialNEON(p *panel[float32])
 
 //go:noescape
 func copyRowsNEON(dst []float32, x []float32, rows int, cols int, dstStride int, xStride int)

@@ -9647,6 +9647,10 @@ TEXT ·panel1WholeNEON(SB), NOSPLIT, $0-8
 	MOVD 168(R0), R3
 	CMP $8, R3
 	BLT done2
+	CMP $9, R3
+	BEQ done2
+	CMP $10, R3
+	BEQ done2
 
 loop1:
 	MOVD 0(R0), R4
@@ -9847,11 +9851,19 @@ skip8:
 	ADD R4, R2, R2
 	ADD $-8, R3, R3
 	CMP $8, R3
-	BGE loop1
+	BLT done2
+	CMP $9, R3
+	BEQ done2
+	CMP $10, R3
+	BNE loop1
 
 done2:
-	CMP $4, R3
+	CMP $6, R3
 	BLT done10
+	CMP $7, R3
+	BEQ done10
+	CMP $8, R3
+	BEQ done10
 
 loop9:
 	MOVD 0(R0), R4
@@ -9861,10 +9873,14 @@ loop9:
 	ADD R5, R4, R4
 	ADD R5, R4, R4
 	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
 	MOVD 208(R0), R4
 	LSL $2, R4, R4
 	LSL $1, R4, R5
@@ -9890,15 +9906,19 @@ loop11:
 	PCALIGN $32
 
 loop12:
-	FMOVQ 0(R10), F4
-	FMOVS 0(R8), F5
-	WORD $0x4f851080 // fmla v0.4s, v4.4s, v5.s[0]
-	FMOVS (R8)(R4), F5
-	WORD $0x4f851081 // fmla v1.4s, v4.4s, v5.s[0]
-	FMOVS (R8)(R5), F5
-	WORD $0x4f851082 // fmla v2.4s, v4.4s, v5.s[0]
-	FMOVS 0(R9), F5
-	WORD $0x4f851083 // fmla v3.4s, v4.4s, v5.s[0]
+	FMOVQ 0(R10), F6
+	FMOVS 0(R8), F7
+	WORD $0x4f8710c0 // fmla v0.4s, v6.4s, v7.s[0]
+	FMOVS (R8)(R4), F7
+	WORD $0x4f8710c1 // fmla v1.4s, v6.4s, v7.s[0]
+	FMOVS (R8)(R5), F7
+	WORD $0x4f8710c2 // fmla v2.4s, v6.4s, v7.s[0]
+	FMOVS 0(R9), F7
+	WORD $0x4f8710c3 // fmla v3.4s, v6.4s, v7.s[0]
+	FMOVS (R9)(R4), F7
+	WORD $0x4f8710c4 // fmla v4.4s, v6.4s, v7.s[0]
+	FMOVS (R9)(R5), F7
+	WORD $0x4f8710c5 // fmla v5.4s, v6.4s, v7.s[0]
 	ADD R11, R8, R8
 	ADD R11, R9, R9
 	ADD R12, R10, R10
@@ -9913,16 +9933,187 @@ loop12:
 	CMP $0, R5
 	BEQ skip13
 	MOVD 72(R0), R5
+	FMOVQ 0(R5), F6
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+
+skip13:
+	MOVD 104(R0), R5
+	CMP $0, R5
+	BEQ skip14
+	MOVD 96(R0), R5
+	ADD R2, R5, R5
+	FMOVQ 0(R5), F6
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F6
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F6
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F6
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F6
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F6
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+
+skip14:
+	MOVD 224(R0), R5
+	CMP $0, R5
+	BEQ skip15
+	VMOVI $0, V6.B16
+	WORD $0x4e26f400 // fmax v0.4s, v0.4s, v6.4s
+	WORD $0x4e26f421 // fmax v1.4s, v1.4s, v6.4s
+	WORD $0x4e26f442 // fmax v2.4s, v2.4s, v6.4s
+	WORD $0x4e26f463 // fmax v3.4s, v3.4s, v6.4s
+	WORD $0x4e26f484 // fmax v4.4s, v4.4s, v6.4s
+	WORD $0x4e26f4a5 // fmax v5.4s, v5.4s, v6.4s
+
+skip15:
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip16
+	VMOVI $0, V6.B16
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	FMOVQ 0(R5), F7
+	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6ea71cc0 // bit v0.16b, v6.16b, v7.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F7
+	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6ea71cc1 // bit v1.16b, v6.16b, v7.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F7
+	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6ea71cc2 // bit v2.16b, v6.16b, v7.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F7
+	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6ea71cc3 // bit v3.16b, v6.16b, v7.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F7
+	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6ea71cc4 // bit v4.16b, v6.16b, v7.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F7
+	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6ea71cc5 // bit v5.16b, v6.16b, v7.16b
+
+skip16:
+	MOVD 0(R0), R5
+	ADD R2, R5, R5
+	FMOVQ F0, 0(R5)
+	ADD R4, R5, R5
+	FMOVQ F1, 0(R5)
+	ADD R4, R5, R5
+	FMOVQ F2, 0(R5)
+	ADD R4, R5, R5
+	FMOVQ F3, 0(R5)
+	ADD R4, R5, R5
+	FMOVQ F4, 0(R5)
+	ADD R4, R5, R5
+	FMOVQ F5, 0(R5)
+	MOVD 208(R0), R4
+	MOVD $24, R25
+	MUL R25, R4, R4
+	ADD R4, R1, R1
+	MOVD 192(R0), R4
+	MOVD $24, R25
+	MUL R25, R4, R4
+	ADD R4, R2, R2
+	ADD $-6, R3, R3
+	CMP $6, R3
+	BLT done10
+	CMP $7, R3
+	BEQ done10
+	CMP $8, R3
+	BNE loop9
+
+done10:
+	CMP $4, R3
+	BLT done18
+	CMP $5, R3
+	BEQ done18
+
+loop17:
+	MOVD 0(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 208(R0), R4
+	LSL $2, R4, R4
+	LSL $1, R4, R5
+	MOVD 144(R0), R6
+	MOVD 152(R0), R7
+
+loop19:
+	MOVD 0(R6), R8
+	LSL $2, R8, R8
+	ADD R8, R1, R8
+	MOVD $3, R25
+	MUL R25, R4, R9
+	ADD R9, R8, R9
+	MOVD 48(R0), R10
+	MOVD 8(R6), R11
+	LSL $2, R11, R11
+	ADD R11, R10, R10
+	MOVD 216(R0), R11
+	LSL $2, R11, R11
+	MOVD 200(R0), R12
+	LSL $2, R12, R12
+	MOVD 184(R0), R13
+	PCALIGN $32
+
+loop20:
+	FMOVQ 0(R10), F4
+	FMOVS 0(R8), F5
+	WORD $0x4f851080 // fmla v0.4s, v4.4s, v5.s[0]
+	FMOVS (R8)(R4), F5
+	WORD $0x4f851081 // fmla v1.4s, v4.4s, v5.s[0]
+	FMOVS (R8)(R5), F5
+	WORD $0x4f851082 // fmla v2.4s, v4.4s, v5.s[0]
+	FMOVS 0(R9), F5
+	WORD $0x4f851083 // fmla v3.4s, v4.4s, v5.s[0]
+	ADD R11, R8, R8
+	ADD R11, R9, R9
+	ADD R12, R10, R10
+	SUBS $1, R13
+	BNE loop20
+	ADD $16, R6, R6
+	SUBS $1, R7
+	BNE loop19
+	MOVD 192(R0), R4
+	LSL $2, R4, R4
+	MOVD 80(R0), R5
+	CMP $0, R5
+	BEQ skip21
+	MOVD 72(R0), R5
 	FMOVQ 0(R5), F4
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
 	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 
-skip13:
+skip21:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip14
+	BEQ skip22
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F4
@@ -9937,20 +10128,20 @@ skip13:
 	FMOVQ 0(R5), F4
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 
-skip14:
+skip22:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip15
+	BEQ skip23
 	VMOVI $0, V4.B16
 	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
 	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
 	WORD $0x4e24f442 // fmax v2.4s, v2.4s, v4.4s
 	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
 
-skip15:
+skip23:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip16
+	BEQ skip24
 	VMOVI $0, V4.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -9970,7 +10161,7 @@ skip15:
 	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
 	WORD $0x6ea51c83 // bit v3.16b, v4.16b, v5.16b
 
-skip16:
+skip24:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -9988,13 +10179,139 @@ skip16:
 	ADD R4, R2, R2
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BGE loop9
-
-done10:
-	CMP $2, R3
 	BLT done18
+	CMP $5, R3
+	BNE loop17
 
-loop17:
+done18:
+	CMP $3, R3
+	BLT done26
+
+loop25:
+	MOVD 0(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	MOVD 208(R0), R4
+	LSL $2, R4, R4
+	LSL $1, R4, R5
+	MOVD 144(R0), R6
+	MOVD 152(R0), R7
+
+loop27:
+	MOVD 0(R6), R8
+	LSL $2, R8, R8
+	ADD R8, R1, R8
+	MOVD 48(R0), R9
+	MOVD 8(R6), R10
+	LSL $2, R10, R10
+	ADD R10, R9, R9
+	MOVD 216(R0), R10
+	LSL $2, R10, R10
+	MOVD 200(R0), R11
+	LSL $2, R11, R11
+	MOVD 184(R0), R12
+	PCALIGN $32
+
+loop28:
+	FMOVQ 0(R9), F3
+	FMOVS 0(R8), F4
+	WORD $0x4f841060 // fmla v0.4s, v3.4s, v4.s[0]
+	FMOVS (R8)(R4), F4
+	WORD $0x4f841061 // fmla v1.4s, v3.4s, v4.s[0]
+	FMOVS (R8)(R5), F4
+	WORD $0x4f841062 // fmla v2.4s, v3.4s, v4.s[0]
+	ADD R10, R8, R8
+	ADD R11, R9, R9
+	SUBS $1, R12
+	BNE loop28
+	ADD $16, R6, R6
+	SUBS $1, R7
+	BNE loop27
+	MOVD 192(R0), R4
+	LSL $2, R4, R4
+	MOVD 80(R0), R5
+	CMP $0, R5
+	BEQ skip29
+	MOVD 72(R0), R5
+	FMOVQ 0(R5), F3
+	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+
+skip29:
+	MOVD 104(R0), R5
+	CMP $0, R5
+	BEQ skip30
+	MOVD 96(R0), R5
+	ADD R2, R5, R5
+	FMOVQ 0(R5), F3
+	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F3
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F3
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+
+skip30:
+	MOVD 224(R0), R5
+	CMP $0, R5
+	BEQ skip31
+	VMOVI $0, V3.B16
+	WORD $0x4e23f400 // fmax v0.4s, v0.4s, v3.4s
+	WORD $0x4e23f421 // fmax v1.4s, v1.4s, v3.4s
+	WORD $0x4e23f442 // fmax v2.4s, v2.4s, v3.4s
+
+skip31:
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip32
+	VMOVI $0, V3.B16
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	FMOVQ 0(R5), F4
+	WORD $0x6e24e464 // fcmge v4.4s, v3.4s, v4.4s
+	WORD $0x6ea41c60 // bit v0.16b, v3.16b, v4.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F4
+	WORD $0x6e24e464 // fcmge v4.4s, v3.4s, v4.4s
+	WORD $0x6ea41c61 // bit v1.16b, v3.16b, v4.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F4
+	WORD $0x6e24e464 // fcmge v4.4s, v3.4s, v4.4s
+	WORD $0x6ea41c62 // bit v2.16b, v3.16b, v4.16b
+
+skip32:
+	MOVD 0(R0), R5
+	ADD R2, R5, R5
+	FMOVQ F0, 0(R5)
+	ADD R4, R5, R5
+	FMOVQ F1, 0(R5)
+	ADD R4, R5, R5
+	FMOVQ F2, 0(R5)
+	MOVD 208(R0), R4
+	MOVD $12, R25
+	MUL R25, R4, R4
+	ADD R4, R1, R1
+	MOVD 192(R0), R4
+	MOVD $12, R25
+	MUL R25, R4, R4
+	ADD R4, R2, R2
+	ADD $-3, R3, R3
+	CMP $3, R3
+	BGE loop25
+
+done26:
+	CMP $2, R3
+	BLT done34
+
+loop33:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -10007,7 +10324,7 @@ loop17:
 	MOVD 144(R0), R5
 	MOVD 152(R0), R6
 
-loop19:
+loop35:
 	MOVD 0(R5), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R7
@@ -10022,7 +10339,7 @@ loop19:
 	MOVD 184(R0), R11
 	PCALIGN $32
 
-loop20:
+loop36:
 	FMOVQ 0(R8), F2
 	FMOVS 0(R7), F3
 	WORD $0x4f831040 // fmla v0.4s, v2.4s, v3.s[0]
@@ -10031,24 +10348,24 @@ loop20:
 	ADD R9, R7, R7
 	ADD R10, R8, R8
 	SUBS $1, R11
-	BNE loop20
+	BNE loop36
 	ADD $16, R5, R5
 	SUBS $1, R6
-	BNE loop19
+	BNE loop35
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip21
+	BEQ skip37
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F2
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 
-skip21:
+skip37:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip22
+	BEQ skip38
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F2
@@ -10057,18 +10374,18 @@ skip21:
 	FMOVQ 0(R5), F2
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 
-skip22:
+skip38:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip23
+	BEQ skip39
 	VMOVI $0, V2.B16
 	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
 	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
 
-skip23:
+skip39:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip24
+	BEQ skip40
 	VMOVI $0, V2.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -10080,7 +10397,7 @@ skip23:
 	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
 	WORD $0x6ea31c41 // bit v1.16b, v2.16b, v3.16b
 
-skip24:
+skip40:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -10094,13 +10411,13 @@ skip24:
 	ADD R4, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop17
+	BGE loop33
 
-done18:
+done34:
 	CMP $1, R3
-	BLT done26
+	BLT done42
 
-loop25:
+loop41:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -10111,7 +10428,7 @@ loop25:
 	MOVD 144(R0), R4
 	MOVD 152(R0), R5
 
-loop27:
+loop43:
 	MOVD 0(R4), R6
 	LSL $2, R6, R6
 	ADD R6, R1, R6
@@ -10126,46 +10443,46 @@ loop27:
 	MOVD 184(R0), R10
 	PCALIGN $32
 
-loop28:
+loop44:
 	FMOVQ 0(R7), F1
 	FMOVS 0(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
 	ADD R8, R6, R6
 	ADD R9, R7, R7
 	SUBS $1, R10
-	BNE loop28
+	BNE loop44
 	ADD $16, R4, R4
 	SUBS $1, R5
-	BNE loop27
+	BNE loop43
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R4
 	CMP $0, R4
-	BEQ skip29
+	BEQ skip45
 	MOVD 72(R0), R4
 	FMOVQ 0(R4), F1
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 
-skip29:
+skip45:
 	MOVD 104(R0), R4
 	CMP $0, R4
-	BEQ skip30
+	BEQ skip46
 	MOVD 96(R0), R4
 	ADD R2, R4, R4
 	FMOVQ 0(R4), F1
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 
-skip30:
+skip46:
 	MOVD 224(R0), R4
 	CMP $0, R4
-	BEQ skip31
+	BEQ skip47
 	VMOVI $0, V1.B16
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
 
-skip31:
+skip47:
 	MOVD 128(R0), R4
 	CMP $0, R4
-	BEQ skip32
+	BEQ skip48
 	VMOVI $0, V1.B16
 	MOVD 120(R0), R4
 	ADD R2, R4, R4
@@ -10173,7 +10490,7 @@ skip31:
 	WORD $0x6e22e422 // fcmge v2.4s, v1.4s, v2.4s
 	WORD $0x6ea21c20 // bit v0.16b, v1.16b, v2.16b
 
-skip32:
+skip48:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	FMOVQ F0, 0(R4)
@@ -10185,9 +10502,9 @@ skip32:
 	ADD R4, R2, R2
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop25
+	BGE loop41
 
-done26:
+done42:
 	RET
 
 TEXT ·panel1PartialNEON(SB), NOSPLIT, $0-8
@@ -10204,6 +10521,10 @@ TEXT ·panel1PartialNEON(SB), NOSPLIT, $0-8
 	MOVD 168(R0), R4
 	CMP $8, R4
 	BLT done2
+	CMP $9, R4
+	BEQ done2
+	CMP $10, R4
+	BEQ done2
 
 loop1:
 	MOVD 0(R0), R5
@@ -10560,11 +10881,19 @@ skip8:
 	ADD R5, R2, R2
 	ADD $-8, R4, R4
 	CMP $8, R4
-	BGE loop1
+	BLT done2
+	CMP $9, R4
+	BEQ done2
+	CMP $10, R4
+	BNE loop1
 
 done2:
-	CMP $4, R4
+	CMP $6, R4
 	BLT done10
+	CMP $7, R4
+	BEQ done10
+	CMP $8, R4
+	BEQ done10
 
 loop9:
 	MOVD 0(R0), R5
@@ -10574,10 +10903,14 @@ loop9:
 	ADD R6, R5, R5
 	ADD R6, R5, R5
 	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
 	MOVD 208(R0), R5
 	LSL $2, R5, R5
 	LSL $1, R5, R6
@@ -10604,6 +10937,301 @@ loop11:
 
 loop12:
 	MOVD $0(R11), R25
+	FMOVS.P 4(R25), F6
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V6.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V6.S[2]
+	FMOVS 0(R9), F7
+	WORD $0x4f8710c0 // fmla v0.4s, v6.4s, v7.s[0]
+	FMOVS (R9)(R5), F7
+	WORD $0x4f8710c1 // fmla v1.4s, v6.4s, v7.s[0]
+	FMOVS (R9)(R6), F7
+	WORD $0x4f8710c2 // fmla v2.4s, v6.4s, v7.s[0]
+	FMOVS 0(R10), F7
+	WORD $0x4f8710c3 // fmla v3.4s, v6.4s, v7.s[0]
+	FMOVS (R10)(R5), F7
+	WORD $0x4f8710c4 // fmla v4.4s, v6.4s, v7.s[0]
+	FMOVS (R10)(R6), F7
+	WORD $0x4f8710c5 // fmla v5.4s, v6.4s, v7.s[0]
+	ADD R12, R9, R9
+	ADD R12, R10, R10
+	ADD R13, R11, R11
+	SUBS $1, R14
+	BNE loop12
+	ADD $16, R7, R7
+	SUBS $1, R8
+	BNE loop11
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	MOVD 80(R0), R6
+	CMP $0, R6
+	BEQ skip13
+	MOVD 72(R0), R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F6
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V6.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V6.S[2]
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+
+skip13:
+	MOVD 104(R0), R6
+	CMP $0, R6
+	BEQ skip14
+	MOVD 96(R0), R6
+	ADD R2, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F6
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V6.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V6.S[2]
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F6
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V6.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V6.S[2]
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F6
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V6.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V6.S[2]
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F6
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V6.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V6.S[2]
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F6
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V6.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V6.S[2]
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F6
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V6.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V6.S[2]
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+
+skip14:
+	MOVD 224(R0), R6
+	CMP $0, R6
+	BEQ skip15
+	VMOVI $0, V6.B16
+	WORD $0x4e26f400 // fmax v0.4s, v0.4s, v6.4s
+	WORD $0x4e26f421 // fmax v1.4s, v1.4s, v6.4s
+	WORD $0x4e26f442 // fmax v2.4s, v2.4s, v6.4s
+	WORD $0x4e26f463 // fmax v3.4s, v3.4s, v6.4s
+	WORD $0x4e26f484 // fmax v4.4s, v4.4s, v6.4s
+	WORD $0x4e26f4a5 // fmax v5.4s, v5.4s, v6.4s
+
+skip15:
+	MOVD 128(R0), R6
+	CMP $0, R6
+	BEQ skip16
+	VMOVI $0, V6.B16
+	MOVD 120(R0), R6
+	ADD R2, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6ea71cc0 // bit v0.16b, v6.16b, v7.16b
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6ea71cc1 // bit v1.16b, v6.16b, v7.16b
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6ea71cc2 // bit v2.16b, v6.16b, v7.16b
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6ea71cc3 // bit v3.16b, v6.16b, v7.16b
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6ea71cc4 // bit v4.16b, v6.16b, v7.16b
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6ea71cc5 // bit v5.16b, v6.16b, v7.16b
+
+skip16:
+	MOVD 0(R0), R6
+	ADD R2, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P F1, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V1.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V1.S[2], 4(R25)
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P F2, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V2.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V2.S[2], 4(R25)
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P F3, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V3.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V3.S[2], 4(R25)
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P F4, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V4.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V4.S[2], 4(R25)
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P F5, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V5.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V5.S[2], 4(R25)
+	MOVD 208(R0), R5
+	MOVD $24, R25
+	MUL R25, R5, R5
+	ADD R5, R1, R1
+	MOVD 192(R0), R5
+	MOVD $24, R25
+	MUL R25, R5, R5
+	ADD R5, R2, R2
+	ADD $-6, R4, R4
+	CMP $6, R4
+	BLT done10
+	CMP $7, R4
+	BEQ done10
+	CMP $8, R4
+	BNE loop9
+
+done10:
+	CMP $4, R4
+	BLT done18
+	CMP $5, R4
+	BEQ done18
+
+loop17:
+	MOVD 0(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 208(R0), R5
+	LSL $2, R5, R5
+	LSL $1, R5, R6
+	MOVD 144(R0), R7
+	MOVD 152(R0), R8
+
+loop19:
+	MOVD 0(R7), R9
+	LSL $2, R9, R9
+	ADD R9, R1, R9
+	MOVD $3, R25
+	MUL R25, R5, R10
+	ADD R10, R9, R10
+	MOVD 48(R0), R11
+	MOVD 8(R7), R12
+	LSL $2, R12, R12
+	ADD R12, R11, R11
+	MOVD 216(R0), R12
+	LSL $2, R12, R12
+	MOVD 200(R0), R13
+	LSL $2, R13, R13
+	MOVD 184(R0), R14
+	PCALIGN $32
+
+loop20:
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F4
 	CMP $2, R3
 	BLT 4(PC)
@@ -10622,15 +11250,15 @@ loop12:
 	ADD R12, R10, R10
 	ADD R13, R11, R11
 	SUBS $1, R14
-	BNE loop12
+	BNE loop20
 	ADD $16, R7, R7
 	SUBS $1, R8
-	BNE loop11
+	BNE loop19
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip13
+	BEQ skip21
 	MOVD 72(R0), R6
 	MOVD $0(R6), R25
 	FMOVS.P 4(R25), F4
@@ -10644,10 +11272,10 @@ loop12:
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 
-skip13:
+skip21:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip14
+	BEQ skip22
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	MOVD $0(R6), R25
@@ -10686,20 +11314,20 @@ skip13:
 	VLD1.P 4(R25), V4.S[2]
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 
-skip14:
+skip22:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip15
+	BEQ skip23
 	VMOVI $0, V4.B16
 	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
 	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
 	WORD $0x4e24f442 // fmax v2.4s, v2.4s, v4.4s
 	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
 
-skip15:
+skip23:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip16
+	BEQ skip24
 	VMOVI $0, V4.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -10743,7 +11371,7 @@ skip15:
 	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
 	WORD $0x6ea51c83 // bit v3.16b, v4.16b, v5.16b
 
-skip16:
+skip24:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	MOVD $0(R6), R25
@@ -10785,13 +11413,205 @@ skip16:
 	ADD R5, R2, R2
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop9
-
-done10:
-	CMP $2, R4
 	BLT done18
+	CMP $5, R4
+	BNE loop17
 
-loop17:
+done18:
+	CMP $3, R4
+	BLT done26
+
+loop25:
+	MOVD 0(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	MOVD 208(R0), R5
+	LSL $2, R5, R5
+	LSL $1, R5, R6
+	MOVD 144(R0), R7
+	MOVD 152(R0), R8
+
+loop27:
+	MOVD 0(R7), R9
+	LSL $2, R9, R9
+	ADD R9, R1, R9
+	MOVD 48(R0), R10
+	MOVD 8(R7), R11
+	LSL $2, R11, R11
+	ADD R11, R10, R10
+	MOVD 216(R0), R11
+	LSL $2, R11, R11
+	MOVD 200(R0), R12
+	LSL $2, R12, R12
+	MOVD 184(R0), R13
+	PCALIGN $32
+
+loop28:
+	MOVD $0(R10), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	FMOVS 0(R9), F4
+	WORD $0x4f841060 // fmla v0.4s, v3.4s, v4.s[0]
+	FMOVS (R9)(R5), F4
+	WORD $0x4f841061 // fmla v1.4s, v3.4s, v4.s[0]
+	FMOVS (R9)(R6), F4
+	WORD $0x4f841062 // fmla v2.4s, v3.4s, v4.s[0]
+	ADD R11, R9, R9
+	ADD R12, R10, R10
+	SUBS $1, R13
+	BNE loop28
+	ADD $16, R7, R7
+	SUBS $1, R8
+	BNE loop27
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	MOVD 80(R0), R6
+	CMP $0, R6
+	BEQ skip29
+	MOVD 72(R0), R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+
+skip29:
+	MOVD 104(R0), R6
+	CMP $0, R6
+	BEQ skip30
+	MOVD 96(R0), R6
+	ADD R2, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+
+skip30:
+	MOVD 224(R0), R6
+	CMP $0, R6
+	BEQ skip31
+	VMOVI $0, V3.B16
+	WORD $0x4e23f400 // fmax v0.4s, v0.4s, v3.4s
+	WORD $0x4e23f421 // fmax v1.4s, v1.4s, v3.4s
+	WORD $0x4e23f442 // fmax v2.4s, v2.4s, v3.4s
+
+skip31:
+	MOVD 128(R0), R6
+	CMP $0, R6
+	BEQ skip32
+	VMOVI $0, V3.B16
+	MOVD 120(R0), R6
+	ADD R2, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	WORD $0x6e24e464 // fcmge v4.4s, v3.4s, v4.4s
+	WORD $0x6ea41c60 // bit v0.16b, v3.16b, v4.16b
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	WORD $0x6e24e464 // fcmge v4.4s, v3.4s, v4.4s
+	WORD $0x6ea41c61 // bit v1.16b, v3.16b, v4.16b
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	WORD $0x6e24e464 // fcmge v4.4s, v3.4s, v4.4s
+	WORD $0x6ea41c62 // bit v2.16b, v3.16b, v4.16b
+
+skip32:
+	MOVD 0(R0), R6
+	ADD R2, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P F1, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V1.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V1.S[2], 4(R25)
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P F2, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V2.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V2.S[2], 4(R25)
+	MOVD 208(R0), R5
+	MOVD $12, R25
+	MUL R25, R5, R5
+	ADD R5, R1, R1
+	MOVD 192(R0), R5
+	MOVD $12, R25
+	MUL R25, R5, R5
+	ADD R5, R2, R2
+	ADD $-3, R4, R4
+	CMP $3, R4
+	BGE loop25
+
+done26:
+	CMP $2, R4
+	BLT done34
+
+loop33:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -10804,7 +11624,7 @@ loop17:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop19:
+loop35:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -10819,7 +11639,7 @@ loop19:
 	MOVD 184(R0), R12
 	PCALIGN $32
 
-loop20:
+loop36:
 	MOVD $0(R9), R25
 	FMOVS.P 4(R25), F2
 	CMP $2, R3
@@ -10834,15 +11654,15 @@ loop20:
 	ADD R10, R8, R8
 	ADD R11, R9, R9
 	SUBS $1, R12
-	BNE loop20
+	BNE loop36
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop19
+	BNE loop35
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip21
+	BEQ skip37
 	MOVD 72(R0), R6
 	MOVD $0(R6), R25
 	FMOVS.P 4(R25), F2
@@ -10854,10 +11674,10 @@ loop20:
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 
-skip21:
+skip37:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip22
+	BEQ skip38
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	MOVD $0(R6), R25
@@ -10878,18 +11698,18 @@ skip21:
 	VLD1.P 4(R25), V2.S[2]
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 
-skip22:
+skip38:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip23
+	BEQ skip39
 	VMOVI $0, V2.B16
 	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
 	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
 
-skip23:
+skip39:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip24
+	BEQ skip40
 	VMOVI $0, V2.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -10913,7 +11733,7 @@ skip23:
 	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
 	WORD $0x6ea31c41 // bit v1.16b, v2.16b, v3.16b
 
-skip24:
+skip40:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	MOVD $0(R6), R25
@@ -10939,13 +11759,13 @@ skip24:
 	ADD R5, R2, R2
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop17
+	BGE loop33
 
-done18:
+done34:
 	CMP $1, R4
-	BLT done26
+	BLT done42
 
-loop25:
+loop41:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -10956,7 +11776,7 @@ loop25:
 	MOVD 144(R0), R5
 	MOVD 152(R0), R6
 
-loop27:
+loop43:
 	MOVD 0(R5), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R7
@@ -10971,7 +11791,7 @@ loop27:
 	MOVD 184(R0), R11
 	PCALIGN $32
 
-loop28:
+loop44:
 	MOVD $0(R8), R25
 	FMOVS.P 4(R25), F1
 	CMP $2, R3
@@ -10984,15 +11804,15 @@ loop28:
 	ADD R9, R7, R7
 	ADD R10, R8, R8
 	SUBS $1, R11
-	BNE loop28
+	BNE loop44
 	ADD $16, R5, R5
 	SUBS $1, R6
-	BNE loop27
+	BNE loop43
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip29
+	BEQ skip45
 	MOVD 72(R0), R5
 	MOVD $0(R5), R25
 	FMOVS.P 4(R25), F1
@@ -11003,10 +11823,10 @@ loop28:
 	VLD1.P 4(R25), V1.S[2]
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 
-skip29:
+skip45:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip30
+	BEQ skip46
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	MOVD $0(R5), R25
@@ -11018,17 +11838,17 @@ skip29:
 	VLD1.P 4(R25), V1.S[2]
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 
-skip30:
+skip46:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip31
+	BEQ skip47
 	VMOVI $0, V1.B16
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
 
-skip31:
+skip47:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip32
+	BEQ skip48
 	VMOVI $0, V1.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -11042,7 +11862,7 @@ skip31:
 	WORD $0x6e22e422 // fcmge v2.4s, v1.4s, v2.4s
 	WORD $0x6ea21c20 // bit v0.16b, v1.16b, v2.16b
 
-skip32:
+skip48:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD $0(R5), R25
@@ -11060,9 +11880,9 @@ skip32:
 	ADD R5, R2, R2
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop25
+	BGE loop41
 
-done26:
+done42:
 	RET
 
 TEXT ·panel2WholeNEON(SB), NOSPLIT, $0-8
@@ -11072,6 +11892,10 @@ TEXT ·panel2WholeNEON(SB), NOSPLIT, $0-8
 	MOVD 168(R0), R3
 	CMP $8, R3
 	BLT done2
+	CMP $9, R3
+	BEQ done2
+	CMP $10, R3
+	BEQ done2
 
 loop1:
 	MOVD 0(R0), R4
@@ -11354,17 +12178,27 @@ skip8:
 	ADD R4, R2, R2
 	ADD $-8, R3, R3
 	CMP $8, R3
-	BGE loop1
+	BLT done2
+	CMP $9, R3
+	BEQ done2
+	CMP $10, R3
+	BNE loop1
 
 done2:
-	CMP $4, R3
+	CMP $6, R3
 	BLT done10
+	CMP $7, R3
+	BEQ done10
+	CMP $8, R3
+	BEQ done10
 
 loop9:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
+	ADD R5, R4, R4
+	ADD R5, R4, R4
 	ADD R5, R4, R4
 	ADD R5, R4, R4
 	ADD R5, R4, R4
@@ -11376,6 +12210,10 @@ loop9:
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
 	MOVD 208(R0), R4
 	LSL $2, R4, R4
 	LSL $1, R4, R5
@@ -11401,6 +12239,241 @@ loop11:
 	PCALIGN $32
 
 loop12:
+	FMOVQ 0(R10), F12
+	FMOVQ 16(R10), F13
+	FMOVS 0(R8), F14
+	WORD $0x4f8e1180 // fmla v0.4s, v12.4s, v14.s[0]
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVS (R8)(R4), F14
+	WORD $0x4f8e1182 // fmla v2.4s, v12.4s, v14.s[0]
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVS (R8)(R5), F14
+	WORD $0x4f8e1184 // fmla v4.4s, v12.4s, v14.s[0]
+	WORD $0x4f8e11a5 // fmla v5.4s, v13.4s, v14.s[0]
+	FMOVS 0(R9), F14
+	WORD $0x4f8e1186 // fmla v6.4s, v12.4s, v14.s[0]
+	WORD $0x4f8e11a7 // fmla v7.4s, v13.4s, v14.s[0]
+	FMOVS (R9)(R4), F14
+	WORD $0x4f8e1188 // fmla v8.4s, v12.4s, v14.s[0]
+	WORD $0x4f8e11a9 // fmla v9.4s, v13.4s, v14.s[0]
+	FMOVS (R9)(R5), F14
+	WORD $0x4f8e118a // fmla v10.4s, v12.4s, v14.s[0]
+	WORD $0x4f8e11ab // fmla v11.4s, v13.4s, v14.s[0]
+	ADD R11, R8, R8
+	ADD R11, R9, R9
+	ADD R12, R10, R10
+	SUBS $1, R13
+	BNE loop12
+	ADD $16, R6, R6
+	SUBS $1, R7
+	BNE loop11
+	MOVD 192(R0), R4
+	LSL $2, R4, R4
+	MOVD 80(R0), R5
+	CMP $0, R5
+	BEQ skip13
+	MOVD 72(R0), R5
+	FMOVQ 0(R5), F12
+	FMOVQ 16(R5), F13
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
+	WORD $0x4e2cd442 // fadd v2.4s, v2.4s, v12.4s
+	WORD $0x4e2dd463 // fadd v3.4s, v3.4s, v13.4s
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2cd4c6 // fadd v6.4s, v6.4s, v12.4s
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
+	WORD $0x4e2dd56b // fadd v11.4s, v11.4s, v13.4s
+
+skip13:
+	MOVD 104(R0), R5
+	CMP $0, R5
+	BEQ skip14
+	MOVD 96(R0), R5
+	ADD R2, R5, R5
+	FMOVQ 0(R5), F12
+	FMOVQ 16(R5), F13
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F12
+	FMOVQ 16(R5), F13
+	WORD $0x4e2cd442 // fadd v2.4s, v2.4s, v12.4s
+	WORD $0x4e2dd463 // fadd v3.4s, v3.4s, v13.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F12
+	FMOVQ 16(R5), F13
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F12
+	FMOVQ 16(R5), F13
+	WORD $0x4e2cd4c6 // fadd v6.4s, v6.4s, v12.4s
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F12
+	FMOVQ 16(R5), F13
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F12
+	FMOVQ 16(R5), F13
+	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
+	WORD $0x4e2dd56b // fadd v11.4s, v11.4s, v13.4s
+
+skip14:
+	MOVD 224(R0), R5
+	CMP $0, R5
+	BEQ skip15
+	VMOVI $0, V12.B16
+	WORD $0x4e2cf400 // fmax v0.4s, v0.4s, v12.4s
+	WORD $0x4e2cf421 // fmax v1.4s, v1.4s, v12.4s
+	WORD $0x4e2cf442 // fmax v2.4s, v2.4s, v12.4s
+	WORD $0x4e2cf463 // fmax v3.4s, v3.4s, v12.4s
+	WORD $0x4e2cf484 // fmax v4.4s, v4.4s, v12.4s
+	WORD $0x4e2cf4a5 // fmax v5.4s, v5.4s, v12.4s
+	WORD $0x4e2cf4c6 // fmax v6.4s, v6.4s, v12.4s
+	WORD $0x4e2cf4e7 // fmax v7.4s, v7.4s, v12.4s
+	WORD $0x4e2cf508 // fmax v8.4s, v8.4s, v12.4s
+	WORD $0x4e2cf529 // fmax v9.4s, v9.4s, v12.4s
+	WORD $0x4e2cf54a // fmax v10.4s, v10.4s, v12.4s
+	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
+
+skip15:
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip16
+	VMOVI $0, V12.B16
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	FMOVQ 0(R5), F13
+	FMOVQ 16(R5), F14
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6ead1d80 // bit v0.16b, v12.16b, v13.16b
+	WORD $0x6eae1d81 // bit v1.16b, v12.16b, v14.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F13
+	FMOVQ 16(R5), F14
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6ead1d82 // bit v2.16b, v12.16b, v13.16b
+	WORD $0x6eae1d83 // bit v3.16b, v12.16b, v14.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F13
+	FMOVQ 16(R5), F14
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6ead1d84 // bit v4.16b, v12.16b, v13.16b
+	WORD $0x6eae1d85 // bit v5.16b, v12.16b, v14.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F13
+	FMOVQ 16(R5), F14
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6ead1d86 // bit v6.16b, v12.16b, v13.16b
+	WORD $0x6eae1d87 // bit v7.16b, v12.16b, v14.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F13
+	FMOVQ 16(R5), F14
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6ead1d88 // bit v8.16b, v12.16b, v13.16b
+	WORD $0x6eae1d89 // bit v9.16b, v12.16b, v14.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F13
+	FMOVQ 16(R5), F14
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6ead1d8a // bit v10.16b, v12.16b, v13.16b
+	WORD $0x6eae1d8b // bit v11.16b, v12.16b, v14.16b
+
+skip16:
+	MOVD 0(R0), R5
+	ADD R2, R5, R5
+	FMOVQ F0, 0(R5)
+	FMOVQ F1, 16(R5)
+	ADD R4, R5, R5
+	FMOVQ F2, 0(R5)
+	FMOVQ F3, 16(R5)
+	ADD R4, R5, R5
+	FMOVQ F4, 0(R5)
+	FMOVQ F5, 16(R5)
+	ADD R4, R5, R5
+	FMOVQ F6, 0(R5)
+	FMOVQ F7, 16(R5)
+	ADD R4, R5, R5
+	FMOVQ F8, 0(R5)
+	FMOVQ F9, 16(R5)
+	ADD R4, R5, R5
+	FMOVQ F10, 0(R5)
+	FMOVQ F11, 16(R5)
+	MOVD 208(R0), R4
+	MOVD $24, R25
+	MUL R25, R4, R4
+	ADD R4, R1, R1
+	MOVD 192(R0), R4
+	MOVD $24, R25
+	MUL R25, R4, R4
+	ADD R4, R2, R2
+	ADD $-6, R3, R3
+	CMP $6, R3
+	BLT done10
+	CMP $7, R3
+	BEQ done10
+	CMP $8, R3
+	BNE loop9
+
+done10:
+	CMP $4, R3
+	BLT done18
+	CMP $5, R3
+	BEQ done18
+
+loop17:
+	MOVD 0(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD 208(R0), R4
+	LSL $2, R4, R4
+	LSL $1, R4, R5
+	MOVD 144(R0), R6
+	MOVD 152(R0), R7
+
+loop19:
+	MOVD 0(R6), R8
+	LSL $2, R8, R8
+	ADD R8, R1, R8
+	MOVD $3, R25
+	MUL R25, R4, R9
+	ADD R9, R8, R9
+	MOVD 48(R0), R10
+	MOVD 8(R6), R11
+	LSL $2, R11, R11
+	ADD R11, R10, R10
+	MOVD 216(R0), R11
+	LSL $2, R11, R11
+	MOVD 200(R0), R12
+	LSL $2, R12, R12
+	MOVD 184(R0), R13
+	PCALIGN $32
+
+loop20:
 	FMOVQ 0(R10), F8
 	FMOVQ 16(R10), F9
 	FMOVS 0(R8), F10
@@ -11419,15 +12492,15 @@ loop12:
 	ADD R11, R9, R9
 	ADD R12, R10, R10
 	SUBS $1, R13
-	BNE loop12
+	BNE loop20
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop11
+	BNE loop19
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip13
+	BEQ skip21
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F8
 	FMOVQ 16(R5), F9
@@ -11440,10 +12513,10 @@ loop12:
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 
-skip13:
+skip21:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip14
+	BEQ skip22
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F8
@@ -11466,10 +12539,10 @@ skip13:
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 
-skip14:
+skip22:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip15
+	BEQ skip23
 	VMOVI $0, V8.B16
 	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
 	WORD $0x4e28f421 // fmax v1.4s, v1.4s, v8.4s
@@ -11480,10 +12553,10 @@ skip14:
 	WORD $0x4e28f4c6 // fmax v6.4s, v6.4s, v8.4s
 	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
 
-skip15:
+skip23:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip16
+	BEQ skip24
 	VMOVI $0, V8.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -11515,7 +12588,7 @@ skip15:
 	WORD $0x6ea91d06 // bit v6.16b, v8.16b, v9.16b
 	WORD $0x6eaa1d07 // bit v7.16b, v8.16b, v10.16b
 
-skip16:
+skip24:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -11537,13 +12610,171 @@ skip16:
 	ADD R4, R2, R2
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BGE loop9
-
-done10:
-	CMP $2, R3
 	BLT done18
+	CMP $5, R3
+	BNE loop17
 
-loop17:
+done18:
+	CMP $3, R3
+	BLT done26
+
+loop25:
+	MOVD 0(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	MOVD 208(R0), R4
+	LSL $2, R4, R4
+	LSL $1, R4, R5
+	MOVD 144(R0), R6
+	MOVD 152(R0), R7
+
+loop27:
+	MOVD 0(R6), R8
+	LSL $2, R8, R8
+	ADD R8, R1, R8
+	MOVD 48(R0), R9
+	MOVD 8(R6), R10
+	LSL $2, R10, R10
+	ADD R10, R9, R9
+	MOVD 216(R0), R10
+	LSL $2, R10, R10
+	MOVD 200(R0), R11
+	LSL $2, R11, R11
+	MOVD 184(R0), R12
+	PCALIGN $32
+
+loop28:
+	FMOVQ 0(R9), F6
+	FMOVQ 16(R9), F7
+	FMOVS 0(R8), F8
+	WORD $0x4f8810c0 // fmla v0.4s, v6.4s, v8.s[0]
+	WORD $0x4f8810e1 // fmla v1.4s, v7.4s, v8.s[0]
+	FMOVS (R8)(R4), F8
+	WORD $0x4f8810c2 // fmla v2.4s, v6.4s, v8.s[0]
+	WORD $0x4f8810e3 // fmla v3.4s, v7.4s, v8.s[0]
+	FMOVS (R8)(R5), F8
+	WORD $0x4f8810c4 // fmla v4.4s, v6.4s, v8.s[0]
+	WORD $0x4f8810e5 // fmla v5.4s, v7.4s, v8.s[0]
+	ADD R10, R8, R8
+	ADD R11, R9, R9
+	SUBS $1, R12
+	BNE loop28
+	ADD $16, R6, R6
+	SUBS $1, R7
+	BNE loop27
+	MOVD 192(R0), R4
+	LSL $2, R4, R4
+	MOVD 80(R0), R5
+	CMP $0, R5
+	BEQ skip29
+	MOVD 72(R0), R5
+	FMOVQ 0(R5), F6
+	FMOVQ 16(R5), F7
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+
+skip29:
+	MOVD 104(R0), R5
+	CMP $0, R5
+	BEQ skip30
+	MOVD 96(R0), R5
+	ADD R2, R5, R5
+	FMOVQ 0(R5), F6
+	FMOVQ 16(R5), F7
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F6
+	FMOVQ 16(R5), F7
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F6
+	FMOVQ 16(R5), F7
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+
+skip30:
+	MOVD 224(R0), R5
+	CMP $0, R5
+	BEQ skip31
+	VMOVI $0, V6.B16
+	WORD $0x4e26f400 // fmax v0.4s, v0.4s, v6.4s
+	WORD $0x4e26f421 // fmax v1.4s, v1.4s, v6.4s
+	WORD $0x4e26f442 // fmax v2.4s, v2.4s, v6.4s
+	WORD $0x4e26f463 // fmax v3.4s, v3.4s, v6.4s
+	WORD $0x4e26f484 // fmax v4.4s, v4.4s, v6.4s
+	WORD $0x4e26f4a5 // fmax v5.4s, v5.4s, v6.4s
+
+skip31:
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip32
+	VMOVI $0, V6.B16
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	FMOVQ 0(R5), F7
+	FMOVQ 16(R5), F8
+	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6e28e4c8 // fcmge v8.4s, v6.4s, v8.4s
+	WORD $0x6ea71cc0 // bit v0.16b, v6.16b, v7.16b
+	WORD $0x6ea81cc1 // bit v1.16b, v6.16b, v8.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F7
+	FMOVQ 16(R5), F8
+	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6e28e4c8 // fcmge v8.4s, v6.4s, v8.4s
+	WORD $0x6ea71cc2 // bit v2.16b, v6.16b, v7.16b
+	WORD $0x6ea81cc3 // bit v3.16b, v6.16b, v8.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F7
+	FMOVQ 16(R5), F8
+	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6e28e4c8 // fcmge v8.4s, v6.4s, v8.4s
+	WORD $0x6ea71cc4 // bit v4.16b, v6.16b, v7.16b
+	WORD $0x6ea81cc5 // bit v5.16b, v6.16b, v8.16b
+
+skip32:
+	MOVD 0(R0), R5
+	ADD R2, R5, R5
+	FMOVQ F0, 0(R5)
+	FMOVQ F1, 16(R5)
+	ADD R4, R5, R5
+	FMOVQ F2, 0(R5)
+	FMOVQ F3, 16(R5)
+	ADD R4, R5, R5
+	FMOVQ F4, 0(R5)
+	FMOVQ F5, 16(R5)
+	MOVD 208(R0), R4
+	MOVD $12, R25
+	MUL R25, R4, R4
+	ADD R4, R1, R1
+	MOVD 192(R0), R4
+	MOVD $12, R25
+	MUL R25, R4, R4
+	ADD R4, R2, R2
+	ADD $-3, R3, R3
+	CMP $3, R3
+	BGE loop25
+
+done26:
+	CMP $2, R3
+	BLT done34
+
+loop33:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -11558,7 +12789,7 @@ loop17:
 	MOVD 144(R0), R5
 	MOVD 152(R0), R6
 
-loop19:
+loop35:
 	MOVD 0(R5), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R7
@@ -11573,7 +12804,7 @@ loop19:
 	MOVD 184(R0), R11
 	PCALIGN $32
 
-loop20:
+loop36:
 	FMOVQ 0(R8), F4
 	FMOVQ 16(R8), F5
 	FMOVS 0(R7), F6
@@ -11585,15 +12816,15 @@ loop20:
 	ADD R9, R7, R7
 	ADD R10, R8, R8
 	SUBS $1, R11
-	BNE loop20
+	BNE loop36
 	ADD $16, R5, R5
 	SUBS $1, R6
-	BNE loop19
+	BNE loop35
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip21
+	BEQ skip37
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F4
 	FMOVQ 16(R5), F5
@@ -11602,10 +12833,10 @@ loop20:
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
 	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
 
-skip21:
+skip37:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip22
+	BEQ skip38
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F4
@@ -11618,20 +12849,20 @@ skip21:
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
 	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
 
-skip22:
+skip38:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip23
+	BEQ skip39
 	VMOVI $0, V4.B16
 	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
 	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
 	WORD $0x4e24f442 // fmax v2.4s, v2.4s, v4.4s
 	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
 
-skip23:
+skip39:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip24
+	BEQ skip40
 	VMOVI $0, V4.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -11649,7 +12880,7 @@ skip23:
 	WORD $0x6ea51c82 // bit v2.16b, v4.16b, v5.16b
 	WORD $0x6ea61c83 // bit v3.16b, v4.16b, v6.16b
 
-skip24:
+skip40:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -11665,13 +12896,13 @@ skip24:
 	ADD R4, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop17
+	BGE loop33
 
-done18:
+done34:
 	CMP $1, R3
-	BLT done26
+	BLT done42
 
-loop25:
+loop41:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -11683,7 +12914,7 @@ loop25:
 	MOVD 144(R0), R4
 	MOVD 152(R0), R5
 
-loop27:
+loop43:
 	MOVD 0(R4), R6
 	LSL $2, R6, R6
 	ADD R6, R1, R6
@@ -11698,7 +12929,7 @@ loop27:
 	MOVD 184(R0), R10
 	PCALIGN $32
 
-loop28:
+loop44:
 	FMOVQ 0(R7), F2
 	FMOVQ 16(R7), F3
 	FMOVS 0(R6), F4
@@ -11707,25 +12938,25 @@ loop28:
 	ADD R8, R6, R6
 	ADD R9, R7, R7
 	SUBS $1, R10
-	BNE loop28
+	BNE loop44
 	ADD $16, R4, R4
 	SUBS $1, R5
-	BNE loop27
+	BNE loop43
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R4
 	CMP $0, R4
-	BEQ skip29
+	BEQ skip45
 	MOVD 72(R0), R4
 	FMOVQ 0(R4), F2
 	FMOVQ 16(R4), F3
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 
-skip29:
+skip45:
 	MOVD 104(R0), R4
 	CMP $0, R4
-	BEQ skip30
+	BEQ skip46
 	MOVD 96(R0), R4
 	ADD R2, R4, R4
 	FMOVQ 0(R4), F2
@@ -11733,18 +12964,18 @@ skip29:
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 
-skip30:
+skip46:
 	MOVD 224(R0), R4
 	CMP $0, R4
-	BEQ skip31
+	BEQ skip47
 	VMOVI $0, V2.B16
 	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
 	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
 
-skip31:
+skip47:
 	MOVD 128(R0), R4
 	CMP $0, R4
-	BEQ skip32
+	BEQ skip48
 	VMOVI $0, V2.B16
 	MOVD 120(R0), R4
 	ADD R2, R4, R4
@@ -11755,7 +12986,7 @@ skip31:
 	WORD $0x6ea31c40 // bit v0.16b, v2.16b, v3.16b
 	WORD $0x6ea41c41 // bit v1.16b, v2.16b, v4.16b
 
-skip32:
+skip48:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	FMOVQ F0, 0(R4)
@@ -11768,9 +12999,9 @@ skip32:
 	ADD R4, R2, R2
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop25
+	BGE loop41
 
-done26:
+done42:
 	RET
 
 TEXT ·panel2PartialNEON(SB), NOSPLIT, $0-8
@@ -11787,6 +13018,10 @@ TEXT ·panel2PartialNEON(SB), NOSPLIT, $0-8
 	MOVD 168(R0), R4
 	CMP $8, R4
 	BLT done2
+	CMP $9, R4
+	BEQ done2
+	CMP $10, R4
+	BEQ done2
 
 loop1:
 	MOVD 0(R0), R5
@@ -12225,17 +13460,27 @@ skip8:
 	ADD R5, R2, R2
 	ADD $-8, R4, R4
 	CMP $8, R4
-	BGE loop1
+	BLT done2
+	CMP $9, R4
+	BEQ done2
+	CMP $10, R4
+	BNE loop1
 
 done2:
-	CMP $4, R4
+	CMP $6, R4
 	BLT done10
+	CMP $7, R4
+	BEQ done10
+	CMP $8, R4
+	BEQ done10
 
 loop9:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
 	LSL $2, R6, R6
+	ADD R6, R5, R5
+	ADD R6, R5, R5
 	ADD R6, R5, R5
 	ADD R6, R5, R5
 	ADD R6, R5, R5
@@ -12247,6 +13492,10 @@ loop9:
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
 	MOVD 208(R0), R5
 	LSL $2, R5, R5
 	LSL $1, R5, R6
@@ -12272,6 +13521,361 @@ loop11:
 	PCALIGN $32
 
 loop12:
+	FMOVQ 0(R11), F12
+	MOVD $16(R11), R25
+	FMOVS.P 4(R25), F13
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V13.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V13.S[2]
+	FMOVS 0(R9), F14
+	WORD $0x4f8e1180 // fmla v0.4s, v12.4s, v14.s[0]
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVS (R9)(R5), F14
+	WORD $0x4f8e1182 // fmla v2.4s, v12.4s, v14.s[0]
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVS (R9)(R6), F14
+	WORD $0x4f8e1184 // fmla v4.4s, v12.4s, v14.s[0]
+	WORD $0x4f8e11a5 // fmla v5.4s, v13.4s, v14.s[0]
+	FMOVS 0(R10), F14
+	WORD $0x4f8e1186 // fmla v6.4s, v12.4s, v14.s[0]
+	WORD $0x4f8e11a7 // fmla v7.4s, v13.4s, v14.s[0]
+	FMOVS (R10)(R5), F14
+	WORD $0x4f8e1188 // fmla v8.4s, v12.4s, v14.s[0]
+	WORD $0x4f8e11a9 // fmla v9.4s, v13.4s, v14.s[0]
+	FMOVS (R10)(R6), F14
+	WORD $0x4f8e118a // fmla v10.4s, v12.4s, v14.s[0]
+	WORD $0x4f8e11ab // fmla v11.4s, v13.4s, v14.s[0]
+	ADD R12, R9, R9
+	ADD R12, R10, R10
+	ADD R13, R11, R11
+	SUBS $1, R14
+	BNE loop12
+	ADD $16, R7, R7
+	SUBS $1, R8
+	BNE loop11
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	MOVD 80(R0), R6
+	CMP $0, R6
+	BEQ skip13
+	MOVD 72(R0), R6
+	FMOVQ 0(R6), F12
+	MOVD $16(R6), R25
+	FMOVS.P 4(R25), F13
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V13.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V13.S[2]
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
+	WORD $0x4e2cd442 // fadd v2.4s, v2.4s, v12.4s
+	WORD $0x4e2dd463 // fadd v3.4s, v3.4s, v13.4s
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2cd4c6 // fadd v6.4s, v6.4s, v12.4s
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
+	WORD $0x4e2dd56b // fadd v11.4s, v11.4s, v13.4s
+
+skip13:
+	MOVD 104(R0), R6
+	CMP $0, R6
+	BEQ skip14
+	MOVD 96(R0), R6
+	ADD R2, R6, R6
+	FMOVQ 0(R6), F12
+	MOVD $16(R6), R25
+	FMOVS.P 4(R25), F13
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V13.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V13.S[2]
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
+	ADD R5, R6, R6
+	FMOVQ 0(R6), F12
+	MOVD $16(R6), R25
+	FMOVS.P 4(R25), F13
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V13.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V13.S[2]
+	WORD $0x4e2cd442 // fadd v2.4s, v2.4s, v12.4s
+	WORD $0x4e2dd463 // fadd v3.4s, v3.4s, v13.4s
+	ADD R5, R6, R6
+	FMOVQ 0(R6), F12
+	MOVD $16(R6), R25
+	FMOVS.P 4(R25), F13
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V13.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V13.S[2]
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	ADD R5, R6, R6
+	FMOVQ 0(R6), F12
+	MOVD $16(R6), R25
+	FMOVS.P 4(R25), F13
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V13.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V13.S[2]
+	WORD $0x4e2cd4c6 // fadd v6.4s, v6.4s, v12.4s
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	ADD R5, R6, R6
+	FMOVQ 0(R6), F12
+	MOVD $16(R6), R25
+	FMOVS.P 4(R25), F13
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V13.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V13.S[2]
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	ADD R5, R6, R6
+	FMOVQ 0(R6), F12
+	MOVD $16(R6), R25
+	FMOVS.P 4(R25), F13
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V13.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V13.S[2]
+	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
+	WORD $0x4e2dd56b // fadd v11.4s, v11.4s, v13.4s
+
+skip14:
+	MOVD 224(R0), R6
+	CMP $0, R6
+	BEQ skip15
+	VMOVI $0, V12.B16
+	WORD $0x4e2cf400 // fmax v0.4s, v0.4s, v12.4s
+	WORD $0x4e2cf421 // fmax v1.4s, v1.4s, v12.4s
+	WORD $0x4e2cf442 // fmax v2.4s, v2.4s, v12.4s
+	WORD $0x4e2cf463 // fmax v3.4s, v3.4s, v12.4s
+	WORD $0x4e2cf484 // fmax v4.4s, v4.4s, v12.4s
+	WORD $0x4e2cf4a5 // fmax v5.4s, v5.4s, v12.4s
+	WORD $0x4e2cf4c6 // fmax v6.4s, v6.4s, v12.4s
+	WORD $0x4e2cf4e7 // fmax v7.4s, v7.4s, v12.4s
+	WORD $0x4e2cf508 // fmax v8.4s, v8.4s, v12.4s
+	WORD $0x4e2cf529 // fmax v9.4s, v9.4s, v12.4s
+	WORD $0x4e2cf54a // fmax v10.4s, v10.4s, v12.4s
+	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
+
+skip15:
+	MOVD 128(R0), R6
+	CMP $0, R6
+	BEQ skip16
+	VMOVI $0, V12.B16
+	MOVD 120(R0), R6
+	ADD R2, R6, R6
+	FMOVQ 0(R6), F13
+	MOVD $16(R6), R25
+	FMOVS.P 4(R25), F14
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V14.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V14.S[2]
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6ead1d80 // bit v0.16b, v12.16b, v13.16b
+	WORD $0x6eae1d81 // bit v1.16b, v12.16b, v14.16b
+	ADD R5, R6, R6
+	FMOVQ 0(R6), F13
+	MOVD $16(R6), R25
+	FMOVS.P 4(R25), F14
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V14.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V14.S[2]
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6ead1d82 // bit v2.16b, v12.16b, v13.16b
+	WORD $0x6eae1d83 // bit v3.16b, v12.16b, v14.16b
+	ADD R5, R6, R6
+	FMOVQ 0(R6), F13
+	MOVD $16(R6), R25
+	FMOVS.P 4(R25), F14
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V14.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V14.S[2]
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6ead1d84 // bit v4.16b, v12.16b, v13.16b
+	WORD $0x6eae1d85 // bit v5.16b, v12.16b, v14.16b
+	ADD R5, R6, R6
+	FMOVQ 0(R6), F13
+	MOVD $16(R6), R25
+	FMOVS.P 4(R25), F14
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V14.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V14.S[2]
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6ead1d86 // bit v6.16b, v12.16b, v13.16b
+	WORD $0x6eae1d87 // bit v7.16b, v12.16b, v14.16b
+	ADD R5, R6, R6
+	FMOVQ 0(R6), F13
+	MOVD $16(R6), R25
+	FMOVS.P 4(R25), F14
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V14.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V14.S[2]
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6ead1d88 // bit v8.16b, v12.16b, v13.16b
+	WORD $0x6eae1d89 // bit v9.16b, v12.16b, v14.16b
+	ADD R5, R6, R6
+	FMOVQ 0(R6), F13
+	MOVD $16(R6), R25
+	FMOVS.P 4(R25), F14
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V14.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V14.S[2]
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6ead1d8a // bit v10.16b, v12.16b, v13.16b
+	WORD $0x6eae1d8b // bit v11.16b, v12.16b, v14.16b
+
+skip16:
+	MOVD 0(R0), R6
+	ADD R2, R6, R6
+	FMOVQ F0, 0(R6)
+	MOVD $16(R6), R25
+	FMOVS.P F1, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V1.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V1.S[2], 4(R25)
+	ADD R5, R6, R6
+	FMOVQ F2, 0(R6)
+	MOVD $16(R6), R25
+	FMOVS.P F3, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V3.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V3.S[2], 4(R25)
+	ADD R5, R6, R6
+	FMOVQ F4, 0(R6)
+	MOVD $16(R6), R25
+	FMOVS.P F5, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V5.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V5.S[2], 4(R25)
+	ADD R5, R6, R6
+	FMOVQ F6, 0(R6)
+	MOVD $16(R6), R25
+	FMOVS.P F7, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V7.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V7.S[2], 4(R25)
+	ADD R5, R6, R6
+	FMOVQ F8, 0(R6)
+	MOVD $16(R6), R25
+	FMOVS.P F9, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V9.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V9.S[2], 4(R25)
+	ADD R5, R6, R6
+	FMOVQ F10, 0(R6)
+	MOVD $16(R6), R25
+	FMOVS.P F11, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V11.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V11.S[2], 4(R25)
+	MOVD 208(R0), R5
+	MOVD $24, R25
+	MUL R25, R5, R5
+	ADD R5, R1, R1
+	MOVD 192(R0), R5
+	MOVD $24, R25
+	MUL R25, R5, R5
+	ADD R5, R2, R2
+	ADD $-6, R4, R4
+	CMP $6, R4
+	BLT done10
+	CMP $7, R4
+	BEQ done10
+	CMP $8, R4
+	BNE loop9
+
+done10:
+	CMP $4, R4
+	BLT done18
+	CMP $5, R4
+	BEQ done18
+
+loop17:
+	MOVD 0(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD 208(R0), R5
+	LSL $2, R5, R5
+	LSL $1, R5, R6
+	MOVD 144(R0), R7
+	MOVD 152(R0), R8
+
+loop19:
+	MOVD 0(R7), R9
+	LSL $2, R9, R9
+	ADD R9, R1, R9
+	MOVD $3, R25
+	MUL R25, R5, R10
+	ADD R10, R9, R10
+	MOVD 48(R0), R11
+	MOVD 8(R7), R12
+	LSL $2, R12, R12
+	ADD R12, R11, R11
+	MOVD 216(R0), R12
+	LSL $2, R12, R12
+	MOVD 200(R0), R13
+	LSL $2, R13, R13
+	MOVD 184(R0), R14
+	PCALIGN $32
+
+loop20:
 	FMOVQ 0(R11), F8
 	MOVD $16(R11), R25
 	FMOVS.P 4(R25), F9
@@ -12296,15 +13900,15 @@ loop12:
 	ADD R12, R10, R10
 	ADD R13, R11, R11
 	SUBS $1, R14
-	BNE loop12
+	BNE loop20
 	ADD $16, R7, R7
 	SUBS $1, R8
-	BNE loop11
+	BNE loop19
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip13
+	BEQ skip21
 	MOVD 72(R0), R6
 	FMOVQ 0(R6), F8
 	MOVD $16(R6), R25
@@ -12323,10 +13927,10 @@ loop12:
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 
-skip13:
+skip21:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip14
+	BEQ skip22
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	FMOVQ 0(R6), F8
@@ -12373,10 +13977,10 @@ skip13:
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 
-skip14:
+skip22:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip15
+	BEQ skip23
 	VMOVI $0, V8.B16
 	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
 	WORD $0x4e28f421 // fmax v1.4s, v1.4s, v8.4s
@@ -12387,10 +13991,10 @@ skip14:
 	WORD $0x4e28f4c6 // fmax v6.4s, v6.4s, v8.4s
 	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
 
-skip15:
+skip23:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip16
+	BEQ skip24
 	VMOVI $0, V8.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -12446,7 +14050,7 @@ skip15:
 	WORD $0x6ea91d06 // bit v6.16b, v8.16b, v9.16b
 	WORD $0x6eaa1d07 // bit v7.16b, v8.16b, v10.16b
 
-skip16:
+skip24:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -12492,13 +14096,237 @@ skip16:
 	ADD R5, R2, R2
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop9
-
-done10:
-	CMP $2, R4
 	BLT done18
+	CMP $5, R4
+	BNE loop17
 
-loop17:
+done18:
+	CMP $3, R4
+	BLT done26
+
+loop25:
+	MOVD 0(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	MOVD 208(R0), R5
+	LSL $2, R5, R5
+	LSL $1, R5, R6
+	MOVD 144(R0), R7
+	MOVD 152(R0), R8
+
+loop27:
+	MOVD 0(R7), R9
+	LSL $2, R9, R9
+	ADD R9, R1, R9
+	MOVD 48(R0), R10
+	MOVD 8(R7), R11
+	LSL $2, R11, R11
+	ADD R11, R10, R10
+	MOVD 216(R0), R11
+	LSL $2, R11, R11
+	MOVD 200(R0), R12
+	LSL $2, R12, R12
+	MOVD 184(R0), R13
+	PCALIGN $32
+
+loop28:
+	FMOVQ 0(R10), F6
+	MOVD $16(R10), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	FMOVS 0(R9), F8
+	WORD $0x4f8810c0 // fmla v0.4s, v6.4s, v8.s[0]
+	WORD $0x4f8810e1 // fmla v1.4s, v7.4s, v8.s[0]
+	FMOVS (R9)(R5), F8
+	WORD $0x4f8810c2 // fmla v2.4s, v6.4s, v8.s[0]
+	WORD $0x4f8810e3 // fmla v3.4s, v7.4s, v8.s[0]
+	FMOVS (R9)(R6), F8
+	WORD $0x4f8810c4 // fmla v4.4s, v6.4s, v8.s[0]
+	WORD $0x4f8810e5 // fmla v5.4s, v7.4s, v8.s[0]
+	ADD R11, R9, R9
+	ADD R12, R10, R10
+	SUBS $1, R13
+	BNE loop28
+	ADD $16, R7, R7
+	SUBS $1, R8
+	BNE loop27
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	MOVD 80(R0), R6
+	CMP $0, R6
+	BEQ skip29
+	MOVD 72(R0), R6
+	FMOVQ 0(R6), F6
+	MOVD $16(R6), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+
+skip29:
+	MOVD 104(R0), R6
+	CMP $0, R6
+	BEQ skip30
+	MOVD 96(R0), R6
+	ADD R2, R6, R6
+	FMOVQ 0(R6), F6
+	MOVD $16(R6), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	ADD R5, R6, R6
+	FMOVQ 0(R6), F6
+	MOVD $16(R6), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	ADD R5, R6, R6
+	FMOVQ 0(R6), F6
+	MOVD $16(R6), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+
+skip30:
+	MOVD 224(R0), R6
+	CMP $0, R6
+	BEQ skip31
+	VMOVI $0, V6.B16
+	WORD $0x4e26f400 // fmax v0.4s, v0.4s, v6.4s
+	WORD $0x4e26f421 // fmax v1.4s, v1.4s, v6.4s
+	WORD $0x4e26f442 // fmax v2.4s, v2.4s, v6.4s
+	WORD $0x4e26f463 // fmax v3.4s, v3.4s, v6.4s
+	WORD $0x4e26f484 // fmax v4.4s, v4.4s, v6.4s
+	WORD $0x4e26f4a5 // fmax v5.4s, v5.4s, v6.4s
+
+skip31:
+	MOVD 128(R0), R6
+	CMP $0, R6
+	BEQ skip32
+	VMOVI $0, V6.B16
+	MOVD 120(R0), R6
+	ADD R2, R6, R6
+	FMOVQ 0(R6), F7
+	MOVD $16(R6), R25
+	FMOVS.P 4(R25), F8
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V8.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V8.S[2]
+	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6e28e4c8 // fcmge v8.4s, v6.4s, v8.4s
+	WORD $0x6ea71cc0 // bit v0.16b, v6.16b, v7.16b
+	WORD $0x6ea81cc1 // bit v1.16b, v6.16b, v8.16b
+	ADD R5, R6, R6
+	FMOVQ 0(R6), F7
+	MOVD $16(R6), R25
+	FMOVS.P 4(R25), F8
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V8.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V8.S[2]
+	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6e28e4c8 // fcmge v8.4s, v6.4s, v8.4s
+	WORD $0x6ea71cc2 // bit v2.16b, v6.16b, v7.16b
+	WORD $0x6ea81cc3 // bit v3.16b, v6.16b, v8.16b
+	ADD R5, R6, R6
+	FMOVQ 0(R6), F7
+	MOVD $16(R6), R25
+	FMOVS.P 4(R25), F8
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V8.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V8.S[2]
+	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6e28e4c8 // fcmge v8.4s, v6.4s, v8.4s
+	WORD $0x6ea71cc4 // bit v4.16b, v6.16b, v7.16b
+	WORD $0x6ea81cc5 // bit v5.16b, v6.16b, v8.16b
+
+skip32:
+	MOVD 0(R0), R6
+	ADD R2, R6, R6
+	FMOVQ F0, 0(R6)
+	MOVD $16(R6), R25
+	FMOVS.P F1, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V1.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V1.S[2], 4(R25)
+	ADD R5, R6, R6
+	FMOVQ F2, 0(R6)
+	MOVD $16(R6), R25
+	FMOVS.P F3, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V3.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V3.S[2], 4(R25)
+	ADD R5, R6, R6
+	FMOVQ F4, 0(R6)
+	MOVD $16(R6), R25
+	FMOVS.P F5, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V5.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V5.S[2], 4(R25)
+	MOVD 208(R0), R5
+	MOVD $12, R25
+	MUL R25, R5, R5
+	ADD R5, R1, R1
+	MOVD 192(R0), R5
+	MOVD $12, R25
+	MUL R25, R5, R5
+	ADD R5, R2, R2
+	ADD $-3, R4, R4
+	CMP $3, R4
+	BGE loop25
+
+done26:
+	CMP $2, R4
+	BLT done34
+
+loop33:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -12513,7 +14341,7 @@ loop17:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop19:
+loop35:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -12528,7 +14356,7 @@ loop19:
 	MOVD 184(R0), R12
 	PCALIGN $32
 
-loop20:
+loop36:
 	FMOVQ 0(R9), F4
 	MOVD $16(R9), R25
 	FMOVS.P 4(R25), F5
@@ -12546,15 +14374,15 @@ loop20:
 	ADD R10, R8, R8
 	ADD R11, R9, R9
 	SUBS $1, R12
-	BNE loop20
+	BNE loop36
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop19
+	BNE loop35
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip21
+	BEQ skip37
 	MOVD 72(R0), R6
 	FMOVQ 0(R6), F4
 	MOVD $16(R6), R25
@@ -12569,10 +14397,10 @@ loop20:
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
 	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
 
-skip21:
+skip37:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip22
+	BEQ skip38
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	FMOVQ 0(R6), F4
@@ -12597,20 +14425,20 @@ skip21:
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
 	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
 
-skip22:
+skip38:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip23
+	BEQ skip39
 	VMOVI $0, V4.B16
 	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
 	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
 	WORD $0x4e24f442 // fmax v2.4s, v2.4s, v4.4s
 	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
 
-skip23:
+skip39:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip24
+	BEQ skip40
 	VMOVI $0, V4.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -12640,7 +14468,7 @@ skip23:
 	WORD $0x6ea51c82 // bit v2.16b, v4.16b, v5.16b
 	WORD $0x6ea61c83 // bit v3.16b, v4.16b, v6.16b
 
-skip24:
+skip40:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -12668,13 +14496,13 @@ skip24:
 	ADD R5, R2, R2
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop17
+	BGE loop33
 
-done18:
+done34:
 	CMP $1, R4
-	BLT done26
+	BLT done42
 
-loop25:
+loop41:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -12686,7 +14514,7 @@ loop25:
 	MOVD 144(R0), R5
 	MOVD 152(R0), R6
 
-loop27:
+loop43:
 	MOVD 0(R5), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R7
@@ -12701,7 +14529,7 @@ loop27:
 	MOVD 184(R0), R11
 	PCALIGN $32
 
-loop28:
+loop44:
 	FMOVQ 0(R8), F2
 	MOVD $16(R8), R25
 	FMOVS.P 4(R25), F3
@@ -12716,15 +14544,15 @@ loop28:
 	ADD R9, R7, R7
 	ADD R10, R8, R8
 	SUBS $1, R11
-	BNE loop28
+	BNE loop44
 	ADD $16, R5, R5
 	SUBS $1, R6
-	BNE loop27
+	BNE loop43
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip29
+	BEQ skip45
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F2
 	MOVD $16(R5), R25
@@ -12737,10 +14565,10 @@ loop28:
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 
-skip29:
+skip45:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip30
+	BEQ skip46
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F2
@@ -12754,18 +14582,18 @@ skip29:
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 
-skip30:
+skip46:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip31
+	BEQ skip47
 	VMOVI $0, V2.B16
 	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
 	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
 
-skip31:
+skip47:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip32
+	BEQ skip48
 	VMOVI $0, V2.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -12782,7 +14610,7 @@ skip31:
 	WORD $0x6ea31c40 // bit v0.16b, v2.16b, v3.16b
 	WORD $0x6ea41c41 // bit v1.16b, v2.16b, v4.16b
 
-skip32:
+skip48:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -12801,9 +14629,9 @@ skip32:
 	ADD R5, R2, R2
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop25
+	BGE loop41
 
-done26:
+done42:
 	RET
 
 TEXT ·panel3WholeNEON(SB), NOSPLIT, $0-8
@@ -12813,6 +14641,10 @@ TEXT ·panel3WholeNEON(SB), NOSPLIT, $0-8
 	MOVD 168(R0), R3
 	CMP $8, R3
 	BLT done2
+	CMP $9, R3
+	BEQ done2
+	CMP $10, R3
+	BEQ done2
 
 loop1:
 	MOVD 0(R0), R4
@@ -13177,17 +15009,27 @@ skip8:
 	ADD R4, R2, R2
 	ADD $-8, R3, R3
 	CMP $8, R3
-	BGE loop1
+	BLT done2
+	CMP $9, R3
+	BEQ done2
+	CMP $10, R3
+	BNE loop1
 
 done2:
-	CMP $4, R3
+	CMP $6, R3
 	BLT done10
+	CMP $7, R3
+	BEQ done10
+	CMP $8, R3
+	BEQ done10
 
 loop9:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
+	ADD R5, R4, R4
+	ADD R5, R4, R4
 	ADD R5, R4, R4
 	ADD R5, R4, R4
 	ADD R5, R4, R4
@@ -13203,6 +15045,12 @@ loop9:
 	VMOVI $0, V9.B16
 	VMOVI $0, V10.B16
 	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
 	MOVD 208(R0), R4
 	LSL $2, R4, R4
 	LSL $1, R4, R5
@@ -13228,6 +15076,301 @@ loop11:
 	PCALIGN $32
 
 loop12:
+	FMOVQ 0(R10), F18
+	FMOVQ 16(R10), F19
+	FMOVQ 32(R10), F20
+	FMOVS 0(R8), F21
+	WORD $0x4f951240 // fmla v0.4s, v18.4s, v21.s[0]
+	WORD $0x4f951261 // fmla v1.4s, v19.4s, v21.s[0]
+	WORD $0x4f951282 // fmla v2.4s, v20.4s, v21.s[0]
+	FMOVS (R8)(R4), F21
+	WORD $0x4f951243 // fmla v3.4s, v18.4s, v21.s[0]
+	WORD $0x4f951264 // fmla v4.4s, v19.4s, v21.s[0]
+	WORD $0x4f951285 // fmla v5.4s, v20.4s, v21.s[0]
+	FMOVS (R8)(R5), F21
+	WORD $0x4f951246 // fmla v6.4s, v18.4s, v21.s[0]
+	WORD $0x4f951267 // fmla v7.4s, v19.4s, v21.s[0]
+	WORD $0x4f951288 // fmla v8.4s, v20.4s, v21.s[0]
+	FMOVS 0(R9), F21
+	WORD $0x4f951249 // fmla v9.4s, v18.4s, v21.s[0]
+	WORD $0x4f95126a // fmla v10.4s, v19.4s, v21.s[0]
+	WORD $0x4f95128b // fmla v11.4s, v20.4s, v21.s[0]
+	FMOVS (R9)(R4), F21
+	WORD $0x4f95124c // fmla v12.4s, v18.4s, v21.s[0]
+	WORD $0x4f95126d // fmla v13.4s, v19.4s, v21.s[0]
+	WORD $0x4f95128e // fmla v14.4s, v20.4s, v21.s[0]
+	FMOVS (R9)(R5), F21
+	WORD $0x4f95124f // fmla v15.4s, v18.4s, v21.s[0]
+	WORD $0x4f951270 // fmla v16.4s, v19.4s, v21.s[0]
+	WORD $0x4f951291 // fmla v17.4s, v20.4s, v21.s[0]
+	ADD R11, R8, R8
+	ADD R11, R9, R9
+	ADD R12, R10, R10
+	SUBS $1, R13
+	BNE loop12
+	ADD $16, R6, R6
+	SUBS $1, R7
+	BNE loop11
+	MOVD 192(R0), R4
+	LSL $2, R4, R4
+	MOVD 80(R0), R5
+	CMP $0, R5
+	BEQ skip13
+	MOVD 72(R0), R5
+	FMOVQ 0(R5), F18
+	FMOVQ 16(R5), F19
+	FMOVQ 32(R5), F20
+	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
+	WORD $0x4e33d421 // fadd v1.4s, v1.4s, v19.4s
+	WORD $0x4e34d442 // fadd v2.4s, v2.4s, v20.4s
+	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
+	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
+	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	WORD $0x4e32d529 // fadd v9.4s, v9.4s, v18.4s
+	WORD $0x4e33d54a // fadd v10.4s, v10.4s, v19.4s
+	WORD $0x4e34d56b // fadd v11.4s, v11.4s, v20.4s
+	WORD $0x4e32d58c // fadd v12.4s, v12.4s, v18.4s
+	WORD $0x4e33d5ad // fadd v13.4s, v13.4s, v19.4s
+	WORD $0x4e34d5ce // fadd v14.4s, v14.4s, v20.4s
+	WORD $0x4e32d5ef // fadd v15.4s, v15.4s, v18.4s
+	WORD $0x4e33d610 // fadd v16.4s, v16.4s, v19.4s
+	WORD $0x4e34d631 // fadd v17.4s, v17.4s, v20.4s
+
+skip13:
+	MOVD 104(R0), R5
+	CMP $0, R5
+	BEQ skip14
+	MOVD 96(R0), R5
+	ADD R2, R5, R5
+	FMOVQ 0(R5), F18
+	FMOVQ 16(R5), F19
+	FMOVQ 32(R5), F20
+	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
+	WORD $0x4e33d421 // fadd v1.4s, v1.4s, v19.4s
+	WORD $0x4e34d442 // fadd v2.4s, v2.4s, v20.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F18
+	FMOVQ 16(R5), F19
+	FMOVQ 32(R5), F20
+	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
+	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
+	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F18
+	FMOVQ 16(R5), F19
+	FMOVQ 32(R5), F20
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F18
+	FMOVQ 16(R5), F19
+	FMOVQ 32(R5), F20
+	WORD $0x4e32d529 // fadd v9.4s, v9.4s, v18.4s
+	WORD $0x4e33d54a // fadd v10.4s, v10.4s, v19.4s
+	WORD $0x4e34d56b // fadd v11.4s, v11.4s, v20.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F18
+	FMOVQ 16(R5), F19
+	FMOVQ 32(R5), F20
+	WORD $0x4e32d58c // fadd v12.4s, v12.4s, v18.4s
+	WORD $0x4e33d5ad // fadd v13.4s, v13.4s, v19.4s
+	WORD $0x4e34d5ce // fadd v14.4s, v14.4s, v20.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F18
+	FMOVQ 16(R5), F19
+	FMOVQ 32(R5), F20
+	WORD $0x4e32d5ef // fadd v15.4s, v15.4s, v18.4s
+	WORD $0x4e33d610 // fadd v16.4s, v16.4s, v19.4s
+	WORD $0x4e34d631 // fadd v17.4s, v17.4s, v20.4s
+
+skip14:
+	MOVD 224(R0), R5
+	CMP $0, R5
+	BEQ skip15
+	VMOVI $0, V18.B16
+	WORD $0x4e32f400 // fmax v0.4s, v0.4s, v18.4s
+	WORD $0x4e32f421 // fmax v1.4s, v1.4s, v18.4s
+	WORD $0x4e32f442 // fmax v2.4s, v2.4s, v18.4s
+	WORD $0x4e32f463 // fmax v3.4s, v3.4s, v18.4s
+	WORD $0x4e32f484 // fmax v4.4s, v4.4s, v18.4s
+	WORD $0x4e32f4a5 // fmax v5.4s, v5.4s, v18.4s
+	WORD $0x4e32f4c6 // fmax v6.4s, v6.4s, v18.4s
+	WORD $0x4e32f4e7 // fmax v7.4s, v7.4s, v18.4s
+	WORD $0x4e32f508 // fmax v8.4s, v8.4s, v18.4s
+	WORD $0x4e32f529 // fmax v9.4s, v9.4s, v18.4s
+	WORD $0x4e32f54a // fmax v10.4s, v10.4s, v18.4s
+	WORD $0x4e32f56b // fmax v11.4s, v11.4s, v18.4s
+	WORD $0x4e32f58c // fmax v12.4s, v12.4s, v18.4s
+	WORD $0x4e32f5ad // fmax v13.4s, v13.4s, v18.4s
+	WORD $0x4e32f5ce // fmax v14.4s, v14.4s, v18.4s
+	WORD $0x4e32f5ef // fmax v15.4s, v15.4s, v18.4s
+	WORD $0x4e32f610 // fmax v16.4s, v16.4s, v18.4s
+	WORD $0x4e32f631 // fmax v17.4s, v17.4s, v18.4s
+
+skip15:
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip16
+	VMOVI $0, V18.B16
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	FMOVQ 0(R5), F19
+	FMOVQ 16(R5), F20
+	FMOVQ 32(R5), F21
+	WORD $0x6e33e653 // fcmge v19.4s, v18.4s, v19.4s
+	WORD $0x6e34e654 // fcmge v20.4s, v18.4s, v20.4s
+	WORD $0x6e35e655 // fcmge v21.4s, v18.4s, v21.4s
+	WORD $0x6eb31e40 // bit v0.16b, v18.16b, v19.16b
+	WORD $0x6eb41e41 // bit v1.16b, v18.16b, v20.16b
+	WORD $0x6eb51e42 // bit v2.16b, v18.16b, v21.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F19
+	FMOVQ 16(R5), F20
+	FMOVQ 32(R5), F21
+	WORD $0x6e33e653 // fcmge v19.4s, v18.4s, v19.4s
+	WORD $0x6e34e654 // fcmge v20.4s, v18.4s, v20.4s
+	WORD $0x6e35e655 // fcmge v21.4s, v18.4s, v21.4s
+	WORD $0x6eb31e43 // bit v3.16b, v18.16b, v19.16b
+	WORD $0x6eb41e44 // bit v4.16b, v18.16b, v20.16b
+	WORD $0x6eb51e45 // bit v5.16b, v18.16b, v21.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F19
+	FMOVQ 16(R5), F20
+	FMOVQ 32(R5), F21
+	WORD $0x6e33e653 // fcmge v19.4s, v18.4s, v19.4s
+	WORD $0x6e34e654 // fcmge v20.4s, v18.4s, v20.4s
+	WORD $0x6e35e655 // fcmge v21.4s, v18.4s, v21.4s
+	WORD $0x6eb31e46 // bit v6.16b, v18.16b, v19.16b
+	WORD $0x6eb41e47 // bit v7.16b, v18.16b, v20.16b
+	WORD $0x6eb51e48 // bit v8.16b, v18.16b, v21.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F19
+	FMOVQ 16(R5), F20
+	FMOVQ 32(R5), F21
+	WORD $0x6e33e653 // fcmge v19.4s, v18.4s, v19.4s
+	WORD $0x6e34e654 // fcmge v20.4s, v18.4s, v20.4s
+	WORD $0x6e35e655 // fcmge v21.4s, v18.4s, v21.4s
+	WORD $0x6eb31e49 // bit v9.16b, v18.16b, v19.16b
+	WORD $0x6eb41e4a // bit v10.16b, v18.16b, v20.16b
+	WORD $0x6eb51e4b // bit v11.16b, v18.16b, v21.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F19
+	FMOVQ 16(R5), F20
+	FMOVQ 32(R5), F21
+	WORD $0x6e33e653 // fcmge v19.4s, v18.4s, v19.4s
+	WORD $0x6e34e654 // fcmge v20.4s, v18.4s, v20.4s
+	WORD $0x6e35e655 // fcmge v21.4s, v18.4s, v21.4s
+	WORD $0x6eb31e4c // bit v12.16b, v18.16b, v19.16b
+	WORD $0x6eb41e4d // bit v13.16b, v18.16b, v20.16b
+	WORD $0x6eb51e4e // bit v14.16b, v18.16b, v21.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F19
+	FMOVQ 16(R5), F20
+	FMOVQ 32(R5), F21
+	WORD $0x6e33e653 // fcmge v19.4s, v18.4s, v19.4s
+	WORD $0x6e34e654 // fcmge v20.4s, v18.4s, v20.4s
+	WORD $0x6e35e655 // fcmge v21.4s, v18.4s, v21.4s
+	WORD $0x6eb31e4f // bit v15.16b, v18.16b, v19.16b
+	WORD $0x6eb41e50 // bit v16.16b, v18.16b, v20.16b
+	WORD $0x6eb51e51 // bit v17.16b, v18.16b, v21.16b
+
+skip16:
+	MOVD 0(R0), R5
+	ADD R2, R5, R5
+	FMOVQ F0, 0(R5)
+	FMOVQ F1, 16(R5)
+	FMOVQ F2, 32(R5)
+	ADD R4, R5, R5
+	FMOVQ F3, 0(R5)
+	FMOVQ F4, 16(R5)
+	FMOVQ F5, 32(R5)
+	ADD R4, R5, R5
+	FMOVQ F6, 0(R5)
+	FMOVQ F7, 16(R5)
+	FMOVQ F8, 32(R5)
+	ADD R4, R5, R5
+	FMOVQ F9, 0(R5)
+	FMOVQ F10, 16(R5)
+	FMOVQ F11, 32(R5)
+	ADD R4, R5, R5
+	FMOVQ F12, 0(R5)
+	FMOVQ F13, 16(R5)
+	FMOVQ F14, 32(R5)
+	ADD R4, R5, R5
+	FMOVQ F15, 0(R5)
+	FMOVQ F16, 16(R5)
+	FMOVQ F17, 32(R5)
+	MOVD 208(R0), R4
+	MOVD $24, R25
+	MUL R25, R4, R4
+	ADD R4, R1, R1
+	MOVD 192(R0), R4
+	MOVD $24, R25
+	MUL R25, R4, R4
+	ADD R4, R2, R2
+	ADD $-6, R3, R3
+	CMP $6, R3
+	BLT done10
+	CMP $7, R3
+	BEQ done10
+	CMP $8, R3
+	BNE loop9
+
+done10:
+	CMP $4, R3
+	BLT done18
+	CMP $5, R3
+	BEQ done18
+
+loop17:
+	MOVD 0(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	MOVD 208(R0), R4
+	LSL $2, R4, R4
+	LSL $1, R4, R5
+	MOVD 144(R0), R6
+	MOVD 152(R0), R7
+
+loop19:
+	MOVD 0(R6), R8
+	LSL $2, R8, R8
+	ADD R8, R1, R8
+	MOVD $3, R25
+	MUL R25, R4, R9
+	ADD R9, R8, R9
+	MOVD 48(R0), R10
+	MOVD 8(R6), R11
+	LSL $2, R11, R11
+	ADD R11, R10, R10
+	MOVD 216(R0), R11
+	LSL $2, R11, R11
+	MOVD 200(R0), R12
+	LSL $2, R12, R12
+	MOVD 184(R0), R13
+	PCALIGN $32
+
+loop20:
 	FMOVQ 0(R10), F12
 	FMOVQ 16(R10), F13
 	FMOVQ 32(R10), F14
@@ -13251,15 +15394,15 @@ loop12:
 	ADD R11, R9, R9
 	ADD R12, R10, R10
 	SUBS $1, R13
-	BNE loop12
+	BNE loop20
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop11
+	BNE loop19
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip13
+	BEQ skip21
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F12
 	FMOVQ 16(R5), F13
@@ -13277,10 +15420,10 @@ loop12:
 	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
 	WORD $0x4e2ed56b // fadd v11.4s, v11.4s, v14.4s
 
-skip13:
+skip21:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip14
+	BEQ skip22
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F12
@@ -13311,10 +15454,10 @@ skip13:
 	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
 	WORD $0x4e2ed56b // fadd v11.4s, v11.4s, v14.4s
 
-skip14:
+skip22:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip15
+	BEQ skip23
 	VMOVI $0, V12.B16
 	WORD $0x4e2cf400 // fmax v0.4s, v0.4s, v12.4s
 	WORD $0x4e2cf421 // fmax v1.4s, v1.4s, v12.4s
@@ -13329,10 +15472,10 @@ skip14:
 	WORD $0x4e2cf54a // fmax v10.4s, v10.4s, v12.4s
 	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
 
-skip15:
+skip23:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip16
+	BEQ skip24
 	VMOVI $0, V12.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -13376,7 +15519,7 @@ skip15:
 	WORD $0x6eae1d8a // bit v10.16b, v12.16b, v14.16b
 	WORD $0x6eaf1d8b // bit v11.16b, v12.16b, v15.16b
 
-skip16:
+skip24:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -13402,13 +15545,203 @@ skip16:
 	ADD R4, R2, R2
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BGE loop9
-
-done10:
-	CMP $2, R3
 	BLT done18
+	CMP $5, R3
+	BNE loop17
 
-loop17:
+done18:
+	CMP $3, R3
+	BLT done26
+
+loop25:
+	MOVD 0(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	MOVD 208(R0), R4
+	LSL $2, R4, R4
+	LSL $1, R4, R5
+	MOVD 144(R0), R6
+	MOVD 152(R0), R7
+
+loop27:
+	MOVD 0(R6), R8
+	LSL $2, R8, R8
+	ADD R8, R1, R8
+	MOVD 48(R0), R9
+	MOVD 8(R6), R10
+	LSL $2, R10, R10
+	ADD R10, R9, R9
+	MOVD 216(R0), R10
+	LSL $2, R10, R10
+	MOVD 200(R0), R11
+	LSL $2, R11, R11
+	MOVD 184(R0), R12
+	PCALIGN $32
+
+loop28:
+	FMOVQ 0(R9), F9
+	FMOVQ 16(R9), F10
+	FMOVQ 32(R9), F11
+	FMOVS 0(R8), F12
+	WORD $0x4f8c1120 // fmla v0.4s, v9.4s, v12.s[0]
+	WORD $0x4f8c1141 // fmla v1.4s, v10.4s, v12.s[0]
+	WORD $0x4f8c1162 // fmla v2.4s, v11.4s, v12.s[0]
+	FMOVS (R8)(R4), F12
+	WORD $0x4f8c1123 // fmla v3.4s, v9.4s, v12.s[0]
+	WORD $0x4f8c1144 // fmla v4.4s, v10.4s, v12.s[0]
+	WORD $0x4f8c1165 // fmla v5.4s, v11.4s, v12.s[0]
+	FMOVS (R8)(R5), F12
+	WORD $0x4f8c1126 // fmla v6.4s, v9.4s, v12.s[0]
+	WORD $0x4f8c1147 // fmla v7.4s, v10.4s, v12.s[0]
+	WORD $0x4f8c1168 // fmla v8.4s, v11.4s, v12.s[0]
+	ADD R10, R8, R8
+	ADD R11, R9, R9
+	SUBS $1, R12
+	BNE loop28
+	ADD $16, R6, R6
+	SUBS $1, R7
+	BNE loop27
+	MOVD 192(R0), R4
+	LSL $2, R4, R4
+	MOVD 80(R0), R5
+	CMP $0, R5
+	BEQ skip29
+	MOVD 72(R0), R5
+	FMOVQ 0(R5), F9
+	FMOVQ 16(R5), F10
+	FMOVQ 32(R5), F11
+	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
+	WORD $0x4e2ad421 // fadd v1.4s, v1.4s, v10.4s
+	WORD $0x4e2bd442 // fadd v2.4s, v2.4s, v11.4s
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	WORD $0x4e2ad484 // fadd v4.4s, v4.4s, v10.4s
+	WORD $0x4e2bd4a5 // fadd v5.4s, v5.4s, v11.4s
+	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
+
+skip29:
+	MOVD 104(R0), R5
+	CMP $0, R5
+	BEQ skip30
+	MOVD 96(R0), R5
+	ADD R2, R5, R5
+	FMOVQ 0(R5), F9
+	FMOVQ 16(R5), F10
+	FMOVQ 32(R5), F11
+	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
+	WORD $0x4e2ad421 // fadd v1.4s, v1.4s, v10.4s
+	WORD $0x4e2bd442 // fadd v2.4s, v2.4s, v11.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F9
+	FMOVQ 16(R5), F10
+	FMOVQ 32(R5), F11
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	WORD $0x4e2ad484 // fadd v4.4s, v4.4s, v10.4s
+	WORD $0x4e2bd4a5 // fadd v5.4s, v5.4s, v11.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F9
+	FMOVQ 16(R5), F10
+	FMOVQ 32(R5), F11
+	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
+
+skip30:
+	MOVD 224(R0), R5
+	CMP $0, R5
+	BEQ skip31
+	VMOVI $0, V9.B16
+	WORD $0x4e29f400 // fmax v0.4s, v0.4s, v9.4s
+	WORD $0x4e29f421 // fmax v1.4s, v1.4s, v9.4s
+	WORD $0x4e29f442 // fmax v2.4s, v2.4s, v9.4s
+	WORD $0x4e29f463 // fmax v3.4s, v3.4s, v9.4s
+	WORD $0x4e29f484 // fmax v4.4s, v4.4s, v9.4s
+	WORD $0x4e29f4a5 // fmax v5.4s, v5.4s, v9.4s
+	WORD $0x4e29f4c6 // fmax v6.4s, v6.4s, v9.4s
+	WORD $0x4e29f4e7 // fmax v7.4s, v7.4s, v9.4s
+	WORD $0x4e29f508 // fmax v8.4s, v8.4s, v9.4s
+
+skip31:
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip32
+	VMOVI $0, V9.B16
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	FMOVQ 0(R5), F10
+	FMOVQ 16(R5), F11
+	FMOVQ 32(R5), F12
+	WORD $0x6e2ae52a // fcmge v10.4s, v9.4s, v10.4s
+	WORD $0x6e2be52b // fcmge v11.4s, v9.4s, v11.4s
+	WORD $0x6e2ce52c // fcmge v12.4s, v9.4s, v12.4s
+	WORD $0x6eaa1d20 // bit v0.16b, v9.16b, v10.16b
+	WORD $0x6eab1d21 // bit v1.16b, v9.16b, v11.16b
+	WORD $0x6eac1d22 // bit v2.16b, v9.16b, v12.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F10
+	FMOVQ 16(R5), F11
+	FMOVQ 32(R5), F12
+	WORD $0x6e2ae52a // fcmge v10.4s, v9.4s, v10.4s
+	WORD $0x6e2be52b // fcmge v11.4s, v9.4s, v11.4s
+	WORD $0x6e2ce52c // fcmge v12.4s, v9.4s, v12.4s
+	WORD $0x6eaa1d23 // bit v3.16b, v9.16b, v10.16b
+	WORD $0x6eab1d24 // bit v4.16b, v9.16b, v11.16b
+	WORD $0x6eac1d25 // bit v5.16b, v9.16b, v12.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F10
+	FMOVQ 16(R5), F11
+	FMOVQ 32(R5), F12
+	WORD $0x6e2ae52a // fcmge v10.4s, v9.4s, v10.4s
+	WORD $0x6e2be52b // fcmge v11.4s, v9.4s, v11.4s
+	WORD $0x6e2ce52c // fcmge v12.4s, v9.4s, v12.4s
+	WORD $0x6eaa1d26 // bit v6.16b, v9.16b, v10.16b
+	WORD $0x6eab1d27 // bit v7.16b, v9.16b, v11.16b
+	WORD $0x6eac1d28 // bit v8.16b, v9.16b, v12.16b
+
+skip32:
+	MOVD 0(R0), R5
+	ADD R2, R5, R5
+	FMOVQ F0, 0(R5)
+	FMOVQ F1, 16(R5)
+	FMOVQ F2, 32(R5)
+	ADD R4, R5, R5
+	FMOVQ F3, 0(R5)
+	FMOVQ F4, 16(R5)
+	FMOVQ F5, 32(R5)
+	ADD R4, R5, R5
+	FMOVQ F6, 0(R5)
+	FMOVQ F7, 16(R5)
+	FMOVQ F8, 32(R5)
+	MOVD 208(R0), R4
+	MOVD $12, R25
+	MUL R25, R4, R4
+	ADD R4, R1, R1
+	MOVD 192(R0), R4
+	MOVD $12, R25
+	MUL R25, R4, R4
+	ADD R4, R2, R2
+	ADD $-3, R3, R3
+	CMP $3, R3
+	BGE loop25
+
+done26:
+	CMP $2, R3
+	BLT done34
+
+loop33:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -13425,7 +15758,7 @@ loop17:
 	MOVD 144(R0), R5
 	MOVD 152(R0), R6
 
-loop19:
+loop35:
 	MOVD 0(R5), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R7
@@ -13440,7 +15773,7 @@ loop19:
 	MOVD 184(R0), R11
 	PCALIGN $32
 
-loop20:
+loop36:
 	FMOVQ 0(R8), F6
 	FMOVQ 16(R8), F7
 	FMOVQ 32(R8), F8
@@ -13455,15 +15788,15 @@ loop20:
 	ADD R9, R7, R7
 	ADD R10, R8, R8
 	SUBS $1, R11
-	BNE loop20
+	BNE loop36
 	ADD $16, R5, R5
 	SUBS $1, R6
-	BNE loop19
+	BNE loop35
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip21
+	BEQ skip37
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F6
 	FMOVQ 16(R5), F7
@@ -13475,10 +15808,10 @@ loop20:
 	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
 	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
 
-skip21:
+skip37:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip22
+	BEQ skip38
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F6
@@ -13495,10 +15828,10 @@ skip21:
 	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
 	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
 
-skip22:
+skip38:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip23
+	BEQ skip39
 	VMOVI $0, V6.B16
 	WORD $0x4e26f400 // fmax v0.4s, v0.4s, v6.4s
 	WORD $0x4e26f421 // fmax v1.4s, v1.4s, v6.4s
@@ -13507,10 +15840,10 @@ skip22:
 	WORD $0x4e26f484 // fmax v4.4s, v4.4s, v6.4s
 	WORD $0x4e26f4a5 // fmax v5.4s, v5.4s, v6.4s
 
-skip23:
+skip39:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip24
+	BEQ skip40
 	VMOVI $0, V6.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -13534,7 +15867,7 @@ skip23:
 	WORD $0x6ea81cc4 // bit v4.16b, v6.16b, v8.16b
 	WORD $0x6ea91cc5 // bit v5.16b, v6.16b, v9.16b
 
-skip24:
+skip40:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -13552,13 +15885,13 @@ skip24:
 	ADD R4, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop17
+	BGE loop33
 
-done18:
+done34:
 	CMP $1, R3
-	BLT done26
+	BLT done42
 
-loop25:
+loop41:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -13571,7 +15904,7 @@ loop25:
 	MOVD 144(R0), R4
 	MOVD 152(R0), R5
 
-loop27:
+loop43:
 	MOVD 0(R4), R6
 	LSL $2, R6, R6
 	ADD R6, R1, R6
@@ -13586,7 +15919,7 @@ loop27:
 	MOVD 184(R0), R10
 	PCALIGN $32
 
-loop28:
+loop44:
 	FMOVQ 0(R7), F3
 	FMOVQ 16(R7), F4
 	FMOVQ 32(R7), F5
@@ -13597,15 +15930,15 @@ loop28:
 	ADD R8, R6, R6
 	ADD R9, R7, R7
 	SUBS $1, R10
-	BNE loop28
+	BNE loop44
 	ADD $16, R4, R4
 	SUBS $1, R5
-	BNE loop27
+	BNE loop43
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R4
 	CMP $0, R4
-	BEQ skip29
+	BEQ skip45
 	MOVD 72(R0), R4
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
@@ -13614,10 +15947,10 @@ loop28:
 	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
 	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
 
-skip29:
+skip45:
 	MOVD 104(R0), R4
 	CMP $0, R4
-	BEQ skip30
+	BEQ skip46
 	MOVD 96(R0), R4
 	ADD R2, R4, R4
 	FMOVQ 0(R4), F3
@@ -13627,19 +15960,19 @@ skip29:
 	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
 	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
 
-skip30:
+skip46:
 	MOVD 224(R0), R4
 	CMP $0, R4
-	BEQ skip31
+	BEQ skip47
 	VMOVI $0, V3.B16
 	WORD $0x4e23f400 // fmax v0.4s, v0.4s, v3.4s
 	WORD $0x4e23f421 // fmax v1.4s, v1.4s, v3.4s
 	WORD $0x4e23f442 // fmax v2.4s, v2.4s, v3.4s
 
-skip31:
+skip47:
 	MOVD 128(R0), R4
 	CMP $0, R4
-	BEQ skip32
+	BEQ skip48
 	VMOVI $0, V3.B16
 	MOVD 120(R0), R4
 	ADD R2, R4, R4
@@ -13653,7 +15986,7 @@ skip31:
 	WORD $0x6ea51c61 // bit v1.16b, v3.16b, v5.16b
 	WORD $0x6ea61c62 // bit v2.16b, v3.16b, v6.16b
 
-skip32:
+skip48:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	FMOVQ F0, 0(R4)
@@ -13667,9 +16000,9 @@ skip32:
 	ADD R4, R2, R2
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop25
+	BGE loop41
 
-done26:
+done42:
 	RET
 
 TEXT ·panel3PartialNEON(SB), NOSPLIT, $0-8
@@ -13686,6 +16019,10 @@ TEXT ·panel3PartialNEON(SB), NOSPLIT, $0-8
 	MOVD 168(R0), R4
 	CMP $8, R4
 	BLT done2
+	CMP $9, R4
+	BEQ done2
+	CMP $10, R4
+	BEQ done2
 
 loop1:
 	MOVD 0(R0), R5
@@ -14206,17 +16543,27 @@ skip8:
 	ADD R5, R2, R2
 	ADD $-8, R4, R4
 	CMP $8, R4
-	BGE loop1
+	BLT done2
+	CMP $9, R4
+	BEQ done2
+	CMP $10, R4
+	BNE loop1
 
 done2:
-	CMP $4, R4
+	CMP $6, R4
 	BLT done10
+	CMP $7, R4
+	BEQ done10
+	CMP $8, R4
+	BEQ done10
 
 loop9:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
 	LSL $2, R6, R6
+	ADD R6, R5, R5
+	ADD R6, R5, R5
 	ADD R6, R5, R5
 	ADD R6, R5, R5
 	ADD R6, R5, R5
@@ -14232,6 +16579,12 @@ loop9:
 	VMOVI $0, V9.B16
 	VMOVI $0, V10.B16
 	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
 	MOVD 208(R0), R5
 	LSL $2, R5, R5
 	LSL $1, R5, R6
@@ -14257,6 +16610,421 @@ loop11:
 	PCALIGN $32
 
 loop12:
+	FMOVQ 0(R11), F18
+	FMOVQ 16(R11), F19
+	MOVD $32(R11), R25
+	FMOVS.P 4(R25), F20
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V20.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V20.S[2]
+	FMOVS 0(R9), F21
+	WORD $0x4f951240 // fmla v0.4s, v18.4s, v21.s[0]
+	WORD $0x4f951261 // fmla v1.4s, v19.4s, v21.s[0]
+	WORD $0x4f951282 // fmla v2.4s, v20.4s, v21.s[0]
+	FMOVS (R9)(R5), F21
+	WORD $0x4f951243 // fmla v3.4s, v18.4s, v21.s[0]
+	WORD $0x4f951264 // fmla v4.4s, v19.4s, v21.s[0]
+	WORD $0x4f951285 // fmla v5.4s, v20.4s, v21.s[0]
+	FMOVS (R9)(R6), F21
+	WORD $0x4f951246 // fmla v6.4s, v18.4s, v21.s[0]
+	WORD $0x4f951267 // fmla v7.4s, v19.4s, v21.s[0]
+	WORD $0x4f951288 // fmla v8.4s, v20.4s, v21.s[0]
+	FMOVS 0(R10), F21
+	WORD $0x4f951249 // fmla v9.4s, v18.4s, v21.s[0]
+	WORD $0x4f95126a // fmla v10.4s, v19.4s, v21.s[0]
+	WORD $0x4f95128b // fmla v11.4s, v20.4s, v21.s[0]
+	FMOVS (R10)(R5), F21
+	WORD $0x4f95124c // fmla v12.4s, v18.4s, v21.s[0]
+	WORD $0x4f95126d // fmla v13.4s, v19.4s, v21.s[0]
+	WORD $0x4f95128e // fmla v14.4s, v20.4s, v21.s[0]
+	FMOVS (R10)(R6), F21
+	WORD $0x4f95124f // fmla v15.4s, v18.4s, v21.s[0]
+	WORD $0x4f951270 // fmla v16.4s, v19.4s, v21.s[0]
+	WORD $0x4f951291 // fmla v17.4s, v20.4s, v21.s[0]
+	ADD R12, R9, R9
+	ADD R12, R10, R10
+	ADD R13, R11, R11
+	SUBS $1, R14
+	BNE loop12
+	ADD $16, R7, R7
+	SUBS $1, R8
+	BNE loop11
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	MOVD 80(R0), R6
+	CMP $0, R6
+	BEQ skip13
+	MOVD 72(R0), R6
+	FMOVQ 0(R6), F18
+	FMOVQ 16(R6), F19
+	MOVD $32(R6), R25
+	FMOVS.P 4(R25), F20
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V20.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V20.S[2]
+	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
+	WORD $0x4e33d421 // fadd v1.4s, v1.4s, v19.4s
+	WORD $0x4e34d442 // fadd v2.4s, v2.4s, v20.4s
+	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
+	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
+	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	WORD $0x4e32d529 // fadd v9.4s, v9.4s, v18.4s
+	WORD $0x4e33d54a // fadd v10.4s, v10.4s, v19.4s
+	WORD $0x4e34d56b // fadd v11.4s, v11.4s, v20.4s
+	WORD $0x4e32d58c // fadd v12.4s, v12.4s, v18.4s
+	WORD $0x4e33d5ad // fadd v13.4s, v13.4s, v19.4s
+	WORD $0x4e34d5ce // fadd v14.4s, v14.4s, v20.4s
+	WORD $0x4e32d5ef // fadd v15.4s, v15.4s, v18.4s
+	WORD $0x4e33d610 // fadd v16.4s, v16.4s, v19.4s
+	WORD $0x4e34d631 // fadd v17.4s, v17.4s, v20.4s
+
+skip13:
+	MOVD 104(R0), R6
+	CMP $0, R6
+	BEQ skip14
+	MOVD 96(R0), R6
+	ADD R2, R6, R6
+	FMOVQ 0(R6), F18
+	FMOVQ 16(R6), F19
+	MOVD $32(R6), R25
+	FMOVS.P 4(R25), F20
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V20.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V20.S[2]
+	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
+	WORD $0x4e33d421 // fadd v1.4s, v1.4s, v19.4s
+	WORD $0x4e34d442 // fadd v2.4s, v2.4s, v20.4s
+	ADD R5, R6, R6
+	FMOVQ 0(R6), F18
+	FMOVQ 16(R6), F19
+	MOVD $32(R6), R25
+	FMOVS.P 4(R25), F20
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V20.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V20.S[2]
+	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
+	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
+	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
+	ADD R5, R6, R6
+	FMOVQ 0(R6), F18
+	FMOVQ 16(R6), F19
+	MOVD $32(R6), R25
+	FMOVS.P 4(R25), F20
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V20.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V20.S[2]
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	ADD R5, R6, R6
+	FMOVQ 0(R6), F18
+	FMOVQ 16(R6), F19
+	MOVD $32(R6), R25
+	FMOVS.P 4(R25), F20
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V20.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V20.S[2]
+	WORD $0x4e32d529 // fadd v9.4s, v9.4s, v18.4s
+	WORD $0x4e33d54a // fadd v10.4s, v10.4s, v19.4s
+	WORD $0x4e34d56b // fadd v11.4s, v11.4s, v20.4s
+	ADD R5, R6, R6
+	FMOVQ 0(R6), F18
+	FMOVQ 16(R6), F19
+	MOVD $32(R6), R25
+	FMOVS.P 4(R25), F20
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V20.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V20.S[2]
+	WORD $0x4e32d58c // fadd v12.4s, v12.4s, v18.4s
+	WORD $0x4e33d5ad // fadd v13.4s, v13.4s, v19.4s
+	WORD $0x4e34d5ce // fadd v14.4s, v14.4s, v20.4s
+	ADD R5, R6, R6
+	FMOVQ 0(R6), F18
+	FMOVQ 16(R6), F19
+	MOVD $32(R6), R25
+	FMOVS.P 4(R25), F20
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V20.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V20.S[2]
+	WORD $0x4e32d5ef // fadd v15.4s, v15.4s, v18.4s
+	WORD $0x4e33d610 // fadd v16.4s, v16.4s, v19.4s
+	WORD $0x4e34d631 // fadd v17.4s, v17.4s, v20.4s
+
+skip14:
+	MOVD 224(R0), R6
+	CMP $0, R6
+	BEQ skip15
+	VMOVI $0, V18.B16
+	WORD $0x4e32f400 // fmax v0.4s, v0.4s, v18.4s
+	WORD $0x4e32f421 // fmax v1.4s, v1.4s, v18.4s
+	WORD $0x4e32f442 // fmax v2.4s, v2.4s, v18.4s
+	WORD $0x4e32f463 // fmax v3.4s, v3.4s, v18.4s
+	WORD $0x4e32f484 // fmax v4.4s, v4.4s, v18.4s
+	WORD $0x4e32f4a5 // fmax v5.4s, v5.4s, v18.4s
+	WORD $0x4e32f4c6 // fmax v6.4s, v6.4s, v18.4s
+	WORD $0x4e32f4e7 // fmax v7.4s, v7.4s, v18.4s
+	WORD $0x4e32f508 // fmax v8.4s, v8.4s, v18.4s
+	WORD $0x4e32f529 // fmax v9.4s, v9.4s, v18.4s
+	WORD $0x4e32f54a // fmax v10.4s, v10.4s, v18.4s
+	WORD $0x4e32f56b // fmax v11.4s, v11.4s, v18.4s
+	WORD $0x4e32f58c // fmax v12.4s, v12.4s, v18.4s
+	WORD $0x4e32f5ad // fmax v13.4s, v13.4s, v18.4s
+	WORD $0x4e32f5ce // fmax v14.4s, v14.4s, v18.4s
+	WORD $0x4e32f5ef // fmax v15.4s, v15.4s, v18.4s
+	WORD $0x4e32f610 // fmax v16.4s, v16.4s, v18.4s
+	WORD $0x4e32f631 // fmax v17.4s, v17.4s, v18.4s
+
+skip15:
+	MOVD 128(R0), R6
+	CMP $0, R6
+	BEQ skip16
+	VMOVI $0, V18.B16
+	MOVD 120(R0), R6
+	ADD R2, R6, R6
+	FMOVQ 0(R6), F19
+	FMOVQ 16(R6), F20
+	MOVD $32(R6), R25
+	FMOVS.P 4(R25), F21
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V21.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V21.S[2]
+	WORD $0x6e33e653 // fcmge v19.4s, v18.4s, v19.4s
+	WORD $0x6e34e654 // fcmge v20.4s, v18.4s, v20.4s
+	WORD $0x6e35e655 // fcmge v21.4s, v18.4s, v21.4s
+	WORD $0x6eb31e40 // bit v0.16b, v18.16b, v19.16b
+	WORD $0x6eb41e41 // bit v1.16b, v18.16b, v20.16b
+	WORD $0x6eb51e42 // bit v2.16b, v18.16b, v21.16b
+	ADD R5, R6, R6
+	FMOVQ 0(R6), F19
+	FMOVQ 16(R6), F20
+	MOVD $32(R6), R25
+	FMOVS.P 4(R25), F21
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V21.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V21.S[2]
+	WORD $0x6e33e653 // fcmge v19.4s, v18.4s, v19.4s
+	WORD $0x6e34e654 // fcmge v20.4s, v18.4s, v20.4s
+	WORD $0x6e35e655 // fcmge v21.4s, v18.4s, v21.4s
+	WORD $0x6eb31e43 // bit v3.16b, v18.16b, v19.16b
+	WORD $0x6eb41e44 // bit v4.16b, v18.16b, v20.16b
+	WORD $0x6eb51e45 // bit v5.16b, v18.16b, v21.16b
+	ADD R5, R6, R6
+	FMOVQ 0(R6), F19
+	FMOVQ 16(R6), F20
+	MOVD $32(R6), R25
+	FMOVS.P 4(R25), F21
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V21.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V21.S[2]
+	WORD $0x6e33e653 // fcmge v19.4s, v18.4s, v19.4s
+	WORD $0x6e34e654 // fcmge v20.4s, v18.4s, v20.4s
+	WORD $0x6e35e655 // fcmge v21.4s, v18.4s, v21.4s
+	WORD $0x6eb31e46 // bit v6.16b, v18.16b, v19.16b
+	WORD $0x6eb41e47 // bit v7.16b, v18.16b, v20.16b
+	WORD $0x6eb51e48 // bit v8.16b, v18.16b, v21.16b
+	ADD R5, R6, R6
+	FMOVQ 0(R6), F19
+	FMOVQ 16(R6), F20
+	MOVD $32(R6), R25
+	FMOVS.P 4(R25), F21
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V21.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V21.S[2]
+	WORD $0x6e33e653 // fcmge v19.4s, v18.4s, v19.4s
+	WORD $0x6e34e654 // fcmge v20.4s, v18.4s, v20.4s
+	WORD $0x6e35e655 // fcmge v21.4s, v18.4s, v21.4s
+	WORD $0x6eb31e49 // bit v9.16b, v18.16b, v19.16b
+	WORD $0x6eb41e4a // bit v10.16b, v18.16b, v20.16b
+	WORD $0x6eb51e4b // bit v11.16b, v18.16b, v21.16b
+	ADD R5, R6, R6
+	FMOVQ 0(R6), F19
+	FMOVQ 16(R6), F20
+	MOVD $32(R6), R25
+	FMOVS.P 4(R25), F21
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V21.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V21.S[2]
+	WORD $0x6e33e653 // fcmge v19.4s, v18.4s, v19.4s
+	WORD $0x6e34e654 // fcmge v20.4s, v18.4s, v20.4s
+	WORD $0x6e35e655 // fcmge v21.4s, v18.4s, v21.4s
+	WORD $0x6eb31e4c // bit v12.16b, v18.16b, v19.16b
+	WORD $0x6eb41e4d // bit v13.16b, v18.16b, v20.16b
+	WORD $0x6eb51e4e // bit v14.16b, v18.16b, v21.16b
+	ADD R5, R6, R6
+	FMOVQ 0(R6), F19
+	FMOVQ 16(R6), F20
+	MOVD $32(R6), R25
+	FMOVS.P 4(R25), F21
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V21.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V21.S[2]
+	WORD $0x6e33e653 // fcmge v19.4s, v18.4s, v19.4s
+	WORD $0x6e34e654 // fcmge v20.4s, v18.4s, v20.4s
+	WORD $0x6e35e655 // fcmge v21.4s, v18.4s, v21.4s
+	WORD $0x6eb31e4f // bit v15.16b, v18.16b, v19.16b
+	WORD $0x6eb41e50 // bit v16.16b, v18.16b, v20.16b
+	WORD $0x6eb51e51 // bit v17.16b, v18.16b, v21.16b
+
+skip16:
+	MOVD 0(R0), R6
+	ADD R2, R6, R6
+	FMOVQ F0, 0(R6)
+	FMOVQ F1, 16(R6)
+	MOVD $32(R6), R25
+	FMOVS.P F2, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V2.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V2.S[2], 4(R25)
+	ADD R5, R6, R6
+	FMOVQ F3, 0(R6)
+	FMOVQ F4, 16(R6)
+	MOVD $32(R6), R25
+	FMOVS.P F5, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V5.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V5.S[2], 4(R25)
+	ADD R5, R6, R6
+	FMOVQ F6, 0(R6)
+	FMOVQ F7, 16(R6)
+	MOVD $32(R6), R25
+	FMOVS.P F8, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V8.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V8.S[2], 4(R25)
+	ADD R5, R6, R6
+	FMOVQ F9, 0(R6)
+	FMOVQ F10, 16(R6)
+	MOVD $32(R6), R25
+	FMOVS.P F11, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V11.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V11.S[2], 4(R25)
+	ADD R5, R6, R6
+	FMOVQ F12, 0(R6)
+	FMOVQ F13, 16(R6)
+	MOVD $32(R6), R25
+	FMOVS.P F14, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V14.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V14.S[2], 4(R25)
+	ADD R5, R6, R6
+	FMOVQ F15, 0(R6)
+	FMOVQ F16, 16(R6)
+	MOVD $32(R6), R25
+	FMOVS.P F17, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V17.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V17.S[2], 4(R25)
+	MOVD 208(R0), R5
+	MOVD $24, R25
+	MUL R25, R5, R5
+	ADD R5, R1, R1
+	MOVD 192(R0), R5
+	MOVD $24, R25
+	MUL R25, R5, R5
+	ADD R5, R2, R2
+	ADD $-6, R4, R4
+	CMP $6, R4
+	BLT done10
+	CMP $7, R4
+	BEQ done10
+	CMP $8, R4
+	BNE loop9
+
+done10:
+	CMP $4, R4
+	BLT done18
+	CMP $5, R4
+	BEQ done18
+
+loop17:
+	MOVD 0(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	MOVD 208(R0), R5
+	LSL $2, R5, R5
+	LSL $1, R5, R6
+	MOVD 144(R0), R7
+	MOVD 152(R0), R8
+
+loop19:
+	MOVD 0(R7), R9
+	LSL $2, R9, R9
+	ADD R9, R1, R9
+	MOVD $3, R25
+	MUL R25, R5, R10
+	ADD R10, R9, R10
+	MOVD 48(R0), R11
+	MOVD 8(R7), R12
+	LSL $2, R12, R12
+	ADD R12, R11, R11
+	MOVD 216(R0), R12
+	LSL $2, R12, R12
+	MOVD 200(R0), R13
+	LSL $2, R13, R13
+	MOVD 184(R0), R14
+	PCALIGN $32
+
+loop20:
 	FMOVQ 0(R11), F12
 	FMOVQ 16(R11), F13
 	MOVD $32(R11), R25
@@ -14286,15 +17054,15 @@ loop12:
 	ADD R12, R10, R10
 	ADD R13, R11, R11
 	SUBS $1, R14
-	BNE loop12
+	BNE loop20
 	ADD $16, R7, R7
 	SUBS $1, R8
-	BNE loop11
+	BNE loop19
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip13
+	BEQ skip21
 	MOVD 72(R0), R6
 	FMOVQ 0(R6), F12
 	FMOVQ 16(R6), F13
@@ -14318,10 +17086,10 @@ loop12:
 	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
 	WORD $0x4e2ed56b // fadd v11.4s, v11.4s, v14.4s
 
-skip13:
+skip21:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip14
+	BEQ skip22
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	FMOVQ 0(R6), F12
@@ -14376,10 +17144,10 @@ skip13:
 	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
 	WORD $0x4e2ed56b // fadd v11.4s, v11.4s, v14.4s
 
-skip14:
+skip22:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip15
+	BEQ skip23
 	VMOVI $0, V12.B16
 	WORD $0x4e2cf400 // fmax v0.4s, v0.4s, v12.4s
 	WORD $0x4e2cf421 // fmax v1.4s, v1.4s, v12.4s
@@ -14394,10 +17162,10 @@ skip14:
 	WORD $0x4e2cf54a // fmax v10.4s, v10.4s, v12.4s
 	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
 
-skip15:
+skip23:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip16
+	BEQ skip24
 	VMOVI $0, V12.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -14465,7 +17233,7 @@ skip15:
 	WORD $0x6eae1d8a // bit v10.16b, v12.16b, v14.16b
 	WORD $0x6eaf1d8b // bit v11.16b, v12.16b, v15.16b
 
-skip16:
+skip24:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -14515,13 +17283,269 @@ skip16:
 	ADD R5, R2, R2
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop9
-
-done10:
-	CMP $2, R4
 	BLT done18
+	CMP $5, R4
+	BNE loop17
 
-loop17:
+done18:
+	CMP $3, R4
+	BLT done26
+
+loop25:
+	MOVD 0(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	MOVD 208(R0), R5
+	LSL $2, R5, R5
+	LSL $1, R5, R6
+	MOVD 144(R0), R7
+	MOVD 152(R0), R8
+
+loop27:
+	MOVD 0(R7), R9
+	LSL $2, R9, R9
+	ADD R9, R1, R9
+	MOVD 48(R0), R10
+	MOVD 8(R7), R11
+	LSL $2, R11, R11
+	ADD R11, R10, R10
+	MOVD 216(R0), R11
+	LSL $2, R11, R11
+	MOVD 200(R0), R12
+	LSL $2, R12, R12
+	MOVD 184(R0), R13
+	PCALIGN $32
+
+loop28:
+	FMOVQ 0(R10), F9
+	FMOVQ 16(R10), F10
+	MOVD $32(R10), R25
+	FMOVS.P 4(R25), F11
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V11.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V11.S[2]
+	FMOVS 0(R9), F12
+	WORD $0x4f8c1120 // fmla v0.4s, v9.4s, v12.s[0]
+	WORD $0x4f8c1141 // fmla v1.4s, v10.4s, v12.s[0]
+	WORD $0x4f8c1162 // fmla v2.4s, v11.4s, v12.s[0]
+	FMOVS (R9)(R5), F12
+	WORD $0x4f8c1123 // fmla v3.4s, v9.4s, v12.s[0]
+	WORD $0x4f8c1144 // fmla v4.4s, v10.4s, v12.s[0]
+	WORD $0x4f8c1165 // fmla v5.4s, v11.4s, v12.s[0]
+	FMOVS (R9)(R6), F12
+	WORD $0x4f8c1126 // fmla v6.4s, v9.4s, v12.s[0]
+	WORD $0x4f8c1147 // fmla v7.4s, v10.4s, v12.s[0]
+	WORD $0x4f8c1168 // fmla v8.4s, v11.4s, v12.s[0]
+	ADD R11, R9, R9
+	ADD R12, R10, R10
+	SUBS $1, R13
+	BNE loop28
+	ADD $16, R7, R7
+	SUBS $1, R8
+	BNE loop27
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	MOVD 80(R0), R6
+	CMP $0, R6
+	BEQ skip29
+	MOVD 72(R0), R6
+	FMOVQ 0(R6), F9
+	FMOVQ 16(R6), F10
+	MOVD $32(R6), R25
+	FMOVS.P 4(R25), F11
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V11.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V11.S[2]
+	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
+	WORD $0x4e2ad421 // fadd v1.4s, v1.4s, v10.4s
+	WORD $0x4e2bd442 // fadd v2.4s, v2.4s, v11.4s
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	WORD $0x4e2ad484 // fadd v4.4s, v4.4s, v10.4s
+	WORD $0x4e2bd4a5 // fadd v5.4s, v5.4s, v11.4s
+	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
+
+skip29:
+	MOVD 104(R0), R6
+	CMP $0, R6
+	BEQ skip30
+	MOVD 96(R0), R6
+	ADD R2, R6, R6
+	FMOVQ 0(R6), F9
+	FMOVQ 16(R6), F10
+	MOVD $32(R6), R25
+	FMOVS.P 4(R25), F11
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V11.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V11.S[2]
+	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
+	WORD $0x4e2ad421 // fadd v1.4s, v1.4s, v10.4s
+	WORD $0x4e2bd442 // fadd v2.4s, v2.4s, v11.4s
+	ADD R5, R6, R6
+	FMOVQ 0(R6), F9
+	FMOVQ 16(R6), F10
+	MOVD $32(R6), R25
+	FMOVS.P 4(R25), F11
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V11.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V11.S[2]
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	WORD $0x4e2ad484 // fadd v4.4s, v4.4s, v10.4s
+	WORD $0x4e2bd4a5 // fadd v5.4s, v5.4s, v11.4s
+	ADD R5, R6, R6
+	FMOVQ 0(R6), F9
+	FMOVQ 16(R6), F10
+	MOVD $32(R6), R25
+	FMOVS.P 4(R25), F11
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V11.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V11.S[2]
+	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
+
+skip30:
+	MOVD 224(R0), R6
+	CMP $0, R6
+	BEQ skip31
+	VMOVI $0, V9.B16
+	WORD $0x4e29f400 // fmax v0.4s, v0.4s, v9.4s
+	WORD $0x4e29f421 // fmax v1.4s, v1.4s, v9.4s
+	WORD $0x4e29f442 // fmax v2.4s, v2.4s, v9.4s
+	WORD $0x4e29f463 // fmax v3.4s, v3.4s, v9.4s
+	WORD $0x4e29f484 // fmax v4.4s, v4.4s, v9.4s
+	WORD $0x4e29f4a5 // fmax v5.4s, v5.4s, v9.4s
+	WORD $0x4e29f4c6 // fmax v6.4s, v6.4s, v9.4s
+	WORD $0x4e29f4e7 // fmax v7.4s, v7.4s, v9.4s
+	WORD $0x4e29f508 // fmax v8.4s, v8.4s, v9.4s
+
+skip31:
+	MOVD 128(R0), R6
+	CMP $0, R6
+	BEQ skip32
+	VMOVI $0, V9.B16
+	MOVD 120(R0), R6
+	ADD R2, R6, R6
+	FMOVQ 0(R6), F10
+	FMOVQ 16(R6), F11
+	MOVD $32(R6), R25
+	FMOVS.P 4(R25), F12
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V12.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V12.S[2]
+	WORD $0x6e2ae52a // fcmge v10.4s, v9.4s, v10.4s
+	WORD $0x6e2be52b // fcmge v11.4s, v9.4s, v11.4s
+	WORD $0x6e2ce52c // fcmge v12.4s, v9.4s, v12.4s
+	WORD $0x6eaa1d20 // bit v0.16b, v9.16b, v10.16b
+	WORD $0x6eab1d21 // bit v1.16b, v9.16b, v11.16b
+	WORD $0x6eac1d22 // bit v2.16b, v9.16b, v12.16b
+	ADD R5, R6, R6
+	FMOVQ 0(R6), F10
+	FMOVQ 16(R6), F11
+	MOVD $32(R6), R25
+	FMOVS.P 4(R25), F12
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V12.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V12.S[2]
+	WORD $0x6e2ae52a // fcmge v10.4s, v9.4s, v10.4s
+	WORD $0x6e2be52b // fcmge v11.4s, v9.4s, v11.4s
+	WORD $0x6e2ce52c // fcmge v12.4s, v9.4s, v12.4s
+	WORD $0x6eaa1d23 // bit v3.16b, v9.16b, v10.16b
+	WORD $0x6eab1d24 // bit v4.16b, v9.16b, v11.16b
+	WORD $0x6eac1d25 // bit v5.16b, v9.16b, v12.16b
+	ADD R5, R6, R6
+	FMOVQ 0(R6), F10
+	FMOVQ 16(R6), F11
+	MOVD $32(R6), R25
+	FMOVS.P 4(R25), F12
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V12.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V12.S[2]
+	WORD $0x6e2ae52a // fcmge v10.4s, v9.4s, v10.4s
+	WORD $0x6e2be52b // fcmge v11.4s, v9.4s, v11.4s
+	WORD $0x6e2ce52c // fcmge v12.4s, v9.4s, v12.4s
+	WORD $0x6eaa1d26 // bit v6.16b, v9.16b, v10.16b
+	WORD $0x6eab1d27 // bit v7.16b, v9.16b, v11.16b
+	WORD $0x6eac1d28 // bit v8.16b, v9.16b, v12.16b
+
+skip32:
+	MOVD 0(R0), R6
+	ADD R2, R6, R6
+	FMOVQ F0, 0(R6)
+	FMOVQ F1, 16(R6)
+	MOVD $32(R6), R25
+	FMOVS.P F2, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V2.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V2.S[2], 4(R25)
+	ADD R5, R6, R6
+	FMOVQ F3, 0(R6)
+	FMOVQ F4, 16(R6)
+	MOVD $32(R6), R25
+	FMOVS.P F5, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V5.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V5.S[2], 4(R25)
+	ADD R5, R6, R6
+	FMOVQ F6, 0(R6)
+	FMOVQ F7, 16(R6)
+	MOVD $32(R6), R25
+	FMOVS.P F8, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V8.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V8.S[2], 4(R25)
+	MOVD 208(R0), R5
+	MOVD $12, R25
+	MUL R25, R5, R5
+	ADD R5, R1, R1
+	MOVD 192(R0), R5
+	MOVD $12, R25
+	MUL R25, R5, R5
+	ADD R5, R2, R2
+	ADD $-3, R4, R4
+	CMP $3, R4
+	BGE loop25
+
+done26:
+	CMP $2, R4
+	BLT done34
+
+loop33:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -14538,7 +17562,7 @@ loop17:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop19:
+loop35:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -14553,7 +17577,7 @@ loop19:
 	MOVD 184(R0), R12
 	PCALIGN $32
 
-loop20:
+loop36:
 	FMOVQ 0(R9), F6
 	FMOVQ 16(R9), F7
 	MOVD $32(R9), R25
@@ -14574,15 +17598,15 @@ loop20:
 	ADD R10, R8, R8
 	ADD R11, R9, R9
 	SUBS $1, R12
-	BNE loop20
+	BNE loop36
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop19
+	BNE loop35
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip21
+	BEQ skip37
 	MOVD 72(R0), R6
 	FMOVQ 0(R6), F6
 	FMOVQ 16(R6), F7
@@ -14600,10 +17624,10 @@ loop20:
 	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
 	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
 
-skip21:
+skip37:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip22
+	BEQ skip38
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	FMOVQ 0(R6), F6
@@ -14632,10 +17656,10 @@ skip21:
 	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
 	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
 
-skip22:
+skip38:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip23
+	BEQ skip39
 	VMOVI $0, V6.B16
 	WORD $0x4e26f400 // fmax v0.4s, v0.4s, v6.4s
 	WORD $0x4e26f421 // fmax v1.4s, v1.4s, v6.4s
@@ -14644,10 +17668,10 @@ skip22:
 	WORD $0x4e26f484 // fmax v4.4s, v4.4s, v6.4s
 	WORD $0x4e26f4a5 // fmax v5.4s, v5.4s, v6.4s
 
-skip23:
+skip39:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip24
+	BEQ skip40
 	VMOVI $0, V6.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -14683,7 +17707,7 @@ skip23:
 	WORD $0x6ea81cc4 // bit v4.16b, v6.16b, v8.16b
 	WORD $0x6ea91cc5 // bit v5.16b, v6.16b, v9.16b
 
-skip24:
+skip40:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -14713,13 +17737,13 @@ skip24:
 	ADD R5, R2, R2
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop17
+	BGE loop33
 
-done18:
+done34:
 	CMP $1, R4
-	BLT done26
+	BLT done42
 
-loop25:
+loop41:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -14732,7 +17756,7 @@ loop25:
 	MOVD 144(R0), R5
 	MOVD 152(R0), R6
 
-loop27:
+loop43:
 	MOVD 0(R5), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R7
@@ -14747,7 +17771,7 @@ loop27:
 	MOVD 184(R0), R11
 	PCALIGN $32
 
-loop28:
+loop44:
 	FMOVQ 0(R8), F3
 	FMOVQ 16(R8), F4
 	MOVD $32(R8), R25
@@ -14764,15 +17788,15 @@ loop28:
 	ADD R9, R7, R7
 	ADD R10, R8, R8
 	SUBS $1, R11
-	BNE loop28
+	BNE loop44
 	ADD $16, R5, R5
 	SUBS $1, R6
-	BNE loop27
+	BNE loop43
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip29
+	BEQ skip45
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F3
 	FMOVQ 16(R5), F4
@@ -14787,10 +17811,10 @@ loop28:
 	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
 	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
 
-skip29:
+skip45:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip30
+	BEQ skip46
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F3
@@ -14806,19 +17830,19 @@ skip29:
 	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
 	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
 
-skip30:
+skip46:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip31
+	BEQ skip47
 	VMOVI $0, V3.B16
 	WORD $0x4e23f400 // fmax v0.4s, v0.4s, v3.4s
 	WORD $0x4e23f421 // fmax v1.4s, v1.4s, v3.4s
 	WORD $0x4e23f442 // fmax v2.4s, v2.4s, v3.4s
 
-skip31:
+skip47:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip32
+	BEQ skip48
 	VMOVI $0, V3.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -14838,7 +17862,7 @@ skip31:
 	WORD $0x6ea51c61 // bit v1.16b, v3.16b, v5.16b
 	WORD $0x6ea61c62 // bit v2.16b, v3.16b, v6.16b
 
-skip32:
+skip48:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -14858,9 +17882,9 @@ skip32:
 	ADD R5, R2, R2
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop25
+	BGE loop41
 
-done26:
+done42:
 	RET
 
 TEXT ·panel4WholeNEON(SB), NOSPLIT, $0-8
@@ -14870,6 +17894,8 @@ TEXT ·panel4WholeNEON(SB), NOSPLIT, $0-8
 	MOVD 168(R0), R3
 	CMP $6, R3
 	BLT done2
+	CMP $7, R3
+	BEQ done2
 	CMP $8, R3
 	BEQ done2
 
@@ -15227,12 +18253,16 @@ skip8:
 	ADD $-6, R3, R3
 	CMP $6, R3
 	BLT done2
+	CMP $7, R3
+	BEQ done2
 	CMP $8, R3
 	BNE loop1
 
 done2:
 	CMP $4, R3
 	BLT done10
+	CMP $5, R3
+	BEQ done10
 
 loop9:
 	MOVD 0(R0), R4
@@ -15495,13 +18525,235 @@ skip16:
 	ADD R4, R2, R2
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BGE loop9
+	BLT done10
+	CMP $5, R3
+	BNE loop9
 
 done10:
-	CMP $2, R3
+	CMP $3, R3
 	BLT done18
 
 loop17:
+	MOVD 0(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	MOVD 208(R0), R4
+	LSL $2, R4, R4
+	LSL $1, R4, R5
+	MOVD 144(R0), R6
+	MOVD 152(R0), R7
+
+loop19:
+	MOVD 0(R6), R8
+	LSL $2, R8, R8
+	ADD R8, R1, R8
+	MOVD 48(R0), R9
+	MOVD 8(R6), R10
+	LSL $2, R10, R10
+	ADD R10, R9, R9
+	MOVD 216(R0), R10
+	LSL $2, R10, R10
+	MOVD 200(R0), R11
+	LSL $2, R11, R11
+	MOVD 184(R0), R12
+	PCALIGN $32
+
+loop20:
+	FMOVQ 0(R9), F12
+	FMOVQ 16(R9), F13
+	FMOVQ 32(R9), F14
+	FMOVQ 48(R9), F15
+	FMOVS 0(R8), F16
+	WORD $0x4f901180 // fmla v0.4s, v12.4s, v16.s[0]
+	WORD $0x4f9011a1 // fmla v1.4s, v13.4s, v16.s[0]
+	WORD $0x4f9011c2 // fmla v2.4s, v14.4s, v16.s[0]
+	WORD $0x4f9011e3 // fmla v3.4s, v15.4s, v16.s[0]
+	FMOVS (R8)(R4), F16
+	WORD $0x4f901184 // fmla v4.4s, v12.4s, v16.s[0]
+	WORD $0x4f9011a5 // fmla v5.4s, v13.4s, v16.s[0]
+	WORD $0x4f9011c6 // fmla v6.4s, v14.4s, v16.s[0]
+	WORD $0x4f9011e7 // fmla v7.4s, v15.4s, v16.s[0]
+	FMOVS (R8)(R5), F16
+	WORD $0x4f901188 // fmla v8.4s, v12.4s, v16.s[0]
+	WORD $0x4f9011a9 // fmla v9.4s, v13.4s, v16.s[0]
+	WORD $0x4f9011ca // fmla v10.4s, v14.4s, v16.s[0]
+	WORD $0x4f9011eb // fmla v11.4s, v15.4s, v16.s[0]
+	ADD R10, R8, R8
+	ADD R11, R9, R9
+	SUBS $1, R12
+	BNE loop20
+	ADD $16, R6, R6
+	SUBS $1, R7
+	BNE loop19
+	MOVD 192(R0), R4
+	LSL $2, R4, R4
+	MOVD 80(R0), R5
+	CMP $0, R5
+	BEQ skip21
+	MOVD 72(R0), R5
+	FMOVQ 0(R5), F12
+	FMOVQ 16(R5), F13
+	FMOVQ 32(R5), F14
+	FMOVQ 48(R5), F15
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
+	WORD $0x4e2ed442 // fadd v2.4s, v2.4s, v14.4s
+	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
+
+skip21:
+	MOVD 104(R0), R5
+	CMP $0, R5
+	BEQ skip22
+	MOVD 96(R0), R5
+	ADD R2, R5, R5
+	FMOVQ 0(R5), F12
+	FMOVQ 16(R5), F13
+	FMOVQ 32(R5), F14
+	FMOVQ 48(R5), F15
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
+	WORD $0x4e2ed442 // fadd v2.4s, v2.4s, v14.4s
+	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F12
+	FMOVQ 16(R5), F13
+	FMOVQ 32(R5), F14
+	FMOVQ 48(R5), F15
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F12
+	FMOVQ 16(R5), F13
+	FMOVQ 32(R5), F14
+	FMOVQ 48(R5), F15
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
+
+skip22:
+	MOVD 224(R0), R5
+	CMP $0, R5
+	BEQ skip23
+	VMOVI $0, V12.B16
+	WORD $0x4e2cf400 // fmax v0.4s, v0.4s, v12.4s
+	WORD $0x4e2cf421 // fmax v1.4s, v1.4s, v12.4s
+	WORD $0x4e2cf442 // fmax v2.4s, v2.4s, v12.4s
+	WORD $0x4e2cf463 // fmax v3.4s, v3.4s, v12.4s
+	WORD $0x4e2cf484 // fmax v4.4s, v4.4s, v12.4s
+	WORD $0x4e2cf4a5 // fmax v5.4s, v5.4s, v12.4s
+	WORD $0x4e2cf4c6 // fmax v6.4s, v6.4s, v12.4s
+	WORD $0x4e2cf4e7 // fmax v7.4s, v7.4s, v12.4s
+	WORD $0x4e2cf508 // fmax v8.4s, v8.4s, v12.4s
+	WORD $0x4e2cf529 // fmax v9.4s, v9.4s, v12.4s
+	WORD $0x4e2cf54a // fmax v10.4s, v10.4s, v12.4s
+	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
+
+skip23:
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip24
+	VMOVI $0, V12.B16
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	FMOVQ 0(R5), F13
+	FMOVQ 16(R5), F14
+	FMOVQ 32(R5), F15
+	FMOVQ 48(R5), F16
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6e2fe58f // fcmge v15.4s, v12.4s, v15.4s
+	WORD $0x6e30e590 // fcmge v16.4s, v12.4s, v16.4s
+	WORD $0x6ead1d80 // bit v0.16b, v12.16b, v13.16b
+	WORD $0x6eae1d81 // bit v1.16b, v12.16b, v14.16b
+	WORD $0x6eaf1d82 // bit v2.16b, v12.16b, v15.16b
+	WORD $0x6eb01d83 // bit v3.16b, v12.16b, v16.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F13
+	FMOVQ 16(R5), F14
+	FMOVQ 32(R5), F15
+	FMOVQ 48(R5), F16
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6e2fe58f // fcmge v15.4s, v12.4s, v15.4s
+	WORD $0x6e30e590 // fcmge v16.4s, v12.4s, v16.4s
+	WORD $0x6ead1d84 // bit v4.16b, v12.16b, v13.16b
+	WORD $0x6eae1d85 // bit v5.16b, v12.16b, v14.16b
+	WORD $0x6eaf1d86 // bit v6.16b, v12.16b, v15.16b
+	WORD $0x6eb01d87 // bit v7.16b, v12.16b, v16.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F13
+	FMOVQ 16(R5), F14
+	FMOVQ 32(R5), F15
+	FMOVQ 48(R5), F16
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6e2fe58f // fcmge v15.4s, v12.4s, v15.4s
+	WORD $0x6e30e590 // fcmge v16.4s, v12.4s, v16.4s
+	WORD $0x6ead1d88 // bit v8.16b, v12.16b, v13.16b
+	WORD $0x6eae1d89 // bit v9.16b, v12.16b, v14.16b
+	WORD $0x6eaf1d8a // bit v10.16b, v12.16b, v15.16b
+	WORD $0x6eb01d8b // bit v11.16b, v12.16b, v16.16b
+
+skip24:
+	MOVD 0(R0), R5
+	ADD R2, R5, R5
+	FMOVQ F0, 0(R5)
+	FMOVQ F1, 16(R5)
+	FMOVQ F2, 32(R5)
+	FMOVQ F3, 48(R5)
+	ADD R4, R5, R5
+	FMOVQ F4, 0(R5)
+	FMOVQ F5, 16(R5)
+	FMOVQ F6, 32(R5)
+	FMOVQ F7, 48(R5)
+	ADD R4, R5, R5
+	FMOVQ F8, 0(R5)
+	FMOVQ F9, 16(R5)
+	FMOVQ F10, 32(R5)
+	FMOVQ F11, 48(R5)
+	MOVD 208(R0), R4
+	MOVD $12, R25
+	MUL R25, R4, R4
+	ADD R4, R1, R1
+	MOVD 192(R0), R4
+	MOVD $12, R25
+	MUL R25, R4, R4
+	ADD R4, R2, R2
+	ADD $-3, R3, R3
+	CMP $3, R3
+	BGE loop17
+
+done18:
+	CMP $2, R3
+	BLT done26
+
+loop25:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -15520,7 +18772,7 @@ loop17:
 	MOVD 144(R0), R5
 	MOVD 152(R0), R6
 
-loop19:
+loop27:
 	MOVD 0(R5), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R7
@@ -15535,7 +18787,7 @@ loop19:
 	MOVD 184(R0), R11
 	PCALIGN $32
 
-loop20:
+loop28:
 	FMOVQ 0(R8), F8
 	FMOVQ 16(R8), F9
 	FMOVQ 32(R8), F10
@@ -15553,15 +18805,15 @@ loop20:
 	ADD R9, R7, R7
 	ADD R10, R8, R8
 	SUBS $1, R11
-	BNE loop20
+	BNE loop28
 	ADD $16, R5, R5
 	SUBS $1, R6
-	BNE loop19
+	BNE loop27
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip21
+	BEQ skip29
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F8
 	FMOVQ 16(R5), F9
@@ -15576,10 +18828,10 @@ loop20:
 	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
 
-skip21:
+skip29:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip22
+	BEQ skip30
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F8
@@ -15600,10 +18852,10 @@ skip21:
 	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
 
-skip22:
+skip30:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip23
+	BEQ skip31
 	VMOVI $0, V8.B16
 	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
 	WORD $0x4e28f421 // fmax v1.4s, v1.4s, v8.4s
@@ -15614,10 +18866,10 @@ skip22:
 	WORD $0x4e28f4c6 // fmax v6.4s, v6.4s, v8.4s
 	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
 
-skip23:
+skip31:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip24
+	BEQ skip32
 	VMOVI $0, V8.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -15647,7 +18899,7 @@ skip23:
 	WORD $0x6eab1d06 // bit v6.16b, v8.16b, v11.16b
 	WORD $0x6eac1d07 // bit v7.16b, v8.16b, v12.16b
 
-skip24:
+skip32:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -15667,13 +18919,13 @@ skip24:
 	ADD R4, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop17
+	BGE loop25
 
-done18:
+done26:
 	CMP $1, R3
-	BLT done26
+	BLT done34
 
-loop25:
+loop33:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -15687,7 +18939,7 @@ loop25:
 	MOVD 144(R0), R4
 	MOVD 152(R0), R5
 
-loop27:
+loop35:
 	MOVD 0(R4), R6
 	LSL $2, R6, R6
 	ADD R6, R1, R6
@@ -15702,7 +18954,7 @@ loop27:
 	MOVD 184(R0), R10
 	PCALIGN $32
 
-loop28:
+loop36:
 	FMOVQ 0(R7), F4
 	FMOVQ 16(R7), F5
 	FMOVQ 32(R7), F6
@@ -15715,15 +18967,15 @@ loop28:
 	ADD R8, R6, R6
 	ADD R9, R7, R7
 	SUBS $1, R10
-	BNE loop28
+	BNE loop36
 	ADD $16, R4, R4
 	SUBS $1, R5
-	BNE loop27
+	BNE loop35
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R4
 	CMP $0, R4
-	BEQ skip29
+	BEQ skip37
 	MOVD 72(R0), R4
 	FMOVQ 0(R4), F4
 	FMOVQ 16(R4), F5
@@ -15734,10 +18986,10 @@ loop28:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 
-skip29:
+skip37:
 	MOVD 104(R0), R4
 	CMP $0, R4
-	BEQ skip30
+	BEQ skip38
 	MOVD 96(R0), R4
 	ADD R2, R4, R4
 	FMOVQ 0(R4), F4
@@ -15749,20 +19001,20 @@ skip29:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 
-skip30:
+skip38:
 	MOVD 224(R0), R4
 	CMP $0, R4
-	BEQ skip31
+	BEQ skip39
 	VMOVI $0, V4.B16
 	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
 	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
 	WORD $0x4e24f442 // fmax v2.4s, v2.4s, v4.4s
 	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
 
-skip31:
+skip39:
 	MOVD 128(R0), R4
 	CMP $0, R4
-	BEQ skip32
+	BEQ skip40
 	VMOVI $0, V4.B16
 	MOVD 120(R0), R4
 	ADD R2, R4, R4
@@ -15779,7 +19031,7 @@ skip31:
 	WORD $0x6ea71c82 // bit v2.16b, v4.16b, v7.16b
 	WORD $0x6ea81c83 // bit v3.16b, v4.16b, v8.16b
 
-skip32:
+skip40:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	FMOVQ F0, 0(R4)
@@ -15794,9 +19046,9 @@ skip32:
 	ADD R4, R2, R2
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop25
+	BGE loop33
 
-done26:
+done34:
 	RET
 
 TEXT ·panel4PartialNEON(SB), NOSPLIT, $0-8
@@ -15813,6 +19065,8 @@ TEXT ·panel4PartialNEON(SB), NOSPLIT, $0-8
 	MOVD 168(R0), R4
 	CMP $6, R4
 	BLT done2
+	CMP $7, R4
+	BEQ done2
 	CMP $8, R4
 	BEQ done2
 
@@ -16290,12 +19544,16 @@ skip8:
 	ADD $-6, R4, R4
 	CMP $6, R4
 	BLT done2
+	CMP $7, R4
+	BEQ done2
 	CMP $8, R4
 	BNE loop1
 
 done2:
 	CMP $4, R4
 	BLT done10
+	CMP $5, R4
+	BEQ done10
 
 loop9:
 	MOVD 0(R0), R5
@@ -16642,13 +19900,301 @@ skip16:
 	ADD R5, R2, R2
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BGE loop9
+	BLT done10
+	CMP $5, R4
+	BNE loop9
 
 done10:
-	CMP $2, R4
+	CMP $3, R4
 	BLT done18
 
 loop17:
+	MOVD 0(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	MOVD 208(R0), R5
+	LSL $2, R5, R5
+	LSL $1, R5, R6
+	MOVD 144(R0), R7
+	MOVD 152(R0), R8
+
+loop19:
+	MOVD 0(R7), R9
+	LSL $2, R9, R9
+	ADD R9, R1, R9
+	MOVD 48(R0), R10
+	MOVD 8(R7), R11
+	LSL $2, R11, R11
+	ADD R11, R10, R10
+	MOVD 216(R0), R11
+	LSL $2, R11, R11
+	MOVD 200(R0), R12
+	LSL $2, R12, R12
+	MOVD 184(R0), R13
+	PCALIGN $32
+
+loop20:
+	FMOVQ 0(R10), F12
+	FMOVQ 16(R10), F13
+	FMOVQ 32(R10), F14
+	MOVD $48(R10), R25
+	FMOVS.P 4(R25), F15
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V15.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V15.S[2]
+	FMOVS 0(R9), F16
+	WORD $0x4f901180 // fmla v0.4s, v12.4s, v16.s[0]
+	WORD $0x4f9011a1 // fmla v1.4s, v13.4s, v16.s[0]
+	WORD $0x4f9011c2 // fmla v2.4s, v14.4s, v16.s[0]
+	WORD $0x4f9011e3 // fmla v3.4s, v15.4s, v16.s[0]
+	FMOVS (R9)(R5), F16
+	WORD $0x4f901184 // fmla v4.4s, v12.4s, v16.s[0]
+	WORD $0x4f9011a5 // fmla v5.4s, v13.4s, v16.s[0]
+	WORD $0x4f9011c6 // fmla v6.4s, v14.4s, v16.s[0]
+	WORD $0x4f9011e7 // fmla v7.4s, v15.4s, v16.s[0]
+	FMOVS (R9)(R6), F16
+	WORD $0x4f901188 // fmla v8.4s, v12.4s, v16.s[0]
+	WORD $0x4f9011a9 // fmla v9.4s, v13.4s, v16.s[0]
+	WORD $0x4f9011ca // fmla v10.4s, v14.4s, v16.s[0]
+	WORD $0x4f9011eb // fmla v11.4s, v15.4s, v16.s[0]
+	ADD R11, R9, R9
+	ADD R12, R10, R10
+	SUBS $1, R13
+	BNE loop20
+	ADD $16, R7, R7
+	SUBS $1, R8
+	BNE loop19
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	MOVD 80(R0), R6
+	CMP $0, R6
+	BEQ skip21
+	MOVD 72(R0), R6
+	FMOVQ 0(R6), F12
+	FMOVQ 16(R6), F13
+	FMOVQ 32(R6), F14
+	MOVD $48(R6), R25
+	FMOVS.P 4(R25), F15
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V15.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V15.S[2]
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
+	WORD $0x4e2ed442 // fadd v2.4s, v2.4s, v14.4s
+	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
+
+skip21:
+	MOVD 104(R0), R6
+	CMP $0, R6
+	BEQ skip22
+	MOVD 96(R0), R6
+	ADD R2, R6, R6
+	FMOVQ 0(R6), F12
+	FMOVQ 16(R6), F13
+	FMOVQ 32(R6), F14
+	MOVD $48(R6), R25
+	FMOVS.P 4(R25), F15
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V15.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V15.S[2]
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
+	WORD $0x4e2ed442 // fadd v2.4s, v2.4s, v14.4s
+	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
+	ADD R5, R6, R6
+	FMOVQ 0(R6), F12
+	FMOVQ 16(R6), F13
+	FMOVQ 32(R6), F14
+	MOVD $48(R6), R25
+	FMOVS.P 4(R25), F15
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V15.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V15.S[2]
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	ADD R5, R6, R6
+	FMOVQ 0(R6), F12
+	FMOVQ 16(R6), F13
+	FMOVQ 32(R6), F14
+	MOVD $48(R6), R25
+	FMOVS.P 4(R25), F15
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V15.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V15.S[2]
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
+
+skip22:
+	MOVD 224(R0), R6
+	CMP $0, R6
+	BEQ skip23
+	VMOVI $0, V12.B16
+	WORD $0x4e2cf400 // fmax v0.4s, v0.4s, v12.4s
+	WORD $0x4e2cf421 // fmax v1.4s, v1.4s, v12.4s
+	WORD $0x4e2cf442 // fmax v2.4s, v2.4s, v12.4s
+	WORD $0x4e2cf463 // fmax v3.4s, v3.4s, v12.4s
+	WORD $0x4e2cf484 // fmax v4.4s, v4.4s, v12.4s
+	WORD $0x4e2cf4a5 // fmax v5.4s, v5.4s, v12.4s
+	WORD $0x4e2cf4c6 // fmax v6.4s, v6.4s, v12.4s
+	WORD $0x4e2cf4e7 // fmax v7.4s, v7.4s, v12.4s
+	WORD $0x4e2cf508 // fmax v8.4s, v8.4s, v12.4s
+	WORD $0x4e2cf529 // fmax v9.4s, v9.4s, v12.4s
+	WORD $0x4e2cf54a // fmax v10.4s, v10.4s, v12.4s
+	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
+
+skip23:
+	MOVD 128(R0), R6
+	CMP $0, R6
+	BEQ skip24
+	VMOVI $0, V12.B16
+	MOVD 120(R0), R6
+	ADD R2, R6, R6
+	FMOVQ 0(R6), F13
+	FMOVQ 16(R6), F14
+	FMOVQ 32(R6), F15
+	MOVD $48(R6), R25
+	FMOVS.P 4(R25), F16
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V16.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V16.S[2]
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6e2fe58f // fcmge v15.4s, v12.4s, v15.4s
+	WORD $0x6e30e590 // fcmge v16.4s, v12.4s, v16.4s
+	WORD $0x6ead1d80 // bit v0.16b, v12.16b, v13.16b
+	WORD $0x6eae1d81 // bit v1.16b, v12.16b, v14.16b
+	WORD $0x6eaf1d82 // bit v2.16b, v12.16b, v15.16b
+	WORD $0x6eb01d83 // bit v3.16b, v12.16b, v16.16b
+	ADD R5, R6, R6
+	FMOVQ 0(R6), F13
+	FMOVQ 16(R6), F14
+	FMOVQ 32(R6), F15
+	MOVD $48(R6), R25
+	FMOVS.P 4(R25), F16
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V16.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V16.S[2]
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6e2fe58f // fcmge v15.4s, v12.4s, v15.4s
+	WORD $0x6e30e590 // fcmge v16.4s, v12.4s, v16.4s
+	WORD $0x6ead1d84 // bit v4.16b, v12.16b, v13.16b
+	WORD $0x6eae1d85 // bit v5.16b, v12.16b, v14.16b
+	WORD $0x6eaf1d86 // bit v6.16b, v12.16b, v15.16b
+	WORD $0x6eb01d87 // bit v7.16b, v12.16b, v16.16b
+	ADD R5, R6, R6
+	FMOVQ 0(R6), F13
+	FMOVQ 16(R6), F14
+	FMOVQ 32(R6), F15
+	MOVD $48(R6), R25
+	FMOVS.P 4(R25), F16
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V16.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V16.S[2]
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6e2fe58f // fcmge v15.4s, v12.4s, v15.4s
+	WORD $0x6e30e590 // fcmge v16.4s, v12.4s, v16.4s
+	WORD $0x6ead1d88 // bit v8.16b, v12.16b, v13.16b
+	WORD $0x6eae1d89 // bit v9.16b, v12.16b, v14.16b
+	WORD $0x6eaf1d8a // bit v10.16b, v12.16b, v15.16b
+	WORD $0x6eb01d8b // bit v11.16b, v12.16b, v16.16b
+
+skip24:
+	MOVD 0(R0), R6
+	ADD R2, R6, R6
+	FMOVQ F0, 0(R6)
+	FMOVQ F1, 16(R6)
+	FMOVQ F2, 32(R6)
+	MOVD $48(R6), R25
+	FMOVS.P F3, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V3.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V3.S[2], 4(R25)
+	ADD R5, R6, R6
+	FMOVQ F4, 0(R6)
+	FMOVQ F5, 16(R6)
+	FMOVQ F6, 32(R6)
+	MOVD $48(R6), R25
+	FMOVS.P F7, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V7.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V7.S[2], 4(R25)
+	ADD R5, R6, R6
+	FMOVQ F8, 0(R6)
+	FMOVQ F9, 16(R6)
+	FMOVQ F10, 32(R6)
+	MOVD $48(R6), R25
+	FMOVS.P F11, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V11.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V11.S[2], 4(R25)
+	MOVD 208(R0), R5
+	MOVD $12, R25
+	MUL R25, R5, R5
+	ADD R5, R1, R1
+	MOVD 192(R0), R5
+	MOVD $12, R25
+	MUL R25, R5, R5
+	ADD R5, R2, R2
+	ADD $-3, R4, R4
+	CMP $3, R4
+	BGE loop17
+
+done18:
+	CMP $2, R4
+	BLT done26
+
+loop25:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -16667,7 +20213,7 @@ loop17:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop19:
+loop27:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -16682,7 +20228,7 @@ loop19:
 	MOVD 184(R0), R12
 	PCALIGN $32
 
-loop20:
+loop28:
 	FMOVQ 0(R9), F8
 	FMOVQ 16(R9), F9
 	FMOVQ 32(R9), F10
@@ -16706,15 +20252,15 @@ loop20:
 	ADD R10, R8, R8
 	ADD R11, R9, R9
 	SUBS $1, R12
-	BNE loop20
+	BNE loop28
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop19
+	BNE loop27
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip21
+	BEQ skip29
 	MOVD 72(R0), R6
 	FMOVQ 0(R6), F8
 	FMOVQ 16(R6), F9
@@ -16735,10 +20281,10 @@ loop20:
 	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
 
-skip21:
+skip29:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip22
+	BEQ skip30
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	FMOVQ 0(R6), F8
@@ -16771,10 +20317,10 @@ skip21:
 	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
 
-skip22:
+skip30:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip23
+	BEQ skip31
 	VMOVI $0, V8.B16
 	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
 	WORD $0x4e28f421 // fmax v1.4s, v1.4s, v8.4s
@@ -16785,10 +20331,10 @@ skip22:
 	WORD $0x4e28f4c6 // fmax v6.4s, v6.4s, v8.4s
 	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
 
-skip23:
+skip31:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip24
+	BEQ skip32
 	VMOVI $0, V8.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -16830,7 +20376,7 @@ skip23:
 	WORD $0x6eab1d06 // bit v6.16b, v8.16b, v11.16b
 	WORD $0x6eac1d07 // bit v7.16b, v8.16b, v12.16b
 
-skip24:
+skip32:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -16862,13 +20408,13 @@ skip24:
 	ADD R5, R2, R2
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop17
+	BGE loop25
 
-done18:
+done26:
 	CMP $1, R4
-	BLT done26
+	BLT done34
 
-loop25:
+loop33:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -16882,7 +20428,7 @@ loop25:
 	MOVD 144(R0), R5
 	MOVD 152(R0), R6
 
-loop27:
+loop35:
 	MOVD 0(R5), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R7
@@ -16897,7 +20443,7 @@ loop27:
 	MOVD 184(R0), R11
 	PCALIGN $32
 
-loop28:
+loop36:
 	FMOVQ 0(R8), F4
 	FMOVQ 16(R8), F5
 	FMOVQ 32(R8), F6
@@ -16916,15 +20462,15 @@ loop28:
 	ADD R9, R7, R7
 	ADD R10, R8, R8
 	SUBS $1, R11
-	BNE loop28
+	BNE loop36
 	ADD $16, R5, R5
 	SUBS $1, R6
-	BNE loop27
+	BNE loop35
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip29
+	BEQ skip37
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F4
 	FMOVQ 16(R5), F5
@@ -16941,10 +20487,10 @@ loop28:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 
-skip29:
+skip37:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip30
+	BEQ skip38
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F4
@@ -16962,20 +20508,20 @@ skip29:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 
-skip30:
+skip38:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip31
+	BEQ skip39
 	VMOVI $0, V4.B16
 	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
 	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
 	WORD $0x4e24f442 // fmax v2.4s, v2.4s, v4.4s
 	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
 
-skip31:
+skip39:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip32
+	BEQ skip40
 	VMOVI $0, V4.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -16998,7 +20544,7 @@ skip31:
 	WORD $0x6ea71c82 // bit v2.16b, v4.16b, v7.16b
 	WORD $0x6ea81c83 // bit v3.16b, v4.16b, v8.16b
 
-skip32:
+skip40:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -17019,9 +20565,9 @@ skip32:
 	ADD R5, R2, R2
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop25
+	BGE loop33
 
-done26:
+done34:
 	RET
 
 TEXT ·packingPanelNEON(SB), NOSPLIT, $0-8
@@ -17378,6 +20924,2423 @@ skip6:
 	FMOVQ F21, 16(R2)
 	FMOVQ F22, 32(R2)
 	FMOVQ F23, 48(R2)
+	RET
+
+TEXT ·lanewiseWholeNEON(SB), NOSPLIT, $0-8
+	MOVD p+0(FP), R0
+	MOVD 24(R0), R1
+	MOVD $0, R2
+	MOVD 168(R0), R3
+	CMP $8, R3
+	BLT done2
+	CMP $9, R3
+	BEQ done2
+	CMP $10, R3
+	BEQ done2
+
+loop1:
+	MOVD 0(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD 208(R0), R4
+	LSL $2, R4, R4
+	LSL $1, R4, R5
+	MOVD 144(R0), R6
+	MOVD 152(R0), R7
+
+loop3:
+	MOVD 0(R6), R8
+	LSL $2, R8, R8
+	ADD R8, R1, R8
+	MOVD $3, R25
+	MUL R25, R4, R9
+	ADD R9, R8, R9
+	MOVD $3, R25
+	MUL R25, R4, R10
+	ADD R10, R9, R10
+	MOVD 48(R0), R11
+	MOVD 8(R6), R12
+	LSL $2, R12, R12
+	ADD R12, R11, R11
+	MOVD 216(R0), R12
+	LSL $2, R12, R12
+	MOVD 200(R0), R13
+	LSL $2, R13, R13
+	MOVD 184(R0), R14
+	PCALIGN $32
+
+loop4:
+	FMOVQ 0(R11), F8
+	FMOVQ 0(R8), F9
+	WORD $0x4e28cd20 // fmla v0.4s, v9.4s, v8.4s
+	ADD R4<<0, R8, R25
+	FMOVQ 0(R25), F9
+	WORD $0x4e28cd21 // fmla v1.4s, v9.4s, v8.4s
+	ADD R5<<0, R8, R25
+	FMOVQ 0(R25), F9
+	WORD $0x4e28cd22 // fmla v2.4s, v9.4s, v8.4s
+	FMOVQ 0(R9), F9
+	WORD $0x4e28cd23 // fmla v3.4s, v9.4s, v8.4s
+	ADD R4<<0, R9, R25
+	FMOVQ 0(R25), F9
+	WORD $0x4e28cd24 // fmla v4.4s, v9.4s, v8.4s
+	ADD R5<<0, R9, R25
+	FMOVQ 0(R25), F9
+	WORD $0x4e28cd25 // fmla v5.4s, v9.4s, v8.4s
+	FMOVQ 0(R10), F9
+	WORD $0x4e28cd26 // fmla v6.4s, v9.4s, v8.4s
+	ADD R4<<0, R10, R25
+	FMOVQ 0(R25), F9
+	WORD $0x4e28cd27 // fmla v7.4s, v9.4s, v8.4s
+	ADD R12, R8, R8
+	ADD R12, R9, R9
+	ADD R12, R10, R10
+	ADD R13, R11, R11
+	SUBS $1, R14
+	BNE loop4
+	ADD $16, R6, R6
+	SUBS $1, R7
+	BNE loop3
+	MOVD 192(R0), R4
+	LSL $2, R4, R4
+	MOVD 80(R0), R5
+	CMP $0, R5
+	BEQ skip5
+	MOVD 72(R0), R5
+	FMOVQ 0(R5), F8
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+
+skip5:
+	MOVD 104(R0), R5
+	CMP $0, R5
+	BEQ skip6
+	MOVD 96(R0), R5
+	ADD R2, R5, R5
+	FMOVQ 0(R5), F8
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F8
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F8
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F8
+	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F8
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F8
+	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F8
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+
+skip6:
+	MOVD 224(R0), R5
+	CMP $0, R5
+	BEQ skip7
+	VMOVI $0, V8.B16
+	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
+	WORD $0x4e28f421 // fmax v1.4s, v1.4s, v8.4s
+	WORD $0x4e28f442 // fmax v2.4s, v2.4s, v8.4s
+	WORD $0x4e28f463 // fmax v3.4s, v3.4s, v8.4s
+	WORD $0x4e28f484 // fmax v4.4s, v4.4s, v8.4s
+	WORD $0x4e28f4a5 // fmax v5.4s, v5.4s, v8.4s
+	WORD $0x4e28f4c6 // fmax v6.4s, v6.4s, v8.4s
+	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
+
+skip7:
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip8
+	VMOVI $0, V8.B16
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	FMOVQ 0(R5), F9
+	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
+	WORD $0x6ea91d00 // bit v0.16b, v8.16b, v9.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F9
+	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
+	WORD $0x6ea91d01 // bit v1.16b, v8.16b, v9.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F9
+	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
+	WORD $0x6ea91d02 // bit v2.16b, v8.16b, v9.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F9
+	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
+	WORD $0x6ea91d03 // bit v3.16b, v8.16b, v9.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F9
+	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
+	WORD $0x6ea91d04 // bit v4.16b, v8.16b, v9.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F9
+	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
+	WORD $0x6ea91d05 // bit v5.16b, v8.16b, v9.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F9
+	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
+	WORD $0x6ea91d06 // bit v6.16b, v8.16b, v9.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F9
+	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
+	WORD $0x6ea91d07 // bit v7.16b, v8.16b, v9.16b
+
+skip8:
+	MOVD 0(R0), R5
+	ADD R2, R5, R5
+	FMOVQ F0, 0(R5)
+	ADD R4, R5, R5
+	FMOVQ F1, 0(R5)
+	ADD R4, R5, R5
+	FMOVQ F2, 0(R5)
+	ADD R4, R5, R5
+	FMOVQ F3, 0(R5)
+	ADD R4, R5, R5
+	FMOVQ F4, 0(R5)
+	ADD R4, R5, R5
+	FMOVQ F5, 0(R5)
+	ADD R4, R5, R5
+	FMOVQ F6, 0(R5)
+	ADD R4, R5, R5
+	FMOVQ F7, 0(R5)
+	MOVD 208(R0), R4
+	LSL $5, R4, R4
+	ADD R4, R1, R1
+	MOVD 192(R0), R4
+	LSL $5, R4, R4
+	ADD R4, R2, R2
+	ADD $-8, R3, R3
+	CMP $8, R3
+	BLT done2
+	CMP $9, R3
+	BEQ done2
+	CMP $10, R3
+	BNE loop1
+
+done2:
+	CMP $6, R3
+	BLT done10
+	CMP $7, R3
+	BEQ done10
+	CMP $8, R3
+	BEQ done10
+
+loop9:
+	MOVD 0(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	MOVD 208(R0), R4
+	LSL $2, R4, R4
+	LSL $1, R4, R5
+	MOVD 144(R0), R6
+	MOVD 152(R0), R7
+
+loop11:
+	MOVD 0(R6), R8
+	LSL $2, R8, R8
+	ADD R8, R1, R8
+	MOVD $3, R25
+	MUL R25, R4, R9
+	ADD R9, R8, R9
+	MOVD 48(R0), R10
+	MOVD 8(R6), R11
+	LSL $2, R11, R11
+	ADD R11, R10, R10
+	MOVD 216(R0), R11
+	LSL $2, R11, R11
+	MOVD 200(R0), R12
+	LSL $2, R12, R12
+	MOVD 184(R0), R13
+	PCALIGN $32
+
+loop12:
+	FMOVQ 0(R10), F6
+	FMOVQ 0(R8), F7
+	WORD $0x4e26cce0 // fmla v0.4s, v7.4s, v6.4s
+	ADD R4<<0, R8, R25
+	FMOVQ 0(R25), F7
+	WORD $0x4e26cce1 // fmla v1.4s, v7.4s, v6.4s
+	ADD R5<<0, R8, R25
+	FMOVQ 0(R25), F7
+	WORD $0x4e26cce2 // fmla v2.4s, v7.4s, v6.4s
+	FMOVQ 0(R9), F7
+	WORD $0x4e26cce3 // fmla v3.4s, v7.4s, v6.4s
+	ADD R4<<0, R9, R25
+	FMOVQ 0(R25), F7
+	WORD $0x4e26cce4 // fmla v4.4s, v7.4s, v6.4s
+	ADD R5<<0, R9, R25
+	FMOVQ 0(R25), F7
+	WORD $0x4e26cce5 // fmla v5.4s, v7.4s, v6.4s
+	ADD R11, R8, R8
+	ADD R11, R9, R9
+	ADD R12, R10, R10
+	SUBS $1, R13
+	BNE loop12
+	ADD $16, R6, R6
+	SUBS $1, R7
+	BNE loop11
+	MOVD 192(R0), R4
+	LSL $2, R4, R4
+	MOVD 80(R0), R5
+	CMP $0, R5
+	BEQ skip13
+	MOVD 72(R0), R5
+	FMOVQ 0(R5), F6
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+
+skip13:
+	MOVD 104(R0), R5
+	CMP $0, R5
+	BEQ skip14
+	MOVD 96(R0), R5
+	ADD R2, R5, R5
+	FMOVQ 0(R5), F6
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F6
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F6
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F6
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F6
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F6
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+
+skip14:
+	MOVD 224(R0), R5
+	CMP $0, R5
+	BEQ skip15
+	VMOVI $0, V6.B16
+	WORD $0x4e26f400 // fmax v0.4s, v0.4s, v6.4s
+	WORD $0x4e26f421 // fmax v1.4s, v1.4s, v6.4s
+	WORD $0x4e26f442 // fmax v2.4s, v2.4s, v6.4s
+	WORD $0x4e26f463 // fmax v3.4s, v3.4s, v6.4s
+	WORD $0x4e26f484 // fmax v4.4s, v4.4s, v6.4s
+	WORD $0x4e26f4a5 // fmax v5.4s, v5.4s, v6.4s
+
+skip15:
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip16
+	VMOVI $0, V6.B16
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	FMOVQ 0(R5), F7
+	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6ea71cc0 // bit v0.16b, v6.16b, v7.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F7
+	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6ea71cc1 // bit v1.16b, v6.16b, v7.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F7
+	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6ea71cc2 // bit v2.16b, v6.16b, v7.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F7
+	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6ea71cc3 // bit v3.16b, v6.16b, v7.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F7
+	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6ea71cc4 // bit v4.16b, v6.16b, v7.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F7
+	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6ea71cc5 // bit v5.16b, v6.16b, v7.16b
+
+skip16:
+	MOVD 0(R0), R5
+	ADD R2, R5, R5
+	FMOVQ F0, 0(R5)
+	ADD R4, R5, R5
+	FMOVQ F1, 0(R5)
+	ADD R4, R5, R5
+	FMOVQ F2, 0(R5)
+	ADD R4, R5, R5
+	FMOVQ F3, 0(R5)
+	ADD R4, R5, R5
+	FMOVQ F4, 0(R5)
+	ADD R4, R5, R5
+	FMOVQ F5, 0(R5)
+	MOVD 208(R0), R4
+	MOVD $24, R25
+	MUL R25, R4, R4
+	ADD R4, R1, R1
+	MOVD 192(R0), R4
+	MOVD $24, R25
+	MUL R25, R4, R4
+	ADD R4, R2, R2
+	ADD $-6, R3, R3
+	CMP $6, R3
+	BLT done10
+	CMP $7, R3
+	BEQ done10
+	CMP $8, R3
+	BNE loop9
+
+done10:
+	CMP $4, R3
+	BLT done18
+	CMP $5, R3
+	BEQ done18
+
+loop17:
+	MOVD 0(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 208(R0), R4
+	LSL $2, R4, R4
+	LSL $1, R4, R5
+	MOVD 144(R0), R6
+	MOVD 152(R0), R7
+
+loop19:
+	MOVD 0(R6), R8
+	LSL $2, R8, R8
+	ADD R8, R1, R8
+	MOVD $3, R25
+	MUL R25, R4, R9
+	ADD R9, R8, R9
+	MOVD 48(R0), R10
+	MOVD 8(R6), R11
+	LSL $2, R11, R11
+	ADD R11, R10, R10
+	MOVD 216(R0), R11
+	LSL $2, R11, R11
+	MOVD 200(R0), R12
+	LSL $2, R12, R12
+	MOVD 184(R0), R13
+	PCALIGN $32
+
+loop20:
+	FMOVQ 0(R10), F4
+	FMOVQ 0(R8), F5
+	WORD $0x4e24cca0 // fmla v0.4s, v5.4s, v4.4s
+	ADD R4<<0, R8, R25
+	FMOVQ 0(R25), F5
+	WORD $0x4e24cca1 // fmla v1.4s, v5.4s, v4.4s
+	ADD R5<<0, R8, R25
+	FMOVQ 0(R25), F5
+	WORD $0x4e24cca2 // fmla v2.4s, v5.4s, v4.4s
+	FMOVQ 0(R9), F5
+	WORD $0x4e24cca3 // fmla v3.4s, v5.4s, v4.4s
+	ADD R11, R8, R8
+	ADD R11, R9, R9
+	ADD R12, R10, R10
+	SUBS $1, R13
+	BNE loop20
+	ADD $16, R6, R6
+	SUBS $1, R7
+	BNE loop19
+	MOVD 192(R0), R4
+	LSL $2, R4, R4
+	MOVD 80(R0), R5
+	CMP $0, R5
+	BEQ skip21
+	MOVD 72(R0), R5
+	FMOVQ 0(R5), F4
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+
+skip21:
+	MOVD 104(R0), R5
+	CMP $0, R5
+	BEQ skip22
+	MOVD 96(R0), R5
+	ADD R2, R5, R5
+	FMOVQ 0(R5), F4
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F4
+	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F4
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F4
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+
+skip22:
+	MOVD 224(R0), R5
+	CMP $0, R5
+	BEQ skip23
+	VMOVI $0, V4.B16
+	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
+	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
+	WORD $0x4e24f442 // fmax v2.4s, v2.4s, v4.4s
+	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
+
+skip23:
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip24
+	VMOVI $0, V4.B16
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	FMOVQ 0(R5), F5
+	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
+	WORD $0x6ea51c80 // bit v0.16b, v4.16b, v5.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F5
+	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
+	WORD $0x6ea51c81 // bit v1.16b, v4.16b, v5.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F5
+	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
+	WORD $0x6ea51c82 // bit v2.16b, v4.16b, v5.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F5
+	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
+	WORD $0x6ea51c83 // bit v3.16b, v4.16b, v5.16b
+
+skip24:
+	MOVD 0(R0), R5
+	ADD R2, R5, R5
+	FMOVQ F0, 0(R5)
+	ADD R4, R5, R5
+	FMOVQ F1, 0(R5)
+	ADD R4, R5, R5
+	FMOVQ F2, 0(R5)
+	ADD R4, R5, R5
+	FMOVQ F3, 0(R5)
+	MOVD 208(R0), R4
+	LSL $4, R4, R4
+	ADD R4, R1, R1
+	MOVD 192(R0), R4
+	LSL $4, R4, R4
+	ADD R4, R2, R2
+	ADD $-4, R3, R3
+	CMP $4, R3
+	BLT done18
+	CMP $5, R3
+	BNE loop17
+
+done18:
+	CMP $3, R3
+	BLT done26
+
+loop25:
+	MOVD 0(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	MOVD 208(R0), R4
+	LSL $2, R4, R4
+	LSL $1, R4, R5
+	MOVD 144(R0), R6
+	MOVD 152(R0), R7
+
+loop27:
+	MOVD 0(R6), R8
+	LSL $2, R8, R8
+	ADD R8, R1, R8
+	MOVD 48(R0), R9
+	MOVD 8(R6), R10
+	LSL $2, R10, R10
+	ADD R10, R9, R9
+	MOVD 216(R0), R10
+	LSL $2, R10, R10
+	MOVD 200(R0), R11
+	LSL $2, R11, R11
+	MOVD 184(R0), R12
+	PCALIGN $32
+
+loop28:
+	FMOVQ 0(R9), F3
+	FMOVQ 0(R8), F4
+	WORD $0x4e23cc80 // fmla v0.4s, v4.4s, v3.4s
+	ADD R4<<0, R8, R25
+	FMOVQ 0(R25), F4
+	WORD $0x4e23cc81 // fmla v1.4s, v4.4s, v3.4s
+	ADD R5<<0, R8, R25
+	FMOVQ 0(R25), F4
+	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
+	ADD R10, R8, R8
+	ADD R11, R9, R9
+	SUBS $1, R12
+	BNE loop28
+	ADD $16, R6, R6
+	SUBS $1, R7
+	BNE loop27
+	MOVD 192(R0), R4
+	LSL $2, R4, R4
+	MOVD 80(R0), R5
+	CMP $0, R5
+	BEQ skip29
+	MOVD 72(R0), R5
+	FMOVQ 0(R5), F3
+	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+
+skip29:
+	MOVD 104(R0), R5
+	CMP $0, R5
+	BEQ skip30
+	MOVD 96(R0), R5
+	ADD R2, R5, R5
+	FMOVQ 0(R5), F3
+	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F3
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F3
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+
+skip30:
+	MOVD 224(R0), R5
+	CMP $0, R5
+	BEQ skip31
+	VMOVI $0, V3.B16
+	WORD $0x4e23f400 // fmax v0.4s, v0.4s, v3.4s
+	WORD $0x4e23f421 // fmax v1.4s, v1.4s, v3.4s
+	WORD $0x4e23f442 // fmax v2.4s, v2.4s, v3.4s
+
+skip31:
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip32
+	VMOVI $0, V3.B16
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	FMOVQ 0(R5), F4
+	WORD $0x6e24e464 // fcmge v4.4s, v3.4s, v4.4s
+	WORD $0x6ea41c60 // bit v0.16b, v3.16b, v4.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F4
+	WORD $0x6e24e464 // fcmge v4.4s, v3.4s, v4.4s
+	WORD $0x6ea41c61 // bit v1.16b, v3.16b, v4.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F4
+	WORD $0x6e24e464 // fcmge v4.4s, v3.4s, v4.4s
+	WORD $0x6ea41c62 // bit v2.16b, v3.16b, v4.16b
+
+skip32:
+	MOVD 0(R0), R5
+	ADD R2, R5, R5
+	FMOVQ F0, 0(R5)
+	ADD R4, R5, R5
+	FMOVQ F1, 0(R5)
+	ADD R4, R5, R5
+	FMOVQ F2, 0(R5)
+	MOVD 208(R0), R4
+	MOVD $12, R25
+	MUL R25, R4, R4
+	ADD R4, R1, R1
+	MOVD 192(R0), R4
+	MOVD $12, R25
+	MUL R25, R4, R4
+	ADD R4, R2, R2
+	ADD $-3, R3, R3
+	CMP $3, R3
+	BGE loop25
+
+done26:
+	CMP $2, R3
+	BLT done34
+
+loop33:
+	MOVD 0(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 208(R0), R4
+	LSL $2, R4, R4
+	MOVD 144(R0), R5
+	MOVD 152(R0), R6
+
+loop35:
+	MOVD 0(R5), R7
+	LSL $2, R7, R7
+	ADD R7, R1, R7
+	MOVD 48(R0), R8
+	MOVD 8(R5), R9
+	LSL $2, R9, R9
+	ADD R9, R8, R8
+	MOVD 216(R0), R9
+	LSL $2, R9, R9
+	MOVD 200(R0), R10
+	LSL $2, R10, R10
+	MOVD 184(R0), R11
+	PCALIGN $32
+
+loop36:
+	FMOVQ 0(R8), F2
+	FMOVQ 0(R7), F3
+	WORD $0x4e22cc60 // fmla v0.4s, v3.4s, v2.4s
+	ADD R4<<0, R7, R25
+	FMOVQ 0(R25), F3
+	WORD $0x4e22cc61 // fmla v1.4s, v3.4s, v2.4s
+	ADD R9, R7, R7
+	ADD R10, R8, R8
+	SUBS $1, R11
+	BNE loop36
+	ADD $16, R5, R5
+	SUBS $1, R6
+	BNE loop35
+	MOVD 192(R0), R4
+	LSL $2, R4, R4
+	MOVD 80(R0), R5
+	CMP $0, R5
+	BEQ skip37
+	MOVD 72(R0), R5
+	FMOVQ 0(R5), F2
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+
+skip37:
+	MOVD 104(R0), R5
+	CMP $0, R5
+	BEQ skip38
+	MOVD 96(R0), R5
+	ADD R2, R5, R5
+	FMOVQ 0(R5), F2
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+
+skip38:
+	MOVD 224(R0), R5
+	CMP $0, R5
+	BEQ skip39
+	VMOVI $0, V2.B16
+	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
+	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
+
+skip39:
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip40
+	VMOVI $0, V2.B16
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	FMOVQ 0(R5), F3
+	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
+	WORD $0x6ea31c40 // bit v0.16b, v2.16b, v3.16b
+	ADD R4, R5, R5
+	FMOVQ 0(R5), F3
+	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
+	WORD $0x6ea31c41 // bit v1.16b, v2.16b, v3.16b
+
+skip40:
+	MOVD 0(R0), R5
+	ADD R2, R5, R5
+	FMOVQ F0, 0(R5)
+	ADD R4, R5, R5
+	FMOVQ F1, 0(R5)
+	MOVD 208(R0), R4
+	LSL $3, R4, R4
+	ADD R4, R1, R1
+	MOVD 192(R0), R4
+	LSL $3, R4, R4
+	ADD R4, R2, R2
+	ADD $-2, R3, R3
+	CMP $2, R3
+	BGE loop33
+
+done34:
+	CMP $1, R3
+	BLT done42
+
+loop41:
+	MOVD 0(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	VMOVI $0, V0.B16
+	MOVD 208(R0), R4
+	LSL $2, R4, R4
+	MOVD 144(R0), R4
+	MOVD 152(R0), R5
+
+loop43:
+	MOVD 0(R4), R6
+	LSL $2, R6, R6
+	ADD R6, R1, R6
+	MOVD 48(R0), R7
+	MOVD 8(R4), R8
+	LSL $2, R8, R8
+	ADD R8, R7, R7
+	MOVD 216(R0), R8
+	LSL $2, R8, R8
+	MOVD 200(R0), R9
+	LSL $2, R9, R9
+	MOVD 184(R0), R10
+	PCALIGN $32
+
+loop44:
+	FMOVQ 0(R7), F1
+	FMOVQ 0(R6), F2
+	WORD $0x4e21cc40 // fmla v0.4s, v2.4s, v1.4s
+	ADD R8, R6, R6
+	ADD R9, R7, R7
+	SUBS $1, R10
+	BNE loop44
+	ADD $16, R4, R4
+	SUBS $1, R5
+	BNE loop43
+	MOVD 192(R0), R4
+	LSL $2, R4, R4
+	MOVD 80(R0), R4
+	CMP $0, R4
+	BEQ skip45
+	MOVD 72(R0), R4
+	FMOVQ 0(R4), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+
+skip45:
+	MOVD 104(R0), R4
+	CMP $0, R4
+	BEQ skip46
+	MOVD 96(R0), R4
+	ADD R2, R4, R4
+	FMOVQ 0(R4), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+
+skip46:
+	MOVD 224(R0), R4
+	CMP $0, R4
+	BEQ skip47
+	VMOVI $0, V1.B16
+	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+
+skip47:
+	MOVD 128(R0), R4
+	CMP $0, R4
+	BEQ skip48
+	VMOVI $0, V1.B16
+	MOVD 120(R0), R4
+	ADD R2, R4, R4
+	FMOVQ 0(R4), F2
+	WORD $0x6e22e422 // fcmge v2.4s, v1.4s, v2.4s
+	WORD $0x6ea21c20 // bit v0.16b, v1.16b, v2.16b
+
+skip48:
+	MOVD 0(R0), R4
+	ADD R2, R4, R4
+	FMOVQ F0, 0(R4)
+	MOVD 208(R0), R4
+	LSL $2, R4, R4
+	ADD R4, R1, R1
+	MOVD 192(R0), R4
+	LSL $2, R4, R4
+	ADD R4, R2, R2
+	ADD $-1, R3, R3
+	CMP $1, R3
+	BGE loop41
+
+done42:
+	RET
+
+TEXT ·lanewisePartialNEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	MOVD p+0(FP), R0
+	MOVD 24(R0), R1
+	MOVD $0, R2
+	MOVD 176(R0), R3
+	AND $3, R3, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F0
+	MOVD 168(R0), R4
+	CMP $8, R4
+	BLT done2
+	CMP $9, R4
+	BEQ done2
+	CMP $10, R4
+	BEQ done2
+
+loop1:
+	MOVD 0(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD 208(R0), R5
+	LSL $2, R5, R5
+	LSL $1, R5, R6
+	MOVD 144(R0), R7
+	MOVD 152(R0), R8
+
+loop3:
+	MOVD 0(R7), R9
+	LSL $2, R9, R9
+	ADD R9, R1, R9
+	MOVD $3, R25
+	MUL R25, R5, R10
+	ADD R10, R9, R10
+	MOVD $3, R25
+	MUL R25, R5, R11
+	ADD R11, R10, R11
+	MOVD 48(R0), R12
+	MOVD 8(R7), R13
+	LSL $2, R13, R13
+	ADD R13, R12, R12
+	MOVD 216(R0), R13
+	LSL $2, R13, R13
+	MOVD 200(R0), R14
+	LSL $2, R14, R14
+	MOVD 184(R0), R15
+	PCALIGN $32
+
+loop4:
+	MOVD $0(R12), R25
+	FMOVS.P 4(R25), F8
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V8.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V8.S[2]
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F9
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V9.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V9.S[2]
+	WORD $0x4e28cd20 // fmla v0.4s, v9.4s, v8.4s
+	ADD R5<<0, R9, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F9
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V9.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V9.S[2]
+	WORD $0x4e28cd21 // fmla v1.4s, v9.4s, v8.4s
+	ADD R6<<0, R9, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F9
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V9.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V9.S[2]
+	WORD $0x4e28cd22 // fmla v2.4s, v9.4s, v8.4s
+	MOVD $0(R10), R25
+	FMOVS.P 4(R25), F9
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V9.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V9.S[2]
+	WORD $0x4e28cd23 // fmla v3.4s, v9.4s, v8.4s
+	ADD R5<<0, R10, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F9
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V9.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V9.S[2]
+	WORD $0x4e28cd24 // fmla v4.4s, v9.4s, v8.4s
+	ADD R6<<0, R10, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F9
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V9.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V9.S[2]
+	WORD $0x4e28cd25 // fmla v5.4s, v9.4s, v8.4s
+	MOVD $0(R11), R25
+	FMOVS.P 4(R25), F9
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V9.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V9.S[2]
+	WORD $0x4e28cd26 // fmla v6.4s, v9.4s, v8.4s
+	ADD R5<<0, R11, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F9
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V9.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V9.S[2]
+	WORD $0x4e28cd27 // fmla v7.4s, v9.4s, v8.4s
+	ADD R13, R9, R9
+	ADD R13, R10, R10
+	ADD R13, R11, R11
+	ADD R14, R12, R12
+	SUBS $1, R15
+	BNE loop4
+	ADD $16, R7, R7
+	SUBS $1, R8
+	BNE loop3
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	MOVD 80(R0), R6
+	CMP $0, R6
+	BEQ skip5
+	MOVD 72(R0), R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F8
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V8.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V8.S[2]
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+
+skip5:
+	MOVD 104(R0), R6
+	CMP $0, R6
+	BEQ skip6
+	MOVD 96(R0), R6
+	ADD R2, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F8
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V8.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V8.S[2]
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F8
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V8.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V8.S[2]
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F8
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V8.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V8.S[2]
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F8
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V8.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V8.S[2]
+	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F8
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V8.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V8.S[2]
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F8
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V8.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V8.S[2]
+	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F8
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V8.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V8.S[2]
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F8
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V8.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V8.S[2]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+
+skip6:
+	MOVD 224(R0), R6
+	CMP $0, R6
+	BEQ skip7
+	VMOVI $0, V8.B16
+	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
+	WORD $0x4e28f421 // fmax v1.4s, v1.4s, v8.4s
+	WORD $0x4e28f442 // fmax v2.4s, v2.4s, v8.4s
+	WORD $0x4e28f463 // fmax v3.4s, v3.4s, v8.4s
+	WORD $0x4e28f484 // fmax v4.4s, v4.4s, v8.4s
+	WORD $0x4e28f4a5 // fmax v5.4s, v5.4s, v8.4s
+	WORD $0x4e28f4c6 // fmax v6.4s, v6.4s, v8.4s
+	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
+
+skip7:
+	MOVD 128(R0), R6
+	CMP $0, R6
+	BEQ skip8
+	VMOVI $0, V8.B16
+	MOVD 120(R0), R6
+	ADD R2, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F9
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V9.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V9.S[2]
+	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
+	WORD $0x6ea91d00 // bit v0.16b, v8.16b, v9.16b
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F9
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V9.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V9.S[2]
+	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
+	WORD $0x6ea91d01 // bit v1.16b, v8.16b, v9.16b
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F9
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V9.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V9.S[2]
+	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
+	WORD $0x6ea91d02 // bit v2.16b, v8.16b, v9.16b
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F9
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V9.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V9.S[2]
+	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
+	WORD $0x6ea91d03 // bit v3.16b, v8.16b, v9.16b
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F9
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V9.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V9.S[2]
+	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
+	WORD $0x6ea91d04 // bit v4.16b, v8.16b, v9.16b
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F9
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V9.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V9.S[2]
+	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
+	WORD $0x6ea91d05 // bit v5.16b, v8.16b, v9.16b
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F9
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V9.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V9.S[2]
+	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
+	WORD $0x6ea91d06 // bit v6.16b, v8.16b, v9.16b
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F9
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V9.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V9.S[2]
+	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
+	WORD $0x6ea91d07 // bit v7.16b, v8.16b, v9.16b
+
+skip8:
+	MOVD 0(R0), R6
+	ADD R2, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P F1, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V1.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V1.S[2], 4(R25)
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P F2, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V2.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V2.S[2], 4(R25)
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P F3, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V3.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V3.S[2], 4(R25)
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P F4, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V4.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V4.S[2], 4(R25)
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P F5, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V5.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V5.S[2], 4(R25)
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P F6, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V6.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V6.S[2], 4(R25)
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P F7, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V7.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V7.S[2], 4(R25)
+	MOVD 208(R0), R5
+	LSL $5, R5, R5
+	ADD R5, R1, R1
+	MOVD 192(R0), R5
+	LSL $5, R5, R5
+	ADD R5, R2, R2
+	ADD $-8, R4, R4
+	CMP $8, R4
+	BLT done2
+	CMP $9, R4
+	BEQ done2
+	CMP $10, R4
+	BNE loop1
+
+done2:
+	CMP $6, R4
+	BLT done10
+	CMP $7, R4
+	BEQ done10
+	CMP $8, R4
+	BEQ done10
+
+loop9:
+	MOVD 0(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	MOVD 208(R0), R5
+	LSL $2, R5, R5
+	LSL $1, R5, R6
+	MOVD 144(R0), R7
+	MOVD 152(R0), R8
+
+loop11:
+	MOVD 0(R7), R9
+	LSL $2, R9, R9
+	ADD R9, R1, R9
+	MOVD $3, R25
+	MUL R25, R5, R10
+	ADD R10, R9, R10
+	MOVD 48(R0), R11
+	MOVD 8(R7), R12
+	LSL $2, R12, R12
+	ADD R12, R11, R11
+	MOVD 216(R0), R12
+	LSL $2, R12, R12
+	MOVD 200(R0), R13
+	LSL $2, R13, R13
+	MOVD 184(R0), R14
+	PCALIGN $32
+
+loop12:
+	MOVD $0(R11), R25
+	FMOVS.P 4(R25), F6
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V6.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V6.S[2]
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	WORD $0x4e26cce0 // fmla v0.4s, v7.4s, v6.4s
+	ADD R5<<0, R9, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	WORD $0x4e26cce1 // fmla v1.4s, v7.4s, v6.4s
+	ADD R6<<0, R9, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	WORD $0x4e26cce2 // fmla v2.4s, v7.4s, v6.4s
+	MOVD $0(R10), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	WORD $0x4e26cce3 // fmla v3.4s, v7.4s, v6.4s
+	ADD R5<<0, R10, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	WORD $0x4e26cce4 // fmla v4.4s, v7.4s, v6.4s
+	ADD R6<<0, R10, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	WORD $0x4e26cce5 // fmla v5.4s, v7.4s, v6.4s
+	ADD R12, R9, R9
+	ADD R12, R10, R10
+	ADD R13, R11, R11
+	SUBS $1, R14
+	BNE loop12
+	ADD $16, R7, R7
+	SUBS $1, R8
+	BNE loop11
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	MOVD 80(R0), R6
+	CMP $0, R6
+	BEQ skip13
+	MOVD 72(R0), R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F6
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V6.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V6.S[2]
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+
+skip13:
+	MOVD 104(R0), R6
+	CMP $0, R6
+	BEQ skip14
+	MOVD 96(R0), R6
+	ADD R2, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F6
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V6.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V6.S[2]
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F6
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V6.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V6.S[2]
+	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F6
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V6.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V6.S[2]
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F6
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V6.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V6.S[2]
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F6
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V6.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V6.S[2]
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F6
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V6.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V6.S[2]
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+
+skip14:
+	MOVD 224(R0), R6
+	CMP $0, R6
+	BEQ skip15
+	VMOVI $0, V6.B16
+	WORD $0x4e26f400 // fmax v0.4s, v0.4s, v6.4s
+	WORD $0x4e26f421 // fmax v1.4s, v1.4s, v6.4s
+	WORD $0x4e26f442 // fmax v2.4s, v2.4s, v6.4s
+	WORD $0x4e26f463 // fmax v3.4s, v3.4s, v6.4s
+	WORD $0x4e26f484 // fmax v4.4s, v4.4s, v6.4s
+	WORD $0x4e26f4a5 // fmax v5.4s, v5.4s, v6.4s
+
+skip15:
+	MOVD 128(R0), R6
+	CMP $0, R6
+	BEQ skip16
+	VMOVI $0, V6.B16
+	MOVD 120(R0), R6
+	ADD R2, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6ea71cc0 // bit v0.16b, v6.16b, v7.16b
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6ea71cc1 // bit v1.16b, v6.16b, v7.16b
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6ea71cc2 // bit v2.16b, v6.16b, v7.16b
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6ea71cc3 // bit v3.16b, v6.16b, v7.16b
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6ea71cc4 // bit v4.16b, v6.16b, v7.16b
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6ea71cc5 // bit v5.16b, v6.16b, v7.16b
+
+skip16:
+	MOVD 0(R0), R6
+	ADD R2, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P F1, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V1.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V1.S[2], 4(R25)
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P F2, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V2.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V2.S[2], 4(R25)
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P F3, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V3.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V3.S[2], 4(R25)
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P F4, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V4.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V4.S[2], 4(R25)
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P F5, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V5.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V5.S[2], 4(R25)
+	MOVD 208(R0), R5
+	MOVD $24, R25
+	MUL R25, R5, R5
+	ADD R5, R1, R1
+	MOVD 192(R0), R5
+	MOVD $24, R25
+	MUL R25, R5, R5
+	ADD R5, R2, R2
+	ADD $-6, R4, R4
+	CMP $6, R4
+	BLT done10
+	CMP $7, R4
+	BEQ done10
+	CMP $8, R4
+	BNE loop9
+
+done10:
+	CMP $4, R4
+	BLT done18
+	CMP $5, R4
+	BEQ done18
+
+loop17:
+	MOVD 0(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 208(R0), R5
+	LSL $2, R5, R5
+	LSL $1, R5, R6
+	MOVD 144(R0), R7
+	MOVD 152(R0), R8
+
+loop19:
+	MOVD 0(R7), R9
+	LSL $2, R9, R9
+	ADD R9, R1, R9
+	MOVD $3, R25
+	MUL R25, R5, R10
+	ADD R10, R9, R10
+	MOVD 48(R0), R11
+	MOVD 8(R7), R12
+	LSL $2, R12, R12
+	ADD R12, R11, R11
+	MOVD 216(R0), R12
+	LSL $2, R12, R12
+	MOVD 200(R0), R13
+	LSL $2, R13, R13
+	MOVD 184(R0), R14
+	PCALIGN $32
+
+loop20:
+	MOVD $0(R11), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F5
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V5.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V5.S[2]
+	WORD $0x4e24cca0 // fmla v0.4s, v5.4s, v4.4s
+	ADD R5<<0, R9, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F5
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V5.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V5.S[2]
+	WORD $0x4e24cca1 // fmla v1.4s, v5.4s, v4.4s
+	ADD R6<<0, R9, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F5
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V5.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V5.S[2]
+	WORD $0x4e24cca2 // fmla v2.4s, v5.4s, v4.4s
+	MOVD $0(R10), R25
+	FMOVS.P 4(R25), F5
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V5.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V5.S[2]
+	WORD $0x4e24cca3 // fmla v3.4s, v5.4s, v4.4s
+	ADD R12, R9, R9
+	ADD R12, R10, R10
+	ADD R13, R11, R11
+	SUBS $1, R14
+	BNE loop20
+	ADD $16, R7, R7
+	SUBS $1, R8
+	BNE loop19
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	MOVD 80(R0), R6
+	CMP $0, R6
+	BEQ skip21
+	MOVD 72(R0), R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+
+skip21:
+	MOVD 104(R0), R6
+	CMP $0, R6
+	BEQ skip22
+	MOVD 96(R0), R6
+	ADD R2, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+
+skip22:
+	MOVD 224(R0), R6
+	CMP $0, R6
+	BEQ skip23
+	VMOVI $0, V4.B16
+	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
+	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
+	WORD $0x4e24f442 // fmax v2.4s, v2.4s, v4.4s
+	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
+
+skip23:
+	MOVD 128(R0), R6
+	CMP $0, R6
+	BEQ skip24
+	VMOVI $0, V4.B16
+	MOVD 120(R0), R6
+	ADD R2, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F5
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V5.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V5.S[2]
+	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
+	WORD $0x6ea51c80 // bit v0.16b, v4.16b, v5.16b
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F5
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V5.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V5.S[2]
+	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
+	WORD $0x6ea51c81 // bit v1.16b, v4.16b, v5.16b
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F5
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V5.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V5.S[2]
+	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
+	WORD $0x6ea51c82 // bit v2.16b, v4.16b, v5.16b
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F5
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V5.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V5.S[2]
+	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
+	WORD $0x6ea51c83 // bit v3.16b, v4.16b, v5.16b
+
+skip24:
+	MOVD 0(R0), R6
+	ADD R2, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P F1, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V1.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V1.S[2], 4(R25)
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P F2, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V2.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V2.S[2], 4(R25)
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P F3, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V3.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V3.S[2], 4(R25)
+	MOVD 208(R0), R5
+	LSL $4, R5, R5
+	ADD R5, R1, R1
+	MOVD 192(R0), R5
+	LSL $4, R5, R5
+	ADD R5, R2, R2
+	ADD $-4, R4, R4
+	CMP $4, R4
+	BLT done18
+	CMP $5, R4
+	BNE loop17
+
+done18:
+	CMP $3, R4
+	BLT done26
+
+loop25:
+	MOVD 0(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	MOVD 208(R0), R5
+	LSL $2, R5, R5
+	LSL $1, R5, R6
+	MOVD 144(R0), R7
+	MOVD 152(R0), R8
+
+loop27:
+	MOVD 0(R7), R9
+	LSL $2, R9, R9
+	ADD R9, R1, R9
+	MOVD 48(R0), R10
+	MOVD 8(R7), R11
+	LSL $2, R11, R11
+	ADD R11, R10, R10
+	MOVD 216(R0), R11
+	LSL $2, R11, R11
+	MOVD 200(R0), R12
+	LSL $2, R12, R12
+	MOVD 184(R0), R13
+	PCALIGN $32
+
+loop28:
+	MOVD $0(R10), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	WORD $0x4e23cc80 // fmla v0.4s, v4.4s, v3.4s
+	ADD R5<<0, R9, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	WORD $0x4e23cc81 // fmla v1.4s, v4.4s, v3.4s
+	ADD R6<<0, R9, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
+	ADD R11, R9, R9
+	ADD R12, R10, R10
+	SUBS $1, R13
+	BNE loop28
+	ADD $16, R7, R7
+	SUBS $1, R8
+	BNE loop27
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	MOVD 80(R0), R6
+	CMP $0, R6
+	BEQ skip29
+	MOVD 72(R0), R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+
+skip29:
+	MOVD 104(R0), R6
+	CMP $0, R6
+	BEQ skip30
+	MOVD 96(R0), R6
+	ADD R2, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+
+skip30:
+	MOVD 224(R0), R6
+	CMP $0, R6
+	BEQ skip31
+	VMOVI $0, V3.B16
+	WORD $0x4e23f400 // fmax v0.4s, v0.4s, v3.4s
+	WORD $0x4e23f421 // fmax v1.4s, v1.4s, v3.4s
+	WORD $0x4e23f442 // fmax v2.4s, v2.4s, v3.4s
+
+skip31:
+	MOVD 128(R0), R6
+	CMP $0, R6
+	BEQ skip32
+	VMOVI $0, V3.B16
+	MOVD 120(R0), R6
+	ADD R2, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	WORD $0x6e24e464 // fcmge v4.4s, v3.4s, v4.4s
+	WORD $0x6ea41c60 // bit v0.16b, v3.16b, v4.16b
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	WORD $0x6e24e464 // fcmge v4.4s, v3.4s, v4.4s
+	WORD $0x6ea41c61 // bit v1.16b, v3.16b, v4.16b
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	WORD $0x6e24e464 // fcmge v4.4s, v3.4s, v4.4s
+	WORD $0x6ea41c62 // bit v2.16b, v3.16b, v4.16b
+
+skip32:
+	MOVD 0(R0), R6
+	ADD R2, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P F1, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V1.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V1.S[2], 4(R25)
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P F2, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V2.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V2.S[2], 4(R25)
+	MOVD 208(R0), R5
+	MOVD $12, R25
+	MUL R25, R5, R5
+	ADD R5, R1, R1
+	MOVD 192(R0), R5
+	MOVD $12, R25
+	MUL R25, R5, R5
+	ADD R5, R2, R2
+	ADD $-3, R4, R4
+	CMP $3, R4
+	BGE loop25
+
+done26:
+	CMP $2, R4
+	BLT done34
+
+loop33:
+	MOVD 0(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 208(R0), R5
+	LSL $2, R5, R5
+	MOVD 144(R0), R6
+	MOVD 152(R0), R7
+
+loop35:
+	MOVD 0(R6), R8
+	LSL $2, R8, R8
+	ADD R8, R1, R8
+	MOVD 48(R0), R9
+	MOVD 8(R6), R10
+	LSL $2, R10, R10
+	ADD R10, R9, R9
+	MOVD 216(R0), R10
+	LSL $2, R10, R10
+	MOVD 200(R0), R11
+	LSL $2, R11, R11
+	MOVD 184(R0), R12
+	PCALIGN $32
+
+loop36:
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	MOVD $0(R8), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x4e22cc60 // fmla v0.4s, v3.4s, v2.4s
+	ADD R5<<0, R8, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x4e22cc61 // fmla v1.4s, v3.4s, v2.4s
+	ADD R10, R8, R8
+	ADD R11, R9, R9
+	SUBS $1, R12
+	BNE loop36
+	ADD $16, R6, R6
+	SUBS $1, R7
+	BNE loop35
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	MOVD 80(R0), R6
+	CMP $0, R6
+	BEQ skip37
+	MOVD 72(R0), R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+
+skip37:
+	MOVD 104(R0), R6
+	CMP $0, R6
+	BEQ skip38
+	MOVD 96(R0), R6
+	ADD R2, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+
+skip38:
+	MOVD 224(R0), R6
+	CMP $0, R6
+	BEQ skip39
+	VMOVI $0, V2.B16
+	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
+	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
+
+skip39:
+	MOVD 128(R0), R6
+	CMP $0, R6
+	BEQ skip40
+	VMOVI $0, V2.B16
+	MOVD 120(R0), R6
+	ADD R2, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
+	WORD $0x6ea31c40 // bit v0.16b, v2.16b, v3.16b
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
+	WORD $0x6ea31c41 // bit v1.16b, v2.16b, v3.16b
+
+skip40:
+	MOVD 0(R0), R6
+	ADD R2, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
+	FMOVS.P F1, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V1.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V1.S[2], 4(R25)
+	MOVD 208(R0), R5
+	LSL $3, R5, R5
+	ADD R5, R1, R1
+	MOVD 192(R0), R5
+	LSL $3, R5, R5
+	ADD R5, R2, R2
+	ADD $-2, R4, R4
+	CMP $2, R4
+	BGE loop33
+
+done34:
+	CMP $1, R4
+	BLT done42
+
+loop41:
+	MOVD 0(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	VMOVI $0, V0.B16
+	MOVD 208(R0), R5
+	LSL $2, R5, R5
+	MOVD 144(R0), R5
+	MOVD 152(R0), R6
+
+loop43:
+	MOVD 0(R5), R7
+	LSL $2, R7, R7
+	ADD R7, R1, R7
+	MOVD 48(R0), R8
+	MOVD 8(R5), R9
+	LSL $2, R9, R9
+	ADD R9, R8, R8
+	MOVD 216(R0), R9
+	LSL $2, R9, R9
+	MOVD 200(R0), R10
+	LSL $2, R10, R10
+	MOVD 184(R0), R11
+	PCALIGN $32
+
+loop44:
+	MOVD $0(R8), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	MOVD $0(R7), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	WORD $0x4e21cc40 // fmla v0.4s, v2.4s, v1.4s
+	ADD R9, R7, R7
+	ADD R10, R8, R8
+	SUBS $1, R11
+	BNE loop44
+	ADD $16, R5, R5
+	SUBS $1, R6
+	BNE loop43
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	MOVD 80(R0), R5
+	CMP $0, R5
+	BEQ skip45
+	MOVD 72(R0), R5
+	MOVD $0(R5), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+
+skip45:
+	MOVD 104(R0), R5
+	CMP $0, R5
+	BEQ skip46
+	MOVD 96(R0), R5
+	ADD R2, R5, R5
+	MOVD $0(R5), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+
+skip46:
+	MOVD 224(R0), R5
+	CMP $0, R5
+	BEQ skip47
+	VMOVI $0, V1.B16
+	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+
+skip47:
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip48
+	VMOVI $0, V1.B16
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	MOVD $0(R5), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	WORD $0x6e22e422 // fcmge v2.4s, v1.4s, v2.4s
+	WORD $0x6ea21c20 // bit v0.16b, v1.16b, v2.16b
+
+skip48:
+	MOVD 0(R0), R5
+	ADD R2, R5, R5
+	MOVD $0(R5), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+	MOVD 208(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R1, R1
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R2, R2
+	ADD $-1, R4, R4
+	CMP $1, R4
+	BGE loop41
+
+done42:
 	RET
 
 TEXT ·copyRowsNEON(SB), NOSPLIT, $0-80

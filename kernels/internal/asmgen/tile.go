@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/pdev/pdev/kernels/internal/asmgen/simd"
@@ -22,7 +23,7 @@ func tiles(g *generator) {
 	for vectors := 1; vectors <= sums/minHeight; vectors++ {
 		form := func(kind string, partial bool) string {
 			return g.Add(fmt.Sprint("panel", vectors, kind), "(p *panel[float32])", func(f *fn) {
-				panel(f, min(sums/vectors, maxHeight), vectors, partial)
+				startPanel(f, vectors).cover(min(sums/vectors, maxHeight), partial)
 			})
 		}
 		fmt.Fprintf(&forms, "{%s, %s},\n", form("Whole", false), form("Partial", true))
@@ -38,6 +39,14 @@ func tiles(g *generator) {
 			f.Advance(packed, 4*f.Lanes*len(row))
 		}))
 	})
+	lanewise := func(kind string, partial bool) string {
+		return g.Add("lanewise"+kind, "(p *panel[float32])", func(f *fn) {
+			w := startPanel(f, 1)
+			w.lanewise = true
+			w.cover(maxHeight, partial)
+		})
+	}
+	g.set("lanewise", fmt.Sprintf("panelForms[float32]{%s, %s}", lanewise("Whole", false), lanewise("Partial", true)))
 	g.set("lanes", g.Target.Lanes)
 	g.set("panels", "[]panelForms[float32]{\n"+forms.String()+"}")
 	g.set("depth", 256)
@@ -50,25 +59,30 @@ type panelWalk struct {
 	run    simd.Run // a row of the panel
 	a      simd.Int // the current rows of a
 	offset simd.Int // those of c, add and mask, in bytes
+
+	lanewise bool // a has an element for each column, not one for all
 }
 
 func startPanel(f *fn, vectors int) panelWalk {
 	p := f.Deref(f.Arg("p"))
-	return panelWalk{f, p, simd.Run{Vectors: vectors}, f.Int(p.Field("a")), f.Number(0)}
+	return panelWalk{f, p, simd.Run{Vectors: vectors}, f.Int(p.Field("a")), f.Number(0), false}
 }
 
-// panel covers the rows with tiles of the full height, and then of 4, 2 and 1.
-func panel(f *fn, height, vectors int, partial bool) {
-	w := startPanel(f, vectors)
-	p := w.p
+// cover covers the rows with tiles of the full height, and then with lower ones. One or
+// two rows have too few sums to hide latency, so 7 is 4 + 3 and 10 is 6 + 4.
+func (w panelWalk) cover(height int, partial bool) {
+	f, p := w.f, w.p
 	if partial {
 		w.run.Tail = f.Tail(f.Int(p.Field("n")))
 	}
 	m := f.Int(p.Field("m"))
-	for _, rows := range []int{height, 4, 2, 1} {
+	for _, rows := range slices.Compact([]int{height, minHeight, 4, 3, 2, 1}) {
 		tests := []simd.Test{m.Is(simd.GreaterEqual, rows)}
-		if rows == minHeight { // two rows have too few sums to hide latency, so 8 is 4 + 4
-			tests = append(tests, m.Is(simd.NotEqual, 8))
+		if rows > 3 {
+			tests = append(tests, m.Is(simd.NotEqual, rows+1))
+		}
+		if rows > 4 {
+			tests = append(tests, m.Is(simd.NotEqual, rows+2))
 		}
 		f.While(func() {
 			w.prefetch(rows)
@@ -120,7 +134,11 @@ func (w panelWalk) multiply(rows int, visit func(row vec, b, bStride simd.Int)) 
 			row := f.Load(w.run, b.At(0))
 			visit(row, b, bStride)
 			for i, sum := range sums {
-				f.AddScaled(sum, row, down.From(a[i/group], i%group))
+				if at := down.From(a[i/group], i%group); w.lanewise {
+					f.Set(sum, f.FMA(f.Load(w.run, at), row, sum))
+				} else {
+					f.AddScaled(sum, row, at)
+				}
 			}
 			for _, pointer := range a {
 				f.AdvanceBy(pointer, aStep)
