@@ -40,6 +40,7 @@ status is 0 for success, 2 for a wrong call and 1 for any other failure.`,
 	addVersion(a, root)
 	root.AddCommand(
 		newDevicesCommand(a),
+		newBenchCommand(a),
 		newDoctorCommand(a),
 		newInspectCommand(a),
 	)

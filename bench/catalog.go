@@ -1,0 +1,42 @@
+package bench
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pdev/pdev/internal/format"
+)
+
+// A benchmark measures one line. The caller fills in its name and peer.
+type benchmark struct {
+	name    string
+	measure func(*runner) (Line, error)
+	oneCore bool // in a cluster, task 0 measures it alone
+	extra   bool // left out unless a prefix asks for it
+}
+
+func catalog() []benchmark {
+	return slices.Concat(trainingBenchmarks(), gemmBenchmarks(), kernelBenchmarks(),
+		dispatchBenchmarks(), allReduceBenchmarks(), ceilingBenchmarks(), variantBenchmarks())
+}
+
+// Select returns the names of the benchmarks that begin with any of the prefixes,
+// each once and in a fixed order. With no prefix it returns those that have a peer.
+// A prefix that matches nothing is an error, which lists the names.
+func Select(prefixes ...string) ([]string, error) {
+	var all, chosen []string
+	for _, b := range catalog() {
+		all = append(all, b.name)
+		asked := slices.ContainsFunc(prefixes, func(p string) bool { return strings.HasPrefix(b.name, p) })
+		if asked || len(prefixes) == 0 && !b.extra {
+			chosen = append(chosen, b.name)
+		}
+	}
+	for _, p := range prefixes {
+		if !slices.ContainsFunc(chosen, func(name string) bool { return strings.HasPrefix(name, p) }) {
+			return nil, fmt.Errorf("no benchmark begins with %s; the names are %s", format.Quote(p), strings.Join(all, ", "))
+		}
+	}
+	return chosen, nil
+}

@@ -1,0 +1,146 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/pdev/pdev/collective"
+	"github.com/pdev/pdev/device"
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/kernels"
+)
+
+// Config says how to measure. The zero value matches the peers' scripts.
+type Config struct {
+	// Devices is how many devices this process has; 0 for one per usable core.
+	Devices int
+	// Cluster spreads the devices over several tasks, all of which call Run with the
+	// same names. Task 0 alone measures what needs one core, and alone reports.
+	Cluster collective.Cluster
+	// Window is about how long each of a figure's five windows lasts; 0 for 0.4 s.
+	Window time.Duration
+	// Brief leaves out what takes measurements of its own: a line's Ceiling,
+	// Scaling and Gonum.
+	Brief bool
+	// Profile, if set, gets the time per op of each training benchmark. That comes
+	// from one more window, so the figure does not pay for it.
+	Profile func(name string, p *eager.Profile) error
+}
+
+// Run measures the named benchmarks in turn, and reports each as it ends. Nothing
+// else should run meanwhile: allocations are counted for the whole process, and
+// GOMAXPROCS is 1 while gonum is timed.
+func Run(ctx context.Context, names []string, cfg Config, report func(Line) error) error {
+	r, err := newRunner(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	all := catalog()
+	chosen := make([]benchmark, len(names))
+	for i, name := range names {
+		at := slices.IndexFunc(all, func(b benchmark) bool { return b.name == name })
+		if at < 0 {
+			return fmt.Errorf("no benchmark is named %s", format.Quote(name))
+		}
+		chosen[i] = all[at]
+	}
+	for _, b := range chosen {
+		if err := r.agree(r.runOne(b, report)); err != nil {
+			return fmt.Errorf("%s: %w", b.name, err)
+		}
+	}
+	return nil
+}
+
+// runner is a Config with its defaults filled in.
+type runner struct {
+	Config
+	ctx      context.Context
+	set      *kernels.Set
+	cores    int             // this task's share of the machine
+	ceilings map[team]timing // measured once for each team
+}
+
+func newRunner(ctx context.Context, cfg Config) (*runner, error) {
+	if cfg.Devices < 0 || cfg.Devices > device.MaxDevices {
+		return nil, fmt.Errorf("%d devices: the count is from 1 to %d, or 0 for every core", cfg.Devices, device.MaxDevices)
+	}
+	if cfg.Window < 0 {
+		return nil, fmt.Errorf("the window, %v, is negative", cfg.Window)
+	}
+	set, err := device.Kernels("")
+	if err != nil {
+		return nil, err
+	}
+	r := &runner{Config: cfg, ctx: ctx, set: set, cores: device.Cores(), ceilings: map[team]timing{}}
+	if r.Cluster != nil && r.Cluster.Tasks() == 1 {
+		r.Cluster = nil
+	}
+	if r.Cluster != nil {
+		r.cores = r.Cluster.Cores()
+	}
+	r.Devices = cmp.Or(r.Devices, r.cores)
+	r.Window = cmp.Or(r.Window, peersWindow)
+	return r, nil
+}
+
+func (r *runner) runOne(b benchmark, report func(Line) error) error {
+	on := r
+	if b.oneCore {
+		if !r.leads() {
+			return nil
+		}
+		on = r.oneCore()
+	}
+	line, err := b.measure(on)
+	if err != nil || !r.leads() {
+		return err
+	}
+	line.Name, line.Peer, line.ISA = b.name, self, string(r.set.ISA())
+	line.Devices = max(line.Devices, 1)
+	return report(line.rounded())
+}
+
+// oneCore returns a runner with one device and no cluster.
+func (r *runner) oneCore() *runner {
+	alone := *r
+	alone.Devices, alone.Cluster = 1, nil
+	return &alone
+}
+
+// leads tells whether this is the task that reports.
+func (r *runner) leads() bool { return r.Cluster == nil || r.Cluster.Task() == 0 }
+
+// agree waits for all tasks, and returns an error on all if any has one.
+func (r *runner) agree(failure error) error {
+	if r.Cluster == nil {
+		return failure
+	}
+	return r.Cluster.Agree(failure)
+}
+
+// fromLeader returns task 0's n.
+func (r *runner) fromLeader(n int) (int, error) {
+	if r.Cluster == nil {
+		return n, nil
+	}
+	message := binary.LittleEndian.AppendUint64(nil, uint64(n))
+	err := r.Cluster.Broadcast(message, 0)
+	return int(min(binary.LittleEndian.Uint64(message), math.MaxInt32)), err
+}
+
+// sumOverTasks returns the sum of every task's n.
+func (r *runner) sumOverTasks(n int) (int, error) {
+	if r.Cluster == nil {
+		return n, nil
+	}
+	sum := []int64{0}
+	err := r.Cluster.StartAllReduce(sum, []int64{int64(n)}, collective.Sum)()
+	return int(sum[0]), err
+}
