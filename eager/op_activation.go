@@ -16,7 +16,7 @@ type reluRule struct{}
 var _ = register(unaryOp[reluRule]{})
 
 func (reluRule) about() about                              { return about{"Relu", numberTypes, costAdd, op.RoleRelu} }
-func (reluRule) eval(s *kernels.Set, dst, x Buffer)        { loop.Unary(s, kernels.Relu, dst, x) }
+func (reluRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, kernels.Relu, in, out) }
 func (reluRule) chain(c *Context, g, _, y *Tensor) *Tensor { return c.reluGrad(g, y) }
 
 // reluGrad is the gradient of Relu. It takes the output y, so that a product
@@ -27,10 +27,8 @@ type reluGradRule struct{}
 
 var _ = register(binaryOp[reluGradRule]{})
 
-func (reluGradRule) about() about { return about{"ReluGrad", floatTypes, costAdd, op.RoleReluGrad} }
-func (reluGradRule) eval(s *kernels.Set, dst, a, b Buffer) {
-	loop.Binary(s, kernels.ReluGrad, dst, a, b)
-}
+func (reluGradRule) about() about                                  { return about{"ReluGrad", floatTypes, costAdd, op.RoleReluGrad} }
+func (reluGradRule) eval(env *Env, in, out []Buffer)               { loop.MapBinary(env, kernels.ReluGrad, in, out) }
 func (reluGradRule) chainA(c *Context, u, _, y, _ *Tensor) *Tensor { return c.reluGrad(u, y) }
 func (reluGradRule) chainB(_ *Context, _, _, _, _ *Tensor) *Tensor { return nil }
 
@@ -42,7 +40,7 @@ type tanhRule struct{}
 var _ = register(unaryOp[tanhRule]{})
 
 func (tanhRule) about() about                              { return about{"Tanh", floatTypes, costExp, op.RoleNone} }
-func (tanhRule) eval(s *kernels.Set, dst, x Buffer)        { loop.Unary(s, kernels.Tanh, dst, x) }
+func (tanhRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, kernels.Tanh, in, out) }
 func (tanhRule) chain(c *Context, g, _, y *Tensor) *Tensor { return c.tanhGrad(g, y) }
 
 // tanhGrad returns g·(1 - y²).
@@ -52,10 +50,8 @@ type tanhGradRule struct{}
 
 var _ = register(binaryOp[tanhGradRule]{})
 
-func (tanhGradRule) about() about { return about{"TanhGrad", floatTypes, costAdd, op.RoleNone} }
-func (tanhGradRule) eval(s *kernels.Set, dst, a, b Buffer) {
-	loop.Binary(s, kernels.TanhGrad, dst, a, b)
-}
+func (tanhGradRule) about() about                                  { return about{"TanhGrad", floatTypes, costAdd, op.RoleNone} }
+func (tanhGradRule) eval(env *Env, in, out []Buffer)               { loop.MapBinary(env, kernels.TanhGrad, in, out) }
 func (tanhGradRule) chainA(c *Context, u, _, y, _ *Tensor) *Tensor { return c.tanhGrad(u, y) }
 func (tanhGradRule) chainB(c *Context, u, g, y, _ *Tensor) *Tensor {
 	return c.Mul(u, c.Scale(c.Mul(g, y), -2))
@@ -69,7 +65,7 @@ type sigmoidRule struct{}
 var _ = register(unaryOp[sigmoidRule]{})
 
 func (sigmoidRule) about() about                              { return about{"Sigmoid", floatTypes, costExp, op.RoleNone} }
-func (sigmoidRule) eval(s *kernels.Set, dst, x Buffer)        { loop.Unary(s, kernels.Sigmoid, dst, x) }
+func (sigmoidRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, kernels.Sigmoid, in, out) }
 func (sigmoidRule) chain(c *Context, g, _, y *Tensor) *Tensor { return c.sigmoidGrad(g, y) }
 
 // sigmoidGrad returns g·y·(1 - y).
@@ -82,8 +78,8 @@ type sigmoidGradRule struct{}
 var _ = register(binaryOp[sigmoidGradRule]{})
 
 func (sigmoidGradRule) about() about { return about{"SigmoidGrad", floatTypes, costAdd, op.RoleNone} }
-func (sigmoidGradRule) eval(s *kernels.Set, dst, a, b Buffer) {
-	loop.Binary(s, kernels.SigmoidGrad, dst, a, b)
+func (sigmoidGradRule) eval(env *Env, in, out []Buffer) {
+	loop.MapBinary(env, kernels.SigmoidGrad, in, out)
 }
 func (sigmoidGradRule) chainA(c *Context, u, _, y, _ *Tensor) *Tensor { return c.sigmoidGrad(u, y) }
 func (sigmoidGradRule) chainB(c *Context, u, g, y, _ *Tensor) *Tensor {
@@ -97,8 +93,8 @@ type siluRule struct{}
 
 var _ = register(unaryOp[siluRule]{})
 
-func (siluRule) about() about                       { return about{"Silu", floatTypes, costExp, op.RoleNone} }
-func (siluRule) eval(s *kernels.Set, dst, x Buffer) { loop.Unary(s, kernels.Silu, dst, x) }
+func (siluRule) about() about                    { return about{"Silu", floatTypes, costExp, op.RoleNone} }
+func (siluRule) eval(env *Env, in, out []Buffer) { loop.MapUnary(env, kernels.Silu, in, out) }
 func (siluRule) chain(c *Context, g, x, _ *Tensor) *Tensor {
 	s := c.Sigmoid(x)
 	return c.Mul(g, c.Add(s, c.sigmoidGrad(x, s)))
@@ -112,7 +108,7 @@ type softplusRule struct{}
 var _ = register(unaryOp[softplusRule]{})
 
 func (softplusRule) about() about                              { return about{"Softplus", floatTypes, costExp, op.RoleNone} }
-func (softplusRule) eval(s *kernels.Set, dst, x Buffer)        { loop.Unary(s, kernels.Softplus, dst, x) }
+func (softplusRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, kernels.Softplus, in, out) }
 func (softplusRule) chain(c *Context, g, x, _ *Tensor) *Tensor { return c.Mul(g, c.Sigmoid(x)) }
 
 // Gelu returns the tanh approximation of [Context.GeluExact].
@@ -123,7 +119,7 @@ type geluRule struct{}
 var _ = register(unaryOp[geluRule]{})
 
 func (geluRule) about() about                              { return about{"Gelu", floatTypes, costExp, op.RoleNone} }
-func (geluRule) eval(s *kernels.Set, dst, x Buffer)        { loop.Unary(s, kernels.Gelu, dst, x) }
+func (geluRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, kernels.Gelu, in, out) }
 func (geluRule) chain(c *Context, g, x, _ *Tensor) *Tensor { return c.geluGrad(g, x) }
 
 // geluGrad returns g times the slope of Gelu at x.
@@ -133,10 +129,8 @@ type geluGradRule struct{}
 
 var _ = register(binaryOp[geluGradRule]{})
 
-func (geluGradRule) about() about { return about{"GeluGrad", floatTypes, costExp, op.RoleNone} }
-func (geluGradRule) eval(s *kernels.Set, dst, a, b Buffer) {
-	loop.Binary(s, kernels.GeluGrad, dst, a, b)
-}
+func (geluGradRule) about() about                                  { return about{"GeluGrad", floatTypes, costExp, op.RoleNone} }
+func (geluGradRule) eval(env *Env, in, out []Buffer)               { loop.MapBinary(env, kernels.GeluGrad, in, out) }
 func (geluGradRule) chainA(c *Context, u, _, x, _ *Tensor) *Tensor { return c.geluGrad(u, x) }
 func (geluGradRule) chainB(c *Context, u, g, x, _ *Tensor) *Tensor {
 	// Gelu is x·s, where s = sigmoid(p) and p = linear·x + cubic·x³. Its second
@@ -159,8 +153,8 @@ type geluExactRule struct{}
 
 var _ = register(unaryOp[geluExactRule]{})
 
-func (geluExactRule) about() about                       { return about{"GeluExact", floatTypes, costExp, op.RoleNone} }
-func (geluExactRule) eval(s *kernels.Set, dst, x Buffer) { loop.Unary(s, kernels.GeluExact, dst, x) }
+func (geluExactRule) about() about                    { return about{"GeluExact", floatTypes, costExp, op.RoleNone} }
+func (geluExactRule) eval(env *Env, in, out []Buffer) { loop.MapUnary(env, kernels.GeluExact, in, out) }
 func (geluExactRule) chain(c *Context, g, x, _ *Tensor) *Tensor {
 	below := c.AddScalar(c.Scale(c.Erf(c.Scale(x, 1/math.Sqrt2)), 0.5), 0.5)
 	density := c.Scale(c.Exp(c.Scale(c.Square(x), -0.5)), 1/(math.Sqrt2*math.SqrtPi))

@@ -18,7 +18,7 @@ type addRule struct{}
 var _ = register(binaryOp[addRule]{})
 
 func (addRule) about() about                                  { return about{"Add", numberTypes, costAdd, op.RoleAdd} }
-func (addRule) eval(s *kernels.Set, dst, a, b Buffer)         { loop.Binary(s, kernels.Add, dst, a, b) }
+func (addRule) eval(env *Env, in, out []Buffer)               { loop.MapBinary(env, kernels.Add, in, out) }
 func (addRule) chainA(_ *Context, g, _, _, _ *Tensor) *Tensor { return g }
 func (addRule) chainB(_ *Context, g, _, _, _ *Tensor) *Tensor { return g }
 
@@ -49,7 +49,7 @@ type subRule struct{}
 var _ = register(binaryOp[subRule]{})
 
 func (subRule) about() about                                  { return about{"Sub", numberTypes, costAdd, op.RoleNone} }
-func (subRule) eval(s *kernels.Set, dst, a, b Buffer)         { loop.Binary(s, kernels.Sub, dst, a, b) }
+func (subRule) eval(env *Env, in, out []Buffer)               { loop.MapBinary(env, kernels.Sub, in, out) }
 func (subRule) chainA(_ *Context, g, _, _, _ *Tensor) *Tensor { return g }
 func (subRule) chainB(c *Context, g, _, _, _ *Tensor) *Tensor { return c.Neg(g) }
 
@@ -61,7 +61,7 @@ type mulRule struct{}
 var _ = register(binaryOp[mulRule]{})
 
 func (mulRule) about() about                                  { return about{"Mul", numberTypes, costAdd, op.RoleNone} }
-func (mulRule) eval(s *kernels.Set, dst, a, b Buffer)         { loop.Binary(s, kernels.Mul, dst, a, b) }
+func (mulRule) eval(env *Env, in, out []Buffer)               { loop.MapBinary(env, kernels.Mul, in, out) }
 func (mulRule) chainA(c *Context, g, _, b, _ *Tensor) *Tensor { return c.Mul(g, b) }
 func (mulRule) chainB(c *Context, g, a, _, _ *Tensor) *Tensor { return c.Mul(g, a) }
 
@@ -79,7 +79,7 @@ type divRule struct{}
 var _ = register(binaryOp[divRule]{})
 
 func (divRule) about() about                                  { return about{"Div", floatTypes, costAdd, op.RoleNone} }
-func (divRule) eval(s *kernels.Set, dst, a, b Buffer)         { loop.Binary(s, kernels.Div, dst, a, b) }
+func (divRule) eval(env *Env, in, out []Buffer)               { loop.MapBinary(env, kernels.Div, in, out) }
 func (divRule) chainA(c *Context, g, _, b, _ *Tensor) *Tensor { return c.Div(g, b) }
 func (divRule) chainB(c *Context, g, _, b, y *Tensor) *Tensor { return c.Neg(c.Mul(g, c.Div(y, b))) }
 
@@ -95,8 +95,10 @@ type modRule struct{}
 
 var _ = register(binaryOp[modRule]{})
 
-func (modRule) about() about                                  { return about{"Mod", floatTypes, costScalar, op.RoleNone} }
-func (modRule) eval(_ *kernels.Set, dst, a, b Buffer)         { loop.Mod(dst, a, b) }
+func (modRule) about() about { return about{"Mod", floatTypes, costScalar, op.RoleNone} }
+func (modRule) eval(env *Env, in, out []Buffer) {
+	loop.Map(env, in, out[0], func(dst Buffer, x loop.Operands) { loop.Mod(dst, x[0], x[1]) })
+}
 func (modRule) chainA(_ *Context, g, _, _, _ *Tensor) *Tensor { return g }
 func (modRule) chainB(c *Context, g, a, b, y *Tensor) *Tensor {
 	// Unlike ⌊a/b⌋, this is the quotient that y belongs to even if a/b rounds up.
@@ -116,8 +118,8 @@ type powRule struct{}
 
 var _ = register(binaryOp[powRule]{})
 
-func (powRule) about() about                          { return about{"Pow", floatTypes, costScalar, op.RoleNone} }
-func (powRule) eval(s *kernels.Set, dst, a, b Buffer) { loop.Binary(s, kernels.Pow, dst, a, b) }
+func (powRule) about() about                    { return about{"Pow", floatTypes, costScalar, op.RoleNone} }
+func (powRule) eval(env *Env, in, out []Buffer) { loop.MapBinary(env, kernels.Pow, in, out) }
 func (powRule) chainA(c *Context, g, a, b, _ *Tensor) *Tensor {
 	zero := constantLike(a, 0)
 	base := c.Where(c.And(c.Equal(a, zero), c.Equal(b, zero)), constantLike(a, 1), a) // a⁰ is flat at 0 too

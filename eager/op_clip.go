@@ -18,7 +18,7 @@ type maximumRule struct{}
 var _ = register(binaryOp[maximumRule]{})
 
 func (maximumRule) about() about                                  { return about{"Maximum", numberTypes, costAdd, op.RoleNone} }
-func (maximumRule) eval(s *kernels.Set, dst, a, b Buffer)         { loop.Binary(s, kernels.Maximum, dst, a, b) }
+func (maximumRule) eval(env *Env, in, out []Buffer)               { loop.MapBinary(env, kernels.Maximum, in, out) }
 func (maximumRule) chainA(c *Context, g, a, b, _ *Tensor) *Tensor { return c.unlessLess(g, a, b) }
 func (maximumRule) chainB(c *Context, g, a, b, _ *Tensor) *Tensor { return c.unlessLess(g, b, a) }
 
@@ -31,7 +31,7 @@ type minimumRule struct{}
 var _ = register(binaryOp[minimumRule]{})
 
 func (minimumRule) about() about                                  { return about{"Minimum", numberTypes, costAdd, op.RoleNone} }
-func (minimumRule) eval(s *kernels.Set, dst, a, b Buffer)         { loop.Binary(s, kernels.Minimum, dst, a, b) }
+func (minimumRule) eval(env *Env, in, out []Buffer)               { loop.MapBinary(env, kernels.Minimum, in, out) }
 func (minimumRule) chainA(c *Context, g, a, b, _ *Tensor) *Tensor { return c.unlessLess(g, b, a) }
 func (minimumRule) chainB(c *Context, g, a, b, _ *Tensor) *Tensor { return c.unlessLess(g, a, b) }
 
@@ -66,10 +66,8 @@ type clipBelowRule struct{}
 
 var _ = register(binaryOp[clipBelowRule]{})
 
-func (clipBelowRule) about() about { return about{"ClipBelow", numberTypes, costAdd, op.RoleNone} }
-func (clipBelowRule) eval(s *kernels.Set, dst, a, b Buffer) {
-	loop.Binary(s, kernels.Maximum, dst, a, b)
-}
+func (clipBelowRule) about() about                    { return about{"ClipBelow", numberTypes, costAdd, op.RoleNone} }
+func (clipBelowRule) eval(env *Env, in, out []Buffer) { loop.MapBinary(env, kernels.Maximum, in, out) }
 func (clipBelowRule) chainA(c *Context, g, a, b, _ *Tensor) *Tensor {
 	return c.Where(c.GreaterEqual(a, b), g, constantLike(g, 0))
 }
@@ -84,10 +82,8 @@ type clipAboveRule struct{}
 
 var _ = register(binaryOp[clipAboveRule]{})
 
-func (clipAboveRule) about() about { return about{"ClipAbove", numberTypes, costAdd, op.RoleNone} }
-func (clipAboveRule) eval(s *kernels.Set, dst, a, b Buffer) {
-	loop.Binary(s, kernels.Minimum, dst, a, b)
-}
+func (clipAboveRule) about() about                    { return about{"ClipAbove", numberTypes, costAdd, op.RoleNone} }
+func (clipAboveRule) eval(env *Env, in, out []Buffer) { loop.MapBinary(env, kernels.Minimum, in, out) }
 func (clipAboveRule) chainA(c *Context, g, a, b, _ *Tensor) *Tensor {
 	return c.Where(c.LessEqual(a, b), g, constantLike(g, 0))
 }

@@ -5,9 +5,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/internal/array"
-	"github.com/pdev/pdev/internal/loop"
 	"github.com/pdev/pdev/internal/op"
-	"github.com/pdev/pdev/kernels"
 )
 
 // An elementwise function has a diagonal Jacobian, so one formula, chain, serves
@@ -36,7 +34,7 @@ func elementWork(out Spec, cost int) op.Work {
 
 type unaryRule interface {
 	about() about
-	eval(s *kernels.Set, dst, x Buffer)
+	eval(env *Env, in, out []Buffer)
 	// chain returns g times the derivative at x, where the result is y. Nil is zero.
 	chain(c *Context, g, x, y *Tensor) *Tensor
 }
@@ -54,7 +52,7 @@ func (o unaryOp[R]) Infer(in []Spec) ([]Spec, error) { return in, o.rule.about()
 func (o unaryOp[R]) Work(_, out []Spec) op.Work { return elementWork(out[0], o.rule.about().cost) }
 
 func (o unaryOp[R]) Eval(env *Env, in, out []Buffer) error {
-	loop.Map(env, in, out[0], func(dst Buffer, x loop.Operands) { o.rule.eval(env.Kernels, dst, x[0]) })
+	o.rule.eval(env, in, out)
 	return nil
 }
 
@@ -68,7 +66,7 @@ func (o unaryOp[R]) JVP(c *Context, a Application, tangents []*Tensor) []*Tensor
 
 type binaryRule interface {
 	about() about
-	eval(s *kernels.Set, dst, a, b Buffer)
+	eval(env *Env, in, out []Buffer)
 	// chainA and chainB return g times a partial derivative at (a, b), where the
 	// result is y. Nil is zero.
 	chainA(c *Context, g, a, b, y *Tensor) *Tensor
@@ -88,7 +86,7 @@ func (o binaryOp[R]) Infer(in []Spec) ([]Spec, error) { return inferPair(in, o.r
 func (o binaryOp[R]) Work(_, out []Spec) op.Work { return elementWork(out[0], o.rule.about().cost) }
 
 func (o binaryOp[R]) Eval(env *Env, in, out []Buffer) error {
-	loop.Map(env, in, out[0], func(dst Buffer, x loop.Operands) { o.rule.eval(env.Kernels, dst, x[0], x[1]) })
+	o.rule.eval(env, in, out)
 	return nil
 }
 
@@ -141,6 +139,10 @@ func (class dtypeClass) check(d DType) error {
 	if class>>d&1 != 0 {
 		return nil
 	}
+	return class.refuse(d)
+}
+
+func (class dtypeClass) refuse(d DType) error {
 	wanted := map[dtypeClass]string{floatTypes: "floats", integerTypes: "integers", boolTypes: "bools", numberTypes: "numbers"}[class]
 	if wanted == "" || d.Size() == 0 {
 		return fmt.Errorf("%w: %v is not a dtype", ErrDType, d)

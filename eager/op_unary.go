@@ -16,7 +16,7 @@ type negRule struct{}
 var _ = register(unaryOp[negRule]{})
 
 func (negRule) about() about                              { return about{"Neg", numberTypes, costAdd, op.RoleNone} }
-func (negRule) eval(s *kernels.Set, dst, x Buffer)        { loop.Unary(s, kernels.Neg, dst, x) }
+func (negRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, kernels.Neg, in, out) }
 func (negRule) chain(c *Context, g, _, _ *Tensor) *Tensor { return c.Neg(g) }
 
 // Abs returns |x|. Its derivative at 0 is 0.
@@ -27,7 +27,7 @@ type absRule struct{}
 var _ = register(unaryOp[absRule]{})
 
 func (absRule) about() about                              { return about{"Abs", numberTypes, costAdd, op.RoleNone} }
-func (absRule) eval(s *kernels.Set, dst, x Buffer)        { loop.Unary(s, kernels.Abs, dst, x) }
+func (absRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, kernels.Abs, in, out) }
 func (absRule) chain(c *Context, g, x, _ *Tensor) *Tensor { return c.Mul(g, c.Sign(x)) }
 
 // Sign returns -1, 0 or 1, and NaN for NaN. It has no gradient.
@@ -37,8 +37,10 @@ type signRule struct{}
 
 var _ = register(unaryOp[signRule]{})
 
-func (signRule) about() about                              { return about{"Sign", numberTypes, costScalar, op.RoleNone} }
-func (signRule) eval(_ *kernels.Set, dst, x Buffer)        { loop.Sign(dst, x) }
+func (signRule) about() about { return about{"Sign", numberTypes, costScalar, op.RoleNone} }
+func (signRule) eval(env *Env, in, out []Buffer) {
+	loop.Map(env, in, out[0], func(dst Buffer, x loop.Operands) { loop.Sign(dst, x[0]) })
+}
 func (signRule) chain(_ *Context, _, _, _ *Tensor) *Tensor { return nil }
 
 // Floor rounds down. It has no gradient.
@@ -48,8 +50,10 @@ type floorRule struct{}
 
 var _ = register(unaryOp[floorRule]{})
 
-func (floorRule) about() about                              { return about{"Floor", numberTypes, costScalar, op.RoleNone} }
-func (floorRule) eval(_ *kernels.Set, dst, x Buffer)        { loop.Floor(dst, x) }
+func (floorRule) about() about { return about{"Floor", numberTypes, costScalar, op.RoleNone} }
+func (floorRule) eval(env *Env, in, out []Buffer) {
+	loop.Map(env, in, out[0], func(dst Buffer, x loop.Operands) { loop.Floor(dst, x[0]) })
+}
 func (floorRule) chain(_ *Context, _, _, _ *Tensor) *Tensor { return nil }
 
 // Square returns x².
@@ -60,7 +64,7 @@ type squareRule struct{}
 var _ = register(unaryOp[squareRule]{})
 
 func (squareRule) about() about                              { return about{"Square", numberTypes, costAdd, op.RoleNone} }
-func (squareRule) eval(s *kernels.Set, dst, x Buffer)        { loop.Unary(s, kernels.Square, dst, x) }
+func (squareRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, kernels.Square, in, out) }
 func (squareRule) chain(c *Context, g, x, _ *Tensor) *Tensor { return c.Mul(g, c.Add(x, x)) }
 
 // Sqrt returns √x.
@@ -71,7 +75,7 @@ type sqrtRule struct{}
 var _ = register(unaryOp[sqrtRule]{})
 
 func (sqrtRule) about() about                              { return about{"Sqrt", floatTypes, costExp, op.RoleNone} }
-func (sqrtRule) eval(s *kernels.Set, dst, x Buffer)        { loop.Unary(s, kernels.Sqrt, dst, x) }
+func (sqrtRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, kernels.Sqrt, in, out) }
 func (sqrtRule) chain(c *Context, g, _, y *Tensor) *Tensor { return c.Div(g, c.Add(y, y)) }
 
 // Rsqrt returns 1/√x.
@@ -81,8 +85,8 @@ type rsqrtRule struct{}
 
 var _ = register(unaryOp[rsqrtRule]{})
 
-func (rsqrtRule) about() about                       { return about{"Rsqrt", floatTypes, costExp, op.RoleNone} }
-func (rsqrtRule) eval(s *kernels.Set, dst, x Buffer) { loop.Unary(s, kernels.Rsqrt, dst, x) }
+func (rsqrtRule) about() about                    { return about{"Rsqrt", floatTypes, costExp, op.RoleNone} }
+func (rsqrtRule) eval(env *Env, in, out []Buffer) { loop.MapUnary(env, kernels.Rsqrt, in, out) }
 func (rsqrtRule) chain(c *Context, g, _, y *Tensor) *Tensor {
 	return c.Mul(c.Scale(g, -0.5), c.Mul(y, c.Square(y)))
 }
@@ -95,7 +99,7 @@ type expRule struct{}
 var _ = register(unaryOp[expRule]{})
 
 func (expRule) about() about                              { return about{"Exp", floatTypes, costExp, op.RoleNone} }
-func (expRule) eval(s *kernels.Set, dst, x Buffer)        { loop.Unary(s, kernels.Exp, dst, x) }
+func (expRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, kernels.Exp, in, out) }
 func (expRule) chain(c *Context, g, _, y *Tensor) *Tensor { return c.Mul(g, y) }
 
 // Log returns the natural logarithm.
@@ -106,7 +110,7 @@ type logRule struct{}
 var _ = register(unaryOp[logRule]{})
 
 func (logRule) about() about                              { return about{"Log", floatTypes, costExp, op.RoleNone} }
-func (logRule) eval(s *kernels.Set, dst, x Buffer)        { loop.Unary(s, kernels.Log, dst, x) }
+func (logRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, kernels.Log, in, out) }
 func (logRule) chain(c *Context, g, x, _ *Tensor) *Tensor { return c.Div(g, x) }
 
 // Log1p returns log(1 + x), accurately for small x too.
@@ -117,7 +121,7 @@ type log1pRule struct{}
 var _ = register(unaryOp[log1pRule]{})
 
 func (log1pRule) about() about                              { return about{"Log1p", floatTypes, costExp, op.RoleNone} }
-func (log1pRule) eval(s *kernels.Set, dst, x Buffer)        { loop.Unary(s, kernels.Log1p, dst, x) }
+func (log1pRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, kernels.Log1p, in, out) }
 func (log1pRule) chain(c *Context, g, x, _ *Tensor) *Tensor { return c.Div(g, c.AddScalar(x, 1)) }
 
 // Sin returns the sine of x radians.
@@ -128,7 +132,7 @@ type sinRule struct{}
 var _ = register(unaryOp[sinRule]{})
 
 func (sinRule) about() about                              { return about{"Sin", floatTypes, costExp, op.RoleNone} }
-func (sinRule) eval(s *kernels.Set, dst, x Buffer)        { loop.Unary(s, kernels.Sin, dst, x) }
+func (sinRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, kernels.Sin, in, out) }
 func (sinRule) chain(c *Context, g, x, _ *Tensor) *Tensor { return c.Mul(g, c.Cos(x)) }
 
 // Cos returns the cosine of x radians.
@@ -139,7 +143,7 @@ type cosRule struct{}
 var _ = register(unaryOp[cosRule]{})
 
 func (cosRule) about() about                              { return about{"Cos", floatTypes, costExp, op.RoleNone} }
-func (cosRule) eval(s *kernels.Set, dst, x Buffer)        { loop.Unary(s, kernels.Cos, dst, x) }
+func (cosRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, kernels.Cos, in, out) }
 func (cosRule) chain(c *Context, g, x, _ *Tensor) *Tensor { return c.Neg(c.Mul(g, c.Sin(x))) }
 
 // Erf returns the error function.
@@ -149,8 +153,8 @@ type erfRule struct{}
 
 var _ = register(unaryOp[erfRule]{})
 
-func (erfRule) about() about                       { return about{"Erf", floatTypes, costExp, op.RoleNone} }
-func (erfRule) eval(s *kernels.Set, dst, x Buffer) { loop.Unary(s, kernels.Erf, dst, x) }
+func (erfRule) about() about                    { return about{"Erf", floatTypes, costExp, op.RoleNone} }
+func (erfRule) eval(env *Env, in, out []Buffer) { loop.MapUnary(env, kernels.Erf, in, out) }
 func (erfRule) chain(c *Context, g, x, _ *Tensor) *Tensor {
 	return c.Mul(g, c.Scale(c.Exp(c.Neg(c.Square(x))), 2/math.SqrtPi))
 }

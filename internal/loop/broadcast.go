@@ -1,6 +1,8 @@
 package loop
 
 import (
+	"math"
+
 	"github.com/pdev/pdev/internal/array"
 	"github.com/pdev/pdev/internal/op"
 )
@@ -43,25 +45,40 @@ func Map(env *op.Env, in []array.Array, out array.Array, f func(dst array.Array,
 	repeat(array.Bytes(array.Flat(out, lo, hi)), out.DType.Size())
 }
 
-func mapBroadcast(env *op.Env, in []array.Array, out array.Array, f func(dst array.Array, x Operands)) {
-	var views [len(Operands{})]View
-	run := array.Len(out) // the longest stretch in which no input jumps
+// worthACall is the length from which a run is not joined with its neighbours.
+const worthACall = 96
+
+// broadcastViews sets a view for each input, and returns the longest stretch of the
+// output in which none of them jumps.
+func broadcastViews(views []View, in []array.Array, shape []int) (run int) {
+	run = math.MaxInt
 	for i := range in {
-		views[i].Broadcast(in[i].Shape, out.Shape)
+		views[i].Broadcast(in[i].Shape, shape)
 		size, _ := views[i].axis(0)
 		run = min(run, size)
 	}
-	const worthACall = 128
+	return run
+}
+
+// span returns the elements of a broadcast input that a run of n from first reads.
+func (v *View) span(first, n int) (lo, hi int) {
+	lo = v.offset(first)
+	return lo, lo + 1 + (n-1)*v.stride[0]
+}
+
+func mapBroadcast(env *op.Env, in []array.Array, out array.Array, f func(dst array.Array, x Operands)) {
+	var views [len(Operands{})]View
+	run := broadcastViews(views[:], in, out.Shape)
 	if run < worthACall {
-		mapExpanded(env, in, out, views[:len(in)], f)
+		mapExpanded(env, in, out, views[:], run, f)
 		return
 	}
 	var x Operands
 	for lo, hi := op.Range(env); lo < hi; {
 		n := min(run-lo%run, hi-lo)
 		for i := range in {
-			at := views[i].offset(lo)
-			x[i] = array.Flat(in[i], at, at+1+(n-1)*views[i].stride[0])
+			from, to := views[i].span(lo, n)
+			x[i] = array.Flat(in[i], from, to)
 		}
 		f(array.Flat(out, lo, lo+n), x)
 		lo += n
@@ -70,18 +87,21 @@ func mapBroadcast(env *op.Env, in []array.Array, out array.Array, f func(dst arr
 
 // mapExpanded joins short runs, by writing out the broadcast inputs in blocks
 // that stay in the L1 cache.
-func mapExpanded(env *op.Env, in []array.Array, out array.Array, views []View, f func(dst array.Array, x Operands)) {
-	const block, blockBytes = 2048, 2048 * 8
-	scratch := op.Scratch(env, len(in)*blockBytes)
+func mapExpanded(env *op.Env, in []array.Array, out array.Array, views []View, run int, f func(dst array.Array, x Operands)) {
+	const most, blockBytes = 2048, 2048 * 8
+	scratch, block := op.Scratch(env, len(in)*blockBytes), most/run*run
 	var x Operands
-	for lo, hi := op.Range(env); lo < hi; lo += block {
+	first, hi := op.Range(env)
+	for lo := first; lo < hi; lo += block {
 		n := min(block, hi-lo)
 		for i := range in {
-			switch array.Len(in[i]) {
-			case array.Len(out):
+			switch size := array.Len(in[i]); {
+			case size == array.Len(out):
 				x[i] = array.Flat(in[i], lo, lo+n)
-			case 1:
+			case size == 1:
 				x[i] = in[i]
+			case lo > first && size == run && views[i].stride[0] == 1 && views[i].size[0] == run:
+				x[i] = array.Flat(x[i], 0, n) // a row vector is the same in every block
 			default:
 				x[i] = array.Run(scratch[i*blockBytes:], in[i].DType, n)
 				views[i].Copy(env.Kernels, x[i], in[i], lo)

@@ -98,7 +98,7 @@ func TestMapBroadcasts(t *testing.T) {
 			Map(env, in, dst, func(dst array.Array, x Operands) { Where(dst, x[0], x[1], x[2]) })
 		})
 		expect(t, out, out.Size(), sums, func(env *op.Env, dst array.Array) {
-			Map(env, in[1:], dst, func(dst array.Array, x Operands) { Binary(env.Kernels, kernels.Add, dst, x[0], x[1]) })
+			MapBinary(env, kernels.Add, in[1:], []array.Array{dst})
 		})
 	})
 }
