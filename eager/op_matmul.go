@@ -29,8 +29,8 @@ func (c *Context) MatMulT(a, b *Tensor, transposeA, transposeB bool) *Tensor {
 }
 
 type matMulOp struct {
-	TransposeA bool `json:"transpose_a"`
-	TransposeB bool `json:"transpose_b"`
+	TransposeA bool `json:"transposeA"`
+	TransposeB bool `json:"transposeB"`
 	epilogue   op.Epilogue
 }
 

@@ -17,7 +17,7 @@ type AdamOptions struct {
 	// Eps, which is positive, is added to the root of the second moment.
 	Eps float64 `json:"eps"`
 	// WeightDecay times the weights is added to the gradient.
-	WeightDecay float64 `json:"weight_decay"`
+	WeightDecay float64 `json:"weightDecay"`
 	// Decoupled shrinks the weights by rate·WeightDecay instead, as AdamW does.
 	Decoupled bool `json:"decoupled"`
 }
@@ -27,7 +27,7 @@ type SGDOptions struct {
 	// Momentum is the share of the last velocity that the next one keeps.
 	Momentum float64 `json:"momentum"`
 	// WeightDecay times the weights is added to the gradient.
-	WeightDecay float64 `json:"weight_decay"`
+	WeightDecay float64 `json:"weightDecay"`
 	// Nesterov steps by the gradient plus Momentum times the new velocity.
 	Nesterov bool `json:"nesterov"`
 }
