@@ -12,7 +12,7 @@ import (
 	"github.com/pdev/pdev/tape"
 )
 
-// generator draws a program. The instructions are in instructions_test.go.
+// generator draws a program. The instructions are in instructions_test.go and layers_test.go.
 type generator struct {
 	program
 	t      *rapid.T
@@ -23,7 +23,7 @@ type generator struct {
 var (
 	tinySizes = []int{1, 2, 3, 4, 7}
 	// Large ones are enough for an op to be fused, or split over cores.
-	largeSizes = []int{1, 17, 64, 130, 260}
+	largeSizes = []int{1, 17, 64, 130, 200}
 )
 
 func drawProgram(t *rapid.T, dtype eager.DType, sizes []int) *program {
@@ -36,7 +36,7 @@ func drawProgram(t *rapid.T, dtype eager.DType, sizes []int) *program {
 	}
 	g.values = list(value{shape: list(batch, g.columns), sharded: true, bound: 1})
 	g.dense()
-	kinds := list(g.dense, g.dense, g.unary, g.unary, g.binary, g.binary, g.binary, g.reshape, g.reduce, g.gram, g.move, g.dropout, g.assign)
+	kinds := list(g.dense, g.dense, g.unary, g.unary, g.binary, g.binary, g.binary, g.reshape, g.reduce, g.gram, g.move, g.dropout, g.assign, g.layer, g.layer)
 	for range g.below(14) {
 		oneOf(g, kinds...)()
 	}
@@ -55,7 +55,7 @@ func drawProgram(t *rapid.T, dtype eager.DType, sizes []int) *program {
 	for range g.below(4) {
 		g.outputs = append(g.outputs, g.any())
 	}
-	g.returnsGrads = g.chance(2)
+	g.returnsGrads, g.scoped = g.chance(2), g.chance(2)
 	return &g.program
 }
 

@@ -26,6 +26,7 @@ type program struct {
 	updates      []update
 	outputs      []int // values
 	returnsGrads bool
+	scoped       bool // calls reuse one another's memory
 }
 
 // value is what the generator knows of a tensor.
@@ -64,7 +65,7 @@ func (p *program) String() string {
 	for _, u := range p.updates {
 		fmt.Fprintf(&text, "  %s\n", u.text)
 	}
-	fmt.Fprintf(&text, "  return %v, gradients %v", p.outputs, p.returnsGrads)
+	fmt.Fprintf(&text, "  return %v, gradients %v, scoped %v", p.outputs, p.returnsGrads, p.scoped)
 	return text.String()
 }
 
@@ -136,6 +137,9 @@ func (m *machine) step(c *eager.Context, in []*tensor) ([]*tensor, error) {
 func (p *program) observe(c *eager.Context, run mode) ([][]float64, error) {
 	m := newMachine(c, p)
 	step := run(m.step)
+	if p.scoped {
+		step = inScope(step)
+	}
 	var seen []*tensor
 	for i, call := range p.calls {
 		x := m.input(i)
@@ -158,6 +162,19 @@ func (p *program) observe(c *eager.Context, run mode) ([][]float64, error) {
 		}
 	}
 	return results, nil
+}
+
+func inScope(step body) body {
+	return func(c *eager.Context, in []*tensor) (out []*tensor, err error) {
+		err = c.Scope(func() error {
+			out, err = step(c, in)
+			for _, y := range out {
+				c.Keep(y)
+			}
+			return err
+		})
+		return out, err
+	}
 }
 
 func pick[T any](items []T, indices []int) []T {

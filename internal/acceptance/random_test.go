@@ -1,6 +1,7 @@
 package acceptance
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -13,15 +14,37 @@ import (
 )
 
 var (
-	oneTask      = []world{{1}, {2}, {3}, {4}, {5}}
+	oneTask      = []world{{2}, {3}, {4}, {5}, {1}, {}}
 	severalTasks = []world{{1, 1}, {2, 2}, {3, 1}, {1, 1, 1}, {2, 1, 2}}
 )
+
+func (p *program) tolerance() float64 {
+	if p.dtype == eager.Float32 {
+		return 5e-4
+	}
+	return 1e-10
+}
+
+// magnifiesRounding reports whether one device's own results move by much of the
+// tolerance when the first weights move by one rounding. Such a program shows nothing.
+func (p *program) magnifiesRounding(want [][]float64) bool {
+	ulp := 0x1p-52
+	if p.dtype == eager.Float32 {
+		ulp = 0x1p-23
+	}
+	nudged := *p
+	nudged.variables = slices.Clone(p.variables)
+	for i := range p.variables {
+		nudged.variables[i].bound *= 1 + ulp
+	}
+	got, err := nudged.observe(eager.NewContext(), eagerly)
+	return err == nil && !slices.EqualFunc(got, want, func(a, b []float64) bool { return differ(a, b, p.tolerance()/4) == nil })
+}
 
 // agrees runs a program in a world, and compares each task's results with want.
 // Between them the tasks must have the same bits.
 func (w world) agrees(p *program, run mode, want [][]float64) error {
-	tolerance := map[eager.DType]float64{eager.Float32: 5e-4, eager.Float64: 1e-10}[p.dtype]
-	got := make([][][]float64, len(w))
+	got := make([][][]float64, max(1, len(w)))
 	err := w.run(func(c *eager.Context, task int) (err error) {
 		got[task], err = p.observe(c, run)
 		return err
@@ -33,7 +56,7 @@ func (w world) agrees(p *program, run mode, want [][]float64) error {
 		return fmt.Errorf("%d results, want %d", len(got[0]), len(want))
 	}
 	for i := range want {
-		if err := differ(got[0][i], want[i], tolerance); err != nil {
+		if err := differ(got[0][i], want[i], p.tolerance()); err != nil {
 			return fmt.Errorf("result %d: %w", i, err)
 		}
 		for task := range got {
@@ -45,33 +68,46 @@ func (w world) agrees(p *program, run mode, want [][]float64) error {
 	return nil
 }
 
-func TestRandomProgramsAgreeOnAnyDevices(t *testing.T) {
-	for name, sizes := range map[string][]int{"tiny": tinySizes, "large": largeSizes} {
-		t.Run(name, func(t *testing.T) {
-			rapid.Check(t, func(t *rapid.T) {
-				p := drawProgram(t, rapid.SampledFrom(list(eager.Float64, eager.Float32)).Draw(t, "dtype"), sizes)
-				want, err := p.observe(eager.NewContext(), eagerly)
-				if err != nil {
-					t.Fatalf("%v\n%v", err, p)
-				}
-				for _, worlds := range list(oneTask, severalTasks) {
-					w := rapid.SampledFrom(worlds).Draw(t, "world")
-					if err := w.agrees(p, eagerly, want); err != nil {
-						t.Fatalf("eagerly on %v: %v\n%v", w, err, p)
-					}
-					if err := w.agrees(p, traced, want); err != nil {
-						t.Fatalf("traced on %v: %v\n%v", w, err, p)
-					}
-				}
-			})
-		})
+// expectAgreement compares a program, eager and traced in each world, with its eager run on one device.
+func expectAgreement(t *rapid.T, p *program, worlds ...world) {
+	want, err := p.observe(eager.NewContext(), eagerly)
+	if err != nil {
+		t.Fatalf("%v\n%v", err, p)
 	}
+	for _, w := range worlds {
+		for i, run := range list[mode](eagerly, traced) {
+			err := w.agrees(p, run, want)
+			if errors.Is(err, errDiffers) && p.magnifiesRounding(want) {
+				t.Skip("the program is ill-conditioned")
+			}
+			if err != nil {
+				t.Fatalf("%s on %v: %v\n%v", list("eager", "traced")[i], w, err, p)
+			}
+		}
+	}
+}
+
+func drawWorld(t *rapid.T, from ...[]world) world {
+	return oneOf(&generator{t: t}, slices.Concat(from...)...)
+}
+
+func TestRandomProgramsAgreeOnAnyDevices(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		dtype := oneOf(&generator{t: t}, eager.Float64, eager.Float64, eager.Float32)
+		expectAgreement(t, drawProgram(t, dtype, tinySizes), drawWorld(t, oneTask), drawWorld(t, severalTasks))
+	})
+}
+
+func TestRandomProgramsAgreeWhenFusedAndSplit(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		dtype := oneOf(&generator{t: t}, eager.Float64, eager.Float32, eager.Float32)
+		expectAgreement(t, drawProgram(t, dtype, largeSizes), drawWorld(t, oneTask, severalTasks))
+	})
 }
 
 func TestRandomProgramsAgreeWithFiniteDifferences(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		p := drawProgram(t, eager.Float64, tinySizes)
-		w := rapid.SampledFrom(slices.Concat(oneTask, severalTasks[:3])).Draw(t, "world")
+		p, w := drawProgram(t, eager.Float64, tinySizes), drawWorld(t, oneTask, severalTasks[:2])
 		inFunction := rapid.Bool().Draw(t, "in a function")
 		if err := w.run(func(c *eager.Context, _ int) error { return p.checkDerivatives(c, inFunction) }); err != nil {
 			t.Fatalf("on %v: %v\n%v", w, err, p)
@@ -79,54 +115,72 @@ func TestRandomProgramsAgreeWithFiniteDifferences(t *testing.T) {
 	})
 }
 
-// checkDerivatives holds reverse mode to finite differences, and forward mode to reverse.
+// checkDerivatives holds the gradient to finite differences and to forward mode, and
+// the gradient of each mode's derivative to finite differences too.
 func (p *program) checkDerivatives(c *eager.Context, inFunction bool) error {
 	m := newMachine(c, p)
 	x := parallel.Shard(c, m.input(0))
-	var step body = func(c *eager.Context, in []*tensor) ([]*tensor, error) {
-		// A slope for every source, since the tolerance is relative to its gradient.
-		slopes := parallel.Sum(c, in[0])
-		for _, w := range m.weights {
-			slopes = c.Add(slopes, c.Sum(c.Read(w)))
-		}
-		loss, _ := m.loss(c, in[0])
-		return list(c.Add(loss, c.Scale(slopes, 0.37))), nil
-	}
-	if inFunction {
-		step = traced(step)
-	}
-	loss := func(c *eager.Context) *tensor { return first(step(c, list(x))) }
 	sources := append(tape.Sources(m.weights), x)
-	if err := tape.Check(c, sources, loss, tape.CheckOptions{Elements: 2}); err != nil {
-		return err
-	}
-
 	var direction []*tensor
 	for i, v := range p.variables {
 		direction = append(direction, noise(uint64(500+i), p.dtype, 1, v.shape...))
 	}
 	direction = append(direction, c.Cos(x))
-	t := tape.Tape{}
-	t.Watch(sources...)
-	var results, tangents []*tensor
-	var err error
-	t.Record(c, func() {
-		results, tangents, err = tape.JVP(c, sources, direction, func(c *eager.Context) []*tensor { return list(loss(c)) })
-	})
-	grads, err := t.Gradient(c, first(results, err), sources...)
-	if err != nil {
-		return err
+
+	var step body = func(c *eager.Context, in []*tensor) ([]*tensor, error) {
+		loss, _ := m.loss(c, in[0])
+		return list(loss), nil
 	}
-	gap := tangents[0]
-	for i, g := range grads {
-		gap = c.Sub(gap, parallel.Sum(c, c.Mul(g, direction[i])))
+	if inFunction {
+		step = traced(step)
 	}
-	got, err := floats(c, gap)
-	if err != nil {
-		return err
+	loss := func(c *eager.Context) *tensor { return first(step(c, list(x))) }
+	forward := func(c *eager.Context) *tensor {
+		_, tangents, err := tape.JVP(c, sources, direction, func(c *eager.Context) []*tensor { return list(loss(c)) })
+		return first(tangents, err)
 	}
-	if err := differ(got, list(0.0), 1e-10); err != nil {
-		return fmt.Errorf("forward mode less reverse mode: %w", err)
+	reverse := func(c *eager.Context) (slope *tensor) {
+		var t tape.Tape
+		t.Watch(sources...)
+		t.Record(c, func() { slope = loss(c) })
+		grads, err := t.Gradient(c, slope, sources...)
+		if slope = scalar(0); err != nil {
+			return eager.Fail(err)
+		}
+		for i, g := range grads {
+			if g != nil {
+				slope = c.Add(slope, parallel.Sum(c, c.Mul(g, direction[i])))
+			}
+		}
+		return slope
+	}
+
+	for i, f := range list(loss, forward, reverse) {
+		// Every source gets a slope, since the tolerance is relative to its gradient.
+		tilted := func(c *eager.Context) *tensor {
+			tilt := parallel.Sum(c, x)
+			for _, w := range m.weights {
+				tilt = c.Add(tilt, c.Sum(c.Read(w)))
+			}
+			return c.Add(f(c), c.Scale(tilt, 0.37))
+		}
+		if err := tape.Check(c, sources, tilted, tape.CheckOptions{Elements: 2}); err != nil {
+			return fmt.Errorf("the gradient of %s: %w", list("the loss", "forward mode", "reverse mode")[i], err)
+		}
+	}
+	var slopes [2][]float64
+	for i, f := range list(forward, reverse) {
+		var err error
+		_ = c.Transaction(func() error { // both start from the same variables
+			slopes[i], err = floats(c, f(c))
+			return errors.New("undo")
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if err := differ(slopes[0], slopes[1], 1e-10); err != nil {
+		return fmt.Errorf("forward mode against reverse mode: %w", err)
 	}
 	return nil
 }

@@ -89,12 +89,23 @@ func newDevice(t testing.TB, devices int) *parallel.Device {
 	return dev
 }
 
-// world is the devices of each task. Each has a worker of its own, as on a large
-// machine, whatever the cores of this one.
+// world is the devices of each task, with the workers of a large machine, whatever the
+// cores of this one. With no tasks it is a context that has no parallel device.
 type world []int
 
+// workersFor gives a few devices a worker each, and makes more of them share.
+func workersFor(devices int) int {
+	if devices > 4 {
+		return (devices + 1) / 2
+	}
+	return devices
+}
+
 // run calls f on every task at once, and joins their errors.
-func (w world) run(f func(c *eager.Context, task int) error, opts ...eager.Option) error {
+func (w world) run(f func(c *eager.Context, task int) error) error {
+	if len(w) == 0 {
+		return f(eager.NewContext(), 0)
+	}
 	clusters := make([]collective.Cluster, 1)
 	if len(w) > 1 {
 		clusters = localcluster.New(len(w))
@@ -102,11 +113,11 @@ func (w world) run(f func(c *eager.Context, task int) error, opts ...eager.Optio
 	errs := make([]error, len(w))
 	var tasks sync.WaitGroup
 	for task, devices := range w {
-		workers, err := device.NewWorkers(devices, nil)
+		workers, err := device.NewWorkers(workersFor(devices), nil)
 		if err != nil {
 			return err
 		}
-		m, c := mesh.New(w, clusters[task], workers), eager.NewContext(opts...)
+		m, c := mesh.New(w, clusters[task], workers), eager.NewContext()
 		mesh.RunnerOf(c).Attach(m)
 		tasks.Go(func() {
 			defer m.Close()
@@ -153,6 +164,8 @@ func floats(c *eager.Context, x *tensor) ([]float64, error) {
 	return eager.ToSlice[float64](c.Cast(parallel.AllGather(c, x), eager.Float64))
 }
 
+var errDiffers = errors.New("the numbers differ")
+
 // differ compares to within a tolerance, times the largest element if that is over 1.
 func differ(got, want []float64, tolerance float64) error {
 	if len(got) != len(want) {
@@ -164,7 +177,7 @@ func differ(got, want []float64, tolerance float64) error {
 	}
 	for i := range got {
 		if !(math.Abs(got[i]-want[i]) <= tolerance*scale) {
-			return fmt.Errorf("element %d of %d is %v, want %v", i, len(got), got[i], want[i])
+			return fmt.Errorf("%w: element %d of %d is %v, want %v", errDiffers, i, len(got), got[i], want[i])
 		}
 	}
 	return nil

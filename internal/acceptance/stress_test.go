@@ -56,7 +56,7 @@ func expectTrainingIn(t *testing.T, hidden, rows int, worlds ...world) {
 	})
 }
 
-func TestTrainingWithManyWorkers(t *testing.T) { expectTrainingIn(t, 512, 70, world{32}) }
+func TestTrainingWithManyWorkers(t *testing.T) { expectTrainingIn(t, 512, 70, world{48}) }
 
 // The gradients fill several buckets, which travel during the backward pass.
 func TestTrainingALargeModelOnSeveralTasks(t *testing.T) { expectTrainingIn(t, 6000, 5, world{2, 1}) }
