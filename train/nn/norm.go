@@ -1,7 +1,7 @@
 package nn
 
 import (
-	"errors"
+	"cmp"
 
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/eager"
@@ -114,7 +114,7 @@ func (l *BatchNorm) measure(p *Pass, x *eager.Tensor) (centred, variance *eager.
 	unbiased := p.Mul(variance, p.Div(count, p.Maximum(p.Sub(count, one), one)))
 	err := unbiased.Err()
 	if err == nil {
-		err = errors.Join(track(l.RunningMean, mean), track(l.RunningVar, unbiased),
+		err = cmp.Or(track(l.RunningMean, mean), track(l.RunningVar, unbiased),
 			p.Assign(l.NumBatchesTracked, p.Add(p.Read(l.NumBatchesTracked), eager.Scalar[int64](1))))
 	}
 	if err != nil {

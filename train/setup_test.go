@@ -1,0 +1,170 @@
+package train_test
+
+import (
+	"bytes"
+	"io"
+	"io/fs"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/parallel"
+	"github.com/pdev/pdev/train"
+	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/nn"
+)
+
+// must is for calls that only set a test up.
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantError(t *testing.T, err error, words ...string) {
+	t.Helper()
+	if err == nil {
+		t.Fatalf("no error; want one with %q", words)
+	}
+	for _, word := range words {
+		if !strings.Contains(err.Error(), word) {
+			t.Errorf("the error %q lacks %q", err, word)
+		}
+	}
+}
+
+func wantNear(t *testing.T, what string, got, want []float64, tolerance float64) {
+	t.Helper()
+	if len(got) != len(want) || len(want) == 0 {
+		t.Fatalf("%s: %d values, want %d", what, len(got), len(want))
+	}
+	for i := range want {
+		if !(math.Abs(got[i]-want[i]) <= tolerance) {
+			t.Fatalf("%s: value %d is %v, want %v", what, i, got[i], want[i])
+		}
+	}
+}
+
+func newDevice(t testing.TB, devices int) *parallel.Device {
+	dev := must(parallel.New(parallel.Config{Devices: devices}))
+	t.Cleanup(func() { dev.Close() })
+	return dev
+}
+
+// bothModes runs a test eagerly and traced.
+func bothModes(t *testing.T, test func(t *testing.T, eagerly bool)) {
+	t.Run("eager", func(t *testing.T) { test(t, true) })
+	t.Run("traced", func(t *testing.T) { test(t, false) })
+}
+
+// weights returns every number of a model, in the order of the names.
+func weights(model any) (all []float64) {
+	state, c := must(nn.StateDict(model)), eager.NewContext()
+	var names []string
+	for name := range state {
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	for _, name := range names {
+		all = append(all, must(eager.ToSlice[float64](c.Cast(c.Read(state[name]), eager.Float64)))...)
+	}
+	return all
+}
+
+// blobs returns rows of 4 numbers in 3 classes, which overlap a little.
+func blobs(rows int, seed uint64) data.Dataset {
+	x, y := blobTensors(rows, seed)
+	return must(data.FromTensors(x, y))
+}
+
+func blobTensors(rows int, seed uint64) (inputs, labels *eager.Tensor) {
+	random := rand.New(rand.NewPCG(seed, 1))
+	x, y := make([]float32, 4*rows), make([]int32, rows)
+	for i := range rows {
+		y[i] = random.Int32N(3)
+		for j := range 4 {
+			x[4*i+j] = float32(random.NormFloat64())
+		}
+		x[4*i+int(y[i])] += 2
+	}
+	return eager.FromSlice(x, rows, 4), eager.FromSlice(y)
+}
+
+// classifier returns a model for blobs, with more layers in its middle.
+func classifier(seed uint64, middle ...nn.Module) nn.Sequential {
+	init := nn.NewInitializer(seed)
+	return slices.Concat(nn.Sequential{nn.NewLinear(init, 4, 8), nn.Tanh{}}, middle, nn.Sequential{nn.NewLinear(init, 8, 3)})
+}
+
+// stateful has every kind of state that a checkpoint must keep.
+func stateful(seed uint64) nn.Sequential {
+	return classifier(seed, nn.NewBatchNorm(nn.NewInitializer(0), 8), nn.Dropout{Rate: 0.25})
+}
+
+// fit returns the loss of each step of a run.
+func fit(t testing.TB, dev *parallel.Device, model any, cfg train.Config, d data.Dataset, run train.FitConfig) (losses []float64, result train.Result, err error) {
+	trainer, err := train.New(dev, model, cfg)
+	if err != nil {
+		return nil, result, err
+	}
+	onStep := run.OnStep
+	run.OnStep = func(e train.StepEvent) error {
+		if losses = append(losses, e.Loss); onStep != nil {
+			return onStep(e)
+		}
+		return nil
+	}
+	result, err = trainer.Fit(t.Context(), d, run)
+	return losses, result, err
+}
+
+// memoryStore is a user's own store.
+type memoryStore struct {
+	content []byte
+	saves   int
+	full    error // returned by Replace
+}
+
+func (s *memoryStore) Open() (io.ReadCloser, error) {
+	if s.content == nil {
+		return nil, fs.ErrNotExist
+	}
+	return io.NopCloser(bytes.NewReader(s.content)), nil
+}
+
+func (s *memoryStore) Replace(write func(io.Writer) error) error {
+	var b bytes.Buffer
+	if s.full != nil {
+		return s.full
+	}
+	if err := write(&b); err != nil {
+		return err
+	}
+	s.content = b.Bytes()
+	s.saves++
+	return nil
+}
+
+// watched is a data set that reports each read, which may then fail.
+type watched struct {
+	data.Dataset
+	onRead func(rows []int) error
+}
+
+func (d watched) Read(rows []int, dst []eager.Buffer) error {
+	if err := d.onRead(rows); err != nil {
+		return err
+	}
+	return d.Dataset.Read(rows, dst)
+}
