@@ -17,35 +17,48 @@ const (
 	normalStream
 )
 
-// block returns the random words for the counter (a, b, c, d).
-func block(key Key, a, b, c, d uint64) (_, _, _, _ uint64) {
-	const (
-		multiplier0, multiplier1 = 0xD2E7470EE14C6C93, 0xCA5A826395121157
-		bump0, bump1             = 0x9E3779B97F4A7C15, 0xBB67AE8584CAA73B
-	)
-	k0, k1 := key[0], key[1]
-	for range 5 { // two rounds a turn, which spares most moves between registers
-		high0, low0 := bits.Mul64(multiplier0, a)
-		high1, low1 := bits.Mul64(multiplier1, c)
-		a, c = high1^(b^k0), high0^(d^k1)
-		k0, k1 = k0+bump0, k1+bump1
-		high0, d = bits.Mul64(multiplier0, a)
-		high1, b = bits.Mul64(multiplier1, c)
-		a, c = high1^(low1^k0), high0^(low0^k1)
-		k0, k1 = k0+bump0, k1+bump1
+// schedule is the key of each round.
+type schedule [10]Key
+
+func (s *schedule) expand(key Key) {
+	for i := range s {
+		s[i] = key
+		key[0], key[1] = key[0]+0x9E3779B97F4A7C15, key[1]+0xBB67AE8584CAA73B
 	}
-	return a, b, c, d
+}
+
+func round(key *Key, a, b, c, d uint64) (_, _, _, _ uint64) {
+	high0, low0 := bits.Mul64(0xD2E7470EE14C6C93, a)
+	high1, low1 := bits.Mul64(0xCA5A826395121157, c)
+	return high1 ^ (b ^ key[0]), low1, high0 ^ (d ^ key[1]), low0
+}
+
+// block returns the random words for the counter (a, b, c, d). It is unrolled
+// because a loop spends many instructions on moves between registers.
+func (s *schedule) block(a, b, c, d uint64) (_, _, _, _ uint64) {
+	a, b, c, d = round(&s[0], a, b, c, d)
+	a, b, c, d = round(&s[1], a, b, c, d)
+	a, b, c, d = round(&s[2], a, b, c, d)
+	a, b, c, d = round(&s[3], a, b, c, d)
+	a, b, c, d = round(&s[4], a, b, c, d)
+	a, b, c, d = round(&s[5], a, b, c, d)
+	a, b, c, d = round(&s[6], a, b, c, d)
+	a, b, c, d = round(&s[7], a, b, c, d)
+	a, b, c, d = round(&s[8], a, b, c, d)
+	return round(&s[9], a, b, c, d)
 }
 
 // Uniform fills dst with the numbers in [0, 1) from place first on. A float64 takes
 // the top 53 bits of a word, and a float32 the top 24 of a half, the low half first.
 func Uniform[T float32 | float64](dst []T, key Key, first uint64) {
+	var keys schedule
+	keys.expand(key)
 	switch dst := any(dst).(type) {
 	case []float32:
-		uniform32(dst, key, first)
+		uniform32(dst, &keys, first)
 	case []float64:
 		for index, skip := first/4, first%4; len(dst) > 0; index, skip = index+1, 0 {
-			a, b, c, d := block(key, index, uniformStream, 0, 0)
+			a, b, c, d := keys.block(index, uniformStream, 0, 0)
 			numbers := [4]float64{fraction(a), fraction(b), fraction(c), fraction(d)}
 			dst = dst[copy(dst, numbers[skip:]):]
 		}
@@ -54,14 +67,14 @@ func Uniform[T float32 | float64](dst []T, key Key, first uint64) {
 
 func fraction(word uint64) float64 { return float64(int64(word>>11)) * 0x1p-53 }
 
-func uniform32(dst []float32, key Key, first uint64) {
+func uniform32(dst []float32, keys *schedule, first uint64) {
 	var spare [8]float32
 	for index, skip := first/8, first%8; len(dst) > 0; index, skip = index+1, 0 {
 		numbers, whole := &spare, skip == 0 && len(dst) >= 8
 		if whole {
 			numbers = (*[8]float32)(dst)
 		}
-		a, b, c, d := block(key, index, uniformStream, 0, 0)
+		a, b, c, d := keys.block(index, uniformStream, 0, 0)
 		numbers[0], numbers[1] = halves(a)
 		numbers[2], numbers[3] = halves(b)
 		numbers[4], numbers[5] = halves(c)
@@ -81,8 +94,10 @@ func halves(word uint64) (low, high float32) {
 // Normal fills dst with the standard normal numbers from place first on. They are
 // computed in float64, two from each two words.
 func Normal[T float32 | float64](dst []T, key Key, first uint64) {
+	var keys schedule
+	keys.expand(key)
 	for index, skip := first/4, first%4; len(dst) > 0; index, skip = index+1, 0 {
-		a, b, c, d := block(key, index, normalStream, 0, 0)
+		a, b, c, d := keys.block(index, normalStream, 0, 0)
 		w, x := boxMuller(a, b)
 		y, z := boxMuller(c, d)
 		numbers := [4]T{T(w), T(x), T(y), T(z)}

@@ -20,8 +20,10 @@ func TestKnownAnswers(t *testing.T) {
 			[4]uint64{0x243f6a8885a308d3, 0x13198a2e03707344, 0xa4093822299f31d0, 0x082efa98ec4e6c89},
 			[4]uint64{0xa528f45403e61d95, 0x38c72dbd566e9788, 0xa5a1610e72fd18b5, 0x57bd43b5e52b7fe6}},
 	} {
+		var keys schedule
 		var got [4]uint64
-		got[0], got[1], got[2], got[3] = block(row.key, row.counter[0], row.counter[1], row.counter[2], row.counter[3])
+		keys.expand(row.key)
+		got[0], got[1], got[2], got[3] = keys.block(row.counter[0], row.counter[1], row.counter[2], row.counter[3])
 		if got != row.want {
 			t.Errorf("key %x, counter %x: got %x, want %x", row.key, row.counter, got, row.want)
 		}
