@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"time"
 
@@ -35,7 +34,10 @@ type app struct {
 	started     bool // the call was well formed, and a command has begun
 }
 
-func newApp(stdout, stderr *os.File) *app {
+func newApp(stdout, stderr io.Writer) *app {
+	if mpi.Launched() { // Open MPI gives each task a terminal, wherever its own output goes
+		stdout, stderr = io.MultiWriter(stdout), io.MultiWriter(stderr)
+	}
 	return &app{out: terminal.New(stdout), status: terminal.New(stderr), log: zap.NewNop()}
 }
 
@@ -98,12 +100,14 @@ func (a *app) newDevice(cfg parallel.Config) (*parallel.Device, error) {
 }
 
 // emit prints v as one line of JSON.
-func (a *app) emit(v any) error {
+func (a *app) emit(v any) error { return writeJSON(a.out, v) }
+
+func writeJSON(w io.Writer, v any) error {
 	line, err := json.Marshal(v)
 	if err != nil {
 		return err
 	}
-	_, err = a.out.Write(append(terminal.EscapeJSON(line), '\n'))
+	_, err = w.Write(append(terminal.EscapeJSON(line), '\n'))
 	return err
 }
 

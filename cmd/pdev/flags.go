@@ -98,3 +98,27 @@ func arguments(names ...string) cobra.PositionalArgs {
 		return nil
 	}
 }
+
+// required refuses a call that leaves a flag out or empty.
+func required(flag string) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, _ []string) error {
+		if cmd.Flag(flag).Value.String() == "" {
+			return fmt.Errorf("--%s is missing or empty: the form is %s", flag, cmd.UseLine())
+		}
+		return nil
+	}
+}
+
+func seedFlag(cmd *cobra.Command, p *uint64, usage string) {
+	cmd.Flags().Var(&checkedFlag{"N", "0", func(text string) (err error) {
+		if *p, err = strconv.ParseUint(text, 10, 64); err != nil {
+			return fmt.Errorf("give a whole number from 0 to %d", uint64(math.MaxUint64))
+		}
+		return nil
+	}}, "seed", usage)
+	completeWith(cmd, "seed")
+}
+
+func decimalFlag(cmd *cobra.Command, p *string) {
+	choiceFlag(cmd, p, "decimal", "the decimal mark of a table that leaves it in doubt", ".", ",")
+}

@@ -29,7 +29,7 @@ A checkpoint's checksum is verified. Long metadata is cut short, except in JSON.
 func inspect(a *app, path string) error {
 	summary, err := checkpoint.Inspect(checkpoint.Path(path))
 	if err != nil {
-		return err
+		return advise(err)
 	}
 	if a.json {
 		return a.emit(summary)

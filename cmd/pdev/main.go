@@ -39,10 +39,9 @@ status is 0 for success, 2 for a wrong call and 1 for any other failure.`,
 	a.addFlags(root)
 	addVersion(a, root)
 	root.AddCommand(
-		newDevicesCommand(a),
-		newBenchCommand(a),
-		newDoctorCommand(a),
-		newInspectCommand(a),
+		newTrainCommand(a), newEvalCommand(a), newPredictCommand(a), newGenerateCommand(a), newInspectCommand(a),
+		newDevicesCommand(a), newDoctorCommand(a), newBenchCommand(a), newCompletionCommand(a),
 	)
+	root.SetHelpCommand(newHelpCommand())
 	return root
 }

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pdev/pdev/parallel"
+	"github.com/pdev/pdev/train"
+	"github.com/pdev/pdev/train/data"
+)
+
+// application is a saved model with rows to run it on: what eval and predict share.
+type application struct {
+	path   string
+	digits bool
+	data   data.Options
+	device parallel.Config
+	batch  int
+
+	encoding *data.Encoding
+	bundle   *data.Bundle
+	trainer  *train.Trainer
+}
+
+// applyCommand completes a command of the form "MODEL --data PATH".
+func applyCommand(a *app, cmd *cobra.Command, purpose data.Purpose, run func(context.Context, *app, *application) error) *cobra.Command {
+	p := &application{data: data.Options{Purpose: purpose}}
+	pathFlag(cmd, &p.path, "data", "the rows, in any format that pdev train reads")
+	cmd.Flags().BoolVar(&p.digits, "digits", false, "use the embedded digits' test split in place of --data")
+	decimalFlag(cmd, &p.data.Decimal)
+	countFlag(cmd, &p.batch, "batch", 1, manyTimes, "rows at a time (default: 256; for gpt 16)")
+	devicesFlag(cmd, &p.device.Devices)
+	cmd.Args = arguments("MODEL")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if p.digits == (p.path != "") {
+			return errors.New("give either --data PATH or, for a model of the embedded digits, --digits")
+		}
+		return nil
+	}
+	cmd.RunE = a.onFirstTask(func(ctx context.Context, args []string) error {
+		model, err := p.open(a, args[0])
+		if err != nil {
+			return err
+		}
+		dev, err := parallel.New(p.device)
+		if err != nil {
+			return err
+		}
+		defer dev.Close()
+		if p.trainer, err = train.New(dev, model.Module, train.Config{}); err != nil {
+			return err
+		}
+		return run(ctx, a, p)
+	})
+	return cmd
+}
+
+func (p *application) open(a *app, modelPath string) (*savedModel, error) {
+	model, err := openModel(modelPath)
+	if err != nil {
+		return nil, err
+	}
+	e := model.encoding
+	if e.Task == data.NextToken && p.data.Purpose == data.Predicting {
+		return nil, fmt.Errorf("the model in %s is gpt, which continues a text; use pdev generate", modelPath)
+	}
+	p.encoding, p.data.Encoding = e, e
+	if p.batch == 0 {
+		p.batch = largestBatch(model.description.Kind)
+	}
+	if p.bundle, err = openData(a, p.path, p.data); err != nil {
+		return nil, err
+	}
+	if d := p.bundle.Encoding; p.digits && (e.Table != nil || e.Scaled || e.Outputs != d.Outputs || !slices.Equal(e.Shape, d.Shape)) {
+		return nil, fmt.Errorf("%s was not trained on the embedded digits; give --data", modelPath)
+	}
+	return model, nil
+}

@@ -1,0 +1,7 @@
+//go:build !unix
+
+package main
+
+import "os"
+
+func notifyOfWarning(chan<- os.Signal) {}

@@ -1,0 +1,198 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/models"
+	"github.com/pdev/pdev/train"
+	"github.com/pdev/pdev/train/checkpoint"
+	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/nn"
+)
+
+func newTrainCommand(a *app) *cobra.Command {
+	t := &training{app: a}
+	cmd := &cobra.Command{
+		Use:   "train",
+		Short: "Train a model",
+		Long: `Train a model on every core, and under mpirun or srun on every machine.
+
+With no flags, train an MLP on the embedded UCI handwritten digits
+(E. Alpaydin and C. Kaynak, CC BY 4.0).`,
+		Example: `  pdev train
+  pdev train --data penguins.csv --label species --out penguins.safetensors
+  pdev train --data fashion-mnist --model cnn --checkpoint run.ckpt --plot curves.png
+  mpirun -np 4 --host a,b,c,d --bind-to none pdev train --data book.txt --model gpt`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return fmt.Errorf("unexpected argument %q: to train on a file, give it as --data", args[0])
+			}
+			return nil
+		},
+		ValidArgsFunction: cobra.NoFileCompletions,
+		PreRunE: func(cmd *cobra.Command, _ []string) error {
+			if a.json && !cmd.Flag("log-every").Changed {
+				t.logEvery = 1
+			}
+			// Before joining the cluster, which takes a while, so that no signal is missed.
+			t.stop = stopOnSignals(t.checkpoint != "")
+			return t.check()
+		},
+		RunE: a.onEveryTask(func(ctx context.Context, _ []string) error { return t.run(ctx) }),
+	}
+	t.trainOptions.addFlags(cmd)
+	return cmd
+}
+
+// training is one run of pdev train.
+type training struct {
+	*app
+	trainOptions
+	stop *stopper
+
+	bundle  *data.Bundle
+	network nn.Module
+	profile eager.Profile
+}
+
+func (t *training) run(ctx context.Context) error {
+	if err := t.prepare(); err != nil {
+		return err
+	}
+	dev, err := t.newDevice(t.device)
+	if err != nil {
+		return err
+	}
+	defer dev.Close()
+
+	t.trainer.Optimizer, t.trainer.Schedule = t.algorithm(), t.rateSchedule()
+	if t.trace != "" && t.first() {
+		t.trainer.Options = []eager.Option{eager.WithProfile(&t.profile)}
+	}
+	trainer, err := train.New(dev, t.network, t.trainer)
+	if err != nil {
+		return err
+	}
+	report := &trainingReport{training: t, dev: dev}
+	t.fit.OnStart, t.fit.OnStep, t.fit.OnEpoch = report.start, report.step, report.epoch
+	t.fit.About = checkpoint.About{Description: t.model.JSON(), Encoding: t.bundle.Encoding}
+	t.fit.Test, t.fit.Stop = t.bundle.Test, t.stop.Done()
+	if t.checkpoint != "" {
+		t.fit.Checkpoint = checkpoint.Path(t.checkpoint)
+	}
+	result, err := trainer.Fit(ctx, t.bundle.Train, t.fit)
+	if err != nil {
+		return t.explain(err, result)
+	}
+	if !t.first() {
+		return nil
+	}
+	if err := t.writeFiles(report); err != nil {
+		return err
+	}
+	return report.done(result)
+}
+
+// prepare does all that can fail before the first step, the quickest checks first.
+// Only the first task reads --init: the trainer gives the others its weights.
+func (t *training) prepare() error {
+	var weights *checkpoint.File
+	var about checkpoint.About
+	var err error
+	if t.first() {
+		if err := t.checkOutputs(); err != nil {
+			return err
+		}
+		if t.init != "" {
+			if weights, err = checkpoint.Open(checkpoint.Path(t.init)); err != nil {
+				return fmt.Errorf("--init: %w", advise(err))
+			}
+			about = weights.About
+		}
+	}
+	abouts, err := gather(t.app, about)
+	if err != nil {
+		return err
+	}
+	t.inherit(abouts[0])
+	if err := t.loadData(); err != nil {
+		return err
+	}
+	t.model.Input, t.model.Outputs = t.bundle.Encoding.Shape, t.bundle.Encoding.Outputs
+	if t.network, err = models.Build(t.model, t.trainer.Seed); err != nil || weights == nil {
+		return err
+	}
+	if err := weights.LoadModel(t.network); err != nil {
+		return fmt.Errorf("--init: %w; check --model, --hidden and --data", err)
+	}
+	return nil
+}
+
+// inherit takes from the file of --init what the flags leave open. Its weights mean
+// something only with its table's columns, scales and classes, so those come too.
+func (t *training) inherit(about checkpoint.About) {
+	if was, err := models.Parse(about.Description); err == nil && cmp.Or(t.model.Kind, was.Kind) == was.Kind {
+		if t.model.Hidden != nil {
+			was.Hidden = t.model.Hidden
+		}
+		t.model = was
+	}
+	t.model.Kind = cmp.Or(t.model.Kind, models.MLP)
+	if about.Encoding != nil && about.Encoding.Table != nil {
+		t.data.Encoding = about.Encoding
+	}
+}
+
+func (t *training) loadData() (err error) {
+	t.data.Seed, t.data.Tokens = t.trainer.Seed, t.model.Kind == models.GPT
+	if t.bundle, err = openData(t.app, t.dataPath, t.data); err != nil {
+		return err
+	}
+	if t.validation > 0 {
+		if t.bundle.Train, t.fit.Validation, err = data.Split(t.bundle.Train, t.validation, t.trainer.Seed); err != nil {
+			return fmt.Errorf("--validation: %w", err)
+		}
+	}
+	t.sizeRun(t.bundle.Train.Len())
+	return nil
+}
+
+// explain says, in the command's terms, what to do about a run that did not finish.
+func (t *training) explain(err error, result train.Result) error {
+	switch {
+	case errors.Is(err, train.ErrStopped) && t.checkpoint != "":
+		return fmt.Errorf("stopped after step %d, which is saved in %s; run the same command to continue", result.Steps, t.checkpoint)
+	case errors.Is(err, train.ErrStopped):
+		return fmt.Errorf("stopped after step %d with nothing saved; give --checkpoint to be able to continue", result.Steps)
+	case errors.Is(err, train.ErrNonFinite):
+		return fmt.Errorf("%w (--lr, --clip)", err)
+	case errors.Is(err, checkpoint.ErrDamaged):
+		return fmt.Errorf("%w; restore it from a copy, or give another --checkpoint to start again", err)
+	}
+	return err
+}
+
+func (t *training) writeFiles(report *trainingReport) error {
+	if t.outPath != "" {
+		if err := checkpoint.SaveModel(checkpoint.Path(t.outPath), t.network, t.fit.About); err != nil {
+			return err
+		}
+	}
+	if t.plot != "" {
+		draw := func(w io.Writer) error { return report.history.Plot(w, t.plotFormat(), report.title()) }
+		if err := checkpoint.Path(t.plot).Replace(draw); err != nil {
+			return err
+		}
+	}
+	if t.trace != "" {
+		return checkpoint.Path(t.trace).Replace(t.profile.WriteTrace)
+	}
+	return nil
+}

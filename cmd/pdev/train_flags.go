@@ -1,0 +1,181 @@
+package main
+
+import (
+	"errors"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pdev/pdev/cmd/pdev/internal/curve"
+	"github.com/pdev/pdev/internal/models"
+	"github.com/pdev/pdev/parallel"
+	"github.com/pdev/pdev/train"
+	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/optim"
+)
+
+// trainOptions holds the flags of pdev train, where it can in the library's own structs.
+type trainOptions struct {
+	dataPath   string
+	data       data.Options
+	validation float64
+	model      models.Description
+	device     parallel.Config
+	trainer    train.Config
+	fit        train.FitConfig
+
+	optimizer          string
+	sgd                optim.SGD // Adam takes its rate and weight decay too
+	schedule           string
+	warmup, decayEvery int
+
+	init, outPath, checkpoint, plot, trace string
+	logEvery                               int
+}
+
+func (o *trainOptions) addFlags(cmd *cobra.Command) {
+	o.optimizer, o.schedule, o.sgd.Rate = "adam", "constant", 0.001
+	flags := cmd.Flags()
+	flags.SortFlags = false
+
+	pathFlag(cmd, &o.dataPath, "data", "a CSV or TSV table, an npz, a folder of IDX or npy files, or a text (default: the embedded digits)")
+	flags.StringVar(&o.data.Label, "label", "", "the `NAME` of a table's target column (default: the last)")
+	choiceFlag(cmd, (*string)(&o.data.Task), "task", "what to predict (default: classification for whole numbers and text)", string(data.Classification), string(data.Regression))
+	flags.StringSliceVar(&o.data.Ignore, "ignore", nil, "`NAMES` of columns to leave out, separated by commas")
+	flags.StringSliceVar(&o.data.Categorical, "categorical", nil, "`NAMES` of columns to one-hot encode even if they hold numbers")
+	decimalFlag(cmd, &o.data.Decimal)
+
+	choiceFlag(cmd, &o.model.Kind, "model", "the architecture (default mlp)", models.MLP, models.CNN, models.GPT)
+	flags.Var(&checkedFlag{"N,N", "", o.parseHidden}, "hidden", "widths of the hidden layers, or none (default: 512,256; for cnn 128)")
+	pathFlag(cmd, &o.init, "init", "start from these weights, written by pdev or PyTorch")
+
+	countFlag(cmd, &o.fit.Epochs, "epochs", 1, manyTimes, "passes over the data in all (default: by the data's size)")
+	countFlag(cmd, &o.fit.Steps, "steps", 1, manyTimes, "steps in all, over as many epochs as they need")
+	countFlag(cmd, &o.fit.Batch, "batch", 1, manyTimes, "rows per step, over all devices and machines (default: by the data's size)")
+	countFlag(cmd, &o.trainer.Accumulate, "accumulate", 1, manyTimes, "run each batch as N smaller ones, in less memory")
+	seedFlag(cmd, &o.trainer.Seed, "the seed of the first weights, the order of the rows and the splits")
+	flags.BoolVar(&o.fit.NoShuffle, "no-shuffle", false, "keep the file's order in every epoch")
+	numberFlag(cmd, &o.validation, "validation", 1, "hold out this share of the training rows, and score them after each epoch")
+	countFlag(cmd, &o.fit.Patience, "patience", 1, manyTimes, "stop after N epochs with no better validation loss, and keep the best model")
+
+	choiceFlag(cmd, &o.optimizer, "optimizer", "the update rule", "adam", "adamw", "sgd")
+	numberFlag(cmd, &o.sgd.Rate, "lr", anyNumber, "the learning rate")
+	numberFlag(cmd, &o.sgd.Momentum, "momentum", anyNumber, "the momentum of sgd")
+	flags.BoolVar(&o.sgd.Nesterov, "nesterov", false, "use Nesterov's momentum")
+	numberFlag(cmd, &o.sgd.WeightDecay, "weight-decay", anyNumber, "the L2 penalty; for adamw, the decoupled decay")
+	numberFlag(cmd, &o.trainer.Clip, "clip", anyNumber, "limit the norm of all gradients together")
+	choiceFlag(cmd, &o.schedule, "schedule", "how the learning rate falls", "constant", "cosine", "step")
+	countFlag(cmd, &o.decayEvery, "decay-every", 1, manyTimes, "for --schedule step, divide the rate by 10 every N steps")
+	countFlag(cmd, &o.warmup, "warmup", 0, manyTimes, "first raise the learning rate over N steps")
+
+	devicesFlag(cmd, &o.device.Devices)
+	flags.BoolVar(&o.device.Pin, "pin", false, "bind each worker to a CPU, on a machine that runs nothing else")
+	flags.BoolVar(&o.trainer.Eager, "eager", false, "run op by op, with no tracing")
+
+	pathFlag(cmd, &o.outPath, "out", "write the trained model, as safetensors")
+	pathFlag(cmd, &o.checkpoint, "checkpoint", "save all training state here, and continue from it if it exists")
+	countFlag(cmd, &o.fit.CheckpointEvery, "checkpoint-every", 1, manyTimes, "steps between checkpoints (default: an epoch)")
+	countFlag(cmd, &o.logEvery, "log-every", 0, manyTimes, "print every Nth step's loss (default: 1 with --json, else none)")
+	pathFlag(cmd, &o.plot, "plot", "draw the curves, as .png or .svg")
+	pathFlag(cmd, &o.trace, "trace", "write a timeline of each device's ops, for Perfetto")
+	for _, name := range []string{"label", "ignore", "categorical", "hidden"} {
+		completeWith(cmd, name)
+	}
+}
+
+func (o *trainOptions) parseHidden(text string) error {
+	o.model.Hidden = []int{}
+	if text == "none" {
+		return nil
+	}
+	for word := range strings.SplitSeq(text, ",") {
+		width, err := strconv.Atoi(strings.TrimSpace(word))
+		if err != nil || width < 1 || width > manyTimes {
+			return errors.New("give positive widths such as 512,256, or none")
+		}
+		o.model.Hidden = append(o.model.Hidden, width)
+	}
+	return nil
+}
+
+func (o *trainOptions) plotFormat() curve.Format {
+	return curve.Format(strings.ToLower(filepath.Ext(o.plot)))
+}
+
+// check refuses flags that contradict each other, or that would be silently ignored.
+func (o *trainOptions) check() error {
+	gpt := o.model.Kind == models.GPT
+	for _, rule := range []struct {
+		broken bool
+		advice string
+	}{
+		{o.dataPath == "" && gpt, "--model gpt needs a text to learn: give --data"},
+		{o.dataPath == "" && (o.namesColumns() || o.data.Decimal != "" || o.data.Task == data.Regression),
+			"--label, --task, --ignore, --categorical and --decimal say how to read a file: give --data"},
+		{gpt && o.model.Hidden != nil, "--model gpt has no hidden layers to size: leave out --hidden"},
+		{gpt && (o.namesColumns() || o.data.Task != ""), "--model gpt predicts the next byte: leave out --label, --task, --ignore and --categorical"},
+		{o.optimizer != "sgd" && (o.sgd.Momentum > 0 || o.sgd.Nesterov), "--momentum and --nesterov need --optimizer sgd"},
+		{o.sgd.Nesterov && o.sgd.Momentum == 0, "--nesterov needs a --momentum, such as 0.9"},
+		{(o.schedule == "step") != (o.decayEvery > 0), "--schedule step and --decay-every need each other"},
+		{o.fit.Patience > 0 && o.validation == 0, "--patience needs rows to judge by: add --validation 0.1"},
+		{o.fit.CheckpointEvery > 0 && o.checkpoint == "", "--checkpoint-every needs a file: add --checkpoint"},
+		{o.plot != "" && o.plotFormat() != curve.PNG && o.plotFormat() != curve.SVG, "--plot needs a name that ends in .png or .svg"},
+	} {
+		if rule.broken {
+			return errors.New(rule.advice)
+		}
+	}
+	return optim.Validate(o.algorithm())
+}
+
+func (o *trainOptions) namesColumns() bool {
+	return o.data.Label != "" || len(o.data.Ignore)+len(o.data.Categorical) > 0
+}
+
+func (o *trainOptions) algorithm() optim.Algorithm {
+	adam := optim.Adam{Rate: o.sgd.Rate, WeightDecay: o.sgd.WeightDecay}
+	return map[string]optim.Algorithm{"adam": adam, "adamw": optim.AdamW(adam), "sgd": o.sgd}[o.optimizer]
+}
+
+func (o *trainOptions) rateSchedule() optim.Schedule {
+	if o.sgd.Rate == 0 { // which an optimizer would take for its default
+		return optim.ScheduleFunc(func(int, int) float64 { return 0 })
+	}
+	schedule := map[string]optim.Schedule{"cosine": optim.Cosine{}, "step": optim.StepDecay{Every: o.decayEvery}}[o.schedule]
+	if o.warmup > 0 {
+		return optim.Warmup{Steps: o.warmup, Then: schedule}
+	}
+	return schedule
+}
+
+// sizeRun fills in the batch and the length. They follow from the data and never
+// from the machine, so that one command gives one result on any number of devices.
+func (o *trainOptions) sizeRun(rows int) {
+	// Adam at 0.001 needs some hundreds of steps however few the rows, so small
+	// data gets small batches and more epochs.
+	const leastSteps, stepsPerEpoch, mostEpochs = 400, 16, 100
+	batch, leastEpochs := 16, 10
+	if o.model.Kind == models.GPT {
+		leastEpochs = 5
+	}
+	for batch < largestBatch(o.model.Kind) && 2*batch*stepsPerEpoch <= rows {
+		batch *= 2
+	}
+	if o.fit.Batch == 0 {
+		o.fit.Batch = batch
+	}
+	if o.fit.Epochs == 0 && o.fit.Steps == 0 {
+		steps := (max(rows, 1)-1)/o.fit.Batch + 1
+		o.fit.Epochs = min(max((leastSteps-1)/steps+1, leastEpochs), mostEpochs)
+	}
+}
+
+// largestBatch is the default batch for ample data. A gpt's row is 128 predictions.
+func largestBatch(kind string) int {
+	if kind == models.GPT {
+		return 16
+	}
+	return 256
+}
