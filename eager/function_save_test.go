@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/iotest"
 
@@ -314,5 +315,27 @@ func TestImageAndSequenceModelsSurviveSaving(t *testing.T) {
 		shape[0] = 3
 		in := d.inputs(2)
 		expectDense(t, savedCall(c, loaded, in...), denseValues(t, d.slope(c, in, in))...)
+	}
+}
+
+func TestSavingDuringTrainingSeesOneStep(t *testing.T) {
+	a, b := eager.NewVariable("a", eager.Scalar(0.0)), eager.NewVariable("b", eager.Scalar(0.0))
+	step := savedUnary(func(c *eager.Context, x *eager.Tensor) *eager.Tensor {
+		_ = c.Assign(a, c.Add(c.Read(a), x))
+		_ = c.Assign(b, c.Sub(c.Read(b), x))
+		return c.Add(c.Read(b), c.Read(a))
+	})
+	one := eager.Scalar(1.0)
+	var trainer sync.WaitGroup
+	defer trainer.Wait()
+	trainer.Go(func() {
+		c := eager.NewContext()
+		for range 3000 {
+			expectDense(t, savedCall(c, step, one), 0)
+		}
+	})
+	for range 30 {
+		loaded, _ := savedAndLoaded(t, step, one)
+		expectDense(t, savedCall(eager.NewContext(), loaded, one), 0)
 	}
 }
