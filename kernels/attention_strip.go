@@ -32,7 +32,8 @@ type strip[T Float] struct {
 	weights      []T
 	// k and v are compact copies of the keys seen so far. In place, their rows may lie
 	// far apart, between those of other heads, and share a few sets of the L1 cache.
-	k, v Matrix[T]
+	k, v    Matrix[T]
+	inPlace bool // so few queries read them that copies would not pay
 }
 
 // keyBlock is the scores of keys lo to hi-1, for a strip's queries from skip on.
@@ -51,8 +52,13 @@ func (p *strip[T]) start(s *Set, w *Workspace, h *Head[T]) {
 	if p.width = stripQueries; h.K.Rows <= blockKeys {
 		p.width /= 2
 	}
+	p.width = min(p.width, alignedStride(h.Q.Rows))
 	memory, keys := &p.scratch.attention, h.K.Rows
 	p.weights = memory.weights.take(keys * p.width)
+	if p.inPlace = h.Q.Rows <= stairStep && h.K.Cols > 0; p.inPlace {
+		p.k, p.v = h.K, h.V
+		return
+	}
 	p.k, p.v = Dense(memory.k.take(keys*h.K.Cols), keys, h.K.Cols), Dense(memory.v.take(keys*h.V.Cols), keys, h.V.Cols)
 }
 
@@ -74,8 +80,10 @@ func (p *strip[T]) advance() bool {
 		blocks = append(blocks, keyBlock{lo, min(lo+stairStep, p.keys), lo - p.top})
 	}
 	p.blocks, p.scratch.attention.blocks = blocks, blocks
-	p.copyNewKeys(&p.k, &p.K)
-	p.copyNewKeys(&p.v, &p.V)
+	if !p.inPlace {
+		p.copyNewKeys(&p.k, &p.K)
+		p.copyNewKeys(&p.v, &p.V)
+	}
 	return true
 }
 

@@ -25,6 +25,10 @@ const convDepth = 1024
 // run computes the grid that starts at element origin of dst.
 func (r *correlation[T]) run(s *Set, w *Workspace, origin int) {
 	f, panel := &r.filter, r.filter.data
+	if len(r.window.segments) == 0 {
+		r.runEmpty(s, w, origin)
+		return
+	}
 	for group := range f.groups {
 		for j := 0; j < f.columns; j += f.width {
 			if src, column := r.src[group*f.depth:], group*f.columns+j; f.form == acrossDepth {
@@ -34,6 +38,20 @@ func (r *correlation[T]) run(s *Set, w *Workspace, origin int) {
 			}
 			panel = panel[f.panelSize():]
 		}
+	}
+}
+
+// runEmpty computes a grid that a stride keeps every tap from. A product of zeros
+// passes through the epilogue much faster than a tile with no segments does.
+func (r *correlation[T]) runEmpty(s *Set, w *Workspace, origin int) {
+	zeros := scratchOf[T](w).row.take(r.filter.groups * r.filter.columns)
+	clear(zeros)
+	x := tile[T]{a: zeros, b: zeros, m: r.count[1], n: len(zeros), k: 1, cStride: r.dstSteps[1], segments: scratchOf[T](w).origin[:]}
+	for i := range r.count[0] {
+		at := origin + i*r.dstSteps[0]
+		x.c = r.dst[at:]
+		x.chain(&r.Epilogue, at, 0, true, true)
+		x.run(s, w)
 	}
 }
 
@@ -49,7 +67,7 @@ func (r *correlation[T]) runPanel(s *Set, w *Workspace, origin, column, n int, s
 	batch := max(convDepth/depth, 1)
 	for p := 0; p < length; p += depth {
 		x.k, x.b = min(depth, length-p), panel[p*x.bStride:]
-		for g := 0; g == 0 || g < len(all); g += batch {
+		for g := 0; g < len(all); g += batch {
 			first, last := p == 0 && g == 0, p+depth >= length && g+batch >= len(all)
 			for line := range lines {
 				at, corner := origin+line*r.dstSteps[1-along]+column, line*r.srcSteps[1-along]

@@ -207,7 +207,7 @@ func BenchmarkConv(b *testing.B) {
 			squareConv(4, 16, 32, 64, 5, 1, 2, 1), squareConv(16, 15, 24, 48, 3, 1, 1, 1), squareConv(16, 16, 64, 128, 3, 2, 1, 1),
 			squareConv(8, 7, 256, 256, 3, 1, 1, 1), squareConv(1, 56, 64, 64, 3, 1, 1, 1), squareConv(16, 14, 256, 64, 1, 1, 0, 1),
 			squareConv(1, 224, 3, 64, 7, 2, 3, 1), squareConv(16, 14, 96, 96, 3, 1, 1, 96), squareConv(64, 8, 1, 8, 3, 1, 1, 1),
-			squareConv(64, 4, 8, 16, 3, 1, 1, 1), squareConv(16, 14, 16, 32, 3, 1, 1, 1),
+			squareConv(64, 4, 8, 16, 3, 1, 1, 1), squareConv(16, 14, 16, 32, 3, 1, 1, 1), squareConv(4, 56, 64, 128, 1, 2, 0, 1),
 		} {
 			ny, nx, nf := c.sizes()
 			r, e := seeded(), Epilogue[float32]{Bias: make([]float32, c.Filters), Relu: true}
