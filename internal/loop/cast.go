@@ -111,7 +111,7 @@ func progression[T float64 | int64](dst array.Array, first int, start, step T) {
 	for lo, n := 0, array.Len(dst); lo < n; lo += len(block) {
 		values := block[:min(len(block), n-lo)]
 		for i := range values {
-			values[i] = start + T(T(first+lo+i)*step) // the conversion forbids an FMA
+			values[i] = start + T(T(first+lo+i)*step) //nolint:unconvert // the conversion forbids an FMA
 		}
 		cast(array.Flat(dst, lo, lo+len(values)), values, false)
 	}

@@ -5,10 +5,11 @@
 // processor has, eagerly and traced, on one device and on three. It reads
 // testdata/ops.jsonl.gz, which "make_cases.py 1 8 19" wrote, or else the file that
 // PDEV_ORACLE names by its absolute path. Dimensions of 100 and more reach the
-// kernels' blocked paths:
+// kernels' blocked paths. Pass -count=1, because go test's cache does not notice a
+// change to a file outside the module:
 //
 //	python internal/oracle/testdata/make_cases.py 7 4 150 > "$PWD/ops.jsonl"
-//	PDEV_ORACLE="$PWD/ops.jsonl" go test ./internal/oracle -run TestOracle
+//	PDEV_ORACLE="$PWD/ops.jsonl" go test -count=1 ./internal/oracle -run TestOracle
 //
 // The script needs PyTorch, and defines each op's meaning. It writes a JSON object
 // per line:
