@@ -19,7 +19,7 @@ type attentionScratch[T Float] struct {
 //	           ████████   the strip's own keys, in steps
 //	              █████
 type strip[T Float] struct {
-	*Head[T]
+	Head[T]
 	set     *Set
 	table   *table[T]
 	scratch *scratch[T]
@@ -46,7 +46,7 @@ const (
 
 // start readies a strip to advance to the first queries of a head that has keys.
 func (p *strip[T]) start(s *Set, w *Workspace, h *Head[T]) {
-	p.Head, p.set, p.table, p.scratch = h, s, tableOf[T](s), scratchOf[T](w)
+	p.Head, p.set, p.table, p.scratch = *h, s, tableOf[T](s), scratchOf[T](w)
 	p.scale = T(1 / math.Sqrt(float64(max(h.Q.Cols, 1))))
 	// Narrow strips keep the scores of few keys in the L1 cache. Wide ones read many keys less often.
 	if p.width = stripQueries; h.K.Rows <= blockKeys {
