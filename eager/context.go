@@ -9,12 +9,14 @@ import (
 	"github.com/pdev/pdev/kernels"
 )
 
-type runnerHolder = mesh.RunnerHolder
+// The alias keeps the embedded field unexported.
+type runnerHolder = mesh.RunnerHolder //nolint:unused // as below
 
 // Context runs ops. It is cheap, and belongs to one goroutine at a time. The zero
 // value is as from [NewContext].
 type Context struct {
-	runnerHolder
+	runnerHolder //nolint:unused // reached through package mesh
+
 	top    *layerEntry  // the innermost layer
 	trace  *tracer      // if set, ops are recorded, not run
 	txn    *transaction // the innermost transaction

@@ -9,7 +9,7 @@ import (
 )
 
 // Relu returns max(x, 0). Its derivative at 0 is 0.
-func (c *Context) Relu(x *Tensor) *Tensor { return c.apply(unaryOp[reluRule]{}, x) }
+func (c *Context) Relu(x *Tensor) *Tensor { return c.applyUnary(kernels.Relu, unaryOp[reluRule]{}, x) }
 
 type reluRule struct{}
 
@@ -33,7 +33,7 @@ func (reluGradRule) chainA(c *Context, u, _, y, _ *Tensor) *Tensor { return c.re
 func (reluGradRule) chainB(_ *Context, _, _, _, _ *Tensor) *Tensor { return nil }
 
 // Tanh returns the hyperbolic tangent.
-func (c *Context) Tanh(x *Tensor) *Tensor { return c.apply(unaryOp[tanhRule]{}, x) }
+func (c *Context) Tanh(x *Tensor) *Tensor { return c.applyUnary(kernels.Tanh, unaryOp[tanhRule]{}, x) }
 
 type tanhRule struct{}
 
@@ -58,7 +58,9 @@ func (tanhGradRule) chainB(c *Context, u, g, y, _ *Tensor) *Tensor {
 }
 
 // Sigmoid returns 1/(1 + e⁻ˣ).
-func (c *Context) Sigmoid(x *Tensor) *Tensor { return c.apply(unaryOp[sigmoidRule]{}, x) }
+func (c *Context) Sigmoid(x *Tensor) *Tensor {
+	return c.applyUnary(kernels.Sigmoid, unaryOp[sigmoidRule]{}, x)
+}
 
 type sigmoidRule struct{}
 
@@ -87,7 +89,7 @@ func (sigmoidGradRule) chainB(c *Context, u, g, y, _ *Tensor) *Tensor {
 }
 
 // Silu returns x·sigmoid(x).
-func (c *Context) Silu(x *Tensor) *Tensor { return c.apply(unaryOp[siluRule]{}, x) }
+func (c *Context) Silu(x *Tensor) *Tensor { return c.applyUnary(kernels.Silu, unaryOp[siluRule]{}, x) }
 
 type siluRule struct{}
 
@@ -101,7 +103,9 @@ func (siluRule) chain(c *Context, g, x, _ *Tensor) *Tensor {
 }
 
 // Softplus returns log(1 + eˣ), without overflow.
-func (c *Context) Softplus(x *Tensor) *Tensor { return c.apply(unaryOp[softplusRule]{}, x) }
+func (c *Context) Softplus(x *Tensor) *Tensor {
+	return c.applyUnary(kernels.Softplus, unaryOp[softplusRule]{}, x)
+}
 
 type softplusRule struct{}
 
@@ -112,7 +116,7 @@ func (softplusRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(e
 func (softplusRule) chain(c *Context, g, x, _ *Tensor) *Tensor { return c.Mul(g, c.Sigmoid(x)) }
 
 // Gelu returns the tanh approximation of [Context.GeluExact].
-func (c *Context) Gelu(x *Tensor) *Tensor { return c.apply(unaryOp[geluRule]{}, x) }
+func (c *Context) Gelu(x *Tensor) *Tensor { return c.applyUnary(kernels.Gelu, unaryOp[geluRule]{}, x) }
 
 type geluRule struct{}
 
@@ -147,7 +151,9 @@ func (geluGradRule) chainB(c *Context, u, g, x, _ *Tensor) *Tensor {
 }
 
 // GeluExact returns x·Φ(x), where Φ is the standard normal distribution function.
-func (c *Context) GeluExact(x *Tensor) *Tensor { return c.apply(unaryOp[geluExactRule]{}, x) }
+func (c *Context) GeluExact(x *Tensor) *Tensor {
+	return c.applyUnary(kernels.GeluExact, unaryOp[geluExactRule]{}, x)
+}
 
 type geluExactRule struct{}
 

@@ -11,7 +11,9 @@ import (
 
 // Add returns a + b. Like every elementwise op, it broadcasts as NumPy does, and
 // takes operands of one dtype. Integers wrap around.
-func (c *Context) Add(a, b *Tensor) *Tensor { return c.apply(binaryOp[addRule]{}, a, b) }
+func (c *Context) Add(a, b *Tensor) *Tensor {
+	return c.applyBinary(kernels.Add, binaryOp[addRule]{}, a, b)
+}
 
 type addRule struct{}
 
@@ -42,7 +44,9 @@ func (biasAddOp) Infer(in []Spec) ([]Spec, error) {
 }
 
 // Sub returns a - b.
-func (c *Context) Sub(a, b *Tensor) *Tensor { return c.apply(binaryOp[subRule]{}, a, b) }
+func (c *Context) Sub(a, b *Tensor) *Tensor {
+	return c.applyBinary(kernels.Sub, binaryOp[subRule]{}, a, b)
+}
 
 type subRule struct{}
 
@@ -54,7 +58,9 @@ func (subRule) chainA(_ *Context, g, _, _, _ *Tensor) *Tensor { return g }
 func (subRule) chainB(c *Context, g, _, _, _ *Tensor) *Tensor { return c.Neg(g) }
 
 // Mul returns a · b, element by element.
-func (c *Context) Mul(a, b *Tensor) *Tensor { return c.apply(binaryOp[mulRule]{}, a, b) }
+func (c *Context) Mul(a, b *Tensor) *Tensor {
+	return c.applyBinary(kernels.Mul, binaryOp[mulRule]{}, a, b)
+}
 
 type mulRule struct{}
 
@@ -71,7 +77,7 @@ func (c *Context) Div(a, b *Tensor) *Tensor {
 	if a.DType().IsInteger() {
 		return c.apply(integerOp{loop.Quotient}, a, b)
 	}
-	return c.apply(binaryOp[divRule]{}, a, b)
+	return c.applyBinary(kernels.Div, binaryOp[divRule]{}, a, b)
 }
 
 type divRule struct{}
@@ -111,7 +117,7 @@ func (c *Context) Pow(a, b *Tensor) *Tensor {
 	if a.DType().IsInteger() {
 		return c.apply(integerOp{loop.Power}, a, b)
 	}
-	return c.apply(binaryOp[powRule]{}, a, b)
+	return c.applyBinary(kernels.Pow, binaryOp[powRule]{}, a, b)
 }
 
 type powRule struct{}

@@ -11,7 +11,9 @@ import (
 
 // Maximum returns the greater operand, or NaN if either is. Equal operands share
 // the gradient.
-func (c *Context) Maximum(a, b *Tensor) *Tensor { return c.apply(binaryOp[maximumRule]{}, a, b) }
+func (c *Context) Maximum(a, b *Tensor) *Tensor {
+	return c.applyBinary(kernels.Maximum, binaryOp[maximumRule]{}, a, b)
+}
 
 type maximumRule struct{}
 
@@ -24,7 +26,9 @@ func (maximumRule) chainB(c *Context, g, a, b, _ *Tensor) *Tensor { return c.unl
 
 // Minimum returns the lesser operand, or NaN if either is. Equal operands share
 // the gradient.
-func (c *Context) Minimum(a, b *Tensor) *Tensor { return c.apply(binaryOp[minimumRule]{}, a, b) }
+func (c *Context) Minimum(a, b *Tensor) *Tensor {
+	return c.applyBinary(kernels.Minimum, binaryOp[minimumRule]{}, a, b)
+}
 
 type minimumRule struct{}
 

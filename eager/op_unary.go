@@ -9,7 +9,7 @@ import (
 )
 
 // Neg returns -x.
-func (c *Context) Neg(x *Tensor) *Tensor { return c.apply(unaryOp[negRule]{}, x) }
+func (c *Context) Neg(x *Tensor) *Tensor { return c.applyUnary(kernels.Neg, unaryOp[negRule]{}, x) }
 
 type negRule struct{}
 
@@ -20,7 +20,7 @@ func (negRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, k
 func (negRule) chain(c *Context, g, _, _ *Tensor) *Tensor { return c.Neg(g) }
 
 // Abs returns |x|. Its derivative at 0 is 0.
-func (c *Context) Abs(x *Tensor) *Tensor { return c.apply(unaryOp[absRule]{}, x) }
+func (c *Context) Abs(x *Tensor) *Tensor { return c.applyUnary(kernels.Abs, unaryOp[absRule]{}, x) }
 
 type absRule struct{}
 
@@ -57,7 +57,9 @@ func (floorRule) eval(env *Env, in, out []Buffer) {
 func (floorRule) chain(_ *Context, _, _, _ *Tensor) *Tensor { return nil }
 
 // Square returns x².
-func (c *Context) Square(x *Tensor) *Tensor { return c.apply(unaryOp[squareRule]{}, x) }
+func (c *Context) Square(x *Tensor) *Tensor {
+	return c.applyUnary(kernels.Square, unaryOp[squareRule]{}, x)
+}
 
 type squareRule struct{}
 
@@ -68,7 +70,7 @@ func (squareRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env
 func (squareRule) chain(c *Context, g, x, _ *Tensor) *Tensor { return c.Mul(g, c.Add(x, x)) }
 
 // Sqrt returns √x.
-func (c *Context) Sqrt(x *Tensor) *Tensor { return c.apply(unaryOp[sqrtRule]{}, x) }
+func (c *Context) Sqrt(x *Tensor) *Tensor { return c.applyUnary(kernels.Sqrt, unaryOp[sqrtRule]{}, x) }
 
 type sqrtRule struct{}
 
@@ -79,7 +81,9 @@ func (sqrtRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, 
 func (sqrtRule) chain(c *Context, g, _, y *Tensor) *Tensor { return c.Div(g, c.Add(y, y)) }
 
 // Rsqrt returns 1/√x.
-func (c *Context) Rsqrt(x *Tensor) *Tensor { return c.apply(unaryOp[rsqrtRule]{}, x) }
+func (c *Context) Rsqrt(x *Tensor) *Tensor {
+	return c.applyUnary(kernels.Rsqrt, unaryOp[rsqrtRule]{}, x)
+}
 
 type rsqrtRule struct{}
 
@@ -92,7 +96,7 @@ func (rsqrtRule) chain(c *Context, g, _, y *Tensor) *Tensor {
 }
 
 // Exp returns eˣ.
-func (c *Context) Exp(x *Tensor) *Tensor { return c.apply(unaryOp[expRule]{}, x) }
+func (c *Context) Exp(x *Tensor) *Tensor { return c.applyUnary(kernels.Exp, unaryOp[expRule]{}, x) }
 
 type expRule struct{}
 
@@ -103,7 +107,7 @@ func (expRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, k
 func (expRule) chain(c *Context, g, _, y *Tensor) *Tensor { return c.Mul(g, y) }
 
 // Log returns the natural logarithm.
-func (c *Context) Log(x *Tensor) *Tensor { return c.apply(unaryOp[logRule]{}, x) }
+func (c *Context) Log(x *Tensor) *Tensor { return c.applyUnary(kernels.Log, unaryOp[logRule]{}, x) }
 
 type logRule struct{}
 
@@ -114,7 +118,9 @@ func (logRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, k
 func (logRule) chain(c *Context, g, x, _ *Tensor) *Tensor { return c.Div(g, x) }
 
 // Log1p returns log(1 + x), accurately for small x too.
-func (c *Context) Log1p(x *Tensor) *Tensor { return c.apply(unaryOp[log1pRule]{}, x) }
+func (c *Context) Log1p(x *Tensor) *Tensor {
+	return c.applyUnary(kernels.Log1p, unaryOp[log1pRule]{}, x)
+}
 
 type log1pRule struct{}
 
@@ -125,7 +131,7 @@ func (log1pRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env,
 func (log1pRule) chain(c *Context, g, x, _ *Tensor) *Tensor { return c.Div(g, c.AddScalar(x, 1)) }
 
 // Sin returns the sine of x radians.
-func (c *Context) Sin(x *Tensor) *Tensor { return c.apply(unaryOp[sinRule]{}, x) }
+func (c *Context) Sin(x *Tensor) *Tensor { return c.applyUnary(kernels.Sin, unaryOp[sinRule]{}, x) }
 
 type sinRule struct{}
 
@@ -136,7 +142,7 @@ func (sinRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, k
 func (sinRule) chain(c *Context, g, x, _ *Tensor) *Tensor { return c.Mul(g, c.Cos(x)) }
 
 // Cos returns the cosine of x radians.
-func (c *Context) Cos(x *Tensor) *Tensor { return c.apply(unaryOp[cosRule]{}, x) }
+func (c *Context) Cos(x *Tensor) *Tensor { return c.applyUnary(kernels.Cos, unaryOp[cosRule]{}, x) }
 
 type cosRule struct{}
 
@@ -147,7 +153,7 @@ func (cosRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, k
 func (cosRule) chain(c *Context, g, x, _ *Tensor) *Tensor { return c.Neg(c.Mul(g, c.Sin(x))) }
 
 // Erf returns the error function.
-func (c *Context) Erf(x *Tensor) *Tensor { return c.apply(unaryOp[erfRule]{}, x) }
+func (c *Context) Erf(x *Tensor) *Tensor { return c.applyUnary(kernels.Erf, unaryOp[erfRule]{}, x) }
 
 type erfRule struct{}
 

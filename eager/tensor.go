@@ -9,13 +9,15 @@ import (
 	"github.com/pdev/pdev/internal/mesh"
 )
 
-type valueHolder = mesh.ValueHolder
+// The alias keeps the embedded field unexported.
+type valueHolder = mesh.ValueHolder //nolint:unused // as below
 
 // Tensor is an immutable array, or the error that kept it from being computed.
 // It is shared, one value that all devices see, or parallel, with a component on
 // each device of a parallel device, or placed on one device.
 type Tensor struct {
-	valueHolder
+	valueHolder //nolint:unused // reached through package mesh
+
 	err    error
 	traced *graph.Value // set if the tensor stands for a value in a trace
 	origin *layerEntry  // the layer that tracked the tensor when it was made

@@ -150,3 +150,19 @@ func Run(memory []byte, dtype DType, n int) Array {
 	memory = memory[:n*dtype.Size()]
 	return Array{Spec{DType: dtype}, unsafe.Pointer(&memory[0]), len(memory)}
 }
+
+// Floats is Data[float32] without the copy of a, which shows on small tensors.
+func Floats(a *Array) []float32 {
+	if a.DType != Float32 {
+		return nil
+	}
+	return unsafe.Slice((*float32)(a.data), a.room>>2)
+}
+
+// MakeFloats makes a an array of zeros like one of float32 that is not empty, and
+// returns its elements.
+func MakeFloats(a, like *Array) []float32 {
+	data := make([]float32, like.room>>2)
+	a.DType, a.Shape, a.data, a.room = Float32, like.Shape, unsafe.Pointer(&data[0]), len(data)*4
+	return data
+}
