@@ -2,6 +2,7 @@ package tape_test
 
 import (
 	"errors"
+	"strings"
 	"testing"
 	"weak"
 
@@ -125,6 +126,45 @@ func TestRecomputeKeepsNoIntermediate(t *testing.T) {
 	})
 	if seen["Exp"] != 2 {
 		t.Errorf("Exp ran %d times, want 2", seen["Exp"])
+	}
+}
+
+func TestTensorThatLeaksFromRecomputeIsAnErrorNotAConstant(t *testing.T) {
+	c, w := eager.NewContext(), variable(3)
+	var leaked, stopped *tensor
+	f := func(c *context) *tensor {
+		y := recomputed(c, func(c *context) *tensor {
+			leaked = c.Square(c.Read(w))
+			stopped = c.StopGradient(leaked)
+			return c.Neg(leaked)
+		})
+		return c.Add(y, leaked)
+	}
+	expectError(t, called(reverse(w, f))(c).Err(), eager.ErrReleased, "Recompute")
+	expectError(t, reverse(w, f)(c).Err(), eager.ErrReleased, "Recompute")
+	expect(t, c, stopped, 9)
+}
+
+func TestCompilerDoesNotMergeTheSecondRun(t *testing.T) {
+	w := variable(0)
+	block := func(c *context) *tensor { return c.Square(c.Exp(c.Read(w))) }
+	for runs, f := range map[int]lossFunc{
+		1: func(c *context) *tensor { return c.Add(block(c), block(c)) },
+		2: func(c *context) *tensor { return recomputed(c, block) },
+	} {
+		var profile eager.Profile
+		c := eager.NewContext(eager.WithProfile(&profile))
+		err := called(func(c *context) *tensor {
+			loss, grads, err := tape.Gradient(c, list(w), f)
+			return c.Add(first(grads, err), loss)
+		})(c).Err()
+		var timeline strings.Builder
+		if err = errors.Join(err, profile.WriteTrace(&timeline)); err != nil {
+			t.Fatal(err)
+		}
+		if got := strings.Count(timeline.String(), `"Exp"`); got != runs {
+			t.Errorf("Exp ran %d times, want %d", got, runs)
+		}
 	}
 }
 

@@ -109,17 +109,25 @@ func TestGradientHasItsSourcesPlacement(t *testing.T) {
 
 func TestNestedDevicesGradient(t *testing.T) {
 	inner, outer := onDevices(t, 2), onDevices(t, 2)
-	x, w := parallel.PerDevice(inner, list(1.0, 2)), scalar(3)
-	var tp tape.Tape
-	var loss *tensor
-	tp.Watch(x, w)
-	tp.Record(outer, func() {
-		product := outer.Mul(parallel.Pack(outer, x, w), parallel.Pack(outer, x, scalar(4)))
-		loss = parallel.AllReduce(outer, outer.Mul(product, w), collective.Sum) // (x₀² + x₁² + 4w) w
-	})
-	grads, err := tp.Gradient(outer, loss, x, w)
-	expect(t, inner, first(grads, err), 6, 12)
-	expect(t, outer, grads[1], 29)
+	gradient := func(c *context, in []*tensor) ([]*tensor, error) {
+		x, w := in[0], in[1]
+		var tp tape.Tape
+		var loss *tensor
+		tp.Watch(x, w)
+		tp.Record(c, func() {
+			product := c.Mul(parallel.Pack(c, x, w), parallel.Pack(c, x, scalar(4)))
+			loss = parallel.AllReduce(c, c.Mul(product, w), collective.Sum) // (x₀² + x₁² + 4w) w
+		})
+		return tp.Gradient(c, loss, x, w)
+	}
+	traced := func(c *context, in []*tensor) ([]*tensor, error) {
+		return c.Call(eager.NewFunction("gradient", gradient), in...)
+	}
+	for _, f := range list(gradient, traced) {
+		grads, err := f(outer, list(parallel.PerDevice(inner, list(1.0, 2)), scalar(3)))
+		expect(t, inner, first(grads, err), 6, 12)
+		expect(t, outer, grads[1], 29)
+	}
 }
 
 func TestFailedGradientChangesNoVariable(t *testing.T) {

@@ -12,8 +12,10 @@ import (
 //
 // f itself runs once. It is its ops that are repeated, on the same variable snapshots
 // and so the same random state, and without its assignments. Variables that it reads
-// and tensors that it closes over get their usual gradients. A tensor that leaves f
-// other than as a result or by an assignment cannot be differentiated.
+// and tensors that it closes over get their usual gradients.
+//
+// A float tensor that f computes and stores outside itself would lack its gradient, so
+// using it afterwards is [eager.ErrReleased]. Return it, or store its StopGradient.
 func Recompute(c *eager.Context, f func(c *eager.Context) []*eager.Tensor) ([]*eager.Tensor, error) {
 	if err := checkCall(c, f != nil); err != nil {
 		return nil, fmt.Errorf("tape.Recompute: %w", err)
@@ -50,6 +52,7 @@ func Recompute(c *eager.Context, f func(c *eager.Context) []*eager.Tensor) ([]*e
 			return nil, err
 		}
 	}
+	t.release()
 	return results[:count:count], nil
 }
 
@@ -60,6 +63,7 @@ type transcriber struct {
 	slots  map[*eager.Tensor]int
 	values []*eager.Tensor // by slot, all detached
 	inputs []*eager.Tensor // what entered, as the tapes know it
+	hidden []*eager.Tensor // what would have had a gradient
 
 	assigned  assignments
 	variables []*eager.Variable // in the order of their first assignment
@@ -80,6 +84,28 @@ func (t *transcriber) define(x, value *eager.Tensor) int {
 	return len(t.values) - 1
 }
 
+func (t *transcriber) hide(x *eager.Tensor) {
+	if x.DType().IsFloat() {
+		t.hidden = append(t.hidden, x)
+	}
+}
+
+// release turns the block's intermediates into errors, wherever they have been stored.
+func (t *transcriber) release() {
+	ended := eager.Fail(leakError{})
+	for _, y := range t.hidden {
+		*y = *ended
+	}
+}
+
+type leakError struct{}
+
+func (leakError) Unwrap() error { return eager.ErrReleased }
+
+func (leakError) Error() string {
+	return "the tensor was computed inside tape.Recompute, and has no gradient outside; return it from the block, or store its StopGradient"
+}
+
 func (t *transcriber) Tracks(x *eager.Tensor) bool {
 	_, ok := t.slots[x]
 	return ok
@@ -96,6 +122,9 @@ func (t *transcriber) Apply(c *eager.Context, o eager.Op, in []*eager.Tensor) []
 	}
 	for _, y := range out {
 		s.out = append(s.out, t.define(y, y))
+		if !stops(o) {
+			t.hide(y)
+		}
 	}
 	t.script.steps = append(t.script.steps, s)
 	return out
@@ -105,6 +134,7 @@ func (t *transcriber) Read(c *eager.Context, v *eager.Variable) *eager.Tensor {
 	x := c.Read(v)
 	if value := t.assigned.current(v); value != nil && x.Err() == nil {
 		t.slots[x] = t.slot(c, value)
+		t.hide(x)
 	}
 	return x
 }

@@ -127,7 +127,7 @@ func (p *program) checkDerivatives(c *eager.Context, inFunction bool) error {
 	}
 	direction = append(direction, c.Cos(x))
 
-	var step body = func(c *eager.Context, in []*tensor) ([]*tensor, error) {
+	step := func(c *eager.Context, in []*tensor) ([]*tensor, error) {
 		loss, _ := m.loss(c, in[0])
 		return list(loss), nil
 	}
