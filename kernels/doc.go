@@ -1,6 +1,6 @@
-// Package kernels is arithmetic on slices: matrix products, elementwise
-// functions, reductions, row-wise layers and optimizer updates. It knows no
-// tensors and starts no goroutines.
+// Package kernels is arithmetic on slices: matrix products, convolutions, pools,
+// attention, elementwise functions, reductions, row-wise layers and optimizer
+// updates. It knows no tensors and starts no goroutines.
 //
 // A [Set] holds the kernels of one instruction set. Every function takes one:
 //
