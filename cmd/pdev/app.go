@@ -152,7 +152,9 @@ func (a *app) report(cmd *cobra.Command, err error) (status int) {
 	}
 	message, status := err.Error(), 1
 	if errors.As(err, new(usageError)) {
-		message, status = fmt.Sprintf("%s (see '%s --help')", strings.Join(strings.Fields(message), " "), cmd.CommandPath()), 2
+		// Cobra lists its suggestions on lines of their own.
+		message = strings.NewReplacer("\n\nDid you mean this?\n\t", "; try ", "\n\t", " or ").Replace(strings.TrimSpace(message))
+		message, status = fmt.Sprintf("%s (see '%s --help')", message, cmd.CommandPath()), 2
 	}
 	a.status.ClearLine()
 	a.status.Printf("%s %s\n", a.status.Paint(terminal.Red, "pdev:"), format.Printable(message))

@@ -15,7 +15,7 @@ import (
 
 func TestAWrongCallExitsWith2(t *testing.T) {
 	for call, cause := range map[string]string{
-		"trian":                            "train",
+		"trian":                            "try train",
 		"--nonsense":                       "--nonsense",
 		"help nonsense":                    "nonsense",
 		"completion nonsense":              "nonsense",

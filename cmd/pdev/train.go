@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/models"
 	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/checkpoint"
 	"github.com/pdev/pdev/train/data"
@@ -57,9 +55,10 @@ type training struct {
 	trainOptions
 	stop *stopper
 
-	bundle  *data.Bundle
-	network nn.Module
-	profile eager.Profile
+	bundle     *data.Bundle
+	network    nn.Module
+	parameters int
+	profile    eager.Profile
 }
 
 func (t *training) run(ctx context.Context) error {
@@ -94,74 +93,11 @@ func (t *training) run(ctx context.Context) error {
 	if !t.first() {
 		return nil
 	}
+	report.finish(result)
 	if err := t.writeFiles(report); err != nil {
 		return err
 	}
 	return report.done(result)
-}
-
-// prepare does all that can fail before the first step, the quickest checks first.
-// Only the first task reads --init: the trainer gives the others its weights.
-func (t *training) prepare() error {
-	var weights *checkpoint.File
-	var about checkpoint.About
-	var err error
-	if t.first() {
-		if err := t.checkOutputs(); err != nil {
-			return err
-		}
-		if t.init != "" {
-			if weights, err = checkpoint.Open(checkpoint.Path(t.init)); err != nil {
-				return fmt.Errorf("--init: %w", advise(err))
-			}
-			about = weights.About
-		}
-	}
-	abouts, err := gather(t.app, about)
-	if err != nil {
-		return err
-	}
-	t.inherit(abouts[0])
-	if err := t.loadData(); err != nil {
-		return err
-	}
-	t.model.Input, t.model.Outputs = t.bundle.Encoding.Shape, t.bundle.Encoding.Outputs
-	if t.network, err = models.Build(t.model, t.trainer.Seed); err != nil || weights == nil {
-		return err
-	}
-	if err := weights.LoadModel(t.network); err != nil {
-		return fmt.Errorf("--init: %w; check --model, --hidden and --data", err)
-	}
-	return nil
-}
-
-// inherit takes from the file of --init what the flags leave open. Its weights mean
-// something only with its table's columns, scales and classes, so those come too.
-func (t *training) inherit(about checkpoint.About) {
-	if was, err := models.Parse(about.Description); err == nil && cmp.Or(t.model.Kind, was.Kind) == was.Kind {
-		if t.model.Hidden != nil {
-			was.Hidden = t.model.Hidden
-		}
-		t.model = was
-	}
-	t.model.Kind = cmp.Or(t.model.Kind, models.MLP)
-	if about.Encoding != nil && about.Encoding.Table != nil {
-		t.data.Encoding = about.Encoding
-	}
-}
-
-func (t *training) loadData() (err error) {
-	t.data.Seed, t.data.Tokens = t.trainer.Seed, t.model.Kind == models.GPT
-	if t.bundle, err = openData(t.app, t.dataPath, t.data); err != nil {
-		return err
-	}
-	if t.validation > 0 {
-		if t.bundle.Train, t.fit.Validation, err = data.Split(t.bundle.Train, t.validation, t.trainer.Seed); err != nil {
-			return fmt.Errorf("--validation: %w", err)
-		}
-	}
-	t.sizeRun(t.bundle.Train.Len())
-	return nil
 }
 
 // explain says, in the command's terms, what to do about a run that did not finish.
@@ -173,6 +109,8 @@ func (t *training) explain(err error, result train.Result) error {
 		return fmt.Errorf("stopped after step %d with nothing saved; give --checkpoint to be able to continue", result.Steps)
 	case errors.Is(err, train.ErrNonFinite):
 		return fmt.Errorf("%w (--lr, --clip)", err)
+	case errors.Is(err, eager.ErrTooLarge):
+		return fmt.Errorf("%w; lower --batch or raise --accumulate", err)
 	case errors.Is(err, checkpoint.ErrDamaged):
 		return fmt.Errorf("%w; restore it from a copy, or give another --checkpoint to start again", err)
 	}

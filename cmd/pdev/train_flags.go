@@ -155,7 +155,7 @@ func (o *trainOptions) rateSchedule() optim.Schedule {
 func (o *trainOptions) sizeRun(rows int) {
 	// Adam at 0.001 needs some hundreds of steps however few the rows, so small
 	// data gets small batches and more epochs.
-	const leastSteps, stepsPerEpoch, mostEpochs = 400, 16, 100
+	const leastSteps, stepsPerEpoch, mostEpochs = 600, 16, 100
 	batch, leastEpochs := 16, 10
 	if o.model.Kind == models.GPT {
 		leastEpochs = 5

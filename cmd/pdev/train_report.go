@@ -5,16 +5,15 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/pdev/pdev/cmd/pdev/internal/curve"
 	"github.com/pdev/pdev/cmd/pdev/internal/terminal"
-	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/data"
-	"github.com/pdev/pdev/train/nn"
 )
 
 // trainingReport turns the trainer's events into lines, a progress bar and curves.
@@ -22,10 +21,12 @@ type trainingReport struct {
 	*training
 	dev *parallel.Device
 
-	began   time.Time
-	epochs  int
-	bar     *terminal.Progress
-	history curve.History
+	began                 time.Time
+	epochs, stepsPerEpoch int
+	headed                bool             // the last line of text is a row of the table of epochs
+	screen                *terminal.Stream // for the bar and the curve
+	bar                   *terminal.Progress
+	history               curve.History
 }
 
 // heldOut is the fields of an event that score the held-out rows. Those that do not apply are left out.
@@ -48,29 +49,23 @@ func (r *trainingReport) title() string {
 }
 
 func (r *trainingReport) start(e train.StartEvent) error {
-	r.began, r.epochs = time.Now(), (e.Steps-1)/e.StepsPerEpoch+1
-	barStream := r.status
-	if r.json && r.out.Interactive() { // the events would tear the bar
-		barStream = terminal.New(io.Discard)
+	r.began, r.epochs, r.stepsPerEpoch = time.Now(), (e.Steps-1)/e.StepsPerEpoch+1, e.StepsPerEpoch
+	if r.screen = r.status; r.json { // the events would tear the bar, also through a pipe to jq
+		r.screen = terminal.New(io.Discard)
 	}
-	r.bar = terminal.NewProgress(barStream, e.Step, e.Steps)
+	r.bar = terminal.NewProgress(r.screen, e.Step, e.Steps)
 
 	r.log.Info("data: " + r.describeData())
-	var parameters int
-	vars, err := nn.Trainable(r.network)
-	for _, v := range vars {
-		parameters += eager.Spec{Shape: v.Shape()}.Size()
-	}
 	where := terminal.Plural(r.dev.Len(), "device")
 	if r.dev.Tasks() > 1 {
 		where += " of " + terminal.Plural(r.dev.Tasks(), "task")
 	}
-	r.log.Info(fmt.Sprintf("%s: %s; %s of %s on %s (%s)", r.model.Kind, terminal.Plural(parameters, "parameter"),
+	r.log.Info(fmt.Sprintf("%s: %s; %s of %s on %s (%s)", r.model.Kind, terminal.Plural(r.parameters, "parameter"),
 		terminal.Plural(e.Steps, "step"), terminal.Plural(min(r.fit.Batch, r.bundle.Train.Len()), "row"), where, r.dev.Context().ISA()))
 	if e.Step > 0 {
 		r.log.Info(fmt.Sprintf("continuing from step %d in %s", e.Step, r.checkpoint))
 	}
-	return err
+	return nil
 }
 
 func (r *trainingReport) describeData() string {
@@ -100,6 +95,7 @@ func (r *trainingReport) describeData() string {
 func (r *trainingReport) step(e train.StepEvent) error {
 	r.history.Batch.Add(e.Step, e.Loss)
 	if r.logEvery > 0 && e.Step%r.logEvery == 0 {
+		r.headed = false
 		r.print(struct {
 			Event string  `json:"event"`
 			Step  int     `json:"step"`
@@ -121,9 +117,7 @@ func (r *trainingReport) epoch(e train.EpochEvent) error {
 		Loss  float64 `json:"loss"`
 		heldOut
 		Speed float64 `json:"samples_per_second"`
-	}{"epoch", e.Epoch, e.Loss, r.heldOut(e.Validation, e.Test), e.SamplesPerSecond},
-		fmt.Sprintf("epoch %*d/%d  loss %s%s  %s samples/s", len(strconv.Itoa(r.epochs)), e.Epoch, r.epochs,
-			terminal.Number(e.Loss), r.describeScores(e.Validation, e.Test), terminal.Count(int(e.SamplesPerSecond))))
+	}{"epoch", e.Epoch, e.Loss, r.heldOut(e.Validation, e.Test), e.SamplesPerSecond}, r.epochRow(e))
 	return nil
 }
 
@@ -137,24 +131,52 @@ func record(split *curve.Split, step int, m *train.Metrics) {
 	}
 }
 
-func (r *trainingReport) describeScores(validation, test *train.Metrics) (text string) {
+// column is a named figure of an epoch's row, or of the last line.
+type column struct{ name, value string }
+
+func (r *trainingReport) scoreColumns(validation, test *train.Metrics) (columns []column) {
 	if validation != nil {
-		text = "  validation loss " + terminal.Number(validation.Loss)
+		columns = append(columns, column{"validation loss", terminal.Number(validation.Loss)})
 	}
-	if test == nil {
-		return text
+	switch s := scoreOf(test, r.bundle.Encoding); {
+	case s.Accuracy != nil:
+		columns = append(columns, column{"test loss", s.Loss.String()}, column{"test accuracy", s.Accuracy.percent()})
+	case s.RMSE != nil:
+		columns = append(columns, column{"test loss", s.Loss.String()}, column{"test RMSE", s.RMSE.String()})
 	}
-	text += "  test loss " + terminal.Number(test.Loss)
-	s := scoreOf(test, r.bundle.Encoding)
-	if s.Accuracy != nil {
-		return text + "  test accuracy " + s.Accuracy.percent()
+	return columns
+}
+
+// epochRow returns a row of the table of epochs, with the heading if it needs one.
+func (r *trainingReport) epochRow(e train.EpochEvent) string {
+	var heading, row string
+	for _, c := range slices.Concat(
+		[]column{{"epoch", fmt.Sprint(e.Epoch, "/", r.epochs)}, {"loss", terminal.Number(e.Loss)}},
+		r.scoreColumns(e.Validation, e.Test),
+		[]column{{"samples/s", terminal.Count(int(e.SamplesPerSecond))}},
+	) {
+		width := max(len(c.name), 7) + 1
+		heading += fmt.Sprintf(" %*s", width, c.name)
+		row += fmt.Sprintf(" %*s", width, c.value)
 	}
-	return text + "  test RMSE " + s.RMSE.String()
+	if r.headed {
+		return row
+	}
+	r.headed = true
+	return r.out.Paint(terminal.Bold, heading) + "\n" + row
+}
+
+// finish completes the curves of a run that ended within an epoch.
+func (r *trainingReport) finish(result train.Result) {
+	r.bar.Hide()
+	if result.Steps%r.stepsPerEpoch != 0 && result.BestEpoch == 0 {
+		record(&r.history.Validation, result.Steps, result.Validation)
+		record(&r.history.Test, result.Steps, result.Test)
+	}
 }
 
 func (r *trainingReport) done(result train.Result) error {
-	r.bar.Hide()
-	r.status.Chart("training loss", r.history.Batch.Points())
+	r.screen.Chart("training loss", r.history.Batch.Points())
 	if result.StoppedEarly {
 		r.log.Info(fmt.Sprintf("stopped early: the validation loss has not fallen for %s", terminal.Plural(r.fit.Patience, "epoch")))
 	}
@@ -167,14 +189,17 @@ func (r *trainingReport) done(result train.Result) error {
 		}
 	}
 	seconds := time.Since(r.began).Seconds()
+	text := fmt.Sprintf("done: %s, %.1f s", terminal.Plural(result.Steps, "step"), seconds)
+	for _, c := range r.scoreColumns(result.Validation, result.Test) {
+		text += ", " + c.name + " " + c.value
+	}
 	r.print(struct {
 		Event string `json:"event"`
 		Steps int    `json:"steps"`
 		heldOut
 		BestEpoch int     `json:"best_epoch,omitempty"`
 		Seconds   float64 `json:"seconds"`
-	}{"done", result.Steps, r.heldOut(result.Validation, result.Test), result.BestEpoch, seconds},
-		r.out.Paint(terminal.Bold, fmt.Sprintf("done  %s  %.1f s%s", terminal.Plural(result.Steps, "step"), seconds, r.describeScores(result.Validation, result.Test))))
+	}{"done", result.Steps, r.heldOut(result.Validation, result.Test), result.BestEpoch, seconds}, r.out.Paint(terminal.Bold, text))
 	return r.out.Err()
 }
 

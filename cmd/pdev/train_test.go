@@ -59,7 +59,7 @@ func TestEventsAndTheirFields(t *testing.T) {
 	}
 
 	text := pdev(t, with(args[:len(args)-1], "--epochs", "2")...)
-	expectWords(t, text.stdout, "epoch 2/2", "test accuracy")
+	expectWords(t, text.stdout, "epoch", "2/2", "done: 6 steps", "test accuracy")
 	if strings.ContainsAny(text.stdout+text.stderr, "\x1b\r█│") {
 		t.Errorf("a pipe got a terminal's output: %+v", text)
 	}
@@ -209,5 +209,14 @@ func TestANonFiniteLossStopsTrainingAndKeepsTheCheckpoint(t *testing.T) {
 	}
 	if kind := only(t, objects(t, succeed(t, "inspect", state, "--json")))["kind"]; kind != "checkpoint" {
 		t.Errorf("kind %v", kind)
+	}
+}
+
+func TestInitKeepsATablesScalesAndClasses(t *testing.T) {
+	model, _ := trainModel(t, "--data", fruit(t, 90), "--hidden", "32", "--lr", "0.01", "--ignore", "price")
+	// An encoding that was fitted to this table would have one class, and other scales.
+	melons := writeFile(t, "melons.csv", "kind,colour,size\n"+strings.Repeat("melon,green,6.5\n", 10))
+	if _, done := trainModel(t, "--init", model, "--data", melons, "--steps", "1", "--lr", "0"); done["test_accuracy"] != 1.0 {
+		t.Errorf("got %v", done)
 	}
 }

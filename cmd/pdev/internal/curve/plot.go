@@ -66,7 +66,7 @@ func (h *History) Plot(w io.Writer, kind Format, title string) error {
 	tiles := draw.Tiles{Rows: 1, Cols: len(panels), PadX: 2 * pad, PadLeft: pad, PadRight: pad, PadTop: pad, PadBottom: pad}
 	page := draw.New(canvas)
 	page.SetColor(color.White)
-	page.Fill(page.Rectangle.Path())
+	page.Fill(page.Path())
 	for i, area := range plot.Align([][]*plot.Plot{panels}, tiles, page)[0] {
 		panels[i].Draw(area)
 	}
