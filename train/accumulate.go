@@ -8,7 +8,7 @@ import (
 )
 
 // accumulate adds up the losses and gradients of the pieces, each weighted by its
-// share of the rows. The inputs are every piece's fields, then the weigher's totals.
+// share of the rows. The inputs are the batch's fields, then the weigher's totals.
 //
 // In one process a piece's gradients are summed over the devices at once, which takes
 // the least memory. In a cluster they stay on each device until the last piece, so
@@ -20,20 +20,24 @@ func (t *Trainer) accumulate(c *eager.Context, in []*eager.Tensor) (loss *eager.
 	}
 	sources := append(tape.Sources(t.vars), tape.Sources(replicas.views)...)
 	sums := make([]*eager.Tensor, len(sources))
-	totals, random := in[len(t.pieces)*t.pieces[0].fields:], c.Read(t.random)
+	fields, totals, random := in[:t.fields], in[t.fields:], c.Read(t.random)
 	for k, piece := range t.pieces {
-		err := t.scope(c, func() error {
-			if err := c.Assign(t.random, random); err != nil { // every piece makes the same draws
+		err := t.scope(c, k, func() error {
+			if err := c.Assign(t.random, after(c, random, loss)); err != nil { // every piece makes the same draws
 				return err
 			}
+			shards := piece.of(c, fields)
+			for i := range shards {
+				shards[i] = after(c, shards[i], sums...)
+			}
 			p := nn.Training(c, t.random)
-			p.Piece = piece.dividedBy(c, totals, eager.Scalar(piece.share))
+			p.Piece = piece.dividedBy(c, totals, eager.Scalar(piece.share()))
 			var recording tape.Tape
 			var part *eager.Tensor
 			recording.Watch(sources...)
 			recording.Record(c, func() {
-				c.With(replicas.layer(t.vars), func() { part, _ = t.objective(p, piece.of(in, k)) })
-				part = c.Scale(part, piece.share)
+				c.With(replicas.layer(t.vars), func() { part, _ = t.objective(p, shards) })
+				part = c.Scale(part, piece.share())
 			})
 			parts, err := recording.Gradient(c, part, sources...)
 			for i := range parts {
@@ -48,11 +52,6 @@ func (t *Trainer) accumulate(c *eager.Context, in []*eager.Tensor) (loss *eager.
 	}
 	grads, err = replicas.reduce(c, t.vars, sums)
 	return loss, grads, err
-}
-
-// of returns the fields of piece number k.
-func (p piece) of(in []*eager.Tensor, k int) []*eager.Tensor {
-	return in[k*p.fields : (k+1)*p.fields : (k+1)*p.fields]
 }
 
 // plus adds tensors of which either may be nil. The sum outlives the piece's scope.

@@ -28,9 +28,10 @@ func (t *Trainer) evaluate(ctx context.Context, d data.Dataset, batch int) (*Met
 		return nil, err
 	}
 	tally := tally{ignore: t.cfg.IgnoreLabels}
-	err = t.sweep(ctx, d, batch, func(_, rows int) (bool, error) {
+	err = t.sweep(ctx, d, batch, func(_ int, fields []*eager.Tensor) (bool, error) {
+		rows := t.pieces[0].rows
 		share := float64(rows) / float64(d.Len())
-		out, err := t.run(t.score, slices.Concat(t.inputs, []*eager.Tensor{eager.Scalar(share)}, totals))
+		out, err := t.run(t.score, slices.Concat(fields, []*eager.Tensor{eager.Scalar(share)}, totals))
 		if err != nil {
 			return false, err
 		}
@@ -47,8 +48,8 @@ func (t *Trainer) weighAll(ctx context.Context, d data.Dataset, batch int) (tota
 	if t.evalWeights.needless {
 		return nil, nil
 	}
-	err = t.sweep(ctx, d, batch, func(int, int) (bool, error) {
-		parts, err := t.evalWeights.weigh(t.inputs)
+	err = t.sweep(ctx, d, batch, func(_ int, fields []*eager.Tensor) (bool, error) {
+		parts, err := t.evalWeights.weigh(fields)
 		for i, part := range parts {
 			if i == len(totals) {
 				totals = append(totals, nil)
@@ -65,13 +66,14 @@ func (t *Trainer) weighAll(ctx context.Context, d data.Dataset, batch int) (tota
 func (t *Trainer) scoreBody(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
 	piece := t.pieces[0]
 	p := nn.Evaluation(c)
-	p.Piece = piece.dividedBy(c, in[piece.fields+1:], in[piece.fields])
-	loss, output := t.objective(p, piece.of(in, 0))
+	p.Piece = piece.dividedBy(c, in[t.fields+1:], in[t.fields])
+	fields := piece.of(c, in[:t.fields])
+	loss, output := t.objective(p, fields)
 	out := []*eager.Tensor{loss}
 	if loss.Err() != nil || output.Err() != nil || !output.DType().IsFloat() || output.Rank() == 0 {
 		return out, loss.Err()
 	}
-	target, classes := in[piece.fields-1], output.Shape()[output.Rank()-1]
+	target, classes := fields[t.fields-1], output.Shape()[output.Rank()-1]
 	var predicted *eager.Tensor
 	switch {
 	case target.DType().IsFloat():
@@ -97,8 +99,7 @@ func (t *Trainer) Predict(ctx context.Context, d data.Dataset, batch int, each f
 	if each == nil {
 		return t.together(invalid("Predict needs a function to give the outputs to"))
 	}
-	return t.sweep(ctx, d, batch, func(first, _ int) (bool, error) {
-		inputs := t.inputs
+	return t.sweep(ctx, d, batch, func(first int, inputs []*eager.Tensor) (bool, error) {
 		if t.cfg.Forward == nil {
 			inputs = inputs[:1]
 		}
@@ -111,7 +112,7 @@ func (t *Trainer) Predict(ctx context.Context, d data.Dataset, batch int, each f
 }
 
 func (t *Trainer) predictBody(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
-	return []*eager.Tensor{parallel.AllGather(c, t.forward(nn.Evaluation(c), in))}, nil
+	return []*eager.Tensor{parallel.AllGather(c, t.forward(nn.Evaluation(c), t.pieces[0].of(c, in)))}, nil
 }
 
 // agreeOnRows checks the arguments of Evaluate and Predict.
@@ -130,9 +131,9 @@ func (t *Trainer) agreeOnRows(d data.Dataset, batch int) error {
 	return t.agreeOn(settings{}.with("data", identity).with("batch size", batch))
 }
 
-// sweep cuts each batch of d into t.inputs, in order, and calls visit until it has
-// had enough. An error of visit's must be one that every task has.
-func (t *Trainer) sweep(ctx context.Context, d data.Dataset, batch int, visit func(first, rows int) (more bool, err error)) error {
+// sweep calls visit with each batch of d, in order, as one piece, until it has had
+// enough. An error of visit's must be one that every task has.
+func (t *Trainer) sweep(ctx context.Context, d data.Dataset, batch int, visit func(first int, fields []*eager.Tensor) (more bool, err error)) error {
 	loader, err := t.newLoader(ctx, d, 1, data.LoaderConfig{Batch: cmp.Or(batch, defaultBatch)})
 	if err == nil {
 		defer loader.Close()
@@ -140,7 +141,6 @@ func (t *Trainer) sweep(ctx context.Context, d data.Dataset, batch int, visit fu
 	if err := t.together(err); err != nil {
 		return err
 	}
-	defer func() { clear(t.inputs) }()
 	var fields []*eager.Tensor
 	for first := 0; ; {
 		b, err := loader.Next()
@@ -151,7 +151,7 @@ func (t *Trainer) sweep(ctx context.Context, d data.Dataset, batch int, visit fu
 		if err := t.together(err); err != nil {
 			return err
 		}
-		more, err := visit(first, b.Total)
+		more, err := visit(first, fields)
 		if err != nil {
 			return fmt.Errorf("rows %d to %d: %w", first, first+b.Total-1, err)
 		}

@@ -27,8 +27,8 @@ type FitConfig struct {
 	// Validation and Test, if set, are scored after each epoch and at the end.
 	Validation, Test data.Dataset
 	// Patience, if positive, ends the run when that many epochs in a row have not
-	// lowered the best validation loss by more than MinDelta. However it ends, the
-	// model is then left with the weights of its best epoch.
+	// lowered the best validation loss by more than MinDelta. A run that ends without
+	// an error, early or not, then leaves the model with the weights of its best epoch.
 	Patience int
 	MinDelta float64
 

@@ -13,39 +13,42 @@ import (
 // pieces do not depend on how many devices there are.
 type piece struct {
 	first, rows int
-	lo, hi      int     // this task's rows, as places in the batch
-	fields      int     // how many tensors it has
-	share       float64 // of the batch's rows
+	total       int // the batch's rows
 }
 
 // appendPieces divides a batch into at most count pieces, none of them empty.
-func appendPieces(pieces []piece, c *eager.Context, total, count, fields int) []piece {
+func appendPieces(pieces []piece, total, count int) []piece {
 	count = min(count, total)
 	for k, first := 0, 0; k < count; k++ {
 		rows := (total + count - 1 - k) / count
-		lo, hi := parallel.LocalRows(c, rows)
-		pieces = append(pieces, piece{first, rows, first + lo, first + hi, fields, float64(rows) / float64(total)})
+		pieces = append(pieces, piece{first, rows, total})
 		first += rows
 	}
 	return pieces
 }
 
-// cut sets t.pieces, and t.inputs to each piece's fields in turn.
+// share is the piece's fraction of the batch.
+func (p piece) share() float64 { return float64(p.rows) / float64(p.total) }
+
+// of returns the piece's rows of each field, sharded. These are views, so no task
+// looks at another's rows, and a compiled step pays nothing for them.
+func (p piece) of(c *eager.Context, fields []*eager.Tensor) []*eager.Tensor {
+	shards := make([]*eager.Tensor, len(fields))
+	for i, field := range fields {
+		if p.rows < p.total {
+			field = c.Slice(field, 0, p.first, p.first+p.rows)
+		}
+		shards[i] = parallel.Shard(c, field)
+	}
+	return shards
+}
+
+// cut sets t.pieces and t.fields for the bodies, which are given the whole batch.
+// Both follow from their inputs, so they hold for every call of a trace.
 func (t *Trainer) cut(fields []*eager.Tensor, count int) error {
 	total, err := countRows(fields)
-	if err != nil {
-		return err
-	}
-	t.pieces, t.inputs = appendPieces(t.pieces[:0], t.c, total, count, len(fields)), t.inputs[:0]
-	for _, p := range t.pieces {
-		for _, field := range fields {
-			if p.hi-p.lo < total {
-				field = t.c.Slice(field, 0, p.lo, p.hi)
-			}
-			t.inputs = append(t.inputs, parallel.ShardLocal(t.c, field, p.rows))
-		}
-	}
-	return nil
+	t.pieces, t.fields = appendPieces(t.pieces[:0], total, count), len(fields)
+	return err
 }
 
 func countRows(fields []*eager.Tensor) (rows int, err error) {
@@ -86,20 +89,21 @@ type ownRows struct {
 }
 
 func (d *ownRows) Read(rows []int, dst []eager.Buffer) error {
-	d.pieces = appendPieces(d.pieces[:0], d.c, len(rows), d.count, len(dst))
+	d.pieces = appendPieces(d.pieces[:0], len(rows), d.count)
 	for _, p := range d.pieces {
-		if p.lo == p.hi {
+		lo, hi := parallel.LocalRows(d.c, p.rows)
+		if lo, hi = p.first+lo, p.first+hi; lo == hi {
 			continue
 		}
 		d.views = d.views[:0]
 		for _, b := range dst {
-			view, err := sliceRows(b, p.lo, p.hi)
+			view, err := sliceRows(b, lo, hi)
 			if err != nil {
 				return err
 			}
 			d.views = append(d.views, view)
 		}
-		if err := d.Dataset.Read(rows[p.lo:p.hi], d.views); err != nil {
+		if err := d.Dataset.Read(rows[lo:hi], d.views); err != nil {
 			return err
 		}
 	}

@@ -39,9 +39,10 @@ func runEagerly(c *eager.Context, b body, in []*eager.Tensor) (out []*eager.Tens
 	return out, err
 }
 
-// scope frees what f makes and does not keep. A trace's plan does that by itself.
-func (t *Trainer) scope(c *eager.Context, f func() error) error {
-	if t.cfg.Eager {
+// scope frees what f makes for piece k and does not keep. A plan does that by itself,
+// and the last piece leaves it to the step's scope, which saves the memory for the next.
+func (t *Trainer) scope(c *eager.Context, k int, f func() error) error {
+	if t.cfg.Eager && k < len(t.pieces)-1 {
 		return c.Scope(f)
 	}
 	return f()

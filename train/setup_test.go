@@ -2,6 +2,8 @@ package train_test
 
 import (
 	"bytes"
+	"errors"
+	"flag"
 	"io"
 	"io/fs"
 	"math"
@@ -16,6 +18,12 @@ import (
 	"github.com/pdev/pdev/train/data"
 	"github.com/pdev/pdev/train/nn"
 )
+
+// TestMain seeds the property tests; -rapid.seed=0 draws new cases.
+func TestMain(m *testing.M) {
+	must(0, errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.nofailfile", "true")))
+	m.Run()
+}
 
 // must is for calls that only set a test up.
 func must[T any](v T, err error) T {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/pdev/pdev/eager"
@@ -12,10 +13,14 @@ import (
 	"github.com/pdev/pdev/train/optim"
 )
 
-// ErrNonFinite matches a loss, or a weight, that is infinite or not a number.
+// ErrNonFinite matches a loss, a gradient or a weight that is infinite or not a number.
 var ErrNonFinite = errors.New("not finite")
 
-const lossNotFinite = "the trainer's loss is not finite"
+// The messages of the step's assertions, by which it knows them from a model's own.
+const (
+	lossNotFinite = "the trainer's loss is not finite"
+	normNotFinite = "the trainer's gradient is not finite"
+)
 
 // Step updates the model from one batch, and returns the loss before the update. On
 // an error it changes nothing.
@@ -24,13 +29,14 @@ const lossNotFinite = "the trainer's loss is not finite"
 // only its own. They are not kept, so they may be from [eager.Borrow].
 func (t *Trainer) Step(fields ...*eager.Tensor) (loss float64, err error) {
 	loss, err = t.step(fields)
-	clear(t.inputs)
 	switch {
 	case err == nil:
 		t.steps++
 		return loss, nil
 	case strings.Contains(err.Error(), lossNotFinite): // a peer's error arrives as text
 		return 0, fmt.Errorf("step %d: the loss is %w; lower the learning rate, clip the gradients or check the data", t.steps+1, ErrNonFinite)
+	case strings.Contains(err.Error(), normNotFinite):
+		return 0, fmt.Errorf("step %d: the gradient's norm is %w; lower the learning rate or check the data", t.steps+1, ErrNonFinite)
 	}
 	return 0, fmt.Errorf("step %d: %w", t.steps+1, err)
 }
@@ -47,13 +53,13 @@ func (t *Trainer) step(fields []*eager.Tensor) (float64, error) {
 		return 0, t.together(err) // in place of the call that the other tasks make
 	}
 	if len(t.pieces) > 1 {
-		totals, err := t.trainWeights.weigh(t.inputs)
+		totals, err := t.trainWeights.weigh(fields)
 		if err != nil {
 			return 0, err
 		}
-		t.inputs = append(t.inputs, totals...)
+		fields = slices.Concat(fields, totals)
 	}
-	out, err := t.run(t.update, t.inputs)
+	out, err := t.run(t.update, fields)
 	if err != nil {
 		return 0, err
 	}
@@ -88,7 +94,12 @@ func (t *Trainer) updateBody(c *eager.Context, in []*eager.Tensor) ([]*eager.Ten
 		return nil, err
 	}
 	if t.cfg.Clip > 0 {
-		grads, _ = optim.ClipNorm(c, grads, t.cfg.Clip)
+		var norm *eager.Tensor
+		grads, norm = optim.ClipNorm(c, grads, t.cfg.Clip)
+		// An infinite norm would scale every gradient to 0, and training would seem to go on.
+		if err := c.Assert(c.IsFinite(norm), normNotFinite); err != nil {
+			return nil, err
+		}
 	}
 	return []*eager.Tensor{loss}, t.optimizer.Step(c, grads)
 }
@@ -98,7 +109,7 @@ func (t *Trainer) gradients(c *eager.Context, in []*eager.Tensor) (*eager.Tensor
 		return t.accumulate(c, in)
 	}
 	return tape.Gradient(c, t.vars, func(c *eager.Context) *eager.Tensor {
-		loss, _ := t.objective(nn.Training(c, t.random), in)
+		loss, _ := t.objective(nn.Training(c, t.random), t.pieces[0].of(c, in))
 		return loss
 	})
 }

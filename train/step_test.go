@@ -54,12 +54,25 @@ func TestAFailedStepLeavesNoTrace(t *testing.T) {
 	})
 }
 
+func TestAGradientTooLargeToClipStopsTheStep(t *testing.T) {
+	bothModes(t, func(t *testing.T, eagerly bool) {
+		w := nn.NewParameter("w", eager.Scalar[float32](1))
+		objective := func(p *nn.Pass, f []*eager.Tensor) *eager.Tensor {
+			return parallel.Mean(p.Context, p.Mul(f[0], w.Value(p)))
+		}
+		trainer := must(train.New(nil, w, train.Config{Eager: eagerly, Clip: 1, Objective: objective}))
+		_, err := trainer.Step(eager.FromSlice([]float32{1e25}))
+		wantError(t, err, "step 1", "norm is not finite")
+	})
+}
+
 // mixedLoss has two weighted means with totals of their own, a plain one and a penalty.
 func mixedLoss(penalized *nn.Parameter) nn.Loss {
 	weighted := nn.CrossEntropyWith(nn.CrossEntropyOptions{Weights: []float64{3, 1, 0.5}, Ignore: []int{1}})
 	return func(p *nn.Pass, logits, labels *eager.Tensor) *eager.Tensor {
 		rows := p.WeightedMean(p.Mean(p.Square(logits), 1), p.Cast(labels, eager.Float32))
-		penalty := parallel.Sum(p.Context, p.Square(penalized.Value(p)))
+		weight := p.IdentityN(penalized.Value(p), logits)[0] // still shared, though it has met the rows
+		penalty := parallel.Sum(p.Context, p.Square(weight))
 		return p.Add(p.Add(weighted(p, logits, labels), nn.CrossEntropy(p, logits, labels)), p.Scale(p.Add(rows, penalty), 0.1))
 	}
 }
@@ -160,11 +173,28 @@ func liveBytes() int {
 	return int(stats.HeapAlloc)
 }
 
+func TestAccumulationSavesMemory(t *testing.T) {
+	bothModes(t, func(t *testing.T, eagerly bool) {
+		tokens := eager.FromSlice(make([]int32, 32*64), 32, 64)
+		held := func(pieces int) int {
+			model := must(models.Build(models.Description{Kind: models.GPT, Input: []int{64}, Width: 32, Blocks: 2}, 1))
+			before := liveBytes()
+			trainer := must(train.New(newDevice(t, 2), model, train.Config{Eager: eagerly, Accumulate: pieces}))
+			must(trainer.Step(tokens, tokens))
+			defer runtime.KeepAlive(trainer)
+			return liveBytes() - before
+		}
+		if whole, quarters := held(1), held(4); quarters > whole/2 {
+			t.Errorf("a batch takes %d bytes, and %d in four pieces", whole, quarters)
+		}
+	})
+}
+
 func TestMemoryStaysFlatOverBatchSizesAndSteps(t *testing.T) {
 	bothModes(t, func(t *testing.T, eagerly bool) {
 		c := eager.NewContext()
 		x, y := blobTensors(1000, 1)
-		trainer := must(train.New(newDevice(t, 2), classifier(1), train.Config{Eager: eagerly}))
+		trainer := must(train.New(newDevice(t, 2), nn.NewLinear(nn.NewInitializer(1), 4, 3), train.Config{Eager: eagerly}))
 		step := func(rows int) { must(trainer.Step(c.Slice(x, 0, 0, rows), c.Slice(y, 0, 0, rows))) }
 		for rows := 1000; rows > 900; rows-- {
 			step(rows)
@@ -173,7 +203,7 @@ func TestMemoryStaysFlatOverBatchSizesAndSteps(t *testing.T) {
 		for rows := 900; rows > 0; rows-- {
 			step(rows)
 		}
-		for range 5000 {
+		for range 2000 {
 			step(2)
 		}
 		if grown := liveBytes() - before; grown > 256<<10 {

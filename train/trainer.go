@@ -66,8 +66,8 @@ type Trainer struct {
 
 	update, score, predict    *program
 	trainWeights, evalWeights *weigher
-	pieces                    []piece         // of the batch in hand
-	inputs                    []*eager.Tensor // room for its tensors
+	pieces                    []piece // of the batch in hand
+	fields                    int     // how many it has
 }
 
 // New returns a trainer for a model, whose variables it finds as [nn.StateDict] does.

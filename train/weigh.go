@@ -50,9 +50,9 @@ func (w *weigher) body(c *eager.Context, in []*eager.Tensor) (totals []*eager.Te
 			next++
 			return c.Cast(eager.Scalar(1.0), weights.DType())
 		}
-		err := t.scope(c, func() error {
+		err := t.scope(c, k, func() error {
 			return c.Transaction(func() error {
-				if loss, _ := t.objective(p, piece.of(in, k)); loss.Err() != nil {
+				if loss, _ := t.objective(p, piece.of(c, in)); loss.Err() != nil {
 					return loss.Err()
 				}
 				return errUndo

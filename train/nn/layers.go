@@ -60,7 +60,7 @@ type Flatten struct{}
 // Forward implements [Module].
 func (Flatten) Forward(p *Pass, x *eager.Tensor) *eager.Tensor { return p.Flatten(x, 1) }
 
-// Dropout, in training, zeroes each element with probability Rate and scales the
+// Dropout zeroes each element with probability Rate in training, and scales the
 // others by 1/(1-Rate). It draws from [Pass.Random].
 type Dropout struct{ Rate float64 }
 

@@ -27,8 +27,8 @@ func (w *Parameter) Value(p *Pass) *eager.Tensor {
 // StateDict returns a model's parameters and buffers by name, as PyTorch's
 // state_dict does. A tied parameter appears under each of its names.
 //
-// It searches pointers, interfaces, structs, slices, arrays and maps with string
-// keys. A field's name is its Go name in snake_case, or else the tag `nn:"name"`;
+// It searches pointers, interfaces, structs, slices, arrays and maps.
+// A field's name is its Go name in snake_case, or else the tag `nn:"name"`;
 // the tag `nn:"-"` skips it, and an embedded field adds no name. A variable in an
 // unexported field is an error, since it would go untrained and unsaved.
 func StateDict(model any) (map[string]*eager.Variable, error) {

@@ -8,7 +8,8 @@ import (
 
 // ClipNorm scales gradients so that their Euclidean norm, taken as one vector, is at
 // most limit, as PyTorch's clip_grad_norm_ does. It also returns the norm before, as
-// a float64 scalar. The gradients are the whole batch's, so shared; nil ones stay nil.
+// a float64 scalar, which is infinite if a square overflows a gradient's dtype. The
+// gradients are the whole batch's, so shared; nil ones stay nil.
 func ClipNorm(c *eager.Context, grads []*eager.Tensor, limit float64) (clipped []*eager.Tensor, norm *eager.Tensor) {
 	squares := eager.Scalar(0.0)
 	if !(limit > 0) {

@@ -1,0 +1,140 @@
+package nn_test
+
+import (
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/parallel"
+	"github.com/pdev/pdev/train/nn"
+)
+
+func forward(m nn.Module, training bool, random *eager.Variable) body {
+	return func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
+		y := m.Forward(&nn.Pass{Context: c, Training: training, Random: random}, in[0])
+		return []*eager.Tensor{y}, y.Err()
+	}
+}
+
+func TestBatchNormSeesTheWholeBatch(t *testing.T) {
+	bothModes(t, func(t *testing.T, prepare func(body) caller) {
+		for _, mean := range []float32{0, 1 << 16} { // E[x²]-E[x]² would lose every digit to the second
+			c, layer := newContext(t, 3), nn.NewBatchNorm(nn.NewInitializer(0), 1)
+			x := parallel.Pack(c, eager.FromSlice([]float32{mean + 1, mean + 2, mean + 3}, 3, 1), eager.FromSlice([]float32{mean + 10}, 1, 1), eager.FromSlice([]float32{}, 0, 1))
+			y := must(prepare(forward(layer, true, nil))(c, x))[0]
+			wantNear(t, "output", numbers(t, c, y), []float64{-0.848528, -0.565685, -0.282843, 1.697056}, 1e-6)
+			wantNear(t, "running mean", numbers(t, c, c.Read(layer.RunningMean)), []float64{0.4 + float64(mean)/10}, 1e-6+1e-8*float64(mean))
+			wantNear(t, "running variance", numbers(t, c, c.Read(layer.RunningVar)), []float64{2.566667}, 1e-6)
+		}
+	})
+}
+
+func TestBatchNormEvaluatesWithRunningStatisticsThatOneRowLeavesAlone(t *testing.T) {
+	c, layer := newContext(t, 2), nn.NewBatchNorm(nn.NewInitializer(0), 1)
+	must(0, c.Assign(layer.RunningMean, eager.FromSlice([]float32{1})))
+	must(0, c.Assign(layer.RunningVar, eager.FromSlice([]float32{4})))
+	x := parallel.Shard(c, eager.FromSlice([]float32{7}, 1, 1))
+	wantNear(t, "training", numbers(t, c, layer.Forward(nn.Training(c, nil), x)), []float64{0}, 0)
+	wantNear(t, "evaluation", numbers(t, c, layer.Forward(nn.Evaluation(c), x)), []float64{3}, 1e-5)
+}
+
+func TestDropoutDiffersByRowAndStepButNotByDevices(t *testing.T) {
+	const rows, width = 5, 400
+	ones := nn.NewInitializer(0).Fill(1, rows, width)
+	var want []float64
+	bothModes(t, func(t *testing.T, prepare func(body) caller) {
+		for _, devices := range []int{1, 3, 7} {
+			c, random := newContext(t, devices), nn.NewRandomState(7)
+			step, x := prepare(forward(nn.Dropout{Rate: 0.2}, true, random)), parallel.Shard(c, ones)
+			got := slices.Concat(numbers(t, c, must(step(c, x))[0]), numbers(t, c, must(step(c, x))[0]))
+			if want == nil {
+				want = got
+			}
+			wantNear(t, "masks", got, want, 0)
+			evaluated := must(prepare(forward(nn.Dropout{Rate: 0.2}, false, nil))(c, x))[0]
+			wantNear(t, "evaluation", numbers(t, c, evaluated), numbers(t, c, ones), 0)
+		}
+	})
+	masks, dropped := slices.Collect(slices.Chunk(want, width)), 0.0
+	slices.SortFunc(masks, slices.Compare)
+	if len(slices.CompactFunc(masks, slices.Equal)) != 2*rows {
+		t.Error("two rows have one mask")
+	}
+	for _, v := range want {
+		if v == 0 {
+			dropped++
+		} else if v != 1.25 {
+			t.Fatalf("an element is %v", v)
+		}
+	}
+	wantNear(t, "share dropped", []float64{dropped / float64(len(want))}, []float64{0.2}, 0.025) // 4 deviations
+}
+
+func TestAPieceDrawsItsRowsOfTheBatchEvenWithMergedAxes(t *testing.T) {
+	c := newContext(t, 2)
+	draw := func(first, rows int) []float64 {
+		p := nn.Training(c, nn.NewRandomState(1))
+		p.Piece = &nn.Piece{First: first, Rows: rows}
+		return numbers(t, c, p.Uniform(c.Reshape(parallel.Shard(c, c.Fill(eager.Float32, 0, rows, 3, 5)), -1, 5)))
+	}
+	wantNear(t, "draws", slices.Concat(draw(0, 3), draw(3, 1), draw(4, 3)), draw(0, 7), 0)
+}
+
+func TestALossWithNothingToCountIsZero(t *testing.T) {
+	c := newContext(t, 2)
+	loss := nn.CrossEntropyWith(nn.CrossEntropyOptions{Ignore: []int{-100}})
+	got := loss(nn.Evaluation(c), parallel.Shard(c, c.Fill(eager.Float32, 1, 3, 2)), parallel.Shard(c, eager.FromSlice([]int32{-100, -100, -100})))
+	wantNear(t, "loss", numbers(t, c, got), []float64{0}, 0)
+}
+
+func TestBadInputIsAnError(t *testing.T) {
+	c, init := newContext(t, 2), nn.NewInitializer(1)
+	p := nn.Training(c, nil)
+	column, vector := parallel.Shard(c, init.Fill(1, 3, 1)), parallel.Shard(c, init.Fill(1, 3))
+	labels := parallel.Shard(c, eager.FromSlice([]int32{0, 0, 5}))
+	for _, loss := range []nn.Loss{nn.MeanSquaredError, nn.MeanAbsoluteError, nn.BinaryCrossEntropy, nn.Huber(1)} {
+		wantError(t, loss(p, column, vector).Err(), "reshape one")
+		wantError(t, loss(p, nil, vector).Err(), "nil")
+	}
+	for want, x := range map[string]*eager.Tensor{
+		"need the rank":        p.WeightedMean(column, vector),
+		"2 weights for 1":      nn.CrossEntropyWith(nn.CrossEntropyOptions{Weights: []float64{1, 2}})(p, column, labels),
+		"label 5":              nn.CrossEntropyWith(nn.CrossEntropyOptions{Weights: []float64{1}})(p, column, labels),
+		"smoothing":            nn.CrossEntropyWith(nn.CrossEntropyOptions{Smoothing: 2})(p, column, labels),
+		"needs Pass.Random":    nn.Dropout{Rate: 0.5}.Forward(p, column),
+		"dropout rate":         nn.Dropout{Rate: math.NaN()}.Forward(p, column),
+		"a parameter is nil":   new(nn.Linear).Forward(p, column),
+		"module 0":             nn.Sequential{nil}.Forward(p, column),
+		"BatchNorm with [2]":   nn.NewBatchNorm(init, 2).Forward(p, column),
+		"4 heads":              nn.NewMultiheadAttention(init, 6, 4).Forward(p, column),
+		"[batch, time, width]": nn.NewMultiheadAttention(init, 6, 2).Attend(p, column, column, nil),
+		"2 groups":             nn.NewConv2D(init, 3, 4, [2]int{1, 1}, eager.ConvOptions{Groups: 2}).Forward(p, column),
+		`variable "weight"`:    nn.NewLinear(init, -2, 3).Forward(p, column),
+		"initializer is nil":   nn.NewRMSNorm(nil, 1).Forward(p, column),
+	} {
+		wantError(t, x.Err(), want)
+	}
+}
+
+func TestInitializationHasPyTorchsDistributions(t *testing.T) {
+	c, init := eager.NewContext(), nn.NewInitializer(1)
+	for name, want := range map[string]struct {
+		parameter           *nn.Parameter
+		deviation, kurtosis float64
+	}{
+		"linear":    {nn.NewLinear(init, 100, 400).Weight, 0.1 / math.Sqrt(3), 1.8},
+		"bias":      {nn.NewLinear(init, 4, 40000).Bias, 0.5 / math.Sqrt(3), 1.8},
+		"conv":      {nn.NewConv2D(init, 8, 400, [2]int{5, 5}, eager.ConvOptions{Groups: 2}).Weight, 0.1 / math.Sqrt(3), 1.8},
+		"attention": {nn.NewMultiheadAttention(init, 128, 4).InProjWeight, 1.0 / 16, 1.8},
+		"embedding": {nn.NewEmbedding(init, 400, 400).Weight, 1, 3},
+	} {
+		z := c.Scale(c.Read(want.parameter.Variable), 1/want.deviation)
+		moments := c.Stack(0, c.Mean(z), c.Mean(c.Square(z)), c.Scale(c.Mean(c.Square(c.Square(z))), 1/want.kurtosis))
+		wantNear(t, name, numbers(t, c, moments), []float64{0, 1, 1}, 0.03)
+	}
+	draw := func(seed uint64) []float64 { return numbers(t, c, nn.NewInitializer(seed).Normal(1, 5)) }
+	if !slices.Equal(draw(1), draw(1)) || slices.Equal(draw(1), draw(2)) {
+		t.Error("the values do not follow from the seed")
+	}
+}
