@@ -13,6 +13,7 @@ import (
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/text"
 	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
 
 	"github.com/pdev/pdev/bench"
 	"github.com/pdev/pdev/internal/format"
@@ -26,7 +27,8 @@ func ratioPlotFormat(path string) string {
 
 const (
 	ratioRowHeight = 17 // points
-	ratioMargins   = 70
+	ratioMargin    = 10
+	ratioFrame     = 70 // the height of the margins, the title and the axis
 	ratioPlotWidth = 600
 	mostRatioRows  = 500 // a saved file may hold any number of names
 )
@@ -39,10 +41,14 @@ func saveRatioPlot(path string, lines []bench.Line) error {
 	if err != nil {
 		return err
 	}
-	image, err := p.WriterTo(ratioPlotWidth, vg.Length(ratioMargins+ratioRowHeight*len(lines)), ratioPlotFormat(path))
+	image, err := draw.NewFormattedCanvas(ratioPlotWidth, vg.Length(ratioFrame+ratioRowHeight*len(lines)), ratioPlotFormat(path))
 	if err != nil {
 		return err
 	}
+	canvas := draw.New(image)
+	canvas.SetColor(color.White) // an SVG is transparent, and a page may be dark
+	canvas.Fill(canvas.Path())
+	p.Draw(draw.Crop(canvas, ratioMargin, -ratioMargin, ratioMargin, -ratioMargin))
 	return checkpoint.Path(path).Replace(func(w io.Writer) error {
 		_, err := image.WriteTo(w)
 		return err
@@ -66,7 +72,7 @@ func ratioPlot(lines []bench.Line) (*plot.Plot, error) {
 	}
 
 	p := plot.New()
-	p.Title.Text = "Speed of pdev over that of the best peer"
+	p.Title.Text, p.Title.Padding = "Speed of pdev over that of the best peer", 8
 	grid := plotter.NewGrid()
 	grid.Horizontal.Color, grid.Vertical.Color = nil, color.Gray{Y: 225}
 	p.Add(grid)
