@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/pdev/pdev/internal/array"
@@ -197,7 +198,8 @@ func (f *fanOut) add(thread, device, offset, lo, hi int, arrays []array.Array, i
 
 // Do runs the evals of a thread, which are consecutive.
 func (f *fanOut) Do(env *op.Env, thread int) {
-	first, _ := slices.BinarySearchFunc(f.evals, thread, func(e eval, thread int) int { return e.thread - thread })
+	// The search copies no eval, since another thread may be setting its error.
+	first := sort.Search(len(f.evals), func(i int) bool { return f.evals[i].thread >= thread })
 	for i := first; i < len(f.evals) && f.evals[i].thread == thread; i++ {
 		f.eval(env, &f.evals[i])
 	}
