@@ -5,10 +5,16 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/format/safetensors"
+	"github.com/pdev/pdev/internal/rawbytes"
 )
 
 func encode(name string, t *eager.Tensor) (safetensors.Tensor, error) {
 	switch t.DType() {
+	case eager.Float32:
+		// Nearly all bytes take this way, which saves a copy. Every platform that pdev
+		// builds for is little-endian, as the file is.
+		values, err := eager.ToSlice[float32](t)
+		return safetensors.Tensor{Name: name, DType: safetensors.F32, Shape: t.Shape(), Data: rawbytes.Of(values)}, err
 	case eager.Float64:
 		return encodeAs[float64](name, t)
 	case eager.Int32:
@@ -17,10 +23,8 @@ func encode(name string, t *eager.Tensor) (safetensors.Tensor, error) {
 		return encodeAs[int64](name, t)
 	case eager.Uint8:
 		return encodeAs[uint8](name, t)
-	case eager.Bool:
-		return encodeAs[bool](name, t)
 	}
-	return encodeAs[float32](name, t)
+	return encodeAs[bool](name, t)
 }
 
 func encodeAs[T eager.Element](name string, t *eager.Tensor) (safetensors.Tensor, error) {

@@ -100,6 +100,17 @@ func TestANilGradientLeavesItsVariableMomentsAndCount(t *testing.T) {
 	})
 }
 
+func TestAVariablePerDeviceHasMomentsPerDevice(t *testing.T) {
+	bothModes(t, func(t *testing.T, c *eager.Context, prepare func(func() error) func()) {
+		w := eager.NewVariable("w", parallel.PerDevice(c, []float64{1, 2}))
+		opt := must(optim.New(c, optim.SGD{Rate: 1, Momentum: 0.5}, []*eager.Variable{w}))
+		step := prepare(func() error { return opt.Step(c, []*eager.Tensor{parallel.PerDevice(c, []float64{2, 4})}) })
+		step()
+		step()
+		wantNear(t, parallel.AllGather(c, c.Read(w)), 1-2-3, 2-4-6)
+	})
+}
+
 func TestAFailedStepChangesNothing(t *testing.T) {
 	c := eager.NewContext()
 	a, b := eager.NewVariable("a", eager.Scalar(1.0)), eager.NewVariable("b", eager.Scalar(1.0))

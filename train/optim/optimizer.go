@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/parallel"
 )
 
 // Optimizer applies an [Algorithm] to a list of variables.
@@ -42,7 +43,7 @@ func New(c *eager.Context, a Algorithm, vars []*eager.Variable) (*Optimizer, err
 		}
 		seen[v] = true
 		for _, name := range r.moments {
-			moment := eager.NewVariable(fmt.Sprintf("%d.%s", i, name), c.ZerosLike(c.Read(v)))
+			moment := eager.NewVariable(fmt.Sprintf("%d.%s", i, name), zerosLike(c, c.Read(v)))
 			if err := moment.Err(); err != nil {
 				return nil, fmt.Errorf("optim: %w", err)
 			}
@@ -50,6 +51,19 @@ func New(c *eager.Context, a Algorithm, vars []*eager.Variable) (*Optimizer, err
 		}
 	}
 	return o, nil
+}
+
+// zerosLike leaves a shared tensor's zeros unwritten, so that they take no memory
+// beside the variable's copy of them.
+func zerosLike(c *eager.Context, x *eager.Tensor) *eager.Tensor {
+	if _, placed := parallel.DeviceOf(x); placed || x.IsParallel() {
+		return c.ZerosLike(x)
+	}
+	zeros, err := eager.NewBuffer(eager.Spec{DType: x.DType(), Shape: x.Shape()})
+	if err != nil {
+		return eager.Fail(err)
+	}
+	return eager.Borrow(zeros)
 }
 
 // Step updates the variables, given a gradient for each, as one transaction. A nil
