@@ -46,7 +46,7 @@ func drawProgram(t *rapid.T, dtype eager.DType, sizes []int) *program {
 	for w := range g.variables {
 		g.optimize(w)
 	}
-	for range g.below(3) {
+	for range g.below(4) {
 		g.shuffle()
 	}
 	if g.chance(2) {
@@ -186,8 +186,13 @@ func (g *generator) shuffle() {
 	a := g.below(len(g.variables))
 	shape := g.variables[a].shape
 	b, _ := g.variableOf(shape)
+	for _, w := range list(&a, &b) {
+		if g.chance(2) { // a new variable, which no optimizer replaces first
+			*w, g.variables = len(g.variables), append(g.variables, g.variables[*w])
+		}
+	}
 	from, _ := g.find(func(v value) bool { return slices.Equal(v.shape, shape) })
-	kind := oneOf(g, "swap", "copy", "average", "value", "rotate", "gradient", "transpose", "less a row", "less an element", "cross")
+	kind := oneOf(g, "swap", "swap", "copy", "average", "value", "rotate", "gradient", "transpose", "less a row", "less an element", "cross")
 	g.updates = slices.Insert(g.updates, g.below(len(g.updates)+1), update{fmt.Sprint(kind, " w", a, " w", b, " value ", from),
 		func(c *eager.Context, m *machine, values, grads []*tensor) ([]*tensor, error) {
 			x, y := c.Read(m.weights[a]), c.Read(m.weights[b])
