@@ -193,3 +193,26 @@ func Example() {
 	// [-1]
 	// 11 <nil>
 }
+
+// visitor is an op that calls a function on each device.
+type visitor func()
+
+func (visitor) Name() string                                            { return "Visitor" }
+func (visitor) Infer(in []eager.Spec) ([]eager.Spec, error)             { return in, nil }
+func (v visitor) Eval(*eager.Env, []eager.Buffer, []eager.Buffer) error { v(); return nil }
+
+func TestAnOpMayUseOrCloseTheDeviceThatRunsIt(t *testing.T) {
+	onTasks(t, []int{2}, func(dev *parallel.Device) {
+		c := dev.Context()
+		x := parallel.Shard(c, eager.FromSlice(slices.Repeat([]float64{1}, 1<<17)))
+		c.Apply(visitor(func() {
+			if sum, err := parallel.Sum(dev.Context(), x).Item(); sum != 1<<17 {
+				t.Errorf("the sum is %v, %v", sum, err)
+			}
+		}), x)
+		c.Apply(visitor(func() { dev.Close() }), x)
+		if err := c.Neg(x).Err(); !errors.Is(err, parallel.ErrClosed) {
+			t.Errorf("after Close: %v", err)
+		}
+	})
+}

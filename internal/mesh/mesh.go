@@ -94,9 +94,18 @@ func (m *Mesh) Abort(cause error) {
 	}
 }
 
-// Close waits for the work in progress to stop, and ends the workers.
+// Close waits for the work in progress to stop, and ends the workers. If a user's
+// op is running on them it may be the caller, so then the wait is in the background.
 func (m *Mesh) Close() {
 	m.closed.Store(true)
+	if m.guests.Load() > 0 {
+		go m.dismiss()
+		return
+	}
+	m.dismiss()
+}
+
+func (m *Mesh) dismiss() {
 	m.turn <- struct{}{}
 	m.crew.workers.Close()
 	<-m.turn
