@@ -18,6 +18,7 @@ import (
 	"github.com/pdev/pdev/collective/mpi"
 	"github.com/pdev/pdev/internal/format"
 	"github.com/pdev/pdev/parallel"
+	"github.com/pdev/pdev/train"
 )
 
 // app is what all commands share. Its fields are ready inside [app.onEveryTask]
@@ -32,6 +33,7 @@ type app struct {
 	logLevel    zapcore.Level
 	peerTimeout time.Duration
 	started     bool // the call was well formed, and a command has begun
+	stopped     bool // a run ended unfinished, after it was asked to stop
 }
 
 func newApp(stdout, stderr io.Writer) *app {
@@ -138,6 +140,11 @@ func (a *app) execute(root *cobra.Command, args []string) (status int) {
 	// Report before closing: once any task has exited with a failure, the launcher kills the rest.
 	status = a.report(cmd, err)
 	if a.cluster != nil {
+		// Once it has passed on a signal, MPICH's mpirun may take an orderly exit for
+		// a success whatever its status. It does report an abort.
+		if a.stopped && a.first() && strings.Contains(a.cluster.Library(), "MPICH") {
+			a.cluster.Abort(train.ErrStopped)
+		}
 		if err := a.cluster.Close(); status == 0 {
 			status = a.report(cmd, err)
 		}

@@ -20,7 +20,13 @@ func (f figure) MarshalJSON() ([]byte, error) {
 	return json.Marshal(float64(f))
 }
 
-func (f figure) String() string  { return terminal.Number(float64(f)) }
+func (f figure) String() string {
+	if size := math.Abs(float64(f)); size >= 1000 && size < 1e12 { // such as an error in a price
+		return fmt.Sprintf("%.1f", float64(f))
+	}
+	return terminal.Number(float64(f))
+}
+
 func (f figure) percent() string { return fmt.Sprintf("%.2f%%", 100*float64(f)) }
 
 // score is the metrics that apply to a task. Errors are in the units of the user's

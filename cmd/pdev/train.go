@@ -88,6 +88,7 @@ func (t *training) run(ctx context.Context) error {
 	}
 	result, err := trainer.Fit(ctx, t.bundle.Train, t.fit)
 	if err != nil {
+		t.stopped = t.stop.Err() != nil
 		return t.explain(err, result)
 	}
 	if !t.first() {

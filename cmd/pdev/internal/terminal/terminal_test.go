@@ -96,7 +96,7 @@ func TestFigures(t *testing.T) {
 		{Bytes(1023), "1023 B"}, {Bytes(1536), "1.5 KiB"}, {Bytes(32 << 20), "32 MiB"},
 		{Ranges([]int{0, 1, 2, 3, 8, 10, 11}), "0-3,8,10-11"},
 		{Plural(1, "row"), "1 row"}, {Plural(2000, "row"), "2,000 rows"}, {Plural(3, "class"), "3 classes"},
-		{Number(0.52), "0.5200"}, {Number(3e-7), "3.0e-07"}, {clock(3725), "1:02:05"},
+		{Number(0.52), "0.5200"}, {Number(3e-7), "3.0e-07"}, {Number(-9999.99999), "-1.0e+04"}, {clock(3725), "1:02:05"},
 		{Prose("a\tb\r\nc\a"), "a\tb\nc\\a"},
 	} {
 		if c[0] != c[1] {

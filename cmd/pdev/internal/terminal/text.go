@@ -89,7 +89,7 @@ func Ranges(numbers []int) string {
 
 // Number returns a loss or a like figure in a few characters, whatever its magnitude.
 func Number(x float64) string {
-	if size := math.Abs(x); size != 0 && (size < 1e-3 || size >= 1e5) {
+	if size := math.Abs(x); size != 0 && (size < 1e-3 || size >= 9999) {
 		return fmt.Sprintf("%.1e", x)
 	}
 	return fmt.Sprintf("%.4f", x)
