@@ -5,14 +5,21 @@ import (
 	"github.com/pdev/pdev/parallel"
 )
 
-// dispatchFloats is so few that an op's time is its overhead.
-const dispatchFloats = 64
+const (
+	// dispatchFloats is so few that an op's time is its overhead.
+	dispatchFloats = 64
+	// opsPerScope is about the number in an eager step of a small model.
+	opsPerScope = 100
+)
 
 func dispatchBenchmarks() []benchmark {
+	alone := func(add addLoop) func(*runner) (Line, error) {
+		return func(r *runner) (Line, error) {
+			return r.timeAdd(add, eager.NewContext(), eager.FromSlice(normal(dispatchFloats)))
+		}
+	}
 	return []benchmark{
-		{name: "dispatch/cpu", oneCore: true, measure: func(r *runner) (Line, error) {
-			return r.timeAdd(eager.NewContext(), eager.FromSlice(normal(dispatchFloats)))
-		}},
+		{name: "dispatch/cpu", oneCore: true, measure: alone(addInScopes)},
 		{name: "dispatch/parallel", measure: func(r *runner) (Line, error) {
 			dev, err := r.newDevice()
 			if err != nil {
@@ -20,21 +27,37 @@ func dispatchBenchmarks() []benchmark {
 			}
 			defer dev.Close()
 			c := dev.Context()
-			return r.timeAdd(c, parallel.Shard(c, eager.FromSlice(normal(dispatchFloats*dev.Len()))))
+			return r.timeAdd(addInScopes, c, parallel.Shard(c, eager.FromSlice(normal(dispatchFloats*dev.Len()))))
 		}},
+		{name: "variant/dispatch-unscoped", oneCore: true, extra: true, measure: alone(add)},
 	}
 }
 
-// timeAdd times an Add as a user writes it: with no scope, so each allocates its result.
-func (r *runner) timeAdd(c *eager.Context, x *eager.Tensor) (Line, error) {
-	t, err := r.time(func(calls int) error {
-		for range calls {
-			if err := c.Add(x, x).Err(); err != nil {
-				return err
-			}
+type addLoop func(c *eager.Context, x *eager.Tensor, calls int) error
+
+// add leaves each result to the garbage collector.
+func add(c *eager.Context, x *eager.Tensor, calls int) error {
+	for range calls {
+		if err := c.Add(x, x).Err(); err != nil {
+			return err
 		}
-		return nil
-	})
+	}
+	return nil
+}
+
+// addInScopes frees the results as an eager training loop does. PyTorch frees them
+// by counting references.
+func addInScopes(c *eager.Context, x *eager.Tensor, calls int) error {
+	for ; calls > 0; calls -= opsPerScope {
+		if err := c.Scope(func() error { return add(c, x, min(calls, opsPerScope)) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *runner) timeAdd(loop addLoop, c *eager.Context, x *eager.Tensor) (Line, error) {
+	t, err := r.time(func(calls int) error { return loop(c, x, calls) })
 	line := t.microseconds()
 	line.Devices = parallel.Len(c)
 	return line, err

@@ -22,6 +22,7 @@ type Context struct {
 	txn    *transaction // the innermost transaction
 	scopes int
 	scoped []*Tensor // made in the open scopes
+	spare  []Tensor  // for them to make more
 
 	operands []*mesh.Value // room for one op's inputs
 }
@@ -158,9 +159,9 @@ func (c *Context) execute(o Op, in, out []*Tensor) []*Tensor {
 		values, out = nil, append(out, Fail(err))
 	}
 	for i := range values {
-		t := newTensor(values[i])
-		t.lent = lent && aliased
-		out = append(out, c.adopt(t))
+		t := c.newResult()
+		*t.value(), t.lent = values[i], lent && aliased
+		out = append(out, t)
 	}
 	clear(operands)
 	r.Forget()

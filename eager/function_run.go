@@ -70,12 +70,13 @@ func (f *Function) run(c *Context, s *signature, in []*Tensor) ([]*Tensor, error
 	out := make([]*Tensor, len(code.plan.Outputs))
 	for i := range out {
 		typ := &code.plan.Outputs[i]
-		out[i] = c.adopt(newTensor(typ.Map(func(leaf int, a array.Array) array.Array {
+		out[i] = c.newResult()
+		*out[i].value() = typ.Map(func(leaf int, a array.Array) array.Array {
 			if typ.Layout().Here(leaf) {
 				return r.Pool.New(a.Spec, false)
 			}
 			return a
-		})))
+		})
 		frame.Bind(out[i].value())
 	}
 	return out, frame.Run(r)

@@ -38,10 +38,17 @@ func (c *Context) Keep(t *Tensor) *Tensor {
 	return t
 }
 
-// adopt gives a new tensor to the innermost scope, if there is one.
-func (c *Context) adopt(t *Tensor) *Tensor {
-	if c.scopes > 0 {
-		c.scoped = append(c.scoped, t)
+// newResult returns an empty tensor, which belongs to the innermost scope if there is one.
+func (c *Context) newResult() *Tensor {
+	if c.scopes == 0 {
+		return new(Tensor)
 	}
+	// A scope's tensors are allocated several at a time. One that is kept holds on
+	// to its neighbours, but by then they hold no memory.
+	if len(c.spare) == 0 {
+		c.spare = make([]Tensor, 16)
+	}
+	t := &c.spare[0]
+	c.spare, c.scoped = c.spare[1:], append(c.scoped, t)
 	return t
 }

@@ -12,8 +12,8 @@ import (
 // to compute. Where nothing could intercept, split, broadcast or fail it, these
 // functions call the kernel directly. They give the bits that Eval gives.
 
-// shortcutSize is the most elements that are never worth a second core or pooling.
-const shortcutSize = 500
+// shortcutSize is the most elements that are never worth a second core.
+const shortcutSize = 2048
 
 // applyUnary is apply for an op that is the kernel f.
 func (c *Context) applyUnary(f kernels.UnaryOp, o Op, x *Tensor) *Tensor {
@@ -49,6 +49,7 @@ func (c *Context) isPlain() bool {
 }
 
 func (c *Context) newLike(x *Tensor) (*Tensor, []float32) {
-	t := new(Tensor)
-	return c.adopt(t), array.MakeFloats(&t.value().Array, &x.value().Array)
+	t, like := c.newResult(), &x.value().Array
+	array.SetLike(&t.value().Array, like, mesh.RunnerOf(c).Pool.Take(4*len(array.Floats(like))))
+	return t, array.Floats(&t.value().Array)
 }

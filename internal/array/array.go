@@ -159,10 +159,7 @@ func Floats(a *Array) []float32 {
 	return unsafe.Slice((*float32)(a.data), a.room>>2)
 }
 
-// MakeFloats makes a an array of zeros like one of float32 that is not empty, and
-// returns its elements.
-func MakeFloats(a, like *Array) []float32 {
-	data := make([]float32, like.room>>2)
-	a.DType, a.Shape, a.data, a.room = Float32, like.Shape, unsafe.Pointer(&data[0]), len(data)*4
-	return data
+// SetLike makes a an array on memory, with the spec of like, which is not empty.
+func SetLike(a, like *Array, memory []byte) {
+	a.DType, a.Shape, a.data, a.room = like.DType, like.Shape, unsafe.Pointer(&memory[0]), len(memory[:like.room])
 }

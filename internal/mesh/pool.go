@@ -6,69 +6,113 @@ import (
 	"github.com/pdev/pdev/internal/array"
 )
 
-// pooledBytes is the size from which reuse beats the garbage collector.
-const pooledBytes = 2 << 10
+const (
+	// largeBytes is the size from which an array gets a block of its own.
+	largeBytes = 2 << 10
+	// slabBytes is the size of the blocks that smaller arrays are cut from.
+	slabBytes = 32 << 10
+)
 
 // Pool hands out the memory of ops' outputs, and reuses it from one scope to
 // the next. Outside a scope it is the garbage collector's.
 type Pool struct {
 	depth int
-	lent  [][]byte
-	free  map[int][][]byte
+	lent  []loan
+	free  map[int][][]byte // by size
+	slab  []byte           // what is left of the last slab
+}
+
+type loan struct {
+	block []byte // nil once detached
+	slab  bool
+}
+
+// Mark is the state of a pool when a scope opened.
+type Mark struct {
+	lent int
+	slab []byte
 }
 
 // New returns an array, which holds anything unless zeroed is asked for.
 func (p *Pool) New(s array.Spec, zeroed bool) array.Array {
-	bytes := array.ByteSize(s)
-	if p.depth == 0 || bytes < pooledBytes {
-		return array.In(array.Alloc(bytes), s)
+	memory := p.Take(array.ByteSize(s))
+	if zeroed && p.depth > 0 {
+		clear(memory)
 	}
-	var block []byte
+	return array.In(memory, s)
+}
+
+// Take returns memory that holds anything.
+func (p *Pool) Take(bytes int) []byte {
+	switch {
+	case p.depth == 0:
+		return array.Alloc(bytes)
+	case bytes >= largeBytes:
+		return p.borrow(bytes, false)
+	case bytes > len(p.slab):
+		p.slab = p.borrow(slabBytes, true)
+	}
+	memory := p.slab[:bytes:bytes]
+	p.slab = p.slab[array.AlignUp(bytes):]
+	return memory
+}
+
+func (p *Pool) borrow(bytes int, slab bool) (block []byte) {
 	if blocks := p.free[bytes]; len(blocks) > 0 {
 		block, p.free[bytes] = blocks[len(blocks)-1], blocks[:len(blocks)-1]
-		if zeroed {
-			clear(block)
-		}
 	} else {
 		block = array.Alloc(bytes)
 	}
-	p.lent = append(p.lent, block)
-	return array.In(block, s)
+	p.lent = append(p.lent, loan{block, slab})
+	return block
 }
 
-// Open starts a scope, and returns the mark for Close.
-func (p *Pool) Open() int {
+// Open starts a scope.
+func (p *Pool) Open() Mark {
 	p.depth++
-	return len(p.lent)
+	return Mark{len(p.lent), p.slab}
 }
 
 // Close takes back what was lent since the mark. The outermost scope first drops
 // the blocks that it had no use for, so the pool never outgrows one scope.
-func (p *Pool) Close(mark int) {
+func (p *Pool) Close(mark Mark) {
 	if p.free == nil {
 		p.free = map[int][][]byte{}
 	}
 	if p.depth--; p.depth == 0 {
-		clear(p.free)
-	}
-	for _, block := range slices.Backward(p.lent[mark:]) {
-		if block != nil {
-			p.free[len(block)] = append(p.free[len(block)], block)
-		}
-	}
-	clear(p.lent[mark:])
-	p.lent = p.lent[:mark]
-}
-
-// Detach leaves the memory behind v to the garbage collector.
-func (p *Pool) Detach(v *Value) {
-	for leaf := 0; leaf < v.Leaves() && p.depth > 0; leaf++ {
-		address := array.Address(*v.Leaf(leaf))
-		for i, block := range slices.Backward(p.lent) {
-			if array.Within(address, block) {
-				p.lent[i] = nil
-				break
+		for bytes, blocks := range p.free {
+			clear(blocks[:cap(blocks)])
+			if p.free[bytes] = blocks[:0]; len(blocks) > 0 {
+				delete(p.free, bytes)
 			}
 		}
 	}
+	for _, l := range slices.Backward(p.lent[mark.lent:]) {
+		if l.block != nil {
+			p.free[len(l.block)] = append(p.free[len(l.block)], l.block)
+		}
+	}
+	clear(p.lent[mark.lent:])
+	p.lent, p.slab = p.lent[:mark.lent], mark.slab
+}
+
+// Detach makes v's memory outlive the open scopes. A block of its own is left to the
+// garbage collector, and a leaf in a slab is copied out.
+func (p *Pool) Detach(v *Value) {
+	if p.depth == 0 {
+		return
+	}
+	*v = v.Map(func(_ int, a array.Array) array.Array {
+		for i, l := range slices.Backward(p.lent) {
+			if !array.Within(array.Address(a), l.block) {
+				continue
+			}
+			if l.slab {
+				return array.Clone(a)
+			}
+			p.lent[i].block = nil
+			break
+		}
+		return a
+	})
 }
