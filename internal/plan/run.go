@@ -43,6 +43,7 @@ func (a *Arena) Frame(p *Plan) *Frame {
 	}
 	if len(a.memory) < p.arenaBytes {
 		a.memory, a.frames = array.Alloc(p.arenaBytes), nil
+		adviseHugePages(a.memory)
 	}
 	if a.frames == nil || len(a.frames) >= mostFrames {
 		a.frames = map[*Plan]*Frame{}
