@@ -62,7 +62,7 @@ func (s Site) String() string {
 	return ""
 }
 
-// Structural, when embedded, completes an op that only passes or moves whole
+// Structural is embedded to complete an op that only passes or moves whole
 // tensors. The runtime does that itself, and calls neither Infer nor Eval.
 type Structural struct{}
 

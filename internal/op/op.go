@@ -101,7 +101,7 @@ func Eval(o Op, env *Env, lo, hi int, in, out []array.Array) (err error) {
 	return o.Eval(env, in, out)
 }
 
-// Recover, when deferred, turns a panic into an error.
+// Recover turns a panic into an error, when it is deferred.
 func Recover(err *error) {
 	switch cause := recover().(type) {
 	case nil:
