@@ -123,6 +123,11 @@ func readSheet(f *source.File, opts Options, budget *source.Budget) (*sheet, err
 	if opts.Encoding != nil {
 		return s, nil
 	}
+	for j, as := range plan {
+		if as == table.Detect {
+			s.mergeSpellings(j)
+		}
+	}
 	for s.label < 0 { // the last column, which with no header is the last that holds anything
 		last := s.inputs[len(s.inputs)-1]
 		if s.inputs = s.inputs[:len(s.inputs)-1]; !t.Headerless || !s.columns[last].IsEmpty() || len(s.inputs) == 0 {
@@ -224,7 +229,8 @@ func (s *sheet) fingerprint(rows []int) string {
 	sum, cells := newDigest(), make([]float32, len(rows))
 	for _, j := range append(slices.Clone(s.inputs), s.label) {
 		c := s.columns[j]
-		renumbered := make([]float32, len(c.Values)) // as if the dropped rows were not there
+		groups, count := groupSpellings(c.Values)
+		renumbered := make([]float32, count) // as if the dropped rows were not there
 		next := float32(0)
 		for i, row := range rows {
 			switch v := c.Cells[row]; {
@@ -233,12 +239,13 @@ func (s *sheet) fingerprint(rows []int) string {
 			case c.Values == nil:
 				cells[i] = float32(v)
 			default:
-				if renumbered[int(v)] == 0 {
+				group := groups[int(v)]
+				if renumbered[group] == 0 {
 					next++
-					renumbered[int(v)] = next
-					fmt.Fprintf(sum, "%q", table.Identity(c.Values[int(v)]))
+					renumbered[group] = next
+					fmt.Fprintf(sum, "%q", table.Fold(c.Values[int(v)]))
 				}
-				cells[i] = renumbered[int(v)]
+				cells[i] = renumbered[group]
 			}
 		}
 		sum.bytes(rawbytes.Of(cells))

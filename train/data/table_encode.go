@@ -3,11 +3,9 @@ package data
 import (
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/format"
-	"github.com/pdev/pdev/internal/format/table"
 )
 
 // unseen is the index of a text that the encoding lacks.
@@ -101,34 +99,6 @@ func (s *sheet) noteUnseen() {
 			s.bundle.note("%v", s.Errorf(line, j, "%s was not seen in training, so it is encoded as none of the column's values", format.Quote(c.Values[first])))
 		}
 	}
-}
-
-// match returns the index among known of each value: of the same text, or else
-// of the only one that differs just in letter case and spaces.
-func match(values, known []string) []int {
-	if values == nil {
-		return nil
-	}
-	fold := func(s string) string { return strings.ToLower(strings.ReplaceAll(s, " ", "")) }
-	exact, folded := map[string]int{}, map[string]int{}
-	for i, name := range known {
-		exact[table.Identity(name)] = i
-		if _, taken := folded[fold(name)]; taken {
-			i = unseen
-		}
-		folded[fold(name)] = i
-	}
-	indices := make([]int, len(values))
-	for i, v := range values {
-		var ok bool
-		if indices[i], ok = exact[table.Identity(v)]; ok {
-			continue
-		}
-		if indices[i], ok = folded[fold(v)]; !ok || len(v) <= 2 {
-			indices[i] = unseen
-		}
-	}
-	return indices
 }
 
 // oneHot is a table with columns of text. It keeps one number a cell, and

@@ -125,18 +125,3 @@ func (s *sheet) fitColumn(j int, rows []int) (Column, bool) {
 	s.noteLookalikes(j)
 	return fitted, len(counts) > 0
 }
-
-// noteLookalikes warns of two values that may be one, typed in two ways. They
-// stay apart, since "a" and "A" can be different classes.
-func (s *sheet) noteLookalikes(j int) {
-	c, first := s.columns[j], map[string]string{}
-	for i, v := range c.Values {
-		key := table.Key(v)
-		if other, ok := first[key]; ok && len(key) > 2 {
-			line := s.lines[slices.Index(c.Cells, float64(i))]
-			s.bundle.note("%v", s.Errorf(line, j, "%s is read as another value than %s; spell them alike if they are one", format.Quote(v), format.Quote(other)))
-			return
-		}
-		first[key] = v
-	}
-}

@@ -24,6 +24,19 @@ func Key(name string) string {
 	}, norm.NFKC.String(name))
 }
 
+// Fold returns a value without its letter case and its spaces, except those that
+// keep digits apart.
+func Fold(value string) string {
+	var folded []byte
+	for word := range strings.FieldsSeq(strings.ToLower(strings.ToUpper(norm.NFKC.String(value)))) {
+		if len(folded) > 0 && isDigit(folded[len(folded)-1]) && isDigit(word[0]) {
+			folded = append(folded, ' ')
+		}
+		folded = append(folded, word...)
+	}
+	return string(folded)
+}
+
 // Identity returns what tells a value from others: itself, except that
 // spreadsheets change the letter case of true and false.
 func Identity(value string) string {

@@ -1,0 +1,113 @@
+package data
+
+import (
+	"math"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/format/table"
+)
+
+// isCodes reports a column of only one- and two-letter values. Case tells those
+// apart: letters of an alphabet, or the genotypes "Aa" and "AA".
+func isCodes(values []string) bool {
+	return !slices.ContainsFunc(values, func(v string) bool { return utf8.RuneCountInString(v) > 2 })
+}
+
+// mergeSpellings makes one value of those that differ only in letter case and
+// spaces, spelled as in most rows.
+func (s *sheet) mergeSpellings(j int) {
+	c := s.columns[j]
+	if isCodes(c.Values) {
+		return
+	}
+	counts := make([]int, len(c.Values))
+	for _, v := range c.Cells {
+		if !math.IsNaN(v) {
+			counts[int(v)]++
+		}
+	}
+	merged, count := groupSpellings(c.Values)
+	if count == len(c.Values) {
+		return
+	}
+	values, most := make([]string, count), make([]int, count)
+	for i, v := range c.Values {
+		if to := merged[i]; counts[i] > most[to] {
+			values[to], most[to] = v, counts[i]
+		}
+	}
+	noted := false
+	for row, v := range c.Cells {
+		if math.IsNaN(v) {
+			continue
+		}
+		to := merged[int(v)]
+		if spelled := c.Values[int(v)]; spelled != values[to] && !noted {
+			s.bundle.note("%v", s.Errorf(s.lines[row], j, "%s is read as %s; list the column in the categorical option if letter case or spaces tell its values apart",
+				format.Quote(spelled), format.Quote(values[to])))
+			noted = true
+		}
+		c.Cells[row] = float64(to)
+	}
+	c.Values = values
+}
+
+// groupSpellings numbers the values in order, with one number for those that fold alike.
+func groupSpellings(values []string) (groups []int, count int) {
+	numbers := map[string]int{}
+	for _, v := range values {
+		key := table.Fold(v)
+		if _, ok := numbers[key]; !ok {
+			numbers[key] = len(numbers)
+		}
+		groups = append(groups, numbers[key])
+	}
+	return groups, len(numbers)
+}
+
+// noteLookalikes warns of two values that stay apart, but may be one typed in two ways.
+func (s *sheet) noteLookalikes(j int) {
+	c, first := s.columns[j], map[string]string{}
+	for i, v := range c.Values {
+		key := table.Key(v)
+		if other, ok := first[key]; ok {
+			line := s.lines[slices.Index(c.Cells, float64(i))]
+			s.bundle.note("%v", s.Errorf(line, j, "%s is read as another value than %s; spell them alike if they are one", format.Quote(v), format.Quote(other)))
+			return
+		}
+		first[key] = v
+	}
+}
+
+// match returns the index among known of each value: of the same text, or else
+// of the only one that differs just in letter case and spaces.
+func match(values, known []string) []int {
+	if values == nil {
+		return nil
+	}
+	exact, folded := map[string]int{}, map[string]int{}
+	for i, name := range known {
+		exact[table.Identity(name)] = i
+		key := table.Fold(name)
+		if _, taken := folded[key]; taken {
+			i = unseen
+		}
+		folded[key] = i
+	}
+	if isCodes(known) {
+		folded = nil
+	}
+	indices := make([]int, len(values))
+	for i, v := range values {
+		var ok bool
+		if indices[i], ok = exact[table.Identity(v)]; ok {
+			continue
+		}
+		if indices[i], ok = folded[table.Fold(v)]; !ok {
+			indices[i] = unseen
+		}
+	}
+	return indices
+}
