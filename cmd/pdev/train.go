@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -96,7 +97,7 @@ func (t *training) run(ctx context.Context) error {
 	}
 	report.finish(result)
 	if err := t.writeFiles(report); err != nil {
-		return err
+		return t.explain(err, result)
 	}
 	return report.done(result)
 }
@@ -112,6 +113,8 @@ func (t *training) explain(err error, result train.Result) error {
 		return fmt.Errorf("%w (--lr, --clip)", err)
 	case errors.Is(err, eager.ErrTooLarge):
 		return fmt.Errorf("%w; lower --batch or raise --accumulate", err)
+	case errors.Is(err, syscall.ENOSPC):
+		return fmt.Errorf("%w; %s", err, diskFullAdvice)
 	case errors.Is(err, checkpoint.ErrDamaged):
 		return fmt.Errorf("%w; restore it from a copy, or give another --checkpoint to start again", err)
 	}

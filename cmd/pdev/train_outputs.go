@@ -1,13 +1,17 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
+	"syscall"
 
 	"github.com/pdev/pdev/train/checkpoint"
 )
+
+const diskFullAdvice = "make room on the disk, and run the same command again"
 
 type flagPath struct{ flag, path string }
 
@@ -24,7 +28,11 @@ func (o *trainOptions) checkOutputs() error {
 			}
 		}
 		if err := checkpoint.Check(checkpoint.Path(output.path)); err != nil {
-			return fmt.Errorf("%s: %w; name a file in a folder that exists and that you may write to", output.flag, err)
+			advice := "name a file in a folder that exists and that you may write to"
+			if errors.Is(err, syscall.ENOSPC) {
+				advice = diskFullAdvice
+			}
+			return fmt.Errorf("%s: %w; %s", output.flag, err, advice)
 		}
 		taken = append(taken, output)
 	}
