@@ -18,6 +18,7 @@ import (
 func main() {
 	// A closed pipe becomes an error of the write, so that a run can still save and stop.
 	signal.Ignore(syscall.SIGPIPE)
+	limitGarbage()
 	a := newApp(os.Stdout, os.Stderr)
 	os.Exit(a.execute(newRootCommand(a), os.Args[1:]))
 }

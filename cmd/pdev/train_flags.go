@@ -44,7 +44,7 @@ func (o *trainOptions) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&o.data.Label, "label", "", "the `NAME` of a table's target column (default: the last)")
 	choiceFlag(cmd, (*string)(&o.data.Task), "task", "what to predict (default: classification for whole numbers and text)", string(data.Classification), string(data.Regression))
 	flags.StringSliceVar(&o.data.Ignore, "ignore", nil, "`NAMES` of columns to leave out, separated by commas")
-	flags.StringSliceVar(&o.data.Categorical, "categorical", nil, "`NAMES` of columns to one-hot encode even if they hold numbers")
+	flags.StringSliceVar(&o.data.Categorical, "categorical", nil, "`NAMES` of columns to read as categories, even if they hold numbers, and with letter case kept")
 	decimalFlag(cmd, &o.data.Decimal)
 
 	choiceFlag(cmd, &o.model.Kind, "model", "the architecture (default mlp)", models.MLP, models.CNN, models.GPT)

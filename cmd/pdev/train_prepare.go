@@ -4,13 +4,9 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/pdev/pdev/cmd/pdev/internal/terminal"
-	"github.com/pdev/pdev/device"
-	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/models"
 	"github.com/pdev/pdev/train/checkpoint"
 	"github.com/pdev/pdev/train/data"
-	"github.com/pdev/pdev/train/nn"
 )
 
 // prepare does all that can fail before the first step, the quickest checks first.
@@ -82,23 +78,17 @@ func (t *training) loadData() (err error) {
 	return nil
 }
 
-// build makes the model, and refuses one that there is certainly no room to train.
-func (t *training) build() (err error) {
+// build makes the model, unless there is no room to train it.
+func (t *training) build() error {
 	t.model.Input, t.model.Outputs = t.bundle.Encoding.Shape, t.bundle.Encoding.Outputs
-	if t.network, err = models.Build(t.model, t.trainer.Seed); err != nil {
+	weights, err := t.model.Weights()
+	if err != nil {
 		return fmt.Errorf("%w (--model, --hidden)", err)
 	}
-	vars, err := nn.Trainable(t.network)
-	for _, v := range vars {
-		t.parameters += eager.Spec{Shape: v.Shape()}.Size()
+	if err := t.checkMemory(weights); err != nil {
+		return err
 	}
-	copies := 4 // the weight, its gradient and Adam's two moments
-	if t.optimizer == "sgd" {
-		copies = 2
-	}
-	if needed := int64(4 * copies * t.parameters); needed > device.Memory() {
-		return fmt.Errorf("training %s takes at least %s of memory, and there is %s; choose a smaller --hidden",
-			terminal.Plural(t.parameters, "parameter"), terminal.Bytes(needed), terminal.Bytes(device.Memory()))
-	}
+	t.parameters = int(weights)
+	t.network, err = models.Build(t.model, t.trainer.Seed)
 	return err
 }

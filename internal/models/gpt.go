@@ -22,19 +22,23 @@ type block struct {
 	heads     int
 }
 
-func newGPT(d Description, init *nn.Initializer) (nn.Module, error) {
+func designGPT(d Description) (design, error) {
 	switch {
 	case len(d.Input) != 1:
-		return nil, fmt.Errorf("a gpt needs rows of tokens, and a row is %v", d.Input)
+		return design{}, fmt.Errorf("a gpt needs rows of tokens, and a row is %v", d.Input)
 	case len(d.Hidden) > 0:
-		return nil, fmt.Errorf("a gpt has no hidden sizes to set, and was given %v", d.Hidden)
+		return design{}, fmt.Errorf("a gpt has no hidden sizes to set, and was given %v", d.Hidden)
 	case min(d.Width, d.Heads, d.Blocks) < 1 || d.Width%d.Heads != 0:
-		return nil, fmt.Errorf("a gpt cannot have %d blocks of width %d with %d heads", d.Blocks, d.Width, d.Heads)
+		return design{}, fmt.Errorf("a gpt cannot have %d blocks of width %d with %d heads", d.Blocks, d.Width, d.Heads)
 	}
+	w, tokens := float64(d.Width), float64(d.Outputs)
+	embeddings, eachBlock, normAndHead := (tokens+float64(d.Input[0]))*w, 12*w*w+13*w, 2*w+(w+1)*tokens
+	build := func(init *nn.Initializer) nn.Module { return newGPT(d, init) }
+	return design{embeddings + float64(d.Blocks)*eachBlock + normAndHead, build}, nil
+}
+
+func newGPT(d Description, init *nn.Initializer) *gpt {
 	w := d.Width
-	if err := checkMemory(float64(w) * (12*float64(w)*float64(d.Blocks) + 2*float64(d.Outputs) + float64(d.Input[0]))); err != nil {
-		return nil, err
-	}
 	m := &gpt{Token: nn.NewEmbedding(init, d.Outputs, w), Position: nn.NewEmbedding(init, d.Input[0], w)}
 	for range d.Blocks {
 		m.Blocks = append(m.Blocks, &block{
@@ -44,7 +48,7 @@ func newGPT(d Description, init *nn.Initializer) (nn.Module, error) {
 		})
 	}
 	m.Norm, m.Head = nn.NewLayerNorm(init, w), nn.NewLinear(init, w, d.Outputs)
-	return m, nil
+	return m
 }
 
 func (m *gpt) Forward(p *nn.Pass, tokens *eager.Tensor) *eager.Tensor {

@@ -85,40 +85,56 @@ func orDefault(sizes []int, defaults ...int) []int {
 	return sizes
 }
 
+// design is a description that has been checked, with nothing allocated yet.
+type design struct {
+	weights float64 // an int could overflow
+	build   func(*nn.Initializer) nn.Module
+}
+
+func (d Description) design() (design, error) {
+	d = d.Complete()
+	sizes := slices.Concat(d.Input, d.Hidden, d.Channels, []int{d.Outputs})
+	if slices.Min(sizes) < 1 {
+		return design{}, fmt.Errorf("a model's sizes must be positive: inputs %v, hidden layers %v, channels %v, outputs %d", d.Input, d.Hidden, d.Channels, d.Outputs)
+	}
+	if max(len(sizes), d.Blocks) > maxLayers {
+		return design{}, fmt.Errorf("a model may have at most %d layers", maxLayers)
+	}
+	if _, err := format.Elements(d.Input); err != nil {
+		return design{}, fmt.Errorf("the model's input: %w", err)
+	}
+	switch d.Kind {
+	case MLP:
+		return designMLP(d), nil
+	case CNN:
+		return designCNN(d)
+	case GPT:
+		return designGPT(d)
+	}
+	return design{}, fmt.Errorf("there is no model %s; choose mlp, cnn or gpt", format.Quote(d.Kind))
+}
+
+// Weights counts the model's parameters without building it.
+func (d Description) Weights() (float64, error) {
+	plan, err := d.design()
+	return plan.weights, err
+}
+
 // Build returns the model, initialized from the seed. An MLP or a CNN gives
 // [rows, Outputs]. A GPT takes integers [rows, time], with any time up to its
 // context, and gives [rows, time, Outputs].
 func Build(d Description, seed uint64) (nn.Module, error) {
-	d = d.Complete()
-	sizes := slices.Concat(d.Input, d.Hidden, d.Channels, []int{d.Outputs})
-	if slices.Min(sizes) < 1 {
-		return nil, fmt.Errorf("a model's sizes must be positive: inputs %v, hidden layers %v, channels %v, outputs %d", d.Input, d.Hidden, d.Channels, d.Outputs)
-	}
-	if max(len(sizes), d.Blocks) > maxLayers {
-		return nil, fmt.Errorf("a model may have at most %d layers", maxLayers)
-	}
-	if _, err := format.Elements(d.Input); err != nil {
-		return nil, fmt.Errorf("the model's input: %w", err)
-	}
-	build := map[string]func(Description, *nn.Initializer) (nn.Module, error){MLP: newMLP, CNN: newCNN, GPT: newGPT}[d.Kind]
-	if build == nil {
-		return nil, fmt.Errorf("there is no model %s; choose mlp, cnn or gpt", format.Quote(d.Kind))
-	}
-	model, err := build(d, nn.NewInitializer(seed))
+	plan, err := d.design()
 	if err != nil {
 		return nil, err
 	}
+	// A parameter is a copy of the four-byte values that were drawn for it.
+	if memory := float64(device.Memory()); 2*4*plan.weights > memory {
+		return nil, fmt.Errorf("a model of %.3g weights does not fit in this machine's %.1f GB of memory", plan.weights, memory/1e9)
+	}
+	model := plan.build(nn.NewInitializer(seed))
 	if _, err := nn.StateDict(model); err != nil {
 		return nil, err
 	}
 	return model, nil
-}
-
-// checkMemory refuses a model before any of it is allocated. Training keeps four
-// numbers for each weight, but a model that is only run needs one.
-func checkMemory(weights float64) error {
-	if memory := float64(device.Memory()); 4*weights > memory {
-		return fmt.Errorf("a model of %.3g weights does not fit in this machine's %.1f GB of memory", weights, memory/1e9)
-	}
-	return nil
 }

@@ -35,6 +35,9 @@ func TestSizesAndShapes(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
+		if counted, err := d.Weights(); counted != float64(c.weights) {
+			t.Errorf("%s: counted %v weights, want %d: %v", c.JSON(), counted, c.weights, err)
+		}
 		vars, _ := nn.Trainable(model)
 		weights := 0
 		for _, v := range vars {

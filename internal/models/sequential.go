@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/format"
 	"github.com/pdev/pdev/train/nn"
 )
 
@@ -41,10 +42,11 @@ func product(sizes []int) int {
 	return n
 }
 
-// chainWeights counts the weights of layers that connect each size to the next.
-func chainWeights(sizes []int) (weights float64) {
+// chainWeights counts the weights of layers that connect each size to the next,
+// over a window of so many places.
+func chainWeights(window float64, sizes []int) (weights float64) {
 	for i, size := range sizes[1:] {
-		weights += (float64(sizes[i]) + 1) * float64(size)
+		weights += (window*float64(sizes[i]) + 1) * float64(size)
 	}
 	return weights
 }
@@ -58,18 +60,17 @@ func dense(init *nn.Initializer, sizes []int) nn.Sequential {
 	return layers[:len(layers)-1]
 }
 
-func newMLP(d Description, init *nn.Initializer) (nn.Module, error) {
+func designMLP(d Description) design {
 	sizes := slices.Concat([]int{product(d.Input)}, d.Hidden, []int{d.Outputs})
-	if err := checkMemory(chainWeights(sizes)); err != nil {
-		return nil, err
-	}
-	return stack{Sequential: dense(init, sizes), row: sizes[:1]}, nil
+	return design{chainWeights(1, sizes), func(init *nn.Initializer) nn.Module {
+		return stack{Sequential: dense(init, sizes), row: sizes[:1]}
+	}}
 }
 
-func newCNN(d Description, init *nn.Initializer) (nn.Module, error) {
+func designCNN(d Description) (design, error) {
 	s := stack{row: imageShape(d.Input)}
 	if s.row == nil {
-		return nil, fmt.Errorf("a cnn needs images, [height, width] or [height, width, channels], and a row is %v; try the mlp", d.Input)
+		return design{}, fmt.Errorf("a cnn needs images, [height, width] or [height, width, channels], and a row is %v; try the mlp", d.Input)
 	}
 	height, width, channels := s.row[0], s.row[1], s.row[2]
 	least := 1 << min(len(d.Channels), 30) // each pooling halves the image
@@ -77,23 +78,23 @@ func newCNN(d Description, init *nn.Initializer) (nn.Module, error) {
 		channels, height, width = height, width, channels
 	}
 	if min(height, width) < least {
-		return nil, fmt.Errorf("a cnn needs images of at least %dx%d, and a row is %v", least, least, d.Input)
+		return design{}, fmt.Errorf("a cnn needs images of at least %dx%d, and a row is %v", least, least, d.Input)
 	}
 	depths := append([]int{channels}, d.Channels...)
-	pixels := (height / least) * (width / least)
-	if err := checkMemory(9*chainWeights(depths) + float64(pixels)*float64(depths[len(depths)-1])); err != nil {
-		return nil, err
+	features, err := format.Elements([]int{height / least, width / least, depths[len(depths)-1]})
+	if err != nil {
+		return design{}, fmt.Errorf("the last convolution's output does not fit in memory: %w", err)
 	}
-	sizes := slices.Concat([]int{pixels * depths[len(depths)-1]}, d.Hidden, []int{d.Outputs})
-	if err := checkMemory(9*chainWeights(depths) + chainWeights(sizes)); err != nil {
-		return nil, err
-	}
-	for i, depth := range d.Channels {
-		conv := nn.NewConv2D(init, depths[i], depth, [2]int{3, 3}, eager.ConvOptions{Padding: [2]int{1, 1}})
-		s.Sequential = append(s.Sequential, conv, nn.ReLU{}, nn.MaxPool2D{Window: [2]int{2, 2}})
-	}
-	s.Sequential = append(append(s.Sequential, nn.Flatten{}), dense(init, sizes)...)
-	return s, nil
+	sizes := slices.Concat([]int{features}, d.Hidden, []int{d.Outputs})
+	return design{chainWeights(3*3, depths) + chainWeights(1, sizes), func(init *nn.Initializer) nn.Module {
+		var layers nn.Sequential
+		for i, depth := range d.Channels {
+			conv := nn.NewConv2D(init, depths[i], depth, [2]int{3, 3}, eager.ConvOptions{Padding: [2]int{1, 1}})
+			layers = append(layers, conv, nn.ReLU{}, nn.MaxPool2D{Window: [2]int{2, 2}})
+		}
+		s.Sequential = append(append(layers, nn.Flatten{}), dense(init, sizes)...)
+		return s
+	}}, nil
 }
 
 // imageShape returns a row's shape with three axes, or nil if it is no image. A
