@@ -13,6 +13,7 @@ import (
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/internal/expect"
 	"github.com/pdev/pdev/train/nn"
 	"github.com/pdev/pdev/train/optim"
 )
@@ -79,7 +80,7 @@ func TestTasksFollowPyTorch(t *testing.T) {
 					j.cfg.Eager, j.cfg.Accumulate = eagerly, pieces
 				}) {
 					check(t, j.err)
-					wantNear(t, fmt.Sprintf("%s in %d pieces", d.Kind, pieces), j.losses, want, 1e-4)
+					expect.Near(t, fmt.Sprintf("%s in %d pieces", d.Kind, pieces), j.losses, want, 1e-4)
 				}
 			}
 		}
@@ -97,10 +98,10 @@ func TestTasksGiveOneProcesssResultFromTask0sWeights(t *testing.T) {
 			check(t, want.err)
 			for _, j := range jobs {
 				check(t, j.err)
-				wantNear(t, "losses", j.losses, want.losses, 1e-4)
-				wantNear(t, "weights", weights(j.model), weights(want.model), 1e-4)
-				wantNear(t, "copies", weights(j.model), weights(jobs[0].model), 0)
-				wantNear(t, "metrics", []float64{j.result.Test.Loss, j.result.Test.Accuracy}, []float64{want.result.Test.Loss, want.result.Test.Accuracy}, 1e-4)
+				expect.Near(t, "losses", j.losses, want.losses, 1e-4)
+				expect.Near(t, "weights", weights(j.model), weights(want.model), 1e-4)
+				expect.Near(t, "copies", weights(j.model), weights(jobs[0].model), 0)
+				expect.Near(t, "metrics", []float64{j.result.Test.Loss, j.result.Test.Accuracy}, []float64{want.result.Test.Loss, want.result.Test.Accuracy}, 1e-4)
 			}
 		}
 	})
@@ -187,7 +188,7 @@ func TestABadRowOnOneTaskFailsTheStepOnAll(t *testing.T) {
 				j.data = must(data.FromTensors(nn.NewInitializer(1).Fill(1, 4, 4), eager.FromSlice([]int32{0, 1, 2, 7})))
 			}) {
 				wantError(t, j.err, "step 1", "task:1", "label 7")
-				wantNear(t, "weights", weights(j.model), weights(stateful(0)), 0)
+				expect.Near(t, "weights", weights(j.model), weights(stateful(0)), 0)
 			}
 		}
 	})
@@ -220,8 +221,8 @@ func TestAStopOnOneTaskSavesAndResumesOnAnotherCluster(t *testing.T) {
 			}
 		}) {
 			check(t, j.err)
-			wantNear(t, "losses", j.losses, unbroken.losses[4:], c.tolerance)
-			wantNear(t, "weights", weights(j.model), weights(unbroken.model), c.tolerance)
+			expect.Near(t, "losses", j.losses, unbroken.losses[4:], c.tolerance)
+			expect.Near(t, "weights", weights(j.model), weights(unbroken.model), c.tolerance)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/internal/expect"
 	"github.com/pdev/pdev/train/nn"
 )
 
@@ -32,8 +33,8 @@ func TestEveryRowCountsOnce(t *testing.T) {
 		if m.Examples != rows || m.Classes != 3 || !reflect.DeepEqual(m.Confusion, confusion) {
 			t.Errorf("got %+v, want the confusion %v", m, confusion)
 		}
-		wantNear(t, "accuracy", []float64{m.Accuracy}, []float64{float64(confusion[0][0]+confusion[1][1]+confusion[2][2]) / rows}, 0)
-		wantNear(t, "loss", []float64{m.Loss}, []float64{loss}, 1e-6)
+		expect.Near(t, "accuracy", []float64{m.Accuracy}, []float64{float64(confusion[0][0]+confusion[1][1]+confusion[2][2]) / rows}, 0)
+		expect.Near(t, "loss", []float64{m.Loss}, []float64{loss}, 1e-6)
 	})
 }
 
@@ -46,7 +47,7 @@ func TestIgnoredLabelsCountInNoMetric(t *testing.T) {
 		trainer := must(train.New(newDevice(t, 2), identity, train.Config{Eager: eagerly, IgnoreLabels: []int{0, -100}}))
 		m, err := trainer.Evaluate(t.Context(), d, 2)
 		check(t, err)
-		wantNear(t, "loss and accuracy", []float64{m.Loss, m.Accuracy}, []float64{want, 2.0 / 3}, 1e-6)
+		expect.Near(t, "loss and accuracy", []float64{m.Loss, m.Accuracy}, []float64{want, 2.0 / 3}, 1e-6)
 	})
 }
 
@@ -55,7 +56,7 @@ func TestRegressionMetrics(t *testing.T) {
 	bothModes(t, func(t *testing.T, eagerly bool) {
 		m, err := must(train.New(newDevice(t, 2), identity, train.Config{Eager: eagerly})).Evaluate(t.Context(), d, 3)
 		check(t, err)
-		wantNear(t, "metrics", []float64{m.Loss, m.MAE, m.RMSE, m.R2, float64(m.Classes)}, []float64{4.5, 1.5, math.Sqrt(4.5), 1 - 18.0/4, 0}, 1e-6)
+		expect.Near(t, "metrics", []float64{m.Loss, m.MAE, m.RMSE, m.R2, float64(m.Classes)}, []float64{4.5, 1.5, math.Sqrt(4.5), 1 - 18.0/4, 0}, 1e-6)
 	})
 }
 
@@ -72,7 +73,7 @@ func TestPredictGivesEveryRowInOrder(t *testing.T) {
 				copy(got[3*first:], must(eager.ToSlice[float64](c.Cast(outputs, eager.Float64))))
 				return nil
 			}))
-			wantNear(t, "outputs", got, want, 1e-6)
+			expect.Near(t, "outputs", got, want, 1e-6)
 		}
 		closed := errors.New("the pipe is closed")
 		if err := trainer.Predict(t.Context(), blobs(3, 1), 0, func(int, *eager.Tensor) error { return closed }); !errors.Is(err, closed) {

@@ -9,6 +9,7 @@ import (
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/internal/expect"
 	"github.com/pdev/pdev/train/nn"
 	"github.com/pdev/pdev/train/optim"
 )
@@ -29,7 +30,7 @@ func TestEventsAndTheLengthOfARun(t *testing.T) {
 		}
 		for i, e := range epochs {
 			l := losses[3*i:]
-			wantNear(t, "epoch", []float64{float64(e.Epoch), e.Loss}, []float64{float64(i + 1), (4*l[0] + 4*l[1] + 2*l[2]) / 10}, 1e-12)
+			expect.Near(t, "epoch", []float64{float64(e.Epoch), e.Loss}, []float64{float64(i + 1), (4*l[0] + 4*l[1] + 2*l[2]) / 10}, 1e-12)
 		}
 	}
 }
@@ -76,7 +77,7 @@ func TestSeveralInputsAndALossOfOnesOwn(t *testing.T) {
 			}
 			_, result, err := fit(t, newDevice(t, 2), model, cfg, d, train.FitConfig{Epochs: 80, Test: d})
 			check(t, err)
-			wantNear(t, "weights and loss", append(weights(model), result.Test.Loss), []float64{1, -2, 3, 0}, 1e-3)
+			expect.Near(t, "weights and loss", append(weights(model), result.Test.Loss), []float64{1, -2, 3, 0}, 1e-3)
 		}
 	})
 }
@@ -101,7 +102,7 @@ func TestEarlyStoppingKeepsTheBestEpoch(t *testing.T) {
 	if !result.StoppedEarly || result.BestEpoch != best+1 || result.Epochs != best+4 || result.Validation.Loss != losses[best] {
 		t.Fatalf("ended with %+v after the losses %v", result, losses)
 	}
-	wantNear(t, "weights", weights(model), history[best], 0)
+	expect.Near(t, "weights", weights(model), history[best], 0)
 }
 
 func TestCancellationEndsARunAndLeavesTheTrainerUsable(t *testing.T) {

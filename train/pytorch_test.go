@@ -13,6 +13,7 @@ import (
 	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/checkpoint"
 	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/internal/expect"
 	"github.com/pdev/pdev/train/nn"
 	"github.com/pdev/pdev/train/optim"
 )
@@ -62,7 +63,7 @@ func TestLossesFollowPyTorchThroughABatchOfOneRow(t *testing.T) {
 						cfg.Eager, cfg.Accumulate = eagerly, split[1]
 						got, _, err := fit(t, newDevice(t, split[0]), model, cfg, rows, referenceRun)
 						check(t, err)
-						wantNear(t, "losses", got, want, 1e-4)
+						expect.Near(t, "losses", got, want, 1e-4)
 					})
 				}
 			}

@@ -12,6 +12,7 @@ import (
 	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/checkpoint"
 	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/internal/expect"
 	"github.com/pdev/pdev/train/nn"
 	"github.com/pdev/pdev/train/optim"
 )
@@ -63,7 +64,7 @@ func TestAKilledRunEndsWithTheBitsOfAnUnbrokenOne(t *testing.T) {
 			model := stateful(99)
 			losses, got, err := fit(t, dev, model, cfg, d, run)
 			check(t, err)
-			wantNear(t, "weights", weights(model), weights(unbroken), 0)
+			expect.Near(t, "weights", weights(model), weights(unbroken), 0)
 			if len(losses) > most || got.BestEpoch != want.BestEpoch || !bytes.Equal(store.content, final.content) {
 				t.Errorf("after %d steps the result is %+v, want %+v, or the checkpoints differ", len(losses), got, want)
 			}
@@ -98,7 +99,7 @@ func TestStopSavesAndALongerRunContinues(t *testing.T) {
 			t.Fatalf("up to epoch %d: %d steps, %v", c[0], len(losses), err)
 		}
 	}
-	wantNear(t, "weights", weights(model), weights(unbroken), 0)
+	expect.Near(t, "weights", weights(model), weights(unbroken), 0)
 }
 
 func TestACheckpointOfAnotherRunIsRefusedAndUntouched(t *testing.T) {
@@ -137,7 +138,7 @@ func TestACheckpointOfAnotherRunIsRefusedAndUntouched(t *testing.T) {
 		if wantError(t, err, want); !errors.Is(err, checkpoint.ErrMismatch) || store.saves != saves {
 			t.Errorf("%v is no mismatch, or the file was written", err)
 		}
-		wantNear(t, "weights", weights(a.model), before, 0)
+		expect.Near(t, "weights", weights(a.model), before, 0)
 	}
 
 	store.content[len(store.content)-1] ^= 1
@@ -181,5 +182,5 @@ func TestAVersion1CheckpointResumes(t *testing.T) {
 	run.Checkpoint = &memoryStore{content: must(os.ReadFile("testdata/checkpoint-v1.safetensors"))}
 	losses, _, err := fit(t, newDevice(t, 2), model, referenceConfigs["adam"], rows, run)
 	check(t, err)
-	wantNear(t, "losses", losses, want[4:], 1e-4)
+	expect.Near(t, "losses", losses, want[4:], 1e-4)
 }

@@ -6,7 +6,6 @@ import (
 	"flag"
 	"io"
 	"io/fs"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -48,18 +47,6 @@ func wantError(t *testing.T, err error, words ...string) {
 	for _, word := range words {
 		if !strings.Contains(err.Error(), word) {
 			t.Errorf("the error %q lacks %q", err, word)
-		}
-	}
-}
-
-func wantNear(t *testing.T, what string, got, want []float64, tolerance float64) {
-	t.Helper()
-	if len(got) != len(want) || len(want) == 0 {
-		t.Fatalf("%s: %d values, want %d", what, len(got), len(want))
-	}
-	for i := range want {
-		if !(math.Abs(got[i]-want[i]) <= tolerance) {
-			t.Fatalf("%s: value %d is %v, want %v", what, i, got[i], want[i])
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/pdev/pdev/internal/models"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/train"
+	"github.com/pdev/pdev/train/internal/expect"
 	"github.com/pdev/pdev/train/nn"
 	"github.com/pdev/pdev/train/optim"
 	"pgregory.net/rapid"
@@ -27,7 +28,7 @@ func TestABadLabelIsNamedWithItsRowAndChangesNothing(t *testing.T) {
 			x, _ := blobTensors(6, 1)
 			_, err := trainer.Step(x, eager.FromSlice([]int32{0, 1, 2, 3, label, 5}))
 			wantError(t, err, "step 1", fmt.Sprint("label ", label), "row 4")
-			wantNear(t, "weights", weights(model), before, 0)
+			expect.Near(t, "weights", weights(model), before, 0)
 		}
 	})
 }
@@ -49,7 +50,7 @@ func TestAFailedStepLeavesNoTrace(t *testing.T) {
 			must(trainer.Step(x, y))
 			must(unbroken.Step(x, y))
 			must(unbroken.Step(x, y))
-			wantNear(t, "weights", weights(model), weights(twin), 0)
+			expect.Near(t, "weights", weights(model), weights(twin), 0)
 		}
 	})
 }
@@ -111,8 +112,8 @@ func TestFrozenAndUnusedParametersStay(t *testing.T) {
 		frozen, unused, trained := weights(model.Sequential[0]), weights(model.Unused), weights(model.Sequential[2])
 		cfg := train.Config{Eager: eagerly, Accumulate: 2, Optimizer: optim.AdamW{WeightDecay: 1}}
 		must(must(train.New(newDevice(t, 2), model, cfg)).Step(blobTensors(6, 1)))
-		wantNear(t, "frozen", weights(model.Sequential[0]), frozen, 0)
-		wantNear(t, "unused", weights(model.Unused), unused, 0)
+		expect.Near(t, "frozen", weights(model.Sequential[0]), frozen, 0)
+		expect.Near(t, "unused", weights(model.Unused), unused, 0)
 		if slices.Equal(weights(model.Sequential[2]), trained) {
 			t.Error("the last layer was not trained")
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/parallel"
+	"github.com/pdev/pdev/train/internal/expect"
 	"github.com/pdev/pdev/train/nn"
 )
 
@@ -23,9 +24,9 @@ func TestBatchNormSeesTheWholeBatch(t *testing.T) {
 			c, layer := newContext(t, 3), nn.NewBatchNorm(nn.NewInitializer(0), 1)
 			x := parallel.Pack(c, eager.FromSlice([]float32{mean + 1, mean + 2, mean + 3}, 3, 1), eager.FromSlice([]float32{mean + 10}, 1, 1), eager.FromSlice([]float32{}, 0, 1))
 			y := must(prepare(forward(layer, true, nil))(c, x))[0]
-			wantNear(t, "output", numbers(t, c, y), []float64{-0.848528, -0.565685, -0.282843, 1.697056}, 1e-6)
-			wantNear(t, "running mean", numbers(t, c, c.Read(layer.RunningMean)), []float64{0.4 + float64(mean)/10}, 1e-6+1e-8*float64(mean))
-			wantNear(t, "running variance", numbers(t, c, c.Read(layer.RunningVar)), []float64{2.566667}, 1e-6)
+			expect.Near(t, "output", numbers(t, c, y), []float64{-0.848528, -0.565685, -0.282843, 1.697056}, 1e-6)
+			expect.Near(t, "running mean", numbers(t, c, c.Read(layer.RunningMean)), []float64{0.4 + float64(mean)/10}, 1e-6+1e-8*float64(mean))
+			expect.Near(t, "running variance", numbers(t, c, c.Read(layer.RunningVar)), []float64{2.566667}, 1e-6)
 		}
 	})
 }
@@ -35,8 +36,8 @@ func TestBatchNormEvaluatesWithRunningStatisticsThatOneRowLeavesAlone(t *testing
 	must(0, c.Assign(layer.RunningMean, eager.FromSlice([]float32{1})))
 	must(0, c.Assign(layer.RunningVar, eager.FromSlice([]float32{4})))
 	x := parallel.Shard(c, eager.FromSlice([]float32{7}, 1, 1))
-	wantNear(t, "training", numbers(t, c, layer.Forward(nn.Training(c, nil), x)), []float64{0}, 0)
-	wantNear(t, "evaluation", numbers(t, c, layer.Forward(nn.Evaluation(c), x)), []float64{3}, 1e-5)
+	expect.Near(t, "training", numbers(t, c, layer.Forward(nn.Training(c, nil), x)), []float64{0}, 0)
+	expect.Near(t, "evaluation", numbers(t, c, layer.Forward(nn.Evaluation(c), x)), []float64{3}, 1e-5)
 }
 
 func TestDropoutDiffersByRowAndStepButNotByDevices(t *testing.T) {
@@ -51,9 +52,9 @@ func TestDropoutDiffersByRowAndStepButNotByDevices(t *testing.T) {
 			if want == nil {
 				want = got
 			}
-			wantNear(t, "masks", got, want, 0)
+			expect.Near(t, "masks", got, want, 0)
 			evaluated := must(prepare(forward(nn.Dropout{Rate: 0.2}, false, nil))(c, x))[0]
-			wantNear(t, "evaluation", numbers(t, c, evaluated), numbers(t, c, ones), 0)
+			expect.Near(t, "evaluation", numbers(t, c, evaluated), numbers(t, c, ones), 0)
 		}
 	})
 	masks, dropped := slices.Collect(slices.Chunk(want, width)), 0.0
@@ -68,7 +69,7 @@ func TestDropoutDiffersByRowAndStepButNotByDevices(t *testing.T) {
 			t.Fatalf("an element is %v", v)
 		}
 	}
-	wantNear(t, "share dropped", []float64{dropped / float64(len(want))}, []float64{0.2}, 0.025) // 4 deviations
+	expect.Near(t, "share dropped", []float64{dropped / float64(len(want))}, []float64{0.2}, 0.025) // 4 deviations
 }
 
 func TestAPieceDrawsItsRowsOfTheBatchEvenWithMergedAxes(t *testing.T) {
@@ -78,14 +79,14 @@ func TestAPieceDrawsItsRowsOfTheBatchEvenWithMergedAxes(t *testing.T) {
 		p.Piece = &nn.Piece{First: first, Rows: rows}
 		return numbers(t, c, p.Uniform(c.Reshape(parallel.Shard(c, c.Fill(eager.Float32, 0, rows, 3, 5)), -1, 5)))
 	}
-	wantNear(t, "draws", slices.Concat(draw(0, 3), draw(3, 1), draw(4, 3)), draw(0, 7), 0)
+	expect.Near(t, "draws", slices.Concat(draw(0, 3), draw(3, 1), draw(4, 3)), draw(0, 7), 0)
 }
 
 func TestALossWithNothingToCountIsZero(t *testing.T) {
 	c := newContext(t, 2)
 	loss := nn.CrossEntropyWith(nn.CrossEntropyOptions{Ignore: []int{-100}})
 	got := loss(nn.Evaluation(c), parallel.Shard(c, c.Fill(eager.Float32, 1, 3, 2)), parallel.Shard(c, eager.FromSlice([]int32{-100, -100, -100})))
-	wantNear(t, "loss", numbers(t, c, got), []float64{0}, 0)
+	expect.Near(t, "loss", numbers(t, c, got), []float64{0}, 0)
 }
 
 func TestBadInputIsAnError(t *testing.T) {
@@ -131,7 +132,7 @@ func TestInitializationHasPyTorchsDistributions(t *testing.T) {
 	} {
 		z := c.Scale(c.Read(want.parameter.Variable), 1/want.deviation)
 		moments := c.Stack(0, c.Mean(z), c.Mean(c.Square(z)), c.Scale(c.Mean(c.Square(c.Square(z))), 1/want.kurtosis))
-		wantNear(t, name, numbers(t, c, moments), []float64{0, 1, 1}, 0.03)
+		expect.Near(t, name, numbers(t, c, moments), []float64{0, 1, 1}, 0.03)
 	}
 	draw := func(seed uint64) []float64 { return numbers(t, c, nn.NewInitializer(seed).Normal(1, 5)) }
 	if !slices.Equal(draw(1), draw(1)) || slices.Equal(draw(1), draw(2)) {

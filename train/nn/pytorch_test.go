@@ -11,6 +11,7 @@ import (
 	"github.com/pdev/pdev/internal/format/safetensors"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/tape"
+	"github.com/pdev/pdev/train/internal/expect"
 	"github.com/pdev/pdev/train/nn"
 )
 
@@ -132,6 +133,6 @@ func compare(t *testing.T, c *eager.Context, prepare func(body) caller, module n
 		names, out = append(names, "after/"+name), append(out, c.Read(state[name]))
 	}
 	for i, name := range names {
-		wantNear(t, name, numbers(t, c, out[i]), numbers(t, c, want[name]), 1e-9)
+		expect.Near(t, name, numbers(t, c, out[i]), numbers(t, c, want[name]), 1e-9)
 	}
 }

@@ -1,7 +1,6 @@
 package nn_test
 
 import (
-	"math"
 	"strings"
 	"testing"
 
@@ -50,18 +49,6 @@ func numbers(t *testing.T, c *eager.Context, x *eager.Tensor) []float64 {
 		t.Fatal(err)
 	}
 	return values
-}
-
-func wantNear(t *testing.T, what string, got, want []float64, tolerance float64) {
-	t.Helper()
-	if len(got) != len(want) || len(want) == 0 {
-		t.Fatalf("%s: %d values, want %d", what, len(got), len(want))
-	}
-	for i := range want {
-		if !(math.Abs(got[i]-want[i]) <= tolerance) {
-			t.Fatalf("%s: value %d is %v, want %v", what, i, got[i], want[i])
-		}
-	}
 }
 
 func wantError(t *testing.T, err error, words string) {
