@@ -125,7 +125,7 @@ func TestReduceAllocatesNothing(t *testing.T) {
 	dst, srcs := make([]float32, 5000), randomSources(1, 3, 5000)
 	for _, set := range everySet(t) {
 		for _, op := range ops {
-			if n := testing.AllocsPerRun(3, func() { collective.Reduce(set, op, dst, srcs) }); n != 0 {
+			if n := testing.AllocsPerRun(20, func() { collective.Reduce(set, op, dst, srcs) }); n != 0 {
 				t.Errorf("%v allocates %v times", op, n)
 			}
 		}

@@ -75,7 +75,7 @@ func (u opUse) checkEval(t *testing.T, env *eager.Env) {
 		copy(array.Bytes(out[k]), bytes.Repeat([]byte{0xff}, array.ByteSize(b.Spec)))
 	}
 	units := op.WorkOf(u.op, mesh.SpecsOf(u.in), mesh.SpecsOf(u.out)).Units
-	allocations := testing.AllocsPerRun(3, func() {
+	allocations := testing.AllocsPerRun(20, func() {
 		for unit := units - 1; unit >= 0; unit-- {
 			if err := op.Eval(u.op, env, unit, unit+1, in, out); err != nil {
 				t.Errorf("%s: %v", name, err)

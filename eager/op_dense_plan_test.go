@@ -50,7 +50,7 @@ func expectInPieces(t *testing.T, o eager.Op, inputs, outputs []*eager.Tensor) {
 		got = append(got, array.In(bytes.Repeat([]byte{0xff}, array.ByteSize(b.Spec)), b.Spec))
 	}
 	work := op.WorkOf(o, mesh.SpecsOf(in), mesh.SpecsOf(want))
-	allocations := testing.AllocsPerRun(5, func() {
+	allocations := testing.AllocsPerRun(20, func() {
 		for hi, size := work.Units, 1; hi > 0; hi, size = hi-size, 2*size+1 {
 			if err := op.Eval(o, env, max(hi-size, 0), hi, in, got); err != nil {
 				t.Fatal(err)

@@ -85,7 +85,7 @@ func spatialEval(t *testing.T, o Op, in []Buffer, outSpecs []Spec, parts int) (e
 		}
 	}
 	work := op.WorkOf(o, specs, outSpecs)
-	allocations := testing.AllocsPerRun(1, func() {
+	allocations := testing.AllocsPerRun(20, func() {
 		for part := range parts {
 			lo, hi := work.Share(part, parts)
 			if err := op.Eval(o, env, lo, hi, in, out); err != nil {

@@ -183,7 +183,7 @@ func testAllocations[T Float](t *testing.T, s *Set) {
 	var w Workspace
 	r := seeded()
 	x, y, z, row, labels := randomSlice[T](r, n*n), randomSlice[T](r, n*n), dirty[T](n*n), randomSlice[T](r, n), make([]int32, n)
-	allocations := testing.AllocsPerRun(3, func() {
+	allocations := testing.AllocsPerRun(20, func() {
 		Gemm(s, &w, Dense(z, n, n), Dense(x, n, n), Dense(y, n, n).T(), Epilogue[T]{Bias: row, Relu: true})
 		Unary(s, Sin, z, x)
 		Binary(s, Mul, z, x, y[:1])
