@@ -74,15 +74,6 @@ func Data[T Element](a Array) []T {
 	return SliceOf[T](Bytes(a))
 }
 
-// Words returns the elements as integers of their size, for ops that only move them.
-func Words[T uint8 | uint32 | uint64](a Array) []T {
-	var zero T
-	if a.DType.Size() != int(unsafe.Sizeof(zero)) {
-		return nil
-	}
-	return SliceOf[T](Bytes(a))
-}
-
 // Bytes returns the memory of the elements.
 func Bytes(a Array) []byte { return unsafe.Slice((*byte)(a.data), a.room) }
 
@@ -138,11 +129,6 @@ func Float(a Array, i int) float64 {
 		return float64(Data[int64](a)[i])
 	}
 	return float64(Bytes(a)[i])
-}
-
-// FlatIn returns the first n elements of memory, as Flat does.
-func FlatIn(memory []byte, dtype DType, n int) Array {
-	return Flat(Array{Spec{DType: dtype}, unsafe.Pointer(unsafe.SliceData(memory)), len(memory)}, 0, n)
 }
 
 // Run returns n > 0 elements at the start of aligned memory, with no shape, as Flat does.

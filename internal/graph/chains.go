@@ -127,7 +127,7 @@ func (c *chain) Eval(env *op.Env, in, out []array.Array) error {
 			if i == len(c.steps)-1 {
 				results[i] = array.Flat(out[0], lo, hi)
 			} else {
-				results[i] = array.FlatIn(memory[i*blockBytes:], s.dtype, hi-lo)
+				results[i] = array.Run(memory[i*blockBytes:], s.dtype, hi-lo)
 			}
 			op.SetRange(env, 0, hi-lo)
 			if err := s.op.Eval(env, args, results[i:i+1]); err != nil {

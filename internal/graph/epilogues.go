@@ -54,18 +54,3 @@ func isRowOf(v, matrix *mesh.Value) bool {
 	columns := matrix.Shape[len(matrix.Shape)-1]
 	return columns >= 0 && v.Array.Size() == columns && v.Shape[len(v.Shape)-1] == columns
 }
-
-// FuseAbsorbers lets each op.Absorber take over the producers that it accepts.
-func FuseAbsorbers(g *Graph) {
-	g.merge(func(n, producer *Node, input int) bool {
-		absorber, ok := n.Op.(op.Absorber)
-		if !ok {
-			return false
-		}
-		fused, ok := absorber.Absorb(producer.Op, input)
-		if ok {
-			n.Op, n.In = fused, slices.Concat(n.In[:input], producer.In, n.In[input+1:])
-		}
-		return ok
-	})
-}

@@ -20,7 +20,6 @@ func Optimize(g *Graph, r *mesh.Runner) (*Graph, error) {
 	DropDead(g)
 	JoinSums(g)
 	FuseEpilogues(g)
-	FuseAbsorbers(g)
 	FuseChains(g)
 	return g, nil
 }

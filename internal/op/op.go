@@ -33,7 +33,6 @@ type Env struct {
 
 	lo, hi  int
 	scratch []byte
-	arrays  []array.Array
 
 	registers      []byte
 	registerArrays []array.Array
@@ -63,15 +62,8 @@ func ScratchOf[T array.Element](env *Env, n int) []T {
 	return array.SliceOf[T](Scratch(env, n*dtype.Size()))
 }
 
-// Arrays returns room for n arrays, as Scratch does for bytes.
-func Arrays(env *Env, n int) []array.Array {
-	if len(env.arrays) < n {
-		env.arrays = make([]array.Array, n)
-	}
-	return env.arrays[:n]
-}
-
-// Registers is Scratch and Arrays for an op that runs other ops, which may use those.
+// Registers returns memory, and room for arrays, for an op that runs other ops and so
+// cannot use Scratch.
 func Registers(env *Env, bytes, arrays int) ([]byte, []array.Array) {
 	if len(env.registers) < bytes || len(env.registerArrays) < arrays {
 		env.registers = array.Alloc(max(bytes, len(env.registers)))

@@ -128,13 +128,6 @@ type Host interface {
 // joined, as for the gradient of a weight matrix.
 type RowSummer interface{ SumsRows(in []array.Spec) bool }
 
-// Absorber is an op that can do the work of a neighbour. Absorb is offered the
-// producer of one of its inputs, which has no other user. If it accepts, the
-// result takes its own inputs with that one replaced by all of the producer's.
-type Absorber interface {
-	Absorb(producer Op, input int) (Op, bool)
-}
-
 // Stopper is an op whose outputs are constants to every derivative, so that a tape
 // need not record what is computed from them.
 type Stopper interface{ StopsGradient() }
