@@ -36,6 +36,7 @@ var programs = map[string]func(c *mpi.Cluster) error{
 	"close":   freezeBeforeClose,
 	"measure": measure,
 	"absent":  step,
+	"placed":  addPlacedVariables,
 	"cores": func(c *mpi.Cluster) error {
 		fmt.Printf("task %d has %d cores\n", c.Task(), c.Cores())
 		return nil
