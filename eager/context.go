@@ -17,12 +17,13 @@ type runnerHolder = mesh.RunnerHolder //nolint:unused // as below
 type Context struct {
 	runnerHolder //nolint:unused // reached through package mesh
 
-	top    *layerEntry  // the innermost layer
-	trace  *tracer      // if set, ops are recorded, not run
-	txn    *transaction // the innermost transaction
-	scopes int
-	scoped []*Tensor // made in the open scopes
-	spare  []Tensor  // for them to make more
+	top     *layerEntry  // the innermost layer
+	trace   *tracer      // if set, ops are recorded, not run
+	txn     *transaction // the innermost transaction
+	scopes  int
+	scopeID uint32    // set by the first scope
+	scoped  []*Tensor // made in the open scopes
+	spare   []Tensor  // for them to make more
 
 	operands []*mesh.Value // room for one op's inputs
 }
@@ -136,7 +137,7 @@ func (c *Context) admit(o Op, in []*Tensor) (source *layerEntry, err error) {
 		if t.origin.context != c {
 			source = t.origin
 		} else if t.stray {
-			err = fmt.Errorf("%s: %w: an input was computed from a watched tensor on another context, which the tape cannot see", o.Name(), ErrPlacement)
+			err = fmt.Errorf("%s: %w", o.Name(), errStray)
 			break
 		}
 	}
@@ -148,10 +149,10 @@ func (c *Context) admit(o Op, in []*Tensor) (source *layerEntry, err error) {
 
 // execute runs an op beneath all layers, and appends its outputs to out.
 func (c *Context) execute(o Op, in, out []*Tensor) []*Tensor {
-	r, lent := c.runner(), false
+	r, lent, foreign := c.runner(), false, false
 	operands := c.operands[:0]
 	for _, t := range in {
-		operands, lent = append(operands, t.value()), lent || t.lent
+		operands, lent, foreign = append(operands, t.value()), lent || t.lent, foreign || c.inOthersScope(t)
 	}
 	c.operands = operands
 	values, aliased, err := r.Apply(o, operands)
@@ -161,6 +162,9 @@ func (c *Context) execute(o Op, in, out []*Tensor) []*Tensor {
 	for i := range values {
 		t := c.newResult()
 		*t.value(), t.lent = values[i], lent && aliased
+		if foreign && aliased {
+			*t.value() = values[i].Clone()
+		}
 		out = append(out, t)
 	}
 	clear(operands)

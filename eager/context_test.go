@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -40,8 +42,12 @@ func TestAnErrorNamesTheOpItsInputsAndTheCallersLine(t *testing.T) {
 	bad := func(c *eager.Context, _ []*eager.Tensor) *eager.Tensor {
 		return c.Exp(c.SparseSoftmaxCrossEntropy(eager.FromSlice([]float32{1, 2}, 1, 2), eager.FromSlice([]int32{7})))
 	}
-	for _, x := range []*eager.Tensor{bad(c, nil), callOne(c, functionOf(bad))} {
-		for _, part := range []string{"SparseSoftmaxCrossEntropy(float32[1 2], int32[1])", "context_test.go:", "7"} {
+	_, _, here, _ := runtime.Caller(0)
+	line := fmt.Sprintf("context_test.go:%d:", here-2)
+	nested := functionOf(func(c *eager.Context, _ []*eager.Tensor) *eager.Tensor { return callOne(c, functionOf(bad)) })
+	replayed := eager.Fail(c.Transaction(func() error { return callOne(c, nested).Err() }))
+	for _, x := range []*eager.Tensor{bad(c, nil), callOne(c, functionOf(bad)), callOne(c, nested), replayed} {
+		for _, part := range []string{"SparseSoftmaxCrossEntropy(float32[1 2], int32[1])", line, "label 7"} {
 			if err := x.Err(); !errors.Is(err, eager.ErrValue) || !strings.Contains(err.Error(), part) {
 				t.Errorf("%v lacks %q", err, part)
 			}
@@ -55,7 +61,7 @@ func TestZeroAndNilValuesGiveErrorsNotPanics(t *testing.T) {
 	_, callErr := c.Call(nil)
 	for i, err := range []error{
 		c.Neg(nil).Err(), c.Neg(new(eager.Tensor)).Err(), c.Read(nil).Err(), c.Read(new(eager.Variable)).Err(),
-		c.Assign(nil, filled(1, 1)), c.Apply(nil)[0].Err(), eager.Fail(nil).Err(), callErr,
+		c.Scope(nil), c.Transaction(nil), c.Assign(nil, filled(1, 1)), c.Apply(nil)[0].Err(), eager.Fail(nil).Err(), callErr,
 		eager.FromSlice([]float32{1}, 2).Err(), eager.FromSlice([]float32{1}, -1).Err(), eager.Borrow(eager.Buffer{}).Err(),
 		eager.NewContext(eager.WithISA("z80")).Neg(filled(1, 1)).Err(),
 	} {
@@ -105,6 +111,47 @@ func TestAScopeReusesMemoryButNotOfWhatIsKept(t *testing.T) {
 	if err := c.Neg(lost).Err(); !errors.Is(err, eager.ErrReleased) {
 		t.Errorf("a released tensor gave %v", err)
 	}
+}
+
+func TestAnotherContextKeepsNoMemoryOfAScope(t *testing.T) {
+	c, other, v := eager.NewContext(), eager.NewContext(), eager.NewVariable("v", filled(0, 2))
+	var x, view *eager.Tensor
+	f := functionOf(func(c *eager.Context, in []*eager.Tensor) *eager.Tensor { return c.Add(in[0], x) })
+	_ = c.Scope(func() error {
+		x = c.Neg(filled(1, 2))
+		view = other.Reshape(x, 1, 2)
+		wantFloats(t, callOne(other, f, filled(0, 2)), -1, -1)
+		return other.Assign(v, x)
+	})
+	_ = c.Scope(func() error { return c.Neg(filled(7, 2)).Err() })
+	wantFloats(t, view, -1, -1)
+	wantFloats(t, c.Read(v), -1, -1)
+	if err := callOne(other, f, filled(0, 2)).Err(); !errors.Is(err, eager.ErrReleased) {
+		t.Errorf("a function that captured a released tensor gave %v", err)
+	}
+}
+
+func TestCallsThatCaptureBorrowedMemoryTakeTurns(t *testing.T) {
+	const n, goroutines, calls = 1 << 14, 4, 100
+	buffer, _ := eager.BufferOf(slices.Repeat([]float32{1}, n))
+	ones, v := eager.Borrow(buffer), eager.NewVariable("v", filled(0, n))
+	f := eager.NewFunction("f", func(c *eager.Context, _ []*eager.Tensor) ([]*eager.Tensor, error) {
+		return []*eager.Tensor{ones}, c.Assign(v, c.Add(c.Read(v), ones))
+	})
+	var group sync.WaitGroup
+	for range goroutines {
+		group.Go(func() {
+			for range calls {
+				callOne(eager.NewContext(), f)
+			}
+		})
+	}
+	group.Wait()
+	c := eager.NewContext()
+	wantFloats(t, c.Max(c.Read(v)), goroutines*calls)
+	out := callOne(c, f)
+	clear(eager.Data[float32](buffer))
+	wantFloats(t, c.Sum(out), n)
 }
 
 func TestBorrowedMemoryIsNotKept(t *testing.T) {

@@ -2,6 +2,7 @@ package eager
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/pdev/pdev/internal/array"
 	"github.com/pdev/pdev/internal/mesh"
@@ -31,6 +32,7 @@ var (
 )
 
 var (
+	errStray       = fmt.Errorf("%w: an input was computed from a watched tensor on another context, which the tape cannot see", ErrPlacement)
 	errNilTensor   = errors.New("the tensor is nil, or was not made by this package")
 	errNilVariable = errors.New("the variable is nil, or was not made by NewVariable")
 )

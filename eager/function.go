@@ -57,13 +57,18 @@ func (f *Function) Name() string { return f.name }
 //
 // Under a tape, in a transaction or in another function's body, it applies the traced
 // ops one by one, so that it is differentiated and compiled with what is around it.
+// Its assignments are then those of that outer step.
 func (c *Context) Call(f *Function, in ...*Tensor) (out []*Tensor, err error) {
 	if f == nil || f.body == nil {
 		return nil, fmt.Errorf("%w: Call was given a nil function or body", ErrValue)
 	}
 	s, t, err := f.traceFor(c, in)
 	plain := c.top == nil && c.trace == nil && c.txn == nil && !slices.ContainsFunc(in, (*Tensor).needsLayers)
-	if err == nil && plain && !t.transient {
+	if err == nil && plain && t.transient {
+		// It gets a plan for this call alone, since only a plan takes turns on variables.
+		s, plain = &signature{trace: t}, !slices.ContainsFunc(t.captures, (*Tensor).needsLayers)
+	}
+	if err == nil && plain {
 		out, err = f.run(c, s, in)
 	} else {
 		failure := err

@@ -1,19 +1,34 @@
 package eager
 
-import "github.com/pdev/pdev/internal/mesh"
+import (
+	"fmt"
+	"sync/atomic"
+
+	"github.com/pdev/pdev/internal/mesh"
+)
+
+// scopeIDs numbers the contexts that use scopes. A number fits in a tensor's padding,
+// where a pointer would make every tensor larger.
+var scopeIDs atomic.Uint32
 
 // Scope runs f, and then takes back the memory of the tensors that the context made
 // meanwhile, for the next scope to use. That frees an eager loop from the garbage
 // collector's pace. Values that are assigned to variables or passed to
 // [Context.Keep] stay; using any other afterwards is [ErrReleased].
 func (c *Context) Scope(f func() error) error {
+	if f == nil {
+		return fmt.Errorf("%w: Scope was given a nil closure", ErrValue)
+	}
+	for c.scopeID == 0 {
+		c.scopeID = scopeIDs.Add(1)
+	}
 	pool := &c.runner().Pool
 	mark, first := pool.Open(), len(c.scoped)
 	c.scopes++
 	defer func() {
 		c.scopes--
 		for _, t := range c.scoped[first:] {
-			if !t.kept {
+			if t.scope != 0 {
 				*t.value(), t.err = mesh.Value{}, ErrReleased
 			}
 		}
@@ -24,19 +39,18 @@ func (c *Context) Scope(f func() error) error {
 	return f()
 }
 
-// Keep makes t outlive the open scopes, and returns it.
+// Keep makes t outlive the context's open scopes, and returns it.
 func (c *Context) Keep(t *Tensor) *Tensor {
-	if c.scopes > 0 && t.Err() == nil {
-		for i := len(c.scoped) - 1; i >= 0; i-- {
-			if c.scoped[i] == t { // only then is t ours to change
-				t.kept = true
-				c.runner().Pool.Detach(t.value())
-				break
-			}
-		}
+	if t.Err() == nil && t.scope != 0 && t.scope == c.scopeID {
+		t.scope = 0
+		c.runner().Pool.Detach(t.value())
 	}
 	return t
 }
+
+// inOthersScope reports whether another context will take t's memory back. Whatever
+// c makes must then not share that memory.
+func (c *Context) inOthersScope(t *Tensor) bool { return t.scope != 0 && t.scope != c.scopeID }
 
 // newResult returns an empty tensor, which belongs to the innermost scope if there is one.
 func (c *Context) newResult() *Tensor {
@@ -49,6 +63,7 @@ func (c *Context) newResult() *Tensor {
 		c.spare = make([]Tensor, 16)
 	}
 	t := &c.spare[0]
+	t.scope = c.scopeID
 	c.spare, c.scoped = c.spare[1:], append(c.scoped, t)
 	return t
 }

@@ -23,7 +23,7 @@ type Tensor struct {
 	origin *layerEntry  // the layer that tracked the tensor when it was made
 	stray  bool         // derived from such a tensor, behind that layer's back
 	lent   bool         // its memory is borrowed
-	kept   bool         // it outlives its scope
+	scope  uint32       // the scopeID of the context that will take its memory back, or 0
 }
 
 func (t *Tensor) value() *mesh.Value { return mesh.ValueOf(t) }

@@ -14,7 +14,7 @@ type trace struct {
 	graph     *graph.Graph
 	captures  []*Tensor   // the tensor behind each of the graph's constants
 	variables []*Variable // the variable behind each of its states
-	// transient: a capture is traced or watched outside, so it is of this call only.
+	// transient: a capture is traced, watched or soon to be overwritten, so it is of this call only.
 	transient bool
 }
 
@@ -23,6 +23,7 @@ type tracer struct {
 	trace
 	outer     *tracer
 	layers    *layerEntry // those that were on the context outside the body
+	site      op.Site     // of the node that is being replayed, if any
 	constants map[*Tensor]*graph.Value
 	states    map[*Variable]int
 }
@@ -90,7 +91,7 @@ func (t *tracer) operand(c *Context, x *Tensor) *graph.Value {
 		for level := t; level != nil; level = level.outer {
 			t.transient = t.transient || level.layers.tracks(x)
 		}
-		t.transient = t.transient || x.traced != nil || x.lent
+		t.transient = t.transient || x.needsLayers() || x.lent || c.inOthersScope(x)
 		t.constants[x] = t.graph.NewValue(*c.Keep(x).value())
 		t.graph.Constants, t.captures = append(t.graph.Constants, t.constants[x]), append(t.captures, x)
 	}
@@ -98,7 +99,10 @@ func (t *tracer) operand(c *Context, x *Tensor) *graph.Value {
 }
 
 func (t *tracer) apply(c *Context, o Op, in []*Tensor) []*Tensor {
-	node := &graph.Node{Op: o, In: make([]*graph.Value, len(in)), Site: op.Here()}
+	node := &graph.Node{Op: o, In: make([]*graph.Value, len(in)), Site: t.site}
+	if node.Site == nil {
+		node.Site = op.Here()
+	}
 	operands := make([]*mesh.Value, len(in))
 	for i, x := range in {
 		node.In[i], operands[i] = t.operand(c, x), x.value()
@@ -175,8 +179,7 @@ func (t *trace) assign(c *Context, tensors map[*graph.Value]*Tensor) error {
 // replayNode adds a node's outputs to tensors. A failure travels in them, as it
 // would have in the body, unless the op has an effect.
 func replayNode(c *Context, node *graph.Node, tensors map[*graph.Value]*Tensor) error {
-	out := c.Apply(node.Op, lookUp(tensors, node.In)...)
-	err := firstError(out)
+	out, err := applyAt(c, node, lookUp(tensors, node.In))
 	if err == nil && len(out) != len(node.Out) {
 		err = fmt.Errorf("%w: %s gave %d outputs, not %d", ErrShape, node.Op.Name(), len(out), len(node.Out))
 	}
@@ -191,6 +194,23 @@ func replayNode(c *Context, node *graph.Node, tensors map[*graph.Value]*Tensor) 
 		return err
 	}
 	return nil
+}
+
+// applyAt applies a node's op so that a failure, now or in a plan, names the line of
+// the body and not that of the call. A loaded node has no line.
+func applyAt(c *Context, node *graph.Node, in []*Tensor) ([]*Tensor, error) {
+	if c.trace != nil {
+		defer func(outer op.Site) { c.trace.site = outer }(c.trace.site)
+		c.trace.site = node.Site
+	}
+	out := c.Apply(node.Op, in...)
+	err := firstError(out)
+	if failure, ok := err.(*op.Error); ok && node.Site != nil && firstError(in) == nil { //nolint:errorlint // a wrapped one is not this op's
+		located := *failure
+		located.Site = node.Site
+		err = &located
+	}
+	return out, err
 }
 
 func lookUp(tensors map[*graph.Value]*Tensor, values []*graph.Value) []*Tensor {

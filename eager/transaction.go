@@ -2,6 +2,7 @@ package eager
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/pdev/pdev/internal/mesh"
@@ -24,6 +25,9 @@ type transaction struct {
 // Of concurrent transactions that assign one variable, the last to end wins. To have
 // them take turns, make the step a [Function].
 func (c *Context) Transaction(f func() error) error {
+	if f == nil {
+		return fmt.Errorf("%w: Transaction was given a nil closure", ErrValue)
+	}
 	r := mesh.RunnerOf(c)
 	txn := &transaction{outer: c.txn, step: mesh.Step{Outer: r.Step}}
 	c.txn, r.Step = txn, &txn.step

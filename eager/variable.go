@@ -108,6 +108,9 @@ func (c *Context) Assign(v *Variable, value *Tensor) error {
 	if err := v.accept(value); err != nil {
 		return c.failStep(err)
 	}
+	if value.stray && value.origin.context == c && !value.origin.popped.Load() { // a read would stand for it
+		return c.failStep(fmt.Errorf("assigning %q: %w", v.name, errStray))
+	}
 	if c.top != nil {
 		entry := c.descend()
 		defer c.ascend(entry)
@@ -121,10 +124,11 @@ func (c *Context) Assign(v *Variable, value *Tensor) error {
 		return nil
 	}
 	stored := newTensor(*value.value())
-	if value.lent {
+	if value.lent || c.inOthersScope(value) {
 		stored = newTensor(value.value().Clone())
+	} else if value.scope != 0 {
+		c.runner().Pool.Detach(stored.value())
 	}
-	c.runner().Pool.Detach(stored.value())
 	if c.txn != nil {
 		c.txn.write(v, stored)
 		return nil

@@ -108,6 +108,13 @@ func visitThenSum(run mode, on func(device int) error) body {
 	})
 }
 
+func TestATensorOfAClosedDeviceCannotBeNested(t *testing.T) {
+	inner := newDevice(t, 2)
+	x := pair(inner.Context(), 1, 2)
+	inner.Close()
+	expectError(t, parallel.Pack(newDevice(t, 2).Context(), x, scalar(3)).Err(), parallel.ErrClosed, "component 0")
+}
+
 func TestAFailingComponentReleasesItsPeers(t *testing.T) {
 	cause := errors.New("the real cause")
 	for name, fail := range map[string]func() error{"error": func() error { return cause }, "panic": func() error { panic(cause) }} {

@@ -144,6 +144,15 @@ func TestOpsThroughAnotherContextVariableAreNeverMissed(t *testing.T) {
 		for name, term := range map[string]func(c, other *eager.Context) *tensor{
 			"op":   func(c, other *eager.Context) *tensor { return other.Square(c.Read(w)) },
 			"call": func(c, other *eager.Context) *tensor { return mode(traced).of(other, squared, c.Read(w)) },
+			"capture": func(c, other *eager.Context) *tensor {
+				read := c.Read(w)
+				return mode(traced).of(other, func(c *eager.Context, _ []*tensor) *tensor { return c.Square(read) })
+			},
+			"variable": func(c, other *eager.Context) *tensor {
+				v := weight(0)
+				_ = c.Assign(v, other.Square(c.Read(w)))
+				return c.Read(v)
+			},
 		} {
 			if run.lossAndSlope(outer, w, func(c *eager.Context) *tensor { return c.Add(term(c, dev.Context()), c.Read(w)) }).Err() == nil {
 				t.Errorf("%s: the term went missing", name)

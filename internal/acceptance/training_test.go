@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/tape"
@@ -129,6 +130,17 @@ func TestLongSumOfOnesIsExact(t *testing.T) {
 	inBothModes(t, func(t *testing.T, run mode) {
 		c := newDevice(t, 2).Context()
 		expect(t, c, run.of(c, func(c *eager.Context, in []*tensor) *tensor { return c.Sum(in[0], 0) }, ones), 2e7, 2e7)
+	})
+}
+
+func TestComponentsThatDoNotFitTogetherAreAnError(t *testing.T) {
+	const columns = 1 << 16
+	c := newDevice(t, 64).Context()
+	rows := int(device.Memory() / 60 / 8 / columns)
+	inBothModes(t, func(t *testing.T, run mode) {
+		expectError(t, run.of(c, func(c *eager.Context, in []*tensor) *tensor {
+			return c.BroadcastTo(in[0], rows, columns)
+		}, parallel.Replicate(c, scalar(1))).Err(), eager.ErrTooLarge)
 	})
 }
 

@@ -127,6 +127,9 @@ func (r *Runner) applyLeaves(o op.Op, in []*Value) (out []Value, aliased bool, e
 	if in, err = r.align(in, layout); err != nil {
 		return nil, false, err
 	}
+	if err := checkRoom(o, in, out); err != nil {
+		return nil, false, r.Describe(o.Name(), Specs(in), -1, op.Here(), err)
+	}
 	traits, builtin := op.TraitsOf(o)
 	r.fan.start(r, o)
 	arrays := slices.Grow(r.arrays[:0], layout.Leaves()*(len(in)+len(out)))
@@ -169,6 +172,28 @@ func (r *Runner) applyLeaves(o op.Op, in []*Value) (out []Value, aliased bool, e
 		_, err = cluster.AllGather(nil)
 	}
 	return out, aliased, err
+}
+
+// checkRoom reports outputs whose leaves each fit in memory, but not together.
+func checkRoom(o op.Op, in []*Value, out []Value) error {
+	bytes := 0
+	for k := range out {
+		bytes += out[k].LocalBytes()
+	}
+	err := array.CheckMemory(bytes, "the result on all devices")
+	if viewer, ok := o.(op.Viewer); ok && err != nil {
+		var from, to []array.Spec
+		for _, v := range in {
+			from = append(from, v.Leaf(0).Spec)
+		}
+		for k := range out {
+			to = append(to, out[k].Leaf(0).Spec)
+		}
+		if _, _, views := viewer.View(from, to, 0); views { // they take no memory
+			return nil
+		}
+	}
+	return err
 }
 
 // Forget drops the runner's references to the last op's tensors.

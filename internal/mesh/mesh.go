@@ -105,6 +105,9 @@ func (m *Mesh) Close() {
 	m.dismiss()
 }
 
+// Closed reports whether Close has been called.
+func (m *Mesh) Closed() bool { return m.closed.Load() }
+
 func (m *Mesh) dismiss() {
 	m.turn <- struct{}{}
 	m.crew.workers.Close()

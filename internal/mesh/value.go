@@ -97,6 +97,16 @@ func SameShapes(a, b *Value) bool {
 	return true
 }
 
+// LocalBytes returns the bytes in this task's leaves, whose sizes are known.
+func (v *Value) LocalBytes() (bytes int) {
+	for i := range v.Leaves() {
+		if v.Layout().Here(i) {
+			bytes += array.ByteSize(v.Leaf(i).Spec)
+		}
+	}
+	return bytes
+}
+
 // Size returns the elements in all leaves, or array.Unknown.
 func (v *Value) Size() int {
 	total := 0

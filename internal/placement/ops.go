@@ -89,6 +89,8 @@ func (p Pack) Route(in []*mesh.Value) ([]mesh.Route, error) {
 			return nil, fmt.Errorf("%w: component 0 has rank %d, and %d has rank %d", eager.ErrShape, len(in[0].Shape), i, len(v.Shape))
 		case layout.Parallel() && layout.Mesh == p.Mesh:
 			return nil, fmt.Errorf("%w: component %d is already parallel on this device", eager.ErrPlacement, i)
+		case layout != nil && layout.Mesh.Closed():
+			return nil, fmt.Errorf("%w: component %d: %w", eager.ErrPlacement, i, mesh.ErrClosed)
 		case layout != nil && layout.Mesh != p.Mesh && layout.Mesh.Cluster != nil:
 			return nil, fmt.Errorf("%w: component %d is of a device that spans tasks, which cannot be nested", eager.ErrPlacement, i)
 		case layout.Parallel():

@@ -79,11 +79,12 @@ func Compile(g *graph.Graph, r *mesh.Runner) (*Plan, error) {
 		return cmp.Or(cmp.Compare(a.phase, b.phase), cmp.Compare(min(a.thread, 0), min(b.thread, 0)))
 	})
 	p := &Plan{threads: l.threads, requests: l.requests, ports: make([][]int, l.ports), arenaBytes: assignMemory(l.tasks, l.threads)}
-	if err := array.CheckMemory(p.arenaBytes, "the function"); err != nil {
-		return nil, err
-	}
+	bytes := p.arenaBytes
 	for _, v := range g.Outputs {
-		p.Outputs = append(p.Outputs, v.Content.Type())
+		p.Outputs, bytes = append(p.Outputs, v.Content.Type()), bytes+v.Content.LocalBytes()
+	}
+	if err := array.CheckMemory(bytes, "the function"); err != nil {
+		return nil, err
 	}
 	p.emit(l)
 	return p, nil
