@@ -3,6 +3,7 @@ package device
 import (
 	"os"
 	"runtime"
+	"runtime/metrics"
 	"strconv"
 	"strings"
 
@@ -64,7 +65,15 @@ func systemMemory() int64 {
 		_, rest, _ := strings.Cut(status, field)
 		text, _, _ := strings.Cut(rest, "kB")
 		usedKiB, _ := strconv.ParseUint(strings.TrimSpace(text), 10, 64)
-		least = min(least, limit.Cur-min(limit.Cur, usedKiB<<10))
+		// What the heap holds already counts as room, as it does under the other limits.
+		overhead := usedKiB<<10 - min(usedKiB<<10, heapBytes())
+		least = min(least, limit.Cur-min(limit.Cur, overhead))
 	}
 	return int64(least)
+}
+
+func heapBytes() uint64 {
+	sample := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
 }

@@ -64,6 +64,13 @@ func (r *Runner) applyShared(o op.Op, in []*Value) (out []Value, aliased bool, e
 	if err == nil {
 		err = checkKnown(results)
 	}
+	if err == nil {
+		bytes := 0
+		for _, s := range results {
+			bytes += array.ByteSize(s)
+		}
+		err = r.checkRoom(o, in, bytes)
+	}
 	if err != nil {
 		return nil, false, r.Describe(o.Name(), specs, -1, op.Here(), err)
 	}
@@ -127,10 +134,17 @@ func (r *Runner) applyLeaves(o op.Op, in []*Value) (out []Value, aliased bool, e
 	if in, err = r.align(in, layout); err != nil {
 		return nil, false, err
 	}
-	if err := checkRoom(o, in, out); err != nil {
-		return nil, false, r.Describe(o.Name(), Specs(in), -1, op.Here(), err)
-	}
 	traits, builtin := op.TraitsOf(o)
+	bytes := 0
+	for k := range out {
+		bytes += out[k].LocalBytes()
+	}
+	if err := r.checkRoom(o, in, bytes); err != nil {
+		if err = r.Describe(o.Name(), Specs(in), -1, op.Here(), err); traits.Fallible {
+			err = r.Announce(err) // the other tasks wait for this op's outcome
+		}
+		return nil, false, err
+	}
 	r.fan.start(r, o)
 	arrays := slices.Grow(r.arrays[:0], layout.Leaves()*(len(in)+len(out)))
 	offset, cost := 0, 0
@@ -172,28 +186,6 @@ func (r *Runner) applyLeaves(o op.Op, in []*Value) (out []Value, aliased bool, e
 		_, err = cluster.AllGather(nil)
 	}
 	return out, aliased, err
-}
-
-// checkRoom reports outputs whose leaves each fit in memory, but not together.
-func checkRoom(o op.Op, in []*Value, out []Value) error {
-	bytes := 0
-	for k := range out {
-		bytes += out[k].LocalBytes()
-	}
-	err := array.CheckMemory(bytes, "the result on all devices")
-	if viewer, ok := o.(op.Viewer); ok && err != nil {
-		var from, to []array.Spec
-		for _, v := range in {
-			from = append(from, v.Leaf(0).Spec)
-		}
-		for k := range out {
-			to = append(to, out[k].Leaf(0).Spec)
-		}
-		if _, _, views := viewer.View(from, to, 0); views { // they take no memory
-			return nil
-		}
-	}
-	return err
 }
 
 // Forget drops the runner's references to the last op's tensors.
