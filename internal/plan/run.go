@@ -27,6 +27,7 @@ type Frame struct {
 	bound  []uintptr     // the address in each port
 	port   int
 	waits  []func() error
+	pace   pace
 
 	runner  *mesh.Runner
 	phase   *phase
@@ -82,8 +83,15 @@ func (f *Frame) Bind(v *mesh.Value) {
 
 // Run executes the plan. If it fails, no state has been written, on any task.
 func (f *Frame) Run(r *mesh.Runner) (err error) {
+	alone := !f.plan.parallel
+	if !alone && r.Cluster() == nil && r.Profile == nil {
+		var timed bool
+		if alone, timed = f.pace.next(); timed {
+			defer func(start time.Time) { f.pace.record(alone, time.Since(start)) }(time.Now())
+		}
+	}
 	var team *mesh.Team
-	if f.plan.parallel {
+	if !alone {
 		if team, err = r.Team(); err != nil {
 			return r.Agree(err)
 		}

@@ -71,13 +71,6 @@ func Open(fsys fs.FS, name string, budget *Budget) (*File, error) {
 	return f.begin(file)
 }
 
-// FromBytes returns a file with this content.
-func FromBytes(data []byte, budget *Budget) (*File, error) {
-	r := bytes.NewReader(data)
-	f := &File{size: r.Size(), capacity: r.Size(), budget: budget, closer: io.NopCloser(r)}
-	return f.begin(r)
-}
-
 // begin starts the stream, and closes f if it cannot.
 func (f *File) begin(r io.Reader) (*File, error) {
 	f.stream = bufio.NewReaderSize(r, 64<<10)

@@ -1,0 +1,49 @@
+package plan
+
+import "time"
+
+// A step of some microseconds gains from more cores only while they pass cache lines
+// quickly and are free to run, which changes as a host moves its virtual CPUs or a
+// neighbour gets busy. The caller alone computes the same bits, so a short plan times
+// both ways now and then, and keeps to the faster.
+const (
+	longestPaced = 300 * time.Microsecond // beyond it, meeting costs are lost in the work
+	trialRuns    = 8                      // each way
+	paceRound    = 2048                   // runs from one trial to the next
+)
+
+// pace chooses how a frame runs. The zero value starts with a trial of the team.
+type pace struct {
+	run          int // within the round
+	team, caller time.Duration
+}
+
+// next reports whether the caller should run alone, and whether to time the run.
+func (p *pace) next() (alone, timed bool) {
+	run := p.run
+	p.run = (run + 1) % paceRound
+	switch {
+	case run == 0:
+		p.team, p.caller = 0, 0
+		return false, true
+	case run < trialRuns:
+		return false, true
+	case run < 2*trialRuns && p.team <= longestPaced:
+		return true, true
+	}
+	return p.caller > 0 && p.caller < p.team, false
+}
+
+// record notes a timed run. The first half of a trial only warms the caches.
+func (p *pace) record(alone bool, took time.Duration) {
+	if (p.run-1)%trialRuns < trialRuns/2 {
+		return
+	}
+	best := &p.team
+	if alone {
+		best = &p.caller
+	}
+	if *best == 0 || took < *best {
+		*best = max(took, 1)
+	}
+}
