@@ -20,23 +20,35 @@ func mustSet(t testing.TB, isa ISA, caches Caches) *Set {
 	return s
 }
 
-// eachSet runs a test on every set that the processor has.
-func eachSet(t *testing.T, test func(*testing.T, *Set)) {
+// testedSets is the set that PDEV_ISA names, which spares an emulator the others,
+// or else every set that the processor has.
+func testedSets(t *testing.T) []ISA {
 	t.Helper()
-	if wanted := ISA(os.Getenv("PDEV_ISA")); wanted != "" && !slices.Contains(Available(), wanted) {
+	wanted := ISA(os.Getenv("PDEV_ISA"))
+	if wanted == "" {
+		return Available()
+	}
+	if !slices.Contains(Available(), wanted) {
 		t.Fatalf("PDEV_ISA is %q, but only %v can run here", wanted, Available())
 	}
-	for _, isa := range Available() {
+	return []ISA{wanted}
+}
+
+func eachSet(t *testing.T, test func(*testing.T, *Set)) {
+	t.Helper()
+	for _, isa := range testedSets(t) {
 		t.Run(string(isa), func(t *testing.T) { test(t, mustSet(t, isa, Caches{})) })
 	}
 }
 
 // eachKind runs a generic test in float32 on every set, and in float64, which
-// is the same in all of them.
+// is portable in all of them.
 func eachKind(t *testing.T, single, double func(*testing.T, *Set)) {
 	t.Helper()
 	eachSet(t, single)
-	t.Run("float64", func(t *testing.T) { double(t, mustSet(t, Available()[0], Caches{})) })
+	if sets := testedSets(t); slices.Contains(sets, Portable) {
+		t.Run("float64", func(t *testing.T) { double(t, mustSet(t, sets[0], Caches{})) })
+	}
 }
 
 func randomSlice[T Float](r *rand.Rand, n int) []T {
