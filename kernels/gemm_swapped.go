@@ -12,8 +12,9 @@ func worthSwapping[T Float](s *Set, a, b *Matrix[T]) bool {
 	if s.isa == Portable || sizeOf[T]() != 4 || a.Rows < least {
 		return false
 	}
-	// Measured on Zen 4, for an element.
-	const transposing, transposingInGo = 3, 24
+	// For an element. With 16 lanes, Zen 4 takes 3 and Zen 5, with twice the arithmetic, 7.
+	const transposingInGo = 24
+	transposing := max(3, t.lanes/3)
 	cost := func(rows, cols int, transposed bool) int { // for one step of k
 		if transposed {
 			rows += transposing

@@ -7234,9 +7234,13 @@ loop3:
 	MOVQ    200(AX), R14
 	IMUL3Q  $+4, R14, R14
 	MOVQ    184(AX), R15
+	CMPQ    R15, $+64
+	JLT     skip4
+	CMPQ    R13, $+4
+	JNE     skip5
 	PCALIGN $+32
 
-loop4:
+loop6:
 	VMOVUPS      (R12), Y8
 	VBROADCASTSS (R9), Y9
 	VFMADD231PS  Y9, Y8, Y0
@@ -7254,35 +7258,123 @@ loop4:
 	VFMADD231PS  Y9, Y8, Y6
 	VBROADCASTSS (R11)(SI*1), Y9
 	VFMADD231PS  Y9, Y8, Y7
+	ADDQ         R14, R12
+	VMOVUPS      (R12), Y8
+	VBROADCASTSS 4(R9), Y9
+	VFMADD231PS  Y9, Y8, Y0
+	VBROADCASTSS 4(R9)(SI*1), Y9
+	VFMADD231PS  Y9, Y8, Y1
+	VBROADCASTSS 4(R9)(SI*2), Y9
+	VFMADD231PS  Y9, Y8, Y2
+	VBROADCASTSS 4(R10), Y9
+	VFMADD231PS  Y9, Y8, Y3
+	VBROADCASTSS 4(R10)(SI*1), Y9
+	VFMADD231PS  Y9, Y8, Y4
+	VBROADCASTSS 4(R10)(SI*2), Y9
+	VFMADD231PS  Y9, Y8, Y5
+	VBROADCASTSS 4(R11), Y9
+	VFMADD231PS  Y9, Y8, Y6
+	VBROADCASTSS 4(R11)(SI*1), Y9
+	VFMADD231PS  Y9, Y8, Y7
+	ADDQ         R14, R12
+	VMOVUPS      (R12), Y8
+	VBROADCASTSS 8(R9), Y9
+	VFMADD231PS  Y9, Y8, Y0
+	VBROADCASTSS 8(R9)(SI*1), Y9
+	VFMADD231PS  Y9, Y8, Y1
+	VBROADCASTSS 8(R9)(SI*2), Y9
+	VFMADD231PS  Y9, Y8, Y2
+	VBROADCASTSS 8(R10), Y9
+	VFMADD231PS  Y9, Y8, Y3
+	VBROADCASTSS 8(R10)(SI*1), Y9
+	VFMADD231PS  Y9, Y8, Y4
+	VBROADCASTSS 8(R10)(SI*2), Y9
+	VFMADD231PS  Y9, Y8, Y5
+	VBROADCASTSS 8(R11), Y9
+	VFMADD231PS  Y9, Y8, Y6
+	VBROADCASTSS 8(R11)(SI*1), Y9
+	VFMADD231PS  Y9, Y8, Y7
+	ADDQ         R14, R12
+	VMOVUPS      (R12), Y8
+	VBROADCASTSS 12(R9), Y9
+	VFMADD231PS  Y9, Y8, Y0
+	VBROADCASTSS 12(R9)(SI*1), Y9
+	VFMADD231PS  Y9, Y8, Y1
+	VBROADCASTSS 12(R9)(SI*2), Y9
+	VFMADD231PS  Y9, Y8, Y2
+	VBROADCASTSS 12(R10), Y9
+	VFMADD231PS  Y9, Y8, Y3
+	VBROADCASTSS 12(R10)(SI*1), Y9
+	VFMADD231PS  Y9, Y8, Y4
+	VBROADCASTSS 12(R10)(SI*2), Y9
+	VFMADD231PS  Y9, Y8, Y5
+	VBROADCASTSS 12(R11), Y9
+	VFMADD231PS  Y9, Y8, Y6
+	VBROADCASTSS 12(R11)(SI*1), Y9
+	VFMADD231PS  Y9, Y8, Y7
+	ADDQ         R14, R12
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $+16, R11
+	ADDQ         $-4, R15
+	CMPQ         R15, $+4
+	JGE          loop6
+
+skip5:
+skip4:
+	CMPQ    R15, $+0
+	JEQ     skip7
+	PCALIGN $+32
+
+loop8:
+	VMOVUPS      (R12), Y8
+	VBROADCASTSS (R9), Y9
+	VFMADD231PS  Y9, Y8, Y0
+	VBROADCASTSS (R9)(SI*1), Y9
+	VFMADD231PS  Y9, Y8, Y1
+	VBROADCASTSS (R9)(SI*2), Y9
+	VFMADD231PS  Y9, Y8, Y2
+	VBROADCASTSS (R10), Y9
+	VFMADD231PS  Y9, Y8, Y3
+	VBROADCASTSS (R10)(SI*1), Y9
+	VFMADD231PS  Y9, Y8, Y4
+	VBROADCASTSS (R10)(SI*2), Y9
+	VFMADD231PS  Y9, Y8, Y5
+	VBROADCASTSS (R11), Y9
+	VFMADD231PS  Y9, Y8, Y6
+	VBROADCASTSS (R11)(SI*1), Y9
+	VFMADD231PS  Y9, Y8, Y7
+	ADDQ         R14, R12
 	ADDQ         R13, R9
 	ADDQ         R13, R10
 	ADDQ         R13, R11
-	ADDQ         R14, R12
 	DECQ         R15
-	JNE          loop4
-	ADDQ         $+16, DI
-	DECQ         R8
-	JNE          loop3
-	MOVQ         192(AX), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         80(AX), DI
-	CMPQ         DI, $+0
-	JEQ          skip5
-	MOVQ         72(AX), DI
-	VMOVUPS      (DI), Y8
-	VADDPS       Y8, Y0, Y0
-	VADDPS       Y8, Y1, Y1
-	VADDPS       Y8, Y2, Y2
-	VADDPS       Y8, Y3, Y3
-	VADDPS       Y8, Y4, Y4
-	VADDPS       Y8, Y5, Y5
-	VADDPS       Y8, Y6, Y6
-	VADDPS       Y8, Y7, Y7
+	JNE          loop8
 
-skip5:
+skip7:
+	ADDQ    $+16, DI
+	DECQ    R8
+	JNE     loop3
+	MOVQ    192(AX), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    80(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip9
+	MOVQ    72(AX), DI
+	VMOVUPS (DI), Y8
+	VADDPS  Y8, Y0, Y0
+	VADDPS  Y8, Y1, Y1
+	VADDPS  Y8, Y2, Y2
+	VADDPS  Y8, Y3, Y3
+	VADDPS  Y8, Y4, Y4
+	VADDPS  Y8, Y5, Y5
+	VADDPS  Y8, Y6, Y6
+	VADDPS  Y8, Y7, Y7
+
+skip9:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip6
+	JEQ     skip10
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y8
@@ -7309,10 +7401,10 @@ skip5:
 	VMOVUPS (DI), Y8
 	VADDPS  Y8, Y7, Y7
 
-skip6:
+skip10:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip7
+	JEQ    skip11
 	VXORPS X8, X8, X8
 	VMAXPS Y0, Y8, Y0
 	VMAXPS Y1, Y8, Y1
@@ -7323,10 +7415,10 @@ skip6:
 	VMAXPS Y6, Y8, Y6
 	VMAXPS Y7, Y8, Y7
 
-skip7:
+skip11:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip8
+	JEQ       skip12
 	VXORPS    X8, X8, X8
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -7362,7 +7454,7 @@ skip7:
 	VCMPPS    $0x12, Y8, Y9, Y9
 	VBLENDVPS Y9, Y8, Y7, Y7
 
-skip8:
+skip12:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -7396,13 +7488,13 @@ skip8:
 
 done2:
 	CMPQ DX, $+6
-	JLT  done10
+	JLT  done14
 	CMPQ DX, $+7
-	JEQ  done10
+	JEQ  done14
 	CMPQ DX, $+8
-	JEQ  done10
+	JEQ  done14
 
-loop9:
+loop13:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -7429,7 +7521,7 @@ loop9:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop11:
+loop15:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -7444,9 +7536,13 @@ loop11:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
+	CMPQ    R14, $+64
+	JLT     skip16
+	CMPQ    R12, $+4
+	JNE     skip17
 	PCALIGN $+32
 
-loop12:
+loop18:
 	VMOVUPS      (R11), Y6
 	VBROADCASTSS (R9), Y7
 	VFMADD231PS  Y7, Y6, Y0
@@ -7460,32 +7556,103 @@ loop12:
 	VFMADD231PS  Y7, Y6, Y4
 	VBROADCASTSS (R10)(SI*2), Y7
 	VFMADD231PS  Y7, Y6, Y5
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Y6
+	VBROADCASTSS 4(R9), Y7
+	VFMADD231PS  Y7, Y6, Y0
+	VBROADCASTSS 4(R9)(SI*1), Y7
+	VFMADD231PS  Y7, Y6, Y1
+	VBROADCASTSS 4(R9)(SI*2), Y7
+	VFMADD231PS  Y7, Y6, Y2
+	VBROADCASTSS 4(R10), Y7
+	VFMADD231PS  Y7, Y6, Y3
+	VBROADCASTSS 4(R10)(SI*1), Y7
+	VFMADD231PS  Y7, Y6, Y4
+	VBROADCASTSS 4(R10)(SI*2), Y7
+	VFMADD231PS  Y7, Y6, Y5
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Y6
+	VBROADCASTSS 8(R9), Y7
+	VFMADD231PS  Y7, Y6, Y0
+	VBROADCASTSS 8(R9)(SI*1), Y7
+	VFMADD231PS  Y7, Y6, Y1
+	VBROADCASTSS 8(R9)(SI*2), Y7
+	VFMADD231PS  Y7, Y6, Y2
+	VBROADCASTSS 8(R10), Y7
+	VFMADD231PS  Y7, Y6, Y3
+	VBROADCASTSS 8(R10)(SI*1), Y7
+	VFMADD231PS  Y7, Y6, Y4
+	VBROADCASTSS 8(R10)(SI*2), Y7
+	VFMADD231PS  Y7, Y6, Y5
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Y6
+	VBROADCASTSS 12(R9), Y7
+	VFMADD231PS  Y7, Y6, Y0
+	VBROADCASTSS 12(R9)(SI*1), Y7
+	VFMADD231PS  Y7, Y6, Y1
+	VBROADCASTSS 12(R9)(SI*2), Y7
+	VFMADD231PS  Y7, Y6, Y2
+	VBROADCASTSS 12(R10), Y7
+	VFMADD231PS  Y7, Y6, Y3
+	VBROADCASTSS 12(R10)(SI*1), Y7
+	VFMADD231PS  Y7, Y6, Y4
+	VBROADCASTSS 12(R10)(SI*2), Y7
+	VFMADD231PS  Y7, Y6, Y5
+	ADDQ         R13, R11
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $-4, R14
+	CMPQ         R14, $+4
+	JGE          loop18
+
+skip17:
+skip16:
+	CMPQ    R14, $+0
+	JEQ     skip19
+	PCALIGN $+32
+
+loop20:
+	VMOVUPS      (R11), Y6
+	VBROADCASTSS (R9), Y7
+	VFMADD231PS  Y7, Y6, Y0
+	VBROADCASTSS (R9)(SI*1), Y7
+	VFMADD231PS  Y7, Y6, Y1
+	VBROADCASTSS (R9)(SI*2), Y7
+	VFMADD231PS  Y7, Y6, Y2
+	VBROADCASTSS (R10), Y7
+	VFMADD231PS  Y7, Y6, Y3
+	VBROADCASTSS (R10)(SI*1), Y7
+	VFMADD231PS  Y7, Y6, Y4
+	VBROADCASTSS (R10)(SI*2), Y7
+	VFMADD231PS  Y7, Y6, Y5
+	ADDQ         R13, R11
 	ADDQ         R12, R9
 	ADDQ         R12, R10
-	ADDQ         R13, R11
 	DECQ         R14
-	JNE          loop12
-	ADDQ         $+16, DI
-	DECQ         R8
-	JNE          loop11
-	MOVQ         192(AX), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         80(AX), DI
-	CMPQ         DI, $+0
-	JEQ          skip13
-	MOVQ         72(AX), DI
-	VMOVUPS      (DI), Y6
-	VADDPS       Y6, Y0, Y0
-	VADDPS       Y6, Y1, Y1
-	VADDPS       Y6, Y2, Y2
-	VADDPS       Y6, Y3, Y3
-	VADDPS       Y6, Y4, Y4
-	VADDPS       Y6, Y5, Y5
+	JNE          loop20
 
-skip13:
+skip19:
+	ADDQ    $+16, DI
+	DECQ    R8
+	JNE     loop15
+	MOVQ    192(AX), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    80(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip21
+	MOVQ    72(AX), DI
+	VMOVUPS (DI), Y6
+	VADDPS  Y6, Y0, Y0
+	VADDPS  Y6, Y1, Y1
+	VADDPS  Y6, Y2, Y2
+	VADDPS  Y6, Y3, Y3
+	VADDPS  Y6, Y4, Y4
+	VADDPS  Y6, Y5, Y5
+
+skip21:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip14
+	JEQ     skip22
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y6
@@ -7506,10 +7673,10 @@ skip13:
 	VMOVUPS (DI), Y6
 	VADDPS  Y6, Y5, Y5
 
-skip14:
+skip22:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip15
+	JEQ    skip23
 	VXORPS X6, X6, X6
 	VMAXPS Y0, Y6, Y0
 	VMAXPS Y1, Y6, Y1
@@ -7518,10 +7685,10 @@ skip14:
 	VMAXPS Y4, Y6, Y4
 	VMAXPS Y5, Y6, Y5
 
-skip15:
+skip23:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip16
+	JEQ       skip24
 	VXORPS    X6, X6, X6
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -7549,7 +7716,7 @@ skip15:
 	VCMPPS    $0x12, Y6, Y7, Y7
 	VBLENDVPS Y7, Y6, Y5, Y5
 
-skip16:
+skip24:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -7571,19 +7738,19 @@ skip16:
 	ADDQ    SI, CX
 	ADDQ    $-6, DX
 	CMPQ    DX, $+6
-	JLT     done10
+	JLT     done14
 	CMPQ    DX, $+7
-	JEQ     done10
+	JEQ     done14
 	CMPQ    DX, $+8
-	JNE     loop9
+	JNE     loop13
 
-done10:
+done14:
 	CMPQ DX, $+4
-	JLT  done18
+	JLT  done26
 	CMPQ DX, $+5
-	JEQ  done18
+	JEQ  done26
 
-loop17:
+loop25:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -7604,7 +7771,7 @@ loop17:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop19:
+loop27:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -7619,9 +7786,13 @@ loop19:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
+	CMPQ    R14, $+64
+	JLT     skip28
+	CMPQ    R12, $+4
+	JNE     skip29
 	PCALIGN $+32
 
-loop20:
+loop30:
 	VMOVUPS      (R11), Y4
 	VBROADCASTSS (R9), Y5
 	VFMADD231PS  Y5, Y4, Y0
@@ -7631,30 +7802,85 @@ loop20:
 	VFMADD231PS  Y5, Y4, Y2
 	VBROADCASTSS (R10), Y5
 	VFMADD231PS  Y5, Y4, Y3
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Y4
+	VBROADCASTSS 4(R9), Y5
+	VFMADD231PS  Y5, Y4, Y0
+	VBROADCASTSS 4(R9)(SI*1), Y5
+	VFMADD231PS  Y5, Y4, Y1
+	VBROADCASTSS 4(R9)(SI*2), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS 4(R10), Y5
+	VFMADD231PS  Y5, Y4, Y3
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Y4
+	VBROADCASTSS 8(R9), Y5
+	VFMADD231PS  Y5, Y4, Y0
+	VBROADCASTSS 8(R9)(SI*1), Y5
+	VFMADD231PS  Y5, Y4, Y1
+	VBROADCASTSS 8(R9)(SI*2), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS 8(R10), Y5
+	VFMADD231PS  Y5, Y4, Y3
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Y4
+	VBROADCASTSS 12(R9), Y5
+	VFMADD231PS  Y5, Y4, Y0
+	VBROADCASTSS 12(R9)(SI*1), Y5
+	VFMADD231PS  Y5, Y4, Y1
+	VBROADCASTSS 12(R9)(SI*2), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS 12(R10), Y5
+	VFMADD231PS  Y5, Y4, Y3
+	ADDQ         R13, R11
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $-4, R14
+	CMPQ         R14, $+4
+	JGE          loop30
+
+skip29:
+skip28:
+	CMPQ    R14, $+0
+	JEQ     skip31
+	PCALIGN $+32
+
+loop32:
+	VMOVUPS      (R11), Y4
+	VBROADCASTSS (R9), Y5
+	VFMADD231PS  Y5, Y4, Y0
+	VBROADCASTSS (R9)(SI*1), Y5
+	VFMADD231PS  Y5, Y4, Y1
+	VBROADCASTSS (R9)(SI*2), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS (R10), Y5
+	VFMADD231PS  Y5, Y4, Y3
+	ADDQ         R13, R11
 	ADDQ         R12, R9
 	ADDQ         R12, R10
-	ADDQ         R13, R11
 	DECQ         R14
-	JNE          loop20
-	ADDQ         $+16, DI
-	DECQ         R8
-	JNE          loop19
-	MOVQ         192(AX), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         80(AX), DI
-	CMPQ         DI, $+0
-	JEQ          skip21
-	MOVQ         72(AX), DI
-	VMOVUPS      (DI), Y4
-	VADDPS       Y4, Y0, Y0
-	VADDPS       Y4, Y1, Y1
-	VADDPS       Y4, Y2, Y2
-	VADDPS       Y4, Y3, Y3
+	JNE          loop32
 
-skip21:
+skip31:
+	ADDQ    $+16, DI
+	DECQ    R8
+	JNE     loop27
+	MOVQ    192(AX), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    80(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip33
+	MOVQ    72(AX), DI
+	VMOVUPS (DI), Y4
+	VADDPS  Y4, Y0, Y0
+	VADDPS  Y4, Y1, Y1
+	VADDPS  Y4, Y2, Y2
+	VADDPS  Y4, Y3, Y3
+
+skip33:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip22
+	JEQ     skip34
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y4
@@ -7669,20 +7895,20 @@ skip21:
 	VMOVUPS (DI), Y4
 	VADDPS  Y4, Y3, Y3
 
-skip22:
+skip34:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip23
+	JEQ    skip35
 	VXORPS X4, X4, X4
 	VMAXPS Y0, Y4, Y0
 	VMAXPS Y1, Y4, Y1
 	VMAXPS Y2, Y4, Y2
 	VMAXPS Y3, Y4, Y3
 
-skip23:
+skip35:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip24
+	JEQ       skip36
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -7702,7 +7928,7 @@ skip23:
 	VCMPPS    $0x12, Y4, Y5, Y5
 	VBLENDVPS Y5, Y4, Y3, Y3
 
-skip24:
+skip36:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -7720,15 +7946,15 @@ skip24:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JLT     done18
+	JLT     done26
 	CMPQ    DX, $+5
-	JNE     loop17
+	JNE     loop25
 
-done18:
+done26:
 	CMPQ DX, $+3
-	JLT  done26
+	JLT  done38
 
-loop25:
+loop37:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -7746,7 +7972,7 @@ loop25:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop27:
+loop39:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -7761,7 +7987,7 @@ loop27:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop28:
+loop40:
 	VMOVUPS      (R10), Y3
 	VBROADCASTSS (R9), Y4
 	VFMADD231PS  Y4, Y3, Y0
@@ -7769,28 +7995,28 @@ loop28:
 	VFMADD231PS  Y4, Y3, Y1
 	VBROADCASTSS (R9)(SI*2), Y4
 	VFMADD231PS  Y4, Y3, Y2
-	ADDQ         R11, R9
 	ADDQ         R12, R10
+	ADDQ         R11, R9
 	DECQ         R13
-	JNE          loop28
+	JNE          loop40
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop27
+	JNE          loop39
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip29
+	JEQ          skip41
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Y3
 	VADDPS       Y3, Y0, Y0
 	VADDPS       Y3, Y1, Y1
 	VADDPS       Y3, Y2, Y2
 
-skip29:
+skip41:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip30
+	JEQ     skip42
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y3
@@ -7802,19 +8028,19 @@ skip29:
 	VMOVUPS (DI), Y3
 	VADDPS  Y3, Y2, Y2
 
-skip30:
+skip42:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip31
+	JEQ    skip43
 	VXORPS X3, X3, X3
 	VMAXPS Y0, Y3, Y0
 	VMAXPS Y1, Y3, Y1
 	VMAXPS Y2, Y3, Y2
 
-skip31:
+skip43:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip32
+	JEQ       skip44
 	VXORPS    X3, X3, X3
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -7830,7 +8056,7 @@ skip31:
 	VCMPPS    $0x12, Y3, Y4, Y4
 	VBLENDVPS Y4, Y3, Y2, Y2
 
-skip32:
+skip44:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -7846,13 +8072,13 @@ skip32:
 	ADDQ    SI, CX
 	ADDQ    $-3, DX
 	CMPQ    DX, $+3
-	JGE     loop25
+	JGE     loop37
 
-done26:
+done38:
 	CMPQ DX, $+2
-	JLT  done34
+	JLT  done46
 
-loop33:
+loop45:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -7867,7 +8093,7 @@ loop33:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop35:
+loop47:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -7882,33 +8108,33 @@ loop35:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop36:
+loop48:
 	VMOVUPS      (R10), Y2
 	VBROADCASTSS (R9), Y3
 	VFMADD231PS  Y3, Y2, Y0
 	VBROADCASTSS (R9)(SI*1), Y3
 	VFMADD231PS  Y3, Y2, Y1
-	ADDQ         R11, R9
 	ADDQ         R12, R10
+	ADDQ         R11, R9
 	DECQ         R13
-	JNE          loop36
+	JNE          loop48
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop35
+	JNE          loop47
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip37
+	JEQ          skip49
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Y2
 	VADDPS       Y2, Y0, Y0
 	VADDPS       Y2, Y1, Y1
 
-skip37:
+skip49:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip38
+	JEQ     skip50
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y2
@@ -7917,18 +8143,18 @@ skip37:
 	VMOVUPS (DI), Y2
 	VADDPS  Y2, Y1, Y1
 
-skip38:
+skip50:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip39
+	JEQ    skip51
 	VXORPS X2, X2, X2
 	VMAXPS Y0, Y2, Y0
 	VMAXPS Y1, Y2, Y1
 
-skip39:
+skip51:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip40
+	JEQ       skip52
 	VXORPS    X2, X2, X2
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -7940,7 +8166,7 @@ skip39:
 	VCMPPS    $0x12, Y2, Y3, Y3
 	VBLENDVPS Y3, Y2, Y1, Y1
 
-skip40:
+skip52:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -7954,13 +8180,13 @@ skip40:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop33
+	JGE     loop45
 
-done34:
+done46:
 	CMPQ DX, $+1
-	JLT  done42
+	JLT  done54
 
-loop41:
+loop53:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -7972,7 +8198,7 @@ loop41:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop43:
+loop55:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -7987,46 +8213,46 @@ loop43:
 	MOVQ    184(AX), R12
 	PCALIGN $+32
 
-loop44:
+loop56:
 	VMOVUPS      (R9), Y1
 	VBROADCASTSS (R8), Y2
 	VFMADD231PS  Y2, Y1, Y0
-	ADDQ         R10, R8
 	ADDQ         R11, R9
+	ADDQ         R10, R8
 	DECQ         R12
-	JNE          loop44
+	JNE          loop56
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop43
+	JNE          loop55
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip45
+	JEQ          skip57
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Y1
 	VADDPS       Y1, Y0, Y0
 
-skip45:
+skip57:
 	MOVQ    104(AX), SI
 	CMPQ    SI, $+0
-	JEQ     skip46
+	JEQ     skip58
 	MOVQ    96(AX), SI
 	ADDQ    CX, SI
 	VMOVUPS (SI), Y1
 	VADDPS  Y1, Y0, Y0
 
-skip46:
+skip58:
 	MOVQ   224(AX), SI
 	CMPQ   SI, $+0
-	JEQ    skip47
+	JEQ    skip59
 	VXORPS X1, X1, X1
 	VMAXPS Y0, Y1, Y0
 
-skip47:
+skip59:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip48
+	JEQ       skip60
 	VXORPS    X1, X1, X1
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -8034,7 +8260,7 @@ skip47:
 	VCMPPS    $0x12, Y1, Y2, Y2
 	VBLENDVPS Y2, Y1, Y0, Y0
 
-skip48:
+skip60:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Y0, (SI)
@@ -8046,9 +8272,9 @@ skip48:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop41
+	JGE     loop53
 
-done42:
+done54:
 	VZEROUPPER
 	RET
 
@@ -8122,9 +8348,13 @@ loop3:
 	MOVQ    200(AX), R14
 	IMUL3Q  $+4, R14, R14
 	MOVQ    184(AX), R15
+	CMPQ    R15, $+64
+	JLT     skip4
+	CMPQ    R13, $+4
+	JNE     skip5
 	PCALIGN $+32
 
-loop4:
+loop6:
 	VMASKMOVPS   (R12), Y0, Y9
 	VBROADCASTSS (R9), Y10
 	VFMADD231PS  Y10, Y9, Y1
@@ -8142,35 +8372,123 @@ loop4:
 	VFMADD231PS  Y10, Y9, Y7
 	VBROADCASTSS (R11)(SI*1), Y10
 	VFMADD231PS  Y10, Y9, Y8
+	ADDQ         R14, R12
+	VMASKMOVPS   (R12), Y0, Y9
+	VBROADCASTSS 4(R9), Y10
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS 4(R9)(SI*1), Y10
+	VFMADD231PS  Y10, Y9, Y2
+	VBROADCASTSS 4(R9)(SI*2), Y10
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS 4(R10), Y10
+	VFMADD231PS  Y10, Y9, Y4
+	VBROADCASTSS 4(R10)(SI*1), Y10
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS 4(R10)(SI*2), Y10
+	VFMADD231PS  Y10, Y9, Y6
+	VBROADCASTSS 4(R11), Y10
+	VFMADD231PS  Y10, Y9, Y7
+	VBROADCASTSS 4(R11)(SI*1), Y10
+	VFMADD231PS  Y10, Y9, Y8
+	ADDQ         R14, R12
+	VMASKMOVPS   (R12), Y0, Y9
+	VBROADCASTSS 8(R9), Y10
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS 8(R9)(SI*1), Y10
+	VFMADD231PS  Y10, Y9, Y2
+	VBROADCASTSS 8(R9)(SI*2), Y10
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS 8(R10), Y10
+	VFMADD231PS  Y10, Y9, Y4
+	VBROADCASTSS 8(R10)(SI*1), Y10
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS 8(R10)(SI*2), Y10
+	VFMADD231PS  Y10, Y9, Y6
+	VBROADCASTSS 8(R11), Y10
+	VFMADD231PS  Y10, Y9, Y7
+	VBROADCASTSS 8(R11)(SI*1), Y10
+	VFMADD231PS  Y10, Y9, Y8
+	ADDQ         R14, R12
+	VMASKMOVPS   (R12), Y0, Y9
+	VBROADCASTSS 12(R9), Y10
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS 12(R9)(SI*1), Y10
+	VFMADD231PS  Y10, Y9, Y2
+	VBROADCASTSS 12(R9)(SI*2), Y10
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS 12(R10), Y10
+	VFMADD231PS  Y10, Y9, Y4
+	VBROADCASTSS 12(R10)(SI*1), Y10
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS 12(R10)(SI*2), Y10
+	VFMADD231PS  Y10, Y9, Y6
+	VBROADCASTSS 12(R11), Y10
+	VFMADD231PS  Y10, Y9, Y7
+	VBROADCASTSS 12(R11)(SI*1), Y10
+	VFMADD231PS  Y10, Y9, Y8
+	ADDQ         R14, R12
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $+16, R11
+	ADDQ         $-4, R15
+	CMPQ         R15, $+4
+	JGE          loop6
+
+skip5:
+skip4:
+	CMPQ    R15, $+0
+	JEQ     skip7
+	PCALIGN $+32
+
+loop8:
+	VMASKMOVPS   (R12), Y0, Y9
+	VBROADCASTSS (R9), Y10
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS (R9)(SI*1), Y10
+	VFMADD231PS  Y10, Y9, Y2
+	VBROADCASTSS (R9)(SI*2), Y10
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS (R10), Y10
+	VFMADD231PS  Y10, Y9, Y4
+	VBROADCASTSS (R10)(SI*1), Y10
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS (R10)(SI*2), Y10
+	VFMADD231PS  Y10, Y9, Y6
+	VBROADCASTSS (R11), Y10
+	VFMADD231PS  Y10, Y9, Y7
+	VBROADCASTSS (R11)(SI*1), Y10
+	VFMADD231PS  Y10, Y9, Y8
+	ADDQ         R14, R12
 	ADDQ         R13, R9
 	ADDQ         R13, R10
 	ADDQ         R13, R11
-	ADDQ         R14, R12
 	DECQ         R15
-	JNE          loop4
-	ADDQ         $+16, DI
-	DECQ         R8
-	JNE          loop3
-	MOVQ         192(AX), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         80(AX), DI
-	CMPQ         DI, $+0
-	JEQ          skip5
-	MOVQ         72(AX), DI
-	VMASKMOVPS   (DI), Y0, Y9
-	VADDPS       Y9, Y1, Y1
-	VADDPS       Y9, Y2, Y2
-	VADDPS       Y9, Y3, Y3
-	VADDPS       Y9, Y4, Y4
-	VADDPS       Y9, Y5, Y5
-	VADDPS       Y9, Y6, Y6
-	VADDPS       Y9, Y7, Y7
-	VADDPS       Y9, Y8, Y8
+	JNE          loop8
 
-skip5:
+skip7:
+	ADDQ       $+16, DI
+	DECQ       R8
+	JNE        loop3
+	MOVQ       192(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       80(AX), DI
+	CMPQ       DI, $+0
+	JEQ        skip9
+	MOVQ       72(AX), DI
+	VMASKMOVPS (DI), Y0, Y9
+	VADDPS     Y9, Y1, Y1
+	VADDPS     Y9, Y2, Y2
+	VADDPS     Y9, Y3, Y3
+	VADDPS     Y9, Y4, Y4
+	VADDPS     Y9, Y5, Y5
+	VADDPS     Y9, Y6, Y6
+	VADDPS     Y9, Y7, Y7
+	VADDPS     Y9, Y8, Y8
+
+skip9:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip6
+	JEQ        skip10
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS (DI), Y0, Y9
@@ -8197,10 +8515,10 @@ skip5:
 	VMASKMOVPS (DI), Y0, Y9
 	VADDPS     Y9, Y8, Y8
 
-skip6:
+skip10:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip7
+	JEQ    skip11
 	VXORPS X9, X9, X9
 	VMAXPS Y1, Y9, Y1
 	VMAXPS Y2, Y9, Y2
@@ -8211,10 +8529,10 @@ skip6:
 	VMAXPS Y7, Y9, Y7
 	VMAXPS Y8, Y9, Y8
 
-skip7:
+skip11:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip8
+	JEQ        skip12
 	VXORPS     X9, X9, X9
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -8250,7 +8568,7 @@ skip7:
 	VCMPPS     $0x12, Y9, Y10, Y10
 	VBLENDVPS  Y10, Y9, Y8, Y8
 
-skip8:
+skip12:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS Y1, Y0, (DI)
@@ -8284,13 +8602,13 @@ skip8:
 
 done2:
 	CMPQ DX, $+6
-	JLT  done10
+	JLT  done14
 	CMPQ DX, $+7
-	JEQ  done10
+	JEQ  done14
 	CMPQ DX, $+8
-	JEQ  done10
+	JEQ  done14
 
-loop9:
+loop13:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -8317,7 +8635,7 @@ loop9:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop11:
+loop15:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -8332,9 +8650,13 @@ loop11:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
+	CMPQ    R14, $+64
+	JLT     skip16
+	CMPQ    R12, $+4
+	JNE     skip17
 	PCALIGN $+32
 
-loop12:
+loop18:
 	VMASKMOVPS   (R11), Y0, Y7
 	VBROADCASTSS (R9), Y8
 	VFMADD231PS  Y8, Y7, Y1
@@ -8348,32 +8670,103 @@ loop12:
 	VFMADD231PS  Y8, Y7, Y5
 	VBROADCASTSS (R10)(SI*2), Y8
 	VFMADD231PS  Y8, Y7, Y6
+	ADDQ         R13, R11
+	VMASKMOVPS   (R11), Y0, Y7
+	VBROADCASTSS 4(R9), Y8
+	VFMADD231PS  Y8, Y7, Y1
+	VBROADCASTSS 4(R9)(SI*1), Y8
+	VFMADD231PS  Y8, Y7, Y2
+	VBROADCASTSS 4(R9)(SI*2), Y8
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS 4(R10), Y8
+	VFMADD231PS  Y8, Y7, Y4
+	VBROADCASTSS 4(R10)(SI*1), Y8
+	VFMADD231PS  Y8, Y7, Y5
+	VBROADCASTSS 4(R10)(SI*2), Y8
+	VFMADD231PS  Y8, Y7, Y6
+	ADDQ         R13, R11
+	VMASKMOVPS   (R11), Y0, Y7
+	VBROADCASTSS 8(R9), Y8
+	VFMADD231PS  Y8, Y7, Y1
+	VBROADCASTSS 8(R9)(SI*1), Y8
+	VFMADD231PS  Y8, Y7, Y2
+	VBROADCASTSS 8(R9)(SI*2), Y8
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS 8(R10), Y8
+	VFMADD231PS  Y8, Y7, Y4
+	VBROADCASTSS 8(R10)(SI*1), Y8
+	VFMADD231PS  Y8, Y7, Y5
+	VBROADCASTSS 8(R10)(SI*2), Y8
+	VFMADD231PS  Y8, Y7, Y6
+	ADDQ         R13, R11
+	VMASKMOVPS   (R11), Y0, Y7
+	VBROADCASTSS 12(R9), Y8
+	VFMADD231PS  Y8, Y7, Y1
+	VBROADCASTSS 12(R9)(SI*1), Y8
+	VFMADD231PS  Y8, Y7, Y2
+	VBROADCASTSS 12(R9)(SI*2), Y8
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS 12(R10), Y8
+	VFMADD231PS  Y8, Y7, Y4
+	VBROADCASTSS 12(R10)(SI*1), Y8
+	VFMADD231PS  Y8, Y7, Y5
+	VBROADCASTSS 12(R10)(SI*2), Y8
+	VFMADD231PS  Y8, Y7, Y6
+	ADDQ         R13, R11
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $-4, R14
+	CMPQ         R14, $+4
+	JGE          loop18
+
+skip17:
+skip16:
+	CMPQ    R14, $+0
+	JEQ     skip19
+	PCALIGN $+32
+
+loop20:
+	VMASKMOVPS   (R11), Y0, Y7
+	VBROADCASTSS (R9), Y8
+	VFMADD231PS  Y8, Y7, Y1
+	VBROADCASTSS (R9)(SI*1), Y8
+	VFMADD231PS  Y8, Y7, Y2
+	VBROADCASTSS (R9)(SI*2), Y8
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS (R10), Y8
+	VFMADD231PS  Y8, Y7, Y4
+	VBROADCASTSS (R10)(SI*1), Y8
+	VFMADD231PS  Y8, Y7, Y5
+	VBROADCASTSS (R10)(SI*2), Y8
+	VFMADD231PS  Y8, Y7, Y6
+	ADDQ         R13, R11
 	ADDQ         R12, R9
 	ADDQ         R12, R10
-	ADDQ         R13, R11
 	DECQ         R14
-	JNE          loop12
-	ADDQ         $+16, DI
-	DECQ         R8
-	JNE          loop11
-	MOVQ         192(AX), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         80(AX), DI
-	CMPQ         DI, $+0
-	JEQ          skip13
-	MOVQ         72(AX), DI
-	VMASKMOVPS   (DI), Y0, Y7
-	VADDPS       Y7, Y1, Y1
-	VADDPS       Y7, Y2, Y2
-	VADDPS       Y7, Y3, Y3
-	VADDPS       Y7, Y4, Y4
-	VADDPS       Y7, Y5, Y5
-	VADDPS       Y7, Y6, Y6
+	JNE          loop20
 
-skip13:
+skip19:
+	ADDQ       $+16, DI
+	DECQ       R8
+	JNE        loop15
+	MOVQ       192(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       80(AX), DI
+	CMPQ       DI, $+0
+	JEQ        skip21
+	MOVQ       72(AX), DI
+	VMASKMOVPS (DI), Y0, Y7
+	VADDPS     Y7, Y1, Y1
+	VADDPS     Y7, Y2, Y2
+	VADDPS     Y7, Y3, Y3
+	VADDPS     Y7, Y4, Y4
+	VADDPS     Y7, Y5, Y5
+	VADDPS     Y7, Y6, Y6
+
+skip21:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip14
+	JEQ        skip22
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS (DI), Y0, Y7
@@ -8394,10 +8787,10 @@ skip13:
 	VMASKMOVPS (DI), Y0, Y7
 	VADDPS     Y7, Y6, Y6
 
-skip14:
+skip22:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip15
+	JEQ    skip23
 	VXORPS X7, X7, X7
 	VMAXPS Y1, Y7, Y1
 	VMAXPS Y2, Y7, Y2
@@ -8406,10 +8799,10 @@ skip14:
 	VMAXPS Y5, Y7, Y5
 	VMAXPS Y6, Y7, Y6
 
-skip15:
+skip23:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip16
+	JEQ        skip24
 	VXORPS     X7, X7, X7
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -8437,7 +8830,7 @@ skip15:
 	VCMPPS     $0x12, Y7, Y8, Y8
 	VBLENDVPS  Y8, Y7, Y6, Y6
 
-skip16:
+skip24:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS Y1, Y0, (DI)
@@ -8459,19 +8852,19 @@ skip16:
 	ADDQ       SI, CX
 	ADDQ       $-6, DX
 	CMPQ       DX, $+6
-	JLT        done10
+	JLT        done14
 	CMPQ       DX, $+7
-	JEQ        done10
+	JEQ        done14
 	CMPQ       DX, $+8
-	JNE        loop9
+	JNE        loop13
 
-done10:
+done14:
 	CMPQ DX, $+4
-	JLT  done18
+	JLT  done26
 	CMPQ DX, $+5
-	JEQ  done18
+	JEQ  done26
 
-loop17:
+loop25:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -8492,7 +8885,7 @@ loop17:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop19:
+loop27:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -8507,9 +8900,13 @@ loop19:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
+	CMPQ    R14, $+64
+	JLT     skip28
+	CMPQ    R12, $+4
+	JNE     skip29
 	PCALIGN $+32
 
-loop20:
+loop30:
 	VMASKMOVPS   (R11), Y0, Y5
 	VBROADCASTSS (R9), Y6
 	VFMADD231PS  Y6, Y5, Y1
@@ -8519,30 +8916,85 @@ loop20:
 	VFMADD231PS  Y6, Y5, Y3
 	VBROADCASTSS (R10), Y6
 	VFMADD231PS  Y6, Y5, Y4
+	ADDQ         R13, R11
+	VMASKMOVPS   (R11), Y0, Y5
+	VBROADCASTSS 4(R9), Y6
+	VFMADD231PS  Y6, Y5, Y1
+	VBROADCASTSS 4(R9)(SI*1), Y6
+	VFMADD231PS  Y6, Y5, Y2
+	VBROADCASTSS 4(R9)(SI*2), Y6
+	VFMADD231PS  Y6, Y5, Y3
+	VBROADCASTSS 4(R10), Y6
+	VFMADD231PS  Y6, Y5, Y4
+	ADDQ         R13, R11
+	VMASKMOVPS   (R11), Y0, Y5
+	VBROADCASTSS 8(R9), Y6
+	VFMADD231PS  Y6, Y5, Y1
+	VBROADCASTSS 8(R9)(SI*1), Y6
+	VFMADD231PS  Y6, Y5, Y2
+	VBROADCASTSS 8(R9)(SI*2), Y6
+	VFMADD231PS  Y6, Y5, Y3
+	VBROADCASTSS 8(R10), Y6
+	VFMADD231PS  Y6, Y5, Y4
+	ADDQ         R13, R11
+	VMASKMOVPS   (R11), Y0, Y5
+	VBROADCASTSS 12(R9), Y6
+	VFMADD231PS  Y6, Y5, Y1
+	VBROADCASTSS 12(R9)(SI*1), Y6
+	VFMADD231PS  Y6, Y5, Y2
+	VBROADCASTSS 12(R9)(SI*2), Y6
+	VFMADD231PS  Y6, Y5, Y3
+	VBROADCASTSS 12(R10), Y6
+	VFMADD231PS  Y6, Y5, Y4
+	ADDQ         R13, R11
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $-4, R14
+	CMPQ         R14, $+4
+	JGE          loop30
+
+skip29:
+skip28:
+	CMPQ    R14, $+0
+	JEQ     skip31
+	PCALIGN $+32
+
+loop32:
+	VMASKMOVPS   (R11), Y0, Y5
+	VBROADCASTSS (R9), Y6
+	VFMADD231PS  Y6, Y5, Y1
+	VBROADCASTSS (R9)(SI*1), Y6
+	VFMADD231PS  Y6, Y5, Y2
+	VBROADCASTSS (R9)(SI*2), Y6
+	VFMADD231PS  Y6, Y5, Y3
+	VBROADCASTSS (R10), Y6
+	VFMADD231PS  Y6, Y5, Y4
+	ADDQ         R13, R11
 	ADDQ         R12, R9
 	ADDQ         R12, R10
-	ADDQ         R13, R11
 	DECQ         R14
-	JNE          loop20
-	ADDQ         $+16, DI
-	DECQ         R8
-	JNE          loop19
-	MOVQ         192(AX), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         80(AX), DI
-	CMPQ         DI, $+0
-	JEQ          skip21
-	MOVQ         72(AX), DI
-	VMASKMOVPS   (DI), Y0, Y5
-	VADDPS       Y5, Y1, Y1
-	VADDPS       Y5, Y2, Y2
-	VADDPS       Y5, Y3, Y3
-	VADDPS       Y5, Y4, Y4
+	JNE          loop32
 
-skip21:
+skip31:
+	ADDQ       $+16, DI
+	DECQ       R8
+	JNE        loop27
+	MOVQ       192(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       80(AX), DI
+	CMPQ       DI, $+0
+	JEQ        skip33
+	MOVQ       72(AX), DI
+	VMASKMOVPS (DI), Y0, Y5
+	VADDPS     Y5, Y1, Y1
+	VADDPS     Y5, Y2, Y2
+	VADDPS     Y5, Y3, Y3
+	VADDPS     Y5, Y4, Y4
+
+skip33:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip22
+	JEQ        skip34
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS (DI), Y0, Y5
@@ -8557,20 +9009,20 @@ skip21:
 	VMASKMOVPS (DI), Y0, Y5
 	VADDPS     Y5, Y4, Y4
 
-skip22:
+skip34:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip23
+	JEQ    skip35
 	VXORPS X5, X5, X5
 	VMAXPS Y1, Y5, Y1
 	VMAXPS Y2, Y5, Y2
 	VMAXPS Y3, Y5, Y3
 	VMAXPS Y4, Y5, Y4
 
-skip23:
+skip35:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip24
+	JEQ        skip36
 	VXORPS     X5, X5, X5
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -8590,7 +9042,7 @@ skip23:
 	VCMPPS     $0x12, Y5, Y6, Y6
 	VBLENDVPS  Y6, Y5, Y4, Y4
 
-skip24:
+skip36:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS Y1, Y0, (DI)
@@ -8608,15 +9060,15 @@ skip24:
 	ADDQ       SI, CX
 	ADDQ       $-4, DX
 	CMPQ       DX, $+4
-	JLT        done18
+	JLT        done26
 	CMPQ       DX, $+5
-	JNE        loop17
+	JNE        loop25
 
-done18:
+done26:
 	CMPQ DX, $+3
-	JLT  done26
+	JLT  done38
 
-loop25:
+loop37:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -8634,7 +9086,7 @@ loop25:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop27:
+loop39:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -8649,7 +9101,7 @@ loop27:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop28:
+loop40:
 	VMASKMOVPS   (R10), Y0, Y4
 	VBROADCASTSS (R9), Y5
 	VFMADD231PS  Y5, Y4, Y1
@@ -8657,28 +9109,28 @@ loop28:
 	VFMADD231PS  Y5, Y4, Y2
 	VBROADCASTSS (R9)(SI*2), Y5
 	VFMADD231PS  Y5, Y4, Y3
-	ADDQ         R11, R9
 	ADDQ         R12, R10
+	ADDQ         R11, R9
 	DECQ         R13
-	JNE          loop28
+	JNE          loop40
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop27
+	JNE          loop39
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip29
+	JEQ          skip41
 	MOVQ         72(AX), DI
 	VMASKMOVPS   (DI), Y0, Y4
 	VADDPS       Y4, Y1, Y1
 	VADDPS       Y4, Y2, Y2
 	VADDPS       Y4, Y3, Y3
 
-skip29:
+skip41:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip30
+	JEQ        skip42
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS (DI), Y0, Y4
@@ -8690,19 +9142,19 @@ skip29:
 	VMASKMOVPS (DI), Y0, Y4
 	VADDPS     Y4, Y3, Y3
 
-skip30:
+skip42:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip31
+	JEQ    skip43
 	VXORPS X4, X4, X4
 	VMAXPS Y1, Y4, Y1
 	VMAXPS Y2, Y4, Y2
 	VMAXPS Y3, Y4, Y3
 
-skip31:
+skip43:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip32
+	JEQ        skip44
 	VXORPS     X4, X4, X4
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -8718,7 +9170,7 @@ skip31:
 	VCMPPS     $0x12, Y4, Y5, Y5
 	VBLENDVPS  Y5, Y4, Y3, Y3
 
-skip32:
+skip44:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS Y1, Y0, (DI)
@@ -8734,13 +9186,13 @@ skip32:
 	ADDQ       SI, CX
 	ADDQ       $-3, DX
 	CMPQ       DX, $+3
-	JGE        loop25
+	JGE        loop37
 
-done26:
+done38:
 	CMPQ DX, $+2
-	JLT  done34
+	JLT  done46
 
-loop33:
+loop45:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -8755,7 +9207,7 @@ loop33:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop35:
+loop47:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -8770,33 +9222,33 @@ loop35:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop36:
+loop48:
 	VMASKMOVPS   (R10), Y0, Y3
 	VBROADCASTSS (R9), Y4
 	VFMADD231PS  Y4, Y3, Y1
 	VBROADCASTSS (R9)(SI*1), Y4
 	VFMADD231PS  Y4, Y3, Y2
-	ADDQ         R11, R9
 	ADDQ         R12, R10
+	ADDQ         R11, R9
 	DECQ         R13
-	JNE          loop36
+	JNE          loop48
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop35
+	JNE          loop47
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip37
+	JEQ          skip49
 	MOVQ         72(AX), DI
 	VMASKMOVPS   (DI), Y0, Y3
 	VADDPS       Y3, Y1, Y1
 	VADDPS       Y3, Y2, Y2
 
-skip37:
+skip49:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip38
+	JEQ        skip50
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS (DI), Y0, Y3
@@ -8805,18 +9257,18 @@ skip37:
 	VMASKMOVPS (DI), Y0, Y3
 	VADDPS     Y3, Y2, Y2
 
-skip38:
+skip50:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip39
+	JEQ    skip51
 	VXORPS X3, X3, X3
 	VMAXPS Y1, Y3, Y1
 	VMAXPS Y2, Y3, Y2
 
-skip39:
+skip51:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip40
+	JEQ        skip52
 	VXORPS     X3, X3, X3
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -8828,7 +9280,7 @@ skip39:
 	VCMPPS     $0x12, Y3, Y4, Y4
 	VBLENDVPS  Y4, Y3, Y2, Y2
 
-skip40:
+skip52:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS Y1, Y0, (DI)
@@ -8842,13 +9294,13 @@ skip40:
 	ADDQ       SI, CX
 	ADDQ       $-2, DX
 	CMPQ       DX, $+2
-	JGE        loop33
+	JGE        loop45
 
-done34:
+done46:
 	CMPQ DX, $+1
-	JLT  done42
+	JLT  done54
 
-loop41:
+loop53:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -8860,7 +9312,7 @@ loop41:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop43:
+loop55:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -8875,46 +9327,46 @@ loop43:
 	MOVQ    184(AX), R12
 	PCALIGN $+32
 
-loop44:
+loop56:
 	VMASKMOVPS   (R9), Y0, Y2
 	VBROADCASTSS (R8), Y3
 	VFMADD231PS  Y3, Y2, Y1
-	ADDQ         R10, R8
 	ADDQ         R11, R9
+	ADDQ         R10, R8
 	DECQ         R12
-	JNE          loop44
+	JNE          loop56
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop43
+	JNE          loop55
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip45
+	JEQ          skip57
 	MOVQ         72(AX), SI
 	VMASKMOVPS   (SI), Y0, Y2
 	VADDPS       Y2, Y1, Y1
 
-skip45:
+skip57:
 	MOVQ       104(AX), SI
 	CMPQ       SI, $+0
-	JEQ        skip46
+	JEQ        skip58
 	MOVQ       96(AX), SI
 	ADDQ       CX, SI
 	VMASKMOVPS (SI), Y0, Y2
 	VADDPS     Y2, Y1, Y1
 
-skip46:
+skip58:
 	MOVQ   224(AX), SI
 	CMPQ   SI, $+0
-	JEQ    skip47
+	JEQ    skip59
 	VXORPS X2, X2, X2
 	VMAXPS Y1, Y2, Y1
 
-skip47:
+skip59:
 	MOVQ       128(AX), SI
 	CMPQ       SI, $+0
-	JEQ        skip48
+	JEQ        skip60
 	VXORPS     X2, X2, X2
 	MOVQ       120(AX), SI
 	ADDQ       CX, SI
@@ -8922,7 +9374,7 @@ skip47:
 	VCMPPS     $0x12, Y2, Y3, Y3
 	VBLENDVPS  Y3, Y2, Y1, Y1
 
-skip48:
+skip60:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	VMASKMOVPS Y1, Y0, (SI)
@@ -8934,9 +9386,9 @@ skip48:
 	ADDQ       SI, CX
 	ADDQ       $-1, DX
 	CMPQ       DX, $+1
-	JGE        loop41
+	JGE        loop53
 
-done42:
+done54:
 	VZEROUPPER
 	RET
 
@@ -9002,9 +9454,13 @@ loop3:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
+	CMPQ    R14, $+64
+	JLT     skip4
+	CMPQ    R12, $+4
+	JNE     skip5
 	PCALIGN $+32
 
-loop4:
+loop6:
 	VMOVUPS      (R11), Y12
 	VMOVUPS      32(R11), Y13
 	VBROADCASTSS (R9), Y14
@@ -9025,39 +9481,138 @@ loop4:
 	VBROADCASTSS (R10)(SI*2), Y14
 	VFMADD231PS  Y14, Y12, Y10
 	VFMADD231PS  Y14, Y13, Y11
-	ADDQ         R12, R9
-	ADDQ         R12, R10
 	ADDQ         R13, R11
-	DECQ         R14
-	JNE          loop4
-	ADDQ         $+16, DI
-	DECQ         R8
-	JNE          loop3
-	MOVQ         192(AX), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         80(AX), DI
-	CMPQ         DI, $+0
-	JEQ          skip5
-	MOVQ         72(AX), DI
-	VMOVUPS      (DI), Y12
-	VMOVUPS      32(DI), Y13
-	VADDPS       Y12, Y0, Y0
-	VADDPS       Y13, Y1, Y1
-	VADDPS       Y12, Y2, Y2
-	VADDPS       Y13, Y3, Y3
-	VADDPS       Y12, Y4, Y4
-	VADDPS       Y13, Y5, Y5
-	VADDPS       Y12, Y6, Y6
-	VADDPS       Y13, Y7, Y7
-	VADDPS       Y12, Y8, Y8
-	VADDPS       Y13, Y9, Y9
-	VADDPS       Y12, Y10, Y10
-	VADDPS       Y13, Y11, Y11
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VBROADCASTSS 4(R9), Y14
+	VFMADD231PS  Y14, Y12, Y0
+	VFMADD231PS  Y14, Y13, Y1
+	VBROADCASTSS 4(R9)(SI*1), Y14
+	VFMADD231PS  Y14, Y12, Y2
+	VFMADD231PS  Y14, Y13, Y3
+	VBROADCASTSS 4(R9)(SI*2), Y14
+	VFMADD231PS  Y14, Y12, Y4
+	VFMADD231PS  Y14, Y13, Y5
+	VBROADCASTSS 4(R10), Y14
+	VFMADD231PS  Y14, Y12, Y6
+	VFMADD231PS  Y14, Y13, Y7
+	VBROADCASTSS 4(R10)(SI*1), Y14
+	VFMADD231PS  Y14, Y12, Y8
+	VFMADD231PS  Y14, Y13, Y9
+	VBROADCASTSS 4(R10)(SI*2), Y14
+	VFMADD231PS  Y14, Y12, Y10
+	VFMADD231PS  Y14, Y13, Y11
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VBROADCASTSS 8(R9), Y14
+	VFMADD231PS  Y14, Y12, Y0
+	VFMADD231PS  Y14, Y13, Y1
+	VBROADCASTSS 8(R9)(SI*1), Y14
+	VFMADD231PS  Y14, Y12, Y2
+	VFMADD231PS  Y14, Y13, Y3
+	VBROADCASTSS 8(R9)(SI*2), Y14
+	VFMADD231PS  Y14, Y12, Y4
+	VFMADD231PS  Y14, Y13, Y5
+	VBROADCASTSS 8(R10), Y14
+	VFMADD231PS  Y14, Y12, Y6
+	VFMADD231PS  Y14, Y13, Y7
+	VBROADCASTSS 8(R10)(SI*1), Y14
+	VFMADD231PS  Y14, Y12, Y8
+	VFMADD231PS  Y14, Y13, Y9
+	VBROADCASTSS 8(R10)(SI*2), Y14
+	VFMADD231PS  Y14, Y12, Y10
+	VFMADD231PS  Y14, Y13, Y11
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VBROADCASTSS 12(R9), Y14
+	VFMADD231PS  Y14, Y12, Y0
+	VFMADD231PS  Y14, Y13, Y1
+	VBROADCASTSS 12(R9)(SI*1), Y14
+	VFMADD231PS  Y14, Y12, Y2
+	VFMADD231PS  Y14, Y13, Y3
+	VBROADCASTSS 12(R9)(SI*2), Y14
+	VFMADD231PS  Y14, Y12, Y4
+	VFMADD231PS  Y14, Y13, Y5
+	VBROADCASTSS 12(R10), Y14
+	VFMADD231PS  Y14, Y12, Y6
+	VFMADD231PS  Y14, Y13, Y7
+	VBROADCASTSS 12(R10)(SI*1), Y14
+	VFMADD231PS  Y14, Y12, Y8
+	VFMADD231PS  Y14, Y13, Y9
+	VBROADCASTSS 12(R10)(SI*2), Y14
+	VFMADD231PS  Y14, Y12, Y10
+	VFMADD231PS  Y14, Y13, Y11
+	ADDQ         R13, R11
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $-4, R14
+	CMPQ         R14, $+4
+	JGE          loop6
 
 skip5:
+skip4:
+	CMPQ    R14, $+0
+	JEQ     skip7
+	PCALIGN $+32
+
+loop8:
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VBROADCASTSS (R9), Y14
+	VFMADD231PS  Y14, Y12, Y0
+	VFMADD231PS  Y14, Y13, Y1
+	VBROADCASTSS (R9)(SI*1), Y14
+	VFMADD231PS  Y14, Y12, Y2
+	VFMADD231PS  Y14, Y13, Y3
+	VBROADCASTSS (R9)(SI*2), Y14
+	VFMADD231PS  Y14, Y12, Y4
+	VFMADD231PS  Y14, Y13, Y5
+	VBROADCASTSS (R10), Y14
+	VFMADD231PS  Y14, Y12, Y6
+	VFMADD231PS  Y14, Y13, Y7
+	VBROADCASTSS (R10)(SI*1), Y14
+	VFMADD231PS  Y14, Y12, Y8
+	VFMADD231PS  Y14, Y13, Y9
+	VBROADCASTSS (R10)(SI*2), Y14
+	VFMADD231PS  Y14, Y12, Y10
+	VFMADD231PS  Y14, Y13, Y11
+	ADDQ         R13, R11
+	ADDQ         R12, R9
+	ADDQ         R12, R10
+	DECQ         R14
+	JNE          loop8
+
+skip7:
+	ADDQ    $+16, DI
+	DECQ    R8
+	JNE     loop3
+	MOVQ    192(AX), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    80(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip9
+	MOVQ    72(AX), DI
+	VMOVUPS (DI), Y12
+	VMOVUPS 32(DI), Y13
+	VADDPS  Y12, Y0, Y0
+	VADDPS  Y13, Y1, Y1
+	VADDPS  Y12, Y2, Y2
+	VADDPS  Y13, Y3, Y3
+	VADDPS  Y12, Y4, Y4
+	VADDPS  Y13, Y5, Y5
+	VADDPS  Y12, Y6, Y6
+	VADDPS  Y13, Y7, Y7
+	VADDPS  Y12, Y8, Y8
+	VADDPS  Y13, Y9, Y9
+	VADDPS  Y12, Y10, Y10
+	VADDPS  Y13, Y11, Y11
+
+skip9:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip6
+	JEQ     skip10
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y12
@@ -9090,10 +9645,10 @@ skip5:
 	VADDPS  Y12, Y10, Y10
 	VADDPS  Y13, Y11, Y11
 
-skip6:
+skip10:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip7
+	JEQ    skip11
 	VXORPS X12, X12, X12
 	VMAXPS Y0, Y12, Y0
 	VMAXPS Y1, Y12, Y1
@@ -9108,10 +9663,10 @@ skip6:
 	VMAXPS Y10, Y12, Y10
 	VMAXPS Y11, Y12, Y11
 
-skip7:
+skip11:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip8
+	JEQ       skip12
 	VXORPS    X12, X12, X12
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -9157,7 +9712,7 @@ skip7:
 	VBLENDVPS Y13, Y12, Y10, Y10
 	VBLENDVPS Y14, Y12, Y11, Y11
 
-skip8:
+skip12:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -9193,11 +9748,11 @@ skip8:
 
 done2:
 	CMPQ DX, $+4
-	JLT  done10
+	JLT  done14
 	CMPQ DX, $+5
-	JEQ  done10
+	JEQ  done14
 
-loop9:
+loop13:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -9222,7 +9777,7 @@ loop9:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop11:
+loop15:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -9237,9 +9792,13 @@ loop11:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
+	CMPQ    R14, $+64
+	JLT     skip16
+	CMPQ    R12, $+4
+	JNE     skip17
 	PCALIGN $+32
 
-loop12:
+loop18:
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	VBROADCASTSS (R9), Y10
@@ -9254,35 +9813,110 @@ loop12:
 	VBROADCASTSS (R10), Y10
 	VFMADD231PS  Y10, Y8, Y6
 	VFMADD231PS  Y10, Y9, Y7
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Y8
+	VMOVUPS      32(R11), Y9
+	VBROADCASTSS 4(R9), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS 4(R9)(SI*1), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS 4(R9)(SI*2), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS 4(R10), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Y8
+	VMOVUPS      32(R11), Y9
+	VBROADCASTSS 8(R9), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS 8(R9)(SI*1), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS 8(R9)(SI*2), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS 8(R10), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Y8
+	VMOVUPS      32(R11), Y9
+	VBROADCASTSS 12(R9), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS 12(R9)(SI*1), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS 12(R9)(SI*2), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS 12(R10), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	ADDQ         R13, R11
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $-4, R14
+	CMPQ         R14, $+4
+	JGE          loop18
+
+skip17:
+skip16:
+	CMPQ    R14, $+0
+	JEQ     skip19
+	PCALIGN $+32
+
+loop20:
+	VMOVUPS      (R11), Y8
+	VMOVUPS      32(R11), Y9
+	VBROADCASTSS (R9), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS (R9)(SI*1), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS (R9)(SI*2), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS (R10), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	ADDQ         R13, R11
 	ADDQ         R12, R9
 	ADDQ         R12, R10
-	ADDQ         R13, R11
 	DECQ         R14
-	JNE          loop12
-	ADDQ         $+16, DI
-	DECQ         R8
-	JNE          loop11
-	MOVQ         192(AX), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         80(AX), DI
-	CMPQ         DI, $+0
-	JEQ          skip13
-	MOVQ         72(AX), DI
-	VMOVUPS      (DI), Y8
-	VMOVUPS      32(DI), Y9
-	VADDPS       Y8, Y0, Y0
-	VADDPS       Y9, Y1, Y1
-	VADDPS       Y8, Y2, Y2
-	VADDPS       Y9, Y3, Y3
-	VADDPS       Y8, Y4, Y4
-	VADDPS       Y9, Y5, Y5
-	VADDPS       Y8, Y6, Y6
-	VADDPS       Y9, Y7, Y7
+	JNE          loop20
 
-skip13:
+skip19:
+	ADDQ    $+16, DI
+	DECQ    R8
+	JNE     loop15
+	MOVQ    192(AX), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    80(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip21
+	MOVQ    72(AX), DI
+	VMOVUPS (DI), Y8
+	VMOVUPS 32(DI), Y9
+	VADDPS  Y8, Y0, Y0
+	VADDPS  Y9, Y1, Y1
+	VADDPS  Y8, Y2, Y2
+	VADDPS  Y9, Y3, Y3
+	VADDPS  Y8, Y4, Y4
+	VADDPS  Y9, Y5, Y5
+	VADDPS  Y8, Y6, Y6
+	VADDPS  Y9, Y7, Y7
+
+skip21:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip14
+	JEQ     skip22
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y8
@@ -9305,10 +9939,10 @@ skip13:
 	VADDPS  Y8, Y6, Y6
 	VADDPS  Y9, Y7, Y7
 
-skip14:
+skip22:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip15
+	JEQ    skip23
 	VXORPS X8, X8, X8
 	VMAXPS Y0, Y8, Y0
 	VMAXPS Y1, Y8, Y1
@@ -9319,10 +9953,10 @@ skip14:
 	VMAXPS Y6, Y8, Y6
 	VMAXPS Y7, Y8, Y7
 
-skip15:
+skip23:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip16
+	JEQ       skip24
 	VXORPS    X8, X8, X8
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -9354,7 +9988,7 @@ skip15:
 	VBLENDVPS Y9, Y8, Y6, Y6
 	VBLENDVPS Y10, Y8, Y7, Y7
 
-skip16:
+skip24:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -9376,15 +10010,15 @@ skip16:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JLT     done10
+	JLT     done14
 	CMPQ    DX, $+5
-	JNE     loop9
+	JNE     loop13
 
-done10:
+done14:
 	CMPQ DX, $+3
-	JLT  done18
+	JLT  done26
 
-loop17:
+loop25:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -9405,7 +10039,7 @@ loop17:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop19:
+loop27:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -9420,7 +10054,7 @@ loop19:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop20:
+loop28:
 	VMOVUPS      (R10), Y6
 	VMOVUPS      32(R10), Y7
 	VBROADCASTSS (R9), Y8
@@ -9432,18 +10066,18 @@ loop20:
 	VBROADCASTSS (R9)(SI*2), Y8
 	VFMADD231PS  Y8, Y6, Y4
 	VFMADD231PS  Y8, Y7, Y5
-	ADDQ         R11, R9
 	ADDQ         R12, R10
+	ADDQ         R11, R9
 	DECQ         R13
-	JNE          loop20
+	JNE          loop28
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop19
+	JNE          loop27
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip21
+	JEQ          skip29
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Y6
 	VMOVUPS      32(DI), Y7
@@ -9454,10 +10088,10 @@ loop20:
 	VADDPS       Y6, Y4, Y4
 	VADDPS       Y7, Y5, Y5
 
-skip21:
+skip29:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip22
+	JEQ     skip30
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y6
@@ -9475,10 +10109,10 @@ skip21:
 	VADDPS  Y6, Y4, Y4
 	VADDPS  Y7, Y5, Y5
 
-skip22:
+skip30:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip23
+	JEQ    skip31
 	VXORPS X6, X6, X6
 	VMAXPS Y0, Y6, Y0
 	VMAXPS Y1, Y6, Y1
@@ -9487,10 +10121,10 @@ skip22:
 	VMAXPS Y4, Y6, Y4
 	VMAXPS Y5, Y6, Y5
 
-skip23:
+skip31:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip24
+	JEQ       skip32
 	VXORPS    X6, X6, X6
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -9515,7 +10149,7 @@ skip23:
 	VBLENDVPS Y7, Y6, Y4, Y4
 	VBLENDVPS Y8, Y6, Y5, Y5
 
-skip24:
+skip32:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -9534,13 +10168,13 @@ skip24:
 	ADDQ    SI, CX
 	ADDQ    $-3, DX
 	CMPQ    DX, $+3
-	JGE     loop17
+	JGE     loop25
 
-done18:
+done26:
 	CMPQ DX, $+2
-	JLT  done26
+	JLT  done34
 
-loop25:
+loop33:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -9557,7 +10191,7 @@ loop25:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop27:
+loop35:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -9572,7 +10206,7 @@ loop27:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop28:
+loop36:
 	VMOVUPS      (R10), Y4
 	VMOVUPS      32(R10), Y5
 	VBROADCASTSS (R9), Y6
@@ -9581,18 +10215,18 @@ loop28:
 	VBROADCASTSS (R9)(SI*1), Y6
 	VFMADD231PS  Y6, Y4, Y2
 	VFMADD231PS  Y6, Y5, Y3
-	ADDQ         R11, R9
 	ADDQ         R12, R10
+	ADDQ         R11, R9
 	DECQ         R13
-	JNE          loop28
+	JNE          loop36
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop27
+	JNE          loop35
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip29
+	JEQ          skip37
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Y4
 	VMOVUPS      32(DI), Y5
@@ -9601,10 +10235,10 @@ loop28:
 	VADDPS       Y4, Y2, Y2
 	VADDPS       Y5, Y3, Y3
 
-skip29:
+skip37:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip30
+	JEQ     skip38
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y4
@@ -9617,20 +10251,20 @@ skip29:
 	VADDPS  Y4, Y2, Y2
 	VADDPS  Y5, Y3, Y3
 
-skip30:
+skip38:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip31
+	JEQ    skip39
 	VXORPS X4, X4, X4
 	VMAXPS Y0, Y4, Y0
 	VMAXPS Y1, Y4, Y1
 	VMAXPS Y2, Y4, Y2
 	VMAXPS Y3, Y4, Y3
 
-skip31:
+skip39:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip32
+	JEQ       skip40
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -9648,7 +10282,7 @@ skip31:
 	VBLENDVPS Y5, Y4, Y2, Y2
 	VBLENDVPS Y6, Y4, Y3, Y3
 
-skip32:
+skip40:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -9664,13 +10298,13 @@ skip32:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop25
+	JGE     loop33
 
-done26:
+done34:
 	CMPQ DX, $+1
-	JLT  done34
+	JLT  done42
 
-loop33:
+loop41:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -9683,7 +10317,7 @@ loop33:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop35:
+loop43:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -9698,34 +10332,34 @@ loop35:
 	MOVQ    184(AX), R12
 	PCALIGN $+32
 
-loop36:
+loop44:
 	VMOVUPS      (R9), Y2
 	VMOVUPS      32(R9), Y3
 	VBROADCASTSS (R8), Y4
 	VFMADD231PS  Y4, Y2, Y0
 	VFMADD231PS  Y4, Y3, Y1
-	ADDQ         R10, R8
 	ADDQ         R11, R9
+	ADDQ         R10, R8
 	DECQ         R12
-	JNE          loop36
+	JNE          loop44
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop35
+	JNE          loop43
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip37
+	JEQ          skip45
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
 	VADDPS       Y2, Y0, Y0
 	VADDPS       Y3, Y1, Y1
 
-skip37:
+skip45:
 	MOVQ    104(AX), SI
 	CMPQ    SI, $+0
-	JEQ     skip38
+	JEQ     skip46
 	MOVQ    96(AX), SI
 	ADDQ    CX, SI
 	VMOVUPS (SI), Y2
@@ -9733,18 +10367,18 @@ skip37:
 	VADDPS  Y2, Y0, Y0
 	VADDPS  Y3, Y1, Y1
 
-skip38:
+skip46:
 	MOVQ   224(AX), SI
 	CMPQ   SI, $+0
-	JEQ    skip39
+	JEQ    skip47
 	VXORPS X2, X2, X2
 	VMAXPS Y0, Y2, Y0
 	VMAXPS Y1, Y2, Y1
 
-skip39:
+skip47:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip40
+	JEQ       skip48
 	VXORPS    X2, X2, X2
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -9755,7 +10389,7 @@ skip39:
 	VBLENDVPS Y3, Y2, Y0, Y0
 	VBLENDVPS Y4, Y2, Y1, Y1
 
-skip40:
+skip48:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Y0, (SI)
@@ -9768,9 +10402,9 @@ skip40:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop33
+	JGE     loop41
 
-done34:
+done42:
 	VZEROUPPER
 	RET
 
@@ -9842,9 +10476,13 @@ loop3:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
+	CMPQ    R14, $+64
+	JLT     skip4
+	CMPQ    R12, $+4
+	JNE     skip5
 	PCALIGN $+32
 
-loop4:
+loop6:
 	VMOVUPS      (R11), Y13
 	VMASKMOVPS   32(R11), Y0, Y14
 	VBROADCASTSS (R9), Y15
@@ -9865,39 +10503,138 @@ loop4:
 	VBROADCASTSS (R10)(SI*2), Y15
 	VFMADD231PS  Y15, Y13, Y11
 	VFMADD231PS  Y15, Y14, Y12
-	ADDQ         R12, R9
-	ADDQ         R12, R10
 	ADDQ         R13, R11
-	DECQ         R14
-	JNE          loop4
-	ADDQ         $+16, DI
-	DECQ         R8
-	JNE          loop3
-	MOVQ         192(AX), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         80(AX), DI
-	CMPQ         DI, $+0
-	JEQ          skip5
-	MOVQ         72(AX), DI
-	VMOVUPS      (DI), Y13
-	VMASKMOVPS   32(DI), Y0, Y14
-	VADDPS       Y13, Y1, Y1
-	VADDPS       Y14, Y2, Y2
-	VADDPS       Y13, Y3, Y3
-	VADDPS       Y14, Y4, Y4
-	VADDPS       Y13, Y5, Y5
-	VADDPS       Y14, Y6, Y6
-	VADDPS       Y13, Y7, Y7
-	VADDPS       Y14, Y8, Y8
-	VADDPS       Y13, Y9, Y9
-	VADDPS       Y14, Y10, Y10
-	VADDPS       Y13, Y11, Y11
-	VADDPS       Y14, Y12, Y12
+	VMOVUPS      (R11), Y13
+	VMASKMOVPS   32(R11), Y0, Y14
+	VBROADCASTSS 4(R9), Y15
+	VFMADD231PS  Y15, Y13, Y1
+	VFMADD231PS  Y15, Y14, Y2
+	VBROADCASTSS 4(R9)(SI*1), Y15
+	VFMADD231PS  Y15, Y13, Y3
+	VFMADD231PS  Y15, Y14, Y4
+	VBROADCASTSS 4(R9)(SI*2), Y15
+	VFMADD231PS  Y15, Y13, Y5
+	VFMADD231PS  Y15, Y14, Y6
+	VBROADCASTSS 4(R10), Y15
+	VFMADD231PS  Y15, Y13, Y7
+	VFMADD231PS  Y15, Y14, Y8
+	VBROADCASTSS 4(R10)(SI*1), Y15
+	VFMADD231PS  Y15, Y13, Y9
+	VFMADD231PS  Y15, Y14, Y10
+	VBROADCASTSS 4(R10)(SI*2), Y15
+	VFMADD231PS  Y15, Y13, Y11
+	VFMADD231PS  Y15, Y14, Y12
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Y13
+	VMASKMOVPS   32(R11), Y0, Y14
+	VBROADCASTSS 8(R9), Y15
+	VFMADD231PS  Y15, Y13, Y1
+	VFMADD231PS  Y15, Y14, Y2
+	VBROADCASTSS 8(R9)(SI*1), Y15
+	VFMADD231PS  Y15, Y13, Y3
+	VFMADD231PS  Y15, Y14, Y4
+	VBROADCASTSS 8(R9)(SI*2), Y15
+	VFMADD231PS  Y15, Y13, Y5
+	VFMADD231PS  Y15, Y14, Y6
+	VBROADCASTSS 8(R10), Y15
+	VFMADD231PS  Y15, Y13, Y7
+	VFMADD231PS  Y15, Y14, Y8
+	VBROADCASTSS 8(R10)(SI*1), Y15
+	VFMADD231PS  Y15, Y13, Y9
+	VFMADD231PS  Y15, Y14, Y10
+	VBROADCASTSS 8(R10)(SI*2), Y15
+	VFMADD231PS  Y15, Y13, Y11
+	VFMADD231PS  Y15, Y14, Y12
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Y13
+	VMASKMOVPS   32(R11), Y0, Y14
+	VBROADCASTSS 12(R9), Y15
+	VFMADD231PS  Y15, Y13, Y1
+	VFMADD231PS  Y15, Y14, Y2
+	VBROADCASTSS 12(R9)(SI*1), Y15
+	VFMADD231PS  Y15, Y13, Y3
+	VFMADD231PS  Y15, Y14, Y4
+	VBROADCASTSS 12(R9)(SI*2), Y15
+	VFMADD231PS  Y15, Y13, Y5
+	VFMADD231PS  Y15, Y14, Y6
+	VBROADCASTSS 12(R10), Y15
+	VFMADD231PS  Y15, Y13, Y7
+	VFMADD231PS  Y15, Y14, Y8
+	VBROADCASTSS 12(R10)(SI*1), Y15
+	VFMADD231PS  Y15, Y13, Y9
+	VFMADD231PS  Y15, Y14, Y10
+	VBROADCASTSS 12(R10)(SI*2), Y15
+	VFMADD231PS  Y15, Y13, Y11
+	VFMADD231PS  Y15, Y14, Y12
+	ADDQ         R13, R11
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $-4, R14
+	CMPQ         R14, $+4
+	JGE          loop6
 
 skip5:
+skip4:
+	CMPQ    R14, $+0
+	JEQ     skip7
+	PCALIGN $+32
+
+loop8:
+	VMOVUPS      (R11), Y13
+	VMASKMOVPS   32(R11), Y0, Y14
+	VBROADCASTSS (R9), Y15
+	VFMADD231PS  Y15, Y13, Y1
+	VFMADD231PS  Y15, Y14, Y2
+	VBROADCASTSS (R9)(SI*1), Y15
+	VFMADD231PS  Y15, Y13, Y3
+	VFMADD231PS  Y15, Y14, Y4
+	VBROADCASTSS (R9)(SI*2), Y15
+	VFMADD231PS  Y15, Y13, Y5
+	VFMADD231PS  Y15, Y14, Y6
+	VBROADCASTSS (R10), Y15
+	VFMADD231PS  Y15, Y13, Y7
+	VFMADD231PS  Y15, Y14, Y8
+	VBROADCASTSS (R10)(SI*1), Y15
+	VFMADD231PS  Y15, Y13, Y9
+	VFMADD231PS  Y15, Y14, Y10
+	VBROADCASTSS (R10)(SI*2), Y15
+	VFMADD231PS  Y15, Y13, Y11
+	VFMADD231PS  Y15, Y14, Y12
+	ADDQ         R13, R11
+	ADDQ         R12, R9
+	ADDQ         R12, R10
+	DECQ         R14
+	JNE          loop8
+
+skip7:
+	ADDQ       $+16, DI
+	DECQ       R8
+	JNE        loop3
+	MOVQ       192(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       80(AX), DI
+	CMPQ       DI, $+0
+	JEQ        skip9
+	MOVQ       72(AX), DI
+	VMOVUPS    (DI), Y13
+	VMASKMOVPS 32(DI), Y0, Y14
+	VADDPS     Y13, Y1, Y1
+	VADDPS     Y14, Y2, Y2
+	VADDPS     Y13, Y3, Y3
+	VADDPS     Y14, Y4, Y4
+	VADDPS     Y13, Y5, Y5
+	VADDPS     Y14, Y6, Y6
+	VADDPS     Y13, Y7, Y7
+	VADDPS     Y14, Y8, Y8
+	VADDPS     Y13, Y9, Y9
+	VADDPS     Y14, Y10, Y10
+	VADDPS     Y13, Y11, Y11
+	VADDPS     Y14, Y12, Y12
+
+skip9:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip6
+	JEQ        skip10
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    (DI), Y13
@@ -9930,10 +10667,10 @@ skip5:
 	VADDPS     Y13, Y11, Y11
 	VADDPS     Y14, Y12, Y12
 
-skip6:
+skip10:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip7
+	JEQ    skip11
 	VXORPS X13, X13, X13
 	VMAXPS Y1, Y13, Y1
 	VMAXPS Y2, Y13, Y2
@@ -9948,10 +10685,10 @@ skip6:
 	VMAXPS Y11, Y13, Y11
 	VMAXPS Y12, Y13, Y12
 
-skip7:
+skip11:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip8
+	JEQ        skip12
 	VXORPS     X13, X13, X13
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -9997,7 +10734,7 @@ skip7:
 	VBLENDVPS  Y14, Y13, Y11, Y11
 	VBLENDVPS  Y15, Y13, Y12, Y12
 
-skip8:
+skip12:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    Y1, (DI)
@@ -10033,11 +10770,11 @@ skip8:
 
 done2:
 	CMPQ DX, $+4
-	JLT  done10
+	JLT  done14
 	CMPQ DX, $+5
-	JEQ  done10
+	JEQ  done14
 
-loop9:
+loop13:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -10062,7 +10799,7 @@ loop9:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop11:
+loop15:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -10077,9 +10814,13 @@ loop11:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
+	CMPQ    R14, $+64
+	JLT     skip16
+	CMPQ    R12, $+4
+	JNE     skip17
 	PCALIGN $+32
 
-loop12:
+loop18:
 	VMOVUPS      (R11), Y9
 	VMASKMOVPS   32(R11), Y0, Y10
 	VBROADCASTSS (R9), Y11
@@ -10094,35 +10835,110 @@ loop12:
 	VBROADCASTSS (R10), Y11
 	VFMADD231PS  Y11, Y9, Y7
 	VFMADD231PS  Y11, Y10, Y8
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Y9
+	VMASKMOVPS   32(R11), Y0, Y10
+	VBROADCASTSS 4(R9), Y11
+	VFMADD231PS  Y11, Y9, Y1
+	VFMADD231PS  Y11, Y10, Y2
+	VBROADCASTSS 4(R9)(SI*1), Y11
+	VFMADD231PS  Y11, Y9, Y3
+	VFMADD231PS  Y11, Y10, Y4
+	VBROADCASTSS 4(R9)(SI*2), Y11
+	VFMADD231PS  Y11, Y9, Y5
+	VFMADD231PS  Y11, Y10, Y6
+	VBROADCASTSS 4(R10), Y11
+	VFMADD231PS  Y11, Y9, Y7
+	VFMADD231PS  Y11, Y10, Y8
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Y9
+	VMASKMOVPS   32(R11), Y0, Y10
+	VBROADCASTSS 8(R9), Y11
+	VFMADD231PS  Y11, Y9, Y1
+	VFMADD231PS  Y11, Y10, Y2
+	VBROADCASTSS 8(R9)(SI*1), Y11
+	VFMADD231PS  Y11, Y9, Y3
+	VFMADD231PS  Y11, Y10, Y4
+	VBROADCASTSS 8(R9)(SI*2), Y11
+	VFMADD231PS  Y11, Y9, Y5
+	VFMADD231PS  Y11, Y10, Y6
+	VBROADCASTSS 8(R10), Y11
+	VFMADD231PS  Y11, Y9, Y7
+	VFMADD231PS  Y11, Y10, Y8
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Y9
+	VMASKMOVPS   32(R11), Y0, Y10
+	VBROADCASTSS 12(R9), Y11
+	VFMADD231PS  Y11, Y9, Y1
+	VFMADD231PS  Y11, Y10, Y2
+	VBROADCASTSS 12(R9)(SI*1), Y11
+	VFMADD231PS  Y11, Y9, Y3
+	VFMADD231PS  Y11, Y10, Y4
+	VBROADCASTSS 12(R9)(SI*2), Y11
+	VFMADD231PS  Y11, Y9, Y5
+	VFMADD231PS  Y11, Y10, Y6
+	VBROADCASTSS 12(R10), Y11
+	VFMADD231PS  Y11, Y9, Y7
+	VFMADD231PS  Y11, Y10, Y8
+	ADDQ         R13, R11
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $-4, R14
+	CMPQ         R14, $+4
+	JGE          loop18
+
+skip17:
+skip16:
+	CMPQ    R14, $+0
+	JEQ     skip19
+	PCALIGN $+32
+
+loop20:
+	VMOVUPS      (R11), Y9
+	VMASKMOVPS   32(R11), Y0, Y10
+	VBROADCASTSS (R9), Y11
+	VFMADD231PS  Y11, Y9, Y1
+	VFMADD231PS  Y11, Y10, Y2
+	VBROADCASTSS (R9)(SI*1), Y11
+	VFMADD231PS  Y11, Y9, Y3
+	VFMADD231PS  Y11, Y10, Y4
+	VBROADCASTSS (R9)(SI*2), Y11
+	VFMADD231PS  Y11, Y9, Y5
+	VFMADD231PS  Y11, Y10, Y6
+	VBROADCASTSS (R10), Y11
+	VFMADD231PS  Y11, Y9, Y7
+	VFMADD231PS  Y11, Y10, Y8
+	ADDQ         R13, R11
 	ADDQ         R12, R9
 	ADDQ         R12, R10
-	ADDQ         R13, R11
 	DECQ         R14
-	JNE          loop12
-	ADDQ         $+16, DI
-	DECQ         R8
-	JNE          loop11
-	MOVQ         192(AX), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         80(AX), DI
-	CMPQ         DI, $+0
-	JEQ          skip13
-	MOVQ         72(AX), DI
-	VMOVUPS      (DI), Y9
-	VMASKMOVPS   32(DI), Y0, Y10
-	VADDPS       Y9, Y1, Y1
-	VADDPS       Y10, Y2, Y2
-	VADDPS       Y9, Y3, Y3
-	VADDPS       Y10, Y4, Y4
-	VADDPS       Y9, Y5, Y5
-	VADDPS       Y10, Y6, Y6
-	VADDPS       Y9, Y7, Y7
-	VADDPS       Y10, Y8, Y8
+	JNE          loop20
 
-skip13:
+skip19:
+	ADDQ       $+16, DI
+	DECQ       R8
+	JNE        loop15
+	MOVQ       192(AX), SI
+	IMUL3Q     $+4, SI, SI
+	MOVQ       80(AX), DI
+	CMPQ       DI, $+0
+	JEQ        skip21
+	MOVQ       72(AX), DI
+	VMOVUPS    (DI), Y9
+	VMASKMOVPS 32(DI), Y0, Y10
+	VADDPS     Y9, Y1, Y1
+	VADDPS     Y10, Y2, Y2
+	VADDPS     Y9, Y3, Y3
+	VADDPS     Y10, Y4, Y4
+	VADDPS     Y9, Y5, Y5
+	VADDPS     Y10, Y6, Y6
+	VADDPS     Y9, Y7, Y7
+	VADDPS     Y10, Y8, Y8
+
+skip21:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip14
+	JEQ        skip22
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    (DI), Y9
@@ -10145,10 +10961,10 @@ skip13:
 	VADDPS     Y9, Y7, Y7
 	VADDPS     Y10, Y8, Y8
 
-skip14:
+skip22:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip15
+	JEQ    skip23
 	VXORPS X9, X9, X9
 	VMAXPS Y1, Y9, Y1
 	VMAXPS Y2, Y9, Y2
@@ -10159,10 +10975,10 @@ skip14:
 	VMAXPS Y7, Y9, Y7
 	VMAXPS Y8, Y9, Y8
 
-skip15:
+skip23:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip16
+	JEQ        skip24
 	VXORPS     X9, X9, X9
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -10194,7 +11010,7 @@ skip15:
 	VBLENDVPS  Y10, Y9, Y7, Y7
 	VBLENDVPS  Y11, Y9, Y8, Y8
 
-skip16:
+skip24:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    Y1, (DI)
@@ -10216,15 +11032,15 @@ skip16:
 	ADDQ       SI, CX
 	ADDQ       $-4, DX
 	CMPQ       DX, $+4
-	JLT        done10
+	JLT        done14
 	CMPQ       DX, $+5
-	JNE        loop9
+	JNE        loop13
 
-done10:
+done14:
 	CMPQ DX, $+3
-	JLT  done18
+	JLT  done26
 
-loop17:
+loop25:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -10245,7 +11061,7 @@ loop17:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop19:
+loop27:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -10260,7 +11076,7 @@ loop19:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop20:
+loop28:
 	VMOVUPS      (R10), Y7
 	VMASKMOVPS   32(R10), Y0, Y8
 	VBROADCASTSS (R9), Y9
@@ -10272,18 +11088,18 @@ loop20:
 	VBROADCASTSS (R9)(SI*2), Y9
 	VFMADD231PS  Y9, Y7, Y5
 	VFMADD231PS  Y9, Y8, Y6
-	ADDQ         R11, R9
 	ADDQ         R12, R10
+	ADDQ         R11, R9
 	DECQ         R13
-	JNE          loop20
+	JNE          loop28
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop19
+	JNE          loop27
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip21
+	JEQ          skip29
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Y7
 	VMASKMOVPS   32(DI), Y0, Y8
@@ -10294,10 +11110,10 @@ loop20:
 	VADDPS       Y7, Y5, Y5
 	VADDPS       Y8, Y6, Y6
 
-skip21:
+skip29:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip22
+	JEQ        skip30
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    (DI), Y7
@@ -10315,10 +11131,10 @@ skip21:
 	VADDPS     Y7, Y5, Y5
 	VADDPS     Y8, Y6, Y6
 
-skip22:
+skip30:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip23
+	JEQ    skip31
 	VXORPS X7, X7, X7
 	VMAXPS Y1, Y7, Y1
 	VMAXPS Y2, Y7, Y2
@@ -10327,10 +11143,10 @@ skip22:
 	VMAXPS Y5, Y7, Y5
 	VMAXPS Y6, Y7, Y6
 
-skip23:
+skip31:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip24
+	JEQ        skip32
 	VXORPS     X7, X7, X7
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -10355,7 +11171,7 @@ skip23:
 	VBLENDVPS  Y8, Y7, Y5, Y5
 	VBLENDVPS  Y9, Y7, Y6, Y6
 
-skip24:
+skip32:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    Y1, (DI)
@@ -10374,13 +11190,13 @@ skip24:
 	ADDQ       SI, CX
 	ADDQ       $-3, DX
 	CMPQ       DX, $+3
-	JGE        loop17
+	JGE        loop25
 
-done18:
+done26:
 	CMPQ DX, $+2
-	JLT  done26
+	JLT  done34
 
-loop25:
+loop33:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -10397,7 +11213,7 @@ loop25:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop27:
+loop35:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -10412,7 +11228,7 @@ loop27:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop28:
+loop36:
 	VMOVUPS      (R10), Y5
 	VMASKMOVPS   32(R10), Y0, Y6
 	VBROADCASTSS (R9), Y7
@@ -10421,18 +11237,18 @@ loop28:
 	VBROADCASTSS (R9)(SI*1), Y7
 	VFMADD231PS  Y7, Y5, Y3
 	VFMADD231PS  Y7, Y6, Y4
-	ADDQ         R11, R9
 	ADDQ         R12, R10
+	ADDQ         R11, R9
 	DECQ         R13
-	JNE          loop28
+	JNE          loop36
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop27
+	JNE          loop35
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip29
+	JEQ          skip37
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Y5
 	VMASKMOVPS   32(DI), Y0, Y6
@@ -10441,10 +11257,10 @@ loop28:
 	VADDPS       Y5, Y3, Y3
 	VADDPS       Y6, Y4, Y4
 
-skip29:
+skip37:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip30
+	JEQ        skip38
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    (DI), Y5
@@ -10457,20 +11273,20 @@ skip29:
 	VADDPS     Y5, Y3, Y3
 	VADDPS     Y6, Y4, Y4
 
-skip30:
+skip38:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip31
+	JEQ    skip39
 	VXORPS X5, X5, X5
 	VMAXPS Y1, Y5, Y1
 	VMAXPS Y2, Y5, Y2
 	VMAXPS Y3, Y5, Y3
 	VMAXPS Y4, Y5, Y4
 
-skip31:
+skip39:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip32
+	JEQ        skip40
 	VXORPS     X5, X5, X5
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -10488,7 +11304,7 @@ skip31:
 	VBLENDVPS  Y6, Y5, Y3, Y3
 	VBLENDVPS  Y7, Y5, Y4, Y4
 
-skip32:
+skip40:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    Y1, (DI)
@@ -10504,13 +11320,13 @@ skip32:
 	ADDQ       SI, CX
 	ADDQ       $-2, DX
 	CMPQ       DX, $+2
-	JGE        loop25
+	JGE        loop33
 
-done26:
+done34:
 	CMPQ DX, $+1
-	JLT  done34
+	JLT  done42
 
-loop33:
+loop41:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -10523,7 +11339,7 @@ loop33:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop35:
+loop43:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -10538,34 +11354,34 @@ loop35:
 	MOVQ    184(AX), R12
 	PCALIGN $+32
 
-loop36:
+loop44:
 	VMOVUPS      (R9), Y3
 	VMASKMOVPS   32(R9), Y0, Y4
 	VBROADCASTSS (R8), Y5
 	VFMADD231PS  Y5, Y3, Y1
 	VFMADD231PS  Y5, Y4, Y2
-	ADDQ         R10, R8
 	ADDQ         R11, R9
+	ADDQ         R10, R8
 	DECQ         R12
-	JNE          loop36
+	JNE          loop44
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop35
+	JNE          loop43
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip37
+	JEQ          skip45
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Y3
 	VMASKMOVPS   32(SI), Y0, Y4
 	VADDPS       Y3, Y1, Y1
 	VADDPS       Y4, Y2, Y2
 
-skip37:
+skip45:
 	MOVQ       104(AX), SI
 	CMPQ       SI, $+0
-	JEQ        skip38
+	JEQ        skip46
 	MOVQ       96(AX), SI
 	ADDQ       CX, SI
 	VMOVUPS    (SI), Y3
@@ -10573,18 +11389,18 @@ skip37:
 	VADDPS     Y3, Y1, Y1
 	VADDPS     Y4, Y2, Y2
 
-skip38:
+skip46:
 	MOVQ   224(AX), SI
 	CMPQ   SI, $+0
-	JEQ    skip39
+	JEQ    skip47
 	VXORPS X3, X3, X3
 	VMAXPS Y1, Y3, Y1
 	VMAXPS Y2, Y3, Y2
 
-skip39:
+skip47:
 	MOVQ       128(AX), SI
 	CMPQ       SI, $+0
-	JEQ        skip40
+	JEQ        skip48
 	VXORPS     X3, X3, X3
 	MOVQ       120(AX), SI
 	ADDQ       CX, SI
@@ -10595,7 +11411,7 @@ skip39:
 	VBLENDVPS  Y4, Y3, Y1, Y1
 	VBLENDVPS  Y5, Y3, Y2, Y2
 
-skip40:
+skip48:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	VMOVUPS    Y1, (SI)
@@ -10608,9 +11424,9 @@ skip40:
 	ADDQ       SI, CX
 	ADDQ       $-1, DX
 	CMPQ       DX, $+1
-	JGE        loop33
+	JGE        loop41
 
-done34:
+done42:
 	VZEROUPPER
 	RET
 
@@ -10697,9 +11513,9 @@ loop2:
 	VBROADCASTSS (R10)(SI*2), Y14
 	VFMADD231PS  Y14, Y12, Y10
 	VFMADD231PS  Y14, Y13, Y11
+	ADDQ         R13, R11
 	ADDQ         R12, R9
 	ADDQ         R12, R10
-	ADDQ         R13, R11
 	DECQ         R14
 	JNE          loop2
 	ADDQ         $+16, DI
@@ -10936,10 +11752,10 @@ loop4:
 	VFMADD231PS Y8, Y9, Y6
 	VMOVUPS     (R11)(SI*1), Y9
 	VFMADD231PS Y8, Y9, Y7
+	ADDQ        R14, R12
 	ADDQ        R13, R9
 	ADDQ        R13, R10
 	ADDQ        R13, R11
-	ADDQ        R14, R12
 	DECQ        R15
 	JNE         loop4
 	ADDQ        $+16, DI
@@ -11142,9 +11958,9 @@ loop12:
 	VFMADD231PS Y6, Y7, Y4
 	VMOVUPS     (R10)(SI*2), Y7
 	VFMADD231PS Y6, Y7, Y5
+	ADDQ        R13, R11
 	ADDQ        R12, R9
 	ADDQ        R12, R10
-	ADDQ        R13, R11
 	DECQ        R14
 	JNE         loop12
 	ADDQ        $+16, DI
@@ -11313,9 +12129,9 @@ loop20:
 	VFMADD231PS Y4, Y5, Y2
 	VMOVUPS     (R10), Y5
 	VFMADD231PS Y4, Y5, Y3
+	ADDQ        R13, R11
 	ADDQ        R12, R9
 	ADDQ        R12, R10
-	ADDQ        R13, R11
 	DECQ        R14
 	JNE         loop20
 	ADDQ        $+16, DI
@@ -11451,8 +12267,8 @@ loop28:
 	VFMADD231PS Y3, Y4, Y1
 	VMOVUPS     (R9)(SI*2), Y4
 	VFMADD231PS Y3, Y4, Y2
-	ADDQ        R11, R9
 	ADDQ        R12, R10
+	ADDQ        R11, R9
 	DECQ        R13
 	JNE         loop28
 	ADDQ        $+16, DI
@@ -11570,8 +12386,8 @@ loop36:
 	VFMADD231PS Y2, Y3, Y0
 	VMOVUPS     (R9)(SI*1), Y3
 	VFMADD231PS Y2, Y3, Y1
-	ADDQ        R11, R9
 	ADDQ        R12, R10
+	ADDQ        R11, R9
 	DECQ        R13
 	JNE         loop36
 	ADDQ        $+16, DI
@@ -11673,8 +12489,8 @@ loop44:
 	VMOVUPS     (R9), Y1
 	VMOVUPS     (R8), Y2
 	VFMADD231PS Y1, Y2, Y0
-	ADDQ        R10, R8
 	ADDQ        R11, R9
+	ADDQ        R10, R8
 	DECQ        R12
 	JNE         loop44
 	ADDQ        $+16, SI
@@ -11824,10 +12640,10 @@ loop4:
 	VFMADD231PS Y9, Y10, Y7
 	VMASKMOVPS  (R11)(SI*1), Y0, Y10
 	VFMADD231PS Y9, Y10, Y8
+	ADDQ        R14, R12
 	ADDQ        R13, R9
 	ADDQ        R13, R10
 	ADDQ        R13, R11
-	ADDQ        R14, R12
 	DECQ        R15
 	JNE         loop4
 	ADDQ        $+16, DI
@@ -12030,9 +12846,9 @@ loop12:
 	VFMADD231PS Y7, Y8, Y5
 	VMASKMOVPS  (R10)(SI*2), Y0, Y8
 	VFMADD231PS Y7, Y8, Y6
+	ADDQ        R13, R11
 	ADDQ        R12, R9
 	ADDQ        R12, R10
-	ADDQ        R13, R11
 	DECQ        R14
 	JNE         loop12
 	ADDQ        $+16, DI
@@ -12201,9 +13017,9 @@ loop20:
 	VFMADD231PS Y5, Y6, Y3
 	VMASKMOVPS  (R10), Y0, Y6
 	VFMADD231PS Y5, Y6, Y4
+	ADDQ        R13, R11
 	ADDQ        R12, R9
 	ADDQ        R12, R10
-	ADDQ        R13, R11
 	DECQ        R14
 	JNE         loop20
 	ADDQ        $+16, DI
@@ -12339,8 +13155,8 @@ loop28:
 	VFMADD231PS Y4, Y5, Y2
 	VMASKMOVPS  (R9)(SI*2), Y0, Y5
 	VFMADD231PS Y4, Y5, Y3
-	ADDQ        R11, R9
 	ADDQ        R12, R10
+	ADDQ        R11, R9
 	DECQ        R13
 	JNE         loop28
 	ADDQ        $+16, DI
@@ -12458,8 +13274,8 @@ loop36:
 	VFMADD231PS Y3, Y4, Y1
 	VMASKMOVPS  (R9)(SI*1), Y0, Y4
 	VFMADD231PS Y3, Y4, Y2
-	ADDQ        R11, R9
 	ADDQ        R12, R10
+	ADDQ        R11, R9
 	DECQ        R13
 	JNE         loop36
 	ADDQ        $+16, DI
@@ -12561,8 +13377,8 @@ loop44:
 	VMASKMOVPS  (R9), Y0, Y2
 	VMASKMOVPS  (R8), Y0, Y3
 	VFMADD231PS Y2, Y3, Y1
-	ADDQ        R10, R8
 	ADDQ        R11, R9
+	ADDQ        R10, R8
 	DECQ        R12
 	JNE         loop44
 	ADDQ        $+16, SI

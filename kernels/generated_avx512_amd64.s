@@ -8065,9 +8065,13 @@ loop3:
 	MOVQ    200(AX), R14
 	IMUL3Q  $+4, R14, R14
 	MOVQ    184(AX), R15
+	CMPQ    R15, $+64
+	JLT     skip4
+	CMPQ    R13, $+4
+	JNE     skip5
 	PCALIGN $+32
 
-loop4:
+loop6:
 	VMOVUPS      (R12), Z8
 	VBROADCASTSS (R9), Z9
 	VFMADD231PS  Z9, Z8, Z0
@@ -8085,35 +8089,123 @@ loop4:
 	VFMADD231PS  Z9, Z8, Z6
 	VBROADCASTSS (R11)(SI*1), Z9
 	VFMADD231PS  Z9, Z8, Z7
+	ADDQ         R14, R12
+	VMOVUPS      (R12), Z8
+	VBROADCASTSS 4(R9), Z9
+	VFMADD231PS  Z9, Z8, Z0
+	VBROADCASTSS 4(R9)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z1
+	VBROADCASTSS 4(R9)(SI*2), Z9
+	VFMADD231PS  Z9, Z8, Z2
+	VBROADCASTSS 4(R10), Z9
+	VFMADD231PS  Z9, Z8, Z3
+	VBROADCASTSS 4(R10)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z4
+	VBROADCASTSS 4(R10)(SI*2), Z9
+	VFMADD231PS  Z9, Z8, Z5
+	VBROADCASTSS 4(R11), Z9
+	VFMADD231PS  Z9, Z8, Z6
+	VBROADCASTSS 4(R11)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z7
+	ADDQ         R14, R12
+	VMOVUPS      (R12), Z8
+	VBROADCASTSS 8(R9), Z9
+	VFMADD231PS  Z9, Z8, Z0
+	VBROADCASTSS 8(R9)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z1
+	VBROADCASTSS 8(R9)(SI*2), Z9
+	VFMADD231PS  Z9, Z8, Z2
+	VBROADCASTSS 8(R10), Z9
+	VFMADD231PS  Z9, Z8, Z3
+	VBROADCASTSS 8(R10)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z4
+	VBROADCASTSS 8(R10)(SI*2), Z9
+	VFMADD231PS  Z9, Z8, Z5
+	VBROADCASTSS 8(R11), Z9
+	VFMADD231PS  Z9, Z8, Z6
+	VBROADCASTSS 8(R11)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z7
+	ADDQ         R14, R12
+	VMOVUPS      (R12), Z8
+	VBROADCASTSS 12(R9), Z9
+	VFMADD231PS  Z9, Z8, Z0
+	VBROADCASTSS 12(R9)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z1
+	VBROADCASTSS 12(R9)(SI*2), Z9
+	VFMADD231PS  Z9, Z8, Z2
+	VBROADCASTSS 12(R10), Z9
+	VFMADD231PS  Z9, Z8, Z3
+	VBROADCASTSS 12(R10)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z4
+	VBROADCASTSS 12(R10)(SI*2), Z9
+	VFMADD231PS  Z9, Z8, Z5
+	VBROADCASTSS 12(R11), Z9
+	VFMADD231PS  Z9, Z8, Z6
+	VBROADCASTSS 12(R11)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z7
+	ADDQ         R14, R12
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $+16, R11
+	ADDQ         $-4, R15
+	CMPQ         R15, $+4
+	JGE          loop6
+
+skip5:
+skip4:
+	CMPQ    R15, $+0
+	JEQ     skip7
+	PCALIGN $+32
+
+loop8:
+	VMOVUPS      (R12), Z8
+	VBROADCASTSS (R9), Z9
+	VFMADD231PS  Z9, Z8, Z0
+	VBROADCASTSS (R9)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z1
+	VBROADCASTSS (R9)(SI*2), Z9
+	VFMADD231PS  Z9, Z8, Z2
+	VBROADCASTSS (R10), Z9
+	VFMADD231PS  Z9, Z8, Z3
+	VBROADCASTSS (R10)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z4
+	VBROADCASTSS (R10)(SI*2), Z9
+	VFMADD231PS  Z9, Z8, Z5
+	VBROADCASTSS (R11), Z9
+	VFMADD231PS  Z9, Z8, Z6
+	VBROADCASTSS (R11)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z7
+	ADDQ         R14, R12
 	ADDQ         R13, R9
 	ADDQ         R13, R10
 	ADDQ         R13, R11
-	ADDQ         R14, R12
 	DECQ         R15
-	JNE          loop4
-	ADDQ         $+16, DI
-	DECQ         R8
-	JNE          loop3
-	MOVQ         192(AX), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         80(AX), DI
-	CMPQ         DI, $+0
-	JEQ          skip5
-	MOVQ         72(AX), DI
-	VMOVUPS      (DI), Z8
-	VADDPS       Z8, Z0, Z0
-	VADDPS       Z8, Z1, Z1
-	VADDPS       Z8, Z2, Z2
-	VADDPS       Z8, Z3, Z3
-	VADDPS       Z8, Z4, Z4
-	VADDPS       Z8, Z5, Z5
-	VADDPS       Z8, Z6, Z6
-	VADDPS       Z8, Z7, Z7
+	JNE          loop8
 
-skip5:
+skip7:
+	ADDQ    $+16, DI
+	DECQ    R8
+	JNE     loop3
+	MOVQ    192(AX), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    80(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip9
+	MOVQ    72(AX), DI
+	VMOVUPS (DI), Z8
+	VADDPS  Z8, Z0, Z0
+	VADDPS  Z8, Z1, Z1
+	VADDPS  Z8, Z2, Z2
+	VADDPS  Z8, Z3, Z3
+	VADDPS  Z8, Z4, Z4
+	VADDPS  Z8, Z5, Z5
+	VADDPS  Z8, Z6, Z6
+	VADDPS  Z8, Z7, Z7
+
+skip9:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip6
+	JEQ     skip10
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z8
@@ -8140,10 +8232,10 @@ skip5:
 	VMOVUPS (DI), Z8
 	VADDPS  Z8, Z7, Z7
 
-skip6:
+skip10:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip7
+	JEQ    skip11
 	VXORPS X8, X8, X8
 	VMAXPS Z0, Z8, Z0
 	VMAXPS Z1, Z8, Z1
@@ -8154,10 +8246,10 @@ skip6:
 	VMAXPS Z6, Z8, Z6
 	VMAXPS Z7, Z8, Z7
 
-skip7:
+skip11:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip8
+	JEQ       skip12
 	VXORPS    X8, X8, X8
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -8193,7 +8285,7 @@ skip7:
 	VCMPPS    $0x12, Z8, Z9, K1
 	VBLENDMPS Z8, Z7, K1, Z7
 
-skip8:
+skip12:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -8227,13 +8319,13 @@ skip8:
 
 done2:
 	CMPQ DX, $+6
-	JLT  done10
+	JLT  done14
 	CMPQ DX, $+7
-	JEQ  done10
+	JEQ  done14
 	CMPQ DX, $+8
-	JEQ  done10
+	JEQ  done14
 
-loop9:
+loop13:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -8260,7 +8352,7 @@ loop9:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop11:
+loop15:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -8275,9 +8367,13 @@ loop11:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
+	CMPQ    R14, $+64
+	JLT     skip16
+	CMPQ    R12, $+4
+	JNE     skip17
 	PCALIGN $+32
 
-loop12:
+loop18:
 	VMOVUPS      (R11), Z6
 	VBROADCASTSS (R9), Z7
 	VFMADD231PS  Z7, Z6, Z0
@@ -8291,32 +8387,103 @@ loop12:
 	VFMADD231PS  Z7, Z6, Z4
 	VBROADCASTSS (R10)(SI*2), Z7
 	VFMADD231PS  Z7, Z6, Z5
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z6
+	VBROADCASTSS 4(R9), Z7
+	VFMADD231PS  Z7, Z6, Z0
+	VBROADCASTSS 4(R9)(SI*1), Z7
+	VFMADD231PS  Z7, Z6, Z1
+	VBROADCASTSS 4(R9)(SI*2), Z7
+	VFMADD231PS  Z7, Z6, Z2
+	VBROADCASTSS 4(R10), Z7
+	VFMADD231PS  Z7, Z6, Z3
+	VBROADCASTSS 4(R10)(SI*1), Z7
+	VFMADD231PS  Z7, Z6, Z4
+	VBROADCASTSS 4(R10)(SI*2), Z7
+	VFMADD231PS  Z7, Z6, Z5
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z6
+	VBROADCASTSS 8(R9), Z7
+	VFMADD231PS  Z7, Z6, Z0
+	VBROADCASTSS 8(R9)(SI*1), Z7
+	VFMADD231PS  Z7, Z6, Z1
+	VBROADCASTSS 8(R9)(SI*2), Z7
+	VFMADD231PS  Z7, Z6, Z2
+	VBROADCASTSS 8(R10), Z7
+	VFMADD231PS  Z7, Z6, Z3
+	VBROADCASTSS 8(R10)(SI*1), Z7
+	VFMADD231PS  Z7, Z6, Z4
+	VBROADCASTSS 8(R10)(SI*2), Z7
+	VFMADD231PS  Z7, Z6, Z5
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z6
+	VBROADCASTSS 12(R9), Z7
+	VFMADD231PS  Z7, Z6, Z0
+	VBROADCASTSS 12(R9)(SI*1), Z7
+	VFMADD231PS  Z7, Z6, Z1
+	VBROADCASTSS 12(R9)(SI*2), Z7
+	VFMADD231PS  Z7, Z6, Z2
+	VBROADCASTSS 12(R10), Z7
+	VFMADD231PS  Z7, Z6, Z3
+	VBROADCASTSS 12(R10)(SI*1), Z7
+	VFMADD231PS  Z7, Z6, Z4
+	VBROADCASTSS 12(R10)(SI*2), Z7
+	VFMADD231PS  Z7, Z6, Z5
+	ADDQ         R13, R11
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $-4, R14
+	CMPQ         R14, $+4
+	JGE          loop18
+
+skip17:
+skip16:
+	CMPQ    R14, $+0
+	JEQ     skip19
+	PCALIGN $+32
+
+loop20:
+	VMOVUPS      (R11), Z6
+	VBROADCASTSS (R9), Z7
+	VFMADD231PS  Z7, Z6, Z0
+	VBROADCASTSS (R9)(SI*1), Z7
+	VFMADD231PS  Z7, Z6, Z1
+	VBROADCASTSS (R9)(SI*2), Z7
+	VFMADD231PS  Z7, Z6, Z2
+	VBROADCASTSS (R10), Z7
+	VFMADD231PS  Z7, Z6, Z3
+	VBROADCASTSS (R10)(SI*1), Z7
+	VFMADD231PS  Z7, Z6, Z4
+	VBROADCASTSS (R10)(SI*2), Z7
+	VFMADD231PS  Z7, Z6, Z5
+	ADDQ         R13, R11
 	ADDQ         R12, R9
 	ADDQ         R12, R10
-	ADDQ         R13, R11
 	DECQ         R14
-	JNE          loop12
-	ADDQ         $+16, DI
-	DECQ         R8
-	JNE          loop11
-	MOVQ         192(AX), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         80(AX), DI
-	CMPQ         DI, $+0
-	JEQ          skip13
-	MOVQ         72(AX), DI
-	VMOVUPS      (DI), Z6
-	VADDPS       Z6, Z0, Z0
-	VADDPS       Z6, Z1, Z1
-	VADDPS       Z6, Z2, Z2
-	VADDPS       Z6, Z3, Z3
-	VADDPS       Z6, Z4, Z4
-	VADDPS       Z6, Z5, Z5
+	JNE          loop20
 
-skip13:
+skip19:
+	ADDQ    $+16, DI
+	DECQ    R8
+	JNE     loop15
+	MOVQ    192(AX), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    80(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip21
+	MOVQ    72(AX), DI
+	VMOVUPS (DI), Z6
+	VADDPS  Z6, Z0, Z0
+	VADDPS  Z6, Z1, Z1
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z6, Z3, Z3
+	VADDPS  Z6, Z4, Z4
+	VADDPS  Z6, Z5, Z5
+
+skip21:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip14
+	JEQ     skip22
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z6
@@ -8337,10 +8504,10 @@ skip13:
 	VMOVUPS (DI), Z6
 	VADDPS  Z6, Z5, Z5
 
-skip14:
+skip22:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip15
+	JEQ    skip23
 	VXORPS X6, X6, X6
 	VMAXPS Z0, Z6, Z0
 	VMAXPS Z1, Z6, Z1
@@ -8349,10 +8516,10 @@ skip14:
 	VMAXPS Z4, Z6, Z4
 	VMAXPS Z5, Z6, Z5
 
-skip15:
+skip23:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip16
+	JEQ       skip24
 	VXORPS    X6, X6, X6
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -8380,7 +8547,7 @@ skip15:
 	VCMPPS    $0x12, Z6, Z7, K1
 	VBLENDMPS Z6, Z5, K1, Z5
 
-skip16:
+skip24:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -8402,19 +8569,19 @@ skip16:
 	ADDQ    SI, CX
 	ADDQ    $-6, DX
 	CMPQ    DX, $+6
-	JLT     done10
+	JLT     done14
 	CMPQ    DX, $+7
-	JEQ     done10
+	JEQ     done14
 	CMPQ    DX, $+8
-	JNE     loop9
+	JNE     loop13
 
-done10:
+done14:
 	CMPQ DX, $+4
-	JLT  done18
+	JLT  done26
 	CMPQ DX, $+5
-	JEQ  done18
+	JEQ  done26
 
-loop17:
+loop25:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -8435,7 +8602,7 @@ loop17:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop19:
+loop27:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -8450,9 +8617,13 @@ loop19:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
+	CMPQ    R14, $+64
+	JLT     skip28
+	CMPQ    R12, $+4
+	JNE     skip29
 	PCALIGN $+32
 
-loop20:
+loop30:
 	VMOVUPS      (R11), Z4
 	VBROADCASTSS (R9), Z5
 	VFMADD231PS  Z5, Z4, Z0
@@ -8462,30 +8633,85 @@ loop20:
 	VFMADD231PS  Z5, Z4, Z2
 	VBROADCASTSS (R10), Z5
 	VFMADD231PS  Z5, Z4, Z3
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z4
+	VBROADCASTSS 4(R9), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VBROADCASTSS 4(R9)(SI*1), Z5
+	VFMADD231PS  Z5, Z4, Z1
+	VBROADCASTSS 4(R9)(SI*2), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS 4(R10), Z5
+	VFMADD231PS  Z5, Z4, Z3
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z4
+	VBROADCASTSS 8(R9), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VBROADCASTSS 8(R9)(SI*1), Z5
+	VFMADD231PS  Z5, Z4, Z1
+	VBROADCASTSS 8(R9)(SI*2), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS 8(R10), Z5
+	VFMADD231PS  Z5, Z4, Z3
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z4
+	VBROADCASTSS 12(R9), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VBROADCASTSS 12(R9)(SI*1), Z5
+	VFMADD231PS  Z5, Z4, Z1
+	VBROADCASTSS 12(R9)(SI*2), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS 12(R10), Z5
+	VFMADD231PS  Z5, Z4, Z3
+	ADDQ         R13, R11
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $-4, R14
+	CMPQ         R14, $+4
+	JGE          loop30
+
+skip29:
+skip28:
+	CMPQ    R14, $+0
+	JEQ     skip31
+	PCALIGN $+32
+
+loop32:
+	VMOVUPS      (R11), Z4
+	VBROADCASTSS (R9), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VBROADCASTSS (R9)(SI*1), Z5
+	VFMADD231PS  Z5, Z4, Z1
+	VBROADCASTSS (R9)(SI*2), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS (R10), Z5
+	VFMADD231PS  Z5, Z4, Z3
+	ADDQ         R13, R11
 	ADDQ         R12, R9
 	ADDQ         R12, R10
-	ADDQ         R13, R11
 	DECQ         R14
-	JNE          loop20
-	ADDQ         $+16, DI
-	DECQ         R8
-	JNE          loop19
-	MOVQ         192(AX), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         80(AX), DI
-	CMPQ         DI, $+0
-	JEQ          skip21
-	MOVQ         72(AX), DI
-	VMOVUPS      (DI), Z4
-	VADDPS       Z4, Z0, Z0
-	VADDPS       Z4, Z1, Z1
-	VADDPS       Z4, Z2, Z2
-	VADDPS       Z4, Z3, Z3
+	JNE          loop32
 
-skip21:
+skip31:
+	ADDQ    $+16, DI
+	DECQ    R8
+	JNE     loop27
+	MOVQ    192(AX), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    80(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip33
+	MOVQ    72(AX), DI
+	VMOVUPS (DI), Z4
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z4, Z1, Z1
+	VADDPS  Z4, Z2, Z2
+	VADDPS  Z4, Z3, Z3
+
+skip33:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip22
+	JEQ     skip34
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z4
@@ -8500,20 +8726,20 @@ skip21:
 	VMOVUPS (DI), Z4
 	VADDPS  Z4, Z3, Z3
 
-skip22:
+skip34:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip23
+	JEQ    skip35
 	VXORPS X4, X4, X4
 	VMAXPS Z0, Z4, Z0
 	VMAXPS Z1, Z4, Z1
 	VMAXPS Z2, Z4, Z2
 	VMAXPS Z3, Z4, Z3
 
-skip23:
+skip35:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip24
+	JEQ       skip36
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -8533,7 +8759,7 @@ skip23:
 	VCMPPS    $0x12, Z4, Z5, K1
 	VBLENDMPS Z4, Z3, K1, Z3
 
-skip24:
+skip36:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -8551,15 +8777,15 @@ skip24:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JLT     done18
+	JLT     done26
 	CMPQ    DX, $+5
-	JNE     loop17
+	JNE     loop25
 
-done18:
+done26:
 	CMPQ DX, $+3
-	JLT  done26
+	JLT  done38
 
-loop25:
+loop37:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -8577,7 +8803,7 @@ loop25:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop27:
+loop39:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -8592,7 +8818,7 @@ loop27:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop28:
+loop40:
 	VMOVUPS      (R10), Z3
 	VBROADCASTSS (R9), Z4
 	VFMADD231PS  Z4, Z3, Z0
@@ -8600,28 +8826,28 @@ loop28:
 	VFMADD231PS  Z4, Z3, Z1
 	VBROADCASTSS (R9)(SI*2), Z4
 	VFMADD231PS  Z4, Z3, Z2
-	ADDQ         R11, R9
 	ADDQ         R12, R10
+	ADDQ         R11, R9
 	DECQ         R13
-	JNE          loop28
+	JNE          loop40
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop27
+	JNE          loop39
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip29
+	JEQ          skip41
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z3
 	VADDPS       Z3, Z0, Z0
 	VADDPS       Z3, Z1, Z1
 	VADDPS       Z3, Z2, Z2
 
-skip29:
+skip41:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip30
+	JEQ     skip42
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z3
@@ -8633,19 +8859,19 @@ skip29:
 	VMOVUPS (DI), Z3
 	VADDPS  Z3, Z2, Z2
 
-skip30:
+skip42:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip31
+	JEQ    skip43
 	VXORPS X3, X3, X3
 	VMAXPS Z0, Z3, Z0
 	VMAXPS Z1, Z3, Z1
 	VMAXPS Z2, Z3, Z2
 
-skip31:
+skip43:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip32
+	JEQ       skip44
 	VXORPS    X3, X3, X3
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -8661,7 +8887,7 @@ skip31:
 	VCMPPS    $0x12, Z3, Z4, K1
 	VBLENDMPS Z3, Z2, K1, Z2
 
-skip32:
+skip44:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -8677,13 +8903,13 @@ skip32:
 	ADDQ    SI, CX
 	ADDQ    $-3, DX
 	CMPQ    DX, $+3
-	JGE     loop25
+	JGE     loop37
 
-done26:
+done38:
 	CMPQ DX, $+2
-	JLT  done34
+	JLT  done46
 
-loop33:
+loop45:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -8698,7 +8924,7 @@ loop33:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop35:
+loop47:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -8713,33 +8939,33 @@ loop35:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop36:
+loop48:
 	VMOVUPS      (R10), Z2
 	VBROADCASTSS (R9), Z3
 	VFMADD231PS  Z3, Z2, Z0
 	VBROADCASTSS (R9)(SI*1), Z3
 	VFMADD231PS  Z3, Z2, Z1
-	ADDQ         R11, R9
 	ADDQ         R12, R10
+	ADDQ         R11, R9
 	DECQ         R13
-	JNE          loop36
+	JNE          loop48
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop35
+	JNE          loop47
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip37
+	JEQ          skip49
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z2
 	VADDPS       Z2, Z0, Z0
 	VADDPS       Z2, Z1, Z1
 
-skip37:
+skip49:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip38
+	JEQ     skip50
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z2
@@ -8748,18 +8974,18 @@ skip37:
 	VMOVUPS (DI), Z2
 	VADDPS  Z2, Z1, Z1
 
-skip38:
+skip50:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip39
+	JEQ    skip51
 	VXORPS X2, X2, X2
 	VMAXPS Z0, Z2, Z0
 	VMAXPS Z1, Z2, Z1
 
-skip39:
+skip51:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip40
+	JEQ       skip52
 	VXORPS    X2, X2, X2
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -8771,7 +8997,7 @@ skip39:
 	VCMPPS    $0x12, Z2, Z3, K1
 	VBLENDMPS Z2, Z1, K1, Z1
 
-skip40:
+skip52:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -8785,13 +9011,13 @@ skip40:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop33
+	JGE     loop45
 
-done34:
+done46:
 	CMPQ DX, $+1
-	JLT  done42
+	JLT  done54
 
-loop41:
+loop53:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -8803,7 +9029,7 @@ loop41:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop43:
+loop55:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -8818,46 +9044,46 @@ loop43:
 	MOVQ    184(AX), R12
 	PCALIGN $+32
 
-loop44:
+loop56:
 	VMOVUPS      (R9), Z1
 	VBROADCASTSS (R8), Z2
 	VFMADD231PS  Z2, Z1, Z0
-	ADDQ         R10, R8
 	ADDQ         R11, R9
+	ADDQ         R10, R8
 	DECQ         R12
-	JNE          loop44
+	JNE          loop56
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop43
+	JNE          loop55
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip45
+	JEQ          skip57
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Z1
 	VADDPS       Z1, Z0, Z0
 
-skip45:
+skip57:
 	MOVQ    104(AX), SI
 	CMPQ    SI, $+0
-	JEQ     skip46
+	JEQ     skip58
 	MOVQ    96(AX), SI
 	ADDQ    CX, SI
 	VMOVUPS (SI), Z1
 	VADDPS  Z1, Z0, Z0
 
-skip46:
+skip58:
 	MOVQ   224(AX), SI
 	CMPQ   SI, $+0
-	JEQ    skip47
+	JEQ    skip59
 	VXORPS X1, X1, X1
 	VMAXPS Z0, Z1, Z0
 
-skip47:
+skip59:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip48
+	JEQ       skip60
 	VXORPS    X1, X1, X1
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -8865,7 +9091,7 @@ skip47:
 	VCMPPS    $0x12, Z1, Z2, K1
 	VBLENDMPS Z1, Z0, K1, Z0
 
-skip48:
+skip60:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Z0, (SI)
@@ -8877,9 +9103,9 @@ skip48:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop41
+	JGE     loop53
 
-done42:
+done54:
 	VZEROUPPER
 	RET
 
@@ -8954,9 +9180,13 @@ loop3:
 	MOVQ    200(AX), R14
 	IMUL3Q  $+4, R14, R14
 	MOVQ    184(AX), R15
+	CMPQ    R15, $+64
+	JLT     skip4
+	CMPQ    R13, $+4
+	JNE     skip5
 	PCALIGN $+32
 
-loop4:
+loop6:
 	VMOVUPS.Z    (R12), K1, Z8
 	VBROADCASTSS (R9), Z9
 	VFMADD231PS  Z9, Z8, Z0
@@ -8974,35 +9204,123 @@ loop4:
 	VFMADD231PS  Z9, Z8, Z6
 	VBROADCASTSS (R11)(SI*1), Z9
 	VFMADD231PS  Z9, Z8, Z7
+	ADDQ         R14, R12
+	VMOVUPS.Z    (R12), K1, Z8
+	VBROADCASTSS 4(R9), Z9
+	VFMADD231PS  Z9, Z8, Z0
+	VBROADCASTSS 4(R9)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z1
+	VBROADCASTSS 4(R9)(SI*2), Z9
+	VFMADD231PS  Z9, Z8, Z2
+	VBROADCASTSS 4(R10), Z9
+	VFMADD231PS  Z9, Z8, Z3
+	VBROADCASTSS 4(R10)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z4
+	VBROADCASTSS 4(R10)(SI*2), Z9
+	VFMADD231PS  Z9, Z8, Z5
+	VBROADCASTSS 4(R11), Z9
+	VFMADD231PS  Z9, Z8, Z6
+	VBROADCASTSS 4(R11)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z7
+	ADDQ         R14, R12
+	VMOVUPS.Z    (R12), K1, Z8
+	VBROADCASTSS 8(R9), Z9
+	VFMADD231PS  Z9, Z8, Z0
+	VBROADCASTSS 8(R9)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z1
+	VBROADCASTSS 8(R9)(SI*2), Z9
+	VFMADD231PS  Z9, Z8, Z2
+	VBROADCASTSS 8(R10), Z9
+	VFMADD231PS  Z9, Z8, Z3
+	VBROADCASTSS 8(R10)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z4
+	VBROADCASTSS 8(R10)(SI*2), Z9
+	VFMADD231PS  Z9, Z8, Z5
+	VBROADCASTSS 8(R11), Z9
+	VFMADD231PS  Z9, Z8, Z6
+	VBROADCASTSS 8(R11)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z7
+	ADDQ         R14, R12
+	VMOVUPS.Z    (R12), K1, Z8
+	VBROADCASTSS 12(R9), Z9
+	VFMADD231PS  Z9, Z8, Z0
+	VBROADCASTSS 12(R9)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z1
+	VBROADCASTSS 12(R9)(SI*2), Z9
+	VFMADD231PS  Z9, Z8, Z2
+	VBROADCASTSS 12(R10), Z9
+	VFMADD231PS  Z9, Z8, Z3
+	VBROADCASTSS 12(R10)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z4
+	VBROADCASTSS 12(R10)(SI*2), Z9
+	VFMADD231PS  Z9, Z8, Z5
+	VBROADCASTSS 12(R11), Z9
+	VFMADD231PS  Z9, Z8, Z6
+	VBROADCASTSS 12(R11)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z7
+	ADDQ         R14, R12
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $+16, R11
+	ADDQ         $-4, R15
+	CMPQ         R15, $+4
+	JGE          loop6
+
+skip5:
+skip4:
+	CMPQ    R15, $+0
+	JEQ     skip7
+	PCALIGN $+32
+
+loop8:
+	VMOVUPS.Z    (R12), K1, Z8
+	VBROADCASTSS (R9), Z9
+	VFMADD231PS  Z9, Z8, Z0
+	VBROADCASTSS (R9)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z1
+	VBROADCASTSS (R9)(SI*2), Z9
+	VFMADD231PS  Z9, Z8, Z2
+	VBROADCASTSS (R10), Z9
+	VFMADD231PS  Z9, Z8, Z3
+	VBROADCASTSS (R10)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z4
+	VBROADCASTSS (R10)(SI*2), Z9
+	VFMADD231PS  Z9, Z8, Z5
+	VBROADCASTSS (R11), Z9
+	VFMADD231PS  Z9, Z8, Z6
+	VBROADCASTSS (R11)(SI*1), Z9
+	VFMADD231PS  Z9, Z8, Z7
+	ADDQ         R14, R12
 	ADDQ         R13, R9
 	ADDQ         R13, R10
 	ADDQ         R13, R11
-	ADDQ         R14, R12
 	DECQ         R15
-	JNE          loop4
-	ADDQ         $+16, DI
-	DECQ         R8
-	JNE          loop3
-	MOVQ         192(AX), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         80(AX), DI
-	CMPQ         DI, $+0
-	JEQ          skip5
-	MOVQ         72(AX), DI
-	VMOVUPS.Z    (DI), K1, Z8
-	VADDPS       Z8, Z0, Z0
-	VADDPS       Z8, Z1, Z1
-	VADDPS       Z8, Z2, Z2
-	VADDPS       Z8, Z3, Z3
-	VADDPS       Z8, Z4, Z4
-	VADDPS       Z8, Z5, Z5
-	VADDPS       Z8, Z6, Z6
-	VADDPS       Z8, Z7, Z7
+	JNE          loop8
 
-skip5:
+skip7:
+	ADDQ      $+16, DI
+	DECQ      R8
+	JNE       loop3
+	MOVQ      192(AX), SI
+	IMUL3Q    $+4, SI, SI
+	MOVQ      80(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip9
+	MOVQ      72(AX), DI
+	VMOVUPS.Z (DI), K1, Z8
+	VADDPS    Z8, Z0, Z0
+	VADDPS    Z8, Z1, Z1
+	VADDPS    Z8, Z2, Z2
+	VADDPS    Z8, Z3, Z3
+	VADDPS    Z8, Z4, Z4
+	VADDPS    Z8, Z5, Z5
+	VADDPS    Z8, Z6, Z6
+	VADDPS    Z8, Z7, Z7
+
+skip9:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip6
+	JEQ       skip10
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS.Z (DI), K1, Z8
@@ -9029,10 +9347,10 @@ skip5:
 	VMOVUPS.Z (DI), K1, Z8
 	VADDPS    Z8, Z7, Z7
 
-skip6:
+skip10:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip7
+	JEQ    skip11
 	VXORPS X8, X8, X8
 	VMAXPS Z0, Z8, Z0
 	VMAXPS Z1, Z8, Z1
@@ -9043,10 +9361,10 @@ skip6:
 	VMAXPS Z6, Z8, Z6
 	VMAXPS Z7, Z8, Z7
 
-skip7:
+skip11:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip8
+	JEQ       skip12
 	VXORPS    X8, X8, X8
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -9082,7 +9400,7 @@ skip7:
 	VCMPPS    $0x12, Z8, Z9, K2
 	VBLENDMPS Z8, Z7, K2, Z7
 
-skip8:
+skip12:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, K1, (DI)
@@ -9116,13 +9434,13 @@ skip8:
 
 done2:
 	CMPQ DX, $+6
-	JLT  done10
+	JLT  done14
 	CMPQ DX, $+7
-	JEQ  done10
+	JEQ  done14
 	CMPQ DX, $+8
-	JEQ  done10
+	JEQ  done14
 
-loop9:
+loop13:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -9149,7 +9467,7 @@ loop9:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop11:
+loop15:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -9164,9 +9482,13 @@ loop11:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
+	CMPQ    R14, $+64
+	JLT     skip16
+	CMPQ    R12, $+4
+	JNE     skip17
 	PCALIGN $+32
 
-loop12:
+loop18:
 	VMOVUPS.Z    (R11), K1, Z6
 	VBROADCASTSS (R9), Z7
 	VFMADD231PS  Z7, Z6, Z0
@@ -9180,32 +9502,103 @@ loop12:
 	VFMADD231PS  Z7, Z6, Z4
 	VBROADCASTSS (R10)(SI*2), Z7
 	VFMADD231PS  Z7, Z6, Z5
+	ADDQ         R13, R11
+	VMOVUPS.Z    (R11), K1, Z6
+	VBROADCASTSS 4(R9), Z7
+	VFMADD231PS  Z7, Z6, Z0
+	VBROADCASTSS 4(R9)(SI*1), Z7
+	VFMADD231PS  Z7, Z6, Z1
+	VBROADCASTSS 4(R9)(SI*2), Z7
+	VFMADD231PS  Z7, Z6, Z2
+	VBROADCASTSS 4(R10), Z7
+	VFMADD231PS  Z7, Z6, Z3
+	VBROADCASTSS 4(R10)(SI*1), Z7
+	VFMADD231PS  Z7, Z6, Z4
+	VBROADCASTSS 4(R10)(SI*2), Z7
+	VFMADD231PS  Z7, Z6, Z5
+	ADDQ         R13, R11
+	VMOVUPS.Z    (R11), K1, Z6
+	VBROADCASTSS 8(R9), Z7
+	VFMADD231PS  Z7, Z6, Z0
+	VBROADCASTSS 8(R9)(SI*1), Z7
+	VFMADD231PS  Z7, Z6, Z1
+	VBROADCASTSS 8(R9)(SI*2), Z7
+	VFMADD231PS  Z7, Z6, Z2
+	VBROADCASTSS 8(R10), Z7
+	VFMADD231PS  Z7, Z6, Z3
+	VBROADCASTSS 8(R10)(SI*1), Z7
+	VFMADD231PS  Z7, Z6, Z4
+	VBROADCASTSS 8(R10)(SI*2), Z7
+	VFMADD231PS  Z7, Z6, Z5
+	ADDQ         R13, R11
+	VMOVUPS.Z    (R11), K1, Z6
+	VBROADCASTSS 12(R9), Z7
+	VFMADD231PS  Z7, Z6, Z0
+	VBROADCASTSS 12(R9)(SI*1), Z7
+	VFMADD231PS  Z7, Z6, Z1
+	VBROADCASTSS 12(R9)(SI*2), Z7
+	VFMADD231PS  Z7, Z6, Z2
+	VBROADCASTSS 12(R10), Z7
+	VFMADD231PS  Z7, Z6, Z3
+	VBROADCASTSS 12(R10)(SI*1), Z7
+	VFMADD231PS  Z7, Z6, Z4
+	VBROADCASTSS 12(R10)(SI*2), Z7
+	VFMADD231PS  Z7, Z6, Z5
+	ADDQ         R13, R11
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $-4, R14
+	CMPQ         R14, $+4
+	JGE          loop18
+
+skip17:
+skip16:
+	CMPQ    R14, $+0
+	JEQ     skip19
+	PCALIGN $+32
+
+loop20:
+	VMOVUPS.Z    (R11), K1, Z6
+	VBROADCASTSS (R9), Z7
+	VFMADD231PS  Z7, Z6, Z0
+	VBROADCASTSS (R9)(SI*1), Z7
+	VFMADD231PS  Z7, Z6, Z1
+	VBROADCASTSS (R9)(SI*2), Z7
+	VFMADD231PS  Z7, Z6, Z2
+	VBROADCASTSS (R10), Z7
+	VFMADD231PS  Z7, Z6, Z3
+	VBROADCASTSS (R10)(SI*1), Z7
+	VFMADD231PS  Z7, Z6, Z4
+	VBROADCASTSS (R10)(SI*2), Z7
+	VFMADD231PS  Z7, Z6, Z5
+	ADDQ         R13, R11
 	ADDQ         R12, R9
 	ADDQ         R12, R10
-	ADDQ         R13, R11
 	DECQ         R14
-	JNE          loop12
-	ADDQ         $+16, DI
-	DECQ         R8
-	JNE          loop11
-	MOVQ         192(AX), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         80(AX), DI
-	CMPQ         DI, $+0
-	JEQ          skip13
-	MOVQ         72(AX), DI
-	VMOVUPS.Z    (DI), K1, Z6
-	VADDPS       Z6, Z0, Z0
-	VADDPS       Z6, Z1, Z1
-	VADDPS       Z6, Z2, Z2
-	VADDPS       Z6, Z3, Z3
-	VADDPS       Z6, Z4, Z4
-	VADDPS       Z6, Z5, Z5
+	JNE          loop20
 
-skip13:
+skip19:
+	ADDQ      $+16, DI
+	DECQ      R8
+	JNE       loop15
+	MOVQ      192(AX), SI
+	IMUL3Q    $+4, SI, SI
+	MOVQ      80(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip21
+	MOVQ      72(AX), DI
+	VMOVUPS.Z (DI), K1, Z6
+	VADDPS    Z6, Z0, Z0
+	VADDPS    Z6, Z1, Z1
+	VADDPS    Z6, Z2, Z2
+	VADDPS    Z6, Z3, Z3
+	VADDPS    Z6, Z4, Z4
+	VADDPS    Z6, Z5, Z5
+
+skip21:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip14
+	JEQ       skip22
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS.Z (DI), K1, Z6
@@ -9226,10 +9619,10 @@ skip13:
 	VMOVUPS.Z (DI), K1, Z6
 	VADDPS    Z6, Z5, Z5
 
-skip14:
+skip22:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip15
+	JEQ    skip23
 	VXORPS X6, X6, X6
 	VMAXPS Z0, Z6, Z0
 	VMAXPS Z1, Z6, Z1
@@ -9238,10 +9631,10 @@ skip14:
 	VMAXPS Z4, Z6, Z4
 	VMAXPS Z5, Z6, Z5
 
-skip15:
+skip23:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip16
+	JEQ       skip24
 	VXORPS    X6, X6, X6
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -9269,7 +9662,7 @@ skip15:
 	VCMPPS    $0x12, Z6, Z7, K2
 	VBLENDMPS Z6, Z5, K2, Z5
 
-skip16:
+skip24:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, K1, (DI)
@@ -9291,19 +9684,19 @@ skip16:
 	ADDQ    SI, CX
 	ADDQ    $-6, DX
 	CMPQ    DX, $+6
-	JLT     done10
+	JLT     done14
 	CMPQ    DX, $+7
-	JEQ     done10
+	JEQ     done14
 	CMPQ    DX, $+8
-	JNE     loop9
+	JNE     loop13
 
-done10:
+done14:
 	CMPQ DX, $+4
-	JLT  done18
+	JLT  done26
 	CMPQ DX, $+5
-	JEQ  done18
+	JEQ  done26
 
-loop17:
+loop25:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -9324,7 +9717,7 @@ loop17:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop19:
+loop27:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -9339,9 +9732,13 @@ loop19:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
+	CMPQ    R14, $+64
+	JLT     skip28
+	CMPQ    R12, $+4
+	JNE     skip29
 	PCALIGN $+32
 
-loop20:
+loop30:
 	VMOVUPS.Z    (R11), K1, Z4
 	VBROADCASTSS (R9), Z5
 	VFMADD231PS  Z5, Z4, Z0
@@ -9351,30 +9748,85 @@ loop20:
 	VFMADD231PS  Z5, Z4, Z2
 	VBROADCASTSS (R10), Z5
 	VFMADD231PS  Z5, Z4, Z3
+	ADDQ         R13, R11
+	VMOVUPS.Z    (R11), K1, Z4
+	VBROADCASTSS 4(R9), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VBROADCASTSS 4(R9)(SI*1), Z5
+	VFMADD231PS  Z5, Z4, Z1
+	VBROADCASTSS 4(R9)(SI*2), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS 4(R10), Z5
+	VFMADD231PS  Z5, Z4, Z3
+	ADDQ         R13, R11
+	VMOVUPS.Z    (R11), K1, Z4
+	VBROADCASTSS 8(R9), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VBROADCASTSS 8(R9)(SI*1), Z5
+	VFMADD231PS  Z5, Z4, Z1
+	VBROADCASTSS 8(R9)(SI*2), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS 8(R10), Z5
+	VFMADD231PS  Z5, Z4, Z3
+	ADDQ         R13, R11
+	VMOVUPS.Z    (R11), K1, Z4
+	VBROADCASTSS 12(R9), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VBROADCASTSS 12(R9)(SI*1), Z5
+	VFMADD231PS  Z5, Z4, Z1
+	VBROADCASTSS 12(R9)(SI*2), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS 12(R10), Z5
+	VFMADD231PS  Z5, Z4, Z3
+	ADDQ         R13, R11
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $-4, R14
+	CMPQ         R14, $+4
+	JGE          loop30
+
+skip29:
+skip28:
+	CMPQ    R14, $+0
+	JEQ     skip31
+	PCALIGN $+32
+
+loop32:
+	VMOVUPS.Z    (R11), K1, Z4
+	VBROADCASTSS (R9), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VBROADCASTSS (R9)(SI*1), Z5
+	VFMADD231PS  Z5, Z4, Z1
+	VBROADCASTSS (R9)(SI*2), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS (R10), Z5
+	VFMADD231PS  Z5, Z4, Z3
+	ADDQ         R13, R11
 	ADDQ         R12, R9
 	ADDQ         R12, R10
-	ADDQ         R13, R11
 	DECQ         R14
-	JNE          loop20
-	ADDQ         $+16, DI
-	DECQ         R8
-	JNE          loop19
-	MOVQ         192(AX), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         80(AX), DI
-	CMPQ         DI, $+0
-	JEQ          skip21
-	MOVQ         72(AX), DI
-	VMOVUPS.Z    (DI), K1, Z4
-	VADDPS       Z4, Z0, Z0
-	VADDPS       Z4, Z1, Z1
-	VADDPS       Z4, Z2, Z2
-	VADDPS       Z4, Z3, Z3
+	JNE          loop32
 
-skip21:
+skip31:
+	ADDQ      $+16, DI
+	DECQ      R8
+	JNE       loop27
+	MOVQ      192(AX), SI
+	IMUL3Q    $+4, SI, SI
+	MOVQ      80(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip33
+	MOVQ      72(AX), DI
+	VMOVUPS.Z (DI), K1, Z4
+	VADDPS    Z4, Z0, Z0
+	VADDPS    Z4, Z1, Z1
+	VADDPS    Z4, Z2, Z2
+	VADDPS    Z4, Z3, Z3
+
+skip33:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip22
+	JEQ       skip34
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS.Z (DI), K1, Z4
@@ -9389,20 +9841,20 @@ skip21:
 	VMOVUPS.Z (DI), K1, Z4
 	VADDPS    Z4, Z3, Z3
 
-skip22:
+skip34:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip23
+	JEQ    skip35
 	VXORPS X4, X4, X4
 	VMAXPS Z0, Z4, Z0
 	VMAXPS Z1, Z4, Z1
 	VMAXPS Z2, Z4, Z2
 	VMAXPS Z3, Z4, Z3
 
-skip23:
+skip35:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip24
+	JEQ       skip36
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -9422,7 +9874,7 @@ skip23:
 	VCMPPS    $0x12, Z4, Z5, K2
 	VBLENDMPS Z4, Z3, K2, Z3
 
-skip24:
+skip36:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, K1, (DI)
@@ -9440,15 +9892,15 @@ skip24:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JLT     done18
+	JLT     done26
 	CMPQ    DX, $+5
-	JNE     loop17
+	JNE     loop25
 
-done18:
+done26:
 	CMPQ DX, $+3
-	JLT  done26
+	JLT  done38
 
-loop25:
+loop37:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -9466,7 +9918,7 @@ loop25:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop27:
+loop39:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -9481,7 +9933,7 @@ loop27:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop28:
+loop40:
 	VMOVUPS.Z    (R10), K1, Z3
 	VBROADCASTSS (R9), Z4
 	VFMADD231PS  Z4, Z3, Z0
@@ -9489,28 +9941,28 @@ loop28:
 	VFMADD231PS  Z4, Z3, Z1
 	VBROADCASTSS (R9)(SI*2), Z4
 	VFMADD231PS  Z4, Z3, Z2
-	ADDQ         R11, R9
 	ADDQ         R12, R10
+	ADDQ         R11, R9
 	DECQ         R13
-	JNE          loop28
+	JNE          loop40
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop27
+	JNE          loop39
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip29
+	JEQ          skip41
 	MOVQ         72(AX), DI
 	VMOVUPS.Z    (DI), K1, Z3
 	VADDPS       Z3, Z0, Z0
 	VADDPS       Z3, Z1, Z1
 	VADDPS       Z3, Z2, Z2
 
-skip29:
+skip41:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip30
+	JEQ       skip42
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS.Z (DI), K1, Z3
@@ -9522,19 +9974,19 @@ skip29:
 	VMOVUPS.Z (DI), K1, Z3
 	VADDPS    Z3, Z2, Z2
 
-skip30:
+skip42:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip31
+	JEQ    skip43
 	VXORPS X3, X3, X3
 	VMAXPS Z0, Z3, Z0
 	VMAXPS Z1, Z3, Z1
 	VMAXPS Z2, Z3, Z2
 
-skip31:
+skip43:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip32
+	JEQ       skip44
 	VXORPS    X3, X3, X3
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -9550,7 +10002,7 @@ skip31:
 	VCMPPS    $0x12, Z3, Z4, K2
 	VBLENDMPS Z3, Z2, K2, Z2
 
-skip32:
+skip44:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, K1, (DI)
@@ -9566,13 +10018,13 @@ skip32:
 	ADDQ    SI, CX
 	ADDQ    $-3, DX
 	CMPQ    DX, $+3
-	JGE     loop25
+	JGE     loop37
 
-done26:
+done38:
 	CMPQ DX, $+2
-	JLT  done34
+	JLT  done46
 
-loop33:
+loop45:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -9587,7 +10039,7 @@ loop33:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop35:
+loop47:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -9602,33 +10054,33 @@ loop35:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop36:
+loop48:
 	VMOVUPS.Z    (R10), K1, Z2
 	VBROADCASTSS (R9), Z3
 	VFMADD231PS  Z3, Z2, Z0
 	VBROADCASTSS (R9)(SI*1), Z3
 	VFMADD231PS  Z3, Z2, Z1
-	ADDQ         R11, R9
 	ADDQ         R12, R10
+	ADDQ         R11, R9
 	DECQ         R13
-	JNE          loop36
+	JNE          loop48
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop35
+	JNE          loop47
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip37
+	JEQ          skip49
 	MOVQ         72(AX), DI
 	VMOVUPS.Z    (DI), K1, Z2
 	VADDPS       Z2, Z0, Z0
 	VADDPS       Z2, Z1, Z1
 
-skip37:
+skip49:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip38
+	JEQ       skip50
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS.Z (DI), K1, Z2
@@ -9637,18 +10089,18 @@ skip37:
 	VMOVUPS.Z (DI), K1, Z2
 	VADDPS    Z2, Z1, Z1
 
-skip38:
+skip50:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip39
+	JEQ    skip51
 	VXORPS X2, X2, X2
 	VMAXPS Z0, Z2, Z0
 	VMAXPS Z1, Z2, Z1
 
-skip39:
+skip51:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip40
+	JEQ       skip52
 	VXORPS    X2, X2, X2
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -9660,7 +10112,7 @@ skip39:
 	VCMPPS    $0x12, Z2, Z3, K2
 	VBLENDMPS Z2, Z1, K2, Z1
 
-skip40:
+skip52:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, K1, (DI)
@@ -9674,13 +10126,13 @@ skip40:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop33
+	JGE     loop45
 
-done34:
+done46:
 	CMPQ DX, $+1
-	JLT  done42
+	JLT  done54
 
-loop41:
+loop53:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -9692,7 +10144,7 @@ loop41:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop43:
+loop55:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -9707,46 +10159,46 @@ loop43:
 	MOVQ    184(AX), R12
 	PCALIGN $+32
 
-loop44:
+loop56:
 	VMOVUPS.Z    (R9), K1, Z1
 	VBROADCASTSS (R8), Z2
 	VFMADD231PS  Z2, Z1, Z0
-	ADDQ         R10, R8
 	ADDQ         R11, R9
+	ADDQ         R10, R8
 	DECQ         R12
-	JNE          loop44
+	JNE          loop56
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop43
+	JNE          loop55
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip45
+	JEQ          skip57
 	MOVQ         72(AX), SI
 	VMOVUPS.Z    (SI), K1, Z1
 	VADDPS       Z1, Z0, Z0
 
-skip45:
+skip57:
 	MOVQ      104(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip46
+	JEQ       skip58
 	MOVQ      96(AX), SI
 	ADDQ      CX, SI
 	VMOVUPS.Z (SI), K1, Z1
 	VADDPS    Z1, Z0, Z0
 
-skip46:
+skip58:
 	MOVQ   224(AX), SI
 	CMPQ   SI, $+0
-	JEQ    skip47
+	JEQ    skip59
 	VXORPS X1, X1, X1
 	VMAXPS Z0, Z1, Z0
 
-skip47:
+skip59:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip48
+	JEQ       skip60
 	VXORPS    X1, X1, X1
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -9754,7 +10206,7 @@ skip47:
 	VCMPPS    $0x12, Z1, Z2, K2
 	VBLENDMPS Z1, Z0, K2, Z0
 
-skip48:
+skip60:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Z0, K1, (SI)
@@ -9766,9 +10218,9 @@ skip48:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop41
+	JGE     loop53
 
-done42:
+done54:
 	VZEROUPPER
 	RET
 
@@ -9852,9 +10304,13 @@ loop3:
 	MOVQ    200(AX), R14
 	IMUL3Q  $+4, R14, R14
 	MOVQ    184(AX), R15
+	CMPQ    R15, $+64
+	JLT     skip4
+	CMPQ    R13, $+4
+	JNE     skip5
 	PCALIGN $+32
 
-loop4:
+loop6:
 	VMOVUPS      (R12), Z16
 	VMOVUPS      64(R12), Z17
 	VBROADCASTSS (R9), Z18
@@ -9881,44 +10337,168 @@ loop4:
 	VBROADCASTSS (R11)(SI*1), Z18
 	VFMADD231PS  Z18, Z16, Z14
 	VFMADD231PS  Z18, Z17, Z15
+	ADDQ         R14, R12
+	VMOVUPS      (R12), Z16
+	VMOVUPS      64(R12), Z17
+	VBROADCASTSS 4(R9), Z18
+	VFMADD231PS  Z18, Z16, Z0
+	VFMADD231PS  Z18, Z17, Z1
+	VBROADCASTSS 4(R9)(SI*1), Z18
+	VFMADD231PS  Z18, Z16, Z2
+	VFMADD231PS  Z18, Z17, Z3
+	VBROADCASTSS 4(R9)(SI*2), Z18
+	VFMADD231PS  Z18, Z16, Z4
+	VFMADD231PS  Z18, Z17, Z5
+	VBROADCASTSS 4(R10), Z18
+	VFMADD231PS  Z18, Z16, Z6
+	VFMADD231PS  Z18, Z17, Z7
+	VBROADCASTSS 4(R10)(SI*1), Z18
+	VFMADD231PS  Z18, Z16, Z8
+	VFMADD231PS  Z18, Z17, Z9
+	VBROADCASTSS 4(R10)(SI*2), Z18
+	VFMADD231PS  Z18, Z16, Z10
+	VFMADD231PS  Z18, Z17, Z11
+	VBROADCASTSS 4(R11), Z18
+	VFMADD231PS  Z18, Z16, Z12
+	VFMADD231PS  Z18, Z17, Z13
+	VBROADCASTSS 4(R11)(SI*1), Z18
+	VFMADD231PS  Z18, Z16, Z14
+	VFMADD231PS  Z18, Z17, Z15
+	ADDQ         R14, R12
+	VMOVUPS      (R12), Z16
+	VMOVUPS      64(R12), Z17
+	VBROADCASTSS 8(R9), Z18
+	VFMADD231PS  Z18, Z16, Z0
+	VFMADD231PS  Z18, Z17, Z1
+	VBROADCASTSS 8(R9)(SI*1), Z18
+	VFMADD231PS  Z18, Z16, Z2
+	VFMADD231PS  Z18, Z17, Z3
+	VBROADCASTSS 8(R9)(SI*2), Z18
+	VFMADD231PS  Z18, Z16, Z4
+	VFMADD231PS  Z18, Z17, Z5
+	VBROADCASTSS 8(R10), Z18
+	VFMADD231PS  Z18, Z16, Z6
+	VFMADD231PS  Z18, Z17, Z7
+	VBROADCASTSS 8(R10)(SI*1), Z18
+	VFMADD231PS  Z18, Z16, Z8
+	VFMADD231PS  Z18, Z17, Z9
+	VBROADCASTSS 8(R10)(SI*2), Z18
+	VFMADD231PS  Z18, Z16, Z10
+	VFMADD231PS  Z18, Z17, Z11
+	VBROADCASTSS 8(R11), Z18
+	VFMADD231PS  Z18, Z16, Z12
+	VFMADD231PS  Z18, Z17, Z13
+	VBROADCASTSS 8(R11)(SI*1), Z18
+	VFMADD231PS  Z18, Z16, Z14
+	VFMADD231PS  Z18, Z17, Z15
+	ADDQ         R14, R12
+	VMOVUPS      (R12), Z16
+	VMOVUPS      64(R12), Z17
+	VBROADCASTSS 12(R9), Z18
+	VFMADD231PS  Z18, Z16, Z0
+	VFMADD231PS  Z18, Z17, Z1
+	VBROADCASTSS 12(R9)(SI*1), Z18
+	VFMADD231PS  Z18, Z16, Z2
+	VFMADD231PS  Z18, Z17, Z3
+	VBROADCASTSS 12(R9)(SI*2), Z18
+	VFMADD231PS  Z18, Z16, Z4
+	VFMADD231PS  Z18, Z17, Z5
+	VBROADCASTSS 12(R10), Z18
+	VFMADD231PS  Z18, Z16, Z6
+	VFMADD231PS  Z18, Z17, Z7
+	VBROADCASTSS 12(R10)(SI*1), Z18
+	VFMADD231PS  Z18, Z16, Z8
+	VFMADD231PS  Z18, Z17, Z9
+	VBROADCASTSS 12(R10)(SI*2), Z18
+	VFMADD231PS  Z18, Z16, Z10
+	VFMADD231PS  Z18, Z17, Z11
+	VBROADCASTSS 12(R11), Z18
+	VFMADD231PS  Z18, Z16, Z12
+	VFMADD231PS  Z18, Z17, Z13
+	VBROADCASTSS 12(R11)(SI*1), Z18
+	VFMADD231PS  Z18, Z16, Z14
+	VFMADD231PS  Z18, Z17, Z15
+	ADDQ         R14, R12
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $+16, R11
+	ADDQ         $-4, R15
+	CMPQ         R15, $+4
+	JGE          loop6
+
+skip5:
+skip4:
+	CMPQ    R15, $+0
+	JEQ     skip7
+	PCALIGN $+32
+
+loop8:
+	VMOVUPS      (R12), Z16
+	VMOVUPS      64(R12), Z17
+	VBROADCASTSS (R9), Z18
+	VFMADD231PS  Z18, Z16, Z0
+	VFMADD231PS  Z18, Z17, Z1
+	VBROADCASTSS (R9)(SI*1), Z18
+	VFMADD231PS  Z18, Z16, Z2
+	VFMADD231PS  Z18, Z17, Z3
+	VBROADCASTSS (R9)(SI*2), Z18
+	VFMADD231PS  Z18, Z16, Z4
+	VFMADD231PS  Z18, Z17, Z5
+	VBROADCASTSS (R10), Z18
+	VFMADD231PS  Z18, Z16, Z6
+	VFMADD231PS  Z18, Z17, Z7
+	VBROADCASTSS (R10)(SI*1), Z18
+	VFMADD231PS  Z18, Z16, Z8
+	VFMADD231PS  Z18, Z17, Z9
+	VBROADCASTSS (R10)(SI*2), Z18
+	VFMADD231PS  Z18, Z16, Z10
+	VFMADD231PS  Z18, Z17, Z11
+	VBROADCASTSS (R11), Z18
+	VFMADD231PS  Z18, Z16, Z12
+	VFMADD231PS  Z18, Z17, Z13
+	VBROADCASTSS (R11)(SI*1), Z18
+	VFMADD231PS  Z18, Z16, Z14
+	VFMADD231PS  Z18, Z17, Z15
+	ADDQ         R14, R12
 	ADDQ         R13, R9
 	ADDQ         R13, R10
 	ADDQ         R13, R11
-	ADDQ         R14, R12
 	DECQ         R15
-	JNE          loop4
-	ADDQ         $+16, DI
-	DECQ         R8
-	JNE          loop3
-	MOVQ         192(AX), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         80(AX), DI
-	CMPQ         DI, $+0
-	JEQ          skip5
-	MOVQ         72(AX), DI
-	VMOVUPS      (DI), Z16
-	VMOVUPS      64(DI), Z17
-	VADDPS       Z16, Z0, Z0
-	VADDPS       Z17, Z1, Z1
-	VADDPS       Z16, Z2, Z2
-	VADDPS       Z17, Z3, Z3
-	VADDPS       Z16, Z4, Z4
-	VADDPS       Z17, Z5, Z5
-	VADDPS       Z16, Z6, Z6
-	VADDPS       Z17, Z7, Z7
-	VADDPS       Z16, Z8, Z8
-	VADDPS       Z17, Z9, Z9
-	VADDPS       Z16, Z10, Z10
-	VADDPS       Z17, Z11, Z11
-	VADDPS       Z16, Z12, Z12
-	VADDPS       Z17, Z13, Z13
-	VADDPS       Z16, Z14, Z14
-	VADDPS       Z17, Z15, Z15
+	JNE          loop8
 
-skip5:
+skip7:
+	ADDQ    $+16, DI
+	DECQ    R8
+	JNE     loop3
+	MOVQ    192(AX), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    80(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip9
+	MOVQ    72(AX), DI
+	VMOVUPS (DI), Z16
+	VMOVUPS 64(DI), Z17
+	VADDPS  Z16, Z0, Z0
+	VADDPS  Z17, Z1, Z1
+	VADDPS  Z16, Z2, Z2
+	VADDPS  Z17, Z3, Z3
+	VADDPS  Z16, Z4, Z4
+	VADDPS  Z17, Z5, Z5
+	VADDPS  Z16, Z6, Z6
+	VADDPS  Z17, Z7, Z7
+	VADDPS  Z16, Z8, Z8
+	VADDPS  Z17, Z9, Z9
+	VADDPS  Z16, Z10, Z10
+	VADDPS  Z17, Z11, Z11
+	VADDPS  Z16, Z12, Z12
+	VADDPS  Z17, Z13, Z13
+	VADDPS  Z16, Z14, Z14
+	VADDPS  Z17, Z15, Z15
+
+skip9:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip6
+	JEQ     skip10
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z16
@@ -9961,10 +10541,10 @@ skip5:
 	VADDPS  Z16, Z14, Z14
 	VADDPS  Z17, Z15, Z15
 
-skip6:
+skip10:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip7
+	JEQ    skip11
 	VXORPS X16, X16, X16
 	VMAXPS Z0, Z16, Z0
 	VMAXPS Z1, Z16, Z1
@@ -9983,10 +10563,10 @@ skip6:
 	VMAXPS Z14, Z16, Z14
 	VMAXPS Z15, Z16, Z15
 
-skip7:
+skip11:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip8
+	JEQ       skip12
 	VXORPS    X16, X16, X16
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -10046,7 +10626,7 @@ skip7:
 	VBLENDMPS Z16, Z14, K1, Z14
 	VBLENDMPS Z16, Z15, K2, Z15
 
-skip8:
+skip12:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -10088,13 +10668,13 @@ skip8:
 
 done2:
 	CMPQ DX, $+6
-	JLT  done10
+	JLT  done14
 	CMPQ DX, $+7
-	JEQ  done10
+	JEQ  done14
 	CMPQ DX, $+8
-	JEQ  done10
+	JEQ  done14
 
-loop9:
+loop13:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -10133,7 +10713,7 @@ loop9:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop11:
+loop15:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -10148,9 +10728,13 @@ loop11:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
+	CMPQ    R14, $+64
+	JLT     skip16
+	CMPQ    R12, $+4
+	JNE     skip17
 	PCALIGN $+32
 
-loop12:
+loop18:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	VBROADCASTSS (R9), Z14
@@ -10171,39 +10755,138 @@ loop12:
 	VBROADCASTSS (R10)(SI*2), Z14
 	VFMADD231PS  Z14, Z12, Z10
 	VFMADD231PS  Z14, Z13, Z11
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z12
+	VMOVUPS      64(R11), Z13
+	VBROADCASTSS 4(R9), Z14
+	VFMADD231PS  Z14, Z12, Z0
+	VFMADD231PS  Z14, Z13, Z1
+	VBROADCASTSS 4(R9)(SI*1), Z14
+	VFMADD231PS  Z14, Z12, Z2
+	VFMADD231PS  Z14, Z13, Z3
+	VBROADCASTSS 4(R9)(SI*2), Z14
+	VFMADD231PS  Z14, Z12, Z4
+	VFMADD231PS  Z14, Z13, Z5
+	VBROADCASTSS 4(R10), Z14
+	VFMADD231PS  Z14, Z12, Z6
+	VFMADD231PS  Z14, Z13, Z7
+	VBROADCASTSS 4(R10)(SI*1), Z14
+	VFMADD231PS  Z14, Z12, Z8
+	VFMADD231PS  Z14, Z13, Z9
+	VBROADCASTSS 4(R10)(SI*2), Z14
+	VFMADD231PS  Z14, Z12, Z10
+	VFMADD231PS  Z14, Z13, Z11
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z12
+	VMOVUPS      64(R11), Z13
+	VBROADCASTSS 8(R9), Z14
+	VFMADD231PS  Z14, Z12, Z0
+	VFMADD231PS  Z14, Z13, Z1
+	VBROADCASTSS 8(R9)(SI*1), Z14
+	VFMADD231PS  Z14, Z12, Z2
+	VFMADD231PS  Z14, Z13, Z3
+	VBROADCASTSS 8(R9)(SI*2), Z14
+	VFMADD231PS  Z14, Z12, Z4
+	VFMADD231PS  Z14, Z13, Z5
+	VBROADCASTSS 8(R10), Z14
+	VFMADD231PS  Z14, Z12, Z6
+	VFMADD231PS  Z14, Z13, Z7
+	VBROADCASTSS 8(R10)(SI*1), Z14
+	VFMADD231PS  Z14, Z12, Z8
+	VFMADD231PS  Z14, Z13, Z9
+	VBROADCASTSS 8(R10)(SI*2), Z14
+	VFMADD231PS  Z14, Z12, Z10
+	VFMADD231PS  Z14, Z13, Z11
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z12
+	VMOVUPS      64(R11), Z13
+	VBROADCASTSS 12(R9), Z14
+	VFMADD231PS  Z14, Z12, Z0
+	VFMADD231PS  Z14, Z13, Z1
+	VBROADCASTSS 12(R9)(SI*1), Z14
+	VFMADD231PS  Z14, Z12, Z2
+	VFMADD231PS  Z14, Z13, Z3
+	VBROADCASTSS 12(R9)(SI*2), Z14
+	VFMADD231PS  Z14, Z12, Z4
+	VFMADD231PS  Z14, Z13, Z5
+	VBROADCASTSS 12(R10), Z14
+	VFMADD231PS  Z14, Z12, Z6
+	VFMADD231PS  Z14, Z13, Z7
+	VBROADCASTSS 12(R10)(SI*1), Z14
+	VFMADD231PS  Z14, Z12, Z8
+	VFMADD231PS  Z14, Z13, Z9
+	VBROADCASTSS 12(R10)(SI*2), Z14
+	VFMADD231PS  Z14, Z12, Z10
+	VFMADD231PS  Z14, Z13, Z11
+	ADDQ         R13, R11
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $-4, R14
+	CMPQ         R14, $+4
+	JGE          loop18
+
+skip17:
+skip16:
+	CMPQ    R14, $+0
+	JEQ     skip19
+	PCALIGN $+32
+
+loop20:
+	VMOVUPS      (R11), Z12
+	VMOVUPS      64(R11), Z13
+	VBROADCASTSS (R9), Z14
+	VFMADD231PS  Z14, Z12, Z0
+	VFMADD231PS  Z14, Z13, Z1
+	VBROADCASTSS (R9)(SI*1), Z14
+	VFMADD231PS  Z14, Z12, Z2
+	VFMADD231PS  Z14, Z13, Z3
+	VBROADCASTSS (R9)(SI*2), Z14
+	VFMADD231PS  Z14, Z12, Z4
+	VFMADD231PS  Z14, Z13, Z5
+	VBROADCASTSS (R10), Z14
+	VFMADD231PS  Z14, Z12, Z6
+	VFMADD231PS  Z14, Z13, Z7
+	VBROADCASTSS (R10)(SI*1), Z14
+	VFMADD231PS  Z14, Z12, Z8
+	VFMADD231PS  Z14, Z13, Z9
+	VBROADCASTSS (R10)(SI*2), Z14
+	VFMADD231PS  Z14, Z12, Z10
+	VFMADD231PS  Z14, Z13, Z11
+	ADDQ         R13, R11
 	ADDQ         R12, R9
 	ADDQ         R12, R10
-	ADDQ         R13, R11
 	DECQ         R14
-	JNE          loop12
-	ADDQ         $+16, DI
-	DECQ         R8
-	JNE          loop11
-	MOVQ         192(AX), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         80(AX), DI
-	CMPQ         DI, $+0
-	JEQ          skip13
-	MOVQ         72(AX), DI
-	VMOVUPS      (DI), Z12
-	VMOVUPS      64(DI), Z13
-	VADDPS       Z12, Z0, Z0
-	VADDPS       Z13, Z1, Z1
-	VADDPS       Z12, Z2, Z2
-	VADDPS       Z13, Z3, Z3
-	VADDPS       Z12, Z4, Z4
-	VADDPS       Z13, Z5, Z5
-	VADDPS       Z12, Z6, Z6
-	VADDPS       Z13, Z7, Z7
-	VADDPS       Z12, Z8, Z8
-	VADDPS       Z13, Z9, Z9
-	VADDPS       Z12, Z10, Z10
-	VADDPS       Z13, Z11, Z11
+	JNE          loop20
 
-skip13:
+skip19:
+	ADDQ    $+16, DI
+	DECQ    R8
+	JNE     loop15
+	MOVQ    192(AX), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    80(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip21
+	MOVQ    72(AX), DI
+	VMOVUPS (DI), Z12
+	VMOVUPS 64(DI), Z13
+	VADDPS  Z12, Z0, Z0
+	VADDPS  Z13, Z1, Z1
+	VADDPS  Z12, Z2, Z2
+	VADDPS  Z13, Z3, Z3
+	VADDPS  Z12, Z4, Z4
+	VADDPS  Z13, Z5, Z5
+	VADDPS  Z12, Z6, Z6
+	VADDPS  Z13, Z7, Z7
+	VADDPS  Z12, Z8, Z8
+	VADDPS  Z13, Z9, Z9
+	VADDPS  Z12, Z10, Z10
+	VADDPS  Z13, Z11, Z11
+
+skip21:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip14
+	JEQ     skip22
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z12
@@ -10236,10 +10919,10 @@ skip13:
 	VADDPS  Z12, Z10, Z10
 	VADDPS  Z13, Z11, Z11
 
-skip14:
+skip22:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip15
+	JEQ    skip23
 	VXORPS X12, X12, X12
 	VMAXPS Z0, Z12, Z0
 	VMAXPS Z1, Z12, Z1
@@ -10254,10 +10937,10 @@ skip14:
 	VMAXPS Z10, Z12, Z10
 	VMAXPS Z11, Z12, Z11
 
-skip15:
+skip23:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip16
+	JEQ       skip24
 	VXORPS    X12, X12, X12
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -10303,7 +10986,7 @@ skip15:
 	VBLENDMPS Z12, Z10, K1, Z10
 	VBLENDMPS Z12, Z11, K2, Z11
 
-skip16:
+skip24:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -10331,19 +11014,19 @@ skip16:
 	ADDQ    SI, CX
 	ADDQ    $-6, DX
 	CMPQ    DX, $+6
-	JLT     done10
+	JLT     done14
 	CMPQ    DX, $+7
-	JEQ     done10
+	JEQ     done14
 	CMPQ    DX, $+8
-	JNE     loop9
+	JNE     loop13
 
-done10:
+done14:
 	CMPQ DX, $+4
-	JLT  done18
+	JLT  done26
 	CMPQ DX, $+5
-	JEQ  done18
+	JEQ  done26
 
-loop17:
+loop25:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -10372,7 +11055,7 @@ loop17:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop19:
+loop27:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -10387,9 +11070,13 @@ loop19:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
+	CMPQ    R14, $+64
+	JLT     skip28
+	CMPQ    R12, $+4
+	JNE     skip29
 	PCALIGN $+32
 
-loop20:
+loop30:
 	VMOVUPS      (R11), Z8
 	VMOVUPS      64(R11), Z9
 	VBROADCASTSS (R9), Z10
@@ -10404,35 +11091,110 @@ loop20:
 	VBROADCASTSS (R10), Z10
 	VFMADD231PS  Z10, Z8, Z6
 	VFMADD231PS  Z10, Z9, Z7
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z8
+	VMOVUPS      64(R11), Z9
+	VBROADCASTSS 4(R9), Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VFMADD231PS  Z10, Z9, Z1
+	VBROADCASTSS 4(R9)(SI*1), Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VFMADD231PS  Z10, Z9, Z3
+	VBROADCASTSS 4(R9)(SI*2), Z10
+	VFMADD231PS  Z10, Z8, Z4
+	VFMADD231PS  Z10, Z9, Z5
+	VBROADCASTSS 4(R10), Z10
+	VFMADD231PS  Z10, Z8, Z6
+	VFMADD231PS  Z10, Z9, Z7
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z8
+	VMOVUPS      64(R11), Z9
+	VBROADCASTSS 8(R9), Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VFMADD231PS  Z10, Z9, Z1
+	VBROADCASTSS 8(R9)(SI*1), Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VFMADD231PS  Z10, Z9, Z3
+	VBROADCASTSS 8(R9)(SI*2), Z10
+	VFMADD231PS  Z10, Z8, Z4
+	VFMADD231PS  Z10, Z9, Z5
+	VBROADCASTSS 8(R10), Z10
+	VFMADD231PS  Z10, Z8, Z6
+	VFMADD231PS  Z10, Z9, Z7
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z8
+	VMOVUPS      64(R11), Z9
+	VBROADCASTSS 12(R9), Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VFMADD231PS  Z10, Z9, Z1
+	VBROADCASTSS 12(R9)(SI*1), Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VFMADD231PS  Z10, Z9, Z3
+	VBROADCASTSS 12(R9)(SI*2), Z10
+	VFMADD231PS  Z10, Z8, Z4
+	VFMADD231PS  Z10, Z9, Z5
+	VBROADCASTSS 12(R10), Z10
+	VFMADD231PS  Z10, Z8, Z6
+	VFMADD231PS  Z10, Z9, Z7
+	ADDQ         R13, R11
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $-4, R14
+	CMPQ         R14, $+4
+	JGE          loop30
+
+skip29:
+skip28:
+	CMPQ    R14, $+0
+	JEQ     skip31
+	PCALIGN $+32
+
+loop32:
+	VMOVUPS      (R11), Z8
+	VMOVUPS      64(R11), Z9
+	VBROADCASTSS (R9), Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VFMADD231PS  Z10, Z9, Z1
+	VBROADCASTSS (R9)(SI*1), Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VFMADD231PS  Z10, Z9, Z3
+	VBROADCASTSS (R9)(SI*2), Z10
+	VFMADD231PS  Z10, Z8, Z4
+	VFMADD231PS  Z10, Z9, Z5
+	VBROADCASTSS (R10), Z10
+	VFMADD231PS  Z10, Z8, Z6
+	VFMADD231PS  Z10, Z9, Z7
+	ADDQ         R13, R11
 	ADDQ         R12, R9
 	ADDQ         R12, R10
-	ADDQ         R13, R11
 	DECQ         R14
-	JNE          loop20
-	ADDQ         $+16, DI
-	DECQ         R8
-	JNE          loop19
-	MOVQ         192(AX), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         80(AX), DI
-	CMPQ         DI, $+0
-	JEQ          skip21
-	MOVQ         72(AX), DI
-	VMOVUPS      (DI), Z8
-	VMOVUPS      64(DI), Z9
-	VADDPS       Z8, Z0, Z0
-	VADDPS       Z9, Z1, Z1
-	VADDPS       Z8, Z2, Z2
-	VADDPS       Z9, Z3, Z3
-	VADDPS       Z8, Z4, Z4
-	VADDPS       Z9, Z5, Z5
-	VADDPS       Z8, Z6, Z6
-	VADDPS       Z9, Z7, Z7
+	JNE          loop32
 
-skip21:
+skip31:
+	ADDQ    $+16, DI
+	DECQ    R8
+	JNE     loop27
+	MOVQ    192(AX), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    80(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip33
+	MOVQ    72(AX), DI
+	VMOVUPS (DI), Z8
+	VMOVUPS 64(DI), Z9
+	VADDPS  Z8, Z0, Z0
+	VADDPS  Z9, Z1, Z1
+	VADDPS  Z8, Z2, Z2
+	VADDPS  Z9, Z3, Z3
+	VADDPS  Z8, Z4, Z4
+	VADDPS  Z9, Z5, Z5
+	VADDPS  Z8, Z6, Z6
+	VADDPS  Z9, Z7, Z7
+
+skip33:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip22
+	JEQ     skip34
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z8
@@ -10455,10 +11217,10 @@ skip21:
 	VADDPS  Z8, Z6, Z6
 	VADDPS  Z9, Z7, Z7
 
-skip22:
+skip34:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip23
+	JEQ    skip35
 	VXORPS X8, X8, X8
 	VMAXPS Z0, Z8, Z0
 	VMAXPS Z1, Z8, Z1
@@ -10469,10 +11231,10 @@ skip22:
 	VMAXPS Z6, Z8, Z6
 	VMAXPS Z7, Z8, Z7
 
-skip23:
+skip35:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip24
+	JEQ       skip36
 	VXORPS    X8, X8, X8
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -10504,7 +11266,7 @@ skip23:
 	VBLENDMPS Z8, Z6, K1, Z6
 	VBLENDMPS Z8, Z7, K2, Z7
 
-skip24:
+skip36:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -10526,15 +11288,15 @@ skip24:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JLT     done18
+	JLT     done26
 	CMPQ    DX, $+5
-	JNE     loop17
+	JNE     loop25
 
-done18:
+done26:
 	CMPQ DX, $+3
-	JLT  done26
+	JLT  done38
 
-loop25:
+loop37:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -10558,7 +11320,7 @@ loop25:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop27:
+loop39:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -10573,7 +11335,7 @@ loop27:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop28:
+loop40:
 	VMOVUPS      (R10), Z6
 	VMOVUPS      64(R10), Z7
 	VBROADCASTSS (R9), Z8
@@ -10585,18 +11347,18 @@ loop28:
 	VBROADCASTSS (R9)(SI*2), Z8
 	VFMADD231PS  Z8, Z6, Z4
 	VFMADD231PS  Z8, Z7, Z5
-	ADDQ         R11, R9
 	ADDQ         R12, R10
+	ADDQ         R11, R9
 	DECQ         R13
-	JNE          loop28
+	JNE          loop40
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop27
+	JNE          loop39
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip29
+	JEQ          skip41
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z6
 	VMOVUPS      64(DI), Z7
@@ -10607,10 +11369,10 @@ loop28:
 	VADDPS       Z6, Z4, Z4
 	VADDPS       Z7, Z5, Z5
 
-skip29:
+skip41:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip30
+	JEQ     skip42
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z6
@@ -10628,10 +11390,10 @@ skip29:
 	VADDPS  Z6, Z4, Z4
 	VADDPS  Z7, Z5, Z5
 
-skip30:
+skip42:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip31
+	JEQ    skip43
 	VXORPS X6, X6, X6
 	VMAXPS Z0, Z6, Z0
 	VMAXPS Z1, Z6, Z1
@@ -10640,10 +11402,10 @@ skip30:
 	VMAXPS Z4, Z6, Z4
 	VMAXPS Z5, Z6, Z5
 
-skip31:
+skip43:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip32
+	JEQ       skip44
 	VXORPS    X6, X6, X6
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -10668,7 +11430,7 @@ skip31:
 	VBLENDMPS Z6, Z4, K1, Z4
 	VBLENDMPS Z6, Z5, K2, Z5
 
-skip32:
+skip44:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -10687,13 +11449,13 @@ skip32:
 	ADDQ    SI, CX
 	ADDQ    $-3, DX
 	CMPQ    DX, $+3
-	JGE     loop25
+	JGE     loop37
 
-done26:
+done38:
 	CMPQ DX, $+2
-	JLT  done34
+	JLT  done46
 
-loop33:
+loop45:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -10712,7 +11474,7 @@ loop33:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop35:
+loop47:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -10727,7 +11489,7 @@ loop35:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop36:
+loop48:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VBROADCASTSS (R9), Z6
@@ -10736,18 +11498,18 @@ loop36:
 	VBROADCASTSS (R9)(SI*1), Z6
 	VFMADD231PS  Z6, Z4, Z2
 	VFMADD231PS  Z6, Z5, Z3
-	ADDQ         R11, R9
 	ADDQ         R12, R10
+	ADDQ         R11, R9
 	DECQ         R13
-	JNE          loop36
+	JNE          loop48
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop35
+	JNE          loop47
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip37
+	JEQ          skip49
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z4
 	VMOVUPS      64(DI), Z5
@@ -10756,10 +11518,10 @@ loop36:
 	VADDPS       Z4, Z2, Z2
 	VADDPS       Z5, Z3, Z3
 
-skip37:
+skip49:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip38
+	JEQ     skip50
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z4
@@ -10772,20 +11534,20 @@ skip37:
 	VADDPS  Z4, Z2, Z2
 	VADDPS  Z5, Z3, Z3
 
-skip38:
+skip50:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip39
+	JEQ    skip51
 	VXORPS X4, X4, X4
 	VMAXPS Z0, Z4, Z0
 	VMAXPS Z1, Z4, Z1
 	VMAXPS Z2, Z4, Z2
 	VMAXPS Z3, Z4, Z3
 
-skip39:
+skip51:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip40
+	JEQ       skip52
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -10803,7 +11565,7 @@ skip39:
 	VBLENDMPS Z4, Z2, K1, Z2
 	VBLENDMPS Z4, Z3, K2, Z3
 
-skip40:
+skip52:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -10819,13 +11581,13 @@ skip40:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop33
+	JGE     loop45
 
-done34:
+done46:
 	CMPQ DX, $+1
-	JLT  done42
+	JLT  done54
 
-loop41:
+loop53:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -10839,7 +11601,7 @@ loop41:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop43:
+loop55:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -10854,34 +11616,34 @@ loop43:
 	MOVQ    184(AX), R12
 	PCALIGN $+32
 
-loop44:
+loop56:
 	VMOVUPS      (R9), Z2
 	VMOVUPS      64(R9), Z3
 	VBROADCASTSS (R8), Z4
 	VFMADD231PS  Z4, Z2, Z0
 	VFMADD231PS  Z4, Z3, Z1
-	ADDQ         R10, R8
 	ADDQ         R11, R9
+	ADDQ         R10, R8
 	DECQ         R12
-	JNE          loop44
+	JNE          loop56
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop43
+	JNE          loop55
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip45
+	JEQ          skip57
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VADDPS       Z2, Z0, Z0
 	VADDPS       Z3, Z1, Z1
 
-skip45:
+skip57:
 	MOVQ    104(AX), SI
 	CMPQ    SI, $+0
-	JEQ     skip46
+	JEQ     skip58
 	MOVQ    96(AX), SI
 	ADDQ    CX, SI
 	VMOVUPS (SI), Z2
@@ -10889,18 +11651,18 @@ skip45:
 	VADDPS  Z2, Z0, Z0
 	VADDPS  Z3, Z1, Z1
 
-skip46:
+skip58:
 	MOVQ   224(AX), SI
 	CMPQ   SI, $+0
-	JEQ    skip47
+	JEQ    skip59
 	VXORPS X2, X2, X2
 	VMAXPS Z0, Z2, Z0
 	VMAXPS Z1, Z2, Z1
 
-skip47:
+skip59:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip48
+	JEQ       skip60
 	VXORPS    X2, X2, X2
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -10911,7 +11673,7 @@ skip47:
 	VBLENDMPS Z2, Z0, K1, Z0
 	VBLENDMPS Z2, Z1, K2, Z1
 
-skip48:
+skip60:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Z0, (SI)
@@ -10924,9 +11686,9 @@ skip48:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop41
+	JGE     loop53
 
-done42:
+done54:
 	VZEROUPPER
 	RET
 
@@ -11017,9 +11779,13 @@ loop3:
 	MOVQ    200(AX), R14
 	IMUL3Q  $+4, R14, R14
 	MOVQ    184(AX), R15
+	CMPQ    R15, $+64
+	JLT     skip4
+	CMPQ    R13, $+4
+	JNE     skip5
 	PCALIGN $+32
 
-loop4:
+loop6:
 	VMOVUPS      (R12), Z16
 	VMOVUPS.Z    64(R12), K1, Z17
 	VBROADCASTSS (R9), Z18
@@ -11046,44 +11812,168 @@ loop4:
 	VBROADCASTSS (R11)(SI*1), Z18
 	VFMADD231PS  Z18, Z16, Z14
 	VFMADD231PS  Z18, Z17, Z15
+	ADDQ         R14, R12
+	VMOVUPS      (R12), Z16
+	VMOVUPS.Z    64(R12), K1, Z17
+	VBROADCASTSS 4(R9), Z18
+	VFMADD231PS  Z18, Z16, Z0
+	VFMADD231PS  Z18, Z17, Z1
+	VBROADCASTSS 4(R9)(SI*1), Z18
+	VFMADD231PS  Z18, Z16, Z2
+	VFMADD231PS  Z18, Z17, Z3
+	VBROADCASTSS 4(R9)(SI*2), Z18
+	VFMADD231PS  Z18, Z16, Z4
+	VFMADD231PS  Z18, Z17, Z5
+	VBROADCASTSS 4(R10), Z18
+	VFMADD231PS  Z18, Z16, Z6
+	VFMADD231PS  Z18, Z17, Z7
+	VBROADCASTSS 4(R10)(SI*1), Z18
+	VFMADD231PS  Z18, Z16, Z8
+	VFMADD231PS  Z18, Z17, Z9
+	VBROADCASTSS 4(R10)(SI*2), Z18
+	VFMADD231PS  Z18, Z16, Z10
+	VFMADD231PS  Z18, Z17, Z11
+	VBROADCASTSS 4(R11), Z18
+	VFMADD231PS  Z18, Z16, Z12
+	VFMADD231PS  Z18, Z17, Z13
+	VBROADCASTSS 4(R11)(SI*1), Z18
+	VFMADD231PS  Z18, Z16, Z14
+	VFMADD231PS  Z18, Z17, Z15
+	ADDQ         R14, R12
+	VMOVUPS      (R12), Z16
+	VMOVUPS.Z    64(R12), K1, Z17
+	VBROADCASTSS 8(R9), Z18
+	VFMADD231PS  Z18, Z16, Z0
+	VFMADD231PS  Z18, Z17, Z1
+	VBROADCASTSS 8(R9)(SI*1), Z18
+	VFMADD231PS  Z18, Z16, Z2
+	VFMADD231PS  Z18, Z17, Z3
+	VBROADCASTSS 8(R9)(SI*2), Z18
+	VFMADD231PS  Z18, Z16, Z4
+	VFMADD231PS  Z18, Z17, Z5
+	VBROADCASTSS 8(R10), Z18
+	VFMADD231PS  Z18, Z16, Z6
+	VFMADD231PS  Z18, Z17, Z7
+	VBROADCASTSS 8(R10)(SI*1), Z18
+	VFMADD231PS  Z18, Z16, Z8
+	VFMADD231PS  Z18, Z17, Z9
+	VBROADCASTSS 8(R10)(SI*2), Z18
+	VFMADD231PS  Z18, Z16, Z10
+	VFMADD231PS  Z18, Z17, Z11
+	VBROADCASTSS 8(R11), Z18
+	VFMADD231PS  Z18, Z16, Z12
+	VFMADD231PS  Z18, Z17, Z13
+	VBROADCASTSS 8(R11)(SI*1), Z18
+	VFMADD231PS  Z18, Z16, Z14
+	VFMADD231PS  Z18, Z17, Z15
+	ADDQ         R14, R12
+	VMOVUPS      (R12), Z16
+	VMOVUPS.Z    64(R12), K1, Z17
+	VBROADCASTSS 12(R9), Z18
+	VFMADD231PS  Z18, Z16, Z0
+	VFMADD231PS  Z18, Z17, Z1
+	VBROADCASTSS 12(R9)(SI*1), Z18
+	VFMADD231PS  Z18, Z16, Z2
+	VFMADD231PS  Z18, Z17, Z3
+	VBROADCASTSS 12(R9)(SI*2), Z18
+	VFMADD231PS  Z18, Z16, Z4
+	VFMADD231PS  Z18, Z17, Z5
+	VBROADCASTSS 12(R10), Z18
+	VFMADD231PS  Z18, Z16, Z6
+	VFMADD231PS  Z18, Z17, Z7
+	VBROADCASTSS 12(R10)(SI*1), Z18
+	VFMADD231PS  Z18, Z16, Z8
+	VFMADD231PS  Z18, Z17, Z9
+	VBROADCASTSS 12(R10)(SI*2), Z18
+	VFMADD231PS  Z18, Z16, Z10
+	VFMADD231PS  Z18, Z17, Z11
+	VBROADCASTSS 12(R11), Z18
+	VFMADD231PS  Z18, Z16, Z12
+	VFMADD231PS  Z18, Z17, Z13
+	VBROADCASTSS 12(R11)(SI*1), Z18
+	VFMADD231PS  Z18, Z16, Z14
+	VFMADD231PS  Z18, Z17, Z15
+	ADDQ         R14, R12
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $+16, R11
+	ADDQ         $-4, R15
+	CMPQ         R15, $+4
+	JGE          loop6
+
+skip5:
+skip4:
+	CMPQ    R15, $+0
+	JEQ     skip7
+	PCALIGN $+32
+
+loop8:
+	VMOVUPS      (R12), Z16
+	VMOVUPS.Z    64(R12), K1, Z17
+	VBROADCASTSS (R9), Z18
+	VFMADD231PS  Z18, Z16, Z0
+	VFMADD231PS  Z18, Z17, Z1
+	VBROADCASTSS (R9)(SI*1), Z18
+	VFMADD231PS  Z18, Z16, Z2
+	VFMADD231PS  Z18, Z17, Z3
+	VBROADCASTSS (R9)(SI*2), Z18
+	VFMADD231PS  Z18, Z16, Z4
+	VFMADD231PS  Z18, Z17, Z5
+	VBROADCASTSS (R10), Z18
+	VFMADD231PS  Z18, Z16, Z6
+	VFMADD231PS  Z18, Z17, Z7
+	VBROADCASTSS (R10)(SI*1), Z18
+	VFMADD231PS  Z18, Z16, Z8
+	VFMADD231PS  Z18, Z17, Z9
+	VBROADCASTSS (R10)(SI*2), Z18
+	VFMADD231PS  Z18, Z16, Z10
+	VFMADD231PS  Z18, Z17, Z11
+	VBROADCASTSS (R11), Z18
+	VFMADD231PS  Z18, Z16, Z12
+	VFMADD231PS  Z18, Z17, Z13
+	VBROADCASTSS (R11)(SI*1), Z18
+	VFMADD231PS  Z18, Z16, Z14
+	VFMADD231PS  Z18, Z17, Z15
+	ADDQ         R14, R12
 	ADDQ         R13, R9
 	ADDQ         R13, R10
 	ADDQ         R13, R11
-	ADDQ         R14, R12
 	DECQ         R15
-	JNE          loop4
-	ADDQ         $+16, DI
-	DECQ         R8
-	JNE          loop3
-	MOVQ         192(AX), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         80(AX), DI
-	CMPQ         DI, $+0
-	JEQ          skip5
-	MOVQ         72(AX), DI
-	VMOVUPS      (DI), Z16
-	VMOVUPS.Z    64(DI), K1, Z17
-	VADDPS       Z16, Z0, Z0
-	VADDPS       Z17, Z1, Z1
-	VADDPS       Z16, Z2, Z2
-	VADDPS       Z17, Z3, Z3
-	VADDPS       Z16, Z4, Z4
-	VADDPS       Z17, Z5, Z5
-	VADDPS       Z16, Z6, Z6
-	VADDPS       Z17, Z7, Z7
-	VADDPS       Z16, Z8, Z8
-	VADDPS       Z17, Z9, Z9
-	VADDPS       Z16, Z10, Z10
-	VADDPS       Z17, Z11, Z11
-	VADDPS       Z16, Z12, Z12
-	VADDPS       Z17, Z13, Z13
-	VADDPS       Z16, Z14, Z14
-	VADDPS       Z17, Z15, Z15
+	JNE          loop8
 
-skip5:
+skip7:
+	ADDQ      $+16, DI
+	DECQ      R8
+	JNE       loop3
+	MOVQ      192(AX), SI
+	IMUL3Q    $+4, SI, SI
+	MOVQ      80(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip9
+	MOVQ      72(AX), DI
+	VMOVUPS   (DI), Z16
+	VMOVUPS.Z 64(DI), K1, Z17
+	VADDPS    Z16, Z0, Z0
+	VADDPS    Z17, Z1, Z1
+	VADDPS    Z16, Z2, Z2
+	VADDPS    Z17, Z3, Z3
+	VADDPS    Z16, Z4, Z4
+	VADDPS    Z17, Z5, Z5
+	VADDPS    Z16, Z6, Z6
+	VADDPS    Z17, Z7, Z7
+	VADDPS    Z16, Z8, Z8
+	VADDPS    Z17, Z9, Z9
+	VADDPS    Z16, Z10, Z10
+	VADDPS    Z17, Z11, Z11
+	VADDPS    Z16, Z12, Z12
+	VADDPS    Z17, Z13, Z13
+	VADDPS    Z16, Z14, Z14
+	VADDPS    Z17, Z15, Z15
+
+skip9:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip6
+	JEQ       skip10
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z16
@@ -11126,10 +12016,10 @@ skip5:
 	VADDPS    Z16, Z14, Z14
 	VADDPS    Z17, Z15, Z15
 
-skip6:
+skip10:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip7
+	JEQ    skip11
 	VXORPS X16, X16, X16
 	VMAXPS Z0, Z16, Z0
 	VMAXPS Z1, Z16, Z1
@@ -11148,10 +12038,10 @@ skip6:
 	VMAXPS Z14, Z16, Z14
 	VMAXPS Z15, Z16, Z15
 
-skip7:
+skip11:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip8
+	JEQ       skip12
 	VXORPS    X16, X16, X16
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -11211,7 +12101,7 @@ skip7:
 	VBLENDMPS Z16, Z14, K2, Z14
 	VBLENDMPS Z16, Z15, K3, Z15
 
-skip8:
+skip12:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -11253,13 +12143,13 @@ skip8:
 
 done2:
 	CMPQ DX, $+6
-	JLT  done10
+	JLT  done14
 	CMPQ DX, $+7
-	JEQ  done10
+	JEQ  done14
 	CMPQ DX, $+8
-	JEQ  done10
+	JEQ  done14
 
-loop9:
+loop13:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -11298,7 +12188,7 @@ loop9:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop11:
+loop15:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -11313,9 +12203,13 @@ loop11:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
+	CMPQ    R14, $+64
+	JLT     skip16
+	CMPQ    R12, $+4
+	JNE     skip17
 	PCALIGN $+32
 
-loop12:
+loop18:
 	VMOVUPS      (R11), Z12
 	VMOVUPS.Z    64(R11), K1, Z13
 	VBROADCASTSS (R9), Z14
@@ -11336,39 +12230,138 @@ loop12:
 	VBROADCASTSS (R10)(SI*2), Z14
 	VFMADD231PS  Z14, Z12, Z10
 	VFMADD231PS  Z14, Z13, Z11
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z12
+	VMOVUPS.Z    64(R11), K1, Z13
+	VBROADCASTSS 4(R9), Z14
+	VFMADD231PS  Z14, Z12, Z0
+	VFMADD231PS  Z14, Z13, Z1
+	VBROADCASTSS 4(R9)(SI*1), Z14
+	VFMADD231PS  Z14, Z12, Z2
+	VFMADD231PS  Z14, Z13, Z3
+	VBROADCASTSS 4(R9)(SI*2), Z14
+	VFMADD231PS  Z14, Z12, Z4
+	VFMADD231PS  Z14, Z13, Z5
+	VBROADCASTSS 4(R10), Z14
+	VFMADD231PS  Z14, Z12, Z6
+	VFMADD231PS  Z14, Z13, Z7
+	VBROADCASTSS 4(R10)(SI*1), Z14
+	VFMADD231PS  Z14, Z12, Z8
+	VFMADD231PS  Z14, Z13, Z9
+	VBROADCASTSS 4(R10)(SI*2), Z14
+	VFMADD231PS  Z14, Z12, Z10
+	VFMADD231PS  Z14, Z13, Z11
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z12
+	VMOVUPS.Z    64(R11), K1, Z13
+	VBROADCASTSS 8(R9), Z14
+	VFMADD231PS  Z14, Z12, Z0
+	VFMADD231PS  Z14, Z13, Z1
+	VBROADCASTSS 8(R9)(SI*1), Z14
+	VFMADD231PS  Z14, Z12, Z2
+	VFMADD231PS  Z14, Z13, Z3
+	VBROADCASTSS 8(R9)(SI*2), Z14
+	VFMADD231PS  Z14, Z12, Z4
+	VFMADD231PS  Z14, Z13, Z5
+	VBROADCASTSS 8(R10), Z14
+	VFMADD231PS  Z14, Z12, Z6
+	VFMADD231PS  Z14, Z13, Z7
+	VBROADCASTSS 8(R10)(SI*1), Z14
+	VFMADD231PS  Z14, Z12, Z8
+	VFMADD231PS  Z14, Z13, Z9
+	VBROADCASTSS 8(R10)(SI*2), Z14
+	VFMADD231PS  Z14, Z12, Z10
+	VFMADD231PS  Z14, Z13, Z11
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z12
+	VMOVUPS.Z    64(R11), K1, Z13
+	VBROADCASTSS 12(R9), Z14
+	VFMADD231PS  Z14, Z12, Z0
+	VFMADD231PS  Z14, Z13, Z1
+	VBROADCASTSS 12(R9)(SI*1), Z14
+	VFMADD231PS  Z14, Z12, Z2
+	VFMADD231PS  Z14, Z13, Z3
+	VBROADCASTSS 12(R9)(SI*2), Z14
+	VFMADD231PS  Z14, Z12, Z4
+	VFMADD231PS  Z14, Z13, Z5
+	VBROADCASTSS 12(R10), Z14
+	VFMADD231PS  Z14, Z12, Z6
+	VFMADD231PS  Z14, Z13, Z7
+	VBROADCASTSS 12(R10)(SI*1), Z14
+	VFMADD231PS  Z14, Z12, Z8
+	VFMADD231PS  Z14, Z13, Z9
+	VBROADCASTSS 12(R10)(SI*2), Z14
+	VFMADD231PS  Z14, Z12, Z10
+	VFMADD231PS  Z14, Z13, Z11
+	ADDQ         R13, R11
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $-4, R14
+	CMPQ         R14, $+4
+	JGE          loop18
+
+skip17:
+skip16:
+	CMPQ    R14, $+0
+	JEQ     skip19
+	PCALIGN $+32
+
+loop20:
+	VMOVUPS      (R11), Z12
+	VMOVUPS.Z    64(R11), K1, Z13
+	VBROADCASTSS (R9), Z14
+	VFMADD231PS  Z14, Z12, Z0
+	VFMADD231PS  Z14, Z13, Z1
+	VBROADCASTSS (R9)(SI*1), Z14
+	VFMADD231PS  Z14, Z12, Z2
+	VFMADD231PS  Z14, Z13, Z3
+	VBROADCASTSS (R9)(SI*2), Z14
+	VFMADD231PS  Z14, Z12, Z4
+	VFMADD231PS  Z14, Z13, Z5
+	VBROADCASTSS (R10), Z14
+	VFMADD231PS  Z14, Z12, Z6
+	VFMADD231PS  Z14, Z13, Z7
+	VBROADCASTSS (R10)(SI*1), Z14
+	VFMADD231PS  Z14, Z12, Z8
+	VFMADD231PS  Z14, Z13, Z9
+	VBROADCASTSS (R10)(SI*2), Z14
+	VFMADD231PS  Z14, Z12, Z10
+	VFMADD231PS  Z14, Z13, Z11
+	ADDQ         R13, R11
 	ADDQ         R12, R9
 	ADDQ         R12, R10
-	ADDQ         R13, R11
 	DECQ         R14
-	JNE          loop12
-	ADDQ         $+16, DI
-	DECQ         R8
-	JNE          loop11
-	MOVQ         192(AX), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         80(AX), DI
-	CMPQ         DI, $+0
-	JEQ          skip13
-	MOVQ         72(AX), DI
-	VMOVUPS      (DI), Z12
-	VMOVUPS.Z    64(DI), K1, Z13
-	VADDPS       Z12, Z0, Z0
-	VADDPS       Z13, Z1, Z1
-	VADDPS       Z12, Z2, Z2
-	VADDPS       Z13, Z3, Z3
-	VADDPS       Z12, Z4, Z4
-	VADDPS       Z13, Z5, Z5
-	VADDPS       Z12, Z6, Z6
-	VADDPS       Z13, Z7, Z7
-	VADDPS       Z12, Z8, Z8
-	VADDPS       Z13, Z9, Z9
-	VADDPS       Z12, Z10, Z10
-	VADDPS       Z13, Z11, Z11
+	JNE          loop20
 
-skip13:
+skip19:
+	ADDQ      $+16, DI
+	DECQ      R8
+	JNE       loop15
+	MOVQ      192(AX), SI
+	IMUL3Q    $+4, SI, SI
+	MOVQ      80(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip21
+	MOVQ      72(AX), DI
+	VMOVUPS   (DI), Z12
+	VMOVUPS.Z 64(DI), K1, Z13
+	VADDPS    Z12, Z0, Z0
+	VADDPS    Z13, Z1, Z1
+	VADDPS    Z12, Z2, Z2
+	VADDPS    Z13, Z3, Z3
+	VADDPS    Z12, Z4, Z4
+	VADDPS    Z13, Z5, Z5
+	VADDPS    Z12, Z6, Z6
+	VADDPS    Z13, Z7, Z7
+	VADDPS    Z12, Z8, Z8
+	VADDPS    Z13, Z9, Z9
+	VADDPS    Z12, Z10, Z10
+	VADDPS    Z13, Z11, Z11
+
+skip21:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip14
+	JEQ       skip22
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z12
@@ -11401,10 +12394,10 @@ skip13:
 	VADDPS    Z12, Z10, Z10
 	VADDPS    Z13, Z11, Z11
 
-skip14:
+skip22:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip15
+	JEQ    skip23
 	VXORPS X12, X12, X12
 	VMAXPS Z0, Z12, Z0
 	VMAXPS Z1, Z12, Z1
@@ -11419,10 +12412,10 @@ skip14:
 	VMAXPS Z10, Z12, Z10
 	VMAXPS Z11, Z12, Z11
 
-skip15:
+skip23:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip16
+	JEQ       skip24
 	VXORPS    X12, X12, X12
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -11468,7 +12461,7 @@ skip15:
 	VBLENDMPS Z12, Z10, K2, Z10
 	VBLENDMPS Z12, Z11, K3, Z11
 
-skip16:
+skip24:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -11496,19 +12489,19 @@ skip16:
 	ADDQ    SI, CX
 	ADDQ    $-6, DX
 	CMPQ    DX, $+6
-	JLT     done10
+	JLT     done14
 	CMPQ    DX, $+7
-	JEQ     done10
+	JEQ     done14
 	CMPQ    DX, $+8
-	JNE     loop9
+	JNE     loop13
 
-done10:
+done14:
 	CMPQ DX, $+4
-	JLT  done18
+	JLT  done26
 	CMPQ DX, $+5
-	JEQ  done18
+	JEQ  done26
 
-loop17:
+loop25:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -11537,7 +12530,7 @@ loop17:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop19:
+loop27:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -11552,9 +12545,13 @@ loop19:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
+	CMPQ    R14, $+64
+	JLT     skip28
+	CMPQ    R12, $+4
+	JNE     skip29
 	PCALIGN $+32
 
-loop20:
+loop30:
 	VMOVUPS      (R11), Z8
 	VMOVUPS.Z    64(R11), K1, Z9
 	VBROADCASTSS (R9), Z10
@@ -11569,35 +12566,110 @@ loop20:
 	VBROADCASTSS (R10), Z10
 	VFMADD231PS  Z10, Z8, Z6
 	VFMADD231PS  Z10, Z9, Z7
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z8
+	VMOVUPS.Z    64(R11), K1, Z9
+	VBROADCASTSS 4(R9), Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VFMADD231PS  Z10, Z9, Z1
+	VBROADCASTSS 4(R9)(SI*1), Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VFMADD231PS  Z10, Z9, Z3
+	VBROADCASTSS 4(R9)(SI*2), Z10
+	VFMADD231PS  Z10, Z8, Z4
+	VFMADD231PS  Z10, Z9, Z5
+	VBROADCASTSS 4(R10), Z10
+	VFMADD231PS  Z10, Z8, Z6
+	VFMADD231PS  Z10, Z9, Z7
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z8
+	VMOVUPS.Z    64(R11), K1, Z9
+	VBROADCASTSS 8(R9), Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VFMADD231PS  Z10, Z9, Z1
+	VBROADCASTSS 8(R9)(SI*1), Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VFMADD231PS  Z10, Z9, Z3
+	VBROADCASTSS 8(R9)(SI*2), Z10
+	VFMADD231PS  Z10, Z8, Z4
+	VFMADD231PS  Z10, Z9, Z5
+	VBROADCASTSS 8(R10), Z10
+	VFMADD231PS  Z10, Z8, Z6
+	VFMADD231PS  Z10, Z9, Z7
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z8
+	VMOVUPS.Z    64(R11), K1, Z9
+	VBROADCASTSS 12(R9), Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VFMADD231PS  Z10, Z9, Z1
+	VBROADCASTSS 12(R9)(SI*1), Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VFMADD231PS  Z10, Z9, Z3
+	VBROADCASTSS 12(R9)(SI*2), Z10
+	VFMADD231PS  Z10, Z8, Z4
+	VFMADD231PS  Z10, Z9, Z5
+	VBROADCASTSS 12(R10), Z10
+	VFMADD231PS  Z10, Z8, Z6
+	VFMADD231PS  Z10, Z9, Z7
+	ADDQ         R13, R11
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $-4, R14
+	CMPQ         R14, $+4
+	JGE          loop30
+
+skip29:
+skip28:
+	CMPQ    R14, $+0
+	JEQ     skip31
+	PCALIGN $+32
+
+loop32:
+	VMOVUPS      (R11), Z8
+	VMOVUPS.Z    64(R11), K1, Z9
+	VBROADCASTSS (R9), Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VFMADD231PS  Z10, Z9, Z1
+	VBROADCASTSS (R9)(SI*1), Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VFMADD231PS  Z10, Z9, Z3
+	VBROADCASTSS (R9)(SI*2), Z10
+	VFMADD231PS  Z10, Z8, Z4
+	VFMADD231PS  Z10, Z9, Z5
+	VBROADCASTSS (R10), Z10
+	VFMADD231PS  Z10, Z8, Z6
+	VFMADD231PS  Z10, Z9, Z7
+	ADDQ         R13, R11
 	ADDQ         R12, R9
 	ADDQ         R12, R10
-	ADDQ         R13, R11
 	DECQ         R14
-	JNE          loop20
-	ADDQ         $+16, DI
-	DECQ         R8
-	JNE          loop19
-	MOVQ         192(AX), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         80(AX), DI
-	CMPQ         DI, $+0
-	JEQ          skip21
-	MOVQ         72(AX), DI
-	VMOVUPS      (DI), Z8
-	VMOVUPS.Z    64(DI), K1, Z9
-	VADDPS       Z8, Z0, Z0
-	VADDPS       Z9, Z1, Z1
-	VADDPS       Z8, Z2, Z2
-	VADDPS       Z9, Z3, Z3
-	VADDPS       Z8, Z4, Z4
-	VADDPS       Z9, Z5, Z5
-	VADDPS       Z8, Z6, Z6
-	VADDPS       Z9, Z7, Z7
+	JNE          loop32
 
-skip21:
+skip31:
+	ADDQ      $+16, DI
+	DECQ      R8
+	JNE       loop27
+	MOVQ      192(AX), SI
+	IMUL3Q    $+4, SI, SI
+	MOVQ      80(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip33
+	MOVQ      72(AX), DI
+	VMOVUPS   (DI), Z8
+	VMOVUPS.Z 64(DI), K1, Z9
+	VADDPS    Z8, Z0, Z0
+	VADDPS    Z9, Z1, Z1
+	VADDPS    Z8, Z2, Z2
+	VADDPS    Z9, Z3, Z3
+	VADDPS    Z8, Z4, Z4
+	VADDPS    Z9, Z5, Z5
+	VADDPS    Z8, Z6, Z6
+	VADDPS    Z9, Z7, Z7
+
+skip33:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip22
+	JEQ       skip34
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z8
@@ -11620,10 +12692,10 @@ skip21:
 	VADDPS    Z8, Z6, Z6
 	VADDPS    Z9, Z7, Z7
 
-skip22:
+skip34:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip23
+	JEQ    skip35
 	VXORPS X8, X8, X8
 	VMAXPS Z0, Z8, Z0
 	VMAXPS Z1, Z8, Z1
@@ -11634,10 +12706,10 @@ skip22:
 	VMAXPS Z6, Z8, Z6
 	VMAXPS Z7, Z8, Z7
 
-skip23:
+skip35:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip24
+	JEQ       skip36
 	VXORPS    X8, X8, X8
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -11669,7 +12741,7 @@ skip23:
 	VBLENDMPS Z8, Z6, K2, Z6
 	VBLENDMPS Z8, Z7, K3, Z7
 
-skip24:
+skip36:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -11691,15 +12763,15 @@ skip24:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JLT     done18
+	JLT     done26
 	CMPQ    DX, $+5
-	JNE     loop17
+	JNE     loop25
 
-done18:
+done26:
 	CMPQ DX, $+3
-	JLT  done26
+	JLT  done38
 
-loop25:
+loop37:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -11723,7 +12795,7 @@ loop25:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop27:
+loop39:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -11738,7 +12810,7 @@ loop27:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop28:
+loop40:
 	VMOVUPS      (R10), Z6
 	VMOVUPS.Z    64(R10), K1, Z7
 	VBROADCASTSS (R9), Z8
@@ -11750,18 +12822,18 @@ loop28:
 	VBROADCASTSS (R9)(SI*2), Z8
 	VFMADD231PS  Z8, Z6, Z4
 	VFMADD231PS  Z8, Z7, Z5
-	ADDQ         R11, R9
 	ADDQ         R12, R10
+	ADDQ         R11, R9
 	DECQ         R13
-	JNE          loop28
+	JNE          loop40
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop27
+	JNE          loop39
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip29
+	JEQ          skip41
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z6
 	VMOVUPS.Z    64(DI), K1, Z7
@@ -11772,10 +12844,10 @@ loop28:
 	VADDPS       Z6, Z4, Z4
 	VADDPS       Z7, Z5, Z5
 
-skip29:
+skip41:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip30
+	JEQ       skip42
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z6
@@ -11793,10 +12865,10 @@ skip29:
 	VADDPS    Z6, Z4, Z4
 	VADDPS    Z7, Z5, Z5
 
-skip30:
+skip42:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip31
+	JEQ    skip43
 	VXORPS X6, X6, X6
 	VMAXPS Z0, Z6, Z0
 	VMAXPS Z1, Z6, Z1
@@ -11805,10 +12877,10 @@ skip30:
 	VMAXPS Z4, Z6, Z4
 	VMAXPS Z5, Z6, Z5
 
-skip31:
+skip43:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip32
+	JEQ       skip44
 	VXORPS    X6, X6, X6
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -11833,7 +12905,7 @@ skip31:
 	VBLENDMPS Z6, Z4, K2, Z4
 	VBLENDMPS Z6, Z5, K3, Z5
 
-skip32:
+skip44:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -11852,13 +12924,13 @@ skip32:
 	ADDQ    SI, CX
 	ADDQ    $-3, DX
 	CMPQ    DX, $+3
-	JGE     loop25
+	JGE     loop37
 
-done26:
+done38:
 	CMPQ DX, $+2
-	JLT  done34
+	JLT  done46
 
-loop33:
+loop45:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -11877,7 +12949,7 @@ loop33:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop35:
+loop47:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -11892,7 +12964,7 @@ loop35:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop36:
+loop48:
 	VMOVUPS      (R10), Z4
 	VMOVUPS.Z    64(R10), K1, Z5
 	VBROADCASTSS (R9), Z6
@@ -11901,18 +12973,18 @@ loop36:
 	VBROADCASTSS (R9)(SI*1), Z6
 	VFMADD231PS  Z6, Z4, Z2
 	VFMADD231PS  Z6, Z5, Z3
-	ADDQ         R11, R9
 	ADDQ         R12, R10
+	ADDQ         R11, R9
 	DECQ         R13
-	JNE          loop36
+	JNE          loop48
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop35
+	JNE          loop47
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip37
+	JEQ          skip49
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z4
 	VMOVUPS.Z    64(DI), K1, Z5
@@ -11921,10 +12993,10 @@ loop36:
 	VADDPS       Z4, Z2, Z2
 	VADDPS       Z5, Z3, Z3
 
-skip37:
+skip49:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip38
+	JEQ       skip50
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z4
@@ -11937,20 +13009,20 @@ skip37:
 	VADDPS    Z4, Z2, Z2
 	VADDPS    Z5, Z3, Z3
 
-skip38:
+skip50:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip39
+	JEQ    skip51
 	VXORPS X4, X4, X4
 	VMAXPS Z0, Z4, Z0
 	VMAXPS Z1, Z4, Z1
 	VMAXPS Z2, Z4, Z2
 	VMAXPS Z3, Z4, Z3
 
-skip39:
+skip51:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip40
+	JEQ       skip52
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -11968,7 +13040,7 @@ skip39:
 	VBLENDMPS Z4, Z2, K2, Z2
 	VBLENDMPS Z4, Z3, K3, Z3
 
-skip40:
+skip52:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -11984,13 +13056,13 @@ skip40:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop33
+	JGE     loop45
 
-done34:
+done46:
 	CMPQ DX, $+1
-	JLT  done42
+	JLT  done54
 
-loop41:
+loop53:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -12004,7 +13076,7 @@ loop41:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop43:
+loop55:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -12019,34 +13091,34 @@ loop43:
 	MOVQ    184(AX), R12
 	PCALIGN $+32
 
-loop44:
+loop56:
 	VMOVUPS      (R9), Z2
 	VMOVUPS.Z    64(R9), K1, Z3
 	VBROADCASTSS (R8), Z4
 	VFMADD231PS  Z4, Z2, Z0
 	VFMADD231PS  Z4, Z3, Z1
-	ADDQ         R10, R8
 	ADDQ         R11, R9
+	ADDQ         R10, R8
 	DECQ         R12
-	JNE          loop44
+	JNE          loop56
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop43
+	JNE          loop55
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip45
+	JEQ          skip57
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Z2
 	VMOVUPS.Z    64(SI), K1, Z3
 	VADDPS       Z2, Z0, Z0
 	VADDPS       Z3, Z1, Z1
 
-skip45:
+skip57:
 	MOVQ      104(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip46
+	JEQ       skip58
 	MOVQ      96(AX), SI
 	ADDQ      CX, SI
 	VMOVUPS   (SI), Z2
@@ -12054,18 +13126,18 @@ skip45:
 	VADDPS    Z2, Z0, Z0
 	VADDPS    Z3, Z1, Z1
 
-skip46:
+skip58:
 	MOVQ   224(AX), SI
 	CMPQ   SI, $+0
-	JEQ    skip47
+	JEQ    skip59
 	VXORPS X2, X2, X2
 	VMAXPS Z0, Z2, Z0
 	VMAXPS Z1, Z2, Z1
 
-skip47:
+skip59:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip48
+	JEQ       skip60
 	VXORPS    X2, X2, X2
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -12076,7 +13148,7 @@ skip47:
 	VBLENDMPS Z2, Z0, K2, Z0
 	VBLENDMPS Z2, Z1, K3, Z1
 
-skip48:
+skip60:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Z0, (SI)
@@ -12089,9 +13161,9 @@ skip48:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop41
+	JGE     loop53
 
-done42:
+done54:
 	VZEROUPPER
 	RET
 
@@ -12191,9 +13263,13 @@ loop3:
 	MOVQ    200(AX), R14
 	IMUL3Q  $+4, R14, R14
 	MOVQ    184(AX), R15
+	CMPQ    R15, $+64
+	JLT     skip4
+	CMPQ    R13, $+4
+	JNE     skip5
 	PCALIGN $+32
 
-loop4:
+loop6:
 	VMOVUPS      (R12), Z24
 	VMOVUPS      64(R12), Z25
 	VMOVUPS      128(R12), Z26
@@ -12229,53 +13305,213 @@ loop4:
 	VFMADD231PS  Z27, Z24, Z21
 	VFMADD231PS  Z27, Z25, Z22
 	VFMADD231PS  Z27, Z26, Z23
+	ADDQ         R14, R12
+	VMOVUPS      (R12), Z24
+	VMOVUPS      64(R12), Z25
+	VMOVUPS      128(R12), Z26
+	VBROADCASTSS 4(R9), Z27
+	VFMADD231PS  Z27, Z24, Z0
+	VFMADD231PS  Z27, Z25, Z1
+	VFMADD231PS  Z27, Z26, Z2
+	VBROADCASTSS 4(R9)(SI*1), Z27
+	VFMADD231PS  Z27, Z24, Z3
+	VFMADD231PS  Z27, Z25, Z4
+	VFMADD231PS  Z27, Z26, Z5
+	VBROADCASTSS 4(R9)(SI*2), Z27
+	VFMADD231PS  Z27, Z24, Z6
+	VFMADD231PS  Z27, Z25, Z7
+	VFMADD231PS  Z27, Z26, Z8
+	VBROADCASTSS 4(R10), Z27
+	VFMADD231PS  Z27, Z24, Z9
+	VFMADD231PS  Z27, Z25, Z10
+	VFMADD231PS  Z27, Z26, Z11
+	VBROADCASTSS 4(R10)(SI*1), Z27
+	VFMADD231PS  Z27, Z24, Z12
+	VFMADD231PS  Z27, Z25, Z13
+	VFMADD231PS  Z27, Z26, Z14
+	VBROADCASTSS 4(R10)(SI*2), Z27
+	VFMADD231PS  Z27, Z24, Z15
+	VFMADD231PS  Z27, Z25, Z16
+	VFMADD231PS  Z27, Z26, Z17
+	VBROADCASTSS 4(R11), Z27
+	VFMADD231PS  Z27, Z24, Z18
+	VFMADD231PS  Z27, Z25, Z19
+	VFMADD231PS  Z27, Z26, Z20
+	VBROADCASTSS 4(R11)(SI*1), Z27
+	VFMADD231PS  Z27, Z24, Z21
+	VFMADD231PS  Z27, Z25, Z22
+	VFMADD231PS  Z27, Z26, Z23
+	ADDQ         R14, R12
+	VMOVUPS      (R12), Z24
+	VMOVUPS      64(R12), Z25
+	VMOVUPS      128(R12), Z26
+	VBROADCASTSS 8(R9), Z27
+	VFMADD231PS  Z27, Z24, Z0
+	VFMADD231PS  Z27, Z25, Z1
+	VFMADD231PS  Z27, Z26, Z2
+	VBROADCASTSS 8(R9)(SI*1), Z27
+	VFMADD231PS  Z27, Z24, Z3
+	VFMADD231PS  Z27, Z25, Z4
+	VFMADD231PS  Z27, Z26, Z5
+	VBROADCASTSS 8(R9)(SI*2), Z27
+	VFMADD231PS  Z27, Z24, Z6
+	VFMADD231PS  Z27, Z25, Z7
+	VFMADD231PS  Z27, Z26, Z8
+	VBROADCASTSS 8(R10), Z27
+	VFMADD231PS  Z27, Z24, Z9
+	VFMADD231PS  Z27, Z25, Z10
+	VFMADD231PS  Z27, Z26, Z11
+	VBROADCASTSS 8(R10)(SI*1), Z27
+	VFMADD231PS  Z27, Z24, Z12
+	VFMADD231PS  Z27, Z25, Z13
+	VFMADD231PS  Z27, Z26, Z14
+	VBROADCASTSS 8(R10)(SI*2), Z27
+	VFMADD231PS  Z27, Z24, Z15
+	VFMADD231PS  Z27, Z25, Z16
+	VFMADD231PS  Z27, Z26, Z17
+	VBROADCASTSS 8(R11), Z27
+	VFMADD231PS  Z27, Z24, Z18
+	VFMADD231PS  Z27, Z25, Z19
+	VFMADD231PS  Z27, Z26, Z20
+	VBROADCASTSS 8(R11)(SI*1), Z27
+	VFMADD231PS  Z27, Z24, Z21
+	VFMADD231PS  Z27, Z25, Z22
+	VFMADD231PS  Z27, Z26, Z23
+	ADDQ         R14, R12
+	VMOVUPS      (R12), Z24
+	VMOVUPS      64(R12), Z25
+	VMOVUPS      128(R12), Z26
+	VBROADCASTSS 12(R9), Z27
+	VFMADD231PS  Z27, Z24, Z0
+	VFMADD231PS  Z27, Z25, Z1
+	VFMADD231PS  Z27, Z26, Z2
+	VBROADCASTSS 12(R9)(SI*1), Z27
+	VFMADD231PS  Z27, Z24, Z3
+	VFMADD231PS  Z27, Z25, Z4
+	VFMADD231PS  Z27, Z26, Z5
+	VBROADCASTSS 12(R9)(SI*2), Z27
+	VFMADD231PS  Z27, Z24, Z6
+	VFMADD231PS  Z27, Z25, Z7
+	VFMADD231PS  Z27, Z26, Z8
+	VBROADCASTSS 12(R10), Z27
+	VFMADD231PS  Z27, Z24, Z9
+	VFMADD231PS  Z27, Z25, Z10
+	VFMADD231PS  Z27, Z26, Z11
+	VBROADCASTSS 12(R10)(SI*1), Z27
+	VFMADD231PS  Z27, Z24, Z12
+	VFMADD231PS  Z27, Z25, Z13
+	VFMADD231PS  Z27, Z26, Z14
+	VBROADCASTSS 12(R10)(SI*2), Z27
+	VFMADD231PS  Z27, Z24, Z15
+	VFMADD231PS  Z27, Z25, Z16
+	VFMADD231PS  Z27, Z26, Z17
+	VBROADCASTSS 12(R11), Z27
+	VFMADD231PS  Z27, Z24, Z18
+	VFMADD231PS  Z27, Z25, Z19
+	VFMADD231PS  Z27, Z26, Z20
+	VBROADCASTSS 12(R11)(SI*1), Z27
+	VFMADD231PS  Z27, Z24, Z21
+	VFMADD231PS  Z27, Z25, Z22
+	VFMADD231PS  Z27, Z26, Z23
+	ADDQ         R14, R12
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $+16, R11
+	ADDQ         $-4, R15
+	CMPQ         R15, $+4
+	JGE          loop6
+
+skip5:
+skip4:
+	CMPQ    R15, $+0
+	JEQ     skip7
+	PCALIGN $+32
+
+loop8:
+	VMOVUPS      (R12), Z24
+	VMOVUPS      64(R12), Z25
+	VMOVUPS      128(R12), Z26
+	VBROADCASTSS (R9), Z27
+	VFMADD231PS  Z27, Z24, Z0
+	VFMADD231PS  Z27, Z25, Z1
+	VFMADD231PS  Z27, Z26, Z2
+	VBROADCASTSS (R9)(SI*1), Z27
+	VFMADD231PS  Z27, Z24, Z3
+	VFMADD231PS  Z27, Z25, Z4
+	VFMADD231PS  Z27, Z26, Z5
+	VBROADCASTSS (R9)(SI*2), Z27
+	VFMADD231PS  Z27, Z24, Z6
+	VFMADD231PS  Z27, Z25, Z7
+	VFMADD231PS  Z27, Z26, Z8
+	VBROADCASTSS (R10), Z27
+	VFMADD231PS  Z27, Z24, Z9
+	VFMADD231PS  Z27, Z25, Z10
+	VFMADD231PS  Z27, Z26, Z11
+	VBROADCASTSS (R10)(SI*1), Z27
+	VFMADD231PS  Z27, Z24, Z12
+	VFMADD231PS  Z27, Z25, Z13
+	VFMADD231PS  Z27, Z26, Z14
+	VBROADCASTSS (R10)(SI*2), Z27
+	VFMADD231PS  Z27, Z24, Z15
+	VFMADD231PS  Z27, Z25, Z16
+	VFMADD231PS  Z27, Z26, Z17
+	VBROADCASTSS (R11), Z27
+	VFMADD231PS  Z27, Z24, Z18
+	VFMADD231PS  Z27, Z25, Z19
+	VFMADD231PS  Z27, Z26, Z20
+	VBROADCASTSS (R11)(SI*1), Z27
+	VFMADD231PS  Z27, Z24, Z21
+	VFMADD231PS  Z27, Z25, Z22
+	VFMADD231PS  Z27, Z26, Z23
+	ADDQ         R14, R12
 	ADDQ         R13, R9
 	ADDQ         R13, R10
 	ADDQ         R13, R11
-	ADDQ         R14, R12
 	DECQ         R15
-	JNE          loop4
-	ADDQ         $+16, DI
-	DECQ         R8
-	JNE          loop3
-	MOVQ         192(AX), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         80(AX), DI
-	CMPQ         DI, $+0
-	JEQ          skip5
-	MOVQ         72(AX), DI
-	VMOVUPS      (DI), Z24
-	VMOVUPS      64(DI), Z25
-	VMOVUPS      128(DI), Z26
-	VADDPS       Z24, Z0, Z0
-	VADDPS       Z25, Z1, Z1
-	VADDPS       Z26, Z2, Z2
-	VADDPS       Z24, Z3, Z3
-	VADDPS       Z25, Z4, Z4
-	VADDPS       Z26, Z5, Z5
-	VADDPS       Z24, Z6, Z6
-	VADDPS       Z25, Z7, Z7
-	VADDPS       Z26, Z8, Z8
-	VADDPS       Z24, Z9, Z9
-	VADDPS       Z25, Z10, Z10
-	VADDPS       Z26, Z11, Z11
-	VADDPS       Z24, Z12, Z12
-	VADDPS       Z25, Z13, Z13
-	VADDPS       Z26, Z14, Z14
-	VADDPS       Z24, Z15, Z15
-	VADDPS       Z25, Z16, Z16
-	VADDPS       Z26, Z17, Z17
-	VADDPS       Z24, Z18, Z18
-	VADDPS       Z25, Z19, Z19
-	VADDPS       Z26, Z20, Z20
-	VADDPS       Z24, Z21, Z21
-	VADDPS       Z25, Z22, Z22
-	VADDPS       Z26, Z23, Z23
+	JNE          loop8
 
-skip5:
+skip7:
+	ADDQ    $+16, DI
+	DECQ    R8
+	JNE     loop3
+	MOVQ    192(AX), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    80(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip9
+	MOVQ    72(AX), DI
+	VMOVUPS (DI), Z24
+	VMOVUPS 64(DI), Z25
+	VMOVUPS 128(DI), Z26
+	VADDPS  Z24, Z0, Z0
+	VADDPS  Z25, Z1, Z1
+	VADDPS  Z26, Z2, Z2
+	VADDPS  Z24, Z3, Z3
+	VADDPS  Z25, Z4, Z4
+	VADDPS  Z26, Z5, Z5
+	VADDPS  Z24, Z6, Z6
+	VADDPS  Z25, Z7, Z7
+	VADDPS  Z26, Z8, Z8
+	VADDPS  Z24, Z9, Z9
+	VADDPS  Z25, Z10, Z10
+	VADDPS  Z26, Z11, Z11
+	VADDPS  Z24, Z12, Z12
+	VADDPS  Z25, Z13, Z13
+	VADDPS  Z26, Z14, Z14
+	VADDPS  Z24, Z15, Z15
+	VADDPS  Z25, Z16, Z16
+	VADDPS  Z26, Z17, Z17
+	VADDPS  Z24, Z18, Z18
+	VADDPS  Z25, Z19, Z19
+	VADDPS  Z26, Z20, Z20
+	VADDPS  Z24, Z21, Z21
+	VADDPS  Z25, Z22, Z22
+	VADDPS  Z26, Z23, Z23
+
+skip9:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip6
+	JEQ     skip10
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z24
@@ -12334,10 +13570,10 @@ skip5:
 	VADDPS  Z25, Z22, Z22
 	VADDPS  Z26, Z23, Z23
 
-skip6:
+skip10:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip7
+	JEQ    skip11
 	VXORPS X24, X24, X24
 	VMAXPS Z0, Z24, Z0
 	VMAXPS Z1, Z24, Z1
@@ -12364,10 +13600,10 @@ skip6:
 	VMAXPS Z22, Z24, Z22
 	VMAXPS Z23, Z24, Z23
 
-skip7:
+skip11:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip8
+	JEQ       skip12
 	VXORPS    X24, X24, X24
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -12451,7 +13687,7 @@ skip7:
 	VBLENDMPS Z24, Z22, K2, Z22
 	VBLENDMPS Z24, Z23, K3, Z23
 
-skip8:
+skip12:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -12501,13 +13737,13 @@ skip8:
 
 done2:
 	CMPQ DX, $+6
-	JLT  done10
+	JLT  done14
 	CMPQ DX, $+7
-	JEQ  done10
+	JEQ  done14
 	CMPQ DX, $+8
-	JEQ  done10
+	JEQ  done14
 
-loop9:
+loop13:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -12558,7 +13794,7 @@ loop9:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop11:
+loop15:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -12573,9 +13809,13 @@ loop11:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
+	CMPQ    R14, $+64
+	JLT     skip16
+	CMPQ    R12, $+4
+	JNE     skip17
 	PCALIGN $+32
 
-loop12:
+loop18:
 	VMOVUPS      (R11), Z18
 	VMOVUPS      64(R11), Z19
 	VMOVUPS      128(R11), Z20
@@ -12603,46 +13843,173 @@ loop12:
 	VFMADD231PS  Z21, Z18, Z15
 	VFMADD231PS  Z21, Z19, Z16
 	VFMADD231PS  Z21, Z20, Z17
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z18
+	VMOVUPS      64(R11), Z19
+	VMOVUPS      128(R11), Z20
+	VBROADCASTSS 4(R9), Z21
+	VFMADD231PS  Z21, Z18, Z0
+	VFMADD231PS  Z21, Z19, Z1
+	VFMADD231PS  Z21, Z20, Z2
+	VBROADCASTSS 4(R9)(SI*1), Z21
+	VFMADD231PS  Z21, Z18, Z3
+	VFMADD231PS  Z21, Z19, Z4
+	VFMADD231PS  Z21, Z20, Z5
+	VBROADCASTSS 4(R9)(SI*2), Z21
+	VFMADD231PS  Z21, Z18, Z6
+	VFMADD231PS  Z21, Z19, Z7
+	VFMADD231PS  Z21, Z20, Z8
+	VBROADCASTSS 4(R10), Z21
+	VFMADD231PS  Z21, Z18, Z9
+	VFMADD231PS  Z21, Z19, Z10
+	VFMADD231PS  Z21, Z20, Z11
+	VBROADCASTSS 4(R10)(SI*1), Z21
+	VFMADD231PS  Z21, Z18, Z12
+	VFMADD231PS  Z21, Z19, Z13
+	VFMADD231PS  Z21, Z20, Z14
+	VBROADCASTSS 4(R10)(SI*2), Z21
+	VFMADD231PS  Z21, Z18, Z15
+	VFMADD231PS  Z21, Z19, Z16
+	VFMADD231PS  Z21, Z20, Z17
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z18
+	VMOVUPS      64(R11), Z19
+	VMOVUPS      128(R11), Z20
+	VBROADCASTSS 8(R9), Z21
+	VFMADD231PS  Z21, Z18, Z0
+	VFMADD231PS  Z21, Z19, Z1
+	VFMADD231PS  Z21, Z20, Z2
+	VBROADCASTSS 8(R9)(SI*1), Z21
+	VFMADD231PS  Z21, Z18, Z3
+	VFMADD231PS  Z21, Z19, Z4
+	VFMADD231PS  Z21, Z20, Z5
+	VBROADCASTSS 8(R9)(SI*2), Z21
+	VFMADD231PS  Z21, Z18, Z6
+	VFMADD231PS  Z21, Z19, Z7
+	VFMADD231PS  Z21, Z20, Z8
+	VBROADCASTSS 8(R10), Z21
+	VFMADD231PS  Z21, Z18, Z9
+	VFMADD231PS  Z21, Z19, Z10
+	VFMADD231PS  Z21, Z20, Z11
+	VBROADCASTSS 8(R10)(SI*1), Z21
+	VFMADD231PS  Z21, Z18, Z12
+	VFMADD231PS  Z21, Z19, Z13
+	VFMADD231PS  Z21, Z20, Z14
+	VBROADCASTSS 8(R10)(SI*2), Z21
+	VFMADD231PS  Z21, Z18, Z15
+	VFMADD231PS  Z21, Z19, Z16
+	VFMADD231PS  Z21, Z20, Z17
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z18
+	VMOVUPS      64(R11), Z19
+	VMOVUPS      128(R11), Z20
+	VBROADCASTSS 12(R9), Z21
+	VFMADD231PS  Z21, Z18, Z0
+	VFMADD231PS  Z21, Z19, Z1
+	VFMADD231PS  Z21, Z20, Z2
+	VBROADCASTSS 12(R9)(SI*1), Z21
+	VFMADD231PS  Z21, Z18, Z3
+	VFMADD231PS  Z21, Z19, Z4
+	VFMADD231PS  Z21, Z20, Z5
+	VBROADCASTSS 12(R9)(SI*2), Z21
+	VFMADD231PS  Z21, Z18, Z6
+	VFMADD231PS  Z21, Z19, Z7
+	VFMADD231PS  Z21, Z20, Z8
+	VBROADCASTSS 12(R10), Z21
+	VFMADD231PS  Z21, Z18, Z9
+	VFMADD231PS  Z21, Z19, Z10
+	VFMADD231PS  Z21, Z20, Z11
+	VBROADCASTSS 12(R10)(SI*1), Z21
+	VFMADD231PS  Z21, Z18, Z12
+	VFMADD231PS  Z21, Z19, Z13
+	VFMADD231PS  Z21, Z20, Z14
+	VBROADCASTSS 12(R10)(SI*2), Z21
+	VFMADD231PS  Z21, Z18, Z15
+	VFMADD231PS  Z21, Z19, Z16
+	VFMADD231PS  Z21, Z20, Z17
+	ADDQ         R13, R11
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $-4, R14
+	CMPQ         R14, $+4
+	JGE          loop18
+
+skip17:
+skip16:
+	CMPQ    R14, $+0
+	JEQ     skip19
+	PCALIGN $+32
+
+loop20:
+	VMOVUPS      (R11), Z18
+	VMOVUPS      64(R11), Z19
+	VMOVUPS      128(R11), Z20
+	VBROADCASTSS (R9), Z21
+	VFMADD231PS  Z21, Z18, Z0
+	VFMADD231PS  Z21, Z19, Z1
+	VFMADD231PS  Z21, Z20, Z2
+	VBROADCASTSS (R9)(SI*1), Z21
+	VFMADD231PS  Z21, Z18, Z3
+	VFMADD231PS  Z21, Z19, Z4
+	VFMADD231PS  Z21, Z20, Z5
+	VBROADCASTSS (R9)(SI*2), Z21
+	VFMADD231PS  Z21, Z18, Z6
+	VFMADD231PS  Z21, Z19, Z7
+	VFMADD231PS  Z21, Z20, Z8
+	VBROADCASTSS (R10), Z21
+	VFMADD231PS  Z21, Z18, Z9
+	VFMADD231PS  Z21, Z19, Z10
+	VFMADD231PS  Z21, Z20, Z11
+	VBROADCASTSS (R10)(SI*1), Z21
+	VFMADD231PS  Z21, Z18, Z12
+	VFMADD231PS  Z21, Z19, Z13
+	VFMADD231PS  Z21, Z20, Z14
+	VBROADCASTSS (R10)(SI*2), Z21
+	VFMADD231PS  Z21, Z18, Z15
+	VFMADD231PS  Z21, Z19, Z16
+	VFMADD231PS  Z21, Z20, Z17
+	ADDQ         R13, R11
 	ADDQ         R12, R9
 	ADDQ         R12, R10
-	ADDQ         R13, R11
 	DECQ         R14
-	JNE          loop12
-	ADDQ         $+16, DI
-	DECQ         R8
-	JNE          loop11
-	MOVQ         192(AX), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         80(AX), DI
-	CMPQ         DI, $+0
-	JEQ          skip13
-	MOVQ         72(AX), DI
-	VMOVUPS      (DI), Z18
-	VMOVUPS      64(DI), Z19
-	VMOVUPS      128(DI), Z20
-	VADDPS       Z18, Z0, Z0
-	VADDPS       Z19, Z1, Z1
-	VADDPS       Z20, Z2, Z2
-	VADDPS       Z18, Z3, Z3
-	VADDPS       Z19, Z4, Z4
-	VADDPS       Z20, Z5, Z5
-	VADDPS       Z18, Z6, Z6
-	VADDPS       Z19, Z7, Z7
-	VADDPS       Z20, Z8, Z8
-	VADDPS       Z18, Z9, Z9
-	VADDPS       Z19, Z10, Z10
-	VADDPS       Z20, Z11, Z11
-	VADDPS       Z18, Z12, Z12
-	VADDPS       Z19, Z13, Z13
-	VADDPS       Z20, Z14, Z14
-	VADDPS       Z18, Z15, Z15
-	VADDPS       Z19, Z16, Z16
-	VADDPS       Z20, Z17, Z17
+	JNE          loop20
 
-skip13:
+skip19:
+	ADDQ    $+16, DI
+	DECQ    R8
+	JNE     loop15
+	MOVQ    192(AX), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    80(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip21
+	MOVQ    72(AX), DI
+	VMOVUPS (DI), Z18
+	VMOVUPS 64(DI), Z19
+	VMOVUPS 128(DI), Z20
+	VADDPS  Z18, Z0, Z0
+	VADDPS  Z19, Z1, Z1
+	VADDPS  Z20, Z2, Z2
+	VADDPS  Z18, Z3, Z3
+	VADDPS  Z19, Z4, Z4
+	VADDPS  Z20, Z5, Z5
+	VADDPS  Z18, Z6, Z6
+	VADDPS  Z19, Z7, Z7
+	VADDPS  Z20, Z8, Z8
+	VADDPS  Z18, Z9, Z9
+	VADDPS  Z19, Z10, Z10
+	VADDPS  Z20, Z11, Z11
+	VADDPS  Z18, Z12, Z12
+	VADDPS  Z19, Z13, Z13
+	VADDPS  Z20, Z14, Z14
+	VADDPS  Z18, Z15, Z15
+	VADDPS  Z19, Z16, Z16
+	VADDPS  Z20, Z17, Z17
+
+skip21:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip14
+	JEQ     skip22
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z18
@@ -12687,10 +14054,10 @@ skip13:
 	VADDPS  Z19, Z16, Z16
 	VADDPS  Z20, Z17, Z17
 
-skip14:
+skip22:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip15
+	JEQ    skip23
 	VXORPS X18, X18, X18
 	VMAXPS Z0, Z18, Z0
 	VMAXPS Z1, Z18, Z1
@@ -12711,10 +14078,10 @@ skip14:
 	VMAXPS Z16, Z18, Z16
 	VMAXPS Z17, Z18, Z17
 
-skip15:
+skip23:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip16
+	JEQ       skip24
 	VXORPS    X18, X18, X18
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -12778,7 +14145,7 @@ skip15:
 	VBLENDMPS Z18, Z16, K2, Z16
 	VBLENDMPS Z18, Z17, K3, Z17
 
-skip16:
+skip24:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -12812,19 +14179,19 @@ skip16:
 	ADDQ    SI, CX
 	ADDQ    $-6, DX
 	CMPQ    DX, $+6
-	JLT     done10
+	JLT     done14
 	CMPQ    DX, $+7
-	JEQ     done10
+	JEQ     done14
 	CMPQ    DX, $+8
-	JNE     loop9
+	JNE     loop13
 
-done10:
+done14:
 	CMPQ DX, $+4
-	JLT  done18
+	JLT  done26
 	CMPQ DX, $+5
-	JEQ  done18
+	JEQ  done26
 
-loop17:
+loop25:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -12861,7 +14228,7 @@ loop17:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop19:
+loop27:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -12876,9 +14243,13 @@ loop19:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
+	CMPQ    R14, $+64
+	JLT     skip28
+	CMPQ    R12, $+4
+	JNE     skip29
 	PCALIGN $+32
 
-loop20:
+loop30:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	VMOVUPS      128(R11), Z14
@@ -12898,40 +14269,135 @@ loop20:
 	VFMADD231PS  Z15, Z12, Z9
 	VFMADD231PS  Z15, Z13, Z10
 	VFMADD231PS  Z15, Z14, Z11
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z12
+	VMOVUPS      64(R11), Z13
+	VMOVUPS      128(R11), Z14
+	VBROADCASTSS 4(R9), Z15
+	VFMADD231PS  Z15, Z12, Z0
+	VFMADD231PS  Z15, Z13, Z1
+	VFMADD231PS  Z15, Z14, Z2
+	VBROADCASTSS 4(R9)(SI*1), Z15
+	VFMADD231PS  Z15, Z12, Z3
+	VFMADD231PS  Z15, Z13, Z4
+	VFMADD231PS  Z15, Z14, Z5
+	VBROADCASTSS 4(R9)(SI*2), Z15
+	VFMADD231PS  Z15, Z12, Z6
+	VFMADD231PS  Z15, Z13, Z7
+	VFMADD231PS  Z15, Z14, Z8
+	VBROADCASTSS 4(R10), Z15
+	VFMADD231PS  Z15, Z12, Z9
+	VFMADD231PS  Z15, Z13, Z10
+	VFMADD231PS  Z15, Z14, Z11
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z12
+	VMOVUPS      64(R11), Z13
+	VMOVUPS      128(R11), Z14
+	VBROADCASTSS 8(R9), Z15
+	VFMADD231PS  Z15, Z12, Z0
+	VFMADD231PS  Z15, Z13, Z1
+	VFMADD231PS  Z15, Z14, Z2
+	VBROADCASTSS 8(R9)(SI*1), Z15
+	VFMADD231PS  Z15, Z12, Z3
+	VFMADD231PS  Z15, Z13, Z4
+	VFMADD231PS  Z15, Z14, Z5
+	VBROADCASTSS 8(R9)(SI*2), Z15
+	VFMADD231PS  Z15, Z12, Z6
+	VFMADD231PS  Z15, Z13, Z7
+	VFMADD231PS  Z15, Z14, Z8
+	VBROADCASTSS 8(R10), Z15
+	VFMADD231PS  Z15, Z12, Z9
+	VFMADD231PS  Z15, Z13, Z10
+	VFMADD231PS  Z15, Z14, Z11
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z12
+	VMOVUPS      64(R11), Z13
+	VMOVUPS      128(R11), Z14
+	VBROADCASTSS 12(R9), Z15
+	VFMADD231PS  Z15, Z12, Z0
+	VFMADD231PS  Z15, Z13, Z1
+	VFMADD231PS  Z15, Z14, Z2
+	VBROADCASTSS 12(R9)(SI*1), Z15
+	VFMADD231PS  Z15, Z12, Z3
+	VFMADD231PS  Z15, Z13, Z4
+	VFMADD231PS  Z15, Z14, Z5
+	VBROADCASTSS 12(R9)(SI*2), Z15
+	VFMADD231PS  Z15, Z12, Z6
+	VFMADD231PS  Z15, Z13, Z7
+	VFMADD231PS  Z15, Z14, Z8
+	VBROADCASTSS 12(R10), Z15
+	VFMADD231PS  Z15, Z12, Z9
+	VFMADD231PS  Z15, Z13, Z10
+	VFMADD231PS  Z15, Z14, Z11
+	ADDQ         R13, R11
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $-4, R14
+	CMPQ         R14, $+4
+	JGE          loop30
+
+skip29:
+skip28:
+	CMPQ    R14, $+0
+	JEQ     skip31
+	PCALIGN $+32
+
+loop32:
+	VMOVUPS      (R11), Z12
+	VMOVUPS      64(R11), Z13
+	VMOVUPS      128(R11), Z14
+	VBROADCASTSS (R9), Z15
+	VFMADD231PS  Z15, Z12, Z0
+	VFMADD231PS  Z15, Z13, Z1
+	VFMADD231PS  Z15, Z14, Z2
+	VBROADCASTSS (R9)(SI*1), Z15
+	VFMADD231PS  Z15, Z12, Z3
+	VFMADD231PS  Z15, Z13, Z4
+	VFMADD231PS  Z15, Z14, Z5
+	VBROADCASTSS (R9)(SI*2), Z15
+	VFMADD231PS  Z15, Z12, Z6
+	VFMADD231PS  Z15, Z13, Z7
+	VFMADD231PS  Z15, Z14, Z8
+	VBROADCASTSS (R10), Z15
+	VFMADD231PS  Z15, Z12, Z9
+	VFMADD231PS  Z15, Z13, Z10
+	VFMADD231PS  Z15, Z14, Z11
+	ADDQ         R13, R11
 	ADDQ         R12, R9
 	ADDQ         R12, R10
-	ADDQ         R13, R11
 	DECQ         R14
-	JNE          loop20
-	ADDQ         $+16, DI
-	DECQ         R8
-	JNE          loop19
-	MOVQ         192(AX), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         80(AX), DI
-	CMPQ         DI, $+0
-	JEQ          skip21
-	MOVQ         72(AX), DI
-	VMOVUPS      (DI), Z12
-	VMOVUPS      64(DI), Z13
-	VMOVUPS      128(DI), Z14
-	VADDPS       Z12, Z0, Z0
-	VADDPS       Z13, Z1, Z1
-	VADDPS       Z14, Z2, Z2
-	VADDPS       Z12, Z3, Z3
-	VADDPS       Z13, Z4, Z4
-	VADDPS       Z14, Z5, Z5
-	VADDPS       Z12, Z6, Z6
-	VADDPS       Z13, Z7, Z7
-	VADDPS       Z14, Z8, Z8
-	VADDPS       Z12, Z9, Z9
-	VADDPS       Z13, Z10, Z10
-	VADDPS       Z14, Z11, Z11
+	JNE          loop32
 
-skip21:
+skip31:
+	ADDQ    $+16, DI
+	DECQ    R8
+	JNE     loop27
+	MOVQ    192(AX), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    80(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip33
+	MOVQ    72(AX), DI
+	VMOVUPS (DI), Z12
+	VMOVUPS 64(DI), Z13
+	VMOVUPS 128(DI), Z14
+	VADDPS  Z12, Z0, Z0
+	VADDPS  Z13, Z1, Z1
+	VADDPS  Z14, Z2, Z2
+	VADDPS  Z12, Z3, Z3
+	VADDPS  Z13, Z4, Z4
+	VADDPS  Z14, Z5, Z5
+	VADDPS  Z12, Z6, Z6
+	VADDPS  Z13, Z7, Z7
+	VADDPS  Z14, Z8, Z8
+	VADDPS  Z12, Z9, Z9
+	VADDPS  Z13, Z10, Z10
+	VADDPS  Z14, Z11, Z11
+
+skip33:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip22
+	JEQ     skip34
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z12
@@ -12962,10 +14428,10 @@ skip21:
 	VADDPS  Z13, Z10, Z10
 	VADDPS  Z14, Z11, Z11
 
-skip22:
+skip34:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip23
+	JEQ    skip35
 	VXORPS X12, X12, X12
 	VMAXPS Z0, Z12, Z0
 	VMAXPS Z1, Z12, Z1
@@ -12980,10 +14446,10 @@ skip22:
 	VMAXPS Z10, Z12, Z10
 	VMAXPS Z11, Z12, Z11
 
-skip23:
+skip35:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip24
+	JEQ       skip36
 	VXORPS    X12, X12, X12
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -13027,7 +14493,7 @@ skip23:
 	VBLENDMPS Z12, Z10, K2, Z10
 	VBLENDMPS Z12, Z11, K3, Z11
 
-skip24:
+skip36:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -13053,15 +14519,15 @@ skip24:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JLT     done18
+	JLT     done26
 	CMPQ    DX, $+5
-	JNE     loop17
+	JNE     loop25
 
-done18:
+done26:
 	CMPQ DX, $+3
-	JLT  done26
+	JLT  done38
 
-loop25:
+loop37:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -13091,7 +14557,7 @@ loop25:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop27:
+loop39:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -13106,7 +14572,7 @@ loop27:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop28:
+loop40:
 	VMOVUPS      (R10), Z9
 	VMOVUPS      64(R10), Z10
 	VMOVUPS      128(R10), Z11
@@ -13122,18 +14588,18 @@ loop28:
 	VFMADD231PS  Z12, Z9, Z6
 	VFMADD231PS  Z12, Z10, Z7
 	VFMADD231PS  Z12, Z11, Z8
-	ADDQ         R11, R9
 	ADDQ         R12, R10
+	ADDQ         R11, R9
 	DECQ         R13
-	JNE          loop28
+	JNE          loop40
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop27
+	JNE          loop39
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip29
+	JEQ          skip41
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z9
 	VMOVUPS      64(DI), Z10
@@ -13148,10 +14614,10 @@ loop28:
 	VADDPS       Z10, Z7, Z7
 	VADDPS       Z11, Z8, Z8
 
-skip29:
+skip41:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip30
+	JEQ     skip42
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z9
@@ -13175,10 +14641,10 @@ skip29:
 	VADDPS  Z10, Z7, Z7
 	VADDPS  Z11, Z8, Z8
 
-skip30:
+skip42:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip31
+	JEQ    skip43
 	VXORPS X9, X9, X9
 	VMAXPS Z0, Z9, Z0
 	VMAXPS Z1, Z9, Z1
@@ -13190,10 +14656,10 @@ skip30:
 	VMAXPS Z7, Z9, Z7
 	VMAXPS Z8, Z9, Z8
 
-skip31:
+skip43:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip32
+	JEQ       skip44
 	VXORPS    X9, X9, X9
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -13227,7 +14693,7 @@ skip31:
 	VBLENDMPS Z9, Z7, K2, Z7
 	VBLENDMPS Z9, Z8, K3, Z8
 
-skip32:
+skip44:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -13249,13 +14715,13 @@ skip32:
 	ADDQ    SI, CX
 	ADDQ    $-3, DX
 	CMPQ    DX, $+3
-	JGE     loop25
+	JGE     loop37
 
-done26:
+done38:
 	CMPQ DX, $+2
-	JLT  done34
+	JLT  done46
 
-loop33:
+loop45:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -13278,7 +14744,7 @@ loop33:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop35:
+loop47:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -13293,7 +14759,7 @@ loop35:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop36:
+loop48:
 	VMOVUPS      (R10), Z6
 	VMOVUPS      64(R10), Z7
 	VMOVUPS      128(R10), Z8
@@ -13305,18 +14771,18 @@ loop36:
 	VFMADD231PS  Z9, Z6, Z3
 	VFMADD231PS  Z9, Z7, Z4
 	VFMADD231PS  Z9, Z8, Z5
-	ADDQ         R11, R9
 	ADDQ         R12, R10
+	ADDQ         R11, R9
 	DECQ         R13
-	JNE          loop36
+	JNE          loop48
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop35
+	JNE          loop47
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip37
+	JEQ          skip49
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z6
 	VMOVUPS      64(DI), Z7
@@ -13328,10 +14794,10 @@ loop36:
 	VADDPS       Z7, Z4, Z4
 	VADDPS       Z8, Z5, Z5
 
-skip37:
+skip49:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip38
+	JEQ     skip50
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z6
@@ -13348,10 +14814,10 @@ skip37:
 	VADDPS  Z7, Z4, Z4
 	VADDPS  Z8, Z5, Z5
 
-skip38:
+skip50:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip39
+	JEQ    skip51
 	VXORPS X6, X6, X6
 	VMAXPS Z0, Z6, Z0
 	VMAXPS Z1, Z6, Z1
@@ -13360,10 +14826,10 @@ skip38:
 	VMAXPS Z4, Z6, Z4
 	VMAXPS Z5, Z6, Z5
 
-skip39:
+skip51:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip40
+	JEQ       skip52
 	VXORPS    X6, X6, X6
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -13387,7 +14853,7 @@ skip39:
 	VBLENDMPS Z6, Z4, K2, Z4
 	VBLENDMPS Z6, Z5, K3, Z5
 
-skip40:
+skip52:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -13405,13 +14871,13 @@ skip40:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop33
+	JGE     loop45
 
-done34:
+done46:
 	CMPQ DX, $+1
-	JLT  done42
+	JLT  done54
 
-loop41:
+loop53:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -13427,7 +14893,7 @@ loop41:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop43:
+loop55:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -13442,7 +14908,7 @@ loop43:
 	MOVQ    184(AX), R12
 	PCALIGN $+32
 
-loop44:
+loop56:
 	VMOVUPS      (R9), Z3
 	VMOVUPS      64(R9), Z4
 	VMOVUPS      128(R9), Z5
@@ -13450,18 +14916,18 @@ loop44:
 	VFMADD231PS  Z6, Z3, Z0
 	VFMADD231PS  Z6, Z4, Z1
 	VFMADD231PS  Z6, Z5, Z2
-	ADDQ         R10, R8
 	ADDQ         R11, R9
+	ADDQ         R10, R8
 	DECQ         R12
-	JNE          loop44
+	JNE          loop56
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop43
+	JNE          loop55
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip45
+	JEQ          skip57
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
@@ -13470,10 +14936,10 @@ loop44:
 	VADDPS       Z4, Z1, Z1
 	VADDPS       Z5, Z2, Z2
 
-skip45:
+skip57:
 	MOVQ    104(AX), SI
 	CMPQ    SI, $+0
-	JEQ     skip46
+	JEQ     skip58
 	MOVQ    96(AX), SI
 	ADDQ    CX, SI
 	VMOVUPS (SI), Z3
@@ -13483,19 +14949,19 @@ skip45:
 	VADDPS  Z4, Z1, Z1
 	VADDPS  Z5, Z2, Z2
 
-skip46:
+skip58:
 	MOVQ   224(AX), SI
 	CMPQ   SI, $+0
-	JEQ    skip47
+	JEQ    skip59
 	VXORPS X3, X3, X3
 	VMAXPS Z0, Z3, Z0
 	VMAXPS Z1, Z3, Z1
 	VMAXPS Z2, Z3, Z2
 
-skip47:
+skip59:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip48
+	JEQ       skip60
 	VXORPS    X3, X3, X3
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -13509,7 +14975,7 @@ skip47:
 	VBLENDMPS Z3, Z1, K2, Z1
 	VBLENDMPS Z3, Z2, K3, Z2
 
-skip48:
+skip60:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Z0, (SI)
@@ -13523,9 +14989,9 @@ skip48:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop41
+	JGE     loop53
 
-done42:
+done54:
 	VZEROUPPER
 	RET
 
@@ -13632,9 +15098,13 @@ loop3:
 	MOVQ    200(AX), R14
 	IMUL3Q  $+4, R14, R14
 	MOVQ    184(AX), R15
+	CMPQ    R15, $+64
+	JLT     skip4
+	CMPQ    R13, $+4
+	JNE     skip5
 	PCALIGN $+32
 
-loop4:
+loop6:
 	VMOVUPS      (R12), Z24
 	VMOVUPS      64(R12), Z25
 	VMOVUPS.Z    128(R12), K1, Z26
@@ -13670,53 +15140,213 @@ loop4:
 	VFMADD231PS  Z27, Z24, Z21
 	VFMADD231PS  Z27, Z25, Z22
 	VFMADD231PS  Z27, Z26, Z23
+	ADDQ         R14, R12
+	VMOVUPS      (R12), Z24
+	VMOVUPS      64(R12), Z25
+	VMOVUPS.Z    128(R12), K1, Z26
+	VBROADCASTSS 4(R9), Z27
+	VFMADD231PS  Z27, Z24, Z0
+	VFMADD231PS  Z27, Z25, Z1
+	VFMADD231PS  Z27, Z26, Z2
+	VBROADCASTSS 4(R9)(SI*1), Z27
+	VFMADD231PS  Z27, Z24, Z3
+	VFMADD231PS  Z27, Z25, Z4
+	VFMADD231PS  Z27, Z26, Z5
+	VBROADCASTSS 4(R9)(SI*2), Z27
+	VFMADD231PS  Z27, Z24, Z6
+	VFMADD231PS  Z27, Z25, Z7
+	VFMADD231PS  Z27, Z26, Z8
+	VBROADCASTSS 4(R10), Z27
+	VFMADD231PS  Z27, Z24, Z9
+	VFMADD231PS  Z27, Z25, Z10
+	VFMADD231PS  Z27, Z26, Z11
+	VBROADCASTSS 4(R10)(SI*1), Z27
+	VFMADD231PS  Z27, Z24, Z12
+	VFMADD231PS  Z27, Z25, Z13
+	VFMADD231PS  Z27, Z26, Z14
+	VBROADCASTSS 4(R10)(SI*2), Z27
+	VFMADD231PS  Z27, Z24, Z15
+	VFMADD231PS  Z27, Z25, Z16
+	VFMADD231PS  Z27, Z26, Z17
+	VBROADCASTSS 4(R11), Z27
+	VFMADD231PS  Z27, Z24, Z18
+	VFMADD231PS  Z27, Z25, Z19
+	VFMADD231PS  Z27, Z26, Z20
+	VBROADCASTSS 4(R11)(SI*1), Z27
+	VFMADD231PS  Z27, Z24, Z21
+	VFMADD231PS  Z27, Z25, Z22
+	VFMADD231PS  Z27, Z26, Z23
+	ADDQ         R14, R12
+	VMOVUPS      (R12), Z24
+	VMOVUPS      64(R12), Z25
+	VMOVUPS.Z    128(R12), K1, Z26
+	VBROADCASTSS 8(R9), Z27
+	VFMADD231PS  Z27, Z24, Z0
+	VFMADD231PS  Z27, Z25, Z1
+	VFMADD231PS  Z27, Z26, Z2
+	VBROADCASTSS 8(R9)(SI*1), Z27
+	VFMADD231PS  Z27, Z24, Z3
+	VFMADD231PS  Z27, Z25, Z4
+	VFMADD231PS  Z27, Z26, Z5
+	VBROADCASTSS 8(R9)(SI*2), Z27
+	VFMADD231PS  Z27, Z24, Z6
+	VFMADD231PS  Z27, Z25, Z7
+	VFMADD231PS  Z27, Z26, Z8
+	VBROADCASTSS 8(R10), Z27
+	VFMADD231PS  Z27, Z24, Z9
+	VFMADD231PS  Z27, Z25, Z10
+	VFMADD231PS  Z27, Z26, Z11
+	VBROADCASTSS 8(R10)(SI*1), Z27
+	VFMADD231PS  Z27, Z24, Z12
+	VFMADD231PS  Z27, Z25, Z13
+	VFMADD231PS  Z27, Z26, Z14
+	VBROADCASTSS 8(R10)(SI*2), Z27
+	VFMADD231PS  Z27, Z24, Z15
+	VFMADD231PS  Z27, Z25, Z16
+	VFMADD231PS  Z27, Z26, Z17
+	VBROADCASTSS 8(R11), Z27
+	VFMADD231PS  Z27, Z24, Z18
+	VFMADD231PS  Z27, Z25, Z19
+	VFMADD231PS  Z27, Z26, Z20
+	VBROADCASTSS 8(R11)(SI*1), Z27
+	VFMADD231PS  Z27, Z24, Z21
+	VFMADD231PS  Z27, Z25, Z22
+	VFMADD231PS  Z27, Z26, Z23
+	ADDQ         R14, R12
+	VMOVUPS      (R12), Z24
+	VMOVUPS      64(R12), Z25
+	VMOVUPS.Z    128(R12), K1, Z26
+	VBROADCASTSS 12(R9), Z27
+	VFMADD231PS  Z27, Z24, Z0
+	VFMADD231PS  Z27, Z25, Z1
+	VFMADD231PS  Z27, Z26, Z2
+	VBROADCASTSS 12(R9)(SI*1), Z27
+	VFMADD231PS  Z27, Z24, Z3
+	VFMADD231PS  Z27, Z25, Z4
+	VFMADD231PS  Z27, Z26, Z5
+	VBROADCASTSS 12(R9)(SI*2), Z27
+	VFMADD231PS  Z27, Z24, Z6
+	VFMADD231PS  Z27, Z25, Z7
+	VFMADD231PS  Z27, Z26, Z8
+	VBROADCASTSS 12(R10), Z27
+	VFMADD231PS  Z27, Z24, Z9
+	VFMADD231PS  Z27, Z25, Z10
+	VFMADD231PS  Z27, Z26, Z11
+	VBROADCASTSS 12(R10)(SI*1), Z27
+	VFMADD231PS  Z27, Z24, Z12
+	VFMADD231PS  Z27, Z25, Z13
+	VFMADD231PS  Z27, Z26, Z14
+	VBROADCASTSS 12(R10)(SI*2), Z27
+	VFMADD231PS  Z27, Z24, Z15
+	VFMADD231PS  Z27, Z25, Z16
+	VFMADD231PS  Z27, Z26, Z17
+	VBROADCASTSS 12(R11), Z27
+	VFMADD231PS  Z27, Z24, Z18
+	VFMADD231PS  Z27, Z25, Z19
+	VFMADD231PS  Z27, Z26, Z20
+	VBROADCASTSS 12(R11)(SI*1), Z27
+	VFMADD231PS  Z27, Z24, Z21
+	VFMADD231PS  Z27, Z25, Z22
+	VFMADD231PS  Z27, Z26, Z23
+	ADDQ         R14, R12
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $+16, R11
+	ADDQ         $-4, R15
+	CMPQ         R15, $+4
+	JGE          loop6
+
+skip5:
+skip4:
+	CMPQ    R15, $+0
+	JEQ     skip7
+	PCALIGN $+32
+
+loop8:
+	VMOVUPS      (R12), Z24
+	VMOVUPS      64(R12), Z25
+	VMOVUPS.Z    128(R12), K1, Z26
+	VBROADCASTSS (R9), Z27
+	VFMADD231PS  Z27, Z24, Z0
+	VFMADD231PS  Z27, Z25, Z1
+	VFMADD231PS  Z27, Z26, Z2
+	VBROADCASTSS (R9)(SI*1), Z27
+	VFMADD231PS  Z27, Z24, Z3
+	VFMADD231PS  Z27, Z25, Z4
+	VFMADD231PS  Z27, Z26, Z5
+	VBROADCASTSS (R9)(SI*2), Z27
+	VFMADD231PS  Z27, Z24, Z6
+	VFMADD231PS  Z27, Z25, Z7
+	VFMADD231PS  Z27, Z26, Z8
+	VBROADCASTSS (R10), Z27
+	VFMADD231PS  Z27, Z24, Z9
+	VFMADD231PS  Z27, Z25, Z10
+	VFMADD231PS  Z27, Z26, Z11
+	VBROADCASTSS (R10)(SI*1), Z27
+	VFMADD231PS  Z27, Z24, Z12
+	VFMADD231PS  Z27, Z25, Z13
+	VFMADD231PS  Z27, Z26, Z14
+	VBROADCASTSS (R10)(SI*2), Z27
+	VFMADD231PS  Z27, Z24, Z15
+	VFMADD231PS  Z27, Z25, Z16
+	VFMADD231PS  Z27, Z26, Z17
+	VBROADCASTSS (R11), Z27
+	VFMADD231PS  Z27, Z24, Z18
+	VFMADD231PS  Z27, Z25, Z19
+	VFMADD231PS  Z27, Z26, Z20
+	VBROADCASTSS (R11)(SI*1), Z27
+	VFMADD231PS  Z27, Z24, Z21
+	VFMADD231PS  Z27, Z25, Z22
+	VFMADD231PS  Z27, Z26, Z23
+	ADDQ         R14, R12
 	ADDQ         R13, R9
 	ADDQ         R13, R10
 	ADDQ         R13, R11
-	ADDQ         R14, R12
 	DECQ         R15
-	JNE          loop4
-	ADDQ         $+16, DI
-	DECQ         R8
-	JNE          loop3
-	MOVQ         192(AX), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         80(AX), DI
-	CMPQ         DI, $+0
-	JEQ          skip5
-	MOVQ         72(AX), DI
-	VMOVUPS      (DI), Z24
-	VMOVUPS      64(DI), Z25
-	VMOVUPS.Z    128(DI), K1, Z26
-	VADDPS       Z24, Z0, Z0
-	VADDPS       Z25, Z1, Z1
-	VADDPS       Z26, Z2, Z2
-	VADDPS       Z24, Z3, Z3
-	VADDPS       Z25, Z4, Z4
-	VADDPS       Z26, Z5, Z5
-	VADDPS       Z24, Z6, Z6
-	VADDPS       Z25, Z7, Z7
-	VADDPS       Z26, Z8, Z8
-	VADDPS       Z24, Z9, Z9
-	VADDPS       Z25, Z10, Z10
-	VADDPS       Z26, Z11, Z11
-	VADDPS       Z24, Z12, Z12
-	VADDPS       Z25, Z13, Z13
-	VADDPS       Z26, Z14, Z14
-	VADDPS       Z24, Z15, Z15
-	VADDPS       Z25, Z16, Z16
-	VADDPS       Z26, Z17, Z17
-	VADDPS       Z24, Z18, Z18
-	VADDPS       Z25, Z19, Z19
-	VADDPS       Z26, Z20, Z20
-	VADDPS       Z24, Z21, Z21
-	VADDPS       Z25, Z22, Z22
-	VADDPS       Z26, Z23, Z23
+	JNE          loop8
 
-skip5:
+skip7:
+	ADDQ      $+16, DI
+	DECQ      R8
+	JNE       loop3
+	MOVQ      192(AX), SI
+	IMUL3Q    $+4, SI, SI
+	MOVQ      80(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip9
+	MOVQ      72(AX), DI
+	VMOVUPS   (DI), Z24
+	VMOVUPS   64(DI), Z25
+	VMOVUPS.Z 128(DI), K1, Z26
+	VADDPS    Z24, Z0, Z0
+	VADDPS    Z25, Z1, Z1
+	VADDPS    Z26, Z2, Z2
+	VADDPS    Z24, Z3, Z3
+	VADDPS    Z25, Z4, Z4
+	VADDPS    Z26, Z5, Z5
+	VADDPS    Z24, Z6, Z6
+	VADDPS    Z25, Z7, Z7
+	VADDPS    Z26, Z8, Z8
+	VADDPS    Z24, Z9, Z9
+	VADDPS    Z25, Z10, Z10
+	VADDPS    Z26, Z11, Z11
+	VADDPS    Z24, Z12, Z12
+	VADDPS    Z25, Z13, Z13
+	VADDPS    Z26, Z14, Z14
+	VADDPS    Z24, Z15, Z15
+	VADDPS    Z25, Z16, Z16
+	VADDPS    Z26, Z17, Z17
+	VADDPS    Z24, Z18, Z18
+	VADDPS    Z25, Z19, Z19
+	VADDPS    Z26, Z20, Z20
+	VADDPS    Z24, Z21, Z21
+	VADDPS    Z25, Z22, Z22
+	VADDPS    Z26, Z23, Z23
+
+skip9:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip6
+	JEQ       skip10
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z24
@@ -13775,10 +15405,10 @@ skip5:
 	VADDPS    Z25, Z22, Z22
 	VADDPS    Z26, Z23, Z23
 
-skip6:
+skip10:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip7
+	JEQ    skip11
 	VXORPS X24, X24, X24
 	VMAXPS Z0, Z24, Z0
 	VMAXPS Z1, Z24, Z1
@@ -13805,10 +15435,10 @@ skip6:
 	VMAXPS Z22, Z24, Z22
 	VMAXPS Z23, Z24, Z23
 
-skip7:
+skip11:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip8
+	JEQ       skip12
 	VXORPS    X24, X24, X24
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -13892,7 +15522,7 @@ skip7:
 	VBLENDMPS Z24, Z22, K3, Z22
 	VBLENDMPS Z24, Z23, K4, Z23
 
-skip8:
+skip12:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -13942,13 +15572,13 @@ skip8:
 
 done2:
 	CMPQ DX, $+6
-	JLT  done10
+	JLT  done14
 	CMPQ DX, $+7
-	JEQ  done10
+	JEQ  done14
 	CMPQ DX, $+8
-	JEQ  done10
+	JEQ  done14
 
-loop9:
+loop13:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -13999,7 +15629,7 @@ loop9:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop11:
+loop15:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -14014,9 +15644,13 @@ loop11:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
+	CMPQ    R14, $+64
+	JLT     skip16
+	CMPQ    R12, $+4
+	JNE     skip17
 	PCALIGN $+32
 
-loop12:
+loop18:
 	VMOVUPS      (R11), Z18
 	VMOVUPS      64(R11), Z19
 	VMOVUPS.Z    128(R11), K1, Z20
@@ -14044,46 +15678,173 @@ loop12:
 	VFMADD231PS  Z21, Z18, Z15
 	VFMADD231PS  Z21, Z19, Z16
 	VFMADD231PS  Z21, Z20, Z17
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z18
+	VMOVUPS      64(R11), Z19
+	VMOVUPS.Z    128(R11), K1, Z20
+	VBROADCASTSS 4(R9), Z21
+	VFMADD231PS  Z21, Z18, Z0
+	VFMADD231PS  Z21, Z19, Z1
+	VFMADD231PS  Z21, Z20, Z2
+	VBROADCASTSS 4(R9)(SI*1), Z21
+	VFMADD231PS  Z21, Z18, Z3
+	VFMADD231PS  Z21, Z19, Z4
+	VFMADD231PS  Z21, Z20, Z5
+	VBROADCASTSS 4(R9)(SI*2), Z21
+	VFMADD231PS  Z21, Z18, Z6
+	VFMADD231PS  Z21, Z19, Z7
+	VFMADD231PS  Z21, Z20, Z8
+	VBROADCASTSS 4(R10), Z21
+	VFMADD231PS  Z21, Z18, Z9
+	VFMADD231PS  Z21, Z19, Z10
+	VFMADD231PS  Z21, Z20, Z11
+	VBROADCASTSS 4(R10)(SI*1), Z21
+	VFMADD231PS  Z21, Z18, Z12
+	VFMADD231PS  Z21, Z19, Z13
+	VFMADD231PS  Z21, Z20, Z14
+	VBROADCASTSS 4(R10)(SI*2), Z21
+	VFMADD231PS  Z21, Z18, Z15
+	VFMADD231PS  Z21, Z19, Z16
+	VFMADD231PS  Z21, Z20, Z17
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z18
+	VMOVUPS      64(R11), Z19
+	VMOVUPS.Z    128(R11), K1, Z20
+	VBROADCASTSS 8(R9), Z21
+	VFMADD231PS  Z21, Z18, Z0
+	VFMADD231PS  Z21, Z19, Z1
+	VFMADD231PS  Z21, Z20, Z2
+	VBROADCASTSS 8(R9)(SI*1), Z21
+	VFMADD231PS  Z21, Z18, Z3
+	VFMADD231PS  Z21, Z19, Z4
+	VFMADD231PS  Z21, Z20, Z5
+	VBROADCASTSS 8(R9)(SI*2), Z21
+	VFMADD231PS  Z21, Z18, Z6
+	VFMADD231PS  Z21, Z19, Z7
+	VFMADD231PS  Z21, Z20, Z8
+	VBROADCASTSS 8(R10), Z21
+	VFMADD231PS  Z21, Z18, Z9
+	VFMADD231PS  Z21, Z19, Z10
+	VFMADD231PS  Z21, Z20, Z11
+	VBROADCASTSS 8(R10)(SI*1), Z21
+	VFMADD231PS  Z21, Z18, Z12
+	VFMADD231PS  Z21, Z19, Z13
+	VFMADD231PS  Z21, Z20, Z14
+	VBROADCASTSS 8(R10)(SI*2), Z21
+	VFMADD231PS  Z21, Z18, Z15
+	VFMADD231PS  Z21, Z19, Z16
+	VFMADD231PS  Z21, Z20, Z17
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z18
+	VMOVUPS      64(R11), Z19
+	VMOVUPS.Z    128(R11), K1, Z20
+	VBROADCASTSS 12(R9), Z21
+	VFMADD231PS  Z21, Z18, Z0
+	VFMADD231PS  Z21, Z19, Z1
+	VFMADD231PS  Z21, Z20, Z2
+	VBROADCASTSS 12(R9)(SI*1), Z21
+	VFMADD231PS  Z21, Z18, Z3
+	VFMADD231PS  Z21, Z19, Z4
+	VFMADD231PS  Z21, Z20, Z5
+	VBROADCASTSS 12(R9)(SI*2), Z21
+	VFMADD231PS  Z21, Z18, Z6
+	VFMADD231PS  Z21, Z19, Z7
+	VFMADD231PS  Z21, Z20, Z8
+	VBROADCASTSS 12(R10), Z21
+	VFMADD231PS  Z21, Z18, Z9
+	VFMADD231PS  Z21, Z19, Z10
+	VFMADD231PS  Z21, Z20, Z11
+	VBROADCASTSS 12(R10)(SI*1), Z21
+	VFMADD231PS  Z21, Z18, Z12
+	VFMADD231PS  Z21, Z19, Z13
+	VFMADD231PS  Z21, Z20, Z14
+	VBROADCASTSS 12(R10)(SI*2), Z21
+	VFMADD231PS  Z21, Z18, Z15
+	VFMADD231PS  Z21, Z19, Z16
+	VFMADD231PS  Z21, Z20, Z17
+	ADDQ         R13, R11
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $-4, R14
+	CMPQ         R14, $+4
+	JGE          loop18
+
+skip17:
+skip16:
+	CMPQ    R14, $+0
+	JEQ     skip19
+	PCALIGN $+32
+
+loop20:
+	VMOVUPS      (R11), Z18
+	VMOVUPS      64(R11), Z19
+	VMOVUPS.Z    128(R11), K1, Z20
+	VBROADCASTSS (R9), Z21
+	VFMADD231PS  Z21, Z18, Z0
+	VFMADD231PS  Z21, Z19, Z1
+	VFMADD231PS  Z21, Z20, Z2
+	VBROADCASTSS (R9)(SI*1), Z21
+	VFMADD231PS  Z21, Z18, Z3
+	VFMADD231PS  Z21, Z19, Z4
+	VFMADD231PS  Z21, Z20, Z5
+	VBROADCASTSS (R9)(SI*2), Z21
+	VFMADD231PS  Z21, Z18, Z6
+	VFMADD231PS  Z21, Z19, Z7
+	VFMADD231PS  Z21, Z20, Z8
+	VBROADCASTSS (R10), Z21
+	VFMADD231PS  Z21, Z18, Z9
+	VFMADD231PS  Z21, Z19, Z10
+	VFMADD231PS  Z21, Z20, Z11
+	VBROADCASTSS (R10)(SI*1), Z21
+	VFMADD231PS  Z21, Z18, Z12
+	VFMADD231PS  Z21, Z19, Z13
+	VFMADD231PS  Z21, Z20, Z14
+	VBROADCASTSS (R10)(SI*2), Z21
+	VFMADD231PS  Z21, Z18, Z15
+	VFMADD231PS  Z21, Z19, Z16
+	VFMADD231PS  Z21, Z20, Z17
+	ADDQ         R13, R11
 	ADDQ         R12, R9
 	ADDQ         R12, R10
-	ADDQ         R13, R11
 	DECQ         R14
-	JNE          loop12
-	ADDQ         $+16, DI
-	DECQ         R8
-	JNE          loop11
-	MOVQ         192(AX), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         80(AX), DI
-	CMPQ         DI, $+0
-	JEQ          skip13
-	MOVQ         72(AX), DI
-	VMOVUPS      (DI), Z18
-	VMOVUPS      64(DI), Z19
-	VMOVUPS.Z    128(DI), K1, Z20
-	VADDPS       Z18, Z0, Z0
-	VADDPS       Z19, Z1, Z1
-	VADDPS       Z20, Z2, Z2
-	VADDPS       Z18, Z3, Z3
-	VADDPS       Z19, Z4, Z4
-	VADDPS       Z20, Z5, Z5
-	VADDPS       Z18, Z6, Z6
-	VADDPS       Z19, Z7, Z7
-	VADDPS       Z20, Z8, Z8
-	VADDPS       Z18, Z9, Z9
-	VADDPS       Z19, Z10, Z10
-	VADDPS       Z20, Z11, Z11
-	VADDPS       Z18, Z12, Z12
-	VADDPS       Z19, Z13, Z13
-	VADDPS       Z20, Z14, Z14
-	VADDPS       Z18, Z15, Z15
-	VADDPS       Z19, Z16, Z16
-	VADDPS       Z20, Z17, Z17
+	JNE          loop20
 
-skip13:
+skip19:
+	ADDQ      $+16, DI
+	DECQ      R8
+	JNE       loop15
+	MOVQ      192(AX), SI
+	IMUL3Q    $+4, SI, SI
+	MOVQ      80(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip21
+	MOVQ      72(AX), DI
+	VMOVUPS   (DI), Z18
+	VMOVUPS   64(DI), Z19
+	VMOVUPS.Z 128(DI), K1, Z20
+	VADDPS    Z18, Z0, Z0
+	VADDPS    Z19, Z1, Z1
+	VADDPS    Z20, Z2, Z2
+	VADDPS    Z18, Z3, Z3
+	VADDPS    Z19, Z4, Z4
+	VADDPS    Z20, Z5, Z5
+	VADDPS    Z18, Z6, Z6
+	VADDPS    Z19, Z7, Z7
+	VADDPS    Z20, Z8, Z8
+	VADDPS    Z18, Z9, Z9
+	VADDPS    Z19, Z10, Z10
+	VADDPS    Z20, Z11, Z11
+	VADDPS    Z18, Z12, Z12
+	VADDPS    Z19, Z13, Z13
+	VADDPS    Z20, Z14, Z14
+	VADDPS    Z18, Z15, Z15
+	VADDPS    Z19, Z16, Z16
+	VADDPS    Z20, Z17, Z17
+
+skip21:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip14
+	JEQ       skip22
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z18
@@ -14128,10 +15889,10 @@ skip13:
 	VADDPS    Z19, Z16, Z16
 	VADDPS    Z20, Z17, Z17
 
-skip14:
+skip22:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip15
+	JEQ    skip23
 	VXORPS X18, X18, X18
 	VMAXPS Z0, Z18, Z0
 	VMAXPS Z1, Z18, Z1
@@ -14152,10 +15913,10 @@ skip14:
 	VMAXPS Z16, Z18, Z16
 	VMAXPS Z17, Z18, Z17
 
-skip15:
+skip23:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip16
+	JEQ       skip24
 	VXORPS    X18, X18, X18
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -14219,7 +15980,7 @@ skip15:
 	VBLENDMPS Z18, Z16, K3, Z16
 	VBLENDMPS Z18, Z17, K4, Z17
 
-skip16:
+skip24:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -14253,19 +16014,19 @@ skip16:
 	ADDQ    SI, CX
 	ADDQ    $-6, DX
 	CMPQ    DX, $+6
-	JLT     done10
+	JLT     done14
 	CMPQ    DX, $+7
-	JEQ     done10
+	JEQ     done14
 	CMPQ    DX, $+8
-	JNE     loop9
+	JNE     loop13
 
-done10:
+done14:
 	CMPQ DX, $+4
-	JLT  done18
+	JLT  done26
 	CMPQ DX, $+5
-	JEQ  done18
+	JEQ  done26
 
-loop17:
+loop25:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -14302,7 +16063,7 @@ loop17:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop19:
+loop27:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -14317,9 +16078,13 @@ loop19:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
+	CMPQ    R14, $+64
+	JLT     skip28
+	CMPQ    R12, $+4
+	JNE     skip29
 	PCALIGN $+32
 
-loop20:
+loop30:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	VMOVUPS.Z    128(R11), K1, Z14
@@ -14339,40 +16104,135 @@ loop20:
 	VFMADD231PS  Z15, Z12, Z9
 	VFMADD231PS  Z15, Z13, Z10
 	VFMADD231PS  Z15, Z14, Z11
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z12
+	VMOVUPS      64(R11), Z13
+	VMOVUPS.Z    128(R11), K1, Z14
+	VBROADCASTSS 4(R9), Z15
+	VFMADD231PS  Z15, Z12, Z0
+	VFMADD231PS  Z15, Z13, Z1
+	VFMADD231PS  Z15, Z14, Z2
+	VBROADCASTSS 4(R9)(SI*1), Z15
+	VFMADD231PS  Z15, Z12, Z3
+	VFMADD231PS  Z15, Z13, Z4
+	VFMADD231PS  Z15, Z14, Z5
+	VBROADCASTSS 4(R9)(SI*2), Z15
+	VFMADD231PS  Z15, Z12, Z6
+	VFMADD231PS  Z15, Z13, Z7
+	VFMADD231PS  Z15, Z14, Z8
+	VBROADCASTSS 4(R10), Z15
+	VFMADD231PS  Z15, Z12, Z9
+	VFMADD231PS  Z15, Z13, Z10
+	VFMADD231PS  Z15, Z14, Z11
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z12
+	VMOVUPS      64(R11), Z13
+	VMOVUPS.Z    128(R11), K1, Z14
+	VBROADCASTSS 8(R9), Z15
+	VFMADD231PS  Z15, Z12, Z0
+	VFMADD231PS  Z15, Z13, Z1
+	VFMADD231PS  Z15, Z14, Z2
+	VBROADCASTSS 8(R9)(SI*1), Z15
+	VFMADD231PS  Z15, Z12, Z3
+	VFMADD231PS  Z15, Z13, Z4
+	VFMADD231PS  Z15, Z14, Z5
+	VBROADCASTSS 8(R9)(SI*2), Z15
+	VFMADD231PS  Z15, Z12, Z6
+	VFMADD231PS  Z15, Z13, Z7
+	VFMADD231PS  Z15, Z14, Z8
+	VBROADCASTSS 8(R10), Z15
+	VFMADD231PS  Z15, Z12, Z9
+	VFMADD231PS  Z15, Z13, Z10
+	VFMADD231PS  Z15, Z14, Z11
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z12
+	VMOVUPS      64(R11), Z13
+	VMOVUPS.Z    128(R11), K1, Z14
+	VBROADCASTSS 12(R9), Z15
+	VFMADD231PS  Z15, Z12, Z0
+	VFMADD231PS  Z15, Z13, Z1
+	VFMADD231PS  Z15, Z14, Z2
+	VBROADCASTSS 12(R9)(SI*1), Z15
+	VFMADD231PS  Z15, Z12, Z3
+	VFMADD231PS  Z15, Z13, Z4
+	VFMADD231PS  Z15, Z14, Z5
+	VBROADCASTSS 12(R9)(SI*2), Z15
+	VFMADD231PS  Z15, Z12, Z6
+	VFMADD231PS  Z15, Z13, Z7
+	VFMADD231PS  Z15, Z14, Z8
+	VBROADCASTSS 12(R10), Z15
+	VFMADD231PS  Z15, Z12, Z9
+	VFMADD231PS  Z15, Z13, Z10
+	VFMADD231PS  Z15, Z14, Z11
+	ADDQ         R13, R11
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $-4, R14
+	CMPQ         R14, $+4
+	JGE          loop30
+
+skip29:
+skip28:
+	CMPQ    R14, $+0
+	JEQ     skip31
+	PCALIGN $+32
+
+loop32:
+	VMOVUPS      (R11), Z12
+	VMOVUPS      64(R11), Z13
+	VMOVUPS.Z    128(R11), K1, Z14
+	VBROADCASTSS (R9), Z15
+	VFMADD231PS  Z15, Z12, Z0
+	VFMADD231PS  Z15, Z13, Z1
+	VFMADD231PS  Z15, Z14, Z2
+	VBROADCASTSS (R9)(SI*1), Z15
+	VFMADD231PS  Z15, Z12, Z3
+	VFMADD231PS  Z15, Z13, Z4
+	VFMADD231PS  Z15, Z14, Z5
+	VBROADCASTSS (R9)(SI*2), Z15
+	VFMADD231PS  Z15, Z12, Z6
+	VFMADD231PS  Z15, Z13, Z7
+	VFMADD231PS  Z15, Z14, Z8
+	VBROADCASTSS (R10), Z15
+	VFMADD231PS  Z15, Z12, Z9
+	VFMADD231PS  Z15, Z13, Z10
+	VFMADD231PS  Z15, Z14, Z11
+	ADDQ         R13, R11
 	ADDQ         R12, R9
 	ADDQ         R12, R10
-	ADDQ         R13, R11
 	DECQ         R14
-	JNE          loop20
-	ADDQ         $+16, DI
-	DECQ         R8
-	JNE          loop19
-	MOVQ         192(AX), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         80(AX), DI
-	CMPQ         DI, $+0
-	JEQ          skip21
-	MOVQ         72(AX), DI
-	VMOVUPS      (DI), Z12
-	VMOVUPS      64(DI), Z13
-	VMOVUPS.Z    128(DI), K1, Z14
-	VADDPS       Z12, Z0, Z0
-	VADDPS       Z13, Z1, Z1
-	VADDPS       Z14, Z2, Z2
-	VADDPS       Z12, Z3, Z3
-	VADDPS       Z13, Z4, Z4
-	VADDPS       Z14, Z5, Z5
-	VADDPS       Z12, Z6, Z6
-	VADDPS       Z13, Z7, Z7
-	VADDPS       Z14, Z8, Z8
-	VADDPS       Z12, Z9, Z9
-	VADDPS       Z13, Z10, Z10
-	VADDPS       Z14, Z11, Z11
+	JNE          loop32
 
-skip21:
+skip31:
+	ADDQ      $+16, DI
+	DECQ      R8
+	JNE       loop27
+	MOVQ      192(AX), SI
+	IMUL3Q    $+4, SI, SI
+	MOVQ      80(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip33
+	MOVQ      72(AX), DI
+	VMOVUPS   (DI), Z12
+	VMOVUPS   64(DI), Z13
+	VMOVUPS.Z 128(DI), K1, Z14
+	VADDPS    Z12, Z0, Z0
+	VADDPS    Z13, Z1, Z1
+	VADDPS    Z14, Z2, Z2
+	VADDPS    Z12, Z3, Z3
+	VADDPS    Z13, Z4, Z4
+	VADDPS    Z14, Z5, Z5
+	VADDPS    Z12, Z6, Z6
+	VADDPS    Z13, Z7, Z7
+	VADDPS    Z14, Z8, Z8
+	VADDPS    Z12, Z9, Z9
+	VADDPS    Z13, Z10, Z10
+	VADDPS    Z14, Z11, Z11
+
+skip33:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip22
+	JEQ       skip34
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z12
@@ -14403,10 +16263,10 @@ skip21:
 	VADDPS    Z13, Z10, Z10
 	VADDPS    Z14, Z11, Z11
 
-skip22:
+skip34:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip23
+	JEQ    skip35
 	VXORPS X12, X12, X12
 	VMAXPS Z0, Z12, Z0
 	VMAXPS Z1, Z12, Z1
@@ -14421,10 +16281,10 @@ skip22:
 	VMAXPS Z10, Z12, Z10
 	VMAXPS Z11, Z12, Z11
 
-skip23:
+skip35:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip24
+	JEQ       skip36
 	VXORPS    X12, X12, X12
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -14468,7 +16328,7 @@ skip23:
 	VBLENDMPS Z12, Z10, K3, Z10
 	VBLENDMPS Z12, Z11, K4, Z11
 
-skip24:
+skip36:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -14494,15 +16354,15 @@ skip24:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JLT     done18
+	JLT     done26
 	CMPQ    DX, $+5
-	JNE     loop17
+	JNE     loop25
 
-done18:
+done26:
 	CMPQ DX, $+3
-	JLT  done26
+	JLT  done38
 
-loop25:
+loop37:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -14532,7 +16392,7 @@ loop25:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop27:
+loop39:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -14547,7 +16407,7 @@ loop27:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop28:
+loop40:
 	VMOVUPS      (R10), Z9
 	VMOVUPS      64(R10), Z10
 	VMOVUPS.Z    128(R10), K1, Z11
@@ -14563,18 +16423,18 @@ loop28:
 	VFMADD231PS  Z12, Z9, Z6
 	VFMADD231PS  Z12, Z10, Z7
 	VFMADD231PS  Z12, Z11, Z8
-	ADDQ         R11, R9
 	ADDQ         R12, R10
+	ADDQ         R11, R9
 	DECQ         R13
-	JNE          loop28
+	JNE          loop40
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop27
+	JNE          loop39
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip29
+	JEQ          skip41
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z9
 	VMOVUPS      64(DI), Z10
@@ -14589,10 +16449,10 @@ loop28:
 	VADDPS       Z10, Z7, Z7
 	VADDPS       Z11, Z8, Z8
 
-skip29:
+skip41:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip30
+	JEQ       skip42
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z9
@@ -14616,10 +16476,10 @@ skip29:
 	VADDPS    Z10, Z7, Z7
 	VADDPS    Z11, Z8, Z8
 
-skip30:
+skip42:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip31
+	JEQ    skip43
 	VXORPS X9, X9, X9
 	VMAXPS Z0, Z9, Z0
 	VMAXPS Z1, Z9, Z1
@@ -14631,10 +16491,10 @@ skip30:
 	VMAXPS Z7, Z9, Z7
 	VMAXPS Z8, Z9, Z8
 
-skip31:
+skip43:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip32
+	JEQ       skip44
 	VXORPS    X9, X9, X9
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -14668,7 +16528,7 @@ skip31:
 	VBLENDMPS Z9, Z7, K3, Z7
 	VBLENDMPS Z9, Z8, K4, Z8
 
-skip32:
+skip44:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -14690,13 +16550,13 @@ skip32:
 	ADDQ    SI, CX
 	ADDQ    $-3, DX
 	CMPQ    DX, $+3
-	JGE     loop25
+	JGE     loop37
 
-done26:
+done38:
 	CMPQ DX, $+2
-	JLT  done34
+	JLT  done46
 
-loop33:
+loop45:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -14719,7 +16579,7 @@ loop33:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop35:
+loop47:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -14734,7 +16594,7 @@ loop35:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop36:
+loop48:
 	VMOVUPS      (R10), Z6
 	VMOVUPS      64(R10), Z7
 	VMOVUPS.Z    128(R10), K1, Z8
@@ -14746,18 +16606,18 @@ loop36:
 	VFMADD231PS  Z9, Z6, Z3
 	VFMADD231PS  Z9, Z7, Z4
 	VFMADD231PS  Z9, Z8, Z5
-	ADDQ         R11, R9
 	ADDQ         R12, R10
+	ADDQ         R11, R9
 	DECQ         R13
-	JNE          loop36
+	JNE          loop48
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop35
+	JNE          loop47
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip37
+	JEQ          skip49
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z6
 	VMOVUPS      64(DI), Z7
@@ -14769,10 +16629,10 @@ loop36:
 	VADDPS       Z7, Z4, Z4
 	VADDPS       Z8, Z5, Z5
 
-skip37:
+skip49:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip38
+	JEQ       skip50
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z6
@@ -14789,10 +16649,10 @@ skip37:
 	VADDPS    Z7, Z4, Z4
 	VADDPS    Z8, Z5, Z5
 
-skip38:
+skip50:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip39
+	JEQ    skip51
 	VXORPS X6, X6, X6
 	VMAXPS Z0, Z6, Z0
 	VMAXPS Z1, Z6, Z1
@@ -14801,10 +16661,10 @@ skip38:
 	VMAXPS Z4, Z6, Z4
 	VMAXPS Z5, Z6, Z5
 
-skip39:
+skip51:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip40
+	JEQ       skip52
 	VXORPS    X6, X6, X6
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -14828,7 +16688,7 @@ skip39:
 	VBLENDMPS Z6, Z4, K3, Z4
 	VBLENDMPS Z6, Z5, K4, Z5
 
-skip40:
+skip52:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -14846,13 +16706,13 @@ skip40:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop33
+	JGE     loop45
 
-done34:
+done46:
 	CMPQ DX, $+1
-	JLT  done42
+	JLT  done54
 
-loop41:
+loop53:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -14868,7 +16728,7 @@ loop41:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop43:
+loop55:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -14883,7 +16743,7 @@ loop43:
 	MOVQ    184(AX), R12
 	PCALIGN $+32
 
-loop44:
+loop56:
 	VMOVUPS      (R9), Z3
 	VMOVUPS      64(R9), Z4
 	VMOVUPS.Z    128(R9), K1, Z5
@@ -14891,18 +16751,18 @@ loop44:
 	VFMADD231PS  Z6, Z3, Z0
 	VFMADD231PS  Z6, Z4, Z1
 	VFMADD231PS  Z6, Z5, Z2
-	ADDQ         R10, R8
 	ADDQ         R11, R9
+	ADDQ         R10, R8
 	DECQ         R12
-	JNE          loop44
+	JNE          loop56
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop43
+	JNE          loop55
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip45
+	JEQ          skip57
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
@@ -14911,10 +16771,10 @@ loop44:
 	VADDPS       Z4, Z1, Z1
 	VADDPS       Z5, Z2, Z2
 
-skip45:
+skip57:
 	MOVQ      104(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip46
+	JEQ       skip58
 	MOVQ      96(AX), SI
 	ADDQ      CX, SI
 	VMOVUPS   (SI), Z3
@@ -14924,19 +16784,19 @@ skip45:
 	VADDPS    Z4, Z1, Z1
 	VADDPS    Z5, Z2, Z2
 
-skip46:
+skip58:
 	MOVQ   224(AX), SI
 	CMPQ   SI, $+0
-	JEQ    skip47
+	JEQ    skip59
 	VXORPS X3, X3, X3
 	VMAXPS Z0, Z3, Z0
 	VMAXPS Z1, Z3, Z1
 	VMAXPS Z2, Z3, Z2
 
-skip47:
+skip59:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip48
+	JEQ       skip60
 	VXORPS    X3, X3, X3
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -14950,7 +16810,7 @@ skip47:
 	VBLENDMPS Z3, Z1, K3, Z1
 	VBLENDMPS Z3, Z2, K4, Z2
 
-skip48:
+skip60:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Z0, (SI)
@@ -14964,9 +16824,9 @@ skip48:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop41
+	JGE     loop53
 
-done42:
+done54:
 	VZEROUPPER
 	RET
 
@@ -15062,9 +16922,13 @@ loop3:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
+	CMPQ    R14, $+64
+	JLT     skip4
+	CMPQ    R12, $+4
+	JNE     skip5
 	PCALIGN $+32
 
-loop4:
+loop6:
 	VMOVUPS      (R11), Z24
 	VMOVUPS      64(R11), Z25
 	VMOVUPS      128(R11), Z26
@@ -15099,53 +16963,208 @@ loop4:
 	VFMADD231PS  Z28, Z25, Z21
 	VFMADD231PS  Z28, Z26, Z22
 	VFMADD231PS  Z28, Z27, Z23
-	ADDQ         R12, R9
-	ADDQ         R12, R10
 	ADDQ         R13, R11
-	DECQ         R14
-	JNE          loop4
-	ADDQ         $+16, DI
-	DECQ         R8
-	JNE          loop3
-	MOVQ         192(AX), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         80(AX), DI
-	CMPQ         DI, $+0
-	JEQ          skip5
-	MOVQ         72(AX), DI
-	VMOVUPS      (DI), Z24
-	VMOVUPS      64(DI), Z25
-	VMOVUPS      128(DI), Z26
-	VMOVUPS      192(DI), Z27
-	VADDPS       Z24, Z0, Z0
-	VADDPS       Z25, Z1, Z1
-	VADDPS       Z26, Z2, Z2
-	VADDPS       Z27, Z3, Z3
-	VADDPS       Z24, Z4, Z4
-	VADDPS       Z25, Z5, Z5
-	VADDPS       Z26, Z6, Z6
-	VADDPS       Z27, Z7, Z7
-	VADDPS       Z24, Z8, Z8
-	VADDPS       Z25, Z9, Z9
-	VADDPS       Z26, Z10, Z10
-	VADDPS       Z27, Z11, Z11
-	VADDPS       Z24, Z12, Z12
-	VADDPS       Z25, Z13, Z13
-	VADDPS       Z26, Z14, Z14
-	VADDPS       Z27, Z15, Z15
-	VADDPS       Z24, Z16, Z16
-	VADDPS       Z25, Z17, Z17
-	VADDPS       Z26, Z18, Z18
-	VADDPS       Z27, Z19, Z19
-	VADDPS       Z24, Z20, Z20
-	VADDPS       Z25, Z21, Z21
-	VADDPS       Z26, Z22, Z22
-	VADDPS       Z27, Z23, Z23
+	VMOVUPS      (R11), Z24
+	VMOVUPS      64(R11), Z25
+	VMOVUPS      128(R11), Z26
+	VMOVUPS      192(R11), Z27
+	VBROADCASTSS 4(R9), Z28
+	VFMADD231PS  Z28, Z24, Z0
+	VFMADD231PS  Z28, Z25, Z1
+	VFMADD231PS  Z28, Z26, Z2
+	VFMADD231PS  Z28, Z27, Z3
+	VBROADCASTSS 4(R9)(SI*1), Z28
+	VFMADD231PS  Z28, Z24, Z4
+	VFMADD231PS  Z28, Z25, Z5
+	VFMADD231PS  Z28, Z26, Z6
+	VFMADD231PS  Z28, Z27, Z7
+	VBROADCASTSS 4(R9)(SI*2), Z28
+	VFMADD231PS  Z28, Z24, Z8
+	VFMADD231PS  Z28, Z25, Z9
+	VFMADD231PS  Z28, Z26, Z10
+	VFMADD231PS  Z28, Z27, Z11
+	VBROADCASTSS 4(R10), Z28
+	VFMADD231PS  Z28, Z24, Z12
+	VFMADD231PS  Z28, Z25, Z13
+	VFMADD231PS  Z28, Z26, Z14
+	VFMADD231PS  Z28, Z27, Z15
+	VBROADCASTSS 4(R10)(SI*1), Z28
+	VFMADD231PS  Z28, Z24, Z16
+	VFMADD231PS  Z28, Z25, Z17
+	VFMADD231PS  Z28, Z26, Z18
+	VFMADD231PS  Z28, Z27, Z19
+	VBROADCASTSS 4(R10)(SI*2), Z28
+	VFMADD231PS  Z28, Z24, Z20
+	VFMADD231PS  Z28, Z25, Z21
+	VFMADD231PS  Z28, Z26, Z22
+	VFMADD231PS  Z28, Z27, Z23
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z24
+	VMOVUPS      64(R11), Z25
+	VMOVUPS      128(R11), Z26
+	VMOVUPS      192(R11), Z27
+	VBROADCASTSS 8(R9), Z28
+	VFMADD231PS  Z28, Z24, Z0
+	VFMADD231PS  Z28, Z25, Z1
+	VFMADD231PS  Z28, Z26, Z2
+	VFMADD231PS  Z28, Z27, Z3
+	VBROADCASTSS 8(R9)(SI*1), Z28
+	VFMADD231PS  Z28, Z24, Z4
+	VFMADD231PS  Z28, Z25, Z5
+	VFMADD231PS  Z28, Z26, Z6
+	VFMADD231PS  Z28, Z27, Z7
+	VBROADCASTSS 8(R9)(SI*2), Z28
+	VFMADD231PS  Z28, Z24, Z8
+	VFMADD231PS  Z28, Z25, Z9
+	VFMADD231PS  Z28, Z26, Z10
+	VFMADD231PS  Z28, Z27, Z11
+	VBROADCASTSS 8(R10), Z28
+	VFMADD231PS  Z28, Z24, Z12
+	VFMADD231PS  Z28, Z25, Z13
+	VFMADD231PS  Z28, Z26, Z14
+	VFMADD231PS  Z28, Z27, Z15
+	VBROADCASTSS 8(R10)(SI*1), Z28
+	VFMADD231PS  Z28, Z24, Z16
+	VFMADD231PS  Z28, Z25, Z17
+	VFMADD231PS  Z28, Z26, Z18
+	VFMADD231PS  Z28, Z27, Z19
+	VBROADCASTSS 8(R10)(SI*2), Z28
+	VFMADD231PS  Z28, Z24, Z20
+	VFMADD231PS  Z28, Z25, Z21
+	VFMADD231PS  Z28, Z26, Z22
+	VFMADD231PS  Z28, Z27, Z23
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z24
+	VMOVUPS      64(R11), Z25
+	VMOVUPS      128(R11), Z26
+	VMOVUPS      192(R11), Z27
+	VBROADCASTSS 12(R9), Z28
+	VFMADD231PS  Z28, Z24, Z0
+	VFMADD231PS  Z28, Z25, Z1
+	VFMADD231PS  Z28, Z26, Z2
+	VFMADD231PS  Z28, Z27, Z3
+	VBROADCASTSS 12(R9)(SI*1), Z28
+	VFMADD231PS  Z28, Z24, Z4
+	VFMADD231PS  Z28, Z25, Z5
+	VFMADD231PS  Z28, Z26, Z6
+	VFMADD231PS  Z28, Z27, Z7
+	VBROADCASTSS 12(R9)(SI*2), Z28
+	VFMADD231PS  Z28, Z24, Z8
+	VFMADD231PS  Z28, Z25, Z9
+	VFMADD231PS  Z28, Z26, Z10
+	VFMADD231PS  Z28, Z27, Z11
+	VBROADCASTSS 12(R10), Z28
+	VFMADD231PS  Z28, Z24, Z12
+	VFMADD231PS  Z28, Z25, Z13
+	VFMADD231PS  Z28, Z26, Z14
+	VFMADD231PS  Z28, Z27, Z15
+	VBROADCASTSS 12(R10)(SI*1), Z28
+	VFMADD231PS  Z28, Z24, Z16
+	VFMADD231PS  Z28, Z25, Z17
+	VFMADD231PS  Z28, Z26, Z18
+	VFMADD231PS  Z28, Z27, Z19
+	VBROADCASTSS 12(R10)(SI*2), Z28
+	VFMADD231PS  Z28, Z24, Z20
+	VFMADD231PS  Z28, Z25, Z21
+	VFMADD231PS  Z28, Z26, Z22
+	VFMADD231PS  Z28, Z27, Z23
+	ADDQ         R13, R11
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $-4, R14
+	CMPQ         R14, $+4
+	JGE          loop6
 
 skip5:
+skip4:
+	CMPQ    R14, $+0
+	JEQ     skip7
+	PCALIGN $+32
+
+loop8:
+	VMOVUPS      (R11), Z24
+	VMOVUPS      64(R11), Z25
+	VMOVUPS      128(R11), Z26
+	VMOVUPS      192(R11), Z27
+	VBROADCASTSS (R9), Z28
+	VFMADD231PS  Z28, Z24, Z0
+	VFMADD231PS  Z28, Z25, Z1
+	VFMADD231PS  Z28, Z26, Z2
+	VFMADD231PS  Z28, Z27, Z3
+	VBROADCASTSS (R9)(SI*1), Z28
+	VFMADD231PS  Z28, Z24, Z4
+	VFMADD231PS  Z28, Z25, Z5
+	VFMADD231PS  Z28, Z26, Z6
+	VFMADD231PS  Z28, Z27, Z7
+	VBROADCASTSS (R9)(SI*2), Z28
+	VFMADD231PS  Z28, Z24, Z8
+	VFMADD231PS  Z28, Z25, Z9
+	VFMADD231PS  Z28, Z26, Z10
+	VFMADD231PS  Z28, Z27, Z11
+	VBROADCASTSS (R10), Z28
+	VFMADD231PS  Z28, Z24, Z12
+	VFMADD231PS  Z28, Z25, Z13
+	VFMADD231PS  Z28, Z26, Z14
+	VFMADD231PS  Z28, Z27, Z15
+	VBROADCASTSS (R10)(SI*1), Z28
+	VFMADD231PS  Z28, Z24, Z16
+	VFMADD231PS  Z28, Z25, Z17
+	VFMADD231PS  Z28, Z26, Z18
+	VFMADD231PS  Z28, Z27, Z19
+	VBROADCASTSS (R10)(SI*2), Z28
+	VFMADD231PS  Z28, Z24, Z20
+	VFMADD231PS  Z28, Z25, Z21
+	VFMADD231PS  Z28, Z26, Z22
+	VFMADD231PS  Z28, Z27, Z23
+	ADDQ         R13, R11
+	ADDQ         R12, R9
+	ADDQ         R12, R10
+	DECQ         R14
+	JNE          loop8
+
+skip7:
+	ADDQ    $+16, DI
+	DECQ    R8
+	JNE     loop3
+	MOVQ    192(AX), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    80(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip9
+	MOVQ    72(AX), DI
+	VMOVUPS (DI), Z24
+	VMOVUPS 64(DI), Z25
+	VMOVUPS 128(DI), Z26
+	VMOVUPS 192(DI), Z27
+	VADDPS  Z24, Z0, Z0
+	VADDPS  Z25, Z1, Z1
+	VADDPS  Z26, Z2, Z2
+	VADDPS  Z27, Z3, Z3
+	VADDPS  Z24, Z4, Z4
+	VADDPS  Z25, Z5, Z5
+	VADDPS  Z26, Z6, Z6
+	VADDPS  Z27, Z7, Z7
+	VADDPS  Z24, Z8, Z8
+	VADDPS  Z25, Z9, Z9
+	VADDPS  Z26, Z10, Z10
+	VADDPS  Z27, Z11, Z11
+	VADDPS  Z24, Z12, Z12
+	VADDPS  Z25, Z13, Z13
+	VADDPS  Z26, Z14, Z14
+	VADDPS  Z27, Z15, Z15
+	VADDPS  Z24, Z16, Z16
+	VADDPS  Z25, Z17, Z17
+	VADDPS  Z26, Z18, Z18
+	VADDPS  Z27, Z19, Z19
+	VADDPS  Z24, Z20, Z20
+	VADDPS  Z25, Z21, Z21
+	VADDPS  Z26, Z22, Z22
+	VADDPS  Z27, Z23, Z23
+
+skip9:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip6
+	JEQ     skip10
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z24
@@ -15202,10 +17221,10 @@ skip5:
 	VADDPS  Z26, Z22, Z22
 	VADDPS  Z27, Z23, Z23
 
-skip6:
+skip10:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip7
+	JEQ    skip11
 	VXORPS X24, X24, X24
 	VMAXPS Z0, Z24, Z0
 	VMAXPS Z1, Z24, Z1
@@ -15232,10 +17251,10 @@ skip6:
 	VMAXPS Z22, Z24, Z22
 	VMAXPS Z23, Z24, Z23
 
-skip7:
+skip11:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip8
+	JEQ       skip12
 	VXORPS    X24, X24, X24
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -15317,7 +17336,7 @@ skip7:
 	VBLENDMPS Z24, Z22, K3, Z22
 	VBLENDMPS Z24, Z23, K4, Z23
 
-skip8:
+skip12:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -15365,11 +17384,11 @@ skip8:
 
 done2:
 	CMPQ DX, $+4
-	JLT  done10
+	JLT  done14
 	CMPQ DX, $+5
-	JEQ  done10
+	JEQ  done14
 
-loop9:
+loop13:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -15414,7 +17433,7 @@ loop9:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop11:
+loop15:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -15429,9 +17448,13 @@ loop11:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
+	CMPQ    R14, $+64
+	JLT     skip16
+	CMPQ    R12, $+4
+	JNE     skip17
 	PCALIGN $+32
 
-loop12:
+loop18:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -15456,45 +17479,160 @@ loop12:
 	VFMADD231PS  Z20, Z17, Z13
 	VFMADD231PS  Z20, Z18, Z14
 	VFMADD231PS  Z20, Z19, Z15
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z16
+	VMOVUPS      64(R11), Z17
+	VMOVUPS      128(R11), Z18
+	VMOVUPS      192(R11), Z19
+	VBROADCASTSS 4(R9), Z20
+	VFMADD231PS  Z20, Z16, Z0
+	VFMADD231PS  Z20, Z17, Z1
+	VFMADD231PS  Z20, Z18, Z2
+	VFMADD231PS  Z20, Z19, Z3
+	VBROADCASTSS 4(R9)(SI*1), Z20
+	VFMADD231PS  Z20, Z16, Z4
+	VFMADD231PS  Z20, Z17, Z5
+	VFMADD231PS  Z20, Z18, Z6
+	VFMADD231PS  Z20, Z19, Z7
+	VBROADCASTSS 4(R9)(SI*2), Z20
+	VFMADD231PS  Z20, Z16, Z8
+	VFMADD231PS  Z20, Z17, Z9
+	VFMADD231PS  Z20, Z18, Z10
+	VFMADD231PS  Z20, Z19, Z11
+	VBROADCASTSS 4(R10), Z20
+	VFMADD231PS  Z20, Z16, Z12
+	VFMADD231PS  Z20, Z17, Z13
+	VFMADD231PS  Z20, Z18, Z14
+	VFMADD231PS  Z20, Z19, Z15
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z16
+	VMOVUPS      64(R11), Z17
+	VMOVUPS      128(R11), Z18
+	VMOVUPS      192(R11), Z19
+	VBROADCASTSS 8(R9), Z20
+	VFMADD231PS  Z20, Z16, Z0
+	VFMADD231PS  Z20, Z17, Z1
+	VFMADD231PS  Z20, Z18, Z2
+	VFMADD231PS  Z20, Z19, Z3
+	VBROADCASTSS 8(R9)(SI*1), Z20
+	VFMADD231PS  Z20, Z16, Z4
+	VFMADD231PS  Z20, Z17, Z5
+	VFMADD231PS  Z20, Z18, Z6
+	VFMADD231PS  Z20, Z19, Z7
+	VBROADCASTSS 8(R9)(SI*2), Z20
+	VFMADD231PS  Z20, Z16, Z8
+	VFMADD231PS  Z20, Z17, Z9
+	VFMADD231PS  Z20, Z18, Z10
+	VFMADD231PS  Z20, Z19, Z11
+	VBROADCASTSS 8(R10), Z20
+	VFMADD231PS  Z20, Z16, Z12
+	VFMADD231PS  Z20, Z17, Z13
+	VFMADD231PS  Z20, Z18, Z14
+	VFMADD231PS  Z20, Z19, Z15
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z16
+	VMOVUPS      64(R11), Z17
+	VMOVUPS      128(R11), Z18
+	VMOVUPS      192(R11), Z19
+	VBROADCASTSS 12(R9), Z20
+	VFMADD231PS  Z20, Z16, Z0
+	VFMADD231PS  Z20, Z17, Z1
+	VFMADD231PS  Z20, Z18, Z2
+	VFMADD231PS  Z20, Z19, Z3
+	VBROADCASTSS 12(R9)(SI*1), Z20
+	VFMADD231PS  Z20, Z16, Z4
+	VFMADD231PS  Z20, Z17, Z5
+	VFMADD231PS  Z20, Z18, Z6
+	VFMADD231PS  Z20, Z19, Z7
+	VBROADCASTSS 12(R9)(SI*2), Z20
+	VFMADD231PS  Z20, Z16, Z8
+	VFMADD231PS  Z20, Z17, Z9
+	VFMADD231PS  Z20, Z18, Z10
+	VFMADD231PS  Z20, Z19, Z11
+	VBROADCASTSS 12(R10), Z20
+	VFMADD231PS  Z20, Z16, Z12
+	VFMADD231PS  Z20, Z17, Z13
+	VFMADD231PS  Z20, Z18, Z14
+	VFMADD231PS  Z20, Z19, Z15
+	ADDQ         R13, R11
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $-4, R14
+	CMPQ         R14, $+4
+	JGE          loop18
+
+skip17:
+skip16:
+	CMPQ    R14, $+0
+	JEQ     skip19
+	PCALIGN $+32
+
+loop20:
+	VMOVUPS      (R11), Z16
+	VMOVUPS      64(R11), Z17
+	VMOVUPS      128(R11), Z18
+	VMOVUPS      192(R11), Z19
+	VBROADCASTSS (R9), Z20
+	VFMADD231PS  Z20, Z16, Z0
+	VFMADD231PS  Z20, Z17, Z1
+	VFMADD231PS  Z20, Z18, Z2
+	VFMADD231PS  Z20, Z19, Z3
+	VBROADCASTSS (R9)(SI*1), Z20
+	VFMADD231PS  Z20, Z16, Z4
+	VFMADD231PS  Z20, Z17, Z5
+	VFMADD231PS  Z20, Z18, Z6
+	VFMADD231PS  Z20, Z19, Z7
+	VBROADCASTSS (R9)(SI*2), Z20
+	VFMADD231PS  Z20, Z16, Z8
+	VFMADD231PS  Z20, Z17, Z9
+	VFMADD231PS  Z20, Z18, Z10
+	VFMADD231PS  Z20, Z19, Z11
+	VBROADCASTSS (R10), Z20
+	VFMADD231PS  Z20, Z16, Z12
+	VFMADD231PS  Z20, Z17, Z13
+	VFMADD231PS  Z20, Z18, Z14
+	VFMADD231PS  Z20, Z19, Z15
+	ADDQ         R13, R11
 	ADDQ         R12, R9
 	ADDQ         R12, R10
-	ADDQ         R13, R11
 	DECQ         R14
-	JNE          loop12
-	ADDQ         $+16, DI
-	DECQ         R8
-	JNE          loop11
-	MOVQ         192(AX), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         80(AX), DI
-	CMPQ         DI, $+0
-	JEQ          skip13
-	MOVQ         72(AX), DI
-	VMOVUPS      (DI), Z16
-	VMOVUPS      64(DI), Z17
-	VMOVUPS      128(DI), Z18
-	VMOVUPS      192(DI), Z19
-	VADDPS       Z16, Z0, Z0
-	VADDPS       Z17, Z1, Z1
-	VADDPS       Z18, Z2, Z2
-	VADDPS       Z19, Z3, Z3
-	VADDPS       Z16, Z4, Z4
-	VADDPS       Z17, Z5, Z5
-	VADDPS       Z18, Z6, Z6
-	VADDPS       Z19, Z7, Z7
-	VADDPS       Z16, Z8, Z8
-	VADDPS       Z17, Z9, Z9
-	VADDPS       Z18, Z10, Z10
-	VADDPS       Z19, Z11, Z11
-	VADDPS       Z16, Z12, Z12
-	VADDPS       Z17, Z13, Z13
-	VADDPS       Z18, Z14, Z14
-	VADDPS       Z19, Z15, Z15
+	JNE          loop20
 
-skip13:
+skip19:
+	ADDQ    $+16, DI
+	DECQ    R8
+	JNE     loop15
+	MOVQ    192(AX), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    80(AX), DI
+	CMPQ    DI, $+0
+	JEQ     skip21
+	MOVQ    72(AX), DI
+	VMOVUPS (DI), Z16
+	VMOVUPS 64(DI), Z17
+	VMOVUPS 128(DI), Z18
+	VMOVUPS 192(DI), Z19
+	VADDPS  Z16, Z0, Z0
+	VADDPS  Z17, Z1, Z1
+	VADDPS  Z18, Z2, Z2
+	VADDPS  Z19, Z3, Z3
+	VADDPS  Z16, Z4, Z4
+	VADDPS  Z17, Z5, Z5
+	VADDPS  Z18, Z6, Z6
+	VADDPS  Z19, Z7, Z7
+	VADDPS  Z16, Z8, Z8
+	VADDPS  Z17, Z9, Z9
+	VADDPS  Z18, Z10, Z10
+	VADDPS  Z19, Z11, Z11
+	VADDPS  Z16, Z12, Z12
+	VADDPS  Z17, Z13, Z13
+	VADDPS  Z18, Z14, Z14
+	VADDPS  Z19, Z15, Z15
+
+skip21:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip14
+	JEQ     skip22
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z16
@@ -15533,10 +17671,10 @@ skip13:
 	VADDPS  Z18, Z14, Z14
 	VADDPS  Z19, Z15, Z15
 
-skip14:
+skip22:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip15
+	JEQ    skip23
 	VXORPS X16, X16, X16
 	VMAXPS Z0, Z16, Z0
 	VMAXPS Z1, Z16, Z1
@@ -15555,10 +17693,10 @@ skip14:
 	VMAXPS Z14, Z16, Z14
 	VMAXPS Z15, Z16, Z15
 
-skip15:
+skip23:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip16
+	JEQ       skip24
 	VXORPS    X16, X16, X16
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -15614,7 +17752,7 @@ skip15:
 	VBLENDMPS Z16, Z14, K3, Z14
 	VBLENDMPS Z16, Z15, K4, Z15
 
-skip16:
+skip24:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -15644,15 +17782,15 @@ skip16:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JLT     done10
+	JLT     done14
 	CMPQ    DX, $+5
-	JNE     loop9
+	JNE     loop13
 
-done10:
+done14:
 	CMPQ DX, $+3
-	JLT  done18
+	JLT  done26
 
-loop17:
+loop25:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -15688,7 +17826,7 @@ loop17:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop19:
+loop27:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -15703,7 +17841,7 @@ loop19:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop20:
+loop28:
 	VMOVUPS      (R10), Z12
 	VMOVUPS      64(R10), Z13
 	VMOVUPS      128(R10), Z14
@@ -15723,18 +17861,18 @@ loop20:
 	VFMADD231PS  Z16, Z13, Z9
 	VFMADD231PS  Z16, Z14, Z10
 	VFMADD231PS  Z16, Z15, Z11
-	ADDQ         R11, R9
 	ADDQ         R12, R10
+	ADDQ         R11, R9
 	DECQ         R13
-	JNE          loop20
+	JNE          loop28
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop19
+	JNE          loop27
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip21
+	JEQ          skip29
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z12
 	VMOVUPS      64(DI), Z13
@@ -15753,10 +17891,10 @@ loop20:
 	VADDPS       Z14, Z10, Z10
 	VADDPS       Z15, Z11, Z11
 
-skip21:
+skip29:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip22
+	JEQ     skip30
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z12
@@ -15786,10 +17924,10 @@ skip21:
 	VADDPS  Z14, Z10, Z10
 	VADDPS  Z15, Z11, Z11
 
-skip22:
+skip30:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip23
+	JEQ    skip31
 	VXORPS X12, X12, X12
 	VMAXPS Z0, Z12, Z0
 	VMAXPS Z1, Z12, Z1
@@ -15804,10 +17942,10 @@ skip22:
 	VMAXPS Z10, Z12, Z10
 	VMAXPS Z11, Z12, Z11
 
-skip23:
+skip31:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip24
+	JEQ       skip32
 	VXORPS    X12, X12, X12
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -15850,7 +17988,7 @@ skip23:
 	VBLENDMPS Z12, Z10, K3, Z10
 	VBLENDMPS Z12, Z11, K4, Z11
 
-skip24:
+skip32:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -15875,13 +18013,13 @@ skip24:
 	ADDQ    SI, CX
 	ADDQ    $-3, DX
 	CMPQ    DX, $+3
-	JGE     loop17
+	JGE     loop25
 
-done18:
+done26:
 	CMPQ DX, $+2
-	JLT  done26
+	JLT  done34
 
-loop25:
+loop33:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -15908,7 +18046,7 @@ loop25:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop27:
+loop35:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -15923,7 +18061,7 @@ loop27:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop28:
+loop36:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      64(R10), Z9
 	VMOVUPS      128(R10), Z10
@@ -15938,18 +18076,18 @@ loop28:
 	VFMADD231PS  Z12, Z9, Z5
 	VFMADD231PS  Z12, Z10, Z6
 	VFMADD231PS  Z12, Z11, Z7
-	ADDQ         R11, R9
 	ADDQ         R12, R10
+	ADDQ         R11, R9
 	DECQ         R13
-	JNE          loop28
+	JNE          loop36
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop27
+	JNE          loop35
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip29
+	JEQ          skip37
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z8
 	VMOVUPS      64(DI), Z9
@@ -15964,10 +18102,10 @@ loop28:
 	VADDPS       Z10, Z6, Z6
 	VADDPS       Z11, Z7, Z7
 
-skip29:
+skip37:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip30
+	JEQ     skip38
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z8
@@ -15988,10 +18126,10 @@ skip29:
 	VADDPS  Z10, Z6, Z6
 	VADDPS  Z11, Z7, Z7
 
-skip30:
+skip38:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip31
+	JEQ    skip39
 	VXORPS X8, X8, X8
 	VMAXPS Z0, Z8, Z0
 	VMAXPS Z1, Z8, Z1
@@ -16002,10 +18140,10 @@ skip30:
 	VMAXPS Z6, Z8, Z6
 	VMAXPS Z7, Z8, Z7
 
-skip31:
+skip39:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip32
+	JEQ       skip40
 	VXORPS    X8, X8, X8
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -16035,7 +18173,7 @@ skip31:
 	VBLENDMPS Z8, Z6, K3, Z6
 	VBLENDMPS Z8, Z7, K4, Z7
 
-skip32:
+skip40:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -16055,13 +18193,13 @@ skip32:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop25
+	JGE     loop33
 
-done26:
+done34:
 	CMPQ DX, $+1
-	JLT  done34
+	JLT  done42
 
-loop33:
+loop41:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -16079,7 +18217,7 @@ loop33:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop35:
+loop43:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -16094,7 +18232,7 @@ loop35:
 	MOVQ    184(AX), R12
 	PCALIGN $+32
 
-loop36:
+loop44:
 	VMOVUPS      (R9), Z4
 	VMOVUPS      64(R9), Z5
 	VMOVUPS      128(R9), Z6
@@ -16104,18 +18242,18 @@ loop36:
 	VFMADD231PS  Z8, Z5, Z1
 	VFMADD231PS  Z8, Z6, Z2
 	VFMADD231PS  Z8, Z7, Z3
-	ADDQ         R10, R8
 	ADDQ         R11, R9
+	ADDQ         R10, R8
 	DECQ         R12
-	JNE          loop36
+	JNE          loop44
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop35
+	JNE          loop43
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip37
+	JEQ          skip45
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
@@ -16126,10 +18264,10 @@ loop36:
 	VADDPS       Z6, Z2, Z2
 	VADDPS       Z7, Z3, Z3
 
-skip37:
+skip45:
 	MOVQ    104(AX), SI
 	CMPQ    SI, $+0
-	JEQ     skip38
+	JEQ     skip46
 	MOVQ    96(AX), SI
 	ADDQ    CX, SI
 	VMOVUPS (SI), Z4
@@ -16141,20 +18279,20 @@ skip37:
 	VADDPS  Z6, Z2, Z2
 	VADDPS  Z7, Z3, Z3
 
-skip38:
+skip46:
 	MOVQ   224(AX), SI
 	CMPQ   SI, $+0
-	JEQ    skip39
+	JEQ    skip47
 	VXORPS X4, X4, X4
 	VMAXPS Z0, Z4, Z0
 	VMAXPS Z1, Z4, Z1
 	VMAXPS Z2, Z4, Z2
 	VMAXPS Z3, Z4, Z3
 
-skip39:
+skip47:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip40
+	JEQ       skip48
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -16171,7 +18309,7 @@ skip39:
 	VBLENDMPS Z4, Z2, K3, Z2
 	VBLENDMPS Z4, Z3, K4, Z3
 
-skip40:
+skip48:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Z0, (SI)
@@ -16186,9 +18324,9 @@ skip40:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop33
+	JGE     loop41
 
-done34:
+done42:
 	VZEROUPPER
 	RET
 
@@ -16291,9 +18429,13 @@ loop3:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
+	CMPQ    R14, $+64
+	JLT     skip4
+	CMPQ    R12, $+4
+	JNE     skip5
 	PCALIGN $+32
 
-loop4:
+loop6:
 	VMOVUPS      (R11), Z24
 	VMOVUPS      64(R11), Z25
 	VMOVUPS      128(R11), Z26
@@ -16328,53 +18470,208 @@ loop4:
 	VFMADD231PS  Z28, Z25, Z21
 	VFMADD231PS  Z28, Z26, Z22
 	VFMADD231PS  Z28, Z27, Z23
-	ADDQ         R12, R9
-	ADDQ         R12, R10
 	ADDQ         R13, R11
-	DECQ         R14
-	JNE          loop4
-	ADDQ         $+16, DI
-	DECQ         R8
-	JNE          loop3
-	MOVQ         192(AX), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         80(AX), DI
-	CMPQ         DI, $+0
-	JEQ          skip5
-	MOVQ         72(AX), DI
-	VMOVUPS      (DI), Z24
-	VMOVUPS      64(DI), Z25
-	VMOVUPS      128(DI), Z26
-	VMOVUPS.Z    192(DI), K1, Z27
-	VADDPS       Z24, Z0, Z0
-	VADDPS       Z25, Z1, Z1
-	VADDPS       Z26, Z2, Z2
-	VADDPS       Z27, Z3, Z3
-	VADDPS       Z24, Z4, Z4
-	VADDPS       Z25, Z5, Z5
-	VADDPS       Z26, Z6, Z6
-	VADDPS       Z27, Z7, Z7
-	VADDPS       Z24, Z8, Z8
-	VADDPS       Z25, Z9, Z9
-	VADDPS       Z26, Z10, Z10
-	VADDPS       Z27, Z11, Z11
-	VADDPS       Z24, Z12, Z12
-	VADDPS       Z25, Z13, Z13
-	VADDPS       Z26, Z14, Z14
-	VADDPS       Z27, Z15, Z15
-	VADDPS       Z24, Z16, Z16
-	VADDPS       Z25, Z17, Z17
-	VADDPS       Z26, Z18, Z18
-	VADDPS       Z27, Z19, Z19
-	VADDPS       Z24, Z20, Z20
-	VADDPS       Z25, Z21, Z21
-	VADDPS       Z26, Z22, Z22
-	VADDPS       Z27, Z23, Z23
+	VMOVUPS      (R11), Z24
+	VMOVUPS      64(R11), Z25
+	VMOVUPS      128(R11), Z26
+	VMOVUPS.Z    192(R11), K1, Z27
+	VBROADCASTSS 4(R9), Z28
+	VFMADD231PS  Z28, Z24, Z0
+	VFMADD231PS  Z28, Z25, Z1
+	VFMADD231PS  Z28, Z26, Z2
+	VFMADD231PS  Z28, Z27, Z3
+	VBROADCASTSS 4(R9)(SI*1), Z28
+	VFMADD231PS  Z28, Z24, Z4
+	VFMADD231PS  Z28, Z25, Z5
+	VFMADD231PS  Z28, Z26, Z6
+	VFMADD231PS  Z28, Z27, Z7
+	VBROADCASTSS 4(R9)(SI*2), Z28
+	VFMADD231PS  Z28, Z24, Z8
+	VFMADD231PS  Z28, Z25, Z9
+	VFMADD231PS  Z28, Z26, Z10
+	VFMADD231PS  Z28, Z27, Z11
+	VBROADCASTSS 4(R10), Z28
+	VFMADD231PS  Z28, Z24, Z12
+	VFMADD231PS  Z28, Z25, Z13
+	VFMADD231PS  Z28, Z26, Z14
+	VFMADD231PS  Z28, Z27, Z15
+	VBROADCASTSS 4(R10)(SI*1), Z28
+	VFMADD231PS  Z28, Z24, Z16
+	VFMADD231PS  Z28, Z25, Z17
+	VFMADD231PS  Z28, Z26, Z18
+	VFMADD231PS  Z28, Z27, Z19
+	VBROADCASTSS 4(R10)(SI*2), Z28
+	VFMADD231PS  Z28, Z24, Z20
+	VFMADD231PS  Z28, Z25, Z21
+	VFMADD231PS  Z28, Z26, Z22
+	VFMADD231PS  Z28, Z27, Z23
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z24
+	VMOVUPS      64(R11), Z25
+	VMOVUPS      128(R11), Z26
+	VMOVUPS.Z    192(R11), K1, Z27
+	VBROADCASTSS 8(R9), Z28
+	VFMADD231PS  Z28, Z24, Z0
+	VFMADD231PS  Z28, Z25, Z1
+	VFMADD231PS  Z28, Z26, Z2
+	VFMADD231PS  Z28, Z27, Z3
+	VBROADCASTSS 8(R9)(SI*1), Z28
+	VFMADD231PS  Z28, Z24, Z4
+	VFMADD231PS  Z28, Z25, Z5
+	VFMADD231PS  Z28, Z26, Z6
+	VFMADD231PS  Z28, Z27, Z7
+	VBROADCASTSS 8(R9)(SI*2), Z28
+	VFMADD231PS  Z28, Z24, Z8
+	VFMADD231PS  Z28, Z25, Z9
+	VFMADD231PS  Z28, Z26, Z10
+	VFMADD231PS  Z28, Z27, Z11
+	VBROADCASTSS 8(R10), Z28
+	VFMADD231PS  Z28, Z24, Z12
+	VFMADD231PS  Z28, Z25, Z13
+	VFMADD231PS  Z28, Z26, Z14
+	VFMADD231PS  Z28, Z27, Z15
+	VBROADCASTSS 8(R10)(SI*1), Z28
+	VFMADD231PS  Z28, Z24, Z16
+	VFMADD231PS  Z28, Z25, Z17
+	VFMADD231PS  Z28, Z26, Z18
+	VFMADD231PS  Z28, Z27, Z19
+	VBROADCASTSS 8(R10)(SI*2), Z28
+	VFMADD231PS  Z28, Z24, Z20
+	VFMADD231PS  Z28, Z25, Z21
+	VFMADD231PS  Z28, Z26, Z22
+	VFMADD231PS  Z28, Z27, Z23
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z24
+	VMOVUPS      64(R11), Z25
+	VMOVUPS      128(R11), Z26
+	VMOVUPS.Z    192(R11), K1, Z27
+	VBROADCASTSS 12(R9), Z28
+	VFMADD231PS  Z28, Z24, Z0
+	VFMADD231PS  Z28, Z25, Z1
+	VFMADD231PS  Z28, Z26, Z2
+	VFMADD231PS  Z28, Z27, Z3
+	VBROADCASTSS 12(R9)(SI*1), Z28
+	VFMADD231PS  Z28, Z24, Z4
+	VFMADD231PS  Z28, Z25, Z5
+	VFMADD231PS  Z28, Z26, Z6
+	VFMADD231PS  Z28, Z27, Z7
+	VBROADCASTSS 12(R9)(SI*2), Z28
+	VFMADD231PS  Z28, Z24, Z8
+	VFMADD231PS  Z28, Z25, Z9
+	VFMADD231PS  Z28, Z26, Z10
+	VFMADD231PS  Z28, Z27, Z11
+	VBROADCASTSS 12(R10), Z28
+	VFMADD231PS  Z28, Z24, Z12
+	VFMADD231PS  Z28, Z25, Z13
+	VFMADD231PS  Z28, Z26, Z14
+	VFMADD231PS  Z28, Z27, Z15
+	VBROADCASTSS 12(R10)(SI*1), Z28
+	VFMADD231PS  Z28, Z24, Z16
+	VFMADD231PS  Z28, Z25, Z17
+	VFMADD231PS  Z28, Z26, Z18
+	VFMADD231PS  Z28, Z27, Z19
+	VBROADCASTSS 12(R10)(SI*2), Z28
+	VFMADD231PS  Z28, Z24, Z20
+	VFMADD231PS  Z28, Z25, Z21
+	VFMADD231PS  Z28, Z26, Z22
+	VFMADD231PS  Z28, Z27, Z23
+	ADDQ         R13, R11
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $-4, R14
+	CMPQ         R14, $+4
+	JGE          loop6
 
 skip5:
+skip4:
+	CMPQ    R14, $+0
+	JEQ     skip7
+	PCALIGN $+32
+
+loop8:
+	VMOVUPS      (R11), Z24
+	VMOVUPS      64(R11), Z25
+	VMOVUPS      128(R11), Z26
+	VMOVUPS.Z    192(R11), K1, Z27
+	VBROADCASTSS (R9), Z28
+	VFMADD231PS  Z28, Z24, Z0
+	VFMADD231PS  Z28, Z25, Z1
+	VFMADD231PS  Z28, Z26, Z2
+	VFMADD231PS  Z28, Z27, Z3
+	VBROADCASTSS (R9)(SI*1), Z28
+	VFMADD231PS  Z28, Z24, Z4
+	VFMADD231PS  Z28, Z25, Z5
+	VFMADD231PS  Z28, Z26, Z6
+	VFMADD231PS  Z28, Z27, Z7
+	VBROADCASTSS (R9)(SI*2), Z28
+	VFMADD231PS  Z28, Z24, Z8
+	VFMADD231PS  Z28, Z25, Z9
+	VFMADD231PS  Z28, Z26, Z10
+	VFMADD231PS  Z28, Z27, Z11
+	VBROADCASTSS (R10), Z28
+	VFMADD231PS  Z28, Z24, Z12
+	VFMADD231PS  Z28, Z25, Z13
+	VFMADD231PS  Z28, Z26, Z14
+	VFMADD231PS  Z28, Z27, Z15
+	VBROADCASTSS (R10)(SI*1), Z28
+	VFMADD231PS  Z28, Z24, Z16
+	VFMADD231PS  Z28, Z25, Z17
+	VFMADD231PS  Z28, Z26, Z18
+	VFMADD231PS  Z28, Z27, Z19
+	VBROADCASTSS (R10)(SI*2), Z28
+	VFMADD231PS  Z28, Z24, Z20
+	VFMADD231PS  Z28, Z25, Z21
+	VFMADD231PS  Z28, Z26, Z22
+	VFMADD231PS  Z28, Z27, Z23
+	ADDQ         R13, R11
+	ADDQ         R12, R9
+	ADDQ         R12, R10
+	DECQ         R14
+	JNE          loop8
+
+skip7:
+	ADDQ      $+16, DI
+	DECQ      R8
+	JNE       loop3
+	MOVQ      192(AX), SI
+	IMUL3Q    $+4, SI, SI
+	MOVQ      80(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip9
+	MOVQ      72(AX), DI
+	VMOVUPS   (DI), Z24
+	VMOVUPS   64(DI), Z25
+	VMOVUPS   128(DI), Z26
+	VMOVUPS.Z 192(DI), K1, Z27
+	VADDPS    Z24, Z0, Z0
+	VADDPS    Z25, Z1, Z1
+	VADDPS    Z26, Z2, Z2
+	VADDPS    Z27, Z3, Z3
+	VADDPS    Z24, Z4, Z4
+	VADDPS    Z25, Z5, Z5
+	VADDPS    Z26, Z6, Z6
+	VADDPS    Z27, Z7, Z7
+	VADDPS    Z24, Z8, Z8
+	VADDPS    Z25, Z9, Z9
+	VADDPS    Z26, Z10, Z10
+	VADDPS    Z27, Z11, Z11
+	VADDPS    Z24, Z12, Z12
+	VADDPS    Z25, Z13, Z13
+	VADDPS    Z26, Z14, Z14
+	VADDPS    Z27, Z15, Z15
+	VADDPS    Z24, Z16, Z16
+	VADDPS    Z25, Z17, Z17
+	VADDPS    Z26, Z18, Z18
+	VADDPS    Z27, Z19, Z19
+	VADDPS    Z24, Z20, Z20
+	VADDPS    Z25, Z21, Z21
+	VADDPS    Z26, Z22, Z22
+	VADDPS    Z27, Z23, Z23
+
+skip9:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip6
+	JEQ       skip10
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z24
@@ -16431,10 +18728,10 @@ skip5:
 	VADDPS    Z26, Z22, Z22
 	VADDPS    Z27, Z23, Z23
 
-skip6:
+skip10:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip7
+	JEQ    skip11
 	VXORPS X24, X24, X24
 	VMAXPS Z0, Z24, Z0
 	VMAXPS Z1, Z24, Z1
@@ -16461,10 +18758,10 @@ skip6:
 	VMAXPS Z22, Z24, Z22
 	VMAXPS Z23, Z24, Z23
 
-skip7:
+skip11:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip8
+	JEQ       skip12
 	VXORPS    X24, X24, X24
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -16546,7 +18843,7 @@ skip7:
 	VBLENDMPS Z24, Z22, K4, Z22
 	VBLENDMPS Z24, Z23, K5, Z23
 
-skip8:
+skip12:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -16594,11 +18891,11 @@ skip8:
 
 done2:
 	CMPQ DX, $+4
-	JLT  done10
+	JLT  done14
 	CMPQ DX, $+5
-	JEQ  done10
+	JEQ  done14
 
-loop9:
+loop13:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -16643,7 +18940,7 @@ loop9:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop11:
+loop15:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -16658,9 +18955,13 @@ loop11:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
+	CMPQ    R14, $+64
+	JLT     skip16
+	CMPQ    R12, $+4
+	JNE     skip17
 	PCALIGN $+32
 
-loop12:
+loop18:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -16685,45 +18986,160 @@ loop12:
 	VFMADD231PS  Z20, Z17, Z13
 	VFMADD231PS  Z20, Z18, Z14
 	VFMADD231PS  Z20, Z19, Z15
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z16
+	VMOVUPS      64(R11), Z17
+	VMOVUPS      128(R11), Z18
+	VMOVUPS.Z    192(R11), K1, Z19
+	VBROADCASTSS 4(R9), Z20
+	VFMADD231PS  Z20, Z16, Z0
+	VFMADD231PS  Z20, Z17, Z1
+	VFMADD231PS  Z20, Z18, Z2
+	VFMADD231PS  Z20, Z19, Z3
+	VBROADCASTSS 4(R9)(SI*1), Z20
+	VFMADD231PS  Z20, Z16, Z4
+	VFMADD231PS  Z20, Z17, Z5
+	VFMADD231PS  Z20, Z18, Z6
+	VFMADD231PS  Z20, Z19, Z7
+	VBROADCASTSS 4(R9)(SI*2), Z20
+	VFMADD231PS  Z20, Z16, Z8
+	VFMADD231PS  Z20, Z17, Z9
+	VFMADD231PS  Z20, Z18, Z10
+	VFMADD231PS  Z20, Z19, Z11
+	VBROADCASTSS 4(R10), Z20
+	VFMADD231PS  Z20, Z16, Z12
+	VFMADD231PS  Z20, Z17, Z13
+	VFMADD231PS  Z20, Z18, Z14
+	VFMADD231PS  Z20, Z19, Z15
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z16
+	VMOVUPS      64(R11), Z17
+	VMOVUPS      128(R11), Z18
+	VMOVUPS.Z    192(R11), K1, Z19
+	VBROADCASTSS 8(R9), Z20
+	VFMADD231PS  Z20, Z16, Z0
+	VFMADD231PS  Z20, Z17, Z1
+	VFMADD231PS  Z20, Z18, Z2
+	VFMADD231PS  Z20, Z19, Z3
+	VBROADCASTSS 8(R9)(SI*1), Z20
+	VFMADD231PS  Z20, Z16, Z4
+	VFMADD231PS  Z20, Z17, Z5
+	VFMADD231PS  Z20, Z18, Z6
+	VFMADD231PS  Z20, Z19, Z7
+	VBROADCASTSS 8(R9)(SI*2), Z20
+	VFMADD231PS  Z20, Z16, Z8
+	VFMADD231PS  Z20, Z17, Z9
+	VFMADD231PS  Z20, Z18, Z10
+	VFMADD231PS  Z20, Z19, Z11
+	VBROADCASTSS 8(R10), Z20
+	VFMADD231PS  Z20, Z16, Z12
+	VFMADD231PS  Z20, Z17, Z13
+	VFMADD231PS  Z20, Z18, Z14
+	VFMADD231PS  Z20, Z19, Z15
+	ADDQ         R13, R11
+	VMOVUPS      (R11), Z16
+	VMOVUPS      64(R11), Z17
+	VMOVUPS      128(R11), Z18
+	VMOVUPS.Z    192(R11), K1, Z19
+	VBROADCASTSS 12(R9), Z20
+	VFMADD231PS  Z20, Z16, Z0
+	VFMADD231PS  Z20, Z17, Z1
+	VFMADD231PS  Z20, Z18, Z2
+	VFMADD231PS  Z20, Z19, Z3
+	VBROADCASTSS 12(R9)(SI*1), Z20
+	VFMADD231PS  Z20, Z16, Z4
+	VFMADD231PS  Z20, Z17, Z5
+	VFMADD231PS  Z20, Z18, Z6
+	VFMADD231PS  Z20, Z19, Z7
+	VBROADCASTSS 12(R9)(SI*2), Z20
+	VFMADD231PS  Z20, Z16, Z8
+	VFMADD231PS  Z20, Z17, Z9
+	VFMADD231PS  Z20, Z18, Z10
+	VFMADD231PS  Z20, Z19, Z11
+	VBROADCASTSS 12(R10), Z20
+	VFMADD231PS  Z20, Z16, Z12
+	VFMADD231PS  Z20, Z17, Z13
+	VFMADD231PS  Z20, Z18, Z14
+	VFMADD231PS  Z20, Z19, Z15
+	ADDQ         R13, R11
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $-4, R14
+	CMPQ         R14, $+4
+	JGE          loop18
+
+skip17:
+skip16:
+	CMPQ    R14, $+0
+	JEQ     skip19
+	PCALIGN $+32
+
+loop20:
+	VMOVUPS      (R11), Z16
+	VMOVUPS      64(R11), Z17
+	VMOVUPS      128(R11), Z18
+	VMOVUPS.Z    192(R11), K1, Z19
+	VBROADCASTSS (R9), Z20
+	VFMADD231PS  Z20, Z16, Z0
+	VFMADD231PS  Z20, Z17, Z1
+	VFMADD231PS  Z20, Z18, Z2
+	VFMADD231PS  Z20, Z19, Z3
+	VBROADCASTSS (R9)(SI*1), Z20
+	VFMADD231PS  Z20, Z16, Z4
+	VFMADD231PS  Z20, Z17, Z5
+	VFMADD231PS  Z20, Z18, Z6
+	VFMADD231PS  Z20, Z19, Z7
+	VBROADCASTSS (R9)(SI*2), Z20
+	VFMADD231PS  Z20, Z16, Z8
+	VFMADD231PS  Z20, Z17, Z9
+	VFMADD231PS  Z20, Z18, Z10
+	VFMADD231PS  Z20, Z19, Z11
+	VBROADCASTSS (R10), Z20
+	VFMADD231PS  Z20, Z16, Z12
+	VFMADD231PS  Z20, Z17, Z13
+	VFMADD231PS  Z20, Z18, Z14
+	VFMADD231PS  Z20, Z19, Z15
+	ADDQ         R13, R11
 	ADDQ         R12, R9
 	ADDQ         R12, R10
-	ADDQ         R13, R11
 	DECQ         R14
-	JNE          loop12
-	ADDQ         $+16, DI
-	DECQ         R8
-	JNE          loop11
-	MOVQ         192(AX), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         80(AX), DI
-	CMPQ         DI, $+0
-	JEQ          skip13
-	MOVQ         72(AX), DI
-	VMOVUPS      (DI), Z16
-	VMOVUPS      64(DI), Z17
-	VMOVUPS      128(DI), Z18
-	VMOVUPS.Z    192(DI), K1, Z19
-	VADDPS       Z16, Z0, Z0
-	VADDPS       Z17, Z1, Z1
-	VADDPS       Z18, Z2, Z2
-	VADDPS       Z19, Z3, Z3
-	VADDPS       Z16, Z4, Z4
-	VADDPS       Z17, Z5, Z5
-	VADDPS       Z18, Z6, Z6
-	VADDPS       Z19, Z7, Z7
-	VADDPS       Z16, Z8, Z8
-	VADDPS       Z17, Z9, Z9
-	VADDPS       Z18, Z10, Z10
-	VADDPS       Z19, Z11, Z11
-	VADDPS       Z16, Z12, Z12
-	VADDPS       Z17, Z13, Z13
-	VADDPS       Z18, Z14, Z14
-	VADDPS       Z19, Z15, Z15
+	JNE          loop20
 
-skip13:
+skip19:
+	ADDQ      $+16, DI
+	DECQ      R8
+	JNE       loop15
+	MOVQ      192(AX), SI
+	IMUL3Q    $+4, SI, SI
+	MOVQ      80(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip21
+	MOVQ      72(AX), DI
+	VMOVUPS   (DI), Z16
+	VMOVUPS   64(DI), Z17
+	VMOVUPS   128(DI), Z18
+	VMOVUPS.Z 192(DI), K1, Z19
+	VADDPS    Z16, Z0, Z0
+	VADDPS    Z17, Z1, Z1
+	VADDPS    Z18, Z2, Z2
+	VADDPS    Z19, Z3, Z3
+	VADDPS    Z16, Z4, Z4
+	VADDPS    Z17, Z5, Z5
+	VADDPS    Z18, Z6, Z6
+	VADDPS    Z19, Z7, Z7
+	VADDPS    Z16, Z8, Z8
+	VADDPS    Z17, Z9, Z9
+	VADDPS    Z18, Z10, Z10
+	VADDPS    Z19, Z11, Z11
+	VADDPS    Z16, Z12, Z12
+	VADDPS    Z17, Z13, Z13
+	VADDPS    Z18, Z14, Z14
+	VADDPS    Z19, Z15, Z15
+
+skip21:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip14
+	JEQ       skip22
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z16
@@ -16762,10 +19178,10 @@ skip13:
 	VADDPS    Z18, Z14, Z14
 	VADDPS    Z19, Z15, Z15
 
-skip14:
+skip22:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip15
+	JEQ    skip23
 	VXORPS X16, X16, X16
 	VMAXPS Z0, Z16, Z0
 	VMAXPS Z1, Z16, Z1
@@ -16784,10 +19200,10 @@ skip14:
 	VMAXPS Z14, Z16, Z14
 	VMAXPS Z15, Z16, Z15
 
-skip15:
+skip23:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip16
+	JEQ       skip24
 	VXORPS    X16, X16, X16
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -16843,7 +19259,7 @@ skip15:
 	VBLENDMPS Z16, Z14, K4, Z14
 	VBLENDMPS Z16, Z15, K5, Z15
 
-skip16:
+skip24:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -16873,15 +19289,15 @@ skip16:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JLT     done10
+	JLT     done14
 	CMPQ    DX, $+5
-	JNE     loop9
+	JNE     loop13
 
-done10:
+done14:
 	CMPQ DX, $+3
-	JLT  done18
+	JLT  done26
 
-loop17:
+loop25:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -16917,7 +19333,7 @@ loop17:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop19:
+loop27:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -16932,7 +19348,7 @@ loop19:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop20:
+loop28:
 	VMOVUPS      (R10), Z12
 	VMOVUPS      64(R10), Z13
 	VMOVUPS      128(R10), Z14
@@ -16952,18 +19368,18 @@ loop20:
 	VFMADD231PS  Z16, Z13, Z9
 	VFMADD231PS  Z16, Z14, Z10
 	VFMADD231PS  Z16, Z15, Z11
-	ADDQ         R11, R9
 	ADDQ         R12, R10
+	ADDQ         R11, R9
 	DECQ         R13
-	JNE          loop20
+	JNE          loop28
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop19
+	JNE          loop27
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip21
+	JEQ          skip29
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z12
 	VMOVUPS      64(DI), Z13
@@ -16982,10 +19398,10 @@ loop20:
 	VADDPS       Z14, Z10, Z10
 	VADDPS       Z15, Z11, Z11
 
-skip21:
+skip29:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip22
+	JEQ       skip30
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z12
@@ -17015,10 +19431,10 @@ skip21:
 	VADDPS    Z14, Z10, Z10
 	VADDPS    Z15, Z11, Z11
 
-skip22:
+skip30:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip23
+	JEQ    skip31
 	VXORPS X12, X12, X12
 	VMAXPS Z0, Z12, Z0
 	VMAXPS Z1, Z12, Z1
@@ -17033,10 +19449,10 @@ skip22:
 	VMAXPS Z10, Z12, Z10
 	VMAXPS Z11, Z12, Z11
 
-skip23:
+skip31:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip24
+	JEQ       skip32
 	VXORPS    X12, X12, X12
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -17079,7 +19495,7 @@ skip23:
 	VBLENDMPS Z12, Z10, K4, Z10
 	VBLENDMPS Z12, Z11, K5, Z11
 
-skip24:
+skip32:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -17104,13 +19520,13 @@ skip24:
 	ADDQ    SI, CX
 	ADDQ    $-3, DX
 	CMPQ    DX, $+3
-	JGE     loop17
+	JGE     loop25
 
-done18:
+done26:
 	CMPQ DX, $+2
-	JLT  done26
+	JLT  done34
 
-loop25:
+loop33:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -17137,7 +19553,7 @@ loop25:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop27:
+loop35:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -17152,7 +19568,7 @@ loop27:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop28:
+loop36:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      64(R10), Z9
 	VMOVUPS      128(R10), Z10
@@ -17167,18 +19583,18 @@ loop28:
 	VFMADD231PS  Z12, Z9, Z5
 	VFMADD231PS  Z12, Z10, Z6
 	VFMADD231PS  Z12, Z11, Z7
-	ADDQ         R11, R9
 	ADDQ         R12, R10
+	ADDQ         R11, R9
 	DECQ         R13
-	JNE          loop28
+	JNE          loop36
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop27
+	JNE          loop35
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip29
+	JEQ          skip37
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z8
 	VMOVUPS      64(DI), Z9
@@ -17193,10 +19609,10 @@ loop28:
 	VADDPS       Z10, Z6, Z6
 	VADDPS       Z11, Z7, Z7
 
-skip29:
+skip37:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip30
+	JEQ       skip38
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z8
@@ -17217,10 +19633,10 @@ skip29:
 	VADDPS    Z10, Z6, Z6
 	VADDPS    Z11, Z7, Z7
 
-skip30:
+skip38:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip31
+	JEQ    skip39
 	VXORPS X8, X8, X8
 	VMAXPS Z0, Z8, Z0
 	VMAXPS Z1, Z8, Z1
@@ -17231,10 +19647,10 @@ skip30:
 	VMAXPS Z6, Z8, Z6
 	VMAXPS Z7, Z8, Z7
 
-skip31:
+skip39:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip32
+	JEQ       skip40
 	VXORPS    X8, X8, X8
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -17264,7 +19680,7 @@ skip31:
 	VBLENDMPS Z8, Z6, K4, Z6
 	VBLENDMPS Z8, Z7, K5, Z7
 
-skip32:
+skip40:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -17284,13 +19700,13 @@ skip32:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop25
+	JGE     loop33
 
-done26:
+done34:
 	CMPQ DX, $+1
-	JLT  done34
+	JLT  done42
 
-loop33:
+loop41:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -17308,7 +19724,7 @@ loop33:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop35:
+loop43:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -17323,7 +19739,7 @@ loop35:
 	MOVQ    184(AX), R12
 	PCALIGN $+32
 
-loop36:
+loop44:
 	VMOVUPS      (R9), Z4
 	VMOVUPS      64(R9), Z5
 	VMOVUPS      128(R9), Z6
@@ -17333,18 +19749,18 @@ loop36:
 	VFMADD231PS  Z8, Z5, Z1
 	VFMADD231PS  Z8, Z6, Z2
 	VFMADD231PS  Z8, Z7, Z3
-	ADDQ         R10, R8
 	ADDQ         R11, R9
+	ADDQ         R10, R8
 	DECQ         R12
-	JNE          loop36
+	JNE          loop44
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop35
+	JNE          loop43
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip37
+	JEQ          skip45
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
@@ -17355,10 +19771,10 @@ loop36:
 	VADDPS       Z6, Z2, Z2
 	VADDPS       Z7, Z3, Z3
 
-skip37:
+skip45:
 	MOVQ      104(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip38
+	JEQ       skip46
 	MOVQ      96(AX), SI
 	ADDQ      CX, SI
 	VMOVUPS   (SI), Z4
@@ -17370,20 +19786,20 @@ skip37:
 	VADDPS    Z6, Z2, Z2
 	VADDPS    Z7, Z3, Z3
 
-skip38:
+skip46:
 	MOVQ   224(AX), SI
 	CMPQ   SI, $+0
-	JEQ    skip39
+	JEQ    skip47
 	VXORPS X4, X4, X4
 	VMAXPS Z0, Z4, Z0
 	VMAXPS Z1, Z4, Z1
 	VMAXPS Z2, Z4, Z2
 	VMAXPS Z3, Z4, Z3
 
-skip39:
+skip47:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip40
+	JEQ       skip48
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -17400,7 +19816,7 @@ skip39:
 	VBLENDMPS Z4, Z2, K4, Z2
 	VBLENDMPS Z4, Z3, K5, Z3
 
-skip40:
+skip48:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Z0, (SI)
@@ -17415,9 +19831,9 @@ skip40:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop33
+	JGE     loop41
 
-done34:
+done42:
 	VZEROUPPER
 	RET
 
@@ -17553,9 +19969,9 @@ loop2:
 	VFMADD231PS  Z28, Z25, Z21
 	VFMADD231PS  Z28, Z26, Z22
 	VFMADD231PS  Z28, Z27, Z23
+	ADDQ         R13, R11
 	ADDQ         R12, R9
 	ADDQ         R12, R10
-	ADDQ         R13, R11
 	DECQ         R14
 	JNE          loop2
 	ADDQ         $+16, DI
@@ -17890,10 +20306,10 @@ loop4:
 	VFMADD231PS Z8, Z9, Z6
 	VMOVUPS     (R11)(SI*1), Z9
 	VFMADD231PS Z8, Z9, Z7
+	ADDQ        R14, R12
 	ADDQ        R13, R9
 	ADDQ        R13, R10
 	ADDQ        R13, R11
-	ADDQ        R14, R12
 	DECQ        R15
 	JNE         loop4
 	ADDQ        $+16, DI
@@ -18096,9 +20512,9 @@ loop12:
 	VFMADD231PS Z6, Z7, Z4
 	VMOVUPS     (R10)(SI*2), Z7
 	VFMADD231PS Z6, Z7, Z5
+	ADDQ        R13, R11
 	ADDQ        R12, R9
 	ADDQ        R12, R10
-	ADDQ        R13, R11
 	DECQ        R14
 	JNE         loop12
 	ADDQ        $+16, DI
@@ -18267,9 +20683,9 @@ loop20:
 	VFMADD231PS Z4, Z5, Z2
 	VMOVUPS     (R10), Z5
 	VFMADD231PS Z4, Z5, Z3
+	ADDQ        R13, R11
 	ADDQ        R12, R9
 	ADDQ        R12, R10
-	ADDQ        R13, R11
 	DECQ        R14
 	JNE         loop20
 	ADDQ        $+16, DI
@@ -18405,8 +20821,8 @@ loop28:
 	VFMADD231PS Z3, Z4, Z1
 	VMOVUPS     (R9)(SI*2), Z4
 	VFMADD231PS Z3, Z4, Z2
-	ADDQ        R11, R9
 	ADDQ        R12, R10
+	ADDQ        R11, R9
 	DECQ        R13
 	JNE         loop28
 	ADDQ        $+16, DI
@@ -18524,8 +20940,8 @@ loop36:
 	VFMADD231PS Z2, Z3, Z0
 	VMOVUPS     (R9)(SI*1), Z3
 	VFMADD231PS Z2, Z3, Z1
-	ADDQ        R11, R9
 	ADDQ        R12, R10
+	ADDQ        R11, R9
 	DECQ        R13
 	JNE         loop36
 	ADDQ        $+16, DI
@@ -18627,8 +21043,8 @@ loop44:
 	VMOVUPS     (R9), Z1
 	VMOVUPS     (R8), Z2
 	VFMADD231PS Z1, Z2, Z0
-	ADDQ        R10, R8
 	ADDQ        R11, R9
+	ADDQ        R10, R8
 	DECQ        R12
 	JNE         loop44
 	ADDQ        $+16, SI
@@ -18779,10 +21195,10 @@ loop4:
 	VFMADD231PS Z8, Z9, Z6
 	VMOVUPS.Z   (R11)(SI*1), K1, Z9
 	VFMADD231PS Z8, Z9, Z7
+	ADDQ        R14, R12
 	ADDQ        R13, R9
 	ADDQ        R13, R10
 	ADDQ        R13, R11
-	ADDQ        R14, R12
 	DECQ        R15
 	JNE         loop4
 	ADDQ        $+16, DI
@@ -18985,9 +21401,9 @@ loop12:
 	VFMADD231PS Z6, Z7, Z4
 	VMOVUPS.Z   (R10)(SI*2), K1, Z7
 	VFMADD231PS Z6, Z7, Z5
+	ADDQ        R13, R11
 	ADDQ        R12, R9
 	ADDQ        R12, R10
-	ADDQ        R13, R11
 	DECQ        R14
 	JNE         loop12
 	ADDQ        $+16, DI
@@ -19156,9 +21572,9 @@ loop20:
 	VFMADD231PS Z4, Z5, Z2
 	VMOVUPS.Z   (R10), K1, Z5
 	VFMADD231PS Z4, Z5, Z3
+	ADDQ        R13, R11
 	ADDQ        R12, R9
 	ADDQ        R12, R10
-	ADDQ        R13, R11
 	DECQ        R14
 	JNE         loop20
 	ADDQ        $+16, DI
@@ -19294,8 +21710,8 @@ loop28:
 	VFMADD231PS Z3, Z4, Z1
 	VMOVUPS.Z   (R9)(SI*2), K1, Z4
 	VFMADD231PS Z3, Z4, Z2
-	ADDQ        R11, R9
 	ADDQ        R12, R10
+	ADDQ        R11, R9
 	DECQ        R13
 	JNE         loop28
 	ADDQ        $+16, DI
@@ -19413,8 +21829,8 @@ loop36:
 	VFMADD231PS Z2, Z3, Z0
 	VMOVUPS.Z   (R9)(SI*1), K1, Z3
 	VFMADD231PS Z2, Z3, Z1
-	ADDQ        R11, R9
 	ADDQ        R12, R10
+	ADDQ        R11, R9
 	DECQ        R13
 	JNE         loop36
 	ADDQ        $+16, DI
@@ -19516,8 +21932,8 @@ loop44:
 	VMOVUPS.Z   (R9), K1, Z1
 	VMOVUPS.Z   (R8), K1, Z2
 	VFMADD231PS Z1, Z2, Z0
-	ADDQ        R10, R8
 	ADDQ        R11, R9
+	ADDQ        R10, R8
 	DECQ        R12
 	JNE         loop44
 	ADDQ        $+16, SI

@@ -9717,10 +9717,10 @@ loop4:
 	WORD $0x4f891106 // fmla v6.4s, v8.4s, v9.s[0]
 	FMOVS (R10)(R4), F9
 	WORD $0x4f891107 // fmla v7.4s, v8.4s, v9.s[0]
+	ADD R13, R11, R11
 	ADD R12, R8, R8
 	ADD R12, R9, R9
 	ADD R12, R10, R10
-	ADD R13, R11, R11
 	SUBS $1, R14
 	BNE loop4
 	ADD $16, R6, R6
@@ -9919,9 +9919,9 @@ loop12:
 	WORD $0x4f8710c4 // fmla v4.4s, v6.4s, v7.s[0]
 	FMOVS (R9)(R5), F7
 	WORD $0x4f8710c5 // fmla v5.4s, v6.4s, v7.s[0]
+	ADD R12, R10, R10
 	ADD R11, R8, R8
 	ADD R11, R9, R9
-	ADD R12, R10, R10
 	SUBS $1, R13
 	BNE loop12
 	ADD $16, R6, R6
@@ -10090,9 +10090,9 @@ loop20:
 	WORD $0x4f851082 // fmla v2.4s, v4.4s, v5.s[0]
 	FMOVS 0(R9), F5
 	WORD $0x4f851083 // fmla v3.4s, v4.4s, v5.s[0]
+	ADD R12, R10, R10
 	ADD R11, R8, R8
 	ADD R11, R9, R9
-	ADD R12, R10, R10
 	SUBS $1, R13
 	BNE loop20
 	ADD $16, R6, R6
@@ -10226,8 +10226,8 @@ loop28:
 	WORD $0x4f841061 // fmla v1.4s, v3.4s, v4.s[0]
 	FMOVS (R8)(R5), F4
 	WORD $0x4f841062 // fmla v2.4s, v3.4s, v4.s[0]
-	ADD R10, R8, R8
 	ADD R11, R9, R9
+	ADD R10, R8, R8
 	SUBS $1, R12
 	BNE loop28
 	ADD $16, R6, R6
@@ -10345,8 +10345,8 @@ loop36:
 	WORD $0x4f831040 // fmla v0.4s, v2.4s, v3.s[0]
 	FMOVS (R7)(R4), F3
 	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
-	ADD R9, R7, R7
 	ADD R10, R8, R8
+	ADD R9, R7, R7
 	SUBS $1, R11
 	BNE loop36
 	ADD $16, R5, R5
@@ -10447,8 +10447,8 @@ loop44:
 	FMOVQ 0(R7), F1
 	FMOVS 0(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	ADD R8, R6, R6
 	ADD R9, R7, R7
+	ADD R8, R6, R6
 	SUBS $1, R10
 	BNE loop44
 	ADD $16, R4, R4
@@ -10597,10 +10597,10 @@ loop4:
 	WORD $0x4f891106 // fmla v6.4s, v8.4s, v9.s[0]
 	FMOVS (R11)(R5), F9
 	WORD $0x4f891107 // fmla v7.4s, v8.4s, v9.s[0]
+	ADD R14, R12, R12
 	ADD R13, R9, R9
 	ADD R13, R10, R10
 	ADD R13, R11, R11
-	ADD R14, R12, R12
 	SUBS $1, R15
 	BNE loop4
 	ADD $16, R7, R7
@@ -10955,9 +10955,9 @@ loop12:
 	WORD $0x4f8710c4 // fmla v4.4s, v6.4s, v7.s[0]
 	FMOVS (R10)(R6), F7
 	WORD $0x4f8710c5 // fmla v5.4s, v6.4s, v7.s[0]
+	ADD R13, R11, R11
 	ADD R12, R9, R9
 	ADD R12, R10, R10
-	ADD R13, R11, R11
 	SUBS $1, R14
 	BNE loop12
 	ADD $16, R7, R7
@@ -11246,9 +11246,9 @@ loop20:
 	WORD $0x4f851082 // fmla v2.4s, v4.4s, v5.s[0]
 	FMOVS 0(R10), F5
 	WORD $0x4f851083 // fmla v3.4s, v4.4s, v5.s[0]
+	ADD R13, R11, R11
 	ADD R12, R9, R9
 	ADD R12, R10, R10
-	ADD R13, R11, R11
 	SUBS $1, R14
 	BNE loop20
 	ADD $16, R7, R7
@@ -11466,8 +11466,8 @@ loop28:
 	WORD $0x4f841061 // fmla v1.4s, v3.4s, v4.s[0]
 	FMOVS (R9)(R6), F4
 	WORD $0x4f841062 // fmla v2.4s, v3.4s, v4.s[0]
-	ADD R11, R9, R9
 	ADD R12, R10, R10
+	ADD R11, R9, R9
 	SUBS $1, R13
 	BNE loop28
 	ADD $16, R7, R7
@@ -11651,8 +11651,8 @@ loop36:
 	WORD $0x4f831040 // fmla v0.4s, v2.4s, v3.s[0]
 	FMOVS (R8)(R5), F3
 	WORD $0x4f831041 // fmla v1.4s, v2.4s, v3.s[0]
-	ADD R10, R8, R8
 	ADD R11, R9, R9
+	ADD R10, R8, R8
 	SUBS $1, R12
 	BNE loop36
 	ADD $16, R6, R6
@@ -11801,8 +11801,8 @@ loop44:
 	VLD1.P 4(R25), V1.S[2]
 	FMOVS 0(R7), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
-	ADD R9, R7, R7
 	ADD R10, R8, R8
+	ADD R9, R7, R7
 	SUBS $1, R11
 	BNE loop44
 	ADD $16, R5, R5
@@ -11979,10 +11979,10 @@ loop4:
 	FMOVS (R10)(R4), F18
 	WORD $0x4f92120e // fmla v14.4s, v16.4s, v18.s[0]
 	WORD $0x4f92122f // fmla v15.4s, v17.4s, v18.s[0]
+	ADD R13, R11, R11
 	ADD R12, R8, R8
 	ADD R12, R9, R9
 	ADD R12, R10, R10
-	ADD R13, R11, R11
 	SUBS $1, R14
 	BNE loop4
 	ADD $16, R6, R6
@@ -12259,9 +12259,9 @@ loop12:
 	FMOVS (R9)(R5), F14
 	WORD $0x4f8e118a // fmla v10.4s, v12.4s, v14.s[0]
 	WORD $0x4f8e11ab // fmla v11.4s, v13.4s, v14.s[0]
+	ADD R12, R10, R10
 	ADD R11, R8, R8
 	ADD R11, R9, R9
-	ADD R12, R10, R10
 	SUBS $1, R13
 	BNE loop12
 	ADD $16, R6, R6
@@ -12488,9 +12488,9 @@ loop20:
 	FMOVS 0(R9), F10
 	WORD $0x4f8a1106 // fmla v6.4s, v8.4s, v10.s[0]
 	WORD $0x4f8a1127 // fmla v7.4s, v9.4s, v10.s[0]
+	ADD R12, R10, R10
 	ADD R11, R8, R8
 	ADD R11, R9, R9
-	ADD R12, R10, R10
 	SUBS $1, R13
 	BNE loop20
 	ADD $16, R6, R6
@@ -12664,8 +12664,8 @@ loop28:
 	FMOVS (R8)(R5), F8
 	WORD $0x4f8810c4 // fmla v4.4s, v6.4s, v8.s[0]
 	WORD $0x4f8810e5 // fmla v5.4s, v7.4s, v8.s[0]
-	ADD R10, R8, R8
 	ADD R11, R9, R9
+	ADD R10, R8, R8
 	SUBS $1, R12
 	BNE loop28
 	ADD $16, R6, R6
@@ -12813,8 +12813,8 @@ loop36:
 	FMOVS (R7)(R4), F6
 	WORD $0x4f861082 // fmla v2.4s, v4.4s, v6.s[0]
 	WORD $0x4f8610a3 // fmla v3.4s, v5.4s, v6.s[0]
-	ADD R9, R7, R7
 	ADD R10, R8, R8
+	ADD R9, R7, R7
 	SUBS $1, R11
 	BNE loop36
 	ADD $16, R5, R5
@@ -12935,8 +12935,8 @@ loop44:
 	FMOVS 0(R6), F4
 	WORD $0x4f841040 // fmla v0.4s, v2.4s, v4.s[0]
 	WORD $0x4f841061 // fmla v1.4s, v3.4s, v4.s[0]
-	ADD R8, R6, R6
 	ADD R9, R7, R7
+	ADD R8, R6, R6
 	SUBS $1, R10
 	BNE loop44
 	ADD $16, R4, R4
@@ -13111,10 +13111,10 @@ loop4:
 	FMOVS (R11)(R5), F18
 	WORD $0x4f92120e // fmla v14.4s, v16.4s, v18.s[0]
 	WORD $0x4f92122f // fmla v15.4s, v17.4s, v18.s[0]
+	ADD R14, R12, R12
 	ADD R13, R9, R9
 	ADD R13, R10, R10
 	ADD R13, R11, R11
-	ADD R14, R12, R12
 	SUBS $1, R15
 	BNE loop4
 	ADD $16, R7, R7
@@ -13547,9 +13547,9 @@ loop12:
 	FMOVS (R10)(R6), F14
 	WORD $0x4f8e118a // fmla v10.4s, v12.4s, v14.s[0]
 	WORD $0x4f8e11ab // fmla v11.4s, v13.4s, v14.s[0]
+	ADD R13, R11, R11
 	ADD R12, R9, R9
 	ADD R12, R10, R10
-	ADD R13, R11, R11
 	SUBS $1, R14
 	BNE loop12
 	ADD $16, R7, R7
@@ -13896,9 +13896,9 @@ loop20:
 	FMOVS 0(R10), F10
 	WORD $0x4f8a1106 // fmla v6.4s, v8.4s, v10.s[0]
 	WORD $0x4f8a1127 // fmla v7.4s, v9.4s, v10.s[0]
+	ADD R13, R11, R11
 	ADD R12, R9, R9
 	ADD R12, R10, R10
-	ADD R13, R11, R11
 	SUBS $1, R14
 	BNE loop20
 	ADD $16, R7, R7
@@ -14156,8 +14156,8 @@ loop28:
 	FMOVS (R9)(R6), F8
 	WORD $0x4f8810c4 // fmla v4.4s, v6.4s, v8.s[0]
 	WORD $0x4f8810e5 // fmla v5.4s, v7.4s, v8.s[0]
-	ADD R11, R9, R9
 	ADD R12, R10, R10
+	ADD R11, R9, R9
 	SUBS $1, R13
 	BNE loop28
 	ADD $16, R7, R7
@@ -14371,8 +14371,8 @@ loop36:
 	FMOVS (R8)(R5), F6
 	WORD $0x4f861082 // fmla v2.4s, v4.4s, v6.s[0]
 	WORD $0x4f8610a3 // fmla v3.4s, v5.4s, v6.s[0]
-	ADD R10, R8, R8
 	ADD R11, R9, R9
+	ADD R10, R8, R8
 	SUBS $1, R12
 	BNE loop36
 	ADD $16, R6, R6
@@ -14541,8 +14541,8 @@ loop44:
 	FMOVS 0(R7), F4
 	WORD $0x4f841040 // fmla v0.4s, v2.4s, v4.s[0]
 	WORD $0x4f841061 // fmla v1.4s, v3.4s, v4.s[0]
-	ADD R9, R7, R7
 	ADD R10, R8, R8
+	ADD R9, R7, R7
 	SUBS $1, R11
 	BNE loop44
 	ADD $16, R5, R5
@@ -14745,10 +14745,10 @@ loop4:
 	WORD $0x4f9b1315 // fmla v21.4s, v24.4s, v27.s[0]
 	WORD $0x4f9b1336 // fmla v22.4s, v25.4s, v27.s[0]
 	WORD $0x4f9b1357 // fmla v23.4s, v26.4s, v27.s[0]
+	ADD R13, R11, R11
 	ADD R12, R8, R8
 	ADD R12, R9, R9
 	ADD R12, R10, R10
-	ADD R13, R11, R11
 	SUBS $1, R14
 	BNE loop4
 	ADD $16, R6, R6
@@ -15103,9 +15103,9 @@ loop12:
 	WORD $0x4f95124f // fmla v15.4s, v18.4s, v21.s[0]
 	WORD $0x4f951270 // fmla v16.4s, v19.4s, v21.s[0]
 	WORD $0x4f951291 // fmla v17.4s, v20.4s, v21.s[0]
+	ADD R12, R10, R10
 	ADD R11, R8, R8
 	ADD R11, R9, R9
-	ADD R12, R10, R10
 	SUBS $1, R13
 	BNE loop12
 	ADD $16, R6, R6
@@ -15390,9 +15390,9 @@ loop20:
 	WORD $0x4f8f1189 // fmla v9.4s, v12.4s, v15.s[0]
 	WORD $0x4f8f11aa // fmla v10.4s, v13.4s, v15.s[0]
 	WORD $0x4f8f11cb // fmla v11.4s, v14.4s, v15.s[0]
+	ADD R12, R10, R10
 	ADD R11, R8, R8
 	ADD R11, R9, R9
-	ADD R12, R10, R10
 	SUBS $1, R13
 	BNE loop20
 	ADD $16, R6, R6
@@ -15606,8 +15606,8 @@ loop28:
 	WORD $0x4f8c1126 // fmla v6.4s, v9.4s, v12.s[0]
 	WORD $0x4f8c1147 // fmla v7.4s, v10.4s, v12.s[0]
 	WORD $0x4f8c1168 // fmla v8.4s, v11.4s, v12.s[0]
-	ADD R10, R8, R8
 	ADD R11, R9, R9
+	ADD R10, R8, R8
 	SUBS $1, R12
 	BNE loop28
 	ADD $16, R6, R6
@@ -15785,8 +15785,8 @@ loop36:
 	WORD $0x4f8910c3 // fmla v3.4s, v6.4s, v9.s[0]
 	WORD $0x4f8910e4 // fmla v4.4s, v7.4s, v9.s[0]
 	WORD $0x4f891105 // fmla v5.4s, v8.4s, v9.s[0]
-	ADD R9, R7, R7
 	ADD R10, R8, R8
+	ADD R9, R7, R7
 	SUBS $1, R11
 	BNE loop36
 	ADD $16, R5, R5
@@ -15927,8 +15927,8 @@ loop44:
 	WORD $0x4f861060 // fmla v0.4s, v3.4s, v6.s[0]
 	WORD $0x4f861081 // fmla v1.4s, v4.4s, v6.s[0]
 	WORD $0x4f8610a2 // fmla v2.4s, v5.4s, v6.s[0]
-	ADD R8, R6, R6
 	ADD R9, R7, R7
+	ADD R8, R6, R6
 	SUBS $1, R10
 	BNE loop44
 	ADD $16, R4, R4
@@ -16129,10 +16129,10 @@ loop4:
 	WORD $0x4f9b1315 // fmla v21.4s, v24.4s, v27.s[0]
 	WORD $0x4f9b1336 // fmla v22.4s, v25.4s, v27.s[0]
 	WORD $0x4f9b1357 // fmla v23.4s, v26.4s, v27.s[0]
+	ADD R14, R12, R12
 	ADD R13, R9, R9
 	ADD R13, R10, R10
 	ADD R13, R11, R11
-	ADD R14, R12, R12
 	SUBS $1, R15
 	BNE loop4
 	ADD $16, R7, R7
@@ -16643,9 +16643,9 @@ loop12:
 	WORD $0x4f95124f // fmla v15.4s, v18.4s, v21.s[0]
 	WORD $0x4f951270 // fmla v16.4s, v19.4s, v21.s[0]
 	WORD $0x4f951291 // fmla v17.4s, v20.4s, v21.s[0]
+	ADD R13, R11, R11
 	ADD R12, R9, R9
 	ADD R12, R10, R10
-	ADD R13, R11, R11
 	SUBS $1, R14
 	BNE loop12
 	ADD $16, R7, R7
@@ -17050,9 +17050,9 @@ loop20:
 	WORD $0x4f8f1189 // fmla v9.4s, v12.4s, v15.s[0]
 	WORD $0x4f8f11aa // fmla v10.4s, v13.4s, v15.s[0]
 	WORD $0x4f8f11cb // fmla v11.4s, v14.4s, v15.s[0]
+	ADD R13, R11, R11
 	ADD R12, R9, R9
 	ADD R12, R10, R10
-	ADD R13, R11, R11
 	SUBS $1, R14
 	BNE loop20
 	ADD $16, R7, R7
@@ -17350,8 +17350,8 @@ loop28:
 	WORD $0x4f8c1126 // fmla v6.4s, v9.4s, v12.s[0]
 	WORD $0x4f8c1147 // fmla v7.4s, v10.4s, v12.s[0]
 	WORD $0x4f8c1168 // fmla v8.4s, v11.4s, v12.s[0]
-	ADD R11, R9, R9
 	ADD R12, R10, R10
+	ADD R11, R9, R9
 	SUBS $1, R13
 	BNE loop28
 	ADD $16, R7, R7
@@ -17595,8 +17595,8 @@ loop36:
 	WORD $0x4f8910c3 // fmla v3.4s, v6.4s, v9.s[0]
 	WORD $0x4f8910e4 // fmla v4.4s, v7.4s, v9.s[0]
 	WORD $0x4f891105 // fmla v5.4s, v8.4s, v9.s[0]
-	ADD R10, R8, R8
 	ADD R11, R9, R9
+	ADD R10, R8, R8
 	SUBS $1, R12
 	BNE loop36
 	ADD $16, R6, R6
@@ -17785,8 +17785,8 @@ loop44:
 	WORD $0x4f861060 // fmla v0.4s, v3.4s, v6.s[0]
 	WORD $0x4f861081 // fmla v1.4s, v4.4s, v6.s[0]
 	WORD $0x4f8610a2 // fmla v2.4s, v5.4s, v6.s[0]
-	ADD R9, R7, R7
 	ADD R10, R8, R8
+	ADD R9, R7, R7
 	SUBS $1, R11
 	BNE loop44
 	ADD $16, R5, R5
@@ -17992,9 +17992,9 @@ loop4:
 	WORD $0x4f9c1335 // fmla v21.4s, v25.4s, v28.s[0]
 	WORD $0x4f9c1356 // fmla v22.4s, v26.4s, v28.s[0]
 	WORD $0x4f9c1377 // fmla v23.4s, v27.4s, v28.s[0]
+	ADD R12, R10, R10
 	ADD R11, R8, R8
 	ADD R11, R9, R9
-	ADD R12, R10, R10
 	SUBS $1, R13
 	BNE loop4
 	ADD $16, R6, R6
@@ -18337,9 +18337,9 @@ loop12:
 	WORD $0x4f94122d // fmla v13.4s, v17.4s, v20.s[0]
 	WORD $0x4f94124e // fmla v14.4s, v18.4s, v20.s[0]
 	WORD $0x4f94126f // fmla v15.4s, v19.4s, v20.s[0]
+	ADD R12, R10, R10
 	ADD R11, R8, R8
 	ADD R11, R9, R9
-	ADD R12, R10, R10
 	SUBS $1, R13
 	BNE loop12
 	ADD $16, R6, R6
@@ -18593,8 +18593,8 @@ loop20:
 	WORD $0x4f9011a9 // fmla v9.4s, v13.4s, v16.s[0]
 	WORD $0x4f9011ca // fmla v10.4s, v14.4s, v16.s[0]
 	WORD $0x4f9011eb // fmla v11.4s, v15.4s, v16.s[0]
-	ADD R10, R8, R8
 	ADD R11, R9, R9
+	ADD R10, R8, R8
 	SUBS $1, R12
 	BNE loop20
 	ADD $16, R6, R6
@@ -18802,8 +18802,8 @@ loop28:
 	WORD $0x4f8c1125 // fmla v5.4s, v9.4s, v12.s[0]
 	WORD $0x4f8c1146 // fmla v6.4s, v10.4s, v12.s[0]
 	WORD $0x4f8c1167 // fmla v7.4s, v11.4s, v12.s[0]
-	ADD R9, R7, R7
 	ADD R10, R8, R8
+	ADD R9, R7, R7
 	SUBS $1, R11
 	BNE loop28
 	ADD $16, R5, R5
@@ -18964,8 +18964,8 @@ loop36:
 	WORD $0x4f8810a1 // fmla v1.4s, v5.4s, v8.s[0]
 	WORD $0x4f8810c2 // fmla v2.4s, v6.4s, v8.s[0]
 	WORD $0x4f8810e3 // fmla v3.4s, v7.4s, v8.s[0]
-	ADD R8, R6, R6
 	ADD R9, R7, R7
+	ADD R8, R6, R6
 	SUBS $1, R10
 	BNE loop36
 	ADD $16, R4, R4
@@ -19169,9 +19169,9 @@ loop4:
 	WORD $0x4f9c1335 // fmla v21.4s, v25.4s, v28.s[0]
 	WORD $0x4f9c1356 // fmla v22.4s, v26.4s, v28.s[0]
 	WORD $0x4f9c1377 // fmla v23.4s, v27.4s, v28.s[0]
+	ADD R13, R11, R11
 	ADD R12, R9, R9
 	ADD R12, R10, R10
-	ADD R13, R11, R11
 	SUBS $1, R14
 	BNE loop4
 	ADD $16, R7, R7
@@ -19634,9 +19634,9 @@ loop12:
 	WORD $0x4f94122d // fmla v13.4s, v17.4s, v20.s[0]
 	WORD $0x4f94124e // fmla v14.4s, v18.4s, v20.s[0]
 	WORD $0x4f94126f // fmla v15.4s, v19.4s, v20.s[0]
+	ADD R13, R11, R11
 	ADD R12, R9, R9
 	ADD R12, R10, R10
-	ADD R13, R11, R11
 	SUBS $1, R14
 	BNE loop12
 	ADD $16, R7, R7
@@ -19974,8 +19974,8 @@ loop20:
 	WORD $0x4f9011a9 // fmla v9.4s, v13.4s, v16.s[0]
 	WORD $0x4f9011ca // fmla v10.4s, v14.4s, v16.s[0]
 	WORD $0x4f9011eb // fmla v11.4s, v15.4s, v16.s[0]
-	ADD R11, R9, R9
 	ADD R12, R10, R10
+	ADD R11, R9, R9
 	SUBS $1, R13
 	BNE loop20
 	ADD $16, R7, R7
@@ -20249,8 +20249,8 @@ loop28:
 	WORD $0x4f8c1125 // fmla v5.4s, v9.4s, v12.s[0]
 	WORD $0x4f8c1146 // fmla v6.4s, v10.4s, v12.s[0]
 	WORD $0x4f8c1167 // fmla v7.4s, v11.4s, v12.s[0]
-	ADD R10, R8, R8
 	ADD R11, R9, R9
+	ADD R10, R8, R8
 	SUBS $1, R12
 	BNE loop28
 	ADD $16, R6, R6
@@ -20459,8 +20459,8 @@ loop36:
 	WORD $0x4f8810a1 // fmla v1.4s, v5.4s, v8.s[0]
 	WORD $0x4f8810c2 // fmla v2.4s, v6.4s, v8.s[0]
 	WORD $0x4f8810e3 // fmla v3.4s, v7.4s, v8.s[0]
-	ADD R9, R7, R7
 	ADD R10, R8, R8
+	ADD R9, R7, R7
 	SUBS $1, R11
 	BNE loop36
 	ADD $16, R5, R5
@@ -20674,9 +20674,9 @@ loop2:
 	WORD $0x4f9c1335 // fmla v21.4s, v25.4s, v28.s[0]
 	WORD $0x4f9c1356 // fmla v22.4s, v26.4s, v28.s[0]
 	WORD $0x4f9c1377 // fmla v23.4s, v27.4s, v28.s[0]
+	ADD R12, R10, R10
 	ADD R11, R8, R8
 	ADD R11, R9, R9
-	ADD R12, R10, R10
 	SUBS $1, R13
 	BNE loop2
 	ADD $16, R6, R6
@@ -21008,10 +21008,10 @@ loop4:
 	ADD R4<<0, R10, R25
 	FMOVQ 0(R25), F9
 	WORD $0x4e28cd27 // fmla v7.4s, v9.4s, v8.4s
+	ADD R13, R11, R11
 	ADD R12, R8, R8
 	ADD R12, R9, R9
 	ADD R12, R10, R10
-	ADD R13, R11, R11
 	SUBS $1, R14
 	BNE loop4
 	ADD $16, R6, R6
@@ -21214,9 +21214,9 @@ loop12:
 	ADD R5<<0, R9, R25
 	FMOVQ 0(R25), F7
 	WORD $0x4e26cce5 // fmla v5.4s, v7.4s, v6.4s
+	ADD R12, R10, R10
 	ADD R11, R8, R8
 	ADD R11, R9, R9
-	ADD R12, R10, R10
 	SUBS $1, R13
 	BNE loop12
 	ADD $16, R6, R6
@@ -21387,9 +21387,9 @@ loop20:
 	WORD $0x4e24cca2 // fmla v2.4s, v5.4s, v4.4s
 	FMOVQ 0(R9), F5
 	WORD $0x4e24cca3 // fmla v3.4s, v5.4s, v4.4s
+	ADD R12, R10, R10
 	ADD R11, R8, R8
 	ADD R11, R9, R9
-	ADD R12, R10, R10
 	SUBS $1, R13
 	BNE loop20
 	ADD $16, R6, R6
@@ -21525,8 +21525,8 @@ loop28:
 	ADD R5<<0, R8, R25
 	FMOVQ 0(R25), F4
 	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
-	ADD R10, R8, R8
 	ADD R11, R9, R9
+	ADD R10, R8, R8
 	SUBS $1, R12
 	BNE loop28
 	ADD $16, R6, R6
@@ -21645,8 +21645,8 @@ loop36:
 	ADD R4<<0, R7, R25
 	FMOVQ 0(R25), F3
 	WORD $0x4e22cc61 // fmla v1.4s, v3.4s, v2.4s
-	ADD R9, R7, R7
 	ADD R10, R8, R8
+	ADD R9, R7, R7
 	SUBS $1, R11
 	BNE loop36
 	ADD $16, R5, R5
@@ -21747,8 +21747,8 @@ loop44:
 	FMOVQ 0(R7), F1
 	FMOVQ 0(R6), F2
 	WORD $0x4e21cc40 // fmla v0.4s, v2.4s, v1.4s
-	ADD R8, R6, R6
 	ADD R9, R7, R7
+	ADD R8, R6, R6
 	SUBS $1, R10
 	BNE loop44
 	ADD $16, R4, R4
@@ -21950,10 +21950,10 @@ loop4:
 	BEQ 2(PC)
 	VLD1.P 4(R25), V9.S[2]
 	WORD $0x4e28cd27 // fmla v7.4s, v9.4s, v8.4s
+	ADD R14, R12, R12
 	ADD R13, R9, R9
 	ADD R13, R10, R10
 	ADD R13, R11, R11
-	ADD R14, R12, R12
 	SUBS $1, R15
 	BNE loop4
 	ADD $16, R7, R7
@@ -22348,9 +22348,9 @@ loop12:
 	BEQ 2(PC)
 	VLD1.P 4(R25), V7.S[2]
 	WORD $0x4e26cce5 // fmla v5.4s, v7.4s, v6.4s
+	ADD R13, R11, R11
 	ADD R12, R9, R9
 	ADD R12, R10, R10
-	ADD R13, R11, R11
 	SUBS $1, R14
 	BNE loop12
 	ADD $16, R7, R7
@@ -22665,9 +22665,9 @@ loop20:
 	BEQ 2(PC)
 	VLD1.P 4(R25), V5.S[2]
 	WORD $0x4e24cca3 // fmla v3.4s, v5.4s, v4.4s
+	ADD R13, R11, R11
 	ADD R12, R9, R9
 	ADD R12, R10, R10
-	ADD R13, R11, R11
 	SUBS $1, R14
 	BNE loop20
 	ADD $16, R7, R7
@@ -22905,8 +22905,8 @@ loop28:
 	BEQ 2(PC)
 	VLD1.P 4(R25), V4.S[2]
 	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
-	ADD R11, R9, R9
 	ADD R12, R10, R10
+	ADD R11, R9, R9
 	SUBS $1, R13
 	BNE loop28
 	ADD $16, R7, R7
@@ -23103,8 +23103,8 @@ loop36:
 	BEQ 2(PC)
 	VLD1.P 4(R25), V3.S[2]
 	WORD $0x4e22cc61 // fmla v1.4s, v3.4s, v2.4s
-	ADD R10, R8, R8
 	ADD R11, R9, R9
+	ADD R10, R8, R8
 	SUBS $1, R12
 	BNE loop36
 	ADD $16, R6, R6
@@ -23259,8 +23259,8 @@ loop44:
 	BEQ 2(PC)
 	VLD1.P 4(R25), V2.S[2]
 	WORD $0x4e21cc40 // fmla v0.4s, v2.4s, v1.4s
-	ADD R9, R7, R7
 	ADD R10, R8, R8
+	ADD R9, R7, R7
 	SUBS $1, R11
 	BNE loop44
 	ADD $16, R5, R5

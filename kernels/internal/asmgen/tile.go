@@ -86,7 +86,7 @@ func (w panelWalk) cover(height int, partial bool) {
 		}
 		f.While(func() {
 			w.prefetch(rows)
-			w.store(w.multiply(rows, func(vec, simd.Int, simd.Int) {}))
+			w.store(w.multiply(rows, nil))
 			f.AdvanceBy(w.a, f.Times(f.Int(p.Field("aStride")), 4*rows))
 			f.AdvanceBy(w.offset, f.Times(f.Int(p.Field("cStride")), 4*rows))
 			f.Advance(m, -rows)
@@ -112,7 +112,7 @@ func (w panelWalk) prefetchRow(row simd.Int) {
 	}
 }
 
-// multiply returns the sums of the next rows, and shows each row of b to visit.
+// multiply returns the sums of the next rows, and shows each row of b to visit, if there is one.
 func (w panelWalk) multiply(rows int, visit func(row vec, b, bStride simd.Int)) []vec {
 	f, p := w.f, w.p
 	sums := make([]vec, rows)
@@ -130,24 +130,60 @@ func (w panelWalk) multiply(rows int, visit func(row vec, b, bStride simd.Int)) 
 		}
 		b := f.Sum(f.Int(p.Field("b")), f.Bytes(segment.Field("b")))
 		aStep, bStride := f.Bytes(p.Field("aStep")), f.Bytes(p.Field("bStride"))
-		f.RepeatAligned(f.Int(p.Field("k")), func() {
+		step := func(ahead int) {
 			row := f.Load(w.run, b.At(0))
-			visit(row, b, bStride)
+			if visit != nil {
+				visit(row, b, bStride)
+			}
 			for i, sum := range sums {
-				if at := down.From(a[i/group], i%group); w.lanewise {
+				if at := down.From(a[i/group], i%group).Plus(ahead); w.lanewise {
 					f.Set(sum, f.FMA(f.Load(w.run, at), row, sum))
 				} else {
 					f.AddScaled(sum, row, at)
 				}
 			}
-			for _, pointer := range a {
-				f.AdvanceBy(pointer, aStep)
-			}
 			f.AdvanceBy(b, bStride)
-		})
+		}
+		// The other tiles are bound by loads or latency, not by their instruction count.
+		unroll := f.RichAddresses && rows >= 4 && visit == nil && !w.lanewise
+		w.eachStep(a, aStep, unroll, step)
 		f.Next(segment)
 	})
 	return sums
+}
+
+// eachStep runs step k times, and moves the pointers of a along. Where the rows of a
+// are contiguous it can unroll, and give step the bytes to look ahead instead. That
+// saves a tenth of the instructions, which counts when another thread shares the core.
+func (w panelWalk) eachStep(a []simd.Int, aStep simd.Int, unroll bool, step func(ahead int)) {
+	const steps, shortest = 4, 64 // a shorter sum loses more to the second loop than it gains
+	f := w.f
+	k := f.Int(w.p.Field("k"))
+	singly := func() {
+		f.RepeatAligned(k, func() {
+			step(0)
+			for _, pointer := range a {
+				f.AdvanceBy(pointer, aStep)
+			}
+		})
+	}
+	if !unroll {
+		singly()
+		return
+	}
+	unrolled := func() {
+		for i := range steps {
+			step(4 * i)
+		}
+		for _, pointer := range a {
+			f.Advance(pointer, 4*steps)
+		}
+		f.Advance(k, -steps)
+	}
+	f.If(k.Is(simd.GreaterEqual, shortest), func() {
+		f.If(aStep.Is(simd.Equal, 4), func() { f.RepeatAlignedWhile(unrolled, k.Is(simd.GreaterEqual, steps)) })
+	})
+	f.If(k.Is(simd.NotEqual, 0), singly)
 }
 
 // store applies the epilogue to the sums and stores them.

@@ -48,7 +48,7 @@ type Strides []Address
 func (f *Func) Strides(bytes Int, n int) Strides {
 	s := Strides{{}}
 	for i := 1; i < n; i++ {
-		if i == 1 || i == 2 && f.scaledIndex {
+		if i == 1 || i == 2 && f.RichAddresses {
 			s = append(s, Address{index: bytes.r, scale: i})
 		} else {
 			s = append(s, Address{index: f.Times(bytes, i).r, scale: 1})
@@ -162,7 +162,17 @@ func (f *Func) While(body func(), tests ...Test) {
 func (f *Func) Repeat(count Int, body func()) { f.repeat(count, 0, body) }
 
 // RepeatAligned is Repeat for the hottest loops, which start on a fetch boundary.
-func (f *Func) RepeatAligned(count Int, body func()) { f.repeat(count, 32, body) }
+func (f *Func) RepeatAligned(count Int, body func()) { f.repeat(count, fetchBoundary, body) }
+
+// RepeatAlignedWhile is such a loop that runs once, and again while the test holds.
+func (f *Func) RepeatAlignedWhile(body func(), t Test) {
+	top := f.newLabel("loop")
+	f.emit(instruction{op: opLabel, label: top, imm: fetchBoundary})
+	body()
+	f.jump(t, true, top)
+}
+
+const fetchBoundary = 32
 
 func (f *Func) repeat(count Int, alignment int, body func()) {
 	top := f.newLabel("loop")

@@ -8,10 +8,10 @@ type Target struct {
 	Arch    string // GOARCH
 	Lanes   int    // float32 elements in a vector
 	Vectors int    // vector registers
+	// RichAddresses says that an address can scale its index and add an offset, for free.
+	RichAddresses bool
 
 	integers, masks int // registers; with no mask registers, a mask is a vector
-	// scaledIndex says that an address can scale its index for free.
-	scaledIndex bool
 	// countedTail says that partial loads and stores take a count, not a mask.
 	countedTail bool
 	// tiedFMA says that a multiply-add can overwrite only its addend.

@@ -29,7 +29,7 @@ var x86Integers = []reg.Register{
 func x86Target(name string, lanes, vectors, masks int) *Target {
 	return &Target{
 		Name: name, Arch: "amd64", Lanes: lanes, Vectors: vectors, integers: len(x86Integers), masks: masks,
-		scaledIndex: true, constantCopies: 1, assemble: assembleX86,
+		RichAddresses: true, constantCopies: 1, assemble: assembleX86,
 	}
 }
 
