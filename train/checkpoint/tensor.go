@@ -5,16 +5,12 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/format/safetensors"
-	"github.com/pdev/pdev/internal/rawbytes"
 )
 
 func encode(name string, t *eager.Tensor) (safetensors.Tensor, error) {
 	switch t.DType() {
 	case eager.Float32:
-		// Nearly all bytes take this way, which saves a copy. Every platform that pdev
-		// builds for is little-endian, as the file is.
-		values, err := eager.ToSlice[float32](t)
-		return safetensors.Tensor{Name: name, DType: safetensors.F32, Shape: t.Shape(), Data: rawbytes.Of(values)}, err
+		return encodeAs[float32](name, t)
 	case eager.Float64:
 		return encodeAs[float64](name, t)
 	case eager.Int32:
@@ -29,7 +25,7 @@ func encode(name string, t *eager.Tensor) (safetensors.Tensor, error) {
 
 func encodeAs[T eager.Element](name string, t *eager.Tensor) (safetensors.Tensor, error) {
 	values, err := eager.ToSlice[T](t)
-	return safetensors.New(name, values, t.Shape()), err
+	return safetensors.Adopt(name, values, t.Shape()), err
 }
 
 // decode converts between float dtypes. Any other dtype must be the file's.

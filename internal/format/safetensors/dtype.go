@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/rawbytes"
 )
 
 // DType is an element type, as a header spells it.
@@ -108,6 +109,15 @@ type Tensor struct {
 func New[T Element](name string, values []T, shape []int) Tensor {
 	data, _ := binary.Append(nil, binary.LittleEndian, values) // cannot fail for an Element
 	return Tensor{Name: name, DType: dtypeOf[T](), Shape: shape, Data: data}
+}
+
+// Adopt is New for values that the caller gives up. Nearly all of a model's bytes are
+// float32, and those are not copied where memory has the file's byte order.
+func Adopt[T Element](name string, values []T, shape []int) Tensor {
+	if floats, ok := any(values).([]float32); ok && binary.NativeEndian.Uint16([]byte{1, 0}) == 1 {
+		return Tensor{Name: name, DType: F32, Shape: shape, Data: rawbytes.Of(floats)}
+	}
+	return New(name, values, shape)
 }
 
 // Values returns a copy of the elements of t, whose dtype must be that of T.
