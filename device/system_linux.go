@@ -3,11 +3,12 @@ package device
 import (
 	"os"
 	"runtime"
-	"runtime/metrics"
 	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/pdev/pdev/internal/heap"
 )
 
 // affinity returns the mask of the process's first thread, which is what
@@ -66,14 +67,8 @@ func systemMemory() int64 {
 		text, _, _ := strings.Cut(rest, "kB")
 		usedKiB, _ := strconv.ParseUint(strings.TrimSpace(text), 10, 64)
 		// What the heap holds already counts as room, as it does under the other limits.
-		overhead := usedKiB<<10 - min(usedKiB<<10, heapBytes())
+		overhead := usedKiB<<10 - min(usedKiB<<10, uint64(heap.InUse()))
 		least = min(least, limit.Cur-min(limit.Cur, overhead))
 	}
 	return int64(least)
-}
-
-func heapBytes() uint64 {
-	sample := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
-	metrics.Read(sample)
-	return sample[0].Value.Uint64()
 }

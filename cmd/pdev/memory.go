@@ -7,6 +7,7 @@ import (
 	"runtime/debug"
 
 	"github.com/pdev/pdev/device"
+	"github.com/pdev/pdev/internal/heap"
 )
 
 // limitGarbage makes the collector run before memory runs out. Left alone, it lets
@@ -48,11 +49,9 @@ func (o *trainOptions) peakCopies(devices int) int {
 // checkMemory refuses a run that would exhaust the memory, which Go cannot recover from.
 func (t *training) checkMemory(weights float64) error {
 	runtime.GC()
-	var heap runtime.MemStats
-	runtime.ReadMemStats(&heap)
 	copies := t.peakCopies(cmp.Or(t.device.Devices, t.cluster.Cores()))
 	// The last quarter is for activations, threads and the gaps between large blocks.
-	needed, free := 4*weights*float64(copies), 0.75*float64(device.Memory())-float64(heap.HeapAlloc)
+	needed, free := 4*weights*float64(copies), 0.75*float64(device.Memory())-float64(heap.InUse())
 	if needed <= free {
 		return nil
 	}

@@ -3,10 +3,10 @@ package mesh
 import (
 	"fmt"
 	"runtime"
-	"runtime/metrics"
 
 	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/internal/array"
+	"github.com/pdev/pdev/internal/heap"
 	"github.com/pdev/pdev/internal/op"
 )
 
@@ -36,9 +36,7 @@ func (r *Runner) checkHeap(o op.Op, in []*Value, bytes, limit int64) error {
 
 // inUse returns the bytes in the heap's objects, less those that the pool can hand out again.
 func (r *Runner) inUse() int64 {
-	sample := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
-	metrics.Read(sample)
-	used := int64(sample[0].Value.Uint64())
+	used := heap.InUse()
 	for bytes, blocks := range r.Pool.free {
 		used -= int64(bytes * len(blocks))
 	}
