@@ -22,15 +22,15 @@ func (s *sheet) mergeSpellings(j int) {
 	if isCodes(c.Values) {
 		return
 	}
+	merged, count := groupSpellings(c.Values)
+	if count == len(c.Values) {
+		return
+	}
 	counts := make([]int, len(c.Values))
 	for _, v := range c.Cells {
 		if !math.IsNaN(v) {
 			counts[int(v)]++
 		}
-	}
-	merged, count := groupSpellings(c.Values)
-	if count == len(c.Values) {
-		return
 	}
 	values, most := make([]string, count), make([]int, count)
 	for i, v := range c.Values {
