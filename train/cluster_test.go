@@ -57,7 +57,7 @@ func launch(t *testing.T, devices []int, adjust func(j *job)) []*job {
 		adjust(j)
 		jobs = append(jobs, j)
 		group.Go(func() {
-			dev := must(parallel.New(parallel.Config{Devices: devices[task], Cluster: j.link}))
+			dev := expect.Must(parallel.New(parallel.Config{Devices: devices[task], Cluster: j.link}))
 			defer dev.Close()
 			j.losses, j.result, j.err = fit(t, dev, j.model, j.cfg, j.data, j.run)
 			if err := cluster.Agree(nil); err != nil {
@@ -185,7 +185,7 @@ func TestABadRowOnOneTaskFailsTheStepOnAll(t *testing.T) {
 		for _, pieces := range []int{1, 2} {
 			for _, j := range launch(t, []int{1, 1}, func(j *job) {
 				j.cfg.Eager, j.cfg.Accumulate, j.run = eagerly, pieces, train.FitConfig{NoShuffle: true}
-				j.data = must(data.FromTensors(nn.NewInitializer(1).Fill(1, 4, 4), eager.FromSlice([]int32{0, 1, 2, 7})))
+				j.data = expect.Must(data.FromTensors(nn.NewInitializer(1).Fill(1, 4, 4), eager.FromSlice([]int32{0, 1, 2, 7})))
 			}) {
 				wantError(t, j.err, "step 1", "task:1", "label 7")
 				expect.Near(t, "weights", weights(j.model), weights(stateful(0)), 0)

@@ -59,7 +59,7 @@ func TestSeveralInputsAndALossOfOnesOwn(t *testing.T) {
 			x[i], groups[i] = float32(i)/6-1, int32(i%2)
 			y[i] = 3*x[i] + 1 - 3*float32(groups[i])
 		}
-		d := must(data.FromTensors(eager.FromSlice(x, 12, 1), eager.FromSlice(groups), eager.FromSlice(y, 12, 1)))
+		d := expect.Must(data.FromTensors(eager.FromSlice(x, 12, 1), eager.FromSlice(groups), eager.FromSlice(y, 12, 1)))
 		for _, whole := range []bool{false, true} {
 			init := nn.NewInitializer(1)
 			model := struct {
@@ -108,7 +108,7 @@ func TestEarlyStoppingKeepsTheBestEpoch(t *testing.T) {
 func TestCancellationEndsARunAndLeavesTheTrainerUsable(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	trainer := must(train.New(newDevice(t, 2), classifier(1), train.Config{}))
+	trainer := expect.Must(train.New(newDevice(t, 2), classifier(1), train.Config{}))
 	result, err := trainer.Fit(ctx, blobs(10, 1), train.FitConfig{Steps: 1000, Batch: 4, OnStep: func(e train.StepEvent) error {
 		if e.Step == 2 {
 			cancel()
@@ -126,7 +126,7 @@ func TestBadRunsAreErrors(t *testing.T) {
 	for want, run := range map[string]train.FitConfig{
 		"cannot be negative":  {Batch: -1},
 		"Patience needs":      {Patience: 2},
-		"scoring the test":    {Test: must(data.FromTensors(eager.FromSlice([]float32{1}, 1, 1), eager.FromSlice([]int32{0})))},
+		"scoring the test":    {Test: expect.Must(data.FromTensors(eager.FromSlice([]float32{1}, 1, 1), eager.FromSlice([]int32{0})))},
 		"the callback failed": {OnEpoch: func(train.EpochEvent) error { return errors.New("the callback failed") }},
 	} {
 		_, _, err := fit(t, nil, classifier(1), train.Config{}, blobs(4, 1), run)

@@ -38,19 +38,19 @@ var (
 
 // reference returns PyTorch's model, its data and its losses under a configuration.
 func reference(d models.Description, config string) (model nn.Module, rows data.Dataset, losses []float64) {
-	model = must(models.Build(d, 0))
-	must(0, must(checkpoint.Open(checkpoint.Path("testdata/"+d.Kind+".safetensors"))).LoadModel(model))
-	content := must(os.ReadFile("testdata/" + d.Kind + "-run.safetensors"))
-	file := must(safetensors.Open(bytes.NewReader(content), int64(len(content))))
+	model = expect.Must(models.Build(d, 0))
+	expect.Must(0, expect.Must(checkpoint.Open(checkpoint.Path("testdata/"+d.Kind+".safetensors"))).LoadModel(model))
+	content := expect.Must(os.ReadFile("testdata/" + d.Kind + "-run.safetensors"))
+	file := expect.Must(safetensors.Open(bytes.NewReader(content), int64(len(content))))
 	field := func(name string) *eager.Tensor {
-		t := must(file.Read(name))
+		t := expect.Must(file.Read(name))
 		if t.DType == safetensors.I64 {
-			return eager.FromSlice(must(safetensors.Values[int64](t)), t.Shape...)
+			return eager.FromSlice(expect.Must(safetensors.Values[int64](t)), t.Shape...)
 		}
-		return eager.FromSlice(must(t.Float32()), t.Shape...)
+		return eager.FromSlice(expect.Must(t.Float32()), t.Shape...)
 	}
-	must(0, json.Unmarshal([]byte(file.Metadata[config]), &losses))
-	return model, must(data.FromTensors(field("x"), field("y"))), losses
+	expect.Must(0, json.Unmarshal([]byte(file.Metadata[config]), &losses))
+	return model, expect.Must(data.FromTensors(field("x"), field("y"))), losses
 }
 
 func TestLossesFollowPyTorchThroughABatchOfOneRow(t *testing.T) {

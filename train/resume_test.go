@@ -167,7 +167,7 @@ func TestANonFiniteRunKeepsTheLastGoodCheckpoint(t *testing.T) {
 			return p.Sum(p.Sqrt(p.Add(f[0], change)))
 		}
 		store := new(memoryStore)
-		_, _, err := fit(t, nil, w, train.Config{Objective: objective}, must(data.FromTensors(eager.FromSlice([]float64{1, 1, bad, 1}))),
+		_, _, err := fit(t, nil, w, train.Config{Objective: objective}, expect.Must(data.FromTensors(eager.FromSlice([]float64{1, 1, bad, 1}))),
 			train.FitConfig{Batch: 1, NoShuffle: true, Checkpoint: store, CheckpointEvery: 1})
 		if wantError(t, err, "step 3"); !errors.Is(err, train.ErrNonFinite) || store.saves != 2 {
 			t.Errorf("ended with %v after %d saves", err, store.saves)
@@ -179,7 +179,7 @@ func TestANonFiniteRunKeepsTheLastGoodCheckpoint(t *testing.T) {
 func TestAVersion1CheckpointResumes(t *testing.T) {
 	model, rows, want := reference(referenceModels[0], "adam")
 	run := referenceRun
-	run.Checkpoint = &memoryStore{content: must(os.ReadFile("testdata/checkpoint-v1.safetensors"))}
+	run.Checkpoint = &memoryStore{content: expect.Must(os.ReadFile("testdata/checkpoint-v1.safetensors"))}
 	losses, _, err := fit(t, newDevice(t, 2), model, referenceConfigs["adam"], rows, run)
 	check(t, err)
 	expect.Near(t, "losses", losses, want[4:], 1e-4)

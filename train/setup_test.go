@@ -15,21 +15,14 @@ import (
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/internal/expect"
 	"github.com/pdev/pdev/train/nn"
 )
 
 // TestMain seeds the property tests; -rapid.seed=0 draws new cases.
 func TestMain(m *testing.M) {
-	must(0, errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.nofailfile", "true")))
+	expect.Must(0, errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.nofailfile", "true")))
 	m.Run()
-}
-
-// must is for calls that only set a test up.
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
 }
 
 func check(t testing.TB, err error) {
@@ -52,7 +45,7 @@ func wantError(t *testing.T, err error, words ...string) {
 }
 
 func newDevice(t testing.TB, devices int) *parallel.Device {
-	dev := must(parallel.New(parallel.Config{Devices: devices}))
+	dev := expect.Must(parallel.New(parallel.Config{Devices: devices}))
 	t.Cleanup(func() { dev.Close() })
 	return dev
 }
@@ -65,14 +58,14 @@ func bothModes(t *testing.T, test func(t *testing.T, eagerly bool)) {
 
 // weights returns every number of a model, in the order of the names.
 func weights(model any) (all []float64) {
-	state, c := must(nn.StateDict(model)), eager.NewContext()
+	state, c := expect.Must(nn.StateDict(model)), eager.NewContext()
 	var names []string
 	for name := range state {
 		names = append(names, name)
 	}
 	slices.Sort(names)
 	for _, name := range names {
-		all = append(all, must(eager.ToSlice[float64](c.Cast(c.Read(state[name]), eager.Float64)))...)
+		all = append(all, expect.Must(eager.ToSlice[float64](c.Cast(c.Read(state[name]), eager.Float64)))...)
 	}
 	return all
 }
@@ -80,7 +73,7 @@ func weights(model any) (all []float64) {
 // blobs returns rows of 4 numbers in 3 classes, which overlap a little.
 func blobs(rows int, seed uint64) data.Dataset {
 	x, y := blobTensors(rows, seed)
-	return must(data.FromTensors(x, y))
+	return expect.Must(data.FromTensors(x, y))
 }
 
 func blobTensors(rows int, seed uint64) (inputs, labels *eager.Tensor) {

@@ -24,7 +24,7 @@ func TestABadLabelIsNamedWithItsRowAndChangesNothing(t *testing.T) {
 			model := stateful(1)
 			model[len(model)-1] = nn.NewLinear(nn.NewInitializer(1), 8, 10)
 			before, twin := weights(model), slices.Clone(model)
-			trainer := must(train.New(newDevice(t, 3), twin, train.Config{Eager: eagerly}))
+			trainer := expect.Must(train.New(newDevice(t, 3), twin, train.Config{Eager: eagerly}))
 			x, _ := blobTensors(6, 1)
 			_, err := trainer.Step(x, eager.FromSlice([]int32{0, 1, 2, 3, label, 5}))
 			wantError(t, err, "step 1", fmt.Sprint("label ", label), "row 4")
@@ -37,19 +37,19 @@ func TestAFailedStepLeavesNoTrace(t *testing.T) {
 	bothModes(t, func(t *testing.T, eagerly bool) {
 		for _, pieces := range []int{1, 3} {
 			x, y := blobTensors(6, 1)
-			poisoned := must(eager.ToSlice[float32](x))
+			poisoned := expect.Must(eager.ToSlice[float32](x))
 			poisoned[23] = float32(math.NaN()) // in the last piece
 			cfg := train.Config{Eager: eagerly, Accumulate: pieces, Schedule: optim.Warmup{Steps: 5}}
 			model, twin := stateful(1), stateful(1)
-			trainer, unbroken := must(train.New(newDevice(t, 2), model, cfg)), must(train.New(newDevice(t, 2), twin, cfg))
-			must(trainer.Step(x, y))
+			trainer, unbroken := expect.Must(train.New(newDevice(t, 2), model, cfg)), expect.Must(train.New(newDevice(t, 2), twin, cfg))
+			expect.Must(trainer.Step(x, y))
 			_, err := trainer.Step(eager.FromSlice(poisoned, 6, 4), y)
 			if wantError(t, err, "step 2", "loss is not finite"); !errors.Is(err, train.ErrNonFinite) {
 				t.Errorf("%v is not ErrNonFinite", err)
 			}
-			must(trainer.Step(x, y))
-			must(unbroken.Step(x, y))
-			must(unbroken.Step(x, y))
+			expect.Must(trainer.Step(x, y))
+			expect.Must(unbroken.Step(x, y))
+			expect.Must(unbroken.Step(x, y))
 			expect.Near(t, "weights", weights(model), weights(twin), 0)
 		}
 	})
@@ -61,7 +61,7 @@ func TestAGradientTooLargeToClipStopsTheStep(t *testing.T) {
 		objective := func(p *nn.Pass, f []*eager.Tensor) *eager.Tensor {
 			return parallel.Mean(p.Context, p.Mul(f[0], w.Value(p)))
 		}
-		trainer := must(train.New(nil, w, train.Config{Eager: eagerly, Clip: 1, Objective: objective}))
+		trainer := expect.Must(train.New(nil, w, train.Config{Eager: eagerly, Clip: 1, Objective: objective}))
 		_, err := trainer.Step(eager.FromSlice([]float32{1e25}))
 		wantError(t, err, "step 1", "norm is not finite")
 	})
@@ -86,8 +86,8 @@ func TestAccumulationAndDevicesDoNotChangeTheResult(t *testing.T) {
 		steps := func(dev *parallel.Device, cfg train.Config) []float64 {
 			model := classifier(seed, nn.Dropout{Rate: 0.3}, nn.Dropout{Rate: 0.1})
 			cfg.Optimizer, cfg.Clip, cfg.Loss = optim.SGD{Rate: 0.1, Momentum: 0.5}, 1, mixedLoss(model[0].(*nn.Linear).Weight)
-			trainer := must(train.New(dev, model, cfg))
-			return append([]float64{must(trainer.Step(x, y)), must(trainer.Step(x, y))}, weights(model)...)
+			trainer := expect.Must(train.New(dev, model, cfg))
+			return append([]float64{expect.Must(trainer.Step(x, y)), expect.Must(trainer.Step(x, y))}, weights(model)...)
 		}
 		want := steps(nil, train.Config{Eager: true})
 		got := steps(rapid.SampledFrom(devices).Draw(r, "device"), train.Config{
@@ -111,7 +111,7 @@ func TestFrozenAndUnusedParametersStay(t *testing.T) {
 		check(t, nn.Freeze(model.Sequential[0], true))
 		frozen, unused, trained := weights(model.Sequential[0]), weights(model.Unused), weights(model.Sequential[2])
 		cfg := train.Config{Eager: eagerly, Accumulate: 2, Optimizer: optim.AdamW{WeightDecay: 1}}
-		must(must(train.New(newDevice(t, 2), model, cfg)).Step(blobTensors(6, 1)))
+		expect.Must(expect.Must(train.New(newDevice(t, 2), model, cfg)).Step(blobTensors(6, 1)))
 		expect.Near(t, "frozen", weights(model.Sequential[0]), frozen, 0)
 		expect.Near(t, "unused", weights(model.Unused), unused, 0)
 		if slices.Equal(weights(model.Sequential[2]), trained) {
@@ -154,12 +154,12 @@ func TestBadArgumentsAreErrors(t *testing.T) {
 }
 
 func TestASteadyStepAllocatesLittleAtAnyDepth(t *testing.T) {
-	x, y := must(eager.NewBuffer(eager.Spec{DType: eager.Float32, Shape: []int{8, 4}})), must(eager.BufferOf(make([]int32, 8)))
+	x, y := expect.Must(eager.NewBuffer(eager.Spec{DType: eager.Float32, Shape: []int{8, 4}})), expect.Must(eager.BufferOf(make([]int32, 8)))
 	for _, depth := range []int{1, 12} {
 		for _, devices := range []int{1, 2, 16} {
-			model := must(models.Build(models.Description{Kind: models.MLP, Input: []int{4}, Hidden: slices.Repeat([]int{8}, depth), Outputs: 3}, 1))
-			trainer := must(train.New(newDevice(t, devices), model, train.Config{Clip: 1, Schedule: optim.Cosine{Steps: 1000}}))
-			step := func() { must(trainer.Step(eager.Borrow(x), eager.Borrow(y))) }
+			model := expect.Must(models.Build(models.Description{Kind: models.MLP, Input: []int{4}, Hidden: slices.Repeat([]int{8}, depth), Outputs: 3}, 1))
+			trainer := expect.Must(train.New(newDevice(t, devices), model, train.Config{Clip: 1, Schedule: optim.Cosine{Steps: 1000}}))
+			step := func() { expect.Must(trainer.Step(eager.Borrow(x), eager.Borrow(y))) }
 			if step(); testing.AllocsPerRun(20, step) > 20 {
 				t.Errorf("%d layers on %d devices: %v objects a step", depth, devices, testing.AllocsPerRun(20, step))
 			}
@@ -178,10 +178,10 @@ func TestAccumulationSavesMemory(t *testing.T) {
 	bothModes(t, func(t *testing.T, eagerly bool) {
 		tokens := eager.FromSlice(make([]int32, 32*64), 32, 64)
 		held := func(pieces int) int {
-			model := must(models.Build(models.Description{Kind: models.GPT, Input: []int{64}, Width: 32, Blocks: 2}, 1))
+			model := expect.Must(models.Build(models.Description{Kind: models.GPT, Input: []int{64}, Width: 32, Blocks: 2}, 1))
 			before := liveBytes()
-			trainer := must(train.New(newDevice(t, 2), model, train.Config{Eager: eagerly, Accumulate: pieces}))
-			must(trainer.Step(tokens, tokens))
+			trainer := expect.Must(train.New(newDevice(t, 2), model, train.Config{Eager: eagerly, Accumulate: pieces}))
+			expect.Must(trainer.Step(tokens, tokens))
 			defer runtime.KeepAlive(trainer)
 			return liveBytes() - before
 		}
@@ -195,8 +195,8 @@ func TestMemoryStaysFlatOverBatchSizesAndSteps(t *testing.T) {
 	bothModes(t, func(t *testing.T, eagerly bool) {
 		c := eager.NewContext()
 		x, y := blobTensors(1000, 1)
-		trainer := must(train.New(newDevice(t, 2), nn.NewLinear(nn.NewInitializer(1), 4, 3), train.Config{Eager: eagerly}))
-		step := func(rows int) { must(trainer.Step(c.Slice(x, 0, 0, rows), c.Slice(y, 0, 0, rows))) }
+		trainer := expect.Must(train.New(newDevice(t, 2), nn.NewLinear(nn.NewInitializer(1), 4, 3), train.Config{Eager: eagerly}))
+		step := func(rows int) { expect.Must(trainer.Step(c.Slice(x, 0, 0, rows), c.Slice(y, 0, 0, rows))) }
 		for rows := 1000; rows > 900; rows-- {
 			step(rows)
 		}
@@ -215,17 +215,17 @@ func TestMemoryStaysFlatOverBatchSizesAndSteps(t *testing.T) {
 }
 
 func BenchmarkStep(b *testing.B) {
-	x, y := must(eager.NewBuffer(eager.Spec{DType: eager.Float32, Shape: []int{64, 64}})), must(eager.BufferOf(make([]int32, 64)))
+	x, y := expect.Must(eager.NewBuffer(eager.Spec{DType: eager.Float32, Shape: []int{64, 64}})), expect.Must(eager.BufferOf(make([]int32, 64)))
 	for i := range eager.Data[float32](x) {
 		eager.Data[float32](x)[i], eager.Data[int32](y)[i%64] = float32(math.Sin(float64(i*i))), int32(i%10)
 	}
 	for _, devices := range []int{1, 2} {
 		b.Run(fmt.Sprint(devices, " devices"), func(b *testing.B) {
-			model := must(models.Build(models.Description{Kind: models.MLP, Input: []int{64}, Hidden: []int{64, 64}, Outputs: 10}, 1))
-			trainer := must(train.New(newDevice(b, devices), model, train.Config{}))
+			model := expect.Must(models.Build(models.Description{Kind: models.MLP, Input: []int{64}, Hidden: []int{64, 64}, Outputs: 10}, 1))
+			trainer := expect.Must(train.New(newDevice(b, devices), model, train.Config{}))
 			b.ReportAllocs()
 			for b.Loop() {
-				must(trainer.Step(eager.Borrow(x), eager.Borrow(y)))
+				expect.Must(trainer.Step(eager.Borrow(x), eager.Borrow(y)))
 			}
 		})
 	}

@@ -15,16 +15,9 @@ import (
 	"github.com/pdev/pdev/internal/format/safetensors"
 	"github.com/pdev/pdev/train/checkpoint"
 	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/internal/expect"
 	"github.com/pdev/pdev/train/nn"
 )
-
-// must is for calls that only set a test up.
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 func wantError(t *testing.T, err, kind error, words string) {
 	t.Helper()
@@ -39,7 +32,7 @@ func read(content []byte) (*checkpoint.File, error) {
 
 func fileOf(metadata map[string]string, tensors ...safetensors.Tensor) []byte {
 	var b bytes.Buffer
-	must(0, safetensors.Write(&b, tensors, metadata))
+	expect.Must(0, safetensors.Write(&b, tensors, metadata))
 	return b.Bytes()
 }
 
@@ -68,8 +61,8 @@ func sample(factor float32) checkpoint.Checkpoint {
 // wantEqual compares two things that hold variables.
 func wantEqual(t *testing.T, got, want any) {
 	t.Helper()
-	c, state := eager.NewContext(), must(nn.StateDict(got))
-	for name, v := range must(nn.StateDict(want)) {
+	c, state := eager.NewContext(), expect.Must(nn.StateDict(got))
+	for name, v := range expect.Must(nn.StateDict(want)) {
 		if err := c.Assert(c.Equal(c.Read(state[name]), c.Read(v)), name+" is as expected"); err != nil {
 			t.Error(err)
 		}
@@ -78,21 +71,21 @@ func wantEqual(t *testing.T, got, want any) {
 
 func TestVersion1FilesOpenAndAreWhatIsWritten(t *testing.T) {
 	want, folder := sample(1), t.TempDir()
-	must(0, checkpoint.SaveModel(checkpoint.Path(filepath.Join(folder, "model-v1.safetensors")), want.Model, want.About))
-	must(0, checkpoint.Save(checkpoint.Path(filepath.Join(folder, "checkpoint-v1.safetensors")), want))
+	expect.Must(0, checkpoint.SaveModel(checkpoint.Path(filepath.Join(folder, "model-v1.safetensors")), want.Model, want.About))
+	expect.Must(0, checkpoint.Save(checkpoint.Path(filepath.Join(folder, "checkpoint-v1.safetensors")), want))
 	for kind, tensors := range map[checkpoint.Kind]int{checkpoint.KindModel: 2, checkpoint.KindCheckpoint: 7} {
 		name := string(kind) + "-v1.safetensors"
-		if !bytes.Equal(must(os.ReadFile(filepath.Join(folder, name))), must(os.ReadFile("testdata/"+name))) {
+		if !bytes.Equal(expect.Must(os.ReadFile(filepath.Join(folder, name))), expect.Must(os.ReadFile("testdata/"+name))) {
 			t.Errorf("%s is written differently now; that needs a new version", name)
 		}
-		file, got := must(checkpoint.OpenFS(os.DirFS("testdata"), name)), sample(0)
+		file, got := expect.Must(checkpoint.OpenFS(os.DirFS("testdata"), name)), sample(0)
 		if file.Kind != kind || file.Version != 1 || len(file.Tensors) != tensors || !reflect.DeepEqual(file.About, want.About) {
 			t.Errorf("%s is %+v", name, file.Summary)
 		}
-		if summary := must(checkpoint.Inspect(checkpoint.Path("testdata/" + name))); !reflect.DeepEqual(*summary, file.Summary) {
+		if summary := expect.Must(checkpoint.Inspect(checkpoint.Path("testdata/" + name))); !reflect.DeepEqual(*summary, file.Summary) {
 			t.Errorf("Inspect gives %+v, and Open %+v", summary, file.Summary)
 		}
-		must(0, file.LoadModel(got.Model))
+		expect.Must(0, file.LoadModel(got.Model))
 		wantEqual(t, got.Model, want.Model)
 		if err := file.Restore(got.Model, got.State); kind == checkpoint.KindModel {
 			wantError(t, err, checkpoint.ErrMismatch, "not a checkpoint")
@@ -103,7 +96,7 @@ func TestVersion1FilesOpenAndAreWhatIsWritten(t *testing.T) {
 }
 
 func TestEveryFlippedBitAndEveryCutIsRefused(t *testing.T) {
-	content := must(os.ReadFile("testdata/checkpoint-v1.safetensors"))
+	content := expect.Must(os.ReadFile("testdata/checkpoint-v1.safetensors"))
 	refused := func(content []byte) bool {
 		_, err := read(content)
 		return errors.Is(err, checkpoint.ErrDamaged) || errors.Is(err, checkpoint.ErrNewer)
@@ -132,21 +125,21 @@ func TestANewerFormatSaysSo(t *testing.T) {
 
 func TestOtherProgramsFloatsLoad(t *testing.T) {
 	halves := func(name string, dtype safetensors.DType, shape []int, bits ...uint16) safetensors.Tensor {
-		return safetensors.Tensor{Name: name, DType: dtype, Shape: shape, Data: must(binary.Append(nil, binary.LittleEndian, bits))}
+		return safetensors.Tensor{Name: name, DType: dtype, Shape: shape, Data: expect.Must(binary.Append(nil, binary.LittleEndian, bits))}
 	}
 	for _, tensors := range [][]safetensors.Tensor{
 		{halves("0.weight", safetensors.F16, []int{1, 2}, 0x3c00, 0xc000), halves("0.bias", safetensors.BF16, []int{1}, 0x3f00)},
 		{safetensors.New("0.weight", []float64{1, -2}, []int{1, 2}), safetensors.New("0.bias", []float32{0.5}, []int{1})},
 	} {
-		file, single := must(read(fileOf(nil, tensors...))), sample(0).Model
-		must(0, file.LoadModel(single))
+		file, single := expect.Must(read(fileOf(nil, tensors...))), sample(0).Model
+		expect.Must(0, file.LoadModel(single))
 		wantEqual(t, single, sample(1).Model)
 
 		init := nn.NewInitializer(1)
 		init.DType = eager.Float64
 		double := nn.NewLinear(init, 2, 1)
-		must(0, file.LoadModel(nn.Sequential{double}))
-		if bias := must(eager.NewContext().Read(double.Bias.Variable).Item()); bias != 0.5 || file.Kind != checkpoint.KindWeights {
+		expect.Must(0, file.LoadModel(nn.Sequential{double}))
+		if bias := expect.Must(eager.NewContext().Read(double.Bias.Variable).Item()); bias != 0.5 || file.Kind != checkpoint.KindWeights {
 			t.Errorf("a float64 bias is %v, from a file of kind %q", bias, file.Kind)
 		}
 	}
@@ -163,7 +156,7 @@ func TestAMismatchNamesTheTensorAndChangesNothing(t *testing.T) {
 		`"0.bias"; extra tensors "bias"`: {weight, safetensors.New("bias", []float32{7}, []int{1})},
 	} {
 		model := sample(1).Model
-		wantError(t, must(read(fileOf(nil, tensors...))).LoadModel(model), checkpoint.ErrMismatch, want)
+		wantError(t, expect.Must(read(fileOf(nil, tensors...))).LoadModel(model), checkpoint.ErrMismatch, want)
 		wantEqual(t, model, sample(1).Model)
 	}
 }
@@ -172,8 +165,8 @@ func TestATiedParameterNeedsOneValue(t *testing.T) {
 	w := nn.NewParameter("w", eager.Scalar[float32](0))
 	model := struct{ A, B *nn.Parameter }{w, w}
 	a, b := safetensors.New("a", []float32{1}, nil), safetensors.New("b", []float32{2}, nil)
-	wantError(t, must(read(fileOf(nil, a, b))).LoadModel(model), checkpoint.ErrMismatch, `differs from "a"`)
-	must(0, must(read(fileOf(nil, b))).LoadModel(model))
+	wantError(t, expect.Must(read(fileOf(nil, a, b))).LoadModel(model), checkpoint.ErrMismatch, `differs from "a"`)
+	expect.Must(0, expect.Must(read(fileOf(nil, b))).LoadModel(model))
 	wantEqual(t, w, nn.NewParameter("w", eager.Scalar[float32](2)))
 }
 
@@ -183,8 +176,8 @@ func TestAMissingFileIsErrNotExist(t *testing.T) {
 }
 
 func FuzzRead(f *testing.F) {
-	f.Add(must(os.ReadFile("testdata/model-v1.safetensors")))
-	f.Add(must(os.ReadFile("testdata/checkpoint-v1.safetensors")))
+	f.Add(expect.Must(os.ReadFile("testdata/model-v1.safetensors")))
+	f.Add(expect.Must(os.ReadFile("testdata/checkpoint-v1.safetensors")))
 	f.Fuzz(func(t *testing.T, content []byte) {
 		file, err := read(content)
 		if c := sample(1); err == nil && file.LoadModel(c.Model) != nil {

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/pdev/pdev/train/checkpoint"
+	"github.com/pdev/pdev/train/internal/expect"
 )
 
 func put(store checkpoint.Store, text string, failure error) error {
@@ -23,7 +24,7 @@ func put(store checkpoint.Store, text string, failure error) error {
 
 func wantFolder(t *testing.T, path, text string, files int) {
 	t.Helper()
-	if got, entries := string(must(os.ReadFile(path))), must(os.ReadDir(filepath.Dir(path))); got != text || len(entries) != files {
+	if got, entries := string(expect.Must(os.ReadFile(path))), expect.Must(os.ReadDir(filepath.Dir(path))); got != text || len(entries) != files {
 		t.Errorf("the file has %q and its folder %v, want %q and %d files", got, entries, text, files)
 	}
 }
@@ -31,37 +32,37 @@ func wantFolder(t *testing.T, path, text string, files int) {
 func TestAFailedWriteLeavesThePreviousFile(t *testing.T) {
 	path, full := filepath.Join(t.TempDir(), strings.Repeat("n", 250)), errors.New("no space left on device")
 	store := checkpoint.Path(path)
-	must(0, put(store, "old", nil))
+	expect.Must(0, put(store, "old", nil))
 	wantError(t, put(store, "ne", full), full, "cannot write "+path)
-	must(0, checkpoint.Check(store))
+	expect.Must(0, checkpoint.Check(store))
 	wantFolder(t, path, "old", 1)
 }
 
 func TestKillsDuringASaveLeaveThePreviousFileAndNoPile(t *testing.T) {
 	const variable = "PDEV_TEST_SAVE_TO"
 	if path := os.Getenv(variable); path != "" {
-		must(0, checkpoint.Path(path).Replace(func(w io.Writer) error {
-			must(io.WriteString(io.MultiWriter(w, os.Stdout), "half\n"))
-			must(io.ReadAll(os.Stdin)) // until the kill
+		expect.Must(0, checkpoint.Path(path).Replace(func(w io.Writer) error {
+			expect.Must(io.WriteString(io.MultiWriter(w, os.Stdout), "half\n"))
+			expect.Must(io.ReadAll(os.Stdin)) // until the kill
 			return errors.New("not killed")
 		}))
 	}
 	path := filepath.Join(t.TempDir(), "run")
-	must(0, put(checkpoint.Path(path), "old", nil))
+	expect.Must(0, put(checkpoint.Path(path), "old", nil))
 	for range 3 {
-		child := exec.Command(must(os.Executable()), "-test.run=^"+t.Name()+"$")
+		child := exec.Command(expect.Must(os.Executable()), "-test.run=^"+t.Name()+"$")
 		child.Env = append(os.Environ(), variable+"="+path)
-		must(child.StdinPipe())
-		output := bufio.NewReader(must(child.StdoutPipe()))
+		expect.Must(child.StdinPipe())
+		output := bufio.NewReader(expect.Must(child.StdoutPipe()))
 		if err := child.Start(); err != nil {
 			t.Skipf("the test cannot run itself, as under an emulator: %v", err)
 		}
-		must(output.ReadString('\n'))
-		must(0, child.Process.Kill())
+		expect.Must(output.ReadString('\n'))
+		expect.Must(0, child.Process.Kill())
 		_ = child.Wait()
 		wantFolder(t, path, "old", 2)
 	}
-	must(0, put(checkpoint.Path(path), "new", nil))
+	expect.Must(0, put(checkpoint.Path(path), "new", nil))
 	wantFolder(t, path, "new", 1)
 }
 
@@ -71,19 +72,19 @@ func TestLinksAndPermissionsSurvive(t *testing.T) {
 	}
 	folder := t.TempDir()
 	target, link := filepath.Join(folder, "target"), filepath.Join(folder, "link")
-	must(0, os.Symlink("target", link))
-	must(0, put(checkpoint.Path(link), "old", nil))
-	must(0, os.Chmod(target, 0o600))
-	must(0, put(checkpoint.Path(link), "new", nil))
+	expect.Must(0, os.Symlink("target", link))
+	expect.Must(0, put(checkpoint.Path(link), "old", nil))
+	expect.Must(0, os.Chmod(target, 0o600))
+	expect.Must(0, put(checkpoint.Path(link), "new", nil))
 	wantFolder(t, target, "new", 2)
-	if mode := must(os.Stat(target)).Mode().Perm(); mode != 0o600 || must(os.Readlink(link)) != "target" {
+	if mode := expect.Must(os.Stat(target)).Mode().Perm(); mode != 0o600 || expect.Must(os.Readlink(link)) != "target" {
 		t.Errorf("the mode is %v, or the link is gone", mode)
 	}
 }
 
 func TestPathsThatCannotBeWritten(t *testing.T) {
 	folder := t.TempDir()
-	must(0, os.WriteFile(filepath.Join(folder, "file"), nil, 0o666))
+	expect.Must(0, os.WriteFile(filepath.Join(folder, "file"), nil, 0o666))
 	for _, path := range []string{"", folder, folder + "/", filepath.Join(folder, "none", "m"), filepath.Join(folder, "file", "m")} {
 		wantError(t, checkpoint.Check(checkpoint.Path(path)), nil, "cannot write "+path)
 	}

@@ -16,6 +16,7 @@ import (
 	"testing/fstest"
 
 	"github.com/pdev/pdev/internal/format/source"
+	"github.com/pdev/pdev/train/internal/expect"
 )
 
 func npyOf(descr string, values any, shape ...int) []byte {
@@ -25,11 +26,11 @@ func npyOf(descr string, values any, shape ...int) []byte {
 	}
 	header := fmt.Sprintf("{'descr': '%s', 'fortran_order': False, 'shape': (%s), }\n", descr, dims)
 	file := append(binary.LittleEndian.AppendUint16([]byte("\x93NUMPY\x01\x00"), uint16(len(header))), header...)
-	return must(binary.Append(file, binary.LittleEndian, values))
+	return expect.Must(binary.Append(file, binary.LittleEndian, values))
 }
 
 func idxOf(values []byte, shape ...uint32) []byte {
-	return append(must(binary.Append([]byte{0, 0, 8, byte(len(shape))}, binary.BigEndian, shape)), values...)
+	return append(expect.Must(binary.Append([]byte{0, 0, 8, byte(len(shape))}, binary.BigEndian, shape)), values...)
 }
 
 // folder holds x_train, y_train, x_test and y_test, as far as they are given.
@@ -53,7 +54,7 @@ func ramp(n int, f func(i float32) float32) []float32 {
 
 // testdata/make_arrays.py wrote the files.
 func TestArraysAsNumPyWritesThem(t *testing.T) {
-	archive := must(zip.OpenReader("testdata/arrays.zip"))
+	archive := expect.Must(zip.OpenReader("testdata/arrays.zip"))
 	defer archive.Close()
 	for kind, f := range map[string]func(float32) float32{
 		"signed":   func(i float32) float32 { return i - 9 },
@@ -61,22 +62,22 @@ func TestArraysAsNumPyWritesThem(t *testing.T) {
 		"bytes":    func(i float32) float32 { return i / 255 },
 		"bool":     func(i float32) float32 { return float32(int(i) % 2) },
 	} {
-		for _, entry := range must(fs.ReadDir(archive, kind)) {
+		for _, entry := range expect.Must(fs.ReadDir(archive, kind)) {
 			name := kind + "/" + entry.Name()
-			b := must(Open(archive, name, Options{}))
+			b := expect.Must(Open(archive, name, Options{}))
 			wantEqual(t, name, contents(b.Train), [][]float32{ramp(36, f), {0, 1, 2, 0, 1, 2}})
 			wantEqual(t, name, []any{b.Encoding.Task, b.Encoding.Shape, b.Encoding.Outputs}, []any{Classification, []int{2, 3}, 3})
 		}
 	}
-	wantEqual(t, "class names", must(Open(archive, "unsigned/unicode", Options{})).Encoding.Classes, []string{"a", "bé", "c"})
+	wantEqual(t, "class names", expect.Must(Open(archive, "unsigned/unicode", Options{})).Encoding.Classes, []string{"a", "bé", "c"})
 	for _, cause := range []string{"pickled", "complex", "structured"} {
 		_, err := Open(archive, "refused/"+cause, Options{})
 		wantError(t, errors.Unwrap(err), cause)
 	}
 	for _, name := range []string{"stored.npz", "deflated.npz"} {
-		content := must(os.ReadFile("testdata/" + name))
+		content := expect.Must(os.ReadFile("testdata/" + name))
 		for _, fsys := range []fs.FS{os.DirFS("testdata"), streams{os.DirFS("testdata")}, fstest.MapFS{name: {Data: gzipped(content)}}} {
-			b := must(Open(fsys, name, Options{}))
+			b := expect.Must(Open(fsys, name, Options{}))
 			wantEqual(t, name, contents(b.Test), [][]float32{ramp(12, func(i float32) float32 { return i }), {0, 1}})
 		}
 	}
@@ -87,7 +88,7 @@ func TestIDXAndEveryByte(t *testing.T) {
 	for i := range pixels {
 		pixels[i] = byte(i)
 	}
-	b := must(Open(fstest.MapFS{
+	b := expect.Must(Open(fstest.MapFS{
 		"train-images.idx3-ubyte":    {Data: gzipped(idxOf(pixels, 2, 7, 37))},
 		"train-labels-idx1-ubyte.gz": {Data: idxOf([]byte{3, 0}, 2)},
 	}, ".", Options{}))
@@ -108,17 +109,17 @@ func TestArrayTasksAndPurposes(t *testing.T) {
 		{[]float32{200, 300, 200, 300}, Classification, Classification},
 	} {
 		files := folder(x, npyOf("<f4", c.y, 4, 1))
-		b := must(Open(files, ".", Options{Task: c.task}))
+		b := expect.Must(Open(files, ".", Options{Task: c.task}))
 		wantEqual(t, fmt.Sprint(c), b.Encoding.Task, c.want)
-		scored := must(Open(files, ".", Options{Purpose: Scoring, Encoding: b.Encoding}))
+		scored := expect.Must(Open(files, ".", Options{Purpose: Scoring, Encoding: b.Encoding}))
 		wantEqual(t, "scored", []any{contents(scored.Test)[1], scored.AllRows}, []any{c.y, true})
-		predicted := must(openBytes(x, Options{Purpose: Predicting, Encoding: b.Encoding}))
+		predicted := expect.Must(openBytes(x, Options{Purpose: Predicting, Encoding: b.Encoding}))
 		wantEqual(t, "predicted", contents(predicted.Test), [][]float32{{1, 2, 3, 4}})
 	}
 	tokens := make([]int64, 128)
 	tokens[5] = 255
 	good := npyOf("<i8", tokens, 1, 128)
-	wantEqual(t, "token", contents(must(Open(folder(good, good), ".", Options{Tokens: true})).Train)[1][5], 255)
+	wantEqual(t, "token", contents(expect.Must(Open(folder(good, good), ".", Options{Tokens: true})).Train)[1][5], 255)
 	tokens[5]++
 	_, err := Open(folder(good, npyOf("<i8", tokens, 1, 128)), ".", Options{Tokens: true})
 	wantError(t, err, "y_train.npy: row 0: 256 is not a token")
@@ -148,7 +149,7 @@ func TestArraysRefused(t *testing.T) {
 		_, err := Open(files, ".", Options{})
 		wantError(t, err, want)
 	}
-	b := must(Open(folder(x, y), ".", Options{}))
+	b := expect.Must(Open(folder(x, y), ".", Options{}))
 	_, err := Open(folder(x, npyOf("<i8", []int64{0, 2}, 2)), ".", Options{Purpose: Scoring, Encoding: b.Encoding})
 	wantError(t, err, "class 2 is not one of the model's 2")
 }
@@ -172,7 +173,7 @@ func bigArrays(fortran bool) fstest.MapFS {
 func TestStoredArraysMayExceedMemory(t *testing.T) {
 	for _, fortran := range []bool{false, true} {
 		dir, archive := t.TempDir(), zipped(zip.Store, bigArrays(fortran))
-		must(0, os.WriteFile(filepath.Join(dir, "a"), archive, 0o600))
+		expect.Must(0, os.WriteFile(filepath.Join(dir, "a"), archive, 0o600))
 		sources := []fs.FS{os.DirFS(dir), fstest.MapFS{"a": {Data: archive}}}
 		if runtime.GOOS == "windows" {
 			sources = sources[1:] // the open file would keep the folder from being removed
@@ -182,13 +183,13 @@ func TestStoredArraysMayExceedMemory(t *testing.T) {
 				if _, onDemand := fsys.(fstest.MapFS); onDemand && fortran && budget < 1<<20 {
 					continue // a read for each element is right, but too slow for a test
 				}
-				train := must(open(fsys, "a", Options{}, source.NewBudget(budget))).Train
+				train := expect.Must(open(fsys, "a", Options{}, source.NewBudget(budget))).Train
 				runtime.GC()
 				wantEqual(t, "a row", contents(train, 599)[0], ramp(bigWidth, func(i float32) float32 { return 599*bigWidth + i }))
 			}
 		}
 		archive[len(archive)/2] ^= 1
-		must(0, os.WriteFile(filepath.Join(dir, "b"), archive, 0o600))
+		expect.Must(0, os.WriteFile(filepath.Join(dir, "b"), archive, 0o600))
 		_, err := OpenPath(filepath.Join(dir, "b"), Options{})
 		wantError(t, err, "checksum")
 	}
@@ -199,12 +200,12 @@ func TestFileTruncatedWhileMapped(t *testing.T) {
 		t.Skip("files are not mapped on Windows")
 	}
 	dir := t.TempDir()
-	must(0, os.CopyFS(dir, bigArrays(false)))
-	train := must(OpenPath(dir, Options{})).Train
+	expect.Must(0, os.CopyFS(dir, bigArrays(false)))
+	train := expect.Must(OpenPath(dir, Options{})).Train
 	path := filepath.Join(dir, "x_train.npy")
-	for _, size := range []int64{must(os.Stat(path)).Size() - 4, 100} {
-		must(0, os.Truncate(path, size))
-		err := train.Read([]int{bigRows - 1}, must(newBuffers(train.Fields(), 1)))
+	for _, size := range []int64{expect.Must(os.Stat(path)).Size() - 4, 100} {
+		expect.Must(0, os.Truncate(path, size))
+		err := train.Read([]int{bigRows - 1}, expect.Must(newBuffers(train.Fields(), 1)))
 		if !errors.Is(err, source.ErrShrunk) || !strings.Contains(err.Error(), "x_train.npy") {
 			t.Errorf("at %d bytes: %v", size, err)
 		}

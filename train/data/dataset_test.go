@@ -5,12 +5,13 @@ import (
 	"testing"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/train/internal/expect"
 )
 
 func TestFromTensorsAndSubset(t *testing.T) {
 	x := eager.FromSlice([]float32{1, 2, 3, 4, 5, 6}, 3, 2)
-	d := must(FromTensors(x, eager.FromSlice([]int32{7, 8, 9}), x))
-	wantEqual(t, "rows", contents(must(Subset(d, []int{2, 0}))), [][]float32{{5, 6, 1, 2}, {9, 7}, {5, 6, 1, 2}})
+	d := expect.Must(FromTensors(x, eager.FromSlice([]int32{7, 8, 9}), x))
+	wantEqual(t, "rows", contents(expect.Must(Subset(d, []int{2, 0}))), [][]float32{{5, 6, 1, 2}, {9, 7}, {5, 6, 1, 2}})
 
 	_, err := FromTensors(x, eager.FromSlice([]int32{7}))
 	wantError(t, err, "field 1 has 1 rows")
@@ -18,7 +19,7 @@ func TestFromTensorsAndSubset(t *testing.T) {
 	wantError(t, err, "field 0")
 	_, err = Subset(d, []int{3})
 	wantError(t, err, "row 3 is outside")
-	wantError(t, d.Read([]int{0}, must(newBuffers(d.Fields(), 2))), "not 1 rows")
+	wantError(t, d.Read([]int{0}, expect.Must(newBuffers(d.Fields(), 2))), "not 1 rows")
 }
 
 func TestSplit(t *testing.T) {
@@ -39,7 +40,7 @@ func TestSplit(t *testing.T) {
 func TestFingerprintSeesEveryRow(t *testing.T) {
 	values := make([]float32, 100_001)
 	of := func(shape ...int) string {
-		return must(Fingerprint(must(FromBuffers(must(eager.BufferOf(values, shape...))))))
+		return expect.Must(Fingerprint(expect.Must(FromBuffers(expect.Must(eager.BufferOf(values, shape...))))))
 	}
 	before := of(len(values))
 	wantEqual(t, "again", of(len(values)), before)
@@ -51,6 +52,6 @@ func TestFingerprintSeesEveryRow(t *testing.T) {
 	wantEqual(t, "distinct fingerprints", len(seen), 5)
 
 	reads := 0
-	must(Fingerprint(counting{1 << 40, func(rows []int) error { reads += len(rows); return nil }}))
+	expect.Must(Fingerprint(counting{1 << 40, func(rows []int) error { reads += len(rows); return nil }}))
 	wantEqual(t, "rows read of a user's data set", reads, 64)
 }

@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/train/internal/expect"
 )
 
 // counting has one field, the row's index. It calls before ahead of each Read.
@@ -40,7 +41,7 @@ func countingInMemory(n int) Dataset {
 	for i := range values {
 		values[i] = int32(i)
 	}
-	return must(FromBuffers(must(eager.BufferOf(values, n))))
+	return expect.Must(FromBuffers(expect.Must(eager.BufferOf(values, n))))
 }
 
 func values(b *Batch) (rows []int) {
@@ -52,10 +53,10 @@ func values(b *Batch) (rows []int) {
 
 // The expected orders come from the same algorithm, written in Python.
 func TestOrderIsFixedForGood(t *testing.T) {
-	l := must(NewLoader(t.Context(), counting{length: 10}, LoaderConfig{Batch: 10, Shuffle: true, Seed: 42}))
+	l := expect.Must(NewLoader(t.Context(), counting{length: 10}, LoaderConfig{Batch: 10, Shuffle: true, Seed: 42}))
 	defer l.Close()
-	wantEqual(t, "epoch 0", values(must(l.Next())), []int{4, 7, 9, 6, 1, 5, 2, 0, 8, 3})
-	wantEqual(t, "epoch 1", values(must(l.Next())), []int{9, 5, 8, 6, 7, 3, 0, 2, 1, 4})
+	wantEqual(t, "epoch 0", values(expect.Must(l.Next())), []int{4, 7, 9, 6, 1, 5, 2, 0, 8, 3})
+	wantEqual(t, "epoch 1", values(expect.Must(l.Next())), []int{9, 5, 8, 6, 7, 3, 0, 2, 1, 4})
 	_, test := splitRows(sequence(make([]int, 20), 0), 42)
 	wantEqual(t, "test split", test, []int{11, 12, 13, 15})
 }
@@ -79,17 +80,17 @@ func TestTasksAndResumedRunsSeeTheSameBatches(t *testing.T) {
 		n, tasks := rapid.IntRange(1, 40).Draw(t, "rows"), rapid.IntRange(1, 4).Draw(t, "tasks")
 		d := rapid.SampledFrom([]Dataset{counting{length: n}, countingInMemory(n)}).Draw(t, "data")
 		cfg := LoaderConfig{Batch: rapid.IntRange(1, 45).Draw(t, "batch"), Shuffle: rapid.Bool().Draw(t, "shuffle"), Seed: rapid.Uint64().Draw(t, "seed")}
-		whole := must(NewLoader(context.Background(), d, cfg))
+		whole := expect.Must(NewLoader(context.Background(), d, cfg))
 		defer whole.Close()
 		var epoch []int
 		for step := range 2 * whole.Batches() {
-			want := must(whole.Next())
+			want := expect.Must(whole.Next())
 			var joined []int
 			for task := range tasks {
 				cfg.Start = Position{step / whole.Batches(), step % whole.Batches()}
 				cfg.Rows = func(total int) (int, int) { return total * task / tasks, total * (task + 1) / tasks }
-				l := must(NewLoader(context.Background(), d, cfg))
-				got := must(l.Next())
+				l := expect.Must(NewLoader(context.Background(), d, cfg))
+				got := expect.Must(l.Next())
 				if got.Position != want.Position || got.Total != len(want.Rows) || got.Offset != len(joined) || got.Fields[0].Shape[0] != len(got.Rows) {
 					t.Fatalf("task %d got %+v of %+v", task, got, want)
 				}
@@ -117,15 +118,15 @@ func TestTasksAndResumedRunsSeeTheSameBatches(t *testing.T) {
 // prefetching returns a loader of one row a batch that has begun to read ahead,
 // and whose next batch is row 2. Later rows call before.
 func prefetching(ctx context.Context, before func(row int) error) *Loader {
-	l := must(NewLoader(ctx, counting{1000, func(rows []int) error {
+	l := expect.Must(NewLoader(ctx, counting{1000, func(rows []int) error {
 		if rows[0] >= 2 {
 			return before(rows[0])
 		}
 		time.Sleep(maxLag)
 		return nil
 	}}, LoaderConfig{Batch: 1}))
-	must(l.Next())
-	must(l.Next())
+	expect.Must(l.Next())
+	expect.Must(l.Next())
 	return l
 }
 
@@ -135,7 +136,7 @@ func TestSlowReadsOverlapWithTheCaller(t *testing.T) {
 	defer l.Close()
 	<-reading
 	for row := 2; row < 100; row++ {
-		b := must(l.Next())
+		b := expect.Must(l.Next())
 		select {
 		case <-reading:
 		case <-time.After(10 * time.Second):
@@ -158,14 +159,14 @@ func TestFailuresOfADataset(t *testing.T) {
 			}
 			return nil
 		})
-		wantEqual(t, "the batch before", values(must(l.Next())), []int{2})
+		wantEqual(t, "the batch before", values(expect.Must(l.Next())), []int{2})
 		for range 2 {
 			_, err := l.Next()
 			wantError(t, err, want)
 		}
 		l.Close()
 	}
-	l := must(NewLoader(t.Context(), counting{5, func([]int) error { panic(broken) }}, LoaderConfig{Batch: 1}))
+	l := expect.Must(NewLoader(t.Context(), counting{5, func([]int) error { panic(broken) }}, LoaderConfig{Batch: 1}))
 	if _, err := l.Next(); !errors.Is(err, broken) {
 		t.Errorf("a panic in the first read: %v", err)
 	}
@@ -187,21 +188,21 @@ func TestCancellationDoesNotWaitForARead(t *testing.T) {
 }
 
 func TestSteadyBatchesAllocateNothing(t *testing.T) {
-	digits := must(Digits()).Train
+	digits := expect.Must(Digits()).Train
 	rest, _, _ := Split(digits, 0.1, 0)
 	loaders := map[string]*Loader{"ahead": prefetching(t.Context(), func(int) error { return nil })}
 	for name, d := range map[string]Dataset{
 		"memory": digits, "subset": rest, "own": counting{length: 100},
-		"table":  must(openBytes(fruit, Options{})).Train,
-		"text":   must(openBytes(fruit, Options{Tokens: true})).Train,
-		"arrays": must(OpenPath("testdata/stored.npz", Options{})).Train,
+		"table":  expect.Must(openBytes(fruit, Options{})).Train,
+		"text":   expect.Must(openBytes(fruit, Options{Tokens: true})).Train,
+		"arrays": expect.Must(OpenPath("testdata/stored.npz", Options{})).Train,
 	} {
 		for _, shuffle := range []bool{false, true} {
-			loaders[fmt.Sprint(name, shuffle)] = must(NewLoader(t.Context(), d, LoaderConfig{Batch: 5, Shuffle: shuffle}))
+			loaders[fmt.Sprint(name, shuffle)] = expect.Must(NewLoader(t.Context(), d, LoaderConfig{Batch: 5, Shuffle: shuffle}))
 		}
 	}
 	for name, l := range loaders {
-		if n := testing.AllocsPerRun(500, func() { must(l.Next()) }); n > 0 {
+		if n := testing.AllocsPerRun(500, func() { expect.Must(l.Next()) }); n > 0 {
 			t.Errorf("%s: %v allocations a batch", name, n)
 		}
 		l.Close()
@@ -211,10 +212,10 @@ func TestSteadyBatchesAllocateNothing(t *testing.T) {
 func TestRowsInOrderAreLent(t *testing.T) {
 	rows := make([]int32, 1500)
 	cfg := LoaderConfig{Batch: 1000, Rows: func(total int) (int, int) { return total / 2, total }}
-	l := must(NewLoader(t.Context(), must(FromBuffers(must(eager.BufferOf(rows)))), cfg))
+	l := expect.Must(NewLoader(t.Context(), expect.Must(FromBuffers(expect.Must(eager.BufferOf(rows)))), cfg))
 	defer l.Close()
 	for _, want := range [][]int32{rows[500:1000], rows[1250:], rows[500:1000]} {
-		if got := eager.Data[int32](must(l.Next()).Fields[0]); &got[0] != &want[0] || len(got) != len(want) {
+		if got := eager.Data[int32](expect.Must(l.Next()).Fields[0]); &got[0] != &want[0] || len(got) != len(want) {
 			t.Error("the batch is not the data set's own memory")
 		}
 	}
@@ -237,22 +238,22 @@ func BenchmarkNext(b *testing.B) {
 	for i := range images {
 		images[i] = byte(mix(uint64(i)))
 	}
-	bundle := must(Open(folder(npyOf("|u1", images, rows, 784), npyOf("|u1", make([]byte, rows), rows)), ".", Options{}))
+	bundle := expect.Must(Open(folder(npyOf("|u1", images, rows, 784), npyOf("|u1", make([]byte, rows), rows)), ".", Options{}))
 	for _, c := range []struct {
 		name string
 		data Dataset
 		cfg  LoaderConfig
 	}{
-		{"digits/ordered", must(Digits()).Train, LoaderConfig{Batch: 64}},
-		{"digits/shuffled", must(Digits()).Train, LoaderConfig{Batch: 64, Shuffle: true}},
+		{"digits/ordered", expect.Must(Digits()).Train, LoaderConfig{Batch: 64}},
+		{"digits/shuffled", expect.Must(Digits()).Train, LoaderConfig{Batch: 64, Shuffle: true}},
 		{"images/shuffled", bundle.Train, LoaderConfig{Batch: 256, Shuffle: true}},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			l := must(NewLoader(b.Context(), c.data, c.cfg))
+			l := expect.Must(NewLoader(b.Context(), c.data, c.cfg))
 			defer l.Close()
 			b.ReportAllocs()
 			for b.Loop() {
-				must(l.Next())
+				expect.Must(l.Next())
 			}
 		})
 	}

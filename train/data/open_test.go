@@ -18,15 +18,8 @@ import (
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/format/source"
 	"github.com/pdev/pdev/internal/testenv"
+	"github.com/pdev/pdev/train/internal/expect"
 )
-
-// must is for calls that are not what a test is about.
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 func wantError(t *testing.T, err error, parts ...string) {
 	t.Helper()
@@ -49,8 +42,8 @@ func contents(d Dataset, rows ...int) (fields [][]float32) {
 	if rows == nil {
 		rows = sequence(make([]int, d.Len()), 0)
 	}
-	buffers := must(newBuffers(d.Fields(), len(rows)))
-	must(0, d.Read(rows, buffers))
+	buffers := expect.Must(newBuffers(d.Fields(), len(rows)))
+	expect.Must(0, d.Read(rows, buffers))
 	for _, b := range buffers {
 		var values []float32
 		if b.DType == eager.Float32 {
@@ -72,7 +65,7 @@ func openBytes[T string | []byte](content T, opts Options) (*Bundle, error) {
 func gzipped(content []byte) []byte {
 	var b bytes.Buffer
 	z := gzip.NewWriter(&b)
-	must(z.Write(content))
+	expect.Must(z.Write(content))
 	z.Close()
 	return b.Bytes()
 }
@@ -81,7 +74,7 @@ func zipped(method uint16, files fstest.MapFS) []byte {
 	var b bytes.Buffer
 	z := zip.NewWriter(&b)
 	for name, f := range files {
-		must(must(z.CreateHeader(&zip.FileHeader{Name: name, Method: method})).Write(f.Data))
+		expect.Must(expect.Must(z.CreateHeader(&zip.FileHeader{Name: name, Method: method})).Write(f.Data))
 	}
 	z.Close()
 	return b.Bytes()
@@ -151,19 +144,19 @@ func TestTextWindows(t *testing.T) {
 		return values
 	}
 	for _, content := range [][]byte{text, gzipped(text), zipped(zip.Deflate, fstest.MapFS{"a.txt": {Data: text}})} {
-		b := must(openBytes(content, Options{Tokens: true}))
+		b := expect.Must(openBytes(content, Options{Tokens: true}))
 		wantEqual(t, "train", contents(b.Train), [][]float32{tokens(0, 21), tokens(1, 21)})
 		wantEqual(t, "test", contents(b.Test), [][]float32{tokens(2700, 2), tokens(2701, 2)})
-		scored := must(openBytes(content, Options{Purpose: Scoring, Encoding: b.Encoding}))
+		scored := expect.Must(openBytes(content, Options{Purpose: Scoring, Encoding: b.Encoding}))
 		wantEqual(t, "scored", contents(scored.Test), contents(b.Test))
 	}
-	if b := must(openBytes(text[:129], Options{Tokens: true})); b.Test != nil || b.Train.Len() != 1 {
+	if b := expect.Must(openBytes(text[:129], Options{Tokens: true})); b.Test != nil || b.Train.Len() != 1 {
 		t.Errorf("one window gave %+v", b)
 	}
 }
 
 func TestDigits(t *testing.T) {
-	b := must(Digits())
+	b := expect.Must(Digits())
 	wantEqual(t, "rows", []int{b.Train.Len(), b.Test.Len()}, []int{1438, 359})
 	wantEqual(t, "first pixels", contents(b.Train, 0)[0][:8], []float32{-5. / 6, -5. / 6, 0, 8. / 6, 4. / 6, -4. / 6, -5. / 6, -5. / 6})
 	wantEqual(t, "first test labels", contents(b.Test, 0, 1, 2)[1], []float32{4, 9, 4})
@@ -177,7 +170,7 @@ func TestFashionMNIST(t *testing.T) {
 		testenv.Missing(t, "install dataset-fashion-mnist")
 	}
 	e := &Encoding{Version: 1, Task: Classification, Shape: []int{28, 28}, Outputs: 10, Scaled: true}
-	test := contents(must(OpenPath(fashion, Options{Purpose: Scoring, Encoding: e})).Test)
+	test := contents(expect.Must(OpenPath(fashion, Options{Purpose: Scoring, Encoding: e})).Test)
 	wantEqual(t, "first labels", test[1][:5], []float32{9, 2, 1, 1, 6})
 	var counts [10]int
 	for _, label := range test[1] {
@@ -192,7 +185,7 @@ func TestPenguins(t *testing.T) {
 	if _, err := os.Stat(path); err != nil {
 		testenv.Missing(t, "install r-cran-palmerpenguins")
 	}
-	b := must(OpenPath(path, Options{Label: "Species"}))
+	b := expect.Must(OpenPath(path, Options{Label: "Species"}))
 	wantEqual(t, "classes", b.Encoding.Classes, []string{"Adelie", "Chinstrap", "Gentoo"})
 	// 3 islands, 4 measurements, 2 sexes and the year. 2 birds were not measured, and 11 not sexed.
 	wantEqual(t, "counts", []int{b.Train.Len(), b.Test.Len(), b.Encoding.Shape[0], b.Imputed}, []int{276, 68, 10, 2*4 + 11})
@@ -202,7 +195,7 @@ func TestPenguins(t *testing.T) {
 func FuzzOpen(f *testing.F) {
 	arrays := fstest.MapFS{"x_train.npy": {Data: npyOf("<f4", []float32{1, 2}, 2, 1)}, "y_train.npy": {Data: npyOf("|u1", []byte{0, 1}, 2)}}
 	for _, seed := range [][]byte{
-		[]byte(fruit), gzipped([]byte(fruit)), zipped(zip.Store, arrays), must(os.ReadFile("testdata/deflated.npz")),
+		[]byte(fruit), gzipped([]byte(fruit)), zipped(zip.Store, arrays), expect.Must(os.ReadFile("testdata/deflated.npz")),
 		[]byte("sep=;\r\nTitle\r\n\r\na;b\r\n1,5;x\r\n;y\r\n"), []byte("1 2 3\n4 5 6.5\n"),
 	} {
 		f.Add(seed, false)

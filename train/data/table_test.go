@@ -13,6 +13,8 @@ import (
 
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/pdev/pdev/train/internal/expect"
 )
 
 const fruit = `size,weight,colour,picked,ripe
@@ -40,7 +42,7 @@ func eachRow(s string, change func(row int, cells []string) []string) string {
 }
 
 func TestTableHoweverItWasSaved(t *testing.T) {
-	clean := must(openBytes(fruit, Options{Seed: 7}))
+	clean := expect.Must(openBytes(fruit, Options{Seed: 7}))
 	wantEqual(t, "counts", []int{clean.Train.Len(), clean.Test.Len(), clean.Imputed, clean.Dropped}, []int{8, 2, 2, 1})
 	european := replace(fruit, ",", ";", ".", ",")
 	header, body, _ := strings.Cut(fruit, "\n")
@@ -49,9 +51,9 @@ func TestTableHoweverItWasSaved(t *testing.T) {
 		"CRLF":              replace(fruit, "\n", "\r\n"),
 		"CR":                replace(fruit, "\n", "\r"),
 		"no last line end":  strings.TrimSpace(fruit),
-		"UTF-16LE tabs":     must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(replace(fruit, ",", "\t"))),
-		"UTF-16BE unmarked": must(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewEncoder().String(fruit)),
-		"Windows-1252":      must(charmap.Windows1252.NewEncoder().String(fruit)),
+		"UTF-16LE tabs":     expect.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(replace(fruit, ",", "\t"))),
+		"UTF-16BE unmarked": expect.Must(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewEncoder().String(fruit)),
+		"Windows-1252":      expect.Must(charmap.Windows1252.NewEncoder().String(fruit)),
 		"decomposed":        strings.Replace(fruit, "é", "e\u0301", 1),
 		"gzip":              string(gzipped([]byte(fruit))),
 		"zip":               string(zipped(zip.Deflate, fstest.MapFS{"a.csv": {Data: []byte(fruit)}, "__MACOSX/._a.csv": {}})),
@@ -86,25 +88,25 @@ func TestTableHoweverItWasSaved(t *testing.T) {
 				}
 				wantEqual(t, "train", contents(b.Train), contents(clean.Train))
 			}
-			scored := must(openBytes(saved, Options{Purpose: Scoring, Encoding: clean.Encoding}))
+			scored := expect.Must(openBytes(saved, Options{Purpose: Scoring, Encoding: clean.Encoding}))
 			wantEqual(t, "scored", contents(scored.Test), contents(clean.Test))
 		})
 	}
-	headless := must(openBytes(body, Options{Seed: 7}))
+	headless := expect.Must(openBytes(body, Options{Seed: 7}))
 	wantEqual(t, "no header", contents(headless.Train), contents(clean.Train))
 	unlabelled := eachRow(body, func(_ int, cells []string) []string { return cells[:4] })
 	wantEqual(t, "no header and no label",
-		contents(must(openBytes(unlabelled, Options{Purpose: Predicting, Encoding: headless.Encoding})).Test),
-		contents(must(openBytes(fruit, Options{Purpose: Predicting, Encoding: clean.Encoding})).Test))
+		contents(expect.Must(openBytes(unlabelled, Options{Purpose: Predicting, Encoding: headless.Encoding})).Test),
+		contents(expect.Must(openBytes(fruit, Options{Purpose: Predicting, Encoding: clean.Encoding})).Test))
 }
 
 func TestScoringKnowsTheTableThatWasTrainedOn(t *testing.T) {
-	b := must(openBytes(fruit, Options{Seed: 1}))
+	b := expect.Must(openBytes(fruit, Options{Seed: 1}))
 	opts := Options{Purpose: Scoring, Encoding: b.Encoding}
 	reversed := eachRow(fruit, func(_ int, cells []string) []string { slices.Reverse(cells); return append(cells, "extra") })
-	wantEqual(t, "other column order", contents(must(openBytes(reversed, opts)).Test), contents(b.Test))
+	wantEqual(t, "other column order", contents(expect.Must(openBytes(reversed, opts)).Test), contents(b.Test))
 	for _, other := range []string{replace(fruit, "950", "951"), replace(fruit, "green", "lime"), fruit + "1,1,red,,true\n"} {
-		if scored := must(openBytes(other, opts)); !scored.AllRows || scored.Test.Len() < 10 {
+		if scored := expect.Must(openBytes(other, opts)); !scored.AllRows || scored.Test.Len() < 10 {
 			t.Errorf("scored %d rows of another table", scored.Test.Len())
 		}
 	}
@@ -115,7 +117,7 @@ func TestEncodingIsFittedOnTrainingRows(t *testing.T) {
 	for i := range 50 {
 		text += fmt.Sprintf("%d,%d.5\n", 1e9+i*i, 1000*i)
 	}
-	b := must(openBytes(text, Options{}))
+	b := expect.Must(openBytes(text, Options{}))
 	for _, field := range contents(b.Train) {
 		var sum, squares float64
 		for _, v := range field {
@@ -130,22 +132,22 @@ func TestEncodingIsFittedOnTrainingRows(t *testing.T) {
 			t.Errorf("a target came back as %g", v)
 		}
 	}
-	numbered := must(openBytes("x,y\n1,10\n2,9.0\n3,-1\n", Options{}))
+	numbered := expect.Must(openBytes("x,y\n1,10\n2,9.0\n3,-1\n", Options{}))
 	wantEqual(t, "classes", numbered.Encoding.Classes, []string{"-1", "9", "10"})
 	wantEqual(t, "labels", contents(numbered.Train)[1], []float32{2, 1, 0})
 }
 
 func TestStoredEncoding(t *testing.T) {
-	text := must(os.ReadFile("testdata/encoding-v1.json"))
+	text := expect.Must(os.ReadFile("testdata/encoding-v1.json"))
 	var e, again Encoding
-	must(0, json.Unmarshal(text, &e))
-	must(0, json.Unmarshal(must(json.Marshal(e)), &again))
+	expect.Must(0, json.Unmarshal(text, &e))
+	expect.Must(0, json.Unmarshal(expect.Must(json.Marshal(e)), &again))
 	wantEqual(t, "round trip", again, e)
 	opts := Options{Purpose: Predicting, Encoding: &e}
-	b := must(openBytes("COLOUR,id,size\nblue,a,14\nNA,b,9\nmauve,c,\nRed,d,10\n", opts))
+	b := expect.Must(openBytes("COLOUR,id,size\nblue,a,14\nNA,b,9\nmauve,c,\nRed,d,10\n", opts))
 	wantEqual(t, "rows", contents(b.Test), [][]float32{{2, 1, 0, -0.5, 0, 1, 0, 0, 0, 0, 0, 1}})
 	wantEqual(t, "counts", []int{b.Imputed, b.Unseen, len(b.Notes)}, []int{2, 1, 1})
-	wantEqual(t, "one row", contents(must(openBytes("size,colour,ripe\n,blue,\n", opts)).Test), [][]float32{{0, 1, 0}})
+	wantEqual(t, "one row", contents(expect.Must(openBytes("size,colour,ripe\n,blue,\n", opts)).Test), [][]float32{{0, 1, 0}})
 	_, err := openBytes("size,ripe\n1,no\n", opts)
 	wantError(t, err, `no column is named "colour"`)
 	_, err = openBytes("size,colour,ripe\n1,red,rotten\n", Options{Purpose: Scoring, Encoding: &e})
@@ -185,7 +187,7 @@ func TestTablesRefused(t *testing.T) {
 }
 
 func TestTableOptions(t *testing.T) {
-	b := must(openBytes("id;zip;a;y\np;10;1.234;2.000\nq;20;2.345;3.500\n", Options{Ignore: []string{"ID"}, Categorical: []string{"zip"}, Decimal: ","}))
+	b := expect.Must(openBytes("id;zip;a;y\np;10;1.234;2.000\nq;20;2.345;3.500\n", Options{Ignore: []string{"ID"}, Categorical: []string{"zip"}, Decimal: ","}))
 	wantEqual(t, "inputs", contents(b.Train)[0], []float32{1, 0, -1, 0, 1, 1})
 	wantEqual(t, "classes", b.Encoding.Classes, []string{"2000", "3500"})
 }

@@ -23,7 +23,7 @@ func TestBatchNormSeesTheWholeBatch(t *testing.T) {
 		for _, mean := range []float32{0, 1 << 16} { // E[x²]-E[x]² would lose every digit to the second
 			c, layer := newContext(t, 3), nn.NewBatchNorm(nn.NewInitializer(0), 1)
 			x := parallel.Pack(c, eager.FromSlice([]float32{mean + 1, mean + 2, mean + 3}, 3, 1), eager.FromSlice([]float32{mean + 10}, 1, 1), eager.FromSlice([]float32{}, 0, 1))
-			y := must(prepare(forward(layer, true, nil))(c, x))[0]
+			y := expect.Must(prepare(forward(layer, true, nil))(c, x))[0]
 			expect.Near(t, "output", numbers(t, c, y), []float64{-0.848528, -0.565685, -0.282843, 1.697056}, 1e-6)
 			expect.Near(t, "running mean", numbers(t, c, c.Read(layer.RunningMean)), []float64{0.4 + float64(mean)/10}, 1e-6+1e-8*float64(mean))
 			expect.Near(t, "running variance", numbers(t, c, c.Read(layer.RunningVar)), []float64{2.566667}, 1e-6)
@@ -33,8 +33,8 @@ func TestBatchNormSeesTheWholeBatch(t *testing.T) {
 
 func TestBatchNormEvaluatesWithRunningStatisticsThatOneRowLeavesAlone(t *testing.T) {
 	c, layer := newContext(t, 2), nn.NewBatchNorm(nn.NewInitializer(0), 1)
-	must(0, c.Assign(layer.RunningMean, eager.FromSlice([]float32{1})))
-	must(0, c.Assign(layer.RunningVar, eager.FromSlice([]float32{4})))
+	expect.Must(0, c.Assign(layer.RunningMean, eager.FromSlice([]float32{1})))
+	expect.Must(0, c.Assign(layer.RunningVar, eager.FromSlice([]float32{4})))
 	x := parallel.Shard(c, eager.FromSlice([]float32{7}, 1, 1))
 	expect.Near(t, "training", numbers(t, c, layer.Forward(nn.Training(c, nil), x)), []float64{0}, 0)
 	expect.Near(t, "evaluation", numbers(t, c, layer.Forward(nn.Evaluation(c), x)), []float64{3}, 1e-5)
@@ -48,12 +48,12 @@ func TestDropoutDiffersByRowAndStepButNotByDevices(t *testing.T) {
 		for _, devices := range []int{1, 3, 7} {
 			c, random := newContext(t, devices), nn.NewRandomState(7)
 			step, x := prepare(forward(nn.Dropout{Rate: 0.2}, true, random)), parallel.Shard(c, ones)
-			got := slices.Concat(numbers(t, c, must(step(c, x))[0]), numbers(t, c, must(step(c, x))[0]))
+			got := slices.Concat(numbers(t, c, expect.Must(step(c, x))[0]), numbers(t, c, expect.Must(step(c, x))[0]))
 			if want == nil {
 				want = got
 			}
 			expect.Near(t, "masks", got, want, 0)
-			evaluated := must(prepare(forward(nn.Dropout{Rate: 0.2}, false, nil))(c, x))[0]
+			evaluated := expect.Must(prepare(forward(nn.Dropout{Rate: 0.2}, false, nil))(c, x))[0]
 			expect.Near(t, "evaluation", numbers(t, c, evaluated), numbers(t, c, ones), 0)
 		}
 	})

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/train/internal/expect"
 	"github.com/pdev/pdev/train/nn"
 )
 
@@ -29,7 +30,7 @@ func TestNamesTiesBuffersAndFreezing(t *testing.T) {
 		Experts: map[string]nn.Module{"a": nn.Sequential{nn.ReLU{}, nn.NewRMSNorm(init, 2)}}, numbers: make([]float32, 9),
 	}
 	m.LMHead, m.Self = &nn.Linear{Weight: m.Token.Weight}, m
-	state := must(nn.StateDict(m))
+	state := expect.Must(nn.StateDict(m))
 	want := []string{
 		"lm_head.weight", "mix.a.1.weight", "norm1.bias", "norm1.num_batches_tracked", "norm1.running_mean", "norm1.running_var", "norm1.weight", "token.weight",
 	}
@@ -37,11 +38,11 @@ func TestNamesTiesBuffersAndFreezing(t *testing.T) {
 		t.Fatalf("the names are %q", got)
 	}
 	trained := []*eager.Variable{state["norm1.weight"], state["norm1.bias"], state["token.weight"], state["mix.a.1.weight"]}
-	if !slices.Equal(must(nn.Trainable(m)), trained) {
+	if !slices.Equal(expect.Must(nn.Trainable(m)), trained) {
 		t.Error("the trainable variables are not the parameters, once each and in order")
 	}
-	must(0, nn.Freeze(m.LMHead, true))
-	if !slices.Equal(must(nn.Trainable(m)), slices.Delete(trained, 2, 3)) {
+	expect.Must(0, nn.Freeze(m.LMHead, true))
+	if !slices.Equal(expect.Must(nn.Trainable(m)), slices.Delete(trained, 2, 3)) {
 		t.Error("freezing a layer did not freeze the parameter that it shares")
 	}
 }

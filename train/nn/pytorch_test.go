@@ -19,17 +19,17 @@ import (
 type reference map[string]*eager.Tensor
 
 func readReference() reference {
-	content := must(os.ReadFile("testdata/layers.safetensors"))
-	file, r := must(safetensors.Open(bytes.NewReader(content), int64(len(content)))), reference{}
+	content := expect.Must(os.ReadFile("testdata/layers.safetensors"))
+	file, r := expect.Must(safetensors.Open(bytes.NewReader(content), int64(len(content)))), reference{}
 	for _, info := range file.Tensors {
 		var flat *eager.Tensor
-		switch t := must(file.Read(info.Name)); t.DType {
+		switch t := expect.Must(file.Read(info.Name)); t.DType {
 		case safetensors.I64:
-			flat = eager.FromSlice(must(safetensors.Values[int64](t)))
+			flat = eager.FromSlice(expect.Must(safetensors.Values[int64](t)))
 		case safetensors.Bool:
-			flat = eager.FromSlice(must(safetensors.Values[bool](t)))
+			flat = eager.FromSlice(expect.Must(safetensors.Values[bool](t)))
 		default:
-			flat = eager.FromSlice(must(safetensors.Values[float64](t)))
+			flat = eager.FromSlice(expect.Must(safetensors.Values[float64](t)))
 		}
 		r[info.Name] = eager.NewContext().Reshape(flat, info.Shape...)
 	}
@@ -106,12 +106,12 @@ func TestLayersAndLossesMatchPyTorch(t *testing.T) {
 }
 
 func compare(t *testing.T, c *eager.Context, prepare func(body) caller, module nn.Module, want reference) {
-	state := must(nn.StateDict(module))
+	state := expect.Must(nn.StateDict(module))
 	if len(state) != len(want.under("state/")) {
 		t.Fatalf("the state has %d tensors, and PyTorch's %d", len(state), len(want.under("state/")))
 	}
 	for name, v := range state {
-		must(0, c.Assign(v, want["state/"+name]))
+		expect.Must(0, c.Assign(v, want["state/"+name]))
 	}
 	state["x"] = eager.NewVariable("x", want["x"])
 	names, vars := []string{"y"}, []*eager.Variable{}

@@ -6,18 +6,11 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/parallel"
+	"github.com/pdev/pdev/train/internal/expect"
 )
 
-// must is for calls that only set a test up.
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func newContext(t *testing.T, devices int) *eager.Context {
-	dev := must(parallel.New(parallel.Config{Devices: devices}))
+	dev := expect.Must(parallel.New(parallel.Config{Devices: devices}))
 	t.Cleanup(func() { dev.Close() })
 	return dev.Context()
 }

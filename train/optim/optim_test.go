@@ -8,16 +8,9 @@ import (
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/parallel"
+	"github.com/pdev/pdev/train/internal/expect"
 	"github.com/pdev/pdev/train/optim"
 )
-
-// must is for calls that only set a test up.
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 func wantNear(t *testing.T, x *eager.Tensor, want ...float64) {
 	t.Helper()
@@ -36,15 +29,15 @@ func wantNear(t *testing.T, x *eager.Tensor, want ...float64) {
 func bothModes(t *testing.T, test func(t *testing.T, c *eager.Context, prepare func(step func() error) func())) {
 	for _, mode := range []string{"eager", "traced"} {
 		t.Run(mode, func(t *testing.T) {
-			dev := must(parallel.New(parallel.Config{Devices: 2}))
+			dev := expect.Must(parallel.New(parallel.Config{Devices: 2}))
 			defer dev.Close()
 			c := dev.Context()
 			test(t, c, func(step func() error) func() {
 				if mode == "eager" {
-					return func() { must(0, step()) }
+					return func() { expect.Must(0, step()) }
 				}
 				f := eager.NewFunction("step", func(*eager.Context, []*eager.Tensor) ([]*eager.Tensor, error) { return nil, step() })
-				return func() { must(c.Call(f)) }
+				return func() { expect.Must(c.Call(f)) }
 			})
 		})
 	}
@@ -53,10 +46,10 @@ func bothModes(t *testing.T, test func(t *testing.T, c *eager.Context, prepare f
 func TestAStepSeesTheRateChange(t *testing.T) {
 	bothModes(t, func(t *testing.T, c *eager.Context, prepare func(func() error) func()) {
 		w := eager.NewVariable("w", eager.Scalar(1.0))
-		opt := must(optim.New(c, optim.SGD{Rate: 0.1}, []*eager.Variable{w}))
+		opt := expect.Must(optim.New(c, optim.SGD{Rate: 0.1}, []*eager.Variable{w}))
 		step := prepare(func() error { return opt.Step(c, []*eager.Tensor{eager.Scalar(1.0)}) })
 		step()
-		must(0, opt.SetRate(c, 0.01))
+		expect.Must(0, opt.SetRate(c, 0.01))
 		step()
 		wantNear(t, c.Read(w), 0.89)
 	})
@@ -66,7 +59,7 @@ func TestGradientsAreSummedThenClipped(t *testing.T) {
 	bothModes(t, func(t *testing.T, c *eager.Context, prepare func(func() error) func()) {
 		for limit, want := range map[float64][]float64{1: {-0.6, -0.8}, 20: {-6, -8}} {
 			w := eager.NewVariable("w", eager.FromSlice([]float64{0, 0}))
-			opt := must(optim.New(c, optim.SGD{Rate: 1}, []*eager.Variable{w}))
+			opt := expect.Must(optim.New(c, optim.SGD{Rate: 1}, []*eager.Variable{w}))
 			prepare(func() error {
 				parts := parallel.Pack(c, eager.FromSlice([]float64{6, 0}), eager.FromSlice([]float64{0, 8}))
 				grads, _ := optim.ClipNorm(c, []*eager.Tensor{parallel.AllReduce(c, parts, collective.Sum)}, limit)
@@ -89,7 +82,7 @@ func TestTheNormSpansAllGradients(t *testing.T) {
 func TestANilGradientLeavesItsVariableMomentsAndCount(t *testing.T) {
 	bothModes(t, func(t *testing.T, c *eager.Context, prepare func(func() error) func()) {
 		a, b := eager.NewVariable("a", eager.Scalar(1.0)), eager.NewVariable("b", eager.Scalar(1.0))
-		opt := must(optim.New(c, optim.AdamW{Rate: 0.1, WeightDecay: 1}, []*eager.Variable{a, b}))
+		opt := expect.Must(optim.New(c, optim.AdamW{Rate: 0.1, WeightDecay: 1}, []*eager.Variable{a, b}))
 		onlyA := prepare(func() error { return opt.Step(c, []*eager.Tensor{eager.Scalar(2.0), nil}) })
 		onlyA()
 		onlyA()
@@ -103,7 +96,7 @@ func TestANilGradientLeavesItsVariableMomentsAndCount(t *testing.T) {
 func TestAVariablePerDeviceHasMomentsPerDevice(t *testing.T) {
 	bothModes(t, func(t *testing.T, c *eager.Context, prepare func(func() error) func()) {
 		w := eager.NewVariable("w", parallel.PerDevice(c, []float64{1, 2}))
-		opt := must(optim.New(c, optim.SGD{Rate: 1, Momentum: 0.5}, []*eager.Variable{w}))
+		opt := expect.Must(optim.New(c, optim.SGD{Rate: 1, Momentum: 0.5}, []*eager.Variable{w}))
 		step := prepare(func() error { return opt.Step(c, []*eager.Tensor{parallel.PerDevice(c, []float64{2, 4})}) })
 		step()
 		step()
@@ -114,7 +107,7 @@ func TestAVariablePerDeviceHasMomentsPerDevice(t *testing.T) {
 func TestAFailedStepChangesNothing(t *testing.T) {
 	c := eager.NewContext()
 	a, b := eager.NewVariable("a", eager.Scalar(1.0)), eager.NewVariable("b", eager.Scalar(1.0))
-	opt := must(optim.New(c, optim.Adam{}, []*eager.Variable{a, b}))
+	opt := expect.Must(optim.New(c, optim.Adam{}, []*eager.Variable{a, b}))
 	for _, grads := range [][]*eager.Tensor{{eager.Scalar(1.0)}, {eager.Scalar(1.0), eager.FromSlice([]float64{1, 2})}} {
 		if err := opt.Step(c, grads); !errors.Is(err, eager.ErrShape) {
 			t.Errorf("got %v, want ErrShape", err)
@@ -165,15 +158,15 @@ func BenchmarkAdamAsMomentsDecay(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			c := eager.NewContext()
 			w := eager.NewVariable("w", c.Fill(eager.Float32, 1, 1<<14))
-			opt := must(optim.New(c, optim.Adam{Betas: [2]float64{0.9, 0.9}}, []*eager.Variable{w}))
+			opt := expect.Must(optim.New(c, optim.Adam{Betas: [2]float64{0.9, 0.9}}, []*eager.Variable{w}))
 			step := eager.NewFunction("step", func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) { return nil, opt.Step(c, in) })
-			must(c.Call(step, c.Fill(eager.Float32, 1e-3, 1<<14)))
+			expect.Must(c.Call(step, c.Fill(eager.Float32, 1e-3, 1<<14)))
 			grad := c.Fill(eager.Float32, gradient, 1<<14)
 			for range 800 {
-				must(c.Call(step, grad))
+				expect.Must(c.Call(step, grad))
 			}
 			for b.Loop() {
-				must(c.Call(step, grad))
+				expect.Must(c.Call(step, grad))
 			}
 		})
 	}
