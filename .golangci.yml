@@ -80,11 +80,11 @@ linters:
         train-on-the-public-api:
           files: ["${base-path}/train/**", "!$test"]
           deny:
-            - {pkg: github.com/pdev/pdev/internal/array, desc: train uses the runtime as any user does}
-            - {pkg: github.com/pdev/pdev/internal/op, desc: train uses the runtime as any user does}
-            - {pkg: github.com/pdev/pdev/internal/mesh, desc: train uses the runtime as any user does}
-            - {pkg: github.com/pdev/pdev/internal/graph, desc: train uses the runtime as any user does}
-            - {pkg: github.com/pdev/pdev/internal/plan, desc: train uses the runtime as any user does}
+            - {pkg: github.com/pdev/pdev/internal/runtime/array, desc: train uses the runtime as any user does}
+            - {pkg: github.com/pdev/pdev/internal/runtime/op, desc: train uses the runtime as any user does}
+            - {pkg: github.com/pdev/pdev/internal/runtime/mesh, desc: train uses the runtime as any user does}
+            - {pkg: github.com/pdev/pdev/internal/runtime/graph, desc: train uses the runtime as any user does}
+            - {pkg: github.com/pdev/pdev/internal/runtime/plan, desc: train uses the runtime as any user does}
         examples:
           files: ["${base-path}/examples/**", "!$test"]
           deny:

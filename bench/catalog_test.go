@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/models"
+	"github.com/pdev/pdev/train/models"
 	"github.com/pdev/pdev/train/nn"
 )
 

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/localcluster"
-	"github.com/pdev/pdev/internal/models"
+	"github.com/pdev/pdev/internal/cluster/localcluster"
 	"github.com/pdev/pdev/kernels"
+	"github.com/pdev/pdev/train/models"
 )
 
 const tinyWindow = 100 * time.Microsecond

@@ -2,9 +2,9 @@ package bench
 
 import (
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/models"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/train"
+	"github.com/pdev/pdev/train/models"
 	"github.com/pdev/pdev/train/optim"
 )
 

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/models"
+	"github.com/pdev/pdev/train/models"
 )
 
 // workload is a model and a batch size.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/internal/roster"
-	"github.com/pdev/pdev/internal/spin"
+	"github.com/pdev/pdev/internal/system/spin"
 	"github.com/pdev/pdev/kernels"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/pdev/pdev/internal/heap"
+	"github.com/pdev/pdev/internal/system/heap"
 )
 
 // affinity returns the mask of the process's first thread, which is what

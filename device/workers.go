@@ -8,7 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/pdev/pdev/internal/spin"
+	"github.com/pdev/pdev/internal/system/spin"
 )
 
 // MaxDevices is the most devices that one process may have.

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pdev/pdev/internal/spin"
+	"github.com/pdev/pdev/internal/system/spin"
 )
 
 func newWorkers(t testing.TB, n int, pinTo []int) *Workers {

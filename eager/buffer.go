@@ -3,7 +3,7 @@ package eager
 import (
 	"slices"
 
-	"github.com/pdev/pdev/internal/array"
+	"github.com/pdev/pdev/internal/runtime/array"
 )
 
 // DType is the type of a tensor's elements. It has the methods String, Size (in

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/pdev/pdev/device"
-	"github.com/pdev/pdev/internal/mesh"
+	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/kernels"
 )
 

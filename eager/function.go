@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/pdev/pdev/internal/mesh"
-	"github.com/pdev/pdev/internal/plan"
+	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/plan"
 	"github.com/pdev/pdev/kernels"
 )
 

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/pdev/pdev/internal/array"
-	"github.com/pdev/pdev/internal/graph"
-	"github.com/pdev/pdev/internal/mesh"
+	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/graph"
+	"github.com/pdev/pdev/internal/runtime/mesh"
 )
 
 // Infer returns the dtype and shape of each output on one device, and computes

@@ -6,12 +6,12 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/pdev/pdev/internal/array"
 	"github.com/pdev/pdev/internal/format"
 	"github.com/pdev/pdev/internal/format/savedfunc"
-	"github.com/pdev/pdev/internal/graph"
-	"github.com/pdev/pdev/internal/mesh"
-	"github.com/pdev/pdev/internal/op"
+	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/graph"
+	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/op"
 )
 
 // LoadFunction reads what [Function.Save] wrote. It returns the function and its

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/pdev/pdev/internal/graph"
-	"github.com/pdev/pdev/internal/op"
+	"github.com/pdev/pdev/internal/runtime/graph"
+	"github.com/pdev/pdev/internal/runtime/op"
 )
 
 // markerOp stands, in a saved function, for an op that matters only to derivatives

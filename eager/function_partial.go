@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/pdev/pdev/internal/graph"
-	"github.com/pdev/pdev/internal/mesh"
-	"github.com/pdev/pdev/internal/op"
+	"github.com/pdev/pdev/internal/runtime/graph"
+	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/op"
 )
 
 // PartialRun is one call of a function, made in stages: feed some inputs, fetch the

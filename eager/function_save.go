@@ -8,10 +8,10 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/pdev/pdev/internal/array"
 	"github.com/pdev/pdev/internal/format/savedfunc"
-	"github.com/pdev/pdev/internal/graph"
-	"github.com/pdev/pdev/internal/op"
+	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/graph"
+	"github.com/pdev/pdev/internal/runtime/op"
 )
 
 // Save writes f and the present values of its variables, for [LoadFunction]. The

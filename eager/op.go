@@ -1,6 +1,6 @@
 package eager
 
-import "github.com/pdev/pdev/internal/op"
+import "github.com/pdev/pdev/internal/runtime/op"
 
 // Op is an operation on tensors, for [Context.Apply]. Its value holds the arguments
 // that are not tensors, and must not change once applied. To be saved with a

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/pdev/pdev/internal/op"
+	"github.com/pdev/pdev/internal/runtime/op"
 )
 
 // Assert returns [ErrAssertion] with the message if any element of the bool tensor

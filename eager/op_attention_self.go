@@ -1,8 +1,8 @@
 package eager
 
 import (
-	"github.com/pdev/pdev/internal/array"
-	"github.com/pdev/pdev/internal/op"
+	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/kernels"
 )
 

@@ -6,9 +6,9 @@ import (
 	"testing"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/array"
-	"github.com/pdev/pdev/internal/mesh"
-	"github.com/pdev/pdev/internal/op"
+	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/kernels"
 )
 

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/array"
-	"github.com/pdev/pdev/internal/mesh"
+	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/kernels"
 	"github.com/pdev/pdev/parallel"
 )

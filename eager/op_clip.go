@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/pdev/pdev/internal/loop"
-	"github.com/pdev/pdev/internal/op"
+	"github.com/pdev/pdev/internal/runtime/loop"
+	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/kernels"
 )
 

@@ -5,9 +5,9 @@ import (
 	"math"
 	"slices"
 
-	"github.com/pdev/pdev/internal/array"
-	"github.com/pdev/pdev/internal/loop"
-	"github.com/pdev/pdev/internal/op"
+	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/loop"
+	"github.com/pdev/pdev/internal/runtime/op"
 )
 
 // Concat joins tensors along an axis. Their other sizes must be equal.

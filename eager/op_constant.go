@@ -5,10 +5,10 @@ import (
 	"math"
 	"slices"
 
-	"github.com/pdev/pdev/internal/array"
-	"github.com/pdev/pdev/internal/loop"
-	"github.com/pdev/pdev/internal/mesh"
-	"github.com/pdev/pdev/internal/op"
+	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/loop"
+	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/op"
 )
 
 // Constant returns a shared scalar of the dtype. A float is rounded; for other

@@ -3,9 +3,9 @@ package eager
 import (
 	"slices"
 
-	"github.com/pdev/pdev/internal/array"
-	"github.com/pdev/pdev/internal/loop"
-	"github.com/pdev/pdev/internal/op"
+	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/loop"
+	"github.com/pdev/pdev/internal/runtime/op"
 )
 
 // sameElements completes an op whose output is its first input's elements, in order.

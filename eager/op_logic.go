@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/pdev/pdev/internal/array"
-	"github.com/pdev/pdev/internal/loop"
-	"github.com/pdev/pdev/internal/op"
+	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/loop"
+	"github.com/pdev/pdev/internal/runtime/op"
 )
 
 // Equal returns the bools a == b. NaN equals nothing.

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/pdev/pdev/internal/op"
+	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/kernels"
 )
 

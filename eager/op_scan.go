@@ -3,9 +3,9 @@ package eager
 import (
 	"slices"
 
-	"github.com/pdev/pdev/internal/array"
-	"github.com/pdev/pdev/internal/loop"
-	"github.com/pdev/pdev/internal/op"
+	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/loop"
+	"github.com/pdev/pdev/internal/runtime/op"
 )
 
 // scanning is the attribute of an op that walks each line along an axis, in order.

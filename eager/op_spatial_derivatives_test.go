@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/array"
+	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/tape"
 )
 

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pdev/pdev/internal/array"
-	"github.com/pdev/pdev/internal/op"
+	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/op"
 )
 
 // spatialCase is a convolution, pool or attention op with the shapes of its inputs.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/pdev/pdev/internal/array"
+	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/kernels"
 )
 

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/localcluster"
+	"github.com/pdev/pdev/internal/cluster/localcluster"
 	"github.com/pdev/pdev/parallel"
 )
 

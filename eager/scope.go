@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/pdev/pdev/internal/mesh"
+	"github.com/pdev/pdev/internal/runtime/mesh"
 )
 
 // scopeIDs numbers the contexts that use scopes. A number fits in a tensor's padding,

@@ -3,8 +3,8 @@ package eager
 import (
 	"slices"
 
-	"github.com/pdev/pdev/internal/array"
-	"github.com/pdev/pdev/internal/mesh"
+	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/kernels"
 )
 

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/pdev/pdev/internal/mesh"
+	"github.com/pdev/pdev/internal/runtime/mesh"
 )
 
 // Variable is a named, mutable tensor. It keeps the dtype, shape and placement of

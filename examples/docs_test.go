@@ -14,7 +14,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pdev/pdev/internal/testenv"
+	"github.com/pdev/pdev/internal/testing/testenv"
 )
 
 func page(t *testing.T, name string) string {

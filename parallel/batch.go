@@ -6,8 +6,8 @@ import (
 
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/mesh"
-	"github.com/pdev/pdev/internal/op"
+	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/op"
 )
 
 // Sum returns the sum of all elements of all components, as a shared scalar.

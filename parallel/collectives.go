@@ -6,8 +6,8 @@ import (
 
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/mesh"
-	"github.com/pdev/pdev/internal/placement"
+	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/placement"
 )
 
 // AllReduce combines the components of x, which have one shape, element by element

@@ -8,7 +8,7 @@ import (
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/mesh"
+	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/kernels"
 )
 

@@ -4,7 +4,7 @@ import (
 	"errors"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/op"
+	"github.com/pdev/pdev/internal/runtime/op"
 )
 
 // Future is work that has been started on a device.

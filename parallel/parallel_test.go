@@ -12,7 +12,7 @@ import (
 
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/localcluster"
+	"github.com/pdev/pdev/internal/cluster/localcluster"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/tape"
 )

@@ -7,9 +7,9 @@ import (
 
 	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/mesh"
-	"github.com/pdev/pdev/internal/op"
-	"github.com/pdev/pdev/internal/placement"
+	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/op"
+	"github.com/pdev/pdev/internal/runtime/placement"
 )
 
 // Pack returns the parallel tensor with these components, one for each device. They

@@ -4,9 +4,9 @@ import (
 	"fmt"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/array"
-	"github.com/pdev/pdev/internal/mesh"
-	"github.com/pdev/pdev/internal/op"
+	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/op"
 )
 
 // Shard divides x by rows, in order. Where they do not divide evenly, the first

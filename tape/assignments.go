@@ -2,7 +2,7 @@ package tape
 
 import (
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/mesh"
+	"github.com/pdev/pdev/internal/runtime/mesh"
 )
 
 // assignments remembers what a layer saw assigned, because a later read stands for

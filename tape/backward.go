@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/mesh"
-	"github.com/pdev/pdev/internal/placement"
+	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/placement"
 )
 
 // pass is the state of one backward pass.

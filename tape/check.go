@@ -7,9 +7,9 @@ import (
 	"math"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/array"
-	"github.com/pdev/pdev/internal/mesh"
-	"github.com/pdev/pdev/internal/placement"
+	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/placement"
 )
 
 // CheckOptions tunes [Check]. The defaults suit the less precise of the loss and the source.

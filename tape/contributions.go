@@ -2,8 +2,8 @@ package tape
 
 import (
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/mesh"
-	"github.com/pdev/pdev/internal/placement"
+	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/placement"
 )
 
 // contributions is a gradient in the making: one partial sum for each layout. They

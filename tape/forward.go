@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/mesh"
-	"github.com/pdev/pdev/internal/op"
-	"github.com/pdev/pdev/internal/placement"
+	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/op"
+	"github.com/pdev/pdev/internal/runtime/placement"
 )
 
 // JVP is forward mode. It runs f, and returns its results with their derivatives

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/mesh"
+	"github.com/pdev/pdev/internal/runtime/mesh"
 )
 
 // Gradient runs f, and returns its loss with the gradient for each variable. The

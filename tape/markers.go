@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/op"
+	"github.com/pdev/pdev/internal/runtime/op"
 )
 
 // The ops in this file compute nothing and matter only to derivatives. Being ops,

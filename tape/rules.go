@@ -4,10 +4,10 @@ import (
 	"fmt"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/array"
-	"github.com/pdev/pdev/internal/mesh"
-	"github.com/pdev/pdev/internal/op"
-	"github.com/pdev/pdev/internal/placement"
+	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/op"
+	"github.com/pdev/pdev/internal/runtime/placement"
 )
 
 // sparse is an op whose VJP takes nil for an unused output, in place of zeros.

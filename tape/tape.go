@@ -2,7 +2,7 @@ package tape
 
 import (
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/op"
+	"github.com/pdev/pdev/internal/runtime/op"
 )
 
 // Tape records the ops that depend on what it watches, for reverse mode. The zero

@@ -9,11 +9,11 @@ import (
 
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/localcluster"
+	"github.com/pdev/pdev/internal/cluster/localcluster"
+	"github.com/pdev/pdev/internal/testing/expect"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/data"
-	"github.com/pdev/pdev/train/internal/expect"
 	"github.com/pdev/pdev/train/nn"
 	"github.com/pdev/pdev/train/optim"
 )

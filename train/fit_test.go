@@ -7,9 +7,9 @@ import (
 	"testing"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/testing/expect"
 	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/data"
-	"github.com/pdev/pdev/train/internal/expect"
 	"github.com/pdev/pdev/train/nn"
 	"github.com/pdev/pdev/train/optim"
 )

@@ -9,11 +9,11 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/format/safetensors"
-	"github.com/pdev/pdev/internal/models"
+	"github.com/pdev/pdev/internal/testing/expect"
 	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/checkpoint"
 	"github.com/pdev/pdev/train/data"
-	"github.com/pdev/pdev/train/internal/expect"
+	"github.com/pdev/pdev/train/models"
 	"github.com/pdev/pdev/train/nn"
 	"github.com/pdev/pdev/train/optim"
 )

@@ -9,10 +9,10 @@ import (
 	"testing"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/models"
+	"github.com/pdev/pdev/internal/testing/expect"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/train"
-	"github.com/pdev/pdev/train/internal/expect"
+	"github.com/pdev/pdev/train/models"
 	"github.com/pdev/pdev/train/nn"
 	"github.com/pdev/pdev/train/optim"
 	"pgregory.net/rapid"

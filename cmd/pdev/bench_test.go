@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pdev/pdev/internal/mpitest"
-	"github.com/pdev/pdev/internal/testenv"
+	"github.com/pdev/pdev/internal/testing/mpitest"
+	"github.com/pdev/pdev/internal/testing/testenv"
 )
 
 func benchLines(t *testing.T, rows ...string) string {

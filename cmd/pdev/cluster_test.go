@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/pdev/pdev/device"
-	"github.com/pdev/pdev/internal/mpitest"
+	"github.com/pdev/pdev/internal/testing/mpitest"
 )
 
 // taskNumber is a shell's expression for the number of its task, under either launcher.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/pdev/pdev/cmd/pdev/internal/infer"
 	"github.com/pdev/pdev/cmd/pdev/internal/terminal"
-	"github.com/pdev/pdev/internal/models"
 	"github.com/pdev/pdev/parallel"
+	"github.com/pdev/pdev/train/models"
 )
 
 type generateOptions struct {

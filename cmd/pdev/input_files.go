@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/cmd/pdev/internal/terminal"
-	"github.com/pdev/pdev/internal/models"
 	"github.com/pdev/pdev/train/checkpoint"
 	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/models"
 	"github.com/pdev/pdev/train/nn"
 )
 

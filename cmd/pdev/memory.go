@@ -7,7 +7,7 @@ import (
 	"runtime/debug"
 
 	"github.com/pdev/pdev/device"
-	"github.com/pdev/pdev/internal/heap"
+	"github.com/pdev/pdev/internal/system/heap"
 )
 
 // limitGarbage makes the collector run before memory runs out. Left alone, it lets

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/pdev/pdev/internal/format/safetensors"
-	"github.com/pdev/pdev/internal/testenv"
+	"github.com/pdev/pdev/internal/testing/testenv"
 )
 
 func trainModel(t *testing.T, args ...string) (path string, done object) {

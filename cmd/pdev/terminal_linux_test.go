@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/pdev/pdev/internal/testenv"
+	"github.com/pdev/pdev/internal/testing/testenv"
 )
 
 // onTerminal runs pdev on a pseudo-terminal of its own, and returns all that it wrote.

@@ -9,10 +9,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pdev/pdev/cmd/pdev/internal/curve"
-	"github.com/pdev/pdev/internal/models"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/models"
 	"github.com/pdev/pdev/train/optim"
 )
 

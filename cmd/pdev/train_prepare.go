@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/pdev/pdev/internal/models"
 	"github.com/pdev/pdev/train/checkpoint"
 	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/models"
 )
 
 // prepare does all that can fail before the first step, the quickest checks first.

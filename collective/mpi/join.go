@@ -14,8 +14,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pdev/pdev/collective"
-	"github.com/pdev/pdev/internal/localcluster"
-	"github.com/pdev/pdev/internal/protocol"
+	"github.com/pdev/pdev/internal/cluster/localcluster"
+	"github.com/pdev/pdev/internal/cluster/protocol"
 )
 
 // Config configures [Join]. The zero value works.

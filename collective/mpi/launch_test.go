@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pdev/pdev/internal/mpitest"
+	"github.com/pdev/pdev/internal/testing/mpitest"
 )
 
 func launch(t testing.TB, m mpitest.MPI, program string, job mpitest.Job) *mpitest.Run {

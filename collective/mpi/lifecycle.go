@@ -9,7 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/pdev/pdev/internal/protocol"
+	"github.com/pdev/pdev/internal/cluster/protocol"
 	"github.com/pdev/pdev/internal/roster"
 )
 

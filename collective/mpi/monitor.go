@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/pdev/pdev/internal/protocol"
+	"github.com/pdev/pdev/internal/cluster/protocol"
 	"github.com/pdev/pdev/internal/roster"
 )
 

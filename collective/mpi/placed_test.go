@@ -8,7 +8,7 @@ import (
 
 	"github.com/pdev/pdev/collective/mpi"
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/mpitest"
+	"github.com/pdev/pdev/internal/testing/mpitest"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/tape"
 )

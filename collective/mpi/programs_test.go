@@ -20,7 +20,7 @@ import (
 
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/collective/mpi"
-	"github.com/pdev/pdev/internal/clustertest"
+	"github.com/pdev/pdev/internal/testing/clustertest"
 )
 
 const peerTimeout = time.Second

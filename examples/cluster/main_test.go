@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pdev/pdev/internal/mpitest"
+	"github.com/pdev/pdev/internal/testing/mpitest"
 )
 
 // With this variable set, the test binary is the example.

@@ -13,9 +13,9 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/format/safetensors"
+	"github.com/pdev/pdev/internal/testing/expect"
 	"github.com/pdev/pdev/train/checkpoint"
 	"github.com/pdev/pdev/train/data"
-	"github.com/pdev/pdev/train/internal/expect"
 	"github.com/pdev/pdev/train/nn"
 )
 

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pdev/pdev/internal/testing/expect"
 	"github.com/pdev/pdev/train/checkpoint"
-	"github.com/pdev/pdev/train/internal/expect"
 )
 
 func put(store checkpoint.Store, text string, failure error) error {

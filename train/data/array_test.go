@@ -16,7 +16,7 @@ import (
 	"testing/fstest"
 
 	"github.com/pdev/pdev/internal/format/source"
-	"github.com/pdev/pdev/train/internal/expect"
+	"github.com/pdev/pdev/internal/testing/expect"
 )
 
 func npyOf(descr string, values any, shape ...int) []byte {

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/train/internal/expect"
+	"github.com/pdev/pdev/internal/testing/expect"
 )
 
 func TestFromTensorsAndSubset(t *testing.T) {

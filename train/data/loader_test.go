@@ -12,7 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/train/internal/expect"
+	"github.com/pdev/pdev/internal/testing/expect"
 )
 
 // counting has one field, the row's index. It calls before ahead of each Read.

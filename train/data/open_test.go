@@ -17,8 +17,8 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/format/source"
-	"github.com/pdev/pdev/internal/testenv"
-	"github.com/pdev/pdev/train/internal/expect"
+	"github.com/pdev/pdev/internal/testing/expect"
+	"github.com/pdev/pdev/internal/testing/testenv"
 )
 
 func wantError(t *testing.T, err error, parts ...string) {

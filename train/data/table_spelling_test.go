@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pdev/pdev/train/internal/expect"
+	"github.com/pdev/pdev/internal/testing/expect"
 )
 
 func TestValuesThatDifferInCaseOrSpacesAreOne(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/pdev/pdev/train/internal/expect"
+	"github.com/pdev/pdev/internal/testing/expect"
 )
 
 const fruit = `size,weight,colour,picked,ripe

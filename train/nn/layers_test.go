@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/testing/expect"
 	"github.com/pdev/pdev/parallel"
-	"github.com/pdev/pdev/train/internal/expect"
 	"github.com/pdev/pdev/train/nn"
 )
 

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/train/internal/expect"
+	"github.com/pdev/pdev/internal/testing/expect"
 	"github.com/pdev/pdev/train/nn"
 )
 

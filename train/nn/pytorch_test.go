@@ -9,9 +9,9 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/format/safetensors"
+	"github.com/pdev/pdev/internal/testing/expect"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/tape"
-	"github.com/pdev/pdev/train/internal/expect"
 	"github.com/pdev/pdev/train/nn"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/testing/expect"
 	"github.com/pdev/pdev/parallel"
-	"github.com/pdev/pdev/train/internal/expect"
 	"github.com/pdev/pdev/train/optim"
 )
 

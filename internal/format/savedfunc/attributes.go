@@ -7,7 +7,7 @@ import (
 	"reflect"
 
 	"github.com/pdev/pdev/internal/format"
-	"github.com/pdev/pdev/internal/op"
+	"github.com/pdev/pdev/internal/runtime/op"
 )
 
 // Blank returns the op of o's type in which nothing is set.

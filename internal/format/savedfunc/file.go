@@ -16,9 +16,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/pdev/pdev/device"
-	"github.com/pdev/pdev/internal/array"
 	"github.com/pdev/pdev/internal/format"
 	"github.com/pdev/pdev/internal/format/safetensors"
+	"github.com/pdev/pdev/internal/runtime/array"
 )
 
 // Version is the version that [Write] writes, and the newest that [Read] reads.

@@ -4,8 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/pdev/pdev/internal/array"
 	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/runtime/array"
 )
 
 // Program is a graph. Its values are numbered from 0: the inputs, the constants,

@@ -1,8 +1,0 @@
-// Package acceptance holds only tests, of what no one package can promise: that eager
-// and traced code, any number of devices and tasks, and the tape and finite differences
-// all agree, and that a step which goes wrong hangs nothing and changes nothing.
-//
-// The random programs are seeded. To try others, and more of them:
-//
-//	go test ./internal/acceptance -run RandomPrograms -rapid.seed=0 -rapid.checks=5000
-package acceptance

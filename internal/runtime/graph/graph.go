@@ -1,0 +1,43 @@
+// Package graph is the record of a traced function, and the passes that turn one
+// graph into a simpler one. Package plan compiles the result.
+package graph
+
+import (
+	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/op"
+)
+
+// Value is a tensor in a graph.
+type Value struct {
+	// Content has elements only in a constant.
+	Content mesh.Value
+	Graph   *Graph
+}
+
+// Node is one application of an op.
+type Node struct {
+	Op      op.Op
+	In, Out []*Value
+	Site    op.Site
+}
+
+// State is a variable that the graph uses.
+type State struct {
+	Name   string
+	Before *Value // its value on entry
+	After  *Value // nil unless the graph assigns it
+}
+
+// Graph is a function from inputs and states to outputs and states. Each value is
+// an input, a constant, a state's Before, or the output of an earlier node.
+type Graph struct {
+	Name      string
+	Inputs    []*Value
+	Constants []*Value
+	States    []State
+	Nodes     []*Node
+	Outputs   []*Value
+}
+
+// NewValue returns a value of the graph.
+func (g *Graph) NewValue(content mesh.Value) *Value { return &Value{content, g} }

@@ -1,0 +1,126 @@
+package loop
+
+import (
+	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/kernels"
+)
+
+// Relation is a function of two elements whose result is a bool.
+type Relation uint8
+
+// The relations. The last three are for bools alone.
+const (
+	Equal Relation = iota
+	NotEqual
+	Less
+	LessEqual
+	Greater
+	GreaterEqual
+	And
+	Or
+	Xor
+)
+
+// bit compiles to no branch, which data would make unpredictable.
+func bit(b bool) uint8 {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+// Compare stores whether the relation holds between the elements of a and b.
+func Compare(r Relation, dst, a, b array.Array) {
+	switch to := array.Bytes(dst); a.DType {
+	case array.Float32:
+		compare(r, to, elements[float32](a), elements[float32](b))
+	case array.Float64:
+		compare(r, to, elements[float64](a), elements[float64](b))
+	case array.Int32:
+		compare(r, to, elements[int32](a), elements[int32](b))
+	case array.Int64:
+		compare(r, to, elements[int64](a), elements[int64](b))
+	default:
+		compare(r, to, elements[uint8](a), elements[uint8](b))
+	}
+}
+
+func compare[T array.Number](r Relation, dst []uint8, a, b []T) {
+	if r == Greater || r == GreaterEqual {
+		a, b = b, a
+	}
+	sa, sb := step(a), step(b)
+	switch r {
+	case Equal:
+		for i := range dst {
+			dst[i] = bit(a[i&sa] == b[i&sb])
+		}
+	case NotEqual, Xor:
+		for i := range dst {
+			dst[i] = bit(a[i&sa] != b[i&sb])
+		}
+	case Less, Greater:
+		for i := range dst {
+			dst[i] = bit(a[i&sa] < b[i&sb])
+		}
+	case LessEqual, GreaterEqual:
+		for i := range dst {
+			dst[i] = bit(a[i&sa] <= b[i&sb])
+		}
+	case And:
+		for i := range dst {
+			dst[i] = bit(a[i&sa]*b[i&sb] != 0)
+		}
+	case Or:
+		for i := range dst {
+			dst[i] = bit(a[i&sa]+b[i&sb] != 0)
+		}
+	}
+}
+
+// Not negates bools.
+func Not(dst, x array.Array) {
+	to := array.Bytes(dst)
+	for i, v := range array.Bytes(x) {
+		to[i] = bit(v == 0)
+	}
+}
+
+// IsFinite stores whether each element is neither infinite nor NaN.
+func IsFinite(dst, x array.Array) {
+	switch to := array.Bytes(dst); x.DType {
+	case array.Float32:
+		isFinite(to, elements[float32](x))
+	case array.Float64:
+		isFinite(to, elements[float64](x))
+	default:
+		to[0] = 1
+		repeat(to, 1)
+	}
+}
+
+func isFinite[T kernels.Float](dst []uint8, x []T) {
+	for i, v := range x {
+		dst[i] = bit(v*0 == 0)
+	}
+}
+
+// Where takes each element from a if cond is true there, and else from b.
+func Where(dst, cond, a, b array.Array) {
+	switch dst.DType.Size() {
+	case 4:
+		where(elements[uint32](dst), array.Bytes(cond), elements[uint32](a), elements[uint32](b))
+	case 8:
+		where(elements[uint64](dst), array.Bytes(cond), elements[uint64](a), elements[uint64](b))
+	default:
+		where(array.Bytes(dst), array.Bytes(cond), array.Bytes(a), array.Bytes(b))
+	}
+}
+
+func where[T uint8 | uint32 | uint64](dst []T, cond []uint8, a, b []T) {
+	sc, sa, sb := step(cond), step(a), step(b)
+	for i := range dst {
+		mask := -T(bit(cond[i&sc] != 0))
+		dst[i] = a[i&sa]&mask | b[i&sb]&^mask
+	}
+}

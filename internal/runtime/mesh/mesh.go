@@ -1,0 +1,180 @@
+// Package mesh runs ops on the devices of a parallel device: it knows where
+// values live, fans an op out to their leaves, and moves and reduces leaves
+// between devices and tasks. It knows ops by their interfaces, never by name.
+package mesh
+
+import (
+	"errors"
+	"sync/atomic"
+
+	"github.com/pdev/pdev/collective"
+	"github.com/pdev/pdev/device"
+	"github.com/pdev/pdev/internal/runtime/op"
+)
+
+// ErrClosed matches the use of a parallel device after Close.
+var ErrClosed = errors.New("the parallel device is closed")
+
+// Mesh is the devices of every task, and the workers behind this task's.
+type Mesh struct {
+	Cluster collective.Cluster // nil if there is one task
+
+	names        []device.Name
+	first, local int // this task's devices
+	parallel     *Layout
+
+	crew   *Team
+	turn   chan struct{} // holds a token while the crew is lent
+	guests atomic.Int32  // users' ops now running on the crew
+	closed atomic.Bool
+	epoch  atomic.Pointer[epoch]
+}
+
+// epoch is the time between two aborts.
+type epoch struct{ aborted atomic.Pointer[error] }
+
+// New returns a mesh of devices[t] devices on task t, which owns the workers.
+func New(devices []int, cluster collective.Cluster, workers *device.Workers) *Mesh {
+	m := &Mesh{turn: make(chan struct{}, 1)}
+	job, self := "localhost", 0
+	if len(devices) > 1 {
+		m.Cluster, job, self = cluster, "worker", cluster.Task()
+	}
+	m.parallel = &Layout{Mesh: m}
+	for task, count := range devices {
+		if task == self {
+			m.first, m.local = len(m.names), count
+		}
+		for index := range count {
+			m.parallel.Devices = append(m.parallel.Devices, len(m.names))
+			m.names = append(m.names, device.Name{Job: job, Task: task, Index: index})
+		}
+	}
+	m.crew = newTeam(m, workers)
+	m.epoch.Store(new(epoch))
+	return m
+}
+
+// Len returns the number of devices on all tasks.
+func (m *Mesh) Len() int { return len(m.names) }
+
+// Local returns the range of this task's devices.
+func (m *Mesh) Local() (lo, hi int) { return m.first, m.first + m.local }
+
+// Owns reports whether a device is this task's.
+func (m *Mesh) Owns(device int) bool { return m.first <= device && device < m.first+m.local }
+
+// Name returns a device's name.
+func (m *Mesh) Name(device int) device.Name { return m.names[device] }
+
+// Parallel returns the layout with one leaf on each device.
+func (m *Mesh) Parallel() *Layout { return m.parallel }
+
+// On returns the layout with one leaf, on the device.
+func (m *Mesh) On(device int) *Layout { return &Layout{Mesh: m, Devices: []int{device}, Placed: true} }
+
+// Threads returns how many workers run this task's devices. A nil mesh has one.
+// With more devices than cores a worker runs several in turn, which is faster
+// than letting the scheduler do so and gives the same bits.
+func (m *Mesh) Threads() int {
+	if m == nil {
+		return 1
+	}
+	return len(m.crew.envs)
+}
+
+// Thread returns the worker that runs one of this task's devices.
+func (m *Mesh) Thread(device int) int { return (device - m.first) * m.Threads() / m.local }
+
+// Abort fails, with the cause, all work on the runners that exist now.
+func (m *Mesh) Abort(cause error) {
+	m.epoch.Swap(new(epoch)).aborted.Store(&cause)
+	if m.Cluster != nil {
+		m.Cluster.Abort(cause)
+	}
+}
+
+// Close waits for the work in progress to stop, and ends the workers. If a user's
+// op is running on them it may be the caller, so then the wait is in the background.
+func (m *Mesh) Close() {
+	m.closed.Store(true)
+	if m.guests.Load() > 0 {
+		go m.dismiss()
+		return
+	}
+	m.dismiss()
+}
+
+// Closed reports whether Close has been called.
+func (m *Mesh) Closed() bool { return m.closed.Load() }
+
+func (m *Mesh) dismiss() {
+	m.turn <- struct{}{}
+	m.crew.workers.Close()
+	<-m.turn
+}
+
+// Job is work for each thread of a Team. It does not panic.
+type Job interface {
+	Do(env *op.Env, thread int)
+}
+
+// Team is the workers, lent to one runner.
+type Team struct {
+	mesh    *Mesh
+	workers *device.Workers // nil: the caller does every thread's work
+	envs    []*op.Env
+	job     Job
+	do      func(thread int)
+}
+
+func newTeam(m *Mesh, workers *device.Workers) *Team {
+	t := &Team{mesh: m, workers: workers}
+	for range workers.Len() {
+		t.envs = append(t.envs, op.NewEnv(nil))
+	}
+	t.do = func(thread int) { t.job.Do(t.envs[thread], thread) }
+	return t
+}
+
+// Run does the job on threads 0 to n-1, and returns when all have ended. What
+// one Run wrote, the next may read from any thread.
+func (t *Team) Run(n int, job Job) {
+	if t.workers == nil || n == 1 {
+		t.RunHere(n, job)
+		return
+	}
+	t.job = job
+	t.workers.Run(n, t.do)
+	t.job = nil
+}
+
+// RunHere is Run on the calling goroutine, for work too small to hand out.
+func (t *Team) RunHere(n int, job Job) {
+	for thread := range n {
+		job.Do(t.envs[0], thread)
+	}
+}
+
+// Host notes that users' ops start (1) or stop (-1) running on the team.
+func (t *Team) Host(change int32) {
+	if t.mesh != nil {
+		t.mesh.guests.Add(change)
+	}
+}
+
+// Release gives the team back.
+func (t *Team) Release() {
+	if t.mesh != nil {
+		<-t.mesh.turn
+	}
+}
+
+// Lane returns the device under which a timeline shows work: its own, or for
+// shared work the first device of the thread that did it.
+func (m *Mesh) Lane(device, thread int) int {
+	if m == nil || device >= 0 {
+		return max(device, 0)
+	}
+	return m.first + (thread*m.local+m.Threads()-1)/m.Threads()
+}

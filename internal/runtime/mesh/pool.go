@@ -1,0 +1,118 @@
+package mesh
+
+import (
+	"slices"
+
+	"github.com/pdev/pdev/internal/runtime/array"
+)
+
+const (
+	// largeBytes is the size from which an array gets a block of its own.
+	largeBytes = 2 << 10
+	// slabBytes is the size of the blocks that smaller arrays are cut from.
+	slabBytes = 32 << 10
+)
+
+// Pool hands out the memory of ops' outputs, and reuses it from one scope to
+// the next. Outside a scope it is the garbage collector's.
+type Pool struct {
+	depth int
+	lent  []loan
+	free  map[int][][]byte // by size
+	slab  []byte           // what is left of the last slab
+}
+
+type loan struct {
+	block []byte // nil once detached
+	slab  bool
+}
+
+// Mark is the state of a pool when a scope opened.
+type Mark struct {
+	lent int
+	slab []byte
+}
+
+// New returns an array, which holds anything unless zeroed is asked for.
+func (p *Pool) New(s array.Spec, zeroed bool) array.Array {
+	memory := p.Take(array.ByteSize(s))
+	if zeroed && p.depth > 0 {
+		clear(memory)
+	}
+	return array.In(memory, s)
+}
+
+// Take returns memory that holds anything.
+func (p *Pool) Take(bytes int) []byte {
+	switch {
+	case p.depth == 0:
+		return array.Alloc(bytes)
+	case bytes >= largeBytes:
+		return p.borrow(bytes, false)
+	case bytes > len(p.slab):
+		p.slab = p.borrow(slabBytes, true)
+	}
+	memory := p.slab[:bytes:bytes]
+	p.slab = p.slab[array.AlignUp(bytes):]
+	return memory
+}
+
+func (p *Pool) borrow(bytes int, slab bool) (block []byte) {
+	if blocks := p.free[bytes]; len(blocks) > 0 {
+		block, p.free[bytes] = blocks[len(blocks)-1], blocks[:len(blocks)-1]
+	} else {
+		block = array.Alloc(bytes)
+	}
+	p.lent = append(p.lent, loan{block, slab})
+	return block
+}
+
+// Open starts a scope.
+func (p *Pool) Open() Mark {
+	p.depth++
+	return Mark{len(p.lent), p.slab}
+}
+
+// Close takes back what was lent since the mark. The outermost scope first drops
+// the blocks that it had no use for, so the pool never outgrows one scope.
+func (p *Pool) Close(mark Mark) {
+	if p.free == nil {
+		p.free = map[int][][]byte{}
+	}
+	if p.depth--; p.depth == 0 {
+		for bytes, blocks := range p.free {
+			clear(blocks[:cap(blocks)])
+			if p.free[bytes] = blocks[:0]; len(blocks) > 0 {
+				delete(p.free, bytes)
+			}
+		}
+	}
+	for _, l := range slices.Backward(p.lent[mark.lent:]) {
+		if l.block != nil {
+			p.free[len(l.block)] = append(p.free[len(l.block)], l.block)
+		}
+	}
+	clear(p.lent[mark.lent:])
+	p.lent, p.slab = p.lent[:mark.lent], mark.slab
+}
+
+// Detach makes v's memory outlive the open scopes. A block of its own is left to the
+// garbage collector, and a leaf in a slab is copied out.
+func (p *Pool) Detach(v *Value) {
+	if p.depth == 0 {
+		return
+	}
+	*v = v.Map(func(_ int, a array.Array) array.Array {
+		for i, l := range slices.Backward(p.lent) {
+			if !array.Within(array.Address(a), l.block) {
+				continue
+			}
+			if l.slab {
+				return array.Clone(a)
+			}
+			p.lent[i].block = nil
+			break
+		}
+		return a
+	})
+}

@@ -1,0 +1,152 @@
+package mesh
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/pdev/pdev/collective"
+	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/op"
+	"github.com/pdev/pdev/kernels"
+)
+
+// Runner executes ops for one context.
+type Runner struct {
+	Mesh    *Mesh // nil: one device, the calling goroutine
+	Kernels *kernels.Set
+	Cancel  context.Context // may be nil
+	Broken  error           // why nothing can run, as when PDEV_ISA is wrong
+	Pool    Pool
+	Profile *Profile // may be nil
+	Step    *Step    // the innermost transaction, or nil
+
+	epoch *epoch
+	solo  Team
+	busy  bool
+
+	// Room for one op, so that running it allocates only its outputs.
+	specs   []array.Spec
+	arrays  []array.Array
+	results []Value
+	fan     fanOut
+}
+
+// Attach makes the runner use a mesh.
+func (r *Runner) Attach(m *Mesh) { r.Mesh, r.epoch = m, m.epoch.Load() }
+
+// Err returns the reason, if any, for which work must stop. Workers may call it.
+func (r *Runner) Err() error {
+	if r.Cancel != nil && r.Cancel.Err() != nil {
+		if cause := context.Cause(r.Cancel); !errors.Is(cause, r.Cancel.Err()) {
+			return fmt.Errorf("%w: %w", r.Cancel.Err(), cause)
+		}
+		return r.Cancel.Err()
+	}
+	if r.Mesh != nil {
+		if cause := r.epoch.aborted.Load(); cause != nil {
+			return *cause
+		}
+		if r.Mesh.closed.Load() {
+			return ErrClosed
+		}
+	}
+	return r.Broken
+}
+
+// Accept reports a value that this runner's ops cannot take.
+func (r *Runner) Accept(v *Value) error {
+	switch layout := v.Layout(); {
+	case layout == nil || layout.Mesh == r.Mesh:
+		return nil
+	case layout.Mesh.closed.Load():
+		return fmt.Errorf("%w: the tensor belongs to another device: %w", ErrPlacement, ErrClosed)
+	}
+	return fmt.Errorf("%w: the tensor belongs to another parallel device; unpack it there first", ErrPlacement)
+}
+
+// Solo returns the team that is the calling goroutine alone.
+func (r *Runner) Solo() *Team {
+	if r.solo.envs == nil {
+		r.solo.envs = []*op.Env{op.NewEnv(r.Kernels)}
+	}
+	return &r.solo
+}
+
+// Team waits for the mesh's workers. If a user's op is running on them, it may
+// be the caller, who would wait for ever; then the team is Solo.
+func (r *Runner) Team() (*Team, error) {
+	m := r.Mesh
+	if m.Threads() == 1 {
+		return r.Solo(), nil
+	}
+	select {
+	case m.turn <- struct{}{}:
+	default:
+		if m.guests.Load() > 0 {
+			return r.Solo(), nil
+		}
+		var cancelled <-chan struct{}
+		if r.Cancel != nil {
+			cancelled = r.Cancel.Done()
+		}
+		select {
+		case m.turn <- struct{}{}:
+		case <-cancelled:
+			return nil, r.Err()
+		}
+	}
+	if m.crew.envs[0].Kernels != r.Kernels {
+		for _, env := range m.crew.envs {
+			env.Kernels = r.Kernels
+		}
+	}
+	return m.crew, nil
+}
+
+// Cluster returns the other tasks, or nil if there are none.
+func (r *Runner) Cluster() collective.Cluster {
+	if r.Mesh == nil {
+		return nil
+	}
+	return r.Mesh.Cluster
+}
+
+// Agree ends a step with one outcome on every task.
+func (r *Runner) Agree(failure error) error {
+	cluster := r.Cluster()
+	if cluster == nil {
+		return failure
+	}
+	agreed := cluster.Agree(failure)
+	if errors.Is(failure, collective.ErrPeer) {
+		return failure // it names the origin, which the peers' echoes would bury
+	}
+	return agreed
+}
+
+// Announce takes this task's place in a collective that a failure keeps it from.
+func (r *Runner) Announce(failure error) error {
+	if cluster := r.Cluster(); cluster != nil && !errors.Is(failure, collective.ErrPeer) {
+		return cluster.Fail(failure)
+	}
+	return failure
+}
+
+// Describe returns the error of an op, whose cause lies on a device or, for -1, on none.
+func (r *Runner) Describe(name string, in []array.Spec, device int, site op.Site, cause error) error {
+	e := &op.Error{Op: name, Inputs: append([]array.Spec(nil), in...), Site: site, Cause: cause}
+	if device >= 0 {
+		e.Device = r.Mesh.Name(device).String()
+	}
+	return e
+}
+
+// Specs returns the overall spec of each value.
+func Specs(values []*Value) []array.Spec {
+	specs := make([]array.Spec, len(values))
+	for i, v := range values {
+		specs[i] = v.Spec
+	}
+	return specs
+}

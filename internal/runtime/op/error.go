@@ -1,0 +1,76 @@
+package op
+
+import (
+	"fmt"
+	"runtime"
+	"strings"
+
+	"github.com/pdev/pdev/internal/runtime/array"
+)
+
+// Error is an op's failure, with what a user needs to find it.
+type Error struct {
+	Op     string
+	Inputs []array.Spec
+	Device string // empty if no one device is to blame
+	Site   Site
+	Cause  error
+}
+
+func (e *Error) Error() string {
+	const mostListed = 6
+	var inputs []string
+	for _, s := range e.Inputs[:min(len(e.Inputs), mostListed)] {
+		inputs = append(inputs, s.String())
+	}
+	if len(e.Inputs) > mostListed {
+		inputs = append(inputs, "…")
+	}
+	text := e.Op + "(" + strings.Join(inputs, ", ") + ")"
+	if e.Device != "" {
+		text += " on " + e.Device
+	}
+	if site := e.Site.String(); site != "" {
+		text += " at " + site
+	}
+	return text + ": " + e.Cause.Error()
+}
+
+func (e *Error) Unwrap() error { return e.Cause }
+
+// Site is the call stack on which an op was applied.
+type Site []uintptr
+
+// Here returns the caller's Site.
+func Here() Site {
+	var stack [48]uintptr
+	return append(Site(nil), stack[:runtime.Callers(2, stack[:])]...)
+}
+
+// String returns the file and line of the innermost caller outside the library.
+func (s Site) String() string {
+	const module = "github.com/pdev/pdev/"
+	frames := runtime.CallersFrames(s)
+	for more := len(s) > 0; more; {
+		var frame runtime.Frame
+		frame, more = frames.Next()
+		path, ours := strings.CutPrefix(frame.Function, module)
+		if !ours || strings.HasPrefix(path, "examples/") || strings.HasSuffix(frame.File, "_test.go") {
+			return fmt.Sprintf("%s:%d", frame.File[strings.LastIndexByte(frame.File, '/')+1:], frame.Line)
+		}
+	}
+	return ""
+}
+
+// Structural is embedded to complete an op that only passes or moves whole
+// tensors. The runtime does that itself, and calls neither Infer nor Eval.
+type Structural struct{}
+
+// Infer is not called.
+func (Structural) Infer(in []array.Spec) ([]array.Spec, error) { return in, nil }
+
+// Eval is not called.
+func (Structural) Eval(*Env, []array.Array, []array.Array) error { return nil }
+
+// Traits promises that the op cannot fail.
+func (Structural) Traits() Traits { return Traits{} }

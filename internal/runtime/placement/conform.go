@@ -1,0 +1,85 @@
+package placement
+
+import (
+	"fmt"
+
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/runtime/mesh"
+)
+
+// LayoutOf returns where a tensor lives.
+func LayoutOf(t *eager.Tensor) *mesh.Layout { return mesh.ValueOf(t).Layout() }
+
+// Conform gives a gradient or tangent the layout of its tensor. Devices are one
+// more broadcast axis: it sums over those that the layout does not keep apart, and
+// repeats over those that x lacks.
+func Conform(c *eager.Context, x *eager.Tensor, to *mesh.Layout) *eager.Tensor {
+	if x.Err() != nil {
+		return x
+	}
+	from := LayoutOf(x)
+	if from.Equal(to) {
+		return x
+	}
+	if _, ok := mesh.Spread(from, to); ok {
+		return c.Apply(Spread{To: to}, x)[0]
+	}
+	if !to.Parallel() && from.Mesh == mesh.RunnerOf(c).Mesh {
+		return Conform(c, c.Apply(Sum{}, x)[0], to)
+	}
+	if to.Parallel() && from.Mesh != to.Mesh {
+		return eager.Fail(fmt.Errorf("%w: a gradient belongs to another parallel device than its tensor", eager.ErrPlacement))
+	}
+	// Nested devices are dealt with a level at a time.
+	components := c.Apply(Unpack{}, x)
+	if components[0].Err() != nil {
+		return components[0]
+	}
+	if to.Parallel() {
+		for i := range components {
+			components[i] = Conform(c, components[i], to.Component(i))
+		}
+		return c.Apply(Pack{Mesh: to.Mesh}, components...)[0]
+	}
+	total := Conform(c, components[0], nil)
+	for _, component := range components[1:] {
+		total = c.Add(total, Conform(c, component, nil))
+	}
+	return Conform(c, total, to)
+}
+
+// ConformAll is Conform for several tensors, in place, with one all-reduce for all
+// that need one. It skips nil tensors.
+func ConformAll(c *eager.Context, xs []*eager.Tensor, to []*mesh.Layout) {
+	var summed []int
+	var parts []*eager.Tensor
+	for i, x := range xs {
+		if x.Err() == nil && x.IsParallel() && !to[i].Parallel() && LayoutOf(x).Mesh == mesh.RunnerOf(c).Mesh {
+			summed, parts = append(summed, i), append(parts, x)
+		}
+	}
+	if len(parts) > 0 {
+		sums := c.Apply(Sum{}, parts...)
+		for k, i := range summed {
+			xs[i] = sums[min(k, len(sums)-1)] // a failure is one tensor
+		}
+	}
+	for i, x := range xs {
+		if x != nil {
+			xs[i] = Conform(c, x, to[i])
+		}
+	}
+}
+
+// Zeros is ZerosLike, also for a tensor of a nested device, which c's ops refuse.
+func Zeros(c *eager.Context, like *eager.Tensor) *eager.Tensor {
+	layout := LayoutOf(like)
+	if !layout.Parallel() || layout.Mesh == mesh.RunnerOf(c).Mesh {
+		return c.ZerosLike(like)
+	}
+	components := c.Apply(Unpack{}, like)
+	for i, component := range components {
+		components[i] = Zeros(c, component)
+	}
+	return c.Apply(Pack{Mesh: layout.Mesh}, components...)[0]
+}

@@ -1,0 +1,23 @@
+package plan
+
+import (
+	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/op"
+)
+
+// copyOp moves an array to where a plan needs it.
+type copyOp struct{}
+
+func (copyOp) Name() string                                { return "Copy" }
+func (copyOp) Infer(in []array.Spec) ([]array.Spec, error) { return in, nil }
+func (copyOp) Traits() op.Traits                           { return op.Traits{Elementwise: true} }
+
+func (copyOp) Work(_, out []array.Spec) op.Work {
+	return op.Work{Units: out[0].Size(), Grain: array.CacheLine, Cost: out[0].Size()}
+}
+
+func (copyOp) Eval(env *op.Env, in, out []array.Array) error {
+	lo, hi := op.Range(env)
+	copy(array.Bytes(array.Flat(out[0], lo, hi)), array.Bytes(array.Flat(in[0], lo, hi)))
+	return nil
+}

@@ -1,0 +1,141 @@
+// Package mpitest runs a program under the real MPI launchers, for tests.
+//
+//	mpitest.Each(t, func(t *testing.T, m mpitest.MPI) {
+//		run := m.Start(t, mpitest.Job{Tasks: 2, Command: []string{program, "train"}})
+//		if code := run.Wait(); code != 0 {
+//			t.Fatalf("exit %d:\n%s", code, run.Stderr())
+//		}
+//	})
+//
+// All traffic stays on loopback, or inside network namespaces of the test's own.
+package mpitest
+
+import (
+	"bytes"
+	"context"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/pdev/pdev/internal/testing/testenv"
+)
+
+// MPI is an implementation of MPI.
+type MPI string
+
+// The implementations, by the suffix that Debian gives their launchers.
+const (
+	OpenMPI MPI = "openmpi"
+	MPICH   MPI = "mpich"
+)
+
+// Network is how tasks reach each other.
+type Network int
+
+// The networks.
+const (
+	SharedMemory Network = iota
+	LoopbackTCP
+	TwoHosts // TCP between two network namespaces, which take the tasks in turn
+)
+
+// Job is what to launch.
+type Job struct {
+	Tasks   int
+	Command []string // the program and its arguments
+	Env     []string // NAME=value, for the tasks
+	Dir     string
+	Network Network
+	Bind    bool // bind each task to a core
+}
+
+// Each runs the test as a subtest for each implementation.
+func Each(t *testing.T, test func(t *testing.T, m MPI)) {
+	for _, m := range []MPI{OpenMPI, MPICH} {
+		t.Run(string(m), func(t *testing.T) { test(t, m) })
+	}
+}
+
+// Start launches the job, or skips the test if the launcher is missing. The job ends with the test.
+func (m MPI) Start(t testing.TB, job Job) *Run {
+	t.Helper()
+	args := []string{m.launcher(t), "-np", strconv.Itoa(job.Tasks)}
+	var hosts *twoHosts
+	if job.Network == TwoHosts {
+		hosts = newTwoHosts(t)
+	}
+	if m == OpenMPI {
+		args = append(args, openMPIFlags(job, hosts)...)
+	} else {
+		args = append(args, mpichFlags(job, hosts)...)
+	}
+	args = append(args, job.Command...)
+	if hosts != nil {
+		args = append(hosts.enter(0, job.Dir), args...)
+	}
+	// Launchers that share a session directory trip over each other. The name is short, for sockets.
+	session, err := os.MkdirTemp("", "mpi")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = os.RemoveAll(session) })
+	return start(t, args, job.Dir,
+		"OMPI_MCA_orte_tmpdir_base="+session, "OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1")
+}
+
+func (m MPI) launcher(t testing.TB) string {
+	t.Helper()
+	if path, err := exec.LookPath("mpirun." + string(m)); err == nil {
+		return path
+	}
+	version, _ := exec.CommandContext(context.Background(), "mpirun", "--version").Output()
+	if !bytes.Contains(version, []byte(map[MPI]string{OpenMPI: "Open MPI", MPICH: "HYDRA"}[m])) {
+		testenv.Missing(t, "there is no mpirun of "+string(m)+": install Debian's openmpi-bin and mpich")
+	}
+	return "mpirun"
+}
+
+func openMPIFlags(job Job, hosts *twoHosts) []string {
+	flags := []string{"--oversubscribe", "--bind-to", "none"}
+	if job.Bind {
+		flags[2] = "core:overload-allowed"
+	}
+	iface, transports := "lo", "self,tcp"
+	if job.Network == SharedMemory {
+		transports = "^tcp,openib,ofi,uct,usnic"
+	}
+	if hosts != nil {
+		iface = hostInterface
+		flags = append(flags, "--host", strings.Join(hostAddresses[:], ","), "--map-by", "node",
+			"--mca", "plm_rsh_agent", hosts.agent)
+	}
+	flags = append(flags, "--mca", "pml", "ob1", "--mca", "btl", transports,
+		"--mca", "oob_tcp_if_include", iface, "--mca", "btl_tcp_if_include", iface)
+	for _, variable := range job.Env {
+		flags = append(flags, "-x", variable)
+	}
+	return flags
+}
+
+func mpichFlags(job Job, hosts *twoHosts) []string {
+	iface, flags := "lo", []string{"-localhost", "127.0.0.1", "-launcher", "fork", "-hosts", "127.0.0.1"}
+	if hosts != nil {
+		iface, flags = hostInterface, []string{"-localhost", hostAddresses[0], "-launcher", "rsh",
+			"-launcher-exec", hosts.agent, "-hosts", strings.Join(hostAddresses[:], ",")}
+	}
+	if job.Bind {
+		flags = append(flags, "-bind-to", "core")
+	}
+	// MPICH is built on either UCX or libfabric.
+	env := []string{"UCX_NET_DEVICES=" + iface, "FI_TCP_IFACE=" + iface}
+	if job.Network != SharedMemory {
+		env = append(env, "MPIR_CVAR_NOLOCAL=1", "UCX_TLS=self,tcp", "FI_PROVIDER=tcp")
+	}
+	for _, variable := range append(env, job.Env...) {
+		name, value, _ := strings.Cut(variable, "=")
+		flags = append(flags, "-genv", name, value)
+	}
+	return flags
+}
