@@ -80,7 +80,6 @@ linters:
         train-on-the-public-api:
           files: ["${base-path}/train/**", "!$test"]
           deny:
-            - {pkg: github.com/pdev/pdev/internal/runtime/array, desc: train uses the runtime as any user does}
             - {pkg: github.com/pdev/pdev/internal/runtime/op, desc: train uses the runtime as any user does}
             - {pkg: github.com/pdev/pdev/internal/runtime/mesh, desc: train uses the runtime as any user does}
             - {pkg: github.com/pdev/pdev/internal/runtime/graph, desc: train uses the runtime as any user does}

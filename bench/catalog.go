@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/message"
 )
 
 // A benchmark measures one line. The caller fills in its name and peer.
@@ -35,7 +35,7 @@ func Select(prefixes ...string) ([]string, error) {
 	}
 	for _, p := range prefixes {
 		if !slices.ContainsFunc(chosen, func(name string) bool { return strings.HasPrefix(name, p) }) {
-			return nil, fmt.Errorf("no benchmark begins with %s; the names are %s", format.Quote(p), strings.Join(all, ", "))
+			return nil, fmt.Errorf("no benchmark begins with %s; the names are %s", message.Quote(p), strings.Join(all, ", "))
 		}
 	}
 	return chosen, nil

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/message"
 )
 
 // Medians merges the lines of each name and peer into one with their medians, in
@@ -22,7 +22,7 @@ func Medians(lines []Line) ([]Line, error) {
 			order = append(order, k)
 		} else if first := rounds[k][0]; first.Unit != l.Unit || first.Devices != l.Devices || first.ISA != l.ISA {
 			return nil, fmt.Errorf("the lines of %s for %s differ in unit, devices or isa; keep one kind in a file",
-				format.Quote(l.Peer), format.Quote(l.Name))
+				message.Quote(l.Peer), message.Quote(l.Name))
 		}
 		rounds[k] = append(rounds[k], l)
 	}
@@ -69,7 +69,7 @@ func Compare(own Line, peers []Line) (Line, error) {
 	for _, p := range peers {
 		if p.Unit != own.Unit {
 			return Line{}, fmt.Errorf("%s gives %s in %s, but pdev in %s",
-				format.Quote(p.Peer), format.Quote(p.Name), format.Quote(p.Unit), format.Quote(own.Unit))
+				message.Quote(p.Peer), message.Quote(p.Name), message.Quote(p.Unit), message.Quote(own.Unit))
 		}
 		ratio := own.Value / p.Value
 		if own.Unit == microseconds {

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/message"
 )
 
 const (
@@ -97,7 +97,7 @@ func Read(r io.Reader) ([]Line, error) {
 		line, err := parseLine(text)
 		if err != nil {
 			return nil, fmt.Errorf(`line %d: %w, in %s; a line is like {"name": "train/mlp", "peer": "jax-jit", "value": 47900, "unit": "samples/s"}`,
-				number, err, format.Quote(string(text)))
+				number, err, message.Quote(string(text)))
 		}
 		lines = append(lines, line)
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/kernels"
 )
 
@@ -46,7 +46,7 @@ func Run(ctx context.Context, names []string, cfg Config, report func(Line) erro
 	for i, name := range names {
 		at := slices.IndexFunc(all, func(b benchmark) bool { return b.name == name })
 		if at < 0 {
-			return fmt.Errorf("no benchmark is named %s", format.Quote(name))
+			return fmt.Errorf("no benchmark is named %s", message.Quote(name))
 		}
 		chosen[i] = all[at]
 	}

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/pdev/pdev/internal/rawbytes"
+	"github.com/pdev/pdev/internal/runtime/array"
 )
 
 // Barrier returns when every rank has called it.
@@ -104,8 +104,10 @@ func reduceRanks[T Number](g *Group, op Op, dst []T, offset int) {
 	}
 }
 
-func source[T Number](g *Group, rank int) []T      { return rawbytes.As[T](g.ranks[rank].request.src) }
-func destination[T Number](g *Group, rank int) []T { return rawbytes.As[T](g.ranks[rank].request.dst) }
+func source[T Number](g *Group, rank int) []T { return array.SliceOf[T](g.ranks[rank].request.src) }
+func destination[T Number](g *Group, rank int) []T {
+	return array.SliceOf[T](g.ranks[rank].request.dst)
+}
 
 // split returns the bounds of part i of n of count elements.
 func split(count, i, n int) (lo, hi int) {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/pdev/pdev/device"
-	"github.com/pdev/pdev/internal/roster"
+	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/internal/system/spin"
 	"github.com/pdev/pdev/kernels"
 )
@@ -140,5 +140,5 @@ func cancelled(ctx context.Context, late []int) error {
 	if late == nil {
 		return fmt.Errorf("collective: %w", err)
 	}
-	return fmt.Errorf("collective: waiting for %s: %w", roster.Names("rank", late), err)
+	return fmt.Errorf("collective: waiting for %s: %w", message.Names("rank", late), err)
 }

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/pdev/pdev/internal/rawbytes"
-	"github.com/pdev/pdev/internal/roster"
+	"github.com/pdev/pdev/internal/message"
+	"github.com/pdev/pdev/internal/runtime/array"
 )
 
 type kind uint8
@@ -57,8 +57,8 @@ func elementOf[T Number]() element {
 func newRequest[T Number](k kind, op Op, dst, src []T) request {
 	req := request{
 		terms: terms{kind: k, element: elementOf[T](), op: op, count: len(src)},
-		dst:   rawbytes.Of(dst),
-		src:   rawbytes.Of(src),
+		dst:   array.BytesOf(dst),
+		src:   array.BytesOf(src),
 	}
 	if !op.known() {
 		req.problem = fmt.Errorf("%v is not a reduction", op)
@@ -72,7 +72,7 @@ func (req *request) expect(have, want int, inPlace bool) {
 	switch {
 	case have != want:
 		req.problem = fmt.Errorf("%v needs a destination of %d elements, not %d", req.terms, want, have)
-	case !inPlace && rawbytes.Overlap(req.dst, req.src):
+	case !inPlace && array.Overlap(req.dst, req.src):
 		req.problem = fmt.Errorf("%v into a destination that overlaps the source", req.terms)
 	}
 }
@@ -115,7 +115,7 @@ func (g *Group) judge() error {
 			for j := range asked {
 				asked[j] = g.ranks[j].request.String()
 			}
-			return errors.New("collective: the ranks disagree: " + roster.Claims("rank", asked))
+			return errors.New("collective: the ranks disagree: " + message.Claims("rank", asked))
 		case req.kind == allReduceShared && !same(req.dst, first.dst):
 			return fmt.Errorf("collective: rank:0 and rank:%d gave AllReduceShared different destinations", i)
 		}

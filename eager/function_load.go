@@ -6,8 +6,8 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/pdev/pdev/internal/format"
 	"github.com/pdev/pdev/internal/format/savedfunc"
+	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/graph"
 	"github.com/pdev/pdev/internal/runtime/mesh"
@@ -28,7 +28,7 @@ func LoadFunction(r io.Reader, ops ...Op) (*Function, []*Variable, error) {
 	}
 	return NewFunction(t.graph.Name, func(c *Context, in []*Tensor) ([]*Tensor, error) {
 		if err := checkSavedInputs(t.graph, in); err != nil {
-			return nil, fmt.Errorf("saved function %s: %w", format.Quote(t.graph.Name), err)
+			return nil, fmt.Errorf("saved function %s: %w", message.Quote(t.graph.Name), err)
 		}
 		return t.replay(c, in)
 	}), variables, nil
@@ -84,10 +84,10 @@ func restoreOps(nodes []savedfunc.Node, userOps []Op) (_ []Op, err error) {
 			prototype, remedy = users[node.Op], "is not built in; pass a value of its type to LoadFunction"
 		}
 		if prototype == nil {
-			return nil, fmt.Errorf("%w: it uses the op %s, which %s", ErrValue, format.Quote(node.Op), remedy)
+			return nil, fmt.Errorf("%w: it uses the op %s, which %s", ErrValue, message.Quote(node.Op), remedy)
 		}
 		if ops[i], err = savedfunc.DecodeOp(node.Op, node.Attributes, prototype); err != nil {
-			return nil, fmt.Errorf("%w: the attributes of the op %s do not fit: %w", ErrValue, format.Quote(node.Op), err)
+			return nil, fmt.Errorf("%w: the attributes of the op %s do not fit: %w", ErrValue, message.Quote(node.Op), err)
 		}
 	}
 	return ops, nil
@@ -114,7 +114,7 @@ func interpretProgram(c *Context, p *savedfunc.Program, ops []Op, variables []*V
 			return nil, err
 		}
 		if len(out) != node.Outputs {
-			return nil, fmt.Errorf("%w: %s has %d outputs, not %d", ErrShape, format.Quote(node.Op), len(out), node.Outputs)
+			return nil, fmt.Errorf("%w: %s has %d outputs, not %d", ErrShape, message.Quote(node.Op), len(out), node.Outputs)
 		}
 		values = append(values, out...)
 	}
@@ -157,7 +157,7 @@ func checkSavedInputs(g *graph.Graph, in []*Tensor) error {
 				spread[v] = spread[node.In[k]]
 			} else if spread[v] = parallel; batched && v.Content.Size() >= 0 && !traits.Effect {
 				return fmt.Errorf("%w: its %s combines the rows of the batch, so its inputs cannot be parallel; pass shared ones, or save the part before that op",
-					ErrPlacement, format.Printable(node.Op.Name()))
+					ErrPlacement, message.Printable(node.Op.Name()))
 			}
 		}
 	}

@@ -91,7 +91,7 @@ func (t *Trainer) shareJSON(v any) error {
 // shareState sets the model's variables, and the given ones, from task 0's.
 func (t *Trainer) shareState(state map[string]*eager.Variable) error {
 	return t.fromLeader(func() ([]byte, error) {
-		var m message
+		var m parcel
 		err := checkpoint.Save(&m, checkpoint.Checkpoint{Model: t.model, State: state})
 		return m.Bytes(), err
 	}, func(content []byte) error {
@@ -103,8 +103,8 @@ func (t *Trainer) shareState(state map[string]*eager.Variable) error {
 	})
 }
 
-// message is a store that is only written, for a checkpoint on its way to other tasks.
-type message struct{ bytes.Buffer }
+// parcel is a store that is only written, for a checkpoint on its way to other tasks.
+type parcel struct{ bytes.Buffer }
 
-func (*message) Open() (io.ReadCloser, error)                { return nil, errors.ErrUnsupported }
-func (m *message) Replace(write func(io.Writer) error) error { return write(&m.Buffer) }
+func (*parcel) Open() (io.ReadCloser, error)                { return nil, errors.ErrUnsupported }
+func (m *parcel) Replace(write func(io.Writer) error) error { return write(&m.Buffer) }

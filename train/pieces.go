@@ -3,11 +3,20 @@ package train
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/train/data"
 )
+
+func (t *Trainer) newContext(more ...eager.Option) *eager.Context {
+	options := slices.Concat(t.cfg.Options, more)
+	if t.dev == nil {
+		return eager.NewContext(options...)
+	}
+	return t.dev.Context(options...)
+}
 
 // piece is consecutive rows of a batch, which are sharded over all devices. So the
 // pieces do not depend on how many devices there are.

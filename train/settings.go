@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/train/data"
 	"github.com/pdev/pdev/train/nn"
 	"github.com/pdev/pdev/train/optim"
@@ -32,7 +32,7 @@ func (s settings) difference(other settings) (name, mine, theirs string) {
 	names := slices.Concat([]string{"model"}, slices.Sorted(maps.Keys(s)), slices.Sorted(maps.Keys(other)))
 	for _, name := range names {
 		if s[name] != other[name] {
-			return format.Printable(name), format.Printable(cmp.Or(s[name], "none")), format.Printable(cmp.Or(other[name], "none"))
+			return message.Printable(name), message.Printable(cmp.Or(s[name], "none")), message.Printable(cmp.Or(other[name], "none"))
 		}
 	}
 	return "", "", ""

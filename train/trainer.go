@@ -132,14 +132,6 @@ func (t *Trainer) needOptimizer() (err error) {
 	return err
 }
 
-func (t *Trainer) newContext(more ...eager.Option) *eager.Context {
-	options := slices.Concat(t.cfg.Options, more)
-	if t.dev == nil {
-		return eager.NewContext(options...)
-	}
-	return t.dev.Context(options...)
-}
-
 // bind makes ctx cancel the trainer's work, until release.
 func (t *Trainer) bind(ctx context.Context) (release func()) {
 	previous := t.c

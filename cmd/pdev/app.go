@@ -16,7 +16,7 @@ import (
 	"github.com/pdev/pdev/cmd/pdev/internal/terminal"
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/collective/mpi"
-	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/train"
 )
@@ -157,13 +157,13 @@ func (a *app) report(cmd *cobra.Command, err error) (status int) {
 	if err == nil {
 		return 0
 	}
-	message, status := err.Error(), 1
+	text, status := err.Error(), 1
 	if errors.As(err, new(usageError)) {
 		// Cobra lists its suggestions on lines of their own.
-		message = strings.NewReplacer("\n\nDid you mean this?\n\t", "; try ", "\n\t", " or ").Replace(strings.TrimSpace(message))
-		message, status = fmt.Sprintf("%s (see '%s --help')", message, cmd.CommandPath()), 2
+		text = strings.NewReplacer("\n\nDid you mean this?\n\t", "; try ", "\n\t", " or ").Replace(strings.TrimSpace(text))
+		text, status = fmt.Sprintf("%s (see '%s --help')", text, cmd.CommandPath()), 2
 	}
 	a.status.ClearLine()
-	a.status.Printf("%s %s\n", a.status.Paint(terminal.Red, "pdev:"), format.Printable(message))
+	a.status.Printf("%s %s\n", a.status.Paint(terminal.Red, "pdev:"), message.Printable(text))
 	return status
 }

@@ -16,7 +16,7 @@ import (
 	"gonum.org/v1/plot/vg/draw"
 
 	"github.com/pdev/pdev/bench"
-	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/train/checkpoint"
 )
 
@@ -66,8 +66,8 @@ func ratioPlot(lines []bench.Line) (*plot.Plot, error) {
 	for _, line := range slices.Backward(lines) { // the first on top
 		doublings := math.Log2(line.Ratio)
 		labels.XYs = append(labels.XYs, plotter.XY{X: max(doublings, 0), Y: float64(len(names))})
-		labels.Labels = append(labels.Labels, formatRatio(line.Ratio)+"  "+format.Printable(line.Rival))
-		names = append(names, format.Printable(line.Name))
+		labels.Labels = append(labels.Labels, formatRatio(line.Ratio)+"  "+message.Printable(line.Rival))
+		names = append(names, message.Printable(line.Name))
 		faster, slower = append(faster, max(doublings, 0)), append(slower, min(doublings, 0))
 	}
 

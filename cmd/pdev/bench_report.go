@@ -11,7 +11,7 @@ import (
 
 	"github.com/pdev/pdev/bench"
 	"github.com/pdev/pdev/cmd/pdev/internal/terminal"
-	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/train/checkpoint"
 )
 
@@ -72,11 +72,11 @@ func (r *benchReport) printRow(l bench.Line) {
 		}
 		r.out.Printf("%s\n", r.out.Paint(terminal.Bold, header))
 	}
-	row := fmt.Sprintf(benchColumns, format.Printable(l.Name), unlessZero("%.0f", float64(l.Devices)), benchFigure(l.Value),
-		format.Printable(l.Unit), fmt.Sprintf("%.1f%%", 100*l.Spread), benchFigure(l.GFLOPS), unlessZero("%.0f%%", 100*l.Ceiling),
+	row := fmt.Sprintf(benchColumns, message.Printable(l.Name), unlessZero("%.0f", float64(l.Devices)), benchFigure(l.Value),
+		message.Printable(l.Unit), fmt.Sprintf("%.1f%%", 100*l.Spread), benchFigure(l.GFLOPS), unlessZero("%.0f%%", 100*l.Ceiling),
 		unlessZero("%.2fx", l.Scaling), fmt.Sprintf("%.0f", l.Allocs), benchFigure(l.Gonum))
 	if l.Rival != "" {
-		row += fmt.Sprintf(rivalColumns, format.Printable(l.Rival), benchFigure(l.RivalValue), formatRatio(l.Ratio))
+		row += fmt.Sprintf(rivalColumns, message.Printable(l.Rival), benchFigure(l.RivalValue), formatRatio(l.Ratio))
 	}
 	r.out.Printf("%s\n", strings.TrimRight(row, " "))
 }
@@ -131,6 +131,6 @@ func (r *benchReport) printMeans() {
 	r.out.Printf("\n%s\n", r.out.Paint(terminal.Bold, fmt.Sprintf(columns, "family", "ratios", "geometric mean", "lowest")))
 	for _, family := range families {
 		all := ratios[family]
-		r.out.Printf(columns+"\n", format.Printable(family), len(all), formatRatio(stat.GeometricMean(all, nil)), formatRatio(slices.Min(all)))
+		r.out.Printf(columns+"\n", message.Printable(family), len(all), formatRatio(stat.GeometricMean(all, nil)), formatRatio(slices.Min(all)))
 	}
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/pdev/pdev/cmd/pdev/internal/terminal"
 	"github.com/pdev/pdev/device"
-	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/kernels"
 	"github.com/pdev/pdev/parallel"
 )
@@ -109,7 +109,7 @@ func gather[T any](a *app, mine T) ([]T, error) {
 
 // field prints a line of a two-column report.
 func (a *app) field(name, layout string, args ...any) {
-	a.out.Printf("%s %s\n", a.out.Paint(terminal.Bold, fmt.Sprintf("%-10s", name)), format.Printable(fmt.Sprintf(layout, args...)))
+	a.out.Printf("%s %s\n", a.out.Paint(terminal.Bold, fmt.Sprintf("%-10s", name)), message.Printable(fmt.Sprintf(layout, args...)))
 }
 
 func describeMachine(a *app, m device.Machine) {

@@ -11,7 +11,7 @@ import (
 	"github.com/pdev/pdev/cmd/pdev/internal/selftest"
 	"github.com/pdev/pdev/cmd/pdev/internal/terminal"
 	"github.com/pdev/pdev/device"
-	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/kernels"
 	"github.com/pdev/pdev/parallel"
 )
@@ -87,7 +87,7 @@ func doctor(ctx context.Context, a *app, cfg parallel.Config) error {
 		if len(tasks) > 1 {
 			a.out.Printf("task:%-3d", c.Task)
 		}
-		a.out.Printf("%s %-16s %s\n", a.out.Paint(styles[c.Status], fmt.Sprintf("%-7s", c.Status)), c.Name, format.Printable(c.Detail))
+		a.out.Printf("%s %-16s %s\n", a.out.Paint(styles[c.Status], fmt.Sprintf("%-7s", c.Status)), c.Name, message.Printable(c.Detail))
 	}
 	return failure
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/pdev/pdev/cmd/pdev/internal/terminal"
 	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/train/checkpoint"
 )
 
@@ -52,20 +53,20 @@ func inspect(a *app, path string) error {
 	table := tabwriter.NewWriter(a.out, 0, 0, 2, ' ', 0)
 	fmt.Fprint(table, "\ntensor\tdtype\tshape\tsize\n")
 	for _, t := range summary.Tensors {
-		fmt.Fprintf(table, "%s\t%s\t%v\t%s\n", format.Printable(t.Name), format.Printable(t.DType), t.Shape, terminal.Bytes(t.Bytes))
+		fmt.Fprintf(table, "%s\t%s\t%v\t%s\n", message.Printable(t.Name), message.Printable(t.DType), t.Shape, terminal.Bytes(t.Bytes))
 	}
 	if len(summary.Metadata) > 0 {
 		fmt.Fprint(table, "\nmetadata\tvalue\n")
 	}
 	for _, key := range slices.Sorted(maps.Keys(summary.Metadata)) {
-		fmt.Fprintf(table, "%s\t%s\n", format.Printable(key), shorten(summary.Metadata[key], 200))
+		fmt.Fprintf(table, "%s\t%s\n", message.Printable(key), shorten(summary.Metadata[key], 200))
 	}
 	return table.Flush()
 }
 
 // shorten returns a user's text, printable and in at most that many characters.
 func shorten(text string, most int) string {
-	runes := []rune(format.Printable(text))
+	runes := []rune(message.Printable(text))
 	if len(runes) > most {
 		return string(runes[:most-3]) + "..."
 	}

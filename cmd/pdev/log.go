@@ -7,7 +7,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/pdev/pdev/cmd/pdev/internal/terminal"
-	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/message"
 )
 
 // newLogger returns a logger of plain lines for people, or of JSON lines.
@@ -38,7 +38,7 @@ func (l logLines) Write(entry []byte) (int, error) {
 	if l.asJSON {
 		l.to.Printf("%s\n", terminal.EscapeJSON(line))
 	} else {
-		l.to.Printf("%s\n", format.Printable(string(line)))
+		l.to.Printf("%s\n", message.Printable(string(line)))
 	}
 	return len(entry), nil
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/pdev/pdev/cmd/pdev/internal/infer"
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/train/data"
 )
 
@@ -40,7 +40,7 @@ func predict(ctx context.Context, a *app, p *application) error {
 			if guess := newPrediction(p.encoding, outputs); a.json {
 				err = writeJSON(out, guess)
 			} else {
-				_, err = fmt.Fprintln(out, format.Printable(fmt.Sprint(guess.Prediction)))
+				_, err = fmt.Fprintln(out, message.Printable(fmt.Sprint(guess.Prediction)))
 			}
 		}
 		return err

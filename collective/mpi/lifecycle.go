@@ -10,7 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pdev/pdev/internal/cluster/protocol"
-	"github.com/pdev/pdev/internal/roster"
+	"github.com/pdev/pdev/internal/message"
 )
 
 const (
@@ -108,7 +108,7 @@ func (l *link) finalize() {
 	// MPI_Finalize waits for every task, and heartbeats have stopped.
 	limit := l.cfg.PeerTimeout + stuckGrace
 	watchdog := time.AfterFunc(limit, func() {
-		l.lastWords(fmt.Errorf("MPI has not shut down in %v: one of %s is frozen", limit, roster.Names("task", others)))
+		l.lastWords(fmt.Errorf("MPI has not shut down in %v: one of %s is frozen", limit, message.Names("task", others)))
 		os.Exit(1)
 	})
 	defer watchdog.Stop()

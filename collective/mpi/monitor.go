@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/pdev/pdev/internal/cluster/protocol"
-	"github.com/pdev/pdev/internal/roster"
+	"github.com/pdev/pdev/internal/message"
 )
 
 // A control message is a kind, the sender, a number, and for an abort that many bytes of text.
@@ -124,7 +124,7 @@ func (m *monitor) tend(now time.Time) error {
 	if m.silence > l.cfg.PeerTimeout {
 		if silent := m.watched(); len(silent) > 0 {
 			text := fmt.Sprintf("%s has been silent for %v: it is frozen or cannot be reached",
-				roster.Names("task", silent), l.cfg.PeerTimeout)
+				message.Names("task", silent), l.cfg.PeerTimeout)
 			return m.fail(protocol.Shared(text, nil))
 		}
 	}
@@ -233,7 +233,7 @@ func (l *link) CheckHealth(ctx context.Context) error {
 			return nil
 		}
 		if ctx.Err() != nil {
-			return fmt.Errorf("mpi: no answer from %s: %w", roster.Names("task", silent), ctx.Err())
+			return fmt.Errorf("mpi: no answer from %s: %w", message.Names("task", silent), ctx.Err())
 		}
 		l.alert()
 		time.Sleep(2 * time.Millisecond)

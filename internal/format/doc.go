@@ -1,6 +1,5 @@
 // Package format holds what the readers of pdev's file formats share: the
-// limits on a declared size, half-precision numbers, and the quoting that keeps
-// a user's text harmless in a message.
+// limits on a declared size, and half-precision numbers.
 //
 // Each format has a package below this one, which knows bytes but no tensors:
 //

@@ -2,7 +2,6 @@ package format
 
 import (
 	"math"
-	"strings"
 	"testing"
 )
 
@@ -24,18 +23,6 @@ func TestFloat16IsItsDefinition(t *testing.T) {
 		got := float64(Float16(uint16(h)))
 		if math.Float64bits(got) != math.Float64bits(want) && (!math.IsNaN(got) || !math.IsNaN(want)) {
 			t.Fatalf("%#04x is %g, not %g", h, want, got)
-		}
-	}
-}
-
-func TestQuoting(t *testing.T) {
-	for got, want := range map[string]string{
-		Printable("é \"a\"\x1b[2J\u009b\u202e\xff\n"): `é "a"\x1b[2J\u009b\u202e\xff\n`,
-		Quote("x" + strings.Repeat("é", 100)):         `"x` + strings.Repeat("é", 29) + `"...`,
-		QuoteList(make([]string, 42)):                 strings.Repeat(`"", `, 40) + "and 2 more",
-	} {
-		if got != want {
-			t.Errorf("got %s, want %s", got, want)
 		}
 	}
 }

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/format"
 	"github.com/pdev/pdev/internal/format/safetensors"
+	"github.com/pdev/pdev/internal/message"
 )
 
 // LoadModel sets every variable of a model's [nn.StateDict] from the file, or on an
@@ -47,7 +47,7 @@ func (f *File) load(model any, state map[string]*eager.Variable, withState bool)
 		for _, t := range f.Tensors {
 			if v := variables[t.Name]; v != nil {
 				if err := f.assign(c, v, t.Name, loaded); err != nil {
-					return fmt.Errorf("%w: tensor %s: %w", ErrMismatch, format.Quote(t.Name), err)
+					return fmt.Errorf("%w: tensor %s: %w", ErrMismatch, message.Quote(t.Name), err)
 				}
 			}
 		}
@@ -71,10 +71,10 @@ func (f *File) checkNames(variables map[string]*eager.Variable, withState bool) 
 		}
 	}
 	if len(missing) > 0 {
-		problems = append(problems, "missing tensors "+format.QuoteList(missing))
+		problems = append(problems, "missing tensors "+message.QuoteList(missing))
 	}
 	if len(extra) > 0 {
-		problems = append(problems, "extra tensors "+format.QuoteList(extra))
+		problems = append(problems, "extra tensors "+message.QuoteList(extra))
 	}
 	if len(problems) > 0 {
 		return fmt.Errorf("%w: %s", ErrMismatch, strings.Join(problems, "; "))
@@ -94,7 +94,7 @@ func (f *File) assign(c *eager.Context, v *eager.Variable, name string, loaded m
 	if first, tied := loaded[v]; tied {
 		var twin safetensors.Tensor
 		if twin, err = f.content.Read(first); err == nil && !bytes.Equal(twin.Data, t.Data) {
-			err = fmt.Errorf("it differs from %s, to which the model ties it", format.Quote(first))
+			err = fmt.Errorf("it differs from %s, to which the model ties it", message.Quote(first))
 		}
 		return err
 	}

@@ -13,8 +13,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pdev/pdev/internal/format"
 	"github.com/pdev/pdev/internal/format/safetensors"
+	"github.com/pdev/pdev/internal/message"
 )
 
 // The reasons for which a file is refused, for [errors.Is].
@@ -74,7 +74,7 @@ func summarize(r io.ReaderAt, size int64) (*Summary, *safetensors.File, error) {
 		}
 	}
 	if err := s.readJSON(); err != nil {
-		return nil, nil, fmt.Errorf("%w: %s", ErrDamaged, format.Printable(err.Error()))
+		return nil, nil, fmt.Errorf("%w: %s", ErrDamaged, message.Printable(err.Error()))
 	}
 	for _, t := range content.Tensors {
 		state := s.Kind == KindCheckpoint && strings.HasPrefix(t.Name, statePrefix)
@@ -100,11 +100,11 @@ func (s *Summary) readKind() (err error) {
 	s.Kind = Kind(s.Metadata[kindKey])
 	switch s.Version, err = strconv.Atoi(version); {
 	case err != nil || s.Version < 1:
-		return fmt.Errorf("%w: its version is %s", ErrDamaged, format.Quote(version))
+		return fmt.Errorf("%w: its version is %s", ErrDamaged, message.Quote(version))
 	case s.Version > formatVersion:
 		return fmt.Errorf("%w: it has version %d, and this pdev reads up to %d; upgrade pdev", ErrNewer, s.Version, formatVersion)
 	case s.Kind != KindModel && s.Kind != KindCheckpoint:
-		return fmt.Errorf("%w: its kind is %s", ErrDamaged, format.Quote(string(s.Kind)))
+		return fmt.Errorf("%w: its kind is %s", ErrDamaged, message.Quote(string(s.Kind)))
 	}
 	return nil
 }

@@ -34,7 +34,7 @@ func openArrays(entries []source.Entry, opts Options, budget *source.Budget) (*B
 	}
 	var targets [2]elements
 	if opts.Task != NextToken && opts.Purpose != Predicting {
-		if targets, err = readTargets(b, [2]*array{arrays[trainTargets], arrays[testTargets]}, opts.Encoding == nil); err != nil {
+		if targets, err = readTargets(b, [2]*storedArray{arrays[trainTargets], arrays[testTargets]}, opts.Encoding == nil); err != nil {
 			return nil, err
 		}
 	}
@@ -56,7 +56,7 @@ func openArrays(entries []source.Entry, opts Options, budget *source.Budget) (*B
 
 // arraySet converts the rows of an array as they are read.
 type arraySet struct {
-	x, y    *array
+	x, y    *storedArray
 	targets elements // of y, unless they are tokens
 	fields  []eager.Spec
 	finite  bool // every input is known to be
@@ -74,7 +74,7 @@ func (s *arraySet) Read(rows []int, dst []eager.Buffer) error {
 	}
 	if s.fields[0].DType == eager.Int32 {
 		for i, field := range dst {
-			if err := [...]*array{s.x, s.y}[i].tokens(eager.Data[int32](field), rows); err != nil {
+			if err := [...]*storedArray{s.x, s.y}[i].tokens(eager.Data[int32](field), rows); err != nil {
 				return err
 			}
 		}
@@ -121,7 +121,7 @@ func (s *arraySet) checkValues() error {
 }
 
 // inRuns calls use with all of the array's rows, a few at a time.
-func (a *array) inRuns(use func(rows []int) error) error {
+func (a *storedArray) inRuns(use func(rows []int) error) error {
 	rows := make([]int, min(max(16<<10/a.Width(), 1), a.Shape[0]))
 	for first := 0; first < a.Shape[0]; first += len(rows) {
 		if err := use(sequence(rows[:min(len(rows), a.Shape[0]-first)], first)); err != nil {
@@ -131,7 +131,7 @@ func (a *array) inRuns(use func(rows []int) error) error {
 	return nil
 }
 
-func (a *array) tokens(dst []int32, rows []int) error {
+func (a *storedArray) tokens(dst []int32, rows []int) error {
 	bad, value := -1, 0.0
 	err := a.Numbers(rows, func(at int, v float64) {
 		if dst[at] = int32(v); bad < 0 && (v < 0 || v >= vocabulary || v != math.Trunc(v)) {
@@ -145,6 +145,6 @@ func (a *array) tokens(dst []int32, rows []int) error {
 }
 
 // errorAt returns an error about a row, which it counts from 0 as NumPy does.
-func (a *array) errorAt(row int, message string, args ...any) error {
+func (a *storedArray) errorAt(row int, message string, args ...any) error {
 	return inFile(a.name, fmt.Errorf("row %d: %s", row, fmt.Sprintf(message, args...)))
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/pdev/pdev/internal/format/idx"
 	"github.com/pdev/pdev/internal/format/npy"
 	"github.com/pdev/pdev/internal/format/source"
+	"github.com/pdev/pdev/internal/message"
 )
 
 // The roles of arrays. Each split's targets follow its inputs.
@@ -52,7 +53,7 @@ func findArrays(entries []source.Entry, purpose Purpose) (found [roles]*source.E
 		case found[role] == nil || found[role].Name == e.Name+".gz": // an unpacked copy can be mapped
 			found[role] = &entries[i]
 		case e.Name != found[role].Name+".gz":
-			return found, fmt.Errorf("both %s and %s could be %s; remove one", format.Quote(found[role].Name), format.Quote(e.Name), npyNames[role])
+			return found, fmt.Errorf("both %s and %s could be %s; remove one", message.Quote(found[role].Name), message.Quote(e.Name), npyNames[role])
 		}
 	}
 	wanted := npyNames
@@ -73,16 +74,16 @@ func findArrays(entries []source.Entry, purpose Purpose) (found [roles]*source.E
 		case len(names) == 0:
 			return found, errors.New("it is empty")
 		case found == [roles]*source.Entry{}:
-			return found, fmt.Errorf("it has neither x_train and y_train nor train-images* and train-labels*, but %s; name the arrays so, or give one file", format.QuoteList(names))
+			return found, fmt.Errorf("it has neither x_train and y_train nor train-images* and train-labels*, but %s; name the arrays so, or give one file", message.QuoteList(names))
 		case found[role] == nil:
-			return found, fmt.Errorf("%s is missing; it holds %s", wanted[role], format.QuoteList(names))
+			return found, fmt.Errorf("%s is missing; it holds %s", wanted[role], message.QuoteList(names))
 		}
 	}
 	return found, nil
 }
 
-// array is an array of a folder or an archive.
-type array struct {
+// storedArray is an array of a folder or an archive.
+type storedArray struct {
 	name   string
 	header dense.Header
 	*dense.Array
@@ -111,7 +112,7 @@ func readHeader(f *source.File) (h dense.Header, err error) {
 }
 
 // loadArrays reads every header and checks them together, before any data.
-func loadArrays(entries []source.Entry, opts Options, budget *source.Budget) (arrays [roles]*array, err error) {
+func loadArrays(entries []source.Entry, opts Options, budget *source.Budget) (arrays [roles]*storedArray, err error) {
 	found, err := findArrays(entries, opts.Purpose)
 	if err != nil {
 		return arrays, err
@@ -126,7 +127,7 @@ func loadArrays(entries []source.Entry, opts Options, budget *source.Budget) (ar
 			return arrays, inFile(e.Name, err)
 		}
 		defer files[role].Close()
-		arrays[role] = &array{name: e.Name}
+		arrays[role] = &storedArray{name: e.Name}
 		if arrays[role].header, err = readHeader(files[role]); err != nil {
 			return arrays, inFile(e.Name, err)
 		}
@@ -140,7 +141,7 @@ func loadArrays(entries []source.Entry, opts Options, budget *source.Budget) (ar
 	if toLoad > budget.Left() {
 		return arrays, budget.Take(toLoad, 1)
 	}
-	for _, y := range []*array{arrays[trainTargets], arrays[testTargets]} {
+	for _, y := range []*storedArray{arrays[trainTargets], arrays[testTargets]} {
 		if y != nil && opts.Task != NextToken { // for its targets, as they are converted
 			if err := budget.Take(int64(y.header.Shape[0]), 8); err != nil {
 				return arrays, inFile(y.name, err)
@@ -164,7 +165,7 @@ func loadArrays(entries []source.Entry, opts Options, budget *source.Budget) (ar
 	return arrays, nil
 }
 
-func checkShapes(arrays [roles]*array, opts Options) error {
+func checkShapes(arrays [roles]*storedArray, opts Options) error {
 	for role, a := range arrays {
 		if a == nil {
 			continue

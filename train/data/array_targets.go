@@ -6,14 +6,14 @@ import (
 	"math"
 	"slices"
 
-	"github.com/pdev/pdev/internal/format"
 	"github.com/pdev/pdev/internal/format/dense"
 	"github.com/pdev/pdev/internal/format/table"
+	"github.com/pdev/pdev/internal/message"
 )
 
 // readTargets converts the targets of both splits, of which either may be nil.
 // If fit is set, it completes the bundle's encoding from them.
-func readTargets(b *Bundle, ys [2]*array, fit bool) (targets [2]elements, err error) {
+func readTargets(b *Bundle, ys [2]*storedArray, fit bool) (targets [2]elements, err error) {
 	e := b.Encoding
 	if fit && ys[0].Type.IsText() {
 		if e.Classes, err = textClasses(ys); err != nil {
@@ -33,7 +33,7 @@ func readTargets(b *Bundle, ys [2]*array, fit bool) (targets [2]elements, err er
 		e.Task = Classification
 		if y := ys[0]; y.Type.Kind == dense.Float && y.Width() == 1 {
 			if looksLikeClasses(values) {
-				b.note("%s holds only small whole numbers, so they are read as classes; set the task to regression if they are not", format.Printable(y.name))
+				b.note("%s holds only small whole numbers, so they are read as classes; set the task to regression if they are not", message.Printable(y.name))
 			} else {
 				e.Task = Regression
 			}
@@ -52,7 +52,7 @@ func readTargets(b *Bundle, ys [2]*array, fit bool) (targets [2]elements, err er
 				return targets, err
 			}
 			if i > 0 && e.Outputs > before {
-				b.note("%s has class %d, but the training rows have none above %d", format.Printable(y.name), e.Outputs-1, before-1)
+				b.note("%s has class %d, but the training rows have none above %d", message.Printable(y.name), e.Outputs-1, before-1)
 			}
 		}
 	}
@@ -61,7 +61,7 @@ func readTargets(b *Bundle, ys [2]*array, fit bool) (targets [2]elements, err er
 
 // targets returns a number for each row: its value, the place of its 1 if it is
 // one-hot, or the class that its text names.
-func (a *array) targets(e *Encoding) ([]float32, error) {
+func (a *storedArray) targets(e *Encoding) ([]float32, error) {
 	width := a.Width()
 	if width > 1 && (len(a.Shape) > 2 || a.Type.IsText() || e.Task == Regression) {
 		return nil, fmt.Errorf("%s has shape %v, but targets have shape [N] or [N 1], or are one-hot classes", a.name, a.Shape)
@@ -81,7 +81,7 @@ func (a *array) targets(e *Encoding) ([]float32, error) {
 			err = a.Texts(rows, func(at int, name string) {
 				class, ok := classes[name]
 				if out[at] = float32(class); !ok {
-					fail(at, "%s is not one of the model's classes", format.Quote(name))
+					fail(at, "%s is not one of the model's classes", message.Quote(name))
 				}
 			})
 		case width == 1:
@@ -109,7 +109,7 @@ func (a *array) targets(e *Encoding) ([]float32, error) {
 }
 
 // textClasses returns the sorted distinct texts.
-func textClasses(ys [2]*array) ([]string, error) {
+func textClasses(ys [2]*storedArray) ([]string, error) {
 	seen := map[string]bool{}
 	for _, y := range ys {
 		if y == nil {
@@ -146,7 +146,7 @@ func looksLikeClasses(values [2][]float32) bool {
 }
 
 // classes checks that the values are classes. If fit is set, e grows to hold them.
-func (a *array) classes(values []float32, e *Encoding, fit bool) (slice[int32], error) {
+func (a *storedArray) classes(values []float32, e *Encoding, fit bool) (slice[int32], error) {
 	classes := make([]int32, len(values))
 	for row, v := range values {
 		switch exact := float64(v); {

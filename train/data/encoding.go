@@ -10,6 +10,7 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/message"
 )
 
 // Task is what a model is to predict. It decides a row's second field.
@@ -116,7 +117,7 @@ func (e *Encoding) UnmarshalJSON(text []byte) error {
 	var read plain
 	// A newer version is reported first, since its fields may have other types.
 	if err := json.Unmarshal(text, &read); err != nil && read.Version <= encodingVersion {
-		return fmt.Errorf("the data's encoding is damaged: %s", format.Printable(err.Error()))
+		return fmt.Errorf("the data's encoding is damaged: %s", message.Printable(err.Error()))
 	}
 	*e = Encoding(read)
 	return e.Validate()
@@ -143,7 +144,7 @@ func (e *Encoding) check() error {
 	case size == 0 || len(e.Shape) == 0:
 		return fmt.Errorf("its input shape is %v", e.Shape)
 	case e.Task != Classification && e.Task != Regression && e.Task != NextToken:
-		return fmt.Errorf("its task is %s", format.Quote(string(e.Task)))
+		return fmt.Errorf("its task is %s", message.Quote(string(e.Task)))
 	case e.Outputs < 1 || e.Outputs > maxClasses || e.Task == Regression && e.Outputs != 1:
 		return fmt.Errorf("it has %d outputs", e.Outputs)
 	case e.Task == NextToken && (e.Outputs != vocabulary || !slices.Equal(e.Shape, []int{window}) || e.Table != nil):
@@ -158,7 +159,7 @@ func (e *Encoding) check() error {
 	width := 0
 	for _, c := range e.Table.Inputs {
 		if width += c.width(); c.Mode < 0 || c.Mode >= c.width() || !c.isText() && !c.hasScale() {
-			return fmt.Errorf("column %s has no scale, or no value to impute", format.Quote(c.Name))
+			return fmt.Errorf("column %s has no scale, or no value to impute", message.Quote(c.Name))
 		}
 	}
 	if !slices.Equal(e.Shape, []int{width}) {

@@ -7,7 +7,7 @@ import (
 	"hash/crc32"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/rawbytes"
+	"github.com/pdev/pdev/internal/runtime/array"
 )
 
 // Fingerprint returns a short text that tells data sets apart, so that a
@@ -83,13 +83,13 @@ func (d digest) bytes(p []byte) {
 func (d digest) add(b eager.Buffer) {
 	switch b.DType {
 	case eager.Float32:
-		d.bytes(rawbytes.Of(eager.Data[float32](b)))
+		d.bytes(array.BytesOf(eager.Data[float32](b)))
 	case eager.Float64:
-		d.bytes(rawbytes.Of(eager.Data[float64](b)))
+		d.bytes(array.BytesOf(eager.Data[float64](b)))
 	case eager.Int32:
-		d.bytes(rawbytes.Of(eager.Data[int32](b)))
+		d.bytes(array.BytesOf(eager.Data[int32](b)))
 	case eager.Int64:
-		d.bytes(rawbytes.Of(eager.Data[int64](b)))
+		d.bytes(array.BytesOf(eager.Data[int64](b)))
 	case eager.Uint8:
 		d.bytes(eager.Data[uint8](b))
 	case eager.Bool:

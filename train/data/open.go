@@ -9,10 +9,10 @@ import (
 	"strings"
 
 	"github.com/pdev/pdev/device"
-	"github.com/pdev/pdev/internal/format"
 	"github.com/pdev/pdev/internal/format/idx"
 	"github.com/pdev/pdev/internal/format/npy"
 	"github.com/pdev/pdev/internal/format/source"
+	"github.com/pdev/pdev/internal/message"
 )
 
 // Purpose is what a file is opened for.
@@ -114,7 +114,7 @@ func inFile(name string, err error) error {
 	return &fileError{name, err}
 }
 
-func (e *fileError) Error() string { return format.Printable(e.name + ": " + e.err.Error()) }
+func (e *fileError) Error() string { return message.Printable(e.name + ": " + e.err.Error()) }
 func (e *fileError) Unwrap() error { return e.err }
 
 // settle checks the options, and leaves the task, if it is known, in Task alone.

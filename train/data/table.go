@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pdev/pdev/internal/format"
 	"github.com/pdev/pdev/internal/format/source"
 	"github.com/pdev/pdev/internal/format/table"
-	"github.com/pdev/pdev/internal/rawbytes"
+	"github.com/pdev/pdev/internal/message"
+	"github.com/pdev/pdev/internal/runtime/array"
 )
 
 // sheet is a table on its way to becoming data sets.
@@ -34,7 +34,7 @@ func openTable(f *source.File, opts Options, budget *source.Budget) (*Bundle, er
 	if s.label >= 0 {
 		rows = slices.DeleteFunc(rows, func(row int) bool { return math.IsNaN(s.columns[s.label].Cells[row]) })
 		if b.Dropped = len(s.lines) - len(rows); len(rows) == 0 {
-			return nil, fmt.Errorf("no row has a value in the label's column, %s; choose another label", format.Quote(s.Names[s.label]))
+			return nil, fmt.Errorf("no row has a value in the label's column, %s; choose another label", message.Quote(s.Names[s.label]))
 		}
 	}
 	train, test := splitRows(rows, opts.Seed)
@@ -193,7 +193,7 @@ func (s *sheet) planKnown(plan []table.As, opts Options) error {
 			return 0, fmt.Errorf("the model's columns do not match: %w", err)
 		}
 		if plan[j] != table.Skip {
-			return 0, fmt.Errorf("column %s matches two of the model's columns; spell its name exactly", format.Quote(s.Names[j]))
+			return 0, fmt.Errorf("column %s matches two of the model's columns; spell its name exactly", message.Quote(s.Names[j]))
 		}
 		if plan[j] = table.Numbers; text {
 			plan[j] = table.Known
@@ -248,7 +248,7 @@ func (s *sheet) fingerprint(rows []int) string {
 				cells[i] = renumbered[group]
 			}
 		}
-		sum.bytes(rawbytes.Of(cells))
+		sum.bytes(array.BytesOf(cells))
 	}
 	return sum.String()
 }

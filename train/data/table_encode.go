@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/message"
 )
 
 // unseen is the index of a text that the encoding lacks.
@@ -84,7 +84,7 @@ func (s *sheet) targets(rows []int) (_ elements, err error) {
 			name = numberName(v)
 		}
 		if classes[i] = int32(class); class == unseen {
-			return nil, s.Errorf(s.lines[row], s.label, "%s is not one of the model's classes, %s", format.Quote(name), format.QuoteList(e.Classes))
+			return nil, s.Errorf(s.lines[row], s.label, "%s is not one of the model's classes, %s", message.Quote(name), message.QuoteList(e.Classes))
 		}
 	}
 	return classes, nil
@@ -96,7 +96,7 @@ func (s *sheet) noteUnseen() {
 		c := s.columns[j]
 		if first := slices.Index(match(c.Values, s.bundle.Encoding.Table.Inputs[i].Values), unseen); first >= 0 {
 			line := s.lines[slices.Index(c.Cells, float64(first))]
-			s.bundle.note("%v", s.Errorf(line, j, "%s was not seen in training, so it is encoded as none of the column's values", format.Quote(c.Values[first])))
+			s.bundle.note("%v", s.Errorf(line, j, "%s was not seen in training, so it is encoded as none of the column's values", message.Quote(c.Values[first])))
 		}
 	}
 }

@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pdev/pdev/internal/format"
 	"github.com/pdev/pdev/internal/format/table"
+	"github.com/pdev/pdev/internal/message"
 )
 
 // fit makes the bundle's encoding: the classes from all labelled rows, and all
@@ -25,7 +25,7 @@ func (s *sheet) fit(rows, train []int, task Task) error {
 			kept, e.Table.Inputs = append(kept, j), append(e.Table.Inputs, c)
 			width += c.width()
 		} else {
-			s.bundle.note("column %s is empty in the training rows, and is left out", format.Quote(c.Name))
+			s.bundle.note("column %s is empty in the training rows, and is left out", message.Quote(c.Name))
 		}
 	}
 	if s.inputs, e.Shape = kept, []int{width}; width == 0 {
@@ -35,7 +35,7 @@ func (s *sheet) fit(rows, train []int, task Task) error {
 	fraction := slices.IndexFunc(rows, func(row int) bool { return label.Cells[row] != math.Trunc(label.Cells[row]) })
 	if task == Regression || task == "" && fraction >= 0 {
 		if label.Values != nil {
-			return fmt.Errorf("the label %s holds text, which is no regression target", format.Quote(s.Names[s.label]))
+			return fmt.Errorf("the label %s holds text, which is no regression target", message.Quote(s.Names[s.label]))
 		}
 		e.Task = Regression
 		e.Table.Label, _ = s.fitColumn(s.label, train)
@@ -45,7 +45,7 @@ func (s *sheet) fit(rows, train []int, task Task) error {
 	if err := s.fitClasses(e, rows); err != nil {
 		return err
 	}
-	switch name := format.Quote(s.Names[s.label]); {
+	switch name := message.Quote(s.Names[s.label]); {
 	case e.Outputs == 1:
 		s.bundle.note("the label %s has only one value; is it the right column?", name)
 	case e.Table.NumericClasses && e.Outputs > 20 && task == "":
@@ -120,7 +120,7 @@ func (s *sheet) fitColumn(j int, rows []int) (Column, bool) {
 		}
 	}
 	if len(counts) > 20 && 2*len(counts) > len(rows) {
-		s.bundle.note("column %s has another text in most rows, like a name or a date, and each becomes an input; list it in the ignore option to leave it out", format.Quote(fitted.Name))
+		s.bundle.note("column %s has another text in most rows, like a name or a date, and each becomes an input; list it in the ignore option to leave it out", message.Quote(fitted.Name))
 	}
 	s.noteLookalikes(j)
 	return fitted, len(counts) > 0

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"github.com/pdev/pdev/internal/format"
 	"github.com/pdev/pdev/internal/format/table"
+	"github.com/pdev/pdev/internal/message"
 )
 
 // isCodes reports a column of only one- and two-letter values. Case tells those
@@ -46,7 +46,7 @@ func (s *sheet) mergeSpellings(j int) {
 		to := merged[int(v)]
 		if spelled := c.Values[int(v)]; spelled != values[to] && !noted {
 			s.bundle.note("%v", s.Errorf(s.lines[row], j, "%s is read as %s; list the column in the categorical option if letter case or spaces tell its values apart",
-				format.Quote(spelled), format.Quote(values[to])))
+				message.Quote(spelled), message.Quote(values[to])))
 			noted = true
 		}
 		c.Cells[row] = float64(to)
@@ -74,7 +74,7 @@ func (s *sheet) noteLookalikes(j int) {
 		key := table.Key(v)
 		if other, ok := first[key]; ok {
 			line := s.lines[slices.Index(c.Cells, float64(i))]
-			s.bundle.note("%v", s.Errorf(line, j, "%s is read as another value than %s; spell them alike if they are one", format.Quote(v), format.Quote(other)))
+			s.bundle.note("%v", s.Errorf(line, j, "%s is read as another value than %s; spell them alike if they are one", message.Quote(v), message.Quote(other)))
 			return
 		}
 		first[key] = v

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/train/nn"
 )
 
@@ -50,7 +51,7 @@ func Parse(text json.RawMessage) (Description, error) {
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&d); err != nil {
-		return d, fmt.Errorf("the file does not describe an mlp, cnn or gpt model: %s", format.Printable(err.Error()))
+		return d, fmt.Errorf("the file does not describe an mlp, cnn or gpt model: %s", message.Printable(err.Error()))
 	}
 	return d, nil
 }
@@ -111,7 +112,7 @@ func (d Description) design() (design, error) {
 	case GPT:
 		return designGPT(d)
 	}
-	return design{}, fmt.Errorf("there is no model %s; choose mlp, cnn or gpt", format.Quote(d.Kind))
+	return design{}, fmt.Errorf("there is no model %s; choose mlp, cnn or gpt", message.Quote(d.Kind))
 }
 
 // Weights counts the model's parameters without building it.

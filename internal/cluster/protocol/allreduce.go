@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/pdev/pdev/collective"
-	"github.com/pdev/pdev/internal/rawbytes"
+	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/kernels"
 )
 
@@ -44,14 +44,14 @@ func startAllReduce[T collective.Number](c *Cluster, anyDst any, src []T, op col
 		return c.startFail(fmt.Errorf("all-reduce of %T into %T: the types must be equal", src, anyDst))
 	case len(dst) != len(src):
 		return c.startFail(fmt.Errorf("all-reduce of %d elements into %d: the lengths must be equal", len(src), len(dst)))
-	case rawbytes.Overlap(rawbytes.Of(dst), rawbytes.Of(src)):
+	case array.Overlap(array.BytesOf(dst), array.BytesOf(src)):
 		return c.startFail(errors.New("all-reduce in place: the source and the destination must not overlap"))
 	case op < collective.Sum || op > collective.Max:
 		return c.startFail(fmt.Errorf("all-reduce with %v: between tasks the op is Sum, Prod, Min or Max", op))
 	}
 	return c.transport.Start(func() error {
 		err := c.meet(header{kind: allReduce, op: op, dtype: d, count: len(src)}, nil)
-		step := segmentBytes / rawbytes.Size[T]()
+		step := segmentBytes / array.SizeOf[T]()
 		for lo := 0; err == nil && lo < len(src); lo += step {
 			hi := min(lo+step, len(src))
 			err = reduceSegment(c, op, dst[lo:hi], src[lo:hi])
@@ -66,14 +66,14 @@ func reduceSegment[T collective.Number](c *Cluster, op collective.Op, dst, src [
 	if tasks <= 2 {
 		// Swapping everything moves as many bytes as the two rounds below, and needs no scratch.
 		for task := range tasks {
-			srcs[task], c.send[task], c.recv[task] = dst, rawbytes.Of(src), rawbytes.Of(dst)
+			srcs[task], c.send[task], c.recv[task] = dst, array.BytesOf(src), array.BytesOf(dst)
 		}
 		srcs[me] = src
 		return exchangeAndReduce(c, op, dst, srcs)
 	}
-	if tasks*len(rawbytes.Of(src)) <= smallBytes {
+	if tasks*len(array.BytesOf(src)) <= smallBytes {
 		all := scratch[T](c, tasks*len(src))
-		if err := c.transport.AllGather(rawbytes.Of(all), rawbytes.Of(src)); err != nil {
+		if err := c.transport.AllGather(array.BytesOf(all), array.BytesOf(src)); err != nil {
 			return err
 		}
 		for task := range tasks {
@@ -89,14 +89,14 @@ func reduceSegment[T collective.Number](c *Cluster, op collective.Op, dst, src [
 	all := scratch[T](c, tasks*len(mine))
 	for task := range tasks {
 		srcs[task] = part(all, task, tasks)
-		c.send[task], c.recv[task] = rawbytes.Of(part(src, task, tasks)), rawbytes.Of(srcs[task])
+		c.send[task], c.recv[task] = array.BytesOf(part(src, task, tasks)), array.BytesOf(srcs[task])
 	}
 	srcs[me] = part(src, me, tasks)
 	if err := exchangeAndReduce(c, op, mine, srcs); err != nil {
 		return err
 	}
 	for task := range tasks {
-		c.send[task], c.recv[task] = rawbytes.Of(mine), rawbytes.Of(part(dst, task, tasks))
+		c.send[task], c.recv[task] = array.BytesOf(mine), array.BytesOf(part(dst, task, tasks))
 	}
 	return c.exchange()
 }
@@ -122,8 +122,8 @@ func (c *Cluster) kernelsFor(op collective.Op) *kernels.Set {
 func part[T any](s []T, i, n int) []T { return s[len(s)*i/n : len(s)*(i+1)/n] }
 
 func scratch[T collective.Number](c *Cluster, n int) []T {
-	if words := (n*rawbytes.Size[T]() + 7) / 8; words > len(c.scratch) {
+	if words := (n*array.SizeOf[T]() + 7) / 8; words > len(c.scratch) {
 		c.scratch = make([]int64, words)
 	}
-	return rawbytes.As[T](rawbytes.Of(c.scratch))[:n]
+	return array.SliceOf[T](array.BytesOf(c.scratch))[:n]
 }

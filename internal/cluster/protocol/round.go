@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/pdev/pdev/collective"
-	"github.com/pdev/pdev/internal/roster"
+	"github.com/pdev/pdev/internal/message"
 )
 
 // maxCause bounds the text of a failure, which every task receives from every failed one.
@@ -54,7 +54,7 @@ func (c *Cluster) round(mine header, failure error) (verdict, err error) {
 	}
 	switch {
 	case left != nil && differ:
-		reasons = append(reasons, roster.Names("task", left)+" closed the cluster while others still used it")
+		reasons = append(reasons, message.Names("task", left)+" closed the cluster while others still used it")
 		c.peerLeft = Shared(strings.Join(reasons, "; "), nil)
 	case differ && !failed:
 		reasons = append(reasons, c.describeRequests())
@@ -84,7 +84,7 @@ func (c *Cluster) describeFailures(causes [][]byte) string {
 			own[task] = string(cause)
 		}
 	}
-	return cmp.Or(roster.Claims("task", own), relayed)
+	return cmp.Or(message.Claims("task", own), relayed)
 }
 
 func (c *Cluster) describeRequests() string {
@@ -92,7 +92,7 @@ func (c *Cluster) describeRequests() string {
 	for task := range requests {
 		requests[task] = c.header(task).String()
 	}
-	return "the tasks disagree on the next collective: " + roster.Claims("task", requests)
+	return "the tasks disagree on the next collective: " + message.Claims("task", requests)
 }
 
 // Shorten cuts text to at most limit bytes, between characters.

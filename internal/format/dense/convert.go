@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 
-	"github.com/pdev/pdev/internal/rawbytes"
+	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/kernels"
 )
 
@@ -34,7 +34,7 @@ func (a *Array) inputs(dst []float32, src []byte) {
 			dst[i] = unitScale[b]
 		}
 	case nativeFloat32:
-		copy(rawbytes.Of(dst), src)
+		copy(array.BytesOf(dst), src)
 	case Type{Kind: Float, Size: 8}:
 		for i := 0; i < len(dst) && len(src) >= 8; i, src = i+1, src[8:] {
 			dst[i] = float32(math.Float64frombits(binary.LittleEndian.Uint64(src)))

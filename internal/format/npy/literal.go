@@ -8,6 +8,7 @@ import (
 
 	"github.com/pdev/pdev/internal/format"
 	"github.com/pdev/pdev/internal/format/dense"
+	"github.com/pdev/pdev/internal/message"
 )
 
 // literal reads the little of Python's syntax that a header uses. It keeps its
@@ -53,7 +54,7 @@ func parseHeader(text string) (dense.Header, error) {
 
 func (l *literal) fail(want string) {
 	if l.err == nil {
-		l.err = fmt.Errorf("the npy header is damaged: expected %s at %s", want, format.Quote(strings.TrimSpace(l.rest)))
+		l.err = fmt.Errorf("the npy header is damaged: expected %s at %s", want, message.Quote(strings.TrimSpace(l.rest)))
 	}
 }
 

@@ -14,9 +14,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pdev/pdev/internal/format"
 	"github.com/pdev/pdev/internal/format/dense"
 	"github.com/pdev/pdev/internal/format/source"
+	"github.com/pdev/pdev/internal/message"
 )
 
 // MaxHeader is the size of the largest header, in bytes.
@@ -62,7 +62,7 @@ func ReadHeader(r io.Reader) (dense.Header, error) {
 // parseType reads NumPy's name for a type, such as "<f4".
 func parseType(descr string) (dense.Type, error) {
 	name := strings.TrimLeft(descr, "<>|=")
-	unsupported := fmt.Errorf("dtype %s is not supported; convert the array with astype(\"float32\")", format.Quote(descr))
+	unsupported := fmt.Errorf("dtype %s is not supported; convert the array with astype(\"float32\")", message.Quote(descr))
 	if strings.HasPrefix(name, "O") {
 		return dense.Type{}, errors.New("it holds pickled Python objects (dtype object), which are refused; convert the array with astype(\"float32\") or astype(str)")
 	}
@@ -85,7 +85,7 @@ func parseType(descr string) (dense.Type, error) {
 	case dense.Unicode:
 		t.Size *= 4
 	case 'c':
-		return dense.Type{}, fmt.Errorf("dtype %s holds complex numbers, which are not supported; save the real and imaginary parts as floats", format.Quote(descr))
+		return dense.Type{}, fmt.Errorf("dtype %s holds complex numbers, which are not supported; save the real and imaginary parts as floats", message.Quote(descr))
 	}
 	if t.Size == 0 || !t.IsText() && !slices.Contains(sizes, t.Size) {
 		return dense.Type{}, unsupported

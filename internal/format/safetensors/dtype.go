@@ -6,7 +6,8 @@ import (
 	"math"
 
 	"github.com/pdev/pdev/internal/format"
-	"github.com/pdev/pdev/internal/rawbytes"
+	"github.com/pdev/pdev/internal/message"
+	"github.com/pdev/pdev/internal/runtime/array"
 )
 
 // DType is an element type, as a header spells it.
@@ -53,7 +54,7 @@ func (d DType) Bits() int {
 func (d DType) byteSize(shape []int) (int64, error) {
 	bits := int64(d.Bits())
 	if bits == 0 {
-		return 0, fmt.Errorf("unknown dtype %s", format.Quote(string(d)))
+		return 0, fmt.Errorf("unknown dtype %s", message.Quote(string(d)))
 	}
 	count, err := format.Elements(shape)
 	if err != nil {
@@ -115,7 +116,7 @@ func New[T Element](name string, values []T, shape []int) Tensor {
 // float32, and those are not copied where memory has the file's byte order.
 func Adopt[T Element](name string, values []T, shape []int) Tensor {
 	if floats, ok := any(values).([]float32); ok && binary.NativeEndian.Uint16([]byte{1, 0}) == 1 {
-		return Tensor{Name: name, DType: F32, Shape: shape, Data: rawbytes.Of(floats)}
+		return Tensor{Name: name, DType: F32, Shape: shape, Data: array.BytesOf(floats)}
 	}
 	return New(name, values, shape)
 }
@@ -123,7 +124,7 @@ func Adopt[T Element](name string, values []T, shape []int) Tensor {
 // Values returns a copy of the elements of t, whose dtype must be that of T.
 func Values[T Element](t Tensor) ([]T, error) {
 	if want := dtypeOf[T](); t.DType != want {
-		return nil, fmt.Errorf("tensor %s is %s, not %s", format.Quote(t.Name), t.DType, want)
+		return nil, fmt.Errorf("tensor %s is %s, not %s", message.Quote(t.Name), t.DType, want)
 	}
 	values := make([]T, len(t.Data)/(t.DType.Bits()/8))
 	_, err := binary.Decode(t.Data, binary.LittleEndian, values)
@@ -141,7 +142,7 @@ func (t Tensor) Float32() ([]float32, error) {
 			v := math.Float64frombits(binary.LittleEndian.Uint64(t.Data[8*i:]))
 			values[i] = float32(v)
 			if math.IsInf(float64(values[i]), 0) && !math.IsInf(v, 0) {
-				return nil, fmt.Errorf("tensor %s holds %g, which is too large for float32", format.Quote(t.Name), v)
+				return nil, fmt.Errorf("tensor %s holds %g, which is too large for float32", message.Quote(t.Name), v)
 			}
 		}
 		return values, nil
@@ -156,5 +157,5 @@ func (t Tensor) Float32() ([]float32, error) {
 		}
 		return values, nil
 	}
-	return nil, fmt.Errorf("tensor %s is %s, not F32, F64, F16 or BF16", format.Quote(t.Name), t.DType)
+	return nil, fmt.Errorf("tensor %s is %s, not F32, F64, F16 or BF16", message.Quote(t.Name), t.DType)
 }

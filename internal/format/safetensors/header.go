@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/message"
 )
 
 // parse fills f from its header, with offsets from the start of the data. It
@@ -28,7 +29,7 @@ func (f *File) parse(header []byte) error {
 		}
 		info, err := parseTensor(d)
 		if err != nil {
-			return fmt.Errorf("tensor %s: %w", format.Quote(name), err)
+			return fmt.Errorf("tensor %s: %w", message.Quote(name), err)
 		}
 		info.Name = name
 		f.Tensors = append(f.Tensors, info)
@@ -62,7 +63,7 @@ func members(d *json.Decoder, value func(key string) error) error {
 			return err
 		}
 		if seen[key] {
-			return fmt.Errorf("%s appears twice", format.Quote(key))
+			return fmt.Errorf("%s appears twice", message.Quote(key))
 		}
 		seen[key] = true
 		if err := value(key); err != nil {
@@ -96,7 +97,7 @@ func sizes(d *json.Decoder) ([]int, error) {
 		number, _ := token.(json.Number)
 		n, err := number.Int64()
 		if err != nil || n < 0 {
-			return nil, fmt.Errorf("%s is not a size, or overflows", format.Quote(fmt.Sprint(token)))
+			return nil, fmt.Errorf("%s is not a size, or overflows", message.Quote(fmt.Sprint(token)))
 		}
 		if len(list) == format.MaxRank {
 			return nil, fmt.Errorf("its rank exceeds the limit of %d", format.MaxRank)
@@ -161,10 +162,10 @@ func (f *File) locate(start, size int64) error {
 	for i := range f.Tensors {
 		t := &f.Tensors[i]
 		if t.Offset != end-start {
-			return fmt.Errorf("damaged header: tensor %s overlaps another or follows a gap", format.Quote(t.Name))
+			return fmt.Errorf("damaged header: tensor %s overlaps another or follows a gap", message.Quote(t.Name))
 		}
 		if t.Size > size-end {
-			return fmt.Errorf("the file is truncated: tensor %s needs %d bytes, and %d remain", format.Quote(t.Name), t.Size, size-end)
+			return fmt.Errorf("the file is truncated: tensor %s needs %d bytes, and %d remain", message.Quote(t.Name), t.Size, size-end)
 		}
 		t.Offset = end
 		end += t.Size

@@ -8,7 +8,7 @@ import (
 	"io"
 
 	"github.com/pdev/pdev/device"
-	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/message"
 )
 
 // MaxHeader is the size of the largest header, in bytes.
@@ -87,14 +87,14 @@ func (f *File) Lookup(name string) (Info, bool) {
 func (f *File) Read(name string) (Tensor, error) {
 	info, ok := f.Lookup(name)
 	if !ok {
-		return Tensor{}, fmt.Errorf("the file has no tensor %s", format.Quote(name))
+		return Tensor{}, fmt.Errorf("the file has no tensor %s", message.Quote(name))
 	}
 	if info.Size > device.Memory()/2 { // the caller converts it, into as much again
-		return Tensor{}, fmt.Errorf("tensor %s of %d MB is too large for this machine's memory", format.Quote(name), info.Size/1e6)
+		return Tensor{}, fmt.Errorf("tensor %s of %d MB is too large for this machine's memory", message.Quote(name), info.Size/1e6)
 	}
 	data := make([]byte, info.Size)
 	if err := readAt(f.r, data, info.Offset); err != nil {
-		return Tensor{}, fmt.Errorf("tensor %s: %w", format.Quote(name), err)
+		return Tensor{}, fmt.Errorf("tensor %s: %w", message.Quote(name), err)
 	}
 	return Tensor{Name: name, DType: info.DType, Shape: info.Shape, Data: data}, nil
 }

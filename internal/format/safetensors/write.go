@@ -9,7 +9,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/message"
 )
 
 type entry struct {
@@ -47,7 +47,7 @@ func encodeHeader(tensors []Tensor, metadata map[string]string) ([]byte, error) 
 	for key, value := range metadata {
 		// encoding/json would silently replace such bytes.
 		if !utf8.ValidString(key) || !utf8.ValidString(value) {
-			return nil, fmt.Errorf("metadata %s is not UTF-8", format.Quote(key))
+			return nil, fmt.Errorf("metadata %s is not UTF-8", message.Quote(key))
 		}
 	}
 	if len(metadata) > 0 {
@@ -55,7 +55,7 @@ func encodeHeader(tensors []Tensor, metadata map[string]string) ([]byte, error) 
 	}
 	var end int64
 	for _, t := range tensors {
-		name := format.Quote(t.Name)
+		name := message.Quote(t.Name)
 		size, err := t.DType.byteSize(t.Shape)
 		switch {
 		case err != nil:

@@ -6,7 +6,7 @@ import (
 	"math"
 	"reflect"
 
-	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
 
@@ -50,7 +50,7 @@ func DecodeOp(name string, attributes json.RawMessage, prototype op.Op) (o op.Op
 		twin = twin.Elem()
 	}
 	if o = twin.Interface().(op.Op); o.Name() != name {
-		return nil, fmt.Errorf("its exported fields make it %s", format.Quote(o.Name()))
+		return nil, fmt.Errorf("its exported fields make it %s", message.Quote(o.Name()))
 	}
 	return o, nil
 }

@@ -16,8 +16,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/pdev/pdev/device"
-	"github.com/pdev/pdev/internal/format"
 	"github.com/pdev/pdev/internal/format/safetensors"
+	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/internal/runtime/array"
 )
 
@@ -45,7 +45,7 @@ func Write(w io.Writer, p *Program) error {
 	}
 	for _, name := range names {
 		if !utf8.ValidString(name) { // JSON would silently change it
-			return fmt.Errorf("%w: the name %s is not UTF-8", array.ErrValue, format.Quote(name))
+			return fmt.Errorf("%w: the name %s is not UTF-8", array.ErrValue, message.Quote(name))
 		}
 	}
 	graph, err := json.Marshal(p)
@@ -94,7 +94,7 @@ func Read(r io.Reader) (*Program, error) {
 	case !ok:
 		return nil, errors.New("the file holds tensors, but no saved function")
 	case err != nil || version < 1:
-		return nil, fmt.Errorf("%w: %s is not a version", ErrDamaged, format.Quote(text))
+		return nil, fmt.Errorf("%w: %s is not a version", ErrDamaged, message.Quote(text))
 	case version > Version:
 		return nil, fmt.Errorf("the file has format version %d, and this pdev reads up to %d; use a newer one", version, Version)
 	}
@@ -147,7 +147,7 @@ func parse(graph []byte, tensors []safetensors.Tensor) (*Program, error) {
 	for _, t := range tensors {
 		a, err := decodeTensor(t)
 		if err != nil {
-			return nil, fmt.Errorf("tensor %s: %w", format.Quote(t.Name), err)
+			return nil, fmt.Errorf("tensor %s: %w", message.Quote(t.Name), err)
 		}
 		p.Tensors[t.Name] = a
 	}

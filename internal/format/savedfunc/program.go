@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/internal/runtime/array"
 )
 
@@ -72,7 +72,7 @@ func (p *Program) AddTensor(wanted string, a array.Array) string {
 func (p *Program) check() error {
 	for i, in := range p.Inputs {
 		if err := array.Check(in.Spec()); err != nil {
-			return fmt.Errorf("input %d, of dtype %s: %w", i, format.Quote(in.DType), err)
+			return fmt.Errorf("input %d, of dtype %s: %w", i, message.Quote(in.DType), err)
 		}
 	}
 	names, results := append([]string(nil), p.Constants...), append([]int(nil), p.Outputs...)
@@ -86,7 +86,7 @@ func (p *Program) check() error {
 	for _, name := range names {
 		// Each use is a copy, so repeats would let a small file fill the memory.
 		if _, ok := p.Tensors[name]; !ok || used[name] {
-			return fmt.Errorf("the tensor %s is missing, or used twice", format.Quote(name))
+			return fmt.Errorf("the tensor %s is missing, or used twice", message.Quote(name))
 		}
 		used[name] = true
 	}

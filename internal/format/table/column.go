@@ -5,8 +5,8 @@ import (
 	"math"
 	"strings"
 
-	"github.com/pdev/pdev/internal/format"
 	"github.com/pdev/pdev/internal/format/source"
+	"github.com/pdev/pdev/internal/message"
 )
 
 // MaxValues is the most distinct values that a column of text may have.
@@ -154,7 +154,7 @@ func (t *Table) convert(c *Column, column, line int, cell string) (float64, erro
 		}
 		v := value(cell, c.decimalComma)
 		if math.Abs(v) > math.MaxFloat32 {
-			return 0, t.Errorf(line, column, "%s is too large for float32; correct or empty the cell", format.Quote(cell))
+			return 0, t.Errorf(line, column, "%s is too large for float32; correct or empty the cell", message.Quote(cell))
 		}
 		return v, nil
 	}
@@ -198,12 +198,12 @@ func (t *Table) checkText(c *Column, column int) error {
 	switch words := len(c.Values) - numbers; {
 	case measures > few/2 && len(units) <= 3 && 2*measures > words:
 		odd := c.seen.first[word]
-		return t.Errorf(odd.line, column, "%s is a number with a unit; remove the units, or list the column in the categorical option", format.Quote(odd.cell))
+		return t.Errorf(odd.line, column, "%s is a number with a unit; remove the units, or list the column in the categorical option", message.Quote(odd.cell))
 	case numbers > words && (numbers > few || fractions > 0):
 		return t.strayWord(column, &c.seen, false)
 	case c.seen.numbers() > c.seen.words():
 		odd := c.seen.first[word]
-		t.Notes = append(t.Notes, fmt.Sprint(t.Errorf(odd.line, column, "%s is not a number, so the column is read as categories", format.Quote(odd.cell))))
+		t.Notes = append(t.Notes, fmt.Sprint(t.Errorf(odd.line, column, "%s is not a number, so the column is read as categories", message.Quote(odd.cell))))
 	}
 	return nil
 }

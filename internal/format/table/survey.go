@@ -1,7 +1,7 @@
 package table
 
 import (
-	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/message"
 )
 
 // sighting is the first cell of some kind in a column.
@@ -46,11 +46,11 @@ func (t *Table) decimalComma(column int, seen *tally, others marks, forced byte)
 	points, commas := seen.count[point], seen.count[comma]
 	if forced == '.' && commas > 0 || forced == 0 && commas > 0 && points >= commas {
 		odd := seen.first[comma]
-		return false, t.Errorf(odd.line, column, "%s has a decimal comma, but the column has decimal points; write all its numbers one way", format.Quote(odd.cell))
+		return false, t.Errorf(odd.line, column, "%s has a decimal comma, but the column has decimal points; write all its numbers one way", message.Quote(odd.cell))
 	}
 	if points > 0 && (forced == ',' || forced == 0 && commas > 0) {
 		odd := seen.first[point]
-		return false, t.Errorf(odd.line, column, "%s has a decimal point, but the column has decimal commas; write all its numbers one way", format.Quote(odd.cell))
+		return false, t.Errorf(odd.line, column, "%s has a decimal point, but the column has decimal commas; write all its numbers one way", message.Quote(odd.cell))
 	}
 	dots, doubtfulCommas := seen.count[dotted] > 0, seen.count[commaed] > 0
 	semicolons := t.body.separator == ';'
@@ -71,18 +71,18 @@ func (t *Table) decimalComma(column int, seen *tally, others marks, forced byte)
 	if !dots {
 		odd = seen.first[commaed]
 	}
-	return false, t.Errorf(odd.line, column, `%s is ambiguous: its mark may be decimal or set off thousands; set the decimal option to "." or ","`, format.Quote(odd.cell))
+	return false, t.Errorf(odd.line, column, `%s is ambiguous: its mark may be decimal or set off thousands; set the decimal option to "." or ","`, message.Quote(odd.cell))
 }
 
 // strayWord returns the error for a column of numbers that has a word in it.
 func (t *Table) strayWord(column int, seen *tally, forced bool) error {
 	odd := seen.first[word]
 	if Key(unsigned(odd.cell)) == "inf" || Key(unsigned(odd.cell)) == "infinity" {
-		return t.Errorf(odd.line, column, "%s is not a finite number; correct or empty the cell", format.Quote(odd.cell))
+		return t.Errorf(odd.line, column, "%s is not a finite number; correct or empty the cell", message.Quote(odd.cell))
 	}
 	fix := "correct or empty the cell, or list the column in the categorical option"
 	if forced {
 		fix = "correct or empty the cell"
 	}
-	return t.Errorf(odd.line, column, "%s is not a number, in a column of numbers; %s", format.Quote(odd.cell), fix)
+	return t.Errorf(odd.line, column, "%s is not a number, in a column of numbers; %s", message.Quote(odd.cell), fix)
 }

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/message"
 )
 
 var errNoRows = errors.New("the table has no rows of data")
@@ -118,16 +118,16 @@ func (t *Table) Find(name string) (int, error) {
 	}
 	switch len(found) {
 	case 0:
-		return 0, fmt.Errorf("no column is named %s; the columns are %s", format.Quote(name), format.QuoteList(t.Names))
+		return 0, fmt.Errorf("no column is named %s; the columns are %s", message.Quote(name), message.QuoteList(t.Names))
 	case 1:
 		return found[0], nil
 	}
-	return 0, fmt.Errorf("columns %d and %d are both named %s; rename one", found[0]+1, found[1]+1, format.Quote(name))
+	return 0, fmt.Errorf("columns %d and %d are both named %s; rename one", found[0]+1, found[1]+1, message.Quote(name))
 }
 
 // Errorf returns an error about a cell.
-func (t *Table) Errorf(line, column int, message string, args ...any) error {
-	return fmt.Errorf("line %d, column %d (%s): %s", line, column+1, format.Quote(t.Names[column]), fmt.Sprintf(message, args...))
+func (t *Table) Errorf(line, column int, text string, args ...any) error {
+	return fmt.Errorf("line %d, column %d (%s): %s", line, column+1, message.Quote(t.Names[column]), fmt.Sprintf(text, args...))
 }
 
 // rows calls use with each row of data that begins before line end, and its

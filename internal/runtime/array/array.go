@@ -111,6 +111,17 @@ func SliceOf[T Element | uint32 | uint64](memory []byte) []T {
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(memory))), len(memory)/int(unsafe.Sizeof(zero)))
 }
 
+// SizeOf returns the bytes in one T.
+func SizeOf[T Element]() int {
+	var zero T
+	return int(unsafe.Sizeof(zero))
+}
+
+// Overlap reports whether a and b have memory in common.
+func Overlap(a, b []byte) bool {
+	return len(a) > 0 && len(b) > 0 && (Within(uintptr(unsafe.Pointer(&a[0])), b) || Within(uintptr(unsafe.Pointer(&b[0])), a))
+}
+
 // Within reports whether an Address lies in memory.
 func Within(address uintptr, memory []byte) bool {
 	return address-uintptr(unsafe.Pointer(unsafe.SliceData(memory))) < uintptr(len(memory))

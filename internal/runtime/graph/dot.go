@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/message"
 )
 
 // Dot returns a drawing of the graph in Graphviz's language. Ops are boxes, sources
@@ -42,4 +42,4 @@ func (g *Graph) Dot() string {
 // In a label, Graphviz expands backslash sequences and HTML entities.
 var dotEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, `&`, `&amp;`)
 
-func dotString(s string) string { return `"` + dotEscapes.Replace(format.Printable(s)) + `"` }
+func dotString(s string) string { return `"` + dotEscapes.Replace(message.Printable(s)) + `"` }

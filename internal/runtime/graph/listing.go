@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/internal/runtime/op"
@@ -122,5 +122,5 @@ func describeOp(o op.Op) string {
 	if runes := []rune(attributes); len(runes) > mostRunes {
 		attributes = string(runes[:mostRunes]) + "…"
 	}
-	return format.Printable(o.Name() + attributes)
+	return message.Printable(o.Name() + attributes)
 }

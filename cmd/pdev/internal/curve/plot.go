@@ -14,7 +14,7 @@ import (
 	"gonum.org/v1/plot/vg/vgimg"
 	"gonum.org/v1/plot/vg/vgsvg"
 
-	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/message"
 )
 
 // Format is a kind of image, named by its files' extension.
@@ -39,7 +39,7 @@ func (h *History) Plot(w io.Writer, kind Format, title string) error {
 	pale, blue := color.RGBA{176, 208, 232, 255}, color.RGBA{0, 114, 178, 255}
 	green, orange := color.RGBA{0, 158, 115, 255}, color.RGBA{213, 94, 0, 255}
 
-	loss, err := newPanel(format.Printable(title), "loss", line{"batches", &h.Batch, pale, false}, line{"training", &h.Epoch, blue, true},
+	loss, err := newPanel(message.Printable(title), "loss", line{"batches", &h.Batch, pale, false}, line{"training", &h.Epoch, blue, true},
 		line{"validation", &h.Validation.Loss, green, true}, line{"test", &h.Test.Loss, orange, true})
 	if err != nil {
 		return err

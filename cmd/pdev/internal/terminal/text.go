@@ -8,7 +8,7 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/message"
 )
 
 // EscapeJSON returns a line of JSON with the same meaning, in which everything
@@ -34,9 +34,9 @@ func Prose(text string) string {
 	for {
 		i := strings.IndexAny(text, "\n\t")
 		if i < 0 {
-			return b.String() + format.Printable(text)
+			return b.String() + message.Printable(text)
 		}
-		b.WriteString(format.Printable(text[:i]) + text[i:i+1])
+		b.WriteString(message.Printable(text[:i]) + text[i:i+1])
 		text = text[i+1:]
 	}
 }

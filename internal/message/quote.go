@@ -1,4 +1,6 @@
-package format
+// Package message words the parts of errors that come from outside: a user's text,
+// made harmless, and lists of ranks or tasks, kept short when there are thousands.
+package message
 
 import (
 	"strconv"

@@ -1,6 +1,4 @@
-// Package roster words the errors that have to name ranks or tasks, in a line
-// that stays short when there are thousands.
-package roster
+package message
 
 import (
 	"fmt"
