@@ -70,7 +70,7 @@ func launch(t *testing.T, devices []int, adjust func(j *job)) []*job {
 }
 
 func TestTasksFollowPyTorch(t *testing.T) {
-	bothModes(t, func(t *testing.T, eagerly bool) {
+	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		for _, d := range referenceModels {
 			for _, pieces := range []int{1, 2} {
 				var want []float64
@@ -88,7 +88,7 @@ func TestTasksFollowPyTorch(t *testing.T) {
 }
 
 func TestTasksGiveOneProcesssResultFromTask0sWeights(t *testing.T) {
-	bothModes(t, func(t *testing.T, eagerly bool) {
+	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		for _, pieces := range []int{1, 3} {
 			adjust := func(j *job) {
 				j.cfg.Eager, j.cfg.Accumulate = eagerly, pieces
@@ -108,7 +108,7 @@ func TestTasksGiveOneProcesssResultFromTask0sWeights(t *testing.T) {
 }
 
 func TestATaskLoadsOnlyItsRowsAndSendsGradientsOnce(t *testing.T) {
-	bothModes(t, func(t *testing.T, eagerly bool) {
+	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		var read [2][]int
 		jobs := launch(t, []int{1, 1}, func(j *job) {
 			j.model, j.cfg.Eager, j.cfg.Accumulate = classifier(1), eagerly, 3
@@ -140,7 +140,7 @@ func TestTasksThatDisagreeAreNamed(t *testing.T) {
 				change(j)
 			}
 		}) {
-			wantError(t, j.err, "disagree on "+want+":", "task:0", "task:2")
+			expect.Error(t, j.err, "disagree on "+want+":", "task:0", "task:2")
 		}
 	}
 }
@@ -158,7 +158,7 @@ func TestOneTasksErrorReachesAllWithItsCause(t *testing.T) {
 	failAt := func(step int) func(train.StepEvent) error {
 		return func(e train.StepEvent) error { return map[int]error{step: cause}[e.Step] }
 	}
-	bothModes(t, func(t *testing.T, eagerly bool) {
+	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		for name, change := range map[string]func(*job){
 			"loading":     func(j *job) { j.data = failAfter(j.data, 3) },
 			"fingerprint": func(j *job) { j.run.Test = failAfter(j.run.Test, 0) },
@@ -174,20 +174,20 @@ func TestOneTasksErrorReachesAllWithItsCause(t *testing.T) {
 					change(j)
 				}
 			}) {
-				t.Run(name, func(t *testing.T) { wantError(t, j.err, "task:0", "the cause") })
+				t.Run(name, func(t *testing.T) { expect.Error(t, j.err, "task:0", "the cause") })
 			}
 		}
 	})
 }
 
 func TestABadRowOnOneTaskFailsTheStepOnAll(t *testing.T) {
-	bothModes(t, func(t *testing.T, eagerly bool) {
+	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		for _, pieces := range []int{1, 2} {
 			for _, j := range launch(t, []int{1, 1}, func(j *job) {
 				j.cfg.Eager, j.cfg.Accumulate, j.run = eagerly, pieces, train.FitConfig{NoShuffle: true}
 				j.data = expect.Must(data.FromTensors(nn.NewInitializer(1).Fill(1, 4, 4), eager.FromSlice([]int32{0, 1, 2, 7})))
 			}) {
-				wantError(t, j.err, "step 1", "task:1", "label 7")
+				expect.Error(t, j.err, "step 1", "task:1", "label 7")
 				expect.Near(t, "weights", weights(j.model), weights(stateful(0)), 0)
 			}
 		}

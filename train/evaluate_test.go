@@ -27,7 +27,7 @@ func TestEveryRowCountsOnce(t *testing.T) {
 		loss += (math.Log(math.Exp(2)+2) - float64(logits[3*i+label])) / rows
 	}
 	d := expect.Must(data.FromTensors(eager.FromSlice(logits, rows, 3), eager.FromSlice(labels)))
-	bothModes(t, func(t *testing.T, eagerly bool) {
+	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		m, err := expect.Must(train.New(newDevice(t, 3), identity, train.Config{Eager: eagerly})).Evaluate(t.Context(), d, 1000)
 		check(t, err)
 		if m.Examples != rows || m.Classes != 3 || !reflect.DeepEqual(m.Confusion, confusion) {
@@ -43,7 +43,7 @@ func TestIgnoredLabelsCountInNoMetric(t *testing.T) {
 	logits := eager.FromSlice([]float32{0, 1, 0, 0, 2, 0, 5, 0, 0, 5, 0, 0, 0, 0, 3}, 5, 3)
 	d := expect.Must(data.FromTensors(logits, eager.FromSlice([]int64{1, 1, 0, -100, 1})))
 	want := (math.Log(math.E+2) - 1 + math.Log(math.Exp(2)+2) - 2 + math.Log(math.Exp(3)+2)) / 3
-	bothModes(t, func(t *testing.T, eagerly bool) {
+	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		trainer := expect.Must(train.New(newDevice(t, 2), identity, train.Config{Eager: eagerly, IgnoreLabels: []int{0, -100}}))
 		m, err := trainer.Evaluate(t.Context(), d, 2)
 		check(t, err)
@@ -53,7 +53,7 @@ func TestIgnoredLabelsCountInNoMetric(t *testing.T) {
 
 func TestRegressionMetrics(t *testing.T) {
 	d := expect.Must(data.FromTensors(eager.FromSlice([]float32{1, 2, 3, 8}, 4, 1), eager.FromSlice([]float32{2, 2, 4, 4}, 4, 1)))
-	bothModes(t, func(t *testing.T, eagerly bool) {
+	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		m, err := expect.Must(train.New(newDevice(t, 2), identity, train.Config{Eager: eagerly})).Evaluate(t.Context(), d, 3)
 		check(t, err)
 		expect.Near(t, "metrics", []float64{m.Loss, m.MAE, m.RMSE, m.R2, float64(m.Classes)}, []float64{4.5, 1.5, math.Sqrt(4.5), 1 - 18.0/4, 0}, 1e-6)
@@ -65,7 +65,7 @@ func TestPredictGivesEveryRowInOrder(t *testing.T) {
 	model := stateful(1)
 	c := eager.NewContext()
 	want := expect.Must(eager.ToSlice[float64](c.Cast(model.Forward(nn.Evaluation(c), x), eager.Float64)))
-	bothModes(t, func(t *testing.T, eagerly bool) {
+	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		trainer := expect.Must(train.New(newDevice(t, 3), model, train.Config{Eager: eagerly}))
 		for _, d := range []data.Dataset{expect.Must(data.FromTensors(x)), expect.Must(data.FromTensors(x, y))} {
 			got := make([]float64, len(want))

@@ -52,7 +52,7 @@ func TestShufflingIsNewEachEpochAndTheSameOnAnyDevices(t *testing.T) {
 }
 
 func TestSeveralInputsAndALossOfOnesOwn(t *testing.T) {
-	bothModes(t, func(t *testing.T, eagerly bool) {
+	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		// The target is 3x plus 1 or -2, by group.
 		x, groups, y := make([]float32, 12), make([]int32, 12), make([]float32, 12)
 		for i := range x {
@@ -130,8 +130,8 @@ func TestBadRunsAreErrors(t *testing.T) {
 		"the callback failed": {OnEpoch: func(train.EpochEvent) error { return errors.New("the callback failed") }},
 	} {
 		_, _, err := fit(t, nil, classifier(1), train.Config{}, blobs(4, 1), run)
-		wantError(t, err, want)
+		expect.Error(t, err, want)
 	}
 	_, _, err := fit(t, nil, classifier(1), train.Config{}, nil, train.FitConfig{})
-	wantError(t, err, "no rows")
+	expect.Error(t, err, "no rows")
 }

@@ -54,7 +54,7 @@ func reference(d models.Description, config string) (model nn.Module, rows data.
 }
 
 func TestLossesFollowPyTorchThroughABatchOfOneRow(t *testing.T) {
-	bothModes(t, func(t *testing.T, eagerly bool) {
+	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		for _, d := range referenceModels {
 			for name, cfg := range referenceConfigs {
 				for _, split := range [][2]int{{1, 1}, {2, 1}, {3, 1}, {2, 3}} {

@@ -30,7 +30,7 @@ func killAt(step int) func(train.StepEvent) error {
 }
 
 func TestAKilledRunEndsWithTheBitsOfAnUnbrokenOne(t *testing.T) {
-	bothModes(t, func(t *testing.T, eagerly bool) {
+	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		dev := newDevice(t, 2)
 		cfg, d, run := overfitting()
 		cfg.Eager, cfg.Accumulate, cfg.Clip, cfg.Schedule = eagerly, 2, 2, optim.Warmup{Steps: 3, Then: optim.Cosine{}}
@@ -135,7 +135,7 @@ func TestACheckpointOfAnotherRunIsRefusedAndUntouched(t *testing.T) {
 		change(a)
 		before := weights(a.model)
 		_, _, err := fit(t, nil, a.model, a.cfg, a.data, a.run)
-		if wantError(t, err, want); !errors.Is(err, checkpoint.ErrMismatch) || store.saves != saves {
+		if expect.Error(t, err, want); !errors.Is(err, checkpoint.ErrMismatch) || store.saves != saves {
 			t.Errorf("%v is no mismatch, or the file was written", err)
 		}
 		expect.Near(t, "weights", weights(a.model), before, 0)
@@ -147,13 +147,13 @@ func TestACheckpointOfAnotherRunIsRefusedAndUntouched(t *testing.T) {
 	}
 	check(t, checkpoint.SaveModel(store, a.model, checkpoint.About{}))
 	_, _, err = fit(t, nil, a.model, a.cfg, a.data, a.run)
-	wantError(t, err, "only a model's weights")
+	expect.Error(t, err, "only a model's weights")
 }
 
 func TestAnUnwritablePathIsReportedBeforeTraining(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "missing", "run.safetensors")
 	losses, _, err := fit(t, nil, classifier(1), train.Config{}, blobs(4, 1), train.FitConfig{Checkpoint: checkpoint.Path(path)})
-	if wantError(t, err, "cannot write "+path); len(losses) > 0 {
+	if expect.Error(t, err, "cannot write "+path); len(losses) > 0 {
 		t.Error("it trained")
 	}
 }
@@ -169,7 +169,7 @@ func TestANonFiniteRunKeepsTheLastGoodCheckpoint(t *testing.T) {
 		store := new(memoryStore)
 		_, _, err := fit(t, nil, w, train.Config{Objective: objective}, expect.Must(data.FromTensors(eager.FromSlice([]float64{1, 1, bad, 1}))),
 			train.FitConfig{Batch: 1, NoShuffle: true, Checkpoint: store, CheckpointEvery: 1})
-		if wantError(t, err, "step 3"); !errors.Is(err, train.ErrNonFinite) || store.saves != 2 {
+		if expect.Error(t, err, "step 3"); !errors.Is(err, train.ErrNonFinite) || store.saves != 2 {
 			t.Errorf("ended with %v after %d saves", err, store.saves)
 		}
 	}

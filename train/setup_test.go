@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/pdev/pdev/eager"
@@ -32,28 +31,10 @@ func check(t testing.TB, err error) {
 	}
 }
 
-func wantError(t *testing.T, err error, words ...string) {
-	t.Helper()
-	if err == nil {
-		t.Fatalf("no error; want one with %q", words)
-	}
-	for _, word := range words {
-		if !strings.Contains(err.Error(), word) {
-			t.Errorf("the error %q lacks %q", err, word)
-		}
-	}
-}
-
 func newDevice(t testing.TB, devices int) *parallel.Device {
 	dev := expect.Must(parallel.New(parallel.Config{Devices: devices}))
 	t.Cleanup(func() { dev.Close() })
 	return dev
-}
-
-// bothModes runs a test eagerly and traced.
-func bothModes(t *testing.T, test func(t *testing.T, eagerly bool)) {
-	t.Run("eager", func(t *testing.T) { test(t, true) })
-	t.Run("traced", func(t *testing.T) { test(t, false) })
 }
 
 // weights returns every number of a model, in the order of the names.

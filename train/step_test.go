@@ -19,7 +19,7 @@ import (
 )
 
 func TestABadLabelIsNamedWithItsRowAndChangesNothing(t *testing.T) {
-	bothModes(t, func(t *testing.T, eagerly bool) {
+	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		for _, label := range []int32{12, -1} {
 			model := stateful(1)
 			model[len(model)-1] = nn.NewLinear(nn.NewInitializer(1), 8, 10)
@@ -27,14 +27,14 @@ func TestABadLabelIsNamedWithItsRowAndChangesNothing(t *testing.T) {
 			trainer := expect.Must(train.New(newDevice(t, 3), twin, train.Config{Eager: eagerly}))
 			x, _ := blobTensors(6, 1)
 			_, err := trainer.Step(x, eager.FromSlice([]int32{0, 1, 2, 3, label, 5}))
-			wantError(t, err, "step 1", fmt.Sprint("label ", label), "row 4")
+			expect.Error(t, err, "step 1", fmt.Sprint("label ", label), "row 4")
 			expect.Near(t, "weights", weights(model), before, 0)
 		}
 	})
 }
 
 func TestAFailedStepLeavesNoTrace(t *testing.T) {
-	bothModes(t, func(t *testing.T, eagerly bool) {
+	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		for _, pieces := range []int{1, 3} {
 			x, y := blobTensors(6, 1)
 			poisoned := expect.Must(eager.ToSlice[float32](x))
@@ -44,7 +44,7 @@ func TestAFailedStepLeavesNoTrace(t *testing.T) {
 			trainer, unbroken := expect.Must(train.New(newDevice(t, 2), model, cfg)), expect.Must(train.New(newDevice(t, 2), twin, cfg))
 			expect.Must(trainer.Step(x, y))
 			_, err := trainer.Step(eager.FromSlice(poisoned, 6, 4), y)
-			if wantError(t, err, "step 2", "loss is not finite"); !errors.Is(err, train.ErrNonFinite) {
+			if expect.Error(t, err, "step 2", "loss is not finite"); !errors.Is(err, train.ErrNonFinite) {
 				t.Errorf("%v is not ErrNonFinite", err)
 			}
 			expect.Must(trainer.Step(x, y))
@@ -56,14 +56,14 @@ func TestAFailedStepLeavesNoTrace(t *testing.T) {
 }
 
 func TestAGradientTooLargeToClipStopsTheStep(t *testing.T) {
-	bothModes(t, func(t *testing.T, eagerly bool) {
+	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		w := nn.NewParameter("w", eager.Scalar[float32](1))
 		objective := func(p *nn.Pass, f []*eager.Tensor) *eager.Tensor {
 			return parallel.Mean(p.Context, p.Mul(f[0], w.Value(p)))
 		}
 		trainer := expect.Must(train.New(nil, w, train.Config{Eager: eagerly, Clip: 1, Objective: objective}))
 		_, err := trainer.Step(eager.FromSlice([]float32{1e25}))
-		wantError(t, err, "step 1", "norm is not finite")
+		expect.Error(t, err, "step 1", "norm is not finite")
 	})
 }
 
@@ -102,7 +102,7 @@ func TestAccumulationAndDevicesDoNotChangeTheResult(t *testing.T) {
 }
 
 func TestFrozenAndUnusedParametersStay(t *testing.T) {
-	bothModes(t, func(t *testing.T, eagerly bool) {
+	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		init := nn.NewInitializer(1)
 		model := &struct {
 			nn.Sequential
@@ -149,7 +149,7 @@ func TestBadArgumentsAreErrors(t *testing.T) {
 		if err == nil {
 			_, err = trainer.Step(c.fields...)
 		}
-		wantError(t, err, want)
+		expect.Error(t, err, want)
 	}
 }
 
@@ -175,7 +175,7 @@ func liveBytes() int {
 }
 
 func TestAccumulationSavesMemory(t *testing.T) {
-	bothModes(t, func(t *testing.T, eagerly bool) {
+	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		tokens := eager.FromSlice(make([]int32, 32*64), 32, 64)
 		held := func(pieces int) int {
 			model := expect.Must(models.Build(models.Description{Kind: models.GPT, Input: []int{64}, Width: 32, Blocks: 2}, 1))
@@ -192,7 +192,7 @@ func TestAccumulationSavesMemory(t *testing.T) {
 }
 
 func TestMemoryStaysFlatOverBatchSizesAndSteps(t *testing.T) {
-	bothModes(t, func(t *testing.T, eagerly bool) {
+	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		c := eager.NewContext()
 		x, y := blobTensors(1000, 1)
 		trainer := expect.Must(train.New(newDevice(t, 2), nn.NewLinear(nn.NewInitializer(1), 4, 3), train.Config{Eager: eagerly}))

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"strings"
 	"testing"
 
 	"github.com/pdev/pdev/eager"
@@ -18,13 +17,6 @@ import (
 	"github.com/pdev/pdev/train/data"
 	"github.com/pdev/pdev/train/nn"
 )
-
-func wantError(t *testing.T, err, kind error, words string) {
-	t.Helper()
-	if err == nil || kind != nil && !errors.Is(err, kind) || !strings.Contains(err.Error(), words) {
-		t.Errorf("got the error %v, want %v with %q", err, kind, words)
-	}
-}
 
 func read(content []byte) (*checkpoint.File, error) {
 	return checkpoint.Read(bytes.NewReader(content), int64(len(content)))
@@ -88,7 +80,7 @@ func TestVersion1FilesOpenAndAreWhatIsWritten(t *testing.T) {
 		expect.Must(0, file.LoadModel(got.Model))
 		wantEqual(t, got.Model, want.Model)
 		if err := file.Restore(got.Model, got.State); kind == checkpoint.KindModel {
-			wantError(t, err, checkpoint.ErrMismatch, "not a checkpoint")
+			expect.ErrorIs(t, err, checkpoint.ErrMismatch, "not a checkpoint")
 		} else {
 			wantEqual(t, got.State, want.State)
 		}
@@ -120,7 +112,7 @@ func TestEveryFlippedBitAndEveryCutIsRefused(t *testing.T) {
 
 func TestANewerFormatSaysSo(t *testing.T) {
 	_, err := read(fileOf(map[string]string{"pdev.version": "2", "pdev.kind": "future", "pdev.checksum": "other"}))
-	wantError(t, err, checkpoint.ErrNewer, "version 2")
+	expect.ErrorIs(t, err, checkpoint.ErrNewer, "version 2")
 }
 
 func TestOtherProgramsFloatsLoad(t *testing.T) {
@@ -156,7 +148,7 @@ func TestAMismatchNamesTheTensorAndChangesNothing(t *testing.T) {
 		`"0.bias"; extra tensors "bias"`: {weight, safetensors.New("bias", []float32{7}, []int{1})},
 	} {
 		model := sample(1).Model
-		wantError(t, expect.Must(read(fileOf(nil, tensors...))).LoadModel(model), checkpoint.ErrMismatch, want)
+		expect.ErrorIs(t, expect.Must(read(fileOf(nil, tensors...))).LoadModel(model), checkpoint.ErrMismatch, want)
 		wantEqual(t, model, sample(1).Model)
 	}
 }
@@ -165,14 +157,14 @@ func TestATiedParameterNeedsOneValue(t *testing.T) {
 	w := nn.NewParameter("w", eager.Scalar[float32](0))
 	model := struct{ A, B *nn.Parameter }{w, w}
 	a, b := safetensors.New("a", []float32{1}, nil), safetensors.New("b", []float32{2}, nil)
-	wantError(t, expect.Must(read(fileOf(nil, a, b))).LoadModel(model), checkpoint.ErrMismatch, `differs from "a"`)
+	expect.ErrorIs(t, expect.Must(read(fileOf(nil, a, b))).LoadModel(model), checkpoint.ErrMismatch, `differs from "a"`)
 	expect.Must(0, expect.Must(read(fileOf(nil, b))).LoadModel(model))
 	wantEqual(t, w, nn.NewParameter("w", eager.Scalar[float32](2)))
 }
 
 func TestAMissingFileIsErrNotExist(t *testing.T) {
 	_, err := checkpoint.Open(checkpoint.Path(filepath.Join(t.TempDir(), "none")))
-	wantError(t, err, fs.ErrNotExist, "none")
+	expect.ErrorIs(t, err, fs.ErrNotExist, "none")
 }
 
 func FuzzRead(f *testing.F) {

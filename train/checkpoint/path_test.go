@@ -33,7 +33,7 @@ func TestAFailedWriteLeavesThePreviousFile(t *testing.T) {
 	path, full := filepath.Join(t.TempDir(), strings.Repeat("n", 250)), errors.New("no space left on device")
 	store := checkpoint.Path(path)
 	expect.Must(0, put(store, "old", nil))
-	wantError(t, put(store, "ne", full), full, "cannot write "+path)
+	expect.ErrorIs(t, put(store, "ne", full), full, "cannot write "+path)
 	expect.Must(0, checkpoint.Check(store))
 	wantFolder(t, path, "old", 1)
 }
@@ -86,8 +86,8 @@ func TestPathsThatCannotBeWritten(t *testing.T) {
 	folder := t.TempDir()
 	expect.Must(0, os.WriteFile(filepath.Join(folder, "file"), nil, 0o666))
 	for _, path := range []string{"", folder, folder + "/", filepath.Join(folder, "none", "m"), filepath.Join(folder, "file", "m")} {
-		wantError(t, checkpoint.Check(checkpoint.Path(path)), nil, "cannot write "+path)
+		expect.Error(t, checkpoint.Check(checkpoint.Path(path)), "cannot write "+path)
 	}
 	_, err := checkpoint.Open(checkpoint.Path(folder))
-	wantError(t, err, nil, "is a folder")
+	expect.Error(t, err, "is a folder")
 }

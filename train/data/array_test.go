@@ -72,7 +72,7 @@ func TestArraysAsNumPyWritesThem(t *testing.T) {
 	wantEqual(t, "class names", expect.Must(Open(archive, "unsigned/unicode", Options{})).Encoding.Classes, []string{"a", "bé", "c"})
 	for _, cause := range []string{"pickled", "complex", "structured"} {
 		_, err := Open(archive, "refused/"+cause, Options{})
-		wantError(t, errors.Unwrap(err), cause)
+		expect.Error(t, errors.Unwrap(err), cause)
 	}
 	for _, name := range []string{"stored.npz", "deflated.npz"} {
 		content := expect.Must(os.ReadFile("testdata/" + name))
@@ -122,7 +122,7 @@ func TestArrayTasksAndPurposes(t *testing.T) {
 	wantEqual(t, "token", contents(expect.Must(Open(folder(good, good), ".", Options{Tokens: true})).Train)[1][5], 255)
 	tokens[5]++
 	_, err := Open(folder(good, npyOf("<i8", tokens, 1, 128)), ".", Options{Tokens: true})
-	wantError(t, err, "y_train.npy: row 0: 256 is not a token")
+	expect.Error(t, err, "y_train.npy: row 0: 256 is not a token")
 }
 
 func TestArraysRefused(t *testing.T) {
@@ -147,11 +147,11 @@ func TestArraysRefused(t *testing.T) {
 		"neither an npy nor an IDX":          folder([]byte("<html>"), y),
 	} {
 		_, err := Open(files, ".", Options{})
-		wantError(t, err, want)
+		expect.Error(t, err, want)
 	}
 	b := expect.Must(Open(folder(x, y), ".", Options{}))
 	_, err := Open(folder(x, npyOf("<i8", []int64{0, 2}, 2)), ".", Options{Purpose: Scoring, Encoding: b.Encoding})
-	wantError(t, err, "class 2 is not one of the model's 2")
+	expect.Error(t, err, "class 2 is not one of the model's 2")
 }
 
 const bigRows, bigWidth = 600, 1000
@@ -191,7 +191,7 @@ func TestStoredArraysMayExceedMemory(t *testing.T) {
 		archive[len(archive)/2] ^= 1
 		expect.Must(0, os.WriteFile(filepath.Join(dir, "b"), archive, 0o600))
 		_, err := OpenPath(filepath.Join(dir, "b"), Options{})
-		wantError(t, err, "checksum")
+		expect.Error(t, err, "checksum")
 	}
 }
 

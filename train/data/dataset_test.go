@@ -14,12 +14,12 @@ func TestFromTensorsAndSubset(t *testing.T) {
 	wantEqual(t, "rows", contents(expect.Must(Subset(d, []int{2, 0}))), [][]float32{{5, 6, 1, 2}, {9, 7}, {5, 6, 1, 2}})
 
 	_, err := FromTensors(x, eager.FromSlice([]int32{7}))
-	wantError(t, err, "field 1 has 1 rows")
+	expect.Error(t, err, "field 1 has 1 rows")
 	_, err = FromBuffers(eager.Buffer{Spec: eager.Spec{DType: eager.Int32, Shape: []int{3}}})
-	wantError(t, err, "field 0")
+	expect.Error(t, err, "field 0")
 	_, err = Subset(d, []int{3})
-	wantError(t, err, "row 3 is outside")
-	wantError(t, d.Read([]int{0}, expect.Must(newBuffers(d.Fields(), 2))), "not 1 rows")
+	expect.Error(t, err, "row 3 is outside")
+	expect.Error(t, d.Read([]int{0}, expect.Must(newBuffers(d.Fields(), 2))), "not 1 rows")
 }
 
 func TestSplit(t *testing.T) {
@@ -34,7 +34,7 @@ func TestSplit(t *testing.T) {
 		t.Error("the seed changes nothing")
 	}
 	_, _, err = Split(counting{length: 100}, 1, 1)
-	wantError(t, err, "between 0 and 1")
+	expect.Error(t, err, "between 0 and 1")
 }
 
 func TestFingerprintSeesEveryRow(t *testing.T) {

@@ -162,7 +162,7 @@ func TestFailuresOfADataset(t *testing.T) {
 		wantEqual(t, "the batch before", values(expect.Must(l.Next())), []int{2})
 		for range 2 {
 			_, err := l.Next()
-			wantError(t, err, want)
+			expect.Error(t, err, want)
 		}
 		l.Close()
 	}
@@ -184,7 +184,7 @@ func TestCancellationDoesNotWaitForARead(t *testing.T) {
 	l.Close()
 	l.Close()
 	_, err := l.Next()
-	wantError(t, err, "closed")
+	expect.Error(t, err, "closed")
 }
 
 func TestSteadyBatchesAllocateNothing(t *testing.T) {
@@ -228,7 +228,7 @@ func TestLoaderRefuses(t *testing.T) {
 		"not part of":      {Batch: 3, Rows: func(int) (int, int) { return 0, 3 }},
 	} {
 		_, err := NewLoader(t.Context(), counting{length: 5}, cfg)
-		wantError(t, err, want)
+		expect.Error(t, err, want)
 	}
 }
 

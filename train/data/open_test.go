@@ -21,15 +21,6 @@ import (
 	"github.com/pdev/pdev/internal/testing/testenv"
 )
 
-func wantError(t *testing.T, err error, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Errorf("got error %v, want one with %q", err, part)
-		}
-	}
-}
-
 func wantEqual[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
 	if !reflect.DeepEqual(got, want) {
@@ -110,7 +101,7 @@ func TestOpenRefuses(t *testing.T) {
 		{[]byte(strings.Repeat("Some words, and\nmore words\nand, then, more\n", 20)), Options{}, "language model"},
 	} {
 		_, err := openBytes(c.content, c.opts)
-		wantError(t, err, c.want)
+		expect.Error(t, err, c.want)
 	}
 	if _, err := OpenPath(filepath.Join(t.TempDir(), "absent"), Options{}); !errors.Is(err, fs.ErrNotExist) || strings.Count(err.Error(), "absent") != 1 {
 		t.Errorf("a missing file: %v", err)
@@ -128,7 +119,7 @@ func TestBudgetRefusesWhatInflatesTooFar(t *testing.T) {
 		zipped(zip.Deflate, big),
 	} {
 		_, err := open(fstest.MapFS{"f": {Data: content}}, "f", Options{}, source.NewBudget(1<<20))
-		wantError(t, err, "MB of memory")
+		expect.Error(t, err, "MB of memory")
 	}
 }
 

@@ -149,15 +149,15 @@ func TestStoredEncoding(t *testing.T) {
 	wantEqual(t, "counts", []int{b.Imputed, b.Unseen, len(b.Notes)}, []int{2, 1, 1})
 	wantEqual(t, "one row", contents(expect.Must(openBytes("size,colour,ripe\n,blue,\n", opts)).Test), [][]float32{{0, 1, 0}})
 	_, err := openBytes("size,ripe\n1,no\n", opts)
-	wantError(t, err, `no column is named "colour"`)
+	expect.Error(t, err, `no column is named "colour"`)
 	_, err = openBytes("size,colour,ripe\n1,red,rotten\n", Options{Purpose: Scoring, Encoding: &e})
-	wantError(t, err, `line 2, column 3 ("ripe"): "rotten" is not one of`)
+	expect.Error(t, err, `line 2, column 3 ("ripe"): "rotten" is not one of`)
 
 	for _, damage := range [][]string{
 		{`"version": 1`, `"version": 2`}, {`[3]`, `[4]`}, {`[3]`, `[-3]`}, {`"outputs": 2`, `"outputs": 3`},
 		{`"scale": 2`, `"scale": 0`}, {`"mode": 1`, `"mode": 2`}, {`"classification"`, `"regression"`}, {`"classification"`, `7`},
 	} {
-		wantError(t, json.Unmarshal([]byte(replace(string(text), damage...)), new(Encoding)), "the data's encoding")
+		expect.Error(t, json.Unmarshal([]byte(replace(string(text), damage...)), new(Encoding)), "the data's encoding")
 	}
 }
 
@@ -182,7 +182,7 @@ func TestTablesRefused(t *testing.T) {
 		{"id,y\n" + ids.String(), Options{}, `line 10002, column 1 ("id"): the column has more than the limit of 10,000`},
 	} {
 		_, err := openBytes(c.text, c.opts)
-		wantError(t, err, c.want)
+		expect.Error(t, err, c.want)
 	}
 }
 

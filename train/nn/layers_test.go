@@ -11,7 +11,7 @@ import (
 	"github.com/pdev/pdev/train/nn"
 )
 
-func forward(m nn.Module, training bool, random *eager.Variable) body {
+func forward(m nn.Module, training bool, random *eager.Variable) expect.Body {
 	return func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
 		y := m.Forward(&nn.Pass{Context: c, Training: training, Random: random}, in[0])
 		return []*eager.Tensor{y}, y.Err()
@@ -19,11 +19,11 @@ func forward(m nn.Module, training bool, random *eager.Variable) body {
 }
 
 func TestBatchNormSeesTheWholeBatch(t *testing.T) {
-	bothModes(t, func(t *testing.T, prepare func(body) caller) {
+	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		for _, mean := range []float32{0, 1 << 16} { // E[x²]-E[x]² would lose every digit to the second
 			c, layer := newContext(t, 3), nn.NewBatchNorm(nn.NewInitializer(0), 1)
 			x := parallel.Pack(c, eager.FromSlice([]float32{mean + 1, mean + 2, mean + 3}, 3, 1), eager.FromSlice([]float32{mean + 10}, 1, 1), eager.FromSlice([]float32{}, 0, 1))
-			y := expect.Must(prepare(forward(layer, true, nil))(c, x))[0]
+			y := expect.Must(expect.Prepare(eagerly, forward(layer, true, nil))(c, x))[0]
 			expect.Near(t, "output", numbers(t, c, y), []float64{-0.848528, -0.565685, -0.282843, 1.697056}, 1e-6)
 			expect.Near(t, "running mean", numbers(t, c, c.Read(layer.RunningMean)), []float64{0.4 + float64(mean)/10}, 1e-6+1e-8*float64(mean))
 			expect.Near(t, "running variance", numbers(t, c, c.Read(layer.RunningVar)), []float64{2.566667}, 1e-6)
@@ -44,16 +44,16 @@ func TestDropoutDiffersByRowAndStepButNotByDevices(t *testing.T) {
 	const rows, width = 5, 400
 	ones := nn.NewInitializer(0).Fill(1, rows, width)
 	var want []float64
-	bothModes(t, func(t *testing.T, prepare func(body) caller) {
+	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		for _, devices := range []int{1, 3, 7} {
 			c, random := newContext(t, devices), nn.NewRandomState(7)
-			step, x := prepare(forward(nn.Dropout{Rate: 0.2}, true, random)), parallel.Shard(c, ones)
+			step, x := expect.Prepare(eagerly, forward(nn.Dropout{Rate: 0.2}, true, random)), parallel.Shard(c, ones)
 			got := slices.Concat(numbers(t, c, expect.Must(step(c, x))[0]), numbers(t, c, expect.Must(step(c, x))[0]))
 			if want == nil {
 				want = got
 			}
 			expect.Near(t, "masks", got, want, 0)
-			evaluated := expect.Must(prepare(forward(nn.Dropout{Rate: 0.2}, false, nil))(c, x))[0]
+			evaluated := expect.Must(expect.Prepare(eagerly, forward(nn.Dropout{Rate: 0.2}, false, nil))(c, x))[0]
 			expect.Near(t, "evaluation", numbers(t, c, evaluated), numbers(t, c, ones), 0)
 		}
 	})
@@ -95,8 +95,8 @@ func TestBadInputIsAnError(t *testing.T) {
 	column, vector := parallel.Shard(c, init.Fill(1, 3, 1)), parallel.Shard(c, init.Fill(1, 3))
 	labels := parallel.Shard(c, eager.FromSlice([]int32{0, 0, 5}))
 	for _, loss := range []nn.Loss{nn.MeanSquaredError, nn.MeanAbsoluteError, nn.BinaryCrossEntropy, nn.Huber(1)} {
-		wantError(t, loss(p, column, vector).Err(), "reshape one")
-		wantError(t, loss(p, nil, vector).Err(), "nil")
+		expect.Error(t, loss(p, column, vector).Err(), "reshape one")
+		expect.Error(t, loss(p, nil, vector).Err(), "nil")
 	}
 	for want, x := range map[string]*eager.Tensor{
 		"need the rank":        p.WeightedMean(column, vector),
@@ -114,7 +114,7 @@ func TestBadInputIsAnError(t *testing.T) {
 		`variable "weight"`:    nn.NewLinear(init, -2, 3).Forward(p, column),
 		"initializer is nil":   nn.NewRMSNorm(nil, 1).Forward(p, column),
 	} {
-		wantError(t, x.Err(), want)
+		expect.Error(t, x.Err(), want)
 	}
 }
 

@@ -59,6 +59,6 @@ func TestVariablesThatWouldBeLostAreErrors(t *testing.T) {
 		}{layer, layer.Bias},
 	} {
 		_, err := nn.StateDict(model)
-		wantError(t, err, want)
+		expect.Error(t, err, want)
 	}
 }

@@ -95,17 +95,17 @@ func (r reference) modules() map[string]nn.Module {
 
 func TestLayersAndLossesMatchPyTorch(t *testing.T) {
 	all := readReference()
-	bothModes(t, func(t *testing.T, prepare func(body) caller) {
+	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		for _, devices := range []int{1, 2, 7} { // 5 rows leave two of 7 empty
 			c := newContext(t, devices)
 			for name, module := range all.modules() {
-				t.Run(fmt.Sprintf("%s on %d", name, devices), func(t *testing.T) { compare(t, c, prepare, module, all.under(name+"/")) })
+				t.Run(fmt.Sprintf("%s on %d", name, devices), func(t *testing.T) { compare(t, c, eagerly, module, all.under(name+"/")) })
 			}
 		}
 	})
 }
 
-func compare(t *testing.T, c *eager.Context, prepare func(body) caller, module nn.Module, want reference) {
+func compare(t *testing.T, c *eager.Context, eagerly bool, module nn.Module, want reference) {
 	state := expect.Must(nn.StateDict(module))
 	if len(state) != len(want.under("state/")) {
 		t.Fatalf("the state has %d tensors, and PyTorch's %d", len(state), len(want.under("state/")))
@@ -118,7 +118,7 @@ func compare(t *testing.T, c *eager.Context, prepare func(body) caller, module n
 	for name := range want.under("grad/") {
 		names, vars = append(names, "grad/"+name), append(vars, state[name])
 	}
-	out, err := prepare(func(c *eager.Context, _ []*eager.Tensor) ([]*eager.Tensor, error) {
+	out, err := expect.Prepare(eagerly, func(c *eager.Context, _ []*eager.Tensor) ([]*eager.Tensor, error) {
 		var y *eager.Tensor
 		_, grads, err := tape.Gradient(c, vars, func(c *eager.Context) *eager.Tensor {
 			y = module.Forward(nn.Training(c, nil), parallel.Shard(c, c.Read(state["x"])))

@@ -25,26 +25,20 @@ func wantNear(t *testing.T, x *eager.Tensor, want ...float64) {
 	}
 }
 
-// bothModes runs a test with steps that run op by op, and with steps that are traced.
-func bothModes(t *testing.T, test func(t *testing.T, c *eager.Context, prepare func(step func() error) func())) {
-	for _, mode := range []string{"eager", "traced"} {
-		t.Run(mode, func(t *testing.T) {
-			dev := expect.Must(parallel.New(parallel.Config{Devices: 2}))
-			defer dev.Close()
-			c := dev.Context()
-			test(t, c, func(step func() error) func() {
-				if mode == "eager" {
-					return func() { expect.Must(0, step()) }
-				}
-				f := eager.NewFunction("step", func(*eager.Context, []*eager.Tensor) ([]*eager.Tensor, error) { return nil, step() })
-				return func() { expect.Must(c.Call(f)) }
-			})
-		})
+// stepper returns a context of two devices, and what makes a step run on it.
+func stepper(t *testing.T, eagerly bool) (*eager.Context, func(step func() error) func()) {
+	dev := expect.Must(parallel.New(parallel.Config{Devices: 2}))
+	t.Cleanup(func() { dev.Close() })
+	c := dev.Context()
+	return c, func(step func() error) func() {
+		call := expect.Prepare(eagerly, func(*eager.Context, []*eager.Tensor) ([]*eager.Tensor, error) { return nil, step() })
+		return func() { expect.Must(call(c)) }
 	}
 }
 
 func TestAStepSeesTheRateChange(t *testing.T) {
-	bothModes(t, func(t *testing.T, c *eager.Context, prepare func(func() error) func()) {
+	expect.BothModes(t, func(t *testing.T, eagerly bool) {
+		c, prepare := stepper(t, eagerly)
 		w := eager.NewVariable("w", eager.Scalar(1.0))
 		opt := expect.Must(optim.New(c, optim.SGD{Rate: 0.1}, []*eager.Variable{w}))
 		step := prepare(func() error { return opt.Step(c, []*eager.Tensor{eager.Scalar(1.0)}) })
@@ -56,7 +50,8 @@ func TestAStepSeesTheRateChange(t *testing.T) {
 }
 
 func TestGradientsAreSummedThenClipped(t *testing.T) {
-	bothModes(t, func(t *testing.T, c *eager.Context, prepare func(func() error) func()) {
+	expect.BothModes(t, func(t *testing.T, eagerly bool) {
+		c, prepare := stepper(t, eagerly)
 		for limit, want := range map[float64][]float64{1: {-0.6, -0.8}, 20: {-6, -8}} {
 			w := eager.NewVariable("w", eager.FromSlice([]float64{0, 0}))
 			opt := expect.Must(optim.New(c, optim.SGD{Rate: 1}, []*eager.Variable{w}))
@@ -80,7 +75,8 @@ func TestTheNormSpansAllGradients(t *testing.T) {
 }
 
 func TestANilGradientLeavesItsVariableMomentsAndCount(t *testing.T) {
-	bothModes(t, func(t *testing.T, c *eager.Context, prepare func(func() error) func()) {
+	expect.BothModes(t, func(t *testing.T, eagerly bool) {
+		c, prepare := stepper(t, eagerly)
 		a, b := eager.NewVariable("a", eager.Scalar(1.0)), eager.NewVariable("b", eager.Scalar(1.0))
 		opt := expect.Must(optim.New(c, optim.AdamW{Rate: 0.1, WeightDecay: 1}, []*eager.Variable{a, b}))
 		onlyA := prepare(func() error { return opt.Step(c, []*eager.Tensor{eager.Scalar(2.0), nil}) })
@@ -94,7 +90,8 @@ func TestANilGradientLeavesItsVariableMomentsAndCount(t *testing.T) {
 }
 
 func TestAVariablePerDeviceHasMomentsPerDevice(t *testing.T) {
-	bothModes(t, func(t *testing.T, c *eager.Context, prepare func(func() error) func()) {
+	expect.BothModes(t, func(t *testing.T, eagerly bool) {
+		c, prepare := stepper(t, eagerly)
 		w := eager.NewVariable("w", parallel.PerDevice(c, []float64{1, 2}))
 		opt := expect.Must(optim.New(c, optim.SGD{Rate: 1, Momentum: 0.5}, []*eager.Variable{w}))
 		step := prepare(func() error { return opt.Step(c, []*eager.Tensor{parallel.PerDevice(c, []float64{2, 4})}) })

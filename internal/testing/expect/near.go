@@ -1,4 +1,4 @@
-// Package expect has the helpers that the tests of the training packages share.
+// Package expect has the helpers that the tests of many packages share.
 package expect
 
 import (
