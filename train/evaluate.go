@@ -16,7 +16,7 @@ import (
 // Up to rounding, the result depends on neither that nor the devices.
 func (t *Trainer) Evaluate(ctx context.Context, d data.Dataset, batch int) (*Metrics, error) {
 	defer t.bind(ctx)()
-	if err := t.agreeOnRows(d, batch); err != nil {
+	if err := t.agreeOnRows(ctx, d, batch); err != nil {
 		return nil, err
 	}
 	return t.evaluate(ctx, d, batch)
@@ -93,7 +93,7 @@ func (t *Trainer) scoreBody(c *eager.Context, in []*eager.Tensor) ([]*eager.Tens
 // An [nn.Module] is given a row's first field, and [Config.Forward] all of them.
 func (t *Trainer) Predict(ctx context.Context, d data.Dataset, batch int, each func(first int, outputs *eager.Tensor) error) error {
 	defer t.bind(ctx)()
-	if err := t.agreeOnRows(d, batch); err != nil {
+	if err := t.agreeOnRows(ctx, d, batch); err != nil {
 		return err
 	}
 	if each == nil {
@@ -116,7 +116,8 @@ func (t *Trainer) predictBody(c *eager.Context, in []*eager.Tensor) ([]*eager.Te
 }
 
 // agreeOnRows checks the arguments of Evaluate and Predict.
-func (t *Trainer) agreeOnRows(d data.Dataset, batch int) error {
+func (t *Trainer) agreeOnRows(ctx context.Context, d data.Dataset, batch int) error {
+	t.loader.Pause() // a callback of Fit may be scoring the rows that it trains on
 	var err error
 	if d == nil {
 		err = invalid("the data set is nil")
@@ -124,7 +125,7 @@ func (t *Trainer) agreeOnRows(d data.Dataset, batch int) error {
 	if err = t.together(err); err != nil || t.cluster == nil {
 		return err
 	}
-	identity, err := identify(d)
+	identity, err := identify(ctx, d)
 	if err := t.together(err); err != nil {
 		return err
 	}
@@ -134,7 +135,7 @@ func (t *Trainer) agreeOnRows(d data.Dataset, batch int) error {
 // sweep calls visit with each batch of d, in order, as one piece, until it has had
 // enough. An error of visit's must be one that every task has.
 func (t *Trainer) sweep(ctx context.Context, d data.Dataset, batch int, visit func(first int, fields []*eager.Tensor) (more bool, err error)) error {
-	loader, err := t.newLoader(ctx, d, 1, data.LoaderConfig{Batch: cmp.Or(batch, defaultBatch)})
+	loader, err := t.newLoader(ctx, d, 1, data.LoaderConfig{Batch: cmp.Or(batch, defaultBatch), Plain: true})
 	if err == nil {
 		defer loader.Close()
 	}

@@ -97,6 +97,13 @@ type ownRows struct {
 	views  []eager.Buffer
 }
 
+func (d *ownRows) ForEpoch(seed uint64, epoch int) data.Dataset {
+	if v, ok := d.Dataset.(data.Varying); ok {
+		return &ownRows{Dataset: v.ForEpoch(seed, epoch), c: d.c, count: d.count}
+	}
+	return d
+}
+
 func (d *ownRows) Read(rows []int, dst []eager.Buffer) error {
 	d.pieces = appendPieces(d.pieces[:0], len(rows), d.count)
 	for _, p := range d.pieces {

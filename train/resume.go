@@ -69,8 +69,8 @@ func (r *run) agreeOnRun() error {
 	if r.cluster == nil {
 		return nil
 	}
-	test, err := identify(r.Test)
-	validation, errValidation := identify(r.Validation)
+	test, err := identify(r.ctx, r.Test)
+	validation, errValidation := identify(r.ctx, r.Validation)
 	if err := r.together(cmp.Or(err, errValidation)); err != nil {
 		return err
 	}

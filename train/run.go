@@ -77,9 +77,11 @@ func (r *run) loop() error {
 		Batch: r.Batch, Shuffle: !r.NoShuffle, Seed: r.cfg.Seed,
 		Start: data.Position{Epoch: r.steps / r.perEpoch, Batch: r.steps % r.perEpoch},
 	})
-	if err == nil {
-		defer loader.Close()
-	}
+	r.loader = loader
+	defer func() {
+		loader.Close()
+		r.loader = nil
+	}()
 	r.clock = time.Now()
 	var fields []*eager.Tensor
 	// err is this task's alone until poll, so that a step needs just one exchange more.
@@ -153,6 +155,7 @@ func (r *run) endEpoch(epoch int) error {
 		SamplesPerSecond: float64(r.clocked) / max(time.Since(r.clock).Seconds(), 1e-9),
 	}
 	r.progress.EpochLoss = 0
+	r.loader.Pause() // the splits, and the callback, may read the same data set
 	if err := r.scoreSplits(); err != nil {
 		return err
 	}

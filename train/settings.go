@@ -3,6 +3,7 @@ package train
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -72,7 +73,7 @@ func (r *run) runSettings() (s settings, err error) {
 		s["model description"] = description.String()
 	}
 	if r.Patience > 0 {
-		validation, err := identify(r.Validation)
+		validation, err := identify(r.ctx, r.Validation)
 		if err != nil {
 			return nil, err
 		}
@@ -82,15 +83,15 @@ func (r *run) runSettings() (s settings, err error) {
 		s["data"] = fmt.Sprintf("%d rows (%+q)", r.data.Len(), r.DataID)
 		return s, nil
 	}
-	s["data"], err = identify(r.data)
+	s["data"], err = identify(r.ctx, r.data)
 	return s, err
 }
 
-func identify(d data.Dataset) (string, error) {
+func identify(ctx context.Context, d data.Dataset) (string, error) {
 	if d == nil {
 		return "none", nil
 	}
-	fingerprint, err := data.Fingerprint(d)
+	fingerprint, err := data.FingerprintContext(ctx, d)
 	return fmt.Sprintf("%d rows (%s)", d.Len(), fingerprint), err
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/parallel"
+	"github.com/pdev/pdev/train/data"
 	"github.com/pdev/pdev/train/nn"
 	"github.com/pdev/pdev/train/optim"
 )
@@ -68,6 +69,8 @@ type Trainer struct {
 	trainWeights, evalWeights *weigher
 	pieces                    []piece // of the batch in hand
 	fields                    int     // how many it has
+
+	loader *data.Loader // of the run in progress, if any
 }
 
 // New returns a trainer for a model, whose variables it finds as [nn.StateDict] does.

@@ -22,6 +22,9 @@ type cursor struct {
 	at      Position
 	order   []int
 	ordered int // the epoch that order is for
+
+	varied   Dataset // the rows of one epoch; see [Varying]
+	variedAt int     // that epoch
 }
 
 // part is this task's rows of a batch.
@@ -116,5 +119,14 @@ func (c *cursor) fill(s *slot) (err error) {
 	if n == 0 || c.views != nil {
 		return nil
 	}
-	return read(c.data, rows, s.Fields)
+	if c.cfg.Plain {
+		return read(c.data, rows, s.Fields)
+	}
+	if c.varied == nil || c.variedAt != at.Epoch {
+		if c.varied, err = forEpoch(c.data, c.cfg.Seed, at.Epoch); err != nil {
+			return err
+		}
+		c.variedAt = at.Epoch
+	}
+	return read(c.varied, rows, s.Fields)
 }

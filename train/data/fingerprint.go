@@ -1,6 +1,7 @@
 package data
 
 import (
+	"context"
 	"encoding/binary"
 	"fmt"
 	"hash"
@@ -16,9 +17,15 @@ import (
 //
 // It covers the length, the fields and the rows as Read returns them: up to
 // 256 MB of rows, spread evenly, of a data set of this package, and 64 rows of
-// any other, whose reading may be slow. Rows that are augmented at random have
-// no stable fingerprint.
-func Fingerprint(d Dataset) (string, error) {
+// any other, whose reading may be slow. Rows that differ from one Read to the next
+// have no stable fingerprint; see [Varying].
+func Fingerprint(d Dataset) (string, error) { return FingerprintContext(context.Background(), d) }
+
+// FingerprintContext is [Fingerprint] that gives up, between reads, once ctx has ended.
+func FingerprintContext(ctx context.Context, d Dataset) (string, error) {
+	if ctx == nil {
+		return "", errNoContext
+	}
 	length, fields, err := describe(d)
 	if err != nil {
 		return "", err
@@ -40,6 +47,9 @@ func Fingerprint(d Dataset) (string, error) {
 	var buffers []eager.Buffer
 	rows := make([]int, min(run, length))
 	for i := range runs {
+		if ctx.Err() != nil {
+			return "", context.Cause(ctx)
+		}
 		first := (all/runs*i + all%runs*i/runs) * run
 		if n := min(run, length-first); buffers == nil || n != len(rows) {
 			rows = rows[:n]

@@ -23,6 +23,8 @@ type LoaderConfig struct {
 	// epoch and the number of rows, in every version of this package.
 	Shuffle bool
 	Seed    uint64
+	// Plain reads a [Varying] data set's own rows, as for scoring, and not an epoch's.
+	Plain bool
 	// Start is the first batch to return.
 	Start Position
 	// Rows, if set, returns the rows [lo, hi) that this task reads of a batch of
@@ -66,10 +68,17 @@ const (
 	maxLag = 4 * time.Millisecond
 )
 
-var errClosed = errors.New("data: the loader is closed")
+var (
+	errClosed    = errors.New("data: the loader is closed")
+	errNoContext = errors.New("data: the context is nil")
+	errNoLoader  = errors.New("data: the loader was not made by NewLoader")
+)
 
 // NewLoader returns a loader, which stops when ctx ends. The caller closes it.
 func NewLoader(ctx context.Context, d Dataset, cfg LoaderConfig) (*Loader, error) {
+	if ctx == nil {
+		return nil, errNoContext
+	}
 	batches, err := newCursor(d, cfg)
 	if err != nil {
 		return nil, err
@@ -78,10 +87,18 @@ func NewLoader(ctx context.Context, d Dataset, cfg LoaderConfig) (*Loader, error
 }
 
 // Batches returns the number of batches in an epoch.
-func (l *Loader) Batches() int { return l.batches.perEpoch }
+func (l *Loader) Batches() int {
+	if l == nil || l.batches == nil {
+		return 0
+	}
+	return l.batches.perEpoch
+}
 
 // Next returns the next batch. After an error it returns that error again.
 func (l *Loader) Next() (*Batch, error) {
+	if l == nil || l.batches == nil {
+		return nil, errNoLoader
+	}
 	if l.err != nil {
 		return nil, l.err
 	}
@@ -110,8 +127,19 @@ func (l *Loader) next() (*Batch, error) {
 	return &l.slot.Batch, err
 }
 
+// Pause waits for a Read that is under way, and begins no other until Next is called.
+// Meanwhile the caller may read the data set itself.
+func (l *Loader) Pause() {
+	if l != nil && l.ahead != nil {
+		l.ahead.pause()
+	}
+}
+
 // Close stops the loader, and waits for a Read that is under way.
 func (l *Loader) Close() {
+	if l == nil {
+		return
+	}
 	if l.ahead != nil {
 		l.ahead.stop()
 	}

@@ -19,10 +19,15 @@ type prefetcher struct {
 	group       errgroup.Group
 	free, ready chan *slot
 	held        *slot // by the caller
+
+	// reading is a lock that the goroutine holds for each read, and the caller while it is
+	// paused. It is a channel, so that the two take turns and a wait can be cancelled.
+	reading chan struct{}
+	paused  bool
 }
 
 func prefetch(ctx context.Context, batches *cursor, held *slot) *prefetcher {
-	p := &prefetcher{free: make(chan *slot, ringSize), ready: make(chan *slot, ringSize), held: held}
+	p := &prefetcher{free: make(chan *slot, ringSize), ready: make(chan *slot, ringSize), held: held, reading: make(chan struct{}, 1)}
 	p.ctx, p.cancel = context.WithCancel(ctx)
 	for range ringSize - 1 {
 		p.free <- new(slot)
@@ -33,7 +38,7 @@ func prefetch(ctx context.Context, batches *cursor, held *slot) *prefetcher {
 			select {
 			case <-p.ctx.Done():
 			case s := <-p.free:
-				if err := batches.fill(s); err != nil {
+				if err := p.fill(batches, s); err != nil {
 					return err
 				}
 				p.ready <- s
@@ -44,8 +49,29 @@ func prefetch(ctx context.Context, batches *cursor, held *slot) *prefetcher {
 	return p
 }
 
+func (p *prefetcher) fill(batches *cursor, s *slot) error {
+	select {
+	case <-p.ctx.Done():
+		return context.Cause(p.ctx)
+	case p.reading <- struct{}{}:
+	}
+	defer func() { <-p.reading }()
+	return batches.fill(s)
+}
+
+func (p *prefetcher) pause() {
+	if !p.paused {
+		p.reading <- struct{}{}
+		p.paused = true
+	}
+}
+
 // next returns the batches that were read, and then the error that ended that.
 func (p *prefetcher) next() (*Batch, error) {
+	if p.paused {
+		<-p.reading
+		p.paused = false
+	}
 	p.free <- p.held
 	select {
 	case <-p.ctx.Done():
