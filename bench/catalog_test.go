@@ -66,7 +66,7 @@ func TestWorkloadsAreThePeers(t *testing.T) {
 		if !strings.Contains(script, fmt.Sprintf("%q: %d", w.name, w.batch)) {
 			t.Errorf("%s: the peers' batch is not %d", w.name, w.batch)
 		}
-		if flops := float64(4*want[w.name].first + 6*want[w.name].rest); math.Abs(w.flopsPerSample()-flops) > 0.5 {
+		if flops := float64(4*want[w.name].first + 6*want[w.name].rest); !(math.Abs(w.flopsPerSample()-flops) <= 0.5) {
 			t.Errorf("%s: %v FLOPs, want %v", w.name, w.flopsPerSample(), flops)
 		}
 		model, err := models.Build(w.model, 0)

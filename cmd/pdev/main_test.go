@@ -159,12 +159,12 @@ func expectLosses(t *testing.T, output, reference string, steps int) {
 		t.Fatalf("%d steps, want %d; the reference has %d", len(got), steps, len(want))
 	}
 	for i, w := range want[len(want)-steps:] {
-		if got[i]["step"] != w["step"] || math.Abs(got[i].number(t, "loss")-w.number(t, "loss")) > 1e-4 {
+		if got[i]["step"] != w["step"] || !(math.Abs(got[i].number(t, "loss")-w.number(t, "loss")) <= 1e-4) {
 			t.Fatalf("got %v, want %v", got[i], w)
 		}
 	}
 	done, wantDone := only(t, events(t, output, "done")), only(t, events(t, reference, "done"))
-	if math.Abs(done.number(t, "test_loss")-wantDone.number(t, "test_loss")) > 1e-4 {
+	if !(math.Abs(done.number(t, "test_loss")-wantDone.number(t, "test_loss")) <= 1e-4) {
 		t.Errorf("got %v, want %v", done, wantDone)
 	}
 }

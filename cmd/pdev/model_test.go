@@ -23,7 +23,7 @@ func TestATableIsMatchedByColumnNames(t *testing.T) {
 	table := fruit(t, 90)
 	model, done := trainModel(t, "--data", table, "--hidden", "32", "--lr", "0.01", "--ignore", "price")
 	score := only(t, objects(t, succeed(t, "eval", model, "--data", table, "--json")))
-	if score["examples"] != 18.0 || score["accuracy"] != 1.0 || math.Abs(score.number(t, "loss")-done.number(t, "test_loss")) > 1e-6 {
+	if score["examples"] != 18.0 || score["accuracy"] != 1.0 || !(math.Abs(score.number(t, "loss")-done.number(t, "test_loss")) <= 1e-6) {
 		t.Errorf("eval gives %v, and train gave %v", score, done)
 	}
 
@@ -57,12 +57,12 @@ func TestARegressionPredictsInTheTablesUnits(t *testing.T) {
 		t.Errorf("a regression has no accuracy: %v", done)
 	}
 	got := succeed(t, "predict", model, "--data", writeFile(t, "new.csv", "size\n5\n"))
-	if price, err := strconv.ParseFloat(strings.TrimSpace(got), 64); err != nil || math.Abs(price-150) > 0.01 {
+	if price, err := strconv.ParseFloat(strings.TrimSpace(got), 64); err != nil || !(math.Abs(price-150) <= 0.01) {
 		t.Errorf("got %q, want 150", got)
 	}
 	// These prices are off by 3 and 4.
 	score := only(t, objects(t, succeed(t, "eval", model, "--json", "--data", writeFile(t, "off.csv", "size,price\n1,113\n2,116\n"))))
-	if math.Abs(score.number(t, "rmse")-math.Sqrt(12.5)) > 0.01 {
+	if !(math.Abs(score.number(t, "rmse")-math.Sqrt(12.5)) <= 0.01) {
 		t.Errorf("got %v", score)
 	}
 }

@@ -44,7 +44,7 @@ func TestEventsAndTheirFields(t *testing.T) {
 	steps := events(t, output, "step")
 	for i, epoch := range events(t, output, "epoch") {
 		mean := (30*steps[3*i].number(t, "loss") + 30*steps[3*i+1].number(t, "loss") + 20*steps[3*i+2].number(t, "loss")) / 80
-		if epoch["epoch"] != float64(i+1) || math.Abs(epoch.number(t, "loss")-mean) > 1e-6 || epoch.number(t, "samples_per_second") <= 0 ||
+		if epoch["epoch"] != float64(i+1) || !(math.Abs(epoch.number(t, "loss")-mean) <= 1e-6) || epoch.number(t, "samples_per_second") <= 0 ||
 			epoch.number(t, "test_loss") <= 0 || epoch.number(t, "test_accuracy") > 1 {
 			t.Errorf("got %v; the mean loss is %v", epoch, mean)
 		}
@@ -109,7 +109,7 @@ func TestOptimizerFlagsFollowTheirDefinitions(t *testing.T) {
 	} {
 		steps := events(t, succeed(t, with(args, strings.Fields(flags)...)...), "step")
 		for i, b := range biases {
-			if loss := steps[i].number(t, "loss"); math.Abs(loss-(1+b*b)) > 1e-5 {
+			if loss := steps[i].number(t, "loss"); !(math.Abs(loss-(1+b*b)) <= 1e-5) {
 				t.Errorf("%q: step %d has loss %v, want %v", flags, i+1, loss, 1+b*b)
 			}
 		}
@@ -136,7 +136,7 @@ func TestEarlyStoppingKeepsTheBestModel(t *testing.T) {
 		}
 	}
 	saved := only(t, objects(t, succeed(t, "eval", model, "--data", path, "--json"))).number(t, "loss")
-	if done := only(t, events(t, output, "done")); math.Abs(saved-best.number(t, "test_loss")) > 1e-5 || math.Abs(saved-done.number(t, "test_loss")) > 1e-5 {
+	if done := only(t, events(t, output, "done")); !(math.Abs(saved-best.number(t, "test_loss")) <= 1e-5) || !(math.Abs(saved-done.number(t, "test_loss")) <= 1e-5) {
 		t.Errorf("the saved model has loss %v; the best epoch is %v, and the run reported %v", saved, best, done)
 	}
 }

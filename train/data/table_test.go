@@ -123,12 +123,12 @@ func TestEncodingIsFittedOnTrainingRows(t *testing.T) {
 		for _, v := range field {
 			sum, squares = sum+float64(v), squares+float64(v*v)
 		}
-		if math.Abs(sum/40) > 1e-6 || math.Abs(squares/40-1) > 1e-6 {
+		if !(math.Abs(sum/40) <= 1e-6) || !(math.Abs(squares/40-1) <= 1e-6) {
 			t.Errorf("mean %g, variance %g", sum/40, squares/40)
 		}
 	}
 	for _, target := range contents(b.Test)[1] {
-		if v := b.Encoding.Value(target); math.Abs(math.Remainder(v-0.5, 1000)) > 0.01 {
+		if v := b.Encoding.Value(target); !(math.Abs(math.Remainder(v-0.5, 1000)) <= 0.01) {
 			t.Errorf("a target came back as %g", v)
 		}
 	}

@@ -193,7 +193,7 @@ func (m mode) checkJVP(k *opCase, in []*tensor) error {
 		if err != nil {
 			return err
 		}
-		if !finite(got) || math.Abs(got-want[device]) > tolerance(m.float)*max(1, scale[device]) {
+		if !finite(got) || !(math.Abs(got-want[device]) <= tolerance(m.float)*max(1, scale[device])) {
 			return fmt.Errorf("⟨upstream, JVP(v)⟩ is %v, and ⟨grads, v⟩ is %v", got, want[device])
 		}
 	}

@@ -17,11 +17,11 @@ func TestALongSeriesStaysSmallAndOnItsLine(t *testing.T) {
 		s.Add(step, math.NaN())
 	}
 	points := s.Points()
-	if len(points) > capacity || len(points) < capacity/2 || points[len(points)-1].Step < 0.99*steps {
+	if len(points) > capacity || len(points) < capacity/2 || !(points[len(points)-1].Step >= 0.99*steps) {
 		t.Fatalf("%d points, up to %v", len(points), points[len(points)-1])
 	}
 	for i, p := range points {
-		if math.Abs(p.Value-3*p.Step) > 1e-6 || i > 0 && p.Step <= points[i-1].Step {
+		if !(math.Abs(p.Value-3*p.Step) <= 1e-6) || i > 0 && !(p.Step > points[i-1].Step) {
 			t.Fatalf("point %d is %v", i, p)
 		}
 	}

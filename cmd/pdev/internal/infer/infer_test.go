@@ -15,11 +15,11 @@ func TestDrawsFollowTheTemperedSoftmax(t *testing.T) {
 		for range draws {
 			ones += draw(logits, temperature, random)
 		}
-		if got := float64(ones) / draws; math.Abs(got-want) > 0.015 {
+		if got := float64(ones) / draws; !(math.Abs(got-want) <= 0.015) {
 			t.Errorf("temperature %v: %v, want %v", temperature, got, want)
 		}
 	}
-	if class, p := Likeliest(logits); class != 1 || math.Abs(p-0.75) > 1e-4 {
+	if class, p := Likeliest(logits); class != 1 || !(math.Abs(p-0.75) <= 1e-4) {
 		t.Errorf("class %d with %v", class, p)
 	}
 }
