@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pdev/pdev/parallel"
-	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/models"
 )
 
 // application is a saved model with rows to run it on: what eval and predict share.
@@ -21,9 +21,9 @@ type application struct {
 	device parallel.Config
 	batch  int
 
-	encoding *data.Encoding
-	bundle   *data.Bundle
-	trainer  *train.Trainer
+	model  *models.Predictor
+	bundle *data.Bundle
+	dev    *parallel.Device
 }
 
 // applyCommand completes a command of the form "MODEL --data PATH".
@@ -42,41 +42,36 @@ func applyCommand(a *app, cmd *cobra.Command, purpose data.Purpose, run func(con
 		return nil
 	}
 	cmd.RunE = a.onFirstTask(func(ctx context.Context, args []string) error {
-		model, err := p.open(a, args[0])
+		err := p.open(a, args[0])
 		if err != nil {
 			return err
 		}
-		dev, err := parallel.New(p.device)
-		if err != nil {
+		if p.dev, err = parallel.New(p.device); err != nil {
 			return err
 		}
-		defer dev.Close()
-		if p.trainer, err = train.New(dev, model.Module, train.Config{}); err != nil {
-			return err
-		}
+		defer p.dev.Close()
 		return run(ctx, a, p)
 	})
 	return cmd
 }
 
-func (p *application) open(a *app, modelPath string) (*savedModel, error) {
-	model, err := openModel(modelPath)
-	if err != nil {
-		return nil, err
+func (p *application) open(a *app, modelPath string) (err error) {
+	if p.model, err = openModel(modelPath); err != nil {
+		return err
 	}
-	e := model.encoding
+	e := p.model.Encoding()
 	if e.Task == data.NextToken && p.data.Purpose == data.Predicting {
-		return nil, fmt.Errorf("the model in %s is gpt, which continues a text; use pdev generate", modelPath)
+		return fmt.Errorf("the model in %s is gpt, which continues a text; use pdev generate", modelPath)
 	}
-	p.encoding, p.data.Encoding = e, e
+	p.data.Encoding = e
 	if p.batch == 0 {
-		p.batch = largestBatch(model.description.Kind)
+		p.batch = largestBatch(p.model.Description().Kind)
 	}
 	if p.bundle, err = openData(a, p.path, p.data); err != nil {
-		return nil, err
+		return err
 	}
 	if d := p.bundle.Encoding; p.digits && (e.Table != nil || e.Scaled || e.Outputs != d.Outputs || !slices.Equal(e.Shape, d.Shape)) {
-		return nil, fmt.Errorf("%s was not trained on the embedded digits; give --data", modelPath)
+		return fmt.Errorf("%s was not trained on the embedded digits; give --data", modelPath)
 	}
-	return model, nil
+	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pdev/pdev/cmd/pdev/internal/terminal"
+	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/data"
 )
 
@@ -24,24 +25,29 @@ A table has a test split only if it is the one that the model was trained on.`,
 }
 
 func evaluate(ctx context.Context, a *app, p *application) error {
-	m, err := p.trainer.Evaluate(ctx, p.bundle.Test, p.batch)
+	trainer, err := train.New(p.dev, p.model.Module(), train.Config{})
 	if err != nil {
 		return err
 	}
+	m, err := trainer.Evaluate(ctx, p.bundle.Test, p.batch)
+	if err != nil {
+		return err
+	}
+	encoding := p.model.Encoding()
 	report := struct {
 		score
 		Examples  int      `json:"examples"`
 		Rows      string   `json:"rows"`
 		Classes   []string `json:"classes,omitempty"`
 		Confusion [][]int  `json:"confusion,omitempty"`
-	}{score: scoreOf(m, p.encoding), Examples: m.Examples, Rows: "test"}
+	}{score: scoreOf(m, encoding), Examples: m.Examples, Rows: "test"}
 	if p.bundle.AllRows {
 		report.Rows = "all"
 	}
-	if p.encoding.Task == data.Classification {
+	if encoding.Task == data.Classification {
 		report.Confusion = m.Confusion
 		for class := range m.Confusion {
-			report.Classes = append(report.Classes, p.encoding.ClassName(class))
+			report.Classes = append(report.Classes, encoding.ClassName(class))
 		}
 	}
 	if a.json {

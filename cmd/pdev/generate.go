@@ -48,7 +48,7 @@ func generate(a *app, path string, o generateOptions) error {
 	if err != nil {
 		return err
 	}
-	if kind := model.description.Kind; kind != models.GPT {
+	if kind := model.Description().Kind; kind != models.GPT {
 		return fmt.Errorf("the model in %s is %s, and only gpt generates text; use pdev predict", path, kind)
 	}
 	dev, err := parallel.New(o.device)
@@ -56,7 +56,7 @@ func generate(a *app, path string, o generateOptions) error {
 		return err
 	}
 	defer dev.Close()
-	writer := infer.Writer{Context: dev.Context(), Model: model.Module, Window: model.description.Input[0],
+	writer := infer.Writer{Context: dev.Context(), Model: model.Module(), Window: model.Description().Input[0],
 		Temperature: o.temperature, Random: rand.New(rand.NewPCG(o.seed, 0))}
 
 	text, shown := []byte(o.prompt), 0

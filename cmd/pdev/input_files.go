@@ -4,42 +4,20 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 
 	"github.com/pdev/pdev/cmd/pdev/internal/terminal"
 	"github.com/pdev/pdev/train/checkpoint"
 	"github.com/pdev/pdev/train/data"
 	"github.com/pdev/pdev/train/models"
-	"github.com/pdev/pdev/train/nn"
 )
 
-// savedModel is a model or checkpoint that pdev train wrote.
-type savedModel struct {
-	nn.Module
-	description models.Description
-	encoding    *data.Encoding
-}
-
-func openModel(path string) (*savedModel, error) {
-	file, err := checkpoint.Open(checkpoint.Path(path))
-	if err != nil {
-		return nil, advise(err)
+// openModel reads a model or checkpoint that pdev train wrote.
+func openModel(path string) (*models.Predictor, error) {
+	model, err := models.Open(path)
+	if errors.Is(err, models.ErrNoDescription) {
+		return nil, fmt.Errorf("%w; add that with 'pdev train --init %s --steps 1 --lr 0 --out FILE' and your --data, --model and --hidden", err, path)
 	}
-	if file.Description == nil || file.Encoding == nil {
-		return nil, fmt.Errorf("%s does not describe its model and data; add that with 'pdev train --init %[1]s --steps 1 --lr 0 --out FILE' and your --data, --model and --hidden", path)
-	}
-	m := &savedModel{encoding: file.Encoding}
-	if m.description, err = models.Parse(file.Description); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	m.description = m.description.Complete()
-	if d, e := m.description, m.encoding; d.Outputs != e.Outputs || !slices.Equal(d.Input, e.Shape) || (d.Kind == models.GPT) != (e.Task == data.NextToken) {
-		return nil, fmt.Errorf("%s: its model does not fit its data's encoding; write the file again with pdev train", path)
-	}
-	if m.Module, err = models.Build(m.description, 0); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return m, file.LoadModel(m.Module)
+	return model, advise(err)
 }
 
 // openData reads a file, or with no path the embedded digits, and tells the user what was assumed.

@@ -47,7 +47,7 @@ func (o *trainOptions) addFlags(cmd *cobra.Command) {
 	flags.StringSliceVar(&o.data.Categorical, "categorical", nil, "`NAMES` of columns to read as categories, even if they hold numbers, and with letter case kept")
 	decimalFlag(cmd, &o.data.Decimal)
 
-	choiceFlag(cmd, &o.model.Kind, "model", "the architecture (default mlp)", models.MLP, models.CNN, models.GPT)
+	choiceFlag(cmd, &o.model.Kind, "model", "the architecture (default mlp)", models.Kinds()...)
 	flags.Var(&checkedFlag{"N,N", "", o.parseHidden}, "hidden", "widths of the hidden layers, or none (default: 512,256; for cnn 128)")
 	pathFlag(cmd, &o.init, "init", "start from these weights, written by pdev or PyTorch")
 

@@ -25,7 +25,11 @@ type sheet struct {
 }
 
 func openTable(f *source.File, opts Options, budget *source.Budget) (*Bundle, error) {
-	s, err := readSheet(f, opts, budget)
+	t, err := parseTable(f, opts)
+	if err != nil {
+		return nil, err
+	}
+	s, err := readSheet(t, opts, budget)
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +86,7 @@ func splitRows(rows []int, seed uint64) (train, test []int) {
 	return train, test
 }
 
-func readSheet(f *source.File, opts Options, budget *source.Budget) (*sheet, error) {
+func parseTable(f *source.File, opts Options) (*table.Table, error) {
 	if !table.IsText(f.Peek(4 << 10)) {
 		return nil, errors.New("it is not text, nor any format that pdev reads: IDX, npy, npz, CSV or TSV, with or without gzip")
 	}
@@ -99,10 +103,10 @@ func readSheet(f *source.File, opts Options, budget *source.Budget) (*sheet, err
 	if err != nil {
 		return nil, err
 	}
-	t, err := table.Parse(raw, known)
-	if err != nil {
-		return nil, err
-	}
+	return table.Parse(raw, known)
+}
+
+func readSheet(t *table.Table, opts Options, budget *source.Budget) (_ *sheet, err error) {
 	s := &sheet{Table: t, bundle: &Bundle{Encoding: opts.Encoding}, label: -1}
 	plan := make([]table.As, len(t.Names))
 	if opts.Encoding != nil {

@@ -1,6 +1,7 @@
 package models
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/pdev/pdev/eager"
@@ -20,6 +21,11 @@ type block struct {
 	Norm2     *nn.LayerNorm
 	Up, Down  *nn.Linear
 	heads     int
+}
+
+func completeGPT(d *Description) {
+	d.Input, d.Outputs = orDefault(d.Input, 128), cmp.Or(d.Outputs, 256)
+	d.Width, d.Heads, d.Blocks = cmp.Or(d.Width, 128), cmp.Or(d.Heads, 4), cmp.Or(d.Blocks, 4)
 }
 
 func designGPT(d Description) (design, error) {

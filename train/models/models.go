@@ -1,14 +1,11 @@
-// Package models builds the models of the command and the benchmark: an MLP, a
-// small CNN and a GPT, with the names and layouts of their PyTorch references in
-// bench/peers. A model takes rows as package data gives them.
 package models
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/internal/format"
@@ -22,6 +19,36 @@ const (
 	CNN = "cnn"
 	GPT = "gpt"
 )
+
+// kinds has a line for each kind of model, whose functions are in a file of its own.
+var kinds = []kind{
+	{MLP, completeMLP, designMLP},
+	{CNN, completeCNN, designCNN},
+	{GPT, completeGPT, designGPT},
+}
+
+type kind struct {
+	name     string
+	complete func(*Description) // fills in the sizes that were left out
+	design   func(Description) (design, error)
+}
+
+func kindNamed(name string) (kind, bool) {
+	for _, k := range kinds {
+		if k.name == name {
+			return k, true
+		}
+	}
+	return kind{}, false
+}
+
+// Kinds returns the names that [Description.Kind] may have.
+func Kinds() (names []string) {
+	for _, k := range kinds {
+		names = append(names, k.name)
+	}
+	return names
+}
 
 // Description is all that it takes to build a model. Model files keep it as JSON.
 // Sizes that are left out are those of the reference.
@@ -51,7 +78,7 @@ func Parse(text json.RawMessage) (Description, error) {
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&d); err != nil {
-		return d, fmt.Errorf("the file does not describe an mlp, cnn or gpt model: %s", message.Printable(err.Error()))
+		return d, fmt.Errorf("the file does not describe a model that this pdev knows: %s", message.Printable(err.Error()))
 	}
 	return d, nil
 }
@@ -64,17 +91,8 @@ func (d Description) JSON() json.RawMessage {
 
 // Complete returns the description with the sizes that were left out.
 func (d Description) Complete() Description {
-	switch d.Kind {
-	case MLP:
-		d.Hidden = orDefault(d.Hidden, 512, 256)
-	case CNN:
-		d.Hidden = orDefault(d.Hidden, 128)
-		if len(d.Channels) == 0 {
-			d.Channels = []int{32, 64}
-		}
-	case GPT:
-		d.Input, d.Outputs = orDefault(d.Input, 128), cmp.Or(d.Outputs, 256)
-		d.Width, d.Heads, d.Blocks = cmp.Or(d.Width, 128), cmp.Or(d.Heads, 4), cmp.Or(d.Blocks, 4)
+	if k, ok := kindNamed(d.Kind); ok {
+		k.complete(&d)
 	}
 	return d
 }
@@ -104,15 +122,11 @@ func (d Description) design() (design, error) {
 	if _, err := format.Elements(d.Input); err != nil {
 		return design{}, fmt.Errorf("the model's input: %w", err)
 	}
-	switch d.Kind {
-	case MLP:
-		return designMLP(d), nil
-	case CNN:
-		return designCNN(d)
-	case GPT:
-		return designGPT(d)
+	k, ok := kindNamed(d.Kind)
+	if !ok {
+		return design{}, fmt.Errorf("there is no model %s; choose one of %s", message.Quote(d.Kind), strings.Join(Kinds(), ", "))
 	}
-	return design{}, fmt.Errorf("there is no model %s; choose mlp, cnn or gpt", message.Quote(d.Kind))
+	return k.design(d)
 }
 
 // Weights counts the model's parameters without building it.

@@ -58,7 +58,7 @@ func TestSizesAndShapes(t *testing.T) {
 
 func TestBadDescriptionsAreRefusedAtOnce(t *testing.T) {
 	for text, want := range map[string]string{
-		`{"kind":"rnn","outputs":1}`: "choose mlp, cnn or gpt",
+		`{"kind":"rnn","outputs":1}`: "choose one of mlp, cnn",
 		`{"layers":3}`:               "does not describe",
 		`{"kind":"mlp","input":[4],"hidden":[0],"outputs":1}`:               "must be positive",
 		`{"kind":"mlp","input":[4],"hidden":[9999999,9999999],"outputs":1}`: "does not fit",

@@ -60,6 +60,9 @@ func (t *Table) decimalComma(column int, seen *tally, others marks, forced byte)
 	case points > 0 || commas > 0 || !dots && !doubtfulCommas:
 		return commas > 0, nil
 	case dots && doubtfulCommas: // one of them sets off thousands
+	case t.grid != nil && dots: // as JSON and Go write numbers
+		return false, nil
+	case t.grid != nil:
 	case others.point != others.comma:
 		return others.comma, nil
 	case dots && !semicolons && !others.comma:

@@ -29,6 +29,7 @@ type Table struct {
 
 	header []string // as in the file
 	body   scanner
+	grid   *Grid            // has the cells in place of body, unless the file is CSV
 	exact  map[string][]int // the columns by name
 	folded map[string][]int // and by the name's key
 }
@@ -70,7 +71,7 @@ func Parse(data []byte, known []string) (*Table, error) {
 		if len(top.cells) == f.width-1 && numbered(records[first:], f.width) {
 			t.Names = append([]string{""}, t.Names...) // as R's write.table leaves it
 		}
-		t.RowNames = len(t.Names) > 1 && (t.Names[0] == "" || t.Names[0] == "Unnamed: 0")
+		t.RowNames = len(t.Names) > 1 && isRowNames(t.Names[0])
 	}
 	if start := records[0].before.line; start < top.before.line {
 		t.note("the table begins on line %d; what is above it was skipped", top.before.line)
@@ -78,6 +79,8 @@ func Parse(data []byte, known []string) (*Table, error) {
 	t.Index()
 	return t, nil
 }
+
+func isRowNames(name string) bool { return name == "" || name == "Unnamed: 0" }
 
 // numbered reports whether the rows are full, and begin with 1, 2, 3.
 func numbered(records []record, width int) bool {
@@ -127,12 +130,18 @@ func (t *Table) Find(name string) (int, error) {
 
 // Errorf returns an error about a cell.
 func (t *Table) Errorf(line, column int, text string, args ...any) error {
+	if t.grid != nil {
+		return fmt.Errorf("%s %d, column %s: %s", t.grid.unit, line, message.Quote(t.Names[column]), fmt.Sprintf(text, args...))
+	}
 	return fmt.Errorf("line %d, column %d (%s): %s", line, column+1, message.Quote(t.Names[column]), fmt.Sprintf(text, args...))
 }
 
 // rows calls use with each row of data that begins before line end, and its
 // line. A row has a cell for each name.
 func (t *Table) rows(end int, use func(line int, cells []string) error) (err error) {
+	if t.grid != nil {
+		return t.grid.rows(use)
+	}
 	width := len(t.Names)
 	var cells []string
 	for s := t.body; !s.done() && s.line < end; {

@@ -19,7 +19,4 @@ func TestDrawsFollowTheTemperedSoftmax(t *testing.T) {
 			t.Errorf("temperature %v: %v, want %v", temperature, got, want)
 		}
 	}
-	if class, p := Likeliest(logits); class != 1 || !(math.Abs(p-0.75) <= 1e-4) {
-		t.Errorf("class %d with %v", class, p)
-	}
 }

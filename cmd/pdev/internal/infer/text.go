@@ -1,4 +1,4 @@
-// Package infer turns a model's logits into a class, or into the next byte of a text.
+// Package infer turns a model's logits into the next byte of a text.
 package infer
 
 import (
@@ -38,7 +38,7 @@ func (w Writer) Next(text []byte) (byte, error) {
 	if err != nil {
 		return 0, err
 	}
-	if !Finite(logits) {
+	if slices.ContainsFunc(logits, func(v float32) bool { return math.IsNaN(float64(v)) || math.IsInf(float64(v), 0) }) {
 		return 0, errors.New("the model's output is not finite: train it again with a lower --lr")
 	}
 	return byte(draw(logits, w.Temperature, w.Random)), nil

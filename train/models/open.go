@@ -1,0 +1,61 @@
+package models
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/pdev/pdev/internal/message"
+	"github.com/pdev/pdev/train/checkpoint"
+	"github.com/pdev/pdev/train/data"
+)
+
+// ErrNoDescription matches a file that has weights alone, such as one of PyTorch's.
+// Load those into a model of your own, and give it to [NewPredictor].
+var ErrNoDescription = errors.New("does not describe its model and data")
+
+// Open reads a model or a checkpoint that pdev train wrote.
+func Open(path string) (*Predictor, error) {
+	file, err := checkpoint.Open(checkpoint.Path(path))
+	if err != nil {
+		return nil, err
+	}
+	return load(file, message.Printable(path))
+}
+
+// OpenFS is [Open] for any file system, such as an embed.FS.
+func OpenFS(fsys fs.FS, name string) (*Predictor, error) {
+	file, err := checkpoint.OpenFS(fsys, name)
+	if err != nil {
+		return nil, err
+	}
+	return load(file, message.Printable(name))
+}
+
+func load(file *checkpoint.File, name string) (*Predictor, error) {
+	if file.Description == nil || file.Encoding == nil {
+		return nil, fmt.Errorf("%s %w", name, ErrNoDescription)
+	}
+	d, err := Parse(file.Description)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	d = d.Complete()
+	if e := file.Encoding; d.Outputs != e.Outputs || !slices.Equal(d.Input, e.Shape) || (d.Kind == GPT) != (e.Task == data.NextToken) {
+		return nil, fmt.Errorf("%s: its model does not fit its data's encoding; write the file again with pdev train", name)
+	}
+	module, err := Build(d, 0)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	if err := file.LoadModel(module); err != nil {
+		return nil, err
+	}
+	p, err := NewPredictor(module, file.Encoding)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	p.description = d
+	return p, nil
+}
