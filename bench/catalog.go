@@ -12,13 +12,14 @@ import (
 type benchmark struct {
 	name    string
 	measure func(*runner) (Line, error)
-	oneCore bool // in a cluster, task 0 measures it alone
+	oneCore bool // on one device, and in a cluster by task 0 alone
+	oneTask bool // in a cluster, task 0 measures it alone
 	extra   bool // left out unless a prefix asks for it
 }
 
 func catalog() []benchmark {
-	return slices.Concat(trainingBenchmarks(), gemmBenchmarks(), kernelBenchmarks(),
-		dispatchBenchmarks(), allReduceBenchmarks(), ceilingBenchmarks(), variantBenchmarks())
+	return slices.Concat(trainingBenchmarks(), inferenceBenchmarks(), gemmBenchmarks(), kernelBenchmarks(),
+		dispatchBenchmarks(), allReduceBenchmarks(), ceilingBenchmarks(), variantBenchmarks(), releasedBenchmarks())
 }
 
 // Select returns the names of the benchmarks that begin with any of the prefixes,

@@ -24,7 +24,9 @@ func peerFile(t *testing.T, name string) string {
 }
 
 func TestTheDefaultsAreThePeersLines(t *testing.T) {
-	want := strings.Fields(`train/tiny train/mlp train/cnn train/gpt eager/tiny eager/mlp eager/cnn eager/gpt`)
+	want := strings.Fields(`train/tiny train/mlp train/cnn train/gpt
+		train/resnet20 train/resnet18 train/mobilenet train/bert train/llama train/lstm train/dlrm
+		eager/tiny eager/mlp eager/cnn eager/gpt infer/resnet18 infer/mobilenet infer/bert`)
 	for _, m := range regexp.MustCompile(`\("([nt]{2})", (\d+), (\d+), (\d+)\)`).FindAllStringSubmatch(peerFile(t, "blas_peer.py"), -1) {
 		want = append(want, fmt.Sprintf("gemm/%s-%sx%sx%s", m[1], m[2], m[3], m[4]))
 	}
@@ -86,7 +88,7 @@ func TestWorkloadsAreThePeers(t *testing.T) {
 
 func TestBatchesDifferAndTokensPredictTheNext(t *testing.T) {
 	w := peersWorkloads()[3]
-	batches, seen := w.randomBatches(), map[string]bool{}
+	batches, seen := w.randomBatches(w.batch), map[string]bool{}
 	for _, batch := range batches {
 		x, _ := eager.ToSlice[int32](batch[0])
 		y, _ := eager.ToSlice[int32](batch[1])

@@ -11,7 +11,7 @@ import (
 
 // Medians merges the lines of each name and peer into one with their medians, in
 // the order of first appearance. It refuses to merge lines that differ in unit,
-// devices or kernel set, as those are not rounds of one measurement.
+// devices, kernel set or batch, as those are not rounds of one measurement.
 func Medians(lines []Line) ([]Line, error) {
 	type key struct{ name, peer string }
 	var order []key
@@ -20,8 +20,8 @@ func Medians(lines []Line) ([]Line, error) {
 		k := key{l.Name, l.Peer}
 		if len(rounds[k]) == 0 {
 			order = append(order, k)
-		} else if first := rounds[k][0]; first.Unit != l.Unit || first.Devices != l.Devices || first.ISA != l.ISA {
-			return nil, fmt.Errorf("the lines of %s for %s differ in unit, devices or isa; keep one kind in a file",
+		} else if first := rounds[k][0]; first.Unit != l.Unit || first.Devices != l.Devices || first.ISA != l.ISA || first.Batch != l.Batch {
+			return nil, fmt.Errorf("the lines of %s for %s differ in unit, devices, isa or batch; keep one kind in a file",
 				message.Quote(l.Peer), message.Quote(l.Name))
 		}
 		rounds[k] = append(rounds[k], l)
@@ -58,8 +58,8 @@ func mergeRounds(rounds []Line) Line {
 
 // Compare returns pdev's line with its Rival, RivalValue and Ratio, which stay zero
 // if no peer has a figure for it. The rival is the peer with the best median under
-// the same name, and for eager/NAME it is torch-eager's train/NAME. Lines of pdev
-// and gonum among the peers' are ignored.
+// the same name and batch. For eager/NAME it is torch-eager's train/NAME, and for
+// released/NAME the best under NAME. Lines of pdev and gonum among the peers' are ignored.
 func Compare(own Line, peers []Line) (Line, error) {
 	peers, err := Medians(slices.DeleteFunc(slices.Clone(peers), func(p Line) bool { return !rivals(own, p) }))
 	if err != nil {
@@ -84,8 +84,11 @@ func Compare(own Line, peers []Line) (Line, error) {
 }
 
 func rivals(own, peer Line) bool {
+	if own.Batch != peer.Batch {
+		return false
+	}
 	if workload, eager := strings.CutPrefix(own.Name, "eager/"); eager && peer.Peer == "torch-eager" && peer.Name == "train/"+workload {
 		return true
 	}
-	return peer.Name == own.Name && peer.Peer != self && peer.Peer != baseline
+	return peer.Name == strings.TrimPrefix(own.Name, released) && peer.Peer != self && peer.Peer != baseline
 }

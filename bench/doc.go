@@ -5,12 +5,14 @@
 //
 //	train/      a traced training step on all devices, in samples/s
 //	eager/      the same step, op by op
+//	infer/      one row in evaluation mode on all cores, in samples/s
 //	gemm/       a float32 matrix product on one core, in GFLOP/s
 //	kernel/     an elementwise or row-wise kernel on one core, in µs
 //	dispatch/   one small eager op, in µs
 //	allreduce/  a float32 sum over all devices, in µs
 //	fma/        the processor's float32 ceiling, in GFLOP/s
 //	variant/    training at odd sizes and large batches; run only when asked for
+//	released/   the everyday models on the first release's API alone; likewise
 //
 // A figure is the median of five windows of about 0.4 s, after a warm-up. The
 // ceiling is the best of the five.

@@ -37,7 +37,9 @@ type Line struct {
 	// Devices counts those of all tasks, and ISA is their kernel set.
 	Devices int    `json:"devices,omitempty"`
 	ISA     string `json:"isa,omitempty"`
-	// GFLOPS is the rate of a training step's products and convolutions.
+	// Batch is the rows of a training step, if Config.Batch chose another number than the peers'.
+	Batch int `json:"batch,omitempty"`
+	// GFLOPS is the rate of a model's products and convolutions.
 	GFLOPS float64 `json:"gflops,omitempty"`
 	// Ceiling is the share, from 0 to 1, of the measured FMA ceiling of the cores in use.
 	Ceiling float64 `json:"ceiling,omitempty"`

@@ -23,6 +23,9 @@ type Config struct {
 	// Cluster spreads the devices over several tasks, all of which call Run with the
 	// same names. Task 0 alone measures what needs one core, and alone reports.
 	Cluster collective.Cluster
+	// Batch is the number of rows in a training step, over all devices; 0 for each
+	// workload's own, which is the one that the peers use.
+	Batch int
 	// Window is about how long each of a figure's five windows lasts; 0 for 0.4 s.
 	Window time.Duration
 	// Brief leaves out what takes measurements of its own: a line's Ceiling,
@@ -32,6 +35,9 @@ type Config struct {
 	// from one more window, so the figure does not pay for it.
 	Profile func(name string, p *eager.Profile) error
 }
+
+// maxBatch keeps the random batches within a few gigabytes.
+const maxBatch = 1 << 16
 
 // Run measures the named benchmarks in turn, and reports each as it ends. Nothing
 // else should run meanwhile: allocations are counted for the whole process, and
@@ -65,11 +71,15 @@ type runner struct {
 	set      *kernels.Set
 	cores    int             // this task's share of the machine
 	ceilings map[team]timing // measured once for each team
+	current  string          // the benchmark that is running
 }
 
 func newRunner(ctx context.Context, cfg Config) (*runner, error) {
 	if cfg.Devices < 0 || cfg.Devices > device.MaxDevices {
 		return nil, fmt.Errorf("%d devices: the count is from 1 to %d, or 0 for every core", cfg.Devices, device.MaxDevices)
+	}
+	if cfg.Batch < 0 || cfg.Batch > maxBatch {
+		return nil, fmt.Errorf("%d rows: a batch has from 1 to %d, or 0 for each workload's own", cfg.Batch, maxBatch)
 	}
 	if cfg.Window < 0 {
 		return nil, fmt.Errorf("the window, %v, is negative", cfg.Window)
@@ -91,12 +101,15 @@ func newRunner(ctx context.Context, cfg Config) (*runner, error) {
 }
 
 func (r *runner) runOne(b benchmark, report func(Line) error) error {
+	r.current = b.name
 	on := r
-	if b.oneCore {
-		if !r.leads() {
-			return nil
-		}
+	switch {
+	case (b.oneCore || b.oneTask) && !r.leads():
+		return nil
+	case b.oneCore:
 		on = r.oneCore()
+	case b.oneTask:
+		on = r.oneTask()
 	}
 	line, err := b.measure(on)
 	if err != nil || !r.leads() {
@@ -109,8 +122,15 @@ func (r *runner) runOne(b benchmark, report func(Line) error) error {
 
 // oneCore returns a runner with one device and no cluster.
 func (r *runner) oneCore() *runner {
+	alone := r.oneTask()
+	alone.Devices = 1
+	return alone
+}
+
+// oneTask returns a runner with no cluster.
+func (r *runner) oneTask() *runner {
 	alone := *r
-	alone.Devices, alone.Cluster = 1, nil
+	alone.Cluster = nil
 	return &alone
 }
 

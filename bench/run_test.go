@@ -85,8 +85,8 @@ func TestBriefAndProfile(t *testing.T) {
 // The real sizes take too long for a test.
 func TestSmallImagesAndTextTrain(t *testing.T) {
 	gpt := models.Description{Kind: models.GPT, Input: []int{6}, Outputs: 7, Width: 8, Heads: 2, Blocks: 1}
-	for _, w := range []workload{{"cnn", cnn(4, 8, 3), 3}, {"gpt", gpt, 3}} {
-		line, err := training{workload: w}.measure(testRunner(t, Config{Window: tinyWindow, Brief: true}))
+	for _, w := range []described{{"cnn", cnn(4, 8, 3), 3}, {"gpt", gpt, 3}} {
+		line, err := training{workload: w.workload()}.measure(testRunner(t, Config{Window: tinyWindow, Brief: true}))
 		if err != nil || !(line.Value > 0) || !(line.GFLOPS > 0) {
 			t.Errorf("%s: %+v, %v", w.name, line, err)
 		}
@@ -163,7 +163,7 @@ func TestAFailedReportEndsEveryTask(t *testing.T) {
 }
 
 func TestBadCallsAreRefusedBeforeMeasuring(t *testing.T) {
-	for want, cfg := range map[string]Config{"-1 devices": {Devices: -1}, "negative": {Window: -1}, `"gemm"`: {}} {
+	for want, cfg := range map[string]Config{"-1 devices": {Devices: -1}, "negative": {Window: -1}, "-2 rows": {Batch: -2}, `"gemm"`: {}} {
 		if err := Run(t.Context(), []string{"kernel/sum", "gemm"}, cfg, nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}

@@ -4,14 +4,42 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/models"
+	"github.com/pdev/pdev/train/optim"
 )
 
-// workload is a model and a batch size.
+// workload is a model with its optimizer and its data.
 type workload struct {
+	name  string
+	batch int
+	// build returns a model with fresh weights.
+	build func() (trainee, error)
+	// batches returns random batches of so many rows: the inputs, and then the target.
+	batches func(rows int) [][]*eager.Tensor
+}
+
+// trainee is a model, and how to train it.
+type trainee struct {
+	model  any
+	config train.Config
+	flops  float64 // of a step's products and convolutions, per sample
+}
+
+// described is a model of pdev train, and a batch size.
+type described struct {
 	name  string
 	model models.Description
 	batch int
+}
+
+func (w described) workload() workload {
+	return workload{w.name, w.batch, w.build, w.randomBatches}
+}
+
+func (w described) build() (trainee, error) {
+	model, err := models.Build(w.model, 0)
+	return trainee{model, train.Config{Optimizer: optim.Adam{Rate: learningRate}}, w.flopsPerSample()}, err
 }
 
 // The settings of peers/workloads.py.
@@ -20,8 +48,8 @@ const (
 	learningRate = 1e-3
 )
 
-func peersWorkloads() []workload {
-	return []workload{
+func peersWorkloads() []described {
+	return []described{
 		{"tiny", mlp(64, 64, 64, 10), 64},
 		{"mlp", mlp(784, 512, 256, 10), 256},
 		{"cnn", cnn(28, 28, 1), 128},
@@ -30,10 +58,10 @@ func peersWorkloads() []workload {
 }
 
 // variantWorkloads show whether speed holds away from the peers' round numbers.
-func variantWorkloads() []workload {
-	list := []workload{{"odd-mlp", mlp(777, 500, 250, 11), 250}, {"odd-cnn", cnn(32, 32, 3), 128}}
+func variantWorkloads() []described {
+	list := []described{{"odd-mlp", mlp(777, 500, 250, 11), 250}, {"odd-cnn", cnn(32, 32, 3), 128}}
 	for _, w := range peersWorkloads() {
-		list = append(list, workload{"x10-" + w.name, w.model, 10 * w.batch})
+		list = append(list, described{"x10-" + w.name, w.model, 10 * w.batch})
 	}
 	return list
 }
@@ -50,7 +78,7 @@ func cnn(image ...int) models.Description {
 // flopsPerSample counts two operations for each multiply-add of the products and
 // convolutions. Each is done forward, for its weights' gradient, and for its
 // input's, unless that is the data. Causal attention counts half of its square.
-func (w workload) flopsPerSample() float64 {
+func (w described) flopsPerSample() float64 {
 	m := w.model
 	if m.Kind == models.GPT {
 		tokens := m.Input[0]
@@ -78,8 +106,8 @@ func (w workload) flopsPerSample() float64 {
 }
 
 // randomBatches returns the input and the target of each batch, in the dtypes of package data.
-func (w workload) randomBatches() [][]*eager.Tensor {
-	rng, m, rows := newRandom(), w.model, w.batch
+func (w described) randomBatches(rows int) [][]*eager.Tensor {
+	rng, m := newRandom(), w.model
 	class := func() int32 { return rng.Int32N(int32(m.Outputs)) }
 	spec := eager.Spec{Shape: append([]int{rows}, m.Input...)}
 	return generate(batchCount, func() []*eager.Tensor {

@@ -123,7 +123,8 @@ def replica(rank: int, store: str, mode: str, names: list[str]) -> None:
         all_reduce(rank)
     for name in names:
         train(mode, name, rank, CORES)
-    dist.destroy_process_group()
+    dist.barrier()
+    os._exit(0)  # Gloo's threads can abort a process that is shutting down
 
 
 def main(mode: str, names: list[str]) -> None:

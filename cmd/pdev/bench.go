@@ -27,7 +27,8 @@ func newBenchCommand(a *app) *cobra.Command {
 		Use:   "bench [PREFIX...]",
 		Short: "Measure training, kernels and collectives on this machine",
 		Long: `Run the benchmarks whose names begin with a prefix, or all that have a peer: train/, eager/,
-gemm/, kernel/, dispatch/, allreduce/ and fma/. The prefix variant/ adds odd sizes and large batches.
+infer/, gemm/, kernel/, dispatch/, allreduce/ and fma/. The prefix variant/ adds odd sizes and large
+batches, and released/ the everyday models as they are written on the first release's API.
 Under a launcher the devices span all tasks.
 
 A figure is the median of five windows after a warm-up. Beside it are:
@@ -48,6 +49,7 @@ A figure is the median of five windows after a warm-up. Beside it are:
 	}
 	flags := cmd.Flags()
 	devicesFlag(cmd, &o.Devices)
+	flags.IntVar(&o.Batch, "batch", 0, "the rows of a training step (default: each workload's own)")
 	pathFlag(cmd, &o.against, "against", "show ratios to the peers' JSON lines in this file")
 	pathFlag(cmd, &o.from, "from", "measure nothing, and report the medians of the lines that --json wrote to this file")
 	pathFlag(cmd, &o.plot, "plot", "draw the ratios of --against in this .png or .svg file")
@@ -56,7 +58,7 @@ A figure is the median of five windows after a warm-up. Beside it are:
 	flags.BoolVar(&o.Brief, "brief", false, "leave out the ceiling, the scaling and gonum, which take as long again")
 	flags.BoolVar(&o.list, "list", false, "print the names, and measure nothing")
 	flags.DurationVar(&o.Window, "window", 400*time.Millisecond, "about how long each of a figure's five windows lasts")
-	for _, measuring := range []string{"devices", "cpuprofile", "ops", "brief", "window", "list"} {
+	for _, measuring := range []string{"devices", "batch", "cpuprofile", "ops", "brief", "window", "list"} {
 		cmd.MarkFlagsMutuallyExclusive("from", measuring)
 	}
 	return cmd
@@ -69,6 +71,8 @@ func runBench(ctx context.Context, a *app, o benchOptions, prefixes []string) er
 		return usageError{err}
 	case o.Window <= 0:
 		return usagef("--window must be positive, such as 400ms")
+	case o.Batch < 0:
+		return usagef("--batch must be positive")
 	case o.plot != "" && o.against == "":
 		return usagef("--plot draws ratios, so it needs the peers' lines: add --against FILE")
 	case o.plot != "" && ratioPlotFormat(o.plot) == "":

@@ -59,7 +59,7 @@ func (r *benchReport) add(line bench.Line) error {
 }
 
 const (
-	benchColumns = "%-21s %7s %9s %-9s %6s %7s %7s %7s %6s %6s"
+	benchColumns = "%-24s %7s %9s %-9s %6s %7s %7s %7s %6s %6s"
 	rivalColumns = "  %-18s %9s %7s"
 )
 
