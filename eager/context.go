@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/pdev/pdev/device"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/kernels"
 )
@@ -25,7 +26,7 @@ type Context struct {
 	scoped  []*Tensor // made in the open scopes
 	spare   []Tensor  // for them to make more
 
-	operands []*mesh.Value // room for one op's inputs
+	operands []*layout.Value // room for one op's inputs
 }
 
 // Option configures a [Context].

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/pdev/pdev/internal/runtime/array"
-	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
 
@@ -20,7 +20,7 @@ var (
 	// ErrTooLarge is a size that overflows, or exceeds the machine's memory.
 	ErrTooLarge = array.ErrTooLarge
 	// ErrPlacement is a tensor on the wrong device, or parallel where it must be shared.
-	ErrPlacement = mesh.ErrPlacement
+	ErrPlacement = layout.ErrPlacement
 	// ErrPanic is a panic in an op.
 	ErrPanic = op.ErrPanic
 	// ErrAssertion is a failed [Context.Assert].

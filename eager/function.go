@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/internal/runtime/plan"
 	"github.com/pdev/pdev/kernels"
@@ -35,7 +36,7 @@ type Function struct {
 type signature struct {
 	mesh    *mesh.Mesh
 	kernels *kernels.Set
-	types   []mesh.Value
+	types   []layout.Value
 
 	traced chan struct{} // closed when tracing has ended
 	trace  *trace        // nil if that failed, or must not be reused
@@ -144,7 +145,7 @@ func (s *signature) matches(r *mesh.Runner, in []*Tensor) bool {
 		return false
 	}
 	for i, t := range in {
-		if !mesh.SameType(&s.types[i], t.value()) {
+		if !layout.SameType(&s.types[i], t.value()) {
 			return false
 		}
 	}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/graph"
-	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/layout"
 )
 
 // Infer returns the dtype and shape of each output on one device, and computes
@@ -45,7 +45,7 @@ func (c *Context) render(f *Function, like []*Tensor, text func(*graph.Graph) st
 
 // traceLike traces f afresh, for inputs with the types of these tensors.
 func (c *Context) traceLike(f *Function, like []*Tensor) (*trace, error) {
-	types := make([]mesh.Value, len(like))
+	types := make([]layout.Value, len(like))
 	for i, t := range like {
 		if err := t.Err(); err != nil {
 			return nil, fmt.Errorf("input %d: %w", i, err)
@@ -57,17 +57,17 @@ func (c *Context) traceLike(f *Function, like []*Tensor) (*trace, error) {
 
 // traceSpecs traces f afresh on one device, for inputs whose sizes may be unknown.
 func (f *Function) traceSpecs(in []Spec) (*trace, error) {
-	types := make([]mesh.Value, len(in))
+	types := make([]layout.Value, len(in))
 	for i, spec := range in {
 		if err := array.Check(spec); err != nil {
 			return nil, fmt.Errorf("input %d: %w", i, err)
 		}
-		types[i] = mesh.Shared(Buffer{Spec: Spec{DType: spec.DType, Shape: slices.Clone(spec.Shape)}})
+		types[i] = layout.Shared(Buffer{Spec: Spec{DType: spec.DType, Shape: slices.Clone(spec.Shape)}})
 	}
 	return NewContext().traceTypes(f, types)
 }
 
-func (c *Context) traceTypes(f *Function, types []mesh.Value) (*trace, error) {
+func (c *Context) traceTypes(f *Function, types []layout.Value) (*trace, error) {
 	if f == nil || f.body == nil {
 		return nil, fmt.Errorf("%w: the function is nil, or has no body", ErrValue)
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/graph"
-	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
 
@@ -49,7 +49,7 @@ func loadTrace(r io.Reader, userOps []Op) (*trace, []*Variable, error) {
 	}
 	variables := make([]*Variable, len(p.Variables))
 	for i, v := range p.Variables {
-		variables[i] = NewVariable(v.Name, newTensor(mesh.Shared(p.Tensors[v.Tensor])))
+		variables[i] = NewVariable(v.Name, newTensor(layout.Shared(p.Tensors[v.Tensor])))
 	}
 	specs := make([]Spec, len(p.Inputs))
 	for i, in := range p.Inputs {
@@ -103,7 +103,7 @@ func interpretProgram(c *Context, p *savedfunc.Program, ops []Op, variables []*V
 		return tensors
 	}
 	for _, name := range p.Constants {
-		values = append(values, newTensor(mesh.Shared(p.Tensors[name])))
+		values = append(values, newTensor(layout.Shared(p.Tensors[name])))
 	}
 	for _, v := range variables {
 		values = append(values, c.Read(v))

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/internal/runtime/graph"
-	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
 
@@ -54,7 +54,7 @@ func (p *PartialRun) Feed(input int, value *Tensor) error {
 		return p.errorf(ErrDType, "input %d is %v, not %v", input, want.DType, have.DType)
 	case !have.Layout().Equal(want.Layout()):
 		return p.errorf(ErrPlacement, "input %d is %v, not %v", input, want.Layout(), have.Layout())
-	case !mesh.SameShapes(have, want):
+	case !layout.SameShapes(have, want):
 		return p.errorf(ErrShape, "input %d is %v, not %v", input, want.Shape, have.Shape)
 	}
 	p.tensors[inputs[input]] = p.c.Keep(value)

@@ -7,7 +7,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/pdev/pdev/internal/runtime/array"
-	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/layout"
 )
 
 // FromMatrix returns a shared float64 tensor of rank 2 with a copy of m, which may
@@ -17,7 +17,7 @@ func FromMatrix(m mat.Matrix) *Tensor {
 	if err != nil {
 		return Fail(fmt.Errorf("FromMatrix: %w", err))
 	}
-	return newTensor(mesh.Shared(b))
+	return newTensor(layout.Shared(b))
 }
 
 // FromVector is [FromMatrix] for a row or column vector, with a result of rank 1.
@@ -27,7 +27,7 @@ func FromVector(v mat.Vector) *Tensor {
 		return Fail(fmt.Errorf("FromVector: %w", err))
 	}
 	b.Shape = []int{b.Size()}
-	return newTensor(mesh.Shared(b))
+	return newTensor(layout.Shared(b))
 }
 
 func copyMatrix(m mat.Matrix) (Buffer, error) {

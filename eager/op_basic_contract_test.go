@@ -7,6 +7,7 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/kernels"
@@ -26,10 +27,10 @@ func (w *opWitness) Apply(c *eager.Context, o eager.Op, in []*eager.Tensor) []*e
 	if _, passes := o.(op.Passer); !passes && out[0].Err() == nil {
 		use := opUse{op: o}
 		for _, t := range in {
-			use.in = append(use.in, mesh.ValueOf(t).Array)
+			use.in = append(use.in, layout.ValueOf(t).Array)
 		}
 		for _, t := range out {
-			use.out = append(use.out, mesh.ValueOf(t).Array)
+			use.out = append(use.out, layout.ValueOf(t).Array)
 		}
 		w.uses = append(w.uses, use)
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/runtime/array"
-	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/kernels"
 	"github.com/pdev/pdev/parallel"
 )
@@ -26,13 +26,13 @@ func expectTensor(t *testing.T, name string, got, want *eager.Tensor, tolerance 
 	t.Helper()
 	same := got.Err() == nil && got.DType() == want.DType() && slices.Equal(got.Shape(), want.Shape())
 	if same && want.DType().IsFloat() {
-		a, b := mesh.ValueOf(got).Array, mesh.ValueOf(want).Array
+		a, b := layout.ValueOf(got).Array, layout.ValueOf(want).Array
 		for i := range b.Size() {
 			u, v := array.Float(a, i), array.Float(b, i)
 			same = same && (u == v || math.IsNaN(u) && math.IsNaN(v) || math.Abs(u-v) <= tolerance)
 		}
 	} else if same {
-		same = slices.Equal(array.Bytes(mesh.ValueOf(got).Array), array.Bytes(mesh.ValueOf(want).Array))
+		same = slices.Equal(array.Bytes(layout.ValueOf(got).Array), array.Bytes(layout.ValueOf(want).Array))
 	}
 	if !same {
 		t.Errorf("%s: got %v, want %v", name, got, want)
@@ -172,7 +172,7 @@ func TestReshapesAndLeadingSlicesCopyNothing(t *testing.T) {
 		c.Reshape(x, -1), c.Flatten(x, 1), c.Squeeze(x), c.ExpandDims(x, 0), c.Transpose(x, 1, 0, 2), c.Slice(x, 0, 1, 3),
 		c.Split(x, 0, 1, 3)[1], c.Cast(x, eager.Float32), c.SumLike(x, x), c.BroadcastLike(x, x), c.StopGradient(x),
 	} {
-		if !array.Within(array.Address(mesh.ValueOf(view).Array), array.Bytes(mesh.ValueOf(x).Array)) {
+		if !array.Within(array.Address(layout.ValueOf(view).Array), array.Bytes(layout.ValueOf(x).Array)) {
 			t.Errorf("result %d, %v, has memory of its own", i, view)
 		}
 	}

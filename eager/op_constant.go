@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/loop"
-	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
 
@@ -28,7 +28,7 @@ func Constant(dtype DType, v float64) *Tensor {
 func nearest(dtype DType, v float64) *Tensor {
 	b := array.New(Spec{DType: dtype})
 	loop.Set(b, 0, v)
-	return newTensor(mesh.Shared(b))
+	return newTensor(layout.Shared(b))
 }
 
 // constantLike returns a scalar of x's dtype, or x's error.

@@ -8,6 +8,7 @@ import (
 	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/tape"
@@ -31,7 +32,7 @@ func (s denseSpy) Apply(c *eager.Context, o eager.Op, in []*eager.Tensor) []*eag
 
 func denseBuffers(tensors []*eager.Tensor) (buffers []eager.Buffer) {
 	for _, x := range tensors {
-		buffers = append(buffers, mesh.ValueOf(x).Array)
+		buffers = append(buffers, layout.ValueOf(x).Array)
 	}
 	return buffers
 }

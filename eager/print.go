@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/pdev/pdev/internal/runtime/array"
-	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/layout"
 )
 
 // String returns the dtype, the shape and the elements, laid out as NumPy does and
@@ -24,13 +24,13 @@ func (t *Tensor) String() string {
 }
 
 // printComponents prints the part of v that has this layout and starts at a leaf.
-func printComponents(v *mesh.Value, layout *mesh.Layout, leaf int) string {
-	if !layout.Parallel() {
+func printComponents(v *layout.Value, where *layout.Layout, leaf int) string {
+	if !where.Parallel() {
 		return printLeaf(v, leaf)
 	}
-	parts := make([]string, layout.Mesh.Len())
+	parts := make([]string, where.Topology.Len())
 	for i := range parts {
-		component := layout.Component(i)
+		component := where.Component(i)
 		parts[i] = printComponents(v, component, leaf)
 		leaf += component.Leaves()
 	}
@@ -40,13 +40,13 @@ func printComponents(v *mesh.Value, layout *mesh.Layout, leaf int) string {
 	return "⟨" + strings.ReplaceAll(strings.Join(parts, ",\n"), "\n", "\n ") + "⟩"
 }
 
-func printLeaf(v *mesh.Value, leaf int) string {
-	b, layout := *v.Leaf(leaf), v.Layout()
+func printLeaf(v *layout.Value, leaf int) string {
+	b, where := *v.Leaf(leaf), v.Layout()
 	head := b.String()
-	if layout != nil && (layout.Placed || !layout.Here(leaf)) {
-		head += " on " + layout.Mesh.Name(layout.Devices[leaf]).String()
+	if where != nil && (where.Placed || !where.Here(leaf)) {
+		head += " on " + where.Topology.Name(where.Devices[leaf]).String()
 	}
-	if !layout.Here(leaf) {
+	if !where.Here(leaf) {
 		return head + " <remote>"
 	}
 	body := printElements(b)

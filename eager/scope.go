@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/layout"
 )
 
 // scopeIDs numbers the contexts that use scopes. A number fits in a tensor's padding,
@@ -29,7 +29,7 @@ func (c *Context) Scope(f func() error) error {
 		c.scopes--
 		for _, t := range c.scoped[first:] {
 			if t.scope != 0 {
-				*t.value(), t.err = mesh.Value{}, ErrReleased
+				*t.value(), t.err = layout.Value{}, ErrReleased
 			}
 		}
 		clear(c.scoped[first:])

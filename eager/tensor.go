@@ -6,11 +6,11 @@ import (
 
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/graph"
-	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/layout"
 )
 
 // The alias keeps the embedded field unexported.
-type valueHolder = mesh.ValueHolder //nolint:unused // as below
+type valueHolder = layout.ValueHolder //nolint:unused // as below
 
 // Tensor is an immutable array, or the error that kept it from being computed.
 // It is shared, one value that all devices see, or parallel, with a component on
@@ -26,9 +26,9 @@ type Tensor struct {
 	scope  uint32       // the scopeID of the context that will take its memory back, or 0
 }
 
-func (t *Tensor) value() *mesh.Value { return mesh.ValueOf(t) }
+func (t *Tensor) value() *layout.Value { return layout.ValueOf(t) }
 
-func newTensor(v mesh.Value) *Tensor {
+func newTensor(v layout.Value) *Tensor {
 	t := new(Tensor)
 	*t.value() = v
 	return t
@@ -47,14 +47,14 @@ func FromSlice[T Element](data []T, shape ...int) *Tensor {
 	if err != nil {
 		return Fail(fmt.Errorf("FromSlice: %w", err))
 	}
-	return newTensor(mesh.Shared(array.Clone(b)))
+	return newTensor(layout.Shared(array.Clone(b)))
 }
 
 // Scalar returns a shared tensor of rank 0.
 func Scalar[T Element](v T) *Tensor {
 	b := array.New(Spec{DType: array.DTypeOf[T]()})
 	Data[T](b)[0] = v
-	return newTensor(mesh.Shared(b))
+	return newTensor(layout.Shared(b))
 }
 
 // Borrow returns a shared tensor on b's memory, with no copy, as for lending a
@@ -68,7 +68,7 @@ func Borrow(b Buffer) *Tensor {
 	if array.ByteSize(b.Spec) != len(array.Bytes(b)) {
 		return Fail(fmt.Errorf("Borrow: %w: the buffer was not made as %v", ErrShape, b.Spec))
 	}
-	t := newTensor(mesh.Shared(b))
+	t := newTensor(layout.Shared(b))
 	t.lent = true
 	return t
 }
@@ -112,13 +112,13 @@ func (t *Tensor) buffer() (Buffer, error) {
 	if err := t.Err(); err != nil {
 		return Buffer{}, err
 	}
-	switch layout := t.value().Layout(); {
+	switch where := t.value().Layout(); {
 	case t.traced != nil:
 		return Buffer{}, fmt.Errorf("%w: return it from the function to read it", ErrTraced)
-	case layout.Parallel():
+	case where.Parallel():
 		return Buffer{}, fmt.Errorf("%w: the tensor is parallel; use parallel.Unpack or parallel.AllGather first", ErrPlacement)
-	case !layout.Here(0):
-		return Buffer{}, fmt.Errorf("%w: the tensor is %v; use parallel.Share first", ErrPlacement, layout)
+	case !where.Here(0):
+		return Buffer{}, fmt.Errorf("%w: the tensor is %v; use parallel.Share first", ErrPlacement, where)
 	}
 	return *t.value().Leaf(0), nil
 }
@@ -169,7 +169,7 @@ func sameShape(a, b *Tensor) bool {
 	if x.Array.Size() >= 0 {
 		return slices.Equal(x.Shape, y.Shape)
 	}
-	return x.Size() >= 0 && x.Layout().Equal(y.Layout()) && mesh.SameShapes(x, y)
+	return x.Size() >= 0 && x.Layout().Equal(y.Layout()) && layout.SameShapes(x, y)
 }
 
 // firstError returns the error of the first tensor that has one.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/pdev/pdev/internal/runtime/graph"
-	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
 
@@ -29,7 +29,7 @@ type tracer struct {
 }
 
 // record traces a body on inputs of the given types.
-func (c *Context) record(name string, body func(*Context, []*Tensor) ([]*Tensor, error), types []mesh.Value) (*trace, error) {
+func (c *Context) record(name string, body func(*Context, []*Tensor) ([]*Tensor, error), types []layout.Value) (*trace, error) {
 	t := &tracer{outer: c.trace, layers: c.top, constants: map[*Tensor]*graph.Value{}, states: map[*Variable]int{}}
 	t.graph = &graph.Graph{Name: name}
 	txn, outerTxn := new(transaction), c.txn
@@ -103,7 +103,7 @@ func (t *tracer) apply(c *Context, o Op, in []*Tensor) []*Tensor {
 	if node.Site == nil {
 		node.Site = op.Here()
 	}
-	operands := make([]*mesh.Value, len(in))
+	operands := make([]*layout.Value, len(in))
 	for i, x := range in {
 		node.In[i], operands[i] = t.operand(c, x), x.value()
 	}

@@ -6,19 +6,19 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/layout"
 )
 
 // Variable is a named, mutable tensor. It keeps the dtype, shape and placement of
 // its first value. If that is an error, using the variable returns it.
 type Variable struct {
 	name  string
-	order uint64     // variables are locked in this order
-	typ   mesh.Value // without elements
+	order uint64       // variables are locked in this order
+	typ   layout.Value // without elements
 	err   error
 
 	turn  sync.RWMutex // held for a whole compiled call
-	value mesh.Value
+	value layout.Value
 	// seen is set while a tensor may share value's memory, which a compiled call
 	// then replaces rather than overwrites.
 	seen atomic.Bool
@@ -77,7 +77,7 @@ func (v *Variable) accept(value *Tensor) error {
 		return fmt.Errorf("assigning %q: %w: it holds %v, not %v", v.name, ErrDType, want.DType, have.DType)
 	case !have.Layout().Equal(want.Layout()):
 		return fmt.Errorf("assigning %q: %w: it is %v, and the value is %v", v.name, ErrPlacement, want.Layout(), have.Layout())
-	case !mesh.SameShapes(have, want):
+	case !layout.SameShapes(have, want):
 		return fmt.Errorf("assigning %q: %w: it is %v, not %v", v.name, ErrShape, want.Shape, have.Shape)
 	}
 	return nil

@@ -6,7 +6,7 @@ import (
 
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
 
@@ -21,10 +21,10 @@ func Count(c *eager.Context, x *eager.Tensor) *eager.Tensor {
 	if x = own(c, "Count", x); x.Err() != nil {
 		return x
 	}
-	if !x.IsParallel() && mesh.ValueOf(x).Size() < 0 {
+	if !x.IsParallel() && layout.ValueOf(x).Size() < 0 {
 		return c.Sum(c.OnesLike(x))
 	}
-	return eager.Constant(x.DType(), float64(mesh.ValueOf(x).Size()))
+	return eager.Constant(x.DType(), float64(layout.ValueOf(x).Size()))
 }
 
 // Mean returns the mean of all elements of all components, as a shared scalar. It
@@ -53,7 +53,7 @@ func Min(c *eager.Context, x *eager.Tensor) *eager.Tensor {
 }
 
 func batchExtreme(c *eager.Context, x *eager.Tensor, how collective.Op, reduce func(*eager.Tensor, ...int) *eager.Tensor) *eager.Tensor {
-	if !x.IsParallel() || mesh.ValueOf(x).Size() == 0 {
+	if !x.IsParallel() || layout.ValueOf(x).Size() == 0 {
 		return Share(c, reduce(x))
 	}
 	// One more element, which never wins, gives an empty component a result.

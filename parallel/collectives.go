@@ -6,7 +6,7 @@ import (
 
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/placement"
 )
 
@@ -20,7 +20,7 @@ func AllReduce(c *eager.Context, x *eager.Tensor, op collective.Op) *eager.Tenso
 	if x = own(c, "AllReduce", x); !x.IsParallel() {
 		return Share(c, x)
 	}
-	count := float64(mesh.ValueOf(x).Leaves())
+	count := float64(layout.ValueOf(x).Leaves())
 	switch {
 	case op == collective.Min || op == collective.Max:
 		return c.Apply(selection{}, c.Apply(extreme{Op: op}, x)[0], x)[0]

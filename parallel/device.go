@@ -8,13 +8,14 @@ import (
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/kernels"
 )
 
 var (
 	// ErrClosed matches the use of a device, or of its tensors, after Close.
-	ErrClosed = mesh.ErrClosed
+	ErrClosed = layout.ErrClosed
 	// ErrAborted matches work that [Device.Abort] ended.
 	ErrAborted = errors.New("aborted")
 )
@@ -128,12 +129,12 @@ func (d *Device) CheckHealth(ctx context.Context) error {
 	return d.mesh.Cluster.CheckHealth(ctx)
 }
 
-// meshOf returns the devices of a context, or nil if it has one.
-func meshOf(c *eager.Context) *mesh.Mesh { return mesh.RunnerOf(c).Mesh }
+// topologyOf returns the devices of a context, or nil if it has one.
+func topologyOf(c *eager.Context) *layout.Topology { return mesh.RunnerOf(c).Topology() }
 
 // Len returns the number of devices that a context runs on.
 func Len(c *eager.Context) int {
-	if m := meshOf(c); m != nil {
+	if m := topologyOf(c); m != nil {
 		return m.Len()
 	}
 	return 1

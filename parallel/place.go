@@ -7,6 +7,7 @@ import (
 
 	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/internal/runtime/placement"
@@ -16,8 +17,8 @@ import (
 // have one dtype and rank. A component may be a tensor of another parallel device,
 // which nests it.
 func Pack(c *eager.Context, components ...*eager.Tensor) *eager.Tensor {
-	if m := meshOf(c); m != nil {
-		return c.Apply(placement.Pack{Mesh: m}, components...)[0]
+	if m := topologyOf(c); m != nil {
+		return c.Apply(placement.Pack{Topology: m}, components...)[0]
 	}
 	if len(components) != 1 {
 		return refuse("Pack", fmt.Errorf("%w: %d components for 1 device", eager.ErrShape, len(components)))
@@ -44,10 +45,10 @@ func Unpack(c *eager.Context, x *eager.Tensor) ([]*eager.Tensor, error) {
 // respect to it stays on each device, so it can be accumulated without communicating,
 // and a variable that starts from it has a value per device.
 func Replicate(c *eager.Context, x *eager.Tensor) *eager.Tensor {
-	if x = own(c, "Replicate", x); x.IsParallel() || meshOf(c) == nil {
+	if x = own(c, "Replicate", x); x.IsParallel() || topologyOf(c) == nil {
 		return x
 	}
-	return c.Apply(placement.Spread{To: meshOf(c).Parallel()}, x)[0]
+	return c.Apply(placement.Spread{To: topologyOf(c).Parallel()}, x)[0]
 }
 
 // PerDevice returns the parallel scalar that is values[i] on device i.
@@ -76,10 +77,10 @@ func CopyTo(c *eager.Context, x *eager.Tensor, name string) *eager.Tensor {
 	if err != nil {
 		return refuse("CopyTo", err)
 	}
-	if x = own(c, "CopyTo", x); meshOf(c) == nil {
+	if x = own(c, "CopyTo", x); topologyOf(c) == nil {
 		return x
 	}
-	return c.Apply(placement.Spread{To: meshOf(c).On(index)}, x)[0]
+	return c.Apply(placement.Spread{To: topologyOf(c).On(index)}, x)[0]
 }
 
 // Share returns a placed tensor as a shared one, which every task can read.
@@ -95,8 +96,8 @@ func DeviceOf(x *eager.Tensor) (name device.Name, placed bool) {
 	if x.Err() != nil || x.IsParallel() || placement.LayoutOf(x) == nil {
 		return device.Name{}, false
 	}
-	layout := placement.LayoutOf(x)
-	return layout.Mesh.Name(layout.Devices[0]), true
+	where := placement.LayoutOf(x)
+	return where.Topology.Name(where.Devices[0]), true
 }
 
 func find(c *eager.Context, text string) (index int, err error) {
@@ -106,7 +107,7 @@ func find(c *eager.Context, text string) (index int, err error) {
 	}
 	name := device.Name{Job: "localhost"}
 	for i := range Len(c) {
-		if m := meshOf(c); m != nil {
+		if m := topologyOf(c); m != nil {
 			name = m.Name(i)
 		}
 		if name == (device.Name{Job: cmp.Or(want.Job, name.Job), Replica: want.Replica, Task: want.Task, Index: want.Index}) {
@@ -119,7 +120,7 @@ func find(c *eager.Context, text string) (index int, err error) {
 // own returns x, or a failed tensor if the context cannot use x.
 func own(c *eager.Context, function string, x *eager.Tensor) *eager.Tensor {
 	if x = unchanged(c, x); x.Err() == nil {
-		if err := mesh.RunnerOf(c).Accept(mesh.ValueOf(x)); err != nil {
+		if err := mesh.RunnerOf(c).Accept(layout.ValueOf(x)); err != nil {
 			return refuse(function, err)
 		}
 	}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/runtime/array"
-	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
 
@@ -21,16 +21,16 @@ func Shard(c *eager.Context, x *eager.Tensor) *eager.Tensor {
 	if x.IsParallel() {
 		return refuse("Shard", fmt.Errorf("%w: the tensor is already parallel", eager.ErrPlacement))
 	}
-	m := meshOf(c)
+	m := topologyOf(c)
 	if m == nil {
 		return x
 	}
-	return c.Apply(shard{rows{mesh: m, total: mesh.ValueOf(x).Shape[0], last: m.Len()}}, Share(c, x))[0]
+	return c.Apply(shard{rows{devices: m, total: layout.ValueOf(x).Shape[0], last: m.Len()}}, Share(c, x))[0]
 }
 
 // LocalRows returns the rows that [Shard] gives this task, out of a batch of total.
 func LocalRows(c *eager.Context, total int) (lo, hi int) {
-	m := meshOf(c)
+	m := topologyOf(c)
 	if m == nil {
 		return 0, total
 	}
@@ -45,15 +45,15 @@ func ShardLocal(c *eager.Context, x *eager.Tensor, total int) *eager.Tensor {
 	if x = own(c, "ShardLocal", x); x.Err() != nil {
 		return x
 	}
-	if lo, hi := LocalRows(c, total); total < 0 || x.Rank() == 0 || mesh.ValueOf(x).Shape[0] != hi-lo {
+	if lo, hi := LocalRows(c, total); total < 0 || x.Rank() == 0 || layout.ValueOf(x).Shape[0] != hi-lo {
 		return refuse("ShardLocal", fmt.Errorf("%w: this task has %d of the %d rows, and the tensor is %v", eager.ErrShape, hi-lo, total, x.Shape()))
 	}
-	m := meshOf(c)
-	if m == nil || m.Cluster == nil || mesh.ValueOf(x).Layout() != nil {
+	m := topologyOf(c)
+	if m == nil || m.Cluster == nil || layout.ValueOf(x).Layout() != nil {
 		return Shard(c, x)
 	}
 	first, last := m.Local()
-	return c.Apply(rows{mesh: m, total: total, first: first, last: last}, x)[0]
+	return c.Apply(rows{devices: m, total: total, first: first, last: last}, x)[0]
 }
 
 func firstRow(device, devices, total int) int {
@@ -64,28 +64,28 @@ func firstRow(device, devices, total int) int {
 // last-1. It has no derivative, since that input differs from task to task.
 type rows struct {
 	op.Structural
-	mesh               *mesh.Mesh
+	devices            *layout.Topology
 	total, first, last int
 }
 
 func (rows) Name() string  { return "ShardLocal" }
 func (rows) Gathers() bool { return false }
 
-func (r rows) Route(in []*mesh.Value) ([]mesh.Route, error) {
-	spec, devices := in[0].Spec, r.mesh.Len()
+func (r rows) Route(in []*layout.Value) ([]layout.Route, error) {
+	spec, devices := in[0].Spec, r.devices.Len()
 	rowSize, base := array.Size(spec.Shape[1:]), firstRow(r.first, devices, r.total)
-	leaves := make([]mesh.Source, devices)
+	leaves := make([]layout.Source, devices)
 	for i := range leaves {
 		lo, hi := firstRow(i, devices, r.total), firstRow(i+1, devices, r.total)
 		if spec.Shape[0] != hi-lo {
 			spec.Shape = array.WithDim(spec.Shape, 0, hi-lo)
 		}
-		leaves[i] = mesh.Source{Offset: (lo - base) * rowSize, Spec: spec}
+		leaves[i] = layout.Source{Offset: (lo - base) * rowSize, Spec: spec}
 		if i < r.first || i >= r.last {
 			leaves[i].Input = -1
 		}
 	}
-	return []mesh.Route{{Layout: r.mesh.Parallel(), Leaves: leaves}}, nil
+	return []layout.Route{{Layout: r.devices.Parallel(), Leaves: leaves}}, nil
 }
 
 // shard is rows of a whole batch.

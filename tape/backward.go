@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/placement"
 )
 
@@ -27,7 +27,7 @@ type nodeState struct {
 }
 
 // finisher turns the sources' contributions into gradients for tensors of these layouts.
-type finisher func(c *eager.Context, sums []contributions, layouts []*mesh.Layout) []*eager.Tensor
+type finisher func(c *eager.Context, sums []contributions, layouts []*layout.Layout) []*eager.Tensor
 
 // backward returns the sources' gradients, which may all be nil. It skips a target
 // whose upstream gradient is nil.
@@ -36,7 +36,7 @@ func (t *Tape) backward(c *eager.Context, targets, upstream []*eager.Tensor, sou
 		return nil, ErrSpent
 	}
 	p := pass{c: c, tape: *t, states: make([]nodeState, t.count+1)}
-	nodes, layouts := make([]node, len(sources)), make([]*mesh.Layout, len(sources))
+	nodes, layouts := make([]node, len(sources)), make([]*layout.Layout, len(sources))
 	for i, s := range sources {
 		if nodes[i] = t.nodeOf(s); nodes[i] == 0 {
 			return nil, fmt.Errorf("%s: %w: the tape does not watch it", describe(s, i), eager.ErrValue)
@@ -140,7 +140,7 @@ func (p *pass) visit(e entry) error {
 }
 
 // collect finishes each source once, however often it is listed.
-func (p *pass) collect(nodes []node, layouts []*mesh.Layout, finish finisher) ([]*eager.Tensor, error) {
+func (p *pass) collect(nodes []node, layouts []*layout.Layout, finish finisher) ([]*eager.Tensor, error) {
 	sums := make([]contributions, len(nodes))
 	for i, n := range nodes {
 		sums[i], p.states[n].sum = p.states[n].sum, contributions{}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/runtime/array"
-	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/placement"
 )
 
@@ -162,8 +162,8 @@ func (p *probe) difference(at site, step float64) (slope, rounding float64, err 
 // lossAt returns the loss with one element of the source replaced.
 func (p *probe) lossAt(at site) (loss float64, err error) {
 	c, moved := p.c, new(eager.Tensor)
-	content := mesh.ValueOf(moved)
-	if *content = mesh.ValueOf(p.value).Clone(); content.Layout().Here(at.leaf) {
+	content := layout.ValueOf(moved)
+	if *content = layout.ValueOf(p.value).Clone(); content.Layout().Here(at.leaf) {
 		if leaf := *content.Leaf(at.leaf); leaf.DType == eager.Float32 {
 			array.Data[float32](leaf)[at.index] = float32(at.value)
 		} else {

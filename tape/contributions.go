@@ -2,6 +2,7 @@ package tape
 
 import (
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/internal/runtime/placement"
 )
@@ -14,13 +15,13 @@ type contributions struct {
 }
 
 func (s *contributions) add(c *eager.Context, g *eager.Tensor) {
-	layout := placement.LayoutOf(g)
-	if s.first == nil || placement.LayoutOf(s.first).Equal(layout) {
+	where := placement.LayoutOf(g)
+	if s.first == nil || placement.LayoutOf(s.first).Equal(where) {
 		s.first = plus(c, s.first, g)
 		return
 	}
 	for i, part := range s.others {
-		if placement.LayoutOf(part).Equal(layout) {
+		if placement.LayoutOf(part).Equal(where) {
 			s.others[i] = plus(c, part, g)
 			return
 		}
@@ -38,19 +39,19 @@ func (s *contributions) merge(c *eager.Context, other contributions) {
 }
 
 // total returns the gradient for a tensor of the given layout, or nil if there is none.
-func (s *contributions) total(c *eager.Context, layout *mesh.Layout) *eager.Tensor {
+func (s *contributions) total(c *eager.Context, where *layout.Layout) *eager.Tensor {
 	if s.first == nil {
 		return nil
 	}
-	sum := placement.Conform(c, s.first, layout)
+	sum := placement.Conform(c, s.first, where)
 	for _, part := range s.others {
-		sum = plus(c, sum, placement.Conform(c, part, layout))
+		sum = plus(c, sum, placement.Conform(c, part, where))
 	}
 	return sum
 }
 
 // reduceAll is the finisher that gives each gradient its layout, with one all-reduce.
-func reduceAll(c *eager.Context, sums []contributions, layouts []*mesh.Layout) []*eager.Tensor {
+func reduceAll(c *eager.Context, sums []contributions, layouts []*layout.Layout) []*eager.Tensor {
 	// The first parts come first, and then the others in order.
 	parts := make([]*eager.Tensor, len(sums))
 	for i, s := range sums {
@@ -72,7 +73,7 @@ func reduceAll(c *eager.Context, sums []contributions, layouts []*mesh.Layout) [
 
 // reduceLater is the finisher for a pass within a pass. It leaves the sum over devices
 // to the outer one, if a gradient is in one piece.
-func reduceLater(c *eager.Context, sums []contributions, layouts []*mesh.Layout) []*eager.Tensor {
+func reduceLater(c *eager.Context, sums []contributions, layouts []*layout.Layout) []*eager.Tensor {
 	grads := make([]*eager.Tensor, len(sums))
 	for i, s := range sums {
 		if grads[i] = s.first; len(s.others) > 0 {
@@ -88,12 +89,12 @@ func plus(c *eager.Context, a, b *eager.Tensor) *eager.Tensor {
 	if a == nil {
 		return b
 	}
-	layout := placement.LayoutOf(a)
+	where := placement.LayoutOf(a)
 	switch {
-	case layout == nil || layout.Mesh == mesh.RunnerOf(c).Mesh || b.Err() != nil:
+	case where == nil || where.Topology == mesh.RunnerOf(c).Topology() || b.Err() != nil:
 		return c.Add(a, b)
-	case layout.Placed:
-		return placement.Conform(c, c.Add(placement.Conform(c, a, nil), placement.Conform(c, b, nil)), layout)
+	case where.Placed:
+		return placement.Conform(c, c.Add(placement.Conform(c, a, nil), placement.Conform(c, b, nil)), where)
 	}
 	left, right := c.Apply(placement.Unpack{}, a), c.Apply(placement.Unpack{}, b)
 	if len(left) != len(right) {
@@ -102,5 +103,5 @@ func plus(c *eager.Context, a, b *eager.Tensor) *eager.Tensor {
 	for i := range left {
 		left[i] = plus(c, left[i], right[i])
 	}
-	return c.Apply(placement.Pack{Mesh: layout.Mesh}, left...)[0]
+	return c.Apply(placement.Pack{Topology: where.Topology}, left...)[0]
 }

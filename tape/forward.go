@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/internal/runtime/placement"
 )
@@ -62,7 +62,7 @@ func newForward(c *eager.Context, sources []Source, direction []*eager.Tensor) (
 			return nil, fmt.Errorf("the tangent of %s: %w", describe(s, i), err)
 		}
 		from, to := placement.LayoutOf(tangent), placement.LayoutOf(value)
-		if _, ok := mesh.Spread(from, to); !ok {
+		if _, ok := layout.Spread(from, to); !ok {
 			return nil, fmt.Errorf("the tangent of %s: %w: it is %v, and its source is %v", describe(s, i), eager.ErrPlacement, from, to)
 		}
 		// A source that is listed twice moves along both tangents.
@@ -166,11 +166,11 @@ func applyJVP(c *eager.Context, o eager.Op, a eager.Application, given []*eager.
 }
 
 func surelySameShape(a, b *eager.Tensor) bool {
-	x, y := mesh.ValueOf(a), mesh.ValueOf(b)
+	x, y := layout.ValueOf(a), layout.ValueOf(b)
 	if x.Array.Size() >= 0 {
 		return slices.Equal(x.Shape, y.Shape)
 	}
-	return x.Size() >= 0 && x.Layout().Equal(y.Layout()) && mesh.SameShapes(x, y)
+	return x.Size() >= 0 && x.Layout().Equal(y.Layout()) && layout.SameShapes(x, y)
 }
 
 // transposeVJP derives a JVP. The VJP is linear in its upstream gradient, so

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/layout"
 )
 
 // Gradient runs f, and returns its loss with the gradient for each variable. The
@@ -101,7 +101,7 @@ func checkLoss(loss *eager.Tensor) error {
 		return fmt.Errorf("%w: the loss is per-device, and a mean of the devices' means is not the batch's; use parallel.Mean in place of c.Mean", eager.ErrPlacement)
 	case !loss.DType().IsFloat():
 		return fmt.Errorf("%w: the loss is %v, not a float", eager.ErrDType, loss.DType())
-	case mesh.ValueOf(loss).Size() != 1:
+	case layout.ValueOf(loss).Size() != 1:
 		return fmt.Errorf("%w: the loss has shape %v, and must be a scalar; reduce it with parallel.Mean", eager.ErrShape, loss.Shape())
 	}
 	return nil

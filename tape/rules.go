@@ -5,7 +5,7 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/runtime/array"
-	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/internal/runtime/placement"
 )
@@ -85,7 +85,7 @@ func checkFit(derivative, of *eager.Tensor) error {
 	if err := of.Err(); err != nil {
 		return err
 	}
-	have, want := mesh.ValueOf(derivative), mesh.ValueOf(of)
+	have, want := layout.ValueOf(derivative), layout.ValueOf(of)
 	if have.DType != want.DType {
 		return fmt.Errorf("%w: got %v for %v", eager.ErrDType, have.Spec, want.Spec)
 	}
@@ -96,13 +96,13 @@ func checkFit(derivative, of *eager.Tensor) error {
 		return nil
 	}
 	// The components differ in size, so compare those that meet.
-	if leaves, ok := mesh.Spread(have.Layout(), want.Layout()); ok {
+	if leaves, ok := layout.Spread(have.Layout(), want.Layout()); ok {
 		for leaf, from := range leaves {
 			if err := checkLeaf(have.Leaf(from).Spec, want.Leaf(leaf).Spec, leaf); err != nil {
 				return err
 			}
 		}
-	} else if leaves, ok := mesh.Spread(want.Layout(), have.Layout()); ok {
+	} else if leaves, ok := layout.Spread(want.Layout(), have.Layout()); ok {
 		for leaf, from := range leaves {
 			if err := checkLeaf(have.Leaf(leaf).Spec, want.Leaf(from).Spec, leaf); err != nil {
 				return err

@@ -3,6 +3,7 @@ package graph
 import (
 	"slices"
 
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/mesh"
 )
 
@@ -19,15 +20,15 @@ func FoldConstants(g *Graph, r *mesh.Runner) (err error) {
 	g.substitute(func(n *Node) []*Value {
 		traits := n.Traits()
 		// Tasks compile at different times, so nothing here may communicate.
-		if err != nil || traits.Fallible || mesh.Communicates(n.Op) || slices.ContainsFunc(n.Out, tooLargeToFold) {
+		if err != nil || traits.Fallible || layout.Communicates(n.Op) || slices.ContainsFunc(n.Out, tooLargeToFold) {
 			return nil
 		}
 		for i, v := range n.In {
-			if layout := v.Content.Layout(); traits.ReadsData(i) && !constant[v] || layout != nil && (layout.Placed || layout.Nested != nil) {
+			if where := v.Content.Layout(); traits.ReadsData(i) && !constant[v] || where != nil && (where.Placed || where.Nested != nil) {
 				return nil
 			}
 		}
-		var contents []mesh.Value
+		var contents []layout.Value
 		contents, _, err = r.Apply(n.Op, n.Operands())
 		var folded []*Value
 		for _, content := range contents {

@@ -3,7 +3,7 @@ package graph
 import (
 	"slices"
 
-	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
 
@@ -33,7 +33,7 @@ func extend(e op.Epilogue, n *Node, input int) (_ op.Epilogue, ok bool) {
 	switch role := n.Traits().Role; {
 	case e.Mask:
 	case role == op.RoleReluGrad:
-		e.Mask, ok = true, input == 0 && mesh.SameShapes(result, other)
+		e.Mask, ok = true, input == 0 && layout.SameShapes(result, other)
 	case e.Relu:
 	case role == op.RoleRelu:
 		e.Relu, ok = true, true
@@ -41,13 +41,13 @@ func extend(e op.Epilogue, n *Node, input int) (_ op.Epilogue, ok bool) {
 	case !e.Bias && isRowOf(other, result):
 		e.Bias, ok = true, true
 	default:
-		e.Add, ok = true, mesh.SameShapes(result, other)
+		e.Add, ok = true, layout.SameShapes(result, other)
 	}
 	return e, ok
 }
 
 // isRowOf reports whether v is one vector along the last axis of matrix.
-func isRowOf(v, matrix *mesh.Value) bool {
+func isRowOf(v, matrix *layout.Value) bool {
 	if len(v.Shape) == 0 {
 		return false
 	}

@@ -3,14 +3,14 @@
 package graph
 
 import (
-	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
 
 // Value is a tensor in a graph.
 type Value struct {
 	// Content has elements only in a constant.
-	Content mesh.Value
+	Content layout.Value
 	Graph   *Graph
 }
 
@@ -40,4 +40,4 @@ type Graph struct {
 }
 
 // NewValue returns a value of the graph.
-func (g *Graph) NewValue(content mesh.Value) *Value { return &Value{content, g} }
+func (g *Graph) NewValue(content layout.Value) *Value { return &Value{content, g} }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/internal/runtime/array"
-	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
 
@@ -97,8 +97,8 @@ func joinValues(values []*Value, describe func(*Value) string) string {
 }
 
 func describeType(v *Value) string {
-	if layout := v.Content.Layout(); layout != nil {
-		return v.Content.String() + " " + layout.String()
+	if where := v.Content.Layout(); where != nil {
+		return v.Content.String() + " " + where.String()
 	}
 	return v.Content.String()
 }
@@ -108,8 +108,8 @@ func describeOp(o op.Op) string {
 	const mostRunes = 120
 	var attributes string
 	switch special := o.(type) {
-	case mesh.Router: // the outputs' layouts say it all
-	case mesh.Reducer:
+	case layout.Router: // the outputs' layouts say it all
+	case layout.Reducer:
 		attributes = fmt.Sprintf("{%v}", special.Reduction())
 	default:
 		var text bytes.Buffer

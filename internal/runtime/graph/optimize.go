@@ -3,6 +3,7 @@ package graph
 import (
 	"slices"
 
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
@@ -51,8 +52,8 @@ func (n *Node) Traits() op.Traits {
 }
 
 // Operands returns the content of each input.
-func (n *Node) Operands() []*mesh.Value {
-	operands := make([]*mesh.Value, len(n.In))
+func (n *Node) Operands() []*layout.Value {
+	operands := make([]*layout.Value, len(n.In))
 	for i, v := range n.In {
 		operands[i] = &v.Content
 	}
@@ -128,9 +129,9 @@ func (g *Graph) merge(fuse func(n, producer *Node, input int) bool) {
 }
 
 // Layout returns where an ordinary op runs.
-func (n *Node) Layout() (layout *mesh.Layout) {
+func (n *Node) Layout() (where *layout.Layout) {
 	for _, v := range n.In {
-		layout, _ = mesh.Meet(layout, v.Content.Layout()) // the tracer has checked
+		where, _ = layout.Meet(where, v.Content.Layout()) // the tracer has checked
 	}
-	return layout
+	return where
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/graph"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
@@ -49,13 +50,13 @@ func (h host) WithEpilogue(e op.Epilogue) (op.Op, bool) { return host{h.fake, e}
 
 func plain(name string) fake { return fake{Label: name} }
 
-func zeros(shape ...int) mesh.Value {
-	return mesh.Shared(array.New(array.Spec{DType: array.Float32, Shape: shape}))
+func zeros(shape ...int) layout.Value {
+	return layout.Shared(array.New(array.Spec{DType: array.Float32, Shape: shape}))
 }
 
 type builder struct{ graph.Graph }
 
-func (b *builder) input(content mesh.Value) *graph.Value {
+func (b *builder) input(content layout.Value) *graph.Value {
 	b.Inputs = append(b.Inputs, b.NewValue(content.Type()))
 	return b.Inputs[len(b.Inputs)-1]
 }
@@ -141,8 +142,8 @@ func TestJoinSumsOnlyWhereTheInputsAreSmaller(t *testing.T) {
 	}
 	m := mesh.New([]int{2}, nil, workers)
 	defer m.Close()
-	onBoth := func(shape ...int) mesh.Value {
-		return mesh.NewValue(m.Parallel(), []array.Array{zeros(shape...).Array, zeros(shape...).Array})
+	onBoth := func(shape ...int) layout.Value {
+		return layout.NewValue(m.Parallel(), []array.Array{zeros(shape...).Array, zeros(shape...).Array})
 	}
 	for rows, want := range map[int]string{2: "product", 64: "product sum"} {
 		var b builder

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/collective"
-	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
 
@@ -15,7 +15,7 @@ func HoistReductions(g *Graph) {
 	produced := map[*Value]bool{}
 	var others []*Node
 	for _, n := range g.Nodes {
-		if _, ok := n.Op.(mesh.Reducer); !ok {
+		if _, ok := n.Op.(layout.Reducer); !ok {
 			others = append(others, n)
 			for _, v := range n.Out {
 				produced[v] = true
@@ -50,7 +50,7 @@ type JoinedSum struct{ op.Op }
 func JoinSums(g *Graph) {
 	uses, producers, joined := g.uses(), map[*Value]*Node{}, map[*Node]bool{}
 	for _, n := range g.Nodes {
-		if reducer, ok := n.Op.(mesh.Reducer); ok && reducer.Reduction() == collective.Sum {
+		if reducer, ok := n.Op.(layout.Reducer); ok && reducer.Reduction() == collective.Sum {
 			if p := producers[n.In[0]]; p != nil && uses[n.In[0]] == 1 && worthJoining(p) {
 				n.Op, n.In, joined[p] = JoinedSum{p.Op}, p.In, true
 			}
@@ -63,19 +63,19 @@ func JoinSums(g *Graph) {
 
 func worthJoining(n *Node) bool {
 	summer, ok := n.Op.(op.RowSummer)
-	layout := n.Layout()
-	if !ok || !layout.Parallel() || !summer.SumsRows(mesh.Specs(n.Operands())) {
+	where := n.Layout()
+	if !ok || !where.Parallel() || !summer.SumsRows(layout.Specs(n.Operands())) {
 		return false
 	}
 	here := 0
-	for leaf := range layout.Leaves() {
-		if layout.Here(leaf) {
+	for leaf := range where.Leaves() {
+		if where.Here(leaf) {
 			here++
 		}
 	}
 	inputs := 0
 	for _, v := range n.In {
-		if !v.Content.Layout().Equal(layout) {
+		if !v.Content.Layout().Equal(where) {
 			return false
 		}
 		inputs += v.Content.Size()

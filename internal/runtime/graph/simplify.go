@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/internal/runtime/array"
-	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
 
@@ -39,7 +39,7 @@ func Simplify(g *Graph) {
 }
 
 func sameTypes(a, b []*Value) bool {
-	return slices.EqualFunc(a, b, func(x, y *Value) bool { return mesh.SameType(&x.Content, &y.Content) })
+	return slices.EqualFunc(a, b, func(x, y *Value) bool { return layout.SameType(&x.Content, &y.Content) })
 }
 
 // identity returns the inputs that are the node's outputs, if they are.
@@ -61,9 +61,9 @@ func identity(n *Node) []*Value {
 
 // aligned reports whether each input is shared or already where the node runs.
 func (n *Node) aligned() bool {
-	layout := n.Layout()
+	where := n.Layout()
 	return !slices.ContainsFunc(n.In, func(v *Value) bool {
-		return v.Content.Layout() != nil && !v.Content.Layout().Equal(layout)
+		return v.Content.Layout() != nil && !v.Content.Layout().Equal(where)
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
 
@@ -15,7 +16,7 @@ var errReentered = errors.New("an op's Eval used the context that is running it"
 
 // Apply runs an op. The results are valid until the next call, and aliased tells
 // whether they may share memory with the inputs.
-func (r *Runner) Apply(o op.Op, in []*Value) (out []Value, aliased bool, err error) {
+func (r *Runner) Apply(o op.Op, in []*layout.Value) (out []layout.Value, aliased bool, err error) {
 	if r.busy {
 		return nil, false, errReentered
 	}
@@ -29,15 +30,15 @@ func (r *Runner) Apply(o op.Op, in []*Value) (out []Value, aliased bool, err err
 			out = append(out, *v)
 		}
 		return out, true, nil
-	case Router:
+	case layout.Router:
 		out, err = r.route(o, special, in)
 		return out, true, err
-	case Reducer:
+	case layout.Reducer:
 		out, err = r.reduce(o, special.Reduction(), in)
 		return out, false, err
 	}
 	for _, v := range in {
-		if v.parts != nil {
+		if v.Layout() != nil {
 			return r.applyLeaves(o, in)
 		}
 	}
@@ -47,14 +48,14 @@ func (r *Runner) Apply(o op.Op, in []*Value) (out []Value, aliased bool, err err
 // Refuse returns the failure that keeps an op from running, once the tasks that
 // may be waiting in the op know of it.
 func (r *Runner) Refuse(o op.Op, failure error) error {
-	if Communicates(o) {
+	if layout.Communicates(o) {
 		return r.Announce(failure)
 	}
 	return failure
 }
 
 // applyShared computes an op once, on as many cores as it is worth.
-func (r *Runner) applyShared(o op.Op, in []*Value) (out []Value, aliased bool, err error) {
+func (r *Runner) applyShared(o op.Op, in []*layout.Value) (out []layout.Value, aliased bool, err error) {
 	specs, arrays := r.specs[:0], r.arrays[:0]
 	for _, v := range in {
 		specs, arrays = append(specs, v.Spec), append(arrays, v.Array)
@@ -92,7 +93,7 @@ func (r *Runner) applyShared(o op.Op, in []*Value) (out []Value, aliased bool, e
 	}
 	out = r.results[:0]
 	for _, a := range arrays[len(in):] {
-		out = append(out, Shared(a))
+		out = append(out, layout.Shared(a))
 	}
 	r.results = out
 	return out, aliased, err
@@ -126,12 +127,12 @@ func (r *Runner) outputs(o op.Op, arrays []array.Array, in, out []array.Spec, ze
 }
 
 // applyLeaves computes an op on each of this task's leaves.
-func (r *Runner) applyLeaves(o op.Op, in []*Value) (out []Value, aliased bool, err error) {
+func (r *Runner) applyLeaves(o op.Op, in []*layout.Value) (out []layout.Value, aliased bool, err error) {
 	if out, err = r.Infer(o, in); err != nil {
 		return nil, false, err
 	}
-	layout, _ := r.layoutOf(in) // Infer has accepted it
-	if in, err = r.align(in, layout); err != nil {
+	where, _ := r.layoutOf(in) // Infer has accepted it
+	if in, err = r.align(in, where); err != nil {
 		return nil, false, err
 	}
 	traits, builtin := op.TraitsOf(o)
@@ -140,16 +141,16 @@ func (r *Runner) applyLeaves(o op.Op, in []*Value) (out []Value, aliased bool, e
 		bytes += out[k].LocalBytes()
 	}
 	if err := r.checkRoom(o, in, bytes); err != nil {
-		if err = r.Describe(o.Name(), Specs(in), -1, op.Here(), err); traits.Fallible {
+		if err = r.Describe(o.Name(), layout.Specs(in), -1, op.Here(), err); traits.Fallible {
 			err = r.Announce(err) // the other tasks wait for this op's outcome
 		}
 		return nil, false, err
 	}
 	r.fan.start(r, o)
-	arrays := slices.Grow(r.arrays[:0], layout.Leaves()*(len(in)+len(out)))
+	arrays := slices.Grow(r.arrays[:0], where.Leaves()*(len(in)+len(out)))
 	offset, cost := 0, 0
-	for leaf, device := range layout.Devices {
-		if layout.Here(leaf) {
+	for leaf, device := range where.Devices {
+		if where.Here(leaf) {
 			specs, first := r.specs[:0], len(arrays)
 			for _, v := range in {
 				specs, arrays = append(specs, v.Leaf(leaf).Spec), append(arrays, *v.Leaf(leaf))

@@ -4,29 +4,21 @@
 package mesh
 
 import (
-	"errors"
 	"sync/atomic"
 
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/device"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
 
-// ErrClosed matches the use of a parallel device after Close.
-var ErrClosed = errors.New("the parallel device is closed")
-
 // Mesh is the devices of every task, and the workers behind this task's.
 type Mesh struct {
-	Cluster collective.Cluster // nil if there is one task
-
-	names        []device.Name
-	first, local int // this task's devices
-	parallel     *Layout
+	*layout.Topology
 
 	crew   *Team
 	turn   chan struct{} // holds a token while the crew is lent
 	guests atomic.Int32  // users' ops now running on the crew
-	closed atomic.Bool
 	epoch  atomic.Pointer[epoch]
 }
 
@@ -35,43 +27,11 @@ type epoch struct{ aborted atomic.Pointer[error] }
 
 // New returns a mesh of devices[t] devices on task t, which owns the workers.
 func New(devices []int, cluster collective.Cluster, workers *device.Workers) *Mesh {
-	m := &Mesh{turn: make(chan struct{}, 1)}
-	job, self := "localhost", 0
-	if len(devices) > 1 {
-		m.Cluster, job, self = cluster, "worker", cluster.Task()
-	}
-	m.parallel = &Layout{Mesh: m}
-	for task, count := range devices {
-		if task == self {
-			m.first, m.local = len(m.names), count
-		}
-		for index := range count {
-			m.parallel.Devices = append(m.parallel.Devices, len(m.names))
-			m.names = append(m.names, device.Name{Job: job, Task: task, Index: index})
-		}
-	}
+	m := &Mesh{Topology: layout.NewTopology(devices, cluster), turn: make(chan struct{}, 1)}
 	m.crew = newTeam(m, workers)
 	m.epoch.Store(new(epoch))
 	return m
 }
-
-// Len returns the number of devices on all tasks.
-func (m *Mesh) Len() int { return len(m.names) }
-
-// Local returns the range of this task's devices.
-func (m *Mesh) Local() (lo, hi int) { return m.first, m.first + m.local }
-
-// Owns reports whether a device is this task's.
-func (m *Mesh) Owns(device int) bool { return m.first <= device && device < m.first+m.local }
-
-// Name returns a device's name.
-func (m *Mesh) Name(device int) device.Name { return m.names[device] }
-
-// Parallel returns the layout with one leaf on each device.
-func (m *Mesh) Parallel() *Layout { return m.parallel }
-
-// On returns the layout with one leaf, on the device.
-func (m *Mesh) On(device int) *Layout { return &Layout{Mesh: m, Devices: []int{device}, Placed: true} }
 
 // Threads returns how many workers run this task's devices. A nil mesh has one.
 // With more devices than cores a worker runs several in turn, which is faster
@@ -84,7 +44,10 @@ func (m *Mesh) Threads() int {
 }
 
 // Thread returns the worker that runs one of this task's devices.
-func (m *Mesh) Thread(device int) int { return (device - m.first) * m.Threads() / m.local }
+func (m *Mesh) Thread(device int) int {
+	first, end := m.Local()
+	return (device - first) * m.Threads() / (end - first)
+}
 
 // Abort fails, with the cause, all work on the runners that exist now.
 func (m *Mesh) Abort(cause error) {
@@ -97,16 +60,13 @@ func (m *Mesh) Abort(cause error) {
 // Close waits for the work in progress to stop, and ends the workers. If a user's
 // op is running on them it may be the caller, so then the wait is in the background.
 func (m *Mesh) Close() {
-	m.closed.Store(true)
+	m.MarkClosed()
 	if m.guests.Load() > 0 {
 		go m.dismiss()
 		return
 	}
 	m.dismiss()
 }
-
-// Closed reports whether Close has been called.
-func (m *Mesh) Closed() bool { return m.closed.Load() }
 
 func (m *Mesh) dismiss() {
 	m.turn <- struct{}{}
@@ -176,5 +136,6 @@ func (m *Mesh) Lane(device, thread int) int {
 	if m == nil || device >= 0 {
 		return max(device, 0)
 	}
-	return m.first + (thread*m.local+m.Threads()-1)/m.Threads()
+	first, end := m.Local()
+	return first + (thread*(end-first)+m.Threads()-1)/m.Threads()
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/layout"
 )
 
 const (
@@ -98,7 +99,7 @@ func (p *Pool) Close(mark Mark) {
 
 // Detach makes v's memory outlive the open scopes. A block of its own is left to the
 // garbage collector, and a leaf in a slab is copied out.
-func (p *Pool) Detach(v *Value) {
+func (p *Pool) Detach(v *layout.Value) {
 	if p.depth == 0 {
 		return
 	}

@@ -3,6 +3,7 @@ package mesh
 import (
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
 
@@ -74,16 +75,16 @@ func Elements(a array.Array) any {
 }
 
 // reduce folds each input through shared memory, and then across tasks.
-func (r *Runner) reduce(o op.Op, how collective.Op, in []*Value) ([]Value, error) {
+func (r *Runner) reduce(o op.Op, how collective.Op, in []*layout.Value) ([]layout.Value, error) {
 	out, err := r.Infer(o, in)
 	if err != nil {
 		return nil, err
 	}
 	for i, v := range in {
-		var leaves []*Value
+		var leaves []*layout.Value
 		for leaf := range v.Leaves() {
 			if v.Layout().Here(leaf) {
-				leaves = append(leaves, &Value{Array: *v.Leaf(leaf)})
+				leaves = append(leaves, &layout.Value{Array: *v.Leaf(leaf)})
 			}
 		}
 		folded, aliased, err := r.applyShared(Fold{how}, leaves)
@@ -91,7 +92,7 @@ func (r *Runner) reduce(o op.Op, how collective.Op, in []*Value) ([]Value, error
 			return nil, r.Announce(err)
 		}
 		if out[i] = folded[0]; aliased && r.Cluster() == nil {
-			out[i] = Shared(r.Pool.New(v.Spec, false))
+			out[i] = layout.Shared(r.Pool.New(v.Spec, false))
 			copy(array.Bytes(out[i].Array), array.Bytes(leaves[0].Array))
 		}
 	}
@@ -102,7 +103,7 @@ func (r *Runner) reduce(o op.Op, how collective.Op, in []*Value) ([]Value, error
 }
 
 // reduceAcrossTasks replaces the values, sending each run of one dtype as one message.
-func (r *Runner) reduceAcrossTasks(how collective.Op, values []Value) error {
+func (r *Runner) reduceAcrossTasks(how collective.Op, values []layout.Value) error {
 	for len(values) > 0 {
 		count, size := 0, 0
 		for ; count < len(values) && values[count].DType == values[0].DType; count++ {
@@ -113,7 +114,7 @@ func (r *Runner) reduceAcrossTasks(how collective.Op, values []Value) error {
 		offset := 0
 		for i, v := range values[:count] {
 			copy(array.Bytes(array.View(mine, offset, v.Spec)), array.Bytes(v.Array))
-			values[i] = Shared(array.View(total, offset, v.Spec))
+			values[i] = layout.Shared(array.View(total, offset, v.Spec))
 			offset += v.Size()
 		}
 		if err := r.Cluster().StartAllReduce(Elements(total), Elements(mine), how)(); err != nil {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/internal/system/heap"
 )
@@ -16,14 +17,14 @@ const checkedBytes = 16 << 20
 
 // checkRoom reports outputs of so many bytes that do not fit beside what the process
 // already holds, since the Go runtime would end it instead.
-func (r *Runner) checkRoom(o op.Op, in []*Value, bytes int) error {
+func (r *Runner) checkRoom(o op.Op, in []*layout.Value, bytes int) error {
 	if bytes < checkedBytes {
 		return nil
 	}
 	return r.checkHeap(o, in, int64(bytes), device.Memory())
 }
 
-func (r *Runner) checkHeap(o op.Op, in []*Value, bytes, limit int64) error {
+func (r *Runner) checkHeap(o op.Op, in []*layout.Value, bytes, limit int64) error {
 	if r.inUse()+bytes <= limit || isView(o, in) {
 		return nil
 	}
@@ -44,7 +45,7 @@ func (r *Runner) inUse() int64 {
 }
 
 // isView reports whether an op's outputs need no memory, going by the first leaf.
-func isView(o op.Op, in []*Value) bool {
+func isView(o op.Op, in []*layout.Value) bool {
 	viewer, ok := o.(op.Viewer)
 	if !ok {
 		return false

@@ -4,13 +4,14 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
 
-func (r *Runner) route(o op.Op, router Router, in []*Value) ([]Value, error) {
+func (r *Runner) route(o op.Op, router layout.Router, in []*layout.Value) ([]layout.Value, error) {
 	routes, err := router.Route(in)
 	if err != nil {
-		return nil, r.Describe(o.Name(), Specs(in), -1, op.Here(), err)
+		return nil, r.Describe(o.Name(), layout.Specs(in), -1, op.Here(), err)
 	}
 	out := r.results[:0]
 	for _, route := range routes {
@@ -25,7 +26,7 @@ func (r *Runner) route(o op.Op, router Router, in []*Value) ([]Value, error) {
 }
 
 // follow builds a route's value. A leaf that crosses tasks is broadcast, once.
-func (r *Runner) follow(route Route, in []*Value) (Value, error) {
+func (r *Runner) follow(route layout.Route, in []*layout.Value) (layout.Value, error) {
 	leaves := make([]array.Array, len(route.Leaves))
 	var received map[[2]int]array.Array
 	for k, source := range route.Leaves {
@@ -35,14 +36,14 @@ func (r *Runner) follow(route Route, in []*Value) (Value, error) {
 		}
 		from := in[source.Input]
 		leaf := *from.Leaf(source.Leaf)
-		if sender := Sender(from.Layout(), source.Leaf, route.Layout, k); sender >= 0 {
+		if sender := layout.Sender(from.Layout(), source.Leaf, route.Layout, k); sender >= 0 {
 			key := [2]int{source.Input, source.Leaf}
 			if _, ok := received[key]; !ok {
 				if !from.Layout().Here(source.Leaf) {
 					leaf = r.Pool.New(leaf.Spec, false)
 				}
-				if err := from.Layout().Mesh.Cluster.Broadcast(array.Bytes(leaf), sender); err != nil {
-					return Value{}, err
+				if err := from.Layout().Topology.Cluster.Broadcast(array.Bytes(leaf), sender); err != nil {
+					return layout.Value{}, err
 				}
 				if received == nil {
 					received = map[[2]int]array.Array{}
@@ -55,14 +56,14 @@ func (r *Runner) follow(route Route, in []*Value) (Value, error) {
 			leaves[k] = array.View(leaf, source.Offset, source.Spec)
 		}
 	}
-	return NewValue(route.Layout, leaves), nil
+	return layout.NewValue(route.Layout, leaves), nil
 }
 
 // align brings the inputs that are not shared into the layout of their op.
-func (r *Runner) align(in []*Value, layout *Layout) ([]*Value, error) {
+func (r *Runner) align(in []*layout.Value, where *layout.Layout) ([]*layout.Value, error) {
 	for i, v := range in {
-		if v.Layout() != nil && !v.Layout().Equal(layout) {
-			route, _ := SpreadRoute(v, i, layout) // Meet made sure that it can
+		if v.Layout() != nil && !v.Layout().Equal(where) {
+			route, _ := layout.SpreadRoute(v, i, where) // Meet made sure that it can
 			moved, err := r.follow(route, in)
 			if err != nil {
 				return nil, err

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/kernels"
 )
@@ -28,7 +29,7 @@ type Runner struct {
 	// Room for one op, so that running it allocates only its outputs.
 	specs   []array.Spec
 	arrays  []array.Array
-	results []Value
+	results []layout.Value
 	fan     fanOut
 }
 
@@ -47,22 +48,22 @@ func (r *Runner) Err() error {
 		if cause := r.epoch.aborted.Load(); cause != nil {
 			return *cause
 		}
-		if r.Mesh.closed.Load() {
-			return ErrClosed
+		if r.Mesh.Closed() {
+			return layout.ErrClosed
 		}
 	}
 	return r.Broken
 }
 
 // Accept reports a value that this runner's ops cannot take.
-func (r *Runner) Accept(v *Value) error {
-	switch layout := v.Layout(); {
-	case layout == nil || layout.Mesh == r.Mesh:
+func (r *Runner) Accept(v *layout.Value) error {
+	switch where := v.Layout(); {
+	case where == nil || where.Topology == r.Topology():
 		return nil
-	case layout.Mesh.closed.Load():
-		return fmt.Errorf("%w: the tensor belongs to another device: %w", ErrPlacement, ErrClosed)
+	case where.Topology.Closed():
+		return fmt.Errorf("%w: the tensor belongs to another device: %w", layout.ErrPlacement, layout.ErrClosed)
 	}
-	return fmt.Errorf("%w: the tensor belongs to another parallel device; unpack it there first", ErrPlacement)
+	return fmt.Errorf("%w: the tensor belongs to another parallel device; unpack it there first", layout.ErrPlacement)
 }
 
 // Solo returns the team that is the calling goroutine alone.
@@ -104,6 +105,14 @@ func (r *Runner) Team() (*Team, error) {
 	return m.crew, nil
 }
 
+// Topology returns the runner's devices, or nil if it has no mesh.
+func (r *Runner) Topology() *layout.Topology {
+	if r.Mesh == nil {
+		return nil
+	}
+	return r.Mesh.Topology
+}
+
 // Cluster returns the other tasks, or nil if there are none.
 func (r *Runner) Cluster() collective.Cluster {
 	if r.Mesh == nil {
@@ -140,13 +149,4 @@ func (r *Runner) Describe(name string, in []array.Spec, device int, site op.Site
 		e.Device = r.Mesh.Name(device).String()
 	}
 	return e
-}
-
-// Specs returns the overall spec of each value.
-func Specs(values []*Value) []array.Spec {
-	specs := make([]array.Spec, len(values))
-	for i, v := range values {
-		specs[i] = v.Spec
-	}
-	return specs
 }

@@ -4,16 +4,17 @@ import (
 	"fmt"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/mesh"
 )
 
 // LayoutOf returns where a tensor lives.
-func LayoutOf(t *eager.Tensor) *mesh.Layout { return mesh.ValueOf(t).Layout() }
+func LayoutOf(t *eager.Tensor) *layout.Layout { return layout.ValueOf(t).Layout() }
 
 // Conform gives a gradient or tangent the layout of its tensor. Devices are one
 // more broadcast axis: it sums over those that the layout does not keep apart, and
 // repeats over those that x lacks.
-func Conform(c *eager.Context, x *eager.Tensor, to *mesh.Layout) *eager.Tensor {
+func Conform(c *eager.Context, x *eager.Tensor, to *layout.Layout) *eager.Tensor {
 	if x.Err() != nil {
 		return x
 	}
@@ -21,13 +22,13 @@ func Conform(c *eager.Context, x *eager.Tensor, to *mesh.Layout) *eager.Tensor {
 	if from.Equal(to) {
 		return x
 	}
-	if _, ok := mesh.Spread(from, to); ok {
+	if _, ok := layout.Spread(from, to); ok {
 		return c.Apply(Spread{To: to}, x)[0]
 	}
-	if !to.Parallel() && from.Mesh == mesh.RunnerOf(c).Mesh {
+	if !to.Parallel() && from.Topology == mesh.RunnerOf(c).Topology() {
 		return Conform(c, c.Apply(Sum{}, x)[0], to)
 	}
-	if to.Parallel() && from.Mesh != to.Mesh {
+	if to.Parallel() && from.Topology != to.Topology {
 		return eager.Fail(fmt.Errorf("%w: a gradient belongs to another parallel device than its tensor", eager.ErrPlacement))
 	}
 	// Nested devices are dealt with a level at a time.
@@ -39,7 +40,7 @@ func Conform(c *eager.Context, x *eager.Tensor, to *mesh.Layout) *eager.Tensor {
 		for i := range components {
 			components[i] = Conform(c, components[i], to.Component(i))
 		}
-		return c.Apply(Pack{Mesh: to.Mesh}, components...)[0]
+		return c.Apply(Pack{Topology: to.Topology}, components...)[0]
 	}
 	total := Conform(c, components[0], nil)
 	for _, component := range components[1:] {
@@ -50,11 +51,11 @@ func Conform(c *eager.Context, x *eager.Tensor, to *mesh.Layout) *eager.Tensor {
 
 // ConformAll is Conform for several tensors, in place, with one all-reduce for all
 // that need one. It skips nil tensors.
-func ConformAll(c *eager.Context, xs []*eager.Tensor, to []*mesh.Layout) {
+func ConformAll(c *eager.Context, xs []*eager.Tensor, to []*layout.Layout) {
 	var summed []int
 	var parts []*eager.Tensor
 	for i, x := range xs {
-		if x.Err() == nil && x.IsParallel() && !to[i].Parallel() && LayoutOf(x).Mesh == mesh.RunnerOf(c).Mesh {
+		if x.Err() == nil && x.IsParallel() && !to[i].Parallel() && LayoutOf(x).Topology == mesh.RunnerOf(c).Topology() {
 			summed, parts = append(summed, i), append(parts, x)
 		}
 	}
@@ -73,13 +74,13 @@ func ConformAll(c *eager.Context, xs []*eager.Tensor, to []*mesh.Layout) {
 
 // Zeros is ZerosLike, also for a tensor of a nested device, which c's ops refuse.
 func Zeros(c *eager.Context, like *eager.Tensor) *eager.Tensor {
-	layout := LayoutOf(like)
-	if !layout.Parallel() || layout.Mesh == mesh.RunnerOf(c).Mesh {
+	where := LayoutOf(like)
+	if !where.Parallel() || where.Topology == mesh.RunnerOf(c).Topology() {
 		return c.ZerosLike(like)
 	}
 	components := c.Apply(Unpack{}, like)
 	for i, component := range components {
 		components[i] = Zeros(c, component)
 	}
-	return c.Apply(Pack{Mesh: layout.Mesh}, components...)[0]
+	return c.Apply(Pack{Topology: where.Topology}, components...)[0]
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
 
@@ -23,7 +23,7 @@ func (moved) VJP(_ *eager.Context, _ eager.Application, upstream []*eager.Tensor
 // Spread repeats or moves its input into the layout To.
 type Spread struct {
 	moved
-	To *mesh.Layout
+	To *layout.Layout
 }
 
 // Name implements eager.Op.
@@ -34,13 +34,13 @@ func (s Spread) Name() string {
 	return "Copy"
 }
 
-// Gathers implements mesh.Router.
+// Gathers implements layout.Router.
 func (s Spread) Gathers() bool { return !s.To.Parallel() }
 
-// Route implements mesh.Router.
-func (s Spread) Route(in []*mesh.Value) ([]mesh.Route, error) {
-	route, err := mesh.SpreadRoute(in[0], 0, s.To)
-	return []mesh.Route{route}, err
+// Route implements layout.Router.
+func (s Spread) Route(in []*layout.Value) ([]layout.Route, error) {
+	route, err := layout.SpreadRoute(in[0], 0, s.To)
+	return []layout.Route{route}, err
 }
 
 // JVP implements eager.JVPOp.
@@ -54,7 +54,7 @@ type Sum struct{ moved }
 // Name implements eager.Op.
 func (Sum) Name() string { return "AllReduce" }
 
-// Reduction implements mesh.Reducer.
+// Reduction implements layout.Reducer.
 func (Sum) Reduction() collective.Op { return collective.Sum }
 
 // JVP implements eager.JVPOp.
@@ -65,42 +65,42 @@ func (s Sum) JVP(c *eager.Context, a eager.Application, tangents []*eager.Tensor
 // Pack makes its inputs the components of a parallel tensor.
 type Pack struct {
 	op.Structural
-	Mesh *mesh.Mesh
+	Topology *layout.Topology
 }
 
 // Name implements eager.Op.
 func (Pack) Name() string { return "Pack" }
 
-// Gathers implements mesh.Router.
+// Gathers implements layout.Router.
 func (Pack) Gathers() bool { return false }
 
-// Route implements mesh.Router.
-func (p Pack) Route(in []*mesh.Value) ([]mesh.Route, error) {
-	if len(in) != p.Mesh.Len() {
-		return nil, fmt.Errorf("%w: %d components for %d devices", eager.ErrShape, len(in), p.Mesh.Len())
+// Route implements layout.Router.
+func (p Pack) Route(in []*layout.Value) ([]layout.Route, error) {
+	if len(in) != p.Topology.Len() {
+		return nil, fmt.Errorf("%w: %d components for %d devices", eager.ErrShape, len(in), p.Topology.Len())
 	}
-	var leaves []mesh.Source
-	nested := make([]*mesh.Layout, len(in))
+	var leaves []layout.Source
+	nested := make([]*layout.Layout, len(in))
 	for i, v := range in {
-		switch layout := v.Layout(); {
+		switch where := v.Layout(); {
 		case v.DType != in[0].DType:
 			return nil, fmt.Errorf("%w: component 0 is %v, and %d is %v", eager.ErrDType, in[0].DType, i, v.DType)
 		case len(v.Shape) != len(in[0].Shape):
 			return nil, fmt.Errorf("%w: component 0 has rank %d, and %d has rank %d", eager.ErrShape, len(in[0].Shape), i, len(v.Shape))
-		case layout.Parallel() && layout.Mesh == p.Mesh:
+		case where.Parallel() && where.Topology == p.Topology:
 			return nil, fmt.Errorf("%w: component %d is already parallel on this device", eager.ErrPlacement, i)
-		case layout != nil && layout.Mesh.Closed():
-			return nil, fmt.Errorf("%w: component %d: %w", eager.ErrPlacement, i, mesh.ErrClosed)
-		case layout != nil && layout.Mesh != p.Mesh && layout.Mesh.Cluster != nil:
+		case where != nil && where.Topology.Closed():
+			return nil, fmt.Errorf("%w: component %d: %w", eager.ErrPlacement, i, layout.ErrClosed)
+		case where != nil && where.Topology != p.Topology && where.Topology.Cluster != nil:
 			return nil, fmt.Errorf("%w: component %d is of a device that spans tasks, which cannot be nested", eager.ErrPlacement, i)
-		case layout.Parallel():
-			nested[i] = layout
+		case where.Parallel():
+			nested[i] = where
 		}
 		for leaf := range v.Leaves() {
-			leaves = append(leaves, mesh.Source{Input: i, Leaf: leaf, Spec: v.Leaf(leaf).Spec})
+			leaves = append(leaves, layout.Source{Input: i, Leaf: leaf, Spec: v.Leaf(leaf).Spec})
 		}
 	}
-	return []mesh.Route{{Layout: p.Mesh.Nest(nested), Leaves: leaves}}, nil
+	return []layout.Route{{Layout: p.Topology.Nest(nested), Leaves: leaves}}, nil
 }
 
 // VJP implements eager.VJPOp.
@@ -119,17 +119,17 @@ type Unpack struct{ op.Structural }
 // Name implements eager.Op.
 func (Unpack) Name() string { return "Unpack" }
 
-// Gathers implements mesh.Router.
+// Gathers implements layout.Router.
 func (Unpack) Gathers() bool { return true }
 
-// Route implements mesh.Router.
-func (Unpack) Route(in []*mesh.Value) ([]mesh.Route, error) {
-	layout, leaf := in[0].Layout(), 0
-	routes := make([]mesh.Route, layout.Mesh.Len())
+// Route implements layout.Router.
+func (Unpack) Route(in []*layout.Value) ([]layout.Route, error) {
+	where, leaf := in[0].Layout(), 0
+	routes := make([]layout.Route, where.Topology.Len())
 	for i := range routes {
-		routes[i].Layout = layout.Component(i)
+		routes[i].Layout = where.Component(i)
 		for range routes[i].Layout.Leaves() {
-			routes[i].Leaves = append(routes[i].Leaves, mesh.Source{Leaf: leaf, Spec: in[0].Leaf(leaf).Spec})
+			routes[i].Leaves = append(routes[i].Leaves, layout.Source{Leaf: leaf, Spec: in[0].Leaf(leaf).Spec})
 			leaf++
 		}
 	}
@@ -138,7 +138,7 @@ func (Unpack) Route(in []*mesh.Value) ([]mesh.Route, error) {
 
 // VJP implements eager.VJPOp.
 func (Unpack) VJP(c *eager.Context, a eager.Application, upstream []*eager.Tensor) []*eager.Tensor {
-	return c.Apply(Pack{Mesh: LayoutOf(a.In[0]).Mesh}, upstream...)
+	return c.Apply(Pack{Topology: LayoutOf(a.In[0]).Topology}, upstream...)
 }
 
 // JVP implements eager.JVPOp.

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/internal/runtime/graph"
-	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
 
@@ -12,7 +12,7 @@ import (
 // the memory of the old value.
 type assignment struct {
 	value, old, port ref
-	layout           *mesh.Layout
+	where            *layout.Layout
 	leaf             int
 }
 
@@ -46,7 +46,7 @@ func (l *lowering) commit(g *graph.Graph) {
 	for _, a := range assignments {
 		if root, _ := a.value.store.root(); overwritten[root] { // as when two variables swap
 			t := copyOf(a.value)
-			l.schedule(t, a.layout, a.leaf, 0)
+			l.schedule(t, a.where, a.leaf, 0)
 			a.value = t.out[0]
 		}
 		if writes[a.value.store] != nil {
@@ -69,7 +69,7 @@ func (l *lowering) commit(g *graph.Graph) {
 	l.loadOf(last)
 	for _, t := range updates {
 		first := writes[t.out[0].store]
-		l.schedule(t, first.layout, first.leaf, last)
+		l.schedule(t, first.where, first.leaf, last)
 		for _, r := range t.out {
 			a := writes[r.store]
 			r.store.parent, a.port.store = a.port.store, nil
@@ -77,24 +77,24 @@ func (l *lowering) commit(g *graph.Graph) {
 	}
 	for _, a := range assignments {
 		if a.port.store != nil {
-			l.copyTo(a.value, a.port, a.layout, a.leaf, last)
+			l.copyTo(a.value, a.port, a.where, a.leaf, last)
 		}
 	}
 }
 
 // deliver has r's writer write into the port, or else copies it there.
-func (l *lowering) deliver(r, port ref, layout *mesh.Layout, leaf int) {
+func (l *lowering) deliver(r, port ref, where *layout.Layout, leaf int) {
 	if r.whole() {
 		r.store.parent = port.store
 	} else {
-		l.copyTo(r, port, layout, leaf, 0)
+		l.copyTo(r, port, where, leaf, 0)
 	}
 }
 
-func (l *lowering) copyTo(r, port ref, layout *mesh.Layout, leaf, from int) {
+func (l *lowering) copyTo(r, port ref, where *layout.Layout, leaf, from int) {
 	t := copyOf(r)
 	t.out[0].store.parent = port.store
-	l.schedule(t, layout, leaf, from)
+	l.schedule(t, where, leaf, from)
 }
 
 // updatesInPlace reports whether a task can run in the last phase, straight into the

@@ -4,6 +4,7 @@ import (
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/graph"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
@@ -39,7 +40,7 @@ func newLowering(g *graph.Graph, m *mesh.Mesh) *lowering {
 }
 
 // refsFor returns a ref for each leaf of v, with a store for those of this task.
-func refsFor(v *mesh.Value, newStore func(leaf int) *store) []ref {
+func refsFor(v *layout.Value, newStore func(leaf int) *store) []ref {
 	refs := make([]ref, v.Leaves())
 	for leaf := range refs {
 		if refs[leaf].spec = v.Leaf(leaf).Spec; newStore != nil && v.Layout().Here(leaf) {
@@ -50,7 +51,7 @@ func refsFor(v *mesh.Value, newStore func(leaf int) *store) []ref {
 	return refs
 }
 
-func (l *lowering) newPorts(v *mesh.Value) []ref {
+func (l *lowering) newPorts(v *layout.Value) []ref {
 	first := l.ports
 	l.ports += v.Leaves()
 	return refsFor(v, func(leaf int) *store { return &store{place: inPort, thread: host, port: first + leaf} })
@@ -68,18 +69,18 @@ func (l *lowering) lower(n *graph.Node) error {
 	for _, v := range n.Out {
 		for leaf := range v.Content.Leaves() {
 			if err := array.CheckKnown(v.Content.Leaf(leaf).Spec); err != nil {
-				return &op.Error{Op: n.Op.Name(), Inputs: mesh.Specs(n.Operands()), Site: n.Site, Cause: err}
+				return &op.Error{Op: n.Op.Name(), Inputs: layout.Specs(n.Operands()), Site: n.Site, Cause: err}
 			}
 		}
 	}
 	switch o := n.Op.(type) {
-	case mesh.Router:
+	case layout.Router:
 		routes, err := o.Route(n.Operands())
 		for i, route := range routes {
 			l.leaves[n.Out[i]] = l.follow(route, n.In)
 		}
 		return err
-	case mesh.Reducer:
+	case layout.Reducer:
 		l.reduce(n, o.Reduction(), mesh.Fold{Op: o.Reduction()}, here(l.read(n.In[0])))
 	case graph.JoinedSum:
 		in := make([]ref, len(n.In))
@@ -141,10 +142,10 @@ func (l *lowering) apply(o op.Op, site op.Site, in []ref, specs []array.Spec) (o
 
 // fanOut lowers an ordinary op, leaf by leaf.
 func (l *lowering) fanOut(n *graph.Node) {
-	layout, traits, flat := n.Layout(), n.Traits(), graph.IsFlat(n)
+	where, traits, flat := n.Layout(), n.Traits(), graph.IsFlat(n)
 	operands := make([][]ref, len(n.In))
 	for i, v := range n.In {
-		route, _ := mesh.SpreadRoute(&v.Content, i, layout) // the tracer has checked
+		route, _ := layout.SpreadRoute(&v.Content, i, where) // the tracer has checked
 		if traits.ReadsData(i) {
 			operands[i] = l.follow(route, n.In)
 		} else {
@@ -156,8 +157,8 @@ func (l *lowering) fanOut(n *graph.Node) {
 		l.leaves[v] = refsFor(&v.Content, nil)
 	}
 	offset := 0
-	for leaf := range layout.Leaves() {
-		if layout.Here(leaf) {
+	for leaf := range where.Leaves() {
+		if where.Here(leaf) {
 			in := make([]ref, len(operands))
 			for i := range in {
 				in[i] = operands[i][leaf]
@@ -168,7 +169,7 @@ func (l *lowering) fanOut(n *graph.Node) {
 			}
 			if t != nil {
 				t.flat, t.offset = flat, offset
-				l.schedule(t, layout, leaf, 0)
+				l.schedule(t, where, leaf, 0)
 			}
 		}
 		if len(n.Out) > 0 {
@@ -178,17 +179,17 @@ func (l *lowering) fanOut(n *graph.Node) {
 }
 
 // schedule puts a task where a leaf lives, from the given phase on.
-func (l *lowering) schedule(t *task, layout *mesh.Layout, leaf, from int) {
-	if layout == nil || layout.Mesh != l.mesh {
+func (l *lowering) schedule(t *task, where *layout.Layout, leaf, from int) {
+	if where == nil || l.mesh == nil || where.Topology != l.mesh.Topology {
 		l.anywhere(t, from)
 		return
 	}
-	l.floor, t.device = max(l.floor, from), layout.Device(leaf)
+	l.floor, t.device = max(l.floor, from), where.Device(leaf)
 	l.onThread(t, l.mesh.Thread(t.device))
 }
 
 // follow returns the leaves of a route, which are views of its inputs' leaves.
-func (l *lowering) follow(route mesh.Route, in []*graph.Value) []ref {
+func (l *lowering) follow(route layout.Route, in []*graph.Value) []ref {
 	leaves := make([]ref, len(route.Leaves))
 	received := map[[2]int]ref{}
 	for k, source := range route.Leaves {
@@ -198,7 +199,7 @@ func (l *lowering) follow(route mesh.Route, in []*graph.Value) []ref {
 		}
 		from := in[source.Input]
 		leaf := l.read(from)[source.Leaf]
-		if sender := mesh.Sender(from.Content.Layout(), source.Leaf, route.Layout, k); sender >= 0 {
+		if sender := layout.Sender(from.Content.Layout(), source.Leaf, route.Layout, k); sender >= 0 {
 			key := [2]int{source.Input, source.Leaf}
 			if _, ok := received[key]; !ok {
 				received[key] = l.broadcast(leaf, sender)

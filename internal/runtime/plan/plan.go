@@ -18,13 +18,14 @@ import (
 
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/graph"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
 
 // Plan is a compiled graph. It is immutable; what changes in a run is in an Arena.
 type Plan struct {
-	Outputs []mesh.Value // their types
+	Outputs []layout.Value // their types
 
 	phases     []phase // the last commits
 	slots      []slot

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
@@ -67,7 +68,7 @@ func (a *Arena) Frame(p *Plan) *Frame {
 
 // Bind supplies the next value, in this order: the inputs, the states, the memory
 // for the new value of each assigned state, which may be the old, and the outputs.
-func (f *Frame) Bind(v *mesh.Value) {
+func (f *Frame) Bind(v *layout.Value) {
 	for leaf := range v.Leaves() {
 		// Slots keep the last memory alive, so an equal address is the same memory.
 		if a := v.Leaf(leaf); f.bound[f.port] != array.Address(*a) {

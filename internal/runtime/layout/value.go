@@ -1,4 +1,4 @@
-package mesh
+package layout
 
 import (
 	"slices"
@@ -119,3 +119,21 @@ func (v *Value) Size() int {
 	}
 	return total
 }
+
+// Specs returns the overall spec of each value.
+func Specs(values []*Value) []array.Spec {
+	specs := make([]array.Spec, len(values))
+	for i, v := range values {
+		specs[i] = v.Spec
+	}
+	return specs
+}
+
+// ValueHolder holds the Value of an eager.Tensor, which embeds it. Its method is not
+// exported, so the library's packages can reach inside and users cannot.
+type ValueHolder struct{ held Value }
+
+func (h *ValueHolder) heldValue() *Value { return &h.held }
+
+// ValueOf returns the content of a tensor.
+func ValueOf(tensor interface{ heldValue() *Value }) *Value { return tensor.heldValue() }

@@ -1,4 +1,4 @@
-package mesh
+package layout
 
 import (
 	"errors"
@@ -15,10 +15,10 @@ var ErrPlacement = errors.New("wrong placement")
 // or parallel, with a component on each. A component that is itself parallel has
 // several leaves, which its device computes in turn.
 type Layout struct {
-	Mesh    *Mesh
-	Devices []int     // the device of each leaf
-	Nested  []*Layout // the layout within each component; nil if all are single leaves
-	Placed  bool
+	Topology *Topology
+	Devices  []int     // the device of each leaf
+	Nested   []*Layout // the layout within each component; nil if all are single leaves
+	Placed   bool
 }
 
 // Parallel reports whether there is a component per device.
@@ -41,14 +41,14 @@ func (l *Layout) Component(i int) *Layout {
 }
 
 // Here reports whether this task holds the leaf.
-func (l *Layout) Here(leaf int) bool { return l == nil || l.Mesh.Owns(l.Devices[leaf]) }
+func (l *Layout) Here(leaf int) bool { return l == nil || l.Topology.Owns(l.Devices[leaf]) }
 
 // Equal reports whether two layouts are the same.
 func (l *Layout) Equal(other *Layout) bool {
 	if l == other || l == nil || other == nil {
 		return l == other
 	}
-	return l.Mesh == other.Mesh && l.Placed == other.Placed && slices.Equal(l.Devices, other.Devices) &&
+	return l.Topology == other.Topology && l.Placed == other.Placed && slices.Equal(l.Devices, other.Devices) &&
 		slices.EqualFunc(l.Nested, other.Nested, (*Layout).Equal)
 }
 
@@ -57,7 +57,7 @@ func (l *Layout) String() string {
 	case l == nil:
 		return "shared"
 	case l.Placed:
-		return "on " + l.Mesh.Name(l.Devices[0]).String()
+		return "on " + l.Topology.Name(l.Devices[0]).String()
 	case l.Nested == nil:
 		return fmt.Sprintf("parallel on %d devices", len(l.Devices))
 	}
@@ -69,11 +69,11 @@ func (l *Layout) String() string {
 }
 
 // Nest returns the parallel layout whose components have the given layouts.
-func (m *Mesh) Nest(components []*Layout) *Layout {
+func (t *Topology) Nest(components []*Layout) *Layout {
 	if !slices.ContainsFunc(components, (*Layout).Parallel) {
-		return m.parallel
+		return t.parallel
 	}
-	nested := &Layout{Mesh: m, Nested: components}
+	nested := &Layout{Topology: t, Nested: components}
 	for device, inner := range components {
 		for range inner.Leaves() {
 			nested.Devices = append(nested.Devices, device)
@@ -90,21 +90,21 @@ func Meet(a, b *Layout) (*Layout, error) {
 		return a, nil
 	case a == nil:
 		return b, nil
-	case a.Mesh != b.Mesh:
+	case a.Topology != b.Topology:
 		return nil, fmt.Errorf("%w: the tensors belong to different parallel devices", ErrPlacement)
 	case b.Placed || a.Equal(b):
 		return a, nil
 	case a.Placed:
 		return b, nil
 	}
-	components := make([]*Layout, a.Mesh.Len())
+	components := make([]*Layout, a.Topology.Len())
 	for i := range components {
 		var err error
 		if components[i], err = Meet(a.Component(i), b.Component(i)); err != nil {
 			return nil, err
 		}
 	}
-	return a.Mesh.Nest(components), nil
+	return a.Topology.Nest(components), nil
 }
 
 // Spread returns, for each leaf of the layout to, the leaf of from that it
@@ -113,12 +113,12 @@ func Spread(from, to *Layout) ([]int, bool) {
 	if !from.Parallel() {
 		return make([]int, to.Leaves()), true
 	}
-	if !to.Parallel() || from.Mesh != to.Mesh {
+	if !to.Parallel() || from.Topology != to.Topology {
 		return nil, false
 	}
 	var sources []int
 	first := 0
-	for i := range from.Mesh.Len() {
+	for i := range from.Topology.Len() {
 		inner, ok := Spread(from.Component(i), to.Component(i))
 		if !ok {
 			return nil, false
