@@ -20,6 +20,9 @@ func address[T byte | uintptr](pins *runtime.Pinner, s []T) uintptr {
 	return uintptr(unsafe.Pointer(&s[0]))
 }
 
+// cInt returns an int argument. It extends the sign, as some calling conventions demand.
+func cInt(i int32) uintptr { return uintptr(i) }
+
 // frame holds the arguments and results of one call at a time, so that polling allocates nothing.
 type frame struct {
 	args [8]uintptr

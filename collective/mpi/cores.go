@@ -84,10 +84,7 @@ func shareOf(all []placement, task int, quota float64) share {
 
 // launcherCPUs returns how many CPUs the parent process may use, or 0 if that cannot be told.
 func launcherCPUs() (count int) {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", os.Getppid()))
-	_, rest, _ := strings.Cut(string(status), "Cpus_allowed:")
-	mask, _, _ := strings.Cut(rest, "\n")
-	for word := range strings.SplitSeq(strings.TrimSpace(mask), ",") {
+	for word := range strings.SplitSeq(processStatus(os.Getppid(), "Cpus_allowed"), ",") {
 		n, _ := strconv.ParseUint(word, 16, 32)
 		count += bits.OnesCount64(n)
 	}

@@ -16,16 +16,21 @@
 //
 // # The library
 //
-// Building needs neither MPI nor a C compiler. Join loads the libmpi that
-// matches the launcher, Open MPI's or MPICH's, or the file that PDEV_MPI_LIB
-// names. That makes a binary dynamic. With the build tag nompi, and on systems
-// other than Linux and macOS, it stays static and Join under a launcher is an error.
+// Building needs neither MPI nor a C compiler. Join loads the libmpi that is
+// installed with the launcher, or the file that PDEV_MPI_LIB names. It may have
+// Open MPI's ABI, MPICH's, or the standard one of MPI 5. PDEV_MPI=off makes Join
+// ignore the launcher.
+//
+// Importing this package makes a binary dynamic. With the build tag nompi, and
+// anywhere but Linux and macOS on amd64 and arm64, it stays static and Join under
+// a launcher is an error.
 //
 // # Failure
 //
-// The launcher ends the job when a task dies. For one that freezes, each task
-// sends heartbeats to the next from a goroutine of its own, so a slow task is
-// left alone. Silence for [Config].PeerTimeout, like [Cluster.Abort], makes every
+// When a task dies, mpirun ends the job, and so does srun with --kill-on-bad-exit.
+// To find one that freezes, each task sends heartbeats to the next from a goroutine
+// of its own, so a slow task is left alone.
+// Silence for [Config].PeerTimeout, like [Cluster.Abort], makes every
 // task's collectives return the cause; half a second later the job is ended
 // with exit status 1. The cause goes to the logger, or without one to standard
 // error, as the program may never get to report it.

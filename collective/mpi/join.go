@@ -45,7 +45,8 @@ var _ collective.Cluster = (*Cluster)(nil)
 // joined is per process because MPI is: it can be initialized only once.
 var joined atomic.Bool
 
-// Launched reports whether an MPI launcher started this process.
+// Launched reports whether an MPI launcher started this process. It is false for
+// the only task of a batch system's job, and when PDEV_MPI is "off".
 func Launched() bool {
 	l, err := findLauncher(os.Getenv)
 	return l != nil || err != nil
@@ -73,6 +74,10 @@ func Join(cfg Config) (*Cluster, error) {
 	}
 	if joined.Swap(true) {
 		return nil, errors.New("mpi: this process has called Join before, and MPI starts only once: share the first cluster")
+	}
+	if launcher.doubtful {
+		// Open MPI may end the process as it starts, so this cannot wait for an error.
+		cfg.Logger.Warn("Slurm names several tasks but offers neither PMI nor PMIx: pass --mpi to srun, or " + runAlone)
 	}
 	link, err := connect(launcher, cfg)
 	if err != nil {

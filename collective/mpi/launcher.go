@@ -5,62 +5,48 @@ import (
 	"strconv"
 )
 
-// family is one of the two ABIs that MPI libraries have.
-type family string
-
-const (
-	openMPI family = "Open MPI"
-	mpich   family = "MPICH" // and its descendants, such as MVAPICH and Intel MPI
-)
-
-// files returns the names under which the family's library is installed.
-func (f family) files() []string {
-	if f == openMPI {
-		return []string{"libmpi.so.40", "libmpi.so", "libmpi.40.dylib", "/opt/homebrew/lib/libmpi.40.dylib"}
-	}
-	return []string{"libmpich.so.12", "libmpi.so.12", "libmpi.so", "libmpi.12.dylib", "/opt/homebrew/lib/libmpi.12.dylib"}
-}
-
-func (f family) debianPackage() string {
-	if f == openMPI {
-		return "openmpi-bin"
-	}
-	return "mpich"
-}
-
 // launcher is what the environment says about the program that started this one.
 type launcher struct {
 	name        string
 	task, tasks int      // unknown where it does not say
 	families    []family // the libraries that can work with it, the likeliest first
+	isMPIRun    bool     // it is part of an MPI installation, as a batch system's launcher is not
+	doubtful    bool     // it offers MPI no connection, so its variables may only be inherited
 }
 
 const unknown = -1
 
-// findLauncher returns nil if there is none. The order matters, because mpirun
-// inside a Slurm allocation leaves Slurm's variables describing its own daemons.
+// runAlone is the way out for a program that only seems to have a launcher.
+const runAlone = "set PDEV_MPI=off to run as a single task"
+
+// findLauncher returns nil if there is none. The order of the cases matters: when
+// mpirun runs inside a Slurm allocation, Slurm's variables describe mpirun's daemons.
 func findLauncher(getenv func(string) string) (*launcher, error) {
 	has := func(name string) bool { return getenv(name) != "" }
 	var l launcher
 	var taskVar, tasksVar string
 	switch {
+	case getenv("PDEV_MPI") == "off":
+		return nil, nil
+	case has("PDEV_MPI"):
+		return nil, fmt.Errorf("PDEV_MPI is %q: unset it, or %s", getenv("PDEV_MPI"), runAlone)
 	case has("OMPI_COMM_WORLD_SIZE"):
-		l = launcher{name: "Open MPI's mpirun", families: []family{openMPI}}
+		l = launcher{name: "Open MPI's mpirun", families: []family{openMPI}, isMPIRun: true}
 		taskVar, tasksVar = "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"
 	case has("PMI_SIZE") && has("MPI_LOCALNRANKS"):
-		l = launcher{name: "MPICH's mpirun", families: []family{mpich}}
-		taskVar, tasksVar = "PMI_RANK", "PMI_SIZE"
-	case has("PMI_SIZE"):
-		l = launcher{name: "a PMI launcher", families: []family{mpich, openMPI}}
+		l = launcher{name: "MPICH's mpirun", families: []family{mpich}, isMPIRun: true}
 		taskVar, tasksVar = "PMI_RANK", "PMI_SIZE"
 	case has("PMI_PORT") && has("PMI_ID"):
-		l = launcher{name: "MPICH's mpirun", families: []family{mpich}}
+		l = launcher{name: "MPICH's mpirun", families: []family{mpich}, isMPIRun: true}
 		taskVar = "PMI_ID"
+	case has("PALS_RANKID"):
+		l = launcher{name: "Cray's PALS", families: []family{mpich, openMPI}}
+		taskVar, tasksVar = "PALS_RANKID", "PMI_SIZE"
+	case has("PMI_SIZE") || has("PMI_RANK") && !has("SLURM_STEP_NUM_TASKS"):
+		l = launcher{name: "a PMI launcher", families: []family{mpich, openMPI}}
+		taskVar, tasksVar = "PMI_RANK", "PMI_SIZE"
 	case has("SLURM_STEP_NUM_TASKS"):
-		if getenv("SLURM_STEP_NUM_TASKS") == "1" {
-			return nil, nil // such as an interactive shell, whose commands must not need MPI
-		}
-		l = launcher{name: "Slurm's srun", families: []family{openMPI, mpich}}
+		l = launcher{name: "Slurm's srun", families: []family{openMPI, mpich}, doubtful: !has("PMIX_RANK") && !has("PMI_RANK")}
 		taskVar, tasksVar = "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"
 	case has("PMIX_RANK"):
 		l = launcher{name: "a PMIx launcher", families: []family{openMPI, mpich}}
@@ -75,9 +61,12 @@ func findLauncher(getenv func(string) string) (*launcher, error) {
 		}
 		n, err := strconv.ParseUint(getenv(name), 10, 31)
 		if err != nil {
-			return nil, fmt.Errorf("%s is %q, which is not a count: unset it if no launcher started this program", name, getenv(name))
+			return nil, fmt.Errorf("%s is %q, which is not a count: unset it, or %s", name, getenv(name), runAlone)
 		}
 		*field = int(n)
+	}
+	if l.tasks == 1 && !l.isMPIRun {
+		return nil, nil // such as an interactive shell under srun, whose commands must not need MPI
 	}
 	return &l, nil
 }
@@ -92,5 +81,5 @@ func (l *launcher) check(lib *library, task, tasks int) error {
 		started = strconv.Itoa(l.tasks)
 	}
 	return fmt.Errorf("%s (%s) sees a job of %d, but %s started %s tasks: set PDEV_MPI_LIB to the launcher's own libmpi, "+
-		"or under srun choose --mpi=pmix for Open MPI and --mpi=pmi2 for MPICH", lib.file, lib.version, tasks, l.name, started)
+		"or under srun choose --mpi=pmix for Open MPI and --mpi=pmi2 for MPICH, or %s", lib.file, lib.version, tasks, l.name, started, runAlone)
 }

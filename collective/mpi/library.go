@@ -1,7 +1,7 @@
 package mpi
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"os"
 	"runtime"
@@ -21,8 +21,7 @@ type library struct {
 		commRank, commSize, commDup, commSetErrhandler     function
 		isend, irecv, iallgather, ibcast, test, schedYield function
 	}
-	// MPI_COMM_WORLD, MPI_BYTE, MPI_ERRORS_RETURN, MPI_ANY_SOURCE, MPI_STATUS_IGNORE
-	world, byteType, errorsReturn, anySource, statusIgnore uintptr
+	constants
 
 	frame   *frame
 	signals signalHandlers
@@ -36,7 +35,7 @@ type function struct {
 // openLibrary loads the library that goes with the launcher.
 func openLibrary(l *launcher) (*library, error) {
 	if errNoLoader != nil {
-		return nil, fmt.Errorf("%s started this program, but %w", l.name, errNoLoader)
+		return nil, fmt.Errorf("%s started this program, but %w, or %s", l.name, errNoLoader, runAlone)
 	}
 	want := l.families[0]
 	fix := fmt.Sprintf("install %s (on Debian: apt-get install %s), or set PDEV_MPI_LIB to the path of its libmpi",
@@ -48,17 +47,20 @@ func openLibrary(l *launcher) (*library, error) {
 		}
 		return lib, nil
 	}
+	own, others := libraryFiles(l, os.Getenv, launcherProgram())
+	if own != "" {
+		others = []string{own} // another library in its place could hang or crash
+	}
 	var reason error
-	for _, f := range l.families {
-		for _, file := range f.files() {
-			lib, err := load(file, l)
-			if err == nil {
-				return lib, nil
-			}
-			if reason == nil {
-				reason = err
-			}
+	for _, file := range others {
+		lib, err := load(file, l)
+		if err == nil {
+			return lib, nil
 		}
+		reason = cmp.Or(reason, err)
+	}
+	if !l.isMPIRun {
+		fix += ", or " + runAlone
 	}
 	return nil, fmt.Errorf("found no libmpi for %s (%w): %s", l.name, reason, fix)
 }
@@ -102,14 +104,13 @@ func disableRegistrationCaches(f *frame) {
 // bind finds the functions, and the constants of whichever ABI the library has.
 func (lib *library) bind() error {
 	var missing []string
-	symbol := func(name string) uintptr {
+	find := func(name string) function {
 		address := dlsym(lib.handle, name)
 		if address == 0 {
 			missing = append(missing, name)
 		}
-		return address
+		return function{name, address}
 	}
-	find := func(name string) function { return function{name, symbol(name)} }
 	getVersion, fn := find("MPI_Get_library_version"), &lib.fn
 	fn.initThread, fn.finalize, fn.abort = find("MPI_Init_thread"), find("MPI_Finalize"), find("MPI_Abort")
 	fn.commRank, fn.commSize, fn.commDup = find("MPI_Comm_rank"), find("MPI_Comm_size"), find("MPI_Comm_dup")
@@ -125,27 +126,10 @@ func (lib *library) bind() error {
 	firstLine, _, _ := strings.Cut(version, "\n")
 	firstLine, _, _ = strings.Cut(firstLine, ",")
 	lib.version = strings.Join(strings.Fields(strings.Replace(firstLine, "Version:", "", 1)), " ")
-	mentions := func(name string) bool { return strings.Contains(version, name) }
-	switch {
-	case dlsym(lib.handle, "ompi_mpi_comm_world") != 0:
-		lib.family = openMPI
-		lib.world, lib.byteType = symbol("ompi_mpi_comm_world"), symbol("ompi_mpi_byte")
-		lib.errorsReturn = symbol("ompi_mpi_errors_return")
-		lib.anySource, lib.statusIgnore = cInt(-1), 0
-	case mentions("MPICH") || mentions("MVAPICH") || mentions("Intel(R) MPI"):
-		lib.family = mpich
-		lib.world, lib.byteType, lib.errorsReturn = 0x44000000, 0x4c00010d, 0x54000001
-		lib.anySource, lib.statusIgnore = cInt(-2), 1
-	}
-	if lib.family == "" || missing != nil {
-		return errors.New(lib.file + " (" + lib.version + ") has neither Open MPI's ABI nor MPICH's")
-	}
-	return nil
+	return lib.identify(version)
 }
 
-func cInt(i int32) uintptr { return uintptr(uint32(i)) }
-
-// unload also keeps MPICH's exit handlers from running, which would crash.
+// unload closes the library. That also keeps MPICH's exit handlers from running, which would crash.
 func (lib *library) unload() {
 	if lib.handle != 0 {
 		dlclose(lib.handle)

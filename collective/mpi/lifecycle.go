@@ -63,8 +63,7 @@ func (l *link) initialize(from *launcher) error {
 		return err
 	}
 	l.lib, l.transfer.lib = lib, lib
-	const threadFunneled = 1
-	code := lib.frame.call(lib.fn.initThread, 0, 0, threadFunneled, lib.frame.first)
+	code := lib.frame.call(lib.fn.initThread, 0, 0, lib.threadFunneled, lib.frame.first)
 	lib.signals.restore(lib.frame)
 	if code != 0 {
 		return fmt.Errorf("%s did not start under %s (error %d): set PDEV_MPI_LIB to the launcher's own libmpi", lib.file, from.name, code)

@@ -1,4 +1,4 @@
-//go:build !nompi && !android && !ios && (linux || darwin) && (amd64 || arm64 || riscv64)
+//go:build !nompi && !android && !ios && (linux || darwin) && (amd64 || arm64)
 
 package mpi
 

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"regexp"
 	"runtime"
 	"runtime/pprof"
 	"slices"
@@ -37,6 +38,11 @@ var programs = map[string]func(c *mpi.Cluster) error{
 	"measure": measure,
 	"absent":  step,
 	"placed":  addPlacedVariables,
+	"library": func(*mpi.Cluster) error {
+		maps, err := os.ReadFile("/proc/self/maps")
+		fmt.Printf("%s\n", regexp.MustCompile(`\S*/libmpi\S*`).Find(maps))
+		return err
+	},
 	"cores": func(c *mpi.Cluster) error {
 		fmt.Printf("task %d has %d cores\n", c.Task(), c.Cores())
 		return nil

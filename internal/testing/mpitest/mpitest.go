@@ -15,6 +15,7 @@ import (
 	"context"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -25,11 +26,28 @@ import (
 // MPI is an implementation of MPI.
 type MPI string
 
-// The implementations, by the suffix that Debian gives their launchers.
+// The system's implementations, by the suffix that Debian gives their launchers.
 const (
 	OpenMPI MPI = "openmpi"
 	MPICH   MPI = "mpich"
 )
+
+// Version 5 of each, installed apart from the system's in the folder of that name
+// under $PDEV_TEST_MPIS. Nothing but its launcher leads to its library.
+const (
+	OpenMPI5 MPI = "openmpi5"
+	MPICH5   MPI = "mpich5"
+)
+
+// Prefix returns the folder that holds bin and lib of OpenMPI5 or MPICH5, or skips the test.
+func (m MPI) Prefix(t testing.TB) string {
+	t.Helper()
+	prefix := filepath.Join(os.Getenv("PDEV_TEST_MPIS"), string(m))
+	if _, err := os.Stat(filepath.Join(prefix, "bin", "mpirun")); err != nil {
+		testenv.Missing(t, "PDEV_TEST_MPIS names no folder with "+string(m)+"/bin/mpirun: .ci/install makes one")
+	}
+	return prefix
+}
 
 // Network is how tasks reach each other.
 type Network int
@@ -66,8 +84,8 @@ func (m MPI) Start(t testing.TB, job Job) *Run {
 	if job.Network == TwoHosts {
 		hosts = newTwoHosts(t)
 	}
-	if m == OpenMPI {
-		args = append(args, openMPIFlags(job, hosts)...)
+	if m == OpenMPI || m == OpenMPI5 {
+		args = append(args, m.openMPIFlags(job, hosts)...)
 	} else {
 		args = append(args, mpichFlags(job, hosts)...)
 	}
@@ -82,11 +100,15 @@ func (m MPI) Start(t testing.TB, job Job) *Run {
 	}
 	t.Cleanup(func() { _ = os.RemoveAll(session) })
 	return start(t, args, job.Dir,
-		"OMPI_MCA_orte_tmpdir_base="+session, "OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1")
+		"OMPI_MCA_orte_tmpdir_base="+session, "PRTE_MCA_prte_tmpdir_base="+session,
+		"OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1")
 }
 
 func (m MPI) launcher(t testing.TB) string {
 	t.Helper()
+	if m == OpenMPI5 || m == MPICH5 {
+		return filepath.Join(m.Prefix(t), "bin", "mpirun")
+	}
 	if path, err := exec.LookPath("mpirun." + string(m)); err == nil {
 		return path
 	}
@@ -97,7 +119,7 @@ func (m MPI) launcher(t testing.TB) string {
 	return "mpirun"
 }
 
-func openMPIFlags(job Job, hosts *twoHosts) []string {
+func (m MPI) openMPIFlags(job Job, hosts *twoHosts) []string {
 	flags := []string{"--oversubscribe", "--bind-to", "none"}
 	if job.Bind {
 		flags[2] = "core:overload-allowed"
@@ -111,8 +133,10 @@ func openMPIFlags(job Job, hosts *twoHosts) []string {
 		flags = append(flags, "--host", strings.Join(hostAddresses[:], ","), "--map-by", "node",
 			"--mca", "plm_rsh_agent", hosts.agent)
 	}
-	flags = append(flags, "--mca", "pml", "ob1", "--mca", "btl", transports,
-		"--mca", "oob_tcp_if_include", iface, "--mca", "btl_tcp_if_include", iface)
+	flags = append(flags, "--mca", "pml", "ob1", "--mca", "btl", transports, "--mca", "btl_tcp_if_include", iface)
+	if m == OpenMPI || hosts != nil { // version 5 refuses loopback here, and on one host it sends nothing this way
+		flags = append(flags, "--mca", "oob_tcp_if_include", iface)
+	}
 	for _, variable := range job.Env {
 		flags = append(flags, "-x", variable)
 	}
