@@ -29,11 +29,12 @@ func cgroupQuota(root fs.FS) float64 {
 	return least
 }
 
-// cgroupMemory returns the tightest limit on this process in bytes.
+// cgroupMemory returns the tightest limit on this process in bytes. That includes
+// memory.high: above it the kernel kills nothing, but all but stops the process.
 func cgroupMemory(root fs.FS) int64 {
 	least := int64(noLimit)
 	for _, dir := range cgroupDirs(root, "memory") {
-		for _, file := range []string{"/memory.max", "/memory.limit_in_bytes"} {
+		for _, file := range []string{"/memory.max", "/memory.high", "/memory.limit_in_bytes"} {
 			if limit, err := strconv.ParseInt(readText(root, dir+file), 10, 64); err == nil && limit > 0 {
 				least = min(least, limit)
 			}

@@ -26,7 +26,7 @@ type Machine struct {
 
 	Affinity []int   `json:"affinity"`     // the CPUs that this process may run on
 	Quota    float64 `json:"quota"`        // the cgroup's limit in CPUs; 0 for none
-	MaxProcs int     `json:"gomaxprocs"`   // GOMAXPROCS, which by default follows the quota
+	MaxProcs int     `json:"gomaxprocs"`   // GOMAXPROCS
 	Usable   int     `json:"usable_cores"` // as from the function Cores
 	Memory   int64   `json:"memory_bytes"` // as from the function Memory
 }
@@ -63,7 +63,7 @@ func Detect() Machine {
 		Cores:    readCores(root),
 		Nodes:    readNodes(root),
 		Affinity: affinity(),
-		Quota:    cgroupQuota(root),
+		Quota:    quota(),
 		MaxProcs: runtime.GOMAXPROCS(0),
 		Usable:   Cores(),
 		Memory:   Memory(),
@@ -97,15 +97,27 @@ func (m Machine) PinOrder() []int {
 	return order
 }
 
-// Cores returns how many devices can run at once: the lesser of the CPUs in the
-// affinity mask and GOMAXPROCS, which follows the cgroup's quota.
-func Cores() int {
-	return min(len(affinity()), runtime.GOMAXPROCS(0), MaxDevices)
+// Cores returns how many devices can run at once: the least of the CPUs in the
+// affinity mask, GOMAXPROCS, and the whole CPUs in the quota of the process's cgroup
+// or of a parent's. The quota is read on the first call.
+func Cores() int { return usableCores(len(affinity()), runtime.GOMAXPROCS(0), quota()) }
+
+// usableCores applies the quota itself, because GOMAXPROCS ignores the parent
+// cgroups, rounds up, and is at least 2. Devices wait for each other, so when
+// one is throttled all stand still.
+func usableCores(cpus, maxProcs int, quota float64) int {
+	cores := min(cpus, maxProcs, MaxDevices)
+	if quota > 0 && quota < float64(cores) {
+		return max(int(quota), 1)
+	}
+	return cores
 }
 
+var quota = sync.OnceValue(func() float64 { return cgroupQuota(os.DirFS("/")) })
+
 // Memory returns the most bytes that this process could hold: the least of the
-// RAM, the cgroup's limit, and the room under RLIMIT_AS and RLIMIT_DATA. It is
-// measured on the first call.
+// RAM, the cgroup's memory.max and memory.high, and what RLIMIT_AS and RLIMIT_DATA
+// leave. It is measured on the first call.
 func Memory() int64 { return memory() }
 
 var memory = sync.OnceValue(func() int64 {

@@ -27,7 +27,7 @@ func TestDetectDescribesThisMachine(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	one := Cores()
 	runtime.GOMAXPROCS(runtime.NumCPU() + 3)
-	if one != 1 || Cores() != runtime.NumCPU() {
+	if one != 1 || m.Quota == 0 && Cores() != runtime.NumCPU() {
 		t.Errorf("%d cores with GOMAXPROCS 1, and %d with more than the %d CPUs", one, Cores(), runtime.NumCPU())
 	}
 }
@@ -82,6 +82,13 @@ func TestCgroupLimits(t *testing.T) {
 			"sys/fs/cgroup/a/b/memory.max": "4096",
 			"sys/fs/cgroup/c/memory.max":   "1",
 		}, 1.5, 4096},
+		"version 2, throttled by a parent": {map[string]string{
+			"proc/self/cgroup":              "0::/a/b",
+			"proc/self/mountinfo":           "35 24 0:30 / /sys/fs/cgroup rw shared:9 - cgroup2 cgroup2 rw",
+			"sys/fs/cgroup/a/memory.high":   "2048",
+			"sys/fs/cgroup/a/b/memory.high": "max",
+			"sys/fs/cgroup/a/b/memory.max":  "4096",
+		}, 0, 2048},
 		"version 1, in a container": {map[string]string{
 			"proc/self/cgroup": "3:cpuset:/other\n2:cpu,cpuacct:/docker/x\n1:memory:/docker/x\n0::/",
 			"proc/self/mountinfo": "1 0 0:1 /docker/x /cg/cpu\\040time ro - cgroup cgroup rw,cpu,cpuacct\n" +
@@ -99,6 +106,20 @@ func TestCgroupLimits(t *testing.T) {
 	} {
 		if quota, memory := cgroupQuota(files(c.files)), cgroupMemory(files(c.files)); quota != c.quota || memory != c.memory {
 			t.Errorf("%s: %v CPUs and %d bytes", name, quota, memory)
+		}
+	}
+}
+
+func TestQuotaBoundsTheCores(t *testing.T) {
+	for _, c := range []struct {
+		cpus, maxProcs int
+		quota          float64
+		want           int
+	}{
+		{64, 64, 0, 64}, {64, 64, 4, 4}, {64, 2, 1, 1}, {64, 2, 0.25, 1}, {64, 3, 2.5, 2}, {64, 2, 8, 2}, {4, 8, 1e30, 4},
+	} {
+		if got := usableCores(c.cpus, c.maxProcs, c.quota); got != c.want {
+			t.Errorf("%+v: %d cores", c, got)
 		}
 	}
 }

@@ -13,9 +13,13 @@ import (
 
 // affinity returns the mask of the process's first thread, which is what
 // taskset shows and which onPinnedThread never changes.
-func affinity() []int {
-	var set unix.CPUSet
-	if unix.SchedGetaffinity(os.Getpid(), &set) != nil {
+func affinity() []int { return readAffinity(unix.SchedGetaffinityDynamic) }
+
+// readAffinity passes a mask for the most CPUs that a kernel can have, because
+// the call fails on one that is smaller than the kernel's own.
+func readAffinity(get func(pid int, set unix.CPUSetDynamic) error) []int {
+	set := unix.NewCPUSet(maxCPUs)
+	if get(os.Getpid(), set) != nil {
 		return allCPUs()
 	}
 	cpus := make([]int, 0, set.Count())
@@ -36,21 +40,22 @@ func onPinnedThread(cpu int, f func(error)) {
 	start = func() {
 		runtime.LockOSThread()
 		if unix.Gettid() == os.Getpid() {
-			// The first thread never ends. Hold it until the next try has landed elsewhere.
+			// The first thread never ends, so it must not be pinned. Occupy it until
+			// a new goroutine has started on another thread.
 			go start()
 			<-leftFirstThread
 			runtime.UnlockOSThread()
 			return
 		}
 		close(leftFirstThread)
-		var set unix.CPUSet
+		set := unix.NewCPUSet(cpu + 1)
 		set.Set(cpu)
-		f(unix.SchedSetaffinity(0, &set))
+		f(unix.SchedSetaffinityDynamic(0, set))
 	}
 	go start()
 }
 
-// systemMemory returns the least of the RAM and the room under the resource limits.
+// systemMemory returns the least of the RAM and what the resource limits leave.
 func systemMemory() int64 {
 	least := uint64(noLimit)
 	var info unix.Sysinfo_t
@@ -66,7 +71,7 @@ func systemMemory() int64 {
 		_, rest, _ := strings.Cut(status, field)
 		text, _, _ := strings.Cut(rest, "kB")
 		usedKiB, _ := strconv.ParseUint(strings.TrimSpace(text), 10, 64)
-		// What the heap holds already counts as room, as it does under the other limits.
+		// The result includes what the heap holds now, as the other limits do.
 		overhead := usedKiB<<10 - min(usedKiB<<10, uint64(heap.InUse()))
 		least = min(least, limit.Cur-min(limit.Cur, overhead))
 	}

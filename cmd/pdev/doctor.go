@@ -120,8 +120,8 @@ func checkKernels() []check {
 func checkQuota(m device.Machine, devices int) check {
 	c := check{Name: "quota", Status: warned}
 	switch {
-	case m.Quota > 0 && float64(m.Usable) > m.Quota:
-		c.Detail = fmt.Sprintf("%d workers would be throttled by a quota of %.3g CPUs: set GOMAXPROCS=%d", m.Usable, m.Quota, max(int(m.Quota), 1))
+	case m.Quota > 0 && m.Quota < 1:
+		c.Detail = fmt.Sprintf("a quota of %.3g CPUs throttles even one device: raise it to a whole CPU", m.Quota)
 	case m.Quota == 0 && m.MaxProcs < len(m.Affinity):
 		c.Detail = fmt.Sprintf("GOMAXPROCS is %d, which idles some of %d CPUs: unset it", m.MaxProcs, len(m.Affinity))
 	case devices > m.Usable:
