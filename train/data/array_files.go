@@ -93,6 +93,7 @@ func readHeader(f *source.File) (h dense.Header, err error) {
 	switch head := f.Peek(8); {
 	case npy.Is(head):
 		h, err = npy.ReadHeader(f)
+		f.AllowTrailing() // as NumPy does: np.save may append another array
 	case idx.Is(head):
 		h, err = idx.ReadHeader(f)
 	default:

@@ -134,8 +134,8 @@ func TestArraysRefused(t *testing.T) {
 		"shape [1], but those of":            folder(x, y, npyOf("<f4", []float32{1, 2}, 2, 1), y),
 		"give both one dtype":                folder(x, y, npyOf("|u1", []byte{1, 2, 3, 4}, 2, 2), y),
 		"x_train.npy: the file is truncated": folder(x[:len(x)-1], y),
-		"16 bytes of data, and 17 follow":    folder(append(x[:len(x):len(x)], 0), y),
-		"more follows":                       folder(gzipped(append(x[:len(x):len(x)], 0)), y),
+		"16 bytes of data, and 17 follow":    folder(idxOf(make([]byte, 17), 2, 8), y),
+		"more follows":                       folder(gzipped(idxOf(make([]byte, 17), 2, 8)), y),
 		"more than it can inflate to":        folder(gzipped(idxOf(nil, 2, 1<<30)), y),
 		"no rows":                            folder(npyOf("<f4", []float32{}, 0, 2), y),
 		"row 1: input 0 is NaN":              folder(npyOf("<f8", []float64{1, math.NaN()}, 2), y),
@@ -152,6 +152,25 @@ func TestArraysRefused(t *testing.T) {
 	b := expect.Must(Open(folder(x, y), ".", Options{}))
 	_, err := Open(folder(x, npyOf("<i8", []int64{0, 2}, 2)), ".", Options{Purpose: Scoring, Encoding: b.Encoding})
 	expect.Error(t, err, "class 2 is not one of the model's 2")
+}
+
+// np.load reads the first array of a file to which np.save has written twice.
+func TestBytesAfterAnNpyArrayAreIgnored(t *testing.T) {
+	for _, width := range []int{2, 1 << 18} { // the wider is mapped
+		want := ramp(2*width, func(i float32) float32 { return i })
+		y := npyOf("<i8", []int64{0, 1}, 2)
+		x := append(npyOf("<f", want, 2, width), y...)
+		dir := t.TempDir()
+		expect.Must(0, os.CopyFS(dir, folder(x, y)))
+		for _, fsys := range []fs.FS{os.DirFS(dir), folder(gzipped(x), y)} {
+			wantEqual(t, "the last row", contents(expect.Must(Open(fsys, ".", Options{})).Train, 1)[0], want[width:])
+		}
+		damaged := gzipped(x)
+		damaged[len(damaged)-6] ^= 1
+		_, err := Open(folder(damaged, y), ".", Options{})
+		expect.Error(t, err, "checksum")
+		runtime.GC() // closes the file, so that Windows can remove it
+	}
 }
 
 const bigRows, bigWidth = 600, 1000

@@ -22,6 +22,7 @@ type File struct {
 	size     int64 // of the content, or -1 if only reading it will tell
 	capacity int64 // what the content's size cannot exceed
 	budget   *Budget
+	mayTrail bool // bytes may follow those that Expect and Rest are asked for
 
 	packed *counter // the compressed bytes, if there are any
 	region *region  // where the content lies as it is, if it does
@@ -127,12 +128,15 @@ func (f *File) Read(p []byte) (int, error) {
 // Close closes the file. Its blobs stay valid.
 func (f *File) Close() error { return f.closer.Close() }
 
+// AllowTrailing makes Expect and Rest ignore what follows the bytes that they are asked for.
+func (f *File) AllowTrailing() { f.mayTrail = true }
+
 // Expect checks that n bytes can be all that is left, without reading them.
 func (f *File) Expect(n int64) error {
 	switch left := f.size - f.offset; {
 	case f.size >= 0 && left < n:
 		return fmt.Errorf("the file is truncated: its header declares %d bytes of data, and %d follow", n, left)
-	case f.size >= 0 && left > n:
+	case f.size >= 0 && left > n && !f.mayTrail:
 		return fmt.Errorf("the file is damaged: its header declares %d bytes of data, and %d follow", n, left)
 	case n > f.capacity:
 		return fmt.Errorf("the file is truncated: its header declares %d bytes of data, more than it can inflate to", n)
@@ -156,7 +160,11 @@ func (f *File) Rest(n int64) (*Blob, error) {
 		return nil, explain(err)
 	}
 	// Reading on to the end is what verifies a checksum.
-	if _, err := f.stream.ReadByte(); err == nil {
+	if f.mayTrail {
+		if _, err := io.Copy(io.Discard, io.LimitReader(f.stream, MaxChecked)); err != nil {
+			return nil, explain(err)
+		}
+	} else if _, err := f.stream.ReadByte(); err == nil {
 		return nil, fmt.Errorf("the file is damaged: more follows the %d bytes of data that its header declares", n)
 	} else if !errors.Is(err, io.EOF) {
 		return nil, explain(err)
