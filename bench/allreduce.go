@@ -2,94 +2,61 @@ package bench
 
 import (
 	"fmt"
-	"slices"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/device"
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/parallel"
 )
 
 func allReduceBenchmarks() []benchmark {
 	return []benchmark{allReduceBenchmark("1KiB", 1<<8), allReduceBenchmark("4MiB", 1<<20), allReduceBenchmark("64MiB", 1<<24)}
 }
 
+// allReduceBenchmark times parallel.AllReduce in a compiled function, as a training step runs it.
 func allReduceBenchmark(size string, floats int) benchmark {
 	return benchmark{name: "allreduce/" + size, measure: func(r *runner) (Line, error) {
-		a, err := newAllReduce(r, floats)
+		if need := int64(r.Devices+3) * int64(floats) * 4; need > device.Memory() {
+			return Line{}, fmt.Errorf("%d devices need %d MiB, more than this process may hold; use fewer", r.Devices, need>>20)
+		}
+		dev, err := r.newDevice()
 		if err != nil {
 			return Line{}, err
 		}
+		defer dev.Close()
+		a := newAllReduce(dev.Context(), floats)
 		t, err := r.time(a.loop)
-		if err != nil {
-			return Line{}, err
-		}
 		line := t.microseconds()
-		line.Devices, err = r.sumOverTasks(r.Devices)
+		line.Devices = dev.Len()
 		return line, err
 	}}
 }
 
-// allReduce sums a slice from each device into one that all of them can read.
+// allReduce sums a vector from each device into one that all of them can read.
 type allReduce struct {
-	*runner
-	group   *collective.Group
-	sources [][]float32
-	local   []float32 // the sum over this task's devices
-	sum     []float32 // the sum over all tasks
+	c   *eager.Context
+	sum *eager.Function
+	in  []*eager.Tensor
 }
 
-func newAllReduce(r *runner, floats int) (*allReduce, error) {
-	if need := int64(r.Devices+2) * int64(floats) * 4; need > device.Memory() {
-		return nil, fmt.Errorf("%d devices need %d MiB, more than this process may hold; use fewer", r.Devices, need>>20)
-	}
-	group, err := collective.NewGroup(r.Devices, r.set)
-	if err != nil {
-		return nil, err
-	}
-	// Untouched memory is one page of zeros, which would stay in the cache.
-	ones := func() []float32 { return slices.Repeat([]float32{1}, floats) }
-	a := &allReduce{runner: r, group: group, sources: generate(r.Devices, ones), sum: ones()}
-	switch {
-	case r.Cluster == nil:
-		a.local = a.sum
-	case r.Devices == 1:
-		a.local = a.sources[0]
-	default:
-		a.local = ones()
-	}
-	return a, nil
+// newAllReduce fills device i's vector with i+1.
+func newAllReduce(c *eager.Context, floats int) *allReduce {
+	// The addition gives each device memory of its own, where Replicate would share one block.
+	x := c.Add(c.Fill(eager.Float32, 1, floats), c.Cast(parallel.DeviceIDs(c), eager.Float32))
+	return &allReduce{c, eager.NewFunction("allreduce", func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
+		return []*eager.Tensor{parallel.AllReduce(c, in[0], collective.Sum)}, nil
+	}), []*eager.Tensor{x}}
 }
 
-// loop runs a goroutine for each device, as the peers run a process.
 func (a *allReduce) loop(calls int) error {
-	var devices errgroup.Group
-	for i := range a.sources {
-		devices.Go(func() error {
-			for range calls {
-				if err := a.once(i); err != nil {
-					a.group.Abort(err)
-					return err
-				}
-			}
-			return nil
-		})
+	once := func() error {
+		_, err := a.c.Call(a.sum, a.in...)
+		return err
 	}
-	return devices.Wait()
-}
-
-// once goes through shared memory, and then, on device 0, through the cluster.
-func (a *allReduce) once(i int) error {
-	rank := a.group.Rank(i)
-	if a.Cluster == nil || a.Devices > 1 {
-		if err := collective.AllReduceShared(a.ctx, rank, collective.Sum, a.local, a.sources[i]); err != nil || a.Cluster == nil {
+	for range calls {
+		if err := a.c.Scope(once); err != nil { // which frees the result for the next call
 			return err
 		}
 	}
-	if i == 0 {
-		if err := a.Cluster.StartAllReduce(a.sum, a.local, collective.Sum)(); err != nil {
-			return err
-		}
-	}
-	return collective.Barrier(a.ctx, rank)
+	return nil
 }

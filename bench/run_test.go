@@ -12,6 +12,7 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/cluster/localcluster"
+	"github.com/pdev/pdev/internal/testing/expect"
 	"github.com/pdev/pdev/kernels"
 	"github.com/pdev/pdev/train/models"
 )
@@ -122,18 +123,15 @@ func onTasks(devices []int, f func(task int, cfg Config)) {
 func TestAllReduceSumsOverAllDevices(t *testing.T) {
 	for _, devices := range [][]int{{3}, {1, 2}, {1, 1, 1}} {
 		onTasks(devices, func(task int, cfg Config) {
-			r, err := newRunner(t.Context(), cfg)
-			var a *allReduce
-			if err == nil {
-				a, err = newAllReduce(r, 100)
-			}
-			if err == nil {
-				err = a.loop(4)
-			}
-			if err != nil {
+			dev := expect.Must(expect.Must(newRunner(t.Context(), cfg)).newDevice())
+			defer dev.Close()
+			a := newAllReduce(dev.Context(), 100)
+			if err := a.loop(4); err != nil {
 				t.Error(err)
-			} else if slices.Min(a.sum) != 3 || slices.Max(a.sum) != 3 {
-				t.Errorf("devices %v: task %d has the sum %v, want 3s", devices, task, a.sum)
+			}
+			sum := expect.Must(eager.ToSlice[float32](expect.Must(a.c.Call(a.sum, a.in...))[0]))
+			if len(sum) != 100 || slices.Min(sum) != 1+2+3 || slices.Max(sum) != 1+2+3 {
+				t.Errorf("devices %v: task %d has the sum %v, want 6s", devices, task, sum)
 			}
 		})
 	}
