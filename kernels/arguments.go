@@ -60,6 +60,16 @@ type columnBlock[T Float] struct {
 	scale                     T
 }
 
+// channelBlock is the argument of the routines that add to two sums for each column of
+// rows that lie stride apart. There are len(first) columns; they and rows are at least 1.
+type channelBlock[T Float] struct {
+	x, grad            []T
+	mean, scale, shift []T // a value per column
+	first, second      []T // the sums
+	rows, stride       int
+	lo, hi             T
+}
+
 // adamFactors is AdamParams, ready to multiply by.
 type adamFactors[T Float] struct {
 	beta1, rest1, beta2, rest2, eps, step, correction, l2, keep T

@@ -60,6 +60,27 @@ func boundsCases() map[string]boundsCase {
 			LayerNorm(s, w, x[0], x[1], x[2][2*n:], x[3][2*n:], 1)
 			LayerNormGrad(s, w, x[3], x[4][2*n:], x[5][2*n:], x[0], x[1], x[2][2*n:], 1)
 		},
+		"selections": func(s *Set, _ *Workspace, n int, x slices) {
+			a, b, cond := x[4][2*n:], x[5][2*n:], unsafe.Slice((*uint8)(unsafe.Pointer(unsafe.SliceData(x[3]))), 12*n)[11*n:]
+			Clip(s, x[0][2*n:], a, 1, 2)
+			ClipGrad(s, x[1][2*n:], a, b, 1, 2)
+			Compare(s, Less, cond, a, b)
+			Where(s, x[2][2*n:], cond, a, b)
+		},
+		"channels": func(s *Set, w *Workspace, n int, x slices) {
+			a, sums := Affine[float32]{x[3][2*n:], x[4][2*n:], x[5][2*n:], -100, 100}, make([]float64, 2*n)
+			ChannelMoments(s, w, sums[:n], sums[n:], Dense(x[1], 3, n))
+			ChannelSums(s, w, sums[:n], sums[n:], Dense(x[1], 3, n), Dense(x[2], 3, n), a)
+			Normalize(s, w, x[0], x[1], x[2], a)
+			NormalizeGrad(s, w, x[1], x[1], x[2], a, a.Scale, a.Shift)
+		},
+		"cells": func(s *Set, _ *Workspace, n int, x slices) {
+			state, gates := func(i int) []float32 { return x[i][3*n-3*n/4:] }, func(i int) []float32 { return x[i][3*n%4:] }
+			LSTMCell(s, state(0), state(1), gates(2), state(3))
+			LSTMCellGrad(s, gates(4), state(5), state(0), state(1), gates(2), state(3))
+			GRUCell(s, state(0), gates(2), state(3))
+			GRUCellGrad(s, gates(4), state(5), gates(2), state(3))
+		},
 		"optimizers": func(s *Set, _ *Workspace, n int, x slices) {
 			w, m, v, g := x[0][2*n:], x[1][2*n:], x[2][2*n:], x[3][2*n:]
 			Adam(s, w, m, v, w, m, v, g, AdamParams{Beta1: 0.9, Beta2: 0.9, Eps: 1, StepSize: 1, Correction2: 1})

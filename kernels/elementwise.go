@@ -23,6 +23,8 @@ const (
 	Softplus
 	Gelu      // the tanh approximation
 	GeluExact // x·Φ(x)
+	Sign      // -1, 0 or 1
+	Floor
 	unaryOps
 )
 
@@ -39,10 +41,12 @@ const (
 	Maximum // NaN if either operand is
 	Minimum // NaN if either operand is
 	Pow
-	ReluGrad    // (g, y): 0 where y <= 0, else g
-	GeluGrad    // (g, x), for Gelu
-	TanhGrad    // (g, y)
-	SigmoidGrad // (g, y)
+	ReluGrad      // (g, y): 0 where y <= 0, else g
+	GeluGrad      // (g, x), for Gelu
+	TanhGrad      // (g, y)
+	SigmoidGrad   // (g, y)
+	SiluGrad      // (g, x)
+	GeluExactGrad // (g, x)
 	binaryOps
 )
 

@@ -28,22 +28,26 @@ func portableUnary[T Float]() [unaryOps]func(dst, x []T) {
 		Softplus:  mapped[T](func(x float64) float64 { return max(x, 0) + math.Log1p(math.Exp(-math.Abs(x))) }),
 		Gelu:      mapped[T](func(x float64) float64 { return x * sigmoid(x*(geluLinear+geluCubic*x*x)) }),
 		GeluExact: mapped[T](func(x float64) float64 { return x / 2 * math.Erfc(-x/math.Sqrt2) }),
+		Sign:      mapped[T](sign),
+		Floor:     mapped[T](math.Floor),
 	}
 }
 
 func portableBinary[T Float]() [binaryOps]binaryForms[T] {
 	forms := [binaryOps]binaryForms[T]{
-		Add:         zipped(func(a, b T) T { return a + b }),
-		Sub:         zipped(func(a, b T) T { return a - b }),
-		Mul:         zipped(func(a, b T) T { return a * b }),
-		Div:         zipped(func(a, b T) T { return a / b }),
-		Maximum:     zipped(func(a, b T) T { return max(a, b) }),
-		Minimum:     zipped(func(a, b T) T { return min(a, b) }),
-		Pow:         zipped(func(a, b T) T { return T(math.Pow(float64(a), float64(b))) }),
-		ReluGrad:    zipped(reluGrad[T]),
-		GeluGrad:    zipped(func(g, x T) T { return g * T(geluSlope(float64(x))) }),
-		TanhGrad:    zipped(func(g, y T) T { return g * (1 - y*y) }),
-		SigmoidGrad: zipped(func(g, y T) T { return g * (y * (1 - y)) }),
+		Add:           zipped(func(a, b T) T { return a + b }),
+		Sub:           zipped(func(a, b T) T { return a - b }),
+		Mul:           zipped(func(a, b T) T { return a * b }),
+		Div:           zipped(func(a, b T) T { return a / b }),
+		Maximum:       zipped(func(a, b T) T { return max(a, b) }),
+		Minimum:       zipped(func(a, b T) T { return min(a, b) }),
+		Pow:           zipped(func(a, b T) T { return T(math.Pow(float64(a), float64(b))) }),
+		ReluGrad:      zipped(reluGrad[T]),
+		GeluGrad:      zipped(func(g, x T) T { return g * T(geluSlope(float64(x))) }),
+		TanhGrad:      zipped(func(g, y T) T { return g * (1 - y*y) }),
+		SigmoidGrad:   zipped(func(g, y T) T { return g * (y * (1 - y)) }),
+		SiluGrad:      zipped(func(g, x T) T { return g * T(siluSlope(float64(x))) }),
+		GeluExactGrad: zipped(func(g, x T) T { return g * T(geluExactSlope(float64(x))) }),
 	}
 	forms[Add].vectors = addGo[T] // accumulation is too common for a call per element
 	return forms
@@ -62,6 +66,23 @@ func geluSlope(x float64) float64 {
 	x = min(max(x, -100), 100) // the slope is flat beyond, and x³ could overflow
 	u := x * (geluLinear + geluCubic*x*x)
 	return sigmoid(u) * (1 + x*sigmoid(-u)*(geluLinear+3*geluCubic*x*x))
+}
+
+func siluSlope(x float64) float64 {
+	s := sigmoid(x)
+	return s + x*s*(1-s)
+}
+
+func geluExactSlope(x float64) float64 {
+	x = min(max(x, -100), 100) // the slope is flat beyond
+	return math.Erfc(-x/math.Sqrt2)/2 + x*math.Exp(-x*x/2)/(math.Sqrt2*math.SqrtPi)
+}
+
+func sign(x float64) float64 {
+	if math.IsNaN(x) {
+		return x
+	}
+	return float64(bit(x > 0)) - float64(bit(x < 0))
 }
 
 func mapped[T Float](f func(float64) float64) func(dst, x []T) {

@@ -34,6 +34,8 @@ var unaryCases = [unaryOps]struct {
 	Softplus:  {"Softplus", exactSoftplus, 4, 1e-31},
 	Gelu:      {"Gelu", exactGelu, 3, 1},
 	GeluExact: {"GeluExact", func(x float64) float64 { return x / 2 * (1 + math.Erf(x/math.Sqrt2)) }, 3, 1},
+	Sign:      {"Sign", func(x float64) float64 { return min(max(x*1e300, -1), 1) }, 0, 0},
+	Floor:     {"Floor", math.Floor, 0, 0},
 }
 
 func exactSoftplus(x float64) float64 {
@@ -105,6 +107,13 @@ var binaryCases = [binaryOps]struct {
 	}, 16},
 	TanhGrad:    {"TanhGrad", func(g, y float64) float64 { return g - g*y*y }, 4},
 	SigmoidGrad: {"SigmoidGrad", func(g, y float64) float64 { return g*y - g*y*y }, 4},
+	SiluGrad: {"SiluGrad", func(g, x float64) float64 {
+		e := math.Exp(-x)
+		return g * (1 + e + x*e) / ((1 + e) * (1 + e))
+	}, 4},
+	GeluExactGrad: {"GeluExactGrad", func(g, x float64) float64 {
+		return g * ((1+math.Erf(x/math.Sqrt2))/2 + x*math.Exp(-x*x/2)/math.Sqrt(2*math.Pi))
+	}, 4},
 }
 
 func TestBinary(t *testing.T) { eachKind(t, testBinary[float32], testBinary[float64]) }

@@ -23,6 +23,8 @@ func useAVX2(t *table[float32]) {
 	t.unary[Softplus] = softplusAVX2
 	t.unary[Gelu] = geluAVX2
 	t.unary[GeluExact] = geluExactAVX2
+	t.unary[Sign] = signAVX2
+	t.unary[Floor] = floorAVX2
 	t.binary[Add].vectors = addAVX2
 	t.binary[Add].scalarLeft = addLeftAVX2
 	t.binary[Add].scalarRight = addRightAVX2
@@ -53,6 +55,12 @@ func useAVX2(t *table[float32]) {
 	t.binary[SigmoidGrad].vectors = sigmoidGradAVX2
 	t.binary[SigmoidGrad].scalarLeft = sigmoidGradLeftAVX2
 	t.binary[SigmoidGrad].scalarRight = sigmoidGradRightAVX2
+	t.binary[SiluGrad].vectors = siluGradAVX2
+	t.binary[SiluGrad].scalarLeft = siluGradLeftAVX2
+	t.binary[SiluGrad].scalarRight = siluGradRightAVX2
+	t.binary[GeluExactGrad].vectors = geluExactGradAVX2
+	t.binary[GeluExactGrad].scalarLeft = geluExactGradLeftAVX2
+	t.binary[GeluExactGrad].scalarRight = geluExactGradRightAVX2
 	t.fill = fillAVX2
 	t.fromBytes = fromBytesAVX2
 	t.sum = sumAVX2
@@ -96,6 +104,35 @@ func useAVX2(t *table[float32]) {
 	t.columnTriangle = columnTriangleAVX2
 	t.prefetchRows = prefetchRowsAVX2
 	t.burn = burnAVX2
+	t.clip = clipAVX2
+	t.clipGrad = clipGradAVX2
+	t.where[0] = whereAVX2
+	t.compare[Equal][0] = isEqualAVX2
+	t.compare[NotEqual][0] = isNotEqualAVX2
+	t.compare[Less][0] = isLessAVX2
+	t.compare[LessEqual][0] = isLessEqualAVX2
+	t.where[1] = whereLeftAVX2
+	t.compare[Equal][1] = isEqualLeftAVX2
+	t.compare[NotEqual][1] = isNotEqualLeftAVX2
+	t.compare[Less][1] = isLessLeftAVX2
+	t.compare[LessEqual][1] = isLessEqualLeftAVX2
+	t.where[2] = whereRightAVX2
+	t.compare[Equal][2] = isEqualRightAVX2
+	t.compare[NotEqual][2] = isNotEqualRightAVX2
+	t.compare[Less][2] = isLessRightAVX2
+	t.compare[LessEqual][2] = isLessEqualRightAVX2
+	t.where[3] = whereBothAVX2
+	t.channelAffine = channelAffineAVX2
+	t.channelAffineAdd = channelAffineAddAVX2
+	t.channelGrad = channelGradAVX2
+	t.channelGatedGrad = channelGatedGradAVX2
+	t.channelMoments = channelMomentsAVX2
+	t.channelSums = channelSumsAVX2
+	t.channelGatedSums = channelGatedSumsAVX2
+	t.lstm = lstmAVX2
+	t.lstmGrad = lstmGradAVX2
+	t.gru = gruAVX2
+	t.gruGrad = gruGradAVX2
 }
 
 //go:noescape
@@ -151,6 +188,12 @@ func geluAVX2(dst []float32, x []float32)
 
 //go:noescape
 func geluExactAVX2(dst []float32, x []float32)
+
+//go:noescape
+func signAVX2(dst []float32, x []float32)
+
+//go:noescape
+func floorAVX2(dst []float32, x []float32)
 
 //go:noescape
 func addAVX2(dst []float32, a []float32, b []float32)
@@ -241,6 +284,24 @@ func sigmoidGradLeftAVX2(dst []float32, a float32, b []float32)
 
 //go:noescape
 func sigmoidGradRightAVX2(dst []float32, a []float32, b float32)
+
+//go:noescape
+func siluGradAVX2(dst []float32, a []float32, b []float32)
+
+//go:noescape
+func siluGradLeftAVX2(dst []float32, a float32, b []float32)
+
+//go:noescape
+func siluGradRightAVX2(dst []float32, a []float32, b float32)
+
+//go:noescape
+func geluExactGradAVX2(dst []float32, a []float32, b []float32)
+
+//go:noescape
+func geluExactGradLeftAVX2(dst []float32, a float32, b []float32)
+
+//go:noescape
+func geluExactGradRightAVX2(dst []float32, a []float32, b float32)
 
 //go:noescape
 func fillAVX2(dst []float32, v float32)
@@ -367,3 +428,90 @@ func prefetchRowsAVX2(x []float32, rows int, cols int, stride int)
 
 //go:noescape
 func burnAVX2(rounds int) (flops int)
+
+//go:noescape
+func clipAVX2(dst []float32, x []float32, lo float32, hi float32)
+
+//go:noescape
+func clipGradAVX2(dst []float32, grad []float32, x []float32, lo float32, hi float32)
+
+//go:noescape
+func whereAVX2(dst []float32, cond []uint8, a []float32, b []float32)
+
+//go:noescape
+func isEqualAVX2(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func isNotEqualAVX2(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func isLessAVX2(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func isLessEqualAVX2(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func whereLeftAVX2(dst []float32, cond []uint8, a []float32, b []float32)
+
+//go:noescape
+func isEqualLeftAVX2(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func isNotEqualLeftAVX2(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func isLessLeftAVX2(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func isLessEqualLeftAVX2(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func whereRightAVX2(dst []float32, cond []uint8, a []float32, b []float32)
+
+//go:noescape
+func isEqualRightAVX2(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func isNotEqualRightAVX2(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func isLessRightAVX2(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func isLessEqualRightAVX2(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func whereBothAVX2(dst []float32, cond []uint8, a []float32, b []float32)
+
+//go:noescape
+func channelAffineAVX2(dst []float32, x []float32, mean []float32, scale []float32, shift []float32, add []float32, lo float32, hi float32)
+
+//go:noescape
+func channelAffineAddAVX2(dst []float32, x []float32, mean []float32, scale []float32, shift []float32, add []float32, lo float32, hi float32)
+
+//go:noescape
+func channelGradAVX2(dst []float32, grad []float32, x []float32, mean []float32, scale []float32, shift []float32, slope []float32, level []float32, lo float32, hi float32)
+
+//go:noescape
+func channelGatedGradAVX2(dst []float32, grad []float32, x []float32, mean []float32, scale []float32, shift []float32, slope []float32, level []float32, lo float32, hi float32)
+
+//go:noescape
+func channelMomentsAVX2(b channelBlock[float32])
+
+//go:noescape
+func channelSumsAVX2(b channelBlock[float32])
+
+//go:noescape
+func channelGatedSumsAVX2(b channelBlock[float32])
+
+//go:noescape
+func lstmAVX2(h []float32, c []float32, before []float32, in []float32, forget []float32, candidate []float32, out []float32)
+
+//go:noescape
+func lstmGradAVX2(dIn []float32, dForget []float32, dCandidate []float32, dOut []float32, dc []float32, dh []float32, c []float32, before []float32, in []float32, forget []float32, candidate []float32, out []float32)
+
+//go:noescape
+func gruAVX2(h []float32, before []float32, reset []float32, update []float32, candidate []float32, hidden []float32)
+
+//go:noescape
+func gruGradAVX2(dReset []float32, dUpdate []float32, dCandidate []float32, dHidden []float32, dh []float32, before []float32, reset []float32, update []float32, candidate []float32, hidden []float32)

@@ -91,9 +91,10 @@ DATA constants<>+332(SB)/4, $0xc1300000
 DATA constants<>+336(SB)/4, $0x41300000
 DATA constants<>+340(SB)/4, $0x3e5b33b6
 DATA constants<>+344(SB)/4, $0x3fcc422a
-DATA constants<>+348(SB)/4, $0x3f333333
-DATA constants<>+352(SB)/4, $0x3e99999a
-GLOBL constants<>(SB), RODATA|NOPTR, $356
+DATA constants<>+348(SB)/4, $0x3f106ebb
+DATA constants<>+352(SB)/4, $0x3f333333
+DATA constants<>+356(SB)/4, $0x3e99999a
+GLOBL constants<>(SB), RODATA|NOPTR, $360
 
 // func negAVX2(dst []float32, x []float32)
 // Requires: AVX
@@ -2921,6 +2922,192 @@ skip5:
 	VZEROUPPER
 	RET
 
+// func signAVX2(dst []float32, x []float32)
+// Requires: AVX
+TEXT ·signAVX2(SB), NOSPLIT, $0-48
+	VBROADCASTSS constants<>+32(SB), Y0
+	VBROADCASTSS constants<>+72(SB), Y1
+	VBROADCASTSS constants<>+68(SB), Y2
+	MOVQ         x_base+24(FP), AX
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         dst_len+8(FP), CX
+	MOVQ         CX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      32(SI), Y3
+	MOVQ         $+0, DX
+	LEAQ         -32(CX), SI
+	CMPQ         DX, SI
+	JGT          done2
+
+loop1:
+	VMOVUPS      (AX)(DX*4), Y4
+	VMOVUPS      32(AX)(DX*4), Y5
+	VMOVUPS      64(AX)(DX*4), Y6
+	VMOVUPS      96(AX)(DX*4), Y7
+	VANDPS       Y2, Y4, Y8
+	VANDPS       Y2, Y5, Y9
+	VANDPS       Y2, Y6, Y10
+	VANDPS       Y2, Y7, Y11
+	VCMPPS       $0x11, Y8, Y0, Y8
+	VCMPPS       $0x11, Y9, Y0, Y9
+	VCMPPS       $0x11, Y10, Y0, Y10
+	VCMPPS       $0x11, Y11, Y0, Y11
+	VBROADCASTSS constants<>+64(SB), Y12
+	VANDPS       Y12, Y4, Y13
+	VANDPS       Y12, Y5, Y14
+	VANDPS       Y12, Y6, Y15
+	VANDPS       Y12, Y7, Y12
+	VORPS        Y13, Y1, Y13
+	VORPS        Y14, Y1, Y14
+	VORPS        Y15, Y1, Y15
+	VORPS        Y12, Y1, Y12
+	VADDPS       Y0, Y4, Y4
+	VADDPS       Y0, Y5, Y5
+	VADDPS       Y0, Y6, Y6
+	VADDPS       Y0, Y7, Y7
+	VBLENDVPS    Y8, Y13, Y4, Y4
+	VBLENDVPS    Y9, Y14, Y5, Y5
+	VBLENDVPS    Y10, Y15, Y6, Y6
+	VBLENDVPS    Y11, Y12, Y7, Y7
+	VMOVUPS      Y4, (BX)(DX*4)
+	VMOVUPS      Y5, 32(BX)(DX*4)
+	VMOVUPS      Y6, 64(BX)(DX*4)
+	VMOVUPS      Y7, 96(BX)(DX*4)
+	ADDQ         $+32, DX
+	CMPQ         DX, SI
+	JLE          loop1
+
+done2:
+	LEAQ -8(CX), SI
+	CMPQ DX, SI
+	JGT  done4
+
+loop3:
+	VMOVUPS      (AX)(DX*4), Y4
+	VANDPS       Y2, Y4, Y5
+	VCMPPS       $0x11, Y5, Y0, Y5
+	VBROADCASTSS constants<>+64(SB), Y6
+	VANDPS       Y6, Y4, Y6
+	VORPS        Y6, Y1, Y6
+	VADDPS       Y0, Y4, Y4
+	VBLENDVPS    Y5, Y6, Y4, Y4
+	VMOVUPS      Y4, (BX)(DX*4)
+	ADDQ         $+8, DX
+	CMPQ         DX, SI
+	JLE          loop3
+
+done4:
+	CMPQ         DX, CX
+	JGE          skip5
+	VMASKMOVPS   (AX)(DX*4), Y3, Y4
+	VANDPS       Y2, Y4, Y2
+	VCMPPS       $0x11, Y2, Y0, Y2
+	VBROADCASTSS constants<>+64(SB), Y5
+	VANDPS       Y5, Y4, Y5
+	VORPS        Y5, Y1, Y1
+	VADDPS       Y0, Y4, Y0
+	VBLENDVPS    Y2, Y1, Y0, Y0
+	VMASKMOVPS   Y0, Y3, (BX)(DX*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func floorAVX2(dst []float32, x []float32)
+// Requires: AVX
+TEXT ·floorAVX2(SB), NOSPLIT, $0-48
+	VBROADCASTSS constants<>+72(SB), Y0
+	VBROADCASTSS constants<>+124(SB), Y1
+	VBROADCASTSS constants<>+68(SB), Y2
+	VBROADCASTSS constants<>+64(SB), Y3
+	MOVQ         x_base+24(FP), AX
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         dst_len+8(FP), CX
+	MOVQ         CX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      32(SI), Y4
+	MOVQ         $+0, DX
+	LEAQ         -16(CX), SI
+	CMPQ         DX, SI
+	JGT          done2
+
+loop1:
+	VMOVUPS   (AX)(DX*4), Y5
+	VMOVUPS   32(AX)(DX*4), Y6
+	VANDPS    Y2, Y5, Y7
+	VANDPS    Y2, Y6, Y8
+	VADDPS    Y1, Y7, Y9
+	VADDPS    Y1, Y8, Y10
+	VSUBPS    Y1, Y9, Y9
+	VSUBPS    Y1, Y10, Y10
+	VANDPS    Y3, Y5, Y11
+	VANDPS    Y3, Y6, Y12
+	VORPS     Y11, Y9, Y9
+	VORPS     Y12, Y10, Y10
+	VCMPPS    $0x11, Y9, Y5, Y11
+	VCMPPS    $0x11, Y10, Y6, Y12
+	VSUBPS    Y0, Y9, Y13
+	VSUBPS    Y0, Y10, Y14
+	VBLENDVPS Y11, Y13, Y9, Y9
+	VBLENDVPS Y12, Y14, Y10, Y10
+	VCMPPS    $0x11, Y1, Y7, Y7
+	VCMPPS    $0x11, Y1, Y8, Y8
+	VBLENDVPS Y7, Y9, Y5, Y5
+	VBLENDVPS Y8, Y10, Y6, Y6
+	VMOVUPS   Y5, (BX)(DX*4)
+	VMOVUPS   Y6, 32(BX)(DX*4)
+	ADDQ      $+16, DX
+	CMPQ      DX, SI
+	JLE       loop1
+
+done2:
+	LEAQ -8(CX), SI
+	CMPQ DX, SI
+	JGT  done4
+
+loop3:
+	VMOVUPS   (AX)(DX*4), Y5
+	VANDPS    Y2, Y5, Y6
+	VADDPS    Y1, Y6, Y7
+	VSUBPS    Y1, Y7, Y7
+	VANDPS    Y3, Y5, Y8
+	VORPS     Y8, Y7, Y7
+	VCMPPS    $0x11, Y7, Y5, Y8
+	VSUBPS    Y0, Y7, Y9
+	VBLENDVPS Y8, Y9, Y7, Y7
+	VCMPPS    $0x11, Y1, Y6, Y6
+	VBLENDVPS Y6, Y7, Y5, Y5
+	VMOVUPS   Y5, (BX)(DX*4)
+	ADDQ      $+8, DX
+	CMPQ      DX, SI
+	JLE       loop3
+
+done4:
+	CMPQ       DX, CX
+	JGE        skip5
+	VMASKMOVPS (AX)(DX*4), Y4, Y5
+	VANDPS     Y2, Y5, Y2
+	VADDPS     Y1, Y2, Y6
+	VSUBPS     Y1, Y6, Y6
+	VANDPS     Y3, Y5, Y3
+	VORPS      Y3, Y6, Y3
+	VCMPPS     $0x11, Y3, Y5, Y6
+	VSUBPS     Y0, Y3, Y0
+	VBLENDVPS  Y6, Y0, Y3, Y0
+	VCMPPS     $0x11, Y1, Y2, Y1
+	VBLENDVPS  Y1, Y0, Y5, Y0
+	VMASKMOVPS Y0, Y4, (BX)(DX*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
 // func addAVX2(dst []float32, a []float32, b []float32)
 // Requires: AVX
 TEXT ·addAVX2(SB), NOSPLIT, $0-72
@@ -5292,6 +5479,1213 @@ done4:
 	VFNMADD231PS Y0, Y0, Y0
 	VMULPS       Y0, Y2, Y0
 	VMASKMOVPS   Y0, Y1, (BX)(DX*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func siluGradAVX2(dst []float32, a []float32, b []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·siluGradAVX2(SB), NOSPLIT, $0-72
+	VBROADCASTSS constants<>+72(SB), Y0
+	VBROADCASTSS constants<>+116(SB), Y1
+	VBROADCASTSS constants<>+88(SB), Y2
+	VBROADCASTSS constants<>+100(SB), Y3
+	MOVQ         a_base+24(FP), AX
+	MOVQ         b_base+48(FP), BX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	MOVQ         DX, SI
+	ANDQ         $+7, SI
+	IMUL3Q       $+4, SI, SI
+	LEAQ         constants<>+0(SB), DI
+	SUBQ         SI, DI
+	VMOVUPS      32(DI), Y4
+	MOVQ         $+0, SI
+	LEAQ         -16(DX), DI
+	CMPQ         SI, DI
+	JGT          done2
+
+loop1:
+	VMOVUPS      (AX)(SI*4), Y5
+	VMOVUPS      32(AX)(SI*4), Y6
+	VMOVUPS      (BX)(SI*4), Y7
+	VMOVUPS      32(BX)(SI*4), Y8
+	VBROADCASTSS constants<>+64(SB), Y9
+	VXORPS       Y9, Y7, Y10
+	VXORPS       Y9, Y8, Y9
+	VBROADCASTSS constants<>+76(SB), Y11
+	VMAXPS       Y10, Y11, Y10
+	VMAXPS       Y9, Y11, Y9
+	VBROADCASTSS constants<>+80(SB), Y11
+	VMINPS       Y10, Y11, Y10
+	VMINPS       Y9, Y11, Y9
+	VBROADCASTSS constants<>+84(SB), Y11
+	VMOVAPS      Y2, Y12
+	VFMADD231PS  Y11, Y10, Y12
+	VFMADD213PS  Y2, Y9, Y11
+	VSUBPS       Y2, Y12, Y13
+	VSUBPS       Y2, Y11, Y14
+	VBROADCASTSS constants<>+92(SB), Y15
+	VFNMADD231PS Y15, Y13, Y10
+	VFNMADD231PS Y15, Y14, Y9
+	VBROADCASTSS constants<>+96(SB), Y15
+	VFNMADD231PS Y15, Y13, Y10
+	VFNMADD231PS Y15, Y14, Y9
+	VPSLLD       $0x17, Y12, Y12
+	VPSLLD       $0x17, Y11, Y11
+	VBROADCASTSS constants<>+104(SB), Y13
+	VMOVAPS      Y13, Y14
+	VFMADD231PS  Y10, Y3, Y14
+	VFMADD231PS  Y9, Y3, Y13
+	VBROADCASTSS constants<>+108(SB), Y15
+	VFMADD213PS  Y15, Y10, Y14
+	VFMADD213PS  Y15, Y9, Y13
+	VBROADCASTSS constants<>+112(SB), Y15
+	VFMADD213PS  Y15, Y10, Y14
+	VFMADD213PS  Y15, Y9, Y13
+	VFMADD213PS  Y0, Y10, Y14
+	VFMADD213PS  Y0, Y9, Y13
+	VFMADD213PS  Y1, Y10, Y14
+	VFMADD213PS  Y1, Y9, Y13
+	VFMADD213PS  Y1, Y14, Y10
+	VFMADD213PS  Y1, Y13, Y9
+	VMULPS       Y12, Y10, Y10
+	VMULPS       Y11, Y9, Y9
+	VADDPS       Y0, Y10, Y10
+	VADDPS       Y0, Y9, Y9
+	VDIVPS       Y10, Y0, Y10
+	VDIVPS       Y9, Y0, Y9
+	VMOVAPS      Y10, Y11
+	VFNMADD231PS Y10, Y10, Y11
+	VMOVAPS      Y9, Y12
+	VFNMADD231PS Y9, Y9, Y12
+	VFMADD213PS  Y10, Y11, Y7
+	VFMADD213PS  Y9, Y12, Y8
+	VMULPS       Y7, Y5, Y5
+	VMULPS       Y8, Y6, Y6
+	VMOVUPS      Y5, (CX)(SI*4)
+	VMOVUPS      Y6, 32(CX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLE          loop1
+
+done2:
+	LEAQ -8(DX), DI
+	CMPQ SI, DI
+	JGT  done4
+
+loop3:
+	VMOVUPS      (AX)(SI*4), Y5
+	VMOVUPS      (BX)(SI*4), Y6
+	VBROADCASTSS constants<>+64(SB), Y7
+	VXORPS       Y7, Y6, Y7
+	VBROADCASTSS constants<>+76(SB), Y8
+	VMAXPS       Y7, Y8, Y7
+	VBROADCASTSS constants<>+80(SB), Y8
+	VMINPS       Y7, Y8, Y7
+	VBROADCASTSS constants<>+84(SB), Y8
+	VFMADD213PS  Y2, Y7, Y8
+	VSUBPS       Y2, Y8, Y9
+	VBROADCASTSS constants<>+92(SB), Y10
+	VFNMADD231PS Y10, Y9, Y7
+	VBROADCASTSS constants<>+96(SB), Y10
+	VFNMADD231PS Y10, Y9, Y7
+	VPSLLD       $0x17, Y8, Y8
+	VBROADCASTSS constants<>+104(SB), Y9
+	VFMADD231PS  Y7, Y3, Y9
+	VBROADCASTSS constants<>+108(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VBROADCASTSS constants<>+112(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VFMADD213PS  Y0, Y7, Y9
+	VFMADD213PS  Y1, Y7, Y9
+	VFMADD213PS  Y1, Y9, Y7
+	VMULPS       Y8, Y7, Y7
+	VADDPS       Y0, Y7, Y7
+	VDIVPS       Y7, Y0, Y7
+	VMOVAPS      Y7, Y8
+	VFNMADD231PS Y7, Y7, Y8
+	VFMADD213PS  Y7, Y8, Y6
+	VMULPS       Y6, Y5, Y5
+	VMOVUPS      Y5, (CX)(SI*4)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLE          loop3
+
+done4:
+	CMPQ         SI, DX
+	JGE          skip5
+	VMASKMOVPS   (AX)(SI*4), Y4, Y5
+	VMASKMOVPS   (BX)(SI*4), Y4, Y6
+	VBROADCASTSS constants<>+64(SB), Y7
+	VXORPS       Y7, Y6, Y7
+	VBROADCASTSS constants<>+76(SB), Y8
+	VMAXPS       Y7, Y8, Y7
+	VBROADCASTSS constants<>+80(SB), Y8
+	VMINPS       Y7, Y8, Y7
+	VBROADCASTSS constants<>+84(SB), Y8
+	VFMADD213PS  Y2, Y7, Y8
+	VSUBPS       Y2, Y8, Y2
+	VBROADCASTSS constants<>+92(SB), Y9
+	VFNMADD231PS Y9, Y2, Y7
+	VBROADCASTSS constants<>+96(SB), Y9
+	VFNMADD213PS Y7, Y9, Y2
+	VPSLLD       $0x17, Y8, Y8
+	VBROADCASTSS constants<>+104(SB), Y7
+	VFMADD213PS  Y7, Y2, Y3
+	VBROADCASTSS constants<>+108(SB), Y7
+	VFMADD213PS  Y7, Y2, Y3
+	VBROADCASTSS constants<>+112(SB), Y7
+	VFMADD213PS  Y7, Y2, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VFMADD213PS  Y1, Y2, Y3
+	VFMADD231PS  Y2, Y3, Y1
+	VMULPS       Y8, Y1, Y1
+	VADDPS       Y0, Y1, Y1
+	VDIVPS       Y1, Y0, Y0
+	VMOVAPS      Y0, Y1
+	VFNMADD231PS Y0, Y0, Y1
+	VFMADD231PS  Y6, Y1, Y0
+	VMULPS       Y0, Y5, Y0
+	VMASKMOVPS   Y0, Y4, (CX)(SI*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func siluGradLeftAVX2(dst []float32, a float32, b []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·siluGradLeftAVX2(SB), NOSPLIT, $0-56
+	VBROADCASTSS constants<>+72(SB), Y0
+	VBROADCASTSS constants<>+116(SB), Y1
+	VBROADCASTSS constants<>+88(SB), Y2
+	VBROADCASTSS constants<>+100(SB), Y3
+	VBROADCASTSS constants<>+104(SB), Y4
+	VBROADCASTSS a+24(FP), Y5
+	MOVQ         b_base+32(FP), AX
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         dst_len+8(FP), CX
+	MOVQ         CX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      32(SI), Y6
+	MOVQ         $+0, DX
+	LEAQ         -16(CX), SI
+	CMPQ         DX, SI
+	JGT          done2
+
+loop1:
+	VMOVUPS      (AX)(DX*4), Y7
+	VMOVUPS      32(AX)(DX*4), Y8
+	VBROADCASTSS constants<>+64(SB), Y9
+	VXORPS       Y9, Y7, Y10
+	VXORPS       Y9, Y8, Y9
+	VBROADCASTSS constants<>+76(SB), Y11
+	VMAXPS       Y10, Y11, Y10
+	VMAXPS       Y9, Y11, Y9
+	VBROADCASTSS constants<>+80(SB), Y11
+	VMINPS       Y10, Y11, Y10
+	VMINPS       Y9, Y11, Y9
+	VBROADCASTSS constants<>+84(SB), Y11
+	VMOVAPS      Y2, Y12
+	VFMADD231PS  Y11, Y10, Y12
+	VFMADD213PS  Y2, Y9, Y11
+	VSUBPS       Y2, Y12, Y13
+	VSUBPS       Y2, Y11, Y14
+	VBROADCASTSS constants<>+92(SB), Y15
+	VFNMADD231PS Y15, Y13, Y10
+	VFNMADD231PS Y15, Y14, Y9
+	VBROADCASTSS constants<>+96(SB), Y15
+	VFNMADD231PS Y15, Y13, Y10
+	VFNMADD231PS Y15, Y14, Y9
+	VPSLLD       $0x17, Y12, Y12
+	VPSLLD       $0x17, Y11, Y11
+	VMOVAPS      Y4, Y13
+	VFMADD231PS  Y10, Y3, Y13
+	VMOVAPS      Y4, Y14
+	VFMADD231PS  Y9, Y3, Y14
+	VBROADCASTSS constants<>+108(SB), Y15
+	VFMADD213PS  Y15, Y10, Y13
+	VFMADD213PS  Y15, Y9, Y14
+	VBROADCASTSS constants<>+112(SB), Y15
+	VFMADD213PS  Y15, Y10, Y13
+	VFMADD213PS  Y15, Y9, Y14
+	VFMADD213PS  Y0, Y10, Y13
+	VFMADD213PS  Y0, Y9, Y14
+	VFMADD213PS  Y1, Y10, Y13
+	VFMADD213PS  Y1, Y9, Y14
+	VFMADD213PS  Y1, Y13, Y10
+	VFMADD213PS  Y1, Y14, Y9
+	VMULPS       Y12, Y10, Y10
+	VMULPS       Y11, Y9, Y9
+	VADDPS       Y0, Y10, Y10
+	VADDPS       Y0, Y9, Y9
+	VDIVPS       Y10, Y0, Y10
+	VDIVPS       Y9, Y0, Y9
+	VMOVAPS      Y10, Y11
+	VFNMADD231PS Y10, Y10, Y11
+	VMOVAPS      Y9, Y12
+	VFNMADD231PS Y9, Y9, Y12
+	VFMADD213PS  Y10, Y11, Y7
+	VFMADD213PS  Y9, Y12, Y8
+	VMULPS       Y7, Y5, Y7
+	VMULPS       Y8, Y5, Y8
+	VMOVUPS      Y7, (BX)(DX*4)
+	VMOVUPS      Y8, 32(BX)(DX*4)
+	ADDQ         $+16, DX
+	CMPQ         DX, SI
+	JLE          loop1
+
+done2:
+	LEAQ -8(CX), SI
+	CMPQ DX, SI
+	JGT  done4
+
+loop3:
+	VMOVUPS      (AX)(DX*4), Y7
+	VBROADCASTSS constants<>+64(SB), Y8
+	VXORPS       Y8, Y7, Y8
+	VBROADCASTSS constants<>+76(SB), Y9
+	VMAXPS       Y8, Y9, Y8
+	VBROADCASTSS constants<>+80(SB), Y9
+	VMINPS       Y8, Y9, Y8
+	VBROADCASTSS constants<>+84(SB), Y9
+	VFMADD213PS  Y2, Y8, Y9
+	VSUBPS       Y2, Y9, Y10
+	VBROADCASTSS constants<>+92(SB), Y11
+	VFNMADD231PS Y11, Y10, Y8
+	VBROADCASTSS constants<>+96(SB), Y11
+	VFNMADD231PS Y11, Y10, Y8
+	VPSLLD       $0x17, Y9, Y9
+	VMOVAPS      Y4, Y10
+	VFMADD231PS  Y8, Y3, Y10
+	VBROADCASTSS constants<>+108(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+112(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VFMADD213PS  Y0, Y8, Y10
+	VFMADD213PS  Y1, Y8, Y10
+	VFMADD213PS  Y1, Y10, Y8
+	VMULPS       Y9, Y8, Y8
+	VADDPS       Y0, Y8, Y8
+	VDIVPS       Y8, Y0, Y8
+	VMOVAPS      Y8, Y9
+	VFNMADD231PS Y8, Y8, Y9
+	VFMADD213PS  Y8, Y9, Y7
+	VMULPS       Y7, Y5, Y7
+	VMOVUPS      Y7, (BX)(DX*4)
+	ADDQ         $+8, DX
+	CMPQ         DX, SI
+	JLE          loop3
+
+done4:
+	CMPQ         DX, CX
+	JGE          skip5
+	VMASKMOVPS   (AX)(DX*4), Y6, Y7
+	VBROADCASTSS constants<>+64(SB), Y8
+	VXORPS       Y8, Y7, Y8
+	VBROADCASTSS constants<>+76(SB), Y9
+	VMAXPS       Y8, Y9, Y8
+	VBROADCASTSS constants<>+80(SB), Y9
+	VMINPS       Y8, Y9, Y8
+	VBROADCASTSS constants<>+84(SB), Y9
+	VFMADD213PS  Y2, Y8, Y9
+	VSUBPS       Y2, Y9, Y2
+	VBROADCASTSS constants<>+92(SB), Y10
+	VFNMADD231PS Y10, Y2, Y8
+	VBROADCASTSS constants<>+96(SB), Y10
+	VFNMADD213PS Y8, Y10, Y2
+	VPSLLD       $0x17, Y9, Y9
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+108(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VBROADCASTSS constants<>+112(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VFMADD213PS  Y1, Y2, Y3
+	VFMADD231PS  Y2, Y3, Y1
+	VMULPS       Y9, Y1, Y1
+	VADDPS       Y0, Y1, Y1
+	VDIVPS       Y1, Y0, Y0
+	VMOVAPS      Y0, Y1
+	VFNMADD231PS Y0, Y0, Y1
+	VFMADD231PS  Y7, Y1, Y0
+	VMULPS       Y0, Y5, Y0
+	VMASKMOVPS   Y0, Y6, (BX)(DX*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func siluGradRightAVX2(dst []float32, a []float32, b float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·siluGradRightAVX2(SB), NOSPLIT, $0-52
+	VBROADCASTSS constants<>+72(SB), Y0
+	VBROADCASTSS constants<>+116(SB), Y1
+	VBROADCASTSS constants<>+88(SB), Y2
+	VBROADCASTSS constants<>+100(SB), Y3
+	VBROADCASTSS constants<>+104(SB), Y4
+	VBROADCASTSS constants<>+108(SB), Y5
+	MOVQ         a_base+24(FP), AX
+	VBROADCASTSS b+48(FP), Y6
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         dst_len+8(FP), CX
+	MOVQ         CX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      32(SI), Y7
+	MOVQ         $+0, DX
+	LEAQ         -32(CX), SI
+	CMPQ         DX, SI
+	JGT          done2
+
+loop1:
+	VMOVUPS      (AX)(DX*4), Y8
+	VMOVUPS      32(AX)(DX*4), Y9
+	VMOVUPS      64(AX)(DX*4), Y10
+	VMOVUPS      96(AX)(DX*4), Y11
+	VBROADCASTSS constants<>+64(SB), Y12
+	VXORPS       Y12, Y6, Y12
+	VBROADCASTSS constants<>+76(SB), Y13
+	VMAXPS       Y12, Y13, Y12
+	VBROADCASTSS constants<>+80(SB), Y13
+	VMINPS       Y12, Y13, Y12
+	VBROADCASTSS constants<>+84(SB), Y13
+	VFMADD213PS  Y2, Y12, Y13
+	VSUBPS       Y2, Y13, Y14
+	VBROADCASTSS constants<>+92(SB), Y15
+	VFNMADD231PS Y15, Y14, Y12
+	VBROADCASTSS constants<>+96(SB), Y15
+	VFNMADD231PS Y15, Y14, Y12
+	VPSLLD       $0x17, Y13, Y13
+	VMOVAPS      Y4, Y14
+	VFMADD231PS  Y12, Y3, Y14
+	VFMADD213PS  Y5, Y12, Y14
+	VBROADCASTSS constants<>+112(SB), Y15
+	VFMADD213PS  Y15, Y12, Y14
+	VFMADD213PS  Y0, Y12, Y14
+	VFMADD213PS  Y1, Y12, Y14
+	VFMADD213PS  Y1, Y14, Y12
+	VMULPS       Y13, Y12, Y12
+	VADDPS       Y0, Y12, Y12
+	VDIVPS       Y12, Y0, Y12
+	VMOVAPS      Y12, Y13
+	VFNMADD231PS Y12, Y12, Y13
+	VFMADD231PS  Y6, Y13, Y12
+	VMULPS       Y12, Y8, Y8
+	VMULPS       Y12, Y9, Y9
+	VMULPS       Y12, Y10, Y10
+	VMULPS       Y12, Y11, Y11
+	VMOVUPS      Y8, (BX)(DX*4)
+	VMOVUPS      Y9, 32(BX)(DX*4)
+	VMOVUPS      Y10, 64(BX)(DX*4)
+	VMOVUPS      Y11, 96(BX)(DX*4)
+	ADDQ         $+32, DX
+	CMPQ         DX, SI
+	JLE          loop1
+
+done2:
+	LEAQ -8(CX), SI
+	CMPQ DX, SI
+	JGT  done4
+
+loop3:
+	VMOVUPS      (AX)(DX*4), Y8
+	VBROADCASTSS constants<>+64(SB), Y9
+	VXORPS       Y9, Y6, Y9
+	VBROADCASTSS constants<>+76(SB), Y10
+	VMAXPS       Y9, Y10, Y9
+	VBROADCASTSS constants<>+80(SB), Y10
+	VMINPS       Y9, Y10, Y9
+	VBROADCASTSS constants<>+84(SB), Y10
+	VFMADD213PS  Y2, Y9, Y10
+	VSUBPS       Y2, Y10, Y11
+	VBROADCASTSS constants<>+92(SB), Y12
+	VFNMADD231PS Y12, Y11, Y9
+	VBROADCASTSS constants<>+96(SB), Y12
+	VFNMADD231PS Y12, Y11, Y9
+	VPSLLD       $0x17, Y10, Y10
+	VMOVAPS      Y4, Y11
+	VFMADD231PS  Y9, Y3, Y11
+	VFMADD213PS  Y5, Y9, Y11
+	VBROADCASTSS constants<>+112(SB), Y12
+	VFMADD213PS  Y12, Y9, Y11
+	VFMADD213PS  Y0, Y9, Y11
+	VFMADD213PS  Y1, Y9, Y11
+	VFMADD213PS  Y1, Y11, Y9
+	VMULPS       Y10, Y9, Y9
+	VADDPS       Y0, Y9, Y9
+	VDIVPS       Y9, Y0, Y9
+	VMOVAPS      Y9, Y10
+	VFNMADD231PS Y9, Y9, Y10
+	VFMADD231PS  Y6, Y10, Y9
+	VMULPS       Y9, Y8, Y8
+	VMOVUPS      Y8, (BX)(DX*4)
+	ADDQ         $+8, DX
+	CMPQ         DX, SI
+	JLE          loop3
+
+done4:
+	CMPQ         DX, CX
+	JGE          skip5
+	VMASKMOVPS   (AX)(DX*4), Y7, Y8
+	VBROADCASTSS constants<>+64(SB), Y9
+	VXORPS       Y9, Y6, Y9
+	VBROADCASTSS constants<>+76(SB), Y10
+	VMAXPS       Y9, Y10, Y9
+	VBROADCASTSS constants<>+80(SB), Y10
+	VMINPS       Y9, Y10, Y9
+	VBROADCASTSS constants<>+84(SB), Y10
+	VFMADD213PS  Y2, Y9, Y10
+	VSUBPS       Y2, Y10, Y2
+	VBROADCASTSS constants<>+92(SB), Y11
+	VFNMADD231PS Y11, Y2, Y9
+	VBROADCASTSS constants<>+96(SB), Y11
+	VFNMADD213PS Y9, Y11, Y2
+	VPSLLD       $0x17, Y10, Y10
+	VFMADD213PS  Y4, Y2, Y3
+	VFMADD213PS  Y5, Y2, Y3
+	VBROADCASTSS constants<>+112(SB), Y4
+	VFMADD213PS  Y4, Y2, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VFMADD213PS  Y1, Y2, Y3
+	VFMADD231PS  Y2, Y3, Y1
+	VMULPS       Y10, Y1, Y1
+	VADDPS       Y0, Y1, Y1
+	VDIVPS       Y1, Y0, Y0
+	VMOVAPS      Y0, Y1
+	VFNMADD231PS Y0, Y0, Y1
+	VFMADD231PS  Y6, Y1, Y0
+	VMULPS       Y0, Y8, Y0
+	VMASKMOVPS   Y0, Y7, (BX)(DX*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func geluExactGradAVX2(dst []float32, a []float32, b []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·geluExactGradAVX2(SB), NOSPLIT, $0-72
+	VBROADCASTSS constants<>+72(SB), Y0
+	VBROADCASTSS constants<>+116(SB), Y1
+	VBROADCASTSS constants<>+88(SB), Y2
+	VBROADCASTSS constants<>+32(SB), Y3
+	VBROADCASTSS constants<>+100(SB), Y4
+	VBROADCASTSS constants<>+104(SB), Y5
+	MOVQ         a_base+24(FP), AX
+	MOVQ         b_base+48(FP), BX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	MOVQ         DX, SI
+	ANDQ         $+7, SI
+	IMUL3Q       $+4, SI, SI
+	LEAQ         constants<>+0(SB), DI
+	SUBQ         SI, DI
+	VMOVUPS      32(DI), Y6
+	MOVQ         $+0, SI
+	LEAQ         -8(DX), DI
+	CMPQ         SI, DI
+	JGT          done2
+
+loop1:
+	VMOVUPS      (AX)(SI*4), Y7
+	VMOVUPS      (BX)(SI*4), Y8
+	VBROADCASTSS constants<>+68(SB), Y9
+	VANDPS       Y9, Y8, Y9
+	VBROADCASTSS constants<>+132(SB), Y10
+	VMULPS       Y10, Y9, Y9
+	VBROADCASTSS constants<>+224(SB), Y10
+	VMINPS       Y9, Y10, Y9
+	VMULPS       Y9, Y9, Y10
+	VBROADCASTSS constants<>+64(SB), Y11
+	VXORPS       Y11, Y10, Y10
+	VBROADCASTSS constants<>+76(SB), Y11
+	VMAXPS       Y10, Y11, Y10
+	VBROADCASTSS constants<>+84(SB), Y11
+	VFMADD213PS  Y2, Y10, Y11
+	VSUBPS       Y2, Y11, Y12
+	VBROADCASTSS constants<>+92(SB), Y13
+	VFNMADD231PS Y13, Y12, Y10
+	VBROADCASTSS constants<>+96(SB), Y13
+	VFNMADD231PS Y13, Y12, Y10
+	VPSLLD       $0x17, Y11, Y11
+	VMOVAPS      Y5, Y12
+	VFMADD231PS  Y10, Y4, Y12
+	VBROADCASTSS constants<>+108(SB), Y13
+	VFMADD213PS  Y13, Y10, Y12
+	VBROADCASTSS constants<>+112(SB), Y13
+	VFMADD213PS  Y13, Y10, Y12
+	VFMADD213PS  Y0, Y10, Y12
+	VFMADD213PS  Y1, Y10, Y12
+	VFMADD213PS  Y1, Y12, Y10
+	VMULPS       Y11, Y10, Y10
+	VBROADCASTSS constants<>+348(SB), Y11
+	VADDPS       Y1, Y9, Y12
+	VDIVPS       Y12, Y0, Y12
+	VBROADCASTSS constants<>+252(SB), Y13
+	VSUBPS       Y13, Y12, Y13
+	VBROADCASTSS constants<>+256(SB), Y14
+	VBROADCASTSS constants<>+260(SB), Y15
+	VFMADD213PS  Y15, Y13, Y14
+	VBROADCASTSS constants<>+264(SB), Y15
+	VFMADD213PS  Y15, Y13, Y14
+	VBROADCASTSS constants<>+268(SB), Y15
+	VFMADD213PS  Y15, Y13, Y14
+	VBROADCASTSS constants<>+272(SB), Y15
+	VFMADD213PS  Y15, Y13, Y14
+	VBROADCASTSS constants<>+276(SB), Y15
+	VFMADD213PS  Y15, Y13, Y14
+	VBROADCASTSS constants<>+280(SB), Y15
+	VFMADD213PS  Y15, Y13, Y14
+	VBROADCASTSS constants<>+284(SB), Y15
+	VFMADD213PS  Y15, Y13, Y14
+	VBROADCASTSS constants<>+288(SB), Y15
+	VFMADD213PS  Y15, Y13, Y14
+	VBROADCASTSS constants<>+292(SB), Y15
+	VFMADD213PS  Y15, Y14, Y13
+	VMULPS       Y12, Y13, Y12
+	VBROADCASTSS constants<>+248(SB), Y13
+	VMULPS       Y13, Y12, Y12
+	VFNMADD213PS Y12, Y11, Y9
+	VMULPS       Y9, Y10, Y9
+	VCMPPS       $0x11, Y3, Y8, Y8
+	VSUBPS       Y9, Y0, Y10
+	VBLENDVPS    Y8, Y9, Y10, Y8
+	VMULPS       Y8, Y7, Y7
+	VMOVUPS      Y7, (CX)(SI*4)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLE          loop1
+
+done2:
+	CMPQ         SI, DX
+	JGE          skip3
+	VMASKMOVPS   (AX)(SI*4), Y6, Y7
+	VMASKMOVPS   (BX)(SI*4), Y6, Y8
+	VBROADCASTSS constants<>+68(SB), Y9
+	VANDPS       Y9, Y8, Y9
+	VBROADCASTSS constants<>+132(SB), Y10
+	VMULPS       Y10, Y9, Y9
+	VBROADCASTSS constants<>+224(SB), Y10
+	VMINPS       Y9, Y10, Y9
+	VMULPS       Y9, Y9, Y10
+	VBROADCASTSS constants<>+64(SB), Y11
+	VXORPS       Y11, Y10, Y10
+	VBROADCASTSS constants<>+76(SB), Y11
+	VMAXPS       Y10, Y11, Y10
+	VBROADCASTSS constants<>+84(SB), Y11
+	VFMADD213PS  Y2, Y10, Y11
+	VSUBPS       Y2, Y11, Y2
+	VBROADCASTSS constants<>+92(SB), Y12
+	VFNMADD231PS Y12, Y2, Y10
+	VBROADCASTSS constants<>+96(SB), Y12
+	VFNMADD213PS Y10, Y12, Y2
+	VPSLLD       $0x17, Y11, Y11
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+108(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VBROADCASTSS constants<>+112(SB), Y5
+	VFMADD213PS  Y5, Y2, Y4
+	VFMADD213PS  Y0, Y2, Y4
+	VFMADD213PS  Y1, Y2, Y4
+	VFMADD213PS  Y1, Y4, Y2
+	VMULPS       Y11, Y2, Y2
+	VBROADCASTSS constants<>+348(SB), Y4
+	VADDPS       Y1, Y9, Y1
+	VDIVPS       Y1, Y0, Y1
+	VBROADCASTSS constants<>+252(SB), Y5
+	VSUBPS       Y5, Y1, Y5
+	VBROADCASTSS constants<>+256(SB), Y10
+	VBROADCASTSS constants<>+260(SB), Y11
+	VFMADD213PS  Y11, Y5, Y10
+	VBROADCASTSS constants<>+264(SB), Y11
+	VFMADD213PS  Y11, Y5, Y10
+	VBROADCASTSS constants<>+268(SB), Y11
+	VFMADD213PS  Y11, Y5, Y10
+	VBROADCASTSS constants<>+272(SB), Y11
+	VFMADD213PS  Y11, Y5, Y10
+	VBROADCASTSS constants<>+276(SB), Y11
+	VFMADD213PS  Y11, Y5, Y10
+	VBROADCASTSS constants<>+280(SB), Y11
+	VFMADD213PS  Y11, Y5, Y10
+	VBROADCASTSS constants<>+284(SB), Y11
+	VFMADD213PS  Y11, Y5, Y10
+	VBROADCASTSS constants<>+288(SB), Y11
+	VFMADD213PS  Y11, Y5, Y10
+	VBROADCASTSS constants<>+292(SB), Y11
+	VFMADD213PS  Y11, Y10, Y5
+	VMULPS       Y1, Y5, Y1
+	VBROADCASTSS constants<>+248(SB), Y5
+	VMULPS       Y5, Y1, Y1
+	VFNMADD231PS Y4, Y9, Y1
+	VMULPS       Y1, Y2, Y1
+	VCMPPS       $0x11, Y3, Y8, Y3
+	VSUBPS       Y1, Y0, Y0
+	VBLENDVPS    Y3, Y1, Y0, Y0
+	VMULPS       Y0, Y7, Y0
+	VMASKMOVPS   Y0, Y6, (CX)(SI*4)
+
+skip3:
+	VZEROUPPER
+	RET
+
+// func geluExactGradLeftAVX2(dst []float32, a float32, b []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·geluExactGradLeftAVX2(SB), NOSPLIT, $0-56
+	VBROADCASTSS a+24(FP), Y0
+	MOVQ         b_base+32(FP), AX
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         dst_len+8(FP), CX
+	MOVQ         CX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      32(SI), Y1
+	MOVQ         $+0, DX
+	LEAQ         -16(CX), SI
+	CMPQ         DX, SI
+	JGT          done2
+
+loop1:
+	VMOVUPS      (AX)(DX*4), Y2
+	VMOVUPS      32(AX)(DX*4), Y3
+	VBROADCASTSS constants<>+68(SB), Y4
+	VANDPS       Y4, Y2, Y5
+	VANDPS       Y4, Y3, Y4
+	VBROADCASTSS constants<>+132(SB), Y6
+	VMULPS       Y6, Y5, Y5
+	VMULPS       Y6, Y4, Y4
+	VBROADCASTSS constants<>+224(SB), Y6
+	VMINPS       Y5, Y6, Y5
+	VMINPS       Y4, Y6, Y4
+	VMULPS       Y5, Y5, Y6
+	VMULPS       Y4, Y4, Y7
+	VBROADCASTSS constants<>+64(SB), Y8
+	VXORPS       Y8, Y6, Y6
+	VXORPS       Y8, Y7, Y7
+	VBROADCASTSS constants<>+76(SB), Y8
+	VMAXPS       Y6, Y8, Y6
+	VMAXPS       Y7, Y8, Y7
+	VBROADCASTSS constants<>+84(SB), Y8
+	VBROADCASTSS constants<>+88(SB), Y9
+	VMOVAPS      Y9, Y10
+	VFMADD231PS  Y8, Y6, Y10
+	VFMADD213PS  Y9, Y7, Y8
+	VBROADCASTSS constants<>+88(SB), Y9
+	VSUBPS       Y9, Y10, Y11
+	VSUBPS       Y9, Y8, Y9
+	VBROADCASTSS constants<>+92(SB), Y12
+	VFNMADD231PS Y12, Y11, Y6
+	VFNMADD231PS Y12, Y9, Y7
+	VBROADCASTSS constants<>+96(SB), Y12
+	VFNMADD231PS Y12, Y11, Y6
+	VFNMADD231PS Y12, Y9, Y7
+	VPSLLD       $0x17, Y10, Y10
+	VPSLLD       $0x17, Y8, Y8
+	VBROADCASTSS constants<>+100(SB), Y9
+	VBROADCASTSS constants<>+104(SB), Y11
+	VMOVAPS      Y11, Y12
+	VFMADD231PS  Y6, Y9, Y12
+	VFMADD213PS  Y11, Y7, Y9
+	VBROADCASTSS constants<>+108(SB), Y11
+	VFMADD213PS  Y11, Y6, Y12
+	VFMADD213PS  Y11, Y7, Y9
+	VBROADCASTSS constants<>+112(SB), Y11
+	VFMADD213PS  Y11, Y6, Y12
+	VFMADD213PS  Y11, Y7, Y9
+	VBROADCASTSS constants<>+72(SB), Y11
+	VFMADD213PS  Y11, Y6, Y12
+	VFMADD213PS  Y11, Y7, Y9
+	VBROADCASTSS constants<>+116(SB), Y11
+	VFMADD213PS  Y11, Y6, Y12
+	VFMADD213PS  Y11, Y7, Y9
+	VBROADCASTSS constants<>+116(SB), Y11
+	VFMADD213PS  Y11, Y12, Y6
+	VFMADD213PS  Y11, Y9, Y7
+	VMULPS       Y10, Y6, Y6
+	VMULPS       Y8, Y7, Y7
+	VBROADCASTSS constants<>+348(SB), Y8
+	VBROADCASTSS constants<>+72(SB), Y9
+	VBROADCASTSS constants<>+116(SB), Y10
+	VADDPS       Y10, Y5, Y11
+	VADDPS       Y10, Y4, Y10
+	VDIVPS       Y11, Y9, Y11
+	VDIVPS       Y10, Y9, Y9
+	VBROADCASTSS constants<>+252(SB), Y10
+	VSUBPS       Y10, Y11, Y12
+	VSUBPS       Y10, Y9, Y10
+	VBROADCASTSS constants<>+256(SB), Y13
+	VBROADCASTSS constants<>+260(SB), Y14
+	VMOVAPS      Y14, Y15
+	VFMADD231PS  Y12, Y13, Y15
+	VFMADD213PS  Y14, Y10, Y13
+	VBROADCASTSS constants<>+264(SB), Y14
+	VFMADD213PS  Y14, Y12, Y15
+	VFMADD213PS  Y14, Y10, Y13
+	VBROADCASTSS constants<>+268(SB), Y14
+	VFMADD213PS  Y14, Y12, Y15
+	VFMADD213PS  Y14, Y10, Y13
+	VBROADCASTSS constants<>+272(SB), Y14
+	VFMADD213PS  Y14, Y12, Y15
+	VFMADD213PS  Y14, Y10, Y13
+	VBROADCASTSS constants<>+276(SB), Y14
+	VFMADD213PS  Y14, Y12, Y15
+	VFMADD213PS  Y14, Y10, Y13
+	VBROADCASTSS constants<>+280(SB), Y14
+	VFMADD213PS  Y14, Y12, Y15
+	VFMADD213PS  Y14, Y10, Y13
+	VBROADCASTSS constants<>+284(SB), Y14
+	VFMADD213PS  Y14, Y12, Y15
+	VFMADD213PS  Y14, Y10, Y13
+	VBROADCASTSS constants<>+288(SB), Y14
+	VFMADD213PS  Y14, Y12, Y15
+	VFMADD213PS  Y14, Y10, Y13
+	VBROADCASTSS constants<>+292(SB), Y14
+	VFMADD213PS  Y14, Y15, Y12
+	VFMADD213PS  Y14, Y13, Y10
+	VMULPS       Y11, Y12, Y11
+	VMULPS       Y9, Y10, Y9
+	VBROADCASTSS constants<>+248(SB), Y10
+	VMULPS       Y10, Y11, Y11
+	VMULPS       Y10, Y9, Y9
+	VFNMADD213PS Y11, Y8, Y5
+	VFNMADD213PS Y9, Y8, Y4
+	VMULPS       Y5, Y6, Y5
+	VMULPS       Y4, Y7, Y4
+	VBROADCASTSS constants<>+32(SB), Y6
+	VCMPPS       $0x11, Y6, Y2, Y2
+	VCMPPS       $0x11, Y6, Y3, Y3
+	VBROADCASTSS constants<>+72(SB), Y6
+	VSUBPS       Y5, Y6, Y7
+	VSUBPS       Y4, Y6, Y6
+	VBLENDVPS    Y2, Y5, Y7, Y2
+	VBLENDVPS    Y3, Y4, Y6, Y3
+	VMULPS       Y2, Y0, Y2
+	VMULPS       Y3, Y0, Y3
+	VMOVUPS      Y2, (BX)(DX*4)
+	VMOVUPS      Y3, 32(BX)(DX*4)
+	ADDQ         $+16, DX
+	CMPQ         DX, SI
+	JLE          loop1
+
+done2:
+	LEAQ -8(CX), SI
+	CMPQ DX, SI
+	JGT  done4
+
+loop3:
+	VMOVUPS      (AX)(DX*4), Y2
+	VBROADCASTSS constants<>+68(SB), Y3
+	VANDPS       Y3, Y2, Y3
+	VBROADCASTSS constants<>+132(SB), Y4
+	VMULPS       Y4, Y3, Y3
+	VBROADCASTSS constants<>+224(SB), Y4
+	VMINPS       Y3, Y4, Y3
+	VMULPS       Y3, Y3, Y4
+	VBROADCASTSS constants<>+64(SB), Y5
+	VXORPS       Y5, Y4, Y4
+	VBROADCASTSS constants<>+76(SB), Y5
+	VMAXPS       Y4, Y5, Y4
+	VBROADCASTSS constants<>+84(SB), Y5
+	VBROADCASTSS constants<>+88(SB), Y6
+	VFMADD213PS  Y6, Y4, Y5
+	VBROADCASTSS constants<>+88(SB), Y6
+	VSUBPS       Y6, Y5, Y6
+	VBROADCASTSS constants<>+92(SB), Y7
+	VFNMADD231PS Y7, Y6, Y4
+	VBROADCASTSS constants<>+96(SB), Y7
+	VFNMADD231PS Y7, Y6, Y4
+	VPSLLD       $0x17, Y5, Y5
+	VBROADCASTSS constants<>+100(SB), Y6
+	VBROADCASTSS constants<>+104(SB), Y7
+	VFMADD213PS  Y7, Y4, Y6
+	VBROADCASTSS constants<>+108(SB), Y7
+	VFMADD213PS  Y7, Y4, Y6
+	VBROADCASTSS constants<>+112(SB), Y7
+	VFMADD213PS  Y7, Y4, Y6
+	VBROADCASTSS constants<>+72(SB), Y7
+	VFMADD213PS  Y7, Y4, Y6
+	VBROADCASTSS constants<>+116(SB), Y7
+	VFMADD213PS  Y7, Y4, Y6
+	VBROADCASTSS constants<>+116(SB), Y7
+	VFMADD213PS  Y7, Y6, Y4
+	VMULPS       Y5, Y4, Y4
+	VBROADCASTSS constants<>+348(SB), Y5
+	VBROADCASTSS constants<>+72(SB), Y6
+	VBROADCASTSS constants<>+116(SB), Y7
+	VADDPS       Y7, Y3, Y7
+	VDIVPS       Y7, Y6, Y6
+	VBROADCASTSS constants<>+252(SB), Y7
+	VSUBPS       Y7, Y6, Y7
+	VBROADCASTSS constants<>+256(SB), Y8
+	VBROADCASTSS constants<>+260(SB), Y9
+	VFMADD213PS  Y9, Y7, Y8
+	VBROADCASTSS constants<>+264(SB), Y9
+	VFMADD213PS  Y9, Y7, Y8
+	VBROADCASTSS constants<>+268(SB), Y9
+	VFMADD213PS  Y9, Y7, Y8
+	VBROADCASTSS constants<>+272(SB), Y9
+	VFMADD213PS  Y9, Y7, Y8
+	VBROADCASTSS constants<>+276(SB), Y9
+	VFMADD213PS  Y9, Y7, Y8
+	VBROADCASTSS constants<>+280(SB), Y9
+	VFMADD213PS  Y9, Y7, Y8
+	VBROADCASTSS constants<>+284(SB), Y9
+	VFMADD213PS  Y9, Y7, Y8
+	VBROADCASTSS constants<>+288(SB), Y9
+	VFMADD213PS  Y9, Y7, Y8
+	VBROADCASTSS constants<>+292(SB), Y9
+	VFMADD213PS  Y9, Y8, Y7
+	VMULPS       Y6, Y7, Y6
+	VBROADCASTSS constants<>+248(SB), Y7
+	VMULPS       Y7, Y6, Y6
+	VFNMADD213PS Y6, Y5, Y3
+	VMULPS       Y3, Y4, Y3
+	VBROADCASTSS constants<>+32(SB), Y4
+	VCMPPS       $0x11, Y4, Y2, Y2
+	VBROADCASTSS constants<>+72(SB), Y4
+	VSUBPS       Y3, Y4, Y4
+	VBLENDVPS    Y2, Y3, Y4, Y2
+	VMULPS       Y2, Y0, Y2
+	VMOVUPS      Y2, (BX)(DX*4)
+	ADDQ         $+8, DX
+	CMPQ         DX, SI
+	JLE          loop3
+
+done4:
+	CMPQ         DX, CX
+	JGE          skip5
+	VMASKMOVPS   (AX)(DX*4), Y1, Y2
+	VBROADCASTSS constants<>+68(SB), Y3
+	VANDPS       Y3, Y2, Y3
+	VBROADCASTSS constants<>+132(SB), Y4
+	VMULPS       Y4, Y3, Y3
+	VBROADCASTSS constants<>+224(SB), Y4
+	VMINPS       Y3, Y4, Y3
+	VMULPS       Y3, Y3, Y4
+	VBROADCASTSS constants<>+64(SB), Y5
+	VXORPS       Y5, Y4, Y4
+	VBROADCASTSS constants<>+76(SB), Y5
+	VMAXPS       Y4, Y5, Y4
+	VBROADCASTSS constants<>+84(SB), Y5
+	VBROADCASTSS constants<>+88(SB), Y6
+	VFMADD213PS  Y6, Y4, Y5
+	VBROADCASTSS constants<>+88(SB), Y6
+	VSUBPS       Y6, Y5, Y6
+	VBROADCASTSS constants<>+92(SB), Y7
+	VFNMADD231PS Y7, Y6, Y4
+	VBROADCASTSS constants<>+96(SB), Y7
+	VFNMADD231PS Y7, Y6, Y4
+	VPSLLD       $0x17, Y5, Y5
+	VBROADCASTSS constants<>+100(SB), Y6
+	VBROADCASTSS constants<>+104(SB), Y7
+	VFMADD213PS  Y7, Y4, Y6
+	VBROADCASTSS constants<>+108(SB), Y7
+	VFMADD213PS  Y7, Y4, Y6
+	VBROADCASTSS constants<>+112(SB), Y7
+	VFMADD213PS  Y7, Y4, Y6
+	VBROADCASTSS constants<>+72(SB), Y7
+	VFMADD213PS  Y7, Y4, Y6
+	VBROADCASTSS constants<>+116(SB), Y7
+	VFMADD213PS  Y7, Y4, Y6
+	VBROADCASTSS constants<>+116(SB), Y7
+	VFMADD213PS  Y7, Y6, Y4
+	VMULPS       Y5, Y4, Y4
+	VBROADCASTSS constants<>+348(SB), Y5
+	VBROADCASTSS constants<>+72(SB), Y6
+	VBROADCASTSS constants<>+116(SB), Y7
+	VADDPS       Y7, Y3, Y7
+	VDIVPS       Y7, Y6, Y6
+	VBROADCASTSS constants<>+252(SB), Y7
+	VSUBPS       Y7, Y6, Y7
+	VBROADCASTSS constants<>+256(SB), Y8
+	VBROADCASTSS constants<>+260(SB), Y9
+	VFMADD213PS  Y9, Y7, Y8
+	VBROADCASTSS constants<>+264(SB), Y9
+	VFMADD213PS  Y9, Y7, Y8
+	VBROADCASTSS constants<>+268(SB), Y9
+	VFMADD213PS  Y9, Y7, Y8
+	VBROADCASTSS constants<>+272(SB), Y9
+	VFMADD213PS  Y9, Y7, Y8
+	VBROADCASTSS constants<>+276(SB), Y9
+	VFMADD213PS  Y9, Y7, Y8
+	VBROADCASTSS constants<>+280(SB), Y9
+	VFMADD213PS  Y9, Y7, Y8
+	VBROADCASTSS constants<>+284(SB), Y9
+	VFMADD213PS  Y9, Y7, Y8
+	VBROADCASTSS constants<>+288(SB), Y9
+	VFMADD213PS  Y9, Y7, Y8
+	VBROADCASTSS constants<>+292(SB), Y9
+	VFMADD213PS  Y9, Y8, Y7
+	VMULPS       Y6, Y7, Y6
+	VBROADCASTSS constants<>+248(SB), Y7
+	VMULPS       Y7, Y6, Y6
+	VFNMADD213PS Y6, Y5, Y3
+	VMULPS       Y3, Y4, Y3
+	VBROADCASTSS constants<>+32(SB), Y4
+	VCMPPS       $0x11, Y4, Y2, Y2
+	VBROADCASTSS constants<>+72(SB), Y4
+	VSUBPS       Y3, Y4, Y4
+	VBLENDVPS    Y2, Y3, Y4, Y2
+	VMULPS       Y2, Y0, Y0
+	VMASKMOVPS   Y0, Y1, (BX)(DX*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func geluExactGradRightAVX2(dst []float32, a []float32, b float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·geluExactGradRightAVX2(SB), NOSPLIT, $0-52
+	VBROADCASTSS constants<>+72(SB), Y0
+	VBROADCASTSS constants<>+116(SB), Y1
+	VBROADCASTSS constants<>+88(SB), Y2
+	MOVQ         a_base+24(FP), AX
+	VBROADCASTSS b+48(FP), Y3
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         dst_len+8(FP), CX
+	MOVQ         CX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      32(SI), Y4
+	MOVQ         $+0, DX
+	LEAQ         -32(CX), SI
+	CMPQ         DX, SI
+	JGT          done2
+
+loop1:
+	VMOVUPS      (AX)(DX*4), Y5
+	VMOVUPS      32(AX)(DX*4), Y6
+	VMOVUPS      64(AX)(DX*4), Y7
+	VMOVUPS      96(AX)(DX*4), Y8
+	VBROADCASTSS constants<>+68(SB), Y9
+	VANDPS       Y9, Y3, Y9
+	VBROADCASTSS constants<>+132(SB), Y10
+	VMULPS       Y10, Y9, Y9
+	VBROADCASTSS constants<>+224(SB), Y10
+	VMINPS       Y9, Y10, Y9
+	VMULPS       Y9, Y9, Y10
+	VBROADCASTSS constants<>+64(SB), Y11
+	VXORPS       Y11, Y10, Y10
+	VBROADCASTSS constants<>+76(SB), Y11
+	VMAXPS       Y10, Y11, Y10
+	VBROADCASTSS constants<>+84(SB), Y11
+	VFMADD213PS  Y2, Y10, Y11
+	VSUBPS       Y2, Y11, Y12
+	VBROADCASTSS constants<>+92(SB), Y13
+	VFNMADD231PS Y13, Y12, Y10
+	VBROADCASTSS constants<>+96(SB), Y13
+	VFNMADD231PS Y13, Y12, Y10
+	VPSLLD       $0x17, Y11, Y11
+	VBROADCASTSS constants<>+100(SB), Y12
+	VBROADCASTSS constants<>+104(SB), Y13
+	VFMADD213PS  Y13, Y10, Y12
+	VBROADCASTSS constants<>+108(SB), Y13
+	VFMADD213PS  Y13, Y10, Y12
+	VBROADCASTSS constants<>+112(SB), Y13
+	VFMADD213PS  Y13, Y10, Y12
+	VFMADD213PS  Y0, Y10, Y12
+	VFMADD213PS  Y1, Y10, Y12
+	VFMADD213PS  Y1, Y12, Y10
+	VMULPS       Y11, Y10, Y10
+	VBROADCASTSS constants<>+348(SB), Y11
+	VADDPS       Y1, Y9, Y12
+	VDIVPS       Y12, Y0, Y12
+	VBROADCASTSS constants<>+252(SB), Y13
+	VSUBPS       Y13, Y12, Y13
+	VBROADCASTSS constants<>+256(SB), Y14
+	VBROADCASTSS constants<>+260(SB), Y15
+	VFMADD213PS  Y15, Y13, Y14
+	VBROADCASTSS constants<>+264(SB), Y15
+	VFMADD213PS  Y15, Y13, Y14
+	VBROADCASTSS constants<>+268(SB), Y15
+	VFMADD213PS  Y15, Y13, Y14
+	VBROADCASTSS constants<>+272(SB), Y15
+	VFMADD213PS  Y15, Y13, Y14
+	VBROADCASTSS constants<>+276(SB), Y15
+	VFMADD213PS  Y15, Y13, Y14
+	VBROADCASTSS constants<>+280(SB), Y15
+	VFMADD213PS  Y15, Y13, Y14
+	VBROADCASTSS constants<>+284(SB), Y15
+	VFMADD213PS  Y15, Y13, Y14
+	VBROADCASTSS constants<>+288(SB), Y15
+	VFMADD213PS  Y15, Y13, Y14
+	VBROADCASTSS constants<>+292(SB), Y15
+	VFMADD213PS  Y15, Y14, Y13
+	VMULPS       Y12, Y13, Y12
+	VBROADCASTSS constants<>+248(SB), Y13
+	VMULPS       Y13, Y12, Y12
+	VFNMADD213PS Y12, Y11, Y9
+	VMULPS       Y9, Y10, Y9
+	VBROADCASTSS constants<>+32(SB), Y10
+	VCMPPS       $0x11, Y10, Y3, Y10
+	VSUBPS       Y9, Y0, Y11
+	VBLENDVPS    Y10, Y9, Y11, Y9
+	VMULPS       Y9, Y5, Y5
+	VMULPS       Y9, Y6, Y6
+	VMULPS       Y9, Y7, Y7
+	VMULPS       Y9, Y8, Y8
+	VMOVUPS      Y5, (BX)(DX*4)
+	VMOVUPS      Y6, 32(BX)(DX*4)
+	VMOVUPS      Y7, 64(BX)(DX*4)
+	VMOVUPS      Y8, 96(BX)(DX*4)
+	ADDQ         $+32, DX
+	CMPQ         DX, SI
+	JLE          loop1
+
+done2:
+	LEAQ -8(CX), SI
+	CMPQ DX, SI
+	JGT  done4
+
+loop3:
+	VMOVUPS      (AX)(DX*4), Y5
+	VBROADCASTSS constants<>+68(SB), Y6
+	VANDPS       Y6, Y3, Y6
+	VBROADCASTSS constants<>+132(SB), Y7
+	VMULPS       Y7, Y6, Y6
+	VBROADCASTSS constants<>+224(SB), Y7
+	VMINPS       Y6, Y7, Y6
+	VMULPS       Y6, Y6, Y7
+	VBROADCASTSS constants<>+64(SB), Y8
+	VXORPS       Y8, Y7, Y7
+	VBROADCASTSS constants<>+76(SB), Y8
+	VMAXPS       Y7, Y8, Y7
+	VBROADCASTSS constants<>+84(SB), Y8
+	VFMADD213PS  Y2, Y7, Y8
+	VSUBPS       Y2, Y8, Y9
+	VBROADCASTSS constants<>+92(SB), Y10
+	VFNMADD231PS Y10, Y9, Y7
+	VBROADCASTSS constants<>+96(SB), Y10
+	VFNMADD231PS Y10, Y9, Y7
+	VPSLLD       $0x17, Y8, Y8
+	VBROADCASTSS constants<>+100(SB), Y9
+	VBROADCASTSS constants<>+104(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VBROADCASTSS constants<>+108(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VBROADCASTSS constants<>+112(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VFMADD213PS  Y0, Y7, Y9
+	VFMADD213PS  Y1, Y7, Y9
+	VFMADD213PS  Y1, Y9, Y7
+	VMULPS       Y8, Y7, Y7
+	VBROADCASTSS constants<>+348(SB), Y8
+	VADDPS       Y1, Y6, Y9
+	VDIVPS       Y9, Y0, Y9
+	VBROADCASTSS constants<>+252(SB), Y10
+	VSUBPS       Y10, Y9, Y10
+	VBROADCASTSS constants<>+256(SB), Y11
+	VBROADCASTSS constants<>+260(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
+	VBROADCASTSS constants<>+264(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
+	VBROADCASTSS constants<>+268(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
+	VBROADCASTSS constants<>+272(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
+	VBROADCASTSS constants<>+276(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
+	VBROADCASTSS constants<>+280(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
+	VBROADCASTSS constants<>+284(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
+	VBROADCASTSS constants<>+288(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
+	VBROADCASTSS constants<>+292(SB), Y12
+	VFMADD213PS  Y12, Y11, Y10
+	VMULPS       Y9, Y10, Y9
+	VBROADCASTSS constants<>+248(SB), Y10
+	VMULPS       Y10, Y9, Y9
+	VFNMADD213PS Y9, Y8, Y6
+	VMULPS       Y6, Y7, Y6
+	VBROADCASTSS constants<>+32(SB), Y7
+	VCMPPS       $0x11, Y7, Y3, Y7
+	VSUBPS       Y6, Y0, Y8
+	VBLENDVPS    Y7, Y6, Y8, Y6
+	VMULPS       Y6, Y5, Y5
+	VMOVUPS      Y5, (BX)(DX*4)
+	ADDQ         $+8, DX
+	CMPQ         DX, SI
+	JLE          loop3
+
+done4:
+	CMPQ         DX, CX
+	JGE          skip5
+	VMASKMOVPS   (AX)(DX*4), Y4, Y5
+	VBROADCASTSS constants<>+68(SB), Y6
+	VANDPS       Y6, Y3, Y6
+	VBROADCASTSS constants<>+132(SB), Y7
+	VMULPS       Y7, Y6, Y6
+	VBROADCASTSS constants<>+224(SB), Y7
+	VMINPS       Y6, Y7, Y6
+	VMULPS       Y6, Y6, Y7
+	VBROADCASTSS constants<>+64(SB), Y8
+	VXORPS       Y8, Y7, Y7
+	VBROADCASTSS constants<>+76(SB), Y8
+	VMAXPS       Y7, Y8, Y7
+	VBROADCASTSS constants<>+84(SB), Y8
+	VFMADD213PS  Y2, Y7, Y8
+	VSUBPS       Y2, Y8, Y2
+	VBROADCASTSS constants<>+92(SB), Y9
+	VFNMADD231PS Y9, Y2, Y7
+	VBROADCASTSS constants<>+96(SB), Y9
+	VFNMADD213PS Y7, Y9, Y2
+	VPSLLD       $0x17, Y8, Y8
+	VBROADCASTSS constants<>+100(SB), Y7
+	VBROADCASTSS constants<>+104(SB), Y9
+	VFMADD213PS  Y9, Y2, Y7
+	VBROADCASTSS constants<>+108(SB), Y9
+	VFMADD213PS  Y9, Y2, Y7
+	VBROADCASTSS constants<>+112(SB), Y9
+	VFMADD213PS  Y9, Y2, Y7
+	VFMADD213PS  Y0, Y2, Y7
+	VFMADD213PS  Y1, Y2, Y7
+	VFMADD213PS  Y1, Y7, Y2
+	VMULPS       Y8, Y2, Y2
+	VBROADCASTSS constants<>+348(SB), Y7
+	VADDPS       Y1, Y6, Y1
+	VDIVPS       Y1, Y0, Y1
+	VBROADCASTSS constants<>+252(SB), Y8
+	VSUBPS       Y8, Y1, Y8
+	VBROADCASTSS constants<>+256(SB), Y9
+	VBROADCASTSS constants<>+260(SB), Y10
+	VFMADD213PS  Y10, Y8, Y9
+	VBROADCASTSS constants<>+264(SB), Y10
+	VFMADD213PS  Y10, Y8, Y9
+	VBROADCASTSS constants<>+268(SB), Y10
+	VFMADD213PS  Y10, Y8, Y9
+	VBROADCASTSS constants<>+272(SB), Y10
+	VFMADD213PS  Y10, Y8, Y9
+	VBROADCASTSS constants<>+276(SB), Y10
+	VFMADD213PS  Y10, Y8, Y9
+	VBROADCASTSS constants<>+280(SB), Y10
+	VFMADD213PS  Y10, Y8, Y9
+	VBROADCASTSS constants<>+284(SB), Y10
+	VFMADD213PS  Y10, Y8, Y9
+	VBROADCASTSS constants<>+288(SB), Y10
+	VFMADD213PS  Y10, Y8, Y9
+	VBROADCASTSS constants<>+292(SB), Y10
+	VFMADD213PS  Y10, Y9, Y8
+	VMULPS       Y1, Y8, Y1
+	VBROADCASTSS constants<>+248(SB), Y8
+	VMULPS       Y8, Y1, Y1
+	VFNMADD231PS Y7, Y6, Y1
+	VMULPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+32(SB), Y2
+	VCMPPS       $0x11, Y2, Y3, Y2
+	VSUBPS       Y1, Y0, Y0
+	VBLENDVPS    Y2, Y1, Y0, Y0
+	VMULPS       Y0, Y5, Y0
+	VMASKMOVPS   Y0, Y4, (BX)(DX*4)
 
 skip5:
 	VZEROUPPER
@@ -15614,8 +17008,8 @@ done3:
 // func burnAVX2(rounds int) (flops int)
 // Requires: AVX, FMA3
 TEXT ·burnAVX2(SB), NOSPLIT, $0-16
-	VBROADCASTSS constants<>+352(SB), Y0
-	VBROADCASTSS constants<>+348(SB), Y1
+	VBROADCASTSS constants<>+356(SB), Y0
+	VBROADCASTSS constants<>+352(SB), Y1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
 	VXORPS       X4, X4, X4
@@ -15648,5 +17042,3077 @@ loop1:
 	VFMADD231PS Y0, Y1, Y13
 	DECQ        AX
 	JNE         loop1
+	VZEROUPPER
+	RET
+
+// func clipAVX2(dst []float32, x []float32, lo float32, hi float32)
+// Requires: AVX
+TEXT ·clipAVX2(SB), NOSPLIT, $0-56
+	VBROADCASTSS lo+48(FP), Y0
+	VBROADCASTSS hi+52(FP), Y1
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), BX
+	MOVQ         dst_len+8(FP), CX
+	MOVQ         CX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      32(SI), Y2
+	MOVQ         $+0, DX
+	LEAQ         -32(CX), SI
+	CMPQ         DX, SI
+	JGT          done2
+
+loop1:
+	VMOVUPS (BX)(DX*4), Y3
+	VMOVUPS 32(BX)(DX*4), Y4
+	VMOVUPS 64(BX)(DX*4), Y5
+	VMOVUPS 96(BX)(DX*4), Y6
+	VMAXPS  Y3, Y0, Y3
+	VMAXPS  Y4, Y0, Y4
+	VMAXPS  Y5, Y0, Y5
+	VMAXPS  Y6, Y0, Y6
+	VMINPS  Y3, Y1, Y3
+	VMINPS  Y4, Y1, Y4
+	VMINPS  Y5, Y1, Y5
+	VMINPS  Y6, Y1, Y6
+	VMOVUPS Y3, (AX)(DX*4)
+	VMOVUPS Y4, 32(AX)(DX*4)
+	VMOVUPS Y5, 64(AX)(DX*4)
+	VMOVUPS Y6, 96(AX)(DX*4)
+	ADDQ    $+32, DX
+	CMPQ    DX, SI
+	JLE     loop1
+
+done2:
+	LEAQ -8(CX), SI
+	CMPQ DX, SI
+	JGT  done4
+
+loop3:
+	VMOVUPS (BX)(DX*4), Y3
+	VMAXPS  Y3, Y0, Y3
+	VMINPS  Y3, Y1, Y3
+	VMOVUPS Y3, (AX)(DX*4)
+	ADDQ    $+8, DX
+	CMPQ    DX, SI
+	JLE     loop3
+
+done4:
+	CMPQ       DX, CX
+	JGE        skip5
+	VMASKMOVPS (BX)(DX*4), Y2, Y3
+	VMAXPS     Y3, Y0, Y0
+	VMINPS     Y0, Y1, Y0
+	VMASKMOVPS Y0, Y2, (AX)(DX*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func clipGradAVX2(dst []float32, grad []float32, x []float32, lo float32, hi float32)
+// Requires: AVX
+TEXT ·clipGradAVX2(SB), NOSPLIT, $0-80
+	VBROADCASTSS constants<>+32(SB), Y0
+	VBROADCASTSS lo+72(FP), Y1
+	VBROADCASTSS hi+76(FP), Y2
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         grad_base+24(FP), BX
+	MOVQ         x_base+48(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	MOVQ         DX, SI
+	ANDQ         $+7, SI
+	IMUL3Q       $+4, SI, SI
+	LEAQ         constants<>+0(SB), DI
+	SUBQ         SI, DI
+	VMOVUPS      32(DI), Y3
+	MOVQ         $+0, SI
+	LEAQ         -32(DX), DI
+	CMPQ         SI, DI
+	JGT          done2
+
+loop1:
+	VMOVUPS   (BX)(SI*4), Y4
+	VMOVUPS   32(BX)(SI*4), Y5
+	VMOVUPS   64(BX)(SI*4), Y6
+	VMOVUPS   96(BX)(SI*4), Y7
+	VMOVUPS   (CX)(SI*4), Y8
+	VMOVUPS   32(CX)(SI*4), Y9
+	VMOVUPS   64(CX)(SI*4), Y10
+	VMOVUPS   96(CX)(SI*4), Y11
+	VMAXPS    Y8, Y1, Y12
+	VMAXPS    Y9, Y1, Y13
+	VMAXPS    Y10, Y1, Y14
+	VMAXPS    Y11, Y1, Y15
+	VMINPS    Y12, Y2, Y12
+	VMINPS    Y13, Y2, Y13
+	VMINPS    Y14, Y2, Y14
+	VMINPS    Y15, Y2, Y15
+	VCMPPS    $0x00, Y8, Y12, Y8
+	VCMPPS    $0x00, Y9, Y13, Y9
+	VCMPPS    $0x00, Y10, Y14, Y10
+	VCMPPS    $0x00, Y11, Y15, Y11
+	VBLENDVPS Y8, Y4, Y0, Y4
+	VBLENDVPS Y9, Y5, Y0, Y5
+	VBLENDVPS Y10, Y6, Y0, Y6
+	VBLENDVPS Y11, Y7, Y0, Y7
+	VMOVUPS   Y4, (AX)(SI*4)
+	VMOVUPS   Y5, 32(AX)(SI*4)
+	VMOVUPS   Y6, 64(AX)(SI*4)
+	VMOVUPS   Y7, 96(AX)(SI*4)
+	ADDQ      $+32, SI
+	CMPQ      SI, DI
+	JLE       loop1
+
+done2:
+	LEAQ -8(DX), DI
+	CMPQ SI, DI
+	JGT  done4
+
+loop3:
+	VMOVUPS   (BX)(SI*4), Y4
+	VMOVUPS   (CX)(SI*4), Y5
+	VMAXPS    Y5, Y1, Y6
+	VMINPS    Y6, Y2, Y6
+	VCMPPS    $0x00, Y5, Y6, Y5
+	VBLENDVPS Y5, Y4, Y0, Y4
+	VMOVUPS   Y4, (AX)(SI*4)
+	ADDQ      $+8, SI
+	CMPQ      SI, DI
+	JLE       loop3
+
+done4:
+	CMPQ       SI, DX
+	JGE        skip5
+	VMASKMOVPS (BX)(SI*4), Y3, Y4
+	VMASKMOVPS (CX)(SI*4), Y3, Y5
+	VMAXPS     Y5, Y1, Y1
+	VMINPS     Y1, Y2, Y1
+	VCMPPS     $0x00, Y5, Y1, Y1
+	VBLENDVPS  Y1, Y4, Y0, Y0
+	VMASKMOVPS Y0, Y3, (AX)(SI*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func whereAVX2(dst []float32, cond []uint8, a []float32, b []float32)
+// Requires: AVX, AVX2
+TEXT ·whereAVX2(SB), NOSPLIT, $0-96
+	VBROADCASTSS constants<>+32(SB), Y0
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         cond_base+24(FP), BX
+	MOVQ         a_base+48(FP), CX
+	MOVQ         b_base+72(FP), DX
+	MOVQ         dst_len+8(FP), SI
+	CMPQ         SI, $+0
+	JLE          done2
+
+loop1:
+	VMOVUPS   (CX), Y1
+	ADDQ      $+32, CX
+	VMOVUPS   (DX), Y2
+	ADDQ      $+32, DX
+	VPMOVZXBD (BX), Y3
+	VCVTDQ2PS Y3, Y3
+	VCMPPS    $0x00, Y0, Y3, Y3
+	VBLENDVPS Y3, Y2, Y1, Y1
+	VMOVUPS   Y1, (AX)
+	ADDQ      $+32, AX
+	ADDQ      $+8, BX
+	ADDQ      $-8, SI
+	CMPQ      SI, $+0
+	JGT       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func isEqualAVX2(dst []uint8, a []float32, b []float32)
+// Requires: AVX, AVX2
+TEXT ·isEqualAVX2(SB), NOSPLIT, $0-72
+	VBROADCASTSS constants<>+32(SB), Y0
+	VBROADCASTSS constants<>+216(SB), Y1
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         a_base+24(FP), BX
+	MOVQ         b_base+48(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	CMPQ         DX, $+0
+	JLE          done2
+
+loop1:
+	VMOVUPS   (BX), Y2
+	ADDQ      $+32, BX
+	VMOVUPS   (CX), Y3
+	ADDQ      $+32, CX
+	VCMPPS    $0x00, Y3, Y2, Y2
+	VBLENDVPS Y2, Y1, Y0, Y2
+	VPACKSSDW Y2, Y2, Y2
+	VPERMQ    $0x08, Y2, Y2
+	VPACKSSWB X2, X2, X2
+	VMOVQ     X2, (AX)
+	ADDQ      $+8, AX
+	ADDQ      $-8, DX
+	CMPQ      DX, $+0
+	JGT       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func isNotEqualAVX2(dst []uint8, a []float32, b []float32)
+// Requires: AVX, AVX2
+TEXT ·isNotEqualAVX2(SB), NOSPLIT, $0-72
+	VBROADCASTSS constants<>+32(SB), Y0
+	VBROADCASTSS constants<>+216(SB), Y1
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         a_base+24(FP), BX
+	MOVQ         b_base+48(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	CMPQ         DX, $+0
+	JLE          done2
+
+loop1:
+	VMOVUPS   (BX), Y2
+	ADDQ      $+32, BX
+	VMOVUPS   (CX), Y3
+	ADDQ      $+32, CX
+	VCMPPS    $0x00, Y3, Y2, Y2
+	VBLENDVPS Y2, Y0, Y1, Y2
+	VPACKSSDW Y2, Y2, Y2
+	VPERMQ    $0x08, Y2, Y2
+	VPACKSSWB X2, X2, X2
+	VMOVQ     X2, (AX)
+	ADDQ      $+8, AX
+	ADDQ      $-8, DX
+	CMPQ      DX, $+0
+	JGT       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func isLessAVX2(dst []uint8, a []float32, b []float32)
+// Requires: AVX, AVX2
+TEXT ·isLessAVX2(SB), NOSPLIT, $0-72
+	VBROADCASTSS constants<>+32(SB), Y0
+	VBROADCASTSS constants<>+216(SB), Y1
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         a_base+24(FP), BX
+	MOVQ         b_base+48(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	CMPQ         DX, $+0
+	JLE          done2
+
+loop1:
+	VMOVUPS   (BX), Y2
+	ADDQ      $+32, BX
+	VMOVUPS   (CX), Y3
+	ADDQ      $+32, CX
+	VCMPPS    $0x11, Y3, Y2, Y2
+	VBLENDVPS Y2, Y1, Y0, Y2
+	VPACKSSDW Y2, Y2, Y2
+	VPERMQ    $0x08, Y2, Y2
+	VPACKSSWB X2, X2, X2
+	VMOVQ     X2, (AX)
+	ADDQ      $+8, AX
+	ADDQ      $-8, DX
+	CMPQ      DX, $+0
+	JGT       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func isLessEqualAVX2(dst []uint8, a []float32, b []float32)
+// Requires: AVX, AVX2
+TEXT ·isLessEqualAVX2(SB), NOSPLIT, $0-72
+	VBROADCASTSS constants<>+32(SB), Y0
+	VBROADCASTSS constants<>+216(SB), Y1
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         a_base+24(FP), BX
+	MOVQ         b_base+48(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	CMPQ         DX, $+0
+	JLE          done2
+
+loop1:
+	VMOVUPS   (BX), Y2
+	ADDQ      $+32, BX
+	VMOVUPS   (CX), Y3
+	ADDQ      $+32, CX
+	VCMPPS    $0x12, Y3, Y2, Y2
+	VBLENDVPS Y2, Y1, Y0, Y2
+	VPACKSSDW Y2, Y2, Y2
+	VPERMQ    $0x08, Y2, Y2
+	VPACKSSWB X2, X2, X2
+	VMOVQ     X2, (AX)
+	ADDQ      $+8, AX
+	ADDQ      $-8, DX
+	CMPQ      DX, $+0
+	JGT       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func whereLeftAVX2(dst []float32, cond []uint8, a []float32, b []float32)
+// Requires: AVX, AVX2
+TEXT ·whereLeftAVX2(SB), NOSPLIT, $0-96
+	VBROADCASTSS constants<>+32(SB), Y0
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         cond_base+24(FP), BX
+	MOVQ         a_base+48(FP), CX
+	VBROADCASTSS (CX), Y1
+	MOVQ         b_base+72(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	CMPQ         DX, $+0
+	JLE          done2
+
+loop1:
+	VMOVUPS   (CX), Y2
+	ADDQ      $+32, CX
+	VPMOVZXBD (BX), Y3
+	VCVTDQ2PS Y3, Y3
+	VCMPPS    $0x00, Y0, Y3, Y3
+	VBLENDVPS Y3, Y2, Y1, Y2
+	VMOVUPS   Y2, (AX)
+	ADDQ      $+32, AX
+	ADDQ      $+8, BX
+	ADDQ      $-8, DX
+	CMPQ      DX, $+0
+	JGT       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func isEqualLeftAVX2(dst []uint8, a []float32, b []float32)
+// Requires: AVX, AVX2
+TEXT ·isEqualLeftAVX2(SB), NOSPLIT, $0-72
+	VBROADCASTSS constants<>+32(SB), Y0
+	VBROADCASTSS constants<>+216(SB), Y1
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         a_base+24(FP), BX
+	VBROADCASTSS (BX), Y2
+	MOVQ         b_base+48(FP), BX
+	MOVQ         dst_len+8(FP), CX
+	CMPQ         CX, $+0
+	JLE          done2
+
+loop1:
+	VMOVUPS   (BX), Y3
+	ADDQ      $+32, BX
+	VCMPPS    $0x00, Y3, Y2, Y3
+	VBLENDVPS Y3, Y1, Y0, Y3
+	VPACKSSDW Y3, Y3, Y3
+	VPERMQ    $0x08, Y3, Y3
+	VPACKSSWB X3, X3, X3
+	VMOVQ     X3, (AX)
+	ADDQ      $+8, AX
+	ADDQ      $-8, CX
+	CMPQ      CX, $+0
+	JGT       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func isNotEqualLeftAVX2(dst []uint8, a []float32, b []float32)
+// Requires: AVX, AVX2
+TEXT ·isNotEqualLeftAVX2(SB), NOSPLIT, $0-72
+	VBROADCASTSS constants<>+32(SB), Y0
+	VBROADCASTSS constants<>+216(SB), Y1
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         a_base+24(FP), BX
+	VBROADCASTSS (BX), Y2
+	MOVQ         b_base+48(FP), BX
+	MOVQ         dst_len+8(FP), CX
+	CMPQ         CX, $+0
+	JLE          done2
+
+loop1:
+	VMOVUPS   (BX), Y3
+	ADDQ      $+32, BX
+	VCMPPS    $0x00, Y3, Y2, Y3
+	VBLENDVPS Y3, Y0, Y1, Y3
+	VPACKSSDW Y3, Y3, Y3
+	VPERMQ    $0x08, Y3, Y3
+	VPACKSSWB X3, X3, X3
+	VMOVQ     X3, (AX)
+	ADDQ      $+8, AX
+	ADDQ      $-8, CX
+	CMPQ      CX, $+0
+	JGT       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func isLessLeftAVX2(dst []uint8, a []float32, b []float32)
+// Requires: AVX, AVX2
+TEXT ·isLessLeftAVX2(SB), NOSPLIT, $0-72
+	VBROADCASTSS constants<>+32(SB), Y0
+	VBROADCASTSS constants<>+216(SB), Y1
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         a_base+24(FP), BX
+	VBROADCASTSS (BX), Y2
+	MOVQ         b_base+48(FP), BX
+	MOVQ         dst_len+8(FP), CX
+	CMPQ         CX, $+0
+	JLE          done2
+
+loop1:
+	VMOVUPS   (BX), Y3
+	ADDQ      $+32, BX
+	VCMPPS    $0x11, Y3, Y2, Y3
+	VBLENDVPS Y3, Y1, Y0, Y3
+	VPACKSSDW Y3, Y3, Y3
+	VPERMQ    $0x08, Y3, Y3
+	VPACKSSWB X3, X3, X3
+	VMOVQ     X3, (AX)
+	ADDQ      $+8, AX
+	ADDQ      $-8, CX
+	CMPQ      CX, $+0
+	JGT       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func isLessEqualLeftAVX2(dst []uint8, a []float32, b []float32)
+// Requires: AVX, AVX2
+TEXT ·isLessEqualLeftAVX2(SB), NOSPLIT, $0-72
+	VBROADCASTSS constants<>+32(SB), Y0
+	VBROADCASTSS constants<>+216(SB), Y1
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         a_base+24(FP), BX
+	VBROADCASTSS (BX), Y2
+	MOVQ         b_base+48(FP), BX
+	MOVQ         dst_len+8(FP), CX
+	CMPQ         CX, $+0
+	JLE          done2
+
+loop1:
+	VMOVUPS   (BX), Y3
+	ADDQ      $+32, BX
+	VCMPPS    $0x12, Y3, Y2, Y3
+	VBLENDVPS Y3, Y1, Y0, Y3
+	VPACKSSDW Y3, Y3, Y3
+	VPERMQ    $0x08, Y3, Y3
+	VPACKSSWB X3, X3, X3
+	VMOVQ     X3, (AX)
+	ADDQ      $+8, AX
+	ADDQ      $-8, CX
+	CMPQ      CX, $+0
+	JGT       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func whereRightAVX2(dst []float32, cond []uint8, a []float32, b []float32)
+// Requires: AVX, AVX2
+TEXT ·whereRightAVX2(SB), NOSPLIT, $0-96
+	VBROADCASTSS constants<>+32(SB), Y0
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         cond_base+24(FP), BX
+	MOVQ         a_base+48(FP), CX
+	MOVQ         b_base+72(FP), DX
+	VBROADCASTSS (DX), Y1
+	MOVQ         dst_len+8(FP), DX
+	CMPQ         DX, $+0
+	JLE          done2
+
+loop1:
+	VMOVUPS   (CX), Y2
+	ADDQ      $+32, CX
+	VPMOVZXBD (BX), Y3
+	VCVTDQ2PS Y3, Y3
+	VCMPPS    $0x00, Y0, Y3, Y3
+	VBLENDVPS Y3, Y1, Y2, Y2
+	VMOVUPS   Y2, (AX)
+	ADDQ      $+32, AX
+	ADDQ      $+8, BX
+	ADDQ      $-8, DX
+	CMPQ      DX, $+0
+	JGT       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func isEqualRightAVX2(dst []uint8, a []float32, b []float32)
+// Requires: AVX, AVX2
+TEXT ·isEqualRightAVX2(SB), NOSPLIT, $0-72
+	VBROADCASTSS constants<>+32(SB), Y0
+	VBROADCASTSS constants<>+216(SB), Y1
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         a_base+24(FP), BX
+	MOVQ         b_base+48(FP), CX
+	VBROADCASTSS (CX), Y2
+	MOVQ         dst_len+8(FP), CX
+	CMPQ         CX, $+0
+	JLE          done2
+
+loop1:
+	VMOVUPS   (BX), Y3
+	ADDQ      $+32, BX
+	VCMPPS    $0x00, Y2, Y3, Y3
+	VBLENDVPS Y3, Y1, Y0, Y3
+	VPACKSSDW Y3, Y3, Y3
+	VPERMQ    $0x08, Y3, Y3
+	VPACKSSWB X3, X3, X3
+	VMOVQ     X3, (AX)
+	ADDQ      $+8, AX
+	ADDQ      $-8, CX
+	CMPQ      CX, $+0
+	JGT       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func isNotEqualRightAVX2(dst []uint8, a []float32, b []float32)
+// Requires: AVX, AVX2
+TEXT ·isNotEqualRightAVX2(SB), NOSPLIT, $0-72
+	VBROADCASTSS constants<>+32(SB), Y0
+	VBROADCASTSS constants<>+216(SB), Y1
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         a_base+24(FP), BX
+	MOVQ         b_base+48(FP), CX
+	VBROADCASTSS (CX), Y2
+	MOVQ         dst_len+8(FP), CX
+	CMPQ         CX, $+0
+	JLE          done2
+
+loop1:
+	VMOVUPS   (BX), Y3
+	ADDQ      $+32, BX
+	VCMPPS    $0x00, Y2, Y3, Y3
+	VBLENDVPS Y3, Y0, Y1, Y3
+	VPACKSSDW Y3, Y3, Y3
+	VPERMQ    $0x08, Y3, Y3
+	VPACKSSWB X3, X3, X3
+	VMOVQ     X3, (AX)
+	ADDQ      $+8, AX
+	ADDQ      $-8, CX
+	CMPQ      CX, $+0
+	JGT       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func isLessRightAVX2(dst []uint8, a []float32, b []float32)
+// Requires: AVX, AVX2
+TEXT ·isLessRightAVX2(SB), NOSPLIT, $0-72
+	VBROADCASTSS constants<>+32(SB), Y0
+	VBROADCASTSS constants<>+216(SB), Y1
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         a_base+24(FP), BX
+	MOVQ         b_base+48(FP), CX
+	VBROADCASTSS (CX), Y2
+	MOVQ         dst_len+8(FP), CX
+	CMPQ         CX, $+0
+	JLE          done2
+
+loop1:
+	VMOVUPS   (BX), Y3
+	ADDQ      $+32, BX
+	VCMPPS    $0x11, Y2, Y3, Y3
+	VBLENDVPS Y3, Y1, Y0, Y3
+	VPACKSSDW Y3, Y3, Y3
+	VPERMQ    $0x08, Y3, Y3
+	VPACKSSWB X3, X3, X3
+	VMOVQ     X3, (AX)
+	ADDQ      $+8, AX
+	ADDQ      $-8, CX
+	CMPQ      CX, $+0
+	JGT       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func isLessEqualRightAVX2(dst []uint8, a []float32, b []float32)
+// Requires: AVX, AVX2
+TEXT ·isLessEqualRightAVX2(SB), NOSPLIT, $0-72
+	VBROADCASTSS constants<>+32(SB), Y0
+	VBROADCASTSS constants<>+216(SB), Y1
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         a_base+24(FP), BX
+	MOVQ         b_base+48(FP), CX
+	VBROADCASTSS (CX), Y2
+	MOVQ         dst_len+8(FP), CX
+	CMPQ         CX, $+0
+	JLE          done2
+
+loop1:
+	VMOVUPS   (BX), Y3
+	ADDQ      $+32, BX
+	VCMPPS    $0x12, Y2, Y3, Y3
+	VBLENDVPS Y3, Y1, Y0, Y3
+	VPACKSSDW Y3, Y3, Y3
+	VPERMQ    $0x08, Y3, Y3
+	VPACKSSWB X3, X3, X3
+	VMOVQ     X3, (AX)
+	ADDQ      $+8, AX
+	ADDQ      $-8, CX
+	CMPQ      CX, $+0
+	JGT       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func whereBothAVX2(dst []float32, cond []uint8, a []float32, b []float32)
+// Requires: AVX, AVX2
+TEXT ·whereBothAVX2(SB), NOSPLIT, $0-96
+	VBROADCASTSS constants<>+32(SB), Y0
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         cond_base+24(FP), BX
+	MOVQ         a_base+48(FP), CX
+	VBROADCASTSS (CX), Y1
+	MOVQ         b_base+72(FP), CX
+	VBROADCASTSS (CX), Y2
+	MOVQ         dst_len+8(FP), CX
+	CMPQ         CX, $+0
+	JLE          done2
+
+loop1:
+	VPMOVZXBD (BX), Y3
+	VCVTDQ2PS Y3, Y3
+	VCMPPS    $0x00, Y0, Y3, Y3
+	VBLENDVPS Y3, Y2, Y1, Y3
+	VMOVUPS   Y3, (AX)
+	ADDQ      $+32, AX
+	ADDQ      $+8, BX
+	ADDQ      $-8, CX
+	CMPQ      CX, $+0
+	JGT       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func channelAffineAVX2(dst []float32, x []float32, mean []float32, scale []float32, shift []float32, add []float32, lo float32, hi float32)
+// Requires: AVX, FMA3
+TEXT ·channelAffineAVX2(SB), NOSPLIT, $0-152
+	VBROADCASTSS lo+144(FP), Y0
+	VBROADCASTSS hi+148(FP), Y1
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), BX
+	MOVQ         mean_base+48(FP), CX
+	MOVQ         scale_base+72(FP), DX
+	MOVQ         shift_base+96(FP), SI
+	MOVQ         dst_len+8(FP), DI
+	MOVQ         DI, R8
+	ANDQ         $+7, R8
+	IMUL3Q       $+4, R8, R8
+	LEAQ         constants<>+0(SB), R9
+	SUBQ         R8, R9
+	VMOVUPS      32(R9), Y2
+	MOVQ         $+0, R8
+	LEAQ         -32(DI), R9
+	CMPQ         R8, R9
+	JGT          done2
+
+loop1:
+	VMOVUPS     (BX)(R8*4), Y3
+	VMOVUPS     32(BX)(R8*4), Y4
+	VMOVUPS     64(BX)(R8*4), Y5
+	VMOVUPS     96(BX)(R8*4), Y6
+	VMOVUPS     (CX)(R8*4), Y7
+	VMOVUPS     32(CX)(R8*4), Y8
+	VMOVUPS     64(CX)(R8*4), Y9
+	VMOVUPS     96(CX)(R8*4), Y10
+	VSUBPS      Y7, Y3, Y3
+	VSUBPS      Y8, Y4, Y4
+	VSUBPS      Y9, Y5, Y5
+	VSUBPS      Y10, Y6, Y6
+	VMOVUPS     (DX)(R8*4), Y7
+	VMOVUPS     32(DX)(R8*4), Y8
+	VMOVUPS     64(DX)(R8*4), Y9
+	VMOVUPS     96(DX)(R8*4), Y10
+	VMOVUPS     (SI)(R8*4), Y11
+	VMOVUPS     32(SI)(R8*4), Y12
+	VMOVUPS     64(SI)(R8*4), Y13
+	VMOVUPS     96(SI)(R8*4), Y14
+	VFMADD213PS Y11, Y7, Y3
+	VFMADD213PS Y12, Y8, Y4
+	VFMADD213PS Y13, Y9, Y5
+	VFMADD213PS Y14, Y10, Y6
+	VMAXPS      Y3, Y0, Y3
+	VMAXPS      Y4, Y0, Y4
+	VMAXPS      Y5, Y0, Y5
+	VMAXPS      Y6, Y0, Y6
+	VMINPS      Y3, Y1, Y3
+	VMINPS      Y4, Y1, Y4
+	VMINPS      Y5, Y1, Y5
+	VMINPS      Y6, Y1, Y6
+	VMOVUPS     Y3, (AX)(R8*4)
+	VMOVUPS     Y4, 32(AX)(R8*4)
+	VMOVUPS     Y5, 64(AX)(R8*4)
+	VMOVUPS     Y6, 96(AX)(R8*4)
+	ADDQ        $+32, R8
+	CMPQ        R8, R9
+	JLE         loop1
+
+done2:
+	LEAQ -8(DI), R9
+	CMPQ R8, R9
+	JGT  done4
+
+loop3:
+	VMOVUPS     (BX)(R8*4), Y3
+	VMOVUPS     (CX)(R8*4), Y4
+	VSUBPS      Y4, Y3, Y3
+	VMOVUPS     (DX)(R8*4), Y4
+	VMOVUPS     (SI)(R8*4), Y5
+	VFMADD213PS Y5, Y4, Y3
+	VMAXPS      Y3, Y0, Y3
+	VMINPS      Y3, Y1, Y3
+	VMOVUPS     Y3, (AX)(R8*4)
+	ADDQ        $+8, R8
+	CMPQ        R8, R9
+	JLE         loop3
+
+done4:
+	CMPQ        R8, DI
+	JGE         skip5
+	VMASKMOVPS  (BX)(R8*4), Y2, Y3
+	VMASKMOVPS  (CX)(R8*4), Y2, Y4
+	VSUBPS      Y4, Y3, Y3
+	VMASKMOVPS  (DX)(R8*4), Y2, Y4
+	VMASKMOVPS  (SI)(R8*4), Y2, Y5
+	VFMADD213PS Y5, Y4, Y3
+	VMAXPS      Y3, Y0, Y0
+	VMINPS      Y0, Y1, Y0
+	VMASKMOVPS  Y0, Y2, (AX)(R8*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func channelAffineAddAVX2(dst []float32, x []float32, mean []float32, scale []float32, shift []float32, add []float32, lo float32, hi float32)
+// Requires: AVX, FMA3
+TEXT ·channelAffineAddAVX2(SB), NOSPLIT, $0-152
+	VBROADCASTSS lo+144(FP), Y0
+	VBROADCASTSS hi+148(FP), Y1
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), BX
+	MOVQ         mean_base+48(FP), CX
+	MOVQ         scale_base+72(FP), DX
+	MOVQ         shift_base+96(FP), SI
+	MOVQ         add_base+120(FP), DI
+	MOVQ         dst_len+8(FP), R8
+	MOVQ         R8, R9
+	ANDQ         $+7, R9
+	IMUL3Q       $+4, R9, R9
+	LEAQ         constants<>+0(SB), R10
+	SUBQ         R9, R10
+	VMOVUPS      32(R10), Y2
+	MOVQ         $+0, R9
+	LEAQ         -32(R8), R10
+	CMPQ         R9, R10
+	JGT          done2
+
+loop1:
+	VMOVUPS     (BX)(R9*4), Y3
+	VMOVUPS     32(BX)(R9*4), Y4
+	VMOVUPS     64(BX)(R9*4), Y5
+	VMOVUPS     96(BX)(R9*4), Y6
+	VMOVUPS     (CX)(R9*4), Y7
+	VMOVUPS     32(CX)(R9*4), Y8
+	VMOVUPS     64(CX)(R9*4), Y9
+	VMOVUPS     96(CX)(R9*4), Y10
+	VSUBPS      Y7, Y3, Y3
+	VSUBPS      Y8, Y4, Y4
+	VSUBPS      Y9, Y5, Y5
+	VSUBPS      Y10, Y6, Y6
+	VMOVUPS     (DX)(R9*4), Y7
+	VMOVUPS     32(DX)(R9*4), Y8
+	VMOVUPS     64(DX)(R9*4), Y9
+	VMOVUPS     96(DX)(R9*4), Y10
+	VMOVUPS     (SI)(R9*4), Y11
+	VMOVUPS     32(SI)(R9*4), Y12
+	VMOVUPS     64(SI)(R9*4), Y13
+	VMOVUPS     96(SI)(R9*4), Y14
+	VFMADD213PS Y11, Y7, Y3
+	VFMADD213PS Y12, Y8, Y4
+	VFMADD213PS Y13, Y9, Y5
+	VFMADD213PS Y14, Y10, Y6
+	VMOVUPS     (DI)(R9*4), Y7
+	VMOVUPS     32(DI)(R9*4), Y8
+	VMOVUPS     64(DI)(R9*4), Y9
+	VMOVUPS     96(DI)(R9*4), Y10
+	VADDPS      Y7, Y3, Y3
+	VADDPS      Y8, Y4, Y4
+	VADDPS      Y9, Y5, Y5
+	VADDPS      Y10, Y6, Y6
+	VMAXPS      Y3, Y0, Y3
+	VMAXPS      Y4, Y0, Y4
+	VMAXPS      Y5, Y0, Y5
+	VMAXPS      Y6, Y0, Y6
+	VMINPS      Y3, Y1, Y3
+	VMINPS      Y4, Y1, Y4
+	VMINPS      Y5, Y1, Y5
+	VMINPS      Y6, Y1, Y6
+	VMOVUPS     Y3, (AX)(R9*4)
+	VMOVUPS     Y4, 32(AX)(R9*4)
+	VMOVUPS     Y5, 64(AX)(R9*4)
+	VMOVUPS     Y6, 96(AX)(R9*4)
+	ADDQ        $+32, R9
+	CMPQ        R9, R10
+	JLE         loop1
+
+done2:
+	LEAQ -8(R8), R10
+	CMPQ R9, R10
+	JGT  done4
+
+loop3:
+	VMOVUPS     (BX)(R9*4), Y3
+	VMOVUPS     (CX)(R9*4), Y4
+	VSUBPS      Y4, Y3, Y3
+	VMOVUPS     (DX)(R9*4), Y4
+	VMOVUPS     (SI)(R9*4), Y5
+	VFMADD213PS Y5, Y4, Y3
+	VMOVUPS     (DI)(R9*4), Y4
+	VADDPS      Y4, Y3, Y3
+	VMAXPS      Y3, Y0, Y3
+	VMINPS      Y3, Y1, Y3
+	VMOVUPS     Y3, (AX)(R9*4)
+	ADDQ        $+8, R9
+	CMPQ        R9, R10
+	JLE         loop3
+
+done4:
+	CMPQ        R9, R8
+	JGE         skip5
+	VMASKMOVPS  (BX)(R9*4), Y2, Y3
+	VMASKMOVPS  (CX)(R9*4), Y2, Y4
+	VSUBPS      Y4, Y3, Y3
+	VMASKMOVPS  (DX)(R9*4), Y2, Y4
+	VMASKMOVPS  (SI)(R9*4), Y2, Y5
+	VFMADD213PS Y5, Y4, Y3
+	VMASKMOVPS  (DI)(R9*4), Y2, Y4
+	VADDPS      Y4, Y3, Y3
+	VMAXPS      Y3, Y0, Y0
+	VMINPS      Y0, Y1, Y0
+	VMASKMOVPS  Y0, Y2, (AX)(R9*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func channelGradAVX2(dst []float32, grad []float32, x []float32, mean []float32, scale []float32, shift []float32, slope []float32, level []float32, lo float32, hi float32)
+// Requires: AVX, FMA3
+TEXT ·channelGradAVX2(SB), NOSPLIT, $0-200
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    grad_base+24(FP), BX
+	MOVQ    x_base+48(FP), CX
+	MOVQ    mean_base+72(FP), DX
+	MOVQ    scale_base+96(FP), SI
+	MOVQ    slope_base+144(FP), DI
+	MOVQ    level_base+168(FP), R8
+	MOVQ    dst_len+8(FP), R9
+	MOVQ    R9, R10
+	ANDQ    $+7, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    constants<>+0(SB), R11
+	SUBQ    R10, R11
+	VMOVUPS 32(R11), Y0
+	MOVQ    $+0, R10
+	LEAQ    -16(R9), R11
+	CMPQ    R10, R11
+	JGT     done2
+
+loop1:
+	VMOVUPS     (BX)(R10*4), Y1
+	VMOVUPS     32(BX)(R10*4), Y2
+	VMOVUPS     (SI)(R10*4), Y3
+	VMOVUPS     32(SI)(R10*4), Y4
+	VMOVUPS     (CX)(R10*4), Y5
+	VMOVUPS     32(CX)(R10*4), Y6
+	VMOVUPS     (DX)(R10*4), Y7
+	VMOVUPS     32(DX)(R10*4), Y8
+	VSUBPS      Y7, Y5, Y5
+	VSUBPS      Y8, Y6, Y6
+	VMOVUPS     (DI)(R10*4), Y7
+	VMOVUPS     32(DI)(R10*4), Y8
+	VMOVUPS     (R8)(R10*4), Y9
+	VMOVUPS     32(R8)(R10*4), Y10
+	VFMADD213PS Y9, Y7, Y5
+	VFMADD213PS Y10, Y8, Y6
+	VFMADD213PS Y5, Y3, Y1
+	VFMADD213PS Y6, Y4, Y2
+	VMOVUPS     Y1, (AX)(R10*4)
+	VMOVUPS     Y2, 32(AX)(R10*4)
+	ADDQ        $+16, R10
+	CMPQ        R10, R11
+	JLE         loop1
+
+done2:
+	LEAQ -8(R9), R11
+	CMPQ R10, R11
+	JGT  done4
+
+loop3:
+	VMOVUPS     (BX)(R10*4), Y1
+	VMOVUPS     (SI)(R10*4), Y2
+	VMOVUPS     (CX)(R10*4), Y3
+	VMOVUPS     (DX)(R10*4), Y4
+	VSUBPS      Y4, Y3, Y3
+	VMOVUPS     (DI)(R10*4), Y4
+	VMOVUPS     (R8)(R10*4), Y5
+	VFMADD213PS Y5, Y4, Y3
+	VFMADD213PS Y3, Y2, Y1
+	VMOVUPS     Y1, (AX)(R10*4)
+	ADDQ        $+8, R10
+	CMPQ        R10, R11
+	JLE         loop3
+
+done4:
+	CMPQ        R10, R9
+	JGE         skip5
+	VMASKMOVPS  (BX)(R10*4), Y0, Y1
+	VMASKMOVPS  (SI)(R10*4), Y0, Y2
+	VMASKMOVPS  (CX)(R10*4), Y0, Y3
+	VMASKMOVPS  (DX)(R10*4), Y0, Y4
+	VSUBPS      Y4, Y3, Y3
+	VMASKMOVPS  (DI)(R10*4), Y0, Y4
+	VMASKMOVPS  (R8)(R10*4), Y0, Y5
+	VFMADD213PS Y5, Y4, Y3
+	VFMADD213PS Y3, Y2, Y1
+	VMASKMOVPS  Y1, Y0, (AX)(R10*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func channelGatedGradAVX2(dst []float32, grad []float32, x []float32, mean []float32, scale []float32, shift []float32, slope []float32, level []float32, lo float32, hi float32)
+// Requires: AVX, FMA3
+TEXT ·channelGatedGradAVX2(SB), NOSPLIT, $0-200
+	VBROADCASTSS constants<>+32(SB), Y0
+	VBROADCASTSS lo+192(FP), Y1
+	VBROADCASTSS hi+196(FP), Y2
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         grad_base+24(FP), BX
+	MOVQ         x_base+48(FP), CX
+	MOVQ         mean_base+72(FP), DX
+	MOVQ         scale_base+96(FP), SI
+	MOVQ         shift_base+120(FP), DI
+	MOVQ         slope_base+144(FP), R8
+	MOVQ         level_base+168(FP), R9
+	MOVQ         dst_len+8(FP), R10
+	MOVQ         R10, R11
+	ANDQ         $+7, R11
+	IMUL3Q       $+4, R11, R11
+	LEAQ         constants<>+0(SB), R12
+	SUBQ         R11, R12
+	VMOVUPS      32(R12), Y3
+	MOVQ         $+0, R11
+	LEAQ         -16(R10), R12
+	CMPQ         R11, R12
+	JGT          done2
+
+loop1:
+	VMOVUPS     (CX)(R11*4), Y4
+	VMOVUPS     32(CX)(R11*4), Y5
+	VMOVUPS     (DX)(R11*4), Y6
+	VMOVUPS     32(DX)(R11*4), Y7
+	VSUBPS      Y6, Y4, Y4
+	VSUBPS      Y7, Y5, Y5
+	VMOVUPS     (SI)(R11*4), Y6
+	VMOVUPS     32(SI)(R11*4), Y7
+	VMOVUPS     (BX)(R11*4), Y8
+	VMOVUPS     32(BX)(R11*4), Y9
+	VMOVUPS     (DI)(R11*4), Y10
+	VMOVUPS     32(DI)(R11*4), Y11
+	VFMADD231PS Y6, Y4, Y10
+	VFMADD231PS Y7, Y5, Y11
+	VMAXPS      Y10, Y1, Y12
+	VMAXPS      Y11, Y1, Y13
+	VMINPS      Y12, Y2, Y12
+	VMINPS      Y13, Y2, Y13
+	VCMPPS      $0x00, Y10, Y12, Y10
+	VCMPPS      $0x00, Y11, Y13, Y11
+	VBLENDVPS   Y10, Y8, Y0, Y8
+	VBLENDVPS   Y11, Y9, Y0, Y9
+	VMOVUPS     (R8)(R11*4), Y10
+	VMOVUPS     32(R8)(R11*4), Y11
+	VMOVUPS     (R9)(R11*4), Y12
+	VMOVUPS     32(R9)(R11*4), Y13
+	VFMADD213PS Y12, Y10, Y4
+	VFMADD213PS Y13, Y11, Y5
+	VFMADD231PS Y6, Y8, Y4
+	VFMADD231PS Y7, Y9, Y5
+	VMOVUPS     Y4, (AX)(R11*4)
+	VMOVUPS     Y5, 32(AX)(R11*4)
+	ADDQ        $+16, R11
+	CMPQ        R11, R12
+	JLE         loop1
+
+done2:
+	LEAQ -8(R10), R12
+	CMPQ R11, R12
+	JGT  done4
+
+loop3:
+	VMOVUPS     (CX)(R11*4), Y4
+	VMOVUPS     (DX)(R11*4), Y5
+	VSUBPS      Y5, Y4, Y4
+	VMOVUPS     (SI)(R11*4), Y5
+	VMOVUPS     (BX)(R11*4), Y6
+	VMOVUPS     (DI)(R11*4), Y7
+	VFMADD231PS Y5, Y4, Y7
+	VMAXPS      Y7, Y1, Y8
+	VMINPS      Y8, Y2, Y8
+	VCMPPS      $0x00, Y7, Y8, Y7
+	VBLENDVPS   Y7, Y6, Y0, Y6
+	VMOVUPS     (R8)(R11*4), Y7
+	VMOVUPS     (R9)(R11*4), Y8
+	VFMADD213PS Y8, Y7, Y4
+	VFMADD231PS Y5, Y6, Y4
+	VMOVUPS     Y4, (AX)(R11*4)
+	ADDQ        $+8, R11
+	CMPQ        R11, R12
+	JLE         loop3
+
+done4:
+	CMPQ        R11, R10
+	JGE         skip5
+	VMASKMOVPS  (CX)(R11*4), Y3, Y4
+	VMASKMOVPS  (DX)(R11*4), Y3, Y5
+	VSUBPS      Y5, Y4, Y4
+	VMASKMOVPS  (SI)(R11*4), Y3, Y5
+	VMASKMOVPS  (BX)(R11*4), Y3, Y6
+	VMASKMOVPS  (DI)(R11*4), Y3, Y7
+	VFMADD231PS Y5, Y4, Y7
+	VMAXPS      Y7, Y1, Y1
+	VMINPS      Y1, Y2, Y1
+	VCMPPS      $0x00, Y7, Y1, Y1
+	VBLENDVPS   Y1, Y6, Y0, Y0
+	VMASKMOVPS  (R8)(R11*4), Y3, Y1
+	VMASKMOVPS  (R9)(R11*4), Y3, Y2
+	VFMADD213PS Y2, Y4, Y1
+	VFMADD213PS Y1, Y5, Y0
+	VMASKMOVPS  Y0, Y3, (AX)(R11*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func channelMomentsAVX2(b channelBlock[float32])
+// Requires: AVX, FMA3
+TEXT ·channelMomentsAVX2(SB), NOSPLIT, $0-192
+	MOVQ    b_first_len+128(FP), AX
+	MOVQ    b_stride+176(FP), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    $+0, CX
+	MOVQ    AX, DX
+	ANDQ    $+7, DX
+	IMUL3Q  $+4, DX, DX
+	LEAQ    constants<>+0(SB), SI
+	SUBQ    DX, SI
+	VMOVUPS 32(SI), Y0
+	CMPQ    AX, $+16
+	JLT     done2
+
+loop1:
+	MOVQ    b_mean_base+48(FP), DX
+	ADDQ    CX, DX
+	VMOVUPS (DX), Y1
+	VMOVUPS 32(DX), Y2
+	MOVQ    b_first_base+120(FP), DX
+	ADDQ    CX, DX
+	VMOVUPS (DX), Y3
+	VMOVUPS 32(DX), Y4
+	MOVQ    b_second_base+144(FP), DX
+	ADDQ    CX, DX
+	VMOVUPS (DX), Y5
+	VMOVUPS 32(DX), Y6
+	MOVQ    b_x_base+0(FP), DX
+	ADDQ    CX, DX
+	MOVQ    b_grad_base+24(FP), SI
+	ADDQ    CX, SI
+	MOVQ    b_rows+168(FP), SI
+
+loop3:
+	VMOVUPS     (DX), Y7
+	VMOVUPS     32(DX), Y8
+	VSUBPS      Y1, Y7, Y7
+	VSUBPS      Y2, Y8, Y8
+	VADDPS      Y7, Y3, Y3
+	VADDPS      Y8, Y4, Y4
+	VFMADD231PS Y7, Y7, Y5
+	VFMADD231PS Y8, Y8, Y6
+	ADDQ        BX, DX
+	DECQ        SI
+	JNE         loop3
+	MOVQ        b_first_base+120(FP), DX
+	ADDQ        CX, DX
+	VMOVUPS     Y3, (DX)
+	VMOVUPS     Y4, 32(DX)
+	MOVQ        b_second_base+144(FP), DX
+	ADDQ        CX, DX
+	VMOVUPS     Y5, (DX)
+	VMOVUPS     Y6, 32(DX)
+	ADDQ        $+64, CX
+	ADDQ        $-16, AX
+	CMPQ        AX, $+16
+	JGE         loop1
+
+done2:
+	CMPQ AX, $+8
+	JLT  done5
+
+loop4:
+	MOVQ    b_mean_base+48(FP), DX
+	ADDQ    CX, DX
+	VMOVUPS (DX), Y1
+	MOVQ    b_first_base+120(FP), DX
+	ADDQ    CX, DX
+	VMOVUPS (DX), Y2
+	MOVQ    b_second_base+144(FP), DX
+	ADDQ    CX, DX
+	VMOVUPS (DX), Y3
+	MOVQ    b_x_base+0(FP), DX
+	ADDQ    CX, DX
+	MOVQ    b_grad_base+24(FP), SI
+	ADDQ    CX, SI
+	MOVQ    b_rows+168(FP), SI
+
+loop6:
+	VMOVUPS     (DX), Y4
+	VSUBPS      Y1, Y4, Y4
+	VADDPS      Y4, Y2, Y2
+	VFMADD231PS Y4, Y4, Y3
+	ADDQ        BX, DX
+	DECQ        SI
+	JNE         loop6
+	MOVQ        b_first_base+120(FP), DX
+	ADDQ        CX, DX
+	VMOVUPS     Y2, (DX)
+	MOVQ        b_second_base+144(FP), DX
+	ADDQ        CX, DX
+	VMOVUPS     Y3, (DX)
+	ADDQ        $+32, CX
+	ADDQ        $-8, AX
+	CMPQ        AX, $+8
+	JGE         loop4
+
+done5:
+	CMPQ       AX, $+0
+	JLE        skip7
+	MOVQ       b_mean_base+48(FP), AX
+	ADDQ       CX, AX
+	VMASKMOVPS (AX), Y0, Y1
+	MOVQ       b_first_base+120(FP), AX
+	ADDQ       CX, AX
+	VMASKMOVPS (AX), Y0, Y2
+	MOVQ       b_second_base+144(FP), AX
+	ADDQ       CX, AX
+	VMASKMOVPS (AX), Y0, Y3
+	MOVQ       b_x_base+0(FP), AX
+	ADDQ       CX, AX
+	MOVQ       b_grad_base+24(FP), DX
+	ADDQ       CX, DX
+	MOVQ       b_rows+168(FP), DX
+
+loop8:
+	VMASKMOVPS  (AX), Y0, Y4
+	VSUBPS      Y1, Y4, Y4
+	VADDPS      Y4, Y2, Y2
+	VFMADD231PS Y4, Y4, Y3
+	ADDQ        BX, AX
+	DECQ        DX
+	JNE         loop8
+	MOVQ        b_first_base+120(FP), AX
+	ADDQ        CX, AX
+	VMASKMOVPS  Y2, Y0, (AX)
+	MOVQ        b_second_base+144(FP), AX
+	ADDQ        CX, AX
+	VMASKMOVPS  Y3, Y0, (AX)
+	ADDQ        $+32, CX
+
+skip7:
+	VZEROUPPER
+	RET
+
+// func channelSumsAVX2(b channelBlock[float32])
+// Requires: AVX, FMA3
+TEXT ·channelSumsAVX2(SB), NOSPLIT, $0-192
+	MOVQ    b_first_len+128(FP), AX
+	MOVQ    b_stride+176(FP), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    $+0, CX
+	MOVQ    AX, DX
+	ANDQ    $+7, DX
+	IMUL3Q  $+4, DX, DX
+	LEAQ    constants<>+0(SB), SI
+	SUBQ    DX, SI
+	VMOVUPS 32(SI), Y0
+	CMPQ    AX, $+16
+	JLT     done2
+
+loop1:
+	MOVQ    b_mean_base+48(FP), DX
+	ADDQ    CX, DX
+	VMOVUPS (DX), Y1
+	VMOVUPS 32(DX), Y2
+	MOVQ    b_first_base+120(FP), DX
+	ADDQ    CX, DX
+	VMOVUPS (DX), Y3
+	VMOVUPS 32(DX), Y4
+	MOVQ    b_second_base+144(FP), DX
+	ADDQ    CX, DX
+	VMOVUPS (DX), Y5
+	VMOVUPS 32(DX), Y6
+	MOVQ    b_x_base+0(FP), DX
+	ADDQ    CX, DX
+	MOVQ    b_grad_base+24(FP), SI
+	ADDQ    CX, SI
+	MOVQ    b_rows+168(FP), DI
+
+loop3:
+	VMOVUPS     (SI), Y7
+	VMOVUPS     32(SI), Y8
+	ADDQ        BX, SI
+	VMOVUPS     (DX), Y9
+	VMOVUPS     32(DX), Y10
+	VSUBPS      Y1, Y9, Y9
+	VSUBPS      Y2, Y10, Y10
+	VADDPS      Y7, Y3, Y3
+	VADDPS      Y8, Y4, Y4
+	VFMADD231PS Y9, Y7, Y5
+	VFMADD231PS Y10, Y8, Y6
+	ADDQ        BX, DX
+	DECQ        DI
+	JNE         loop3
+	MOVQ        b_first_base+120(FP), DX
+	ADDQ        CX, DX
+	VMOVUPS     Y3, (DX)
+	VMOVUPS     Y4, 32(DX)
+	MOVQ        b_second_base+144(FP), DX
+	ADDQ        CX, DX
+	VMOVUPS     Y5, (DX)
+	VMOVUPS     Y6, 32(DX)
+	ADDQ        $+64, CX
+	ADDQ        $-16, AX
+	CMPQ        AX, $+16
+	JGE         loop1
+
+done2:
+	CMPQ AX, $+8
+	JLT  done5
+
+loop4:
+	MOVQ    b_mean_base+48(FP), DX
+	ADDQ    CX, DX
+	VMOVUPS (DX), Y1
+	MOVQ    b_first_base+120(FP), DX
+	ADDQ    CX, DX
+	VMOVUPS (DX), Y2
+	MOVQ    b_second_base+144(FP), DX
+	ADDQ    CX, DX
+	VMOVUPS (DX), Y3
+	MOVQ    b_x_base+0(FP), DX
+	ADDQ    CX, DX
+	MOVQ    b_grad_base+24(FP), SI
+	ADDQ    CX, SI
+	MOVQ    b_rows+168(FP), DI
+
+loop6:
+	VMOVUPS     (SI), Y4
+	ADDQ        BX, SI
+	VMOVUPS     (DX), Y5
+	VSUBPS      Y1, Y5, Y5
+	VADDPS      Y4, Y2, Y2
+	VFMADD231PS Y5, Y4, Y3
+	ADDQ        BX, DX
+	DECQ        DI
+	JNE         loop6
+	MOVQ        b_first_base+120(FP), DX
+	ADDQ        CX, DX
+	VMOVUPS     Y2, (DX)
+	MOVQ        b_second_base+144(FP), DX
+	ADDQ        CX, DX
+	VMOVUPS     Y3, (DX)
+	ADDQ        $+32, CX
+	ADDQ        $-8, AX
+	CMPQ        AX, $+8
+	JGE         loop4
+
+done5:
+	CMPQ       AX, $+0
+	JLE        skip7
+	MOVQ       b_mean_base+48(FP), AX
+	ADDQ       CX, AX
+	VMASKMOVPS (AX), Y0, Y1
+	MOVQ       b_first_base+120(FP), AX
+	ADDQ       CX, AX
+	VMASKMOVPS (AX), Y0, Y2
+	MOVQ       b_second_base+144(FP), AX
+	ADDQ       CX, AX
+	VMASKMOVPS (AX), Y0, Y3
+	MOVQ       b_x_base+0(FP), AX
+	ADDQ       CX, AX
+	MOVQ       b_grad_base+24(FP), DX
+	ADDQ       CX, DX
+	MOVQ       b_rows+168(FP), SI
+
+loop8:
+	VMASKMOVPS  (DX), Y0, Y4
+	ADDQ        BX, DX
+	VMASKMOVPS  (AX), Y0, Y5
+	VSUBPS      Y1, Y5, Y5
+	VADDPS      Y4, Y2, Y2
+	VFMADD231PS Y5, Y4, Y3
+	ADDQ        BX, AX
+	DECQ        SI
+	JNE         loop8
+	MOVQ        b_first_base+120(FP), AX
+	ADDQ        CX, AX
+	VMASKMOVPS  Y2, Y0, (AX)
+	MOVQ        b_second_base+144(FP), AX
+	ADDQ        CX, AX
+	VMASKMOVPS  Y3, Y0, (AX)
+	ADDQ        $+32, CX
+
+skip7:
+	VZEROUPPER
+	RET
+
+// func channelGatedSumsAVX2(b channelBlock[float32])
+// Requires: AVX, FMA3
+TEXT ·channelGatedSumsAVX2(SB), NOSPLIT, $0-192
+	VBROADCASTSS constants<>+32(SB), Y0
+	MOVQ         b_first_len+128(FP), AX
+	MOVQ         b_stride+176(FP), BX
+	IMUL3Q       $+4, BX, BX
+	MOVQ         $+0, CX
+	MOVQ         AX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      32(SI), Y1
+	CMPQ         AX, $+8
+	JLT          done2
+
+loop1:
+	MOVQ         b_mean_base+48(FP), DX
+	ADDQ         CX, DX
+	VMOVUPS      (DX), Y2
+	MOVQ         b_first_base+120(FP), DX
+	ADDQ         CX, DX
+	VMOVUPS      (DX), Y3
+	MOVQ         b_second_base+144(FP), DX
+	ADDQ         CX, DX
+	VMOVUPS      (DX), Y4
+	VBROADCASTSS b_lo+184(FP), Y5
+	VBROADCASTSS b_hi+188(FP), Y6
+	MOVQ         b_scale_base+72(FP), DX
+	ADDQ         CX, DX
+	VMOVUPS      (DX), Y7
+	MOVQ         b_shift_base+96(FP), DX
+	ADDQ         CX, DX
+	VMOVUPS      (DX), Y8
+	MOVQ         b_x_base+0(FP), DX
+	ADDQ         CX, DX
+	MOVQ         b_grad_base+24(FP), SI
+	ADDQ         CX, SI
+	MOVQ         b_rows+168(FP), DI
+
+loop3:
+	VMOVUPS     (SI), Y9
+	ADDQ        BX, SI
+	VMOVUPS     (DX), Y10
+	VSUBPS      Y2, Y10, Y10
+	VMOVAPS     Y8, Y11
+	VFMADD231PS Y7, Y10, Y11
+	VMAXPS      Y11, Y5, Y12
+	VMINPS      Y12, Y6, Y12
+	VCMPPS      $0x00, Y11, Y12, Y11
+	VBLENDVPS   Y11, Y9, Y0, Y9
+	VADDPS      Y9, Y3, Y3
+	VFMADD231PS Y10, Y9, Y4
+	ADDQ        BX, DX
+	DECQ        DI
+	JNE         loop3
+	MOVQ        b_first_base+120(FP), DX
+	ADDQ        CX, DX
+	VMOVUPS     Y3, (DX)
+	MOVQ        b_second_base+144(FP), DX
+	ADDQ        CX, DX
+	VMOVUPS     Y4, (DX)
+	ADDQ        $+32, CX
+	ADDQ        $-8, AX
+	CMPQ        AX, $+8
+	JGE         loop1
+
+done2:
+	CMPQ         AX, $+0
+	JLE          skip4
+	MOVQ         b_mean_base+48(FP), AX
+	ADDQ         CX, AX
+	VMASKMOVPS   (AX), Y1, Y2
+	MOVQ         b_first_base+120(FP), AX
+	ADDQ         CX, AX
+	VMASKMOVPS   (AX), Y1, Y3
+	MOVQ         b_second_base+144(FP), AX
+	ADDQ         CX, AX
+	VMASKMOVPS   (AX), Y1, Y4
+	VBROADCASTSS b_lo+184(FP), Y5
+	VBROADCASTSS b_hi+188(FP), Y6
+	MOVQ         b_scale_base+72(FP), AX
+	ADDQ         CX, AX
+	VMASKMOVPS   (AX), Y1, Y7
+	MOVQ         b_shift_base+96(FP), AX
+	ADDQ         CX, AX
+	VMASKMOVPS   (AX), Y1, Y8
+	MOVQ         b_x_base+0(FP), AX
+	ADDQ         CX, AX
+	MOVQ         b_grad_base+24(FP), DX
+	ADDQ         CX, DX
+	MOVQ         b_rows+168(FP), SI
+
+loop5:
+	VMASKMOVPS  (DX), Y1, Y9
+	ADDQ        BX, DX
+	VMASKMOVPS  (AX), Y1, Y10
+	VSUBPS      Y2, Y10, Y10
+	VMOVAPS     Y8, Y11
+	VFMADD231PS Y7, Y10, Y11
+	VMAXPS      Y11, Y5, Y12
+	VMINPS      Y12, Y6, Y12
+	VCMPPS      $0x00, Y11, Y12, Y11
+	VBLENDVPS   Y11, Y9, Y0, Y9
+	VADDPS      Y9, Y3, Y3
+	VFMADD231PS Y10, Y9, Y4
+	ADDQ        BX, AX
+	DECQ        SI
+	JNE         loop5
+	MOVQ        b_first_base+120(FP), AX
+	ADDQ        CX, AX
+	VMASKMOVPS  Y3, Y1, (AX)
+	MOVQ        b_second_base+144(FP), AX
+	ADDQ        CX, AX
+	VMASKMOVPS  Y4, Y1, (AX)
+	ADDQ        $+32, CX
+
+skip4:
+	VZEROUPPER
+	RET
+
+// func lstmAVX2(h []float32, c []float32, before []float32, in []float32, forget []float32, candidate []float32, out []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·lstmAVX2(SB), NOSPLIT, $0-168
+	VBROADCASTSS constants<>+72(SB), Y0
+	VBROADCASTSS constants<>+116(SB), Y1
+	VBROADCASTSS constants<>+88(SB), Y2
+	VBROADCASTSS constants<>+92(SB), Y3
+	VBROADCASTSS constants<>+84(SB), Y4
+	VBROADCASTSS constants<>+64(SB), Y5
+	MOVQ         c_base+24(FP), AX
+	MOVQ         before_base+48(FP), BX
+	MOVQ         in_base+72(FP), CX
+	MOVQ         forget_base+96(FP), DX
+	MOVQ         candidate_base+120(FP), SI
+	MOVQ         c_len+32(FP), DI
+	MOVQ         DI, R8
+	ANDQ         $+7, R8
+	IMUL3Q       $+4, R8, R8
+	LEAQ         constants<>+0(SB), R9
+	SUBQ         R8, R9
+	VMOVUPS      32(R9), Y6
+	MOVQ         $+0, R8
+	LEAQ         -16(DI), R9
+	CMPQ         R8, R9
+	JGT          done2
+
+loop1:
+	VMOVUPS      (SI)(R8*4), Y7
+	VMOVUPS      32(SI)(R8*4), Y8
+	VBROADCASTSS constants<>+68(SB), Y9
+	VANDPS       Y9, Y7, Y10
+	VANDPS       Y9, Y8, Y9
+	VBROADCASTSS constants<>+224(SB), Y11
+	VMINPS       Y10, Y11, Y10
+	VMINPS       Y9, Y11, Y9
+	VADDPS       Y10, Y10, Y10
+	VADDPS       Y9, Y9, Y9
+	VBROADCASTSS constants<>+228(SB), Y11
+	VMOVAPS      Y11, Y12
+	VFMADD231PS  Y4, Y10, Y12
+	VFMADD231PS  Y4, Y9, Y11
+	VBROADCASTSS constants<>+228(SB), Y13
+	VSUBPS       Y13, Y12, Y14
+	VSUBPS       Y13, Y11, Y13
+	VFNMADD231PS Y3, Y14, Y10
+	VFNMADD231PS Y3, Y13, Y9
+	VBROADCASTSS constants<>+96(SB), Y15
+	VFNMADD231PS Y15, Y14, Y10
+	VFNMADD231PS Y15, Y13, Y9
+	VPSLLD       $0x17, Y12, Y12
+	VPSLLD       $0x17, Y11, Y11
+	VBROADCASTSS constants<>+232(SB), Y13
+	VBROADCASTSS constants<>+236(SB), Y14
+	VMOVAPS      Y14, Y15
+	VFMADD231PS  Y10, Y13, Y15
+	VFMADD213PS  Y14, Y9, Y13
+	VBROADCASTSS constants<>+240(SB), Y14
+	VFMADD213PS  Y14, Y10, Y15
+	VFMADD213PS  Y14, Y9, Y13
+	VBROADCASTSS constants<>+244(SB), Y14
+	VFMADD213PS  Y14, Y10, Y15
+	VFMADD213PS  Y14, Y9, Y13
+	VBROADCASTSS constants<>+248(SB), Y14
+	VFMADD213PS  Y14, Y10, Y15
+	VFMADD213PS  Y14, Y9, Y13
+	VFMADD213PS  Y0, Y10, Y15
+	VFMADD213PS  Y0, Y9, Y13
+	VMULPS       Y10, Y15, Y10
+	VMULPS       Y9, Y13, Y9
+	VSUBPS       Y0, Y12, Y13
+	VSUBPS       Y0, Y11, Y14
+	VFMADD213PS  Y13, Y12, Y10
+	VFMADD213PS  Y14, Y11, Y9
+	VADDPS       Y1, Y10, Y11
+	VADDPS       Y1, Y9, Y12
+	VDIVPS       Y11, Y10, Y10
+	VDIVPS       Y12, Y9, Y9
+	VANDPS       Y5, Y7, Y7
+	VANDPS       Y5, Y8, Y8
+	VORPS        Y7, Y10, Y7
+	VORPS        Y8, Y9, Y8
+	VMOVUPS      Y7, (SI)(R8*4)
+	VMOVUPS      Y8, 32(SI)(R8*4)
+	VMOVUPS      (CX)(R8*4), Y9
+	VMOVUPS      32(CX)(R8*4), Y10
+	VXORPS       Y5, Y9, Y9
+	VXORPS       Y5, Y10, Y10
+	VBROADCASTSS constants<>+76(SB), Y11
+	VMAXPS       Y9, Y11, Y9
+	VMAXPS       Y10, Y11, Y10
+	VBROADCASTSS constants<>+80(SB), Y11
+	VMINPS       Y9, Y11, Y9
+	VMINPS       Y10, Y11, Y10
+	VMOVAPS      Y2, Y11
+	VFMADD231PS  Y4, Y9, Y11
+	VMOVAPS      Y2, Y12
+	VFMADD231PS  Y4, Y10, Y12
+	VSUBPS       Y2, Y11, Y13
+	VSUBPS       Y2, Y12, Y14
+	VFNMADD231PS Y3, Y13, Y9
+	VFNMADD231PS Y3, Y14, Y10
+	VBROADCASTSS constants<>+96(SB), Y15
+	VFNMADD231PS Y15, Y13, Y9
+	VFNMADD231PS Y15, Y14, Y10
+	VPSLLD       $0x17, Y11, Y11
+	VPSLLD       $0x17, Y12, Y12
+	VBROADCASTSS constants<>+100(SB), Y13
+	VBROADCASTSS constants<>+104(SB), Y14
+	VMOVAPS      Y14, Y15
+	VFMADD231PS  Y9, Y13, Y15
+	VFMADD213PS  Y14, Y10, Y13
+	VBROADCASTSS constants<>+108(SB), Y14
+	VFMADD213PS  Y14, Y9, Y15
+	VFMADD213PS  Y14, Y10, Y13
+	VBROADCASTSS constants<>+112(SB), Y14
+	VFMADD213PS  Y14, Y9, Y15
+	VFMADD213PS  Y14, Y10, Y13
+	VFMADD213PS  Y0, Y9, Y15
+	VFMADD213PS  Y0, Y10, Y13
+	VFMADD213PS  Y1, Y9, Y15
+	VFMADD213PS  Y1, Y10, Y13
+	VFMADD213PS  Y1, Y15, Y9
+	VFMADD213PS  Y1, Y13, Y10
+	VMULPS       Y11, Y9, Y9
+	VMULPS       Y12, Y10, Y10
+	VADDPS       Y0, Y9, Y9
+	VADDPS       Y0, Y10, Y10
+	VDIVPS       Y9, Y0, Y9
+	VDIVPS       Y10, Y0, Y10
+	VMOVUPS      Y9, (CX)(R8*4)
+	VMOVUPS      Y10, 32(CX)(R8*4)
+	VMULPS       Y9, Y7, Y7
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      (DX)(R8*4), Y9
+	VMOVUPS      32(DX)(R8*4), Y10
+	VXORPS       Y5, Y9, Y9
+	VXORPS       Y5, Y10, Y10
+	VBROADCASTSS constants<>+76(SB), Y11
+	VMAXPS       Y9, Y11, Y9
+	VMAXPS       Y10, Y11, Y10
+	VBROADCASTSS constants<>+80(SB), Y11
+	VMINPS       Y9, Y11, Y9
+	VMINPS       Y10, Y11, Y10
+	VMOVAPS      Y2, Y11
+	VFMADD231PS  Y4, Y9, Y11
+	VMOVAPS      Y2, Y12
+	VFMADD231PS  Y4, Y10, Y12
+	VSUBPS       Y2, Y11, Y13
+	VSUBPS       Y2, Y12, Y14
+	VFNMADD231PS Y3, Y13, Y9
+	VFNMADD231PS Y3, Y14, Y10
+	VBROADCASTSS constants<>+96(SB), Y15
+	VFNMADD231PS Y15, Y13, Y9
+	VFNMADD231PS Y15, Y14, Y10
+	VPSLLD       $0x17, Y11, Y11
+	VPSLLD       $0x17, Y12, Y12
+	VBROADCASTSS constants<>+100(SB), Y13
+	VBROADCASTSS constants<>+104(SB), Y14
+	VMOVAPS      Y14, Y15
+	VFMADD231PS  Y9, Y13, Y15
+	VFMADD213PS  Y14, Y10, Y13
+	VBROADCASTSS constants<>+108(SB), Y14
+	VFMADD213PS  Y14, Y9, Y15
+	VFMADD213PS  Y14, Y10, Y13
+	VBROADCASTSS constants<>+112(SB), Y14
+	VFMADD213PS  Y14, Y9, Y15
+	VFMADD213PS  Y14, Y10, Y13
+	VFMADD213PS  Y0, Y9, Y15
+	VFMADD213PS  Y0, Y10, Y13
+	VFMADD213PS  Y1, Y9, Y15
+	VFMADD213PS  Y1, Y10, Y13
+	VFMADD213PS  Y1, Y15, Y9
+	VFMADD213PS  Y1, Y13, Y10
+	VMULPS       Y11, Y9, Y9
+	VMULPS       Y12, Y10, Y10
+	VADDPS       Y0, Y9, Y9
+	VADDPS       Y0, Y10, Y10
+	VDIVPS       Y9, Y0, Y9
+	VDIVPS       Y10, Y0, Y10
+	VMOVUPS      Y9, (DX)(R8*4)
+	VMOVUPS      Y10, 32(DX)(R8*4)
+	VMOVUPS      (BX)(R8*4), Y11
+	VMOVUPS      32(BX)(R8*4), Y12
+	VFMADD231PS  Y11, Y9, Y7
+	VFMADD231PS  Y12, Y10, Y8
+	VMOVUPS      Y7, (AX)(R8*4)
+	VMOVUPS      Y8, 32(AX)(R8*4)
+	ADDQ         $+16, R8
+	CMPQ         R8, R9
+	JLE          loop1
+
+done2:
+	LEAQ -8(DI), R9
+	CMPQ R8, R9
+	JGT  done4
+
+loop3:
+	VMOVUPS      (SI)(R8*4), Y7
+	VBROADCASTSS constants<>+68(SB), Y8
+	VANDPS       Y8, Y7, Y8
+	VBROADCASTSS constants<>+224(SB), Y9
+	VMINPS       Y8, Y9, Y8
+	VADDPS       Y8, Y8, Y8
+	VBROADCASTSS constants<>+228(SB), Y9
+	VFMADD231PS  Y4, Y8, Y9
+	VBROADCASTSS constants<>+228(SB), Y10
+	VSUBPS       Y10, Y9, Y10
+	VFNMADD231PS Y3, Y10, Y8
+	VBROADCASTSS constants<>+96(SB), Y11
+	VFNMADD231PS Y11, Y10, Y8
+	VPSLLD       $0x17, Y9, Y9
+	VBROADCASTSS constants<>+232(SB), Y10
+	VBROADCASTSS constants<>+236(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+240(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+244(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+248(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VFMADD213PS  Y0, Y8, Y10
+	VMULPS       Y8, Y10, Y8
+	VSUBPS       Y0, Y9, Y10
+	VFMADD213PS  Y10, Y9, Y8
+	VADDPS       Y1, Y8, Y9
+	VDIVPS       Y9, Y8, Y8
+	VANDPS       Y5, Y7, Y7
+	VORPS        Y7, Y8, Y7
+	VMOVUPS      Y7, (SI)(R8*4)
+	VMOVUPS      (CX)(R8*4), Y8
+	VXORPS       Y5, Y8, Y8
+	VBROADCASTSS constants<>+76(SB), Y9
+	VMAXPS       Y8, Y9, Y8
+	VBROADCASTSS constants<>+80(SB), Y9
+	VMINPS       Y8, Y9, Y8
+	VMOVAPS      Y2, Y9
+	VFMADD231PS  Y4, Y8, Y9
+	VSUBPS       Y2, Y9, Y10
+	VFNMADD231PS Y3, Y10, Y8
+	VBROADCASTSS constants<>+96(SB), Y11
+	VFNMADD231PS Y11, Y10, Y8
+	VPSLLD       $0x17, Y9, Y9
+	VBROADCASTSS constants<>+100(SB), Y10
+	VBROADCASTSS constants<>+104(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+108(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+112(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VFMADD213PS  Y0, Y8, Y10
+	VFMADD213PS  Y1, Y8, Y10
+	VFMADD213PS  Y1, Y10, Y8
+	VMULPS       Y9, Y8, Y8
+	VADDPS       Y0, Y8, Y8
+	VDIVPS       Y8, Y0, Y8
+	VMOVUPS      Y8, (CX)(R8*4)
+	VMULPS       Y8, Y7, Y7
+	VMOVUPS      (DX)(R8*4), Y8
+	VXORPS       Y5, Y8, Y8
+	VBROADCASTSS constants<>+76(SB), Y9
+	VMAXPS       Y8, Y9, Y8
+	VBROADCASTSS constants<>+80(SB), Y9
+	VMINPS       Y8, Y9, Y8
+	VMOVAPS      Y2, Y9
+	VFMADD231PS  Y4, Y8, Y9
+	VSUBPS       Y2, Y9, Y10
+	VFNMADD231PS Y3, Y10, Y8
+	VBROADCASTSS constants<>+96(SB), Y11
+	VFNMADD231PS Y11, Y10, Y8
+	VPSLLD       $0x17, Y9, Y9
+	VBROADCASTSS constants<>+100(SB), Y10
+	VBROADCASTSS constants<>+104(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+108(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+112(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VFMADD213PS  Y0, Y8, Y10
+	VFMADD213PS  Y1, Y8, Y10
+	VFMADD213PS  Y1, Y10, Y8
+	VMULPS       Y9, Y8, Y8
+	VADDPS       Y0, Y8, Y8
+	VDIVPS       Y8, Y0, Y8
+	VMOVUPS      Y8, (DX)(R8*4)
+	VMOVUPS      (BX)(R8*4), Y9
+	VFMADD231PS  Y9, Y8, Y7
+	VMOVUPS      Y7, (AX)(R8*4)
+	ADDQ         $+8, R8
+	CMPQ         R8, R9
+	JLE          loop3
+
+done4:
+	CMPQ         R8, DI
+	JGE          skip5
+	VMASKMOVPS   (SI)(R8*4), Y6, Y7
+	VBROADCASTSS constants<>+68(SB), Y8
+	VANDPS       Y8, Y7, Y8
+	VBROADCASTSS constants<>+224(SB), Y9
+	VMINPS       Y8, Y9, Y8
+	VADDPS       Y8, Y8, Y8
+	VBROADCASTSS constants<>+228(SB), Y9
+	VFMADD231PS  Y4, Y8, Y9
+	VBROADCASTSS constants<>+228(SB), Y10
+	VSUBPS       Y10, Y9, Y10
+	VFNMADD231PS Y3, Y10, Y8
+	VBROADCASTSS constants<>+96(SB), Y11
+	VFNMADD231PS Y11, Y10, Y8
+	VPSLLD       $0x17, Y9, Y9
+	VBROADCASTSS constants<>+232(SB), Y10
+	VBROADCASTSS constants<>+236(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+240(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+244(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+248(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VFMADD213PS  Y0, Y8, Y10
+	VMULPS       Y8, Y10, Y8
+	VSUBPS       Y0, Y9, Y10
+	VFMADD213PS  Y10, Y9, Y8
+	VADDPS       Y1, Y8, Y9
+	VDIVPS       Y9, Y8, Y8
+	VANDPS       Y5, Y7, Y7
+	VORPS        Y7, Y8, Y7
+	VMASKMOVPS   Y7, Y6, (SI)(R8*4)
+	VMASKMOVPS   (CX)(R8*4), Y6, Y8
+	VXORPS       Y5, Y8, Y8
+	VBROADCASTSS constants<>+76(SB), Y9
+	VMAXPS       Y8, Y9, Y8
+	VBROADCASTSS constants<>+80(SB), Y9
+	VMINPS       Y8, Y9, Y8
+	VMOVAPS      Y2, Y9
+	VFMADD231PS  Y4, Y8, Y9
+	VSUBPS       Y2, Y9, Y10
+	VFNMADD231PS Y3, Y10, Y8
+	VBROADCASTSS constants<>+96(SB), Y11
+	VFNMADD231PS Y11, Y10, Y8
+	VPSLLD       $0x17, Y9, Y9
+	VBROADCASTSS constants<>+100(SB), Y10
+	VBROADCASTSS constants<>+104(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+108(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+112(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VFMADD213PS  Y0, Y8, Y10
+	VFMADD213PS  Y1, Y8, Y10
+	VFMADD213PS  Y1, Y10, Y8
+	VMULPS       Y9, Y8, Y8
+	VADDPS       Y0, Y8, Y8
+	VDIVPS       Y8, Y0, Y8
+	VMASKMOVPS   Y8, Y6, (CX)(R8*4)
+	VMULPS       Y8, Y7, Y7
+	VMASKMOVPS   (DX)(R8*4), Y6, Y8
+	VXORPS       Y5, Y8, Y8
+	VBROADCASTSS constants<>+76(SB), Y9
+	VMAXPS       Y8, Y9, Y8
+	VBROADCASTSS constants<>+80(SB), Y9
+	VMINPS       Y8, Y9, Y8
+	VMOVAPS      Y2, Y9
+	VFMADD231PS  Y4, Y8, Y9
+	VSUBPS       Y2, Y9, Y10
+	VFNMADD231PS Y3, Y10, Y8
+	VBROADCASTSS constants<>+96(SB), Y11
+	VFNMADD231PS Y11, Y10, Y8
+	VPSLLD       $0x17, Y9, Y9
+	VBROADCASTSS constants<>+100(SB), Y10
+	VBROADCASTSS constants<>+104(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+108(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+112(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VFMADD213PS  Y0, Y8, Y10
+	VFMADD213PS  Y1, Y8, Y10
+	VFMADD213PS  Y1, Y10, Y8
+	VMULPS       Y9, Y8, Y8
+	VADDPS       Y0, Y8, Y8
+	VDIVPS       Y8, Y0, Y8
+	VMASKMOVPS   Y8, Y6, (DX)(R8*4)
+	VMASKMOVPS   (BX)(R8*4), Y6, Y9
+	VFMADD231PS  Y9, Y8, Y7
+	VMASKMOVPS   Y7, Y6, (AX)(R8*4)
+
+skip5:
+	MOVQ    h_base+0(FP), AX
+	MOVQ    c_base+24(FP), BX
+	MOVQ    out_base+144(FP), CX
+	MOVQ    h_len+8(FP), DX
+	MOVQ    DX, SI
+	ANDQ    $+7, SI
+	IMUL3Q  $+4, SI, SI
+	LEAQ    constants<>+0(SB), DI
+	SUBQ    SI, DI
+	VMOVUPS 32(DI), Y6
+	MOVQ    $+0, SI
+	LEAQ    -16(DX), DI
+	CMPQ    SI, DI
+	JGT     done7
+
+loop6:
+	VMOVUPS      (BX)(SI*4), Y7
+	VMOVUPS      32(BX)(SI*4), Y8
+	VBROADCASTSS constants<>+68(SB), Y9
+	VANDPS       Y9, Y7, Y10
+	VANDPS       Y9, Y8, Y9
+	VBROADCASTSS constants<>+224(SB), Y11
+	VMINPS       Y10, Y11, Y10
+	VMINPS       Y9, Y11, Y9
+	VADDPS       Y10, Y10, Y10
+	VADDPS       Y9, Y9, Y9
+	VBROADCASTSS constants<>+228(SB), Y11
+	VMOVAPS      Y11, Y12
+	VFMADD231PS  Y4, Y10, Y12
+	VFMADD231PS  Y4, Y9, Y11
+	VBROADCASTSS constants<>+228(SB), Y13
+	VSUBPS       Y13, Y12, Y14
+	VSUBPS       Y13, Y11, Y13
+	VFNMADD231PS Y3, Y14, Y10
+	VFNMADD231PS Y3, Y13, Y9
+	VBROADCASTSS constants<>+96(SB), Y15
+	VFNMADD231PS Y15, Y14, Y10
+	VFNMADD231PS Y15, Y13, Y9
+	VPSLLD       $0x17, Y12, Y12
+	VPSLLD       $0x17, Y11, Y11
+	VBROADCASTSS constants<>+232(SB), Y13
+	VBROADCASTSS constants<>+236(SB), Y14
+	VMOVAPS      Y14, Y15
+	VFMADD231PS  Y10, Y13, Y15
+	VFMADD213PS  Y14, Y9, Y13
+	VBROADCASTSS constants<>+240(SB), Y14
+	VFMADD213PS  Y14, Y10, Y15
+	VFMADD213PS  Y14, Y9, Y13
+	VBROADCASTSS constants<>+244(SB), Y14
+	VFMADD213PS  Y14, Y10, Y15
+	VFMADD213PS  Y14, Y9, Y13
+	VBROADCASTSS constants<>+248(SB), Y14
+	VFMADD213PS  Y14, Y10, Y15
+	VFMADD213PS  Y14, Y9, Y13
+	VFMADD213PS  Y0, Y10, Y15
+	VFMADD213PS  Y0, Y9, Y13
+	VMULPS       Y10, Y15, Y10
+	VMULPS       Y9, Y13, Y9
+	VSUBPS       Y0, Y12, Y13
+	VSUBPS       Y0, Y11, Y14
+	VFMADD213PS  Y13, Y12, Y10
+	VFMADD213PS  Y14, Y11, Y9
+	VADDPS       Y1, Y10, Y11
+	VADDPS       Y1, Y9, Y12
+	VDIVPS       Y11, Y10, Y10
+	VDIVPS       Y12, Y9, Y9
+	VANDPS       Y5, Y7, Y7
+	VANDPS       Y5, Y8, Y8
+	VORPS        Y7, Y10, Y7
+	VORPS        Y8, Y9, Y8
+	VMOVUPS      (CX)(SI*4), Y9
+	VMOVUPS      32(CX)(SI*4), Y10
+	VXORPS       Y5, Y9, Y9
+	VXORPS       Y5, Y10, Y10
+	VBROADCASTSS constants<>+76(SB), Y11
+	VMAXPS       Y9, Y11, Y9
+	VMAXPS       Y10, Y11, Y10
+	VBROADCASTSS constants<>+80(SB), Y11
+	VMINPS       Y9, Y11, Y9
+	VMINPS       Y10, Y11, Y10
+	VMOVAPS      Y2, Y11
+	VFMADD231PS  Y4, Y9, Y11
+	VMOVAPS      Y2, Y12
+	VFMADD231PS  Y4, Y10, Y12
+	VSUBPS       Y2, Y11, Y13
+	VSUBPS       Y2, Y12, Y14
+	VFNMADD231PS Y3, Y13, Y9
+	VFNMADD231PS Y3, Y14, Y10
+	VBROADCASTSS constants<>+96(SB), Y15
+	VFNMADD231PS Y15, Y13, Y9
+	VFNMADD231PS Y15, Y14, Y10
+	VPSLLD       $0x17, Y11, Y11
+	VPSLLD       $0x17, Y12, Y12
+	VBROADCASTSS constants<>+100(SB), Y13
+	VBROADCASTSS constants<>+104(SB), Y14
+	VMOVAPS      Y14, Y15
+	VFMADD231PS  Y9, Y13, Y15
+	VFMADD213PS  Y14, Y10, Y13
+	VBROADCASTSS constants<>+108(SB), Y14
+	VFMADD213PS  Y14, Y9, Y15
+	VFMADD213PS  Y14, Y10, Y13
+	VBROADCASTSS constants<>+112(SB), Y14
+	VFMADD213PS  Y14, Y9, Y15
+	VFMADD213PS  Y14, Y10, Y13
+	VFMADD213PS  Y0, Y9, Y15
+	VFMADD213PS  Y0, Y10, Y13
+	VFMADD213PS  Y1, Y9, Y15
+	VFMADD213PS  Y1, Y10, Y13
+	VFMADD213PS  Y1, Y15, Y9
+	VFMADD213PS  Y1, Y13, Y10
+	VMULPS       Y11, Y9, Y9
+	VMULPS       Y12, Y10, Y10
+	VADDPS       Y0, Y9, Y9
+	VADDPS       Y0, Y10, Y10
+	VDIVPS       Y9, Y0, Y9
+	VDIVPS       Y10, Y0, Y10
+	VMOVUPS      Y9, (CX)(SI*4)
+	VMOVUPS      Y10, 32(CX)(SI*4)
+	VMULPS       Y9, Y7, Y7
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y7, (AX)(SI*4)
+	VMOVUPS      Y8, 32(AX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLE          loop6
+
+done7:
+	LEAQ -8(DX), DI
+	CMPQ SI, DI
+	JGT  done9
+
+loop8:
+	VMOVUPS      (BX)(SI*4), Y7
+	VBROADCASTSS constants<>+68(SB), Y8
+	VANDPS       Y8, Y7, Y8
+	VBROADCASTSS constants<>+224(SB), Y9
+	VMINPS       Y8, Y9, Y8
+	VADDPS       Y8, Y8, Y8
+	VBROADCASTSS constants<>+228(SB), Y9
+	VFMADD231PS  Y4, Y8, Y9
+	VBROADCASTSS constants<>+228(SB), Y10
+	VSUBPS       Y10, Y9, Y10
+	VFNMADD231PS Y3, Y10, Y8
+	VBROADCASTSS constants<>+96(SB), Y11
+	VFNMADD231PS Y11, Y10, Y8
+	VPSLLD       $0x17, Y9, Y9
+	VBROADCASTSS constants<>+232(SB), Y10
+	VBROADCASTSS constants<>+236(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+240(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+244(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+248(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VFMADD213PS  Y0, Y8, Y10
+	VMULPS       Y8, Y10, Y8
+	VSUBPS       Y0, Y9, Y10
+	VFMADD213PS  Y10, Y9, Y8
+	VADDPS       Y1, Y8, Y9
+	VDIVPS       Y9, Y8, Y8
+	VANDPS       Y5, Y7, Y7
+	VORPS        Y7, Y8, Y7
+	VMOVUPS      (CX)(SI*4), Y8
+	VXORPS       Y5, Y8, Y8
+	VBROADCASTSS constants<>+76(SB), Y9
+	VMAXPS       Y8, Y9, Y8
+	VBROADCASTSS constants<>+80(SB), Y9
+	VMINPS       Y8, Y9, Y8
+	VMOVAPS      Y2, Y9
+	VFMADD231PS  Y4, Y8, Y9
+	VSUBPS       Y2, Y9, Y10
+	VFNMADD231PS Y3, Y10, Y8
+	VBROADCASTSS constants<>+96(SB), Y11
+	VFNMADD231PS Y11, Y10, Y8
+	VPSLLD       $0x17, Y9, Y9
+	VBROADCASTSS constants<>+100(SB), Y10
+	VBROADCASTSS constants<>+104(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+108(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+112(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VFMADD213PS  Y0, Y8, Y10
+	VFMADD213PS  Y1, Y8, Y10
+	VFMADD213PS  Y1, Y10, Y8
+	VMULPS       Y9, Y8, Y8
+	VADDPS       Y0, Y8, Y8
+	VDIVPS       Y8, Y0, Y8
+	VMOVUPS      Y8, (CX)(SI*4)
+	VMULPS       Y8, Y7, Y7
+	VMOVUPS      Y7, (AX)(SI*4)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLE          loop8
+
+done9:
+	CMPQ         SI, DX
+	JGE          skip10
+	VMASKMOVPS   (BX)(SI*4), Y6, Y7
+	VBROADCASTSS constants<>+68(SB), Y8
+	VANDPS       Y8, Y7, Y8
+	VBROADCASTSS constants<>+224(SB), Y9
+	VMINPS       Y8, Y9, Y8
+	VADDPS       Y8, Y8, Y8
+	VBROADCASTSS constants<>+228(SB), Y9
+	VFMADD231PS  Y4, Y8, Y9
+	VBROADCASTSS constants<>+228(SB), Y10
+	VSUBPS       Y10, Y9, Y10
+	VFNMADD231PS Y3, Y10, Y8
+	VBROADCASTSS constants<>+96(SB), Y11
+	VFNMADD231PS Y11, Y10, Y8
+	VPSLLD       $0x17, Y9, Y9
+	VBROADCASTSS constants<>+232(SB), Y10
+	VBROADCASTSS constants<>+236(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+240(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+244(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+248(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VFMADD213PS  Y0, Y8, Y10
+	VMULPS       Y8, Y10, Y8
+	VSUBPS       Y0, Y9, Y10
+	VFMADD213PS  Y10, Y9, Y8
+	VADDPS       Y1, Y8, Y9
+	VDIVPS       Y9, Y8, Y8
+	VANDPS       Y5, Y7, Y7
+	VORPS        Y7, Y8, Y7
+	VMASKMOVPS   (CX)(SI*4), Y6, Y8
+	VXORPS       Y5, Y8, Y5
+	VBROADCASTSS constants<>+76(SB), Y8
+	VMAXPS       Y5, Y8, Y5
+	VBROADCASTSS constants<>+80(SB), Y8
+	VMINPS       Y5, Y8, Y5
+	VFMADD213PS  Y2, Y5, Y4
+	VSUBPS       Y2, Y4, Y2
+	VFNMADD213PS Y5, Y2, Y3
+	VBROADCASTSS constants<>+96(SB), Y5
+	VFNMADD213PS Y3, Y5, Y2
+	VPSLLD       $0x17, Y4, Y4
+	VBROADCASTSS constants<>+100(SB), Y3
+	VBROADCASTSS constants<>+104(SB), Y5
+	VFMADD213PS  Y5, Y2, Y3
+	VBROADCASTSS constants<>+108(SB), Y5
+	VFMADD213PS  Y5, Y2, Y3
+	VBROADCASTSS constants<>+112(SB), Y5
+	VFMADD213PS  Y5, Y2, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VFMADD213PS  Y1, Y2, Y3
+	VFMADD231PS  Y2, Y3, Y1
+	VMULPS       Y4, Y1, Y1
+	VADDPS       Y0, Y1, Y1
+	VDIVPS       Y1, Y0, Y0
+	VMASKMOVPS   Y0, Y6, (CX)(SI*4)
+	VMULPS       Y0, Y7, Y0
+	VMASKMOVPS   Y0, Y6, (AX)(SI*4)
+
+skip10:
+	VZEROUPPER
+	RET
+
+// func lstmGradAVX2(dIn []float32, dForget []float32, dCandidate []float32, dOut []float32, dc []float32, dh []float32, c []float32, before []float32, in []float32, forget []float32, candidate []float32, out []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·lstmGradAVX2(SB), NOSPLIT, $0-288
+	VBROADCASTSS constants<>+72(SB), Y0
+	VBROADCASTSS constants<>+228(SB), Y1
+	VBROADCASTSS constants<>+232(SB), Y2
+	VBROADCASTSS constants<>+236(SB), Y3
+	VBROADCASTSS constants<>+240(SB), Y4
+	MOVQ         dOut_base+72(FP), AX
+	MOVQ         dc_base+96(FP), BX
+	MOVQ         dh_base+120(FP), CX
+	MOVQ         c_base+144(FP), DX
+	MOVQ         out_base+264(FP), SI
+	MOVQ         dOut_len+80(FP), DI
+	MOVQ         DI, R8
+	ANDQ         $+7, R8
+	IMUL3Q       $+4, R8, R8
+	LEAQ         constants<>+0(SB), R9
+	SUBQ         R8, R9
+	VMOVUPS      32(R9), Y5
+	MOVQ         $+0, R8
+	LEAQ         -16(DI), R9
+	CMPQ         R8, R9
+	JGT          done2
+
+loop1:
+	VMOVUPS      (DX)(R8*4), Y6
+	VMOVUPS      32(DX)(R8*4), Y7
+	VBROADCASTSS constants<>+68(SB), Y8
+	VANDPS       Y8, Y6, Y9
+	VANDPS       Y8, Y7, Y8
+	VBROADCASTSS constants<>+224(SB), Y10
+	VMINPS       Y9, Y10, Y9
+	VMINPS       Y8, Y10, Y8
+	VADDPS       Y9, Y9, Y9
+	VADDPS       Y8, Y8, Y8
+	VBROADCASTSS constants<>+84(SB), Y10
+	VMOVAPS      Y1, Y11
+	VFMADD231PS  Y10, Y9, Y11
+	VFMADD213PS  Y1, Y8, Y10
+	VSUBPS       Y1, Y11, Y12
+	VSUBPS       Y1, Y10, Y13
+	VBROADCASTSS constants<>+92(SB), Y14
+	VFNMADD231PS Y14, Y12, Y9
+	VFNMADD231PS Y14, Y13, Y8
+	VBROADCASTSS constants<>+96(SB), Y14
+	VFNMADD231PS Y14, Y12, Y9
+	VFNMADD231PS Y14, Y13, Y8
+	VPSLLD       $0x17, Y11, Y11
+	VPSLLD       $0x17, Y10, Y10
+	VMOVAPS      Y3, Y12
+	VFMADD231PS  Y9, Y2, Y12
+	VMOVAPS      Y3, Y13
+	VFMADD231PS  Y8, Y2, Y13
+	VFMADD213PS  Y4, Y9, Y12
+	VFMADD213PS  Y4, Y8, Y13
+	VBROADCASTSS constants<>+244(SB), Y14
+	VFMADD213PS  Y14, Y9, Y12
+	VFMADD213PS  Y14, Y8, Y13
+	VBROADCASTSS constants<>+248(SB), Y14
+	VFMADD213PS  Y14, Y9, Y12
+	VFMADD213PS  Y14, Y8, Y13
+	VFMADD213PS  Y0, Y9, Y12
+	VFMADD213PS  Y0, Y8, Y13
+	VMULPS       Y9, Y12, Y9
+	VMULPS       Y8, Y13, Y8
+	VSUBPS       Y0, Y11, Y12
+	VSUBPS       Y0, Y10, Y13
+	VFMADD213PS  Y12, Y11, Y9
+	VFMADD213PS  Y13, Y10, Y8
+	VBROADCASTSS constants<>+116(SB), Y10
+	VADDPS       Y10, Y9, Y11
+	VADDPS       Y10, Y8, Y10
+	VDIVPS       Y11, Y9, Y9
+	VDIVPS       Y10, Y8, Y8
+	VBROADCASTSS constants<>+64(SB), Y10
+	VANDPS       Y10, Y6, Y6
+	VANDPS       Y10, Y7, Y7
+	VORPS        Y6, Y9, Y6
+	VORPS        Y7, Y8, Y7
+	VMOVUPS      (CX)(R8*4), Y8
+	VMOVUPS      32(CX)(R8*4), Y9
+	VMOVUPS      (SI)(R8*4), Y10
+	VMOVUPS      32(SI)(R8*4), Y11
+	VMULPS       Y6, Y8, Y12
+	VMULPS       Y7, Y9, Y13
+	VMOVAPS      Y10, Y14
+	VFNMADD231PS Y10, Y10, Y14
+	VMOVAPS      Y11, Y15
+	VFNMADD231PS Y11, Y11, Y15
+	VMULPS       Y14, Y12, Y12
+	VMULPS       Y15, Y13, Y13
+	VMOVUPS      Y12, (AX)(R8*4)
+	VMOVUPS      Y13, 32(AX)(R8*4)
+	VMULPS       Y10, Y8, Y8
+	VMULPS       Y11, Y9, Y9
+	VFNMADD213PS Y0, Y6, Y6
+	VFNMADD213PS Y0, Y7, Y7
+	VMOVUPS      (BX)(R8*4), Y10
+	VMOVUPS      32(BX)(R8*4), Y11
+	VFMADD213PS  Y10, Y8, Y6
+	VFMADD213PS  Y11, Y9, Y7
+	VMOVUPS      Y6, (BX)(R8*4)
+	VMOVUPS      Y7, 32(BX)(R8*4)
+	ADDQ         $+16, R8
+	CMPQ         R8, R9
+	JLE          loop1
+
+done2:
+	LEAQ -8(DI), R9
+	CMPQ R8, R9
+	JGT  done4
+
+loop3:
+	VMOVUPS      (DX)(R8*4), Y6
+	VBROADCASTSS constants<>+68(SB), Y7
+	VANDPS       Y7, Y6, Y7
+	VBROADCASTSS constants<>+224(SB), Y8
+	VMINPS       Y7, Y8, Y7
+	VADDPS       Y7, Y7, Y7
+	VBROADCASTSS constants<>+84(SB), Y8
+	VFMADD213PS  Y1, Y7, Y8
+	VSUBPS       Y1, Y8, Y9
+	VBROADCASTSS constants<>+92(SB), Y10
+	VFNMADD231PS Y10, Y9, Y7
+	VBROADCASTSS constants<>+96(SB), Y10
+	VFNMADD231PS Y10, Y9, Y7
+	VPSLLD       $0x17, Y8, Y8
+	VMOVAPS      Y3, Y9
+	VFMADD231PS  Y7, Y2, Y9
+	VFMADD213PS  Y4, Y7, Y9
+	VBROADCASTSS constants<>+244(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VBROADCASTSS constants<>+248(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VFMADD213PS  Y0, Y7, Y9
+	VMULPS       Y7, Y9, Y7
+	VSUBPS       Y0, Y8, Y9
+	VFMADD213PS  Y9, Y8, Y7
+	VBROADCASTSS constants<>+116(SB), Y8
+	VADDPS       Y8, Y7, Y8
+	VDIVPS       Y8, Y7, Y7
+	VBROADCASTSS constants<>+64(SB), Y8
+	VANDPS       Y8, Y6, Y6
+	VORPS        Y6, Y7, Y6
+	VMOVUPS      (CX)(R8*4), Y7
+	VMOVUPS      (SI)(R8*4), Y8
+	VMULPS       Y6, Y7, Y9
+	VMOVAPS      Y8, Y10
+	VFNMADD231PS Y8, Y8, Y10
+	VMULPS       Y10, Y9, Y9
+	VMOVUPS      Y9, (AX)(R8*4)
+	VMULPS       Y8, Y7, Y7
+	VFNMADD213PS Y0, Y6, Y6
+	VMOVUPS      (BX)(R8*4), Y8
+	VFMADD213PS  Y8, Y7, Y6
+	VMOVUPS      Y6, (BX)(R8*4)
+	ADDQ         $+8, R8
+	CMPQ         R8, R9
+	JLE          loop3
+
+done4:
+	CMPQ         R8, DI
+	JGE          skip5
+	VMASKMOVPS   (DX)(R8*4), Y5, Y6
+	VBROADCASTSS constants<>+68(SB), Y7
+	VANDPS       Y7, Y6, Y7
+	VBROADCASTSS constants<>+224(SB), Y8
+	VMINPS       Y7, Y8, Y7
+	VADDPS       Y7, Y7, Y7
+	VBROADCASTSS constants<>+84(SB), Y8
+	VFMADD213PS  Y1, Y7, Y8
+	VSUBPS       Y1, Y8, Y1
+	VBROADCASTSS constants<>+92(SB), Y9
+	VFNMADD231PS Y9, Y1, Y7
+	VBROADCASTSS constants<>+96(SB), Y9
+	VFNMADD213PS Y7, Y9, Y1
+	VPSLLD       $0x17, Y8, Y8
+	VFMADD213PS  Y3, Y1, Y2
+	VFMADD213PS  Y4, Y1, Y2
+	VBROADCASTSS constants<>+244(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VBROADCASTSS constants<>+248(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VFMADD213PS  Y0, Y1, Y2
+	VMULPS       Y1, Y2, Y1
+	VSUBPS       Y0, Y8, Y2
+	VFMADD213PS  Y2, Y8, Y1
+	VBROADCASTSS constants<>+116(SB), Y2
+	VADDPS       Y2, Y1, Y2
+	VDIVPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+64(SB), Y2
+	VANDPS       Y2, Y6, Y2
+	VORPS        Y2, Y1, Y1
+	VMASKMOVPS   (CX)(R8*4), Y5, Y2
+	VMASKMOVPS   (SI)(R8*4), Y5, Y3
+	VMULPS       Y1, Y2, Y4
+	VMOVAPS      Y3, Y6
+	VFNMADD231PS Y3, Y3, Y6
+	VMULPS       Y6, Y4, Y4
+	VMASKMOVPS   Y4, Y5, (AX)(R8*4)
+	VMULPS       Y3, Y2, Y2
+	VFNMADD213PS Y0, Y1, Y1
+	VMASKMOVPS   (BX)(R8*4), Y5, Y3
+	VFMADD213PS  Y3, Y2, Y1
+	VMASKMOVPS   Y1, Y5, (BX)(R8*4)
+
+skip5:
+	MOVQ    dIn_base+0(FP), AX
+	MOVQ    dForget_base+24(FP), BX
+	MOVQ    dCandidate_base+48(FP), CX
+	MOVQ    dc_base+96(FP), DX
+	MOVQ    before_base+168(FP), SI
+	MOVQ    in_base+192(FP), DI
+	MOVQ    forget_base+216(FP), R8
+	MOVQ    candidate_base+240(FP), R9
+	MOVQ    dIn_len+8(FP), R10
+	MOVQ    R10, R11
+	ANDQ    $+7, R11
+	IMUL3Q  $+4, R11, R11
+	LEAQ    constants<>+0(SB), R12
+	SUBQ    R11, R12
+	VMOVUPS 32(R12), Y1
+	MOVQ    $+0, R11
+	LEAQ    -16(R10), R12
+	CMPQ    R11, R12
+	JGT     done7
+
+loop6:
+	VMOVUPS      (DX)(R11*4), Y2
+	VMOVUPS      32(DX)(R11*4), Y3
+	VMOVUPS      (DI)(R11*4), Y4
+	VMOVUPS      32(DI)(R11*4), Y5
+	VMOVUPS      (R9)(R11*4), Y6
+	VMOVUPS      32(R9)(R11*4), Y7
+	VMULPS       Y6, Y2, Y8
+	VMULPS       Y7, Y3, Y9
+	VMOVAPS      Y4, Y10
+	VFNMADD231PS Y4, Y4, Y10
+	VMOVAPS      Y5, Y11
+	VFNMADD231PS Y5, Y5, Y11
+	VMULPS       Y10, Y8, Y8
+	VMULPS       Y11, Y9, Y9
+	VMOVUPS      Y8, (AX)(R11*4)
+	VMOVUPS      Y9, 32(AX)(R11*4)
+	VMULPS       Y4, Y2, Y4
+	VMULPS       Y5, Y3, Y5
+	VFNMADD213PS Y0, Y6, Y6
+	VFNMADD213PS Y0, Y7, Y7
+	VMULPS       Y6, Y4, Y4
+	VMULPS       Y7, Y5, Y5
+	VMOVUPS      Y4, (CX)(R11*4)
+	VMOVUPS      Y5, 32(CX)(R11*4)
+	VMOVUPS      (R8)(R11*4), Y4
+	VMOVUPS      32(R8)(R11*4), Y5
+	VMOVUPS      (SI)(R11*4), Y6
+	VMOVUPS      32(SI)(R11*4), Y7
+	VMULPS       Y6, Y2, Y6
+	VMULPS       Y7, Y3, Y7
+	VMOVAPS      Y4, Y8
+	VFNMADD231PS Y4, Y4, Y8
+	VMOVAPS      Y5, Y9
+	VFNMADD231PS Y5, Y5, Y9
+	VMULPS       Y8, Y6, Y6
+	VMULPS       Y9, Y7, Y7
+	VMOVUPS      Y6, (BX)(R11*4)
+	VMOVUPS      Y7, 32(BX)(R11*4)
+	VMULPS       Y4, Y2, Y2
+	VMULPS       Y5, Y3, Y3
+	VMOVUPS      Y2, (DX)(R11*4)
+	VMOVUPS      Y3, 32(DX)(R11*4)
+	ADDQ         $+16, R11
+	CMPQ         R11, R12
+	JLE          loop6
+
+done7:
+	LEAQ -8(R10), R12
+	CMPQ R11, R12
+	JGT  done9
+
+loop8:
+	VMOVUPS      (DX)(R11*4), Y2
+	VMOVUPS      (DI)(R11*4), Y3
+	VMOVUPS      (R9)(R11*4), Y4
+	VMULPS       Y4, Y2, Y5
+	VMOVAPS      Y3, Y6
+	VFNMADD231PS Y3, Y3, Y6
+	VMULPS       Y6, Y5, Y5
+	VMOVUPS      Y5, (AX)(R11*4)
+	VMULPS       Y3, Y2, Y3
+	VFNMADD213PS Y0, Y4, Y4
+	VMULPS       Y4, Y3, Y3
+	VMOVUPS      Y3, (CX)(R11*4)
+	VMOVUPS      (R8)(R11*4), Y3
+	VMOVUPS      (SI)(R11*4), Y4
+	VMULPS       Y4, Y2, Y4
+	VMOVAPS      Y3, Y5
+	VFNMADD231PS Y3, Y3, Y5
+	VMULPS       Y5, Y4, Y4
+	VMOVUPS      Y4, (BX)(R11*4)
+	VMULPS       Y3, Y2, Y2
+	VMOVUPS      Y2, (DX)(R11*4)
+	ADDQ         $+8, R11
+	CMPQ         R11, R12
+	JLE          loop8
+
+done9:
+	CMPQ         R11, R10
+	JGE          skip10
+	VMASKMOVPS   (DX)(R11*4), Y1, Y2
+	VMASKMOVPS   (DI)(R11*4), Y1, Y3
+	VMASKMOVPS   (R9)(R11*4), Y1, Y4
+	VMULPS       Y4, Y2, Y5
+	VMOVAPS      Y3, Y6
+	VFNMADD231PS Y3, Y3, Y6
+	VMULPS       Y6, Y5, Y5
+	VMASKMOVPS   Y5, Y1, (AX)(R11*4)
+	VMULPS       Y3, Y2, Y3
+	VFNMADD231PS Y4, Y4, Y0
+	VMULPS       Y0, Y3, Y0
+	VMASKMOVPS   Y0, Y1, (CX)(R11*4)
+	VMASKMOVPS   (R8)(R11*4), Y1, Y0
+	VMASKMOVPS   (SI)(R11*4), Y1, Y3
+	VMULPS       Y3, Y2, Y3
+	VMOVAPS      Y0, Y4
+	VFNMADD231PS Y0, Y0, Y4
+	VMULPS       Y4, Y3, Y3
+	VMASKMOVPS   Y3, Y1, (BX)(R11*4)
+	VMULPS       Y0, Y2, Y0
+	VMASKMOVPS   Y0, Y1, (DX)(R11*4)
+
+skip10:
+	VZEROUPPER
+	RET
+
+// func gruAVX2(h []float32, before []float32, reset []float32, update []float32, candidate []float32, hidden []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·gruAVX2(SB), NOSPLIT, $0-144
+	VBROADCASTSS constants<>+72(SB), Y0
+	VBROADCASTSS constants<>+116(SB), Y1
+	VBROADCASTSS constants<>+88(SB), Y2
+	VBROADCASTSS constants<>+92(SB), Y3
+	VBROADCASTSS constants<>+84(SB), Y4
+	VBROADCASTSS constants<>+64(SB), Y5
+	MOVQ         candidate_base+96(FP), AX
+	MOVQ         reset_base+48(FP), BX
+	MOVQ         hidden_base+120(FP), CX
+	MOVQ         candidate_len+104(FP), DX
+	MOVQ         DX, SI
+	ANDQ         $+7, SI
+	IMUL3Q       $+4, SI, SI
+	LEAQ         constants<>+0(SB), DI
+	SUBQ         SI, DI
+	VMOVUPS      32(DI), Y6
+	MOVQ         $+0, SI
+	LEAQ         -16(DX), DI
+	CMPQ         SI, DI
+	JGT          done2
+
+loop1:
+	VMOVUPS      (BX)(SI*4), Y7
+	VMOVUPS      32(BX)(SI*4), Y8
+	VXORPS       Y5, Y7, Y7
+	VXORPS       Y5, Y8, Y8
+	VBROADCASTSS constants<>+76(SB), Y9
+	VMAXPS       Y7, Y9, Y7
+	VMAXPS       Y8, Y9, Y8
+	VBROADCASTSS constants<>+80(SB), Y9
+	VMINPS       Y7, Y9, Y7
+	VMINPS       Y8, Y9, Y8
+	VMOVAPS      Y2, Y9
+	VFMADD231PS  Y4, Y7, Y9
+	VMOVAPS      Y2, Y10
+	VFMADD231PS  Y4, Y8, Y10
+	VSUBPS       Y2, Y9, Y11
+	VSUBPS       Y2, Y10, Y12
+	VFNMADD231PS Y3, Y11, Y7
+	VFNMADD231PS Y3, Y12, Y8
+	VBROADCASTSS constants<>+96(SB), Y13
+	VFNMADD231PS Y13, Y11, Y7
+	VFNMADD231PS Y13, Y12, Y8
+	VPSLLD       $0x17, Y9, Y9
+	VPSLLD       $0x17, Y10, Y10
+	VBROADCASTSS constants<>+100(SB), Y11
+	VBROADCASTSS constants<>+104(SB), Y12
+	VMOVAPS      Y12, Y13
+	VFMADD231PS  Y7, Y11, Y13
+	VFMADD213PS  Y12, Y8, Y11
+	VBROADCASTSS constants<>+108(SB), Y12
+	VFMADD213PS  Y12, Y7, Y13
+	VFMADD213PS  Y12, Y8, Y11
+	VBROADCASTSS constants<>+112(SB), Y12
+	VFMADD213PS  Y12, Y7, Y13
+	VFMADD213PS  Y12, Y8, Y11
+	VFMADD213PS  Y0, Y7, Y13
+	VFMADD213PS  Y0, Y8, Y11
+	VFMADD213PS  Y1, Y7, Y13
+	VFMADD213PS  Y1, Y8, Y11
+	VFMADD213PS  Y1, Y13, Y7
+	VFMADD213PS  Y1, Y11, Y8
+	VMULPS       Y9, Y7, Y7
+	VMULPS       Y10, Y8, Y8
+	VADDPS       Y0, Y7, Y7
+	VADDPS       Y0, Y8, Y8
+	VDIVPS       Y7, Y0, Y7
+	VDIVPS       Y8, Y0, Y8
+	VMOVUPS      Y7, (BX)(SI*4)
+	VMOVUPS      Y8, 32(BX)(SI*4)
+	VMOVUPS      (CX)(SI*4), Y9
+	VMOVUPS      32(CX)(SI*4), Y10
+	VMOVUPS      (AX)(SI*4), Y11
+	VMOVUPS      32(AX)(SI*4), Y12
+	VFMADD213PS  Y11, Y9, Y7
+	VFMADD213PS  Y12, Y10, Y8
+	VBROADCASTSS constants<>+68(SB), Y9
+	VANDPS       Y9, Y7, Y10
+	VANDPS       Y9, Y8, Y9
+	VBROADCASTSS constants<>+224(SB), Y11
+	VMINPS       Y10, Y11, Y10
+	VMINPS       Y9, Y11, Y9
+	VADDPS       Y10, Y10, Y10
+	VADDPS       Y9, Y9, Y9
+	VBROADCASTSS constants<>+228(SB), Y11
+	VMOVAPS      Y11, Y12
+	VFMADD231PS  Y4, Y10, Y12
+	VFMADD231PS  Y4, Y9, Y11
+	VBROADCASTSS constants<>+228(SB), Y13
+	VSUBPS       Y13, Y12, Y14
+	VSUBPS       Y13, Y11, Y13
+	VFNMADD231PS Y3, Y14, Y10
+	VFNMADD231PS Y3, Y13, Y9
+	VBROADCASTSS constants<>+96(SB), Y15
+	VFNMADD231PS Y15, Y14, Y10
+	VFNMADD231PS Y15, Y13, Y9
+	VPSLLD       $0x17, Y12, Y12
+	VPSLLD       $0x17, Y11, Y11
+	VBROADCASTSS constants<>+232(SB), Y13
+	VBROADCASTSS constants<>+236(SB), Y14
+	VMOVAPS      Y14, Y15
+	VFMADD231PS  Y10, Y13, Y15
+	VFMADD213PS  Y14, Y9, Y13
+	VBROADCASTSS constants<>+240(SB), Y14
+	VFMADD213PS  Y14, Y10, Y15
+	VFMADD213PS  Y14, Y9, Y13
+	VBROADCASTSS constants<>+244(SB), Y14
+	VFMADD213PS  Y14, Y10, Y15
+	VFMADD213PS  Y14, Y9, Y13
+	VBROADCASTSS constants<>+248(SB), Y14
+	VFMADD213PS  Y14, Y10, Y15
+	VFMADD213PS  Y14, Y9, Y13
+	VFMADD213PS  Y0, Y10, Y15
+	VFMADD213PS  Y0, Y9, Y13
+	VMULPS       Y10, Y15, Y10
+	VMULPS       Y9, Y13, Y9
+	VSUBPS       Y0, Y12, Y13
+	VSUBPS       Y0, Y11, Y14
+	VFMADD213PS  Y13, Y12, Y10
+	VFMADD213PS  Y14, Y11, Y9
+	VADDPS       Y1, Y10, Y11
+	VADDPS       Y1, Y9, Y12
+	VDIVPS       Y11, Y10, Y10
+	VDIVPS       Y12, Y9, Y9
+	VANDPS       Y5, Y7, Y7
+	VANDPS       Y5, Y8, Y8
+	VORPS        Y7, Y10, Y7
+	VORPS        Y8, Y9, Y8
+	VMOVUPS      Y7, (AX)(SI*4)
+	VMOVUPS      Y8, 32(AX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLE          loop1
+
+done2:
+	LEAQ -8(DX), DI
+	CMPQ SI, DI
+	JGT  done4
+
+loop3:
+	VMOVUPS      (BX)(SI*4), Y7
+	VXORPS       Y5, Y7, Y7
+	VBROADCASTSS constants<>+76(SB), Y8
+	VMAXPS       Y7, Y8, Y7
+	VBROADCASTSS constants<>+80(SB), Y8
+	VMINPS       Y7, Y8, Y7
+	VMOVAPS      Y2, Y8
+	VFMADD231PS  Y4, Y7, Y8
+	VSUBPS       Y2, Y8, Y9
+	VFNMADD231PS Y3, Y9, Y7
+	VBROADCASTSS constants<>+96(SB), Y10
+	VFNMADD231PS Y10, Y9, Y7
+	VPSLLD       $0x17, Y8, Y8
+	VBROADCASTSS constants<>+100(SB), Y9
+	VBROADCASTSS constants<>+104(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VBROADCASTSS constants<>+108(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VBROADCASTSS constants<>+112(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VFMADD213PS  Y0, Y7, Y9
+	VFMADD213PS  Y1, Y7, Y9
+	VFMADD213PS  Y1, Y9, Y7
+	VMULPS       Y8, Y7, Y7
+	VADDPS       Y0, Y7, Y7
+	VDIVPS       Y7, Y0, Y7
+	VMOVUPS      Y7, (BX)(SI*4)
+	VMOVUPS      (CX)(SI*4), Y8
+	VMOVUPS      (AX)(SI*4), Y9
+	VFMADD213PS  Y9, Y8, Y7
+	VBROADCASTSS constants<>+68(SB), Y8
+	VANDPS       Y8, Y7, Y8
+	VBROADCASTSS constants<>+224(SB), Y9
+	VMINPS       Y8, Y9, Y8
+	VADDPS       Y8, Y8, Y8
+	VBROADCASTSS constants<>+228(SB), Y9
+	VFMADD231PS  Y4, Y8, Y9
+	VBROADCASTSS constants<>+228(SB), Y10
+	VSUBPS       Y10, Y9, Y10
+	VFNMADD231PS Y3, Y10, Y8
+	VBROADCASTSS constants<>+96(SB), Y11
+	VFNMADD231PS Y11, Y10, Y8
+	VPSLLD       $0x17, Y9, Y9
+	VBROADCASTSS constants<>+232(SB), Y10
+	VBROADCASTSS constants<>+236(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+240(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+244(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+248(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VFMADD213PS  Y0, Y8, Y10
+	VMULPS       Y8, Y10, Y8
+	VSUBPS       Y0, Y9, Y10
+	VFMADD213PS  Y10, Y9, Y8
+	VADDPS       Y1, Y8, Y9
+	VDIVPS       Y9, Y8, Y8
+	VANDPS       Y5, Y7, Y7
+	VORPS        Y7, Y8, Y7
+	VMOVUPS      Y7, (AX)(SI*4)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLE          loop3
+
+done4:
+	CMPQ         SI, DX
+	JGE          skip5
+	VMASKMOVPS   (BX)(SI*4), Y6, Y7
+	VXORPS       Y5, Y7, Y7
+	VBROADCASTSS constants<>+76(SB), Y8
+	VMAXPS       Y7, Y8, Y7
+	VBROADCASTSS constants<>+80(SB), Y8
+	VMINPS       Y7, Y8, Y7
+	VMOVAPS      Y2, Y8
+	VFMADD231PS  Y4, Y7, Y8
+	VSUBPS       Y2, Y8, Y9
+	VFNMADD231PS Y3, Y9, Y7
+	VBROADCASTSS constants<>+96(SB), Y10
+	VFNMADD231PS Y10, Y9, Y7
+	VPSLLD       $0x17, Y8, Y8
+	VBROADCASTSS constants<>+100(SB), Y9
+	VBROADCASTSS constants<>+104(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VBROADCASTSS constants<>+108(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VBROADCASTSS constants<>+112(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VFMADD213PS  Y0, Y7, Y9
+	VFMADD213PS  Y1, Y7, Y9
+	VFMADD213PS  Y1, Y9, Y7
+	VMULPS       Y8, Y7, Y7
+	VADDPS       Y0, Y7, Y7
+	VDIVPS       Y7, Y0, Y7
+	VMASKMOVPS   Y7, Y6, (BX)(SI*4)
+	VMASKMOVPS   (CX)(SI*4), Y6, Y8
+	VMASKMOVPS   (AX)(SI*4), Y6, Y9
+	VFMADD213PS  Y9, Y8, Y7
+	VBROADCASTSS constants<>+68(SB), Y8
+	VANDPS       Y8, Y7, Y8
+	VBROADCASTSS constants<>+224(SB), Y9
+	VMINPS       Y8, Y9, Y8
+	VADDPS       Y8, Y8, Y8
+	VBROADCASTSS constants<>+228(SB), Y9
+	VFMADD231PS  Y4, Y8, Y9
+	VBROADCASTSS constants<>+228(SB), Y10
+	VSUBPS       Y10, Y9, Y10
+	VFNMADD231PS Y3, Y10, Y8
+	VBROADCASTSS constants<>+96(SB), Y11
+	VFNMADD231PS Y11, Y10, Y8
+	VPSLLD       $0x17, Y9, Y9
+	VBROADCASTSS constants<>+232(SB), Y10
+	VBROADCASTSS constants<>+236(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+240(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+244(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+248(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VFMADD213PS  Y0, Y8, Y10
+	VMULPS       Y8, Y10, Y8
+	VSUBPS       Y0, Y9, Y10
+	VFMADD213PS  Y10, Y9, Y8
+	VADDPS       Y1, Y8, Y9
+	VDIVPS       Y9, Y8, Y8
+	VANDPS       Y5, Y7, Y7
+	VORPS        Y7, Y8, Y7
+	VMASKMOVPS   Y7, Y6, (AX)(SI*4)
+
+skip5:
+	MOVQ    h_base+0(FP), AX
+	MOVQ    before_base+24(FP), BX
+	MOVQ    update_base+72(FP), CX
+	MOVQ    candidate_base+96(FP), DX
+	MOVQ    h_len+8(FP), SI
+	MOVQ    SI, DI
+	ANDQ    $+7, DI
+	IMUL3Q  $+4, DI, DI
+	LEAQ    constants<>+0(SB), R8
+	SUBQ    DI, R8
+	VMOVUPS 32(R8), Y6
+	MOVQ    $+0, DI
+	LEAQ    -16(SI), R8
+	CMPQ    DI, R8
+	JGT     done7
+
+loop6:
+	VMOVUPS      (CX)(DI*4), Y7
+	VMOVUPS      32(CX)(DI*4), Y8
+	VXORPS       Y5, Y7, Y7
+	VXORPS       Y5, Y8, Y8
+	VBROADCASTSS constants<>+76(SB), Y9
+	VMAXPS       Y7, Y9, Y7
+	VMAXPS       Y8, Y9, Y8
+	VBROADCASTSS constants<>+80(SB), Y9
+	VMINPS       Y7, Y9, Y7
+	VMINPS       Y8, Y9, Y8
+	VMOVAPS      Y2, Y9
+	VFMADD231PS  Y4, Y7, Y9
+	VMOVAPS      Y2, Y10
+	VFMADD231PS  Y4, Y8, Y10
+	VSUBPS       Y2, Y9, Y11
+	VSUBPS       Y2, Y10, Y12
+	VFNMADD231PS Y3, Y11, Y7
+	VFNMADD231PS Y3, Y12, Y8
+	VBROADCASTSS constants<>+96(SB), Y13
+	VFNMADD231PS Y13, Y11, Y7
+	VFNMADD231PS Y13, Y12, Y8
+	VPSLLD       $0x17, Y9, Y9
+	VPSLLD       $0x17, Y10, Y10
+	VBROADCASTSS constants<>+100(SB), Y11
+	VBROADCASTSS constants<>+104(SB), Y12
+	VMOVAPS      Y12, Y13
+	VFMADD231PS  Y7, Y11, Y13
+	VFMADD213PS  Y12, Y8, Y11
+	VBROADCASTSS constants<>+108(SB), Y12
+	VFMADD213PS  Y12, Y7, Y13
+	VFMADD213PS  Y12, Y8, Y11
+	VBROADCASTSS constants<>+112(SB), Y12
+	VFMADD213PS  Y12, Y7, Y13
+	VFMADD213PS  Y12, Y8, Y11
+	VFMADD213PS  Y0, Y7, Y13
+	VFMADD213PS  Y0, Y8, Y11
+	VFMADD213PS  Y1, Y7, Y13
+	VFMADD213PS  Y1, Y8, Y11
+	VFMADD213PS  Y1, Y13, Y7
+	VFMADD213PS  Y1, Y11, Y8
+	VMULPS       Y9, Y7, Y7
+	VMULPS       Y10, Y8, Y8
+	VADDPS       Y0, Y7, Y7
+	VADDPS       Y0, Y8, Y8
+	VDIVPS       Y7, Y0, Y7
+	VDIVPS       Y8, Y0, Y8
+	VMOVUPS      Y7, (CX)(DI*4)
+	VMOVUPS      Y8, 32(CX)(DI*4)
+	VMOVUPS      (DX)(DI*4), Y9
+	VMOVUPS      32(DX)(DI*4), Y10
+	VMOVUPS      (BX)(DI*4), Y11
+	VMOVUPS      32(BX)(DI*4), Y12
+	VSUBPS       Y9, Y11, Y11
+	VSUBPS       Y10, Y12, Y12
+	VFMADD213PS  Y9, Y11, Y7
+	VFMADD213PS  Y10, Y12, Y8
+	VMOVUPS      Y7, (AX)(DI*4)
+	VMOVUPS      Y8, 32(AX)(DI*4)
+	ADDQ         $+16, DI
+	CMPQ         DI, R8
+	JLE          loop6
+
+done7:
+	LEAQ -8(SI), R8
+	CMPQ DI, R8
+	JGT  done9
+
+loop8:
+	VMOVUPS      (CX)(DI*4), Y7
+	VXORPS       Y5, Y7, Y7
+	VBROADCASTSS constants<>+76(SB), Y8
+	VMAXPS       Y7, Y8, Y7
+	VBROADCASTSS constants<>+80(SB), Y8
+	VMINPS       Y7, Y8, Y7
+	VMOVAPS      Y2, Y8
+	VFMADD231PS  Y4, Y7, Y8
+	VSUBPS       Y2, Y8, Y9
+	VFNMADD231PS Y3, Y9, Y7
+	VBROADCASTSS constants<>+96(SB), Y10
+	VFNMADD231PS Y10, Y9, Y7
+	VPSLLD       $0x17, Y8, Y8
+	VBROADCASTSS constants<>+100(SB), Y9
+	VBROADCASTSS constants<>+104(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VBROADCASTSS constants<>+108(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VBROADCASTSS constants<>+112(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VFMADD213PS  Y0, Y7, Y9
+	VFMADD213PS  Y1, Y7, Y9
+	VFMADD213PS  Y1, Y9, Y7
+	VMULPS       Y8, Y7, Y7
+	VADDPS       Y0, Y7, Y7
+	VDIVPS       Y7, Y0, Y7
+	VMOVUPS      Y7, (CX)(DI*4)
+	VMOVUPS      (DX)(DI*4), Y8
+	VMOVUPS      (BX)(DI*4), Y9
+	VSUBPS       Y8, Y9, Y9
+	VFMADD213PS  Y8, Y9, Y7
+	VMOVUPS      Y7, (AX)(DI*4)
+	ADDQ         $+8, DI
+	CMPQ         DI, R8
+	JLE          loop8
+
+done9:
+	CMPQ         DI, SI
+	JGE          skip10
+	VMASKMOVPS   (CX)(DI*4), Y6, Y7
+	VXORPS       Y5, Y7, Y5
+	VBROADCASTSS constants<>+76(SB), Y7
+	VMAXPS       Y5, Y7, Y5
+	VBROADCASTSS constants<>+80(SB), Y7
+	VMINPS       Y5, Y7, Y5
+	VFMADD213PS  Y2, Y5, Y4
+	VSUBPS       Y2, Y4, Y2
+	VFNMADD213PS Y5, Y2, Y3
+	VBROADCASTSS constants<>+96(SB), Y5
+	VFNMADD213PS Y3, Y5, Y2
+	VPSLLD       $0x17, Y4, Y4
+	VBROADCASTSS constants<>+100(SB), Y3
+	VBROADCASTSS constants<>+104(SB), Y5
+	VFMADD213PS  Y5, Y2, Y3
+	VBROADCASTSS constants<>+108(SB), Y5
+	VFMADD213PS  Y5, Y2, Y3
+	VBROADCASTSS constants<>+112(SB), Y5
+	VFMADD213PS  Y5, Y2, Y3
+	VFMADD213PS  Y0, Y2, Y3
+	VFMADD213PS  Y1, Y2, Y3
+	VFMADD231PS  Y2, Y3, Y1
+	VMULPS       Y4, Y1, Y1
+	VADDPS       Y0, Y1, Y1
+	VDIVPS       Y1, Y0, Y0
+	VMASKMOVPS   Y0, Y6, (CX)(DI*4)
+	VMASKMOVPS   (DX)(DI*4), Y6, Y1
+	VMASKMOVPS   (BX)(DI*4), Y6, Y2
+	VSUBPS       Y1, Y2, Y2
+	VFMADD213PS  Y1, Y2, Y0
+	VMASKMOVPS   Y0, Y6, (AX)(DI*4)
+
+skip10:
+	VZEROUPPER
+	RET
+
+// func gruGradAVX2(dReset []float32, dUpdate []float32, dCandidate []float32, dHidden []float32, dh []float32, before []float32, reset []float32, update []float32, candidate []float32, hidden []float32)
+// Requires: AVX, FMA3
+TEXT ·gruGradAVX2(SB), NOSPLIT, $0-240
+	VBROADCASTSS constants<>+72(SB), Y0
+	MOVQ         dUpdate_base+24(FP), AX
+	MOVQ         dCandidate_base+48(FP), BX
+	MOVQ         dh_base+96(FP), CX
+	MOVQ         before_base+120(FP), DX
+	MOVQ         update_base+168(FP), SI
+	MOVQ         candidate_base+192(FP), DI
+	MOVQ         dUpdate_len+32(FP), R8
+	MOVQ         R8, R9
+	ANDQ         $+7, R9
+	IMUL3Q       $+4, R9, R9
+	LEAQ         constants<>+0(SB), R10
+	SUBQ         R9, R10
+	VMOVUPS      32(R10), Y1
+	MOVQ         $+0, R9
+	LEAQ         -16(R8), R10
+	CMPQ         R9, R10
+	JGT          done2
+
+loop1:
+	VMOVUPS      (CX)(R9*4), Y2
+	VMOVUPS      32(CX)(R9*4), Y3
+	VMOVUPS      (SI)(R9*4), Y4
+	VMOVUPS      32(SI)(R9*4), Y5
+	VMOVUPS      (DI)(R9*4), Y6
+	VMOVUPS      32(DI)(R9*4), Y7
+	VMOVUPS      (DX)(R9*4), Y8
+	VMOVUPS      32(DX)(R9*4), Y9
+	VSUBPS       Y6, Y8, Y8
+	VSUBPS       Y7, Y9, Y9
+	VMULPS       Y8, Y2, Y8
+	VMULPS       Y9, Y3, Y9
+	VMOVAPS      Y4, Y10
+	VFNMADD231PS Y4, Y4, Y10
+	VMOVAPS      Y5, Y11
+	VFNMADD231PS Y5, Y5, Y11
+	VMULPS       Y10, Y8, Y8
+	VMULPS       Y11, Y9, Y9
+	VMOVUPS      Y8, (AX)(R9*4)
+	VMOVUPS      Y9, 32(AX)(R9*4)
+	VMOVAPS      Y2, Y8
+	VFNMADD231PS Y4, Y2, Y8
+	VMOVAPS      Y3, Y9
+	VFNMADD231PS Y5, Y3, Y9
+	VFNMADD213PS Y0, Y6, Y6
+	VFNMADD213PS Y0, Y7, Y7
+	VMULPS       Y6, Y8, Y6
+	VMULPS       Y7, Y9, Y7
+	VMOVUPS      Y6, (BX)(R9*4)
+	VMOVUPS      Y7, 32(BX)(R9*4)
+	VMULPS       Y4, Y2, Y2
+	VMULPS       Y5, Y3, Y3
+	VMOVUPS      Y2, (CX)(R9*4)
+	VMOVUPS      Y3, 32(CX)(R9*4)
+	ADDQ         $+16, R9
+	CMPQ         R9, R10
+	JLE          loop1
+
+done2:
+	LEAQ -8(R8), R10
+	CMPQ R9, R10
+	JGT  done4
+
+loop3:
+	VMOVUPS      (CX)(R9*4), Y2
+	VMOVUPS      (SI)(R9*4), Y3
+	VMOVUPS      (DI)(R9*4), Y4
+	VMOVUPS      (DX)(R9*4), Y5
+	VSUBPS       Y4, Y5, Y5
+	VMULPS       Y5, Y2, Y5
+	VMOVAPS      Y3, Y6
+	VFNMADD231PS Y3, Y3, Y6
+	VMULPS       Y6, Y5, Y5
+	VMOVUPS      Y5, (AX)(R9*4)
+	VMOVAPS      Y2, Y5
+	VFNMADD231PS Y3, Y2, Y5
+	VFNMADD213PS Y0, Y4, Y4
+	VMULPS       Y4, Y5, Y4
+	VMOVUPS      Y4, (BX)(R9*4)
+	VMULPS       Y3, Y2, Y2
+	VMOVUPS      Y2, (CX)(R9*4)
+	ADDQ         $+8, R9
+	CMPQ         R9, R10
+	JLE          loop3
+
+done4:
+	CMPQ         R9, R8
+	JGE          skip5
+	VMASKMOVPS   (CX)(R9*4), Y1, Y2
+	VMASKMOVPS   (SI)(R9*4), Y1, Y3
+	VMASKMOVPS   (DI)(R9*4), Y1, Y4
+	VMASKMOVPS   (DX)(R9*4), Y1, Y5
+	VSUBPS       Y4, Y5, Y5
+	VMULPS       Y5, Y2, Y5
+	VMOVAPS      Y3, Y6
+	VFNMADD231PS Y3, Y3, Y6
+	VMULPS       Y6, Y5, Y5
+	VMASKMOVPS   Y5, Y1, (AX)(R9*4)
+	VMOVAPS      Y2, Y5
+	VFNMADD231PS Y3, Y2, Y5
+	VFNMADD231PS Y4, Y4, Y0
+	VMULPS       Y0, Y5, Y0
+	VMASKMOVPS   Y0, Y1, (BX)(R9*4)
+	VMULPS       Y3, Y2, Y2
+	VMASKMOVPS   Y2, Y1, (CX)(R9*4)
+
+skip5:
+	MOVQ    dReset_base+0(FP), AX
+	MOVQ    dHidden_base+72(FP), BX
+	MOVQ    dCandidate_base+48(FP), CX
+	MOVQ    reset_base+144(FP), DX
+	MOVQ    hidden_base+216(FP), SI
+	MOVQ    dReset_len+8(FP), DI
+	MOVQ    DI, R8
+	ANDQ    $+7, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    constants<>+0(SB), R9
+	SUBQ    R8, R9
+	VMOVUPS 32(R9), Y0
+	MOVQ    $+0, R8
+	LEAQ    -16(DI), R9
+	CMPQ    R8, R9
+	JGT     done7
+
+loop6:
+	VMOVUPS      (CX)(R8*4), Y1
+	VMOVUPS      32(CX)(R8*4), Y2
+	VMOVUPS      (DX)(R8*4), Y3
+	VMOVUPS      32(DX)(R8*4), Y4
+	VMOVUPS      (SI)(R8*4), Y5
+	VMOVUPS      32(SI)(R8*4), Y6
+	VMULPS       Y5, Y1, Y5
+	VMULPS       Y6, Y2, Y6
+	VMOVAPS      Y3, Y7
+	VFNMADD231PS Y3, Y3, Y7
+	VMOVAPS      Y4, Y8
+	VFNMADD231PS Y4, Y4, Y8
+	VMULPS       Y7, Y5, Y5
+	VMULPS       Y8, Y6, Y6
+	VMOVUPS      Y5, (AX)(R8*4)
+	VMOVUPS      Y6, 32(AX)(R8*4)
+	VMULPS       Y3, Y1, Y1
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y1, (BX)(R8*4)
+	VMOVUPS      Y2, 32(BX)(R8*4)
+	ADDQ         $+16, R8
+	CMPQ         R8, R9
+	JLE          loop6
+
+done7:
+	LEAQ -8(DI), R9
+	CMPQ R8, R9
+	JGT  done9
+
+loop8:
+	VMOVUPS      (CX)(R8*4), Y1
+	VMOVUPS      (DX)(R8*4), Y2
+	VMOVUPS      (SI)(R8*4), Y3
+	VMULPS       Y3, Y1, Y3
+	VMOVAPS      Y2, Y4
+	VFNMADD231PS Y2, Y2, Y4
+	VMULPS       Y4, Y3, Y3
+	VMOVUPS      Y3, (AX)(R8*4)
+	VMULPS       Y2, Y1, Y1
+	VMOVUPS      Y1, (BX)(R8*4)
+	ADDQ         $+8, R8
+	CMPQ         R8, R9
+	JLE          loop8
+
+done9:
+	CMPQ         R8, DI
+	JGE          skip10
+	VMASKMOVPS   (CX)(R8*4), Y0, Y1
+	VMASKMOVPS   (DX)(R8*4), Y0, Y2
+	VMASKMOVPS   (SI)(R8*4), Y0, Y3
+	VMULPS       Y3, Y1, Y3
+	VMOVAPS      Y2, Y4
+	VFNMADD231PS Y2, Y2, Y4
+	VMULPS       Y4, Y3, Y3
+	VMASKMOVPS   Y3, Y0, (AX)(R8*4)
+	VMULPS       Y2, Y1, Y1
+	VMASKMOVPS   Y1, Y0, (BX)(R8*4)
+
+skip10:
 	VZEROUPPER
 	RET

@@ -23,6 +23,8 @@ func useAVX512(t *table[float32]) {
 	t.unary[Softplus] = softplusAVX512
 	t.unary[Gelu] = geluAVX512
 	t.unary[GeluExact] = geluExactAVX512
+	t.unary[Sign] = signAVX512
+	t.unary[Floor] = floorAVX512
 	t.binary[Add].vectors = addAVX512
 	t.binary[Add].scalarLeft = addLeftAVX512
 	t.binary[Add].scalarRight = addRightAVX512
@@ -53,6 +55,12 @@ func useAVX512(t *table[float32]) {
 	t.binary[SigmoidGrad].vectors = sigmoidGradAVX512
 	t.binary[SigmoidGrad].scalarLeft = sigmoidGradLeftAVX512
 	t.binary[SigmoidGrad].scalarRight = sigmoidGradRightAVX512
+	t.binary[SiluGrad].vectors = siluGradAVX512
+	t.binary[SiluGrad].scalarLeft = siluGradLeftAVX512
+	t.binary[SiluGrad].scalarRight = siluGradRightAVX512
+	t.binary[GeluExactGrad].vectors = geluExactGradAVX512
+	t.binary[GeluExactGrad].scalarLeft = geluExactGradLeftAVX512
+	t.binary[GeluExactGrad].scalarRight = geluExactGradRightAVX512
 	t.fill = fillAVX512
 	t.fromBytes = fromBytesAVX512
 	t.sum = sumAVX512
@@ -98,6 +106,35 @@ func useAVX512(t *table[float32]) {
 	t.columnTriangle = columnTriangleAVX512
 	t.prefetchRows = prefetchRowsAVX512
 	t.burn = burnAVX512
+	t.clip = clipAVX512
+	t.clipGrad = clipGradAVX512
+	t.where[0] = whereAVX512
+	t.compare[Equal][0] = isEqualAVX512
+	t.compare[NotEqual][0] = isNotEqualAVX512
+	t.compare[Less][0] = isLessAVX512
+	t.compare[LessEqual][0] = isLessEqualAVX512
+	t.where[1] = whereLeftAVX512
+	t.compare[Equal][1] = isEqualLeftAVX512
+	t.compare[NotEqual][1] = isNotEqualLeftAVX512
+	t.compare[Less][1] = isLessLeftAVX512
+	t.compare[LessEqual][1] = isLessEqualLeftAVX512
+	t.where[2] = whereRightAVX512
+	t.compare[Equal][2] = isEqualRightAVX512
+	t.compare[NotEqual][2] = isNotEqualRightAVX512
+	t.compare[Less][2] = isLessRightAVX512
+	t.compare[LessEqual][2] = isLessEqualRightAVX512
+	t.where[3] = whereBothAVX512
+	t.channelAffine = channelAffineAVX512
+	t.channelAffineAdd = channelAffineAddAVX512
+	t.channelGrad = channelGradAVX512
+	t.channelGatedGrad = channelGatedGradAVX512
+	t.channelMoments = channelMomentsAVX512
+	t.channelSums = channelSumsAVX512
+	t.channelGatedSums = channelGatedSumsAVX512
+	t.lstm = lstmAVX512
+	t.lstmGrad = lstmGradAVX512
+	t.gru = gruAVX512
+	t.gruGrad = gruGradAVX512
 }
 
 //go:noescape
@@ -153,6 +190,12 @@ func geluAVX512(dst []float32, x []float32)
 
 //go:noescape
 func geluExactAVX512(dst []float32, x []float32)
+
+//go:noescape
+func signAVX512(dst []float32, x []float32)
+
+//go:noescape
+func floorAVX512(dst []float32, x []float32)
 
 //go:noescape
 func addAVX512(dst []float32, a []float32, b []float32)
@@ -243,6 +286,24 @@ func sigmoidGradLeftAVX512(dst []float32, a float32, b []float32)
 
 //go:noescape
 func sigmoidGradRightAVX512(dst []float32, a []float32, b float32)
+
+//go:noescape
+func siluGradAVX512(dst []float32, a []float32, b []float32)
+
+//go:noescape
+func siluGradLeftAVX512(dst []float32, a float32, b []float32)
+
+//go:noescape
+func siluGradRightAVX512(dst []float32, a []float32, b float32)
+
+//go:noescape
+func geluExactGradAVX512(dst []float32, a []float32, b []float32)
+
+//go:noescape
+func geluExactGradLeftAVX512(dst []float32, a float32, b []float32)
+
+//go:noescape
+func geluExactGradRightAVX512(dst []float32, a []float32, b float32)
 
 //go:noescape
 func fillAVX512(dst []float32, v float32)
@@ -381,3 +442,90 @@ func prefetchRowsAVX512(x []float32, rows int, cols int, stride int)
 
 //go:noescape
 func burnAVX512(rounds int) (flops int)
+
+//go:noescape
+func clipAVX512(dst []float32, x []float32, lo float32, hi float32)
+
+//go:noescape
+func clipGradAVX512(dst []float32, grad []float32, x []float32, lo float32, hi float32)
+
+//go:noescape
+func whereAVX512(dst []float32, cond []uint8, a []float32, b []float32)
+
+//go:noescape
+func isEqualAVX512(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func isNotEqualAVX512(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func isLessAVX512(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func isLessEqualAVX512(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func whereLeftAVX512(dst []float32, cond []uint8, a []float32, b []float32)
+
+//go:noescape
+func isEqualLeftAVX512(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func isNotEqualLeftAVX512(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func isLessLeftAVX512(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func isLessEqualLeftAVX512(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func whereRightAVX512(dst []float32, cond []uint8, a []float32, b []float32)
+
+//go:noescape
+func isEqualRightAVX512(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func isNotEqualRightAVX512(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func isLessRightAVX512(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func isLessEqualRightAVX512(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func whereBothAVX512(dst []float32, cond []uint8, a []float32, b []float32)
+
+//go:noescape
+func channelAffineAVX512(dst []float32, x []float32, mean []float32, scale []float32, shift []float32, add []float32, lo float32, hi float32)
+
+//go:noescape
+func channelAffineAddAVX512(dst []float32, x []float32, mean []float32, scale []float32, shift []float32, add []float32, lo float32, hi float32)
+
+//go:noescape
+func channelGradAVX512(dst []float32, grad []float32, x []float32, mean []float32, scale []float32, shift []float32, slope []float32, level []float32, lo float32, hi float32)
+
+//go:noescape
+func channelGatedGradAVX512(dst []float32, grad []float32, x []float32, mean []float32, scale []float32, shift []float32, slope []float32, level []float32, lo float32, hi float32)
+
+//go:noescape
+func channelMomentsAVX512(b channelBlock[float32])
+
+//go:noescape
+func channelSumsAVX512(b channelBlock[float32])
+
+//go:noescape
+func channelGatedSumsAVX512(b channelBlock[float32])
+
+//go:noescape
+func lstmAVX512(h []float32, c []float32, before []float32, in []float32, forget []float32, candidate []float32, out []float32)
+
+//go:noescape
+func lstmGradAVX512(dIn []float32, dForget []float32, dCandidate []float32, dOut []float32, dc []float32, dh []float32, c []float32, before []float32, in []float32, forget []float32, candidate []float32, out []float32)
+
+//go:noescape
+func gruAVX512(h []float32, before []float32, reset []float32, update []float32, candidate []float32, hidden []float32)
+
+//go:noescape
+func gruGradAVX512(dReset []float32, dUpdate []float32, dCandidate []float32, dHidden []float32, dh []float32, before []float32, reset []float32, update []float32, candidate []float32, hidden []float32)

@@ -23,6 +23,8 @@ func useNEON(t *table[float32]) {
 	t.unary[Softplus] = softplusNEON
 	t.unary[Gelu] = geluNEON
 	t.unary[GeluExact] = geluExactNEON
+	t.unary[Sign] = signNEON
+	t.unary[Floor] = floorNEON
 	t.binary[Add].vectors = addNEON
 	t.binary[Add].scalarLeft = addLeftNEON
 	t.binary[Add].scalarRight = addRightNEON
@@ -53,6 +55,12 @@ func useNEON(t *table[float32]) {
 	t.binary[SigmoidGrad].vectors = sigmoidGradNEON
 	t.binary[SigmoidGrad].scalarLeft = sigmoidGradLeftNEON
 	t.binary[SigmoidGrad].scalarRight = sigmoidGradRightNEON
+	t.binary[SiluGrad].vectors = siluGradNEON
+	t.binary[SiluGrad].scalarLeft = siluGradLeftNEON
+	t.binary[SiluGrad].scalarRight = siluGradRightNEON
+	t.binary[GeluExactGrad].vectors = geluExactGradNEON
+	t.binary[GeluExactGrad].scalarLeft = geluExactGradLeftNEON
+	t.binary[GeluExactGrad].scalarRight = geluExactGradRightNEON
 	t.fill = fillNEON
 	t.fromBytes = fromBytesNEON
 	t.sum = sumNEON
@@ -98,6 +106,35 @@ func useNEON(t *table[float32]) {
 	t.columnTriangle = columnTriangleNEON
 	t.prefetchRows = prefetchRowsNEON
 	t.burn = burnNEON
+	t.clip = clipNEON
+	t.clipGrad = clipGradNEON
+	t.where[0] = whereNEON
+	t.compare[Equal][0] = isEqualNEON
+	t.compare[NotEqual][0] = isNotEqualNEON
+	t.compare[Less][0] = isLessNEON
+	t.compare[LessEqual][0] = isLessEqualNEON
+	t.where[1] = whereLeftNEON
+	t.compare[Equal][1] = isEqualLeftNEON
+	t.compare[NotEqual][1] = isNotEqualLeftNEON
+	t.compare[Less][1] = isLessLeftNEON
+	t.compare[LessEqual][1] = isLessEqualLeftNEON
+	t.where[2] = whereRightNEON
+	t.compare[Equal][2] = isEqualRightNEON
+	t.compare[NotEqual][2] = isNotEqualRightNEON
+	t.compare[Less][2] = isLessRightNEON
+	t.compare[LessEqual][2] = isLessEqualRightNEON
+	t.where[3] = whereBothNEON
+	t.channelAffine = channelAffineNEON
+	t.channelAffineAdd = channelAffineAddNEON
+	t.channelGrad = channelGradNEON
+	t.channelGatedGrad = channelGatedGradNEON
+	t.channelMoments = channelMomentsNEON
+	t.channelSums = channelSumsNEON
+	t.channelGatedSums = channelGatedSumsNEON
+	t.lstm = lstmNEON
+	t.lstmGrad = lstmGradNEON
+	t.gru = gruNEON
+	t.gruGrad = gruGradNEON
 }
 
 //go:noescape
@@ -153,6 +190,12 @@ func geluNEON(dst []float32, x []float32)
 
 //go:noescape
 func geluExactNEON(dst []float32, x []float32)
+
+//go:noescape
+func signNEON(dst []float32, x []float32)
+
+//go:noescape
+func floorNEON(dst []float32, x []float32)
 
 //go:noescape
 func addNEON(dst []float32, a []float32, b []float32)
@@ -243,6 +286,24 @@ func sigmoidGradLeftNEON(dst []float32, a float32, b []float32)
 
 //go:noescape
 func sigmoidGradRightNEON(dst []float32, a []float32, b float32)
+
+//go:noescape
+func siluGradNEON(dst []float32, a []float32, b []float32)
+
+//go:noescape
+func siluGradLeftNEON(dst []float32, a float32, b []float32)
+
+//go:noescape
+func siluGradRightNEON(dst []float32, a []float32, b float32)
+
+//go:noescape
+func geluExactGradNEON(dst []float32, a []float32, b []float32)
+
+//go:noescape
+func geluExactGradLeftNEON(dst []float32, a float32, b []float32)
+
+//go:noescape
+func geluExactGradRightNEON(dst []float32, a []float32, b float32)
 
 //go:noescape
 func fillNEON(dst []float32, v float32)
@@ -381,3 +442,90 @@ func prefetchRowsNEON(x []float32, rows int, cols int, stride int)
 
 //go:noescape
 func burnNEON(rounds int) (flops int)
+
+//go:noescape
+func clipNEON(dst []float32, x []float32, lo float32, hi float32)
+
+//go:noescape
+func clipGradNEON(dst []float32, grad []float32, x []float32, lo float32, hi float32)
+
+//go:noescape
+func whereNEON(dst []float32, cond []uint8, a []float32, b []float32)
+
+//go:noescape
+func isEqualNEON(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func isNotEqualNEON(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func isLessNEON(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func isLessEqualNEON(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func whereLeftNEON(dst []float32, cond []uint8, a []float32, b []float32)
+
+//go:noescape
+func isEqualLeftNEON(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func isNotEqualLeftNEON(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func isLessLeftNEON(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func isLessEqualLeftNEON(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func whereRightNEON(dst []float32, cond []uint8, a []float32, b []float32)
+
+//go:noescape
+func isEqualRightNEON(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func isNotEqualRightNEON(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func isLessRightNEON(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func isLessEqualRightNEON(dst []uint8, a []float32, b []float32)
+
+//go:noescape
+func whereBothNEON(dst []float32, cond []uint8, a []float32, b []float32)
+
+//go:noescape
+func channelAffineNEON(dst []float32, x []float32, mean []float32, scale []float32, shift []float32, add []float32, lo float32, hi float32)
+
+//go:noescape
+func channelAffineAddNEON(dst []float32, x []float32, mean []float32, scale []float32, shift []float32, add []float32, lo float32, hi float32)
+
+//go:noescape
+func channelGradNEON(dst []float32, grad []float32, x []float32, mean []float32, scale []float32, shift []float32, slope []float32, level []float32, lo float32, hi float32)
+
+//go:noescape
+func channelGatedGradNEON(dst []float32, grad []float32, x []float32, mean []float32, scale []float32, shift []float32, slope []float32, level []float32, lo float32, hi float32)
+
+//go:noescape
+func channelMomentsNEON(b channelBlock[float32])
+
+//go:noescape
+func channelSumsNEON(b channelBlock[float32])
+
+//go:noescape
+func channelGatedSumsNEON(b channelBlock[float32])
+
+//go:noescape
+func lstmNEON(h []float32, c []float32, before []float32, in []float32, forget []float32, candidate []float32, out []float32)
+
+//go:noescape
+func lstmGradNEON(dIn []float32, dForget []float32, dCandidate []float32, dOut []float32, dc []float32, dh []float32, c []float32, before []float32, in []float32, forget []float32, candidate []float32, out []float32)
+
+//go:noescape
+func gruNEON(h []float32, before []float32, reset []float32, update []float32, candidate []float32, hidden []float32)
+
+//go:noescape
+func gruGradNEON(dReset []float32, dUpdate []float32, dCandidate []float32, dHidden []float32, dh []float32, before []float32, reset []float32, update []float32, candidate []float32, hidden []float32)

@@ -150,11 +150,13 @@ DATA constants<>+1136(SB)/8, $0x3e5b33b63e5b33b6
 DATA constants<>+1144(SB)/8, $0x3e5b33b63e5b33b6
 DATA constants<>+1152(SB)/8, $0x3fcc422a3fcc422a
 DATA constants<>+1160(SB)/8, $0x3fcc422a3fcc422a
-DATA constants<>+1168(SB)/8, $0x3f3333333f333333
-DATA constants<>+1176(SB)/8, $0x3f3333333f333333
-DATA constants<>+1184(SB)/8, $0x3e99999a3e99999a
-DATA constants<>+1192(SB)/8, $0x3e99999a3e99999a
-GLOBL constants<>(SB), RODATA|NOPTR, $1200
+DATA constants<>+1168(SB)/8, $0x3f106ebb3f106ebb
+DATA constants<>+1176(SB)/8, $0x3f106ebb3f106ebb
+DATA constants<>+1184(SB)/8, $0x3f3333333f333333
+DATA constants<>+1192(SB)/8, $0x3f3333333f333333
+DATA constants<>+1200(SB)/8, $0x3e99999a3e99999a
+DATA constants<>+1208(SB)/8, $0x3e99999a3e99999a
+GLOBL constants<>(SB), RODATA|NOPTR, $1216
 
 TEXT ·negNEON(SB), NOSPLIT, $0-48
 	MOVD $constants<>(SB), R24
@@ -4126,6 +4128,244 @@ done4:
 skip5:
 	RET
 
+TEXT ·signNEON(SB), NOSPLIT, $0-48
+	MOVD $constants<>(SB), R24
+	FMOVQ 16(R24), F0
+	FMOVQ 64(R24), F1
+	FMOVQ 48(R24), F2
+	FMOVQ 32(R24), F3
+	MOVD x_base+24(FP), R0
+	MOVD dst_base+0(FP), R1
+	MOVD dst_len+8(FP), R2
+	AND $3, R2, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F4
+	MOVD $0, R4
+	ADD $-16, R2, R5
+	CMP R5, R4
+	BGT done2
+
+loop1:
+	ADD R4<<2, R0, R25
+	FMOVQ 0(R25), F4
+	FMOVQ 16(R25), F5
+	FMOVQ 32(R25), F6
+	FMOVQ 48(R25), F7
+	WORD $0x4e221c88 // and v8.16b, v4.16b, v2.16b
+	WORD $0x4e221ca9 // and v9.16b, v5.16b, v2.16b
+	WORD $0x4e221cca // and v10.16b, v6.16b, v2.16b
+	WORD $0x4e221ceb // and v11.16b, v7.16b, v2.16b
+	WORD $0x6ea0e508 // fcmgt v8.4s, v8.4s, v0.4s
+	WORD $0x6ea0e529 // fcmgt v9.4s, v9.4s, v0.4s
+	WORD $0x6ea0e54a // fcmgt v10.4s, v10.4s, v0.4s
+	WORD $0x6ea0e56b // fcmgt v11.4s, v11.4s, v0.4s
+	WORD $0x4e231c8c // and v12.16b, v4.16b, v3.16b
+	WORD $0x4e231cad // and v13.16b, v5.16b, v3.16b
+	WORD $0x4e231cce // and v14.16b, v6.16b, v3.16b
+	WORD $0x4e231cef // and v15.16b, v7.16b, v3.16b
+	WORD $0x4eac1c2c // orr v12.16b, v1.16b, v12.16b
+	WORD $0x4ead1c2d // orr v13.16b, v1.16b, v13.16b
+	WORD $0x4eae1c2e // orr v14.16b, v1.16b, v14.16b
+	WORD $0x4eaf1c2f // orr v15.16b, v1.16b, v15.16b
+	WORD $0x4e20d484 // fadd v4.4s, v4.4s, v0.4s
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x4e20d4c6 // fadd v6.4s, v6.4s, v0.4s
+	WORD $0x4e20d4e7 // fadd v7.4s, v7.4s, v0.4s
+	WORD $0x6ea81d84 // bit v4.16b, v12.16b, v8.16b
+	WORD $0x6ea91da5 // bit v5.16b, v13.16b, v9.16b
+	WORD $0x6eaa1dc6 // bit v6.16b, v14.16b, v10.16b
+	WORD $0x6eab1de7 // bit v7.16b, v15.16b, v11.16b
+	ADD R4<<2, R1, R25
+	FMOVQ F4, 0(R25)
+	FMOVQ F5, 16(R25)
+	FMOVQ F6, 32(R25)
+	FMOVQ F7, 48(R25)
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLE loop1
+
+done2:
+	ADD $-4, R2, R5
+	CMP R5, R4
+	BGT done4
+
+loop3:
+	ADD R4<<2, R0, R25
+	FMOVQ 0(R25), F4
+	WORD $0x4e221c85 // and v5.16b, v4.16b, v2.16b
+	WORD $0x6ea0e4a5 // fcmgt v5.4s, v5.4s, v0.4s
+	WORD $0x4e231c86 // and v6.16b, v4.16b, v3.16b
+	WORD $0x4ea61c26 // orr v6.16b, v1.16b, v6.16b
+	WORD $0x4e20d484 // fadd v4.4s, v4.4s, v0.4s
+	WORD $0x6ea51cc4 // bit v4.16b, v6.16b, v5.16b
+	ADD R4<<2, R1, R25
+	FMOVQ F4, 0(R25)
+	ADD $4, R4, R4
+	CMP R5, R4
+	BLE loop3
+
+done4:
+	CMP R2, R4
+	BGE skip5
+	ADD R4<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	WORD $0x4e221c82 // and v2.16b, v4.16b, v2.16b
+	WORD $0x6ea0e442 // fcmgt v2.4s, v2.4s, v0.4s
+	WORD $0x4e231c83 // and v3.16b, v4.16b, v3.16b
+	WORD $0x4ea31c21 // orr v1.16b, v1.16b, v3.16b
+	WORD $0x4e20d480 // fadd v0.4s, v4.4s, v0.4s
+	WORD $0x6ea21c20 // bit v0.16b, v1.16b, v2.16b
+	ADD R4<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip5:
+	RET
+
+TEXT ·floorNEON(SB), NOSPLIT, $0-48
+	MOVD $constants<>(SB), R24
+	FMOVQ 64(R24), F0
+	FMOVQ 272(R24), F1
+	FMOVQ 48(R24), F2
+	FMOVQ 32(R24), F3
+	MOVD x_base+24(FP), R0
+	MOVD dst_base+0(FP), R1
+	MOVD dst_len+8(FP), R2
+	AND $3, R2, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F4
+	MOVD $0, R4
+	ADD $-16, R2, R5
+	CMP R5, R4
+	BGT done2
+
+loop1:
+	ADD R4<<2, R0, R25
+	FMOVQ 0(R25), F4
+	FMOVQ 16(R25), F5
+	FMOVQ 32(R25), F6
+	FMOVQ 48(R25), F7
+	WORD $0x4e221c88 // and v8.16b, v4.16b, v2.16b
+	WORD $0x4e221ca9 // and v9.16b, v5.16b, v2.16b
+	WORD $0x4e221cca // and v10.16b, v6.16b, v2.16b
+	WORD $0x4e221ceb // and v11.16b, v7.16b, v2.16b
+	WORD $0x4e21d50c // fadd v12.4s, v8.4s, v1.4s
+	WORD $0x4e21d52d // fadd v13.4s, v9.4s, v1.4s
+	WORD $0x4e21d54e // fadd v14.4s, v10.4s, v1.4s
+	WORD $0x4e21d56f // fadd v15.4s, v11.4s, v1.4s
+	WORD $0x4ea1d58c // fsub v12.4s, v12.4s, v1.4s
+	WORD $0x4ea1d5ad // fsub v13.4s, v13.4s, v1.4s
+	WORD $0x4ea1d5ce // fsub v14.4s, v14.4s, v1.4s
+	WORD $0x4ea1d5ef // fsub v15.4s, v15.4s, v1.4s
+	WORD $0x4e231c90 // and v16.16b, v4.16b, v3.16b
+	WORD $0x4e231cb1 // and v17.16b, v5.16b, v3.16b
+	WORD $0x4e231cd2 // and v18.16b, v6.16b, v3.16b
+	WORD $0x4e231cf3 // and v19.16b, v7.16b, v3.16b
+	WORD $0x4eb01d8c // orr v12.16b, v12.16b, v16.16b
+	WORD $0x4eb11dad // orr v13.16b, v13.16b, v17.16b
+	WORD $0x4eb21dce // orr v14.16b, v14.16b, v18.16b
+	WORD $0x4eb31def // orr v15.16b, v15.16b, v19.16b
+	WORD $0x6ea4e590 // fcmgt v16.4s, v12.4s, v4.4s
+	WORD $0x6ea5e5b1 // fcmgt v17.4s, v13.4s, v5.4s
+	WORD $0x6ea6e5d2 // fcmgt v18.4s, v14.4s, v6.4s
+	WORD $0x6ea7e5f3 // fcmgt v19.4s, v15.4s, v7.4s
+	WORD $0x4ea0d594 // fsub v20.4s, v12.4s, v0.4s
+	WORD $0x4ea0d5b5 // fsub v21.4s, v13.4s, v0.4s
+	WORD $0x4ea0d5d6 // fsub v22.4s, v14.4s, v0.4s
+	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
+	WORD $0x6eb01e8c // bit v12.16b, v20.16b, v16.16b
+	WORD $0x6eb11ead // bit v13.16b, v21.16b, v17.16b
+	WORD $0x6eb21ece // bit v14.16b, v22.16b, v18.16b
+	WORD $0x6eb31eef // bit v15.16b, v23.16b, v19.16b
+	WORD $0x6ea8e428 // fcmgt v8.4s, v1.4s, v8.4s
+	WORD $0x6ea9e429 // fcmgt v9.4s, v1.4s, v9.4s
+	WORD $0x6eaae42a // fcmgt v10.4s, v1.4s, v10.4s
+	WORD $0x6eabe42b // fcmgt v11.4s, v1.4s, v11.4s
+	WORD $0x6ea81d84 // bit v4.16b, v12.16b, v8.16b
+	WORD $0x6ea91da5 // bit v5.16b, v13.16b, v9.16b
+	WORD $0x6eaa1dc6 // bit v6.16b, v14.16b, v10.16b
+	WORD $0x6eab1de7 // bit v7.16b, v15.16b, v11.16b
+	ADD R4<<2, R1, R25
+	FMOVQ F4, 0(R25)
+	FMOVQ F5, 16(R25)
+	FMOVQ F6, 32(R25)
+	FMOVQ F7, 48(R25)
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLE loop1
+
+done2:
+	ADD $-4, R2, R5
+	CMP R5, R4
+	BGT done4
+
+loop3:
+	ADD R4<<2, R0, R25
+	FMOVQ 0(R25), F4
+	WORD $0x4e221c85 // and v5.16b, v4.16b, v2.16b
+	WORD $0x4e21d4a6 // fadd v6.4s, v5.4s, v1.4s
+	WORD $0x4ea1d4c6 // fsub v6.4s, v6.4s, v1.4s
+	WORD $0x4e231c87 // and v7.16b, v4.16b, v3.16b
+	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
+	WORD $0x6ea4e4c7 // fcmgt v7.4s, v6.4s, v4.4s
+	WORD $0x4ea0d4c8 // fsub v8.4s, v6.4s, v0.4s
+	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
+	WORD $0x6ea5e425 // fcmgt v5.4s, v1.4s, v5.4s
+	WORD $0x6ea51cc4 // bit v4.16b, v6.16b, v5.16b
+	ADD R4<<2, R1, R25
+	FMOVQ F4, 0(R25)
+	ADD $4, R4, R4
+	CMP R5, R4
+	BLE loop3
+
+done4:
+	CMP R2, R4
+	BGE skip5
+	ADD R4<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	WORD $0x4e221c82 // and v2.16b, v4.16b, v2.16b
+	WORD $0x4e21d445 // fadd v5.4s, v2.4s, v1.4s
+	WORD $0x4ea1d4a5 // fsub v5.4s, v5.4s, v1.4s
+	WORD $0x4e231c83 // and v3.16b, v4.16b, v3.16b
+	WORD $0x4ea31ca3 // orr v3.16b, v5.16b, v3.16b
+	WORD $0x6ea4e465 // fcmgt v5.4s, v3.4s, v4.4s
+	WORD $0x4ea0d460 // fsub v0.4s, v3.4s, v0.4s
+	WORD $0x6ee51c60 // bif v0.16b, v3.16b, v5.16b
+	WORD $0x6ea2e421 // fcmgt v1.4s, v1.4s, v2.4s
+	WORD $0x6ee11c80 // bif v0.16b, v4.16b, v1.16b
+	ADD R4<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip5:
+	RET
+
 TEXT ·addNEON(SB), NOSPLIT, $0-72
 	MOVD $constants<>(SB), R24
 	MOVD a_base+24(FP), R0
@@ -7163,6 +7403,1834 @@ done4:
 	VLD1.P 4(R25), V1.S[2]
 	WORD $0x4ea0cc00 // fmls v0.4s, v0.4s, v0.4s
 	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	ADD R4<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip5:
+	RET
+
+TEXT ·siluGradNEON(SB), NOSPLIT, $0-72
+	MOVD $constants<>(SB), R24
+	FMOVQ 64(R24), F0
+	FMOVQ 240(R24), F1
+	FMOVQ 128(R24), F2
+	FMOVQ 176(R24), F3
+	FMOVQ 192(R24), F4
+	FMOVQ 208(R24), F5
+	FMOVQ 224(R24), F6
+	FMOVQ 144(R24), F7
+	FMOVQ 112(R24), F8
+	FMOVQ 96(R24), F9
+	FMOVQ 32(R24), F10
+	MOVD a_base+24(FP), R0
+	MOVD b_base+48(FP), R1
+	MOVD dst_base+0(FP), R2
+	MOVD dst_len+8(FP), R3
+	AND $3, R3, R4
+	LSL $2, R4, R5
+	MOVD R24, R6
+	SUB R5, R6, R6
+	FMOVQ 16(R6), F11
+	MOVD $0, R5
+	ADD $-16, R3, R6
+	CMP R6, R5
+	BGT done2
+
+loop1:
+	ADD R5<<2, R0, R25
+	FMOVQ 0(R25), F11
+	FMOVQ 16(R25), F12
+	FMOVQ 32(R25), F13
+	FMOVQ 48(R25), F14
+	ADD R5<<2, R1, R25
+	FMOVQ 0(R25), F15
+	FMOVQ 16(R25), F16
+	FMOVQ 32(R25), F17
+	FMOVQ 48(R25), F18
+	WORD $0x6e2a1df3 // eor v19.16b, v15.16b, v10.16b
+	WORD $0x6e2a1e14 // eor v20.16b, v16.16b, v10.16b
+	WORD $0x6e2a1e35 // eor v21.16b, v17.16b, v10.16b
+	WORD $0x6e2a1e56 // eor v22.16b, v18.16b, v10.16b
+	FMOVQ 80(R24), F23
+	WORD $0x4e37f673 // fmax v19.4s, v19.4s, v23.4s
+	WORD $0x4e37f694 // fmax v20.4s, v20.4s, v23.4s
+	WORD $0x4e37f6b5 // fmax v21.4s, v21.4s, v23.4s
+	WORD $0x4e37f6d6 // fmax v22.4s, v22.4s, v23.4s
+	WORD $0x4ea9f673 // fmin v19.4s, v19.4s, v9.4s
+	WORD $0x4ea9f694 // fmin v20.4s, v20.4s, v9.4s
+	WORD $0x4ea9f6b5 // fmin v21.4s, v21.4s, v9.4s
+	WORD $0x4ea9f6d6 // fmin v22.4s, v22.4s, v9.4s
+	VMOV V2.B16, V23.B16
+	WORD $0x4e28ce77 // fmla v23.4s, v19.4s, v8.4s
+	VMOV V2.B16, V24.B16
+	WORD $0x4e28ce98 // fmla v24.4s, v20.4s, v8.4s
+	VMOV V2.B16, V25.B16
+	WORD $0x4e28ceb9 // fmla v25.4s, v21.4s, v8.4s
+	VMOV V2.B16, V26.B16
+	WORD $0x4e28ceda // fmla v26.4s, v22.4s, v8.4s
+	WORD $0x4ea2d6fb // fsub v27.4s, v23.4s, v2.4s
+	WORD $0x4ea2d71c // fsub v28.4s, v24.4s, v2.4s
+	WORD $0x4ea2d73d // fsub v29.4s, v25.4s, v2.4s
+	WORD $0x4ea2d75e // fsub v30.4s, v26.4s, v2.4s
+	WORD $0x4ea7cf73 // fmls v19.4s, v27.4s, v7.4s
+	WORD $0x4ea7cf94 // fmls v20.4s, v28.4s, v7.4s
+	WORD $0x4ea7cfb5 // fmls v21.4s, v29.4s, v7.4s
+	WORD $0x4ea7cfd6 // fmls v22.4s, v30.4s, v7.4s
+	FMOVQ 160(R24), F31
+	WORD $0x4ebfcf73 // fmls v19.4s, v27.4s, v31.4s
+	WORD $0x4ebfcf94 // fmls v20.4s, v28.4s, v31.4s
+	WORD $0x4ebfcfb5 // fmls v21.4s, v29.4s, v31.4s
+	WORD $0x4ebfcfd6 // fmls v22.4s, v30.4s, v31.4s
+	VSHL $23, V23.S4, V23.S4
+	VSHL $23, V24.S4, V24.S4
+	VSHL $23, V25.S4, V25.S4
+	VSHL $23, V26.S4, V26.S4
+	VMOV V4.B16, V27.B16
+	WORD $0x4e33cc7b // fmla v27.4s, v3.4s, v19.4s
+	VMOV V4.B16, V28.B16
+	WORD $0x4e34cc7c // fmla v28.4s, v3.4s, v20.4s
+	VMOV V4.B16, V29.B16
+	WORD $0x4e35cc7d // fmla v29.4s, v3.4s, v21.4s
+	VMOV V4.B16, V30.B16
+	WORD $0x4e36cc7e // fmla v30.4s, v3.4s, v22.4s
+	VMOV V5.B16, V31.B16
+	WORD $0x4e33cf7f // fmla v31.4s, v27.4s, v19.4s
+	VMOV V5.B16, V27.B16
+	WORD $0x4e34cf9b // fmla v27.4s, v28.4s, v20.4s
+	VMOV V5.B16, V28.B16
+	WORD $0x4e35cfbc // fmla v28.4s, v29.4s, v21.4s
+	VMOV V5.B16, V29.B16
+	WORD $0x4e36cfdd // fmla v29.4s, v30.4s, v22.4s
+	VMOV V6.B16, V30.B16
+	WORD $0x4e33cffe // fmla v30.4s, v31.4s, v19.4s
+	VMOV V6.B16, V31.B16
+	WORD $0x4e34cf7f // fmla v31.4s, v27.4s, v20.4s
+	VMOV V6.B16, V27.B16
+	WORD $0x4e35cf9b // fmla v27.4s, v28.4s, v21.4s
+	VMOV V6.B16, V28.B16
+	WORD $0x4e36cfbc // fmla v28.4s, v29.4s, v22.4s
+	VMOV V0.B16, V29.B16
+	WORD $0x4e33cfdd // fmla v29.4s, v30.4s, v19.4s
+	VMOV V0.B16, V30.B16
+	WORD $0x4e34cffe // fmla v30.4s, v31.4s, v20.4s
+	VMOV V0.B16, V31.B16
+	WORD $0x4e35cf7f // fmla v31.4s, v27.4s, v21.4s
+	VMOV V0.B16, V27.B16
+	WORD $0x4e36cf9b // fmla v27.4s, v28.4s, v22.4s
+	VMOV V1.B16, V28.B16
+	WORD $0x4e33cfbc // fmla v28.4s, v29.4s, v19.4s
+	VMOV V1.B16, V29.B16
+	WORD $0x4e34cfdd // fmla v29.4s, v30.4s, v20.4s
+	VMOV V1.B16, V30.B16
+	WORD $0x4e35cffe // fmla v30.4s, v31.4s, v21.4s
+	VMOV V1.B16, V31.B16
+	WORD $0x4e36cf7f // fmla v31.4s, v27.4s, v22.4s
+	VMOV V1.B16, V27.B16
+	WORD $0x4e33cf9b // fmla v27.4s, v28.4s, v19.4s
+	VMOV V1.B16, V19.B16
+	WORD $0x4e34cfb3 // fmla v19.4s, v29.4s, v20.4s
+	VMOV V1.B16, V20.B16
+	WORD $0x4e35cfd4 // fmla v20.4s, v30.4s, v21.4s
+	VMOV V1.B16, V21.B16
+	WORD $0x4e36cff5 // fmla v21.4s, v31.4s, v22.4s
+	WORD $0x6e37df77 // fmul v23.4s, v27.4s, v23.4s
+	WORD $0x6e38de73 // fmul v19.4s, v19.4s, v24.4s
+	WORD $0x6e39de94 // fmul v20.4s, v20.4s, v25.4s
+	WORD $0x6e3adeb5 // fmul v21.4s, v21.4s, v26.4s
+	WORD $0x4e20d6f7 // fadd v23.4s, v23.4s, v0.4s
+	WORD $0x4e20d673 // fadd v19.4s, v19.4s, v0.4s
+	WORD $0x4e20d694 // fadd v20.4s, v20.4s, v0.4s
+	WORD $0x4e20d6b5 // fadd v21.4s, v21.4s, v0.4s
+	WORD $0x6e37fc17 // fdiv v23.4s, v0.4s, v23.4s
+	WORD $0x6e33fc13 // fdiv v19.4s, v0.4s, v19.4s
+	WORD $0x6e34fc14 // fdiv v20.4s, v0.4s, v20.4s
+	WORD $0x6e35fc15 // fdiv v21.4s, v0.4s, v21.4s
+	VMOV V23.B16, V22.B16
+	WORD $0x4eb7cef6 // fmls v22.4s, v23.4s, v23.4s
+	VMOV V19.B16, V24.B16
+	WORD $0x4eb3ce78 // fmls v24.4s, v19.4s, v19.4s
+	VMOV V20.B16, V25.B16
+	WORD $0x4eb4ce99 // fmls v25.4s, v20.4s, v20.4s
+	VMOV V21.B16, V26.B16
+	WORD $0x4eb5ceba // fmls v26.4s, v21.4s, v21.4s
+	WORD $0x4e2fced7 // fmla v23.4s, v22.4s, v15.4s
+	WORD $0x4e30cf13 // fmla v19.4s, v24.4s, v16.4s
+	WORD $0x4e31cf34 // fmla v20.4s, v25.4s, v17.4s
+	WORD $0x4e32cf55 // fmla v21.4s, v26.4s, v18.4s
+	WORD $0x6e37dd6b // fmul v11.4s, v11.4s, v23.4s
+	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
+	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
+	WORD $0x6e35ddce // fmul v14.4s, v14.4s, v21.4s
+	ADD R5<<2, R2, R25
+	FMOVQ F11, 0(R25)
+	FMOVQ F12, 16(R25)
+	FMOVQ F13, 32(R25)
+	FMOVQ F14, 48(R25)
+	ADD $16, R5, R5
+	CMP R6, R5
+	BLE loop1
+
+done2:
+	ADD $-4, R3, R6
+	CMP R6, R5
+	BGT done4
+
+loop3:
+	ADD R5<<2, R0, R25
+	FMOVQ 0(R25), F11
+	ADD R5<<2, R1, R25
+	FMOVQ 0(R25), F12
+	WORD $0x6e2a1d8d // eor v13.16b, v12.16b, v10.16b
+	FMOVQ 80(R24), F14
+	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
+	WORD $0x4ea9f5ad // fmin v13.4s, v13.4s, v9.4s
+	VMOV V2.B16, V14.B16
+	WORD $0x4e28cdae // fmla v14.4s, v13.4s, v8.4s
+	WORD $0x4ea2d5cf // fsub v15.4s, v14.4s, v2.4s
+	WORD $0x4ea7cded // fmls v13.4s, v15.4s, v7.4s
+	FMOVQ 160(R24), F16
+	WORD $0x4eb0cded // fmls v13.4s, v15.4s, v16.4s
+	VSHL $23, V14.S4, V14.S4
+	VMOV V4.B16, V15.B16
+	WORD $0x4e2dcc6f // fmla v15.4s, v3.4s, v13.4s
+	VMOV V5.B16, V16.B16
+	WORD $0x4e2dcdf0 // fmla v16.4s, v15.4s, v13.4s
+	VMOV V6.B16, V15.B16
+	WORD $0x4e2dce0f // fmla v15.4s, v16.4s, v13.4s
+	VMOV V0.B16, V16.B16
+	WORD $0x4e2dcdf0 // fmla v16.4s, v15.4s, v13.4s
+	VMOV V1.B16, V15.B16
+	WORD $0x4e2dce0f // fmla v15.4s, v16.4s, v13.4s
+	VMOV V1.B16, V16.B16
+	WORD $0x4e2dcdf0 // fmla v16.4s, v15.4s, v13.4s
+	WORD $0x6e2ede0e // fmul v14.4s, v16.4s, v14.4s
+	WORD $0x4e20d5ce // fadd v14.4s, v14.4s, v0.4s
+	WORD $0x6e2efc0e // fdiv v14.4s, v0.4s, v14.4s
+	VMOV V14.B16, V13.B16
+	WORD $0x4eaecdcd // fmls v13.4s, v14.4s, v14.4s
+	WORD $0x4e2ccdae // fmla v14.4s, v13.4s, v12.4s
+	WORD $0x6e2edd6b // fmul v11.4s, v11.4s, v14.4s
+	ADD R5<<2, R2, R25
+	FMOVQ F11, 0(R25)
+	ADD $4, R5, R5
+	CMP R6, R5
+	BLE loop3
+
+done4:
+	CMP R3, R5
+	BGE skip5
+	ADD R5<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F11
+	CMP $2, R4
+	BLT 4(PC)
+	VLD1.P 4(R25), V11.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V11.S[2]
+	ADD R5<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F12
+	CMP $2, R4
+	BLT 4(PC)
+	VLD1.P 4(R25), V12.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V12.S[2]
+	WORD $0x6e2a1d8a // eor v10.16b, v12.16b, v10.16b
+	FMOVQ 80(R24), F13
+	WORD $0x4e2df54a // fmax v10.4s, v10.4s, v13.4s
+	WORD $0x4ea9f549 // fmin v9.4s, v10.4s, v9.4s
+	VMOV V2.B16, V10.B16
+	WORD $0x4e28cd2a // fmla v10.4s, v9.4s, v8.4s
+	WORD $0x4ea2d542 // fsub v2.4s, v10.4s, v2.4s
+	WORD $0x4ea7cc49 // fmls v9.4s, v2.4s, v7.4s
+	FMOVQ 160(R24), F7
+	WORD $0x4ea7cc49 // fmls v9.4s, v2.4s, v7.4s
+	VSHL $23, V10.S4, V10.S4
+	WORD $0x4e29cc64 // fmla v4.4s, v3.4s, v9.4s
+	WORD $0x4e29cc85 // fmla v5.4s, v4.4s, v9.4s
+	WORD $0x4e29cca6 // fmla v6.4s, v5.4s, v9.4s
+	VMOV V0.B16, V2.B16
+	WORD $0x4e29ccc2 // fmla v2.4s, v6.4s, v9.4s
+	VMOV V1.B16, V3.B16
+	WORD $0x4e29cc43 // fmla v3.4s, v2.4s, v9.4s
+	WORD $0x4e29cc61 // fmla v1.4s, v3.4s, v9.4s
+	WORD $0x6e2adc21 // fmul v1.4s, v1.4s, v10.4s
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	VMOV V0.B16, V1.B16
+	WORD $0x4ea0cc01 // fmls v1.4s, v0.4s, v0.4s
+	WORD $0x4e2ccc20 // fmla v0.4s, v1.4s, v12.4s
+	WORD $0x6e20dd60 // fmul v0.4s, v11.4s, v0.4s
+	ADD R5<<2, R2, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R4
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip5:
+	RET
+
+TEXT ·siluGradLeftNEON(SB), NOSPLIT, $0-56
+	MOVD $constants<>(SB), R24
+	FMOVQ 64(R24), F0
+	FMOVQ 240(R24), F1
+	FMOVQ 128(R24), F2
+	FMOVQ 176(R24), F3
+	FMOVQ 192(R24), F4
+	FMOVQ 208(R24), F5
+	FMOVQ 224(R24), F6
+	FMOVQ 144(R24), F7
+	FMOVQ 112(R24), F8
+	FMOVQ 96(R24), F9
+	FMOVQ 32(R24), F10
+	FMOVQ 160(R24), F11
+	FMOVQ 80(R24), F12
+	FMOVS a+24(FP), F13
+	VDUP V13.S[0], V13.S4
+	MOVD b_base+32(FP), R0
+	MOVD dst_base+0(FP), R1
+	MOVD dst_len+8(FP), R2
+	AND $3, R2, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F14
+	MOVD $0, R4
+	ADD $-16, R2, R5
+	CMP R5, R4
+	BGT done2
+
+loop1:
+	ADD R4<<2, R0, R25
+	FMOVQ 0(R25), F14
+	FMOVQ 16(R25), F15
+	FMOVQ 32(R25), F16
+	FMOVQ 48(R25), F17
+	WORD $0x6e2a1dd2 // eor v18.16b, v14.16b, v10.16b
+	WORD $0x6e2a1df3 // eor v19.16b, v15.16b, v10.16b
+	WORD $0x6e2a1e14 // eor v20.16b, v16.16b, v10.16b
+	WORD $0x6e2a1e35 // eor v21.16b, v17.16b, v10.16b
+	WORD $0x4e2cf652 // fmax v18.4s, v18.4s, v12.4s
+	WORD $0x4e2cf673 // fmax v19.4s, v19.4s, v12.4s
+	WORD $0x4e2cf694 // fmax v20.4s, v20.4s, v12.4s
+	WORD $0x4e2cf6b5 // fmax v21.4s, v21.4s, v12.4s
+	WORD $0x4ea9f652 // fmin v18.4s, v18.4s, v9.4s
+	WORD $0x4ea9f673 // fmin v19.4s, v19.4s, v9.4s
+	WORD $0x4ea9f694 // fmin v20.4s, v20.4s, v9.4s
+	WORD $0x4ea9f6b5 // fmin v21.4s, v21.4s, v9.4s
+	VMOV V2.B16, V22.B16
+	WORD $0x4e28ce56 // fmla v22.4s, v18.4s, v8.4s
+	VMOV V2.B16, V23.B16
+	WORD $0x4e28ce77 // fmla v23.4s, v19.4s, v8.4s
+	VMOV V2.B16, V24.B16
+	WORD $0x4e28ce98 // fmla v24.4s, v20.4s, v8.4s
+	VMOV V2.B16, V25.B16
+	WORD $0x4e28ceb9 // fmla v25.4s, v21.4s, v8.4s
+	WORD $0x4ea2d6da // fsub v26.4s, v22.4s, v2.4s
+	WORD $0x4ea2d6fb // fsub v27.4s, v23.4s, v2.4s
+	WORD $0x4ea2d71c // fsub v28.4s, v24.4s, v2.4s
+	WORD $0x4ea2d73d // fsub v29.4s, v25.4s, v2.4s
+	WORD $0x4ea7cf52 // fmls v18.4s, v26.4s, v7.4s
+	WORD $0x4ea7cf73 // fmls v19.4s, v27.4s, v7.4s
+	WORD $0x4ea7cf94 // fmls v20.4s, v28.4s, v7.4s
+	WORD $0x4ea7cfb5 // fmls v21.4s, v29.4s, v7.4s
+	WORD $0x4eabcf52 // fmls v18.4s, v26.4s, v11.4s
+	WORD $0x4eabcf73 // fmls v19.4s, v27.4s, v11.4s
+	WORD $0x4eabcf94 // fmls v20.4s, v28.4s, v11.4s
+	WORD $0x4eabcfb5 // fmls v21.4s, v29.4s, v11.4s
+	VSHL $23, V22.S4, V22.S4
+	VSHL $23, V23.S4, V23.S4
+	VSHL $23, V24.S4, V24.S4
+	VSHL $23, V25.S4, V25.S4
+	VMOV V4.B16, V26.B16
+	WORD $0x4e32cc7a // fmla v26.4s, v3.4s, v18.4s
+	VMOV V4.B16, V27.B16
+	WORD $0x4e33cc7b // fmla v27.4s, v3.4s, v19.4s
+	VMOV V4.B16, V28.B16
+	WORD $0x4e34cc7c // fmla v28.4s, v3.4s, v20.4s
+	VMOV V4.B16, V29.B16
+	WORD $0x4e35cc7d // fmla v29.4s, v3.4s, v21.4s
+	VMOV V5.B16, V30.B16
+	WORD $0x4e32cf5e // fmla v30.4s, v26.4s, v18.4s
+	VMOV V5.B16, V26.B16
+	WORD $0x4e33cf7a // fmla v26.4s, v27.4s, v19.4s
+	VMOV V5.B16, V27.B16
+	WORD $0x4e34cf9b // fmla v27.4s, v28.4s, v20.4s
+	VMOV V5.B16, V28.B16
+	WORD $0x4e35cfbc // fmla v28.4s, v29.4s, v21.4s
+	VMOV V6.B16, V29.B16
+	WORD $0x4e32cfdd // fmla v29.4s, v30.4s, v18.4s
+	VMOV V6.B16, V30.B16
+	WORD $0x4e33cf5e // fmla v30.4s, v26.4s, v19.4s
+	VMOV V6.B16, V26.B16
+	WORD $0x4e34cf7a // fmla v26.4s, v27.4s, v20.4s
+	VMOV V6.B16, V27.B16
+	WORD $0x4e35cf9b // fmla v27.4s, v28.4s, v21.4s
+	VMOV V0.B16, V28.B16
+	WORD $0x4e32cfbc // fmla v28.4s, v29.4s, v18.4s
+	VMOV V0.B16, V29.B16
+	WORD $0x4e33cfdd // fmla v29.4s, v30.4s, v19.4s
+	VMOV V0.B16, V30.B16
+	WORD $0x4e34cf5e // fmla v30.4s, v26.4s, v20.4s
+	VMOV V0.B16, V26.B16
+	WORD $0x4e35cf7a // fmla v26.4s, v27.4s, v21.4s
+	VMOV V1.B16, V27.B16
+	WORD $0x4e32cf9b // fmla v27.4s, v28.4s, v18.4s
+	VMOV V1.B16, V28.B16
+	WORD $0x4e33cfbc // fmla v28.4s, v29.4s, v19.4s
+	VMOV V1.B16, V29.B16
+	WORD $0x4e34cfdd // fmla v29.4s, v30.4s, v20.4s
+	VMOV V1.B16, V30.B16
+	WORD $0x4e35cf5e // fmla v30.4s, v26.4s, v21.4s
+	VMOV V1.B16, V26.B16
+	WORD $0x4e32cf7a // fmla v26.4s, v27.4s, v18.4s
+	VMOV V1.B16, V18.B16
+	WORD $0x4e33cf92 // fmla v18.4s, v28.4s, v19.4s
+	VMOV V1.B16, V19.B16
+	WORD $0x4e34cfb3 // fmla v19.4s, v29.4s, v20.4s
+	VMOV V1.B16, V20.B16
+	WORD $0x4e35cfd4 // fmla v20.4s, v30.4s, v21.4s
+	WORD $0x6e36df56 // fmul v22.4s, v26.4s, v22.4s
+	WORD $0x6e37de52 // fmul v18.4s, v18.4s, v23.4s
+	WORD $0x6e38de73 // fmul v19.4s, v19.4s, v24.4s
+	WORD $0x6e39de94 // fmul v20.4s, v20.4s, v25.4s
+	WORD $0x4e20d6d6 // fadd v22.4s, v22.4s, v0.4s
+	WORD $0x4e20d652 // fadd v18.4s, v18.4s, v0.4s
+	WORD $0x4e20d673 // fadd v19.4s, v19.4s, v0.4s
+	WORD $0x4e20d694 // fadd v20.4s, v20.4s, v0.4s
+	WORD $0x6e36fc16 // fdiv v22.4s, v0.4s, v22.4s
+	WORD $0x6e32fc12 // fdiv v18.4s, v0.4s, v18.4s
+	WORD $0x6e33fc13 // fdiv v19.4s, v0.4s, v19.4s
+	WORD $0x6e34fc14 // fdiv v20.4s, v0.4s, v20.4s
+	VMOV V22.B16, V21.B16
+	WORD $0x4eb6ced5 // fmls v21.4s, v22.4s, v22.4s
+	VMOV V18.B16, V23.B16
+	WORD $0x4eb2ce57 // fmls v23.4s, v18.4s, v18.4s
+	VMOV V19.B16, V24.B16
+	WORD $0x4eb3ce78 // fmls v24.4s, v19.4s, v19.4s
+	VMOV V20.B16, V25.B16
+	WORD $0x4eb4ce99 // fmls v25.4s, v20.4s, v20.4s
+	WORD $0x4e2eceb6 // fmla v22.4s, v21.4s, v14.4s
+	WORD $0x4e2fcef2 // fmla v18.4s, v23.4s, v15.4s
+	WORD $0x4e30cf13 // fmla v19.4s, v24.4s, v16.4s
+	WORD $0x4e31cf34 // fmla v20.4s, v25.4s, v17.4s
+	WORD $0x6e36ddb6 // fmul v22.4s, v13.4s, v22.4s
+	WORD $0x6e32ddb2 // fmul v18.4s, v13.4s, v18.4s
+	WORD $0x6e33ddb3 // fmul v19.4s, v13.4s, v19.4s
+	WORD $0x6e34ddb4 // fmul v20.4s, v13.4s, v20.4s
+	ADD R4<<2, R1, R25
+	FMOVQ F22, 0(R25)
+	FMOVQ F18, 16(R25)
+	FMOVQ F19, 32(R25)
+	FMOVQ F20, 48(R25)
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLE loop1
+
+done2:
+	ADD $-4, R2, R5
+	CMP R5, R4
+	BGT done4
+
+loop3:
+	ADD R4<<2, R0, R25
+	FMOVQ 0(R25), F14
+	WORD $0x6e2a1dcf // eor v15.16b, v14.16b, v10.16b
+	WORD $0x4e2cf5ef // fmax v15.4s, v15.4s, v12.4s
+	WORD $0x4ea9f5ef // fmin v15.4s, v15.4s, v9.4s
+	VMOV V2.B16, V16.B16
+	WORD $0x4e28cdf0 // fmla v16.4s, v15.4s, v8.4s
+	WORD $0x4ea2d611 // fsub v17.4s, v16.4s, v2.4s
+	WORD $0x4ea7ce2f // fmls v15.4s, v17.4s, v7.4s
+	WORD $0x4eabce2f // fmls v15.4s, v17.4s, v11.4s
+	VSHL $23, V16.S4, V16.S4
+	VMOV V4.B16, V17.B16
+	WORD $0x4e2fcc71 // fmla v17.4s, v3.4s, v15.4s
+	VMOV V5.B16, V18.B16
+	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
+	VMOV V6.B16, V17.B16
+	WORD $0x4e2fce51 // fmla v17.4s, v18.4s, v15.4s
+	VMOV V0.B16, V18.B16
+	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
+	VMOV V1.B16, V17.B16
+	WORD $0x4e2fce51 // fmla v17.4s, v18.4s, v15.4s
+	VMOV V1.B16, V18.B16
+	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
+	WORD $0x6e30de50 // fmul v16.4s, v18.4s, v16.4s
+	WORD $0x4e20d610 // fadd v16.4s, v16.4s, v0.4s
+	WORD $0x6e30fc10 // fdiv v16.4s, v0.4s, v16.4s
+	VMOV V16.B16, V15.B16
+	WORD $0x4eb0ce0f // fmls v15.4s, v16.4s, v16.4s
+	WORD $0x4e2ecdf0 // fmla v16.4s, v15.4s, v14.4s
+	WORD $0x6e30ddb0 // fmul v16.4s, v13.4s, v16.4s
+	ADD R4<<2, R1, R25
+	FMOVQ F16, 0(R25)
+	ADD $4, R4, R4
+	CMP R5, R4
+	BLE loop3
+
+done4:
+	CMP R2, R4
+	BGE skip5
+	ADD R4<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F14
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V14.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V14.S[2]
+	WORD $0x6e2a1dca // eor v10.16b, v14.16b, v10.16b
+	WORD $0x4e2cf54a // fmax v10.4s, v10.4s, v12.4s
+	WORD $0x4ea9f549 // fmin v9.4s, v10.4s, v9.4s
+	VMOV V2.B16, V10.B16
+	WORD $0x4e28cd2a // fmla v10.4s, v9.4s, v8.4s
+	WORD $0x4ea2d542 // fsub v2.4s, v10.4s, v2.4s
+	WORD $0x4ea7cc49 // fmls v9.4s, v2.4s, v7.4s
+	WORD $0x4eabcc49 // fmls v9.4s, v2.4s, v11.4s
+	VSHL $23, V10.S4, V10.S4
+	WORD $0x4e29cc64 // fmla v4.4s, v3.4s, v9.4s
+	WORD $0x4e29cc85 // fmla v5.4s, v4.4s, v9.4s
+	WORD $0x4e29cca6 // fmla v6.4s, v5.4s, v9.4s
+	VMOV V0.B16, V2.B16
+	WORD $0x4e29ccc2 // fmla v2.4s, v6.4s, v9.4s
+	VMOV V1.B16, V3.B16
+	WORD $0x4e29cc43 // fmla v3.4s, v2.4s, v9.4s
+	WORD $0x4e29cc61 // fmla v1.4s, v3.4s, v9.4s
+	WORD $0x6e2adc21 // fmul v1.4s, v1.4s, v10.4s
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	VMOV V0.B16, V1.B16
+	WORD $0x4ea0cc01 // fmls v1.4s, v0.4s, v0.4s
+	WORD $0x4e2ecc20 // fmla v0.4s, v1.4s, v14.4s
+	WORD $0x6e20dda0 // fmul v0.4s, v13.4s, v0.4s
+	ADD R4<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip5:
+	RET
+
+TEXT ·siluGradRightNEON(SB), NOSPLIT, $0-52
+	MOVD $constants<>(SB), R24
+	FMOVQ 64(R24), F0
+	FMOVQ 240(R24), F1
+	FMOVQ 128(R24), F2
+	FMOVQ 176(R24), F3
+	FMOVQ 192(R24), F4
+	FMOVQ 208(R24), F5
+	FMOVQ 224(R24), F6
+	FMOVQ 144(R24), F7
+	FMOVQ 112(R24), F8
+	FMOVQ 96(R24), F9
+	FMOVQ 32(R24), F10
+	FMOVQ 160(R24), F11
+	FMOVQ 80(R24), F12
+	MOVD a_base+24(FP), R0
+	FMOVS b+48(FP), F13
+	VDUP V13.S[0], V13.S4
+	MOVD dst_base+0(FP), R1
+	MOVD dst_len+8(FP), R2
+	AND $3, R2, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F14
+	MOVD $0, R4
+	ADD $-16, R2, R5
+	CMP R5, R4
+	BGT done2
+
+loop1:
+	ADD R4<<2, R0, R25
+	FMOVQ 0(R25), F14
+	FMOVQ 16(R25), F15
+	FMOVQ 32(R25), F16
+	FMOVQ 48(R25), F17
+	WORD $0x6e2a1db2 // eor v18.16b, v13.16b, v10.16b
+	WORD $0x4e2cf652 // fmax v18.4s, v18.4s, v12.4s
+	WORD $0x4ea9f652 // fmin v18.4s, v18.4s, v9.4s
+	VMOV V2.B16, V19.B16
+	WORD $0x4e28ce53 // fmla v19.4s, v18.4s, v8.4s
+	WORD $0x4ea2d674 // fsub v20.4s, v19.4s, v2.4s
+	WORD $0x4ea7ce92 // fmls v18.4s, v20.4s, v7.4s
+	WORD $0x4eabce92 // fmls v18.4s, v20.4s, v11.4s
+	VSHL $23, V19.S4, V19.S4
+	VMOV V4.B16, V20.B16
+	WORD $0x4e32cc74 // fmla v20.4s, v3.4s, v18.4s
+	VMOV V5.B16, V21.B16
+	WORD $0x4e32ce95 // fmla v21.4s, v20.4s, v18.4s
+	VMOV V6.B16, V20.B16
+	WORD $0x4e32ceb4 // fmla v20.4s, v21.4s, v18.4s
+	VMOV V0.B16, V21.B16
+	WORD $0x4e32ce95 // fmla v21.4s, v20.4s, v18.4s
+	VMOV V1.B16, V20.B16
+	WORD $0x4e32ceb4 // fmla v20.4s, v21.4s, v18.4s
+	VMOV V1.B16, V21.B16
+	WORD $0x4e32ce95 // fmla v21.4s, v20.4s, v18.4s
+	WORD $0x6e33deb3 // fmul v19.4s, v21.4s, v19.4s
+	WORD $0x4e20d673 // fadd v19.4s, v19.4s, v0.4s
+	WORD $0x6e33fc13 // fdiv v19.4s, v0.4s, v19.4s
+	VMOV V19.B16, V18.B16
+	WORD $0x4eb3ce72 // fmls v18.4s, v19.4s, v19.4s
+	WORD $0x4e2dce53 // fmla v19.4s, v18.4s, v13.4s
+	WORD $0x6e33ddce // fmul v14.4s, v14.4s, v19.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x6e33de10 // fmul v16.4s, v16.4s, v19.4s
+	WORD $0x6e33de31 // fmul v17.4s, v17.4s, v19.4s
+	ADD R4<<2, R1, R25
+	FMOVQ F14, 0(R25)
+	FMOVQ F15, 16(R25)
+	FMOVQ F16, 32(R25)
+	FMOVQ F17, 48(R25)
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLE loop1
+
+done2:
+	ADD $-4, R2, R5
+	CMP R5, R4
+	BGT done4
+
+loop3:
+	ADD R4<<2, R0, R25
+	FMOVQ 0(R25), F14
+	WORD $0x6e2a1daf // eor v15.16b, v13.16b, v10.16b
+	WORD $0x4e2cf5ef // fmax v15.4s, v15.4s, v12.4s
+	WORD $0x4ea9f5ef // fmin v15.4s, v15.4s, v9.4s
+	VMOV V2.B16, V16.B16
+	WORD $0x4e28cdf0 // fmla v16.4s, v15.4s, v8.4s
+	WORD $0x4ea2d611 // fsub v17.4s, v16.4s, v2.4s
+	WORD $0x4ea7ce2f // fmls v15.4s, v17.4s, v7.4s
+	WORD $0x4eabce2f // fmls v15.4s, v17.4s, v11.4s
+	VSHL $23, V16.S4, V16.S4
+	VMOV V4.B16, V17.B16
+	WORD $0x4e2fcc71 // fmla v17.4s, v3.4s, v15.4s
+	VMOV V5.B16, V18.B16
+	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
+	VMOV V6.B16, V17.B16
+	WORD $0x4e2fce51 // fmla v17.4s, v18.4s, v15.4s
+	VMOV V0.B16, V18.B16
+	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
+	VMOV V1.B16, V17.B16
+	WORD $0x4e2fce51 // fmla v17.4s, v18.4s, v15.4s
+	VMOV V1.B16, V18.B16
+	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
+	WORD $0x6e30de50 // fmul v16.4s, v18.4s, v16.4s
+	WORD $0x4e20d610 // fadd v16.4s, v16.4s, v0.4s
+	WORD $0x6e30fc10 // fdiv v16.4s, v0.4s, v16.4s
+	VMOV V16.B16, V15.B16
+	WORD $0x4eb0ce0f // fmls v15.4s, v16.4s, v16.4s
+	WORD $0x4e2dcdf0 // fmla v16.4s, v15.4s, v13.4s
+	WORD $0x6e30ddce // fmul v14.4s, v14.4s, v16.4s
+	ADD R4<<2, R1, R25
+	FMOVQ F14, 0(R25)
+	ADD $4, R4, R4
+	CMP R5, R4
+	BLE loop3
+
+done4:
+	CMP R2, R4
+	BGE skip5
+	ADD R4<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F14
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V14.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V14.S[2]
+	WORD $0x6e2a1daa // eor v10.16b, v13.16b, v10.16b
+	WORD $0x4e2cf54a // fmax v10.4s, v10.4s, v12.4s
+	WORD $0x4ea9f549 // fmin v9.4s, v10.4s, v9.4s
+	VMOV V2.B16, V10.B16
+	WORD $0x4e28cd2a // fmla v10.4s, v9.4s, v8.4s
+	WORD $0x4ea2d542 // fsub v2.4s, v10.4s, v2.4s
+	WORD $0x4ea7cc49 // fmls v9.4s, v2.4s, v7.4s
+	WORD $0x4eabcc49 // fmls v9.4s, v2.4s, v11.4s
+	VSHL $23, V10.S4, V10.S4
+	WORD $0x4e29cc64 // fmla v4.4s, v3.4s, v9.4s
+	WORD $0x4e29cc85 // fmla v5.4s, v4.4s, v9.4s
+	WORD $0x4e29cca6 // fmla v6.4s, v5.4s, v9.4s
+	VMOV V0.B16, V2.B16
+	WORD $0x4e29ccc2 // fmla v2.4s, v6.4s, v9.4s
+	VMOV V1.B16, V3.B16
+	WORD $0x4e29cc43 // fmla v3.4s, v2.4s, v9.4s
+	WORD $0x4e29cc61 // fmla v1.4s, v3.4s, v9.4s
+	WORD $0x6e2adc21 // fmul v1.4s, v1.4s, v10.4s
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	VMOV V0.B16, V1.B16
+	WORD $0x4ea0cc01 // fmls v1.4s, v0.4s, v0.4s
+	WORD $0x4e2dcc20 // fmla v0.4s, v1.4s, v13.4s
+	WORD $0x6e20ddc0 // fmul v0.4s, v14.4s, v0.4s
+	ADD R4<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip5:
+	RET
+
+TEXT ·geluExactGradNEON(SB), NOSPLIT, $0-72
+	MOVD $constants<>(SB), R24
+	FMOVQ 64(R24), F0
+	MOVD a_base+24(FP), R0
+	MOVD b_base+48(FP), R1
+	MOVD dst_base+0(FP), R2
+	MOVD dst_len+8(FP), R3
+	AND $3, R3, R4
+	LSL $2, R4, R5
+	MOVD R24, R6
+	SUB R5, R6, R6
+	FMOVQ 16(R6), F1
+	MOVD $0, R5
+	ADD $-16, R3, R6
+	CMP R6, R5
+	BGT done2
+
+loop1:
+	ADD R5<<2, R0, R25
+	FMOVQ 0(R25), F1
+	FMOVQ 16(R25), F2
+	FMOVQ 32(R25), F3
+	FMOVQ 48(R25), F4
+	ADD R5<<2, R1, R25
+	FMOVQ 0(R25), F5
+	FMOVQ 16(R25), F6
+	FMOVQ 32(R25), F7
+	FMOVQ 48(R25), F8
+	FMOVQ 48(R24), F9
+	WORD $0x4e291caa // and v10.16b, v5.16b, v9.16b
+	WORD $0x4e291ccb // and v11.16b, v6.16b, v9.16b
+	WORD $0x4e291cec // and v12.16b, v7.16b, v9.16b
+	WORD $0x4e291d09 // and v9.16b, v8.16b, v9.16b
+	FMOVQ 304(R24), F13
+	WORD $0x6e2ddd4a // fmul v10.4s, v10.4s, v13.4s
+	WORD $0x6e2ddd6b // fmul v11.4s, v11.4s, v13.4s
+	WORD $0x6e2ddd8c // fmul v12.4s, v12.4s, v13.4s
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	FMOVQ 672(R24), F13
+	WORD $0x4eadf54a // fmin v10.4s, v10.4s, v13.4s
+	WORD $0x4eadf56b // fmin v11.4s, v11.4s, v13.4s
+	WORD $0x4eadf58c // fmin v12.4s, v12.4s, v13.4s
+	WORD $0x4eadf529 // fmin v9.4s, v9.4s, v13.4s
+	WORD $0x6e2add4d // fmul v13.4s, v10.4s, v10.4s
+	WORD $0x6e2bdd6e // fmul v14.4s, v11.4s, v11.4s
+	WORD $0x6e2cdd8f // fmul v15.4s, v12.4s, v12.4s
+	WORD $0x6e29dd30 // fmul v16.4s, v9.4s, v9.4s
+	FMOVQ 32(R24), F17
+	WORD $0x6e311dad // eor v13.16b, v13.16b, v17.16b
+	WORD $0x6e311dce // eor v14.16b, v14.16b, v17.16b
+	WORD $0x6e311def // eor v15.16b, v15.16b, v17.16b
+	WORD $0x6e311e10 // eor v16.16b, v16.16b, v17.16b
+	FMOVQ 80(R24), F17
+	WORD $0x4e31f5ad // fmax v13.4s, v13.4s, v17.4s
+	WORD $0x4e31f5ce // fmax v14.4s, v14.4s, v17.4s
+	WORD $0x4e31f5ef // fmax v15.4s, v15.4s, v17.4s
+	WORD $0x4e31f610 // fmax v16.4s, v16.4s, v17.4s
+	FMOVQ 112(R24), F17
+	FMOVQ 128(R24), F18
+	VMOV V18.B16, V19.B16
+	WORD $0x4e31cdb3 // fmla v19.4s, v13.4s, v17.4s
+	VMOV V18.B16, V20.B16
+	WORD $0x4e31cdd4 // fmla v20.4s, v14.4s, v17.4s
+	VMOV V18.B16, V21.B16
+	WORD $0x4e31cdf5 // fmla v21.4s, v15.4s, v17.4s
+	WORD $0x4e31ce12 // fmla v18.4s, v16.4s, v17.4s
+	FMOVQ 128(R24), F17
+	WORD $0x4eb1d676 // fsub v22.4s, v19.4s, v17.4s
+	WORD $0x4eb1d697 // fsub v23.4s, v20.4s, v17.4s
+	WORD $0x4eb1d6b8 // fsub v24.4s, v21.4s, v17.4s
+	WORD $0x4eb1d651 // fsub v17.4s, v18.4s, v17.4s
+	FMOVQ 144(R24), F25
+	WORD $0x4eb9cecd // fmls v13.4s, v22.4s, v25.4s
+	WORD $0x4eb9ceee // fmls v14.4s, v23.4s, v25.4s
+	WORD $0x4eb9cf0f // fmls v15.4s, v24.4s, v25.4s
+	WORD $0x4eb9ce30 // fmls v16.4s, v17.4s, v25.4s
+	FMOVQ 160(R24), F25
+	WORD $0x4eb9cecd // fmls v13.4s, v22.4s, v25.4s
+	WORD $0x4eb9ceee // fmls v14.4s, v23.4s, v25.4s
+	WORD $0x4eb9cf0f // fmls v15.4s, v24.4s, v25.4s
+	WORD $0x4eb9ce30 // fmls v16.4s, v17.4s, v25.4s
+	VSHL $23, V19.S4, V19.S4
+	VSHL $23, V20.S4, V20.S4
+	VSHL $23, V21.S4, V21.S4
+	VSHL $23, V18.S4, V18.S4
+	FMOVQ 176(R24), F17
+	FMOVQ 192(R24), F22
+	VMOV V22.B16, V23.B16
+	WORD $0x4e2dce37 // fmla v23.4s, v17.4s, v13.4s
+	VMOV V22.B16, V24.B16
+	WORD $0x4e2ece38 // fmla v24.4s, v17.4s, v14.4s
+	VMOV V22.B16, V25.B16
+	WORD $0x4e2fce39 // fmla v25.4s, v17.4s, v15.4s
+	WORD $0x4e30ce36 // fmla v22.4s, v17.4s, v16.4s
+	FMOVQ 208(R24), F17
+	VMOV V17.B16, V26.B16
+	WORD $0x4e2dcefa // fmla v26.4s, v23.4s, v13.4s
+	VMOV V17.B16, V23.B16
+	WORD $0x4e2ecf17 // fmla v23.4s, v24.4s, v14.4s
+	VMOV V17.B16, V24.B16
+	WORD $0x4e2fcf38 // fmla v24.4s, v25.4s, v15.4s
+	WORD $0x4e30ced1 // fmla v17.4s, v22.4s, v16.4s
+	FMOVQ 224(R24), F22
+	VMOV V22.B16, V25.B16
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	VMOV V22.B16, V26.B16
+	WORD $0x4e2ecefa // fmla v26.4s, v23.4s, v14.4s
+	VMOV V22.B16, V23.B16
+	WORD $0x4e2fcf17 // fmla v23.4s, v24.4s, v15.4s
+	WORD $0x4e30ce36 // fmla v22.4s, v17.4s, v16.4s
+	VMOV V0.B16, V17.B16
+	WORD $0x4e2dcf31 // fmla v17.4s, v25.4s, v13.4s
+	VMOV V0.B16, V24.B16
+	WORD $0x4e2ecf58 // fmla v24.4s, v26.4s, v14.4s
+	VMOV V0.B16, V25.B16
+	WORD $0x4e2fcef9 // fmla v25.4s, v23.4s, v15.4s
+	VMOV V0.B16, V23.B16
+	WORD $0x4e30ced7 // fmla v23.4s, v22.4s, v16.4s
+	FMOVQ 240(R24), F22
+	VMOV V22.B16, V26.B16
+	WORD $0x4e2dce3a // fmla v26.4s, v17.4s, v13.4s
+	VMOV V22.B16, V17.B16
+	WORD $0x4e2ecf11 // fmla v17.4s, v24.4s, v14.4s
+	VMOV V22.B16, V24.B16
+	WORD $0x4e2fcf38 // fmla v24.4s, v25.4s, v15.4s
+	WORD $0x4e30cef6 // fmla v22.4s, v23.4s, v16.4s
+	FMOVQ 240(R24), F23
+	VMOV V23.B16, V25.B16
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	VMOV V23.B16, V13.B16
+	WORD $0x4e2ece2d // fmla v13.4s, v17.4s, v14.4s
+	VMOV V23.B16, V14.B16
+	WORD $0x4e2fcf0e // fmla v14.4s, v24.4s, v15.4s
+	WORD $0x4e30ced7 // fmla v23.4s, v22.4s, v16.4s
+	WORD $0x6e33df33 // fmul v19.4s, v25.4s, v19.4s
+	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
+	WORD $0x6e35ddce // fmul v14.4s, v14.4s, v21.4s
+	WORD $0x6e32def2 // fmul v18.4s, v23.4s, v18.4s
+	FMOVQ 1168(R24), F15
+	FMOVQ 240(R24), F16
+	WORD $0x4e30d551 // fadd v17.4s, v10.4s, v16.4s
+	WORD $0x4e30d574 // fadd v20.4s, v11.4s, v16.4s
+	WORD $0x4e30d595 // fadd v21.4s, v12.4s, v16.4s
+	WORD $0x4e30d530 // fadd v16.4s, v9.4s, v16.4s
+	WORD $0x6e31fc11 // fdiv v17.4s, v0.4s, v17.4s
+	WORD $0x6e34fc14 // fdiv v20.4s, v0.4s, v20.4s
+	WORD $0x6e35fc15 // fdiv v21.4s, v0.4s, v21.4s
+	WORD $0x6e30fc10 // fdiv v16.4s, v0.4s, v16.4s
+	FMOVQ 784(R24), F22
+	WORD $0x4eb6d637 // fsub v23.4s, v17.4s, v22.4s
+	WORD $0x4eb6d698 // fsub v24.4s, v20.4s, v22.4s
+	WORD $0x4eb6d6b9 // fsub v25.4s, v21.4s, v22.4s
+	WORD $0x4eb6d616 // fsub v22.4s, v16.4s, v22.4s
+	FMOVQ 800(R24), F26
+	FMOVQ 816(R24), F27
+	VMOV V27.B16, V28.B16
+	WORD $0x4e37cf5c // fmla v28.4s, v26.4s, v23.4s
+	VMOV V27.B16, V29.B16
+	WORD $0x4e38cf5d // fmla v29.4s, v26.4s, v24.4s
+	VMOV V27.B16, V30.B16
+	WORD $0x4e39cf5e // fmla v30.4s, v26.4s, v25.4s
+	WORD $0x4e36cf5b // fmla v27.4s, v26.4s, v22.4s
+	FMOVQ 832(R24), F26
+	VMOV V26.B16, V31.B16
+	WORD $0x4e37cf9f // fmla v31.4s, v28.4s, v23.4s
+	VMOV V26.B16, V28.B16
+	WORD $0x4e38cfbc // fmla v28.4s, v29.4s, v24.4s
+	VMOV V26.B16, V29.B16
+	WORD $0x4e39cfdd // fmla v29.4s, v30.4s, v25.4s
+	WORD $0x4e36cf7a // fmla v26.4s, v27.4s, v22.4s
+	FMOVQ 848(R24), F27
+	VMOV V27.B16, V30.B16
+	WORD $0x4e37cffe // fmla v30.4s, v31.4s, v23.4s
+	VMOV V27.B16, V31.B16
+	WORD $0x4e38cf9f // fmla v31.4s, v28.4s, v24.4s
+	VMOV V27.B16, V28.B16
+	WORD $0x4e39cfbc // fmla v28.4s, v29.4s, v25.4s
+	WORD $0x4e36cf5b // fmla v27.4s, v26.4s, v22.4s
+	FMOVQ 864(R24), F26
+	VMOV V26.B16, V29.B16
+	WORD $0x4e37cfdd // fmla v29.4s, v30.4s, v23.4s
+	VMOV V26.B16, V30.B16
+	WORD $0x4e38cffe // fmla v30.4s, v31.4s, v24.4s
+	VMOV V26.B16, V31.B16
+	WORD $0x4e39cf9f // fmla v31.4s, v28.4s, v25.4s
+	WORD $0x4e36cf7a // fmla v26.4s, v27.4s, v22.4s
+	FMOVQ 880(R24), F27
+	VMOV V27.B16, V28.B16
+	WORD $0x4e37cfbc // fmla v28.4s, v29.4s, v23.4s
+	VMOV V27.B16, V29.B16
+	WORD $0x4e38cfdd // fmla v29.4s, v30.4s, v24.4s
+	VMOV V27.B16, V30.B16
+	WORD $0x4e39cffe // fmla v30.4s, v31.4s, v25.4s
+	WORD $0x4e36cf5b // fmla v27.4s, v26.4s, v22.4s
+	FMOVQ 896(R24), F26
+	VMOV V26.B16, V31.B16
+	WORD $0x4e37cf9f // fmla v31.4s, v28.4s, v23.4s
+	VMOV V26.B16, V28.B16
+	WORD $0x4e38cfbc // fmla v28.4s, v29.4s, v24.4s
+	VMOV V26.B16, V29.B16
+	WORD $0x4e39cfdd // fmla v29.4s, v30.4s, v25.4s
+	WORD $0x4e36cf7a // fmla v26.4s, v27.4s, v22.4s
+	FMOVQ 912(R24), F27
+	VMOV V27.B16, V30.B16
+	WORD $0x4e37cffe // fmla v30.4s, v31.4s, v23.4s
+	VMOV V27.B16, V31.B16
+	WORD $0x4e38cf9f // fmla v31.4s, v28.4s, v24.4s
+	VMOV V27.B16, V28.B16
+	WORD $0x4e39cfbc // fmla v28.4s, v29.4s, v25.4s
+	WORD $0x4e36cf5b // fmla v27.4s, v26.4s, v22.4s
+	FMOVQ 928(R24), F26
+	VMOV V26.B16, V29.B16
+	WORD $0x4e37cfdd // fmla v29.4s, v30.4s, v23.4s
+	VMOV V26.B16, V30.B16
+	WORD $0x4e38cffe // fmla v30.4s, v31.4s, v24.4s
+	VMOV V26.B16, V31.B16
+	WORD $0x4e39cf9f // fmla v31.4s, v28.4s, v25.4s
+	WORD $0x4e36cf7a // fmla v26.4s, v27.4s, v22.4s
+	FMOVQ 944(R24), F27
+	VMOV V27.B16, V28.B16
+	WORD $0x4e37cfbc // fmla v28.4s, v29.4s, v23.4s
+	VMOV V27.B16, V23.B16
+	WORD $0x4e38cfd7 // fmla v23.4s, v30.4s, v24.4s
+	VMOV V27.B16, V24.B16
+	WORD $0x4e39cff8 // fmla v24.4s, v31.4s, v25.4s
+	WORD $0x4e36cf5b // fmla v27.4s, v26.4s, v22.4s
+	WORD $0x6e31df91 // fmul v17.4s, v28.4s, v17.4s
+	WORD $0x6e34def4 // fmul v20.4s, v23.4s, v20.4s
+	WORD $0x6e35df15 // fmul v21.4s, v24.4s, v21.4s
+	WORD $0x6e30df70 // fmul v16.4s, v27.4s, v16.4s
+	FMOVQ 768(R24), F22
+	WORD $0x6e36de31 // fmul v17.4s, v17.4s, v22.4s
+	WORD $0x6e36de94 // fmul v20.4s, v20.4s, v22.4s
+	WORD $0x6e36deb5 // fmul v21.4s, v21.4s, v22.4s
+	WORD $0x6e36de10 // fmul v16.4s, v16.4s, v22.4s
+	WORD $0x4eafcd51 // fmls v17.4s, v10.4s, v15.4s
+	WORD $0x4eafcd74 // fmls v20.4s, v11.4s, v15.4s
+	WORD $0x4eafcd95 // fmls v21.4s, v12.4s, v15.4s
+	WORD $0x4eafcd30 // fmls v16.4s, v9.4s, v15.4s
+	WORD $0x6e31de71 // fmul v17.4s, v19.4s, v17.4s
+	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
+	WORD $0x6e35ddce // fmul v14.4s, v14.4s, v21.4s
+	WORD $0x6e30de50 // fmul v16.4s, v18.4s, v16.4s
+	FMOVQ 16(R24), F9
+	WORD $0x6ea5e525 // fcmgt v5.4s, v9.4s, v5.4s
+	WORD $0x6ea6e526 // fcmgt v6.4s, v9.4s, v6.4s
+	WORD $0x6ea7e527 // fcmgt v7.4s, v9.4s, v7.4s
+	WORD $0x6ea8e528 // fcmgt v8.4s, v9.4s, v8.4s
+	WORD $0x4eb1d409 // fsub v9.4s, v0.4s, v17.4s
+	WORD $0x4eadd40a // fsub v10.4s, v0.4s, v13.4s
+	WORD $0x4eaed40b // fsub v11.4s, v0.4s, v14.4s
+	WORD $0x4eb0d40c // fsub v12.4s, v0.4s, v16.4s
+	WORD $0x6e691e25 // bsl v5.16b, v17.16b, v9.16b
+	WORD $0x6e6a1da6 // bsl v6.16b, v13.16b, v10.16b
+	WORD $0x6e6b1dc7 // bsl v7.16b, v14.16b, v11.16b
+	WORD $0x6e6c1e08 // bsl v8.16b, v16.16b, v12.16b
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	ADD R5<<2, R2, R25
+	FMOVQ F1, 0(R25)
+	FMOVQ F2, 16(R25)
+	FMOVQ F3, 32(R25)
+	FMOVQ F4, 48(R25)
+	ADD $16, R5, R5
+	CMP R6, R5
+	BLE loop1
+
+done2:
+	ADD $-4, R3, R6
+	CMP R6, R5
+	BGT done4
+
+loop3:
+	ADD R5<<2, R0, R25
+	FMOVQ 0(R25), F1
+	ADD R5<<2, R1, R25
+	FMOVQ 0(R25), F2
+	FMOVQ 48(R24), F3
+	WORD $0x4e231c43 // and v3.16b, v2.16b, v3.16b
+	FMOVQ 304(R24), F4
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	FMOVQ 672(R24), F4
+	WORD $0x4ea4f463 // fmin v3.4s, v3.4s, v4.4s
+	WORD $0x6e23dc64 // fmul v4.4s, v3.4s, v3.4s
+	FMOVQ 32(R24), F5
+	WORD $0x6e251c84 // eor v4.16b, v4.16b, v5.16b
+	FMOVQ 80(R24), F5
+	WORD $0x4e25f484 // fmax v4.4s, v4.4s, v5.4s
+	FMOVQ 112(R24), F5
+	FMOVQ 128(R24), F6
+	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
+	FMOVQ 128(R24), F5
+	WORD $0x4ea5d4c5 // fsub v5.4s, v6.4s, v5.4s
+	FMOVQ 144(R24), F7
+	WORD $0x4ea7cca4 // fmls v4.4s, v5.4s, v7.4s
+	FMOVQ 160(R24), F7
+	WORD $0x4ea7cca4 // fmls v4.4s, v5.4s, v7.4s
+	VSHL $23, V6.S4, V6.S4
+	FMOVQ 176(R24), F5
+	FMOVQ 192(R24), F7
+	WORD $0x4e24cca7 // fmla v7.4s, v5.4s, v4.4s
+	FMOVQ 208(R24), F5
+	WORD $0x4e24cce5 // fmla v5.4s, v7.4s, v4.4s
+	FMOVQ 224(R24), F7
+	WORD $0x4e24cca7 // fmla v7.4s, v5.4s, v4.4s
+	VMOV V0.B16, V5.B16
+	WORD $0x4e24cce5 // fmla v5.4s, v7.4s, v4.4s
+	FMOVQ 240(R24), F7
+	WORD $0x4e24cca7 // fmla v7.4s, v5.4s, v4.4s
+	FMOVQ 240(R24), F5
+	WORD $0x4e24cce5 // fmla v5.4s, v7.4s, v4.4s
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
+	FMOVQ 1168(R24), F4
+	FMOVQ 240(R24), F6
+	WORD $0x4e26d466 // fadd v6.4s, v3.4s, v6.4s
+	WORD $0x6e26fc06 // fdiv v6.4s, v0.4s, v6.4s
+	FMOVQ 784(R24), F7
+	WORD $0x4ea7d4c7 // fsub v7.4s, v6.4s, v7.4s
+	FMOVQ 800(R24), F8
+	FMOVQ 816(R24), F9
+	WORD $0x4e27cd09 // fmla v9.4s, v8.4s, v7.4s
+	FMOVQ 832(R24), F8
+	WORD $0x4e27cd28 // fmla v8.4s, v9.4s, v7.4s
+	FMOVQ 848(R24), F9
+	WORD $0x4e27cd09 // fmla v9.4s, v8.4s, v7.4s
+	FMOVQ 864(R24), F8
+	WORD $0x4e27cd28 // fmla v8.4s, v9.4s, v7.4s
+	FMOVQ 880(R24), F9
+	WORD $0x4e27cd09 // fmla v9.4s, v8.4s, v7.4s
+	FMOVQ 896(R24), F8
+	WORD $0x4e27cd28 // fmla v8.4s, v9.4s, v7.4s
+	FMOVQ 912(R24), F9
+	WORD $0x4e27cd09 // fmla v9.4s, v8.4s, v7.4s
+	FMOVQ 928(R24), F8
+	WORD $0x4e27cd28 // fmla v8.4s, v9.4s, v7.4s
+	FMOVQ 944(R24), F9
+	WORD $0x4e27cd09 // fmla v9.4s, v8.4s, v7.4s
+	WORD $0x6e26dd26 // fmul v6.4s, v9.4s, v6.4s
+	FMOVQ 768(R24), F7
+	WORD $0x6e27dcc6 // fmul v6.4s, v6.4s, v7.4s
+	WORD $0x4ea4cc66 // fmls v6.4s, v3.4s, v4.4s
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
+	FMOVQ 16(R24), F3
+	WORD $0x6ea2e462 // fcmgt v2.4s, v3.4s, v2.4s
+	WORD $0x4ea5d403 // fsub v3.4s, v0.4s, v5.4s
+	WORD $0x6e631ca2 // bsl v2.16b, v5.16b, v3.16b
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	ADD R5<<2, R2, R25
+	FMOVQ F1, 0(R25)
+	ADD $4, R5, R5
+	CMP R6, R5
+	BLE loop3
+
+done4:
+	CMP R3, R5
+	BGE skip5
+	ADD R5<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R4
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	ADD R5<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R4
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	FMOVQ 48(R24), F3
+	WORD $0x4e231c43 // and v3.16b, v2.16b, v3.16b
+	FMOVQ 304(R24), F4
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	FMOVQ 672(R24), F4
+	WORD $0x4ea4f463 // fmin v3.4s, v3.4s, v4.4s
+	WORD $0x6e23dc64 // fmul v4.4s, v3.4s, v3.4s
+	FMOVQ 32(R24), F5
+	WORD $0x6e251c84 // eor v4.16b, v4.16b, v5.16b
+	FMOVQ 80(R24), F5
+	WORD $0x4e25f484 // fmax v4.4s, v4.4s, v5.4s
+	FMOVQ 112(R24), F5
+	FMOVQ 128(R24), F6
+	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
+	FMOVQ 128(R24), F5
+	WORD $0x4ea5d4c5 // fsub v5.4s, v6.4s, v5.4s
+	FMOVQ 144(R24), F7
+	WORD $0x4ea7cca4 // fmls v4.4s, v5.4s, v7.4s
+	FMOVQ 160(R24), F7
+	WORD $0x4ea7cca4 // fmls v4.4s, v5.4s, v7.4s
+	VSHL $23, V6.S4, V6.S4
+	FMOVQ 176(R24), F5
+	FMOVQ 192(R24), F7
+	WORD $0x4e24cca7 // fmla v7.4s, v5.4s, v4.4s
+	FMOVQ 208(R24), F5
+	WORD $0x4e24cce5 // fmla v5.4s, v7.4s, v4.4s
+	FMOVQ 224(R24), F7
+	WORD $0x4e24cca7 // fmla v7.4s, v5.4s, v4.4s
+	VMOV V0.B16, V5.B16
+	WORD $0x4e24cce5 // fmla v5.4s, v7.4s, v4.4s
+	FMOVQ 240(R24), F7
+	WORD $0x4e24cca7 // fmla v7.4s, v5.4s, v4.4s
+	FMOVQ 240(R24), F5
+	WORD $0x4e24cce5 // fmla v5.4s, v7.4s, v4.4s
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
+	FMOVQ 1168(R24), F4
+	FMOVQ 240(R24), F6
+	WORD $0x4e26d466 // fadd v6.4s, v3.4s, v6.4s
+	WORD $0x6e26fc06 // fdiv v6.4s, v0.4s, v6.4s
+	FMOVQ 784(R24), F7
+	WORD $0x4ea7d4c7 // fsub v7.4s, v6.4s, v7.4s
+	FMOVQ 800(R24), F8
+	FMOVQ 816(R24), F9
+	WORD $0x4e27cd09 // fmla v9.4s, v8.4s, v7.4s
+	FMOVQ 832(R24), F8
+	WORD $0x4e27cd28 // fmla v8.4s, v9.4s, v7.4s
+	FMOVQ 848(R24), F9
+	WORD $0x4e27cd09 // fmla v9.4s, v8.4s, v7.4s
+	FMOVQ 864(R24), F8
+	WORD $0x4e27cd28 // fmla v8.4s, v9.4s, v7.4s
+	FMOVQ 880(R24), F9
+	WORD $0x4e27cd09 // fmla v9.4s, v8.4s, v7.4s
+	FMOVQ 896(R24), F8
+	WORD $0x4e27cd28 // fmla v8.4s, v9.4s, v7.4s
+	FMOVQ 912(R24), F9
+	WORD $0x4e27cd09 // fmla v9.4s, v8.4s, v7.4s
+	FMOVQ 928(R24), F8
+	WORD $0x4e27cd28 // fmla v8.4s, v9.4s, v7.4s
+	FMOVQ 944(R24), F9
+	WORD $0x4e27cd09 // fmla v9.4s, v8.4s, v7.4s
+	WORD $0x6e26dd26 // fmul v6.4s, v9.4s, v6.4s
+	FMOVQ 768(R24), F7
+	WORD $0x6e27dcc6 // fmul v6.4s, v6.4s, v7.4s
+	WORD $0x4ea4cc66 // fmls v6.4s, v3.4s, v4.4s
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
+	FMOVQ 16(R24), F3
+	WORD $0x6ea2e462 // fcmgt v2.4s, v3.4s, v2.4s
+	WORD $0x4ea5d400 // fsub v0.4s, v0.4s, v5.4s
+	WORD $0x6ea21ca0 // bit v0.16b, v5.16b, v2.16b
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	ADD R5<<2, R2, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R4
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip5:
+	RET
+
+TEXT ·geluExactGradLeftNEON(SB), NOSPLIT, $0-56
+	MOVD $constants<>(SB), R24
+	FMOVQ 64(R24), F0
+	FMOVQ 240(R24), F1
+	FMOVQ 128(R24), F2
+	FMOVQ 16(R24), F3
+	FMOVS a+24(FP), F4
+	VDUP V4.S[0], V4.S4
+	MOVD b_base+32(FP), R0
+	MOVD dst_base+0(FP), R1
+	MOVD dst_len+8(FP), R2
+	AND $3, R2, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F5
+	MOVD $0, R4
+	ADD $-16, R2, R5
+	CMP R5, R4
+	BGT done2
+
+loop1:
+	ADD R4<<2, R0, R25
+	FMOVQ 0(R25), F5
+	FMOVQ 16(R25), F6
+	FMOVQ 32(R25), F7
+	FMOVQ 48(R25), F8
+	FMOVQ 48(R24), F9
+	WORD $0x4e291caa // and v10.16b, v5.16b, v9.16b
+	WORD $0x4e291ccb // and v11.16b, v6.16b, v9.16b
+	WORD $0x4e291cec // and v12.16b, v7.16b, v9.16b
+	WORD $0x4e291d09 // and v9.16b, v8.16b, v9.16b
+	FMOVQ 304(R24), F13
+	WORD $0x6e2ddd4a // fmul v10.4s, v10.4s, v13.4s
+	WORD $0x6e2ddd6b // fmul v11.4s, v11.4s, v13.4s
+	WORD $0x6e2ddd8c // fmul v12.4s, v12.4s, v13.4s
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	FMOVQ 672(R24), F13
+	WORD $0x4eadf54a // fmin v10.4s, v10.4s, v13.4s
+	WORD $0x4eadf56b // fmin v11.4s, v11.4s, v13.4s
+	WORD $0x4eadf58c // fmin v12.4s, v12.4s, v13.4s
+	WORD $0x4eadf529 // fmin v9.4s, v9.4s, v13.4s
+	WORD $0x6e2add4d // fmul v13.4s, v10.4s, v10.4s
+	WORD $0x6e2bdd6e // fmul v14.4s, v11.4s, v11.4s
+	WORD $0x6e2cdd8f // fmul v15.4s, v12.4s, v12.4s
+	WORD $0x6e29dd30 // fmul v16.4s, v9.4s, v9.4s
+	FMOVQ 32(R24), F17
+	WORD $0x6e311dad // eor v13.16b, v13.16b, v17.16b
+	WORD $0x6e311dce // eor v14.16b, v14.16b, v17.16b
+	WORD $0x6e311def // eor v15.16b, v15.16b, v17.16b
+	WORD $0x6e311e10 // eor v16.16b, v16.16b, v17.16b
+	FMOVQ 80(R24), F17
+	WORD $0x4e31f5ad // fmax v13.4s, v13.4s, v17.4s
+	WORD $0x4e31f5ce // fmax v14.4s, v14.4s, v17.4s
+	WORD $0x4e31f5ef // fmax v15.4s, v15.4s, v17.4s
+	WORD $0x4e31f610 // fmax v16.4s, v16.4s, v17.4s
+	FMOVQ 112(R24), F17
+	VMOV V2.B16, V18.B16
+	WORD $0x4e31cdb2 // fmla v18.4s, v13.4s, v17.4s
+	VMOV V2.B16, V19.B16
+	WORD $0x4e31cdd3 // fmla v19.4s, v14.4s, v17.4s
+	VMOV V2.B16, V20.B16
+	WORD $0x4e31cdf4 // fmla v20.4s, v15.4s, v17.4s
+	VMOV V2.B16, V21.B16
+	WORD $0x4e31ce15 // fmla v21.4s, v16.4s, v17.4s
+	WORD $0x4ea2d651 // fsub v17.4s, v18.4s, v2.4s
+	WORD $0x4ea2d676 // fsub v22.4s, v19.4s, v2.4s
+	WORD $0x4ea2d697 // fsub v23.4s, v20.4s, v2.4s
+	WORD $0x4ea2d6b8 // fsub v24.4s, v21.4s, v2.4s
+	FMOVQ 144(R24), F25
+	WORD $0x4eb9ce2d // fmls v13.4s, v17.4s, v25.4s
+	WORD $0x4eb9cece // fmls v14.4s, v22.4s, v25.4s
+	WORD $0x4eb9ceef // fmls v15.4s, v23.4s, v25.4s
+	WORD $0x4eb9cf10 // fmls v16.4s, v24.4s, v25.4s
+	FMOVQ 160(R24), F25
+	WORD $0x4eb9ce2d // fmls v13.4s, v17.4s, v25.4s
+	WORD $0x4eb9cece // fmls v14.4s, v22.4s, v25.4s
+	WORD $0x4eb9ceef // fmls v15.4s, v23.4s, v25.4s
+	WORD $0x4eb9cf10 // fmls v16.4s, v24.4s, v25.4s
+	VSHL $23, V18.S4, V18.S4
+	VSHL $23, V19.S4, V19.S4
+	VSHL $23, V20.S4, V20.S4
+	VSHL $23, V21.S4, V21.S4
+	FMOVQ 176(R24), F17
+	FMOVQ 192(R24), F22
+	VMOV V22.B16, V23.B16
+	WORD $0x4e2dce37 // fmla v23.4s, v17.4s, v13.4s
+	VMOV V22.B16, V24.B16
+	WORD $0x4e2ece38 // fmla v24.4s, v17.4s, v14.4s
+	VMOV V22.B16, V25.B16
+	WORD $0x4e2fce39 // fmla v25.4s, v17.4s, v15.4s
+	WORD $0x4e30ce36 // fmla v22.4s, v17.4s, v16.4s
+	FMOVQ 208(R24), F17
+	VMOV V17.B16, V26.B16
+	WORD $0x4e2dcefa // fmla v26.4s, v23.4s, v13.4s
+	VMOV V17.B16, V23.B16
+	WORD $0x4e2ecf17 // fmla v23.4s, v24.4s, v14.4s
+	VMOV V17.B16, V24.B16
+	WORD $0x4e2fcf38 // fmla v24.4s, v25.4s, v15.4s
+	WORD $0x4e30ced1 // fmla v17.4s, v22.4s, v16.4s
+	FMOVQ 224(R24), F22
+	VMOV V22.B16, V25.B16
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	VMOV V22.B16, V26.B16
+	WORD $0x4e2ecefa // fmla v26.4s, v23.4s, v14.4s
+	VMOV V22.B16, V23.B16
+	WORD $0x4e2fcf17 // fmla v23.4s, v24.4s, v15.4s
+	WORD $0x4e30ce36 // fmla v22.4s, v17.4s, v16.4s
+	VMOV V0.B16, V17.B16
+	WORD $0x4e2dcf31 // fmla v17.4s, v25.4s, v13.4s
+	VMOV V0.B16, V24.B16
+	WORD $0x4e2ecf58 // fmla v24.4s, v26.4s, v14.4s
+	VMOV V0.B16, V25.B16
+	WORD $0x4e2fcef9 // fmla v25.4s, v23.4s, v15.4s
+	VMOV V0.B16, V23.B16
+	WORD $0x4e30ced7 // fmla v23.4s, v22.4s, v16.4s
+	VMOV V1.B16, V22.B16
+	WORD $0x4e2dce36 // fmla v22.4s, v17.4s, v13.4s
+	VMOV V1.B16, V17.B16
+	WORD $0x4e2ecf11 // fmla v17.4s, v24.4s, v14.4s
+	VMOV V1.B16, V24.B16
+	WORD $0x4e2fcf38 // fmla v24.4s, v25.4s, v15.4s
+	VMOV V1.B16, V25.B16
+	WORD $0x4e30cef9 // fmla v25.4s, v23.4s, v16.4s
+	VMOV V1.B16, V23.B16
+	WORD $0x4e2dced7 // fmla v23.4s, v22.4s, v13.4s
+	VMOV V1.B16, V13.B16
+	WORD $0x4e2ece2d // fmla v13.4s, v17.4s, v14.4s
+	VMOV V1.B16, V14.B16
+	WORD $0x4e2fcf0e // fmla v14.4s, v24.4s, v15.4s
+	VMOV V1.B16, V15.B16
+	WORD $0x4e30cf2f // fmla v15.4s, v25.4s, v16.4s
+	WORD $0x6e32def2 // fmul v18.4s, v23.4s, v18.4s
+	WORD $0x6e33ddad // fmul v13.4s, v13.4s, v19.4s
+	WORD $0x6e34ddce // fmul v14.4s, v14.4s, v20.4s
+	WORD $0x6e35ddef // fmul v15.4s, v15.4s, v21.4s
+	FMOVQ 1168(R24), F16
+	WORD $0x4e21d551 // fadd v17.4s, v10.4s, v1.4s
+	WORD $0x4e21d573 // fadd v19.4s, v11.4s, v1.4s
+	WORD $0x4e21d594 // fadd v20.4s, v12.4s, v1.4s
+	WORD $0x4e21d535 // fadd v21.4s, v9.4s, v1.4s
+	WORD $0x6e31fc11 // fdiv v17.4s, v0.4s, v17.4s
+	WORD $0x6e33fc13 // fdiv v19.4s, v0.4s, v19.4s
+	WORD $0x6e34fc14 // fdiv v20.4s, v0.4s, v20.4s
+	WORD $0x6e35fc15 // fdiv v21.4s, v0.4s, v21.4s
+	FMOVQ 784(R24), F22
+	WORD $0x4eb6d637 // fsub v23.4s, v17.4s, v22.4s
+	WORD $0x4eb6d678 // fsub v24.4s, v19.4s, v22.4s
+	WORD $0x4eb6d699 // fsub v25.4s, v20.4s, v22.4s
+	WORD $0x4eb6d6b6 // fsub v22.4s, v21.4s, v22.4s
+	FMOVQ 800(R24), F26
+	FMOVQ 816(R24), F27
+	VMOV V27.B16, V28.B16
+	WORD $0x4e37cf5c // fmla v28.4s, v26.4s, v23.4s
+	VMOV V27.B16, V29.B16
+	WORD $0x4e38cf5d // fmla v29.4s, v26.4s, v24.4s
+	VMOV V27.B16, V30.B16
+	WORD $0x4e39cf5e // fmla v30.4s, v26.4s, v25.4s
+	WORD $0x4e36cf5b // fmla v27.4s, v26.4s, v22.4s
+	FMOVQ 832(R24), F26
+	VMOV V26.B16, V31.B16
+	WORD $0x4e37cf9f // fmla v31.4s, v28.4s, v23.4s
+	VMOV V26.B16, V28.B16
+	WORD $0x4e38cfbc // fmla v28.4s, v29.4s, v24.4s
+	VMOV V26.B16, V29.B16
+	WORD $0x4e39cfdd // fmla v29.4s, v30.4s, v25.4s
+	WORD $0x4e36cf7a // fmla v26.4s, v27.4s, v22.4s
+	FMOVQ 848(R24), F27
+	VMOV V27.B16, V30.B16
+	WORD $0x4e37cffe // fmla v30.4s, v31.4s, v23.4s
+	VMOV V27.B16, V31.B16
+	WORD $0x4e38cf9f // fmla v31.4s, v28.4s, v24.4s
+	VMOV V27.B16, V28.B16
+	WORD $0x4e39cfbc // fmla v28.4s, v29.4s, v25.4s
+	WORD $0x4e36cf5b // fmla v27.4s, v26.4s, v22.4s
+	FMOVQ 864(R24), F26
+	VMOV V26.B16, V29.B16
+	WORD $0x4e37cfdd // fmla v29.4s, v30.4s, v23.4s
+	VMOV V26.B16, V30.B16
+	WORD $0x4e38cffe // fmla v30.4s, v31.4s, v24.4s
+	VMOV V26.B16, V31.B16
+	WORD $0x4e39cf9f // fmla v31.4s, v28.4s, v25.4s
+	WORD $0x4e36cf7a // fmla v26.4s, v27.4s, v22.4s
+	FMOVQ 880(R24), F27
+	VMOV V27.B16, V28.B16
+	WORD $0x4e37cfbc // fmla v28.4s, v29.4s, v23.4s
+	VMOV V27.B16, V29.B16
+	WORD $0x4e38cfdd // fmla v29.4s, v30.4s, v24.4s
+	VMOV V27.B16, V30.B16
+	WORD $0x4e39cffe // fmla v30.4s, v31.4s, v25.4s
+	WORD $0x4e36cf5b // fmla v27.4s, v26.4s, v22.4s
+	FMOVQ 896(R24), F26
+	VMOV V26.B16, V31.B16
+	WORD $0x4e37cf9f // fmla v31.4s, v28.4s, v23.4s
+	VMOV V26.B16, V28.B16
+	WORD $0x4e38cfbc // fmla v28.4s, v29.4s, v24.4s
+	VMOV V26.B16, V29.B16
+	WORD $0x4e39cfdd // fmla v29.4s, v30.4s, v25.4s
+	WORD $0x4e36cf7a // fmla v26.4s, v27.4s, v22.4s
+	FMOVQ 912(R24), F27
+	VMOV V27.B16, V30.B16
+	WORD $0x4e37cffe // fmla v30.4s, v31.4s, v23.4s
+	VMOV V27.B16, V31.B16
+	WORD $0x4e38cf9f // fmla v31.4s, v28.4s, v24.4s
+	VMOV V27.B16, V28.B16
+	WORD $0x4e39cfbc // fmla v28.4s, v29.4s, v25.4s
+	WORD $0x4e36cf5b // fmla v27.4s, v26.4s, v22.4s
+	FMOVQ 928(R24), F26
+	VMOV V26.B16, V29.B16
+	WORD $0x4e37cfdd // fmla v29.4s, v30.4s, v23.4s
+	VMOV V26.B16, V30.B16
+	WORD $0x4e38cffe // fmla v30.4s, v31.4s, v24.4s
+	VMOV V26.B16, V31.B16
+	WORD $0x4e39cf9f // fmla v31.4s, v28.4s, v25.4s
+	WORD $0x4e36cf7a // fmla v26.4s, v27.4s, v22.4s
+	FMOVQ 944(R24), F27
+	VMOV V27.B16, V28.B16
+	WORD $0x4e37cfbc // fmla v28.4s, v29.4s, v23.4s
+	VMOV V27.B16, V23.B16
+	WORD $0x4e38cfd7 // fmla v23.4s, v30.4s, v24.4s
+	VMOV V27.B16, V24.B16
+	WORD $0x4e39cff8 // fmla v24.4s, v31.4s, v25.4s
+	WORD $0x4e36cf5b // fmla v27.4s, v26.4s, v22.4s
+	WORD $0x6e31df91 // fmul v17.4s, v28.4s, v17.4s
+	WORD $0x6e33def3 // fmul v19.4s, v23.4s, v19.4s
+	WORD $0x6e34df14 // fmul v20.4s, v24.4s, v20.4s
+	WORD $0x6e35df75 // fmul v21.4s, v27.4s, v21.4s
+	FMOVQ 768(R24), F22
+	WORD $0x6e36de31 // fmul v17.4s, v17.4s, v22.4s
+	WORD $0x6e36de73 // fmul v19.4s, v19.4s, v22.4s
+	WORD $0x6e36de94 // fmul v20.4s, v20.4s, v22.4s
+	WORD $0x6e36deb5 // fmul v21.4s, v21.4s, v22.4s
+	WORD $0x4eb0cd51 // fmls v17.4s, v10.4s, v16.4s
+	WORD $0x4eb0cd73 // fmls v19.4s, v11.4s, v16.4s
+	WORD $0x4eb0cd94 // fmls v20.4s, v12.4s, v16.4s
+	WORD $0x4eb0cd35 // fmls v21.4s, v9.4s, v16.4s
+	WORD $0x6e31de51 // fmul v17.4s, v18.4s, v17.4s
+	WORD $0x6e33ddad // fmul v13.4s, v13.4s, v19.4s
+	WORD $0x6e34ddce // fmul v14.4s, v14.4s, v20.4s
+	WORD $0x6e35ddef // fmul v15.4s, v15.4s, v21.4s
+	WORD $0x6ea5e465 // fcmgt v5.4s, v3.4s, v5.4s
+	WORD $0x6ea6e466 // fcmgt v6.4s, v3.4s, v6.4s
+	WORD $0x6ea7e467 // fcmgt v7.4s, v3.4s, v7.4s
+	WORD $0x6ea8e468 // fcmgt v8.4s, v3.4s, v8.4s
+	WORD $0x4eb1d409 // fsub v9.4s, v0.4s, v17.4s
+	WORD $0x4eadd40a // fsub v10.4s, v0.4s, v13.4s
+	WORD $0x4eaed40b // fsub v11.4s, v0.4s, v14.4s
+	WORD $0x4eafd40c // fsub v12.4s, v0.4s, v15.4s
+	WORD $0x6e691e25 // bsl v5.16b, v17.16b, v9.16b
+	WORD $0x6e6a1da6 // bsl v6.16b, v13.16b, v10.16b
+	WORD $0x6e6b1dc7 // bsl v7.16b, v14.16b, v11.16b
+	WORD $0x6e6c1de8 // bsl v8.16b, v15.16b, v12.16b
+	WORD $0x6e25dc85 // fmul v5.4s, v4.4s, v5.4s
+	WORD $0x6e26dc86 // fmul v6.4s, v4.4s, v6.4s
+	WORD $0x6e27dc87 // fmul v7.4s, v4.4s, v7.4s
+	WORD $0x6e28dc88 // fmul v8.4s, v4.4s, v8.4s
+	ADD R4<<2, R1, R25
+	FMOVQ F5, 0(R25)
+	FMOVQ F6, 16(R25)
+	FMOVQ F7, 32(R25)
+	FMOVQ F8, 48(R25)
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLE loop1
+
+done2:
+	ADD $-4, R2, R5
+	CMP R5, R4
+	BGT done4
+
+loop3:
+	ADD R4<<2, R0, R25
+	FMOVQ 0(R25), F5
+	FMOVQ 48(R24), F6
+	WORD $0x4e261ca6 // and v6.16b, v5.16b, v6.16b
+	FMOVQ 304(R24), F7
+	WORD $0x6e27dcc6 // fmul v6.4s, v6.4s, v7.4s
+	FMOVQ 672(R24), F7
+	WORD $0x4ea7f4c6 // fmin v6.4s, v6.4s, v7.4s
+	WORD $0x6e26dcc7 // fmul v7.4s, v6.4s, v6.4s
+	FMOVQ 32(R24), F8
+	WORD $0x6e281ce7 // eor v7.16b, v7.16b, v8.16b
+	FMOVQ 80(R24), F8
+	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
+	FMOVQ 112(R24), F8
+	VMOV V2.B16, V9.B16
+	WORD $0x4e28cce9 // fmla v9.4s, v7.4s, v8.4s
+	WORD $0x4ea2d528 // fsub v8.4s, v9.4s, v2.4s
+	FMOVQ 144(R24), F10
+	WORD $0x4eaacd07 // fmls v7.4s, v8.4s, v10.4s
+	FMOVQ 160(R24), F10
+	WORD $0x4eaacd07 // fmls v7.4s, v8.4s, v10.4s
+	VSHL $23, V9.S4, V9.S4
+	FMOVQ 176(R24), F8
+	FMOVQ 192(R24), F10
+	WORD $0x4e27cd0a // fmla v10.4s, v8.4s, v7.4s
+	FMOVQ 208(R24), F8
+	WORD $0x4e27cd48 // fmla v8.4s, v10.4s, v7.4s
+	FMOVQ 224(R24), F10
+	WORD $0x4e27cd0a // fmla v10.4s, v8.4s, v7.4s
+	VMOV V0.B16, V8.B16
+	WORD $0x4e27cd48 // fmla v8.4s, v10.4s, v7.4s
+	VMOV V1.B16, V10.B16
+	WORD $0x4e27cd0a // fmla v10.4s, v8.4s, v7.4s
+	VMOV V1.B16, V8.B16
+	WORD $0x4e27cd48 // fmla v8.4s, v10.4s, v7.4s
+	WORD $0x6e29dd08 // fmul v8.4s, v8.4s, v9.4s
+	FMOVQ 1168(R24), F7
+	WORD $0x4e21d4c9 // fadd v9.4s, v6.4s, v1.4s
+	WORD $0x6e29fc09 // fdiv v9.4s, v0.4s, v9.4s
+	FMOVQ 784(R24), F10
+	WORD $0x4eaad52a // fsub v10.4s, v9.4s, v10.4s
+	FMOVQ 800(R24), F11
+	FMOVQ 816(R24), F12
+	WORD $0x4e2acd6c // fmla v12.4s, v11.4s, v10.4s
+	FMOVQ 832(R24), F11
+	WORD $0x4e2acd8b // fmla v11.4s, v12.4s, v10.4s
+	FMOVQ 848(R24), F12
+	WORD $0x4e2acd6c // fmla v12.4s, v11.4s, v10.4s
+	FMOVQ 864(R24), F11
+	WORD $0x4e2acd8b // fmla v11.4s, v12.4s, v10.4s
+	FMOVQ 880(R24), F12
+	WORD $0x4e2acd6c // fmla v12.4s, v11.4s, v10.4s
+	FMOVQ 896(R24), F11
+	WORD $0x4e2acd8b // fmla v11.4s, v12.4s, v10.4s
+	FMOVQ 912(R24), F12
+	WORD $0x4e2acd6c // fmla v12.4s, v11.4s, v10.4s
+	FMOVQ 928(R24), F11
+	WORD $0x4e2acd8b // fmla v11.4s, v12.4s, v10.4s
+	FMOVQ 944(R24), F12
+	WORD $0x4e2acd6c // fmla v12.4s, v11.4s, v10.4s
+	WORD $0x6e29dd89 // fmul v9.4s, v12.4s, v9.4s
+	FMOVQ 768(R24), F10
+	WORD $0x6e2add29 // fmul v9.4s, v9.4s, v10.4s
+	WORD $0x4ea7ccc9 // fmls v9.4s, v6.4s, v7.4s
+	WORD $0x6e29dd08 // fmul v8.4s, v8.4s, v9.4s
+	WORD $0x6ea5e465 // fcmgt v5.4s, v3.4s, v5.4s
+	WORD $0x4ea8d406 // fsub v6.4s, v0.4s, v8.4s
+	WORD $0x6e661d05 // bsl v5.16b, v8.16b, v6.16b
+	WORD $0x6e25dc85 // fmul v5.4s, v4.4s, v5.4s
+	ADD R4<<2, R1, R25
+	FMOVQ F5, 0(R25)
+	ADD $4, R4, R4
+	CMP R5, R4
+	BLE loop3
+
+done4:
+	CMP R2, R4
+	BGE skip5
+	ADD R4<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F5
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V5.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V5.S[2]
+	FMOVQ 48(R24), F6
+	WORD $0x4e261ca6 // and v6.16b, v5.16b, v6.16b
+	FMOVQ 304(R24), F7
+	WORD $0x6e27dcc6 // fmul v6.4s, v6.4s, v7.4s
+	FMOVQ 672(R24), F7
+	WORD $0x4ea7f4c6 // fmin v6.4s, v6.4s, v7.4s
+	WORD $0x6e26dcc7 // fmul v7.4s, v6.4s, v6.4s
+	FMOVQ 32(R24), F8
+	WORD $0x6e281ce7 // eor v7.16b, v7.16b, v8.16b
+	FMOVQ 80(R24), F8
+	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
+	FMOVQ 112(R24), F8
+	VMOV V2.B16, V9.B16
+	WORD $0x4e28cce9 // fmla v9.4s, v7.4s, v8.4s
+	WORD $0x4ea2d522 // fsub v2.4s, v9.4s, v2.4s
+	FMOVQ 144(R24), F8
+	WORD $0x4ea8cc47 // fmls v7.4s, v2.4s, v8.4s
+	FMOVQ 160(R24), F8
+	WORD $0x4ea8cc47 // fmls v7.4s, v2.4s, v8.4s
+	VSHL $23, V9.S4, V9.S4
+	FMOVQ 176(R24), F2
+	FMOVQ 192(R24), F8
+	WORD $0x4e27cc48 // fmla v8.4s, v2.4s, v7.4s
+	FMOVQ 208(R24), F2
+	WORD $0x4e27cd02 // fmla v2.4s, v8.4s, v7.4s
+	FMOVQ 224(R24), F8
+	WORD $0x4e27cc48 // fmla v8.4s, v2.4s, v7.4s
+	VMOV V0.B16, V2.B16
+	WORD $0x4e27cd02 // fmla v2.4s, v8.4s, v7.4s
+	VMOV V1.B16, V8.B16
+	WORD $0x4e27cc48 // fmla v8.4s, v2.4s, v7.4s
+	VMOV V1.B16, V2.B16
+	WORD $0x4e27cd02 // fmla v2.4s, v8.4s, v7.4s
+	WORD $0x6e29dc42 // fmul v2.4s, v2.4s, v9.4s
+	FMOVQ 1168(R24), F7
+	WORD $0x4e21d4c1 // fadd v1.4s, v6.4s, v1.4s
+	WORD $0x6e21fc01 // fdiv v1.4s, v0.4s, v1.4s
+	FMOVQ 784(R24), F8
+	WORD $0x4ea8d428 // fsub v8.4s, v1.4s, v8.4s
+	FMOVQ 800(R24), F9
+	FMOVQ 816(R24), F10
+	WORD $0x4e28cd2a // fmla v10.4s, v9.4s, v8.4s
+	FMOVQ 832(R24), F9
+	WORD $0x4e28cd49 // fmla v9.4s, v10.4s, v8.4s
+	FMOVQ 848(R24), F10
+	WORD $0x4e28cd2a // fmla v10.4s, v9.4s, v8.4s
+	FMOVQ 864(R24), F9
+	WORD $0x4e28cd49 // fmla v9.4s, v10.4s, v8.4s
+	FMOVQ 880(R24), F10
+	WORD $0x4e28cd2a // fmla v10.4s, v9.4s, v8.4s
+	FMOVQ 896(R24), F9
+	WORD $0x4e28cd49 // fmla v9.4s, v10.4s, v8.4s
+	FMOVQ 912(R24), F10
+	WORD $0x4e28cd2a // fmla v10.4s, v9.4s, v8.4s
+	FMOVQ 928(R24), F9
+	WORD $0x4e28cd49 // fmla v9.4s, v10.4s, v8.4s
+	FMOVQ 944(R24), F10
+	WORD $0x4e28cd2a // fmla v10.4s, v9.4s, v8.4s
+	WORD $0x6e21dd41 // fmul v1.4s, v10.4s, v1.4s
+	FMOVQ 768(R24), F8
+	WORD $0x6e28dc21 // fmul v1.4s, v1.4s, v8.4s
+	WORD $0x4ea7ccc1 // fmls v1.4s, v6.4s, v7.4s
+	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
+	WORD $0x6ea5e463 // fcmgt v3.4s, v3.4s, v5.4s
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	WORD $0x6ea31c20 // bit v0.16b, v1.16b, v3.16b
+	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
+	ADD R4<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip5:
+	RET
+
+TEXT ·geluExactGradRightNEON(SB), NOSPLIT, $0-52
+	MOVD $constants<>(SB), R24
+	FMOVQ 64(R24), F0
+	FMOVQ 240(R24), F1
+	FMOVQ 128(R24), F2
+	FMOVQ 16(R24), F3
+	FMOVQ 176(R24), F4
+	FMOVQ 192(R24), F5
+	FMOVQ 208(R24), F6
+	FMOVQ 784(R24), F7
+	FMOVQ 224(R24), F8
+	FMOVQ 768(R24), F9
+	FMOVQ 1168(R24), F10
+	FMOVQ 144(R24), F11
+	FMOVQ 304(R24), F12
+	FMOVQ 944(R24), F13
+	FMOVQ 112(R24), F14
+	FMOVQ 896(R24), F15
+	FMOVQ 928(R24), F16
+	FMOVQ 912(R24), F17
+	FMOVQ 672(R24), F18
+	FMOVQ 832(R24), F19
+	FMOVQ 848(R24), F20
+	MOVD a_base+24(FP), R0
+	FMOVS b+48(FP), F21
+	VDUP V21.S[0], V21.S4
+	MOVD dst_base+0(FP), R1
+	MOVD dst_len+8(FP), R2
+	AND $3, R2, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F22
+	MOVD $0, R4
+	ADD $-16, R2, R5
+	CMP R5, R4
+	BGT done2
+
+loop1:
+	ADD R4<<2, R0, R25
+	FMOVQ 0(R25), F22
+	FMOVQ 16(R25), F23
+	FMOVQ 32(R25), F24
+	FMOVQ 48(R25), F25
+	FMOVQ 48(R24), F26
+	WORD $0x4e3a1eba // and v26.16b, v21.16b, v26.16b
+	WORD $0x6e2cdf5a // fmul v26.4s, v26.4s, v12.4s
+	WORD $0x4eb2f75a // fmin v26.4s, v26.4s, v18.4s
+	WORD $0x6e3adf5b // fmul v27.4s, v26.4s, v26.4s
+	FMOVQ 32(R24), F28
+	WORD $0x6e3c1f7b // eor v27.16b, v27.16b, v28.16b
+	FMOVQ 80(R24), F28
+	WORD $0x4e3cf77b // fmax v27.4s, v27.4s, v28.4s
+	VMOV V2.B16, V28.B16
+	WORD $0x4e2ecf7c // fmla v28.4s, v27.4s, v14.4s
+	WORD $0x4ea2d79d // fsub v29.4s, v28.4s, v2.4s
+	WORD $0x4eabcfbb // fmls v27.4s, v29.4s, v11.4s
+	FMOVQ 160(R24), F30
+	WORD $0x4ebecfbb // fmls v27.4s, v29.4s, v30.4s
+	VSHL $23, V28.S4, V28.S4
+	VMOV V5.B16, V29.B16
+	WORD $0x4e3bcc9d // fmla v29.4s, v4.4s, v27.4s
+	VMOV V6.B16, V30.B16
+	WORD $0x4e3bcfbe // fmla v30.4s, v29.4s, v27.4s
+	VMOV V8.B16, V29.B16
+	WORD $0x4e3bcfdd // fmla v29.4s, v30.4s, v27.4s
+	VMOV V0.B16, V30.B16
+	WORD $0x4e3bcfbe // fmla v30.4s, v29.4s, v27.4s
+	VMOV V1.B16, V29.B16
+	WORD $0x4e3bcfdd // fmla v29.4s, v30.4s, v27.4s
+	VMOV V1.B16, V30.B16
+	WORD $0x4e3bcfbe // fmla v30.4s, v29.4s, v27.4s
+	WORD $0x6e3cdfdc // fmul v28.4s, v30.4s, v28.4s
+	WORD $0x4e21d75b // fadd v27.4s, v26.4s, v1.4s
+	WORD $0x6e3bfc1b // fdiv v27.4s, v0.4s, v27.4s
+	WORD $0x4ea7d77d // fsub v29.4s, v27.4s, v7.4s
+	FMOVQ 800(R24), F30
+	FMOVQ 816(R24), F31
+	WORD $0x4e3dcfdf // fmla v31.4s, v30.4s, v29.4s
+	VMOV V19.B16, V30.B16
+	WORD $0x4e3dcffe // fmla v30.4s, v31.4s, v29.4s
+	VMOV V20.B16, V31.B16
+	WORD $0x4e3dcfdf // fmla v31.4s, v30.4s, v29.4s
+	FMOVQ 864(R24), F30
+	WORD $0x4e3dcffe // fmla v30.4s, v31.4s, v29.4s
+	FMOVQ 880(R24), F31
+	WORD $0x4e3dcfdf // fmla v31.4s, v30.4s, v29.4s
+	VMOV V15.B16, V30.B16
+	WORD $0x4e3dcffe // fmla v30.4s, v31.4s, v29.4s
+	VMOV V17.B16, V31.B16
+	WORD $0x4e3dcfdf // fmla v31.4s, v30.4s, v29.4s
+	VMOV V16.B16, V30.B16
+	WORD $0x4e3dcffe // fmla v30.4s, v31.4s, v29.4s
+	VMOV V13.B16, V31.B16
+	WORD $0x4e3dcfdf // fmla v31.4s, v30.4s, v29.4s
+	WORD $0x6e3bdffb // fmul v27.4s, v31.4s, v27.4s
+	WORD $0x6e29df7b // fmul v27.4s, v27.4s, v9.4s
+	WORD $0x4eaacf5b // fmls v27.4s, v26.4s, v10.4s
+	WORD $0x6e3bdf9b // fmul v27.4s, v28.4s, v27.4s
+	WORD $0x6eb5e47a // fcmgt v26.4s, v3.4s, v21.4s
+	WORD $0x4ebbd41c // fsub v28.4s, v0.4s, v27.4s
+	WORD $0x6e7c1f7a // bsl v26.16b, v27.16b, v28.16b
+	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
+	WORD $0x6e3adef7 // fmul v23.4s, v23.4s, v26.4s
+	WORD $0x6e3adf18 // fmul v24.4s, v24.4s, v26.4s
+	WORD $0x6e3adf39 // fmul v25.4s, v25.4s, v26.4s
+	ADD R4<<2, R1, R25
+	FMOVQ F22, 0(R25)
+	FMOVQ F23, 16(R25)
+	FMOVQ F24, 32(R25)
+	FMOVQ F25, 48(R25)
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLE loop1
+
+done2:
+	ADD $-4, R2, R5
+	CMP R5, R4
+	BGT done4
+
+loop3:
+	ADD R4<<2, R0, R25
+	FMOVQ 0(R25), F22
+	FMOVQ 48(R24), F23
+	WORD $0x4e371eb7 // and v23.16b, v21.16b, v23.16b
+	WORD $0x6e2cdef7 // fmul v23.4s, v23.4s, v12.4s
+	WORD $0x4eb2f6f7 // fmin v23.4s, v23.4s, v18.4s
+	WORD $0x6e37def8 // fmul v24.4s, v23.4s, v23.4s
+	FMOVQ 32(R24), F25
+	WORD $0x6e391f18 // eor v24.16b, v24.16b, v25.16b
+	FMOVQ 80(R24), F25
+	WORD $0x4e39f718 // fmax v24.4s, v24.4s, v25.4s
+	VMOV V2.B16, V25.B16
+	WORD $0x4e2ecf19 // fmla v25.4s, v24.4s, v14.4s
+	WORD $0x4ea2d73a // fsub v26.4s, v25.4s, v2.4s
+	WORD $0x4eabcf58 // fmls v24.4s, v26.4s, v11.4s
+	FMOVQ 160(R24), F27
+	WORD $0x4ebbcf58 // fmls v24.4s, v26.4s, v27.4s
+	VSHL $23, V25.S4, V25.S4
+	VMOV V5.B16, V26.B16
+	WORD $0x4e38cc9a // fmla v26.4s, v4.4s, v24.4s
+	VMOV V6.B16, V27.B16
+	WORD $0x4e38cf5b // fmla v27.4s, v26.4s, v24.4s
+	VMOV V8.B16, V26.B16
+	WORD $0x4e38cf7a // fmla v26.4s, v27.4s, v24.4s
+	VMOV V0.B16, V27.B16
+	WORD $0x4e38cf5b // fmla v27.4s, v26.4s, v24.4s
+	VMOV V1.B16, V26.B16
+	WORD $0x4e38cf7a // fmla v26.4s, v27.4s, v24.4s
+	VMOV V1.B16, V27.B16
+	WORD $0x4e38cf5b // fmla v27.4s, v26.4s, v24.4s
+	WORD $0x6e39df79 // fmul v25.4s, v27.4s, v25.4s
+	WORD $0x4e21d6f8 // fadd v24.4s, v23.4s, v1.4s
+	WORD $0x6e38fc18 // fdiv v24.4s, v0.4s, v24.4s
+	WORD $0x4ea7d71a // fsub v26.4s, v24.4s, v7.4s
+	FMOVQ 800(R24), F27
+	FMOVQ 816(R24), F28
+	WORD $0x4e3acf7c // fmla v28.4s, v27.4s, v26.4s
+	VMOV V19.B16, V27.B16
+	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
+	VMOV V20.B16, V28.B16
+	WORD $0x4e3acf7c // fmla v28.4s, v27.4s, v26.4s
+	FMOVQ 864(R24), F27
+	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
+	FMOVQ 880(R24), F28
+	WORD $0x4e3acf7c // fmla v28.4s, v27.4s, v26.4s
+	VMOV V15.B16, V27.B16
+	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
+	VMOV V17.B16, V28.B16
+	WORD $0x4e3acf7c // fmla v28.4s, v27.4s, v26.4s
+	VMOV V16.B16, V27.B16
+	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
+	VMOV V13.B16, V28.B16
+	WORD $0x4e3acf7c // fmla v28.4s, v27.4s, v26.4s
+	WORD $0x6e38df98 // fmul v24.4s, v28.4s, v24.4s
+	WORD $0x6e29df18 // fmul v24.4s, v24.4s, v9.4s
+	WORD $0x4eaacef8 // fmls v24.4s, v23.4s, v10.4s
+	WORD $0x6e38df38 // fmul v24.4s, v25.4s, v24.4s
+	WORD $0x6eb5e477 // fcmgt v23.4s, v3.4s, v21.4s
+	WORD $0x4eb8d419 // fsub v25.4s, v0.4s, v24.4s
+	WORD $0x6e791f17 // bsl v23.16b, v24.16b, v25.16b
+	WORD $0x6e37ded6 // fmul v22.4s, v22.4s, v23.4s
+	ADD R4<<2, R1, R25
+	FMOVQ F22, 0(R25)
+	ADD $4, R4, R4
+	CMP R5, R4
+	BLE loop3
+
+done4:
+	CMP R2, R4
+	BGE skip5
+	ADD R4<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F22
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V22.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V22.S[2]
+	FMOVQ 48(R24), F23
+	WORD $0x4e371eb7 // and v23.16b, v21.16b, v23.16b
+	WORD $0x6e2cdeec // fmul v12.4s, v23.4s, v12.4s
+	WORD $0x4eb2f58c // fmin v12.4s, v12.4s, v18.4s
+	WORD $0x6e2cdd92 // fmul v18.4s, v12.4s, v12.4s
+	FMOVQ 32(R24), F23
+	WORD $0x6e371e52 // eor v18.16b, v18.16b, v23.16b
+	FMOVQ 80(R24), F23
+	WORD $0x4e37f652 // fmax v18.4s, v18.4s, v23.4s
+	VMOV V2.B16, V23.B16
+	WORD $0x4e2ece57 // fmla v23.4s, v18.4s, v14.4s
+	WORD $0x4ea2d6e2 // fsub v2.4s, v23.4s, v2.4s
+	WORD $0x4eabcc52 // fmls v18.4s, v2.4s, v11.4s
+	FMOVQ 160(R24), F11
+	WORD $0x4eabcc52 // fmls v18.4s, v2.4s, v11.4s
+	VSHL $23, V23.S4, V23.S4
+	WORD $0x4e32cc85 // fmla v5.4s, v4.4s, v18.4s
+	WORD $0x4e32cca6 // fmla v6.4s, v5.4s, v18.4s
+	WORD $0x4e32ccc8 // fmla v8.4s, v6.4s, v18.4s
+	VMOV V0.B16, V2.B16
+	WORD $0x4e32cd02 // fmla v2.4s, v8.4s, v18.4s
+	VMOV V1.B16, V4.B16
+	WORD $0x4e32cc44 // fmla v4.4s, v2.4s, v18.4s
+	VMOV V1.B16, V2.B16
+	WORD $0x4e32cc82 // fmla v2.4s, v4.4s, v18.4s
+	WORD $0x6e37dc42 // fmul v2.4s, v2.4s, v23.4s
+	WORD $0x4e21d581 // fadd v1.4s, v12.4s, v1.4s
+	WORD $0x6e21fc01 // fdiv v1.4s, v0.4s, v1.4s
+	WORD $0x4ea7d427 // fsub v7.4s, v1.4s, v7.4s
+	FMOVQ 800(R24), F4
+	FMOVQ 816(R24), F5
+	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
+	WORD $0x4e27ccb3 // fmla v19.4s, v5.4s, v7.4s
+	WORD $0x4e27ce74 // fmla v20.4s, v19.4s, v7.4s
+	FMOVQ 864(R24), F4
+	WORD $0x4e27ce84 // fmla v4.4s, v20.4s, v7.4s
+	FMOVQ 880(R24), F5
+	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
+	WORD $0x4e27ccaf // fmla v15.4s, v5.4s, v7.4s
+	WORD $0x4e27cdf1 // fmla v17.4s, v15.4s, v7.4s
+	WORD $0x4e27ce30 // fmla v16.4s, v17.4s, v7.4s
+	WORD $0x4e27ce0d // fmla v13.4s, v16.4s, v7.4s
+	WORD $0x6e21dda1 // fmul v1.4s, v13.4s, v1.4s
+	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
+	WORD $0x4eaacd81 // fmls v1.4s, v12.4s, v10.4s
+	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
+	WORD $0x6eb5e463 // fcmgt v3.4s, v3.4s, v21.4s
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	WORD $0x6ea31c20 // bit v0.16b, v1.16b, v3.16b
+	WORD $0x6e20dec0 // fmul v0.4s, v22.4s, v0.4s
 	ADD R4<<2, R1, R25
 	MOVD $0(R25), R25
 	FMOVS.P F0, 4(R25)
@@ -26270,8 +28338,8 @@ done3:
 
 TEXT ·burnNEON(SB), NOSPLIT, $0-16
 	MOVD $constants<>(SB), R24
-	FMOVQ 1184(R24), F0
-	FMOVQ 1168(R24), F1
+	FMOVQ 1200(R24), F0
+	FMOVQ 1184(R24), F1
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
@@ -26329,4 +28397,4790 @@ loop1:
 	WORD $0x4e20cc39 // fmla v25.4s, v1.4s, v0.4s
 	SUBS $1, R0
 	BNE loop1
+	RET
+
+TEXT ·clipNEON(SB), NOSPLIT, $0-56
+	MOVD $constants<>(SB), R24
+	FMOVS lo+48(FP), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS hi+52(FP), F1
+	VDUP V1.S[0], V1.S4
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	AND $3, R2, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F2
+	MOVD $0, R4
+	ADD $-16, R2, R5
+	CMP R5, R4
+	BGT done2
+
+loop1:
+	ADD R4<<2, R1, R25
+	FMOVQ 0(R25), F2
+	FMOVQ 16(R25), F3
+	FMOVQ 32(R25), F4
+	FMOVQ 48(R25), F5
+	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
+	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
+	WORD $0x4e20f484 // fmax v4.4s, v4.4s, v0.4s
+	WORD $0x4e20f4a5 // fmax v5.4s, v5.4s, v0.4s
+	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
+	WORD $0x4ea1f463 // fmin v3.4s, v3.4s, v1.4s
+	WORD $0x4ea1f484 // fmin v4.4s, v4.4s, v1.4s
+	WORD $0x4ea1f4a5 // fmin v5.4s, v5.4s, v1.4s
+	ADD R4<<2, R0, R25
+	FMOVQ F2, 0(R25)
+	FMOVQ F3, 16(R25)
+	FMOVQ F4, 32(R25)
+	FMOVQ F5, 48(R25)
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLE loop1
+
+done2:
+	ADD $-4, R2, R5
+	CMP R5, R4
+	BGT done4
+
+loop3:
+	ADD R4<<2, R1, R25
+	FMOVQ 0(R25), F2
+	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
+	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
+	ADD R4<<2, R0, R25
+	FMOVQ F2, 0(R25)
+	ADD $4, R4, R4
+	CMP R5, R4
+	BLE loop3
+
+done4:
+	CMP R2, R4
+	BGE skip5
+	ADD R4<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	WORD $0x4e20f440 // fmax v0.4s, v2.4s, v0.4s
+	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
+	ADD R4<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip5:
+	RET
+
+TEXT ·clipGradNEON(SB), NOSPLIT, $0-80
+	MOVD $constants<>(SB), R24
+	FMOVQ 16(R24), F0
+	FMOVS lo+72(FP), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS hi+76(FP), F2
+	VDUP V2.S[0], V2.S4
+	MOVD dst_base+0(FP), R0
+	MOVD grad_base+24(FP), R1
+	MOVD x_base+48(FP), R2
+	MOVD dst_len+8(FP), R3
+	AND $3, R3, R4
+	LSL $2, R4, R5
+	MOVD R24, R6
+	SUB R5, R6, R6
+	FMOVQ 16(R6), F3
+	MOVD $0, R5
+	ADD $-16, R3, R6
+	CMP R6, R5
+	BGT done2
+
+loop1:
+	ADD R5<<2, R1, R25
+	FMOVQ 0(R25), F3
+	FMOVQ 16(R25), F4
+	FMOVQ 32(R25), F5
+	FMOVQ 48(R25), F6
+	ADD R5<<2, R2, R25
+	FMOVQ 0(R25), F7
+	FMOVQ 16(R25), F8
+	FMOVQ 32(R25), F9
+	FMOVQ 48(R25), F10
+	WORD $0x4e21f4eb // fmax v11.4s, v7.4s, v1.4s
+	WORD $0x4e21f50c // fmax v12.4s, v8.4s, v1.4s
+	WORD $0x4e21f52d // fmax v13.4s, v9.4s, v1.4s
+	WORD $0x4e21f54e // fmax v14.4s, v10.4s, v1.4s
+	WORD $0x4ea2f56b // fmin v11.4s, v11.4s, v2.4s
+	WORD $0x4ea2f58c // fmin v12.4s, v12.4s, v2.4s
+	WORD $0x4ea2f5ad // fmin v13.4s, v13.4s, v2.4s
+	WORD $0x4ea2f5ce // fmin v14.4s, v14.4s, v2.4s
+	WORD $0x4e27e567 // fcmeq v7.4s, v11.4s, v7.4s
+	WORD $0x4e28e588 // fcmeq v8.4s, v12.4s, v8.4s
+	WORD $0x4e29e5a9 // fcmeq v9.4s, v13.4s, v9.4s
+	WORD $0x4e2ae5ca // fcmeq v10.4s, v14.4s, v10.4s
+	WORD $0x6ee71c03 // bif v3.16b, v0.16b, v7.16b
+	WORD $0x6ee81c04 // bif v4.16b, v0.16b, v8.16b
+	WORD $0x6ee91c05 // bif v5.16b, v0.16b, v9.16b
+	WORD $0x6eea1c06 // bif v6.16b, v0.16b, v10.16b
+	ADD R5<<2, R0, R25
+	FMOVQ F3, 0(R25)
+	FMOVQ F4, 16(R25)
+	FMOVQ F5, 32(R25)
+	FMOVQ F6, 48(R25)
+	ADD $16, R5, R5
+	CMP R6, R5
+	BLE loop1
+
+done2:
+	ADD $-4, R3, R6
+	CMP R6, R5
+	BGT done4
+
+loop3:
+	ADD R5<<2, R1, R25
+	FMOVQ 0(R25), F3
+	ADD R5<<2, R2, R25
+	FMOVQ 0(R25), F4
+	WORD $0x4e21f485 // fmax v5.4s, v4.4s, v1.4s
+	WORD $0x4ea2f4a5 // fmin v5.4s, v5.4s, v2.4s
+	WORD $0x4e24e4a4 // fcmeq v4.4s, v5.4s, v4.4s
+	WORD $0x6ee41c03 // bif v3.16b, v0.16b, v4.16b
+	ADD R5<<2, R0, R25
+	FMOVQ F3, 0(R25)
+	ADD $4, R5, R5
+	CMP R6, R5
+	BLE loop3
+
+done4:
+	CMP R3, R5
+	BGE skip5
+	ADD R5<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R4
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	ADD R5<<2, R2, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R4
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	WORD $0x4e21f481 // fmax v1.4s, v4.4s, v1.4s
+	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
+	WORD $0x4e24e421 // fcmeq v1.4s, v1.4s, v4.4s
+	WORD $0x6ea11c60 // bit v0.16b, v3.16b, v1.16b
+	ADD R5<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R4
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip5:
+	RET
+
+TEXT ·whereNEON(SB), NOSPLIT, $0-96
+	MOVD $constants<>(SB), R24
+	FMOVQ 16(R24), F0
+	MOVD dst_base+0(FP), R0
+	MOVD cond_base+24(FP), R1
+	MOVD a_base+48(FP), R2
+	MOVD b_base+72(FP), R3
+	MOVD dst_len+8(FP), R4
+	CMP $0, R4
+	BLE done2
+
+loop1:
+	FMOVQ 0(R2), F1
+	ADD $16, R2, R2
+	FMOVQ 0(R3), F2
+	ADD $16, R3, R3
+	FMOVS 0(R1), F3
+	VUXTL V3.B8, V3.H8
+	VUXTL V3.H4, V3.S4
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e20e463 // fcmeq v3.4s, v3.4s, v0.4s
+	WORD $0x6ea31c41 // bit v1.16b, v2.16b, v3.16b
+	FMOVQ F1, 0(R0)
+	ADD $16, R0, R0
+	ADD $4, R1, R1
+	ADD $-4, R4, R4
+	CMP $0, R4
+	BGT loop1
+
+done2:
+	RET
+
+TEXT ·isEqualNEON(SB), NOSPLIT, $0-72
+	MOVD $constants<>(SB), R24
+	FMOVQ 16(R24), F0
+	FMOVQ 640(R24), F1
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	MOVD b_base+48(FP), R2
+	MOVD dst_len+8(FP), R3
+	CMP $0, R3
+	BLE done2
+
+loop1:
+	FMOVQ 0(R1), F2
+	ADD $16, R1, R1
+	FMOVQ 0(R2), F3
+	ADD $16, R2, R2
+	WORD $0x4e23e442 // fcmeq v2.4s, v2.4s, v3.4s
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	WORD $0x0e612842 // xtn v2.4h, v2.4s
+	WORD $0x0e212842 // xtn v2.8b, v2.8h
+	FMOVS F2, 0(R0)
+	ADD $4, R0, R0
+	ADD $-4, R3, R3
+	CMP $0, R3
+	BGT loop1
+
+done2:
+	RET
+
+TEXT ·isNotEqualNEON(SB), NOSPLIT, $0-72
+	MOVD $constants<>(SB), R24
+	FMOVQ 16(R24), F0
+	FMOVQ 640(R24), F1
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	MOVD b_base+48(FP), R2
+	MOVD dst_len+8(FP), R3
+	CMP $0, R3
+	BLE done2
+
+loop1:
+	FMOVQ 0(R1), F2
+	ADD $16, R1, R1
+	FMOVQ 0(R2), F3
+	ADD $16, R2, R2
+	WORD $0x4e23e442 // fcmeq v2.4s, v2.4s, v3.4s
+	WORD $0x6e611c02 // bsl v2.16b, v0.16b, v1.16b
+	WORD $0x0e612842 // xtn v2.4h, v2.4s
+	WORD $0x0e212842 // xtn v2.8b, v2.8h
+	FMOVS F2, 0(R0)
+	ADD $4, R0, R0
+	ADD $-4, R3, R3
+	CMP $0, R3
+	BGT loop1
+
+done2:
+	RET
+
+TEXT ·isLessNEON(SB), NOSPLIT, $0-72
+	MOVD $constants<>(SB), R24
+	FMOVQ 16(R24), F0
+	FMOVQ 640(R24), F1
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	MOVD b_base+48(FP), R2
+	MOVD dst_len+8(FP), R3
+	CMP $0, R3
+	BLE done2
+
+loop1:
+	FMOVQ 0(R1), F2
+	ADD $16, R1, R1
+	FMOVQ 0(R2), F3
+	ADD $16, R2, R2
+	WORD $0x6ea2e462 // fcmgt v2.4s, v3.4s, v2.4s
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	WORD $0x0e612842 // xtn v2.4h, v2.4s
+	WORD $0x0e212842 // xtn v2.8b, v2.8h
+	FMOVS F2, 0(R0)
+	ADD $4, R0, R0
+	ADD $-4, R3, R3
+	CMP $0, R3
+	BGT loop1
+
+done2:
+	RET
+
+TEXT ·isLessEqualNEON(SB), NOSPLIT, $0-72
+	MOVD $constants<>(SB), R24
+	FMOVQ 16(R24), F0
+	FMOVQ 640(R24), F1
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	MOVD b_base+48(FP), R2
+	MOVD dst_len+8(FP), R3
+	CMP $0, R3
+	BLE done2
+
+loop1:
+	FMOVQ 0(R1), F2
+	ADD $16, R1, R1
+	FMOVQ 0(R2), F3
+	ADD $16, R2, R2
+	WORD $0x6e22e462 // fcmge v2.4s, v3.4s, v2.4s
+	WORD $0x6e601c22 // bsl v2.16b, v1.16b, v0.16b
+	WORD $0x0e612842 // xtn v2.4h, v2.4s
+	WORD $0x0e212842 // xtn v2.8b, v2.8h
+	FMOVS F2, 0(R0)
+	ADD $4, R0, R0
+	ADD $-4, R3, R3
+	CMP $0, R3
+	BGT loop1
+
+done2:
+	RET
+
+TEXT ·whereLeftNEON(SB), NOSPLIT, $0-96
+	MOVD $constants<>(SB), R24
+	FMOVQ 16(R24), F0
+	MOVD dst_base+0(FP), R0
+	MOVD cond_base+24(FP), R1
+	MOVD a_base+48(FP), R2
+	FMOVS 0(R2), F1
+	VDUP V1.S[0], V1.S4
+	MOVD b_base+72(FP), R2
+	MOVD dst_len+8(FP), R3
+	CMP $0, R3
+	BLE done2
+
+loop1:
+	FMOVQ 0(R2), F2
+	ADD $16, R2, R2
+	FMOVS 0(R1), F3
+	VUXTL V3.B8, V3.H8
+	VUXTL V3.H4, V3.S4
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e20e463 // fcmeq v3.4s, v3.4s, v0.4s
+	WORD $0x6ee31c22 // bif v2.16b, v1.16b, v3.16b
+	FMOVQ F2, 0(R0)
+	ADD $16, R0, R0
+	ADD $4, R1, R1
+	ADD $-4, R3, R3
+	CMP $0, R3
+	BGT loop1
+
+done2:
+	RET
+
+TEXT ·isEqualLeftNEON(SB), NOSPLIT, $0-72
+	MOVD $constants<>(SB), R24
+	FMOVQ 16(R24), F0
+	FMOVQ 640(R24), F1
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	FMOVS 0(R1), F2
+	VDUP V2.S[0], V2.S4
+	MOVD b_base+48(FP), R1
+	MOVD dst_len+8(FP), R2
+	CMP $0, R2
+	BLE done2
+
+loop1:
+	FMOVQ 0(R1), F3
+	ADD $16, R1, R1
+	WORD $0x4e23e443 // fcmeq v3.4s, v2.4s, v3.4s
+	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
+	WORD $0x0e612863 // xtn v3.4h, v3.4s
+	WORD $0x0e212863 // xtn v3.8b, v3.8h
+	FMOVS F3, 0(R0)
+	ADD $4, R0, R0
+	ADD $-4, R2, R2
+	CMP $0, R2
+	BGT loop1
+
+done2:
+	RET
+
+TEXT ·isNotEqualLeftNEON(SB), NOSPLIT, $0-72
+	MOVD $constants<>(SB), R24
+	FMOVQ 16(R24), F0
+	FMOVQ 640(R24), F1
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	FMOVS 0(R1), F2
+	VDUP V2.S[0], V2.S4
+	MOVD b_base+48(FP), R1
+	MOVD dst_len+8(FP), R2
+	CMP $0, R2
+	BLE done2
+
+loop1:
+	FMOVQ 0(R1), F3
+	ADD $16, R1, R1
+	WORD $0x4e23e443 // fcmeq v3.4s, v2.4s, v3.4s
+	WORD $0x6e611c03 // bsl v3.16b, v0.16b, v1.16b
+	WORD $0x0e612863 // xtn v3.4h, v3.4s
+	WORD $0x0e212863 // xtn v3.8b, v3.8h
+	FMOVS F3, 0(R0)
+	ADD $4, R0, R0
+	ADD $-4, R2, R2
+	CMP $0, R2
+	BGT loop1
+
+done2:
+	RET
+
+TEXT ·isLessLeftNEON(SB), NOSPLIT, $0-72
+	MOVD $constants<>(SB), R24
+	FMOVQ 16(R24), F0
+	FMOVQ 640(R24), F1
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	FMOVS 0(R1), F2
+	VDUP V2.S[0], V2.S4
+	MOVD b_base+48(FP), R1
+	MOVD dst_len+8(FP), R2
+	CMP $0, R2
+	BLE done2
+
+loop1:
+	FMOVQ 0(R1), F3
+	ADD $16, R1, R1
+	WORD $0x6ea2e463 // fcmgt v3.4s, v3.4s, v2.4s
+	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
+	WORD $0x0e612863 // xtn v3.4h, v3.4s
+	WORD $0x0e212863 // xtn v3.8b, v3.8h
+	FMOVS F3, 0(R0)
+	ADD $4, R0, R0
+	ADD $-4, R2, R2
+	CMP $0, R2
+	BGT loop1
+
+done2:
+	RET
+
+TEXT ·isLessEqualLeftNEON(SB), NOSPLIT, $0-72
+	MOVD $constants<>(SB), R24
+	FMOVQ 16(R24), F0
+	FMOVQ 640(R24), F1
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	FMOVS 0(R1), F2
+	VDUP V2.S[0], V2.S4
+	MOVD b_base+48(FP), R1
+	MOVD dst_len+8(FP), R2
+	CMP $0, R2
+	BLE done2
+
+loop1:
+	FMOVQ 0(R1), F3
+	ADD $16, R1, R1
+	WORD $0x6e22e463 // fcmge v3.4s, v3.4s, v2.4s
+	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
+	WORD $0x0e612863 // xtn v3.4h, v3.4s
+	WORD $0x0e212863 // xtn v3.8b, v3.8h
+	FMOVS F3, 0(R0)
+	ADD $4, R0, R0
+	ADD $-4, R2, R2
+	CMP $0, R2
+	BGT loop1
+
+done2:
+	RET
+
+TEXT ·whereRightNEON(SB), NOSPLIT, $0-96
+	MOVD $constants<>(SB), R24
+	FMOVQ 16(R24), F0
+	MOVD dst_base+0(FP), R0
+	MOVD cond_base+24(FP), R1
+	MOVD a_base+48(FP), R2
+	MOVD b_base+72(FP), R3
+	FMOVS 0(R3), F1
+	VDUP V1.S[0], V1.S4
+	MOVD dst_len+8(FP), R3
+	CMP $0, R3
+	BLE done2
+
+loop1:
+	FMOVQ 0(R2), F2
+	ADD $16, R2, R2
+	FMOVS 0(R1), F3
+	VUXTL V3.B8, V3.H8
+	VUXTL V3.H4, V3.S4
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e20e463 // fcmeq v3.4s, v3.4s, v0.4s
+	WORD $0x6ea31c22 // bit v2.16b, v1.16b, v3.16b
+	FMOVQ F2, 0(R0)
+	ADD $16, R0, R0
+	ADD $4, R1, R1
+	ADD $-4, R3, R3
+	CMP $0, R3
+	BGT loop1
+
+done2:
+	RET
+
+TEXT ·isEqualRightNEON(SB), NOSPLIT, $0-72
+	MOVD $constants<>(SB), R24
+	FMOVQ 16(R24), F0
+	FMOVQ 640(R24), F1
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	MOVD b_base+48(FP), R2
+	FMOVS 0(R2), F2
+	VDUP V2.S[0], V2.S4
+	MOVD dst_len+8(FP), R2
+	CMP $0, R2
+	BLE done2
+
+loop1:
+	FMOVQ 0(R1), F3
+	ADD $16, R1, R1
+	WORD $0x4e22e463 // fcmeq v3.4s, v3.4s, v2.4s
+	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
+	WORD $0x0e612863 // xtn v3.4h, v3.4s
+	WORD $0x0e212863 // xtn v3.8b, v3.8h
+	FMOVS F3, 0(R0)
+	ADD $4, R0, R0
+	ADD $-4, R2, R2
+	CMP $0, R2
+	BGT loop1
+
+done2:
+	RET
+
+TEXT ·isNotEqualRightNEON(SB), NOSPLIT, $0-72
+	MOVD $constants<>(SB), R24
+	FMOVQ 16(R24), F0
+	FMOVQ 640(R24), F1
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	MOVD b_base+48(FP), R2
+	FMOVS 0(R2), F2
+	VDUP V2.S[0], V2.S4
+	MOVD dst_len+8(FP), R2
+	CMP $0, R2
+	BLE done2
+
+loop1:
+	FMOVQ 0(R1), F3
+	ADD $16, R1, R1
+	WORD $0x4e22e463 // fcmeq v3.4s, v3.4s, v2.4s
+	WORD $0x6e611c03 // bsl v3.16b, v0.16b, v1.16b
+	WORD $0x0e612863 // xtn v3.4h, v3.4s
+	WORD $0x0e212863 // xtn v3.8b, v3.8h
+	FMOVS F3, 0(R0)
+	ADD $4, R0, R0
+	ADD $-4, R2, R2
+	CMP $0, R2
+	BGT loop1
+
+done2:
+	RET
+
+TEXT ·isLessRightNEON(SB), NOSPLIT, $0-72
+	MOVD $constants<>(SB), R24
+	FMOVQ 16(R24), F0
+	FMOVQ 640(R24), F1
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	MOVD b_base+48(FP), R2
+	FMOVS 0(R2), F2
+	VDUP V2.S[0], V2.S4
+	MOVD dst_len+8(FP), R2
+	CMP $0, R2
+	BLE done2
+
+loop1:
+	FMOVQ 0(R1), F3
+	ADD $16, R1, R1
+	WORD $0x6ea3e443 // fcmgt v3.4s, v2.4s, v3.4s
+	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
+	WORD $0x0e612863 // xtn v3.4h, v3.4s
+	WORD $0x0e212863 // xtn v3.8b, v3.8h
+	FMOVS F3, 0(R0)
+	ADD $4, R0, R0
+	ADD $-4, R2, R2
+	CMP $0, R2
+	BGT loop1
+
+done2:
+	RET
+
+TEXT ·isLessEqualRightNEON(SB), NOSPLIT, $0-72
+	MOVD $constants<>(SB), R24
+	FMOVQ 16(R24), F0
+	FMOVQ 640(R24), F1
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	MOVD b_base+48(FP), R2
+	FMOVS 0(R2), F2
+	VDUP V2.S[0], V2.S4
+	MOVD dst_len+8(FP), R2
+	CMP $0, R2
+	BLE done2
+
+loop1:
+	FMOVQ 0(R1), F3
+	ADD $16, R1, R1
+	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
+	WORD $0x6e601c23 // bsl v3.16b, v1.16b, v0.16b
+	WORD $0x0e612863 // xtn v3.4h, v3.4s
+	WORD $0x0e212863 // xtn v3.8b, v3.8h
+	FMOVS F3, 0(R0)
+	ADD $4, R0, R0
+	ADD $-4, R2, R2
+	CMP $0, R2
+	BGT loop1
+
+done2:
+	RET
+
+TEXT ·whereBothNEON(SB), NOSPLIT, $0-96
+	MOVD $constants<>(SB), R24
+	FMOVQ 16(R24), F0
+	MOVD dst_base+0(FP), R0
+	MOVD cond_base+24(FP), R1
+	MOVD a_base+48(FP), R2
+	FMOVS 0(R2), F1
+	VDUP V1.S[0], V1.S4
+	MOVD b_base+72(FP), R2
+	FMOVS 0(R2), F2
+	VDUP V2.S[0], V2.S4
+	MOVD dst_len+8(FP), R2
+	CMP $0, R2
+	BLE done2
+
+loop1:
+	FMOVS 0(R1), F3
+	VUXTL V3.B8, V3.H8
+	VUXTL V3.H4, V3.S4
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e20e463 // fcmeq v3.4s, v3.4s, v0.4s
+	WORD $0x6e611c43 // bsl v3.16b, v2.16b, v1.16b
+	FMOVQ F3, 0(R0)
+	ADD $16, R0, R0
+	ADD $4, R1, R1
+	ADD $-4, R2, R2
+	CMP $0, R2
+	BGT loop1
+
+done2:
+	RET
+
+TEXT ·channelAffineNEON(SB), NOSPLIT, $0-152
+	MOVD $constants<>(SB), R24
+	FMOVS lo+144(FP), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS hi+148(FP), F1
+	VDUP V1.S[0], V1.S4
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD mean_base+48(FP), R2
+	MOVD scale_base+72(FP), R3
+	MOVD shift_base+96(FP), R4
+	MOVD dst_len+8(FP), R5
+	AND $3, R5, R6
+	LSL $2, R6, R7
+	MOVD R24, R8
+	SUB R7, R8, R8
+	FMOVQ 16(R8), F2
+	MOVD $0, R7
+	ADD $-16, R5, R8
+	CMP R8, R7
+	BGT done2
+
+loop1:
+	ADD R7<<2, R1, R25
+	FMOVQ 0(R25), F2
+	FMOVQ 16(R25), F3
+	FMOVQ 32(R25), F4
+	FMOVQ 48(R25), F5
+	ADD R7<<2, R2, R25
+	FMOVQ 0(R25), F6
+	FMOVQ 16(R25), F7
+	FMOVQ 32(R25), F8
+	FMOVQ 48(R25), F9
+	WORD $0x4ea6d442 // fsub v2.4s, v2.4s, v6.4s
+	WORD $0x4ea7d463 // fsub v3.4s, v3.4s, v7.4s
+	WORD $0x4ea8d484 // fsub v4.4s, v4.4s, v8.4s
+	WORD $0x4ea9d4a5 // fsub v5.4s, v5.4s, v9.4s
+	ADD R7<<2, R3, R25
+	FMOVQ 0(R25), F6
+	FMOVQ 16(R25), F7
+	FMOVQ 32(R25), F8
+	FMOVQ 48(R25), F9
+	ADD R7<<2, R4, R25
+	FMOVQ 0(R25), F10
+	FMOVQ 16(R25), F11
+	FMOVQ 32(R25), F12
+	FMOVQ 48(R25), F13
+	WORD $0x4e26cc4a // fmla v10.4s, v2.4s, v6.4s
+	WORD $0x4e27cc6b // fmla v11.4s, v3.4s, v7.4s
+	WORD $0x4e28cc8c // fmla v12.4s, v4.4s, v8.4s
+	WORD $0x4e29ccad // fmla v13.4s, v5.4s, v9.4s
+	WORD $0x4e20f54a // fmax v10.4s, v10.4s, v0.4s
+	WORD $0x4e20f56b // fmax v11.4s, v11.4s, v0.4s
+	WORD $0x4e20f58c // fmax v12.4s, v12.4s, v0.4s
+	WORD $0x4e20f5ad // fmax v13.4s, v13.4s, v0.4s
+	WORD $0x4ea1f54a // fmin v10.4s, v10.4s, v1.4s
+	WORD $0x4ea1f56b // fmin v11.4s, v11.4s, v1.4s
+	WORD $0x4ea1f58c // fmin v12.4s, v12.4s, v1.4s
+	WORD $0x4ea1f5ad // fmin v13.4s, v13.4s, v1.4s
+	ADD R7<<2, R0, R25
+	FMOVQ F10, 0(R25)
+	FMOVQ F11, 16(R25)
+	FMOVQ F12, 32(R25)
+	FMOVQ F13, 48(R25)
+	ADD $16, R7, R7
+	CMP R8, R7
+	BLE loop1
+
+done2:
+	ADD $-4, R5, R8
+	CMP R8, R7
+	BGT done4
+
+loop3:
+	ADD R7<<2, R1, R25
+	FMOVQ 0(R25), F2
+	ADD R7<<2, R2, R25
+	FMOVQ 0(R25), F3
+	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
+	ADD R7<<2, R3, R25
+	FMOVQ 0(R25), F3
+	ADD R7<<2, R4, R25
+	FMOVQ 0(R25), F4
+	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
+	WORD $0x4e20f484 // fmax v4.4s, v4.4s, v0.4s
+	WORD $0x4ea1f484 // fmin v4.4s, v4.4s, v1.4s
+	ADD R7<<2, R0, R25
+	FMOVQ F4, 0(R25)
+	ADD $4, R7, R7
+	CMP R8, R7
+	BLE loop3
+
+done4:
+	CMP R5, R7
+	BGE skip5
+	ADD R7<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R6
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	ADD R7<<2, R2, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R6
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
+	ADD R7<<2, R3, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R6
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	ADD R7<<2, R4, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R6
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
+	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
+	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
+	ADD R7<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R6
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip5:
+	RET
+
+TEXT ·channelAffineAddNEON(SB), NOSPLIT, $0-152
+	MOVD $constants<>(SB), R24
+	FMOVS lo+144(FP), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS hi+148(FP), F1
+	VDUP V1.S[0], V1.S4
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD mean_base+48(FP), R2
+	MOVD scale_base+72(FP), R3
+	MOVD shift_base+96(FP), R4
+	MOVD add_base+120(FP), R5
+	MOVD dst_len+8(FP), R6
+	AND $3, R6, R7
+	LSL $2, R7, R8
+	MOVD R24, R9
+	SUB R8, R9, R9
+	FMOVQ 16(R9), F2
+	MOVD $0, R8
+	ADD $-16, R6, R9
+	CMP R9, R8
+	BGT done2
+
+loop1:
+	ADD R8<<2, R1, R25
+	FMOVQ 0(R25), F2
+	FMOVQ 16(R25), F3
+	FMOVQ 32(R25), F4
+	FMOVQ 48(R25), F5
+	ADD R8<<2, R2, R25
+	FMOVQ 0(R25), F6
+	FMOVQ 16(R25), F7
+	FMOVQ 32(R25), F8
+	FMOVQ 48(R25), F9
+	WORD $0x4ea6d442 // fsub v2.4s, v2.4s, v6.4s
+	WORD $0x4ea7d463 // fsub v3.4s, v3.4s, v7.4s
+	WORD $0x4ea8d484 // fsub v4.4s, v4.4s, v8.4s
+	WORD $0x4ea9d4a5 // fsub v5.4s, v5.4s, v9.4s
+	ADD R8<<2, R3, R25
+	FMOVQ 0(R25), F6
+	FMOVQ 16(R25), F7
+	FMOVQ 32(R25), F8
+	FMOVQ 48(R25), F9
+	ADD R8<<2, R4, R25
+	FMOVQ 0(R25), F10
+	FMOVQ 16(R25), F11
+	FMOVQ 32(R25), F12
+	FMOVQ 48(R25), F13
+	WORD $0x4e26cc4a // fmla v10.4s, v2.4s, v6.4s
+	WORD $0x4e27cc6b // fmla v11.4s, v3.4s, v7.4s
+	WORD $0x4e28cc8c // fmla v12.4s, v4.4s, v8.4s
+	WORD $0x4e29ccad // fmla v13.4s, v5.4s, v9.4s
+	ADD R8<<2, R5, R25
+	FMOVQ 0(R25), F2
+	FMOVQ 16(R25), F3
+	FMOVQ 32(R25), F4
+	FMOVQ 48(R25), F5
+	WORD $0x4e22d542 // fadd v2.4s, v10.4s, v2.4s
+	WORD $0x4e23d563 // fadd v3.4s, v11.4s, v3.4s
+	WORD $0x4e24d584 // fadd v4.4s, v12.4s, v4.4s
+	WORD $0x4e25d5a5 // fadd v5.4s, v13.4s, v5.4s
+	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
+	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
+	WORD $0x4e20f484 // fmax v4.4s, v4.4s, v0.4s
+	WORD $0x4e20f4a5 // fmax v5.4s, v5.4s, v0.4s
+	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
+	WORD $0x4ea1f463 // fmin v3.4s, v3.4s, v1.4s
+	WORD $0x4ea1f484 // fmin v4.4s, v4.4s, v1.4s
+	WORD $0x4ea1f4a5 // fmin v5.4s, v5.4s, v1.4s
+	ADD R8<<2, R0, R25
+	FMOVQ F2, 0(R25)
+	FMOVQ F3, 16(R25)
+	FMOVQ F4, 32(R25)
+	FMOVQ F5, 48(R25)
+	ADD $16, R8, R8
+	CMP R9, R8
+	BLE loop1
+
+done2:
+	ADD $-4, R6, R9
+	CMP R9, R8
+	BGT done4
+
+loop3:
+	ADD R8<<2, R1, R25
+	FMOVQ 0(R25), F2
+	ADD R8<<2, R2, R25
+	FMOVQ 0(R25), F3
+	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
+	ADD R8<<2, R3, R25
+	FMOVQ 0(R25), F3
+	ADD R8<<2, R4, R25
+	FMOVQ 0(R25), F4
+	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
+	ADD R8<<2, R5, R25
+	FMOVQ 0(R25), F2
+	WORD $0x4e22d482 // fadd v2.4s, v4.4s, v2.4s
+	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
+	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
+	ADD R8<<2, R0, R25
+	FMOVQ F2, 0(R25)
+	ADD $4, R8, R8
+	CMP R9, R8
+	BLE loop3
+
+done4:
+	CMP R6, R8
+	BGE skip5
+	ADD R8<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R7
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	ADD R8<<2, R2, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R7
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
+	ADD R8<<2, R3, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R7
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	ADD R8<<2, R4, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R7
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
+	ADD R8<<2, R5, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R7
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	WORD $0x4e22d482 // fadd v2.4s, v4.4s, v2.4s
+	WORD $0x4e20f440 // fmax v0.4s, v2.4s, v0.4s
+	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
+	ADD R8<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R7
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip5:
+	RET
+
+TEXT ·channelGradNEON(SB), NOSPLIT, $0-200
+	MOVD $constants<>(SB), R24
+	MOVD dst_base+0(FP), R0
+	MOVD grad_base+24(FP), R1
+	MOVD x_base+48(FP), R2
+	MOVD mean_base+72(FP), R3
+	MOVD scale_base+96(FP), R4
+	MOVD slope_base+144(FP), R5
+	MOVD level_base+168(FP), R6
+	MOVD dst_len+8(FP), R7
+	AND $3, R7, R8
+	LSL $2, R8, R9
+	MOVD R24, R10
+	SUB R9, R10, R10
+	FMOVQ 16(R10), F0
+	MOVD $0, R9
+	ADD $-16, R7, R10
+	CMP R10, R9
+	BGT done2
+
+loop1:
+	ADD R9<<2, R1, R25
+	FMOVQ 0(R25), F0
+	FMOVQ 16(R25), F1
+	FMOVQ 32(R25), F2
+	FMOVQ 48(R25), F3
+	ADD R9<<2, R4, R25
+	FMOVQ 0(R25), F4
+	FMOVQ 16(R25), F5
+	FMOVQ 32(R25), F6
+	FMOVQ 48(R25), F7
+	ADD R9<<2, R2, R25
+	FMOVQ 0(R25), F8
+	FMOVQ 16(R25), F9
+	FMOVQ 32(R25), F10
+	FMOVQ 48(R25), F11
+	ADD R9<<2, R3, R25
+	FMOVQ 0(R25), F12
+	FMOVQ 16(R25), F13
+	FMOVQ 32(R25), F14
+	FMOVQ 48(R25), F15
+	WORD $0x4eacd508 // fsub v8.4s, v8.4s, v12.4s
+	WORD $0x4eadd529 // fsub v9.4s, v9.4s, v13.4s
+	WORD $0x4eaed54a // fsub v10.4s, v10.4s, v14.4s
+	WORD $0x4eafd56b // fsub v11.4s, v11.4s, v15.4s
+	ADD R9<<2, R5, R25
+	FMOVQ 0(R25), F12
+	FMOVQ 16(R25), F13
+	FMOVQ 32(R25), F14
+	FMOVQ 48(R25), F15
+	ADD R9<<2, R6, R25
+	FMOVQ 0(R25), F16
+	FMOVQ 16(R25), F17
+	FMOVQ 32(R25), F18
+	FMOVQ 48(R25), F19
+	WORD $0x4e2ccd10 // fmla v16.4s, v8.4s, v12.4s
+	WORD $0x4e2dcd31 // fmla v17.4s, v9.4s, v13.4s
+	WORD $0x4e2ecd52 // fmla v18.4s, v10.4s, v14.4s
+	WORD $0x4e2fcd73 // fmla v19.4s, v11.4s, v15.4s
+	WORD $0x4e24cc10 // fmla v16.4s, v0.4s, v4.4s
+	WORD $0x4e25cc31 // fmla v17.4s, v1.4s, v5.4s
+	WORD $0x4e26cc52 // fmla v18.4s, v2.4s, v6.4s
+	WORD $0x4e27cc73 // fmla v19.4s, v3.4s, v7.4s
+	ADD R9<<2, R0, R25
+	FMOVQ F16, 0(R25)
+	FMOVQ F17, 16(R25)
+	FMOVQ F18, 32(R25)
+	FMOVQ F19, 48(R25)
+	ADD $16, R9, R9
+	CMP R10, R9
+	BLE loop1
+
+done2:
+	ADD $-4, R7, R10
+	CMP R10, R9
+	BGT done4
+
+loop3:
+	ADD R9<<2, R1, R25
+	FMOVQ 0(R25), F0
+	ADD R9<<2, R4, R25
+	FMOVQ 0(R25), F1
+	ADD R9<<2, R2, R25
+	FMOVQ 0(R25), F2
+	ADD R9<<2, R3, R25
+	FMOVQ 0(R25), F3
+	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
+	ADD R9<<2, R5, R25
+	FMOVQ 0(R25), F3
+	ADD R9<<2, R6, R25
+	FMOVQ 0(R25), F4
+	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
+	WORD $0x4e21cc04 // fmla v4.4s, v0.4s, v1.4s
+	ADD R9<<2, R0, R25
+	FMOVQ F4, 0(R25)
+	ADD $4, R9, R9
+	CMP R10, R9
+	BLE loop3
+
+done4:
+	CMP R7, R9
+	BGE skip5
+	ADD R9<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F0
+	CMP $2, R8
+	BLT 4(PC)
+	VLD1.P 4(R25), V0.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V0.S[2]
+	ADD R9<<2, R4, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R8
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	ADD R9<<2, R2, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R8
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	ADD R9<<2, R3, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R8
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
+	ADD R9<<2, R5, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R8
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	ADD R9<<2, R6, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R8
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
+	WORD $0x4e21cc04 // fmla v4.4s, v0.4s, v1.4s
+	ADD R9<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P F4, 4(R25)
+	CMP $2, R8
+	BLT 4(PC)
+	VST1.P V4.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V4.S[2], 4(R25)
+
+skip5:
+	RET
+
+TEXT ·channelGatedGradNEON(SB), NOSPLIT, $0-200
+	MOVD $constants<>(SB), R24
+	FMOVQ 16(R24), F0
+	FMOVS lo+192(FP), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS hi+196(FP), F2
+	VDUP V2.S[0], V2.S4
+	MOVD dst_base+0(FP), R0
+	MOVD grad_base+24(FP), R1
+	MOVD x_base+48(FP), R2
+	MOVD mean_base+72(FP), R3
+	MOVD scale_base+96(FP), R4
+	MOVD shift_base+120(FP), R5
+	MOVD slope_base+144(FP), R6
+	MOVD level_base+168(FP), R7
+	MOVD dst_len+8(FP), R8
+	AND $3, R8, R9
+	LSL $2, R9, R10
+	MOVD R24, R11
+	SUB R10, R11, R11
+	FMOVQ 16(R11), F3
+	MOVD $0, R10
+	ADD $-16, R8, R11
+	CMP R11, R10
+	BGT done2
+
+loop1:
+	ADD R10<<2, R2, R25
+	FMOVQ 0(R25), F3
+	FMOVQ 16(R25), F4
+	FMOVQ 32(R25), F5
+	FMOVQ 48(R25), F6
+	ADD R10<<2, R3, R25
+	FMOVQ 0(R25), F7
+	FMOVQ 16(R25), F8
+	FMOVQ 32(R25), F9
+	FMOVQ 48(R25), F10
+	WORD $0x4ea7d463 // fsub v3.4s, v3.4s, v7.4s
+	WORD $0x4ea8d484 // fsub v4.4s, v4.4s, v8.4s
+	WORD $0x4ea9d4a5 // fsub v5.4s, v5.4s, v9.4s
+	WORD $0x4eaad4c6 // fsub v6.4s, v6.4s, v10.4s
+	ADD R10<<2, R4, R25
+	FMOVQ 0(R25), F7
+	FMOVQ 16(R25), F8
+	FMOVQ 32(R25), F9
+	FMOVQ 48(R25), F10
+	ADD R10<<2, R1, R25
+	FMOVQ 0(R25), F11
+	FMOVQ 16(R25), F12
+	FMOVQ 32(R25), F13
+	FMOVQ 48(R25), F14
+	ADD R10<<2, R5, R25
+	FMOVQ 0(R25), F15
+	FMOVQ 16(R25), F16
+	FMOVQ 32(R25), F17
+	FMOVQ 48(R25), F18
+	WORD $0x4e27cc6f // fmla v15.4s, v3.4s, v7.4s
+	WORD $0x4e28cc90 // fmla v16.4s, v4.4s, v8.4s
+	WORD $0x4e29ccb1 // fmla v17.4s, v5.4s, v9.4s
+	WORD $0x4e2accd2 // fmla v18.4s, v6.4s, v10.4s
+	WORD $0x4e21f5f3 // fmax v19.4s, v15.4s, v1.4s
+	WORD $0x4e21f614 // fmax v20.4s, v16.4s, v1.4s
+	WORD $0x4e21f635 // fmax v21.4s, v17.4s, v1.4s
+	WORD $0x4e21f656 // fmax v22.4s, v18.4s, v1.4s
+	WORD $0x4ea2f673 // fmin v19.4s, v19.4s, v2.4s
+	WORD $0x4ea2f694 // fmin v20.4s, v20.4s, v2.4s
+	WORD $0x4ea2f6b5 // fmin v21.4s, v21.4s, v2.4s
+	WORD $0x4ea2f6d6 // fmin v22.4s, v22.4s, v2.4s
+	WORD $0x4e2fe66f // fcmeq v15.4s, v19.4s, v15.4s
+	WORD $0x4e30e690 // fcmeq v16.4s, v20.4s, v16.4s
+	WORD $0x4e31e6b1 // fcmeq v17.4s, v21.4s, v17.4s
+	WORD $0x4e32e6d2 // fcmeq v18.4s, v22.4s, v18.4s
+	WORD $0x6eef1c0b // bif v11.16b, v0.16b, v15.16b
+	WORD $0x6ef01c0c // bif v12.16b, v0.16b, v16.16b
+	WORD $0x6ef11c0d // bif v13.16b, v0.16b, v17.16b
+	WORD $0x6ef21c0e // bif v14.16b, v0.16b, v18.16b
+	ADD R10<<2, R6, R25
+	FMOVQ 0(R25), F15
+	FMOVQ 16(R25), F16
+	FMOVQ 32(R25), F17
+	FMOVQ 48(R25), F18
+	ADD R10<<2, R7, R25
+	FMOVQ 0(R25), F19
+	FMOVQ 16(R25), F20
+	FMOVQ 32(R25), F21
+	FMOVQ 48(R25), F22
+	WORD $0x4e2fcc73 // fmla v19.4s, v3.4s, v15.4s
+	WORD $0x4e30cc94 // fmla v20.4s, v4.4s, v16.4s
+	WORD $0x4e31ccb5 // fmla v21.4s, v5.4s, v17.4s
+	WORD $0x4e32ccd6 // fmla v22.4s, v6.4s, v18.4s
+	WORD $0x4e27cd73 // fmla v19.4s, v11.4s, v7.4s
+	WORD $0x4e28cd94 // fmla v20.4s, v12.4s, v8.4s
+	WORD $0x4e29cdb5 // fmla v21.4s, v13.4s, v9.4s
+	WORD $0x4e2acdd6 // fmla v22.4s, v14.4s, v10.4s
+	ADD R10<<2, R0, R25
+	FMOVQ F19, 0(R25)
+	FMOVQ F20, 16(R25)
+	FMOVQ F21, 32(R25)
+	FMOVQ F22, 48(R25)
+	ADD $16, R10, R10
+	CMP R11, R10
+	BLE loop1
+
+done2:
+	ADD $-4, R8, R11
+	CMP R11, R10
+	BGT done4
+
+loop3:
+	ADD R10<<2, R2, R25
+	FMOVQ 0(R25), F3
+	ADD R10<<2, R3, R25
+	FMOVQ 0(R25), F4
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	ADD R10<<2, R4, R25
+	FMOVQ 0(R25), F4
+	ADD R10<<2, R1, R25
+	FMOVQ 0(R25), F5
+	ADD R10<<2, R5, R25
+	FMOVQ 0(R25), F6
+	WORD $0x4e24cc66 // fmla v6.4s, v3.4s, v4.4s
+	WORD $0x4e21f4c7 // fmax v7.4s, v6.4s, v1.4s
+	WORD $0x4ea2f4e7 // fmin v7.4s, v7.4s, v2.4s
+	WORD $0x4e26e4e6 // fcmeq v6.4s, v7.4s, v6.4s
+	WORD $0x6ee61c05 // bif v5.16b, v0.16b, v6.16b
+	ADD R10<<2, R6, R25
+	FMOVQ 0(R25), F6
+	ADD R10<<2, R7, R25
+	FMOVQ 0(R25), F7
+	WORD $0x4e26cc67 // fmla v7.4s, v3.4s, v6.4s
+	WORD $0x4e24cca7 // fmla v7.4s, v5.4s, v4.4s
+	ADD R10<<2, R0, R25
+	FMOVQ F7, 0(R25)
+	ADD $4, R10, R10
+	CMP R11, R10
+	BLE loop3
+
+done4:
+	CMP R8, R10
+	BGE skip5
+	ADD R10<<2, R2, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R9
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	ADD R10<<2, R3, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R9
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	ADD R10<<2, R4, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R9
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	ADD R10<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F5
+	CMP $2, R9
+	BLT 4(PC)
+	VLD1.P 4(R25), V5.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V5.S[2]
+	ADD R10<<2, R5, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F6
+	CMP $2, R9
+	BLT 4(PC)
+	VLD1.P 4(R25), V6.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V6.S[2]
+	WORD $0x4e24cc66 // fmla v6.4s, v3.4s, v4.4s
+	WORD $0x4e21f4c1 // fmax v1.4s, v6.4s, v1.4s
+	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
+	WORD $0x4e26e421 // fcmeq v1.4s, v1.4s, v6.4s
+	WORD $0x6ea11ca0 // bit v0.16b, v5.16b, v1.16b
+	ADD R10<<2, R6, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R9
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	ADD R10<<2, R7, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R9
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
+	WORD $0x4e24cc02 // fmla v2.4s, v0.4s, v4.4s
+	ADD R10<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P F2, 4(R25)
+	CMP $2, R9
+	BLT 4(PC)
+	VST1.P V2.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V2.S[2], 4(R25)
+
+skip5:
+	RET
+
+TEXT ·channelMomentsNEON(SB), NOSPLIT, $0-192
+	MOVD $constants<>(SB), R24
+	MOVD b_first_len+128(FP), R0
+	MOVD b_stride+176(FP), R1
+	LSL $2, R1, R1
+	MOVD $0, R2
+	AND $3, R0, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F0
+	CMP $16, R0
+	BLT done2
+
+loop1:
+	MOVD b_mean_base+48(FP), R4
+	ADD R2, R4, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	FMOVQ 32(R4), F2
+	FMOVQ 48(R4), F3
+	MOVD b_first_base+120(FP), R4
+	ADD R2, R4, R4
+	FMOVQ 0(R4), F4
+	FMOVQ 16(R4), F5
+	FMOVQ 32(R4), F6
+	FMOVQ 48(R4), F7
+	MOVD b_second_base+144(FP), R4
+	ADD R2, R4, R4
+	FMOVQ 0(R4), F8
+	FMOVQ 16(R4), F9
+	FMOVQ 32(R4), F10
+	FMOVQ 48(R4), F11
+	MOVD b_x_base+0(FP), R4
+	ADD R2, R4, R4
+	MOVD b_grad_base+24(FP), R5
+	ADD R2, R5, R5
+	MOVD b_rows+168(FP), R5
+
+loop3:
+	FMOVQ 0(R4), F12
+	FMOVQ 16(R4), F13
+	FMOVQ 32(R4), F14
+	FMOVQ 48(R4), F15
+	WORD $0x4ea0d58c // fsub v12.4s, v12.4s, v0.4s
+	WORD $0x4ea1d5ad // fsub v13.4s, v13.4s, v1.4s
+	WORD $0x4ea2d5ce // fsub v14.4s, v14.4s, v2.4s
+	WORD $0x4ea3d5ef // fsub v15.4s, v15.4s, v3.4s
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	WORD $0x4e2ccd88 // fmla v8.4s, v12.4s, v12.4s
+	WORD $0x4e2dcda9 // fmla v9.4s, v13.4s, v13.4s
+	WORD $0x4e2ecdca // fmla v10.4s, v14.4s, v14.4s
+	WORD $0x4e2fcdeb // fmla v11.4s, v15.4s, v15.4s
+	ADD R1, R4, R4
+	SUBS $1, R5
+	BNE loop3
+	MOVD b_first_base+120(FP), R4
+	ADD R2, R4, R4
+	FMOVQ F4, 0(R4)
+	FMOVQ F5, 16(R4)
+	FMOVQ F6, 32(R4)
+	FMOVQ F7, 48(R4)
+	MOVD b_second_base+144(FP), R4
+	ADD R2, R4, R4
+	FMOVQ F8, 0(R4)
+	FMOVQ F9, 16(R4)
+	FMOVQ F10, 32(R4)
+	FMOVQ F11, 48(R4)
+	ADD $64, R2, R2
+	ADD $-16, R0, R0
+	CMP $16, R0
+	BGE loop1
+
+done2:
+	CMP $8, R0
+	BLT done5
+
+loop4:
+	MOVD b_mean_base+48(FP), R4
+	ADD R2, R4, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	MOVD b_first_base+120(FP), R4
+	ADD R2, R4, R4
+	FMOVQ 0(R4), F2
+	FMOVQ 16(R4), F3
+	MOVD b_second_base+144(FP), R4
+	ADD R2, R4, R4
+	FMOVQ 0(R4), F4
+	FMOVQ 16(R4), F5
+	MOVD b_x_base+0(FP), R4
+	ADD R2, R4, R4
+	MOVD b_grad_base+24(FP), R5
+	ADD R2, R5, R5
+	MOVD b_rows+168(FP), R5
+
+loop6:
+	FMOVQ 0(R4), F6
+	FMOVQ 16(R4), F7
+	WORD $0x4ea0d4c6 // fsub v6.4s, v6.4s, v0.4s
+	WORD $0x4ea1d4e7 // fsub v7.4s, v7.4s, v1.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x4e26ccc4 // fmla v4.4s, v6.4s, v6.4s
+	WORD $0x4e27cce5 // fmla v5.4s, v7.4s, v7.4s
+	ADD R1, R4, R4
+	SUBS $1, R5
+	BNE loop6
+	MOVD b_first_base+120(FP), R4
+	ADD R2, R4, R4
+	FMOVQ F2, 0(R4)
+	FMOVQ F3, 16(R4)
+	MOVD b_second_base+144(FP), R4
+	ADD R2, R4, R4
+	FMOVQ F4, 0(R4)
+	FMOVQ F5, 16(R4)
+	ADD $32, R2, R2
+	ADD $-8, R0, R0
+	CMP $8, R0
+	BGE loop4
+
+done5:
+	CMP $4, R0
+	BLT done8
+
+loop7:
+	MOVD b_mean_base+48(FP), R4
+	ADD R2, R4, R4
+	FMOVQ 0(R4), F0
+	MOVD b_first_base+120(FP), R4
+	ADD R2, R4, R4
+	FMOVQ 0(R4), F1
+	MOVD b_second_base+144(FP), R4
+	ADD R2, R4, R4
+	FMOVQ 0(R4), F2
+	MOVD b_x_base+0(FP), R4
+	ADD R2, R4, R4
+	MOVD b_grad_base+24(FP), R5
+	ADD R2, R5, R5
+	MOVD b_rows+168(FP), R5
+
+loop9:
+	FMOVQ 0(R4), F3
+	WORD $0x4ea0d463 // fsub v3.4s, v3.4s, v0.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	WORD $0x4e23cc62 // fmla v2.4s, v3.4s, v3.4s
+	ADD R1, R4, R4
+	SUBS $1, R5
+	BNE loop9
+	MOVD b_first_base+120(FP), R4
+	ADD R2, R4, R4
+	FMOVQ F1, 0(R4)
+	MOVD b_second_base+144(FP), R4
+	ADD R2, R4, R4
+	FMOVQ F2, 0(R4)
+	ADD $16, R2, R2
+	ADD $-4, R0, R0
+	CMP $4, R0
+	BGE loop7
+
+done8:
+	CMP $0, R0
+	BLE skip10
+	MOVD b_mean_base+48(FP), R0
+	ADD R2, R0, R0
+	MOVD $0(R0), R25
+	FMOVS.P 4(R25), F0
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V0.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V0.S[2]
+	MOVD b_first_base+120(FP), R0
+	ADD R2, R0, R0
+	MOVD $0(R0), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	MOVD b_second_base+144(FP), R0
+	ADD R2, R0, R0
+	MOVD $0(R0), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	MOVD b_x_base+0(FP), R0
+	ADD R2, R0, R0
+	MOVD b_grad_base+24(FP), R4
+	ADD R2, R4, R4
+	MOVD b_rows+168(FP), R4
+
+loop11:
+	MOVD $0(R0), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x4ea0d463 // fsub v3.4s, v3.4s, v0.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	WORD $0x4e23cc62 // fmla v2.4s, v3.4s, v3.4s
+	ADD R1, R0, R0
+	SUBS $1, R4
+	BNE loop11
+	MOVD b_first_base+120(FP), R0
+	ADD R2, R0, R0
+	MOVD $0(R0), R25
+	FMOVS.P F1, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V1.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V1.S[2], 4(R25)
+	MOVD b_second_base+144(FP), R0
+	ADD R2, R0, R0
+	MOVD $0(R0), R25
+	FMOVS.P F2, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V2.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V2.S[2], 4(R25)
+	ADD $16, R2, R2
+
+skip10:
+	RET
+
+TEXT ·channelSumsNEON(SB), NOSPLIT, $0-192
+	MOVD $constants<>(SB), R24
+	MOVD b_first_len+128(FP), R0
+	MOVD b_stride+176(FP), R1
+	LSL $2, R1, R1
+	MOVD $0, R2
+	AND $3, R0, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F0
+	CMP $16, R0
+	BLT done2
+
+loop1:
+	MOVD b_mean_base+48(FP), R4
+	ADD R2, R4, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	FMOVQ 32(R4), F2
+	FMOVQ 48(R4), F3
+	MOVD b_first_base+120(FP), R4
+	ADD R2, R4, R4
+	FMOVQ 0(R4), F4
+	FMOVQ 16(R4), F5
+	FMOVQ 32(R4), F6
+	FMOVQ 48(R4), F7
+	MOVD b_second_base+144(FP), R4
+	ADD R2, R4, R4
+	FMOVQ 0(R4), F8
+	FMOVQ 16(R4), F9
+	FMOVQ 32(R4), F10
+	FMOVQ 48(R4), F11
+	MOVD b_x_base+0(FP), R4
+	ADD R2, R4, R4
+	MOVD b_grad_base+24(FP), R5
+	ADD R2, R5, R5
+	MOVD b_rows+168(FP), R6
+
+loop3:
+	FMOVQ 0(R5), F12
+	FMOVQ 16(R5), F13
+	FMOVQ 32(R5), F14
+	FMOVQ 48(R5), F15
+	ADD R1, R5, R5
+	FMOVQ 0(R4), F16
+	FMOVQ 16(R4), F17
+	FMOVQ 32(R4), F18
+	FMOVQ 48(R4), F19
+	WORD $0x4ea0d610 // fsub v16.4s, v16.4s, v0.4s
+	WORD $0x4ea1d631 // fsub v17.4s, v17.4s, v1.4s
+	WORD $0x4ea2d652 // fsub v18.4s, v18.4s, v2.4s
+	WORD $0x4ea3d673 // fsub v19.4s, v19.4s, v3.4s
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	WORD $0x4e30cd88 // fmla v8.4s, v12.4s, v16.4s
+	WORD $0x4e31cda9 // fmla v9.4s, v13.4s, v17.4s
+	WORD $0x4e32cdca // fmla v10.4s, v14.4s, v18.4s
+	WORD $0x4e33cdeb // fmla v11.4s, v15.4s, v19.4s
+	ADD R1, R4, R4
+	SUBS $1, R6
+	BNE loop3
+	MOVD b_first_base+120(FP), R4
+	ADD R2, R4, R4
+	FMOVQ F4, 0(R4)
+	FMOVQ F5, 16(R4)
+	FMOVQ F6, 32(R4)
+	FMOVQ F7, 48(R4)
+	MOVD b_second_base+144(FP), R4
+	ADD R2, R4, R4
+	FMOVQ F8, 0(R4)
+	FMOVQ F9, 16(R4)
+	FMOVQ F10, 32(R4)
+	FMOVQ F11, 48(R4)
+	ADD $64, R2, R2
+	ADD $-16, R0, R0
+	CMP $16, R0
+	BGE loop1
+
+done2:
+	CMP $8, R0
+	BLT done5
+
+loop4:
+	MOVD b_mean_base+48(FP), R4
+	ADD R2, R4, R4
+	FMOVQ 0(R4), F0
+	FMOVQ 16(R4), F1
+	MOVD b_first_base+120(FP), R4
+	ADD R2, R4, R4
+	FMOVQ 0(R4), F2
+	FMOVQ 16(R4), F3
+	MOVD b_second_base+144(FP), R4
+	ADD R2, R4, R4
+	FMOVQ 0(R4), F4
+	FMOVQ 16(R4), F5
+	MOVD b_x_base+0(FP), R4
+	ADD R2, R4, R4
+	MOVD b_grad_base+24(FP), R5
+	ADD R2, R5, R5
+	MOVD b_rows+168(FP), R6
+
+loop6:
+	FMOVQ 0(R5), F6
+	FMOVQ 16(R5), F7
+	ADD R1, R5, R5
+	FMOVQ 0(R4), F8
+	FMOVQ 16(R4), F9
+	WORD $0x4ea0d508 // fsub v8.4s, v8.4s, v0.4s
+	WORD $0x4ea1d529 // fsub v9.4s, v9.4s, v1.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x4e28ccc4 // fmla v4.4s, v6.4s, v8.4s
+	WORD $0x4e29cce5 // fmla v5.4s, v7.4s, v9.4s
+	ADD R1, R4, R4
+	SUBS $1, R6
+	BNE loop6
+	MOVD b_first_base+120(FP), R4
+	ADD R2, R4, R4
+	FMOVQ F2, 0(R4)
+	FMOVQ F3, 16(R4)
+	MOVD b_second_base+144(FP), R4
+	ADD R2, R4, R4
+	FMOVQ F4, 0(R4)
+	FMOVQ F5, 16(R4)
+	ADD $32, R2, R2
+	ADD $-8, R0, R0
+	CMP $8, R0
+	BGE loop4
+
+done5:
+	CMP $4, R0
+	BLT done8
+
+loop7:
+	MOVD b_mean_base+48(FP), R4
+	ADD R2, R4, R4
+	FMOVQ 0(R4), F0
+	MOVD b_first_base+120(FP), R4
+	ADD R2, R4, R4
+	FMOVQ 0(R4), F1
+	MOVD b_second_base+144(FP), R4
+	ADD R2, R4, R4
+	FMOVQ 0(R4), F2
+	MOVD b_x_base+0(FP), R4
+	ADD R2, R4, R4
+	MOVD b_grad_base+24(FP), R5
+	ADD R2, R5, R5
+	MOVD b_rows+168(FP), R6
+
+loop9:
+	FMOVQ 0(R5), F3
+	ADD R1, R5, R5
+	FMOVQ 0(R4), F4
+	WORD $0x4ea0d484 // fsub v4.4s, v4.4s, v0.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	WORD $0x4e24cc62 // fmla v2.4s, v3.4s, v4.4s
+	ADD R1, R4, R4
+	SUBS $1, R6
+	BNE loop9
+	MOVD b_first_base+120(FP), R4
+	ADD R2, R4, R4
+	FMOVQ F1, 0(R4)
+	MOVD b_second_base+144(FP), R4
+	ADD R2, R4, R4
+	FMOVQ F2, 0(R4)
+	ADD $16, R2, R2
+	ADD $-4, R0, R0
+	CMP $4, R0
+	BGE loop7
+
+done8:
+	CMP $0, R0
+	BLE skip10
+	MOVD b_mean_base+48(FP), R0
+	ADD R2, R0, R0
+	MOVD $0(R0), R25
+	FMOVS.P 4(R25), F0
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V0.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V0.S[2]
+	MOVD b_first_base+120(FP), R0
+	ADD R2, R0, R0
+	MOVD $0(R0), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	MOVD b_second_base+144(FP), R0
+	ADD R2, R0, R0
+	MOVD $0(R0), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	MOVD b_x_base+0(FP), R0
+	ADD R2, R0, R0
+	MOVD b_grad_base+24(FP), R4
+	ADD R2, R4, R4
+	MOVD b_rows+168(FP), R5
+
+loop11:
+	MOVD $0(R4), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	ADD R1, R4, R4
+	MOVD $0(R0), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	WORD $0x4ea0d484 // fsub v4.4s, v4.4s, v0.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	WORD $0x4e24cc62 // fmla v2.4s, v3.4s, v4.4s
+	ADD R1, R0, R0
+	SUBS $1, R5
+	BNE loop11
+	MOVD b_first_base+120(FP), R0
+	ADD R2, R0, R0
+	MOVD $0(R0), R25
+	FMOVS.P F1, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V1.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V1.S[2], 4(R25)
+	MOVD b_second_base+144(FP), R0
+	ADD R2, R0, R0
+	MOVD $0(R0), R25
+	FMOVS.P F2, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V2.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V2.S[2], 4(R25)
+	ADD $16, R2, R2
+
+skip10:
+	RET
+
+TEXT ·channelGatedSumsNEON(SB), NOSPLIT, $0-192
+	MOVD $constants<>(SB), R24
+	FMOVQ 16(R24), F0
+	MOVD b_first_len+128(FP), R0
+	MOVD b_stride+176(FP), R1
+	LSL $2, R1, R1
+	MOVD $0, R2
+	AND $3, R0, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F1
+	CMP $8, R0
+	BLT done2
+
+loop1:
+	MOVD b_mean_base+48(FP), R4
+	ADD R2, R4, R4
+	FMOVQ 0(R4), F1
+	FMOVQ 16(R4), F2
+	MOVD b_first_base+120(FP), R4
+	ADD R2, R4, R4
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	MOVD b_second_base+144(FP), R4
+	ADD R2, R4, R4
+	FMOVQ 0(R4), F5
+	FMOVQ 16(R4), F6
+	FMOVS b_lo+184(FP), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS b_hi+188(FP), F8
+	VDUP V8.S[0], V8.S4
+	MOVD b_scale_base+72(FP), R4
+	ADD R2, R4, R4
+	FMOVQ 0(R4), F9
+	FMOVQ 16(R4), F10
+	MOVD b_shift_base+96(FP), R4
+	ADD R2, R4, R4
+	FMOVQ 0(R4), F11
+	FMOVQ 16(R4), F12
+	MOVD b_x_base+0(FP), R4
+	ADD R2, R4, R4
+	MOVD b_grad_base+24(FP), R5
+	ADD R2, R5, R5
+	MOVD b_rows+168(FP), R6
+
+loop3:
+	FMOVQ 0(R5), F13
+	FMOVQ 16(R5), F14
+	ADD R1, R5, R5
+	FMOVQ 0(R4), F15
+	FMOVQ 16(R4), F16
+	WORD $0x4ea1d5ef // fsub v15.4s, v15.4s, v1.4s
+	WORD $0x4ea2d610 // fsub v16.4s, v16.4s, v2.4s
+	VMOV V11.B16, V17.B16
+	WORD $0x4e29cdf1 // fmla v17.4s, v15.4s, v9.4s
+	VMOV V12.B16, V18.B16
+	WORD $0x4e2ace12 // fmla v18.4s, v16.4s, v10.4s
+	WORD $0x4e27f633 // fmax v19.4s, v17.4s, v7.4s
+	WORD $0x4e27f654 // fmax v20.4s, v18.4s, v7.4s
+	WORD $0x4ea8f673 // fmin v19.4s, v19.4s, v8.4s
+	WORD $0x4ea8f694 // fmin v20.4s, v20.4s, v8.4s
+	WORD $0x4e31e671 // fcmeq v17.4s, v19.4s, v17.4s
+	WORD $0x4e32e692 // fcmeq v18.4s, v20.4s, v18.4s
+	WORD $0x6ef11c0d // bif v13.16b, v0.16b, v17.16b
+	WORD $0x6ef21c0e // bif v14.16b, v0.16b, v18.16b
+	WORD $0x4e2dd463 // fadd v3.4s, v3.4s, v13.4s
+	WORD $0x4e2ed484 // fadd v4.4s, v4.4s, v14.4s
+	WORD $0x4e2fcda5 // fmla v5.4s, v13.4s, v15.4s
+	WORD $0x4e30cdc6 // fmla v6.4s, v14.4s, v16.4s
+	ADD R1, R4, R4
+	SUBS $1, R6
+	BNE loop3
+	MOVD b_first_base+120(FP), R4
+	ADD R2, R4, R4
+	FMOVQ F3, 0(R4)
+	FMOVQ F4, 16(R4)
+	MOVD b_second_base+144(FP), R4
+	ADD R2, R4, R4
+	FMOVQ F5, 0(R4)
+	FMOVQ F6, 16(R4)
+	ADD $32, R2, R2
+	ADD $-8, R0, R0
+	CMP $8, R0
+	BGE loop1
+
+done2:
+	CMP $4, R0
+	BLT done5
+
+loop4:
+	MOVD b_mean_base+48(FP), R4
+	ADD R2, R4, R4
+	FMOVQ 0(R4), F1
+	MOVD b_first_base+120(FP), R4
+	ADD R2, R4, R4
+	FMOVQ 0(R4), F2
+	MOVD b_second_base+144(FP), R4
+	ADD R2, R4, R4
+	FMOVQ 0(R4), F3
+	FMOVS b_lo+184(FP), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS b_hi+188(FP), F5
+	VDUP V5.S[0], V5.S4
+	MOVD b_scale_base+72(FP), R4
+	ADD R2, R4, R4
+	FMOVQ 0(R4), F6
+	MOVD b_shift_base+96(FP), R4
+	ADD R2, R4, R4
+	FMOVQ 0(R4), F7
+	MOVD b_x_base+0(FP), R4
+	ADD R2, R4, R4
+	MOVD b_grad_base+24(FP), R5
+	ADD R2, R5, R5
+	MOVD b_rows+168(FP), R6
+
+loop6:
+	FMOVQ 0(R5), F8
+	ADD R1, R5, R5
+	FMOVQ 0(R4), F9
+	WORD $0x4ea1d529 // fsub v9.4s, v9.4s, v1.4s
+	VMOV V7.B16, V10.B16
+	WORD $0x4e26cd2a // fmla v10.4s, v9.4s, v6.4s
+	WORD $0x4e24f54b // fmax v11.4s, v10.4s, v4.4s
+	WORD $0x4ea5f56b // fmin v11.4s, v11.4s, v5.4s
+	WORD $0x4e2ae56a // fcmeq v10.4s, v11.4s, v10.4s
+	WORD $0x6eea1c08 // bif v8.16b, v0.16b, v10.16b
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x4e29cd03 // fmla v3.4s, v8.4s, v9.4s
+	ADD R1, R4, R4
+	SUBS $1, R6
+	BNE loop6
+	MOVD b_first_base+120(FP), R4
+	ADD R2, R4, R4
+	FMOVQ F2, 0(R4)
+	MOVD b_second_base+144(FP), R4
+	ADD R2, R4, R4
+	FMOVQ F3, 0(R4)
+	ADD $16, R2, R2
+	ADD $-4, R0, R0
+	CMP $4, R0
+	BGE loop4
+
+done5:
+	CMP $0, R0
+	BLE skip7
+	MOVD b_mean_base+48(FP), R0
+	ADD R2, R0, R0
+	MOVD $0(R0), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	MOVD b_first_base+120(FP), R0
+	ADD R2, R0, R0
+	MOVD $0(R0), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	MOVD b_second_base+144(FP), R0
+	ADD R2, R0, R0
+	MOVD $0(R0), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	FMOVS b_lo+184(FP), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS b_hi+188(FP), F5
+	VDUP V5.S[0], V5.S4
+	MOVD b_scale_base+72(FP), R0
+	ADD R2, R0, R0
+	MOVD $0(R0), R25
+	FMOVS.P 4(R25), F6
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V6.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V6.S[2]
+	MOVD b_shift_base+96(FP), R0
+	ADD R2, R0, R0
+	MOVD $0(R0), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	MOVD b_x_base+0(FP), R0
+	ADD R2, R0, R0
+	MOVD b_grad_base+24(FP), R4
+	ADD R2, R4, R4
+	MOVD b_rows+168(FP), R5
+
+loop8:
+	MOVD $0(R4), R25
+	FMOVS.P 4(R25), F8
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V8.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V8.S[2]
+	ADD R1, R4, R4
+	MOVD $0(R0), R25
+	FMOVS.P 4(R25), F9
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V9.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V9.S[2]
+	WORD $0x4ea1d529 // fsub v9.4s, v9.4s, v1.4s
+	VMOV V7.B16, V10.B16
+	WORD $0x4e26cd2a // fmla v10.4s, v9.4s, v6.4s
+	WORD $0x4e24f54b // fmax v11.4s, v10.4s, v4.4s
+	WORD $0x4ea5f56b // fmin v11.4s, v11.4s, v5.4s
+	WORD $0x4e2ae56a // fcmeq v10.4s, v11.4s, v10.4s
+	WORD $0x6eea1c08 // bif v8.16b, v0.16b, v10.16b
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x4e29cd03 // fmla v3.4s, v8.4s, v9.4s
+	ADD R1, R0, R0
+	SUBS $1, R5
+	BNE loop8
+	MOVD b_first_base+120(FP), R0
+	ADD R2, R0, R0
+	MOVD $0(R0), R25
+	FMOVS.P F2, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V2.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V2.S[2], 4(R25)
+	MOVD b_second_base+144(FP), R0
+	ADD R2, R0, R0
+	MOVD $0(R0), R25
+	FMOVS.P F3, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V3.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V3.S[2], 4(R25)
+	ADD $16, R2, R2
+
+skip7:
+	RET
+
+TEXT ·lstmNEON(SB), NOSPLIT, $0-168
+	MOVD $constants<>(SB), R24
+	FMOVQ 64(R24), F0
+	FMOVQ 240(R24), F1
+	FMOVQ 128(R24), F2
+	FMOVQ 144(R24), F3
+	FMOVQ 112(R24), F4
+	FMOVQ 32(R24), F5
+	FMOVQ 160(R24), F6
+	FMOVQ 688(R24), F7
+	FMOVQ 176(R24), F8
+	FMOVQ 192(R24), F9
+	FMOVQ 208(R24), F10
+	FMOVQ 224(R24), F11
+	FMOVQ 96(R24), F12
+	FMOVQ 80(R24), F13
+	MOVD c_base+24(FP), R0
+	MOVD before_base+48(FP), R1
+	MOVD in_base+72(FP), R2
+	MOVD forget_base+96(FP), R3
+	MOVD candidate_base+120(FP), R4
+	MOVD c_len+32(FP), R5
+	AND $3, R5, R6
+	LSL $2, R6, R7
+	MOVD R24, R8
+	SUB R7, R8, R8
+	FMOVQ 16(R8), F14
+	MOVD $0, R7
+	ADD $-16, R5, R8
+	CMP R8, R7
+	BGT done2
+
+loop1:
+	ADD R7<<2, R4, R25
+	FMOVQ 0(R25), F14
+	FMOVQ 16(R25), F15
+	FMOVQ 32(R25), F16
+	FMOVQ 48(R25), F17
+	FMOVQ 48(R24), F18
+	WORD $0x4e321dd3 // and v19.16b, v14.16b, v18.16b
+	WORD $0x4e321df4 // and v20.16b, v15.16b, v18.16b
+	WORD $0x4e321e15 // and v21.16b, v16.16b, v18.16b
+	WORD $0x4e321e32 // and v18.16b, v17.16b, v18.16b
+	FMOVQ 672(R24), F22
+	WORD $0x4eb6f673 // fmin v19.4s, v19.4s, v22.4s
+	WORD $0x4eb6f694 // fmin v20.4s, v20.4s, v22.4s
+	WORD $0x4eb6f6b5 // fmin v21.4s, v21.4s, v22.4s
+	WORD $0x4eb6f652 // fmin v18.4s, v18.4s, v22.4s
+	WORD $0x4e33d673 // fadd v19.4s, v19.4s, v19.4s
+	WORD $0x4e34d694 // fadd v20.4s, v20.4s, v20.4s
+	WORD $0x4e35d6b5 // fadd v21.4s, v21.4s, v21.4s
+	WORD $0x4e32d652 // fadd v18.4s, v18.4s, v18.4s
+	VMOV V7.B16, V22.B16
+	WORD $0x4e24ce76 // fmla v22.4s, v19.4s, v4.4s
+	VMOV V7.B16, V23.B16
+	WORD $0x4e24ce97 // fmla v23.4s, v20.4s, v4.4s
+	VMOV V7.B16, V24.B16
+	WORD $0x4e24ceb8 // fmla v24.4s, v21.4s, v4.4s
+	VMOV V7.B16, V25.B16
+	WORD $0x4e24ce59 // fmla v25.4s, v18.4s, v4.4s
+	WORD $0x4ea7d6da // fsub v26.4s, v22.4s, v7.4s
+	WORD $0x4ea7d6fb // fsub v27.4s, v23.4s, v7.4s
+	WORD $0x4ea7d71c // fsub v28.4s, v24.4s, v7.4s
+	WORD $0x4ea7d73d // fsub v29.4s, v25.4s, v7.4s
+	WORD $0x4ea3cf53 // fmls v19.4s, v26.4s, v3.4s
+	WORD $0x4ea3cf74 // fmls v20.4s, v27.4s, v3.4s
+	WORD $0x4ea3cf95 // fmls v21.4s, v28.4s, v3.4s
+	WORD $0x4ea3cfb2 // fmls v18.4s, v29.4s, v3.4s
+	WORD $0x4ea6cf53 // fmls v19.4s, v26.4s, v6.4s
+	WORD $0x4ea6cf74 // fmls v20.4s, v27.4s, v6.4s
+	WORD $0x4ea6cf95 // fmls v21.4s, v28.4s, v6.4s
+	WORD $0x4ea6cfb2 // fmls v18.4s, v29.4s, v6.4s
+	VSHL $23, V22.S4, V22.S4
+	VSHL $23, V23.S4, V23.S4
+	VSHL $23, V24.S4, V24.S4
+	VSHL $23, V25.S4, V25.S4
+	FMOVQ 704(R24), F26
+	FMOVQ 720(R24), F27
+	VMOV V27.B16, V28.B16
+	WORD $0x4e33cf5c // fmla v28.4s, v26.4s, v19.4s
+	VMOV V27.B16, V29.B16
+	WORD $0x4e34cf5d // fmla v29.4s, v26.4s, v20.4s
+	VMOV V27.B16, V30.B16
+	WORD $0x4e35cf5e // fmla v30.4s, v26.4s, v21.4s
+	WORD $0x4e32cf5b // fmla v27.4s, v26.4s, v18.4s
+	FMOVQ 736(R24), F26
+	VMOV V26.B16, V31.B16
+	WORD $0x4e33cf9f // fmla v31.4s, v28.4s, v19.4s
+	VMOV V26.B16, V28.B16
+	WORD $0x4e34cfbc // fmla v28.4s, v29.4s, v20.4s
+	VMOV V26.B16, V29.B16
+	WORD $0x4e35cfdd // fmla v29.4s, v30.4s, v21.4s
+	WORD $0x4e32cf7a // fmla v26.4s, v27.4s, v18.4s
+	FMOVQ 752(R24), F27
+	VMOV V27.B16, V30.B16
+	WORD $0x4e33cffe // fmla v30.4s, v31.4s, v19.4s
+	VMOV V27.B16, V31.B16
+	WORD $0x4e34cf9f // fmla v31.4s, v28.4s, v20.4s
+	VMOV V27.B16, V28.B16
+	WORD $0x4e35cfbc // fmla v28.4s, v29.4s, v21.4s
+	WORD $0x4e32cf5b // fmla v27.4s, v26.4s, v18.4s
+	FMOVQ 768(R24), F26
+	VMOV V26.B16, V29.B16
+	WORD $0x4e33cfdd // fmla v29.4s, v30.4s, v19.4s
+	VMOV V26.B16, V30.B16
+	WORD $0x4e34cffe // fmla v30.4s, v31.4s, v20.4s
+	VMOV V26.B16, V31.B16
+	WORD $0x4e35cf9f // fmla v31.4s, v28.4s, v21.4s
+	WORD $0x4e32cf7a // fmla v26.4s, v27.4s, v18.4s
+	VMOV V0.B16, V27.B16
+	WORD $0x4e33cfbb // fmla v27.4s, v29.4s, v19.4s
+	VMOV V0.B16, V28.B16
+	WORD $0x4e34cfdc // fmla v28.4s, v30.4s, v20.4s
+	VMOV V0.B16, V29.B16
+	WORD $0x4e35cffd // fmla v29.4s, v31.4s, v21.4s
+	VMOV V0.B16, V30.B16
+	WORD $0x4e32cf5e // fmla v30.4s, v26.4s, v18.4s
+	WORD $0x6e33df73 // fmul v19.4s, v27.4s, v19.4s
+	WORD $0x6e34df94 // fmul v20.4s, v28.4s, v20.4s
+	WORD $0x6e35dfb5 // fmul v21.4s, v29.4s, v21.4s
+	WORD $0x6e32dfd2 // fmul v18.4s, v30.4s, v18.4s
+	WORD $0x4ea0d6da // fsub v26.4s, v22.4s, v0.4s
+	WORD $0x4ea0d6fb // fsub v27.4s, v23.4s, v0.4s
+	WORD $0x4ea0d71c // fsub v28.4s, v24.4s, v0.4s
+	WORD $0x4ea0d73d // fsub v29.4s, v25.4s, v0.4s
+	WORD $0x4e36ce7a // fmla v26.4s, v19.4s, v22.4s
+	WORD $0x4e37ce9b // fmla v27.4s, v20.4s, v23.4s
+	WORD $0x4e38cebc // fmla v28.4s, v21.4s, v24.4s
+	WORD $0x4e39ce5d // fmla v29.4s, v18.4s, v25.4s
+	WORD $0x4e21d752 // fadd v18.4s, v26.4s, v1.4s
+	WORD $0x4e21d773 // fadd v19.4s, v27.4s, v1.4s
+	WORD $0x4e21d794 // fadd v20.4s, v28.4s, v1.4s
+	WORD $0x4e21d7b5 // fadd v21.4s, v29.4s, v1.4s
+	WORD $0x6e32ff52 // fdiv v18.4s, v26.4s, v18.4s
+	WORD $0x6e33ff73 // fdiv v19.4s, v27.4s, v19.4s
+	WORD $0x6e34ff94 // fdiv v20.4s, v28.4s, v20.4s
+	WORD $0x6e35ffb5 // fdiv v21.4s, v29.4s, v21.4s
+	WORD $0x4e251dce // and v14.16b, v14.16b, v5.16b
+	WORD $0x4e251def // and v15.16b, v15.16b, v5.16b
+	WORD $0x4e251e10 // and v16.16b, v16.16b, v5.16b
+	WORD $0x4e251e31 // and v17.16b, v17.16b, v5.16b
+	WORD $0x4eae1e4e // orr v14.16b, v18.16b, v14.16b
+	WORD $0x4eaf1e6f // orr v15.16b, v19.16b, v15.16b
+	WORD $0x4eb01e90 // orr v16.16b, v20.16b, v16.16b
+	WORD $0x4eb11eb1 // orr v17.16b, v21.16b, v17.16b
+	FMOVQ F14, 0(R25)
+	FMOVQ F15, 16(R25)
+	FMOVQ F16, 32(R25)
+	FMOVQ F17, 48(R25)
+	ADD R7<<2, R2, R25
+	FMOVQ 0(R25), F18
+	FMOVQ 16(R25), F19
+	FMOVQ 32(R25), F20
+	FMOVQ 48(R25), F21
+	WORD $0x6e251e52 // eor v18.16b, v18.16b, v5.16b
+	WORD $0x6e251e73 // eor v19.16b, v19.16b, v5.16b
+	WORD $0x6e251e94 // eor v20.16b, v20.16b, v5.16b
+	WORD $0x6e251eb5 // eor v21.16b, v21.16b, v5.16b
+	WORD $0x4e2df652 // fmax v18.4s, v18.4s, v13.4s
+	WORD $0x4e2df673 // fmax v19.4s, v19.4s, v13.4s
+	WORD $0x4e2df694 // fmax v20.4s, v20.4s, v13.4s
+	WORD $0x4e2df6b5 // fmax v21.4s, v21.4s, v13.4s
+	WORD $0x4eacf652 // fmin v18.4s, v18.4s, v12.4s
+	WORD $0x4eacf673 // fmin v19.4s, v19.4s, v12.4s
+	WORD $0x4eacf694 // fmin v20.4s, v20.4s, v12.4s
+	WORD $0x4eacf6b5 // fmin v21.4s, v21.4s, v12.4s
+	VMOV V2.B16, V22.B16
+	WORD $0x4e24ce56 // fmla v22.4s, v18.4s, v4.4s
+	VMOV V2.B16, V23.B16
+	WORD $0x4e24ce77 // fmla v23.4s, v19.4s, v4.4s
+	VMOV V2.B16, V24.B16
+	WORD $0x4e24ce98 // fmla v24.4s, v20.4s, v4.4s
+	VMOV V2.B16, V25.B16
+	WORD $0x4e24ceb9 // fmla v25.4s, v21.4s, v4.4s
+	WORD $0x4ea2d6da // fsub v26.4s, v22.4s, v2.4s
+	WORD $0x4ea2d6fb // fsub v27.4s, v23.4s, v2.4s
+	WORD $0x4ea2d71c // fsub v28.4s, v24.4s, v2.4s
+	WORD $0x4ea2d73d // fsub v29.4s, v25.4s, v2.4s
+	WORD $0x4ea3cf52 // fmls v18.4s, v26.4s, v3.4s
+	WORD $0x4ea3cf73 // fmls v19.4s, v27.4s, v3.4s
+	WORD $0x4ea3cf94 // fmls v20.4s, v28.4s, v3.4s
+	WORD $0x4ea3cfb5 // fmls v21.4s, v29.4s, v3.4s
+	WORD $0x4ea6cf52 // fmls v18.4s, v26.4s, v6.4s
+	WORD $0x4ea6cf73 // fmls v19.4s, v27.4s, v6.4s
+	WORD $0x4ea6cf94 // fmls v20.4s, v28.4s, v6.4s
+	WORD $0x4ea6cfb5 // fmls v21.4s, v29.4s, v6.4s
+	VSHL $23, V22.S4, V22.S4
+	VSHL $23, V23.S4, V23.S4
+	VSHL $23, V24.S4, V24.S4
+	VSHL $23, V25.S4, V25.S4
+	VMOV V9.B16, V26.B16
+	WORD $0x4e32cd1a // fmla v26.4s, v8.4s, v18.4s
+	VMOV V9.B16, V27.B16
+	WORD $0x4e33cd1b // fmla v27.4s, v8.4s, v19.4s
+	VMOV V9.B16, V28.B16
+	WORD $0x4e34cd1c // fmla v28.4s, v8.4s, v20.4s
+	VMOV V9.B16, V29.B16
+	WORD $0x4e35cd1d // fmla v29.4s, v8.4s, v21.4s
+	VMOV V10.B16, V30.B16
+	WORD $0x4e32cf5e // fmla v30.4s, v26.4s, v18.4s
+	VMOV V10.B16, V26.B16
+	WORD $0x4e33cf7a // fmla v26.4s, v27.4s, v19.4s
+	VMOV V10.B16, V27.B16
+	WORD $0x4e34cf9b // fmla v27.4s, v28.4s, v20.4s
+	VMOV V10.B16, V28.B16
+	WORD $0x4e35cfbc // fmla v28.4s, v29.4s, v21.4s
+	VMOV V11.B16, V29.B16
+	WORD $0x4e32cfdd // fmla v29.4s, v30.4s, v18.4s
+	VMOV V11.B16, V30.B16
+	WORD $0x4e33cf5e // fmla v30.4s, v26.4s, v19.4s
+	VMOV V11.B16, V26.B16
+	WORD $0x4e34cf7a // fmla v26.4s, v27.4s, v20.4s
+	VMOV V11.B16, V27.B16
+	WORD $0x4e35cf9b // fmla v27.4s, v28.4s, v21.4s
+	VMOV V0.B16, V28.B16
+	WORD $0x4e32cfbc // fmla v28.4s, v29.4s, v18.4s
+	VMOV V0.B16, V29.B16
+	WORD $0x4e33cfdd // fmla v29.4s, v30.4s, v19.4s
+	VMOV V0.B16, V30.B16
+	WORD $0x4e34cf5e // fmla v30.4s, v26.4s, v20.4s
+	VMOV V0.B16, V26.B16
+	WORD $0x4e35cf7a // fmla v26.4s, v27.4s, v21.4s
+	VMOV V1.B16, V27.B16
+	WORD $0x4e32cf9b // fmla v27.4s, v28.4s, v18.4s
+	VMOV V1.B16, V28.B16
+	WORD $0x4e33cfbc // fmla v28.4s, v29.4s, v19.4s
+	VMOV V1.B16, V29.B16
+	WORD $0x4e34cfdd // fmla v29.4s, v30.4s, v20.4s
+	VMOV V1.B16, V30.B16
+	WORD $0x4e35cf5e // fmla v30.4s, v26.4s, v21.4s
+	VMOV V1.B16, V26.B16
+	WORD $0x4e32cf7a // fmla v26.4s, v27.4s, v18.4s
+	VMOV V1.B16, V18.B16
+	WORD $0x4e33cf92 // fmla v18.4s, v28.4s, v19.4s
+	VMOV V1.B16, V19.B16
+	WORD $0x4e34cfb3 // fmla v19.4s, v29.4s, v20.4s
+	VMOV V1.B16, V20.B16
+	WORD $0x4e35cfd4 // fmla v20.4s, v30.4s, v21.4s
+	WORD $0x6e36df56 // fmul v22.4s, v26.4s, v22.4s
+	WORD $0x6e37de52 // fmul v18.4s, v18.4s, v23.4s
+	WORD $0x6e38de73 // fmul v19.4s, v19.4s, v24.4s
+	WORD $0x6e39de94 // fmul v20.4s, v20.4s, v25.4s
+	WORD $0x4e20d6d6 // fadd v22.4s, v22.4s, v0.4s
+	WORD $0x4e20d652 // fadd v18.4s, v18.4s, v0.4s
+	WORD $0x4e20d673 // fadd v19.4s, v19.4s, v0.4s
+	WORD $0x4e20d694 // fadd v20.4s, v20.4s, v0.4s
+	WORD $0x6e36fc16 // fdiv v22.4s, v0.4s, v22.4s
+	WORD $0x6e32fc12 // fdiv v18.4s, v0.4s, v18.4s
+	WORD $0x6e33fc13 // fdiv v19.4s, v0.4s, v19.4s
+	WORD $0x6e34fc14 // fdiv v20.4s, v0.4s, v20.4s
+	FMOVQ F22, 0(R25)
+	FMOVQ F18, 16(R25)
+	FMOVQ F19, 32(R25)
+	FMOVQ F20, 48(R25)
+	WORD $0x6e36ddce // fmul v14.4s, v14.4s, v22.4s
+	WORD $0x6e32ddef // fmul v15.4s, v15.4s, v18.4s
+	WORD $0x6e33de10 // fmul v16.4s, v16.4s, v19.4s
+	WORD $0x6e34de31 // fmul v17.4s, v17.4s, v20.4s
+	ADD R7<<2, R3, R25
+	FMOVQ 0(R25), F18
+	FMOVQ 16(R25), F19
+	FMOVQ 32(R25), F20
+	FMOVQ 48(R25), F21
+	WORD $0x6e251e52 // eor v18.16b, v18.16b, v5.16b
+	WORD $0x6e251e73 // eor v19.16b, v19.16b, v5.16b
+	WORD $0x6e251e94 // eor v20.16b, v20.16b, v5.16b
+	WORD $0x6e251eb5 // eor v21.16b, v21.16b, v5.16b
+	WORD $0x4e2df652 // fmax v18.4s, v18.4s, v13.4s
+	WORD $0x4e2df673 // fmax v19.4s, v19.4s, v13.4s
+	WORD $0x4e2df694 // fmax v20.4s, v20.4s, v13.4s
+	WORD $0x4e2df6b5 // fmax v21.4s, v21.4s, v13.4s
+	WORD $0x4eacf652 // fmin v18.4s, v18.4s, v12.4s
+	WORD $0x4eacf673 // fmin v19.4s, v19.4s, v12.4s
+	WORD $0x4eacf694 // fmin v20.4s, v20.4s, v12.4s
+	WORD $0x4eacf6b5 // fmin v21.4s, v21.4s, v12.4s
+	VMOV V2.B16, V22.B16
+	WORD $0x4e24ce56 // fmla v22.4s, v18.4s, v4.4s
+	VMOV V2.B16, V23.B16
+	WORD $0x4e24ce77 // fmla v23.4s, v19.4s, v4.4s
+	VMOV V2.B16, V24.B16
+	WORD $0x4e24ce98 // fmla v24.4s, v20.4s, v4.4s
+	VMOV V2.B16, V25.B16
+	WORD $0x4e24ceb9 // fmla v25.4s, v21.4s, v4.4s
+	WORD $0x4ea2d6da // fsub v26.4s, v22.4s, v2.4s
+	WORD $0x4ea2d6fb // fsub v27.4s, v23.4s, v2.4s
+	WORD $0x4ea2d71c // fsub v28.4s, v24.4s, v2.4s
+	WORD $0x4ea2d73d // fsub v29.4s, v25.4s, v2.4s
+	WORD $0x4ea3cf52 // fmls v18.4s, v26.4s, v3.4s
+	WORD $0x4ea3cf73 // fmls v19.4s, v27.4s, v3.4s
+	WORD $0x4ea3cf94 // fmls v20.4s, v28.4s, v3.4s
+	WORD $0x4ea3cfb5 // fmls v21.4s, v29.4s, v3.4s
+	WORD $0x4ea6cf52 // fmls v18.4s, v26.4s, v6.4s
+	WORD $0x4ea6cf73 // fmls v19.4s, v27.4s, v6.4s
+	WORD $0x4ea6cf94 // fmls v20.4s, v28.4s, v6.4s
+	WORD $0x4ea6cfb5 // fmls v21.4s, v29.4s, v6.4s
+	VSHL $23, V22.S4, V22.S4
+	VSHL $23, V23.S4, V23.S4
+	VSHL $23, V24.S4, V24.S4
+	VSHL $23, V25.S4, V25.S4
+	VMOV V9.B16, V26.B16
+	WORD $0x4e32cd1a // fmla v26.4s, v8.4s, v18.4s
+	VMOV V9.B16, V27.B16
+	WORD $0x4e33cd1b // fmla v27.4s, v8.4s, v19.4s
+	VMOV V9.B16, V28.B16
+	WORD $0x4e34cd1c // fmla v28.4s, v8.4s, v20.4s
+	VMOV V9.B16, V29.B16
+	WORD $0x4e35cd1d // fmla v29.4s, v8.4s, v21.4s
+	VMOV V10.B16, V30.B16
+	WORD $0x4e32cf5e // fmla v30.4s, v26.4s, v18.4s
+	VMOV V10.B16, V26.B16
+	WORD $0x4e33cf7a // fmla v26.4s, v27.4s, v19.4s
+	VMOV V10.B16, V27.B16
+	WORD $0x4e34cf9b // fmla v27.4s, v28.4s, v20.4s
+	VMOV V10.B16, V28.B16
+	WORD $0x4e35cfbc // fmla v28.4s, v29.4s, v21.4s
+	VMOV V11.B16, V29.B16
+	WORD $0x4e32cfdd // fmla v29.4s, v30.4s, v18.4s
+	VMOV V11.B16, V30.B16
+	WORD $0x4e33cf5e // fmla v30.4s, v26.4s, v19.4s
+	VMOV V11.B16, V26.B16
+	WORD $0x4e34cf7a // fmla v26.4s, v27.4s, v20.4s
+	VMOV V11.B16, V27.B16
+	WORD $0x4e35cf9b // fmla v27.4s, v28.4s, v21.4s
+	VMOV V0.B16, V28.B16
+	WORD $0x4e32cfbc // fmla v28.4s, v29.4s, v18.4s
+	VMOV V0.B16, V29.B16
+	WORD $0x4e33cfdd // fmla v29.4s, v30.4s, v19.4s
+	VMOV V0.B16, V30.B16
+	WORD $0x4e34cf5e // fmla v30.4s, v26.4s, v20.4s
+	VMOV V0.B16, V26.B16
+	WORD $0x4e35cf7a // fmla v26.4s, v27.4s, v21.4s
+	VMOV V1.B16, V27.B16
+	WORD $0x4e32cf9b // fmla v27.4s, v28.4s, v18.4s
+	VMOV V1.B16, V28.B16
+	WORD $0x4e33cfbc // fmla v28.4s, v29.4s, v19.4s
+	VMOV V1.B16, V29.B16
+	WORD $0x4e34cfdd // fmla v29.4s, v30.4s, v20.4s
+	VMOV V1.B16, V30.B16
+	WORD $0x4e35cf5e // fmla v30.4s, v26.4s, v21.4s
+	VMOV V1.B16, V26.B16
+	WORD $0x4e32cf7a // fmla v26.4s, v27.4s, v18.4s
+	VMOV V1.B16, V18.B16
+	WORD $0x4e33cf92 // fmla v18.4s, v28.4s, v19.4s
+	VMOV V1.B16, V19.B16
+	WORD $0x4e34cfb3 // fmla v19.4s, v29.4s, v20.4s
+	VMOV V1.B16, V20.B16
+	WORD $0x4e35cfd4 // fmla v20.4s, v30.4s, v21.4s
+	WORD $0x6e36df56 // fmul v22.4s, v26.4s, v22.4s
+	WORD $0x6e37de52 // fmul v18.4s, v18.4s, v23.4s
+	WORD $0x6e38de73 // fmul v19.4s, v19.4s, v24.4s
+	WORD $0x6e39de94 // fmul v20.4s, v20.4s, v25.4s
+	WORD $0x4e20d6d6 // fadd v22.4s, v22.4s, v0.4s
+	WORD $0x4e20d652 // fadd v18.4s, v18.4s, v0.4s
+	WORD $0x4e20d673 // fadd v19.4s, v19.4s, v0.4s
+	WORD $0x4e20d694 // fadd v20.4s, v20.4s, v0.4s
+	WORD $0x6e36fc16 // fdiv v22.4s, v0.4s, v22.4s
+	WORD $0x6e32fc12 // fdiv v18.4s, v0.4s, v18.4s
+	WORD $0x6e33fc13 // fdiv v19.4s, v0.4s, v19.4s
+	WORD $0x6e34fc14 // fdiv v20.4s, v0.4s, v20.4s
+	FMOVQ F22, 0(R25)
+	FMOVQ F18, 16(R25)
+	FMOVQ F19, 32(R25)
+	FMOVQ F20, 48(R25)
+	ADD R7<<2, R1, R25
+	FMOVQ 0(R25), F21
+	FMOVQ 16(R25), F23
+	FMOVQ 32(R25), F24
+	FMOVQ 48(R25), F25
+	WORD $0x4e35cece // fmla v14.4s, v22.4s, v21.4s
+	WORD $0x4e37ce4f // fmla v15.4s, v18.4s, v23.4s
+	WORD $0x4e38ce70 // fmla v16.4s, v19.4s, v24.4s
+	WORD $0x4e39ce91 // fmla v17.4s, v20.4s, v25.4s
+	ADD R7<<2, R0, R25
+	FMOVQ F14, 0(R25)
+	FMOVQ F15, 16(R25)
+	FMOVQ F16, 32(R25)
+	FMOVQ F17, 48(R25)
+	ADD $16, R7, R7
+	CMP R8, R7
+	BLE loop1
+
+done2:
+	ADD $-4, R5, R8
+	CMP R8, R7
+	BGT done4
+
+loop3:
+	ADD R7<<2, R4, R25
+	FMOVQ 0(R25), F14
+	FMOVQ 48(R24), F15
+	WORD $0x4e2f1dcf // and v15.16b, v14.16b, v15.16b
+	FMOVQ 672(R24), F16
+	WORD $0x4eb0f5ef // fmin v15.4s, v15.4s, v16.4s
+	WORD $0x4e2fd5ef // fadd v15.4s, v15.4s, v15.4s
+	VMOV V7.B16, V16.B16
+	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
+	WORD $0x4ea7d611 // fsub v17.4s, v16.4s, v7.4s
+	WORD $0x4ea3ce2f // fmls v15.4s, v17.4s, v3.4s
+	WORD $0x4ea6ce2f // fmls v15.4s, v17.4s, v6.4s
+	VSHL $23, V16.S4, V16.S4
+	FMOVQ 704(R24), F17
+	FMOVQ 720(R24), F18
+	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
+	FMOVQ 736(R24), F17
+	WORD $0x4e2fce51 // fmla v17.4s, v18.4s, v15.4s
+	FMOVQ 752(R24), F18
+	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
+	FMOVQ 768(R24), F17
+	WORD $0x4e2fce51 // fmla v17.4s, v18.4s, v15.4s
+	VMOV V0.B16, V18.B16
+	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
+	WORD $0x6e2fde4f // fmul v15.4s, v18.4s, v15.4s
+	WORD $0x4ea0d611 // fsub v17.4s, v16.4s, v0.4s
+	WORD $0x4e30cdf1 // fmla v17.4s, v15.4s, v16.4s
+	WORD $0x4e21d62f // fadd v15.4s, v17.4s, v1.4s
+	WORD $0x6e2ffe2f // fdiv v15.4s, v17.4s, v15.4s
+	WORD $0x4e251dce // and v14.16b, v14.16b, v5.16b
+	WORD $0x4eae1dee // orr v14.16b, v15.16b, v14.16b
+	FMOVQ F14, 0(R25)
+	ADD R7<<2, R2, R25
+	FMOVQ 0(R25), F15
+	WORD $0x6e251def // eor v15.16b, v15.16b, v5.16b
+	WORD $0x4e2df5ef // fmax v15.4s, v15.4s, v13.4s
+	WORD $0x4eacf5ef // fmin v15.4s, v15.4s, v12.4s
+	VMOV V2.B16, V16.B16
+	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
+	WORD $0x4ea2d611 // fsub v17.4s, v16.4s, v2.4s
+	WORD $0x4ea3ce2f // fmls v15.4s, v17.4s, v3.4s
+	WORD $0x4ea6ce2f // fmls v15.4s, v17.4s, v6.4s
+	VSHL $23, V16.S4, V16.S4
+	VMOV V9.B16, V17.B16
+	WORD $0x4e2fcd11 // fmla v17.4s, v8.4s, v15.4s
+	VMOV V10.B16, V18.B16
+	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
+	VMOV V11.B16, V17.B16
+	WORD $0x4e2fce51 // fmla v17.4s, v18.4s, v15.4s
+	VMOV V0.B16, V18.B16
+	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
+	VMOV V1.B16, V17.B16
+	WORD $0x4e2fce51 // fmla v17.4s, v18.4s, v15.4s
+	VMOV V1.B16, V18.B16
+	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
+	WORD $0x6e30de50 // fmul v16.4s, v18.4s, v16.4s
+	WORD $0x4e20d610 // fadd v16.4s, v16.4s, v0.4s
+	WORD $0x6e30fc10 // fdiv v16.4s, v0.4s, v16.4s
+	FMOVQ F16, 0(R25)
+	WORD $0x6e30ddce // fmul v14.4s, v14.4s, v16.4s
+	ADD R7<<2, R3, R25
+	FMOVQ 0(R25), F15
+	WORD $0x6e251def // eor v15.16b, v15.16b, v5.16b
+	WORD $0x4e2df5ef // fmax v15.4s, v15.4s, v13.4s
+	WORD $0x4eacf5ef // fmin v15.4s, v15.4s, v12.4s
+	VMOV V2.B16, V16.B16
+	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
+	WORD $0x4ea2d611 // fsub v17.4s, v16.4s, v2.4s
+	WORD $0x4ea3ce2f // fmls v15.4s, v17.4s, v3.4s
+	WORD $0x4ea6ce2f // fmls v15.4s, v17.4s, v6.4s
+	VSHL $23, V16.S4, V16.S4
+	VMOV V9.B16, V17.B16
+	WORD $0x4e2fcd11 // fmla v17.4s, v8.4s, v15.4s
+	VMOV V10.B16, V18.B16
+	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
+	VMOV V11.B16, V17.B16
+	WORD $0x4e2fce51 // fmla v17.4s, v18.4s, v15.4s
+	VMOV V0.B16, V18.B16
+	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
+	VMOV V1.B16, V17.B16
+	WORD $0x4e2fce51 // fmla v17.4s, v18.4s, v15.4s
+	VMOV V1.B16, V18.B16
+	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
+	WORD $0x6e30de50 // fmul v16.4s, v18.4s, v16.4s
+	WORD $0x4e20d610 // fadd v16.4s, v16.4s, v0.4s
+	WORD $0x6e30fc10 // fdiv v16.4s, v0.4s, v16.4s
+	FMOVQ F16, 0(R25)
+	ADD R7<<2, R1, R25
+	FMOVQ 0(R25), F15
+	WORD $0x4e2fce0e // fmla v14.4s, v16.4s, v15.4s
+	ADD R7<<2, R0, R25
+	FMOVQ F14, 0(R25)
+	ADD $4, R7, R7
+	CMP R8, R7
+	BLE loop3
+
+done4:
+	CMP R5, R7
+	BGE skip5
+	ADD R7<<2, R4, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F14
+	CMP $2, R6
+	BLT 4(PC)
+	VLD1.P 4(R25), V14.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V14.S[2]
+	FMOVQ 48(R24), F15
+	WORD $0x4e2f1dcf // and v15.16b, v14.16b, v15.16b
+	FMOVQ 672(R24), F16
+	WORD $0x4eb0f5ef // fmin v15.4s, v15.4s, v16.4s
+	WORD $0x4e2fd5ef // fadd v15.4s, v15.4s, v15.4s
+	VMOV V7.B16, V16.B16
+	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
+	WORD $0x4ea7d611 // fsub v17.4s, v16.4s, v7.4s
+	WORD $0x4ea3ce2f // fmls v15.4s, v17.4s, v3.4s
+	WORD $0x4ea6ce2f // fmls v15.4s, v17.4s, v6.4s
+	VSHL $23, V16.S4, V16.S4
+	FMOVQ 704(R24), F17
+	FMOVQ 720(R24), F18
+	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
+	FMOVQ 736(R24), F17
+	WORD $0x4e2fce51 // fmla v17.4s, v18.4s, v15.4s
+	FMOVQ 752(R24), F18
+	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
+	FMOVQ 768(R24), F17
+	WORD $0x4e2fce51 // fmla v17.4s, v18.4s, v15.4s
+	VMOV V0.B16, V18.B16
+	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
+	WORD $0x6e2fde4f // fmul v15.4s, v18.4s, v15.4s
+	WORD $0x4ea0d611 // fsub v17.4s, v16.4s, v0.4s
+	WORD $0x4e30cdf1 // fmla v17.4s, v15.4s, v16.4s
+	WORD $0x4e21d62f // fadd v15.4s, v17.4s, v1.4s
+	WORD $0x6e2ffe2f // fdiv v15.4s, v17.4s, v15.4s
+	WORD $0x4e251dce // and v14.16b, v14.16b, v5.16b
+	WORD $0x4eae1dee // orr v14.16b, v15.16b, v14.16b
+	ADD R7<<2, R4, R25
+	MOVD $0(R25), R25
+	FMOVS.P F14, 4(R25)
+	CMP $2, R6
+	BLT 4(PC)
+	VST1.P V14.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V14.S[2], 4(R25)
+	ADD R7<<2, R2, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F15
+	CMP $2, R6
+	BLT 4(PC)
+	VLD1.P 4(R25), V15.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V15.S[2]
+	WORD $0x6e251def // eor v15.16b, v15.16b, v5.16b
+	WORD $0x4e2df5ef // fmax v15.4s, v15.4s, v13.4s
+	WORD $0x4eacf5ef // fmin v15.4s, v15.4s, v12.4s
+	VMOV V2.B16, V16.B16
+	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
+	WORD $0x4ea2d611 // fsub v17.4s, v16.4s, v2.4s
+	WORD $0x4ea3ce2f // fmls v15.4s, v17.4s, v3.4s
+	WORD $0x4ea6ce2f // fmls v15.4s, v17.4s, v6.4s
+	VSHL $23, V16.S4, V16.S4
+	VMOV V9.B16, V17.B16
+	WORD $0x4e2fcd11 // fmla v17.4s, v8.4s, v15.4s
+	VMOV V10.B16, V18.B16
+	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
+	VMOV V11.B16, V17.B16
+	WORD $0x4e2fce51 // fmla v17.4s, v18.4s, v15.4s
+	VMOV V0.B16, V18.B16
+	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
+	VMOV V1.B16, V17.B16
+	WORD $0x4e2fce51 // fmla v17.4s, v18.4s, v15.4s
+	VMOV V1.B16, V18.B16
+	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
+	WORD $0x6e30de50 // fmul v16.4s, v18.4s, v16.4s
+	WORD $0x4e20d610 // fadd v16.4s, v16.4s, v0.4s
+	WORD $0x6e30fc10 // fdiv v16.4s, v0.4s, v16.4s
+	ADD R7<<2, R2, R25
+	MOVD $0(R25), R25
+	FMOVS.P F16, 4(R25)
+	CMP $2, R6
+	BLT 4(PC)
+	VST1.P V16.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V16.S[2], 4(R25)
+	WORD $0x6e30ddce // fmul v14.4s, v14.4s, v16.4s
+	ADD R7<<2, R3, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F15
+	CMP $2, R6
+	BLT 4(PC)
+	VLD1.P 4(R25), V15.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V15.S[2]
+	WORD $0x6e251def // eor v15.16b, v15.16b, v5.16b
+	WORD $0x4e2df5ef // fmax v15.4s, v15.4s, v13.4s
+	WORD $0x4eacf5ef // fmin v15.4s, v15.4s, v12.4s
+	VMOV V2.B16, V16.B16
+	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
+	WORD $0x4ea2d611 // fsub v17.4s, v16.4s, v2.4s
+	WORD $0x4ea3ce2f // fmls v15.4s, v17.4s, v3.4s
+	WORD $0x4ea6ce2f // fmls v15.4s, v17.4s, v6.4s
+	VSHL $23, V16.S4, V16.S4
+	VMOV V9.B16, V17.B16
+	WORD $0x4e2fcd11 // fmla v17.4s, v8.4s, v15.4s
+	VMOV V10.B16, V18.B16
+	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
+	VMOV V11.B16, V17.B16
+	WORD $0x4e2fce51 // fmla v17.4s, v18.4s, v15.4s
+	VMOV V0.B16, V18.B16
+	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
+	VMOV V1.B16, V17.B16
+	WORD $0x4e2fce51 // fmla v17.4s, v18.4s, v15.4s
+	VMOV V1.B16, V18.B16
+	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
+	WORD $0x6e30de50 // fmul v16.4s, v18.4s, v16.4s
+	WORD $0x4e20d610 // fadd v16.4s, v16.4s, v0.4s
+	WORD $0x6e30fc10 // fdiv v16.4s, v0.4s, v16.4s
+	ADD R7<<2, R3, R25
+	MOVD $0(R25), R25
+	FMOVS.P F16, 4(R25)
+	CMP $2, R6
+	BLT 4(PC)
+	VST1.P V16.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V16.S[2], 4(R25)
+	ADD R7<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F15
+	CMP $2, R6
+	BLT 4(PC)
+	VLD1.P 4(R25), V15.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V15.S[2]
+	WORD $0x4e2fce0e // fmla v14.4s, v16.4s, v15.4s
+	ADD R7<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P F14, 4(R25)
+	CMP $2, R6
+	BLT 4(PC)
+	VST1.P V14.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V14.S[2], 4(R25)
+
+skip5:
+	MOVD h_base+0(FP), R0
+	MOVD c_base+24(FP), R1
+	MOVD out_base+144(FP), R2
+	MOVD h_len+8(FP), R3
+	AND $3, R3, R4
+	LSL $2, R4, R5
+	MOVD R24, R6
+	SUB R5, R6, R6
+	FMOVQ 16(R6), F14
+	MOVD $0, R5
+	ADD $-16, R3, R6
+	CMP R6, R5
+	BGT done7
+
+loop6:
+	ADD R5<<2, R1, R25
+	FMOVQ 0(R25), F14
+	FMOVQ 16(R25), F15
+	FMOVQ 32(R25), F16
+	FMOVQ 48(R25), F17
+	FMOVQ 48(R24), F18
+	WORD $0x4e321dd3 // and v19.16b, v14.16b, v18.16b
+	WORD $0x4e321df4 // and v20.16b, v15.16b, v18.16b
+	WORD $0x4e321e15 // and v21.16b, v16.16b, v18.16b
+	WORD $0x4e321e32 // and v18.16b, v17.16b, v18.16b
+	FMOVQ 672(R24), F22
+	WORD $0x4eb6f673 // fmin v19.4s, v19.4s, v22.4s
+	WORD $0x4eb6f694 // fmin v20.4s, v20.4s, v22.4s
+	WORD $0x4eb6f6b5 // fmin v21.4s, v21.4s, v22.4s
+	WORD $0x4eb6f652 // fmin v18.4s, v18.4s, v22.4s
+	WORD $0x4e33d673 // fadd v19.4s, v19.4s, v19.4s
+	WORD $0x4e34d694 // fadd v20.4s, v20.4s, v20.4s
+	WORD $0x4e35d6b5 // fadd v21.4s, v21.4s, v21.4s
+	WORD $0x4e32d652 // fadd v18.4s, v18.4s, v18.4s
+	VMOV V7.B16, V22.B16
+	WORD $0x4e24ce76 // fmla v22.4s, v19.4s, v4.4s
+	VMOV V7.B16, V23.B16
+	WORD $0x4e24ce97 // fmla v23.4s, v20.4s, v4.4s
+	VMOV V7.B16, V24.B16
+	WORD $0x4e24ceb8 // fmla v24.4s, v21.4s, v4.4s
+	VMOV V7.B16, V25.B16
+	WORD $0x4e24ce59 // fmla v25.4s, v18.4s, v4.4s
+	WORD $0x4ea7d6da // fsub v26.4s, v22.4s, v7.4s
+	WORD $0x4ea7d6fb // fsub v27.4s, v23.4s, v7.4s
+	WORD $0x4ea7d71c // fsub v28.4s, v24.4s, v7.4s
+	WORD $0x4ea7d73d // fsub v29.4s, v25.4s, v7.4s
+	WORD $0x4ea3cf53 // fmls v19.4s, v26.4s, v3.4s
+	WORD $0x4ea3cf74 // fmls v20.4s, v27.4s, v3.4s
+	WORD $0x4ea3cf95 // fmls v21.4s, v28.4s, v3.4s
+	WORD $0x4ea3cfb2 // fmls v18.4s, v29.4s, v3.4s
+	WORD $0x4ea6cf53 // fmls v19.4s, v26.4s, v6.4s
+	WORD $0x4ea6cf74 // fmls v20.4s, v27.4s, v6.4s
+	WORD $0x4ea6cf95 // fmls v21.4s, v28.4s, v6.4s
+	WORD $0x4ea6cfb2 // fmls v18.4s, v29.4s, v6.4s
+	VSHL $23, V22.S4, V22.S4
+	VSHL $23, V23.S4, V23.S4
+	VSHL $23, V24.S4, V24.S4
+	VSHL $23, V25.S4, V25.S4
+	FMOVQ 704(R24), F26
+	FMOVQ 720(R24), F27
+	VMOV V27.B16, V28.B16
+	WORD $0x4e33cf5c // fmla v28.4s, v26.4s, v19.4s
+	VMOV V27.B16, V29.B16
+	WORD $0x4e34cf5d // fmla v29.4s, v26.4s, v20.4s
+	VMOV V27.B16, V30.B16
+	WORD $0x4e35cf5e // fmla v30.4s, v26.4s, v21.4s
+	WORD $0x4e32cf5b // fmla v27.4s, v26.4s, v18.4s
+	FMOVQ 736(R24), F26
+	VMOV V26.B16, V31.B16
+	WORD $0x4e33cf9f // fmla v31.4s, v28.4s, v19.4s
+	VMOV V26.B16, V28.B16
+	WORD $0x4e34cfbc // fmla v28.4s, v29.4s, v20.4s
+	VMOV V26.B16, V29.B16
+	WORD $0x4e35cfdd // fmla v29.4s, v30.4s, v21.4s
+	WORD $0x4e32cf7a // fmla v26.4s, v27.4s, v18.4s
+	FMOVQ 752(R24), F27
+	VMOV V27.B16, V30.B16
+	WORD $0x4e33cffe // fmla v30.4s, v31.4s, v19.4s
+	VMOV V27.B16, V31.B16
+	WORD $0x4e34cf9f // fmla v31.4s, v28.4s, v20.4s
+	VMOV V27.B16, V28.B16
+	WORD $0x4e35cfbc // fmla v28.4s, v29.4s, v21.4s
+	WORD $0x4e32cf5b // fmla v27.4s, v26.4s, v18.4s
+	FMOVQ 768(R24), F26
+	VMOV V26.B16, V29.B16
+	WORD $0x4e33cfdd // fmla v29.4s, v30.4s, v19.4s
+	VMOV V26.B16, V30.B16
+	WORD $0x4e34cffe // fmla v30.4s, v31.4s, v20.4s
+	VMOV V26.B16, V31.B16
+	WORD $0x4e35cf9f // fmla v31.4s, v28.4s, v21.4s
+	WORD $0x4e32cf7a // fmla v26.4s, v27.4s, v18.4s
+	VMOV V0.B16, V27.B16
+	WORD $0x4e33cfbb // fmla v27.4s, v29.4s, v19.4s
+	VMOV V0.B16, V28.B16
+	WORD $0x4e34cfdc // fmla v28.4s, v30.4s, v20.4s
+	VMOV V0.B16, V29.B16
+	WORD $0x4e35cffd // fmla v29.4s, v31.4s, v21.4s
+	VMOV V0.B16, V30.B16
+	WORD $0x4e32cf5e // fmla v30.4s, v26.4s, v18.4s
+	WORD $0x6e33df73 // fmul v19.4s, v27.4s, v19.4s
+	WORD $0x6e34df94 // fmul v20.4s, v28.4s, v20.4s
+	WORD $0x6e35dfb5 // fmul v21.4s, v29.4s, v21.4s
+	WORD $0x6e32dfd2 // fmul v18.4s, v30.4s, v18.4s
+	WORD $0x4ea0d6da // fsub v26.4s, v22.4s, v0.4s
+	WORD $0x4ea0d6fb // fsub v27.4s, v23.4s, v0.4s
+	WORD $0x4ea0d71c // fsub v28.4s, v24.4s, v0.4s
+	WORD $0x4ea0d73d // fsub v29.4s, v25.4s, v0.4s
+	WORD $0x4e36ce7a // fmla v26.4s, v19.4s, v22.4s
+	WORD $0x4e37ce9b // fmla v27.4s, v20.4s, v23.4s
+	WORD $0x4e38cebc // fmla v28.4s, v21.4s, v24.4s
+	WORD $0x4e39ce5d // fmla v29.4s, v18.4s, v25.4s
+	WORD $0x4e21d752 // fadd v18.4s, v26.4s, v1.4s
+	WORD $0x4e21d773 // fadd v19.4s, v27.4s, v1.4s
+	WORD $0x4e21d794 // fadd v20.4s, v28.4s, v1.4s
+	WORD $0x4e21d7b5 // fadd v21.4s, v29.4s, v1.4s
+	WORD $0x6e32ff52 // fdiv v18.4s, v26.4s, v18.4s
+	WORD $0x6e33ff73 // fdiv v19.4s, v27.4s, v19.4s
+	WORD $0x6e34ff94 // fdiv v20.4s, v28.4s, v20.4s
+	WORD $0x6e35ffb5 // fdiv v21.4s, v29.4s, v21.4s
+	WORD $0x4e251dce // and v14.16b, v14.16b, v5.16b
+	WORD $0x4e251def // and v15.16b, v15.16b, v5.16b
+	WORD $0x4e251e10 // and v16.16b, v16.16b, v5.16b
+	WORD $0x4e251e31 // and v17.16b, v17.16b, v5.16b
+	WORD $0x4eae1e4e // orr v14.16b, v18.16b, v14.16b
+	WORD $0x4eaf1e6f // orr v15.16b, v19.16b, v15.16b
+	WORD $0x4eb01e90 // orr v16.16b, v20.16b, v16.16b
+	WORD $0x4eb11eb1 // orr v17.16b, v21.16b, v17.16b
+	ADD R5<<2, R2, R25
+	FMOVQ 0(R25), F18
+	FMOVQ 16(R25), F19
+	FMOVQ 32(R25), F20
+	FMOVQ 48(R25), F21
+	WORD $0x6e251e52 // eor v18.16b, v18.16b, v5.16b
+	WORD $0x6e251e73 // eor v19.16b, v19.16b, v5.16b
+	WORD $0x6e251e94 // eor v20.16b, v20.16b, v5.16b
+	WORD $0x6e251eb5 // eor v21.16b, v21.16b, v5.16b
+	WORD $0x4e2df652 // fmax v18.4s, v18.4s, v13.4s
+	WORD $0x4e2df673 // fmax v19.4s, v19.4s, v13.4s
+	WORD $0x4e2df694 // fmax v20.4s, v20.4s, v13.4s
+	WORD $0x4e2df6b5 // fmax v21.4s, v21.4s, v13.4s
+	WORD $0x4eacf652 // fmin v18.4s, v18.4s, v12.4s
+	WORD $0x4eacf673 // fmin v19.4s, v19.4s, v12.4s
+	WORD $0x4eacf694 // fmin v20.4s, v20.4s, v12.4s
+	WORD $0x4eacf6b5 // fmin v21.4s, v21.4s, v12.4s
+	VMOV V2.B16, V22.B16
+	WORD $0x4e24ce56 // fmla v22.4s, v18.4s, v4.4s
+	VMOV V2.B16, V23.B16
+	WORD $0x4e24ce77 // fmla v23.4s, v19.4s, v4.4s
+	VMOV V2.B16, V24.B16
+	WORD $0x4e24ce98 // fmla v24.4s, v20.4s, v4.4s
+	VMOV V2.B16, V25.B16
+	WORD $0x4e24ceb9 // fmla v25.4s, v21.4s, v4.4s
+	WORD $0x4ea2d6da // fsub v26.4s, v22.4s, v2.4s
+	WORD $0x4ea2d6fb // fsub v27.4s, v23.4s, v2.4s
+	WORD $0x4ea2d71c // fsub v28.4s, v24.4s, v2.4s
+	WORD $0x4ea2d73d // fsub v29.4s, v25.4s, v2.4s
+	WORD $0x4ea3cf52 // fmls v18.4s, v26.4s, v3.4s
+	WORD $0x4ea3cf73 // fmls v19.4s, v27.4s, v3.4s
+	WORD $0x4ea3cf94 // fmls v20.4s, v28.4s, v3.4s
+	WORD $0x4ea3cfb5 // fmls v21.4s, v29.4s, v3.4s
+	WORD $0x4ea6cf52 // fmls v18.4s, v26.4s, v6.4s
+	WORD $0x4ea6cf73 // fmls v19.4s, v27.4s, v6.4s
+	WORD $0x4ea6cf94 // fmls v20.4s, v28.4s, v6.4s
+	WORD $0x4ea6cfb5 // fmls v21.4s, v29.4s, v6.4s
+	VSHL $23, V22.S4, V22.S4
+	VSHL $23, V23.S4, V23.S4
+	VSHL $23, V24.S4, V24.S4
+	VSHL $23, V25.S4, V25.S4
+	VMOV V9.B16, V26.B16
+	WORD $0x4e32cd1a // fmla v26.4s, v8.4s, v18.4s
+	VMOV V9.B16, V27.B16
+	WORD $0x4e33cd1b // fmla v27.4s, v8.4s, v19.4s
+	VMOV V9.B16, V28.B16
+	WORD $0x4e34cd1c // fmla v28.4s, v8.4s, v20.4s
+	VMOV V9.B16, V29.B16
+	WORD $0x4e35cd1d // fmla v29.4s, v8.4s, v21.4s
+	VMOV V10.B16, V30.B16
+	WORD $0x4e32cf5e // fmla v30.4s, v26.4s, v18.4s
+	VMOV V10.B16, V26.B16
+	WORD $0x4e33cf7a // fmla v26.4s, v27.4s, v19.4s
+	VMOV V10.B16, V27.B16
+	WORD $0x4e34cf9b // fmla v27.4s, v28.4s, v20.4s
+	VMOV V10.B16, V28.B16
+	WORD $0x4e35cfbc // fmla v28.4s, v29.4s, v21.4s
+	VMOV V11.B16, V29.B16
+	WORD $0x4e32cfdd // fmla v29.4s, v30.4s, v18.4s
+	VMOV V11.B16, V30.B16
+	WORD $0x4e33cf5e // fmla v30.4s, v26.4s, v19.4s
+	VMOV V11.B16, V26.B16
+	WORD $0x4e34cf7a // fmla v26.4s, v27.4s, v20.4s
+	VMOV V11.B16, V27.B16
+	WORD $0x4e35cf9b // fmla v27.4s, v28.4s, v21.4s
+	VMOV V0.B16, V28.B16
+	WORD $0x4e32cfbc // fmla v28.4s, v29.4s, v18.4s
+	VMOV V0.B16, V29.B16
+	WORD $0x4e33cfdd // fmla v29.4s, v30.4s, v19.4s
+	VMOV V0.B16, V30.B16
+	WORD $0x4e34cf5e // fmla v30.4s, v26.4s, v20.4s
+	VMOV V0.B16, V26.B16
+	WORD $0x4e35cf7a // fmla v26.4s, v27.4s, v21.4s
+	VMOV V1.B16, V27.B16
+	WORD $0x4e32cf9b // fmla v27.4s, v28.4s, v18.4s
+	VMOV V1.B16, V28.B16
+	WORD $0x4e33cfbc // fmla v28.4s, v29.4s, v19.4s
+	VMOV V1.B16, V29.B16
+	WORD $0x4e34cfdd // fmla v29.4s, v30.4s, v20.4s
+	VMOV V1.B16, V30.B16
+	WORD $0x4e35cf5e // fmla v30.4s, v26.4s, v21.4s
+	VMOV V1.B16, V26.B16
+	WORD $0x4e32cf7a // fmla v26.4s, v27.4s, v18.4s
+	VMOV V1.B16, V18.B16
+	WORD $0x4e33cf92 // fmla v18.4s, v28.4s, v19.4s
+	VMOV V1.B16, V19.B16
+	WORD $0x4e34cfb3 // fmla v19.4s, v29.4s, v20.4s
+	VMOV V1.B16, V20.B16
+	WORD $0x4e35cfd4 // fmla v20.4s, v30.4s, v21.4s
+	WORD $0x6e36df56 // fmul v22.4s, v26.4s, v22.4s
+	WORD $0x6e37de52 // fmul v18.4s, v18.4s, v23.4s
+	WORD $0x6e38de73 // fmul v19.4s, v19.4s, v24.4s
+	WORD $0x6e39de94 // fmul v20.4s, v20.4s, v25.4s
+	WORD $0x4e20d6d6 // fadd v22.4s, v22.4s, v0.4s
+	WORD $0x4e20d652 // fadd v18.4s, v18.4s, v0.4s
+	WORD $0x4e20d673 // fadd v19.4s, v19.4s, v0.4s
+	WORD $0x4e20d694 // fadd v20.4s, v20.4s, v0.4s
+	WORD $0x6e36fc16 // fdiv v22.4s, v0.4s, v22.4s
+	WORD $0x6e32fc12 // fdiv v18.4s, v0.4s, v18.4s
+	WORD $0x6e33fc13 // fdiv v19.4s, v0.4s, v19.4s
+	WORD $0x6e34fc14 // fdiv v20.4s, v0.4s, v20.4s
+	FMOVQ F22, 0(R25)
+	FMOVQ F18, 16(R25)
+	FMOVQ F19, 32(R25)
+	FMOVQ F20, 48(R25)
+	WORD $0x6e36ddce // fmul v14.4s, v14.4s, v22.4s
+	WORD $0x6e32ddef // fmul v15.4s, v15.4s, v18.4s
+	WORD $0x6e33de10 // fmul v16.4s, v16.4s, v19.4s
+	WORD $0x6e34de31 // fmul v17.4s, v17.4s, v20.4s
+	ADD R5<<2, R0, R25
+	FMOVQ F14, 0(R25)
+	FMOVQ F15, 16(R25)
+	FMOVQ F16, 32(R25)
+	FMOVQ F17, 48(R25)
+	ADD $16, R5, R5
+	CMP R6, R5
+	BLE loop6
+
+done7:
+	ADD $-4, R3, R6
+	CMP R6, R5
+	BGT done9
+
+loop8:
+	ADD R5<<2, R1, R25
+	FMOVQ 0(R25), F14
+	FMOVQ 48(R24), F15
+	WORD $0x4e2f1dcf // and v15.16b, v14.16b, v15.16b
+	FMOVQ 672(R24), F16
+	WORD $0x4eb0f5ef // fmin v15.4s, v15.4s, v16.4s
+	WORD $0x4e2fd5ef // fadd v15.4s, v15.4s, v15.4s
+	VMOV V7.B16, V16.B16
+	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
+	WORD $0x4ea7d611 // fsub v17.4s, v16.4s, v7.4s
+	WORD $0x4ea3ce2f // fmls v15.4s, v17.4s, v3.4s
+	WORD $0x4ea6ce2f // fmls v15.4s, v17.4s, v6.4s
+	VSHL $23, V16.S4, V16.S4
+	FMOVQ 704(R24), F17
+	FMOVQ 720(R24), F18
+	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
+	FMOVQ 736(R24), F17
+	WORD $0x4e2fce51 // fmla v17.4s, v18.4s, v15.4s
+	FMOVQ 752(R24), F18
+	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
+	FMOVQ 768(R24), F17
+	WORD $0x4e2fce51 // fmla v17.4s, v18.4s, v15.4s
+	VMOV V0.B16, V18.B16
+	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
+	WORD $0x6e2fde4f // fmul v15.4s, v18.4s, v15.4s
+	WORD $0x4ea0d611 // fsub v17.4s, v16.4s, v0.4s
+	WORD $0x4e30cdf1 // fmla v17.4s, v15.4s, v16.4s
+	WORD $0x4e21d62f // fadd v15.4s, v17.4s, v1.4s
+	WORD $0x6e2ffe2f // fdiv v15.4s, v17.4s, v15.4s
+	WORD $0x4e251dce // and v14.16b, v14.16b, v5.16b
+	WORD $0x4eae1dee // orr v14.16b, v15.16b, v14.16b
+	ADD R5<<2, R2, R25
+	FMOVQ 0(R25), F15
+	WORD $0x6e251def // eor v15.16b, v15.16b, v5.16b
+	WORD $0x4e2df5ef // fmax v15.4s, v15.4s, v13.4s
+	WORD $0x4eacf5ef // fmin v15.4s, v15.4s, v12.4s
+	VMOV V2.B16, V16.B16
+	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
+	WORD $0x4ea2d611 // fsub v17.4s, v16.4s, v2.4s
+	WORD $0x4ea3ce2f // fmls v15.4s, v17.4s, v3.4s
+	WORD $0x4ea6ce2f // fmls v15.4s, v17.4s, v6.4s
+	VSHL $23, V16.S4, V16.S4
+	VMOV V9.B16, V17.B16
+	WORD $0x4e2fcd11 // fmla v17.4s, v8.4s, v15.4s
+	VMOV V10.B16, V18.B16
+	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
+	VMOV V11.B16, V17.B16
+	WORD $0x4e2fce51 // fmla v17.4s, v18.4s, v15.4s
+	VMOV V0.B16, V18.B16
+	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
+	VMOV V1.B16, V17.B16
+	WORD $0x4e2fce51 // fmla v17.4s, v18.4s, v15.4s
+	VMOV V1.B16, V18.B16
+	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
+	WORD $0x6e30de50 // fmul v16.4s, v18.4s, v16.4s
+	WORD $0x4e20d610 // fadd v16.4s, v16.4s, v0.4s
+	WORD $0x6e30fc10 // fdiv v16.4s, v0.4s, v16.4s
+	FMOVQ F16, 0(R25)
+	WORD $0x6e30ddce // fmul v14.4s, v14.4s, v16.4s
+	ADD R5<<2, R0, R25
+	FMOVQ F14, 0(R25)
+	ADD $4, R5, R5
+	CMP R6, R5
+	BLE loop8
+
+done9:
+	CMP R3, R5
+	BGE skip10
+	ADD R5<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F14
+	CMP $2, R4
+	BLT 4(PC)
+	VLD1.P 4(R25), V14.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V14.S[2]
+	FMOVQ 48(R24), F15
+	WORD $0x4e2f1dcf // and v15.16b, v14.16b, v15.16b
+	FMOVQ 672(R24), F16
+	WORD $0x4eb0f5ef // fmin v15.4s, v15.4s, v16.4s
+	WORD $0x4e2fd5ef // fadd v15.4s, v15.4s, v15.4s
+	VMOV V7.B16, V16.B16
+	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
+	WORD $0x4ea7d607 // fsub v7.4s, v16.4s, v7.4s
+	WORD $0x4ea3ccef // fmls v15.4s, v7.4s, v3.4s
+	WORD $0x4ea6ccef // fmls v15.4s, v7.4s, v6.4s
+	VSHL $23, V16.S4, V16.S4
+	FMOVQ 704(R24), F7
+	FMOVQ 720(R24), F17
+	WORD $0x4e2fccf1 // fmla v17.4s, v7.4s, v15.4s
+	FMOVQ 736(R24), F7
+	WORD $0x4e2fce27 // fmla v7.4s, v17.4s, v15.4s
+	FMOVQ 752(R24), F17
+	WORD $0x4e2fccf1 // fmla v17.4s, v7.4s, v15.4s
+	FMOVQ 768(R24), F7
+	WORD $0x4e2fce27 // fmla v7.4s, v17.4s, v15.4s
+	VMOV V0.B16, V17.B16
+	WORD $0x4e2fccf1 // fmla v17.4s, v7.4s, v15.4s
+	WORD $0x6e2fde2f // fmul v15.4s, v17.4s, v15.4s
+	WORD $0x4ea0d607 // fsub v7.4s, v16.4s, v0.4s
+	WORD $0x4e30cde7 // fmla v7.4s, v15.4s, v16.4s
+	WORD $0x4e21d4ef // fadd v15.4s, v7.4s, v1.4s
+	WORD $0x6e2ffce7 // fdiv v7.4s, v7.4s, v15.4s
+	WORD $0x4e251dce // and v14.16b, v14.16b, v5.16b
+	WORD $0x4eae1ce7 // orr v7.16b, v7.16b, v14.16b
+	ADD R5<<2, R2, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F14
+	CMP $2, R4
+	BLT 4(PC)
+	VLD1.P 4(R25), V14.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V14.S[2]
+	WORD $0x6e251dc5 // eor v5.16b, v14.16b, v5.16b
+	WORD $0x4e2df4a5 // fmax v5.4s, v5.4s, v13.4s
+	WORD $0x4eacf4a5 // fmin v5.4s, v5.4s, v12.4s
+	VMOV V2.B16, V12.B16
+	WORD $0x4e24ccac // fmla v12.4s, v5.4s, v4.4s
+	WORD $0x4ea2d582 // fsub v2.4s, v12.4s, v2.4s
+	WORD $0x4ea3cc45 // fmls v5.4s, v2.4s, v3.4s
+	WORD $0x4ea6cc45 // fmls v5.4s, v2.4s, v6.4s
+	VSHL $23, V12.S4, V12.S4
+	WORD $0x4e25cd09 // fmla v9.4s, v8.4s, v5.4s
+	WORD $0x4e25cd2a // fmla v10.4s, v9.4s, v5.4s
+	WORD $0x4e25cd4b // fmla v11.4s, v10.4s, v5.4s
+	VMOV V0.B16, V2.B16
+	WORD $0x4e25cd62 // fmla v2.4s, v11.4s, v5.4s
+	VMOV V1.B16, V3.B16
+	WORD $0x4e25cc43 // fmla v3.4s, v2.4s, v5.4s
+	WORD $0x4e25cc61 // fmla v1.4s, v3.4s, v5.4s
+	WORD $0x6e2cdc21 // fmul v1.4s, v1.4s, v12.4s
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	ADD R5<<2, R2, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R4
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+	WORD $0x6e20dce0 // fmul v0.4s, v7.4s, v0.4s
+	ADD R5<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R4
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip10:
+	RET
+
+TEXT ·lstmGradNEON(SB), NOSPLIT, $0-288
+	MOVD $constants<>(SB), R24
+	FMOVQ 64(R24), F0
+	FMOVQ 688(R24), F1
+	FMOVQ 704(R24), F2
+	FMOVQ 720(R24), F3
+	FMOVQ 736(R24), F4
+	FMOVQ 752(R24), F5
+	FMOVQ 768(R24), F6
+	FMOVQ 144(R24), F7
+	FMOVQ 112(R24), F8
+	FMOVQ 240(R24), F9
+	FMOVQ 672(R24), F10
+	FMOVQ 48(R24), F11
+	MOVD dOut_base+72(FP), R0
+	MOVD dc_base+96(FP), R1
+	MOVD dh_base+120(FP), R2
+	MOVD c_base+144(FP), R3
+	MOVD out_base+264(FP), R4
+	MOVD dOut_len+80(FP), R5
+	AND $3, R5, R6
+	LSL $2, R6, R7
+	MOVD R24, R8
+	SUB R7, R8, R8
+	FMOVQ 16(R8), F12
+	MOVD $0, R7
+	ADD $-16, R5, R8
+	CMP R8, R7
+	BGT done2
+
+loop1:
+	ADD R7<<2, R3, R25
+	FMOVQ 0(R25), F12
+	FMOVQ 16(R25), F13
+	FMOVQ 32(R25), F14
+	FMOVQ 48(R25), F15
+	WORD $0x4e2b1d90 // and v16.16b, v12.16b, v11.16b
+	WORD $0x4e2b1db1 // and v17.16b, v13.16b, v11.16b
+	WORD $0x4e2b1dd2 // and v18.16b, v14.16b, v11.16b
+	WORD $0x4e2b1df3 // and v19.16b, v15.16b, v11.16b
+	WORD $0x4eaaf610 // fmin v16.4s, v16.4s, v10.4s
+	WORD $0x4eaaf631 // fmin v17.4s, v17.4s, v10.4s
+	WORD $0x4eaaf652 // fmin v18.4s, v18.4s, v10.4s
+	WORD $0x4eaaf673 // fmin v19.4s, v19.4s, v10.4s
+	WORD $0x4e30d610 // fadd v16.4s, v16.4s, v16.4s
+	WORD $0x4e31d631 // fadd v17.4s, v17.4s, v17.4s
+	WORD $0x4e32d652 // fadd v18.4s, v18.4s, v18.4s
+	WORD $0x4e33d673 // fadd v19.4s, v19.4s, v19.4s
+	VMOV V1.B16, V20.B16
+	WORD $0x4e28ce14 // fmla v20.4s, v16.4s, v8.4s
+	VMOV V1.B16, V21.B16
+	WORD $0x4e28ce35 // fmla v21.4s, v17.4s, v8.4s
+	VMOV V1.B16, V22.B16
+	WORD $0x4e28ce56 // fmla v22.4s, v18.4s, v8.4s
+	VMOV V1.B16, V23.B16
+	WORD $0x4e28ce77 // fmla v23.4s, v19.4s, v8.4s
+	WORD $0x4ea1d698 // fsub v24.4s, v20.4s, v1.4s
+	WORD $0x4ea1d6b9 // fsub v25.4s, v21.4s, v1.4s
+	WORD $0x4ea1d6da // fsub v26.4s, v22.4s, v1.4s
+	WORD $0x4ea1d6fb // fsub v27.4s, v23.4s, v1.4s
+	WORD $0x4ea7cf10 // fmls v16.4s, v24.4s, v7.4s
+	WORD $0x4ea7cf31 // fmls v17.4s, v25.4s, v7.4s
+	WORD $0x4ea7cf52 // fmls v18.4s, v26.4s, v7.4s
+	WORD $0x4ea7cf73 // fmls v19.4s, v27.4s, v7.4s
+	FMOVQ 160(R24), F28
+	WORD $0x4ebccf10 // fmls v16.4s, v24.4s, v28.4s
+	WORD $0x4ebccf31 // fmls v17.4s, v25.4s, v28.4s
+	WORD $0x4ebccf52 // fmls v18.4s, v26.4s, v28.4s
+	WORD $0x4ebccf73 // fmls v19.4s, v27.4s, v28.4s
+	VSHL $23, V20.S4, V20.S4
+	VSHL $23, V21.S4, V21.S4
+	VSHL $23, V22.S4, V22.S4
+	VSHL $23, V23.S4, V23.S4
+	VMOV V3.B16, V24.B16
+	WORD $0x4e30cc58 // fmla v24.4s, v2.4s, v16.4s
+	VMOV V3.B16, V25.B16
+	WORD $0x4e31cc59 // fmla v25.4s, v2.4s, v17.4s
+	VMOV V3.B16, V26.B16
+	WORD $0x4e32cc5a // fmla v26.4s, v2.4s, v18.4s
+	VMOV V3.B16, V27.B16
+	WORD $0x4e33cc5b // fmla v27.4s, v2.4s, v19.4s
+	VMOV V4.B16, V28.B16
+	WORD $0x4e30cf1c // fmla v28.4s, v24.4s, v16.4s
+	VMOV V4.B16, V24.B16
+	WORD $0x4e31cf38 // fmla v24.4s, v25.4s, v17.4s
+	VMOV V4.B16, V25.B16
+	WORD $0x4e32cf59 // fmla v25.4s, v26.4s, v18.4s
+	VMOV V4.B16, V26.B16
+	WORD $0x4e33cf7a // fmla v26.4s, v27.4s, v19.4s
+	VMOV V5.B16, V27.B16
+	WORD $0x4e30cf9b // fmla v27.4s, v28.4s, v16.4s
+	VMOV V5.B16, V28.B16
+	WORD $0x4e31cf1c // fmla v28.4s, v24.4s, v17.4s
+	VMOV V5.B16, V24.B16
+	WORD $0x4e32cf38 // fmla v24.4s, v25.4s, v18.4s
+	VMOV V5.B16, V25.B16
+	WORD $0x4e33cf59 // fmla v25.4s, v26.4s, v19.4s
+	VMOV V6.B16, V26.B16
+	WORD $0x4e30cf7a // fmla v26.4s, v27.4s, v16.4s
+	VMOV V6.B16, V27.B16
+	WORD $0x4e31cf9b // fmla v27.4s, v28.4s, v17.4s
+	VMOV V6.B16, V28.B16
+	WORD $0x4e32cf1c // fmla v28.4s, v24.4s, v18.4s
+	VMOV V6.B16, V24.B16
+	WORD $0x4e33cf38 // fmla v24.4s, v25.4s, v19.4s
+	VMOV V0.B16, V25.B16
+	WORD $0x4e30cf59 // fmla v25.4s, v26.4s, v16.4s
+	VMOV V0.B16, V26.B16
+	WORD $0x4e31cf7a // fmla v26.4s, v27.4s, v17.4s
+	VMOV V0.B16, V27.B16
+	WORD $0x4e32cf9b // fmla v27.4s, v28.4s, v18.4s
+	VMOV V0.B16, V28.B16
+	WORD $0x4e33cf1c // fmla v28.4s, v24.4s, v19.4s
+	WORD $0x6e30df30 // fmul v16.4s, v25.4s, v16.4s
+	WORD $0x6e31df51 // fmul v17.4s, v26.4s, v17.4s
+	WORD $0x6e32df72 // fmul v18.4s, v27.4s, v18.4s
+	WORD $0x6e33df93 // fmul v19.4s, v28.4s, v19.4s
+	WORD $0x4ea0d698 // fsub v24.4s, v20.4s, v0.4s
+	WORD $0x4ea0d6b9 // fsub v25.4s, v21.4s, v0.4s
+	WORD $0x4ea0d6da // fsub v26.4s, v22.4s, v0.4s
+	WORD $0x4ea0d6fb // fsub v27.4s, v23.4s, v0.4s
+	WORD $0x4e34ce18 // fmla v24.4s, v16.4s, v20.4s
+	WORD $0x4e35ce39 // fmla v25.4s, v17.4s, v21.4s
+	WORD $0x4e36ce5a // fmla v26.4s, v18.4s, v22.4s
+	WORD $0x4e37ce7b // fmla v27.4s, v19.4s, v23.4s
+	WORD $0x4e29d710 // fadd v16.4s, v24.4s, v9.4s
+	WORD $0x4e29d731 // fadd v17.4s, v25.4s, v9.4s
+	WORD $0x4e29d752 // fadd v18.4s, v26.4s, v9.4s
+	WORD $0x4e29d773 // fadd v19.4s, v27.4s, v9.4s
+	WORD $0x6e30ff10 // fdiv v16.4s, v24.4s, v16.4s
+	WORD $0x6e31ff31 // fdiv v17.4s, v25.4s, v17.4s
+	WORD $0x6e32ff52 // fdiv v18.4s, v26.4s, v18.4s
+	WORD $0x6e33ff73 // fdiv v19.4s, v27.4s, v19.4s
+	FMOVQ 32(R24), F20
+	WORD $0x4e341d8c // and v12.16b, v12.16b, v20.16b
+	WORD $0x4e341dad // and v13.16b, v13.16b, v20.16b
+	WORD $0x4e341dce // and v14.16b, v14.16b, v20.16b
+	WORD $0x4e341def // and v15.16b, v15.16b, v20.16b
+	WORD $0x4eac1e0c // orr v12.16b, v16.16b, v12.16b
+	WORD $0x4ead1e2d // orr v13.16b, v17.16b, v13.16b
+	WORD $0x4eae1e4e // orr v14.16b, v18.16b, v14.16b
+	WORD $0x4eaf1e6f // orr v15.16b, v19.16b, v15.16b
+	ADD R7<<2, R2, R25
+	FMOVQ 0(R25), F16
+	FMOVQ 16(R25), F17
+	FMOVQ 32(R25), F18
+	FMOVQ 48(R25), F19
+	ADD R7<<2, R4, R25
+	FMOVQ 0(R25), F20
+	FMOVQ 16(R25), F21
+	FMOVQ 32(R25), F22
+	FMOVQ 48(R25), F23
+	WORD $0x6e2cde18 // fmul v24.4s, v16.4s, v12.4s
+	WORD $0x6e2dde39 // fmul v25.4s, v17.4s, v13.4s
+	WORD $0x6e2ede5a // fmul v26.4s, v18.4s, v14.4s
+	WORD $0x6e2fde7b // fmul v27.4s, v19.4s, v15.4s
+	VMOV V20.B16, V28.B16
+	WORD $0x4eb4ce9c // fmls v28.4s, v20.4s, v20.4s
+	VMOV V21.B16, V29.B16
+	WORD $0x4eb5cebd // fmls v29.4s, v21.4s, v21.4s
+	VMOV V22.B16, V30.B16
+	WORD $0x4eb6cede // fmls v30.4s, v22.4s, v22.4s
+	VMOV V23.B16, V31.B16
+	WORD $0x4eb7ceff // fmls v31.4s, v23.4s, v23.4s
+	WORD $0x6e3cdf18 // fmul v24.4s, v24.4s, v28.4s
+	WORD $0x6e3ddf39 // fmul v25.4s, v25.4s, v29.4s
+	WORD $0x6e3edf5a // fmul v26.4s, v26.4s, v30.4s
+	WORD $0x6e3fdf7b // fmul v27.4s, v27.4s, v31.4s
+	ADD R7<<2, R0, R25
+	FMOVQ F24, 0(R25)
+	FMOVQ F25, 16(R25)
+	FMOVQ F26, 32(R25)
+	FMOVQ F27, 48(R25)
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	VMOV V0.B16, V20.B16
+	WORD $0x4eaccd94 // fmls v20.4s, v12.4s, v12.4s
+	VMOV V0.B16, V12.B16
+	WORD $0x4eadcdac // fmls v12.4s, v13.4s, v13.4s
+	VMOV V0.B16, V13.B16
+	WORD $0x4eaecdcd // fmls v13.4s, v14.4s, v14.4s
+	VMOV V0.B16, V14.B16
+	WORD $0x4eafcdee // fmls v14.4s, v15.4s, v15.4s
+	ADD R7<<2, R1, R25
+	FMOVQ 0(R25), F15
+	FMOVQ 16(R25), F21
+	FMOVQ 32(R25), F22
+	FMOVQ 48(R25), F23
+	WORD $0x4e34ce0f // fmla v15.4s, v16.4s, v20.4s
+	WORD $0x4e2cce35 // fmla v21.4s, v17.4s, v12.4s
+	WORD $0x4e2dce56 // fmla v22.4s, v18.4s, v13.4s
+	WORD $0x4e2ece77 // fmla v23.4s, v19.4s, v14.4s
+	FMOVQ F15, 0(R25)
+	FMOVQ F21, 16(R25)
+	FMOVQ F22, 32(R25)
+	FMOVQ F23, 48(R25)
+	ADD $16, R7, R7
+	CMP R8, R7
+	BLE loop1
+
+done2:
+	ADD $-4, R5, R8
+	CMP R8, R7
+	BGT done4
+
+loop3:
+	ADD R7<<2, R3, R25
+	FMOVQ 0(R25), F12
+	WORD $0x4e2b1d8d // and v13.16b, v12.16b, v11.16b
+	WORD $0x4eaaf5ad // fmin v13.4s, v13.4s, v10.4s
+	WORD $0x4e2dd5ad // fadd v13.4s, v13.4s, v13.4s
+	VMOV V1.B16, V14.B16
+	WORD $0x4e28cdae // fmla v14.4s, v13.4s, v8.4s
+	WORD $0x4ea1d5cf // fsub v15.4s, v14.4s, v1.4s
+	WORD $0x4ea7cded // fmls v13.4s, v15.4s, v7.4s
+	FMOVQ 160(R24), F16
+	WORD $0x4eb0cded // fmls v13.4s, v15.4s, v16.4s
+	VSHL $23, V14.S4, V14.S4
+	VMOV V3.B16, V15.B16
+	WORD $0x4e2dcc4f // fmla v15.4s, v2.4s, v13.4s
+	VMOV V4.B16, V16.B16
+	WORD $0x4e2dcdf0 // fmla v16.4s, v15.4s, v13.4s
+	VMOV V5.B16, V15.B16
+	WORD $0x4e2dce0f // fmla v15.4s, v16.4s, v13.4s
+	VMOV V6.B16, V16.B16
+	WORD $0x4e2dcdf0 // fmla v16.4s, v15.4s, v13.4s
+	VMOV V0.B16, V15.B16
+	WORD $0x4e2dce0f // fmla v15.4s, v16.4s, v13.4s
+	WORD $0x6e2ddded // fmul v13.4s, v15.4s, v13.4s
+	WORD $0x4ea0d5cf // fsub v15.4s, v14.4s, v0.4s
+	WORD $0x4e2ecdaf // fmla v15.4s, v13.4s, v14.4s
+	WORD $0x4e29d5ed // fadd v13.4s, v15.4s, v9.4s
+	WORD $0x6e2dfded // fdiv v13.4s, v15.4s, v13.4s
+	FMOVQ 32(R24), F14
+	WORD $0x4e2e1d8c // and v12.16b, v12.16b, v14.16b
+	WORD $0x4eac1dac // orr v12.16b, v13.16b, v12.16b
+	ADD R7<<2, R2, R25
+	FMOVQ 0(R25), F13
+	ADD R7<<2, R4, R25
+	FMOVQ 0(R25), F14
+	WORD $0x6e2cddaf // fmul v15.4s, v13.4s, v12.4s
+	VMOV V14.B16, V16.B16
+	WORD $0x4eaecdd0 // fmls v16.4s, v14.4s, v14.4s
+	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
+	ADD R7<<2, R0, R25
+	FMOVQ F15, 0(R25)
+	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
+	VMOV V0.B16, V14.B16
+	WORD $0x4eaccd8e // fmls v14.4s, v12.4s, v12.4s
+	ADD R7<<2, R1, R25
+	FMOVQ 0(R25), F12
+	WORD $0x4e2ecdac // fmla v12.4s, v13.4s, v14.4s
+	FMOVQ F12, 0(R25)
+	ADD $4, R7, R7
+	CMP R8, R7
+	BLE loop3
+
+done4:
+	CMP R5, R7
+	BGE skip5
+	ADD R7<<2, R3, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F12
+	CMP $2, R6
+	BLT 4(PC)
+	VLD1.P 4(R25), V12.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V12.S[2]
+	WORD $0x4e2b1d8b // and v11.16b, v12.16b, v11.16b
+	WORD $0x4eaaf56a // fmin v10.4s, v11.4s, v10.4s
+	WORD $0x4e2ad54a // fadd v10.4s, v10.4s, v10.4s
+	VMOV V1.B16, V11.B16
+	WORD $0x4e28cd4b // fmla v11.4s, v10.4s, v8.4s
+	WORD $0x4ea1d561 // fsub v1.4s, v11.4s, v1.4s
+	WORD $0x4ea7cc2a // fmls v10.4s, v1.4s, v7.4s
+	FMOVQ 160(R24), F7
+	WORD $0x4ea7cc2a // fmls v10.4s, v1.4s, v7.4s
+	VSHL $23, V11.S4, V11.S4
+	WORD $0x4e2acc43 // fmla v3.4s, v2.4s, v10.4s
+	WORD $0x4e2acc64 // fmla v4.4s, v3.4s, v10.4s
+	WORD $0x4e2acc85 // fmla v5.4s, v4.4s, v10.4s
+	WORD $0x4e2acca6 // fmla v6.4s, v5.4s, v10.4s
+	VMOV V0.B16, V1.B16
+	WORD $0x4e2accc1 // fmla v1.4s, v6.4s, v10.4s
+	WORD $0x6e2adc21 // fmul v1.4s, v1.4s, v10.4s
+	WORD $0x4ea0d562 // fsub v2.4s, v11.4s, v0.4s
+	WORD $0x4e2bcc22 // fmla v2.4s, v1.4s, v11.4s
+	WORD $0x4e29d449 // fadd v9.4s, v2.4s, v9.4s
+	WORD $0x6e29fc42 // fdiv v2.4s, v2.4s, v9.4s
+	FMOVQ 32(R24), F1
+	WORD $0x4e211d81 // and v1.16b, v12.16b, v1.16b
+	WORD $0x4ea11c41 // orr v1.16b, v2.16b, v1.16b
+	ADD R7<<2, R2, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R6
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	ADD R7<<2, R4, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R6
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x6e21dc44 // fmul v4.4s, v2.4s, v1.4s
+	VMOV V3.B16, V5.B16
+	WORD $0x4ea3cc65 // fmls v5.4s, v3.4s, v3.4s
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	ADD R7<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P F4, 4(R25)
+	CMP $2, R6
+	BLT 4(PC)
+	VST1.P V4.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V4.S[2], 4(R25)
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	VMOV V0.B16, V3.B16
+	WORD $0x4ea1cc23 // fmls v3.4s, v1.4s, v1.4s
+	ADD R7<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R6
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
+	ADD R7<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P F1, 4(R25)
+	CMP $2, R6
+	BLT 4(PC)
+	VST1.P V1.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V1.S[2], 4(R25)
+
+skip5:
+	MOVD dIn_base+0(FP), R0
+	MOVD dForget_base+24(FP), R1
+	MOVD dCandidate_base+48(FP), R2
+	MOVD dc_base+96(FP), R3
+	MOVD before_base+168(FP), R4
+	MOVD in_base+192(FP), R5
+	MOVD forget_base+216(FP), R6
+	MOVD candidate_base+240(FP), R7
+	MOVD dIn_len+8(FP), R8
+	AND $3, R8, R9
+	LSL $2, R9, R10
+	MOVD R24, R11
+	SUB R10, R11, R11
+	FMOVQ 16(R11), F1
+	MOVD $0, R10
+	ADD $-16, R8, R11
+	CMP R11, R10
+	BGT done7
+
+loop6:
+	ADD R10<<2, R3, R25
+	FMOVQ 0(R25), F1
+	FMOVQ 16(R25), F2
+	FMOVQ 32(R25), F3
+	FMOVQ 48(R25), F4
+	ADD R10<<2, R5, R25
+	FMOVQ 0(R25), F5
+	FMOVQ 16(R25), F6
+	FMOVQ 32(R25), F7
+	FMOVQ 48(R25), F8
+	ADD R10<<2, R7, R25
+	FMOVQ 0(R25), F9
+	FMOVQ 16(R25), F10
+	FMOVQ 32(R25), F11
+	FMOVQ 48(R25), F12
+	WORD $0x6e29dc2d // fmul v13.4s, v1.4s, v9.4s
+	WORD $0x6e2adc4e // fmul v14.4s, v2.4s, v10.4s
+	WORD $0x6e2bdc6f // fmul v15.4s, v3.4s, v11.4s
+	WORD $0x6e2cdc90 // fmul v16.4s, v4.4s, v12.4s
+	VMOV V5.B16, V17.B16
+	WORD $0x4ea5ccb1 // fmls v17.4s, v5.4s, v5.4s
+	VMOV V6.B16, V18.B16
+	WORD $0x4ea6ccd2 // fmls v18.4s, v6.4s, v6.4s
+	VMOV V7.B16, V19.B16
+	WORD $0x4ea7ccf3 // fmls v19.4s, v7.4s, v7.4s
+	VMOV V8.B16, V20.B16
+	WORD $0x4ea8cd14 // fmls v20.4s, v8.4s, v8.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	ADD R10<<2, R0, R25
+	FMOVQ F13, 0(R25)
+	FMOVQ F14, 16(R25)
+	FMOVQ F15, 32(R25)
+	FMOVQ F16, 48(R25)
+	WORD $0x6e25dc25 // fmul v5.4s, v1.4s, v5.4s
+	WORD $0x6e26dc46 // fmul v6.4s, v2.4s, v6.4s
+	WORD $0x6e27dc67 // fmul v7.4s, v3.4s, v7.4s
+	WORD $0x6e28dc88 // fmul v8.4s, v4.4s, v8.4s
+	VMOV V0.B16, V13.B16
+	WORD $0x4ea9cd2d // fmls v13.4s, v9.4s, v9.4s
+	VMOV V0.B16, V9.B16
+	WORD $0x4eaacd49 // fmls v9.4s, v10.4s, v10.4s
+	VMOV V0.B16, V10.B16
+	WORD $0x4eabcd6a // fmls v10.4s, v11.4s, v11.4s
+	VMOV V0.B16, V11.B16
+	WORD $0x4eaccd8b // fmls v11.4s, v12.4s, v12.4s
+	WORD $0x6e2ddca5 // fmul v5.4s, v5.4s, v13.4s
+	WORD $0x6e29dcc6 // fmul v6.4s, v6.4s, v9.4s
+	WORD $0x6e2adce7 // fmul v7.4s, v7.4s, v10.4s
+	WORD $0x6e2bdd08 // fmul v8.4s, v8.4s, v11.4s
+	ADD R10<<2, R2, R25
+	FMOVQ F5, 0(R25)
+	FMOVQ F6, 16(R25)
+	FMOVQ F7, 32(R25)
+	FMOVQ F8, 48(R25)
+	ADD R10<<2, R6, R25
+	FMOVQ 0(R25), F5
+	FMOVQ 16(R25), F6
+	FMOVQ 32(R25), F7
+	FMOVQ 48(R25), F8
+	ADD R10<<2, R4, R25
+	FMOVQ 0(R25), F9
+	FMOVQ 16(R25), F10
+	FMOVQ 32(R25), F11
+	FMOVQ 48(R25), F12
+	WORD $0x6e29dc29 // fmul v9.4s, v1.4s, v9.4s
+	WORD $0x6e2adc4a // fmul v10.4s, v2.4s, v10.4s
+	WORD $0x6e2bdc6b // fmul v11.4s, v3.4s, v11.4s
+	WORD $0x6e2cdc8c // fmul v12.4s, v4.4s, v12.4s
+	VMOV V5.B16, V13.B16
+	WORD $0x4ea5ccad // fmls v13.4s, v5.4s, v5.4s
+	VMOV V6.B16, V14.B16
+	WORD $0x4ea6ccce // fmls v14.4s, v6.4s, v6.4s
+	VMOV V7.B16, V15.B16
+	WORD $0x4ea7ccef // fmls v15.4s, v7.4s, v7.4s
+	VMOV V8.B16, V16.B16
+	WORD $0x4ea8cd10 // fmls v16.4s, v8.4s, v8.4s
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
+	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	ADD R10<<2, R1, R25
+	FMOVQ F9, 0(R25)
+	FMOVQ F10, 16(R25)
+	FMOVQ F11, 32(R25)
+	FMOVQ F12, 48(R25)
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	ADD R10<<2, R3, R25
+	FMOVQ F1, 0(R25)
+	FMOVQ F2, 16(R25)
+	FMOVQ F3, 32(R25)
+	FMOVQ F4, 48(R25)
+	ADD $16, R10, R10
+	CMP R11, R10
+	BLE loop6
+
+done7:
+	ADD $-4, R8, R11
+	CMP R11, R10
+	BGT done9
+
+loop8:
+	ADD R10<<2, R3, R25
+	FMOVQ 0(R25), F1
+	ADD R10<<2, R5, R25
+	FMOVQ 0(R25), F2
+	ADD R10<<2, R7, R25
+	FMOVQ 0(R25), F3
+	WORD $0x6e23dc24 // fmul v4.4s, v1.4s, v3.4s
+	VMOV V2.B16, V5.B16
+	WORD $0x4ea2cc45 // fmls v5.4s, v2.4s, v2.4s
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	ADD R10<<2, R0, R25
+	FMOVQ F4, 0(R25)
+	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
+	VMOV V0.B16, V4.B16
+	WORD $0x4ea3cc64 // fmls v4.4s, v3.4s, v3.4s
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	ADD R10<<2, R2, R25
+	FMOVQ F2, 0(R25)
+	ADD R10<<2, R6, R25
+	FMOVQ 0(R25), F2
+	ADD R10<<2, R4, R25
+	FMOVQ 0(R25), F3
+	WORD $0x6e23dc23 // fmul v3.4s, v1.4s, v3.4s
+	VMOV V2.B16, V4.B16
+	WORD $0x4ea2cc44 // fmls v4.4s, v2.4s, v2.4s
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	ADD R10<<2, R1, R25
+	FMOVQ F3, 0(R25)
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	ADD R10<<2, R3, R25
+	FMOVQ F1, 0(R25)
+	ADD $4, R10, R10
+	CMP R11, R10
+	BLE loop8
+
+done9:
+	CMP R8, R10
+	BGE skip10
+	ADD R10<<2, R3, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R9
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	ADD R10<<2, R5, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R9
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	ADD R10<<2, R7, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R9
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x6e23dc24 // fmul v4.4s, v1.4s, v3.4s
+	VMOV V2.B16, V5.B16
+	WORD $0x4ea2cc45 // fmls v5.4s, v2.4s, v2.4s
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	ADD R10<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P F4, 4(R25)
+	CMP $2, R9
+	BLT 4(PC)
+	VST1.P V4.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V4.S[2], 4(R25)
+	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
+	WORD $0x4ea3cc60 // fmls v0.4s, v3.4s, v3.4s
+	WORD $0x6e20dc40 // fmul v0.4s, v2.4s, v0.4s
+	ADD R10<<2, R2, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R9
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+	ADD R10<<2, R6, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F0
+	CMP $2, R9
+	BLT 4(PC)
+	VLD1.P 4(R25), V0.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V0.S[2]
+	ADD R10<<2, R4, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R9
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
+	VMOV V0.B16, V3.B16
+	WORD $0x4ea0cc03 // fmls v3.4s, v0.4s, v0.4s
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	ADD R10<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P F2, 4(R25)
+	CMP $2, R9
+	BLT 4(PC)
+	VST1.P V2.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V2.S[2], 4(R25)
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	ADD R10<<2, R3, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R9
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip10:
+	RET
+
+TEXT ·gruNEON(SB), NOSPLIT, $0-144
+	MOVD $constants<>(SB), R24
+	FMOVQ 64(R24), F0
+	FMOVQ 240(R24), F1
+	FMOVQ 128(R24), F2
+	FMOVQ 144(R24), F3
+	FMOVQ 112(R24), F4
+	FMOVQ 32(R24), F5
+	FMOVQ 160(R24), F6
+	FMOVQ 176(R24), F7
+	FMOVQ 192(R24), F8
+	FMOVQ 208(R24), F9
+	FMOVQ 224(R24), F10
+	FMOVQ 96(R24), F11
+	FMOVQ 688(R24), F12
+	FMOVQ 80(R24), F13
+	MOVD candidate_base+96(FP), R0
+	MOVD reset_base+48(FP), R1
+	MOVD hidden_base+120(FP), R2
+	MOVD candidate_len+104(FP), R3
+	AND $3, R3, R4
+	LSL $2, R4, R5
+	MOVD R24, R6
+	SUB R5, R6, R6
+	FMOVQ 16(R6), F14
+	MOVD $0, R5
+	ADD $-16, R3, R6
+	CMP R6, R5
+	BGT done2
+
+loop1:
+	ADD R5<<2, R1, R25
+	FMOVQ 0(R25), F14
+	FMOVQ 16(R25), F15
+	FMOVQ 32(R25), F16
+	FMOVQ 48(R25), F17
+	WORD $0x6e251dce // eor v14.16b, v14.16b, v5.16b
+	WORD $0x6e251def // eor v15.16b, v15.16b, v5.16b
+	WORD $0x6e251e10 // eor v16.16b, v16.16b, v5.16b
+	WORD $0x6e251e31 // eor v17.16b, v17.16b, v5.16b
+	WORD $0x4e2df5ce // fmax v14.4s, v14.4s, v13.4s
+	WORD $0x4e2df5ef // fmax v15.4s, v15.4s, v13.4s
+	WORD $0x4e2df610 // fmax v16.4s, v16.4s, v13.4s
+	WORD $0x4e2df631 // fmax v17.4s, v17.4s, v13.4s
+	WORD $0x4eabf5ce // fmin v14.4s, v14.4s, v11.4s
+	WORD $0x4eabf5ef // fmin v15.4s, v15.4s, v11.4s
+	WORD $0x4eabf610 // fmin v16.4s, v16.4s, v11.4s
+	WORD $0x4eabf631 // fmin v17.4s, v17.4s, v11.4s
+	VMOV V2.B16, V18.B16
+	WORD $0x4e24cdd2 // fmla v18.4s, v14.4s, v4.4s
+	VMOV V2.B16, V19.B16
+	WORD $0x4e24cdf3 // fmla v19.4s, v15.4s, v4.4s
+	VMOV V2.B16, V20.B16
+	WORD $0x4e24ce14 // fmla v20.4s, v16.4s, v4.4s
+	VMOV V2.B16, V21.B16
+	WORD $0x4e24ce35 // fmla v21.4s, v17.4s, v4.4s
+	WORD $0x4ea2d656 // fsub v22.4s, v18.4s, v2.4s
+	WORD $0x4ea2d677 // fsub v23.4s, v19.4s, v2.4s
+	WORD $0x4ea2d698 // fsub v24.4s, v20.4s, v2.4s
+	WORD $0x4ea2d6b9 // fsub v25.4s, v21.4s, v2.4s
+	WORD $0x4ea3cece // fmls v14.4s, v22.4s, v3.4s
+	WORD $0x4ea3ceef // fmls v15.4s, v23.4s, v3.4s
+	WORD $0x4ea3cf10 // fmls v16.4s, v24.4s, v3.4s
+	WORD $0x4ea3cf31 // fmls v17.4s, v25.4s, v3.4s
+	WORD $0x4ea6cece // fmls v14.4s, v22.4s, v6.4s
+	WORD $0x4ea6ceef // fmls v15.4s, v23.4s, v6.4s
+	WORD $0x4ea6cf10 // fmls v16.4s, v24.4s, v6.4s
+	WORD $0x4ea6cf31 // fmls v17.4s, v25.4s, v6.4s
+	VSHL $23, V18.S4, V18.S4
+	VSHL $23, V19.S4, V19.S4
+	VSHL $23, V20.S4, V20.S4
+	VSHL $23, V21.S4, V21.S4
+	VMOV V8.B16, V22.B16
+	WORD $0x4e2eccf6 // fmla v22.4s, v7.4s, v14.4s
+	VMOV V8.B16, V23.B16
+	WORD $0x4e2fccf7 // fmla v23.4s, v7.4s, v15.4s
+	VMOV V8.B16, V24.B16
+	WORD $0x4e30ccf8 // fmla v24.4s, v7.4s, v16.4s
+	VMOV V8.B16, V25.B16
+	WORD $0x4e31ccf9 // fmla v25.4s, v7.4s, v17.4s
+	VMOV V9.B16, V26.B16
+	WORD $0x4e2eceda // fmla v26.4s, v22.4s, v14.4s
+	VMOV V9.B16, V22.B16
+	WORD $0x4e2fcef6 // fmla v22.4s, v23.4s, v15.4s
+	VMOV V9.B16, V23.B16
+	WORD $0x4e30cf17 // fmla v23.4s, v24.4s, v16.4s
+	VMOV V9.B16, V24.B16
+	WORD $0x4e31cf38 // fmla v24.4s, v25.4s, v17.4s
+	VMOV V10.B16, V25.B16
+	WORD $0x4e2ecf59 // fmla v25.4s, v26.4s, v14.4s
+	VMOV V10.B16, V26.B16
+	WORD $0x4e2fceda // fmla v26.4s, v22.4s, v15.4s
+	VMOV V10.B16, V22.B16
+	WORD $0x4e30cef6 // fmla v22.4s, v23.4s, v16.4s
+	VMOV V10.B16, V23.B16
+	WORD $0x4e31cf17 // fmla v23.4s, v24.4s, v17.4s
+	VMOV V0.B16, V24.B16
+	WORD $0x4e2ecf38 // fmla v24.4s, v25.4s, v14.4s
+	VMOV V0.B16, V25.B16
+	WORD $0x4e2fcf59 // fmla v25.4s, v26.4s, v15.4s
+	VMOV V0.B16, V26.B16
+	WORD $0x4e30ceda // fmla v26.4s, v22.4s, v16.4s
+	VMOV V0.B16, V22.B16
+	WORD $0x4e31cef6 // fmla v22.4s, v23.4s, v17.4s
+	VMOV V1.B16, V23.B16
+	WORD $0x4e2ecf17 // fmla v23.4s, v24.4s, v14.4s
+	VMOV V1.B16, V24.B16
+	WORD $0x4e2fcf38 // fmla v24.4s, v25.4s, v15.4s
+	VMOV V1.B16, V25.B16
+	WORD $0x4e30cf59 // fmla v25.4s, v26.4s, v16.4s
+	VMOV V1.B16, V26.B16
+	WORD $0x4e31ceda // fmla v26.4s, v22.4s, v17.4s
+	VMOV V1.B16, V22.B16
+	WORD $0x4e2ecef6 // fmla v22.4s, v23.4s, v14.4s
+	VMOV V1.B16, V14.B16
+	WORD $0x4e2fcf0e // fmla v14.4s, v24.4s, v15.4s
+	VMOV V1.B16, V15.B16
+	WORD $0x4e30cf2f // fmla v15.4s, v25.4s, v16.4s
+	VMOV V1.B16, V16.B16
+	WORD $0x4e31cf50 // fmla v16.4s, v26.4s, v17.4s
+	WORD $0x6e32ded2 // fmul v18.4s, v22.4s, v18.4s
+	WORD $0x6e33ddce // fmul v14.4s, v14.4s, v19.4s
+	WORD $0x6e34ddef // fmul v15.4s, v15.4s, v20.4s
+	WORD $0x6e35de10 // fmul v16.4s, v16.4s, v21.4s
+	WORD $0x4e20d652 // fadd v18.4s, v18.4s, v0.4s
+	WORD $0x4e20d5ce // fadd v14.4s, v14.4s, v0.4s
+	WORD $0x4e20d5ef // fadd v15.4s, v15.4s, v0.4s
+	WORD $0x4e20d610 // fadd v16.4s, v16.4s, v0.4s
+	WORD $0x6e32fc12 // fdiv v18.4s, v0.4s, v18.4s
+	WORD $0x6e2efc0e // fdiv v14.4s, v0.4s, v14.4s
+	WORD $0x6e2ffc0f // fdiv v15.4s, v0.4s, v15.4s
+	WORD $0x6e30fc10 // fdiv v16.4s, v0.4s, v16.4s
+	FMOVQ F18, 0(R25)
+	FMOVQ F14, 16(R25)
+	FMOVQ F15, 32(R25)
+	FMOVQ F16, 48(R25)
+	ADD R5<<2, R2, R25
+	FMOVQ 0(R25), F17
+	FMOVQ 16(R25), F19
+	FMOVQ 32(R25), F20
+	FMOVQ 48(R25), F21
+	ADD R5<<2, R0, R25
+	FMOVQ 0(R25), F22
+	FMOVQ 16(R25), F23
+	FMOVQ 32(R25), F24
+	FMOVQ 48(R25), F25
+	WORD $0x4e31ce56 // fmla v22.4s, v18.4s, v17.4s
+	WORD $0x4e33cdd7 // fmla v23.4s, v14.4s, v19.4s
+	WORD $0x4e34cdf8 // fmla v24.4s, v15.4s, v20.4s
+	WORD $0x4e35ce19 // fmla v25.4s, v16.4s, v21.4s
+	FMOVQ 48(R24), F14
+	WORD $0x4e2e1ecf // and v15.16b, v22.16b, v14.16b
+	WORD $0x4e2e1ef0 // and v16.16b, v23.16b, v14.16b
+	WORD $0x4e2e1f11 // and v17.16b, v24.16b, v14.16b
+	WORD $0x4e2e1f2e // and v14.16b, v25.16b, v14.16b
+	FMOVQ 672(R24), F18
+	WORD $0x4eb2f5ef // fmin v15.4s, v15.4s, v18.4s
+	WORD $0x4eb2f610 // fmin v16.4s, v16.4s, v18.4s
+	WORD $0x4eb2f631 // fmin v17.4s, v17.4s, v18.4s
+	WORD $0x4eb2f5ce // fmin v14.4s, v14.4s, v18.4s
+	WORD $0x4e2fd5ef // fadd v15.4s, v15.4s, v15.4s
+	WORD $0x4e30d610 // fadd v16.4s, v16.4s, v16.4s
+	WORD $0x4e31d631 // fadd v17.4s, v17.4s, v17.4s
+	WORD $0x4e2ed5ce // fadd v14.4s, v14.4s, v14.4s
+	VMOV V12.B16, V18.B16
+	WORD $0x4e24cdf2 // fmla v18.4s, v15.4s, v4.4s
+	VMOV V12.B16, V19.B16
+	WORD $0x4e24ce13 // fmla v19.4s, v16.4s, v4.4s
+	VMOV V12.B16, V20.B16
+	WORD $0x4e24ce34 // fmla v20.4s, v17.4s, v4.4s
+	VMOV V12.B16, V21.B16
+	WORD $0x4e24cdd5 // fmla v21.4s, v14.4s, v4.4s
+	WORD $0x4eacd65a // fsub v26.4s, v18.4s, v12.4s
+	WORD $0x4eacd67b // fsub v27.4s, v19.4s, v12.4s
+	WORD $0x4eacd69c // fsub v28.4s, v20.4s, v12.4s
+	WORD $0x4eacd6bd // fsub v29.4s, v21.4s, v12.4s
+	WORD $0x4ea3cf4f // fmls v15.4s, v26.4s, v3.4s
+	WORD $0x4ea3cf70 // fmls v16.4s, v27.4s, v3.4s
+	WORD $0x4ea3cf91 // fmls v17.4s, v28.4s, v3.4s
+	WORD $0x4ea3cfae // fmls v14.4s, v29.4s, v3.4s
+	WORD $0x4ea6cf4f // fmls v15.4s, v26.4s, v6.4s
+	WORD $0x4ea6cf70 // fmls v16.4s, v27.4s, v6.4s
+	WORD $0x4ea6cf91 // fmls v17.4s, v28.4s, v6.4s
+	WORD $0x4ea6cfae // fmls v14.4s, v29.4s, v6.4s
+	VSHL $23, V18.S4, V18.S4
+	VSHL $23, V19.S4, V19.S4
+	VSHL $23, V20.S4, V20.S4
+	VSHL $23, V21.S4, V21.S4
+	FMOVQ 704(R24), F26
+	FMOVQ 720(R24), F27
+	VMOV V27.B16, V28.B16
+	WORD $0x4e2fcf5c // fmla v28.4s, v26.4s, v15.4s
+	VMOV V27.B16, V29.B16
+	WORD $0x4e30cf5d // fmla v29.4s, v26.4s, v16.4s
+	VMOV V27.B16, V30.B16
+	WORD $0x4e31cf5e // fmla v30.4s, v26.4s, v17.4s
+	WORD $0x4e2ecf5b // fmla v27.4s, v26.4s, v14.4s
+	FMOVQ 736(R24), F26
+	VMOV V26.B16, V31.B16
+	WORD $0x4e2fcf9f // fmla v31.4s, v28.4s, v15.4s
+	VMOV V26.B16, V28.B16
+	WORD $0x4e30cfbc // fmla v28.4s, v29.4s, v16.4s
+	VMOV V26.B16, V29.B16
+	WORD $0x4e31cfdd // fmla v29.4s, v30.4s, v17.4s
+	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
+	FMOVQ 752(R24), F27
+	VMOV V27.B16, V30.B16
+	WORD $0x4e2fcffe // fmla v30.4s, v31.4s, v15.4s
+	VMOV V27.B16, V31.B16
+	WORD $0x4e30cf9f // fmla v31.4s, v28.4s, v16.4s
+	VMOV V27.B16, V28.B16
+	WORD $0x4e31cfbc // fmla v28.4s, v29.4s, v17.4s
+	WORD $0x4e2ecf5b // fmla v27.4s, v26.4s, v14.4s
+	FMOVQ 768(R24), F26
+	VMOV V26.B16, V29.B16
+	WORD $0x4e2fcfdd // fmla v29.4s, v30.4s, v15.4s
+	VMOV V26.B16, V30.B16
+	WORD $0x4e30cffe // fmla v30.4s, v31.4s, v16.4s
+	VMOV V26.B16, V31.B16
+	WORD $0x4e31cf9f // fmla v31.4s, v28.4s, v17.4s
+	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
+	VMOV V0.B16, V27.B16
+	WORD $0x4e2fcfbb // fmla v27.4s, v29.4s, v15.4s
+	VMOV V0.B16, V28.B16
+	WORD $0x4e30cfdc // fmla v28.4s, v30.4s, v16.4s
+	VMOV V0.B16, V29.B16
+	WORD $0x4e31cffd // fmla v29.4s, v31.4s, v17.4s
+	VMOV V0.B16, V30.B16
+	WORD $0x4e2ecf5e // fmla v30.4s, v26.4s, v14.4s
+	WORD $0x6e2fdf6f // fmul v15.4s, v27.4s, v15.4s
+	WORD $0x6e30df90 // fmul v16.4s, v28.4s, v16.4s
+	WORD $0x6e31dfb1 // fmul v17.4s, v29.4s, v17.4s
+	WORD $0x6e2edfce // fmul v14.4s, v30.4s, v14.4s
+	WORD $0x4ea0d65a // fsub v26.4s, v18.4s, v0.4s
+	WORD $0x4ea0d67b // fsub v27.4s, v19.4s, v0.4s
+	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
+	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
+	WORD $0x4e32cdfa // fmla v26.4s, v15.4s, v18.4s
+	WORD $0x4e33ce1b // fmla v27.4s, v16.4s, v19.4s
+	WORD $0x4e34ce3c // fmla v28.4s, v17.4s, v20.4s
+	WORD $0x4e35cddd // fmla v29.4s, v14.4s, v21.4s
+	WORD $0x4e21d74e // fadd v14.4s, v26.4s, v1.4s
+	WORD $0x4e21d76f // fadd v15.4s, v27.4s, v1.4s
+	WORD $0x4e21d790 // fadd v16.4s, v28.4s, v1.4s
+	WORD $0x4e21d7b1 // fadd v17.4s, v29.4s, v1.4s
+	WORD $0x6e2eff4e // fdiv v14.4s, v26.4s, v14.4s
+	WORD $0x6e2fff6f // fdiv v15.4s, v27.4s, v15.4s
+	WORD $0x6e30ff90 // fdiv v16.4s, v28.4s, v16.4s
+	WORD $0x6e31ffb1 // fdiv v17.4s, v29.4s, v17.4s
+	WORD $0x4e251ed6 // and v22.16b, v22.16b, v5.16b
+	WORD $0x4e251ef7 // and v23.16b, v23.16b, v5.16b
+	WORD $0x4e251f18 // and v24.16b, v24.16b, v5.16b
+	WORD $0x4e251f39 // and v25.16b, v25.16b, v5.16b
+	WORD $0x4eb61dce // orr v14.16b, v14.16b, v22.16b
+	WORD $0x4eb71def // orr v15.16b, v15.16b, v23.16b
+	WORD $0x4eb81e10 // orr v16.16b, v16.16b, v24.16b
+	WORD $0x4eb91e31 // orr v17.16b, v17.16b, v25.16b
+	FMOVQ F14, 0(R25)
+	FMOVQ F15, 16(R25)
+	FMOVQ F16, 32(R25)
+	FMOVQ F17, 48(R25)
+	ADD $16, R5, R5
+	CMP R6, R5
+	BLE loop1
+
+done2:
+	ADD $-4, R3, R6
+	CMP R6, R5
+	BGT done4
+
+loop3:
+	ADD R5<<2, R1, R25
+	FMOVQ 0(R25), F14
+	WORD $0x6e251dce // eor v14.16b, v14.16b, v5.16b
+	WORD $0x4e2df5ce // fmax v14.4s, v14.4s, v13.4s
+	WORD $0x4eabf5ce // fmin v14.4s, v14.4s, v11.4s
+	VMOV V2.B16, V15.B16
+	WORD $0x4e24cdcf // fmla v15.4s, v14.4s, v4.4s
+	WORD $0x4ea2d5f0 // fsub v16.4s, v15.4s, v2.4s
+	WORD $0x4ea3ce0e // fmls v14.4s, v16.4s, v3.4s
+	WORD $0x4ea6ce0e // fmls v14.4s, v16.4s, v6.4s
+	VSHL $23, V15.S4, V15.S4
+	VMOV V8.B16, V16.B16
+	WORD $0x4e2eccf0 // fmla v16.4s, v7.4s, v14.4s
+	VMOV V9.B16, V17.B16
+	WORD $0x4e2ece11 // fmla v17.4s, v16.4s, v14.4s
+	VMOV V10.B16, V16.B16
+	WORD $0x4e2ece30 // fmla v16.4s, v17.4s, v14.4s
+	VMOV V0.B16, V17.B16
+	WORD $0x4e2ece11 // fmla v17.4s, v16.4s, v14.4s
+	VMOV V1.B16, V16.B16
+	WORD $0x4e2ece30 // fmla v16.4s, v17.4s, v14.4s
+	VMOV V1.B16, V17.B16
+	WORD $0x4e2ece11 // fmla v17.4s, v16.4s, v14.4s
+	WORD $0x6e2fde2f // fmul v15.4s, v17.4s, v15.4s
+	WORD $0x4e20d5ef // fadd v15.4s, v15.4s, v0.4s
+	WORD $0x6e2ffc0f // fdiv v15.4s, v0.4s, v15.4s
+	FMOVQ F15, 0(R25)
+	ADD R5<<2, R2, R25
+	FMOVQ 0(R25), F14
+	ADD R5<<2, R0, R25
+	FMOVQ 0(R25), F16
+	WORD $0x4e2ecdf0 // fmla v16.4s, v15.4s, v14.4s
+	FMOVQ 48(R24), F14
+	WORD $0x4e2e1e0e // and v14.16b, v16.16b, v14.16b
+	FMOVQ 672(R24), F15
+	WORD $0x4eaff5ce // fmin v14.4s, v14.4s, v15.4s
+	WORD $0x4e2ed5ce // fadd v14.4s, v14.4s, v14.4s
+	VMOV V12.B16, V15.B16
+	WORD $0x4e24cdcf // fmla v15.4s, v14.4s, v4.4s
+	WORD $0x4eacd5f1 // fsub v17.4s, v15.4s, v12.4s
+	WORD $0x4ea3ce2e // fmls v14.4s, v17.4s, v3.4s
+	WORD $0x4ea6ce2e // fmls v14.4s, v17.4s, v6.4s
+	VSHL $23, V15.S4, V15.S4
+	FMOVQ 704(R24), F17
+	FMOVQ 720(R24), F18
+	WORD $0x4e2ece32 // fmla v18.4s, v17.4s, v14.4s
+	FMOVQ 736(R24), F17
+	WORD $0x4e2ece51 // fmla v17.4s, v18.4s, v14.4s
+	FMOVQ 752(R24), F18
+	WORD $0x4e2ece32 // fmla v18.4s, v17.4s, v14.4s
+	FMOVQ 768(R24), F17
+	WORD $0x4e2ece51 // fmla v17.4s, v18.4s, v14.4s
+	VMOV V0.B16, V18.B16
+	WORD $0x4e2ece32 // fmla v18.4s, v17.4s, v14.4s
+	WORD $0x6e2ede4e // fmul v14.4s, v18.4s, v14.4s
+	WORD $0x4ea0d5f1 // fsub v17.4s, v15.4s, v0.4s
+	WORD $0x4e2fcdd1 // fmla v17.4s, v14.4s, v15.4s
+	WORD $0x4e21d62e // fadd v14.4s, v17.4s, v1.4s
+	WORD $0x6e2efe2e // fdiv v14.4s, v17.4s, v14.4s
+	WORD $0x4e251e10 // and v16.16b, v16.16b, v5.16b
+	WORD $0x4eb01dce // orr v14.16b, v14.16b, v16.16b
+	FMOVQ F14, 0(R25)
+	ADD $4, R5, R5
+	CMP R6, R5
+	BLE loop3
+
+done4:
+	CMP R3, R5
+	BGE skip5
+	ADD R5<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F14
+	CMP $2, R4
+	BLT 4(PC)
+	VLD1.P 4(R25), V14.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V14.S[2]
+	WORD $0x6e251dce // eor v14.16b, v14.16b, v5.16b
+	WORD $0x4e2df5ce // fmax v14.4s, v14.4s, v13.4s
+	WORD $0x4eabf5ce // fmin v14.4s, v14.4s, v11.4s
+	VMOV V2.B16, V15.B16
+	WORD $0x4e24cdcf // fmla v15.4s, v14.4s, v4.4s
+	WORD $0x4ea2d5f0 // fsub v16.4s, v15.4s, v2.4s
+	WORD $0x4ea3ce0e // fmls v14.4s, v16.4s, v3.4s
+	WORD $0x4ea6ce0e // fmls v14.4s, v16.4s, v6.4s
+	VSHL $23, V15.S4, V15.S4
+	VMOV V8.B16, V16.B16
+	WORD $0x4e2eccf0 // fmla v16.4s, v7.4s, v14.4s
+	VMOV V9.B16, V17.B16
+	WORD $0x4e2ece11 // fmla v17.4s, v16.4s, v14.4s
+	VMOV V10.B16, V16.B16
+	WORD $0x4e2ece30 // fmla v16.4s, v17.4s, v14.4s
+	VMOV V0.B16, V17.B16
+	WORD $0x4e2ece11 // fmla v17.4s, v16.4s, v14.4s
+	VMOV V1.B16, V16.B16
+	WORD $0x4e2ece30 // fmla v16.4s, v17.4s, v14.4s
+	VMOV V1.B16, V17.B16
+	WORD $0x4e2ece11 // fmla v17.4s, v16.4s, v14.4s
+	WORD $0x6e2fde2f // fmul v15.4s, v17.4s, v15.4s
+	WORD $0x4e20d5ef // fadd v15.4s, v15.4s, v0.4s
+	WORD $0x6e2ffc0f // fdiv v15.4s, v0.4s, v15.4s
+	ADD R5<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P F15, 4(R25)
+	CMP $2, R4
+	BLT 4(PC)
+	VST1.P V15.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V15.S[2], 4(R25)
+	ADD R5<<2, R2, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F14
+	CMP $2, R4
+	BLT 4(PC)
+	VLD1.P 4(R25), V14.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V14.S[2]
+	ADD R5<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F16
+	CMP $2, R4
+	BLT 4(PC)
+	VLD1.P 4(R25), V16.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V16.S[2]
+	WORD $0x4e2ecdf0 // fmla v16.4s, v15.4s, v14.4s
+	FMOVQ 48(R24), F14
+	WORD $0x4e2e1e0e // and v14.16b, v16.16b, v14.16b
+	FMOVQ 672(R24), F15
+	WORD $0x4eaff5ce // fmin v14.4s, v14.4s, v15.4s
+	WORD $0x4e2ed5ce // fadd v14.4s, v14.4s, v14.4s
+	VMOV V12.B16, V15.B16
+	WORD $0x4e24cdcf // fmla v15.4s, v14.4s, v4.4s
+	WORD $0x4eacd5ec // fsub v12.4s, v15.4s, v12.4s
+	WORD $0x4ea3cd8e // fmls v14.4s, v12.4s, v3.4s
+	WORD $0x4ea6cd8e // fmls v14.4s, v12.4s, v6.4s
+	VSHL $23, V15.S4, V15.S4
+	FMOVQ 704(R24), F12
+	FMOVQ 720(R24), F17
+	WORD $0x4e2ecd91 // fmla v17.4s, v12.4s, v14.4s
+	FMOVQ 736(R24), F12
+	WORD $0x4e2ece2c // fmla v12.4s, v17.4s, v14.4s
+	FMOVQ 752(R24), F17
+	WORD $0x4e2ecd91 // fmla v17.4s, v12.4s, v14.4s
+	FMOVQ 768(R24), F12
+	WORD $0x4e2ece2c // fmla v12.4s, v17.4s, v14.4s
+	VMOV V0.B16, V17.B16
+	WORD $0x4e2ecd91 // fmla v17.4s, v12.4s, v14.4s
+	WORD $0x6e2ede2e // fmul v14.4s, v17.4s, v14.4s
+	WORD $0x4ea0d5ec // fsub v12.4s, v15.4s, v0.4s
+	WORD $0x4e2fcdcc // fmla v12.4s, v14.4s, v15.4s
+	WORD $0x4e21d58e // fadd v14.4s, v12.4s, v1.4s
+	WORD $0x6e2efd8c // fdiv v12.4s, v12.4s, v14.4s
+	WORD $0x4e251e10 // and v16.16b, v16.16b, v5.16b
+	WORD $0x4eb01d8c // orr v12.16b, v12.16b, v16.16b
+	ADD R5<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P F12, 4(R25)
+	CMP $2, R4
+	BLT 4(PC)
+	VST1.P V12.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V12.S[2], 4(R25)
+
+skip5:
+	MOVD h_base+0(FP), R0
+	MOVD before_base+24(FP), R1
+	MOVD update_base+72(FP), R2
+	MOVD candidate_base+96(FP), R3
+	MOVD h_len+8(FP), R4
+	AND $3, R4, R5
+	LSL $2, R5, R6
+	MOVD R24, R7
+	SUB R6, R7, R7
+	FMOVQ 16(R7), F12
+	MOVD $0, R6
+	ADD $-16, R4, R7
+	CMP R7, R6
+	BGT done7
+
+loop6:
+	ADD R6<<2, R2, R25
+	FMOVQ 0(R25), F12
+	FMOVQ 16(R25), F14
+	FMOVQ 32(R25), F15
+	FMOVQ 48(R25), F16
+	WORD $0x6e251d8c // eor v12.16b, v12.16b, v5.16b
+	WORD $0x6e251dce // eor v14.16b, v14.16b, v5.16b
+	WORD $0x6e251def // eor v15.16b, v15.16b, v5.16b
+	WORD $0x6e251e10 // eor v16.16b, v16.16b, v5.16b
+	WORD $0x4e2df58c // fmax v12.4s, v12.4s, v13.4s
+	WORD $0x4e2df5ce // fmax v14.4s, v14.4s, v13.4s
+	WORD $0x4e2df5ef // fmax v15.4s, v15.4s, v13.4s
+	WORD $0x4e2df610 // fmax v16.4s, v16.4s, v13.4s
+	WORD $0x4eabf58c // fmin v12.4s, v12.4s, v11.4s
+	WORD $0x4eabf5ce // fmin v14.4s, v14.4s, v11.4s
+	WORD $0x4eabf5ef // fmin v15.4s, v15.4s, v11.4s
+	WORD $0x4eabf610 // fmin v16.4s, v16.4s, v11.4s
+	VMOV V2.B16, V17.B16
+	WORD $0x4e24cd91 // fmla v17.4s, v12.4s, v4.4s
+	VMOV V2.B16, V18.B16
+	WORD $0x4e24cdd2 // fmla v18.4s, v14.4s, v4.4s
+	VMOV V2.B16, V19.B16
+	WORD $0x4e24cdf3 // fmla v19.4s, v15.4s, v4.4s
+	VMOV V2.B16, V20.B16
+	WORD $0x4e24ce14 // fmla v20.4s, v16.4s, v4.4s
+	WORD $0x4ea2d635 // fsub v21.4s, v17.4s, v2.4s
+	WORD $0x4ea2d656 // fsub v22.4s, v18.4s, v2.4s
+	WORD $0x4ea2d677 // fsub v23.4s, v19.4s, v2.4s
+	WORD $0x4ea2d698 // fsub v24.4s, v20.4s, v2.4s
+	WORD $0x4ea3ceac // fmls v12.4s, v21.4s, v3.4s
+	WORD $0x4ea3cece // fmls v14.4s, v22.4s, v3.4s
+	WORD $0x4ea3ceef // fmls v15.4s, v23.4s, v3.4s
+	WORD $0x4ea3cf10 // fmls v16.4s, v24.4s, v3.4s
+	WORD $0x4ea6ceac // fmls v12.4s, v21.4s, v6.4s
+	WORD $0x4ea6cece // fmls v14.4s, v22.4s, v6.4s
+	WORD $0x4ea6ceef // fmls v15.4s, v23.4s, v6.4s
+	WORD $0x4ea6cf10 // fmls v16.4s, v24.4s, v6.4s
+	VSHL $23, V17.S4, V17.S4
+	VSHL $23, V18.S4, V18.S4
+	VSHL $23, V19.S4, V19.S4
+	VSHL $23, V20.S4, V20.S4
+	VMOV V8.B16, V21.B16
+	WORD $0x4e2cccf5 // fmla v21.4s, v7.4s, v12.4s
+	VMOV V8.B16, V22.B16
+	WORD $0x4e2eccf6 // fmla v22.4s, v7.4s, v14.4s
+	VMOV V8.B16, V23.B16
+	WORD $0x4e2fccf7 // fmla v23.4s, v7.4s, v15.4s
+	VMOV V8.B16, V24.B16
+	WORD $0x4e30ccf8 // fmla v24.4s, v7.4s, v16.4s
+	VMOV V9.B16, V25.B16
+	WORD $0x4e2cceb9 // fmla v25.4s, v21.4s, v12.4s
+	VMOV V9.B16, V21.B16
+	WORD $0x4e2eced5 // fmla v21.4s, v22.4s, v14.4s
+	VMOV V9.B16, V22.B16
+	WORD $0x4e2fcef6 // fmla v22.4s, v23.4s, v15.4s
+	VMOV V9.B16, V23.B16
+	WORD $0x4e30cf17 // fmla v23.4s, v24.4s, v16.4s
+	VMOV V10.B16, V24.B16
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	VMOV V10.B16, V25.B16
+	WORD $0x4e2eceb9 // fmla v25.4s, v21.4s, v14.4s
+	VMOV V10.B16, V21.B16
+	WORD $0x4e2fced5 // fmla v21.4s, v22.4s, v15.4s
+	VMOV V10.B16, V22.B16
+	WORD $0x4e30cef6 // fmla v22.4s, v23.4s, v16.4s
+	VMOV V0.B16, V23.B16
+	WORD $0x4e2ccf17 // fmla v23.4s, v24.4s, v12.4s
+	VMOV V0.B16, V24.B16
+	WORD $0x4e2ecf38 // fmla v24.4s, v25.4s, v14.4s
+	VMOV V0.B16, V25.B16
+	WORD $0x4e2fceb9 // fmla v25.4s, v21.4s, v15.4s
+	VMOV V0.B16, V21.B16
+	WORD $0x4e30ced5 // fmla v21.4s, v22.4s, v16.4s
+	VMOV V1.B16, V22.B16
+	WORD $0x4e2ccef6 // fmla v22.4s, v23.4s, v12.4s
+	VMOV V1.B16, V23.B16
+	WORD $0x4e2ecf17 // fmla v23.4s, v24.4s, v14.4s
+	VMOV V1.B16, V24.B16
+	WORD $0x4e2fcf38 // fmla v24.4s, v25.4s, v15.4s
+	VMOV V1.B16, V25.B16
+	WORD $0x4e30ceb9 // fmla v25.4s, v21.4s, v16.4s
+	VMOV V1.B16, V21.B16
+	WORD $0x4e2cced5 // fmla v21.4s, v22.4s, v12.4s
+	VMOV V1.B16, V12.B16
+	WORD $0x4e2eceec // fmla v12.4s, v23.4s, v14.4s
+	VMOV V1.B16, V14.B16
+	WORD $0x4e2fcf0e // fmla v14.4s, v24.4s, v15.4s
+	VMOV V1.B16, V15.B16
+	WORD $0x4e30cf2f // fmla v15.4s, v25.4s, v16.4s
+	WORD $0x6e31deb1 // fmul v17.4s, v21.4s, v17.4s
+	WORD $0x6e32dd8c // fmul v12.4s, v12.4s, v18.4s
+	WORD $0x6e33ddce // fmul v14.4s, v14.4s, v19.4s
+	WORD $0x6e34ddef // fmul v15.4s, v15.4s, v20.4s
+	WORD $0x4e20d631 // fadd v17.4s, v17.4s, v0.4s
+	WORD $0x4e20d58c // fadd v12.4s, v12.4s, v0.4s
+	WORD $0x4e20d5ce // fadd v14.4s, v14.4s, v0.4s
+	WORD $0x4e20d5ef // fadd v15.4s, v15.4s, v0.4s
+	WORD $0x6e31fc11 // fdiv v17.4s, v0.4s, v17.4s
+	WORD $0x6e2cfc0c // fdiv v12.4s, v0.4s, v12.4s
+	WORD $0x6e2efc0e // fdiv v14.4s, v0.4s, v14.4s
+	WORD $0x6e2ffc0f // fdiv v15.4s, v0.4s, v15.4s
+	FMOVQ F17, 0(R25)
+	FMOVQ F12, 16(R25)
+	FMOVQ F14, 32(R25)
+	FMOVQ F15, 48(R25)
+	ADD R6<<2, R3, R25
+	FMOVQ 0(R25), F16
+	FMOVQ 16(R25), F18
+	FMOVQ 32(R25), F19
+	FMOVQ 48(R25), F20
+	ADD R6<<2, R1, R25
+	FMOVQ 0(R25), F21
+	FMOVQ 16(R25), F22
+	FMOVQ 32(R25), F23
+	FMOVQ 48(R25), F24
+	WORD $0x4eb0d6b5 // fsub v21.4s, v21.4s, v16.4s
+	WORD $0x4eb2d6d6 // fsub v22.4s, v22.4s, v18.4s
+	WORD $0x4eb3d6f7 // fsub v23.4s, v23.4s, v19.4s
+	WORD $0x4eb4d718 // fsub v24.4s, v24.4s, v20.4s
+	WORD $0x4e31ceb0 // fmla v16.4s, v21.4s, v17.4s
+	WORD $0x4e2cced2 // fmla v18.4s, v22.4s, v12.4s
+	WORD $0x4e2ecef3 // fmla v19.4s, v23.4s, v14.4s
+	WORD $0x4e2fcf14 // fmla v20.4s, v24.4s, v15.4s
+	ADD R6<<2, R0, R25
+	FMOVQ F16, 0(R25)
+	FMOVQ F18, 16(R25)
+	FMOVQ F19, 32(R25)
+	FMOVQ F20, 48(R25)
+	ADD $16, R6, R6
+	CMP R7, R6
+	BLE loop6
+
+done7:
+	ADD $-4, R4, R7
+	CMP R7, R6
+	BGT done9
+
+loop8:
+	ADD R6<<2, R2, R25
+	FMOVQ 0(R25), F12
+	WORD $0x6e251d8c // eor v12.16b, v12.16b, v5.16b
+	WORD $0x4e2df58c // fmax v12.4s, v12.4s, v13.4s
+	WORD $0x4eabf58c // fmin v12.4s, v12.4s, v11.4s
+	VMOV V2.B16, V14.B16
+	WORD $0x4e24cd8e // fmla v14.4s, v12.4s, v4.4s
+	WORD $0x4ea2d5cf // fsub v15.4s, v14.4s, v2.4s
+	WORD $0x4ea3cdec // fmls v12.4s, v15.4s, v3.4s
+	WORD $0x4ea6cdec // fmls v12.4s, v15.4s, v6.4s
+	VSHL $23, V14.S4, V14.S4
+	VMOV V8.B16, V15.B16
+	WORD $0x4e2cccef // fmla v15.4s, v7.4s, v12.4s
+	VMOV V9.B16, V16.B16
+	WORD $0x4e2ccdf0 // fmla v16.4s, v15.4s, v12.4s
+	VMOV V10.B16, V15.B16
+	WORD $0x4e2cce0f // fmla v15.4s, v16.4s, v12.4s
+	VMOV V0.B16, V16.B16
+	WORD $0x4e2ccdf0 // fmla v16.4s, v15.4s, v12.4s
+	VMOV V1.B16, V15.B16
+	WORD $0x4e2cce0f // fmla v15.4s, v16.4s, v12.4s
+	VMOV V1.B16, V16.B16
+	WORD $0x4e2ccdf0 // fmla v16.4s, v15.4s, v12.4s
+	WORD $0x6e2ede0e // fmul v14.4s, v16.4s, v14.4s
+	WORD $0x4e20d5ce // fadd v14.4s, v14.4s, v0.4s
+	WORD $0x6e2efc0e // fdiv v14.4s, v0.4s, v14.4s
+	FMOVQ F14, 0(R25)
+	ADD R6<<2, R3, R25
+	FMOVQ 0(R25), F12
+	ADD R6<<2, R1, R25
+	FMOVQ 0(R25), F15
+	WORD $0x4eacd5ef // fsub v15.4s, v15.4s, v12.4s
+	WORD $0x4e2ecdec // fmla v12.4s, v15.4s, v14.4s
+	ADD R6<<2, R0, R25
+	FMOVQ F12, 0(R25)
+	ADD $4, R6, R6
+	CMP R7, R6
+	BLE loop8
+
+done9:
+	CMP R4, R6
+	BGE skip10
+	ADD R6<<2, R2, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F12
+	CMP $2, R5
+	BLT 4(PC)
+	VLD1.P 4(R25), V12.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V12.S[2]
+	WORD $0x6e251d85 // eor v5.16b, v12.16b, v5.16b
+	WORD $0x4e2df4a5 // fmax v5.4s, v5.4s, v13.4s
+	WORD $0x4eabf4a5 // fmin v5.4s, v5.4s, v11.4s
+	VMOV V2.B16, V11.B16
+	WORD $0x4e24ccab // fmla v11.4s, v5.4s, v4.4s
+	WORD $0x4ea2d562 // fsub v2.4s, v11.4s, v2.4s
+	WORD $0x4ea3cc45 // fmls v5.4s, v2.4s, v3.4s
+	WORD $0x4ea6cc45 // fmls v5.4s, v2.4s, v6.4s
+	VSHL $23, V11.S4, V11.S4
+	WORD $0x4e25cce8 // fmla v8.4s, v7.4s, v5.4s
+	WORD $0x4e25cd09 // fmla v9.4s, v8.4s, v5.4s
+	WORD $0x4e25cd2a // fmla v10.4s, v9.4s, v5.4s
+	VMOV V0.B16, V2.B16
+	WORD $0x4e25cd42 // fmla v2.4s, v10.4s, v5.4s
+	VMOV V1.B16, V3.B16
+	WORD $0x4e25cc43 // fmla v3.4s, v2.4s, v5.4s
+	WORD $0x4e25cc61 // fmla v1.4s, v3.4s, v5.4s
+	WORD $0x6e2bdc21 // fmul v1.4s, v1.4s, v11.4s
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	ADD R6<<2, R2, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R5
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+	ADD R6<<2, R3, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R5
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	ADD R6<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R5
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	WORD $0x4ea1d442 // fsub v2.4s, v2.4s, v1.4s
+	WORD $0x4e20cc41 // fmla v1.4s, v2.4s, v0.4s
+	ADD R6<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P F1, 4(R25)
+	CMP $2, R5
+	BLT 4(PC)
+	VST1.P V1.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V1.S[2], 4(R25)
+
+skip10:
+	RET
+
+TEXT ·gruGradNEON(SB), NOSPLIT, $0-240
+	MOVD $constants<>(SB), R24
+	FMOVQ 64(R24), F0
+	MOVD dUpdate_base+24(FP), R0
+	MOVD dCandidate_base+48(FP), R1
+	MOVD dh_base+96(FP), R2
+	MOVD before_base+120(FP), R3
+	MOVD update_base+168(FP), R4
+	MOVD candidate_base+192(FP), R5
+	MOVD dUpdate_len+32(FP), R6
+	AND $3, R6, R7
+	LSL $2, R7, R8
+	MOVD R24, R9
+	SUB R8, R9, R9
+	FMOVQ 16(R9), F1
+	MOVD $0, R8
+	ADD $-16, R6, R9
+	CMP R9, R8
+	BGT done2
+
+loop1:
+	ADD R8<<2, R2, R25
+	FMOVQ 0(R25), F1
+	FMOVQ 16(R25), F2
+	FMOVQ 32(R25), F3
+	FMOVQ 48(R25), F4
+	ADD R8<<2, R4, R25
+	FMOVQ 0(R25), F5
+	FMOVQ 16(R25), F6
+	FMOVQ 32(R25), F7
+	FMOVQ 48(R25), F8
+	ADD R8<<2, R5, R25
+	FMOVQ 0(R25), F9
+	FMOVQ 16(R25), F10
+	FMOVQ 32(R25), F11
+	FMOVQ 48(R25), F12
+	ADD R8<<2, R3, R25
+	FMOVQ 0(R25), F13
+	FMOVQ 16(R25), F14
+	FMOVQ 32(R25), F15
+	FMOVQ 48(R25), F16
+	WORD $0x4ea9d5ad // fsub v13.4s, v13.4s, v9.4s
+	WORD $0x4eaad5ce // fsub v14.4s, v14.4s, v10.4s
+	WORD $0x4eabd5ef // fsub v15.4s, v15.4s, v11.4s
+	WORD $0x4eacd610 // fsub v16.4s, v16.4s, v12.4s
+	WORD $0x6e2ddc2d // fmul v13.4s, v1.4s, v13.4s
+	WORD $0x6e2edc4e // fmul v14.4s, v2.4s, v14.4s
+	WORD $0x6e2fdc6f // fmul v15.4s, v3.4s, v15.4s
+	WORD $0x6e30dc90 // fmul v16.4s, v4.4s, v16.4s
+	VMOV V5.B16, V17.B16
+	WORD $0x4ea5ccb1 // fmls v17.4s, v5.4s, v5.4s
+	VMOV V6.B16, V18.B16
+	WORD $0x4ea6ccd2 // fmls v18.4s, v6.4s, v6.4s
+	VMOV V7.B16, V19.B16
+	WORD $0x4ea7ccf3 // fmls v19.4s, v7.4s, v7.4s
+	VMOV V8.B16, V20.B16
+	WORD $0x4ea8cd14 // fmls v20.4s, v8.4s, v8.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	ADD R8<<2, R0, R25
+	FMOVQ F13, 0(R25)
+	FMOVQ F14, 16(R25)
+	FMOVQ F15, 32(R25)
+	FMOVQ F16, 48(R25)
+	VMOV V1.B16, V13.B16
+	WORD $0x4ea5cc2d // fmls v13.4s, v1.4s, v5.4s
+	VMOV V2.B16, V14.B16
+	WORD $0x4ea6cc4e // fmls v14.4s, v2.4s, v6.4s
+	VMOV V3.B16, V15.B16
+	WORD $0x4ea7cc6f // fmls v15.4s, v3.4s, v7.4s
+	VMOV V4.B16, V16.B16
+	WORD $0x4ea8cc90 // fmls v16.4s, v4.4s, v8.4s
+	VMOV V0.B16, V17.B16
+	WORD $0x4ea9cd31 // fmls v17.4s, v9.4s, v9.4s
+	VMOV V0.B16, V9.B16
+	WORD $0x4eaacd49 // fmls v9.4s, v10.4s, v10.4s
+	VMOV V0.B16, V10.B16
+	WORD $0x4eabcd6a // fmls v10.4s, v11.4s, v11.4s
+	VMOV V0.B16, V11.B16
+	WORD $0x4eaccd8b // fmls v11.4s, v12.4s, v12.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x6e29ddc9 // fmul v9.4s, v14.4s, v9.4s
+	WORD $0x6e2addea // fmul v10.4s, v15.4s, v10.4s
+	WORD $0x6e2bde0b // fmul v11.4s, v16.4s, v11.4s
+	ADD R8<<2, R1, R25
+	FMOVQ F13, 0(R25)
+	FMOVQ F9, 16(R25)
+	FMOVQ F10, 32(R25)
+	FMOVQ F11, 48(R25)
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	ADD R8<<2, R2, R25
+	FMOVQ F1, 0(R25)
+	FMOVQ F2, 16(R25)
+	FMOVQ F3, 32(R25)
+	FMOVQ F4, 48(R25)
+	ADD $16, R8, R8
+	CMP R9, R8
+	BLE loop1
+
+done2:
+	ADD $-4, R6, R9
+	CMP R9, R8
+	BGT done4
+
+loop3:
+	ADD R8<<2, R2, R25
+	FMOVQ 0(R25), F1
+	ADD R8<<2, R4, R25
+	FMOVQ 0(R25), F2
+	ADD R8<<2, R5, R25
+	FMOVQ 0(R25), F3
+	ADD R8<<2, R3, R25
+	FMOVQ 0(R25), F4
+	WORD $0x4ea3d484 // fsub v4.4s, v4.4s, v3.4s
+	WORD $0x6e24dc24 // fmul v4.4s, v1.4s, v4.4s
+	VMOV V2.B16, V5.B16
+	WORD $0x4ea2cc45 // fmls v5.4s, v2.4s, v2.4s
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	ADD R8<<2, R0, R25
+	FMOVQ F4, 0(R25)
+	VMOV V1.B16, V4.B16
+	WORD $0x4ea2cc24 // fmls v4.4s, v1.4s, v2.4s
+	VMOV V0.B16, V5.B16
+	WORD $0x4ea3cc65 // fmls v5.4s, v3.4s, v3.4s
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	ADD R8<<2, R1, R25
+	FMOVQ F4, 0(R25)
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	ADD R8<<2, R2, R25
+	FMOVQ F1, 0(R25)
+	ADD $4, R8, R8
+	CMP R9, R8
+	BLE loop3
+
+done4:
+	CMP R6, R8
+	BGE skip5
+	ADD R8<<2, R2, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R7
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	ADD R8<<2, R4, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R7
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	ADD R8<<2, R5, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R7
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	ADD R8<<2, R3, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R7
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	WORD $0x4ea3d484 // fsub v4.4s, v4.4s, v3.4s
+	WORD $0x6e24dc24 // fmul v4.4s, v1.4s, v4.4s
+	VMOV V2.B16, V5.B16
+	WORD $0x4ea2cc45 // fmls v5.4s, v2.4s, v2.4s
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	ADD R8<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P F4, 4(R25)
+	CMP $2, R7
+	BLT 4(PC)
+	VST1.P V4.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V4.S[2], 4(R25)
+	VMOV V1.B16, V4.B16
+	WORD $0x4ea2cc24 // fmls v4.4s, v1.4s, v2.4s
+	WORD $0x4ea3cc60 // fmls v0.4s, v3.4s, v3.4s
+	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
+	ADD R8<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R7
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	ADD R8<<2, R2, R25
+	MOVD $0(R25), R25
+	FMOVS.P F1, 4(R25)
+	CMP $2, R7
+	BLT 4(PC)
+	VST1.P V1.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V1.S[2], 4(R25)
+
+skip5:
+	MOVD dReset_base+0(FP), R0
+	MOVD dHidden_base+72(FP), R1
+	MOVD dCandidate_base+48(FP), R2
+	MOVD reset_base+144(FP), R3
+	MOVD hidden_base+216(FP), R4
+	MOVD dReset_len+8(FP), R5
+	AND $3, R5, R6
+	LSL $2, R6, R7
+	MOVD R24, R8
+	SUB R7, R8, R8
+	FMOVQ 16(R8), F0
+	MOVD $0, R7
+	ADD $-16, R5, R8
+	CMP R8, R7
+	BGT done7
+
+loop6:
+	ADD R7<<2, R2, R25
+	FMOVQ 0(R25), F0
+	FMOVQ 16(R25), F1
+	FMOVQ 32(R25), F2
+	FMOVQ 48(R25), F3
+	ADD R7<<2, R3, R25
+	FMOVQ 0(R25), F4
+	FMOVQ 16(R25), F5
+	FMOVQ 32(R25), F6
+	FMOVQ 48(R25), F7
+	ADD R7<<2, R4, R25
+	FMOVQ 0(R25), F8
+	FMOVQ 16(R25), F9
+	FMOVQ 32(R25), F10
+	FMOVQ 48(R25), F11
+	WORD $0x6e28dc08 // fmul v8.4s, v0.4s, v8.4s
+	WORD $0x6e29dc29 // fmul v9.4s, v1.4s, v9.4s
+	WORD $0x6e2adc4a // fmul v10.4s, v2.4s, v10.4s
+	WORD $0x6e2bdc6b // fmul v11.4s, v3.4s, v11.4s
+	VMOV V4.B16, V12.B16
+	WORD $0x4ea4cc8c // fmls v12.4s, v4.4s, v4.4s
+	VMOV V5.B16, V13.B16
+	WORD $0x4ea5ccad // fmls v13.4s, v5.4s, v5.4s
+	VMOV V6.B16, V14.B16
+	WORD $0x4ea6ccce // fmls v14.4s, v6.4s, v6.4s
+	VMOV V7.B16, V15.B16
+	WORD $0x4ea7ccef // fmls v15.4s, v7.4s, v7.4s
+	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
+	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
+	ADD R7<<2, R0, R25
+	FMOVQ F8, 0(R25)
+	FMOVQ F9, 16(R25)
+	FMOVQ F10, 32(R25)
+	FMOVQ F11, 48(R25)
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	ADD R7<<2, R1, R25
+	FMOVQ F0, 0(R25)
+	FMOVQ F1, 16(R25)
+	FMOVQ F2, 32(R25)
+	FMOVQ F3, 48(R25)
+	ADD $16, R7, R7
+	CMP R8, R7
+	BLE loop6
+
+done7:
+	ADD $-4, R5, R8
+	CMP R8, R7
+	BGT done9
+
+loop8:
+	ADD R7<<2, R2, R25
+	FMOVQ 0(R25), F0
+	ADD R7<<2, R3, R25
+	FMOVQ 0(R25), F1
+	ADD R7<<2, R4, R25
+	FMOVQ 0(R25), F2
+	WORD $0x6e22dc02 // fmul v2.4s, v0.4s, v2.4s
+	VMOV V1.B16, V3.B16
+	WORD $0x4ea1cc23 // fmls v3.4s, v1.4s, v1.4s
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	ADD R7<<2, R0, R25
+	FMOVQ F2, 0(R25)
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	ADD R7<<2, R1, R25
+	FMOVQ F0, 0(R25)
+	ADD $4, R7, R7
+	CMP R8, R7
+	BLE loop8
+
+done9:
+	CMP R5, R7
+	BGE skip10
+	ADD R7<<2, R2, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F0
+	CMP $2, R6
+	BLT 4(PC)
+	VLD1.P 4(R25), V0.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V0.S[2]
+	ADD R7<<2, R3, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R6
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	ADD R7<<2, R4, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R6
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	WORD $0x6e22dc02 // fmul v2.4s, v0.4s, v2.4s
+	VMOV V1.B16, V3.B16
+	WORD $0x4ea1cc23 // fmls v3.4s, v1.4s, v1.4s
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	ADD R7<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P F2, 4(R25)
+	CMP $2, R6
+	BLT 4(PC)
+	VST1.P V2.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V2.S[2], 4(R25)
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	ADD R7<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R6
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip10:
 	RET

@@ -39,6 +39,10 @@ type table[T Float] struct {
 
 	columnTriangle, columnMax, columnExp, columnNormalize, columnDot, columnSoftmaxGrad func(*columnBlock[T])
 
+	selectRoutines[T]
+	channelRoutines[T]
+	cellRoutines[T]
+
 	burn func(rounds int) (flops int)
 }
 
@@ -83,5 +87,6 @@ func portableTable[T Float]() table[T] {
 		columnTriangle: columnTriangleGo[T], columnMax: columnMaxGo[T], columnExp: columnExpGo[T],
 		columnNormalize: columnNormalizeGo[T], columnDot: columnDotGo[T], columnSoftmaxGrad: columnSoftmaxGradGo[T],
 		prefetchRows: prefetchRowsGo[T], burn: burnGo[T],
+		selectRoutines: portableSelect[T](), channelRoutines: portableChannels[T](), cellRoutines: portableCells[T](),
 	}
 }

@@ -10,14 +10,15 @@ type Workspace struct {
 // scratch is a Workspace for one element type. The routines' arguments live
 // here because a pointer passed through a table would escape to the heap.
 type scratch[T Float] struct {
-	panel   panel[T]
-	block   rowBlock[T]
-	origin  [1]segment // the segments of a plain product
-	packed  buffer[T]  // Gemm's panel of b
-	packedA buffer[T]  // Gemm's block of a
-	swapped buffer[T]  // Gemm's block of cᵀ
-	row     buffer[T]  // row kernels and SumRows
-	totals  buffer[float64]
+	panel         panel[T]
+	block         rowBlock[T]
+	origin        [1]segment // the segments of a plain product
+	packed        buffer[T]  // Gemm's panel of b
+	packedA       buffer[T]  // Gemm's block of a
+	swapped       buffer[T]  // Gemm's block of cᵀ
+	row           buffer[T]  // row kernels and SumRows
+	totals        buffer[float64]
+	centres, sums buffer[T] // the channel kernels
 
 	conv      convScratch[T]
 	windows   windowRun[T]

@@ -25,6 +25,8 @@ func elementwise(g *generator) {
 	g.unary("Softplus", softplus)
 	g.unary("Gelu", gelu)
 	g.unary("GeluExact", geluExact)
+	g.unary("Sign", sign)
+	g.unary("Floor", floor)
 
 	g.binary("Add", (*fn).Add)
 	g.binary("Sub", (*fn).Sub)
@@ -36,6 +38,8 @@ func elementwise(g *generator) {
 	g.binary("GeluGrad", geluGrad)
 	g.binary("TanhGrad", func(f *fn, g, y vec) vec { return f.Mul(g, f.FNMA(y, y, f.Const(1))) })
 	g.binary("SigmoidGrad", func(f *fn, g, y vec) vec { return f.Mul(g, f.FNMA(y, y, y)) })
+	g.binary("SiluGrad", siluGrad)
+	g.binary("GeluExactGrad", geluExactGrad)
 
 	g.routine("fill", "(dst []float32, v float32)", func(f *fn) {
 		v := scalar(f, "v")

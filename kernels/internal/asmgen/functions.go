@@ -127,18 +127,26 @@ func softplus(f *fn, x vec) vec {
 	return f.Add(logOfSum(f, f.Add(e, f.Const(1)), e), relu(f, x))
 }
 
-// erfc takes a >= 0. It is exp(-a²) times a smooth function of t = 1/(a + 2),
-// whose polynomial is centred to keep its coefficients small.
+// erfcLimit is where erfc has fallen to 0 in float32.
+const erfcLimit = 10
+
+// erfc takes a >= 0.
 func erfc(f *fn, a vec) vec {
-	const limit, centre = 10, 0.25
+	a = f.AtMost(a, f.Const(erfcLimit))
+	smooth := scaledErfc(f, a)
+	return f.Mul(expOfNegative(f, neg(f, f.Mul(a, a))), smooth)
+}
+
+// scaledErfc is erfc(a)·exp(a²) from 0 to erfcLimit: a smooth function of t = 1/(a + 2),
+// whose polynomial is centred to keep its coefficients small.
+func scaledErfc(f *fn, a vec) vec {
+	const limit, centre = erfcLimit, 0.25
 	c := fit(func(u float64) float64 {
 		a := 1/(u+centre) - 2
 		return math.Erfc(a) * math.Exp(a*a) * (a + 2)
 	}, 1./(limit+2)-centre, 1./2-centre, 9)
-	a = f.AtMost(a, f.Const(limit))
 	t := f.Div(f.Const(1), f.Add(a, f.Const(2)))
-	smooth := f.Mul(horner(f, f.Sub(t, f.Const(centre)), c), t)
-	return f.Mul(expOfNegative(f, neg(f, f.Mul(a, a))), smooth)
+	return f.Mul(horner(f, f.Sub(t, f.Const(centre)), c), t)
 }
 
 func erf(f *fn, x vec) vec {
@@ -172,4 +180,30 @@ func sine(quarters uint32) func(*fn, vec) vec {
 		y := f.Xor(f.Select(even, s, c), f.And(f.ShiftLeft(quadrant, 30), f.Bits(signBit)))
 		return f.Select(f.Less(abs(f, x), f.Const(limit)), y, x)
 	}
+}
+
+func siluGrad(f *fn, g, x vec) vec {
+	d := onePlusExp(f, neg(f, x))
+	s := f.Div(f.Const(1), d)
+	return f.Mul(g, f.FMA(f.FNMA(s, s, s), x, s))
+}
+
+// geluExactGrad is g·(Φ(x) + x·φ(x)). Both terms have the factor exp(-x²/2).
+func geluExactGrad(f *fn, g, x vec) vec {
+	a := f.AtMost(f.Mul(abs(f, x), f.Const(1/math.Sqrt2)), f.Const(erfcLimit))
+	bell := expOfNegative(f, neg(f, f.Mul(a, a)))
+	atNegative := f.Mul(bell, f.FNMA(a, f.Const(1/math.SqrtPi), f.Mul(scaledErfc(f, a), f.Const(0.5))))
+	return f.Mul(g, f.Select(f.Less(x, f.Const(0)), atNegative, f.Sub(f.Const(1), atNegative)))
+}
+
+func sign(f *fn, x vec) vec {
+	return f.Select(f.Less(f.Const(0), abs(f, x)), withSign(f, f.Const(1), x), f.Add(x, f.Const(0)))
+}
+
+// floor rounds by adding 2²³, from where on every float32 is whole.
+func floor(f *fn, x vec) vec {
+	a, whole := abs(f, x), f.Const(1<<mantissaBits)
+	r := withSign(f, f.Sub(f.Add(a, whole), whole), x)
+	r = f.Select(f.Less(x, r), f.Sub(r, f.Const(1)), r)
+	return f.Select(f.Less(a, whole), r, x)
 }

@@ -10,6 +10,9 @@ func (f *Func) Broadcast(at Address) Vec { return f.load(opBroadcast, at) }
 // LoadBytes loads a byte into each lane, as an int32.
 func (f *Func) LoadBytes(at Address) Vec { return f.load(opLoadBytes, at) }
 
+// StoreBytes stores a byte for each lane of one register, which holds int32s from 0 to 127.
+func (f *Func) StoreBytes(at Address, x Vec) { f.load(opStoreBytes, at, x) }
+
 // LoadQuads loads each group of four lanes from an address of its own.
 func (f *Func) LoadQuads(at func(group int) Address) Vec {
 	v := f.load(opLoadQuad, at(0))

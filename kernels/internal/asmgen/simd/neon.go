@@ -173,6 +173,10 @@ func (n *neon) memory(in *instruction) {
 		n.line("FMOVS %s, F%d", n.element(in.at), v)
 		n.line("VUXTL V%d.B8, V%d.H8", v, v)
 		n.line("VUXTL V%d.H4, V%d.S4", v, v)
+	case opStoreBytes:
+		n.word(encoding{0x0e612800, "xtn v%d.4h, v%d.4s"}, v, in.src[0].number)
+		n.word(encoding{0x0e212800, "xtn v%d.8b, v%d.8h"}, v, v)
+		n.line("FMOVS F%d, %s", v, n.address(in.at))
 	case opPrefetch: // left to the hardware until it has been timed on Arm
 	default:
 		panic(fmt.Sprint("simd: NEON lacks operation ", in.op))

@@ -86,6 +86,7 @@ const (
 	opLoadFactor // one element, for use by opAddScaled alone
 	opStoreFirst // lane 0 of a
 	opLoadBytes  // a byte per lane, as integers
+	opStoreBytes // a byte per lane of a, whose lanes are small integers; dst is scratch
 	opLoadQuad   // a, with its group imm of four lanes loaded; there is no a for group 0
 	opPrefetch
 

@@ -192,6 +192,16 @@ func (x *x86) memory(in *instruction) {
 		x.VMOVSS(xmm(in.src[0]), at)
 	case opLoadBytes:
 		x.VPMOVZXBD(at, dst)
+	case opStoreBytes:
+		if x.wide {
+			x.VPMOVDB(a, at)
+			break
+		}
+		const evenQuadwords = operand.U8(0b10_00)
+		x.VPACKSSDW(a, a, dst)
+		x.VPERMQ(evenQuadwords, dst, dst)
+		x.VPACKSSWB(xmm(in.dst), xmm(in.dst), xmm(in.dst))
+		x.VMOVQ(xmm(in.dst), at)
 	case opLoadQuad:
 		switch {
 		case in.imm == 0:
