@@ -92,7 +92,7 @@ func (s *arraySet) Read(rows []int, dst []eager.Buffer) error {
 		}
 	}
 	if s.targets != nil {
-		s.targets.gather(dst[1], rows, 1)
+		s.targets.gather(dst[1], rows, s.fields[1].Size())
 	}
 	return nil
 }

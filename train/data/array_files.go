@@ -28,14 +28,16 @@ const (
 
 var (
 	npyNames = [roles]string{"x_train", "y_train", "x_test", "y_test"}
-	idxNames = [roles]string{"train-images", "train-labels", "t10k-images", "t10k-labels"}
+	// otherNames are MedMNIST's, and other usual ones.
+	otherNames = [roles][]string{{"train_images", "train_x"}, {"train_labels", "train_y"}, {"test_images", "test_x"}, {"test_labels", "test_y"}}
+	idxNames   = [roles]string{"train-images", "train-labels", "t10k-images", "t10k-labels"}
 )
 
 // roleOf returns the role that a file's name gives it, or -1.
 func roleOf(name string) int {
 	name = strings.TrimSuffix(strings.ToLower(path.Base(name)), ".gz")
 	for role := range roles {
-		if strings.TrimSuffix(name, ".npy") == npyNames[role] || strings.HasPrefix(name, idxNames[role]) {
+		if bare := strings.TrimSuffix(name, ".npy"); bare == npyNames[role] || slices.Contains(otherNames[role], bare) || strings.HasPrefix(name, idxNames[role]) {
 			return role
 		}
 	}
@@ -144,7 +146,11 @@ func loadArrays(entries []source.Entry, opts Options, budget *source.Budget) (ar
 	}
 	for _, y := range []*storedArray{arrays[trainTargets], arrays[testTargets]} {
 		if y != nil && opts.Task != NextToken { // for its targets, as they are converted
-			if err := budget.Take(int64(y.header.Shape[0]), 8); err != nil {
+			elements := y.header.Shape[0]
+			if opts.Task == Regression || opts.Task == "" && y.header.Type.Kind == dense.Float {
+				elements, _ = format.Elements(y.header.Shape) // readHeader has checked it
+			}
+			if err := budget.Take(int64(elements), 8); err != nil {
 				return arrays, inFile(y.name, err)
 			}
 		}

@@ -21,6 +21,13 @@ func readTargets(b *Bundle, ys [2]*storedArray, fit bool) (targets [2]elements, 
 		}
 		e.Task, e.Outputs = Classification, len(e.Classes)
 	}
+	if y := ys[0]; fit && e.Task == "" && len(y.Shape) == 2 && y.Width() > 1 && y.Type.Kind == dense.Float && !y.holdsOnlyBits() {
+		e.Task = Regression
+		b.note("%s has shape %v and is not one-hot, so this is a regression of %d targets", message.Printable(y.name), y.Shape, y.Width())
+	}
+	if fit && e.Task == Regression {
+		e.Outputs = ys[0].Width()
+	}
 	var values [2][]float32 // exact for any class
 	for i, y := range ys {
 		if y != nil {
@@ -35,7 +42,7 @@ func readTargets(b *Bundle, ys [2]*storedArray, fit bool) (targets [2]elements, 
 			if looksLikeClasses(values) {
 				b.note("%s holds only small whole numbers, so they are read as classes; set the task to regression if they are not", message.Printable(y.name))
 			} else {
-				e.Task = Regression
+				e.Task, e.Outputs = Regression, 1
 			}
 		}
 	}
@@ -43,9 +50,7 @@ func readTargets(b *Bundle, ys [2]*storedArray, fit bool) (targets [2]elements, 
 		switch {
 		case y == nil:
 		case e.Task == Regression:
-			if targets[i] = slice[float32](values[i]); fit {
-				e.Outputs = 1
-			}
+			targets[i] = slice[float32](values[i])
 		default:
 			before := e.Outputs
 			if targets[i], err = y.classes(values[i], e, fit); err != nil {
@@ -59,14 +64,30 @@ func readTargets(b *Bundle, ys [2]*storedArray, fit bool) (targets [2]elements, 
 	return targets, nil
 }
 
-// targets returns a number for each row: its value, the place of its 1 if it is
-// one-hot, or the class that its text names.
+// holdsOnlyBits reports whether every number is 0 or 1.
+func (a *storedArray) holdsOnlyBits() bool {
+	only := true
+	_ = a.inRuns(func(rows []int) error { // targets reports a file that cannot be read
+		return a.Numbers(rows, func(_ int, v float64) { only = only && (v == 0 || v == 1) })
+	})
+	return only
+}
+
+// targets returns a regression's values, or else a number for each row: its value, the
+// place of its 1 if it is one-hot, or the class that its text names.
 func (a *storedArray) targets(e *Encoding) ([]float32, error) {
-	width := a.Width()
-	if width > 1 && (len(a.Shape) > 2 || a.Type.IsText() || e.Task == Regression) {
-		return nil, fmt.Errorf("%s has shape %v, but targets have shape [N] or [N 1], or are one-hot classes", a.name, a.Shape)
+	width, each := a.Width(), 1
+	switch {
+	case width > 1 && (len(a.Shape) > 2 || a.Type.IsText()):
+		return nil, fmt.Errorf("%s has shape %v, but targets have shape [N] or [N 1], or as numbers [N K]", a.name, a.Shape)
+	case e.Task == Regression && width != e.Outputs:
+		return nil, fmt.Errorf("%s has shape %v, but the regression has %d targets a row", a.name, a.Shape, e.Outputs)
+	case e.Task == Regression && width > maxClasses:
+		return nil, fmt.Errorf("%s has shape %v, which exceeds the limit of 100,000 targets a row", a.name, a.Shape)
+	case e.Task == Regression:
+		each = width
 	}
-	values := make([]float32, a.Shape[0])
+	values := make([]float32, a.Shape[0]*each)
 	classes := indexOf(e.Classes)
 	return values, a.inRuns(func(rows []int) (bad error) {
 		fail := func(at int, message string, args ...any) {
@@ -75,7 +96,7 @@ func (a *storedArray) targets(e *Encoding) ([]float32, error) {
 			}
 		}
 		var err error
-		out, ones := values[rows[0]:], 0
+		out, ones := values[rows[0]*each:], 0
 		switch {
 		case a.Type.IsText():
 			err = a.Texts(rows, func(at int, name string) {
@@ -84,7 +105,7 @@ func (a *storedArray) targets(e *Encoding) ([]float32, error) {
 					fail(at, "%s is not one of the model's classes", message.Quote(name))
 				}
 			})
-		case width == 1:
+		case width == each:
 			err = a.Numbers(rows, func(at int, v float64) {
 				if out[at] = float32(v); out[at]-out[at] != 0 {
 					fail(at, "the target is %v, which is not finite as float32; replace or remove it", v)
@@ -97,7 +118,7 @@ func (a *storedArray) targets(e *Encoding) ([]float32, error) {
 					ones++
 				}
 				if v != 0 && v != 1 || at%width == width-1 && ones != at/width+1 {
-					fail(at, "the targets have shape %v, but this row is not one-hot; give one class or one number a row", a.Shape)
+					fail(at, "the targets have shape %v, but this row is not one-hot; give one class a row, or set the task to regression", a.Shape)
 				}
 			})
 		}

@@ -19,6 +19,7 @@ type Row = map[string]any
 // [Predicting]. It is safe for concurrent use. Its errors count rows from 1.
 type Encoder struct {
 	encoding *Encoding
+	matchers []*matcher // of a table's inputs, which take long to make
 }
 
 // NewEncoder checks an encoding, which must not change afterwards.
@@ -29,7 +30,11 @@ func NewEncoder(e *Encoding) (*Encoder, error) {
 	if err := e.Validate(); err != nil {
 		return nil, err
 	}
-	return &Encoder{encoding: e}, nil
+	encoder := &Encoder{encoding: e}
+	if e.Table != nil {
+		encoder.matchers = matchersOf(e.Table)
+	}
+	return encoder, nil
 }
 
 // Rows encodes rows of a table. Each must have all of the model's columns, so that a
@@ -67,7 +72,7 @@ func (e *Encoder) Rows(rows []Row) (Dataset, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := readSheet(t, Options{Purpose: Predicting, Encoding: e.encoding}, budget)
+	s, err := readSheet(&sheet{Table: t, independent: true, matchers: e.matchers}, Options{Purpose: Predicting, Encoding: e.encoding}, budget)
 	if err != nil {
 		return nil, err
 	}

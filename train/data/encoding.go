@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 
@@ -19,12 +18,14 @@ type Task string
 // The tasks. A row's first field is float32, except for NextToken.
 const (
 	Classification Task = "classification" // the target is an int32 scalar, the class
-	Regression     Task = "regression"     // the target is float32[1]
+	Regression     Task = "regression"     // the target is float32[Outputs]
 	NextToken      Task = "next-token"     // input and target are int32[128]
 )
 
 const (
-	encodingVersion = 1
+	encodingVersion = 1 // of any encoding that the first release can apply
+	featuresVersion = 2 // of a table under Options.Features
+	newestVersion   = featuresVersion
 	window          = 128 // tokens in a row
 	vocabulary      = 256
 	maxClasses      = 100_000
@@ -38,7 +39,7 @@ type Encoding struct {
 	// Shape is that of one row's input, such as [28 28] for an image.
 	Shape []int `json:"shape"`
 	// Outputs is how many numbers a model gives for a target: the number of
-	// classes, 1 for regression, and 256 for tokens.
+	// classes, or of a regression's targets, or 256 for tokens.
 	Outputs int `json:"outputs"`
 	// Classes names the classes. It is empty where a class is just its index.
 	Classes []string `json:"classes,omitempty"`
@@ -61,30 +62,12 @@ type TableEncoding struct {
 	Seed        uint64 `json:"seed,string"`
 }
 
-// Column is the encoding of one column of a table. A number x becomes
-// (x-Mean)/Scale, and a missing one 0. A text becomes a 1 at its index in Values
-// and 0 elsewhere; a missing one is Values[Mode], and an unseen one all zeros.
-type Column struct {
-	Name   string   `json:"name"`
-	Mean   float64  `json:"mean,omitempty"`
-	Scale  float64  `json:"scale,omitempty"`
-	Values []string `json:"values,omitempty"`
-	Mode   int      `json:"mode,omitempty"`
-}
-
-func (c Column) isText() bool { return len(c.Values) > 0 }
-func (c Column) width() int   { return max(len(c.Values), 1) }
-
-func (c Column) hasScale() bool {
-	return c.Scale > 0 && !math.IsInf(c.Scale, 0) && !math.IsNaN(c.Mean) && !math.IsInf(c.Mean, 0)
-}
-
 // fields returns the fields of a row that e encodes.
 func (e *Encoding) fields(purpose Purpose) []eager.Spec {
 	fields := []eager.Spec{{DType: eager.Float32, Shape: e.Shape}, {DType: eager.Int32}}
 	switch e.Task {
 	case Regression:
-		fields[1] = eager.Spec{DType: eager.Float32, Shape: []int{1}}
+		fields[1] = eager.Spec{DType: eager.Float32, Shape: []int{e.Outputs}}
 	case NextToken:
 		fields[0].DType, fields[1].Shape = eager.Int32, e.Shape
 	}
@@ -116,7 +99,7 @@ func (e *Encoding) UnmarshalJSON(text []byte) error {
 	type plain Encoding
 	var read plain
 	// A newer version is reported first, since its fields may have other types.
-	if err := json.Unmarshal(text, &read); err != nil && read.Version <= encodingVersion {
+	if err := json.Unmarshal(text, &read); err != nil && read.Version <= newestVersion {
 		return fmt.Errorf("the data's encoding is damaged: %s", message.Printable(err.Error()))
 	}
 	*e = Encoding(read)
@@ -125,8 +108,8 @@ func (e *Encoding) UnmarshalJSON(text []byte) error {
 
 // Validate reports an encoding that is damaged, or of a newer version.
 func (e *Encoding) Validate() error {
-	if e.Version > encodingVersion {
-		return fmt.Errorf("the data's encoding has version %d, and this pdev reads up to %d; use a newer pdev", e.Version, encodingVersion)
+	if e.Version > newestVersion {
+		return fmt.Errorf("the data's encoding has version %d, and this pdev reads up to %d; use a newer pdev", e.Version, newestVersion)
 	}
 	if err := e.check(); err != nil {
 		return fmt.Errorf("the data's encoding is damaged: %w", err)
@@ -145,7 +128,7 @@ func (e *Encoding) check() error {
 		return fmt.Errorf("its input shape is %v", e.Shape)
 	case e.Task != Classification && e.Task != Regression && e.Task != NextToken:
 		return fmt.Errorf("its task is %s", message.Quote(string(e.Task)))
-	case e.Outputs < 1 || e.Outputs > maxClasses || e.Task == Regression && e.Outputs != 1:
+	case e.Outputs < 1 || e.Outputs > maxClasses || e.Task == Regression && e.Outputs != 1 && e.Table != nil:
 		return fmt.Errorf("it has %d outputs", e.Outputs)
 	case e.Task == NextToken && (e.Outputs != vocabulary || !slices.Equal(e.Shape, []int{window}) || e.Table != nil):
 		return errors.New("it is not for 128 tokens of 256 kinds")
@@ -158,9 +141,10 @@ func (e *Encoding) check() error {
 	}
 	width := 0
 	for _, c := range e.Table.Inputs {
-		if width += c.width(); c.Mode < 0 || c.Mode >= c.width() || !c.isText() && !c.hasScale() {
-			return fmt.Errorf("column %s has no scale, or no value to impute", message.Quote(c.Name))
+		if err := c.check(e.Version); err != nil {
+			return fmt.Errorf("column %s %w", message.Quote(c.Name), err)
 		}
+		width += c.width()
 	}
 	if !slices.Equal(e.Shape, []int{width}) {
 		return fmt.Errorf("its columns make %d inputs, but its shape is %v", width, e.Shape)

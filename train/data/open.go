@@ -55,6 +55,20 @@ type Options struct {
 	Categorical []string
 	// Decimal is the decimal mark, "." or ",", for a file that leaves it in doubt.
 	Decimal string
+	// Parquet reads Parquet files, which are refused without it. Set it to parquet.Read.
+	Parquet TableReader
+
+	// Features encodes each column by what it holds, as the pdev command does: a missing
+	// value is information, dates become calendar features, sentences and codes of many
+	// values become ids (see [Encoding.Lookups]), identifiers are left out, and a label of
+	// many whole numbers is an amount. Without it a number makes one input, and a text
+	// one for each of its values.
+	Features bool
+	// Numeric, Dates and Text name columns to read as numbers, dates or words, whatever
+	// Features would make of them.
+	Numeric, Dates, Text []string
+	// DateOrder is "dmy" or "mdy", for dates such as 01/02/2024 that leave it in doubt.
+	DateOrder string
 }
 
 // Bundle is what a file holds. A row has an input and, except for Predicting, a
@@ -71,6 +85,8 @@ type Bundle struct {
 	// Notes tells the user, a line each, what else was skipped or assumed. They
 	// hold no control characters.
 	Notes []string
+	// Columns tells the user, in lines like those, what [Options.Features] made of each column.
+	Columns []string
 }
 
 func (b *Bundle) note(message string, args ...any) {
@@ -126,6 +142,10 @@ func (o *Options) settle() error {
 		return fmt.Errorf("a language model predicts tokens, and cannot do %s", o.Task)
 	case o.Decimal != "" && o.Decimal != "." && o.Decimal != ",":
 		return fmt.Errorf(`the decimal mark is "." or ",", not %q`, o.Decimal)
+	case !validDateOrder(o.DateOrder):
+		return fmt.Errorf(`the date order is "dmy" or "mdy", not %q`, o.DateOrder)
+	case !o.Features && o.Encoding == nil && (len(o.Numeric)+len(o.Dates)+len(o.Text) > 0 || o.DateOrder != ""):
+		return errors.New("the numeric, dates, text and date order options need the Features option")
 	case o.Purpose < Training || o.Purpose > Predicting:
 		return fmt.Errorf("unknown purpose %d", o.Purpose)
 	case o.Purpose != Training && o.Encoding == nil:
@@ -148,7 +168,7 @@ func (o *Options) settle() error {
 
 // refuseTableOptions reports options that would be silently ignored.
 func (o *Options) refuseTableOptions(kind string) error {
-	if o.Label != "" || len(o.Ignore)+len(o.Categorical) > 0 {
+	if o.Label != "" || len(o.Ignore)+len(o.Categorical)+len(o.Numeric)+len(o.Dates)+len(o.Text) > 0 {
 		return fmt.Errorf("it holds %s, not a table, so it has no columns to name; leave out the label and other columns", kind)
 	}
 	return nil
@@ -210,6 +230,9 @@ func openFile(f *source.File, opts Options, budget *source.Budget) (*Bundle, err
 		}
 		return nil, errors.New("it is one array, with no targets; give a folder or an .npz that holds x_train and y_train, or the folder of the IDX files")
 	}
+	if isParquet(head) && opts.Parquet != nil && opts.Task != NextToken {
+		return openTable(f, opts, budget)
+	}
 	if kind := foreignFormat(head); kind != "" {
 		return nil, errors.New("it is " + kind)
 	}
@@ -226,7 +249,7 @@ func foreignFormat(head []byte) string {
 		{"\x28\xb5\x2f\xfd", "compressed with zstd; unpack it, or use gzip"},
 		{"BZh91AY", "compressed with bzip2; unpack it, or use gzip"},
 		{"\xd0\xcf\x11\xe0", "a spreadsheet's workbook; save the sheet as CSV"},
-		{"PAR1\x15", "a Parquet file; save it as CSV or .npz"},
+		{"PAR1\x15", "a Parquet file, which is read only as a table, and with the Parquet option; or save it as CSV"},
 		{"\x89HDF", "an HDF5 file; save its arrays as .npz"},
 		{"\x80\x02", "a Python pickle, which is refused; save its arrays as .npz"},
 		{"\x80\x03", "a Python pickle, which is refused; save its arrays as .npz"},

@@ -14,10 +14,13 @@ const unseen = -1
 // encode returns some rows as a data set, and counts what it imputes.
 func (s *sheet) encode(rows []int, purpose Purpose) (Dataset, error) {
 	e := s.bundle.Encoding
+	if e.Version >= featuresVersion {
+		return s.encodeFeatures(rows, purpose)
+	}
 	set := &oneHot{length: len(rows), inputs: e.Table.Inputs, fields: e.fields(purpose), cells: make([]float32, len(rows)*len(s.inputs))}
 	indices := make([][]int, len(s.inputs))
 	for i, j := range s.inputs {
-		indices[i] = match(s.columns[j].Values, set.inputs[i].Values)
+		indices[i] = s.matcher(i).match(s.columns[j].Values)
 	}
 	for at, row := range rows {
 		out := set.cells[at*len(s.inputs):]
@@ -72,7 +75,7 @@ func (s *sheet) targets(rows []int) (_ elements, err error) {
 		}
 		return values, nil
 	}
-	classes, byText, byName := make(slice[int32], len(rows)), match(label.Values, e.Classes), indexOf(e.Classes)
+	classes, byText, byName := make(slice[int32], len(rows)), newMatcher(e.Classes).match(label.Values), indexOf(e.Classes)
 	for i, row := range rows {
 		var name string
 		class := unseen
@@ -94,7 +97,10 @@ func (s *sheet) targets(rows []int) (_ elements, err error) {
 func (s *sheet) noteUnseen() {
 	for i, j := range s.inputs {
 		c := s.columns[j]
-		if first := slices.Index(match(c.Values, s.bundle.Encoding.Table.Inputs[i].Values), unseen); first >= 0 {
+		if len(s.bundle.Encoding.Table.Inputs[i].Values) == 0 {
+			continue
+		}
+		if first := slices.Index(s.matcher(i).match(c.Values), unseen); first >= 0 {
 			line := s.lines[slices.Index(c.Cells, float64(first))]
 			s.bundle.note("%v", s.Errorf(line, j, "%s was not seen in training, so it is encoded as none of the column's values", message.Quote(c.Values[first])))
 		}

@@ -13,49 +13,85 @@ import (
 	"github.com/pdev/pdev/internal/message"
 )
 
-// fit makes the bundle's encoding: the classes from all labelled rows, and all
-// else from the training rows.
-func (s *sheet) fit(rows, train []int, task Task) error {
-	e := &Encoding{Version: encodingVersion, Task: task, Outputs: 1, Table: &TableEncoding{}}
+// fit makes the bundle's encoding: the task and the classes from all labelled rows, and
+// the scales and values from the training rows.
+func (s *sheet) fit(rows, train []int, opts Options) error {
+	e := &Encoding{Version: encodingVersion, Task: s.taskOf(rows, opts), Outputs: 1, Table: &TableEncoding{}}
 	s.bundle.Encoding = e
-	var kept []int
-	width := 0
-	for _, j := range s.inputs {
-		if c, ok := s.fitColumn(j, train); ok {
-			kept, e.Table.Inputs = append(kept, j), append(e.Table.Inputs, c)
-			width += c.width()
-		} else {
-			s.bundle.note("column %s is empty in the training rows, and is left out", message.Quote(c.Name))
+	if opts.Features {
+		e.Version = featuresVersion
+		if err := s.fitFeatures(rows, train, opts); err != nil {
+			return err
 		}
+		s.bundle.Columns = e.Table.describe()
+	} else {
+		s.fitPlain(train)
 	}
-	if s.inputs, e.Shape = kept, []int{width}; width == 0 {
+	width := 0
+	for _, c := range e.Table.Inputs {
+		width += c.width()
+	}
+	if e.Shape = []int{width}; width == 0 {
 		return errors.New("no column but the label has values")
 	}
-	label := s.columns[s.label]
-	fraction := slices.IndexFunc(rows, func(row int) bool { return label.Cells[row] != math.Trunc(label.Cells[row]) })
-	if task == Regression || task == "" && fraction >= 0 {
-		if label.Values != nil {
-			return fmt.Errorf("the label %s holds text, which is no regression target", message.Quote(s.Names[s.label]))
+	name := message.Quote(s.Names[s.label])
+	if e.Task == Regression {
+		if s.columns[s.label].Values != nil {
+			return fmt.Errorf("the label %s holds text, which is no regression target", name)
 		}
-		e.Task = Regression
 		e.Table.Label, _ = s.fitColumn(s.label, train)
 		return nil
 	}
-	e.Task, e.Table.Label.Name = Classification, s.Names[s.label]
+	e.Table.Label.Name = s.Names[s.label]
 	if err := s.fitClasses(e, rows); err != nil {
 		return err
 	}
-	switch name := message.Quote(s.Names[s.label]); {
+	switch {
 	case e.Outputs == 1:
 		s.bundle.note("the label %s has only one value; is it the right column?", name)
-	case e.Table.NumericClasses && e.Outputs > 20 && task == "":
+	case e.Table.NumericClasses && e.Outputs > 10 && opts.Task == "":
 		s.bundle.note("the label %s has %d distinct whole numbers, each read as a class; set the task to regression if they are amounts", name, e.Outputs)
+	case nearlyAll(e.Outputs, len(rows)):
+		s.bundle.note("the label %s has another value in nearly every row, so nothing can be learned; is it the right column?", name)
 	}
 	return nil
 }
 
+func (s *sheet) taskOf(rows []int, opts Options) Task {
+	label := s.columns[s.label]
+	switch {
+	case opts.Task != "":
+		return opts.Task
+	case label.Values != nil:
+		return Classification
+	case s.forced[s.label] == kindNumber, slices.ContainsFunc(rows, func(row int) bool { return label.Cells[row] != math.Trunc(label.Cells[row]) }):
+		return Regression
+	case opts.Features && s.holdsAmounts(rows):
+		s.bundle.note("the label %s has many distinct whole numbers, so this is a regression; set the task to classification if they are classes", message.Quote(s.Names[s.label]))
+		return Regression
+	}
+	return Classification
+}
+
+// fitPlain encodes the inputs as the first release did, which its checkpoints rely on.
+func (s *sheet) fitPlain(train []int) {
+	e := s.bundle.Encoding.Table
+	var kept []int
+	for _, j := range s.inputs {
+		if c, ok := s.fitColumn(j, train); ok {
+			kept, e.Inputs = append(kept, j), append(e.Inputs, c)
+		} else {
+			s.bundle.note("column %s is empty in the training rows, and is left out", message.Quote(c.Name))
+		}
+	}
+	s.inputs = kept
+}
+
 func (s *sheet) fitClasses(e *Encoding, rows []int) error {
 	label := s.columns[s.label]
+	if len(label.Values) > table.MaxValues {
+		return fmt.Errorf("the label %s has more than the limit of 10,000 distinct values; is it the right column?", message.Quote(s.Names[s.label]))
+	}
 	if label.Values != nil {
 		e.Classes = sortedValues(label.Values)
 		e.Outputs = len(e.Classes)

@@ -81,33 +81,56 @@ func (s *sheet) noteLookalikes(j int) {
 	}
 }
 
-// match returns the index among known of each value: of the same text, or else
-// of the only one that differs just in letter case and spaces.
-func match(values, known []string) []int {
-	if values == nil {
-		return nil
+// matcher finds values among those that an encoding knows.
+type matcher struct{ exact, folded map[string]int }
+
+func newMatcher(known []string) *matcher {
+	if len(known) == 0 {
+		return &matcher{}
 	}
-	exact, folded := map[string]int{}, map[string]int{}
+	m := &matcher{make(map[string]int, len(known)), make(map[string]int, len(known))}
 	for i, name := range known {
-		exact[table.Identity(name)] = i
+		m.exact[table.Identity(name)] = i
 		key := table.Fold(name)
-		if _, taken := folded[key]; taken {
+		if _, taken := m.folded[key]; taken {
 			i = unseen
 		}
-		folded[key] = i
+		m.folded[key] = i
 	}
 	if isCodes(known) {
-		folded = nil
+		m.folded = nil
 	}
+	return m
+}
+
+// match returns the index of each value: of the same text, or else of the only one that
+// differs just in letter case and spaces.
+func (m *matcher) match(values []string) []int {
 	indices := make([]int, len(values))
 	for i, v := range values {
 		var ok bool
-		if indices[i], ok = exact[table.Identity(v)]; ok {
+		if indices[i], ok = m.exact[table.Identity(v)]; ok {
 			continue
 		}
-		if indices[i], ok = folded[table.Fold(v)]; !ok {
+		if indices[i], ok = m.folded[table.Fold(v)]; !ok {
 			indices[i] = unseen
 		}
 	}
 	return indices
+}
+
+// matcher returns that of the encoding's input i.
+func (s *sheet) matcher(i int) *matcher {
+	if s.matchers == nil {
+		s.matchers = matchersOf(s.bundle.Encoding.Table)
+	}
+	return s.matchers[i]
+}
+
+func matchersOf(t *TableEncoding) []*matcher {
+	matchers := make([]*matcher, len(t.Inputs))
+	for i := range t.Inputs {
+		matchers[i] = newMatcher(t.Inputs[i].Values)
+	}
+	return matchers
 }

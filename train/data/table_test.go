@@ -154,7 +154,7 @@ func TestStoredEncoding(t *testing.T) {
 	expect.Error(t, err, `line 2, column 3 ("ripe"): "rotten" is not one of`)
 
 	for _, damage := range [][]string{
-		{`"version": 1`, `"version": 2`}, {`[3]`, `[4]`}, {`[3]`, `[-3]`}, {`"outputs": 2`, `"outputs": 3`},
+		{`"version": 1`, `"version": 2`}, {`"version": 1`, `"version": 3`}, {`[3]`, `[4]`}, {`[3]`, `[-3]`}, {`"outputs": 2`, `"outputs": 3`},
 		{`"scale": 2`, `"scale": 0`}, {`"mode": 1`, `"mode": 2`}, {`"classification"`, `"regression"`}, {`"classification"`, `7`},
 	} {
 		expect.Error(t, json.Unmarshal([]byte(replace(string(text), damage...)), new(Encoding)), "the data's encoding")

@@ -67,7 +67,7 @@ func IsText(head []byte) bool {
 }
 
 // Decode returns text as UTF-8, with no byte-order mark. What is not Unicode is
-// taken for Windows-1252.
+// taken for Windows-1252. The result may share data, which must not change afterwards.
 func Decode(data []byte) (string, error) {
 	var err error
 	if charset, unit := wide(data); charset != nil {
@@ -78,7 +78,7 @@ func Decode(data []byte) (string, error) {
 	} else if !utf8.Valid(data) {
 		return decodeLines(data)
 	}
-	return strings.TrimPrefix(string(data), bom), err
+	return strings.TrimPrefix(view(data), bom), err
 }
 
 // decodeLines decides the character set line by line, since a file in UTF-8

@@ -1,15 +1,16 @@
 package table
 
 import (
-	"fmt"
 	"math"
+	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/pdev/pdev/internal/format/source"
 	"github.com/pdev/pdev/internal/message"
 )
 
-// MaxValues is the most distinct values that a column of text may have.
+// MaxValues is the most distinct values that a column of text may have, unless [Table.AnyValues] is set.
 const MaxValues = 10_000
 
 // As says how to read a column.
@@ -37,10 +38,60 @@ type Column struct {
 	decimalComma bool
 	spelled      map[string]int // the index of each spelling seen
 	identities   map[string]int
+	na           []int32 // the rows that hold "NA", among text
 }
+
+// Has reports whether a row has a value.
+func (c *Column) Has(row int) bool { return !math.IsNaN(c.Cells[row]) }
 
 // IsEmpty reports whether every cell is missing.
 func (c *Column) IsEmpty() bool { return c.Values == nil && c.seen.numbers() == 0 }
+
+// texts returns a column's distinct values and each row's index among them, also if they are numbers.
+func (c *Column) texts() (values []string, cells []float64) {
+	if c.Values != nil {
+		return c.Values, c.Cells
+	}
+	index := map[float64]int{}
+	cells = make([]float64, len(c.Cells))
+	for row, v := range c.Cells {
+		if cells[row] = v; math.IsNaN(v) {
+			continue
+		}
+		if _, ok := index[v]; !ok {
+			index[v], values = len(values), append(values, strconv.FormatFloat(v, 'f', -1, 64))
+		}
+		cells[row] = float64(index[v])
+	}
+	return values, cells
+}
+
+// AsText makes a column of numbers one of text, with one spelling for each number.
+func (c *Column) AsText() { c.Values, c.Cells = c.texts() }
+
+// MayMeanNA reports whether a column has "NA" among codes such as "EU" and "SA", and
+// whether it has other missing cells too.
+func (c *Column) MayMeanNA() (may, othersMissing bool) {
+	pairs := 0
+	for _, v := range c.Values {
+		if len(v) > len("LATAM") || strings.Trim(v, "ABCDEFGHIJKLMNOPQRSTUVWXYZ") != "" {
+			return false, false
+		} else if len(v) == 2 {
+			pairs++
+		}
+	}
+	return len(c.na) > 0 && pairs > 1, int(c.seen.count[missing]) > len(c.na)
+}
+
+// KeepNA makes "NA" a value of a column of text, where it was missing.
+func (c *Column) KeepNA() {
+	for _, row := range c.na {
+		c.Cells[row] = float64(len(c.Values))
+	}
+	if len(c.na) > 0 {
+		c.Values, c.na = append(c.Values, "NA"), nil
+	}
+}
 
 // Read returns the line of each row, and the columns; those skipped are nil.
 // decimal is the decimal mark, '.' or ',', or 0 to detect it.
@@ -49,7 +100,9 @@ func (t *Table) Read(plan []As, decimal byte, budget *source.Budget) (lines []in
 	var wanted []int
 	for j, as := range plan {
 		if as != Skip {
-			wanted = append(wanted, j)
+			if wanted = append(wanted, j); t.grid != nil && t.grid.columns[j].fault != nil {
+				return nil, nil, t.Errorf(t.grid.columns[j].faultAt, j, "%v", t.grid.columns[j].fault)
+			}
 		}
 	}
 	const perColumn = 400 // a Column, and its part of an encoding
@@ -89,11 +142,13 @@ func (t *Table) Read(plan []As, decimal byte, budget *source.Budget) (lines []in
 	}
 	err = t.rows(end, func(line int, cells []string) error {
 		for _, j := range wanted {
-			v, err := t.convert(columns[j], j, line, cells[j])
+			v, err := t.convert(columns[j], j, line, cells[j], budget)
 			if err != nil {
 				return err
 			}
-			columns[j].Cells[len(lines)] = v
+			if columns[j].Cells[len(lines)] = v; cells[j] == "NA" && columns[j].spelled != nil {
+				columns[j].na = append(columns[j].na, int32(len(lines)))
+			}
 		}
 		lines = append(lines, line)
 		return nil
@@ -103,7 +158,7 @@ func (t *Table) Read(plan []As, decimal byte, budget *source.Budget) (lines []in
 		if err == nil && c.as == Detect && c.Values != nil {
 			err = t.checkText(c, j)
 		}
-		isoDates(c.Values)
+		c.spelled, c.identities = nil, nil
 	}
 	return lines, columns, err
 }
@@ -111,7 +166,7 @@ func (t *Table) Read(plan []As, decimal byte, budget *source.Budget) (lines []in
 // checkSize refuses a table that is far too large without reading its rows,
 // which it counts by their separators.
 func (t *Table) checkSize(perRow int64, budget *source.Budget) error {
-	text := t.body.text[t.body.at:]
+	text := t.body.text[min(t.body.at, len(t.body.text)):]
 	rows := max(strings.Count(text, "\n"), strings.Count(text, "\r"))
 	if len(t.Names) > 1 {
 		rows = min(rows, strings.Count(text, string(rune(t.body.separator)))/(len(t.Names)-1))
@@ -129,7 +184,7 @@ func (t *Table) decide(columns []*Column, wanted []int, decimal byte) (err error
 		c := columns[j]
 		words, numbers := c.seen.words(), c.seen.numbers()
 		switch {
-		case words > 0 && (c.as == Numbers || c.as == Detect && numbers > words && (words < 3 || words < numbers/20)):
+		case words > 0 && (c.as == Numbers || c.as == Detect && numbers > words && (words < 3 || words < numbers/20 && !c.seen.mayBeCodes())):
 			return t.strayWord(j, &c.seen, c.as == Numbers)
 		case c.as == Text || c.as == Known || words > 0 || c.as == Detect && numbers == 0 && c.seen.count[blank] > 0:
 			c.spelled, c.identities = map[string]int{}, map[string]int{}
@@ -147,7 +202,7 @@ func (t *Table) decide(columns []*Column, wanted []int, decimal byte) (err error
 	return nil
 }
 
-func (t *Table) convert(c *Column, column, line int, cell string) (float64, error) {
+func (t *Table) convert(c *Column, column, line int, cell string, budget *source.Budget) (float64, error) {
 	if c.spelled == nil {
 		if cell == "" || !isDigit(cell[len(cell)-1]) && !classify(cell).isNumber() {
 			return math.NaN(), nil
@@ -164,10 +219,14 @@ func (t *Table) convert(c *Column, column, line int, cell string) (float64, erro
 	if isMissing(cell) {
 		return math.NaN(), nil
 	}
+	const perValue = 300 // in the maps here, and in those that match it with a model's values
+	if err := budget.Take(1, perValue+2*int64(len(cell))); err != nil {
+		return 0, err
+	}
 	text := strings.Clone(clean(cell)) // so as not to keep the whole file alive
 	i, ok := c.identities[Identity(text)]
 	if !ok {
-		if i = len(c.Values); i == MaxValues && c.as != Known {
+		if i = len(c.Values); i == MaxValues && c.as != Known && !t.AnyValues {
 			if c.as == Detect && c.seen.numbers() > c.seen.words() {
 				return 0, t.strayWord(column, &c.seen, false)
 			}
@@ -184,26 +243,46 @@ func (t *Table) convert(c *Column, column, line int, cell string) (float64, erro
 // distinct numbers beside its words, or of numbers with a unit.
 func (t *Table) checkText(c *Column, column int) error {
 	const few = 16 // distinct numbers that can be codes, as in 2, 3, 4, 5more
-	var numbers, measures int
+	if c.HoldsDates() {
+		return nil
+	}
+	var numbers, measures, codes int
 	units := map[string]bool{}
 	for _, v := range c.Values {
 		if classify(v).isNumber() {
 			numbers++
-		} else if unit, ok := unitOf(v); ok {
+		} else if unit, ok := unitOf(v); ok && !isCodeSuffix(v, unit) {
 			measures++
 			units[unit] = true
+		} else if isCode(v) {
+			codes++
 		}
 	}
 	fractions := c.seen.numbers() - int(c.seen.count[whole])
+	odd := c.seen.first[word]
 	switch words := len(c.Values) - numbers; {
 	case measures > few/2 && len(units) <= 3 && 2*measures > words:
-		odd := c.seen.first[word]
 		return t.Errorf(odd.line, column, "%s is a number with a unit; remove the units, or list the column in the categorical option", message.Quote(odd.cell))
-	case numbers > words && (numbers > few || fractions > 0):
+	case fractions == 0 && codes >= 5 && 2*codes > words: // tickets such as 113803 and PC 17599
+	case numbers > words && (numbers > few || fractions > 0), c.seen.words() < c.seen.numbers()/20:
 		return t.strayWord(column, &c.seen, false)
-	case c.seen.numbers() > c.seen.words():
-		odd := c.seen.first[word]
-		t.Notes = append(t.Notes, fmt.Sprint(t.Errorf(odd.line, column, "%s is not a number, so the column is read as categories", message.Quote(odd.cell))))
+	}
+	if c.seen.numbers() > c.seen.words() {
+		t.note("%v", t.Errorf(odd.line, column, "%s is not a number, so the column is read as text", message.Quote(odd.cell)))
 	}
 	return nil
+}
+
+// isCode reports letters with digits, as in "PC 17599" or "ab12", but not "about 950".
+func isCode(cell string) bool {
+	if strings.Contains(cell, " ") {
+		return strings.ContainsAny(cell, "0123456789") && strings.ContainsFunc(cell, unicode.IsUpper) && !unicode.IsLower(rune(cell[1]))
+	}
+	return strings.ContainsAny(cell, "0123456789") && strings.ContainsFunc(cell, unicode.IsLetter)
+}
+
+// isCodeSuffix reports the letter of a long number, as in 85123A. That of 12V or 40K is a unit.
+func isCodeSuffix(cell, unit string) bool {
+	digits := strings.TrimSuffix(cell, unit)
+	return len(digits) > 4 && isDigits(digits) && unit == strings.ToUpper(unit)
 }

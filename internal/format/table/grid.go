@@ -2,6 +2,7 @@ package table
 
 import (
 	"fmt"
+	"slices"
 	"unsafe"
 
 	"github.com/pdev/pdev/internal/format/source"
@@ -23,6 +24,9 @@ type Grid struct {
 type gridColumn struct {
 	text []byte
 	ends []int
+
+	fault   error // why the column cannot be read, which matters only if it is wanted
+	faultAt int
 }
 
 // NewGrid returns an empty grid. unit is what messages call a row: "line" or "row".
@@ -52,6 +56,13 @@ func (g *Grid) Set(column int, cell []byte) bool {
 	return true
 }
 
+// Refuse marks a column as one that cannot be read, because of the row at a place.
+func (g *Grid) Refuse(column, place int, cause error) {
+	if c := &g.columns[column]; c.fault == nil {
+		c.fault, c.faultAt = cause, place
+	}
+}
+
 // EndRow completes the current row, which stands at a place in its file. Cells that
 // were not set are missing.
 func (g *Grid) EndRow(place int) error {
@@ -66,13 +77,21 @@ func (g *Grid) EndRow(place int) error {
 
 // Table returns the grid as a table. The grid must not change afterwards.
 func (g *Grid) Table() (*Table, error) {
-	if len(g.places) == 0 {
+	if len(g.places) == 0 || len(g.names) == 0 {
 		return nil, errNoRows
 	}
 	t := &Table{Names: g.names, grid: g}
 	t.RowNames = len(t.Names) > 1 && isRowNames(t.Names[0])
 	t.Index()
 	return t, nil
+}
+
+// reorder puts the columns in the order that indices lists them in.
+func (g *Grid) reorder(indices []int) {
+	names, columns := slices.Clone(g.names), slices.Clone(g.columns)
+	for to, from := range indices {
+		g.names[to], g.columns[to] = names[from], columns[from]
+	}
 }
 
 func (g *Grid) rows(use func(place int, cells []string) error) error {

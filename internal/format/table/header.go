@@ -36,6 +36,60 @@ func newLayout(records []record, width int) layout {
 	return l
 }
 
+// findWith is find, unless a model's inputs tell better.
+func (l layout) findWith(hints Hints) (header, first int) {
+	inputs := map[string]bool{}
+	for _, name := range hints.Inputs {
+		inputs[Key(name)] = true
+	}
+	if slices.ContainsFunc(hints.Inputs, func(name string) bool { return classify(name) == word }) {
+		for i, r := range l.records {
+			if extent(r.cells) >= min(2, len(l.numeric)) && len(r.cells) >= len(l.numeric)-1 && hasAll(r.cells, inputs) {
+				return i, i + 1
+			}
+		}
+	}
+	inputs[Key(hints.Label)] = true
+	delete(inputs, "")
+	if header, first = l.find(inputs); header == 0 && hints.hadNoHeader() && !slices.Contains(l.numeric, true) && !l.names(0, inputs) {
+		return -1, 0 // words alone do not show that there is no header
+	}
+	return header, first
+}
+
+func hasAll(cells []string, keys map[string]bool) bool {
+	found := map[string]bool{}
+	for _, cell := range cells {
+		if key := Key(cell); keys[key] {
+			found[key] = true
+		}
+	}
+	return len(found) == len(keys)
+}
+
+// hadNoHeader reports whether the model was trained on a table with no header.
+func (h Hints) hadNoHeader() bool {
+	return len(h.Inputs) > 0 && !slices.ContainsFunc(h.Inputs, func(name string) bool {
+		number, ok := strings.CutPrefix(name, "column ")
+		return !ok || !isDigits(number)
+	})
+}
+
+// isOneColumn reports whether rows to predict hold only the model's one input, so that
+// the commas and spaces in them separate nothing.
+func (h Hints) isOneColumn(s scanner) bool {
+	if !h.EveryRow || len(h.Inputs) != 1 {
+		return false
+	}
+	records, _ := sample(s)
+	if h.hadNoHeader() {
+		return s.separator != '\t' && measure(records).share < 0.9
+	}
+	s.separator = '\t'
+	records, _ = sample(s)
+	return len(records) > 0 && len(records[0].cells) == 1 && Key(records[0].cells[0]) == Key(h.Inputs[0])
+}
+
 // find returns the index of the header, or -1, and of the first row of data.
 // known holds the keys of the names that the header is expected to have.
 func (l layout) find(known map[string]bool) (header, first int) {

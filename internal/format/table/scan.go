@@ -15,9 +15,10 @@ const MaxColumns = 1_000_000
 // neither a lone CR nor a space after a quote. A copy of a scanner is a bookmark.
 type scanner struct {
 	text      string
-	separator byte // a space stands for any run of spaces
+	separator byte // a space stands for any run of spaces and tabs
 	at        int
-	line      int // of text[at]
+	line      int  // of text[at]
+	blank     bool // the last row was empty lines
 }
 
 func (s *scanner) done() bool { return s.at >= len(s.text) }
@@ -29,21 +30,29 @@ func (s *scanner) row(cells []string) ([]string, error) {
 	for at < len(text) && (text[at] == '\n' || text[at] == '\r') {
 		at++
 	}
-	if at > s.at {
+	if s.blank = at > s.at; s.blank {
 		s.at, s.line = at, s.line+lineBreaks(text[s.at:at])
 		return append(cells, ""), nil
 	}
 	for {
 		at = s.skipSpaces(at)
 		var cell string
-		if at < len(text) && text[at] == '"' {
-			var err error
-			if cell, at, err = s.quoted(at, len(cells)); err != nil {
+		quoted := at < len(text) && text[at] == '"'
+		if quoted {
+			inside, end, err := s.quoted(at, len(cells))
+			// TSV has no quoting, unless a spreadsheet wrote it: "Big Night" was dull.
+			if quoted = separator != '\t' || err == nil && !joinsRows(text, at, end); quoted && err != nil {
 				return nil, err
+			} else if quoted {
+				cell, at = inside, end
+				if strings.ContainsAny(cell, "\r\n") {
+					s.line += lineBreaks(cell)
+				}
 			}
-		} else {
+		}
+		if !quoted {
 			start := at
-			for at < len(text) && text[at] != separator && text[at] != '\n' && text[at] != '\r' {
+			for at < len(text) && !ends(text[at], separator) {
 				at++
 			}
 			cell = text[start:at]
@@ -52,7 +61,7 @@ func (s *scanner) row(cells []string) ([]string, error) {
 			return nil, fmt.Errorf("line %d has more than the limit of %d columns", s.line, MaxColumns)
 		}
 		cells = append(cells, trim(cell))
-		if at == len(text) || text[at] != separator {
+		if at == len(text) || text[at] == '\n' || text[at] == '\r' {
 			break
 		}
 		at++
@@ -62,6 +71,11 @@ func (s *scanner) row(cells []string) ([]string, error) {
 	}
 	s.at, s.line = at+1, s.line+1
 	return cells, nil
+}
+
+// ends reports whether a byte ends a cell.
+func ends(b, separator byte) bool {
+	return b == separator || b <= '\r' && (b == '\n' || b == '\r' || b == '\t' && separator == ' ')
 }
 
 func (s *scanner) skipSpaces(at int) int {
@@ -86,13 +100,26 @@ func (s *scanner) quoted(start, column int) (cell string, end int, err error) {
 	if s.separator != ' ' {
 		end = s.skipSpaces(end)
 	}
-	if end < len(s.text) && s.text[end] != s.separator && s.text[end] != '\n' && s.text[end] != '\r' {
+	if end < len(s.text) && !ends(s.text[end], s.separator) {
 		return "", 0, fmt.Errorf("line %d, column %d: text follows the cell's closing quote; close the quote, and write a quote inside a cell twice", s.line, column+1)
 	}
-	if strings.ContainsAny(cell, "\r\n") {
-		s.line += lineBreaks(cell)
-	}
 	return cell, end, nil
+}
+
+// joinsRows reports whether the quotes around text[start:end] are strays in two rows of
+// a TSV file: there is a tab between them, and their lines have equally many.
+func joinsRows(text string, start, end int) bool {
+	inside := text[start:end]
+	firstBreak := strings.IndexAny(inside, "\r\n")
+	if firstBreak < 0 || !strings.Contains(inside, "\t") {
+		return false
+	}
+	first := text[strings.LastIndexAny(text[:start], "\r\n")+1 : start+firstBreak]
+	last := text[start+strings.LastIndexAny(inside, "\r\n")+1:]
+	if stop := strings.IndexAny(last, "\r\n"); stop >= 0 {
+		last = last[:stop]
+	}
+	return strings.Count(first, "\t") == strings.Count(last, "\t")
 }
 
 // trim removes spaces, and what is as invisible: padding zeros, the end-of-file

@@ -1,6 +1,9 @@
 package table
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // record is one of a file's first rows, from which its layout is worked out.
 type record struct {
@@ -78,13 +81,17 @@ func detectSeparator(text string) scanner {
 		}
 	}
 	best, bestFit := scanner{text: text, separator: ',', line: 1}, fit{}
+	var tabsFallShort bool
 	for _, separator := range []byte("\t;|, ") {
 		s := scanner{text: text, separator: separator, line: 1}
 		start := s
 		start.text = text[:min(len(text), 1<<20)] // enough to tell, however long the lines are
 		records, _ := sample(start)
 		f := measure(records)
-		if separator == ' ' && (bestFit.share > 0.5 || f.share < 0.8 || f.numbers < 0.4) {
+		if separator == '\t' {
+			tabsFallShort = holdRunsOfNumbers(records)
+		}
+		if separator == ' ' && (bestFit.share > 0.5 && (best.separator != '\t' || !tabsFallShort) || f.share < 0.8 || f.numbers < 0.4) {
 			continue // spaces separate only what is clearly a table of numbers
 		}
 		// Decimal commas can split every row alike too, but not into numbers.
@@ -93,4 +100,20 @@ func detectSeparator(text string) scanner {
 		}
 	}
 	return best
+}
+
+// holdRunsOfNumbers reports whether most rows have a cell of several numbers, as when
+// spaces separate some columns and a tab the others.
+func holdRunsOfNumbers(records []record) bool {
+	isRun := func(cell string) bool {
+		fields := strings.Fields(cell)
+		return len(fields) > 1 && classify(cell) == word && !slices.ContainsFunc(fields, func(f string) bool { return classify(f) == word })
+	}
+	runs := 0
+	for _, r := range records {
+		if slices.ContainsFunc(r.cells, isRun) {
+			runs++
+		}
+	}
+	return 2*runs > len(records)
 }

@@ -32,6 +32,11 @@ func (t *tally) numbers() (n int) {
 
 func (t *tally) words() int { return int(t.count[word]) }
 
+// mayBeCodes reports whole numbers whose first word is a code, such as C536379.
+func (t *tally) mayBeCodes() bool {
+	return t.numbers() == int(t.count[whole]) && isCode(t.first[word].cell)
+}
+
 // marks tells which decimal marks a table's columns of numbers clearly use.
 type marks struct{ point, comma bool }
 

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
+	"github.com/pdev/pdev/internal/format/source"
 	"github.com/pdev/pdev/internal/message"
 )
 
@@ -24,8 +24,13 @@ type Table struct {
 	RowNames bool
 	// Irregular is set if the first rows differ so in length that the file may be prose.
 	Irregular bool
+	// AnyValues lifts the limit of MaxValues, for a caller that does not make an input of each.
+	AnyValues bool
 	// Notes tells what was skipped or assumed.
 	Notes []string
+
+	everyRow          bool
+	startsWithNumbers bool // the first column holds them
 
 	header []string // as in the file
 	body   scanner
@@ -34,14 +39,32 @@ type Table struct {
 	folded map[string][]int // and by the name's key
 }
 
-// Parse finds the layout of a file. known lists names that its header is
-// expected to have, which settles where that is.
-func Parse(data []byte, known []string) (*Table, error) {
+// Hints is what a caller knows of a file, which settles where its header and rows are.
+type Hints struct {
+	// Label is a name that the header may have, and Inputs are those that a model needs.
+	Label  string
+	Inputs []string
+	// EveryRow keeps a row whose cells are all empty, since each needs a prediction.
+	EveryRow bool
+}
+
+// Parse finds the layout of a file of text, which must not change afterwards.
+func Parse(data []byte, hints Hints, budget *source.Budget) (*Table, error) {
 	text, err := Decode(data)
 	if err != nil {
 		return nil, err
 	}
-	records, scanErr := sample(detectSeparator(text))
+	if start, ok := jsonStart(text); ok {
+		return parseJSON(text, start, budget)
+	}
+	if err := refuseOtherFormats(text); err != nil {
+		return nil, err
+	}
+	start := detectSeparator(text)
+	if hints.isOneColumn(start) {
+		start.separator = '\t' // so that commas are part of the cell
+	}
+	records, scanErr := sample(start)
 	if scanErr != nil && len(records) < 3 {
 		return nil, scanErr
 	} else if len(records) == 0 {
@@ -51,17 +74,20 @@ func Parse(data []byte, known []string) (*Table, error) {
 	if f.share < 0.25 && len(records) > 20 || f.rows == 0 {
 		f.width = 1
 	}
-	keys := map[string]bool{}
-	for _, name := range known {
-		keys[Key(name)] = true
-	}
-	delete(keys, "")
-	header, first := newLayout(records, f.width).find(keys)
-	if first == len(records) {
+	l := newLayout(records, f.width)
+	header, first := l.findWith(hints)
+	t := &Table{Irregular: f.share < 0.6 && len(records) > 20, Headerless: header < 0, everyRow: hints.EveryRow, startsWithNumbers: l.numeric[0]}
+	switch {
+	case hints.EveryRow && header >= 0 && scanErr == nil:
+		t.body = records[header].after
+	case first == len(records):
 		return nil, cmp.Or(scanErr, errNoRows)
+	case hints.EveryRow && first == 0:
+		t.body = start
+	default:
+		t.body = records[first].before
 	}
-	t := &Table{Irregular: f.share < 0.6 && len(records) > 20, Headerless: header < 0, body: records[first].before}
-	top := records[first]
+	top := records[min(first, len(records)-1)]
 	if t.Headerless {
 		t.Names = make([]string, f.width)
 		t.note("line %d looks like data, so the table is read as having no header", top.before.line)
@@ -89,7 +115,7 @@ func numbered(records []record, width int) bool {
 			return false
 		}
 	}
-	return true
+	return len(records) > 0
 }
 
 func (t *Table) note(message string, args ...any) {
@@ -151,7 +177,7 @@ func (t *Table) rows(end int, use func(line int, cells []string) error) (err err
 		}
 		n := extent(cells)
 		switch {
-		case n == 0, len(cells) < width && isComment(cells), t.repeatsHeader(cells[:n]):
+		case n == 0 && !t.isEmptyRow(&s, cells), len(cells) < width && isComment(cells), t.repeatsHeader(cells[:n]):
 			continue
 		case n > width:
 			return fmt.Errorf("line %d, column %d: the row has %d cells, but the table has %d columns; name every column, and quote a cell that holds %s",
@@ -168,57 +194,5 @@ func (t *Table) rows(end int, use func(line int, cells []string) error) (err err
 
 // repeatsHeader reports the header of a file that was joined on.
 func (t *Table) repeatsHeader(cells []string) bool {
-	return len(t.header) > 1 && cells[0] == t.header[0] && slices.Equal(cells, t.header[:extent(t.header)]) && classify(cells[len(cells)-1]) == word
-}
-
-// footer returns the line on which the data ends: that of a last row of totals,
-// or of notes of one cell each that follow a blank row.
-func (t *Table) footer() int {
-	var cells []string
-	var notes, total, totals int
-	s, gap := t.body, false
-	for first := true; !s.done(); {
-		line := s.line
-		var err error
-		if cells, err = s.row(cells); err != nil {
-			return line + 1 // for rows to report
-		}
-		switch n := extent(cells); {
-		case n == 0:
-			gap = true
-			continue
-		case n == 1 && len(t.Names) > 2 && !first && (gap || notes > 0) && classify(cells[0]) == word:
-			if notes == 0 {
-				notes = line
-			}
-		case isTotal(cells[0]) && !first:
-			notes, total = 0, line
-			totals++
-		case len(cells) >= len(t.Names) || !isComment(cells):
-			notes, total = 0, 0
-		}
-		first, gap = false, false
-	}
-	switch {
-	case total > 0 && totals == 1:
-		t.note("line %d is a row of totals, and was skipped", total)
-		return total
-	case notes > 0:
-		t.note("the table ends before line %d; what follows was skipped", notes)
-		return notes
-	}
-	return s.line + 1
-}
-
-func isTotal(cell string) bool {
-	if len(cell) > len("grand total:") {
-		return false
-	}
-	cell = strings.TrimSuffix(cell, ":")
-	for _, name := range [...]string{"total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale"} {
-		if len(cell) == len(name) && strings.EqualFold(cell, name) {
-			return true
-		}
-	}
-	return false
+	return len(t.header) > 1 && len(cells) > 0 && cells[0] == t.header[0] && slices.Equal(cells, t.header[:extent(t.header)]) && classify(cells[len(cells)-1]) == word
 }

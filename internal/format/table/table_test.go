@@ -17,7 +17,7 @@ import (
 
 // describe returns each column as its name and cells.
 func describe(text string) (string, error) {
-	t, err := Parse([]byte(text), nil)
+	t, err := Parse([]byte(text), Hints{}, source.NewBudget(1<<26))
 	if err != nil {
 		return "", err
 	}

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"iter"
 	"strings"
 	"unicode"
 
@@ -10,7 +11,48 @@ import (
 // clean gives one spelling to texts that look the same: accents are composed,
 // and any run of spaces or line breaks is one space.
 func clean(s string) string {
+	if isPlain(s) {
+		return s
+	}
 	return strings.Join(strings.Fields(norm.NFC.String(s)), " ")
+}
+
+// isPlain reports printable ASCII with single spaces inside it, as most text is.
+func isPlain(s string) bool {
+	for i := range len(s) {
+		if c := s[i]; c < ' ' || c > '~' || c == ' ' && (i == 0 || i == len(s)-1 || s[i-1] == ' ') {
+			return false
+		}
+	}
+	return true
+}
+
+// Words yields a text's words in lower case: its runs of letters and digits, and each
+// symbol, such as an emoji, and each character of a script that has no spaces. Models
+// keep hashes of them, so this may never give another result.
+func Words(text string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		if !isPlain(text) {
+			text = strings.ToUpper(norm.NFKC.String(text))
+		}
+		text = strings.ToLower(text)
+		start := -1
+		for at, r := range text + " " {
+			alone := r > unicode.MaxASCII && unicode.In(r, unicode.So, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai)
+			inWord := !alone && (unicode.IsLetter(r) || unicode.IsDigit(r) || unicode.IsMark(r))
+			if inWord && start < 0 {
+				start = at
+			} else if !inWord && start >= 0 {
+				if !yield(text[start:at]) {
+					return
+				}
+				start = -1
+			}
+			if alone && !yield(string(r)) {
+				return
+			}
+		}
+	}
 }
 
 // Key returns what is left of a name without its letter case, spaces, and the
@@ -27,6 +69,9 @@ func Key(name string) string {
 // Fold returns a value without its letter case and its spaces, except those that
 // keep digits apart.
 func Fold(value string) string {
+	if isPlain(value) && !strings.Contains(value, " ") {
+		return strings.ToLower(value)
+	}
 	var folded []byte
 	for word := range strings.FieldsSeq(strings.ToLower(strings.ToUpper(norm.NFKC.String(value)))) {
 		if len(folded) > 0 && isDigit(folded[len(folded)-1]) && isDigit(word[0]) {

@@ -1,0 +1,164 @@
+package table
+
+import (
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/pdev/pdev/internal/message"
+)
+
+// The orders of a date such as 01/02/2024.
+const (
+	DayFirst   = "dmy"
+	MonthFirst = "mdy"
+)
+
+// HoldsDates reports whether nine in ten of a column's first cells are dates or times.
+// Numbers count only as 20240131, and only if all are.
+func (c *Column) HoldsDates() bool {
+	var dates, others int
+	for _, v := range c.Cells {
+		var ok bool
+		switch {
+		case math.IsNaN(v) || c.Values != nil && isBlank(c.Values[int(v)]):
+			continue
+		case c.Values != nil:
+			_, ok = parseDate(c.Values[int(v)])
+		case v < 19000101 || v > 20991231:
+			return false
+		default:
+			if _, ok = parseDate(strconv.FormatFloat(v, 'f', -1, 64)); !ok {
+				return false
+			}
+		}
+		if ok {
+			dates++
+		} else {
+			others++
+		}
+		if c.Values != nil && dates+others == 200 {
+			break
+		}
+	}
+	return dates > 0 && dates >= 9*others
+}
+
+// DateOrder says how to read a date such as 01/02/2024.
+type DateOrder struct {
+	Forced string // whatever the column shows
+	Usual  string // if the column shows nothing
+	Guess  bool   // with a note, if there is no usual order either; otherwise that is an error
+	Alone  bool   // no cell may depend on what the others show
+}
+
+// ReadDates turns a column's cells into seconds since 1970, and returns the order that it
+// read them in, which is "" if no cell has one. lines are those that Read returned.
+func (t *Table) ReadDates(c *Column, column int, lines []int, how DateOrder) (order string, err error) {
+	values, cells := c.texts()
+	fail := func(i int, text string) error {
+		row := 0
+		for cells[row] != float64(i) {
+			row++
+		}
+		return t.Errorf(lines[row], column, "%s %s", message.Quote(values[i]), text)
+	}
+	dates := make([]date, len(values))
+	var only [2]int // the values that can be read in just that order
+	doubtful, strays := -1, make([]bool, len(values))
+	for i, v := range values {
+		d, ok := parseDate(v)
+		switch {
+		case !ok:
+			if d = (date{seconds: math.NaN()}); !isBlank(v) {
+				strays[i] = true
+			}
+		case math.IsNaN(d.days[1]):
+			only[0]++
+		case math.IsNaN(d.days[0]):
+			only[1]++
+		case d.days[0] != d.days[1] && doubtful < 0:
+			doubtful = i
+		}
+		dates[i] = d
+	}
+	if first := slices.Index(strays, true); first >= 0 {
+		var odd, all int
+		for _, v := range cells {
+			if !math.IsNaN(v) {
+				if all++; strays[int(v)] {
+					odd++
+				}
+			}
+		}
+		if how.Alone || 5*odd > all { // more than a "TBD" here and there
+			return "", fail(first, "is not a date, in a column of dates; write it as 2024-01-31, or empty the cell")
+		}
+		t.note("%v", fail(first, "is not a date, and is read as missing, as is any other such cell"))
+	}
+	shown := only[0]+only[1] > 0
+	switch {
+	case how.Forced != "":
+		order = how.Forced
+	case shown && !how.Alone && only[0] >= only[1]:
+		order = DayFirst
+	case shown && !how.Alone:
+		order = MonthFirst
+	case doubtful < 0:
+	case how.Usual != "":
+		order = how.Usual
+	case dates[doubtful].dotted:
+		order = DayFirst
+	case !how.Guess:
+		return "", fail(doubtful, `is ambiguous: its day or its month may come first; set the date order to "dmy" or "mdy", or write it as 2024-01-31`)
+	default:
+		order = likelierOrder(dates)
+		t.note("%v", fail(doubtful, `may have its day or its month first, and is read as "`+order+`"; set the date order if that is wrong`))
+	}
+	seconds := make([]float64, len(dates))
+	for i, d := range dates {
+		day := d.days[0]
+		if order == MonthFirst {
+			day = d.days[1]
+		}
+		if math.IsNaN(day) && how.Alone { // the one reading that it has
+			if day = d.days[0]; math.IsNaN(day) {
+				day = d.days[1]
+			}
+		} else if math.IsNaN(day) {
+			return "", fail(i, `is no date in the column's order, "`+order+`"; write all its dates one way`)
+		}
+		seconds[i] = day*secondsPerDay + d.seconds
+	}
+	for row, v := range cells {
+		if !math.IsNaN(v) {
+			c.Cells[row] = seconds[int(v)]
+		}
+	}
+	c.Values = nil
+	return order, nil
+}
+
+// likelierOrder returns the order in which the dates leave the smaller gap in time:
+// 1/2/2024 among the firsts of each month is in February.
+func likelierOrder(dates []date) string {
+	var widest [2]float64
+	for order := range widest {
+		days := make([]float64, len(dates))
+		for i, d := range dates {
+			if days[i] = d.days[order]; math.IsNaN(d.seconds) {
+				days[i] = math.NaN() // which sorts first, and makes no gap
+			}
+		}
+		slices.Sort(days)
+		for i := 1; i < len(days); i++ {
+			if gap := days[i] - days[i-1]; gap > widest[order] {
+				widest[order] = gap
+			}
+		}
+	}
+	if widest[1] < widest[0] {
+		return MonthFirst
+	}
+	return DayFirst
+}

@@ -1,0 +1,182 @@
+package table
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/pdev/pdev/internal/format/source"
+	"github.com/pdev/pdev/internal/message"
+)
+
+// jsonOpening is an object's first name, perhaps in an array, after comments or a code fence.
+var jsonOpening = regexp.MustCompile("\\A(?:\\s*(?://|#|```)[^\\r\\n]*[\\r\\n])*(\\s*(?:\\[\\s*)?\\{\\s*[\"}])")
+
+// jsonStart returns where a text's rows begin, if they are JSON objects.
+func jsonStart(text string) (at int, ok bool) {
+	found := jsonOpening.FindStringSubmatchIndex(text[:min(len(text), 16<<10)])
+	if found == nil {
+		return 0, false
+	}
+	return found[2], true
+}
+
+// jsonReader reads flat objects, one a line or in one array. encoding/json would lose the
+// order of their names, and takes neither the NaN that Python writes nor CR as a line's end.
+type jsonReader struct {
+	text     string
+	at, line int
+	grid     *Grid
+	columns  map[string]int
+	// after links the columns in order, from after[-1] on. A name that the first rows
+	// lack takes its place behind the name before it, as in the table's CSV.
+	after map[int]int
+}
+
+func parseJSON(text string, start int, budget *source.Budget) (*Table, error) {
+	r := &jsonReader{text: text, at: start, line: 1 + lineBreaks(text[:start]), grid: NewGrid("line", budget), columns: map[string]int{}, after: map[int]int{}}
+	inArray := r.accept('[')
+	for r.skipSpaces(); r.at < len(text) && !strings.HasPrefix(text[r.at:], "```"); r.skipSpaces() {
+		if inArray && r.accept(']') {
+			inArray = false
+			continue
+		}
+		if err := r.object(); err != nil {
+			return nil, fmt.Errorf("line %d: %w", r.line, err)
+		}
+		r.accept(',')
+	}
+	if inArray {
+		return nil, errors.New("the JSON array is never closed; copy or download the file again")
+	}
+	order := make([]int, len(r.columns))
+	for i, column := 0, -1; i < len(order); i++ {
+		column = r.after[column]
+		order[i] = column
+	}
+	r.grid.reorder(order)
+	return r.grid.Table()
+}
+
+func (r *jsonReader) skipSpaces() {
+	start := r.at
+	for r.at < len(r.text) {
+		if c := r.text[r.at]; c <= ' ' {
+			r.at++
+		} else if strings.HasPrefix(r.text[r.at:], bom) { // of files that were joined
+			r.at += len(bom)
+		} else {
+			break
+		}
+	}
+	if r.at > start+1 || r.at > start && r.text[start] != ' ' {
+		r.line += lineBreaks(r.text[start:r.at])
+	}
+}
+
+// accept passes over a mark, if it is next.
+func (r *jsonReader) accept(mark byte) bool {
+	if r.skipSpaces(); r.at < len(r.text) && r.text[r.at] == mark {
+		r.at++
+		return true
+	}
+	return false
+}
+
+func (r *jsonReader) expected(what string) error {
+	if r.at == len(r.text) {
+		return errors.New("the file ends inside a JSON object; copy or download it again")
+	}
+	rest := r.text[r.at:min(r.at+20, len(r.text))]
+	return fmt.Errorf("it is not valid JSON Lines: %s stands in place of %s", message.Quote(strings.TrimSpace(rest)), what)
+}
+
+func (r *jsonReader) object() error {
+	if !r.accept('{') {
+		return r.expected(`a row, such as {"name": 1}`)
+	}
+	line := r.line
+	for previous := -1; !r.accept('}'); {
+		name, err := r.string()
+		if err != nil {
+			return err
+		} else if !r.accept(':') {
+			return r.expected("a colon")
+		}
+		column, known := r.columns[name]
+		if !known {
+			if column, err = r.grid.AddColumn(strings.Clone(name)); err != nil {
+				return err
+			}
+			r.columns[name], r.after[column], r.after[previous] = column, r.after[previous], column
+		}
+		cell, err := r.value(column)
+		if err != nil {
+			return err
+		}
+		if !r.grid.Set(column, []byte(cell)) {
+			return fmt.Errorf("the row has %s twice; remove one", message.Quote(name))
+		}
+		if previous = column; !r.accept(',') && !strings.HasPrefix(r.text[r.at:], "}") {
+			return r.expected("a comma or a closing brace")
+		}
+	}
+	return r.grid.EndRow(line)
+}
+
+func (r *jsonReader) string() (text string, err error) {
+	if !r.accept('"') {
+		return "", r.expected("a name in double quotes")
+	}
+	start, escaped := r.at, false
+	for ; r.at < len(r.text) && r.text[r.at] != '"' && r.text[r.at] != '\n' && r.text[r.at] != '\r'; r.at++ {
+		if r.text[r.at] == '\\' && r.at+1 < len(r.text) {
+			r.at, escaped = r.at+1, true
+		}
+	}
+	if r.at == len(r.text) || r.text[r.at] != '"' {
+		return "", r.expected("a closing quote")
+	}
+	if r.at++; !escaped {
+		return r.text[start : r.at-1], nil
+	}
+	var unescaped string
+	if err := json.Unmarshal([]byte(r.text[start-1:r.at]), &unescaped); err != nil {
+		return "", fmt.Errorf("it is not valid JSON Lines: %s", message.Printable(err.Error()))
+	}
+	return unescaped, nil
+}
+
+func (r *jsonReader) value(column int) (cell string, err error) {
+	r.skipSpaces()
+	rest := r.text[r.at:]
+	if strings.HasPrefix(rest, `"`) {
+		return r.string()
+	}
+	if strings.HasPrefix(rest, "{") || strings.HasPrefix(rest, "[") {
+		var nested json.RawMessage
+		if json.NewDecoder(strings.NewReader(rest)).Decode(&nested) != nil {
+			return "", fmt.Errorf("column %s: %w", message.Quote(r.grid.names[column]), errNested)
+		}
+		r.grid.Refuse(column, r.line, errNested)
+		r.at, r.line = r.at+len(nested), r.line+lineBreaks(string(nested))
+		return "", nil
+	}
+	end := 0
+	for end < len(rest) && rest[end] > ' ' && rest[end] != ',' && rest[end] != '}' {
+		end++
+	}
+	switch cell = rest[:end]; cell {
+	case "null", "true", "false", "NaN", "Infinity", "-Infinity":
+	default:
+		if _, _, decimals := plainNumber(cell); decimals < 0 && !json.Valid([]byte(cell)) {
+			return "", r.expected("a value")
+		}
+	}
+	r.at += end
+	return cell, nil
+}
+
+var errNested = errors.New("the value is a nested JSON object or array; give each part a column of its own, or list the column in the ignore option")

@@ -1,0 +1,144 @@
+package data
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/pdev/pdev/internal/format/table"
+)
+
+// Column is the encoding of one column of a table. docs/formats.md defines each kind.
+//
+// With no Kind, a number x becomes (x-Mean)/Scale, and a missing one 0. A text becomes a 1
+// at its index in Values and 0 elsewhere; a missing one is Values[Mode], and an unseen one
+// all zeros.
+type Column struct {
+	Name   string   `json:"name"`
+	Mean   float64  `json:"mean,omitempty"`
+	Scale  float64  `json:"scale,omitempty"`
+	Values []string `json:"values,omitempty"`
+	Mode   int      `json:"mode,omitempty"`
+
+	// The rest is set only by [Options.Features].
+
+	// Kind is "number", "date", "category", "code" or "words".
+	Kind string `json:"kind,omitempty"`
+	// Missing is set if a missing cell has an input, or an id, of its own.
+	Missing bool `json:"missing,omitempty"`
+	// Low and High limit a number, or a date's seconds since 1970, before it is scaled.
+	Low  float64 `json:"low,omitempty"`
+	High float64 `json:"high,omitempty"`
+	// Quantiles gives a skewed number a second input: points (x, input) to interpolate between.
+	Quantiles [][2]float64 `json:"quantiles,omitempty"`
+	// Calendar names the parts of a date that become inputs, and DateOrder is that of the
+	// training file: "dmy", "mdy", or "" if it showed none.
+	Calendar  []string `json:"calendar,omitempty"`
+	DateOrder string   `json:"date_order,omitempty"`
+	// Numeric is set if the values of a category or code are numbers, so that 7.0 is 7.
+	Numeric bool `json:"numeric,omitempty"`
+	// Buckets is the number of ids that words, or codes with no Values, are hashed to.
+	// Slots is the most words of a cell that count.
+	Buckets int `json:"buckets,omitempty"`
+	Slots   int `json:"slots,omitempty"`
+}
+
+const (
+	kindNumber   = "number"
+	kindDate     = "date"
+	kindCategory = "category"
+	kindCode     = "code"
+	kindWords    = "words"
+)
+
+// Lookup describes some of a row's inputs that are ids, for a model to look up in an
+// embedding. They are whole numbers below Size, and 0 stands for nothing.
+type Lookup struct {
+	Slots int `json:"slots"` // how many inputs
+	Size  int `json:"size"`
+}
+
+// Lookups describes the last inputs of a row, in order. Only [Options.Features] makes any.
+func (e *Encoding) Lookups() (lookups []Lookup) {
+	if e.Table == nil {
+		return nil
+	}
+	for _, c := range e.Table.Inputs {
+		if c.isLookup() {
+			lookups = append(lookups, Lookup{Slots: c.width(), Size: 1 + len(c.Values) + c.Buckets + count(c.Missing)})
+		}
+	}
+	return lookups
+}
+
+func count(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+func (c Column) isLookup() bool { return c.Kind == kindCode || c.Kind == kindWords }
+
+// isText reports whether the column's cells are read as text.
+func (c Column) isText() bool {
+	return (len(c.Values) > 0 || c.isLookup() || c.Kind == kindDate) && !c.Numeric
+}
+
+// width returns the number of inputs that the column makes.
+func (c Column) width() int {
+	switch c.Kind {
+	case kindNumber:
+		return 1 + count(len(c.Quantiles) > 0) + count(c.Missing)
+	case kindDate:
+		width := 1 + count(c.Missing)
+		for _, name := range c.Calendar {
+			width += calendar[name].width
+		}
+		return width
+	case kindCategory:
+		return len(c.Values) + count(c.Missing)
+	case kindCode:
+		return 1
+	case kindWords:
+		return c.Slots
+	}
+	return max(len(c.Values), 1)
+}
+
+func (c Column) hasScale() bool {
+	return c.Scale > 0 && !math.IsInf(c.Scale, 0) && !math.IsNaN(c.Mean) && !math.IsInf(c.Mean, 0)
+}
+
+// check reports a column that is damaged.
+func (c Column) check(version int) error {
+	const mostIDs = 1 << 23 // a float32 holds each exactly
+	scaled := c.hasScale() && c.Low <= c.High && len(c.Values) == 0 && !c.Numeric
+	var sound bool
+	switch c.Kind {
+	case "":
+		sound = c.Mode >= 0 && c.Mode < c.width() && (c.isText() || c.hasScale()) && !c.Numeric
+	case kindNumber:
+		sound = scaled && slices.IsSortedFunc(c.Quantiles, func(a, b [2]float64) int { return cmp.Compare(a[0], b[0]) })
+	case kindDate:
+		sound = scaled && validDateOrder(c.DateOrder) && !slices.ContainsFunc(c.Calendar, func(name string) bool { return calendar[name].width == 0 })
+	case kindCategory:
+		sound = len(c.Values) > 0
+	case kindCode:
+		sound = c.Buckets >= 0 && (c.Buckets > 0) != (len(c.Values) > 0) && max(c.Buckets, len(c.Values)) <= mostIDs
+	case kindWords:
+		sound = c.Buckets > 0 && c.Buckets <= mostIDs && c.Slots > 0 && c.Slots <= mostSlots && len(c.Values) == 0 && !c.Numeric
+	}
+	if (c.Kind == "") != (version < featuresVersion) {
+		return fmt.Errorf("is not of version %d", version)
+	} else if !sound {
+		return errors.New("has no scale, no values, or sizes that are wrong")
+	}
+	return nil
+}
+
+func validDateOrder(order string) bool {
+	return order == "" || order == table.DayFirst || order == table.MonthFirst
+}

@@ -1,0 +1,179 @@
+package data
+
+import (
+	"errors"
+	"math"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/pdev/pdev/internal/format/table"
+	"github.com/pdev/pdev/internal/message"
+)
+
+// This file chooses what each column becomes under Options.Features. Each kind is fitted
+// and applied in a file of its own: table_numbers.go, table_dates.go and table_text.go.
+
+// identifier is the kind of a column that tells rows apart and says nothing about them.
+const identifier = "identifier"
+
+// fitFeatures encodes the inputs. The task has been decided.
+func (s *sheet) fitFeatures(rows, train []int, opts Options) (err error) {
+	e := s.bundle.Encoding
+	kinds := make([]string, len(s.inputs))
+	for i, j := range s.inputs {
+		if kinds[i] = s.forced[j]; kinds[i] == "" {
+			kinds[i] = s.kindOf(j, rows)
+		}
+	}
+	var kept []int
+	var identifiers []string
+	for i, j := range s.inputs {
+		c := Column{Name: s.Names[j]}
+		switch present := slices.ContainsFunc(train, s.columns[j].Has); {
+		case !present:
+			s.bundle.note("column %s is empty in the training rows, and is left out", message.Quote(c.Name))
+			continue
+		case kinds[i] == identifier:
+			identifiers = append(identifiers, c.Name)
+			continue
+		case kinds[i] == kindNumber:
+			c.fitNumber(s.columns[j].Cells, train)
+		case kinds[i] == kindDate:
+			how := table.DateOrder{Forced: opts.DateOrder, Guess: true}
+			if c.DateOrder, err = s.ReadDates(s.columns[j], j, s.lines, how); err != nil {
+				return err
+			}
+			c.fitDate(s.columns[j].Cells, train)
+		case kinds[i] == kindWords:
+			c.fitWords(s.columns[j], train)
+		default:
+			s.fitCategory(&c, j, train)
+		}
+		kept, e.Table.Inputs = append(kept, j), append(e.Table.Inputs, c)
+	}
+	for _, name := range identifiers {
+		s.bundle.note("column %s has another value in nearly every row, like an identifier, and is left out; list it in the categorical, numeric or text option to keep it", message.Quote(name))
+	}
+	if s.inputs = kept; len(kept) == 0 && len(identifiers) > 0 {
+		return errors.New("beside the label there is only " + message.QuoteList(identifiers) + ", with another value in nearly every row, like an identifier; list it in the categorical, numeric or text option to use it")
+	}
+	return nil
+}
+
+// kindOf returns the kind that a column's cells suggest. A category may yet become a code.
+func (s *sheet) kindOf(j int, rows []int) string {
+	c := s.columns[j]
+	switch {
+	case c.HoldsDates():
+		return kindDate
+	case c.Values != nil:
+		return kindOfText(c, rows)
+	}
+	name := nameWords(s.Names[j])
+	named := len(name) > 0 && slices.Contains(codeNames, name[len(name)-1]) || len(name) > 1 && name[0] == "id"
+	counter := s.isCounter(j) && !s.needsCounter(j, rows)
+	if !named && !counter || slices.ContainsFunc(rows, func(row int) bool { return c.Has(row) && c.Cells[row] != math.Trunc(c.Cells[row]) }) {
+		return kindNumber
+	}
+	switch distinct, present := countDistinct(c, rows); {
+	case nearlyAll(distinct, present):
+		return identifier
+	case distinct > 2 && named:
+		return kindCategory
+	}
+	return kindNumber
+}
+
+// codeNames are the last words of the names of numbers that are no amounts.
+var codeNames = []string{"id", "uid", "userid", "code", "zip", "zipcode", "postcode", "sku", "rownames"}
+
+// nameWords splits a name such as "PassengerId" or "store_id" into words, in lower case.
+func nameWords(name string) []string {
+	var spaced strings.Builder
+	var last rune
+	for _, r := range name {
+		if unicode.IsUpper(r) && unicode.IsLower(last) {
+			spaced.WriteByte(' ')
+		}
+		spaced.WriteRune(r)
+		last = r
+	}
+	return slices.Collect(table.Words(spaced.String()))
+}
+
+// isCounter reports a first column that numbers the rows.
+func (s *sheet) isCounter(j int) bool {
+	cells := s.columns[j].Cells
+	for row := 1; row < len(cells) && j == 0; row++ {
+		if cells[row] != cells[row-1]+1 {
+			return false
+		}
+	}
+	return j == 0
+}
+
+// needsCounter reports whether the rows' numbers are an input after all: the only one, or
+// one that an amount rises or falls with, as with a year. If they tell a class, the file
+// is merely sorted.
+func (s *sheet) needsCounter(j int, rows []int) bool {
+	return len(s.inputs) == 1 || s.bundle.Encoding.Task == Regression &&
+		math.Abs(correlation(s.columns[j].Cells, s.columns[s.label].Cells, rows)) > 2.5/math.Sqrt(float64(len(rows)))
+}
+
+// countDistinct returns how many values the rows have, and how many of them have one.
+func countDistinct(c *table.Column, rows []int) (distinct, present int) {
+	values := make([]float64, 0, len(rows))
+	for _, row := range rows {
+		if c.Has(row) {
+			values = append(values, c.Cells[row])
+		}
+	}
+	slices.Sort(values)
+	return len(slices.Compact(values)), len(values)
+}
+
+// nearlyAll reports whether there are about as many values as rows, and enough to tell.
+func nearlyAll(distinct, rows int) bool { return distinct >= 16 && 10*distinct >= 9*rows }
+
+// describe tells what became of the columns, a line for each way.
+func (t *TableEncoding) describe() (lines []string) {
+	var ways []string
+	names := map[string][]string{}
+	add := func(way, name string) {
+		if names[way] == nil {
+			ways = append(ways, way)
+		}
+		names[way] = append(names[way], name)
+	}
+	for _, c := range t.Inputs {
+		way := map[string]string{
+			kindNumber: "numbers", kindDate: "dates, as calendar features", kindCategory: "categories, one-hot",
+			kindCode: "codes of many values, as embeddings", kindWords: "text, as hashed words",
+		}[c.Kind]
+		switch {
+		case c.Kind == kindNumber && c.Low == c.High:
+			way = "constant numbers, which have no effect"
+		case len(c.Quantiles) > 0:
+			way = "skewed numbers, also as ranks"
+		}
+		add(way, c.Name)
+	}
+	for _, c := range t.Inputs {
+		if c.Missing {
+			add("missing is a value of its own in", c.Name)
+		}
+	}
+	for _, way := range ways {
+		const mostNames = 200 // beyond which they are pixels, or the like
+		var lists []string
+		for some := range slices.Chunk(names[way], 40) { // as many as a list shows
+			lists = append(lists, message.QuoteList(some))
+		}
+		if len(names[way]) > mostNames {
+			lists = []string{message.QuoteList(names[way])}
+		}
+		lines = append(lines, way+": "+strings.Join(lists, ", "))
+	}
+	return lines
+}

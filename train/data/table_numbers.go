@@ -1,0 +1,155 @@
+package data
+
+import (
+	"math"
+	"slices"
+)
+
+// Products here are converted before they are added, which keeps a processor from fusing
+// the two: the tasks of a cluster must fit the same encoding.
+
+// moments describe the numbers that some rows have in a column.
+type moments struct {
+	n, least, most     float64
+	mean, deviation    float64
+	skewness, kurtosis float64
+}
+
+func momentsOf(cells []float64, rows []int) moments {
+	m := moments{least: math.Inf(1), most: math.Inf(-1)}
+	for _, row := range rows {
+		if v := cells[row]; !math.IsNaN(v) {
+			if v < m.least {
+				m.least = v
+			}
+			if v > m.most {
+				m.most = v
+			}
+			m.n, m.mean = m.n+1, m.mean+v
+		}
+	}
+	m.mean = min(max(m.mean/m.n, m.least), m.most)
+	var second, third, fourth float64
+	for _, row := range rows {
+		if d := cells[row] - m.mean; !math.IsNaN(d) {
+			square := float64(d * d)
+			second, third, fourth = second+square, third+float64(square*d), fourth+float64(square*square)
+		}
+	}
+	m.deviation = math.Sqrt(second / m.n)
+	m.skewness, m.kurtosis = third/second/m.deviation, fourth/second/second*m.n
+	return m
+}
+
+// correlation is Pearson's, over the rows that have both numbers.
+func correlation(a, b []float64, rows []int) float64 {
+	rows = slices.DeleteFunc(slices.Clone(rows), func(row int) bool { return math.IsNaN(a[row] + b[row]) })
+	ma, mb := momentsOf(a, rows), momentsOf(b, rows)
+	var sum float64
+	for _, row := range rows {
+		sum += float64((a[row] - ma.mean) * (b[row] - mb.mean))
+	}
+	return sum / ma.n / ma.deviation / mb.deviation
+}
+
+// sortedSample returns up to about 2,000 of the rows' numbers, taken evenly.
+func sortedSample(cells []float64, rows []int, present float64) []float64 {
+	var sample []float64
+	for i := 0; i < len(rows); i += int(present)/2048 + 1 {
+		if v := cells[rows[i]]; !math.IsNaN(v) {
+			sample = append(sample, v)
+		}
+	}
+	slices.Sort(sample)
+	return sample
+}
+
+// fitRange sets the scale and the limits of a number.
+func (c *Column) fitRange(m moments, rows int) {
+	c.Mean, c.Missing = m.mean, int(m.n) < rows
+	// The scale keeps a training row's input within ±8, however rare its value. Another
+	// row's may lie as far beyond the training rows' as those reach themselves.
+	reach := m.most - m.least
+	if c.Scale = max(m.deviation, reach/8); c.Scale > 0 {
+		c.Low, c.High = m.least-reach, m.most+reach
+	} else {
+		c.Scale, c.Low, c.High = 1, c.Mean, c.Mean
+	}
+}
+
+func (c *Column) fitNumber(cells []float64, train []int) {
+	c.Kind = kindNumber
+	m := momentsOf(cells, train)
+	if differByRounding(m, cells, train) {
+		m.least, m.most, m.deviation = m.mean, m.mean, 0
+	} else if math.Abs(m.skewness) > 1.5 || m.kurtosis > 8 {
+		c.Quantiles = normalScores(sortedSample(cells, train, m.n))
+	}
+	c.fitRange(m, len(train))
+}
+
+// differByRounding reports numbers that are one, but for the errors of float arithmetic:
+// 0.3 and 0.30000000000000004 or 0.30000001, or 0 and 5.6e-17.
+func differByRounding(m moments, cells []float64, rows []int) bool {
+	reach, size := m.most-m.least, math.Abs(m.mean)
+	if !(reach <= 2e-7*size && reach < 1 || reach < 1e-14 && m.least <= 0 && m.most >= 0) {
+		return false
+	}
+	return reach <= 1e-14*size || len(slices.Compact(sortedSample(cells, rows, m.n))) <= 8
+}
+
+// normalScores returns points of the function that makes a sorted sample normal, or nil
+// if it has too few values for that to add anything.
+func normalScores(sample []float64) (points [][2]float64) {
+	n := len(sample)
+	for z := -3.0; z <= 3 && n > 0; z += 0.25 {
+		v := sample[min(int(float64(n)*math.Erfc(-z/math.Sqrt2)/2), n-1)]
+		if len(points) > 0 && points[len(points)-1][0] == v {
+			continue
+		}
+		first, _ := slices.BinarySearch(sample, v)
+		end, _ := slices.BinarySearch(sample, math.Nextafter(v, math.Inf(1)))
+		score := math.Sqrt2 * math.Erfinv(float64(first+end)/float64(n)-1)
+		points = append(points, [2]float64{v, math.Round(score*1000) / 1000})
+	}
+	if len(points) < 4 {
+		return nil
+	}
+	return points
+}
+
+// scale returns a number's first input.
+func (c *Column) scale(v float64) float32 {
+	if v < c.Low {
+		v = c.Low
+	} else if v > c.High {
+		v = c.High
+	}
+	return float32((v - c.Mean) / c.Scale)
+}
+
+// writeNumber writes a number's inputs to out, which holds zeros.
+func (c *Column) writeNumber(out []float32, v float64) {
+	if math.IsNaN(v) {
+		if c.Missing {
+			out[1+count(len(c.Quantiles) > 0)] = 1
+		}
+		return
+	}
+	if out[0] = c.scale(v); len(c.Quantiles) > 0 {
+		out[1] = float32(interpolate(c.Quantiles, v))
+	}
+}
+
+// interpolate joins points by straight lines, and stays level beyond them.
+func interpolate(points [][2]float64, x float64) float64 {
+	if x <= points[0][0] {
+		return points[0][1]
+	}
+	for i := 1; i < len(points); i++ {
+		if from, to := &points[i-1], &points[i]; x <= to[0] {
+			return from[1] + float64((x-from[0])/(to[0]-from[0])*(to[1]-from[1]))
+		}
+	}
+	return points[len(points)-1][1]
+}

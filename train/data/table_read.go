@@ -1,0 +1,182 @@
+package data
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pdev/pdev/internal/format/source"
+	"github.com/pdev/pdev/internal/format/table"
+	"github.com/pdev/pdev/internal/message"
+)
+
+func parseTable(f *source.File, opts Options, budget *source.Budget) (*table.Table, error) {
+	head := f.Peek(4 << 10)
+	if !table.IsText(head) && !isParquet(head) {
+		return nil, errors.New("it is not text, nor any format that pdev reads: IDX, npy, npz, CSV, TSV, JSON Lines or Parquet, with or without gzip")
+	}
+	hints := table.Hints{Label: opts.Label, EveryRow: opts.Purpose == Predicting}
+	if e := opts.Encoding; e != nil && e.Table == nil {
+		return nil, errors.New("it is text or a table, but the model was trained on arrays; give an .npz, or a folder of npy or IDX files")
+	} else if e != nil {
+		hints.Label = cmp.Or(opts.Label, e.Table.Label.Name)
+		for _, c := range e.Table.Inputs {
+			hints.Inputs = append(hints.Inputs, c.Name)
+		}
+	}
+	raw, err := f.Load(4) // the bytes, and their text if it is not UTF-8; the cells are counted later
+	if err != nil {
+		return nil, err
+	}
+	if isParquet(raw) {
+		return readWith(opts.Parquet, raw, budget)
+	}
+	return table.Parse(raw, hints, budget)
+}
+
+// readSheet reads the columns of a sheet's table that the options need.
+func readSheet(s *sheet, opts Options, budget *source.Budget) (_ *sheet, err error) {
+	s.bundle, s.label, s.words = &Bundle{Encoding: opts.Encoding}, -1, map[int]writer{}
+	plan := make([]table.As, len(s.Names))
+	if opts.Encoding != nil {
+		opts.Features = opts.Encoding.Version >= featuresVersion
+		err = s.planKnown(plan, opts)
+	} else {
+		err = s.planNew(plan, opts)
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.AnyValues = opts.Features
+	if s.lines, s.columns, err = s.Read(plan, (opts.Decimal + "\x00")[0], budget); err != nil {
+		if s.Irregular {
+			err = fmt.Errorf("it does not look like a table, and plain text is for a language model (gpt): %w", err)
+		}
+		return nil, err
+	}
+	for s.label < 0 && opts.Encoding == nil { // the last column, which with no header is the last that holds anything
+		last := s.inputs[len(s.inputs)-1]
+		if s.inputs = s.inputs[:len(s.inputs)-1]; !s.Headerless || !s.columns[last].IsEmpty() || len(s.inputs) == 0 {
+			s.label = last
+		}
+	}
+	for j, c := range s.columns {
+		if c == nil || opts.Features && j != s.label { // whose kind decides how it is spelled
+			continue
+		}
+		if table.RespellDates(c.Values); plan[j] == table.Detect {
+			s.mergeSpellings(j)
+		}
+	}
+	switch {
+	case !opts.Features:
+	case opts.Encoding != nil:
+		if s.label >= 0 && slices.Contains(opts.Encoding.Classes, "NA") {
+			s.columns[s.label].KeepNA()
+		}
+		return s, s.prepareFeatures(opts)
+	default:
+		if may, _ := s.columns[s.label].MayMeanNA(); may {
+			s.keepNA(s.label)
+		}
+	}
+	return s, nil
+}
+
+// planNew says how to read each column of a table that has no encoding yet.
+func (s *sheet) planNew(plan []table.As, opts Options) (err error) {
+	for j := range plan {
+		plan[j] = table.Detect
+	}
+	if s.RowNames {
+		plan[0] = table.Skip
+		s.Notes = append(s.Notes, "the first column has no name, so it is taken for the rows' numbers and left out")
+	}
+	s.forced = map[int]string{}
+	for _, option := range []struct {
+		names []string
+		as    table.As
+		kind  string
+	}{
+		{opts.Categorical, table.Text, kindCategory}, {opts.Numeric, table.Numbers, kindNumber},
+		{opts.Dates, table.Text, kindDate}, {opts.Text, table.Text, kindWords}, {opts.Ignore, table.Skip, ""},
+	} {
+		for _, name := range option.names {
+			j, err := s.Find(name)
+			if err != nil {
+				return err
+			}
+			if was := s.forced[j]; was != "" && option.kind != "" && was != option.kind {
+				return fmt.Errorf("column %s is listed both as a %s and as another kind; choose one", message.Quote(s.Names[j]), was)
+			}
+			plan[j], s.forced[j] = option.as, option.kind
+		}
+	}
+	if opts.Label != "" {
+		if s.label, err = s.Find(opts.Label); err != nil {
+			return err
+		}
+		plan[s.label] = max(plan[s.label], table.Detect)
+	}
+	used := 0
+	for j, as := range plan {
+		if as == table.Skip {
+			continue
+		}
+		if _, err := s.Find(s.Names[j]); err != nil { // a name must find its column again
+			return err
+		}
+		if used++; j != s.label {
+			s.inputs = append(s.inputs, j)
+		}
+	}
+	switch {
+	case used < 2:
+		return errors.New("a table needs a label and another column, separated by commas, semicolons or tabs; plain text is for a language model (gpt)")
+	case opts.Task == Regression && s.label >= 0:
+		plan[s.label] = table.Numbers
+	case opts.Task == Regression:
+		plan[s.inputs[len(s.inputs)-1]] = table.Numbers
+	}
+	return nil
+}
+
+// planKnown finds the columns of an encoding.
+func (s *sheet) planKnown(plan []table.As, opts Options) error {
+	e := opts.Encoding.Table
+	add := func(name string, text bool) (int, error) {
+		j, err := s.Find(name)
+		if err != nil {
+			return 0, fmt.Errorf("the model's columns do not match: %w", err)
+		}
+		if plan[j] != table.Skip {
+			return 0, fmt.Errorf("column %s matches two of the model's columns; spell its name exactly", message.Quote(s.Names[j]))
+		}
+		if plan[j] = table.Numbers; text {
+			plan[j] = table.Known
+		}
+		return j, nil
+	}
+	if s.Headerless && len(s.Names) == len(e.Inputs) && opts.Purpose == Predicting && strings.HasPrefix(e.Label.Name, "column ") {
+		// Trained with no header too, and now the label's column is cut out.
+		for j, c := range e.Inputs {
+			s.Names[j] = c.Name
+		}
+		s.Index()
+	}
+	for _, c := range e.Inputs {
+		j, err := add(c.Name, c.isText())
+		if err != nil {
+			return err
+		}
+		s.inputs = append(s.inputs, j)
+	}
+	if opts.Purpose == Predicting {
+		return nil
+	}
+	var err error
+	s.label, err = add(cmp.Or(opts.Label, e.Label.Name), opts.Task == Classification && !e.NumericClasses)
+	return err
+}

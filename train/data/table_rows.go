@@ -1,0 +1,184 @@
+package data
+
+import (
+	"math"
+	"slices"
+
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/format/table"
+)
+
+// writer writes the inputs of one cell, which it knows by a key, to out, which holds zeros.
+type writer func(out []float32, key int32)
+
+// featureRows is a table whose cells may each make many inputs. It keeps the inputs of
+// its numbers, and a key for every other cell, which it expands as rows are read.
+type featureRows struct {
+	length  int
+	fields  []eager.Spec
+	targets elements
+
+	numbers []float32
+	places  []int // in a row, of each of its numbers
+	keys    []int32
+	keyed   []keyedColumn
+}
+
+type keyedColumn struct {
+	place, width int
+	write        writer
+}
+
+func (t *featureRows) Len() int             { return t.length }
+func (t *featureRows) Fields() []eager.Spec { return t.fields }
+func (t *featureRows) inMemory() bool       { return true }
+
+func (t *featureRows) Read(rows []int, dst []eager.Buffer) error {
+	if err := checkRead(rows, dst, t.length, t.fields); err != nil {
+		return err
+	}
+	all, width := eager.Data[float32](dst[0]), t.fields[0].Size()
+	clear(all)
+	for at, row := range rows {
+		out := all[at*width:][:width]
+		for i, v := range t.numbers[row*len(t.places):][:len(t.places)] {
+			out[t.places[i]] = v
+		}
+		for i, key := range t.keys[row*len(t.keyed):][:len(t.keyed)] {
+			c := &t.keyed[i]
+			c.write(out[c.place:][:c.width], key)
+		}
+	}
+	if t.targets != nil {
+		t.targets.gather(dst[1], rows, 1)
+	}
+	return nil
+}
+
+// placesOf returns where each column's inputs begin in a row: in order, but with all ids last.
+func placesOf(columns []Column) []int {
+	places, at := make([]int, len(columns)), 0
+	for _, lookups := range []bool{false, true} {
+		for i := range columns {
+			if c := &columns[i]; c.isLookup() == lookups {
+				places[i], at = at, at+c.width()
+			}
+		}
+	}
+	return places
+}
+
+// prepareFeatures brings the columns of a file to the form that fitting left its own in.
+func (s *sheet) prepareFeatures(opts Options) error {
+	for i, j := range s.inputs {
+		switch c, cells := &opts.Encoding.Table.Inputs[i], s.columns[j]; {
+		case c.Kind == kindDate:
+			how := table.DateOrder{Forced: opts.DateOrder, Usual: c.DateOrder, Alone: s.independent}
+			if _, err := s.ReadDates(cells, j, s.lines, how); err != nil {
+				return err
+			}
+		case c.Numeric:
+			cells.AsText()
+		case len(c.Values) > 0:
+			table.RespellDates(cells.Values)
+			if _, ok := s.matcher(i).exact["NA"]; ok {
+				cells.KeepNA()
+			}
+		}
+	}
+	return nil
+}
+
+// encodeFeatures returns some rows as a data set, and counts the cells that tell it nothing.
+func (s *sheet) encodeFeatures(rows []int, purpose Purpose) (_ Dataset, err error) {
+	e := s.bundle.Encoding
+	set := &featureRows{length: len(rows), fields: e.fields(purpose)}
+	var numbers []int                    // the inputs that are numbers
+	var keysOf []func(row int) (key int) // for each of the others
+	for i, place := range placesOf(e.Table.Inputs) {
+		c := &e.Table.Inputs[i]
+		if c.Kind == kindNumber {
+			numbers, set.places = append(numbers, i), append(set.places, sequence(make([]int, c.width()), place)...)
+		} else {
+			write, keyOf := s.keyed(i)
+			set.keyed, keysOf = append(set.keyed, keyedColumn{place, c.width(), write}), append(keysOf, keyOf)
+		}
+		if cells := s.columns[s.inputs[i]]; !c.Missing && c.Kind != kindWords {
+			for _, row := range rows {
+				s.bundle.Imputed += count(!cells.Has(row))
+			}
+		}
+	}
+	set.numbers, set.keys = make([]float32, len(rows)*len(set.places)), make([]int32, len(rows)*len(keysOf))
+	// In blocks of rows, since the cells lie by columns and the inputs by rows.
+	const block = 256
+	for first := 0; first < len(rows); first += block {
+		some, place := rows[first:min(first+block, len(rows))], 0
+		for _, i := range numbers {
+			c, cells := &e.Table.Inputs[i], s.columns[s.inputs[i]].Cells
+			for at, row := range some {
+				c.writeNumber(set.numbers[(first+at)*len(set.places)+place:], cells[row])
+			}
+			place += c.width()
+		}
+		for k, keyOf := range keysOf {
+			for at, row := range some {
+				set.keys[(first+at)*len(keysOf)+k] = int32(keyOf(row))
+			}
+		}
+	}
+	if purpose != Predicting {
+		if set.targets, err = s.targets(rows); err != nil {
+			return nil, err
+		}
+	}
+	if len(set.keyed) == 0 {
+		return &memory{len(rows), set.fields, []elements{slice[float32](set.numbers), set.targets}[:len(set.fields)]}, nil
+	}
+	return set, nil
+}
+
+// keyed returns the writer of an input that is no number, and the key of each row's cell.
+func (s *sheet) keyed(i int) (write writer, keyOf func(row int) int) {
+	c, cells := &s.bundle.Encoding.Table.Inputs[i], s.columns[s.inputs[i]]
+	switch c.Kind {
+	case kindDate:
+		return c.dateWriter(cells.Cells), func(row int) int { return row }
+	case kindWords:
+		if s.words[i] == nil { // both splits share it
+			s.words[i] = c.wordsWriter(cells.Values)
+		}
+		return s.words[i], func(row int) int {
+			if !cells.Has(row) {
+				return unseen
+			}
+			return int(cells.Cells[row])
+		}
+	case kindCode:
+		write = writeCode
+	default:
+		write = writeCategory
+	}
+	indices := c.indices(cells.Values, s.matcher(i))
+	return write, func(row int) int {
+		if !cells.Has(row) {
+			return c.missingIndex()
+		}
+		index := indices[int(cells.Cells[row])]
+		s.bundle.Unseen += count(index == unseen)
+		return index
+	}
+}
+
+// noteExtremes names the first number of each column that the encoding limits.
+func (s *sheet) noteExtremes() {
+	for i, j := range s.inputs {
+		c, cells := &s.bundle.Encoding.Table.Inputs[i], s.columns[j].Cells
+		if c.Kind != kindNumber || c.Low == c.High {
+			continue
+		}
+		if row := slices.IndexFunc(cells, func(v float64) bool { return v < c.Low || v > c.High }); row >= 0 {
+			s.bundle.note("%v", s.Errorf(s.lines[row], j, "%g is far beyond the training rows' values, and is read as %.6g", cells[row], math.Min(math.Max(cells[row], c.Low), c.High)))
+		}
+	}
+}

@@ -1,0 +1,81 @@
+package data
+
+import (
+	"math"
+	"slices"
+)
+
+// holdsAmounts reports whether a label of whole numbers is an amount, such as a price
+// or an age, and not a numbering of classes.
+func (s *sheet) holdsAmounts(rows []int) bool {
+	const few = 10 // values are always classes: digits, grades, stars
+	label := s.columns[s.label].Cells
+	counts := map[float64]int{}
+	for _, row := range rows {
+		if counts[label[row]]++; len(counts) > 2000 {
+			return true
+		}
+	}
+	m, distinct := momentsOf(label, rows), len(counts)
+	numbered := (m.least == 0 || m.least == 1) && 4*distinct >= 3*int(m.most)
+	switch {
+	case distinct <= few:
+		return !numbered && distinct > 5 && 4*distinct > 3*len(rows) // a tiny table
+	case 3*distinct > len(rows), distinct > 2*few && !numbered:
+		return true
+	}
+	if ordered, sure := s.followsInputs(rows, counts); sure {
+		return ordered
+	}
+	fewest := len(rows)
+	for _, n := range counts {
+		fewest = min(fewest, n)
+	}
+	balanced := 5*fewest*distinct >= len(rows)
+	return !balanced && (distinct > 2*few || m.least == 0 && numbered && m.skewness > 1)
+}
+
+// followsInputs reports whether the order of the label's values means something, and
+// whether the columns of numbers show that clearly. Of the differences between the values'
+// mean inputs, a straight line explains most for an amount, and about one value's share
+// for classes that were numbered at will.
+func (s *sheet) followsInputs(rows []int, counts map[float64]int) (ordered, sure bool) {
+	values := make([]float64, 0, len(counts))
+	for v := range counts {
+		values = append(values, v)
+	}
+	slices.Sort(values)
+	ranks := make([]float64, len(s.lines))
+	for _, row := range rows {
+		rank, _ := slices.BinarySearch(values, s.columns[s.label].Cells[row])
+		ranks[row] = float64(rank)
+	}
+	var byLine, byValue, columns float64 // in the variance that chance gives one degree of freedom
+	for _, j := range s.inputs[:min(len(s.inputs), 400)] {
+		c := s.columns[j]
+		m := momentsOf(c.Cells, rows)
+		if c.Values != nil || !(m.deviation > 0) || s.isCounter(j) {
+			continue
+		}
+		sums, ns := make([]float64, len(values)), make([]float64, len(values))
+		for _, row := range rows {
+			if c.Has(row) {
+				sums[int(ranks[row])] += (c.Cells[row] - m.mean) / m.deviation
+				ns[int(ranks[row])]++
+			}
+		}
+		for i, sum := range sums {
+			byValue += sum * sum / max(ns[i], 1)
+		}
+		if r := correlation(c.Cells, ranks, rows); !math.IsNaN(r) {
+			byLine += float64(r*r*m.n) - 1
+		}
+		columns++
+	}
+	chance := columns * float64(len(values)-1)
+	ordered = byLine > 0.4*(byValue-chance)
+	if ordered {
+		return true, byLine > 10+4*math.Sqrt(2*columns)
+	}
+	return false, byValue > 2*chance+10
+}
