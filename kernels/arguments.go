@@ -21,6 +21,27 @@ type panel[T Float] struct {
 	sums             []T // scratch for panelBLAS
 }
 
+// nearPoint and farPoint, and their negatives, are where Winograd's method evaluates polynomials.
+// Their powers and products are exact in float32.
+const nearPoint, farPoint = 0.625, 1.5
+
+// mixing is the argument of a one-dimensional transform of Winograd's, which makes each of a
+// few points of dst a weighted sum of a few points of x. A point is a run of cols elements.
+// It is repeated over two loops. All sizes are at least 1.
+type mixing[T Float] struct {
+	dst, x             []T
+	bias, add, mask    []T // the epilogue of a transform to fewer than six points, as in panel
+	relu               int
+	outer, inner, cols int
+	dstSteps, xSteps   mixSteps
+	// Only the points first to last-1 exist on the side that is not Winograd's. Others are
+	// read as zeros or are not stored. x starts at the first, and a dst has the point 0.
+	first, last int
+}
+
+// mixSteps is the distances between the points of a mixing, and between the rounds of its loops.
+type mixSteps struct{ point, inner, outer int }
+
 // blockRows is the most rows in a rowBlock.
 const blockRows = 64
 

@@ -10,16 +10,57 @@ type ConvShape struct {
 
 // convScratch is the part of a Workspace that convolutions use.
 type convScratch[T Float] struct {
-	image, filter buffer[T]
-	taps, rows    []segment
+	image, gradient buffer[T] // framed, packed or transformed
+	filter, sums    buffer[T]
+	slice, strip    buffer[T] // a little of a filter or an image, between two steps
+	taps, rows      []segment
+	mixing          mixing[T]
 }
 
-// checkConv checks the sizes of a convolution's three arrays, and returns the sides of y.
-func checkConv[T Float](c *ConvShape, y, x, filter []T) (out [2]int) {
+// convMethod is a way to compute a convolution and its gradients.
+type convMethod uint8
+
+const (
+	direct    convMethod = iota // tiles read the windows in place
+	pointwise                   // a 1 × 1 window that meets every pixel once: a plain product
+	winograd                    // 3 × 3 windows, with a quarter of the multiplications
+)
+
+// methodOf chooses from the shapes alone, for a batch of so many images.
+func methodOf[T Float](c *ConvShape, images int, packed bool) convMethod {
+	one := [2]int{1, 1}
+	switch {
+	case c.Groups > 1 || c.Stride != one:
+		return direct
+	case c.Window == one && c.Padding == [2]int{}:
+		return pointwise
+	case c.Window == [2]int{3, 3} && c.Dilation == one && sizeOf[T]() == 4 && winogradPays(c, images, packed):
+		return winograd
+	}
+	return direct
+}
+
+// typicalBatch stands for the batch where an image's bits must not depend on it.
+const typicalBatch = 16
+
+func (c *ConvShape) taps() int { return c.Window[0] * c.Window[1] }
+
+func (c *ConvShape) depthwise() bool {
+	return c.Groups > 1 && c.Channels == c.Groups && c.Filters == c.Groups
+}
+
+// checkImages checks the sizes of a convolution's result and images, and returns the sides of y.
+func checkImages[T Float](c *ConvShape, y, x []T) (out [2]int) {
 	out = c.places(c.Dilation)
 	require(c.Groups > 0 && c.Channels%c.Groups == 0 && c.Filters%c.Groups == 0, "Conv: the groups do not divide the channels")
-	require(fills(x, c.Images, c.Size, c.Channels) && fills(y, c.Images, out, c.Filters) &&
-		fills(filter, c.Filters, c.Window, c.Channels/c.Groups), "Conv: the sizes do not match")
+	require(fills(x, c.Images, c.Size, c.Channels) && fills(y, c.Images, out, c.Filters), "Conv: the sizes do not match")
+	return out
+}
+
+// checkConv is checkImages with the filter too.
+func checkConv[T Float](c *ConvShape, y, x, filter []T) (out [2]int) {
+	out = checkImages(c, y, x)
+	require(fills(filter, c.Filters, c.Window, c.Channels/c.Groups), "Conv: the sizes do not match")
 	return out
 }
 
@@ -28,108 +69,113 @@ func checkConv[T Float](c *ConvShape, y, x, filter []T) (out [2]int) {
 // whichever others are computed with it.
 func Conv[T Float](s *Set, w *Workspace, y, x, filter []T, c ConvShape, e Epilogue[T]) {
 	out := checkConv(&c, y, x, filter)
-	if finishEmpty(y, len(x) == 0, c.Filters, &e) {
-		return
-	}
-	scratch, f := &scratchOf[T](w).conv, newFrame(c.Size, c.Padding, c.Padding, c.Channels)
-	steps := f.steps()
-	r := correlation[T]{
-		dst: y, Epilogue: e, count: out, inside: f.inside(1),
-		dstSteps: [2]int{out[1] * c.Filters, c.Filters},
-		srcSteps: [2]int{c.Stride[0] * steps[0], c.Stride[1] * steps[1]},
-		filter:   packFilter(s, &scratch.filter, filter, &c, false),
-	}
-	r.window = scratch.listRuns(&c, steps, r.filter.stride)
-	zeros := canvas(&f, &scratch.image, 1)
-	for image := range c.Images {
-		r.src = framed(&f, zeros, x, image, image+1)
-		r.run(s, w, image*out[0]*r.dstSteps[0])
-	}
+	r := forwardPass(s, w, y, x, filter, &c, out, &e)
+	r.run(methodOf[T](&c, typicalBatch, false), Part{})
 }
 
-// listRuns returns the runs of a window in a framed image with the given steps, for a
-// filter that is packed with the given stride. Where it can, a run is a row of taps.
-func (w *convScratch[T]) listRuns(c *ConvShape, steps [2]int, stride int) runs {
-	depth, joined, step := c.Channels/c.Groups, 1, 1
-	switch {
-	case depth == 1:
-		joined, step = c.Window[1], c.Dilation[1]*steps[1]
-	case c.Groups == 1 && c.Dilation[1] == 1:
-		joined = c.Window[1]
-	}
-	w.taps = w.taps[:0]
-	for i := range c.Window[0] {
-		for j := 0; j < c.Window[1]; j += joined {
-			w.taps = append(w.taps, segment{i*c.Dilation[0]*steps[0] + j*c.Dilation[1]*steps[1], (i*c.Window[1] + j) * depth * stride})
-		}
-	}
-	return runs{w.taps, joined * depth, step}
-}
-
-// finishEmpty checks e, and reports whether there is nothing to multiply, in which
-// case it has stored the result.
-func finishEmpty[T Float](dst []T, noTerms bool, channels int, e *Epilogue[T]) bool {
-	if len(dst) == 0 {
-		return true
-	}
-	x := tile[T]{c: dst, m: len(dst) / channels, n: channels, cStride: channels, Epilogue: *e}
-	require(e.fits(len(dst), x.m, x.n, x.cStride), "Conv: the epilogue does not fit")
-	if noTerms {
-		x.storeZeros()
-	}
-	return noTerms
+// ConvPart is a part of [Conv]. It chooses its method for the size of the batch, so an
+// image's bits may depend on that.
+func ConvPart[T Float](s *Set, w *Workspace, y, x, filter []T, c ConvShape, e Epilogue[T], p Part) {
+	out := checkConv(&c, y, x, filter)
+	r := forwardPass(s, w, y, x, filter, &c, out, &e)
+	r.run(methodOf[T](&c, c.Images, false), p)
 }
 
 // ConvInputGrad stores in dx the gradient of [Conv] for its images, given g for its
 // result, through the epilogue e. Images are independent, as in Conv.
 func ConvInputGrad[T Float](s *Set, w *Workspace, dx, g, filter []T, c ConvShape, e Epilogue[T]) {
 	out := checkConv(&c, g, dx, filter)
-	if finishEmpty(dx, len(g) == 0, c.Channels, &e) {
-		return
-	}
-	// Pixel p of the image met tap t at place (p + Padding - t·Dilation)/Stride, if
-	// that is whole. The frame of g has zeros for the places that do not exist.
-	var before, after [2]int
-	for axis := range out {
-		before[axis] = max((c.Window[axis]-1)*c.Dilation[axis]-c.Padding[axis], 0) / c.Stride[axis]
-		after[axis] = max((c.Size[axis]-1+c.Padding[axis])/c.Stride[axis]+1-out[axis], 0)
-	}
-	scratch, f := &scratchOf[T](w).conv, newFrame(out, before, after, c.Filters)
-	depth, row := c.Filters/c.Groups, c.Size[1]*c.Channels
-	r := correlation[T]{
-		dst: dx, Epilogue: e, inside: f.inside(1),
-		dstSteps: [2]int{c.Stride[0] * row, c.Stride[1] * c.Channels}, srcSteps: f.steps(),
-		filter: packFilter(s, &scratch.filter, filter, &c, true),
-	}
-	zeros := canvas(&f, &scratch.image, 1)
-	for image := range c.Images {
-		r.src = framed(&f, zeros, g, image, image+1)
-		// Pixels that lie Stride apart met the same taps, so they form one correlation.
-		for i := range min(c.Stride[0], c.Size[0]) {
-			for j := range min(c.Stride[1], c.Size[1]) {
-				r.count = [2]int{ceilDiv(c.Size[0]-i, c.Stride[0]), ceilDiv(c.Size[1]-j, c.Stride[1])}
-				r.window = runs{scratch.listTapsMet(&c, &f, i, j, depth*r.filter.stride), depth, 1}
-				r.run(s, w, (image*c.Size[0]+i)*row+j*c.Channels)
-			}
-		}
+	r := backwardPass(s, w, dx, g, filter, &c, out, &e)
+	r.run(methodOf[T](&c, typicalBatch, false), Part{})
+}
+
+// ConvInputGradPart is a part of [ConvInputGrad], in the way of [ConvPart].
+func ConvInputGradPart[T Float](s *Set, w *Workspace, dx, g, filter []T, c ConvShape, e Epilogue[T], p Part) {
+	out := checkConv(&c, g, dx, filter)
+	r := backwardPass(s, w, dx, g, filter, &c, out, &e)
+	r.run(methodOf[T](&c, c.Images, false), p)
+}
+
+// ConvFilterGrad stores the gradient of [Conv] for filters lo to hi-1, given g for its
+// result, in their part of the whole filter df. Their bits do not depend on the range.
+func ConvFilterGrad[T Float](s *Set, w *Workspace, df, g, x []T, c ConvShape, lo, hi int) {
+	a := newFilterGrad(s, w, df, g, x, &c)
+	require(0 <= lo && lo <= hi && hi <= c.Filters, "ConvFilterGrad: the range lies outside the filters")
+	if lo < hi && len(df) > 0 {
+		a.run(interval{lo, hi}, interval{0, c.Channels / c.Groups})
 	}
 }
 
-// listTapsMet returns the taps that met pixel (i, j) of the image. Each has the offset
-// of its place in the frame f, and its own in a filter with tapSize elements a tap.
-func (w *convScratch[T]) listTapsMet(c *ConvShape, f *frame, i, j, tapSize int) []segment {
-	place := func(axis, pixel, tap int) (int, bool) {
-		distance := pixel + c.Padding[axis] - tap*c.Dilation[axis]
-		return (distance/c.Stride[axis] + f.before[axis]) * f.steps()[axis], distance%c.Stride[axis] == 0
+// ConvFilterGradPart is [ConvFilterGrad] for a part of df, which may be as small as 16
+// filters by 16 channels.
+func ConvFilterGradPart[T Float](s *Set, w *Workspace, df, g, x []T, c ConvShape, p Part) {
+	a := newFilterGrad(s, w, df, g, x, &c)
+	layout := grid{rows: c.Channels / c.Groups, cols: c.Filters, rowGrain: 16, colGrain: 16, bandRows: 64}
+	if c.Filters*layout.rows >= 256*128 { // enough for 64 cores in wider blocks
+		layout.colGrain = 32
 	}
-	w.taps = w.taps[:0]
-	for u := range c.Window[0] {
-		down, met := place(0, i, u)
-		for v := 0; met && v < c.Window[1]; v++ {
-			if right, met := place(1, j, v); met {
-				w.taps = append(w.taps, segment{down + right, (u*c.Window[1] + v) * tapSize})
-			}
-		}
+	for b := layout.share(p); b.next(); {
+		a.run(b.cols, b.rows)
 	}
-	return w.taps
 }
+
+// images is a batch of NHWC images.
+type images[T Float] struct {
+	data     []T
+	size     [2]int
+	channels int
+}
+
+// offset returns where a pixel starts.
+func (x *images[T]) offset(image, row, col int) int {
+	return ((image*x.size[0]+row)*x.size[1] + col) * x.channels
+}
+
+// pixels views the batch as a row per pixel.
+func (x *images[T]) pixels() Matrix[T] { return Dense(x.data, len(x.data)/x.channels, x.channels) }
+
+// convPass is a convolution or its input gradient. Each computes the pixels of dst from
+// windows of src.
+type convPass[T Float] struct {
+	*ConvShape
+	*Epilogue[T]
+	set      *Set
+	work     *Workspace
+	dst, src images[T]
+	filter   filterSource[T]
+}
+
+func forwardPass[T Float](s *Set, w *Workspace, y, x, filter []T, c *ConvShape, out [2]int, e *Epilogue[T]) convPass[T] {
+	return convPass[T]{c, e, s, w, images[T]{y, out, c.Filters}, images[T]{x, c.Size, c.Channels}, newFilterSource(filter, c, false)}
+}
+
+func backwardPass[T Float](s *Set, w *Workspace, dx, g, filter []T, c *ConvShape, out [2]int, e *Epilogue[T]) convPass[T] {
+	return convPass[T]{c, e, s, w, images[T]{dx, c.Size, c.Channels}, images[T]{g, out, c.Filters}, newFilterSource(filter, c, true)}
+}
+
+func (r *convPass[T]) run(method convMethod, p Part) {
+	if len(r.dst.data) == 0 {
+		return
+	}
+	result := r.dst.pixels()
+	require(r.fits(len(result.Data), result.Rows, result.Cols, result.Stride), "Conv: the epilogue does not fit")
+	r.filter.prepare(tableOf[T](r.set), method)
+	switch {
+	case len(r.src.data) == 0: // an empty sum
+		GemmPart(r.set, r.work, result, Dense[T](nil, result.Rows, 0), Dense[T](nil, 0, result.Cols), *r.Epilogue, p)
+	case method == pointwise:
+		filter := Dense(r.filter.raw, r.Filters, r.Channels)
+		if !r.filter.backward {
+			filter = filter.T()
+		}
+		GemmPart(r.set, r.work, result, r.src.pixels(), filter, *r.Epilogue, p)
+	case method == winograd:
+		r.runWinograd(p)
+	default:
+		r.runDirect(p)
+	}
+}
+
+// columnGrain is the fewest channels of a result that a core takes. Fewer would spend too
+// much of the time on reading the images.
+const columnGrain = 32

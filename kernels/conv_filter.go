@@ -1,6 +1,6 @@
 package kernels
 
-// convForm is what the lanes of a vector hold in a convolution.
+// convForm is what the lanes of a vector hold in a direct convolution.
 type convForm uint8
 
 const (
@@ -9,65 +9,157 @@ const (
 	acrossDepth                   // the inputs of one of few outputs, which are added up last
 )
 
-// packedFilter is a filter in the order in which tiles read it: for each group, and
-// each panel of up to width columns, a matrix of taps·depth rows that lie stride apart.
-// A column is an output channel, and the depth counts the input channels that it meets.
-type packedFilter[T Float] struct {
-	data                         []T
-	form                         convForm
-	groups, taps, depth, columns int
-	width, stride                int
+// filterSource serves an OIHW filter in the blocks that tiles read. A column is a channel of
+// the pass's result, and the depth counts the channels that it meets. A block has up to width
+// columns and up to chunk of the depth, as a matrix for each tap or point of Winograd's.
+//
+// A block is packed just before its use, into the L2 cache, so a core packs only the columns
+// that it computes, and a large filter passes through memory once.
+type filterSource[T Float] struct {
+	raw                   []T
+	backward              bool
+	taps, depth, columns  int // columns is per group
+	depthStep, columnStep int // in raw
+	method                convMethod
+	form                  convForm
+	width, chunk          int
+
+	// kept has the blocks in the order of their use, if they are used again.
+	kept   []T
+	next   int  // in kept
+	filled bool // kept has had its first use
 }
 
-// packFilter reads an OIHW filter for a convolution, or if backward for its input gradient.
-func packFilter[T Float](s *Set, b *buffer[T], filter []T, c *ConvShape, backward bool) packedFilter[T] {
-	t := tableOf[T](s)
-	p := packedFilter[T]{groups: c.Groups, taps: c.Window[0] * c.Window[1], depth: c.Channels / c.Groups, columns: c.Filters / c.Groups, width: t.width()}
-	depthStep, columnStep := p.taps, p.depth*p.taps
-	if backward {
-		p.depth, p.columns, depthStep, columnStep = p.columns, p.depth, columnStep, depthStep
-	}
+func newFilterSource[T Float](filter []T, c *ConvShape, backward bool) filterSource[T] {
+	f := filterSource[T]{raw: filter, backward: backward, taps: c.taps(), depth: c.Channels / c.Groups, columns: c.Filters / c.Groups}
+	f.depthStep, f.columnStep = f.taps, f.depth*f.taps
 	switch {
 	case c.depthwise():
-		p.form, p.groups, p.columns, p.width = acrossGroups, 1, p.groups, p.groups
-	case t.lanes <= maxLanes && 4*p.columns <= t.lanes && p.depth >= t.lanes && p.taps*p.depth >= 4*t.lanes:
-		p.form, p.width = acrossDepth, 1
+		f.form, f.columns = acrossGroups, c.Groups
+	case backward:
+		f.depth, f.columns, f.depthStep, f.columnStep = f.columns, f.depth, f.columnStep, f.depthStep
 	}
-	p.stride = alignedStride(min(p.width, p.columns))
-	p.data = b.take(p.groups * ceilDiv(p.columns, p.width) * p.panelSize())
-	panel := p.data
-	for group := range p.groups {
-		for j := 0; j < p.columns; j += p.width {
-			p.packPanel(s, panel, filter[group*p.taps*p.depth*p.columns+j*columnStep:], min(p.width, p.columns-j), depthStep, columnStep)
-			panel = panel[p.panelSize():]
-		}
-	}
-	return p
+	return f
 }
+
+// convDepth is the longest sum that a direct convolution takes in registers: a 3 × 3 window on
+// 128 channels. The rows of the filter that it needs, 300 kB at most, stay in the L2 cache.
+const convDepth = 1152
 
 // maxLanes is the widest vector of any processor. The portable tables claim more lanes,
 // but have none to fill.
 const maxLanes = 16
 
-func (c *ConvShape) depthwise() bool {
-	return c.Groups > 1 && c.Channels == c.Groups && c.Filters == c.Groups
-}
-
-// packPanel packs n columns of src, whose taps are adjacent.
-func (p *packedFilter[T]) packPanel(s *Set, panel, src []T, n, depthStep, columnStep int) {
+// prepare sizes the blocks.
+func (f *filterSource[T]) prepare(t *table[T], method convMethod) {
+	f.method, f.width, f.chunk = method, t.width(), evenPart(f.depth, max(convDepth/f.taps, 1), 16)
 	switch {
-	case p.taps > 1:
-		for d := range p.depth {
-			Transpose(s, view(panel[d*p.stride:], p.taps, n, p.depth*p.stride), view(src[d*depthStep:], n, p.taps, columnStep))
-		}
-	case depthStep == 1:
-		Transpose(s, view(panel, p.depth, n, p.stride), view(src, n, p.depth, columnStep))
-	default:
-		copyRowsGo(panel, src, p.depth, n, p.stride, depthStep)
+	case method == winograd:
+		f.width, f.chunk = winogradWidth, evenPart(f.depth, winogradWidth, 16)
+	case f.form == acrossGroups:
+		f.width = f.columns
+	case t.lanes <= maxLanes && 4*f.columns <= t.lanes && f.depth >= t.lanes && f.taps*f.depth >= 4*t.lanes:
+		f.form, f.width = acrossDepth, 1
 	}
 }
 
-func (p *packedFilter[T]) panelSize() int { return p.taps * p.depth * p.stride }
+// panelAt returns how many columns to take together, from column j on and before hi.
+func (f *filterSource[T]) panelAt(j, hi int) int { return min(f.width, f.columns-j%f.columns, hi-j) }
+
+// filterBlock is a matrix for each tap or point. They lie gap apart, and their rows stride apart.
+type filterBlock[T Float] struct {
+	data        []T
+	stride, gap int
+}
+
+func (f *filterSource[T]) layout(n, depth int) (b filterBlock[T], size int) {
+	b.stride = alignedStride(n)
+	if f.method == winograd {
+		b.gap = planeSize(depth * b.stride)
+		return b, winogradPoints * b.gap
+	}
+	b.gap = depth * b.stride
+	return b, f.taps * b.gap
+}
+
+// start begins a round of uses of some columns. If there will be more rounds, it keeps the
+// blocks for them, unless they would be read from memory more slowly than they are packed.
+func (f *filterSource[T]) start(w *scratch[T], cols interval, again bool) {
+	const most = 1 << 20
+	f.kept, f.next, f.filled = nil, 0, false
+	size := 0
+	for j, n := cols.lo, 0; again && j < cols.hi; j += n {
+		n = f.panelAt(j, cols.hi)
+		for p := 0; p < f.depth; p += f.chunk {
+			_, more := f.layout(n, min(f.chunk, f.depth-p))
+			size += more
+		}
+	}
+	if again && size <= most {
+		f.kept = w.conv.filter.take(size)
+	}
+}
+
+// rewind begins another round, which must ask for the same blocks in the same order.
+func (f *filterSource[T]) rewind() { f.next, f.filled = 0, f.kept != nil }
+
+// block returns n columns from j on, for the chunk of the depth that starts at p.
+func (f *filterSource[T]) block(s *Set, w *scratch[T], j, n, p int) filterBlock[T] {
+	depth := min(f.chunk, f.depth-p)
+	b, size := f.layout(n, depth)
+	if f.kept == nil {
+		b.data = w.conv.filter.take(size)
+	} else {
+		b.data, f.next = f.kept[f.next:][:size], f.next+size
+	}
+	if !f.filled {
+		f.pack(s, w, &b, f.rawAt(j, p), n, depth)
+	}
+	return b
+}
+
+func (f *filterSource[T]) rawAt(j, p int) []T {
+	return f.raw[j/f.columns*f.columns*f.depth*f.taps+j%f.columns*f.columnStep+p*f.depthStep:]
+}
+
+// sliceDepth is how much of a filter's depth is reordered at a time, within the L1 cache.
+const sliceDepth = 8
+
+// pack fills b with n columns of raw.
+func (f *filterSource[T]) pack(s *Set, w *scratch[T], b *filterBlock[T], raw []T, n, depth int) {
+	t := tableOf[T](s)
+	if f.method == direct && (f.taps == 1 || depth == 1) {
+		f.read(s, b.data, b.stride, raw, n, depth)
+		return
+	}
+	slice := w.conv.slice.take(sliceDepth * f.taps * b.stride)
+	for d := 0; d < depth; d += sliceDepth {
+		count := min(sliceDepth, depth-d)
+		f.read(s, slice, b.stride, raw[d*f.depthStep:], n, count)
+		if f.method == winograd {
+			spreadFilter(t, w, b.data[d*b.stride:], b.gap, slice, count, n, b.stride, f.backward)
+			continue
+		}
+		for tap := range f.taps {
+			t.copyRows(b.data[tap*b.gap+d*b.stride:], slice[tap*b.stride:], count, n, b.stride, f.taps*b.stride)
+		}
+	}
+}
+
+// read stores n columns of raw in dst, with a row for each channel of the depth and each of its taps.
+func (f *filterSource[T]) read(s *Set, dst []T, stride int, raw []T, n, depth int) {
+	switch {
+	case f.depthStep == f.taps || depth == 1:
+		Transpose(s, view(dst, depth*f.taps, n, stride), view(raw, n, depth*f.taps, f.columnStep))
+	case f.taps == 1:
+		copyRowsGo(dst, raw, depth, n, stride, f.depthStep)
+	default:
+		t := tableOf[T](s)
+		for d := range depth {
+			t.transposeBlock(dst[d*f.taps*stride:], raw[d*f.depthStep:], n, f.taps, stride, f.taps)
+		}
+	}
+}
 
 // alignedStride returns a stride for rows of n elements that starts them on cache
 // lines, unless most of each line would be wasted.
@@ -77,6 +169,10 @@ func alignedStride(n int) int {
 	}
 	return roundUp(n, 16)
 }
+
+// planeSize returns an odd number of cache lines with room for n elements. Arrays that lie so
+// far apart do not compete for the same sets of a cache.
+func planeSize(n int) int { return roundUp(n, 16) | 16 }
 
 func view[T Float](data []T, rows, cols, stride int) Matrix[T] {
 	return Matrix[T]{Data: data, Rows: rows, Cols: cols, Stride: stride}

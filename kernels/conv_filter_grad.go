@@ -7,107 +7,161 @@ const (
 	chainPieces = 64
 )
 
-// ConvFilterGrad stores the gradient of [Conv] for filters lo to hi-1, given g for its
-// result, in their part of the whole filter df. Their bits do not depend on the range.
-func ConvFilterGrad[T Float](s *Set, w *Workspace, df, g, x []T, c ConvShape, lo, hi int) {
-	out := checkConv(&c, g, x, df)
-	require(0 <= lo && lo <= hi && hi <= c.Filters, "ConvFilterGrad: the range lies outside the filters")
-	size := c.Channels / c.Groups * c.Window[0] * c.Window[1]
-	if len(x) == 0 || lo == hi {
-		clear(df[lo*size : hi*size])
+// filterGrad is the gradient of a convolution for its filter.
+type filterGrad[T Float] struct {
+	*ConvShape
+	set    *Set
+	work   *Workspace
+	df     []T
+	g, x   images[T]
+	depth  int // channels in a group
+	method convMethod
+}
+
+func newFilterGrad[T Float](s *Set, w *Workspace, df, g, x []T, c *ConvShape) filterGrad[T] {
+	out := checkConv(c, g, x, df)
+	return filterGrad[T]{
+		c, s, w, df, images[T]{g, out, c.Filters}, images[T]{x, c.Size, c.Channels},
+		c.Channels / c.Groups, methodOf[T](c, c.Images, false),
+	}
+}
+
+// part views some filters and some of their depth, with a row per filter.
+func (a *filterGrad[T]) part(filters, depth interval) Matrix[T] {
+	all := Dense(a.df, a.Filters, a.depth*a.taps())
+	return all.slice(block{filters, interval{depth.lo * a.taps(), depth.hi * a.taps()}})
+}
+
+// run computes some filters for some of their depth, in blocks whose sums stay in a cache.
+func (a *filterGrad[T]) run(filters, depth interval) {
+	if len(a.x.data) == 0 {
+		part := a.part(filters, depth)
+		part.clearFrom(0)
 		return
 	}
-	scratch, f := &scratchOf[T](w).conv, newFrame(c.Size, c.Padding, c.Padding, c.Channels)
-	steps := f.steps()
-	a := filterSums[T]{lo: lo, hi: hi, depth: c.Channels / c.Groups, columns: c.Filters / c.Groups, stride: alignedStride(hi - lo)}
-	a.sums = scratch.filter.take(size * a.stride)
-	window := scratch.listRuns(&c, steps, a.stride)
-	a.taps = window.segments
-	a.tile = tile[T]{m: window.length, aStride: window.step, aStep: c.Stride[1] * steps[1], bStride: c.Filters, cStride: a.stride}
-	if c.depthwise() {
-		a.form = acrossGroups
+	wide, deep := 128, max(convDepth*3/4/a.taps(), 1)
+	if a.method == winograd {
+		wide, deep = 256, 288
 	}
+	wide, deep = evenPart(filters.size(), wide, 64), evenPart(depth.size(), deep, 16)
+	for j := filters.lo; j < filters.hi; j += wide {
+		for p := depth.lo; p < depth.hi; p += deep {
+			if b := (block{interval{p, min(p+deep, depth.hi)}, interval{j, min(j+wide, filters.hi)}}); a.method == winograd {
+				a.runWinograd(b.cols, b.rows)
+			} else {
+				a.runDirect(b.cols, b.rows)
+			}
+		}
+	}
+}
 
+// runDirect sums a matrix with a column for each filter, and a row for each tap and channel.
+func (a *filterGrad[T]) runDirect(filters, depth interval) {
+	scratch, f := scratchOf[T](a.work), newFrame(a.Size, a.Padding, a.Padding, a.Channels)
+	stride, perGroup := alignedStride(filters.size()), a.Filters/a.Groups
+	sums := longSum[T]{chain: scratch.conv.sums.take(a.taps() * depth.size() * stride)}
+	channels := interval{filters.lo/perGroup*a.depth + depth.lo, (filters.hi-1)/perGroup*a.depth + depth.hi}
 	// A piece is part of a row of g, some rows, or some small images.
+	out := a.g.size
 	cols := evenPart(out[1], piecePixels, 1)
-	rows := max(piecePixels/cols, 1)
-	images := min(max(rows/out[0], 1), c.Images)
-	zeros := canvas(&f, &scratch.image, images)
-	for first := 0; first < c.Images; first += images {
-		count := min(images, c.Images-first)
-		src := framed(&f, zeros, x, first, first+count)
-		scratch.rows = scratch.rows[:0]
-		for image := range count {
-			for i := range out[0] {
-				scratch.rows = append(scratch.rows, segment{
-					image*f.elements() + i*c.Stride[0]*steps[0], ((first+image)*out[0] + i) * out[1] * c.Filters})
+	for line, lines := 0, a.Images*out[0]; line < lines; {
+		batch, rows := nextLines(interval{line, lines}, out[0], max(piecePixels/cols, 1))
+		top := rows.lo * a.Stride[0]
+		x := framed(a.set, &f, &scratch.conv.image, &a.x, batch,
+			interval{top, top + (rows.size()-1)*a.Stride[0] + (a.Window[0]-1)*a.Dilation[0] + 1}, channels)
+		window := scratch.conv.listRuns(a.ConvShape, x.steps, depth.size(), depth.size()*stride)
+		for j := 0; j < out[1]; j += cols {
+			piece := tile[T]{
+				c: sums.chain, a: x.data[j*a.Stride[1]*x.steps[2]:], b: a.g.data[a.g.offset(0, line, j):], m: window.length, k: min(cols, out[1]-j),
+				cStride: stride, bStride: a.Filters, aStride: window.step, aStep: a.Stride[1] * x.steps[2], Epilogue: Epilogue[T]{Add: sums.next(scratch)},
 			}
+			a.addPiece(&piece, &x, window.segments, batch.size(), rows.size(), filters)
 		}
-		height := evenPart(len(scratch.rows), rows, 1)
-		for i := 0; i < len(scratch.rows); i += height {
-			for j := 0; j < out[1]; j += cols {
-				a.tile.k = min(cols, out[1]-j)
-				a.addPiece(s, w, src[j*a.tile.aStep:], g[j*c.Filters:], scratch.rows[i:min(i+height, len(scratch.rows))], f.inside(count))
-			}
-		}
+		line += batch.size() * rows.size()
 	}
-	a.store(s, df[lo*size:hi*size])
+	sums.finish()
+	a.store(a.part(filters, depth), sums.chain, depth.size(), stride)
 }
 
-// filterSums is the gradient of filters lo to hi-1 while it is being summed: a
-// column for each, and a row for each tap and channel.
-type filterSums[T Float] struct {
-	tile                   tile[T]
-	form                   convForm
-	taps                   []segment
-	lo, hi, depth, columns int // depth and columns are per group
-	sums                   []T // of the current chain
-	totals                 []float64
-	stride, pieces         int
-}
-
-// addPiece adds tile.k pixels from each of some rows of the framed images and of g.
-func (a *filterSums[T]) addPiece(s *Set, w *Workspace, src, g []T, rows []segment, inside interval) {
-	if a.pieces == chainPieces {
-		if a.totals == nil {
-			a.totals = scratchOf[T](w).totals.take(len(a.sums))
-			clear(a.totals)
+// addPiece runs piece on k pixels from each of some rows of some images, for each tap and filter.
+func (a *filterGrad[T]) addPiece(piece *tile[T], src *canvas[T], taps []segment, images, rows int, filters interval) {
+	t, scratch := tableOf[T](a.set), &scratchOf[T](a.work).conv
+	x, form, perGroup := *piece, acrossFilters, a.Filters/a.Groups
+	inside := interval{src.inside.lo, (images-1)*src.steps[0] + src.inside.hi}
+	for column := filters.lo; column < filters.hi; column += x.n {
+		x.n, x.b, x.bStride = min(t.width(), perGroup-column%perGroup, filters.hi-column), piece.b[column:], piece.bStride
+		lineStep := a.g.offset(0, 1, 0)
+		switch {
+		case a.depthwise():
+			form, x.n = acrossGroups, filters.hi-column
+		case a.Filters > 2*t.width() && x.m*len(taps) >= 4*rowQuantum:
+			// Rows of g that lie far apart would get few sets of a cache.
+			x.bStride = alignedStride(x.n)
+			packed := scratch.gradient.take(images * rows * x.k * x.bStride)
+			t.copyMatrix(packed, x.b, images*rows*x.k, x.n, x.bStride, piece.bStride)
+			x.b, lineStep = packed, x.k*x.bStride
 		}
-		accumulate(a.totals, a.sums)
-		a.pieces = 0
-	}
-	x := &a.tile
-	for column := a.lo; column < a.hi; column += x.n {
-		group := column / a.columns
-		x.n, x.b = min(a.hi, (group+1)*a.columns)-column, g[column:]
-		if a.form == acrossGroups {
-			x.n = a.hi - column
-		}
-		for _, tap := range a.taps {
-			x.a, x.c, x.Add = src[tap.a+group*a.depth:], a.sums[tap.b+column-a.lo:], nil
-			if a.pieces > 0 {
-				x.Add = x.c
+		lines := scratch.rows[:0]
+		for image := range images {
+			for i := range rows {
+				lines = append(lines, segment{image*src.steps[0] + i*a.Stride[0]*src.steps[1], (image*rows + i) * lineStep})
 			}
-			x.segments = inside.trim(rows, tap.a)
-			x.runForm(s, w, a.form)
+		}
+		scratch.rows = lines
+		channel := (column/perGroup - filters.lo/perGroup) * a.depth
+		for _, tap := range taps {
+			at := tap.b + column - filters.lo
+			x.a, x.c, x.Add, x.segments = piece.a[tap.a+channel:], piece.c[at:], from(piece.Add, at), inside.trim(lines, tap.a)
+			x.runForm(a.set, a.work, form)
 		}
 	}
-	a.pieces++
 }
 
-// store writes the finished sums as OIHW.
-func (a *filterSums[T]) store(s *Set, df []T) {
-	if a.totals != nil {
-		accumulate(a.totals, a.sums)
-		narrow(a.sums, a.totals)
-	}
-	n := a.hi - a.lo
-	taps := len(df) / n / a.depth
-	if taps == 1 {
-		Transpose(s, Dense(df, n, a.depth), view(a.sums, a.depth, n, a.stride))
+// store writes sums with a row for each tap and channel as OIHW.
+func (a *filterGrad[T]) store(df Matrix[T], sums []T, depth, stride int) {
+	t, taps := tableOf[T](a.set), a.taps()
+	if taps == 1 || depth == 1 {
+		Transpose(a.set, df, view(sums, df.Cols, df.Rows, stride))
 		return
 	}
-	for d := range a.depth {
-		Transpose(s, view(df[d*taps:], n, taps, a.depth*taps), view(a.sums[d*a.stride:], taps, n, a.depth*a.stride))
+	const deep = 16 // whole cache lines of df
+	slice := scratchOf[T](a.work).conv.slice.take(deep * taps * stride)
+	for d := 0; d < depth; d += deep {
+		count := min(deep, depth-d)
+		for tap := range taps {
+			t.copyRows(slice[tap*stride:], sums[(tap*depth+d)*stride:], count, df.Rows, taps*stride, stride)
+		}
+		Transpose(a.set, view(df.Data[d*taps:], df.Rows, count*taps, df.Stride), view(slice, count*taps, df.Rows, stride))
+	}
+}
+
+// longSum adds up many pieces of a filter's gradient.
+type longSum[T Float] struct {
+	chain  []T // the sums of the latest pieces
+	totals []float64
+	pieces int
+}
+
+// next returns what the next piece must add as it is stored in chain: chain itself, or nil.
+func (s *longSum[T]) next(w *scratch[T]) []T {
+	if s.pieces == chainPieces {
+		if s.totals == nil {
+			s.totals = w.totals.take(len(s.chain))
+			clear(s.totals)
+		}
+		accumulate(s.totals, s.chain)
+		s.pieces = 0
+	}
+	if s.pieces++; s.pieces == 1 {
+		return nil
+	}
+	return s.chain
+}
+
+// finish leaves the whole sums in chain.
+func (s *longSum[T]) finish() {
+	if s.totals != nil {
+		accumulate(s.totals, s.chain)
+		narrow(s.chain, s.totals)
 	}
 }

@@ -24,18 +24,51 @@ func (e *Epilogue[T]) fits(length, m, n, stride int) bool {
 // Transposed, but c may not. An element of c gets the same bits whichever other
 // rows and columns are computed with it.
 func Gemm[T Float](s *Set, w *Workspace, c, a, b Matrix[T], e Epilogue[T]) {
-	m, n, k := c.Rows, c.Cols, a.Cols
-	require(a.Rows == m && b.Cols == n && b.Rows == k && !c.Transposed, "Gemm: the shapes do not match")
-	require(a.valid() && b.valid() && e.fits(len(c.Data), m, n, c.Stride), "Gemm: a matrix does not fit its slice")
+	checkGemmSizes(&c, &a, &b, &e)
+	if c.Rows > 0 && c.Cols > 0 {
+		gemm(s, scratchOf[T](w), &c, &a, &b, &e)
+	}
+}
+
+// GemmPart is a part of [Gemm]. It is cut along both axes, so that even one row can be shared.
+func GemmPart[T Float](s *Set, w *Workspace, c, a, b Matrix[T], e Epilogue[T], p Part) {
+	checkGemmSizes(&c, &a, &b, &e)
+	for part := productGrid(c.Rows, c.Cols).share(p); part.next(); {
+		dst, left, right := c.slice(part.block), a.SliceRows(part.rows.lo, part.rows.hi), b.slice(block{interval{0, b.Rows}, part.cols})
+		epilogue := e.from(part.rows.lo*c.Stride+part.cols.lo, part.cols.lo)
+		gemm(s, scratchOf[T](w), &dst, &left, &right, &epilogue)
+	}
+}
+
+// productGrid orders the result of a product. A band has enough rows to repay the packing of b.
+func productGrid(m, n int) grid {
+	g := grid{rows: m, cols: n, rowGrain: 2, colGrain: 64, bandRows: 256}
+	if m <= 16 { // reading b takes most of the time, so no two cores should read the same
+		g.rowGrain, g.colGrain = max(m, 1), 16
+	}
+	return g
+}
+
+// from returns the epilogue of the part of a result that starts at an element and a column.
+func (e *Epilogue[T]) from(at, column int) Epilogue[T] {
+	return Epilogue[T]{Bias: from(e.Bias, column), Add: from(e.Add, at), Relu: e.Relu, Mask: from(e.Mask, at)}
+}
+
+func checkGemmSizes[T Float](c, a, b *Matrix[T], e *Epilogue[T]) {
+	require(a.Rows == c.Rows && b.Cols == c.Cols && b.Rows == a.Cols && !c.Transposed, "Gemm: the shapes do not match")
+	require(a.valid() && b.valid() && e.fits(len(c.Data), c.Rows, c.Cols, c.Stride), "Gemm: a matrix does not fit its slice")
+}
+
+// gemm is Gemm for checked sizes, and a result that is not empty.
+func gemm[T Float](s *Set, w *scratch[T], c, a, b *Matrix[T], e *Epilogue[T]) {
 	switch {
-	case m == 0 || n == 0:
-	case k == 0:
-		x := tile[T]{c: c.Data, m: m, n: n, cStride: c.Stride, Epilogue: e}
+	case a.Cols == 0:
+		x := tile[T]{c: c.Data, m: c.Rows, n: c.Cols, cStride: c.Stride, Epilogue: *e}
 		x.storeZeros()
-	case e.Add == nil && e.Mask == nil && worthSwapping(s, &a, &b):
-		gemmSwapped(s, scratchOf[T](w), &c, &a, &b, &e)
+	case e.Add == nil && e.Mask == nil && worthSwapping(s, a, b):
+		gemmSwapped(s, w, c, a, b, e)
 	default:
-		gemmBlocked(s, scratchOf[T](w), &c, &a, &b, &e)
+		gemmBlocked(s, w, c, a, b, e)
 	}
 }
 
@@ -57,14 +90,7 @@ func gemmBlocked[T Float](s *Set, w *scratch[T], c, a, b *Matrix[T], e *Epilogue
 			for j := 0; j < n; j += width {
 				at := i*c.Stride + j
 				x.n, x.c = min(width, n-j), c.Data[at:]
-				// The first run of k takes the addends, and the last the activation.
-				x.Epilogue = Epilogue[T]{Add: x.c}
-				if p == 0 {
-					x.Bias, x.Add = from(e.Bias, j), from(e.Add, at)
-				}
-				if p+depth >= k {
-					x.Relu, x.Mask = e.Relu, from(e.Mask, at)
-				}
+				x.chain(e, at, j, p == 0, p+depth >= k)
 				x.runPanel(s, w, b, p, j)
 			}
 		}

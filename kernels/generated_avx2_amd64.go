@@ -82,13 +82,19 @@ func useAVX2(t *table[float32]) {
 	t.adam = adamAVX2
 	t.sgd = sgdAVX2
 	t.packingPanel = packingPanelAVX2
-	t.lanewise = panelForms[float32]{lanewiseWholeAVX2, lanewisePartialAVX2}
+	t.lanewise = lanewiseAVX2
 	t.lanes = 8
 	t.panels = []panelForms[float32]{
 		{panel1WholeAVX2, panel1PartialAVX2},
 		{panel2WholeAVX2, panel2PartialAVX2},
 	}
 	t.depth = 256
+	t.mix[spreadPatch] = spreadPatchAVX2
+	t.mix[spreadTile] = spreadTileAVX2
+	t.mix[spreadTaps] = spreadTapsAVX2
+	t.mix[spreadTapsReversed] = spreadTapsReversedAVX2
+	t.mix[collectTile] = collectTileAVX2
+	t.mix[collectTaps] = collectTapsAVX2
 	t.copyRows = copyRowsAVX2
 	t.transposers = []transposer[float32]{{8, transposeAVX2}}
 	t.poolMax = poolMaxAVX2
@@ -379,10 +385,25 @@ func panel2PartialAVX2(p *panel[float32])
 func packingPanelAVX2(p *panel[float32])
 
 //go:noescape
-func lanewiseWholeAVX2(p *panel[float32])
+func lanewiseAVX2(p *panel[float32])
 
 //go:noescape
-func lanewisePartialAVX2(p *panel[float32])
+func spreadPatchAVX2(m *mixing[float32])
+
+//go:noescape
+func spreadTileAVX2(m *mixing[float32])
+
+//go:noescape
+func spreadTapsAVX2(m *mixing[float32])
+
+//go:noescape
+func spreadTapsReversedAVX2(m *mixing[float32])
+
+//go:noescape
+func collectTileAVX2(m *mixing[float32])
+
+//go:noescape
+func collectTapsAVX2(m *mixing[float32])
 
 //go:noescape
 func copyRowsAVX2(dst []float32, x []float32, rows int, cols int, dstStride int, xStride int)

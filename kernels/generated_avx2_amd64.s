@@ -92,9 +92,26 @@ DATA constants<>+336(SB)/4, $0x41300000
 DATA constants<>+340(SB)/4, $0x3e5b33b6
 DATA constants<>+344(SB)/4, $0x3fcc422a
 DATA constants<>+348(SB)/4, $0x3f106ebb
-DATA constants<>+352(SB)/4, $0x3f333333
-DATA constants<>+356(SB)/4, $0x3e99999a
-GLOBL constants<>(SB), RODATA|NOPTR, $360
+DATA constants<>+352(SB)/4, $0xc0290000
+DATA constants<>+356(SB)/4, $0x3f610000
+DATA constants<>+360(SB)/4, $0xc0100000
+DATA constants<>+364(SB)/4, $0x3f200000
+DATA constants<>+368(SB)/4, $0xbec80000
+DATA constants<>+372(SB)/4, $0x3fc00000
+DATA constants<>+376(SB)/4, $0x3ec80000
+DATA constants<>+380(SB)/4, $0x40100000
+DATA constants<>+384(SB)/4, $0x3f91a2b4
+DATA constants<>+388(SB)/4, $0xbf303b34
+DATA constants<>+392(SB)/4, $0xbedc4a01
+DATA constants<>+396(SB)/4, $0x3df4c401
+DATA constants<>+400(SB)/4, $0x3e379301
+DATA constants<>+404(SB)/4, $0x3e7a0000
+DATA constants<>+408(SB)/4, $0x40580000
+DATA constants<>+412(SB)/4, $0xbe89ae41
+DATA constants<>+416(SB)/4, $0x3e89ae41
+DATA constants<>+420(SB)/4, $0x3f333333
+DATA constants<>+424(SB)/4, $0x3e99999a
+GLOBL constants<>(SB), RODATA|NOPTR, $428
 
 // func negAVX2(dst []float32, x []float32)
 // Requires: AVX
@@ -13062,891 +13079,9 @@ skip6:
 	VZEROUPPER
 	RET
 
-// func lanewiseWholeAVX2(p *panel[float32])
-// Requires: AVX, FMA3, MMX+
-TEXT ·lanewiseWholeAVX2(SB), NOSPLIT, $0-8
-	MOVQ p+0(FP), AX
-	MOVQ 24(AX), BX
-	MOVQ $+0, CX
-	MOVQ 168(AX), DX
-	CMPQ DX, $+8
-	JLT  done2
-	CMPQ DX, $+9
-	JEQ  done2
-	CMPQ DX, $+10
-	JEQ  done2
-
-loop1:
-	MOVQ       (AX), SI
-	ADDQ       CX, SI
-	MOVQ       192(AX), DI
-	IMUL3Q     $+4, DI, DI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	VXORPS     X0, X0, X0
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	VXORPS     X3, X3, X3
-	VXORPS     X4, X4, X4
-	VXORPS     X5, X5, X5
-	VXORPS     X6, X6, X6
-	VXORPS     X7, X7, X7
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
-
-loop3:
-	MOVQ    (DI), R9
-	IMUL3Q  $+4, R9, R9
-	LEAQ    (BX)(R9*1), R9
-	IMUL3Q  $+3, SI, R10
-	LEAQ    (R9)(R10*1), R10
-	IMUL3Q  $+3, SI, R11
-	LEAQ    (R10)(R11*1), R11
-	MOVQ    48(AX), R12
-	MOVQ    8(DI), R13
-	IMUL3Q  $+4, R13, R13
-	ADDQ    R13, R12
-	MOVQ    216(AX), R13
-	IMUL3Q  $+4, R13, R13
-	MOVQ    200(AX), R14
-	IMUL3Q  $+4, R14, R14
-	MOVQ    184(AX), R15
-	PCALIGN $+32
-
-loop4:
-	VMOVUPS     (R12), Y8
-	VMOVUPS     (R9), Y9
-	VFMADD231PS Y8, Y9, Y0
-	VMOVUPS     (R9)(SI*1), Y9
-	VFMADD231PS Y8, Y9, Y1
-	VMOVUPS     (R9)(SI*2), Y9
-	VFMADD231PS Y8, Y9, Y2
-	VMOVUPS     (R10), Y9
-	VFMADD231PS Y8, Y9, Y3
-	VMOVUPS     (R10)(SI*1), Y9
-	VFMADD231PS Y8, Y9, Y4
-	VMOVUPS     (R10)(SI*2), Y9
-	VFMADD231PS Y8, Y9, Y5
-	VMOVUPS     (R11), Y9
-	VFMADD231PS Y8, Y9, Y6
-	VMOVUPS     (R11)(SI*1), Y9
-	VFMADD231PS Y8, Y9, Y7
-	ADDQ        R14, R12
-	ADDQ        R13, R9
-	ADDQ        R13, R10
-	ADDQ        R13, R11
-	DECQ        R15
-	JNE         loop4
-	ADDQ        $+16, DI
-	DECQ        R8
-	JNE         loop3
-	MOVQ        192(AX), SI
-	IMUL3Q      $+4, SI, SI
-	MOVQ        80(AX), DI
-	CMPQ        DI, $+0
-	JEQ         skip5
-	MOVQ        72(AX), DI
-	VMOVUPS     (DI), Y8
-	VADDPS      Y8, Y0, Y0
-	VADDPS      Y8, Y1, Y1
-	VADDPS      Y8, Y2, Y2
-	VADDPS      Y8, Y3, Y3
-	VADDPS      Y8, Y4, Y4
-	VADDPS      Y8, Y5, Y5
-	VADDPS      Y8, Y6, Y6
-	VADDPS      Y8, Y7, Y7
-
-skip5:
-	MOVQ    104(AX), DI
-	CMPQ    DI, $+0
-	JEQ     skip6
-	MOVQ    96(AX), DI
-	ADDQ    CX, DI
-	VMOVUPS (DI), Y8
-	VADDPS  Y8, Y0, Y0
-	ADDQ    SI, DI
-	VMOVUPS (DI), Y8
-	VADDPS  Y8, Y1, Y1
-	ADDQ    SI, DI
-	VMOVUPS (DI), Y8
-	VADDPS  Y8, Y2, Y2
-	ADDQ    SI, DI
-	VMOVUPS (DI), Y8
-	VADDPS  Y8, Y3, Y3
-	ADDQ    SI, DI
-	VMOVUPS (DI), Y8
-	VADDPS  Y8, Y4, Y4
-	ADDQ    SI, DI
-	VMOVUPS (DI), Y8
-	VADDPS  Y8, Y5, Y5
-	ADDQ    SI, DI
-	VMOVUPS (DI), Y8
-	VADDPS  Y8, Y6, Y6
-	ADDQ    SI, DI
-	VMOVUPS (DI), Y8
-	VADDPS  Y8, Y7, Y7
-
-skip6:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip7
-	VXORPS X8, X8, X8
-	VMAXPS Y0, Y8, Y0
-	VMAXPS Y1, Y8, Y1
-	VMAXPS Y2, Y8, Y2
-	VMAXPS Y3, Y8, Y3
-	VMAXPS Y4, Y8, Y4
-	VMAXPS Y5, Y8, Y5
-	VMAXPS Y6, Y8, Y6
-	VMAXPS Y7, Y8, Y7
-
-skip7:
-	MOVQ      128(AX), DI
-	CMPQ      DI, $+0
-	JEQ       skip8
-	VXORPS    X8, X8, X8
-	MOVQ      120(AX), DI
-	ADDQ      CX, DI
-	VMOVUPS   (DI), Y9
-	VCMPPS    $0x12, Y8, Y9, Y9
-	VBLENDVPS Y9, Y8, Y0, Y0
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Y9
-	VCMPPS    $0x12, Y8, Y9, Y9
-	VBLENDVPS Y9, Y8, Y1, Y1
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Y9
-	VCMPPS    $0x12, Y8, Y9, Y9
-	VBLENDVPS Y9, Y8, Y2, Y2
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Y9
-	VCMPPS    $0x12, Y8, Y9, Y9
-	VBLENDVPS Y9, Y8, Y3, Y3
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Y9
-	VCMPPS    $0x12, Y8, Y9, Y9
-	VBLENDVPS Y9, Y8, Y4, Y4
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Y9
-	VCMPPS    $0x12, Y8, Y9, Y9
-	VBLENDVPS Y9, Y8, Y5, Y5
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Y9
-	VCMPPS    $0x12, Y8, Y9, Y9
-	VBLENDVPS Y9, Y8, Y6, Y6
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Y9
-	VCMPPS    $0x12, Y8, Y9, Y9
-	VBLENDVPS Y9, Y8, Y7, Y7
-
-skip8:
-	MOVQ    (AX), DI
-	ADDQ    CX, DI
-	VMOVUPS Y0, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Y1, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Y2, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Y3, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Y4, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Y5, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Y6, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Y7, (DI)
-	MOVQ    208(AX), SI
-	IMUL3Q  $+32, SI, SI
-	ADDQ    SI, BX
-	MOVQ    192(AX), SI
-	IMUL3Q  $+32, SI, SI
-	ADDQ    SI, CX
-	ADDQ    $-8, DX
-	CMPQ    DX, $+8
-	JLT     done2
-	CMPQ    DX, $+9
-	JEQ     done2
-	CMPQ    DX, $+10
-	JNE     loop1
-
-done2:
-	CMPQ DX, $+6
-	JLT  done10
-	CMPQ DX, $+7
-	JEQ  done10
-	CMPQ DX, $+8
-	JEQ  done10
-
-loop9:
-	MOVQ       (AX), SI
-	ADDQ       CX, SI
-	MOVQ       192(AX), DI
-	IMUL3Q     $+4, DI, DI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	VXORPS     X0, X0, X0
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	VXORPS     X3, X3, X3
-	VXORPS     X4, X4, X4
-	VXORPS     X5, X5, X5
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
-
-loop11:
-	MOVQ    (DI), R9
-	IMUL3Q  $+4, R9, R9
-	LEAQ    (BX)(R9*1), R9
-	IMUL3Q  $+3, SI, R10
-	LEAQ    (R9)(R10*1), R10
-	MOVQ    48(AX), R11
-	MOVQ    8(DI), R12
-	IMUL3Q  $+4, R12, R12
-	ADDQ    R12, R11
-	MOVQ    216(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    200(AX), R13
-	IMUL3Q  $+4, R13, R13
-	MOVQ    184(AX), R14
-	PCALIGN $+32
-
-loop12:
-	VMOVUPS     (R11), Y6
-	VMOVUPS     (R9), Y7
-	VFMADD231PS Y6, Y7, Y0
-	VMOVUPS     (R9)(SI*1), Y7
-	VFMADD231PS Y6, Y7, Y1
-	VMOVUPS     (R9)(SI*2), Y7
-	VFMADD231PS Y6, Y7, Y2
-	VMOVUPS     (R10), Y7
-	VFMADD231PS Y6, Y7, Y3
-	VMOVUPS     (R10)(SI*1), Y7
-	VFMADD231PS Y6, Y7, Y4
-	VMOVUPS     (R10)(SI*2), Y7
-	VFMADD231PS Y6, Y7, Y5
-	ADDQ        R13, R11
-	ADDQ        R12, R9
-	ADDQ        R12, R10
-	DECQ        R14
-	JNE         loop12
-	ADDQ        $+16, DI
-	DECQ        R8
-	JNE         loop11
-	MOVQ        192(AX), SI
-	IMUL3Q      $+4, SI, SI
-	MOVQ        80(AX), DI
-	CMPQ        DI, $+0
-	JEQ         skip13
-	MOVQ        72(AX), DI
-	VMOVUPS     (DI), Y6
-	VADDPS      Y6, Y0, Y0
-	VADDPS      Y6, Y1, Y1
-	VADDPS      Y6, Y2, Y2
-	VADDPS      Y6, Y3, Y3
-	VADDPS      Y6, Y4, Y4
-	VADDPS      Y6, Y5, Y5
-
-skip13:
-	MOVQ    104(AX), DI
-	CMPQ    DI, $+0
-	JEQ     skip14
-	MOVQ    96(AX), DI
-	ADDQ    CX, DI
-	VMOVUPS (DI), Y6
-	VADDPS  Y6, Y0, Y0
-	ADDQ    SI, DI
-	VMOVUPS (DI), Y6
-	VADDPS  Y6, Y1, Y1
-	ADDQ    SI, DI
-	VMOVUPS (DI), Y6
-	VADDPS  Y6, Y2, Y2
-	ADDQ    SI, DI
-	VMOVUPS (DI), Y6
-	VADDPS  Y6, Y3, Y3
-	ADDQ    SI, DI
-	VMOVUPS (DI), Y6
-	VADDPS  Y6, Y4, Y4
-	ADDQ    SI, DI
-	VMOVUPS (DI), Y6
-	VADDPS  Y6, Y5, Y5
-
-skip14:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip15
-	VXORPS X6, X6, X6
-	VMAXPS Y0, Y6, Y0
-	VMAXPS Y1, Y6, Y1
-	VMAXPS Y2, Y6, Y2
-	VMAXPS Y3, Y6, Y3
-	VMAXPS Y4, Y6, Y4
-	VMAXPS Y5, Y6, Y5
-
-skip15:
-	MOVQ      128(AX), DI
-	CMPQ      DI, $+0
-	JEQ       skip16
-	VXORPS    X6, X6, X6
-	MOVQ      120(AX), DI
-	ADDQ      CX, DI
-	VMOVUPS   (DI), Y7
-	VCMPPS    $0x12, Y6, Y7, Y7
-	VBLENDVPS Y7, Y6, Y0, Y0
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Y7
-	VCMPPS    $0x12, Y6, Y7, Y7
-	VBLENDVPS Y7, Y6, Y1, Y1
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Y7
-	VCMPPS    $0x12, Y6, Y7, Y7
-	VBLENDVPS Y7, Y6, Y2, Y2
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Y7
-	VCMPPS    $0x12, Y6, Y7, Y7
-	VBLENDVPS Y7, Y6, Y3, Y3
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Y7
-	VCMPPS    $0x12, Y6, Y7, Y7
-	VBLENDVPS Y7, Y6, Y4, Y4
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Y7
-	VCMPPS    $0x12, Y6, Y7, Y7
-	VBLENDVPS Y7, Y6, Y5, Y5
-
-skip16:
-	MOVQ    (AX), DI
-	ADDQ    CX, DI
-	VMOVUPS Y0, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Y1, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Y2, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Y3, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Y4, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Y5, (DI)
-	MOVQ    208(AX), SI
-	IMUL3Q  $+24, SI, SI
-	ADDQ    SI, BX
-	MOVQ    192(AX), SI
-	IMUL3Q  $+24, SI, SI
-	ADDQ    SI, CX
-	ADDQ    $-6, DX
-	CMPQ    DX, $+6
-	JLT     done10
-	CMPQ    DX, $+7
-	JEQ     done10
-	CMPQ    DX, $+8
-	JNE     loop9
-
-done10:
-	CMPQ DX, $+4
-	JLT  done18
-	CMPQ DX, $+5
-	JEQ  done18
-
-loop17:
-	MOVQ       (AX), SI
-	ADDQ       CX, SI
-	MOVQ       192(AX), DI
-	IMUL3Q     $+4, DI, DI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	VXORPS     X0, X0, X0
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	VXORPS     X3, X3, X3
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
-
-loop19:
-	MOVQ    (DI), R9
-	IMUL3Q  $+4, R9, R9
-	LEAQ    (BX)(R9*1), R9
-	IMUL3Q  $+3, SI, R10
-	LEAQ    (R9)(R10*1), R10
-	MOVQ    48(AX), R11
-	MOVQ    8(DI), R12
-	IMUL3Q  $+4, R12, R12
-	ADDQ    R12, R11
-	MOVQ    216(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    200(AX), R13
-	IMUL3Q  $+4, R13, R13
-	MOVQ    184(AX), R14
-	PCALIGN $+32
-
-loop20:
-	VMOVUPS     (R11), Y4
-	VMOVUPS     (R9), Y5
-	VFMADD231PS Y4, Y5, Y0
-	VMOVUPS     (R9)(SI*1), Y5
-	VFMADD231PS Y4, Y5, Y1
-	VMOVUPS     (R9)(SI*2), Y5
-	VFMADD231PS Y4, Y5, Y2
-	VMOVUPS     (R10), Y5
-	VFMADD231PS Y4, Y5, Y3
-	ADDQ        R13, R11
-	ADDQ        R12, R9
-	ADDQ        R12, R10
-	DECQ        R14
-	JNE         loop20
-	ADDQ        $+16, DI
-	DECQ        R8
-	JNE         loop19
-	MOVQ        192(AX), SI
-	IMUL3Q      $+4, SI, SI
-	MOVQ        80(AX), DI
-	CMPQ        DI, $+0
-	JEQ         skip21
-	MOVQ        72(AX), DI
-	VMOVUPS     (DI), Y4
-	VADDPS      Y4, Y0, Y0
-	VADDPS      Y4, Y1, Y1
-	VADDPS      Y4, Y2, Y2
-	VADDPS      Y4, Y3, Y3
-
-skip21:
-	MOVQ    104(AX), DI
-	CMPQ    DI, $+0
-	JEQ     skip22
-	MOVQ    96(AX), DI
-	ADDQ    CX, DI
-	VMOVUPS (DI), Y4
-	VADDPS  Y4, Y0, Y0
-	ADDQ    SI, DI
-	VMOVUPS (DI), Y4
-	VADDPS  Y4, Y1, Y1
-	ADDQ    SI, DI
-	VMOVUPS (DI), Y4
-	VADDPS  Y4, Y2, Y2
-	ADDQ    SI, DI
-	VMOVUPS (DI), Y4
-	VADDPS  Y4, Y3, Y3
-
-skip22:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip23
-	VXORPS X4, X4, X4
-	VMAXPS Y0, Y4, Y0
-	VMAXPS Y1, Y4, Y1
-	VMAXPS Y2, Y4, Y2
-	VMAXPS Y3, Y4, Y3
-
-skip23:
-	MOVQ      128(AX), DI
-	CMPQ      DI, $+0
-	JEQ       skip24
-	VXORPS    X4, X4, X4
-	MOVQ      120(AX), DI
-	ADDQ      CX, DI
-	VMOVUPS   (DI), Y5
-	VCMPPS    $0x12, Y4, Y5, Y5
-	VBLENDVPS Y5, Y4, Y0, Y0
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Y5
-	VCMPPS    $0x12, Y4, Y5, Y5
-	VBLENDVPS Y5, Y4, Y1, Y1
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Y5
-	VCMPPS    $0x12, Y4, Y5, Y5
-	VBLENDVPS Y5, Y4, Y2, Y2
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Y5
-	VCMPPS    $0x12, Y4, Y5, Y5
-	VBLENDVPS Y5, Y4, Y3, Y3
-
-skip24:
-	MOVQ    (AX), DI
-	ADDQ    CX, DI
-	VMOVUPS Y0, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Y1, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Y2, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Y3, (DI)
-	MOVQ    208(AX), SI
-	IMUL3Q  $+16, SI, SI
-	ADDQ    SI, BX
-	MOVQ    192(AX), SI
-	IMUL3Q  $+16, SI, SI
-	ADDQ    SI, CX
-	ADDQ    $-4, DX
-	CMPQ    DX, $+4
-	JLT     done18
-	CMPQ    DX, $+5
-	JNE     loop17
-
-done18:
-	CMPQ DX, $+3
-	JLT  done26
-
-loop25:
-	MOVQ       (AX), SI
-	ADDQ       CX, SI
-	MOVQ       192(AX), DI
-	IMUL3Q     $+4, DI, DI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	VXORPS     X0, X0, X0
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
-
-loop27:
-	MOVQ    (DI), R9
-	IMUL3Q  $+4, R9, R9
-	LEAQ    (BX)(R9*1), R9
-	MOVQ    48(AX), R10
-	MOVQ    8(DI), R11
-	IMUL3Q  $+4, R11, R11
-	ADDQ    R11, R10
-	MOVQ    216(AX), R11
-	IMUL3Q  $+4, R11, R11
-	MOVQ    200(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    184(AX), R13
-	PCALIGN $+32
-
-loop28:
-	VMOVUPS     (R10), Y3
-	VMOVUPS     (R9), Y4
-	VFMADD231PS Y3, Y4, Y0
-	VMOVUPS     (R9)(SI*1), Y4
-	VFMADD231PS Y3, Y4, Y1
-	VMOVUPS     (R9)(SI*2), Y4
-	VFMADD231PS Y3, Y4, Y2
-	ADDQ        R12, R10
-	ADDQ        R11, R9
-	DECQ        R13
-	JNE         loop28
-	ADDQ        $+16, DI
-	DECQ        R8
-	JNE         loop27
-	MOVQ        192(AX), SI
-	IMUL3Q      $+4, SI, SI
-	MOVQ        80(AX), DI
-	CMPQ        DI, $+0
-	JEQ         skip29
-	MOVQ        72(AX), DI
-	VMOVUPS     (DI), Y3
-	VADDPS      Y3, Y0, Y0
-	VADDPS      Y3, Y1, Y1
-	VADDPS      Y3, Y2, Y2
-
-skip29:
-	MOVQ    104(AX), DI
-	CMPQ    DI, $+0
-	JEQ     skip30
-	MOVQ    96(AX), DI
-	ADDQ    CX, DI
-	VMOVUPS (DI), Y3
-	VADDPS  Y3, Y0, Y0
-	ADDQ    SI, DI
-	VMOVUPS (DI), Y3
-	VADDPS  Y3, Y1, Y1
-	ADDQ    SI, DI
-	VMOVUPS (DI), Y3
-	VADDPS  Y3, Y2, Y2
-
-skip30:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip31
-	VXORPS X3, X3, X3
-	VMAXPS Y0, Y3, Y0
-	VMAXPS Y1, Y3, Y1
-	VMAXPS Y2, Y3, Y2
-
-skip31:
-	MOVQ      128(AX), DI
-	CMPQ      DI, $+0
-	JEQ       skip32
-	VXORPS    X3, X3, X3
-	MOVQ      120(AX), DI
-	ADDQ      CX, DI
-	VMOVUPS   (DI), Y4
-	VCMPPS    $0x12, Y3, Y4, Y4
-	VBLENDVPS Y4, Y3, Y0, Y0
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Y4
-	VCMPPS    $0x12, Y3, Y4, Y4
-	VBLENDVPS Y4, Y3, Y1, Y1
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Y4
-	VCMPPS    $0x12, Y3, Y4, Y4
-	VBLENDVPS Y4, Y3, Y2, Y2
-
-skip32:
-	MOVQ    (AX), DI
-	ADDQ    CX, DI
-	VMOVUPS Y0, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Y1, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Y2, (DI)
-	MOVQ    208(AX), SI
-	IMUL3Q  $+12, SI, SI
-	ADDQ    SI, BX
-	MOVQ    192(AX), SI
-	IMUL3Q  $+12, SI, SI
-	ADDQ    SI, CX
-	ADDQ    $-3, DX
-	CMPQ    DX, $+3
-	JGE     loop25
-
-done26:
-	CMPQ DX, $+2
-	JLT  done34
-
-loop33:
-	MOVQ       (AX), SI
-	ADDQ       CX, SI
-	MOVQ       192(AX), DI
-	IMUL3Q     $+4, DI, DI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	VXORPS     X0, X0, X0
-	VXORPS     X1, X1, X1
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
-
-loop35:
-	MOVQ    (DI), R9
-	IMUL3Q  $+4, R9, R9
-	LEAQ    (BX)(R9*1), R9
-	MOVQ    48(AX), R10
-	MOVQ    8(DI), R11
-	IMUL3Q  $+4, R11, R11
-	ADDQ    R11, R10
-	MOVQ    216(AX), R11
-	IMUL3Q  $+4, R11, R11
-	MOVQ    200(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    184(AX), R13
-	PCALIGN $+32
-
-loop36:
-	VMOVUPS     (R10), Y2
-	VMOVUPS     (R9), Y3
-	VFMADD231PS Y2, Y3, Y0
-	VMOVUPS     (R9)(SI*1), Y3
-	VFMADD231PS Y2, Y3, Y1
-	ADDQ        R12, R10
-	ADDQ        R11, R9
-	DECQ        R13
-	JNE         loop36
-	ADDQ        $+16, DI
-	DECQ        R8
-	JNE         loop35
-	MOVQ        192(AX), SI
-	IMUL3Q      $+4, SI, SI
-	MOVQ        80(AX), DI
-	CMPQ        DI, $+0
-	JEQ         skip37
-	MOVQ        72(AX), DI
-	VMOVUPS     (DI), Y2
-	VADDPS      Y2, Y0, Y0
-	VADDPS      Y2, Y1, Y1
-
-skip37:
-	MOVQ    104(AX), DI
-	CMPQ    DI, $+0
-	JEQ     skip38
-	MOVQ    96(AX), DI
-	ADDQ    CX, DI
-	VMOVUPS (DI), Y2
-	VADDPS  Y2, Y0, Y0
-	ADDQ    SI, DI
-	VMOVUPS (DI), Y2
-	VADDPS  Y2, Y1, Y1
-
-skip38:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip39
-	VXORPS X2, X2, X2
-	VMAXPS Y0, Y2, Y0
-	VMAXPS Y1, Y2, Y1
-
-skip39:
-	MOVQ      128(AX), DI
-	CMPQ      DI, $+0
-	JEQ       skip40
-	VXORPS    X2, X2, X2
-	MOVQ      120(AX), DI
-	ADDQ      CX, DI
-	VMOVUPS   (DI), Y3
-	VCMPPS    $0x12, Y2, Y3, Y3
-	VBLENDVPS Y3, Y2, Y0, Y0
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Y3
-	VCMPPS    $0x12, Y2, Y3, Y3
-	VBLENDVPS Y3, Y2, Y1, Y1
-
-skip40:
-	MOVQ    (AX), DI
-	ADDQ    CX, DI
-	VMOVUPS Y0, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Y1, (DI)
-	MOVQ    208(AX), SI
-	IMUL3Q  $+8, SI, SI
-	ADDQ    SI, BX
-	MOVQ    192(AX), SI
-	IMUL3Q  $+8, SI, SI
-	ADDQ    SI, CX
-	ADDQ    $-2, DX
-	CMPQ    DX, $+2
-	JGE     loop33
-
-done34:
-	CMPQ DX, $+1
-	JLT  done42
-
-loop41:
-	MOVQ       (AX), SI
-	ADDQ       CX, SI
-	MOVQ       192(AX), DI
-	IMUL3Q     $+4, DI, DI
-	PREFETCHT0 (SI)
-	VXORPS     X0, X0, X0
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), SI
-	MOVQ       152(AX), DI
-
-loop43:
-	MOVQ    (SI), R8
-	IMUL3Q  $+4, R8, R8
-	LEAQ    (BX)(R8*1), R8
-	MOVQ    48(AX), R9
-	MOVQ    8(SI), R10
-	IMUL3Q  $+4, R10, R10
-	ADDQ    R10, R9
-	MOVQ    216(AX), R10
-	IMUL3Q  $+4, R10, R10
-	MOVQ    200(AX), R11
-	IMUL3Q  $+4, R11, R11
-	MOVQ    184(AX), R12
-	PCALIGN $+32
-
-loop44:
-	VMOVUPS     (R9), Y1
-	VMOVUPS     (R8), Y2
-	VFMADD231PS Y1, Y2, Y0
-	ADDQ        R11, R9
-	ADDQ        R10, R8
-	DECQ        R12
-	JNE         loop44
-	ADDQ        $+16, SI
-	DECQ        DI
-	JNE         loop43
-	MOVQ        192(AX), SI
-	IMUL3Q      $+4, SI, SI
-	MOVQ        80(AX), SI
-	CMPQ        SI, $+0
-	JEQ         skip45
-	MOVQ        72(AX), SI
-	VMOVUPS     (SI), Y1
-	VADDPS      Y1, Y0, Y0
-
-skip45:
-	MOVQ    104(AX), SI
-	CMPQ    SI, $+0
-	JEQ     skip46
-	MOVQ    96(AX), SI
-	ADDQ    CX, SI
-	VMOVUPS (SI), Y1
-	VADDPS  Y1, Y0, Y0
-
-skip46:
-	MOVQ   224(AX), SI
-	CMPQ   SI, $+0
-	JEQ    skip47
-	VXORPS X1, X1, X1
-	VMAXPS Y0, Y1, Y0
-
-skip47:
-	MOVQ      128(AX), SI
-	CMPQ      SI, $+0
-	JEQ       skip48
-	VXORPS    X1, X1, X1
-	MOVQ      120(AX), SI
-	ADDQ      CX, SI
-	VMOVUPS   (SI), Y2
-	VCMPPS    $0x12, Y1, Y2, Y2
-	VBLENDVPS Y2, Y1, Y0, Y0
-
-skip48:
-	MOVQ    (AX), SI
-	ADDQ    CX, SI
-	VMOVUPS Y0, (SI)
-	MOVQ    208(AX), SI
-	IMUL3Q  $+4, SI, SI
-	ADDQ    SI, BX
-	MOVQ    192(AX), SI
-	IMUL3Q  $+4, SI, SI
-	ADDQ    SI, CX
-	ADDQ    $-1, DX
-	CMPQ    DX, $+1
-	JGE     loop41
-
-done42:
-	VZEROUPPER
-	RET
-
-// func lanewisePartialAVX2(p *panel[float32])
-// Requires: AVX, FMA3, MMX+
-TEXT ·lanewisePartialAVX2(SB), NOSPLIT, $0-8
+// func lanewiseAVX2(p *panel[float32])
+// Requires: AVX, FMA3
+TEXT ·lanewiseAVX2(SB), NOSPLIT, $0-8
 	MOVQ    p+0(FP), AX
 	MOVQ    24(AX), BX
 	MOVQ    $+0, CX
@@ -13957,58 +13092,37 @@ TEXT ·lanewisePartialAVX2(SB), NOSPLIT, $0-8
 	SUBQ    DX, SI
 	VMOVUPS 32(SI), Y0
 	MOVQ    168(AX), DX
-	CMPQ    DX, $+8
+	CMPQ    DX, $+3
 	JLT     done2
-	CMPQ    DX, $+9
-	JEQ     done2
-	CMPQ    DX, $+10
-	JEQ     done2
 
 loop1:
-	MOVQ       (AX), SI
-	ADDQ       CX, SI
-	MOVQ       192(AX), DI
-	IMUL3Q     $+4, DI, DI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	VXORPS     X3, X3, X3
-	VXORPS     X4, X4, X4
-	VXORPS     X5, X5, X5
-	VXORPS     X6, X6, X6
-	VXORPS     X7, X7, X7
-	VXORPS     X8, X8, X8
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
+	MOVQ $+0, SI
+	MOVQ 176(AX), DI
+	CMPQ DI, $+16
+	JLT  done4
 
 loop3:
-	MOVQ    (DI), R9
-	IMUL3Q  $+4, R9, R9
-	LEAQ    (BX)(R9*1), R9
-	IMUL3Q  $+3, SI, R10
-	LEAQ    (R9)(R10*1), R10
-	IMUL3Q  $+3, SI, R11
-	LEAQ    (R10)(R11*1), R11
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	MOVQ   208(AX), R8
+	IMUL3Q $+4, R8, R8
+	MOVQ   144(AX), R9
+	MOVQ   152(AX), R10
+
+loop5:
+	MOVQ    (R9), R11
+	IMUL3Q  $+4, R11, R11
+	LEAQ    (BX)(R11*1), R11
+	ADDQ    SI, R11
 	MOVQ    48(AX), R12
-	MOVQ    8(DI), R13
+	MOVQ    8(R9), R13
 	IMUL3Q  $+4, R13, R13
 	ADDQ    R13, R12
+	ADDQ    SI, R12
 	MOVQ    216(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    200(AX), R14
@@ -14016,280 +13130,70 @@ loop3:
 	MOVQ    184(AX), R15
 	PCALIGN $+32
 
-loop4:
-	VMASKMOVPS  (R12), Y0, Y9
-	VMASKMOVPS  (R9), Y0, Y10
-	VFMADD231PS Y9, Y10, Y1
-	VMASKMOVPS  (R9)(SI*1), Y0, Y10
-	VFMADD231PS Y9, Y10, Y2
-	VMASKMOVPS  (R9)(SI*2), Y0, Y10
-	VFMADD231PS Y9, Y10, Y3
-	VMASKMOVPS  (R10), Y0, Y10
-	VFMADD231PS Y9, Y10, Y4
-	VMASKMOVPS  (R10)(SI*1), Y0, Y10
-	VFMADD231PS Y9, Y10, Y5
-	VMASKMOVPS  (R10)(SI*2), Y0, Y10
-	VFMADD231PS Y9, Y10, Y6
-	VMASKMOVPS  (R11), Y0, Y10
-	VFMADD231PS Y9, Y10, Y7
-	VMASKMOVPS  (R11)(SI*1), Y0, Y10
-	VFMADD231PS Y9, Y10, Y8
+loop6:
+	VMOVUPS     (R12), Y7
+	VMOVUPS     32(R12), Y8
+	VMOVUPS     (R11), Y9
+	VFMADD231PS Y7, Y9, Y1
+	VMOVUPS     32(R11), Y9
+	VFMADD231PS Y8, Y9, Y2
+	VMOVUPS     (R11)(R8*1), Y9
+	VFMADD231PS Y7, Y9, Y3
+	VMOVUPS     32(R11)(R8*1), Y9
+	VFMADD231PS Y8, Y9, Y4
+	VMOVUPS     (R11)(R8*2), Y9
+	VFMADD231PS Y7, Y9, Y5
+	VMOVUPS     32(R11)(R8*2), Y7
+	VFMADD231PS Y8, Y7, Y6
 	ADDQ        R14, R12
-	ADDQ        R13, R9
-	ADDQ        R13, R10
 	ADDQ        R13, R11
 	DECQ        R15
-	JNE         loop4
-	ADDQ        $+16, DI
-	DECQ        R8
-	JNE         loop3
-	MOVQ        192(AX), SI
-	IMUL3Q      $+4, SI, SI
-	MOVQ        80(AX), DI
-	CMPQ        DI, $+0
-	JEQ         skip5
-	MOVQ        72(AX), DI
-	VMASKMOVPS  (DI), Y0, Y9
-	VADDPS      Y9, Y1, Y1
-	VADDPS      Y9, Y2, Y2
-	VADDPS      Y9, Y3, Y3
-	VADDPS      Y9, Y4, Y4
-	VADDPS      Y9, Y5, Y5
-	VADDPS      Y9, Y6, Y6
-	VADDPS      Y9, Y7, Y7
-	VADDPS      Y9, Y8, Y8
-
-skip5:
-	MOVQ       104(AX), DI
-	CMPQ       DI, $+0
-	JEQ        skip6
-	MOVQ       96(AX), DI
-	ADDQ       CX, DI
-	VMASKMOVPS (DI), Y0, Y9
-	VADDPS     Y9, Y1, Y1
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y9
-	VADDPS     Y9, Y2, Y2
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y9
-	VADDPS     Y9, Y3, Y3
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y9
-	VADDPS     Y9, Y4, Y4
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y9
-	VADDPS     Y9, Y5, Y5
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y9
-	VADDPS     Y9, Y6, Y6
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y9
-	VADDPS     Y9, Y7, Y7
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y9
-	VADDPS     Y9, Y8, Y8
-
-skip6:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip7
-	VXORPS X9, X9, X9
-	VMAXPS Y1, Y9, Y1
-	VMAXPS Y2, Y9, Y2
-	VMAXPS Y3, Y9, Y3
-	VMAXPS Y4, Y9, Y4
-	VMAXPS Y5, Y9, Y5
-	VMAXPS Y6, Y9, Y6
-	VMAXPS Y7, Y9, Y7
-	VMAXPS Y8, Y9, Y8
+	JNE         loop6
+	ADDQ        $+16, R9
+	DECQ        R10
+	JNE         loop5
+	MOVQ        192(AX), R8
+	IMUL3Q      $+4, R8, R8
+	MOVQ        80(AX), R9
+	CMPQ        R9, $+0
+	JEQ         skip7
+	MOVQ        72(AX), R9
+	ADDQ        SI, R9
+	VMOVUPS     (R9), Y7
+	VMOVUPS     32(R9), Y8
+	VADDPS      Y7, Y1, Y1
+	VADDPS      Y8, Y2, Y2
+	VADDPS      Y7, Y3, Y3
+	VADDPS      Y8, Y4, Y4
+	VADDPS      Y7, Y5, Y5
+	VADDPS      Y8, Y6, Y6
 
 skip7:
-	MOVQ       128(AX), DI
-	CMPQ       DI, $+0
-	JEQ        skip8
-	VXORPS     X9, X9, X9
-	MOVQ       120(AX), DI
-	ADDQ       CX, DI
-	VMASKMOVPS (DI), Y0, Y10
-	VCMPPS     $0x12, Y9, Y10, Y10
-	VBLENDVPS  Y10, Y9, Y1, Y1
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y10
-	VCMPPS     $0x12, Y9, Y10, Y10
-	VBLENDVPS  Y10, Y9, Y2, Y2
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y10
-	VCMPPS     $0x12, Y9, Y10, Y10
-	VBLENDVPS  Y10, Y9, Y3, Y3
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y10
-	VCMPPS     $0x12, Y9, Y10, Y10
-	VBLENDVPS  Y10, Y9, Y4, Y4
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y10
-	VCMPPS     $0x12, Y9, Y10, Y10
-	VBLENDVPS  Y10, Y9, Y5, Y5
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y10
-	VCMPPS     $0x12, Y9, Y10, Y10
-	VBLENDVPS  Y10, Y9, Y6, Y6
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y10
-	VCMPPS     $0x12, Y9, Y10, Y10
-	VBLENDVPS  Y10, Y9, Y7, Y7
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y10
-	VCMPPS     $0x12, Y9, Y10, Y10
-	VBLENDVPS  Y10, Y9, Y8, Y8
+	MOVQ    104(AX), R9
+	CMPQ    R9, $+0
+	JEQ     skip8
+	MOVQ    96(AX), R9
+	ADDQ    CX, R9
+	ADDQ    SI, R9
+	VMOVUPS (R9), Y7
+	VMOVUPS 32(R9), Y8
+	VADDPS  Y7, Y1, Y1
+	VADDPS  Y8, Y2, Y2
+	ADDQ    R8, R9
+	VMOVUPS (R9), Y7
+	VMOVUPS 32(R9), Y8
+	VADDPS  Y7, Y3, Y3
+	VADDPS  Y8, Y4, Y4
+	ADDQ    R8, R9
+	VMOVUPS (R9), Y7
+	VMOVUPS 32(R9), Y8
+	VADDPS  Y7, Y5, Y5
+	VADDPS  Y8, Y6, Y6
 
 skip8:
-	MOVQ       (AX), DI
-	ADDQ       CX, DI
-	VMASKMOVPS Y1, Y0, (DI)
-	ADDQ       SI, DI
-	VMASKMOVPS Y2, Y0, (DI)
-	ADDQ       SI, DI
-	VMASKMOVPS Y3, Y0, (DI)
-	ADDQ       SI, DI
-	VMASKMOVPS Y4, Y0, (DI)
-	ADDQ       SI, DI
-	VMASKMOVPS Y5, Y0, (DI)
-	ADDQ       SI, DI
-	VMASKMOVPS Y6, Y0, (DI)
-	ADDQ       SI, DI
-	VMASKMOVPS Y7, Y0, (DI)
-	ADDQ       SI, DI
-	VMASKMOVPS Y8, Y0, (DI)
-	MOVQ       208(AX), SI
-	IMUL3Q     $+32, SI, SI
-	ADDQ       SI, BX
-	MOVQ       192(AX), SI
-	IMUL3Q     $+32, SI, SI
-	ADDQ       SI, CX
-	ADDQ       $-8, DX
-	CMPQ       DX, $+8
-	JLT        done2
-	CMPQ       DX, $+9
-	JEQ        done2
-	CMPQ       DX, $+10
-	JNE        loop1
-
-done2:
-	CMPQ DX, $+6
-	JLT  done10
-	CMPQ DX, $+7
-	JEQ  done10
-	CMPQ DX, $+8
-	JEQ  done10
-
-loop9:
-	MOVQ       (AX), SI
-	ADDQ       CX, SI
-	MOVQ       192(AX), DI
-	IMUL3Q     $+4, DI, DI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	VXORPS     X3, X3, X3
-	VXORPS     X4, X4, X4
-	VXORPS     X5, X5, X5
-	VXORPS     X6, X6, X6
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
-
-loop11:
-	MOVQ    (DI), R9
-	IMUL3Q  $+4, R9, R9
-	LEAQ    (BX)(R9*1), R9
-	IMUL3Q  $+3, SI, R10
-	LEAQ    (R9)(R10*1), R10
-	MOVQ    48(AX), R11
-	MOVQ    8(DI), R12
-	IMUL3Q  $+4, R12, R12
-	ADDQ    R12, R11
-	MOVQ    216(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    200(AX), R13
-	IMUL3Q  $+4, R13, R13
-	MOVQ    184(AX), R14
-	PCALIGN $+32
-
-loop12:
-	VMASKMOVPS  (R11), Y0, Y7
-	VMASKMOVPS  (R9), Y0, Y8
-	VFMADD231PS Y7, Y8, Y1
-	VMASKMOVPS  (R9)(SI*1), Y0, Y8
-	VFMADD231PS Y7, Y8, Y2
-	VMASKMOVPS  (R9)(SI*2), Y0, Y8
-	VFMADD231PS Y7, Y8, Y3
-	VMASKMOVPS  (R10), Y0, Y8
-	VFMADD231PS Y7, Y8, Y4
-	VMASKMOVPS  (R10)(SI*1), Y0, Y8
-	VFMADD231PS Y7, Y8, Y5
-	VMASKMOVPS  (R10)(SI*2), Y0, Y8
-	VFMADD231PS Y7, Y8, Y6
-	ADDQ        R13, R11
-	ADDQ        R12, R9
-	ADDQ        R12, R10
-	DECQ        R14
-	JNE         loop12
-	ADDQ        $+16, DI
-	DECQ        R8
-	JNE         loop11
-	MOVQ        192(AX), SI
-	IMUL3Q      $+4, SI, SI
-	MOVQ        80(AX), DI
-	CMPQ        DI, $+0
-	JEQ         skip13
-	MOVQ        72(AX), DI
-	VMASKMOVPS  (DI), Y0, Y7
-	VADDPS      Y7, Y1, Y1
-	VADDPS      Y7, Y2, Y2
-	VADDPS      Y7, Y3, Y3
-	VADDPS      Y7, Y4, Y4
-	VADDPS      Y7, Y5, Y5
-	VADDPS      Y7, Y6, Y6
-
-skip13:
-	MOVQ       104(AX), DI
-	CMPQ       DI, $+0
-	JEQ        skip14
-	MOVQ       96(AX), DI
-	ADDQ       CX, DI
-	VMASKMOVPS (DI), Y0, Y7
-	VADDPS     Y7, Y1, Y1
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y7
-	VADDPS     Y7, Y2, Y2
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y7
-	VADDPS     Y7, Y3, Y3
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y7
-	VADDPS     Y7, Y4, Y4
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y7
-	VADDPS     Y7, Y5, Y5
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y7
-	VADDPS     Y7, Y6, Y6
-
-skip14:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip15
+	MOVQ   224(AX), R9
+	CMPQ   R9, $+0
+	JEQ    skip9
 	VXORPS X7, X7, X7
 	VMAXPS Y1, Y7, Y1
 	VMAXPS Y2, Y7, Y2
@@ -14298,102 +13202,189 @@ skip14:
 	VMAXPS Y5, Y7, Y5
 	VMAXPS Y6, Y7, Y6
 
+skip9:
+	MOVQ      128(AX), R9
+	CMPQ      R9, $+0
+	JEQ       skip10
+	VXORPS    X7, X7, X7
+	MOVQ      120(AX), R9
+	ADDQ      CX, R9
+	ADDQ      SI, R9
+	VMOVUPS   (R9), Y8
+	VMOVUPS   32(R9), Y9
+	VCMPPS    $0x12, Y7, Y8, Y8
+	VCMPPS    $0x12, Y7, Y9, Y9
+	VBLENDVPS Y8, Y7, Y1, Y1
+	VBLENDVPS Y9, Y7, Y2, Y2
+	ADDQ      R8, R9
+	VMOVUPS   (R9), Y8
+	VMOVUPS   32(R9), Y9
+	VCMPPS    $0x12, Y7, Y8, Y8
+	VCMPPS    $0x12, Y7, Y9, Y9
+	VBLENDVPS Y8, Y7, Y3, Y3
+	VBLENDVPS Y9, Y7, Y4, Y4
+	ADDQ      R8, R9
+	VMOVUPS   (R9), Y8
+	VMOVUPS   32(R9), Y9
+	VCMPPS    $0x12, Y7, Y8, Y8
+	VCMPPS    $0x12, Y7, Y9, Y9
+	VBLENDVPS Y8, Y7, Y5, Y5
+	VBLENDVPS Y9, Y7, Y6, Y6
+
+skip10:
+	MOVQ    (AX), R9
+	ADDQ    CX, R9
+	ADDQ    SI, R9
+	VMOVUPS Y1, (R9)
+	VMOVUPS Y2, 32(R9)
+	ADDQ    R8, R9
+	VMOVUPS Y3, (R9)
+	VMOVUPS Y4, 32(R9)
+	ADDQ    R8, R9
+	VMOVUPS Y5, (R9)
+	VMOVUPS Y6, 32(R9)
+	ADDQ    $+64, SI
+	ADDQ    $-16, DI
+	CMPQ    DI, $+16
+	JGE     loop3
+
+done4:
+	CMPQ DI, $+8
+	JLT  done12
+
+loop11:
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   208(AX), R8
+	IMUL3Q $+4, R8, R8
+	MOVQ   144(AX), R9
+	MOVQ   152(AX), R10
+
+loop13:
+	MOVQ    (R9), R11
+	IMUL3Q  $+4, R11, R11
+	LEAQ    (BX)(R11*1), R11
+	ADDQ    SI, R11
+	MOVQ    48(AX), R12
+	MOVQ    8(R9), R13
+	IMUL3Q  $+4, R13, R13
+	ADDQ    R13, R12
+	ADDQ    SI, R12
+	MOVQ    216(AX), R13
+	IMUL3Q  $+4, R13, R13
+	MOVQ    200(AX), R14
+	IMUL3Q  $+4, R14, R14
+	MOVQ    184(AX), R15
+	PCALIGN $+32
+
+loop14:
+	VMOVUPS     (R12), Y4
+	VMOVUPS     (R11), Y5
+	VFMADD231PS Y4, Y5, Y1
+	VMOVUPS     (R11)(R8*1), Y5
+	VFMADD231PS Y4, Y5, Y2
+	VMOVUPS     (R11)(R8*2), Y5
+	VFMADD231PS Y4, Y5, Y3
+	ADDQ        R14, R12
+	ADDQ        R13, R11
+	DECQ        R15
+	JNE         loop14
+	ADDQ        $+16, R9
+	DECQ        R10
+	JNE         loop13
+	MOVQ        192(AX), R8
+	IMUL3Q      $+4, R8, R8
+	MOVQ        80(AX), R9
+	CMPQ        R9, $+0
+	JEQ         skip15
+	MOVQ        72(AX), R9
+	ADDQ        SI, R9
+	VMOVUPS     (R9), Y4
+	VADDPS      Y4, Y1, Y1
+	VADDPS      Y4, Y2, Y2
+	VADDPS      Y4, Y3, Y3
+
 skip15:
-	MOVQ       128(AX), DI
-	CMPQ       DI, $+0
-	JEQ        skip16
-	VXORPS     X7, X7, X7
-	MOVQ       120(AX), DI
-	ADDQ       CX, DI
-	VMASKMOVPS (DI), Y0, Y8
-	VCMPPS     $0x12, Y7, Y8, Y8
-	VBLENDVPS  Y8, Y7, Y1, Y1
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y8
-	VCMPPS     $0x12, Y7, Y8, Y8
-	VBLENDVPS  Y8, Y7, Y2, Y2
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y8
-	VCMPPS     $0x12, Y7, Y8, Y8
-	VBLENDVPS  Y8, Y7, Y3, Y3
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y8
-	VCMPPS     $0x12, Y7, Y8, Y8
-	VBLENDVPS  Y8, Y7, Y4, Y4
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y8
-	VCMPPS     $0x12, Y7, Y8, Y8
-	VBLENDVPS  Y8, Y7, Y5, Y5
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y8
-	VCMPPS     $0x12, Y7, Y8, Y8
-	VBLENDVPS  Y8, Y7, Y6, Y6
+	MOVQ    104(AX), R9
+	CMPQ    R9, $+0
+	JEQ     skip16
+	MOVQ    96(AX), R9
+	ADDQ    CX, R9
+	ADDQ    SI, R9
+	VMOVUPS (R9), Y4
+	VADDPS  Y4, Y1, Y1
+	ADDQ    R8, R9
+	VMOVUPS (R9), Y4
+	VADDPS  Y4, Y2, Y2
+	ADDQ    R8, R9
+	VMOVUPS (R9), Y4
+	VADDPS  Y4, Y3, Y3
 
 skip16:
-	MOVQ       (AX), DI
-	ADDQ       CX, DI
-	VMASKMOVPS Y1, Y0, (DI)
-	ADDQ       SI, DI
-	VMASKMOVPS Y2, Y0, (DI)
-	ADDQ       SI, DI
-	VMASKMOVPS Y3, Y0, (DI)
-	ADDQ       SI, DI
-	VMASKMOVPS Y4, Y0, (DI)
-	ADDQ       SI, DI
-	VMASKMOVPS Y5, Y0, (DI)
-	ADDQ       SI, DI
-	VMASKMOVPS Y6, Y0, (DI)
-	MOVQ       208(AX), SI
-	IMUL3Q     $+24, SI, SI
-	ADDQ       SI, BX
-	MOVQ       192(AX), SI
-	IMUL3Q     $+24, SI, SI
-	ADDQ       SI, CX
-	ADDQ       $-6, DX
-	CMPQ       DX, $+6
-	JLT        done10
-	CMPQ       DX, $+7
-	JEQ        done10
-	CMPQ       DX, $+8
-	JNE        loop9
+	MOVQ   224(AX), R9
+	CMPQ   R9, $+0
+	JEQ    skip17
+	VXORPS X4, X4, X4
+	VMAXPS Y1, Y4, Y1
+	VMAXPS Y2, Y4, Y2
+	VMAXPS Y3, Y4, Y3
 
-done10:
-	CMPQ DX, $+4
-	JLT  done18
-	CMPQ DX, $+5
-	JEQ  done18
+skip17:
+	MOVQ      128(AX), R9
+	CMPQ      R9, $+0
+	JEQ       skip18
+	VXORPS    X4, X4, X4
+	MOVQ      120(AX), R9
+	ADDQ      CX, R9
+	ADDQ      SI, R9
+	VMOVUPS   (R9), Y5
+	VCMPPS    $0x12, Y4, Y5, Y5
+	VBLENDVPS Y5, Y4, Y1, Y1
+	ADDQ      R8, R9
+	VMOVUPS   (R9), Y5
+	VCMPPS    $0x12, Y4, Y5, Y5
+	VBLENDVPS Y5, Y4, Y2, Y2
+	ADDQ      R8, R9
+	VMOVUPS   (R9), Y5
+	VCMPPS    $0x12, Y4, Y5, Y5
+	VBLENDVPS Y5, Y4, Y3, Y3
 
-loop17:
-	MOVQ       (AX), SI
-	ADDQ       CX, SI
-	MOVQ       192(AX), DI
-	IMUL3Q     $+4, DI, DI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	VXORPS     X3, X3, X3
-	VXORPS     X4, X4, X4
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
+skip18:
+	MOVQ    (AX), R9
+	ADDQ    CX, R9
+	ADDQ    SI, R9
+	VMOVUPS Y1, (R9)
+	ADDQ    R8, R9
+	VMOVUPS Y2, (R9)
+	ADDQ    R8, R9
+	VMOVUPS Y3, (R9)
+	ADDQ    $+32, SI
+	ADDQ    $-8, DI
+	CMPQ    DI, $+8
+	JGE     loop11
 
-loop19:
-	MOVQ    (DI), R9
-	IMUL3Q  $+4, R9, R9
-	LEAQ    (BX)(R9*1), R9
-	IMUL3Q  $+3, SI, R10
-	LEAQ    (R9)(R10*1), R10
+done12:
+	CMPQ   DI, $+0
+	JLE    skip19
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   208(AX), DI
+	IMUL3Q $+4, DI, DI
+	MOVQ   144(AX), R8
+	MOVQ   152(AX), R9
+
+loop20:
+	MOVQ    (R8), R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (BX)(R10*1), R10
+	ADDQ    SI, R10
 	MOVQ    48(AX), R11
-	MOVQ    8(DI), R12
+	MOVQ    8(R8), R12
 	IMUL3Q  $+4, R12, R12
 	ADDQ    R12, R11
+	ADDQ    SI, R11
 	MOVQ    216(AX), R12
 	IMUL3Q  $+4, R12, R12
 	MOVQ    200(AX), R13
@@ -14401,260 +13392,314 @@ loop19:
 	MOVQ    184(AX), R14
 	PCALIGN $+32
 
-loop20:
-	VMASKMOVPS  (R11), Y0, Y5
-	VMASKMOVPS  (R9), Y0, Y6
-	VFMADD231PS Y5, Y6, Y1
-	VMASKMOVPS  (R9)(SI*1), Y0, Y6
-	VFMADD231PS Y5, Y6, Y2
-	VMASKMOVPS  (R9)(SI*2), Y0, Y6
-	VFMADD231PS Y5, Y6, Y3
-	VMASKMOVPS  (R10), Y0, Y6
-	VFMADD231PS Y5, Y6, Y4
+loop21:
+	VMASKMOVPS  (R11), Y0, Y4
+	VMASKMOVPS  (R10), Y0, Y5
+	VFMADD231PS Y4, Y5, Y1
+	VMASKMOVPS  (R10)(DI*1), Y0, Y5
+	VFMADD231PS Y4, Y5, Y2
+	VMASKMOVPS  (R10)(DI*2), Y0, Y5
+	VFMADD231PS Y4, Y5, Y3
 	ADDQ        R13, R11
-	ADDQ        R12, R9
 	ADDQ        R12, R10
 	DECQ        R14
+	JNE         loop21
+	ADDQ        $+16, R8
+	DECQ        R9
 	JNE         loop20
-	ADDQ        $+16, DI
-	DECQ        R8
-	JNE         loop19
-	MOVQ        192(AX), SI
-	IMUL3Q      $+4, SI, SI
-	MOVQ        80(AX), DI
-	CMPQ        DI, $+0
-	JEQ         skip21
-	MOVQ        72(AX), DI
-	VMASKMOVPS  (DI), Y0, Y5
-	VADDPS      Y5, Y1, Y1
-	VADDPS      Y5, Y2, Y2
-	VADDPS      Y5, Y3, Y3
-	VADDPS      Y5, Y4, Y4
-
-skip21:
-	MOVQ       104(AX), DI
-	CMPQ       DI, $+0
-	JEQ        skip22
-	MOVQ       96(AX), DI
-	ADDQ       CX, DI
-	VMASKMOVPS (DI), Y0, Y5
-	VADDPS     Y5, Y1, Y1
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y5
-	VADDPS     Y5, Y2, Y2
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y5
-	VADDPS     Y5, Y3, Y3
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y5
-	VADDPS     Y5, Y4, Y4
-
-skip22:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip23
-	VXORPS X5, X5, X5
-	VMAXPS Y1, Y5, Y1
-	VMAXPS Y2, Y5, Y2
-	VMAXPS Y3, Y5, Y3
-	VMAXPS Y4, Y5, Y4
-
-skip23:
-	MOVQ       128(AX), DI
-	CMPQ       DI, $+0
-	JEQ        skip24
-	VXORPS     X5, X5, X5
-	MOVQ       120(AX), DI
-	ADDQ       CX, DI
-	VMASKMOVPS (DI), Y0, Y6
-	VCMPPS     $0x12, Y5, Y6, Y6
-	VBLENDVPS  Y6, Y5, Y1, Y1
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y6
-	VCMPPS     $0x12, Y5, Y6, Y6
-	VBLENDVPS  Y6, Y5, Y2, Y2
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y6
-	VCMPPS     $0x12, Y5, Y6, Y6
-	VBLENDVPS  Y6, Y5, Y3, Y3
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y6
-	VCMPPS     $0x12, Y5, Y6, Y6
-	VBLENDVPS  Y6, Y5, Y4, Y4
-
-skip24:
-	MOVQ       (AX), DI
-	ADDQ       CX, DI
-	VMASKMOVPS Y1, Y0, (DI)
-	ADDQ       SI, DI
-	VMASKMOVPS Y2, Y0, (DI)
-	ADDQ       SI, DI
-	VMASKMOVPS Y3, Y0, (DI)
-	ADDQ       SI, DI
-	VMASKMOVPS Y4, Y0, (DI)
-	MOVQ       208(AX), SI
-	IMUL3Q     $+16, SI, SI
-	ADDQ       SI, BX
-	MOVQ       192(AX), SI
-	IMUL3Q     $+16, SI, SI
-	ADDQ       SI, CX
-	ADDQ       $-4, DX
-	CMPQ       DX, $+4
-	JLT        done18
-	CMPQ       DX, $+5
-	JNE        loop17
-
-done18:
-	CMPQ DX, $+3
-	JLT  done26
-
-loop25:
-	MOVQ       (AX), SI
-	ADDQ       CX, SI
-	MOVQ       192(AX), DI
-	IMUL3Q     $+4, DI, DI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	VXORPS     X3, X3, X3
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
-
-loop27:
-	MOVQ    (DI), R9
-	IMUL3Q  $+4, R9, R9
-	LEAQ    (BX)(R9*1), R9
-	MOVQ    48(AX), R10
-	MOVQ    8(DI), R11
-	IMUL3Q  $+4, R11, R11
-	ADDQ    R11, R10
-	MOVQ    216(AX), R11
-	IMUL3Q  $+4, R11, R11
-	MOVQ    200(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    184(AX), R13
-	PCALIGN $+32
-
-loop28:
-	VMASKMOVPS  (R10), Y0, Y4
-	VMASKMOVPS  (R9), Y0, Y5
-	VFMADD231PS Y4, Y5, Y1
-	VMASKMOVPS  (R9)(SI*1), Y0, Y5
-	VFMADD231PS Y4, Y5, Y2
-	VMASKMOVPS  (R9)(SI*2), Y0, Y5
-	VFMADD231PS Y4, Y5, Y3
-	ADDQ        R12, R10
-	ADDQ        R11, R9
-	DECQ        R13
-	JNE         loop28
-	ADDQ        $+16, DI
-	DECQ        R8
-	JNE         loop27
-	MOVQ        192(AX), SI
-	IMUL3Q      $+4, SI, SI
-	MOVQ        80(AX), DI
-	CMPQ        DI, $+0
-	JEQ         skip29
-	MOVQ        72(AX), DI
-	VMASKMOVPS  (DI), Y0, Y4
+	MOVQ        192(AX), DI
+	IMUL3Q      $+4, DI, DI
+	MOVQ        80(AX), R8
+	CMPQ        R8, $+0
+	JEQ         skip22
+	MOVQ        72(AX), R8
+	ADDQ        SI, R8
+	VMASKMOVPS  (R8), Y0, Y4
 	VADDPS      Y4, Y1, Y1
 	VADDPS      Y4, Y2, Y2
 	VADDPS      Y4, Y3, Y3
 
-skip29:
-	MOVQ       104(AX), DI
-	CMPQ       DI, $+0
-	JEQ        skip30
-	MOVQ       96(AX), DI
-	ADDQ       CX, DI
-	VMASKMOVPS (DI), Y0, Y4
+skip22:
+	MOVQ       104(AX), R8
+	CMPQ       R8, $+0
+	JEQ        skip23
+	MOVQ       96(AX), R8
+	ADDQ       CX, R8
+	ADDQ       SI, R8
+	VMASKMOVPS (R8), Y0, Y4
 	VADDPS     Y4, Y1, Y1
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y4
+	ADDQ       DI, R8
+	VMASKMOVPS (R8), Y0, Y4
 	VADDPS     Y4, Y2, Y2
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y4
+	ADDQ       DI, R8
+	VMASKMOVPS (R8), Y0, Y4
 	VADDPS     Y4, Y3, Y3
 
-skip30:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip31
+skip23:
+	MOVQ   224(AX), R8
+	CMPQ   R8, $+0
+	JEQ    skip24
 	VXORPS X4, X4, X4
 	VMAXPS Y1, Y4, Y1
 	VMAXPS Y2, Y4, Y2
 	VMAXPS Y3, Y4, Y3
 
-skip31:
-	MOVQ       128(AX), DI
-	CMPQ       DI, $+0
-	JEQ        skip32
+skip24:
+	MOVQ       128(AX), R8
+	CMPQ       R8, $+0
+	JEQ        skip25
 	VXORPS     X4, X4, X4
-	MOVQ       120(AX), DI
-	ADDQ       CX, DI
-	VMASKMOVPS (DI), Y0, Y5
+	MOVQ       120(AX), R8
+	ADDQ       CX, R8
+	ADDQ       SI, R8
+	VMASKMOVPS (R8), Y0, Y5
 	VCMPPS     $0x12, Y4, Y5, Y5
 	VBLENDVPS  Y5, Y4, Y1, Y1
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y5
+	ADDQ       DI, R8
+	VMASKMOVPS (R8), Y0, Y5
 	VCMPPS     $0x12, Y4, Y5, Y5
 	VBLENDVPS  Y5, Y4, Y2, Y2
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y5
+	ADDQ       DI, R8
+	VMASKMOVPS (R8), Y0, Y5
 	VCMPPS     $0x12, Y4, Y5, Y5
 	VBLENDVPS  Y5, Y4, Y3, Y3
 
+skip25:
+	MOVQ       (AX), R8
+	ADDQ       CX, R8
+	ADDQ       SI, R8
+	VMASKMOVPS Y1, Y0, (R8)
+	ADDQ       DI, R8
+	VMASKMOVPS Y2, Y0, (R8)
+	ADDQ       DI, R8
+	VMASKMOVPS Y3, Y0, (R8)
+	ADDQ       $+32, SI
+
+skip19:
+	MOVQ   208(AX), SI
+	IMUL3Q $+12, SI, SI
+	ADDQ   SI, BX
+	MOVQ   192(AX), SI
+	IMUL3Q $+12, SI, SI
+	ADDQ   SI, CX
+	ADDQ   $-3, DX
+	CMPQ   DX, $+3
+	JGE    loop1
+
+done2:
+	CMPQ DX, $+1
+	JLT  done27
+
+loop26:
+	MOVQ $+0, SI
+	MOVQ 176(AX), DI
+	CMPQ DI, $+16
+	JLT  done29
+
+loop28:
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	MOVQ   208(AX), R8
+	IMUL3Q $+4, R8, R8
+	MOVQ   144(AX), R8
+	MOVQ   152(AX), R9
+
+loop30:
+	MOVQ    (R8), R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (BX)(R10*1), R10
+	ADDQ    SI, R10
+	MOVQ    48(AX), R11
+	MOVQ    8(R8), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R11
+	ADDQ    SI, R11
+	MOVQ    216(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    200(AX), R13
+	IMUL3Q  $+4, R13, R13
+	MOVQ    184(AX), R14
+	PCALIGN $+32
+
+loop31:
+	VMOVUPS     (R11), Y3
+	VMOVUPS     32(R11), Y4
+	VMOVUPS     (R10), Y5
+	VFMADD231PS Y3, Y5, Y1
+	VMOVUPS     32(R10), Y3
+	VFMADD231PS Y4, Y3, Y2
+	ADDQ        R13, R11
+	ADDQ        R12, R10
+	DECQ        R14
+	JNE         loop31
+	ADDQ        $+16, R8
+	DECQ        R9
+	JNE         loop30
+	MOVQ        192(AX), R8
+	IMUL3Q      $+4, R8, R8
+	MOVQ        80(AX), R8
+	CMPQ        R8, $+0
+	JEQ         skip32
+	MOVQ        72(AX), R8
+	ADDQ        SI, R8
+	VMOVUPS     (R8), Y3
+	VMOVUPS     32(R8), Y4
+	VADDPS      Y3, Y1, Y1
+	VADDPS      Y4, Y2, Y2
+
 skip32:
-	MOVQ       (AX), DI
-	ADDQ       CX, DI
-	VMASKMOVPS Y1, Y0, (DI)
-	ADDQ       SI, DI
-	VMASKMOVPS Y2, Y0, (DI)
-	ADDQ       SI, DI
-	VMASKMOVPS Y3, Y0, (DI)
-	MOVQ       208(AX), SI
-	IMUL3Q     $+12, SI, SI
-	ADDQ       SI, BX
-	MOVQ       192(AX), SI
-	IMUL3Q     $+12, SI, SI
-	ADDQ       SI, CX
-	ADDQ       $-3, DX
-	CMPQ       DX, $+3
-	JGE        loop25
+	MOVQ    104(AX), R8
+	CMPQ    R8, $+0
+	JEQ     skip33
+	MOVQ    96(AX), R8
+	ADDQ    CX, R8
+	ADDQ    SI, R8
+	VMOVUPS (R8), Y3
+	VMOVUPS 32(R8), Y4
+	VADDPS  Y3, Y1, Y1
+	VADDPS  Y4, Y2, Y2
 
-done26:
-	CMPQ DX, $+2
-	JLT  done34
+skip33:
+	MOVQ   224(AX), R8
+	CMPQ   R8, $+0
+	JEQ    skip34
+	VXORPS X3, X3, X3
+	VMAXPS Y1, Y3, Y1
+	VMAXPS Y2, Y3, Y2
 
-loop33:
-	MOVQ       (AX), SI
-	ADDQ       CX, SI
-	MOVQ       192(AX), DI
-	IMUL3Q     $+4, DI, DI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
+skip34:
+	MOVQ      128(AX), R8
+	CMPQ      R8, $+0
+	JEQ       skip35
+	VXORPS    X3, X3, X3
+	MOVQ      120(AX), R8
+	ADDQ      CX, R8
+	ADDQ      SI, R8
+	VMOVUPS   (R8), Y4
+	VMOVUPS   32(R8), Y5
+	VCMPPS    $0x12, Y3, Y4, Y4
+	VCMPPS    $0x12, Y3, Y5, Y5
+	VBLENDVPS Y4, Y3, Y1, Y1
+	VBLENDVPS Y5, Y3, Y2, Y2
 
-loop35:
+skip35:
+	MOVQ    (AX), R8
+	ADDQ    CX, R8
+	ADDQ    SI, R8
+	VMOVUPS Y1, (R8)
+	VMOVUPS Y2, 32(R8)
+	ADDQ    $+64, SI
+	ADDQ    $-16, DI
+	CMPQ    DI, $+16
+	JGE     loop28
+
+done29:
+	CMPQ DI, $+8
+	JLT  done37
+
+loop36:
+	VXORPS X1, X1, X1
+	MOVQ   208(AX), R8
+	IMUL3Q $+4, R8, R8
+	MOVQ   144(AX), R8
+	MOVQ   152(AX), R9
+
+loop38:
+	MOVQ    (R8), R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (BX)(R10*1), R10
+	ADDQ    SI, R10
+	MOVQ    48(AX), R11
+	MOVQ    8(R8), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R11
+	ADDQ    SI, R11
+	MOVQ    216(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    200(AX), R13
+	IMUL3Q  $+4, R13, R13
+	MOVQ    184(AX), R14
+	PCALIGN $+32
+
+loop39:
+	VMOVUPS     (R11), Y2
+	VMOVUPS     (R10), Y3
+	VFMADD231PS Y2, Y3, Y1
+	ADDQ        R13, R11
+	ADDQ        R12, R10
+	DECQ        R14
+	JNE         loop39
+	ADDQ        $+16, R8
+	DECQ        R9
+	JNE         loop38
+	MOVQ        192(AX), R8
+	IMUL3Q      $+4, R8, R8
+	MOVQ        80(AX), R8
+	CMPQ        R8, $+0
+	JEQ         skip40
+	MOVQ        72(AX), R8
+	ADDQ        SI, R8
+	VMOVUPS     (R8), Y2
+	VADDPS      Y2, Y1, Y1
+
+skip40:
+	MOVQ    104(AX), R8
+	CMPQ    R8, $+0
+	JEQ     skip41
+	MOVQ    96(AX), R8
+	ADDQ    CX, R8
+	ADDQ    SI, R8
+	VMOVUPS (R8), Y2
+	VADDPS  Y2, Y1, Y1
+
+skip41:
+	MOVQ   224(AX), R8
+	CMPQ   R8, $+0
+	JEQ    skip42
+	VXORPS X2, X2, X2
+	VMAXPS Y1, Y2, Y1
+
+skip42:
+	MOVQ      128(AX), R8
+	CMPQ      R8, $+0
+	JEQ       skip43
+	VXORPS    X2, X2, X2
+	MOVQ      120(AX), R8
+	ADDQ      CX, R8
+	ADDQ      SI, R8
+	VMOVUPS   (R8), Y3
+	VCMPPS    $0x12, Y2, Y3, Y3
+	VBLENDVPS Y3, Y2, Y1, Y1
+
+skip43:
+	MOVQ    (AX), R8
+	ADDQ    CX, R8
+	ADDQ    SI, R8
+	VMOVUPS Y1, (R8)
+	ADDQ    $+32, SI
+	ADDQ    $-8, DI
+	CMPQ    DI, $+8
+	JGE     loop36
+
+done37:
+	CMPQ   DI, $+0
+	JLE    skip44
+	VXORPS X1, X1, X1
+	MOVQ   208(AX), DI
+	IMUL3Q $+4, DI, DI
+	MOVQ   144(AX), DI
+	MOVQ   152(AX), R8
+
+loop45:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
+	ADDQ    SI, R9
 	MOVQ    48(AX), R10
 	MOVQ    8(DI), R11
 	IMUL3Q  $+4, R11, R11
 	ADDQ    R11, R10
+	ADDQ    SI, R10
 	MOVQ    216(AX), R11
 	IMUL3Q  $+4, R11, R11
 	MOVQ    200(AX), R12
@@ -14662,173 +13707,1798 @@ loop35:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop36:
-	VMASKMOVPS  (R10), Y0, Y3
-	VMASKMOVPS  (R9), Y0, Y4
-	VFMADD231PS Y3, Y4, Y1
-	VMASKMOVPS  (R9)(SI*1), Y0, Y4
-	VFMADD231PS Y3, Y4, Y2
+loop46:
+	VMASKMOVPS  (R10), Y0, Y2
+	VMASKMOVPS  (R9), Y0, Y3
+	VFMADD231PS Y2, Y3, Y1
 	ADDQ        R12, R10
 	ADDQ        R11, R9
 	DECQ        R13
-	JNE         loop36
+	JNE         loop46
 	ADDQ        $+16, DI
 	DECQ        R8
-	JNE         loop35
-	MOVQ        192(AX), SI
-	IMUL3Q      $+4, SI, SI
+	JNE         loop45
+	MOVQ        192(AX), DI
+	IMUL3Q      $+4, DI, DI
 	MOVQ        80(AX), DI
 	CMPQ        DI, $+0
-	JEQ         skip37
+	JEQ         skip47
 	MOVQ        72(AX), DI
-	VMASKMOVPS  (DI), Y0, Y3
-	VADDPS      Y3, Y1, Y1
-	VADDPS      Y3, Y2, Y2
-
-skip37:
-	MOVQ       104(AX), DI
-	CMPQ       DI, $+0
-	JEQ        skip38
-	MOVQ       96(AX), DI
-	ADDQ       CX, DI
-	VMASKMOVPS (DI), Y0, Y3
-	VADDPS     Y3, Y1, Y1
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y3
-	VADDPS     Y3, Y2, Y2
-
-skip38:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip39
-	VXORPS X3, X3, X3
-	VMAXPS Y1, Y3, Y1
-	VMAXPS Y2, Y3, Y2
-
-skip39:
-	MOVQ       128(AX), DI
-	CMPQ       DI, $+0
-	JEQ        skip40
-	VXORPS     X3, X3, X3
-	MOVQ       120(AX), DI
-	ADDQ       CX, DI
-	VMASKMOVPS (DI), Y0, Y4
-	VCMPPS     $0x12, Y3, Y4, Y4
-	VBLENDVPS  Y4, Y3, Y1, Y1
-	ADDQ       SI, DI
-	VMASKMOVPS (DI), Y0, Y4
-	VCMPPS     $0x12, Y3, Y4, Y4
-	VBLENDVPS  Y4, Y3, Y2, Y2
-
-skip40:
-	MOVQ       (AX), DI
-	ADDQ       CX, DI
-	VMASKMOVPS Y1, Y0, (DI)
-	ADDQ       SI, DI
-	VMASKMOVPS Y2, Y0, (DI)
-	MOVQ       208(AX), SI
-	IMUL3Q     $+8, SI, SI
-	ADDQ       SI, BX
-	MOVQ       192(AX), SI
-	IMUL3Q     $+8, SI, SI
-	ADDQ       SI, CX
-	ADDQ       $-2, DX
-	CMPQ       DX, $+2
-	JGE        loop33
-
-done34:
-	CMPQ DX, $+1
-	JLT  done42
-
-loop41:
-	MOVQ       (AX), SI
-	ADDQ       CX, SI
-	MOVQ       192(AX), DI
-	IMUL3Q     $+4, DI, DI
-	PREFETCHT0 (SI)
-	VXORPS     X1, X1, X1
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), SI
-	MOVQ       152(AX), DI
-
-loop43:
-	MOVQ    (SI), R8
-	IMUL3Q  $+4, R8, R8
-	LEAQ    (BX)(R8*1), R8
-	MOVQ    48(AX), R9
-	MOVQ    8(SI), R10
-	IMUL3Q  $+4, R10, R10
-	ADDQ    R10, R9
-	MOVQ    216(AX), R10
-	IMUL3Q  $+4, R10, R10
-	MOVQ    200(AX), R11
-	IMUL3Q  $+4, R11, R11
-	MOVQ    184(AX), R12
-	PCALIGN $+32
-
-loop44:
-	VMASKMOVPS  (R9), Y0, Y2
-	VMASKMOVPS  (R8), Y0, Y3
-	VFMADD231PS Y2, Y3, Y1
-	ADDQ        R11, R9
-	ADDQ        R10, R8
-	DECQ        R12
-	JNE         loop44
-	ADDQ        $+16, SI
-	DECQ        DI
-	JNE         loop43
-	MOVQ        192(AX), SI
-	IMUL3Q      $+4, SI, SI
-	MOVQ        80(AX), SI
-	CMPQ        SI, $+0
-	JEQ         skip45
-	MOVQ        72(AX), SI
-	VMASKMOVPS  (SI), Y0, Y2
+	ADDQ        SI, DI
+	VMASKMOVPS  (DI), Y0, Y2
 	VADDPS      Y2, Y1, Y1
 
-skip45:
-	MOVQ       104(AX), SI
-	CMPQ       SI, $+0
-	JEQ        skip46
-	MOVQ       96(AX), SI
-	ADDQ       CX, SI
-	VMASKMOVPS (SI), Y0, Y2
+skip47:
+	MOVQ       104(AX), DI
+	CMPQ       DI, $+0
+	JEQ        skip48
+	MOVQ       96(AX), DI
+	ADDQ       CX, DI
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y2
 	VADDPS     Y2, Y1, Y1
 
-skip46:
-	MOVQ   224(AX), SI
-	CMPQ   SI, $+0
-	JEQ    skip47
+skip48:
+	MOVQ   224(AX), DI
+	CMPQ   DI, $+0
+	JEQ    skip49
 	VXORPS X2, X2, X2
 	VMAXPS Y1, Y2, Y1
 
-skip47:
-	MOVQ       128(AX), SI
-	CMPQ       SI, $+0
-	JEQ        skip48
+skip49:
+	MOVQ       128(AX), DI
+	CMPQ       DI, $+0
+	JEQ        skip50
 	VXORPS     X2, X2, X2
-	MOVQ       120(AX), SI
-	ADDQ       CX, SI
-	VMASKMOVPS (SI), Y0, Y3
+	MOVQ       120(AX), DI
+	ADDQ       CX, DI
+	ADDQ       SI, DI
+	VMASKMOVPS (DI), Y0, Y3
 	VCMPPS     $0x12, Y2, Y3, Y3
 	VBLENDVPS  Y3, Y2, Y1, Y1
 
-skip48:
-	MOVQ       (AX), SI
-	ADDQ       CX, SI
-	VMASKMOVPS Y1, Y0, (SI)
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	ADDQ       SI, BX
-	MOVQ       192(AX), SI
-	IMUL3Q     $+4, SI, SI
-	ADDQ       SI, CX
-	ADDQ       $-1, DX
-	CMPQ       DX, $+1
-	JGE        loop41
+skip50:
+	MOVQ       (AX), DI
+	ADDQ       CX, DI
+	ADDQ       SI, DI
+	VMASKMOVPS Y1, Y0, (DI)
+	ADDQ       $+32, SI
 
-done42:
+skip44:
+	MOVQ   208(AX), SI
+	IMUL3Q $+4, SI, SI
+	ADDQ   SI, BX
+	MOVQ   192(AX), SI
+	IMUL3Q $+4, SI, SI
+	ADDQ   SI, CX
+	ADDQ   $-1, DX
+	CMPQ   DX, $+1
+	JGE    loop26
+
+done27:
+	VZEROUPPER
+	RET
+
+// func spreadPatchAVX2(m *mixing[float32])
+// Requires: AVX, FMA3
+TEXT ·spreadPatchAVX2(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+364(SB), Y0
+	VBROADCASTSS constants<>+356(SB), Y1
+	VBROADCASTSS constants<>+372(SB), Y2
+	VBROADCASTSS constants<>+368(SB), Y3
+	VBROADCASTSS constants<>+360(SB), Y4
+	VBROADCASTSS constants<>+352(SB), Y5
+	MOVQ         m+0(FP), AX
+	MOVQ         24(AX), BX
+	MOVQ         $+0, CX
+	MOVQ         144(AX), DX
+	ANDQ         $+7, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      32(SI), Y6
+	MOVQ         128(AX), DX
+
+loop1:
+	MOVQ BX, SI
+	MOVQ CX, DI
+	MOVQ 136(AX), R8
+
+loop2:
+	MOVQ $+0, R9
+	MOVQ 144(AX), R10
+	CMPQ R10, $+8
+	JLT  done4
+
+loop3:
+	LEAQ    (SI)(R9*1), R11
+	MOVQ    176(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    200(AX), R13
+	MOVQ    208(AX), R14
+	VXORPS  X7, X7, X7
+	CMPQ    R13, $+0
+	JGT     skip5
+	CMPQ    R14, $+0
+	JLE     skip6
+	VMOVUPS (R11), Y7
+	ADDQ    R12, R11
+
+skip6:
+skip5:
+	VXORPS  X8, X8, X8
+	CMPQ    R13, $+1
+	JGT     skip7
+	CMPQ    R14, $+1
+	JLE     skip8
+	VMOVUPS (R11), Y8
+	ADDQ    R12, R11
+
+skip8:
+skip7:
+	VXORPS  X9, X9, X9
+	CMPQ    R13, $+2
+	JGT     skip9
+	CMPQ    R14, $+2
+	JLE     skip10
+	VMOVUPS (R11), Y9
+	ADDQ    R12, R11
+
+skip10:
+skip9:
+	VXORPS  X10, X10, X10
+	CMPQ    R13, $+3
+	JGT     skip11
+	CMPQ    R14, $+3
+	JLE     skip12
+	VMOVUPS (R11), Y10
+	ADDQ    R12, R11
+
+skip12:
+skip11:
+	VXORPS  X11, X11, X11
+	CMPQ    R13, $+4
+	JGT     skip13
+	CMPQ    R14, $+4
+	JLE     skip14
+	VMOVUPS (R11), Y11
+	ADDQ    R12, R11
+
+skip14:
+skip13:
+	VXORPS  X12, X12, X12
+	CMPQ    R13, $+5
+	JGT     skip15
+	CMPQ    R14, $+5
+	JLE     skip16
+	VMOVUPS (R11), Y12
+	ADDQ    R12, R11
+
+skip16:
+skip15:
+	MOVQ         (AX), R11
+	ADDQ         DI, R11
+	ADDQ         R9, R11
+	MOVQ         152(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VMOVAPS      Y11, Y13
+	VFMADD231PS  Y5, Y9, Y13
+	VFMADD213PS  Y13, Y1, Y7
+	VMOVUPS      Y7, (R11)
+	ADDQ         R12, R11
+	VMOVAPS      Y11, Y7
+	VFMADD231PS  Y4, Y9, Y7
+	VMOVAPS      Y10, Y13
+	VFMADD231PS  Y4, Y8, Y13
+	VMOVAPS      Y7, Y14
+	VFMADD231PS  Y0, Y13, Y14
+	VMOVUPS      Y14, (R11)
+	ADDQ         R12, R11
+	VFNMADD231PS Y0, Y13, Y7
+	VMOVUPS      Y7, (R11)
+	ADDQ         R12, R11
+	VFMADD213PS  Y11, Y3, Y9
+	VMOVAPS      Y10, Y7
+	VFMADD231PS  Y3, Y8, Y7
+	VMOVAPS      Y9, Y11
+	VFMADD231PS  Y2, Y7, Y11
+	VMOVUPS      Y11, (R11)
+	ADDQ         R12, R11
+	VFNMADD213PS Y9, Y2, Y7
+	VMOVUPS      Y7, (R11)
+	ADDQ         R12, R11
+	VFMADD213PS  Y12, Y5, Y10
+	VFMADD213PS  Y10, Y1, Y8
+	VMOVUPS      Y8, (R11)
+	ADDQ         R12, R11
+	ADDQ         $+32, R9
+	ADDQ         $-8, R10
+	CMPQ         R10, $+8
+	JGE          loop3
+
+done4:
+	CMPQ       R10, $+0
+	JLE        skip17
+	LEAQ       (SI)(R9*1), R10
+	MOVQ       176(AX), R11
+	IMUL3Q     $+4, R11, R11
+	MOVQ       200(AX), R12
+	MOVQ       208(AX), R13
+	VXORPS     X7, X7, X7
+	CMPQ       R12, $+0
+	JGT        skip18
+	CMPQ       R13, $+0
+	JLE        skip19
+	VMASKMOVPS (R10), Y6, Y7
+	ADDQ       R11, R10
+
+skip19:
+skip18:
+	VXORPS     X8, X8, X8
+	CMPQ       R12, $+1
+	JGT        skip20
+	CMPQ       R13, $+1
+	JLE        skip21
+	VMASKMOVPS (R10), Y6, Y8
+	ADDQ       R11, R10
+
+skip21:
+skip20:
+	VXORPS     X9, X9, X9
+	CMPQ       R12, $+2
+	JGT        skip22
+	CMPQ       R13, $+2
+	JLE        skip23
+	VMASKMOVPS (R10), Y6, Y9
+	ADDQ       R11, R10
+
+skip23:
+skip22:
+	VXORPS     X10, X10, X10
+	CMPQ       R12, $+3
+	JGT        skip24
+	CMPQ       R13, $+3
+	JLE        skip25
+	VMASKMOVPS (R10), Y6, Y10
+	ADDQ       R11, R10
+
+skip25:
+skip24:
+	VXORPS     X11, X11, X11
+	CMPQ       R12, $+4
+	JGT        skip26
+	CMPQ       R13, $+4
+	JLE        skip27
+	VMASKMOVPS (R10), Y6, Y11
+	ADDQ       R11, R10
+
+skip27:
+skip26:
+	VXORPS     X12, X12, X12
+	CMPQ       R12, $+5
+	JGT        skip28
+	CMPQ       R13, $+5
+	JLE        skip29
+	VMASKMOVPS (R10), Y6, Y12
+	ADDQ       R11, R10
+
+skip29:
+skip28:
+	MOVQ         (AX), R10
+	ADDQ         DI, R10
+	ADDQ         R9, R10
+	MOVQ         152(AX), R11
+	IMUL3Q       $+4, R11, R11
+	VMOVAPS      Y11, Y13
+	VFMADD231PS  Y5, Y9, Y13
+	VFMADD213PS  Y13, Y1, Y7
+	VMASKMOVPS   Y7, Y6, (R10)
+	ADDQ         R11, R10
+	VMOVAPS      Y11, Y7
+	VFMADD231PS  Y4, Y9, Y7
+	VMOVAPS      Y10, Y13
+	VFMADD231PS  Y4, Y8, Y13
+	VMOVAPS      Y7, Y14
+	VFMADD231PS  Y0, Y13, Y14
+	VMASKMOVPS   Y14, Y6, (R10)
+	ADDQ         R11, R10
+	VFNMADD231PS Y0, Y13, Y7
+	VMASKMOVPS   Y7, Y6, (R10)
+	ADDQ         R11, R10
+	VFMADD213PS  Y11, Y3, Y9
+	VMOVAPS      Y10, Y7
+	VFMADD231PS  Y3, Y8, Y7
+	VMOVAPS      Y9, Y11
+	VFMADD231PS  Y2, Y7, Y11
+	VMASKMOVPS   Y11, Y6, (R10)
+	ADDQ         R11, R10
+	VFNMADD213PS Y9, Y2, Y7
+	VMASKMOVPS   Y7, Y6, (R10)
+	ADDQ         R11, R10
+	VFMADD213PS  Y12, Y5, Y10
+	VFMADD213PS  Y10, Y1, Y8
+	VMASKMOVPS   Y8, Y6, (R10)
+	ADDQ         R11, R10
+	ADDQ         $+32, R9
+
+skip17:
+	MOVQ   184(AX), R9
+	IMUL3Q $+4, R9, R9
+	ADDQ   R9, SI
+	MOVQ   160(AX), R9
+	IMUL3Q $+4, R9, R9
+	ADDQ   R9, DI
+	DECQ   R8
+	JNE    loop2
+	MOVQ   192(AX), SI
+	IMUL3Q $+4, SI, SI
+	ADDQ   SI, BX
+	MOVQ   168(AX), SI
+	IMUL3Q $+4, SI, SI
+	ADDQ   SI, CX
+	DECQ   DX
+	JNE    loop1
+	VZEROUPPER
+	RET
+
+// func spreadTileAVX2(m *mixing[float32])
+// Requires: AVX, FMA3
+TEXT ·spreadTileAVX2(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+376(SB), Y0
+	MOVQ         m+0(FP), AX
+	MOVQ         24(AX), BX
+	MOVQ         $+0, CX
+	MOVQ         144(AX), DX
+	ANDQ         $+7, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      32(SI), Y1
+	MOVQ         128(AX), DX
+
+loop1:
+	MOVQ BX, SI
+	MOVQ CX, DI
+	MOVQ 136(AX), R8
+
+loop2:
+	MOVQ $+0, R9
+	MOVQ 144(AX), R10
+	CMPQ R10, $+16
+	JLT  done4
+
+loop3:
+	LEAQ    (SI)(R9*1), R11
+	MOVQ    176(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    200(AX), R13
+	MOVQ    208(AX), R14
+	VXORPS  X2, X2, X2
+	VXORPS  X3, X3, X3
+	CMPQ    R13, $+0
+	JGT     skip5
+	CMPQ    R14, $+0
+	JLE     skip6
+	VMOVUPS (R11), Y2
+	VMOVUPS 32(R11), Y3
+	ADDQ    R12, R11
+
+skip6:
+skip5:
+	VXORPS  X4, X4, X4
+	VXORPS  X5, X5, X5
+	CMPQ    R13, $+1
+	JGT     skip7
+	CMPQ    R14, $+1
+	JLE     skip8
+	VMOVUPS (R11), Y4
+	VMOVUPS 32(R11), Y5
+	ADDQ    R12, R11
+
+skip8:
+skip7:
+	VXORPS  X6, X6, X6
+	VXORPS  X7, X7, X7
+	CMPQ    R13, $+2
+	JGT     skip9
+	CMPQ    R14, $+2
+	JLE     skip10
+	VMOVUPS (R11), Y6
+	VMOVUPS 32(R11), Y7
+	ADDQ    R12, R11
+
+skip10:
+skip9:
+	VXORPS  X8, X8, X8
+	VXORPS  X9, X9, X9
+	CMPQ    R13, $+3
+	JGT     skip11
+	CMPQ    R14, $+3
+	JLE     skip12
+	VMOVUPS (R11), Y8
+	VMOVUPS 32(R11), Y9
+	ADDQ    R12, R11
+
+skip12:
+skip11:
+	MOVQ         (AX), R11
+	ADDQ         DI, R11
+	ADDQ         R9, R11
+	MOVQ         152(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VMOVUPS      Y2, (R11)
+	VMOVUPS      Y3, 32(R11)
+	ADDQ         R12, R11
+	VMOVAPS      Y2, Y10
+	VFMADD231PS  Y0, Y6, Y10
+	VMOVAPS      Y3, Y11
+	VFMADD231PS  Y0, Y7, Y11
+	VMOVAPS      Y4, Y12
+	VFMADD231PS  Y0, Y8, Y12
+	VMOVAPS      Y5, Y13
+	VFMADD231PS  Y0, Y9, Y13
+	VBROADCASTSS constants<>+364(SB), Y14
+	VMOVAPS      Y10, Y15
+	VFMADD231PS  Y14, Y12, Y15
+	VFMADD213PS  Y11, Y13, Y14
+	VMOVUPS      Y15, (R11)
+	VMOVUPS      Y14, 32(R11)
+	ADDQ         R12, R11
+	VBROADCASTSS constants<>+364(SB), Y14
+	VFNMADD231PS Y14, Y12, Y10
+	VFNMADD231PS Y14, Y13, Y11
+	VMOVUPS      Y10, (R11)
+	VMOVUPS      Y11, 32(R11)
+	ADDQ         R12, R11
+	VBROADCASTSS constants<>+380(SB), Y10
+	VFMADD231PS  Y10, Y6, Y2
+	VFMADD231PS  Y10, Y7, Y3
+	VBROADCASTSS constants<>+380(SB), Y6
+	VFMADD231PS  Y6, Y8, Y4
+	VFMADD231PS  Y6, Y9, Y5
+	VBROADCASTSS constants<>+372(SB), Y6
+	VMOVAPS      Y2, Y7
+	VFMADD231PS  Y6, Y4, Y7
+	VFMADD213PS  Y3, Y5, Y6
+	VMOVUPS      Y7, (R11)
+	VMOVUPS      Y6, 32(R11)
+	ADDQ         R12, R11
+	VBROADCASTSS constants<>+372(SB), Y6
+	VFNMADD231PS Y6, Y4, Y2
+	VFNMADD231PS Y6, Y5, Y3
+	VMOVUPS      Y2, (R11)
+	VMOVUPS      Y3, 32(R11)
+	ADDQ         R12, R11
+	VMOVUPS      Y8, (R11)
+	VMOVUPS      Y9, 32(R11)
+	ADDQ         R12, R11
+	ADDQ         $+64, R9
+	ADDQ         $-16, R10
+	CMPQ         R10, $+16
+	JGE          loop3
+
+done4:
+	CMPQ R10, $+8
+	JLT  done14
+
+loop13:
+	LEAQ    (SI)(R9*1), R11
+	MOVQ    176(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    200(AX), R13
+	MOVQ    208(AX), R14
+	VXORPS  X2, X2, X2
+	CMPQ    R13, $+0
+	JGT     skip15
+	CMPQ    R14, $+0
+	JLE     skip16
+	VMOVUPS (R11), Y2
+	ADDQ    R12, R11
+
+skip16:
+skip15:
+	VXORPS  X3, X3, X3
+	CMPQ    R13, $+1
+	JGT     skip17
+	CMPQ    R14, $+1
+	JLE     skip18
+	VMOVUPS (R11), Y3
+	ADDQ    R12, R11
+
+skip18:
+skip17:
+	VXORPS  X4, X4, X4
+	CMPQ    R13, $+2
+	JGT     skip19
+	CMPQ    R14, $+2
+	JLE     skip20
+	VMOVUPS (R11), Y4
+	ADDQ    R12, R11
+
+skip20:
+skip19:
+	VXORPS  X5, X5, X5
+	CMPQ    R13, $+3
+	JGT     skip21
+	CMPQ    R14, $+3
+	JLE     skip22
+	VMOVUPS (R11), Y5
+	ADDQ    R12, R11
+
+skip22:
+skip21:
+	MOVQ         (AX), R11
+	ADDQ         DI, R11
+	ADDQ         R9, R11
+	MOVQ         152(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VMOVUPS      Y2, (R11)
+	ADDQ         R12, R11
+	VMOVAPS      Y2, Y6
+	VFMADD231PS  Y0, Y4, Y6
+	VMOVAPS      Y3, Y7
+	VFMADD231PS  Y0, Y5, Y7
+	VBROADCASTSS constants<>+364(SB), Y8
+	VFMADD213PS  Y6, Y7, Y8
+	VMOVUPS      Y8, (R11)
+	ADDQ         R12, R11
+	VBROADCASTSS constants<>+364(SB), Y8
+	VFNMADD231PS Y8, Y7, Y6
+	VMOVUPS      Y6, (R11)
+	ADDQ         R12, R11
+	VBROADCASTSS constants<>+380(SB), Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VBROADCASTSS constants<>+380(SB), Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VBROADCASTSS constants<>+372(SB), Y4
+	VFMADD213PS  Y2, Y3, Y4
+	VMOVUPS      Y4, (R11)
+	ADDQ         R12, R11
+	VBROADCASTSS constants<>+372(SB), Y4
+	VFNMADD231PS Y4, Y3, Y2
+	VMOVUPS      Y2, (R11)
+	ADDQ         R12, R11
+	VMOVUPS      Y5, (R11)
+	ADDQ         R12, R11
+	ADDQ         $+32, R9
+	ADDQ         $-8, R10
+	CMPQ         R10, $+8
+	JGE          loop13
+
+done14:
+	CMPQ       R10, $+0
+	JLE        skip23
+	LEAQ       (SI)(R9*1), R10
+	MOVQ       176(AX), R11
+	IMUL3Q     $+4, R11, R11
+	MOVQ       200(AX), R12
+	MOVQ       208(AX), R13
+	VXORPS     X2, X2, X2
+	CMPQ       R12, $+0
+	JGT        skip24
+	CMPQ       R13, $+0
+	JLE        skip25
+	VMASKMOVPS (R10), Y1, Y2
+	ADDQ       R11, R10
+
+skip25:
+skip24:
+	VXORPS     X3, X3, X3
+	CMPQ       R12, $+1
+	JGT        skip26
+	CMPQ       R13, $+1
+	JLE        skip27
+	VMASKMOVPS (R10), Y1, Y3
+	ADDQ       R11, R10
+
+skip27:
+skip26:
+	VXORPS     X4, X4, X4
+	CMPQ       R12, $+2
+	JGT        skip28
+	CMPQ       R13, $+2
+	JLE        skip29
+	VMASKMOVPS (R10), Y1, Y4
+	ADDQ       R11, R10
+
+skip29:
+skip28:
+	VXORPS     X5, X5, X5
+	CMPQ       R12, $+3
+	JGT        skip30
+	CMPQ       R13, $+3
+	JLE        skip31
+	VMASKMOVPS (R10), Y1, Y5
+	ADDQ       R11, R10
+
+skip31:
+skip30:
+	MOVQ         (AX), R10
+	ADDQ         DI, R10
+	ADDQ         R9, R10
+	MOVQ         152(AX), R11
+	IMUL3Q       $+4, R11, R11
+	VMASKMOVPS   Y2, Y1, (R10)
+	ADDQ         R11, R10
+	VMOVAPS      Y2, Y6
+	VFMADD231PS  Y0, Y4, Y6
+	VMOVAPS      Y3, Y7
+	VFMADD231PS  Y0, Y5, Y7
+	VBROADCASTSS constants<>+364(SB), Y8
+	VFMADD213PS  Y6, Y7, Y8
+	VMASKMOVPS   Y8, Y1, (R10)
+	ADDQ         R11, R10
+	VBROADCASTSS constants<>+364(SB), Y8
+	VFNMADD231PS Y8, Y7, Y6
+	VMASKMOVPS   Y6, Y1, (R10)
+	ADDQ         R11, R10
+	VBROADCASTSS constants<>+380(SB), Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VBROADCASTSS constants<>+380(SB), Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VBROADCASTSS constants<>+372(SB), Y4
+	VFMADD213PS  Y2, Y3, Y4
+	VMASKMOVPS   Y4, Y1, (R10)
+	ADDQ         R11, R10
+	VBROADCASTSS constants<>+372(SB), Y4
+	VFNMADD231PS Y4, Y3, Y2
+	VMASKMOVPS   Y2, Y1, (R10)
+	ADDQ         R11, R10
+	VMASKMOVPS   Y5, Y1, (R10)
+	ADDQ         R11, R10
+	ADDQ         $+32, R9
+
+skip23:
+	MOVQ   184(AX), R9
+	IMUL3Q $+4, R9, R9
+	ADDQ   R9, SI
+	MOVQ   160(AX), R9
+	IMUL3Q $+4, R9, R9
+	ADDQ   R9, DI
+	DECQ   R8
+	JNE    loop2
+	MOVQ   192(AX), SI
+	IMUL3Q $+4, SI, SI
+	ADDQ   SI, BX
+	MOVQ   168(AX), SI
+	IMUL3Q $+4, SI, SI
+	ADDQ   SI, CX
+	DECQ   DX
+	JNE    loop1
+	VZEROUPPER
+	RET
+
+// func spreadTapsAVX2(m *mixing[float32])
+// Requires: AVX, FMA3
+TEXT ·spreadTapsAVX2(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+400(SB), Y0
+	VBROADCASTSS constants<>+392(SB), Y1
+	VBROADCASTSS constants<>+396(SB), Y2
+	VBROADCASTSS constants<>+376(SB), Y3
+	VBROADCASTSS constants<>+384(SB), Y4
+	MOVQ         m+0(FP), AX
+	MOVQ         24(AX), BX
+	MOVQ         $+0, CX
+	MOVQ         144(AX), DX
+	ANDQ         $+7, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      32(SI), Y5
+	MOVQ         128(AX), DX
+
+loop1:
+	MOVQ BX, SI
+	MOVQ CX, DI
+	MOVQ 136(AX), R8
+
+loop2:
+	MOVQ $+0, R9
+	MOVQ 144(AX), R10
+	CMPQ R10, $+16
+	JLT  done4
+
+loop3:
+	LEAQ         (SI)(R9*1), R11
+	MOVQ         176(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VMOVUPS      (R11), Y6
+	VMOVUPS      32(R11), Y7
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Y8
+	VMOVUPS      32(R11), Y9
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Y10
+	VMOVUPS      32(R11), Y11
+	ADDQ         R12, R11
+	MOVQ         (AX), R11
+	ADDQ         DI, R11
+	ADDQ         R9, R11
+	MOVQ         152(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VMULPS       Y4, Y6, Y12
+	VMULPS       Y4, Y7, Y13
+	VMOVUPS      Y12, (R11)
+	VMOVUPS      Y13, 32(R11)
+	ADDQ         R12, R11
+	VMOVAPS      Y6, Y12
+	VFMADD231PS  Y3, Y10, Y12
+	VMOVAPS      Y7, Y13
+	VFMADD231PS  Y3, Y11, Y13
+	VBROADCASTSS constants<>+388(SB), Y14
+	VMULPS       Y14, Y12, Y12
+	VMULPS       Y14, Y13, Y13
+	VMOVAPS      Y12, Y14
+	VFMADD231PS  Y1, Y8, Y14
+	VMOVAPS      Y13, Y15
+	VFMADD231PS  Y1, Y9, Y15
+	VMOVUPS      Y14, (R11)
+	VMOVUPS      Y15, 32(R11)
+	ADDQ         R12, R11
+	VFNMADD231PS Y1, Y8, Y12
+	VFNMADD231PS Y1, Y9, Y13
+	VMOVUPS      Y12, (R11)
+	VMOVUPS      Y13, 32(R11)
+	ADDQ         R12, R11
+	VBROADCASTSS constants<>+380(SB), Y12
+	VFMADD231PS  Y12, Y10, Y6
+	VFMADD231PS  Y12, Y11, Y7
+	VMULPS       Y2, Y6, Y6
+	VMULPS       Y2, Y7, Y7
+	VMOVAPS      Y6, Y12
+	VFMADD231PS  Y0, Y8, Y12
+	VMOVAPS      Y7, Y13
+	VFMADD231PS  Y0, Y9, Y13
+	VMOVUPS      Y12, (R11)
+	VMOVUPS      Y13, 32(R11)
+	ADDQ         R12, R11
+	VFNMADD231PS Y0, Y8, Y6
+	VFNMADD231PS Y0, Y9, Y7
+	VMOVUPS      Y6, (R11)
+	VMOVUPS      Y7, 32(R11)
+	ADDQ         R12, R11
+	VMOVUPS      Y10, (R11)
+	VMOVUPS      Y11, 32(R11)
+	ADDQ         R12, R11
+	ADDQ         $+64, R9
+	ADDQ         $-16, R10
+	CMPQ         R10, $+16
+	JGE          loop3
+
+done4:
+	CMPQ R10, $+8
+	JLT  done6
+
+loop5:
+	LEAQ         (SI)(R9*1), R11
+	MOVQ         176(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VMOVUPS      (R11), Y6
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Y7
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Y8
+	ADDQ         R12, R11
+	MOVQ         (AX), R11
+	ADDQ         DI, R11
+	ADDQ         R9, R11
+	MOVQ         152(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VMULPS       Y4, Y6, Y9
+	VMOVUPS      Y9, (R11)
+	ADDQ         R12, R11
+	VMOVAPS      Y6, Y9
+	VFMADD231PS  Y3, Y8, Y9
+	VBROADCASTSS constants<>+388(SB), Y10
+	VMULPS       Y10, Y9, Y9
+	VMOVAPS      Y9, Y10
+	VFMADD231PS  Y1, Y7, Y10
+	VMOVUPS      Y10, (R11)
+	ADDQ         R12, R11
+	VFNMADD231PS Y1, Y7, Y9
+	VMOVUPS      Y9, (R11)
+	ADDQ         R12, R11
+	VBROADCASTSS constants<>+380(SB), Y9
+	VFMADD231PS  Y9, Y8, Y6
+	VMULPS       Y2, Y6, Y6
+	VMOVAPS      Y6, Y9
+	VFMADD231PS  Y0, Y7, Y9
+	VMOVUPS      Y9, (R11)
+	ADDQ         R12, R11
+	VFNMADD231PS Y0, Y7, Y6
+	VMOVUPS      Y6, (R11)
+	ADDQ         R12, R11
+	VMOVUPS      Y8, (R11)
+	ADDQ         R12, R11
+	ADDQ         $+32, R9
+	ADDQ         $-8, R10
+	CMPQ         R10, $+8
+	JGE          loop5
+
+done6:
+	CMPQ         R10, $+0
+	JLE          skip7
+	LEAQ         (SI)(R9*1), R10
+	MOVQ         176(AX), R11
+	IMUL3Q       $+4, R11, R11
+	VMASKMOVPS   (R10), Y5, Y6
+	ADDQ         R11, R10
+	VMASKMOVPS   (R10), Y5, Y7
+	ADDQ         R11, R10
+	VMASKMOVPS   (R10), Y5, Y8
+	ADDQ         R11, R10
+	MOVQ         (AX), R10
+	ADDQ         DI, R10
+	ADDQ         R9, R10
+	MOVQ         152(AX), R11
+	IMUL3Q       $+4, R11, R11
+	VMULPS       Y4, Y6, Y9
+	VMASKMOVPS   Y9, Y5, (R10)
+	ADDQ         R11, R10
+	VMOVAPS      Y6, Y9
+	VFMADD231PS  Y3, Y8, Y9
+	VBROADCASTSS constants<>+388(SB), Y10
+	VMULPS       Y10, Y9, Y9
+	VMOVAPS      Y9, Y10
+	VFMADD231PS  Y1, Y7, Y10
+	VMASKMOVPS   Y10, Y5, (R10)
+	ADDQ         R11, R10
+	VFNMADD231PS Y1, Y7, Y9
+	VMASKMOVPS   Y9, Y5, (R10)
+	ADDQ         R11, R10
+	VBROADCASTSS constants<>+380(SB), Y9
+	VFMADD231PS  Y9, Y8, Y6
+	VMULPS       Y2, Y6, Y6
+	VMOVAPS      Y6, Y9
+	VFMADD231PS  Y0, Y7, Y9
+	VMASKMOVPS   Y9, Y5, (R10)
+	ADDQ         R11, R10
+	VFNMADD231PS Y0, Y7, Y6
+	VMASKMOVPS   Y6, Y5, (R10)
+	ADDQ         R11, R10
+	VMASKMOVPS   Y8, Y5, (R10)
+	ADDQ         R11, R10
+	ADDQ         $+32, R9
+
+skip7:
+	MOVQ   184(AX), R9
+	IMUL3Q $+4, R9, R9
+	ADDQ   R9, SI
+	MOVQ   160(AX), R9
+	IMUL3Q $+4, R9, R9
+	ADDQ   R9, DI
+	DECQ   R8
+	JNE    loop2
+	MOVQ   192(AX), SI
+	IMUL3Q $+4, SI, SI
+	ADDQ   SI, BX
+	MOVQ   168(AX), SI
+	IMUL3Q $+4, SI, SI
+	ADDQ   SI, CX
+	DECQ   DX
+	JNE    loop1
+	VZEROUPPER
+	RET
+
+// func spreadTapsReversedAVX2(m *mixing[float32])
+// Requires: AVX, FMA3
+TEXT ·spreadTapsReversedAVX2(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+400(SB), Y0
+	VBROADCASTSS constants<>+392(SB), Y1
+	VBROADCASTSS constants<>+396(SB), Y2
+	VBROADCASTSS constants<>+376(SB), Y3
+	VBROADCASTSS constants<>+384(SB), Y4
+	MOVQ         m+0(FP), AX
+	MOVQ         24(AX), BX
+	MOVQ         $+0, CX
+	MOVQ         144(AX), DX
+	ANDQ         $+7, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      32(SI), Y5
+	MOVQ         128(AX), DX
+
+loop1:
+	MOVQ BX, SI
+	MOVQ CX, DI
+	MOVQ 136(AX), R8
+
+loop2:
+	MOVQ $+0, R9
+	MOVQ 144(AX), R10
+	CMPQ R10, $+16
+	JLT  done4
+
+loop3:
+	LEAQ         (SI)(R9*1), R11
+	MOVQ         176(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VMOVUPS      (R11), Y6
+	VMOVUPS      32(R11), Y7
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Y8
+	VMOVUPS      32(R11), Y9
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Y10
+	VMOVUPS      32(R11), Y11
+	ADDQ         R12, R11
+	MOVQ         (AX), R11
+	ADDQ         DI, R11
+	ADDQ         R9, R11
+	MOVQ         152(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VMULPS       Y4, Y10, Y12
+	VMULPS       Y4, Y11, Y13
+	VMOVUPS      Y12, (R11)
+	VMOVUPS      Y13, 32(R11)
+	ADDQ         R12, R11
+	VMOVAPS      Y10, Y12
+	VFMADD231PS  Y3, Y6, Y12
+	VMOVAPS      Y11, Y13
+	VFMADD231PS  Y3, Y7, Y13
+	VBROADCASTSS constants<>+388(SB), Y14
+	VMULPS       Y14, Y12, Y12
+	VMULPS       Y14, Y13, Y13
+	VMOVAPS      Y12, Y14
+	VFMADD231PS  Y1, Y8, Y14
+	VMOVAPS      Y13, Y15
+	VFMADD231PS  Y1, Y9, Y15
+	VMOVUPS      Y14, (R11)
+	VMOVUPS      Y15, 32(R11)
+	ADDQ         R12, R11
+	VFNMADD231PS Y1, Y8, Y12
+	VFNMADD231PS Y1, Y9, Y13
+	VMOVUPS      Y12, (R11)
+	VMOVUPS      Y13, 32(R11)
+	ADDQ         R12, R11
+	VBROADCASTSS constants<>+380(SB), Y12
+	VFMADD231PS  Y12, Y6, Y10
+	VFMADD231PS  Y12, Y7, Y11
+	VMULPS       Y2, Y10, Y10
+	VMULPS       Y2, Y11, Y11
+	VMOVAPS      Y10, Y12
+	VFMADD231PS  Y0, Y8, Y12
+	VMOVAPS      Y11, Y13
+	VFMADD231PS  Y0, Y9, Y13
+	VMOVUPS      Y12, (R11)
+	VMOVUPS      Y13, 32(R11)
+	ADDQ         R12, R11
+	VFNMADD213PS Y10, Y0, Y8
+	VFNMADD213PS Y11, Y0, Y9
+	VMOVUPS      Y8, (R11)
+	VMOVUPS      Y9, 32(R11)
+	ADDQ         R12, R11
+	VMOVUPS      Y6, (R11)
+	VMOVUPS      Y7, 32(R11)
+	ADDQ         R12, R11
+	ADDQ         $+64, R9
+	ADDQ         $-16, R10
+	CMPQ         R10, $+16
+	JGE          loop3
+
+done4:
+	CMPQ R10, $+8
+	JLT  done6
+
+loop5:
+	LEAQ         (SI)(R9*1), R11
+	MOVQ         176(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VMOVUPS      (R11), Y6
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Y7
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Y8
+	ADDQ         R12, R11
+	MOVQ         (AX), R11
+	ADDQ         DI, R11
+	ADDQ         R9, R11
+	MOVQ         152(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VMULPS       Y4, Y8, Y9
+	VMOVUPS      Y9, (R11)
+	ADDQ         R12, R11
+	VMOVAPS      Y8, Y9
+	VFMADD231PS  Y3, Y6, Y9
+	VBROADCASTSS constants<>+388(SB), Y10
+	VMULPS       Y10, Y9, Y9
+	VMOVAPS      Y9, Y10
+	VFMADD231PS  Y1, Y7, Y10
+	VMOVUPS      Y10, (R11)
+	ADDQ         R12, R11
+	VFNMADD231PS Y1, Y7, Y9
+	VMOVUPS      Y9, (R11)
+	ADDQ         R12, R11
+	VBROADCASTSS constants<>+380(SB), Y9
+	VFMADD231PS  Y9, Y6, Y8
+	VMULPS       Y2, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VFMADD231PS  Y0, Y7, Y9
+	VMOVUPS      Y9, (R11)
+	ADDQ         R12, R11
+	VFNMADD213PS Y8, Y0, Y7
+	VMOVUPS      Y7, (R11)
+	ADDQ         R12, R11
+	VMOVUPS      Y6, (R11)
+	ADDQ         R12, R11
+	ADDQ         $+32, R9
+	ADDQ         $-8, R10
+	CMPQ         R10, $+8
+	JGE          loop5
+
+done6:
+	CMPQ         R10, $+0
+	JLE          skip7
+	LEAQ         (SI)(R9*1), R10
+	MOVQ         176(AX), R11
+	IMUL3Q       $+4, R11, R11
+	VMASKMOVPS   (R10), Y5, Y6
+	ADDQ         R11, R10
+	VMASKMOVPS   (R10), Y5, Y7
+	ADDQ         R11, R10
+	VMASKMOVPS   (R10), Y5, Y8
+	ADDQ         R11, R10
+	MOVQ         (AX), R10
+	ADDQ         DI, R10
+	ADDQ         R9, R10
+	MOVQ         152(AX), R11
+	IMUL3Q       $+4, R11, R11
+	VMULPS       Y4, Y8, Y9
+	VMASKMOVPS   Y9, Y5, (R10)
+	ADDQ         R11, R10
+	VMOVAPS      Y8, Y9
+	VFMADD231PS  Y3, Y6, Y9
+	VBROADCASTSS constants<>+388(SB), Y10
+	VMULPS       Y10, Y9, Y9
+	VMOVAPS      Y9, Y10
+	VFMADD231PS  Y1, Y7, Y10
+	VMASKMOVPS   Y10, Y5, (R10)
+	ADDQ         R11, R10
+	VFNMADD231PS Y1, Y7, Y9
+	VMASKMOVPS   Y9, Y5, (R10)
+	ADDQ         R11, R10
+	VBROADCASTSS constants<>+380(SB), Y9
+	VFMADD231PS  Y9, Y6, Y8
+	VMULPS       Y2, Y8, Y8
+	VMOVAPS      Y8, Y9
+	VFMADD231PS  Y0, Y7, Y9
+	VMASKMOVPS   Y9, Y5, (R10)
+	ADDQ         R11, R10
+	VFNMADD213PS Y8, Y0, Y7
+	VMASKMOVPS   Y7, Y5, (R10)
+	ADDQ         R11, R10
+	VMASKMOVPS   Y6, Y5, (R10)
+	ADDQ         R11, R10
+	ADDQ         $+32, R9
+
+skip7:
+	MOVQ   184(AX), R9
+	IMUL3Q $+4, R9, R9
+	ADDQ   R9, SI
+	MOVQ   160(AX), R9
+	IMUL3Q $+4, R9, R9
+	ADDQ   R9, DI
+	DECQ   R8
+	JNE    loop2
+	MOVQ   192(AX), SI
+	IMUL3Q $+4, SI, SI
+	ADDQ   SI, BX
+	MOVQ   168(AX), SI
+	IMUL3Q $+4, SI, SI
+	ADDQ   SI, CX
+	DECQ   DX
+	JNE    loop1
+	VZEROUPPER
+	RET
+
+// func collectTileAVX2(m *mixing[float32])
+// Requires: AVX, FMA3
+TEXT ·collectTileAVX2(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+404(SB), Y0
+	VBROADCASTSS constants<>+376(SB), Y1
+	VBROADCASTSS constants<>+364(SB), Y2
+	VBROADCASTSS constants<>+72(SB), Y3
+	VBROADCASTSS constants<>+372(SB), Y4
+	VBROADCASTSS constants<>+380(SB), Y5
+	VBROADCASTSS constants<>+408(SB), Y6
+	MOVQ         m+0(FP), AX
+	MOVQ         24(AX), BX
+	MOVQ         $+0, CX
+	MOVQ         144(AX), DX
+	ANDQ         $+7, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      32(SI), Y7
+	MOVQ         128(AX), DX
+
+loop1:
+	MOVQ BX, SI
+	MOVQ CX, DI
+	MOVQ 136(AX), R8
+
+loop2:
+	MOVQ $+0, R9
+	MOVQ 144(AX), R10
+	CMPQ R10, $+8
+	JLT  done4
+
+loop3:
+	LEAQ        (SI)(R9*1), R11
+	MOVQ        176(AX), R12
+	IMUL3Q      $+4, R12, R12
+	VMOVUPS     (R11), Y8
+	ADDQ        R12, R11
+	VMOVUPS     (R11), Y9
+	ADDQ        R12, R11
+	VMOVUPS     (R11), Y10
+	ADDQ        R12, R11
+	VMOVUPS     (R11), Y11
+	ADDQ        R12, R11
+	VMOVUPS     (R11), Y12
+	ADDQ        R12, R11
+	VMOVUPS     (R11), Y13
+	ADDQ        R12, R11
+	VADDPS      Y10, Y9, Y14
+	VADDPS      Y12, Y11, Y15
+	VSUBPS      Y10, Y9, Y9
+	VSUBPS      Y12, Y11, Y11
+	VADDPS      Y14, Y8, Y8
+	VFMADD231PS Y3, Y15, Y8
+	VMULPS      Y2, Y9, Y10
+	VFMADD231PS Y4, Y11, Y10
+	VMULPS      Y1, Y14, Y14
+	VFMADD231PS Y5, Y15, Y14
+	VFMADD213PS Y13, Y0, Y9
+	VFMADD231PS Y6, Y11, Y9
+	MOVQ        208(AX), R11
+	MOVQ        56(AX), R12
+	CMPQ        R12, $+0
+	JEQ         skip5
+	MOVQ        48(AX), R12
+	ADDQ        R9, R12
+	VMOVUPS     (R12), Y11
+	VADDPS      Y11, Y8, Y8
+	VADDPS      Y11, Y10, Y10
+	VADDPS      Y11, Y14, Y14
+	VADDPS      Y11, Y9, Y9
+
+skip5:
+	MOVQ    80(AX), R12
+	CMPQ    R12, $+0
+	JEQ     skip6
+	MOVQ    72(AX), R12
+	ADDQ    DI, R12
+	ADDQ    R9, R12
+	MOVQ    152(AX), R13
+	IMUL3Q  $+4, R13, R13
+	CMPQ    R11, $+0
+	JLE     skip7
+	VMOVUPS (R12), Y11
+	VADDPS  Y11, Y8, Y8
+	ADDQ    R13, R12
+
+skip7:
+	CMPQ    R11, $+1
+	JLE     skip8
+	VMOVUPS (R12), Y11
+	VADDPS  Y11, Y10, Y10
+	ADDQ    R13, R12
+
+skip8:
+	CMPQ    R11, $+2
+	JLE     skip9
+	VMOVUPS (R12), Y11
+	VADDPS  Y11, Y14, Y14
+	ADDQ    R13, R12
+
+skip9:
+	CMPQ    R11, $+3
+	JLE     skip10
+	VMOVUPS (R12), Y11
+	VADDPS  Y11, Y9, Y9
+	ADDQ    R13, R12
+
+skip10:
+skip6:
+	MOVQ   120(AX), R12
+	CMPQ   R12, $+0
+	JEQ    skip11
+	VXORPS X11, X11, X11
+	VMAXPS Y8, Y11, Y8
+	VMAXPS Y10, Y11, Y10
+	VMAXPS Y14, Y11, Y14
+	VMAXPS Y9, Y11, Y9
+
+skip11:
+	MOVQ      104(AX), R12
+	CMPQ      R12, $+0
+	JEQ       skip12
+	VXORPS    X11, X11, X11
+	MOVQ      96(AX), R12
+	ADDQ      DI, R12
+	ADDQ      R9, R12
+	MOVQ      152(AX), R13
+	IMUL3Q    $+4, R13, R13
+	CMPQ      R11, $+0
+	JLE       skip13
+	VMOVUPS   (R12), Y12
+	VCMPPS    $0x12, Y11, Y12, Y12
+	VBLENDVPS Y12, Y11, Y8, Y8
+	ADDQ      R13, R12
+
+skip13:
+	CMPQ      R11, $+1
+	JLE       skip14
+	VMOVUPS   (R12), Y12
+	VCMPPS    $0x12, Y11, Y12, Y12
+	VBLENDVPS Y12, Y11, Y10, Y10
+	ADDQ      R13, R12
+
+skip14:
+	CMPQ      R11, $+2
+	JLE       skip15
+	VMOVUPS   (R12), Y12
+	VCMPPS    $0x12, Y11, Y12, Y12
+	VBLENDVPS Y12, Y11, Y14, Y14
+	ADDQ      R13, R12
+
+skip15:
+	CMPQ      R11, $+3
+	JLE       skip16
+	VMOVUPS   (R12), Y12
+	VCMPPS    $0x12, Y11, Y12, Y12
+	VBLENDVPS Y12, Y11, Y9, Y9
+	ADDQ      R13, R12
+
+skip16:
+skip12:
+	MOVQ    (AX), R12
+	ADDQ    DI, R12
+	ADDQ    R9, R12
+	MOVQ    152(AX), R13
+	IMUL3Q  $+4, R13, R13
+	CMPQ    R11, $+0
+	JLE     skip17
+	VMOVUPS Y8, (R12)
+	ADDQ    R13, R12
+
+skip17:
+	CMPQ    R11, $+1
+	JLE     skip18
+	VMOVUPS Y10, (R12)
+	ADDQ    R13, R12
+
+skip18:
+	CMPQ    R11, $+2
+	JLE     skip19
+	VMOVUPS Y14, (R12)
+	ADDQ    R13, R12
+
+skip19:
+	CMPQ    R11, $+3
+	JLE     skip20
+	VMOVUPS Y9, (R12)
+	ADDQ    R13, R12
+
+skip20:
+	ADDQ $+32, R9
+	ADDQ $-8, R10
+	CMPQ R10, $+8
+	JGE  loop3
+
+done4:
+	CMPQ        R10, $+0
+	JLE         skip21
+	LEAQ        (SI)(R9*1), R10
+	MOVQ        176(AX), R11
+	IMUL3Q      $+4, R11, R11
+	VMASKMOVPS  (R10), Y7, Y8
+	ADDQ        R11, R10
+	VMASKMOVPS  (R10), Y7, Y9
+	ADDQ        R11, R10
+	VMASKMOVPS  (R10), Y7, Y10
+	ADDQ        R11, R10
+	VMASKMOVPS  (R10), Y7, Y11
+	ADDQ        R11, R10
+	VMASKMOVPS  (R10), Y7, Y12
+	ADDQ        R11, R10
+	VMASKMOVPS  (R10), Y7, Y13
+	ADDQ        R11, R10
+	VADDPS      Y10, Y9, Y14
+	VADDPS      Y12, Y11, Y15
+	VSUBPS      Y10, Y9, Y9
+	VSUBPS      Y12, Y11, Y11
+	VADDPS      Y14, Y8, Y8
+	VFMADD231PS Y3, Y15, Y8
+	VMULPS      Y2, Y9, Y10
+	VFMADD231PS Y4, Y11, Y10
+	VMULPS      Y1, Y14, Y14
+	VFMADD231PS Y5, Y15, Y14
+	VFMADD213PS Y13, Y0, Y9
+	VFMADD231PS Y6, Y11, Y9
+	MOVQ        208(AX), R10
+	MOVQ        56(AX), R11
+	CMPQ        R11, $+0
+	JEQ         skip22
+	MOVQ        48(AX), R11
+	ADDQ        R9, R11
+	VMASKMOVPS  (R11), Y7, Y11
+	VADDPS      Y11, Y8, Y8
+	VADDPS      Y11, Y10, Y10
+	VADDPS      Y11, Y14, Y14
+	VADDPS      Y11, Y9, Y9
+
+skip22:
+	MOVQ       80(AX), R11
+	CMPQ       R11, $+0
+	JEQ        skip23
+	MOVQ       72(AX), R11
+	ADDQ       DI, R11
+	ADDQ       R9, R11
+	MOVQ       152(AX), R12
+	IMUL3Q     $+4, R12, R12
+	CMPQ       R10, $+0
+	JLE        skip24
+	VMASKMOVPS (R11), Y7, Y11
+	VADDPS     Y11, Y8, Y8
+	ADDQ       R12, R11
+
+skip24:
+	CMPQ       R10, $+1
+	JLE        skip25
+	VMASKMOVPS (R11), Y7, Y11
+	VADDPS     Y11, Y10, Y10
+	ADDQ       R12, R11
+
+skip25:
+	CMPQ       R10, $+2
+	JLE        skip26
+	VMASKMOVPS (R11), Y7, Y11
+	VADDPS     Y11, Y14, Y14
+	ADDQ       R12, R11
+
+skip26:
+	CMPQ       R10, $+3
+	JLE        skip27
+	VMASKMOVPS (R11), Y7, Y11
+	VADDPS     Y11, Y9, Y9
+	ADDQ       R12, R11
+
+skip27:
+skip23:
+	MOVQ   120(AX), R11
+	CMPQ   R11, $+0
+	JEQ    skip28
+	VXORPS X11, X11, X11
+	VMAXPS Y8, Y11, Y8
+	VMAXPS Y10, Y11, Y10
+	VMAXPS Y14, Y11, Y14
+	VMAXPS Y9, Y11, Y9
+
+skip28:
+	MOVQ       104(AX), R11
+	CMPQ       R11, $+0
+	JEQ        skip29
+	VXORPS     X11, X11, X11
+	MOVQ       96(AX), R11
+	ADDQ       DI, R11
+	ADDQ       R9, R11
+	MOVQ       152(AX), R12
+	IMUL3Q     $+4, R12, R12
+	CMPQ       R10, $+0
+	JLE        skip30
+	VMASKMOVPS (R11), Y7, Y12
+	VCMPPS     $0x12, Y11, Y12, Y12
+	VBLENDVPS  Y12, Y11, Y8, Y8
+	ADDQ       R12, R11
+
+skip30:
+	CMPQ       R10, $+1
+	JLE        skip31
+	VMASKMOVPS (R11), Y7, Y12
+	VCMPPS     $0x12, Y11, Y12, Y12
+	VBLENDVPS  Y12, Y11, Y10, Y10
+	ADDQ       R12, R11
+
+skip31:
+	CMPQ       R10, $+2
+	JLE        skip32
+	VMASKMOVPS (R11), Y7, Y12
+	VCMPPS     $0x12, Y11, Y12, Y12
+	VBLENDVPS  Y12, Y11, Y14, Y14
+	ADDQ       R12, R11
+
+skip32:
+	CMPQ       R10, $+3
+	JLE        skip33
+	VMASKMOVPS (R11), Y7, Y12
+	VCMPPS     $0x12, Y11, Y12, Y12
+	VBLENDVPS  Y12, Y11, Y9, Y9
+	ADDQ       R12, R11
+
+skip33:
+skip29:
+	MOVQ       (AX), R11
+	ADDQ       DI, R11
+	ADDQ       R9, R11
+	MOVQ       152(AX), R12
+	IMUL3Q     $+4, R12, R12
+	CMPQ       R10, $+0
+	JLE        skip34
+	VMASKMOVPS Y8, Y7, (R11)
+	ADDQ       R12, R11
+
+skip34:
+	CMPQ       R10, $+1
+	JLE        skip35
+	VMASKMOVPS Y10, Y7, (R11)
+	ADDQ       R12, R11
+
+skip35:
+	CMPQ       R10, $+2
+	JLE        skip36
+	VMASKMOVPS Y14, Y7, (R11)
+	ADDQ       R12, R11
+
+skip36:
+	CMPQ       R10, $+3
+	JLE        skip37
+	VMASKMOVPS Y9, Y7, (R11)
+	ADDQ       R12, R11
+
+skip37:
+	ADDQ $+32, R9
+
+skip21:
+	MOVQ   184(AX), R9
+	IMUL3Q $+4, R9, R9
+	ADDQ   R9, SI
+	MOVQ   160(AX), R9
+	IMUL3Q $+4, R9, R9
+	ADDQ   R9, DI
+	DECQ   R8
+	JNE    loop2
+	MOVQ   192(AX), SI
+	IMUL3Q $+4, SI, SI
+	ADDQ   SI, BX
+	MOVQ   168(AX), SI
+	IMUL3Q $+4, SI, SI
+	ADDQ   SI, CX
+	DECQ   DX
+	JNE    loop1
+	VZEROUPPER
+	RET
+
+// func collectTapsAVX2(m *mixing[float32])
+// Requires: AVX, FMA3
+TEXT ·collectTapsAVX2(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+396(SB), Y0
+	VBROADCASTSS constants<>+400(SB), Y1
+	VBROADCASTSS constants<>+416(SB), Y2
+	VBROADCASTSS constants<>+384(SB), Y3
+	VBROADCASTSS constants<>+412(SB), Y4
+	VBROADCASTSS constants<>+392(SB), Y5
+	VBROADCASTSS constants<>+388(SB), Y6
+	MOVQ         m+0(FP), AX
+	MOVQ         24(AX), BX
+	MOVQ         $+0, CX
+	MOVQ         144(AX), DX
+	ANDQ         $+7, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      32(SI), Y7
+	MOVQ         128(AX), DX
+
+loop1:
+	MOVQ BX, SI
+	MOVQ CX, DI
+	MOVQ 136(AX), R8
+
+loop2:
+	MOVQ $+0, R9
+	MOVQ 144(AX), R10
+	CMPQ R10, $+8
+	JLT  done4
+
+loop3:
+	LEAQ        (SI)(R9*1), R11
+	MOVQ        176(AX), R12
+	IMUL3Q      $+4, R12, R12
+	VMOVUPS     (R11), Y8
+	ADDQ        R12, R11
+	VMOVUPS     (R11), Y9
+	ADDQ        R12, R11
+	VMOVUPS     (R11), Y10
+	ADDQ        R12, R11
+	VMOVUPS     (R11), Y11
+	ADDQ        R12, R11
+	VMOVUPS     (R11), Y12
+	ADDQ        R12, R11
+	VMOVUPS     (R11), Y13
+	ADDQ        R12, R11
+	VADDPS      Y10, Y9, Y14
+	VADDPS      Y12, Y11, Y15
+	VSUBPS      Y10, Y9, Y9
+	VSUBPS      Y12, Y11, Y11
+	VMULPS      Y3, Y8, Y8
+	VFMADD231PS Y6, Y14, Y8
+	VFMADD231PS Y0, Y15, Y8
+	VMULPS      Y5, Y9, Y9
+	VFMADD231PS Y1, Y11, Y9
+	VFMADD231PS Y4, Y14, Y13
+	VFMADD231PS Y2, Y15, Y13
+	MOVQ        208(AX), R11
+	MOVQ        56(AX), R12
+	CMPQ        R12, $+0
+	JEQ         skip5
+	MOVQ        48(AX), R12
+	ADDQ        R9, R12
+	VMOVUPS     (R12), Y10
+	VADDPS      Y10, Y8, Y8
+	VADDPS      Y10, Y9, Y9
+	VADDPS      Y10, Y13, Y13
+
+skip5:
+	MOVQ    80(AX), R12
+	CMPQ    R12, $+0
+	JEQ     skip6
+	MOVQ    72(AX), R12
+	ADDQ    DI, R12
+	ADDQ    R9, R12
+	MOVQ    152(AX), R13
+	IMUL3Q  $+4, R13, R13
+	CMPQ    R11, $+0
+	JLE     skip7
+	VMOVUPS (R12), Y10
+	VADDPS  Y10, Y8, Y8
+	ADDQ    R13, R12
+
+skip7:
+	CMPQ    R11, $+1
+	JLE     skip8
+	VMOVUPS (R12), Y10
+	VADDPS  Y10, Y9, Y9
+	ADDQ    R13, R12
+
+skip8:
+	CMPQ    R11, $+2
+	JLE     skip9
+	VMOVUPS (R12), Y10
+	VADDPS  Y10, Y13, Y13
+	ADDQ    R13, R12
+
+skip9:
+skip6:
+	MOVQ   120(AX), R12
+	CMPQ   R12, $+0
+	JEQ    skip10
+	VXORPS X10, X10, X10
+	VMAXPS Y8, Y10, Y8
+	VMAXPS Y9, Y10, Y9
+	VMAXPS Y13, Y10, Y13
+
+skip10:
+	MOVQ      104(AX), R12
+	CMPQ      R12, $+0
+	JEQ       skip11
+	VXORPS    X10, X10, X10
+	MOVQ      96(AX), R12
+	ADDQ      DI, R12
+	ADDQ      R9, R12
+	MOVQ      152(AX), R13
+	IMUL3Q    $+4, R13, R13
+	CMPQ      R11, $+0
+	JLE       skip12
+	VMOVUPS   (R12), Y11
+	VCMPPS    $0x12, Y10, Y11, Y11
+	VBLENDVPS Y11, Y10, Y8, Y8
+	ADDQ      R13, R12
+
+skip12:
+	CMPQ      R11, $+1
+	JLE       skip13
+	VMOVUPS   (R12), Y11
+	VCMPPS    $0x12, Y10, Y11, Y11
+	VBLENDVPS Y11, Y10, Y9, Y9
+	ADDQ      R13, R12
+
+skip13:
+	CMPQ      R11, $+2
+	JLE       skip14
+	VMOVUPS   (R12), Y11
+	VCMPPS    $0x12, Y10, Y11, Y11
+	VBLENDVPS Y11, Y10, Y13, Y13
+	ADDQ      R13, R12
+
+skip14:
+skip11:
+	MOVQ    (AX), R12
+	ADDQ    DI, R12
+	ADDQ    R9, R12
+	MOVQ    152(AX), R13
+	IMUL3Q  $+4, R13, R13
+	CMPQ    R11, $+0
+	JLE     skip15
+	VMOVUPS Y8, (R12)
+	ADDQ    R13, R12
+
+skip15:
+	CMPQ    R11, $+1
+	JLE     skip16
+	VMOVUPS Y9, (R12)
+	ADDQ    R13, R12
+
+skip16:
+	CMPQ    R11, $+2
+	JLE     skip17
+	VMOVUPS Y13, (R12)
+	ADDQ    R13, R12
+
+skip17:
+	ADDQ $+32, R9
+	ADDQ $-8, R10
+	CMPQ R10, $+8
+	JGE  loop3
+
+done4:
+	CMPQ        R10, $+0
+	JLE         skip18
+	LEAQ        (SI)(R9*1), R10
+	MOVQ        176(AX), R11
+	IMUL3Q      $+4, R11, R11
+	VMASKMOVPS  (R10), Y7, Y8
+	ADDQ        R11, R10
+	VMASKMOVPS  (R10), Y7, Y9
+	ADDQ        R11, R10
+	VMASKMOVPS  (R10), Y7, Y10
+	ADDQ        R11, R10
+	VMASKMOVPS  (R10), Y7, Y11
+	ADDQ        R11, R10
+	VMASKMOVPS  (R10), Y7, Y12
+	ADDQ        R11, R10
+	VMASKMOVPS  (R10), Y7, Y13
+	ADDQ        R11, R10
+	VADDPS      Y10, Y9, Y14
+	VADDPS      Y12, Y11, Y15
+	VSUBPS      Y10, Y9, Y9
+	VSUBPS      Y12, Y11, Y11
+	VMULPS      Y3, Y8, Y8
+	VFMADD231PS Y6, Y14, Y8
+	VFMADD231PS Y0, Y15, Y8
+	VMULPS      Y5, Y9, Y9
+	VFMADD231PS Y1, Y11, Y9
+	VFMADD231PS Y4, Y14, Y13
+	VFMADD231PS Y2, Y15, Y13
+	MOVQ        208(AX), R10
+	MOVQ        56(AX), R11
+	CMPQ        R11, $+0
+	JEQ         skip19
+	MOVQ        48(AX), R11
+	ADDQ        R9, R11
+	VMASKMOVPS  (R11), Y7, Y10
+	VADDPS      Y10, Y8, Y8
+	VADDPS      Y10, Y9, Y9
+	VADDPS      Y10, Y13, Y13
+
+skip19:
+	MOVQ       80(AX), R11
+	CMPQ       R11, $+0
+	JEQ        skip20
+	MOVQ       72(AX), R11
+	ADDQ       DI, R11
+	ADDQ       R9, R11
+	MOVQ       152(AX), R12
+	IMUL3Q     $+4, R12, R12
+	CMPQ       R10, $+0
+	JLE        skip21
+	VMASKMOVPS (R11), Y7, Y10
+	VADDPS     Y10, Y8, Y8
+	ADDQ       R12, R11
+
+skip21:
+	CMPQ       R10, $+1
+	JLE        skip22
+	VMASKMOVPS (R11), Y7, Y10
+	VADDPS     Y10, Y9, Y9
+	ADDQ       R12, R11
+
+skip22:
+	CMPQ       R10, $+2
+	JLE        skip23
+	VMASKMOVPS (R11), Y7, Y10
+	VADDPS     Y10, Y13, Y13
+	ADDQ       R12, R11
+
+skip23:
+skip20:
+	MOVQ   120(AX), R11
+	CMPQ   R11, $+0
+	JEQ    skip24
+	VXORPS X10, X10, X10
+	VMAXPS Y8, Y10, Y8
+	VMAXPS Y9, Y10, Y9
+	VMAXPS Y13, Y10, Y13
+
+skip24:
+	MOVQ       104(AX), R11
+	CMPQ       R11, $+0
+	JEQ        skip25
+	VXORPS     X10, X10, X10
+	MOVQ       96(AX), R11
+	ADDQ       DI, R11
+	ADDQ       R9, R11
+	MOVQ       152(AX), R12
+	IMUL3Q     $+4, R12, R12
+	CMPQ       R10, $+0
+	JLE        skip26
+	VMASKMOVPS (R11), Y7, Y11
+	VCMPPS     $0x12, Y10, Y11, Y11
+	VBLENDVPS  Y11, Y10, Y8, Y8
+	ADDQ       R12, R11
+
+skip26:
+	CMPQ       R10, $+1
+	JLE        skip27
+	VMASKMOVPS (R11), Y7, Y11
+	VCMPPS     $0x12, Y10, Y11, Y11
+	VBLENDVPS  Y11, Y10, Y9, Y9
+	ADDQ       R12, R11
+
+skip27:
+	CMPQ       R10, $+2
+	JLE        skip28
+	VMASKMOVPS (R11), Y7, Y11
+	VCMPPS     $0x12, Y10, Y11, Y11
+	VBLENDVPS  Y11, Y10, Y13, Y13
+	ADDQ       R12, R11
+
+skip28:
+skip25:
+	MOVQ       (AX), R11
+	ADDQ       DI, R11
+	ADDQ       R9, R11
+	MOVQ       152(AX), R12
+	IMUL3Q     $+4, R12, R12
+	CMPQ       R10, $+0
+	JLE        skip29
+	VMASKMOVPS Y8, Y7, (R11)
+	ADDQ       R12, R11
+
+skip29:
+	CMPQ       R10, $+1
+	JLE        skip30
+	VMASKMOVPS Y9, Y7, (R11)
+	ADDQ       R12, R11
+
+skip30:
+	CMPQ       R10, $+2
+	JLE        skip31
+	VMASKMOVPS Y13, Y7, (R11)
+	ADDQ       R12, R11
+
+skip31:
+	ADDQ $+32, R9
+
+skip18:
+	MOVQ   184(AX), R9
+	IMUL3Q $+4, R9, R9
+	ADDQ   R9, SI
+	MOVQ   160(AX), R9
+	IMUL3Q $+4, R9, R9
+	ADDQ   R9, DI
+	DECQ   R8
+	JNE    loop2
+	MOVQ   192(AX), SI
+	IMUL3Q $+4, SI, SI
+	ADDQ   SI, BX
+	MOVQ   168(AX), SI
+	IMUL3Q $+4, SI, SI
+	ADDQ   SI, CX
+	DECQ   DX
+	JNE    loop1
 	VZEROUPPER
 	RET
 
@@ -17008,8 +17678,8 @@ done3:
 // func burnAVX2(rounds int) (flops int)
 // Requires: AVX, FMA3
 TEXT ·burnAVX2(SB), NOSPLIT, $0-16
-	VBROADCASTSS constants<>+356(SB), Y0
-	VBROADCASTSS constants<>+352(SB), Y1
+	VBROADCASTSS constants<>+424(SB), Y0
+	VBROADCASTSS constants<>+420(SB), Y1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
 	VXORPS       X4, X4, X4

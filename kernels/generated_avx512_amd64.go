@@ -82,7 +82,7 @@ func useAVX512(t *table[float32]) {
 	t.adam = adamAVX512
 	t.sgd = sgdAVX512
 	t.packingPanel = packingPanelAVX512
-	t.lanewise = panelForms[float32]{lanewiseWholeAVX512, lanewisePartialAVX512}
+	t.lanewise = lanewiseAVX512
 	t.lanes = 16
 	t.panels = []panelForms[float32]{
 		{panel1WholeAVX512, panel1PartialAVX512},
@@ -91,6 +91,12 @@ func useAVX512(t *table[float32]) {
 		{panel4WholeAVX512, panel4PartialAVX512},
 	}
 	t.depth = 256
+	t.mix[spreadPatch] = spreadPatchAVX512
+	t.mix[spreadTile] = spreadTileAVX512
+	t.mix[spreadTaps] = spreadTapsAVX512
+	t.mix[spreadTapsReversed] = spreadTapsReversedAVX512
+	t.mix[collectTile] = collectTileAVX512
+	t.mix[collectTaps] = collectTapsAVX512
 	t.copyRows = copyRowsAVX512
 	t.transposers = []transposer[float32]{{16, transposeAVX512}}
 	t.poolMax = poolMaxAVX512
@@ -393,10 +399,25 @@ func panel4PartialAVX512(p *panel[float32])
 func packingPanelAVX512(p *panel[float32])
 
 //go:noescape
-func lanewiseWholeAVX512(p *panel[float32])
+func lanewiseAVX512(p *panel[float32])
 
 //go:noescape
-func lanewisePartialAVX512(p *panel[float32])
+func spreadPatchAVX512(m *mixing[float32])
+
+//go:noescape
+func spreadTileAVX512(m *mixing[float32])
+
+//go:noescape
+func spreadTapsAVX512(m *mixing[float32])
+
+//go:noescape
+func spreadTapsReversedAVX512(m *mixing[float32])
+
+//go:noescape
+func collectTileAVX512(m *mixing[float32])
+
+//go:noescape
+func collectTapsAVX512(m *mixing[float32])
 
 //go:noescape
 func copyRowsAVX512(dst []float32, x []float32, rows int, cols int, dstStride int, xStride int)

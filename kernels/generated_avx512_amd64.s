@@ -108,9 +108,26 @@ DATA constants<>+400(SB)/4, $0x41300000
 DATA constants<>+404(SB)/4, $0x3e5b33b6
 DATA constants<>+408(SB)/4, $0x3fcc422a
 DATA constants<>+412(SB)/4, $0x3f106ebb
-DATA constants<>+416(SB)/4, $0x3f333333
-DATA constants<>+420(SB)/4, $0x3e99999a
-GLOBL constants<>(SB), RODATA|NOPTR, $424
+DATA constants<>+416(SB)/4, $0xc0290000
+DATA constants<>+420(SB)/4, $0x3f610000
+DATA constants<>+424(SB)/4, $0xc0100000
+DATA constants<>+428(SB)/4, $0x3f200000
+DATA constants<>+432(SB)/4, $0xbec80000
+DATA constants<>+436(SB)/4, $0x3fc00000
+DATA constants<>+440(SB)/4, $0x3ec80000
+DATA constants<>+444(SB)/4, $0x40100000
+DATA constants<>+448(SB)/4, $0x3f91a2b4
+DATA constants<>+452(SB)/4, $0xbf303b34
+DATA constants<>+456(SB)/4, $0xbedc4a01
+DATA constants<>+460(SB)/4, $0x3df4c401
+DATA constants<>+464(SB)/4, $0x3e379301
+DATA constants<>+468(SB)/4, $0x3e7a0000
+DATA constants<>+472(SB)/4, $0x40580000
+DATA constants<>+476(SB)/4, $0xbe89ae41
+DATA constants<>+480(SB)/4, $0x3e89ae41
+DATA constants<>+484(SB)/4, $0x3f333333
+DATA constants<>+488(SB)/4, $0x3e99999a
+GLOBL constants<>(SB), RODATA|NOPTR, $492
 
 // func negAVX512(dst []float32, x []float32)
 // Requires: AVX, AVX512DQ, AVX512F
@@ -21955,891 +21972,9 @@ skip6:
 	VZEROUPPER
 	RET
 
-// func lanewiseWholeAVX512(p *panel[float32])
-// Requires: AVX, AVX512F, MMX+
-TEXT ·lanewiseWholeAVX512(SB), NOSPLIT, $0-8
-	MOVQ p+0(FP), AX
-	MOVQ 24(AX), BX
-	MOVQ $+0, CX
-	MOVQ 168(AX), DX
-	CMPQ DX, $+8
-	JLT  done2
-	CMPQ DX, $+9
-	JEQ  done2
-	CMPQ DX, $+10
-	JEQ  done2
-
-loop1:
-	MOVQ       (AX), SI
-	ADDQ       CX, SI
-	MOVQ       192(AX), DI
-	IMUL3Q     $+4, DI, DI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	VXORPS     X0, X0, X0
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	VXORPS     X3, X3, X3
-	VXORPS     X4, X4, X4
-	VXORPS     X5, X5, X5
-	VXORPS     X6, X6, X6
-	VXORPS     X7, X7, X7
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
-
-loop3:
-	MOVQ    (DI), R9
-	IMUL3Q  $+4, R9, R9
-	LEAQ    (BX)(R9*1), R9
-	IMUL3Q  $+3, SI, R10
-	LEAQ    (R9)(R10*1), R10
-	IMUL3Q  $+3, SI, R11
-	LEAQ    (R10)(R11*1), R11
-	MOVQ    48(AX), R12
-	MOVQ    8(DI), R13
-	IMUL3Q  $+4, R13, R13
-	ADDQ    R13, R12
-	MOVQ    216(AX), R13
-	IMUL3Q  $+4, R13, R13
-	MOVQ    200(AX), R14
-	IMUL3Q  $+4, R14, R14
-	MOVQ    184(AX), R15
-	PCALIGN $+32
-
-loop4:
-	VMOVUPS     (R12), Z8
-	VMOVUPS     (R9), Z9
-	VFMADD231PS Z8, Z9, Z0
-	VMOVUPS     (R9)(SI*1), Z9
-	VFMADD231PS Z8, Z9, Z1
-	VMOVUPS     (R9)(SI*2), Z9
-	VFMADD231PS Z8, Z9, Z2
-	VMOVUPS     (R10), Z9
-	VFMADD231PS Z8, Z9, Z3
-	VMOVUPS     (R10)(SI*1), Z9
-	VFMADD231PS Z8, Z9, Z4
-	VMOVUPS     (R10)(SI*2), Z9
-	VFMADD231PS Z8, Z9, Z5
-	VMOVUPS     (R11), Z9
-	VFMADD231PS Z8, Z9, Z6
-	VMOVUPS     (R11)(SI*1), Z9
-	VFMADD231PS Z8, Z9, Z7
-	ADDQ        R14, R12
-	ADDQ        R13, R9
-	ADDQ        R13, R10
-	ADDQ        R13, R11
-	DECQ        R15
-	JNE         loop4
-	ADDQ        $+16, DI
-	DECQ        R8
-	JNE         loop3
-	MOVQ        192(AX), SI
-	IMUL3Q      $+4, SI, SI
-	MOVQ        80(AX), DI
-	CMPQ        DI, $+0
-	JEQ         skip5
-	MOVQ        72(AX), DI
-	VMOVUPS     (DI), Z8
-	VADDPS      Z8, Z0, Z0
-	VADDPS      Z8, Z1, Z1
-	VADDPS      Z8, Z2, Z2
-	VADDPS      Z8, Z3, Z3
-	VADDPS      Z8, Z4, Z4
-	VADDPS      Z8, Z5, Z5
-	VADDPS      Z8, Z6, Z6
-	VADDPS      Z8, Z7, Z7
-
-skip5:
-	MOVQ    104(AX), DI
-	CMPQ    DI, $+0
-	JEQ     skip6
-	MOVQ    96(AX), DI
-	ADDQ    CX, DI
-	VMOVUPS (DI), Z8
-	VADDPS  Z8, Z0, Z0
-	ADDQ    SI, DI
-	VMOVUPS (DI), Z8
-	VADDPS  Z8, Z1, Z1
-	ADDQ    SI, DI
-	VMOVUPS (DI), Z8
-	VADDPS  Z8, Z2, Z2
-	ADDQ    SI, DI
-	VMOVUPS (DI), Z8
-	VADDPS  Z8, Z3, Z3
-	ADDQ    SI, DI
-	VMOVUPS (DI), Z8
-	VADDPS  Z8, Z4, Z4
-	ADDQ    SI, DI
-	VMOVUPS (DI), Z8
-	VADDPS  Z8, Z5, Z5
-	ADDQ    SI, DI
-	VMOVUPS (DI), Z8
-	VADDPS  Z8, Z6, Z6
-	ADDQ    SI, DI
-	VMOVUPS (DI), Z8
-	VADDPS  Z8, Z7, Z7
-
-skip6:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip7
-	VXORPS X8, X8, X8
-	VMAXPS Z0, Z8, Z0
-	VMAXPS Z1, Z8, Z1
-	VMAXPS Z2, Z8, Z2
-	VMAXPS Z3, Z8, Z3
-	VMAXPS Z4, Z8, Z4
-	VMAXPS Z5, Z8, Z5
-	VMAXPS Z6, Z8, Z6
-	VMAXPS Z7, Z8, Z7
-
-skip7:
-	MOVQ      128(AX), DI
-	CMPQ      DI, $+0
-	JEQ       skip8
-	VXORPS    X8, X8, X8
-	MOVQ      120(AX), DI
-	ADDQ      CX, DI
-	VMOVUPS   (DI), Z9
-	VCMPPS    $0x12, Z8, Z9, K1
-	VBLENDMPS Z8, Z0, K1, Z0
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Z9
-	VCMPPS    $0x12, Z8, Z9, K1
-	VBLENDMPS Z8, Z1, K1, Z1
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Z9
-	VCMPPS    $0x12, Z8, Z9, K1
-	VBLENDMPS Z8, Z2, K1, Z2
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Z9
-	VCMPPS    $0x12, Z8, Z9, K1
-	VBLENDMPS Z8, Z3, K1, Z3
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Z9
-	VCMPPS    $0x12, Z8, Z9, K1
-	VBLENDMPS Z8, Z4, K1, Z4
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Z9
-	VCMPPS    $0x12, Z8, Z9, K1
-	VBLENDMPS Z8, Z5, K1, Z5
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Z9
-	VCMPPS    $0x12, Z8, Z9, K1
-	VBLENDMPS Z8, Z6, K1, Z6
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Z9
-	VCMPPS    $0x12, Z8, Z9, K1
-	VBLENDMPS Z8, Z7, K1, Z7
-
-skip8:
-	MOVQ    (AX), DI
-	ADDQ    CX, DI
-	VMOVUPS Z0, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z1, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z2, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z3, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z4, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z5, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z6, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z7, (DI)
-	MOVQ    208(AX), SI
-	IMUL3Q  $+32, SI, SI
-	ADDQ    SI, BX
-	MOVQ    192(AX), SI
-	IMUL3Q  $+32, SI, SI
-	ADDQ    SI, CX
-	ADDQ    $-8, DX
-	CMPQ    DX, $+8
-	JLT     done2
-	CMPQ    DX, $+9
-	JEQ     done2
-	CMPQ    DX, $+10
-	JNE     loop1
-
-done2:
-	CMPQ DX, $+6
-	JLT  done10
-	CMPQ DX, $+7
-	JEQ  done10
-	CMPQ DX, $+8
-	JEQ  done10
-
-loop9:
-	MOVQ       (AX), SI
-	ADDQ       CX, SI
-	MOVQ       192(AX), DI
-	IMUL3Q     $+4, DI, DI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	VXORPS     X0, X0, X0
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	VXORPS     X3, X3, X3
-	VXORPS     X4, X4, X4
-	VXORPS     X5, X5, X5
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
-
-loop11:
-	MOVQ    (DI), R9
-	IMUL3Q  $+4, R9, R9
-	LEAQ    (BX)(R9*1), R9
-	IMUL3Q  $+3, SI, R10
-	LEAQ    (R9)(R10*1), R10
-	MOVQ    48(AX), R11
-	MOVQ    8(DI), R12
-	IMUL3Q  $+4, R12, R12
-	ADDQ    R12, R11
-	MOVQ    216(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    200(AX), R13
-	IMUL3Q  $+4, R13, R13
-	MOVQ    184(AX), R14
-	PCALIGN $+32
-
-loop12:
-	VMOVUPS     (R11), Z6
-	VMOVUPS     (R9), Z7
-	VFMADD231PS Z6, Z7, Z0
-	VMOVUPS     (R9)(SI*1), Z7
-	VFMADD231PS Z6, Z7, Z1
-	VMOVUPS     (R9)(SI*2), Z7
-	VFMADD231PS Z6, Z7, Z2
-	VMOVUPS     (R10), Z7
-	VFMADD231PS Z6, Z7, Z3
-	VMOVUPS     (R10)(SI*1), Z7
-	VFMADD231PS Z6, Z7, Z4
-	VMOVUPS     (R10)(SI*2), Z7
-	VFMADD231PS Z6, Z7, Z5
-	ADDQ        R13, R11
-	ADDQ        R12, R9
-	ADDQ        R12, R10
-	DECQ        R14
-	JNE         loop12
-	ADDQ        $+16, DI
-	DECQ        R8
-	JNE         loop11
-	MOVQ        192(AX), SI
-	IMUL3Q      $+4, SI, SI
-	MOVQ        80(AX), DI
-	CMPQ        DI, $+0
-	JEQ         skip13
-	MOVQ        72(AX), DI
-	VMOVUPS     (DI), Z6
-	VADDPS      Z6, Z0, Z0
-	VADDPS      Z6, Z1, Z1
-	VADDPS      Z6, Z2, Z2
-	VADDPS      Z6, Z3, Z3
-	VADDPS      Z6, Z4, Z4
-	VADDPS      Z6, Z5, Z5
-
-skip13:
-	MOVQ    104(AX), DI
-	CMPQ    DI, $+0
-	JEQ     skip14
-	MOVQ    96(AX), DI
-	ADDQ    CX, DI
-	VMOVUPS (DI), Z6
-	VADDPS  Z6, Z0, Z0
-	ADDQ    SI, DI
-	VMOVUPS (DI), Z6
-	VADDPS  Z6, Z1, Z1
-	ADDQ    SI, DI
-	VMOVUPS (DI), Z6
-	VADDPS  Z6, Z2, Z2
-	ADDQ    SI, DI
-	VMOVUPS (DI), Z6
-	VADDPS  Z6, Z3, Z3
-	ADDQ    SI, DI
-	VMOVUPS (DI), Z6
-	VADDPS  Z6, Z4, Z4
-	ADDQ    SI, DI
-	VMOVUPS (DI), Z6
-	VADDPS  Z6, Z5, Z5
-
-skip14:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip15
-	VXORPS X6, X6, X6
-	VMAXPS Z0, Z6, Z0
-	VMAXPS Z1, Z6, Z1
-	VMAXPS Z2, Z6, Z2
-	VMAXPS Z3, Z6, Z3
-	VMAXPS Z4, Z6, Z4
-	VMAXPS Z5, Z6, Z5
-
-skip15:
-	MOVQ      128(AX), DI
-	CMPQ      DI, $+0
-	JEQ       skip16
-	VXORPS    X6, X6, X6
-	MOVQ      120(AX), DI
-	ADDQ      CX, DI
-	VMOVUPS   (DI), Z7
-	VCMPPS    $0x12, Z6, Z7, K1
-	VBLENDMPS Z6, Z0, K1, Z0
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Z7
-	VCMPPS    $0x12, Z6, Z7, K1
-	VBLENDMPS Z6, Z1, K1, Z1
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Z7
-	VCMPPS    $0x12, Z6, Z7, K1
-	VBLENDMPS Z6, Z2, K1, Z2
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Z7
-	VCMPPS    $0x12, Z6, Z7, K1
-	VBLENDMPS Z6, Z3, K1, Z3
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Z7
-	VCMPPS    $0x12, Z6, Z7, K1
-	VBLENDMPS Z6, Z4, K1, Z4
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Z7
-	VCMPPS    $0x12, Z6, Z7, K1
-	VBLENDMPS Z6, Z5, K1, Z5
-
-skip16:
-	MOVQ    (AX), DI
-	ADDQ    CX, DI
-	VMOVUPS Z0, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z1, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z2, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z3, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z4, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z5, (DI)
-	MOVQ    208(AX), SI
-	IMUL3Q  $+24, SI, SI
-	ADDQ    SI, BX
-	MOVQ    192(AX), SI
-	IMUL3Q  $+24, SI, SI
-	ADDQ    SI, CX
-	ADDQ    $-6, DX
-	CMPQ    DX, $+6
-	JLT     done10
-	CMPQ    DX, $+7
-	JEQ     done10
-	CMPQ    DX, $+8
-	JNE     loop9
-
-done10:
-	CMPQ DX, $+4
-	JLT  done18
-	CMPQ DX, $+5
-	JEQ  done18
-
-loop17:
-	MOVQ       (AX), SI
-	ADDQ       CX, SI
-	MOVQ       192(AX), DI
-	IMUL3Q     $+4, DI, DI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	VXORPS     X0, X0, X0
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	VXORPS     X3, X3, X3
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
-
-loop19:
-	MOVQ    (DI), R9
-	IMUL3Q  $+4, R9, R9
-	LEAQ    (BX)(R9*1), R9
-	IMUL3Q  $+3, SI, R10
-	LEAQ    (R9)(R10*1), R10
-	MOVQ    48(AX), R11
-	MOVQ    8(DI), R12
-	IMUL3Q  $+4, R12, R12
-	ADDQ    R12, R11
-	MOVQ    216(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    200(AX), R13
-	IMUL3Q  $+4, R13, R13
-	MOVQ    184(AX), R14
-	PCALIGN $+32
-
-loop20:
-	VMOVUPS     (R11), Z4
-	VMOVUPS     (R9), Z5
-	VFMADD231PS Z4, Z5, Z0
-	VMOVUPS     (R9)(SI*1), Z5
-	VFMADD231PS Z4, Z5, Z1
-	VMOVUPS     (R9)(SI*2), Z5
-	VFMADD231PS Z4, Z5, Z2
-	VMOVUPS     (R10), Z5
-	VFMADD231PS Z4, Z5, Z3
-	ADDQ        R13, R11
-	ADDQ        R12, R9
-	ADDQ        R12, R10
-	DECQ        R14
-	JNE         loop20
-	ADDQ        $+16, DI
-	DECQ        R8
-	JNE         loop19
-	MOVQ        192(AX), SI
-	IMUL3Q      $+4, SI, SI
-	MOVQ        80(AX), DI
-	CMPQ        DI, $+0
-	JEQ         skip21
-	MOVQ        72(AX), DI
-	VMOVUPS     (DI), Z4
-	VADDPS      Z4, Z0, Z0
-	VADDPS      Z4, Z1, Z1
-	VADDPS      Z4, Z2, Z2
-	VADDPS      Z4, Z3, Z3
-
-skip21:
-	MOVQ    104(AX), DI
-	CMPQ    DI, $+0
-	JEQ     skip22
-	MOVQ    96(AX), DI
-	ADDQ    CX, DI
-	VMOVUPS (DI), Z4
-	VADDPS  Z4, Z0, Z0
-	ADDQ    SI, DI
-	VMOVUPS (DI), Z4
-	VADDPS  Z4, Z1, Z1
-	ADDQ    SI, DI
-	VMOVUPS (DI), Z4
-	VADDPS  Z4, Z2, Z2
-	ADDQ    SI, DI
-	VMOVUPS (DI), Z4
-	VADDPS  Z4, Z3, Z3
-
-skip22:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip23
-	VXORPS X4, X4, X4
-	VMAXPS Z0, Z4, Z0
-	VMAXPS Z1, Z4, Z1
-	VMAXPS Z2, Z4, Z2
-	VMAXPS Z3, Z4, Z3
-
-skip23:
-	MOVQ      128(AX), DI
-	CMPQ      DI, $+0
-	JEQ       skip24
-	VXORPS    X4, X4, X4
-	MOVQ      120(AX), DI
-	ADDQ      CX, DI
-	VMOVUPS   (DI), Z5
-	VCMPPS    $0x12, Z4, Z5, K1
-	VBLENDMPS Z4, Z0, K1, Z0
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Z5
-	VCMPPS    $0x12, Z4, Z5, K1
-	VBLENDMPS Z4, Z1, K1, Z1
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Z5
-	VCMPPS    $0x12, Z4, Z5, K1
-	VBLENDMPS Z4, Z2, K1, Z2
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Z5
-	VCMPPS    $0x12, Z4, Z5, K1
-	VBLENDMPS Z4, Z3, K1, Z3
-
-skip24:
-	MOVQ    (AX), DI
-	ADDQ    CX, DI
-	VMOVUPS Z0, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z1, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z2, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z3, (DI)
-	MOVQ    208(AX), SI
-	IMUL3Q  $+16, SI, SI
-	ADDQ    SI, BX
-	MOVQ    192(AX), SI
-	IMUL3Q  $+16, SI, SI
-	ADDQ    SI, CX
-	ADDQ    $-4, DX
-	CMPQ    DX, $+4
-	JLT     done18
-	CMPQ    DX, $+5
-	JNE     loop17
-
-done18:
-	CMPQ DX, $+3
-	JLT  done26
-
-loop25:
-	MOVQ       (AX), SI
-	ADDQ       CX, SI
-	MOVQ       192(AX), DI
-	IMUL3Q     $+4, DI, DI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	VXORPS     X0, X0, X0
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
-
-loop27:
-	MOVQ    (DI), R9
-	IMUL3Q  $+4, R9, R9
-	LEAQ    (BX)(R9*1), R9
-	MOVQ    48(AX), R10
-	MOVQ    8(DI), R11
-	IMUL3Q  $+4, R11, R11
-	ADDQ    R11, R10
-	MOVQ    216(AX), R11
-	IMUL3Q  $+4, R11, R11
-	MOVQ    200(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    184(AX), R13
-	PCALIGN $+32
-
-loop28:
-	VMOVUPS     (R10), Z3
-	VMOVUPS     (R9), Z4
-	VFMADD231PS Z3, Z4, Z0
-	VMOVUPS     (R9)(SI*1), Z4
-	VFMADD231PS Z3, Z4, Z1
-	VMOVUPS     (R9)(SI*2), Z4
-	VFMADD231PS Z3, Z4, Z2
-	ADDQ        R12, R10
-	ADDQ        R11, R9
-	DECQ        R13
-	JNE         loop28
-	ADDQ        $+16, DI
-	DECQ        R8
-	JNE         loop27
-	MOVQ        192(AX), SI
-	IMUL3Q      $+4, SI, SI
-	MOVQ        80(AX), DI
-	CMPQ        DI, $+0
-	JEQ         skip29
-	MOVQ        72(AX), DI
-	VMOVUPS     (DI), Z3
-	VADDPS      Z3, Z0, Z0
-	VADDPS      Z3, Z1, Z1
-	VADDPS      Z3, Z2, Z2
-
-skip29:
-	MOVQ    104(AX), DI
-	CMPQ    DI, $+0
-	JEQ     skip30
-	MOVQ    96(AX), DI
-	ADDQ    CX, DI
-	VMOVUPS (DI), Z3
-	VADDPS  Z3, Z0, Z0
-	ADDQ    SI, DI
-	VMOVUPS (DI), Z3
-	VADDPS  Z3, Z1, Z1
-	ADDQ    SI, DI
-	VMOVUPS (DI), Z3
-	VADDPS  Z3, Z2, Z2
-
-skip30:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip31
-	VXORPS X3, X3, X3
-	VMAXPS Z0, Z3, Z0
-	VMAXPS Z1, Z3, Z1
-	VMAXPS Z2, Z3, Z2
-
-skip31:
-	MOVQ      128(AX), DI
-	CMPQ      DI, $+0
-	JEQ       skip32
-	VXORPS    X3, X3, X3
-	MOVQ      120(AX), DI
-	ADDQ      CX, DI
-	VMOVUPS   (DI), Z4
-	VCMPPS    $0x12, Z3, Z4, K1
-	VBLENDMPS Z3, Z0, K1, Z0
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Z4
-	VCMPPS    $0x12, Z3, Z4, K1
-	VBLENDMPS Z3, Z1, K1, Z1
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Z4
-	VCMPPS    $0x12, Z3, Z4, K1
-	VBLENDMPS Z3, Z2, K1, Z2
-
-skip32:
-	MOVQ    (AX), DI
-	ADDQ    CX, DI
-	VMOVUPS Z0, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z1, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z2, (DI)
-	MOVQ    208(AX), SI
-	IMUL3Q  $+12, SI, SI
-	ADDQ    SI, BX
-	MOVQ    192(AX), SI
-	IMUL3Q  $+12, SI, SI
-	ADDQ    SI, CX
-	ADDQ    $-3, DX
-	CMPQ    DX, $+3
-	JGE     loop25
-
-done26:
-	CMPQ DX, $+2
-	JLT  done34
-
-loop33:
-	MOVQ       (AX), SI
-	ADDQ       CX, SI
-	MOVQ       192(AX), DI
-	IMUL3Q     $+4, DI, DI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	VXORPS     X0, X0, X0
-	VXORPS     X1, X1, X1
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
-
-loop35:
-	MOVQ    (DI), R9
-	IMUL3Q  $+4, R9, R9
-	LEAQ    (BX)(R9*1), R9
-	MOVQ    48(AX), R10
-	MOVQ    8(DI), R11
-	IMUL3Q  $+4, R11, R11
-	ADDQ    R11, R10
-	MOVQ    216(AX), R11
-	IMUL3Q  $+4, R11, R11
-	MOVQ    200(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    184(AX), R13
-	PCALIGN $+32
-
-loop36:
-	VMOVUPS     (R10), Z2
-	VMOVUPS     (R9), Z3
-	VFMADD231PS Z2, Z3, Z0
-	VMOVUPS     (R9)(SI*1), Z3
-	VFMADD231PS Z2, Z3, Z1
-	ADDQ        R12, R10
-	ADDQ        R11, R9
-	DECQ        R13
-	JNE         loop36
-	ADDQ        $+16, DI
-	DECQ        R8
-	JNE         loop35
-	MOVQ        192(AX), SI
-	IMUL3Q      $+4, SI, SI
-	MOVQ        80(AX), DI
-	CMPQ        DI, $+0
-	JEQ         skip37
-	MOVQ        72(AX), DI
-	VMOVUPS     (DI), Z2
-	VADDPS      Z2, Z0, Z0
-	VADDPS      Z2, Z1, Z1
-
-skip37:
-	MOVQ    104(AX), DI
-	CMPQ    DI, $+0
-	JEQ     skip38
-	MOVQ    96(AX), DI
-	ADDQ    CX, DI
-	VMOVUPS (DI), Z2
-	VADDPS  Z2, Z0, Z0
-	ADDQ    SI, DI
-	VMOVUPS (DI), Z2
-	VADDPS  Z2, Z1, Z1
-
-skip38:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip39
-	VXORPS X2, X2, X2
-	VMAXPS Z0, Z2, Z0
-	VMAXPS Z1, Z2, Z1
-
-skip39:
-	MOVQ      128(AX), DI
-	CMPQ      DI, $+0
-	JEQ       skip40
-	VXORPS    X2, X2, X2
-	MOVQ      120(AX), DI
-	ADDQ      CX, DI
-	VMOVUPS   (DI), Z3
-	VCMPPS    $0x12, Z2, Z3, K1
-	VBLENDMPS Z2, Z0, K1, Z0
-	ADDQ      SI, DI
-	VMOVUPS   (DI), Z3
-	VCMPPS    $0x12, Z2, Z3, K1
-	VBLENDMPS Z2, Z1, K1, Z1
-
-skip40:
-	MOVQ    (AX), DI
-	ADDQ    CX, DI
-	VMOVUPS Z0, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z1, (DI)
-	MOVQ    208(AX), SI
-	IMUL3Q  $+8, SI, SI
-	ADDQ    SI, BX
-	MOVQ    192(AX), SI
-	IMUL3Q  $+8, SI, SI
-	ADDQ    SI, CX
-	ADDQ    $-2, DX
-	CMPQ    DX, $+2
-	JGE     loop33
-
-done34:
-	CMPQ DX, $+1
-	JLT  done42
-
-loop41:
-	MOVQ       (AX), SI
-	ADDQ       CX, SI
-	MOVQ       192(AX), DI
-	IMUL3Q     $+4, DI, DI
-	PREFETCHT0 (SI)
-	VXORPS     X0, X0, X0
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), SI
-	MOVQ       152(AX), DI
-
-loop43:
-	MOVQ    (SI), R8
-	IMUL3Q  $+4, R8, R8
-	LEAQ    (BX)(R8*1), R8
-	MOVQ    48(AX), R9
-	MOVQ    8(SI), R10
-	IMUL3Q  $+4, R10, R10
-	ADDQ    R10, R9
-	MOVQ    216(AX), R10
-	IMUL3Q  $+4, R10, R10
-	MOVQ    200(AX), R11
-	IMUL3Q  $+4, R11, R11
-	MOVQ    184(AX), R12
-	PCALIGN $+32
-
-loop44:
-	VMOVUPS     (R9), Z1
-	VMOVUPS     (R8), Z2
-	VFMADD231PS Z1, Z2, Z0
-	ADDQ        R11, R9
-	ADDQ        R10, R8
-	DECQ        R12
-	JNE         loop44
-	ADDQ        $+16, SI
-	DECQ        DI
-	JNE         loop43
-	MOVQ        192(AX), SI
-	IMUL3Q      $+4, SI, SI
-	MOVQ        80(AX), SI
-	CMPQ        SI, $+0
-	JEQ         skip45
-	MOVQ        72(AX), SI
-	VMOVUPS     (SI), Z1
-	VADDPS      Z1, Z0, Z0
-
-skip45:
-	MOVQ    104(AX), SI
-	CMPQ    SI, $+0
-	JEQ     skip46
-	MOVQ    96(AX), SI
-	ADDQ    CX, SI
-	VMOVUPS (SI), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip46:
-	MOVQ   224(AX), SI
-	CMPQ   SI, $+0
-	JEQ    skip47
-	VXORPS X1, X1, X1
-	VMAXPS Z0, Z1, Z0
-
-skip47:
-	MOVQ      128(AX), SI
-	CMPQ      SI, $+0
-	JEQ       skip48
-	VXORPS    X1, X1, X1
-	MOVQ      120(AX), SI
-	ADDQ      CX, SI
-	VMOVUPS   (SI), Z2
-	VCMPPS    $0x12, Z1, Z2, K1
-	VBLENDMPS Z1, Z0, K1, Z0
-
-skip48:
-	MOVQ    (AX), SI
-	ADDQ    CX, SI
-	VMOVUPS Z0, (SI)
-	MOVQ    208(AX), SI
-	IMUL3Q  $+4, SI, SI
-	ADDQ    SI, BX
-	MOVQ    192(AX), SI
-	IMUL3Q  $+4, SI, SI
-	ADDQ    SI, CX
-	ADDQ    $-1, DX
-	CMPQ    DX, $+1
-	JGE     loop41
-
-done42:
-	VZEROUPPER
-	RET
-
-// func lanewisePartialAVX512(p *panel[float32])
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·lanewisePartialAVX512(SB), NOSPLIT, $0-8
+// func lanewiseAVX512(p *panel[float32])
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·lanewiseAVX512(SB), NOSPLIT, $0-8
 	MOVQ     p+0(FP), AX
 	MOVQ     24(AX), BX
 	MOVQ     $+0, CX
@@ -22851,58 +21986,43 @@ TEXT ·lanewisePartialAVX512(SB), NOSPLIT, $0-8
 	VMOVUPS  64(SI), Z0
 	VPMOVD2M Z0, K1
 	MOVQ     168(AX), DX
-	CMPQ     DX, $+8
+	CMPQ     DX, $+3
 	JLT      done2
-	CMPQ     DX, $+9
-	JEQ      done2
-	CMPQ     DX, $+10
-	JEQ      done2
 
 loop1:
-	MOVQ       (AX), SI
-	ADDQ       CX, SI
-	MOVQ       192(AX), DI
-	IMUL3Q     $+4, DI, DI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	VXORPS     X0, X0, X0
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	VXORPS     X3, X3, X3
-	VXORPS     X4, X4, X4
-	VXORPS     X5, X5, X5
-	VXORPS     X6, X6, X6
-	VXORPS     X7, X7, X7
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
+	MOVQ $+0, SI
+	MOVQ 176(AX), DI
+	CMPQ DI, $+64
+	JLT  done4
 
 loop3:
-	MOVQ    (DI), R9
-	IMUL3Q  $+4, R9, R9
-	LEAQ    (BX)(R9*1), R9
-	IMUL3Q  $+3, SI, R10
-	LEAQ    (R9)(R10*1), R10
-	IMUL3Q  $+3, SI, R11
-	LEAQ    (R10)(R11*1), R11
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	MOVQ   208(AX), R8
+	IMUL3Q $+4, R8, R8
+	MOVQ   144(AX), R9
+	MOVQ   152(AX), R10
+
+loop5:
+	MOVQ    (R9), R11
+	IMUL3Q  $+4, R11, R11
+	LEAQ    (BX)(R11*1), R11
+	ADDQ    SI, R11
 	MOVQ    48(AX), R12
-	MOVQ    8(DI), R13
+	MOVQ    8(R9), R13
 	IMUL3Q  $+4, R13, R13
 	ADDQ    R13, R12
+	ADDQ    SI, R12
 	MOVQ    216(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    200(AX), R14
@@ -22910,280 +22030,285 @@ loop3:
 	MOVQ    184(AX), R15
 	PCALIGN $+32
 
-loop4:
-	VMOVUPS.Z   (R12), K1, Z8
-	VMOVUPS.Z   (R9), K1, Z9
-	VFMADD231PS Z8, Z9, Z0
-	VMOVUPS.Z   (R9)(SI*1), K1, Z9
-	VFMADD231PS Z8, Z9, Z1
-	VMOVUPS.Z   (R9)(SI*2), K1, Z9
-	VFMADD231PS Z8, Z9, Z2
-	VMOVUPS.Z   (R10), K1, Z9
-	VFMADD231PS Z8, Z9, Z3
-	VMOVUPS.Z   (R10)(SI*1), K1, Z9
-	VFMADD231PS Z8, Z9, Z4
-	VMOVUPS.Z   (R10)(SI*2), K1, Z9
-	VFMADD231PS Z8, Z9, Z5
-	VMOVUPS.Z   (R11), K1, Z9
-	VFMADD231PS Z8, Z9, Z6
-	VMOVUPS.Z   (R11)(SI*1), K1, Z9
-	VFMADD231PS Z8, Z9, Z7
+loop6:
+	VMOVUPS     (R12), Z12
+	VMOVUPS     64(R12), Z13
+	VMOVUPS     128(R12), Z14
+	VMOVUPS     192(R12), Z15
+	VMOVUPS     (R11), Z16
+	VFMADD231PS Z12, Z16, Z0
+	VMOVUPS     64(R11), Z16
+	VFMADD231PS Z13, Z16, Z1
+	VMOVUPS     128(R11), Z16
+	VFMADD231PS Z14, Z16, Z2
+	VMOVUPS     192(R11), Z16
+	VFMADD231PS Z15, Z16, Z3
+	VMOVUPS     (R11)(R8*1), Z16
+	VFMADD231PS Z12, Z16, Z4
+	VMOVUPS     64(R11)(R8*1), Z16
+	VFMADD231PS Z13, Z16, Z5
+	VMOVUPS     128(R11)(R8*1), Z16
+	VFMADD231PS Z14, Z16, Z6
+	VMOVUPS     192(R11)(R8*1), Z16
+	VFMADD231PS Z15, Z16, Z7
+	VMOVUPS     (R11)(R8*2), Z16
+	VFMADD231PS Z12, Z16, Z8
+	VMOVUPS     64(R11)(R8*2), Z12
+	VFMADD231PS Z13, Z12, Z9
+	VMOVUPS     128(R11)(R8*2), Z12
+	VFMADD231PS Z14, Z12, Z10
+	VMOVUPS     192(R11)(R8*2), Z12
+	VFMADD231PS Z15, Z12, Z11
 	ADDQ        R14, R12
-	ADDQ        R13, R9
-	ADDQ        R13, R10
 	ADDQ        R13, R11
 	DECQ        R15
-	JNE         loop4
-	ADDQ        $+16, DI
-	DECQ        R8
-	JNE         loop3
-	MOVQ        192(AX), SI
-	IMUL3Q      $+4, SI, SI
-	MOVQ        80(AX), DI
-	CMPQ        DI, $+0
-	JEQ         skip5
-	MOVQ        72(AX), DI
-	VMOVUPS.Z   (DI), K1, Z8
-	VADDPS      Z8, Z0, Z0
-	VADDPS      Z8, Z1, Z1
-	VADDPS      Z8, Z2, Z2
-	VADDPS      Z8, Z3, Z3
-	VADDPS      Z8, Z4, Z4
-	VADDPS      Z8, Z5, Z5
-	VADDPS      Z8, Z6, Z6
-	VADDPS      Z8, Z7, Z7
-
-skip5:
-	MOVQ      104(AX), DI
-	CMPQ      DI, $+0
-	JEQ       skip6
-	MOVQ      96(AX), DI
-	ADDQ      CX, DI
-	VMOVUPS.Z (DI), K1, Z8
-	VADDPS    Z8, Z0, Z0
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z8
-	VADDPS    Z8, Z1, Z1
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z8
-	VADDPS    Z8, Z2, Z2
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z8
-	VADDPS    Z8, Z3, Z3
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z8
-	VADDPS    Z8, Z4, Z4
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z8
-	VADDPS    Z8, Z5, Z5
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z8
-	VADDPS    Z8, Z6, Z6
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z8
-	VADDPS    Z8, Z7, Z7
-
-skip6:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip7
-	VXORPS X8, X8, X8
-	VMAXPS Z0, Z8, Z0
-	VMAXPS Z1, Z8, Z1
-	VMAXPS Z2, Z8, Z2
-	VMAXPS Z3, Z8, Z3
-	VMAXPS Z4, Z8, Z4
-	VMAXPS Z5, Z8, Z5
-	VMAXPS Z6, Z8, Z6
-	VMAXPS Z7, Z8, Z7
+	JNE         loop6
+	ADDQ        $+16, R9
+	DECQ        R10
+	JNE         loop5
+	MOVQ        192(AX), R8
+	IMUL3Q      $+4, R8, R8
+	MOVQ        80(AX), R9
+	CMPQ        R9, $+0
+	JEQ         skip7
+	MOVQ        72(AX), R9
+	ADDQ        SI, R9
+	VMOVUPS     (R9), Z12
+	VMOVUPS     64(R9), Z13
+	VMOVUPS     128(R9), Z14
+	VMOVUPS     192(R9), Z15
+	VADDPS      Z12, Z0, Z0
+	VADDPS      Z13, Z1, Z1
+	VADDPS      Z14, Z2, Z2
+	VADDPS      Z15, Z3, Z3
+	VADDPS      Z12, Z4, Z4
+	VADDPS      Z13, Z5, Z5
+	VADDPS      Z14, Z6, Z6
+	VADDPS      Z15, Z7, Z7
+	VADDPS      Z12, Z8, Z8
+	VADDPS      Z13, Z9, Z9
+	VADDPS      Z14, Z10, Z10
+	VADDPS      Z15, Z11, Z11
 
 skip7:
-	MOVQ      128(AX), DI
-	CMPQ      DI, $+0
-	JEQ       skip8
-	VXORPS    X8, X8, X8
-	MOVQ      120(AX), DI
-	ADDQ      CX, DI
-	VMOVUPS.Z (DI), K1, Z9
-	VCMPPS    $0x12, Z8, Z9, K2
-	VBLENDMPS Z8, Z0, K2, Z0
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z9
-	VCMPPS    $0x12, Z8, Z9, K2
-	VBLENDMPS Z8, Z1, K2, Z1
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z9
-	VCMPPS    $0x12, Z8, Z9, K2
-	VBLENDMPS Z8, Z2, K2, Z2
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z9
-	VCMPPS    $0x12, Z8, Z9, K2
-	VBLENDMPS Z8, Z3, K2, Z3
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z9
-	VCMPPS    $0x12, Z8, Z9, K2
-	VBLENDMPS Z8, Z4, K2, Z4
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z9
-	VCMPPS    $0x12, Z8, Z9, K2
-	VBLENDMPS Z8, Z5, K2, Z5
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z9
-	VCMPPS    $0x12, Z8, Z9, K2
-	VBLENDMPS Z8, Z6, K2, Z6
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z9
-	VCMPPS    $0x12, Z8, Z9, K2
-	VBLENDMPS Z8, Z7, K2, Z7
+	MOVQ    104(AX), R9
+	CMPQ    R9, $+0
+	JEQ     skip8
+	MOVQ    96(AX), R9
+	ADDQ    CX, R9
+	ADDQ    SI, R9
+	VMOVUPS (R9), Z12
+	VMOVUPS 64(R9), Z13
+	VMOVUPS 128(R9), Z14
+	VMOVUPS 192(R9), Z15
+	VADDPS  Z12, Z0, Z0
+	VADDPS  Z13, Z1, Z1
+	VADDPS  Z14, Z2, Z2
+	VADDPS  Z15, Z3, Z3
+	ADDQ    R8, R9
+	VMOVUPS (R9), Z12
+	VMOVUPS 64(R9), Z13
+	VMOVUPS 128(R9), Z14
+	VMOVUPS 192(R9), Z15
+	VADDPS  Z12, Z4, Z4
+	VADDPS  Z13, Z5, Z5
+	VADDPS  Z14, Z6, Z6
+	VADDPS  Z15, Z7, Z7
+	ADDQ    R8, R9
+	VMOVUPS (R9), Z12
+	VMOVUPS 64(R9), Z13
+	VMOVUPS 128(R9), Z14
+	VMOVUPS 192(R9), Z15
+	VADDPS  Z12, Z8, Z8
+	VADDPS  Z13, Z9, Z9
+	VADDPS  Z14, Z10, Z10
+	VADDPS  Z15, Z11, Z11
 
 skip8:
-	MOVQ    (AX), DI
-	ADDQ    CX, DI
-	VMOVUPS Z0, K1, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z1, K1, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z2, K1, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z3, K1, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z4, K1, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z5, K1, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z6, K1, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z7, K1, (DI)
-	MOVQ    208(AX), SI
-	IMUL3Q  $+32, SI, SI
-	ADDQ    SI, BX
-	MOVQ    192(AX), SI
-	IMUL3Q  $+32, SI, SI
-	ADDQ    SI, CX
-	ADDQ    $-8, DX
-	CMPQ    DX, $+8
-	JLT     done2
-	CMPQ    DX, $+9
-	JEQ     done2
-	CMPQ    DX, $+10
-	JNE     loop1
+	MOVQ   224(AX), R9
+	CMPQ   R9, $+0
+	JEQ    skip9
+	VXORPS X12, X12, X12
+	VMAXPS Z0, Z12, Z0
+	VMAXPS Z1, Z12, Z1
+	VMAXPS Z2, Z12, Z2
+	VMAXPS Z3, Z12, Z3
+	VMAXPS Z4, Z12, Z4
+	VMAXPS Z5, Z12, Z5
+	VMAXPS Z6, Z12, Z6
+	VMAXPS Z7, Z12, Z7
+	VMAXPS Z8, Z12, Z8
+	VMAXPS Z9, Z12, Z9
+	VMAXPS Z10, Z12, Z10
+	VMAXPS Z11, Z12, Z11
 
-done2:
-	CMPQ DX, $+6
-	JLT  done10
-	CMPQ DX, $+7
-	JEQ  done10
-	CMPQ DX, $+8
-	JEQ  done10
+skip9:
+	MOVQ      128(AX), R9
+	CMPQ      R9, $+0
+	JEQ       skip10
+	VXORPS    X12, X12, X12
+	MOVQ      120(AX), R9
+	ADDQ      CX, R9
+	ADDQ      SI, R9
+	VMOVUPS   (R9), Z13
+	VMOVUPS   64(R9), Z14
+	VMOVUPS   128(R9), Z15
+	VMOVUPS   192(R9), Z16
+	VCMPPS    $0x12, Z12, Z13, K2
+	VCMPPS    $0x12, Z12, Z14, K3
+	VCMPPS    $0x12, Z12, Z15, K4
+	VCMPPS    $0x12, Z12, Z16, K5
+	VBLENDMPS Z12, Z0, K2, Z0
+	VBLENDMPS Z12, Z1, K3, Z1
+	VBLENDMPS Z12, Z2, K4, Z2
+	VBLENDMPS Z12, Z3, K5, Z3
+	ADDQ      R8, R9
+	VMOVUPS   (R9), Z13
+	VMOVUPS   64(R9), Z14
+	VMOVUPS   128(R9), Z15
+	VMOVUPS   192(R9), Z16
+	VCMPPS    $0x12, Z12, Z13, K2
+	VCMPPS    $0x12, Z12, Z14, K3
+	VCMPPS    $0x12, Z12, Z15, K4
+	VCMPPS    $0x12, Z12, Z16, K5
+	VBLENDMPS Z12, Z4, K2, Z4
+	VBLENDMPS Z12, Z5, K3, Z5
+	VBLENDMPS Z12, Z6, K4, Z6
+	VBLENDMPS Z12, Z7, K5, Z7
+	ADDQ      R8, R9
+	VMOVUPS   (R9), Z13
+	VMOVUPS   64(R9), Z14
+	VMOVUPS   128(R9), Z15
+	VMOVUPS   192(R9), Z16
+	VCMPPS    $0x12, Z12, Z13, K2
+	VCMPPS    $0x12, Z12, Z14, K3
+	VCMPPS    $0x12, Z12, Z15, K4
+	VCMPPS    $0x12, Z12, Z16, K5
+	VBLENDMPS Z12, Z8, K2, Z8
+	VBLENDMPS Z12, Z9, K3, Z9
+	VBLENDMPS Z12, Z10, K4, Z10
+	VBLENDMPS Z12, Z11, K5, Z11
 
-loop9:
-	MOVQ       (AX), SI
-	ADDQ       CX, SI
-	MOVQ       192(AX), DI
-	IMUL3Q     $+4, DI, DI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	VXORPS     X0, X0, X0
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	VXORPS     X3, X3, X3
-	VXORPS     X4, X4, X4
-	VXORPS     X5, X5, X5
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
+skip10:
+	MOVQ    (AX), R9
+	ADDQ    CX, R9
+	ADDQ    SI, R9
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	VMOVUPS Z2, 128(R9)
+	VMOVUPS Z3, 192(R9)
+	ADDQ    R8, R9
+	VMOVUPS Z4, (R9)
+	VMOVUPS Z5, 64(R9)
+	VMOVUPS Z6, 128(R9)
+	VMOVUPS Z7, 192(R9)
+	ADDQ    R8, R9
+	VMOVUPS Z8, (R9)
+	VMOVUPS Z9, 64(R9)
+	VMOVUPS Z10, 128(R9)
+	VMOVUPS Z11, 192(R9)
+	ADDQ    $+256, SI
+	ADDQ    $-64, DI
+	CMPQ    DI, $+64
+	JGE     loop3
+
+done4:
+	CMPQ DI, $+32
+	JLT  done12
 
 loop11:
-	MOVQ    (DI), R9
-	IMUL3Q  $+4, R9, R9
-	LEAQ    (BX)(R9*1), R9
-	IMUL3Q  $+3, SI, R10
-	LEAQ    (R9)(R10*1), R10
-	MOVQ    48(AX), R11
-	MOVQ    8(DI), R12
-	IMUL3Q  $+4, R12, R12
-	ADDQ    R12, R11
-	MOVQ    216(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    200(AX), R13
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	MOVQ   208(AX), R8
+	IMUL3Q $+4, R8, R8
+	MOVQ   144(AX), R9
+	MOVQ   152(AX), R10
+
+loop13:
+	MOVQ    (R9), R11
+	IMUL3Q  $+4, R11, R11
+	LEAQ    (BX)(R11*1), R11
+	ADDQ    SI, R11
+	MOVQ    48(AX), R12
+	MOVQ    8(R9), R13
 	IMUL3Q  $+4, R13, R13
-	MOVQ    184(AX), R14
+	ADDQ    R13, R12
+	ADDQ    SI, R12
+	MOVQ    216(AX), R13
+	IMUL3Q  $+4, R13, R13
+	MOVQ    200(AX), R14
+	IMUL3Q  $+4, R14, R14
+	MOVQ    184(AX), R15
 	PCALIGN $+32
 
-loop12:
-	VMOVUPS.Z   (R11), K1, Z6
-	VMOVUPS.Z   (R9), K1, Z7
-	VFMADD231PS Z6, Z7, Z0
-	VMOVUPS.Z   (R9)(SI*1), K1, Z7
-	VFMADD231PS Z6, Z7, Z1
-	VMOVUPS.Z   (R9)(SI*2), K1, Z7
-	VFMADD231PS Z6, Z7, Z2
-	VMOVUPS.Z   (R10), K1, Z7
-	VFMADD231PS Z6, Z7, Z3
-	VMOVUPS.Z   (R10)(SI*1), K1, Z7
-	VFMADD231PS Z6, Z7, Z4
-	VMOVUPS.Z   (R10)(SI*2), K1, Z7
-	VFMADD231PS Z6, Z7, Z5
+loop14:
+	VMOVUPS     (R12), Z6
+	VMOVUPS     64(R12), Z7
+	VMOVUPS     (R11), Z8
+	VFMADD231PS Z6, Z8, Z0
+	VMOVUPS     64(R11), Z8
+	VFMADD231PS Z7, Z8, Z1
+	VMOVUPS     (R11)(R8*1), Z8
+	VFMADD231PS Z6, Z8, Z2
+	VMOVUPS     64(R11)(R8*1), Z8
+	VFMADD231PS Z7, Z8, Z3
+	VMOVUPS     (R11)(R8*2), Z8
+	VFMADD231PS Z6, Z8, Z4
+	VMOVUPS     64(R11)(R8*2), Z6
+	VFMADD231PS Z7, Z6, Z5
+	ADDQ        R14, R12
 	ADDQ        R13, R11
-	ADDQ        R12, R9
-	ADDQ        R12, R10
-	DECQ        R14
-	JNE         loop12
-	ADDQ        $+16, DI
-	DECQ        R8
-	JNE         loop11
-	MOVQ        192(AX), SI
-	IMUL3Q      $+4, SI, SI
-	MOVQ        80(AX), DI
-	CMPQ        DI, $+0
-	JEQ         skip13
-	MOVQ        72(AX), DI
-	VMOVUPS.Z   (DI), K1, Z6
+	DECQ        R15
+	JNE         loop14
+	ADDQ        $+16, R9
+	DECQ        R10
+	JNE         loop13
+	MOVQ        192(AX), R8
+	IMUL3Q      $+4, R8, R8
+	MOVQ        80(AX), R9
+	CMPQ        R9, $+0
+	JEQ         skip15
+	MOVQ        72(AX), R9
+	ADDQ        SI, R9
+	VMOVUPS     (R9), Z6
+	VMOVUPS     64(R9), Z7
 	VADDPS      Z6, Z0, Z0
-	VADDPS      Z6, Z1, Z1
+	VADDPS      Z7, Z1, Z1
 	VADDPS      Z6, Z2, Z2
-	VADDPS      Z6, Z3, Z3
+	VADDPS      Z7, Z3, Z3
 	VADDPS      Z6, Z4, Z4
-	VADDPS      Z6, Z5, Z5
+	VADDPS      Z7, Z5, Z5
 
-skip13:
-	MOVQ      104(AX), DI
-	CMPQ      DI, $+0
-	JEQ       skip14
-	MOVQ      96(AX), DI
-	ADDQ      CX, DI
-	VMOVUPS.Z (DI), K1, Z6
-	VADDPS    Z6, Z0, Z0
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z6
-	VADDPS    Z6, Z1, Z1
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z6
-	VADDPS    Z6, Z2, Z2
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z6
-	VADDPS    Z6, Z3, Z3
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z6
-	VADDPS    Z6, Z4, Z4
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z6
-	VADDPS    Z6, Z5, Z5
+skip15:
+	MOVQ    104(AX), R9
+	CMPQ    R9, $+0
+	JEQ     skip16
+	MOVQ    96(AX), R9
+	ADDQ    CX, R9
+	ADDQ    SI, R9
+	VMOVUPS (R9), Z6
+	VMOVUPS 64(R9), Z7
+	VADDPS  Z6, Z0, Z0
+	VADDPS  Z7, Z1, Z1
+	ADDQ    R8, R9
+	VMOVUPS (R9), Z6
+	VMOVUPS 64(R9), Z7
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z7, Z3, Z3
+	ADDQ    R8, R9
+	VMOVUPS (R9), Z6
+	VMOVUPS 64(R9), Z7
+	VADDPS  Z6, Z4, Z4
+	VADDPS  Z7, Z5, Z5
 
-skip14:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip15
+skip16:
+	MOVQ   224(AX), R9
+	CMPQ   R9, $+0
+	JEQ    skip17
 	VXORPS X6, X6, X6
 	VMAXPS Z0, Z6, Z0
 	VMAXPS Z1, Z6, Z1
@@ -23192,102 +22317,189 @@ skip14:
 	VMAXPS Z4, Z6, Z4
 	VMAXPS Z5, Z6, Z5
 
-skip15:
-	MOVQ      128(AX), DI
-	CMPQ      DI, $+0
-	JEQ       skip16
+skip17:
+	MOVQ      128(AX), R9
+	CMPQ      R9, $+0
+	JEQ       skip18
 	VXORPS    X6, X6, X6
-	MOVQ      120(AX), DI
-	ADDQ      CX, DI
-	VMOVUPS.Z (DI), K1, Z7
+	MOVQ      120(AX), R9
+	ADDQ      CX, R9
+	ADDQ      SI, R9
+	VMOVUPS   (R9), Z7
+	VMOVUPS   64(R9), Z8
 	VCMPPS    $0x12, Z6, Z7, K2
+	VCMPPS    $0x12, Z6, Z8, K3
 	VBLENDMPS Z6, Z0, K2, Z0
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z7
+	VBLENDMPS Z6, Z1, K3, Z1
+	ADDQ      R8, R9
+	VMOVUPS   (R9), Z7
+	VMOVUPS   64(R9), Z8
 	VCMPPS    $0x12, Z6, Z7, K2
-	VBLENDMPS Z6, Z1, K2, Z1
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z7
-	VCMPPS    $0x12, Z6, Z7, K2
+	VCMPPS    $0x12, Z6, Z8, K3
 	VBLENDMPS Z6, Z2, K2, Z2
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z7
+	VBLENDMPS Z6, Z3, K3, Z3
+	ADDQ      R8, R9
+	VMOVUPS   (R9), Z7
+	VMOVUPS   64(R9), Z8
 	VCMPPS    $0x12, Z6, Z7, K2
-	VBLENDMPS Z6, Z3, K2, Z3
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z7
-	VCMPPS    $0x12, Z6, Z7, K2
+	VCMPPS    $0x12, Z6, Z8, K3
 	VBLENDMPS Z6, Z4, K2, Z4
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z7
-	VCMPPS    $0x12, Z6, Z7, K2
-	VBLENDMPS Z6, Z5, K2, Z5
+	VBLENDMPS Z6, Z5, K3, Z5
 
-skip16:
-	MOVQ    (AX), DI
-	ADDQ    CX, DI
-	VMOVUPS Z0, K1, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z1, K1, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z2, K1, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z3, K1, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z4, K1, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z5, K1, (DI)
-	MOVQ    208(AX), SI
-	IMUL3Q  $+24, SI, SI
-	ADDQ    SI, BX
-	MOVQ    192(AX), SI
-	IMUL3Q  $+24, SI, SI
-	ADDQ    SI, CX
-	ADDQ    $-6, DX
-	CMPQ    DX, $+6
-	JLT     done10
-	CMPQ    DX, $+7
-	JEQ     done10
-	CMPQ    DX, $+8
-	JNE     loop9
+skip18:
+	MOVQ    (AX), R9
+	ADDQ    CX, R9
+	ADDQ    SI, R9
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	ADDQ    R8, R9
+	VMOVUPS Z2, (R9)
+	VMOVUPS Z3, 64(R9)
+	ADDQ    R8, R9
+	VMOVUPS Z4, (R9)
+	VMOVUPS Z5, 64(R9)
+	ADDQ    $+128, SI
+	ADDQ    $-32, DI
+	CMPQ    DI, $+32
+	JGE     loop11
 
-done10:
-	CMPQ DX, $+4
-	JLT  done18
-	CMPQ DX, $+5
-	JEQ  done18
-
-loop17:
-	MOVQ       (AX), SI
-	ADDQ       CX, SI
-	MOVQ       192(AX), DI
-	IMUL3Q     $+4, DI, DI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	VXORPS     X0, X0, X0
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	VXORPS     X3, X3, X3
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
+done12:
+	CMPQ DI, $+16
+	JLT  done20
 
 loop19:
-	MOVQ    (DI), R9
-	IMUL3Q  $+4, R9, R9
-	LEAQ    (BX)(R9*1), R9
-	IMUL3Q  $+3, SI, R10
-	LEAQ    (R9)(R10*1), R10
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	MOVQ   208(AX), R8
+	IMUL3Q $+4, R8, R8
+	MOVQ   144(AX), R9
+	MOVQ   152(AX), R10
+
+loop21:
+	MOVQ    (R9), R11
+	IMUL3Q  $+4, R11, R11
+	LEAQ    (BX)(R11*1), R11
+	ADDQ    SI, R11
+	MOVQ    48(AX), R12
+	MOVQ    8(R9), R13
+	IMUL3Q  $+4, R13, R13
+	ADDQ    R13, R12
+	ADDQ    SI, R12
+	MOVQ    216(AX), R13
+	IMUL3Q  $+4, R13, R13
+	MOVQ    200(AX), R14
+	IMUL3Q  $+4, R14, R14
+	MOVQ    184(AX), R15
+	PCALIGN $+32
+
+loop22:
+	VMOVUPS     (R12), Z3
+	VMOVUPS     (R11), Z4
+	VFMADD231PS Z3, Z4, Z0
+	VMOVUPS     (R11)(R8*1), Z4
+	VFMADD231PS Z3, Z4, Z1
+	VMOVUPS     (R11)(R8*2), Z4
+	VFMADD231PS Z3, Z4, Z2
+	ADDQ        R14, R12
+	ADDQ        R13, R11
+	DECQ        R15
+	JNE         loop22
+	ADDQ        $+16, R9
+	DECQ        R10
+	JNE         loop21
+	MOVQ        192(AX), R8
+	IMUL3Q      $+4, R8, R8
+	MOVQ        80(AX), R9
+	CMPQ        R9, $+0
+	JEQ         skip23
+	MOVQ        72(AX), R9
+	ADDQ        SI, R9
+	VMOVUPS     (R9), Z3
+	VADDPS      Z3, Z0, Z0
+	VADDPS      Z3, Z1, Z1
+	VADDPS      Z3, Z2, Z2
+
+skip23:
+	MOVQ    104(AX), R9
+	CMPQ    R9, $+0
+	JEQ     skip24
+	MOVQ    96(AX), R9
+	ADDQ    CX, R9
+	ADDQ    SI, R9
+	VMOVUPS (R9), Z3
+	VADDPS  Z3, Z0, Z0
+	ADDQ    R8, R9
+	VMOVUPS (R9), Z3
+	VADDPS  Z3, Z1, Z1
+	ADDQ    R8, R9
+	VMOVUPS (R9), Z3
+	VADDPS  Z3, Z2, Z2
+
+skip24:
+	MOVQ   224(AX), R9
+	CMPQ   R9, $+0
+	JEQ    skip25
+	VXORPS X3, X3, X3
+	VMAXPS Z0, Z3, Z0
+	VMAXPS Z1, Z3, Z1
+	VMAXPS Z2, Z3, Z2
+
+skip25:
+	MOVQ      128(AX), R9
+	CMPQ      R9, $+0
+	JEQ       skip26
+	VXORPS    X3, X3, X3
+	MOVQ      120(AX), R9
+	ADDQ      CX, R9
+	ADDQ      SI, R9
+	VMOVUPS   (R9), Z4
+	VCMPPS    $0x12, Z3, Z4, K2
+	VBLENDMPS Z3, Z0, K2, Z0
+	ADDQ      R8, R9
+	VMOVUPS   (R9), Z4
+	VCMPPS    $0x12, Z3, Z4, K2
+	VBLENDMPS Z3, Z1, K2, Z1
+	ADDQ      R8, R9
+	VMOVUPS   (R9), Z4
+	VCMPPS    $0x12, Z3, Z4, K2
+	VBLENDMPS Z3, Z2, K2, Z2
+
+skip26:
+	MOVQ    (AX), R9
+	ADDQ    CX, R9
+	ADDQ    SI, R9
+	VMOVUPS Z0, (R9)
+	ADDQ    R8, R9
+	VMOVUPS Z1, (R9)
+	ADDQ    R8, R9
+	VMOVUPS Z2, (R9)
+	ADDQ    $+64, SI
+	ADDQ    $-16, DI
+	CMPQ    DI, $+16
+	JGE     loop19
+
+done20:
+	CMPQ   DI, $+0
+	JLE    skip27
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	MOVQ   208(AX), DI
+	IMUL3Q $+4, DI, DI
+	MOVQ   144(AX), R8
+	MOVQ   152(AX), R9
+
+loop28:
+	MOVQ    (R8), R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (BX)(R10*1), R10
+	ADDQ    SI, R10
 	MOVQ    48(AX), R11
-	MOVQ    8(DI), R12
+	MOVQ    8(R8), R12
 	IMUL3Q  $+4, R12, R12
 	ADDQ    R12, R11
+	ADDQ    SI, R11
 	MOVQ    216(AX), R12
 	IMUL3Q  $+4, R12, R12
 	MOVQ    200(AX), R13
@@ -23295,139 +22507,441 @@ loop19:
 	MOVQ    184(AX), R14
 	PCALIGN $+32
 
-loop20:
-	VMOVUPS.Z   (R11), K1, Z4
-	VMOVUPS.Z   (R9), K1, Z5
-	VFMADD231PS Z4, Z5, Z0
-	VMOVUPS.Z   (R9)(SI*1), K1, Z5
-	VFMADD231PS Z4, Z5, Z1
-	VMOVUPS.Z   (R9)(SI*2), K1, Z5
-	VFMADD231PS Z4, Z5, Z2
-	VMOVUPS.Z   (R10), K1, Z5
-	VFMADD231PS Z4, Z5, Z3
+loop29:
+	VMOVUPS.Z   (R11), K1, Z3
+	VMOVUPS.Z   (R10), K1, Z4
+	VFMADD231PS Z3, Z4, Z0
+	VMOVUPS.Z   (R10)(DI*1), K1, Z4
+	VFMADD231PS Z3, Z4, Z1
+	VMOVUPS.Z   (R10)(DI*2), K1, Z4
+	VFMADD231PS Z3, Z4, Z2
 	ADDQ        R13, R11
-	ADDQ        R12, R9
 	ADDQ        R12, R10
 	DECQ        R14
-	JNE         loop20
-	ADDQ        $+16, DI
-	DECQ        R8
-	JNE         loop19
-	MOVQ        192(AX), SI
-	IMUL3Q      $+4, SI, SI
-	MOVQ        80(AX), DI
-	CMPQ        DI, $+0
-	JEQ         skip21
-	MOVQ        72(AX), DI
-	VMOVUPS.Z   (DI), K1, Z4
+	JNE         loop29
+	ADDQ        $+16, R8
+	DECQ        R9
+	JNE         loop28
+	MOVQ        192(AX), DI
+	IMUL3Q      $+4, DI, DI
+	MOVQ        80(AX), R8
+	CMPQ        R8, $+0
+	JEQ         skip30
+	MOVQ        72(AX), R8
+	ADDQ        SI, R8
+	VMOVUPS.Z   (R8), K1, Z3
+	VADDPS      Z3, Z0, Z0
+	VADDPS      Z3, Z1, Z1
+	VADDPS      Z3, Z2, Z2
+
+skip30:
+	MOVQ      104(AX), R8
+	CMPQ      R8, $+0
+	JEQ       skip31
+	MOVQ      96(AX), R8
+	ADDQ      CX, R8
+	ADDQ      SI, R8
+	VMOVUPS.Z (R8), K1, Z3
+	VADDPS    Z3, Z0, Z0
+	ADDQ      DI, R8
+	VMOVUPS.Z (R8), K1, Z3
+	VADDPS    Z3, Z1, Z1
+	ADDQ      DI, R8
+	VMOVUPS.Z (R8), K1, Z3
+	VADDPS    Z3, Z2, Z2
+
+skip31:
+	MOVQ   224(AX), R8
+	CMPQ   R8, $+0
+	JEQ    skip32
+	VXORPS X3, X3, X3
+	VMAXPS Z0, Z3, Z0
+	VMAXPS Z1, Z3, Z1
+	VMAXPS Z2, Z3, Z2
+
+skip32:
+	MOVQ      128(AX), R8
+	CMPQ      R8, $+0
+	JEQ       skip33
+	VXORPS    X3, X3, X3
+	MOVQ      120(AX), R8
+	ADDQ      CX, R8
+	ADDQ      SI, R8
+	VMOVUPS.Z (R8), K1, Z4
+	VCMPPS    $0x12, Z3, Z4, K2
+	VBLENDMPS Z3, Z0, K2, Z0
+	ADDQ      DI, R8
+	VMOVUPS.Z (R8), K1, Z4
+	VCMPPS    $0x12, Z3, Z4, K2
+	VBLENDMPS Z3, Z1, K2, Z1
+	ADDQ      DI, R8
+	VMOVUPS.Z (R8), K1, Z4
+	VCMPPS    $0x12, Z3, Z4, K2
+	VBLENDMPS Z3, Z2, K2, Z2
+
+skip33:
+	MOVQ    (AX), R8
+	ADDQ    CX, R8
+	ADDQ    SI, R8
+	VMOVUPS Z0, K1, (R8)
+	ADDQ    DI, R8
+	VMOVUPS Z1, K1, (R8)
+	ADDQ    DI, R8
+	VMOVUPS Z2, K1, (R8)
+	ADDQ    $+64, SI
+
+skip27:
+	MOVQ   208(AX), SI
+	IMUL3Q $+12, SI, SI
+	ADDQ   SI, BX
+	MOVQ   192(AX), SI
+	IMUL3Q $+12, SI, SI
+	ADDQ   SI, CX
+	ADDQ   $-3, DX
+	CMPQ   DX, $+3
+	JGE    loop1
+
+done2:
+	CMPQ DX, $+1
+	JLT  done35
+
+loop34:
+	MOVQ $+0, SI
+	MOVQ 176(AX), DI
+	CMPQ DI, $+64
+	JLT  done37
+
+loop36:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   208(AX), R8
+	IMUL3Q $+4, R8, R8
+	MOVQ   144(AX), R8
+	MOVQ   152(AX), R9
+
+loop38:
+	MOVQ    (R8), R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (BX)(R10*1), R10
+	ADDQ    SI, R10
+	MOVQ    48(AX), R11
+	MOVQ    8(R8), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R11
+	ADDQ    SI, R11
+	MOVQ    216(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    200(AX), R13
+	IMUL3Q  $+4, R13, R13
+	MOVQ    184(AX), R14
+	PCALIGN $+32
+
+loop39:
+	VMOVUPS     (R11), Z4
+	VMOVUPS     64(R11), Z5
+	VMOVUPS     128(R11), Z6
+	VMOVUPS     192(R11), Z7
+	VMOVUPS     (R10), Z8
+	VFMADD231PS Z4, Z8, Z0
+	VMOVUPS     64(R10), Z4
+	VFMADD231PS Z5, Z4, Z1
+	VMOVUPS     128(R10), Z4
+	VFMADD231PS Z6, Z4, Z2
+	VMOVUPS     192(R10), Z4
+	VFMADD231PS Z7, Z4, Z3
+	ADDQ        R13, R11
+	ADDQ        R12, R10
+	DECQ        R14
+	JNE         loop39
+	ADDQ        $+16, R8
+	DECQ        R9
+	JNE         loop38
+	MOVQ        192(AX), R8
+	IMUL3Q      $+4, R8, R8
+	MOVQ        80(AX), R8
+	CMPQ        R8, $+0
+	JEQ         skip40
+	MOVQ        72(AX), R8
+	ADDQ        SI, R8
+	VMOVUPS     (R8), Z4
+	VMOVUPS     64(R8), Z5
+	VMOVUPS     128(R8), Z6
+	VMOVUPS     192(R8), Z7
 	VADDPS      Z4, Z0, Z0
-	VADDPS      Z4, Z1, Z1
-	VADDPS      Z4, Z2, Z2
-	VADDPS      Z4, Z3, Z3
+	VADDPS      Z5, Z1, Z1
+	VADDPS      Z6, Z2, Z2
+	VADDPS      Z7, Z3, Z3
 
-skip21:
-	MOVQ      104(AX), DI
-	CMPQ      DI, $+0
-	JEQ       skip22
-	MOVQ      96(AX), DI
-	ADDQ      CX, DI
-	VMOVUPS.Z (DI), K1, Z4
-	VADDPS    Z4, Z0, Z0
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z4
-	VADDPS    Z4, Z1, Z1
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z4
-	VADDPS    Z4, Z2, Z2
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z4
-	VADDPS    Z4, Z3, Z3
+skip40:
+	MOVQ    104(AX), R8
+	CMPQ    R8, $+0
+	JEQ     skip41
+	MOVQ    96(AX), R8
+	ADDQ    CX, R8
+	ADDQ    SI, R8
+	VMOVUPS (R8), Z4
+	VMOVUPS 64(R8), Z5
+	VMOVUPS 128(R8), Z6
+	VMOVUPS 192(R8), Z7
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z5, Z1, Z1
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z7, Z3, Z3
 
-skip22:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip23
+skip41:
+	MOVQ   224(AX), R8
+	CMPQ   R8, $+0
+	JEQ    skip42
 	VXORPS X4, X4, X4
 	VMAXPS Z0, Z4, Z0
 	VMAXPS Z1, Z4, Z1
 	VMAXPS Z2, Z4, Z2
 	VMAXPS Z3, Z4, Z3
 
-skip23:
-	MOVQ      128(AX), DI
-	CMPQ      DI, $+0
-	JEQ       skip24
+skip42:
+	MOVQ      128(AX), R8
+	CMPQ      R8, $+0
+	JEQ       skip43
 	VXORPS    X4, X4, X4
-	MOVQ      120(AX), DI
-	ADDQ      CX, DI
-	VMOVUPS.Z (DI), K1, Z5
+	MOVQ      120(AX), R8
+	ADDQ      CX, R8
+	ADDQ      SI, R8
+	VMOVUPS   (R8), Z5
+	VMOVUPS   64(R8), Z6
+	VMOVUPS   128(R8), Z7
+	VMOVUPS   192(R8), Z8
 	VCMPPS    $0x12, Z4, Z5, K2
+	VCMPPS    $0x12, Z4, Z6, K3
+	VCMPPS    $0x12, Z4, Z7, K4
+	VCMPPS    $0x12, Z4, Z8, K5
 	VBLENDMPS Z4, Z0, K2, Z0
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z5
-	VCMPPS    $0x12, Z4, Z5, K2
-	VBLENDMPS Z4, Z1, K2, Z1
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z5
-	VCMPPS    $0x12, Z4, Z5, K2
-	VBLENDMPS Z4, Z2, K2, Z2
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z5
-	VCMPPS    $0x12, Z4, Z5, K2
-	VBLENDMPS Z4, Z3, K2, Z3
+	VBLENDMPS Z4, Z1, K3, Z1
+	VBLENDMPS Z4, Z2, K4, Z2
+	VBLENDMPS Z4, Z3, K5, Z3
 
-skip24:
-	MOVQ    (AX), DI
-	ADDQ    CX, DI
-	VMOVUPS Z0, K1, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z1, K1, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z2, K1, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z3, K1, (DI)
-	MOVQ    208(AX), SI
-	IMUL3Q  $+16, SI, SI
-	ADDQ    SI, BX
-	MOVQ    192(AX), SI
-	IMUL3Q  $+16, SI, SI
-	ADDQ    SI, CX
-	ADDQ    $-4, DX
-	CMPQ    DX, $+4
-	JLT     done18
-	CMPQ    DX, $+5
-	JNE     loop17
+skip43:
+	MOVQ    (AX), R8
+	ADDQ    CX, R8
+	ADDQ    SI, R8
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 64(R8)
+	VMOVUPS Z2, 128(R8)
+	VMOVUPS Z3, 192(R8)
+	ADDQ    $+256, SI
+	ADDQ    $-64, DI
+	CMPQ    DI, $+64
+	JGE     loop36
 
-done18:
-	CMPQ DX, $+3
-	JLT  done26
+done37:
+	CMPQ DI, $+32
+	JLT  done45
 
-loop25:
-	MOVQ       (AX), SI
-	ADDQ       CX, SI
-	MOVQ       192(AX), DI
-	IMUL3Q     $+4, DI, DI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	VXORPS     X0, X0, X0
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
+loop44:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   208(AX), R8
+	IMUL3Q $+4, R8, R8
+	MOVQ   144(AX), R8
+	MOVQ   152(AX), R9
 
-loop27:
+loop46:
+	MOVQ    (R8), R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (BX)(R10*1), R10
+	ADDQ    SI, R10
+	MOVQ    48(AX), R11
+	MOVQ    8(R8), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R11
+	ADDQ    SI, R11
+	MOVQ    216(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    200(AX), R13
+	IMUL3Q  $+4, R13, R13
+	MOVQ    184(AX), R14
+	PCALIGN $+32
+
+loop47:
+	VMOVUPS     (R11), Z2
+	VMOVUPS     64(R11), Z3
+	VMOVUPS     (R10), Z4
+	VFMADD231PS Z2, Z4, Z0
+	VMOVUPS     64(R10), Z2
+	VFMADD231PS Z3, Z2, Z1
+	ADDQ        R13, R11
+	ADDQ        R12, R10
+	DECQ        R14
+	JNE         loop47
+	ADDQ        $+16, R8
+	DECQ        R9
+	JNE         loop46
+	MOVQ        192(AX), R8
+	IMUL3Q      $+4, R8, R8
+	MOVQ        80(AX), R8
+	CMPQ        R8, $+0
+	JEQ         skip48
+	MOVQ        72(AX), R8
+	ADDQ        SI, R8
+	VMOVUPS     (R8), Z2
+	VMOVUPS     64(R8), Z3
+	VADDPS      Z2, Z0, Z0
+	VADDPS      Z3, Z1, Z1
+
+skip48:
+	MOVQ    104(AX), R8
+	CMPQ    R8, $+0
+	JEQ     skip49
+	MOVQ    96(AX), R8
+	ADDQ    CX, R8
+	ADDQ    SI, R8
+	VMOVUPS (R8), Z2
+	VMOVUPS 64(R8), Z3
+	VADDPS  Z2, Z0, Z0
+	VADDPS  Z3, Z1, Z1
+
+skip49:
+	MOVQ   224(AX), R8
+	CMPQ   R8, $+0
+	JEQ    skip50
+	VXORPS X2, X2, X2
+	VMAXPS Z0, Z2, Z0
+	VMAXPS Z1, Z2, Z1
+
+skip50:
+	MOVQ      128(AX), R8
+	CMPQ      R8, $+0
+	JEQ       skip51
+	VXORPS    X2, X2, X2
+	MOVQ      120(AX), R8
+	ADDQ      CX, R8
+	ADDQ      SI, R8
+	VMOVUPS   (R8), Z3
+	VMOVUPS   64(R8), Z4
+	VCMPPS    $0x12, Z2, Z3, K2
+	VCMPPS    $0x12, Z2, Z4, K3
+	VBLENDMPS Z2, Z0, K2, Z0
+	VBLENDMPS Z2, Z1, K3, Z1
+
+skip51:
+	MOVQ    (AX), R8
+	ADDQ    CX, R8
+	ADDQ    SI, R8
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 64(R8)
+	ADDQ    $+128, SI
+	ADDQ    $-32, DI
+	CMPQ    DI, $+32
+	JGE     loop44
+
+done45:
+	CMPQ DI, $+16
+	JLT  done53
+
+loop52:
+	VXORPS X0, X0, X0
+	MOVQ   208(AX), R8
+	IMUL3Q $+4, R8, R8
+	MOVQ   144(AX), R8
+	MOVQ   152(AX), R9
+
+loop54:
+	MOVQ    (R8), R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (BX)(R10*1), R10
+	ADDQ    SI, R10
+	MOVQ    48(AX), R11
+	MOVQ    8(R8), R12
+	IMUL3Q  $+4, R12, R12
+	ADDQ    R12, R11
+	ADDQ    SI, R11
+	MOVQ    216(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    200(AX), R13
+	IMUL3Q  $+4, R13, R13
+	MOVQ    184(AX), R14
+	PCALIGN $+32
+
+loop55:
+	VMOVUPS     (R11), Z1
+	VMOVUPS     (R10), Z2
+	VFMADD231PS Z1, Z2, Z0
+	ADDQ        R13, R11
+	ADDQ        R12, R10
+	DECQ        R14
+	JNE         loop55
+	ADDQ        $+16, R8
+	DECQ        R9
+	JNE         loop54
+	MOVQ        192(AX), R8
+	IMUL3Q      $+4, R8, R8
+	MOVQ        80(AX), R8
+	CMPQ        R8, $+0
+	JEQ         skip56
+	MOVQ        72(AX), R8
+	ADDQ        SI, R8
+	VMOVUPS     (R8), Z1
+	VADDPS      Z1, Z0, Z0
+
+skip56:
+	MOVQ    104(AX), R8
+	CMPQ    R8, $+0
+	JEQ     skip57
+	MOVQ    96(AX), R8
+	ADDQ    CX, R8
+	ADDQ    SI, R8
+	VMOVUPS (R8), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip57:
+	MOVQ   224(AX), R8
+	CMPQ   R8, $+0
+	JEQ    skip58
+	VXORPS X1, X1, X1
+	VMAXPS Z0, Z1, Z0
+
+skip58:
+	MOVQ      128(AX), R8
+	CMPQ      R8, $+0
+	JEQ       skip59
+	VXORPS    X1, X1, X1
+	MOVQ      120(AX), R8
+	ADDQ      CX, R8
+	ADDQ      SI, R8
+	VMOVUPS   (R8), Z2
+	VCMPPS    $0x12, Z1, Z2, K2
+	VBLENDMPS Z1, Z0, K2, Z0
+
+skip59:
+	MOVQ    (AX), R8
+	ADDQ    CX, R8
+	ADDQ    SI, R8
+	VMOVUPS Z0, (R8)
+	ADDQ    $+64, SI
+	ADDQ    $-16, DI
+	CMPQ    DI, $+16
+	JGE     loop52
+
+done53:
+	CMPQ   DI, $+0
+	JLE    skip60
+	VXORPS X0, X0, X0
+	MOVQ   208(AX), DI
+	IMUL3Q $+4, DI, DI
+	MOVQ   144(AX), DI
+	MOVQ   152(AX), R8
+
+loop61:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
+	ADDQ    SI, R9
 	MOVQ    48(AX), R10
 	MOVQ    8(DI), R11
 	IMUL3Q  $+4, R11, R11
 	ADDQ    R11, R10
+	ADDQ    SI, R10
 	MOVQ    216(AX), R11
 	IMUL3Q  $+4, R11, R11
 	MOVQ    200(AX), R12
@@ -23435,294 +22949,3591 @@ loop27:
 	MOVQ    184(AX), R13
 	PCALIGN $+32
 
-loop28:
-	VMOVUPS.Z   (R10), K1, Z3
-	VMOVUPS.Z   (R9), K1, Z4
-	VFMADD231PS Z3, Z4, Z0
-	VMOVUPS.Z   (R9)(SI*1), K1, Z4
-	VFMADD231PS Z3, Z4, Z1
-	VMOVUPS.Z   (R9)(SI*2), K1, Z4
-	VFMADD231PS Z3, Z4, Z2
+loop62:
+	VMOVUPS.Z   (R10), K1, Z1
+	VMOVUPS.Z   (R9), K1, Z2
+	VFMADD231PS Z1, Z2, Z0
 	ADDQ        R12, R10
 	ADDQ        R11, R9
 	DECQ        R13
-	JNE         loop28
+	JNE         loop62
 	ADDQ        $+16, DI
 	DECQ        R8
-	JNE         loop27
-	MOVQ        192(AX), SI
-	IMUL3Q      $+4, SI, SI
+	JNE         loop61
+	MOVQ        192(AX), DI
+	IMUL3Q      $+4, DI, DI
 	MOVQ        80(AX), DI
 	CMPQ        DI, $+0
-	JEQ         skip29
+	JEQ         skip63
 	MOVQ        72(AX), DI
-	VMOVUPS.Z   (DI), K1, Z3
-	VADDPS      Z3, Z0, Z0
-	VADDPS      Z3, Z1, Z1
-	VADDPS      Z3, Z2, Z2
+	ADDQ        SI, DI
+	VMOVUPS.Z   (DI), K1, Z1
+	VADDPS      Z1, Z0, Z0
 
-skip29:
+skip63:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip30
+	JEQ       skip64
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
-	VMOVUPS.Z (DI), K1, Z3
-	VADDPS    Z3, Z0, Z0
 	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z3
-	VADDPS    Z3, Z1, Z1
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z3
-	VADDPS    Z3, Z2, Z2
+	VMOVUPS.Z (DI), K1, Z1
+	VADDPS    Z1, Z0, Z0
 
-skip30:
+skip64:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip31
+	JEQ    skip65
+	VXORPS X1, X1, X1
+	VMAXPS Z0, Z1, Z0
+
+skip65:
+	MOVQ      128(AX), DI
+	CMPQ      DI, $+0
+	JEQ       skip66
+	VXORPS    X1, X1, X1
+	MOVQ      120(AX), DI
+	ADDQ      CX, DI
+	ADDQ      SI, DI
+	VMOVUPS.Z (DI), K1, Z2
+	VCMPPS    $0x12, Z1, Z2, K2
+	VBLENDMPS Z1, Z0, K2, Z0
+
+skip66:
+	MOVQ    (AX), DI
+	ADDQ    CX, DI
+	ADDQ    SI, DI
+	VMOVUPS Z0, K1, (DI)
+	ADDQ    $+64, SI
+
+skip60:
+	MOVQ   208(AX), SI
+	IMUL3Q $+4, SI, SI
+	ADDQ   SI, BX
+	MOVQ   192(AX), SI
+	IMUL3Q $+4, SI, SI
+	ADDQ   SI, CX
+	ADDQ   $-1, DX
+	CMPQ   DX, $+1
+	JGE    loop34
+
+done35:
+	VZEROUPPER
+	RET
+
+// func spreadPatchAVX512(m *mixing[float32])
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·spreadPatchAVX512(SB), NOSPLIT, $0-8
+	MOVQ     m+0(FP), AX
+	MOVQ     24(AX), BX
+	MOVQ     $+0, CX
+	MOVQ     144(AX), DX
+	ANDQ     $+15, DX
+	IMUL3Q   $+4, DX, DX
+	LEAQ     constants<>+0(SB), SI
+	SUBQ     DX, SI
+	VMOVUPS  64(SI), Z0
+	VPMOVD2M Z0, K1
+	MOVQ     128(AX), DX
+
+loop1:
+	MOVQ BX, SI
+	MOVQ CX, DI
+	MOVQ 136(AX), R8
+
+loop2:
+	MOVQ $+0, R9
+	MOVQ 144(AX), R10
+	CMPQ R10, $+64
+	JLT  done4
+
+loop3:
+	LEAQ    (SI)(R9*1), R11
+	MOVQ    176(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    200(AX), R13
+	MOVQ    208(AX), R14
+	VXORPS  X0, X0, X0
+	VXORPS  X1, X1, X1
+	VXORPS  X2, X2, X2
+	VXORPS  X3, X3, X3
+	CMPQ    R13, $+0
+	JGT     skip5
+	CMPQ    R14, $+0
+	JLE     skip6
+	VMOVUPS (R11), Z0
+	VMOVUPS 64(R11), Z1
+	VMOVUPS 128(R11), Z2
+	VMOVUPS 192(R11), Z3
+	ADDQ    R12, R11
+
+skip6:
+skip5:
+	VXORPS  X4, X4, X4
+	VXORPS  X5, X5, X5
+	VXORPS  X6, X6, X6
+	VXORPS  X7, X7, X7
+	CMPQ    R13, $+1
+	JGT     skip7
+	CMPQ    R14, $+1
+	JLE     skip8
+	VMOVUPS (R11), Z4
+	VMOVUPS 64(R11), Z5
+	VMOVUPS 128(R11), Z6
+	VMOVUPS 192(R11), Z7
+	ADDQ    R12, R11
+
+skip8:
+skip7:
+	VXORPS  X8, X8, X8
+	VXORPS  X9, X9, X9
+	VXORPS  X10, X10, X10
+	VXORPS  X11, X11, X11
+	CMPQ    R13, $+2
+	JGT     skip9
+	CMPQ    R14, $+2
+	JLE     skip10
+	VMOVUPS (R11), Z8
+	VMOVUPS 64(R11), Z9
+	VMOVUPS 128(R11), Z10
+	VMOVUPS 192(R11), Z11
+	ADDQ    R12, R11
+
+skip10:
+skip9:
+	VXORPS  X12, X12, X12
+	VXORPS  X13, X13, X13
+	VXORPS  X14, X14, X14
+	VXORPS  X15, X15, X15
+	CMPQ    R13, $+3
+	JGT     skip11
+	CMPQ    R14, $+3
+	JLE     skip12
+	VMOVUPS (R11), Z12
+	VMOVUPS 64(R11), Z13
+	VMOVUPS 128(R11), Z14
+	VMOVUPS 192(R11), Z15
+	ADDQ    R12, R11
+
+skip12:
+skip11:
+	VXORPS  X16, X16, X16
+	VXORPS  X17, X17, X17
+	VXORPS  X18, X18, X18
+	VXORPS  X19, X19, X19
+	CMPQ    R13, $+4
+	JGT     skip13
+	CMPQ    R14, $+4
+	JLE     skip14
+	VMOVUPS (R11), Z16
+	VMOVUPS 64(R11), Z17
+	VMOVUPS 128(R11), Z18
+	VMOVUPS 192(R11), Z19
+	ADDQ    R12, R11
+
+skip14:
+skip13:
+	VXORPS  X20, X20, X20
+	VXORPS  X21, X21, X21
+	VXORPS  X22, X22, X22
+	VXORPS  X23, X23, X23
+	CMPQ    R13, $+5
+	JGT     skip15
+	CMPQ    R14, $+5
+	JLE     skip16
+	VMOVUPS (R11), Z20
+	VMOVUPS 64(R11), Z21
+	VMOVUPS 128(R11), Z22
+	VMOVUPS 192(R11), Z23
+	ADDQ    R12, R11
+
+skip16:
+skip15:
+	MOVQ         (AX), R11
+	ADDQ         DI, R11
+	ADDQ         R9, R11
+	MOVQ         152(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VBROADCASTSS constants<>+416(SB), Z24
+	VMOVAPS      Z16, Z25
+	VFMADD231PS  Z24, Z8, Z25
+	VMOVAPS      Z17, Z26
+	VFMADD231PS  Z24, Z9, Z26
+	VMOVAPS      Z18, Z27
+	VFMADD231PS  Z24, Z10, Z27
+	VFMADD213PS  Z19, Z11, Z24
+	VBROADCASTSS constants<>+420(SB), Z28
+	VFMADD213PS  Z25, Z28, Z0
+	VFMADD213PS  Z26, Z28, Z1
+	VFMADD213PS  Z27, Z28, Z2
+	VFMADD213PS  Z24, Z28, Z3
+	VMOVUPS      Z0, (R11)
+	VMOVUPS      Z1, 64(R11)
+	VMOVUPS      Z2, 128(R11)
+	VMOVUPS      Z3, 192(R11)
+	ADDQ         R12, R11
+	VBROADCASTSS constants<>+424(SB), Z0
+	VMOVAPS      Z16, Z1
+	VFMADD231PS  Z0, Z8, Z1
+	VMOVAPS      Z17, Z2
+	VFMADD231PS  Z0, Z9, Z2
+	VMOVAPS      Z18, Z3
+	VFMADD231PS  Z0, Z10, Z3
+	VFMADD213PS  Z19, Z11, Z0
+	VBROADCASTSS constants<>+424(SB), Z24
+	VMOVAPS      Z12, Z25
+	VFMADD231PS  Z24, Z4, Z25
+	VMOVAPS      Z13, Z26
+	VFMADD231PS  Z24, Z5, Z26
+	VMOVAPS      Z14, Z27
+	VFMADD231PS  Z24, Z6, Z27
+	VFMADD213PS  Z15, Z7, Z24
+	VBROADCASTSS constants<>+428(SB), Z28
+	VMOVAPS      Z1, Z29
+	VFMADD231PS  Z28, Z25, Z29
+	VMOVAPS      Z2, Z30
+	VFMADD231PS  Z28, Z26, Z30
+	VMOVAPS      Z3, Z31
+	VFMADD231PS  Z28, Z27, Z31
+	VFMADD213PS  Z0, Z24, Z28
+	VMOVUPS      Z29, (R11)
+	VMOVUPS      Z30, 64(R11)
+	VMOVUPS      Z31, 128(R11)
+	VMOVUPS      Z28, 192(R11)
+	ADDQ         R12, R11
+	VBROADCASTSS constants<>+428(SB), Z28
+	VFNMADD231PS Z28, Z25, Z1
+	VFNMADD231PS Z28, Z26, Z2
+	VFNMADD231PS Z28, Z27, Z3
+	VFNMADD231PS Z28, Z24, Z0
+	VMOVUPS      Z1, (R11)
+	VMOVUPS      Z2, 64(R11)
+	VMOVUPS      Z3, 128(R11)
+	VMOVUPS      Z0, 192(R11)
+	ADDQ         R12, R11
+	VBROADCASTSS constants<>+432(SB), Z0
+	VFMADD213PS  Z16, Z0, Z8
+	VFMADD213PS  Z17, Z0, Z9
+	VFMADD213PS  Z18, Z0, Z10
+	VFMADD213PS  Z19, Z11, Z0
+	VBROADCASTSS constants<>+432(SB), Z1
+	VMOVAPS      Z12, Z2
+	VFMADD231PS  Z1, Z4, Z2
+	VMOVAPS      Z13, Z3
+	VFMADD231PS  Z1, Z5, Z3
+	VMOVAPS      Z14, Z11
+	VFMADD231PS  Z1, Z6, Z11
+	VFMADD213PS  Z15, Z7, Z1
+	VBROADCASTSS constants<>+436(SB), Z16
+	VMOVAPS      Z8, Z17
+	VFMADD231PS  Z16, Z2, Z17
+	VMOVAPS      Z9, Z18
+	VFMADD231PS  Z16, Z3, Z18
+	VMOVAPS      Z10, Z19
+	VFMADD231PS  Z16, Z11, Z19
+	VFMADD213PS  Z0, Z1, Z16
+	VMOVUPS      Z17, (R11)
+	VMOVUPS      Z18, 64(R11)
+	VMOVUPS      Z19, 128(R11)
+	VMOVUPS      Z16, 192(R11)
+	ADDQ         R12, R11
+	VBROADCASTSS constants<>+436(SB), Z16
+	VFNMADD213PS Z8, Z16, Z2
+	VFNMADD213PS Z9, Z16, Z3
+	VFNMADD231PS Z16, Z11, Z10
+	VFNMADD231PS Z16, Z1, Z0
+	VMOVUPS      Z2, (R11)
+	VMOVUPS      Z3, 64(R11)
+	VMOVUPS      Z10, 128(R11)
+	VMOVUPS      Z0, 192(R11)
+	ADDQ         R12, R11
+	VBROADCASTSS constants<>+416(SB), Z0
+	VFMADD213PS  Z20, Z0, Z12
+	VFMADD213PS  Z21, Z0, Z13
+	VFMADD213PS  Z22, Z0, Z14
+	VFMADD213PS  Z23, Z15, Z0
+	VBROADCASTSS constants<>+420(SB), Z1
+	VFMADD213PS  Z12, Z1, Z4
+	VFMADD213PS  Z13, Z1, Z5
+	VFMADD213PS  Z14, Z1, Z6
+	VFMADD231PS  Z1, Z7, Z0
+	VMOVUPS      Z4, (R11)
+	VMOVUPS      Z5, 64(R11)
+	VMOVUPS      Z6, 128(R11)
+	VMOVUPS      Z0, 192(R11)
+	ADDQ         R12, R11
+	ADDQ         $+256, R9
+	ADDQ         $-64, R10
+	CMPQ         R10, $+64
+	JGE          loop3
+
+done4:
+	CMPQ R10, $+32
+	JLT  done18
+
+loop17:
+	LEAQ    (SI)(R9*1), R11
+	MOVQ    176(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    200(AX), R13
+	MOVQ    208(AX), R14
+	VXORPS  X0, X0, X0
+	VXORPS  X1, X1, X1
+	CMPQ    R13, $+0
+	JGT     skip19
+	CMPQ    R14, $+0
+	JLE     skip20
+	VMOVUPS (R11), Z0
+	VMOVUPS 64(R11), Z1
+	ADDQ    R12, R11
+
+skip20:
+skip19:
+	VXORPS  X2, X2, X2
+	VXORPS  X3, X3, X3
+	CMPQ    R13, $+1
+	JGT     skip21
+	CMPQ    R14, $+1
+	JLE     skip22
+	VMOVUPS (R11), Z2
+	VMOVUPS 64(R11), Z3
+	ADDQ    R12, R11
+
+skip22:
+skip21:
+	VXORPS  X4, X4, X4
+	VXORPS  X5, X5, X5
+	CMPQ    R13, $+2
+	JGT     skip23
+	CMPQ    R14, $+2
+	JLE     skip24
+	VMOVUPS (R11), Z4
+	VMOVUPS 64(R11), Z5
+	ADDQ    R12, R11
+
+skip24:
+skip23:
+	VXORPS  X6, X6, X6
+	VXORPS  X7, X7, X7
+	CMPQ    R13, $+3
+	JGT     skip25
+	CMPQ    R14, $+3
+	JLE     skip26
+	VMOVUPS (R11), Z6
+	VMOVUPS 64(R11), Z7
+	ADDQ    R12, R11
+
+skip26:
+skip25:
+	VXORPS  X8, X8, X8
+	VXORPS  X9, X9, X9
+	CMPQ    R13, $+4
+	JGT     skip27
+	CMPQ    R14, $+4
+	JLE     skip28
+	VMOVUPS (R11), Z8
+	VMOVUPS 64(R11), Z9
+	ADDQ    R12, R11
+
+skip28:
+skip27:
+	VXORPS  X10, X10, X10
+	VXORPS  X11, X11, X11
+	CMPQ    R13, $+5
+	JGT     skip29
+	CMPQ    R14, $+5
+	JLE     skip30
+	VMOVUPS (R11), Z10
+	VMOVUPS 64(R11), Z11
+	ADDQ    R12, R11
+
+skip30:
+skip29:
+	MOVQ         (AX), R11
+	ADDQ         DI, R11
+	ADDQ         R9, R11
+	MOVQ         152(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VBROADCASTSS constants<>+416(SB), Z12
+	VMOVAPS      Z8, Z13
+	VFMADD231PS  Z12, Z4, Z13
+	VFMADD213PS  Z9, Z5, Z12
+	VBROADCASTSS constants<>+420(SB), Z14
+	VFMADD213PS  Z13, Z14, Z0
+	VFMADD213PS  Z12, Z14, Z1
+	VMOVUPS      Z0, (R11)
+	VMOVUPS      Z1, 64(R11)
+	ADDQ         R12, R11
+	VBROADCASTSS constants<>+424(SB), Z0
+	VMOVAPS      Z8, Z1
+	VFMADD231PS  Z0, Z4, Z1
+	VFMADD213PS  Z9, Z5, Z0
+	VBROADCASTSS constants<>+424(SB), Z12
+	VMOVAPS      Z6, Z13
+	VFMADD231PS  Z12, Z2, Z13
+	VFMADD213PS  Z7, Z3, Z12
+	VBROADCASTSS constants<>+428(SB), Z14
+	VMOVAPS      Z1, Z15
+	VFMADD231PS  Z14, Z13, Z15
+	VFMADD213PS  Z0, Z12, Z14
+	VMOVUPS      Z15, (R11)
+	VMOVUPS      Z14, 64(R11)
+	ADDQ         R12, R11
+	VBROADCASTSS constants<>+428(SB), Z14
+	VFNMADD231PS Z14, Z13, Z1
+	VFNMADD231PS Z14, Z12, Z0
+	VMOVUPS      Z1, (R11)
+	VMOVUPS      Z0, 64(R11)
+	ADDQ         R12, R11
+	VBROADCASTSS constants<>+432(SB), Z0
+	VFMADD213PS  Z8, Z0, Z4
+	VFMADD213PS  Z9, Z5, Z0
+	VBROADCASTSS constants<>+432(SB), Z1
+	VMOVAPS      Z6, Z5
+	VFMADD231PS  Z1, Z2, Z5
+	VFMADD213PS  Z7, Z3, Z1
+	VBROADCASTSS constants<>+436(SB), Z8
+	VMOVAPS      Z4, Z9
+	VFMADD231PS  Z8, Z5, Z9
+	VFMADD213PS  Z0, Z1, Z8
+	VMOVUPS      Z9, (R11)
+	VMOVUPS      Z8, 64(R11)
+	ADDQ         R12, R11
+	VBROADCASTSS constants<>+436(SB), Z8
+	VFNMADD231PS Z8, Z5, Z4
+	VFNMADD231PS Z8, Z1, Z0
+	VMOVUPS      Z4, (R11)
+	VMOVUPS      Z0, 64(R11)
+	ADDQ         R12, R11
+	VBROADCASTSS constants<>+416(SB), Z0
+	VFMADD213PS  Z10, Z0, Z6
+	VFMADD213PS  Z11, Z7, Z0
+	VBROADCASTSS constants<>+420(SB), Z1
+	VFMADD213PS  Z6, Z1, Z2
+	VFMADD231PS  Z1, Z3, Z0
+	VMOVUPS      Z2, (R11)
+	VMOVUPS      Z0, 64(R11)
+	ADDQ         R12, R11
+	ADDQ         $+128, R9
+	ADDQ         $-32, R10
+	CMPQ         R10, $+32
+	JGE          loop17
+
+done18:
+	CMPQ R10, $+16
+	JLT  done32
+
+loop31:
+	LEAQ    (SI)(R9*1), R11
+	MOVQ    176(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    200(AX), R13
+	MOVQ    208(AX), R14
+	VXORPS  X0, X0, X0
+	CMPQ    R13, $+0
+	JGT     skip33
+	CMPQ    R14, $+0
+	JLE     skip34
+	VMOVUPS (R11), Z0
+	ADDQ    R12, R11
+
+skip34:
+skip33:
+	VXORPS  X1, X1, X1
+	CMPQ    R13, $+1
+	JGT     skip35
+	CMPQ    R14, $+1
+	JLE     skip36
+	VMOVUPS (R11), Z1
+	ADDQ    R12, R11
+
+skip36:
+skip35:
+	VXORPS  X2, X2, X2
+	CMPQ    R13, $+2
+	JGT     skip37
+	CMPQ    R14, $+2
+	JLE     skip38
+	VMOVUPS (R11), Z2
+	ADDQ    R12, R11
+
+skip38:
+skip37:
+	VXORPS  X3, X3, X3
+	CMPQ    R13, $+3
+	JGT     skip39
+	CMPQ    R14, $+3
+	JLE     skip40
+	VMOVUPS (R11), Z3
+	ADDQ    R12, R11
+
+skip40:
+skip39:
+	VXORPS  X4, X4, X4
+	CMPQ    R13, $+4
+	JGT     skip41
+	CMPQ    R14, $+4
+	JLE     skip42
+	VMOVUPS (R11), Z4
+	ADDQ    R12, R11
+
+skip42:
+skip41:
+	VXORPS  X5, X5, X5
+	CMPQ    R13, $+5
+	JGT     skip43
+	CMPQ    R14, $+5
+	JLE     skip44
+	VMOVUPS (R11), Z5
+	ADDQ    R12, R11
+
+skip44:
+skip43:
+	MOVQ         (AX), R11
+	ADDQ         DI, R11
+	ADDQ         R9, R11
+	MOVQ         152(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VBROADCASTSS constants<>+416(SB), Z6
+	VFMADD213PS  Z4, Z2, Z6
+	VBROADCASTSS constants<>+420(SB), Z7
+	VFMADD213PS  Z6, Z7, Z0
+	VMOVUPS      Z0, (R11)
+	ADDQ         R12, R11
+	VBROADCASTSS constants<>+424(SB), Z0
+	VFMADD213PS  Z4, Z2, Z0
+	VBROADCASTSS constants<>+424(SB), Z6
+	VFMADD213PS  Z3, Z1, Z6
+	VBROADCASTSS constants<>+428(SB), Z7
+	VFMADD213PS  Z0, Z6, Z7
+	VMOVUPS      Z7, (R11)
+	ADDQ         R12, R11
+	VBROADCASTSS constants<>+428(SB), Z7
+	VFNMADD231PS Z7, Z6, Z0
+	VMOVUPS      Z0, (R11)
+	ADDQ         R12, R11
+	VBROADCASTSS constants<>+432(SB), Z0
+	VFMADD213PS  Z4, Z2, Z0
+	VBROADCASTSS constants<>+432(SB), Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+436(SB), Z4
+	VFMADD213PS  Z0, Z2, Z4
+	VMOVUPS      Z4, (R11)
+	ADDQ         R12, R11
+	VBROADCASTSS constants<>+436(SB), Z4
+	VFNMADD231PS Z4, Z2, Z0
+	VMOVUPS      Z0, (R11)
+	ADDQ         R12, R11
+	VBROADCASTSS constants<>+416(SB), Z0
+	VFMADD213PS  Z5, Z3, Z0
+	VBROADCASTSS constants<>+420(SB), Z2
+	VFMADD231PS  Z2, Z1, Z0
+	VMOVUPS      Z0, (R11)
+	ADDQ         R12, R11
+	ADDQ         $+64, R9
+	ADDQ         $-16, R10
+	CMPQ         R10, $+16
+	JGE          loop31
+
+done32:
+	CMPQ      R10, $+0
+	JLE       skip45
+	LEAQ      (SI)(R9*1), R10
+	MOVQ      176(AX), R11
+	IMUL3Q    $+4, R11, R11
+	MOVQ      200(AX), R12
+	MOVQ      208(AX), R13
+	VXORPS    X0, X0, X0
+	CMPQ      R12, $+0
+	JGT       skip46
+	CMPQ      R13, $+0
+	JLE       skip47
+	VMOVUPS.Z (R10), K1, Z0
+	ADDQ      R11, R10
+
+skip47:
+skip46:
+	VXORPS    X1, X1, X1
+	CMPQ      R12, $+1
+	JGT       skip48
+	CMPQ      R13, $+1
+	JLE       skip49
+	VMOVUPS.Z (R10), K1, Z1
+	ADDQ      R11, R10
+
+skip49:
+skip48:
+	VXORPS    X2, X2, X2
+	CMPQ      R12, $+2
+	JGT       skip50
+	CMPQ      R13, $+2
+	JLE       skip51
+	VMOVUPS.Z (R10), K1, Z2
+	ADDQ      R11, R10
+
+skip51:
+skip50:
+	VXORPS    X3, X3, X3
+	CMPQ      R12, $+3
+	JGT       skip52
+	CMPQ      R13, $+3
+	JLE       skip53
+	VMOVUPS.Z (R10), K1, Z3
+	ADDQ      R11, R10
+
+skip53:
+skip52:
+	VXORPS    X4, X4, X4
+	CMPQ      R12, $+4
+	JGT       skip54
+	CMPQ      R13, $+4
+	JLE       skip55
+	VMOVUPS.Z (R10), K1, Z4
+	ADDQ      R11, R10
+
+skip55:
+skip54:
+	VXORPS    X5, X5, X5
+	CMPQ      R12, $+5
+	JGT       skip56
+	CMPQ      R13, $+5
+	JLE       skip57
+	VMOVUPS.Z (R10), K1, Z5
+	ADDQ      R11, R10
+
+skip57:
+skip56:
+	MOVQ         (AX), R10
+	ADDQ         DI, R10
+	ADDQ         R9, R10
+	MOVQ         152(AX), R11
+	IMUL3Q       $+4, R11, R11
+	VBROADCASTSS constants<>+416(SB), Z6
+	VFMADD213PS  Z4, Z2, Z6
+	VBROADCASTSS constants<>+420(SB), Z7
+	VFMADD213PS  Z6, Z7, Z0
+	VMOVUPS      Z0, K1, (R10)
+	ADDQ         R11, R10
+	VBROADCASTSS constants<>+424(SB), Z0
+	VFMADD213PS  Z4, Z2, Z0
+	VBROADCASTSS constants<>+424(SB), Z6
+	VFMADD213PS  Z3, Z1, Z6
+	VBROADCASTSS constants<>+428(SB), Z7
+	VFMADD213PS  Z0, Z6, Z7
+	VMOVUPS      Z7, K1, (R10)
+	ADDQ         R11, R10
+	VBROADCASTSS constants<>+428(SB), Z7
+	VFNMADD231PS Z7, Z6, Z0
+	VMOVUPS      Z0, K1, (R10)
+	ADDQ         R11, R10
+	VBROADCASTSS constants<>+432(SB), Z0
+	VFMADD213PS  Z4, Z2, Z0
+	VBROADCASTSS constants<>+432(SB), Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+436(SB), Z4
+	VFMADD213PS  Z0, Z2, Z4
+	VMOVUPS      Z4, K1, (R10)
+	ADDQ         R11, R10
+	VBROADCASTSS constants<>+436(SB), Z4
+	VFNMADD231PS Z4, Z2, Z0
+	VMOVUPS      Z0, K1, (R10)
+	ADDQ         R11, R10
+	VBROADCASTSS constants<>+416(SB), Z0
+	VFMADD213PS  Z5, Z3, Z0
+	VBROADCASTSS constants<>+420(SB), Z2
+	VFMADD231PS  Z2, Z1, Z0
+	VMOVUPS      Z0, K1, (R10)
+	ADDQ         R11, R10
+	ADDQ         $+64, R9
+
+skip45:
+	MOVQ   184(AX), R9
+	IMUL3Q $+4, R9, R9
+	ADDQ   R9, SI
+	MOVQ   160(AX), R9
+	IMUL3Q $+4, R9, R9
+	ADDQ   R9, DI
+	DECQ   R8
+	JNE    loop2
+	MOVQ   192(AX), SI
+	IMUL3Q $+4, SI, SI
+	ADDQ   SI, BX
+	MOVQ   168(AX), SI
+	IMUL3Q $+4, SI, SI
+	ADDQ   SI, CX
+	DECQ   DX
+	JNE    loop1
+	VZEROUPPER
+	RET
+
+// func spreadTileAVX512(m *mixing[float32])
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·spreadTileAVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+440(SB), Z0
+	VBROADCASTSS constants<>+428(SB), Z1
+	VBROADCASTSS constants<>+436(SB), Z2
+	VBROADCASTSS constants<>+444(SB), Z3
+	MOVQ         m+0(FP), AX
+	MOVQ         24(AX), BX
+	MOVQ         $+0, CX
+	MOVQ         144(AX), DX
+	ANDQ         $+15, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      64(SI), Z4
+	VPMOVD2M     Z4, K1
+	MOVQ         128(AX), DX
+
+loop1:
+	MOVQ BX, SI
+	MOVQ CX, DI
+	MOVQ 136(AX), R8
+
+loop2:
+	MOVQ $+0, R9
+	MOVQ 144(AX), R10
+	CMPQ R10, $+64
+	JLT  done4
+
+loop3:
+	LEAQ    (SI)(R9*1), R11
+	MOVQ    176(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    200(AX), R13
+	MOVQ    208(AX), R14
+	VXORPS  X4, X4, X4
+	VXORPS  X5, X5, X5
+	VXORPS  X6, X6, X6
+	VXORPS  X7, X7, X7
+	CMPQ    R13, $+0
+	JGT     skip5
+	CMPQ    R14, $+0
+	JLE     skip6
+	VMOVUPS (R11), Z4
+	VMOVUPS 64(R11), Z5
+	VMOVUPS 128(R11), Z6
+	VMOVUPS 192(R11), Z7
+	ADDQ    R12, R11
+
+skip6:
+skip5:
+	VXORPS  X8, X8, X8
+	VXORPS  X9, X9, X9
+	VXORPS  X10, X10, X10
+	VXORPS  X11, X11, X11
+	CMPQ    R13, $+1
+	JGT     skip7
+	CMPQ    R14, $+1
+	JLE     skip8
+	VMOVUPS (R11), Z8
+	VMOVUPS 64(R11), Z9
+	VMOVUPS 128(R11), Z10
+	VMOVUPS 192(R11), Z11
+	ADDQ    R12, R11
+
+skip8:
+skip7:
+	VXORPS  X12, X12, X12
+	VXORPS  X13, X13, X13
+	VXORPS  X14, X14, X14
+	VXORPS  X15, X15, X15
+	CMPQ    R13, $+2
+	JGT     skip9
+	CMPQ    R14, $+2
+	JLE     skip10
+	VMOVUPS (R11), Z12
+	VMOVUPS 64(R11), Z13
+	VMOVUPS 128(R11), Z14
+	VMOVUPS 192(R11), Z15
+	ADDQ    R12, R11
+
+skip10:
+skip9:
+	VXORPS  X16, X16, X16
+	VXORPS  X17, X17, X17
+	VXORPS  X18, X18, X18
+	VXORPS  X19, X19, X19
+	CMPQ    R13, $+3
+	JGT     skip11
+	CMPQ    R14, $+3
+	JLE     skip12
+	VMOVUPS (R11), Z16
+	VMOVUPS 64(R11), Z17
+	VMOVUPS 128(R11), Z18
+	VMOVUPS 192(R11), Z19
+	ADDQ    R12, R11
+
+skip12:
+skip11:
+	MOVQ         (AX), R11
+	ADDQ         DI, R11
+	ADDQ         R9, R11
+	MOVQ         152(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VMOVUPS      Z4, (R11)
+	VMOVUPS      Z5, 64(R11)
+	VMOVUPS      Z6, 128(R11)
+	VMOVUPS      Z7, 192(R11)
+	ADDQ         R12, R11
+	VMOVAPS      Z4, Z20
+	VFMADD231PS  Z0, Z12, Z20
+	VMOVAPS      Z5, Z21
+	VFMADD231PS  Z0, Z13, Z21
+	VMOVAPS      Z6, Z22
+	VFMADD231PS  Z0, Z14, Z22
+	VMOVAPS      Z7, Z23
+	VFMADD231PS  Z0, Z15, Z23
+	VMOVAPS      Z8, Z24
+	VFMADD231PS  Z0, Z16, Z24
+	VMOVAPS      Z9, Z25
+	VFMADD231PS  Z0, Z17, Z25
+	VMOVAPS      Z10, Z26
+	VFMADD231PS  Z0, Z18, Z26
+	VMOVAPS      Z11, Z27
+	VFMADD231PS  Z0, Z19, Z27
+	VMOVAPS      Z20, Z28
+	VFMADD231PS  Z1, Z24, Z28
+	VMOVAPS      Z21, Z29
+	VFMADD231PS  Z1, Z25, Z29
+	VMOVAPS      Z22, Z30
+	VFMADD231PS  Z1, Z26, Z30
+	VMOVAPS      Z23, Z31
+	VFMADD231PS  Z1, Z27, Z31
+	VMOVUPS      Z28, (R11)
+	VMOVUPS      Z29, 64(R11)
+	VMOVUPS      Z30, 128(R11)
+	VMOVUPS      Z31, 192(R11)
+	ADDQ         R12, R11
+	VFNMADD231PS Z1, Z24, Z20
+	VFNMADD231PS Z1, Z25, Z21
+	VFNMADD231PS Z1, Z26, Z22
+	VFNMADD231PS Z1, Z27, Z23
+	VMOVUPS      Z20, (R11)
+	VMOVUPS      Z21, 64(R11)
+	VMOVUPS      Z22, 128(R11)
+	VMOVUPS      Z23, 192(R11)
+	ADDQ         R12, R11
+	VFMADD231PS  Z3, Z12, Z4
+	VFMADD231PS  Z3, Z13, Z5
+	VFMADD231PS  Z3, Z14, Z6
+	VFMADD231PS  Z3, Z15, Z7
+	VFMADD231PS  Z3, Z16, Z8
+	VFMADD231PS  Z3, Z17, Z9
+	VFMADD231PS  Z3, Z18, Z10
+	VFMADD231PS  Z3, Z19, Z11
+	VMOVAPS      Z4, Z12
+	VFMADD231PS  Z2, Z8, Z12
+	VMOVAPS      Z5, Z13
+	VFMADD231PS  Z2, Z9, Z13
+	VMOVAPS      Z6, Z14
+	VFMADD231PS  Z2, Z10, Z14
+	VMOVAPS      Z7, Z15
+	VFMADD231PS  Z2, Z11, Z15
+	VMOVUPS      Z12, (R11)
+	VMOVUPS      Z13, 64(R11)
+	VMOVUPS      Z14, 128(R11)
+	VMOVUPS      Z15, 192(R11)
+	ADDQ         R12, R11
+	VFNMADD231PS Z2, Z8, Z4
+	VFNMADD231PS Z2, Z9, Z5
+	VFNMADD231PS Z2, Z10, Z6
+	VFNMADD231PS Z2, Z11, Z7
+	VMOVUPS      Z4, (R11)
+	VMOVUPS      Z5, 64(R11)
+	VMOVUPS      Z6, 128(R11)
+	VMOVUPS      Z7, 192(R11)
+	ADDQ         R12, R11
+	VMOVUPS      Z16, (R11)
+	VMOVUPS      Z17, 64(R11)
+	VMOVUPS      Z18, 128(R11)
+	VMOVUPS      Z19, 192(R11)
+	ADDQ         R12, R11
+	ADDQ         $+256, R9
+	ADDQ         $-64, R10
+	CMPQ         R10, $+64
+	JGE          loop3
+
+done4:
+	CMPQ R10, $+32
+	JLT  done14
+
+loop13:
+	LEAQ    (SI)(R9*1), R11
+	MOVQ    176(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    200(AX), R13
+	MOVQ    208(AX), R14
+	VXORPS  X4, X4, X4
+	VXORPS  X5, X5, X5
+	CMPQ    R13, $+0
+	JGT     skip15
+	CMPQ    R14, $+0
+	JLE     skip16
+	VMOVUPS (R11), Z4
+	VMOVUPS 64(R11), Z5
+	ADDQ    R12, R11
+
+skip16:
+skip15:
+	VXORPS  X6, X6, X6
+	VXORPS  X7, X7, X7
+	CMPQ    R13, $+1
+	JGT     skip17
+	CMPQ    R14, $+1
+	JLE     skip18
+	VMOVUPS (R11), Z6
+	VMOVUPS 64(R11), Z7
+	ADDQ    R12, R11
+
+skip18:
+skip17:
+	VXORPS  X8, X8, X8
+	VXORPS  X9, X9, X9
+	CMPQ    R13, $+2
+	JGT     skip19
+	CMPQ    R14, $+2
+	JLE     skip20
+	VMOVUPS (R11), Z8
+	VMOVUPS 64(R11), Z9
+	ADDQ    R12, R11
+
+skip20:
+skip19:
+	VXORPS  X10, X10, X10
+	VXORPS  X11, X11, X11
+	CMPQ    R13, $+3
+	JGT     skip21
+	CMPQ    R14, $+3
+	JLE     skip22
+	VMOVUPS (R11), Z10
+	VMOVUPS 64(R11), Z11
+	ADDQ    R12, R11
+
+skip22:
+skip21:
+	MOVQ         (AX), R11
+	ADDQ         DI, R11
+	ADDQ         R9, R11
+	MOVQ         152(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VMOVUPS      Z4, (R11)
+	VMOVUPS      Z5, 64(R11)
+	ADDQ         R12, R11
+	VMOVAPS      Z4, Z12
+	VFMADD231PS  Z0, Z8, Z12
+	VMOVAPS      Z5, Z13
+	VFMADD231PS  Z0, Z9, Z13
+	VMOVAPS      Z6, Z14
+	VFMADD231PS  Z0, Z10, Z14
+	VMOVAPS      Z7, Z15
+	VFMADD231PS  Z0, Z11, Z15
+	VMOVAPS      Z12, Z16
+	VFMADD231PS  Z1, Z14, Z16
+	VMOVAPS      Z13, Z17
+	VFMADD231PS  Z1, Z15, Z17
+	VMOVUPS      Z16, (R11)
+	VMOVUPS      Z17, 64(R11)
+	ADDQ         R12, R11
+	VFNMADD231PS Z1, Z14, Z12
+	VFNMADD231PS Z1, Z15, Z13
+	VMOVUPS      Z12, (R11)
+	VMOVUPS      Z13, 64(R11)
+	ADDQ         R12, R11
+	VFMADD231PS  Z3, Z8, Z4
+	VFMADD231PS  Z3, Z9, Z5
+	VFMADD231PS  Z3, Z10, Z6
+	VFMADD231PS  Z3, Z11, Z7
+	VMOVAPS      Z4, Z8
+	VFMADD231PS  Z2, Z6, Z8
+	VMOVAPS      Z5, Z9
+	VFMADD231PS  Z2, Z7, Z9
+	VMOVUPS      Z8, (R11)
+	VMOVUPS      Z9, 64(R11)
+	ADDQ         R12, R11
+	VFNMADD231PS Z2, Z6, Z4
+	VFNMADD231PS Z2, Z7, Z5
+	VMOVUPS      Z4, (R11)
+	VMOVUPS      Z5, 64(R11)
+	ADDQ         R12, R11
+	VMOVUPS      Z10, (R11)
+	VMOVUPS      Z11, 64(R11)
+	ADDQ         R12, R11
+	ADDQ         $+128, R9
+	ADDQ         $-32, R10
+	CMPQ         R10, $+32
+	JGE          loop13
+
+done14:
+	CMPQ R10, $+16
+	JLT  done24
+
+loop23:
+	LEAQ    (SI)(R9*1), R11
+	MOVQ    176(AX), R12
+	IMUL3Q  $+4, R12, R12
+	MOVQ    200(AX), R13
+	MOVQ    208(AX), R14
+	VXORPS  X4, X4, X4
+	CMPQ    R13, $+0
+	JGT     skip25
+	CMPQ    R14, $+0
+	JLE     skip26
+	VMOVUPS (R11), Z4
+	ADDQ    R12, R11
+
+skip26:
+skip25:
+	VXORPS  X5, X5, X5
+	CMPQ    R13, $+1
+	JGT     skip27
+	CMPQ    R14, $+1
+	JLE     skip28
+	VMOVUPS (R11), Z5
+	ADDQ    R12, R11
+
+skip28:
+skip27:
+	VXORPS  X6, X6, X6
+	CMPQ    R13, $+2
+	JGT     skip29
+	CMPQ    R14, $+2
+	JLE     skip30
+	VMOVUPS (R11), Z6
+	ADDQ    R12, R11
+
+skip30:
+skip29:
+	VXORPS  X7, X7, X7
+	CMPQ    R13, $+3
+	JGT     skip31
+	CMPQ    R14, $+3
+	JLE     skip32
+	VMOVUPS (R11), Z7
+	ADDQ    R12, R11
+
+skip32:
+skip31:
+	MOVQ         (AX), R11
+	ADDQ         DI, R11
+	ADDQ         R9, R11
+	MOVQ         152(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VMOVUPS      Z4, (R11)
+	ADDQ         R12, R11
+	VMOVAPS      Z4, Z8
+	VFMADD231PS  Z0, Z6, Z8
+	VMOVAPS      Z5, Z9
+	VFMADD231PS  Z0, Z7, Z9
+	VMOVAPS      Z8, Z10
+	VFMADD231PS  Z1, Z9, Z10
+	VMOVUPS      Z10, (R11)
+	ADDQ         R12, R11
+	VFNMADD231PS Z1, Z9, Z8
+	VMOVUPS      Z8, (R11)
+	ADDQ         R12, R11
+	VFMADD231PS  Z3, Z6, Z4
+	VFMADD231PS  Z3, Z7, Z5
+	VMOVAPS      Z4, Z6
+	VFMADD231PS  Z2, Z5, Z6
+	VMOVUPS      Z6, (R11)
+	ADDQ         R12, R11
+	VFNMADD231PS Z2, Z5, Z4
+	VMOVUPS      Z4, (R11)
+	ADDQ         R12, R11
+	VMOVUPS      Z7, (R11)
+	ADDQ         R12, R11
+	ADDQ         $+64, R9
+	ADDQ         $-16, R10
+	CMPQ         R10, $+16
+	JGE          loop23
+
+done24:
+	CMPQ      R10, $+0
+	JLE       skip33
+	LEAQ      (SI)(R9*1), R10
+	MOVQ      176(AX), R11
+	IMUL3Q    $+4, R11, R11
+	MOVQ      200(AX), R12
+	MOVQ      208(AX), R13
+	VXORPS    X4, X4, X4
+	CMPQ      R12, $+0
+	JGT       skip34
+	CMPQ      R13, $+0
+	JLE       skip35
+	VMOVUPS.Z (R10), K1, Z4
+	ADDQ      R11, R10
+
+skip35:
+skip34:
+	VXORPS    X5, X5, X5
+	CMPQ      R12, $+1
+	JGT       skip36
+	CMPQ      R13, $+1
+	JLE       skip37
+	VMOVUPS.Z (R10), K1, Z5
+	ADDQ      R11, R10
+
+skip37:
+skip36:
+	VXORPS    X6, X6, X6
+	CMPQ      R12, $+2
+	JGT       skip38
+	CMPQ      R13, $+2
+	JLE       skip39
+	VMOVUPS.Z (R10), K1, Z6
+	ADDQ      R11, R10
+
+skip39:
+skip38:
+	VXORPS    X7, X7, X7
+	CMPQ      R12, $+3
+	JGT       skip40
+	CMPQ      R13, $+3
+	JLE       skip41
+	VMOVUPS.Z (R10), K1, Z7
+	ADDQ      R11, R10
+
+skip41:
+skip40:
+	MOVQ         (AX), R10
+	ADDQ         DI, R10
+	ADDQ         R9, R10
+	MOVQ         152(AX), R11
+	IMUL3Q       $+4, R11, R11
+	VMOVUPS      Z4, K1, (R10)
+	ADDQ         R11, R10
+	VMOVAPS      Z4, Z8
+	VFMADD231PS  Z0, Z6, Z8
+	VMOVAPS      Z5, Z9
+	VFMADD231PS  Z0, Z7, Z9
+	VMOVAPS      Z8, Z10
+	VFMADD231PS  Z1, Z9, Z10
+	VMOVUPS      Z10, K1, (R10)
+	ADDQ         R11, R10
+	VFNMADD231PS Z1, Z9, Z8
+	VMOVUPS      Z8, K1, (R10)
+	ADDQ         R11, R10
+	VFMADD231PS  Z3, Z6, Z4
+	VFMADD231PS  Z3, Z7, Z5
+	VMOVAPS      Z4, Z6
+	VFMADD231PS  Z2, Z5, Z6
+	VMOVUPS      Z6, K1, (R10)
+	ADDQ         R11, R10
+	VFNMADD231PS Z2, Z5, Z4
+	VMOVUPS      Z4, K1, (R10)
+	ADDQ         R11, R10
+	VMOVUPS      Z7, K1, (R10)
+	ADDQ         R11, R10
+	ADDQ         $+64, R9
+
+skip33:
+	MOVQ   184(AX), R9
+	IMUL3Q $+4, R9, R9
+	ADDQ   R9, SI
+	MOVQ   160(AX), R9
+	IMUL3Q $+4, R9, R9
+	ADDQ   R9, DI
+	DECQ   R8
+	JNE    loop2
+	MOVQ   192(AX), SI
+	IMUL3Q $+4, SI, SI
+	ADDQ   SI, BX
+	MOVQ   168(AX), SI
+	IMUL3Q $+4, SI, SI
+	ADDQ   SI, CX
+	DECQ   DX
+	JNE    loop1
+	VZEROUPPER
+	RET
+
+// func spreadTapsAVX512(m *mixing[float32])
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·spreadTapsAVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+464(SB), Z0
+	VBROADCASTSS constants<>+456(SB), Z1
+	VBROADCASTSS constants<>+460(SB), Z2
+	VBROADCASTSS constants<>+440(SB), Z3
+	VBROADCASTSS constants<>+448(SB), Z4
+	VBROADCASTSS constants<>+444(SB), Z5
+	VBROADCASTSS constants<>+452(SB), Z6
+	MOVQ         m+0(FP), AX
+	MOVQ         24(AX), BX
+	MOVQ         $+0, CX
+	MOVQ         144(AX), DX
+	ANDQ         $+15, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      64(SI), Z7
+	VPMOVD2M     Z7, K1
+	MOVQ         128(AX), DX
+
+loop1:
+	MOVQ BX, SI
+	MOVQ CX, DI
+	MOVQ 136(AX), R8
+
+loop2:
+	MOVQ $+0, R9
+	MOVQ 144(AX), R10
+	CMPQ R10, $+64
+	JLT  done4
+
+loop3:
+	LEAQ         (SI)(R9*1), R11
+	MOVQ         176(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VMOVUPS      (R11), Z7
+	VMOVUPS      64(R11), Z8
+	VMOVUPS      128(R11), Z9
+	VMOVUPS      192(R11), Z10
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z11
+	VMOVUPS      64(R11), Z12
+	VMOVUPS      128(R11), Z13
+	VMOVUPS      192(R11), Z14
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z15
+	VMOVUPS      64(R11), Z16
+	VMOVUPS      128(R11), Z17
+	VMOVUPS      192(R11), Z18
+	ADDQ         R12, R11
+	MOVQ         (AX), R11
+	ADDQ         DI, R11
+	ADDQ         R9, R11
+	MOVQ         152(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VMULPS       Z4, Z7, Z19
+	VMULPS       Z4, Z8, Z20
+	VMULPS       Z4, Z9, Z21
+	VMULPS       Z4, Z10, Z22
+	VMOVUPS      Z19, (R11)
+	VMOVUPS      Z20, 64(R11)
+	VMOVUPS      Z21, 128(R11)
+	VMOVUPS      Z22, 192(R11)
+	ADDQ         R12, R11
+	VMOVAPS      Z7, Z19
+	VFMADD231PS  Z3, Z15, Z19
+	VMOVAPS      Z8, Z20
+	VFMADD231PS  Z3, Z16, Z20
+	VMOVAPS      Z9, Z21
+	VFMADD231PS  Z3, Z17, Z21
+	VMOVAPS      Z10, Z22
+	VFMADD231PS  Z3, Z18, Z22
+	VMULPS       Z6, Z19, Z19
+	VMULPS       Z6, Z20, Z20
+	VMULPS       Z6, Z21, Z21
+	VMULPS       Z6, Z22, Z22
+	VMOVAPS      Z19, Z23
+	VFMADD231PS  Z1, Z11, Z23
+	VMOVAPS      Z20, Z24
+	VFMADD231PS  Z1, Z12, Z24
+	VMOVAPS      Z21, Z25
+	VFMADD231PS  Z1, Z13, Z25
+	VMOVAPS      Z22, Z26
+	VFMADD231PS  Z1, Z14, Z26
+	VMOVUPS      Z23, (R11)
+	VMOVUPS      Z24, 64(R11)
+	VMOVUPS      Z25, 128(R11)
+	VMOVUPS      Z26, 192(R11)
+	ADDQ         R12, R11
+	VFNMADD231PS Z1, Z11, Z19
+	VFNMADD231PS Z1, Z12, Z20
+	VFNMADD231PS Z1, Z13, Z21
+	VFNMADD231PS Z1, Z14, Z22
+	VMOVUPS      Z19, (R11)
+	VMOVUPS      Z20, 64(R11)
+	VMOVUPS      Z21, 128(R11)
+	VMOVUPS      Z22, 192(R11)
+	ADDQ         R12, R11
+	VFMADD231PS  Z5, Z15, Z7
+	VFMADD231PS  Z5, Z16, Z8
+	VFMADD231PS  Z5, Z17, Z9
+	VFMADD231PS  Z5, Z18, Z10
+	VMULPS       Z2, Z7, Z7
+	VMULPS       Z2, Z8, Z8
+	VMULPS       Z2, Z9, Z9
+	VMULPS       Z2, Z10, Z10
+	VMOVAPS      Z7, Z19
+	VFMADD231PS  Z0, Z11, Z19
+	VMOVAPS      Z8, Z20
+	VFMADD231PS  Z0, Z12, Z20
+	VMOVAPS      Z9, Z21
+	VFMADD231PS  Z0, Z13, Z21
+	VMOVAPS      Z10, Z22
+	VFMADD231PS  Z0, Z14, Z22
+	VMOVUPS      Z19, (R11)
+	VMOVUPS      Z20, 64(R11)
+	VMOVUPS      Z21, 128(R11)
+	VMOVUPS      Z22, 192(R11)
+	ADDQ         R12, R11
+	VFNMADD231PS Z0, Z11, Z7
+	VFNMADD231PS Z0, Z12, Z8
+	VFNMADD231PS Z0, Z13, Z9
+	VFNMADD231PS Z0, Z14, Z10
+	VMOVUPS      Z7, (R11)
+	VMOVUPS      Z8, 64(R11)
+	VMOVUPS      Z9, 128(R11)
+	VMOVUPS      Z10, 192(R11)
+	ADDQ         R12, R11
+	VMOVUPS      Z15, (R11)
+	VMOVUPS      Z16, 64(R11)
+	VMOVUPS      Z17, 128(R11)
+	VMOVUPS      Z18, 192(R11)
+	ADDQ         R12, R11
+	ADDQ         $+256, R9
+	ADDQ         $-64, R10
+	CMPQ         R10, $+64
+	JGE          loop3
+
+done4:
+	CMPQ R10, $+32
+	JLT  done6
+
+loop5:
+	LEAQ         (SI)(R9*1), R11
+	MOVQ         176(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VMOVUPS      (R11), Z7
+	VMOVUPS      64(R11), Z8
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z9
+	VMOVUPS      64(R11), Z10
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z11
+	VMOVUPS      64(R11), Z12
+	ADDQ         R12, R11
+	MOVQ         (AX), R11
+	ADDQ         DI, R11
+	ADDQ         R9, R11
+	MOVQ         152(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VMULPS       Z4, Z7, Z13
+	VMULPS       Z4, Z8, Z14
+	VMOVUPS      Z13, (R11)
+	VMOVUPS      Z14, 64(R11)
+	ADDQ         R12, R11
+	VMOVAPS      Z7, Z13
+	VFMADD231PS  Z3, Z11, Z13
+	VMOVAPS      Z8, Z14
+	VFMADD231PS  Z3, Z12, Z14
+	VMULPS       Z6, Z13, Z13
+	VMULPS       Z6, Z14, Z14
+	VMOVAPS      Z13, Z15
+	VFMADD231PS  Z1, Z9, Z15
+	VMOVAPS      Z14, Z16
+	VFMADD231PS  Z1, Z10, Z16
+	VMOVUPS      Z15, (R11)
+	VMOVUPS      Z16, 64(R11)
+	ADDQ         R12, R11
+	VFNMADD231PS Z1, Z9, Z13
+	VFNMADD231PS Z1, Z10, Z14
+	VMOVUPS      Z13, (R11)
+	VMOVUPS      Z14, 64(R11)
+	ADDQ         R12, R11
+	VFMADD231PS  Z5, Z11, Z7
+	VFMADD231PS  Z5, Z12, Z8
+	VMULPS       Z2, Z7, Z7
+	VMULPS       Z2, Z8, Z8
+	VMOVAPS      Z7, Z13
+	VFMADD231PS  Z0, Z9, Z13
+	VMOVAPS      Z8, Z14
+	VFMADD231PS  Z0, Z10, Z14
+	VMOVUPS      Z13, (R11)
+	VMOVUPS      Z14, 64(R11)
+	ADDQ         R12, R11
+	VFNMADD231PS Z0, Z9, Z7
+	VFNMADD231PS Z0, Z10, Z8
+	VMOVUPS      Z7, (R11)
+	VMOVUPS      Z8, 64(R11)
+	ADDQ         R12, R11
+	VMOVUPS      Z11, (R11)
+	VMOVUPS      Z12, 64(R11)
+	ADDQ         R12, R11
+	ADDQ         $+128, R9
+	ADDQ         $-32, R10
+	CMPQ         R10, $+32
+	JGE          loop5
+
+done6:
+	CMPQ R10, $+16
+	JLT  done8
+
+loop7:
+	LEAQ         (SI)(R9*1), R11
+	MOVQ         176(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VMOVUPS      (R11), Z7
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z8
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z9
+	ADDQ         R12, R11
+	MOVQ         (AX), R11
+	ADDQ         DI, R11
+	ADDQ         R9, R11
+	MOVQ         152(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VMULPS       Z4, Z7, Z10
+	VMOVUPS      Z10, (R11)
+	ADDQ         R12, R11
+	VMOVAPS      Z7, Z10
+	VFMADD231PS  Z3, Z9, Z10
+	VMULPS       Z6, Z10, Z10
+	VMOVAPS      Z10, Z11
+	VFMADD231PS  Z1, Z8, Z11
+	VMOVUPS      Z11, (R11)
+	ADDQ         R12, R11
+	VFNMADD231PS Z1, Z8, Z10
+	VMOVUPS      Z10, (R11)
+	ADDQ         R12, R11
+	VFMADD231PS  Z5, Z9, Z7
+	VMULPS       Z2, Z7, Z7
+	VMOVAPS      Z7, Z10
+	VFMADD231PS  Z0, Z8, Z10
+	VMOVUPS      Z10, (R11)
+	ADDQ         R12, R11
+	VFNMADD231PS Z0, Z8, Z7
+	VMOVUPS      Z7, (R11)
+	ADDQ         R12, R11
+	VMOVUPS      Z9, (R11)
+	ADDQ         R12, R11
+	ADDQ         $+64, R9
+	ADDQ         $-16, R10
+	CMPQ         R10, $+16
+	JGE          loop7
+
+done8:
+	CMPQ         R10, $+0
+	JLE          skip9
+	LEAQ         (SI)(R9*1), R10
+	MOVQ         176(AX), R11
+	IMUL3Q       $+4, R11, R11
+	VMOVUPS.Z    (R10), K1, Z7
+	ADDQ         R11, R10
+	VMOVUPS.Z    (R10), K1, Z8
+	ADDQ         R11, R10
+	VMOVUPS.Z    (R10), K1, Z9
+	ADDQ         R11, R10
+	MOVQ         (AX), R10
+	ADDQ         DI, R10
+	ADDQ         R9, R10
+	MOVQ         152(AX), R11
+	IMUL3Q       $+4, R11, R11
+	VMULPS       Z4, Z7, Z10
+	VMOVUPS      Z10, K1, (R10)
+	ADDQ         R11, R10
+	VMOVAPS      Z7, Z10
+	VFMADD231PS  Z3, Z9, Z10
+	VMULPS       Z6, Z10, Z10
+	VMOVAPS      Z10, Z11
+	VFMADD231PS  Z1, Z8, Z11
+	VMOVUPS      Z11, K1, (R10)
+	ADDQ         R11, R10
+	VFNMADD231PS Z1, Z8, Z10
+	VMOVUPS      Z10, K1, (R10)
+	ADDQ         R11, R10
+	VFMADD231PS  Z5, Z9, Z7
+	VMULPS       Z2, Z7, Z7
+	VMOVAPS      Z7, Z10
+	VFMADD231PS  Z0, Z8, Z10
+	VMOVUPS      Z10, K1, (R10)
+	ADDQ         R11, R10
+	VFNMADD231PS Z0, Z8, Z7
+	VMOVUPS      Z7, K1, (R10)
+	ADDQ         R11, R10
+	VMOVUPS      Z9, K1, (R10)
+	ADDQ         R11, R10
+	ADDQ         $+64, R9
+
+skip9:
+	MOVQ   184(AX), R9
+	IMUL3Q $+4, R9, R9
+	ADDQ   R9, SI
+	MOVQ   160(AX), R9
+	IMUL3Q $+4, R9, R9
+	ADDQ   R9, DI
+	DECQ   R8
+	JNE    loop2
+	MOVQ   192(AX), SI
+	IMUL3Q $+4, SI, SI
+	ADDQ   SI, BX
+	MOVQ   168(AX), SI
+	IMUL3Q $+4, SI, SI
+	ADDQ   SI, CX
+	DECQ   DX
+	JNE    loop1
+	VZEROUPPER
+	RET
+
+// func spreadTapsReversedAVX512(m *mixing[float32])
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·spreadTapsReversedAVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+464(SB), Z0
+	VBROADCASTSS constants<>+456(SB), Z1
+	VBROADCASTSS constants<>+460(SB), Z2
+	VBROADCASTSS constants<>+440(SB), Z3
+	VBROADCASTSS constants<>+448(SB), Z4
+	VBROADCASTSS constants<>+444(SB), Z5
+	VBROADCASTSS constants<>+452(SB), Z6
+	MOVQ         m+0(FP), AX
+	MOVQ         24(AX), BX
+	MOVQ         $+0, CX
+	MOVQ         144(AX), DX
+	ANDQ         $+15, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      64(SI), Z7
+	VPMOVD2M     Z7, K1
+	MOVQ         128(AX), DX
+
+loop1:
+	MOVQ BX, SI
+	MOVQ CX, DI
+	MOVQ 136(AX), R8
+
+loop2:
+	MOVQ $+0, R9
+	MOVQ 144(AX), R10
+	CMPQ R10, $+64
+	JLT  done4
+
+loop3:
+	LEAQ         (SI)(R9*1), R11
+	MOVQ         176(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VMOVUPS      (R11), Z7
+	VMOVUPS      64(R11), Z8
+	VMOVUPS      128(R11), Z9
+	VMOVUPS      192(R11), Z10
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z11
+	VMOVUPS      64(R11), Z12
+	VMOVUPS      128(R11), Z13
+	VMOVUPS      192(R11), Z14
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z15
+	VMOVUPS      64(R11), Z16
+	VMOVUPS      128(R11), Z17
+	VMOVUPS      192(R11), Z18
+	ADDQ         R12, R11
+	MOVQ         (AX), R11
+	ADDQ         DI, R11
+	ADDQ         R9, R11
+	MOVQ         152(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VMULPS       Z4, Z15, Z19
+	VMULPS       Z4, Z16, Z20
+	VMULPS       Z4, Z17, Z21
+	VMULPS       Z4, Z18, Z22
+	VMOVUPS      Z19, (R11)
+	VMOVUPS      Z20, 64(R11)
+	VMOVUPS      Z21, 128(R11)
+	VMOVUPS      Z22, 192(R11)
+	ADDQ         R12, R11
+	VMOVAPS      Z15, Z19
+	VFMADD231PS  Z3, Z7, Z19
+	VMOVAPS      Z16, Z20
+	VFMADD231PS  Z3, Z8, Z20
+	VMOVAPS      Z17, Z21
+	VFMADD231PS  Z3, Z9, Z21
+	VMOVAPS      Z18, Z22
+	VFMADD231PS  Z3, Z10, Z22
+	VMULPS       Z6, Z19, Z19
+	VMULPS       Z6, Z20, Z20
+	VMULPS       Z6, Z21, Z21
+	VMULPS       Z6, Z22, Z22
+	VMOVAPS      Z19, Z23
+	VFMADD231PS  Z1, Z11, Z23
+	VMOVAPS      Z20, Z24
+	VFMADD231PS  Z1, Z12, Z24
+	VMOVAPS      Z21, Z25
+	VFMADD231PS  Z1, Z13, Z25
+	VMOVAPS      Z22, Z26
+	VFMADD231PS  Z1, Z14, Z26
+	VMOVUPS      Z23, (R11)
+	VMOVUPS      Z24, 64(R11)
+	VMOVUPS      Z25, 128(R11)
+	VMOVUPS      Z26, 192(R11)
+	ADDQ         R12, R11
+	VFNMADD231PS Z1, Z11, Z19
+	VFNMADD231PS Z1, Z12, Z20
+	VFNMADD231PS Z1, Z13, Z21
+	VFNMADD231PS Z1, Z14, Z22
+	VMOVUPS      Z19, (R11)
+	VMOVUPS      Z20, 64(R11)
+	VMOVUPS      Z21, 128(R11)
+	VMOVUPS      Z22, 192(R11)
+	ADDQ         R12, R11
+	VFMADD231PS  Z5, Z7, Z15
+	VFMADD231PS  Z5, Z8, Z16
+	VFMADD231PS  Z5, Z9, Z17
+	VFMADD231PS  Z5, Z10, Z18
+	VMULPS       Z2, Z15, Z15
+	VMULPS       Z2, Z16, Z16
+	VMULPS       Z2, Z17, Z17
+	VMULPS       Z2, Z18, Z18
+	VMOVAPS      Z15, Z19
+	VFMADD231PS  Z0, Z11, Z19
+	VMOVAPS      Z16, Z20
+	VFMADD231PS  Z0, Z12, Z20
+	VMOVAPS      Z17, Z21
+	VFMADD231PS  Z0, Z13, Z21
+	VMOVAPS      Z18, Z22
+	VFMADD231PS  Z0, Z14, Z22
+	VMOVUPS      Z19, (R11)
+	VMOVUPS      Z20, 64(R11)
+	VMOVUPS      Z21, 128(R11)
+	VMOVUPS      Z22, 192(R11)
+	ADDQ         R12, R11
+	VFNMADD213PS Z15, Z0, Z11
+	VFNMADD213PS Z16, Z0, Z12
+	VFNMADD213PS Z17, Z0, Z13
+	VFNMADD213PS Z18, Z0, Z14
+	VMOVUPS      Z11, (R11)
+	VMOVUPS      Z12, 64(R11)
+	VMOVUPS      Z13, 128(R11)
+	VMOVUPS      Z14, 192(R11)
+	ADDQ         R12, R11
+	VMOVUPS      Z7, (R11)
+	VMOVUPS      Z8, 64(R11)
+	VMOVUPS      Z9, 128(R11)
+	VMOVUPS      Z10, 192(R11)
+	ADDQ         R12, R11
+	ADDQ         $+256, R9
+	ADDQ         $-64, R10
+	CMPQ         R10, $+64
+	JGE          loop3
+
+done4:
+	CMPQ R10, $+32
+	JLT  done6
+
+loop5:
+	LEAQ         (SI)(R9*1), R11
+	MOVQ         176(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VMOVUPS      (R11), Z7
+	VMOVUPS      64(R11), Z8
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z9
+	VMOVUPS      64(R11), Z10
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z11
+	VMOVUPS      64(R11), Z12
+	ADDQ         R12, R11
+	MOVQ         (AX), R11
+	ADDQ         DI, R11
+	ADDQ         R9, R11
+	MOVQ         152(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VMULPS       Z4, Z11, Z13
+	VMULPS       Z4, Z12, Z14
+	VMOVUPS      Z13, (R11)
+	VMOVUPS      Z14, 64(R11)
+	ADDQ         R12, R11
+	VMOVAPS      Z11, Z13
+	VFMADD231PS  Z3, Z7, Z13
+	VMOVAPS      Z12, Z14
+	VFMADD231PS  Z3, Z8, Z14
+	VMULPS       Z6, Z13, Z13
+	VMULPS       Z6, Z14, Z14
+	VMOVAPS      Z13, Z15
+	VFMADD231PS  Z1, Z9, Z15
+	VMOVAPS      Z14, Z16
+	VFMADD231PS  Z1, Z10, Z16
+	VMOVUPS      Z15, (R11)
+	VMOVUPS      Z16, 64(R11)
+	ADDQ         R12, R11
+	VFNMADD231PS Z1, Z9, Z13
+	VFNMADD231PS Z1, Z10, Z14
+	VMOVUPS      Z13, (R11)
+	VMOVUPS      Z14, 64(R11)
+	ADDQ         R12, R11
+	VFMADD231PS  Z5, Z7, Z11
+	VFMADD231PS  Z5, Z8, Z12
+	VMULPS       Z2, Z11, Z11
+	VMULPS       Z2, Z12, Z12
+	VMOVAPS      Z11, Z13
+	VFMADD231PS  Z0, Z9, Z13
+	VMOVAPS      Z12, Z14
+	VFMADD231PS  Z0, Z10, Z14
+	VMOVUPS      Z13, (R11)
+	VMOVUPS      Z14, 64(R11)
+	ADDQ         R12, R11
+	VFNMADD213PS Z11, Z0, Z9
+	VFNMADD213PS Z12, Z0, Z10
+	VMOVUPS      Z9, (R11)
+	VMOVUPS      Z10, 64(R11)
+	ADDQ         R12, R11
+	VMOVUPS      Z7, (R11)
+	VMOVUPS      Z8, 64(R11)
+	ADDQ         R12, R11
+	ADDQ         $+128, R9
+	ADDQ         $-32, R10
+	CMPQ         R10, $+32
+	JGE          loop5
+
+done6:
+	CMPQ R10, $+16
+	JLT  done8
+
+loop7:
+	LEAQ         (SI)(R9*1), R11
+	MOVQ         176(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VMOVUPS      (R11), Z7
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z8
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z9
+	ADDQ         R12, R11
+	MOVQ         (AX), R11
+	ADDQ         DI, R11
+	ADDQ         R9, R11
+	MOVQ         152(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VMULPS       Z4, Z9, Z10
+	VMOVUPS      Z10, (R11)
+	ADDQ         R12, R11
+	VMOVAPS      Z9, Z10
+	VFMADD231PS  Z3, Z7, Z10
+	VMULPS       Z6, Z10, Z10
+	VMOVAPS      Z10, Z11
+	VFMADD231PS  Z1, Z8, Z11
+	VMOVUPS      Z11, (R11)
+	ADDQ         R12, R11
+	VFNMADD231PS Z1, Z8, Z10
+	VMOVUPS      Z10, (R11)
+	ADDQ         R12, R11
+	VFMADD231PS  Z5, Z7, Z9
+	VMULPS       Z2, Z9, Z9
+	VMOVAPS      Z9, Z10
+	VFMADD231PS  Z0, Z8, Z10
+	VMOVUPS      Z10, (R11)
+	ADDQ         R12, R11
+	VFNMADD213PS Z9, Z0, Z8
+	VMOVUPS      Z8, (R11)
+	ADDQ         R12, R11
+	VMOVUPS      Z7, (R11)
+	ADDQ         R12, R11
+	ADDQ         $+64, R9
+	ADDQ         $-16, R10
+	CMPQ         R10, $+16
+	JGE          loop7
+
+done8:
+	CMPQ         R10, $+0
+	JLE          skip9
+	LEAQ         (SI)(R9*1), R10
+	MOVQ         176(AX), R11
+	IMUL3Q       $+4, R11, R11
+	VMOVUPS.Z    (R10), K1, Z7
+	ADDQ         R11, R10
+	VMOVUPS.Z    (R10), K1, Z8
+	ADDQ         R11, R10
+	VMOVUPS.Z    (R10), K1, Z9
+	ADDQ         R11, R10
+	MOVQ         (AX), R10
+	ADDQ         DI, R10
+	ADDQ         R9, R10
+	MOVQ         152(AX), R11
+	IMUL3Q       $+4, R11, R11
+	VMULPS       Z4, Z9, Z10
+	VMOVUPS      Z10, K1, (R10)
+	ADDQ         R11, R10
+	VMOVAPS      Z9, Z10
+	VFMADD231PS  Z3, Z7, Z10
+	VMULPS       Z6, Z10, Z10
+	VMOVAPS      Z10, Z11
+	VFMADD231PS  Z1, Z8, Z11
+	VMOVUPS      Z11, K1, (R10)
+	ADDQ         R11, R10
+	VFNMADD231PS Z1, Z8, Z10
+	VMOVUPS      Z10, K1, (R10)
+	ADDQ         R11, R10
+	VFMADD231PS  Z5, Z7, Z9
+	VMULPS       Z2, Z9, Z9
+	VMOVAPS      Z9, Z10
+	VFMADD231PS  Z0, Z8, Z10
+	VMOVUPS      Z10, K1, (R10)
+	ADDQ         R11, R10
+	VFNMADD213PS Z9, Z0, Z8
+	VMOVUPS      Z8, K1, (R10)
+	ADDQ         R11, R10
+	VMOVUPS      Z7, K1, (R10)
+	ADDQ         R11, R10
+	ADDQ         $+64, R9
+
+skip9:
+	MOVQ   184(AX), R9
+	IMUL3Q $+4, R9, R9
+	ADDQ   R9, SI
+	MOVQ   160(AX), R9
+	IMUL3Q $+4, R9, R9
+	ADDQ   R9, DI
+	DECQ   R8
+	JNE    loop2
+	MOVQ   192(AX), SI
+	IMUL3Q $+4, SI, SI
+	ADDQ   SI, BX
+	MOVQ   168(AX), SI
+	IMUL3Q $+4, SI, SI
+	ADDQ   SI, CX
+	DECQ   DX
+	JNE    loop1
+	VZEROUPPER
+	RET
+
+// func collectTileAVX512(m *mixing[float32])
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·collectTileAVX512(SB), NOSPLIT, $0-8
+	MOVQ     m+0(FP), AX
+	MOVQ     24(AX), BX
+	MOVQ     $+0, CX
+	MOVQ     144(AX), DX
+	ANDQ     $+15, DX
+	IMUL3Q   $+4, DX, DX
+	LEAQ     constants<>+0(SB), SI
+	SUBQ     DX, SI
+	VMOVUPS  64(SI), Z0
+	VPMOVD2M Z0, K1
+	MOVQ     128(AX), DX
+
+loop1:
+	MOVQ BX, SI
+	MOVQ CX, DI
+	MOVQ 136(AX), R8
+
+loop2:
+	MOVQ $+0, R9
+	MOVQ 144(AX), R10
+	CMPQ R10, $+64
+	JLT  done4
+
+loop3:
+	LEAQ         (SI)(R9*1), R11
+	MOVQ         176(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VMOVUPS      (R11), Z0
+	VMOVUPS      64(R11), Z1
+	VMOVUPS      128(R11), Z2
+	VMOVUPS      192(R11), Z3
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z4
+	VMOVUPS      64(R11), Z5
+	VMOVUPS      128(R11), Z6
+	VMOVUPS      192(R11), Z7
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z8
+	VMOVUPS      64(R11), Z9
+	VMOVUPS      128(R11), Z10
+	VMOVUPS      192(R11), Z11
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z12
+	VMOVUPS      64(R11), Z13
+	VMOVUPS      128(R11), Z14
+	VMOVUPS      192(R11), Z15
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z16
+	VMOVUPS      64(R11), Z17
+	VMOVUPS      128(R11), Z18
+	VMOVUPS      192(R11), Z19
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z20
+	VMOVUPS      64(R11), Z21
+	VMOVUPS      128(R11), Z22
+	VMOVUPS      192(R11), Z23
+	ADDQ         R12, R11
+	VADDPS       Z8, Z4, Z24
+	VADDPS       Z9, Z5, Z25
+	VADDPS       Z10, Z6, Z26
+	VADDPS       Z11, Z7, Z27
+	VADDPS       Z16, Z12, Z28
+	VADDPS       Z17, Z13, Z29
+	VADDPS       Z18, Z14, Z30
+	VADDPS       Z19, Z15, Z31
+	VSUBPS       Z8, Z4, Z4
+	VSUBPS       Z9, Z5, Z5
+	VSUBPS       Z10, Z6, Z6
+	VSUBPS       Z11, Z7, Z7
+	VSUBPS       Z16, Z12, Z12
+	VSUBPS       Z17, Z13, Z13
+	VSUBPS       Z18, Z14, Z14
+	VSUBPS       Z19, Z15, Z15
+	VADDPS       Z24, Z0, Z0
+	VADDPS       Z25, Z1, Z1
+	VADDPS       Z26, Z2, Z2
+	VADDPS       Z27, Z3, Z3
+	VBROADCASTSS constants<>+136(SB), Z8
+	VFMADD231PS  Z8, Z28, Z0
+	VFMADD231PS  Z8, Z29, Z1
+	VFMADD231PS  Z8, Z30, Z2
+	VFMADD231PS  Z8, Z31, Z3
+	VBROADCASTSS constants<>+428(SB), Z8
+	VMULPS       Z8, Z4, Z9
+	VMULPS       Z8, Z5, Z10
+	VMULPS       Z8, Z6, Z11
+	VMULPS       Z8, Z7, Z8
+	VBROADCASTSS constants<>+436(SB), Z16
+	VFMADD231PS  Z16, Z12, Z9
+	VFMADD231PS  Z16, Z13, Z10
+	VFMADD231PS  Z16, Z14, Z11
+	VFMADD231PS  Z16, Z15, Z8
+	VBROADCASTSS constants<>+440(SB), Z16
+	VMULPS       Z16, Z24, Z24
+	VMULPS       Z16, Z25, Z25
+	VMULPS       Z16, Z26, Z26
+	VMULPS       Z16, Z27, Z16
+	VBROADCASTSS constants<>+444(SB), Z17
+	VFMADD231PS  Z17, Z28, Z24
+	VFMADD231PS  Z17, Z29, Z25
+	VFMADD231PS  Z17, Z30, Z26
+	VFMADD231PS  Z17, Z31, Z16
+	VBROADCASTSS constants<>+468(SB), Z17
+	VFMADD213PS  Z20, Z17, Z4
+	VFMADD213PS  Z21, Z17, Z5
+	VFMADD213PS  Z22, Z17, Z6
+	VFMADD213PS  Z23, Z17, Z7
+	VBROADCASTSS constants<>+472(SB), Z17
+	VFMADD231PS  Z17, Z12, Z4
+	VFMADD231PS  Z17, Z13, Z5
+	VFMADD231PS  Z17, Z14, Z6
+	VFMADD231PS  Z17, Z15, Z7
+	MOVQ         208(AX), R11
+	MOVQ         56(AX), R12
+	CMPQ         R12, $+0
+	JEQ          skip5
+	MOVQ         48(AX), R12
+	ADDQ         R9, R12
+	VMOVUPS      (R12), Z12
+	VMOVUPS      64(R12), Z13
+	VMOVUPS      128(R12), Z14
+	VMOVUPS      192(R12), Z15
+	VADDPS       Z12, Z0, Z0
+	VADDPS       Z13, Z1, Z1
+	VADDPS       Z14, Z2, Z2
+	VADDPS       Z15, Z3, Z3
+	VADDPS       Z12, Z9, Z9
+	VADDPS       Z13, Z10, Z10
+	VADDPS       Z14, Z11, Z11
+	VADDPS       Z15, Z8, Z8
+	VADDPS       Z12, Z24, Z24
+	VADDPS       Z13, Z25, Z25
+	VADDPS       Z14, Z26, Z26
+	VADDPS       Z15, Z16, Z16
+	VADDPS       Z12, Z4, Z4
+	VADDPS       Z13, Z5, Z5
+	VADDPS       Z14, Z6, Z6
+	VADDPS       Z15, Z7, Z7
+
+skip5:
+	MOVQ    80(AX), R12
+	CMPQ    R12, $+0
+	JEQ     skip6
+	MOVQ    72(AX), R12
+	ADDQ    DI, R12
+	ADDQ    R9, R12
+	MOVQ    152(AX), R13
+	IMUL3Q  $+4, R13, R13
+	CMPQ    R11, $+0
+	JLE     skip7
+	VMOVUPS (R12), Z12
+	VMOVUPS 64(R12), Z13
+	VMOVUPS 128(R12), Z14
+	VMOVUPS 192(R12), Z15
+	VADDPS  Z12, Z0, Z0
+	VADDPS  Z13, Z1, Z1
+	VADDPS  Z14, Z2, Z2
+	VADDPS  Z15, Z3, Z3
+	ADDQ    R13, R12
+
+skip7:
+	CMPQ    R11, $+1
+	JLE     skip8
+	VMOVUPS (R12), Z12
+	VMOVUPS 64(R12), Z13
+	VMOVUPS 128(R12), Z14
+	VMOVUPS 192(R12), Z15
+	VADDPS  Z12, Z9, Z9
+	VADDPS  Z13, Z10, Z10
+	VADDPS  Z14, Z11, Z11
+	VADDPS  Z15, Z8, Z8
+	ADDQ    R13, R12
+
+skip8:
+	CMPQ    R11, $+2
+	JLE     skip9
+	VMOVUPS (R12), Z12
+	VMOVUPS 64(R12), Z13
+	VMOVUPS 128(R12), Z14
+	VMOVUPS 192(R12), Z15
+	VADDPS  Z12, Z24, Z24
+	VADDPS  Z13, Z25, Z25
+	VADDPS  Z14, Z26, Z26
+	VADDPS  Z15, Z16, Z16
+	ADDQ    R13, R12
+
+skip9:
+	CMPQ    R11, $+3
+	JLE     skip10
+	VMOVUPS (R12), Z12
+	VMOVUPS 64(R12), Z13
+	VMOVUPS 128(R12), Z14
+	VMOVUPS 192(R12), Z15
+	VADDPS  Z12, Z4, Z4
+	VADDPS  Z13, Z5, Z5
+	VADDPS  Z14, Z6, Z6
+	VADDPS  Z15, Z7, Z7
+	ADDQ    R13, R12
+
+skip10:
+skip6:
+	MOVQ   120(AX), R12
+	CMPQ   R12, $+0
+	JEQ    skip11
+	VXORPS X12, X12, X12
+	VMAXPS Z0, Z12, Z0
+	VMAXPS Z1, Z12, Z1
+	VMAXPS Z2, Z12, Z2
+	VMAXPS Z3, Z12, Z3
+	VMAXPS Z9, Z12, Z9
+	VMAXPS Z10, Z12, Z10
+	VMAXPS Z11, Z12, Z11
+	VMAXPS Z8, Z12, Z8
+	VMAXPS Z24, Z12, Z24
+	VMAXPS Z25, Z12, Z25
+	VMAXPS Z26, Z12, Z26
+	VMAXPS Z16, Z12, Z16
+	VMAXPS Z4, Z12, Z4
+	VMAXPS Z5, Z12, Z5
+	VMAXPS Z6, Z12, Z6
+	VMAXPS Z7, Z12, Z7
+
+skip11:
+	MOVQ      104(AX), R12
+	CMPQ      R12, $+0
+	JEQ       skip12
+	VXORPS    X12, X12, X12
+	MOVQ      96(AX), R12
+	ADDQ      DI, R12
+	ADDQ      R9, R12
+	MOVQ      152(AX), R13
+	IMUL3Q    $+4, R13, R13
+	CMPQ      R11, $+0
+	JLE       skip13
+	VMOVUPS   (R12), Z13
+	VMOVUPS   64(R12), Z14
+	VMOVUPS   128(R12), Z15
+	VMOVUPS   192(R12), Z17
+	VCMPPS    $0x12, Z12, Z13, K2
+	VCMPPS    $0x12, Z12, Z14, K3
+	VCMPPS    $0x12, Z12, Z15, K4
+	VCMPPS    $0x12, Z12, Z17, K5
+	VBLENDMPS Z12, Z0, K2, Z0
+	VBLENDMPS Z12, Z1, K3, Z1
+	VBLENDMPS Z12, Z2, K4, Z2
+	VBLENDMPS Z12, Z3, K5, Z3
+	ADDQ      R13, R12
+
+skip13:
+	CMPQ      R11, $+1
+	JLE       skip14
+	VMOVUPS   (R12), Z13
+	VMOVUPS   64(R12), Z14
+	VMOVUPS   128(R12), Z15
+	VMOVUPS   192(R12), Z17
+	VCMPPS    $0x12, Z12, Z13, K2
+	VCMPPS    $0x12, Z12, Z14, K3
+	VCMPPS    $0x12, Z12, Z15, K4
+	VCMPPS    $0x12, Z12, Z17, K5
+	VBLENDMPS Z12, Z9, K2, Z9
+	VBLENDMPS Z12, Z10, K3, Z10
+	VBLENDMPS Z12, Z11, K4, Z11
+	VBLENDMPS Z12, Z8, K5, Z8
+	ADDQ      R13, R12
+
+skip14:
+	CMPQ      R11, $+2
+	JLE       skip15
+	VMOVUPS   (R12), Z13
+	VMOVUPS   64(R12), Z14
+	VMOVUPS   128(R12), Z15
+	VMOVUPS   192(R12), Z17
+	VCMPPS    $0x12, Z12, Z13, K2
+	VCMPPS    $0x12, Z12, Z14, K3
+	VCMPPS    $0x12, Z12, Z15, K4
+	VCMPPS    $0x12, Z12, Z17, K5
+	VBLENDMPS Z12, Z24, K2, Z24
+	VBLENDMPS Z12, Z25, K3, Z25
+	VBLENDMPS Z12, Z26, K4, Z26
+	VBLENDMPS Z12, Z16, K5, Z16
+	ADDQ      R13, R12
+
+skip15:
+	CMPQ      R11, $+3
+	JLE       skip16
+	VMOVUPS   (R12), Z13
+	VMOVUPS   64(R12), Z14
+	VMOVUPS   128(R12), Z15
+	VMOVUPS   192(R12), Z17
+	VCMPPS    $0x12, Z12, Z13, K2
+	VCMPPS    $0x12, Z12, Z14, K3
+	VCMPPS    $0x12, Z12, Z15, K4
+	VCMPPS    $0x12, Z12, Z17, K5
+	VBLENDMPS Z12, Z4, K2, Z4
+	VBLENDMPS Z12, Z5, K3, Z5
+	VBLENDMPS Z12, Z6, K4, Z6
+	VBLENDMPS Z12, Z7, K5, Z7
+	ADDQ      R13, R12
+
+skip16:
+skip12:
+	MOVQ    (AX), R12
+	ADDQ    DI, R12
+	ADDQ    R9, R12
+	MOVQ    152(AX), R13
+	IMUL3Q  $+4, R13, R13
+	CMPQ    R11, $+0
+	JLE     skip17
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VMOVUPS Z2, 128(R12)
+	VMOVUPS Z3, 192(R12)
+	ADDQ    R13, R12
+
+skip17:
+	CMPQ    R11, $+1
+	JLE     skip18
+	VMOVUPS Z9, (R12)
+	VMOVUPS Z10, 64(R12)
+	VMOVUPS Z11, 128(R12)
+	VMOVUPS Z8, 192(R12)
+	ADDQ    R13, R12
+
+skip18:
+	CMPQ    R11, $+2
+	JLE     skip19
+	VMOVUPS Z24, (R12)
+	VMOVUPS Z25, 64(R12)
+	VMOVUPS Z26, 128(R12)
+	VMOVUPS Z16, 192(R12)
+	ADDQ    R13, R12
+
+skip19:
+	CMPQ    R11, $+3
+	JLE     skip20
+	VMOVUPS Z4, (R12)
+	VMOVUPS Z5, 64(R12)
+	VMOVUPS Z6, 128(R12)
+	VMOVUPS Z7, 192(R12)
+	ADDQ    R13, R12
+
+skip20:
+	ADDQ $+256, R9
+	ADDQ $-64, R10
+	CMPQ R10, $+64
+	JGE  loop3
+
+done4:
+	CMPQ R10, $+32
+	JLT  done22
+
+loop21:
+	LEAQ         (SI)(R9*1), R11
+	MOVQ         176(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VMOVUPS      (R11), Z0
+	VMOVUPS      64(R11), Z1
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z2
+	VMOVUPS      64(R11), Z3
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z4
+	VMOVUPS      64(R11), Z5
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z6
+	VMOVUPS      64(R11), Z7
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z8
+	VMOVUPS      64(R11), Z9
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z10
+	VMOVUPS      64(R11), Z11
+	ADDQ         R12, R11
+	VADDPS       Z4, Z2, Z12
+	VADDPS       Z5, Z3, Z13
+	VADDPS       Z8, Z6, Z14
+	VADDPS       Z9, Z7, Z15
+	VSUBPS       Z4, Z2, Z2
+	VSUBPS       Z5, Z3, Z3
+	VSUBPS       Z8, Z6, Z6
+	VSUBPS       Z9, Z7, Z7
+	VADDPS       Z12, Z0, Z0
+	VADDPS       Z13, Z1, Z1
+	VBROADCASTSS constants<>+136(SB), Z4
+	VFMADD231PS  Z4, Z14, Z0
+	VFMADD231PS  Z4, Z15, Z1
+	VBROADCASTSS constants<>+428(SB), Z4
+	VMULPS       Z4, Z2, Z5
+	VMULPS       Z4, Z3, Z4
+	VBROADCASTSS constants<>+436(SB), Z8
+	VFMADD231PS  Z8, Z6, Z5
+	VFMADD231PS  Z8, Z7, Z4
+	VBROADCASTSS constants<>+440(SB), Z8
+	VMULPS       Z8, Z12, Z12
+	VMULPS       Z8, Z13, Z8
+	VBROADCASTSS constants<>+444(SB), Z9
+	VFMADD231PS  Z9, Z14, Z12
+	VFMADD231PS  Z9, Z15, Z8
+	VBROADCASTSS constants<>+468(SB), Z9
+	VFMADD213PS  Z10, Z9, Z2
+	VFMADD213PS  Z11, Z9, Z3
+	VBROADCASTSS constants<>+472(SB), Z9
+	VFMADD231PS  Z9, Z6, Z2
+	VFMADD231PS  Z9, Z7, Z3
+	MOVQ         208(AX), R11
+	MOVQ         56(AX), R12
+	CMPQ         R12, $+0
+	JEQ          skip23
+	MOVQ         48(AX), R12
+	ADDQ         R9, R12
+	VMOVUPS      (R12), Z6
+	VMOVUPS      64(R12), Z7
+	VADDPS       Z6, Z0, Z0
+	VADDPS       Z7, Z1, Z1
+	VADDPS       Z6, Z5, Z5
+	VADDPS       Z7, Z4, Z4
+	VADDPS       Z6, Z12, Z12
+	VADDPS       Z7, Z8, Z8
+	VADDPS       Z6, Z2, Z2
+	VADDPS       Z7, Z3, Z3
+
+skip23:
+	MOVQ    80(AX), R12
+	CMPQ    R12, $+0
+	JEQ     skip24
+	MOVQ    72(AX), R12
+	ADDQ    DI, R12
+	ADDQ    R9, R12
+	MOVQ    152(AX), R13
+	IMUL3Q  $+4, R13, R13
+	CMPQ    R11, $+0
+	JLE     skip25
+	VMOVUPS (R12), Z6
+	VMOVUPS 64(R12), Z7
+	VADDPS  Z6, Z0, Z0
+	VADDPS  Z7, Z1, Z1
+	ADDQ    R13, R12
+
+skip25:
+	CMPQ    R11, $+1
+	JLE     skip26
+	VMOVUPS (R12), Z6
+	VMOVUPS 64(R12), Z7
+	VADDPS  Z6, Z5, Z5
+	VADDPS  Z7, Z4, Z4
+	ADDQ    R13, R12
+
+skip26:
+	CMPQ    R11, $+2
+	JLE     skip27
+	VMOVUPS (R12), Z6
+	VMOVUPS 64(R12), Z7
+	VADDPS  Z6, Z12, Z12
+	VADDPS  Z7, Z8, Z8
+	ADDQ    R13, R12
+
+skip27:
+	CMPQ    R11, $+3
+	JLE     skip28
+	VMOVUPS (R12), Z6
+	VMOVUPS 64(R12), Z7
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z7, Z3, Z3
+	ADDQ    R13, R12
+
+skip28:
+skip24:
+	MOVQ   120(AX), R12
+	CMPQ   R12, $+0
+	JEQ    skip29
+	VXORPS X6, X6, X6
+	VMAXPS Z0, Z6, Z0
+	VMAXPS Z1, Z6, Z1
+	VMAXPS Z5, Z6, Z5
+	VMAXPS Z4, Z6, Z4
+	VMAXPS Z12, Z6, Z12
+	VMAXPS Z8, Z6, Z8
+	VMAXPS Z2, Z6, Z2
+	VMAXPS Z3, Z6, Z3
+
+skip29:
+	MOVQ      104(AX), R12
+	CMPQ      R12, $+0
+	JEQ       skip30
+	VXORPS    X6, X6, X6
+	MOVQ      96(AX), R12
+	ADDQ      DI, R12
+	ADDQ      R9, R12
+	MOVQ      152(AX), R13
+	IMUL3Q    $+4, R13, R13
+	CMPQ      R11, $+0
+	JLE       skip31
+	VMOVUPS   (R12), Z7
+	VMOVUPS   64(R12), Z9
+	VCMPPS    $0x12, Z6, Z7, K2
+	VCMPPS    $0x12, Z6, Z9, K3
+	VBLENDMPS Z6, Z0, K2, Z0
+	VBLENDMPS Z6, Z1, K3, Z1
+	ADDQ      R13, R12
+
+skip31:
+	CMPQ      R11, $+1
+	JLE       skip32
+	VMOVUPS   (R12), Z7
+	VMOVUPS   64(R12), Z9
+	VCMPPS    $0x12, Z6, Z7, K2
+	VCMPPS    $0x12, Z6, Z9, K3
+	VBLENDMPS Z6, Z5, K2, Z5
+	VBLENDMPS Z6, Z4, K3, Z4
+	ADDQ      R13, R12
+
+skip32:
+	CMPQ      R11, $+2
+	JLE       skip33
+	VMOVUPS   (R12), Z7
+	VMOVUPS   64(R12), Z9
+	VCMPPS    $0x12, Z6, Z7, K2
+	VCMPPS    $0x12, Z6, Z9, K3
+	VBLENDMPS Z6, Z12, K2, Z12
+	VBLENDMPS Z6, Z8, K3, Z8
+	ADDQ      R13, R12
+
+skip33:
+	CMPQ      R11, $+3
+	JLE       skip34
+	VMOVUPS   (R12), Z7
+	VMOVUPS   64(R12), Z9
+	VCMPPS    $0x12, Z6, Z7, K2
+	VCMPPS    $0x12, Z6, Z9, K3
+	VBLENDMPS Z6, Z2, K2, Z2
+	VBLENDMPS Z6, Z3, K3, Z3
+	ADDQ      R13, R12
+
+skip34:
+skip30:
+	MOVQ    (AX), R12
+	ADDQ    DI, R12
+	ADDQ    R9, R12
+	MOVQ    152(AX), R13
+	IMUL3Q  $+4, R13, R13
+	CMPQ    R11, $+0
+	JLE     skip35
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	ADDQ    R13, R12
+
+skip35:
+	CMPQ    R11, $+1
+	JLE     skip36
+	VMOVUPS Z5, (R12)
+	VMOVUPS Z4, 64(R12)
+	ADDQ    R13, R12
+
+skip36:
+	CMPQ    R11, $+2
+	JLE     skip37
+	VMOVUPS Z12, (R12)
+	VMOVUPS Z8, 64(R12)
+	ADDQ    R13, R12
+
+skip37:
+	CMPQ    R11, $+3
+	JLE     skip38
+	VMOVUPS Z2, (R12)
+	VMOVUPS Z3, 64(R12)
+	ADDQ    R13, R12
+
+skip38:
+	ADDQ $+128, R9
+	ADDQ $-32, R10
+	CMPQ R10, $+32
+	JGE  loop21
+
+done22:
+	CMPQ R10, $+16
+	JLT  done40
+
+loop39:
+	LEAQ         (SI)(R9*1), R11
+	MOVQ         176(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VMOVUPS      (R11), Z0
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z1
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z2
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z3
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z4
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z5
+	ADDQ         R12, R11
+	VADDPS       Z2, Z1, Z6
+	VADDPS       Z4, Z3, Z7
+	VSUBPS       Z2, Z1, Z1
+	VSUBPS       Z4, Z3, Z3
+	VADDPS       Z6, Z0, Z0
+	VBROADCASTSS constants<>+136(SB), Z2
+	VFMADD231PS  Z2, Z7, Z0
+	VBROADCASTSS constants<>+428(SB), Z2
+	VMULPS       Z2, Z1, Z2
+	VBROADCASTSS constants<>+436(SB), Z4
+	VFMADD231PS  Z4, Z3, Z2
+	VBROADCASTSS constants<>+440(SB), Z4
+	VMULPS       Z4, Z6, Z4
+	VBROADCASTSS constants<>+444(SB), Z6
+	VFMADD231PS  Z6, Z7, Z4
+	VBROADCASTSS constants<>+468(SB), Z6
+	VFMADD213PS  Z5, Z6, Z1
+	VBROADCASTSS constants<>+472(SB), Z5
+	VFMADD231PS  Z5, Z3, Z1
+	MOVQ         208(AX), R11
+	MOVQ         56(AX), R12
+	CMPQ         R12, $+0
+	JEQ          skip41
+	MOVQ         48(AX), R12
+	ADDQ         R9, R12
+	VMOVUPS      (R12), Z3
+	VADDPS       Z3, Z0, Z0
+	VADDPS       Z3, Z2, Z2
+	VADDPS       Z3, Z4, Z4
+	VADDPS       Z3, Z1, Z1
+
+skip41:
+	MOVQ    80(AX), R12
+	CMPQ    R12, $+0
+	JEQ     skip42
+	MOVQ    72(AX), R12
+	ADDQ    DI, R12
+	ADDQ    R9, R12
+	MOVQ    152(AX), R13
+	IMUL3Q  $+4, R13, R13
+	CMPQ    R11, $+0
+	JLE     skip43
+	VMOVUPS (R12), Z3
+	VADDPS  Z3, Z0, Z0
+	ADDQ    R13, R12
+
+skip43:
+	CMPQ    R11, $+1
+	JLE     skip44
+	VMOVUPS (R12), Z3
+	VADDPS  Z3, Z2, Z2
+	ADDQ    R13, R12
+
+skip44:
+	CMPQ    R11, $+2
+	JLE     skip45
+	VMOVUPS (R12), Z3
+	VADDPS  Z3, Z4, Z4
+	ADDQ    R13, R12
+
+skip45:
+	CMPQ    R11, $+3
+	JLE     skip46
+	VMOVUPS (R12), Z3
+	VADDPS  Z3, Z1, Z1
+	ADDQ    R13, R12
+
+skip46:
+skip42:
+	MOVQ   120(AX), R12
+	CMPQ   R12, $+0
+	JEQ    skip47
+	VXORPS X3, X3, X3
+	VMAXPS Z0, Z3, Z0
+	VMAXPS Z2, Z3, Z2
+	VMAXPS Z4, Z3, Z4
+	VMAXPS Z1, Z3, Z1
+
+skip47:
+	MOVQ      104(AX), R12
+	CMPQ      R12, $+0
+	JEQ       skip48
+	VXORPS    X3, X3, X3
+	MOVQ      96(AX), R12
+	ADDQ      DI, R12
+	ADDQ      R9, R12
+	MOVQ      152(AX), R13
+	IMUL3Q    $+4, R13, R13
+	CMPQ      R11, $+0
+	JLE       skip49
+	VMOVUPS   (R12), Z5
+	VCMPPS    $0x12, Z3, Z5, K2
+	VBLENDMPS Z3, Z0, K2, Z0
+	ADDQ      R13, R12
+
+skip49:
+	CMPQ      R11, $+1
+	JLE       skip50
+	VMOVUPS   (R12), Z5
+	VCMPPS    $0x12, Z3, Z5, K2
+	VBLENDMPS Z3, Z2, K2, Z2
+	ADDQ      R13, R12
+
+skip50:
+	CMPQ      R11, $+2
+	JLE       skip51
+	VMOVUPS   (R12), Z5
+	VCMPPS    $0x12, Z3, Z5, K2
+	VBLENDMPS Z3, Z4, K2, Z4
+	ADDQ      R13, R12
+
+skip51:
+	CMPQ      R11, $+3
+	JLE       skip52
+	VMOVUPS   (R12), Z5
+	VCMPPS    $0x12, Z3, Z5, K2
+	VBLENDMPS Z3, Z1, K2, Z1
+	ADDQ      R13, R12
+
+skip52:
+skip48:
+	MOVQ    (AX), R12
+	ADDQ    DI, R12
+	ADDQ    R9, R12
+	MOVQ    152(AX), R13
+	IMUL3Q  $+4, R13, R13
+	CMPQ    R11, $+0
+	JLE     skip53
+	VMOVUPS Z0, (R12)
+	ADDQ    R13, R12
+
+skip53:
+	CMPQ    R11, $+1
+	JLE     skip54
+	VMOVUPS Z2, (R12)
+	ADDQ    R13, R12
+
+skip54:
+	CMPQ    R11, $+2
+	JLE     skip55
+	VMOVUPS Z4, (R12)
+	ADDQ    R13, R12
+
+skip55:
+	CMPQ    R11, $+3
+	JLE     skip56
+	VMOVUPS Z1, (R12)
+	ADDQ    R13, R12
+
+skip56:
+	ADDQ $+64, R9
+	ADDQ $-16, R10
+	CMPQ R10, $+16
+	JGE  loop39
+
+done40:
+	CMPQ         R10, $+0
+	JLE          skip57
+	LEAQ         (SI)(R9*1), R10
+	MOVQ         176(AX), R11
+	IMUL3Q       $+4, R11, R11
+	VMOVUPS.Z    (R10), K1, Z0
+	ADDQ         R11, R10
+	VMOVUPS.Z    (R10), K1, Z1
+	ADDQ         R11, R10
+	VMOVUPS.Z    (R10), K1, Z2
+	ADDQ         R11, R10
+	VMOVUPS.Z    (R10), K1, Z3
+	ADDQ         R11, R10
+	VMOVUPS.Z    (R10), K1, Z4
+	ADDQ         R11, R10
+	VMOVUPS.Z    (R10), K1, Z5
+	ADDQ         R11, R10
+	VADDPS       Z2, Z1, Z6
+	VADDPS       Z4, Z3, Z7
+	VSUBPS       Z2, Z1, Z1
+	VSUBPS       Z4, Z3, Z3
+	VADDPS       Z6, Z0, Z0
+	VBROADCASTSS constants<>+136(SB), Z2
+	VFMADD231PS  Z2, Z7, Z0
+	VBROADCASTSS constants<>+428(SB), Z2
+	VMULPS       Z2, Z1, Z2
+	VBROADCASTSS constants<>+436(SB), Z4
+	VFMADD231PS  Z4, Z3, Z2
+	VBROADCASTSS constants<>+440(SB), Z4
+	VMULPS       Z4, Z6, Z4
+	VBROADCASTSS constants<>+444(SB), Z6
+	VFMADD231PS  Z6, Z7, Z4
+	VBROADCASTSS constants<>+468(SB), Z6
+	VFMADD213PS  Z5, Z6, Z1
+	VBROADCASTSS constants<>+472(SB), Z5
+	VFMADD231PS  Z5, Z3, Z1
+	MOVQ         208(AX), R10
+	MOVQ         56(AX), R11
+	CMPQ         R11, $+0
+	JEQ          skip58
+	MOVQ         48(AX), R11
+	ADDQ         R9, R11
+	VMOVUPS.Z    (R11), K1, Z3
+	VADDPS       Z3, Z0, Z0
+	VADDPS       Z3, Z2, Z2
+	VADDPS       Z3, Z4, Z4
+	VADDPS       Z3, Z1, Z1
+
+skip58:
+	MOVQ      80(AX), R11
+	CMPQ      R11, $+0
+	JEQ       skip59
+	MOVQ      72(AX), R11
+	ADDQ      DI, R11
+	ADDQ      R9, R11
+	MOVQ      152(AX), R12
+	IMUL3Q    $+4, R12, R12
+	CMPQ      R10, $+0
+	JLE       skip60
+	VMOVUPS.Z (R11), K1, Z3
+	VADDPS    Z3, Z0, Z0
+	ADDQ      R12, R11
+
+skip60:
+	CMPQ      R10, $+1
+	JLE       skip61
+	VMOVUPS.Z (R11), K1, Z3
+	VADDPS    Z3, Z2, Z2
+	ADDQ      R12, R11
+
+skip61:
+	CMPQ      R10, $+2
+	JLE       skip62
+	VMOVUPS.Z (R11), K1, Z3
+	VADDPS    Z3, Z4, Z4
+	ADDQ      R12, R11
+
+skip62:
+	CMPQ      R10, $+3
+	JLE       skip63
+	VMOVUPS.Z (R11), K1, Z3
+	VADDPS    Z3, Z1, Z1
+	ADDQ      R12, R11
+
+skip63:
+skip59:
+	MOVQ   120(AX), R11
+	CMPQ   R11, $+0
+	JEQ    skip64
+	VXORPS X3, X3, X3
+	VMAXPS Z0, Z3, Z0
+	VMAXPS Z2, Z3, Z2
+	VMAXPS Z4, Z3, Z4
+	VMAXPS Z1, Z3, Z1
+
+skip64:
+	MOVQ      104(AX), R11
+	CMPQ      R11, $+0
+	JEQ       skip65
+	VXORPS    X3, X3, X3
+	MOVQ      96(AX), R11
+	ADDQ      DI, R11
+	ADDQ      R9, R11
+	MOVQ      152(AX), R12
+	IMUL3Q    $+4, R12, R12
+	CMPQ      R10, $+0
+	JLE       skip66
+	VMOVUPS.Z (R11), K1, Z5
+	VCMPPS    $0x12, Z3, Z5, K2
+	VBLENDMPS Z3, Z0, K2, Z0
+	ADDQ      R12, R11
+
+skip66:
+	CMPQ      R10, $+1
+	JLE       skip67
+	VMOVUPS.Z (R11), K1, Z5
+	VCMPPS    $0x12, Z3, Z5, K2
+	VBLENDMPS Z3, Z2, K2, Z2
+	ADDQ      R12, R11
+
+skip67:
+	CMPQ      R10, $+2
+	JLE       skip68
+	VMOVUPS.Z (R11), K1, Z5
+	VCMPPS    $0x12, Z3, Z5, K2
+	VBLENDMPS Z3, Z4, K2, Z4
+	ADDQ      R12, R11
+
+skip68:
+	CMPQ      R10, $+3
+	JLE       skip69
+	VMOVUPS.Z (R11), K1, Z5
+	VCMPPS    $0x12, Z3, Z5, K2
+	VBLENDMPS Z3, Z1, K2, Z1
+	ADDQ      R12, R11
+
+skip69:
+skip65:
+	MOVQ    (AX), R11
+	ADDQ    DI, R11
+	ADDQ    R9, R11
+	MOVQ    152(AX), R12
+	IMUL3Q  $+4, R12, R12
+	CMPQ    R10, $+0
+	JLE     skip70
+	VMOVUPS Z0, K1, (R11)
+	ADDQ    R12, R11
+
+skip70:
+	CMPQ    R10, $+1
+	JLE     skip71
+	VMOVUPS Z2, K1, (R11)
+	ADDQ    R12, R11
+
+skip71:
+	CMPQ    R10, $+2
+	JLE     skip72
+	VMOVUPS Z4, K1, (R11)
+	ADDQ    R12, R11
+
+skip72:
+	CMPQ    R10, $+3
+	JLE     skip73
+	VMOVUPS Z1, K1, (R11)
+	ADDQ    R12, R11
+
+skip73:
+	ADDQ $+64, R9
+
+skip57:
+	MOVQ   184(AX), R9
+	IMUL3Q $+4, R9, R9
+	ADDQ   R9, SI
+	MOVQ   160(AX), R9
+	IMUL3Q $+4, R9, R9
+	ADDQ   R9, DI
+	DECQ   R8
+	JNE    loop2
+	MOVQ   192(AX), SI
+	IMUL3Q $+4, SI, SI
+	ADDQ   SI, BX
+	MOVQ   168(AX), SI
+	IMUL3Q $+4, SI, SI
+	ADDQ   SI, CX
+	DECQ   DX
+	JNE    loop1
+	VZEROUPPER
+	RET
+
+// func collectTapsAVX512(m *mixing[float32])
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·collectTapsAVX512(SB), NOSPLIT, $0-8
+	MOVQ     m+0(FP), AX
+	MOVQ     24(AX), BX
+	MOVQ     $+0, CX
+	MOVQ     144(AX), DX
+	ANDQ     $+15, DX
+	IMUL3Q   $+4, DX, DX
+	LEAQ     constants<>+0(SB), SI
+	SUBQ     DX, SI
+	VMOVUPS  64(SI), Z0
+	VPMOVD2M Z0, K1
+	MOVQ     128(AX), DX
+
+loop1:
+	MOVQ BX, SI
+	MOVQ CX, DI
+	MOVQ 136(AX), R8
+
+loop2:
+	MOVQ $+0, R9
+	MOVQ 144(AX), R10
+	CMPQ R10, $+64
+	JLT  done4
+
+loop3:
+	LEAQ         (SI)(R9*1), R11
+	MOVQ         176(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VMOVUPS      (R11), Z0
+	VMOVUPS      64(R11), Z1
+	VMOVUPS      128(R11), Z2
+	VMOVUPS      192(R11), Z3
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z4
+	VMOVUPS      64(R11), Z5
+	VMOVUPS      128(R11), Z6
+	VMOVUPS      192(R11), Z7
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z8
+	VMOVUPS      64(R11), Z9
+	VMOVUPS      128(R11), Z10
+	VMOVUPS      192(R11), Z11
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z12
+	VMOVUPS      64(R11), Z13
+	VMOVUPS      128(R11), Z14
+	VMOVUPS      192(R11), Z15
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z16
+	VMOVUPS      64(R11), Z17
+	VMOVUPS      128(R11), Z18
+	VMOVUPS      192(R11), Z19
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z20
+	VMOVUPS      64(R11), Z21
+	VMOVUPS      128(R11), Z22
+	VMOVUPS      192(R11), Z23
+	ADDQ         R12, R11
+	VADDPS       Z8, Z4, Z24
+	VADDPS       Z9, Z5, Z25
+	VADDPS       Z10, Z6, Z26
+	VADDPS       Z11, Z7, Z27
+	VADDPS       Z16, Z12, Z28
+	VADDPS       Z17, Z13, Z29
+	VADDPS       Z18, Z14, Z30
+	VADDPS       Z19, Z15, Z31
+	VSUBPS       Z8, Z4, Z4
+	VSUBPS       Z9, Z5, Z5
+	VSUBPS       Z10, Z6, Z6
+	VSUBPS       Z11, Z7, Z7
+	VSUBPS       Z16, Z12, Z12
+	VSUBPS       Z17, Z13, Z13
+	VSUBPS       Z18, Z14, Z14
+	VSUBPS       Z19, Z15, Z15
+	VBROADCASTSS constants<>+448(SB), Z8
+	VMULPS       Z8, Z0, Z0
+	VMULPS       Z8, Z1, Z1
+	VMULPS       Z8, Z2, Z2
+	VMULPS       Z8, Z3, Z3
+	VBROADCASTSS constants<>+452(SB), Z8
+	VFMADD231PS  Z8, Z24, Z0
+	VFMADD231PS  Z8, Z25, Z1
+	VFMADD231PS  Z8, Z26, Z2
+	VFMADD231PS  Z8, Z27, Z3
+	VBROADCASTSS constants<>+460(SB), Z8
+	VFMADD231PS  Z8, Z28, Z0
+	VFMADD231PS  Z8, Z29, Z1
+	VFMADD231PS  Z8, Z30, Z2
+	VFMADD231PS  Z8, Z31, Z3
+	VBROADCASTSS constants<>+456(SB), Z8
+	VMULPS       Z8, Z4, Z4
+	VMULPS       Z8, Z5, Z5
+	VMULPS       Z8, Z6, Z6
+	VMULPS       Z8, Z7, Z7
+	VBROADCASTSS constants<>+464(SB), Z8
+	VFMADD231PS  Z8, Z12, Z4
+	VFMADD231PS  Z8, Z13, Z5
+	VFMADD231PS  Z8, Z14, Z6
+	VFMADD231PS  Z8, Z15, Z7
+	VBROADCASTSS constants<>+476(SB), Z8
+	VFMADD231PS  Z8, Z24, Z20
+	VFMADD231PS  Z8, Z25, Z21
+	VFMADD231PS  Z8, Z26, Z22
+	VFMADD213PS  Z23, Z27, Z8
+	VBROADCASTSS constants<>+480(SB), Z9
+	VFMADD231PS  Z9, Z28, Z20
+	VFMADD231PS  Z9, Z29, Z21
+	VFMADD231PS  Z9, Z30, Z22
+	VFMADD231PS  Z9, Z31, Z8
+	MOVQ         208(AX), R11
+	MOVQ         56(AX), R12
+	CMPQ         R12, $+0
+	JEQ          skip5
+	MOVQ         48(AX), R12
+	ADDQ         R9, R12
+	VMOVUPS      (R12), Z9
+	VMOVUPS      64(R12), Z10
+	VMOVUPS      128(R12), Z11
+	VMOVUPS      192(R12), Z12
+	VADDPS       Z9, Z0, Z0
+	VADDPS       Z10, Z1, Z1
+	VADDPS       Z11, Z2, Z2
+	VADDPS       Z12, Z3, Z3
+	VADDPS       Z9, Z4, Z4
+	VADDPS       Z10, Z5, Z5
+	VADDPS       Z11, Z6, Z6
+	VADDPS       Z12, Z7, Z7
+	VADDPS       Z9, Z20, Z20
+	VADDPS       Z10, Z21, Z21
+	VADDPS       Z11, Z22, Z22
+	VADDPS       Z12, Z8, Z8
+
+skip5:
+	MOVQ    80(AX), R12
+	CMPQ    R12, $+0
+	JEQ     skip6
+	MOVQ    72(AX), R12
+	ADDQ    DI, R12
+	ADDQ    R9, R12
+	MOVQ    152(AX), R13
+	IMUL3Q  $+4, R13, R13
+	CMPQ    R11, $+0
+	JLE     skip7
+	VMOVUPS (R12), Z9
+	VMOVUPS 64(R12), Z10
+	VMOVUPS 128(R12), Z11
+	VMOVUPS 192(R12), Z12
+	VADDPS  Z9, Z0, Z0
+	VADDPS  Z10, Z1, Z1
+	VADDPS  Z11, Z2, Z2
+	VADDPS  Z12, Z3, Z3
+	ADDQ    R13, R12
+
+skip7:
+	CMPQ    R11, $+1
+	JLE     skip8
+	VMOVUPS (R12), Z9
+	VMOVUPS 64(R12), Z10
+	VMOVUPS 128(R12), Z11
+	VMOVUPS 192(R12), Z12
+	VADDPS  Z9, Z4, Z4
+	VADDPS  Z10, Z5, Z5
+	VADDPS  Z11, Z6, Z6
+	VADDPS  Z12, Z7, Z7
+	ADDQ    R13, R12
+
+skip8:
+	CMPQ    R11, $+2
+	JLE     skip9
+	VMOVUPS (R12), Z9
+	VMOVUPS 64(R12), Z10
+	VMOVUPS 128(R12), Z11
+	VMOVUPS 192(R12), Z12
+	VADDPS  Z9, Z20, Z20
+	VADDPS  Z10, Z21, Z21
+	VADDPS  Z11, Z22, Z22
+	VADDPS  Z12, Z8, Z8
+	ADDQ    R13, R12
+
+skip9:
+skip6:
+	MOVQ   120(AX), R12
+	CMPQ   R12, $+0
+	JEQ    skip10
+	VXORPS X9, X9, X9
+	VMAXPS Z0, Z9, Z0
+	VMAXPS Z1, Z9, Z1
+	VMAXPS Z2, Z9, Z2
+	VMAXPS Z3, Z9, Z3
+	VMAXPS Z4, Z9, Z4
+	VMAXPS Z5, Z9, Z5
+	VMAXPS Z6, Z9, Z6
+	VMAXPS Z7, Z9, Z7
+	VMAXPS Z20, Z9, Z20
+	VMAXPS Z21, Z9, Z21
+	VMAXPS Z22, Z9, Z22
+	VMAXPS Z8, Z9, Z8
+
+skip10:
+	MOVQ      104(AX), R12
+	CMPQ      R12, $+0
+	JEQ       skip11
+	VXORPS    X9, X9, X9
+	MOVQ      96(AX), R12
+	ADDQ      DI, R12
+	ADDQ      R9, R12
+	MOVQ      152(AX), R13
+	IMUL3Q    $+4, R13, R13
+	CMPQ      R11, $+0
+	JLE       skip12
+	VMOVUPS   (R12), Z10
+	VMOVUPS   64(R12), Z11
+	VMOVUPS   128(R12), Z12
+	VMOVUPS   192(R12), Z13
+	VCMPPS    $0x12, Z9, Z10, K2
+	VCMPPS    $0x12, Z9, Z11, K3
+	VCMPPS    $0x12, Z9, Z12, K4
+	VCMPPS    $0x12, Z9, Z13, K5
+	VBLENDMPS Z9, Z0, K2, Z0
+	VBLENDMPS Z9, Z1, K3, Z1
+	VBLENDMPS Z9, Z2, K4, Z2
+	VBLENDMPS Z9, Z3, K5, Z3
+	ADDQ      R13, R12
+
+skip12:
+	CMPQ      R11, $+1
+	JLE       skip13
+	VMOVUPS   (R12), Z10
+	VMOVUPS   64(R12), Z11
+	VMOVUPS   128(R12), Z12
+	VMOVUPS   192(R12), Z13
+	VCMPPS    $0x12, Z9, Z10, K2
+	VCMPPS    $0x12, Z9, Z11, K3
+	VCMPPS    $0x12, Z9, Z12, K4
+	VCMPPS    $0x12, Z9, Z13, K5
+	VBLENDMPS Z9, Z4, K2, Z4
+	VBLENDMPS Z9, Z5, K3, Z5
+	VBLENDMPS Z9, Z6, K4, Z6
+	VBLENDMPS Z9, Z7, K5, Z7
+	ADDQ      R13, R12
+
+skip13:
+	CMPQ      R11, $+2
+	JLE       skip14
+	VMOVUPS   (R12), Z10
+	VMOVUPS   64(R12), Z11
+	VMOVUPS   128(R12), Z12
+	VMOVUPS   192(R12), Z13
+	VCMPPS    $0x12, Z9, Z10, K2
+	VCMPPS    $0x12, Z9, Z11, K3
+	VCMPPS    $0x12, Z9, Z12, K4
+	VCMPPS    $0x12, Z9, Z13, K5
+	VBLENDMPS Z9, Z20, K2, Z20
+	VBLENDMPS Z9, Z21, K3, Z21
+	VBLENDMPS Z9, Z22, K4, Z22
+	VBLENDMPS Z9, Z8, K5, Z8
+	ADDQ      R13, R12
+
+skip14:
+skip11:
+	MOVQ    (AX), R12
+	ADDQ    DI, R12
+	ADDQ    R9, R12
+	MOVQ    152(AX), R13
+	IMUL3Q  $+4, R13, R13
+	CMPQ    R11, $+0
+	JLE     skip15
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	VMOVUPS Z2, 128(R12)
+	VMOVUPS Z3, 192(R12)
+	ADDQ    R13, R12
+
+skip15:
+	CMPQ    R11, $+1
+	JLE     skip16
+	VMOVUPS Z4, (R12)
+	VMOVUPS Z5, 64(R12)
+	VMOVUPS Z6, 128(R12)
+	VMOVUPS Z7, 192(R12)
+	ADDQ    R13, R12
+
+skip16:
+	CMPQ    R11, $+2
+	JLE     skip17
+	VMOVUPS Z20, (R12)
+	VMOVUPS Z21, 64(R12)
+	VMOVUPS Z22, 128(R12)
+	VMOVUPS Z8, 192(R12)
+	ADDQ    R13, R12
+
+skip17:
+	ADDQ $+256, R9
+	ADDQ $-64, R10
+	CMPQ R10, $+64
+	JGE  loop3
+
+done4:
+	CMPQ R10, $+32
+	JLT  done19
+
+loop18:
+	LEAQ         (SI)(R9*1), R11
+	MOVQ         176(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VMOVUPS      (R11), Z0
+	VMOVUPS      64(R11), Z1
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z2
+	VMOVUPS      64(R11), Z3
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z4
+	VMOVUPS      64(R11), Z5
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z6
+	VMOVUPS      64(R11), Z7
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z8
+	VMOVUPS      64(R11), Z9
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z10
+	VMOVUPS      64(R11), Z11
+	ADDQ         R12, R11
+	VADDPS       Z4, Z2, Z12
+	VADDPS       Z5, Z3, Z13
+	VADDPS       Z8, Z6, Z14
+	VADDPS       Z9, Z7, Z15
+	VSUBPS       Z4, Z2, Z2
+	VSUBPS       Z5, Z3, Z3
+	VSUBPS       Z8, Z6, Z6
+	VSUBPS       Z9, Z7, Z7
+	VBROADCASTSS constants<>+448(SB), Z4
+	VMULPS       Z4, Z0, Z0
+	VMULPS       Z4, Z1, Z1
+	VBROADCASTSS constants<>+452(SB), Z4
+	VFMADD231PS  Z4, Z12, Z0
+	VFMADD231PS  Z4, Z13, Z1
+	VBROADCASTSS constants<>+460(SB), Z4
+	VFMADD231PS  Z4, Z14, Z0
+	VFMADD231PS  Z4, Z15, Z1
+	VBROADCASTSS constants<>+456(SB), Z4
+	VMULPS       Z4, Z2, Z2
+	VMULPS       Z4, Z3, Z3
+	VBROADCASTSS constants<>+464(SB), Z4
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z4, Z7, Z3
+	VBROADCASTSS constants<>+476(SB), Z4
+	VFMADD231PS  Z4, Z12, Z10
+	VFMADD213PS  Z11, Z13, Z4
+	VBROADCASTSS constants<>+480(SB), Z5
+	VFMADD231PS  Z5, Z14, Z10
+	VFMADD231PS  Z5, Z15, Z4
+	MOVQ         208(AX), R11
+	MOVQ         56(AX), R12
+	CMPQ         R12, $+0
+	JEQ          skip20
+	MOVQ         48(AX), R12
+	ADDQ         R9, R12
+	VMOVUPS      (R12), Z5
+	VMOVUPS      64(R12), Z6
+	VADDPS       Z5, Z0, Z0
+	VADDPS       Z6, Z1, Z1
+	VADDPS       Z5, Z2, Z2
+	VADDPS       Z6, Z3, Z3
+	VADDPS       Z5, Z10, Z10
+	VADDPS       Z6, Z4, Z4
+
+skip20:
+	MOVQ    80(AX), R12
+	CMPQ    R12, $+0
+	JEQ     skip21
+	MOVQ    72(AX), R12
+	ADDQ    DI, R12
+	ADDQ    R9, R12
+	MOVQ    152(AX), R13
+	IMUL3Q  $+4, R13, R13
+	CMPQ    R11, $+0
+	JLE     skip22
+	VMOVUPS (R12), Z5
+	VMOVUPS 64(R12), Z6
+	VADDPS  Z5, Z0, Z0
+	VADDPS  Z6, Z1, Z1
+	ADDQ    R13, R12
+
+skip22:
+	CMPQ    R11, $+1
+	JLE     skip23
+	VMOVUPS (R12), Z5
+	VMOVUPS 64(R12), Z6
+	VADDPS  Z5, Z2, Z2
+	VADDPS  Z6, Z3, Z3
+	ADDQ    R13, R12
+
+skip23:
+	CMPQ    R11, $+2
+	JLE     skip24
+	VMOVUPS (R12), Z5
+	VMOVUPS 64(R12), Z6
+	VADDPS  Z5, Z10, Z10
+	VADDPS  Z6, Z4, Z4
+	ADDQ    R13, R12
+
+skip24:
+skip21:
+	MOVQ   120(AX), R12
+	CMPQ   R12, $+0
+	JEQ    skip25
+	VXORPS X5, X5, X5
+	VMAXPS Z0, Z5, Z0
+	VMAXPS Z1, Z5, Z1
+	VMAXPS Z2, Z5, Z2
+	VMAXPS Z3, Z5, Z3
+	VMAXPS Z10, Z5, Z10
+	VMAXPS Z4, Z5, Z4
+
+skip25:
+	MOVQ      104(AX), R12
+	CMPQ      R12, $+0
+	JEQ       skip26
+	VXORPS    X5, X5, X5
+	MOVQ      96(AX), R12
+	ADDQ      DI, R12
+	ADDQ      R9, R12
+	MOVQ      152(AX), R13
+	IMUL3Q    $+4, R13, R13
+	CMPQ      R11, $+0
+	JLE       skip27
+	VMOVUPS   (R12), Z6
+	VMOVUPS   64(R12), Z7
+	VCMPPS    $0x12, Z5, Z6, K2
+	VCMPPS    $0x12, Z5, Z7, K3
+	VBLENDMPS Z5, Z0, K2, Z0
+	VBLENDMPS Z5, Z1, K3, Z1
+	ADDQ      R13, R12
+
+skip27:
+	CMPQ      R11, $+1
+	JLE       skip28
+	VMOVUPS   (R12), Z6
+	VMOVUPS   64(R12), Z7
+	VCMPPS    $0x12, Z5, Z6, K2
+	VCMPPS    $0x12, Z5, Z7, K3
+	VBLENDMPS Z5, Z2, K2, Z2
+	VBLENDMPS Z5, Z3, K3, Z3
+	ADDQ      R13, R12
+
+skip28:
+	CMPQ      R11, $+2
+	JLE       skip29
+	VMOVUPS   (R12), Z6
+	VMOVUPS   64(R12), Z7
+	VCMPPS    $0x12, Z5, Z6, K2
+	VCMPPS    $0x12, Z5, Z7, K3
+	VBLENDMPS Z5, Z10, K2, Z10
+	VBLENDMPS Z5, Z4, K3, Z4
+	ADDQ      R13, R12
+
+skip29:
+skip26:
+	MOVQ    (AX), R12
+	ADDQ    DI, R12
+	ADDQ    R9, R12
+	MOVQ    152(AX), R13
+	IMUL3Q  $+4, R13, R13
+	CMPQ    R11, $+0
+	JLE     skip30
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z1, 64(R12)
+	ADDQ    R13, R12
+
+skip30:
+	CMPQ    R11, $+1
+	JLE     skip31
+	VMOVUPS Z2, (R12)
+	VMOVUPS Z3, 64(R12)
+	ADDQ    R13, R12
+
+skip31:
+	CMPQ    R11, $+2
+	JLE     skip32
+	VMOVUPS Z10, (R12)
+	VMOVUPS Z4, 64(R12)
+	ADDQ    R13, R12
+
+skip32:
+	ADDQ $+128, R9
+	ADDQ $-32, R10
+	CMPQ R10, $+32
+	JGE  loop18
+
+done19:
+	CMPQ R10, $+16
+	JLT  done34
+
+loop33:
+	LEAQ         (SI)(R9*1), R11
+	MOVQ         176(AX), R12
+	IMUL3Q       $+4, R12, R12
+	VMOVUPS      (R11), Z0
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z1
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z2
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z3
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z4
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Z5
+	ADDQ         R12, R11
+	VADDPS       Z2, Z1, Z6
+	VADDPS       Z4, Z3, Z7
+	VSUBPS       Z2, Z1, Z1
+	VSUBPS       Z4, Z3, Z3
+	VBROADCASTSS constants<>+448(SB), Z2
+	VMULPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+452(SB), Z2
+	VFMADD231PS  Z2, Z6, Z0
+	VBROADCASTSS constants<>+460(SB), Z2
+	VFMADD231PS  Z2, Z7, Z0
+	VBROADCASTSS constants<>+456(SB), Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+464(SB), Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VBROADCASTSS constants<>+476(SB), Z2
+	VFMADD213PS  Z5, Z6, Z2
+	VBROADCASTSS constants<>+480(SB), Z3
+	VFMADD231PS  Z3, Z7, Z2
+	MOVQ         208(AX), R11
+	MOVQ         56(AX), R12
+	CMPQ         R12, $+0
+	JEQ          skip35
+	MOVQ         48(AX), R12
+	ADDQ         R9, R12
+	VMOVUPS      (R12), Z3
+	VADDPS       Z3, Z0, Z0
+	VADDPS       Z3, Z1, Z1
+	VADDPS       Z3, Z2, Z2
+
+skip35:
+	MOVQ    80(AX), R12
+	CMPQ    R12, $+0
+	JEQ     skip36
+	MOVQ    72(AX), R12
+	ADDQ    DI, R12
+	ADDQ    R9, R12
+	MOVQ    152(AX), R13
+	IMUL3Q  $+4, R13, R13
+	CMPQ    R11, $+0
+	JLE     skip37
+	VMOVUPS (R12), Z3
+	VADDPS  Z3, Z0, Z0
+	ADDQ    R13, R12
+
+skip37:
+	CMPQ    R11, $+1
+	JLE     skip38
+	VMOVUPS (R12), Z3
+	VADDPS  Z3, Z1, Z1
+	ADDQ    R13, R12
+
+skip38:
+	CMPQ    R11, $+2
+	JLE     skip39
+	VMOVUPS (R12), Z3
+	VADDPS  Z3, Z2, Z2
+	ADDQ    R13, R12
+
+skip39:
+skip36:
+	MOVQ   120(AX), R12
+	CMPQ   R12, $+0
+	JEQ    skip40
 	VXORPS X3, X3, X3
 	VMAXPS Z0, Z3, Z0
 	VMAXPS Z1, Z3, Z1
 	VMAXPS Z2, Z3, Z2
 
-skip31:
-	MOVQ      128(AX), DI
-	CMPQ      DI, $+0
-	JEQ       skip32
+skip40:
+	MOVQ      104(AX), R12
+	CMPQ      R12, $+0
+	JEQ       skip41
 	VXORPS    X3, X3, X3
-	MOVQ      120(AX), DI
-	ADDQ      CX, DI
-	VMOVUPS.Z (DI), K1, Z4
+	MOVQ      96(AX), R12
+	ADDQ      DI, R12
+	ADDQ      R9, R12
+	MOVQ      152(AX), R13
+	IMUL3Q    $+4, R13, R13
+	CMPQ      R11, $+0
+	JLE       skip42
+	VMOVUPS   (R12), Z4
 	VCMPPS    $0x12, Z3, Z4, K2
 	VBLENDMPS Z3, Z0, K2, Z0
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z4
+	ADDQ      R13, R12
+
+skip42:
+	CMPQ      R11, $+1
+	JLE       skip43
+	VMOVUPS   (R12), Z4
 	VCMPPS    $0x12, Z3, Z4, K2
 	VBLENDMPS Z3, Z1, K2, Z1
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z4
+	ADDQ      R13, R12
+
+skip43:
+	CMPQ      R11, $+2
+	JLE       skip44
+	VMOVUPS   (R12), Z4
 	VCMPPS    $0x12, Z3, Z4, K2
 	VBLENDMPS Z3, Z2, K2, Z2
+	ADDQ      R13, R12
 
-skip32:
-	MOVQ    (AX), DI
-	ADDQ    CX, DI
-	VMOVUPS Z0, K1, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z1, K1, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z2, K1, (DI)
-	MOVQ    208(AX), SI
-	IMUL3Q  $+12, SI, SI
-	ADDQ    SI, BX
-	MOVQ    192(AX), SI
-	IMUL3Q  $+12, SI, SI
-	ADDQ    SI, CX
-	ADDQ    $-3, DX
-	CMPQ    DX, $+3
-	JGE     loop25
-
-done26:
-	CMPQ DX, $+2
-	JLT  done34
-
-loop33:
-	MOVQ       (AX), SI
-	ADDQ       CX, SI
-	MOVQ       192(AX), DI
-	IMUL3Q     $+4, DI, DI
-	PREFETCHT0 (SI)
-	ADDQ       DI, SI
-	PREFETCHT0 (SI)
-	VXORPS     X0, X0, X0
-	VXORPS     X1, X1, X1
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
-
-loop35:
-	MOVQ    (DI), R9
-	IMUL3Q  $+4, R9, R9
-	LEAQ    (BX)(R9*1), R9
-	MOVQ    48(AX), R10
-	MOVQ    8(DI), R11
-	IMUL3Q  $+4, R11, R11
-	ADDQ    R11, R10
-	MOVQ    216(AX), R11
-	IMUL3Q  $+4, R11, R11
-	MOVQ    200(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    184(AX), R13
-	PCALIGN $+32
-
-loop36:
-	VMOVUPS.Z   (R10), K1, Z2
-	VMOVUPS.Z   (R9), K1, Z3
-	VFMADD231PS Z2, Z3, Z0
-	VMOVUPS.Z   (R9)(SI*1), K1, Z3
-	VFMADD231PS Z2, Z3, Z1
-	ADDQ        R12, R10
-	ADDQ        R11, R9
-	DECQ        R13
-	JNE         loop36
-	ADDQ        $+16, DI
-	DECQ        R8
-	JNE         loop35
-	MOVQ        192(AX), SI
-	IMUL3Q      $+4, SI, SI
-	MOVQ        80(AX), DI
-	CMPQ        DI, $+0
-	JEQ         skip37
-	MOVQ        72(AX), DI
-	VMOVUPS.Z   (DI), K1, Z2
-	VADDPS      Z2, Z0, Z0
-	VADDPS      Z2, Z1, Z1
-
-skip37:
-	MOVQ      104(AX), DI
-	CMPQ      DI, $+0
-	JEQ       skip38
-	MOVQ      96(AX), DI
-	ADDQ      CX, DI
-	VMOVUPS.Z (DI), K1, Z2
-	VADDPS    Z2, Z0, Z0
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z2
-	VADDPS    Z2, Z1, Z1
-
-skip38:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip39
-	VXORPS X2, X2, X2
-	VMAXPS Z0, Z2, Z0
-	VMAXPS Z1, Z2, Z1
-
-skip39:
-	MOVQ      128(AX), DI
-	CMPQ      DI, $+0
-	JEQ       skip40
-	VXORPS    X2, X2, X2
-	MOVQ      120(AX), DI
-	ADDQ      CX, DI
-	VMOVUPS.Z (DI), K1, Z3
-	VCMPPS    $0x12, Z2, Z3, K2
-	VBLENDMPS Z2, Z0, K2, Z0
-	ADDQ      SI, DI
-	VMOVUPS.Z (DI), K1, Z3
-	VCMPPS    $0x12, Z2, Z3, K2
-	VBLENDMPS Z2, Z1, K2, Z1
-
-skip40:
-	MOVQ    (AX), DI
-	ADDQ    CX, DI
-	VMOVUPS Z0, K1, (DI)
-	ADDQ    SI, DI
-	VMOVUPS Z1, K1, (DI)
-	MOVQ    208(AX), SI
-	IMUL3Q  $+8, SI, SI
-	ADDQ    SI, BX
-	MOVQ    192(AX), SI
-	IMUL3Q  $+8, SI, SI
-	ADDQ    SI, CX
-	ADDQ    $-2, DX
-	CMPQ    DX, $+2
-	JGE     loop33
-
-done34:
-	CMPQ DX, $+1
-	JLT  done42
-
-loop41:
-	MOVQ       (AX), SI
-	ADDQ       CX, SI
-	MOVQ       192(AX), DI
-	IMUL3Q     $+4, DI, DI
-	PREFETCHT0 (SI)
-	VXORPS     X0, X0, X0
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), SI
-	MOVQ       152(AX), DI
-
-loop43:
-	MOVQ    (SI), R8
-	IMUL3Q  $+4, R8, R8
-	LEAQ    (BX)(R8*1), R8
-	MOVQ    48(AX), R9
-	MOVQ    8(SI), R10
-	IMUL3Q  $+4, R10, R10
-	ADDQ    R10, R9
-	MOVQ    216(AX), R10
-	IMUL3Q  $+4, R10, R10
-	MOVQ    200(AX), R11
-	IMUL3Q  $+4, R11, R11
-	MOVQ    184(AX), R12
-	PCALIGN $+32
-
-loop44:
-	VMOVUPS.Z   (R9), K1, Z1
-	VMOVUPS.Z   (R8), K1, Z2
-	VFMADD231PS Z1, Z2, Z0
-	ADDQ        R11, R9
-	ADDQ        R10, R8
-	DECQ        R12
-	JNE         loop44
-	ADDQ        $+16, SI
-	DECQ        DI
-	JNE         loop43
-	MOVQ        192(AX), SI
-	IMUL3Q      $+4, SI, SI
-	MOVQ        80(AX), SI
-	CMPQ        SI, $+0
-	JEQ         skip45
-	MOVQ        72(AX), SI
-	VMOVUPS.Z   (SI), K1, Z1
-	VADDPS      Z1, Z0, Z0
+skip44:
+skip41:
+	MOVQ    (AX), R12
+	ADDQ    DI, R12
+	ADDQ    R9, R12
+	MOVQ    152(AX), R13
+	IMUL3Q  $+4, R13, R13
+	CMPQ    R11, $+0
+	JLE     skip45
+	VMOVUPS Z0, (R12)
+	ADDQ    R13, R12
 
 skip45:
-	MOVQ      104(AX), SI
-	CMPQ      SI, $+0
-	JEQ       skip46
-	MOVQ      96(AX), SI
-	ADDQ      CX, SI
-	VMOVUPS.Z (SI), K1, Z1
-	VADDPS    Z1, Z0, Z0
+	CMPQ    R11, $+1
+	JLE     skip46
+	VMOVUPS Z1, (R12)
+	ADDQ    R13, R12
 
 skip46:
-	MOVQ   224(AX), SI
-	CMPQ   SI, $+0
-	JEQ    skip47
-	VXORPS X1, X1, X1
-	VMAXPS Z0, Z1, Z0
+	CMPQ    R11, $+2
+	JLE     skip47
+	VMOVUPS Z2, (R12)
+	ADDQ    R13, R12
 
 skip47:
-	MOVQ      128(AX), SI
-	CMPQ      SI, $+0
-	JEQ       skip48
-	VXORPS    X1, X1, X1
-	MOVQ      120(AX), SI
-	ADDQ      CX, SI
-	VMOVUPS.Z (SI), K1, Z2
-	VCMPPS    $0x12, Z1, Z2, K2
-	VBLENDMPS Z1, Z0, K2, Z0
+	ADDQ $+64, R9
+	ADDQ $-16, R10
+	CMPQ R10, $+16
+	JGE  loop33
+
+done34:
+	CMPQ         R10, $+0
+	JLE          skip48
+	LEAQ         (SI)(R9*1), R10
+	MOVQ         176(AX), R11
+	IMUL3Q       $+4, R11, R11
+	VMOVUPS.Z    (R10), K1, Z0
+	ADDQ         R11, R10
+	VMOVUPS.Z    (R10), K1, Z1
+	ADDQ         R11, R10
+	VMOVUPS.Z    (R10), K1, Z2
+	ADDQ         R11, R10
+	VMOVUPS.Z    (R10), K1, Z3
+	ADDQ         R11, R10
+	VMOVUPS.Z    (R10), K1, Z4
+	ADDQ         R11, R10
+	VMOVUPS.Z    (R10), K1, Z5
+	ADDQ         R11, R10
+	VADDPS       Z2, Z1, Z6
+	VADDPS       Z4, Z3, Z7
+	VSUBPS       Z2, Z1, Z1
+	VSUBPS       Z4, Z3, Z3
+	VBROADCASTSS constants<>+448(SB), Z2
+	VMULPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+452(SB), Z2
+	VFMADD231PS  Z2, Z6, Z0
+	VBROADCASTSS constants<>+460(SB), Z2
+	VFMADD231PS  Z2, Z7, Z0
+	VBROADCASTSS constants<>+456(SB), Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+464(SB), Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VBROADCASTSS constants<>+476(SB), Z2
+	VFMADD213PS  Z5, Z6, Z2
+	VBROADCASTSS constants<>+480(SB), Z3
+	VFMADD231PS  Z3, Z7, Z2
+	MOVQ         208(AX), R10
+	MOVQ         56(AX), R11
+	CMPQ         R11, $+0
+	JEQ          skip49
+	MOVQ         48(AX), R11
+	ADDQ         R9, R11
+	VMOVUPS.Z    (R11), K1, Z3
+	VADDPS       Z3, Z0, Z0
+	VADDPS       Z3, Z1, Z1
+	VADDPS       Z3, Z2, Z2
+
+skip49:
+	MOVQ      80(AX), R11
+	CMPQ      R11, $+0
+	JEQ       skip50
+	MOVQ      72(AX), R11
+	ADDQ      DI, R11
+	ADDQ      R9, R11
+	MOVQ      152(AX), R12
+	IMUL3Q    $+4, R12, R12
+	CMPQ      R10, $+0
+	JLE       skip51
+	VMOVUPS.Z (R11), K1, Z3
+	VADDPS    Z3, Z0, Z0
+	ADDQ      R12, R11
+
+skip51:
+	CMPQ      R10, $+1
+	JLE       skip52
+	VMOVUPS.Z (R11), K1, Z3
+	VADDPS    Z3, Z1, Z1
+	ADDQ      R12, R11
+
+skip52:
+	CMPQ      R10, $+2
+	JLE       skip53
+	VMOVUPS.Z (R11), K1, Z3
+	VADDPS    Z3, Z2, Z2
+	ADDQ      R12, R11
+
+skip53:
+skip50:
+	MOVQ   120(AX), R11
+	CMPQ   R11, $+0
+	JEQ    skip54
+	VXORPS X3, X3, X3
+	VMAXPS Z0, Z3, Z0
+	VMAXPS Z1, Z3, Z1
+	VMAXPS Z2, Z3, Z2
+
+skip54:
+	MOVQ      104(AX), R11
+	CMPQ      R11, $+0
+	JEQ       skip55
+	VXORPS    X3, X3, X3
+	MOVQ      96(AX), R11
+	ADDQ      DI, R11
+	ADDQ      R9, R11
+	MOVQ      152(AX), R12
+	IMUL3Q    $+4, R12, R12
+	CMPQ      R10, $+0
+	JLE       skip56
+	VMOVUPS.Z (R11), K1, Z4
+	VCMPPS    $0x12, Z3, Z4, K2
+	VBLENDMPS Z3, Z0, K2, Z0
+	ADDQ      R12, R11
+
+skip56:
+	CMPQ      R10, $+1
+	JLE       skip57
+	VMOVUPS.Z (R11), K1, Z4
+	VCMPPS    $0x12, Z3, Z4, K2
+	VBLENDMPS Z3, Z1, K2, Z1
+	ADDQ      R12, R11
+
+skip57:
+	CMPQ      R10, $+2
+	JLE       skip58
+	VMOVUPS.Z (R11), K1, Z4
+	VCMPPS    $0x12, Z3, Z4, K2
+	VBLENDMPS Z3, Z2, K2, Z2
+	ADDQ      R12, R11
+
+skip58:
+skip55:
+	MOVQ    (AX), R11
+	ADDQ    DI, R11
+	ADDQ    R9, R11
+	MOVQ    152(AX), R12
+	IMUL3Q  $+4, R12, R12
+	CMPQ    R10, $+0
+	JLE     skip59
+	VMOVUPS Z0, K1, (R11)
+	ADDQ    R12, R11
+
+skip59:
+	CMPQ    R10, $+1
+	JLE     skip60
+	VMOVUPS Z1, K1, (R11)
+	ADDQ    R12, R11
+
+skip60:
+	CMPQ    R10, $+2
+	JLE     skip61
+	VMOVUPS Z2, K1, (R11)
+	ADDQ    R12, R11
+
+skip61:
+	ADDQ $+64, R9
 
 skip48:
-	MOVQ    (AX), SI
-	ADDQ    CX, SI
-	VMOVUPS Z0, K1, (SI)
-	MOVQ    208(AX), SI
-	IMUL3Q  $+4, SI, SI
-	ADDQ    SI, BX
-	MOVQ    192(AX), SI
-	IMUL3Q  $+4, SI, SI
-	ADDQ    SI, CX
-	ADDQ    $-1, DX
-	CMPQ    DX, $+1
-	JGE     loop41
-
-done42:
+	MOVQ   184(AX), R9
+	IMUL3Q $+4, R9, R9
+	ADDQ   R9, SI
+	MOVQ   160(AX), R9
+	IMUL3Q $+4, R9, R9
+	ADDQ   R9, DI
+	DECQ   R8
+	JNE    loop2
+	MOVQ   192(AX), SI
+	IMUL3Q $+4, SI, SI
+	ADDQ   SI, BX
+	MOVQ   168(AX), SI
+	IMUL3Q $+4, SI, SI
+	ADDQ   SI, CX
+	DECQ   DX
+	JNE    loop1
 	VZEROUPPER
 	RET
 
@@ -26354,8 +29165,8 @@ done3:
 // func burnAVX512(rounds int) (flops int)
 // Requires: AVX, AVX512F
 TEXT ·burnAVX512(SB), NOSPLIT, $0-16
-	VBROADCASTSS constants<>+420(SB), Z0
-	VBROADCASTSS constants<>+416(SB), Z1
+	VBROADCASTSS constants<>+488(SB), Z0
+	VBROADCASTSS constants<>+484(SB), Z1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
 	VXORPS       X4, X4, X4

@@ -82,7 +82,7 @@ func useNEON(t *table[float32]) {
 	t.adam = adamNEON
 	t.sgd = sgdNEON
 	t.packingPanel = packingPanelNEON
-	t.lanewise = panelForms[float32]{lanewiseWholeNEON, lanewisePartialNEON}
+	t.lanewise = lanewiseNEON
 	t.lanes = 4
 	t.panels = []panelForms[float32]{
 		{panel1WholeNEON, panel1PartialNEON},
@@ -91,6 +91,12 @@ func useNEON(t *table[float32]) {
 		{panel4WholeNEON, panel4PartialNEON},
 	}
 	t.depth = 256
+	t.mix[spreadPatch] = spreadPatchNEON
+	t.mix[spreadTile] = spreadTileNEON
+	t.mix[spreadTaps] = spreadTapsNEON
+	t.mix[spreadTapsReversed] = spreadTapsReversedNEON
+	t.mix[collectTile] = collectTileNEON
+	t.mix[collectTaps] = collectTapsNEON
 	t.copyRows = copyRowsNEON
 	t.transposers = []transposer[float32]{{4, transposeNEON}}
 	t.poolMax = poolMaxNEON
@@ -393,10 +399,25 @@ func panel4PartialNEON(p *panel[float32])
 func packingPanelNEON(p *panel[float32])
 
 //go:noescape
-func lanewiseWholeNEON(p *panel[float32])
+func lanewiseNEON(p *panel[float32])
 
 //go:noescape
-func lanewisePartialNEON(p *panel[float32])
+func spreadPatchNEON(m *mixing[float32])
+
+//go:noescape
+func spreadTileNEON(m *mixing[float32])
+
+//go:noescape
+func spreadTapsNEON(m *mixing[float32])
+
+//go:noescape
+func spreadTapsReversedNEON(m *mixing[float32])
+
+//go:noescape
+func collectTileNEON(m *mixing[float32])
+
+//go:noescape
+func collectTapsNEON(m *mixing[float32])
 
 //go:noescape
 func copyRowsNEON(dst []float32, x []float32, rows int, cols int, dstStride int, xStride int)

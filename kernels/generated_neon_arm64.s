@@ -152,11 +152,45 @@ DATA constants<>+1152(SB)/8, $0x3fcc422a3fcc422a
 DATA constants<>+1160(SB)/8, $0x3fcc422a3fcc422a
 DATA constants<>+1168(SB)/8, $0x3f106ebb3f106ebb
 DATA constants<>+1176(SB)/8, $0x3f106ebb3f106ebb
-DATA constants<>+1184(SB)/8, $0x3f3333333f333333
-DATA constants<>+1192(SB)/8, $0x3f3333333f333333
-DATA constants<>+1200(SB)/8, $0x3e99999a3e99999a
-DATA constants<>+1208(SB)/8, $0x3e99999a3e99999a
-GLOBL constants<>(SB), RODATA|NOPTR, $1216
+DATA constants<>+1184(SB)/8, $0xc0290000c0290000
+DATA constants<>+1192(SB)/8, $0xc0290000c0290000
+DATA constants<>+1200(SB)/8, $0x3f6100003f610000
+DATA constants<>+1208(SB)/8, $0x3f6100003f610000
+DATA constants<>+1216(SB)/8, $0xc0100000c0100000
+DATA constants<>+1224(SB)/8, $0xc0100000c0100000
+DATA constants<>+1232(SB)/8, $0x3f2000003f200000
+DATA constants<>+1240(SB)/8, $0x3f2000003f200000
+DATA constants<>+1248(SB)/8, $0xbec80000bec80000
+DATA constants<>+1256(SB)/8, $0xbec80000bec80000
+DATA constants<>+1264(SB)/8, $0x3fc000003fc00000
+DATA constants<>+1272(SB)/8, $0x3fc000003fc00000
+DATA constants<>+1280(SB)/8, $0x3ec800003ec80000
+DATA constants<>+1288(SB)/8, $0x3ec800003ec80000
+DATA constants<>+1296(SB)/8, $0x4010000040100000
+DATA constants<>+1304(SB)/8, $0x4010000040100000
+DATA constants<>+1312(SB)/8, $0x3f91a2b43f91a2b4
+DATA constants<>+1320(SB)/8, $0x3f91a2b43f91a2b4
+DATA constants<>+1328(SB)/8, $0xbf303b34bf303b34
+DATA constants<>+1336(SB)/8, $0xbf303b34bf303b34
+DATA constants<>+1344(SB)/8, $0xbedc4a01bedc4a01
+DATA constants<>+1352(SB)/8, $0xbedc4a01bedc4a01
+DATA constants<>+1360(SB)/8, $0x3df4c4013df4c401
+DATA constants<>+1368(SB)/8, $0x3df4c4013df4c401
+DATA constants<>+1376(SB)/8, $0x3e3793013e379301
+DATA constants<>+1384(SB)/8, $0x3e3793013e379301
+DATA constants<>+1392(SB)/8, $0x3e7a00003e7a0000
+DATA constants<>+1400(SB)/8, $0x3e7a00003e7a0000
+DATA constants<>+1408(SB)/8, $0x4058000040580000
+DATA constants<>+1416(SB)/8, $0x4058000040580000
+DATA constants<>+1424(SB)/8, $0xbe89ae41be89ae41
+DATA constants<>+1432(SB)/8, $0xbe89ae41be89ae41
+DATA constants<>+1440(SB)/8, $0x3e89ae413e89ae41
+DATA constants<>+1448(SB)/8, $0x3e89ae413e89ae41
+DATA constants<>+1456(SB)/8, $0x3f3333333f333333
+DATA constants<>+1464(SB)/8, $0x3f3333333f333333
+DATA constants<>+1472(SB)/8, $0x3e99999a3e99999a
+DATA constants<>+1480(SB)/8, $0x3e99999a3e99999a
+GLOBL constants<>(SB), RODATA|NOPTR, $1488
 
 TEXT ·negNEON(SB), NOSPLIT, $0-48
 	MOVD $constants<>(SB), R24
@@ -22994,888 +23028,7 @@ skip6:
 	FMOVQ F23, 48(R2)
 	RET
 
-TEXT ·lanewiseWholeNEON(SB), NOSPLIT, $0-8
-	MOVD p+0(FP), R0
-	MOVD 24(R0), R1
-	MOVD $0, R2
-	MOVD 168(R0), R3
-	CMP $8, R3
-	BLT done2
-	CMP $9, R3
-	BEQ done2
-	CMP $10, R3
-	BEQ done2
-
-loop1:
-	MOVD 0(R0), R4
-	ADD R2, R4, R4
-	MOVD 192(R0), R5
-	LSL $2, R5, R5
-	ADD R5, R4, R4
-	ADD R5, R4, R4
-	ADD R5, R4, R4
-	ADD R5, R4, R4
-	ADD R5, R4, R4
-	ADD R5, R4, R4
-	ADD R5, R4, R4
-	VMOVI $0, V0.B16
-	VMOVI $0, V1.B16
-	VMOVI $0, V2.B16
-	VMOVI $0, V3.B16
-	VMOVI $0, V4.B16
-	VMOVI $0, V5.B16
-	VMOVI $0, V6.B16
-	VMOVI $0, V7.B16
-	MOVD 208(R0), R4
-	LSL $2, R4, R4
-	LSL $1, R4, R5
-	MOVD 144(R0), R6
-	MOVD 152(R0), R7
-
-loop3:
-	MOVD 0(R6), R8
-	LSL $2, R8, R8
-	ADD R8, R1, R8
-	MOVD $3, R25
-	MUL R25, R4, R9
-	ADD R9, R8, R9
-	MOVD $3, R25
-	MUL R25, R4, R10
-	ADD R10, R9, R10
-	MOVD 48(R0), R11
-	MOVD 8(R6), R12
-	LSL $2, R12, R12
-	ADD R12, R11, R11
-	MOVD 216(R0), R12
-	LSL $2, R12, R12
-	MOVD 200(R0), R13
-	LSL $2, R13, R13
-	MOVD 184(R0), R14
-	PCALIGN $32
-
-loop4:
-	FMOVQ 0(R11), F8
-	FMOVQ 0(R8), F9
-	WORD $0x4e28cd20 // fmla v0.4s, v9.4s, v8.4s
-	ADD R4<<0, R8, R25
-	FMOVQ 0(R25), F9
-	WORD $0x4e28cd21 // fmla v1.4s, v9.4s, v8.4s
-	ADD R5<<0, R8, R25
-	FMOVQ 0(R25), F9
-	WORD $0x4e28cd22 // fmla v2.4s, v9.4s, v8.4s
-	FMOVQ 0(R9), F9
-	WORD $0x4e28cd23 // fmla v3.4s, v9.4s, v8.4s
-	ADD R4<<0, R9, R25
-	FMOVQ 0(R25), F9
-	WORD $0x4e28cd24 // fmla v4.4s, v9.4s, v8.4s
-	ADD R5<<0, R9, R25
-	FMOVQ 0(R25), F9
-	WORD $0x4e28cd25 // fmla v5.4s, v9.4s, v8.4s
-	FMOVQ 0(R10), F9
-	WORD $0x4e28cd26 // fmla v6.4s, v9.4s, v8.4s
-	ADD R4<<0, R10, R25
-	FMOVQ 0(R25), F9
-	WORD $0x4e28cd27 // fmla v7.4s, v9.4s, v8.4s
-	ADD R13, R11, R11
-	ADD R12, R8, R8
-	ADD R12, R9, R9
-	ADD R12, R10, R10
-	SUBS $1, R14
-	BNE loop4
-	ADD $16, R6, R6
-	SUBS $1, R7
-	BNE loop3
-	MOVD 192(R0), R4
-	LSL $2, R4, R4
-	MOVD 80(R0), R5
-	CMP $0, R5
-	BEQ skip5
-	MOVD 72(R0), R5
-	FMOVQ 0(R5), F8
-	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
-	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
-	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
-	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
-	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
-	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
-	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-
-skip5:
-	MOVD 104(R0), R5
-	CMP $0, R5
-	BEQ skip6
-	MOVD 96(R0), R5
-	ADD R2, R5, R5
-	FMOVQ 0(R5), F8
-	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F8
-	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F8
-	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F8
-	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F8
-	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F8
-	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F8
-	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F8
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-
-skip6:
-	MOVD 224(R0), R5
-	CMP $0, R5
-	BEQ skip7
-	VMOVI $0, V8.B16
-	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
-	WORD $0x4e28f421 // fmax v1.4s, v1.4s, v8.4s
-	WORD $0x4e28f442 // fmax v2.4s, v2.4s, v8.4s
-	WORD $0x4e28f463 // fmax v3.4s, v3.4s, v8.4s
-	WORD $0x4e28f484 // fmax v4.4s, v4.4s, v8.4s
-	WORD $0x4e28f4a5 // fmax v5.4s, v5.4s, v8.4s
-	WORD $0x4e28f4c6 // fmax v6.4s, v6.4s, v8.4s
-	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
-
-skip7:
-	MOVD 128(R0), R5
-	CMP $0, R5
-	BEQ skip8
-	VMOVI $0, V8.B16
-	MOVD 120(R0), R5
-	ADD R2, R5, R5
-	FMOVQ 0(R5), F9
-	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
-	WORD $0x6ea91d00 // bit v0.16b, v8.16b, v9.16b
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F9
-	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
-	WORD $0x6ea91d01 // bit v1.16b, v8.16b, v9.16b
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F9
-	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
-	WORD $0x6ea91d02 // bit v2.16b, v8.16b, v9.16b
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F9
-	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
-	WORD $0x6ea91d03 // bit v3.16b, v8.16b, v9.16b
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F9
-	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
-	WORD $0x6ea91d04 // bit v4.16b, v8.16b, v9.16b
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F9
-	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
-	WORD $0x6ea91d05 // bit v5.16b, v8.16b, v9.16b
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F9
-	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
-	WORD $0x6ea91d06 // bit v6.16b, v8.16b, v9.16b
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F9
-	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
-	WORD $0x6ea91d07 // bit v7.16b, v8.16b, v9.16b
-
-skip8:
-	MOVD 0(R0), R5
-	ADD R2, R5, R5
-	FMOVQ F0, 0(R5)
-	ADD R4, R5, R5
-	FMOVQ F1, 0(R5)
-	ADD R4, R5, R5
-	FMOVQ F2, 0(R5)
-	ADD R4, R5, R5
-	FMOVQ F3, 0(R5)
-	ADD R4, R5, R5
-	FMOVQ F4, 0(R5)
-	ADD R4, R5, R5
-	FMOVQ F5, 0(R5)
-	ADD R4, R5, R5
-	FMOVQ F6, 0(R5)
-	ADD R4, R5, R5
-	FMOVQ F7, 0(R5)
-	MOVD 208(R0), R4
-	LSL $5, R4, R4
-	ADD R4, R1, R1
-	MOVD 192(R0), R4
-	LSL $5, R4, R4
-	ADD R4, R2, R2
-	ADD $-8, R3, R3
-	CMP $8, R3
-	BLT done2
-	CMP $9, R3
-	BEQ done2
-	CMP $10, R3
-	BNE loop1
-
-done2:
-	CMP $6, R3
-	BLT done10
-	CMP $7, R3
-	BEQ done10
-	CMP $8, R3
-	BEQ done10
-
-loop9:
-	MOVD 0(R0), R4
-	ADD R2, R4, R4
-	MOVD 192(R0), R5
-	LSL $2, R5, R5
-	ADD R5, R4, R4
-	ADD R5, R4, R4
-	ADD R5, R4, R4
-	ADD R5, R4, R4
-	ADD R5, R4, R4
-	VMOVI $0, V0.B16
-	VMOVI $0, V1.B16
-	VMOVI $0, V2.B16
-	VMOVI $0, V3.B16
-	VMOVI $0, V4.B16
-	VMOVI $0, V5.B16
-	MOVD 208(R0), R4
-	LSL $2, R4, R4
-	LSL $1, R4, R5
-	MOVD 144(R0), R6
-	MOVD 152(R0), R7
-
-loop11:
-	MOVD 0(R6), R8
-	LSL $2, R8, R8
-	ADD R8, R1, R8
-	MOVD $3, R25
-	MUL R25, R4, R9
-	ADD R9, R8, R9
-	MOVD 48(R0), R10
-	MOVD 8(R6), R11
-	LSL $2, R11, R11
-	ADD R11, R10, R10
-	MOVD 216(R0), R11
-	LSL $2, R11, R11
-	MOVD 200(R0), R12
-	LSL $2, R12, R12
-	MOVD 184(R0), R13
-	PCALIGN $32
-
-loop12:
-	FMOVQ 0(R10), F6
-	FMOVQ 0(R8), F7
-	WORD $0x4e26cce0 // fmla v0.4s, v7.4s, v6.4s
-	ADD R4<<0, R8, R25
-	FMOVQ 0(R25), F7
-	WORD $0x4e26cce1 // fmla v1.4s, v7.4s, v6.4s
-	ADD R5<<0, R8, R25
-	FMOVQ 0(R25), F7
-	WORD $0x4e26cce2 // fmla v2.4s, v7.4s, v6.4s
-	FMOVQ 0(R9), F7
-	WORD $0x4e26cce3 // fmla v3.4s, v7.4s, v6.4s
-	ADD R4<<0, R9, R25
-	FMOVQ 0(R25), F7
-	WORD $0x4e26cce4 // fmla v4.4s, v7.4s, v6.4s
-	ADD R5<<0, R9, R25
-	FMOVQ 0(R25), F7
-	WORD $0x4e26cce5 // fmla v5.4s, v7.4s, v6.4s
-	ADD R12, R10, R10
-	ADD R11, R8, R8
-	ADD R11, R9, R9
-	SUBS $1, R13
-	BNE loop12
-	ADD $16, R6, R6
-	SUBS $1, R7
-	BNE loop11
-	MOVD 192(R0), R4
-	LSL $2, R4, R4
-	MOVD 80(R0), R5
-	CMP $0, R5
-	BEQ skip13
-	MOVD 72(R0), R5
-	FMOVQ 0(R5), F6
-	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
-	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
-	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
-	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-
-skip13:
-	MOVD 104(R0), R5
-	CMP $0, R5
-	BEQ skip14
-	MOVD 96(R0), R5
-	ADD R2, R5, R5
-	FMOVQ 0(R5), F6
-	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F6
-	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F6
-	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F6
-	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F6
-	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F6
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-
-skip14:
-	MOVD 224(R0), R5
-	CMP $0, R5
-	BEQ skip15
-	VMOVI $0, V6.B16
-	WORD $0x4e26f400 // fmax v0.4s, v0.4s, v6.4s
-	WORD $0x4e26f421 // fmax v1.4s, v1.4s, v6.4s
-	WORD $0x4e26f442 // fmax v2.4s, v2.4s, v6.4s
-	WORD $0x4e26f463 // fmax v3.4s, v3.4s, v6.4s
-	WORD $0x4e26f484 // fmax v4.4s, v4.4s, v6.4s
-	WORD $0x4e26f4a5 // fmax v5.4s, v5.4s, v6.4s
-
-skip15:
-	MOVD 128(R0), R5
-	CMP $0, R5
-	BEQ skip16
-	VMOVI $0, V6.B16
-	MOVD 120(R0), R5
-	ADD R2, R5, R5
-	FMOVQ 0(R5), F7
-	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
-	WORD $0x6ea71cc0 // bit v0.16b, v6.16b, v7.16b
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F7
-	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
-	WORD $0x6ea71cc1 // bit v1.16b, v6.16b, v7.16b
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F7
-	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
-	WORD $0x6ea71cc2 // bit v2.16b, v6.16b, v7.16b
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F7
-	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
-	WORD $0x6ea71cc3 // bit v3.16b, v6.16b, v7.16b
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F7
-	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
-	WORD $0x6ea71cc4 // bit v4.16b, v6.16b, v7.16b
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F7
-	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
-	WORD $0x6ea71cc5 // bit v5.16b, v6.16b, v7.16b
-
-skip16:
-	MOVD 0(R0), R5
-	ADD R2, R5, R5
-	FMOVQ F0, 0(R5)
-	ADD R4, R5, R5
-	FMOVQ F1, 0(R5)
-	ADD R4, R5, R5
-	FMOVQ F2, 0(R5)
-	ADD R4, R5, R5
-	FMOVQ F3, 0(R5)
-	ADD R4, R5, R5
-	FMOVQ F4, 0(R5)
-	ADD R4, R5, R5
-	FMOVQ F5, 0(R5)
-	MOVD 208(R0), R4
-	MOVD $24, R25
-	MUL R25, R4, R4
-	ADD R4, R1, R1
-	MOVD 192(R0), R4
-	MOVD $24, R25
-	MUL R25, R4, R4
-	ADD R4, R2, R2
-	ADD $-6, R3, R3
-	CMP $6, R3
-	BLT done10
-	CMP $7, R3
-	BEQ done10
-	CMP $8, R3
-	BNE loop9
-
-done10:
-	CMP $4, R3
-	BLT done18
-	CMP $5, R3
-	BEQ done18
-
-loop17:
-	MOVD 0(R0), R4
-	ADD R2, R4, R4
-	MOVD 192(R0), R5
-	LSL $2, R5, R5
-	ADD R5, R4, R4
-	ADD R5, R4, R4
-	ADD R5, R4, R4
-	VMOVI $0, V0.B16
-	VMOVI $0, V1.B16
-	VMOVI $0, V2.B16
-	VMOVI $0, V3.B16
-	MOVD 208(R0), R4
-	LSL $2, R4, R4
-	LSL $1, R4, R5
-	MOVD 144(R0), R6
-	MOVD 152(R0), R7
-
-loop19:
-	MOVD 0(R6), R8
-	LSL $2, R8, R8
-	ADD R8, R1, R8
-	MOVD $3, R25
-	MUL R25, R4, R9
-	ADD R9, R8, R9
-	MOVD 48(R0), R10
-	MOVD 8(R6), R11
-	LSL $2, R11, R11
-	ADD R11, R10, R10
-	MOVD 216(R0), R11
-	LSL $2, R11, R11
-	MOVD 200(R0), R12
-	LSL $2, R12, R12
-	MOVD 184(R0), R13
-	PCALIGN $32
-
-loop20:
-	FMOVQ 0(R10), F4
-	FMOVQ 0(R8), F5
-	WORD $0x4e24cca0 // fmla v0.4s, v5.4s, v4.4s
-	ADD R4<<0, R8, R25
-	FMOVQ 0(R25), F5
-	WORD $0x4e24cca1 // fmla v1.4s, v5.4s, v4.4s
-	ADD R5<<0, R8, R25
-	FMOVQ 0(R25), F5
-	WORD $0x4e24cca2 // fmla v2.4s, v5.4s, v4.4s
-	FMOVQ 0(R9), F5
-	WORD $0x4e24cca3 // fmla v3.4s, v5.4s, v4.4s
-	ADD R12, R10, R10
-	ADD R11, R8, R8
-	ADD R11, R9, R9
-	SUBS $1, R13
-	BNE loop20
-	ADD $16, R6, R6
-	SUBS $1, R7
-	BNE loop19
-	MOVD 192(R0), R4
-	LSL $2, R4, R4
-	MOVD 80(R0), R5
-	CMP $0, R5
-	BEQ skip21
-	MOVD 72(R0), R5
-	FMOVQ 0(R5), F4
-	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
-	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-
-skip21:
-	MOVD 104(R0), R5
-	CMP $0, R5
-	BEQ skip22
-	MOVD 96(R0), R5
-	ADD R2, R5, R5
-	FMOVQ 0(R5), F4
-	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F4
-	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F4
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F4
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-
-skip22:
-	MOVD 224(R0), R5
-	CMP $0, R5
-	BEQ skip23
-	VMOVI $0, V4.B16
-	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
-	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
-	WORD $0x4e24f442 // fmax v2.4s, v2.4s, v4.4s
-	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
-
-skip23:
-	MOVD 128(R0), R5
-	CMP $0, R5
-	BEQ skip24
-	VMOVI $0, V4.B16
-	MOVD 120(R0), R5
-	ADD R2, R5, R5
-	FMOVQ 0(R5), F5
-	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
-	WORD $0x6ea51c80 // bit v0.16b, v4.16b, v5.16b
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F5
-	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
-	WORD $0x6ea51c81 // bit v1.16b, v4.16b, v5.16b
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F5
-	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
-	WORD $0x6ea51c82 // bit v2.16b, v4.16b, v5.16b
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F5
-	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
-	WORD $0x6ea51c83 // bit v3.16b, v4.16b, v5.16b
-
-skip24:
-	MOVD 0(R0), R5
-	ADD R2, R5, R5
-	FMOVQ F0, 0(R5)
-	ADD R4, R5, R5
-	FMOVQ F1, 0(R5)
-	ADD R4, R5, R5
-	FMOVQ F2, 0(R5)
-	ADD R4, R5, R5
-	FMOVQ F3, 0(R5)
-	MOVD 208(R0), R4
-	LSL $4, R4, R4
-	ADD R4, R1, R1
-	MOVD 192(R0), R4
-	LSL $4, R4, R4
-	ADD R4, R2, R2
-	ADD $-4, R3, R3
-	CMP $4, R3
-	BLT done18
-	CMP $5, R3
-	BNE loop17
-
-done18:
-	CMP $3, R3
-	BLT done26
-
-loop25:
-	MOVD 0(R0), R4
-	ADD R2, R4, R4
-	MOVD 192(R0), R5
-	LSL $2, R5, R5
-	ADD R5, R4, R4
-	ADD R5, R4, R4
-	VMOVI $0, V0.B16
-	VMOVI $0, V1.B16
-	VMOVI $0, V2.B16
-	MOVD 208(R0), R4
-	LSL $2, R4, R4
-	LSL $1, R4, R5
-	MOVD 144(R0), R6
-	MOVD 152(R0), R7
-
-loop27:
-	MOVD 0(R6), R8
-	LSL $2, R8, R8
-	ADD R8, R1, R8
-	MOVD 48(R0), R9
-	MOVD 8(R6), R10
-	LSL $2, R10, R10
-	ADD R10, R9, R9
-	MOVD 216(R0), R10
-	LSL $2, R10, R10
-	MOVD 200(R0), R11
-	LSL $2, R11, R11
-	MOVD 184(R0), R12
-	PCALIGN $32
-
-loop28:
-	FMOVQ 0(R9), F3
-	FMOVQ 0(R8), F4
-	WORD $0x4e23cc80 // fmla v0.4s, v4.4s, v3.4s
-	ADD R4<<0, R8, R25
-	FMOVQ 0(R25), F4
-	WORD $0x4e23cc81 // fmla v1.4s, v4.4s, v3.4s
-	ADD R5<<0, R8, R25
-	FMOVQ 0(R25), F4
-	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
-	ADD R11, R9, R9
-	ADD R10, R8, R8
-	SUBS $1, R12
-	BNE loop28
-	ADD $16, R6, R6
-	SUBS $1, R7
-	BNE loop27
-	MOVD 192(R0), R4
-	LSL $2, R4, R4
-	MOVD 80(R0), R5
-	CMP $0, R5
-	BEQ skip29
-	MOVD 72(R0), R5
-	FMOVQ 0(R5), F3
-	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
-	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-
-skip29:
-	MOVD 104(R0), R5
-	CMP $0, R5
-	BEQ skip30
-	MOVD 96(R0), R5
-	ADD R2, R5, R5
-	FMOVQ 0(R5), F3
-	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F3
-	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F3
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-
-skip30:
-	MOVD 224(R0), R5
-	CMP $0, R5
-	BEQ skip31
-	VMOVI $0, V3.B16
-	WORD $0x4e23f400 // fmax v0.4s, v0.4s, v3.4s
-	WORD $0x4e23f421 // fmax v1.4s, v1.4s, v3.4s
-	WORD $0x4e23f442 // fmax v2.4s, v2.4s, v3.4s
-
-skip31:
-	MOVD 128(R0), R5
-	CMP $0, R5
-	BEQ skip32
-	VMOVI $0, V3.B16
-	MOVD 120(R0), R5
-	ADD R2, R5, R5
-	FMOVQ 0(R5), F4
-	WORD $0x6e24e464 // fcmge v4.4s, v3.4s, v4.4s
-	WORD $0x6ea41c60 // bit v0.16b, v3.16b, v4.16b
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F4
-	WORD $0x6e24e464 // fcmge v4.4s, v3.4s, v4.4s
-	WORD $0x6ea41c61 // bit v1.16b, v3.16b, v4.16b
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F4
-	WORD $0x6e24e464 // fcmge v4.4s, v3.4s, v4.4s
-	WORD $0x6ea41c62 // bit v2.16b, v3.16b, v4.16b
-
-skip32:
-	MOVD 0(R0), R5
-	ADD R2, R5, R5
-	FMOVQ F0, 0(R5)
-	ADD R4, R5, R5
-	FMOVQ F1, 0(R5)
-	ADD R4, R5, R5
-	FMOVQ F2, 0(R5)
-	MOVD 208(R0), R4
-	MOVD $12, R25
-	MUL R25, R4, R4
-	ADD R4, R1, R1
-	MOVD 192(R0), R4
-	MOVD $12, R25
-	MUL R25, R4, R4
-	ADD R4, R2, R2
-	ADD $-3, R3, R3
-	CMP $3, R3
-	BGE loop25
-
-done26:
-	CMP $2, R3
-	BLT done34
-
-loop33:
-	MOVD 0(R0), R4
-	ADD R2, R4, R4
-	MOVD 192(R0), R5
-	LSL $2, R5, R5
-	ADD R5, R4, R4
-	VMOVI $0, V0.B16
-	VMOVI $0, V1.B16
-	MOVD 208(R0), R4
-	LSL $2, R4, R4
-	MOVD 144(R0), R5
-	MOVD 152(R0), R6
-
-loop35:
-	MOVD 0(R5), R7
-	LSL $2, R7, R7
-	ADD R7, R1, R7
-	MOVD 48(R0), R8
-	MOVD 8(R5), R9
-	LSL $2, R9, R9
-	ADD R9, R8, R8
-	MOVD 216(R0), R9
-	LSL $2, R9, R9
-	MOVD 200(R0), R10
-	LSL $2, R10, R10
-	MOVD 184(R0), R11
-	PCALIGN $32
-
-loop36:
-	FMOVQ 0(R8), F2
-	FMOVQ 0(R7), F3
-	WORD $0x4e22cc60 // fmla v0.4s, v3.4s, v2.4s
-	ADD R4<<0, R7, R25
-	FMOVQ 0(R25), F3
-	WORD $0x4e22cc61 // fmla v1.4s, v3.4s, v2.4s
-	ADD R10, R8, R8
-	ADD R9, R7, R7
-	SUBS $1, R11
-	BNE loop36
-	ADD $16, R5, R5
-	SUBS $1, R6
-	BNE loop35
-	MOVD 192(R0), R4
-	LSL $2, R4, R4
-	MOVD 80(R0), R5
-	CMP $0, R5
-	BEQ skip37
-	MOVD 72(R0), R5
-	FMOVQ 0(R5), F2
-	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-
-skip37:
-	MOVD 104(R0), R5
-	CMP $0, R5
-	BEQ skip38
-	MOVD 96(R0), R5
-	ADD R2, R5, R5
-	FMOVQ 0(R5), F2
-	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F2
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-
-skip38:
-	MOVD 224(R0), R5
-	CMP $0, R5
-	BEQ skip39
-	VMOVI $0, V2.B16
-	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
-	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
-
-skip39:
-	MOVD 128(R0), R5
-	CMP $0, R5
-	BEQ skip40
-	VMOVI $0, V2.B16
-	MOVD 120(R0), R5
-	ADD R2, R5, R5
-	FMOVQ 0(R5), F3
-	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
-	WORD $0x6ea31c40 // bit v0.16b, v2.16b, v3.16b
-	ADD R4, R5, R5
-	FMOVQ 0(R5), F3
-	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
-	WORD $0x6ea31c41 // bit v1.16b, v2.16b, v3.16b
-
-skip40:
-	MOVD 0(R0), R5
-	ADD R2, R5, R5
-	FMOVQ F0, 0(R5)
-	ADD R4, R5, R5
-	FMOVQ F1, 0(R5)
-	MOVD 208(R0), R4
-	LSL $3, R4, R4
-	ADD R4, R1, R1
-	MOVD 192(R0), R4
-	LSL $3, R4, R4
-	ADD R4, R2, R2
-	ADD $-2, R3, R3
-	CMP $2, R3
-	BGE loop33
-
-done34:
-	CMP $1, R3
-	BLT done42
-
-loop41:
-	MOVD 0(R0), R4
-	ADD R2, R4, R4
-	MOVD 192(R0), R5
-	LSL $2, R5, R5
-	VMOVI $0, V0.B16
-	MOVD 208(R0), R4
-	LSL $2, R4, R4
-	MOVD 144(R0), R4
-	MOVD 152(R0), R5
-
-loop43:
-	MOVD 0(R4), R6
-	LSL $2, R6, R6
-	ADD R6, R1, R6
-	MOVD 48(R0), R7
-	MOVD 8(R4), R8
-	LSL $2, R8, R8
-	ADD R8, R7, R7
-	MOVD 216(R0), R8
-	LSL $2, R8, R8
-	MOVD 200(R0), R9
-	LSL $2, R9, R9
-	MOVD 184(R0), R10
-	PCALIGN $32
-
-loop44:
-	FMOVQ 0(R7), F1
-	FMOVQ 0(R6), F2
-	WORD $0x4e21cc40 // fmla v0.4s, v2.4s, v1.4s
-	ADD R9, R7, R7
-	ADD R8, R6, R6
-	SUBS $1, R10
-	BNE loop44
-	ADD $16, R4, R4
-	SUBS $1, R5
-	BNE loop43
-	MOVD 192(R0), R4
-	LSL $2, R4, R4
-	MOVD 80(R0), R4
-	CMP $0, R4
-	BEQ skip45
-	MOVD 72(R0), R4
-	FMOVQ 0(R4), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-
-skip45:
-	MOVD 104(R0), R4
-	CMP $0, R4
-	BEQ skip46
-	MOVD 96(R0), R4
-	ADD R2, R4, R4
-	FMOVQ 0(R4), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-
-skip46:
-	MOVD 224(R0), R4
-	CMP $0, R4
-	BEQ skip47
-	VMOVI $0, V1.B16
-	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
-
-skip47:
-	MOVD 128(R0), R4
-	CMP $0, R4
-	BEQ skip48
-	VMOVI $0, V1.B16
-	MOVD 120(R0), R4
-	ADD R2, R4, R4
-	FMOVQ 0(R4), F2
-	WORD $0x6e22e422 // fcmge v2.4s, v1.4s, v2.4s
-	WORD $0x6ea21c20 // bit v0.16b, v1.16b, v2.16b
-
-skip48:
-	MOVD 0(R0), R4
-	ADD R2, R4, R4
-	FMOVQ F0, 0(R4)
-	MOVD 208(R0), R4
-	LSL $2, R4, R4
-	ADD R4, R1, R1
-	MOVD 192(R0), R4
-	LSL $2, R4, R4
-	ADD R4, R2, R2
-	ADD $-1, R3, R3
-	CMP $1, R3
-	BGE loop41
-
-done42:
-	RET
-
-TEXT ·lanewisePartialNEON(SB), NOSPLIT, $0-8
+TEXT ·lanewiseNEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R24
 	MOVD p+0(FP), R0
 	MOVD 24(R0), R1
@@ -23887,25 +23040,16 @@ TEXT ·lanewisePartialNEON(SB), NOSPLIT, $0-8
 	SUB R4, R5, R5
 	FMOVQ 16(R5), F0
 	MOVD 168(R0), R4
-	CMP $8, R4
+	CMP $3, R4
 	BLT done2
-	CMP $9, R4
-	BEQ done2
-	CMP $10, R4
-	BEQ done2
 
 loop1:
-	MOVD 0(R0), R5
-	ADD R2, R5, R5
-	MOVD 192(R0), R6
-	LSL $2, R6, R6
-	ADD R6, R5, R5
-	ADD R6, R5, R5
-	ADD R6, R5, R5
-	ADD R6, R5, R5
-	ADD R6, R5, R5
-	ADD R6, R5, R5
-	ADD R6, R5, R5
+	MOVD $0, R5
+	MOVD 176(R0), R6
+	CMP $16, R6
+	BLT done4
+
+loop3:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -23914,26 +23058,26 @@ loop1:
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
-	MOVD 208(R0), R5
-	LSL $2, R5, R5
-	LSL $1, R5, R6
-	MOVD 144(R0), R7
-	MOVD 152(R0), R8
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	MOVD 208(R0), R7
+	LSL $2, R7, R7
+	LSL $1, R7, R8
+	MOVD 144(R0), R9
+	MOVD 152(R0), R10
 
-loop3:
-	MOVD 0(R7), R9
-	LSL $2, R9, R9
-	ADD R9, R1, R9
-	MOVD $3, R25
-	MUL R25, R5, R10
-	ADD R10, R9, R10
-	MOVD $3, R25
-	MUL R25, R5, R11
-	ADD R11, R10, R11
+loop5:
+	MOVD 0(R9), R11
+	LSL $2, R11, R11
+	ADD R11, R1, R11
+	ADD R5, R11, R11
 	MOVD 48(R0), R12
-	MOVD 8(R7), R13
+	MOVD 8(R9), R13
 	LSL $2, R13, R13
 	ADD R13, R12, R12
+	ADD R5, R12, R12
 	MOVD 216(R0), R13
 	LSL $2, R13, R13
 	MOVD 200(R0), R14
@@ -23941,573 +23085,290 @@ loop3:
 	MOVD 184(R0), R15
 	PCALIGN $32
 
-loop4:
-	MOVD $0(R12), R25
-	FMOVS.P 4(R25), F8
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V8.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V8.S[2]
-	MOVD $0(R9), R25
-	FMOVS.P 4(R25), F9
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V9.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V9.S[2]
-	WORD $0x4e28cd20 // fmla v0.4s, v9.4s, v8.4s
-	ADD R5<<0, R9, R25
-	MOVD $0(R25), R25
-	FMOVS.P 4(R25), F9
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V9.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V9.S[2]
-	WORD $0x4e28cd21 // fmla v1.4s, v9.4s, v8.4s
-	ADD R6<<0, R9, R25
-	MOVD $0(R25), R25
-	FMOVS.P 4(R25), F9
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V9.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V9.S[2]
-	WORD $0x4e28cd22 // fmla v2.4s, v9.4s, v8.4s
-	MOVD $0(R10), R25
-	FMOVS.P 4(R25), F9
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V9.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V9.S[2]
-	WORD $0x4e28cd23 // fmla v3.4s, v9.4s, v8.4s
-	ADD R5<<0, R10, R25
-	MOVD $0(R25), R25
-	FMOVS.P 4(R25), F9
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V9.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V9.S[2]
-	WORD $0x4e28cd24 // fmla v4.4s, v9.4s, v8.4s
-	ADD R6<<0, R10, R25
-	MOVD $0(R25), R25
-	FMOVS.P 4(R25), F9
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V9.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V9.S[2]
-	WORD $0x4e28cd25 // fmla v5.4s, v9.4s, v8.4s
-	MOVD $0(R11), R25
-	FMOVS.P 4(R25), F9
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V9.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V9.S[2]
-	WORD $0x4e28cd26 // fmla v6.4s, v9.4s, v8.4s
-	ADD R5<<0, R11, R25
-	MOVD $0(R25), R25
-	FMOVS.P 4(R25), F9
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V9.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V9.S[2]
-	WORD $0x4e28cd27 // fmla v7.4s, v9.4s, v8.4s
+loop6:
+	FMOVQ 0(R12), F12
+	FMOVQ 16(R12), F13
+	FMOVQ 32(R12), F14
+	FMOVQ 48(R12), F15
+	FMOVQ 0(R11), F16
+	WORD $0x4e2cce00 // fmla v0.4s, v16.4s, v12.4s
+	FMOVQ 16(R11), F16
+	WORD $0x4e2dce01 // fmla v1.4s, v16.4s, v13.4s
+	FMOVQ 32(R11), F16
+	WORD $0x4e2ece02 // fmla v2.4s, v16.4s, v14.4s
+	FMOVQ 48(R11), F16
+	WORD $0x4e2fce03 // fmla v3.4s, v16.4s, v15.4s
+	ADD R7<<0, R11, R25
+	FMOVQ 0(R25), F16
+	WORD $0x4e2cce04 // fmla v4.4s, v16.4s, v12.4s
+	FMOVQ 16(R25), F16
+	WORD $0x4e2dce05 // fmla v5.4s, v16.4s, v13.4s
+	FMOVQ 32(R25), F16
+	WORD $0x4e2ece06 // fmla v6.4s, v16.4s, v14.4s
+	FMOVQ 48(R25), F16
+	WORD $0x4e2fce07 // fmla v7.4s, v16.4s, v15.4s
+	ADD R8<<0, R11, R25
+	FMOVQ 0(R25), F16
+	WORD $0x4e2cce08 // fmla v8.4s, v16.4s, v12.4s
+	FMOVQ 16(R25), F12
+	WORD $0x4e2dcd89 // fmla v9.4s, v12.4s, v13.4s
+	FMOVQ 32(R25), F12
+	WORD $0x4e2ecd8a // fmla v10.4s, v12.4s, v14.4s
+	FMOVQ 48(R25), F12
+	WORD $0x4e2fcd8b // fmla v11.4s, v12.4s, v15.4s
 	ADD R14, R12, R12
-	ADD R13, R9, R9
-	ADD R13, R10, R10
 	ADD R13, R11, R11
 	SUBS $1, R15
-	BNE loop4
-	ADD $16, R7, R7
-	SUBS $1, R8
-	BNE loop3
-	MOVD 192(R0), R5
-	LSL $2, R5, R5
-	MOVD 80(R0), R6
-	CMP $0, R6
-	BEQ skip5
-	MOVD 72(R0), R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F8
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V8.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V8.S[2]
-	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
-	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
-	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
-	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
-	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
-	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
-	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-
-skip5:
-	MOVD 104(R0), R6
-	CMP $0, R6
-	BEQ skip6
-	MOVD 96(R0), R6
-	ADD R2, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F8
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V8.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V8.S[2]
-	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F8
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V8.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V8.S[2]
-	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F8
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V8.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V8.S[2]
-	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F8
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V8.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V8.S[2]
-	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F8
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V8.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V8.S[2]
-	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F8
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V8.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V8.S[2]
-	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F8
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V8.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V8.S[2]
-	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F8
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V8.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V8.S[2]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-
-skip6:
-	MOVD 224(R0), R6
-	CMP $0, R6
+	BNE loop6
+	ADD $16, R9, R9
+	SUBS $1, R10
+	BNE loop5
+	MOVD 192(R0), R7
+	LSL $2, R7, R7
+	MOVD 80(R0), R8
+	CMP $0, R8
 	BEQ skip7
-	VMOVI $0, V8.B16
-	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
-	WORD $0x4e28f421 // fmax v1.4s, v1.4s, v8.4s
-	WORD $0x4e28f442 // fmax v2.4s, v2.4s, v8.4s
-	WORD $0x4e28f463 // fmax v3.4s, v3.4s, v8.4s
-	WORD $0x4e28f484 // fmax v4.4s, v4.4s, v8.4s
-	WORD $0x4e28f4a5 // fmax v5.4s, v5.4s, v8.4s
-	WORD $0x4e28f4c6 // fmax v6.4s, v6.4s, v8.4s
-	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
+	MOVD 72(R0), R8
+	ADD R5, R8, R8
+	FMOVQ 0(R8), F12
+	FMOVQ 16(R8), F13
+	FMOVQ 32(R8), F14
+	FMOVQ 48(R8), F15
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
+	WORD $0x4e2ed442 // fadd v2.4s, v2.4s, v14.4s
+	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
 
 skip7:
-	MOVD 128(R0), R6
-	CMP $0, R6
+	MOVD 104(R0), R8
+	CMP $0, R8
 	BEQ skip8
-	VMOVI $0, V8.B16
-	MOVD 120(R0), R6
-	ADD R2, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F9
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V9.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V9.S[2]
-	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
-	WORD $0x6ea91d00 // bit v0.16b, v8.16b, v9.16b
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F9
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V9.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V9.S[2]
-	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
-	WORD $0x6ea91d01 // bit v1.16b, v8.16b, v9.16b
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F9
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V9.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V9.S[2]
-	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
-	WORD $0x6ea91d02 // bit v2.16b, v8.16b, v9.16b
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F9
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V9.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V9.S[2]
-	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
-	WORD $0x6ea91d03 // bit v3.16b, v8.16b, v9.16b
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F9
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V9.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V9.S[2]
-	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
-	WORD $0x6ea91d04 // bit v4.16b, v8.16b, v9.16b
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F9
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V9.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V9.S[2]
-	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
-	WORD $0x6ea91d05 // bit v5.16b, v8.16b, v9.16b
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F9
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V9.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V9.S[2]
-	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
-	WORD $0x6ea91d06 // bit v6.16b, v8.16b, v9.16b
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F9
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V9.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V9.S[2]
-	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
-	WORD $0x6ea91d07 // bit v7.16b, v8.16b, v9.16b
+	MOVD 96(R0), R8
+	ADD R2, R8, R8
+	ADD R5, R8, R8
+	FMOVQ 0(R8), F12
+	FMOVQ 16(R8), F13
+	FMOVQ 32(R8), F14
+	FMOVQ 48(R8), F15
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
+	WORD $0x4e2ed442 // fadd v2.4s, v2.4s, v14.4s
+	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
+	ADD R7, R8, R8
+	FMOVQ 0(R8), F12
+	FMOVQ 16(R8), F13
+	FMOVQ 32(R8), F14
+	FMOVQ 48(R8), F15
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	ADD R7, R8, R8
+	FMOVQ 0(R8), F12
+	FMOVQ 16(R8), F13
+	FMOVQ 32(R8), F14
+	FMOVQ 48(R8), F15
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
 
 skip8:
-	MOVD 0(R0), R6
-	ADD R2, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P F0, 4(R25)
-	CMP $2, R3
-	BLT 4(PC)
-	VST1.P V0.S[1], 4(R25)
-	BEQ 2(PC)
-	VST1.P V0.S[2], 4(R25)
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P F1, 4(R25)
-	CMP $2, R3
-	BLT 4(PC)
-	VST1.P V1.S[1], 4(R25)
-	BEQ 2(PC)
-	VST1.P V1.S[2], 4(R25)
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P F2, 4(R25)
-	CMP $2, R3
-	BLT 4(PC)
-	VST1.P V2.S[1], 4(R25)
-	BEQ 2(PC)
-	VST1.P V2.S[2], 4(R25)
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P F3, 4(R25)
-	CMP $2, R3
-	BLT 4(PC)
-	VST1.P V3.S[1], 4(R25)
-	BEQ 2(PC)
-	VST1.P V3.S[2], 4(R25)
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P F4, 4(R25)
-	CMP $2, R3
-	BLT 4(PC)
-	VST1.P V4.S[1], 4(R25)
-	BEQ 2(PC)
-	VST1.P V4.S[2], 4(R25)
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P F5, 4(R25)
-	CMP $2, R3
-	BLT 4(PC)
-	VST1.P V5.S[1], 4(R25)
-	BEQ 2(PC)
-	VST1.P V5.S[2], 4(R25)
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P F6, 4(R25)
-	CMP $2, R3
-	BLT 4(PC)
-	VST1.P V6.S[1], 4(R25)
-	BEQ 2(PC)
-	VST1.P V6.S[2], 4(R25)
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P F7, 4(R25)
-	CMP $2, R3
-	BLT 4(PC)
-	VST1.P V7.S[1], 4(R25)
-	BEQ 2(PC)
-	VST1.P V7.S[2], 4(R25)
-	MOVD 208(R0), R5
-	LSL $5, R5, R5
-	ADD R5, R1, R1
-	MOVD 192(R0), R5
-	LSL $5, R5, R5
-	ADD R5, R2, R2
-	ADD $-8, R4, R4
-	CMP $8, R4
-	BLT done2
-	CMP $9, R4
-	BEQ done2
-	CMP $10, R4
-	BNE loop1
+	MOVD 224(R0), R8
+	CMP $0, R8
+	BEQ skip9
+	VMOVI $0, V12.B16
+	WORD $0x4e2cf400 // fmax v0.4s, v0.4s, v12.4s
+	WORD $0x4e2cf421 // fmax v1.4s, v1.4s, v12.4s
+	WORD $0x4e2cf442 // fmax v2.4s, v2.4s, v12.4s
+	WORD $0x4e2cf463 // fmax v3.4s, v3.4s, v12.4s
+	WORD $0x4e2cf484 // fmax v4.4s, v4.4s, v12.4s
+	WORD $0x4e2cf4a5 // fmax v5.4s, v5.4s, v12.4s
+	WORD $0x4e2cf4c6 // fmax v6.4s, v6.4s, v12.4s
+	WORD $0x4e2cf4e7 // fmax v7.4s, v7.4s, v12.4s
+	WORD $0x4e2cf508 // fmax v8.4s, v8.4s, v12.4s
+	WORD $0x4e2cf529 // fmax v9.4s, v9.4s, v12.4s
+	WORD $0x4e2cf54a // fmax v10.4s, v10.4s, v12.4s
+	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
 
-done2:
-	CMP $6, R4
-	BLT done10
-	CMP $7, R4
-	BEQ done10
-	CMP $8, R4
-	BEQ done10
+skip9:
+	MOVD 128(R0), R8
+	CMP $0, R8
+	BEQ skip10
+	VMOVI $0, V12.B16
+	MOVD 120(R0), R8
+	ADD R2, R8, R8
+	ADD R5, R8, R8
+	FMOVQ 0(R8), F13
+	FMOVQ 16(R8), F14
+	FMOVQ 32(R8), F15
+	FMOVQ 48(R8), F16
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6e2fe58f // fcmge v15.4s, v12.4s, v15.4s
+	WORD $0x6e30e590 // fcmge v16.4s, v12.4s, v16.4s
+	WORD $0x6ead1d80 // bit v0.16b, v12.16b, v13.16b
+	WORD $0x6eae1d81 // bit v1.16b, v12.16b, v14.16b
+	WORD $0x6eaf1d82 // bit v2.16b, v12.16b, v15.16b
+	WORD $0x6eb01d83 // bit v3.16b, v12.16b, v16.16b
+	ADD R7, R8, R8
+	FMOVQ 0(R8), F13
+	FMOVQ 16(R8), F14
+	FMOVQ 32(R8), F15
+	FMOVQ 48(R8), F16
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6e2fe58f // fcmge v15.4s, v12.4s, v15.4s
+	WORD $0x6e30e590 // fcmge v16.4s, v12.4s, v16.4s
+	WORD $0x6ead1d84 // bit v4.16b, v12.16b, v13.16b
+	WORD $0x6eae1d85 // bit v5.16b, v12.16b, v14.16b
+	WORD $0x6eaf1d86 // bit v6.16b, v12.16b, v15.16b
+	WORD $0x6eb01d87 // bit v7.16b, v12.16b, v16.16b
+	ADD R7, R8, R8
+	FMOVQ 0(R8), F13
+	FMOVQ 16(R8), F14
+	FMOVQ 32(R8), F15
+	FMOVQ 48(R8), F16
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6e2fe58f // fcmge v15.4s, v12.4s, v15.4s
+	WORD $0x6e30e590 // fcmge v16.4s, v12.4s, v16.4s
+	WORD $0x6ead1d88 // bit v8.16b, v12.16b, v13.16b
+	WORD $0x6eae1d89 // bit v9.16b, v12.16b, v14.16b
+	WORD $0x6eaf1d8a // bit v10.16b, v12.16b, v15.16b
+	WORD $0x6eb01d8b // bit v11.16b, v12.16b, v16.16b
 
-loop9:
-	MOVD 0(R0), R5
-	ADD R2, R5, R5
-	MOVD 192(R0), R6
-	LSL $2, R6, R6
-	ADD R6, R5, R5
-	ADD R6, R5, R5
-	ADD R6, R5, R5
-	ADD R6, R5, R5
-	ADD R6, R5, R5
+skip10:
+	MOVD 0(R0), R8
+	ADD R2, R8, R8
+	ADD R5, R8, R8
+	FMOVQ F0, 0(R8)
+	FMOVQ F1, 16(R8)
+	FMOVQ F2, 32(R8)
+	FMOVQ F3, 48(R8)
+	ADD R7, R8, R8
+	FMOVQ F4, 0(R8)
+	FMOVQ F5, 16(R8)
+	FMOVQ F6, 32(R8)
+	FMOVQ F7, 48(R8)
+	ADD R7, R8, R8
+	FMOVQ F8, 0(R8)
+	FMOVQ F9, 16(R8)
+	FMOVQ F10, 32(R8)
+	FMOVQ F11, 48(R8)
+	ADD $64, R5, R5
+	ADD $-16, R6, R6
+	CMP $16, R6
+	BGE loop3
+
+done4:
+	CMP $8, R6
+	BLT done12
+
+loop11:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
-	MOVD 208(R0), R5
-	LSL $2, R5, R5
-	LSL $1, R5, R6
-	MOVD 144(R0), R7
-	MOVD 152(R0), R8
+	MOVD 208(R0), R7
+	LSL $2, R7, R7
+	LSL $1, R7, R8
+	MOVD 144(R0), R9
+	MOVD 152(R0), R10
 
-loop11:
-	MOVD 0(R7), R9
-	LSL $2, R9, R9
-	ADD R9, R1, R9
-	MOVD $3, R25
-	MUL R25, R5, R10
-	ADD R10, R9, R10
-	MOVD 48(R0), R11
-	MOVD 8(R7), R12
-	LSL $2, R12, R12
-	ADD R12, R11, R11
-	MOVD 216(R0), R12
-	LSL $2, R12, R12
-	MOVD 200(R0), R13
+loop13:
+	MOVD 0(R9), R11
+	LSL $2, R11, R11
+	ADD R11, R1, R11
+	ADD R5, R11, R11
+	MOVD 48(R0), R12
+	MOVD 8(R9), R13
 	LSL $2, R13, R13
-	MOVD 184(R0), R14
+	ADD R13, R12, R12
+	ADD R5, R12, R12
+	MOVD 216(R0), R13
+	LSL $2, R13, R13
+	MOVD 200(R0), R14
+	LSL $2, R14, R14
+	MOVD 184(R0), R15
 	PCALIGN $32
 
-loop12:
-	MOVD $0(R11), R25
-	FMOVS.P 4(R25), F6
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V6.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V6.S[2]
-	MOVD $0(R9), R25
-	FMOVS.P 4(R25), F7
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V7.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V7.S[2]
-	WORD $0x4e26cce0 // fmla v0.4s, v7.4s, v6.4s
-	ADD R5<<0, R9, R25
-	MOVD $0(R25), R25
-	FMOVS.P 4(R25), F7
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V7.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V7.S[2]
-	WORD $0x4e26cce1 // fmla v1.4s, v7.4s, v6.4s
-	ADD R6<<0, R9, R25
-	MOVD $0(R25), R25
-	FMOVS.P 4(R25), F7
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V7.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V7.S[2]
-	WORD $0x4e26cce2 // fmla v2.4s, v7.4s, v6.4s
-	MOVD $0(R10), R25
-	FMOVS.P 4(R25), F7
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V7.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V7.S[2]
-	WORD $0x4e26cce3 // fmla v3.4s, v7.4s, v6.4s
-	ADD R5<<0, R10, R25
-	MOVD $0(R25), R25
-	FMOVS.P 4(R25), F7
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V7.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V7.S[2]
-	WORD $0x4e26cce4 // fmla v4.4s, v7.4s, v6.4s
-	ADD R6<<0, R10, R25
-	MOVD $0(R25), R25
-	FMOVS.P 4(R25), F7
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V7.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V7.S[2]
-	WORD $0x4e26cce5 // fmla v5.4s, v7.4s, v6.4s
+loop14:
+	FMOVQ 0(R12), F6
+	FMOVQ 16(R12), F7
+	FMOVQ 0(R11), F8
+	WORD $0x4e26cd00 // fmla v0.4s, v8.4s, v6.4s
+	FMOVQ 16(R11), F8
+	WORD $0x4e27cd01 // fmla v1.4s, v8.4s, v7.4s
+	ADD R7<<0, R11, R25
+	FMOVQ 0(R25), F8
+	WORD $0x4e26cd02 // fmla v2.4s, v8.4s, v6.4s
+	FMOVQ 16(R25), F8
+	WORD $0x4e27cd03 // fmla v3.4s, v8.4s, v7.4s
+	ADD R8<<0, R11, R25
+	FMOVQ 0(R25), F8
+	WORD $0x4e26cd04 // fmla v4.4s, v8.4s, v6.4s
+	FMOVQ 16(R25), F6
+	WORD $0x4e27ccc5 // fmla v5.4s, v6.4s, v7.4s
+	ADD R14, R12, R12
 	ADD R13, R11, R11
-	ADD R12, R9, R9
-	ADD R12, R10, R10
-	SUBS $1, R14
-	BNE loop12
-	ADD $16, R7, R7
-	SUBS $1, R8
-	BNE loop11
-	MOVD 192(R0), R5
-	LSL $2, R5, R5
-	MOVD 80(R0), R6
-	CMP $0, R6
-	BEQ skip13
-	MOVD 72(R0), R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F6
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V6.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V6.S[2]
-	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
-	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
-	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
-	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-
-skip13:
-	MOVD 104(R0), R6
-	CMP $0, R6
-	BEQ skip14
-	MOVD 96(R0), R6
-	ADD R2, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F6
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V6.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V6.S[2]
-	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F6
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V6.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V6.S[2]
-	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F6
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V6.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V6.S[2]
-	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F6
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V6.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V6.S[2]
-	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F6
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V6.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V6.S[2]
-	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F6
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V6.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V6.S[2]
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-
-skip14:
-	MOVD 224(R0), R6
-	CMP $0, R6
+	SUBS $1, R15
+	BNE loop14
+	ADD $16, R9, R9
+	SUBS $1, R10
+	BNE loop13
+	MOVD 192(R0), R7
+	LSL $2, R7, R7
+	MOVD 80(R0), R8
+	CMP $0, R8
 	BEQ skip15
+	MOVD 72(R0), R8
+	ADD R5, R8, R8
+	FMOVQ 0(R8), F6
+	FMOVQ 16(R8), F7
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+
+skip15:
+	MOVD 104(R0), R8
+	CMP $0, R8
+	BEQ skip16
+	MOVD 96(R0), R8
+	ADD R2, R8, R8
+	ADD R5, R8, R8
+	FMOVQ 0(R8), F6
+	FMOVQ 16(R8), F7
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	ADD R7, R8, R8
+	FMOVQ 0(R8), F6
+	FMOVQ 16(R8), F7
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	ADD R7, R8, R8
+	FMOVQ 0(R8), F6
+	FMOVQ 16(R8), F7
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+
+skip16:
+	MOVD 224(R0), R8
+	CMP $0, R8
+	BEQ skip17
 	VMOVI $0, V6.B16
 	WORD $0x4e26f400 // fmax v0.4s, v0.4s, v6.4s
 	WORD $0x4e26f421 // fmax v1.4s, v1.4s, v6.4s
@@ -24516,174 +23377,193 @@ skip14:
 	WORD $0x4e26f484 // fmax v4.4s, v4.4s, v6.4s
 	WORD $0x4e26f4a5 // fmax v5.4s, v5.4s, v6.4s
 
-skip15:
-	MOVD 128(R0), R6
-	CMP $0, R6
-	BEQ skip16
+skip17:
+	MOVD 128(R0), R8
+	CMP $0, R8
+	BEQ skip18
 	VMOVI $0, V6.B16
-	MOVD 120(R0), R6
-	ADD R2, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F7
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V7.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V7.S[2]
+	MOVD 120(R0), R8
+	ADD R2, R8, R8
+	ADD R5, R8, R8
+	FMOVQ 0(R8), F7
+	FMOVQ 16(R8), F8
 	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6e28e4c8 // fcmge v8.4s, v6.4s, v8.4s
 	WORD $0x6ea71cc0 // bit v0.16b, v6.16b, v7.16b
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F7
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V7.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V7.S[2]
+	WORD $0x6ea81cc1 // bit v1.16b, v6.16b, v8.16b
+	ADD R7, R8, R8
+	FMOVQ 0(R8), F7
+	FMOVQ 16(R8), F8
 	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
-	WORD $0x6ea71cc1 // bit v1.16b, v6.16b, v7.16b
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F7
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V7.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V7.S[2]
-	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6e28e4c8 // fcmge v8.4s, v6.4s, v8.4s
 	WORD $0x6ea71cc2 // bit v2.16b, v6.16b, v7.16b
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F7
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V7.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V7.S[2]
+	WORD $0x6ea81cc3 // bit v3.16b, v6.16b, v8.16b
+	ADD R7, R8, R8
+	FMOVQ 0(R8), F7
+	FMOVQ 16(R8), F8
 	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
-	WORD $0x6ea71cc3 // bit v3.16b, v6.16b, v7.16b
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F7
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V7.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V7.S[2]
-	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
+	WORD $0x6e28e4c8 // fcmge v8.4s, v6.4s, v8.4s
 	WORD $0x6ea71cc4 // bit v4.16b, v6.16b, v7.16b
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F7
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V7.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V7.S[2]
-	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
-	WORD $0x6ea71cc5 // bit v5.16b, v6.16b, v7.16b
+	WORD $0x6ea81cc5 // bit v5.16b, v6.16b, v8.16b
 
-skip16:
-	MOVD 0(R0), R6
-	ADD R2, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P F0, 4(R25)
-	CMP $2, R3
-	BLT 4(PC)
-	VST1.P V0.S[1], 4(R25)
-	BEQ 2(PC)
-	VST1.P V0.S[2], 4(R25)
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P F1, 4(R25)
-	CMP $2, R3
-	BLT 4(PC)
-	VST1.P V1.S[1], 4(R25)
-	BEQ 2(PC)
-	VST1.P V1.S[2], 4(R25)
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P F2, 4(R25)
-	CMP $2, R3
-	BLT 4(PC)
-	VST1.P V2.S[1], 4(R25)
-	BEQ 2(PC)
-	VST1.P V2.S[2], 4(R25)
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P F3, 4(R25)
-	CMP $2, R3
-	BLT 4(PC)
-	VST1.P V3.S[1], 4(R25)
-	BEQ 2(PC)
-	VST1.P V3.S[2], 4(R25)
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P F4, 4(R25)
-	CMP $2, R3
-	BLT 4(PC)
-	VST1.P V4.S[1], 4(R25)
-	BEQ 2(PC)
-	VST1.P V4.S[2], 4(R25)
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P F5, 4(R25)
-	CMP $2, R3
-	BLT 4(PC)
-	VST1.P V5.S[1], 4(R25)
-	BEQ 2(PC)
-	VST1.P V5.S[2], 4(R25)
-	MOVD 208(R0), R5
-	MOVD $24, R25
-	MUL R25, R5, R5
-	ADD R5, R1, R1
-	MOVD 192(R0), R5
-	MOVD $24, R25
-	MUL R25, R5, R5
-	ADD R5, R2, R2
-	ADD $-6, R4, R4
-	CMP $6, R4
-	BLT done10
-	CMP $7, R4
-	BEQ done10
-	CMP $8, R4
-	BNE loop9
+skip18:
+	MOVD 0(R0), R8
+	ADD R2, R8, R8
+	ADD R5, R8, R8
+	FMOVQ F0, 0(R8)
+	FMOVQ F1, 16(R8)
+	ADD R7, R8, R8
+	FMOVQ F2, 0(R8)
+	FMOVQ F3, 16(R8)
+	ADD R7, R8, R8
+	FMOVQ F4, 0(R8)
+	FMOVQ F5, 16(R8)
+	ADD $32, R5, R5
+	ADD $-8, R6, R6
+	CMP $8, R6
+	BGE loop11
 
-done10:
-	CMP $4, R4
-	BLT done18
-	CMP $5, R4
-	BEQ done18
+done12:
+	CMP $4, R6
+	BLT done20
 
-loop17:
-	MOVD 0(R0), R5
-	ADD R2, R5, R5
-	MOVD 192(R0), R6
-	LSL $2, R6, R6
-	ADD R6, R5, R5
-	ADD R6, R5, R5
-	ADD R6, R5, R5
+loop19:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
-	VMOVI $0, V3.B16
-	MOVD 208(R0), R5
-	LSL $2, R5, R5
-	LSL $1, R5, R6
-	MOVD 144(R0), R7
-	MOVD 152(R0), R8
+	MOVD 208(R0), R7
+	LSL $2, R7, R7
+	LSL $1, R7, R8
+	MOVD 144(R0), R9
+	MOVD 152(R0), R10
 
-loop19:
-	MOVD 0(R7), R9
-	LSL $2, R9, R9
-	ADD R9, R1, R9
-	MOVD $3, R25
-	MUL R25, R5, R10
-	ADD R10, R9, R10
+loop21:
+	MOVD 0(R9), R11
+	LSL $2, R11, R11
+	ADD R11, R1, R11
+	ADD R5, R11, R11
+	MOVD 48(R0), R12
+	MOVD 8(R9), R13
+	LSL $2, R13, R13
+	ADD R13, R12, R12
+	ADD R5, R12, R12
+	MOVD 216(R0), R13
+	LSL $2, R13, R13
+	MOVD 200(R0), R14
+	LSL $2, R14, R14
+	MOVD 184(R0), R15
+	PCALIGN $32
+
+loop22:
+	FMOVQ 0(R12), F3
+	FMOVQ 0(R11), F4
+	WORD $0x4e23cc80 // fmla v0.4s, v4.4s, v3.4s
+	ADD R7<<0, R11, R25
+	FMOVQ 0(R25), F4
+	WORD $0x4e23cc81 // fmla v1.4s, v4.4s, v3.4s
+	ADD R8<<0, R11, R25
+	FMOVQ 0(R25), F4
+	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
+	ADD R14, R12, R12
+	ADD R13, R11, R11
+	SUBS $1, R15
+	BNE loop22
+	ADD $16, R9, R9
+	SUBS $1, R10
+	BNE loop21
+	MOVD 192(R0), R7
+	LSL $2, R7, R7
+	MOVD 80(R0), R8
+	CMP $0, R8
+	BEQ skip23
+	MOVD 72(R0), R8
+	ADD R5, R8, R8
+	FMOVQ 0(R8), F3
+	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+
+skip23:
+	MOVD 104(R0), R8
+	CMP $0, R8
+	BEQ skip24
+	MOVD 96(R0), R8
+	ADD R2, R8, R8
+	ADD R5, R8, R8
+	FMOVQ 0(R8), F3
+	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
+	ADD R7, R8, R8
+	FMOVQ 0(R8), F3
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	ADD R7, R8, R8
+	FMOVQ 0(R8), F3
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+
+skip24:
+	MOVD 224(R0), R8
+	CMP $0, R8
+	BEQ skip25
+	VMOVI $0, V3.B16
+	WORD $0x4e23f400 // fmax v0.4s, v0.4s, v3.4s
+	WORD $0x4e23f421 // fmax v1.4s, v1.4s, v3.4s
+	WORD $0x4e23f442 // fmax v2.4s, v2.4s, v3.4s
+
+skip25:
+	MOVD 128(R0), R8
+	CMP $0, R8
+	BEQ skip26
+	VMOVI $0, V3.B16
+	MOVD 120(R0), R8
+	ADD R2, R8, R8
+	ADD R5, R8, R8
+	FMOVQ 0(R8), F4
+	WORD $0x6e24e464 // fcmge v4.4s, v3.4s, v4.4s
+	WORD $0x6ea41c60 // bit v0.16b, v3.16b, v4.16b
+	ADD R7, R8, R8
+	FMOVQ 0(R8), F4
+	WORD $0x6e24e464 // fcmge v4.4s, v3.4s, v4.4s
+	WORD $0x6ea41c61 // bit v1.16b, v3.16b, v4.16b
+	ADD R7, R8, R8
+	FMOVQ 0(R8), F4
+	WORD $0x6e24e464 // fcmge v4.4s, v3.4s, v4.4s
+	WORD $0x6ea41c62 // bit v2.16b, v3.16b, v4.16b
+
+skip26:
+	MOVD 0(R0), R8
+	ADD R2, R8, R8
+	ADD R5, R8, R8
+	FMOVQ F0, 0(R8)
+	ADD R7, R8, R8
+	FMOVQ F1, 0(R8)
+	ADD R7, R8, R8
+	FMOVQ F2, 0(R8)
+	ADD $16, R5, R5
+	ADD $-4, R6, R6
+	CMP $4, R6
+	BGE loop19
+
+done20:
+	CMP $0, R6
+	BLE skip27
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	MOVD 208(R0), R6
+	LSL $2, R6, R6
+	LSL $1, R6, R7
+	MOVD 144(R0), R8
+	MOVD 152(R0), R9
+
+loop28:
+	MOVD 0(R8), R10
+	LSL $2, R10, R10
+	ADD R10, R1, R10
+	ADD R5, R10, R10
 	MOVD 48(R0), R11
-	MOVD 8(R7), R12
+	MOVD 8(R8), R12
 	LSL $2, R12, R12
 	ADD R12, R11, R11
+	ADD R5, R11, R11
 	MOVD 216(R0), R12
 	LSL $2, R12, R12
 	MOVD 200(R0), R13
@@ -24691,263 +23571,15 @@ loop19:
 	MOVD 184(R0), R14
 	PCALIGN $32
 
-loop20:
+loop29:
 	MOVD $0(R11), R25
-	FMOVS.P 4(R25), F4
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V4.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V4.S[2]
-	MOVD $0(R9), R25
-	FMOVS.P 4(R25), F5
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V5.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V5.S[2]
-	WORD $0x4e24cca0 // fmla v0.4s, v5.4s, v4.4s
-	ADD R5<<0, R9, R25
-	MOVD $0(R25), R25
-	FMOVS.P 4(R25), F5
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V5.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V5.S[2]
-	WORD $0x4e24cca1 // fmla v1.4s, v5.4s, v4.4s
-	ADD R6<<0, R9, R25
-	MOVD $0(R25), R25
-	FMOVS.P 4(R25), F5
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V5.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V5.S[2]
-	WORD $0x4e24cca2 // fmla v2.4s, v5.4s, v4.4s
-	MOVD $0(R10), R25
-	FMOVS.P 4(R25), F5
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V5.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V5.S[2]
-	WORD $0x4e24cca3 // fmla v3.4s, v5.4s, v4.4s
-	ADD R13, R11, R11
-	ADD R12, R9, R9
-	ADD R12, R10, R10
-	SUBS $1, R14
-	BNE loop20
-	ADD $16, R7, R7
-	SUBS $1, R8
-	BNE loop19
-	MOVD 192(R0), R5
-	LSL $2, R5, R5
-	MOVD 80(R0), R6
-	CMP $0, R6
-	BEQ skip21
-	MOVD 72(R0), R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F4
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V4.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V4.S[2]
-	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
-	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-
-skip21:
-	MOVD 104(R0), R6
-	CMP $0, R6
-	BEQ skip22
-	MOVD 96(R0), R6
-	ADD R2, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F4
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V4.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V4.S[2]
-	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F4
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V4.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V4.S[2]
-	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F4
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V4.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V4.S[2]
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F4
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V4.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V4.S[2]
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-
-skip22:
-	MOVD 224(R0), R6
-	CMP $0, R6
-	BEQ skip23
-	VMOVI $0, V4.B16
-	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
-	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
-	WORD $0x4e24f442 // fmax v2.4s, v2.4s, v4.4s
-	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
-
-skip23:
-	MOVD 128(R0), R6
-	CMP $0, R6
-	BEQ skip24
-	VMOVI $0, V4.B16
-	MOVD 120(R0), R6
-	ADD R2, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F5
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V5.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V5.S[2]
-	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
-	WORD $0x6ea51c80 // bit v0.16b, v4.16b, v5.16b
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F5
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V5.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V5.S[2]
-	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
-	WORD $0x6ea51c81 // bit v1.16b, v4.16b, v5.16b
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F5
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V5.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V5.S[2]
-	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
-	WORD $0x6ea51c82 // bit v2.16b, v4.16b, v5.16b
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F5
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V5.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V5.S[2]
-	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
-	WORD $0x6ea51c83 // bit v3.16b, v4.16b, v5.16b
-
-skip24:
-	MOVD 0(R0), R6
-	ADD R2, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P F0, 4(R25)
-	CMP $2, R3
-	BLT 4(PC)
-	VST1.P V0.S[1], 4(R25)
-	BEQ 2(PC)
-	VST1.P V0.S[2], 4(R25)
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P F1, 4(R25)
-	CMP $2, R3
-	BLT 4(PC)
-	VST1.P V1.S[1], 4(R25)
-	BEQ 2(PC)
-	VST1.P V1.S[2], 4(R25)
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P F2, 4(R25)
-	CMP $2, R3
-	BLT 4(PC)
-	VST1.P V2.S[1], 4(R25)
-	BEQ 2(PC)
-	VST1.P V2.S[2], 4(R25)
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P F3, 4(R25)
-	CMP $2, R3
-	BLT 4(PC)
-	VST1.P V3.S[1], 4(R25)
-	BEQ 2(PC)
-	VST1.P V3.S[2], 4(R25)
-	MOVD 208(R0), R5
-	LSL $4, R5, R5
-	ADD R5, R1, R1
-	MOVD 192(R0), R5
-	LSL $4, R5, R5
-	ADD R5, R2, R2
-	ADD $-4, R4, R4
-	CMP $4, R4
-	BLT done18
-	CMP $5, R4
-	BNE loop17
-
-done18:
-	CMP $3, R4
-	BLT done26
-
-loop25:
-	MOVD 0(R0), R5
-	ADD R2, R5, R5
-	MOVD 192(R0), R6
-	LSL $2, R6, R6
-	ADD R6, R5, R5
-	ADD R6, R5, R5
-	VMOVI $0, V0.B16
-	VMOVI $0, V1.B16
-	VMOVI $0, V2.B16
-	MOVD 208(R0), R5
-	LSL $2, R5, R5
-	LSL $1, R5, R6
-	MOVD 144(R0), R7
-	MOVD 152(R0), R8
-
-loop27:
-	MOVD 0(R7), R9
-	LSL $2, R9, R9
-	ADD R9, R1, R9
-	MOVD 48(R0), R10
-	MOVD 8(R7), R11
-	LSL $2, R11, R11
-	ADD R11, R10, R10
-	MOVD 216(R0), R11
-	LSL $2, R11, R11
-	MOVD 200(R0), R12
-	LSL $2, R12, R12
-	MOVD 184(R0), R13
-	PCALIGN $32
-
-loop28:
-	MOVD $0(R10), R25
 	FMOVS.P 4(R25), F3
 	CMP $2, R3
 	BLT 4(PC)
 	VLD1.P 4(R25), V3.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V3.S[2]
-	MOVD $0(R9), R25
+	MOVD $0(R10), R25
 	FMOVS.P 4(R25), F4
 	CMP $2, R3
 	BLT 4(PC)
@@ -24955,7 +23587,7 @@ loop28:
 	BEQ 2(PC)
 	VLD1.P 4(R25), V4.S[2]
 	WORD $0x4e23cc80 // fmla v0.4s, v4.4s, v3.4s
-	ADD R5<<0, R9, R25
+	ADD R6<<0, R10, R25
 	MOVD $0(R25), R25
 	FMOVS.P 4(R25), F4
 	CMP $2, R3
@@ -24964,7 +23596,7 @@ loop28:
 	BEQ 2(PC)
 	VLD1.P 4(R25), V4.S[2]
 	WORD $0x4e23cc81 // fmla v1.4s, v4.4s, v3.4s
-	ADD R6<<0, R9, R25
+	ADD R7<<0, R10, R25
 	MOVD $0(R25), R25
 	FMOVS.P 4(R25), F4
 	CMP $2, R3
@@ -24973,37 +23605,21 @@ loop28:
 	BEQ 2(PC)
 	VLD1.P 4(R25), V4.S[2]
 	WORD $0x4e23cc82 // fmla v2.4s, v4.4s, v3.4s
+	ADD R13, R11, R11
 	ADD R12, R10, R10
-	ADD R11, R9, R9
-	SUBS $1, R13
+	SUBS $1, R14
+	BNE loop29
+	ADD $16, R8, R8
+	SUBS $1, R9
 	BNE loop28
-	ADD $16, R7, R7
-	SUBS $1, R8
-	BNE loop27
-	MOVD 192(R0), R5
-	LSL $2, R5, R5
-	MOVD 80(R0), R6
-	CMP $0, R6
-	BEQ skip29
-	MOVD 72(R0), R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F3
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V3.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V3.S[2]
-	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
-	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-
-skip29:
-	MOVD 104(R0), R6
-	CMP $0, R6
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	MOVD 80(R0), R7
+	CMP $0, R7
 	BEQ skip30
-	MOVD 96(R0), R6
-	ADD R2, R6, R6
-	MOVD $0(R6), R25
+	MOVD 72(R0), R7
+	ADD R5, R7, R7
+	MOVD $0(R7), R25
 	FMOVS.P 4(R25), F3
 	CMP $2, R3
 	BLT 4(PC)
@@ -25011,42 +23627,61 @@ skip29:
 	BEQ 2(PC)
 	VLD1.P 4(R25), V3.S[2]
 	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F3
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V3.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V3.S[2]
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F3
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V3.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V3.S[2]
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 
 skip30:
-	MOVD 224(R0), R6
-	CMP $0, R6
+	MOVD 104(R0), R7
+	CMP $0, R7
 	BEQ skip31
+	MOVD 96(R0), R7
+	ADD R2, R7, R7
+	ADD R5, R7, R7
+	MOVD $0(R7), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
+	ADD R6, R7, R7
+	MOVD $0(R7), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	ADD R6, R7, R7
+	MOVD $0(R7), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+
+skip31:
+	MOVD 224(R0), R7
+	CMP $0, R7
+	BEQ skip32
 	VMOVI $0, V3.B16
 	WORD $0x4e23f400 // fmax v0.4s, v0.4s, v3.4s
 	WORD $0x4e23f421 // fmax v1.4s, v1.4s, v3.4s
 	WORD $0x4e23f442 // fmax v2.4s, v2.4s, v3.4s
 
-skip31:
-	MOVD 128(R0), R6
-	CMP $0, R6
-	BEQ skip32
+skip32:
+	MOVD 128(R0), R7
+	CMP $0, R7
+	BEQ skip33
 	VMOVI $0, V3.B16
-	MOVD 120(R0), R6
-	ADD R2, R6, R6
-	MOVD $0(R6), R25
+	MOVD 120(R0), R7
+	ADD R2, R7, R7
+	ADD R5, R7, R7
+	MOVD $0(R7), R25
 	FMOVS.P 4(R25), F4
 	CMP $2, R3
 	BLT 4(PC)
@@ -25055,8 +23690,8 @@ skip31:
 	VLD1.P 4(R25), V4.S[2]
 	WORD $0x6e24e464 // fcmge v4.4s, v3.4s, v4.4s
 	WORD $0x6ea41c60 // bit v0.16b, v3.16b, v4.16b
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
+	ADD R6, R7, R7
+	MOVD $0(R7), R25
 	FMOVS.P 4(R25), F4
 	CMP $2, R3
 	BLT 4(PC)
@@ -25065,8 +23700,8 @@ skip31:
 	VLD1.P 4(R25), V4.S[2]
 	WORD $0x6e24e464 // fcmge v4.4s, v3.4s, v4.4s
 	WORD $0x6ea41c61 // bit v1.16b, v3.16b, v4.16b
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
+	ADD R6, R7, R7
+	MOVD $0(R7), R25
 	FMOVS.P 4(R25), F4
 	CMP $2, R3
 	BLT 4(PC)
@@ -25076,32 +23711,36 @@ skip31:
 	WORD $0x6e24e464 // fcmge v4.4s, v3.4s, v4.4s
 	WORD $0x6ea41c62 // bit v2.16b, v3.16b, v4.16b
 
-skip32:
-	MOVD 0(R0), R6
-	ADD R2, R6, R6
-	MOVD $0(R6), R25
+skip33:
+	MOVD 0(R0), R7
+	ADD R2, R7, R7
+	ADD R5, R7, R7
+	MOVD $0(R7), R25
 	FMOVS.P F0, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V0.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V0.S[2], 4(R25)
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
+	ADD R6, R7, R7
+	MOVD $0(R7), R25
 	FMOVS.P F1, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V1.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V1.S[2], 4(R25)
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
+	ADD R6, R7, R7
+	MOVD $0(R7), R25
 	FMOVS.P F2, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V2.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V2.S[2], 4(R25)
+	ADD $16, R5, R5
+
+skip27:
 	MOVD 208(R0), R5
 	MOVD $12, R25
 	MUL R25, R5, R5
@@ -25112,33 +23751,349 @@ skip32:
 	ADD R5, R2, R2
 	ADD $-3, R4, R4
 	CMP $3, R4
-	BGE loop25
+	BGE loop1
 
-done26:
-	CMP $2, R4
-	BLT done34
+done2:
+	CMP $1, R4
+	BLT done35
 
-loop33:
-	MOVD 0(R0), R5
-	ADD R2, R5, R5
-	MOVD 192(R0), R6
-	LSL $2, R6, R6
-	ADD R6, R5, R5
+loop34:
+	MOVD $0, R5
+	MOVD 176(R0), R6
+	CMP $16, R6
+	BLT done37
+
+loop36:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
-	MOVD 208(R0), R5
-	LSL $2, R5, R5
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 208(R0), R7
+	LSL $2, R7, R7
+	MOVD 144(R0), R7
+	MOVD 152(R0), R8
+
+loop38:
+	MOVD 0(R7), R9
+	LSL $2, R9, R9
+	ADD R9, R1, R9
+	ADD R5, R9, R9
+	MOVD 48(R0), R10
+	MOVD 8(R7), R11
+	LSL $2, R11, R11
+	ADD R11, R10, R10
+	ADD R5, R10, R10
+	MOVD 216(R0), R11
+	LSL $2, R11, R11
+	MOVD 200(R0), R12
+	LSL $2, R12, R12
+	MOVD 184(R0), R13
+	PCALIGN $32
+
+loop39:
+	FMOVQ 0(R10), F4
+	FMOVQ 16(R10), F5
+	FMOVQ 32(R10), F6
+	FMOVQ 48(R10), F7
+	FMOVQ 0(R9), F8
+	WORD $0x4e24cd00 // fmla v0.4s, v8.4s, v4.4s
+	FMOVQ 16(R9), F4
+	WORD $0x4e25cc81 // fmla v1.4s, v4.4s, v5.4s
+	FMOVQ 32(R9), F4
+	WORD $0x4e26cc82 // fmla v2.4s, v4.4s, v6.4s
+	FMOVQ 48(R9), F4
+	WORD $0x4e27cc83 // fmla v3.4s, v4.4s, v7.4s
+	ADD R12, R10, R10
+	ADD R11, R9, R9
+	SUBS $1, R13
+	BNE loop39
+	ADD $16, R7, R7
+	SUBS $1, R8
+	BNE loop38
+	MOVD 192(R0), R7
+	LSL $2, R7, R7
+	MOVD 80(R0), R7
+	CMP $0, R7
+	BEQ skip40
+	MOVD 72(R0), R7
+	ADD R5, R7, R7
+	FMOVQ 0(R7), F4
+	FMOVQ 16(R7), F5
+	FMOVQ 32(R7), F6
+	FMOVQ 48(R7), F7
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+
+skip40:
+	MOVD 104(R0), R7
+	CMP $0, R7
+	BEQ skip41
+	MOVD 96(R0), R7
+	ADD R2, R7, R7
+	ADD R5, R7, R7
+	FMOVQ 0(R7), F4
+	FMOVQ 16(R7), F5
+	FMOVQ 32(R7), F6
+	FMOVQ 48(R7), F7
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+
+skip41:
+	MOVD 224(R0), R7
+	CMP $0, R7
+	BEQ skip42
+	VMOVI $0, V4.B16
+	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
+	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
+	WORD $0x4e24f442 // fmax v2.4s, v2.4s, v4.4s
+	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
+
+skip42:
+	MOVD 128(R0), R7
+	CMP $0, R7
+	BEQ skip43
+	VMOVI $0, V4.B16
+	MOVD 120(R0), R7
+	ADD R2, R7, R7
+	ADD R5, R7, R7
+	FMOVQ 0(R7), F5
+	FMOVQ 16(R7), F6
+	FMOVQ 32(R7), F7
+	FMOVQ 48(R7), F8
+	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
+	WORD $0x6e26e486 // fcmge v6.4s, v4.4s, v6.4s
+	WORD $0x6e27e487 // fcmge v7.4s, v4.4s, v7.4s
+	WORD $0x6e28e488 // fcmge v8.4s, v4.4s, v8.4s
+	WORD $0x6ea51c80 // bit v0.16b, v4.16b, v5.16b
+	WORD $0x6ea61c81 // bit v1.16b, v4.16b, v6.16b
+	WORD $0x6ea71c82 // bit v2.16b, v4.16b, v7.16b
+	WORD $0x6ea81c83 // bit v3.16b, v4.16b, v8.16b
+
+skip43:
+	MOVD 0(R0), R7
+	ADD R2, R7, R7
+	ADD R5, R7, R7
+	FMOVQ F0, 0(R7)
+	FMOVQ F1, 16(R7)
+	FMOVQ F2, 32(R7)
+	FMOVQ F3, 48(R7)
+	ADD $64, R5, R5
+	ADD $-16, R6, R6
+	CMP $16, R6
+	BGE loop36
+
+done37:
+	CMP $8, R6
+	BLT done45
+
+loop44:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD 208(R0), R7
+	LSL $2, R7, R7
+	MOVD 144(R0), R7
+	MOVD 152(R0), R8
+
+loop46:
+	MOVD 0(R7), R9
+	LSL $2, R9, R9
+	ADD R9, R1, R9
+	ADD R5, R9, R9
+	MOVD 48(R0), R10
+	MOVD 8(R7), R11
+	LSL $2, R11, R11
+	ADD R11, R10, R10
+	ADD R5, R10, R10
+	MOVD 216(R0), R11
+	LSL $2, R11, R11
+	MOVD 200(R0), R12
+	LSL $2, R12, R12
+	MOVD 184(R0), R13
+	PCALIGN $32
+
+loop47:
+	FMOVQ 0(R10), F2
+	FMOVQ 16(R10), F3
+	FMOVQ 0(R9), F4
+	WORD $0x4e22cc80 // fmla v0.4s, v4.4s, v2.4s
+	FMOVQ 16(R9), F2
+	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
+	ADD R12, R10, R10
+	ADD R11, R9, R9
+	SUBS $1, R13
+	BNE loop47
+	ADD $16, R7, R7
+	SUBS $1, R8
+	BNE loop46
+	MOVD 192(R0), R7
+	LSL $2, R7, R7
+	MOVD 80(R0), R7
+	CMP $0, R7
+	BEQ skip48
+	MOVD 72(R0), R7
+	ADD R5, R7, R7
+	FMOVQ 0(R7), F2
+	FMOVQ 16(R7), F3
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+
+skip48:
+	MOVD 104(R0), R7
+	CMP $0, R7
+	BEQ skip49
+	MOVD 96(R0), R7
+	ADD R2, R7, R7
+	ADD R5, R7, R7
+	FMOVQ 0(R7), F2
+	FMOVQ 16(R7), F3
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+
+skip49:
+	MOVD 224(R0), R7
+	CMP $0, R7
+	BEQ skip50
+	VMOVI $0, V2.B16
+	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
+	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
+
+skip50:
+	MOVD 128(R0), R7
+	CMP $0, R7
+	BEQ skip51
+	VMOVI $0, V2.B16
+	MOVD 120(R0), R7
+	ADD R2, R7, R7
+	ADD R5, R7, R7
+	FMOVQ 0(R7), F3
+	FMOVQ 16(R7), F4
+	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
+	WORD $0x6e24e444 // fcmge v4.4s, v2.4s, v4.4s
+	WORD $0x6ea31c40 // bit v0.16b, v2.16b, v3.16b
+	WORD $0x6ea41c41 // bit v1.16b, v2.16b, v4.16b
+
+skip51:
+	MOVD 0(R0), R7
+	ADD R2, R7, R7
+	ADD R5, R7, R7
+	FMOVQ F0, 0(R7)
+	FMOVQ F1, 16(R7)
+	ADD $32, R5, R5
+	ADD $-8, R6, R6
+	CMP $8, R6
+	BGE loop44
+
+done45:
+	CMP $4, R6
+	BLT done53
+
+loop52:
+	VMOVI $0, V0.B16
+	MOVD 208(R0), R7
+	LSL $2, R7, R7
+	MOVD 144(R0), R7
+	MOVD 152(R0), R8
+
+loop54:
+	MOVD 0(R7), R9
+	LSL $2, R9, R9
+	ADD R9, R1, R9
+	ADD R5, R9, R9
+	MOVD 48(R0), R10
+	MOVD 8(R7), R11
+	LSL $2, R11, R11
+	ADD R11, R10, R10
+	ADD R5, R10, R10
+	MOVD 216(R0), R11
+	LSL $2, R11, R11
+	MOVD 200(R0), R12
+	LSL $2, R12, R12
+	MOVD 184(R0), R13
+	PCALIGN $32
+
+loop55:
+	FMOVQ 0(R10), F1
+	FMOVQ 0(R9), F2
+	WORD $0x4e21cc40 // fmla v0.4s, v2.4s, v1.4s
+	ADD R12, R10, R10
+	ADD R11, R9, R9
+	SUBS $1, R13
+	BNE loop55
+	ADD $16, R7, R7
+	SUBS $1, R8
+	BNE loop54
+	MOVD 192(R0), R7
+	LSL $2, R7, R7
+	MOVD 80(R0), R7
+	CMP $0, R7
+	BEQ skip56
+	MOVD 72(R0), R7
+	ADD R5, R7, R7
+	FMOVQ 0(R7), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+
+skip56:
+	MOVD 104(R0), R7
+	CMP $0, R7
+	BEQ skip57
+	MOVD 96(R0), R7
+	ADD R2, R7, R7
+	ADD R5, R7, R7
+	FMOVQ 0(R7), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+
+skip57:
+	MOVD 224(R0), R7
+	CMP $0, R7
+	BEQ skip58
+	VMOVI $0, V1.B16
+	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+
+skip58:
+	MOVD 128(R0), R7
+	CMP $0, R7
+	BEQ skip59
+	VMOVI $0, V1.B16
+	MOVD 120(R0), R7
+	ADD R2, R7, R7
+	ADD R5, R7, R7
+	FMOVQ 0(R7), F2
+	WORD $0x6e22e422 // fcmge v2.4s, v1.4s, v2.4s
+	WORD $0x6ea21c20 // bit v0.16b, v1.16b, v2.16b
+
+skip59:
+	MOVD 0(R0), R7
+	ADD R2, R7, R7
+	ADD R5, R7, R7
+	FMOVQ F0, 0(R7)
+	ADD $16, R5, R5
+	ADD $-4, R6, R6
+	CMP $4, R6
+	BGE loop52
+
+done53:
+	CMP $0, R6
+	BLE skip60
+	VMOVI $0, V0.B16
+	MOVD 208(R0), R6
+	LSL $2, R6, R6
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop35:
+loop61:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
+	ADD R5, R8, R8
 	MOVD 48(R0), R9
 	MOVD 8(R6), R10
 	LSL $2, R10, R10
 	ADD R10, R9, R9
+	ADD R5, R9, R9
 	MOVD 216(R0), R10
 	LSL $2, R10, R10
 	MOVD 200(R0), R11
@@ -25146,180 +24101,15 @@ loop35:
 	MOVD 184(R0), R12
 	PCALIGN $32
 
-loop36:
+loop62:
 	MOVD $0(R9), R25
-	FMOVS.P 4(R25), F2
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V2.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V2.S[2]
-	MOVD $0(R8), R25
-	FMOVS.P 4(R25), F3
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V3.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V3.S[2]
-	WORD $0x4e22cc60 // fmla v0.4s, v3.4s, v2.4s
-	ADD R5<<0, R8, R25
-	MOVD $0(R25), R25
-	FMOVS.P 4(R25), F3
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V3.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V3.S[2]
-	WORD $0x4e22cc61 // fmla v1.4s, v3.4s, v2.4s
-	ADD R11, R9, R9
-	ADD R10, R8, R8
-	SUBS $1, R12
-	BNE loop36
-	ADD $16, R6, R6
-	SUBS $1, R7
-	BNE loop35
-	MOVD 192(R0), R5
-	LSL $2, R5, R5
-	MOVD 80(R0), R6
-	CMP $0, R6
-	BEQ skip37
-	MOVD 72(R0), R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F2
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V2.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V2.S[2]
-	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-
-skip37:
-	MOVD 104(R0), R6
-	CMP $0, R6
-	BEQ skip38
-	MOVD 96(R0), R6
-	ADD R2, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F2
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V2.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V2.S[2]
-	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F2
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V2.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V2.S[2]
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-
-skip38:
-	MOVD 224(R0), R6
-	CMP $0, R6
-	BEQ skip39
-	VMOVI $0, V2.B16
-	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
-	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
-
-skip39:
-	MOVD 128(R0), R6
-	CMP $0, R6
-	BEQ skip40
-	VMOVI $0, V2.B16
-	MOVD 120(R0), R6
-	ADD R2, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F3
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V3.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V3.S[2]
-	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
-	WORD $0x6ea31c40 // bit v0.16b, v2.16b, v3.16b
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P 4(R25), F3
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V3.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V3.S[2]
-	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
-	WORD $0x6ea31c41 // bit v1.16b, v2.16b, v3.16b
-
-skip40:
-	MOVD 0(R0), R6
-	ADD R2, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P F0, 4(R25)
-	CMP $2, R3
-	BLT 4(PC)
-	VST1.P V0.S[1], 4(R25)
-	BEQ 2(PC)
-	VST1.P V0.S[2], 4(R25)
-	ADD R5, R6, R6
-	MOVD $0(R6), R25
-	FMOVS.P F1, 4(R25)
-	CMP $2, R3
-	BLT 4(PC)
-	VST1.P V1.S[1], 4(R25)
-	BEQ 2(PC)
-	VST1.P V1.S[2], 4(R25)
-	MOVD 208(R0), R5
-	LSL $3, R5, R5
-	ADD R5, R1, R1
-	MOVD 192(R0), R5
-	LSL $3, R5, R5
-	ADD R5, R2, R2
-	ADD $-2, R4, R4
-	CMP $2, R4
-	BGE loop33
-
-done34:
-	CMP $1, R4
-	BLT done42
-
-loop41:
-	MOVD 0(R0), R5
-	ADD R2, R5, R5
-	MOVD 192(R0), R6
-	LSL $2, R6, R6
-	VMOVI $0, V0.B16
-	MOVD 208(R0), R5
-	LSL $2, R5, R5
-	MOVD 144(R0), R5
-	MOVD 152(R0), R6
-
-loop43:
-	MOVD 0(R5), R7
-	LSL $2, R7, R7
-	ADD R7, R1, R7
-	MOVD 48(R0), R8
-	MOVD 8(R5), R9
-	LSL $2, R9, R9
-	ADD R9, R8, R8
-	MOVD 216(R0), R9
-	LSL $2, R9, R9
-	MOVD 200(R0), R10
-	LSL $2, R10, R10
-	MOVD 184(R0), R11
-	PCALIGN $32
-
-loop44:
-	MOVD $0(R8), R25
 	FMOVS.P 4(R25), F1
 	CMP $2, R3
 	BLT 4(PC)
 	VLD1.P 4(R25), V1.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V1.S[2]
-	MOVD $0(R7), R25
+	MOVD $0(R8), R25
 	FMOVS.P 4(R25), F2
 	CMP $2, R3
 	BLT 4(PC)
@@ -25327,20 +24117,21 @@ loop44:
 	BEQ 2(PC)
 	VLD1.P 4(R25), V2.S[2]
 	WORD $0x4e21cc40 // fmla v0.4s, v2.4s, v1.4s
+	ADD R11, R9, R9
 	ADD R10, R8, R8
-	ADD R9, R7, R7
-	SUBS $1, R11
-	BNE loop44
-	ADD $16, R5, R5
-	SUBS $1, R6
-	BNE loop43
-	MOVD 192(R0), R5
-	LSL $2, R5, R5
-	MOVD 80(R0), R5
-	CMP $0, R5
-	BEQ skip45
-	MOVD 72(R0), R5
-	MOVD $0(R5), R25
+	SUBS $1, R12
+	BNE loop62
+	ADD $16, R6, R6
+	SUBS $1, R7
+	BNE loop61
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	MOVD 80(R0), R6
+	CMP $0, R6
+	BEQ skip63
+	MOVD 72(R0), R6
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
 	FMOVS.P 4(R25), F1
 	CMP $2, R3
 	BLT 4(PC)
@@ -25349,13 +24140,14 @@ loop44:
 	VLD1.P 4(R25), V1.S[2]
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 
-skip45:
-	MOVD 104(R0), R5
-	CMP $0, R5
-	BEQ skip46
-	MOVD 96(R0), R5
-	ADD R2, R5, R5
-	MOVD $0(R5), R25
+skip63:
+	MOVD 104(R0), R6
+	CMP $0, R6
+	BEQ skip64
+	MOVD 96(R0), R6
+	ADD R2, R6, R6
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
 	FMOVS.P 4(R25), F1
 	CMP $2, R3
 	BLT 4(PC)
@@ -25364,21 +24156,22 @@ skip45:
 	VLD1.P 4(R25), V1.S[2]
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 
-skip46:
-	MOVD 224(R0), R5
-	CMP $0, R5
-	BEQ skip47
+skip64:
+	MOVD 224(R0), R6
+	CMP $0, R6
+	BEQ skip65
 	VMOVI $0, V1.B16
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
 
-skip47:
-	MOVD 128(R0), R5
-	CMP $0, R5
-	BEQ skip48
+skip65:
+	MOVD 128(R0), R6
+	CMP $0, R6
+	BEQ skip66
 	VMOVI $0, V1.B16
-	MOVD 120(R0), R5
-	ADD R2, R5, R5
-	MOVD $0(R5), R25
+	MOVD 120(R0), R6
+	ADD R2, R6, R6
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
 	FMOVS.P 4(R25), F2
 	CMP $2, R3
 	BLT 4(PC)
@@ -25388,16 +24181,20 @@ skip47:
 	WORD $0x6e22e422 // fcmge v2.4s, v1.4s, v2.4s
 	WORD $0x6ea21c20 // bit v0.16b, v1.16b, v2.16b
 
-skip48:
-	MOVD 0(R0), R5
-	ADD R2, R5, R5
-	MOVD $0(R5), R25
+skip66:
+	MOVD 0(R0), R6
+	ADD R2, R6, R6
+	ADD R5, R6, R6
+	MOVD $0(R6), R25
 	FMOVS.P F0, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V0.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V0.S[2], 4(R25)
+	ADD $16, R5, R5
+
+skip60:
 	MOVD 208(R0), R5
 	LSL $2, R5, R5
 	ADD R5, R1, R1
@@ -25406,9 +24203,3771 @@ skip48:
 	ADD R5, R2, R2
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop41
+	BGE loop34
 
-done42:
+done35:
+	RET
+
+TEXT ·spreadPatchNEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 1232(R24), F0
+	FMOVQ 1200(R24), F1
+	FMOVQ 1264(R24), F2
+	FMOVQ 1248(R24), F3
+	FMOVQ 1216(R24), F4
+	FMOVQ 1184(R24), F5
+	MOVD m+0(FP), R0
+	MOVD 24(R0), R1
+	MOVD $0, R2
+	MOVD 144(R0), R3
+	AND $3, R3, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F6
+	MOVD 128(R0), R4
+
+loop1:
+	MOVD R1, R5
+	MOVD R2, R6
+	MOVD 136(R0), R7
+
+loop2:
+	MOVD $0, R8
+	MOVD 144(R0), R9
+	CMP $8, R9
+	BLT done4
+
+loop3:
+	ADD R8, R5, R10
+	MOVD 176(R0), R11
+	LSL $2, R11, R11
+	MOVD 200(R0), R12
+	MOVD 208(R0), R13
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	CMP $0, R12
+	BGT skip5
+	CMP $0, R13
+	BLE skip6
+	FMOVQ 0(R10), F6
+	FMOVQ 16(R10), F7
+	ADD R11, R10, R10
+
+skip6:
+
+skip5:
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	CMP $1, R12
+	BGT skip7
+	CMP $1, R13
+	BLE skip8
+	FMOVQ 0(R10), F8
+	FMOVQ 16(R10), F9
+	ADD R11, R10, R10
+
+skip8:
+
+skip7:
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	CMP $2, R12
+	BGT skip9
+	CMP $2, R13
+	BLE skip10
+	FMOVQ 0(R10), F10
+	FMOVQ 16(R10), F11
+	ADD R11, R10, R10
+
+skip10:
+
+skip9:
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	CMP $3, R12
+	BGT skip11
+	CMP $3, R13
+	BLE skip12
+	FMOVQ 0(R10), F12
+	FMOVQ 16(R10), F13
+	ADD R11, R10, R10
+
+skip12:
+
+skip11:
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	CMP $4, R12
+	BGT skip13
+	CMP $4, R13
+	BLE skip14
+	FMOVQ 0(R10), F14
+	FMOVQ 16(R10), F15
+	ADD R11, R10, R10
+
+skip14:
+
+skip13:
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	CMP $5, R12
+	BGT skip15
+	CMP $5, R13
+	BLE skip16
+	FMOVQ 0(R10), F16
+	FMOVQ 16(R10), F17
+	ADD R11, R10, R10
+
+skip16:
+
+skip15:
+	MOVD 0(R0), R10
+	ADD R6, R10, R10
+	ADD R8, R10, R10
+	MOVD 152(R0), R11
+	LSL $2, R11, R11
+	VMOV V14.B16, V18.B16
+	WORD $0x4e25cd52 // fmla v18.4s, v10.4s, v5.4s
+	VMOV V15.B16, V19.B16
+	WORD $0x4e25cd73 // fmla v19.4s, v11.4s, v5.4s
+	WORD $0x4e21ccd2 // fmla v18.4s, v6.4s, v1.4s
+	WORD $0x4e21ccf3 // fmla v19.4s, v7.4s, v1.4s
+	FMOVQ F18, 0(R10)
+	FMOVQ F19, 16(R10)
+	ADD R11, R10, R10
+	VMOV V14.B16, V6.B16
+	WORD $0x4e24cd46 // fmla v6.4s, v10.4s, v4.4s
+	VMOV V15.B16, V7.B16
+	WORD $0x4e24cd67 // fmla v7.4s, v11.4s, v4.4s
+	VMOV V12.B16, V18.B16
+	WORD $0x4e24cd12 // fmla v18.4s, v8.4s, v4.4s
+	VMOV V13.B16, V19.B16
+	WORD $0x4e24cd33 // fmla v19.4s, v9.4s, v4.4s
+	VMOV V6.B16, V20.B16
+	WORD $0x4e20ce54 // fmla v20.4s, v18.4s, v0.4s
+	VMOV V7.B16, V21.B16
+	WORD $0x4e20ce75 // fmla v21.4s, v19.4s, v0.4s
+	FMOVQ F20, 0(R10)
+	FMOVQ F21, 16(R10)
+	ADD R11, R10, R10
+	WORD $0x4ea0ce46 // fmls v6.4s, v18.4s, v0.4s
+	WORD $0x4ea0ce67 // fmls v7.4s, v19.4s, v0.4s
+	FMOVQ F6, 0(R10)
+	FMOVQ F7, 16(R10)
+	ADD R11, R10, R10
+	WORD $0x4e23cd4e // fmla v14.4s, v10.4s, v3.4s
+	WORD $0x4e23cd6f // fmla v15.4s, v11.4s, v3.4s
+	VMOV V12.B16, V6.B16
+	WORD $0x4e23cd06 // fmla v6.4s, v8.4s, v3.4s
+	VMOV V13.B16, V7.B16
+	WORD $0x4e23cd27 // fmla v7.4s, v9.4s, v3.4s
+	VMOV V14.B16, V10.B16
+	WORD $0x4e22ccca // fmla v10.4s, v6.4s, v2.4s
+	VMOV V15.B16, V11.B16
+	WORD $0x4e22cceb // fmla v11.4s, v7.4s, v2.4s
+	FMOVQ F10, 0(R10)
+	FMOVQ F11, 16(R10)
+	ADD R11, R10, R10
+	WORD $0x4ea2ccce // fmls v14.4s, v6.4s, v2.4s
+	WORD $0x4ea2ccef // fmls v15.4s, v7.4s, v2.4s
+	FMOVQ F14, 0(R10)
+	FMOVQ F15, 16(R10)
+	ADD R11, R10, R10
+	WORD $0x4e25cd90 // fmla v16.4s, v12.4s, v5.4s
+	WORD $0x4e25cdb1 // fmla v17.4s, v13.4s, v5.4s
+	WORD $0x4e21cd10 // fmla v16.4s, v8.4s, v1.4s
+	WORD $0x4e21cd31 // fmla v17.4s, v9.4s, v1.4s
+	FMOVQ F16, 0(R10)
+	FMOVQ F17, 16(R10)
+	ADD R11, R10, R10
+	ADD $32, R8, R8
+	ADD $-8, R9, R9
+	CMP $8, R9
+	BGE loop3
+
+done4:
+	CMP $4, R9
+	BLT done18
+
+loop17:
+	ADD R8, R5, R10
+	MOVD 176(R0), R11
+	LSL $2, R11, R11
+	MOVD 200(R0), R12
+	MOVD 208(R0), R13
+	VMOVI $0, V6.B16
+	CMP $0, R12
+	BGT skip19
+	CMP $0, R13
+	BLE skip20
+	FMOVQ 0(R10), F6
+	ADD R11, R10, R10
+
+skip20:
+
+skip19:
+	VMOVI $0, V7.B16
+	CMP $1, R12
+	BGT skip21
+	CMP $1, R13
+	BLE skip22
+	FMOVQ 0(R10), F7
+	ADD R11, R10, R10
+
+skip22:
+
+skip21:
+	VMOVI $0, V8.B16
+	CMP $2, R12
+	BGT skip23
+	CMP $2, R13
+	BLE skip24
+	FMOVQ 0(R10), F8
+	ADD R11, R10, R10
+
+skip24:
+
+skip23:
+	VMOVI $0, V9.B16
+	CMP $3, R12
+	BGT skip25
+	CMP $3, R13
+	BLE skip26
+	FMOVQ 0(R10), F9
+	ADD R11, R10, R10
+
+skip26:
+
+skip25:
+	VMOVI $0, V10.B16
+	CMP $4, R12
+	BGT skip27
+	CMP $4, R13
+	BLE skip28
+	FMOVQ 0(R10), F10
+	ADD R11, R10, R10
+
+skip28:
+
+skip27:
+	VMOVI $0, V11.B16
+	CMP $5, R12
+	BGT skip29
+	CMP $5, R13
+	BLE skip30
+	FMOVQ 0(R10), F11
+	ADD R11, R10, R10
+
+skip30:
+
+skip29:
+	MOVD 0(R0), R10
+	ADD R6, R10, R10
+	ADD R8, R10, R10
+	MOVD 152(R0), R11
+	LSL $2, R11, R11
+	VMOV V10.B16, V12.B16
+	WORD $0x4e25cd0c // fmla v12.4s, v8.4s, v5.4s
+	WORD $0x4e21cccc // fmla v12.4s, v6.4s, v1.4s
+	FMOVQ F12, 0(R10)
+	ADD R11, R10, R10
+	VMOV V10.B16, V6.B16
+	WORD $0x4e24cd06 // fmla v6.4s, v8.4s, v4.4s
+	VMOV V9.B16, V12.B16
+	WORD $0x4e24ccec // fmla v12.4s, v7.4s, v4.4s
+	VMOV V6.B16, V13.B16
+	WORD $0x4e20cd8d // fmla v13.4s, v12.4s, v0.4s
+	FMOVQ F13, 0(R10)
+	ADD R11, R10, R10
+	WORD $0x4ea0cd86 // fmls v6.4s, v12.4s, v0.4s
+	FMOVQ F6, 0(R10)
+	ADD R11, R10, R10
+	WORD $0x4e23cd0a // fmla v10.4s, v8.4s, v3.4s
+	VMOV V9.B16, V6.B16
+	WORD $0x4e23cce6 // fmla v6.4s, v7.4s, v3.4s
+	VMOV V10.B16, V8.B16
+	WORD $0x4e22ccc8 // fmla v8.4s, v6.4s, v2.4s
+	FMOVQ F8, 0(R10)
+	ADD R11, R10, R10
+	WORD $0x4ea2ccca // fmls v10.4s, v6.4s, v2.4s
+	FMOVQ F10, 0(R10)
+	ADD R11, R10, R10
+	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
+	WORD $0x4e21cceb // fmla v11.4s, v7.4s, v1.4s
+	FMOVQ F11, 0(R10)
+	ADD R11, R10, R10
+	ADD $16, R8, R8
+	ADD $-4, R9, R9
+	CMP $4, R9
+	BGE loop17
+
+done18:
+	CMP $0, R9
+	BLE skip31
+	ADD R8, R5, R9
+	MOVD 176(R0), R10
+	LSL $2, R10, R10
+	MOVD 200(R0), R11
+	MOVD 208(R0), R12
+	VMOVI $0, V6.B16
+	CMP $0, R11
+	BGT skip32
+	CMP $0, R12
+	BLE skip33
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F6
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V6.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V6.S[2]
+	ADD R10, R9, R9
+
+skip33:
+
+skip32:
+	VMOVI $0, V7.B16
+	CMP $1, R11
+	BGT skip34
+	CMP $1, R12
+	BLE skip35
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	ADD R10, R9, R9
+
+skip35:
+
+skip34:
+	VMOVI $0, V8.B16
+	CMP $2, R11
+	BGT skip36
+	CMP $2, R12
+	BLE skip37
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F8
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V8.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V8.S[2]
+	ADD R10, R9, R9
+
+skip37:
+
+skip36:
+	VMOVI $0, V9.B16
+	CMP $3, R11
+	BGT skip38
+	CMP $3, R12
+	BLE skip39
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F9
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V9.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V9.S[2]
+	ADD R10, R9, R9
+
+skip39:
+
+skip38:
+	VMOVI $0, V10.B16
+	CMP $4, R11
+	BGT skip40
+	CMP $4, R12
+	BLE skip41
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F10
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V10.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V10.S[2]
+	ADD R10, R9, R9
+
+skip41:
+
+skip40:
+	VMOVI $0, V11.B16
+	CMP $5, R11
+	BGT skip42
+	CMP $5, R12
+	BLE skip43
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F11
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V11.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V11.S[2]
+	ADD R10, R9, R9
+
+skip43:
+
+skip42:
+	MOVD 0(R0), R9
+	ADD R6, R9, R9
+	ADD R8, R9, R9
+	MOVD 152(R0), R10
+	LSL $2, R10, R10
+	VMOV V10.B16, V12.B16
+	WORD $0x4e25cd0c // fmla v12.4s, v8.4s, v5.4s
+	WORD $0x4e21cccc // fmla v12.4s, v6.4s, v1.4s
+	MOVD $0(R9), R25
+	FMOVS.P F12, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V12.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V12.S[2], 4(R25)
+	ADD R10, R9, R9
+	VMOV V10.B16, V6.B16
+	WORD $0x4e24cd06 // fmla v6.4s, v8.4s, v4.4s
+	VMOV V9.B16, V12.B16
+	WORD $0x4e24ccec // fmla v12.4s, v7.4s, v4.4s
+	VMOV V6.B16, V13.B16
+	WORD $0x4e20cd8d // fmla v13.4s, v12.4s, v0.4s
+	MOVD $0(R9), R25
+	FMOVS.P F13, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V13.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V13.S[2], 4(R25)
+	ADD R10, R9, R9
+	WORD $0x4ea0cd86 // fmls v6.4s, v12.4s, v0.4s
+	MOVD $0(R9), R25
+	FMOVS.P F6, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V6.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V6.S[2], 4(R25)
+	ADD R10, R9, R9
+	WORD $0x4e23cd0a // fmla v10.4s, v8.4s, v3.4s
+	VMOV V9.B16, V6.B16
+	WORD $0x4e23cce6 // fmla v6.4s, v7.4s, v3.4s
+	VMOV V10.B16, V8.B16
+	WORD $0x4e22ccc8 // fmla v8.4s, v6.4s, v2.4s
+	MOVD $0(R9), R25
+	FMOVS.P F8, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V8.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V8.S[2], 4(R25)
+	ADD R10, R9, R9
+	WORD $0x4ea2ccca // fmls v10.4s, v6.4s, v2.4s
+	MOVD $0(R9), R25
+	FMOVS.P F10, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V10.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V10.S[2], 4(R25)
+	ADD R10, R9, R9
+	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
+	WORD $0x4e21cceb // fmla v11.4s, v7.4s, v1.4s
+	MOVD $0(R9), R25
+	FMOVS.P F11, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V11.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V11.S[2], 4(R25)
+	ADD R10, R9, R9
+	ADD $16, R8, R8
+
+skip31:
+	MOVD 184(R0), R8
+	LSL $2, R8, R8
+	ADD R8, R5, R5
+	MOVD 160(R0), R8
+	LSL $2, R8, R8
+	ADD R8, R6, R6
+	SUBS $1, R7
+	BNE loop2
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R1, R1
+	MOVD 168(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R2, R2
+	SUBS $1, R4
+	BNE loop1
+	RET
+
+TEXT ·spreadTileNEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 1280(R24), F0
+	FMOVQ 1232(R24), F1
+	FMOVQ 1264(R24), F2
+	FMOVQ 1296(R24), F3
+	MOVD m+0(FP), R0
+	MOVD 24(R0), R1
+	MOVD $0, R2
+	MOVD 144(R0), R3
+	AND $3, R3, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F4
+	MOVD 128(R0), R4
+
+loop1:
+	MOVD R1, R5
+	MOVD R2, R6
+	MOVD 136(R0), R7
+
+loop2:
+	MOVD $0, R8
+	MOVD 144(R0), R9
+	CMP $16, R9
+	BLT done4
+
+loop3:
+	ADD R8, R5, R10
+	MOVD 176(R0), R11
+	LSL $2, R11, R11
+	MOVD 200(R0), R12
+	MOVD 208(R0), R13
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	CMP $0, R12
+	BGT skip5
+	CMP $0, R13
+	BLE skip6
+	FMOVQ 0(R10), F4
+	FMOVQ 16(R10), F5
+	FMOVQ 32(R10), F6
+	FMOVQ 48(R10), F7
+	ADD R11, R10, R10
+
+skip6:
+
+skip5:
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	CMP $1, R12
+	BGT skip7
+	CMP $1, R13
+	BLE skip8
+	FMOVQ 0(R10), F8
+	FMOVQ 16(R10), F9
+	FMOVQ 32(R10), F10
+	FMOVQ 48(R10), F11
+	ADD R11, R10, R10
+
+skip8:
+
+skip7:
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	CMP $2, R12
+	BGT skip9
+	CMP $2, R13
+	BLE skip10
+	FMOVQ 0(R10), F12
+	FMOVQ 16(R10), F13
+	FMOVQ 32(R10), F14
+	FMOVQ 48(R10), F15
+	ADD R11, R10, R10
+
+skip10:
+
+skip9:
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	VMOVI $0, V18.B16
+	VMOVI $0, V19.B16
+	CMP $3, R12
+	BGT skip11
+	CMP $3, R13
+	BLE skip12
+	FMOVQ 0(R10), F16
+	FMOVQ 16(R10), F17
+	FMOVQ 32(R10), F18
+	FMOVQ 48(R10), F19
+	ADD R11, R10, R10
+
+skip12:
+
+skip11:
+	MOVD 0(R0), R10
+	ADD R6, R10, R10
+	ADD R8, R10, R10
+	MOVD 152(R0), R11
+	LSL $2, R11, R11
+	FMOVQ F4, 0(R10)
+	FMOVQ F5, 16(R10)
+	FMOVQ F6, 32(R10)
+	FMOVQ F7, 48(R10)
+	ADD R11, R10, R10
+	VMOV V4.B16, V20.B16
+	WORD $0x4e20cd94 // fmla v20.4s, v12.4s, v0.4s
+	VMOV V5.B16, V21.B16
+	WORD $0x4e20cdb5 // fmla v21.4s, v13.4s, v0.4s
+	VMOV V6.B16, V22.B16
+	WORD $0x4e20cdd6 // fmla v22.4s, v14.4s, v0.4s
+	VMOV V7.B16, V23.B16
+	WORD $0x4e20cdf7 // fmla v23.4s, v15.4s, v0.4s
+	VMOV V8.B16, V24.B16
+	WORD $0x4e20ce18 // fmla v24.4s, v16.4s, v0.4s
+	VMOV V9.B16, V25.B16
+	WORD $0x4e20ce39 // fmla v25.4s, v17.4s, v0.4s
+	VMOV V10.B16, V26.B16
+	WORD $0x4e20ce5a // fmla v26.4s, v18.4s, v0.4s
+	VMOV V11.B16, V27.B16
+	WORD $0x4e20ce7b // fmla v27.4s, v19.4s, v0.4s
+	VMOV V20.B16, V28.B16
+	WORD $0x4e21cf1c // fmla v28.4s, v24.4s, v1.4s
+	VMOV V21.B16, V29.B16
+	WORD $0x4e21cf3d // fmla v29.4s, v25.4s, v1.4s
+	VMOV V22.B16, V30.B16
+	WORD $0x4e21cf5e // fmla v30.4s, v26.4s, v1.4s
+	VMOV V23.B16, V31.B16
+	WORD $0x4e21cf7f // fmla v31.4s, v27.4s, v1.4s
+	FMOVQ F28, 0(R10)
+	FMOVQ F29, 16(R10)
+	FMOVQ F30, 32(R10)
+	FMOVQ F31, 48(R10)
+	ADD R11, R10, R10
+	WORD $0x4ea1cf14 // fmls v20.4s, v24.4s, v1.4s
+	WORD $0x4ea1cf35 // fmls v21.4s, v25.4s, v1.4s
+	WORD $0x4ea1cf56 // fmls v22.4s, v26.4s, v1.4s
+	WORD $0x4ea1cf77 // fmls v23.4s, v27.4s, v1.4s
+	FMOVQ F20, 0(R10)
+	FMOVQ F21, 16(R10)
+	FMOVQ F22, 32(R10)
+	FMOVQ F23, 48(R10)
+	ADD R11, R10, R10
+	WORD $0x4e23cd84 // fmla v4.4s, v12.4s, v3.4s
+	WORD $0x4e23cda5 // fmla v5.4s, v13.4s, v3.4s
+	WORD $0x4e23cdc6 // fmla v6.4s, v14.4s, v3.4s
+	WORD $0x4e23cde7 // fmla v7.4s, v15.4s, v3.4s
+	WORD $0x4e23ce08 // fmla v8.4s, v16.4s, v3.4s
+	WORD $0x4e23ce29 // fmla v9.4s, v17.4s, v3.4s
+	WORD $0x4e23ce4a // fmla v10.4s, v18.4s, v3.4s
+	WORD $0x4e23ce6b // fmla v11.4s, v19.4s, v3.4s
+	VMOV V4.B16, V12.B16
+	WORD $0x4e22cd0c // fmla v12.4s, v8.4s, v2.4s
+	VMOV V5.B16, V13.B16
+	WORD $0x4e22cd2d // fmla v13.4s, v9.4s, v2.4s
+	VMOV V6.B16, V14.B16
+	WORD $0x4e22cd4e // fmla v14.4s, v10.4s, v2.4s
+	VMOV V7.B16, V15.B16
+	WORD $0x4e22cd6f // fmla v15.4s, v11.4s, v2.4s
+	FMOVQ F12, 0(R10)
+	FMOVQ F13, 16(R10)
+	FMOVQ F14, 32(R10)
+	FMOVQ F15, 48(R10)
+	ADD R11, R10, R10
+	WORD $0x4ea2cd04 // fmls v4.4s, v8.4s, v2.4s
+	WORD $0x4ea2cd25 // fmls v5.4s, v9.4s, v2.4s
+	WORD $0x4ea2cd46 // fmls v6.4s, v10.4s, v2.4s
+	WORD $0x4ea2cd67 // fmls v7.4s, v11.4s, v2.4s
+	FMOVQ F4, 0(R10)
+	FMOVQ F5, 16(R10)
+	FMOVQ F6, 32(R10)
+	FMOVQ F7, 48(R10)
+	ADD R11, R10, R10
+	FMOVQ F16, 0(R10)
+	FMOVQ F17, 16(R10)
+	FMOVQ F18, 32(R10)
+	FMOVQ F19, 48(R10)
+	ADD R11, R10, R10
+	ADD $64, R8, R8
+	ADD $-16, R9, R9
+	CMP $16, R9
+	BGE loop3
+
+done4:
+	CMP $8, R9
+	BLT done14
+
+loop13:
+	ADD R8, R5, R10
+	MOVD 176(R0), R11
+	LSL $2, R11, R11
+	MOVD 200(R0), R12
+	MOVD 208(R0), R13
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	CMP $0, R12
+	BGT skip15
+	CMP $0, R13
+	BLE skip16
+	FMOVQ 0(R10), F4
+	FMOVQ 16(R10), F5
+	ADD R11, R10, R10
+
+skip16:
+
+skip15:
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	CMP $1, R12
+	BGT skip17
+	CMP $1, R13
+	BLE skip18
+	FMOVQ 0(R10), F6
+	FMOVQ 16(R10), F7
+	ADD R11, R10, R10
+
+skip18:
+
+skip17:
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	CMP $2, R12
+	BGT skip19
+	CMP $2, R13
+	BLE skip20
+	FMOVQ 0(R10), F8
+	FMOVQ 16(R10), F9
+	ADD R11, R10, R10
+
+skip20:
+
+skip19:
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	CMP $3, R12
+	BGT skip21
+	CMP $3, R13
+	BLE skip22
+	FMOVQ 0(R10), F10
+	FMOVQ 16(R10), F11
+	ADD R11, R10, R10
+
+skip22:
+
+skip21:
+	MOVD 0(R0), R10
+	ADD R6, R10, R10
+	ADD R8, R10, R10
+	MOVD 152(R0), R11
+	LSL $2, R11, R11
+	FMOVQ F4, 0(R10)
+	FMOVQ F5, 16(R10)
+	ADD R11, R10, R10
+	VMOV V4.B16, V12.B16
+	WORD $0x4e20cd0c // fmla v12.4s, v8.4s, v0.4s
+	VMOV V5.B16, V13.B16
+	WORD $0x4e20cd2d // fmla v13.4s, v9.4s, v0.4s
+	VMOV V6.B16, V14.B16
+	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
+	VMOV V7.B16, V15.B16
+	WORD $0x4e20cd6f // fmla v15.4s, v11.4s, v0.4s
+	VMOV V12.B16, V16.B16
+	WORD $0x4e21cdd0 // fmla v16.4s, v14.4s, v1.4s
+	VMOV V13.B16, V17.B16
+	WORD $0x4e21cdf1 // fmla v17.4s, v15.4s, v1.4s
+	FMOVQ F16, 0(R10)
+	FMOVQ F17, 16(R10)
+	ADD R11, R10, R10
+	WORD $0x4ea1cdcc // fmls v12.4s, v14.4s, v1.4s
+	WORD $0x4ea1cded // fmls v13.4s, v15.4s, v1.4s
+	FMOVQ F12, 0(R10)
+	FMOVQ F13, 16(R10)
+	ADD R11, R10, R10
+	WORD $0x4e23cd04 // fmla v4.4s, v8.4s, v3.4s
+	WORD $0x4e23cd25 // fmla v5.4s, v9.4s, v3.4s
+	WORD $0x4e23cd46 // fmla v6.4s, v10.4s, v3.4s
+	WORD $0x4e23cd67 // fmla v7.4s, v11.4s, v3.4s
+	VMOV V4.B16, V8.B16
+	WORD $0x4e22ccc8 // fmla v8.4s, v6.4s, v2.4s
+	VMOV V5.B16, V9.B16
+	WORD $0x4e22cce9 // fmla v9.4s, v7.4s, v2.4s
+	FMOVQ F8, 0(R10)
+	FMOVQ F9, 16(R10)
+	ADD R11, R10, R10
+	WORD $0x4ea2ccc4 // fmls v4.4s, v6.4s, v2.4s
+	WORD $0x4ea2cce5 // fmls v5.4s, v7.4s, v2.4s
+	FMOVQ F4, 0(R10)
+	FMOVQ F5, 16(R10)
+	ADD R11, R10, R10
+	FMOVQ F10, 0(R10)
+	FMOVQ F11, 16(R10)
+	ADD R11, R10, R10
+	ADD $32, R8, R8
+	ADD $-8, R9, R9
+	CMP $8, R9
+	BGE loop13
+
+done14:
+	CMP $4, R9
+	BLT done24
+
+loop23:
+	ADD R8, R5, R10
+	MOVD 176(R0), R11
+	LSL $2, R11, R11
+	MOVD 200(R0), R12
+	MOVD 208(R0), R13
+	VMOVI $0, V4.B16
+	CMP $0, R12
+	BGT skip25
+	CMP $0, R13
+	BLE skip26
+	FMOVQ 0(R10), F4
+	ADD R11, R10, R10
+
+skip26:
+
+skip25:
+	VMOVI $0, V5.B16
+	CMP $1, R12
+	BGT skip27
+	CMP $1, R13
+	BLE skip28
+	FMOVQ 0(R10), F5
+	ADD R11, R10, R10
+
+skip28:
+
+skip27:
+	VMOVI $0, V6.B16
+	CMP $2, R12
+	BGT skip29
+	CMP $2, R13
+	BLE skip30
+	FMOVQ 0(R10), F6
+	ADD R11, R10, R10
+
+skip30:
+
+skip29:
+	VMOVI $0, V7.B16
+	CMP $3, R12
+	BGT skip31
+	CMP $3, R13
+	BLE skip32
+	FMOVQ 0(R10), F7
+	ADD R11, R10, R10
+
+skip32:
+
+skip31:
+	MOVD 0(R0), R10
+	ADD R6, R10, R10
+	ADD R8, R10, R10
+	MOVD 152(R0), R11
+	LSL $2, R11, R11
+	FMOVQ F4, 0(R10)
+	ADD R11, R10, R10
+	VMOV V4.B16, V8.B16
+	WORD $0x4e20ccc8 // fmla v8.4s, v6.4s, v0.4s
+	VMOV V5.B16, V9.B16
+	WORD $0x4e20cce9 // fmla v9.4s, v7.4s, v0.4s
+	VMOV V8.B16, V10.B16
+	WORD $0x4e21cd2a // fmla v10.4s, v9.4s, v1.4s
+	FMOVQ F10, 0(R10)
+	ADD R11, R10, R10
+	WORD $0x4ea1cd28 // fmls v8.4s, v9.4s, v1.4s
+	FMOVQ F8, 0(R10)
+	ADD R11, R10, R10
+	WORD $0x4e23ccc4 // fmla v4.4s, v6.4s, v3.4s
+	WORD $0x4e23cce5 // fmla v5.4s, v7.4s, v3.4s
+	VMOV V4.B16, V6.B16
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	FMOVQ F6, 0(R10)
+	ADD R11, R10, R10
+	WORD $0x4ea2cca4 // fmls v4.4s, v5.4s, v2.4s
+	FMOVQ F4, 0(R10)
+	ADD R11, R10, R10
+	FMOVQ F7, 0(R10)
+	ADD R11, R10, R10
+	ADD $16, R8, R8
+	ADD $-4, R9, R9
+	CMP $4, R9
+	BGE loop23
+
+done24:
+	CMP $0, R9
+	BLE skip33
+	ADD R8, R5, R9
+	MOVD 176(R0), R10
+	LSL $2, R10, R10
+	MOVD 200(R0), R11
+	MOVD 208(R0), R12
+	VMOVI $0, V4.B16
+	CMP $0, R11
+	BGT skip34
+	CMP $0, R12
+	BLE skip35
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	ADD R10, R9, R9
+
+skip35:
+
+skip34:
+	VMOVI $0, V5.B16
+	CMP $1, R11
+	BGT skip36
+	CMP $1, R12
+	BLE skip37
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F5
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V5.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V5.S[2]
+	ADD R10, R9, R9
+
+skip37:
+
+skip36:
+	VMOVI $0, V6.B16
+	CMP $2, R11
+	BGT skip38
+	CMP $2, R12
+	BLE skip39
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F6
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V6.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V6.S[2]
+	ADD R10, R9, R9
+
+skip39:
+
+skip38:
+	VMOVI $0, V7.B16
+	CMP $3, R11
+	BGT skip40
+	CMP $3, R12
+	BLE skip41
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	ADD R10, R9, R9
+
+skip41:
+
+skip40:
+	MOVD 0(R0), R9
+	ADD R6, R9, R9
+	ADD R8, R9, R9
+	MOVD 152(R0), R10
+	LSL $2, R10, R10
+	MOVD $0(R9), R25
+	FMOVS.P F4, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V4.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V4.S[2], 4(R25)
+	ADD R10, R9, R9
+	VMOV V4.B16, V8.B16
+	WORD $0x4e20ccc8 // fmla v8.4s, v6.4s, v0.4s
+	VMOV V5.B16, V9.B16
+	WORD $0x4e20cce9 // fmla v9.4s, v7.4s, v0.4s
+	VMOV V8.B16, V10.B16
+	WORD $0x4e21cd2a // fmla v10.4s, v9.4s, v1.4s
+	MOVD $0(R9), R25
+	FMOVS.P F10, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V10.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V10.S[2], 4(R25)
+	ADD R10, R9, R9
+	WORD $0x4ea1cd28 // fmls v8.4s, v9.4s, v1.4s
+	MOVD $0(R9), R25
+	FMOVS.P F8, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V8.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V8.S[2], 4(R25)
+	ADD R10, R9, R9
+	WORD $0x4e23ccc4 // fmla v4.4s, v6.4s, v3.4s
+	WORD $0x4e23cce5 // fmla v5.4s, v7.4s, v3.4s
+	VMOV V4.B16, V6.B16
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	MOVD $0(R9), R25
+	FMOVS.P F6, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V6.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V6.S[2], 4(R25)
+	ADD R10, R9, R9
+	WORD $0x4ea2cca4 // fmls v4.4s, v5.4s, v2.4s
+	MOVD $0(R9), R25
+	FMOVS.P F4, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V4.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V4.S[2], 4(R25)
+	ADD R10, R9, R9
+	MOVD $0(R9), R25
+	FMOVS.P F7, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V7.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V7.S[2], 4(R25)
+	ADD R10, R9, R9
+	ADD $16, R8, R8
+
+skip33:
+	MOVD 184(R0), R8
+	LSL $2, R8, R8
+	ADD R8, R5, R5
+	MOVD 160(R0), R8
+	LSL $2, R8, R8
+	ADD R8, R6, R6
+	SUBS $1, R7
+	BNE loop2
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R1, R1
+	MOVD 168(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R2, R2
+	SUBS $1, R4
+	BNE loop1
+	RET
+
+TEXT ·spreadTapsNEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 1376(R24), F0
+	FMOVQ 1344(R24), F1
+	FMOVQ 1360(R24), F2
+	FMOVQ 1280(R24), F3
+	FMOVQ 1312(R24), F4
+	FMOVQ 1296(R24), F5
+	FMOVQ 1328(R24), F6
+	MOVD m+0(FP), R0
+	MOVD 24(R0), R1
+	MOVD $0, R2
+	MOVD 144(R0), R3
+	AND $3, R3, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F7
+	MOVD 128(R0), R4
+
+loop1:
+	MOVD R1, R5
+	MOVD R2, R6
+	MOVD 136(R0), R7
+
+loop2:
+	MOVD $0, R8
+	MOVD 144(R0), R9
+	CMP $16, R9
+	BLT done4
+
+loop3:
+	ADD R8, R5, R10
+	MOVD 176(R0), R11
+	LSL $2, R11, R11
+	FMOVQ 0(R10), F7
+	FMOVQ 16(R10), F8
+	FMOVQ 32(R10), F9
+	FMOVQ 48(R10), F10
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F11
+	FMOVQ 16(R10), F12
+	FMOVQ 32(R10), F13
+	FMOVQ 48(R10), F14
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F15
+	FMOVQ 16(R10), F16
+	FMOVQ 32(R10), F17
+	FMOVQ 48(R10), F18
+	ADD R11, R10, R10
+	MOVD 0(R0), R10
+	ADD R6, R10, R10
+	ADD R8, R10, R10
+	MOVD 152(R0), R11
+	LSL $2, R11, R11
+	WORD $0x6e24dcf3 // fmul v19.4s, v7.4s, v4.4s
+	WORD $0x6e24dd14 // fmul v20.4s, v8.4s, v4.4s
+	WORD $0x6e24dd35 // fmul v21.4s, v9.4s, v4.4s
+	WORD $0x6e24dd56 // fmul v22.4s, v10.4s, v4.4s
+	FMOVQ F19, 0(R10)
+	FMOVQ F20, 16(R10)
+	FMOVQ F21, 32(R10)
+	FMOVQ F22, 48(R10)
+	ADD R11, R10, R10
+	VMOV V7.B16, V19.B16
+	WORD $0x4e23cdf3 // fmla v19.4s, v15.4s, v3.4s
+	VMOV V8.B16, V20.B16
+	WORD $0x4e23ce14 // fmla v20.4s, v16.4s, v3.4s
+	VMOV V9.B16, V21.B16
+	WORD $0x4e23ce35 // fmla v21.4s, v17.4s, v3.4s
+	VMOV V10.B16, V22.B16
+	WORD $0x4e23ce56 // fmla v22.4s, v18.4s, v3.4s
+	WORD $0x6e26de73 // fmul v19.4s, v19.4s, v6.4s
+	WORD $0x6e26de94 // fmul v20.4s, v20.4s, v6.4s
+	WORD $0x6e26deb5 // fmul v21.4s, v21.4s, v6.4s
+	WORD $0x6e26ded6 // fmul v22.4s, v22.4s, v6.4s
+	VMOV V19.B16, V23.B16
+	WORD $0x4e21cd77 // fmla v23.4s, v11.4s, v1.4s
+	VMOV V20.B16, V24.B16
+	WORD $0x4e21cd98 // fmla v24.4s, v12.4s, v1.4s
+	VMOV V21.B16, V25.B16
+	WORD $0x4e21cdb9 // fmla v25.4s, v13.4s, v1.4s
+	VMOV V22.B16, V26.B16
+	WORD $0x4e21cdda // fmla v26.4s, v14.4s, v1.4s
+	FMOVQ F23, 0(R10)
+	FMOVQ F24, 16(R10)
+	FMOVQ F25, 32(R10)
+	FMOVQ F26, 48(R10)
+	ADD R11, R10, R10
+	WORD $0x4ea1cd73 // fmls v19.4s, v11.4s, v1.4s
+	WORD $0x4ea1cd94 // fmls v20.4s, v12.4s, v1.4s
+	WORD $0x4ea1cdb5 // fmls v21.4s, v13.4s, v1.4s
+	WORD $0x4ea1cdd6 // fmls v22.4s, v14.4s, v1.4s
+	FMOVQ F19, 0(R10)
+	FMOVQ F20, 16(R10)
+	FMOVQ F21, 32(R10)
+	FMOVQ F22, 48(R10)
+	ADD R11, R10, R10
+	WORD $0x4e25cde7 // fmla v7.4s, v15.4s, v5.4s
+	WORD $0x4e25ce08 // fmla v8.4s, v16.4s, v5.4s
+	WORD $0x4e25ce29 // fmla v9.4s, v17.4s, v5.4s
+	WORD $0x4e25ce4a // fmla v10.4s, v18.4s, v5.4s
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
+	WORD $0x6e22dd29 // fmul v9.4s, v9.4s, v2.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	VMOV V7.B16, V19.B16
+	WORD $0x4e20cd73 // fmla v19.4s, v11.4s, v0.4s
+	VMOV V8.B16, V20.B16
+	WORD $0x4e20cd94 // fmla v20.4s, v12.4s, v0.4s
+	VMOV V9.B16, V21.B16
+	WORD $0x4e20cdb5 // fmla v21.4s, v13.4s, v0.4s
+	VMOV V10.B16, V22.B16
+	WORD $0x4e20cdd6 // fmla v22.4s, v14.4s, v0.4s
+	FMOVQ F19, 0(R10)
+	FMOVQ F20, 16(R10)
+	FMOVQ F21, 32(R10)
+	FMOVQ F22, 48(R10)
+	ADD R11, R10, R10
+	WORD $0x4ea0cd67 // fmls v7.4s, v11.4s, v0.4s
+	WORD $0x4ea0cd88 // fmls v8.4s, v12.4s, v0.4s
+	WORD $0x4ea0cda9 // fmls v9.4s, v13.4s, v0.4s
+	WORD $0x4ea0cdca // fmls v10.4s, v14.4s, v0.4s
+	FMOVQ F7, 0(R10)
+	FMOVQ F8, 16(R10)
+	FMOVQ F9, 32(R10)
+	FMOVQ F10, 48(R10)
+	ADD R11, R10, R10
+	FMOVQ F15, 0(R10)
+	FMOVQ F16, 16(R10)
+	FMOVQ F17, 32(R10)
+	FMOVQ F18, 48(R10)
+	ADD R11, R10, R10
+	ADD $64, R8, R8
+	ADD $-16, R9, R9
+	CMP $16, R9
+	BGE loop3
+
+done4:
+	CMP $8, R9
+	BLT done6
+
+loop5:
+	ADD R8, R5, R10
+	MOVD 176(R0), R11
+	LSL $2, R11, R11
+	FMOVQ 0(R10), F7
+	FMOVQ 16(R10), F8
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F9
+	FMOVQ 16(R10), F10
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F11
+	FMOVQ 16(R10), F12
+	ADD R11, R10, R10
+	MOVD 0(R0), R10
+	ADD R6, R10, R10
+	ADD R8, R10, R10
+	MOVD 152(R0), R11
+	LSL $2, R11, R11
+	WORD $0x6e24dced // fmul v13.4s, v7.4s, v4.4s
+	WORD $0x6e24dd0e // fmul v14.4s, v8.4s, v4.4s
+	FMOVQ F13, 0(R10)
+	FMOVQ F14, 16(R10)
+	ADD R11, R10, R10
+	VMOV V7.B16, V13.B16
+	WORD $0x4e23cd6d // fmla v13.4s, v11.4s, v3.4s
+	VMOV V8.B16, V14.B16
+	WORD $0x4e23cd8e // fmla v14.4s, v12.4s, v3.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	VMOV V13.B16, V15.B16
+	WORD $0x4e21cd2f // fmla v15.4s, v9.4s, v1.4s
+	VMOV V14.B16, V16.B16
+	WORD $0x4e21cd50 // fmla v16.4s, v10.4s, v1.4s
+	FMOVQ F15, 0(R10)
+	FMOVQ F16, 16(R10)
+	ADD R11, R10, R10
+	WORD $0x4ea1cd2d // fmls v13.4s, v9.4s, v1.4s
+	WORD $0x4ea1cd4e // fmls v14.4s, v10.4s, v1.4s
+	FMOVQ F13, 0(R10)
+	FMOVQ F14, 16(R10)
+	ADD R11, R10, R10
+	WORD $0x4e25cd67 // fmla v7.4s, v11.4s, v5.4s
+	WORD $0x4e25cd88 // fmla v8.4s, v12.4s, v5.4s
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
+	VMOV V7.B16, V13.B16
+	WORD $0x4e20cd2d // fmla v13.4s, v9.4s, v0.4s
+	VMOV V8.B16, V14.B16
+	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
+	FMOVQ F13, 0(R10)
+	FMOVQ F14, 16(R10)
+	ADD R11, R10, R10
+	WORD $0x4ea0cd27 // fmls v7.4s, v9.4s, v0.4s
+	WORD $0x4ea0cd48 // fmls v8.4s, v10.4s, v0.4s
+	FMOVQ F7, 0(R10)
+	FMOVQ F8, 16(R10)
+	ADD R11, R10, R10
+	FMOVQ F11, 0(R10)
+	FMOVQ F12, 16(R10)
+	ADD R11, R10, R10
+	ADD $32, R8, R8
+	ADD $-8, R9, R9
+	CMP $8, R9
+	BGE loop5
+
+done6:
+	CMP $4, R9
+	BLT done8
+
+loop7:
+	ADD R8, R5, R10
+	MOVD 176(R0), R11
+	LSL $2, R11, R11
+	FMOVQ 0(R10), F7
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F8
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F9
+	ADD R11, R10, R10
+	MOVD 0(R0), R10
+	ADD R6, R10, R10
+	ADD R8, R10, R10
+	MOVD 152(R0), R11
+	LSL $2, R11, R11
+	WORD $0x6e24dcea // fmul v10.4s, v7.4s, v4.4s
+	FMOVQ F10, 0(R10)
+	ADD R11, R10, R10
+	VMOV V7.B16, V10.B16
+	WORD $0x4e23cd2a // fmla v10.4s, v9.4s, v3.4s
+	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
+	VMOV V10.B16, V11.B16
+	WORD $0x4e21cd0b // fmla v11.4s, v8.4s, v1.4s
+	FMOVQ F11, 0(R10)
+	ADD R11, R10, R10
+	WORD $0x4ea1cd0a // fmls v10.4s, v8.4s, v1.4s
+	FMOVQ F10, 0(R10)
+	ADD R11, R10, R10
+	WORD $0x4e25cd27 // fmla v7.4s, v9.4s, v5.4s
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	VMOV V7.B16, V10.B16
+	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
+	FMOVQ F10, 0(R10)
+	ADD R11, R10, R10
+	WORD $0x4ea0cd07 // fmls v7.4s, v8.4s, v0.4s
+	FMOVQ F7, 0(R10)
+	ADD R11, R10, R10
+	FMOVQ F9, 0(R10)
+	ADD R11, R10, R10
+	ADD $16, R8, R8
+	ADD $-4, R9, R9
+	CMP $4, R9
+	BGE loop7
+
+done8:
+	CMP $0, R9
+	BLE skip9
+	ADD R8, R5, R9
+	MOVD 176(R0), R10
+	LSL $2, R10, R10
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	ADD R10, R9, R9
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F8
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V8.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V8.S[2]
+	ADD R10, R9, R9
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F9
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V9.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V9.S[2]
+	ADD R10, R9, R9
+	MOVD 0(R0), R9
+	ADD R6, R9, R9
+	ADD R8, R9, R9
+	MOVD 152(R0), R10
+	LSL $2, R10, R10
+	WORD $0x6e24dcea // fmul v10.4s, v7.4s, v4.4s
+	MOVD $0(R9), R25
+	FMOVS.P F10, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V10.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V10.S[2], 4(R25)
+	ADD R10, R9, R9
+	VMOV V7.B16, V10.B16
+	WORD $0x4e23cd2a // fmla v10.4s, v9.4s, v3.4s
+	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
+	VMOV V10.B16, V11.B16
+	WORD $0x4e21cd0b // fmla v11.4s, v8.4s, v1.4s
+	MOVD $0(R9), R25
+	FMOVS.P F11, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V11.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V11.S[2], 4(R25)
+	ADD R10, R9, R9
+	WORD $0x4ea1cd0a // fmls v10.4s, v8.4s, v1.4s
+	MOVD $0(R9), R25
+	FMOVS.P F10, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V10.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V10.S[2], 4(R25)
+	ADD R10, R9, R9
+	WORD $0x4e25cd27 // fmla v7.4s, v9.4s, v5.4s
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	VMOV V7.B16, V10.B16
+	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
+	MOVD $0(R9), R25
+	FMOVS.P F10, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V10.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V10.S[2], 4(R25)
+	ADD R10, R9, R9
+	WORD $0x4ea0cd07 // fmls v7.4s, v8.4s, v0.4s
+	MOVD $0(R9), R25
+	FMOVS.P F7, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V7.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V7.S[2], 4(R25)
+	ADD R10, R9, R9
+	MOVD $0(R9), R25
+	FMOVS.P F9, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V9.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V9.S[2], 4(R25)
+	ADD R10, R9, R9
+	ADD $16, R8, R8
+
+skip9:
+	MOVD 184(R0), R8
+	LSL $2, R8, R8
+	ADD R8, R5, R5
+	MOVD 160(R0), R8
+	LSL $2, R8, R8
+	ADD R8, R6, R6
+	SUBS $1, R7
+	BNE loop2
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R1, R1
+	MOVD 168(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R2, R2
+	SUBS $1, R4
+	BNE loop1
+	RET
+
+TEXT ·spreadTapsReversedNEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 1376(R24), F0
+	FMOVQ 1344(R24), F1
+	FMOVQ 1360(R24), F2
+	FMOVQ 1280(R24), F3
+	FMOVQ 1312(R24), F4
+	FMOVQ 1296(R24), F5
+	FMOVQ 1328(R24), F6
+	MOVD m+0(FP), R0
+	MOVD 24(R0), R1
+	MOVD $0, R2
+	MOVD 144(R0), R3
+	AND $3, R3, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F7
+	MOVD 128(R0), R4
+
+loop1:
+	MOVD R1, R5
+	MOVD R2, R6
+	MOVD 136(R0), R7
+
+loop2:
+	MOVD $0, R8
+	MOVD 144(R0), R9
+	CMP $16, R9
+	BLT done4
+
+loop3:
+	ADD R8, R5, R10
+	MOVD 176(R0), R11
+	LSL $2, R11, R11
+	FMOVQ 0(R10), F7
+	FMOVQ 16(R10), F8
+	FMOVQ 32(R10), F9
+	FMOVQ 48(R10), F10
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F11
+	FMOVQ 16(R10), F12
+	FMOVQ 32(R10), F13
+	FMOVQ 48(R10), F14
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F15
+	FMOVQ 16(R10), F16
+	FMOVQ 32(R10), F17
+	FMOVQ 48(R10), F18
+	ADD R11, R10, R10
+	MOVD 0(R0), R10
+	ADD R6, R10, R10
+	ADD R8, R10, R10
+	MOVD 152(R0), R11
+	LSL $2, R11, R11
+	WORD $0x6e24ddf3 // fmul v19.4s, v15.4s, v4.4s
+	WORD $0x6e24de14 // fmul v20.4s, v16.4s, v4.4s
+	WORD $0x6e24de35 // fmul v21.4s, v17.4s, v4.4s
+	WORD $0x6e24de56 // fmul v22.4s, v18.4s, v4.4s
+	FMOVQ F19, 0(R10)
+	FMOVQ F20, 16(R10)
+	FMOVQ F21, 32(R10)
+	FMOVQ F22, 48(R10)
+	ADD R11, R10, R10
+	VMOV V15.B16, V19.B16
+	WORD $0x4e23ccf3 // fmla v19.4s, v7.4s, v3.4s
+	VMOV V16.B16, V20.B16
+	WORD $0x4e23cd14 // fmla v20.4s, v8.4s, v3.4s
+	VMOV V17.B16, V21.B16
+	WORD $0x4e23cd35 // fmla v21.4s, v9.4s, v3.4s
+	VMOV V18.B16, V22.B16
+	WORD $0x4e23cd56 // fmla v22.4s, v10.4s, v3.4s
+	WORD $0x6e26de73 // fmul v19.4s, v19.4s, v6.4s
+	WORD $0x6e26de94 // fmul v20.4s, v20.4s, v6.4s
+	WORD $0x6e26deb5 // fmul v21.4s, v21.4s, v6.4s
+	WORD $0x6e26ded6 // fmul v22.4s, v22.4s, v6.4s
+	VMOV V19.B16, V23.B16
+	WORD $0x4e21cd77 // fmla v23.4s, v11.4s, v1.4s
+	VMOV V20.B16, V24.B16
+	WORD $0x4e21cd98 // fmla v24.4s, v12.4s, v1.4s
+	VMOV V21.B16, V25.B16
+	WORD $0x4e21cdb9 // fmla v25.4s, v13.4s, v1.4s
+	VMOV V22.B16, V26.B16
+	WORD $0x4e21cdda // fmla v26.4s, v14.4s, v1.4s
+	FMOVQ F23, 0(R10)
+	FMOVQ F24, 16(R10)
+	FMOVQ F25, 32(R10)
+	FMOVQ F26, 48(R10)
+	ADD R11, R10, R10
+	WORD $0x4ea1cd73 // fmls v19.4s, v11.4s, v1.4s
+	WORD $0x4ea1cd94 // fmls v20.4s, v12.4s, v1.4s
+	WORD $0x4ea1cdb5 // fmls v21.4s, v13.4s, v1.4s
+	WORD $0x4ea1cdd6 // fmls v22.4s, v14.4s, v1.4s
+	FMOVQ F19, 0(R10)
+	FMOVQ F20, 16(R10)
+	FMOVQ F21, 32(R10)
+	FMOVQ F22, 48(R10)
+	ADD R11, R10, R10
+	WORD $0x4e25ccef // fmla v15.4s, v7.4s, v5.4s
+	WORD $0x4e25cd10 // fmla v16.4s, v8.4s, v5.4s
+	WORD $0x4e25cd31 // fmla v17.4s, v9.4s, v5.4s
+	WORD $0x4e25cd52 // fmla v18.4s, v10.4s, v5.4s
+	WORD $0x6e22ddef // fmul v15.4s, v15.4s, v2.4s
+	WORD $0x6e22de10 // fmul v16.4s, v16.4s, v2.4s
+	WORD $0x6e22de31 // fmul v17.4s, v17.4s, v2.4s
+	WORD $0x6e22de52 // fmul v18.4s, v18.4s, v2.4s
+	VMOV V15.B16, V19.B16
+	WORD $0x4e20cd73 // fmla v19.4s, v11.4s, v0.4s
+	VMOV V16.B16, V20.B16
+	WORD $0x4e20cd94 // fmla v20.4s, v12.4s, v0.4s
+	VMOV V17.B16, V21.B16
+	WORD $0x4e20cdb5 // fmla v21.4s, v13.4s, v0.4s
+	VMOV V18.B16, V22.B16
+	WORD $0x4e20cdd6 // fmla v22.4s, v14.4s, v0.4s
+	FMOVQ F19, 0(R10)
+	FMOVQ F20, 16(R10)
+	FMOVQ F21, 32(R10)
+	FMOVQ F22, 48(R10)
+	ADD R11, R10, R10
+	WORD $0x4ea0cd6f // fmls v15.4s, v11.4s, v0.4s
+	WORD $0x4ea0cd90 // fmls v16.4s, v12.4s, v0.4s
+	WORD $0x4ea0cdb1 // fmls v17.4s, v13.4s, v0.4s
+	WORD $0x4ea0cdd2 // fmls v18.4s, v14.4s, v0.4s
+	FMOVQ F15, 0(R10)
+	FMOVQ F16, 16(R10)
+	FMOVQ F17, 32(R10)
+	FMOVQ F18, 48(R10)
+	ADD R11, R10, R10
+	FMOVQ F7, 0(R10)
+	FMOVQ F8, 16(R10)
+	FMOVQ F9, 32(R10)
+	FMOVQ F10, 48(R10)
+	ADD R11, R10, R10
+	ADD $64, R8, R8
+	ADD $-16, R9, R9
+	CMP $16, R9
+	BGE loop3
+
+done4:
+	CMP $8, R9
+	BLT done6
+
+loop5:
+	ADD R8, R5, R10
+	MOVD 176(R0), R11
+	LSL $2, R11, R11
+	FMOVQ 0(R10), F7
+	FMOVQ 16(R10), F8
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F9
+	FMOVQ 16(R10), F10
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F11
+	FMOVQ 16(R10), F12
+	ADD R11, R10, R10
+	MOVD 0(R0), R10
+	ADD R6, R10, R10
+	ADD R8, R10, R10
+	MOVD 152(R0), R11
+	LSL $2, R11, R11
+	WORD $0x6e24dd6d // fmul v13.4s, v11.4s, v4.4s
+	WORD $0x6e24dd8e // fmul v14.4s, v12.4s, v4.4s
+	FMOVQ F13, 0(R10)
+	FMOVQ F14, 16(R10)
+	ADD R11, R10, R10
+	VMOV V11.B16, V13.B16
+	WORD $0x4e23cced // fmla v13.4s, v7.4s, v3.4s
+	VMOV V12.B16, V14.B16
+	WORD $0x4e23cd0e // fmla v14.4s, v8.4s, v3.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	VMOV V13.B16, V15.B16
+	WORD $0x4e21cd2f // fmla v15.4s, v9.4s, v1.4s
+	VMOV V14.B16, V16.B16
+	WORD $0x4e21cd50 // fmla v16.4s, v10.4s, v1.4s
+	FMOVQ F15, 0(R10)
+	FMOVQ F16, 16(R10)
+	ADD R11, R10, R10
+	WORD $0x4ea1cd2d // fmls v13.4s, v9.4s, v1.4s
+	WORD $0x4ea1cd4e // fmls v14.4s, v10.4s, v1.4s
+	FMOVQ F13, 0(R10)
+	FMOVQ F14, 16(R10)
+	ADD R11, R10, R10
+	WORD $0x4e25cceb // fmla v11.4s, v7.4s, v5.4s
+	WORD $0x4e25cd0c // fmla v12.4s, v8.4s, v5.4s
+	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
+	WORD $0x6e22dd8c // fmul v12.4s, v12.4s, v2.4s
+	VMOV V11.B16, V13.B16
+	WORD $0x4e20cd2d // fmla v13.4s, v9.4s, v0.4s
+	VMOV V12.B16, V14.B16
+	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
+	FMOVQ F13, 0(R10)
+	FMOVQ F14, 16(R10)
+	ADD R11, R10, R10
+	WORD $0x4ea0cd2b // fmls v11.4s, v9.4s, v0.4s
+	WORD $0x4ea0cd4c // fmls v12.4s, v10.4s, v0.4s
+	FMOVQ F11, 0(R10)
+	FMOVQ F12, 16(R10)
+	ADD R11, R10, R10
+	FMOVQ F7, 0(R10)
+	FMOVQ F8, 16(R10)
+	ADD R11, R10, R10
+	ADD $32, R8, R8
+	ADD $-8, R9, R9
+	CMP $8, R9
+	BGE loop5
+
+done6:
+	CMP $4, R9
+	BLT done8
+
+loop7:
+	ADD R8, R5, R10
+	MOVD 176(R0), R11
+	LSL $2, R11, R11
+	FMOVQ 0(R10), F7
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F8
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F9
+	ADD R11, R10, R10
+	MOVD 0(R0), R10
+	ADD R6, R10, R10
+	ADD R8, R10, R10
+	MOVD 152(R0), R11
+	LSL $2, R11, R11
+	WORD $0x6e24dd2a // fmul v10.4s, v9.4s, v4.4s
+	FMOVQ F10, 0(R10)
+	ADD R11, R10, R10
+	VMOV V9.B16, V10.B16
+	WORD $0x4e23ccea // fmla v10.4s, v7.4s, v3.4s
+	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
+	VMOV V10.B16, V11.B16
+	WORD $0x4e21cd0b // fmla v11.4s, v8.4s, v1.4s
+	FMOVQ F11, 0(R10)
+	ADD R11, R10, R10
+	WORD $0x4ea1cd0a // fmls v10.4s, v8.4s, v1.4s
+	FMOVQ F10, 0(R10)
+	ADD R11, R10, R10
+	WORD $0x4e25cce9 // fmla v9.4s, v7.4s, v5.4s
+	WORD $0x6e22dd29 // fmul v9.4s, v9.4s, v2.4s
+	VMOV V9.B16, V10.B16
+	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
+	FMOVQ F10, 0(R10)
+	ADD R11, R10, R10
+	WORD $0x4ea0cd09 // fmls v9.4s, v8.4s, v0.4s
+	FMOVQ F9, 0(R10)
+	ADD R11, R10, R10
+	FMOVQ F7, 0(R10)
+	ADD R11, R10, R10
+	ADD $16, R8, R8
+	ADD $-4, R9, R9
+	CMP $4, R9
+	BGE loop7
+
+done8:
+	CMP $0, R9
+	BLE skip9
+	ADD R8, R5, R9
+	MOVD 176(R0), R10
+	LSL $2, R10, R10
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	ADD R10, R9, R9
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F8
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V8.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V8.S[2]
+	ADD R10, R9, R9
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F9
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V9.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V9.S[2]
+	ADD R10, R9, R9
+	MOVD 0(R0), R9
+	ADD R6, R9, R9
+	ADD R8, R9, R9
+	MOVD 152(R0), R10
+	LSL $2, R10, R10
+	WORD $0x6e24dd2a // fmul v10.4s, v9.4s, v4.4s
+	MOVD $0(R9), R25
+	FMOVS.P F10, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V10.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V10.S[2], 4(R25)
+	ADD R10, R9, R9
+	VMOV V9.B16, V10.B16
+	WORD $0x4e23ccea // fmla v10.4s, v7.4s, v3.4s
+	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
+	VMOV V10.B16, V11.B16
+	WORD $0x4e21cd0b // fmla v11.4s, v8.4s, v1.4s
+	MOVD $0(R9), R25
+	FMOVS.P F11, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V11.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V11.S[2], 4(R25)
+	ADD R10, R9, R9
+	WORD $0x4ea1cd0a // fmls v10.4s, v8.4s, v1.4s
+	MOVD $0(R9), R25
+	FMOVS.P F10, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V10.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V10.S[2], 4(R25)
+	ADD R10, R9, R9
+	WORD $0x4e25cce9 // fmla v9.4s, v7.4s, v5.4s
+	WORD $0x6e22dd29 // fmul v9.4s, v9.4s, v2.4s
+	VMOV V9.B16, V10.B16
+	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
+	MOVD $0(R9), R25
+	FMOVS.P F10, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V10.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V10.S[2], 4(R25)
+	ADD R10, R9, R9
+	WORD $0x4ea0cd09 // fmls v9.4s, v8.4s, v0.4s
+	MOVD $0(R9), R25
+	FMOVS.P F9, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V9.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V9.S[2], 4(R25)
+	ADD R10, R9, R9
+	MOVD $0(R9), R25
+	FMOVS.P F7, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V7.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V7.S[2], 4(R25)
+	ADD R10, R9, R9
+	ADD $16, R8, R8
+
+skip9:
+	MOVD 184(R0), R8
+	LSL $2, R8, R8
+	ADD R8, R5, R5
+	MOVD 160(R0), R8
+	LSL $2, R8, R8
+	ADD R8, R6, R6
+	SUBS $1, R7
+	BNE loop2
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R1, R1
+	MOVD 168(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R2, R2
+	SUBS $1, R4
+	BNE loop1
+	RET
+
+TEXT ·collectTileNEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	MOVD m+0(FP), R0
+	MOVD 24(R0), R1
+	MOVD $0, R2
+	MOVD 144(R0), R3
+	AND $3, R3, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F0
+	MOVD 128(R0), R4
+
+loop1:
+	MOVD R1, R5
+	MOVD R2, R6
+	MOVD 136(R0), R7
+
+loop2:
+	MOVD $0, R8
+	MOVD 144(R0), R9
+	CMP $16, R9
+	BLT done4
+
+loop3:
+	ADD R8, R5, R10
+	MOVD 176(R0), R11
+	LSL $2, R11, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	FMOVQ 32(R10), F2
+	FMOVQ 48(R10), F3
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F4
+	FMOVQ 16(R10), F5
+	FMOVQ 32(R10), F6
+	FMOVQ 48(R10), F7
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F8
+	FMOVQ 16(R10), F9
+	FMOVQ 32(R10), F10
+	FMOVQ 48(R10), F11
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F12
+	FMOVQ 16(R10), F13
+	FMOVQ 32(R10), F14
+	FMOVQ 48(R10), F15
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F16
+	FMOVQ 16(R10), F17
+	FMOVQ 32(R10), F18
+	FMOVQ 48(R10), F19
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F20
+	FMOVQ 16(R10), F21
+	FMOVQ 32(R10), F22
+	FMOVQ 48(R10), F23
+	ADD R11, R10, R10
+	WORD $0x4e28d498 // fadd v24.4s, v4.4s, v8.4s
+	WORD $0x4e29d4b9 // fadd v25.4s, v5.4s, v9.4s
+	WORD $0x4e2ad4da // fadd v26.4s, v6.4s, v10.4s
+	WORD $0x4e2bd4fb // fadd v27.4s, v7.4s, v11.4s
+	WORD $0x4e30d59c // fadd v28.4s, v12.4s, v16.4s
+	WORD $0x4e31d5bd // fadd v29.4s, v13.4s, v17.4s
+	WORD $0x4e32d5de // fadd v30.4s, v14.4s, v18.4s
+	WORD $0x4e33d5ff // fadd v31.4s, v15.4s, v19.4s
+	WORD $0x4ea8d484 // fsub v4.4s, v4.4s, v8.4s
+	WORD $0x4ea9d4a5 // fsub v5.4s, v5.4s, v9.4s
+	WORD $0x4eaad4c6 // fsub v6.4s, v6.4s, v10.4s
+	WORD $0x4eabd4e7 // fsub v7.4s, v7.4s, v11.4s
+	WORD $0x4eb0d58c // fsub v12.4s, v12.4s, v16.4s
+	WORD $0x4eb1d5ad // fsub v13.4s, v13.4s, v17.4s
+	WORD $0x4eb2d5ce // fsub v14.4s, v14.4s, v18.4s
+	WORD $0x4eb3d5ef // fsub v15.4s, v15.4s, v19.4s
+	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
+	WORD $0x4e39d421 // fadd v1.4s, v1.4s, v25.4s
+	WORD $0x4e3ad442 // fadd v2.4s, v2.4s, v26.4s
+	WORD $0x4e3bd463 // fadd v3.4s, v3.4s, v27.4s
+	FMOVQ 64(R24), F8
+	WORD $0x4e28cf80 // fmla v0.4s, v28.4s, v8.4s
+	WORD $0x4e28cfa1 // fmla v1.4s, v29.4s, v8.4s
+	WORD $0x4e28cfc2 // fmla v2.4s, v30.4s, v8.4s
+	WORD $0x4e28cfe3 // fmla v3.4s, v31.4s, v8.4s
+	FMOVQ 1232(R24), F8
+	WORD $0x6e28dc89 // fmul v9.4s, v4.4s, v8.4s
+	WORD $0x6e28dcaa // fmul v10.4s, v5.4s, v8.4s
+	WORD $0x6e28dccb // fmul v11.4s, v6.4s, v8.4s
+	WORD $0x6e28dce8 // fmul v8.4s, v7.4s, v8.4s
+	FMOVQ 1264(R24), F16
+	WORD $0x4e30cd89 // fmla v9.4s, v12.4s, v16.4s
+	WORD $0x4e30cdaa // fmla v10.4s, v13.4s, v16.4s
+	WORD $0x4e30cdcb // fmla v11.4s, v14.4s, v16.4s
+	WORD $0x4e30cde8 // fmla v8.4s, v15.4s, v16.4s
+	FMOVQ 1280(R24), F16
+	WORD $0x6e30df18 // fmul v24.4s, v24.4s, v16.4s
+	WORD $0x6e30df39 // fmul v25.4s, v25.4s, v16.4s
+	WORD $0x6e30df5a // fmul v26.4s, v26.4s, v16.4s
+	WORD $0x6e30df70 // fmul v16.4s, v27.4s, v16.4s
+	FMOVQ 1296(R24), F17
+	WORD $0x4e31cf98 // fmla v24.4s, v28.4s, v17.4s
+	WORD $0x4e31cfb9 // fmla v25.4s, v29.4s, v17.4s
+	WORD $0x4e31cfda // fmla v26.4s, v30.4s, v17.4s
+	WORD $0x4e31cff0 // fmla v16.4s, v31.4s, v17.4s
+	FMOVQ 1392(R24), F17
+	WORD $0x4e31cc94 // fmla v20.4s, v4.4s, v17.4s
+	WORD $0x4e31ccb5 // fmla v21.4s, v5.4s, v17.4s
+	WORD $0x4e31ccd6 // fmla v22.4s, v6.4s, v17.4s
+	WORD $0x4e31ccf7 // fmla v23.4s, v7.4s, v17.4s
+	FMOVQ 1408(R24), F4
+	WORD $0x4e24cd94 // fmla v20.4s, v12.4s, v4.4s
+	WORD $0x4e24cdb5 // fmla v21.4s, v13.4s, v4.4s
+	WORD $0x4e24cdd6 // fmla v22.4s, v14.4s, v4.4s
+	WORD $0x4e24cdf7 // fmla v23.4s, v15.4s, v4.4s
+	MOVD 208(R0), R10
+	MOVD 56(R0), R11
+	CMP $0, R11
+	BEQ skip5
+	MOVD 48(R0), R11
+	ADD R8, R11, R11
+	FMOVQ 0(R11), F4
+	FMOVQ 16(R11), F5
+	FMOVQ 32(R11), F6
+	FMOVQ 48(R11), F7
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x4e24d529 // fadd v9.4s, v9.4s, v4.4s
+	WORD $0x4e25d54a // fadd v10.4s, v10.4s, v5.4s
+	WORD $0x4e26d56b // fadd v11.4s, v11.4s, v6.4s
+	WORD $0x4e27d508 // fadd v8.4s, v8.4s, v7.4s
+	WORD $0x4e24d718 // fadd v24.4s, v24.4s, v4.4s
+	WORD $0x4e25d739 // fadd v25.4s, v25.4s, v5.4s
+	WORD $0x4e26d75a // fadd v26.4s, v26.4s, v6.4s
+	WORD $0x4e27d610 // fadd v16.4s, v16.4s, v7.4s
+	WORD $0x4e24d694 // fadd v20.4s, v20.4s, v4.4s
+	WORD $0x4e25d6b5 // fadd v21.4s, v21.4s, v5.4s
+	WORD $0x4e26d6d6 // fadd v22.4s, v22.4s, v6.4s
+	WORD $0x4e27d6f7 // fadd v23.4s, v23.4s, v7.4s
+
+skip5:
+	MOVD 80(R0), R11
+	CMP $0, R11
+	BEQ skip6
+	MOVD 72(R0), R11
+	ADD R6, R11, R11
+	ADD R8, R11, R11
+	MOVD 152(R0), R12
+	LSL $2, R12, R12
+	CMP $0, R10
+	BLE skip7
+	FMOVQ 0(R11), F4
+	FMOVQ 16(R11), F5
+	FMOVQ 32(R11), F6
+	FMOVQ 48(R11), F7
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	ADD R12, R11, R11
+
+skip7:
+	CMP $1, R10
+	BLE skip8
+	FMOVQ 0(R11), F4
+	FMOVQ 16(R11), F5
+	FMOVQ 32(R11), F6
+	FMOVQ 48(R11), F7
+	WORD $0x4e24d529 // fadd v9.4s, v9.4s, v4.4s
+	WORD $0x4e25d54a // fadd v10.4s, v10.4s, v5.4s
+	WORD $0x4e26d56b // fadd v11.4s, v11.4s, v6.4s
+	WORD $0x4e27d508 // fadd v8.4s, v8.4s, v7.4s
+	ADD R12, R11, R11
+
+skip8:
+	CMP $2, R10
+	BLE skip9
+	FMOVQ 0(R11), F4
+	FMOVQ 16(R11), F5
+	FMOVQ 32(R11), F6
+	FMOVQ 48(R11), F7
+	WORD $0x4e24d718 // fadd v24.4s, v24.4s, v4.4s
+	WORD $0x4e25d739 // fadd v25.4s, v25.4s, v5.4s
+	WORD $0x4e26d75a // fadd v26.4s, v26.4s, v6.4s
+	WORD $0x4e27d610 // fadd v16.4s, v16.4s, v7.4s
+	ADD R12, R11, R11
+
+skip9:
+	CMP $3, R10
+	BLE skip10
+	FMOVQ 0(R11), F4
+	FMOVQ 16(R11), F5
+	FMOVQ 32(R11), F6
+	FMOVQ 48(R11), F7
+	WORD $0x4e24d694 // fadd v20.4s, v20.4s, v4.4s
+	WORD $0x4e25d6b5 // fadd v21.4s, v21.4s, v5.4s
+	WORD $0x4e26d6d6 // fadd v22.4s, v22.4s, v6.4s
+	WORD $0x4e27d6f7 // fadd v23.4s, v23.4s, v7.4s
+	ADD R12, R11, R11
+
+skip10:
+
+skip6:
+	MOVD 120(R0), R11
+	CMP $0, R11
+	BEQ skip11
+	VMOVI $0, V4.B16
+	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
+	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
+	WORD $0x4e24f442 // fmax v2.4s, v2.4s, v4.4s
+	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
+	WORD $0x4e24f529 // fmax v9.4s, v9.4s, v4.4s
+	WORD $0x4e24f54a // fmax v10.4s, v10.4s, v4.4s
+	WORD $0x4e24f56b // fmax v11.4s, v11.4s, v4.4s
+	WORD $0x4e24f508 // fmax v8.4s, v8.4s, v4.4s
+	WORD $0x4e24f718 // fmax v24.4s, v24.4s, v4.4s
+	WORD $0x4e24f739 // fmax v25.4s, v25.4s, v4.4s
+	WORD $0x4e24f75a // fmax v26.4s, v26.4s, v4.4s
+	WORD $0x4e24f610 // fmax v16.4s, v16.4s, v4.4s
+	WORD $0x4e24f694 // fmax v20.4s, v20.4s, v4.4s
+	WORD $0x4e24f6b5 // fmax v21.4s, v21.4s, v4.4s
+	WORD $0x4e24f6d6 // fmax v22.4s, v22.4s, v4.4s
+	WORD $0x4e24f6f7 // fmax v23.4s, v23.4s, v4.4s
+
+skip11:
+	MOVD 104(R0), R11
+	CMP $0, R11
+	BEQ skip12
+	VMOVI $0, V4.B16
+	MOVD 96(R0), R11
+	ADD R6, R11, R11
+	ADD R8, R11, R11
+	MOVD 152(R0), R12
+	LSL $2, R12, R12
+	CMP $0, R10
+	BLE skip13
+	FMOVQ 0(R11), F5
+	FMOVQ 16(R11), F6
+	FMOVQ 32(R11), F7
+	FMOVQ 48(R11), F12
+	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
+	WORD $0x6e26e486 // fcmge v6.4s, v4.4s, v6.4s
+	WORD $0x6e27e487 // fcmge v7.4s, v4.4s, v7.4s
+	WORD $0x6e2ce48c // fcmge v12.4s, v4.4s, v12.4s
+	WORD $0x6ea51c80 // bit v0.16b, v4.16b, v5.16b
+	WORD $0x6ea61c81 // bit v1.16b, v4.16b, v6.16b
+	WORD $0x6ea71c82 // bit v2.16b, v4.16b, v7.16b
+	WORD $0x6eac1c83 // bit v3.16b, v4.16b, v12.16b
+	ADD R12, R11, R11
+
+skip13:
+	CMP $1, R10
+	BLE skip14
+	FMOVQ 0(R11), F5
+	FMOVQ 16(R11), F6
+	FMOVQ 32(R11), F7
+	FMOVQ 48(R11), F12
+	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
+	WORD $0x6e26e486 // fcmge v6.4s, v4.4s, v6.4s
+	WORD $0x6e27e487 // fcmge v7.4s, v4.4s, v7.4s
+	WORD $0x6e2ce48c // fcmge v12.4s, v4.4s, v12.4s
+	WORD $0x6ea51c89 // bit v9.16b, v4.16b, v5.16b
+	WORD $0x6ea61c8a // bit v10.16b, v4.16b, v6.16b
+	WORD $0x6ea71c8b // bit v11.16b, v4.16b, v7.16b
+	WORD $0x6eac1c88 // bit v8.16b, v4.16b, v12.16b
+	ADD R12, R11, R11
+
+skip14:
+	CMP $2, R10
+	BLE skip15
+	FMOVQ 0(R11), F5
+	FMOVQ 16(R11), F6
+	FMOVQ 32(R11), F7
+	FMOVQ 48(R11), F12
+	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
+	WORD $0x6e26e486 // fcmge v6.4s, v4.4s, v6.4s
+	WORD $0x6e27e487 // fcmge v7.4s, v4.4s, v7.4s
+	WORD $0x6e2ce48c // fcmge v12.4s, v4.4s, v12.4s
+	WORD $0x6ea51c98 // bit v24.16b, v4.16b, v5.16b
+	WORD $0x6ea61c99 // bit v25.16b, v4.16b, v6.16b
+	WORD $0x6ea71c9a // bit v26.16b, v4.16b, v7.16b
+	WORD $0x6eac1c90 // bit v16.16b, v4.16b, v12.16b
+	ADD R12, R11, R11
+
+skip15:
+	CMP $3, R10
+	BLE skip16
+	FMOVQ 0(R11), F5
+	FMOVQ 16(R11), F6
+	FMOVQ 32(R11), F7
+	FMOVQ 48(R11), F12
+	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
+	WORD $0x6e26e486 // fcmge v6.4s, v4.4s, v6.4s
+	WORD $0x6e27e487 // fcmge v7.4s, v4.4s, v7.4s
+	WORD $0x6e2ce48c // fcmge v12.4s, v4.4s, v12.4s
+	WORD $0x6ea51c94 // bit v20.16b, v4.16b, v5.16b
+	WORD $0x6ea61c95 // bit v21.16b, v4.16b, v6.16b
+	WORD $0x6ea71c96 // bit v22.16b, v4.16b, v7.16b
+	WORD $0x6eac1c97 // bit v23.16b, v4.16b, v12.16b
+	ADD R12, R11, R11
+
+skip16:
+
+skip12:
+	MOVD 0(R0), R11
+	ADD R6, R11, R11
+	ADD R8, R11, R11
+	MOVD 152(R0), R12
+	LSL $2, R12, R12
+	CMP $0, R10
+	BLE skip17
+	FMOVQ F0, 0(R11)
+	FMOVQ F1, 16(R11)
+	FMOVQ F2, 32(R11)
+	FMOVQ F3, 48(R11)
+	ADD R12, R11, R11
+
+skip17:
+	CMP $1, R10
+	BLE skip18
+	FMOVQ F9, 0(R11)
+	FMOVQ F10, 16(R11)
+	FMOVQ F11, 32(R11)
+	FMOVQ F8, 48(R11)
+	ADD R12, R11, R11
+
+skip18:
+	CMP $2, R10
+	BLE skip19
+	FMOVQ F24, 0(R11)
+	FMOVQ F25, 16(R11)
+	FMOVQ F26, 32(R11)
+	FMOVQ F16, 48(R11)
+	ADD R12, R11, R11
+
+skip19:
+	CMP $3, R10
+	BLE skip20
+	FMOVQ F20, 0(R11)
+	FMOVQ F21, 16(R11)
+	FMOVQ F22, 32(R11)
+	FMOVQ F23, 48(R11)
+	ADD R12, R11, R11
+
+skip20:
+	ADD $64, R8, R8
+	ADD $-16, R9, R9
+	CMP $16, R9
+	BGE loop3
+
+done4:
+	CMP $8, R9
+	BLT done22
+
+loop21:
+	ADD R8, R5, R10
+	MOVD 176(R0), R11
+	LSL $2, R11, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F2
+	FMOVQ 16(R10), F3
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F4
+	FMOVQ 16(R10), F5
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F6
+	FMOVQ 16(R10), F7
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F8
+	FMOVQ 16(R10), F9
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F10
+	FMOVQ 16(R10), F11
+	ADD R11, R10, R10
+	WORD $0x4e24d44c // fadd v12.4s, v2.4s, v4.4s
+	WORD $0x4e25d46d // fadd v13.4s, v3.4s, v5.4s
+	WORD $0x4e28d4ce // fadd v14.4s, v6.4s, v8.4s
+	WORD $0x4e29d4ef // fadd v15.4s, v7.4s, v9.4s
+	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
+	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
+	WORD $0x4ea8d4c6 // fsub v6.4s, v6.4s, v8.4s
+	WORD $0x4ea9d4e7 // fsub v7.4s, v7.4s, v9.4s
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
+	FMOVQ 64(R24), F4
+	WORD $0x4e24cdc0 // fmla v0.4s, v14.4s, v4.4s
+	WORD $0x4e24cde1 // fmla v1.4s, v15.4s, v4.4s
+	FMOVQ 1232(R24), F4
+	WORD $0x6e24dc45 // fmul v5.4s, v2.4s, v4.4s
+	WORD $0x6e24dc64 // fmul v4.4s, v3.4s, v4.4s
+	FMOVQ 1264(R24), F8
+	WORD $0x4e28ccc5 // fmla v5.4s, v6.4s, v8.4s
+	WORD $0x4e28cce4 // fmla v4.4s, v7.4s, v8.4s
+	FMOVQ 1280(R24), F8
+	WORD $0x6e28dd8c // fmul v12.4s, v12.4s, v8.4s
+	WORD $0x6e28dda8 // fmul v8.4s, v13.4s, v8.4s
+	FMOVQ 1296(R24), F9
+	WORD $0x4e29cdcc // fmla v12.4s, v14.4s, v9.4s
+	WORD $0x4e29cde8 // fmla v8.4s, v15.4s, v9.4s
+	FMOVQ 1392(R24), F9
+	WORD $0x4e29cc4a // fmla v10.4s, v2.4s, v9.4s
+	WORD $0x4e29cc6b // fmla v11.4s, v3.4s, v9.4s
+	FMOVQ 1408(R24), F2
+	WORD $0x4e22ccca // fmla v10.4s, v6.4s, v2.4s
+	WORD $0x4e22cceb // fmla v11.4s, v7.4s, v2.4s
+	MOVD 208(R0), R10
+	MOVD 56(R0), R11
+	CMP $0, R11
+	BEQ skip23
+	MOVD 48(R0), R11
+	ADD R8, R11, R11
+	FMOVQ 0(R11), F2
+	FMOVQ 16(R11), F3
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
+	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
+	WORD $0x4e22d58c // fadd v12.4s, v12.4s, v2.4s
+	WORD $0x4e23d508 // fadd v8.4s, v8.4s, v3.4s
+	WORD $0x4e22d54a // fadd v10.4s, v10.4s, v2.4s
+	WORD $0x4e23d56b // fadd v11.4s, v11.4s, v3.4s
+
+skip23:
+	MOVD 80(R0), R11
+	CMP $0, R11
+	BEQ skip24
+	MOVD 72(R0), R11
+	ADD R6, R11, R11
+	ADD R8, R11, R11
+	MOVD 152(R0), R12
+	LSL $2, R12, R12
+	CMP $0, R10
+	BLE skip25
+	FMOVQ 0(R11), F2
+	FMOVQ 16(R11), F3
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	ADD R12, R11, R11
+
+skip25:
+	CMP $1, R10
+	BLE skip26
+	FMOVQ 0(R11), F2
+	FMOVQ 16(R11), F3
+	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
+	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
+	ADD R12, R11, R11
+
+skip26:
+	CMP $2, R10
+	BLE skip27
+	FMOVQ 0(R11), F2
+	FMOVQ 16(R11), F3
+	WORD $0x4e22d58c // fadd v12.4s, v12.4s, v2.4s
+	WORD $0x4e23d508 // fadd v8.4s, v8.4s, v3.4s
+	ADD R12, R11, R11
+
+skip27:
+	CMP $3, R10
+	BLE skip28
+	FMOVQ 0(R11), F2
+	FMOVQ 16(R11), F3
+	WORD $0x4e22d54a // fadd v10.4s, v10.4s, v2.4s
+	WORD $0x4e23d56b // fadd v11.4s, v11.4s, v3.4s
+	ADD R12, R11, R11
+
+skip28:
+
+skip24:
+	MOVD 120(R0), R11
+	CMP $0, R11
+	BEQ skip29
+	VMOVI $0, V2.B16
+	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
+	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
+	WORD $0x4e22f4a5 // fmax v5.4s, v5.4s, v2.4s
+	WORD $0x4e22f484 // fmax v4.4s, v4.4s, v2.4s
+	WORD $0x4e22f58c // fmax v12.4s, v12.4s, v2.4s
+	WORD $0x4e22f508 // fmax v8.4s, v8.4s, v2.4s
+	WORD $0x4e22f54a // fmax v10.4s, v10.4s, v2.4s
+	WORD $0x4e22f56b // fmax v11.4s, v11.4s, v2.4s
+
+skip29:
+	MOVD 104(R0), R11
+	CMP $0, R11
+	BEQ skip30
+	VMOVI $0, V2.B16
+	MOVD 96(R0), R11
+	ADD R6, R11, R11
+	ADD R8, R11, R11
+	MOVD 152(R0), R12
+	LSL $2, R12, R12
+	CMP $0, R10
+	BLE skip31
+	FMOVQ 0(R11), F3
+	FMOVQ 16(R11), F6
+	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
+	WORD $0x6e26e446 // fcmge v6.4s, v2.4s, v6.4s
+	WORD $0x6ea31c40 // bit v0.16b, v2.16b, v3.16b
+	WORD $0x6ea61c41 // bit v1.16b, v2.16b, v6.16b
+	ADD R12, R11, R11
+
+skip31:
+	CMP $1, R10
+	BLE skip32
+	FMOVQ 0(R11), F3
+	FMOVQ 16(R11), F6
+	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
+	WORD $0x6e26e446 // fcmge v6.4s, v2.4s, v6.4s
+	WORD $0x6ea31c45 // bit v5.16b, v2.16b, v3.16b
+	WORD $0x6ea61c44 // bit v4.16b, v2.16b, v6.16b
+	ADD R12, R11, R11
+
+skip32:
+	CMP $2, R10
+	BLE skip33
+	FMOVQ 0(R11), F3
+	FMOVQ 16(R11), F6
+	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
+	WORD $0x6e26e446 // fcmge v6.4s, v2.4s, v6.4s
+	WORD $0x6ea31c4c // bit v12.16b, v2.16b, v3.16b
+	WORD $0x6ea61c48 // bit v8.16b, v2.16b, v6.16b
+	ADD R12, R11, R11
+
+skip33:
+	CMP $3, R10
+	BLE skip34
+	FMOVQ 0(R11), F3
+	FMOVQ 16(R11), F6
+	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
+	WORD $0x6e26e446 // fcmge v6.4s, v2.4s, v6.4s
+	WORD $0x6ea31c4a // bit v10.16b, v2.16b, v3.16b
+	WORD $0x6ea61c4b // bit v11.16b, v2.16b, v6.16b
+	ADD R12, R11, R11
+
+skip34:
+
+skip30:
+	MOVD 0(R0), R11
+	ADD R6, R11, R11
+	ADD R8, R11, R11
+	MOVD 152(R0), R12
+	LSL $2, R12, R12
+	CMP $0, R10
+	BLE skip35
+	FMOVQ F0, 0(R11)
+	FMOVQ F1, 16(R11)
+	ADD R12, R11, R11
+
+skip35:
+	CMP $1, R10
+	BLE skip36
+	FMOVQ F5, 0(R11)
+	FMOVQ F4, 16(R11)
+	ADD R12, R11, R11
+
+skip36:
+	CMP $2, R10
+	BLE skip37
+	FMOVQ F12, 0(R11)
+	FMOVQ F8, 16(R11)
+	ADD R12, R11, R11
+
+skip37:
+	CMP $3, R10
+	BLE skip38
+	FMOVQ F10, 0(R11)
+	FMOVQ F11, 16(R11)
+	ADD R12, R11, R11
+
+skip38:
+	ADD $32, R8, R8
+	ADD $-8, R9, R9
+	CMP $8, R9
+	BGE loop21
+
+done22:
+	CMP $4, R9
+	BLT done40
+
+loop39:
+	ADD R8, R5, R10
+	MOVD 176(R0), R11
+	LSL $2, R11, R11
+	FMOVQ 0(R10), F0
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F1
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F2
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F3
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F4
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F5
+	ADD R11, R10, R10
+	WORD $0x4e22d426 // fadd v6.4s, v1.4s, v2.4s
+	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	FMOVQ 64(R24), F2
+	WORD $0x4e22cce0 // fmla v0.4s, v7.4s, v2.4s
+	FMOVQ 1232(R24), F2
+	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
+	FMOVQ 1264(R24), F4
+	WORD $0x4e24cc62 // fmla v2.4s, v3.4s, v4.4s
+	FMOVQ 1280(R24), F4
+	WORD $0x6e24dcc4 // fmul v4.4s, v6.4s, v4.4s
+	FMOVQ 1296(R24), F6
+	WORD $0x4e26cce4 // fmla v4.4s, v7.4s, v6.4s
+	FMOVQ 1392(R24), F6
+	WORD $0x4e26cc25 // fmla v5.4s, v1.4s, v6.4s
+	FMOVQ 1408(R24), F1
+	WORD $0x4e21cc65 // fmla v5.4s, v3.4s, v1.4s
+	MOVD 208(R0), R10
+	MOVD 56(R0), R11
+	CMP $0, R11
+	BEQ skip41
+	MOVD 48(R0), R11
+	ADD R8, R11, R11
+	FMOVQ 0(R11), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
+	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
+	WORD $0x4e21d4a5 // fadd v5.4s, v5.4s, v1.4s
+
+skip41:
+	MOVD 80(R0), R11
+	CMP $0, R11
+	BEQ skip42
+	MOVD 72(R0), R11
+	ADD R6, R11, R11
+	ADD R8, R11, R11
+	MOVD 152(R0), R12
+	LSL $2, R12, R12
+	CMP $0, R10
+	BLE skip43
+	FMOVQ 0(R11), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	ADD R12, R11, R11
+
+skip43:
+	CMP $1, R10
+	BLE skip44
+	FMOVQ 0(R11), F1
+	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
+	ADD R12, R11, R11
+
+skip44:
+	CMP $2, R10
+	BLE skip45
+	FMOVQ 0(R11), F1
+	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
+	ADD R12, R11, R11
+
+skip45:
+	CMP $3, R10
+	BLE skip46
+	FMOVQ 0(R11), F1
+	WORD $0x4e21d4a5 // fadd v5.4s, v5.4s, v1.4s
+	ADD R12, R11, R11
+
+skip46:
+
+skip42:
+	MOVD 120(R0), R11
+	CMP $0, R11
+	BEQ skip47
+	VMOVI $0, V1.B16
+	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
+	WORD $0x4e21f484 // fmax v4.4s, v4.4s, v1.4s
+	WORD $0x4e21f4a5 // fmax v5.4s, v5.4s, v1.4s
+
+skip47:
+	MOVD 104(R0), R11
+	CMP $0, R11
+	BEQ skip48
+	VMOVI $0, V1.B16
+	MOVD 96(R0), R11
+	ADD R6, R11, R11
+	ADD R8, R11, R11
+	MOVD 152(R0), R12
+	LSL $2, R12, R12
+	CMP $0, R10
+	BLE skip49
+	FMOVQ 0(R11), F3
+	WORD $0x6e23e423 // fcmge v3.4s, v1.4s, v3.4s
+	WORD $0x6ea31c20 // bit v0.16b, v1.16b, v3.16b
+	ADD R12, R11, R11
+
+skip49:
+	CMP $1, R10
+	BLE skip50
+	FMOVQ 0(R11), F3
+	WORD $0x6e23e423 // fcmge v3.4s, v1.4s, v3.4s
+	WORD $0x6ea31c22 // bit v2.16b, v1.16b, v3.16b
+	ADD R12, R11, R11
+
+skip50:
+	CMP $2, R10
+	BLE skip51
+	FMOVQ 0(R11), F3
+	WORD $0x6e23e423 // fcmge v3.4s, v1.4s, v3.4s
+	WORD $0x6ea31c24 // bit v4.16b, v1.16b, v3.16b
+	ADD R12, R11, R11
+
+skip51:
+	CMP $3, R10
+	BLE skip52
+	FMOVQ 0(R11), F3
+	WORD $0x6e23e423 // fcmge v3.4s, v1.4s, v3.4s
+	WORD $0x6ea31c25 // bit v5.16b, v1.16b, v3.16b
+	ADD R12, R11, R11
+
+skip52:
+
+skip48:
+	MOVD 0(R0), R11
+	ADD R6, R11, R11
+	ADD R8, R11, R11
+	MOVD 152(R0), R12
+	LSL $2, R12, R12
+	CMP $0, R10
+	BLE skip53
+	FMOVQ F0, 0(R11)
+	ADD R12, R11, R11
+
+skip53:
+	CMP $1, R10
+	BLE skip54
+	FMOVQ F2, 0(R11)
+	ADD R12, R11, R11
+
+skip54:
+	CMP $2, R10
+	BLE skip55
+	FMOVQ F4, 0(R11)
+	ADD R12, R11, R11
+
+skip55:
+	CMP $3, R10
+	BLE skip56
+	FMOVQ F5, 0(R11)
+	ADD R12, R11, R11
+
+skip56:
+	ADD $16, R8, R8
+	ADD $-4, R9, R9
+	CMP $4, R9
+	BGE loop39
+
+done40:
+	CMP $0, R9
+	BLE skip57
+	ADD R8, R5, R9
+	MOVD 176(R0), R10
+	LSL $2, R10, R10
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F0
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V0.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V0.S[2]
+	ADD R10, R9, R9
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	ADD R10, R9, R9
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	ADD R10, R9, R9
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	ADD R10, R9, R9
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	ADD R10, R9, R9
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F5
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V5.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V5.S[2]
+	ADD R10, R9, R9
+	WORD $0x4e22d426 // fadd v6.4s, v1.4s, v2.4s
+	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	FMOVQ 64(R24), F2
+	WORD $0x4e22cce0 // fmla v0.4s, v7.4s, v2.4s
+	FMOVQ 1232(R24), F2
+	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
+	FMOVQ 1264(R24), F4
+	WORD $0x4e24cc62 // fmla v2.4s, v3.4s, v4.4s
+	FMOVQ 1280(R24), F4
+	WORD $0x6e24dcc4 // fmul v4.4s, v6.4s, v4.4s
+	FMOVQ 1296(R24), F6
+	WORD $0x4e26cce4 // fmla v4.4s, v7.4s, v6.4s
+	FMOVQ 1392(R24), F6
+	WORD $0x4e26cc25 // fmla v5.4s, v1.4s, v6.4s
+	FMOVQ 1408(R24), F1
+	WORD $0x4e21cc65 // fmla v5.4s, v3.4s, v1.4s
+	MOVD 208(R0), R9
+	MOVD 56(R0), R10
+	CMP $0, R10
+	BEQ skip58
+	MOVD 48(R0), R10
+	ADD R8, R10, R10
+	MOVD $0(R10), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
+	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
+	WORD $0x4e21d4a5 // fadd v5.4s, v5.4s, v1.4s
+
+skip58:
+	MOVD 80(R0), R10
+	CMP $0, R10
+	BEQ skip59
+	MOVD 72(R0), R10
+	ADD R6, R10, R10
+	ADD R8, R10, R10
+	MOVD 152(R0), R11
+	LSL $2, R11, R11
+	CMP $0, R9
+	BLE skip60
+	MOVD $0(R10), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	ADD R11, R10, R10
+
+skip60:
+	CMP $1, R9
+	BLE skip61
+	MOVD $0(R10), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
+	ADD R11, R10, R10
+
+skip61:
+	CMP $2, R9
+	BLE skip62
+	MOVD $0(R10), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
+	ADD R11, R10, R10
+
+skip62:
+	CMP $3, R9
+	BLE skip63
+	MOVD $0(R10), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	WORD $0x4e21d4a5 // fadd v5.4s, v5.4s, v1.4s
+	ADD R11, R10, R10
+
+skip63:
+
+skip59:
+	MOVD 120(R0), R10
+	CMP $0, R10
+	BEQ skip64
+	VMOVI $0, V1.B16
+	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
+	WORD $0x4e21f484 // fmax v4.4s, v4.4s, v1.4s
+	WORD $0x4e21f4a5 // fmax v5.4s, v5.4s, v1.4s
+
+skip64:
+	MOVD 104(R0), R10
+	CMP $0, R10
+	BEQ skip65
+	VMOVI $0, V1.B16
+	MOVD 96(R0), R10
+	ADD R6, R10, R10
+	ADD R8, R10, R10
+	MOVD 152(R0), R11
+	LSL $2, R11, R11
+	CMP $0, R9
+	BLE skip66
+	MOVD $0(R10), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x6e23e423 // fcmge v3.4s, v1.4s, v3.4s
+	WORD $0x6ea31c20 // bit v0.16b, v1.16b, v3.16b
+	ADD R11, R10, R10
+
+skip66:
+	CMP $1, R9
+	BLE skip67
+	MOVD $0(R10), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x6e23e423 // fcmge v3.4s, v1.4s, v3.4s
+	WORD $0x6ea31c22 // bit v2.16b, v1.16b, v3.16b
+	ADD R11, R10, R10
+
+skip67:
+	CMP $2, R9
+	BLE skip68
+	MOVD $0(R10), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x6e23e423 // fcmge v3.4s, v1.4s, v3.4s
+	WORD $0x6ea31c24 // bit v4.16b, v1.16b, v3.16b
+	ADD R11, R10, R10
+
+skip68:
+	CMP $3, R9
+	BLE skip69
+	MOVD $0(R10), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x6e23e423 // fcmge v3.4s, v1.4s, v3.4s
+	WORD $0x6ea31c25 // bit v5.16b, v1.16b, v3.16b
+	ADD R11, R10, R10
+
+skip69:
+
+skip65:
+	MOVD 0(R0), R10
+	ADD R6, R10, R10
+	ADD R8, R10, R10
+	MOVD 152(R0), R11
+	LSL $2, R11, R11
+	CMP $0, R9
+	BLE skip70
+	MOVD $0(R10), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+	ADD R11, R10, R10
+
+skip70:
+	CMP $1, R9
+	BLE skip71
+	MOVD $0(R10), R25
+	FMOVS.P F2, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V2.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V2.S[2], 4(R25)
+	ADD R11, R10, R10
+
+skip71:
+	CMP $2, R9
+	BLE skip72
+	MOVD $0(R10), R25
+	FMOVS.P F4, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V4.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V4.S[2], 4(R25)
+	ADD R11, R10, R10
+
+skip72:
+	CMP $3, R9
+	BLE skip73
+	MOVD $0(R10), R25
+	FMOVS.P F5, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V5.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V5.S[2], 4(R25)
+	ADD R11, R10, R10
+
+skip73:
+	ADD $16, R8, R8
+
+skip57:
+	MOVD 184(R0), R8
+	LSL $2, R8, R8
+	ADD R8, R5, R5
+	MOVD 160(R0), R8
+	LSL $2, R8, R8
+	ADD R8, R6, R6
+	SUBS $1, R7
+	BNE loop2
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R1, R1
+	MOVD 168(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R2, R2
+	SUBS $1, R4
+	BNE loop1
+	RET
+
+TEXT ·collectTapsNEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	MOVD m+0(FP), R0
+	MOVD 24(R0), R1
+	MOVD $0, R2
+	MOVD 144(R0), R3
+	AND $3, R3, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F0
+	MOVD 128(R0), R4
+
+loop1:
+	MOVD R1, R5
+	MOVD R2, R6
+	MOVD 136(R0), R7
+
+loop2:
+	MOVD $0, R8
+	MOVD 144(R0), R9
+	CMP $16, R9
+	BLT done4
+
+loop3:
+	ADD R8, R5, R10
+	MOVD 176(R0), R11
+	LSL $2, R11, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	FMOVQ 32(R10), F2
+	FMOVQ 48(R10), F3
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F4
+	FMOVQ 16(R10), F5
+	FMOVQ 32(R10), F6
+	FMOVQ 48(R10), F7
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F8
+	FMOVQ 16(R10), F9
+	FMOVQ 32(R10), F10
+	FMOVQ 48(R10), F11
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F12
+	FMOVQ 16(R10), F13
+	FMOVQ 32(R10), F14
+	FMOVQ 48(R10), F15
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F16
+	FMOVQ 16(R10), F17
+	FMOVQ 32(R10), F18
+	FMOVQ 48(R10), F19
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F20
+	FMOVQ 16(R10), F21
+	FMOVQ 32(R10), F22
+	FMOVQ 48(R10), F23
+	ADD R11, R10, R10
+	WORD $0x4e28d498 // fadd v24.4s, v4.4s, v8.4s
+	WORD $0x4e29d4b9 // fadd v25.4s, v5.4s, v9.4s
+	WORD $0x4e2ad4da // fadd v26.4s, v6.4s, v10.4s
+	WORD $0x4e2bd4fb // fadd v27.4s, v7.4s, v11.4s
+	WORD $0x4e30d59c // fadd v28.4s, v12.4s, v16.4s
+	WORD $0x4e31d5bd // fadd v29.4s, v13.4s, v17.4s
+	WORD $0x4e32d5de // fadd v30.4s, v14.4s, v18.4s
+	WORD $0x4e33d5ff // fadd v31.4s, v15.4s, v19.4s
+	WORD $0x4ea8d484 // fsub v4.4s, v4.4s, v8.4s
+	WORD $0x4ea9d4a5 // fsub v5.4s, v5.4s, v9.4s
+	WORD $0x4eaad4c6 // fsub v6.4s, v6.4s, v10.4s
+	WORD $0x4eabd4e7 // fsub v7.4s, v7.4s, v11.4s
+	WORD $0x4eb0d58c // fsub v12.4s, v12.4s, v16.4s
+	WORD $0x4eb1d5ad // fsub v13.4s, v13.4s, v17.4s
+	WORD $0x4eb2d5ce // fsub v14.4s, v14.4s, v18.4s
+	WORD $0x4eb3d5ef // fsub v15.4s, v15.4s, v19.4s
+	FMOVQ 1312(R24), F8
+	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
+	WORD $0x6e28dc21 // fmul v1.4s, v1.4s, v8.4s
+	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
+	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
+	FMOVQ 1328(R24), F8
+	WORD $0x4e28cf00 // fmla v0.4s, v24.4s, v8.4s
+	WORD $0x4e28cf21 // fmla v1.4s, v25.4s, v8.4s
+	WORD $0x4e28cf42 // fmla v2.4s, v26.4s, v8.4s
+	WORD $0x4e28cf63 // fmla v3.4s, v27.4s, v8.4s
+	FMOVQ 1360(R24), F8
+	WORD $0x4e28cf80 // fmla v0.4s, v28.4s, v8.4s
+	WORD $0x4e28cfa1 // fmla v1.4s, v29.4s, v8.4s
+	WORD $0x4e28cfc2 // fmla v2.4s, v30.4s, v8.4s
+	WORD $0x4e28cfe3 // fmla v3.4s, v31.4s, v8.4s
+	FMOVQ 1344(R24), F8
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	FMOVQ 1376(R24), F8
+	WORD $0x4e28cd84 // fmla v4.4s, v12.4s, v8.4s
+	WORD $0x4e28cda5 // fmla v5.4s, v13.4s, v8.4s
+	WORD $0x4e28cdc6 // fmla v6.4s, v14.4s, v8.4s
+	WORD $0x4e28cde7 // fmla v7.4s, v15.4s, v8.4s
+	FMOVQ 1424(R24), F8
+	WORD $0x4e28cf14 // fmla v20.4s, v24.4s, v8.4s
+	WORD $0x4e28cf35 // fmla v21.4s, v25.4s, v8.4s
+	WORD $0x4e28cf56 // fmla v22.4s, v26.4s, v8.4s
+	WORD $0x4e28cf77 // fmla v23.4s, v27.4s, v8.4s
+	FMOVQ 1440(R24), F8
+	WORD $0x4e28cf94 // fmla v20.4s, v28.4s, v8.4s
+	WORD $0x4e28cfb5 // fmla v21.4s, v29.4s, v8.4s
+	WORD $0x4e28cfd6 // fmla v22.4s, v30.4s, v8.4s
+	WORD $0x4e28cff7 // fmla v23.4s, v31.4s, v8.4s
+	MOVD 208(R0), R10
+	MOVD 56(R0), R11
+	CMP $0, R11
+	BEQ skip5
+	MOVD 48(R0), R11
+	ADD R8, R11, R11
+	FMOVQ 0(R11), F8
+	FMOVQ 16(R11), F9
+	FMOVQ 32(R11), F10
+	FMOVQ 48(R11), F11
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
+	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
+	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e28d694 // fadd v20.4s, v20.4s, v8.4s
+	WORD $0x4e29d6b5 // fadd v21.4s, v21.4s, v9.4s
+	WORD $0x4e2ad6d6 // fadd v22.4s, v22.4s, v10.4s
+	WORD $0x4e2bd6f7 // fadd v23.4s, v23.4s, v11.4s
+
+skip5:
+	MOVD 80(R0), R11
+	CMP $0, R11
+	BEQ skip6
+	MOVD 72(R0), R11
+	ADD R6, R11, R11
+	ADD R8, R11, R11
+	MOVD 152(R0), R12
+	LSL $2, R12, R12
+	CMP $0, R10
+	BLE skip7
+	FMOVQ 0(R11), F8
+	FMOVQ 16(R11), F9
+	FMOVQ 32(R11), F10
+	FMOVQ 48(R11), F11
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
+	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
+	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
+	ADD R12, R11, R11
+
+skip7:
+	CMP $1, R10
+	BLE skip8
+	FMOVQ 0(R11), F8
+	FMOVQ 16(R11), F9
+	FMOVQ 32(R11), F10
+	FMOVQ 48(R11), F11
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	ADD R12, R11, R11
+
+skip8:
+	CMP $2, R10
+	BLE skip9
+	FMOVQ 0(R11), F8
+	FMOVQ 16(R11), F9
+	FMOVQ 32(R11), F10
+	FMOVQ 48(R11), F11
+	WORD $0x4e28d694 // fadd v20.4s, v20.4s, v8.4s
+	WORD $0x4e29d6b5 // fadd v21.4s, v21.4s, v9.4s
+	WORD $0x4e2ad6d6 // fadd v22.4s, v22.4s, v10.4s
+	WORD $0x4e2bd6f7 // fadd v23.4s, v23.4s, v11.4s
+	ADD R12, R11, R11
+
+skip9:
+
+skip6:
+	MOVD 120(R0), R11
+	CMP $0, R11
+	BEQ skip10
+	VMOVI $0, V8.B16
+	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
+	WORD $0x4e28f421 // fmax v1.4s, v1.4s, v8.4s
+	WORD $0x4e28f442 // fmax v2.4s, v2.4s, v8.4s
+	WORD $0x4e28f463 // fmax v3.4s, v3.4s, v8.4s
+	WORD $0x4e28f484 // fmax v4.4s, v4.4s, v8.4s
+	WORD $0x4e28f4a5 // fmax v5.4s, v5.4s, v8.4s
+	WORD $0x4e28f4c6 // fmax v6.4s, v6.4s, v8.4s
+	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
+	WORD $0x4e28f694 // fmax v20.4s, v20.4s, v8.4s
+	WORD $0x4e28f6b5 // fmax v21.4s, v21.4s, v8.4s
+	WORD $0x4e28f6d6 // fmax v22.4s, v22.4s, v8.4s
+	WORD $0x4e28f6f7 // fmax v23.4s, v23.4s, v8.4s
+
+skip10:
+	MOVD 104(R0), R11
+	CMP $0, R11
+	BEQ skip11
+	VMOVI $0, V8.B16
+	MOVD 96(R0), R11
+	ADD R6, R11, R11
+	ADD R8, R11, R11
+	MOVD 152(R0), R12
+	LSL $2, R12, R12
+	CMP $0, R10
+	BLE skip12
+	FMOVQ 0(R11), F9
+	FMOVQ 16(R11), F10
+	FMOVQ 32(R11), F11
+	FMOVQ 48(R11), F12
+	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
+	WORD $0x6e2ae50a // fcmge v10.4s, v8.4s, v10.4s
+	WORD $0x6e2be50b // fcmge v11.4s, v8.4s, v11.4s
+	WORD $0x6e2ce50c // fcmge v12.4s, v8.4s, v12.4s
+	WORD $0x6ea91d00 // bit v0.16b, v8.16b, v9.16b
+	WORD $0x6eaa1d01 // bit v1.16b, v8.16b, v10.16b
+	WORD $0x6eab1d02 // bit v2.16b, v8.16b, v11.16b
+	WORD $0x6eac1d03 // bit v3.16b, v8.16b, v12.16b
+	ADD R12, R11, R11
+
+skip12:
+	CMP $1, R10
+	BLE skip13
+	FMOVQ 0(R11), F9
+	FMOVQ 16(R11), F10
+	FMOVQ 32(R11), F11
+	FMOVQ 48(R11), F12
+	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
+	WORD $0x6e2ae50a // fcmge v10.4s, v8.4s, v10.4s
+	WORD $0x6e2be50b // fcmge v11.4s, v8.4s, v11.4s
+	WORD $0x6e2ce50c // fcmge v12.4s, v8.4s, v12.4s
+	WORD $0x6ea91d04 // bit v4.16b, v8.16b, v9.16b
+	WORD $0x6eaa1d05 // bit v5.16b, v8.16b, v10.16b
+	WORD $0x6eab1d06 // bit v6.16b, v8.16b, v11.16b
+	WORD $0x6eac1d07 // bit v7.16b, v8.16b, v12.16b
+	ADD R12, R11, R11
+
+skip13:
+	CMP $2, R10
+	BLE skip14
+	FMOVQ 0(R11), F9
+	FMOVQ 16(R11), F10
+	FMOVQ 32(R11), F11
+	FMOVQ 48(R11), F12
+	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
+	WORD $0x6e2ae50a // fcmge v10.4s, v8.4s, v10.4s
+	WORD $0x6e2be50b // fcmge v11.4s, v8.4s, v11.4s
+	WORD $0x6e2ce50c // fcmge v12.4s, v8.4s, v12.4s
+	WORD $0x6ea91d14 // bit v20.16b, v8.16b, v9.16b
+	WORD $0x6eaa1d15 // bit v21.16b, v8.16b, v10.16b
+	WORD $0x6eab1d16 // bit v22.16b, v8.16b, v11.16b
+	WORD $0x6eac1d17 // bit v23.16b, v8.16b, v12.16b
+	ADD R12, R11, R11
+
+skip14:
+
+skip11:
+	MOVD 0(R0), R11
+	ADD R6, R11, R11
+	ADD R8, R11, R11
+	MOVD 152(R0), R12
+	LSL $2, R12, R12
+	CMP $0, R10
+	BLE skip15
+	FMOVQ F0, 0(R11)
+	FMOVQ F1, 16(R11)
+	FMOVQ F2, 32(R11)
+	FMOVQ F3, 48(R11)
+	ADD R12, R11, R11
+
+skip15:
+	CMP $1, R10
+	BLE skip16
+	FMOVQ F4, 0(R11)
+	FMOVQ F5, 16(R11)
+	FMOVQ F6, 32(R11)
+	FMOVQ F7, 48(R11)
+	ADD R12, R11, R11
+
+skip16:
+	CMP $2, R10
+	BLE skip17
+	FMOVQ F20, 0(R11)
+	FMOVQ F21, 16(R11)
+	FMOVQ F22, 32(R11)
+	FMOVQ F23, 48(R11)
+	ADD R12, R11, R11
+
+skip17:
+	ADD $64, R8, R8
+	ADD $-16, R9, R9
+	CMP $16, R9
+	BGE loop3
+
+done4:
+	CMP $8, R9
+	BLT done19
+
+loop18:
+	ADD R8, R5, R10
+	MOVD 176(R0), R11
+	LSL $2, R11, R11
+	FMOVQ 0(R10), F0
+	FMOVQ 16(R10), F1
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F2
+	FMOVQ 16(R10), F3
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F4
+	FMOVQ 16(R10), F5
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F6
+	FMOVQ 16(R10), F7
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F8
+	FMOVQ 16(R10), F9
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F10
+	FMOVQ 16(R10), F11
+	ADD R11, R10, R10
+	WORD $0x4e24d44c // fadd v12.4s, v2.4s, v4.4s
+	WORD $0x4e25d46d // fadd v13.4s, v3.4s, v5.4s
+	WORD $0x4e28d4ce // fadd v14.4s, v6.4s, v8.4s
+	WORD $0x4e29d4ef // fadd v15.4s, v7.4s, v9.4s
+	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
+	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
+	WORD $0x4ea8d4c6 // fsub v6.4s, v6.4s, v8.4s
+	WORD $0x4ea9d4e7 // fsub v7.4s, v7.4s, v9.4s
+	FMOVQ 1312(R24), F4
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e24dc21 // fmul v1.4s, v1.4s, v4.4s
+	FMOVQ 1328(R24), F4
+	WORD $0x4e24cd80 // fmla v0.4s, v12.4s, v4.4s
+	WORD $0x4e24cda1 // fmla v1.4s, v13.4s, v4.4s
+	FMOVQ 1360(R24), F4
+	WORD $0x4e24cdc0 // fmla v0.4s, v14.4s, v4.4s
+	WORD $0x4e24cde1 // fmla v1.4s, v15.4s, v4.4s
+	FMOVQ 1344(R24), F4
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	FMOVQ 1376(R24), F4
+	WORD $0x4e24ccc2 // fmla v2.4s, v6.4s, v4.4s
+	WORD $0x4e24cce3 // fmla v3.4s, v7.4s, v4.4s
+	FMOVQ 1424(R24), F4
+	WORD $0x4e24cd8a // fmla v10.4s, v12.4s, v4.4s
+	WORD $0x4e24cdab // fmla v11.4s, v13.4s, v4.4s
+	FMOVQ 1440(R24), F4
+	WORD $0x4e24cdca // fmla v10.4s, v14.4s, v4.4s
+	WORD $0x4e24cdeb // fmla v11.4s, v15.4s, v4.4s
+	MOVD 208(R0), R10
+	MOVD 56(R0), R11
+	CMP $0, R11
+	BEQ skip20
+	MOVD 48(R0), R11
+	ADD R8, R11, R11
+	FMOVQ 0(R11), F4
+	FMOVQ 16(R11), F5
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	WORD $0x4e24d54a // fadd v10.4s, v10.4s, v4.4s
+	WORD $0x4e25d56b // fadd v11.4s, v11.4s, v5.4s
+
+skip20:
+	MOVD 80(R0), R11
+	CMP $0, R11
+	BEQ skip21
+	MOVD 72(R0), R11
+	ADD R6, R11, R11
+	ADD R8, R11, R11
+	MOVD 152(R0), R12
+	LSL $2, R12, R12
+	CMP $0, R10
+	BLE skip22
+	FMOVQ 0(R11), F4
+	FMOVQ 16(R11), F5
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	ADD R12, R11, R11
+
+skip22:
+	CMP $1, R10
+	BLE skip23
+	FMOVQ 0(R11), F4
+	FMOVQ 16(R11), F5
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	ADD R12, R11, R11
+
+skip23:
+	CMP $2, R10
+	BLE skip24
+	FMOVQ 0(R11), F4
+	FMOVQ 16(R11), F5
+	WORD $0x4e24d54a // fadd v10.4s, v10.4s, v4.4s
+	WORD $0x4e25d56b // fadd v11.4s, v11.4s, v5.4s
+	ADD R12, R11, R11
+
+skip24:
+
+skip21:
+	MOVD 120(R0), R11
+	CMP $0, R11
+	BEQ skip25
+	VMOVI $0, V4.B16
+	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
+	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
+	WORD $0x4e24f442 // fmax v2.4s, v2.4s, v4.4s
+	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
+	WORD $0x4e24f54a // fmax v10.4s, v10.4s, v4.4s
+	WORD $0x4e24f56b // fmax v11.4s, v11.4s, v4.4s
+
+skip25:
+	MOVD 104(R0), R11
+	CMP $0, R11
+	BEQ skip26
+	VMOVI $0, V4.B16
+	MOVD 96(R0), R11
+	ADD R6, R11, R11
+	ADD R8, R11, R11
+	MOVD 152(R0), R12
+	LSL $2, R12, R12
+	CMP $0, R10
+	BLE skip27
+	FMOVQ 0(R11), F5
+	FMOVQ 16(R11), F6
+	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
+	WORD $0x6e26e486 // fcmge v6.4s, v4.4s, v6.4s
+	WORD $0x6ea51c80 // bit v0.16b, v4.16b, v5.16b
+	WORD $0x6ea61c81 // bit v1.16b, v4.16b, v6.16b
+	ADD R12, R11, R11
+
+skip27:
+	CMP $1, R10
+	BLE skip28
+	FMOVQ 0(R11), F5
+	FMOVQ 16(R11), F6
+	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
+	WORD $0x6e26e486 // fcmge v6.4s, v4.4s, v6.4s
+	WORD $0x6ea51c82 // bit v2.16b, v4.16b, v5.16b
+	WORD $0x6ea61c83 // bit v3.16b, v4.16b, v6.16b
+	ADD R12, R11, R11
+
+skip28:
+	CMP $2, R10
+	BLE skip29
+	FMOVQ 0(R11), F5
+	FMOVQ 16(R11), F6
+	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
+	WORD $0x6e26e486 // fcmge v6.4s, v4.4s, v6.4s
+	WORD $0x6ea51c8a // bit v10.16b, v4.16b, v5.16b
+	WORD $0x6ea61c8b // bit v11.16b, v4.16b, v6.16b
+	ADD R12, R11, R11
+
+skip29:
+
+skip26:
+	MOVD 0(R0), R11
+	ADD R6, R11, R11
+	ADD R8, R11, R11
+	MOVD 152(R0), R12
+	LSL $2, R12, R12
+	CMP $0, R10
+	BLE skip30
+	FMOVQ F0, 0(R11)
+	FMOVQ F1, 16(R11)
+	ADD R12, R11, R11
+
+skip30:
+	CMP $1, R10
+	BLE skip31
+	FMOVQ F2, 0(R11)
+	FMOVQ F3, 16(R11)
+	ADD R12, R11, R11
+
+skip31:
+	CMP $2, R10
+	BLE skip32
+	FMOVQ F10, 0(R11)
+	FMOVQ F11, 16(R11)
+	ADD R12, R11, R11
+
+skip32:
+	ADD $32, R8, R8
+	ADD $-8, R9, R9
+	CMP $8, R9
+	BGE loop18
+
+done19:
+	CMP $4, R9
+	BLT done34
+
+loop33:
+	ADD R8, R5, R10
+	MOVD 176(R0), R11
+	LSL $2, R11, R11
+	FMOVQ 0(R10), F0
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F1
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F2
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F3
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F4
+	ADD R11, R10, R10
+	FMOVQ 0(R10), F5
+	ADD R11, R10, R10
+	WORD $0x4e22d426 // fadd v6.4s, v1.4s, v2.4s
+	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	FMOVQ 1312(R24), F2
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	FMOVQ 1328(R24), F2
+	WORD $0x4e22ccc0 // fmla v0.4s, v6.4s, v2.4s
+	FMOVQ 1360(R24), F2
+	WORD $0x4e22cce0 // fmla v0.4s, v7.4s, v2.4s
+	FMOVQ 1344(R24), F2
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	FMOVQ 1376(R24), F2
+	WORD $0x4e22cc61 // fmla v1.4s, v3.4s, v2.4s
+	FMOVQ 1424(R24), F2
+	WORD $0x4e22ccc5 // fmla v5.4s, v6.4s, v2.4s
+	FMOVQ 1440(R24), F2
+	WORD $0x4e22cce5 // fmla v5.4s, v7.4s, v2.4s
+	MOVD 208(R0), R10
+	MOVD 56(R0), R11
+	CMP $0, R11
+	BEQ skip35
+	MOVD 48(R0), R11
+	ADD R8, R11, R11
+	FMOVQ 0(R11), F2
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
+
+skip35:
+	MOVD 80(R0), R11
+	CMP $0, R11
+	BEQ skip36
+	MOVD 72(R0), R11
+	ADD R6, R11, R11
+	ADD R8, R11, R11
+	MOVD 152(R0), R12
+	LSL $2, R12, R12
+	CMP $0, R10
+	BLE skip37
+	FMOVQ 0(R11), F2
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	ADD R12, R11, R11
+
+skip37:
+	CMP $1, R10
+	BLE skip38
+	FMOVQ 0(R11), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	ADD R12, R11, R11
+
+skip38:
+	CMP $2, R10
+	BLE skip39
+	FMOVQ 0(R11), F2
+	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
+	ADD R12, R11, R11
+
+skip39:
+
+skip36:
+	MOVD 120(R0), R11
+	CMP $0, R11
+	BEQ skip40
+	VMOVI $0, V2.B16
+	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
+	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
+	WORD $0x4e22f4a5 // fmax v5.4s, v5.4s, v2.4s
+
+skip40:
+	MOVD 104(R0), R11
+	CMP $0, R11
+	BEQ skip41
+	VMOVI $0, V2.B16
+	MOVD 96(R0), R11
+	ADD R6, R11, R11
+	ADD R8, R11, R11
+	MOVD 152(R0), R12
+	LSL $2, R12, R12
+	CMP $0, R10
+	BLE skip42
+	FMOVQ 0(R11), F3
+	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
+	WORD $0x6ea31c40 // bit v0.16b, v2.16b, v3.16b
+	ADD R12, R11, R11
+
+skip42:
+	CMP $1, R10
+	BLE skip43
+	FMOVQ 0(R11), F3
+	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
+	WORD $0x6ea31c41 // bit v1.16b, v2.16b, v3.16b
+	ADD R12, R11, R11
+
+skip43:
+	CMP $2, R10
+	BLE skip44
+	FMOVQ 0(R11), F3
+	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
+	WORD $0x6ea31c45 // bit v5.16b, v2.16b, v3.16b
+	ADD R12, R11, R11
+
+skip44:
+
+skip41:
+	MOVD 0(R0), R11
+	ADD R6, R11, R11
+	ADD R8, R11, R11
+	MOVD 152(R0), R12
+	LSL $2, R12, R12
+	CMP $0, R10
+	BLE skip45
+	FMOVQ F0, 0(R11)
+	ADD R12, R11, R11
+
+skip45:
+	CMP $1, R10
+	BLE skip46
+	FMOVQ F1, 0(R11)
+	ADD R12, R11, R11
+
+skip46:
+	CMP $2, R10
+	BLE skip47
+	FMOVQ F5, 0(R11)
+	ADD R12, R11, R11
+
+skip47:
+	ADD $16, R8, R8
+	ADD $-4, R9, R9
+	CMP $4, R9
+	BGE loop33
+
+done34:
+	CMP $0, R9
+	BLE skip48
+	ADD R8, R5, R9
+	MOVD 176(R0), R10
+	LSL $2, R10, R10
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F0
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V0.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V0.S[2]
+	ADD R10, R9, R9
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	ADD R10, R9, R9
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	ADD R10, R9, R9
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	ADD R10, R9, R9
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	ADD R10, R9, R9
+	MOVD $0(R9), R25
+	FMOVS.P 4(R25), F5
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V5.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V5.S[2]
+	ADD R10, R9, R9
+	WORD $0x4e22d426 // fadd v6.4s, v1.4s, v2.4s
+	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	FMOVQ 1312(R24), F2
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	FMOVQ 1328(R24), F2
+	WORD $0x4e22ccc0 // fmla v0.4s, v6.4s, v2.4s
+	FMOVQ 1360(R24), F2
+	WORD $0x4e22cce0 // fmla v0.4s, v7.4s, v2.4s
+	FMOVQ 1344(R24), F2
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	FMOVQ 1376(R24), F2
+	WORD $0x4e22cc61 // fmla v1.4s, v3.4s, v2.4s
+	FMOVQ 1424(R24), F2
+	WORD $0x4e22ccc5 // fmla v5.4s, v6.4s, v2.4s
+	FMOVQ 1440(R24), F2
+	WORD $0x4e22cce5 // fmla v5.4s, v7.4s, v2.4s
+	MOVD 208(R0), R9
+	MOVD 56(R0), R10
+	CMP $0, R10
+	BEQ skip49
+	MOVD 48(R0), R10
+	ADD R8, R10, R10
+	MOVD $0(R10), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
+
+skip49:
+	MOVD 80(R0), R10
+	CMP $0, R10
+	BEQ skip50
+	MOVD 72(R0), R10
+	ADD R6, R10, R10
+	ADD R8, R10, R10
+	MOVD 152(R0), R11
+	LSL $2, R11, R11
+	CMP $0, R9
+	BLE skip51
+	MOVD $0(R10), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	ADD R11, R10, R10
+
+skip51:
+	CMP $1, R9
+	BLE skip52
+	MOVD $0(R10), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	ADD R11, R10, R10
+
+skip52:
+	CMP $2, R9
+	BLE skip53
+	MOVD $0(R10), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
+	ADD R11, R10, R10
+
+skip53:
+
+skip50:
+	MOVD 120(R0), R10
+	CMP $0, R10
+	BEQ skip54
+	VMOVI $0, V2.B16
+	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
+	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
+	WORD $0x4e22f4a5 // fmax v5.4s, v5.4s, v2.4s
+
+skip54:
+	MOVD 104(R0), R10
+	CMP $0, R10
+	BEQ skip55
+	VMOVI $0, V2.B16
+	MOVD 96(R0), R10
+	ADD R6, R10, R10
+	ADD R8, R10, R10
+	MOVD 152(R0), R11
+	LSL $2, R11, R11
+	CMP $0, R9
+	BLE skip56
+	MOVD $0(R10), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
+	WORD $0x6ea31c40 // bit v0.16b, v2.16b, v3.16b
+	ADD R11, R10, R10
+
+skip56:
+	CMP $1, R9
+	BLE skip57
+	MOVD $0(R10), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
+	WORD $0x6ea31c41 // bit v1.16b, v2.16b, v3.16b
+	ADD R11, R10, R10
+
+skip57:
+	CMP $2, R9
+	BLE skip58
+	MOVD $0(R10), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
+	WORD $0x6ea31c45 // bit v5.16b, v2.16b, v3.16b
+	ADD R11, R10, R10
+
+skip58:
+
+skip55:
+	MOVD 0(R0), R10
+	ADD R6, R10, R10
+	ADD R8, R10, R10
+	MOVD 152(R0), R11
+	LSL $2, R11, R11
+	CMP $0, R9
+	BLE skip59
+	MOVD $0(R10), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+	ADD R11, R10, R10
+
+skip59:
+	CMP $1, R9
+	BLE skip60
+	MOVD $0(R10), R25
+	FMOVS.P F1, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V1.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V1.S[2], 4(R25)
+	ADD R11, R10, R10
+
+skip60:
+	CMP $2, R9
+	BLE skip61
+	MOVD $0(R10), R25
+	FMOVS.P F5, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V5.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V5.S[2], 4(R25)
+	ADD R11, R10, R10
+
+skip61:
+	ADD $16, R8, R8
+
+skip48:
+	MOVD 184(R0), R8
+	LSL $2, R8, R8
+	ADD R8, R5, R5
+	MOVD 160(R0), R8
+	LSL $2, R8, R8
+	ADD R8, R6, R6
+	SUBS $1, R7
+	BNE loop2
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R1, R1
+	MOVD 168(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R2, R2
+	SUBS $1, R4
+	BNE loop1
 	RET
 
 TEXT ·copyRowsNEON(SB), NOSPLIT, $0-80
@@ -28338,8 +30897,8 @@ done3:
 
 TEXT ·burnNEON(SB), NOSPLIT, $0-16
 	MOVD $constants<>(SB), R24
-	FMOVQ 1200(R24), F0
-	FMOVQ 1184(R24), F1
+	FMOVQ 1472(R24), F0
+	FMOVQ 1456(R24), F1
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16

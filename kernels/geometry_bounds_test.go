@@ -21,12 +21,20 @@ func TestWindowsAndHeadsStayInsideTheirSlices(t *testing.T) {
 				for _, c := range []ConvShape{
 					squareConv(1, 3, n, 3, 2, 1, 0, 1), squareConv(1, 3, 3, n, 2, 1, 0, 1), squareConv(1, 3, n, n, 2, 1, 0, n),
 					squareConv(1, 3, n, 1, 1, 1, 0, 1), squareConv(1, 3, 1, n, 1, 2, 0, 1),
+					squareConv(1, 3, n, 1, 3, 1, 1, 1), squareConv(1, 3, 1, n, 3, 1, 1, 1),
 				} {
 					ny, nx, nf := c.sizes()
 					y, x, filter := operand(0, ny), operand(1, nx), operand(2, nf)
-					Conv(s, &w, y, x, filter, c, Epilogue[float32]{Bias: operand(3, c.Filters), Add: operand(4, ny), Mask: operand(5, ny)})
-					ConvInputGrad(s, &w, x, y, filter, c, Epilogue[float32]{Mask: operand(5, nx)})
-					ConvFilterGrad(s, &w, filter, y, x, c, 0, c.Filters)
+					forward := Epilogue[float32]{Bias: operand(3, c.Filters), Add: operand(4, ny), Mask: operand(5, ny)}
+					backward, out := Epilogue[float32]{Mask: operand(6, nx)}, c.places(c.Dilation)
+					sums := newFilterGrad(s, &w, filter, y, x, &c)
+					if c.Window[0] == 3 { // too small to be worth it, since it must fit in a page
+						sums.method = winograd
+					}
+					for _, pass := range []convPass[float32]{forwardPass(s, &w, y, x, filter, &c, out, &forward), backwardPass(s, &w, x, y, filter, &c, out, &backward)} {
+						pass.run(sums.method, Part{})
+					}
+					sums.run(interval{0, c.Filters}, interval{0, sums.depth})
 				}
 				for _, c := range []ConvShape{squareConv(1, 2, n, n, 2, 2, 0, 1), squareConv(1, 3, n, n, 3, 1, 1, 1)} {
 					ny, nx, _ := c.sizes()

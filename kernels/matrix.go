@@ -29,6 +29,12 @@ func (m Matrix[T]) SliceRows(lo, hi int) Matrix[T] {
 	return m
 }
 
+// slice returns the view of a block that lies inside m.
+func (m *Matrix[T]) slice(b block) Matrix[T] {
+	down, right := m.steps()
+	return Matrix[T]{m.Data[min(b.rows.lo*down+b.cols.lo*right, len(m.Data)):], b.rows.size(), b.cols.size(), m.Stride, m.Transposed}
+}
+
 // steps returns the distances to the next row and the next column.
 func (m *Matrix[T]) steps() (down, right int) {
 	if m.Transposed {

@@ -26,10 +26,12 @@ type table[T Float] struct {
 	// packingPanel is the micro-kernel for packingRows rows, the full width and one
 	// segment, which also packs b as it reads it. Only assembly sets have one.
 	packingPanel func(*panel[T])
-	lanewise     panelForms[T] // for runLanewise, a vector wide
+	lanewise     func(*panel[T]) // for runLanewise, of any width
 	// depth is the longest run of k that Gemm sums in registers. It decides the
 	// rounding, so it belongs to the set and not to the caches.
 	depth int
+
+	mix [transforms]func(*mixing[T])
 
 	copyRows     func(dst, x []T, rows, cols, dstStride, xStride int)
 	prefetchRows func(x []T, rows, cols, stride int)
@@ -80,7 +82,7 @@ func portableTable[T Float]() table[T] {
 		rowNormSums: rowNormSumsGo[T], rowNormGrad: rowNormGradGo[T],
 		adam: adamGo[T], sgd: sgdGo[T],
 		lanes: 32, panels: []panelForms[T]{{panelGo[T], panelGo[T]}}, depth: 128,
-		lanewise: panelForms[T]{lanewiseGo[T], lanewiseGo[T]},
+		lanewise: lanewiseGo[T], mix: portableMix[T](),
 		copyRows: copyRowsGo[T], transposers: []transposer[T]{{8, transposeGo[T]}},
 		poolMax: poolMaxGo[T], poolMaxGrad: poolMaxGradGo[T], poolMaxTangent: poolMaxTangentGo[T],
 		poolMean: poolMeanGo[T], poolMeanGrad: poolMeanGradGo[T],

@@ -71,7 +71,24 @@ func (x *tile[T]) runUnchecked(t *table[T], w *scratch[T]) {
 			kernel(p)
 		}
 	}
+	p.release()
+}
+
+// release drops the references to a caller's slices.
+func (p *panel[T]) release() {
 	p.c, p.a, p.b, p.bias, p.add, p.mask, p.segments = nil, nil, nil, nil, nil, nil, nil
+}
+
+// chain sets the epilogue for one piece of a long sum, whose result starts at the
+// given element and column of e's. The first takes the addends, and the last the activation.
+func (x *tile[T]) chain(e *Epilogue[T], at, column int, first, last bool) {
+	x.Bias, x.Add, x.Relu, x.Mask = nil, x.c, false, nil
+	if first {
+		x.Bias, x.Add = from(e.Bias, column), from(e.Add, at)
+	}
+	if last {
+		x.Relu, x.Mask = e.Relu, from(e.Mask, at)
+	}
 }
 
 // describe makes p the whole of x.

@@ -39,14 +39,7 @@ func tiles(g *generator) {
 			f.Advance(packed, 4*f.Lanes*len(row))
 		}))
 	})
-	lanewise := func(kind string, partial bool) string {
-		return g.Add("lanewise"+kind, "(p *panel[float32])", func(f *fn) {
-			w := startPanel(f, 1)
-			w.lanewise = true
-			w.cover(maxHeight, partial)
-		})
-	}
-	g.set("lanewise", fmt.Sprintf("panelForms[float32]{%s, %s}", lanewise("Whole", false), lanewise("Partial", true)))
+	g.routine("lanewise", "(p *panel[float32])", lanewise)
 	g.set("lanes", g.Target.Lanes)
 	g.set("panels", "[]panelForms[float32]{\n"+forms.String()+"}")
 	g.set("depth", 256)
@@ -60,12 +53,48 @@ type panelWalk struct {
 	a      simd.Int // the current rows of a
 	offset simd.Int // those of c, add and mask, in bytes
 
-	lanewise bool // a has an element for each column, not one for all
+	// column is set if a has an element for each column, not one for all. It is the
+	// bytes before the current ones.
+	column *simd.Int
+}
+
+// lanewise walks along three rows at a time, so that it reads memory in order.
+func lanewise(f *fn) {
+	w := startPanel(f, 1)
+	tail, m := f.Tail(f.Int(w.p.Field("n"))), f.Int(w.p.Field("m"))
+	for _, rows := range []int{3, 1} {
+		f.While(func() {
+			column := f.Number(0)
+			w.column = &column
+			f.Runs(f.Int(w.p.Field("n")), tail, func(run simd.Run) {
+				w.run = run
+				w.store(w.multiply(rows, nil))
+				f.Advance(column, 4*f.Lanes*run.Vectors)
+			})
+			w.advance(m, rows)
+		}, m.Is(simd.GreaterEqual, rows))
+	}
+}
+
+// advance moves down some rows, and takes them off m.
+func (w panelWalk) advance(m simd.Int, rows int) {
+	f := w.f
+	f.AdvanceBy(w.a, f.Times(f.Int(w.p.Field("aStride")), 4*rows))
+	f.AdvanceBy(w.offset, f.Times(f.Int(w.p.Field("cStride")), 4*rows))
+	f.Advance(m, -rows)
+}
+
+// across moves a pointer to the current columns.
+func (w panelWalk) across(pointer simd.Int) simd.Int {
+	if w.column != nil {
+		w.f.AdvanceBy(pointer, *w.column)
+	}
+	return pointer
 }
 
 func startPanel(f *fn, vectors int) panelWalk {
 	p := f.Deref(f.Arg("p"))
-	return panelWalk{f, p, simd.Run{Vectors: vectors}, f.Int(p.Field("a")), f.Number(0), false}
+	return panelWalk{f, p, simd.Run{Vectors: vectors}, f.Int(p.Field("a")), f.Number(0), nil}
 }
 
 // cover covers the rows with tiles of the full height, and then with lower ones. One or
@@ -87,9 +116,7 @@ func (w panelWalk) cover(height int, partial bool) {
 		f.While(func() {
 			w.prefetch(rows)
 			w.store(w.multiply(rows, nil))
-			f.AdvanceBy(w.a, f.Times(f.Int(p.Field("aStride")), 4*rows))
-			f.AdvanceBy(w.offset, f.Times(f.Int(p.Field("cStride")), 4*rows))
-			f.Advance(m, -rows)
+			w.advance(m, rows)
 		}, tests...)
 	}
 }
@@ -124,11 +151,11 @@ func (w panelWalk) multiply(rows int, visit func(row vec, b, bStride simd.Int)) 
 	down := f.Strides(aStride, min(rows, group))
 	segment := f.Deref(p.Field("segments"))
 	f.Repeat(f.Len(p.Field("segments")), func() {
-		a := []simd.Int{f.Sum(w.a, f.Bytes(segment.Field("a")))}
+		a := []simd.Int{w.across(f.Sum(w.a, f.Bytes(segment.Field("a"))))}
 		for i := group; i < rows; i += group {
 			a = append(a, f.Sum(a[len(a)-1], f.Times(aStride, group)))
 		}
-		b := f.Sum(f.Int(p.Field("b")), f.Bytes(segment.Field("b")))
+		b := w.across(f.Sum(f.Int(p.Field("b")), f.Bytes(segment.Field("b"))))
 		aStep, bStride := f.Bytes(p.Field("aStep")), f.Bytes(p.Field("bStride"))
 		step := func(ahead int) {
 			row := f.Load(w.run, b.At(0))
@@ -136,8 +163,10 @@ func (w panelWalk) multiply(rows int, visit func(row vec, b, bStride simd.Int)) 
 				visit(row, b, bStride)
 			}
 			for i, sum := range sums {
-				if at := down.From(a[i/group], i%group).Plus(ahead); w.lanewise {
-					f.Set(sum, f.FMA(f.Load(w.run, at), row, sum))
+				if at := down.From(a[i/group], i%group).Plus(ahead); w.column != nil {
+					for j := range sum {
+						f.Set(sum[j:j+1], f.FMA(f.Load(w.run.Vector(j), at.Plus(4*f.Lanes*j)), row[j:j+1], sum[j:j+1]))
+					}
 				} else {
 					f.AddScaled(sum, row, at)
 				}
@@ -145,7 +174,7 @@ func (w panelWalk) multiply(rows int, visit func(row vec, b, bStride simd.Int)) 
 			f.AdvanceBy(b, bStride)
 		}
 		// The other tiles are bound by loads or latency, not by their instruction count.
-		unroll := f.RichAddresses && rows >= 4 && visit == nil && !w.lanewise
+		unroll := f.RichAddresses && rows >= 4 && visit == nil
 		w.eachStep(a, aStep, unroll, step)
 		f.Next(segment)
 	})
@@ -190,24 +219,33 @@ func (w panelWalk) eachStep(a []simd.Int, aStep simd.Int, unroll bool, step func
 func (w panelWalk) store(sums []vec) {
 	f, p := w.f, w.p
 	stride := f.Bytes(p.Field("cStride"))
-	eachRow := func(matrix string, body func(sum vec, at simd.Address)) {
-		row := f.Sum(f.Int(p.Field(matrix)), w.offset)
+	storeSums(f, p, w.run, sums, w.column, func(matrix string, body func(sum vec, at simd.Address)) {
+		row := w.across(f.Sum(f.Int(p.Field(matrix)), w.offset))
 		for i, sum := range sums {
 			if i > 0 {
 				f.AdvanceBy(row, stride)
 			}
 			body(sum, row.At(0))
 		}
-	}
+	}, "c")
+}
+
+// storeSums applies the epilogue whose fields p has, and stores the sums in its field dst. eachRow
+// gives each sum's address in a field. column, if there is one, is the bytes before the run.
+func storeSums(f *fn, p simd.Value, run simd.Run, sums []vec, column *simd.Int, eachRow func(string, func(vec, simd.Address)), dst string) {
 	given := func(slice string) simd.Test { return f.Len(p.Field(slice)).Is(simd.NotEqual, 0) }
 	f.If(given("bias"), func() {
-		bias := f.Load(w.run, f.Int(p.Field("bias")).At(0))
+		at := f.Int(p.Field("bias"))
+		if column != nil {
+			f.AdvanceBy(at, *column)
+		}
+		bias := f.Load(run, at.At(0))
 		for _, sum := range sums {
 			f.Set(sum, f.Add(sum, bias))
 		}
 	})
 	f.If(given("add"), func() {
-		eachRow("add", func(sum vec, at simd.Address) { f.Set(sum, f.Add(sum, f.Load(w.run, at))) })
+		eachRow("add", func(sum vec, at simd.Address) { f.Set(sum, f.Add(sum, f.Load(run, at))) })
 	})
 	f.If(f.Int(p.Field("relu")).Is(simd.NotEqual, 0), func() {
 		zero := f.Zeros(1)
@@ -218,8 +256,8 @@ func (w panelWalk) store(sums []vec) {
 	f.If(given("mask"), func() {
 		zero := f.Zeros(1)
 		eachRow("mask", func(sum vec, at simd.Address) {
-			f.Set(sum, f.Select(f.LessEqual(f.Load(w.run, at), zero), zero, sum))
+			f.Set(sum, f.Select(f.LessEqual(f.Load(run, at), zero), zero, sum))
 		})
 	})
-	eachRow("c", func(sum vec, at simd.Address) { f.Store(w.run, at, sum) })
+	eachRow(dst, func(sum vec, at simd.Address) { f.Store(run, at, sum) })
 }

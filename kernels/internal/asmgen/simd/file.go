@@ -2,6 +2,7 @@ package simd
 
 import (
 	"fmt"
+	"go/constant"
 	"go/token"
 	"go/types"
 	"maps"
@@ -22,6 +23,12 @@ func NewFile(t *Target, pkg *types.Package) *File {
 	// The pool starts with a vector of ones and one of zeros, for tail masks.
 	pool := slices.Concat(slices.Repeat([]uint32{^uint32(0)}, t.Lanes), make([]uint32, t.Lanes))
 	return &File{Target: t, pkg: pkg, pool: pool}
+}
+
+// Constant returns a number that the package declares.
+func (file *File) Constant(name string) float64 {
+	x, _ := constant.Float64Val(file.pkg.Scope().Lookup(name).(*types.Const).Val())
+	return x
 }
 
 // Add compiles a description with a signature such as "(dst, x []float32)", and

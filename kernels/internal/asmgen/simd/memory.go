@@ -54,6 +54,14 @@ type Run struct {
 	Tail    *Tail
 }
 
+// Vector returns the run of its vector i alone.
+func (r Run) Vector(i int) Run {
+	if i < r.Vectors-1 {
+		return Run{Vectors: 1}
+	}
+	return Run{1, r.Tail}
+}
+
 // limit returns the operand that confines vector i of a run, if it is partial.
 func (f *Func) limit(r Run, i int) Vec {
 	switch {
