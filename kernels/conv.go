@@ -137,8 +137,8 @@ func (x *images[T]) pixels() Matrix[T] { return Dense(x.data, len(x.data)/x.chan
 // convPass is a convolution or its input gradient. Each computes the pixels of dst from
 // windows of src.
 type convPass[T Float] struct {
-	*ConvShape
-	*Epilogue[T]
+	ConvShape
+	Epilogue[T]
 	set      *Set
 	work     *Workspace
 	dst, src images[T]
@@ -146,11 +146,11 @@ type convPass[T Float] struct {
 }
 
 func forwardPass[T Float](s *Set, w *Workspace, y, x, filter []T, c *ConvShape, out [2]int, e *Epilogue[T]) convPass[T] {
-	return convPass[T]{c, e, s, w, images[T]{y, out, c.Filters}, images[T]{x, c.Size, c.Channels}, newFilterSource(filter, c, false)}
+	return convPass[T]{*c, *e, s, w, images[T]{y, out, c.Filters}, images[T]{x, c.Size, c.Channels}, newFilterSource(filter, c, false)}
 }
 
 func backwardPass[T Float](s *Set, w *Workspace, dx, g, filter []T, c *ConvShape, out [2]int, e *Epilogue[T]) convPass[T] {
-	return convPass[T]{c, e, s, w, images[T]{dx, c.Size, c.Channels}, images[T]{g, out, c.Filters}, newFilterSource(filter, c, true)}
+	return convPass[T]{*c, *e, s, w, images[T]{dx, c.Size, c.Channels}, images[T]{g, out, c.Filters}, newFilterSource(filter, c, true)}
 }
 
 func (r *convPass[T]) run(method convMethod, p Part) {
@@ -162,13 +162,13 @@ func (r *convPass[T]) run(method convMethod, p Part) {
 	r.filter.prepare(tableOf[T](r.set), method)
 	switch {
 	case len(r.src.data) == 0: // an empty sum
-		GemmPart(r.set, r.work, result, Dense[T](nil, result.Rows, 0), Dense[T](nil, 0, result.Cols), *r.Epilogue, p)
+		GemmPart(r.set, r.work, result, Dense[T](nil, result.Rows, 0), Dense[T](nil, 0, result.Cols), r.Epilogue, p)
 	case method == pointwise:
 		filter := Dense(r.filter.raw, r.Filters, r.Channels)
 		if !r.filter.backward {
 			filter = filter.T()
 		}
-		GemmPart(r.set, r.work, result, r.src.pixels(), filter, *r.Epilogue, p)
+		GemmPart(r.set, r.work, result, r.src.pixels(), filter, r.Epilogue, p)
 	case method == winograd:
 		r.runWinograd(p)
 	default:

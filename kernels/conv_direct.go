@@ -14,7 +14,7 @@ type runs struct {
 // grid of cells of Stride pixels a side, and each place in a cell, or phase, is computed in turn.
 // Going forward, a cell is one pixel.
 type correlation[T Float] struct {
-	*convPass[T]
+	convPass[T]
 	frame         frame  // of src
 	cell, advance [2]int // the pixels from one cell to the next, in dst and in src
 	lines         int    // rows of cells in an image
@@ -26,7 +26,7 @@ type correlation[T Float] struct {
 }
 
 func (r *convPass[T]) runDirect(p Part) {
-	c := correlation[T]{convPass: r, cell: [2]int{1, 1}, advance: r.Stride}
+	c := correlation[T]{convPass: *r, cell: [2]int{1, 1}, advance: r.Stride}
 	before, after := r.Padding, r.Padding
 	if r.filter.backward {
 		// Pixel p of the image met tap t at place (p + Padding - t·Dilation)/Stride, if
@@ -103,9 +103,9 @@ func (c *correlation[T]) runPhases(b *filterBlock[T], j, n, p, channel int) {
 		for right := range min(c.cell[1], c.dst.size[1]) {
 			var window runs
 			if f.backward {
-				window = runs{scratch.listTapsMet(c.ConvShape, c.frame.before, c.canvas.steps, down, right, b.gap), depth, 1}
+				window = runs{scratch.listTapsMet(&c.ConvShape, c.frame.before, c.canvas.steps, down, right, b.gap), depth, 1}
 			} else {
-				window = scratch.listRuns(c.ConvShape, c.canvas.steps, depth, b.gap)
+				window = scratch.listRuns(&c.ConvShape, c.canvas.steps, depth, b.gap)
 			}
 			x.k, x.aStep = window.length, window.step
 			all, batch := window.segments, max(convDepth/window.length, 1)
@@ -145,7 +145,7 @@ func (c *correlation[T]) runLines(x tile[T], down, right, column, channel int, f
 			for j := range count[2] {
 				at := origin + image*dst[0] + i*dst[1] + j*dst[2]
 				x.c = c.dst.data[at:]
-				x.chain(c.Epilogue, at, column, first, last)
+				x.chain(&c.Epilogue, at, column, first, last)
 				if len(window) == 0 {
 					x.runEmpty(c.set, c.work)
 					continue

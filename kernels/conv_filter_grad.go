@@ -9,7 +9,7 @@ const (
 
 // filterGrad is the gradient of a convolution for its filter.
 type filterGrad[T Float] struct {
-	*ConvShape
+	ConvShape
 	set    *Set
 	work   *Workspace
 	df     []T
@@ -21,7 +21,7 @@ type filterGrad[T Float] struct {
 func newFilterGrad[T Float](s *Set, w *Workspace, df, g, x []T, c *ConvShape) filterGrad[T] {
 	out := checkConv(c, g, x, df)
 	return filterGrad[T]{
-		c, s, w, df, images[T]{g, out, c.Filters}, images[T]{x, c.Size, c.Channels},
+		*c, s, w, df, images[T]{g, out, c.Filters}, images[T]{x, c.Size, c.Channels},
 		c.Channels / c.Groups, methodOf[T](c, c.Images, false),
 	}
 }
@@ -69,7 +69,7 @@ func (a *filterGrad[T]) runDirect(filters, depth interval) {
 		top := rows.lo * a.Stride[0]
 		x := framed(a.set, &f, &scratch.conv.image, &a.x, batch,
 			interval{top, top + (rows.size()-1)*a.Stride[0] + (a.Window[0]-1)*a.Dilation[0] + 1}, channels)
-		window := scratch.conv.listRuns(a.ConvShape, x.steps, depth.size(), depth.size()*stride)
+		window := scratch.conv.listRuns(&a.ConvShape, x.steps, depth.size(), depth.size()*stride)
 		for j := 0; j < out[1]; j += cols {
 			piece := tile[T]{
 				c: sums.chain, a: x.data[j*a.Stride[1]*x.steps[2]:], b: a.g.data[a.g.offset(0, line, j):], m: window.length, k: min(cols, out[1]-j),

@@ -4,7 +4,13 @@ package kernels
 // decides which elements those are. Parts that adjoin from 0 to Of store each element once,
 // with the bits that one call gives it, so cores can run them at the same time. The zero
 // value is the whole.
-type Part struct{ Lo, Hi, Of int }
+type Part struct {
+	Lo, Hi, Of int
+	// InOrder keeps to the order of the result's rows or images, so that a fraction which is
+	// a whole number of them has just those. All parts must agree on it. It is slower where a
+	// part has few rows to share the reading of a large matrix or filter.
+	InOrder bool
+}
 
 // interval is the numbers lo to hi-1.
 type interval struct{ lo, hi int }
@@ -40,7 +46,10 @@ type share struct {
 
 func (g grid) share(p Part) share {
 	if p == (Part{}) {
-		p = Part{0, 1, 1}
+		p = Part{Hi: 1, Of: 1}
+	}
+	if p.InOrder {
+		g.rowGrain, g.colGrain, g.bandRows = 1, g.cols, g.rows
 	}
 	require(0 <= p.Lo && p.Lo <= p.Hi && p.Hi <= p.Of && p.Of <= longestSide, "the part lies outside the whole")
 	s := share{grid: g, bands: 1}

@@ -9,14 +9,14 @@ import (
 
 // randomParts returns parts that make up a whole, in any order.
 func randomParts(r *rand.Rand) (parts []Part) {
-	of := pick(r, 2, 3, 64, 20160)
+	of, inOrder := pick(r, 2, 3, 64, 20160), r.IntN(4) == 0
 	cuts := []int{0, of}
 	for range pick(r, 1, 2, 9) {
 		cuts = append(cuts, r.IntN(of+1))
 	}
 	slices.Sort(cuts)
 	for _, i := range r.Perm(len(cuts) - 1) {
-		parts = append(parts, Part{cuts[i], cuts[i+1], of})
+		parts = append(parts, Part{cuts[i], cuts[i+1], of, inOrder})
 	}
 	return parts
 }
@@ -44,7 +44,7 @@ func TestPartsCoverAGridOnce(t *testing.T) {
 		counts := make([]int, g.rows*g.cols)
 		for _, p := range randomParts(r) {
 			for b := g.share(p); b.next(); {
-				if b.rows.size() <= 0 || b.cols.size() <= 0 || b.rows.lo%g.rowGrain != 0 || b.cols.lo%g.colGrain != 0 {
+				if b.rows.size() <= 0 || b.cols.size() <= 0 || b.rows.lo%g.rowGrain != 0 && !p.InOrder || b.cols.lo%g.colGrain != 0 {
 					t.Fatalf("%v of %v has the block %v", p, g, b.block)
 				}
 				for i := range b.rows.size() * b.cols.size() {
@@ -63,7 +63,7 @@ func TestCoresGetEvenSharesOfAProduct(t *testing.T) {
 		for _, cores := range []int{2, 3, 12, 64} {
 			for core := range cores {
 				size := 0
-				for b := productGrid(shape[0], shape[1]).share(Part{core, core + 1, cores}); b.next(); {
+				for b := productGrid(shape[0], shape[1]).share(Part{core, core + 1, cores, false}); b.next(); {
 					size += b.rows.size() * b.cols.size()
 				}
 				if share := float64(size*cores) / float64(shape[0]*shape[1]); share > 1.1 {
@@ -74,7 +74,25 @@ func TestCoresGetEvenSharesOfAProduct(t *testing.T) {
 	}
 }
 
-func TestGemmBitsIgnoreParts(t *testing.T) { eachKind(t, testGemmParts[float32], testGemmParts[float64]) }
+func TestAPartInOrderHasJustItsImages(t *testing.T) {
+	s, w := mustSet(t, testedSets(t)[0], Caches{}), new(Workspace)
+	for _, c := range []ConvShape{squareConv(7, 9, 16, 40, 3, 1, 1, 1), squareConv(7, 5, 3, 70, 1, 1, 0, 1), squareConv(7, 7, 3, 40, 3, 2, 1, 1)} {
+		ny, nx, nf := c.sizes()
+		for image := range c.Images {
+			y := dirty[float32](ny)
+			ConvPart(s, w, y, make([]float32, nx), make([]float32, nf), c, Epilogue[float32]{}, Part{3 * image, 3*image + 3, 3 * c.Images, true})
+			for i, v := range y {
+				if (v == 0) != (i/(ny/c.Images) == image) {
+					t.Fatalf("the part for image %d of %v leaves %v in element %d", image, c, v, i)
+				}
+			}
+		}
+	}
+}
+
+func TestGemmBitsIgnoreParts(t *testing.T) {
+	eachKind(t, testGemmParts[float32], testGemmParts[float64])
+}
 
 func testGemmParts[T Float](t *testing.T, s *Set) {
 	var w Workspace

@@ -195,8 +195,15 @@ func testAllocations[T Float](t *testing.T, s *Set) {
 	var w Workspace
 	r := seeded()
 	x, y, z, row, labels := randomSlice[T](r, n*n), randomSlice[T](r, n*n), dirty[T](n*n), randomSlice[T](r, n), make([]int32, n)
+	tiled := squareConv(1, 12, 16, 16, 3, 1, 1, 1)
+	wide, image, filter := make([]T, 12*12*16), make([]T, 12*12*16), make([]T, 16*16*9)
 	allocations := testing.AllocsPerRun(20, func() {
 		Gemm(s, &w, Dense(z, n, n), Dense(x, n, n), Dense(y, n, n).T(), Epilogue[T]{Bias: row, Relu: true})
+		for _, c := range []ConvShape{squareConv(1, 5, 16, 16, 1, 1, 0, 1), squareConv(1, 5, 16, 16, 5, 1, 2, 16)} {
+			Conv(s, &w, z, x, y[:c.Filters*c.Channels/c.Groups*c.taps()], c, Epilogue[T]{})
+		}
+		ConvPart(s, &w, wide, image, filter, tiled, Epilogue[T]{}, Part{})
+		ConvFilterGradPart(s, &w, filter, wide, image, tiled, Part{})
 		Unary(s, Sin, z, x)
 		Binary(s, Mul, z, x, y[:1])
 		SumRows(s, &w, z[:n], Dense(x, n, n))

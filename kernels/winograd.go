@@ -34,7 +34,7 @@ func winogradPays(c *ConvShape, images int, packed bool) bool {
 
 // tiling is a batch of images that are cut into tiles. Tiles count through the batch, row by row.
 type tiling[T Float] struct {
-	*images[T]
+	images[T]
 	tiles  [2]int // in an image
 	side   int    // of what a tile reads: tileSide or patchSide
 	before [2]int // how far that starts before the tile
@@ -155,8 +155,8 @@ func spreadFilter[T Float](t *table[T], w *scratch[T], dst []T, gap int, filter 
 const bandTiles = 64
 
 func (r *convPass[T]) runWinograd(p Part) {
-	dst := tiling[T]{images: &r.dst, tiles: tilesOf(r.dst.size), side: tileSide}
-	src := tiling[T]{images: &r.src, tiles: dst.tiles, side: patchSide, before: r.Padding}
+	dst := tiling[T]{images: r.dst, tiles: tilesOf(r.dst.size), side: tileSide}
+	src := tiling[T]{images: r.src, tiles: dst.tiles, side: patchSide, before: r.Padding}
 	if r.filter.backward {
 		src.before = [2]int{2 - r.Padding[0], 2 - r.Padding[1]}
 	}
@@ -195,7 +195,7 @@ func (r *convPass[T]) runTiles(dst, src *tiling[T], tiles, cols interval) {
 			x := tile[T]{m: tiles.size(), n: n, k: min(f.chunk, f.depth-p), aStride: patches.stride, aStep: 1}
 			x.runPoints(t, w, &sums, &patches, &b, p > 0)
 		}
-		dst.collect(t, &w.conv, &sums, tiles, interval{j, j + n}, r.Epilogue)
+		dst.collect(t, &w.conv, &sums, tiles, interval{j, j + n}, &r.Epilogue)
 	}
 }
 

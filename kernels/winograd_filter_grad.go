@@ -10,8 +10,8 @@ const pieceTiles = 64
 // The sums of a piece of tiles are collected at once, since the result is a quarter of their size.
 func (a *filterGrad[T]) runWinograd(filters, depth interval) {
 	t, w := tableOf[T](a.set), scratchOf[T](a.work)
-	g := tiling[T]{images: &a.g, tiles: tilesOf(a.g.size), side: tileSide}
-	x := tiling[T]{images: &a.x, tiles: g.tiles, side: patchSide, before: a.Padding}
+	g := tiling[T]{images: a.g, tiles: tilesOf(a.g.size), side: tileSide}
+	x := tiling[T]{images: a.x, tiles: g.tiles, side: patchSide, before: a.Padding}
 	count := a.Images * g.tiles[0] * g.tiles[1]
 	piece, chunk, width := evenPart(count, pieceTiles, 1), evenPart(depth.size(), 48, 16), min(filters.size(), winogradWidth)
 	patches, size := planesFor[T](piece, chunk)

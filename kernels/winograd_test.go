@@ -12,7 +12,7 @@ func winogradCases() []ConvShape {
 	oblong.Size[1], oblong.Padding[1] = 75, 0
 	cases := []ConvShape{
 		oblong, squareConv(3, 15, 16, 19, 3, 1, 1, 1), squareConv(2, 9, 20, 33, 3, 1, 0, 1),
-		squareConv(2, 5, 33, 16, 3, 1, 2, 1), squareConv(1, 2, 16, 16, 3, 1, 7, 1), squareConv(9, 11, 16, 16, 3, 1, 1, 1),
+		squareConv(4, 6, 33, 16, 3, 1, 2, 1), squareConv(1, 2, 16, 16, 3, 1, 7, 1), squareConv(9, 11, 16, 16, 3, 1, 1, 1),
 	}
 	if !testing.Short() {
 		cases = append(cases, squareConv(5, 4, 70, 81, 3, 1, 1, 1), squareConv(5, 4, 300, 16, 3, 1, 1, 1), squareConv(5, 4, 16, 270, 3, 1, 1, 1))
@@ -22,7 +22,7 @@ func winogradCases() []ConvShape {
 
 // The bound is half of that for convolutions in general.
 func TestWinograd(t *testing.T) {
-	for _, c := range append(winogradCases(), squareConv(66, 4, 50, 66, 3, 1, 1, 1))[:rounds(10)] {
+	for _, c := range append(winogradCases(), squareConv(66, 4, 50, rounds(68), 3, 1, 1, 1)) {
 		if methodOf[float32](&c, c.Images, false) != winograd {
 			t.Fatalf("%v does not use Winograd's method", c)
 		}
