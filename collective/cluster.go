@@ -6,8 +6,8 @@ import (
 )
 
 // ErrPeer matches an error that every task of a [Cluster] has been told of: one
-// task's failure, a disagreement, an abort, or a task that has left. It needs no
-// passing on. On the task that failed, the error also wraps the cause.
+// task's failure, a disagreement, an abort, or a task that has left. The caller
+// need not pass it to Fail or Agree. On the task that failed, the error also wraps the cause.
 var ErrPeer = errors.New("collective: the tasks failed together")
 
 // Cluster is one process's link to the others that run the same program. Each

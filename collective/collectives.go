@@ -115,7 +115,7 @@ func split(count, i, n int) (lo, hi int) {
 	return i*each + min(i, extra), (i+1)*each + min(i+1, extra)
 }
 
-// share is split in whole cache lines, so that no two ranks write to one.
+// share is like split, but cuts only between cache lines, so that no two ranks write to one line.
 func share(count, i, n int) (lo, hi int) {
 	const line = 64 // elements, which is at least as many bytes
 	lo, hi = split((count+line-1)/line, i, n)

@@ -5,17 +5,17 @@ import (
 	"errors"
 )
 
-// Every collective has an entry and, if the work is shared, an exit.
+// Every collective has an entry barrier and, if the ranks share the work, an exit barrier.
 //
-// Before the entry, each rank writes its request. The last to arrive reads them
-// all, gives the verdict and opens the way, so the cost is linear in the ranks.
+// Before the entry, each rank writes its request. The last to arrive checks that
+// they agree and releases the others, so the cost is linear in the ranks.
 // After the entry, ranks read each other's requests and sources, and write
-// disjoint parts of the destinations. The exit keeps each rank's slices lent
-// until all have finished. Only the entry can be aborted: past it, every rank
-// is present and has a bounded amount to do.
+// disjoint parts of the destinations. The exit keeps a rank from returning while
+// another may still use its slices. Only the entry can be aborted: after it, every
+// rank is present and has a bounded amount to do.
 
-// soloBytes is the traffic up to which the last rank to arrive does the whole
-// collective itself, in less time than an exit would take.
+// soloBytes is the most data for which the last rank to arrive does the whole
+// collective itself. That takes less time than the exit barrier would.
 const soloBytes = 16 << 10
 
 // abortedBit is kept in the count of arrivals, so that an abort and the last

@@ -66,8 +66,8 @@ func newRequest[T Number](k kind, op Op, dst, src []T) request {
 	return req
 }
 
-// expect notes a problem unless dst has the wanted length, and is either apart
-// from src or at the one place where the collective can work in place.
+// expect records a problem unless dst has the wanted length, and either does not
+// overlap src or lies exactly where the collective can work in place.
 func (req *request) expect(have, want int, inPlace bool) {
 	switch {
 	case have != want:
@@ -103,7 +103,7 @@ func (t terms) String() string {
 	}
 }
 
-// judge returns why the ranks' requests cannot go ahead, if so.
+// judge returns an error if a rank's arguments are bad or the requests disagree.
 func (g *Group) judge() error {
 	first := &g.ranks[0].request
 	for i := range g.ranks {

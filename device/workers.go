@@ -23,7 +23,8 @@ const (
 	closing
 )
 
-// slot is all that the caller and one worker share, so a fork or a join moves one cache line.
+// slot holds all that the caller and one worker share, so that starting or ending a
+// job moves just one cache line between their cores.
 type slot struct {
 	state  atomic.Uint32
 	job    func(worker int)
@@ -35,7 +36,7 @@ type slot struct {
 // abnormalExit is a job's panic, or its call of runtime.Goexit if value is nil.
 type abnormalExit struct{ value any }
 
-// Workers is a team of goroutines for fork and join. Between jobs they poll
+// Workers is a pool of goroutines for fork and join. Between jobs they poll
 // for half a millisecond and then sleep. Run and Close are for one goroutine at a time.
 type Workers struct {
 	slots  []slot // slots[0] is unused: worker 0 is the caller
@@ -46,11 +47,11 @@ type Workers struct {
 	alive  sync.WaitGroup
 }
 
-// NewWorkers starts a team of n, counting the caller of Run as worker 0.
+// NewWorkers starts a pool of n, counting the caller of Run as worker 0.
 //
 // With a nil pinTo the operating system places the workers. Otherwise pinTo
 // holds a CPU for each, as from [Machine.PinOrder]. The caller's thread is not
-// ours to pin, so pinTo[0] is only left free for it.
+// pinned: pinTo[0] is only left free for it.
 func NewWorkers(n int, pinTo []int) (*Workers, error) {
 	if n < 1 || n > MaxDevices {
 		return nil, fmt.Errorf("device: %d workers: the count must be from 1 to %d", n, MaxDevices)
@@ -97,16 +98,16 @@ func startWorkers(n int, pinTo []int, policy spin.Policy) (*Workers, error) {
 	return w, nil
 }
 
-// Len returns the size of the team.
+// Len returns the size of the pool.
 func (w *Workers) Len() int { return len(w.slots) }
 
 // Run calls job(0) to job(n-1) concurrently and returns when all have ended.
 // It allocates nothing and takes no lock. The jobs may wait for each other.
 //
-// The caller runs job(0). Unless the team is pinned, it then takes over any job
+// The caller runs job(0). Unless the pool is pinned, it then takes over any job
 // whose worker has not begun, so a sleeping or descheduled worker delays nobody.
 // Whoever runs a job, its panic or runtime.Goexit happens in the caller, after
-// the other jobs have ended, and the team stays usable.
+// the other jobs have ended, and the pool stays usable.
 //
 // More jobs than Len, or a Run after Close, get goroutines for that call alone.
 func (w *Workers) Run(n int, job func(worker int)) {
@@ -207,7 +208,7 @@ func (w *Workers) finish(s *slot) {
 	w.caller.Wake()
 }
 
-// Close ends the team's goroutines and waits for them. It may be called again.
+// Close ends the pool's goroutines and waits for them. It may be called again.
 func (w *Workers) Close() {
 	w.closed = true
 	for i := 1; i < len(w.slots); i++ {

@@ -26,11 +26,11 @@ const (
 
 // connect starts the link's goroutine, and waits until it has met the other tasks.
 func connect(from *launcher, cfg Config) (*link, error) {
-	l := &link{cfg: cfg, kick: make(chan struct{}, 1), finalized: make(chan struct{})}
-	l.life, l.end = context.WithCancelCause(context.Background())
+	l := &link{cfg: cfg, wakeUp: make(chan struct{}, 1), finalized: make(chan struct{})}
+	l.open, l.end = context.WithCancelCause(context.Background())
 	ready := make(chan error, 1)
 	go func() {
-		runtime.LockOSThread() // for good: the thread holds MPI's thread-local state
+		runtime.LockOSThread() // never unlocked: the thread holds MPI's thread-local state
 		if err := l.initialize(from); err != nil {
 			ready <- err
 			return
@@ -107,7 +107,7 @@ func (l *link) finalize() {
 	// MPI_Finalize waits for every task, and heartbeats have stopped.
 	limit := l.cfg.PeerTimeout + stuckGrace
 	watchdog := time.AfterFunc(limit, func() {
-		l.lastWords(fmt.Errorf("MPI has not shut down in %v: one of %s is frozen", limit, message.Names("task", others)))
+		l.reportEnd(fmt.Errorf("MPI has not shut down in %v: one of %s is frozen", limit, message.Names("task", others)))
 		os.Exit(1)
 	})
 	defer watchdog.Stop()
@@ -120,13 +120,13 @@ func (l *link) finalize() {
 	close(l.finalized)
 }
 
-// endJob is the only way out once requests are open that will never complete.
-// It makes no more progress on those, so their buffers are left alone.
+// endJob aborts all tasks, since MPI cannot shut down with requests that will never
+// complete. It polls those no more, so MPI does not touch their buffers again.
 func (l *link) endJob(cause error) {
 	if l.monitor.abortedByPeer {
 		time.Sleep(2 * abortGrace) // the task that gave the reason goes first
 	}
-	l.lastWords(cause)
+	l.reportEnd(cause)
 	time.Sleep(abortGrace)
 	time.AfterFunc(stuckGrace, func() { os.Exit(1) })
 	l.lib.frame.call(l.lib.fn.abort, l.lib.world, 1)
@@ -134,8 +134,8 @@ func (l *link) endJob(cause error) {
 	os.Exit(1)
 }
 
-// lastWords makes sure that a job never ends without its reason.
-func (l *link) lastWords(cause error) {
+// reportEnd makes sure that a job never ends without its reason.
+func (l *link) reportEnd(cause error) {
 	if entry := l.cfg.Logger.Check(zap.ErrorLevel, "ending the job"); entry != nil {
 		entry.Write(zap.Error(cause))
 		_ = l.cfg.Logger.Sync() // there is nowhere else to report to

@@ -11,39 +11,40 @@ import (
 // How the link polls an open transfer. MPI moves data only while it is called,
 // but the task may have a single core, which computation needs.
 const (
-	// While nobody waits, a few polls take a collective to its next stage, and then the link naps.
+	// While nobody waits, a few polls take a collective to its next stage, and then the link sleeps.
 	backgroundPolls = 4
 	// While someone waits, the link polls without a break. After this long it
-	// offers the core between polls, in case the awaited task needs that one.
+	// yields between polls, in case the awaited task shares its core.
 	yieldAfter = 50 * time.Microsecond
-	// Once it has polled this long it naps too. Waiting for tasks to arrive can
+	// Once it has polled this long it sleeps too. Waiting for tasks to arrive can
 	// take any time, but data flows only as fast as it is polled.
-	arrivalPatience = 20 * time.Millisecond
-	dataPatience    = time.Second
+	arrivalSpin = 20 * time.Millisecond
+	dataSpin    = time.Second
 
-	shortestNap = 500 * time.Microsecond
-	longestNap  = 10 * time.Millisecond
+	shortestSleep = 500 * time.Microsecond
+	longestSleep  = 10 * time.Millisecond
 )
 
-// napAfter lengthens the naps with the wait, of which they stay a small part.
-func napAfter(waited time.Duration) time.Duration {
-	return min(max(waited/16, shortestNap), longestNap)
+// sleepAfter returns a sleep that is a small part of the time waited so far.
+func sleepAfter(waited time.Duration) time.Duration {
+	return min(max(waited/16, shortestSleep), longestSleep)
 }
 
 // link is a protocol.Transport on MPI. One goroutine, locked to its thread,
-// makes every MPI call: it runs the queued jobs, and tends the monitor between polls.
+// makes every MPI call: it runs the queued operations, and between them lets the
+// monitor exchange heartbeats.
 type link struct {
 	cfg                Config
 	task, tasks, cores int
 
-	life      context.Context // ends with the reason why no more jobs run
+	open      context.Context // cancelled, with the reason, once no more operations will run
 	end       context.CancelCauseFunc
 	finalized chan struct{}
-	kick      chan struct{} // cuts a nap short
-	awaited   atomic.Uint64 // the newest job that someone has waited for
+	wakeUp    chan struct{} // cuts a sleep short
+	awaited   atomic.Uint64 // the newest operation that someone has waited for
 
 	mu     sync.Mutex
-	queue  []*job
+	queue  []*operation
 	issued uint64
 
 	// The rest belongs to the link's goroutine.
@@ -54,7 +55,7 @@ type link struct {
 	timer    *time.Timer
 }
 
-type job struct {
+type operation struct {
 	number uint64
 	run    func() error
 	err    error
@@ -70,87 +71,87 @@ func (l *link) Cores() int { return l.cores }
 func (l *link) Start(run func() error) (wait func() error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if err := context.Cause(l.life); err != nil {
+	if err := context.Cause(l.open); err != nil {
 		return func() error { return err }
 	}
 	l.issued++
-	j := &job{number: l.issued, run: run, done: make(chan struct{})}
-	l.queue = append(l.queue, j)
+	op := &operation{number: l.issued, run: run, done: make(chan struct{})}
+	l.queue = append(l.queue, op)
 	l.wake()
-	return func() error { return l.wait(j) }
+	return func() error { return l.wait(op) }
 }
 
-func (l *link) wait(j *job) error {
+func (l *link) wait(op *operation) error {
 	select {
-	case <-j.done:
-		return j.err
+	case <-op.done:
+		return op.err
 	default:
 	}
-	for old := l.awaited.Load(); old < j.number && !l.awaited.CompareAndSwap(old, j.number); {
+	for old := l.awaited.Load(); old < op.number && !l.awaited.CompareAndSwap(old, op.number); {
 		old = l.awaited.Load()
 	}
 	l.wake()
-	<-j.done
-	return j.err
+	<-op.done
+	return op.err
 }
 
 func (l *link) wake() {
 	select {
-	case l.kick <- struct{}{}:
+	case l.wakeUp <- struct{}{}:
 	default:
 	}
 }
 
-// serve runs jobs until the tasks have said goodbye, or returns why the link broke.
+// serve runs operations until the tasks have said goodbye, or returns why the link broke.
 func (l *link) serve() error {
-	for l.monitor.tend(time.Now()) == nil && !l.monitor.saidGoodbye {
-		if j := l.next(); j != nil {
-			l.running = j.number
-			j.err = j.run()
-			j.run = nil
-			close(j.done)
+	for l.monitor.poll(time.Now()) == nil && !l.monitor.saidGoodbye {
+		if op := l.next(); op != nil {
+			l.running = op.number
+			op.err = op.run()
+			op.run = nil
+			close(op.done)
 		} else {
-			l.nap(time.Until(l.monitor.nextBeat))
+			l.sleep(time.Until(l.monitor.nextBeat))
 		}
 	}
 	l.end(errClosed) // unless it has ended for another reason
-	for j := l.next(); j != nil; j = l.next() {
-		j.err = context.Cause(l.life)
-		close(j.done)
+	for op := l.next(); op != nil; op = l.next() {
+		op.err = context.Cause(l.open)
+		close(op.done)
 	}
 	return l.monitor.failure
 }
 
-func (l *link) next() *job {
+func (l *link) next() *operation {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.queue) == 0 {
 		return nil
 	}
-	j := l.queue[0]
+	op := l.queue[0]
 	l.queue[0], l.queue = nil, l.queue[1:]
-	return j
+	return op
 }
 
-func (l *link) nap(d time.Duration) {
+func (l *link) sleep(d time.Duration) {
 	if l.timer == nil {
 		l.timer = time.NewTimer(d)
 	}
 	l.timer.Reset(d)
 	select {
-	case <-l.kick:
+	case <-l.wakeUp:
 	case <-l.timer.C:
 	}
 }
 
 func (l *link) AllGather(all, mine []byte) error {
 	l.transfer.allGather(all, mine, l.lib.world)
-	return l.complete(arrivalPatience)
+	return l.complete(arrivalSpin)
 }
 
 func (l *link) Broadcast(data []byte, root int) error {
 	l.transfer.broadcast(data, root, l.lib.world)
-	return l.complete(dataPatience)
+	return l.complete(dataSpin)
 }
 
 // Exchange starts with the next task, so that not all send to one at the same time.
@@ -163,11 +164,11 @@ func (l *link) Exchange(send, recv [][]byte) error {
 		to := (l.task + step) % l.tasks
 		l.transfer.send(send[to], to, l.lib.world)
 	}
-	return l.complete(dataPatience)
+	return l.complete(dataSpin)
 }
 
 // complete polls the transfer to its end.
-func (l *link) complete(patience time.Duration) error {
+func (l *link) complete(spin time.Duration) error {
 	start := time.Now()
 	waitingSince := start
 	for polls := 1; ; polls++ {
@@ -177,18 +178,18 @@ func (l *link) complete(patience time.Duration) error {
 			return nil
 		}
 		now := time.Now()
-		if err := l.monitor.tend(now); err != nil {
+		if err := l.monitor.poll(now); err != nil {
 			return err
 		}
 		switch waited := now.Sub(waitingSince); {
 		case l.awaited.Load() < l.running:
 			if polls%backgroundPolls == 0 {
-				l.nap(napAfter(now.Sub(start)))
+				l.sleep(sleepAfter(now.Sub(start)))
 			}
 			waitingSince = time.Now()
-		case waited > patience:
+		case waited > spin:
 			if polls%backgroundPolls == 0 {
-				l.nap(napAfter(waited))
+				l.sleep(sleepAfter(waited))
 			}
 		case waited > yieldAfter:
 			l.lib.frame.call(l.lib.fn.schedYield)

@@ -25,8 +25,8 @@ const (
 )
 
 const (
-	// longestBeat also bounds how long a ping or an abort lies unread.
-	longestBeat = 100 * time.Millisecond
+	// longestInterval is between heartbeats. It also bounds how long a ping or an abort lies unread.
+	longestInterval = 100 * time.Millisecond
 	// inboxPolls is enough for Open MPI, which looks at its sockets only on some polls.
 	inboxPolls = 16
 	// abortFlush is how long an abort tries to reach the others.
@@ -34,11 +34,11 @@ const (
 )
 
 // monitor watches the other tasks over a communicator of its own, which works
-// whatever collective is open. Heartbeats go round a ring, so their number is
-// linear in the tasks; whoever misses them tells everyone.
+// whatever collective is open. Each task sends heartbeats to the next in a ring, so
+// their number is linear in the tasks. A task that misses them tells all the others.
 type monitor struct {
 	// Any goroutine may use these.
-	urgent     atomic.Bool // tend has something to do before the next beat
+	urgent     atomic.Bool // poll has something to do before the next heartbeat
 	abortCause atomic.Pointer[error]
 	pingWanted atomic.Uint64
 	ponged     []atomic.Uint64 // the newest ping that each task has answered
@@ -49,7 +49,7 @@ type monitor struct {
 	message       []byte
 	pingSent      uint64
 
-	beat               time.Duration
+	interval           time.Duration
 	lastBeat, nextBeat time.Time
 	silence            time.Duration // of the previous task in the ring
 
@@ -63,7 +63,7 @@ func (m *monitor) start(l *link, comm uintptr) error {
 	m.link, m.comm, m.inbox.lib, m.outbox.lib = l, comm, l.lib, l.lib
 	m.ponged = make([]atomic.Uint64, l.tasks)
 	m.message = make([]byte, messageHeader+maxAbortText)
-	m.beat, m.lastBeat = min(l.cfg.PeerTimeout/8, longestBeat), time.Now()
+	m.interval, m.lastBeat = min(l.cfg.PeerTimeout/8, longestInterval), time.Now()
 	for task := range l.tasks {
 		if task != l.task {
 			m.present = append(m.present, task)
@@ -94,8 +94,9 @@ func (m *monitor) sendAll(kind byte, number uint64, text string) {
 	}
 }
 
-// tend does what is due, and returns why the cluster is broken, if it is.
-func (m *monitor) tend(now time.Time) error {
+// poll sends the messages that are due and reads those that have come. It returns
+// an error once the cluster is broken.
+func (m *monitor) poll(now time.Time) error {
 	due := !now.Before(m.nextBeat)
 	if m.failure != nil || !due && !m.urgent.Load() {
 		return m.failure
@@ -113,7 +114,7 @@ func (m *monitor) tend(now time.Time) error {
 		m.send((l.task+1)%l.tasks, heartbeat, 0, "")
 		// A long gap means that this task was stopped too, and must not blame another.
 		m.silence += min(now.Sub(m.lastBeat), l.cfg.PeerTimeout/3)
-		m.lastBeat, m.nextBeat = now, now.Add(m.beat)
+		m.lastBeat, m.nextBeat = now, now.Add(m.interval)
 	}
 	if err := m.readInbox(); err != nil {
 		return err
@@ -179,7 +180,7 @@ func (m *monitor) broken(err error) error {
 	return m.fail(protocol.Shared(fmt.Sprintf("task:%d: %v", m.link.task, err), err))
 }
 
-// fail tells the other tasks, and then everyone who waits on this one.
+// fail sends the cause to the other tasks, and then gives it to this task's waiting goroutines.
 func (m *monitor) fail(cause error) error {
 	if !m.abortedByPeer {
 		text := protocol.Shorten(cause.Error(), maxAbortText)
@@ -201,10 +202,10 @@ func (m *monitor) sayGoodbye() error {
 	m.saidGoodbye, m.silence = true, 0
 	for {
 		m.urgent.Store(true)
-		if err := m.tend(time.Now()); err != nil || len(m.present) == 0 && len(m.outbox.requests) == 0 {
+		if err := m.poll(time.Now()); err != nil || len(m.present) == 0 && len(m.outbox.requests) == 0 {
 			return err
 		}
-		m.link.nap(shortestNap)
+		m.link.sleep(shortestSleep)
 	}
 }
 
@@ -217,12 +218,12 @@ func (l *link) alert() {
 func (l *link) Abort(cause error) {
 	l.monitor.abortCause.CompareAndSwap(nil, &cause)
 	l.alert()
-	<-l.life.Done()
+	<-l.open.Done()
 }
 
 func (l *link) CheckHealth(ctx context.Context) error {
 	number := l.monitor.pingWanted.Add(1)
-	for l.life.Err() == nil {
+	for l.open.Err() == nil {
 		var silent []int
 		for task := range l.tasks {
 			if task != l.task && l.monitor.ponged[task].Load() < number {
@@ -238,5 +239,5 @@ func (l *link) CheckHealth(ctx context.Context) error {
 		l.alert()
 		time.Sleep(2 * time.Millisecond)
 	}
-	return context.Cause(l.life)
+	return context.Cause(l.open)
 }

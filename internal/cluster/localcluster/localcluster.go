@@ -13,7 +13,7 @@ import (
 	"github.com/pdev/pdev/internal/cluster/protocol"
 )
 
-// New returns each task's end of a new cluster. Nothing needs closing.
+// New returns a new cluster, as each of its tasks sees it. Nothing needs closing.
 func New(tasks int) []collective.Cluster {
 	clusters := make([]collective.Cluster, tasks)
 	for task, t := range Transports(tasks) {
@@ -22,7 +22,7 @@ func New(tasks int) []collective.Cluster {
 	return clusters
 }
 
-// Transports returns each task's end of a new transport.
+// Transports returns a new transport, as each of its tasks sees it.
 func Transports(tasks int) []protocol.Transport {
 	net := &network{mail: make([][]chan []byte, tasks)}
 	net.life, net.abort = context.WithCancelCause(context.Background())
@@ -38,7 +38,7 @@ func Transports(tasks int) []protocol.Transport {
 
 type network struct {
 	mail  [][]chan []byte // by sender, then receiver
-	life  context.Context // ends on an abort
+	life  context.Context // cancelled by an abort
 	abort context.CancelCauseFunc
 }
 
@@ -46,8 +46,8 @@ type transport struct {
 	*network
 	task int
 
-	mu      sync.Mutex
-	lastJob chan struct{} // closed when the newest job has ended
+	mu   sync.Mutex
+	last chan struct{} // closed when the newest function given to Start has ended
 }
 
 func (t *transport) Task() int         { return t.task }
@@ -58,11 +58,11 @@ func (t *transport) Abort(cause error) { t.abort(cause) }
 // CheckHealth has nobody to ask: the tasks live as long as the process.
 func (t *transport) CheckHealth(context.Context) error { return context.Cause(t.life) }
 
-func (t *transport) Start(job func() error) (wait func() error) {
+func (t *transport) Start(run func() error) (wait func() error) {
 	done := make(chan struct{})
 	t.mu.Lock()
-	previous := t.lastJob
-	t.lastJob = done
+	previous := t.last
+	t.last = done
 	t.mu.Unlock()
 	var err error
 	go func() {
@@ -71,7 +71,7 @@ func (t *transport) Start(job func() error) (wait func() error) {
 			<-previous
 		}
 		if err = context.Cause(t.life); err == nil {
-			err = job()
+			err = run()
 		}
 	}()
 	return func() error {

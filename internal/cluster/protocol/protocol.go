@@ -18,7 +18,7 @@ import (
 )
 
 // Transport connects the tasks. AllGather, Broadcast and Exchange are called
-// only from jobs, by all tasks in the same order with matching sizes. They
+// only from functions given to Start, by all tasks in the same order with matching sizes. They
 // block, and fail only when the transport is broken for good.
 type Transport interface {
 	Task() int
@@ -27,9 +27,9 @@ type Transport interface {
 	CheckHealth(ctx context.Context) error
 	Abort(cause error)
 
-	// Start queues a job. Jobs run in the background, one at a time and in order.
-	Start(job func() error) (wait func() error)
-	// AllGather fills all with every task's mine, by task.
+	// Start queues a function. These run in the background, one at a time and in order.
+	Start(run func() error) (wait func() error)
+	// AllGather fills all with the bytes that each task passes as mine, in task order.
 	AllGather(all, mine []byte) error
 	// Broadcast copies root's data over the others'.
 	Broadcast(data []byte, root int) error
@@ -38,7 +38,8 @@ type Transport interface {
 	Exchange(send, recv [][]byte) error
 }
 
-// Cluster is a [collective.Cluster]. Only jobs touch its fields.
+// Cluster is a [collective.Cluster]. Only the functions that it gives to the
+// transport's Start touch its fields.
 type Cluster struct {
 	transport Transport
 	kernels   *kernels.Set
@@ -51,7 +52,7 @@ type Cluster struct {
 
 var _ collective.Cluster = (*Cluster)(nil)
 
-// New returns the transport's task's end of a cluster.
+// New returns the cluster as the transport's task sees it.
 func New(t Transport) *Cluster {
 	set, _ := device.Kernels("") // without a set, reductions are slower and give the same bits
 	return &Cluster{
@@ -124,7 +125,7 @@ func (c *Cluster) gather(mine []byte, size func(header) int) ([][]byte, error) {
 	return all, nil
 }
 
-// exchange moves what send and recv hold, and then lets go of it.
+// exchange moves what send and recv hold, and then clears both so that the data can be freed.
 func (c *Cluster) exchange() error {
 	defer clear(c.send)
 	defer clear(c.recv)
@@ -164,7 +165,7 @@ func (c *Cluster) Agree(failure error) error {
 }
 
 // Leave is a task's last collective. It returns when every task has called it,
-// and the others' collectives fail meanwhile: in that case so does Leave.
+// and a collective that another task issues meanwhile fails. Then Leave fails too.
 func (c *Cluster) Leave() error {
 	return c.transport.Start(func() error {
 		before := c.peerLeft

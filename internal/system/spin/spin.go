@@ -80,8 +80,8 @@ func (w *Waiter) Wake() {
 	}
 }
 
-// park announces itself before it checks, and a waker changes the condition
-// before it looks for the announcement, so one of them always sees the other.
+// park sets parked before it checks the condition, and a waker changes the condition
+// before it reads parked. So one of them always sees the other, and no wake-up is lost.
 func (w *Waiter) park(ready func() bool, cancel <-chan struct{}) bool {
 	defer w.parked.Store(false)
 	for {
