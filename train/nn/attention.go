@@ -57,8 +57,21 @@ func (l *MultiheadAttention) Attend(p *Pass, x, memory, mask *eager.Tensor) *eag
 		if l.InProjBias != nil {
 			y = p.Add(y, p.Slice(l.InProjBias.Value(p), 0, part*width, (part+1)*width))
 		}
-		return p.Transpose(p.Reshape(y, -1, t.Shape()[1], l.Heads, width/l.Heads), 0, 2, 1, 3)
+		return splitHeads(p, y, l.Heads)
 	}
 	heads := p.Attention(project(x, 0), project(memory, 1), project(memory, 2), mask, l.Causal)
-	return l.OutProj.Forward(p, p.Flatten(p.Transpose(heads, 0, 2, 1, 3), 2))
+	return l.OutProj.Forward(p, joinHeads(p, heads))
+}
+
+// splitHeads turns [batch, time, heads·depth] into [batch, heads, time, depth].
+func splitHeads(p *Pass, x *eager.Tensor, heads int) *eager.Tensor {
+	if x.Err() != nil {
+		return x
+	}
+	return p.Transpose(p.Reshape(x, -1, x.Shape()[1], heads, x.Shape()[2]/heads), 0, 2, 1, 3)
+}
+
+// joinHeads is the inverse of splitHeads.
+func joinHeads(p *Pass, x *eager.Tensor) *eager.Tensor {
+	return p.Flatten(p.Transpose(x, 0, 2, 1, 3), 2)
 }

@@ -11,16 +11,9 @@ type Conv2D struct {
 
 // NewConv2D returns a convolution from in to out channels, with a bias.
 func NewConv2D(init *Initializer, in, out int, window [2]int, o eager.ConvOptions) *Conv2D {
-	groups := max(o.Groups, 1)
-	if o.Groups < 0 || in%groups != 0 || out%groups != 0 {
-		return &Conv2D{Weight: NewParameter("weight", misshapen("Conv2D: %d groups do not divide %d and %d channels", o.Groups, in, out))}
-	}
-	inputs := in / groups * window[0] * window[1]
-	return &Conv2D{
-		Weight:  init.fanIn("weight", inputs, out, in/groups, window[0], window[1]),
-		Bias:    init.fanIn("bias", inputs, out),
-		Options: o,
-	}
+	l := &Conv2D{Options: o}
+	l.Weight, l.Bias = init.filter("Conv2D", o.Groups, out, out, in, window[:]...)
+	return l
 }
 
 // Forward implements [Module].
@@ -28,18 +21,61 @@ func (l *Conv2D) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	return addBias(p, p.Conv2D(x, l.Weight.Value(p), l.Options), l.Bias)
 }
 
-// MaxPool2D takes the largest value of each window of NHWC images.
-type MaxPool2D eager.PoolOptions
+// Conv1DOptions configures a [Conv1D], as [eager.ConvOptions] does along one axis.
+type Conv1DOptions struct{ Stride, Padding, Dilation, Groups int }
 
-// Forward implements [Module].
-func (l MaxPool2D) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
-	return p.MaxPool2D(x, eager.PoolOptions(l))
+// Conv1D convolves sequences [batch, time, channels].
+type Conv1D struct {
+	Weight  *Parameter // [out, in/groups, taps]
+	Bias    *Parameter // [out], or nil for none
+	Options Conv1DOptions
 }
 
-// AvgPool2D takes the mean of each window of NHWC images.
-type AvgPool2D eager.PoolOptions
+// NewConv1D returns a convolution from in to out channels, with a bias.
+func NewConv1D(init *Initializer, in, out, taps int, o Conv1DOptions) *Conv1D {
+	l := &Conv1D{Options: o}
+	l.Weight, l.Bias = init.filter("Conv1D", o.Groups, out, out, in, taps)
+	return l
+}
 
 // Forward implements [Module].
-func (l AvgPool2D) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
-	return p.AvgPool2D(x, eager.PoolOptions(l))
+func (l *Conv1D) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+	if x.Err() == nil && x.Rank() != 3 {
+		return misshapen("Conv1D takes [batch, time, channels], not %v", x.Shape())
+	}
+	o := l.Options
+	y := p.Conv2D(p.ExpandDims(x, 1), p.ExpandDims(l.Weight.Value(p), 2),
+		eager.ConvOptions{Stride: [2]int{1, o.Stride}, Padding: [2]int{0, o.Padding}, Dilation: [2]int{1, o.Dilation}, Groups: o.Groups})
+	return p.Squeeze(addBias(p, y, l.Bias), 1)
+}
+
+// ConvTranspose2D enlarges NHWC images by [eager.Context.ConvTranspose2D].
+type ConvTranspose2D struct {
+	Weight  *Parameter // [in, out/groups, height, width]
+	Bias    *Parameter // [out], or nil for none
+	Options eager.ConvOptions
+	// OutputPadding adds so many pixels at the bottom and on the right.
+	OutputPadding [2]int
+}
+
+// NewConvTranspose2D returns a transposed convolution from in to out channels, with a bias.
+func NewConvTranspose2D(init *Initializer, in, out int, window [2]int, o eager.ConvOptions) *ConvTranspose2D {
+	l := &ConvTranspose2D{Options: o}
+	l.Weight, l.Bias = init.filter("ConvTranspose2D", o.Groups, out, in, out, window[:]...)
+	return l
+}
+
+// Forward implements [Module].
+func (l *ConvTranspose2D) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+	return addBias(p, p.ConvTranspose2D(x, l.Weight.Value(p), l.Options, l.OutputPadding), l.Bias)
+}
+
+// filter draws a weight [filters, channels/groups, window...] and so many biases.
+func (in *Initializer) filter(layer string, groups, biases, filters, channels int, window ...int) (weight, bias *Parameter) {
+	if groups < 0 || channels%max(groups, 1) != 0 || filters%max(groups, 1) != 0 {
+		return NewParameter("weight", misshapen("%s: %d groups do not divide %d and %d channels", layer, groups, channels, filters)), nil
+	}
+	shape := append([]int{filters, channels / max(groups, 1)}, window...)
+	inputs := eager.Spec{Shape: shape[1:]}.Size()
+	return in.fanIn("weight", inputs, shape...), in.fanIn("bias", inputs, biases)
 }

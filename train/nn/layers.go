@@ -39,21 +39,6 @@ func addBias(p *Pass, x *eager.Tensor, bias *Parameter) *eager.Tensor {
 	return p.Add(x, bias.Value(p))
 }
 
-// Embedding looks up a vector for each integer of its input.
-type Embedding struct {
-	Weight *Parameter // [count, width]
-}
-
-// NewEmbedding returns a table of count vectors.
-func NewEmbedding(init *Initializer, count, width int) *Embedding {
-	return &Embedding{Weight: NewParameter("weight", init.Normal(1, count, width))}
-}
-
-// Forward implements [Module].
-func (e *Embedding) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
-	return p.Gather(e.Weight.Value(p), x, 0)
-}
-
 // Flatten merges all axes after the first.
 type Flatten struct{}
 

@@ -94,25 +94,48 @@ func TestBadInputIsAnError(t *testing.T) {
 	p := nn.Training(c, nil)
 	column, vector := parallel.Shard(c, init.Fill(1, 3, 1)), parallel.Shard(c, init.Fill(1, 3))
 	labels := parallel.Shard(c, eager.FromSlice([]int32{0, 0, 5}))
+	sequences, images := parallel.Shard(c, init.Fill(1, 3, 2, 1)), parallel.Shard(c, init.Fill(1, 3, 2, 2, 1))
+	run := func(lengths *eager.Tensor, first nn.State) *eager.Tensor {
+		outputs, _ := nn.NewLSTM(init, 1, 2, nn.RecurrentOptions{}).Run(p, sequences, lengths, first)
+		return outputs
+	}
 	for _, loss := range []nn.Loss{nn.MeanSquaredError, nn.MeanAbsoluteError, nn.BinaryCrossEntropy, nn.Huber(1)} {
 		expect.Error(t, loss(p, column, vector).Err(), "reshape one")
 		expect.Error(t, loss(p, nil, vector).Err(), "nil")
 	}
 	for want, x := range map[string]*eager.Tensor{
-		"need the rank":        p.WeightedMean(column, vector),
-		"2 weights for 1":      nn.CrossEntropyWith(nn.CrossEntropyOptions{Weights: []float64{1, 2}})(p, column, labels),
-		"label 5":              nn.CrossEntropyWith(nn.CrossEntropyOptions{Weights: []float64{1}})(p, column, labels),
-		"smoothing":            nn.CrossEntropyWith(nn.CrossEntropyOptions{Smoothing: 2})(p, column, labels),
-		"needs Pass.Random":    nn.Dropout{Rate: 0.5}.Forward(p, column),
-		"dropout rate":         nn.Dropout{Rate: math.NaN()}.Forward(p, column),
-		"a parameter is nil":   new(nn.Linear).Forward(p, column),
-		"module 0":             nn.Sequential{nil}.Forward(p, column),
-		"BatchNorm with [2]":   nn.NewBatchNorm(init, 2).Forward(p, column),
-		"4 heads":              nn.NewMultiheadAttention(init, 6, 4).Forward(p, column),
-		"[batch, time, width]": nn.NewMultiheadAttention(init, 6, 2).Attend(p, column, column, nil),
-		"2 groups":             nn.NewConv2D(init, 3, 4, [2]int{1, 1}, eager.ConvOptions{Groups: 2}).Forward(p, column),
-		`variable "weight"`:    nn.NewLinear(init, -2, 3).Forward(p, column),
-		"initializer is nil":   nn.NewRMSNorm(nil, 1).Forward(p, column),
+		"need the rank":               p.WeightedMean(column, vector),
+		"2 weights for 1":             nn.CrossEntropyWith(nn.CrossEntropyOptions{Weights: []float64{1, 2}})(p, column, labels),
+		"label 5":                     nn.CrossEntropyWith(nn.CrossEntropyOptions{Weights: []float64{1}})(p, column, labels),
+		"smoothing":                   nn.CrossEntropyWith(nn.CrossEntropyOptions{Smoothing: 2})(p, column, labels),
+		"needs Pass.Random":           nn.Dropout{Rate: 0.5}.Forward(p, column),
+		"dropout rate":                nn.Dropout{Rate: math.NaN()}.Forward(p, column),
+		"a parameter is nil":          new(nn.Linear).Forward(p, column),
+		"module 0":                    nn.Sequential{nil}.Forward(p, column),
+		"BatchNorm with [2]":          nn.NewBatchNorm(init, 2).Forward(p, column),
+		"4 heads":                     nn.NewMultiheadAttention(init, 6, 4).Forward(p, column),
+		"[batch, time, width]":        nn.NewMultiheadAttention(init, 6, 2).Attend(p, column, column, nil),
+		"2 groups":                    nn.NewConv2D(init, 3, 4, [2]int{1, 1}, eager.ConvOptions{Groups: 2}).Forward(p, column),
+		`variable "weight"`:           nn.NewLinear(init, -2, 3).Forward(p, column),
+		"3 groups do not divide 4":    nn.NewGroupNorm(init, 3, 4).Forward(p, column),
+		"GroupNorm with [4]":          nn.NewGroupNorm(init, 2, 4).Forward(p, column),
+		"Conv1D takes":                nn.NewConv1D(init, 1, 1, 1, nn.Conv1DOptions{}).Forward(p, column),
+		"output padding [0 1]":        (&nn.ConvTranspose2D{Weight: nn.NewParameter("w", init.Fill(1, 1, 1, 1, 1)), OutputPadding: [2]int{0, 1}}).Forward(p, images),
+		"leaves no pixel":             nn.NewConvTranspose2D(init, 1, 1, [2]int{1, 1}, eager.ConvOptions{Padding: [2]int{1, 1}}).Forward(p, images),
+		"either a Scale":              nn.Upsample{}.Forward(p, images),
+		"Upsample takes images":       nn.Upsample{Scale: 2}.Forward(p, column),
+		"needs Bilinear":              nn.Upsample{Scale: 2, AlignCorners: true}.Forward(p, images),
+		"gives sides from 1":          nn.AdaptiveMaxPool2D{}.Forward(p, images),
+		"even depth":                  nn.Rotary{}.Forward(p, column),
+		"3 key heads must divide":     nn.NewGroupedQueryAttention(init, 8, 4, 3).Forward(p, sequences),
+		"EmbeddingBag takes integers": nn.NewEmbeddingBag(init, 9, 2, eager.ReduceSum).Forward(p, labels),
+		"only in the mode ReduceSum":  nn.NewEmbeddingBag(init, 9, 2, eager.ReduceMax).Weighted(p, labels, column),
+		"positive width":              nn.NewLSTM(init, 1, 0, nn.RecurrentOptions{}).Forward(p, sequences),
+		"takes [batch, time, inputs]": nn.NewGRU(init, 1, 2, nn.RecurrentOptions{}).Forward(p, column),
+		"the length 5":                run(labels, nn.State{}),
+		"lengths are integers":        run(vector, nn.State{}),
+		"state is [1, batch, width]":  run(nil, nn.State{H: column}),
+		"initializer is nil":          nn.NewRMSNorm(nil, 1).Forward(p, column),
 	} {
 		expect.Error(t, x.Err(), want)
 	}

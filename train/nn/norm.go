@@ -22,10 +22,7 @@ func NewLayerNorm(init *Initializer, width int) *LayerNorm {
 // Forward implements [Module].
 func (l *LayerNorm) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	gain := l.Weight.Value(p)
-	if l.Bias == nil {
-		return p.LayerNorm(x, gain, p.ZerosLike(gain), l.Eps)
-	}
-	return p.LayerNorm(x, gain, l.Bias.Value(p), l.Eps)
+	return p.LayerNorm(x, gain, biasOrZeros(p, l.Bias, gain), l.Eps)
 }
 
 // RMSNorm divides the last axis by its root mean square, then scales it.
@@ -81,46 +78,97 @@ func (l *BatchNorm) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	if len(shape) < 2 || gain.Rank() != 1 || shape[len(shape)-1] != gain.Shape()[0] {
 		return misshapen("BatchNorm with %v channels needs them on the last of two or more axes, and was given %v", gain.Shape(), shape)
 	}
-	var centred, variance *eager.Tensor
+	mean, variance := p.Read(l.RunningMean), p.Read(l.RunningVar)
 	if p.Training {
-		centred, variance = l.measure(p, x)
-	} else {
-		centred, variance = p.Sub(x, p.Read(l.RunningMean)), p.Read(l.RunningVar)
+		mean, variance = batchMoments(p, x)
+		if err := l.track(p, x, mean, variance); err != nil {
+			return eager.Fail(err)
+		}
 	}
-	return addBias(p, p.Mul(centred, p.Mul(gain, p.Rsqrt(p.AddScalar(variance, l.Eps)))), l.Bias)
+	return p.Normalize(x, mean, p.Mul(gain, p.Rsqrt(p.AddScalar(variance, l.Eps))), biasOrZeros(p, l.Bias, gain), 0, x.Rank()-1)
 }
 
-// measure takes the batch's statistics, and folds them into the running ones. It
-// centres before squaring, since a large mean would swamp the variance otherwise.
-func (l *BatchNorm) measure(p *Pass, x *eager.Tensor) (centred, variance *eager.Tensor) {
-	axes := make([]int, x.Rank()-1)
-	for i := range axes {
-		axes[i] = i
+// batchMoments returns each channel's mean and variance. Where every device has a batch
+// of its own, it merges theirs.
+func batchMoments(p *Pass, x *eager.Tensor) (mean, variance *eager.Tensor) {
+	mean, variance, count := p.Moments(x, 0, x.Rank()-1)
+	if !mean.IsParallel() {
+		return mean, variance
 	}
-	one := constant(x, 1)
-	count := p.Div(parallel.Count(p.Context, p.StopGradient(x)), constant(x, float64(x.Shape()[len(axes)])))
+	share := p.Div(count, p.Maximum(valuesPerChannel(p, x), constant(x, 1)))
 	average := func(t *eager.Tensor) *eager.Tensor {
-		return p.Div(parallel.AllReduce(p.Context, p.Sum(t, axes...), collective.Sum), p.Maximum(count, one))
+		return parallel.AllReduce(p.Context, p.Mul(share, t), collective.Sum)
 	}
-	mean := average(x)
-	centred = p.Sub(x, mean)
-	variance = average(p.Square(centred))
+	overall := average(mean)
+	return overall, average(p.Add(variance, p.Square(p.Sub(mean, overall))))
+}
 
+func valuesPerChannel(p *Pass, x *eager.Tensor) *eager.Tensor {
+	return p.Div(parallel.Count(p.Context, p.StopGradient(x)), constant(x, float64(x.Shape()[x.Rank()-1])))
+}
+
+// track folds a batch's statistics into the running ones.
+func (l *BatchNorm) track(p *Pass, x, mean, variance *eager.Tensor) error {
+	one, count := constant(x, 1), valuesPerChannel(p, x)
 	momentum := p.Where(p.Greater(count, one), constant(x, l.Momentum), constant(x, 0))
-	track := func(running *eager.Variable, batch *eager.Tensor) error {
+	follow := func(running *eager.Variable, batch *eager.Tensor) error {
 		old := p.Read(running)
-		return p.Assign(running, p.Add(old, p.Mul(momentum, p.Sub(p.StopGradient(batch), old))))
+		return p.Assign(running, p.Add(old, p.Mul(momentum, p.Sub(batch, old))))
 	}
-	unbiased := p.Mul(variance, p.Div(count, p.Maximum(p.Sub(count, one), one)))
-	err := unbiased.Err()
-	if err == nil {
-		err = cmp.Or(track(l.RunningMean, mean), track(l.RunningVar, unbiased),
-			p.Assign(l.NumBatchesTracked, p.Add(p.Read(l.NumBatchesTracked), eager.Scalar[int64](1))))
+	unbiased := p.Mul(p.StopGradient(variance), p.Div(count, p.Maximum(p.Sub(count, one), one)))
+	if err := unbiased.Err(); err != nil {
+		return err
 	}
-	if err != nil {
-		return eager.Fail(err), eager.Fail(err)
+	return cmp.Or(follow(l.RunningMean, p.StopGradient(mean)), follow(l.RunningVar, unbiased),
+		p.Assign(l.NumBatchesTracked, p.Add(p.Read(l.NumBatchesTracked), eager.Scalar[int64](1))))
+}
+
+// GroupNorm normalizes each row of a batch [batch, ..., channels] by itself, in groups of
+// neighbouring channels. With a group for each channel it is instance normalization.
+type GroupNorm struct {
+	Weight, Bias *Parameter // [channels]; Bias may be nil
+	Groups       int
+	Eps          float64
+}
+
+// NewGroupNorm returns a layer with Eps 1e-5. The groups divide the channels.
+func NewGroupNorm(init *Initializer, groups, channels int) *GroupNorm {
+	weight := init.Fill(1, channels)
+	if groups < 1 || channels%groups != 0 {
+		weight = misshapen("GroupNorm: %d groups do not divide %d channels", groups, channels)
 	}
-	return centred, variance
+	return &GroupNorm{Weight: NewParameter("weight", weight), Bias: NewParameter("bias", init.Fill(0, channels)), Groups: groups, Eps: 1e-5}
+}
+
+// Forward implements [Module].
+func (l *GroupNorm) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+	gain := l.Weight.Value(p)
+	if err := firstError(x, gain); err != nil {
+		return eager.Fail(err)
+	}
+	shape, last := x.Shape(), x.Rank()-1
+	if last < 1 || gain.Rank() != 1 || shape[last] != gain.Shape()[0] || l.Groups < 1 || shape[last]%l.Groups != 0 {
+		return misshapen("GroupNorm with %v channels in %d groups needs them on the last of two or more axes, and was given %v", gain.Shape(), l.Groups, shape)
+	}
+	if last == 1 {
+		return p.Squeeze(l.Forward(p, p.ExpandDims(x, 1)), 1)
+	}
+	// The channels' statistics take the one pass over x, and those of a group follow from them.
+	mean, variance, _ := p.Moments(x, 1, last)
+	ofGroup := func(t *eager.Tensor) *eager.Tensor {
+		t = p.Reshape(t, -1, l.Groups, shape[last]/l.Groups)
+		return p.Flatten(p.BroadcastLike(p.Reduce(t, eager.ReduceMean, true, 2), t), 1)
+	}
+	centre := ofGroup(mean)
+	scale := p.Mul(gain, p.Rsqrt(p.AddScalar(ofGroup(p.Add(variance, p.Square(p.Sub(mean, centre)))), l.Eps)))
+	return p.Normalize(x, centre, scale, p.BroadcastLike(biasOrZeros(p, l.Bias, gain), centre), 1, last)
+}
+
+func biasOrZeros(p *Pass, bias *Parameter, gain *eager.Tensor) *eager.Tensor {
+	if bias == nil {
+		return p.ZerosLike(gain)
+	}
+	return bias.Value(p)
 }
 
 func firstError(tensors ...*eager.Tensor) error {

@@ -3,6 +3,7 @@ package nn_test
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"os"
 	"strings"
 	"testing"
@@ -48,7 +49,7 @@ func (r reference) under(prefix string) reference {
 
 // custom is a layer, if any, with a forward pass of the test's.
 type custom struct {
-	*nn.MultiheadAttention
+	nn.Module
 	forward func(p *nn.Pass, x *eager.Tensor) *eager.Tensor
 }
 
@@ -93,12 +94,78 @@ func (r reference) modules() map[string]nn.Module {
 	}
 }
 
+func (r reference) moreModules() map[string]nn.Module {
+	init := nn.NewInitializer(1)
+	init.DType = eager.Float64
+	transposed := nn.NewConvTranspose2D(init, 4, 6, [2]int{3, 2}, eager.ConvOptions{Stride: [2]int{2, 1}, Padding: [2]int{1, 0}, Dilation: [2]int{1, 2}, Groups: 2})
+	transposed.OutputPadding = [2]int{1, 1}
+	grouped := nn.NewGroupedQueryAttention(init, 8, 4, 2)
+	grouped.Causal, grouped.Rotary = true, &nn.Rotary{}
+	both, stacked := nn.RecurrentOptions{Bidirectional: true}, nn.RecurrentOptions{Layers: 2, Bidirectional: true}
+	lstm, gru, weighted := nn.NewLSTM(init, 2, 3, both), nn.NewGRU(init, 2, 3, both), nn.NewEmbeddingBag(init, 6, 3, eager.ReduceSum)
+	for _, weights := range []nn.RecurrentWeights{lstm.RecurrentWeights, gru.RecurrentWeights} {
+		maps.DeleteFunc(weights, func(name string, _ *nn.Parameter) bool { return strings.HasPrefix(name, "bias") })
+	}
+	modules := map[string]nn.Module{
+		"transposed":       transposed,
+		"groupnorm":        nn.NewGroupNorm(init, 2, 4),
+		"groupnorm-rows":   nn.NewGroupNorm(init, 2, 6),
+		"batchnorm-rows":   nn.NewBatchNorm(init, 3),
+		"nearest":          nn.Upsample{Scale: 2},
+		"nearest-to-size":  nn.Upsample{Size: [2]int{7, 3}},
+		"bilinear":         nn.Upsample{Size: [2]int{7, 3}, Bilinear: true},
+		"aligned":          nn.Upsample{Size: [2]int{1, 7}, Bilinear: true, AlignCorners: true},
+		"adaptive-mean":    nn.AdaptiveAvgPool2D{Size: [2]int{3, 2}},
+		"adaptive-mean-up": nn.AdaptiveAvgPool2D{Size: [2]int{2, 6}},
+		"global-mean":      nn.AdaptiveAvgPool2D{Size: [2]int{1, 1}},
+		"adaptive-max":     nn.AdaptiveMaxPool2D{Size: [2]int{3, 3}},
+		"conv1d":           nn.NewConv1D(init, 4, 6, 3, nn.Conv1DOptions{Stride: 2, Padding: 1, Dilation: 2, Groups: 2}),
+		"lstm":             lstm,
+		"gru":              gru,
+		"lstm-stacked":     r.withState(nn.NewLSTM(init, 2, 2, stacked)),
+		"gru-stacked":      r.withState(nn.NewGRU(init, 2, 2, stacked)),
+		"rotary":           nn.Rotary{},
+		"interleaved":      nn.Rotary{Base: 50, Interleaved: true},
+		"grouped-queries":  grouped,
+		"weighted-bag": custom{weighted, func(p *nn.Pass, ids *eager.Tensor) *eager.Tensor {
+			return weighted.Weighted(p, ids, parallel.Shard(p.Context, r["bag-weights"]))
+		}},
+	}
+	for name, mode := range map[string]eager.Reduction{"sum": eager.ReduceSum, "mean": eager.ReduceMean, "max": eager.ReduceMax} {
+		padded := nn.NewEmbeddingBag(init, 6, 3, mode)
+		padded.Padding = []int{0}
+		modules["bag-"+name], modules["padded-bag-"+name] = nn.NewEmbeddingBag(init, 6, 3, mode), padded
+	}
+	return modules
+}
+
+type recurrentLayer interface {
+	nn.Module
+	Run(p *nn.Pass, x, lengths *eager.Tensor, first nn.State) (*eager.Tensor, nn.State)
+}
+
+// withState is with_state of make_layers.py.
+func (r reference) withState(layer recurrentLayer) nn.Module {
+	return custom{layer, func(p *nn.Pass, x *eager.Tensor) *eager.Tensor {
+		h := p.Squeeze(p.Slice(x, 1, 0, 1), 1)
+		h = p.Stack(0, h, p.Neg(h), p.Scale(h, 0.5), p.Scale(h, 2))
+		outputs, last := layer.Run(p, x, parallel.Shard(p.Context, r["lengths"]), nn.State{H: h, Cell: p.Cos(h)})
+		parts := []*eager.Tensor{p.Flatten(outputs, 1), p.Flatten(p.Transpose(last.H, 1, 0, 2), 1)}
+		if last.Cell != nil {
+			parts = append(parts, p.Flatten(p.Transpose(last.Cell, 1, 0, 2), 1))
+		}
+		return p.Concat(1, parts...)
+	}}
+}
+
 func TestLayersAndLossesMatchPyTorch(t *testing.T) {
 	all := readReference()
 	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		for _, devices := range []int{1, 2, 7} { // 5 rows leave two of 7 empty
 			c := newContext(t, devices)
-			for name, module := range all.modules() {
+			modules := all.modules()
+			maps.Copy(modules, all.moreModules())
+			for name, module := range modules {
 				t.Run(fmt.Sprintf("%s on %d", name, devices), func(t *testing.T) { compare(t, c, eagerly, module, all.under(name+"/")) })
 			}
 		}

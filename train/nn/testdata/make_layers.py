@@ -74,9 +74,79 @@ def losses() -> None:
         case(name, nn.Identity(), torch.randn(5, 3), loss)
 
 
+def spatial() -> None:
+    layers = {
+        "transposed": nn.ConvTranspose2d(4, 6, (3, 2), (2, 1), (1, 0), (1, 1), 2, dilation=(1, 2)),
+        "groupnorm": nn.GroupNorm(2, 4),
+        "nearest": nn.Upsample(scale_factor=2),
+        "nearest-to-size": nn.Upsample((7, 3)),
+        "bilinear": nn.Upsample((7, 3), mode="bilinear"),
+        "aligned": nn.Upsample((1, 7), mode="bilinear", align_corners=True),
+        "adaptive-mean": nn.AdaptiveAvgPool2d((3, 2)),
+        "adaptive-mean-up": nn.AdaptiveAvgPool2d((2, 6)),
+        "global-mean": nn.AdaptiveAvgPool2d(1),
+        "adaptive-max": nn.AdaptiveMaxPool2d((3, 3)),
+    }
+    for name, layer in layers.items():
+        case(name, layer, torch.randn(3, 5, 4, 4), channels_last)
+    case("groupnorm-rows", nn.GroupNorm(2, 6), torch.randn(5, 6))
+    case("batchnorm-rows", nn.BatchNorm1d(3), torch.randn(5, 3))
+    case("conv1d", nn.Conv1d(4, 6, 3, 2, 1, 2, 2), torch.randn(5, 7, 4), lambda layer, x: layer(x.mT).mT)
+
+
+def recurrent() -> None:
+    lengths = torch.tensor([4, 1, 3, 4, 2])
+    keep("", {"lengths": lengths})
+
+    def with_state(layer: nn.RNNBase, x: Tensor) -> Tensor:
+        """Starts from a state that is made of x, and puts the last state beside the outputs."""
+        h = torch.stack([x[:, 0] * scale for scale in (1, -1, 0.5, 2)])
+        packed = nn.utils.rnn.pack_padded_sequence(x, lengths, batch_first=True, enforce_sorted=False)
+        outputs, last = layer(packed, (h, h.cos()) if isinstance(layer, nn.LSTM) else h)
+        outputs, _ = nn.utils.rnn.pad_packed_sequence(outputs, batch_first=True)
+        states = last if isinstance(last, tuple) else (last,)
+        return torch.cat([outputs.flatten(1), *(s.transpose(0, 1).flatten(1) for s in states)], 1)
+
+    for name, kind in {"lstm": nn.LSTM, "gru": nn.GRU}.items():
+        plain = kind(2, 3, bias=False, batch_first=True, bidirectional=True)
+        case(name, plain, torch.randn(5, 4, 2), lambda layer, x: layer(x)[0])
+        case(f"{name}-stacked", kind(2, 2, 2, batch_first=True, bidirectional=True), torch.randn(5, 4, 2), with_state)
+
+
+def turn(x: Tensor, interleaved: bool, base: float) -> Tensor:
+    """Rotary positions, as products of complex numbers."""
+    time, depth = x.shape[-2:]
+    angles = torch.outer(torch.arange(float(time)), base ** (-torch.arange(0, depth, 2) / depth))
+    pairs = torch.complex(x[..., 0::2], x[..., 1::2]) if interleaved else torch.complex(*x.chunk(2, -1))
+    turned = pairs * torch.exp(1j * angles)
+    return torch.view_as_real(turned).flatten(-2) if interleaved else torch.cat((turned.real, turned.imag), -1)
+
+
+def grouped_queries(layer: nn.ModuleDict, x: Tensor) -> Tensor:
+    q, k, v = (layer[f"{name}_proj"](x).unflatten(2, (-1, 2)).transpose(1, 2) for name in "qkv")
+    heads = F.scaled_dot_product_attention(turn(q, False, 1e4), turn(k, False, 1e4), v, is_causal=True, enable_gqa=True)
+    return layer["o_proj"](heads.transpose(1, 2).flatten(2))
+
+
+def tokens() -> None:
+    case("rotary", nn.Identity(), torch.randn(3, 2, 4, 6), lambda _, x: turn(x, False, 1e4))
+    case("interleaved", nn.Identity(), torch.randn(3, 4, 6), lambda _, x: turn(x, True, 50))
+    projections = {f"{name}_proj": nn.Linear(8, 4 if name in "kv" else 8, bias=False) for name in "qkvo"}
+    case("grouped-queries", nn.ModuleDict(projections), torch.randn(5, 3, 8), grouped_queries)
+    bags, weights = torch.tensor([[1, 4, 0], [0, 0, 0], [2, 2, 5], [0, 3, 0], [5, 1, 4]]), torch.randn(5, 3)
+    keep("", {"bag-weights": weights})
+    for mode in ("sum", "mean", "max"):
+        case(f"bag-{mode}", nn.EmbeddingBag(6, 3, mode=mode), bags)
+        case(f"padded-bag-{mode}", nn.EmbeddingBag(6, 3, mode=mode, padding_idx=0), bags)
+    case("weighted-bag", nn.EmbeddingBag(6, 3, mode="sum"), bags, lambda layer, x: layer(x, None, weights))
+
+
 if __name__ == "__main__":
     torch.set_default_dtype(torch.float64)
     torch.manual_seed(1)
     layers()
     losses()
+    spatial()
+    recurrent()
+    tokens()
     save_file(tensors, Path(__file__).parent / "layers.safetensors")
