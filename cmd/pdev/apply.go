@@ -31,7 +31,7 @@ func applyCommand(a *app, cmd *cobra.Command, purpose data.Purpose, run func(con
 	p := &application{data: data.Options{Purpose: purpose}}
 	pathFlag(cmd, &p.path, "data", "the rows, in any format that pdev train reads")
 	cmd.Flags().BoolVar(&p.digits, "digits", false, "use the embedded digits' test split in place of --data")
-	decimalFlag(cmd, &p.data.Decimal)
+	spellingFlags(cmd, &p.data)
 	countFlag(cmd, &p.batch, "batch", 1, manyTimes, "rows at a time (default: 256; for gpt 16)")
 	devicesFlag(cmd, &p.device.Devices)
 	cmd.Args = arguments("MODEL")

@@ -56,6 +56,8 @@ type training struct {
 	trainOptions
 	stop *stopper
 
+	hasInit    bool // the first task has --init
+	earlier    earlierRun
 	bundle     *data.Bundle
 	network    nn.Module
 	parameters int

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"path/filepath"
 	"strconv"
@@ -33,25 +34,25 @@ type trainOptions struct {
 
 	init, outPath, checkpoint, plot, trace string
 	logEvery                               int
+
+	given func(flag string) bool // on the command line
 }
 
 func (o *trainOptions) addFlags(cmd *cobra.Command) {
 	o.optimizer, o.schedule, o.sgd.Rate = "adam", "constant", 0.001
 	flags := cmd.Flags()
-	flags.SortFlags = false
+	flags.SortFlags, o.given = false, flags.Changed
 
-	pathFlag(cmd, &o.dataPath, "data", "a CSV or TSV table, an npz, a folder of IDX or npy files, or a text (default: the embedded digits)")
+	pathFlag(cmd, &o.dataPath, "data", "a table (CSV, TSV, JSON Lines, Parquet), an npz, a folder of IDX or npy files, or a text (default: the embedded digits)")
 	flags.StringVar(&o.data.Label, "label", "", "the `NAME` of a table's target column (default: the last)")
-	choiceFlag(cmd, (*string)(&o.data.Task), "task", "what to predict (default: classification for whole numbers and text)", string(data.Classification), string(data.Regression))
-	flags.StringSliceVar(&o.data.Ignore, "ignore", nil, "`NAMES` of columns to leave out, separated by commas")
-	flags.StringSliceVar(&o.data.Categorical, "categorical", nil, "`NAMES` of columns to read as categories, even if they hold numbers, and with letter case kept")
-	decimalFlag(cmd, &o.data.Decimal)
+	choiceFlag(cmd, (*string)(&o.data.Task), "task", "what to predict (default: classification for text and for a few whole numbers)", string(data.Classification), string(data.Regression))
+	o.addColumnFlags(cmd)
 
-	choiceFlag(cmd, &o.model.Kind, "model", "the architecture (default mlp)", models.Kinds()...)
+	choiceFlag(cmd, &o.model.Kind, "model", "the architecture (default: mlp; for a table tabular)", models.Kinds()...)
 	flags.Var(&checkedFlag{"N,N", "", o.parseHidden}, "hidden", "widths of the hidden layers, or none (default: 512,256; for cnn 128)")
 	pathFlag(cmd, &o.init, "init", "start from these weights, written by pdev or PyTorch")
 
-	countFlag(cmd, &o.fit.Epochs, "epochs", 1, manyTimes, "passes over the data in all (default: by the data's size)")
+	countFlag(cmd, &o.fit.Epochs, "epochs", 1, manyTimes, "passes over the data in all (default: by the data's size; a table's run stops early)")
 	countFlag(cmd, &o.fit.Steps, "steps", 1, manyTimes, "steps in all, over as many epochs as they need")
 	countFlag(cmd, &o.fit.Batch, "batch", 1, manyTimes, "rows per step, over all devices and machines (default: by the data's size)")
 	countFlag(cmd, &o.trainer.Accumulate, "accumulate", 1, manyTimes, "run each batch as N smaller ones, in less memory")
@@ -80,7 +81,7 @@ func (o *trainOptions) addFlags(cmd *cobra.Command) {
 	countFlag(cmd, &o.logEvery, "log-every", 0, manyTimes, "print every Nth step's loss (default: 1 with --json, else none)")
 	pathFlag(cmd, &o.plot, "plot", "draw the curves, as .png or .svg")
 	pathFlag(cmd, &o.trace, "trace", "write a timeline of each device's ops, for Perfetto")
-	for _, name := range []string{"label", "ignore", "categorical", "hidden"} {
+	for _, name := range []string{"label", "hidden"} {
 		completeWith(cmd, name)
 	}
 }
@@ -112,10 +113,10 @@ func (o *trainOptions) check() error {
 		advice string
 	}{
 		{o.dataPath == "" && gpt, "--model gpt needs a text to learn: give --data"},
-		{o.dataPath == "" && (o.namesColumns() || o.data.Decimal != "" || o.data.Task == data.Regression),
-			"--label, --task, --ignore, --categorical and --decimal say how to read a file: give --data"},
+		{o.dataPath == "" && (o.namesColumns() || o.data.Decimal+o.data.DateOrder != "" || o.data.Task == data.Regression),
+			"--label, --task, --decimal and the flags about columns say how to read a file: give --data"},
 		{gpt && o.model.Hidden != nil, "--model gpt has no hidden layers to size: leave out --hidden"},
-		{gpt && (o.namesColumns() || o.data.Task != ""), "--model gpt predicts the next byte: leave out --label, --task, --ignore and --categorical"},
+		{gpt && (o.namesColumns() || o.data.Task != ""), "--model gpt predicts the next byte: leave out --label, --task and the flags about columns"},
 		{o.optimizer != "sgd" && (o.sgd.Momentum > 0 || o.sgd.Nesterov), "--momentum and --nesterov need --optimizer sgd"},
 		{o.sgd.Nesterov && o.sgd.Momentum == 0, "--nesterov needs a --momentum, such as 0.9"},
 		{(o.schedule == "step") != (o.decayEvery > 0), "--schedule step and --decay-every need each other"},
@@ -131,7 +132,7 @@ func (o *trainOptions) check() error {
 }
 
 func (o *trainOptions) namesColumns() bool {
-	return o.data.Label != "" || len(o.data.Ignore)+len(o.data.Categorical) > 0
+	return o.data.Label != "" || o.listedColumns() > 0
 }
 
 func (o *trainOptions) algorithm() optim.Algorithm {
@@ -155,21 +156,25 @@ func (o *trainOptions) rateSchedule() optim.Schedule {
 func (o *trainOptions) sizeRun(rows int) {
 	// Adam at 0.001 needs some hundreds of steps however few the rows, so small
 	// data gets small batches and more epochs.
-	const leastSteps, stepsPerEpoch, mostEpochs = 600, 16, 100
-	batch, leastEpochs := 16, 10
+	const leastSteps, mostEpochs = 600, 100
+	leastEpochs := 10
 	if o.model.Kind == models.GPT {
 		leastEpochs = 5
 	}
-	for batch < largestBatch(o.model.Kind) && 2*batch*stepsPerEpoch <= rows {
-		batch *= 2
-	}
-	if o.fit.Batch == 0 {
-		o.fit.Batch = batch
-	}
+	o.fit.Batch = cmp.Or(o.fit.Batch, o.defaultBatch(rows))
 	if o.fit.Epochs == 0 && o.fit.Steps == 0 {
 		steps := (max(rows, 1)-1)/o.fit.Batch + 1
 		o.fit.Epochs = min(max((leastSteps-1)/steps+1, leastEpochs), mostEpochs)
 	}
+}
+
+func (o *trainOptions) defaultBatch(rows int) int {
+	const stepsPerEpoch = 16
+	batch := 16
+	for batch < largestBatch(o.model.Kind) && 2*batch*stepsPerEpoch <= rows {
+		batch *= 2
+	}
+	return batch
 }
 
 // largestBatch is the default batch for ample data. A gpt's row is 128 predictions.

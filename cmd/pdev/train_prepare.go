@@ -13,7 +13,10 @@ import (
 // Only the first task reads --init: the trainer gives the others its weights.
 func (t *training) prepare() error {
 	var weights *checkpoint.File
-	var about checkpoint.About
+	var found struct { // by the first task
+		Init    *checkpoint.About
+		Earlier earlierRun
+	}
 	var err error
 	if t.first() {
 		if err := t.checkOutputs(); err != nil {
@@ -23,14 +26,17 @@ func (t *training) prepare() error {
 			if weights, err = checkpoint.Open(checkpoint.Path(t.init)); err != nil {
 				return fmt.Errorf("--init: %w", advise(err))
 			}
-			about = weights.About
+			found.Init = &weights.About
 		}
+		found.Earlier = readEarlierRun(t.checkpoint)
 	}
-	abouts, err := gather(t.app, about)
+	all, err := gather(t.app, found)
 	if err != nil {
 		return err
 	}
-	t.inherit(abouts[0])
+	if t.earlier, t.hasInit = all[0].Earlier, all[0].Init != nil; t.hasInit {
+		t.inherit(*all[0].Init)
+	}
 	if err := t.loadData(); err != nil {
 		return err
 	}
@@ -52,23 +58,25 @@ func (t *training) inherit(about checkpoint.About) {
 		}
 		t.model = was
 	}
-	t.model.Kind = cmp.Or(t.model.Kind, models.MLP)
 	if about.Encoding != nil && about.Encoding.Table != nil {
 		t.data.Encoding = about.Encoding
-		if len(t.data.Ignore)+len(t.data.Categorical) > 0 {
-			t.log.Warn("the model of --init settles the columns, so --ignore and --categorical change nothing")
+		if t.listedColumns() > 0 {
+			t.log.Warn("the model of --init settles the columns, so the flags that list columns change nothing")
 		}
 	}
 }
 
 func (t *training) loadData() (err error) {
 	t.data.Seed, t.data.Tokens = t.trainer.Seed, t.model.Kind == models.GPT
+	t.data.Features = t.wantsFeatures()
 	if t.bundle, err = openData(t.app, t.dataPath, t.data); err != nil {
 		if e := t.data.Encoding; e != nil {
 			return fmt.Errorf("%w (the model of --init settles the columns, and its label is %q)", err, e.Table.Label.Name)
 		}
 		return err
 	}
+	t.model.Kind = cmp.Or(t.model.Kind, t.defaultKind())
+	t.tuneTable()
 	if t.validation > 0 {
 		if t.bundle.Train, t.fit.Validation, err = data.Split(t.bundle.Train, t.validation, t.trainer.Seed); err != nil {
 			return fmt.Errorf("--validation: %w", err)
@@ -80,7 +88,7 @@ func (t *training) loadData() (err error) {
 
 // build makes the model, unless there is no room to train it.
 func (t *training) build() error {
-	t.model.Input, t.model.Outputs = t.bundle.Encoding.Shape, t.bundle.Encoding.Outputs
+	t.model = t.model.For(t.bundle.Encoding)
 	weights, err := t.model.Weights()
 	if err != nil {
 		return fmt.Errorf("%w (--model, --hidden)", err)

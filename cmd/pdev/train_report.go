@@ -56,6 +56,9 @@ func (r *trainingReport) start(e train.StartEvent) error {
 	r.bar = terminal.NewProgress(r.screen, e.Step, e.Steps)
 
 	r.log.Info("data: " + r.describeData())
+	for _, line := range r.bundle.Columns {
+		r.log.Info(line)
+	}
 	where := terminal.Plural(r.dev.Len(), "device")
 	if r.dev.Tasks() > 1 {
 		where += " of " + terminal.Plural(r.dev.Tasks(), "task")

@@ -145,7 +145,7 @@ func (o *Options) settle() error {
 	case !validDateOrder(o.DateOrder):
 		return fmt.Errorf(`the date order is "dmy" or "mdy", not %q`, o.DateOrder)
 	case !o.Features && o.Encoding == nil && (len(o.Numeric)+len(o.Dates)+len(o.Text) > 0 || o.DateOrder != ""):
-		return errors.New("the numeric, dates, text and date order options need the Features option")
+		return errors.New("the numeric, dates, text and date order options are only for columns that are encoded as features; leave them out")
 	case o.Purpose < Training || o.Purpose > Predicting:
 		return fmt.Errorf("unknown purpose %d", o.Purpose)
 	case o.Purpose != Training && o.Encoding == nil:

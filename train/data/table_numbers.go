@@ -68,10 +68,10 @@ func sortedSample(cells []float64, rows []int, present float64) []float64 {
 func (c *Column) fitRange(m moments, rows int) {
 	c.Mean, c.Missing = m.mean, int(m.n) < rows
 	// The scale keeps a training row's input within ±8, however rare its value. Another
-	// row's may lie as far beyond the training rows' as those reach themselves.
+	// row's may lie beyond theirs by three times their reach, which a long tail needs.
 	reach := m.most - m.least
 	if c.Scale = max(m.deviation, reach/8); c.Scale > 0 {
-		c.Low, c.High = m.least-reach, m.most+reach
+		c.Low, c.High = m.least-float64(3*reach), m.most+float64(3*reach)
 	} else {
 		c.Scale, c.Low, c.High = 1, c.Mean, c.Mean
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/internal/format"
 	"github.com/pdev/pdev/internal/message"
+	"github.com/pdev/pdev/train/data"
 	"github.com/pdev/pdev/train/nn"
 )
 
@@ -18,6 +19,8 @@ const (
 	MLP = "mlp"
 	CNN = "cnn"
 	GPT = "gpt"
+	// Tabular is a linear model with an MLP beside it, made for tables of any size.
+	Tabular = "tabular"
 )
 
 // kinds has a line for each kind of model, whose functions are in a file of its own.
@@ -25,6 +28,7 @@ var kinds = []kind{
 	{MLP, completeMLP, designMLP},
 	{CNN, completeCNN, designCNN},
 	{GPT, completeGPT, designGPT},
+	{Tabular, completeTabular, designTabular},
 }
 
 type kind struct {
@@ -58,9 +62,11 @@ type Description struct {
 	Input []int `json:"input"`
 	// Outputs counts the classes, the regression targets or the tokens.
 	Outputs int `json:"outputs"`
-	// Hidden has the widths of the hidden linear layers of an MLP (512, 256) or a
-	// CNN (128). Nil means those, and an empty list none.
+	// Hidden has the widths of the hidden linear layers of an MLP (512, 256), a CNN
+	// (128) or a Tabular model (128, 128). Nil means those, and an empty list none.
 	Hidden []int `json:"hidden"`
+	// Lookups describes the ids at the end of a table's row, for an MLP or a Tabular model.
+	Lookups []data.Lookup `json:"lookups,omitempty"`
 	// Channels has the width of each of a CNN's convolutions (32, 64).
 	Channels []int `json:"channels,omitempty"`
 	// Width, Heads and Blocks size a GPT (128, 4, 4).
@@ -87,6 +93,12 @@ func Parse(text json.RawMessage) (Description, error) {
 func (d Description) JSON() json.RawMessage {
 	text, _ := json.Marshal(d.Complete()) // numbers and a string cannot fail
 	return text
+}
+
+// For returns the description with the inputs and outputs of an encoding's rows.
+func (d Description) For(e *data.Encoding) Description {
+	d.Input, d.Outputs, d.Lookups = e.Shape, e.Outputs, e.Lookups()
+	return d
 }
 
 // Complete returns the description with the sizes that were left out.
@@ -116,7 +128,7 @@ func (d Description) design() (design, error) {
 	if slices.Min(sizes) < 1 {
 		return design{}, fmt.Errorf("a model's sizes must be positive: inputs %v, hidden layers %v, channels %v, outputs %d", d.Input, d.Hidden, d.Channels, d.Outputs)
 	}
-	if max(len(sizes), d.Blocks) > maxLayers {
+	if max(len(sizes), d.Blocks, len(d.Lookups)) > maxLayers {
 		return design{}, fmt.Errorf("a model may have at most %d layers", maxLayers)
 	}
 	if _, err := format.Elements(d.Input); err != nil {
@@ -125,6 +137,9 @@ func (d Description) design() (design, error) {
 	k, ok := kindNamed(d.Kind)
 	if !ok {
 		return design{}, fmt.Errorf("there is no model %s; choose one of %s", message.Quote(d.Kind), strings.Join(Kinds(), ", "))
+	}
+	if len(d.Lookups) > 0 && d.Kind != MLP && d.Kind != Tabular {
+		return design{}, fmt.Errorf("a %s takes no codes or words; choose mlp or tabular", d.Kind)
 	}
 	return k.design(d)
 }

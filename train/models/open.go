@@ -42,7 +42,7 @@ func load(file *checkpoint.File, name string) (*Predictor, error) {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	d = d.Complete()
-	if e := file.Encoding; d.Outputs != e.Outputs || !slices.Equal(d.Input, e.Shape) || (d.Kind == GPT) != (e.Task == data.NextToken) {
+	if e := file.Encoding; d.Outputs != e.Outputs || !slices.Equal(d.Input, e.Shape) || !slices.Equal(d.Lookups, e.Lookups()) || (d.Kind == GPT) != (e.Task == data.NextToken) {
 		return nil, fmt.Errorf("%s: its model does not fit its data's encoding; write the file again with pdev train", name)
 	}
 	module, err := Build(d, 0)
