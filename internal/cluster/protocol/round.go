@@ -3,14 +3,12 @@ package protocol
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/internal/message"
 )
-
-// maxCause bounds the text of a failure, which every task receives from every failed one.
-const maxCause = 4096
 
 // meet is a collective's header round. The data may move only if it returns nil.
 func (c *Cluster) meet(mine header, failure error) error {
@@ -25,7 +23,7 @@ func (c *Cluster) meet(mine header, failure error) error {
 func (c *Cluster) round(mine header, failure error) (verdict, err error) {
 	var cause []byte
 	if failure != nil {
-		cause = []byte(Shorten(cmp.Or(failure.Error(), "an error with no text"), maxCause))
+		cause = encodeFailure(failure)
 		mine.failure, mine.relayed = len(cause), errors.Is(failure, collective.ErrPeer)
 	}
 	var encoded [headerSize]byte
@@ -44,13 +42,19 @@ func (c *Cluster) round(mine header, failure error) (verdict, err error) {
 			left = append(left, task)
 		}
 	}
-	var reasons []string
+	var reasons, kinds []string
 	if failed {
 		causes, err := c.gather(cause, func(h header) int { return h.failure })
 		if err != nil {
 			return nil, withCause(err, failure)
 		}
-		reasons = append(reasons, c.describeFailures(causes))
+		texts := make([]string, len(causes))
+		for task, encoded := range causes {
+			var more []string
+			texts[task], more = decodeFailure(encoded)
+			kinds = append(kinds, more...)
+		}
+		reasons = append(reasons, c.describeFailures(texts))
 	}
 	switch {
 	case left != nil && differ:
@@ -61,7 +65,7 @@ func (c *Cluster) round(mine header, failure error) (verdict, err error) {
 	case !failed:
 		return nil, nil
 	}
-	return Shared(strings.Join(reasons, "; "), failure), nil
+	return &sharedError{strings.Join(reasons, "; "), failure, kinds}, nil
 }
 
 // all reports whether every task asked for k in the last round.
@@ -75,13 +79,13 @@ func (c *Cluster) all(k kind) bool {
 }
 
 // describeFailures blames the tasks whose failure is their own, not those that pass one on.
-func (c *Cluster) describeFailures(causes [][]byte) string {
+func (c *Cluster) describeFailures(causes []string) string {
 	own, relayed := make([]string, len(causes)), ""
 	for task, cause := range causes {
 		if c.header(task).relayed {
-			relayed = cmp.Or(relayed, string(cause))
+			relayed = cmp.Or(relayed, cause)
 		} else {
-			own[task] = string(cause)
+			own[task] = cause
 		}
 	}
 	return cmp.Or(message.Claims("task", own), relayed)
@@ -105,16 +109,20 @@ func Shorten(text string, limit int) string {
 
 // Shared returns an error that all tasks have been told of. It matches
 // [collective.ErrPeer], and wraps this task's own cause if there is one.
-func Shared(text string, cause error) error { return &sharedError{text, cause} }
+func Shared(text string, cause error) error { return &sharedError{text: text, cause: cause} }
 
 type sharedError struct {
 	text  string
 	cause error
+	kinds []string // of every task's failure
 }
 
-func (e *sharedError) Error() string        { return e.text }
-func (e *sharedError) Unwrap() error        { return e.cause }
-func (e *sharedError) Is(target error) bool { return target == collective.ErrPeer }
+func (e *sharedError) Error() string { return e.text }
+func (e *sharedError) Unwrap() error { return e.cause }
+func (e *sharedError) Is(target error) bool {
+	kind, isKind := target.(message.Kind) //nolint:errorlint // errors.Is does the unwrapping
+	return target == collective.ErrPeer || isKind && slices.Contains(e.kinds, string(kind))
+}
 
 // withCause keeps a failure that err, which ended the cluster, prevented from being sent.
 func withCause(err, failure error) error {
