@@ -7,10 +7,11 @@ import (
 	"math"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/iface"
 )
 
-// Algorithm is [SGD], [Adam] or [AdamW]. Its String gives every setting, with the
-// defaults filled in.
+// Algorithm is [SGD], [Adam], [AdamW], [LazyAdam], [RMSprop], [Adagrad], or [Custom] for
+// one of your own. Its String gives every setting, with the defaults filled in.
 type Algorithm interface {
 	fmt.Stringer
 	rule() (rule, error)
@@ -21,11 +22,20 @@ type rule struct {
 	rate    float64
 	moments []string // their names in PyTorch
 	counted bool     // update needs the step count
-	// update returns the new weights, and replaces the moments.
-	update func(c *eager.Context, w, grad, rate, step *eager.Tensor, moments []*eager.Tensor) *eager.Tensor
+	// start, if set, returns the first moments by name, in place of zeros for those above.
+	start func(c *eager.Context, w *eager.Tensor) map[string]*eager.Tensor
+	// update returns the new weights, and replaces the moments. The rate is a float64.
+	update func(c *eager.Context, w, grad, rate, step *eager.Tensor, moments map[string]*eager.Tensor) *eager.Tensor
 }
 
 const defaultRate = 1e-3
+
+// The moments have PyTorch's names.
+const (
+	momentum    = "momentum_buffer"
+	mean        = "exp_avg"
+	meanSquared = "exp_avg_sq"
+)
 
 // SGD is stochastic gradient descent.
 type SGD struct {
@@ -43,16 +53,16 @@ func (s SGD) String() string {
 func (s SGD) rule() (rule, error) {
 	r := rule{rate: cmp.Or(s.Rate, defaultRate)}
 	options := eager.SGDOptions{Momentum: s.Momentum, Nesterov: s.Nesterov, WeightDecay: s.WeightDecay}
-	r.update = func(c *eager.Context, w, grad, rate, _ *eager.Tensor, moments []*eager.Tensor) *eager.Tensor {
+	r.update = func(c *eager.Context, w, grad, rate, _ *eager.Tensor, moments map[string]*eager.Tensor) *eager.Tensor {
 		if len(moments) == 0 {
 			w, _ = c.SGDStep(w, nil, grad, rate, options)
 		} else {
-			w, moments[0] = c.SGDStep(w, moments[0], grad, rate, options)
+			w, moments[momentum] = c.SGDStep(w, moments[momentum], grad, rate, options)
 		}
 		return w
 	}
 	if s.Momentum != 0 {
-		r.moments = []string{"momentum_buffer"}
+		r.moments = []string{momentum}
 	} else if s.Nesterov {
 		return r, fmt.Errorf("optim: %w: Nesterov needs a momentum", eager.ErrValue)
 	}
@@ -97,12 +107,36 @@ func (a Adam) ruleWith(decoupled bool) (rule, error) {
 		}
 	}
 	options := eager.AdamOptions{Beta1: a.Betas[0], Beta2: a.Betas[1], Eps: a.Eps, WeightDecay: a.WeightDecay, Decoupled: decoupled}
-	r := rule{rate: a.Rate, moments: []string{"exp_avg", "exp_avg_sq"}, counted: true}
-	r.update = func(c *eager.Context, w, grad, rate, step *eager.Tensor, moments []*eager.Tensor) *eager.Tensor {
-		w, moments[0], moments[1] = c.AdamStep(w, moments[0], moments[1], grad, rate, step, options)
+	r := rule{rate: a.Rate, moments: []string{mean, meanSquared}, counted: true}
+	r.update = func(c *eager.Context, w, grad, rate, step *eager.Tensor, moments map[string]*eager.Tensor) *eager.Tensor {
+		w, moments[mean], moments[meanSquared] = c.AdamStep(w, moments[mean], moments[meanSquared], grad, rate, step, options)
 		return w
 	}
 	return r, cmp.Or(check("learning rate", a.Rate), check("eps", a.Eps), check("weight decay", a.WeightDecay))
+}
+
+// LazyAdam is PyTorch's SparseAdam: [Adam] for embeddings, in which a row that a batch does
+// not use, and whose gradient is therefore all zero, keeps its weights and moments.
+type LazyAdam struct {
+	Rate  float64    // 0: 0.001
+	Betas [2]float64 // both 0: 0.9 and 0.999
+	Eps   float64    // 0: 1e-8
+}
+
+func (l LazyAdam) adam() Adam { return Adam{Rate: l.Rate, Betas: l.Betas, Eps: l.Eps}.withDefaults() }
+
+// String implements [Algorithm].
+func (l LazyAdam) String() string { return "lazy-adam" + l.adam().settings() }
+
+func (l LazyAdam) rule() (rule, error) {
+	a := l.adam()
+	options := eager.AdamOptions{Beta1: a.Betas[0], Beta2: a.Betas[1], Eps: a.Eps}
+	r, err := a.rule()
+	r.update = func(c *eager.Context, w, grad, rate, step *eager.Tensor, moments map[string]*eager.Tensor) *eager.Tensor {
+		w, moments[mean], moments[meanSquared] = c.LazyAdamStep(w, moments[mean], moments[meanSquared], grad, rate, step, options)
+		return w
+	}
+	return r, err
 }
 
 // Validate reports settings that [New] would refuse, without making any moments.
@@ -112,7 +146,7 @@ func Validate(a Algorithm) error {
 }
 
 func ruleOf(a Algorithm) (rule, error) {
-	if a == nil {
+	if iface.IsNil(a) {
 		return rule{}, errors.New("optim: the algorithm is nil")
 	}
 	return a.rule()

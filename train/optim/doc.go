@@ -1,7 +1,8 @@
 // Package optim updates variables from their gradients.
 //
-// [SGD], [Adam] and [AdamW] are defined as in PyTorch. Give one to a trainer, or
-// to [New] for a step of your own:
+// [SGD], [Adam], [AdamW], [LazyAdam], [RMSprop] and [Adagrad] are defined as in PyTorch,
+// and [Custom] runs a [Rule] of your own. Give one to a trainer, or to [New] for a step
+// of your own:
 //
 //	opt, err := optim.New(c, optim.Adam{Rate: 1e-3}, vars)
 //	...

@@ -3,20 +3,34 @@ package optim
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/parallel"
 )
 
-// Optimizer applies an [Algorithm] to a list of variables.
+// Optimizer applies an [Algorithm] to a list of variables, and perhaps others to more.
 type Optimizer struct {
-	rule    rule
-	vars    []*eager.Variable
-	moments [][]*eager.Variable // by variable
-	rate    *eager.Variable
-	steps   *eager.Variable // a count for each variable, so that one op advances all
+	members  []member
+	baseRate float64
+	rate     *eager.Variable
+	steps    *eager.Variable // a count for each variable, so that one op advances all
+	counted  bool            // some rule needs the counts
 }
+
+// member is a variable, with how it is updated.
+type member struct {
+	variable *eager.Variable
+	rule     rule
+	names    []string // of the moments, sorted
+	moments  map[string]*eager.Variable
+}
+
+var (
+	errNoContext   = fmt.Errorf("optim: %w: the context is nil", eager.ErrValue)
+	errNoOptimizer = fmt.Errorf("optim: %w: the optimizer was not made by New", eager.ErrValue)
+)
 
 // New returns an optimizer for float variables, each listed once.
 func New(c *eager.Context, a Algorithm, vars []*eager.Variable) (*Optimizer, error) {
@@ -25,32 +39,77 @@ func New(c *eager.Context, a Algorithm, vars []*eager.Variable) (*Optimizer, err
 		return nil, err
 	}
 	o := &Optimizer{
-		rule:    r,
-		vars:    slices.Clone(vars),
-		moments: make([][]*eager.Variable, len(vars)),
-		rate:    eager.NewVariable("rate", eager.Scalar(r.rate)),
-		steps:   eager.NewVariable("steps", eager.FromSlice(make([]int64, len(vars)))),
+		baseRate: r.rate,
+		rate:     eager.NewVariable("rate", eager.Scalar(r.rate)),
+		steps:    eager.NewVariable("steps", eager.FromSlice([]int64{})),
 	}
-	seen := make(map[*eager.Variable]bool, len(vars))
-	for i, v := range vars {
-		switch {
-		case v.Err() != nil:
-			return nil, fmt.Errorf("optim: %w", v.Err())
-		case !v.DType().IsFloat():
-			return nil, fmt.Errorf("optim: %w: variable %q holds %v", eager.ErrDType, v.Name(), v.DType())
-		case seen[v]:
-			return nil, fmt.Errorf("optim: %w: variable %q is listed twice", eager.ErrValue, v.Name())
-		}
-		seen[v] = true
-		for _, name := range r.moments {
-			moment := eager.NewVariable(fmt.Sprintf("%d.%s", i, name), zerosLike(c, c.Read(v)))
-			if err := moment.Err(); err != nil {
-				return nil, fmt.Errorf("optim: %w", err)
-			}
-			o.moments[i] = append(o.moments[i], moment)
-		}
+	if err := o.Add(c, a, vars); err != nil {
+		return nil, err
 	}
 	return o, nil
+}
+
+// Add appends a group of variables with an algorithm of their own. Their rate stays in
+// proportion to the first algorithm's. A step that was traced before must be traced anew.
+func (o *Optimizer) Add(c *eager.Context, a Algorithm, vars []*eager.Variable) error {
+	r, err := ruleOf(a)
+	if err = cmp.Or(o.check(c), err); err != nil {
+		return err
+	}
+	members, seen := o.members, map[*eager.Variable]bool{}
+	for _, m := range members {
+		seen[m.variable] = true
+	}
+	for _, v := range vars {
+		switch {
+		case v.Err() != nil:
+			return fmt.Errorf("optim: %w", v.Err())
+		case !v.DType().IsFloat():
+			return fmt.Errorf("optim: %w: variable %q holds %v", eager.ErrDType, v.Name(), v.DType())
+		case seen[v]:
+			return fmt.Errorf("optim: %w: variable %q is listed twice", eager.ErrValue, v.Name())
+		}
+		m, err := newMember(c, r, v, len(members))
+		if err != nil {
+			return fmt.Errorf("optim: %w", err)
+		}
+		members, seen[v] = append(members, m), true
+	}
+	counts, err := eager.ToSlice[int64](c.Read(o.steps))
+	if err != nil {
+		return fmt.Errorf("optim: %w", err)
+	}
+	o.steps = eager.NewVariable("steps", eager.FromSlice(append(counts, make([]int64, len(vars))...)))
+	o.members, o.counted = members, o.counted || r.counted
+	return nil
+}
+
+func (o *Optimizer) check(c *eager.Context) error {
+	switch {
+	case o == nil || o.rate == nil:
+		return errNoOptimizer
+	case c == nil:
+		return errNoContext
+	}
+	return nil
+}
+
+func newMember(c *eager.Context, r rule, v *eager.Variable, index int) (member, error) {
+	first := map[string]*eager.Tensor{}
+	for _, name := range r.moments {
+		first[name] = zerosLike(c, c.Read(v))
+	}
+	if r.start != nil {
+		first = r.start(c, c.Read(v))
+	}
+	m := member{variable: v, rule: r, names: slices.Sorted(maps.Keys(first)), moments: map[string]*eager.Variable{}}
+	for _, name := range m.names {
+		m.moments[name] = eager.NewVariable(fmt.Sprintf("%d.%s", index, name), first[name])
+		if err := m.moments[name].Err(); err != nil {
+			return m, err
+		}
+	}
+	return m, nil
 }
 
 // zerosLike leaves a shared tensor's zeros unwritten, so that they take no memory
@@ -69,12 +128,15 @@ func zerosLike(c *eager.Context, x *eager.Tensor) *eager.Tensor {
 // Step updates the variables, given a gradient for each, as one transaction. A nil
 // gradient leaves its variable, with its moments and its step count, alone.
 func (o *Optimizer) Step(c *eager.Context, grads []*eager.Tensor) error {
+	if err := o.check(c); err != nil {
+		return err
+	}
 	return c.Transaction(func() error {
-		if len(grads) != len(o.vars) {
-			return fmt.Errorf("optim: %w: %d gradients for %d variables", eager.ErrShape, len(grads), len(o.vars))
+		if len(grads) != len(o.members) {
+			return fmt.Errorf("optim: %w: %d gradients for %d variables", eager.ErrShape, len(grads), len(o.members))
 		}
 		var steps *eager.Tensor
-		if o.rule.counted {
+		if o.counted {
 			steps = c.Add(c.Read(o.steps), present(grads))
 			if err := c.Assign(o.steps, steps); err != nil {
 				return err
@@ -94,17 +156,24 @@ func (o *Optimizer) Step(c *eager.Context, grads []*eager.Tensor) error {
 }
 
 func (o *Optimizer) update(c *eager.Context, i int, grad, rate, steps *eager.Tensor) error {
-	moments := make([]*eager.Tensor, len(o.moments[i]))
-	for k, moment := range o.moments[i] {
-		moments[k] = c.Read(moment)
+	m := o.members[i]
+	moments := make(map[string]*eager.Tensor, len(m.names))
+	for _, name := range m.names {
+		moments[name] = c.Read(m.moments[name])
 	}
 	var step *eager.Tensor
-	if steps != nil {
+	if m.rule.counted {
 		step = c.Squeeze(c.Slice(steps, 0, i, i+1), 0)
 	}
-	err := c.Assign(o.vars[i], o.rule.update(c, c.Read(o.vars[i]), grad, rate, step, moments))
-	for k, moment := range o.moments[i] {
-		err = cmp.Or(err, c.Assign(moment, moments[k]))
+	if m.rule.rate != o.baseRate {
+		rate = c.Scale(rate, m.rule.rate/o.baseRate)
+	}
+	err := c.Assign(m.variable, m.rule.update(c, c.Read(m.variable), grad, rate, step, moments))
+	for _, name := range m.names {
+		err = cmp.Or(err, c.Assign(m.moments[name], moments[name]))
+	}
+	if err == nil && len(moments) > len(m.names) {
+		return fmt.Errorf("optim: %w: the rule's Update set the state %q, and its Start gave only %q", eager.ErrValue, slices.Sorted(maps.Keys(moments)), m.names)
 	}
 	return err
 }
@@ -120,13 +189,18 @@ func present(grads []*eager.Tensor) *eager.Tensor {
 	return eager.FromSlice(flags)
 }
 
-// BaseRate returns the algorithm's learning rate, which a [Schedule] scales.
-func (o *Optimizer) BaseRate() float64 { return o.rule.rate }
+// BaseRate returns the first algorithm's learning rate, which a [Schedule] scales.
+func (o *Optimizer) BaseRate() float64 {
+	if o == nil {
+		return 0
+	}
+	return o.baseRate
+}
 
 // SetRate sets the learning rate of later steps. Call it outside a traced function,
 // which would keep the number that it first saw.
 func (o *Optimizer) SetRate(c *eager.Context, rate float64) error {
-	if err := check("learning rate", rate); err != nil {
+	if err := cmp.Or(o.check(c), check("learning rate", rate)); err != nil {
 		return err
 	}
 	return c.Assign(o.rate, eager.Scalar(rate))
@@ -135,9 +209,12 @@ func (o *Optimizer) SetRate(c *eager.Context, rate float64) error {
 // State returns the optimizer's own variables, for a checkpoint: "rate", "steps",
 // and moments such as "0.exp_avg", which belongs to the first variable.
 func (o *Optimizer) State() map[string]*eager.Variable {
+	if o == nil {
+		return nil
+	}
 	state := map[string]*eager.Variable{"rate": o.rate, "steps": o.steps}
-	for _, moments := range o.moments {
-		for _, moment := range moments {
+	for _, m := range o.members {
+		for _, moment := range m.moments {
 			state[moment.Name()] = moment
 		}
 	}

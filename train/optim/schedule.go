@@ -67,4 +67,9 @@ func (s StepDecay) Factor(step, _ int) float64 {
 type ScheduleFunc func(step, total int) float64
 
 // Factor implements [Schedule].
-func (f ScheduleFunc) Factor(step, total int) float64 { return f(step, total) }
+func (f ScheduleFunc) Factor(step, total int) float64 {
+	if f == nil {
+		return math.NaN()
+	}
+	return f(step, total)
+}
