@@ -20,6 +20,7 @@ func (s Sequential) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 type Linear struct {
 	Weight *Parameter // [out, in]
 	Bias   *Parameter // [out], or nil for none
+	LoRA   *LoRA      `nn:"lora"` // nil, unless [AddLoRA] has adapted the layer
 }
 
 // NewLinear returns a linear layer with a bias.
@@ -29,7 +30,7 @@ func NewLinear(init *Initializer, in, out int) *Linear {
 
 // Forward implements [Module].
 func (l *Linear) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
-	return addBias(p, p.MatMulT(x, l.Weight.Value(p), false, true), l.Bias)
+	return l.LoRA.add(p, x, addBias(p, p.MatMulT(x, l.Weight.Value(p), false, true), l.Bias))
 }
 
 func addBias(p *Pass, x *eager.Tensor, bias *Parameter) *eager.Tensor {

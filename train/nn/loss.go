@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"math"
 	"slices"
 
 	"github.com/pdev/pdev/eager"
@@ -13,7 +14,7 @@ type Loss func(p *Pass, output, target *eager.Tensor) *eager.Tensor
 
 // CrossEntropy is the [Loss] for logits [..., classes] and integer labels [...].
 func CrossEntropy(p *Pass, logits, labels *eager.Tensor) *eager.Tensor {
-	return parallel.Mean(p.Context, p.SparseSoftmaxCrossEntropy(logits, labels))
+	return CrossEntropyOptions{}.loss(p, logits, labels)
 }
 
 // CrossEntropyOptions are those of PyTorch's cross_entropy.
@@ -29,19 +30,19 @@ type CrossEntropyOptions struct {
 
 // CrossEntropyWith returns [CrossEntropy] with options. If no label counts, the loss is 0.
 func CrossEntropyWith(o CrossEntropyOptions) Loss {
-	if o.Weights == nil && len(o.Ignore) == 0 && o.Smoothing == 0 {
-		return CrossEntropy
-	}
 	o.Weights, o.Ignore = slices.Clone(o.Weights), slices.Clone(o.Ignore)
 	return o.loss
 }
 
 func (o CrossEntropyOptions) loss(p *Pass, logits, labels *eager.Tensor) *eager.Tensor {
-	if err := firstError(logits, labels); err != nil {
+	if err := p.check(logits, labels); err != nil {
 		return eager.Fail(err)
 	}
-	if logits.Rank() == 0 || !labels.DType().IsInteger() {
-		return CrossEntropy(p, logits, labels) // for its error
+	o.Ignore = slices.Concat(o.Ignore, p.ignoredLabels())
+	p.compared(Prediction{Output: logits, Target: labels, Ignore: o.Ignore})
+	plain := o.Weights == nil && len(o.Ignore) == 0 && o.Smoothing == 0
+	if plain || logits.Rank() == 0 || !labels.DType().IsInteger() { // the op says what is wrong with those
+		return parallel.Mean(p.Context, p.SparseSoftmaxCrossEntropy(logits, labels))
 	}
 	classes := logits.Shape()[logits.Rank()-1]
 	switch {
@@ -49,35 +50,57 @@ func (o CrossEntropyOptions) loss(p *Pass, logits, labels *eager.Tensor) *eager.
 		return invalid("label smoothing lies between 0 and 1, and %v does not", o.Smoothing)
 	case o.Weights != nil && len(o.Weights) != classes:
 		return misshapen("CrossEntropy has %d weights for %d classes", len(o.Weights), classes)
-	case slices.ContainsFunc(o.Weights, func(w float64) bool { return !(w >= 0) }):
-		return invalid("a class's weight is negative or not a number")
+	case slices.ContainsFunc(o.Weights, func(w float64) bool { return !(w >= 0) || math.IsInf(w, 1) }):
+		return invalid("a class's weight is negative or not finite")
 	}
 	labels = p.Cast(labels, eager.Int64)
-	counts := p.Equal(labels, labels)
-	for _, label := range o.Ignore {
-		counts = p.And(counts, p.NotEqual(labels, eager.Scalar(int64(label))))
-	}
+	counts := p.noneOf(labels, o.Ignore)
 	labels = p.Where(counts, labels, constant(labels, 0))
 	terms, weights := p.SparseSoftmaxCrossEntropy(logits, labels), constant(logits, 1)
-	byClass := weights
+	var byClass *eager.Tensor
 	if o.Weights != nil {
 		// Clamped, so that the error for a bad label is the cross-entropy's, with its row.
 		known := p.Maximum(p.Minimum(labels, constant(labels, float64(classes-1))), constant(labels, 0))
 		byClass = p.Cast(eager.FromSlice(o.Weights), logits.DType())
 		weights = p.Gather(byClass, known, 0)
-		terms = p.Mul(terms, weights)
+		terms = p.weigh(terms, weights)
 	}
 	if o.Smoothing > 0 {
-		spread := p.Sum(p.Mul(p.LogSoftmax(logits, -1), byClass), -1)
+		spread := p.LogSoftmax(logits, -1)
+		if o.Weights != nil {
+			spread = p.weigh(spread, byClass)
+		}
+		spread = p.Sum(spread, -1)
 		terms = p.Sub(p.Scale(terms, 1-o.Smoothing), p.Scale(spread, o.Smoothing/float64(classes)))
 	}
 	zero := constant(logits, 0)
 	return p.normalize(p.Where(counts, terms, zero), p.Where(counts, weights, zero))
 }
 
-// BinaryCrossEntropy is the [Loss] for logits and probabilities of one shape.
+// noneOf is true where a label is not among the ignored ones.
+func (p *Pass) noneOf(labels *eager.Tensor, ignored []int) *eager.Tensor {
+	counts := p.Not(p.Less(labels, labels)) // all true, even for NaN
+	for _, label := range ignored {
+		counts = p.And(counts, p.NotEqual(labels, p.Cast(eager.Scalar(int64(label)), labels.DType())))
+	}
+	return counts
+}
+
+// BinaryCrossEntropy is the [Loss] for logits, and probabilities or labels 0 and 1 of the
+// same shape. Its metrics are a classifier's.
 func BinaryCrossEntropy(p *Pass, logits, targets *eager.Tensor) *eager.Tensor {
-	return meanOf(p, "BinaryCrossEntropy", logits, targets, p.SigmoidCrossEntropy)
+	if err := checkPair(p, "BinaryCrossEntropy", logits, targets); err != nil {
+		return eager.Fail(err)
+	}
+	if !targets.DType().IsFloat() {
+		targets = p.Cast(targets, logits.DType())
+	}
+	ignored := p.ignoredLabels()
+	p.compared(Prediction{Output: logits, Target: targets, Binary: true, Ignore: ignored})
+	if len(ignored) == 0 {
+		return parallel.Mean(p.Context, p.SigmoidCrossEntropy(logits, targets))
+	}
+	return p.WeightedMean(p.SigmoidCrossEntropy(logits, targets), p.Cast(p.noneOf(targets, ignored), logits.DType()))
 }
 
 // MeanSquaredError is the [Loss] for predictions and targets of one shape.
@@ -104,13 +127,18 @@ func Huber(delta float64) Loss {
 	}
 }
 
-// meanOf refuses to broadcast, which would compare each of [N, 1] with all of [N].
 func meanOf(p *Pass, name string, output, target *eager.Tensor, term func(a, b *eager.Tensor) *eager.Tensor) *eager.Tensor {
-	if err := firstError(output, target); err != nil {
+	if err := checkPair(p, name, output, target); err != nil {
 		return eager.Fail(err)
 	}
-	if !slices.Equal(output.Shape(), target.Shape()) {
-		return misshapen("%s: the output is %v and the target %v; reshape one to match the other", name, output.Shape(), target.Shape())
-	}
+	p.compared(Prediction{Output: output, Target: target})
 	return parallel.Mean(p.Context, term(output, target))
+}
+
+// checkPair refuses to broadcast, which would compare each of [N, 1] with all of [N].
+func checkPair(p *Pass, name string, output, target *eager.Tensor) error {
+	if err := p.check(output, target); err != nil || slices.Equal(output.Shape(), target.Shape()) {
+		return err
+	}
+	return misshapen("%s: the output is %v and the target %v; reshape one to match the other", name, output.Shape(), target.Shape()).Err()
 }

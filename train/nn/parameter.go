@@ -6,7 +6,7 @@ import "github.com/pdev/pdev/eager"
 // is a buffer: saved with the model, and not trained.
 type Parameter struct {
 	*eager.Variable
-	// Frozen keeps the parameter out of [Trainable]. Set it before making a trainer.
+	// Frozen keeps the parameter out of [Trainable]. A trainer sees a change at its next step.
 	Frozen bool
 }
 
@@ -20,6 +20,9 @@ func NewParameter(name string, value *eager.Tensor) *Parameter {
 func (w *Parameter) Value(p *Pass) *eager.Tensor {
 	if w == nil {
 		return invalid("a parameter is nil; make layers with their New functions")
+	}
+	if err := p.check(); err != nil {
+		return eager.Fail(err)
 	}
 	return p.Read(w.Variable)
 }
@@ -41,6 +44,25 @@ func StateDict(model any) (map[string]*eager.Variable, error) {
 		state[e.name] = e.variable
 	}
 	return state, nil
+}
+
+// Named is a parameter under one of its names.
+type Named struct {
+	Name string
+	*Parameter
+}
+
+// Parameters returns a model's parameters, frozen or not, in the order of its fields and
+// with the names of [StateDict]. A tied parameter appears under each of its names.
+func Parameters(model any) ([]Named, error) {
+	entries, err := walk(model)
+	var all []Named
+	for _, e := range entries {
+		if e.parameter != nil {
+			all = append(all, Named{e.name, e.parameter})
+		}
+	}
+	return all, err
 }
 
 // Trainable returns a model's parameters in the order of its fields, each once,

@@ -21,6 +21,8 @@ type Pass struct {
 	Random *eager.Variable
 	// Piece is set if the pass covers only some rows of its batch.
 	Piece *Piece
+	// Scoring, if set, links the losses to the metrics.
+	Scoring *Scoring
 }
 
 // Piece lets a pass over some rows of a batch give what it would have given as part
@@ -50,6 +52,9 @@ func NewRandomState(seed uint64) *eager.Variable {
 // axis is the batch, and advances the random state. A row gets the same numbers on
 // any device, and in any piece.
 func (p *Pass) Uniform(x *eager.Tensor) *eager.Tensor {
+	if err := p.check(); err != nil {
+		return eager.Fail(err)
+	}
 	if p.Random == nil {
 		return invalid("a random layer needs Pass.Random; make one with nn.NewRandomState")
 	}
@@ -68,14 +73,22 @@ func (p *Pass) Uniform(x *eager.Tensor) *eager.Tensor {
 
 // WeightedMean returns sum(values*weights) / sum(weights) over the whole batch, as a
 // shared scalar, or 0 if the weights add up to 0. They are broadcast to the shape of
-// values, and have no gradient. Unlike a quotient of two sums, it stays exact when
-// the batch runs in pieces.
+// values, and have no gradient. A value of weight 0 does not count, even if it is NaN.
+// Unlike a quotient of two sums, it stays exact when the batch runs in pieces.
 func (p *Pass) WeightedMean(values, weights *eager.Tensor) *eager.Tensor {
-	if weights.Err() == nil && values.Err() == nil && weights.Rank() != values.Rank() {
+	if err := p.check(values, weights); err != nil {
+		return eager.Fail(err)
+	}
+	if weights.Rank() != values.Rank() {
 		return misshapen("WeightedMean: weights %v need the rank of values %v", weights.Shape(), values.Shape())
 	}
 	weights = p.StopGradient(p.BroadcastLike(weights, values))
-	return p.normalize(p.Mul(values, weights), weights)
+	return p.normalize(p.weigh(values, weights), weights)
+}
+
+// weigh multiplies, with 0 for the product of a weight of 0 and an infinity or NaN.
+func (p *Pass) weigh(values, weights *eager.Tensor) *eager.Tensor {
+	return p.Mul(p.Where(p.Equal(weights, constant(weights, 0)), constant(values, 0), values), weights)
 }
 
 // normalize divides the sum of terms by that of weights, over the whole batch.
@@ -88,6 +101,14 @@ func (p *Pass) normalize(terms, weights *eager.Tensor) *eager.Tensor {
 	}
 	divisor = p.Where(p.Equal(divisor, constant(divisor, 0)), constant(divisor, 1), divisor)
 	return p.Div(parallel.Sum(p.Context, terms), divisor)
+}
+
+// check returns the error of a pass that cannot run ops, or else of the first failed tensor.
+func (p *Pass) check(tensors ...*eager.Tensor) error {
+	if p == nil || p.Context == nil {
+		return fmt.Errorf("nn: %w: the pass or its context is nil; make one with nn.Training or nn.Evaluation", eager.ErrValue)
+	}
+	return firstError(tensors...)
 }
 
 // constant returns a scalar with the dtype of like, or its error.

@@ -18,11 +18,13 @@ type entry struct {
 	name      string
 	variable  *eager.Variable
 	parameter *Parameter // nil for a buffer
+	field     uintptr    // the address that holds it, which a layer under two names has once
 }
 
 // walker finds the variables of a model.
 type walker struct {
 	entries []entry
+	linears []*Linear // each once
 	names   map[string]bool
 	open    map[reference]bool // being searched, so meeting one again is a cycle
 	err     error
@@ -34,15 +36,21 @@ type reference struct {
 }
 
 func walk(model any) ([]entry, error) {
+	w, err := search(model)
+	return w.entries, err
+}
+
+// search returns a walker that has visited all of a model.
+func search(model any) (walker, error) {
 	v := reflect.ValueOf(model)
 	if !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
-		return nil, errors.New("nn: the model is nil")
+		return walker{}, errors.New("nn: the model is nil")
 	}
 	w := walker{names: map[string]bool{}, open: map[reference]bool{}}
 	if w.visit("", v); w.err != nil {
-		return nil, fmt.Errorf("nn: %w", w.err)
+		return walker{}, fmt.Errorf("nn: %w", w.err)
 	}
-	return w.entries, nil
+	return w, nil
 }
 
 func (w *walker) visit(name string, v reflect.Value) {
@@ -64,6 +72,10 @@ func (w *walker) visit(name string, v reflect.Value) {
 	case reflect.TypeFor[*Parameter](), reflect.TypeFor[*eager.Variable]():
 		w.add(name, v)
 		return
+	case reflect.TypeFor[Linear]():
+		if v.CanAddr() && v.CanInterface() && !slices.Contains(w.linears, v.Addr().Interface().(*Linear)) {
+			w.linears = append(w.linears, v.Addr().Interface().(*Linear))
+		}
 	case reflect.TypeFor[Parameter](), reflect.TypeFor[eager.Variable]():
 		w.err = fmt.Errorf("%q is a %v; hold a pointer to it", name, v.Type())
 		return
@@ -113,6 +125,9 @@ func (w *walker) add(name string, v reflect.Value) {
 		return
 	}
 	e := entry{name: name}
+	if v.CanAddr() {
+		e.field = v.Addr().Pointer()
+	}
 	if e.parameter, _ = v.Interface().(*Parameter); e.parameter != nil {
 		e.variable = e.parameter.Variable
 	} else {
