@@ -111,8 +111,8 @@ func TestEveryFlippedBitAndEveryCutIsRefused(t *testing.T) {
 }
 
 func TestANewerFormatSaysSo(t *testing.T) {
-	_, err := read(fileOf(map[string]string{"pdev.version": "2", "pdev.kind": "future", "pdev.checksum": "other"}))
-	expect.ErrorIs(t, err, checkpoint.ErrNewer, "version 2")
+	_, err := read(fileOf(map[string]string{"pdev.version": "99", "pdev.kind": "future", "pdev.checksum": "other"}))
+	expect.ErrorIs(t, err, checkpoint.ErrNewer, "version 99")
 }
 
 func TestOtherProgramsFloatsLoad(t *testing.T) {

@@ -15,58 +15,80 @@ import (
 
 // LoadModel sets every variable of a model's [nn.StateDict] from the file, or on an
 // error none. Floats may be F32, F64, F16 or BF16. A missing, extra or misshapen
-// tensor is [ErrMismatch], with its name; a tied parameter needs only one of its
-// names. Of a checkpoint it loads just the model.
-func (f *File) LoadModel(model any) error {
-	return named(f.name, f.load(model, nil, false))
-}
+// tensor is [ErrMismatch], with its name. As in PyTorch, a tied parameter needs only one
+// of its names, and a BatchNorm's num_batches_tracked may be missing. Of a checkpoint it
+// loads just the model, which must already have the tensors that the file omits.
+func (f *File) LoadModel(model any) error { return f.load(model, nil, false) }
 
 // Restore is [File.LoadModel] for a checkpoint, with the variables that it was
 // saved with as State.
 func (f *File) Restore(model any, state map[string]*eager.Variable) error {
-	if f.Kind != KindCheckpoint {
+	if f != nil && f.contents != nil && f.Kind != KindCheckpoint {
 		return named(f.name, fmt.Errorf("%w: it holds only a model's weights, and is not a checkpoint", ErrMismatch))
 	}
-	return named(f.name, f.load(model, state, true))
+	return f.load(model, state, true)
 }
 
 func (f *File) load(model any, state map[string]*eager.Variable, withState bool) error {
-	if f.content == nil {
-		return errors.New("checkpoint: the File was not made by Open, OpenFS or Read")
-	}
-	variables, err := combine(model, state)
+	variables, err := f.variablesOf(model, state)
 	if err != nil {
 		return err
 	}
-	if err := f.checkNames(variables, withState); err != nil {
-		return err
+	sources, err := f.matchAll(variables, withState)
+	if err == nil {
+		err = f.verifyOmitted(variables)
 	}
-	c := eager.NewContext()
-	return c.Transaction(func() error {
-		loaded := map[*eager.Variable]string{}
-		for _, t := range f.Tensors {
-			if v := variables[t.Name]; v != nil {
-				if err := f.assign(c, v, t.Name, loaded); err != nil {
-					return fmt.Errorf("%w: tensor %s: %w", ErrMismatch, message.Quote(t.Name), err)
-				}
-			}
-		}
-		return nil
-	})
+	if err == nil {
+		err = f.assignAll(variables, sources)
+	}
+	return named(f.name, err)
 }
 
-func (f *File) checkNames(variables map[string]*eager.Variable, withState bool) error {
+func (f *File) variablesOf(model any, state map[string]*eager.Variable) (map[string]*eager.Variable, error) {
+	if f == nil || f.contents == nil {
+		return nil, errors.New("checkpoint: the File was not made by Open, OpenFS or Read")
+	}
+	variables, err := combine(model, state)
+	return variables, named(f.name, err)
+}
+
+// aliases returns the tensor that is stored for each name that has none. The function
+// save_model of safetensors stores a tied weight once, and notes its other names so.
+func (f *File) aliases() map[string]string {
+	aliases := map[string]string{}
+	for name, stored := range f.Metadata {
+		if f.Kind == KindWeights && f.contents[name] == nil && f.contents[stored] != nil {
+			aliases[name] = stored
+		}
+	}
+	return aliases
+}
+
+// matchAll returns the tensor to set each name from, unless one is missing or left over.
+func (f *File) matchAll(variables map[string]*eager.Variable, withState bool) (sources map[string]string, err error) {
 	var missing, extra, problems []string
-	found := map[*eager.Variable]bool{}
+	sources, used := map[string]string{}, map[string]bool{}
+	for name, stored := range f.aliases() {
+		if variables[name] != nil {
+			sources[name], used[stored] = stored, true
+		}
+	}
 	for _, t := range f.Tensors {
-		if v := variables[t.Name]; v != nil {
-			found[v] = true
-		} else if withState || !t.State {
+		if variables[t.Name] != nil {
+			sources[t.Name] = t.Name
+		} else if !used[t.Name] && (withState || !t.State) {
 			extra = append(extra, t.Name)
 		}
 	}
+	found := sourced(variables, sources)
+	for _, name := range slices.Sorted(maps.Keys(f.Omitted)) {
+		if found[variables[name]] = true; variables[name] == nil {
+			extra = append(extra, name)
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
-		if !found[variables[name]] {
+		counter := strings.HasSuffix("."+name, ".num_batches_tracked") // older PyTorch had none
+		if !found[variables[name]] && (withState || !counter) {
 			missing = append(missing, name)
 		}
 	}
@@ -77,23 +99,64 @@ func (f *File) checkNames(variables map[string]*eager.Variable, withState bool) 
 		problems = append(problems, "extra tensors "+message.QuoteList(extra))
 	}
 	if len(problems) > 0 {
-		return fmt.Errorf("%w: %s", ErrMismatch, strings.Join(problems, "; "))
+		return nil, fmt.Errorf("%w: %s", ErrMismatch, strings.Join(problems, "; "))
+	}
+	return sources, nil
+}
+
+// sourced returns the variables that have a source under any of their names.
+func sourced(variables map[string]*eager.Variable, sources map[string]string) map[*eager.Variable]bool {
+	found := map[*eager.Variable]bool{}
+	for name := range sources {
+		found[variables[name]] = true
+	}
+	return found
+}
+
+func (f *File) verifyOmitted(variables map[string]*eager.Variable) error {
+	c := eager.NewContext()
+	for _, name := range slices.Sorted(maps.Keys(f.Omitted)) {
+		have, err := digest(c.Read(variables[name]))
+		if err != nil {
+			return err
+		}
+		if have != f.Omitted[name] {
+			return fmt.Errorf("%w: it leaves out the frozen tensor %s, and the model's differs; first load the weights that the run began with", ErrMismatch, message.Quote(name))
+		}
 	}
 	return nil
 }
 
+// assignAll sets variables from their sources, in one transaction.
+func (f *File) assignAll(variables map[string]*eager.Variable, sources map[string]string) error {
+	c := eager.NewContext()
+	return c.Transaction(func() error {
+		loaded := map[*eager.Variable]string{}
+		for _, name := range slices.Sorted(maps.Keys(sources)) {
+			if err := f.assign(c, variables[name], sources[name], loaded); err != nil {
+				return fmt.Errorf("%w: tensor %s: %w", ErrMismatch, message.Quote(sources[name]), err)
+			}
+		}
+		return nil
+	})
+}
+
 // assign sets v from a tensor. loaded has the name that each variable was set from.
 func (f *File) assign(c *eager.Context, v *eager.Variable, name string, loaded map[*eager.Variable]string) error {
-	if info, _ := f.content.Lookup(name); !slices.Equal(info.Shape, v.Shape()) {
+	content := f.contents[name]
+	if content == nil {
+		return errors.New("it is not in the file")
+	}
+	if info, _ := content.Lookup(name); !slices.Equal(info.Shape, v.Shape()) {
 		return fmt.Errorf("it is %v, and the model's is %v", info.Shape, v.Shape())
 	}
-	t, err := f.content.Read(name)
+	t, err := content.Read(name)
 	if err != nil {
 		return err
 	}
 	if first, tied := loaded[v]; tied {
 		var twin safetensors.Tensor
-		if twin, err = f.content.Read(first); err == nil && !bytes.Equal(twin.Data, t.Data) {
+		if twin, err = f.contents[first].Read(first); err == nil && !bytes.Equal(twin.Data, t.Data) {
 			err = fmt.Errorf("it differs from %s, to which the model ties it", message.Quote(first))
 		}
 		return err

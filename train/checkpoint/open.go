@@ -6,38 +6,43 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 
 	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/internal/format/safetensors"
+	"github.com/pdev/pdev/internal/iface"
 )
 
 // File is a model, a checkpoint or another program's weights, checked and held in
 // memory. It needs no closing.
 type File struct {
 	Summary
-	name    string // for errors; may be empty
-	content *safetensors.File
+	name     string                       // for errors; may be empty
+	contents map[string]*safetensors.File // the one that holds each tensor
 }
 
 // Open reads the store's file. If there is none, the error matches fs.ErrNotExist.
+//
+// A [Path] that ends in .index.json is the index of a model in several files, as Hugging
+// Face's libraries write them. It opens as one file.
 func Open(store Store) (*File, error) {
-	if store == nil {
+	if iface.IsNil(store) {
 		return nil, errNoStore
 	}
-	return open(nameOf(store), store.Open)
+	return open(storeSource(store))
 }
 
-// OpenFS reads a file of any file system, such as an embed.FS.
+// OpenFS reads a file, or an index and its files, of any file system, such as an embed.FS.
 func OpenFS(fsys fs.FS, name string) (*File, error) {
-	if fsys == nil {
+	if iface.IsNil(fsys) {
 		return nil, errors.New("checkpoint: the file system is nil")
 	}
-	return open(name, func() (io.ReadCloser, error) { return fsys.Open(name) })
+	return open(fsSource(fsys, name))
 }
 
 // Read reads a file of the given size.
 func Read(r io.ReaderAt, size int64) (*File, error) {
-	if r == nil {
+	if iface.IsNil(r) {
 		return nil, errors.New("checkpoint: the reader is nil")
 	}
 	if _, err := openContent(r, size); err != nil { // before reading what may be huge
@@ -51,29 +56,30 @@ func Read(r io.ReaderAt, size int64) (*File, error) {
 	if _, err := io.ReadFull(io.NewSectionReader(r, 0, size), all); err != nil {
 		return nil, err
 	}
-	summary, content, err := summarize(bytes.NewReader(all), size)
-	if err != nil {
-		return nil, err
-	}
-	return &File{Summary: *summary, content: content}, nil
+	return summarize(bytes.NewReader(all), size)
 }
 
 // Inspect checks and describes the store's file. For a [Path] it holds no tensor in memory.
-func Inspect(store Store) (summary *Summary, err error) {
-	if store == nil {
+func Inspect(store Store) (*Summary, error) {
+	if iface.IsNil(store) {
 		return nil, errNoStore
 	}
-	err = access(nameOf(store), store.Open, func(r io.ReaderAt, size int64) (err error) {
-		summary, _, err = summarize(r, size)
-		return err
-	})
-	return summary, err
+	f, err := readSource(storeSource(store), math.MaxInt64, summarize)
+	if err != nil {
+		return nil, err
+	}
+	return &f.Summary, nil
 }
 
-func open(name string, source func() (io.ReadCloser, error)) (f *File, err error) {
-	err = access(name, source, func(r io.ReaderAt, size int64) (err error) {
-		if f, err = Read(r, size); err == nil {
-			f.name = name
+func open(s source) (*File, error) { return readSource(s, sizeLimit(), Read) }
+
+func readSource(s source, limit int64, read func(io.ReaderAt, int64) (*File, error)) (f *File, err error) {
+	if s.beside != nil {
+		return joinShards(s, limit, read)
+	}
+	err = access(s, func(r io.ReaderAt, size int64) (err error) {
+		if f, err = read(r, size); err == nil {
+			f.name = s.name
 		}
 		return err
 	})
@@ -81,8 +87,8 @@ func open(name string, source func() (io.ReadCloser, error)) (f *File, err error
 }
 
 // access gives use random access to a file, by way of memory if it is only a stream.
-func access(name string, source func() (io.ReadCloser, error), use func(io.ReaderAt, int64) error) error {
-	r, err := source()
+func access(s source, use func(io.ReaderAt, int64) error) error {
+	r, err := s.open()
 	if err != nil {
 		return err
 	}
@@ -92,17 +98,17 @@ func access(name string, source func() (io.ReadCloser, error), use func(io.Reade
 		Stat() (fs.FileInfo, error)
 	}); ok {
 		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
-			return named(name, use(file, info.Size()))
+			return named(s.name, use(file, info.Size()))
 		}
 	}
 	all, err := io.ReadAll(io.LimitReader(r, sizeLimit()+1))
 	switch {
 	case err != nil:
-		return named(name, err)
+		return named(s.name, err)
 	case int64(len(all)) > sizeLimit():
-		return named(name, errTooLarge)
+		return named(s.name, errTooLarge)
 	}
-	return named(name, use(bytes.NewReader(all), int64(len(all))))
+	return named(s.name, use(bytes.NewReader(all), int64(len(all))))
 }
 
 // sizeLimit leaves room for the file and for the variables that it fills.

@@ -13,13 +13,16 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/format/safetensors"
+	"github.com/pdev/pdev/internal/iface"
 	"github.com/pdev/pdev/train/data"
 	"github.com/pdev/pdev/train/nn"
 )
 
 // The format, as docs/training.md describes it.
 const (
-	formatVersion = 1
+	// Version 2 adds omittedKey. A file without that is written as version 1, which
+	// every release reads.
+	formatVersion = 2
 
 	versionKey  = "pdev.version"
 	kindKey     = "pdev.kind"
@@ -27,6 +30,7 @@ const (
 	encodingKey = "pdev.encoding"
 	progressKey = "pdev.progress"
 	checksumKey = "pdev.checksum"
+	omittedKey  = "pdev.omitted"
 
 	statePrefix = "pdev/" // of a checkpoint's tensors that are not the model's
 )
@@ -48,18 +52,22 @@ type Checkpoint struct {
 	State map[string]*eager.Variable
 	// Progress is any JSON, such as the place in the data.
 	Progress json.RawMessage
+	// Omit names tensors of the model that never change, such as frozen weights. The file
+	// has only their digests, and loads only into a model that has those values already.
+	Omit []string
 }
 
-// SaveModel replaces the store's file with a model's [nn.StateDict].
+// SaveModel replaces the store's file with a model's [nn.StateDict]. If another goroutine is
+// training the model, the file has the weights of one step.
 func SaveModel(store Store, model any, about About) error {
 	return save(store, KindModel, Checkpoint{Model: model, About: about})
 }
 
-// Save replaces the store's file with a checkpoint. No step may run meanwhile.
+// Save replaces the store's file with a checkpoint. Its variables are all of one step.
 func Save(store Store, c Checkpoint) error { return save(store, KindCheckpoint, c) }
 
 func save(store Store, kind Kind, c Checkpoint) error {
-	if store == nil {
+	if iface.IsNil(store) {
 		return errNoStore
 	}
 	metadata, err := c.metadata(kind)
@@ -70,10 +78,16 @@ func save(store Store, kind Kind, c Checkpoint) error {
 	if err != nil {
 		return err
 	}
+	values, err := snapshot(variables)
+	if err != nil {
+		return err
+	}
+	if err := omit(c.Omit, values, metadata); err != nil {
+		return err
+	}
 	var tensors []safetensors.Tensor
-	ctx := eager.NewContext()
-	for name, v := range variables {
-		t, err := encode(name, ctx.Read(v))
+	for name, value := range values {
+		t, err := encode(name, value)
 		if err != nil {
 			return fmt.Errorf("saving %q: %w", name, err)
 		}
@@ -90,12 +104,50 @@ func save(store Store, kind Kind, c Checkpoint) error {
 	return store.Replace(func(w io.Writer) error { return safetensors.Write(w, tensors, metadata) })
 }
 
+// snapshot reads variables in one transaction, so that no step comes between two of them.
+func snapshot(variables map[string]*eager.Variable) (map[string]*eager.Tensor, error) {
+	c, values := eager.NewContext(), map[string]*eager.Tensor{}
+	err := c.Transaction(func() error {
+		for name, v := range variables {
+			values[name] = c.Read(v)
+		}
+		return nil
+	})
+	return values, err
+}
+
+// omit removes the named values, and puts their digests in the metadata.
+func omit(names []string, values map[string]*eager.Tensor, metadata map[string]string) (err error) {
+	if len(names) == 0 {
+		return nil
+	}
+	digests := map[string]string{}
+	for _, name := range names {
+		if values[name] == nil || strings.HasPrefix(name, statePrefix) {
+			return fmt.Errorf("checkpoint: the model has no tensor %q to omit", name)
+		}
+		if digests[name], err = digest(values[name]); err != nil {
+			return fmt.Errorf("saving %q: %w", name, err)
+		}
+	}
+	maps.DeleteFunc(values, func(name string, _ *eager.Tensor) bool { return digests[name] != "" })
+	text, err := json.Marshal(digests)
+	metadata[omittedKey], metadata[versionKey] = string(text), strconv.Itoa(formatVersion)
+	return err
+}
+
+// digest is a tensor's dtype, its shape and the SHA-256 of its bytes as a file would hold them.
+func digest(value *eager.Tensor) (string, error) {
+	t, err := encode("", value)
+	return fmt.Sprintf("%s %v %x", t.DType, t.Shape, sha256.Sum256(t.Data)), err
+}
+
 // blankChecksum stands in for the checksum while the file is hashed.
 func blankChecksum() string { return strings.Repeat("0", 2*sha256.Size) }
 
 func (c Checkpoint) metadata(kind Kind) (map[string]string, error) {
 	// Python's libraries take "format" to say whose layouts the tensors have.
-	metadata := map[string]string{"format": "pt", versionKey: strconv.Itoa(formatVersion), kindKey: string(kind)}
+	metadata := map[string]string{"format": "pt", versionKey: "1", kindKey: string(kind)}
 	var encoding json.RawMessage
 	if c.Encoding != nil {
 		var err error

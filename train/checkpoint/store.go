@@ -3,6 +3,8 @@ package checkpoint
 import (
 	"errors"
 	"io"
+
+	"github.com/pdev/pdev/internal/iface"
 )
 
 // Store is a place for one file, such as a [Path] or an object in a bucket. If it
@@ -15,10 +17,11 @@ type Store interface {
 	Replace(write func(w io.Writer) error) error
 }
 
-// Check reports, without changing it, a store that cannot be written, so that this
-// is known before training starts. It calls the store's method Check, if there is one.
+// Check reports, without changing it, a store that cannot be written or that another run
+// has locked, so that this is known before training starts.
+// It calls the store's method Check, if there is one.
 func Check(store Store) error {
-	if store == nil {
+	if iface.IsNil(store) {
 		return errNoStore
 	}
 	if checker, ok := store.(interface{ Check() error }); ok {

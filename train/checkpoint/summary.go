@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -20,11 +19,11 @@ import (
 // The reasons for which a file is refused, for [errors.Is].
 var (
 	// ErrDamaged is a file that is not safetensors, is cut short, or fails its checksum.
-	ErrDamaged = errors.New("the file is damaged, or is not a model or checkpoint")
+	ErrDamaged error = message.Kind("the file is damaged, or is not a model or checkpoint")
 	// ErrNewer is a file of a later version of the format.
-	ErrNewer = errors.New("the file is of a newer format")
+	ErrNewer error = message.Kind("the file is of a newer format")
 	// ErrMismatch is a file of another model, or a checkpoint of another run.
-	ErrMismatch = errors.New("the file does not match")
+	ErrMismatch error = message.Kind("the file does not match")
 )
 
 // Kind says what a file holds.
@@ -46,6 +45,8 @@ type Summary struct {
 	Progress json.RawMessage   `json:"progress,omitempty"`
 	Metadata map[string]string `json:"metadata"` // as stored, the above included
 	Tensors  []TensorInfo      `json:"tensors"`  // by name
+	// Omitted has a digest, by name, of each of the model's tensors that a checkpoint leaves out.
+	Omitted map[string]string `json:"omitted,omitempty"`
 }
 
 // TensorInfo describes one tensor of a file.
@@ -59,29 +60,35 @@ type TensorInfo struct {
 }
 
 // summarize checks a file, with its checksum if it has one, in little memory.
-func summarize(r io.ReaderAt, size int64) (*Summary, *safetensors.File, error) {
+func summarize(r io.ReaderAt, size int64) (*File, error) {
 	content, err := openContent(r, size)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	s := &Summary{Kind: KindWeights, Metadata: content.Metadata, Tensors: []TensorInfo{}}
+	f := &File{Summary: Summary{Kind: KindWeights, Metadata: content.Metadata, Tensors: []TensorInfo{}}, contents: map[string]*safetensors.File{}}
+	s := &f.Summary
 	if err := s.readKind(); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	if checksum, ok := s.Metadata[checksumKey]; ok || s.Kind == KindCheckpoint {
 		if err := verify(r, size, checksum); err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 	}
 	if err := s.readJSON(); err != nil {
-		return nil, nil, fmt.Errorf("%w: %s", ErrDamaged, message.Printable(err.Error()))
+		return nil, fmt.Errorf("%w: %s", ErrDamaged, message.Printable(err.Error()))
 	}
 	for _, t := range content.Tensors {
 		state := s.Kind == KindCheckpoint && strings.HasPrefix(t.Name, statePrefix)
 		s.Tensors = append(s.Tensors, TensorInfo{t.Name, string(t.DType), append([]int{}, t.Shape...), t.Size, state})
+		f.contents[t.Name] = content
 	}
-	slices.SortFunc(s.Tensors, func(a, b TensorInfo) int { return strings.Compare(a.Name, b.Name) })
-	return s, content, nil
+	sortByName(s.Tensors)
+	return f, nil
+}
+
+func sortByName(tensors []TensorInfo) {
+	slices.SortFunc(tensors, func(a, b TensorInfo) int { return strings.Compare(a.Name, b.Name) })
 }
 
 func openContent(r io.ReaderAt, size int64) (*safetensors.File, error) {
@@ -110,7 +117,7 @@ func (s *Summary) readKind() (err error) {
 }
 
 func (s *Summary) readJSON() error {
-	for key, into := range map[string]any{modelKey: &s.Description, encodingKey: &s.Encoding, progressKey: &s.Progress} {
+	for key, into := range map[string]any{modelKey: &s.Description, encodingKey: &s.Encoding, progressKey: &s.Progress, omittedKey: &s.Omitted} {
 		if text, ok := s.Metadata[key]; ok {
 			if err := json.Unmarshal([]byte(text), into); err != nil {
 				return fmt.Errorf("%s: %w", key, err)
