@@ -5,7 +5,7 @@
 //	result, err := trainer.Fit(ctx, digits.Train, train.FitConfig{Epochs: 10, Batch: 64, Test: digits.Test})
 //
 // A step is one traced function: the forward and backward passes, the all-reduce,
-// clipping, a check that the loss is finite, and the update. A step that fails
+// clipping, a check that all is finite, and the update. A step that fails
 // changes nothing. [Trainer.Step] runs one, and [Trainer.Fit] runs them over a data
 // set, with callbacks, early stopping and checkpoints that resume exactly.
 //
@@ -13,6 +13,6 @@
 // start from task 0's weights and get the same results and errors, and only task 0
 // touches the checkpoint.
 //
-// Models are made with package nn, updated by optim, fed by data and stored by
-// checkpoint. docs/training.md is the manual.
+// Models are made with package nn, updated by optim, fed by data, scored by metric
+// and stored by checkpoint. docs/training.md is the manual.
 package train

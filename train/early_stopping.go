@@ -29,25 +29,72 @@ func (b bestWeights) keep(c *eager.Context) (err error) {
 	return err
 }
 
-func (b bestWeights) restore(c *eager.Context) (err error) {
-	for _, pair := range b {
-		err = cmp.Or(err, c.Assign(pair.live, c.Read(pair.kept)))
-	}
-	return err
+// restore is one transaction, so that another goroutine never sees half of it.
+func (b bestWeights) restore() error {
+	c := eager.NewContext()
+	return c.Transaction(func() (err error) {
+		for _, pair := range b {
+			err = cmp.Or(err, c.Assign(pair.live, c.Read(pair.kept)))
+		}
+		return err
+	})
 }
 
-// judge keeps the weights of an epoch that is the best so far.
-func (r *run) judge(epoch int) error {
-	if r.Patience == 0 {
-		return nil
+// judges reports whether anything depends on the validation score.
+func (r *run) judges() bool { return r.Patience > 0 || r.LowerAfter > 0 }
+
+// checkMonitor also fills in the defaults.
+func (r *run) checkMonitor() error {
+	_, known := lowerIsBetter(cmp.Or(r.Monitor, lossName), r.cfg.Metrics)
+	switch {
+	case r.Patience > 0 && r.Validation == nil:
+		return invalid("Patience needs Validation data; data.Split holds some out")
+	case r.LowerAfter > 0 && r.Validation == nil:
+		return invalid("LowerAfter needs Validation data; data.Split holds some out")
+	case r.Monitor != "" && !r.judges():
+		return invalid("Monitor needs Patience or LowerAfter")
+	case !known:
+		return invalid("Monitor is loss, accuracy, mae, rmse, r2 or the name of one of Config.Metrics, not %q", r.Monitor)
+	case !(r.LowerBy >= 0 && r.LowerBy < 1) || r.LowerBy > 0 && r.LowerAfter == 0:
+		return invalid("LowerBy is a factor less than 1, and needs LowerAfter")
 	}
-	p, loss := &r.progress, r.validation.Loss
-	if math.IsNaN(loss) || math.IsInf(loss, 0) || p.BestEpoch > 0 && loss >= p.BestLoss-r.MinDelta {
-		p.StaleEpochs++
-		return nil
-	}
-	p.BestEpoch, p.BestLoss, p.StaleEpochs = epoch, loss, 0
-	return r.best.keep(r.c)
+	r.Monitor, r.LowerBy = cmp.Or(r.Monitor, lossName), cmp.Or(r.LowerBy, 0.1)
+	return nil
 }
+
+// judge keeps the weights of an epoch that is the best so far, and lowers the rate when that is due.
+func (r *run) judge(epoch int) error {
+	if !r.judges() {
+		return nil
+	}
+	score, ok := r.validation.All()[r.Monitor]
+	if !ok {
+		return invalid("Monitor is %q, which does not apply to this model's outputs and targets", r.Monitor)
+	}
+	p := &r.progress
+	better := score > p.BestScore+r.MinDelta
+	if lower, _ := lowerIsBetter(r.Monitor, r.cfg.Metrics); lower {
+		better = score < p.BestScore-r.MinDelta
+	}
+	if !math.IsNaN(score) && !math.IsInf(score, 0) && (p.BestEpoch == 0 || better) {
+		p.BestEpoch, p.BestScore, p.StaleEpochs = epoch, score, 0
+		return r.best.keep(r.c)
+	}
+	if p.StaleEpochs++; r.LowerAfter > 0 && p.StaleEpochs%r.LowerAfter == 0 {
+		p.Lowerings++
+		r.lowered = r.loweredBy()
+	}
+	return nil
+}
+
+func (r *run) loweredBy() float64 { return math.Pow(r.LowerBy, float64(r.progress.Lowerings)) }
 
 func (r *run) outOfPatience() bool { return r.Patience > 0 && r.progress.StaleEpochs >= r.Patience }
+
+// bestEpoch is the epoch whose weights the run ends with, or 0 for the last ones.
+func (r *run) bestEpoch() int {
+	if r.Patience == 0 {
+		return 0
+	}
+	return r.progress.BestEpoch
+}

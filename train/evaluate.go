@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/iface"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/train/data"
 	"github.com/pdev/pdev/train/nn"
@@ -15,7 +16,11 @@ import (
 // Evaluate scores every row of d once, in evaluation mode, batch rows at a time (0: 64).
 // Up to rounding, the result depends on neither that nor the devices.
 func (t *Trainer) Evaluate(ctx context.Context, d data.Dataset, batch int) (*Metrics, error) {
-	defer t.bind(ctx)()
+	release, err := t.bind(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
 	if err := t.agreeOnRows(ctx, d, batch); err != nil {
 		return nil, err
 	}
@@ -27,7 +32,10 @@ func (t *Trainer) evaluate(ctx context.Context, d data.Dataset, batch int) (*Met
 	if err != nil {
 		return nil, err
 	}
-	tally := tally{ignore: t.cfg.IgnoreLabels}
+	tally, err := newTally(t.cfg.Metrics)
+	if err := t.together(err); err != nil {
+		return nil, err
+	}
 	err = t.sweep(ctx, d, batch, func(_ int, fields []*eager.Tensor) (bool, error) {
 		rows := t.pieces[0].rows
 		share := float64(rows) / float64(d.Len())
@@ -35,7 +43,10 @@ func (t *Trainer) evaluate(ctx context.Context, d data.Dataset, batch int) (*Met
 		if err != nil {
 			return false, err
 		}
-		return true, tally.add(rows, out)
+		if err = tally.add(rows, out); len(t.cfg.Metrics) > 0 { // a user's code may fail on one task
+			err = t.together(err)
+		}
+		return true, err
 	})
 	if err != nil {
 		return nil, err
@@ -62,28 +73,25 @@ func (t *Trainer) weighAll(ctx context.Context, d data.Dataset, batch int) (tota
 }
 
 // scoreBody takes a batch's fields, its share of all rows, and the weights' totals.
-// It returns the loss, and what tally.add says.
+// It returns the loss, and then what gather does.
 func (t *Trainer) scoreBody(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
 	piece := t.pieces[0]
 	p := nn.Evaluation(c)
 	p.Piece = piece.dividedBy(c, in[t.fields+1:], in[t.fields])
 	fields := piece.of(c, in[:t.fields])
 	loss, output := t.objective(p, fields)
-	out := []*eager.Tensor{loss}
-	if loss.Err() != nil || output.Err() != nil || !output.DType().IsFloat() || output.Rank() == 0 {
-		return out, loss.Err()
+	if loss.Err() != nil {
+		return nil, loss.Err()
 	}
-	target, classes := fields[t.fields-1], output.Shape()[output.Rank()-1]
-	var predicted *eager.Tensor
-	switch {
-	case target.DType().IsFloat():
-		predicted, target, classes = c.Cast(output, eager.Float64), c.Cast(target, eager.Float64), 0
-	case output.Rank() > 1 && (classes > 1 || classes == 1 && t.cfg.Loss == nil):
-		predicted, target = c.Cast(c.ArgMax(output, -1), eager.Int64), c.Cast(target, eager.Int64)
-	default:
-		return out, nil
+	prediction, ok := t.prediction(p.Scoring, output, fields[t.fields-1])
+	if !ok && len(t.cfg.Metrics) > 0 {
+		return nil, invalid("Metrics need to know what to score; in the Objective, call Pass.Report")
 	}
-	return append(out, parallel.AllGather(c, predicted), parallel.AllGather(c, target), eager.Scalar(int64(classes))), nil
+	if !ok {
+		return []*eager.Tensor{loss}, nil
+	}
+	gathered, err := t.gather(c, prediction)
+	return append([]*eager.Tensor{loss}, gathered...), err
 }
 
 // Predict runs the model on every row of d, in order and in evaluation mode, batch
@@ -92,7 +100,11 @@ func (t *Trainer) scoreBody(c *eager.Context, in []*eager.Tensor) ([]*eager.Tens
 //
 // An [nn.Module] is given a row's first field, and [Config.Forward] all of them.
 func (t *Trainer) Predict(ctx context.Context, d data.Dataset, batch int, each func(first int, outputs *eager.Tensor) error) error {
-	defer t.bind(ctx)()
+	release, err := t.bind(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
 	if err := t.agreeOnRows(ctx, d, batch); err != nil {
 		return err
 	}
@@ -117,9 +129,8 @@ func (t *Trainer) predictBody(c *eager.Context, in []*eager.Tensor) ([]*eager.Te
 
 // agreeOnRows checks the arguments of Evaluate and Predict.
 func (t *Trainer) agreeOnRows(ctx context.Context, d data.Dataset, batch int) error {
-	t.loader.Pause() // a callback of Fit may be scoring the rows that it trains on
-	var err error
-	if d == nil {
+	err := t.followFreezing()
+	if iface.IsNil(d) {
 		err = invalid("the data set is nil")
 	}
 	if err = t.together(err); err != nil || t.cluster == nil {

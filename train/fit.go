@@ -27,19 +27,28 @@ type FitConfig struct {
 	// Validation and Test, if set, are scored after each epoch and at the end.
 	Validation, Test data.Dataset
 	// Patience, if positive, ends the run when that many epochs in a row have not
-	// lowered the best validation loss by more than MinDelta. A run that ends without
+	// bettered the best validation score by more than MinDelta. A run that ends without
 	// an error, early or not, then leaves the model with the weights of its best epoch.
 	Patience int
 	MinDelta float64
+	// LowerAfter, if positive, multiplies the learning rate by LowerBy (0: 0.1) whenever
+	// that many epochs in a row have not bettered the score since it was last lowered.
+	LowerAfter int
+	LowerBy    float64
+	// Monitor names that score, as [Metrics.All] does; "" for the loss.
+	Monitor string
 
 	// Checkpoint, if set, gets all training state every CheckpointEvery steps (0: after
 	// each epoch), at the end and on a Stop. If it has a file, the run continues from it.
 	Checkpoint      checkpoint.Store
 	CheckpointEvery int
+	// OmitFrozen leaves the weights that are never trained out of the checkpoint. To resume,
+	// the model must hold them already; that is verified.
+	OmitFrozen bool
 	// About is kept in the checkpoint, so that it can be used as a model.
 	About checkpoint.About
 	// DataID, if set, stands for the training rows in the check that a checkpoint, or
-	// another task, has the same data. Rows that are augmented at random need it.
+	// another task, has the same data. Rows that differ from one Read to the next need it.
 	DataID string
 
 	// Stop, once closed or sent to on any task, makes all tasks finish the same step,
@@ -64,7 +73,7 @@ type StepEvent struct {
 	Step, Epoch int     // counted from 1
 	Rows        int     // of the batch
 	Loss        float64 // before the update
-	Rate        float64 // the learning rate that it used
+	Rate        float64 // the learning rate that it used, outside any Group
 }
 
 // EpochEvent follows the last step of an epoch.
@@ -92,16 +101,21 @@ type Result struct {
 // [checkpoint.ErrMismatch]. The run's length, the devices, Accumulate and Eager may
 // change. With the same ones, the run ends with the bits of an unbroken one.
 func (t *Trainer) Fit(ctx context.Context, d data.Dataset, cfg FitConfig) (Result, error) {
-	defer t.bind(ctx)()
+	release, err := t.bind(ctx)
+	if err != nil {
+		return Result{}, err
+	}
+	defer release()
 	r := &run{Trainer: t, FitConfig: cfg, ctx: ctx, data: d}
-	err := r.start()
+	defer r.end()
+	err = r.start()
 	if err == nil {
 		err = r.loop()
 	}
 	if err == nil {
 		err = r.finish()
 	}
-	result := Result{Steps: r.progress.Step, StoppedEarly: r.outOfPatience(), BestEpoch: r.progress.BestEpoch}
+	result := Result{Steps: r.progress.Step, StoppedEarly: r.outOfPatience(), BestEpoch: r.bestEpoch()}
 	if r.perEpoch > 0 {
 		result.Epochs = result.Steps / r.perEpoch
 	}

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
+	"slices"
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/train/checkpoint"
@@ -19,12 +21,15 @@ type progress struct {
 	Settings  settings `json:"settings"`
 
 	BestEpoch   int     `json:"best_epoch,omitempty"`
-	BestLoss    float64 `json:"best_loss,omitempty"`
+	BestScore   float64 `json:"best_loss,omitempty"` // of whichever metric is monitored
 	StaleEpochs int     `json:"stale_epochs,omitempty"`
+	Lowerings   int     `json:"lowerings,omitempty"`
+
+	Parameters *selection `json:"parameters,omitempty"`
 }
 
-// state returns the variables that a checkpoint has beside the model's.
-func (r *run) state() map[string]*eager.Variable {
+// state returns the variables that a checkpoint has beside the model's, if it omits those tensors.
+func (r *run) state(omitted []string) map[string]*eager.Variable {
 	state := map[string]*eager.Variable{"random": r.random}
 	for name, v := range r.optimizer.State() {
 		state["optimizer/"+name] = v
@@ -32,7 +37,30 @@ func (r *run) state() map[string]*eager.Variable {
 	for name, pair := range r.best {
 		state["best/"+name] = pair.kept
 	}
+	for _, name := range omitted {
+		delete(state, "best/"+name)
+	}
+	if r.cfg.EMA > 0 {
+		state["average_share"] = r.newShare
+		for _, m := range r.members {
+			state["average/"+m.name] = m.average
+		}
+	}
 	return state
+}
+
+// omitted returns the names of the parameters that a checkpoint leaves out.
+func (r *run) omitted() (names []string) {
+	if !r.OmitFrozen {
+		return nil
+	}
+	joined := r.joined()
+	for _, p := range r.all {
+		if !joined[p.Variable] {
+			names = append(names, p.Name)
+		}
+	}
+	return names
 }
 
 // resume leaves every task with task 0's state, which is its checkpoint's if it has one.
@@ -61,7 +89,13 @@ func (r *run) resume() (err error) {
 	if err := r.shareJSON(&news); err != nil {
 		return err
 	}
-	return r.shareState(r.state())
+	if r.saved >= 0 {
+		_, err = r.adopt(r.progress.Parameters)
+	}
+	if err := r.together(err); err != nil {
+		return err
+	}
+	return r.shareState(r.state(nil))
 }
 
 // agreeOnRun compares the settings, with those that a resumed run may change.
@@ -98,7 +132,12 @@ func (r *run) load() error {
 	if err := checkpoint.Check(r.Checkpoint); err != nil {
 		return err
 	}
-	if err := file.Restore(r.model, r.state()); err != nil {
+	undo, err := r.adopt(found.Parameters)
+	if err == nil {
+		err = file.Restore(r.model, r.state(slices.Collect(maps.Keys(file.Omitted))))
+	}
+	if err != nil {
+		undo()
 		return fmt.Errorf("cannot resume: %w", err)
 	}
 	r.progress, r.saved = found, found.Step
@@ -110,10 +149,15 @@ func (r *run) accept(file *checkpoint.File) (found progress, err error) {
 	if file.Kind != checkpoint.KindCheckpoint {
 		return found, fmt.Errorf("%w: it holds only a model's weights; choose another file for the checkpoint", checkpoint.ErrMismatch)
 	}
-	if json.Unmarshal(file.Progress, &found) != nil || found.Settings == nil || found.Step < 0 {
+	if json.Unmarshal(file.Progress, &found) != nil || found.Settings == nil || min(found.Step, found.Lowerings) < 0 {
 		return found, fmt.Errorf("%w: it was not saved by the trainer", checkpoint.ErrMismatch)
 	}
-	if name, was, is := found.Settings.difference(r.progress.Settings); name != "" {
+	mine := r.progress.Settings
+	if found.Parameters != nil && slices.Equal(found.Parameters.Trained, r.began) {
+		// The model may be frozen as when the run began, or as when it saved.
+		mine = mine.with(trainedSetting, found.Settings[trainedSetting])
+	}
+	if name, was, is := found.Settings.difference(mine); name != "" {
 		return found, fmt.Errorf("%w: its %s is %s, and this run's is %s; use the same, or another checkpoint file", checkpoint.ErrMismatch, name, was, is)
 	}
 	if found.Step > r.total {
@@ -127,7 +171,7 @@ func (r *run) save() (err error) {
 	if !r.saving || r.saved == r.steps {
 		return nil
 	}
-	if err = r.checkWeights(); err == nil && r.leads() {
+	if err = cmp.Or(r.followFreezing(), r.checkWeights()); err == nil && r.leads() {
 		err = r.write()
 	}
 	r.saved = r.steps
@@ -135,25 +179,16 @@ func (r *run) save() (err error) {
 }
 
 func (r *run) write() error {
+	if now := r.selection(); r.progress.Parameters != nil || !slices.Equal(now.Trained, r.began) || !slices.Equal(now.Optimized, r.began) {
+		r.progress.Parameters = &now
+	}
 	text, err := json.Marshal(r.progress)
 	if err == nil {
-		err = checkpoint.Save(r.Checkpoint, checkpoint.Checkpoint{Model: r.model, About: r.About, State: r.state(), Progress: text})
+		omitted := r.omitted()
+		err = checkpoint.Save(r.Checkpoint, checkpoint.Checkpoint{Model: r.model, About: r.About, State: r.state(omitted), Progress: text, Omit: omitted})
 	}
 	if err != nil {
 		return fmt.Errorf("saving step %d: %w", r.steps, err)
-	}
-	return nil
-}
-
-// checkWeights catches an update that overflowed, which only the next loss would show,
-// before it replaces a good checkpoint or ends the run.
-func (t *Trainer) checkWeights() error {
-	c := eager.NewContext()
-	for _, v := range t.vars {
-		err := c.Scope(func() error { return c.Assert(c.IsFinite(c.Read(v)), "") })
-		if errors.Is(err, eager.ErrAssertion) {
-			return fmt.Errorf("step %d: the update left weights that are %w; lower the learning rate or clip the gradients", t.steps, ErrNonFinite)
-		}
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/iface"
 	"github.com/pdev/pdev/train/data"
 )
 
@@ -24,8 +25,9 @@ type run struct {
 	perEpoch int
 	progress progress
 	best     bestWeights
-	saving   bool // task 0 has a store
-	saved    int  // the step that its checkpoint is of, or -1
+	began    []string // the names of the parameters that the run began to train
+	saving   bool     // task 0 has a store
+	saved    int      // the step that its checkpoint is of, or -1
 
 	clock            time.Time // since when the epoch has been running here
 	clocked          int       // rows since then
@@ -48,28 +50,40 @@ func (r *run) start() error {
 	if err := r.resume(); err != nil {
 		return err
 	}
-	r.steps, r.rate = r.progress.Step, math.NaN()
+	r.steps, r.rate, r.lowered = r.progress.Step, math.NaN(), r.loweredBy()
 	var err error
-	if r.OnStart != nil {
+	if err == nil && r.OnStart != nil {
 		err = r.OnStart(StartEvent{Step: r.steps, Steps: r.total, StepsPerEpoch: r.perEpoch})
 	}
 	return r.together(err)
 }
 
+func (r *run) end() {
+	r.lowered = 1
+}
+
 func (r *run) check() (err error) {
+	empty := func(d data.Dataset) bool { return iface.IsNil(d) || d.Len() < 1 }
 	switch {
-	case r.data == nil || r.data.Len() < 1:
+	case empty(r.data):
 		return invalid("there are no rows to train on")
-	case r.Validation != nil && r.Validation.Len() < 1 || r.Test != nil && r.Test.Len() < 1:
+	case r.Validation != nil && empty(r.Validation) || r.Test != nil && empty(r.Test):
 		return invalid("the validation or test data has no rows")
-	case min(r.Epochs, r.Steps, r.Batch, r.Patience, r.CheckpointEvery) < 0 || !(r.MinDelta >= 0):
-		return invalid("Epochs, Steps, Batch, Patience, MinDelta and CheckpointEvery cannot be negative")
-	case r.Patience > 0 && r.Validation == nil:
-		return invalid("Patience needs Validation data; data.Split holds some out")
-	case r.Patience > 0:
+	case min(r.Epochs, r.Steps, r.Batch, r.Patience, r.LowerAfter, r.CheckpointEvery) < 0 || !(r.MinDelta >= 0):
+		return invalid("Epochs, Steps, Batch, Patience, MinDelta, LowerAfter and CheckpointEvery cannot be negative")
+	case r.averaged:
+		return invalid("the model cannot train within WithAverage")
+	}
+	if err := r.checkMonitor(); err != nil {
+		return err
+	}
+	if err := r.needOptimizer(); err != nil {
+		return err
+	}
+	if r.began = r.selection().Trained; r.Patience > 0 {
 		r.best, err = newBestWeights(r.c, r.model)
 	}
-	return cmp.Or(err, r.needOptimizer())
+	return cmp.Or(err, r.restartAverage())
 }
 
 func (r *run) loop() error {
@@ -124,10 +138,11 @@ func (r *run) endStep(batch *data.Batch, loss float64) error {
 	r.progress.Step = r.steps
 	r.progress.EpochLoss += loss * float64(batch.Total)
 	r.clocked += batch.Total
+	event := StepEvent{Step: r.steps, Epoch: batch.Epoch + 1, Rows: batch.Total, Loss: loss, Rate: r.rate}
 	if r.OnStep == nil {
 		return nil
 	}
-	return r.OnStep(StepEvent{Step: r.steps, Epoch: batch.Epoch + 1, Rows: batch.Total, Loss: loss, Rate: r.rate})
+	return r.OnStep(event)
 }
 
 func (r *run) saveIsDue(batch *data.Batch) bool {
@@ -156,11 +171,22 @@ func (r *run) endEpoch(epoch int) error {
 	}
 	r.progress.EpochLoss = 0
 	r.loader.Pause() // the splits, and the callback, may read the same data set
-	if err := r.scoreSplits(); err != nil {
+	score := func() error {
+		if err := r.scoreSplits(); err != nil {
+			return err
+		}
+		return r.together(r.judge(epoch))
+	}
+	var err error
+	if r.cfg.EMA > 0 {
+		err = r.WithAverage(score)
+	} else {
+		err = score()
+	}
+	if err != nil {
 		return err
 	}
 	event.Validation, event.Test = r.validation, r.test
-	err := r.judge(epoch)
 	if err == nil && r.OnEpoch != nil {
 		err = r.OnEpoch(event)
 	}
@@ -192,12 +218,14 @@ func (r *run) finish() error {
 	if err := r.save(); err != nil {
 		return err
 	}
-	if r.progress.BestEpoch > 0 {
-		if err := r.together(r.best.restore(r.c)); err != nil {
-			return err
-		}
-	} else if r.scored == r.steps {
-		return nil
+	var err error
+	if r.bestEpoch() > 0 {
+		err = r.best.restore()
+	} else if r.cfg.EMA > 0 {
+		err = r.takeAverage()
+	}
+	if err := r.together(err); err != nil || r.bestEpoch() == 0 && r.scored == r.steps {
+		return err
 	}
 	return r.scoreSplits()
 }

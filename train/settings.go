@@ -21,6 +21,8 @@ import (
 // common. Checkpoints store them, so the words are part of that format.
 type settings map[string]string
 
+const trainedSetting = "set of trained tensors"
+
 func (s settings) with(name string, value any) settings {
 	s = maps.Clone(s)
 	s[name] = fmt.Sprint(value)
@@ -52,15 +54,26 @@ func (t *Trainer) settings() settings {
 		fmt.Fprintln(order, trained[v])
 		numbers += eager.Spec{Shape: v.Shape()}.Size()
 	}
-	return settings{
-		"model":                  fmt.Sprintf("%d numbers in %d tensors (%x)", numbers, len(state), shapes.Sum(nil)[:6]),
-		"set of trained tensors": fmt.Sprintf("%d (%x)", len(t.vars), order.Sum(nil)[:6]),
-		"optimizer":              t.cfg.Optimizer.String(),
-		"schedule":               describeSchedule(t.cfg.Schedule),
-		"clipping norm":          fmt.Sprint(t.cfg.Clip),
-		"seed":                   fmt.Sprint(t.cfg.Seed),
-		"set of ignored labels":  fmt.Sprint(slices.Sorted(slices.Values(t.cfg.IgnoreLabels))),
+	s := settings{
+		"model":                 fmt.Sprintf("%d numbers in %d tensors (%x)", numbers, len(state), shapes.Sum(nil)[:6]),
+		trainedSetting:          fmt.Sprintf("%d (%x)", len(t.vars), order.Sum(nil)[:6]),
+		"optimizer":             t.cfg.Optimizer.String(),
+		"schedule":              describeSchedule(t.cfg.Schedule),
+		"clipping norm":         fmt.Sprint(t.cfg.Clip),
+		"seed":                  fmt.Sprint(t.cfg.Seed),
+		"set of ignored labels": fmt.Sprint(slices.Sorted(slices.Values(t.cfg.IgnoreLabels))),
 	}
+	// Absent unless they are used, as in the checkpoints from before they existed.
+	if len(t.cfg.Groups) > 0 {
+		s["list of groups"] = t.describeGroups()
+	}
+	if t.cfg.EMA > 0 {
+		s["EMA"] = fmt.Sprint(t.cfg.EMA)
+	}
+	if t.cfg.ClassWeights != nil {
+		s["list of class weights"] = fmt.Sprint(t.cfg.ClassWeights)
+	}
+	return s
 }
 
 func (r *run) runSettings() (s settings, err error) {
@@ -72,12 +85,20 @@ func (r *run) runSettings() (s settings, err error) {
 		}
 		s["model description"] = description.String()
 	}
-	if r.Patience > 0 {
+	if r.judges() {
 		validation, err := identify(r.ctx, r.Validation)
 		if err != nil {
 			return nil, err
 		}
-		s["early stopping"] = fmt.Sprintf("patience %d and delta %v on %s", r.Patience, r.MinDelta, validation)
+		if r.Patience > 0 {
+			s["early stopping"] = fmt.Sprintf("patience %d and delta %v on %s", r.Patience, r.MinDelta, validation)
+		}
+		if r.LowerAfter > 0 {
+			s["lowering of the rate"] = fmt.Sprintf("by %v after %d epochs with delta %v on %s", r.LowerBy, r.LowerAfter, r.MinDelta, validation)
+		}
+		if r.Monitor != lossName {
+			s["monitored score"] = r.Monitor
+		}
 	}
 	if r.DataID != "" {
 		s["data"] = fmt.Sprintf("%d rows (%+q)", r.data.Len(), r.DataID)

@@ -5,21 +5,11 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/tape"
 	"github.com/pdev/pdev/train/nn"
 	"github.com/pdev/pdev/train/optim"
-)
-
-// ErrNonFinite matches a loss, a gradient or a weight that is infinite or not a number.
-var ErrNonFinite = errors.New("not finite")
-
-// The messages of the step's assertions, by which it knows them from a model's own.
-const (
-	lossNotFinite = "the trainer's loss is not finite"
-	normNotFinite = "the trainer's gradient is not finite"
 )
 
 // Step updates the model from one batch, and returns the loss before the update. On
@@ -28,21 +18,21 @@ const (
 // The fields are shared tensors with the whole batch's rows, of which a task reads
 // only its own. They are not kept, so they may be from [eager.Borrow].
 func (t *Trainer) Step(fields ...*eager.Tensor) (loss float64, err error) {
-	loss, err = t.step(fields)
-	switch {
-	case err == nil:
-		t.steps++
-		return loss, nil
-	case strings.Contains(err.Error(), lossNotFinite): // a peer's error arrives as text
-		return 0, fmt.Errorf("step %d: the loss is %w; lower the learning rate, clip the gradients or check the data", t.steps+1, ErrNonFinite)
-	case strings.Contains(err.Error(), normNotFinite):
-		return 0, fmt.Errorf("step %d: the gradient's norm is %w; lower the learning rate or check the data", t.steps+1, ErrNonFinite)
+	if !t.made() {
+		return 0, errNoTrainer
 	}
-	return 0, fmt.Errorf("step %d: %w", t.steps+1, err)
+	if loss, err = t.step(fields); err != nil {
+		return 0, fmt.Errorf("step %d: %w", t.steps+1, err)
+	}
+	t.steps++
+	return loss, nil
 }
 
 func (t *Trainer) step(fields []*eager.Tensor) (float64, error) {
 	err := t.needOptimizer()
+	if err == nil && t.averaged {
+		err = invalid("the model cannot train within WithAverage")
+	}
 	if err == nil {
 		err = t.setRate()
 	}
@@ -60,6 +50,11 @@ func (t *Trainer) step(fields []*eager.Tensor) (float64, error) {
 		fields = slices.Concat(fields, totals)
 	}
 	out, err := t.run(t.update, fields)
+	if errors.Is(err, ErrNonFinite) {
+		if err = t.explain(fields); err == nil {
+			out, err = t.run(newProgram("train", t.updateBody(true)), fields)
+		}
+	}
 	if err != nil {
 		return 0, err
 	}
@@ -67,7 +62,7 @@ func (t *Trainer) step(fields []*eager.Tensor) (float64, error) {
 }
 
 func (t *Trainer) setRate() error {
-	rate := t.optimizer.BaseRate()
+	rate := t.optimizer.BaseRate() * t.lowered
 	if t.cfg.Schedule != nil {
 		factor := t.cfg.Schedule.Factor(t.steps, t.total)
 		if !(factor >= 0) || math.IsInf(factor, 1) {
@@ -85,23 +80,33 @@ func (t *Trainer) setRate() error {
 	return err
 }
 
-func (t *Trainer) updateBody(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
-	loss, grads, err := t.gradients(c, in)
-	if err != nil {
-		return nil, err
-	}
-	if err := c.Assert(c.IsFinite(loss), lossNotFinite); err != nil {
-		return nil, err
-	}
-	if t.cfg.Clip > 0 {
-		var norm *eager.Tensor
-		grads, norm = optim.ClipNorm(c, grads, t.cfg.Clip)
-		// An infinite norm would scale every gradient to 0, and training would seem to go on.
-		if err := c.Assert(c.IsFinite(norm), normNotFinite); err != nil {
+// updateBody returns the body of a step. For exact, see checkGradients.
+func (t *Trainer) updateBody(exact bool) body {
+	return func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
+		loss, grads, err := t.gradients(c, in)
+		if err != nil {
 			return nil, err
 		}
+		if err := c.AssertFinite(loss, "the loss"); err != nil {
+			return nil, err
+		}
+		if t.cfg.Clip > 0 {
+			// The norm vouches for every gradient. Were it alone infinite, it would scale them
+			// all to 0, and training would seem to go on.
+			var norm *eager.Tensor
+			grads, norm = optim.ClipNorm(c, grads, t.cfg.Clip)
+			err = c.AssertFinite(norm, "the gradient's norm")
+		} else {
+			err = t.checkGradients(c, grads, exact)
+		}
+		if err == nil {
+			err = t.optimizer.Step(c, t.byMember(grads))
+		}
+		if err == nil {
+			err = t.updateAverage(c)
+		}
+		return []*eager.Tensor{loss}, err
 	}
-	return []*eager.Tensor{loss}, t.optimizer.Step(c, grads)
 }
 
 func (t *Trainer) gradients(c *eager.Context, in []*eager.Tensor) (*eager.Tensor, []*eager.Tensor, error) {

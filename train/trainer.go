@@ -3,15 +3,16 @@ package train
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
 
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/iface"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/metric"
 	"github.com/pdev/pdev/train/nn"
 	"github.com/pdev/pdev/train/optim"
 )
@@ -21,7 +22,9 @@ import (
 type Config struct {
 	// Optimizer is the algorithm; nil for Adam with its defaults.
 	Optimizer optim.Algorithm
-	// Schedule scales its learning rate; nil keeps it constant.
+	// Groups give some parameters other optimizers. Each belongs to the first that takes it.
+	Groups []Group
+	// Schedule scales the learning rates; nil keeps them constant.
 	Schedule optim.Schedule
 	// Clip, if positive, limits the norm of all gradients together.
 	Clip float64
@@ -29,6 +32,9 @@ type Config struct {
 	// is the same except under BatchNorm, if the loss is a mean over the rows, or a
 	// sum of such means and of terms that do not depend on the rows.
 	Accumulate int
+	// EMA, if positive, is the decay of a moving average of the weights, such as 0.999.
+	// Fit scores the average, and ends with it in the model. See [Trainer.WithAverage].
+	EMA float64
 	// Seed chooses the order of the rows and what dropout draws.
 	Seed uint64
 	// Eager runs op by op, with no tracing.
@@ -42,11 +48,16 @@ type Config struct {
 	// Loss compares the output with the target; nil for cross-entropy if that holds
 	// integers, and else the mean squared error.
 	Loss nn.Loss
-	// IgnoreLabels lists labels that count neither in the metrics nor in the default loss.
+	// IgnoreLabels lists labels that count neither in the metrics nor in a cross-entropy of nn.
 	IgnoreLabels []int
+	// ClassWeights, if set, weigh the classes in the default loss; see [data.BalancedWeights].
+	ClassWeights []float64
 	// Objective, if set, takes the place of Forward and Loss, for rows with no target
 	// or with several. It returns the loss for all fields of a batch.
 	Objective func(p *nn.Pass, fields []*eager.Tensor) *eager.Tensor
+	// Metrics are scored beside the loss and the accuracy or errors, into [Metrics.Scores].
+	// Under an Objective they score what its loss of nn is given, or else [nn.Pass.Report].
+	Metrics []metric.Metric
 }
 
 // Trainer trains, scores and runs one model. It belongs to one goroutine at a time.
@@ -56,14 +67,17 @@ type Trainer struct {
 	cluster collective.Cluster // nil: one task
 	c       *eager.Context
 
-	model     any
-	vars      []*eager.Variable
-	optimizer *optim.Optimizer
-	random    *eager.Variable
+	model any
+	parameters
+	optimization
+	random   *eager.Variable
+	newShare *eager.Variable // of the next step's weights in their average
+	averaged bool            // the model holds the average, and the average's variables its weights
 
-	steps int     // taken so far
-	total int     // of the run, if known
-	rate  float64 // in the optimizer's variable, or NaN if not known
+	steps   int     // taken so far
+	total   int     // of the run, if known
+	lowered float64 // the factor by which a run has lowered the rate
+	rate    float64 // in the optimizer's variable, or NaN if not known
 
 	update, score, predict    *program
 	trainWeights, evalWeights *weigher
@@ -78,18 +92,18 @@ type Trainer struct {
 // tasks agree, and gives them all task 0's weights.
 func New(dev *parallel.Device, model any, cfg Config) (*Trainer, error) {
 	cfg.Options, cfg.IgnoreLabels = slices.Clone(cfg.Options), slices.Clone(cfg.IgnoreLabels)
-	t := &Trainer{cfg: cfg, dev: dev, model: model, random: nn.NewRandomState(cfg.Seed), rate: math.NaN()}
+	cfg.Groups, cfg.Metrics, cfg.ClassWeights = slices.Clone(cfg.Groups), slices.Clone(cfg.Metrics), slices.Clone(cfg.ClassWeights)
+	t := &Trainer{cfg: cfg, dev: dev, model: model, random: nn.NewRandomState(cfg.Seed), rate: math.NaN(), lowered: 1}
+	t.newShare = eager.NewVariable("average_share", eager.Scalar(1.0))
 	if dev != nil {
 		t.cluster = dev.Cluster()
 	}
 	t.c = t.newContext()
-	t.update, t.score, t.predict = newProgram("train", t.updateBody), newProgram("evaluate", t.scoreBody), newProgram("predict", t.predictBody)
-	t.trainWeights, t.evalWeights = t.newWeigher(true), t.newWeigher(false)
 	if err := t.together(t.prepare()); err != nil {
 		return nil, err
 	}
 	if t.cluster != nil {
-		if err := t.agreeOn(t.settings().with("accumulation", t.cfg.Accumulate).with("eager mode", cfg.Eager)); err != nil {
+		if err := t.agreeOn(t.settings().with("accumulation", t.cfg.Accumulate).with("eager mode", cfg.Eager).with("number of metrics", len(cfg.Metrics))); err != nil {
 			return nil, err
 		}
 		if err := t.shareState(nil); err != nil {
@@ -99,8 +113,21 @@ func New(dev *parallel.Device, model any, cfg Config) (*Trainer, error) {
 	return t, nil
 }
 
+var (
+	errNoTrainer = invalid("the trainer was not made by New")
+	errNoContext = invalid("the context is nil")
+)
+
+func (t *Trainer) made() bool { return t != nil && t.c != nil }
+
+// newPrograms drops all traces, which hold only for the parameters that they were made with.
+func (t *Trainer) newPrograms() {
+	t.update, t.score, t.predict = newProgram("train", t.updateBody(false)), newProgram("evaluate", t.scoreBody), newProgram("predict", t.predictBody)
+	t.trainWeights, t.evalWeights = t.newWeigher(true), t.newWeigher(false)
+}
+
 // prepare checks the configuration and fills in its defaults.
-func (t *Trainer) prepare() (err error) {
+func (t *Trainer) prepare() error {
 	cfg := &t.cfg
 	switch {
 	case !(cfg.Clip >= 0):
@@ -109,8 +136,14 @@ func (t *Trainer) prepare() (err error) {
 		return invalid("Accumulate cannot be %d", cfg.Accumulate)
 	case cfg.Objective != nil && cfg.Loss != nil:
 		return invalid("set Objective or Loss, not both")
+	case cfg.ClassWeights != nil && (cfg.Objective != nil || cfg.Loss != nil):
+		return invalid("ClassWeights are for the default loss; in your own, use nn.CrossEntropyWith")
+	case !(cfg.EMA >= 0 && cfg.EMA < 1):
+		return invalid("EMA is 0, or a decay less than 1 such as 0.999, not %v", cfg.EMA)
+	case cfg.Schedule != nil && iface.IsNil(cfg.Schedule):
+		return invalid("the Schedule is a nil %T", cfg.Schedule)
 	}
-	if t.vars, err = nn.Trainable(t.model); err != nil {
+	if err := cmp.Or(t.findParameters(), checkMetrics(cfg.Metrics)); err != nil {
 		return err
 	}
 	if _, isModule := t.model.(nn.Module); !isModule && cfg.Forward == nil && cfg.Objective == nil {
@@ -123,23 +156,18 @@ func (t *Trainer) prepare() (err error) {
 	return cmp.Or(optim.Validate(cfg.Optimizer), t.c.Err())
 }
 
-// needOptimizer makes the optimizer, whose moments a trainer that only scores never needs.
-func (t *Trainer) needOptimizer() (err error) {
-	if t.optimizer != nil {
-		return nil
-	}
-	if len(t.vars) == 0 {
-		return errors.New("train: the model has no parameter to train: it has none, or all are frozen")
-	}
-	t.optimizer, err = optim.New(t.c, t.cfg.Optimizer, t.vars)
-	return err
-}
-
 // bind makes ctx cancel the trainer's work, until release.
-func (t *Trainer) bind(ctx context.Context) (release func()) {
+func (t *Trainer) bind(ctx context.Context) (release func(), err error) {
+	switch {
+	case !t.made():
+		return nil, errNoTrainer
+	case ctx == nil:
+		return nil, t.together(errNoContext) // in place of the call that the other tasks make
+	}
+	t.loader.Pause() // a callback of Fit may be about to read the rows that it trains on
 	previous := t.c
 	t.c = t.newContext(eager.WithCancel(ctx))
-	return func() { t.c = previous }
+	return func() { t.c = previous }, nil
 }
 
 // forward runs the model on a batch's inputs.
@@ -158,6 +186,7 @@ func (t *Trainer) forward(p *nn.Pass, inputs []*eager.Tensor) *eager.Tensor {
 
 // objective returns a batch's loss, and the model's output unless an Objective hides it.
 func (t *Trainer) objective(p *nn.Pass, fields []*eager.Tensor) (loss, output *eager.Tensor) {
+	p.Scoring = &nn.Scoring{Ignore: t.cfg.IgnoreLabels}
 	if t.cfg.Objective != nil {
 		return t.cfg.Objective(p, fields), nil
 	}
@@ -165,14 +194,23 @@ func (t *Trainer) objective(p *nn.Pass, fields []*eager.Tensor) (loss, output *e
 	if last < 1 {
 		return eager.Fail(invalid("a row needs an input and a target, or else set Config.Objective")), nil
 	}
-	compare := t.cfg.Loss
-	if compare == nil && fields[last].DType().IsInteger() {
-		compare = nn.CrossEntropyWith(nn.CrossEntropyOptions{Ignore: t.cfg.IgnoreLabels})
-	} else if compare == nil {
+	compare, target := t.cfg.Loss, fields[last]
+	switch {
+	case compare != nil:
+	case target.DType().IsInteger():
+		compare = nn.CrossEntropyWith(nn.CrossEntropyOptions{Weights: t.cfg.ClassWeights})
+	case t.cfg.ClassWeights != nil && target.Err() == nil:
+		return eager.Fail(invalid("ClassWeights need labels, and the targets are %v", target.DType())), nil
+	default:
 		compare = nn.MeanSquaredError
 	}
 	output = t.forward(p, fields[:last:last])
-	return compare(p, output, fields[last]), output
+	loss = compare(p, output, target)
+	if compared := p.Scoring.Compared; len(t.cfg.IgnoreLabels) > 0 && target.DType().IsFloat() && len(compared) > 0 &&
+		!slices.ContainsFunc(compared, func(c nn.Prediction) bool { return c.Binary || c.Target.DType().IsInteger() }) {
+		return eager.Fail(invalid("IgnoreLabels needs a cross-entropy; to leave out targets of a regression, set a Loss that uses Pass.WeightedMean")), nil
+	}
+	return loss, output
 }
 
 func invalid(format string, args ...any) error {

@@ -1,0 +1,95 @@
+package train
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/train/nn"
+	"github.com/pdev/pdev/train/optim"
+)
+
+// Group gives some parameters an optimizer of their own, and so their own rate and decay.
+// It takes those of its Part and those that its Names match.
+type Group struct {
+	// Part is a part of the model: a parameter, a layer, or a slice of any of these.
+	Part any
+	// Names are patterns for [path.Match], such as "head.*" or "*.bias".
+	Names []string
+	// Optimizer takes the place of the trainer's. The schedule scales its rate too.
+	Optimizer optim.Algorithm
+}
+
+// assignGroups returns the first group that takes each parameter. Whatever matches nothing
+// is an error, since a slip of the pen would otherwise train at the wrong rate.
+func assignGroups(groups []Group, all []nn.Named) (map[*eager.Variable]int, error) {
+	assigned := map[*eager.Variable]int{}
+	for i, group := range groups {
+		taken, err := group.take(all)
+		if err == nil {
+			err = optim.Validate(group.Optimizer)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("Groups[%d]: %w", i, err)
+		}
+		before := len(assigned)
+		for _, v := range taken {
+			if _, ok := assigned[v]; !ok {
+				assigned[v] = i
+			}
+		}
+		if len(assigned) == before {
+			return nil, invalid("Groups[%d] has no parameter; each belongs to the first group that takes it", i)
+		}
+	}
+	return assigned, nil
+}
+
+func (g Group) take(all []nn.Named) (taken []*eager.Variable, err error) {
+	if g.Part != nil {
+		part, err := nn.Parameters(g.Part)
+		if err != nil {
+			return nil, err
+		}
+		inModel := map[*eager.Variable]bool{}
+		for _, p := range all {
+			inModel[p.Variable] = true
+		}
+		for _, p := range part {
+			if taken = append(taken, p.Variable); !inModel[p.Variable] {
+				return nil, invalid("the Part is not of the model that is trained")
+			}
+		}
+	}
+	for _, pattern := range g.Names {
+		before := len(taken)
+		for _, p := range all {
+			if ok, err := path.Match(pattern, p.Name); err != nil {
+				return nil, invalid("%q is not a pattern", pattern)
+			} else if ok {
+				taken = append(taken, p.Variable)
+			}
+		}
+		if len(taken) == before {
+			return nil, invalid("no parameter's name matches %q; nn.Parameters lists them", pattern)
+		}
+	}
+	return taken, nil
+}
+
+// describeGroups gives each group's optimizer, and a hash of its parameters' names.
+func (t *Trainer) describeGroups() string {
+	var texts []string
+	for i, group := range t.cfg.Groups {
+		names := sha256.New()
+		for _, p := range t.all {
+			if in, ok := t.groups[p.Variable]; ok && in == i {
+				fmt.Fprintf(names, "%q", p.Name)
+			}
+		}
+		texts = append(texts, fmt.Sprintf("%v for (%x)", group.Optimizer, names.Sum(nil)[:6]))
+	}
+	return strings.Join(texts, ", ")
+}
