@@ -19,7 +19,7 @@ type benchmark struct {
 
 func catalog() []benchmark {
 	return slices.Concat(trainingBenchmarks(), inferenceBenchmarks(), gemmBenchmarks(), kernelBenchmarks(),
-		dispatchBenchmarks(), allReduceBenchmarks(), ceilingBenchmarks(), variantBenchmarks(), releasedBenchmarks())
+		dispatchBenchmarks(), allReduceBenchmarks(), ceilingBenchmarks(), variantBenchmarks(), releasedBenchmarks(), sweepBenchmarks())
 }
 
 // Select returns the names of the benchmarks that begin with any of the prefixes,
@@ -28,7 +28,9 @@ func catalog() []benchmark {
 func Select(prefixes ...string) ([]string, error) {
 	var all, chosen []string
 	for _, b := range catalog() {
-		all = append(all, b.name)
+		if !strings.HasPrefix(b.name, sweep) { // there are hundreds
+			all = append(all, b.name)
+		}
 		asked := slices.ContainsFunc(prefixes, func(p string) bool { return strings.HasPrefix(b.name, p) })
 		if asked || len(prefixes) == 0 && !b.extra {
 			chosen = append(chosen, b.name)
@@ -36,7 +38,8 @@ func Select(prefixes ...string) ([]string, error) {
 	}
 	for _, p := range prefixes {
 		if !slices.ContainsFunc(chosen, func(name string) bool { return strings.HasPrefix(name, p) }) {
-			return nil, fmt.Errorf("no benchmark begins with %s; the names are %s", message.Quote(p), strings.Join(all, ", "))
+			return nil, fmt.Errorf("no benchmark begins with %s; the names are %s, and those that begin with %s",
+				message.Quote(p), strings.Join(all, ", "), sweep)
 		}
 	}
 	return chosen, nil

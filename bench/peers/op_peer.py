@@ -1,0 +1,120 @@
+"""The sweep of ops.txt in eager PyTorch, on one core.
+
+Usage: op_peer.py [PREFIX...]
+
+Results and gradients are made dense, as pdev's always are. Images are NHWC.
+"""
+
+import sys
+from collections.abc import Callable, Iterator
+from itertools import product
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+import workloads as w
+from torch import Tensor
+
+WINDOW = 0.004
+Call = Callable[[], Tensor]
+
+
+def scattered(count: int, below: int) -> Tensor:
+    return torch.arange(count) * 7919 % below
+
+
+def on_images(f: Callable[..., Tensor], x: Tensor, *args: object, **options: object) -> Call:
+    return lambda: f(x.permute(0, 3, 1, 2), *args, **options).permute(0, 2, 3, 1)
+
+
+def applied(f: Callable[..., Tensor], *args: object, **options: object) -> Call:
+    return lambda: f(*args, **options)
+
+
+def moments(x: Tensor, axis: int) -> Tensor:
+    return torch.add(*torch.var_mean(x, axis, correction=0))
+
+
+def difference_of_halves(x: Tensor, axis: int) -> Tensor:
+    return torch.sub(*x.chunk(2, axis))
+
+
+PLAIN: dict[str, Callable[..., Tensor]] = {
+    "Silu": F.silu, "Softplus": F.softplus, "GeluExact": F.gelu, "Gelu": lambda x: F.gelu(x, approximate="tanh"),
+    "Clip": lambda x: x.clamp(0.75, 1.25), "Scale": lambda x: x * 3, "AddScalar": lambda x: x + 3,
+    "ToFloat64": Tensor.double, "ToInt32": Tensor.int, "ToBool": Tensor.bool,
+    "RandomUniform": torch.rand_like, "RandomNormal": torch.randn_like, "Dropout": lambda x: F.dropout(x, 0.1),
+    "PowScalar": torch.pow, "Mod": torch.remainder, "Equal": torch.eq, "GreaterEqual": torch.ge,
+    "SigmoidCrossEntropy": lambda x, y: F.binary_cross_entropy_with_logits(x, y, reduction="none"),
+    "LogSoftmax": torch.log_softmax, "Moments": moments, "Transpose": Tensor.permute, "BroadcastTo": Tensor.expand,
+    "Slice": lambda x, axis: x.narrow(axis, 1, x.shape[axis] // 2), "Split": difference_of_halves,
+    "Pad": lambda x, axis: F.pad(x, (1, 1) if axis else (0, 0, 1, 1)),
+    "Concat": lambda x, y, axis: torch.cat((x, y), axis), "Stack": lambda x, y, axis: torch.stack((x, y), axis),
+    "LayerNorm": lambda x, gain, bias: F.layer_norm(x, gain.shape, gain, bias),
+    "RMSNorm": lambda x, gain: F.rms_norm(x, gain.shape, gain),
+    "Attention": lambda q, k, v, causal: F.scaled_dot_product_attention(q[None], k[None], v[None], is_causal=bool(causal)),
+}  # fmt: skip
+
+
+def prepare(op: str, inputs: list[Tensor], args: list[int]) -> Call:
+    x = inputs[0]
+    match op:
+        case "Sum" | "Mean" | "Max" | "Min" | "LogSumExp":
+            f = {"Max": torch.amax, "Min": torch.amin}.get(op) or getattr(torch, op.lower())
+            return applied(f, x, args or list(range(x.dim())))
+        case "Where":
+            return applied(torch.where, x < 1, *inputs)
+        case "Gather":
+            return applied(torch.index_select, x, args[0], scattered(x.shape[args[0]], x.shape[args[0]]))
+        case "ScatterAdd":
+            return applied(torch.index_add, x, args[0], scattered(x.shape[args[0]], x.shape[args[0]]), inputs[1])
+        case "OneHot":
+            labels = scattered(*x.shape)
+            return lambda: F.one_hot(labels, x.shape[1]).float()
+        case "CrossEntropy":
+            return applied(F.cross_entropy, x, scattered(*x.shape), reduction="none")
+        case "BatchNorm":
+            return on_images(F.batch_norm, x, torch.zeros(x.shape[3]), torch.ones(x.shape[3]), *inputs[1:], training=True)
+        case "GroupNorm":
+            return on_images(F.group_norm, x, 8, *inputs[1:])
+        case "MaxPool2D" | "AvgPool2D":
+            return on_images(F.max_pool2d if op == "MaxPool2D" else F.avg_pool2d, x, *args)
+        case "Upsample":
+            return on_images(F.interpolate, x, scale_factor=2, mode="bilinear" if args[0] else "nearest")
+        case "Conv2D":
+            _, depth, taps, _ = inputs[1].shape
+            return on_images(F.conv2d, x, inputs[1], stride=args[0], padding=taps // 2, groups=x.shape[3] // depth)
+    return applied(PLAIN.get(op) or getattr(torch, op.lower()), *inputs, *args)
+
+
+def cases() -> Iterator[tuple[str, str, str, str, bool]]:
+    """Each name, with its op, inputs and argument, and whether it times the gradient too."""
+    for line in Path(__file__).with_name("ops.txt").read_text().splitlines():
+        if not line.startswith("#"):
+            for op, inputs, argument in product(*(column.split() or [""] for column in line.split("|"))):
+                name = "op/" + "-".join(filter(None, (op.rstrip("!"), inputs, argument)))
+                yield name, op.rstrip("!"), inputs, argument, False
+                if not op.endswith("!"):
+                    yield f"{name}-grad", op, inputs, argument, True
+
+
+def seconds(op: str, shapes: str, argument: str, gradient: bool) -> float:
+    inputs = [(torch.rand(*map(int, shape.split("x"))) + 0.5).requires_grad_(gradient) for shape in shapes.split("+")]
+    call = prepare(op, inputs, [int(n) for n in argument.split(",") if n not in ("", "all")])
+    upstream = torch.rand_like(call().contiguous()) if gradient else None
+
+    def run(_: int) -> None:
+        y = call().contiguous()
+        if gradient:
+            for grad in torch.autograd.grad(y, inputs, upstream):
+                grad.contiguous()
+
+    return w.seconds_per_call(run, length=WINDOW)
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    for name, *case in cases():
+        if name.startswith(tuple(sys.argv[1:] or [""])):
+            w.report(name, "torch-eager", 1e6 * seconds(*case), "us")
