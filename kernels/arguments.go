@@ -19,6 +19,9 @@ type panel[T Float] struct {
 	relu             int // 1 to apply it
 	packed           []T // where packingPanel leaves the rows of b
 	sums             []T // scratch for panelBLAS
+	// The first left addresses of ahead are still to be prefetched, from the last one down.
+	ahead []uintptr
+	left  int
 }
 
 // nearPoint and farPoint, and their negatives, are where Winograd's method evaluates polynomials.

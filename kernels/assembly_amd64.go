@@ -2,7 +2,11 @@
 
 package kernels
 
-import "golang.org/x/sys/cpu"
+import (
+	"slices"
+
+	"golang.org/x/sys/cpu"
+)
 
 // assemblyISAs relies on package cpu to check that the operating system saves
 // the wide registers.
@@ -14,6 +18,10 @@ func assemblyISAs() []ISA {
 		return []ISA{AVX512, AVX2}
 	}
 	return []ISA{AVX2}
+}
+
+func hasAVX512Bfloat16() bool {
+	return slices.Contains(assemblyISAs(), AVX512) && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512BF16
 }
 
 func useAssembly(t *table[float32], isa ISA) {

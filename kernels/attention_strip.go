@@ -120,7 +120,7 @@ func (p *strip[T]) dots(scores []T, keys, queries *Matrix[T], factor T) {
 	for _, b := range p.blocks {
 		x.m, x.n = b.hi-b.lo, p.count-b.skip
 		x.c, x.a, x.b = scores[b.lo*p.width+b.skip:], keys.Data[b.lo*keys.Stride:], columns[b.skip:]
-		x.runUnchecked(p.table, p.scratch)
+		x.runProduct(p.set, p.scratch)
 	}
 }
 
@@ -138,7 +138,7 @@ func (p *strip[T]) sumOverKeys(dst *Matrix[T], scores []T, values *Matrix[T]) {
 			if lo > 0 {
 				x.Add = x.c
 			}
-			x.runUnchecked(p.table, p.scratch)
+			x.runProduct(p.set, p.scratch)
 		}
 	}
 }
@@ -156,6 +156,6 @@ func (p *strip[T]) sumOverQueries(dst *Matrix[T], scores []T, values *Matrix[T])
 		if b.lo < p.before {
 			x.Add = x.c
 		}
-		x.runUnchecked(p.table, p.scratch)
+		x.runProduct(p.set, p.scratch)
 	}
 }

@@ -49,10 +49,15 @@ func (c *ConvShape) depthwise() bool {
 	return c.Groups > 1 && c.Channels == c.Groups && c.Filters == c.Groups
 }
 
-// checkImages checks the sizes of a convolution's result and images, and returns the sides of y.
-func checkImages[T Float](c *ConvShape, y, x []T) (out [2]int) {
-	out = c.places(c.Dilation)
+// check checks c, and returns the sides of its result.
+func (c *ConvShape) check() [2]int {
 	require(c.Groups > 0 && c.Channels%c.Groups == 0 && c.Filters%c.Groups == 0, "Conv: the groups do not divide the channels")
+	return c.places(c.Dilation)
+}
+
+// checkImages is check with the sizes of the result and the images too.
+func checkImages[T Float](c *ConvShape, y, x []T) (out [2]int) {
+	out = c.check()
 	require(fills(x, c.Images, c.Size, c.Channels) && fills(y, c.Images, out, c.Filters), "Conv: the sizes do not match")
 	return out
 }
@@ -134,6 +139,11 @@ func (x *images[T]) offset(image, row, col int) int {
 // pixels views the batch as a row per pixel.
 func (x *images[T]) pixels() Matrix[T] { return Dense(x.data, len(x.data)/x.channels, x.channels) }
 
+// columns is some channels of pixels.
+func (x *images[T]) columns(channels interval) Matrix[T] {
+	return view(x.data[channels.lo:], len(x.data)/x.channels, channels.size(), x.channels)
+}
+
 // convPass is a convolution or its input gradient. Each computes the pixels of dst from
 // windows of src.
 type convPass[T Float] struct {
@@ -159,10 +169,12 @@ func (r *convPass[T]) run(method convMethod, p Part) {
 	}
 	result := r.dst.pixels()
 	require(r.fits(len(result.Data), result.Rows, result.Cols, result.Stride), "Conv: the epilogue does not fit")
-	r.filter.prepare(tableOf[T](r.set), method)
+	r.filter.prepare(tableOf[T](r.set), method, r.Groups)
 	switch {
 	case len(r.src.data) == 0: // an empty sum
 		GemmPart(r.set, r.work, result, Dense[T](nil, result.Rows, 0), Dense[T](nil, 0, result.Cols), r.Epilogue, p)
+	case method == pointwise && r.filter.packed != nil:
+		GemmPacked(r.set, r.work, result, r.src.pixels(), r.filter.packed, r.Epilogue, p)
 	case method == pointwise:
 		filter := Dense(r.filter.raw, r.Filters, r.Channels)
 		if !r.filter.backward {
@@ -174,6 +186,7 @@ func (r *convPass[T]) run(method convMethod, p Part) {
 	default:
 		r.runDirect(p)
 	}
+	scratchOf[T](r.work).forget()
 }
 
 // columnGrain is the fewest channels of a result that a core takes. Fewer would spend too

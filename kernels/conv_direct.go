@@ -38,6 +38,9 @@ func (r *convPass[T]) runDirect(p Part) {
 		}
 	}
 	c.frame = newFrame(r.src.size, before, after, r.src.channels)
+	if r.filter.paired {
+		c.frame.pairing = pairChannels
+	}
 	c.lines, c.reach = ceilDiv(r.dst.size[0], c.cell[0]), (r.Window[0]-1)*r.Dilation[0]+1
 	if r.filter.backward {
 		c.reach = (r.Stride[0]-1+r.Padding[0])/r.Stride[0] + before[0] + 1
@@ -78,7 +81,7 @@ func (c *correlation[T]) runBlock(lines, cols interval) {
 			n = f.panelAt(j, cols.hi)
 			for p := 0; p < f.depth; p += f.chunk {
 				b := f.block(c.set, scratch, j, n, p)
-				c.runPhases(&b, j, n, p, j/perGroup*f.depth+p-channels.lo)
+				c.runPhases(&b, j, n, p, j/perGroup*f.depth+f.elements(p)-channels.lo)
 			}
 		}
 	}
@@ -97,8 +100,8 @@ func nextLines(lines interval, perImage, most int) (images, rows interval) {
 // for n columns from j on.
 func (c *correlation[T]) runPhases(b *filterBlock[T], j, n, p, channel int) {
 	f, scratch := &c.filter, &scratchOf[T](c.work).conv
-	depth := min(f.chunk, f.depth-p)
-	x := tile[T]{n: n, b: b.data, bStride: b.stride}
+	depth := f.elements(min(f.chunk, f.depth-p))
+	x := tile[T]{n: n, b: b.data, bStride: b.stride, paired: f.paired}
 	for down := range min(c.cell[0], c.dst.size[0]) {
 		for right := range min(c.cell[1], c.dst.size[1]) {
 			var window runs
@@ -111,7 +114,7 @@ func (c *correlation[T]) runPhases(b *filterBlock[T], j, n, p, channel int) {
 			all, batch := window.segments, max(convDepth/window.length, 1)
 			for g := 0; g == 0 || g < len(all); g += batch {
 				x.segments = all[g:min(g+batch, len(all))]
-				c.runLines(x, down, right, j, channel, p == 0 && g == 0, p+depth == f.depth && g+batch >= len(all))
+				c.runLines(x, down, right, j, channel, p == 0 && g == 0, p+f.chunk >= f.depth && g+batch >= len(all))
 			}
 		}
 	}

@@ -16,16 +16,18 @@ const (
 // A block is packed just before its use, into the L2 cache, so a core packs only the columns
 // that it computes, and a large filter passes through memory once.
 type filterSource[T Float] struct {
-	raw                   []T
+	raw, packed           []T // one of them, unless the one is being made from the other
 	backward              bool
 	taps, depth, columns  int // columns is per group
 	depthStep, columnStep int // in raw
 	method                convMethod
 	form                  convForm
 	width, chunk          int
+	paired                bool // neighbours in the depth are pairs of bfloat16
 
 	// kept has the blocks in the order of their use, if they are used again.
 	kept   []T
+	end    int  // of the columns
 	next   int  // in kept
 	filled bool // kept has had its first use
 }
@@ -51,20 +53,36 @@ const convDepth = 1152
 const maxLanes = 16
 
 // prepare sizes the blocks.
-func (f *filterSource[T]) prepare(t *table[T], method convMethod) {
+func (f *filterSource[T]) prepare(t *table[T], method convMethod, groups int) {
 	f.method, f.width, f.chunk = method, t.width(), evenPart(f.depth, max(convDepth/f.taps, 1), 16)
 	switch {
 	case method == winograd:
 		f.width, f.chunk = winogradWidth, evenPart(f.depth, winogradWidth, 16)
 	case f.form == acrossGroups:
 		f.width = f.columns
+	case t.rounds && groups == 1:
+		f.paired = true
 	case t.lanes <= maxLanes && 4*f.columns <= t.lanes && f.depth >= t.lanes && f.taps*f.depth >= 4*t.lanes:
 		f.form, f.width = acrossDepth, 1
 	}
 }
 
 // panelAt returns how many columns to take together, from column j on and before hi.
-func (f *filterSource[T]) panelAt(j, hi int) int { return min(f.width, f.columns-j%f.columns, hi-j) }
+func (f *filterSource[T]) panelAt(j, hi int) int {
+	n := min(f.width, f.columns-j%f.columns, hi-j)
+	if f.packed != nil {
+		return min(n, f.width-j%f.columns%f.width)
+	}
+	return n
+}
+
+// elements returns how many hold so much of the depth.
+func (f *filterSource[T]) elements(depth int) int {
+	if f.paired {
+		return pairsOf(depth)
+	}
+	return depth
+}
 
 // filterBlock is a matrix for each tap or point. They lie gap apart, and their rows stride apart.
 type filterBlock[T Float] struct {
@@ -78,7 +96,7 @@ func (f *filterSource[T]) layout(n, depth int) (b filterBlock[T], size int) {
 		b.gap = planeSize(depth * b.stride)
 		return b, winogradPoints * b.gap
 	}
-	b.gap = depth * b.stride
+	b.gap = f.elements(depth) * b.stride
 	return b, f.taps * b.gap
 }
 
@@ -86,7 +104,8 @@ func (f *filterSource[T]) layout(n, depth int) (b filterBlock[T], size int) {
 // blocks for them, unless they would be read from memory more slowly than they are packed.
 func (f *filterSource[T]) start(w *scratch[T], cols interval, again bool) {
 	const most = 1 << 20
-	f.kept, f.next, f.filled = nil, 0, false
+	f.kept, f.next, f.filled, f.end = nil, 0, false, cols.hi
+	again = again && f.packed == nil
 	size := 0
 	for j, n := cols.lo, 0; again && j < cols.hi; j += n {
 		n = f.panelAt(j, cols.hi)
@@ -105,6 +124,10 @@ func (f *filterSource[T]) rewind() { f.next, f.filled = 0, f.kept != nil }
 
 // block returns n columns from j on, for the chunk of the depth that starts at p.
 func (f *filterSource[T]) block(s *Set, w *scratch[T], j, n, p int) filterBlock[T] {
+	defer f.expectNext(tableOf[T](s), w, j, n, p)
+	if f.packed != nil {
+		return f.packedBlock(j, p)
+	}
 	depth := min(f.chunk, f.depth-p)
 	b, size := f.layout(n, depth)
 	if f.kept == nil {
@@ -118,6 +141,26 @@ func (f *filterSource[T]) block(s *Set, w *scratch[T], j, n, p int) filterBlock[
 	return b
 }
 
+// expectNext has the tiles that use a block prefetch the one after it.
+func (f *filterSource[T]) expectNext(t *table[T], w *scratch[T], j, n, p int) {
+	if p += f.chunk; p >= f.depth {
+		j, p = j+n, 0
+	}
+	if w.forget(); j == f.end || f.filled || f.depth < 64 {
+		return
+	}
+	n, depth := f.panelAt(j, f.end), min(f.chunk, f.depth-p)
+	switch {
+	case f.packed == nil && f.backward:
+		w.expect(t, view(f.rawAt(j, p), depth, n*f.taps, f.depthStep))
+	case f.packed == nil:
+		w.expect(t, view(f.rawAt(j, p), n, depth*f.taps, f.columnStep))
+	case f.method == direct: // a block of Winograd's is too large, and is read in order
+		b := f.packedBlock(j, p)
+		w.expect(t, view(b.data, f.taps*f.elements(depth), n, b.stride))
+	}
+}
+
 func (f *filterSource[T]) rawAt(j, p int) []T {
 	return f.raw[j/f.columns*f.columns*f.depth*f.taps+j%f.columns*f.columnStep+p*f.depthStep:]
 }
@@ -128,7 +171,7 @@ const sliceDepth = 8
 // pack fills b with n columns of raw.
 func (f *filterSource[T]) pack(s *Set, w *scratch[T], b *filterBlock[T], raw []T, n, depth int) {
 	t := tableOf[T](s)
-	if f.method == direct && (f.taps == 1 || depth == 1) {
+	if f.method == direct && (f.taps == 1 || depth == 1) && !t.rounds {
 		f.read(s, b.data, b.stride, raw, n, depth)
 		return
 	}
@@ -137,11 +180,19 @@ func (f *filterSource[T]) pack(s *Set, w *scratch[T], b *filterBlock[T], raw []T
 		count := min(sliceDepth, depth-d)
 		f.read(s, slice, b.stride, raw[d*f.depthStep:], n, count)
 		if f.method == winograd {
+			if t.rounds {
+				t.copyOperand(slice, b.stride, view(slice, count*f.taps, n, b.stride))
+			}
 			spreadFilter(t, w, b.data[d*b.stride:], b.gap, slice, count, n, b.stride, f.backward)
 			continue
 		}
 		for tap := range f.taps {
-			t.copyRows(b.data[tap*b.gap+d*b.stride:], slice[tap*b.stride:], count, n, b.stride, f.taps*b.stride)
+			dst, rows := b.data[tap*b.gap+f.elements(d)*b.stride:], view(slice[tap*b.stride:], count, n, f.taps*b.stride)
+			if f.paired {
+				t.pairDown(dst, b.stride, rows)
+			} else {
+				t.copyOperand(dst, b.stride, rows)
+			}
 		}
 	}
 }

@@ -10,20 +10,25 @@ const (
 // filterGrad is the gradient of a convolution for its filter.
 type filterGrad[T Float] struct {
 	ConvShape
-	set    *Set
-	work   *Workspace
-	df     []T
-	g, x   images[T]
-	depth  int // channels in a group
-	method convMethod
+	set     *Set
+	work    *Workspace
+	df      []T
+	g, x    images[T]
+	depth   int // channels in a group
+	method  convMethod
+	pairing pairing
 }
 
 func newFilterGrad[T Float](s *Set, w *Workspace, df, g, x []T, c *ConvShape) filterGrad[T] {
 	out := checkConv(c, g, x, df)
-	return filterGrad[T]{
+	a := filterGrad[T]{
 		*c, s, w, df, images[T]{g, out, c.Filters}, images[T]{x, c.Size, c.Channels},
-		c.Channels / c.Groups, methodOf[T](c, c.Images, false),
+		c.Channels / c.Groups, methodOf[T](c, c.Images, false), unpaired,
 	}
+	if tableOf[T](s).rounds && !c.depthwise() {
+		a.pairing = pairImages
+	}
+	return a
 }
 
 // part views some filters and some of their depth, with a row per filter.
@@ -37,6 +42,10 @@ func (a *filterGrad[T]) run(filters, depth interval) {
 	if len(a.x.data) == 0 {
 		part := a.part(filters, depth)
 		part.clearFrom(0)
+		return
+	}
+	if a.method == pointwise && len(a.x.data) <= chainPieces*piecePixels*a.Channels { // one chain
+		Gemm(a.set, a.work, a.part(filters, depth), a.g.columns(filters).T(), a.x.columns(depth), Epilogue[T]{})
 		return
 	}
 	wide, deep := 128, max(convDepth*3/4/a.taps(), 1)
@@ -62,9 +71,12 @@ func (a *filterGrad[T]) runDirect(filters, depth interval) {
 	sums := longSum[T]{chain: scratch.conv.sums.take(a.taps() * depth.size() * stride)}
 	channels := interval{filters.lo/perGroup*a.depth + depth.lo, (filters.hi-1)/perGroup*a.depth + depth.hi}
 	// A piece is part of a row of g, some rows, or some small images.
-	out := a.g.size
+	out, count := a.g.size, a.Images
+	if f.pairing = a.pairing; a.pairing == pairImages {
+		count = pairsOf(count)
+	}
 	cols := evenPart(out[1], piecePixels, 1)
-	for line, lines := 0, a.Images*out[0]; line < lines; {
+	for line, lines := 0, count*out[0]; line < lines; {
 		batch, rows := nextLines(interval{line, lines}, out[0], max(piecePixels/cols, 1))
 		top := rows.lo * a.Stride[0]
 		x := framed(a.set, &f, &scratch.conv.image, &a.x, batch,
@@ -72,10 +84,10 @@ func (a *filterGrad[T]) runDirect(filters, depth interval) {
 		window := scratch.conv.listRuns(&a.ConvShape, x.steps, depth.size(), depth.size()*stride)
 		for j := 0; j < out[1]; j += cols {
 			piece := tile[T]{
-				c: sums.chain, a: x.data[j*a.Stride[1]*x.steps[2]:], b: a.g.data[a.g.offset(0, line, j):], m: window.length, k: min(cols, out[1]-j),
-				cStride: stride, bStride: a.Filters, aStride: window.step, aStep: a.Stride[1] * x.steps[2], Epilogue: Epilogue[T]{Add: sums.next(scratch)},
+				c: sums.chain, a: x.data[j*a.Stride[1]*x.steps[2]:], m: window.length, k: min(cols, out[1]-j),
+				cStride: stride, paired: a.pairing != unpaired, aStride: window.step, aStep: a.Stride[1] * x.steps[2], Epilogue: Epilogue[T]{Add: sums.next(scratch)},
 			}
-			a.addPiece(&piece, &x, window.segments, batch.size(), rows.size(), filters)
+			a.addPiece(&piece, &x, window.segments, batch, rows, j, filters)
 		}
 		line += batch.size() * rows.size()
 	}
@@ -83,28 +95,30 @@ func (a *filterGrad[T]) runDirect(filters, depth interval) {
 	a.store(a.part(filters, depth), sums.chain, depth.size(), stride)
 }
 
-// addPiece runs piece on k pixels from each of some rows of some images, for each tap and filter.
-func (a *filterGrad[T]) addPiece(piece *tile[T], src *canvas[T], taps []segment, images, rows int, filters interval) {
+// addPiece runs piece on k pixels from left on, in some rows of some images, for each tap and filter.
+func (a *filterGrad[T]) addPiece(piece *tile[T], src *canvas[T], taps []segment, batch, rows interval, left int, filters interval) {
 	t, scratch := tableOf[T](a.set), &scratchOf[T](a.work).conv
 	x, form, perGroup := *piece, acrossFilters, a.Filters/a.Groups
-	inside := interval{src.inside.lo, (images-1)*src.steps[0] + src.inside.hi}
+	inside := interval{src.inside.lo, (batch.size()-1)*src.steps[0] + src.inside.hi}
 	for column := filters.lo; column < filters.hi; column += x.n {
-		x.n, x.b, x.bStride = min(t.width(), perGroup-column%perGroup, filters.hi-column), piece.b[column:], piece.bStride
-		lineStep := a.g.offset(0, 1, 0)
-		switch {
-		case a.depthwise():
+		if x.n = min(t.width(), perGroup-column%perGroup, filters.hi-column); a.depthwise() {
 			form, x.n = acrossGroups, filters.hi-column
-		case a.Filters > 2*t.width() && x.m*len(taps) >= 4*rowQuantum:
-			// Rows of g that lie far apart would get few sets of a cache.
+		}
+		// Rows of g that lie far apart would get few sets of a cache.
+		if t.rounds || a.Filters > 2*t.width() && x.m*len(taps) >= 4*rowQuantum {
+			pixels := rows.size() * x.k
 			x.bStride = alignedStride(x.n)
-			packed := scratch.gradient.take(images * rows * x.k * x.bStride)
-			t.copyMatrix(packed, x.b, images*rows*x.k, x.n, x.bStride, piece.bStride)
-			x.b, lineStep = packed, x.k*x.bStride
+			x.b = scratch.gradient.take(batch.size() * pixels * x.bStride)
+			for i := range batch.size() {
+				a.g.copyPixels(t, x.b[i*pixels*x.bStride:], x.bStride, a.pairing, batch.lo+i, rows.lo*a.g.size[1]+left, pixels, interval{column, column + x.n})
+			}
+		} else {
+			x.b, x.bStride = a.g.data[a.g.offset(batch.lo, rows.lo, left)+column:], a.Filters
 		}
 		lines := scratch.rows[:0]
-		for image := range images {
-			for i := range rows {
-				lines = append(lines, segment{image*src.steps[0] + i*a.Stride[0]*src.steps[1], (image*rows + i) * lineStep})
+		for image := range batch.size() {
+			for i := range rows.size() {
+				lines = append(lines, segment{image*src.steps[0] + i*a.Stride[0]*src.steps[1], len(lines) * x.k * x.bStride})
 			}
 		}
 		scratch.rows = lines

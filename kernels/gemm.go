@@ -72,31 +72,6 @@ func gemm[T Float](s *Set, w *scratch[T], c, a, b *Matrix[T], e *Epilogue[T]) {
 	}
 }
 
-// gemmBlocked keeps a block of a in the L2 cache while each panel of b passes
-// over it. Only the runs of k affect rounding, and they depend on k alone.
-func gemmBlocked[T Float](s *Set, w *scratch[T], c, a, b *Matrix[T], e *Epilogue[T]) {
-	t, m, n, k := tableOf[T](s), c.Rows, c.Cols, a.Cols
-	depth, width := evenPart(k, t.depth, 16), t.width()
-	height := m
-	if limit := s.caches.L2 / 2; m*depth*sizeOf[T]() > limit {
-		height = evenPart(m, max(limit/(depth*sizeOf[T]()), rowQuantum), rowQuantum)
-	}
-	x := tile[T]{cStride: c.Stride, segments: w.origin[:]}
-	for i := 0; i < m; i += height {
-		x.m = min(height, m-i)
-		for p := 0; p < k; p += depth {
-			x.k = min(depth, k-p)
-			x.useBlock(s, w, a, i, p, n)
-			for j := 0; j < n; j += width {
-				at := i*c.Stride + j
-				x.n, x.c = min(width, n-j), c.Data[at:]
-				x.chain(e, at, j, p == 0, p+depth >= k)
-				x.runPanel(s, w, b, p, j)
-			}
-		}
-	}
-}
-
 // evenPart returns the size that cuts n into near-equal parts of about limit at
 // most. If there are several, it is a multiple of quantum.
 func evenPart(n, limit, quantum int) int {
@@ -111,49 +86,3 @@ func roundUp(a, b int) int { return ceilDiv(a, b) * b }
 
 // wholeVectors rounds n up to a multiple of the lanes, which are a power of two.
 func (t *table[T]) wholeVectors(n int) int { return (n + t.lanes - 1) & -t.lanes }
-
-// useBlock points x at the m × k block of a that starts at (i, p), for a product
-// with n columns. A block that is strewn over more than the L2 cache would get
-// few of its sets and TLB entries, so one that is read often enough is packed.
-func (x *tile[T]) useBlock(s *Set, w *scratch[T], a *Matrix[T], i, p, n int) {
-	x.aStride, x.aStep = a.steps()
-	x.a = a.Data[i*x.aStride+p*x.aStep:]
-	if n < 256 || (x.m*x.aStride+x.k*x.aStep)*sizeOf[T]() < s.caches.L2 {
-		return
-	}
-	stride := roundUp(x.k, 16) | 16 // an odd number of cache lines
-	block := Matrix[T]{Data: x.a, Rows: x.m, Cols: x.k, Stride: a.Stride, Transposed: a.Transposed}
-	x.a, x.aStride, x.aStep = w.packedA.take(x.m*stride), stride, 1
-	Transpose(s, Matrix[T]{Data: x.a, Rows: x.m, Cols: x.k, Stride: stride}, block.T())
-}
-
-// runPanel runs x on the k × n block of b that starts at (p, j), packing it
-// unless it is read only once or already lies close together.
-func (x *tile[T]) runPanel(s *Set, w *scratch[T], b *Matrix[T], p, j int) {
-	t := tableOf[T](s)
-	down, right := b.steps()
-	x.b, x.bStride = b.Data[p*down+j*right:], b.Stride
-	if !b.Transposed && (x.m <= 8 || x.k*b.Stride*sizeOf[T]() <= s.caches.L1) {
-		x.runUnchecked(t, w)
-		return
-	}
-	stride := t.wholeVectors(x.n)
-	packed, m, a := w.packed.take(x.k*stride), x.m, x.a
-	switch {
-	case b.Transposed:
-		t.transposeBlock(packed, x.b, x.n, x.k, stride, b.Stride)
-	case x.n == t.width() && t.packingPanel != nil:
-		// The first rows' arithmetic hides the wait for b.
-		x.describe(&w.panel)
-		w.panel.packed = packed
-		t.packingPanel(&w.panel)
-		at := packingRows * x.cStride
-		x.m, x.a = x.m-packingRows, x.a[packingRows*x.aStride:]
-		x.c, x.Add, x.Mask = x.c[at:], from(x.Add, at), from(x.Mask, at)
-	default:
-		t.copyRows(packed, x.b, x.k, x.n, stride, b.Stride)
-	}
-	x.b, x.bStride = packed, stride
-	x.runUnchecked(t, w)
-	x.m, x.a = m, a // the next panel has the same block of a
-}

@@ -81,14 +81,15 @@ func useAVX2(t *table[float32]) {
 	t.rowNormGrad = rowNormGradAVX2
 	t.adam = adamAVX2
 	t.sgd = sgdAVX2
-	t.packingPanel = packingPanelAVX2
-	t.lanewise = lanewiseAVX2
-	t.lanes = 8
 	t.panels = []panelForms[float32]{
 		{panel1WholeAVX2, panel1PartialAVX2},
 		{panel2WholeAVX2, panel2PartialAVX2},
 	}
+	t.packingPanel = packingPanelAVX2
+	t.lanewise = lanewiseAVX2
+	t.lanes = 8
 	t.depth = 256
+	t.aheadBytes = 64
 	t.mix[spreadPatch] = spreadPatchAVX2
 	t.mix[spreadTile] = spreadTileAVX2
 	t.mix[spreadTaps] = spreadTapsAVX2

@@ -8640,18 +8640,19 @@ loop3:
 	MOVQ    8(DI), R13
 	IMUL3Q  $+4, R13, R13
 	ADDQ    R13, R12
-	MOVQ    216(AX), R13
+	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
-	MOVQ    200(AX), R14
-	IMUL3Q  $+4, R14, R14
-	MOVQ    184(AX), R15
-	CMPQ    R15, $+64
+	MOVQ    184(AX), R14
+	CMPQ    R14, $+64
 	JLT     skip4
-	CMPQ    R13, $+4
+	MOVQ    216(AX), R15
+	CMPQ    R15, $+1
 	JNE     skip5
+	CMPQ    R14, $+4
+	JLT     skip6
 	PCALIGN $+32
 
-loop6:
+loop7:
 	VMOVUPS      (R12), Y8
 	VBROADCASTSS (R9), Y9
 	VFMADD231PS  Y9, Y8, Y0
@@ -8669,7 +8670,7 @@ loop6:
 	VFMADD231PS  Y9, Y8, Y6
 	VBROADCASTSS (R11)(SI*1), Y9
 	VFMADD231PS  Y9, Y8, Y7
-	ADDQ         R14, R12
+	ADDQ         R13, R12
 	VMOVUPS      (R12), Y8
 	VBROADCASTSS 4(R9), Y9
 	VFMADD231PS  Y9, Y8, Y0
@@ -8687,7 +8688,7 @@ loop6:
 	VFMADD231PS  Y9, Y8, Y6
 	VBROADCASTSS 4(R11)(SI*1), Y9
 	VFMADD231PS  Y9, Y8, Y7
-	ADDQ         R14, R12
+	ADDQ         R13, R12
 	VMOVUPS      (R12), Y8
 	VBROADCASTSS 8(R9), Y9
 	VFMADD231PS  Y9, Y8, Y0
@@ -8705,7 +8706,7 @@ loop6:
 	VFMADD231PS  Y9, Y8, Y6
 	VBROADCASTSS 8(R11)(SI*1), Y9
 	VFMADD231PS  Y9, Y8, Y7
-	ADDQ         R14, R12
+	ADDQ         R13, R12
 	VMOVUPS      (R12), Y8
 	VBROADCASTSS 12(R9), Y9
 	VFMADD231PS  Y9, Y8, Y0
@@ -8723,21 +8724,24 @@ loop6:
 	VFMADD231PS  Y9, Y8, Y6
 	VBROADCASTSS 12(R11)(SI*1), Y9
 	VFMADD231PS  Y9, Y8, Y7
-	ADDQ         R14, R12
+	ADDQ         R13, R12
 	ADDQ         $+16, R9
 	ADDQ         $+16, R10
 	ADDQ         $+16, R11
-	ADDQ         $-4, R15
-	CMPQ         R15, $+4
-	JGE          loop6
+	ADDQ         $-4, R14
+	CMPQ         R14, $+4
+	JGE          loop7
 
+skip6:
 skip5:
 skip4:
-	CMPQ    R15, $+0
-	JEQ     skip7
+	CMPQ    R14, $+0
+	JEQ     skip8
+	MOVQ    216(AX), R15
+	IMUL3Q  $+4, R15, R15
 	PCALIGN $+32
 
-loop8:
+loop9:
 	VMOVUPS      (R12), Y8
 	VBROADCASTSS (R9), Y9
 	VFMADD231PS  Y9, Y8, Y0
@@ -8755,14 +8759,14 @@ loop8:
 	VFMADD231PS  Y9, Y8, Y6
 	VBROADCASTSS (R11)(SI*1), Y9
 	VFMADD231PS  Y9, Y8, Y7
-	ADDQ         R14, R12
-	ADDQ         R13, R9
-	ADDQ         R13, R10
-	ADDQ         R13, R11
-	DECQ         R15
-	JNE          loop8
+	ADDQ         R13, R12
+	ADDQ         R15, R9
+	ADDQ         R15, R10
+	ADDQ         R15, R11
+	DECQ         R14
+	JNE          loop9
 
-skip7:
+skip8:
 	ADDQ    $+16, DI
 	DECQ    R8
 	JNE     loop3
@@ -8770,7 +8774,7 @@ skip7:
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip9
+	JEQ     skip10
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Y8
 	VADDPS  Y8, Y0, Y0
@@ -8782,10 +8786,10 @@ skip7:
 	VADDPS  Y8, Y6, Y6
 	VADDPS  Y8, Y7, Y7
 
-skip9:
+skip10:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip10
+	JEQ     skip11
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y8
@@ -8812,10 +8816,10 @@ skip9:
 	VMOVUPS (DI), Y8
 	VADDPS  Y8, Y7, Y7
 
-skip10:
+skip11:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip11
+	JEQ    skip12
 	VXORPS X8, X8, X8
 	VMAXPS Y0, Y8, Y0
 	VMAXPS Y1, Y8, Y1
@@ -8826,10 +8830,10 @@ skip10:
 	VMAXPS Y6, Y8, Y6
 	VMAXPS Y7, Y8, Y7
 
-skip11:
+skip12:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip12
+	JEQ       skip13
 	VXORPS    X8, X8, X8
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -8865,7 +8869,7 @@ skip11:
 	VCMPPS    $0x12, Y8, Y9, Y9
 	VBLENDVPS Y9, Y8, Y7, Y7
 
-skip12:
+skip13:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -8899,13 +8903,13 @@ skip12:
 
 done2:
 	CMPQ DX, $+6
-	JLT  done14
+	JLT  done15
 	CMPQ DX, $+7
-	JEQ  done14
+	JEQ  done15
 	CMPQ DX, $+8
-	JEQ  done14
+	JEQ  done15
 
-loop13:
+loop14:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -8932,28 +8936,35 @@ loop13:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop15:
-	MOVQ    (DI), R9
-	IMUL3Q  $+4, R9, R9
-	LEAQ    (BX)(R9*1), R9
-	IMUL3Q  $+3, SI, R10
-	LEAQ    (R9)(R10*1), R10
-	MOVQ    48(AX), R11
-	MOVQ    8(DI), R12
-	IMUL3Q  $+4, R12, R12
-	ADDQ    R12, R11
-	MOVQ    216(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    200(AX), R13
-	IMUL3Q  $+4, R13, R13
-	MOVQ    184(AX), R14
-	CMPQ    R14, $+64
-	JLT     skip16
-	CMPQ    R12, $+4
-	JNE     skip17
-	PCALIGN $+32
+loop16:
+	MOVQ   (DI), R9
+	IMUL3Q $+4, R9, R9
+	LEAQ   (BX)(R9*1), R9
+	IMUL3Q $+3, SI, R10
+	LEAQ   (R9)(R10*1), R10
+	MOVQ   48(AX), R11
+	MOVQ   8(DI), R12
+	IMUL3Q $+4, R12, R12
+	ADDQ   R12, R11
+	MOVQ   200(AX), R12
+	IMUL3Q $+4, R12, R12
+	MOVQ   184(AX), R13
+	CMPQ   R13, $+64
+	JLT    skip17
+	MOVQ   216(AX), R14
+	CMPQ   R14, $+1
+	JNE    skip18
+	MOVQ   304(AX), R14
+	CMPQ   R13, $+4
+	JLT    done20
+	CMPQ   R14, $+0
+	JEQ    done20
 
-loop18:
+loop19:
+	ADDQ         $-1, R14
+	MOVQ         280(AX), R15
+	MOVQ         (R15)(R14*8), R15
+	PREFETCHT0   (R15)
 	VMOVUPS      (R11), Y6
 	VBROADCASTSS (R9), Y7
 	VFMADD231PS  Y7, Y6, Y0
@@ -8967,7 +8978,7 @@ loop18:
 	VFMADD231PS  Y7, Y6, Y4
 	VBROADCASTSS (R10)(SI*2), Y7
 	VFMADD231PS  Y7, Y6, Y5
-	ADDQ         R13, R11
+	ADDQ         R12, R11
 	VMOVUPS      (R11), Y6
 	VBROADCASTSS 4(R9), Y7
 	VFMADD231PS  Y7, Y6, Y0
@@ -8981,7 +8992,7 @@ loop18:
 	VFMADD231PS  Y7, Y6, Y4
 	VBROADCASTSS 4(R10)(SI*2), Y7
 	VFMADD231PS  Y7, Y6, Y5
-	ADDQ         R13, R11
+	ADDQ         R12, R11
 	VMOVUPS      (R11), Y6
 	VBROADCASTSS 8(R9), Y7
 	VFMADD231PS  Y7, Y6, Y0
@@ -8995,7 +9006,7 @@ loop18:
 	VFMADD231PS  Y7, Y6, Y4
 	VBROADCASTSS 8(R10)(SI*2), Y7
 	VFMADD231PS  Y7, Y6, Y5
-	ADDQ         R13, R11
+	ADDQ         R12, R11
 	VMOVUPS      (R11), Y6
 	VBROADCASTSS 12(R9), Y7
 	VFMADD231PS  Y7, Y6, Y0
@@ -9009,20 +9020,22 @@ loop18:
 	VFMADD231PS  Y7, Y6, Y4
 	VBROADCASTSS 12(R10)(SI*2), Y7
 	VFMADD231PS  Y7, Y6, Y5
-	ADDQ         R13, R11
+	ADDQ         R12, R11
 	ADDQ         $+16, R9
 	ADDQ         $+16, R10
-	ADDQ         $-4, R14
-	CMPQ         R14, $+4
-	JGE          loop18
+	ADDQ         $-4, R13
+	CMPQ         R13, $+4
+	JLT          done20
+	CMPQ         R14, $+0
+	JNE          loop19
 
-skip17:
-skip16:
-	CMPQ    R14, $+0
-	JEQ     skip19
+done20:
+	MOVQ    R14, 304(AX)
+	CMPQ    R13, $+4
+	JLT     skip21
 	PCALIGN $+32
 
-loop20:
+loop22:
 	VMOVUPS      (R11), Y6
 	VBROADCASTSS (R9), Y7
 	VFMADD231PS  Y7, Y6, Y0
@@ -9036,21 +9049,93 @@ loop20:
 	VFMADD231PS  Y7, Y6, Y4
 	VBROADCASTSS (R10)(SI*2), Y7
 	VFMADD231PS  Y7, Y6, Y5
-	ADDQ         R13, R11
-	ADDQ         R12, R9
-	ADDQ         R12, R10
-	DECQ         R14
-	JNE          loop20
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Y6
+	VBROADCASTSS 4(R9), Y7
+	VFMADD231PS  Y7, Y6, Y0
+	VBROADCASTSS 4(R9)(SI*1), Y7
+	VFMADD231PS  Y7, Y6, Y1
+	VBROADCASTSS 4(R9)(SI*2), Y7
+	VFMADD231PS  Y7, Y6, Y2
+	VBROADCASTSS 4(R10), Y7
+	VFMADD231PS  Y7, Y6, Y3
+	VBROADCASTSS 4(R10)(SI*1), Y7
+	VFMADD231PS  Y7, Y6, Y4
+	VBROADCASTSS 4(R10)(SI*2), Y7
+	VFMADD231PS  Y7, Y6, Y5
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Y6
+	VBROADCASTSS 8(R9), Y7
+	VFMADD231PS  Y7, Y6, Y0
+	VBROADCASTSS 8(R9)(SI*1), Y7
+	VFMADD231PS  Y7, Y6, Y1
+	VBROADCASTSS 8(R9)(SI*2), Y7
+	VFMADD231PS  Y7, Y6, Y2
+	VBROADCASTSS 8(R10), Y7
+	VFMADD231PS  Y7, Y6, Y3
+	VBROADCASTSS 8(R10)(SI*1), Y7
+	VFMADD231PS  Y7, Y6, Y4
+	VBROADCASTSS 8(R10)(SI*2), Y7
+	VFMADD231PS  Y7, Y6, Y5
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Y6
+	VBROADCASTSS 12(R9), Y7
+	VFMADD231PS  Y7, Y6, Y0
+	VBROADCASTSS 12(R9)(SI*1), Y7
+	VFMADD231PS  Y7, Y6, Y1
+	VBROADCASTSS 12(R9)(SI*2), Y7
+	VFMADD231PS  Y7, Y6, Y2
+	VBROADCASTSS 12(R10), Y7
+	VFMADD231PS  Y7, Y6, Y3
+	VBROADCASTSS 12(R10)(SI*1), Y7
+	VFMADD231PS  Y7, Y6, Y4
+	VBROADCASTSS 12(R10)(SI*2), Y7
+	VFMADD231PS  Y7, Y6, Y5
+	ADDQ         R12, R11
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $-4, R13
+	CMPQ         R13, $+4
+	JGE          loop22
 
-skip19:
+skip21:
+skip18:
+skip17:
+	CMPQ    R13, $+0
+	JEQ     skip23
+	MOVQ    216(AX), R14
+	IMUL3Q  $+4, R14, R14
+	PCALIGN $+32
+
+loop24:
+	VMOVUPS      (R11), Y6
+	VBROADCASTSS (R9), Y7
+	VFMADD231PS  Y7, Y6, Y0
+	VBROADCASTSS (R9)(SI*1), Y7
+	VFMADD231PS  Y7, Y6, Y1
+	VBROADCASTSS (R9)(SI*2), Y7
+	VFMADD231PS  Y7, Y6, Y2
+	VBROADCASTSS (R10), Y7
+	VFMADD231PS  Y7, Y6, Y3
+	VBROADCASTSS (R10)(SI*1), Y7
+	VFMADD231PS  Y7, Y6, Y4
+	VBROADCASTSS (R10)(SI*2), Y7
+	VFMADD231PS  Y7, Y6, Y5
+	ADDQ         R12, R11
+	ADDQ         R14, R9
+	ADDQ         R14, R10
+	DECQ         R13
+	JNE          loop24
+
+skip23:
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop15
+	JNE     loop16
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip21
+	JEQ     skip25
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Y6
 	VADDPS  Y6, Y0, Y0
@@ -9060,10 +9145,10 @@ skip19:
 	VADDPS  Y6, Y4, Y4
 	VADDPS  Y6, Y5, Y5
 
-skip21:
+skip25:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip22
+	JEQ     skip26
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y6
@@ -9084,10 +9169,10 @@ skip21:
 	VMOVUPS (DI), Y6
 	VADDPS  Y6, Y5, Y5
 
-skip22:
+skip26:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip23
+	JEQ    skip27
 	VXORPS X6, X6, X6
 	VMAXPS Y0, Y6, Y0
 	VMAXPS Y1, Y6, Y1
@@ -9096,10 +9181,10 @@ skip22:
 	VMAXPS Y4, Y6, Y4
 	VMAXPS Y5, Y6, Y5
 
-skip23:
+skip27:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip24
+	JEQ       skip28
 	VXORPS    X6, X6, X6
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -9127,7 +9212,7 @@ skip23:
 	VCMPPS    $0x12, Y6, Y7, Y7
 	VBLENDVPS Y7, Y6, Y5, Y5
 
-skip24:
+skip28:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -9149,19 +9234,19 @@ skip24:
 	ADDQ    SI, CX
 	ADDQ    $-6, DX
 	CMPQ    DX, $+6
-	JLT     done14
+	JLT     done15
 	CMPQ    DX, $+7
-	JEQ     done14
+	JEQ     done15
 	CMPQ    DX, $+8
-	JNE     loop13
+	JNE     loop14
 
-done14:
+done15:
 	CMPQ DX, $+4
-	JLT  done26
+	JLT  done30
 	CMPQ DX, $+5
-	JEQ  done26
+	JEQ  done30
 
-loop25:
+loop29:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -9182,28 +9267,35 @@ loop25:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop27:
-	MOVQ    (DI), R9
-	IMUL3Q  $+4, R9, R9
-	LEAQ    (BX)(R9*1), R9
-	IMUL3Q  $+3, SI, R10
-	LEAQ    (R9)(R10*1), R10
-	MOVQ    48(AX), R11
-	MOVQ    8(DI), R12
-	IMUL3Q  $+4, R12, R12
-	ADDQ    R12, R11
-	MOVQ    216(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    200(AX), R13
-	IMUL3Q  $+4, R13, R13
-	MOVQ    184(AX), R14
-	CMPQ    R14, $+64
-	JLT     skip28
-	CMPQ    R12, $+4
-	JNE     skip29
-	PCALIGN $+32
+loop31:
+	MOVQ   (DI), R9
+	IMUL3Q $+4, R9, R9
+	LEAQ   (BX)(R9*1), R9
+	IMUL3Q $+3, SI, R10
+	LEAQ   (R9)(R10*1), R10
+	MOVQ   48(AX), R11
+	MOVQ   8(DI), R12
+	IMUL3Q $+4, R12, R12
+	ADDQ   R12, R11
+	MOVQ   200(AX), R12
+	IMUL3Q $+4, R12, R12
+	MOVQ   184(AX), R13
+	CMPQ   R13, $+64
+	JLT    skip32
+	MOVQ   216(AX), R14
+	CMPQ   R14, $+1
+	JNE    skip33
+	MOVQ   304(AX), R14
+	CMPQ   R13, $+4
+	JLT    done35
+	CMPQ   R14, $+0
+	JEQ    done35
 
-loop30:
+loop34:
+	ADDQ         $-1, R14
+	MOVQ         280(AX), R15
+	MOVQ         (R15)(R14*8), R15
+	PREFETCHT0   (R15)
 	VMOVUPS      (R11), Y4
 	VBROADCASTSS (R9), Y5
 	VFMADD231PS  Y5, Y4, Y0
@@ -9213,7 +9305,7 @@ loop30:
 	VFMADD231PS  Y5, Y4, Y2
 	VBROADCASTSS (R10), Y5
 	VFMADD231PS  Y5, Y4, Y3
-	ADDQ         R13, R11
+	ADDQ         R12, R11
 	VMOVUPS      (R11), Y4
 	VBROADCASTSS 4(R9), Y5
 	VFMADD231PS  Y5, Y4, Y0
@@ -9223,7 +9315,7 @@ loop30:
 	VFMADD231PS  Y5, Y4, Y2
 	VBROADCASTSS 4(R10), Y5
 	VFMADD231PS  Y5, Y4, Y3
-	ADDQ         R13, R11
+	ADDQ         R12, R11
 	VMOVUPS      (R11), Y4
 	VBROADCASTSS 8(R9), Y5
 	VFMADD231PS  Y5, Y4, Y0
@@ -9233,7 +9325,7 @@ loop30:
 	VFMADD231PS  Y5, Y4, Y2
 	VBROADCASTSS 8(R10), Y5
 	VFMADD231PS  Y5, Y4, Y3
-	ADDQ         R13, R11
+	ADDQ         R12, R11
 	VMOVUPS      (R11), Y4
 	VBROADCASTSS 12(R9), Y5
 	VFMADD231PS  Y5, Y4, Y0
@@ -9243,20 +9335,22 @@ loop30:
 	VFMADD231PS  Y5, Y4, Y2
 	VBROADCASTSS 12(R10), Y5
 	VFMADD231PS  Y5, Y4, Y3
-	ADDQ         R13, R11
+	ADDQ         R12, R11
 	ADDQ         $+16, R9
 	ADDQ         $+16, R10
-	ADDQ         $-4, R14
-	CMPQ         R14, $+4
-	JGE          loop30
+	ADDQ         $-4, R13
+	CMPQ         R13, $+4
+	JLT          done35
+	CMPQ         R14, $+0
+	JNE          loop34
 
-skip29:
-skip28:
-	CMPQ    R14, $+0
-	JEQ     skip31
+done35:
+	MOVQ    R14, 304(AX)
+	CMPQ    R13, $+4
+	JLT     skip36
 	PCALIGN $+32
 
-loop32:
+loop37:
 	VMOVUPS      (R11), Y4
 	VBROADCASTSS (R9), Y5
 	VFMADD231PS  Y5, Y4, Y0
@@ -9266,21 +9360,77 @@ loop32:
 	VFMADD231PS  Y5, Y4, Y2
 	VBROADCASTSS (R10), Y5
 	VFMADD231PS  Y5, Y4, Y3
-	ADDQ         R13, R11
-	ADDQ         R12, R9
-	ADDQ         R12, R10
-	DECQ         R14
-	JNE          loop32
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Y4
+	VBROADCASTSS 4(R9), Y5
+	VFMADD231PS  Y5, Y4, Y0
+	VBROADCASTSS 4(R9)(SI*1), Y5
+	VFMADD231PS  Y5, Y4, Y1
+	VBROADCASTSS 4(R9)(SI*2), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS 4(R10), Y5
+	VFMADD231PS  Y5, Y4, Y3
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Y4
+	VBROADCASTSS 8(R9), Y5
+	VFMADD231PS  Y5, Y4, Y0
+	VBROADCASTSS 8(R9)(SI*1), Y5
+	VFMADD231PS  Y5, Y4, Y1
+	VBROADCASTSS 8(R9)(SI*2), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS 8(R10), Y5
+	VFMADD231PS  Y5, Y4, Y3
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Y4
+	VBROADCASTSS 12(R9), Y5
+	VFMADD231PS  Y5, Y4, Y0
+	VBROADCASTSS 12(R9)(SI*1), Y5
+	VFMADD231PS  Y5, Y4, Y1
+	VBROADCASTSS 12(R9)(SI*2), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS 12(R10), Y5
+	VFMADD231PS  Y5, Y4, Y3
+	ADDQ         R12, R11
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $-4, R13
+	CMPQ         R13, $+4
+	JGE          loop37
 
-skip31:
+skip36:
+skip33:
+skip32:
+	CMPQ    R13, $+0
+	JEQ     skip38
+	MOVQ    216(AX), R14
+	IMUL3Q  $+4, R14, R14
+	PCALIGN $+32
+
+loop39:
+	VMOVUPS      (R11), Y4
+	VBROADCASTSS (R9), Y5
+	VFMADD231PS  Y5, Y4, Y0
+	VBROADCASTSS (R9)(SI*1), Y5
+	VFMADD231PS  Y5, Y4, Y1
+	VBROADCASTSS (R9)(SI*2), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS (R10), Y5
+	VFMADD231PS  Y5, Y4, Y3
+	ADDQ         R12, R11
+	ADDQ         R14, R9
+	ADDQ         R14, R10
+	DECQ         R13
+	JNE          loop39
+
+skip38:
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop27
+	JNE     loop31
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip33
+	JEQ     skip40
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Y4
 	VADDPS  Y4, Y0, Y0
@@ -9288,10 +9438,10 @@ skip31:
 	VADDPS  Y4, Y2, Y2
 	VADDPS  Y4, Y3, Y3
 
-skip33:
+skip40:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip34
+	JEQ     skip41
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y4
@@ -9306,20 +9456,20 @@ skip33:
 	VMOVUPS (DI), Y4
 	VADDPS  Y4, Y3, Y3
 
-skip34:
+skip41:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip35
+	JEQ    skip42
 	VXORPS X4, X4, X4
 	VMAXPS Y0, Y4, Y0
 	VMAXPS Y1, Y4, Y1
 	VMAXPS Y2, Y4, Y2
 	VMAXPS Y3, Y4, Y3
 
-skip35:
+skip42:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip36
+	JEQ       skip43
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -9339,7 +9489,7 @@ skip35:
 	VCMPPS    $0x12, Y4, Y5, Y5
 	VBLENDVPS Y5, Y4, Y3, Y3
 
-skip36:
+skip43:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -9357,15 +9507,15 @@ skip36:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JLT     done26
+	JLT     done30
 	CMPQ    DX, $+5
-	JNE     loop25
+	JNE     loop29
 
-done26:
+done30:
 	CMPQ DX, $+3
-	JLT  done38
+	JLT  done45
 
-loop37:
+loop44:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -9383,7 +9533,7 @@ loop37:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop39:
+loop46:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -9391,14 +9541,14 @@ loop39:
 	MOVQ    8(DI), R11
 	IMUL3Q  $+4, R11, R11
 	ADDQ    R11, R10
-	MOVQ    216(AX), R11
+	MOVQ    200(AX), R11
 	IMUL3Q  $+4, R11, R11
-	MOVQ    200(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    184(AX), R13
+	MOVQ    184(AX), R12
+	MOVQ    216(AX), R13
+	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop40:
+loop47:
 	VMOVUPS      (R10), Y3
 	VBROADCASTSS (R9), Y4
 	VFMADD231PS  Y4, Y3, Y0
@@ -9406,28 +9556,28 @@ loop40:
 	VFMADD231PS  Y4, Y3, Y1
 	VBROADCASTSS (R9)(SI*2), Y4
 	VFMADD231PS  Y4, Y3, Y2
-	ADDQ         R12, R10
-	ADDQ         R11, R9
-	DECQ         R13
-	JNE          loop40
+	ADDQ         R11, R10
+	ADDQ         R13, R9
+	DECQ         R12
+	JNE          loop47
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop39
+	JNE          loop46
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip41
+	JEQ          skip48
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Y3
 	VADDPS       Y3, Y0, Y0
 	VADDPS       Y3, Y1, Y1
 	VADDPS       Y3, Y2, Y2
 
-skip41:
+skip48:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip42
+	JEQ     skip49
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y3
@@ -9439,19 +9589,19 @@ skip41:
 	VMOVUPS (DI), Y3
 	VADDPS  Y3, Y2, Y2
 
-skip42:
+skip49:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip43
+	JEQ    skip50
 	VXORPS X3, X3, X3
 	VMAXPS Y0, Y3, Y0
 	VMAXPS Y1, Y3, Y1
 	VMAXPS Y2, Y3, Y2
 
-skip43:
+skip50:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip44
+	JEQ       skip51
 	VXORPS    X3, X3, X3
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -9467,7 +9617,7 @@ skip43:
 	VCMPPS    $0x12, Y3, Y4, Y4
 	VBLENDVPS Y4, Y3, Y2, Y2
 
-skip44:
+skip51:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -9483,13 +9633,13 @@ skip44:
 	ADDQ    SI, CX
 	ADDQ    $-3, DX
 	CMPQ    DX, $+3
-	JGE     loop37
+	JGE     loop44
 
-done38:
+done45:
 	CMPQ DX, $+2
-	JLT  done46
+	JLT  done53
 
-loop45:
+loop52:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -9504,7 +9654,7 @@ loop45:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop47:
+loop54:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -9512,40 +9662,40 @@ loop47:
 	MOVQ    8(DI), R11
 	IMUL3Q  $+4, R11, R11
 	ADDQ    R11, R10
-	MOVQ    216(AX), R11
+	MOVQ    200(AX), R11
 	IMUL3Q  $+4, R11, R11
-	MOVQ    200(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    184(AX), R13
+	MOVQ    184(AX), R12
+	MOVQ    216(AX), R13
+	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop48:
+loop55:
 	VMOVUPS      (R10), Y2
 	VBROADCASTSS (R9), Y3
 	VFMADD231PS  Y3, Y2, Y0
 	VBROADCASTSS (R9)(SI*1), Y3
 	VFMADD231PS  Y3, Y2, Y1
-	ADDQ         R12, R10
-	ADDQ         R11, R9
-	DECQ         R13
-	JNE          loop48
+	ADDQ         R11, R10
+	ADDQ         R13, R9
+	DECQ         R12
+	JNE          loop55
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop47
+	JNE          loop54
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip49
+	JEQ          skip56
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Y2
 	VADDPS       Y2, Y0, Y0
 	VADDPS       Y2, Y1, Y1
 
-skip49:
+skip56:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip50
+	JEQ     skip57
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y2
@@ -9554,18 +9704,18 @@ skip49:
 	VMOVUPS (DI), Y2
 	VADDPS  Y2, Y1, Y1
 
-skip50:
+skip57:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip51
+	JEQ    skip58
 	VXORPS X2, X2, X2
 	VMAXPS Y0, Y2, Y0
 	VMAXPS Y1, Y2, Y1
 
-skip51:
+skip58:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip52
+	JEQ       skip59
 	VXORPS    X2, X2, X2
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -9577,7 +9727,7 @@ skip51:
 	VCMPPS    $0x12, Y2, Y3, Y3
 	VBLENDVPS Y3, Y2, Y1, Y1
 
-skip52:
+skip59:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -9591,13 +9741,13 @@ skip52:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop45
+	JGE     loop52
 
-done46:
+done53:
 	CMPQ DX, $+1
-	JLT  done54
+	JLT  done61
 
-loop53:
+loop60:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -9609,7 +9759,7 @@ loop53:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop55:
+loop62:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -9617,53 +9767,53 @@ loop55:
 	MOVQ    8(SI), R10
 	IMUL3Q  $+4, R10, R10
 	ADDQ    R10, R9
-	MOVQ    216(AX), R10
+	MOVQ    200(AX), R10
 	IMUL3Q  $+4, R10, R10
-	MOVQ    200(AX), R11
-	IMUL3Q  $+4, R11, R11
-	MOVQ    184(AX), R12
+	MOVQ    184(AX), R11
+	MOVQ    216(AX), R12
+	IMUL3Q  $+4, R12, R12
 	PCALIGN $+32
 
-loop56:
+loop63:
 	VMOVUPS      (R9), Y1
 	VBROADCASTSS (R8), Y2
 	VFMADD231PS  Y2, Y1, Y0
-	ADDQ         R11, R9
-	ADDQ         R10, R8
-	DECQ         R12
-	JNE          loop56
+	ADDQ         R10, R9
+	ADDQ         R12, R8
+	DECQ         R11
+	JNE          loop63
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop55
+	JNE          loop62
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip57
+	JEQ          skip64
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Y1
 	VADDPS       Y1, Y0, Y0
 
-skip57:
+skip64:
 	MOVQ    104(AX), SI
 	CMPQ    SI, $+0
-	JEQ     skip58
+	JEQ     skip65
 	MOVQ    96(AX), SI
 	ADDQ    CX, SI
 	VMOVUPS (SI), Y1
 	VADDPS  Y1, Y0, Y0
 
-skip58:
+skip65:
 	MOVQ   224(AX), SI
 	CMPQ   SI, $+0
-	JEQ    skip59
+	JEQ    skip66
 	VXORPS X1, X1, X1
 	VMAXPS Y0, Y1, Y0
 
-skip59:
+skip66:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip60
+	JEQ       skip67
 	VXORPS    X1, X1, X1
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -9671,7 +9821,7 @@ skip59:
 	VCMPPS    $0x12, Y1, Y2, Y2
 	VBLENDVPS Y2, Y1, Y0, Y0
 
-skip60:
+skip67:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Y0, (SI)
@@ -9683,9 +9833,9 @@ skip60:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop53
+	JGE     loop60
 
-done54:
+done61:
 	VZEROUPPER
 	RET
 
@@ -9754,18 +9904,19 @@ loop3:
 	MOVQ    8(DI), R13
 	IMUL3Q  $+4, R13, R13
 	ADDQ    R13, R12
-	MOVQ    216(AX), R13
+	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
-	MOVQ    200(AX), R14
-	IMUL3Q  $+4, R14, R14
-	MOVQ    184(AX), R15
-	CMPQ    R15, $+64
+	MOVQ    184(AX), R14
+	CMPQ    R14, $+64
 	JLT     skip4
-	CMPQ    R13, $+4
+	MOVQ    216(AX), R15
+	CMPQ    R15, $+1
 	JNE     skip5
+	CMPQ    R14, $+4
+	JLT     skip6
 	PCALIGN $+32
 
-loop6:
+loop7:
 	VMASKMOVPS   (R12), Y0, Y9
 	VBROADCASTSS (R9), Y10
 	VFMADD231PS  Y10, Y9, Y1
@@ -9783,7 +9934,7 @@ loop6:
 	VFMADD231PS  Y10, Y9, Y7
 	VBROADCASTSS (R11)(SI*1), Y10
 	VFMADD231PS  Y10, Y9, Y8
-	ADDQ         R14, R12
+	ADDQ         R13, R12
 	VMASKMOVPS   (R12), Y0, Y9
 	VBROADCASTSS 4(R9), Y10
 	VFMADD231PS  Y10, Y9, Y1
@@ -9801,7 +9952,7 @@ loop6:
 	VFMADD231PS  Y10, Y9, Y7
 	VBROADCASTSS 4(R11)(SI*1), Y10
 	VFMADD231PS  Y10, Y9, Y8
-	ADDQ         R14, R12
+	ADDQ         R13, R12
 	VMASKMOVPS   (R12), Y0, Y9
 	VBROADCASTSS 8(R9), Y10
 	VFMADD231PS  Y10, Y9, Y1
@@ -9819,7 +9970,7 @@ loop6:
 	VFMADD231PS  Y10, Y9, Y7
 	VBROADCASTSS 8(R11)(SI*1), Y10
 	VFMADD231PS  Y10, Y9, Y8
-	ADDQ         R14, R12
+	ADDQ         R13, R12
 	VMASKMOVPS   (R12), Y0, Y9
 	VBROADCASTSS 12(R9), Y10
 	VFMADD231PS  Y10, Y9, Y1
@@ -9837,21 +9988,24 @@ loop6:
 	VFMADD231PS  Y10, Y9, Y7
 	VBROADCASTSS 12(R11)(SI*1), Y10
 	VFMADD231PS  Y10, Y9, Y8
-	ADDQ         R14, R12
+	ADDQ         R13, R12
 	ADDQ         $+16, R9
 	ADDQ         $+16, R10
 	ADDQ         $+16, R11
-	ADDQ         $-4, R15
-	CMPQ         R15, $+4
-	JGE          loop6
+	ADDQ         $-4, R14
+	CMPQ         R14, $+4
+	JGE          loop7
 
+skip6:
 skip5:
 skip4:
-	CMPQ    R15, $+0
-	JEQ     skip7
+	CMPQ    R14, $+0
+	JEQ     skip8
+	MOVQ    216(AX), R15
+	IMUL3Q  $+4, R15, R15
 	PCALIGN $+32
 
-loop8:
+loop9:
 	VMASKMOVPS   (R12), Y0, Y9
 	VBROADCASTSS (R9), Y10
 	VFMADD231PS  Y10, Y9, Y1
@@ -9869,14 +10023,14 @@ loop8:
 	VFMADD231PS  Y10, Y9, Y7
 	VBROADCASTSS (R11)(SI*1), Y10
 	VFMADD231PS  Y10, Y9, Y8
-	ADDQ         R14, R12
-	ADDQ         R13, R9
-	ADDQ         R13, R10
-	ADDQ         R13, R11
-	DECQ         R15
-	JNE          loop8
+	ADDQ         R13, R12
+	ADDQ         R15, R9
+	ADDQ         R15, R10
+	ADDQ         R15, R11
+	DECQ         R14
+	JNE          loop9
 
-skip7:
+skip8:
 	ADDQ       $+16, DI
 	DECQ       R8
 	JNE        loop3
@@ -9884,7 +10038,7 @@ skip7:
 	IMUL3Q     $+4, SI, SI
 	MOVQ       80(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip9
+	JEQ        skip10
 	MOVQ       72(AX), DI
 	VMASKMOVPS (DI), Y0, Y9
 	VADDPS     Y9, Y1, Y1
@@ -9896,10 +10050,10 @@ skip7:
 	VADDPS     Y9, Y7, Y7
 	VADDPS     Y9, Y8, Y8
 
-skip9:
+skip10:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip10
+	JEQ        skip11
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS (DI), Y0, Y9
@@ -9926,10 +10080,10 @@ skip9:
 	VMASKMOVPS (DI), Y0, Y9
 	VADDPS     Y9, Y8, Y8
 
-skip10:
+skip11:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip11
+	JEQ    skip12
 	VXORPS X9, X9, X9
 	VMAXPS Y1, Y9, Y1
 	VMAXPS Y2, Y9, Y2
@@ -9940,10 +10094,10 @@ skip10:
 	VMAXPS Y7, Y9, Y7
 	VMAXPS Y8, Y9, Y8
 
-skip11:
+skip12:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip12
+	JEQ        skip13
 	VXORPS     X9, X9, X9
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -9979,7 +10133,7 @@ skip11:
 	VCMPPS     $0x12, Y9, Y10, Y10
 	VBLENDVPS  Y10, Y9, Y8, Y8
 
-skip12:
+skip13:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS Y1, Y0, (DI)
@@ -10013,13 +10167,13 @@ skip12:
 
 done2:
 	CMPQ DX, $+6
-	JLT  done14
+	JLT  done15
 	CMPQ DX, $+7
-	JEQ  done14
+	JEQ  done15
 	CMPQ DX, $+8
-	JEQ  done14
+	JEQ  done15
 
-loop13:
+loop14:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -10046,7 +10200,7 @@ loop13:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop15:
+loop16:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -10056,84 +10210,16 @@ loop15:
 	MOVQ    8(DI), R12
 	IMUL3Q  $+4, R12, R12
 	ADDQ    R12, R11
-	MOVQ    216(AX), R12
+	MOVQ    200(AX), R12
 	IMUL3Q  $+4, R12, R12
-	MOVQ    200(AX), R13
-	IMUL3Q  $+4, R13, R13
-	MOVQ    184(AX), R14
-	CMPQ    R14, $+64
-	JLT     skip16
-	CMPQ    R12, $+4
-	JNE     skip17
-	PCALIGN $+32
-
-loop18:
-	VMASKMOVPS   (R11), Y0, Y7
-	VBROADCASTSS (R9), Y8
-	VFMADD231PS  Y8, Y7, Y1
-	VBROADCASTSS (R9)(SI*1), Y8
-	VFMADD231PS  Y8, Y7, Y2
-	VBROADCASTSS (R9)(SI*2), Y8
-	VFMADD231PS  Y8, Y7, Y3
-	VBROADCASTSS (R10), Y8
-	VFMADD231PS  Y8, Y7, Y4
-	VBROADCASTSS (R10)(SI*1), Y8
-	VFMADD231PS  Y8, Y7, Y5
-	VBROADCASTSS (R10)(SI*2), Y8
-	VFMADD231PS  Y8, Y7, Y6
-	ADDQ         R13, R11
-	VMASKMOVPS   (R11), Y0, Y7
-	VBROADCASTSS 4(R9), Y8
-	VFMADD231PS  Y8, Y7, Y1
-	VBROADCASTSS 4(R9)(SI*1), Y8
-	VFMADD231PS  Y8, Y7, Y2
-	VBROADCASTSS 4(R9)(SI*2), Y8
-	VFMADD231PS  Y8, Y7, Y3
-	VBROADCASTSS 4(R10), Y8
-	VFMADD231PS  Y8, Y7, Y4
-	VBROADCASTSS 4(R10)(SI*1), Y8
-	VFMADD231PS  Y8, Y7, Y5
-	VBROADCASTSS 4(R10)(SI*2), Y8
-	VFMADD231PS  Y8, Y7, Y6
-	ADDQ         R13, R11
-	VMASKMOVPS   (R11), Y0, Y7
-	VBROADCASTSS 8(R9), Y8
-	VFMADD231PS  Y8, Y7, Y1
-	VBROADCASTSS 8(R9)(SI*1), Y8
-	VFMADD231PS  Y8, Y7, Y2
-	VBROADCASTSS 8(R9)(SI*2), Y8
-	VFMADD231PS  Y8, Y7, Y3
-	VBROADCASTSS 8(R10), Y8
-	VFMADD231PS  Y8, Y7, Y4
-	VBROADCASTSS 8(R10)(SI*1), Y8
-	VFMADD231PS  Y8, Y7, Y5
-	VBROADCASTSS 8(R10)(SI*2), Y8
-	VFMADD231PS  Y8, Y7, Y6
-	ADDQ         R13, R11
-	VMASKMOVPS   (R11), Y0, Y7
-	VBROADCASTSS 12(R9), Y8
-	VFMADD231PS  Y8, Y7, Y1
-	VBROADCASTSS 12(R9)(SI*1), Y8
-	VFMADD231PS  Y8, Y7, Y2
-	VBROADCASTSS 12(R9)(SI*2), Y8
-	VFMADD231PS  Y8, Y7, Y3
-	VBROADCASTSS 12(R10), Y8
-	VFMADD231PS  Y8, Y7, Y4
-	VBROADCASTSS 12(R10)(SI*1), Y8
-	VFMADD231PS  Y8, Y7, Y5
-	VBROADCASTSS 12(R10)(SI*2), Y8
-	VFMADD231PS  Y8, Y7, Y6
-	ADDQ         R13, R11
-	ADDQ         $+16, R9
-	ADDQ         $+16, R10
-	ADDQ         $-4, R14
-	CMPQ         R14, $+4
-	JGE          loop18
-
-skip17:
-skip16:
-	CMPQ    R14, $+0
-	JEQ     skip19
+	MOVQ    184(AX), R13
+	CMPQ    R13, $+64
+	JLT     skip17
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+1
+	JNE     skip18
+	CMPQ    R13, $+4
+	JLT     skip19
 	PCALIGN $+32
 
 loop20:
@@ -10150,21 +10236,93 @@ loop20:
 	VFMADD231PS  Y8, Y7, Y5
 	VBROADCASTSS (R10)(SI*2), Y8
 	VFMADD231PS  Y8, Y7, Y6
-	ADDQ         R13, R11
-	ADDQ         R12, R9
-	ADDQ         R12, R10
-	DECQ         R14
-	JNE          loop20
+	ADDQ         R12, R11
+	VMASKMOVPS   (R11), Y0, Y7
+	VBROADCASTSS 4(R9), Y8
+	VFMADD231PS  Y8, Y7, Y1
+	VBROADCASTSS 4(R9)(SI*1), Y8
+	VFMADD231PS  Y8, Y7, Y2
+	VBROADCASTSS 4(R9)(SI*2), Y8
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS 4(R10), Y8
+	VFMADD231PS  Y8, Y7, Y4
+	VBROADCASTSS 4(R10)(SI*1), Y8
+	VFMADD231PS  Y8, Y7, Y5
+	VBROADCASTSS 4(R10)(SI*2), Y8
+	VFMADD231PS  Y8, Y7, Y6
+	ADDQ         R12, R11
+	VMASKMOVPS   (R11), Y0, Y7
+	VBROADCASTSS 8(R9), Y8
+	VFMADD231PS  Y8, Y7, Y1
+	VBROADCASTSS 8(R9)(SI*1), Y8
+	VFMADD231PS  Y8, Y7, Y2
+	VBROADCASTSS 8(R9)(SI*2), Y8
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS 8(R10), Y8
+	VFMADD231PS  Y8, Y7, Y4
+	VBROADCASTSS 8(R10)(SI*1), Y8
+	VFMADD231PS  Y8, Y7, Y5
+	VBROADCASTSS 8(R10)(SI*2), Y8
+	VFMADD231PS  Y8, Y7, Y6
+	ADDQ         R12, R11
+	VMASKMOVPS   (R11), Y0, Y7
+	VBROADCASTSS 12(R9), Y8
+	VFMADD231PS  Y8, Y7, Y1
+	VBROADCASTSS 12(R9)(SI*1), Y8
+	VFMADD231PS  Y8, Y7, Y2
+	VBROADCASTSS 12(R9)(SI*2), Y8
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS 12(R10), Y8
+	VFMADD231PS  Y8, Y7, Y4
+	VBROADCASTSS 12(R10)(SI*1), Y8
+	VFMADD231PS  Y8, Y7, Y5
+	VBROADCASTSS 12(R10)(SI*2), Y8
+	VFMADD231PS  Y8, Y7, Y6
+	ADDQ         R12, R11
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $-4, R13
+	CMPQ         R13, $+4
+	JGE          loop20
 
 skip19:
+skip18:
+skip17:
+	CMPQ    R13, $+0
+	JEQ     skip21
+	MOVQ    216(AX), R14
+	IMUL3Q  $+4, R14, R14
+	PCALIGN $+32
+
+loop22:
+	VMASKMOVPS   (R11), Y0, Y7
+	VBROADCASTSS (R9), Y8
+	VFMADD231PS  Y8, Y7, Y1
+	VBROADCASTSS (R9)(SI*1), Y8
+	VFMADD231PS  Y8, Y7, Y2
+	VBROADCASTSS (R9)(SI*2), Y8
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS (R10), Y8
+	VFMADD231PS  Y8, Y7, Y4
+	VBROADCASTSS (R10)(SI*1), Y8
+	VFMADD231PS  Y8, Y7, Y5
+	VBROADCASTSS (R10)(SI*2), Y8
+	VFMADD231PS  Y8, Y7, Y6
+	ADDQ         R12, R11
+	ADDQ         R14, R9
+	ADDQ         R14, R10
+	DECQ         R13
+	JNE          loop22
+
+skip21:
 	ADDQ       $+16, DI
 	DECQ       R8
-	JNE        loop15
+	JNE        loop16
 	MOVQ       192(AX), SI
 	IMUL3Q     $+4, SI, SI
 	MOVQ       80(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip21
+	JEQ        skip23
 	MOVQ       72(AX), DI
 	VMASKMOVPS (DI), Y0, Y7
 	VADDPS     Y7, Y1, Y1
@@ -10174,10 +10332,10 @@ skip19:
 	VADDPS     Y7, Y5, Y5
 	VADDPS     Y7, Y6, Y6
 
-skip21:
+skip23:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip22
+	JEQ        skip24
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS (DI), Y0, Y7
@@ -10198,10 +10356,10 @@ skip21:
 	VMASKMOVPS (DI), Y0, Y7
 	VADDPS     Y7, Y6, Y6
 
-skip22:
+skip24:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip23
+	JEQ    skip25
 	VXORPS X7, X7, X7
 	VMAXPS Y1, Y7, Y1
 	VMAXPS Y2, Y7, Y2
@@ -10210,10 +10368,10 @@ skip22:
 	VMAXPS Y5, Y7, Y5
 	VMAXPS Y6, Y7, Y6
 
-skip23:
+skip25:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip24
+	JEQ        skip26
 	VXORPS     X7, X7, X7
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -10241,7 +10399,7 @@ skip23:
 	VCMPPS     $0x12, Y7, Y8, Y8
 	VBLENDVPS  Y8, Y7, Y6, Y6
 
-skip24:
+skip26:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS Y1, Y0, (DI)
@@ -10263,19 +10421,19 @@ skip24:
 	ADDQ       SI, CX
 	ADDQ       $-6, DX
 	CMPQ       DX, $+6
-	JLT        done14
+	JLT        done15
 	CMPQ       DX, $+7
-	JEQ        done14
+	JEQ        done15
 	CMPQ       DX, $+8
-	JNE        loop13
+	JNE        loop14
 
-done14:
+done15:
 	CMPQ DX, $+4
-	JLT  done26
+	JLT  done28
 	CMPQ DX, $+5
-	JEQ  done26
+	JEQ  done28
 
-loop25:
+loop27:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -10296,7 +10454,7 @@ loop25:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop27:
+loop29:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -10306,18 +10464,19 @@ loop27:
 	MOVQ    8(DI), R12
 	IMUL3Q  $+4, R12, R12
 	ADDQ    R12, R11
-	MOVQ    216(AX), R12
+	MOVQ    200(AX), R12
 	IMUL3Q  $+4, R12, R12
-	MOVQ    200(AX), R13
-	IMUL3Q  $+4, R13, R13
-	MOVQ    184(AX), R14
-	CMPQ    R14, $+64
-	JLT     skip28
-	CMPQ    R12, $+4
-	JNE     skip29
+	MOVQ    184(AX), R13
+	CMPQ    R13, $+64
+	JLT     skip30
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+1
+	JNE     skip31
+	CMPQ    R13, $+4
+	JLT     skip32
 	PCALIGN $+32
 
-loop30:
+loop33:
 	VMASKMOVPS   (R11), Y0, Y5
 	VBROADCASTSS (R9), Y6
 	VFMADD231PS  Y6, Y5, Y1
@@ -10327,7 +10486,7 @@ loop30:
 	VFMADD231PS  Y6, Y5, Y3
 	VBROADCASTSS (R10), Y6
 	VFMADD231PS  Y6, Y5, Y4
-	ADDQ         R13, R11
+	ADDQ         R12, R11
 	VMASKMOVPS   (R11), Y0, Y5
 	VBROADCASTSS 4(R9), Y6
 	VFMADD231PS  Y6, Y5, Y1
@@ -10337,7 +10496,7 @@ loop30:
 	VFMADD231PS  Y6, Y5, Y3
 	VBROADCASTSS 4(R10), Y6
 	VFMADD231PS  Y6, Y5, Y4
-	ADDQ         R13, R11
+	ADDQ         R12, R11
 	VMASKMOVPS   (R11), Y0, Y5
 	VBROADCASTSS 8(R9), Y6
 	VFMADD231PS  Y6, Y5, Y1
@@ -10347,7 +10506,7 @@ loop30:
 	VFMADD231PS  Y6, Y5, Y3
 	VBROADCASTSS 8(R10), Y6
 	VFMADD231PS  Y6, Y5, Y4
-	ADDQ         R13, R11
+	ADDQ         R12, R11
 	VMASKMOVPS   (R11), Y0, Y5
 	VBROADCASTSS 12(R9), Y6
 	VFMADD231PS  Y6, Y5, Y1
@@ -10357,20 +10516,23 @@ loop30:
 	VFMADD231PS  Y6, Y5, Y3
 	VBROADCASTSS 12(R10), Y6
 	VFMADD231PS  Y6, Y5, Y4
-	ADDQ         R13, R11
+	ADDQ         R12, R11
 	ADDQ         $+16, R9
 	ADDQ         $+16, R10
-	ADDQ         $-4, R14
-	CMPQ         R14, $+4
-	JGE          loop30
+	ADDQ         $-4, R13
+	CMPQ         R13, $+4
+	JGE          loop33
 
-skip29:
-skip28:
-	CMPQ    R14, $+0
-	JEQ     skip31
+skip32:
+skip31:
+skip30:
+	CMPQ    R13, $+0
+	JEQ     skip34
+	MOVQ    216(AX), R14
+	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop32:
+loop35:
 	VMASKMOVPS   (R11), Y0, Y5
 	VBROADCASTSS (R9), Y6
 	VFMADD231PS  Y6, Y5, Y1
@@ -10380,21 +10542,21 @@ loop32:
 	VFMADD231PS  Y6, Y5, Y3
 	VBROADCASTSS (R10), Y6
 	VFMADD231PS  Y6, Y5, Y4
-	ADDQ         R13, R11
-	ADDQ         R12, R9
-	ADDQ         R12, R10
-	DECQ         R14
-	JNE          loop32
+	ADDQ         R12, R11
+	ADDQ         R14, R9
+	ADDQ         R14, R10
+	DECQ         R13
+	JNE          loop35
 
-skip31:
+skip34:
 	ADDQ       $+16, DI
 	DECQ       R8
-	JNE        loop27
+	JNE        loop29
 	MOVQ       192(AX), SI
 	IMUL3Q     $+4, SI, SI
 	MOVQ       80(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip33
+	JEQ        skip36
 	MOVQ       72(AX), DI
 	VMASKMOVPS (DI), Y0, Y5
 	VADDPS     Y5, Y1, Y1
@@ -10402,10 +10564,10 @@ skip31:
 	VADDPS     Y5, Y3, Y3
 	VADDPS     Y5, Y4, Y4
 
-skip33:
+skip36:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip34
+	JEQ        skip37
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS (DI), Y0, Y5
@@ -10420,20 +10582,20 @@ skip33:
 	VMASKMOVPS (DI), Y0, Y5
 	VADDPS     Y5, Y4, Y4
 
-skip34:
+skip37:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip35
+	JEQ    skip38
 	VXORPS X5, X5, X5
 	VMAXPS Y1, Y5, Y1
 	VMAXPS Y2, Y5, Y2
 	VMAXPS Y3, Y5, Y3
 	VMAXPS Y4, Y5, Y4
 
-skip35:
+skip38:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip36
+	JEQ        skip39
 	VXORPS     X5, X5, X5
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -10453,7 +10615,7 @@ skip35:
 	VCMPPS     $0x12, Y5, Y6, Y6
 	VBLENDVPS  Y6, Y5, Y4, Y4
 
-skip36:
+skip39:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS Y1, Y0, (DI)
@@ -10471,15 +10633,15 @@ skip36:
 	ADDQ       SI, CX
 	ADDQ       $-4, DX
 	CMPQ       DX, $+4
-	JLT        done26
+	JLT        done28
 	CMPQ       DX, $+5
-	JNE        loop25
+	JNE        loop27
 
-done26:
+done28:
 	CMPQ DX, $+3
-	JLT  done38
+	JLT  done41
 
-loop37:
+loop40:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -10497,7 +10659,7 @@ loop37:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop39:
+loop42:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -10505,14 +10667,14 @@ loop39:
 	MOVQ    8(DI), R11
 	IMUL3Q  $+4, R11, R11
 	ADDQ    R11, R10
-	MOVQ    216(AX), R11
+	MOVQ    200(AX), R11
 	IMUL3Q  $+4, R11, R11
-	MOVQ    200(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    184(AX), R13
+	MOVQ    184(AX), R12
+	MOVQ    216(AX), R13
+	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop40:
+loop43:
 	VMASKMOVPS   (R10), Y0, Y4
 	VBROADCASTSS (R9), Y5
 	VFMADD231PS  Y5, Y4, Y1
@@ -10520,28 +10682,28 @@ loop40:
 	VFMADD231PS  Y5, Y4, Y2
 	VBROADCASTSS (R9)(SI*2), Y5
 	VFMADD231PS  Y5, Y4, Y3
-	ADDQ         R12, R10
-	ADDQ         R11, R9
-	DECQ         R13
-	JNE          loop40
+	ADDQ         R11, R10
+	ADDQ         R13, R9
+	DECQ         R12
+	JNE          loop43
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop39
+	JNE          loop42
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip41
+	JEQ          skip44
 	MOVQ         72(AX), DI
 	VMASKMOVPS   (DI), Y0, Y4
 	VADDPS       Y4, Y1, Y1
 	VADDPS       Y4, Y2, Y2
 	VADDPS       Y4, Y3, Y3
 
-skip41:
+skip44:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip42
+	JEQ        skip45
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS (DI), Y0, Y4
@@ -10553,19 +10715,19 @@ skip41:
 	VMASKMOVPS (DI), Y0, Y4
 	VADDPS     Y4, Y3, Y3
 
-skip42:
+skip45:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip43
+	JEQ    skip46
 	VXORPS X4, X4, X4
 	VMAXPS Y1, Y4, Y1
 	VMAXPS Y2, Y4, Y2
 	VMAXPS Y3, Y4, Y3
 
-skip43:
+skip46:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip44
+	JEQ        skip47
 	VXORPS     X4, X4, X4
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -10581,7 +10743,7 @@ skip43:
 	VCMPPS     $0x12, Y4, Y5, Y5
 	VBLENDVPS  Y5, Y4, Y3, Y3
 
-skip44:
+skip47:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS Y1, Y0, (DI)
@@ -10597,13 +10759,13 @@ skip44:
 	ADDQ       SI, CX
 	ADDQ       $-3, DX
 	CMPQ       DX, $+3
-	JGE        loop37
+	JGE        loop40
 
-done38:
+done41:
 	CMPQ DX, $+2
-	JLT  done46
+	JLT  done49
 
-loop45:
+loop48:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -10618,7 +10780,7 @@ loop45:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop47:
+loop50:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -10626,40 +10788,40 @@ loop47:
 	MOVQ    8(DI), R11
 	IMUL3Q  $+4, R11, R11
 	ADDQ    R11, R10
-	MOVQ    216(AX), R11
+	MOVQ    200(AX), R11
 	IMUL3Q  $+4, R11, R11
-	MOVQ    200(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    184(AX), R13
+	MOVQ    184(AX), R12
+	MOVQ    216(AX), R13
+	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop48:
+loop51:
 	VMASKMOVPS   (R10), Y0, Y3
 	VBROADCASTSS (R9), Y4
 	VFMADD231PS  Y4, Y3, Y1
 	VBROADCASTSS (R9)(SI*1), Y4
 	VFMADD231PS  Y4, Y3, Y2
-	ADDQ         R12, R10
-	ADDQ         R11, R9
-	DECQ         R13
-	JNE          loop48
+	ADDQ         R11, R10
+	ADDQ         R13, R9
+	DECQ         R12
+	JNE          loop51
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop47
+	JNE          loop50
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip49
+	JEQ          skip52
 	MOVQ         72(AX), DI
 	VMASKMOVPS   (DI), Y0, Y3
 	VADDPS       Y3, Y1, Y1
 	VADDPS       Y3, Y2, Y2
 
-skip49:
+skip52:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip50
+	JEQ        skip53
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS (DI), Y0, Y3
@@ -10668,18 +10830,18 @@ skip49:
 	VMASKMOVPS (DI), Y0, Y3
 	VADDPS     Y3, Y2, Y2
 
-skip50:
+skip53:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip51
+	JEQ    skip54
 	VXORPS X3, X3, X3
 	VMAXPS Y1, Y3, Y1
 	VMAXPS Y2, Y3, Y2
 
-skip51:
+skip54:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip52
+	JEQ        skip55
 	VXORPS     X3, X3, X3
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -10691,7 +10853,7 @@ skip51:
 	VCMPPS     $0x12, Y3, Y4, Y4
 	VBLENDVPS  Y4, Y3, Y2, Y2
 
-skip52:
+skip55:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS Y1, Y0, (DI)
@@ -10705,13 +10867,13 @@ skip52:
 	ADDQ       SI, CX
 	ADDQ       $-2, DX
 	CMPQ       DX, $+2
-	JGE        loop45
+	JGE        loop48
 
-done46:
+done49:
 	CMPQ DX, $+1
-	JLT  done54
+	JLT  done57
 
-loop53:
+loop56:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -10723,7 +10885,7 @@ loop53:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop55:
+loop58:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -10731,53 +10893,53 @@ loop55:
 	MOVQ    8(SI), R10
 	IMUL3Q  $+4, R10, R10
 	ADDQ    R10, R9
-	MOVQ    216(AX), R10
+	MOVQ    200(AX), R10
 	IMUL3Q  $+4, R10, R10
-	MOVQ    200(AX), R11
-	IMUL3Q  $+4, R11, R11
-	MOVQ    184(AX), R12
+	MOVQ    184(AX), R11
+	MOVQ    216(AX), R12
+	IMUL3Q  $+4, R12, R12
 	PCALIGN $+32
 
-loop56:
+loop59:
 	VMASKMOVPS   (R9), Y0, Y2
 	VBROADCASTSS (R8), Y3
 	VFMADD231PS  Y3, Y2, Y1
-	ADDQ         R11, R9
-	ADDQ         R10, R8
-	DECQ         R12
-	JNE          loop56
+	ADDQ         R10, R9
+	ADDQ         R12, R8
+	DECQ         R11
+	JNE          loop59
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop55
+	JNE          loop58
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip57
+	JEQ          skip60
 	MOVQ         72(AX), SI
 	VMASKMOVPS   (SI), Y0, Y2
 	VADDPS       Y2, Y1, Y1
 
-skip57:
+skip60:
 	MOVQ       104(AX), SI
 	CMPQ       SI, $+0
-	JEQ        skip58
+	JEQ        skip61
 	MOVQ       96(AX), SI
 	ADDQ       CX, SI
 	VMASKMOVPS (SI), Y0, Y2
 	VADDPS     Y2, Y1, Y1
 
-skip58:
+skip61:
 	MOVQ   224(AX), SI
 	CMPQ   SI, $+0
-	JEQ    skip59
+	JEQ    skip62
 	VXORPS X2, X2, X2
 	VMAXPS Y1, Y2, Y1
 
-skip59:
+skip62:
 	MOVQ       128(AX), SI
 	CMPQ       SI, $+0
-	JEQ        skip60
+	JEQ        skip63
 	VXORPS     X2, X2, X2
 	MOVQ       120(AX), SI
 	ADDQ       CX, SI
@@ -10785,7 +10947,7 @@ skip59:
 	VCMPPS     $0x12, Y2, Y3, Y3
 	VBLENDVPS  Y3, Y2, Y1, Y1
 
-skip60:
+skip63:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	VMASKMOVPS Y1, Y0, (SI)
@@ -10797,9 +10959,9 @@ skip60:
 	ADDQ       SI, CX
 	ADDQ       $-1, DX
 	CMPQ       DX, $+1
-	JGE        loop53
+	JGE        loop56
 
-done54:
+done57:
 	VZEROUPPER
 	RET
 
@@ -10851,27 +11013,34 @@ loop1:
 	MOVQ       152(AX), R8
 
 loop3:
-	MOVQ    (DI), R9
-	IMUL3Q  $+4, R9, R9
-	LEAQ    (BX)(R9*1), R9
-	IMUL3Q  $+3, SI, R10
-	LEAQ    (R9)(R10*1), R10
-	MOVQ    48(AX), R11
-	MOVQ    8(DI), R12
-	IMUL3Q  $+4, R12, R12
-	ADDQ    R12, R11
-	MOVQ    216(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    200(AX), R13
-	IMUL3Q  $+4, R13, R13
-	MOVQ    184(AX), R14
-	CMPQ    R14, $+64
-	JLT     skip4
-	CMPQ    R12, $+4
-	JNE     skip5
-	PCALIGN $+32
+	MOVQ   (DI), R9
+	IMUL3Q $+4, R9, R9
+	LEAQ   (BX)(R9*1), R9
+	IMUL3Q $+3, SI, R10
+	LEAQ   (R9)(R10*1), R10
+	MOVQ   48(AX), R11
+	MOVQ   8(DI), R12
+	IMUL3Q $+4, R12, R12
+	ADDQ   R12, R11
+	MOVQ   200(AX), R12
+	IMUL3Q $+4, R12, R12
+	MOVQ   184(AX), R13
+	CMPQ   R13, $+64
+	JLT    skip4
+	MOVQ   216(AX), R14
+	CMPQ   R14, $+1
+	JNE    skip5
+	MOVQ   304(AX), R14
+	CMPQ   R13, $+4
+	JLT    done7
+	CMPQ   R14, $+0
+	JEQ    done7
 
 loop6:
+	ADDQ         $-1, R14
+	MOVQ         280(AX), R15
+	MOVQ         (R15)(R14*8), R15
+	PREFETCHT0   (R15)
 	VMOVUPS      (R11), Y12
 	VMOVUPS      32(R11), Y13
 	VBROADCASTSS (R9), Y14
@@ -10892,7 +11061,7 @@ loop6:
 	VBROADCASTSS (R10)(SI*2), Y14
 	VFMADD231PS  Y14, Y12, Y10
 	VFMADD231PS  Y14, Y13, Y11
-	ADDQ         R13, R11
+	ADDQ         R12, R11
 	VMOVUPS      (R11), Y12
 	VMOVUPS      32(R11), Y13
 	VBROADCASTSS 4(R9), Y14
@@ -10913,7 +11082,7 @@ loop6:
 	VBROADCASTSS 4(R10)(SI*2), Y14
 	VFMADD231PS  Y14, Y12, Y10
 	VFMADD231PS  Y14, Y13, Y11
-	ADDQ         R13, R11
+	ADDQ         R12, R11
 	VMOVUPS      (R11), Y12
 	VMOVUPS      32(R11), Y13
 	VBROADCASTSS 8(R9), Y14
@@ -10934,7 +11103,7 @@ loop6:
 	VBROADCASTSS 8(R10)(SI*2), Y14
 	VFMADD231PS  Y14, Y12, Y10
 	VFMADD231PS  Y14, Y13, Y11
-	ADDQ         R13, R11
+	ADDQ         R12, R11
 	VMOVUPS      (R11), Y12
 	VMOVUPS      32(R11), Y13
 	VBROADCASTSS 12(R9), Y14
@@ -10955,20 +11124,22 @@ loop6:
 	VBROADCASTSS 12(R10)(SI*2), Y14
 	VFMADD231PS  Y14, Y12, Y10
 	VFMADD231PS  Y14, Y13, Y11
-	ADDQ         R13, R11
+	ADDQ         R12, R11
 	ADDQ         $+16, R9
 	ADDQ         $+16, R10
-	ADDQ         $-4, R14
-	CMPQ         R14, $+4
-	JGE          loop6
+	ADDQ         $-4, R13
+	CMPQ         R13, $+4
+	JLT          done7
+	CMPQ         R14, $+0
+	JNE          loop6
 
-skip5:
-skip4:
-	CMPQ    R14, $+0
-	JEQ     skip7
+done7:
+	MOVQ    R14, 304(AX)
+	CMPQ    R13, $+4
+	JLT     skip8
 	PCALIGN $+32
 
-loop8:
+loop9:
 	VMOVUPS      (R11), Y12
 	VMOVUPS      32(R11), Y13
 	VBROADCASTSS (R9), Y14
@@ -10989,13 +11160,113 @@ loop8:
 	VBROADCASTSS (R10)(SI*2), Y14
 	VFMADD231PS  Y14, Y12, Y10
 	VFMADD231PS  Y14, Y13, Y11
-	ADDQ         R13, R11
-	ADDQ         R12, R9
-	ADDQ         R12, R10
-	DECQ         R14
-	JNE          loop8
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VBROADCASTSS 4(R9), Y14
+	VFMADD231PS  Y14, Y12, Y0
+	VFMADD231PS  Y14, Y13, Y1
+	VBROADCASTSS 4(R9)(SI*1), Y14
+	VFMADD231PS  Y14, Y12, Y2
+	VFMADD231PS  Y14, Y13, Y3
+	VBROADCASTSS 4(R9)(SI*2), Y14
+	VFMADD231PS  Y14, Y12, Y4
+	VFMADD231PS  Y14, Y13, Y5
+	VBROADCASTSS 4(R10), Y14
+	VFMADD231PS  Y14, Y12, Y6
+	VFMADD231PS  Y14, Y13, Y7
+	VBROADCASTSS 4(R10)(SI*1), Y14
+	VFMADD231PS  Y14, Y12, Y8
+	VFMADD231PS  Y14, Y13, Y9
+	VBROADCASTSS 4(R10)(SI*2), Y14
+	VFMADD231PS  Y14, Y12, Y10
+	VFMADD231PS  Y14, Y13, Y11
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VBROADCASTSS 8(R9), Y14
+	VFMADD231PS  Y14, Y12, Y0
+	VFMADD231PS  Y14, Y13, Y1
+	VBROADCASTSS 8(R9)(SI*1), Y14
+	VFMADD231PS  Y14, Y12, Y2
+	VFMADD231PS  Y14, Y13, Y3
+	VBROADCASTSS 8(R9)(SI*2), Y14
+	VFMADD231PS  Y14, Y12, Y4
+	VFMADD231PS  Y14, Y13, Y5
+	VBROADCASTSS 8(R10), Y14
+	VFMADD231PS  Y14, Y12, Y6
+	VFMADD231PS  Y14, Y13, Y7
+	VBROADCASTSS 8(R10)(SI*1), Y14
+	VFMADD231PS  Y14, Y12, Y8
+	VFMADD231PS  Y14, Y13, Y9
+	VBROADCASTSS 8(R10)(SI*2), Y14
+	VFMADD231PS  Y14, Y12, Y10
+	VFMADD231PS  Y14, Y13, Y11
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VBROADCASTSS 12(R9), Y14
+	VFMADD231PS  Y14, Y12, Y0
+	VFMADD231PS  Y14, Y13, Y1
+	VBROADCASTSS 12(R9)(SI*1), Y14
+	VFMADD231PS  Y14, Y12, Y2
+	VFMADD231PS  Y14, Y13, Y3
+	VBROADCASTSS 12(R9)(SI*2), Y14
+	VFMADD231PS  Y14, Y12, Y4
+	VFMADD231PS  Y14, Y13, Y5
+	VBROADCASTSS 12(R10), Y14
+	VFMADD231PS  Y14, Y12, Y6
+	VFMADD231PS  Y14, Y13, Y7
+	VBROADCASTSS 12(R10)(SI*1), Y14
+	VFMADD231PS  Y14, Y12, Y8
+	VFMADD231PS  Y14, Y13, Y9
+	VBROADCASTSS 12(R10)(SI*2), Y14
+	VFMADD231PS  Y14, Y12, Y10
+	VFMADD231PS  Y14, Y13, Y11
+	ADDQ         R12, R11
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $-4, R13
+	CMPQ         R13, $+4
+	JGE          loop9
 
-skip7:
+skip8:
+skip5:
+skip4:
+	CMPQ    R13, $+0
+	JEQ     skip10
+	MOVQ    216(AX), R14
+	IMUL3Q  $+4, R14, R14
+	PCALIGN $+32
+
+loop11:
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VBROADCASTSS (R9), Y14
+	VFMADD231PS  Y14, Y12, Y0
+	VFMADD231PS  Y14, Y13, Y1
+	VBROADCASTSS (R9)(SI*1), Y14
+	VFMADD231PS  Y14, Y12, Y2
+	VFMADD231PS  Y14, Y13, Y3
+	VBROADCASTSS (R9)(SI*2), Y14
+	VFMADD231PS  Y14, Y12, Y4
+	VFMADD231PS  Y14, Y13, Y5
+	VBROADCASTSS (R10), Y14
+	VFMADD231PS  Y14, Y12, Y6
+	VFMADD231PS  Y14, Y13, Y7
+	VBROADCASTSS (R10)(SI*1), Y14
+	VFMADD231PS  Y14, Y12, Y8
+	VFMADD231PS  Y14, Y13, Y9
+	VBROADCASTSS (R10)(SI*2), Y14
+	VFMADD231PS  Y14, Y12, Y10
+	VFMADD231PS  Y14, Y13, Y11
+	ADDQ         R12, R11
+	ADDQ         R14, R9
+	ADDQ         R14, R10
+	DECQ         R13
+	JNE          loop11
+
+skip10:
 	ADDQ    $+16, DI
 	DECQ    R8
 	JNE     loop3
@@ -11003,7 +11274,7 @@ skip7:
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip9
+	JEQ     skip12
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Y12
 	VMOVUPS 32(DI), Y13
@@ -11020,10 +11291,10 @@ skip7:
 	VADDPS  Y12, Y10, Y10
 	VADDPS  Y13, Y11, Y11
 
-skip9:
+skip12:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip10
+	JEQ     skip13
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y12
@@ -11056,10 +11327,10 @@ skip9:
 	VADDPS  Y12, Y10, Y10
 	VADDPS  Y13, Y11, Y11
 
-skip10:
+skip13:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip11
+	JEQ    skip14
 	VXORPS X12, X12, X12
 	VMAXPS Y0, Y12, Y0
 	VMAXPS Y1, Y12, Y1
@@ -11074,10 +11345,10 @@ skip10:
 	VMAXPS Y10, Y12, Y10
 	VMAXPS Y11, Y12, Y11
 
-skip11:
+skip14:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip12
+	JEQ       skip15
 	VXORPS    X12, X12, X12
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -11123,7 +11394,7 @@ skip11:
 	VBLENDVPS Y13, Y12, Y10, Y10
 	VBLENDVPS Y14, Y12, Y11, Y11
 
-skip12:
+skip15:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -11159,11 +11430,11 @@ skip12:
 
 done2:
 	CMPQ DX, $+4
-	JLT  done14
+	JLT  done17
 	CMPQ DX, $+5
-	JEQ  done14
+	JEQ  done17
 
-loop13:
+loop16:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -11188,28 +11459,35 @@ loop13:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop15:
-	MOVQ    (DI), R9
-	IMUL3Q  $+4, R9, R9
-	LEAQ    (BX)(R9*1), R9
-	IMUL3Q  $+3, SI, R10
-	LEAQ    (R9)(R10*1), R10
-	MOVQ    48(AX), R11
-	MOVQ    8(DI), R12
-	IMUL3Q  $+4, R12, R12
-	ADDQ    R12, R11
-	MOVQ    216(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    200(AX), R13
-	IMUL3Q  $+4, R13, R13
-	MOVQ    184(AX), R14
-	CMPQ    R14, $+64
-	JLT     skip16
-	CMPQ    R12, $+4
-	JNE     skip17
-	PCALIGN $+32
-
 loop18:
+	MOVQ   (DI), R9
+	IMUL3Q $+4, R9, R9
+	LEAQ   (BX)(R9*1), R9
+	IMUL3Q $+3, SI, R10
+	LEAQ   (R9)(R10*1), R10
+	MOVQ   48(AX), R11
+	MOVQ   8(DI), R12
+	IMUL3Q $+4, R12, R12
+	ADDQ   R12, R11
+	MOVQ   200(AX), R12
+	IMUL3Q $+4, R12, R12
+	MOVQ   184(AX), R13
+	CMPQ   R13, $+64
+	JLT    skip19
+	MOVQ   216(AX), R14
+	CMPQ   R14, $+1
+	JNE    skip20
+	MOVQ   304(AX), R14
+	CMPQ   R13, $+4
+	JLT    done22
+	CMPQ   R14, $+0
+	JEQ    done22
+
+loop21:
+	ADDQ         $-1, R14
+	MOVQ         280(AX), R15
+	MOVQ         (R15)(R14*8), R15
+	PREFETCHT0   (R15)
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	VBROADCASTSS (R9), Y10
@@ -11224,7 +11502,7 @@ loop18:
 	VBROADCASTSS (R10), Y10
 	VFMADD231PS  Y10, Y8, Y6
 	VFMADD231PS  Y10, Y9, Y7
-	ADDQ         R13, R11
+	ADDQ         R12, R11
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	VBROADCASTSS 4(R9), Y10
@@ -11239,7 +11517,7 @@ loop18:
 	VBROADCASTSS 4(R10), Y10
 	VFMADD231PS  Y10, Y8, Y6
 	VFMADD231PS  Y10, Y9, Y7
-	ADDQ         R13, R11
+	ADDQ         R12, R11
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	VBROADCASTSS 8(R9), Y10
@@ -11254,7 +11532,7 @@ loop18:
 	VBROADCASTSS 8(R10), Y10
 	VFMADD231PS  Y10, Y8, Y6
 	VFMADD231PS  Y10, Y9, Y7
-	ADDQ         R13, R11
+	ADDQ         R12, R11
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	VBROADCASTSS 12(R9), Y10
@@ -11269,20 +11547,22 @@ loop18:
 	VBROADCASTSS 12(R10), Y10
 	VFMADD231PS  Y10, Y8, Y6
 	VFMADD231PS  Y10, Y9, Y7
-	ADDQ         R13, R11
+	ADDQ         R12, R11
 	ADDQ         $+16, R9
 	ADDQ         $+16, R10
-	ADDQ         $-4, R14
-	CMPQ         R14, $+4
-	JGE          loop18
+	ADDQ         $-4, R13
+	CMPQ         R13, $+4
+	JLT          done22
+	CMPQ         R14, $+0
+	JNE          loop21
 
-skip17:
-skip16:
-	CMPQ    R14, $+0
-	JEQ     skip19
+done22:
+	MOVQ    R14, 304(AX)
+	CMPQ    R13, $+4
+	JLT     skip23
 	PCALIGN $+32
 
-loop20:
+loop24:
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	VBROADCASTSS (R9), Y10
@@ -11297,21 +11577,97 @@ loop20:
 	VBROADCASTSS (R10), Y10
 	VFMADD231PS  Y10, Y8, Y6
 	VFMADD231PS  Y10, Y9, Y7
-	ADDQ         R13, R11
-	ADDQ         R12, R9
-	ADDQ         R12, R10
-	DECQ         R14
-	JNE          loop20
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Y8
+	VMOVUPS      32(R11), Y9
+	VBROADCASTSS 4(R9), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS 4(R9)(SI*1), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS 4(R9)(SI*2), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS 4(R10), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Y8
+	VMOVUPS      32(R11), Y9
+	VBROADCASTSS 8(R9), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS 8(R9)(SI*1), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS 8(R9)(SI*2), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS 8(R10), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Y8
+	VMOVUPS      32(R11), Y9
+	VBROADCASTSS 12(R9), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS 12(R9)(SI*1), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS 12(R9)(SI*2), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS 12(R10), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	ADDQ         R12, R11
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $-4, R13
+	CMPQ         R13, $+4
+	JGE          loop24
 
+skip23:
+skip20:
 skip19:
+	CMPQ    R13, $+0
+	JEQ     skip25
+	MOVQ    216(AX), R14
+	IMUL3Q  $+4, R14, R14
+	PCALIGN $+32
+
+loop26:
+	VMOVUPS      (R11), Y8
+	VMOVUPS      32(R11), Y9
+	VBROADCASTSS (R9), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS (R9)(SI*1), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS (R9)(SI*2), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS (R10), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	ADDQ         R12, R11
+	ADDQ         R14, R9
+	ADDQ         R14, R10
+	DECQ         R13
+	JNE          loop26
+
+skip25:
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop15
+	JNE     loop18
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip21
+	JEQ     skip27
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Y8
 	VMOVUPS 32(DI), Y9
@@ -11324,10 +11680,10 @@ skip19:
 	VADDPS  Y8, Y6, Y6
 	VADDPS  Y9, Y7, Y7
 
-skip21:
+skip27:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip22
+	JEQ     skip28
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y8
@@ -11350,10 +11706,10 @@ skip21:
 	VADDPS  Y8, Y6, Y6
 	VADDPS  Y9, Y7, Y7
 
-skip22:
+skip28:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip23
+	JEQ    skip29
 	VXORPS X8, X8, X8
 	VMAXPS Y0, Y8, Y0
 	VMAXPS Y1, Y8, Y1
@@ -11364,10 +11720,10 @@ skip22:
 	VMAXPS Y6, Y8, Y6
 	VMAXPS Y7, Y8, Y7
 
-skip23:
+skip29:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip24
+	JEQ       skip30
 	VXORPS    X8, X8, X8
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -11399,7 +11755,7 @@ skip23:
 	VBLENDVPS Y9, Y8, Y6, Y6
 	VBLENDVPS Y10, Y8, Y7, Y7
 
-skip24:
+skip30:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -11421,15 +11777,15 @@ skip24:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JLT     done14
+	JLT     done17
 	CMPQ    DX, $+5
-	JNE     loop13
+	JNE     loop16
 
-done14:
+done17:
 	CMPQ DX, $+3
-	JLT  done26
+	JLT  done32
 
-loop25:
+loop31:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -11450,7 +11806,7 @@ loop25:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop27:
+loop33:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -11458,14 +11814,14 @@ loop27:
 	MOVQ    8(DI), R11
 	IMUL3Q  $+4, R11, R11
 	ADDQ    R11, R10
-	MOVQ    216(AX), R11
+	MOVQ    200(AX), R11
 	IMUL3Q  $+4, R11, R11
-	MOVQ    200(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    184(AX), R13
+	MOVQ    184(AX), R12
+	MOVQ    216(AX), R13
+	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop28:
+loop34:
 	VMOVUPS      (R10), Y6
 	VMOVUPS      32(R10), Y7
 	VBROADCASTSS (R9), Y8
@@ -11477,18 +11833,18 @@ loop28:
 	VBROADCASTSS (R9)(SI*2), Y8
 	VFMADD231PS  Y8, Y6, Y4
 	VFMADD231PS  Y8, Y7, Y5
-	ADDQ         R12, R10
-	ADDQ         R11, R9
-	DECQ         R13
-	JNE          loop28
+	ADDQ         R11, R10
+	ADDQ         R13, R9
+	DECQ         R12
+	JNE          loop34
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop27
+	JNE          loop33
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip29
+	JEQ          skip35
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Y6
 	VMOVUPS      32(DI), Y7
@@ -11499,10 +11855,10 @@ loop28:
 	VADDPS       Y6, Y4, Y4
 	VADDPS       Y7, Y5, Y5
 
-skip29:
+skip35:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip30
+	JEQ     skip36
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y6
@@ -11520,10 +11876,10 @@ skip29:
 	VADDPS  Y6, Y4, Y4
 	VADDPS  Y7, Y5, Y5
 
-skip30:
+skip36:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip31
+	JEQ    skip37
 	VXORPS X6, X6, X6
 	VMAXPS Y0, Y6, Y0
 	VMAXPS Y1, Y6, Y1
@@ -11532,10 +11888,10 @@ skip30:
 	VMAXPS Y4, Y6, Y4
 	VMAXPS Y5, Y6, Y5
 
-skip31:
+skip37:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip32
+	JEQ       skip38
 	VXORPS    X6, X6, X6
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -11560,7 +11916,7 @@ skip31:
 	VBLENDVPS Y7, Y6, Y4, Y4
 	VBLENDVPS Y8, Y6, Y5, Y5
 
-skip32:
+skip38:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -11579,13 +11935,13 @@ skip32:
 	ADDQ    SI, CX
 	ADDQ    $-3, DX
 	CMPQ    DX, $+3
-	JGE     loop25
+	JGE     loop31
 
-done26:
+done32:
 	CMPQ DX, $+2
-	JLT  done34
+	JLT  done40
 
-loop33:
+loop39:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -11602,7 +11958,7 @@ loop33:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop35:
+loop41:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -11610,14 +11966,14 @@ loop35:
 	MOVQ    8(DI), R11
 	IMUL3Q  $+4, R11, R11
 	ADDQ    R11, R10
-	MOVQ    216(AX), R11
+	MOVQ    200(AX), R11
 	IMUL3Q  $+4, R11, R11
-	MOVQ    200(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    184(AX), R13
+	MOVQ    184(AX), R12
+	MOVQ    216(AX), R13
+	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop36:
+loop42:
 	VMOVUPS      (R10), Y4
 	VMOVUPS      32(R10), Y5
 	VBROADCASTSS (R9), Y6
@@ -11626,18 +11982,18 @@ loop36:
 	VBROADCASTSS (R9)(SI*1), Y6
 	VFMADD231PS  Y6, Y4, Y2
 	VFMADD231PS  Y6, Y5, Y3
-	ADDQ         R12, R10
-	ADDQ         R11, R9
-	DECQ         R13
-	JNE          loop36
+	ADDQ         R11, R10
+	ADDQ         R13, R9
+	DECQ         R12
+	JNE          loop42
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop35
+	JNE          loop41
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip37
+	JEQ          skip43
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Y4
 	VMOVUPS      32(DI), Y5
@@ -11646,10 +12002,10 @@ loop36:
 	VADDPS       Y4, Y2, Y2
 	VADDPS       Y5, Y3, Y3
 
-skip37:
+skip43:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip38
+	JEQ     skip44
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y4
@@ -11662,20 +12018,20 @@ skip37:
 	VADDPS  Y4, Y2, Y2
 	VADDPS  Y5, Y3, Y3
 
-skip38:
+skip44:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip39
+	JEQ    skip45
 	VXORPS X4, X4, X4
 	VMAXPS Y0, Y4, Y0
 	VMAXPS Y1, Y4, Y1
 	VMAXPS Y2, Y4, Y2
 	VMAXPS Y3, Y4, Y3
 
-skip39:
+skip45:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip40
+	JEQ       skip46
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -11693,7 +12049,7 @@ skip39:
 	VBLENDVPS Y5, Y4, Y2, Y2
 	VBLENDVPS Y6, Y4, Y3, Y3
 
-skip40:
+skip46:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -11709,13 +12065,13 @@ skip40:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop33
+	JGE     loop39
 
-done34:
+done40:
 	CMPQ DX, $+1
-	JLT  done42
+	JLT  done48
 
-loop41:
+loop47:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -11728,7 +12084,7 @@ loop41:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop43:
+loop49:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -11736,41 +12092,41 @@ loop43:
 	MOVQ    8(SI), R10
 	IMUL3Q  $+4, R10, R10
 	ADDQ    R10, R9
-	MOVQ    216(AX), R10
+	MOVQ    200(AX), R10
 	IMUL3Q  $+4, R10, R10
-	MOVQ    200(AX), R11
-	IMUL3Q  $+4, R11, R11
-	MOVQ    184(AX), R12
+	MOVQ    184(AX), R11
+	MOVQ    216(AX), R12
+	IMUL3Q  $+4, R12, R12
 	PCALIGN $+32
 
-loop44:
+loop50:
 	VMOVUPS      (R9), Y2
 	VMOVUPS      32(R9), Y3
 	VBROADCASTSS (R8), Y4
 	VFMADD231PS  Y4, Y2, Y0
 	VFMADD231PS  Y4, Y3, Y1
-	ADDQ         R11, R9
-	ADDQ         R10, R8
-	DECQ         R12
-	JNE          loop44
+	ADDQ         R10, R9
+	ADDQ         R12, R8
+	DECQ         R11
+	JNE          loop50
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop43
+	JNE          loop49
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip45
+	JEQ          skip51
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
 	VADDPS       Y2, Y0, Y0
 	VADDPS       Y3, Y1, Y1
 
-skip45:
+skip51:
 	MOVQ    104(AX), SI
 	CMPQ    SI, $+0
-	JEQ     skip46
+	JEQ     skip52
 	MOVQ    96(AX), SI
 	ADDQ    CX, SI
 	VMOVUPS (SI), Y2
@@ -11778,18 +12134,18 @@ skip45:
 	VADDPS  Y2, Y0, Y0
 	VADDPS  Y3, Y1, Y1
 
-skip46:
+skip52:
 	MOVQ   224(AX), SI
 	CMPQ   SI, $+0
-	JEQ    skip47
+	JEQ    skip53
 	VXORPS X2, X2, X2
 	VMAXPS Y0, Y2, Y0
 	VMAXPS Y1, Y2, Y1
 
-skip47:
+skip53:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip48
+	JEQ       skip54
 	VXORPS    X2, X2, X2
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -11800,7 +12156,7 @@ skip47:
 	VBLENDVPS Y3, Y2, Y0, Y0
 	VBLENDVPS Y4, Y2, Y1, Y1
 
-skip48:
+skip54:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Y0, (SI)
@@ -11813,9 +12169,9 @@ skip48:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop41
+	JGE     loop47
 
-done42:
+done48:
 	VZEROUPPER
 	RET
 
@@ -11882,18 +12238,19 @@ loop3:
 	MOVQ    8(DI), R12
 	IMUL3Q  $+4, R12, R12
 	ADDQ    R12, R11
-	MOVQ    216(AX), R12
+	MOVQ    200(AX), R12
 	IMUL3Q  $+4, R12, R12
-	MOVQ    200(AX), R13
-	IMUL3Q  $+4, R13, R13
-	MOVQ    184(AX), R14
-	CMPQ    R14, $+64
+	MOVQ    184(AX), R13
+	CMPQ    R13, $+64
 	JLT     skip4
-	CMPQ    R12, $+4
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+1
 	JNE     skip5
+	CMPQ    R13, $+4
+	JLT     skip6
 	PCALIGN $+32
 
-loop6:
+loop7:
 	VMOVUPS      (R11), Y13
 	VMASKMOVPS   32(R11), Y0, Y14
 	VBROADCASTSS (R9), Y15
@@ -11914,7 +12271,7 @@ loop6:
 	VBROADCASTSS (R10)(SI*2), Y15
 	VFMADD231PS  Y15, Y13, Y11
 	VFMADD231PS  Y15, Y14, Y12
-	ADDQ         R13, R11
+	ADDQ         R12, R11
 	VMOVUPS      (R11), Y13
 	VMASKMOVPS   32(R11), Y0, Y14
 	VBROADCASTSS 4(R9), Y15
@@ -11935,7 +12292,7 @@ loop6:
 	VBROADCASTSS 4(R10)(SI*2), Y15
 	VFMADD231PS  Y15, Y13, Y11
 	VFMADD231PS  Y15, Y14, Y12
-	ADDQ         R13, R11
+	ADDQ         R12, R11
 	VMOVUPS      (R11), Y13
 	VMASKMOVPS   32(R11), Y0, Y14
 	VBROADCASTSS 8(R9), Y15
@@ -11956,7 +12313,7 @@ loop6:
 	VBROADCASTSS 8(R10)(SI*2), Y15
 	VFMADD231PS  Y15, Y13, Y11
 	VFMADD231PS  Y15, Y14, Y12
-	ADDQ         R13, R11
+	ADDQ         R12, R11
 	VMOVUPS      (R11), Y13
 	VMASKMOVPS   32(R11), Y0, Y14
 	VBROADCASTSS 12(R9), Y15
@@ -11977,20 +12334,23 @@ loop6:
 	VBROADCASTSS 12(R10)(SI*2), Y15
 	VFMADD231PS  Y15, Y13, Y11
 	VFMADD231PS  Y15, Y14, Y12
-	ADDQ         R13, R11
+	ADDQ         R12, R11
 	ADDQ         $+16, R9
 	ADDQ         $+16, R10
-	ADDQ         $-4, R14
-	CMPQ         R14, $+4
-	JGE          loop6
+	ADDQ         $-4, R13
+	CMPQ         R13, $+4
+	JGE          loop7
 
+skip6:
 skip5:
 skip4:
-	CMPQ    R14, $+0
-	JEQ     skip7
+	CMPQ    R13, $+0
+	JEQ     skip8
+	MOVQ    216(AX), R14
+	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop8:
+loop9:
 	VMOVUPS      (R11), Y13
 	VMASKMOVPS   32(R11), Y0, Y14
 	VBROADCASTSS (R9), Y15
@@ -12011,13 +12371,13 @@ loop8:
 	VBROADCASTSS (R10)(SI*2), Y15
 	VFMADD231PS  Y15, Y13, Y11
 	VFMADD231PS  Y15, Y14, Y12
-	ADDQ         R13, R11
-	ADDQ         R12, R9
-	ADDQ         R12, R10
-	DECQ         R14
-	JNE          loop8
+	ADDQ         R12, R11
+	ADDQ         R14, R9
+	ADDQ         R14, R10
+	DECQ         R13
+	JNE          loop9
 
-skip7:
+skip8:
 	ADDQ       $+16, DI
 	DECQ       R8
 	JNE        loop3
@@ -12025,7 +12385,7 @@ skip7:
 	IMUL3Q     $+4, SI, SI
 	MOVQ       80(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip9
+	JEQ        skip10
 	MOVQ       72(AX), DI
 	VMOVUPS    (DI), Y13
 	VMASKMOVPS 32(DI), Y0, Y14
@@ -12042,10 +12402,10 @@ skip7:
 	VADDPS     Y13, Y11, Y11
 	VADDPS     Y14, Y12, Y12
 
-skip9:
+skip10:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip10
+	JEQ        skip11
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    (DI), Y13
@@ -12078,10 +12438,10 @@ skip9:
 	VADDPS     Y13, Y11, Y11
 	VADDPS     Y14, Y12, Y12
 
-skip10:
+skip11:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip11
+	JEQ    skip12
 	VXORPS X13, X13, X13
 	VMAXPS Y1, Y13, Y1
 	VMAXPS Y2, Y13, Y2
@@ -12096,10 +12456,10 @@ skip10:
 	VMAXPS Y11, Y13, Y11
 	VMAXPS Y12, Y13, Y12
 
-skip11:
+skip12:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip12
+	JEQ        skip13
 	VXORPS     X13, X13, X13
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -12145,7 +12505,7 @@ skip11:
 	VBLENDVPS  Y14, Y13, Y11, Y11
 	VBLENDVPS  Y15, Y13, Y12, Y12
 
-skip12:
+skip13:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    Y1, (DI)
@@ -12181,11 +12541,11 @@ skip12:
 
 done2:
 	CMPQ DX, $+4
-	JLT  done14
+	JLT  done15
 	CMPQ DX, $+5
-	JEQ  done14
+	JEQ  done15
 
-loop13:
+loop14:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -12210,7 +12570,7 @@ loop13:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop15:
+loop16:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -12220,88 +12580,16 @@ loop15:
 	MOVQ    8(DI), R12
 	IMUL3Q  $+4, R12, R12
 	ADDQ    R12, R11
-	MOVQ    216(AX), R12
+	MOVQ    200(AX), R12
 	IMUL3Q  $+4, R12, R12
-	MOVQ    200(AX), R13
-	IMUL3Q  $+4, R13, R13
-	MOVQ    184(AX), R14
-	CMPQ    R14, $+64
-	JLT     skip16
-	CMPQ    R12, $+4
-	JNE     skip17
-	PCALIGN $+32
-
-loop18:
-	VMOVUPS      (R11), Y9
-	VMASKMOVPS   32(R11), Y0, Y10
-	VBROADCASTSS (R9), Y11
-	VFMADD231PS  Y11, Y9, Y1
-	VFMADD231PS  Y11, Y10, Y2
-	VBROADCASTSS (R9)(SI*1), Y11
-	VFMADD231PS  Y11, Y9, Y3
-	VFMADD231PS  Y11, Y10, Y4
-	VBROADCASTSS (R9)(SI*2), Y11
-	VFMADD231PS  Y11, Y9, Y5
-	VFMADD231PS  Y11, Y10, Y6
-	VBROADCASTSS (R10), Y11
-	VFMADD231PS  Y11, Y9, Y7
-	VFMADD231PS  Y11, Y10, Y8
-	ADDQ         R13, R11
-	VMOVUPS      (R11), Y9
-	VMASKMOVPS   32(R11), Y0, Y10
-	VBROADCASTSS 4(R9), Y11
-	VFMADD231PS  Y11, Y9, Y1
-	VFMADD231PS  Y11, Y10, Y2
-	VBROADCASTSS 4(R9)(SI*1), Y11
-	VFMADD231PS  Y11, Y9, Y3
-	VFMADD231PS  Y11, Y10, Y4
-	VBROADCASTSS 4(R9)(SI*2), Y11
-	VFMADD231PS  Y11, Y9, Y5
-	VFMADD231PS  Y11, Y10, Y6
-	VBROADCASTSS 4(R10), Y11
-	VFMADD231PS  Y11, Y9, Y7
-	VFMADD231PS  Y11, Y10, Y8
-	ADDQ         R13, R11
-	VMOVUPS      (R11), Y9
-	VMASKMOVPS   32(R11), Y0, Y10
-	VBROADCASTSS 8(R9), Y11
-	VFMADD231PS  Y11, Y9, Y1
-	VFMADD231PS  Y11, Y10, Y2
-	VBROADCASTSS 8(R9)(SI*1), Y11
-	VFMADD231PS  Y11, Y9, Y3
-	VFMADD231PS  Y11, Y10, Y4
-	VBROADCASTSS 8(R9)(SI*2), Y11
-	VFMADD231PS  Y11, Y9, Y5
-	VFMADD231PS  Y11, Y10, Y6
-	VBROADCASTSS 8(R10), Y11
-	VFMADD231PS  Y11, Y9, Y7
-	VFMADD231PS  Y11, Y10, Y8
-	ADDQ         R13, R11
-	VMOVUPS      (R11), Y9
-	VMASKMOVPS   32(R11), Y0, Y10
-	VBROADCASTSS 12(R9), Y11
-	VFMADD231PS  Y11, Y9, Y1
-	VFMADD231PS  Y11, Y10, Y2
-	VBROADCASTSS 12(R9)(SI*1), Y11
-	VFMADD231PS  Y11, Y9, Y3
-	VFMADD231PS  Y11, Y10, Y4
-	VBROADCASTSS 12(R9)(SI*2), Y11
-	VFMADD231PS  Y11, Y9, Y5
-	VFMADD231PS  Y11, Y10, Y6
-	VBROADCASTSS 12(R10), Y11
-	VFMADD231PS  Y11, Y9, Y7
-	VFMADD231PS  Y11, Y10, Y8
-	ADDQ         R13, R11
-	ADDQ         $+16, R9
-	ADDQ         $+16, R10
-	ADDQ         $-4, R14
-	CMPQ         R14, $+4
-	JGE          loop18
-
-skip17:
-skip16:
-	CMPQ    R14, $+0
-	JEQ     skip19
+	MOVQ    184(AX), R13
+	CMPQ    R13, $+64
+	JLT     skip17
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+1
+	JNE     skip18
+	CMPQ    R13, $+4
+	JLT     skip19
 	PCALIGN $+32
 
 loop20:
@@ -12319,21 +12607,97 @@ loop20:
 	VBROADCASTSS (R10), Y11
 	VFMADD231PS  Y11, Y9, Y7
 	VFMADD231PS  Y11, Y10, Y8
-	ADDQ         R13, R11
-	ADDQ         R12, R9
-	ADDQ         R12, R10
-	DECQ         R14
-	JNE          loop20
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Y9
+	VMASKMOVPS   32(R11), Y0, Y10
+	VBROADCASTSS 4(R9), Y11
+	VFMADD231PS  Y11, Y9, Y1
+	VFMADD231PS  Y11, Y10, Y2
+	VBROADCASTSS 4(R9)(SI*1), Y11
+	VFMADD231PS  Y11, Y9, Y3
+	VFMADD231PS  Y11, Y10, Y4
+	VBROADCASTSS 4(R9)(SI*2), Y11
+	VFMADD231PS  Y11, Y9, Y5
+	VFMADD231PS  Y11, Y10, Y6
+	VBROADCASTSS 4(R10), Y11
+	VFMADD231PS  Y11, Y9, Y7
+	VFMADD231PS  Y11, Y10, Y8
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Y9
+	VMASKMOVPS   32(R11), Y0, Y10
+	VBROADCASTSS 8(R9), Y11
+	VFMADD231PS  Y11, Y9, Y1
+	VFMADD231PS  Y11, Y10, Y2
+	VBROADCASTSS 8(R9)(SI*1), Y11
+	VFMADD231PS  Y11, Y9, Y3
+	VFMADD231PS  Y11, Y10, Y4
+	VBROADCASTSS 8(R9)(SI*2), Y11
+	VFMADD231PS  Y11, Y9, Y5
+	VFMADD231PS  Y11, Y10, Y6
+	VBROADCASTSS 8(R10), Y11
+	VFMADD231PS  Y11, Y9, Y7
+	VFMADD231PS  Y11, Y10, Y8
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Y9
+	VMASKMOVPS   32(R11), Y0, Y10
+	VBROADCASTSS 12(R9), Y11
+	VFMADD231PS  Y11, Y9, Y1
+	VFMADD231PS  Y11, Y10, Y2
+	VBROADCASTSS 12(R9)(SI*1), Y11
+	VFMADD231PS  Y11, Y9, Y3
+	VFMADD231PS  Y11, Y10, Y4
+	VBROADCASTSS 12(R9)(SI*2), Y11
+	VFMADD231PS  Y11, Y9, Y5
+	VFMADD231PS  Y11, Y10, Y6
+	VBROADCASTSS 12(R10), Y11
+	VFMADD231PS  Y11, Y9, Y7
+	VFMADD231PS  Y11, Y10, Y8
+	ADDQ         R12, R11
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $-4, R13
+	CMPQ         R13, $+4
+	JGE          loop20
 
 skip19:
+skip18:
+skip17:
+	CMPQ    R13, $+0
+	JEQ     skip21
+	MOVQ    216(AX), R14
+	IMUL3Q  $+4, R14, R14
+	PCALIGN $+32
+
+loop22:
+	VMOVUPS      (R11), Y9
+	VMASKMOVPS   32(R11), Y0, Y10
+	VBROADCASTSS (R9), Y11
+	VFMADD231PS  Y11, Y9, Y1
+	VFMADD231PS  Y11, Y10, Y2
+	VBROADCASTSS (R9)(SI*1), Y11
+	VFMADD231PS  Y11, Y9, Y3
+	VFMADD231PS  Y11, Y10, Y4
+	VBROADCASTSS (R9)(SI*2), Y11
+	VFMADD231PS  Y11, Y9, Y5
+	VFMADD231PS  Y11, Y10, Y6
+	VBROADCASTSS (R10), Y11
+	VFMADD231PS  Y11, Y9, Y7
+	VFMADD231PS  Y11, Y10, Y8
+	ADDQ         R12, R11
+	ADDQ         R14, R9
+	ADDQ         R14, R10
+	DECQ         R13
+	JNE          loop22
+
+skip21:
 	ADDQ       $+16, DI
 	DECQ       R8
-	JNE        loop15
+	JNE        loop16
 	MOVQ       192(AX), SI
 	IMUL3Q     $+4, SI, SI
 	MOVQ       80(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip21
+	JEQ        skip23
 	MOVQ       72(AX), DI
 	VMOVUPS    (DI), Y9
 	VMASKMOVPS 32(DI), Y0, Y10
@@ -12346,10 +12710,10 @@ skip19:
 	VADDPS     Y9, Y7, Y7
 	VADDPS     Y10, Y8, Y8
 
-skip21:
+skip23:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip22
+	JEQ        skip24
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    (DI), Y9
@@ -12372,10 +12736,10 @@ skip21:
 	VADDPS     Y9, Y7, Y7
 	VADDPS     Y10, Y8, Y8
 
-skip22:
+skip24:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip23
+	JEQ    skip25
 	VXORPS X9, X9, X9
 	VMAXPS Y1, Y9, Y1
 	VMAXPS Y2, Y9, Y2
@@ -12386,10 +12750,10 @@ skip22:
 	VMAXPS Y7, Y9, Y7
 	VMAXPS Y8, Y9, Y8
 
-skip23:
+skip25:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip24
+	JEQ        skip26
 	VXORPS     X9, X9, X9
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -12421,7 +12785,7 @@ skip23:
 	VBLENDVPS  Y10, Y9, Y7, Y7
 	VBLENDVPS  Y11, Y9, Y8, Y8
 
-skip24:
+skip26:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    Y1, (DI)
@@ -12443,15 +12807,15 @@ skip24:
 	ADDQ       SI, CX
 	ADDQ       $-4, DX
 	CMPQ       DX, $+4
-	JLT        done14
+	JLT        done15
 	CMPQ       DX, $+5
-	JNE        loop13
+	JNE        loop14
 
-done14:
+done15:
 	CMPQ DX, $+3
-	JLT  done26
+	JLT  done28
 
-loop25:
+loop27:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -12472,7 +12836,7 @@ loop25:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop27:
+loop29:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -12480,14 +12844,14 @@ loop27:
 	MOVQ    8(DI), R11
 	IMUL3Q  $+4, R11, R11
 	ADDQ    R11, R10
-	MOVQ    216(AX), R11
+	MOVQ    200(AX), R11
 	IMUL3Q  $+4, R11, R11
-	MOVQ    200(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    184(AX), R13
+	MOVQ    184(AX), R12
+	MOVQ    216(AX), R13
+	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop28:
+loop30:
 	VMOVUPS      (R10), Y7
 	VMASKMOVPS   32(R10), Y0, Y8
 	VBROADCASTSS (R9), Y9
@@ -12499,18 +12863,18 @@ loop28:
 	VBROADCASTSS (R9)(SI*2), Y9
 	VFMADD231PS  Y9, Y7, Y5
 	VFMADD231PS  Y9, Y8, Y6
-	ADDQ         R12, R10
-	ADDQ         R11, R9
-	DECQ         R13
-	JNE          loop28
+	ADDQ         R11, R10
+	ADDQ         R13, R9
+	DECQ         R12
+	JNE          loop30
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop27
+	JNE          loop29
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip29
+	JEQ          skip31
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Y7
 	VMASKMOVPS   32(DI), Y0, Y8
@@ -12521,10 +12885,10 @@ loop28:
 	VADDPS       Y7, Y5, Y5
 	VADDPS       Y8, Y6, Y6
 
-skip29:
+skip31:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip30
+	JEQ        skip32
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    (DI), Y7
@@ -12542,10 +12906,10 @@ skip29:
 	VADDPS     Y7, Y5, Y5
 	VADDPS     Y8, Y6, Y6
 
-skip30:
+skip32:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip31
+	JEQ    skip33
 	VXORPS X7, X7, X7
 	VMAXPS Y1, Y7, Y1
 	VMAXPS Y2, Y7, Y2
@@ -12554,10 +12918,10 @@ skip30:
 	VMAXPS Y5, Y7, Y5
 	VMAXPS Y6, Y7, Y6
 
-skip31:
+skip33:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip32
+	JEQ        skip34
 	VXORPS     X7, X7, X7
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -12582,7 +12946,7 @@ skip31:
 	VBLENDVPS  Y8, Y7, Y5, Y5
 	VBLENDVPS  Y9, Y7, Y6, Y6
 
-skip32:
+skip34:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    Y1, (DI)
@@ -12601,13 +12965,13 @@ skip32:
 	ADDQ       SI, CX
 	ADDQ       $-3, DX
 	CMPQ       DX, $+3
-	JGE        loop25
+	JGE        loop27
 
-done26:
+done28:
 	CMPQ DX, $+2
-	JLT  done34
+	JLT  done36
 
-loop33:
+loop35:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -12624,7 +12988,7 @@ loop33:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop35:
+loop37:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -12632,14 +12996,14 @@ loop35:
 	MOVQ    8(DI), R11
 	IMUL3Q  $+4, R11, R11
 	ADDQ    R11, R10
-	MOVQ    216(AX), R11
+	MOVQ    200(AX), R11
 	IMUL3Q  $+4, R11, R11
-	MOVQ    200(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    184(AX), R13
+	MOVQ    184(AX), R12
+	MOVQ    216(AX), R13
+	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop36:
+loop38:
 	VMOVUPS      (R10), Y5
 	VMASKMOVPS   32(R10), Y0, Y6
 	VBROADCASTSS (R9), Y7
@@ -12648,18 +13012,18 @@ loop36:
 	VBROADCASTSS (R9)(SI*1), Y7
 	VFMADD231PS  Y7, Y5, Y3
 	VFMADD231PS  Y7, Y6, Y4
-	ADDQ         R12, R10
-	ADDQ         R11, R9
-	DECQ         R13
-	JNE          loop36
+	ADDQ         R11, R10
+	ADDQ         R13, R9
+	DECQ         R12
+	JNE          loop38
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop35
+	JNE          loop37
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip37
+	JEQ          skip39
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Y5
 	VMASKMOVPS   32(DI), Y0, Y6
@@ -12668,10 +13032,10 @@ loop36:
 	VADDPS       Y5, Y3, Y3
 	VADDPS       Y6, Y4, Y4
 
-skip37:
+skip39:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip38
+	JEQ        skip40
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    (DI), Y5
@@ -12684,20 +13048,20 @@ skip37:
 	VADDPS     Y5, Y3, Y3
 	VADDPS     Y6, Y4, Y4
 
-skip38:
+skip40:
 	MOVQ   224(AX), DI
 	CMPQ   DI, $+0
-	JEQ    skip39
+	JEQ    skip41
 	VXORPS X5, X5, X5
 	VMAXPS Y1, Y5, Y1
 	VMAXPS Y2, Y5, Y2
 	VMAXPS Y3, Y5, Y3
 	VMAXPS Y4, Y5, Y4
 
-skip39:
+skip41:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip40
+	JEQ        skip42
 	VXORPS     X5, X5, X5
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -12715,7 +13079,7 @@ skip39:
 	VBLENDVPS  Y6, Y5, Y3, Y3
 	VBLENDVPS  Y7, Y5, Y4, Y4
 
-skip40:
+skip42:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    Y1, (DI)
@@ -12731,13 +13095,13 @@ skip40:
 	ADDQ       SI, CX
 	ADDQ       $-2, DX
 	CMPQ       DX, $+2
-	JGE        loop33
+	JGE        loop35
 
-done34:
+done36:
 	CMPQ DX, $+1
-	JLT  done42
+	JLT  done44
 
-loop41:
+loop43:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -12750,7 +13114,7 @@ loop41:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop43:
+loop45:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -12758,41 +13122,41 @@ loop43:
 	MOVQ    8(SI), R10
 	IMUL3Q  $+4, R10, R10
 	ADDQ    R10, R9
-	MOVQ    216(AX), R10
+	MOVQ    200(AX), R10
 	IMUL3Q  $+4, R10, R10
-	MOVQ    200(AX), R11
-	IMUL3Q  $+4, R11, R11
-	MOVQ    184(AX), R12
+	MOVQ    184(AX), R11
+	MOVQ    216(AX), R12
+	IMUL3Q  $+4, R12, R12
 	PCALIGN $+32
 
-loop44:
+loop46:
 	VMOVUPS      (R9), Y3
 	VMASKMOVPS   32(R9), Y0, Y4
 	VBROADCASTSS (R8), Y5
 	VFMADD231PS  Y5, Y3, Y1
 	VFMADD231PS  Y5, Y4, Y2
-	ADDQ         R11, R9
-	ADDQ         R10, R8
-	DECQ         R12
-	JNE          loop44
+	ADDQ         R10, R9
+	ADDQ         R12, R8
+	DECQ         R11
+	JNE          loop46
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop43
+	JNE          loop45
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip45
+	JEQ          skip47
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Y3
 	VMASKMOVPS   32(SI), Y0, Y4
 	VADDPS       Y3, Y1, Y1
 	VADDPS       Y4, Y2, Y2
 
-skip45:
+skip47:
 	MOVQ       104(AX), SI
 	CMPQ       SI, $+0
-	JEQ        skip46
+	JEQ        skip48
 	MOVQ       96(AX), SI
 	ADDQ       CX, SI
 	VMOVUPS    (SI), Y3
@@ -12800,18 +13164,18 @@ skip45:
 	VADDPS     Y3, Y1, Y1
 	VADDPS     Y4, Y2, Y2
 
-skip46:
+skip48:
 	MOVQ   224(AX), SI
 	CMPQ   SI, $+0
-	JEQ    skip47
+	JEQ    skip49
 	VXORPS X3, X3, X3
 	VMAXPS Y1, Y3, Y1
 	VMAXPS Y2, Y3, Y2
 
-skip47:
+skip49:
 	MOVQ       128(AX), SI
 	CMPQ       SI, $+0
-	JEQ        skip48
+	JEQ        skip50
 	VXORPS     X3, X3, X3
 	MOVQ       120(AX), SI
 	ADDQ       CX, SI
@@ -12822,7 +13186,7 @@ skip47:
 	VBLENDVPS  Y4, Y3, Y1, Y1
 	VBLENDVPS  Y5, Y3, Y2, Y2
 
-skip48:
+skip50:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	VMOVUPS    Y1, (SI)
@@ -12835,9 +13199,9 @@ skip48:
 	ADDQ       SI, CX
 	ADDQ       $-1, DX
 	CMPQ       DX, $+1
-	JGE        loop41
+	JGE        loop43
 
-done42:
+done44:
 	VZEROUPPER
 	RET
 
@@ -12890,17 +13254,17 @@ loop1:
 	MOVQ    8(DI), R12
 	IMUL3Q  $+4, R12, R12
 	ADDQ    R12, R11
-	MOVQ    216(AX), R12
+	MOVQ    200(AX), R12
 	IMUL3Q  $+4, R12, R12
-	MOVQ    200(AX), R13
-	IMUL3Q  $+4, R13, R13
-	MOVQ    184(AX), R14
+	MOVQ    184(AX), R13
+	MOVQ    216(AX), R14
+	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
 loop2:
 	VMOVUPS      (R11), Y12
 	VMOVUPS      32(R11), Y13
-	IMUL3Q       $+16, R13, R15
+	IMUL3Q       $+16, R12, R15
 	LEAQ         (R11)(R15*1), R15
 	PREFETCHT0   (R15)
 	VMOVUPS      Y12, (DX)
@@ -12924,10 +13288,10 @@ loop2:
 	VBROADCASTSS (R10)(SI*2), Y14
 	VFMADD231PS  Y14, Y12, Y10
 	VFMADD231PS  Y14, Y13, Y11
-	ADDQ         R13, R11
-	ADDQ         R12, R9
-	ADDQ         R12, R10
-	DECQ         R14
+	ADDQ         R12, R11
+	ADDQ         R14, R9
+	ADDQ         R14, R10
+	DECQ         R13
 	JNE          loop2
 	ADDQ         $+16, DI
 	DECQ         R8
@@ -13057,25 +13421,25 @@ skip5:
 	VBLENDVPS Y14, Y12, Y11, Y11
 
 skip6:
-	MOVQ    (AX), DX
-	LEAQ    (DX)(CX*1), CX
-	VMOVUPS Y0, (CX)
-	VMOVUPS Y1, 32(CX)
-	ADDQ    BX, CX
-	VMOVUPS Y2, (CX)
-	VMOVUPS Y3, 32(CX)
-	ADDQ    BX, CX
-	VMOVUPS Y4, (CX)
-	VMOVUPS Y5, 32(CX)
-	ADDQ    BX, CX
-	VMOVUPS Y6, (CX)
-	VMOVUPS Y7, 32(CX)
-	ADDQ    BX, CX
-	VMOVUPS Y8, (CX)
-	VMOVUPS Y9, 32(CX)
-	ADDQ    BX, CX
-	VMOVUPS Y10, (CX)
-	VMOVUPS Y11, 32(CX)
+	MOVQ    (AX), AX
+	ADDQ    CX, AX
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	ADDQ    BX, AX
+	VMOVUPS Y2, (AX)
+	VMOVUPS Y3, 32(AX)
+	ADDQ    BX, AX
+	VMOVUPS Y4, (AX)
+	VMOVUPS Y5, 32(AX)
+	ADDQ    BX, AX
+	VMOVUPS Y6, (AX)
+	VMOVUPS Y7, 32(AX)
+	ADDQ    BX, AX
+	VMOVUPS Y8, (AX)
+	VMOVUPS Y9, 32(AX)
+	ADDQ    BX, AX
+	VMOVUPS Y10, (AX)
+	VMOVUPS Y11, 32(AX)
 	VZEROUPPER
 	RET
 
@@ -13123,11 +13487,11 @@ loop5:
 	IMUL3Q  $+4, R13, R13
 	ADDQ    R13, R12
 	ADDQ    SI, R12
-	MOVQ    216(AX), R13
+	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
-	MOVQ    200(AX), R14
-	IMUL3Q  $+4, R14, R14
-	MOVQ    184(AX), R15
+	MOVQ    184(AX), R14
+	MOVQ    216(AX), R15
+	IMUL3Q  $+4, R15, R15
 	PCALIGN $+32
 
 loop6:
@@ -13145,9 +13509,9 @@ loop6:
 	VFMADD231PS Y7, Y9, Y5
 	VMOVUPS     32(R11)(R8*2), Y7
 	VFMADD231PS Y8, Y7, Y6
-	ADDQ        R14, R12
-	ADDQ        R13, R11
-	DECQ        R15
+	ADDQ        R13, R12
+	ADDQ        R15, R11
+	DECQ        R14
 	JNE         loop6
 	ADDQ        $+16, R9
 	DECQ        R10
@@ -13271,11 +13635,11 @@ loop13:
 	IMUL3Q  $+4, R13, R13
 	ADDQ    R13, R12
 	ADDQ    SI, R12
-	MOVQ    216(AX), R13
+	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
-	MOVQ    200(AX), R14
-	IMUL3Q  $+4, R14, R14
-	MOVQ    184(AX), R15
+	MOVQ    184(AX), R14
+	MOVQ    216(AX), R15
+	IMUL3Q  $+4, R15, R15
 	PCALIGN $+32
 
 loop14:
@@ -13286,9 +13650,9 @@ loop14:
 	VFMADD231PS Y4, Y5, Y2
 	VMOVUPS     (R11)(R8*2), Y5
 	VFMADD231PS Y4, Y5, Y3
-	ADDQ        R14, R12
-	ADDQ        R13, R11
-	DECQ        R15
+	ADDQ        R13, R12
+	ADDQ        R15, R11
+	DECQ        R14
 	JNE         loop14
 	ADDQ        $+16, R9
 	DECQ        R10
@@ -13385,11 +13749,11 @@ loop20:
 	IMUL3Q  $+4, R12, R12
 	ADDQ    R12, R11
 	ADDQ    SI, R11
-	MOVQ    216(AX), R12
+	MOVQ    200(AX), R12
 	IMUL3Q  $+4, R12, R12
-	MOVQ    200(AX), R13
-	IMUL3Q  $+4, R13, R13
-	MOVQ    184(AX), R14
+	MOVQ    184(AX), R13
+	MOVQ    216(AX), R14
+	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
 loop21:
@@ -13400,9 +13764,9 @@ loop21:
 	VFMADD231PS Y4, Y5, Y2
 	VMASKMOVPS  (R10)(DI*2), Y0, Y5
 	VFMADD231PS Y4, Y5, Y3
-	ADDQ        R13, R11
-	ADDQ        R12, R10
-	DECQ        R14
+	ADDQ        R12, R11
+	ADDQ        R14, R10
+	DECQ        R13
 	JNE         loop21
 	ADDQ        $+16, R8
 	DECQ        R9
@@ -13514,11 +13878,11 @@ loop30:
 	IMUL3Q  $+4, R12, R12
 	ADDQ    R12, R11
 	ADDQ    SI, R11
-	MOVQ    216(AX), R12
+	MOVQ    200(AX), R12
 	IMUL3Q  $+4, R12, R12
-	MOVQ    200(AX), R13
-	IMUL3Q  $+4, R13, R13
-	MOVQ    184(AX), R14
+	MOVQ    184(AX), R13
+	MOVQ    216(AX), R14
+	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
 loop31:
@@ -13528,9 +13892,9 @@ loop31:
 	VFMADD231PS Y3, Y5, Y1
 	VMOVUPS     32(R10), Y3
 	VFMADD231PS Y4, Y3, Y2
-	ADDQ        R13, R11
-	ADDQ        R12, R10
-	DECQ        R14
+	ADDQ        R12, R11
+	ADDQ        R14, R10
+	DECQ        R13
 	JNE         loop31
 	ADDQ        $+16, R8
 	DECQ        R9
@@ -13614,20 +13978,20 @@ loop38:
 	IMUL3Q  $+4, R12, R12
 	ADDQ    R12, R11
 	ADDQ    SI, R11
-	MOVQ    216(AX), R12
+	MOVQ    200(AX), R12
 	IMUL3Q  $+4, R12, R12
-	MOVQ    200(AX), R13
-	IMUL3Q  $+4, R13, R13
-	MOVQ    184(AX), R14
+	MOVQ    184(AX), R13
+	MOVQ    216(AX), R14
+	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
 loop39:
 	VMOVUPS     (R11), Y2
 	VMOVUPS     (R10), Y3
 	VFMADD231PS Y2, Y3, Y1
-	ADDQ        R13, R11
-	ADDQ        R12, R10
-	DECQ        R14
+	ADDQ        R12, R11
+	ADDQ        R14, R10
+	DECQ        R13
 	JNE         loop39
 	ADDQ        $+16, R8
 	DECQ        R9
@@ -13700,20 +14064,20 @@ loop45:
 	IMUL3Q  $+4, R11, R11
 	ADDQ    R11, R10
 	ADDQ    SI, R10
-	MOVQ    216(AX), R11
+	MOVQ    200(AX), R11
 	IMUL3Q  $+4, R11, R11
-	MOVQ    200(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    184(AX), R13
+	MOVQ    184(AX), R12
+	MOVQ    216(AX), R13
+	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
 loop46:
 	VMASKMOVPS  (R10), Y0, Y2
 	VMASKMOVPS  (R9), Y0, Y3
 	VFMADD231PS Y2, Y3, Y1
-	ADDQ        R12, R10
-	ADDQ        R11, R9
-	DECQ        R13
+	ADDQ        R11, R10
+	ADDQ        R13, R9
+	DECQ        R12
 	JNE         loop46
 	ADDQ        $+16, DI
 	DECQ        R8
@@ -15505,61 +15869,61 @@ skip18:
 // func copyRowsAVX2(dst []float32, x []float32, rows int, cols int, dstStride int, xStride int)
 // Requires: AVX
 TEXT ·copyRowsAVX2(SB), NOSPLIT, $0-80
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    x_base+24(FP), BX
-	MOVQ    dstStride+64(FP), CX
-	IMUL3Q  $+4, CX, CX
-	MOVQ    xStride+72(FP), DX
+	MOVQ    cols+56(FP), AX
+	MOVQ    AX, BX
+	ANDQ    $+7, BX
+	IMUL3Q  $+4, BX, BX
+	LEAQ    constants<>+0(SB), CX
+	SUBQ    BX, CX
+	VMOVUPS 32(CX), Y0
+	MOVQ    dst_base+0(FP), BX
+	MOVQ    x_base+24(FP), CX
+	MOVQ    dstStride+64(FP), DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    cols+56(FP), SI
-	MOVQ    SI, DI
-	ANDQ    $+7, DI
-	IMUL3Q  $+4, DI, DI
-	LEAQ    constants<>+0(SB), R8
-	SUBQ    DI, R8
-	VMOVUPS 32(R8), Y0
+	MOVQ    xStride+72(FP), SI
+	IMUL3Q  $+4, SI, SI
 	MOVQ    rows+48(FP), DI
 
 loop1:
 	MOVQ $+0, R8
-	LEAQ -32(SI), R9
+	LEAQ -32(AX), R9
 	CMPQ R8, R9
 	JGT  done3
 
 loop2:
-	VMOVUPS (BX)(R8*4), Y1
-	VMOVUPS 32(BX)(R8*4), Y2
-	VMOVUPS 64(BX)(R8*4), Y3
-	VMOVUPS 96(BX)(R8*4), Y4
-	VMOVUPS Y1, (AX)(R8*4)
-	VMOVUPS Y2, 32(AX)(R8*4)
-	VMOVUPS Y3, 64(AX)(R8*4)
-	VMOVUPS Y4, 96(AX)(R8*4)
+	VMOVUPS (CX)(R8*4), Y1
+	VMOVUPS 32(CX)(R8*4), Y2
+	VMOVUPS 64(CX)(R8*4), Y3
+	VMOVUPS 96(CX)(R8*4), Y4
+	VMOVUPS Y1, (BX)(R8*4)
+	VMOVUPS Y2, 32(BX)(R8*4)
+	VMOVUPS Y3, 64(BX)(R8*4)
+	VMOVUPS Y4, 96(BX)(R8*4)
 	ADDQ    $+32, R8
 	CMPQ    R8, R9
 	JLE     loop2
 
 done3:
-	LEAQ -8(SI), R9
+	LEAQ -8(AX), R9
 	CMPQ R8, R9
 	JGT  done5
 
 loop4:
-	VMOVUPS (BX)(R8*4), Y1
-	VMOVUPS Y1, (AX)(R8*4)
+	VMOVUPS (CX)(R8*4), Y1
+	VMOVUPS Y1, (BX)(R8*4)
 	ADDQ    $+8, R8
 	CMPQ    R8, R9
 	JLE     loop4
 
 done5:
-	CMPQ       R8, SI
+	CMPQ       R8, AX
 	JGE        skip6
-	VMASKMOVPS (BX)(R8*4), Y0, Y1
-	VMASKMOVPS Y1, Y0, (AX)(R8*4)
+	VMASKMOVPS (CX)(R8*4), Y0, Y1
+	VMASKMOVPS Y1, Y0, (BX)(R8*4)
 
 skip6:
-	ADDQ CX, AX
 	ADDQ DX, BX
+	ADDQ SI, CX
 	DECQ DI
 	JNE  loop1
 	VZEROUPPER
@@ -17276,14 +17640,14 @@ done8:
 	MOVQ       24(AX), DX
 	MOVQ       72(AX), DX
 	MOVQ       BX, SI
-	MOVQ       48(AX), DI
+	MOVQ       48(AX), AX
 
 loop11:
 	VMASKMOVPS (CX)(SI*4), Y2, Y1
 	VMULPS     Y0, Y1, Y1
 	VMASKMOVPS Y1, Y2, (CX)(SI*4)
 	ADDQ       DX, SI
-	DECQ       DI
+	DECQ       AX
 	JNE        loop11
 	ADDQ       $+8, BX
 
@@ -17569,7 +17933,7 @@ done8:
 	MOVQ         24(AX), DX
 	MOVQ         72(AX), SI
 	MOVQ         BX, DI
-	MOVQ         48(AX), R8
+	MOVQ         48(AX), AX
 
 loop11:
 	VMASKMOVPS (CX)(DI*4), Y0, Y3
@@ -17579,7 +17943,7 @@ loop11:
 	VMULPS     Y2, Y3, Y3
 	VMASKMOVPS Y3, Y0, (CX)(DI*4)
 	ADDQ       SI, DI
-	DECQ       R8
+	DECQ       AX
 	JNE        loop11
 	ADDQ       $+8, BX
 
@@ -17599,49 +17963,49 @@ TEXT ·columnTriangleAVX2(SB), NOSPLIT, $0-8
 	MOVQ         $+0, CX
 	MOVQ         72(AX), DX
 	IMUL3Q       $+4, DX, DX
-	MOVQ         48(AX), SI
+	MOVQ         48(AX), AX
 
 loop1:
-	MOVQ    CX, AX
-	ANDQ    $+7, AX
-	IMUL3Q  $+4, AX, AX
+	MOVQ    CX, SI
+	ANDQ    $+7, SI
+	IMUL3Q  $+4, SI, SI
 	LEAQ    constants<>+0(SB), DI
-	SUBQ    AX, DI
+	SUBQ    SI, DI
 	VMOVUPS 32(DI), Y1
-	MOVQ    $+0, AX
+	MOVQ    $+0, SI
 	LEAQ    -32(CX), DI
-	CMPQ    AX, DI
+	CMPQ    SI, DI
 	JGT     done3
 
 loop2:
-	VMOVUPS Y0, (BX)(AX*4)
-	VMOVUPS Y0, 32(BX)(AX*4)
-	VMOVUPS Y0, 64(BX)(AX*4)
-	VMOVUPS Y0, 96(BX)(AX*4)
-	ADDQ    $+32, AX
-	CMPQ    AX, DI
+	VMOVUPS Y0, (BX)(SI*4)
+	VMOVUPS Y0, 32(BX)(SI*4)
+	VMOVUPS Y0, 64(BX)(SI*4)
+	VMOVUPS Y0, 96(BX)(SI*4)
+	ADDQ    $+32, SI
+	CMPQ    SI, DI
 	JLE     loop2
 
 done3:
 	LEAQ -8(CX), DI
-	CMPQ AX, DI
+	CMPQ SI, DI
 	JGT  done5
 
 loop4:
-	VMOVUPS Y0, (BX)(AX*4)
-	ADDQ    $+8, AX
-	CMPQ    AX, DI
+	VMOVUPS Y0, (BX)(SI*4)
+	ADDQ    $+8, SI
+	CMPQ    SI, DI
 	JLE     loop4
 
 done5:
-	CMPQ       AX, CX
+	CMPQ       SI, CX
 	JGE        skip6
-	VMASKMOVPS Y0, Y1, (BX)(AX*4)
+	VMASKMOVPS Y0, Y1, (BX)(SI*4)
 
 skip6:
 	ADDQ DX, BX
 	ADDQ $+1, CX
-	DECQ SI
+	DECQ AX
 	JNE  loop1
 	VZEROUPPER
 	RET

@@ -81,22 +81,32 @@ func useAVX512(t *table[float32]) {
 	t.rowNormGrad = rowNormGradAVX512
 	t.adam = adamAVX512
 	t.sgd = sgdAVX512
-	t.packingPanel = packingPanelAVX512
-	t.lanewise = lanewiseAVX512
-	t.lanes = 16
 	t.panels = []panelForms[float32]{
 		{panel1WholeAVX512, panel1PartialAVX512},
 		{panel2WholeAVX512, panel2PartialAVX512},
 		{panel3WholeAVX512, panel3PartialAVX512},
 		{panel4WholeAVX512, panel4PartialAVX512},
 	}
+	t.packingPanel = packingPanelAVX512
+	t.lanewise = lanewiseAVX512
+	t.lanes = 16
 	t.depth = 256
+	t.aheadBytes = 256
 	t.mix[spreadPatch] = spreadPatchAVX512
 	t.mix[spreadTile] = spreadTileAVX512
 	t.mix[spreadTaps] = spreadTapsAVX512
 	t.mix[spreadTapsReversed] = spreadTapsReversedAVX512
 	t.mix[collectTile] = collectTileAVX512
 	t.mix[collectTaps] = collectTapsAVX512
+	t.pairPanels = []panelForms[float32]{
+		{pairPanel1WholeAVX512, pairPanel1PartialAVX512},
+		{pairPanel2WholeAVX512, pairPanel2PartialAVX512},
+		{pairPanel3WholeAVX512, pairPanel3PartialAVX512},
+		{pairPanel4WholeAVX512, pairPanel4PartialAVX512},
+	}
+	t.roundRows = roundRowsAVX512
+	t.pairRows = pairRowsAVX512
+	t.pairColumns = pairColumnsAVX512
 	t.copyRows = copyRowsAVX512
 	t.transposers = []transposer[float32]{{16, transposeAVX512}}
 	t.poolMax = poolMaxAVX512
@@ -418,6 +428,39 @@ func collectTileAVX512(m *mixing[float32])
 
 //go:noescape
 func collectTapsAVX512(m *mixing[float32])
+
+//go:noescape
+func pairPanel1WholeAVX512(p *panel[float32])
+
+//go:noescape
+func pairPanel1PartialAVX512(p *panel[float32])
+
+//go:noescape
+func pairPanel2WholeAVX512(p *panel[float32])
+
+//go:noescape
+func pairPanel2PartialAVX512(p *panel[float32])
+
+//go:noescape
+func pairPanel3WholeAVX512(p *panel[float32])
+
+//go:noescape
+func pairPanel3PartialAVX512(p *panel[float32])
+
+//go:noescape
+func pairPanel4WholeAVX512(p *panel[float32])
+
+//go:noescape
+func pairPanel4PartialAVX512(p *panel[float32])
+
+//go:noescape
+func roundRowsAVX512(dst []float32, x []float32, rows int, cols int, dstStride int, xStride int)
+
+//go:noescape
+func pairRowsAVX512(dst []float32, x []float32, y []float32, rows int, cols int, dstStride int, xStride int)
+
+//go:noescape
+func pairColumnsAVX512(dst []float32, x []float32, rows int, cols int, pairs int, dstStride int, xStride int)
 
 //go:noescape
 func copyRowsAVX512(dst []float32, x []float32, rows int, cols int, dstStride int, xStride int)

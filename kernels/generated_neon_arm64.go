@@ -81,15 +81,15 @@ func useNEON(t *table[float32]) {
 	t.rowNormGrad = rowNormGradNEON
 	t.adam = adamNEON
 	t.sgd = sgdNEON
-	t.packingPanel = packingPanelNEON
-	t.lanewise = lanewiseNEON
-	t.lanes = 4
 	t.panels = []panelForms[float32]{
 		{panel1WholeNEON, panel1PartialNEON},
 		{panel2WholeNEON, panel2PartialNEON},
 		{panel3WholeNEON, panel3PartialNEON},
 		{panel4WholeNEON, panel4PartialNEON},
 	}
+	t.packingPanel = packingPanelNEON
+	t.lanewise = lanewiseNEON
+	t.lanes = 4
 	t.depth = 256
 	t.mix[spreadPatch] = spreadPatchNEON
 	t.mix[spreadTile] = spreadTileNEON

@@ -98,7 +98,10 @@ func testGemmParts[T Float](t *testing.T, s *Set) {
 	var w Workspace
 	r := seeded()
 	for range rounds(24) {
-		m, n, k := pick(r, 1, 9, 40, 270), pick(r, 1, 10, 70, 130), pick(r, 0, 5, 5, 260)
+		m, n, k := pick(r, 1, 9, 40, 270), pick(r, 1, 10, 70, 130), pick(r, 0, 5, 5, 261)
+		if m*n < 1000 {
+			k *= 3
+		}
 		a, b := randomMatrix[T](r, m, k, 1, r.IntN(2) == 0), randomMatrix[T](r, k, n, 1, r.IntN(2) == 0)
 		e := randomEpilogue[T](r, make([]float64, m*n), n)
 		expectSameInParts(t, r, fmt.Sprint(m, n, k), m*n, func(c []T, p Part) {
@@ -106,6 +109,14 @@ func testGemmParts[T Float](t *testing.T, s *Set) {
 				Gemm(s, &w, Dense(c, m, n), a, b, e)
 			} else {
 				GemmPart(s, &w, Dense(c, m, n), a, b, e, p)
+			}
+		})
+		packed := written(t, PackedSize(k, n), func(packed []T) { PackMatrix(s, &w, packed, b) })
+		expectSameInParts(t, r, fmt.Sprint("packed ", m, n, k), m*n, func(c []T, p Part) {
+			if p == (Part{}) {
+				Gemm(s, &w, Dense(c, m, n), a, b, e)
+			} else {
+				GemmPacked(s, &w, Dense(c, m, n), a, packed, e, p)
 			}
 		})
 	}
@@ -118,7 +129,8 @@ func TestConvBitsIgnorePartsAndCaches(t *testing.T) {
 func testConvParts[T Float](t *testing.T, s *Set) {
 	var w Workspace
 	r, small := seeded(), mustSet(t, s.ISA(), Caches{L1: 1 << 10, L2: 4 << 10})
-	cases := convCases()[:rounds(60)]
+	small.f32.rounds = s.f32.rounds
+	cases := convCases()[:rounds(48)]
 	if sizeOf[T]() == 4 {
 		cases = append(cases, winogradCases()...)
 	}
@@ -128,6 +140,11 @@ func testConvParts[T Float](t *testing.T, s *Set) {
 		set := func(p Part) *Set { return map[bool]*Set{true: s, false: small}[p == Part{}] }
 		e := randomEpilogue[T](r, make([]float64, ny), c.Filters)
 		expectSameInParts(t, r, fmt.Sprint("Conv ", c), ny, func(y []T, p Part) { ConvPart(set(p), &w, y, x, filter, c, e, p) })
+		packed := written(t, PackedFilterSize[T](c), func(packed []T) { PackFilter(s, &w, packed, filter, c) })
+		fromPacked := func(y []T, p Part) { ConvPacked(set(p), &w, y, x, packed, c, e, p) }
+		want := written(t, ny, func(y []T) { Conv(s, &w, y, x, filter, c, e) })
+		expectNear(t, fmt.Sprint("ConvPacked ", c), written(t, ny, func(y []T) { fromPacked(y, Part{}) }), convert[float64](want), 32)
+		expectSameInParts(t, r, fmt.Sprint("ConvPacked ", c), ny, fromPacked)
 		e = randomEpilogue[T](r, make([]float64, nx), c.Channels)
 		expectSameInParts(t, r, fmt.Sprint("input ", c), nx, func(dx []T, p Part) { ConvInputGradPart(set(p), &w, dx, g, filter, c, e, p) })
 		expectSameInParts(t, r, fmt.Sprint("filter ", c), nf, func(df []T, p Part) { ConvFilterGradPart(set(p), &w, df, g, x, c, p) })

@@ -30,6 +30,15 @@ type table[T Float] struct {
 	// depth is the longest run of k that Gemm sums in registers. It decides the
 	// rounding, so it belongs to the set and not to the caches.
 	depth int
+	// aheadBytes is what a micro-kernel prefetches from each address of its list, or 0.
+	aheadBytes int
+
+	// rounds says that products are in bfloat16. Only then are the next routines called.
+	rounds      bool
+	pairPanels  []panelForms[T]
+	pairColumns func(dst, x []T, rows, cols, pairs, dstStride, xStride int)
+	pairRows    func(dst, x, y []T, rows, cols, dstStride, xStride int)
+	roundRows   func(dst, x []T, rows, cols, dstStride, xStride int)
 
 	mix [transforms]func(*mixing[T])
 
@@ -83,6 +92,8 @@ func portableTable[T Float]() table[T] {
 		adam: adamGo[T], sgd: sgdGo[T],
 		lanes: 32, panels: []panelForms[T]{{panelGo[T], panelGo[T]}}, depth: 128,
 		lanewise: lanewiseGo[T], mix: portableMix[T](),
+		pairPanels:  []panelForms[T]{{pairPanelGo[T], pairPanelGo[T]}},
+		pairColumns: pairColumnsGo[T], pairRows: pairRowsGo[T], roundRows: roundRowsGo[T],
 		copyRows: copyRowsGo[T], transposers: []transposer[T]{{8, transposeGo[T]}},
 		poolMax: poolMaxGo[T], poolMaxGrad: poolMaxGradGo[T], poolMaxTangent: poolMaxTangentGo[T],
 		poolMean: poolMeanGo[T], poolMeanGrad: poolMeanGradGo[T],

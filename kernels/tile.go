@@ -21,6 +21,7 @@ type tile[T Float] struct {
 	cStride, bStride int
 	aStride, aStep   int
 	segments         []segment // Workspace-owned or long-lived: it escapes
+	paired           bool      // a and b hold pairs of bfloat16, and k counts pairs
 	Epilogue[T]
 }
 
@@ -63,7 +64,7 @@ func (x *tile[T]) runUnchecked(t *table[T], w *scratch[T]) {
 	x.describe(p)
 	for j := 0; j < x.n; j += width {
 		p.n, p.b, p.bias = min(width, x.n-j), x.b[j:], from(x.Bias, j)
-		kernel := t.panelFor(p.n)
+		kernel := t.panelFor(p.n, x.paired)
 		for i := 0; i < x.m; i += rows {
 			at := i*x.cStride + j
 			p.m, p.a, p.c = min(rows, x.m-i), x.a[i*x.aStride:], x.c[at:]
@@ -102,15 +103,18 @@ func (x *tile[T]) describe(p *panel[T]) {
 }
 
 // panelFor returns the micro-kernel for 1 to width columns.
-func (t *table[T]) panelFor(n int) func(*panel[T]) {
-	i := 0
+func (t *table[T]) panelFor(n int, paired bool) func(*panel[T]) {
+	i, panels := 0, t.panels
+	if paired {
+		panels = t.pairPanels
+	}
 	for ; n > t.lanes; n -= t.lanes {
 		i++
 	}
 	if n == t.lanes {
-		return t.panels[i].whole
+		return panels[i].whole
 	}
-	return t.panels[i].partial
+	return panels[i].partial
 }
 
 // storeZeros applies the epilogue to an empty sum.

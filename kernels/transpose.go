@@ -63,11 +63,3 @@ func copyRowsGo[T Float](dst, x []T, rows, cols, dstStride, xStride int) {
 		copy(dst[i*dstStride:][:cols], x[i*xStride:][:cols])
 	}
 }
-
-// copyMatrix is copyRowsGo at full speed, for any size but an empty one.
-func (t *table[T]) copyMatrix(dst, x []T, rows, cols, dstStride, xStride int) {
-	_, _ = dst[(rows-1)*dstStride+cols-1], x[(rows-1)*xStride+cols-1]
-	for i, most := 0, max(4*span/cols, 1); i < rows; i += most {
-		t.copyRows(dst[i*dstStride:], x[i*xStride:], min(most, rows-i), cols, dstStride, xStride)
-	}
-}

@@ -84,6 +84,13 @@ func (x *tiling[T]) spread(t *table[T], w *convScratch[T], dst *planes[T], tiles
 		clear(strip[cols.hi*column:])
 		if cols.size() > 0 {
 			m.x, m.xSteps = x.data[x.offset(image, top+rows.lo, left+cols.lo)+channels.lo:], mixSteps{point: x.offset(0, 1, 0), inner: x.channels}
+			if t.rounds {
+				rounded := w.slice.take(rows.size() * cols.size() * stride)
+				for i := range rows.size() {
+					t.copyOperand(rounded[i*cols.size()*stride:], stride, view(m.x[i*m.xSteps.point:], cols.size(), m.cols, x.channels))
+				}
+				m.x, m.xSteps = rounded, mixSteps{point: cols.size() * stride, inner: stride}
+			}
 			m.dst, m.dstSteps = strip[cols.lo*column:], mixSteps{point: stride, inner: column}
 			m.outer, m.inner, m.first, m.last = 1, cols.size(), rows.lo, rows.hi
 			mix(m)
@@ -165,7 +172,7 @@ func (r *convPass[T]) runWinograd(p Part) {
 		// The planes of a few tiles stay in the L2 cache, unless the filter is too large to stay too.
 		most := max(r.set.caches.L2/3/(winogradPoints*sizeOf[T]()*(r.src.channels+min(b.cols.size(), winogradWidth)))/rowQuantum, 1) * rowQuantum
 		r.filter.start(scratchOf[T](r.work), b.cols, b.rows.size() > bandTiles)
-		if r.filter.kept == nil {
+		if r.filter.kept == nil && r.src.channels*b.cols.size() > winogradWidth*winogradWidth {
 			most = max(most, 3*rowQuantum)
 		}
 		most = evenPart(b.rows.size(), most, packingRows)

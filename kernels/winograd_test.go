@@ -15,7 +15,7 @@ func winogradCases() []ConvShape {
 		squareConv(4, 6, 33, 16, 3, 1, 2, 1), squareConv(1, 2, 16, 16, 3, 1, 7, 1), squareConv(9, 11, 16, 16, 3, 1, 1, 1),
 	}
 	if !testing.Short() {
-		cases = append(cases, squareConv(5, 4, 70, 81, 3, 1, 1, 1), squareConv(5, 4, 300, 16, 3, 1, 1, 1), squareConv(5, 4, 16, 270, 3, 1, 1, 1))
+		cases = append(cases, squareConv(9, 4, 70, 81, 3, 1, 1, 1), squareConv(5, 4, 300, 16, 3, 1, 1, 1), squareConv(5, 4, 16, 270, 3, 1, 1, 1))
 	}
 	return cases
 }

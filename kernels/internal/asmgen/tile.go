@@ -15,21 +15,28 @@ const maxHeight = 8
 // minHeight is the height of the widest tile.
 const minHeight = 6
 
-// tiles describes a micro-kernel for each panel width. The sums take up to three
-// quarters of the registers: 6 × 2 vectors on AVX2, and 6 × 4 on AVX-512 and NEON.
-func tiles(g *generator) {
+// panels describes a micro-kernel for each panel width, and returns their list. The sums take up
+// to three quarters of the registers: 6 × 2 vectors on AVX2, and 6 × 4 on AVX-512 and NEON.
+func (g *generator) panels(name string, paired bool) string {
 	sums := g.Target.Vectors * 3 / 4
 	var forms strings.Builder
 	for vectors := 1; vectors <= sums/minHeight; vectors++ {
 		form := func(kind string, partial bool) string {
-			return g.Add(fmt.Sprint("panel", vectors, kind), "(p *panel[float32])", func(f *fn) {
-				startPanel(f, vectors).cover(min(sums/vectors, maxHeight), partial)
+			return g.Add(fmt.Sprint(name, vectors, kind), "(p *panel[float32])", func(f *fn) {
+				w := startPanel(f, vectors)
+				w.paired = paired
+				w.cover(min(sums/vectors, maxHeight), partial)
 			})
 		}
 		fmt.Fprintf(&forms, "{%s, %s},\n", form("Whole", false), form("Partial", true))
 	}
+	return "[]panelForms[float32]{\n" + forms.String() + "}"
+}
+
+func tiles(g *generator) {
+	g.set("panels", g.panels("panel", false))
 	g.routine("packingPanel", "(p *panel[float32])", func(f *fn) {
-		w := startPanel(f, sums/minHeight)
+		w := startPanel(f, f.Vectors*3/4/minHeight)
 		packed := f.Int(w.p.Field("packed"))
 		w.prefetch(minHeight)
 		w.store(w.multiply(minHeight, func(row vec, b, bStride simd.Int) {
@@ -41,8 +48,10 @@ func tiles(g *generator) {
 	})
 	g.routine("lanewise", "(p *panel[float32])", lanewise)
 	g.set("lanes", g.Target.Lanes)
-	g.set("panels", "[]panelForms[float32]{\n"+forms.String()+"}")
 	g.set("depth", 256)
+	if g.Target.RichAddresses {
+		g.set("aheadBytes", 64*aheadLines(g.Target))
+	}
 }
 
 // panelWalk is a micro-kernel's place in its panel.
@@ -56,6 +65,7 @@ type panelWalk struct {
 	// column is set if a has an element for each column, not one for all. It is the
 	// bytes before the current ones.
 	column *simd.Int
+	paired bool // the elements of a and b are pairs of bfloat16
 }
 
 // lanewise walks along three rows at a time, so that it reads memory in order.
@@ -94,7 +104,7 @@ func (w panelWalk) across(pointer simd.Int) simd.Int {
 
 func startPanel(f *fn, vectors int) panelWalk {
 	p := f.Deref(f.Arg("p"))
-	return panelWalk{f, p, simd.Run{Vectors: vectors}, f.Int(p.Field("a")), f.Number(0), nil}
+	return panelWalk{f, p, simd.Run{Vectors: vectors}, f.Int(p.Field("a")), f.Number(0), nil, false}
 }
 
 // cover covers the rows with tiles of the full height, and then with lower ones. One or
@@ -156,39 +166,48 @@ func (w panelWalk) multiply(rows int, visit func(row vec, b, bStride simd.Int)) 
 			a = append(a, f.Sum(a[len(a)-1], f.Times(aStride, group)))
 		}
 		b := w.across(f.Sum(f.Int(p.Field("b")), f.Bytes(segment.Field("b"))))
-		aStep, bStride := f.Bytes(p.Field("aStep")), f.Bytes(p.Field("bStride"))
+		bStride := f.Bytes(p.Field("bStride"))
 		step := func(ahead int) {
 			row := f.Load(w.run, b.At(0))
 			if visit != nil {
 				visit(row, b, bStride)
 			}
 			for i, sum := range sums {
-				if at := down.From(a[i/group], i%group).Plus(ahead); w.column != nil {
-					for j := range sum {
-						f.Set(sum[j:j+1], f.FMA(f.Load(w.run.Vector(j), at.Plus(4*f.Lanes*j)), row[j:j+1], sum[j:j+1]))
-					}
-				} else {
-					f.AddScaled(sum, row, at)
-				}
+				w.addProduct(sum, row, down.From(a[i/group], i%group).Plus(ahead))
 			}
 			f.AdvanceBy(b, bStride)
 		}
 		// The other tiles are bound by loads or latency, not by their instruction count.
 		unroll := f.RichAddresses && rows >= 4 && visit == nil
-		w.eachStep(a, aStep, unroll, step)
+		w.eachStep(a, unroll, step)
 		f.Next(segment)
 	})
 	return sums
 }
 
+// addProduct adds to the sums of a row their share of a row of b.
+func (w panelWalk) addProduct(sum, row vec, a simd.Address) {
+	switch f := w.f; {
+	case w.column != nil:
+		for j := range sum {
+			f.Set(sum[j:j+1], f.FMA(f.Load(w.run.Vector(j), a.Plus(4*f.Lanes*j)), row[j:j+1], sum[j:j+1]))
+		}
+	case w.paired:
+		f.AddPairs(sum, row, a)
+	default:
+		f.AddScaled(sum, row, a)
+	}
+}
+
 // eachStep runs step k times, and moves the pointers of a along. Where the rows of a
 // are contiguous it can unroll, and give step the bytes to look ahead instead. That
 // saves a tenth of the instructions, which counts when another thread shares the core.
-func (w panelWalk) eachStep(a []simd.Int, aStep simd.Int, unroll bool, step func(ahead int)) {
+func (w panelWalk) eachStep(a []simd.Int, unroll bool, step func(ahead int)) {
 	const steps, shortest = 4, 64 // a shorter sum loses more to the second loop than it gains
 	f := w.f
 	k := f.Int(w.p.Field("k"))
 	singly := func() {
+		aStep := f.Bytes(w.p.Field("aStep"))
 		f.RepeatAligned(k, func() {
 			step(0)
 			for _, pointer := range a {
@@ -210,10 +229,35 @@ func (w panelWalk) eachStep(a []simd.Int, aStep simd.Int, unroll bool, step func
 		f.Advance(k, -steps)
 	}
 	f.If(k.Is(simd.GreaterEqual, shortest), func() {
-		f.If(aStep.Is(simd.Equal, 4), func() { f.RepeatAlignedWhile(unrolled, k.Is(simd.GreaterEqual, steps)) })
+		f.If(f.Int(w.p.Field("aStep")).Is(simd.Equal, 1), func() {
+			more := k.Is(simd.GreaterEqual, steps)
+			if len(a) <= 2 && w.run.Tail == nil { // the others have no registers to spare
+				w.fetchAhead(unrolled, more)
+			}
+			f.If(more, func() { f.RepeatAlignedWhile(unrolled, more) })
+		})
 	})
 	f.If(k.Is(simd.NotEqual, 0), singly)
 }
+
+// fetchAhead runs body while the test holds and the panel's list has addresses left, and
+// prefetches from one of them each time.
+func (w panelWalk) fetchAhead(body func(), more simd.Test) {
+	f, left := w.f, w.f.Int(w.p.Field("left"))
+	f.While(func() {
+		f.Advance(left, -1)
+		at := f.Int(f.Index(w.p.Field("ahead"), left))
+		for line := range aheadLines(f.Target) {
+			f.Prefetch(at.At(64 * line))
+		}
+		body()
+	}, more, left.Is(simd.NotEqual, 0))
+	f.StoreInt(w.p.Field("left"), left)
+}
+
+// aheadLines is the cache lines that are prefetched in each four steps: one for each 384
+// multiply-adds of the widest tile, which is about the pace at which a core can read memory.
+func aheadLines(t *simd.Target) int { return t.Lanes * t.Vectors / 128 }
 
 // store applies the epilogue to the sums and stores them.
 func (w panelWalk) store(sums []vec) {

@@ -13,11 +13,16 @@ func transposes(g *generator) {
 }
 
 func copyRows(f *fn) {
+	row := f.Sweep(f.Int(f.Arg("cols")))
+	eachRow(f, func(dst, x simd.Int) { row.Each(func(at simd.Step) { at.Store(dst, at.Load(x)) }) })
+}
+
+// eachRow runs body on each row of the arguments dst and x.
+func eachRow(f *fn, body func(dst, x simd.Int)) {
 	dst, x := pointer(f, "dst"), pointer(f, "x")
 	dstStride, xStride := f.Bytes(f.Arg("dstStride")), f.Bytes(f.Arg("xStride"))
-	row := f.Sweep(f.Int(f.Arg("cols")))
 	f.Repeat(f.Int(f.Arg("rows")), func() {
-		row.Each(func(at simd.Step) { at.Store(dst, at.Load(x)) })
+		body(dst, x)
 		f.AdvanceBy(dst, dstStride)
 		f.AdvanceBy(x, xStride)
 	})

@@ -25,6 +25,9 @@ func allocate(t *Target, code []instruction) bool {
 		if in.op == opSubInt {
 			reusable = in.src[:1]
 		}
+		if in.op == opLoadInt {
+			reusable = []*register{in.at.base}
+		}
 		file := owners[r.class]
 		r.number = slices.IndexFunc(file, func(o *register) bool { return o != nil && o.last == i && slices.Contains(reusable, o) })
 		if r.number < 0 {

@@ -43,6 +43,11 @@ func (f *Func) Deref(v Value) Value {
 	return Value{elem, f.Int(v).At(0)}
 }
 
+// Index returns element i of a slice of ints.
+func (f *Func) Index(v Value, i Int) Value {
+	return Value{types.Typ[types.Int], Address{base: f.Int(v).r, index: i.r, scale: 8}}
+}
+
 // Int loads an int, a pointer, or the address of a slice's elements.
 func (f *Func) Int(v Value) Int {
 	if _, ok := v.typ.Underlying().(*types.Slice); ok {

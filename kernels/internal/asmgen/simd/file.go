@@ -16,6 +16,8 @@ type File struct {
 	pkg      *types.Package
 	routines []*routine
 	pool     []uint32
+	// pairOrder is where PairOrder has put its vector in the pool, or 0.
+	pairOrder int
 }
 
 // NewFile starts a file whose signatures can name the types of pkg.

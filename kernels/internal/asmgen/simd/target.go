@@ -10,12 +10,16 @@ type Target struct {
 	Vectors int    // vector registers
 	// RichAddresses says that an address can scale its index and add an offset, for free.
 	RichAddresses bool
+	// Bfloat16 says that some of the target's processors multiply pairs of bfloat16.
+	Bfloat16 bool
 
 	integers, masks int // registers; with no mask registers, a mask is a vector
 	// countedTail says that partial loads and stores take a count, not a mask.
 	countedTail bool
 	// tiedFMA says that a multiply-add can overwrite only its addend.
 	tiedFMA bool
+	// embeddedBroadcast says that a multiply-add can take one element of memory for all lanes.
+	embeddedBroadcast bool
 	// extremaPassNaN says that opAtLeast and opAtMost pass on NaN in either operand.
 	extremaPassNaN bool
 	// constantCopies is how often the constant pool repeats each value.
@@ -89,6 +93,7 @@ const (
 	opStoreBytes // a byte per lane of a, whose lanes are small integers; dst is scratch
 	opLoadQuad   // a, with its group imm of four lanes loaded; there is no a for group 0
 	opPrefetch
+	opAddScaledAt // a times one element, plus b, which is dst
 
 	opZero
 	opMove
@@ -120,6 +125,10 @@ const (
 	opSwap   // exchanges neighbouring groups of imm lanes
 	opZipLow // in each group of four lanes, interleaves the low halves of a and b, imm lanes at a time
 	opZipHigh
+
+	opNarrow        // the lanes of a and then of b, as bfloat16
+	opShuffleHalves // the halves of a's lanes that b's halves number
+	opAddPairs      // c, which is dst, plus both products of the pairs in a and b
 
 	opFlushSubnormals  // treat them as zero from here on; dst is scratch and saved state
 	opRestoreFloatMode // undo that, given its dst as a

@@ -104,6 +104,10 @@ func (f *Func) FNMA(a, b, c Vec) Vec { return f.op(opFNMA, a, b, c) }
 
 // AddScaled adds x times the float32 at an address to the variable sum.
 func (f *Func) AddScaled(sum, x Vec, factor Address) {
+	if len(x) == 1 && f.embeddedBroadcast {
+		f.Set(sum, f.load(opAddScaledAt, factor, x, sum))
+		return
+	}
 	f.Set(sum, f.op(opAddScaled, x, f.load(opLoadFactor, factor), sum))
 }
 

@@ -29,7 +29,7 @@ var x86Integers = []reg.Register{
 func x86Target(name string, lanes, vectors, masks int) *Target {
 	return &Target{
 		Name: name, Arch: "amd64", Lanes: lanes, Vectors: vectors, integers: len(x86Integers), masks: masks,
-		RichAddresses: true, constantCopies: 1, assemble: assembleX86,
+		RichAddresses: true, Bfloat16: masks > 0, embeddedBroadcast: masks > 0, constantCopies: 1, assemble: assembleX86,
 	}
 }
 
@@ -211,6 +211,8 @@ func (x *x86) memory(in *instruction) {
 		default:
 			x.VINSERTF128(operand.U8(in.imm), at, a, dst)
 		}
+	case opAddScaledAt:
+		x.VFMADD231PS_BCST(at, a, dst)
 	case opPrefetch:
 		x.PREFETCHT0(at)
 	default:
@@ -267,6 +269,12 @@ func (x *x86) arithmetic(in *instruction) {
 		[...]variadic{1: x.VUNPCKLPS, 2: x.VUNPCKLPD}[in.imm](b, a, dst)
 	case opZipHigh:
 		[...]variadic{1: x.VUNPCKHPS, 2: x.VUNPCKHPD}[in.imm](b, a, dst)
+	case opNarrow:
+		x.evex(vcvtne2ps2bf16, in.dst, in.src[1], in.src[0])
+	case opShuffleHalves:
+		x.VPERMW(a, b, dst)
+	case opAddPairs:
+		x.evex(vdpbf16ps, in.dst, in.src[0], in.src[1])
 	case opFlushSubnormals:
 		const flushToZero, denormalsAreZero = 1 << 15, 1 << 6
 		x.modes = x.AllocLocal(8)

@@ -1,0 +1,68 @@
+package kernels
+
+// PackedFilterSize returns the length of a filter that [PackFilter] has packed, for any set.
+func PackedFilterSize[T Float](c ConvShape) int {
+	f := newFilterSource[T](nil, &c, false)
+	switch methodOf[T](&c, c.Images, true) {
+	case pointwise:
+		return PackedSize(c.Channels, c.Filters)
+	case winograd:
+		return ceilDiv(f.columns, winogradWidth) * winogradPanelSize(f.depth, min(alignedStride(f.columns), winogradWidth))
+	}
+	return c.Filters / max(f.columns, 1) * f.groupSize()
+}
+
+// PackFilter stores a filter in the form in which [ConvPacked] reads it, with the same set and shape.
+func PackFilter[T Float](s *Set, w *Workspace, packed, filter []T, c ConvShape) {
+	c.check()
+	require(fills(filter, c.Filters, c.Window, c.Channels/c.Groups) && len(packed) == PackedFilterSize[T](c), "PackFilter: the sizes do not match")
+	method := methodOf[T](&c, c.Images, true)
+	if method == pointwise {
+		PackMatrix(s, w, packed, Dense(filter, c.Filters, c.Channels).T())
+		return
+	}
+	clear(packed)
+	f := newFilterSource(filter, &c, false)
+	f.packed = packed
+	f.prepare(tableOf[T](s), method, c.Groups)
+	for j, n := 0, 0; j < c.Filters; j += n {
+		n = f.panelAt(j, c.Filters)
+		for p := 0; p < f.depth; p += f.chunk {
+			b := f.packedBlock(j, p)
+			f.pack(s, scratchOf[T](w), &b, f.rawAt(j, p), n, min(f.chunk, f.depth-p))
+		}
+	}
+}
+
+// ConvPacked is [ConvPart], up to rounding, for a filter from [PackFilter]. It is faster where
+// there are few pixels.
+func ConvPacked[T Float](s *Set, w *Workspace, y, x, packed []T, c ConvShape, e Epilogue[T], p Part) {
+	out := checkImages(&c, y, x)
+	require(len(packed) == PackedFilterSize[T](c), "Conv: the sizes do not match")
+	r := forwardPass(s, w, y, x, nil, &c, out, &e)
+	r.filter.packed = packed
+	r.run(methodOf[T](&c, c.Images, true), p)
+}
+
+// groupSize is the room for a group's blocks in a direct convolution.
+func (f *filterSource[T]) groupSize() int { return f.taps * f.depth * alignedStride(f.columns) }
+
+// winogradPanelSize is the room for a panel's blocks, each of whose planes may have two lines to spare.
+func winogradPanelSize(depth, stride int) int {
+	return winogradPoints * (depth*stride + 32*ceilDiv(depth, winogradWidth))
+}
+
+// packedBlock returns the rest of the packed block that has column j and starts at p of the depth.
+func (f *filterSource[T]) packedBlock(j, p int) filterBlock[T] {
+	group, column := j/f.columns, j%f.columns
+	skip := column % f.width
+	n := min(f.width, f.columns-(column-skip))
+	b, _ := f.layout(n, min(f.chunk, f.depth-p))
+	_, whole := f.layout(n, f.chunk)
+	at := group*f.groupSize() + (column-skip)*f.taps*f.depth
+	if f.method == winograd {
+		at = column / f.width * winogradPanelSize(f.depth, winogradWidth)
+	}
+	b.data = f.packed[at+p/f.chunk*whole+skip:]
+	return b
+}

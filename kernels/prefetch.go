@@ -1,0 +1,35 @@
+package kernels
+
+// A product spends a tenth of its time waiting for the blocks that it packs, unless they are
+// fetched while it multiplies the ones before. So a micro-kernel has a list of addresses, which
+// it prefetches one by one among its multiply-adds, in this call and the next ones.
+
+// forget empties the list. A prefetch never faults, so a stale address only wastes time.
+func (w *scratch[T]) forget() { w.panel.left = 0 }
+
+// expect adds the rows of a matrix to the list. What is added last is fetched first.
+func (w *scratch[T]) expect(t *table[T], m Matrix[T]) {
+	const most = 4096 // addresses
+	if m.Transposed {
+		m.Rows, m.Cols = m.Cols, m.Rows
+	}
+	if m.Cols == m.Stride {
+		m.Rows, m.Cols = min(m.Rows, 1), m.Rows*m.Cols
+	}
+	if t.aheadBytes == 0 || m.Cols == 0 {
+		return
+	}
+	p, step := &w.panel, uintptr(t.aheadBytes)
+	if p.ahead == nil {
+		p.ahead = make([]uintptr, most)
+	}
+	each := min(ceilDiv(m.Cols*sizeOf[T](), t.aheadBytes), most-p.left)
+	rows := min(m.Rows, (most-p.left)/max(each, 1))
+	list := p.ahead[p.left:][:rows*each]
+	p.left += len(list)
+	for i, row := len(list)-1, address(m.Data); i >= 0; row += uintptr(m.Stride * sizeOf[T]()) {
+		for at, end := row, i-each; i > end; i, at = i-1, at+step {
+			list[i] = at
+		}
+	}
+}
