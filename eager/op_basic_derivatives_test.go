@@ -30,6 +30,12 @@ func differentiableOps() map[string]pairFunc {
 		return signed(func(c *context, x *tensor) *tensor { return c.Reduce(x, kind, keep, axes...) })
 	}
 	at := vectorOf[int32](2, 0, 2)
+	small := func(f func(*context, *tensor) *tensor) pairFunc {
+		return func(c *context, x, y *tensor) *tensor { return f(c, c.Scale(c.Sub(x, y), 0.8)) }
+	}
+	scattered := func(f func(c *context, x, indices, updates *tensor, axis int) *tensor) pairFunc {
+		return func(c *context, x, y *tensor) *tensor { return f(c, x, at, c.Mul(x, y), 1) }
+	}
 	return map[string]pairFunc{
 		"Neg": signed((*context).Neg), "Abs": signed((*context).Abs), "Square": signed((*context).Square),
 		"Exp": signed((*context).Exp), "Sin": signed((*context).Sin), "Cos": signed((*context).Cos),
@@ -38,7 +44,14 @@ func differentiableOps() map[string]pairFunc {
 		"Gelu": signed((*context).Gelu), "GeluExact": signed((*context).GeluExact),
 		"Log": positive((*context).Log), "Log1p": positive((*context).Log1p),
 		"Sqrt": positive((*context).Sqrt), "Rsqrt": positive((*context).Rsqrt),
-		"Add": (*context).Add, "Sub": (*context).Sub, "Mul": (*context).Mul, "Div": (*context).Div, "Mod": (*context).Mod,
+		"Tan": small((*context).Tan), "Asin": small((*context).Asin), "Acos": small((*context).Acos), "Atan": signed((*context).Atan),
+		"Sinh": small((*context).Sinh), "Cosh": small((*context).Cosh), "Asinh": signed((*context).Asinh), "Atanh": small((*context).Atanh),
+		"Acosh": positive(func(c *context, x *tensor) *tensor { return c.Acosh(c.AddScalar(x, 1)) }), "Expm1": small((*context).Expm1),
+		"ScatterSet": scattered((*context).ScatterSet), "ScatterMul": scattered((*context).ScatterMul),
+		"ScatterMax": scattered((*context).ScatterMax), "ScatterMin": scattered((*context).ScatterMin),
+		"Round":   signed(func(c *context, x *tensor) *tensor { return c.Mul(x, c.Round(x)) }),
+		"ArgSort": signed(func(c *context, x *tensor) *tensor { return c.Mul(x, c.Cast(c.ArgSort(x, 1, true), x.DType())) }),
+		"Add":     (*context).Add, "Sub": (*context).Sub, "Mul": (*context).Mul, "Div": (*context).Div, "Mod": (*context).Mod,
 		"Pow": (*context).Pow, "Maximum": (*context).Maximum, "Minimum": (*context).Minimum, "BiasAdd": (*context).BiasAdd,
 
 		"Sum":       reduced(eager.ReduceSum, false, 0),
