@@ -1,0 +1,124 @@
+package onnxfile
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+	"iter"
+	"slices"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/message"
+	"github.com/pdev/pdev/internal/runtime/array"
+)
+
+// source is where a tensor's elements lie: as bytes in the model's file or in another,
+// or as a list of numbers in the tensor's message.
+type source struct {
+	file io.ReaderAt
+	raw  span
+
+	elsewhere bool
+	external  []Entry
+
+	lists   *decoder
+	message span
+}
+
+// Spec returns the tensor's dtype, which is 0 if there is none for its type, and its shape.
+func (t *Tensor) Spec() array.Spec { return array.Spec{DType: t.Type.DType(), Shape: t.Shape} }
+
+// check reports a tensor whose elements do not fill its shape, before any memory is taken for them.
+func (t *Tensor) check() error {
+	want, err := format.Elements(t.Shape)
+	size := int64(t.Type.DType().Size())
+	if err != nil || size == 0 { // a type that is not supported is named with all else that is not
+		return err
+	}
+	if t.source.file != nil {
+		if have := t.source.raw.size(); have != int64(want)*size {
+			return fmt.Errorf("it has %d bytes, and %v needs %d", have, t.Spec(), int64(want)*size)
+		}
+		return nil
+	}
+	have := 0
+	for range t.listed() {
+		have++
+	}
+	if d := t.source.lists; d != nil && d.err != nil {
+		return d.err
+	}
+	if have != want {
+		return fmt.Errorf("it has %d elements, and %v needs %d", have, t.Spec(), want)
+	}
+	return nil
+}
+
+// listed walks the bits of the elements in the list for the tensor's type.
+func (t *Tensor) listed() iter.Seq[uint64] {
+	var number protowire.Number
+	wire := protowire.VarintType
+	switch t.Type.DType() {
+	case array.Float32:
+		number, wire = tensorFloats, protowire.Fixed32Type
+	case array.Float64:
+		number, wire = tensorDoubles, protowire.Fixed64Type
+	case array.Int64:
+		number = tensorInt64s
+	default:
+		number = tensorInt32s
+	}
+	return func(yield func(uint64) bool) {
+		d := t.source.lists
+		if d == nil {
+			return
+		}
+		for f := range d.fields(t.source.message) {
+			if f.number != number {
+				continue
+			}
+			for bits := range d.numbers(f, wire) {
+				if !yield(bits) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Read fills an array of the tensor's [Tensor.Spec], while the tensor's [File] is open.
+func (t *Tensor) Read(dst array.Array) (err error) {
+	memory, size := array.Bytes(dst), dst.DType.Size()
+	if t.source.file != nil {
+		err = readAt(t.source.file, memory, t.source.raw.start)
+	} else if t.source.lists != nil {
+		rest := memory
+		for bits := range t.listed() {
+			var element [8]byte
+			binary.LittleEndian.PutUint64(element[:], bits)
+			rest = rest[copy(rest, element[:size]):]
+		}
+		err = t.source.lists.err
+	}
+	if err != nil {
+		return fmt.Errorf("the tensor %s: %w", message.Quote(t.Name), err)
+	}
+	if dst.DType == array.Bool {
+		for i, b := range memory {
+			memory[i] = min(b, 1)
+		}
+	}
+	reorder(memory, size)
+	return nil
+}
+
+// reorder turns elements from little-endian to this machine's order, or back.
+func reorder(memory []byte, size int) {
+	if binary.NativeEndian.Uint16([]byte{1, 0}) != 1 {
+		for element := range slices.Chunk(memory, size) {
+			slices.Reverse(element)
+		}
+	}
+}

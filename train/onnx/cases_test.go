@@ -1,0 +1,116 @@
+package onnx_test
+
+import (
+	"archive/tar"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"path"
+	"slices"
+	"testing"
+	"testing/fstest"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/elements"
+	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/testing/expect"
+	"github.com/pdev/pdev/train/nn"
+	"github.com/pdev/pdev/train/onnx"
+)
+
+// TestNodeCases runs ONNX's own test cases, from a tar.gz of their folders.
+func TestNodeCases(t *testing.T) {
+	archive := os.Getenv("PDEV_ONNX_CASES")
+	if archive == "" {
+		t.Skip("PDEV_ONNX_CASES does not name an archive of ONNX's node cases")
+	}
+	files, passed := untar(t, archive), 0
+	dev := newDevice(t, 3)
+	for _, model := range expect.Must(files.Glob("*/model.onnx")) {
+		t.Run(path.Dir(model), func(t *testing.T) {
+			m, err := onnx.LoadFS(files, model)
+			if errors.Is(err, errors.ErrUnsupported) {
+				t.Skip(err)
+			} else if err != nil {
+				t.Fatal(err)
+			}
+			stored := func(kind string, i int) *eager.Tensor {
+				return storedTensor(t, files[fmt.Sprintf("%s/test_data_set_0/%s_%d.pb", path.Dir(model), kind, i)].Data)
+			}
+			named, listed := map[string]*eager.Tensor{}, []*eager.Tensor{}
+			for i, v := range m.Inputs() {
+				listed = append(listed, stored("input", i))
+				named[v.Name] = listed[i]
+			}
+			traced, err := m.Run(dev.Context(), named)
+			opByOp, errOpByOp := m.Apply(nn.Evaluation(eager.NewContext()), listed...)
+			if err := errors.Join(err, errOpByOp); err != nil {
+				t.Fatal(err)
+			}
+			for i, v := range m.Outputs() {
+				wantClose(t, v.Name+", traced", traced[v.Name], stored("output", i), 1e-3, 1e-5)
+				wantClose(t, v.Name+", op by op", opByOp[i], stored("output", i), 1e-3, 1e-5)
+			}
+			passed++
+		})
+	}
+	const asOnnxRuntime = 1105
+	if t.Logf("%d cases passed", passed); passed < asOnnxRuntime {
+		t.Errorf("%d cases passed, and ONNX Runtime passes %d", passed, asOnnxRuntime)
+	}
+}
+
+func untar(t *testing.T, name string) fstest.MapFS {
+	file, err := os.Open(name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	files := fstest.MapFS{}
+	for archive := tar.NewReader(expect.Must(gzip.NewReader(file))); ; {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return files
+		} else if err != nil {
+			t.Fatal(err)
+		}
+		if header.Typeflag == tar.TypeReg {
+			files[path.Clean(header.Name)] = &fstest.MapFile{Data: expect.Must(io.ReadAll(archive))}
+		}
+	}
+}
+
+// storedTensor reads a TensorProto as the one initializer and output of a model.
+func storedTensor(t *testing.T, tensor []byte) *eager.Tensor {
+	field := func(number protowire.Number, content ...[]byte) []byte {
+		return protowire.AppendBytes(protowire.AppendTag(nil, number, protowire.BytesType), slices.Concat(content...))
+	}
+	name := []byte("t")
+	file := slices.Concat(field(7, field(5, tensor, field(8, name)), field(12, field(1, name))), field(8, []byte{2 << 3, 20}))
+	m, err := onnx.LoadFS(fstest.MapFS{"t": {Data: file}}, "t")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return expect.Must(m.Apply(nn.Evaluation(eager.NewContext())))[0]
+}
+
+// wantClose is NumPy's allclose, with the dtype and the shape. NaN equals only NaN.
+func wantClose(t *testing.T, what string, got, want *eager.Tensor, relative, absolute float64) {
+	t.Helper()
+	have, err := elements.Of(got)
+	expected := expect.Must(elements.Of(want))
+	if err != nil || !array.Same(have.Spec, expected.Spec) {
+		t.Fatalf("%s is %v, want %v: %v", what, have.Spec, expected.Spec, err)
+	}
+	for i := range have.Size() {
+		a, b := array.Float(have, i), array.Float(expected, i)
+		if same := a == b || math.IsNaN(a) && math.IsNaN(b) || !math.IsInf(b, 0) && math.Abs(a-b) <= absolute+relative*math.Abs(b); !same {
+			t.Fatalf("%s: element %d is %v, want %v", what, i, a, b)
+		}
+	}
+}

@@ -1,0 +1,183 @@
+package translate
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/elements"
+	"github.com/pdev/pdev/internal/format/onnxfile"
+	"github.com/pdev/pdev/train/nn"
+)
+
+// Options configure [Program.Apply].
+type Options struct {
+	Stored map[*onnxfile.Tensor]Stored
+	// BothBranches makes an If on a traced value compute both branches and choose. Without
+	// it, that fails with [eager.ErrTraced], as a shape that depends on such a value does.
+	BothBranches bool
+}
+
+// run is one walk through a program.
+type run struct {
+	Options
+	pass    *nn.Pass
+	host    *eager.Context // computes known values
+	opset   int
+	tracing bool
+}
+
+// scope holds the values of one graph.
+type scope struct {
+	*graph
+	values map[string]*value
+	outer  *scope
+}
+
+func (s *scope) find(name string) *value {
+	for ; s != nil; s = s.outer {
+		if v := s.values[name]; v != nil {
+			return v
+		}
+	}
+	return nil
+}
+
+// Apply applies the graph's ops to a tensor for each of its inputs.
+func (p *Program) Apply(pass *nn.Pass, inputs []*eager.Tensor, o Options) (outputs []*eager.Tensor, err error) {
+	defer catch(&err)
+	r := &run{Options: o, pass: pass, host: eager.NewContext(), opset: p.Opset}
+	_, err = pass.Fill(eager.Bool, 0).Item()
+	r.tracing = errors.Is(err, eager.ErrTraced)
+	in := make([]*value, len(inputs))
+	for i, x := range inputs {
+		in[i] = newValue(x)
+		// A float stays with the caller's context, which may want its gradient.
+		if p.settled[p.main.inputs[i]] && !x.DType().IsFloat() {
+			if b, err := elements.Of(x); err == nil {
+				in[i] = known(elements.Tensor(b))
+			}
+		}
+	}
+	n := &call{Context: pass.Context, run: r}
+	for _, v := range r.graph(pass.Context, p.main, nil, in) {
+		outputs = append(outputs, check(n.plain(v)))
+	}
+	return outputs, nil
+}
+
+// graph applies a graph's nodes, and returns its outputs.
+func (r *run) graph(c *eager.Context, g *graph, outer *scope, inputs []*value) []*value {
+	if len(inputs) != len(g.inputs) {
+		failShape("its graph takes %d inputs, not %d", len(g.inputs), len(inputs))
+	}
+	s, unread := &scope{g, map[string]*value{}, outer}, maps.Clone(g.readers)
+	for i, name := range g.inputs {
+		s.values[name] = inputs[i]
+	}
+	for _, t := range g.stored {
+		if stored := r.Stored[t]; stored.Parameter != nil {
+			s.values[t.Name] = newValue(c.Read(stored.Parameter.Variable))
+		} else {
+			s.values[t.Name] = known(stored.Constant)
+		}
+	}
+	for _, n := range g.nodes {
+		if err := r.node(c, n, s); err != nil {
+			panic(failure{fmt.Errorf("%s: %w", describe(n.Node), err)})
+		}
+		for _, name := range n.reads {
+			if unread[name]--; unread[name] == 0 { // so that a run op by op need not keep all that it has computed
+				delete(s.values, name)
+			}
+		}
+	}
+	outputs := make([]*value, len(g.outputs))
+	for i, name := range g.outputs {
+		outputs[i] = s.find(name)
+	}
+	return outputs
+}
+
+func (r *run) node(c *eager.Context, source *node, s *scope) (err error) {
+	defer catch(&err)
+	n := &call{Context: c, run: r, node: source, scope: s, in: make([]*value, len(source.Inputs))}
+	for i, name := range source.Inputs {
+		if name != "" {
+			n.in[i] = s.find(name)
+		}
+	}
+	onHost := n.computableNow()
+	if onHost {
+		n.Context = r.host
+	}
+	out := source.def.apply(n)
+	for i, name := range source.Outputs {
+		switch {
+		case name == "":
+		case i >= len(out) || out[i] == nil:
+			failShape("it has no output %d", i+1)
+		case onHost:
+			s.values[name] = known(n.plain(out[i]))
+		case r.tracing && source.bodies == nil && !slices.Contains(n.in, out[i]):
+			s.values[name] = n.fuse(out[i])
+		default:
+			s.values[name] = out[i]
+		}
+	}
+	return nil
+}
+
+// smallKnown is the most elements in the inputs of a node that is computed while tracing
+// without need. Larger results would be kept by each of a function's many traces.
+const smallKnown = 64
+
+// computableNow reports whether the node is to be computed while tracing.
+func (n *call) computableNow() bool {
+	grows := slices.Contains([]string{"ConstantOfShape", "Expand", "EyeLike", "OneHot", "Pad", "Range", "Resize", "Tile"}, n.node.Op)
+	if n.node.bodies != nil || n.node.Op == "Dropout" || grows && !n.node.settled {
+		return false
+	}
+	for i, v := range n.in {
+		if v != nil && n.node.role(i) != roleLike && (!v.known || !n.node.settled && v.size() > smallKnown) {
+			return false
+		}
+	}
+	return true
+}
+
+// failure carries an error from deep in an op's translation up to its node.
+type failure struct{ error }
+
+func failShape(format string, args ...any) {
+	panic(failure{fmt.Errorf("%w: %s", eager.ErrShape, fmt.Sprintf(format, args...))})
+}
+
+func failValue(format string, args ...any) {
+	panic(failure{fmt.Errorf("%w: %s", eager.ErrValue, fmt.Sprintf(format, args...))})
+}
+
+// check returns t, unless it carries an error.
+func check(t *eager.Tensor) *eager.Tensor {
+	if err := t.Err(); err != nil {
+		panic(failure{err})
+	}
+	return t
+}
+
+// catch turns a failure into an error, when it is deferred. The translations check what
+// exporters can get wrong; an index out of range is left to operands that fit no reading of the op.
+func catch(err *error) {
+	switch cause := recover().(type) {
+	case nil:
+	case failure:
+		*err = cause.error
+	case runtime.Error:
+		*err = fmt.Errorf("%w: its inputs and attributes do not fit together (%w)", eager.ErrShape, cause)
+	default:
+		panic(cause)
+	}
+}

@@ -1,0 +1,120 @@
+package translate
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pdev/pdev/internal/format/onnxfile"
+)
+
+// NewestOpset is the last opset whose ops are known here. A later one may change their meaning.
+const NewestOpset = 25
+
+func isStandard(domain string) bool { return domain == "" || domain == "ai.onnx" }
+
+// refuse notes something that is not supported, and goes on, so that all can be named at once.
+func (c *compiler) refuse(format string, args ...any) {
+	const most = 200
+	if len(c.unsupported) < most {
+		c.unsupported[fmt.Sprintf(format, args...)] = true
+	}
+}
+
+// definition returns a node's entry in the table of ops, or nil.
+func (c *compiler) definition(n *onnxfile.Node) *definition {
+	if !isStandard(n.Domain) {
+		c.refuse("op %s", brief(n.Domain+"."+n.Op))
+		return nil
+	}
+	if c.opset < 1 || c.opset > NewestOpset {
+		c.refuse("opset %d (the newest is %d)", c.opset, NewestOpset)
+	}
+	def := definitions[n.Op]
+	switch {
+	case def == nil:
+		c.refuse("op %s", brief(n.Op))
+	case c.opset >= 1 && c.opset < def.since:
+		c.refuse("op %s at opset %d (it needs %d)", n.Op, c.opset, def.since)
+		return nil
+	}
+	return def
+}
+
+func (c *compiler) checkType(t onnxfile.Type) {
+	if t.DType() == 0 {
+		c.refuse("dtype %v", t)
+	}
+}
+
+func (c *compiler) checkTypes(g *onnxfile.Graph) {
+	if g.Sparse {
+		c.refuse("sparse initializers")
+	}
+	for _, t := range g.Initializers {
+		c.checkType(t.Type)
+	}
+	for _, v := range slices.Concat(g.Inputs, g.Outputs) {
+		if v.Container != "" {
+			c.refuse("type %s", v.Container)
+		} else if v.Type != 0 {
+			c.checkType(v.Type)
+		}
+	}
+}
+
+// checkNode compares a node with its op's definition.
+func (c *compiler) checkNode(n *node) error {
+	seen := map[string]bool{}
+	for _, a := range n.Attributes {
+		want, ok := n.def.attributes[a.Name]
+		switch {
+		case !ok:
+			c.refuse("attribute %s of %s", brief(a.Name), n.Op)
+			continue
+		case seen[a.Name]:
+			return fmt.Errorf("it has the attribute %s twice", a.Name)
+		case a.Kind != want.kind || a.Kind == onnxfile.KindTensor && a.Tensor == nil || a.Kind == onnxfile.KindGraph && a.Graph == nil:
+			return fmt.Errorf("its attribute %s is of the wrong type", a.Name)
+		}
+		seen[a.Name] = true
+		c.checkAttribute(n.Op, a, want)
+	}
+	for name, want := range n.def.attributes {
+		if want.required && !seen[name] {
+			return fmt.Errorf("it lacks the attribute %s", name)
+		}
+	}
+	def := n.def
+	for i := range def.required {
+		if i >= len(n.Inputs) || n.Inputs[i] == "" {
+			return fmt.Errorf("it lacks input %d", i+1)
+		}
+	}
+	switch {
+	case def.variadic && slices.Contains(n.Inputs, ""):
+		return fmt.Errorf("one of its inputs has no name")
+	case !def.variadic && len(n.Inputs) > len(def.roles):
+		return fmt.Errorf("it has %d inputs, and takes at most %d", len(n.Inputs), len(def.roles))
+	}
+	return nil
+}
+
+func (c *compiler) checkAttribute(op string, a *onnxfile.Attribute, want attribute) {
+	texts := a.Strings
+	switch {
+	case want.dtype:
+		c.checkType(onnxfile.Type(a.Int))
+	case a.Kind == onnxfile.KindTensor:
+		c.checkType(a.Tensor.Type)
+	case a.Kind == onnxfile.KindString:
+		texts = []string{a.String}
+	}
+	for _, text := range texts {
+		if want.choices != nil && !slices.ContainsFunc(want.choices, func(choice string) bool {
+			return choice == text || a.Kind == onnxfile.KindStrings && strings.EqualFold(choice, text)
+		}) {
+			c.refuse("attribute %s=%s of %s", a.Name, brief(text), op)
+		}
+	}
+}

@@ -1,0 +1,121 @@
+package translate
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/pdev/pdev/eager"
+)
+
+var (
+	_ = defineMany("If", 1, "s", "then_branch:graph! else_branch:graph!", ifOp)
+	_ = defineMany("Scan", 9, "x*", `body:graph! num_scan_inputs:int!
+		scan_input_axes:ints scan_input_directions:ints scan_output_axes:ints scan_output_directions:ints`, scan)
+)
+
+func ifOp(n *call) []*value {
+	condition := n.plain(n.in[0].reshaped())
+	if _, err := condition.Item(); errors.Is(err, eager.ErrTraced) && !n.in[0].known && n.BothBranches {
+		return n.bothBranches(condition)
+	}
+	branch := "else_branch"
+	if only(n.ints(n.in[0])) != 0 {
+		branch = "then_branch"
+	}
+	return n.graph(n.Context, n.node.bodies[branch], n.scope, nil)
+}
+
+// bothBranches is an If on a value that is not known until the plan runs.
+func (n *call) bothBranches(condition *eager.Tensor) []*value {
+	branch := func(name string, taken *eager.Tensor) []*value {
+		// The branch that is not taken gets a gradient of zero, which it may turn into NaN.
+		// Where keeps that from the values that it reads.
+		body := n.node.bodies[name]
+		gated := &scope{values: map[string]*value{}, outer: n.scope}
+		for _, name := range body.captures {
+			if v := n.scope.find(name); v.dtype().IsFloat() && !v.known {
+				gated.values[name] = v.with(n.Where(taken, v.t, n.StopGradient(v.t)))
+			}
+		}
+		return n.graph(n.Context, body, gated, nil)
+	}
+	yes, no := branch("then_branch", condition), branch("else_branch", n.Not(condition))
+	if !slices.EqualFunc(yes, no, func(a, b *value) bool { return slices.Equal(a.shape, b.shape) }) {
+		panic(failure{fmt.Errorf("its branches give different shapes, so %w", errOpByOp)})
+	}
+	for i := range yes {
+		yes[i] = n.binary(func(a, b *eager.Tensor) *eager.Tensor { return n.Where(condition, a, b) }, yes[i], no[i])
+	}
+	return yes
+}
+
+// step is the body of a loop. It takes the states and an item of each sequence, and gives the next states and its outputs.
+type step = func(n *call, states, items []*eager.Tensor) (next, outputs []*eager.Tensor)
+
+// loop runs a body along the first axis of the sequences, and stacks its outputs.
+func (n *call) loop(states, sequences []*eager.Tensor, body step) (last, outputs []*eager.Tensor) {
+	var stacks [][]*eager.Tensor
+	for i := range sequences[0].Shape()[0] {
+		var items, results []*eager.Tensor
+		for _, sequence := range sequences {
+			items = append(items, n.Squeeze(n.Slice(sequence, 0, i, i+1), 0))
+		}
+		states, results = body(n, states, items)
+		for k, result := range results {
+			if i == 0 {
+				stacks = append(stacks, nil)
+			}
+			stacks[k] = append(stacks[k], result)
+		}
+	}
+	for _, stack := range stacks {
+		outputs = append(outputs, n.Stack(0, stack...))
+	}
+	return states, outputs
+}
+
+func scan(n *call) []*value {
+	body, scanned := n.node.bodies["body"], n.integer("num_scan_inputs", 0)
+	carried := len(n.in) - scanned
+	if scanned < 1 || carried < 0 || len(body.outputs) < carried {
+		failShape("it has %d inputs, of which %d are scanned, and a body with %d outputs", len(n.in), scanned, len(body.outputs))
+	}
+	setting := func(name string, i int) int {
+		if list := n.integers(name); i < len(list) {
+			return list[i]
+		}
+		return 0
+	}
+	tensors := make([]*eager.Tensor, len(n.in))
+	for i, v := range n.in {
+		if i >= carried {
+			if v = n.moved(v, resolve(setting("scan_input_axes", i-carried), v.rank()), 0); setting("scan_input_directions", i-carried) != 0 {
+				v = n.flipped(v, 0)
+			}
+		}
+		tensors[i] = n.plain(v)
+	}
+	last, stacked := n.loop(tensors[:carried], tensors[carried:], func(n *call, states, items []*eager.Tensor) (next, outputs []*eager.Tensor) {
+		for _, v := range n.graph(n.Context, body, n.scope, values(slices.Concat(states, items))) {
+			next = append(next, n.plain(v))
+		}
+		return next[:carried], next[carried:]
+	})
+	out := values(last)
+	for i, v := range values(stacked) {
+		if setting("scan_output_directions", i) != 0 {
+			v = n.flipped(v, 0)
+		}
+		out = append(out, n.moved(v, 0, resolve(setting("scan_output_axes", i), v.rank())))
+	}
+	return out
+}
+
+func values(tensors []*eager.Tensor) []*value {
+	list := make([]*value, len(tensors))
+	for i, t := range tensors {
+		list[i] = newValue(t)
+	}
+	return list
+}

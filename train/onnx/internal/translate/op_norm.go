@@ -1,0 +1,172 @@
+package translate
+
+import (
+	"slices"
+
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/runtime/array"
+)
+
+var (
+	_ = defineMany("BatchNormalization", 7, "xwwkk", "epsilon:float momentum:float training_mode:int spatial:int", batchNorm)
+	_ = defineMany("LayerNormalization", 17, "xw?w", "axis:int epsilon:float stash_type:int", layerNorm)
+	_ = define("RMSNormalization", 23, "xw", "axis:int epsilon:float stash_type:int", rmsNorm)
+	_ = define("InstanceNormalization", 1, "xww", "epsilon:float", func(n *call) *value { return n.groupNorm(0) })
+	_ = define("GroupNormalization", 18, "xww", "num_groups:int! epsilon:float stash_type:int", groupNorm)
+	_ = define("LpNormalization", 1, "x", "axis:int p:int", lpNorm)
+)
+
+func (n *call) epsilon() float64 { return n.number("epsilon", 1e-5) }
+
+// moments returns the mean and the biased variance along some axes.
+func (n *call) moments(x *value, axes []int) (mean, variance *value) {
+	mean = n.reduced(x, (*call).average, axes, true)
+	centred := n.binary(n.Sub, x, mean)
+	return mean, n.reduced(centred.with(n.Square(centred.t)), (*call).average, axes, true)
+}
+
+func batchNorm(n *call) []*value {
+	x := n.in[0]
+	x.needRank("the input", 2, array.MaxRank)
+	vector := func(v *value) *eager.Tensor { return n.plain(n.converted(v, x.dtype()).reshaped(x.shape[1])) }
+	mean, variance, out := vector(n.in[3]), vector(n.in[4]), []*value{nil}
+	training := n.flag("training_mode") || n.opset < 14 && n.wants(1)
+	if training {
+		batchMean, batchVariance := n.moments(x, slices.Delete(upTo(x.rank()), 1, 2))
+		momentum := n.number("momentum", 0.9)
+		running := func(stored, batch *eager.Tensor) *value {
+			return newValue(n.Add(n.Scale(stored, momentum), n.Scale(batch, 1-momentum)))
+		}
+		out = append(out, running(mean, vector(batchMean)), running(variance, vector(batchVariance)))
+		mean, variance = vector(batchMean), vector(batchVariance)
+	}
+	scale := n.Mul(vector(n.in[1]), n.Rsqrt(n.AddScalar(variance, n.epsilon())))
+	shift := n.Sub(vector(n.in[2]), n.Mul(mean, scale))
+	if !training {
+		out[0] = n.foldIntoConv(x, scale, shift)
+	}
+	if out[0] == nil {
+		out[0] = n.affine(x, newValue(scale), newValue(shift))
+	}
+	return out
+}
+
+// affine scales and shifts each channel.
+func (n *call) affine(x, scale, shift *value) *value {
+	return n.binary(n.Add, n.binary(n.Mul, x, perChannel(scale, x)), perChannel(shift, x))
+}
+
+// foldIntoConv returns x·scale + shift as one convolution, or nil. The weights are
+// variables, so the filter is scaled in every call: that pays where it is smaller than the result.
+func (n *call) foldIntoConv(x *value, scale, shift *eager.Tensor) *value {
+	operands := x.madeBy("Conv")
+	if operands == nil || x.from.scope.readers[x.from.node.Outputs[0]] != 1 || operands[1].size() > 2*x.size() {
+		return nil
+	}
+	filter := operands[1]
+	filter = n.binary(n.Mul, filter, newValue(scale).reshaped(alongAxis(filter.shape[0], 0, filter.rank())...))
+	if bias := x.from.input(2); bias != nil {
+		shift = n.Add(shift, n.Mul(n.plain(bias), scale))
+	}
+	return conv(&call{Context: n.Context, run: n.run, node: x.from.node, in: []*value{operands[0], filter, newValue(shift)}})
+}
+
+// norm is a normalization over the last axes.
+type norm struct {
+	x          *value
+	axes       int
+	centred    bool // a LayerNorm, and not an RMSNorm
+	epsilon    float64
+	gain, bias *value // either may be nil
+}
+
+// fits reports whether v can be the norm's gain or bias.
+func (o norm) fits(v *value) bool {
+	own := o.x.shape[o.x.rank()-o.axes:]
+	return v.rank() <= o.x.rank() && v.size() == array.Size(own) && v.dtype() == o.x.dtype() &&
+		slices.Equal(v.padded(o.x.rank()).shape[o.x.rank()-o.axes:], own)
+}
+
+func (n *call) normalize(o norm) *value {
+	switch {
+	case o.bias != nil && !(o.centred && o.fits(o.bias) && (o.gain == nil || o.fits(o.gain))):
+		bias := o.bias
+		o.bias = nil
+		return n.binary(n.Add, n.normalize(o), bias)
+	case o.gain != nil && !o.fits(o.gain):
+		gain := o.gain
+		o.gain = nil
+		return n.binary(n.Mul, n.converted(n.normalize(o), gain.dtype()), gain)
+	}
+	shape := o.x.shape[o.x.rank()-o.axes:]
+	or := func(v *value, otherwise float64) *eager.Tensor {
+		if v == nil {
+			return n.Fill(o.x.dtype(), otherwise, shape...)
+		}
+		return n.plain(v.reshaped(shape...))
+	}
+	t, perm := n.trailing(o.x, o.axes)
+	if o.centred {
+		return permuted(n.LayerNorm(t, or(o.gain, 1), or(o.bias, 0), o.epsilon), perm)
+	}
+	return permuted(n.RMSNorm(t, or(o.gain, 1), o.epsilon), perm)
+}
+
+func (n *call) lastAxes() int {
+	return n.in[0].rank() - resolve(n.integer("axis", -1), n.in[0].rank())
+}
+
+func layerNorm(n *call) []*value {
+	x, axes := n.in[0], n.lastAxes()
+	y := n.normalize(norm{x, axes, true, n.epsilon(), n.in[1], n.input(2)})
+	if !n.wants(1) && !n.wants(2) {
+		return []*value{y}
+	}
+	mean, variance := n.moments(x, upTo(x.rank())[x.rank()-axes:])
+	inverse := variance.with(n.Rsqrt(n.AddScalar(variance.t, n.epsilon())))
+	return []*value{y, n.converted(mean, eager.Float32), n.converted(inverse, eager.Float32)}
+}
+
+func rmsNorm(n *call) *value {
+	return n.normalize(norm{x: n.in[0], axes: n.lastAxes(), epsilon: n.epsilon(), gain: n.in[1]})
+}
+
+func groupNorm(n *call) *value {
+	groups := n.integer("num_groups", 0)
+	if groups < 1 {
+		failValue("num_groups is %d", groups)
+	}
+	return n.groupNorm(groups)
+}
+
+// groupNorm normalizes so many groups of channels or, with 0, each channel.
+func (n *call) groupNorm(groups int) *value {
+	x, scale, shift := n.in[0], n.in[1], n.in[2]
+	x.needRank("the input", 2, array.MaxRank)
+	channels := x.shape[1]
+	if groups == 0 {
+		groups = max(channels, 1)
+	} else if n.opset < 21 { // which had a scale for each group
+		scale, shift = n.repeated(scale.reshaped(groups), 0, channels/groups, false), n.repeated(shift.reshaped(groups), 0, channels/groups, false)
+	}
+	grouped := x.reshaped(x.shape[0], groups, channels/groups*array.Size(x.shape[2:]))
+	y := n.normalize(norm{x: grouped, axes: 1, centred: true, epsilon: n.epsilon()}).reshaped(x.shape...)
+	if scale.is(1) && shift.is(0) { // as in PyTorch's spelling of GroupNorm
+		return y
+	}
+	return n.affine(y, scale, shift)
+}
+
+func lpNorm(n *call) *value {
+	p := n.integer("p", 2)
+	if p != 1 && p != 2 {
+		failValue("p is %d, and must be 1 or 2", p)
+	}
+	return n.along(n.in[0], n.integer("axis", -1), func(t *eager.Tensor, axis int) *eager.Tensor {
+		length := n.length(t, []int{axis})
+		if p == 1 {
+			length = n.sum(n.Abs(t), []int{axis})
+		}
+		return n.Div(t, length)
+	})
+}

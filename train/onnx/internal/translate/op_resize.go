@@ -1,0 +1,183 @@
+package translate
+
+import (
+	"math"
+	"slices"
+
+	"github.com/pdev/pdev/eager"
+)
+
+var _ = define("Resize", 11, "x?sss", `mode:nearest|linear|cubic nearest_mode:round_prefer_floor|round_prefer_ceil|floor|ceil
+	coordinate_transformation_mode:half_pixel|half_pixel_symmetric|pytorch_half_pixel|align_corners|asymmetric|tf_half_pixel_for_nn|tf_crop_and_resize
+	keep_aspect_ratio_policy:stretch|not_larger|not_smaller
+	antialias:int axes:ints cubic_coeff_a:float exclude_outside:int extrapolation_value:float`, resize)
+
+// stretch is a resizing along one axis.
+type stretch struct {
+	axis, from, to int
+	scale          float64
+	start, end     float64 // of the region of interest, from 0 to 1
+}
+
+func resize(n *call) *value {
+	x, nearest := n.in[0], n.text("mode", "nearest") == "nearest"
+	if !nearest && !x.dtype().IsFloat() {
+		x = n.converted(x, eager.Float64)
+	}
+	var outside []*value
+	for _, s := range n.stretches(x) {
+		if s.from == s.to && s.scale == 1 && s.start == 0 && s.end == 1 {
+			continue
+		}
+		sources, beyond := make([]float64, tableSize(s.to)), make([]bool, s.to)
+		for i := range sources {
+			sources[i], beyond[i] = s.source(n.text("coordinate_transformation_mode", "half_pixel"), float64(i))
+		}
+		if nearest {
+			x = n.picked(x, s.axis, indices(n.nearest(s, sources)))
+		} else {
+			places, weights := n.interpolation(s, sources)
+			x = n.blend(x, s.axis, places, weights, s.to)
+		}
+		if slices.Contains(beyond, true) {
+			outside = append(outside, known(eager.FromSlice(beyond, alongAxis(s.to, s.axis, x.rank())...)))
+		}
+	}
+	for _, beyond := range outside {
+		fill := n.host.Cast(eager.Scalar(n.number("extrapolation_value", 0)), x.dtype())
+		x = n.binary(func(x, beyond *eager.Tensor) *eager.Tensor { return n.Where(beyond, fill, x) }, x, beyond)
+	}
+	if x.dtype() != n.in[0].dtype() {
+		x = x.with(n.Cast(n.Round(x.t), n.in[0].dtype()))
+	}
+	return x
+}
+
+func (n *call) stretches(x *value) []stretch {
+	axes, scales, sizes := n.integers("axes"), n.floats(n.input(2)), n.floats(n.input(3))
+	if axes == nil {
+		axes = upTo(x.rank())
+	}
+	if len(scales)+len(sizes) != len(axes) || len(scales)*len(sizes) != 0 {
+		failShape("it needs either scales or sizes for %d axes, and has %v and %v", len(axes), scales, sizes)
+	}
+	region := slices.Concat(make([]float64, len(axes)), slices.Repeat([]float64{1}, len(axes)))
+	if n.text("coordinate_transformation_mode", "") == "tf_crop_and_resize" {
+		if region = n.floats(n.input(1)); len(region) != 2*len(axes) {
+			failShape("the region %v does not have two ends for each of %d axes", region, len(axes))
+		}
+	}
+	axes = resolveAll(axes, x.rank())
+	policy := n.text("keep_aspect_ratio_policy", "stretch")
+	for i, size := range sizes {
+		scales = append(scales, size/float64(x.shape[axes[i]]))
+	}
+	stretches := make([]stretch, len(axes))
+	for i, axis := range axes {
+		s := stretch{axis: axis, from: x.shape[axis], scale: scales[i], start: region[i], end: region[len(axes)+i]}
+		var to float64
+		switch {
+		case len(sizes) == 0: // in float32, as the exporters and ONNX Runtime compute it
+			to = float64(float32(s.scale) * float32(s.from))
+		case policy == "stretch":
+			to = sizes[i]
+		case policy == "not_larger":
+			s.scale = slices.Min(scales)
+			to = s.scale*float64(s.from) + 0.5
+		default:
+			s.scale = slices.Max(scales)
+			to = s.scale*float64(s.from) + 0.5
+		}
+		if s.to = int(to); s.from == 0 && to == 0 {
+			s.scale = 1
+		} else if !(to >= 1 && to <= longestAxis) || s.from == 0 {
+			failShape("axis %d cannot go from %d elements to %v", axis, s.from, to)
+		}
+		stretches[i] = s
+	}
+	return stretches
+}
+
+// source returns the place in the input that an element of the output stands for.
+func (s stretch) source(mode string, at float64) (place float64, outside bool) {
+	last, length := float64(s.from-1), s.scale*float64(s.from)
+	if math.Abs(length-float64(s.to)) < 1e-9 {
+		length = float64(s.to)
+	}
+	switch {
+	case mode == "asymmetric":
+		return at / s.scale, false
+	case mode == "tf_half_pixel_for_nn":
+		return (at + 0.5) / s.scale, false
+	case mode == "tf_crop_and_resize":
+		if place = (s.start + s.end) * last / 2; length != 1 {
+			place = s.start*last + at*(s.end-s.start)*last/(length-1)
+		}
+		if !(place >= 0 && place <= last) {
+			return 0, true
+		}
+		return place, false
+	case length == 1 && (mode == "align_corners" || mode == "pytorch_half_pixel"):
+		return 0, false
+	case mode == "align_corners":
+		return at * last / (length - 1), false
+	case mode == "half_pixel_symmetric":
+		place = float64(s.from) / 2 * (1 - float64(s.to)/length)
+	}
+	return place + (at+0.5)/s.scale - 0.5, false
+}
+
+func (n *call) nearest(s stretch, sources []float64) []int {
+	places, mode := make([]int, len(sources)), n.text("nearest_mode", "round_prefer_floor")
+	for i, at := range sources {
+		if half := math.Round(2*at) / 2; math.Abs(at-half) < 1e-9 { // the rounding of a division must not decide
+			at = half
+		}
+		switch mode {
+		case "floor":
+			at = math.Floor(at)
+		case "ceil":
+			at = math.Ceil(at)
+		case "round_prefer_ceil":
+			at = math.Floor(at + 0.5)
+		default:
+			at = math.Ceil(at - 0.5)
+		}
+		places[i] = min(max(int(at), 0), s.from-1)
+	}
+	return places
+}
+
+// interpolation returns the tables for [call.blend].
+func (n *call) interpolation(s stretch, sources []float64) (places []int, weights []float64) {
+	radius, kernel := 1.0, func(d float64) float64 { return max(1-d, 0) }
+	if a := n.number("cubic_coeff_a", -0.75); n.text("mode", "") == "cubic" {
+		radius, kernel = 2, func(d float64) float64 {
+			if d <= 1 {
+				return ((a+2)*d-(a+3))*d*d + 1
+			}
+			d = min(d, 2)
+			return a * (((d-5)*d+8)*d - 4)
+		}
+	}
+	narrowing := 1.0
+	if n.flag("antialias") { // a wider kernel, when shrinking
+		narrowing = min(s.scale, 1)
+	}
+	reach := int(math.Ceil(radius / narrowing))
+	tableSize(len(sources), 2*reach)
+	for _, at := range sources {
+		row, sum := len(weights), 0.0
+		for place := int(math.Floor(at)) - reach + 1; len(weights) < row+2*reach; place++ {
+			weight := kernel(math.Abs(float64(place)-at) * narrowing)
+			if n.flag("exclude_outside") && (place < 0 || place >= s.from) {
+				weight = 0
+			}
+			places, weights, sum = append(places, min(max(place, 0), s.from-1)), append(weights, weight), sum+weight
+		}
+		for i := row; i < len(weights); i++ {
+			weights[i] /= sum
+		}
+	}
+	return places, weights
+}

@@ -1,0 +1,202 @@
+package translate
+
+import (
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/format/onnxfile"
+	"github.com/pdev/pdev/internal/runtime/array"
+)
+
+// ONNX stores weights and constants alike. This file tells them apart: by the notes that
+// PyTorch's new exporter leaves, and else by how a tensor is used and what it holds.
+
+// use is a set of the ways in which a value's elements are used.
+type use uint8
+
+const (
+	asWeight    use = 1 << iota // of a layer
+	asOperand                   // of other arithmetic
+	asAngle                     // of a sine or a cosine, perhaps after a product with positions
+	asStatistic                 // of a BatchNorm
+)
+
+// Judge tells the weights among a model's initializers.
+type Judge struct {
+	uses     map[string]use
+	makers   map[string]*node
+	declared map[string]bool // whether PyTorch had it as a parameter, where the file says
+}
+
+// Judge returns a judge of the model that p was compiled from.
+func (p *Program) Judge(m *onnxfile.Model) *Judge {
+	j := &Judge{uses: map[string]use{}, makers: map[string]*node{}, declared: declared(m.Graph)}
+	if m.Producer == Producer {
+		for _, t := range m.Graph.Initializers {
+			j.declared[t.Name] = true
+		}
+	}
+	j.visit(p.main)
+	return j
+}
+
+// Producer names pdev in the files that it exports, whose initializers are its variables.
+const Producer = "pdev"
+
+var (
+	signatureLine = regexp.MustCompile(`(?m): (PARAMETER|BUFFER|CONSTANT_TENSOR) target='([^']*)'`)
+	quotedName    = regexp.MustCompile(`'([^']*)'`)
+	constantName  = regexp.MustCompile(`(?i)(^|[./:])_?(mean|std|running_mean|running_var|\w*inv_freq|freqs?\w*|(cos|sin)(_cached?)?|(\w+_)?mask|\w*window)$`)
+	weightName    = regexp.MustCompile(`(?i)(^|[./_])(weight|bias)$`)
+)
+
+func declared(g *onnxfile.Graph) map[string]bool {
+	parameters := map[string]bool{}
+	for _, line := range signatureLine.FindAllStringSubmatch(onnxfile.Lookup(g.Metadata, "pkg.torch.export.ExportedProgram.graph_signature"), -1) {
+		parameters[line[2]] = line[1] == "PARAMETER"
+	}
+	// What the exporter computed from a parameter, such as its transpose, takes its place.
+	// If it came from a buffer alone it is a constant, and else its use decides.
+	for _, v := range g.Values {
+		for _, source := range quotedName.FindAllStringSubmatch(onnxfile.Lookup(v.Metadata, "pkg.onnxscript.optimizer.folded_from"), -1) {
+			if is, stated := parameters[source[1]]; stated {
+				parameters[v.Name] = parameters[v.Name] || is
+			}
+		}
+	}
+	return parameters
+}
+
+// visit finds the uses of a graph's values, from its outputs back.
+func (j *Judge) visit(g *graph) {
+	for _, n := range g.nodes {
+		for _, name := range n.Outputs {
+			j.makers[name] = n
+		}
+	}
+	for _, name := range g.outputs {
+		j.uses[name] |= asOperand
+	}
+	for _, n := range slices.Backward(g.nodes) {
+		var after use
+		for _, name := range n.Outputs {
+			after |= j.uses[name]
+		}
+		for _, body := range n.bodies {
+			j.visit(body)
+		}
+		for i, name := range n.Inputs {
+			if name != "" && after != 0 {
+				j.uses[name] |= j.useBy(n, i, after)
+			}
+		}
+	}
+}
+
+// useBy returns how a node uses input i, given how its outputs are used.
+func (j *Judge) useBy(n *node, i int, after use) use {
+	madeBy := func(input int, ops ...string) bool {
+		maker := j.makers[n.Inputs[input]]
+		return maker != nil && slices.Contains(ops, maker.Op)
+	}
+	switch role := n.role(i); {
+	case n.Op == "BatchNormalization" && i >= 3:
+		return asStatistic
+	case n.Op == "InstanceNormalization" && i > 0 && madeBy(0, "Reshape") && !weightName.MatchString(n.Inputs[i]):
+		return 0 // the ones and zeros in PyTorch's spelling of GroupNorm
+	case n.Op == "Sin" || n.Op == "Cos":
+		return asAngle
+	case role == roleMoved, after == asAngle && slices.Contains([]string{"Mul", "Div", "MatMul", "Einsum"}, n.Op):
+		return after
+	case role == roleWeight, n.Op == "Add" && len(n.Inputs) == 2 && madeBy(1-i, "MatMul", "Conv"):
+		return asWeight
+	case (n.Op == "Sub" || n.Op == "Div") && i == 1: // a mean and a deviation
+		return 0
+	case role == roleData:
+		return asOperand
+	}
+	return 0
+}
+
+// IsWeight reports whether an initializer of the main graph, with these elements, is something to learn.
+func (j *Judge) IsWeight(name string, elements eager.Buffer) bool {
+	uses := j.uses[name]
+	if !elements.DType.IsFloat() || elements.Size() == 0 || uses&asStatistic != 0 {
+		return false
+	}
+	if is, stated := j.declared[name]; stated {
+		return is
+	}
+	switch {
+	case uses&(asWeight|asOperand) == 0 || constantName.MatchString(name):
+		return false
+	case weightName.MatchString(name):
+		return true
+	case len(elements.Shape) == 0 || uses&asWeight == 0 && elements.Size() == 1:
+		return false
+	}
+	return !isMask(elements) && !isSinusoid(elements)
+}
+
+// isMask reports a matrix of zeros and ones, or anything with a fill value.
+func isMask(b eager.Buffer) bool {
+	zeros, ones := 0, 0
+	for i := range b.Size() {
+		switch v := array.Float(b, i); {
+		case v <= -1e4:
+			return true
+		case v == 0:
+			zeros++
+		case v == 1:
+			ones++
+		default:
+			return false
+		}
+	}
+	return len(b.Shape) > 1 && zeros > 0 && ones > 0
+}
+
+// isSinusoid reports a table of positions whose first column is the sine or the cosine of the row's number.
+func isSinusoid(b eager.Buffer) bool {
+	const rows, tolerance = 4, 1e-3
+	if len(b.Shape) < 2 || b.Size()/b.Shape[len(b.Shape)-1] < rows {
+		return false
+	}
+	return slices.ContainsFunc([]func(float64) float64{math.Sin, math.Cos}, func(f func(float64) float64) bool {
+		return !slices.ContainsFunc(upTo(rows), func(row int) bool {
+			return !(math.Abs(array.Float(b, row*b.Shape[len(b.Shape)-1])-f(float64(row))) < tolerance)
+		})
+	})
+}
+
+// Untie gives back their own initializers to weights that PyTorch's old exporter merged
+// because they were equal, as those of a new model are. It marks them with Identity nodes
+// that have no place in the module tree. Weights that the model ties have no such node.
+func Untie(m *onnxfile.Model) {
+	const mostBytes = 256 << 20 // so that a small file cannot fill the memory
+	if m.Producer != "pytorch" {
+		return
+	}
+	g, stored, bytes := m.Graph, map[string]*onnxfile.Tensor{}, 0
+	for _, t := range g.Initializers {
+		stored[t.Name] = t
+	}
+	for _, v := range g.Outputs {
+		stored[v.Name] = nil
+	}
+	g.Nodes = slices.DeleteFunc(g.Nodes, func(n *onnxfile.Node) bool {
+		if n.Op != "Identity" || !strings.HasPrefix(n.Name, "Identity_") || len(n.Inputs) != 1 || len(n.Outputs) != 1 || stored[n.Inputs[0]] == nil {
+			return false
+		}
+		twin := *stored[n.Inputs[0]]
+		if _, taken := stored[n.Outputs[0]]; taken || array.ByteSize(twin.Spec()) > mostBytes-bytes {
+			return false
+		}
+		twin.Name, bytes = n.Outputs[0], bytes+array.ByteSize(twin.Spec())
+		g.Initializers = append(g.Initializers, &twin)
+		return true
+	})
+}

@@ -1,0 +1,136 @@
+package onnx
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/format/onnxfile"
+	"github.com/pdev/pdev/internal/message"
+	"github.com/pdev/pdev/train/nn"
+	"github.com/pdev/pdev/train/onnx/internal/translate"
+)
+
+// Parameters are a graph's weights, by their names in it.
+type Parameters map[string]*nn.Parameter
+
+// Model is a graph with its weights. It is an [nn.Module], and safe for concurrent calls.
+type Model struct {
+	// Parameters leaves out the constants, such as BatchNorm's statistics. To keep a weight
+	// as it is, set its Frozen; the map itself is not to be changed.
+	Parameters
+	// Metadata is the file's, and what [Model.Save] writes.
+	Metadata map[string]string
+
+	graph *graph `nn:"-"`
+}
+
+// graph is all of a model that does not change.
+type graph struct {
+	file    *onnxfile.Model
+	program *translate.Program
+	stored  map[*onnxfile.Tensor]translate.Stored
+	inputs  []Value
+	plans   plans
+}
+
+var errNotLoaded = fmt.Errorf("onnx: %w: the model is not one that Load returned", eager.ErrValue)
+
+func newModel(file *onnxfile.Model, program *translate.Program, stored map[*onnxfile.Tensor]translate.Stored) *Model {
+	m := &Model{Parameters: Parameters{}, Metadata: metadataOf(file)}
+	m.graph = &graph{file: file, program: program, stored: map[*onnxfile.Tensor]translate.Stored{}, inputs: describe(program.Inputs)}
+	file.Graph.Tensors(func(t *onnxfile.Tensor) {
+		if m.graph.stored[t] = stored[t]; stored[t].Parameter != nil {
+			m.Parameters[t.Name] = stored[t].Parameter
+		}
+	})
+	return m
+}
+
+func metadataOf(file *onnxfile.Model) map[string]string {
+	metadata := map[string]string{}
+	for _, e := range file.Metadata {
+		metadata[e.Key] = e.Value
+	}
+	return metadata
+}
+
+func entries(metadata map[string]string) (list []onnxfile.Entry) {
+	for _, key := range slices.Sorted(maps.Keys(metadata)) {
+		list = append(list, onnxfile.Entry{Key: key, Value: metadata[key]})
+	}
+	return list
+}
+
+func (m *Model) loaded() bool { return m != nil && m.graph != nil }
+
+// Inputs describes what the model takes, in order.
+func (m *Model) Inputs() []Value {
+	if !m.loaded() {
+		return nil
+	}
+	return describe(m.graph.program.Inputs)
+}
+
+// Outputs describes what the model gives, in order.
+func (m *Model) Outputs() []Value {
+	if !m.loaded() {
+		return nil
+	}
+	return describe(m.graph.file.Graph.Outputs)
+}
+
+// Apply applies the graph's ops to its inputs, in the order of [Model.Inputs], as part of
+// a larger model or of a training step. It returns the outputs in the order of [Model.Outputs].
+func (m *Model) Apply(p *nn.Pass, inputs ...*eager.Tensor) ([]*eager.Tensor, error) {
+	if !m.loaded() {
+		return nil, errNotLoaded
+	}
+	if err := m.graph.accept(inputs); err != nil {
+		return nil, err
+	}
+	return m.graph.program.Apply(p, inputs, translate.Options{Stored: m.graph.stored, BothBranches: true})
+}
+
+func (g *graph) accept(inputs []*eager.Tensor) error {
+	if len(inputs) != len(g.inputs) {
+		return fmt.Errorf("%w: the model takes the inputs %s, and was given %d", eager.ErrShape, message.QuoteList(names(g.inputs)), len(inputs))
+	}
+	for i, v := range g.inputs {
+		if err := v.accept(inputs[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// First is [Model.Apply] for the first output alone. It has the form of train.Config's
+// Forward, for a model of several inputs.
+func (m *Model) First(p *nn.Pass, inputs []*eager.Tensor) *eager.Tensor {
+	outputs, err := m.Apply(p, inputs...)
+	if err != nil {
+		return eager.Fail(err)
+	}
+	return outputs[0]
+}
+
+// Forward implements [nn.Module]. It is [Model.First] for a model of one input.
+func (m *Model) Forward(p *nn.Pass, x *eager.Tensor) *eager.Tensor {
+	return m.First(p, []*eager.Tensor{x})
+}
+
+// Save writes the graph with its weights as they are now, as one file.
+func (m *Model) Save(w io.Writer) error {
+	if !m.loaded() {
+		return errNotLoaded
+	}
+	if w == nil {
+		return errors.New("onnx: the writer is nil")
+	}
+	file := *m.graph.file
+	file.Metadata = entries(m.Metadata)
+	return onnxfile.Write(w, &file)
+}
