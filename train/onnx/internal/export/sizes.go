@@ -230,7 +230,9 @@ func (g generalizer) fit(numbers []float64, float bool) (formula, bool) {
 			return f, false
 		}
 	}
-	givesAll := func() bool { return !slices.ContainsFunc(between(0, len(numbers)), func(i int) bool { return !gives(i) }) }
+	givesAll := func() bool {
+		return !slices.ContainsFunc(between(0, len(numbers)), func(i int) bool { return !gives(i) })
+	}
 	if proportional(); !givesAll() {
 		solve(changed)
 	}
