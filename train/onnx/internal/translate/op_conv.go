@@ -53,8 +53,12 @@ func (n *call) convolve(x, filter *value, slides []slide, groups int) *value {
 		return n.convolveByPlanes(x, filter, slides, groups)
 	}
 	return n.planar(x, slides, func(images *eager.Tensor, rows, columns slide) *eager.Tensor {
-		return n.Conv2D(images, n.plain(filter.reshaped(filter.shape[0], filter.shape[1], rows.taps, columns.taps)), convOptions(rows, columns, groups))
+		return n.Conv2D(images, n.planarFilter(filter, rows, columns), convOptions(rows, columns, groups))
 	})
+}
+
+func (n *call) planarFilter(filter *value, rows, columns slide) *eager.Tensor {
+	return n.plain(filter.reshaped(filter.shape[0], filter.shape[1], rows.taps, columns.taps))
 }
 
 func convOptions(rows, columns slide, groups int) eager.ConvOptions {
@@ -107,7 +111,30 @@ func convTranspose(n *call) *value {
 			failShape("axis %d of the result would have %d elements", 2+i, s.out)
 		}
 	}
-	return n.addBias(n.convolveSpread(x, filter, slides, groups))
+	if len(slides) > 2 {
+		return n.addBias(n.convolveSpread(x, filter, slides, groups))
+	}
+	// The op cuts the same from both ends, and then adds less than a stride. Anything else is done after it.
+	direct := slices.Clone(slides)
+	for i, s := range slides {
+		if more := s.before - s.after; s.before < 0 || more < 0 || more >= s.stride {
+			direct[i].before, direct[i].after = 0, 0
+		}
+	}
+	y := n.planar(x, direct, func(images *eager.Tensor, rows, columns slide) *eager.Tensor {
+		return n.ConvTranspose2D(images, n.planarFilter(filter, rows, columns), convOptions(rows, columns, groups),
+			[2]int{rows.before - rows.after, columns.before - columns.after})
+	})
+	for i, s := range slides {
+		y = n.margined(y, 2+i, direct[i].before-s.before, direct[i].after-s.after)
+	}
+	return n.addBias(y)
+}
+
+// margined adds zeros at each end of an axis or, for a negative margin, cuts that much off.
+func (n *call) margined(x *value, axis, before, after int) *value {
+	x = n.bordered(x, axis, max(before, 0), max(after, 0), nil)
+	return n.sliced(x, axis, max(-before, 0), x.shape[axis]-max(-after, 0))
 }
 
 // convolveSpread is a transposed convolution as a plain one: of the images with zeros
@@ -119,9 +146,7 @@ func (n *call) convolveSpread(x, filter *value, slides []slide, groups int) *val
 		axis := 2 + i
 		filter = n.flipped(filter, axis)
 		x = n.bordered(x.unmerged(axis, s.size, 1), axis+1, 0, s.stride-1, nil).merged(axis, axis+2)
-		before, after := s.span()-1-s.before, s.span()-1-s.after-(s.stride-1)
-		x = n.bordered(x, axis, max(before, 0), max(after, 0), nil)
-		x = n.sliced(x, axis, max(-before, 0), x.shape[axis]-max(-after, 0))
+		x = n.margined(x, axis, s.span()-1-s.before, s.span()-s.after-s.stride)
 		plain[i] = slide{size: x.shape[axis], taps: s.taps, stride: 1, dilation: s.dilation, out: s.out}
 	}
 	return n.convolve(x, filter, plain, groups)

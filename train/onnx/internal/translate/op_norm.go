@@ -40,13 +40,17 @@ func batchNorm(n *call) []*value {
 		out = append(out, running(mean, vector(batchMean)), running(variance, vector(batchVariance)))
 		mean, variance = vector(batchMean), vector(batchVariance)
 	}
-	scale := n.Mul(vector(n.in[1]), n.Rsqrt(n.AddScalar(variance, n.epsilon())))
-	shift := n.Sub(vector(n.in[2]), n.Mul(mean, scale))
+	scale, shift := n.Mul(vector(n.in[1]), n.Rsqrt(n.AddScalar(variance, n.epsilon()))), vector(n.in[2])
 	if !training {
-		out[0] = n.foldIntoConv(x, scale, shift)
+		out[0] = n.foldIntoConv(x, mean, scale, shift)
 	}
-	if out[0] == nil {
-		out[0] = n.affine(x, newValue(scale), newValue(shift))
+	if out[0] != nil {
+		return out
+	}
+	if t, perm := n.layout(x); perm[1] == x.rank()-1 {
+		out[0] = permuted(n.Normalize(t, mean, scale, shift, 0, x.rank()-1), perm)
+	} else {
+		out[0] = n.affine(n.binary(n.Sub, x, perChannel(newValue(mean), x)), newValue(scale), newValue(shift))
 	}
 	return out
 }
@@ -56,18 +60,19 @@ func (n *call) affine(x, scale, shift *value) *value {
 	return n.binary(n.Add, n.binary(n.Mul, x, perChannel(scale, x)), perChannel(shift, x))
 }
 
-// foldIntoConv returns x·scale + shift as one convolution, or nil. The weights are
-// variables, so the filter is scaled in every call: that pays where it is smaller than the result.
-func (n *call) foldIntoConv(x *value, scale, shift *eager.Tensor) *value {
+// foldIntoConv returns (x - mean)·scale + shift as one convolution, or nil. The weights are
+// variables, so the filter is scaled in every call: that pays where it is smaller than an image.
+func (n *call) foldIntoConv(x *value, mean, scale, shift *eager.Tensor) *value {
 	operands := x.madeBy("Conv")
-	if operands == nil || x.from.scope.readers[x.from.node.Outputs[0]] != 1 || operands[1].size() > 2*x.size() {
+	if operands == nil || x.from.scope.readers[x.from.node.Outputs[0]] != 1 || operands[1].size() > array.Size(x.shape[1:]) {
 		return nil
 	}
 	filter := operands[1]
 	filter = n.binary(n.Mul, filter, newValue(scale).reshaped(alongAxis(filter.shape[0], 0, filter.rank())...))
 	if bias := x.from.input(2); bias != nil {
-		shift = n.Add(shift, n.Mul(n.plain(bias), scale))
+		mean = n.Sub(mean, n.plain(bias))
 	}
+	shift = n.Sub(shift, n.Mul(mean, scale))
 	return conv(&call{Context: n.Context, run: n.run, node: x.from.node, in: []*value{operands[0], filter, newValue(shift)}})
 }
 
@@ -149,12 +154,37 @@ func (n *call) groupNorm(groups int) *value {
 	} else if n.opset < 21 { // which had a scale for each group
 		scale, shift = n.repeated(scale.reshaped(groups), 0, channels/groups, false), n.repeated(shift.reshaped(groups), 0, channels/groups, false)
 	}
+	// PyTorch spells GroupNorm as an InstanceNormalization, with no weights, of reshaped images.
+	images, weighted := x, !scale.is(1) || !shift.is(0)
+	if in := x.madeBy("Reshape"); in != nil && !weighted && in[0].rank() > 2 && in[0].shape[0] == x.shape[0] && in[0].shape[1]%groups == 0 {
+		images = in[0]
+	}
+	if t, perm := n.layout(images); x.size() > 0 && len(perm) > 2 && perm[0] == 0 && perm[1] == len(perm)-1 {
+		gain, bias := like(t, 1), like(t, 0)
+		if weighted {
+			gain, bias = n.plain(scale.reshaped(channels)), n.plain(shift.reshaped(channels))
+		}
+		return permuted(n.normalizeGroups(t, groups, gain, bias), perm).reshaped(x.shape...)
+	}
 	grouped := x.reshaped(x.shape[0], groups, channels/groups*array.Size(x.shape[2:]))
 	y := n.normalize(norm{x: grouped, axes: 1, centred: true, epsilon: n.epsilon()}).reshaped(x.shape...)
-	if scale.is(1) && shift.is(0) { // as in PyTorch's spelling of GroupNorm
-		return y
+	if weighted {
+		return n.affine(y, scale, shift)
 	}
-	return n.affine(y, scale, shift)
+	return y
+}
+
+// normalizeGroups takes channels-last images. A group's statistics follow from those of its channels.
+func (n *call) normalizeGroups(images *eager.Tensor, groups int, gain, bias *eager.Tensor) *eager.Tensor {
+	last := images.Rank() - 1
+	mean, variance, _ := n.Moments(images, 1, last)
+	pooled := func(t *eager.Tensor) *eager.Tensor {
+		parts := n.Reshape(t, images.Shape()[0], groups, -1)
+		return n.ReshapeLike(n.BroadcastLike(n.average(check(parts), []int{2}), parts), t)
+	}
+	centre := pooled(mean)
+	variance = pooled(n.Add(variance, n.Square(n.Sub(mean, centre))))
+	return n.Normalize(images, centre, n.Mul(gain, n.Rsqrt(n.AddScalar(variance, n.epsilon()))), n.BroadcastLike(bias, centre), 1, last)
 }
 
 func lpNorm(n *call) *value {

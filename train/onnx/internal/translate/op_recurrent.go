@@ -201,6 +201,21 @@ func (n *call) recur(d direction, gates *eager.Tensor, next func(n *call, gates 
 	return n.plain(n.transposed(y, 1, 0, 2)), last
 }
 
+// isUsual reports whether a direction is one that pdev's own op can run.
+func (n *call) isUsual(d direction) bool {
+	return d.activations[0].name == "sigmoid" && !slices.ContainsFunc(d.activations[1:], func(a activation) bool { return a.name != "tanh" }) &&
+		!n.has("clip") && !n.flag("input_forget") && d.peepholes == nil
+}
+
+// reordered returns a weight or a bias with its gates in another order.
+func (n *call) reordered(t *eager.Tensor, width int, order ...int) *eager.Tensor {
+	return n.Concat(0, pick(n.Split(t, 0, slices.Repeat([]int{width}, len(order))...), order)...)
+}
+
+func (d direction) options() eager.RecurrentOptions {
+	return eager.RecurrentOptions{Lengths: d.lengths, Reverse: d.reverse}
+}
+
 func runRNN(n *call, d direction) (*eager.Tensor, []*eager.Tensor) {
 	gates := n.Add(n.linear(d.x, d.input), n.Add(d.inputBias, d.hiddenBias))
 	return n.recur(d, gates, func(n *call, x *eager.Tensor, states []*eager.Tensor) []*eager.Tensor {
@@ -210,6 +225,11 @@ func runRNN(n *call, d direction) (*eager.Tensor, []*eager.Tensor) {
 
 // runGRU has the gates in ONNX's order: update, reset, candidate.
 func runGRU(n *call, d direction) (*eager.Tensor, []*eager.Tensor) {
+	if n.isUsual(d) && n.flag("linear_before_reset") {
+		ours := func(t *eager.Tensor) *eager.Tensor { return n.reordered(t, d.width, 1, 0, 2) }
+		outputs, h := n.GRU(n.Add(n.linear(d.x, ours(d.input)), ours(d.inputBias)), ours(d.hidden), ours(d.hiddenBias), d.states[0], d.options())
+		return outputs, []*eager.Tensor{h}
+	}
 	weights, biases := n.Split(d.hidden, 0, d.width, d.width, d.width), n.Split(d.hiddenBias, 0, d.width, d.width, d.width)
 	return n.recur(d, n.Add(n.linear(d.x, d.input), d.inputBias), func(n *call, gates *eager.Tensor, states []*eager.Tensor) []*eager.Tensor {
 		h, x := states[0], n.Split(gates, 1, d.width, d.width, d.width)
@@ -228,6 +248,12 @@ func runGRU(n *call, d direction) (*eager.Tensor, []*eager.Tensor) {
 
 // runLSTM has the gates in ONNX's order: input, output, forget, candidate.
 func runLSTM(n *call, d direction) (*eager.Tensor, []*eager.Tensor) {
+	if n.isUsual(d) {
+		ours := func(t *eager.Tensor) *eager.Tensor { return n.reordered(t, d.width, 0, 2, 3, 1) }
+		gates := n.Add(n.linear(d.x, ours(d.input)), ours(n.Add(d.inputBias, d.hiddenBias)))
+		outputs, h, memory := n.LSTM(gates, ours(d.hidden), d.states[0], d.states[1], d.options())
+		return outputs, []*eager.Tensor{h, memory}
+	}
 	gates := n.Add(n.linear(d.x, d.input), n.Add(d.inputBias, d.hiddenBias))
 	return n.recur(d, gates, func(n *call, x *eager.Tensor, states []*eager.Tensor) []*eager.Tensor {
 		parts := n.Split(n.Add(n.linear(states[0], d.hidden), x), 1, d.width, d.width, d.width, d.width)
