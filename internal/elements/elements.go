@@ -34,4 +34,3 @@ func of[T eager.Element](t *eager.Tensor) (eager.Buffer, error) {
 func Tensor(b eager.Buffer) *eager.Tensor {
 	return eager.NewContext().Read(eager.NewVariable("", eager.Borrow(b)))
 }
-
