@@ -9,6 +9,8 @@
 //	file, err := checkpoint.Open(checkpoint.Path("net.safetensors"))
 //	err = file.LoadModel(model)
 //
+// [File.LoadPart] loads what fits of another model's file, for fine-tuning.
+//
 // A [Checkpoint] adds other variables, a record of progress and a checksum. The
 // trainer writes and resumes them by itself, given a [Store]. A [Path] is replaced
 // atomically, and loading changes every variable or none.

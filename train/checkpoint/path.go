@@ -52,6 +52,9 @@ func (s *pathStore) Check() error {
 }
 
 func (s *pathStore) Replace(write func(io.Writer) error) error {
+	if write == nil {
+		return s.describe(errors.New("the function that writes it is nil"))
+	}
 	temporary, target, err := s.create()
 	if err != nil {
 		return s.describe(err)

@@ -7,13 +7,26 @@ import "github.com/pdev/pdev/eager"
 type Func func(c *eager.Context, x *eager.Tensor) *eager.Tensor
 
 // Forward implements [Module].
-func (f Func) Forward(p *Pass, x *eager.Tensor) *eager.Tensor { return f(p.Context, x) }
+func (f Func) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+	if err := p.check(); err != nil {
+		return eager.Fail(err)
+	}
+	if f == nil {
+		return invalid("a Func is nil")
+	}
+	return f(p.Context, x)
+}
 
 // ReLU is max(x, 0).
 type ReLU struct{}
 
 // Forward implements [Module].
-func (ReLU) Forward(p *Pass, x *eager.Tensor) *eager.Tensor { return p.Relu(x) }
+func (ReLU) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+	if err := p.check(); err != nil {
+		return eager.Fail(err)
+	}
+	return p.Relu(x)
+}
 
 // GELU is the Gaussian error linear unit: exact, as PyTorch's is by default, or by
 // the faster approximation with tanh.
@@ -21,6 +34,9 @@ type GELU struct{ Approximate bool }
 
 // Forward implements [Module].
 func (g GELU) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+	if err := p.check(); err != nil {
+		return eager.Fail(err)
+	}
 	if g.Approximate {
 		return p.Gelu(x)
 	}
@@ -31,16 +47,31 @@ func (g GELU) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 type SiLU struct{}
 
 // Forward implements [Module].
-func (SiLU) Forward(p *Pass, x *eager.Tensor) *eager.Tensor { return p.Silu(x) }
+func (SiLU) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+	if err := p.check(); err != nil {
+		return eager.Fail(err)
+	}
+	return p.Silu(x)
+}
 
 // Tanh is the hyperbolic tangent.
 type Tanh struct{}
 
 // Forward implements [Module].
-func (Tanh) Forward(p *Pass, x *eager.Tensor) *eager.Tensor { return p.Tanh(x) }
+func (Tanh) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+	if err := p.check(); err != nil {
+		return eager.Fail(err)
+	}
+	return p.Tanh(x)
+}
 
 // Sigmoid is 1/(1+exp(-x)).
 type Sigmoid struct{}
 
 // Forward implements [Module].
-func (Sigmoid) Forward(p *Pass, x *eager.Tensor) *eager.Tensor { return p.Sigmoid(x) }
+func (Sigmoid) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+	if err := p.check(); err != nil {
+		return eager.Fail(err)
+	}
+	return p.Sigmoid(x)
+}

@@ -18,6 +18,9 @@ func NewEmbedding(init *Initializer, count, width int) *Embedding {
 
 // Forward implements [Module].
 func (e *Embedding) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+	if err := p.checkLayer(e); err != nil {
+		return eager.Fail(err)
+	}
 	return p.Gather(e.Weight.Value(p), x, 0)
 }
 
@@ -44,6 +47,9 @@ func (e *EmbeddingBag) Forward(p *Pass, ids *eager.Tensor) *eager.Tensor {
 // Weighted is Forward with each vector multiplied by a weight first. The weights have
 // the shape of ids, or are nil. The mode must be the sum.
 func (e *EmbeddingBag) Weighted(p *Pass, ids, weights *eager.Tensor) *eager.Tensor {
+	if err := p.checkLayer(e); err != nil {
+		return eager.Fail(err)
+	}
 	table := e.Weight.Value(p)
 	if err := firstError(ids, table); err != nil {
 		return eager.Fail(err)

@@ -40,6 +40,9 @@ func (l *GroupedQueryAttention) Forward(p *Pass, x *eager.Tensor) *eager.Tensor 
 
 // Masked is Forward with a mask as for [MultiheadAttention.Attend].
 func (l *GroupedQueryAttention) Masked(p *Pass, x, mask *eager.Tensor) *eager.Tensor {
+	if err := p.checkLayer(l); err != nil {
+		return eager.Fail(err)
+	}
 	if l.QProj == nil || l.KProj == nil || l.VProj == nil || l.OProj == nil {
 		return invalid("a projection is nil; make layers with their New functions")
 	}

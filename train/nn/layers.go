@@ -30,6 +30,9 @@ func NewLinear(init *Initializer, in, out int) *Linear {
 
 // Forward implements [Module].
 func (l *Linear) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+	if err := p.checkLayer(l); err != nil {
+		return eager.Fail(err)
+	}
 	return l.LoRA.add(p, x, addBias(p, p.MatMulT(x, l.Weight.Value(p), false, true), l.Bias))
 }
 
@@ -44,7 +47,12 @@ func addBias(p *Pass, x *eager.Tensor, bias *Parameter) *eager.Tensor {
 type Flatten struct{}
 
 // Forward implements [Module].
-func (Flatten) Forward(p *Pass, x *eager.Tensor) *eager.Tensor { return p.Flatten(x, 1) }
+func (Flatten) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+	if err := p.check(); err != nil {
+		return eager.Fail(err)
+	}
+	return p.Flatten(x, 1)
+}
 
 // Dropout zeroes each element with probability Rate in training, and scales the
 // others by 1/(1-Rate). It draws from [Pass.Random].
@@ -52,6 +60,9 @@ type Dropout struct{ Rate float64 }
 
 // Forward implements [Module].
 func (d Dropout) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+	if err := p.check(); err != nil {
+		return eager.Fail(err)
+	}
 	switch {
 	case !(d.Rate >= 0 && d.Rate <= 1):
 		return invalid("a dropout rate lies between 0 and 1, and %v does not", d.Rate)

@@ -21,6 +21,9 @@ func NewLayerNorm(init *Initializer, width int) *LayerNorm {
 
 // Forward implements [Module].
 func (l *LayerNorm) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+	if err := p.checkLayer(l); err != nil {
+		return eager.Fail(err)
+	}
 	gain := l.Weight.Value(p)
 	return p.LayerNorm(x, gain, biasOrZeros(p, l.Bias, gain), l.Eps)
 }
@@ -42,6 +45,9 @@ func NewRMSNorm(init *Initializer, width int) *RMSNorm {
 
 // Forward implements [Module].
 func (l *RMSNorm) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+	if err := p.checkLayer(l); err != nil {
+		return eager.Fail(err)
+	}
 	return p.RMSNorm(x, l.Weight.Value(p), l.Eps)
 }
 
@@ -70,6 +76,9 @@ func NewBatchNorm(init *Initializer, channels int) *BatchNorm {
 
 // Forward implements [Module].
 func (l *BatchNorm) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+	if err := p.checkLayer(l); err != nil {
+		return eager.Fail(err)
+	}
 	gain := l.Weight.Value(p)
 	if err := firstError(x, gain); err != nil {
 		return eager.Fail(err)
@@ -142,6 +151,9 @@ func NewGroupNorm(init *Initializer, groups, channels int) *GroupNorm {
 
 // Forward implements [Module].
 func (l *GroupNorm) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+	if err := p.checkLayer(l); err != nil {
+		return eager.Fail(err)
+	}
 	gain := l.Weight.Value(p)
 	if err := firstError(x, gain); err != nil {
 		return eager.Fail(err)

@@ -1,6 +1,9 @@
 package nn
 
-import "github.com/pdev/pdev/eager"
+import (
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/iface"
+)
 
 // Parameter is a variable that training changes. A model's plain *eager.Variable
 // is a buffer: saved with the model, and not trained.
@@ -25,6 +28,14 @@ func (w *Parameter) Value(p *Pass) *eager.Tensor {
 		return eager.Fail(err)
 	}
 	return p.Read(w.Variable)
+}
+
+// checkLayer is check for a layer that is held by a pointer.
+func (p *Pass) checkLayer(layer any) error {
+	if iface.IsNil(layer) {
+		return invalid("a %T is nil; make layers with their New functions", layer).Err()
+	}
+	return p.check()
 }
 
 // StateDict returns a model's parameters and buffers by name, as PyTorch's

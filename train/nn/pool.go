@@ -11,6 +11,9 @@ type MaxPool2D eager.PoolOptions
 
 // Forward implements [Module].
 func (l MaxPool2D) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+	if err := p.check(); err != nil {
+		return eager.Fail(err)
+	}
 	return p.MaxPool2D(x, eager.PoolOptions(l))
 }
 
@@ -19,6 +22,9 @@ type AvgPool2D eager.PoolOptions
 
 // Forward implements [Module].
 func (l AvgPool2D) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+	if err := p.check(); err != nil {
+		return eager.Fail(err)
+	}
 	return p.AvgPool2D(x, eager.PoolOptions(l))
 }
 
@@ -28,6 +34,9 @@ type AdaptiveAvgPool2D struct{ Size [2]int }
 
 // Forward implements [Module].
 func (l AdaptiveAvgPool2D) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+	if err := p.check(); err != nil {
+		return eager.Fail(err)
+	}
 	if err := checkResize("AdaptiveAvgPool2D", x, l.Size); err != nil {
 		return eager.Fail(err)
 	}
@@ -59,6 +68,9 @@ type AdaptiveMaxPool2D struct{ Size [2]int }
 
 // Forward implements [Module].
 func (l AdaptiveMaxPool2D) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+	if err := p.check(); err != nil {
+		return eager.Fail(err)
+	}
 	if err := checkResize("AdaptiveMaxPool2D", x, l.Size); err != nil {
 		return eager.Fail(err)
 	}

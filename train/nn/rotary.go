@@ -18,6 +18,9 @@ type Rotary struct {
 
 // Forward implements [Module], for the positions from 0 on.
 func (r Rotary) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
+	if err := p.check(); err != nil {
+		return eager.Fail(err)
+	}
 	if err := r.check(x); err != nil {
 		return eager.Fail(err)
 	}
@@ -30,6 +33,9 @@ func (r Rotary) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 
 // At is Forward for the given positions, which broadcast to the shape of x without its last axis.
 func (r Rotary) At(p *Pass, x, positions *eager.Tensor) *eager.Tensor {
+	if err := p.check(); err != nil {
+		return eager.Fail(err)
+	}
 	if err := r.check(x); err != nil {
 		return eager.Fail(err)
 	}
