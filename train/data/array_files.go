@@ -74,9 +74,9 @@ func findArrays(entries []source.Entry, purpose Purpose) (found [roles]*source.E
 	for _, role := range needed {
 		switch {
 		case len(names) == 0:
-			return found, errors.New("it is empty")
+			return found, errors.New("it is empty, or has neither images nor arrays")
 		case found == [roles]*source.Entry{}:
-			return found, fmt.Errorf("it has neither x_train and y_train nor train-images* and train-labels*, but %s; name the arrays so, or give one file", message.QuoteList(names))
+			return found, fmt.Errorf("it has no images, and neither x_train and y_train nor train-images* and train-labels*, but %s; name the arrays so, or give one file", message.QuoteList(names))
 		case found[role] == nil:
 			return found, fmt.Errorf("%s is missing; it holds %s", wanted[role], message.QuoteList(names))
 		}

@@ -3,10 +3,11 @@
 // A [Dataset] is rows that can be read in any order. A row has one or more
 // fields; by convention the last is the target and the others are inputs.
 //
-//	Open, OpenPath            IDX, npy and npz arrays, CSV and TSV tables, text
+//	Open, OpenPath            IDX, npy and npz arrays, CSV and TSV tables, text, folders of images
 //	Digits                    1,797 handwritten digits, embedded
 //	FromTensors, FromBuffers  what is in memory already
 //	Subset, Split             some rows of another data set
+//	Augment, Normalize        another data set, with its images transformed
 //
 // Opening a file gives a [Bundle]: the training and test rows, and the
 // [Encoding] that made numbers of them. Keep that with the model, and open

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/internal/format/source"
 	"github.com/pdev/pdev/internal/format/table"
 	"github.com/pdev/pdev/internal/message"
@@ -19,6 +20,7 @@ type Row = map[string]any
 // [Predicting]. It is safe for concurrent use. Its errors count rows from 1.
 type Encoder struct {
 	encoding *Encoding
+	decoders *decoders  // of images
 	matchers []*matcher // of a table's inputs, which take long to make
 }
 
@@ -30,7 +32,7 @@ func NewEncoder(e *Encoding) (*Encoder, error) {
 	if err := e.Validate(); err != nil {
 		return nil, err
 	}
-	encoder := &Encoder{encoding: e}
+	encoder := &Encoder{encoding: e, decoders: newDecoders(device.Memory() / 4)}
 	if e.Table != nil {
 		encoder.matchers = matchersOf(e.Table)
 	}

@@ -1,40 +1,63 @@
 package data
 
 import (
+	"errors"
 	"fmt"
 	"image"
-	"image/color"
+	"io"
+	"reflect"
+
+	"github.com/pdev/pdev/internal/format/picture"
 )
 
-// Images encodes images for a model that was trained on uint8 arrays of shape [height,
-// width], or [height, width, channels] with 1 or 3 channels. Each must have that size.
+// Images encodes images for a model that was trained on a folder of them, or on uint8 arrays
+// of 1 or 3 channels. They may have any size and mode, and are converted as files are.
 func (e *Encoder) Images(images []image.Image) (Dataset, error) {
-	shape, channels := e.encoding.Shape, 1
-	if len(shape) == 3 {
-		shape, channels = shape[:2], shape[2]
-	}
-	if !e.encoding.Scaled || len(shape) != 2 || channels != 1 && channels != 3 {
-		return nil, fmt.Errorf("the model was not trained on images of bytes, but on rows of %v", e.encoding.Shape)
-	}
-	rows := make([][]float32, len(images))
-	for i, img := range images {
-		if img == nil {
-			return nil, fmt.Errorf("image %d is nil", i+1)
+	return e.encodeImages(len(images), func(i int, dst []byte, l picture.Layout) error {
+		if isNil(images[i]) || images[i].Bounds().Empty() {
+			return errNoImage
 		}
-		bounds := img.Bounds()
-		if bounds.Dy() != shape[0] || bounds.Dx() != shape[1] {
-			return nil, fmt.Errorf("image %d is %dx%d, and the model takes %dx%d", i+1, bounds.Dx(), bounds.Dy(), shape[1], shape[0])
+		if size := images[i].Bounds().Size(); size.X > picture.MaxPixels/size.Y {
+			return fmt.Errorf("its size of %dx%d exceeds the limit of 250 million pixels", size.X, size.Y)
 		}
-		for y := bounds.Min.Y; y < bounds.Max.Y; y++ {
-			for x := bounds.Min.X; x < bounds.Max.X; x++ {
-				if channels == 1 {
-					rows[i] = append(rows[i], float32(color.GrayModel.Convert(img.At(x, y)).(color.Gray).Y))
-				} else {
-					c := color.RGBAModel.Convert(img.At(x, y)).(color.RGBA)
-					rows[i] = append(rows[i], float32(c.R), float32(c.G), float32(c.B))
-				}
-			}
+		picture.Convert(dst, l, images[i])
+		return nil
+	})
+}
+
+// ImageFiles is [Encoder.Images] for the contents of files, such as uploads. Unlike
+// image.Decode, it turns a photo as its EXIF data says, and refuses an enormous one unread.
+func (e *Encoder) ImageFiles(files []io.Reader) (Dataset, error) {
+	return e.encodeImages(len(files), func(i int, dst []byte, l picture.Layout) error {
+		if isNil(files[i]) {
+			return errNoImage
 		}
+		f, err := picture.Open(files[i])
+		if err != nil {
+			return err
+		}
+		return e.decoders.decode(dst, l, f)
+	})
+}
+
+var errNoImage = errors.New("it is nil or empty")
+
+func isNil(x any) bool {
+	v := reflect.ValueOf(x)
+	return !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil()
+}
+
+func (e *Encoder) encodeImages(count int, convert func(i int, dst []byte, l picture.Layout) error) (Dataset, error) {
+	l, err := e.encoding.imageLayout()
+	if err != nil {
+		return nil, err
 	}
-	return e.Arrays(rows)
+	pixels, values := make([]byte, l.Size()), make(slice[float32], count*l.Size())
+	for i := range count {
+		if err := convert(i, pixels, l); err != nil {
+			return nil, fmt.Errorf("image %d: %w", i+1, err)
+		}
+		scalePixels(values[i*l.Size():], pixels)
+	}
+	return &memory{count, e.encoding.fields(Predicting), []elements{values}}, nil
 }

@@ -47,6 +47,8 @@ type Encoding struct {
 	Scaled bool `json:"scaled,omitempty"`
 	// Table is nil unless the file was a table.
 	Table *TableEncoding `json:"table,omitempty"`
+	// Images is nil unless the data was a folder of images.
+	Images *ImageEncoding `json:"images,omitempty"`
 }
 
 // TableEncoding is the part of an [Encoding] that only tables have.

@@ -18,7 +18,7 @@ import (
 // It covers the length, the fields and the rows as Read returns them: up to
 // 256 MB of rows, spread evenly, of a data set of this package, and 64 rows of
 // any other, whose reading may be slow. Rows that differ from one Read to the next
-// have no stable fingerprint; see [Varying].
+// have no stable fingerprint; see [Varying], of which it also covers 16 varied rows.
 func Fingerprint(d Dataset) (string, error) { return FingerprintContext(context.Background(), d) }
 
 // FingerprintContext is [Fingerprint] that gives up, between reads, once ctx has ended.
@@ -64,10 +64,31 @@ func FingerprintContext(ctx context.Context, d Dataset) (string, error) {
 			sum.add(b)
 		}
 	}
-	return sum.String(), nil
+	if varies(d) && length > 0 {
+		err = addVaried(sum, d, min(length, 16), fields)
+	}
+	return sum.String(), err
+}
+
+// addVaried adds the first rows of one epoch, so that a run cannot resume with other transforms.
+func addVaried(sum digest, d Dataset, rows int, fields []eager.Spec) error {
+	buffers, err := newBuffers(fields, rows)
+	if err == nil {
+		d, err = forEpoch(d, 0, 0)
+	}
+	if err == nil {
+		err = read(d, sequence(make([]int, rows), 0), buffers)
+	}
+	for _, b := range buffers {
+		sum.add(b)
+	}
+	return err
 }
 
 func builtIn(d Dataset) bool {
+	if t, ok := d.(*transformed); ok {
+		return builtIn(t.Dataset)
+	}
 	if s, ok := d.(*subset); ok {
 		return builtIn(s.Dataset)
 	}

@@ -6,11 +6,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/internal/format/idx"
 	"github.com/pdev/pdev/internal/format/npy"
+	"github.com/pdev/pdev/internal/format/picture"
 	"github.com/pdev/pdev/internal/format/source"
 	"github.com/pdev/pdev/internal/message"
 )
@@ -26,7 +28,8 @@ const (
 	// only if it is the one that was trained on.
 	Scoring
 	// Predicting gives rows with no target, and needs none in the file: every
-	// row of a table, in order, and otherwise the rows that Scoring gives.
+	// row of a table, in order, every image in and below a folder, and
+	// otherwise the rows that Scoring gives.
 	Predicting
 )
 
@@ -43,11 +46,16 @@ type Options struct {
 	// tokens. It is the same as the task NextToken.
 	Tokens bool
 
+	// ImageSize is the side in pixels to which a folder's images are resized for
+	// training. By default, images of one size up to 128 keep it, and others get 64.
+	ImageSize int
+
 	// The rest is for tables.
 
 	// Label names the target's column, in any letter case. The default is the last.
 	Label string
-	// Seed chooses the fifth of the rows that is the test split.
+	// Seed chooses the fifth of the rows that is the test split, also of
+	// a folder of images that has none.
 	Seed uint64
 	// Ignore names columns to leave out.
 	Ignore []string
@@ -75,6 +83,10 @@ type Options struct {
 // target. A bundle needs no closing.
 type Bundle struct {
 	Train, Test Dataset // either may be nil: see Purpose
+	// Validation is nil unless a folder of images has both a val and a test split.
+	Validation Dataset
+	// Files names each row's image, when a folder is opened for Predicting.
+	Files []string
 	// Encoding has the task, the input's shape and the classes.
 	Encoding *Encoding
 	// AllRows is set if Test is all of the file, because it has no test split.
@@ -146,6 +158,10 @@ func (o *Options) settle() error {
 		return fmt.Errorf(`the date order is "dmy" or "mdy", not %q`, o.DateOrder)
 	case !o.Features && o.Encoding == nil && (len(o.Numeric)+len(o.Dates)+len(o.Text) > 0 || o.DateOrder != ""):
 		return errors.New("the numeric, dates, text and date order options are only for columns that are encoded as features; leave them out")
+	case o.ImageSize < 0 || o.ImageSize > maxImageSize:
+		return fmt.Errorf("the image size must be from 1 to %d, not %d", maxImageSize, o.ImageSize)
+	case o.ImageSize > 0 && o.Purpose != Training:
+		return errors.New("the model settles the image size; leave it out")
 	case o.Purpose < Training || o.Purpose > Predicting:
 		return fmt.Errorf("unknown purpose %d", o.Purpose)
 	case o.Purpose != Training && o.Encoding == nil:
@@ -183,17 +199,19 @@ func open(fsys fs.FS, name string, opts Options, budget *source.Budget) (*Bundle
 		return nil, err
 	}
 	if info.IsDir() {
-		entries, err := source.Folder(fsys, name, budget)
-		if err != nil {
-			return nil, err
-		}
-		return openArrays(entries, opts, budget)
+		return openFolder(fsys, name, opts, budget)
 	}
 	f, err := source.Open(fsys, name, budget)
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
+	if picture.Is(f.Peek(picture.SignatureSize)) {
+		return openImage(f, opts)
+	}
+	if opts.ImageSize > 0 {
+		return nil, errNoImages
+	}
 	if !source.IsArchive(f.Peek(4)) {
 		return openFile(f, opts, budget)
 	}
@@ -206,6 +224,10 @@ func open(fsys fs.FS, name string, opts Options, budget *source.Budget) (*Bundle
 			return nil, errors.New("it is a spreadsheet's workbook; save the sheet as CSV")
 		}
 	}
+	isImage := func(e source.Entry) bool { return picture.IsName(e.Name) }
+	if slices.ContainsFunc(entries, isImage) && !hasArrays(entries) {
+		return nil, errors.New("it is an archive of images; unpack it, and give the folder")
+	}
 	if len(entries) != 1 || roleOf(entries[0].Name) >= 0 {
 		return openArrays(entries, opts, budget)
 	}
@@ -216,6 +238,29 @@ func open(fsys fs.FS, name string, opts Options, budget *source.Budget) (*Bundle
 	defer only.Close()
 	b, err := openFile(only, opts, budget)
 	return b, inFile(entries[0].Name, err)
+}
+
+var errNoImages = errors.New("it is not a folder of images, so leave out the image size")
+
+func hasArrays(entries []source.Entry) bool {
+	return slices.ContainsFunc(entries, func(e source.Entry) bool { return roleOf(e.Name) >= 0 })
+}
+
+// openFolder reads the arrays in a folder, or else the images below it.
+func openFolder(fsys fs.FS, name string, opts Options, budget *source.Budget) (*Bundle, error) {
+	entries, err := source.Folder(fsys, name, budget)
+	if err != nil {
+		return nil, err
+	}
+	if !hasArrays(entries) {
+		if b, err := openImageFolder(fsys, name, opts, budget); b != nil || err != nil {
+			return b, err
+		}
+	}
+	if opts.ImageSize > 0 {
+		return nil, errNoImages
+	}
+	return openArrays(entries, opts, budget)
 }
 
 // openFile reads a file that is neither a folder nor an archive.

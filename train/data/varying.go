@@ -2,7 +2,7 @@ package data
 
 // Varying is a data set whose rows differ from epoch to epoch, as augmented ones do.
 // A [Loader] reads each epoch from ForEpoch. The data set's own Read gives rows that
-// never vary: those are what is scored, predicted and fingerprinted.
+// never vary: those are what is scored and predicted.
 type Varying interface {
 	Dataset
 	// ForEpoch returns a data set of the same length and fields. A row of it depends only

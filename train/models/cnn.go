@@ -10,6 +10,9 @@ import (
 	"github.com/pdev/pdev/train/nn"
 )
 
+// FlattenNCHW is the [Description.Flatten] of a CNN that exchanges its weights with PyTorch.
+const FlattenNCHW = "nchw"
+
 func completeCNN(d *Description) {
 	d.Hidden = orDefault(d.Hidden, 128)
 	if len(d.Channels) == 0 {
@@ -42,7 +45,11 @@ func designCNN(d Description) (design, error) {
 			conv := nn.NewConv2D(init, depths[i], depth, [2]int{3, 3}, eager.ConvOptions{Padding: [2]int{1, 1}})
 			layers = append(layers, conv, nn.ReLU{}, nn.MaxPool2D{Window: [2]int{2, 2}})
 		}
-		s.Sequential = append(append(layers, nn.Flatten{}), dense(init, sizes)...)
+		var flatten nn.Module = nn.Flatten{}
+		if d.Flatten == FlattenNCHW {
+			flatten = nn.FlattenNCHW{}
+		}
+		s.Sequential = append(append(layers, flatten), dense(init, sizes)...)
 		return s
 	}}, nil
 }

@@ -11,6 +11,7 @@
 // goroutines may share it.
 //
 // [Build] makes an untrained model from a [Description]. The mlp, cnn and gpt have the
-// names and layouts of their PyTorch references in bench/peers. A model takes rows as
+// names and layouts of their PyTorch references in bench/peers, and the resnet those of
+// torchvision. A model takes rows as
 // package data gives them.
 package models

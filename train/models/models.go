@@ -21,6 +21,8 @@ const (
 	GPT = "gpt"
 	// Tabular is a linear model with an MLP beside it, made for tables of any size.
 	Tabular = "tabular"
+	// ResNet is a residual network for images, with torchvision's names.
+	ResNet = "resnet"
 )
 
 // kinds has a line for each kind of model, whose functions are in a file of its own.
@@ -29,6 +31,7 @@ var kinds = []kind{
 	{CNN, completeCNN, designCNN},
 	{GPT, completeGPT, designGPT},
 	{Tabular, completeTabular, designTabular},
+	{ResNet, completeResNet, designResNet},
 }
 
 type kind struct {
@@ -67,9 +70,17 @@ type Description struct {
 	Hidden []int `json:"hidden"`
 	// Lookups describes the ids at the end of a table's row, for an MLP or a Tabular model.
 	Lookups []data.Lookup `json:"lookups,omitempty"`
-	// Channels has the width of each of a CNN's convolutions (32, 64).
+	// Channels has the width of each of a CNN's convolutions (32, 64), or of each of a
+	// ResNet's stages (16, 64, 128; after a Stem of 7, it is 32, 64, 128, 256).
 	Channels []int `json:"channels,omitempty"`
-	// Width, Heads and Blocks size a GPT (128, 4, 4).
+	// Flatten is the order in which a CNN's first linear layer takes its features:
+	// "" for NHWC, or [FlattenNCHW] for that of an ordinary PyTorch CNN.
+	Flatten string `json:"flatten,omitempty"`
+	// Stem is the window of a ResNet's first convolution: 3, or 7, which with its stride
+	// and pooling quarters each side. Images with both sides above 48 get 7.
+	Stem int `json:"stem,omitempty"`
+	// Width, Heads and Blocks size a GPT (128, 4, 4). Blocks also counts the
+	// residual blocks in each stage of a ResNet (1).
 	Width  int `json:"width,omitempty"`
 	Heads  int `json:"heads,omitempty"`
 	Blocks int `json:"blocks,omitempty"`
@@ -134,6 +145,9 @@ func (d Description) design() (design, error) {
 	if _, err := format.Elements(d.Input); err != nil {
 		return design{}, fmt.Errorf("the model's input: %w", err)
 	}
+	if d.Flatten != "" && (d.Flatten != FlattenNCHW || d.Kind != CNN) {
+		return design{}, fmt.Errorf("only a cnn has an order of flattening to choose, and that is %q, not %s", FlattenNCHW, message.Quote(d.Flatten))
+	}
 	k, ok := kindNamed(d.Kind)
 	if !ok {
 		return design{}, fmt.Errorf("there is no model %s; choose one of %s", message.Quote(d.Kind), strings.Join(Kinds(), ", "))
@@ -150,7 +164,7 @@ func (d Description) Weights() (float64, error) {
 	return plan.weights, err
 }
 
-// Build returns the model, initialized from the seed. An MLP or a CNN gives
+// Build returns the model, initialized from the seed. An MLP, a CNN or a ResNet gives
 // [rows, Outputs]. A GPT takes integers [rows, time], with any time up to its
 // context, and gives [rows, time, Outputs].
 func Build(d Description, seed uint64) (nn.Module, error) {

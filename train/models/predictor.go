@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"image"
+	"io"
 	"slices"
 
 	"github.com/pdev/pdev/eager"
@@ -60,6 +61,12 @@ func (p *Predictor) PredictArrays(ctx context.Context, rows ...[]float32) ([]Pre
 // PredictImages is [Predictor.Predict] for a model of images, as [data.Encoder.Images] takes them.
 func (p *Predictor) PredictImages(ctx context.Context, images ...image.Image) ([]Prediction, error) {
 	return predictAll(ctx, p, p.encoder.Images, images)
+}
+
+// PredictImageFiles is [Predictor.PredictImages] for the contents of files, such as uploads,
+// as [data.Encoder.ImageFiles] takes them.
+func (p *Predictor) PredictImageFiles(ctx context.Context, files ...io.Reader) ([]Prediction, error) {
+	return predictAll(ctx, p, p.encoder.ImageFiles, files)
 }
 
 func predictAll[T any](ctx context.Context, p *Predictor, encode func([]T) (data.Dataset, error), rows []T) ([]Prediction, error) {

@@ -1,0 +1,140 @@
+package picture
+
+import (
+	"archive/zip"
+	"bytes"
+	"encoding/binary"
+	"hash/crc32"
+	"image"
+	"io/fs"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/pdev/pdev/internal/testing/expect"
+)
+
+// samples returns the files that testdata/make_images.py wrote.
+func samples() map[string][]byte {
+	archive := expect.Must(zip.OpenReader("testdata/images.zip"))
+	defer archive.Close()
+	files := map[string][]byte{}
+	for _, member := range archive.File {
+		files[member.Name] = expect.Must(fs.ReadFile(archive, member.Name))
+	}
+	return files
+}
+
+func decode(content []byte, l Layout) (Header, []byte, error) {
+	f, err := Open(bytes.NewReader(content))
+	if err != nil {
+		return Header{}, nil, err
+	}
+	pixels := make([]byte, l.Size())
+	return f.Header, pixels, f.Decode(pixels, l)
+}
+
+func floats(pixels []byte) (values []float64) {
+	for _, p := range pixels {
+		values = append(values, float64(p))
+	}
+	return values
+}
+
+func TestEveryModeMatchesPillow(t *testing.T) {
+	files := samples()
+	for name, content := range files {
+		if strings.HasSuffix(name, ".rgb") {
+			continue
+		}
+		t.Run(name, func(t *testing.T) {
+			h, got, err := decode(content, Layout{Height: 8, Width: 12, Channels: 3})
+			if err != nil {
+				t.Fatal(err)
+			}
+			tolerance := 2.0 // Pillow rounds after each axis
+			if strings.HasSuffix(name, ".jpg") {
+				tolerance = 5 // decoders differ in their transform, and in how they spread the colour planes
+			}
+			expect.Near(t, "pixels", floats(got), floats(files[name+".rgb"]), tolerance)
+			if sideways := name >= "turned-5"; h.Grey != strings.HasPrefix(name, "grey") || h.Width*h.Height != 40*24 || (h.Width == 24) != sideways {
+				t.Errorf("the header is %+v", h)
+			}
+		})
+	}
+}
+
+func TestAnImageOfTheRightSizeKeepsItsBytes(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		l := Layout{Height: rapid.IntRange(1, 5).Draw(t, "height"), Width: rapid.IntRange(1, 5).Draw(t, "width"), Channels: 1}
+		want := rapid.SliceOfN(rapid.Byte(), l.Size(), l.Size()).Draw(t, "pixels")
+		whole, part := image.Rect(0, 0, 9, 9), image.Rect(2, 3, 2+l.Width, 3+l.Height)
+		grey, deep, colour := image.NewGray(whole), image.NewGray16(whole), image.NewNRGBA(whole)
+		for i, v := range want {
+			x, y := 2+i%l.Width, 3+i/l.Width
+			grey.Pix[grey.PixOffset(x, y)] = v
+			deep.Set(x, y, grey.At(x, y))
+			colour.Set(x, y, grey.At(x, y))
+		}
+		planes := Layout{Height: l.Height, Width: l.Width, Channels: 3, ChannelsFirst: true}
+		for _, img := range []image.Image{grey.SubImage(part), deep.SubImage(part), colour.SubImage(part)} {
+			for _, l := range []Layout{l, planes} {
+				got := make([]byte, l.Size())
+				if Convert(got, l, img); !slices.Equal(got, bytes.Repeat(want, l.Channels)) {
+					t.Fatalf("%T in %+v gives %v, want %v", img, l, got, want)
+				}
+			}
+		}
+	})
+}
+
+func TestColourBecomesItsLuma(t *testing.T) {
+	img := &image.RGBA{Pix: []byte{255, 0, 0, 255, 0, 255, 0, 255, 0, 0, 255, 255, 0, 0, 0, 0}, Stride: 16, Rect: image.Rect(0, 0, 4, 1)}
+	got := make([]byte, 4)
+	Convert(got, Layout{Height: 1, Width: 4, Channels: 1}, img)
+	expect.Near(t, "red, green, blue and nothing", floats(got), []float64{0.299 * 255, 0.587 * 255, 0.114 * 255, 255}, 0.5)
+}
+
+func TestBadFilesAreRefused(t *testing.T) {
+	files := samples()
+	enormous := bytes.Clone(files["grey.png"])
+	copy(enormous[16:], "\x00\x01\x00\x00\x00\x01\x00\x00")
+	binary.BigEndian.PutUint32(enormous[29:], crc32.ChecksumIEEE(enormous[12:29]))
+	flipped := bytes.Clone(files["colour.png"])
+	flipped[len(flipped)-30] ^= 1
+	for want, content := range map[string][]byte{
+		"empty":                     nil,
+		"not a JPEG":                []byte("<html>"),
+		"65536x65536 exceeds":       enormous,
+		"the PNG image is damaged":  flipped,
+		"the PNG image is truncate": files["colour.png"][:20],
+		"the JPEG image is":         files["colour.jpg"][:len(files["colour.jpg"])-40],
+	} {
+		_, _, err := decode(content, Layout{Height: 2, Width: 2, Channels: 3})
+		expect.Error(t, err, want)
+	}
+}
+
+func FuzzDecode(f *testing.F) {
+	for name, content := range samples() {
+		if !strings.HasSuffix(name, ".rgb") && len(content) < 10_000 {
+			f.Add(content)
+		}
+	}
+	f.Fuzz(func(t *testing.T, content []byte) {
+		l := Layout{Height: 2, Width: 3, Channels: 3}
+		file, err := Open(bytes.NewReader(content))
+		if err != nil {
+			return
+		}
+		if need := file.Memory(l); file.Width < 1 || file.Height < 1 || need < int64(file.Width)*int64(file.Height) {
+			t.Fatalf("accepted %+v, for %d bytes", file.Header, need)
+		} else if need < 1<<20 {
+			if err := file.Decode(make([]byte, l.Size()), l); err != nil && strings.Contains(err.Error(), "runtime error") {
+				t.Fatal(err)
+			}
+		}
+	})
+}
