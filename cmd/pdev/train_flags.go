@@ -23,6 +23,7 @@ type trainOptions struct {
 	data       data.Options
 	validation float64
 	model      models.Description
+	images     imageOptions
 	device     parallel.Config
 	trainer    train.Config
 	fit        train.FitConfig
@@ -43,13 +44,14 @@ func (o *trainOptions) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.SortFlags, o.given = false, flags.Changed
 
-	pathFlag(cmd, &o.dataPath, "data", "a table (CSV, TSV, JSON Lines, Parquet), an npz, a folder of IDX or npy files, or a text (default: the embedded digits)")
+	pathFlag(cmd, &o.dataPath, "data", "a table (CSV, TSV, JSON Lines, Parquet), a folder of images, an npz, a folder of IDX or npy files, or a text (default: the embedded digits)")
 	flags.StringVar(&o.data.Label, "label", "", "the `NAME` of a table's target column (default: the last)")
 	choiceFlag(cmd, (*string)(&o.data.Task), "task", "what to predict (default: classification for text and for a few whole numbers)", string(data.Classification), string(data.Regression))
 	o.addColumnFlags(cmd)
 
-	choiceFlag(cmd, &o.model.Kind, "model", "the architecture (default: mlp; for a table tabular)", models.Kinds()...)
+	choiceFlag(cmd, &o.model.Kind, "model", "the architecture (default: mlp; for a table tabular, for a folder of images resnet)", models.Kinds()...)
 	flags.Var(&checkedFlag{"N,N", "", o.parseHidden}, "hidden", "widths of the hidden layers, or none (default: 512,256; for cnn 128)")
+	o.addImageFlags(cmd)
 	pathFlag(cmd, &o.init, "init", "start from these weights, written by pdev or PyTorch")
 
 	countFlag(cmd, &o.fit.Epochs, "epochs", 1, manyTimes, "passes over the data in all (default: by the data's size; a table's run stops early)")
@@ -86,19 +88,22 @@ func (o *trainOptions) addFlags(cmd *cobra.Command) {
 	}
 }
 
-func (o *trainOptions) parseHidden(text string) error {
-	o.model.Hidden = []int{}
-	if text == "none" {
-		return nil
+func (o *trainOptions) parseHidden(text string) (err error) {
+	if o.model.Hidden = []int{}; text != "none" {
+		o.model.Hidden, err = parseWidths(text)
 	}
+	return err
+}
+
+func parseWidths(text string) (widths []int, err error) {
 	for word := range strings.SplitSeq(text, ",") {
 		width, err := strconv.Atoi(strings.TrimSpace(word))
 		if err != nil || width < 1 || width > manyTimes {
-			return errors.New("give positive widths such as 512,256, or none")
+			return nil, errors.New("give positive widths such as 512,256, or none")
 		}
-		o.model.Hidden = append(o.model.Hidden, width)
+		widths = append(widths, width)
 	}
-	return nil
+	return widths, nil
 }
 
 func (o *trainOptions) plotFormat() curve.Format {
@@ -120,7 +125,7 @@ func (o *trainOptions) check() error {
 		{o.optimizer != "sgd" && (o.sgd.Momentum > 0 || o.sgd.Nesterov), "--momentum and --nesterov need --optimizer sgd"},
 		{o.sgd.Nesterov && o.sgd.Momentum == 0, "--nesterov needs a --momentum, such as 0.9"},
 		{(o.schedule == "step") != (o.decayEvery > 0), "--schedule step and --decay-every need each other"},
-		{o.fit.Patience > 0 && o.validation == 0, "--patience needs rows to judge by: add --validation 0.1"},
+		{o.fit.Patience > 0 && o.validation == 0 && !o.hasValidationFolder(), "--patience needs rows to judge by: add --validation 0.1"},
 		{o.fit.CheckpointEvery > 0 && o.checkpoint == "", "--checkpoint-every needs a file: add --checkpoint"},
 		{o.plot != "" && o.plotFormat() != curve.PNG && o.plotFormat() != curve.SVG, "--plot needs a name that ends in .png or .svg"},
 	} {
@@ -128,7 +133,7 @@ func (o *trainOptions) check() error {
 			return errors.New(rule.advice)
 		}
 	}
-	return optim.Validate(o.algorithm())
+	return cmp.Or(o.checkImageFlags(), optim.Validate(o.algorithm()))
 }
 
 func (o *trainOptions) namesColumns() bool {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 
 	"github.com/pdev/pdev/train/checkpoint"
@@ -40,6 +41,9 @@ func (t *training) prepare() error {
 	if err := t.loadData(); err != nil {
 		return err
 	}
+	if err := t.describeImageModel(all[0].Init); err != nil {
+		return err
+	}
 	if err := t.build(); err != nil || weights == nil {
 		return err
 	}
@@ -50,13 +54,17 @@ func (t *training) prepare() error {
 }
 
 // inherit takes from the file of --init what the flags leave open. Its weights mean
-// something only with its table's columns, scales and classes, so those come too.
+// something only with its table's columns and scales, or its images' size, and its
+// classes, so those come too.
 func (t *training) inherit(about checkpoint.About) {
 	if was, err := models.Parse(about.Description); err == nil && cmp.Or(t.model.Kind, was.Kind) == was.Kind {
 		if t.model.Hidden != nil {
 			was.Hidden = t.model.Hidden
 		}
 		t.model = was
+	}
+	if about.Encoding != nil && about.Encoding.Images != nil {
+		t.data.Encoding = about.Encoding
 	}
 	if about.Encoding != nil && about.Encoding.Table != nil {
 		t.data.Encoding = about.Encoding
@@ -70,20 +78,23 @@ func (t *training) loadData() (err error) {
 	t.data.Seed, t.data.Tokens = t.trainer.Seed, t.model.Kind == models.GPT
 	t.data.Features = t.wantsFeatures()
 	if t.bundle, err = openData(t.app, t.dataPath, t.data); err != nil {
-		if e := t.data.Encoding; e != nil {
+		if e := t.data.Encoding; e != nil && e.Table != nil {
 			return fmt.Errorf("%w (the model of --init settles the columns, and its label is %q)", err, e.Table.Label.Name)
 		}
 		return err
 	}
 	t.model.Kind = cmp.Or(t.model.Kind, t.defaultKind())
 	t.tuneTable()
-	if t.validation > 0 {
+	if t.fit.Validation = t.bundle.Validation; t.validation > 0 {
 		if t.bundle.Train, t.fit.Validation, err = data.Split(t.bundle.Train, t.validation, t.trainer.Seed); err != nil {
 			return fmt.Errorf("--validation: %w", err)
 		}
 	}
+	if t.fit.Patience > 0 && t.fit.Validation == nil {
+		return errors.New("--patience needs rows to judge by, and the folder has not both val/ and test/: add --validation 0.1")
+	}
 	t.sizeRun(t.bundle.Train.Len())
-	return nil
+	return t.augmentImages()
 }
 
 // build makes the model, unless there is no room to train it.

@@ -78,6 +78,8 @@ func (t *training) wantsFeatures() bool {
 func (t *training) defaultKind() string {
 	e := t.bundle.Encoding
 	switch {
+	case e.Images != nil && !t.given("hidden"):
+		return models.ResNet
 	case e.Table == nil:
 		return models.MLP
 	case t.earlier.Exists && t.earlier.Kind == models.Tabular:
