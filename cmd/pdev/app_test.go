@@ -124,8 +124,8 @@ func TestDoctor(t *testing.T) {
 	if report["ok"] != true || statuses["collectives"] != "ok" || statuses["gradient"] != "ok" || statuses["mpi"] != "skipped" {
 		t.Errorf("got %v", report)
 	}
-	throttled := checkQuota(device.Machine{Quota: 2, MaxProcs: 8, Usable: 8}, 0)
-	if throttled.Status != warned || !strings.Contains(throttled.Detail, "GOMAXPROCS=2") {
+	throttled := checkQuota(device.Machine{Quota: 0.5, MaxProcs: 2, Usable: 1}, 0)
+	if throttled.Status != warned || !strings.Contains(throttled.Detail, "0.5 CPUs") {
 		t.Errorf("got %+v", throttled)
 	}
 }
