@@ -56,7 +56,13 @@ func TestATerminalGetsColourABarAndACurveThatFit(t *testing.T) {
 	if colour.MatchString(output) {
 		t.Errorf("NO_COLOR is set, and the output is %q", output)
 	}
-	for _, line := range regexp.MustCompile("\r|\n|\x1b\\[K").Split(output, -1) {
+	breaks := regexp.MustCompile("\r|\n|\x1b\\[[02]K")
+	for _, line := range breaks.Split(onTerminal(t, 40, "1", args...), -1) {
+		if strings.Contains(line, "% ") && strings.Contains(line, "[") && utf8.RuneCountInString(line) > 40 {
+			t.Errorf("the bar %q wraps on a narrow terminal", line)
+		}
+	}
+	for _, line := range breaks.Split(output, -1) {
 		if utf8.RuneCountInString(line) > 80 && !strings.HasPrefix(line, "data:") && !strings.HasPrefix(line, "done:") {
 			t.Errorf("%q wraps", line)
 		}

@@ -8,6 +8,9 @@ import (
 	"os"
 	"sync"
 
+	"github.com/fatih/color"
+	"github.com/mattn/go-colorable"
+	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 )
 
@@ -18,9 +21,9 @@ type Stream struct {
 	width  func() int // nil unless it is a terminal
 	colour bool
 
-	mu        sync.Mutex
-	err       error
-	transient bool // the last line is one that ClearLine removes
+	mu  sync.Mutex
+	err error
+	bar *progressbar.ProgressBar // the one on the last line, if any
 }
 
 const defaultWidth = 80
@@ -28,10 +31,10 @@ const defaultWidth = 80
 // New returns a stream that writes to w.
 func New(w io.Writer) *Stream {
 	file, ok := w.(*os.File)
-	if !ok || !term.IsTerminal(int(file.Fd())) || os.Getenv("TERM") == "dumb" || !enableEscapes(file) {
+	if !ok || !term.IsTerminal(int(file.Fd())) || os.Getenv("TERM") == "dumb" {
 		return &Stream{w: w}
 	}
-	return &Stream{w: w, colour: os.Getenv("NO_COLOR") == "", width: func() int {
+	return &Stream{w: colorable.NewColorable(file), colour: os.Getenv("NO_COLOR") == "", width: func() int {
 		if width, _, err := term.GetSize(int(file.Fd())); err == nil && width > 0 {
 			return width
 		}
@@ -62,37 +65,27 @@ func (s *Stream) Err() error {
 	return s.err
 }
 
-const eraseRest = "\x1b[K"
-
-// showLine writes a line that the next one replaces.
-func (s *Stream) showLine(line string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.transient = true
-	fmt.Fprint(s.w, "\r"+line+eraseRest)
-}
-
 // ClearLine removes the progress bar, if one is showing, to make way for other text.
 func (s *Stream) ClearLine() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.transient {
-		s.transient = false
-		fmt.Fprint(s.w, "\r"+eraseRest)
+	if s.bar != nil {
+		_ = s.bar.Clear() // the text that follows reports a broken stream
+		s.bar = nil
 	}
 }
 
 // Style is a colour or a weight of text.
-type Style string
+type Style = color.Attribute
 
-// The styles, as their ANSI codes.
+// The styles in use.
 const (
-	Bold   Style = "1"
-	Faint  Style = "2"
-	Red    Style = "31"
-	Green  Style = "32"
-	Yellow Style = "33"
-	Cyan   Style = "36"
+	Bold   = color.Bold
+	Faint  = color.Faint
+	Red    = color.FgRed
+	Green  = color.FgGreen
+	Yellow = color.FgYellow
+	Cyan   = color.FgCyan
 )
 
 // Paint returns text in a style, or as it is where colour is off.
@@ -100,5 +93,7 @@ func (s *Stream) Paint(style Style, text string) string {
 	if !s.colour {
 		return text
 	}
-	return "\x1b[" + string(style) + "m" + text + "\x1b[0m"
+	paint := color.New(style)
+	paint.EnableColor() // the library's own choice looks only at standard output
+	return paint.Sprint(text)
 }

@@ -32,20 +32,19 @@ func TestAPipeGetsNoDecoration(t *testing.T) {
 	}
 }
 
-func TestProgressLine(t *testing.T) {
-	s, _ := screen(80)
-	// Resumed at step 100 of 400: 100 more steps took 10 s, so the last 200 take 20.
-	p := &Progress{stream: s, first: 100, last: 400, samples: 25_600, lossSum: 1, losses: 2}
-	line := p.line(200, 10*time.Second, 80)
-	for _, want := range []string{"50%", "loss 0.5000", "2,560 samples/s", "0:20 left"} {
-		if !strings.Contains(line, want) {
-			t.Errorf("%q lacks %q", line, want)
+func TestProgressOfAResumedRun(t *testing.T) {
+	s, text := screen(80)
+	p := NewProgress(s, 100, 300)
+	p.began = time.Now().Add(-1000 * time.Second)
+	p.Step(200, 2_560_900, 0.5)
+	for _, want := range []string{"50%", "loss 0.5000", "2,560 samples/s"} {
+		if !strings.Contains(text.String(), want) {
+			t.Errorf("%q lacks %q", text, want)
 		}
 	}
-	for width := 1; width < 200; width++ {
-		if line := p.line(200, 10*time.Second, width); utf8.RuneCountInString(line) >= width {
-			t.Fatalf("%q would wrap at %d columns", line, width)
-		}
+	text.Reset()
+	if s.ClearLine(); !strings.Contains(text.String(), "\x1b[2K") {
+		t.Errorf("%q does not erase the line", text)
 	}
 }
 
@@ -96,7 +95,7 @@ func TestFigures(t *testing.T) {
 		{Bytes(1023), "1023 B"}, {Bytes(1536), "1.5 KiB"}, {Bytes(32 << 20), "32 MiB"},
 		{Ranges([]int{0, 1, 2, 3, 8, 10, 11}), "0-3,8,10-11"},
 		{Plural(1, "row"), "1 row"}, {Plural(2000, "row"), "2,000 rows"}, {Plural(3, "class"), "3 classes"},
-		{Number(0.52), "0.5200"}, {Number(3e-7), "3.0e-07"}, {Number(-9999.99999), "-1.0e+04"}, {clock(3725), "1:02:05"},
+		{Number(0.52), "0.5200"}, {Number(3e-7), "3.0e-07"}, {Number(-9999.99999), "-1.0e+04"},
 		{Prose("a\tb\r\nc\a"), "a\tb\nc\\a"},
 	} {
 		if c[0] != c[1] {

@@ -8,6 +8,9 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/pdev/pdev/internal/message"
 )
 
@@ -42,33 +45,13 @@ func Prose(text string) string {
 }
 
 // Count returns n with its thousands separated, as in 61,000.
-func Count(n int) string {
-	digits := strconv.Itoa(n)
-	for i := len(digits) - 3; i > 0 && digits[i-1] != '-'; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
-	return digits
-}
+func Count(n int) string { return humanize.Comma(int64(n)) }
 
 // Plural returns a count with its noun, as in "1 device" or "2 devices".
-func Plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	if strings.HasSuffix(noun, "s") {
-		return Count(n) + " " + noun + "es"
-	}
-	return Count(n) + " " + noun + "s"
-}
+func Plural(n int, noun string) string { return Count(n) + " " + english.PluralWord(n, noun, "") }
 
 // Bytes returns a size in binary units, as in 1.5 MiB.
-func Bytes(n int64) string {
-	size, units := float64(n), []string{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"}
-	for size >= 1024 {
-		size, units = size/1024, units[1:]
-	}
-	return strings.TrimSuffix(fmt.Sprintf("%.1f", size), ".0") + " " + units[0]
-}
+func Bytes(n int64) string { return humanize.IBytes(uint64(n)) }
 
 // Ranges returns ascending numbers with their runs joined, as in 0-3,8.
 func Ranges(numbers []int) string {
@@ -87,7 +70,7 @@ func Ranges(numbers []int) string {
 	return strings.Join(runs, ",")
 }
 
-// Number returns a loss or a like figure in a few characters, whatever its magnitude.
+// Number returns a loss or a score in a few characters, whatever its magnitude.
 func Number(x float64) string {
 	if size := math.Abs(x); size != 0 && (size < 1e-3 || size >= 9999) {
 		return fmt.Sprintf("%.1e", x)
