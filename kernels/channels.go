@@ -102,6 +102,10 @@ func ChannelMoments[T Float](s *Set, w *Workspace, mean, squares []float64, x Ma
 	if x.Rows == 0 || x.Cols == 0 {
 		return
 	}
+	if x.Stride == x.Cols && x.Cols < stripWidth && x.Rows*x.Cols <= 2*stripWidth {
+		fewMoments(mean, squares, x)
+		return
+	}
 	// Distances are taken from the mean of the first eighth, which is too near the true
 	// mean for the correction below to cancel more than three bits.
 	t, guess := tableOf[T](s), scratchOf[T](w).centres.take(x.Cols)
@@ -115,6 +119,23 @@ func ChannelMoments[T Float](s *Set, w *Workspace, mean, squares []float64, x Ma
 	perRow := 1 / float64(x.Rows)
 	for j, sum := range mean {
 		mean[j], squares[j] = float64(guess[j])+sum*perRow, max(squares[j]-sum*sum*perRow, 0)
+	}
+}
+
+// fewMoments is ChannelMoments for too few elements to repay the calls.
+func fewMoments[T Float](mean, squares []float64, x Matrix[T]) {
+	for j := range mean {
+		first := float64(x.Data[j])
+		var sum, square float64
+		for i := range x.Rows {
+			sum += float64(x.Data[i*x.Stride+j]) - first
+		}
+		sum /= float64(x.Rows)
+		for i := range x.Rows {
+			distance := float64(x.Data[i*x.Stride+j]) - first - sum
+			square += distance * distance
+		}
+		mean[j], squares[j] = first+sum, square
 	}
 }
 

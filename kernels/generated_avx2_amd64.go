@@ -68,6 +68,8 @@ func useAVX2(t *table[float32]) {
 	t.min = minAVX2
 	t.dot = dotAVX2
 	t.sumColumns = sumColumnsAVX2
+	t.maxColumns = maxColumnsAVX2
+	t.minColumns = minColumnsAVX2
 	t.rowMax = rowMaxAVX2
 	t.rowExp = rowExpAVX2
 	t.rowScale = rowScaleAVX2
@@ -113,6 +115,8 @@ func useAVX2(t *table[float32]) {
 	t.burn = burnAVX2
 	t.clip = clipAVX2
 	t.clipGrad = clipGradAVX2
+	t.cube = cubeAVX2
+	t.truncate = truncateAVX2
 	t.where[0] = whereAVX2
 	t.compare[Equal][0] = isEqualAVX2
 	t.compare[NotEqual][0] = isNotEqualAVX2
@@ -332,6 +336,12 @@ func dotAVX2(x []float32, y []float32) (result float32)
 func sumColumnsAVX2(dst []float32, x []float32, rows int, stride int)
 
 //go:noescape
+func maxColumnsAVX2(dst []float32, x []float32, rows int, stride int)
+
+//go:noescape
+func minColumnsAVX2(dst []float32, x []float32, rows int, stride int)
+
+//go:noescape
 func rowMaxAVX2(b *rowBlock[float32])
 
 //go:noescape
@@ -456,6 +466,12 @@ func clipAVX2(dst []float32, x []float32, lo float32, hi float32)
 
 //go:noescape
 func clipGradAVX2(dst []float32, grad []float32, x []float32, lo float32, hi float32)
+
+//go:noescape
+func cubeAVX2(dst []float32, x []float32)
+
+//go:noescape
+func truncateAVX2(dst []int32, x []float32)
 
 //go:noescape
 func whereAVX2(dst []float32, cond []uint8, a []float32, b []float32)

@@ -111,7 +111,9 @@ DATA constants<>+412(SB)/4, $0xbe89ae41
 DATA constants<>+416(SB)/4, $0x3e89ae41
 DATA constants<>+420(SB)/4, $0x3f333333
 DATA constants<>+424(SB)/4, $0x3e99999a
-GLOBL constants<>(SB), RODATA|NOPTR, $428
+DATA constants<>+428(SB)/4, $0x4f000000
+DATA constants<>+432(SB)/4, $0x37800000
+GLOBL constants<>(SB), RODATA|NOPTR, $436
 
 // func negAVX2(dst []float32, x []float32)
 // Requires: AVX
@@ -7081,16 +7083,17 @@ TEXT ·sumColumnsAVX2(SB), NOSPLIT, $0-64
 	JLT    done2
 
 loop1:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
-	VXORPS X6, X6, X6
-	VXORPS X7, X7, X7
-	MOVQ   BX, SI
-	MOVQ   rows+48(FP), DI
+	VBROADCASTSS constants<>+32(SB), Y0
+	VMOVAPS      Y0, Y1
+	VMOVAPS      Y0, Y2
+	VMOVAPS      Y0, Y3
+	VMOVAPS      Y0, Y4
+	VMOVAPS      Y0, Y5
+	VMOVAPS      Y0, Y6
+	VMOVAPS      Y0, Y7
+	VMOVAPS      Y0, Y0
+	MOVQ         BX, SI
+	MOVQ         rows+48(FP), DI
 
 loop3:
 	VMOVUPS (SI), Y8
@@ -7101,25 +7104,25 @@ loop3:
 	VMOVUPS 160(SI), Y13
 	VMOVUPS 192(SI), Y14
 	VMOVUPS 224(SI), Y15
-	VADDPS  Y8, Y0, Y0
-	VADDPS  Y9, Y1, Y1
-	VADDPS  Y10, Y2, Y2
-	VADDPS  Y11, Y3, Y3
-	VADDPS  Y12, Y4, Y4
-	VADDPS  Y13, Y5, Y5
-	VADDPS  Y14, Y6, Y6
-	VADDPS  Y15, Y7, Y7
+	VADDPS  Y8, Y1, Y1
+	VADDPS  Y9, Y2, Y2
+	VADDPS  Y10, Y3, Y3
+	VADDPS  Y11, Y4, Y4
+	VADDPS  Y12, Y5, Y5
+	VADDPS  Y13, Y6, Y6
+	VADDPS  Y14, Y7, Y7
+	VADDPS  Y15, Y0, Y0
 	ADDQ    DX, SI
 	DECQ    DI
 	JNE     loop3
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	VMOVUPS Y2, 64(AX)
-	VMOVUPS Y3, 96(AX)
-	VMOVUPS Y4, 128(AX)
-	VMOVUPS Y5, 160(AX)
-	VMOVUPS Y6, 192(AX)
-	VMOVUPS Y7, 224(AX)
+	VMOVUPS Y1, (AX)
+	VMOVUPS Y2, 32(AX)
+	VMOVUPS Y3, 64(AX)
+	VMOVUPS Y4, 96(AX)
+	VMOVUPS Y5, 128(AX)
+	VMOVUPS Y6, 160(AX)
+	VMOVUPS Y7, 192(AX)
+	VMOVUPS Y0, 224(AX)
 	ADDQ    $+256, AX
 	ADDQ    $+256, BX
 	ADDQ    $-64, CX
@@ -7131,29 +7134,30 @@ done2:
 	JLT  done5
 
 loop4:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	MOVQ   BX, SI
-	MOVQ   rows+48(FP), DI
+	VBROADCASTSS constants<>+32(SB), Y0
+	VMOVAPS      Y0, Y1
+	VMOVAPS      Y0, Y2
+	VMOVAPS      Y0, Y3
+	VMOVAPS      Y0, Y0
+	MOVQ         BX, SI
+	MOVQ         rows+48(FP), DI
 
 loop6:
 	VMOVUPS (SI), Y4
 	VMOVUPS 32(SI), Y5
 	VMOVUPS 64(SI), Y6
 	VMOVUPS 96(SI), Y7
-	VADDPS  Y4, Y0, Y0
-	VADDPS  Y5, Y1, Y1
-	VADDPS  Y6, Y2, Y2
-	VADDPS  Y7, Y3, Y3
+	VADDPS  Y4, Y1, Y1
+	VADDPS  Y5, Y2, Y2
+	VADDPS  Y6, Y3, Y3
+	VADDPS  Y7, Y0, Y0
 	ADDQ    DX, SI
 	DECQ    DI
 	JNE     loop6
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	VMOVUPS Y2, 64(AX)
-	VMOVUPS Y3, 96(AX)
+	VMOVUPS Y1, (AX)
+	VMOVUPS Y2, 32(AX)
+	VMOVUPS Y3, 64(AX)
+	VMOVUPS Y0, 96(AX)
 	ADDQ    $+128, AX
 	ADDQ    $+128, BX
 	ADDQ    $-32, CX
@@ -7165,21 +7169,22 @@ done5:
 	JLT  done8
 
 loop7:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	MOVQ   BX, SI
-	MOVQ   rows+48(FP), DI
+	VBROADCASTSS constants<>+32(SB), Y0
+	VMOVAPS      Y0, Y1
+	VMOVAPS      Y0, Y0
+	MOVQ         BX, SI
+	MOVQ         rows+48(FP), DI
 
 loop9:
 	VMOVUPS (SI), Y2
 	VMOVUPS 32(SI), Y3
-	VADDPS  Y2, Y0, Y0
-	VADDPS  Y3, Y1, Y1
+	VADDPS  Y2, Y1, Y1
+	VADDPS  Y3, Y0, Y0
 	ADDQ    DX, SI
 	DECQ    DI
 	JNE     loop9
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y1, (AX)
+	VMOVUPS Y0, 32(AX)
 	ADDQ    $+64, AX
 	ADDQ    $+64, BX
 	ADDQ    $-16, CX
@@ -7191,9 +7196,10 @@ done8:
 	JLT  done11
 
 loop10:
-	VXORPS X0, X0, X0
-	MOVQ   BX, SI
-	MOVQ   rows+48(FP), DI
+	VBROADCASTSS constants<>+32(SB), Y0
+	VMOVAPS      Y0, Y0
+	MOVQ         BX, SI
+	MOVQ         rows+48(FP), DI
 
 loop12:
 	VMOVUPS (SI), Y1
@@ -7209,15 +7215,16 @@ loop12:
 	JGE     loop10
 
 done11:
-	CMPQ    CX, $+0
-	JLE     skip13
-	ANDQ    $+7, CX
-	IMUL3Q  $+4, CX, CX
-	LEAQ    constants<>+0(SB), SI
-	SUBQ    CX, SI
-	VMOVUPS 32(SI), Y0
-	VXORPS  X1, X1, X1
-	MOVQ    rows+48(FP), CX
+	CMPQ         CX, $+0
+	JLE          skip13
+	ANDQ         $+7, CX
+	IMUL3Q       $+4, CX, CX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         CX, SI
+	VMOVUPS      32(SI), Y0
+	VBROADCASTSS constants<>+32(SB), Y1
+	VMOVAPS      Y1, Y1
+	MOVQ         rows+48(FP), CX
 
 loop14:
 	VMASKMOVPS (BX), Y0, Y2
@@ -7228,6 +7235,270 @@ loop14:
 	VMASKMOVPS Y1, Y0, (AX)
 
 skip13:
+	VZEROUPPER
+	RET
+
+// func maxColumnsAVX2(dst []float32, x []float32, rows int, stride int)
+// Requires: AVX
+TEXT ·maxColumnsAVX2(SB), NOSPLIT, $0-64
+	MOVQ   dst_base+0(FP), AX
+	MOVQ   x_base+24(FP), BX
+	MOVQ   dst_len+8(FP), CX
+	MOVQ   stride+56(FP), DX
+	IMUL3Q $+4, DX, DX
+	CMPQ   CX, $+32
+	JLT    done2
+
+loop1:
+	VBROADCASTSS constants<>+160(SB), Y0
+	VMOVAPS      Y0, Y1
+	VMOVAPS      Y0, Y2
+	VMOVAPS      Y0, Y3
+	VMOVAPS      Y0, Y0
+	MOVQ         BX, SI
+	MOVQ         rows+48(FP), DI
+
+loop3:
+	VMOVUPS   (SI), Y4
+	VMOVUPS   32(SI), Y5
+	VMOVUPS   64(SI), Y6
+	VMOVUPS   96(SI), Y7
+	VMAXPS    Y1, Y4, Y8
+	VMAXPS    Y2, Y5, Y9
+	VMAXPS    Y3, Y6, Y10
+	VMAXPS    Y0, Y7, Y11
+	VCMPPS    $0x00, Y4, Y4, Y12
+	VCMPPS    $0x00, Y5, Y5, Y13
+	VCMPPS    $0x00, Y6, Y6, Y14
+	VCMPPS    $0x00, Y7, Y7, Y15
+	VBLENDVPS Y12, Y8, Y4, Y1
+	VBLENDVPS Y13, Y9, Y5, Y2
+	VBLENDVPS Y14, Y10, Y6, Y3
+	VBLENDVPS Y15, Y11, Y7, Y0
+	ADDQ      DX, SI
+	DECQ      DI
+	JNE       loop3
+	VMOVUPS   Y1, (AX)
+	VMOVUPS   Y2, 32(AX)
+	VMOVUPS   Y3, 64(AX)
+	VMOVUPS   Y0, 96(AX)
+	ADDQ      $+128, AX
+	ADDQ      $+128, BX
+	ADDQ      $-32, CX
+	CMPQ      CX, $+32
+	JGE       loop1
+
+done2:
+	CMPQ CX, $+16
+	JLT  done5
+
+loop4:
+	VBROADCASTSS constants<>+160(SB), Y0
+	VMOVAPS      Y0, Y1
+	VMOVAPS      Y0, Y0
+	MOVQ         BX, SI
+	MOVQ         rows+48(FP), DI
+
+loop6:
+	VMOVUPS   (SI), Y2
+	VMOVUPS   32(SI), Y3
+	VMAXPS    Y1, Y2, Y4
+	VMAXPS    Y0, Y3, Y5
+	VCMPPS    $0x00, Y2, Y2, Y6
+	VCMPPS    $0x00, Y3, Y3, Y7
+	VBLENDVPS Y6, Y4, Y2, Y1
+	VBLENDVPS Y7, Y5, Y3, Y0
+	ADDQ      DX, SI
+	DECQ      DI
+	JNE       loop6
+	VMOVUPS   Y1, (AX)
+	VMOVUPS   Y0, 32(AX)
+	ADDQ      $+64, AX
+	ADDQ      $+64, BX
+	ADDQ      $-16, CX
+	CMPQ      CX, $+16
+	JGE       loop4
+
+done5:
+	CMPQ CX, $+8
+	JLT  done8
+
+loop7:
+	VBROADCASTSS constants<>+160(SB), Y0
+	VMOVAPS      Y0, Y0
+	MOVQ         BX, SI
+	MOVQ         rows+48(FP), DI
+
+loop9:
+	VMOVUPS   (SI), Y1
+	VMAXPS    Y0, Y1, Y2
+	VCMPPS    $0x00, Y1, Y1, Y3
+	VBLENDVPS Y3, Y2, Y1, Y0
+	ADDQ      DX, SI
+	DECQ      DI
+	JNE       loop9
+	VMOVUPS   Y0, (AX)
+	ADDQ      $+32, AX
+	ADDQ      $+32, BX
+	ADDQ      $-8, CX
+	CMPQ      CX, $+8
+	JGE       loop7
+
+done8:
+	CMPQ         CX, $+0
+	JLE          skip10
+	ANDQ         $+7, CX
+	IMUL3Q       $+4, CX, CX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         CX, SI
+	VMOVUPS      32(SI), Y0
+	VBROADCASTSS constants<>+160(SB), Y1
+	VMOVAPS      Y1, Y1
+	MOVQ         rows+48(FP), CX
+
+loop11:
+	VMASKMOVPS (BX), Y0, Y2
+	VMAXPS     Y1, Y2, Y3
+	VCMPPS     $0x00, Y2, Y2, Y4
+	VBLENDVPS  Y4, Y3, Y2, Y1
+	ADDQ       DX, BX
+	DECQ       CX
+	JNE        loop11
+	VMASKMOVPS Y1, Y0, (AX)
+
+skip10:
+	VZEROUPPER
+	RET
+
+// func minColumnsAVX2(dst []float32, x []float32, rows int, stride int)
+// Requires: AVX
+TEXT ·minColumnsAVX2(SB), NOSPLIT, $0-64
+	MOVQ   dst_base+0(FP), AX
+	MOVQ   x_base+24(FP), BX
+	MOVQ   dst_len+8(FP), CX
+	MOVQ   stride+56(FP), DX
+	IMUL3Q $+4, DX, DX
+	CMPQ   CX, $+32
+	JLT    done2
+
+loop1:
+	VBROADCASTSS constants<>+152(SB), Y0
+	VMOVAPS      Y0, Y1
+	VMOVAPS      Y0, Y2
+	VMOVAPS      Y0, Y3
+	VMOVAPS      Y0, Y0
+	MOVQ         BX, SI
+	MOVQ         rows+48(FP), DI
+
+loop3:
+	VMOVUPS   (SI), Y4
+	VMOVUPS   32(SI), Y5
+	VMOVUPS   64(SI), Y6
+	VMOVUPS   96(SI), Y7
+	VMINPS    Y1, Y4, Y8
+	VMINPS    Y2, Y5, Y9
+	VMINPS    Y3, Y6, Y10
+	VMINPS    Y0, Y7, Y11
+	VCMPPS    $0x00, Y4, Y4, Y12
+	VCMPPS    $0x00, Y5, Y5, Y13
+	VCMPPS    $0x00, Y6, Y6, Y14
+	VCMPPS    $0x00, Y7, Y7, Y15
+	VBLENDVPS Y12, Y8, Y4, Y1
+	VBLENDVPS Y13, Y9, Y5, Y2
+	VBLENDVPS Y14, Y10, Y6, Y3
+	VBLENDVPS Y15, Y11, Y7, Y0
+	ADDQ      DX, SI
+	DECQ      DI
+	JNE       loop3
+	VMOVUPS   Y1, (AX)
+	VMOVUPS   Y2, 32(AX)
+	VMOVUPS   Y3, 64(AX)
+	VMOVUPS   Y0, 96(AX)
+	ADDQ      $+128, AX
+	ADDQ      $+128, BX
+	ADDQ      $-32, CX
+	CMPQ      CX, $+32
+	JGE       loop1
+
+done2:
+	CMPQ CX, $+16
+	JLT  done5
+
+loop4:
+	VBROADCASTSS constants<>+152(SB), Y0
+	VMOVAPS      Y0, Y1
+	VMOVAPS      Y0, Y0
+	MOVQ         BX, SI
+	MOVQ         rows+48(FP), DI
+
+loop6:
+	VMOVUPS   (SI), Y2
+	VMOVUPS   32(SI), Y3
+	VMINPS    Y1, Y2, Y4
+	VMINPS    Y0, Y3, Y5
+	VCMPPS    $0x00, Y2, Y2, Y6
+	VCMPPS    $0x00, Y3, Y3, Y7
+	VBLENDVPS Y6, Y4, Y2, Y1
+	VBLENDVPS Y7, Y5, Y3, Y0
+	ADDQ      DX, SI
+	DECQ      DI
+	JNE       loop6
+	VMOVUPS   Y1, (AX)
+	VMOVUPS   Y0, 32(AX)
+	ADDQ      $+64, AX
+	ADDQ      $+64, BX
+	ADDQ      $-16, CX
+	CMPQ      CX, $+16
+	JGE       loop4
+
+done5:
+	CMPQ CX, $+8
+	JLT  done8
+
+loop7:
+	VBROADCASTSS constants<>+152(SB), Y0
+	VMOVAPS      Y0, Y0
+	MOVQ         BX, SI
+	MOVQ         rows+48(FP), DI
+
+loop9:
+	VMOVUPS   (SI), Y1
+	VMINPS    Y0, Y1, Y2
+	VCMPPS    $0x00, Y1, Y1, Y3
+	VBLENDVPS Y3, Y2, Y1, Y0
+	ADDQ      DX, SI
+	DECQ      DI
+	JNE       loop9
+	VMOVUPS   Y0, (AX)
+	ADDQ      $+32, AX
+	ADDQ      $+32, BX
+	ADDQ      $-8, CX
+	CMPQ      CX, $+8
+	JGE       loop7
+
+done8:
+	CMPQ         CX, $+0
+	JLE          skip10
+	ANDQ         $+7, CX
+	IMUL3Q       $+4, CX, CX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         CX, SI
+	VMOVUPS      32(SI), Y0
+	VBROADCASTSS constants<>+152(SB), Y1
+	VMOVAPS      Y1, Y1
+	MOVQ         rows+48(FP), CX
+
+loop11:
+	VMASKMOVPS (BX), Y0, Y2
+	VMINPS     Y1, Y2, Y3
+	VCMPPS     $0x00, Y2, Y2, Y4
+	VBLENDVPS  Y4, Y3, Y2, Y1
+	ADDQ       DX, BX
+	DECQ       CX
+	JNE        loop11
+	VMASKMOVPS Y1, Y0, (AX)
+
+skip10:
 	VZEROUPPER
 	RET
 
@@ -18226,6 +18497,287 @@ done4:
 	VCMPPS     $0x00, Y5, Y1, Y1
 	VBLENDVPS  Y1, Y4, Y0, Y0
 	VMASKMOVPS Y0, Y3, (AX)(SI*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func cubeAVX2(dst []float32, x []float32)
+// Requires: AVX, FMA3
+TEXT ·cubeAVX2(SB), NOSPLIT, $0-48
+	VBROADCASTSS constants<>+68(SB), Y0
+	VBROADCASTSS constants<>+64(SB), Y1
+	VBROADCASTSS constants<>+152(SB), Y2
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), BX
+	MOVQ         dst_len+8(FP), CX
+	MOVQ         CX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      32(SI), Y3
+	MOVQ         $+0, DX
+	LEAQ         -16(CX), SI
+	CMPQ         DX, SI
+	JGT          done2
+
+loop1:
+	VMOVUPS      (BX)(DX*4), Y4
+	VMOVUPS      32(BX)(DX*4), Y5
+	VMULPS       Y4, Y4, Y6
+	VMULPS       Y5, Y5, Y7
+	VMULPS       Y4, Y6, Y8
+	VMULPS       Y5, Y7, Y9
+	VMOVAPS      Y6, Y10
+	VFNMADD231PS Y4, Y4, Y10
+	VMOVAPS      Y7, Y11
+	VFNMADD231PS Y5, Y5, Y11
+	VMULPS       Y4, Y10, Y10
+	VMULPS       Y5, Y11, Y11
+	VXORPS       Y1, Y10, Y10
+	VXORPS       Y1, Y11, Y11
+	VFMADD213PS  Y10, Y4, Y6
+	VFMADD213PS  Y11, Y5, Y7
+	VANDPS       Y0, Y6, Y10
+	VANDPS       Y0, Y7, Y11
+	VCMPPS       $0x11, Y2, Y10, Y10
+	VCMPPS       $0x11, Y2, Y11, Y11
+	VBLENDVPS    Y10, Y6, Y8, Y6
+	VBLENDVPS    Y11, Y7, Y9, Y7
+	VANDPS       Y0, Y6, Y6
+	VANDPS       Y0, Y7, Y7
+	VANDPS       Y1, Y4, Y4
+	VANDPS       Y1, Y5, Y5
+	VORPS        Y4, Y6, Y4
+	VORPS        Y5, Y7, Y5
+	VMOVUPS      Y4, (AX)(DX*4)
+	VMOVUPS      Y5, 32(AX)(DX*4)
+	ADDQ         $+16, DX
+	CMPQ         DX, SI
+	JLE          loop1
+
+done2:
+	LEAQ -8(CX), SI
+	CMPQ DX, SI
+	JGT  done4
+
+loop3:
+	VMOVUPS      (BX)(DX*4), Y4
+	VMULPS       Y4, Y4, Y5
+	VMULPS       Y4, Y5, Y6
+	VMOVAPS      Y5, Y7
+	VFNMADD231PS Y4, Y4, Y7
+	VMULPS       Y4, Y7, Y7
+	VXORPS       Y1, Y7, Y7
+	VFMADD213PS  Y7, Y4, Y5
+	VANDPS       Y0, Y5, Y7
+	VCMPPS       $0x11, Y2, Y7, Y7
+	VBLENDVPS    Y7, Y5, Y6, Y5
+	VANDPS       Y0, Y5, Y5
+	VANDPS       Y1, Y4, Y4
+	VORPS        Y4, Y5, Y4
+	VMOVUPS      Y4, (AX)(DX*4)
+	ADDQ         $+8, DX
+	CMPQ         DX, SI
+	JLE          loop3
+
+done4:
+	CMPQ         DX, CX
+	JGE          skip5
+	VMASKMOVPS   (BX)(DX*4), Y3, Y4
+	VMULPS       Y4, Y4, Y5
+	VMULPS       Y4, Y5, Y6
+	VMOVAPS      Y5, Y7
+	VFNMADD231PS Y4, Y4, Y7
+	VMULPS       Y4, Y7, Y7
+	VXORPS       Y1, Y7, Y7
+	VFMADD213PS  Y7, Y4, Y5
+	VANDPS       Y0, Y5, Y7
+	VCMPPS       $0x11, Y2, Y7, Y2
+	VBLENDVPS    Y2, Y5, Y6, Y2
+	VANDPS       Y0, Y2, Y0
+	VANDPS       Y1, Y4, Y1
+	VORPS        Y1, Y0, Y0
+	VMASKMOVPS   Y0, Y3, (AX)(DX*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func truncateAVX2(dst []int32, x []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·truncateAVX2(SB), NOSPLIT, $0-48
+	VBROADCASTSS constants<>+168(SB), Y0
+	VBROADCASTSS constants<>+68(SB), Y1
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), BX
+	MOVQ         dst_len+8(FP), CX
+	MOVQ         CX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      32(SI), Y2
+	MOVQ         $+0, DX
+	LEAQ         -16(CX), SI
+	CMPQ         DX, SI
+	JGT          done2
+
+loop1:
+	VMOVUPS      (BX)(DX*4), Y3
+	VMOVUPS      32(BX)(DX*4), Y4
+	VANDPS       Y1, Y3, Y5
+	VANDPS       Y1, Y4, Y6
+	VBROADCASTSS constants<>+428(SB), Y7
+	VMINPS       Y5, Y7, Y5
+	VMINPS       Y6, Y7, Y6
+	VANDPS       Y1, Y5, Y7
+	VANDPS       Y1, Y6, Y8
+	VBROADCASTSS constants<>+124(SB), Y9
+	VADDPS       Y9, Y7, Y10
+	VADDPS       Y9, Y8, Y11
+	VSUBPS       Y9, Y10, Y10
+	VSUBPS       Y9, Y11, Y11
+	VBROADCASTSS constants<>+64(SB), Y12
+	VANDPS       Y12, Y5, Y13
+	VANDPS       Y12, Y6, Y12
+	VORPS        Y13, Y10, Y10
+	VORPS        Y12, Y11, Y11
+	VCMPPS       $0x11, Y10, Y5, Y12
+	VCMPPS       $0x11, Y11, Y6, Y13
+	VBROADCASTSS constants<>+72(SB), Y14
+	VSUBPS       Y14, Y10, Y15
+	VSUBPS       Y14, Y11, Y14
+	VBLENDVPS    Y12, Y15, Y10, Y10
+	VBLENDVPS    Y13, Y14, Y11, Y11
+	VCMPPS       $0x11, Y9, Y7, Y7
+	VCMPPS       $0x11, Y9, Y8, Y8
+	VBLENDVPS    Y7, Y10, Y5, Y5
+	VBLENDVPS    Y8, Y11, Y6, Y6
+	VBROADCASTSS constants<>+64(SB), Y7
+	VANDPS       Y7, Y3, Y8
+	VANDPS       Y7, Y4, Y7
+	VORPS        Y8, Y5, Y5
+	VORPS        Y7, Y6, Y6
+	VBROADCASTSS constants<>+432(SB), Y7
+	VMOVAPS      Y0, Y8
+	VFMADD231PS  Y7, Y5, Y8
+	VFMADD213PS  Y0, Y6, Y7
+	VSUBPS       Y0, Y8, Y9
+	VSUBPS       Y0, Y7, Y10
+	VBROADCASTSS constants<>+220(SB), Y11
+	VFNMADD231PS Y11, Y9, Y5
+	VFNMADD231PS Y11, Y10, Y6
+	VADDPS       Y0, Y5, Y5
+	VADDPS       Y0, Y6, Y6
+	VPSLLD       $0x10, Y8, Y8
+	VPSLLD       $0x10, Y7, Y7
+	VPSUBD       Y0, Y5, Y5
+	VPSUBD       Y0, Y6, Y6
+	VPADDD       Y5, Y8, Y5
+	VPADDD       Y6, Y7, Y6
+	VBROADCASTSS constants<>+428(SB), Y7
+	VCMPPS       $0x11, Y7, Y3, Y8
+	VCMPPS       $0x11, Y7, Y4, Y7
+	VBLENDVPS    Y8, Y5, Y1, Y5
+	VBLENDVPS    Y7, Y6, Y1, Y6
+	VCMPPS       $0x00, Y3, Y3, Y3
+	VCMPPS       $0x00, Y4, Y4, Y4
+	VBROADCASTSS constants<>+32(SB), Y7
+	VBLENDVPS    Y3, Y5, Y7, Y3
+	VBLENDVPS    Y4, Y6, Y7, Y4
+	VMOVUPS      Y3, (AX)(DX*4)
+	VMOVUPS      Y4, 32(AX)(DX*4)
+	ADDQ         $+16, DX
+	CMPQ         DX, SI
+	JLE          loop1
+
+done2:
+	LEAQ -8(CX), SI
+	CMPQ DX, SI
+	JGT  done4
+
+loop3:
+	VMOVUPS      (BX)(DX*4), Y3
+	VANDPS       Y1, Y3, Y4
+	VBROADCASTSS constants<>+428(SB), Y5
+	VMINPS       Y4, Y5, Y4
+	VANDPS       Y1, Y4, Y5
+	VBROADCASTSS constants<>+124(SB), Y6
+	VADDPS       Y6, Y5, Y7
+	VSUBPS       Y6, Y7, Y7
+	VBROADCASTSS constants<>+64(SB), Y8
+	VANDPS       Y8, Y4, Y8
+	VORPS        Y8, Y7, Y7
+	VCMPPS       $0x11, Y7, Y4, Y8
+	VBROADCASTSS constants<>+72(SB), Y9
+	VSUBPS       Y9, Y7, Y9
+	VBLENDVPS    Y8, Y9, Y7, Y7
+	VCMPPS       $0x11, Y6, Y5, Y5
+	VBLENDVPS    Y5, Y7, Y4, Y4
+	VBROADCASTSS constants<>+64(SB), Y5
+	VANDPS       Y5, Y3, Y5
+	VORPS        Y5, Y4, Y4
+	VBROADCASTSS constants<>+432(SB), Y5
+	VFMADD213PS  Y0, Y4, Y5
+	VSUBPS       Y0, Y5, Y6
+	VBROADCASTSS constants<>+220(SB), Y7
+	VFNMADD231PS Y7, Y6, Y4
+	VADDPS       Y0, Y4, Y4
+	VPSLLD       $0x10, Y5, Y5
+	VPSUBD       Y0, Y4, Y4
+	VPADDD       Y4, Y5, Y4
+	VBROADCASTSS constants<>+428(SB), Y5
+	VCMPPS       $0x11, Y5, Y3, Y5
+	VBLENDVPS    Y5, Y4, Y1, Y4
+	VCMPPS       $0x00, Y3, Y3, Y3
+	VBROADCASTSS constants<>+32(SB), Y5
+	VBLENDVPS    Y3, Y4, Y5, Y3
+	VMOVUPS      Y3, (AX)(DX*4)
+	ADDQ         $+8, DX
+	CMPQ         DX, SI
+	JLE          loop3
+
+done4:
+	CMPQ         DX, CX
+	JGE          skip5
+	VMASKMOVPS   (BX)(DX*4), Y2, Y3
+	VANDPS       Y1, Y3, Y4
+	VBROADCASTSS constants<>+428(SB), Y5
+	VMINPS       Y4, Y5, Y4
+	VANDPS       Y1, Y4, Y5
+	VBROADCASTSS constants<>+124(SB), Y6
+	VADDPS       Y6, Y5, Y7
+	VSUBPS       Y6, Y7, Y7
+	VBROADCASTSS constants<>+64(SB), Y8
+	VANDPS       Y8, Y4, Y8
+	VORPS        Y8, Y7, Y7
+	VCMPPS       $0x11, Y7, Y4, Y8
+	VBROADCASTSS constants<>+72(SB), Y9
+	VSUBPS       Y9, Y7, Y9
+	VBLENDVPS    Y8, Y9, Y7, Y7
+	VCMPPS       $0x11, Y6, Y5, Y5
+	VBLENDVPS    Y5, Y7, Y4, Y4
+	VBROADCASTSS constants<>+64(SB), Y5
+	VANDPS       Y5, Y3, Y5
+	VORPS        Y5, Y4, Y4
+	VBROADCASTSS constants<>+432(SB), Y5
+	VFMADD213PS  Y0, Y4, Y5
+	VSUBPS       Y0, Y5, Y6
+	VBROADCASTSS constants<>+220(SB), Y7
+	VFNMADD231PS Y7, Y6, Y4
+	VADDPS       Y0, Y4, Y4
+	VPSLLD       $0x10, Y5, Y5
+	VPSUBD       Y0, Y4, Y0
+	VPADDD       Y0, Y5, Y0
+	VBROADCASTSS constants<>+428(SB), Y4
+	VCMPPS       $0x11, Y4, Y3, Y4
+	VBLENDVPS    Y4, Y0, Y1, Y0
+	VCMPPS       $0x00, Y3, Y3, Y3
+	VBROADCASTSS constants<>+32(SB), Y1
+	VBLENDVPS    Y3, Y0, Y1, Y0
+	VMASKMOVPS   Y0, Y2, (AX)(DX*4)
 
 skip5:
 	VZEROUPPER

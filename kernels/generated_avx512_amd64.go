@@ -68,6 +68,8 @@ func useAVX512(t *table[float32]) {
 	t.min = minAVX512
 	t.dot = dotAVX512
 	t.sumColumns = sumColumnsAVX512
+	t.maxColumns = maxColumnsAVX512
+	t.minColumns = minColumnsAVX512
 	t.rowMax = rowMaxAVX512
 	t.rowExp = rowExpAVX512
 	t.rowScale = rowScaleAVX512
@@ -124,6 +126,8 @@ func useAVX512(t *table[float32]) {
 	t.burn = burnAVX512
 	t.clip = clipAVX512
 	t.clipGrad = clipGradAVX512
+	t.cube = cubeAVX512
+	t.truncate = truncateAVX512
 	t.where[0] = whereAVX512
 	t.compare[Equal][0] = isEqualAVX512
 	t.compare[NotEqual][0] = isNotEqualAVX512
@@ -343,6 +347,12 @@ func dotAVX512(x []float32, y []float32) (result float32)
 func sumColumnsAVX512(dst []float32, x []float32, rows int, stride int)
 
 //go:noescape
+func maxColumnsAVX512(dst []float32, x []float32, rows int, stride int)
+
+//go:noescape
+func minColumnsAVX512(dst []float32, x []float32, rows int, stride int)
+
+//go:noescape
 func rowMaxAVX512(b *rowBlock[float32])
 
 //go:noescape
@@ -512,6 +522,12 @@ func clipAVX512(dst []float32, x []float32, lo float32, hi float32)
 
 //go:noescape
 func clipGradAVX512(dst []float32, grad []float32, x []float32, lo float32, hi float32)
+
+//go:noescape
+func cubeAVX512(dst []float32, x []float32)
+
+//go:noescape
+func truncateAVX512(dst []int32, x []float32)
 
 //go:noescape
 func whereAVX512(dst []float32, cond []uint8, a []float32, b []float32)

@@ -143,7 +143,9 @@ DATA constants<>+540(SB)/4, $0x001e000e
 DATA constants<>+544(SB)/4, $0x001f000f
 DATA constants<>+548(SB)/4, $0x3f333333
 DATA constants<>+552(SB)/4, $0x3e99999a
-GLOBL constants<>(SB), RODATA|NOPTR, $556
+DATA constants<>+556(SB)/4, $0x4f000000
+DATA constants<>+560(SB)/4, $0x37800000
+GLOBL constants<>(SB), RODATA|NOPTR, $564
 
 // func negAVX512(dst []float32, x []float32)
 // Requires: AVX, AVX512DQ, AVX512F
@@ -8103,36 +8105,36 @@ skip5:
 // func sumColumnsAVX512(dst []float32, x []float32, rows int, stride int)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·sumColumnsAVX512(SB), NOSPLIT, $0-64
-	MOVQ   dst_base+0(FP), AX
-	MOVQ   x_base+24(FP), BX
-	MOVQ   dst_len+8(FP), CX
-	MOVQ   stride+56(FP), DX
-	IMUL3Q $+4, DX, DX
-	CMPQ   CX, $+128
-	JLT    done2
+	VBROADCASTSS constants<>+64(SB), Z0
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), BX
+	MOVQ         dst_len+8(FP), CX
+	MOVQ         stride+56(FP), DX
+	IMUL3Q       $+4, DX, DX
+	CMPQ         CX, $+128
+	JLT          done2
 
 loop1:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
-	VXORPS X6, X6, X6
-	VXORPS X7, X7, X7
-	MOVQ   BX, SI
-	MOVQ   rows+48(FP), DI
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	VMOVAPS Z0, Z5
+	VMOVAPS Z0, Z6
+	VMOVAPS Z0, Z7
+	VMOVAPS Z0, Z8
+	MOVQ    BX, SI
+	MOVQ    rows+48(FP), DI
 
 loop3:
-	VMOVUPS (SI), Z8
-	VMOVUPS 64(SI), Z9
-	VMOVUPS 128(SI), Z10
-	VMOVUPS 192(SI), Z11
-	VMOVUPS 256(SI), Z12
-	VMOVUPS 320(SI), Z13
-	VMOVUPS 384(SI), Z14
-	VMOVUPS 448(SI), Z15
-	VADDPS  Z8, Z0, Z0
+	VMOVUPS (SI), Z9
+	VMOVUPS 64(SI), Z10
+	VMOVUPS 128(SI), Z11
+	VMOVUPS 192(SI), Z12
+	VMOVUPS 256(SI), Z13
+	VMOVUPS 320(SI), Z14
+	VMOVUPS 384(SI), Z15
+	VMOVUPS 448(SI), Z16
 	VADDPS  Z9, Z1, Z1
 	VADDPS  Z10, Z2, Z2
 	VADDPS  Z11, Z3, Z3
@@ -8140,17 +8142,18 @@ loop3:
 	VADDPS  Z13, Z5, Z5
 	VADDPS  Z14, Z6, Z6
 	VADDPS  Z15, Z7, Z7
+	VADDPS  Z16, Z8, Z8
 	ADDQ    DX, SI
 	DECQ    DI
 	JNE     loop3
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VMOVUPS Z2, 128(AX)
-	VMOVUPS Z3, 192(AX)
-	VMOVUPS Z4, 256(AX)
-	VMOVUPS Z5, 320(AX)
-	VMOVUPS Z6, 384(AX)
-	VMOVUPS Z7, 448(AX)
+	VMOVUPS Z1, (AX)
+	VMOVUPS Z2, 64(AX)
+	VMOVUPS Z3, 128(AX)
+	VMOVUPS Z4, 192(AX)
+	VMOVUPS Z5, 256(AX)
+	VMOVUPS Z6, 320(AX)
+	VMOVUPS Z7, 384(AX)
+	VMOVUPS Z8, 448(AX)
 	ADDQ    $+512, AX
 	ADDQ    $+512, BX
 	ADDQ    $-128, CX
@@ -8162,29 +8165,29 @@ done2:
 	JLT  done5
 
 loop4:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	MOVQ   BX, SI
-	MOVQ   rows+48(FP), DI
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	MOVQ    BX, SI
+	MOVQ    rows+48(FP), DI
 
 loop6:
-	VMOVUPS (SI), Z4
-	VMOVUPS 64(SI), Z5
-	VMOVUPS 128(SI), Z6
-	VMOVUPS 192(SI), Z7
-	VADDPS  Z4, Z0, Z0
+	VMOVUPS (SI), Z5
+	VMOVUPS 64(SI), Z6
+	VMOVUPS 128(SI), Z7
+	VMOVUPS 192(SI), Z8
 	VADDPS  Z5, Z1, Z1
 	VADDPS  Z6, Z2, Z2
 	VADDPS  Z7, Z3, Z3
+	VADDPS  Z8, Z4, Z4
 	ADDQ    DX, SI
 	DECQ    DI
 	JNE     loop6
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VMOVUPS Z2, 128(AX)
-	VMOVUPS Z3, 192(AX)
+	VMOVUPS Z1, (AX)
+	VMOVUPS Z2, 64(AX)
+	VMOVUPS Z3, 128(AX)
+	VMOVUPS Z4, 192(AX)
 	ADDQ    $+256, AX
 	ADDQ    $+256, BX
 	ADDQ    $-64, CX
@@ -8196,21 +8199,21 @@ done5:
 	JLT  done8
 
 loop7:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	MOVQ   BX, SI
-	MOVQ   rows+48(FP), DI
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	MOVQ    BX, SI
+	MOVQ    rows+48(FP), DI
 
 loop9:
-	VMOVUPS (SI), Z2
-	VMOVUPS 64(SI), Z3
-	VADDPS  Z2, Z0, Z0
+	VMOVUPS (SI), Z3
+	VMOVUPS 64(SI), Z4
 	VADDPS  Z3, Z1, Z1
+	VADDPS  Z4, Z2, Z2
 	ADDQ    DX, SI
 	DECQ    DI
 	JNE     loop9
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z1, (AX)
+	VMOVUPS Z2, 64(AX)
 	ADDQ    $+128, AX
 	ADDQ    $+128, BX
 	ADDQ    $-32, CX
@@ -8222,17 +8225,17 @@ done8:
 	JLT  done11
 
 loop10:
-	VXORPS X0, X0, X0
-	MOVQ   BX, SI
-	MOVQ   rows+48(FP), DI
+	VMOVAPS Z0, Z1
+	MOVQ    BX, SI
+	MOVQ    rows+48(FP), DI
 
 loop12:
-	VMOVUPS (SI), Z1
-	VADDPS  Z1, Z0, Z0
+	VMOVUPS (SI), Z2
+	VADDPS  Z2, Z1, Z1
 	ADDQ    DX, SI
 	DECQ    DI
 	JNE     loop12
-	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, (AX)
 	ADDQ    $+64, AX
 	ADDQ    $+64, BX
 	ADDQ    $-16, CX
@@ -8246,9 +8249,9 @@ done11:
 	IMUL3Q   $+4, CX, CX
 	LEAQ     constants<>+0(SB), SI
 	SUBQ     CX, SI
-	VMOVUPS  64(SI), Z0
-	VPMOVD2M Z0, K1
-	VXORPS   X0, X0, X0
+	VMOVUPS  64(SI), Z1
+	VPMOVD2M Z1, K1
+	VMOVAPS  Z0, Z0
 	MOVQ     rows+48(FP), CX
 
 loop14:
@@ -8260,6 +8263,266 @@ loop14:
 	VMOVUPS   Z0, K1, (AX)
 
 skip13:
+	VZEROUPPER
+	RET
+
+// func maxColumnsAVX512(dst []float32, x []float32, rows int, stride int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·maxColumnsAVX512(SB), NOSPLIT, $0-64
+	VBROADCASTSS constants<>+224(SB), Z0
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), BX
+	MOVQ         dst_len+8(FP), CX
+	MOVQ         stride+56(FP), DX
+	IMUL3Q       $+4, DX, DX
+	CMPQ         CX, $+64
+	JLT          done2
+
+loop1:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	MOVQ    BX, SI
+	MOVQ    rows+48(FP), DI
+
+loop3:
+	VMOVUPS   (SI), Z5
+	VMOVUPS   64(SI), Z6
+	VMOVUPS   128(SI), Z7
+	VMOVUPS   192(SI), Z8
+	VMAXPS    Z1, Z5, Z9
+	VMAXPS    Z2, Z6, Z10
+	VMAXPS    Z3, Z7, Z11
+	VMAXPS    Z4, Z8, Z12
+	VCMPPS    $0x00, Z5, Z5, K1
+	VCMPPS    $0x00, Z6, Z6, K2
+	VCMPPS    $0x00, Z7, Z7, K3
+	VCMPPS    $0x00, Z8, Z8, K4
+	VBLENDMPS Z9, Z5, K1, Z1
+	VBLENDMPS Z10, Z6, K2, Z2
+	VBLENDMPS Z11, Z7, K3, Z3
+	VBLENDMPS Z12, Z8, K4, Z4
+	ADDQ      DX, SI
+	DECQ      DI
+	JNE       loop3
+	VMOVUPS   Z1, (AX)
+	VMOVUPS   Z2, 64(AX)
+	VMOVUPS   Z3, 128(AX)
+	VMOVUPS   Z4, 192(AX)
+	ADDQ      $+256, AX
+	ADDQ      $+256, BX
+	ADDQ      $-64, CX
+	CMPQ      CX, $+64
+	JGE       loop1
+
+done2:
+	CMPQ CX, $+32
+	JLT  done5
+
+loop4:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	MOVQ    BX, SI
+	MOVQ    rows+48(FP), DI
+
+loop6:
+	VMOVUPS   (SI), Z3
+	VMOVUPS   64(SI), Z4
+	VMAXPS    Z1, Z3, Z5
+	VMAXPS    Z2, Z4, Z6
+	VCMPPS    $0x00, Z3, Z3, K1
+	VCMPPS    $0x00, Z4, Z4, K2
+	VBLENDMPS Z5, Z3, K1, Z1
+	VBLENDMPS Z6, Z4, K2, Z2
+	ADDQ      DX, SI
+	DECQ      DI
+	JNE       loop6
+	VMOVUPS   Z1, (AX)
+	VMOVUPS   Z2, 64(AX)
+	ADDQ      $+128, AX
+	ADDQ      $+128, BX
+	ADDQ      $-32, CX
+	CMPQ      CX, $+32
+	JGE       loop4
+
+done5:
+	CMPQ CX, $+16
+	JLT  done8
+
+loop7:
+	VMOVAPS Z0, Z1
+	MOVQ    BX, SI
+	MOVQ    rows+48(FP), DI
+
+loop9:
+	VMOVUPS   (SI), Z2
+	VMAXPS    Z1, Z2, Z3
+	VCMPPS    $0x00, Z2, Z2, K1
+	VBLENDMPS Z3, Z2, K1, Z1
+	ADDQ      DX, SI
+	DECQ      DI
+	JNE       loop9
+	VMOVUPS   Z1, (AX)
+	ADDQ      $+64, AX
+	ADDQ      $+64, BX
+	ADDQ      $-16, CX
+	CMPQ      CX, $+16
+	JGE       loop7
+
+done8:
+	CMPQ     CX, $+0
+	JLE      skip10
+	ANDQ     $+15, CX
+	IMUL3Q   $+4, CX, CX
+	LEAQ     constants<>+0(SB), SI
+	SUBQ     CX, SI
+	VMOVUPS  64(SI), Z1
+	VPMOVD2M Z1, K1
+	VMOVAPS  Z0, Z0
+	MOVQ     rows+48(FP), CX
+
+loop11:
+	VMOVUPS.Z (BX), K1, Z1
+	VMAXPS    Z0, Z1, Z2
+	VCMPPS    $0x00, Z1, Z1, K2
+	VBLENDMPS Z2, Z1, K2, Z0
+	ADDQ      DX, BX
+	DECQ      CX
+	JNE       loop11
+	VMOVUPS   Z0, K1, (AX)
+
+skip10:
+	VZEROUPPER
+	RET
+
+// func minColumnsAVX512(dst []float32, x []float32, rows int, stride int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·minColumnsAVX512(SB), NOSPLIT, $0-64
+	VBROADCASTSS constants<>+216(SB), Z0
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), BX
+	MOVQ         dst_len+8(FP), CX
+	MOVQ         stride+56(FP), DX
+	IMUL3Q       $+4, DX, DX
+	CMPQ         CX, $+64
+	JLT          done2
+
+loop1:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	VMOVAPS Z0, Z3
+	VMOVAPS Z0, Z4
+	MOVQ    BX, SI
+	MOVQ    rows+48(FP), DI
+
+loop3:
+	VMOVUPS   (SI), Z5
+	VMOVUPS   64(SI), Z6
+	VMOVUPS   128(SI), Z7
+	VMOVUPS   192(SI), Z8
+	VMINPS    Z1, Z5, Z9
+	VMINPS    Z2, Z6, Z10
+	VMINPS    Z3, Z7, Z11
+	VMINPS    Z4, Z8, Z12
+	VCMPPS    $0x00, Z5, Z5, K1
+	VCMPPS    $0x00, Z6, Z6, K2
+	VCMPPS    $0x00, Z7, Z7, K3
+	VCMPPS    $0x00, Z8, Z8, K4
+	VBLENDMPS Z9, Z5, K1, Z1
+	VBLENDMPS Z10, Z6, K2, Z2
+	VBLENDMPS Z11, Z7, K3, Z3
+	VBLENDMPS Z12, Z8, K4, Z4
+	ADDQ      DX, SI
+	DECQ      DI
+	JNE       loop3
+	VMOVUPS   Z1, (AX)
+	VMOVUPS   Z2, 64(AX)
+	VMOVUPS   Z3, 128(AX)
+	VMOVUPS   Z4, 192(AX)
+	ADDQ      $+256, AX
+	ADDQ      $+256, BX
+	ADDQ      $-64, CX
+	CMPQ      CX, $+64
+	JGE       loop1
+
+done2:
+	CMPQ CX, $+32
+	JLT  done5
+
+loop4:
+	VMOVAPS Z0, Z1
+	VMOVAPS Z0, Z2
+	MOVQ    BX, SI
+	MOVQ    rows+48(FP), DI
+
+loop6:
+	VMOVUPS   (SI), Z3
+	VMOVUPS   64(SI), Z4
+	VMINPS    Z1, Z3, Z5
+	VMINPS    Z2, Z4, Z6
+	VCMPPS    $0x00, Z3, Z3, K1
+	VCMPPS    $0x00, Z4, Z4, K2
+	VBLENDMPS Z5, Z3, K1, Z1
+	VBLENDMPS Z6, Z4, K2, Z2
+	ADDQ      DX, SI
+	DECQ      DI
+	JNE       loop6
+	VMOVUPS   Z1, (AX)
+	VMOVUPS   Z2, 64(AX)
+	ADDQ      $+128, AX
+	ADDQ      $+128, BX
+	ADDQ      $-32, CX
+	CMPQ      CX, $+32
+	JGE       loop4
+
+done5:
+	CMPQ CX, $+16
+	JLT  done8
+
+loop7:
+	VMOVAPS Z0, Z1
+	MOVQ    BX, SI
+	MOVQ    rows+48(FP), DI
+
+loop9:
+	VMOVUPS   (SI), Z2
+	VMINPS    Z1, Z2, Z3
+	VCMPPS    $0x00, Z2, Z2, K1
+	VBLENDMPS Z3, Z2, K1, Z1
+	ADDQ      DX, SI
+	DECQ      DI
+	JNE       loop9
+	VMOVUPS   Z1, (AX)
+	ADDQ      $+64, AX
+	ADDQ      $+64, BX
+	ADDQ      $-16, CX
+	CMPQ      CX, $+16
+	JGE       loop7
+
+done8:
+	CMPQ     CX, $+0
+	JLE      skip10
+	ANDQ     $+15, CX
+	IMUL3Q   $+4, CX, CX
+	LEAQ     constants<>+0(SB), SI
+	SUBQ     CX, SI
+	VMOVUPS  64(SI), Z1
+	VPMOVD2M Z1, K1
+	VMOVAPS  Z0, Z0
+	MOVQ     rows+48(FP), CX
+
+loop11:
+	VMOVUPS.Z (BX), K1, Z1
+	VMINPS    Z0, Z1, Z2
+	VCMPPS    $0x00, Z1, Z1, K2
+	VBLENDMPS Z2, Z1, K2, Z0
+	ADDQ      DX, BX
+	DECQ      CX
+	JNE       loop11
+	VMOVUPS   Z0, K1, (AX)
+
+skip10:
 	VZEROUPPER
 	RET
 
@@ -49265,6 +49528,357 @@ done4:
 	VCMPPS    $0x00, Z4, Z1, K2
 	VBLENDMPS Z3, Z0, K2, Z0
 	VMOVUPS   Z0, K1, (AX)(SI*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func cubeAVX512(dst []float32, x []float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·cubeAVX512(SB), NOSPLIT, $0-48
+	VBROADCASTSS constants<>+132(SB), Z0
+	VBROADCASTSS constants<>+128(SB), Z1
+	VBROADCASTSS constants<>+216(SB), Z2
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), BX
+	MOVQ         dst_len+8(FP), CX
+	MOVQ         CX, DX
+	ANDQ         $+15, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      64(SI), Z3
+	VPMOVD2M     Z3, K1
+	MOVQ         $+0, DX
+	LEAQ         -64(CX), SI
+	CMPQ         DX, SI
+	JGT          done2
+
+loop1:
+	VMOVUPS      (BX)(DX*4), Z3
+	VMOVUPS      64(BX)(DX*4), Z4
+	VMOVUPS      128(BX)(DX*4), Z5
+	VMOVUPS      192(BX)(DX*4), Z6
+	VMULPS       Z3, Z3, Z7
+	VMULPS       Z4, Z4, Z8
+	VMULPS       Z5, Z5, Z9
+	VMULPS       Z6, Z6, Z10
+	VMULPS       Z3, Z7, Z11
+	VMULPS       Z4, Z8, Z12
+	VMULPS       Z5, Z9, Z13
+	VMULPS       Z6, Z10, Z14
+	VMOVAPS      Z7, Z15
+	VFNMADD231PS Z3, Z3, Z15
+	VMOVAPS      Z8, Z16
+	VFNMADD231PS Z4, Z4, Z16
+	VMOVAPS      Z9, Z17
+	VFNMADD231PS Z5, Z5, Z17
+	VMOVAPS      Z10, Z18
+	VFNMADD231PS Z6, Z6, Z18
+	VMULPS       Z3, Z15, Z15
+	VMULPS       Z4, Z16, Z16
+	VMULPS       Z5, Z17, Z17
+	VMULPS       Z6, Z18, Z18
+	VXORPS       Z1, Z15, Z15
+	VXORPS       Z1, Z16, Z16
+	VXORPS       Z1, Z17, Z17
+	VXORPS       Z1, Z18, Z18
+	VFMADD213PS  Z15, Z3, Z7
+	VFMADD213PS  Z16, Z4, Z8
+	VFMADD213PS  Z17, Z5, Z9
+	VFMADD213PS  Z18, Z6, Z10
+	VANDPS       Z0, Z7, Z15
+	VANDPS       Z0, Z8, Z16
+	VANDPS       Z0, Z9, Z17
+	VANDPS       Z0, Z10, Z18
+	VCMPPS       $0x11, Z2, Z15, K2
+	VCMPPS       $0x11, Z2, Z16, K3
+	VCMPPS       $0x11, Z2, Z17, K4
+	VCMPPS       $0x11, Z2, Z18, K5
+	VBLENDMPS    Z7, Z11, K2, Z7
+	VBLENDMPS    Z8, Z12, K3, Z8
+	VBLENDMPS    Z9, Z13, K4, Z9
+	VBLENDMPS    Z10, Z14, K5, Z10
+	VANDPS       Z0, Z7, Z7
+	VANDPS       Z0, Z8, Z8
+	VANDPS       Z0, Z9, Z9
+	VANDPS       Z0, Z10, Z10
+	VANDPS       Z1, Z3, Z3
+	VANDPS       Z1, Z4, Z4
+	VANDPS       Z1, Z5, Z5
+	VANDPS       Z1, Z6, Z6
+	VORPS        Z3, Z7, Z3
+	VORPS        Z4, Z8, Z4
+	VORPS        Z5, Z9, Z5
+	VORPS        Z6, Z10, Z6
+	VMOVUPS      Z3, (AX)(DX*4)
+	VMOVUPS      Z4, 64(AX)(DX*4)
+	VMOVUPS      Z5, 128(AX)(DX*4)
+	VMOVUPS      Z6, 192(AX)(DX*4)
+	ADDQ         $+64, DX
+	CMPQ         DX, SI
+	JLE          loop1
+
+done2:
+	LEAQ -16(CX), SI
+	CMPQ DX, SI
+	JGT  done4
+
+loop3:
+	VMOVUPS      (BX)(DX*4), Z3
+	VMULPS       Z3, Z3, Z4
+	VMULPS       Z3, Z4, Z5
+	VMOVAPS      Z4, Z6
+	VFNMADD231PS Z3, Z3, Z6
+	VMULPS       Z3, Z6, Z6
+	VXORPS       Z1, Z6, Z6
+	VFMADD213PS  Z6, Z3, Z4
+	VANDPS       Z0, Z4, Z6
+	VCMPPS       $0x11, Z2, Z6, K2
+	VBLENDMPS    Z4, Z5, K2, Z4
+	VANDPS       Z0, Z4, Z4
+	VANDPS       Z1, Z3, Z3
+	VORPS        Z3, Z4, Z3
+	VMOVUPS      Z3, (AX)(DX*4)
+	ADDQ         $+16, DX
+	CMPQ         DX, SI
+	JLE          loop3
+
+done4:
+	CMPQ         DX, CX
+	JGE          skip5
+	VMOVUPS.Z    (BX)(DX*4), K1, Z3
+	VMULPS       Z3, Z3, Z4
+	VMULPS       Z3, Z4, Z5
+	VMOVAPS      Z4, Z6
+	VFNMADD231PS Z3, Z3, Z6
+	VMULPS       Z3, Z6, Z6
+	VXORPS       Z1, Z6, Z6
+	VFMADD213PS  Z6, Z3, Z4
+	VANDPS       Z0, Z4, Z6
+	VCMPPS       $0x11, Z2, Z6, K2
+	VBLENDMPS    Z4, Z5, K2, Z4
+	VANDPS       Z0, Z4, Z0
+	VANDPS       Z1, Z3, Z1
+	VORPS        Z1, Z0, Z0
+	VMOVUPS      Z0, K1, (AX)(DX*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func truncateAVX512(dst []int32, x []float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·truncateAVX512(SB), NOSPLIT, $0-48
+	VBROADCASTSS constants<>+232(SB), Z0
+	VBROADCASTSS constants<>+132(SB), Z1
+	VBROADCASTSS constants<>+556(SB), Z2
+	VBROADCASTSS constants<>+128(SB), Z3
+	VBROADCASTSS constants<>+64(SB), Z4
+	VBROADCASTSS constants<>+560(SB), Z5
+	VBROADCASTSS constants<>+136(SB), Z6
+	VBROADCASTSS constants<>+284(SB), Z7
+	VBROADCASTSS constants<>+188(SB), Z8
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), BX
+	MOVQ         dst_len+8(FP), CX
+	MOVQ         CX, DX
+	ANDQ         $+15, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      64(SI), Z9
+	VPMOVD2M     Z9, K1
+	MOVQ         $+0, DX
+	LEAQ         -64(CX), SI
+	CMPQ         DX, SI
+	JGT          done2
+
+loop1:
+	VMOVUPS      (BX)(DX*4), Z9
+	VMOVUPS      64(BX)(DX*4), Z10
+	VMOVUPS      128(BX)(DX*4), Z11
+	VMOVUPS      192(BX)(DX*4), Z12
+	VANDPS       Z1, Z9, Z13
+	VANDPS       Z1, Z10, Z14
+	VANDPS       Z1, Z11, Z15
+	VANDPS       Z1, Z12, Z16
+	VMINPS       Z13, Z2, Z13
+	VMINPS       Z14, Z2, Z14
+	VMINPS       Z15, Z2, Z15
+	VMINPS       Z16, Z2, Z16
+	VANDPS       Z1, Z13, Z17
+	VANDPS       Z1, Z14, Z18
+	VANDPS       Z1, Z15, Z19
+	VANDPS       Z1, Z16, Z20
+	VADDPS       Z8, Z17, Z21
+	VADDPS       Z8, Z18, Z22
+	VADDPS       Z8, Z19, Z23
+	VADDPS       Z8, Z20, Z24
+	VSUBPS       Z8, Z21, Z21
+	VSUBPS       Z8, Z22, Z22
+	VSUBPS       Z8, Z23, Z23
+	VSUBPS       Z8, Z24, Z24
+	VANDPS       Z3, Z13, Z25
+	VANDPS       Z3, Z14, Z26
+	VANDPS       Z3, Z15, Z27
+	VANDPS       Z3, Z16, Z28
+	VORPS        Z25, Z21, Z21
+	VORPS        Z26, Z22, Z22
+	VORPS        Z27, Z23, Z23
+	VORPS        Z28, Z24, Z24
+	VCMPPS       $0x11, Z21, Z13, K2
+	VCMPPS       $0x11, Z22, Z14, K3
+	VCMPPS       $0x11, Z23, Z15, K4
+	VCMPPS       $0x11, Z24, Z16, K5
+	VSUBPS       Z6, Z21, Z25
+	VSUBPS       Z6, Z22, Z26
+	VSUBPS       Z6, Z23, Z27
+	VSUBPS       Z6, Z24, Z28
+	VBLENDMPS    Z25, Z21, K2, Z21
+	VBLENDMPS    Z26, Z22, K3, Z22
+	VBLENDMPS    Z27, Z23, K4, Z23
+	VBLENDMPS    Z28, Z24, K5, Z24
+	VCMPPS       $0x11, Z8, Z17, K2
+	VCMPPS       $0x11, Z8, Z18, K3
+	VCMPPS       $0x11, Z8, Z19, K4
+	VCMPPS       $0x11, Z8, Z20, K5
+	VBLENDMPS    Z21, Z13, K2, Z13
+	VBLENDMPS    Z22, Z14, K3, Z14
+	VBLENDMPS    Z23, Z15, K4, Z15
+	VBLENDMPS    Z24, Z16, K5, Z16
+	VANDPS       Z3, Z9, Z17
+	VANDPS       Z3, Z10, Z18
+	VANDPS       Z3, Z11, Z19
+	VANDPS       Z3, Z12, Z20
+	VORPS        Z17, Z13, Z13
+	VORPS        Z18, Z14, Z14
+	VORPS        Z19, Z15, Z15
+	VORPS        Z20, Z16, Z16
+	VMOVAPS      Z0, Z17
+	VFMADD231PS  Z5, Z13, Z17
+	VMOVAPS      Z0, Z18
+	VFMADD231PS  Z5, Z14, Z18
+	VMOVAPS      Z0, Z19
+	VFMADD231PS  Z5, Z15, Z19
+	VMOVAPS      Z0, Z20
+	VFMADD231PS  Z5, Z16, Z20
+	VSUBPS       Z0, Z17, Z21
+	VSUBPS       Z0, Z18, Z22
+	VSUBPS       Z0, Z19, Z23
+	VSUBPS       Z0, Z20, Z24
+	VFNMADD231PS Z7, Z21, Z13
+	VFNMADD231PS Z7, Z22, Z14
+	VFNMADD231PS Z7, Z23, Z15
+	VFNMADD231PS Z7, Z24, Z16
+	VADDPS       Z0, Z13, Z13
+	VADDPS       Z0, Z14, Z14
+	VADDPS       Z0, Z15, Z15
+	VADDPS       Z0, Z16, Z16
+	VPSLLD       $0x10, Z17, Z17
+	VPSLLD       $0x10, Z18, Z18
+	VPSLLD       $0x10, Z19, Z19
+	VPSLLD       $0x10, Z20, Z20
+	VPSUBD       Z0, Z13, Z13
+	VPSUBD       Z0, Z14, Z14
+	VPSUBD       Z0, Z15, Z15
+	VPSUBD       Z0, Z16, Z16
+	VPADDD       Z13, Z17, Z13
+	VPADDD       Z14, Z18, Z14
+	VPADDD       Z15, Z19, Z15
+	VPADDD       Z16, Z20, Z16
+	VCMPPS       $0x11, Z2, Z9, K2
+	VCMPPS       $0x11, Z2, Z10, K3
+	VCMPPS       $0x11, Z2, Z11, K4
+	VCMPPS       $0x11, Z2, Z12, K5
+	VBLENDMPS    Z13, Z1, K2, Z13
+	VBLENDMPS    Z14, Z1, K3, Z14
+	VBLENDMPS    Z15, Z1, K4, Z15
+	VBLENDMPS    Z16, Z1, K5, Z16
+	VCMPPS       $0x00, Z9, Z9, K2
+	VCMPPS       $0x00, Z10, Z10, K3
+	VCMPPS       $0x00, Z11, Z11, K4
+	VCMPPS       $0x00, Z12, Z12, K5
+	VBLENDMPS    Z13, Z4, K2, Z13
+	VBLENDMPS    Z14, Z4, K3, Z14
+	VBLENDMPS    Z15, Z4, K4, Z15
+	VBLENDMPS    Z16, Z4, K5, Z16
+	VMOVUPS      Z13, (AX)(DX*4)
+	VMOVUPS      Z14, 64(AX)(DX*4)
+	VMOVUPS      Z15, 128(AX)(DX*4)
+	VMOVUPS      Z16, 192(AX)(DX*4)
+	ADDQ         $+64, DX
+	CMPQ         DX, SI
+	JLE          loop1
+
+done2:
+	LEAQ -16(CX), SI
+	CMPQ DX, SI
+	JGT  done4
+
+loop3:
+	VMOVUPS      (BX)(DX*4), Z9
+	VANDPS       Z1, Z9, Z10
+	VMINPS       Z10, Z2, Z10
+	VANDPS       Z1, Z10, Z11
+	VADDPS       Z8, Z11, Z12
+	VSUBPS       Z8, Z12, Z12
+	VANDPS       Z3, Z10, Z13
+	VORPS        Z13, Z12, Z12
+	VCMPPS       $0x11, Z12, Z10, K2
+	VSUBPS       Z6, Z12, Z13
+	VBLENDMPS    Z13, Z12, K2, Z12
+	VCMPPS       $0x11, Z8, Z11, K2
+	VBLENDMPS    Z12, Z10, K2, Z10
+	VANDPS       Z3, Z9, Z11
+	VORPS        Z11, Z10, Z10
+	VMOVAPS      Z0, Z11
+	VFMADD231PS  Z5, Z10, Z11
+	VSUBPS       Z0, Z11, Z12
+	VFNMADD231PS Z7, Z12, Z10
+	VADDPS       Z0, Z10, Z10
+	VPSLLD       $0x10, Z11, Z11
+	VPSUBD       Z0, Z10, Z10
+	VPADDD       Z10, Z11, Z10
+	VCMPPS       $0x11, Z2, Z9, K2
+	VBLENDMPS    Z10, Z1, K2, Z10
+	VCMPPS       $0x00, Z9, Z9, K2
+	VBLENDMPS    Z10, Z4, K2, Z10
+	VMOVUPS      Z10, (AX)(DX*4)
+	ADDQ         $+16, DX
+	CMPQ         DX, SI
+	JLE          loop3
+
+done4:
+	CMPQ         DX, CX
+	JGE          skip5
+	VMOVUPS.Z    (BX)(DX*4), K1, Z9
+	VANDPS       Z1, Z9, Z10
+	VMINPS       Z10, Z2, Z10
+	VANDPS       Z1, Z10, Z11
+	VADDPS       Z8, Z11, Z12
+	VSUBPS       Z8, Z12, Z12
+	VANDPS       Z3, Z10, Z13
+	VORPS        Z13, Z12, Z12
+	VCMPPS       $0x11, Z12, Z10, K2
+	VSUBPS       Z6, Z12, Z6
+	VBLENDMPS    Z6, Z12, K2, Z6
+	VCMPPS       $0x11, Z8, Z11, K2
+	VBLENDMPS    Z6, Z10, K2, Z6
+	VANDPS       Z3, Z9, Z3
+	VORPS        Z3, Z6, Z3
+	VFMADD213PS  Z0, Z3, Z5
+	VSUBPS       Z0, Z5, Z6
+	VFNMADD231PS Z7, Z6, Z3
+	VADDPS       Z0, Z3, Z3
+	VPSLLD       $0x10, Z5, Z5
+	VPSUBD       Z0, Z3, Z0
+	VPADDD       Z0, Z5, Z0
+	VCMPPS       $0x11, Z2, Z9, K2
+	VBLENDMPS    Z0, Z1, K2, Z0
+	VCMPPS       $0x00, Z9, Z9, K2
+	VBLENDMPS    Z0, Z4, K2, Z0
+	VMOVUPS      Z0, K1, (AX)(DX*4)
 
 skip5:
 	VZEROUPPER

@@ -68,6 +68,8 @@ func useNEON(t *table[float32]) {
 	t.min = minNEON
 	t.dot = dotNEON
 	t.sumColumns = sumColumnsNEON
+	t.maxColumns = maxColumnsNEON
+	t.minColumns = minColumnsNEON
 	t.rowMax = rowMaxNEON
 	t.rowExp = rowExpNEON
 	t.rowScale = rowScaleNEON
@@ -114,6 +116,8 @@ func useNEON(t *table[float32]) {
 	t.burn = burnNEON
 	t.clip = clipNEON
 	t.clipGrad = clipGradNEON
+	t.cube = cubeNEON
+	t.truncate = truncateNEON
 	t.where[0] = whereNEON
 	t.compare[Equal][0] = isEqualNEON
 	t.compare[NotEqual][0] = isNotEqualNEON
@@ -333,6 +337,12 @@ func dotNEON(x []float32, y []float32) (result float32)
 func sumColumnsNEON(dst []float32, x []float32, rows int, stride int)
 
 //go:noescape
+func maxColumnsNEON(dst []float32, x []float32, rows int, stride int)
+
+//go:noescape
+func minColumnsNEON(dst []float32, x []float32, rows int, stride int)
+
+//go:noescape
 func rowMaxNEON(b *rowBlock[float32])
 
 //go:noescape
@@ -469,6 +479,12 @@ func clipNEON(dst []float32, x []float32, lo float32, hi float32)
 
 //go:noescape
 func clipGradNEON(dst []float32, grad []float32, x []float32, lo float32, hi float32)
+
+//go:noescape
+func cubeNEON(dst []float32, x []float32)
+
+//go:noescape
+func truncateNEON(dst []int32, x []float32)
 
 //go:noescape
 func whereNEON(dst []float32, cond []uint8, a []float32, b []float32)

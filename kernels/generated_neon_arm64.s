@@ -190,7 +190,11 @@ DATA constants<>+1456(SB)/8, $0x3f3333333f333333
 DATA constants<>+1464(SB)/8, $0x3f3333333f333333
 DATA constants<>+1472(SB)/8, $0x3e99999a3e99999a
 DATA constants<>+1480(SB)/8, $0x3e99999a3e99999a
-GLOBL constants<>(SB), RODATA|NOPTR, $1488
+DATA constants<>+1488(SB)/8, $0x4f0000004f000000
+DATA constants<>+1496(SB)/8, $0x4f0000004f000000
+DATA constants<>+1504(SB)/8, $0x3780000037800000
+DATA constants<>+1512(SB)/8, $0x3780000037800000
+GLOBL constants<>(SB), RODATA|NOPTR, $1520
 
 TEXT ·negNEON(SB), NOSPLIT, $0-48
 	MOVD $constants<>(SB), R24
@@ -9654,6 +9658,7 @@ skip5:
 
 TEXT ·sumColumnsNEON(SB), NOSPLIT, $0-64
 	MOVD $constants<>(SB), R24
+	FMOVQ 16(R24), F0
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD dst_len+8(FP), R2
@@ -9663,27 +9668,26 @@ TEXT ·sumColumnsNEON(SB), NOSPLIT, $0-64
 	BLT done2
 
 loop1:
-	VMOVI $0, V0.B16
-	VMOVI $0, V1.B16
-	VMOVI $0, V2.B16
-	VMOVI $0, V3.B16
-	VMOVI $0, V4.B16
-	VMOVI $0, V5.B16
-	VMOVI $0, V6.B16
-	VMOVI $0, V7.B16
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	VMOV V0.B16, V5.B16
+	VMOV V0.B16, V6.B16
+	VMOV V0.B16, V7.B16
+	VMOV V0.B16, V8.B16
 	MOVD R1, R4
 	MOVD rows+48(FP), R5
 
 loop3:
-	FMOVQ 0(R4), F8
-	FMOVQ 16(R4), F9
-	FMOVQ 32(R4), F10
-	FMOVQ 48(R4), F11
-	FMOVQ 64(R4), F12
-	FMOVQ 80(R4), F13
-	FMOVQ 96(R4), F14
-	FMOVQ 112(R4), F15
-	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	FMOVQ 0(R4), F9
+	FMOVQ 16(R4), F10
+	FMOVQ 32(R4), F11
+	FMOVQ 48(R4), F12
+	FMOVQ 64(R4), F13
+	FMOVQ 80(R4), F14
+	FMOVQ 96(R4), F15
+	FMOVQ 112(R4), F16
 	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
 	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
 	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
@@ -9691,17 +9695,18 @@ loop3:
 	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
 	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
 	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
 	ADD R3, R4, R4
 	SUBS $1, R5
 	BNE loop3
-	FMOVQ F0, 0(R0)
-	FMOVQ F1, 16(R0)
-	FMOVQ F2, 32(R0)
-	FMOVQ F3, 48(R0)
-	FMOVQ F4, 64(R0)
-	FMOVQ F5, 80(R0)
-	FMOVQ F6, 96(R0)
-	FMOVQ F7, 112(R0)
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F4, 48(R0)
+	FMOVQ F5, 64(R0)
+	FMOVQ F6, 80(R0)
+	FMOVQ F7, 96(R0)
+	FMOVQ F8, 112(R0)
 	ADD $128, R0, R0
 	ADD $128, R1, R1
 	ADD $-32, R2, R2
@@ -9713,29 +9718,29 @@ done2:
 	BLT done5
 
 loop4:
-	VMOVI $0, V0.B16
-	VMOVI $0, V1.B16
-	VMOVI $0, V2.B16
-	VMOVI $0, V3.B16
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
 	MOVD R1, R4
 	MOVD rows+48(FP), R5
 
 loop6:
-	FMOVQ 0(R4), F4
-	FMOVQ 16(R4), F5
-	FMOVQ 32(R4), F6
-	FMOVQ 48(R4), F7
-	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	FMOVQ 0(R4), F5
+	FMOVQ 16(R4), F6
+	FMOVQ 32(R4), F7
+	FMOVQ 48(R4), F8
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
 	ADD R3, R4, R4
 	SUBS $1, R5
 	BNE loop6
-	FMOVQ F0, 0(R0)
-	FMOVQ F1, 16(R0)
-	FMOVQ F2, 32(R0)
-	FMOVQ F3, 48(R0)
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F4, 48(R0)
 	ADD $64, R0, R0
 	ADD $64, R1, R1
 	ADD $-16, R2, R2
@@ -9747,21 +9752,21 @@ done5:
 	BLT done8
 
 loop7:
-	VMOVI $0, V0.B16
-	VMOVI $0, V1.B16
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
 	MOVD R1, R4
 	MOVD rows+48(FP), R5
 
 loop9:
-	FMOVQ 0(R4), F2
-	FMOVQ 16(R4), F3
-	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
 	ADD R3, R4, R4
 	SUBS $1, R5
 	BNE loop9
-	FMOVQ F0, 0(R0)
-	FMOVQ F1, 16(R0)
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
 	ADD $32, R0, R0
 	ADD $32, R1, R1
 	ADD $-8, R2, R2
@@ -9773,17 +9778,17 @@ done8:
 	BLT done11
 
 loop10:
-	VMOVI $0, V0.B16
+	VMOV V0.B16, V1.B16
 	MOVD R1, R4
 	MOVD rows+48(FP), R5
 
 loop12:
-	FMOVQ 0(R4), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	FMOVQ 0(R4), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 	ADD R3, R4, R4
 	SUBS $1, R5
 	BNE loop12
-	FMOVQ F0, 0(R0)
+	FMOVQ F1, 0(R0)
 	ADD $16, R0, R0
 	ADD $16, R1, R1
 	ADD $-4, R2, R2
@@ -9797,8 +9802,7 @@ done11:
 	LSL $2, R2, R4
 	MOVD R24, R5
 	SUB R4, R5, R5
-	FMOVQ 16(R5), F0
-	VMOVI $0, V0.B16
+	FMOVQ 16(R5), F1
 	MOVD R1, R1
 	MOVD rows+48(FP), R4
 
@@ -9823,6 +9827,252 @@ loop14:
 	VST1.P V0.S[2], 4(R25)
 
 skip13:
+	RET
+
+TEXT ·maxColumnsNEON(SB), NOSPLIT, $0-64
+	MOVD $constants<>(SB), R24
+	FMOVQ 416(R24), F0
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD stride+56(FP), R3
+	LSL $2, R3, R3
+	CMP $16, R2
+	BLT done2
+
+loop1:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	MOVD R1, R4
+	MOVD rows+48(FP), R5
+
+loop3:
+	FMOVQ 0(R4), F5
+	FMOVQ 16(R4), F6
+	FMOVQ 32(R4), F7
+	FMOVQ 48(R4), F8
+	WORD $0x4e25f421 // fmax v1.4s, v1.4s, v5.4s
+	WORD $0x4e26f442 // fmax v2.4s, v2.4s, v6.4s
+	WORD $0x4e27f463 // fmax v3.4s, v3.4s, v7.4s
+	WORD $0x4e28f484 // fmax v4.4s, v4.4s, v8.4s
+	ADD R3, R4, R4
+	SUBS $1, R5
+	BNE loop3
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F4, 48(R0)
+	ADD $64, R0, R0
+	ADD $64, R1, R1
+	ADD $-16, R2, R2
+	CMP $16, R2
+	BGE loop1
+
+done2:
+	CMP $8, R2
+	BLT done5
+
+loop4:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	MOVD R1, R4
+	MOVD rows+48(FP), R5
+
+loop6:
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	WORD $0x4e23f421 // fmax v1.4s, v1.4s, v3.4s
+	WORD $0x4e24f442 // fmax v2.4s, v2.4s, v4.4s
+	ADD R3, R4, R4
+	SUBS $1, R5
+	BNE loop6
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	ADD $32, R0, R0
+	ADD $32, R1, R1
+	ADD $-8, R2, R2
+	CMP $8, R2
+	BGE loop4
+
+done5:
+	CMP $4, R2
+	BLT done8
+
+loop7:
+	VMOV V0.B16, V1.B16
+	MOVD R1, R4
+	MOVD rows+48(FP), R5
+
+loop9:
+	FMOVQ 0(R4), F2
+	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
+	ADD R3, R4, R4
+	SUBS $1, R5
+	BNE loop9
+	FMOVQ F1, 0(R0)
+	ADD $16, R0, R0
+	ADD $16, R1, R1
+	ADD $-4, R2, R2
+	CMP $4, R2
+	BGE loop7
+
+done8:
+	CMP $0, R2
+	BLE skip10
+	AND $3, R2, R2
+	LSL $2, R2, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F1
+	MOVD R1, R1
+	MOVD rows+48(FP), R4
+
+loop11:
+	MOVD $0(R1), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R2
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	ADD R3, R1, R1
+	SUBS $1, R4
+	BNE loop11
+	MOVD $0(R0), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R2
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip10:
+	RET
+
+TEXT ·minColumnsNEON(SB), NOSPLIT, $0-64
+	MOVD $constants<>(SB), R24
+	FMOVQ 384(R24), F0
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	MOVD stride+56(FP), R3
+	LSL $2, R3, R3
+	CMP $16, R2
+	BLT done2
+
+loop1:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	VMOV V0.B16, V4.B16
+	MOVD R1, R4
+	MOVD rows+48(FP), R5
+
+loop3:
+	FMOVQ 0(R4), F5
+	FMOVQ 16(R4), F6
+	FMOVQ 32(R4), F7
+	FMOVQ 48(R4), F8
+	WORD $0x4ea5f421 // fmin v1.4s, v1.4s, v5.4s
+	WORD $0x4ea6f442 // fmin v2.4s, v2.4s, v6.4s
+	WORD $0x4ea7f463 // fmin v3.4s, v3.4s, v7.4s
+	WORD $0x4ea8f484 // fmin v4.4s, v4.4s, v8.4s
+	ADD R3, R4, R4
+	SUBS $1, R5
+	BNE loop3
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F4, 48(R0)
+	ADD $64, R0, R0
+	ADD $64, R1, R1
+	ADD $-16, R2, R2
+	CMP $16, R2
+	BGE loop1
+
+done2:
+	CMP $8, R2
+	BLT done5
+
+loop4:
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	MOVD R1, R4
+	MOVD rows+48(FP), R5
+
+loop6:
+	FMOVQ 0(R4), F3
+	FMOVQ 16(R4), F4
+	WORD $0x4ea3f421 // fmin v1.4s, v1.4s, v3.4s
+	WORD $0x4ea4f442 // fmin v2.4s, v2.4s, v4.4s
+	ADD R3, R4, R4
+	SUBS $1, R5
+	BNE loop6
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	ADD $32, R0, R0
+	ADD $32, R1, R1
+	ADD $-8, R2, R2
+	CMP $8, R2
+	BGE loop4
+
+done5:
+	CMP $4, R2
+	BLT done8
+
+loop7:
+	VMOV V0.B16, V1.B16
+	MOVD R1, R4
+	MOVD rows+48(FP), R5
+
+loop9:
+	FMOVQ 0(R4), F2
+	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
+	ADD R3, R4, R4
+	SUBS $1, R5
+	BNE loop9
+	FMOVQ F1, 0(R0)
+	ADD $16, R0, R0
+	ADD $16, R1, R1
+	ADD $-4, R2, R2
+	CMP $4, R2
+	BGE loop7
+
+done8:
+	CMP $0, R2
+	BLE skip10
+	AND $3, R2, R2
+	LSL $2, R2, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F1
+	MOVD R1, R1
+	MOVD rows+48(FP), R4
+
+loop11:
+	MOVD $0(R1), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R2
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
+	ADD R3, R1, R1
+	SUBS $1, R4
+	BNE loop11
+	MOVD $0(R0), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R2
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip10:
 	RET
 
 TEXT ·rowMaxNEON(SB), NOSPLIT, $0-8
@@ -31145,6 +31395,390 @@ done4:
 	MOVD $0(R25), R25
 	FMOVS.P F0, 4(R25)
 	CMP $2, R4
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip5:
+	RET
+
+TEXT ·cubeNEON(SB), NOSPLIT, $0-48
+	MOVD $constants<>(SB), R24
+	FMOVQ 48(R24), F0
+	FMOVQ 32(R24), F1
+	FMOVQ 384(R24), F2
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	AND $3, R2, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F3
+	MOVD $0, R4
+	ADD $-16, R2, R5
+	CMP R5, R4
+	BGT done2
+
+loop1:
+	ADD R4<<2, R1, R25
+	FMOVQ 0(R25), F3
+	FMOVQ 16(R25), F4
+	FMOVQ 32(R25), F5
+	FMOVQ 48(R25), F6
+	WORD $0x6e23dc67 // fmul v7.4s, v3.4s, v3.4s
+	WORD $0x6e24dc88 // fmul v8.4s, v4.4s, v4.4s
+	WORD $0x6e25dca9 // fmul v9.4s, v5.4s, v5.4s
+	WORD $0x6e26dcca // fmul v10.4s, v6.4s, v6.4s
+	WORD $0x6e23dceb // fmul v11.4s, v7.4s, v3.4s
+	WORD $0x6e24dd0c // fmul v12.4s, v8.4s, v4.4s
+	WORD $0x6e25dd2d // fmul v13.4s, v9.4s, v5.4s
+	WORD $0x6e26dd4e // fmul v14.4s, v10.4s, v6.4s
+	VMOV V7.B16, V15.B16
+	WORD $0x4ea3cc6f // fmls v15.4s, v3.4s, v3.4s
+	VMOV V8.B16, V16.B16
+	WORD $0x4ea4cc90 // fmls v16.4s, v4.4s, v4.4s
+	VMOV V9.B16, V17.B16
+	WORD $0x4ea5ccb1 // fmls v17.4s, v5.4s, v5.4s
+	VMOV V10.B16, V18.B16
+	WORD $0x4ea6ccd2 // fmls v18.4s, v6.4s, v6.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	WORD $0x6e25de31 // fmul v17.4s, v17.4s, v5.4s
+	WORD $0x6e26de52 // fmul v18.4s, v18.4s, v6.4s
+	WORD $0x6e211def // eor v15.16b, v15.16b, v1.16b
+	WORD $0x6e211e10 // eor v16.16b, v16.16b, v1.16b
+	WORD $0x6e211e31 // eor v17.16b, v17.16b, v1.16b
+	WORD $0x6e211e52 // eor v18.16b, v18.16b, v1.16b
+	WORD $0x4e23ccef // fmla v15.4s, v7.4s, v3.4s
+	WORD $0x4e24cd10 // fmla v16.4s, v8.4s, v4.4s
+	WORD $0x4e25cd31 // fmla v17.4s, v9.4s, v5.4s
+	WORD $0x4e26cd52 // fmla v18.4s, v10.4s, v6.4s
+	WORD $0x4e201de7 // and v7.16b, v15.16b, v0.16b
+	WORD $0x4e201e08 // and v8.16b, v16.16b, v0.16b
+	WORD $0x4e201e29 // and v9.16b, v17.16b, v0.16b
+	WORD $0x4e201e4a // and v10.16b, v18.16b, v0.16b
+	WORD $0x6ea7e447 // fcmgt v7.4s, v2.4s, v7.4s
+	WORD $0x6ea8e448 // fcmgt v8.4s, v2.4s, v8.4s
+	WORD $0x6ea9e449 // fcmgt v9.4s, v2.4s, v9.4s
+	WORD $0x6eaae44a // fcmgt v10.4s, v2.4s, v10.4s
+	WORD $0x6e6b1de7 // bsl v7.16b, v15.16b, v11.16b
+	WORD $0x6e6c1e08 // bsl v8.16b, v16.16b, v12.16b
+	WORD $0x6e6d1e29 // bsl v9.16b, v17.16b, v13.16b
+	WORD $0x6e6e1e4a // bsl v10.16b, v18.16b, v14.16b
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea31ce3 // orr v3.16b, v7.16b, v3.16b
+	WORD $0x4ea41d04 // orr v4.16b, v8.16b, v4.16b
+	WORD $0x4ea51d25 // orr v5.16b, v9.16b, v5.16b
+	WORD $0x4ea61d46 // orr v6.16b, v10.16b, v6.16b
+	ADD R4<<2, R0, R25
+	FMOVQ F3, 0(R25)
+	FMOVQ F4, 16(R25)
+	FMOVQ F5, 32(R25)
+	FMOVQ F6, 48(R25)
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLE loop1
+
+done2:
+	ADD $-4, R2, R5
+	CMP R5, R4
+	BGT done4
+
+loop3:
+	ADD R4<<2, R1, R25
+	FMOVQ 0(R25), F3
+	WORD $0x6e23dc64 // fmul v4.4s, v3.4s, v3.4s
+	WORD $0x6e23dc85 // fmul v5.4s, v4.4s, v3.4s
+	VMOV V4.B16, V6.B16
+	WORD $0x4ea3cc66 // fmls v6.4s, v3.4s, v3.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x6e211cc6 // eor v6.16b, v6.16b, v1.16b
+	WORD $0x4e23cc86 // fmla v6.4s, v4.4s, v3.4s
+	WORD $0x4e201cc4 // and v4.16b, v6.16b, v0.16b
+	WORD $0x6ea4e444 // fcmgt v4.4s, v2.4s, v4.4s
+	WORD $0x6e651cc4 // bsl v4.16b, v6.16b, v5.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x4ea31c83 // orr v3.16b, v4.16b, v3.16b
+	ADD R4<<2, R0, R25
+	FMOVQ F3, 0(R25)
+	ADD $4, R4, R4
+	CMP R5, R4
+	BLE loop3
+
+done4:
+	CMP R2, R4
+	BGE skip5
+	ADD R4<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x6e23dc64 // fmul v4.4s, v3.4s, v3.4s
+	WORD $0x6e23dc85 // fmul v5.4s, v4.4s, v3.4s
+	VMOV V4.B16, V6.B16
+	WORD $0x4ea3cc66 // fmls v6.4s, v3.4s, v3.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x6e211cc6 // eor v6.16b, v6.16b, v1.16b
+	WORD $0x4e23cc86 // fmla v6.4s, v4.4s, v3.4s
+	WORD $0x4e201cc4 // and v4.16b, v6.16b, v0.16b
+	WORD $0x6ea4e442 // fcmgt v2.4s, v2.4s, v4.4s
+	WORD $0x6e651cc2 // bsl v2.16b, v6.16b, v5.16b
+	WORD $0x4e201c40 // and v0.16b, v2.16b, v0.16b
+	WORD $0x4e211c61 // and v1.16b, v3.16b, v1.16b
+	WORD $0x4ea11c00 // orr v0.16b, v0.16b, v1.16b
+	ADD R4<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip5:
+	RET
+
+TEXT ·truncateNEON(SB), NOSPLIT, $0-48
+	MOVD $constants<>(SB), R24
+	FMOVQ 448(R24), F0
+	FMOVQ 48(R24), F1
+	FMOVQ 1488(R24), F2
+	FMOVQ 32(R24), F3
+	FMOVQ 16(R24), F4
+	FMOVQ 1504(R24), F5
+	FMOVQ 64(R24), F6
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	AND $3, R2, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F7
+	MOVD $0, R4
+	ADD $-16, R2, R5
+	CMP R5, R4
+	BGT done2
+
+loop1:
+	ADD R4<<2, R1, R25
+	FMOVQ 0(R25), F7
+	FMOVQ 16(R25), F8
+	FMOVQ 32(R25), F9
+	FMOVQ 48(R25), F10
+	WORD $0x4e211ceb // and v11.16b, v7.16b, v1.16b
+	WORD $0x4e211d0c // and v12.16b, v8.16b, v1.16b
+	WORD $0x4e211d2d // and v13.16b, v9.16b, v1.16b
+	WORD $0x4e211d4e // and v14.16b, v10.16b, v1.16b
+	WORD $0x4ea2f56b // fmin v11.4s, v11.4s, v2.4s
+	WORD $0x4ea2f58c // fmin v12.4s, v12.4s, v2.4s
+	WORD $0x4ea2f5ad // fmin v13.4s, v13.4s, v2.4s
+	WORD $0x4ea2f5ce // fmin v14.4s, v14.4s, v2.4s
+	WORD $0x4e211d6f // and v15.16b, v11.16b, v1.16b
+	WORD $0x4e211d90 // and v16.16b, v12.16b, v1.16b
+	WORD $0x4e211db1 // and v17.16b, v13.16b, v1.16b
+	WORD $0x4e211dd2 // and v18.16b, v14.16b, v1.16b
+	FMOVQ 272(R24), F19
+	WORD $0x4e33d5f4 // fadd v20.4s, v15.4s, v19.4s
+	WORD $0x4e33d615 // fadd v21.4s, v16.4s, v19.4s
+	WORD $0x4e33d636 // fadd v22.4s, v17.4s, v19.4s
+	WORD $0x4e33d657 // fadd v23.4s, v18.4s, v19.4s
+	WORD $0x4eb3d694 // fsub v20.4s, v20.4s, v19.4s
+	WORD $0x4eb3d6b5 // fsub v21.4s, v21.4s, v19.4s
+	WORD $0x4eb3d6d6 // fsub v22.4s, v22.4s, v19.4s
+	WORD $0x4eb3d6f7 // fsub v23.4s, v23.4s, v19.4s
+	WORD $0x4e231d78 // and v24.16b, v11.16b, v3.16b
+	WORD $0x4e231d99 // and v25.16b, v12.16b, v3.16b
+	WORD $0x4e231dba // and v26.16b, v13.16b, v3.16b
+	WORD $0x4e231ddb // and v27.16b, v14.16b, v3.16b
+	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
+	WORD $0x4eb91eb5 // orr v21.16b, v21.16b, v25.16b
+	WORD $0x4eba1ed6 // orr v22.16b, v22.16b, v26.16b
+	WORD $0x4ebb1ef7 // orr v23.16b, v23.16b, v27.16b
+	WORD $0x6eabe698 // fcmgt v24.4s, v20.4s, v11.4s
+	WORD $0x6eace6b9 // fcmgt v25.4s, v21.4s, v12.4s
+	WORD $0x6eade6da // fcmgt v26.4s, v22.4s, v13.4s
+	WORD $0x6eaee6fb // fcmgt v27.4s, v23.4s, v14.4s
+	WORD $0x4ea6d69c // fsub v28.4s, v20.4s, v6.4s
+	WORD $0x4ea6d6bd // fsub v29.4s, v21.4s, v6.4s
+	WORD $0x4ea6d6de // fsub v30.4s, v22.4s, v6.4s
+	WORD $0x4ea6d6ff // fsub v31.4s, v23.4s, v6.4s
+	WORD $0x6eb81f94 // bit v20.16b, v28.16b, v24.16b
+	WORD $0x6eb91fb5 // bit v21.16b, v29.16b, v25.16b
+	WORD $0x6eba1fd6 // bit v22.16b, v30.16b, v26.16b
+	WORD $0x6ebb1ff7 // bit v23.16b, v31.16b, v27.16b
+	WORD $0x6eafe66f // fcmgt v15.4s, v19.4s, v15.4s
+	WORD $0x6eb0e670 // fcmgt v16.4s, v19.4s, v16.4s
+	WORD $0x6eb1e671 // fcmgt v17.4s, v19.4s, v17.4s
+	WORD $0x6eb2e672 // fcmgt v18.4s, v19.4s, v18.4s
+	WORD $0x6eaf1e8b // bit v11.16b, v20.16b, v15.16b
+	WORD $0x6eb01eac // bit v12.16b, v21.16b, v16.16b
+	WORD $0x6eb11ecd // bit v13.16b, v22.16b, v17.16b
+	WORD $0x6eb21eee // bit v14.16b, v23.16b, v18.16b
+	WORD $0x4e231cef // and v15.16b, v7.16b, v3.16b
+	WORD $0x4e231d10 // and v16.16b, v8.16b, v3.16b
+	WORD $0x4e231d31 // and v17.16b, v9.16b, v3.16b
+	WORD $0x4e231d52 // and v18.16b, v10.16b, v3.16b
+	WORD $0x4eaf1d6b // orr v11.16b, v11.16b, v15.16b
+	WORD $0x4eb01d8c // orr v12.16b, v12.16b, v16.16b
+	WORD $0x4eb11dad // orr v13.16b, v13.16b, v17.16b
+	WORD $0x4eb21dce // orr v14.16b, v14.16b, v18.16b
+	VMOV V0.B16, V15.B16
+	WORD $0x4e25cd6f // fmla v15.4s, v11.4s, v5.4s
+	VMOV V0.B16, V16.B16
+	WORD $0x4e25cd90 // fmla v16.4s, v12.4s, v5.4s
+	VMOV V0.B16, V17.B16
+	WORD $0x4e25cdb1 // fmla v17.4s, v13.4s, v5.4s
+	VMOV V0.B16, V18.B16
+	WORD $0x4e25cdd2 // fmla v18.4s, v14.4s, v5.4s
+	WORD $0x4ea0d5f3 // fsub v19.4s, v15.4s, v0.4s
+	WORD $0x4ea0d614 // fsub v20.4s, v16.4s, v0.4s
+	WORD $0x4ea0d635 // fsub v21.4s, v17.4s, v0.4s
+	WORD $0x4ea0d656 // fsub v22.4s, v18.4s, v0.4s
+	FMOVQ 656(R24), F23
+	WORD $0x4eb7ce6b // fmls v11.4s, v19.4s, v23.4s
+	WORD $0x4eb7ce8c // fmls v12.4s, v20.4s, v23.4s
+	WORD $0x4eb7cead // fmls v13.4s, v21.4s, v23.4s
+	WORD $0x4eb7cece // fmls v14.4s, v22.4s, v23.4s
+	WORD $0x4e20d56b // fadd v11.4s, v11.4s, v0.4s
+	WORD $0x4e20d58c // fadd v12.4s, v12.4s, v0.4s
+	WORD $0x4e20d5ad // fadd v13.4s, v13.4s, v0.4s
+	WORD $0x4e20d5ce // fadd v14.4s, v14.4s, v0.4s
+	VSHL $16, V15.S4, V15.S4
+	VSHL $16, V16.S4, V16.S4
+	VSHL $16, V17.S4, V17.S4
+	VSHL $16, V18.S4, V18.S4
+	WORD $0x6ea0856b // sub v11.4s, v11.4s, v0.4s
+	WORD $0x6ea0858c // sub v12.4s, v12.4s, v0.4s
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x6ea085ce // sub v14.4s, v14.4s, v0.4s
+	WORD $0x4eab85eb // add v11.4s, v15.4s, v11.4s
+	WORD $0x4eac860c // add v12.4s, v16.4s, v12.4s
+	WORD $0x4ead862d // add v13.4s, v17.4s, v13.4s
+	WORD $0x4eae864e // add v14.4s, v18.4s, v14.4s
+	WORD $0x6ea7e44f // fcmgt v15.4s, v2.4s, v7.4s
+	WORD $0x6ea8e450 // fcmgt v16.4s, v2.4s, v8.4s
+	WORD $0x6ea9e451 // fcmgt v17.4s, v2.4s, v9.4s
+	WORD $0x6eaae452 // fcmgt v18.4s, v2.4s, v10.4s
+	WORD $0x6eef1c2b // bif v11.16b, v1.16b, v15.16b
+	WORD $0x6ef01c2c // bif v12.16b, v1.16b, v16.16b
+	WORD $0x6ef11c2d // bif v13.16b, v1.16b, v17.16b
+	WORD $0x6ef21c2e // bif v14.16b, v1.16b, v18.16b
+	WORD $0x4e27e4e7 // fcmeq v7.4s, v7.4s, v7.4s
+	WORD $0x4e28e508 // fcmeq v8.4s, v8.4s, v8.4s
+	WORD $0x4e29e529 // fcmeq v9.4s, v9.4s, v9.4s
+	WORD $0x4e2ae54a // fcmeq v10.4s, v10.4s, v10.4s
+	WORD $0x6e641d67 // bsl v7.16b, v11.16b, v4.16b
+	WORD $0x6e641d88 // bsl v8.16b, v12.16b, v4.16b
+	WORD $0x6e641da9 // bsl v9.16b, v13.16b, v4.16b
+	WORD $0x6e641dca // bsl v10.16b, v14.16b, v4.16b
+	ADD R4<<2, R0, R25
+	FMOVQ F7, 0(R25)
+	FMOVQ F8, 16(R25)
+	FMOVQ F9, 32(R25)
+	FMOVQ F10, 48(R25)
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLE loop1
+
+done2:
+	ADD $-4, R2, R5
+	CMP R5, R4
+	BGT done4
+
+loop3:
+	ADD R4<<2, R1, R25
+	FMOVQ 0(R25), F7
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0x4ea2f508 // fmin v8.4s, v8.4s, v2.4s
+	WORD $0x4e211d09 // and v9.16b, v8.16b, v1.16b
+	FMOVQ 272(R24), F10
+	WORD $0x4e2ad52b // fadd v11.4s, v9.4s, v10.4s
+	WORD $0x4eaad56b // fsub v11.4s, v11.4s, v10.4s
+	WORD $0x4e231d0c // and v12.16b, v8.16b, v3.16b
+	WORD $0x4eac1d6b // orr v11.16b, v11.16b, v12.16b
+	WORD $0x6ea8e56c // fcmgt v12.4s, v11.4s, v8.4s
+	WORD $0x4ea6d56d // fsub v13.4s, v11.4s, v6.4s
+	WORD $0x6eac1dab // bit v11.16b, v13.16b, v12.16b
+	WORD $0x6ea9e549 // fcmgt v9.4s, v10.4s, v9.4s
+	WORD $0x6ea91d68 // bit v8.16b, v11.16b, v9.16b
+	WORD $0x4e231ce9 // and v9.16b, v7.16b, v3.16b
+	WORD $0x4ea91d08 // orr v8.16b, v8.16b, v9.16b
+	VMOV V0.B16, V9.B16
+	WORD $0x4e25cd09 // fmla v9.4s, v8.4s, v5.4s
+	WORD $0x4ea0d52a // fsub v10.4s, v9.4s, v0.4s
+	FMOVQ 656(R24), F11
+	WORD $0x4eabcd48 // fmls v8.4s, v10.4s, v11.4s
+	WORD $0x4e20d508 // fadd v8.4s, v8.4s, v0.4s
+	VSHL $16, V9.S4, V9.S4
+	WORD $0x6ea08508 // sub v8.4s, v8.4s, v0.4s
+	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
+	WORD $0x6ea7e449 // fcmgt v9.4s, v2.4s, v7.4s
+	WORD $0x6ee91c28 // bif v8.16b, v1.16b, v9.16b
+	WORD $0x4e27e4e7 // fcmeq v7.4s, v7.4s, v7.4s
+	WORD $0x6e641d07 // bsl v7.16b, v8.16b, v4.16b
+	ADD R4<<2, R0, R25
+	FMOVQ F7, 0(R25)
+	ADD $4, R4, R4
+	CMP R5, R4
+	BLE loop3
+
+done4:
+	CMP R2, R4
+	BGE skip5
+	ADD R4<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0x4ea2f508 // fmin v8.4s, v8.4s, v2.4s
+	WORD $0x4e211d09 // and v9.16b, v8.16b, v1.16b
+	FMOVQ 272(R24), F10
+	WORD $0x4e2ad52b // fadd v11.4s, v9.4s, v10.4s
+	WORD $0x4eaad56b // fsub v11.4s, v11.4s, v10.4s
+	WORD $0x4e231d0c // and v12.16b, v8.16b, v3.16b
+	WORD $0x4eac1d6b // orr v11.16b, v11.16b, v12.16b
+	WORD $0x6ea8e56c // fcmgt v12.4s, v11.4s, v8.4s
+	WORD $0x4ea6d566 // fsub v6.4s, v11.4s, v6.4s
+	WORD $0x6eec1d66 // bif v6.16b, v11.16b, v12.16b
+	WORD $0x6ea9e549 // fcmgt v9.4s, v10.4s, v9.4s
+	WORD $0x6ee91d06 // bif v6.16b, v8.16b, v9.16b
+	WORD $0x4e231ce3 // and v3.16b, v7.16b, v3.16b
+	WORD $0x4ea31cc3 // orr v3.16b, v6.16b, v3.16b
+	VMOV V0.B16, V6.B16
+	WORD $0x4e25cc66 // fmla v6.4s, v3.4s, v5.4s
+	WORD $0x4ea0d4c5 // fsub v5.4s, v6.4s, v0.4s
+	FMOVQ 656(R24), F8
+	WORD $0x4ea8cca3 // fmls v3.4s, v5.4s, v8.4s
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	VSHL $16, V6.S4, V6.S4
+	WORD $0x6ea08460 // sub v0.4s, v3.4s, v0.4s
+	WORD $0x4ea084c0 // add v0.4s, v6.4s, v0.4s
+	WORD $0x6ea7e442 // fcmgt v2.4s, v2.4s, v7.4s
+	WORD $0x6ee21c20 // bif v0.16b, v1.16b, v2.16b
+	WORD $0x4e27e4e7 // fcmeq v7.4s, v7.4s, v7.4s
+	WORD $0x6ee71c80 // bif v0.16b, v4.16b, v7.16b
+	ADD R4<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V0.S[1], 4(R25)
 	BEQ 2(PC)

@@ -79,17 +79,23 @@ func runOf[T Float](x []T, lo, hi int) []T {
 	return x[lo:hi]
 }
 
-// selectRoutines is the part of a table that this file uses.
+// selectRoutines is the part of a table that limits, compares and chooses elements.
 type selectRoutines[T Float] struct {
-	clip     func(dst, x []T, lo, hi T)
-	clipGrad func(dst, g, x []T, lo, hi T)
+	clip                   func(dst, x []T, lo, hi T)
+	clipGrad               func(dst, g, x []T, lo, hi T)
+	maxColumns, minColumns func(dst, x []T, rows, stride int)
+	cube                   func(dst, x []T)
+	truncate               func(dst []int32, x []T)
 	// These take whole vectors, and are listed by form.
 	compare [relations][bothSingle]func(dst []uint8, a, b []T)
 	where   [bothSingle + 1]func(dst []T, cond []uint8, a, b []T)
 }
 
 func portableSelect[T Float]() selectRoutines[T] {
-	t := selectRoutines[T]{clip: clipGo[T], clipGrad: clipGradGo[T]}
+	t := selectRoutines[T]{
+		clip: clipGo[T], clipGrad: clipGradGo[T], cube: cubeGo[T], truncate: truncateGo[T],
+		maxColumns: extremeColumnsGo[T](true), minColumns: extremeColumnsGo[T](false),
+	}
 	for form := range t.where {
 		t.where[form] = whereGo[T]
 	}

@@ -3,6 +3,7 @@ package kernels
 import (
 	"fmt"
 	"math"
+	"slices"
 	"testing"
 )
 
@@ -70,4 +71,59 @@ func testCompareAndWhere[T Float](t *testing.T, s *Set) {
 			}
 		}
 	}
+}
+
+func TestTruncate(t *testing.T) {
+	eachSet(t, func(t *testing.T, s *Set) {
+		for x, want := range map[float32]int32{
+			0.9: 0, -0.9: 0, 2.5: 2, -3.5: -3, 32768: 32768, -98304.5: -98304, 8388609: 8388609, 2147483520: 2147483520, -2147483520: -2147483520,
+			1 << 31: math.MaxInt32, -1 << 31: math.MinInt32, 1e30: math.MaxInt32, float32(-inf): math.MinInt32, float32(nan): 0,
+		} {
+			got := make([]int32, 19)
+			if Truncate(s, got, slices.Repeat([]float32{x}, 19)); slices.Min(got) != want || slices.Max(got) != want {
+				t.Errorf("%v gives %v, want %d", x, got, want)
+			}
+		}
+	})
+}
+
+func TestFloat32PowersAreRoundedFloat64Ones(t *testing.T) {
+	eachSet(t, func(t *testing.T, s *Set) {
+		r, a := seeded(), signed[float32](awkward)
+		b := slices.Repeat([]float32{2.5}, len(a))
+		for range 20000 {
+			base := []float64{math.Exp2(270*r.Float64() - 145), 1 + 1e-4*r.NormFloat64(), 4 * r.Float64()}[r.IntN(3)]
+			a, b = append(a, float32(base)), append(b, float32((330*r.Float64()-170)/math.Log2(base)))
+		}
+		for _, b := range [][]float32{b, {-2}, {-1}, {0.5}, {1}, {2}, {3}, {4}, {-5}} {
+			got := dirty[float32](len(a))
+			Binary(s, Pow, got, a, b)
+			for i, v := range a {
+				want := float32(math.Pow(float64(v), float64(b[i%len(b)])))
+				if exponent := float64(b[i%len(b)]); math.Abs(exponent) > 1000 { // math.Pow's many squarings lose digits
+					want = float32(math.Exp(exponent * math.Log(float64(v))))
+				}
+				subnormalCube := b[0] == 3 && math.Abs(float64(want)) < 1e-30 // its correction underflows
+				if !near(float64(got[i]), float64(want), float64(bit(subnormalCube))*(0x1p-23*math.Abs(float64(want))+0x1p-149)) {
+					t.Fatalf("%v to the %v is %v, want %v", v, b[i%len(b)], got[i], want)
+				}
+			}
+		}
+	})
+}
+
+func TestFoldRowsKeepsNaN(t *testing.T) {
+	eachSet(t, func(t *testing.T, s *Set) {
+		const rows, cols = 300, 531
+		x := randomSlice[float32](seeded(), rows*cols)
+		x[7], x[(rows-1)*cols+530] = float32(nan), float32(nan)
+		for op, pick := range map[BinaryOp]func(a, b float64) float64{Maximum: math.Max, Minimum: math.Min} {
+			got, want := dirty[float32](cols), convert[float64](x[:cols])
+			for i, v := range x {
+				want[i%cols] = pick(want[i%cols], float64(v))
+			}
+			FoldRows(s, new(Workspace), op, got, Dense(x, rows, cols))
+			expectNear(t, "extremes", got, want, 0)
+		}
+	})
 }

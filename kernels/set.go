@@ -58,6 +58,7 @@ func New(isa ISA, caches Caches) (*Set, error) {
 		s.f32.finishHuge(Sin, math.Sin)
 		s.f32.finishHuge(Cos, math.Cos)
 	}
+	useFastPowers(&s.f32)
 	return s, nil
 }
 

@@ -6,8 +6,8 @@ func Transpose[T Float](s *Set, dst, x Matrix[T]) {
 	require(dst.valid() && x.valid(), "Transpose: a matrix does not fit its slice")
 	require(dst.Rows == x.Cols && dst.Cols == x.Rows && !dst.Transposed, "Transpose: dst has the wrong shape")
 	if x.Transposed {
-		if dst.Cols > 0 {
-			copyRowsGo(dst.Data, x.Data, dst.Rows, dst.Cols, dst.Stride, x.Stride)
+		if dst.Rows > 0 && dst.Cols > 0 {
+			tableOf[T](s).copyMatrix(dst.Data, x.Data, dst.Rows, dst.Cols, dst.Stride, x.Stride)
 		}
 		return
 	}
@@ -51,6 +51,15 @@ func (f transposer[T]) cover(dst, x []T, rows, cols, dstStride, xStride int) {
 }
 
 func transposeGo[T Float](dst, x []T, rows, cols, dstStride, xStride int) {
+	if cols < rows { // the longer loop goes inside
+		for j := range cols {
+			to, at := dst[j*dstStride:][:rows], j
+			for i := range to {
+				to[i], at = x[at], at+xStride
+			}
+		}
+		return
+	}
 	for i := range rows {
 		for j, v := range x[i*xStride:][:cols] {
 			dst[j*dstStride+i] = v
@@ -61,5 +70,13 @@ func transposeGo[T Float](dst, x []T, rows, cols, dstStride, xStride int) {
 func copyRowsGo[T Float](dst, x []T, rows, cols, dstStride, xStride int) {
 	for i := range rows {
 		copy(dst[i*dstStride:][:cols], x[i*xStride:][:cols])
+	}
+}
+
+// copyMatrix is copyRowsGo at full speed, for any size but an empty one.
+func (t *table[T]) copyMatrix(dst, x []T, rows, cols, dstStride, xStride int) {
+	_, _ = dst[(rows-1)*dstStride+cols-1], x[(rows-1)*xStride+cols-1]
+	for i, most := 0, max(4*span/cols, 1); i < rows; i += most {
+		t.copyRows(dst[i*dstStride:], x[i*xStride:], min(most, rows-i), cols, dstStride, xStride)
 	}
 }

@@ -140,12 +140,24 @@ func mod[T kernels.Float](dst, a, b []T) {
 	sa, sb := step(a), step(b)
 	for i := range dst {
 		divisor := float64(b[i&sb])
-		r := math.Mod(float64(a[i&sa]), divisor)
+		r := remainder(a[i&sa], b[i&sb])
 		if r != 0 && (r < 0) != (divisor < 0) {
 			r += divisor
 		}
 		dst[i] = T(r)
 	}
+}
+
+// remainder is math.Mod. For float32s with a modest quotient, float64 gives it exactly, and far sooner.
+func remainder[T kernels.Float](a, b T) float64 {
+	x, y := float64(a), float64(b)
+	if q := x / y; array.SizeOf[T]() == 4 && math.Abs(q) < 1<<28 && q != 0 {
+		if r := x - float64(int32(q))*y; r != 0 {
+			return r
+		}
+		return math.Copysign(0, x)
+	}
+	return math.Mod(x, y)
 }
 
 // Partial is a function of two integers that some second operands have no result for.

@@ -36,7 +36,7 @@ func Set(dst array.Array, i int, v float64) { cast(array.Flat(dst, i, i+1), []fl
 func Cast(s *kernels.Set, dst, x array.Array) {
 	switch x.DType {
 	case array.Float32:
-		cast(dst, elements[float32](x), true)
+		castFloat32(s, dst, elements[float32](x))
 	case array.Float64:
 		cast(dst, elements[float64](x), true)
 	case array.Int32:
@@ -49,6 +49,19 @@ func Cast(s *kernels.Set, dst, x array.Array) {
 		} else {
 			cast(dst, array.Bytes(x), false)
 		}
+	}
+}
+
+var zero = []float32{0}
+
+func castFloat32(s *kernels.Set, dst array.Array, x []float32) {
+	switch dst.DType {
+	case array.Int32:
+		kernels.Truncate(s, elements[int32](dst), x)
+	case array.Bool:
+		kernels.Compare(s, kernels.NotEqual, array.Bytes(dst), x, zero)
+	default:
+		cast(dst, x, true)
 	}
 }
 
@@ -73,6 +86,9 @@ func cast[T array.Number](dst array.Array, x []T, saturate bool) {
 }
 
 func convert[To, From array.Number](dst []To, x []From) {
+	for ; len(x) >= 4 && len(dst) >= 4; dst, x = dst[4:], x[4:] { // unrolled, it is twice as fast
+		dst[0], dst[1], dst[2], dst[3] = To(x[0]), To(x[1]), To(x[2]), To(x[3])
+	}
 	for i, v := range x {
 		dst[i] = To(v)
 	}

@@ -1,7 +1,10 @@
 package loop
 
 import (
+	"encoding/binary"
+
 	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/kernels"
 )
 
@@ -41,8 +44,38 @@ func Compare(r Relation, dst, a, b array.Array) {
 	case array.Int64:
 		compare(r, to, elements[int64](a), elements[int64](b))
 	default:
-		compare(r, to, elements[uint8](a), elements[uint8](b))
+		x, y := array.Bytes(a), array.Bytes(b)
+		done := 0
+		if r >= And && len(x) == len(y) {
+			done = combineWords(r, to, x, y)
+		}
+		compare(r, to[done:], x[done:], y[done:])
 	}
+}
+
+// combineWords combines bools eight at a time, and returns how many that covers.
+func combineWords(r Relation, dst, a, b []uint8) (done int) {
+	for ; done+8 <= len(a); done += 8 {
+		u, v := binary.NativeEndian.Uint64(a[done:]), binary.NativeEndian.Uint64(b[done:])
+		binary.NativeEndian.PutUint64(dst[done:], [...]uint64{u & v, u | v, u ^ v}[r-And])
+	}
+	return done
+}
+
+// MapCompare is Map of Compare.
+func MapCompare(env *op.Env, r Relation, in []array.Array, out array.Array) {
+	Map(env, in, out, func(dst array.Array, x Operands) {
+		if x[0].DType != array.Float32 {
+			Compare(r, dst, x[0], x[1])
+			return
+		}
+		a, b := elements[float32](x[0]), elements[float32](x[1])
+		if r == Greater || r == GreaterEqual {
+			a, b = b, a
+		}
+		kernel := [...]kernels.Relation{kernels.Equal, kernels.NotEqual, kernels.Less, kernels.LessEqual, kernels.Less, kernels.LessEqual}[r]
+		kernels.Compare(env.Kernels, kernel, array.Bytes(dst), a, b)
+	})
 }
 
 func compare[T array.Number](r Relation, dst []uint8, a, b []T) {
@@ -103,6 +136,17 @@ func isFinite[T kernels.Float](dst []uint8, x []T) {
 	for i, v := range x {
 		dst[i] = bit(v*0 == 0)
 	}
+}
+
+// MapWhere is Map of Where.
+func MapWhere(env *op.Env, in []array.Array, out array.Array) {
+	Map(env, in, out, func(dst array.Array, x Operands) {
+		if dst.DType.Size() == 4 && array.Len(x[0]) == array.Len(dst) {
+			kernels.Where(env.Kernels, elements[float32](dst), array.Bytes(x[0]), elements[float32](x[1]), elements[float32](x[2]))
+		} else {
+			Where(dst, x[0], x[1], x[2])
+		}
+	})
 }
 
 // Where takes each element from a if cond is true there, and else from b.

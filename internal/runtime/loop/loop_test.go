@@ -1,6 +1,8 @@
 package loop
 
 import (
+	"fmt"
+	"math"
 	"slices"
 	"testing"
 
@@ -154,6 +156,66 @@ func TestReduceFoldsAnyAxes(t *testing.T) {
 			expect(t, out, out.Size(), want, func(env *op.Env, dst array.Array) { Reduce(env, f, dst, x, axes) })
 		}
 	})
+}
+
+func bestEnv(t *testing.T) *op.Env {
+	set, err := kernels.New(kernels.Available()[0], kernels.Caches{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return op.NewEnv(set)
+}
+
+// The shapes are too large for the random ones: each takes another way through Reduce.
+func TestReduceOfLargeArraysIgnoresTheRange(t *testing.T) {
+	env := bestEnv(t)
+	for _, k := range []struct {
+		shape []int
+		axes  Axes
+	}{
+		{[]int{3, 300, 700, 2}, 0b1010}, {[]int{3, 2, 5, 7, 300, 3}, 0b010101}, {[]int{5, 2, 1100, 3}, 0b0101},
+		{[]int{2003, 5}, 0b01}, {[]int{2003, 5}, 0b10},
+	} {
+		x, out := array.New(array.Spec{DType: array.Float32, Shape: k.shape}), array.Spec{DType: array.Float32, Shape: k.axes.Remove(k.shape, true)}
+		var spread View
+		spread.Repeat(k.shape, k.axes)
+		want, whole, pieces := make([]float64, out.Size()), array.New(out), array.New(out)
+		for i := range x.Size() {
+			elements[float32](x)[i] = float32(i*7919%1009) / 1009
+			want[spread.offset(i)] += float64(elements[float32](x)[i])
+		}
+		op.SetRange(env, 0, out.Size())
+		Reduce(env, kernels.Add, whole, x, k.axes)
+		for lo := 0; lo < out.Size(); lo += 2 {
+			op.SetRange(env, lo, min(lo+2, out.Size()))
+			Reduce(env, kernels.Add, pieces, x, k.axes)
+		}
+		for i, sum := range want {
+			if got := array.Float(whole, i); got != array.Float(pieces, i) || !(math.Abs(got-sum) <= 1e-6*sum) {
+				t.Fatalf("%v: sum %d is %v, and %v in pieces; want %v", k, i, got, array.Float(pieces, i), sum)
+			}
+		}
+	}
+}
+
+func TestModAndArgMaxOfFloat32s(t *testing.T) {
+	values := []float32{0, 0.1, -0.1, 0.3, 1, -3, 6, 1e9, -1e-30, float32(math.Inf(1)), float32(math.NaN())}
+	for _, a := range values {
+		for _, b := range values {
+			if got, want := remainder(a, b), math.Mod(float64(a), float64(b)); fmt.Sprint(got) != fmt.Sprint(want) {
+				t.Errorf("the remainder of %v by %v is %v, want %v", a, b, got, want)
+			}
+		}
+	}
+	env := bestEnv(t)
+	in, out := array.New(array.Spec{DType: array.Float32, Shape: []int{3, 70}}), array.New(array.Spec{DType: array.Int64, Shape: []int{3}})
+	x, places := elements[float32](in), elements[int64](out)
+	x[70+9], x[70+68], x[140+3], x[140+66], x[140+69] = 1, 1, 1, values[10], values[10]
+	op.SetRange(env, 0, 3)
+	ArgMax(env, out, in, 1)
+	if !slices.Equal(places, []int64{0, 9, 66}) {
+		t.Errorf("the greatest are at %v, want the first of equals and the first NaN", places)
+	}
 }
 
 func TestCumSumRunsBothWays(t *testing.T) {

@@ -18,32 +18,38 @@ func Reduce(env *op.Env, f kernels.BinaryOp, dst, x array.Array, axes Axes) {
 	}
 	r := reduction{env: env, f: f, x: x}
 	r.arrange(axes)
-	const width = 1024 // columns at a time, so that partial results stay in the cache
-	var scratch []byte
-	if r.blocks > 1 {
-		scratch = op.Scratch(env, bits.Len(uint(r.blocks))*min(width, r.cols)*x.DType.Size())
-	}
-	lo, hi := op.Range(env)
-	if r.blocks == 1 && r.cols == 1 { // one contiguous row per result
-		foldRows(env.Kernels, f, array.Flat(dst, lo, hi), array.Flat(x, lo*r.rows, hi*r.rows))
-		return
-	}
-	for lo < hi {
-		col := lo % r.cols
-		n := min(r.cols-col, hi-lo, width)
-		r.fold(array.Flat(dst, lo, lo+n), r.kept.offset(lo/r.cols)+col, 0, r.blocks, scratch)
-		lo += n
+	size := reduceWidth * x.DType.Size()
+	scratch := op.Scratch(env, (2+bits.Len(uint(r.blocks)))*size)
+	r.inner, r.room = array.Run(scratch, x.DType, reduceWidth), array.Run(scratch[size:], x.DType, reduceWidth)
+	scratch = scratch[2*size:]
+	for lo, hi := op.Range(env); lo < hi; {
+		switch part := array.Flat(dst, lo, hi); {
+		case r.blocks == 1 && r.cols == 1: // one contiguous row per result
+			r.foldRows(part, array.Flat(x, lo*r.rows, hi*r.rows))
+			return
+		case r.blocks > 1 && r.rows*r.cols <= reduceWidth:
+			lo += r.foldOutsideFirst(part, lo, scratch)
+		default:
+			n := min(r.cols-lo%r.cols, hi-lo, reduceWidth)
+			r.fold(array.Flat(part, 0, n), r.kept.offset(lo/r.cols), lo%r.cols, 0, r.blocks, scratch)
+			lo += n
+		}
 	}
 }
 
+// reduceWidth is how many partial results are held at a time, so that they stay in the cache.
+const reduceWidth = 1024
+
 // reduction sees x as blocks of rows × cols elements: the innermost reduced axes,
 // and the kept ones after them. Two views find a block by the remaining axes.
+// The order of the folding follows from those sizes alone, never from the range.
 type reduction struct {
 	env                *op.Env
 	f                  kernels.BinaryOp
 	x                  array.Array
 	rows, cols, blocks int
 	kept, reduced      View
+	inner, room        array.Array // scratch: for folded blocks, and for the folding of one
 }
 
 func (r *reduction) arrange(axes Axes) {
@@ -67,60 +73,120 @@ func (r *reduction) arrange(axes Axes) {
 	}
 }
 
-// fold combines the blocks lo to hi-1 pairwise.
-func (r *reduction) fold(dst array.Array, base, lo, hi int, scratch []byte) {
+// fold combines the blocks lo to hi-1 pairwise, each folded by itself from a column on.
+func (r *reduction) fold(dst array.Array, base, col, lo, hi int, scratch []byte) {
 	if hi-lo == 1 {
-		r.foldBlock(dst, base+r.reduced.offset(lo))
+		at := base + r.reduced.offset(lo)
+		r.foldBlock(dst, array.Flat(r.x, at, at+r.rows*r.cols), col)
 		return
 	}
 	middle, other := (lo+hi)/2, array.Run(scratch, dst.DType, array.Len(dst))
-	r.fold(dst, base, lo, middle, scratch)
-	r.fold(other, base, middle, hi, scratch[len(array.Bytes(other)):])
+	r.fold(dst, base, col, lo, middle, scratch)
+	r.fold(other, base, col, middle, hi, scratch[len(array.Bytes(other)):])
 	Binary(r.env.Kernels, r.f, dst, dst, other)
 }
 
-func (r *reduction) foldBlock(dst array.Array, at int) {
-	s, n := r.env.Kernels, array.Len(dst)
-	x := array.Flat(r.x, at, at+(r.rows-1)*r.cols+n)
+// foldOutsideFirst serves blocks that are too small to repay a call each. It folds the outer
+// axes for many neighbouring blocks at once, and then what is left of each. It computes
+// the start of dst, which begins at the unit first, and returns how many elements that is.
+func (r *reduction) foldOutsideFirst(dst array.Array, first int, scratch []byte) (done int) {
+	size, block, col := r.rows*r.cols, first/r.cols, first%r.cols
+	neighbours, _ := r.kept.axis(0)
+	count := min(neighbours-block%neighbours, reduceWidth/size, (col+array.Len(dst)+r.cols-1)/r.cols)
+	folded, height := array.Flat(r.inner, 0, count*size), r.reduced.size[0]
+	r.foldStacks(folded, r.kept.offset(block), 0, r.blocks/height, scratch)
+	if r.cols == 1 {
+		r.foldRows(array.Flat(dst, 0, count), folded)
+		return count
+	}
+	for i := range count {
+		n := min(r.cols-col, array.Len(dst)-done)
+		r.foldBlock(array.Flat(dst, done, done+n), array.Flat(folded, i*size, (i+1)*size), col)
+		done, col = done+n, 0
+	}
+	return done
+}
+
+// foldStacks is fold for the stacks of blocks along the innermost of the outer reduced axes.
+func (r *reduction) foldStacks(dst array.Array, base, lo, hi int, scratch []byte) {
+	if height, stride := r.reduced.axis(0); hi-lo == 1 {
+		r.foldColumns(dst, array.Flat(r.x, base+r.reduced.offset(lo*height), array.Len(r.x)), height, stride)
+		return
+	}
+	middle, other := (lo+hi)/2, array.Run(scratch, dst.DType, array.Len(dst))
+	r.foldStacks(dst, base, lo, middle, scratch)
+	r.foldStacks(other, base, middle, hi, scratch[len(array.Bytes(other)):])
+	Binary(r.env.Kernels, r.f, dst, dst, other)
+}
+
+// foldBlock folds the rows of a block, from a column on.
+func (r *reduction) foldBlock(dst, block array.Array, col int) {
+	const narrow, wide = 32, 128
+	joined := wide / r.cols
 	switch {
 	case r.cols == 1:
-		foldRows(s, r.f, dst, x)
-	case r.f == kernels.Add && x.DType == array.Float32:
-		sumColumns(r, elements[float32](dst), elements[float32](x))
-	case r.f == kernels.Add && x.DType == array.Float64:
-		sumColumns(r, elements[float64](dst), elements[float64](x))
+		r.foldRows(dst, block)
+	case r.cols > narrow || r.rows < 16*joined:
+		r.foldColumns(dst, array.Flat(block, col, array.Len(block)), r.rows, r.cols)
+	default: // several narrow rows are taken as one, which fills the vectors
+		width, rest := joined*r.cols, r.rows%joined*r.cols
+		partial := array.Flat(r.room, 0, width)
+		r.foldColumns(partial, block, r.rows/joined, width)
+		head := array.Flat(partial, 0, rest)
+		Binary(r.env.Kernels, r.f, head, head, array.Flat(block, array.Len(block)-rest, array.Len(block)))
+		r.foldColumns(dst, array.Flat(partial, col, width), joined, r.cols)
+	}
+}
+
+// foldColumns folds rows of x that lie stride apart, and are as long as dst.
+func (r *reduction) foldColumns(dst, x array.Array, rows, stride int) {
+	switch n := array.Len(dst); x.DType {
+	case array.Float32:
+		foldFloatColumns(r, elements[float32](dst), elements[float32](x), rows, stride)
+	case array.Float64:
+		foldFloatColumns(r, elements[float64](dst), elements[float64](x), rows, stride)
 	default:
 		copy(array.Bytes(dst), array.Bytes(x))
-		for i := 1; i < r.rows; i++ {
-			Binary(s, r.f, dst, dst, array.Flat(x, i*r.cols, i*r.cols+n))
+		for i := 1; i < rows; i++ {
+			Binary(r.env.Kernels, r.f, dst, dst, array.Flat(x, i*stride, i*stride+n))
 		}
 	}
 }
 
-func sumColumns[T kernels.Float](r *reduction, dst, x []T) {
-	kernels.SumRows(r.env.Kernels, r.env.Workspace, dst, kernels.Matrix[T]{Data: x, Rows: r.rows, Cols: len(dst), Stride: r.cols})
+func foldFloatColumns[T kernels.Float](r *reduction, dst, x []T, rows, stride int) {
+	kernels.FoldRows(r.env.Kernels, r.env.Workspace, r.f, dst, kernels.Matrix[T]{Data: x, Rows: rows, Cols: len(dst), Stride: stride})
 }
 
-// foldRows folds each of the equal, consecutive parts of x into an element of dst.
-func foldRows(s *kernels.Set, f kernels.BinaryOp, dst, x array.Array) {
+// foldRows folds each run of r.rows elements of x into an element of dst.
+func (r *reduction) foldRows(dst, x array.Array) {
 	switch dst.DType {
 	case array.Float32:
-		foldFloats(s, f, elements[float32](dst), elements[float32](x))
+		foldFloats(r, elements[float32](dst), elements[float32](x))
 	case array.Float64:
-		foldFloats(s, f, elements[float64](dst), elements[float64](x))
+		foldFloats(r, elements[float64](dst), elements[float64](x))
 	case array.Int32:
-		foldIntegers(f, elements[int32](dst), elements[int32](x))
+		foldIntegers(r.f, elements[int32](dst), elements[int32](x))
 	case array.Int64:
-		foldIntegers(f, elements[int64](dst), elements[int64](x))
+		foldIntegers(r.f, elements[int64](dst), elements[int64](x))
 	default:
-		foldIntegers(f, elements[uint8](dst), elements[uint8](x))
+		foldIntegers(r.f, elements[uint8](dst), elements[uint8](x))
 	}
 }
 
-func foldFloats[T kernels.Float](s *kernels.Set, f kernels.BinaryOp, dst, x []T) {
-	n := len(x) / max(len(dst), 1)
+func foldFloats[T kernels.Float](r *reduction, dst, x []T) {
+	const short = 24 // below it, rows are faster as the columns of a transposed copy
+	s, n := r.env.Kernels, r.rows
+	if n < short {
+		for i, most := 0, reduceWidth/n&^15; i < len(dst); i += most {
+			count := min(most, len(dst)-i)
+			columns := kernels.Dense(elements[T](r.room), n, count)
+			kernels.Transpose(s, columns, kernels.Dense(x[i*n:], count, n))
+			kernels.FoldRows(s, r.env.Workspace, r.f, dst[i:i+count], columns)
+		}
+		return
+	}
 	for i := range dst {
-		switch row := x[i*n:][:n]; f {
+		switch row := x[i*n:][:n]; r.f {
 		case kernels.Add:
 			dst[i] = kernels.Sum(s, row)
 		case kernels.Maximum:

@@ -1,8 +1,12 @@
 package loop
 
 import (
+	"bytes"
+	"math"
+
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
+	"github.com/pdev/pdev/kernels"
 )
 
 // The units of the functions in this file are the lines of x along the axis.
@@ -12,7 +16,11 @@ func ArgMax(env *op.Env, dst, x array.Array, axis int) {
 	_, n, inner := array.Around(x.Shape, axis)
 	switch to := elements[int64](dst); x.DType {
 	case array.Float32:
-		argMax(env, to, elements[float32](x), n, inner)
+		if inner == 1 && n >= 64 {
+			argMaxRows(env, to, elements[float32](x), n)
+		} else {
+			argMax(env, to, elements[float32](x), n, inner)
+		}
 	case array.Float64:
 		argMax(env, to, elements[float64](x), n, inner)
 	case array.Int32:
@@ -21,6 +29,21 @@ func ArgMax(env *op.Env, dst, x array.Array, axis int) {
 		argMax(env, to, elements[int64](x), n, inner)
 	default:
 		argMax(env, to, elements[uint8](x), n, inner)
+	}
+}
+
+// argMaxRows has kernels find each row's greatest element, and mark where it is.
+func argMaxRows(env *op.Env, dst []int64, x []float32, n int) {
+	scratch := op.Scratch(env, 4+n)
+	best, marks := array.SliceOf[float32](scratch[:4]), scratch[4:]
+	for i, hi := op.Range(env); i < hi; i++ {
+		row := x[i*n:][:n]
+		if best[0] = kernels.Max(env.Kernels, row); math.IsNaN(float64(best[0])) {
+			kernels.Compare(env.Kernels, kernels.NotEqual, marks, row, row)
+		} else {
+			kernels.Compare(env.Kernels, kernels.Equal, marks, row, best)
+		}
+		dst[i] = int64(bytes.IndexByte(marks, 1))
 	}
 }
 
@@ -59,6 +82,12 @@ func CumSum(env *op.Env, dst, x array.Array, axis int, reverse bool) {
 }
 
 func cumSum[Wide float64 | int64, T array.Number](env *op.Env, dst, x []T, n, inner int, reverse bool) {
+	if inner == 1 {
+		for i, hi := op.Range(env); i < hi; i++ {
+			cumSumRow[Wide](dst[i*n:][:n], x[i*n:][:n], reverse)
+		}
+		return
+	}
 	var block [64]Wide // neighbouring lines go together, since they share cache lines
 	for lo, hi := op.Range(env); lo < hi && n > 0; {
 		totals := block[:min(len(block), inner-lo%inner, hi-lo)]
@@ -75,5 +104,20 @@ func cumSum[Wide float64 | int64, T array.Number](env *op.Env, dst, x []T, n, in
 			at += stride
 		}
 		lo += len(totals)
+	}
+}
+
+func cumSumRow[Wide float64 | int64, T array.Number](dst, x []T, reverse bool) {
+	var total Wide
+	if !reverse {
+		for i, v := range x {
+			total += Wide(v)
+			dst[i] = T(total)
+		}
+		return
+	}
+	for i := len(x) - 1; i >= 0; i-- {
+		total += Wide(x[i])
+		dst[i] = T(total)
 	}
 }

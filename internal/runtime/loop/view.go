@@ -85,53 +85,10 @@ func (v *View) Copy(s *kernels.Set, dst, src array.Array, first int) {
 		if p.cols == cols {
 			p.rows = min((n-done)/cols, height-at/cols%height)
 		}
+		p.dstStride = p.cols
 		to, from := array.Bytes(dst)[done*width:][:p.rows*p.cols*width], array.Bytes(src)[v.offset(at)*width:]
-		switch width { // the kernels move floats bit for bit, so they serve integers too
-		case 4:
-			copyFloats(s, array.SliceOf[float32](to), array.SliceOf[float32](from), p)
-		case 8:
-			copyFloats(s, array.SliceOf[float64](to), array.SliceOf[float64](from), p)
-		default:
-			copyPlane(to, from, p)
-		}
+		p.copy(s, to, from, width)
 		done += p.rows * p.cols
-	}
-}
-
-// plane is a part of the two innermost axes of a View.
-type plane struct{ rows, cols, rowStride, colStride int }
-
-// shortRun is the length below which a Go loop beats a call.
-const shortRun = 8
-
-func copyFloats[T kernels.Float](s *kernels.Set, dst, src []T, p plane) {
-	switch {
-	case p.colStride == 0 && p.cols >= shortRun:
-		for i := range p.rows {
-			kernels.Fill(s, dst[i*p.cols:][:p.cols], src[i*p.rowStride])
-		}
-	case p.rowStride == 1 && p.colStride >= p.rows && p.rows > 1:
-		kernels.Transpose(s, kernels.Dense(dst, p.rows, p.cols),
-			kernels.Matrix[T]{Data: src, Rows: p.cols, Cols: p.rows, Stride: p.colStride})
-	default:
-		copyPlane(dst, src, p)
-	}
-}
-
-func copyPlane[T any](dst, src []T, p plane) {
-	for i := range p.rows {
-		to, from := dst[i*p.cols:][:p.cols], src[i*p.rowStride:]
-		if p.colStride == 1 && p.cols >= shortRun {
-			copy(to, from)
-		} else {
-			for j := range to {
-				to[j] = from[j*p.colStride]
-			}
-		}
-		if p.rowStride == 0 {
-			repeat(dst, p.cols)
-			return
-		}
 	}
 }
 

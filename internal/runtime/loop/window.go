@@ -11,16 +11,20 @@ import (
 // Extract copies the window of whole that begins at start into part.
 func Extract(env *op.Env, part, whole array.Array, axis, start int) {
 	size, offset, stride := windowOf(part, whole, axis, start)
-	for i, hi := op.Range(env); i < hi && size > 0; i++ {
-		copy(array.Bytes(part)[i*size:][:size], array.Bytes(whole)[i*stride+offset:])
-	}
+	copyWindows(env, part, 0, size, whole, offset, stride, size)
 }
 
 // Insert copies part into the window of whole that begins at start.
 func Insert(env *op.Env, whole, part array.Array, axis, start int) {
 	size, offset, stride := windowOf(part, whole, axis, start)
-	for i, hi := op.Range(env); i < hi && size > 0; i++ {
-		copy(array.Bytes(whole)[i*stride+offset:], array.Bytes(part)[i*size:][:size])
+	copyWindows(env, whole, offset, stride, part, 0, size, size)
+}
+
+// copyWindows copies so many elements for each unit, from and to an offset in it.
+func copyWindows(env *op.Env, dst array.Array, to, dstStride int, src array.Array, from, srcStride, size int) {
+	if lo, hi := op.Range(env); lo < hi && size > 0 {
+		width, p := dst.DType.Size(), plane{rows: hi - lo, cols: size, rowStride: srcStride, colStride: 1, dstStride: dstStride}
+		p.copy(env.Kernels, array.Bytes(dst)[(lo*dstStride+to)*width:], array.Bytes(src)[(lo*srcStride+from)*width:], width)
 	}
 }
 
@@ -28,14 +32,13 @@ func Insert(env *op.Env, whole, part array.Array, axis, start int) {
 func Embed(env *op.Env, whole, part array.Array, axis, start int) {
 	_, _, stride := windowOf(part, whole, axis, start)
 	lo, hi := op.Range(env)
-	clear(array.Bytes(whole)[lo*stride : hi*stride])
+	clear(array.Bytes(array.Flat(whole, lo*stride, hi*stride)))
 	Insert(env, whole, part, axis, start)
 }
 
-// windowOf measures a unit's window in bytes.
+// windowOf measures a unit's window in elements.
 func windowOf(part, whole array.Array, axis, start int) (size, offset, stride int) {
 	_, n, inner := array.Around(whole.Shape, axis)
 	_, length, _ := array.Around(part.Shape, axis)
-	inner *= whole.DType.Size()
 	return length * inner, start * inner, n * inner
 }

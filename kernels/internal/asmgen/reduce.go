@@ -21,7 +21,12 @@ func reductions(g *generator) {
 		x, y := f.Int(f.Arg("x")), f.Int(f.Arg("y"))
 		f.StoreFirst(f.Arg("result").Address(), dot(f, f.Sweep(f.Len(f.Arg("x"))), x, y))
 	})
-	g.routine("sumColumns", "(dst, x []float32, rows, stride int)", sumColumns)
+	columns := func(name string, start float64, combine func(f *fn, a, b vec) vec, widths ...int) {
+		g.routine(name, "(dst, x []float32, rows, stride int)", func(f *fn) { foldColumns(f, start, combine, widths) })
+	}
+	columns("sumColumns", 0, (*fn).Add, 8, 4, 2, 1)
+	columns("maxColumns", math.Inf(-1), (*fn).Max, 4, 2, 1)
+	columns("minColumns", math.Inf(1), (*fn).Min, 4, 2, 1)
 }
 
 // reduce combines start with the elements at x.
@@ -57,19 +62,19 @@ func dot(f *fn, elements simd.Sweep, x, y simd.Int) vec {
 	return sum.result()
 }
 
-// sumColumns walks down strips of columns whose sums stay in registers.
-func sumColumns(f *fn) {
+// foldColumns walks down strips of columns, so many vectors wide, whose results stay in registers.
+func foldColumns(f *fn, start float64, combine func(f *fn, a, b vec) vec, widths []int) {
 	dst, x, cols := f.Int(f.Arg("dst")), f.Int(f.Arg("x")), f.Len(f.Arg("dst"))
 	stride := f.Bytes(f.Arg("stride"))
 	strip := func(run simd.Run) {
-		sums, p := f.Zeros(run.Vectors), f.Copy(x)
+		sums, p := f.Copies(f.Const(start), run.Vectors), f.Copy(x)
 		f.Repeat(f.Int(f.Arg("rows")), func() {
-			f.Set(sums, f.Add(sums, f.Load(run, p.At(0))))
+			f.Set(sums, combine(f, sums, f.Load(run, p.At(0))))
 			f.AdvanceBy(p, stride)
 		})
 		f.Store(run, dst.At(0), sums)
 	}
-	for _, vectors := range []int{8, 4, 2, 1} {
+	for _, vectors := range widths {
 		f.While(func() {
 			strip(simd.Run{Vectors: vectors})
 			f.Advance(dst, 4*f.Lanes*vectors)

@@ -46,6 +46,12 @@ func selections(g *generator) {
 		l := limitsAt(f, f.Arg)
 		sweep(f, "dst grad x", func(e elements) { e.store("dst", l.gate(f, e.load("grad"), e.load("x"))) })
 	})
+	g.routine("cube", "(dst, x []float32)", func(f *fn) {
+		sweep(f, "dst x", func(e elements) { e.store("dst", cube(f, e.load("x"))) })
+	})
+	g.routine("truncate", "(dst []int32, x []float32)", func(f *fn) {
+		sweep(f, "dst x", func(e elements) { e.store("dst", truncate(f, e.load("x"))) })
+	})
 	for form, suffix := range []string{"", "Left", "Right", "Both"} {
 		g.set(fmt.Sprintf("where[%d]", form), g.Add("where"+suffix, "(dst []float32, cond []uint8, a, b []float32)", func(f *fn) {
 			where(f, form)
