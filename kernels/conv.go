@@ -14,6 +14,7 @@ type convScratch[T Float] struct {
 	filter, sums    buffer[T]
 	slice, strip    buffer[T] // a little of a filter or an image, between two steps
 	taps, rows      []segment
+	runs            []pixelRun
 	mixing          mixing[T]
 }
 
@@ -181,6 +182,8 @@ func (r *convPass[T]) run(method convMethod, p Part) {
 			filter = filter.T()
 		}
 		GemmPart(r.set, r.work, result, r.src.pixels(), filter, r.Epilogue, p)
+	case r.depthwise():
+		r.runDepthwise(p)
 	case method == winograd:
 		r.runWinograd(p)
 	default:

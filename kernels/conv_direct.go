@@ -62,9 +62,7 @@ func (c *correlation[T]) runBlock(lines, cols interval) {
 	const fewestPixels = 256 // for each reading of the filter
 	f, scratch := &c.filter, scratchOf[T](c.work)
 	most := c.set.caches.L2 / 4 / (c.advance[0] * c.frame.outer[1] * c.src.channels * sizeOf[T]())
-	if most = max(most, 1); f.form != acrossGroups {
-		most = max(most, ceilDiv(fewestPixels, ceilDiv(c.dst.size[1], c.cell[1])))
-	}
+	most = max(most, ceilDiv(fewestPixels, ceilDiv(c.dst.size[1], c.cell[1])))
 	// Only the groups that these columns meet are framed.
 	perGroup := c.dst.channels / c.Groups
 	channels := interval{cols.lo / perGroup * f.depth, ceilDiv(cols.hi, perGroup) * f.depth}
@@ -131,30 +129,43 @@ func (c *correlation[T]) runLines(x tile[T], down, right, column, channel int, f
 	if src[1] == count[2]*src[2] && dst[1] == count[2]*dst[2] {
 		count[1], count[2], src[1] = min(count[1], 1), count[1]*count[2], 0
 	}
-	// A short line would run in low tiles. Depthwise ones are low anyway.
+	// A short line would run in low tiles.
 	for axis := range 2 {
-		if n := count[along]; n < 2*packingRows && n != packingRows && count[axis] > n && c.filter.form != acrossGroups {
+		if n := count[along]; n < 2*packingRows && n != packingRows && count[axis] > n {
 			along = axis
 		}
 	}
 	x.m, x.aStride, x.cStride = count[along], src[along], dst[along]
 	count[along] = min(count[along], 1)
 	origin, window := c.dst.offset(c.images.lo, c.rows.lo*c.cell[0]+down, right)+column, x.segments
+	// Lines repeat along one more axis within a call, as long as they have the same segments.
+	again := 2
+	if along != 0 {
+		again = 3 - along
+	}
+	repeats := count[again]
+	count[again] = min(repeats, 1)
+	trimmed := func(row int) []segment {
+		if along == 1 || src[1] == 0 {
+			return window
+		}
+		return c.canvas.inside.trim(window, row*src[1])
+	}
 	for image := range count[0] {
 		for i := range count[1] {
-			if along != 1 && src[1] != 0 {
-				x.segments = c.canvas.inside.trim(window, i*src[1])
-			}
-			for j := range count[2] {
-				at := origin + image*dst[0] + i*dst[1] + j*dst[2]
+			for done, n := 0, 0; done < repeats && x.m > 0; done += n {
+				x.segments, n = trimmed(i), repeats-done
+				if again == 1 {
+					x.segments, n = trimmed(done), 1
+					for done+n < repeats && len(x.segments) == len(window) && len(trimmed(done+n)) == len(window) {
+						n++
+					}
+				}
+				at := origin + image*dst[0] + i*dst[1] + done*dst[again]
 				x.c = c.dst.data[at:]
 				x.chain(&c.Epilogue, at, column, first, last)
-				if len(window) == 0 {
-					x.runEmpty(c.set, c.work)
-					continue
-				}
-				x.a = c.canvas.data[channel+image*src[0]+i*src[1]+j*src[2]:]
-				x.runForm(c.set, c.work, c.filter.form)
+				x.a = c.canvas.data[min(channel+image*src[0]+i*src[1]+done*src[again], len(c.canvas.data)):]
+				x.repeat(c.set, c.work, c.filter.form, n, src[again], dst[again])
 			}
 		}
 	}

@@ -14432,246 +14432,409 @@ TEXT ·spreadPatchAVX2(SB), NOSPLIT, $0-8
 	LEAQ         constants<>+0(SB), SI
 	SUBQ         DX, SI
 	VMOVUPS      32(SI), Y6
-	MOVQ         128(AX), DX
+	MOVQ         176(AX), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         152(AX), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         128(AX), DI
 
 loop1:
-	MOVQ BX, SI
-	MOVQ CX, DI
-	MOVQ 136(AX), R8
+	MOVQ $+0, R8
+	MOVQ 144(AX), R9
+	CMPQ R9, $+8
+	JLT  done3
 
 loop2:
-	MOVQ $+0, R9
-	MOVQ 144(AX), R10
-	CMPQ R10, $+8
-	JLT  done4
+	LEAQ (BX)(R8*1), R10
+	LEAQ (CX)(R8*1), R11
+	MOVQ 136(AX), R12
+	MOVQ 200(AX), R13
+	MOVQ 120(AX), R14
+	ADDQ R14, R13
+	CMPQ R13, $+0
+	JNE  skip4
+	MOVQ 208(AX), R13
+	CMPQ R13, $+6
+	JNE  skip5
 
-loop3:
-	LEAQ    (SI)(R9*1), R11
-	MOVQ    176(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    200(AX), R13
-	MOVQ    208(AX), R14
-	VXORPS  X7, X7, X7
-	CMPQ    R13, $+0
-	JGT     skip5
-	CMPQ    R14, $+0
-	JLE     skip6
-	VMOVUPS (R11), Y7
-	ADDQ    R12, R11
+loop6:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Y7
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Y8
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Y9
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Y10
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Y11
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Y12
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
+	VMOVAPS      Y11, Y13
+	VFMADD231PS  Y5, Y9, Y13
+	VFMADD213PS  Y13, Y1, Y7
+	VMOVUPS      Y7, (R13)
+	ADDQ         SI, R13
+	VMOVAPS      Y11, Y7
+	VFMADD231PS  Y4, Y9, Y7
+	VMOVAPS      Y10, Y13
+	VFMADD231PS  Y4, Y8, Y13
+	VMOVAPS      Y7, Y14
+	VFMADD231PS  Y0, Y13, Y14
+	VMOVUPS      Y14, (R13)
+	ADDQ         SI, R13
+	VFNMADD231PS Y0, Y13, Y7
+	VMOVUPS      Y7, (R13)
+	ADDQ         SI, R13
+	VFMADD213PS  Y11, Y3, Y9
+	VMOVAPS      Y10, Y7
+	VFMADD231PS  Y3, Y8, Y7
+	VMOVAPS      Y9, Y11
+	VFMADD231PS  Y2, Y7, Y11
+	VMOVUPS      Y11, (R13)
+	ADDQ         SI, R13
+	VFNMADD213PS Y9, Y2, Y7
+	VMOVUPS      Y7, (R13)
+	ADDQ         SI, R13
+	VFMADD213PS  Y12, Y5, Y10
+	VFMADD213PS  Y10, Y1, Y8
+	VMOVUPS      Y8, (R13)
+	ADDQ         SI, R13
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop6
 
-skip6:
 skip5:
-	VXORPS  X8, X8, X8
-	CMPQ    R13, $+1
-	JGT     skip7
-	CMPQ    R14, $+1
-	JLE     skip8
-	VMOVUPS (R11), Y8
-	ADDQ    R12, R11
+skip4:
+	CMPQ R12, $+0
+	JEQ  skip7
 
-skip8:
-skip7:
+loop8:
+	VXORPS  X7, X7, X7
+	VXORPS  X8, X8, X8
 	VXORPS  X9, X9, X9
-	CMPQ    R13, $+2
+	VXORPS  X10, X10, X10
+	VXORPS  X11, X11, X11
+	VXORPS  X12, X12, X12
+	MOVQ    R10, R13
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+0
 	JGT     skip9
-	CMPQ    R14, $+2
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+0
 	JLE     skip10
-	VMOVUPS (R11), Y9
-	ADDQ    R12, R11
+	VMOVUPS (R13), Y7
+	ADDQ    DX, R13
 
 skip10:
 skip9:
-	VXORPS  X10, X10, X10
-	CMPQ    R13, $+3
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+1
 	JGT     skip11
-	CMPQ    R14, $+3
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+1
 	JLE     skip12
-	VMOVUPS (R11), Y10
-	ADDQ    R12, R11
+	VMOVUPS (R13), Y8
+	ADDQ    DX, R13
 
 skip12:
 skip11:
-	VXORPS  X11, X11, X11
-	CMPQ    R13, $+4
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+2
 	JGT     skip13
-	CMPQ    R14, $+4
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+2
 	JLE     skip14
-	VMOVUPS (R11), Y11
-	ADDQ    R12, R11
+	VMOVUPS (R13), Y9
+	ADDQ    DX, R13
 
 skip14:
 skip13:
-	VXORPS  X12, X12, X12
-	CMPQ    R13, $+5
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+3
 	JGT     skip15
-	CMPQ    R14, $+5
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+3
 	JLE     skip16
-	VMOVUPS (R11), Y12
-	ADDQ    R12, R11
+	VMOVUPS (R13), Y10
+	ADDQ    DX, R13
 
 skip16:
 skip15:
-	MOVQ         (AX), R11
-	ADDQ         DI, R11
-	ADDQ         R9, R11
-	MOVQ         152(AX), R12
-	IMUL3Q       $+4, R12, R12
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+4
+	JGT     skip17
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+4
+	JLE     skip18
+	VMOVUPS (R13), Y11
+	ADDQ    DX, R13
+
+skip18:
+skip17:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+5
+	JGT     skip19
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+5
+	JLE     skip20
+	VMOVUPS (R13), Y12
+
+skip20:
+skip19:
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
 	VMOVAPS      Y11, Y13
 	VFMADD231PS  Y5, Y9, Y13
 	VFMADD213PS  Y13, Y1, Y7
-	VMOVUPS      Y7, (R11)
-	ADDQ         R12, R11
+	VMOVUPS      Y7, (R13)
+	ADDQ         SI, R13
 	VMOVAPS      Y11, Y7
 	VFMADD231PS  Y4, Y9, Y7
 	VMOVAPS      Y10, Y13
 	VFMADD231PS  Y4, Y8, Y13
 	VMOVAPS      Y7, Y14
 	VFMADD231PS  Y0, Y13, Y14
-	VMOVUPS      Y14, (R11)
-	ADDQ         R12, R11
+	VMOVUPS      Y14, (R13)
+	ADDQ         SI, R13
 	VFNMADD231PS Y0, Y13, Y7
-	VMOVUPS      Y7, (R11)
-	ADDQ         R12, R11
+	VMOVUPS      Y7, (R13)
+	ADDQ         SI, R13
 	VFMADD213PS  Y11, Y3, Y9
 	VMOVAPS      Y10, Y7
 	VFMADD231PS  Y3, Y8, Y7
 	VMOVAPS      Y9, Y11
 	VFMADD231PS  Y2, Y7, Y11
-	VMOVUPS      Y11, (R11)
-	ADDQ         R12, R11
+	VMOVUPS      Y11, (R13)
+	ADDQ         SI, R13
 	VFNMADD213PS Y9, Y2, Y7
-	VMOVUPS      Y7, (R11)
-	ADDQ         R12, R11
+	VMOVUPS      Y7, (R13)
+	ADDQ         SI, R13
 	VFMADD213PS  Y12, Y5, Y10
 	VFMADD213PS  Y10, Y1, Y8
-	VMOVUPS      Y8, (R11)
-	ADDQ         R12, R11
-	ADDQ         $+32, R9
-	ADDQ         $-8, R10
-	CMPQ         R10, $+8
-	JGE          loop3
+	VMOVUPS      Y8, (R13)
+	ADDQ         SI, R13
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop8
 
-done4:
-	CMPQ       R10, $+0
-	JLE        skip17
-	LEAQ       (SI)(R9*1), R10
-	MOVQ       176(AX), R11
-	IMUL3Q     $+4, R11, R11
-	MOVQ       200(AX), R12
-	MOVQ       208(AX), R13
-	VXORPS     X7, X7, X7
-	CMPQ       R12, $+0
-	JGT        skip18
-	CMPQ       R13, $+0
-	JLE        skip19
-	VMASKMOVPS (R10), Y6, Y7
-	ADDQ       R11, R10
+skip7:
+	ADDQ $+32, R8
+	ADDQ $-8, R9
+	CMPQ R9, $+8
+	JGE  loop2
 
-skip19:
-skip18:
-	VXORPS     X8, X8, X8
-	CMPQ       R12, $+1
-	JGT        skip20
-	CMPQ       R13, $+1
-	JLE        skip21
-	VMASKMOVPS (R10), Y6, Y8
-	ADDQ       R11, R10
+done3:
+	CMPQ R9, $+0
+	JLE  skip21
+	LEAQ (BX)(R8*1), R9
+	LEAQ (CX)(R8*1), R10
+	MOVQ 136(AX), R11
+	MOVQ 200(AX), R12
+	MOVQ 120(AX), R13
+	ADDQ R13, R12
+	CMPQ R12, $+0
+	JNE  skip22
+	MOVQ 208(AX), R12
+	CMPQ R12, $+6
+	JNE  skip23
 
-skip21:
-skip20:
-	VXORPS     X9, X9, X9
-	CMPQ       R12, $+2
-	JGT        skip22
-	CMPQ       R13, $+2
-	JLE        skip23
-	VMASKMOVPS (R10), Y6, Y9
-	ADDQ       R11, R10
+loop24:
+	MOVQ         R9, R12
+	VMASKMOVPS   (R12), Y6, Y7
+	ADDQ         DX, R12
+	VMASKMOVPS   (R12), Y6, Y8
+	ADDQ         DX, R12
+	VMASKMOVPS   (R12), Y6, Y9
+	ADDQ         DX, R12
+	VMASKMOVPS   (R12), Y6, Y10
+	ADDQ         DX, R12
+	VMASKMOVPS   (R12), Y6, Y11
+	ADDQ         DX, R12
+	VMASKMOVPS   (R12), Y6, Y12
+	MOVQ         (AX), R12
+	ADDQ         R10, R12
+	VMOVAPS      Y11, Y13
+	VFMADD231PS  Y5, Y9, Y13
+	VFMADD213PS  Y13, Y1, Y7
+	VMASKMOVPS   Y7, Y6, (R12)
+	ADDQ         SI, R12
+	VMOVAPS      Y11, Y7
+	VFMADD231PS  Y4, Y9, Y7
+	VMOVAPS      Y10, Y13
+	VFMADD231PS  Y4, Y8, Y13
+	VMOVAPS      Y7, Y14
+	VFMADD231PS  Y0, Y13, Y14
+	VMASKMOVPS   Y14, Y6, (R12)
+	ADDQ         SI, R12
+	VFNMADD231PS Y0, Y13, Y7
+	VMASKMOVPS   Y7, Y6, (R12)
+	ADDQ         SI, R12
+	VFMADD213PS  Y11, Y3, Y9
+	VMOVAPS      Y10, Y7
+	VFMADD231PS  Y3, Y8, Y7
+	VMOVAPS      Y9, Y11
+	VFMADD231PS  Y2, Y7, Y11
+	VMASKMOVPS   Y11, Y6, (R12)
+	ADDQ         SI, R12
+	VFNMADD213PS Y9, Y2, Y7
+	VMASKMOVPS   Y7, Y6, (R12)
+	ADDQ         SI, R12
+	VFMADD213PS  Y12, Y5, Y10
+	VFMADD213PS  Y10, Y1, Y8
+	VMASKMOVPS   Y8, Y6, (R12)
+	ADDQ         SI, R12
+	MOVQ         184(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R9
+	MOVQ         160(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R10
+	DECQ         R11
+	JNE          loop24
 
 skip23:
 skip22:
+	CMPQ R11, $+0
+	JEQ  skip25
+
+loop26:
+	VXORPS     X7, X7, X7
+	VXORPS     X8, X8, X8
+	VXORPS     X9, X9, X9
 	VXORPS     X10, X10, X10
-	CMPQ       R12, $+3
-	JGT        skip24
-	CMPQ       R13, $+3
-	JLE        skip25
-	VMASKMOVPS (R10), Y6, Y10
-	ADDQ       R11, R10
-
-skip25:
-skip24:
 	VXORPS     X11, X11, X11
-	CMPQ       R12, $+4
-	JGT        skip26
-	CMPQ       R13, $+4
-	JLE        skip27
-	VMASKMOVPS (R10), Y6, Y11
-	ADDQ       R11, R10
-
-skip27:
-skip26:
 	VXORPS     X12, X12, X12
-	CMPQ       R12, $+5
-	JGT        skip28
-	CMPQ       R13, $+5
-	JLE        skip29
-	VMASKMOVPS (R10), Y6, Y12
-	ADDQ       R11, R10
+	MOVQ       R9, R12
+	MOVQ       200(AX), R13
+	CMPQ       R13, $+0
+	JGT        skip27
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+0
+	JLE        skip28
+	VMASKMOVPS (R12), Y6, Y7
+	ADDQ       DX, R12
 
-skip29:
 skip28:
-	MOVQ         (AX), R10
-	ADDQ         DI, R10
-	ADDQ         R9, R10
-	MOVQ         152(AX), R11
-	IMUL3Q       $+4, R11, R11
+skip27:
+	MOVQ       200(AX), R13
+	CMPQ       R13, $+1
+	JGT        skip29
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+1
+	JLE        skip30
+	VMASKMOVPS (R12), Y6, Y8
+	ADDQ       DX, R12
+
+skip30:
+skip29:
+	MOVQ       200(AX), R13
+	CMPQ       R13, $+2
+	JGT        skip31
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+2
+	JLE        skip32
+	VMASKMOVPS (R12), Y6, Y9
+	ADDQ       DX, R12
+
+skip32:
+skip31:
+	MOVQ       200(AX), R13
+	CMPQ       R13, $+3
+	JGT        skip33
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+3
+	JLE        skip34
+	VMASKMOVPS (R12), Y6, Y10
+	ADDQ       DX, R12
+
+skip34:
+skip33:
+	MOVQ       200(AX), R13
+	CMPQ       R13, $+4
+	JGT        skip35
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+4
+	JLE        skip36
+	VMASKMOVPS (R12), Y6, Y11
+	ADDQ       DX, R12
+
+skip36:
+skip35:
+	MOVQ       200(AX), R13
+	CMPQ       R13, $+5
+	JGT        skip37
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+5
+	JLE        skip38
+	VMASKMOVPS (R12), Y6, Y12
+
+skip38:
+skip37:
+	MOVQ         (AX), R12
+	ADDQ         R10, R12
 	VMOVAPS      Y11, Y13
 	VFMADD231PS  Y5, Y9, Y13
 	VFMADD213PS  Y13, Y1, Y7
-	VMASKMOVPS   Y7, Y6, (R10)
-	ADDQ         R11, R10
+	VMASKMOVPS   Y7, Y6, (R12)
+	ADDQ         SI, R12
 	VMOVAPS      Y11, Y7
 	VFMADD231PS  Y4, Y9, Y7
 	VMOVAPS      Y10, Y13
 	VFMADD231PS  Y4, Y8, Y13
 	VMOVAPS      Y7, Y14
 	VFMADD231PS  Y0, Y13, Y14
-	VMASKMOVPS   Y14, Y6, (R10)
-	ADDQ         R11, R10
+	VMASKMOVPS   Y14, Y6, (R12)
+	ADDQ         SI, R12
 	VFNMADD231PS Y0, Y13, Y7
-	VMASKMOVPS   Y7, Y6, (R10)
-	ADDQ         R11, R10
+	VMASKMOVPS   Y7, Y6, (R12)
+	ADDQ         SI, R12
 	VFMADD213PS  Y11, Y3, Y9
 	VMOVAPS      Y10, Y7
 	VFMADD231PS  Y3, Y8, Y7
 	VMOVAPS      Y9, Y11
 	VFMADD231PS  Y2, Y7, Y11
-	VMASKMOVPS   Y11, Y6, (R10)
-	ADDQ         R11, R10
+	VMASKMOVPS   Y11, Y6, (R12)
+	ADDQ         SI, R12
 	VFNMADD213PS Y9, Y2, Y7
-	VMASKMOVPS   Y7, Y6, (R10)
-	ADDQ         R11, R10
+	VMASKMOVPS   Y7, Y6, (R12)
+	ADDQ         SI, R12
 	VFMADD213PS  Y12, Y5, Y10
 	VFMADD213PS  Y10, Y1, Y8
-	VMASKMOVPS   Y8, Y6, (R10)
-	ADDQ         R11, R10
-	ADDQ         $+32, R9
+	VMASKMOVPS   Y8, Y6, (R12)
+	ADDQ         SI, R12
+	MOVQ         184(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R9
+	MOVQ         160(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R10
+	DECQ         R11
+	JNE          loop26
 
-skip17:
-	MOVQ   184(AX), R9
-	IMUL3Q $+4, R9, R9
-	ADDQ   R9, SI
-	MOVQ   160(AX), R9
-	IMUL3Q $+4, R9, R9
-	ADDQ   R9, DI
-	DECQ   R8
-	JNE    loop2
-	MOVQ   192(AX), SI
-	IMUL3Q $+4, SI, SI
-	ADDQ   SI, BX
-	MOVQ   168(AX), SI
-	IMUL3Q $+4, SI, SI
-	ADDQ   SI, CX
-	DECQ   DX
+skip25:
+	ADDQ $+32, R8
+
+skip21:
+	MOVQ   192(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, BX
+	MOVQ   168(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, CX
+	DECQ   DI
 	JNE    loop1
 	VZEROUPPER
 	RET
@@ -14689,81 +14852,49 @@ TEXT ·spreadTileAVX2(SB), NOSPLIT, $0-8
 	LEAQ         constants<>+0(SB), SI
 	SUBQ         DX, SI
 	VMOVUPS      32(SI), Y1
-	MOVQ         128(AX), DX
+	MOVQ         176(AX), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         152(AX), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         128(AX), DI
 
 loop1:
-	MOVQ BX, SI
-	MOVQ CX, DI
-	MOVQ 136(AX), R8
+	MOVQ $+0, R8
+	MOVQ 144(AX), R9
+	CMPQ R9, $+16
+	JLT  done3
 
 loop2:
-	MOVQ $+0, R9
-	MOVQ 144(AX), R10
-	CMPQ R10, $+16
-	JLT  done4
+	LEAQ (BX)(R8*1), R10
+	LEAQ (CX)(R8*1), R11
+	MOVQ 136(AX), R12
+	MOVQ 200(AX), R13
+	MOVQ 120(AX), R14
+	ADDQ R14, R13
+	CMPQ R13, $+0
+	JNE  skip4
+	MOVQ 208(AX), R13
+	CMPQ R13, $+4
+	JNE  skip5
 
-loop3:
-	LEAQ    (SI)(R9*1), R11
-	MOVQ    176(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    200(AX), R13
-	MOVQ    208(AX), R14
-	VXORPS  X2, X2, X2
-	VXORPS  X3, X3, X3
-	CMPQ    R13, $+0
-	JGT     skip5
-	CMPQ    R14, $+0
-	JLE     skip6
-	VMOVUPS (R11), Y2
-	VMOVUPS 32(R11), Y3
-	ADDQ    R12, R11
-
-skip6:
-skip5:
-	VXORPS  X4, X4, X4
-	VXORPS  X5, X5, X5
-	CMPQ    R13, $+1
-	JGT     skip7
-	CMPQ    R14, $+1
-	JLE     skip8
-	VMOVUPS (R11), Y4
-	VMOVUPS 32(R11), Y5
-	ADDQ    R12, R11
-
-skip8:
-skip7:
-	VXORPS  X6, X6, X6
-	VXORPS  X7, X7, X7
-	CMPQ    R13, $+2
-	JGT     skip9
-	CMPQ    R14, $+2
-	JLE     skip10
-	VMOVUPS (R11), Y6
-	VMOVUPS 32(R11), Y7
-	ADDQ    R12, R11
-
-skip10:
-skip9:
-	VXORPS  X8, X8, X8
-	VXORPS  X9, X9, X9
-	CMPQ    R13, $+3
-	JGT     skip11
-	CMPQ    R14, $+3
-	JLE     skip12
-	VMOVUPS (R11), Y8
-	VMOVUPS 32(R11), Y9
-	ADDQ    R12, R11
-
-skip12:
-skip11:
-	MOVQ         (AX), R11
-	ADDQ         DI, R11
-	ADDQ         R9, R11
-	MOVQ         152(AX), R12
-	IMUL3Q       $+4, R12, R12
-	VMOVUPS      Y2, (R11)
-	VMOVUPS      Y3, 32(R11)
-	ADDQ         R12, R11
+loop6:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Y2
+	VMOVUPS      32(R13), Y3
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Y4
+	VMOVUPS      32(R13), Y5
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Y6
+	VMOVUPS      32(R13), Y7
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Y8
+	VMOVUPS      32(R13), Y9
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
+	VMOVUPS      Y2, (R13)
+	VMOVUPS      Y3, 32(R13)
+	ADDQ         SI, R13
 	VMOVAPS      Y2, Y10
 	VFMADD231PS  Y0, Y6, Y10
 	VMOVAPS      Y3, Y11
@@ -14776,15 +14907,15 @@ skip11:
 	VMOVAPS      Y10, Y15
 	VFMADD231PS  Y14, Y12, Y15
 	VFMADD213PS  Y11, Y13, Y14
-	VMOVUPS      Y15, (R11)
-	VMOVUPS      Y14, 32(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Y15, (R13)
+	VMOVUPS      Y14, 32(R13)
+	ADDQ         SI, R13
 	VBROADCASTSS constants<>+364(SB), Y14
 	VFNMADD231PS Y14, Y12, Y10
 	VFNMADD231PS Y14, Y13, Y11
-	VMOVUPS      Y10, (R11)
-	VMOVUPS      Y11, 32(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Y10, (R13)
+	VMOVUPS      Y11, 32(R13)
+	ADDQ         SI, R13
 	VBROADCASTSS constants<>+380(SB), Y10
 	VFMADD231PS  Y10, Y6, Y2
 	VFMADD231PS  Y10, Y7, Y3
@@ -14795,210 +14926,483 @@ skip11:
 	VMOVAPS      Y2, Y7
 	VFMADD231PS  Y6, Y4, Y7
 	VFMADD213PS  Y3, Y5, Y6
-	VMOVUPS      Y7, (R11)
-	VMOVUPS      Y6, 32(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Y7, (R13)
+	VMOVUPS      Y6, 32(R13)
+	ADDQ         SI, R13
 	VBROADCASTSS constants<>+372(SB), Y6
 	VFNMADD231PS Y6, Y4, Y2
 	VFNMADD231PS Y6, Y5, Y3
-	VMOVUPS      Y2, (R11)
-	VMOVUPS      Y3, 32(R11)
-	ADDQ         R12, R11
-	VMOVUPS      Y8, (R11)
-	VMOVUPS      Y9, 32(R11)
-	ADDQ         R12, R11
-	ADDQ         $+64, R9
-	ADDQ         $-16, R10
-	CMPQ         R10, $+16
-	JGE          loop3
+	VMOVUPS      Y2, (R13)
+	VMOVUPS      Y3, 32(R13)
+	ADDQ         SI, R13
+	VMOVUPS      Y8, (R13)
+	VMOVUPS      Y9, 32(R13)
+	ADDQ         SI, R13
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop6
 
-done4:
-	CMPQ R10, $+8
-	JLT  done14
+skip5:
+skip4:
+	CMPQ R12, $+0
+	JEQ  skip7
 
-loop13:
-	LEAQ    (SI)(R9*1), R11
-	MOVQ    176(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    200(AX), R13
-	MOVQ    208(AX), R14
+loop8:
 	VXORPS  X2, X2, X2
-	CMPQ    R13, $+0
-	JGT     skip15
+	VXORPS  X3, X3, X3
+	VXORPS  X4, X4, X4
+	VXORPS  X5, X5, X5
+	VXORPS  X6, X6, X6
+	VXORPS  X7, X7, X7
+	VXORPS  X8, X8, X8
+	VXORPS  X9, X9, X9
+	MOVQ    R10, R13
+	MOVQ    200(AX), R14
 	CMPQ    R14, $+0
+	JGT     skip9
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip10
+	VMOVUPS (R13), Y2
+	VMOVUPS 32(R13), Y3
+	ADDQ    DX, R13
+
+skip10:
+skip9:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+1
+	JGT     skip11
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip12
+	VMOVUPS (R13), Y4
+	VMOVUPS 32(R13), Y5
+	ADDQ    DX, R13
+
+skip12:
+skip11:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+2
+	JGT     skip13
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip14
+	VMOVUPS (R13), Y6
+	VMOVUPS 32(R13), Y7
+	ADDQ    DX, R13
+
+skip14:
+skip13:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+3
+	JGT     skip15
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+3
 	JLE     skip16
-	VMOVUPS (R11), Y2
-	ADDQ    R12, R11
+	VMOVUPS (R13), Y8
+	VMOVUPS 32(R13), Y9
 
 skip16:
 skip15:
-	VXORPS  X3, X3, X3
-	CMPQ    R13, $+1
-	JGT     skip17
-	CMPQ    R14, $+1
-	JLE     skip18
-	VMOVUPS (R11), Y3
-	ADDQ    R12, R11
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
+	VMOVUPS      Y2, (R13)
+	VMOVUPS      Y3, 32(R13)
+	ADDQ         SI, R13
+	VMOVAPS      Y2, Y10
+	VFMADD231PS  Y0, Y6, Y10
+	VMOVAPS      Y3, Y11
+	VFMADD231PS  Y0, Y7, Y11
+	VMOVAPS      Y4, Y12
+	VFMADD231PS  Y0, Y8, Y12
+	VMOVAPS      Y5, Y13
+	VFMADD231PS  Y0, Y9, Y13
+	VBROADCASTSS constants<>+364(SB), Y14
+	VMOVAPS      Y10, Y15
+	VFMADD231PS  Y14, Y12, Y15
+	VFMADD213PS  Y11, Y13, Y14
+	VMOVUPS      Y15, (R13)
+	VMOVUPS      Y14, 32(R13)
+	ADDQ         SI, R13
+	VBROADCASTSS constants<>+364(SB), Y14
+	VFNMADD231PS Y14, Y12, Y10
+	VFNMADD231PS Y14, Y13, Y11
+	VMOVUPS      Y10, (R13)
+	VMOVUPS      Y11, 32(R13)
+	ADDQ         SI, R13
+	VBROADCASTSS constants<>+380(SB), Y10
+	VFMADD231PS  Y10, Y6, Y2
+	VFMADD231PS  Y10, Y7, Y3
+	VBROADCASTSS constants<>+380(SB), Y6
+	VFMADD231PS  Y6, Y8, Y4
+	VFMADD231PS  Y6, Y9, Y5
+	VBROADCASTSS constants<>+372(SB), Y6
+	VMOVAPS      Y2, Y7
+	VFMADD231PS  Y6, Y4, Y7
+	VFMADD213PS  Y3, Y5, Y6
+	VMOVUPS      Y7, (R13)
+	VMOVUPS      Y6, 32(R13)
+	ADDQ         SI, R13
+	VBROADCASTSS constants<>+372(SB), Y6
+	VFNMADD231PS Y6, Y4, Y2
+	VFNMADD231PS Y6, Y5, Y3
+	VMOVUPS      Y2, (R13)
+	VMOVUPS      Y3, 32(R13)
+	ADDQ         SI, R13
+	VMOVUPS      Y8, (R13)
+	VMOVUPS      Y9, 32(R13)
+	ADDQ         SI, R13
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop8
 
-skip18:
-skip17:
-	VXORPS  X4, X4, X4
-	CMPQ    R13, $+2
-	JGT     skip19
-	CMPQ    R14, $+2
-	JLE     skip20
-	VMOVUPS (R11), Y4
-	ADDQ    R12, R11
+skip7:
+	ADDQ $+64, R8
+	ADDQ $-16, R9
+	CMPQ R9, $+16
+	JGE  loop2
+
+done3:
+	CMPQ R9, $+8
+	JLT  done18
+
+loop17:
+	LEAQ (BX)(R8*1), R10
+	LEAQ (CX)(R8*1), R11
+	MOVQ 136(AX), R12
+	MOVQ 200(AX), R13
+	MOVQ 120(AX), R14
+	ADDQ R14, R13
+	CMPQ R13, $+0
+	JNE  skip19
+	MOVQ 208(AX), R13
+	CMPQ R13, $+4
+	JNE  skip20
+
+loop21:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Y2
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Y3
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Y4
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Y5
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
+	VMOVUPS      Y2, (R13)
+	ADDQ         SI, R13
+	VMOVAPS      Y2, Y6
+	VFMADD231PS  Y0, Y4, Y6
+	VMOVAPS      Y3, Y7
+	VFMADD231PS  Y0, Y5, Y7
+	VBROADCASTSS constants<>+364(SB), Y8
+	VFMADD213PS  Y6, Y7, Y8
+	VMOVUPS      Y8, (R13)
+	ADDQ         SI, R13
+	VBROADCASTSS constants<>+364(SB), Y8
+	VFNMADD231PS Y8, Y7, Y6
+	VMOVUPS      Y6, (R13)
+	ADDQ         SI, R13
+	VBROADCASTSS constants<>+380(SB), Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VBROADCASTSS constants<>+380(SB), Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VBROADCASTSS constants<>+372(SB), Y4
+	VFMADD213PS  Y2, Y3, Y4
+	VMOVUPS      Y4, (R13)
+	ADDQ         SI, R13
+	VBROADCASTSS constants<>+372(SB), Y4
+	VFNMADD231PS Y4, Y3, Y2
+	VMOVUPS      Y2, (R13)
+	ADDQ         SI, R13
+	VMOVUPS      Y5, (R13)
+	ADDQ         SI, R13
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop21
 
 skip20:
 skip19:
+	CMPQ R12, $+0
+	JEQ  skip22
+
+loop23:
+	VXORPS  X2, X2, X2
+	VXORPS  X3, X3, X3
+	VXORPS  X4, X4, X4
 	VXORPS  X5, X5, X5
-	CMPQ    R13, $+3
-	JGT     skip21
-	CMPQ    R14, $+3
-	JLE     skip22
-	VMOVUPS (R11), Y5
-	ADDQ    R12, R11
-
-skip22:
-skip21:
-	MOVQ         (AX), R11
-	ADDQ         DI, R11
-	ADDQ         R9, R11
-	MOVQ         152(AX), R12
-	IMUL3Q       $+4, R12, R12
-	VMOVUPS      Y2, (R11)
-	ADDQ         R12, R11
-	VMOVAPS      Y2, Y6
-	VFMADD231PS  Y0, Y4, Y6
-	VMOVAPS      Y3, Y7
-	VFMADD231PS  Y0, Y5, Y7
-	VBROADCASTSS constants<>+364(SB), Y8
-	VFMADD213PS  Y6, Y7, Y8
-	VMOVUPS      Y8, (R11)
-	ADDQ         R12, R11
-	VBROADCASTSS constants<>+364(SB), Y8
-	VFNMADD231PS Y8, Y7, Y6
-	VMOVUPS      Y6, (R11)
-	ADDQ         R12, R11
-	VBROADCASTSS constants<>+380(SB), Y6
-	VFMADD231PS  Y6, Y4, Y2
-	VBROADCASTSS constants<>+380(SB), Y4
-	VFMADD231PS  Y4, Y5, Y3
-	VBROADCASTSS constants<>+372(SB), Y4
-	VFMADD213PS  Y2, Y3, Y4
-	VMOVUPS      Y4, (R11)
-	ADDQ         R12, R11
-	VBROADCASTSS constants<>+372(SB), Y4
-	VFNMADD231PS Y4, Y3, Y2
-	VMOVUPS      Y2, (R11)
-	ADDQ         R12, R11
-	VMOVUPS      Y5, (R11)
-	ADDQ         R12, R11
-	ADDQ         $+32, R9
-	ADDQ         $-8, R10
-	CMPQ         R10, $+8
-	JGE          loop13
-
-done14:
-	CMPQ       R10, $+0
-	JLE        skip23
-	LEAQ       (SI)(R9*1), R10
-	MOVQ       176(AX), R11
-	IMUL3Q     $+4, R11, R11
-	MOVQ       200(AX), R12
-	MOVQ       208(AX), R13
-	VXORPS     X2, X2, X2
-	CMPQ       R12, $+0
-	JGT        skip24
-	CMPQ       R13, $+0
-	JLE        skip25
-	VMASKMOVPS (R10), Y1, Y2
-	ADDQ       R11, R10
+	MOVQ    R10, R13
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+0
+	JGT     skip24
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip25
+	VMOVUPS (R13), Y2
+	ADDQ    DX, R13
 
 skip25:
 skip24:
-	VXORPS     X3, X3, X3
-	CMPQ       R12, $+1
-	JGT        skip26
-	CMPQ       R13, $+1
-	JLE        skip27
-	VMASKMOVPS (R10), Y1, Y3
-	ADDQ       R11, R10
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+1
+	JGT     skip26
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip27
+	VMOVUPS (R13), Y3
+	ADDQ    DX, R13
 
 skip27:
 skip26:
-	VXORPS     X4, X4, X4
-	CMPQ       R12, $+2
-	JGT        skip28
-	CMPQ       R13, $+2
-	JLE        skip29
-	VMASKMOVPS (R10), Y1, Y4
-	ADDQ       R11, R10
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+2
+	JGT     skip28
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip29
+	VMOVUPS (R13), Y4
+	ADDQ    DX, R13
 
 skip29:
 skip28:
-	VXORPS     X5, X5, X5
-	CMPQ       R12, $+3
-	JGT        skip30
-	CMPQ       R13, $+3
-	JLE        skip31
-	VMASKMOVPS (R10), Y1, Y5
-	ADDQ       R11, R10
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+3
+	JGT     skip30
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+3
+	JLE     skip31
+	VMOVUPS (R13), Y5
 
 skip31:
 skip30:
-	MOVQ         (AX), R10
-	ADDQ         DI, R10
-	ADDQ         R9, R10
-	MOVQ         152(AX), R11
-	IMUL3Q       $+4, R11, R11
-	VMASKMOVPS   Y2, Y1, (R10)
-	ADDQ         R11, R10
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
+	VMOVUPS      Y2, (R13)
+	ADDQ         SI, R13
 	VMOVAPS      Y2, Y6
 	VFMADD231PS  Y0, Y4, Y6
 	VMOVAPS      Y3, Y7
 	VFMADD231PS  Y0, Y5, Y7
 	VBROADCASTSS constants<>+364(SB), Y8
 	VFMADD213PS  Y6, Y7, Y8
-	VMASKMOVPS   Y8, Y1, (R10)
-	ADDQ         R11, R10
+	VMOVUPS      Y8, (R13)
+	ADDQ         SI, R13
 	VBROADCASTSS constants<>+364(SB), Y8
 	VFNMADD231PS Y8, Y7, Y6
-	VMASKMOVPS   Y6, Y1, (R10)
-	ADDQ         R11, R10
+	VMOVUPS      Y6, (R13)
+	ADDQ         SI, R13
 	VBROADCASTSS constants<>+380(SB), Y6
 	VFMADD231PS  Y6, Y4, Y2
 	VBROADCASTSS constants<>+380(SB), Y4
 	VFMADD231PS  Y4, Y5, Y3
 	VBROADCASTSS constants<>+372(SB), Y4
 	VFMADD213PS  Y2, Y3, Y4
-	VMASKMOVPS   Y4, Y1, (R10)
-	ADDQ         R11, R10
+	VMOVUPS      Y4, (R13)
+	ADDQ         SI, R13
 	VBROADCASTSS constants<>+372(SB), Y4
 	VFNMADD231PS Y4, Y3, Y2
-	VMASKMOVPS   Y2, Y1, (R10)
-	ADDQ         R11, R10
-	VMASKMOVPS   Y5, Y1, (R10)
-	ADDQ         R11, R10
-	ADDQ         $+32, R9
+	VMOVUPS      Y2, (R13)
+	ADDQ         SI, R13
+	VMOVUPS      Y5, (R13)
+	ADDQ         SI, R13
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop23
 
-skip23:
-	MOVQ   184(AX), R9
-	IMUL3Q $+4, R9, R9
-	ADDQ   R9, SI
-	MOVQ   160(AX), R9
-	IMUL3Q $+4, R9, R9
-	ADDQ   R9, DI
-	DECQ   R8
-	JNE    loop2
-	MOVQ   192(AX), SI
-	IMUL3Q $+4, SI, SI
-	ADDQ   SI, BX
-	MOVQ   168(AX), SI
-	IMUL3Q $+4, SI, SI
-	ADDQ   SI, CX
-	DECQ   DX
+skip22:
+	ADDQ $+32, R8
+	ADDQ $-8, R9
+	CMPQ R9, $+8
+	JGE  loop17
+
+done18:
+	CMPQ R9, $+0
+	JLE  skip32
+	LEAQ (BX)(R8*1), R9
+	LEAQ (CX)(R8*1), R10
+	MOVQ 136(AX), R11
+	MOVQ 200(AX), R12
+	MOVQ 120(AX), R13
+	ADDQ R13, R12
+	CMPQ R12, $+0
+	JNE  skip33
+	MOVQ 208(AX), R12
+	CMPQ R12, $+4
+	JNE  skip34
+
+loop35:
+	MOVQ         R9, R12
+	VMASKMOVPS   (R12), Y1, Y2
+	ADDQ         DX, R12
+	VMASKMOVPS   (R12), Y1, Y3
+	ADDQ         DX, R12
+	VMASKMOVPS   (R12), Y1, Y4
+	ADDQ         DX, R12
+	VMASKMOVPS   (R12), Y1, Y5
+	MOVQ         (AX), R12
+	ADDQ         R10, R12
+	VMASKMOVPS   Y2, Y1, (R12)
+	ADDQ         SI, R12
+	VMOVAPS      Y2, Y6
+	VFMADD231PS  Y0, Y4, Y6
+	VMOVAPS      Y3, Y7
+	VFMADD231PS  Y0, Y5, Y7
+	VBROADCASTSS constants<>+364(SB), Y8
+	VFMADD213PS  Y6, Y7, Y8
+	VMASKMOVPS   Y8, Y1, (R12)
+	ADDQ         SI, R12
+	VBROADCASTSS constants<>+364(SB), Y8
+	VFNMADD231PS Y8, Y7, Y6
+	VMASKMOVPS   Y6, Y1, (R12)
+	ADDQ         SI, R12
+	VBROADCASTSS constants<>+380(SB), Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VBROADCASTSS constants<>+380(SB), Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VBROADCASTSS constants<>+372(SB), Y4
+	VFMADD213PS  Y2, Y3, Y4
+	VMASKMOVPS   Y4, Y1, (R12)
+	ADDQ         SI, R12
+	VBROADCASTSS constants<>+372(SB), Y4
+	VFNMADD231PS Y4, Y3, Y2
+	VMASKMOVPS   Y2, Y1, (R12)
+	ADDQ         SI, R12
+	VMASKMOVPS   Y5, Y1, (R12)
+	ADDQ         SI, R12
+	MOVQ         184(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R9
+	MOVQ         160(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R10
+	DECQ         R11
+	JNE          loop35
+
+skip34:
+skip33:
+	CMPQ R11, $+0
+	JEQ  skip36
+
+loop37:
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	MOVQ       R9, R12
+	MOVQ       200(AX), R13
+	CMPQ       R13, $+0
+	JGT        skip38
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+0
+	JLE        skip39
+	VMASKMOVPS (R12), Y1, Y2
+	ADDQ       DX, R12
+
+skip39:
+skip38:
+	MOVQ       200(AX), R13
+	CMPQ       R13, $+1
+	JGT        skip40
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+1
+	JLE        skip41
+	VMASKMOVPS (R12), Y1, Y3
+	ADDQ       DX, R12
+
+skip41:
+skip40:
+	MOVQ       200(AX), R13
+	CMPQ       R13, $+2
+	JGT        skip42
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+2
+	JLE        skip43
+	VMASKMOVPS (R12), Y1, Y4
+	ADDQ       DX, R12
+
+skip43:
+skip42:
+	MOVQ       200(AX), R13
+	CMPQ       R13, $+3
+	JGT        skip44
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+3
+	JLE        skip45
+	VMASKMOVPS (R12), Y1, Y5
+
+skip45:
+skip44:
+	MOVQ         (AX), R12
+	ADDQ         R10, R12
+	VMASKMOVPS   Y2, Y1, (R12)
+	ADDQ         SI, R12
+	VMOVAPS      Y2, Y6
+	VFMADD231PS  Y0, Y4, Y6
+	VMOVAPS      Y3, Y7
+	VFMADD231PS  Y0, Y5, Y7
+	VBROADCASTSS constants<>+364(SB), Y8
+	VFMADD213PS  Y6, Y7, Y8
+	VMASKMOVPS   Y8, Y1, (R12)
+	ADDQ         SI, R12
+	VBROADCASTSS constants<>+364(SB), Y8
+	VFNMADD231PS Y8, Y7, Y6
+	VMASKMOVPS   Y6, Y1, (R12)
+	ADDQ         SI, R12
+	VBROADCASTSS constants<>+380(SB), Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VBROADCASTSS constants<>+380(SB), Y4
+	VFMADD231PS  Y4, Y5, Y3
+	VBROADCASTSS constants<>+372(SB), Y4
+	VFMADD213PS  Y2, Y3, Y4
+	VMASKMOVPS   Y4, Y1, (R12)
+	ADDQ         SI, R12
+	VBROADCASTSS constants<>+372(SB), Y4
+	VFNMADD231PS Y4, Y3, Y2
+	VMASKMOVPS   Y2, Y1, (R12)
+	ADDQ         SI, R12
+	VMASKMOVPS   Y5, Y1, (R12)
+	ADDQ         SI, R12
+	MOVQ         184(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R9
+	MOVQ         160(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R10
+	DECQ         R11
+	JNE          loop37
+
+skip36:
+	ADDQ $+32, R8
+
+skip32:
+	MOVQ   192(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, BX
+	MOVQ   168(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, CX
+	DECQ   DI
 	JNE    loop1
 	VZEROUPPER
 	RET
@@ -15020,42 +15424,40 @@ TEXT ·spreadTapsAVX2(SB), NOSPLIT, $0-8
 	LEAQ         constants<>+0(SB), SI
 	SUBQ         DX, SI
 	VMOVUPS      32(SI), Y5
-	MOVQ         128(AX), DX
+	MOVQ         176(AX), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         152(AX), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         128(AX), DI
 
 loop1:
-	MOVQ BX, SI
-	MOVQ CX, DI
-	MOVQ 136(AX), R8
+	MOVQ $+0, R8
+	MOVQ 144(AX), R9
+	CMPQ R9, $+16
+	JLT  done3
 
 loop2:
-	MOVQ $+0, R9
-	MOVQ 144(AX), R10
-	CMPQ R10, $+16
-	JLT  done4
+	LEAQ (BX)(R8*1), R10
+	LEAQ (CX)(R8*1), R11
+	MOVQ 136(AX), R12
 
-loop3:
-	LEAQ         (SI)(R9*1), R11
-	MOVQ         176(AX), R12
-	IMUL3Q       $+4, R12, R12
-	VMOVUPS      (R11), Y6
-	VMOVUPS      32(R11), Y7
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Y8
-	VMOVUPS      32(R11), Y9
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Y10
-	VMOVUPS      32(R11), Y11
-	ADDQ         R12, R11
-	MOVQ         (AX), R11
-	ADDQ         DI, R11
-	ADDQ         R9, R11
-	MOVQ         152(AX), R12
-	IMUL3Q       $+4, R12, R12
+loop4:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Y6
+	VMOVUPS      32(R13), Y7
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Y8
+	VMOVUPS      32(R13), Y9
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Y10
+	VMOVUPS      32(R13), Y11
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
 	VMULPS       Y4, Y6, Y12
 	VMULPS       Y4, Y7, Y13
-	VMOVUPS      Y12, (R11)
-	VMOVUPS      Y13, 32(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Y12, (R13)
+	VMOVUPS      Y13, 32(R13)
+	ADDQ         SI, R13
 	VMOVAPS      Y6, Y12
 	VFMADD231PS  Y3, Y10, Y12
 	VMOVAPS      Y7, Y13
@@ -15067,14 +15469,14 @@ loop3:
 	VFMADD231PS  Y1, Y8, Y14
 	VMOVAPS      Y13, Y15
 	VFMADD231PS  Y1, Y9, Y15
-	VMOVUPS      Y14, (R11)
-	VMOVUPS      Y15, 32(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Y14, (R13)
+	VMOVUPS      Y15, 32(R13)
+	ADDQ         SI, R13
 	VFNMADD231PS Y1, Y8, Y12
 	VFNMADD231PS Y1, Y9, Y13
-	VMOVUPS      Y12, (R11)
-	VMOVUPS      Y13, 32(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Y12, (R13)
+	VMOVUPS      Y13, 32(R13)
+	ADDQ         SI, R13
 	VBROADCASTSS constants<>+380(SB), Y12
 	VFMADD231PS  Y12, Y10, Y6
 	VFMADD231PS  Y12, Y11, Y7
@@ -15084,133 +15486,147 @@ loop3:
 	VFMADD231PS  Y0, Y8, Y12
 	VMOVAPS      Y7, Y13
 	VFMADD231PS  Y0, Y9, Y13
-	VMOVUPS      Y12, (R11)
-	VMOVUPS      Y13, 32(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Y12, (R13)
+	VMOVUPS      Y13, 32(R13)
+	ADDQ         SI, R13
 	VFNMADD231PS Y0, Y8, Y6
 	VFNMADD231PS Y0, Y9, Y7
-	VMOVUPS      Y6, (R11)
-	VMOVUPS      Y7, 32(R11)
-	ADDQ         R12, R11
-	VMOVUPS      Y10, (R11)
-	VMOVUPS      Y11, 32(R11)
-	ADDQ         R12, R11
-	ADDQ         $+64, R9
-	ADDQ         $-16, R10
-	CMPQ         R10, $+16
-	JGE          loop3
+	VMOVUPS      Y6, (R13)
+	VMOVUPS      Y7, 32(R13)
+	ADDQ         SI, R13
+	VMOVUPS      Y10, (R13)
+	VMOVUPS      Y11, 32(R13)
+	ADDQ         SI, R13
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop4
+	ADDQ         $+64, R8
+	ADDQ         $-16, R9
+	CMPQ         R9, $+16
+	JGE          loop2
 
-done4:
-	CMPQ R10, $+8
+done3:
+	CMPQ R9, $+8
 	JLT  done6
 
 loop5:
-	LEAQ         (SI)(R9*1), R11
-	MOVQ         176(AX), R12
-	IMUL3Q       $+4, R12, R12
-	VMOVUPS      (R11), Y6
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Y7
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Y8
-	ADDQ         R12, R11
-	MOVQ         (AX), R11
-	ADDQ         DI, R11
-	ADDQ         R9, R11
-	MOVQ         152(AX), R12
-	IMUL3Q       $+4, R12, R12
+	LEAQ (BX)(R8*1), R10
+	LEAQ (CX)(R8*1), R11
+	MOVQ 136(AX), R12
+
+loop7:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Y6
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Y7
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Y8
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
 	VMULPS       Y4, Y6, Y9
-	VMOVUPS      Y9, (R11)
-	ADDQ         R12, R11
+	VMOVUPS      Y9, (R13)
+	ADDQ         SI, R13
 	VMOVAPS      Y6, Y9
 	VFMADD231PS  Y3, Y8, Y9
 	VBROADCASTSS constants<>+388(SB), Y10
 	VMULPS       Y10, Y9, Y9
 	VMOVAPS      Y9, Y10
 	VFMADD231PS  Y1, Y7, Y10
-	VMOVUPS      Y10, (R11)
-	ADDQ         R12, R11
+	VMOVUPS      Y10, (R13)
+	ADDQ         SI, R13
 	VFNMADD231PS Y1, Y7, Y9
-	VMOVUPS      Y9, (R11)
-	ADDQ         R12, R11
+	VMOVUPS      Y9, (R13)
+	ADDQ         SI, R13
 	VBROADCASTSS constants<>+380(SB), Y9
 	VFMADD231PS  Y9, Y8, Y6
 	VMULPS       Y2, Y6, Y6
 	VMOVAPS      Y6, Y9
 	VFMADD231PS  Y0, Y7, Y9
-	VMOVUPS      Y9, (R11)
-	ADDQ         R12, R11
+	VMOVUPS      Y9, (R13)
+	ADDQ         SI, R13
 	VFNMADD231PS Y0, Y7, Y6
-	VMOVUPS      Y6, (R11)
-	ADDQ         R12, R11
-	VMOVUPS      Y8, (R11)
-	ADDQ         R12, R11
-	ADDQ         $+32, R9
-	ADDQ         $-8, R10
-	CMPQ         R10, $+8
+	VMOVUPS      Y6, (R13)
+	ADDQ         SI, R13
+	VMOVUPS      Y8, (R13)
+	ADDQ         SI, R13
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop7
+	ADDQ         $+32, R8
+	ADDQ         $-8, R9
+	CMPQ         R9, $+8
 	JGE          loop5
 
 done6:
-	CMPQ         R10, $+0
-	JLE          skip7
-	LEAQ         (SI)(R9*1), R10
-	MOVQ         176(AX), R11
-	IMUL3Q       $+4, R11, R11
-	VMASKMOVPS   (R10), Y5, Y6
-	ADDQ         R11, R10
-	VMASKMOVPS   (R10), Y5, Y7
-	ADDQ         R11, R10
-	VMASKMOVPS   (R10), Y5, Y8
-	ADDQ         R11, R10
-	MOVQ         (AX), R10
-	ADDQ         DI, R10
-	ADDQ         R9, R10
-	MOVQ         152(AX), R11
-	IMUL3Q       $+4, R11, R11
+	CMPQ R9, $+0
+	JLE  skip8
+	LEAQ (BX)(R8*1), R9
+	LEAQ (CX)(R8*1), R10
+	MOVQ 136(AX), R11
+
+loop9:
+	MOVQ         R9, R12
+	VMASKMOVPS   (R12), Y5, Y6
+	ADDQ         DX, R12
+	VMASKMOVPS   (R12), Y5, Y7
+	ADDQ         DX, R12
+	VMASKMOVPS   (R12), Y5, Y8
+	MOVQ         (AX), R12
+	ADDQ         R10, R12
 	VMULPS       Y4, Y6, Y9
-	VMASKMOVPS   Y9, Y5, (R10)
-	ADDQ         R11, R10
+	VMASKMOVPS   Y9, Y5, (R12)
+	ADDQ         SI, R12
 	VMOVAPS      Y6, Y9
 	VFMADD231PS  Y3, Y8, Y9
 	VBROADCASTSS constants<>+388(SB), Y10
 	VMULPS       Y10, Y9, Y9
 	VMOVAPS      Y9, Y10
 	VFMADD231PS  Y1, Y7, Y10
-	VMASKMOVPS   Y10, Y5, (R10)
-	ADDQ         R11, R10
+	VMASKMOVPS   Y10, Y5, (R12)
+	ADDQ         SI, R12
 	VFNMADD231PS Y1, Y7, Y9
-	VMASKMOVPS   Y9, Y5, (R10)
-	ADDQ         R11, R10
+	VMASKMOVPS   Y9, Y5, (R12)
+	ADDQ         SI, R12
 	VBROADCASTSS constants<>+380(SB), Y9
 	VFMADD231PS  Y9, Y8, Y6
 	VMULPS       Y2, Y6, Y6
 	VMOVAPS      Y6, Y9
 	VFMADD231PS  Y0, Y7, Y9
-	VMASKMOVPS   Y9, Y5, (R10)
-	ADDQ         R11, R10
+	VMASKMOVPS   Y9, Y5, (R12)
+	ADDQ         SI, R12
 	VFNMADD231PS Y0, Y7, Y6
-	VMASKMOVPS   Y6, Y5, (R10)
-	ADDQ         R11, R10
-	VMASKMOVPS   Y8, Y5, (R10)
-	ADDQ         R11, R10
-	ADDQ         $+32, R9
+	VMASKMOVPS   Y6, Y5, (R12)
+	ADDQ         SI, R12
+	VMASKMOVPS   Y8, Y5, (R12)
+	ADDQ         SI, R12
+	MOVQ         184(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R9
+	MOVQ         160(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R10
+	DECQ         R11
+	JNE          loop9
+	ADDQ         $+32, R8
 
-skip7:
-	MOVQ   184(AX), R9
-	IMUL3Q $+4, R9, R9
-	ADDQ   R9, SI
-	MOVQ   160(AX), R9
-	IMUL3Q $+4, R9, R9
-	ADDQ   R9, DI
-	DECQ   R8
-	JNE    loop2
-	MOVQ   192(AX), SI
-	IMUL3Q $+4, SI, SI
-	ADDQ   SI, BX
-	MOVQ   168(AX), SI
-	IMUL3Q $+4, SI, SI
-	ADDQ   SI, CX
-	DECQ   DX
+skip8:
+	MOVQ   192(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, BX
+	MOVQ   168(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, CX
+	DECQ   DI
 	JNE    loop1
 	VZEROUPPER
 	RET
@@ -15232,42 +15648,40 @@ TEXT ·spreadTapsReversedAVX2(SB), NOSPLIT, $0-8
 	LEAQ         constants<>+0(SB), SI
 	SUBQ         DX, SI
 	VMOVUPS      32(SI), Y5
-	MOVQ         128(AX), DX
+	MOVQ         176(AX), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         152(AX), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         128(AX), DI
 
 loop1:
-	MOVQ BX, SI
-	MOVQ CX, DI
-	MOVQ 136(AX), R8
+	MOVQ $+0, R8
+	MOVQ 144(AX), R9
+	CMPQ R9, $+16
+	JLT  done3
 
 loop2:
-	MOVQ $+0, R9
-	MOVQ 144(AX), R10
-	CMPQ R10, $+16
-	JLT  done4
+	LEAQ (BX)(R8*1), R10
+	LEAQ (CX)(R8*1), R11
+	MOVQ 136(AX), R12
 
-loop3:
-	LEAQ         (SI)(R9*1), R11
-	MOVQ         176(AX), R12
-	IMUL3Q       $+4, R12, R12
-	VMOVUPS      (R11), Y6
-	VMOVUPS      32(R11), Y7
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Y8
-	VMOVUPS      32(R11), Y9
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Y10
-	VMOVUPS      32(R11), Y11
-	ADDQ         R12, R11
-	MOVQ         (AX), R11
-	ADDQ         DI, R11
-	ADDQ         R9, R11
-	MOVQ         152(AX), R12
-	IMUL3Q       $+4, R12, R12
+loop4:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Y6
+	VMOVUPS      32(R13), Y7
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Y8
+	VMOVUPS      32(R13), Y9
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Y10
+	VMOVUPS      32(R13), Y11
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
 	VMULPS       Y4, Y10, Y12
 	VMULPS       Y4, Y11, Y13
-	VMOVUPS      Y12, (R11)
-	VMOVUPS      Y13, 32(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Y12, (R13)
+	VMOVUPS      Y13, 32(R13)
+	ADDQ         SI, R13
 	VMOVAPS      Y10, Y12
 	VFMADD231PS  Y3, Y6, Y12
 	VMOVAPS      Y11, Y13
@@ -15279,14 +15693,14 @@ loop3:
 	VFMADD231PS  Y1, Y8, Y14
 	VMOVAPS      Y13, Y15
 	VFMADD231PS  Y1, Y9, Y15
-	VMOVUPS      Y14, (R11)
-	VMOVUPS      Y15, 32(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Y14, (R13)
+	VMOVUPS      Y15, 32(R13)
+	ADDQ         SI, R13
 	VFNMADD231PS Y1, Y8, Y12
 	VFNMADD231PS Y1, Y9, Y13
-	VMOVUPS      Y12, (R11)
-	VMOVUPS      Y13, 32(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Y12, (R13)
+	VMOVUPS      Y13, 32(R13)
+	ADDQ         SI, R13
 	VBROADCASTSS constants<>+380(SB), Y12
 	VFMADD231PS  Y12, Y6, Y10
 	VFMADD231PS  Y12, Y7, Y11
@@ -15296,133 +15710,147 @@ loop3:
 	VFMADD231PS  Y0, Y8, Y12
 	VMOVAPS      Y11, Y13
 	VFMADD231PS  Y0, Y9, Y13
-	VMOVUPS      Y12, (R11)
-	VMOVUPS      Y13, 32(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Y12, (R13)
+	VMOVUPS      Y13, 32(R13)
+	ADDQ         SI, R13
 	VFNMADD213PS Y10, Y0, Y8
 	VFNMADD213PS Y11, Y0, Y9
-	VMOVUPS      Y8, (R11)
-	VMOVUPS      Y9, 32(R11)
-	ADDQ         R12, R11
-	VMOVUPS      Y6, (R11)
-	VMOVUPS      Y7, 32(R11)
-	ADDQ         R12, R11
-	ADDQ         $+64, R9
-	ADDQ         $-16, R10
-	CMPQ         R10, $+16
-	JGE          loop3
+	VMOVUPS      Y8, (R13)
+	VMOVUPS      Y9, 32(R13)
+	ADDQ         SI, R13
+	VMOVUPS      Y6, (R13)
+	VMOVUPS      Y7, 32(R13)
+	ADDQ         SI, R13
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop4
+	ADDQ         $+64, R8
+	ADDQ         $-16, R9
+	CMPQ         R9, $+16
+	JGE          loop2
 
-done4:
-	CMPQ R10, $+8
+done3:
+	CMPQ R9, $+8
 	JLT  done6
 
 loop5:
-	LEAQ         (SI)(R9*1), R11
-	MOVQ         176(AX), R12
-	IMUL3Q       $+4, R12, R12
-	VMOVUPS      (R11), Y6
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Y7
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Y8
-	ADDQ         R12, R11
-	MOVQ         (AX), R11
-	ADDQ         DI, R11
-	ADDQ         R9, R11
-	MOVQ         152(AX), R12
-	IMUL3Q       $+4, R12, R12
+	LEAQ (BX)(R8*1), R10
+	LEAQ (CX)(R8*1), R11
+	MOVQ 136(AX), R12
+
+loop7:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Y6
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Y7
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Y8
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
 	VMULPS       Y4, Y8, Y9
-	VMOVUPS      Y9, (R11)
-	ADDQ         R12, R11
+	VMOVUPS      Y9, (R13)
+	ADDQ         SI, R13
 	VMOVAPS      Y8, Y9
 	VFMADD231PS  Y3, Y6, Y9
 	VBROADCASTSS constants<>+388(SB), Y10
 	VMULPS       Y10, Y9, Y9
 	VMOVAPS      Y9, Y10
 	VFMADD231PS  Y1, Y7, Y10
-	VMOVUPS      Y10, (R11)
-	ADDQ         R12, R11
+	VMOVUPS      Y10, (R13)
+	ADDQ         SI, R13
 	VFNMADD231PS Y1, Y7, Y9
-	VMOVUPS      Y9, (R11)
-	ADDQ         R12, R11
+	VMOVUPS      Y9, (R13)
+	ADDQ         SI, R13
 	VBROADCASTSS constants<>+380(SB), Y9
 	VFMADD231PS  Y9, Y6, Y8
 	VMULPS       Y2, Y8, Y8
 	VMOVAPS      Y8, Y9
 	VFMADD231PS  Y0, Y7, Y9
-	VMOVUPS      Y9, (R11)
-	ADDQ         R12, R11
+	VMOVUPS      Y9, (R13)
+	ADDQ         SI, R13
 	VFNMADD213PS Y8, Y0, Y7
-	VMOVUPS      Y7, (R11)
-	ADDQ         R12, R11
-	VMOVUPS      Y6, (R11)
-	ADDQ         R12, R11
-	ADDQ         $+32, R9
-	ADDQ         $-8, R10
-	CMPQ         R10, $+8
+	VMOVUPS      Y7, (R13)
+	ADDQ         SI, R13
+	VMOVUPS      Y6, (R13)
+	ADDQ         SI, R13
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop7
+	ADDQ         $+32, R8
+	ADDQ         $-8, R9
+	CMPQ         R9, $+8
 	JGE          loop5
 
 done6:
-	CMPQ         R10, $+0
-	JLE          skip7
-	LEAQ         (SI)(R9*1), R10
-	MOVQ         176(AX), R11
-	IMUL3Q       $+4, R11, R11
-	VMASKMOVPS   (R10), Y5, Y6
-	ADDQ         R11, R10
-	VMASKMOVPS   (R10), Y5, Y7
-	ADDQ         R11, R10
-	VMASKMOVPS   (R10), Y5, Y8
-	ADDQ         R11, R10
-	MOVQ         (AX), R10
-	ADDQ         DI, R10
-	ADDQ         R9, R10
-	MOVQ         152(AX), R11
-	IMUL3Q       $+4, R11, R11
+	CMPQ R9, $+0
+	JLE  skip8
+	LEAQ (BX)(R8*1), R9
+	LEAQ (CX)(R8*1), R10
+	MOVQ 136(AX), R11
+
+loop9:
+	MOVQ         R9, R12
+	VMASKMOVPS   (R12), Y5, Y6
+	ADDQ         DX, R12
+	VMASKMOVPS   (R12), Y5, Y7
+	ADDQ         DX, R12
+	VMASKMOVPS   (R12), Y5, Y8
+	MOVQ         (AX), R12
+	ADDQ         R10, R12
 	VMULPS       Y4, Y8, Y9
-	VMASKMOVPS   Y9, Y5, (R10)
-	ADDQ         R11, R10
+	VMASKMOVPS   Y9, Y5, (R12)
+	ADDQ         SI, R12
 	VMOVAPS      Y8, Y9
 	VFMADD231PS  Y3, Y6, Y9
 	VBROADCASTSS constants<>+388(SB), Y10
 	VMULPS       Y10, Y9, Y9
 	VMOVAPS      Y9, Y10
 	VFMADD231PS  Y1, Y7, Y10
-	VMASKMOVPS   Y10, Y5, (R10)
-	ADDQ         R11, R10
+	VMASKMOVPS   Y10, Y5, (R12)
+	ADDQ         SI, R12
 	VFNMADD231PS Y1, Y7, Y9
-	VMASKMOVPS   Y9, Y5, (R10)
-	ADDQ         R11, R10
+	VMASKMOVPS   Y9, Y5, (R12)
+	ADDQ         SI, R12
 	VBROADCASTSS constants<>+380(SB), Y9
 	VFMADD231PS  Y9, Y6, Y8
 	VMULPS       Y2, Y8, Y8
 	VMOVAPS      Y8, Y9
 	VFMADD231PS  Y0, Y7, Y9
-	VMASKMOVPS   Y9, Y5, (R10)
-	ADDQ         R11, R10
+	VMASKMOVPS   Y9, Y5, (R12)
+	ADDQ         SI, R12
 	VFNMADD213PS Y8, Y0, Y7
-	VMASKMOVPS   Y7, Y5, (R10)
-	ADDQ         R11, R10
-	VMASKMOVPS   Y6, Y5, (R10)
-	ADDQ         R11, R10
-	ADDQ         $+32, R9
+	VMASKMOVPS   Y7, Y5, (R12)
+	ADDQ         SI, R12
+	VMASKMOVPS   Y6, Y5, (R12)
+	ADDQ         SI, R12
+	MOVQ         184(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R9
+	MOVQ         160(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R10
+	DECQ         R11
+	JNE          loop9
+	ADDQ         $+32, R8
 
-skip7:
-	MOVQ   184(AX), R9
-	IMUL3Q $+4, R9, R9
-	ADDQ   R9, SI
-	MOVQ   160(AX), R9
-	IMUL3Q $+4, R9, R9
-	ADDQ   R9, DI
-	DECQ   R8
-	JNE    loop2
-	MOVQ   192(AX), SI
-	IMUL3Q $+4, SI, SI
-	ADDQ   SI, BX
-	MOVQ   168(AX), SI
-	IMUL3Q $+4, SI, SI
-	ADDQ   SI, CX
-	DECQ   DX
+skip8:
+	MOVQ   192(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, BX
+	MOVQ   168(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, CX
+	DECQ   DI
 	JNE    loop1
 	VZEROUPPER
 	RET
@@ -15446,35 +15874,50 @@ TEXT ·collectTileAVX2(SB), NOSPLIT, $0-8
 	LEAQ         constants<>+0(SB), SI
 	SUBQ         DX, SI
 	VMOVUPS      32(SI), Y7
-	MOVQ         128(AX), DX
+	MOVQ         176(AX), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         152(AX), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         128(AX), DI
 
 loop1:
-	MOVQ BX, SI
-	MOVQ CX, DI
-	MOVQ 136(AX), R8
+	MOVQ $+0, R8
+	MOVQ 144(AX), R9
+	CMPQ R9, $+8
+	JLT  done3
 
 loop2:
-	MOVQ $+0, R9
-	MOVQ 144(AX), R10
-	CMPQ R10, $+8
-	JLT  done4
+	LEAQ (BX)(R8*1), R10
+	LEAQ (CX)(R8*1), R11
+	MOVQ 136(AX), R12
+	MOVQ 200(AX), R13
+	MOVQ 120(AX), R14
+	ADDQ R14, R13
+	MOVQ 56(AX), R14
+	ADDQ R14, R13
+	MOVQ 80(AX), R14
+	ADDQ R14, R13
+	MOVQ 104(AX), R14
+	ADDQ R14, R13
+	CMPQ R13, $+0
+	JNE  skip4
+	MOVQ 208(AX), R13
+	CMPQ R13, $+4
+	JNE  skip5
 
-loop3:
-	LEAQ        (SI)(R9*1), R11
-	MOVQ        176(AX), R12
-	IMUL3Q      $+4, R12, R12
-	VMOVUPS     (R11), Y8
-	ADDQ        R12, R11
-	VMOVUPS     (R11), Y9
-	ADDQ        R12, R11
-	VMOVUPS     (R11), Y10
-	ADDQ        R12, R11
-	VMOVUPS     (R11), Y11
-	ADDQ        R12, R11
-	VMOVUPS     (R11), Y12
-	ADDQ        R12, R11
-	VMOVUPS     (R11), Y13
-	ADDQ        R12, R11
+loop6:
+	MOVQ        R10, R13
+	VMOVUPS     (R13), Y8
+	ADDQ        DX, R13
+	VMOVUPS     (R13), Y9
+	ADDQ        DX, R13
+	VMOVUPS     (R13), Y10
+	ADDQ        DX, R13
+	VMOVUPS     (R13), Y11
+	ADDQ        DX, R13
+	VMOVUPS     (R13), Y12
+	ADDQ        DX, R13
+	VMOVUPS     (R13), Y13
 	VADDPS      Y10, Y9, Y14
 	VADDPS      Y12, Y11, Y15
 	VSUBPS      Y10, Y9, Y9
@@ -15487,160 +15930,42 @@ loop3:
 	VFMADD231PS Y5, Y15, Y14
 	VFMADD213PS Y13, Y0, Y9
 	VFMADD231PS Y6, Y11, Y9
-	MOVQ        208(AX), R11
-	MOVQ        56(AX), R12
-	CMPQ        R12, $+0
-	JEQ         skip5
-	MOVQ        48(AX), R12
-	ADDQ        R9, R12
-	VMOVUPS     (R12), Y11
-	VADDPS      Y11, Y8, Y8
-	VADDPS      Y11, Y10, Y10
-	VADDPS      Y11, Y14, Y14
-	VADDPS      Y11, Y9, Y9
+	MOVQ        (AX), R13
+	ADDQ        R11, R13
+	VMOVUPS     Y8, (R13)
+	ADDQ        SI, R13
+	VMOVUPS     Y10, (R13)
+	ADDQ        SI, R13
+	VMOVUPS     Y14, (R13)
+	ADDQ        SI, R13
+	VMOVUPS     Y9, (R13)
+	MOVQ        184(AX), R13
+	IMUL3Q      $+4, R13, R13
+	ADDQ        R13, R10
+	MOVQ        160(AX), R13
+	IMUL3Q      $+4, R13, R13
+	ADDQ        R13, R11
+	DECQ        R12
+	JNE         loop6
 
 skip5:
-	MOVQ    80(AX), R12
-	CMPQ    R12, $+0
-	JEQ     skip6
-	MOVQ    72(AX), R12
-	ADDQ    DI, R12
-	ADDQ    R9, R12
-	MOVQ    152(AX), R13
-	IMUL3Q  $+4, R13, R13
-	CMPQ    R11, $+0
-	JLE     skip7
-	VMOVUPS (R12), Y11
-	VADDPS  Y11, Y8, Y8
-	ADDQ    R13, R12
+skip4:
+	CMPQ R12, $+0
+	JEQ  skip7
 
-skip7:
-	CMPQ    R11, $+1
-	JLE     skip8
-	VMOVUPS (R12), Y11
-	VADDPS  Y11, Y10, Y10
-	ADDQ    R13, R12
-
-skip8:
-	CMPQ    R11, $+2
-	JLE     skip9
-	VMOVUPS (R12), Y11
-	VADDPS  Y11, Y14, Y14
-	ADDQ    R13, R12
-
-skip9:
-	CMPQ    R11, $+3
-	JLE     skip10
-	VMOVUPS (R12), Y11
-	VADDPS  Y11, Y9, Y9
-	ADDQ    R13, R12
-
-skip10:
-skip6:
-	MOVQ   120(AX), R12
-	CMPQ   R12, $+0
-	JEQ    skip11
-	VXORPS X11, X11, X11
-	VMAXPS Y8, Y11, Y8
-	VMAXPS Y10, Y11, Y10
-	VMAXPS Y14, Y11, Y14
-	VMAXPS Y9, Y11, Y9
-
-skip11:
-	MOVQ      104(AX), R12
-	CMPQ      R12, $+0
-	JEQ       skip12
-	VXORPS    X11, X11, X11
-	MOVQ      96(AX), R12
-	ADDQ      DI, R12
-	ADDQ      R9, R12
-	MOVQ      152(AX), R13
-	IMUL3Q    $+4, R13, R13
-	CMPQ      R11, $+0
-	JLE       skip13
-	VMOVUPS   (R12), Y12
-	VCMPPS    $0x12, Y11, Y12, Y12
-	VBLENDVPS Y12, Y11, Y8, Y8
-	ADDQ      R13, R12
-
-skip13:
-	CMPQ      R11, $+1
-	JLE       skip14
-	VMOVUPS   (R12), Y12
-	VCMPPS    $0x12, Y11, Y12, Y12
-	VBLENDVPS Y12, Y11, Y10, Y10
-	ADDQ      R13, R12
-
-skip14:
-	CMPQ      R11, $+2
-	JLE       skip15
-	VMOVUPS   (R12), Y12
-	VCMPPS    $0x12, Y11, Y12, Y12
-	VBLENDVPS Y12, Y11, Y14, Y14
-	ADDQ      R13, R12
-
-skip15:
-	CMPQ      R11, $+3
-	JLE       skip16
-	VMOVUPS   (R12), Y12
-	VCMPPS    $0x12, Y11, Y12, Y12
-	VBLENDVPS Y12, Y11, Y9, Y9
-	ADDQ      R13, R12
-
-skip16:
-skip12:
-	MOVQ    (AX), R12
-	ADDQ    DI, R12
-	ADDQ    R9, R12
-	MOVQ    152(AX), R13
-	IMUL3Q  $+4, R13, R13
-	CMPQ    R11, $+0
-	JLE     skip17
-	VMOVUPS Y8, (R12)
-	ADDQ    R13, R12
-
-skip17:
-	CMPQ    R11, $+1
-	JLE     skip18
-	VMOVUPS Y10, (R12)
-	ADDQ    R13, R12
-
-skip18:
-	CMPQ    R11, $+2
-	JLE     skip19
-	VMOVUPS Y14, (R12)
-	ADDQ    R13, R12
-
-skip19:
-	CMPQ    R11, $+3
-	JLE     skip20
-	VMOVUPS Y9, (R12)
-	ADDQ    R13, R12
-
-skip20:
-	ADDQ $+32, R9
-	ADDQ $-8, R10
-	CMPQ R10, $+8
-	JGE  loop3
-
-done4:
-	CMPQ        R10, $+0
-	JLE         skip21
-	LEAQ        (SI)(R9*1), R10
-	MOVQ        176(AX), R11
-	IMUL3Q      $+4, R11, R11
-	VMASKMOVPS  (R10), Y7, Y8
-	ADDQ        R11, R10
-	VMASKMOVPS  (R10), Y7, Y9
-	ADDQ        R11, R10
-	VMASKMOVPS  (R10), Y7, Y10
-	ADDQ        R11, R10
-	VMASKMOVPS  (R10), Y7, Y11
-	ADDQ        R11, R10
-	VMASKMOVPS  (R10), Y7, Y12
-	ADDQ        R11, R10
-	VMASKMOVPS  (R10), Y7, Y13
-	ADDQ        R11, R10
+loop8:
+	MOVQ        R10, R13
+	VMOVUPS     (R13), Y8
+	ADDQ        DX, R13
+	VMOVUPS     (R13), Y9
+	ADDQ        DX, R13
+	VMOVUPS     (R13), Y10
+	ADDQ        DX, R13
+	VMOVUPS     (R13), Y11
+	ADDQ        DX, R13
+	VMOVUPS     (R13), Y12
+	ADDQ        DX, R13
+	VMOVUPS     (R13), Y13
 	VADDPS      Y10, Y9, Y14
 	VADDPS      Y12, Y11, Y15
 	VSUBPS      Y10, Y9, Y9
@@ -15653,155 +15978,491 @@ done4:
 	VFMADD231PS Y5, Y15, Y14
 	VFMADD213PS Y13, Y0, Y9
 	VFMADD231PS Y6, Y11, Y9
-	MOVQ        208(AX), R10
-	MOVQ        56(AX), R11
-	CMPQ        R11, $+0
-	JEQ         skip22
-	MOVQ        48(AX), R11
-	ADDQ        R9, R11
-	VMASKMOVPS  (R11), Y7, Y11
+	MOVQ        56(AX), R13
+	CMPQ        R13, $+0
+	JEQ         skip9
+	MOVQ        48(AX), R13
+	ADDQ        R8, R13
+	VMOVUPS     (R13), Y11
 	VADDPS      Y11, Y8, Y8
 	VADDPS      Y11, Y10, Y10
 	VADDPS      Y11, Y14, Y14
 	VADDPS      Y11, Y9, Y9
 
-skip22:
-	MOVQ       80(AX), R11
-	CMPQ       R11, $+0
-	JEQ        skip23
-	MOVQ       72(AX), R11
-	ADDQ       DI, R11
-	ADDQ       R9, R11
-	MOVQ       152(AX), R12
-	IMUL3Q     $+4, R12, R12
-	CMPQ       R10, $+0
-	JLE        skip24
-	VMASKMOVPS (R11), Y7, Y11
-	VADDPS     Y11, Y8, Y8
-	ADDQ       R12, R11
+skip9:
+	MOVQ    80(AX), R13
+	CMPQ    R13, $+0
+	JEQ     skip10
+	MOVQ    72(AX), R13
+	ADDQ    R11, R13
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+0
+	JGT     skip11
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip12
+	VMOVUPS (R13), Y11
+	VADDPS  Y11, Y8, Y8
+	ADDQ    SI, R13
 
-skip24:
-	CMPQ       R10, $+1
-	JLE        skip25
-	VMASKMOVPS (R11), Y7, Y11
-	VADDPS     Y11, Y10, Y10
-	ADDQ       R12, R11
+skip12:
+skip11:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+1
+	JGT     skip13
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip14
+	VMOVUPS (R13), Y11
+	VADDPS  Y11, Y10, Y10
+	ADDQ    SI, R13
 
-skip25:
-	CMPQ       R10, $+2
-	JLE        skip26
-	VMASKMOVPS (R11), Y7, Y11
-	VADDPS     Y11, Y14, Y14
-	ADDQ       R12, R11
+skip14:
+skip13:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+2
+	JGT     skip15
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip16
+	VMOVUPS (R13), Y11
+	VADDPS  Y11, Y14, Y14
+	ADDQ    SI, R13
 
-skip26:
-	CMPQ       R10, $+3
-	JLE        skip27
-	VMASKMOVPS (R11), Y7, Y11
-	VADDPS     Y11, Y9, Y9
-	ADDQ       R12, R11
+skip16:
+skip15:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+3
+	JGT     skip17
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+3
+	JLE     skip18
+	VMOVUPS (R13), Y11
+	VADDPS  Y11, Y9, Y9
 
-skip27:
-skip23:
-	MOVQ   120(AX), R11
-	CMPQ   R11, $+0
-	JEQ    skip28
+skip18:
+skip17:
+skip10:
+	MOVQ   120(AX), R13
+	CMPQ   R13, $+0
+	JEQ    skip19
 	VXORPS X11, X11, X11
 	VMAXPS Y8, Y11, Y8
 	VMAXPS Y10, Y11, Y10
 	VMAXPS Y14, Y11, Y14
 	VMAXPS Y9, Y11, Y9
 
+skip19:
+	MOVQ      104(AX), R13
+	CMPQ      R13, $+0
+	JEQ       skip20
+	VXORPS    X11, X11, X11
+	MOVQ      96(AX), R13
+	ADDQ      R11, R13
+	MOVQ      200(AX), R14
+	CMPQ      R14, $+0
+	JGT       skip21
+	MOVQ      208(AX), R14
+	CMPQ      R14, $+0
+	JLE       skip22
+	VMOVUPS   (R13), Y12
+	VCMPPS    $0x12, Y11, Y12, Y12
+	VBLENDVPS Y12, Y11, Y8, Y8
+	ADDQ      SI, R13
+
+skip22:
+skip21:
+	MOVQ      200(AX), R14
+	CMPQ      R14, $+1
+	JGT       skip23
+	MOVQ      208(AX), R14
+	CMPQ      R14, $+1
+	JLE       skip24
+	VMOVUPS   (R13), Y12
+	VCMPPS    $0x12, Y11, Y12, Y12
+	VBLENDVPS Y12, Y11, Y10, Y10
+	ADDQ      SI, R13
+
+skip24:
+skip23:
+	MOVQ      200(AX), R14
+	CMPQ      R14, $+2
+	JGT       skip25
+	MOVQ      208(AX), R14
+	CMPQ      R14, $+2
+	JLE       skip26
+	VMOVUPS   (R13), Y12
+	VCMPPS    $0x12, Y11, Y12, Y12
+	VBLENDVPS Y12, Y11, Y14, Y14
+	ADDQ      SI, R13
+
+skip26:
+skip25:
+	MOVQ      200(AX), R14
+	CMPQ      R14, $+3
+	JGT       skip27
+	MOVQ      208(AX), R14
+	CMPQ      R14, $+3
+	JLE       skip28
+	VMOVUPS   (R13), Y12
+	VCMPPS    $0x12, Y11, Y12, Y12
+	VBLENDVPS Y12, Y11, Y9, Y9
+
 skip28:
-	MOVQ       104(AX), R11
-	CMPQ       R11, $+0
-	JEQ        skip29
-	VXORPS     X11, X11, X11
-	MOVQ       96(AX), R11
-	ADDQ       DI, R11
-	ADDQ       R9, R11
-	MOVQ       152(AX), R12
-	IMUL3Q     $+4, R12, R12
-	CMPQ       R10, $+0
-	JLE        skip30
-	VMASKMOVPS (R11), Y7, Y12
-	VCMPPS     $0x12, Y11, Y12, Y12
-	VBLENDVPS  Y12, Y11, Y8, Y8
-	ADDQ       R12, R11
+skip27:
+skip20:
+	MOVQ    (AX), R13
+	ADDQ    R11, R13
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+0
+	JGT     skip29
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip30
+	VMOVUPS Y8, (R13)
+	ADDQ    SI, R13
 
 skip30:
-	CMPQ       R10, $+1
-	JLE        skip31
-	VMASKMOVPS (R11), Y7, Y12
-	VCMPPS     $0x12, Y11, Y12, Y12
-	VBLENDVPS  Y12, Y11, Y10, Y10
-	ADDQ       R12, R11
-
-skip31:
-	CMPQ       R10, $+2
-	JLE        skip32
-	VMASKMOVPS (R11), Y7, Y12
-	VCMPPS     $0x12, Y11, Y12, Y12
-	VBLENDVPS  Y12, Y11, Y14, Y14
-	ADDQ       R12, R11
+skip29:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+1
+	JGT     skip31
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip32
+	VMOVUPS Y10, (R13)
+	ADDQ    SI, R13
 
 skip32:
-	CMPQ       R10, $+3
-	JLE        skip33
-	VMASKMOVPS (R11), Y7, Y12
-	VCMPPS     $0x12, Y11, Y12, Y12
-	VBLENDVPS  Y12, Y11, Y9, Y9
-	ADDQ       R12, R11
-
-skip33:
-skip29:
-	MOVQ       (AX), R11
-	ADDQ       DI, R11
-	ADDQ       R9, R11
-	MOVQ       152(AX), R12
-	IMUL3Q     $+4, R12, R12
-	CMPQ       R10, $+0
-	JLE        skip34
-	VMASKMOVPS Y8, Y7, (R11)
-	ADDQ       R12, R11
+skip31:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+2
+	JGT     skip33
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip34
+	VMOVUPS Y14, (R13)
+	ADDQ    SI, R13
 
 skip34:
-	CMPQ       R10, $+1
-	JLE        skip35
-	VMASKMOVPS Y10, Y7, (R11)
-	ADDQ       R12, R11
-
-skip35:
-	CMPQ       R10, $+2
-	JLE        skip36
-	VMASKMOVPS Y14, Y7, (R11)
-	ADDQ       R12, R11
+skip33:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+3
+	JGT     skip35
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+3
+	JLE     skip36
+	VMOVUPS Y9, (R13)
 
 skip36:
-	CMPQ       R10, $+3
-	JLE        skip37
-	VMASKMOVPS Y9, Y7, (R11)
-	ADDQ       R12, R11
+skip35:
+	MOVQ   184(AX), R13
+	IMUL3Q $+4, R13, R13
+	ADDQ   R13, R10
+	MOVQ   160(AX), R13
+	IMUL3Q $+4, R13, R13
+	ADDQ   R13, R11
+	DECQ   R12
+	JNE    loop8
+
+skip7:
+	ADDQ $+32, R8
+	ADDQ $-8, R9
+	CMPQ R9, $+8
+	JGE  loop2
+
+done3:
+	CMPQ R9, $+0
+	JLE  skip37
+	LEAQ (BX)(R8*1), R9
+	LEAQ (CX)(R8*1), R10
+	MOVQ 136(AX), R11
+	MOVQ 200(AX), R12
+	MOVQ 120(AX), R13
+	ADDQ R13, R12
+	MOVQ 56(AX), R13
+	ADDQ R13, R12
+	MOVQ 80(AX), R13
+	ADDQ R13, R12
+	MOVQ 104(AX), R13
+	ADDQ R13, R12
+	CMPQ R12, $+0
+	JNE  skip38
+	MOVQ 208(AX), R12
+	CMPQ R12, $+4
+	JNE  skip39
+
+loop40:
+	MOVQ        R9, R12
+	VMASKMOVPS  (R12), Y7, Y8
+	ADDQ        DX, R12
+	VMASKMOVPS  (R12), Y7, Y9
+	ADDQ        DX, R12
+	VMASKMOVPS  (R12), Y7, Y10
+	ADDQ        DX, R12
+	VMASKMOVPS  (R12), Y7, Y11
+	ADDQ        DX, R12
+	VMASKMOVPS  (R12), Y7, Y12
+	ADDQ        DX, R12
+	VMASKMOVPS  (R12), Y7, Y13
+	VADDPS      Y10, Y9, Y14
+	VADDPS      Y12, Y11, Y15
+	VSUBPS      Y10, Y9, Y9
+	VSUBPS      Y12, Y11, Y11
+	VADDPS      Y14, Y8, Y8
+	VFMADD231PS Y3, Y15, Y8
+	VMULPS      Y2, Y9, Y10
+	VFMADD231PS Y4, Y11, Y10
+	VMULPS      Y1, Y14, Y14
+	VFMADD231PS Y5, Y15, Y14
+	VFMADD213PS Y13, Y0, Y9
+	VFMADD231PS Y6, Y11, Y9
+	MOVQ        (AX), R12
+	ADDQ        R10, R12
+	VMASKMOVPS  Y8, Y7, (R12)
+	ADDQ        SI, R12
+	VMASKMOVPS  Y10, Y7, (R12)
+	ADDQ        SI, R12
+	VMASKMOVPS  Y14, Y7, (R12)
+	ADDQ        SI, R12
+	VMASKMOVPS  Y9, Y7, (R12)
+	MOVQ        184(AX), R12
+	IMUL3Q      $+4, R12, R12
+	ADDQ        R12, R9
+	MOVQ        160(AX), R12
+	IMUL3Q      $+4, R12, R12
+	ADDQ        R12, R10
+	DECQ        R11
+	JNE         loop40
+
+skip39:
+skip38:
+	CMPQ R11, $+0
+	JEQ  skip41
+
+loop42:
+	MOVQ        R9, R12
+	VMASKMOVPS  (R12), Y7, Y8
+	ADDQ        DX, R12
+	VMASKMOVPS  (R12), Y7, Y9
+	ADDQ        DX, R12
+	VMASKMOVPS  (R12), Y7, Y10
+	ADDQ        DX, R12
+	VMASKMOVPS  (R12), Y7, Y11
+	ADDQ        DX, R12
+	VMASKMOVPS  (R12), Y7, Y12
+	ADDQ        DX, R12
+	VMASKMOVPS  (R12), Y7, Y13
+	VADDPS      Y10, Y9, Y14
+	VADDPS      Y12, Y11, Y15
+	VSUBPS      Y10, Y9, Y9
+	VSUBPS      Y12, Y11, Y11
+	VADDPS      Y14, Y8, Y8
+	VFMADD231PS Y3, Y15, Y8
+	VMULPS      Y2, Y9, Y10
+	VFMADD231PS Y4, Y11, Y10
+	VMULPS      Y1, Y14, Y14
+	VFMADD231PS Y5, Y15, Y14
+	VFMADD213PS Y13, Y0, Y9
+	VFMADD231PS Y6, Y11, Y9
+	MOVQ        56(AX), R12
+	CMPQ        R12, $+0
+	JEQ         skip43
+	MOVQ        48(AX), R12
+	ADDQ        R8, R12
+	VMASKMOVPS  (R12), Y7, Y11
+	VADDPS      Y11, Y8, Y8
+	VADDPS      Y11, Y10, Y10
+	VADDPS      Y11, Y14, Y14
+	VADDPS      Y11, Y9, Y9
+
+skip43:
+	MOVQ       80(AX), R12
+	CMPQ       R12, $+0
+	JEQ        skip44
+	MOVQ       72(AX), R12
+	ADDQ       R10, R12
+	MOVQ       200(AX), R13
+	CMPQ       R13, $+0
+	JGT        skip45
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+0
+	JLE        skip46
+	VMASKMOVPS (R12), Y7, Y11
+	VADDPS     Y11, Y8, Y8
+	ADDQ       SI, R12
+
+skip46:
+skip45:
+	MOVQ       200(AX), R13
+	CMPQ       R13, $+1
+	JGT        skip47
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+1
+	JLE        skip48
+	VMASKMOVPS (R12), Y7, Y11
+	VADDPS     Y11, Y10, Y10
+	ADDQ       SI, R12
+
+skip48:
+skip47:
+	MOVQ       200(AX), R13
+	CMPQ       R13, $+2
+	JGT        skip49
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+2
+	JLE        skip50
+	VMASKMOVPS (R12), Y7, Y11
+	VADDPS     Y11, Y14, Y14
+	ADDQ       SI, R12
+
+skip50:
+skip49:
+	MOVQ       200(AX), R13
+	CMPQ       R13, $+3
+	JGT        skip51
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+3
+	JLE        skip52
+	VMASKMOVPS (R12), Y7, Y11
+	VADDPS     Y11, Y9, Y9
+
+skip52:
+skip51:
+skip44:
+	MOVQ   120(AX), R12
+	CMPQ   R12, $+0
+	JEQ    skip53
+	VXORPS X11, X11, X11
+	VMAXPS Y8, Y11, Y8
+	VMAXPS Y10, Y11, Y10
+	VMAXPS Y14, Y11, Y14
+	VMAXPS Y9, Y11, Y9
+
+skip53:
+	MOVQ       104(AX), R12
+	CMPQ       R12, $+0
+	JEQ        skip54
+	VXORPS     X11, X11, X11
+	MOVQ       96(AX), R12
+	ADDQ       R10, R12
+	MOVQ       200(AX), R13
+	CMPQ       R13, $+0
+	JGT        skip55
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+0
+	JLE        skip56
+	VMASKMOVPS (R12), Y7, Y12
+	VCMPPS     $0x12, Y11, Y12, Y12
+	VBLENDVPS  Y12, Y11, Y8, Y8
+	ADDQ       SI, R12
+
+skip56:
+skip55:
+	MOVQ       200(AX), R13
+	CMPQ       R13, $+1
+	JGT        skip57
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+1
+	JLE        skip58
+	VMASKMOVPS (R12), Y7, Y12
+	VCMPPS     $0x12, Y11, Y12, Y12
+	VBLENDVPS  Y12, Y11, Y10, Y10
+	ADDQ       SI, R12
+
+skip58:
+skip57:
+	MOVQ       200(AX), R13
+	CMPQ       R13, $+2
+	JGT        skip59
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+2
+	JLE        skip60
+	VMASKMOVPS (R12), Y7, Y12
+	VCMPPS     $0x12, Y11, Y12, Y12
+	VBLENDVPS  Y12, Y11, Y14, Y14
+	ADDQ       SI, R12
+
+skip60:
+skip59:
+	MOVQ       200(AX), R13
+	CMPQ       R13, $+3
+	JGT        skip61
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+3
+	JLE        skip62
+	VMASKMOVPS (R12), Y7, Y12
+	VCMPPS     $0x12, Y11, Y12, Y12
+	VBLENDVPS  Y12, Y11, Y9, Y9
+
+skip62:
+skip61:
+skip54:
+	MOVQ       (AX), R12
+	ADDQ       R10, R12
+	MOVQ       200(AX), R13
+	CMPQ       R13, $+0
+	JGT        skip63
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+0
+	JLE        skip64
+	VMASKMOVPS Y8, Y7, (R12)
+	ADDQ       SI, R12
+
+skip64:
+skip63:
+	MOVQ       200(AX), R13
+	CMPQ       R13, $+1
+	JGT        skip65
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+1
+	JLE        skip66
+	VMASKMOVPS Y10, Y7, (R12)
+	ADDQ       SI, R12
+
+skip66:
+skip65:
+	MOVQ       200(AX), R13
+	CMPQ       R13, $+2
+	JGT        skip67
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+2
+	JLE        skip68
+	VMASKMOVPS Y14, Y7, (R12)
+	ADDQ       SI, R12
+
+skip68:
+skip67:
+	MOVQ       200(AX), R13
+	CMPQ       R13, $+3
+	JGT        skip69
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+3
+	JLE        skip70
+	VMASKMOVPS Y9, Y7, (R12)
+
+skip70:
+skip69:
+	MOVQ   184(AX), R12
+	IMUL3Q $+4, R12, R12
+	ADDQ   R12, R9
+	MOVQ   160(AX), R12
+	IMUL3Q $+4, R12, R12
+	ADDQ   R12, R10
+	DECQ   R11
+	JNE    loop42
+
+skip41:
+	ADDQ $+32, R8
 
 skip37:
-	ADDQ $+32, R9
-
-skip21:
-	MOVQ   184(AX), R9
-	IMUL3Q $+4, R9, R9
-	ADDQ   R9, SI
-	MOVQ   160(AX), R9
-	IMUL3Q $+4, R9, R9
-	ADDQ   R9, DI
-	DECQ   R8
-	JNE    loop2
-	MOVQ   192(AX), SI
-	IMUL3Q $+4, SI, SI
-	ADDQ   SI, BX
-	MOVQ   168(AX), SI
-	IMUL3Q $+4, SI, SI
-	ADDQ   SI, CX
-	DECQ   DX
+	MOVQ   192(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, BX
+	MOVQ   168(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, CX
+	DECQ   DI
 	JNE    loop1
 	VZEROUPPER
 	RET
@@ -15825,35 +16486,50 @@ TEXT ·collectTapsAVX2(SB), NOSPLIT, $0-8
 	LEAQ         constants<>+0(SB), SI
 	SUBQ         DX, SI
 	VMOVUPS      32(SI), Y7
-	MOVQ         128(AX), DX
+	MOVQ         176(AX), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         152(AX), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         128(AX), DI
 
 loop1:
-	MOVQ BX, SI
-	MOVQ CX, DI
-	MOVQ 136(AX), R8
+	MOVQ $+0, R8
+	MOVQ 144(AX), R9
+	CMPQ R9, $+8
+	JLT  done3
 
 loop2:
-	MOVQ $+0, R9
-	MOVQ 144(AX), R10
-	CMPQ R10, $+8
-	JLT  done4
+	LEAQ (BX)(R8*1), R10
+	LEAQ (CX)(R8*1), R11
+	MOVQ 136(AX), R12
+	MOVQ 200(AX), R13
+	MOVQ 120(AX), R14
+	ADDQ R14, R13
+	MOVQ 56(AX), R14
+	ADDQ R14, R13
+	MOVQ 80(AX), R14
+	ADDQ R14, R13
+	MOVQ 104(AX), R14
+	ADDQ R14, R13
+	CMPQ R13, $+0
+	JNE  skip4
+	MOVQ 208(AX), R13
+	CMPQ R13, $+3
+	JNE  skip5
 
-loop3:
-	LEAQ        (SI)(R9*1), R11
-	MOVQ        176(AX), R12
-	IMUL3Q      $+4, R12, R12
-	VMOVUPS     (R11), Y8
-	ADDQ        R12, R11
-	VMOVUPS     (R11), Y9
-	ADDQ        R12, R11
-	VMOVUPS     (R11), Y10
-	ADDQ        R12, R11
-	VMOVUPS     (R11), Y11
-	ADDQ        R12, R11
-	VMOVUPS     (R11), Y12
-	ADDQ        R12, R11
-	VMOVUPS     (R11), Y13
-	ADDQ        R12, R11
+loop6:
+	MOVQ        R10, R13
+	VMOVUPS     (R13), Y8
+	ADDQ        DX, R13
+	VMOVUPS     (R13), Y9
+	ADDQ        DX, R13
+	VMOVUPS     (R13), Y10
+	ADDQ        DX, R13
+	VMOVUPS     (R13), Y11
+	ADDQ        DX, R13
+	VMOVUPS     (R13), Y12
+	ADDQ        DX, R13
+	VMOVUPS     (R13), Y13
 	VADDPS      Y10, Y9, Y14
 	VADDPS      Y12, Y11, Y15
 	VSUBPS      Y10, Y9, Y9
@@ -15865,137 +16541,40 @@ loop3:
 	VFMADD231PS Y1, Y11, Y9
 	VFMADD231PS Y4, Y14, Y13
 	VFMADD231PS Y2, Y15, Y13
-	MOVQ        208(AX), R11
-	MOVQ        56(AX), R12
-	CMPQ        R12, $+0
-	JEQ         skip5
-	MOVQ        48(AX), R12
-	ADDQ        R9, R12
-	VMOVUPS     (R12), Y10
-	VADDPS      Y10, Y8, Y8
-	VADDPS      Y10, Y9, Y9
-	VADDPS      Y10, Y13, Y13
+	MOVQ        (AX), R13
+	ADDQ        R11, R13
+	VMOVUPS     Y8, (R13)
+	ADDQ        SI, R13
+	VMOVUPS     Y9, (R13)
+	ADDQ        SI, R13
+	VMOVUPS     Y13, (R13)
+	MOVQ        184(AX), R13
+	IMUL3Q      $+4, R13, R13
+	ADDQ        R13, R10
+	MOVQ        160(AX), R13
+	IMUL3Q      $+4, R13, R13
+	ADDQ        R13, R11
+	DECQ        R12
+	JNE         loop6
 
 skip5:
-	MOVQ    80(AX), R12
-	CMPQ    R12, $+0
-	JEQ     skip6
-	MOVQ    72(AX), R12
-	ADDQ    DI, R12
-	ADDQ    R9, R12
-	MOVQ    152(AX), R13
-	IMUL3Q  $+4, R13, R13
-	CMPQ    R11, $+0
-	JLE     skip7
-	VMOVUPS (R12), Y10
-	VADDPS  Y10, Y8, Y8
-	ADDQ    R13, R12
+skip4:
+	CMPQ R12, $+0
+	JEQ  skip7
 
-skip7:
-	CMPQ    R11, $+1
-	JLE     skip8
-	VMOVUPS (R12), Y10
-	VADDPS  Y10, Y9, Y9
-	ADDQ    R13, R12
-
-skip8:
-	CMPQ    R11, $+2
-	JLE     skip9
-	VMOVUPS (R12), Y10
-	VADDPS  Y10, Y13, Y13
-	ADDQ    R13, R12
-
-skip9:
-skip6:
-	MOVQ   120(AX), R12
-	CMPQ   R12, $+0
-	JEQ    skip10
-	VXORPS X10, X10, X10
-	VMAXPS Y8, Y10, Y8
-	VMAXPS Y9, Y10, Y9
-	VMAXPS Y13, Y10, Y13
-
-skip10:
-	MOVQ      104(AX), R12
-	CMPQ      R12, $+0
-	JEQ       skip11
-	VXORPS    X10, X10, X10
-	MOVQ      96(AX), R12
-	ADDQ      DI, R12
-	ADDQ      R9, R12
-	MOVQ      152(AX), R13
-	IMUL3Q    $+4, R13, R13
-	CMPQ      R11, $+0
-	JLE       skip12
-	VMOVUPS   (R12), Y11
-	VCMPPS    $0x12, Y10, Y11, Y11
-	VBLENDVPS Y11, Y10, Y8, Y8
-	ADDQ      R13, R12
-
-skip12:
-	CMPQ      R11, $+1
-	JLE       skip13
-	VMOVUPS   (R12), Y11
-	VCMPPS    $0x12, Y10, Y11, Y11
-	VBLENDVPS Y11, Y10, Y9, Y9
-	ADDQ      R13, R12
-
-skip13:
-	CMPQ      R11, $+2
-	JLE       skip14
-	VMOVUPS   (R12), Y11
-	VCMPPS    $0x12, Y10, Y11, Y11
-	VBLENDVPS Y11, Y10, Y13, Y13
-	ADDQ      R13, R12
-
-skip14:
-skip11:
-	MOVQ    (AX), R12
-	ADDQ    DI, R12
-	ADDQ    R9, R12
-	MOVQ    152(AX), R13
-	IMUL3Q  $+4, R13, R13
-	CMPQ    R11, $+0
-	JLE     skip15
-	VMOVUPS Y8, (R12)
-	ADDQ    R13, R12
-
-skip15:
-	CMPQ    R11, $+1
-	JLE     skip16
-	VMOVUPS Y9, (R12)
-	ADDQ    R13, R12
-
-skip16:
-	CMPQ    R11, $+2
-	JLE     skip17
-	VMOVUPS Y13, (R12)
-	ADDQ    R13, R12
-
-skip17:
-	ADDQ $+32, R9
-	ADDQ $-8, R10
-	CMPQ R10, $+8
-	JGE  loop3
-
-done4:
-	CMPQ        R10, $+0
-	JLE         skip18
-	LEAQ        (SI)(R9*1), R10
-	MOVQ        176(AX), R11
-	IMUL3Q      $+4, R11, R11
-	VMASKMOVPS  (R10), Y7, Y8
-	ADDQ        R11, R10
-	VMASKMOVPS  (R10), Y7, Y9
-	ADDQ        R11, R10
-	VMASKMOVPS  (R10), Y7, Y10
-	ADDQ        R11, R10
-	VMASKMOVPS  (R10), Y7, Y11
-	ADDQ        R11, R10
-	VMASKMOVPS  (R10), Y7, Y12
-	ADDQ        R11, R10
-	VMASKMOVPS  (R10), Y7, Y13
-	ADDQ        R11, R10
+loop8:
+	MOVQ        R10, R13
+	VMOVUPS     (R13), Y8
+	ADDQ        DX, R13
+	VMOVUPS     (R13), Y9
+	ADDQ        DX, R13
+	VMOVUPS     (R13), Y10
+	ADDQ        DX, R13
+	VMOVUPS     (R13), Y11
+	ADDQ        DX, R13
+	VMOVUPS     (R13), Y12
+	ADDQ        DX, R13
+	VMOVUPS     (R13), Y13
 	VADDPS      Y10, Y9, Y14
 	VADDPS      Y12, Y11, Y15
 	VSUBPS      Y10, Y9, Y9
@@ -16007,132 +16586,411 @@ done4:
 	VFMADD231PS Y1, Y11, Y9
 	VFMADD231PS Y4, Y14, Y13
 	VFMADD231PS Y2, Y15, Y13
-	MOVQ        208(AX), R10
-	MOVQ        56(AX), R11
-	CMPQ        R11, $+0
-	JEQ         skip19
-	MOVQ        48(AX), R11
-	ADDQ        R9, R11
-	VMASKMOVPS  (R11), Y7, Y10
+	MOVQ        56(AX), R13
+	CMPQ        R13, $+0
+	JEQ         skip9
+	MOVQ        48(AX), R13
+	ADDQ        R8, R13
+	VMOVUPS     (R13), Y10
 	VADDPS      Y10, Y8, Y8
 	VADDPS      Y10, Y9, Y9
 	VADDPS      Y10, Y13, Y13
 
-skip19:
-	MOVQ       80(AX), R11
-	CMPQ       R11, $+0
-	JEQ        skip20
-	MOVQ       72(AX), R11
-	ADDQ       DI, R11
-	ADDQ       R9, R11
-	MOVQ       152(AX), R12
-	IMUL3Q     $+4, R12, R12
-	CMPQ       R10, $+0
-	JLE        skip21
-	VMASKMOVPS (R11), Y7, Y10
-	VADDPS     Y10, Y8, Y8
-	ADDQ       R12, R11
+skip9:
+	MOVQ    80(AX), R13
+	CMPQ    R13, $+0
+	JEQ     skip10
+	MOVQ    72(AX), R13
+	ADDQ    R11, R13
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+0
+	JGT     skip11
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip12
+	VMOVUPS (R13), Y10
+	VADDPS  Y10, Y8, Y8
+	ADDQ    SI, R13
 
-skip21:
-	CMPQ       R10, $+1
-	JLE        skip22
-	VMASKMOVPS (R11), Y7, Y10
-	VADDPS     Y10, Y9, Y9
-	ADDQ       R12, R11
+skip12:
+skip11:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+1
+	JGT     skip13
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip14
+	VMOVUPS (R13), Y10
+	VADDPS  Y10, Y9, Y9
+	ADDQ    SI, R13
 
-skip22:
-	CMPQ       R10, $+2
-	JLE        skip23
-	VMASKMOVPS (R11), Y7, Y10
-	VADDPS     Y10, Y13, Y13
-	ADDQ       R12, R11
+skip14:
+skip13:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+2
+	JGT     skip15
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip16
+	VMOVUPS (R13), Y10
+	VADDPS  Y10, Y13, Y13
 
-skip23:
-skip20:
-	MOVQ   120(AX), R11
-	CMPQ   R11, $+0
-	JEQ    skip24
+skip16:
+skip15:
+skip10:
+	MOVQ   120(AX), R13
+	CMPQ   R13, $+0
+	JEQ    skip17
 	VXORPS X10, X10, X10
 	VMAXPS Y8, Y10, Y8
 	VMAXPS Y9, Y10, Y9
 	VMAXPS Y13, Y10, Y13
 
+skip17:
+	MOVQ      104(AX), R13
+	CMPQ      R13, $+0
+	JEQ       skip18
+	VXORPS    X10, X10, X10
+	MOVQ      96(AX), R13
+	ADDQ      R11, R13
+	MOVQ      200(AX), R14
+	CMPQ      R14, $+0
+	JGT       skip19
+	MOVQ      208(AX), R14
+	CMPQ      R14, $+0
+	JLE       skip20
+	VMOVUPS   (R13), Y11
+	VCMPPS    $0x12, Y10, Y11, Y11
+	VBLENDVPS Y11, Y10, Y8, Y8
+	ADDQ      SI, R13
+
+skip20:
+skip19:
+	MOVQ      200(AX), R14
+	CMPQ      R14, $+1
+	JGT       skip21
+	MOVQ      208(AX), R14
+	CMPQ      R14, $+1
+	JLE       skip22
+	VMOVUPS   (R13), Y11
+	VCMPPS    $0x12, Y10, Y11, Y11
+	VBLENDVPS Y11, Y10, Y9, Y9
+	ADDQ      SI, R13
+
+skip22:
+skip21:
+	MOVQ      200(AX), R14
+	CMPQ      R14, $+2
+	JGT       skip23
+	MOVQ      208(AX), R14
+	CMPQ      R14, $+2
+	JLE       skip24
+	VMOVUPS   (R13), Y11
+	VCMPPS    $0x12, Y10, Y11, Y11
+	VBLENDVPS Y11, Y10, Y13, Y13
+
 skip24:
-	MOVQ       104(AX), R11
-	CMPQ       R11, $+0
-	JEQ        skip25
-	VXORPS     X10, X10, X10
-	MOVQ       96(AX), R11
-	ADDQ       DI, R11
-	ADDQ       R9, R11
-	MOVQ       152(AX), R12
-	IMUL3Q     $+4, R12, R12
-	CMPQ       R10, $+0
-	JLE        skip26
-	VMASKMOVPS (R11), Y7, Y11
-	VCMPPS     $0x12, Y10, Y11, Y11
-	VBLENDVPS  Y11, Y10, Y8, Y8
-	ADDQ       R12, R11
+skip23:
+skip18:
+	MOVQ    (AX), R13
+	ADDQ    R11, R13
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+0
+	JGT     skip25
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip26
+	VMOVUPS Y8, (R13)
+	ADDQ    SI, R13
 
 skip26:
-	CMPQ       R10, $+1
-	JLE        skip27
-	VMASKMOVPS (R11), Y7, Y11
-	VCMPPS     $0x12, Y10, Y11, Y11
-	VBLENDVPS  Y11, Y10, Y9, Y9
-	ADDQ       R12, R11
-
-skip27:
-	CMPQ       R10, $+2
-	JLE        skip28
-	VMASKMOVPS (R11), Y7, Y11
-	VCMPPS     $0x12, Y10, Y11, Y11
-	VBLENDVPS  Y11, Y10, Y13, Y13
-	ADDQ       R12, R11
+skip25:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+1
+	JGT     skip27
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip28
+	VMOVUPS Y9, (R13)
+	ADDQ    SI, R13
 
 skip28:
-skip25:
-	MOVQ       (AX), R11
-	ADDQ       DI, R11
-	ADDQ       R9, R11
-	MOVQ       152(AX), R12
-	IMUL3Q     $+4, R12, R12
-	CMPQ       R10, $+0
-	JLE        skip29
-	VMASKMOVPS Y8, Y7, (R11)
-	ADDQ       R12, R11
-
-skip29:
-	CMPQ       R10, $+1
-	JLE        skip30
-	VMASKMOVPS Y9, Y7, (R11)
-	ADDQ       R12, R11
+skip27:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+2
+	JGT     skip29
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip30
+	VMOVUPS Y13, (R13)
 
 skip30:
-	CMPQ       R10, $+2
-	JLE        skip31
-	VMASKMOVPS Y13, Y7, (R11)
-	ADDQ       R12, R11
+skip29:
+	MOVQ   184(AX), R13
+	IMUL3Q $+4, R13, R13
+	ADDQ   R13, R10
+	MOVQ   160(AX), R13
+	IMUL3Q $+4, R13, R13
+	ADDQ   R13, R11
+	DECQ   R12
+	JNE    loop8
+
+skip7:
+	ADDQ $+32, R8
+	ADDQ $-8, R9
+	CMPQ R9, $+8
+	JGE  loop2
+
+done3:
+	CMPQ R9, $+0
+	JLE  skip31
+	LEAQ (BX)(R8*1), R9
+	LEAQ (CX)(R8*1), R10
+	MOVQ 136(AX), R11
+	MOVQ 200(AX), R12
+	MOVQ 120(AX), R13
+	ADDQ R13, R12
+	MOVQ 56(AX), R13
+	ADDQ R13, R12
+	MOVQ 80(AX), R13
+	ADDQ R13, R12
+	MOVQ 104(AX), R13
+	ADDQ R13, R12
+	CMPQ R12, $+0
+	JNE  skip32
+	MOVQ 208(AX), R12
+	CMPQ R12, $+3
+	JNE  skip33
+
+loop34:
+	MOVQ        R9, R12
+	VMASKMOVPS  (R12), Y7, Y8
+	ADDQ        DX, R12
+	VMASKMOVPS  (R12), Y7, Y9
+	ADDQ        DX, R12
+	VMASKMOVPS  (R12), Y7, Y10
+	ADDQ        DX, R12
+	VMASKMOVPS  (R12), Y7, Y11
+	ADDQ        DX, R12
+	VMASKMOVPS  (R12), Y7, Y12
+	ADDQ        DX, R12
+	VMASKMOVPS  (R12), Y7, Y13
+	VADDPS      Y10, Y9, Y14
+	VADDPS      Y12, Y11, Y15
+	VSUBPS      Y10, Y9, Y9
+	VSUBPS      Y12, Y11, Y11
+	VMULPS      Y3, Y8, Y8
+	VFMADD231PS Y6, Y14, Y8
+	VFMADD231PS Y0, Y15, Y8
+	VMULPS      Y5, Y9, Y9
+	VFMADD231PS Y1, Y11, Y9
+	VFMADD231PS Y4, Y14, Y13
+	VFMADD231PS Y2, Y15, Y13
+	MOVQ        (AX), R12
+	ADDQ        R10, R12
+	VMASKMOVPS  Y8, Y7, (R12)
+	ADDQ        SI, R12
+	VMASKMOVPS  Y9, Y7, (R12)
+	ADDQ        SI, R12
+	VMASKMOVPS  Y13, Y7, (R12)
+	MOVQ        184(AX), R12
+	IMUL3Q      $+4, R12, R12
+	ADDQ        R12, R9
+	MOVQ        160(AX), R12
+	IMUL3Q      $+4, R12, R12
+	ADDQ        R12, R10
+	DECQ        R11
+	JNE         loop34
+
+skip33:
+skip32:
+	CMPQ R11, $+0
+	JEQ  skip35
+
+loop36:
+	MOVQ        R9, R12
+	VMASKMOVPS  (R12), Y7, Y8
+	ADDQ        DX, R12
+	VMASKMOVPS  (R12), Y7, Y9
+	ADDQ        DX, R12
+	VMASKMOVPS  (R12), Y7, Y10
+	ADDQ        DX, R12
+	VMASKMOVPS  (R12), Y7, Y11
+	ADDQ        DX, R12
+	VMASKMOVPS  (R12), Y7, Y12
+	ADDQ        DX, R12
+	VMASKMOVPS  (R12), Y7, Y13
+	VADDPS      Y10, Y9, Y14
+	VADDPS      Y12, Y11, Y15
+	VSUBPS      Y10, Y9, Y9
+	VSUBPS      Y12, Y11, Y11
+	VMULPS      Y3, Y8, Y8
+	VFMADD231PS Y6, Y14, Y8
+	VFMADD231PS Y0, Y15, Y8
+	VMULPS      Y5, Y9, Y9
+	VFMADD231PS Y1, Y11, Y9
+	VFMADD231PS Y4, Y14, Y13
+	VFMADD231PS Y2, Y15, Y13
+	MOVQ        56(AX), R12
+	CMPQ        R12, $+0
+	JEQ         skip37
+	MOVQ        48(AX), R12
+	ADDQ        R8, R12
+	VMASKMOVPS  (R12), Y7, Y10
+	VADDPS      Y10, Y8, Y8
+	VADDPS      Y10, Y9, Y9
+	VADDPS      Y10, Y13, Y13
+
+skip37:
+	MOVQ       80(AX), R12
+	CMPQ       R12, $+0
+	JEQ        skip38
+	MOVQ       72(AX), R12
+	ADDQ       R10, R12
+	MOVQ       200(AX), R13
+	CMPQ       R13, $+0
+	JGT        skip39
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+0
+	JLE        skip40
+	VMASKMOVPS (R12), Y7, Y10
+	VADDPS     Y10, Y8, Y8
+	ADDQ       SI, R12
+
+skip40:
+skip39:
+	MOVQ       200(AX), R13
+	CMPQ       R13, $+1
+	JGT        skip41
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+1
+	JLE        skip42
+	VMASKMOVPS (R12), Y7, Y10
+	VADDPS     Y10, Y9, Y9
+	ADDQ       SI, R12
+
+skip42:
+skip41:
+	MOVQ       200(AX), R13
+	CMPQ       R13, $+2
+	JGT        skip43
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+2
+	JLE        skip44
+	VMASKMOVPS (R12), Y7, Y10
+	VADDPS     Y10, Y13, Y13
+
+skip44:
+skip43:
+skip38:
+	MOVQ   120(AX), R12
+	CMPQ   R12, $+0
+	JEQ    skip45
+	VXORPS X10, X10, X10
+	VMAXPS Y8, Y10, Y8
+	VMAXPS Y9, Y10, Y9
+	VMAXPS Y13, Y10, Y13
+
+skip45:
+	MOVQ       104(AX), R12
+	CMPQ       R12, $+0
+	JEQ        skip46
+	VXORPS     X10, X10, X10
+	MOVQ       96(AX), R12
+	ADDQ       R10, R12
+	MOVQ       200(AX), R13
+	CMPQ       R13, $+0
+	JGT        skip47
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+0
+	JLE        skip48
+	VMASKMOVPS (R12), Y7, Y11
+	VCMPPS     $0x12, Y10, Y11, Y11
+	VBLENDVPS  Y11, Y10, Y8, Y8
+	ADDQ       SI, R12
+
+skip48:
+skip47:
+	MOVQ       200(AX), R13
+	CMPQ       R13, $+1
+	JGT        skip49
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+1
+	JLE        skip50
+	VMASKMOVPS (R12), Y7, Y11
+	VCMPPS     $0x12, Y10, Y11, Y11
+	VBLENDVPS  Y11, Y10, Y9, Y9
+	ADDQ       SI, R12
+
+skip50:
+skip49:
+	MOVQ       200(AX), R13
+	CMPQ       R13, $+2
+	JGT        skip51
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+2
+	JLE        skip52
+	VMASKMOVPS (R12), Y7, Y11
+	VCMPPS     $0x12, Y10, Y11, Y11
+	VBLENDVPS  Y11, Y10, Y13, Y13
+
+skip52:
+skip51:
+skip46:
+	MOVQ       (AX), R12
+	ADDQ       R10, R12
+	MOVQ       200(AX), R13
+	CMPQ       R13, $+0
+	JGT        skip53
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+0
+	JLE        skip54
+	VMASKMOVPS Y8, Y7, (R12)
+	ADDQ       SI, R12
+
+skip54:
+skip53:
+	MOVQ       200(AX), R13
+	CMPQ       R13, $+1
+	JGT        skip55
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+1
+	JLE        skip56
+	VMASKMOVPS Y9, Y7, (R12)
+	ADDQ       SI, R12
+
+skip56:
+skip55:
+	MOVQ       200(AX), R13
+	CMPQ       R13, $+2
+	JGT        skip57
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+2
+	JLE        skip58
+	VMASKMOVPS Y13, Y7, (R12)
+
+skip58:
+skip57:
+	MOVQ   184(AX), R12
+	IMUL3Q $+4, R12, R12
+	ADDQ   R12, R9
+	MOVQ   160(AX), R12
+	IMUL3Q $+4, R12, R12
+	ADDQ   R12, R10
+	DECQ   R11
+	JNE    loop36
+
+skip35:
+	ADDQ $+32, R8
 
 skip31:
-	ADDQ $+32, R9
-
-skip18:
-	MOVQ   184(AX), R9
-	IMUL3Q $+4, R9, R9
-	ADDQ   R9, SI
-	MOVQ   160(AX), R9
-	IMUL3Q $+4, R9, R9
-	ADDQ   R9, DI
-	DECQ   R8
-	JNE    loop2
-	MOVQ   192(AX), SI
-	IMUL3Q $+4, SI, SI
-	ADDQ   SI, BX
-	MOVQ   168(AX), SI
-	IMUL3Q $+4, SI, SI
-	ADDQ   SI, CX
-	DECQ   DX
+	MOVQ   192(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, BX
+	MOVQ   168(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, CX
+	DECQ   DI
 	JNE    loop1
 	VZEROUPPER
 	RET

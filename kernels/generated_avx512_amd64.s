@@ -24033,126 +24033,64 @@ TEXT ·spreadPatchAVX512(SB), NOSPLIT, $0-8
 	SUBQ     DX, SI
 	VMOVUPS  64(SI), Z0
 	VPMOVD2M Z0, K1
-	MOVQ     128(AX), DX
+	MOVQ     176(AX), DX
+	IMUL3Q   $+4, DX, DX
+	MOVQ     152(AX), SI
+	IMUL3Q   $+4, SI, SI
+	MOVQ     128(AX), DI
 
 loop1:
-	MOVQ BX, SI
-	MOVQ CX, DI
-	MOVQ 136(AX), R8
+	MOVQ $+0, R8
+	MOVQ 144(AX), R9
+	CMPQ R9, $+64
+	JLT  done3
 
 loop2:
-	MOVQ $+0, R9
-	MOVQ 144(AX), R10
-	CMPQ R10, $+64
-	JLT  done4
+	LEAQ (BX)(R8*1), R10
+	LEAQ (CX)(R8*1), R11
+	MOVQ 136(AX), R12
+	MOVQ 200(AX), R13
+	MOVQ 120(AX), R14
+	ADDQ R14, R13
+	CMPQ R13, $+0
+	JNE  skip4
+	MOVQ 208(AX), R13
+	CMPQ R13, $+6
+	JNE  skip5
 
-loop3:
-	LEAQ    (SI)(R9*1), R11
-	MOVQ    176(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    200(AX), R13
-	MOVQ    208(AX), R14
-	VXORPS  X0, X0, X0
-	VXORPS  X1, X1, X1
-	VXORPS  X2, X2, X2
-	VXORPS  X3, X3, X3
-	CMPQ    R13, $+0
-	JGT     skip5
-	CMPQ    R14, $+0
-	JLE     skip6
-	VMOVUPS (R11), Z0
-	VMOVUPS 64(R11), Z1
-	VMOVUPS 128(R11), Z2
-	VMOVUPS 192(R11), Z3
-	ADDQ    R12, R11
-
-skip6:
-skip5:
-	VXORPS  X4, X4, X4
-	VXORPS  X5, X5, X5
-	VXORPS  X6, X6, X6
-	VXORPS  X7, X7, X7
-	CMPQ    R13, $+1
-	JGT     skip7
-	CMPQ    R14, $+1
-	JLE     skip8
-	VMOVUPS (R11), Z4
-	VMOVUPS 64(R11), Z5
-	VMOVUPS 128(R11), Z6
-	VMOVUPS 192(R11), Z7
-	ADDQ    R12, R11
-
-skip8:
-skip7:
-	VXORPS  X8, X8, X8
-	VXORPS  X9, X9, X9
-	VXORPS  X10, X10, X10
-	VXORPS  X11, X11, X11
-	CMPQ    R13, $+2
-	JGT     skip9
-	CMPQ    R14, $+2
-	JLE     skip10
-	VMOVUPS (R11), Z8
-	VMOVUPS 64(R11), Z9
-	VMOVUPS 128(R11), Z10
-	VMOVUPS 192(R11), Z11
-	ADDQ    R12, R11
-
-skip10:
-skip9:
-	VXORPS  X12, X12, X12
-	VXORPS  X13, X13, X13
-	VXORPS  X14, X14, X14
-	VXORPS  X15, X15, X15
-	CMPQ    R13, $+3
-	JGT     skip11
-	CMPQ    R14, $+3
-	JLE     skip12
-	VMOVUPS (R11), Z12
-	VMOVUPS 64(R11), Z13
-	VMOVUPS 128(R11), Z14
-	VMOVUPS 192(R11), Z15
-	ADDQ    R12, R11
-
-skip12:
-skip11:
-	VXORPS  X16, X16, X16
-	VXORPS  X17, X17, X17
-	VXORPS  X18, X18, X18
-	VXORPS  X19, X19, X19
-	CMPQ    R13, $+4
-	JGT     skip13
-	CMPQ    R14, $+4
-	JLE     skip14
-	VMOVUPS (R11), Z16
-	VMOVUPS 64(R11), Z17
-	VMOVUPS 128(R11), Z18
-	VMOVUPS 192(R11), Z19
-	ADDQ    R12, R11
-
-skip14:
-skip13:
-	VXORPS  X20, X20, X20
-	VXORPS  X21, X21, X21
-	VXORPS  X22, X22, X22
-	VXORPS  X23, X23, X23
-	CMPQ    R13, $+5
-	JGT     skip15
-	CMPQ    R14, $+5
-	JLE     skip16
-	VMOVUPS (R11), Z20
-	VMOVUPS 64(R11), Z21
-	VMOVUPS 128(R11), Z22
-	VMOVUPS 192(R11), Z23
-	ADDQ    R12, R11
-
-skip16:
-skip15:
-	MOVQ         (AX), R11
-	ADDQ         DI, R11
-	ADDQ         R9, R11
-	MOVQ         152(AX), R12
-	IMUL3Q       $+4, R12, R12
+loop6:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z0
+	VMOVUPS      64(R13), Z1
+	VMOVUPS      128(R13), Z2
+	VMOVUPS      192(R13), Z3
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z4
+	VMOVUPS      64(R13), Z5
+	VMOVUPS      128(R13), Z6
+	VMOVUPS      192(R13), Z7
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z8
+	VMOVUPS      64(R13), Z9
+	VMOVUPS      128(R13), Z10
+	VMOVUPS      192(R13), Z11
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z12
+	VMOVUPS      64(R13), Z13
+	VMOVUPS      128(R13), Z14
+	VMOVUPS      192(R13), Z15
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z16
+	VMOVUPS      64(R13), Z17
+	VMOVUPS      128(R13), Z18
+	VMOVUPS      192(R13), Z19
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z20
+	VMOVUPS      64(R13), Z21
+	VMOVUPS      128(R13), Z22
+	VMOVUPS      192(R13), Z23
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
 	VBROADCASTSS constants<>+416(SB), Z24
 	VMOVAPS      Z16, Z25
 	VFMADD231PS  Z24, Z8, Z25
@@ -24166,11 +24104,11 @@ skip15:
 	VFMADD213PS  Z26, Z28, Z1
 	VFMADD213PS  Z27, Z28, Z2
 	VFMADD213PS  Z24, Z28, Z3
-	VMOVUPS      Z0, (R11)
-	VMOVUPS      Z1, 64(R11)
-	VMOVUPS      Z2, 128(R11)
-	VMOVUPS      Z3, 192(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z0, (R13)
+	VMOVUPS      Z1, 64(R13)
+	VMOVUPS      Z2, 128(R13)
+	VMOVUPS      Z3, 192(R13)
+	ADDQ         SI, R13
 	VBROADCASTSS constants<>+424(SB), Z0
 	VMOVAPS      Z16, Z1
 	VFMADD231PS  Z0, Z8, Z1
@@ -24195,21 +24133,21 @@ skip15:
 	VMOVAPS      Z3, Z31
 	VFMADD231PS  Z28, Z27, Z31
 	VFMADD213PS  Z0, Z24, Z28
-	VMOVUPS      Z29, (R11)
-	VMOVUPS      Z30, 64(R11)
-	VMOVUPS      Z31, 128(R11)
-	VMOVUPS      Z28, 192(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z29, (R13)
+	VMOVUPS      Z30, 64(R13)
+	VMOVUPS      Z31, 128(R13)
+	VMOVUPS      Z28, 192(R13)
+	ADDQ         SI, R13
 	VBROADCASTSS constants<>+428(SB), Z28
 	VFNMADD231PS Z28, Z25, Z1
 	VFNMADD231PS Z28, Z26, Z2
 	VFNMADD231PS Z28, Z27, Z3
 	VFNMADD231PS Z28, Z24, Z0
-	VMOVUPS      Z1, (R11)
-	VMOVUPS      Z2, 64(R11)
-	VMOVUPS      Z3, 128(R11)
-	VMOVUPS      Z0, 192(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z1, (R13)
+	VMOVUPS      Z2, 64(R13)
+	VMOVUPS      Z3, 128(R13)
+	VMOVUPS      Z0, 192(R13)
+	ADDQ         SI, R13
 	VBROADCASTSS constants<>+432(SB), Z0
 	VFMADD213PS  Z16, Z0, Z8
 	VFMADD213PS  Z17, Z0, Z9
@@ -24231,21 +24169,21 @@ skip15:
 	VMOVAPS      Z10, Z19
 	VFMADD231PS  Z16, Z11, Z19
 	VFMADD213PS  Z0, Z1, Z16
-	VMOVUPS      Z17, (R11)
-	VMOVUPS      Z18, 64(R11)
-	VMOVUPS      Z19, 128(R11)
-	VMOVUPS      Z16, 192(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z17, (R13)
+	VMOVUPS      Z18, 64(R13)
+	VMOVUPS      Z19, 128(R13)
+	VMOVUPS      Z16, 192(R13)
+	ADDQ         SI, R13
 	VBROADCASTSS constants<>+436(SB), Z16
 	VFNMADD213PS Z8, Z16, Z2
 	VFNMADD213PS Z9, Z16, Z3
 	VFNMADD231PS Z16, Z11, Z10
 	VFNMADD231PS Z16, Z1, Z0
-	VMOVUPS      Z2, (R11)
-	VMOVUPS      Z3, 64(R11)
-	VMOVUPS      Z10, 128(R11)
-	VMOVUPS      Z0, 192(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z2, (R13)
+	VMOVUPS      Z3, 64(R13)
+	VMOVUPS      Z10, 128(R13)
+	VMOVUPS      Z0, 192(R13)
+	ADDQ         SI, R13
 	VBROADCASTSS constants<>+416(SB), Z0
 	VFMADD213PS  Z20, Z0, Z12
 	VFMADD213PS  Z21, Z0, Z13
@@ -24256,103 +24194,297 @@ skip15:
 	VFMADD213PS  Z13, Z1, Z5
 	VFMADD213PS  Z14, Z1, Z6
 	VFMADD231PS  Z1, Z7, Z0
-	VMOVUPS      Z4, (R11)
-	VMOVUPS      Z5, 64(R11)
-	VMOVUPS      Z6, 128(R11)
-	VMOVUPS      Z0, 192(R11)
-	ADDQ         R12, R11
-	ADDQ         $+256, R9
-	ADDQ         $-64, R10
-	CMPQ         R10, $+64
-	JGE          loop3
+	VMOVUPS      Z4, (R13)
+	VMOVUPS      Z5, 64(R13)
+	VMOVUPS      Z6, 128(R13)
+	VMOVUPS      Z0, 192(R13)
+	ADDQ         SI, R13
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop6
 
-done4:
-	CMPQ R10, $+32
-	JLT  done18
+skip5:
+skip4:
+	CMPQ R12, $+0
+	JEQ  skip7
 
-loop17:
-	LEAQ    (SI)(R9*1), R11
-	MOVQ    176(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    200(AX), R13
-	MOVQ    208(AX), R14
+loop8:
 	VXORPS  X0, X0, X0
 	VXORPS  X1, X1, X1
-	CMPQ    R13, $+0
-	JGT     skip19
+	VXORPS  X2, X2, X2
+	VXORPS  X3, X3, X3
+	VXORPS  X4, X4, X4
+	VXORPS  X5, X5, X5
+	VXORPS  X6, X6, X6
+	VXORPS  X7, X7, X7
+	VXORPS  X8, X8, X8
+	VXORPS  X9, X9, X9
+	VXORPS  X10, X10, X10
+	VXORPS  X11, X11, X11
+	VXORPS  X12, X12, X12
+	VXORPS  X13, X13, X13
+	VXORPS  X14, X14, X14
+	VXORPS  X15, X15, X15
+	VXORPS  X16, X16, X16
+	VXORPS  X17, X17, X17
+	VXORPS  X18, X18, X18
+	VXORPS  X19, X19, X19
+	VXORPS  X20, X20, X20
+	VXORPS  X21, X21, X21
+	VXORPS  X22, X22, X22
+	VXORPS  X23, X23, X23
+	MOVQ    R10, R13
+	MOVQ    200(AX), R14
 	CMPQ    R14, $+0
+	JGT     skip9
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip10
+	VMOVUPS (R13), Z0
+	VMOVUPS 64(R13), Z1
+	VMOVUPS 128(R13), Z2
+	VMOVUPS 192(R13), Z3
+	ADDQ    DX, R13
+
+skip10:
+skip9:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+1
+	JGT     skip11
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip12
+	VMOVUPS (R13), Z4
+	VMOVUPS 64(R13), Z5
+	VMOVUPS 128(R13), Z6
+	VMOVUPS 192(R13), Z7
+	ADDQ    DX, R13
+
+skip12:
+skip11:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+2
+	JGT     skip13
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip14
+	VMOVUPS (R13), Z8
+	VMOVUPS 64(R13), Z9
+	VMOVUPS 128(R13), Z10
+	VMOVUPS 192(R13), Z11
+	ADDQ    DX, R13
+
+skip14:
+skip13:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+3
+	JGT     skip15
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+3
+	JLE     skip16
+	VMOVUPS (R13), Z12
+	VMOVUPS 64(R13), Z13
+	VMOVUPS 128(R13), Z14
+	VMOVUPS 192(R13), Z15
+	ADDQ    DX, R13
+
+skip16:
+skip15:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+4
+	JGT     skip17
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+4
+	JLE     skip18
+	VMOVUPS (R13), Z16
+	VMOVUPS 64(R13), Z17
+	VMOVUPS 128(R13), Z18
+	VMOVUPS 192(R13), Z19
+	ADDQ    DX, R13
+
+skip18:
+skip17:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+5
+	JGT     skip19
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+5
 	JLE     skip20
-	VMOVUPS (R11), Z0
-	VMOVUPS 64(R11), Z1
-	ADDQ    R12, R11
+	VMOVUPS (R13), Z20
+	VMOVUPS 64(R13), Z21
+	VMOVUPS 128(R13), Z22
+	VMOVUPS 192(R13), Z23
 
 skip20:
 skip19:
-	VXORPS  X2, X2, X2
-	VXORPS  X3, X3, X3
-	CMPQ    R13, $+1
-	JGT     skip21
-	CMPQ    R14, $+1
-	JLE     skip22
-	VMOVUPS (R11), Z2
-	VMOVUPS 64(R11), Z3
-	ADDQ    R12, R11
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
+	VBROADCASTSS constants<>+416(SB), Z24
+	VMOVAPS      Z16, Z25
+	VFMADD231PS  Z24, Z8, Z25
+	VMOVAPS      Z17, Z26
+	VFMADD231PS  Z24, Z9, Z26
+	VMOVAPS      Z18, Z27
+	VFMADD231PS  Z24, Z10, Z27
+	VFMADD213PS  Z19, Z11, Z24
+	VBROADCASTSS constants<>+420(SB), Z28
+	VFMADD213PS  Z25, Z28, Z0
+	VFMADD213PS  Z26, Z28, Z1
+	VFMADD213PS  Z27, Z28, Z2
+	VFMADD213PS  Z24, Z28, Z3
+	VMOVUPS      Z0, (R13)
+	VMOVUPS      Z1, 64(R13)
+	VMOVUPS      Z2, 128(R13)
+	VMOVUPS      Z3, 192(R13)
+	ADDQ         SI, R13
+	VBROADCASTSS constants<>+424(SB), Z0
+	VMOVAPS      Z16, Z1
+	VFMADD231PS  Z0, Z8, Z1
+	VMOVAPS      Z17, Z2
+	VFMADD231PS  Z0, Z9, Z2
+	VMOVAPS      Z18, Z3
+	VFMADD231PS  Z0, Z10, Z3
+	VFMADD213PS  Z19, Z11, Z0
+	VBROADCASTSS constants<>+424(SB), Z24
+	VMOVAPS      Z12, Z25
+	VFMADD231PS  Z24, Z4, Z25
+	VMOVAPS      Z13, Z26
+	VFMADD231PS  Z24, Z5, Z26
+	VMOVAPS      Z14, Z27
+	VFMADD231PS  Z24, Z6, Z27
+	VFMADD213PS  Z15, Z7, Z24
+	VBROADCASTSS constants<>+428(SB), Z28
+	VMOVAPS      Z1, Z29
+	VFMADD231PS  Z28, Z25, Z29
+	VMOVAPS      Z2, Z30
+	VFMADD231PS  Z28, Z26, Z30
+	VMOVAPS      Z3, Z31
+	VFMADD231PS  Z28, Z27, Z31
+	VFMADD213PS  Z0, Z24, Z28
+	VMOVUPS      Z29, (R13)
+	VMOVUPS      Z30, 64(R13)
+	VMOVUPS      Z31, 128(R13)
+	VMOVUPS      Z28, 192(R13)
+	ADDQ         SI, R13
+	VBROADCASTSS constants<>+428(SB), Z28
+	VFNMADD231PS Z28, Z25, Z1
+	VFNMADD231PS Z28, Z26, Z2
+	VFNMADD231PS Z28, Z27, Z3
+	VFNMADD231PS Z28, Z24, Z0
+	VMOVUPS      Z1, (R13)
+	VMOVUPS      Z2, 64(R13)
+	VMOVUPS      Z3, 128(R13)
+	VMOVUPS      Z0, 192(R13)
+	ADDQ         SI, R13
+	VBROADCASTSS constants<>+432(SB), Z0
+	VFMADD213PS  Z16, Z0, Z8
+	VFMADD213PS  Z17, Z0, Z9
+	VFMADD213PS  Z18, Z0, Z10
+	VFMADD213PS  Z19, Z11, Z0
+	VBROADCASTSS constants<>+432(SB), Z1
+	VMOVAPS      Z12, Z2
+	VFMADD231PS  Z1, Z4, Z2
+	VMOVAPS      Z13, Z3
+	VFMADD231PS  Z1, Z5, Z3
+	VMOVAPS      Z14, Z11
+	VFMADD231PS  Z1, Z6, Z11
+	VFMADD213PS  Z15, Z7, Z1
+	VBROADCASTSS constants<>+436(SB), Z16
+	VMOVAPS      Z8, Z17
+	VFMADD231PS  Z16, Z2, Z17
+	VMOVAPS      Z9, Z18
+	VFMADD231PS  Z16, Z3, Z18
+	VMOVAPS      Z10, Z19
+	VFMADD231PS  Z16, Z11, Z19
+	VFMADD213PS  Z0, Z1, Z16
+	VMOVUPS      Z17, (R13)
+	VMOVUPS      Z18, 64(R13)
+	VMOVUPS      Z19, 128(R13)
+	VMOVUPS      Z16, 192(R13)
+	ADDQ         SI, R13
+	VBROADCASTSS constants<>+436(SB), Z16
+	VFNMADD213PS Z8, Z16, Z2
+	VFNMADD213PS Z9, Z16, Z3
+	VFNMADD231PS Z16, Z11, Z10
+	VFNMADD231PS Z16, Z1, Z0
+	VMOVUPS      Z2, (R13)
+	VMOVUPS      Z3, 64(R13)
+	VMOVUPS      Z10, 128(R13)
+	VMOVUPS      Z0, 192(R13)
+	ADDQ         SI, R13
+	VBROADCASTSS constants<>+416(SB), Z0
+	VFMADD213PS  Z20, Z0, Z12
+	VFMADD213PS  Z21, Z0, Z13
+	VFMADD213PS  Z22, Z0, Z14
+	VFMADD213PS  Z23, Z15, Z0
+	VBROADCASTSS constants<>+420(SB), Z1
+	VFMADD213PS  Z12, Z1, Z4
+	VFMADD213PS  Z13, Z1, Z5
+	VFMADD213PS  Z14, Z1, Z6
+	VFMADD231PS  Z1, Z7, Z0
+	VMOVUPS      Z4, (R13)
+	VMOVUPS      Z5, 64(R13)
+	VMOVUPS      Z6, 128(R13)
+	VMOVUPS      Z0, 192(R13)
+	ADDQ         SI, R13
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop8
 
-skip22:
-skip21:
-	VXORPS  X4, X4, X4
-	VXORPS  X5, X5, X5
-	CMPQ    R13, $+2
-	JGT     skip23
-	CMPQ    R14, $+2
-	JLE     skip24
-	VMOVUPS (R11), Z4
-	VMOVUPS 64(R11), Z5
-	ADDQ    R12, R11
+skip7:
+	ADDQ $+256, R8
+	ADDQ $-64, R9
+	CMPQ R9, $+64
+	JGE  loop2
 
-skip24:
-skip23:
-	VXORPS  X6, X6, X6
-	VXORPS  X7, X7, X7
-	CMPQ    R13, $+3
-	JGT     skip25
-	CMPQ    R14, $+3
-	JLE     skip26
-	VMOVUPS (R11), Z6
-	VMOVUPS 64(R11), Z7
-	ADDQ    R12, R11
+done3:
+	CMPQ R9, $+32
+	JLT  done22
 
-skip26:
-skip25:
-	VXORPS  X8, X8, X8
-	VXORPS  X9, X9, X9
-	CMPQ    R13, $+4
-	JGT     skip27
-	CMPQ    R14, $+4
-	JLE     skip28
-	VMOVUPS (R11), Z8
-	VMOVUPS 64(R11), Z9
-	ADDQ    R12, R11
+loop21:
+	LEAQ (BX)(R8*1), R10
+	LEAQ (CX)(R8*1), R11
+	MOVQ 136(AX), R12
+	MOVQ 200(AX), R13
+	MOVQ 120(AX), R14
+	ADDQ R14, R13
+	CMPQ R13, $+0
+	JNE  skip23
+	MOVQ 208(AX), R13
+	CMPQ R13, $+6
+	JNE  skip24
 
-skip28:
-skip27:
-	VXORPS  X10, X10, X10
-	VXORPS  X11, X11, X11
-	CMPQ    R13, $+5
-	JGT     skip29
-	CMPQ    R14, $+5
-	JLE     skip30
-	VMOVUPS (R11), Z10
-	VMOVUPS 64(R11), Z11
-	ADDQ    R12, R11
-
-skip30:
-skip29:
-	MOVQ         (AX), R11
-	ADDQ         DI, R11
-	ADDQ         R9, R11
-	MOVQ         152(AX), R12
-	IMUL3Q       $+4, R12, R12
+loop25:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z0
+	VMOVUPS      64(R13), Z1
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z2
+	VMOVUPS      64(R13), Z3
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z4
+	VMOVUPS      64(R13), Z5
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z6
+	VMOVUPS      64(R13), Z7
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z8
+	VMOVUPS      64(R13), Z9
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z10
+	VMOVUPS      64(R13), Z11
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
 	VBROADCASTSS constants<>+416(SB), Z12
 	VMOVAPS      Z8, Z13
 	VFMADD231PS  Z12, Z4, Z13
@@ -24360,9 +24492,9 @@ skip29:
 	VBROADCASTSS constants<>+420(SB), Z14
 	VFMADD213PS  Z13, Z14, Z0
 	VFMADD213PS  Z12, Z14, Z1
-	VMOVUPS      Z0, (R11)
-	VMOVUPS      Z1, 64(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z0, (R13)
+	VMOVUPS      Z1, 64(R13)
+	ADDQ         SI, R13
 	VBROADCASTSS constants<>+424(SB), Z0
 	VMOVAPS      Z8, Z1
 	VFMADD231PS  Z0, Z4, Z1
@@ -24375,15 +24507,15 @@ skip29:
 	VMOVAPS      Z1, Z15
 	VFMADD231PS  Z14, Z13, Z15
 	VFMADD213PS  Z0, Z12, Z14
-	VMOVUPS      Z15, (R11)
-	VMOVUPS      Z14, 64(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z15, (R13)
+	VMOVUPS      Z14, 64(R13)
+	ADDQ         SI, R13
 	VBROADCASTSS constants<>+428(SB), Z14
 	VFNMADD231PS Z14, Z13, Z1
 	VFNMADD231PS Z14, Z12, Z0
-	VMOVUPS      Z1, (R11)
-	VMOVUPS      Z0, 64(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z1, (R13)
+	VMOVUPS      Z0, 64(R13)
+	ADDQ         SI, R13
 	VBROADCASTSS constants<>+432(SB), Z0
 	VFMADD213PS  Z8, Z0, Z4
 	VFMADD213PS  Z9, Z5, Z0
@@ -24395,272 +24527,619 @@ skip29:
 	VMOVAPS      Z4, Z9
 	VFMADD231PS  Z8, Z5, Z9
 	VFMADD213PS  Z0, Z1, Z8
-	VMOVUPS      Z9, (R11)
-	VMOVUPS      Z8, 64(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z9, (R13)
+	VMOVUPS      Z8, 64(R13)
+	ADDQ         SI, R13
 	VBROADCASTSS constants<>+436(SB), Z8
 	VFNMADD231PS Z8, Z5, Z4
 	VFNMADD231PS Z8, Z1, Z0
-	VMOVUPS      Z4, (R11)
-	VMOVUPS      Z0, 64(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z4, (R13)
+	VMOVUPS      Z0, 64(R13)
+	ADDQ         SI, R13
 	VBROADCASTSS constants<>+416(SB), Z0
 	VFMADD213PS  Z10, Z0, Z6
 	VFMADD213PS  Z11, Z7, Z0
 	VBROADCASTSS constants<>+420(SB), Z1
 	VFMADD213PS  Z6, Z1, Z2
 	VFMADD231PS  Z1, Z3, Z0
-	VMOVUPS      Z2, (R11)
-	VMOVUPS      Z0, 64(R11)
-	ADDQ         R12, R11
-	ADDQ         $+128, R9
-	ADDQ         $-32, R10
-	CMPQ         R10, $+32
-	JGE          loop17
+	VMOVUPS      Z2, (R13)
+	VMOVUPS      Z0, 64(R13)
+	ADDQ         SI, R13
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop25
 
-done18:
-	CMPQ R10, $+16
-	JLT  done32
+skip24:
+skip23:
+	CMPQ R12, $+0
+	JEQ  skip26
 
-loop31:
-	LEAQ    (SI)(R9*1), R11
-	MOVQ    176(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    200(AX), R13
-	MOVQ    208(AX), R14
+loop27:
 	VXORPS  X0, X0, X0
-	CMPQ    R13, $+0
-	JGT     skip33
-	CMPQ    R14, $+0
-	JLE     skip34
-	VMOVUPS (R11), Z0
-	ADDQ    R12, R11
-
-skip34:
-skip33:
 	VXORPS  X1, X1, X1
-	CMPQ    R13, $+1
-	JGT     skip35
-	CMPQ    R14, $+1
-	JLE     skip36
-	VMOVUPS (R11), Z1
-	ADDQ    R12, R11
-
-skip36:
-skip35:
 	VXORPS  X2, X2, X2
-	CMPQ    R13, $+2
-	JGT     skip37
-	CMPQ    R14, $+2
-	JLE     skip38
-	VMOVUPS (R11), Z2
-	ADDQ    R12, R11
-
-skip38:
-skip37:
 	VXORPS  X3, X3, X3
-	CMPQ    R13, $+3
-	JGT     skip39
-	CMPQ    R14, $+3
-	JLE     skip40
-	VMOVUPS (R11), Z3
-	ADDQ    R12, R11
-
-skip40:
-skip39:
 	VXORPS  X4, X4, X4
-	CMPQ    R13, $+4
-	JGT     skip41
-	CMPQ    R14, $+4
-	JLE     skip42
-	VMOVUPS (R11), Z4
-	ADDQ    R12, R11
-
-skip42:
-skip41:
 	VXORPS  X5, X5, X5
-	CMPQ    R13, $+5
-	JGT     skip43
+	VXORPS  X6, X6, X6
+	VXORPS  X7, X7, X7
+	VXORPS  X8, X8, X8
+	VXORPS  X9, X9, X9
+	VXORPS  X10, X10, X10
+	VXORPS  X11, X11, X11
+	MOVQ    R10, R13
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+0
+	JGT     skip28
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip29
+	VMOVUPS (R13), Z0
+	VMOVUPS 64(R13), Z1
+	ADDQ    DX, R13
+
+skip29:
+skip28:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+1
+	JGT     skip30
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip31
+	VMOVUPS (R13), Z2
+	VMOVUPS 64(R13), Z3
+	ADDQ    DX, R13
+
+skip31:
+skip30:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+2
+	JGT     skip32
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip33
+	VMOVUPS (R13), Z4
+	VMOVUPS 64(R13), Z5
+	ADDQ    DX, R13
+
+skip33:
+skip32:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+3
+	JGT     skip34
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+3
+	JLE     skip35
+	VMOVUPS (R13), Z6
+	VMOVUPS 64(R13), Z7
+	ADDQ    DX, R13
+
+skip35:
+skip34:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+4
+	JGT     skip36
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+4
+	JLE     skip37
+	VMOVUPS (R13), Z8
+	VMOVUPS 64(R13), Z9
+	ADDQ    DX, R13
+
+skip37:
+skip36:
+	MOVQ    200(AX), R14
 	CMPQ    R14, $+5
-	JLE     skip44
-	VMOVUPS (R11), Z5
-	ADDQ    R12, R11
+	JGT     skip38
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+5
+	JLE     skip39
+	VMOVUPS (R13), Z10
+	VMOVUPS 64(R13), Z11
 
-skip44:
+skip39:
+skip38:
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
+	VBROADCASTSS constants<>+416(SB), Z12
+	VMOVAPS      Z8, Z13
+	VFMADD231PS  Z12, Z4, Z13
+	VFMADD213PS  Z9, Z5, Z12
+	VBROADCASTSS constants<>+420(SB), Z14
+	VFMADD213PS  Z13, Z14, Z0
+	VFMADD213PS  Z12, Z14, Z1
+	VMOVUPS      Z0, (R13)
+	VMOVUPS      Z1, 64(R13)
+	ADDQ         SI, R13
+	VBROADCASTSS constants<>+424(SB), Z0
+	VMOVAPS      Z8, Z1
+	VFMADD231PS  Z0, Z4, Z1
+	VFMADD213PS  Z9, Z5, Z0
+	VBROADCASTSS constants<>+424(SB), Z12
+	VMOVAPS      Z6, Z13
+	VFMADD231PS  Z12, Z2, Z13
+	VFMADD213PS  Z7, Z3, Z12
+	VBROADCASTSS constants<>+428(SB), Z14
+	VMOVAPS      Z1, Z15
+	VFMADD231PS  Z14, Z13, Z15
+	VFMADD213PS  Z0, Z12, Z14
+	VMOVUPS      Z15, (R13)
+	VMOVUPS      Z14, 64(R13)
+	ADDQ         SI, R13
+	VBROADCASTSS constants<>+428(SB), Z14
+	VFNMADD231PS Z14, Z13, Z1
+	VFNMADD231PS Z14, Z12, Z0
+	VMOVUPS      Z1, (R13)
+	VMOVUPS      Z0, 64(R13)
+	ADDQ         SI, R13
+	VBROADCASTSS constants<>+432(SB), Z0
+	VFMADD213PS  Z8, Z0, Z4
+	VFMADD213PS  Z9, Z5, Z0
+	VBROADCASTSS constants<>+432(SB), Z1
+	VMOVAPS      Z6, Z5
+	VFMADD231PS  Z1, Z2, Z5
+	VFMADD213PS  Z7, Z3, Z1
+	VBROADCASTSS constants<>+436(SB), Z8
+	VMOVAPS      Z4, Z9
+	VFMADD231PS  Z8, Z5, Z9
+	VFMADD213PS  Z0, Z1, Z8
+	VMOVUPS      Z9, (R13)
+	VMOVUPS      Z8, 64(R13)
+	ADDQ         SI, R13
+	VBROADCASTSS constants<>+436(SB), Z8
+	VFNMADD231PS Z8, Z5, Z4
+	VFNMADD231PS Z8, Z1, Z0
+	VMOVUPS      Z4, (R13)
+	VMOVUPS      Z0, 64(R13)
+	ADDQ         SI, R13
+	VBROADCASTSS constants<>+416(SB), Z0
+	VFMADD213PS  Z10, Z0, Z6
+	VFMADD213PS  Z11, Z7, Z0
+	VBROADCASTSS constants<>+420(SB), Z1
+	VFMADD213PS  Z6, Z1, Z2
+	VFMADD231PS  Z1, Z3, Z0
+	VMOVUPS      Z2, (R13)
+	VMOVUPS      Z0, 64(R13)
+	ADDQ         SI, R13
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop27
+
+skip26:
+	ADDQ $+128, R8
+	ADDQ $-32, R9
+	CMPQ R9, $+32
+	JGE  loop21
+
+done22:
+	CMPQ R9, $+16
+	JLT  done41
+
+loop40:
+	LEAQ (BX)(R8*1), R10
+	LEAQ (CX)(R8*1), R11
+	MOVQ 136(AX), R12
+	MOVQ 200(AX), R13
+	MOVQ 120(AX), R14
+	ADDQ R14, R13
+	CMPQ R13, $+0
+	JNE  skip42
+	MOVQ 208(AX), R13
+	CMPQ R13, $+6
+	JNE  skip43
+
+loop44:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z0
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z1
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z2
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z3
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z4
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z5
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
+	VBROADCASTSS constants<>+416(SB), Z6
+	VFMADD213PS  Z4, Z2, Z6
+	VBROADCASTSS constants<>+420(SB), Z7
+	VFMADD213PS  Z6, Z7, Z0
+	VMOVUPS      Z0, (R13)
+	ADDQ         SI, R13
+	VBROADCASTSS constants<>+424(SB), Z0
+	VFMADD213PS  Z4, Z2, Z0
+	VBROADCASTSS constants<>+424(SB), Z6
+	VFMADD213PS  Z3, Z1, Z6
+	VBROADCASTSS constants<>+428(SB), Z7
+	VFMADD213PS  Z0, Z6, Z7
+	VMOVUPS      Z7, (R13)
+	ADDQ         SI, R13
+	VBROADCASTSS constants<>+428(SB), Z7
+	VFNMADD231PS Z7, Z6, Z0
+	VMOVUPS      Z0, (R13)
+	ADDQ         SI, R13
+	VBROADCASTSS constants<>+432(SB), Z0
+	VFMADD213PS  Z4, Z2, Z0
+	VBROADCASTSS constants<>+432(SB), Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+436(SB), Z4
+	VFMADD213PS  Z0, Z2, Z4
+	VMOVUPS      Z4, (R13)
+	ADDQ         SI, R13
+	VBROADCASTSS constants<>+436(SB), Z4
+	VFNMADD231PS Z4, Z2, Z0
+	VMOVUPS      Z0, (R13)
+	ADDQ         SI, R13
+	VBROADCASTSS constants<>+416(SB), Z0
+	VFMADD213PS  Z5, Z3, Z0
+	VBROADCASTSS constants<>+420(SB), Z2
+	VFMADD231PS  Z2, Z1, Z0
+	VMOVUPS      Z0, (R13)
+	ADDQ         SI, R13
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop44
+
 skip43:
-	MOVQ         (AX), R11
-	ADDQ         DI, R11
-	ADDQ         R9, R11
-	MOVQ         152(AX), R12
-	IMUL3Q       $+4, R12, R12
-	VBROADCASTSS constants<>+416(SB), Z6
-	VFMADD213PS  Z4, Z2, Z6
-	VBROADCASTSS constants<>+420(SB), Z7
-	VFMADD213PS  Z6, Z7, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         R12, R11
-	VBROADCASTSS constants<>+424(SB), Z0
-	VFMADD213PS  Z4, Z2, Z0
-	VBROADCASTSS constants<>+424(SB), Z6
-	VFMADD213PS  Z3, Z1, Z6
-	VBROADCASTSS constants<>+428(SB), Z7
-	VFMADD213PS  Z0, Z6, Z7
-	VMOVUPS      Z7, (R11)
-	ADDQ         R12, R11
-	VBROADCASTSS constants<>+428(SB), Z7
-	VFNMADD231PS Z7, Z6, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         R12, R11
-	VBROADCASTSS constants<>+432(SB), Z0
-	VFMADD213PS  Z4, Z2, Z0
-	VBROADCASTSS constants<>+432(SB), Z2
-	VFMADD213PS  Z3, Z1, Z2
-	VBROADCASTSS constants<>+436(SB), Z4
-	VFMADD213PS  Z0, Z2, Z4
-	VMOVUPS      Z4, (R11)
-	ADDQ         R12, R11
-	VBROADCASTSS constants<>+436(SB), Z4
-	VFNMADD231PS Z4, Z2, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         R12, R11
-	VBROADCASTSS constants<>+416(SB), Z0
-	VFMADD213PS  Z5, Z3, Z0
-	VBROADCASTSS constants<>+420(SB), Z2
-	VFMADD231PS  Z2, Z1, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         R12, R11
-	ADDQ         $+64, R9
-	ADDQ         $-16, R10
-	CMPQ         R10, $+16
-	JGE          loop31
+skip42:
+	CMPQ R12, $+0
+	JEQ  skip45
 
-done32:
-	CMPQ      R10, $+0
-	JLE       skip45
-	LEAQ      (SI)(R9*1), R10
-	MOVQ      176(AX), R11
-	IMUL3Q    $+4, R11, R11
-	MOVQ      200(AX), R12
-	MOVQ      208(AX), R13
-	VXORPS    X0, X0, X0
-	CMPQ      R12, $+0
-	JGT       skip46
-	CMPQ      R13, $+0
-	JLE       skip47
-	VMOVUPS.Z (R10), K1, Z0
-	ADDQ      R11, R10
+loop46:
+	VXORPS  X0, X0, X0
+	VXORPS  X1, X1, X1
+	VXORPS  X2, X2, X2
+	VXORPS  X3, X3, X3
+	VXORPS  X4, X4, X4
+	VXORPS  X5, X5, X5
+	MOVQ    R10, R13
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+0
+	JGT     skip47
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip48
+	VMOVUPS (R13), Z0
+	ADDQ    DX, R13
 
-skip47:
-skip46:
-	VXORPS    X1, X1, X1
-	CMPQ      R12, $+1
-	JGT       skip48
-	CMPQ      R13, $+1
-	JLE       skip49
-	VMOVUPS.Z (R10), K1, Z1
-	ADDQ      R11, R10
-
-skip49:
 skip48:
-	VXORPS    X2, X2, X2
-	CMPQ      R12, $+2
-	JGT       skip50
-	CMPQ      R13, $+2
-	JLE       skip51
-	VMOVUPS.Z (R10), K1, Z2
-	ADDQ      R11, R10
+skip47:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+1
+	JGT     skip49
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip50
+	VMOVUPS (R13), Z1
+	ADDQ    DX, R13
 
-skip51:
 skip50:
-	VXORPS    X3, X3, X3
-	CMPQ      R12, $+3
-	JGT       skip52
-	CMPQ      R13, $+3
-	JLE       skip53
-	VMOVUPS.Z (R10), K1, Z3
-	ADDQ      R11, R10
+skip49:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+2
+	JGT     skip51
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip52
+	VMOVUPS (R13), Z2
+	ADDQ    DX, R13
 
-skip53:
 skip52:
-	VXORPS    X4, X4, X4
-	CMPQ      R12, $+4
-	JGT       skip54
-	CMPQ      R13, $+4
-	JLE       skip55
-	VMOVUPS.Z (R10), K1, Z4
-	ADDQ      R11, R10
+skip51:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+3
+	JGT     skip53
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+3
+	JLE     skip54
+	VMOVUPS (R13), Z3
+	ADDQ    DX, R13
 
-skip55:
 skip54:
-	VXORPS    X5, X5, X5
-	CMPQ      R12, $+5
-	JGT       skip56
-	CMPQ      R13, $+5
-	JLE       skip57
-	VMOVUPS.Z (R10), K1, Z5
-	ADDQ      R11, R10
+skip53:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+4
+	JGT     skip55
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+4
+	JLE     skip56
+	VMOVUPS (R13), Z4
+	ADDQ    DX, R13
 
-skip57:
 skip56:
-	MOVQ         (AX), R10
-	ADDQ         DI, R10
-	ADDQ         R9, R10
-	MOVQ         152(AX), R11
-	IMUL3Q       $+4, R11, R11
+skip55:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+5
+	JGT     skip57
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+5
+	JLE     skip58
+	VMOVUPS (R13), Z5
+
+skip58:
+skip57:
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
 	VBROADCASTSS constants<>+416(SB), Z6
 	VFMADD213PS  Z4, Z2, Z6
 	VBROADCASTSS constants<>+420(SB), Z7
 	VFMADD213PS  Z6, Z7, Z0
-	VMOVUPS      Z0, K1, (R10)
-	ADDQ         R11, R10
+	VMOVUPS      Z0, (R13)
+	ADDQ         SI, R13
 	VBROADCASTSS constants<>+424(SB), Z0
 	VFMADD213PS  Z4, Z2, Z0
 	VBROADCASTSS constants<>+424(SB), Z6
 	VFMADD213PS  Z3, Z1, Z6
 	VBROADCASTSS constants<>+428(SB), Z7
 	VFMADD213PS  Z0, Z6, Z7
-	VMOVUPS      Z7, K1, (R10)
-	ADDQ         R11, R10
+	VMOVUPS      Z7, (R13)
+	ADDQ         SI, R13
 	VBROADCASTSS constants<>+428(SB), Z7
 	VFNMADD231PS Z7, Z6, Z0
-	VMOVUPS      Z0, K1, (R10)
-	ADDQ         R11, R10
+	VMOVUPS      Z0, (R13)
+	ADDQ         SI, R13
 	VBROADCASTSS constants<>+432(SB), Z0
 	VFMADD213PS  Z4, Z2, Z0
 	VBROADCASTSS constants<>+432(SB), Z2
 	VFMADD213PS  Z3, Z1, Z2
 	VBROADCASTSS constants<>+436(SB), Z4
 	VFMADD213PS  Z0, Z2, Z4
-	VMOVUPS      Z4, K1, (R10)
-	ADDQ         R11, R10
+	VMOVUPS      Z4, (R13)
+	ADDQ         SI, R13
 	VBROADCASTSS constants<>+436(SB), Z4
 	VFNMADD231PS Z4, Z2, Z0
-	VMOVUPS      Z0, K1, (R10)
-	ADDQ         R11, R10
+	VMOVUPS      Z0, (R13)
+	ADDQ         SI, R13
 	VBROADCASTSS constants<>+416(SB), Z0
 	VFMADD213PS  Z5, Z3, Z0
 	VBROADCASTSS constants<>+420(SB), Z2
 	VFMADD231PS  Z2, Z1, Z0
-	VMOVUPS      Z0, K1, (R10)
-	ADDQ         R11, R10
-	ADDQ         $+64, R9
+	VMOVUPS      Z0, (R13)
+	ADDQ         SI, R13
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop46
 
 skip45:
-	MOVQ   184(AX), R9
-	IMUL3Q $+4, R9, R9
-	ADDQ   R9, SI
-	MOVQ   160(AX), R9
-	IMUL3Q $+4, R9, R9
-	ADDQ   R9, DI
-	DECQ   R8
-	JNE    loop2
-	MOVQ   192(AX), SI
-	IMUL3Q $+4, SI, SI
-	ADDQ   SI, BX
-	MOVQ   168(AX), SI
-	IMUL3Q $+4, SI, SI
-	ADDQ   SI, CX
-	DECQ   DX
+	ADDQ $+64, R8
+	ADDQ $-16, R9
+	CMPQ R9, $+16
+	JGE  loop40
+
+done41:
+	CMPQ R9, $+0
+	JLE  skip59
+	LEAQ (BX)(R8*1), R9
+	LEAQ (CX)(R8*1), R10
+	MOVQ 136(AX), R11
+	MOVQ 200(AX), R12
+	MOVQ 120(AX), R13
+	ADDQ R13, R12
+	CMPQ R12, $+0
+	JNE  skip60
+	MOVQ 208(AX), R12
+	CMPQ R12, $+6
+	JNE  skip61
+
+loop62:
+	MOVQ         R9, R12
+	VMOVUPS.Z    (R12), K1, Z0
+	ADDQ         DX, R12
+	VMOVUPS.Z    (R12), K1, Z1
+	ADDQ         DX, R12
+	VMOVUPS.Z    (R12), K1, Z2
+	ADDQ         DX, R12
+	VMOVUPS.Z    (R12), K1, Z3
+	ADDQ         DX, R12
+	VMOVUPS.Z    (R12), K1, Z4
+	ADDQ         DX, R12
+	VMOVUPS.Z    (R12), K1, Z5
+	MOVQ         (AX), R12
+	ADDQ         R10, R12
+	VBROADCASTSS constants<>+416(SB), Z6
+	VFMADD213PS  Z4, Z2, Z6
+	VBROADCASTSS constants<>+420(SB), Z7
+	VFMADD213PS  Z6, Z7, Z0
+	VMOVUPS      Z0, K1, (R12)
+	ADDQ         SI, R12
+	VBROADCASTSS constants<>+424(SB), Z0
+	VFMADD213PS  Z4, Z2, Z0
+	VBROADCASTSS constants<>+424(SB), Z6
+	VFMADD213PS  Z3, Z1, Z6
+	VBROADCASTSS constants<>+428(SB), Z7
+	VFMADD213PS  Z0, Z6, Z7
+	VMOVUPS      Z7, K1, (R12)
+	ADDQ         SI, R12
+	VBROADCASTSS constants<>+428(SB), Z7
+	VFNMADD231PS Z7, Z6, Z0
+	VMOVUPS      Z0, K1, (R12)
+	ADDQ         SI, R12
+	VBROADCASTSS constants<>+432(SB), Z0
+	VFMADD213PS  Z4, Z2, Z0
+	VBROADCASTSS constants<>+432(SB), Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+436(SB), Z4
+	VFMADD213PS  Z0, Z2, Z4
+	VMOVUPS      Z4, K1, (R12)
+	ADDQ         SI, R12
+	VBROADCASTSS constants<>+436(SB), Z4
+	VFNMADD231PS Z4, Z2, Z0
+	VMOVUPS      Z0, K1, (R12)
+	ADDQ         SI, R12
+	VBROADCASTSS constants<>+416(SB), Z0
+	VFMADD213PS  Z5, Z3, Z0
+	VBROADCASTSS constants<>+420(SB), Z2
+	VFMADD231PS  Z2, Z1, Z0
+	VMOVUPS      Z0, K1, (R12)
+	ADDQ         SI, R12
+	MOVQ         184(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R9
+	MOVQ         160(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R10
+	DECQ         R11
+	JNE          loop62
+
+skip61:
+skip60:
+	CMPQ R11, $+0
+	JEQ  skip63
+
+loop64:
+	VXORPS    X0, X0, X0
+	VXORPS    X1, X1, X1
+	VXORPS    X2, X2, X2
+	VXORPS    X3, X3, X3
+	VXORPS    X4, X4, X4
+	VXORPS    X5, X5, X5
+	MOVQ      R9, R12
+	MOVQ      200(AX), R13
+	CMPQ      R13, $+0
+	JGT       skip65
+	MOVQ      208(AX), R13
+	CMPQ      R13, $+0
+	JLE       skip66
+	VMOVUPS.Z (R12), K1, Z0
+	ADDQ      DX, R12
+
+skip66:
+skip65:
+	MOVQ      200(AX), R13
+	CMPQ      R13, $+1
+	JGT       skip67
+	MOVQ      208(AX), R13
+	CMPQ      R13, $+1
+	JLE       skip68
+	VMOVUPS.Z (R12), K1, Z1
+	ADDQ      DX, R12
+
+skip68:
+skip67:
+	MOVQ      200(AX), R13
+	CMPQ      R13, $+2
+	JGT       skip69
+	MOVQ      208(AX), R13
+	CMPQ      R13, $+2
+	JLE       skip70
+	VMOVUPS.Z (R12), K1, Z2
+	ADDQ      DX, R12
+
+skip70:
+skip69:
+	MOVQ      200(AX), R13
+	CMPQ      R13, $+3
+	JGT       skip71
+	MOVQ      208(AX), R13
+	CMPQ      R13, $+3
+	JLE       skip72
+	VMOVUPS.Z (R12), K1, Z3
+	ADDQ      DX, R12
+
+skip72:
+skip71:
+	MOVQ      200(AX), R13
+	CMPQ      R13, $+4
+	JGT       skip73
+	MOVQ      208(AX), R13
+	CMPQ      R13, $+4
+	JLE       skip74
+	VMOVUPS.Z (R12), K1, Z4
+	ADDQ      DX, R12
+
+skip74:
+skip73:
+	MOVQ      200(AX), R13
+	CMPQ      R13, $+5
+	JGT       skip75
+	MOVQ      208(AX), R13
+	CMPQ      R13, $+5
+	JLE       skip76
+	VMOVUPS.Z (R12), K1, Z5
+
+skip76:
+skip75:
+	MOVQ         (AX), R12
+	ADDQ         R10, R12
+	VBROADCASTSS constants<>+416(SB), Z6
+	VFMADD213PS  Z4, Z2, Z6
+	VBROADCASTSS constants<>+420(SB), Z7
+	VFMADD213PS  Z6, Z7, Z0
+	VMOVUPS      Z0, K1, (R12)
+	ADDQ         SI, R12
+	VBROADCASTSS constants<>+424(SB), Z0
+	VFMADD213PS  Z4, Z2, Z0
+	VBROADCASTSS constants<>+424(SB), Z6
+	VFMADD213PS  Z3, Z1, Z6
+	VBROADCASTSS constants<>+428(SB), Z7
+	VFMADD213PS  Z0, Z6, Z7
+	VMOVUPS      Z7, K1, (R12)
+	ADDQ         SI, R12
+	VBROADCASTSS constants<>+428(SB), Z7
+	VFNMADD231PS Z7, Z6, Z0
+	VMOVUPS      Z0, K1, (R12)
+	ADDQ         SI, R12
+	VBROADCASTSS constants<>+432(SB), Z0
+	VFMADD213PS  Z4, Z2, Z0
+	VBROADCASTSS constants<>+432(SB), Z2
+	VFMADD213PS  Z3, Z1, Z2
+	VBROADCASTSS constants<>+436(SB), Z4
+	VFMADD213PS  Z0, Z2, Z4
+	VMOVUPS      Z4, K1, (R12)
+	ADDQ         SI, R12
+	VBROADCASTSS constants<>+436(SB), Z4
+	VFNMADD231PS Z4, Z2, Z0
+	VMOVUPS      Z0, K1, (R12)
+	ADDQ         SI, R12
+	VBROADCASTSS constants<>+416(SB), Z0
+	VFMADD213PS  Z5, Z3, Z0
+	VBROADCASTSS constants<>+420(SB), Z2
+	VFMADD231PS  Z2, Z1, Z0
+	VMOVUPS      Z0, K1, (R12)
+	ADDQ         SI, R12
+	MOVQ         184(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R9
+	MOVQ         160(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R10
+	DECQ         R11
+	JNE          loop64
+
+skip63:
+	ADDQ $+64, R8
+
+skip59:
+	MOVQ   192(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, BX
+	MOVQ   168(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, CX
+	DECQ   DI
 	JNE    loop1
 	VZEROUPPER
 	RET
@@ -24682,99 +25161,59 @@ TEXT ·spreadTileAVX512(SB), NOSPLIT, $0-8
 	SUBQ         DX, SI
 	VMOVUPS      64(SI), Z4
 	VPMOVD2M     Z4, K1
-	MOVQ         128(AX), DX
+	MOVQ         176(AX), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         152(AX), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         128(AX), DI
 
 loop1:
-	MOVQ BX, SI
-	MOVQ CX, DI
-	MOVQ 136(AX), R8
+	MOVQ $+0, R8
+	MOVQ 144(AX), R9
+	CMPQ R9, $+64
+	JLT  done3
 
 loop2:
-	MOVQ $+0, R9
-	MOVQ 144(AX), R10
-	CMPQ R10, $+64
-	JLT  done4
+	LEAQ (BX)(R8*1), R10
+	LEAQ (CX)(R8*1), R11
+	MOVQ 136(AX), R12
+	MOVQ 200(AX), R13
+	MOVQ 120(AX), R14
+	ADDQ R14, R13
+	CMPQ R13, $+0
+	JNE  skip4
+	MOVQ 208(AX), R13
+	CMPQ R13, $+4
+	JNE  skip5
 
-loop3:
-	LEAQ    (SI)(R9*1), R11
-	MOVQ    176(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    200(AX), R13
-	MOVQ    208(AX), R14
-	VXORPS  X4, X4, X4
-	VXORPS  X5, X5, X5
-	VXORPS  X6, X6, X6
-	VXORPS  X7, X7, X7
-	CMPQ    R13, $+0
-	JGT     skip5
-	CMPQ    R14, $+0
-	JLE     skip6
-	VMOVUPS (R11), Z4
-	VMOVUPS 64(R11), Z5
-	VMOVUPS 128(R11), Z6
-	VMOVUPS 192(R11), Z7
-	ADDQ    R12, R11
-
-skip6:
-skip5:
-	VXORPS  X8, X8, X8
-	VXORPS  X9, X9, X9
-	VXORPS  X10, X10, X10
-	VXORPS  X11, X11, X11
-	CMPQ    R13, $+1
-	JGT     skip7
-	CMPQ    R14, $+1
-	JLE     skip8
-	VMOVUPS (R11), Z8
-	VMOVUPS 64(R11), Z9
-	VMOVUPS 128(R11), Z10
-	VMOVUPS 192(R11), Z11
-	ADDQ    R12, R11
-
-skip8:
-skip7:
-	VXORPS  X12, X12, X12
-	VXORPS  X13, X13, X13
-	VXORPS  X14, X14, X14
-	VXORPS  X15, X15, X15
-	CMPQ    R13, $+2
-	JGT     skip9
-	CMPQ    R14, $+2
-	JLE     skip10
-	VMOVUPS (R11), Z12
-	VMOVUPS 64(R11), Z13
-	VMOVUPS 128(R11), Z14
-	VMOVUPS 192(R11), Z15
-	ADDQ    R12, R11
-
-skip10:
-skip9:
-	VXORPS  X16, X16, X16
-	VXORPS  X17, X17, X17
-	VXORPS  X18, X18, X18
-	VXORPS  X19, X19, X19
-	CMPQ    R13, $+3
-	JGT     skip11
-	CMPQ    R14, $+3
-	JLE     skip12
-	VMOVUPS (R11), Z16
-	VMOVUPS 64(R11), Z17
-	VMOVUPS 128(R11), Z18
-	VMOVUPS 192(R11), Z19
-	ADDQ    R12, R11
-
-skip12:
-skip11:
-	MOVQ         (AX), R11
-	ADDQ         DI, R11
-	ADDQ         R9, R11
-	MOVQ         152(AX), R12
-	IMUL3Q       $+4, R12, R12
-	VMOVUPS      Z4, (R11)
-	VMOVUPS      Z5, 64(R11)
-	VMOVUPS      Z6, 128(R11)
-	VMOVUPS      Z7, 192(R11)
-	ADDQ         R12, R11
+loop6:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z4
+	VMOVUPS      64(R13), Z5
+	VMOVUPS      128(R13), Z6
+	VMOVUPS      192(R13), Z7
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z8
+	VMOVUPS      64(R13), Z9
+	VMOVUPS      128(R13), Z10
+	VMOVUPS      192(R13), Z11
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z12
+	VMOVUPS      64(R13), Z13
+	VMOVUPS      128(R13), Z14
+	VMOVUPS      192(R13), Z15
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z16
+	VMOVUPS      64(R13), Z17
+	VMOVUPS      128(R13), Z18
+	VMOVUPS      192(R13), Z19
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
+	VMOVUPS      Z4, (R13)
+	VMOVUPS      Z5, 64(R13)
+	VMOVUPS      Z6, 128(R13)
+	VMOVUPS      Z7, 192(R13)
+	ADDQ         SI, R13
 	VMOVAPS      Z4, Z20
 	VFMADD231PS  Z0, Z12, Z20
 	VMOVAPS      Z5, Z21
@@ -24799,20 +25238,20 @@ skip11:
 	VFMADD231PS  Z1, Z26, Z30
 	VMOVAPS      Z23, Z31
 	VFMADD231PS  Z1, Z27, Z31
-	VMOVUPS      Z28, (R11)
-	VMOVUPS      Z29, 64(R11)
-	VMOVUPS      Z30, 128(R11)
-	VMOVUPS      Z31, 192(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z28, (R13)
+	VMOVUPS      Z29, 64(R13)
+	VMOVUPS      Z30, 128(R13)
+	VMOVUPS      Z31, 192(R13)
+	ADDQ         SI, R13
 	VFNMADD231PS Z1, Z24, Z20
 	VFNMADD231PS Z1, Z25, Z21
 	VFNMADD231PS Z1, Z26, Z22
 	VFNMADD231PS Z1, Z27, Z23
-	VMOVUPS      Z20, (R11)
-	VMOVUPS      Z21, 64(R11)
-	VMOVUPS      Z22, 128(R11)
-	VMOVUPS      Z23, 192(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z20, (R13)
+	VMOVUPS      Z21, 64(R13)
+	VMOVUPS      Z22, 128(R13)
+	VMOVUPS      Z23, 192(R13)
+	ADDQ         SI, R13
 	VFMADD231PS  Z3, Z12, Z4
 	VFMADD231PS  Z3, Z13, Z5
 	VFMADD231PS  Z3, Z14, Z6
@@ -24829,96 +25268,242 @@ skip11:
 	VFMADD231PS  Z2, Z10, Z14
 	VMOVAPS      Z7, Z15
 	VFMADD231PS  Z2, Z11, Z15
-	VMOVUPS      Z12, (R11)
-	VMOVUPS      Z13, 64(R11)
-	VMOVUPS      Z14, 128(R11)
-	VMOVUPS      Z15, 192(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z12, (R13)
+	VMOVUPS      Z13, 64(R13)
+	VMOVUPS      Z14, 128(R13)
+	VMOVUPS      Z15, 192(R13)
+	ADDQ         SI, R13
 	VFNMADD231PS Z2, Z8, Z4
 	VFNMADD231PS Z2, Z9, Z5
 	VFNMADD231PS Z2, Z10, Z6
 	VFNMADD231PS Z2, Z11, Z7
-	VMOVUPS      Z4, (R11)
-	VMOVUPS      Z5, 64(R11)
-	VMOVUPS      Z6, 128(R11)
-	VMOVUPS      Z7, 192(R11)
-	ADDQ         R12, R11
-	VMOVUPS      Z16, (R11)
-	VMOVUPS      Z17, 64(R11)
-	VMOVUPS      Z18, 128(R11)
-	VMOVUPS      Z19, 192(R11)
-	ADDQ         R12, R11
-	ADDQ         $+256, R9
-	ADDQ         $-64, R10
-	CMPQ         R10, $+64
-	JGE          loop3
+	VMOVUPS      Z4, (R13)
+	VMOVUPS      Z5, 64(R13)
+	VMOVUPS      Z6, 128(R13)
+	VMOVUPS      Z7, 192(R13)
+	ADDQ         SI, R13
+	VMOVUPS      Z16, (R13)
+	VMOVUPS      Z17, 64(R13)
+	VMOVUPS      Z18, 128(R13)
+	VMOVUPS      Z19, 192(R13)
+	ADDQ         SI, R13
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop6
 
-done4:
-	CMPQ R10, $+32
-	JLT  done14
+skip5:
+skip4:
+	CMPQ R12, $+0
+	JEQ  skip7
 
-loop13:
-	LEAQ    (SI)(R9*1), R11
-	MOVQ    176(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    200(AX), R13
-	MOVQ    208(AX), R14
+loop8:
 	VXORPS  X4, X4, X4
 	VXORPS  X5, X5, X5
-	CMPQ    R13, $+0
-	JGT     skip15
+	VXORPS  X6, X6, X6
+	VXORPS  X7, X7, X7
+	VXORPS  X8, X8, X8
+	VXORPS  X9, X9, X9
+	VXORPS  X10, X10, X10
+	VXORPS  X11, X11, X11
+	VXORPS  X12, X12, X12
+	VXORPS  X13, X13, X13
+	VXORPS  X14, X14, X14
+	VXORPS  X15, X15, X15
+	VXORPS  X16, X16, X16
+	VXORPS  X17, X17, X17
+	VXORPS  X18, X18, X18
+	VXORPS  X19, X19, X19
+	MOVQ    R10, R13
+	MOVQ    200(AX), R14
 	CMPQ    R14, $+0
+	JGT     skip9
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip10
+	VMOVUPS (R13), Z4
+	VMOVUPS 64(R13), Z5
+	VMOVUPS 128(R13), Z6
+	VMOVUPS 192(R13), Z7
+	ADDQ    DX, R13
+
+skip10:
+skip9:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+1
+	JGT     skip11
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip12
+	VMOVUPS (R13), Z8
+	VMOVUPS 64(R13), Z9
+	VMOVUPS 128(R13), Z10
+	VMOVUPS 192(R13), Z11
+	ADDQ    DX, R13
+
+skip12:
+skip11:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+2
+	JGT     skip13
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip14
+	VMOVUPS (R13), Z12
+	VMOVUPS 64(R13), Z13
+	VMOVUPS 128(R13), Z14
+	VMOVUPS 192(R13), Z15
+	ADDQ    DX, R13
+
+skip14:
+skip13:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+3
+	JGT     skip15
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+3
 	JLE     skip16
-	VMOVUPS (R11), Z4
-	VMOVUPS 64(R11), Z5
-	ADDQ    R12, R11
+	VMOVUPS (R13), Z16
+	VMOVUPS 64(R13), Z17
+	VMOVUPS 128(R13), Z18
+	VMOVUPS 192(R13), Z19
 
 skip16:
 skip15:
-	VXORPS  X6, X6, X6
-	VXORPS  X7, X7, X7
-	CMPQ    R13, $+1
-	JGT     skip17
-	CMPQ    R14, $+1
-	JLE     skip18
-	VMOVUPS (R11), Z6
-	VMOVUPS 64(R11), Z7
-	ADDQ    R12, R11
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
+	VMOVUPS      Z4, (R13)
+	VMOVUPS      Z5, 64(R13)
+	VMOVUPS      Z6, 128(R13)
+	VMOVUPS      Z7, 192(R13)
+	ADDQ         SI, R13
+	VMOVAPS      Z4, Z20
+	VFMADD231PS  Z0, Z12, Z20
+	VMOVAPS      Z5, Z21
+	VFMADD231PS  Z0, Z13, Z21
+	VMOVAPS      Z6, Z22
+	VFMADD231PS  Z0, Z14, Z22
+	VMOVAPS      Z7, Z23
+	VFMADD231PS  Z0, Z15, Z23
+	VMOVAPS      Z8, Z24
+	VFMADD231PS  Z0, Z16, Z24
+	VMOVAPS      Z9, Z25
+	VFMADD231PS  Z0, Z17, Z25
+	VMOVAPS      Z10, Z26
+	VFMADD231PS  Z0, Z18, Z26
+	VMOVAPS      Z11, Z27
+	VFMADD231PS  Z0, Z19, Z27
+	VMOVAPS      Z20, Z28
+	VFMADD231PS  Z1, Z24, Z28
+	VMOVAPS      Z21, Z29
+	VFMADD231PS  Z1, Z25, Z29
+	VMOVAPS      Z22, Z30
+	VFMADD231PS  Z1, Z26, Z30
+	VMOVAPS      Z23, Z31
+	VFMADD231PS  Z1, Z27, Z31
+	VMOVUPS      Z28, (R13)
+	VMOVUPS      Z29, 64(R13)
+	VMOVUPS      Z30, 128(R13)
+	VMOVUPS      Z31, 192(R13)
+	ADDQ         SI, R13
+	VFNMADD231PS Z1, Z24, Z20
+	VFNMADD231PS Z1, Z25, Z21
+	VFNMADD231PS Z1, Z26, Z22
+	VFNMADD231PS Z1, Z27, Z23
+	VMOVUPS      Z20, (R13)
+	VMOVUPS      Z21, 64(R13)
+	VMOVUPS      Z22, 128(R13)
+	VMOVUPS      Z23, 192(R13)
+	ADDQ         SI, R13
+	VFMADD231PS  Z3, Z12, Z4
+	VFMADD231PS  Z3, Z13, Z5
+	VFMADD231PS  Z3, Z14, Z6
+	VFMADD231PS  Z3, Z15, Z7
+	VFMADD231PS  Z3, Z16, Z8
+	VFMADD231PS  Z3, Z17, Z9
+	VFMADD231PS  Z3, Z18, Z10
+	VFMADD231PS  Z3, Z19, Z11
+	VMOVAPS      Z4, Z12
+	VFMADD231PS  Z2, Z8, Z12
+	VMOVAPS      Z5, Z13
+	VFMADD231PS  Z2, Z9, Z13
+	VMOVAPS      Z6, Z14
+	VFMADD231PS  Z2, Z10, Z14
+	VMOVAPS      Z7, Z15
+	VFMADD231PS  Z2, Z11, Z15
+	VMOVUPS      Z12, (R13)
+	VMOVUPS      Z13, 64(R13)
+	VMOVUPS      Z14, 128(R13)
+	VMOVUPS      Z15, 192(R13)
+	ADDQ         SI, R13
+	VFNMADD231PS Z2, Z8, Z4
+	VFNMADD231PS Z2, Z9, Z5
+	VFNMADD231PS Z2, Z10, Z6
+	VFNMADD231PS Z2, Z11, Z7
+	VMOVUPS      Z4, (R13)
+	VMOVUPS      Z5, 64(R13)
+	VMOVUPS      Z6, 128(R13)
+	VMOVUPS      Z7, 192(R13)
+	ADDQ         SI, R13
+	VMOVUPS      Z16, (R13)
+	VMOVUPS      Z17, 64(R13)
+	VMOVUPS      Z18, 128(R13)
+	VMOVUPS      Z19, 192(R13)
+	ADDQ         SI, R13
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop8
 
-skip18:
-skip17:
-	VXORPS  X8, X8, X8
-	VXORPS  X9, X9, X9
-	CMPQ    R13, $+2
-	JGT     skip19
-	CMPQ    R14, $+2
-	JLE     skip20
-	VMOVUPS (R11), Z8
-	VMOVUPS 64(R11), Z9
-	ADDQ    R12, R11
+skip7:
+	ADDQ $+256, R8
+	ADDQ $-64, R9
+	CMPQ R9, $+64
+	JGE  loop2
 
-skip20:
-skip19:
-	VXORPS  X10, X10, X10
-	VXORPS  X11, X11, X11
-	CMPQ    R13, $+3
-	JGT     skip21
-	CMPQ    R14, $+3
-	JLE     skip22
-	VMOVUPS (R11), Z10
-	VMOVUPS 64(R11), Z11
-	ADDQ    R12, R11
+done3:
+	CMPQ R9, $+32
+	JLT  done18
 
-skip22:
-skip21:
-	MOVQ         (AX), R11
-	ADDQ         DI, R11
-	ADDQ         R9, R11
-	MOVQ         152(AX), R12
-	IMUL3Q       $+4, R12, R12
-	VMOVUPS      Z4, (R11)
-	VMOVUPS      Z5, 64(R11)
-	ADDQ         R12, R11
+loop17:
+	LEAQ (BX)(R8*1), R10
+	LEAQ (CX)(R8*1), R11
+	MOVQ 136(AX), R12
+	MOVQ 200(AX), R13
+	MOVQ 120(AX), R14
+	ADDQ R14, R13
+	CMPQ R13, $+0
+	JNE  skip19
+	MOVQ 208(AX), R13
+	CMPQ R13, $+4
+	JNE  skip20
+
+loop21:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z4
+	VMOVUPS      64(R13), Z5
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z6
+	VMOVUPS      64(R13), Z7
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z8
+	VMOVUPS      64(R13), Z9
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z10
+	VMOVUPS      64(R13), Z11
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
+	VMOVUPS      Z4, (R13)
+	VMOVUPS      Z5, 64(R13)
+	ADDQ         SI, R13
 	VMOVAPS      Z4, Z12
 	VFMADD231PS  Z0, Z8, Z12
 	VMOVAPS      Z5, Z13
@@ -24931,14 +25516,14 @@ skip21:
 	VFMADD231PS  Z1, Z14, Z16
 	VMOVAPS      Z13, Z17
 	VFMADD231PS  Z1, Z15, Z17
-	VMOVUPS      Z16, (R11)
-	VMOVUPS      Z17, 64(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z16, (R13)
+	VMOVUPS      Z17, 64(R13)
+	ADDQ         SI, R13
 	VFNMADD231PS Z1, Z14, Z12
 	VFNMADD231PS Z1, Z15, Z13
-	VMOVUPS      Z12, (R11)
-	VMOVUPS      Z13, 64(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z12, (R13)
+	VMOVUPS      Z13, 64(R13)
+	ADDQ         SI, R13
 	VFMADD231PS  Z3, Z8, Z4
 	VFMADD231PS  Z3, Z9, Z5
 	VFMADD231PS  Z3, Z10, Z6
@@ -24947,201 +25532,462 @@ skip21:
 	VFMADD231PS  Z2, Z6, Z8
 	VMOVAPS      Z5, Z9
 	VFMADD231PS  Z2, Z7, Z9
-	VMOVUPS      Z8, (R11)
-	VMOVUPS      Z9, 64(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z8, (R13)
+	VMOVUPS      Z9, 64(R13)
+	ADDQ         SI, R13
 	VFNMADD231PS Z2, Z6, Z4
 	VFNMADD231PS Z2, Z7, Z5
-	VMOVUPS      Z4, (R11)
-	VMOVUPS      Z5, 64(R11)
-	ADDQ         R12, R11
-	VMOVUPS      Z10, (R11)
-	VMOVUPS      Z11, 64(R11)
-	ADDQ         R12, R11
-	ADDQ         $+128, R9
-	ADDQ         $-32, R10
-	CMPQ         R10, $+32
-	JGE          loop13
+	VMOVUPS      Z4, (R13)
+	VMOVUPS      Z5, 64(R13)
+	ADDQ         SI, R13
+	VMOVUPS      Z10, (R13)
+	VMOVUPS      Z11, 64(R13)
+	ADDQ         SI, R13
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop21
 
-done14:
-	CMPQ R10, $+16
-	JLT  done24
+skip20:
+skip19:
+	CMPQ R12, $+0
+	JEQ  skip22
 
 loop23:
-	LEAQ    (SI)(R9*1), R11
-	MOVQ    176(AX), R12
-	IMUL3Q  $+4, R12, R12
-	MOVQ    200(AX), R13
-	MOVQ    208(AX), R14
 	VXORPS  X4, X4, X4
-	CMPQ    R13, $+0
-	JGT     skip25
-	CMPQ    R14, $+0
-	JLE     skip26
-	VMOVUPS (R11), Z4
-	ADDQ    R12, R11
-
-skip26:
-skip25:
 	VXORPS  X5, X5, X5
-	CMPQ    R13, $+1
-	JGT     skip27
-	CMPQ    R14, $+1
-	JLE     skip28
-	VMOVUPS (R11), Z5
-	ADDQ    R12, R11
-
-skip28:
-skip27:
 	VXORPS  X6, X6, X6
-	CMPQ    R13, $+2
-	JGT     skip29
-	CMPQ    R14, $+2
-	JLE     skip30
-	VMOVUPS (R11), Z6
-	ADDQ    R12, R11
-
-skip30:
-skip29:
 	VXORPS  X7, X7, X7
-	CMPQ    R13, $+3
-	JGT     skip31
-	CMPQ    R14, $+3
-	JLE     skip32
-	VMOVUPS (R11), Z7
-	ADDQ    R12, R11
+	VXORPS  X8, X8, X8
+	VXORPS  X9, X9, X9
+	VXORPS  X10, X10, X10
+	VXORPS  X11, X11, X11
+	MOVQ    R10, R13
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+0
+	JGT     skip24
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip25
+	VMOVUPS (R13), Z4
+	VMOVUPS 64(R13), Z5
+	ADDQ    DX, R13
 
-skip32:
+skip25:
+skip24:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+1
+	JGT     skip26
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip27
+	VMOVUPS (R13), Z6
+	VMOVUPS 64(R13), Z7
+	ADDQ    DX, R13
+
+skip27:
+skip26:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+2
+	JGT     skip28
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip29
+	VMOVUPS (R13), Z8
+	VMOVUPS 64(R13), Z9
+	ADDQ    DX, R13
+
+skip29:
+skip28:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+3
+	JGT     skip30
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+3
+	JLE     skip31
+	VMOVUPS (R13), Z10
+	VMOVUPS 64(R13), Z11
+
 skip31:
-	MOVQ         (AX), R11
-	ADDQ         DI, R11
-	ADDQ         R9, R11
-	MOVQ         152(AX), R12
-	IMUL3Q       $+4, R12, R12
-	VMOVUPS      Z4, (R11)
-	ADDQ         R12, R11
+skip30:
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
+	VMOVUPS      Z4, (R13)
+	VMOVUPS      Z5, 64(R13)
+	ADDQ         SI, R13
+	VMOVAPS      Z4, Z12
+	VFMADD231PS  Z0, Z8, Z12
+	VMOVAPS      Z5, Z13
+	VFMADD231PS  Z0, Z9, Z13
+	VMOVAPS      Z6, Z14
+	VFMADD231PS  Z0, Z10, Z14
+	VMOVAPS      Z7, Z15
+	VFMADD231PS  Z0, Z11, Z15
+	VMOVAPS      Z12, Z16
+	VFMADD231PS  Z1, Z14, Z16
+	VMOVAPS      Z13, Z17
+	VFMADD231PS  Z1, Z15, Z17
+	VMOVUPS      Z16, (R13)
+	VMOVUPS      Z17, 64(R13)
+	ADDQ         SI, R13
+	VFNMADD231PS Z1, Z14, Z12
+	VFNMADD231PS Z1, Z15, Z13
+	VMOVUPS      Z12, (R13)
+	VMOVUPS      Z13, 64(R13)
+	ADDQ         SI, R13
+	VFMADD231PS  Z3, Z8, Z4
+	VFMADD231PS  Z3, Z9, Z5
+	VFMADD231PS  Z3, Z10, Z6
+	VFMADD231PS  Z3, Z11, Z7
+	VMOVAPS      Z4, Z8
+	VFMADD231PS  Z2, Z6, Z8
+	VMOVAPS      Z5, Z9
+	VFMADD231PS  Z2, Z7, Z9
+	VMOVUPS      Z8, (R13)
+	VMOVUPS      Z9, 64(R13)
+	ADDQ         SI, R13
+	VFNMADD231PS Z2, Z6, Z4
+	VFNMADD231PS Z2, Z7, Z5
+	VMOVUPS      Z4, (R13)
+	VMOVUPS      Z5, 64(R13)
+	ADDQ         SI, R13
+	VMOVUPS      Z10, (R13)
+	VMOVUPS      Z11, 64(R13)
+	ADDQ         SI, R13
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop23
+
+skip22:
+	ADDQ $+128, R8
+	ADDQ $-32, R9
+	CMPQ R9, $+32
+	JGE  loop17
+
+done18:
+	CMPQ R9, $+16
+	JLT  done33
+
+loop32:
+	LEAQ (BX)(R8*1), R10
+	LEAQ (CX)(R8*1), R11
+	MOVQ 136(AX), R12
+	MOVQ 200(AX), R13
+	MOVQ 120(AX), R14
+	ADDQ R14, R13
+	CMPQ R13, $+0
+	JNE  skip34
+	MOVQ 208(AX), R13
+	CMPQ R13, $+4
+	JNE  skip35
+
+loop36:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z4
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z5
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z6
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z7
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
+	VMOVUPS      Z4, (R13)
+	ADDQ         SI, R13
 	VMOVAPS      Z4, Z8
 	VFMADD231PS  Z0, Z6, Z8
 	VMOVAPS      Z5, Z9
 	VFMADD231PS  Z0, Z7, Z9
 	VMOVAPS      Z8, Z10
 	VFMADD231PS  Z1, Z9, Z10
-	VMOVUPS      Z10, (R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z10, (R13)
+	ADDQ         SI, R13
 	VFNMADD231PS Z1, Z9, Z8
-	VMOVUPS      Z8, (R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z8, (R13)
+	ADDQ         SI, R13
 	VFMADD231PS  Z3, Z6, Z4
 	VFMADD231PS  Z3, Z7, Z5
 	VMOVAPS      Z4, Z6
 	VFMADD231PS  Z2, Z5, Z6
-	VMOVUPS      Z6, (R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z6, (R13)
+	ADDQ         SI, R13
 	VFNMADD231PS Z2, Z5, Z4
-	VMOVUPS      Z4, (R11)
-	ADDQ         R12, R11
-	VMOVUPS      Z7, (R11)
-	ADDQ         R12, R11
-	ADDQ         $+64, R9
-	ADDQ         $-16, R10
-	CMPQ         R10, $+16
-	JGE          loop23
-
-done24:
-	CMPQ      R10, $+0
-	JLE       skip33
-	LEAQ      (SI)(R9*1), R10
-	MOVQ      176(AX), R11
-	IMUL3Q    $+4, R11, R11
-	MOVQ      200(AX), R12
-	MOVQ      208(AX), R13
-	VXORPS    X4, X4, X4
-	CMPQ      R12, $+0
-	JGT       skip34
-	CMPQ      R13, $+0
-	JLE       skip35
-	VMOVUPS.Z (R10), K1, Z4
-	ADDQ      R11, R10
+	VMOVUPS      Z4, (R13)
+	ADDQ         SI, R13
+	VMOVUPS      Z7, (R13)
+	ADDQ         SI, R13
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop36
 
 skip35:
 skip34:
-	VXORPS    X5, X5, X5
-	CMPQ      R12, $+1
-	JGT       skip36
-	CMPQ      R13, $+1
-	JLE       skip37
-	VMOVUPS.Z (R10), K1, Z5
-	ADDQ      R11, R10
+	CMPQ R12, $+0
+	JEQ  skip37
 
-skip37:
-skip36:
-	VXORPS    X6, X6, X6
-	CMPQ      R12, $+2
-	JGT       skip38
-	CMPQ      R13, $+2
-	JLE       skip39
-	VMOVUPS.Z (R10), K1, Z6
-	ADDQ      R11, R10
+loop38:
+	VXORPS  X4, X4, X4
+	VXORPS  X5, X5, X5
+	VXORPS  X6, X6, X6
+	VXORPS  X7, X7, X7
+	MOVQ    R10, R13
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+0
+	JGT     skip39
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip40
+	VMOVUPS (R13), Z4
+	ADDQ    DX, R13
 
-skip39:
-skip38:
-	VXORPS    X7, X7, X7
-	CMPQ      R12, $+3
-	JGT       skip40
-	CMPQ      R13, $+3
-	JLE       skip41
-	VMOVUPS.Z (R10), K1, Z7
-	ADDQ      R11, R10
-
-skip41:
 skip40:
-	MOVQ         (AX), R10
-	ADDQ         DI, R10
-	ADDQ         R9, R10
-	MOVQ         152(AX), R11
-	IMUL3Q       $+4, R11, R11
-	VMOVUPS      Z4, K1, (R10)
-	ADDQ         R11, R10
+skip39:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+1
+	JGT     skip41
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip42
+	VMOVUPS (R13), Z5
+	ADDQ    DX, R13
+
+skip42:
+skip41:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+2
+	JGT     skip43
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip44
+	VMOVUPS (R13), Z6
+	ADDQ    DX, R13
+
+skip44:
+skip43:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+3
+	JGT     skip45
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+3
+	JLE     skip46
+	VMOVUPS (R13), Z7
+
+skip46:
+skip45:
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
+	VMOVUPS      Z4, (R13)
+	ADDQ         SI, R13
 	VMOVAPS      Z4, Z8
 	VFMADD231PS  Z0, Z6, Z8
 	VMOVAPS      Z5, Z9
 	VFMADD231PS  Z0, Z7, Z9
 	VMOVAPS      Z8, Z10
 	VFMADD231PS  Z1, Z9, Z10
-	VMOVUPS      Z10, K1, (R10)
-	ADDQ         R11, R10
+	VMOVUPS      Z10, (R13)
+	ADDQ         SI, R13
 	VFNMADD231PS Z1, Z9, Z8
-	VMOVUPS      Z8, K1, (R10)
-	ADDQ         R11, R10
+	VMOVUPS      Z8, (R13)
+	ADDQ         SI, R13
 	VFMADD231PS  Z3, Z6, Z4
 	VFMADD231PS  Z3, Z7, Z5
 	VMOVAPS      Z4, Z6
 	VFMADD231PS  Z2, Z5, Z6
-	VMOVUPS      Z6, K1, (R10)
-	ADDQ         R11, R10
+	VMOVUPS      Z6, (R13)
+	ADDQ         SI, R13
 	VFNMADD231PS Z2, Z5, Z4
-	VMOVUPS      Z4, K1, (R10)
-	ADDQ         R11, R10
-	VMOVUPS      Z7, K1, (R10)
-	ADDQ         R11, R10
-	ADDQ         $+64, R9
+	VMOVUPS      Z4, (R13)
+	ADDQ         SI, R13
+	VMOVUPS      Z7, (R13)
+	ADDQ         SI, R13
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop38
 
-skip33:
-	MOVQ   184(AX), R9
-	IMUL3Q $+4, R9, R9
-	ADDQ   R9, SI
-	MOVQ   160(AX), R9
-	IMUL3Q $+4, R9, R9
-	ADDQ   R9, DI
-	DECQ   R8
-	JNE    loop2
-	MOVQ   192(AX), SI
-	IMUL3Q $+4, SI, SI
-	ADDQ   SI, BX
-	MOVQ   168(AX), SI
-	IMUL3Q $+4, SI, SI
-	ADDQ   SI, CX
-	DECQ   DX
+skip37:
+	ADDQ $+64, R8
+	ADDQ $-16, R9
+	CMPQ R9, $+16
+	JGE  loop32
+
+done33:
+	CMPQ R9, $+0
+	JLE  skip47
+	LEAQ (BX)(R8*1), R9
+	LEAQ (CX)(R8*1), R10
+	MOVQ 136(AX), R11
+	MOVQ 200(AX), R12
+	MOVQ 120(AX), R13
+	ADDQ R13, R12
+	CMPQ R12, $+0
+	JNE  skip48
+	MOVQ 208(AX), R12
+	CMPQ R12, $+4
+	JNE  skip49
+
+loop50:
+	MOVQ         R9, R12
+	VMOVUPS.Z    (R12), K1, Z4
+	ADDQ         DX, R12
+	VMOVUPS.Z    (R12), K1, Z5
+	ADDQ         DX, R12
+	VMOVUPS.Z    (R12), K1, Z6
+	ADDQ         DX, R12
+	VMOVUPS.Z    (R12), K1, Z7
+	MOVQ         (AX), R12
+	ADDQ         R10, R12
+	VMOVUPS      Z4, K1, (R12)
+	ADDQ         SI, R12
+	VMOVAPS      Z4, Z8
+	VFMADD231PS  Z0, Z6, Z8
+	VMOVAPS      Z5, Z9
+	VFMADD231PS  Z0, Z7, Z9
+	VMOVAPS      Z8, Z10
+	VFMADD231PS  Z1, Z9, Z10
+	VMOVUPS      Z10, K1, (R12)
+	ADDQ         SI, R12
+	VFNMADD231PS Z1, Z9, Z8
+	VMOVUPS      Z8, K1, (R12)
+	ADDQ         SI, R12
+	VFMADD231PS  Z3, Z6, Z4
+	VFMADD231PS  Z3, Z7, Z5
+	VMOVAPS      Z4, Z6
+	VFMADD231PS  Z2, Z5, Z6
+	VMOVUPS      Z6, K1, (R12)
+	ADDQ         SI, R12
+	VFNMADD231PS Z2, Z5, Z4
+	VMOVUPS      Z4, K1, (R12)
+	ADDQ         SI, R12
+	VMOVUPS      Z7, K1, (R12)
+	ADDQ         SI, R12
+	MOVQ         184(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R9
+	MOVQ         160(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R10
+	DECQ         R11
+	JNE          loop50
+
+skip49:
+skip48:
+	CMPQ R11, $+0
+	JEQ  skip51
+
+loop52:
+	VXORPS    X4, X4, X4
+	VXORPS    X5, X5, X5
+	VXORPS    X6, X6, X6
+	VXORPS    X7, X7, X7
+	MOVQ      R9, R12
+	MOVQ      200(AX), R13
+	CMPQ      R13, $+0
+	JGT       skip53
+	MOVQ      208(AX), R13
+	CMPQ      R13, $+0
+	JLE       skip54
+	VMOVUPS.Z (R12), K1, Z4
+	ADDQ      DX, R12
+
+skip54:
+skip53:
+	MOVQ      200(AX), R13
+	CMPQ      R13, $+1
+	JGT       skip55
+	MOVQ      208(AX), R13
+	CMPQ      R13, $+1
+	JLE       skip56
+	VMOVUPS.Z (R12), K1, Z5
+	ADDQ      DX, R12
+
+skip56:
+skip55:
+	MOVQ      200(AX), R13
+	CMPQ      R13, $+2
+	JGT       skip57
+	MOVQ      208(AX), R13
+	CMPQ      R13, $+2
+	JLE       skip58
+	VMOVUPS.Z (R12), K1, Z6
+	ADDQ      DX, R12
+
+skip58:
+skip57:
+	MOVQ      200(AX), R13
+	CMPQ      R13, $+3
+	JGT       skip59
+	MOVQ      208(AX), R13
+	CMPQ      R13, $+3
+	JLE       skip60
+	VMOVUPS.Z (R12), K1, Z7
+
+skip60:
+skip59:
+	MOVQ         (AX), R12
+	ADDQ         R10, R12
+	VMOVUPS      Z4, K1, (R12)
+	ADDQ         SI, R12
+	VMOVAPS      Z4, Z8
+	VFMADD231PS  Z0, Z6, Z8
+	VMOVAPS      Z5, Z9
+	VFMADD231PS  Z0, Z7, Z9
+	VMOVAPS      Z8, Z10
+	VFMADD231PS  Z1, Z9, Z10
+	VMOVUPS      Z10, K1, (R12)
+	ADDQ         SI, R12
+	VFNMADD231PS Z1, Z9, Z8
+	VMOVUPS      Z8, K1, (R12)
+	ADDQ         SI, R12
+	VFMADD231PS  Z3, Z6, Z4
+	VFMADD231PS  Z3, Z7, Z5
+	VMOVAPS      Z4, Z6
+	VFMADD231PS  Z2, Z5, Z6
+	VMOVUPS      Z6, K1, (R12)
+	ADDQ         SI, R12
+	VFNMADD231PS Z2, Z5, Z4
+	VMOVUPS      Z4, K1, (R12)
+	ADDQ         SI, R12
+	VMOVUPS      Z7, K1, (R12)
+	ADDQ         SI, R12
+	MOVQ         184(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R9
+	MOVQ         160(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R10
+	DECQ         R11
+	JNE          loop52
+
+skip51:
+	ADDQ $+64, R8
+
+skip47:
+	MOVQ   192(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, BX
+	MOVQ   168(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, CX
+	DECQ   DI
 	JNE    loop1
 	VZEROUPPER
 	RET
@@ -25166,52 +26012,50 @@ TEXT ·spreadTapsAVX512(SB), NOSPLIT, $0-8
 	SUBQ         DX, SI
 	VMOVUPS      64(SI), Z7
 	VPMOVD2M     Z7, K1
-	MOVQ         128(AX), DX
+	MOVQ         176(AX), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         152(AX), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         128(AX), DI
 
 loop1:
-	MOVQ BX, SI
-	MOVQ CX, DI
-	MOVQ 136(AX), R8
+	MOVQ $+0, R8
+	MOVQ 144(AX), R9
+	CMPQ R9, $+64
+	JLT  done3
 
 loop2:
-	MOVQ $+0, R9
-	MOVQ 144(AX), R10
-	CMPQ R10, $+64
-	JLT  done4
+	LEAQ (BX)(R8*1), R10
+	LEAQ (CX)(R8*1), R11
+	MOVQ 136(AX), R12
 
-loop3:
-	LEAQ         (SI)(R9*1), R11
-	MOVQ         176(AX), R12
-	IMUL3Q       $+4, R12, R12
-	VMOVUPS      (R11), Z7
-	VMOVUPS      64(R11), Z8
-	VMOVUPS      128(R11), Z9
-	VMOVUPS      192(R11), Z10
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z11
-	VMOVUPS      64(R11), Z12
-	VMOVUPS      128(R11), Z13
-	VMOVUPS      192(R11), Z14
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z15
-	VMOVUPS      64(R11), Z16
-	VMOVUPS      128(R11), Z17
-	VMOVUPS      192(R11), Z18
-	ADDQ         R12, R11
-	MOVQ         (AX), R11
-	ADDQ         DI, R11
-	ADDQ         R9, R11
-	MOVQ         152(AX), R12
-	IMUL3Q       $+4, R12, R12
+loop4:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z7
+	VMOVUPS      64(R13), Z8
+	VMOVUPS      128(R13), Z9
+	VMOVUPS      192(R13), Z10
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z11
+	VMOVUPS      64(R13), Z12
+	VMOVUPS      128(R13), Z13
+	VMOVUPS      192(R13), Z14
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z15
+	VMOVUPS      64(R13), Z16
+	VMOVUPS      128(R13), Z17
+	VMOVUPS      192(R13), Z18
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
 	VMULPS       Z4, Z7, Z19
 	VMULPS       Z4, Z8, Z20
 	VMULPS       Z4, Z9, Z21
 	VMULPS       Z4, Z10, Z22
-	VMOVUPS      Z19, (R11)
-	VMOVUPS      Z20, 64(R11)
-	VMOVUPS      Z21, 128(R11)
-	VMOVUPS      Z22, 192(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z19, (R13)
+	VMOVUPS      Z20, 64(R13)
+	VMOVUPS      Z21, 128(R13)
+	VMOVUPS      Z22, 192(R13)
+	ADDQ         SI, R13
 	VMOVAPS      Z7, Z19
 	VFMADD231PS  Z3, Z15, Z19
 	VMOVAPS      Z8, Z20
@@ -25232,20 +26076,20 @@ loop3:
 	VFMADD231PS  Z1, Z13, Z25
 	VMOVAPS      Z22, Z26
 	VFMADD231PS  Z1, Z14, Z26
-	VMOVUPS      Z23, (R11)
-	VMOVUPS      Z24, 64(R11)
-	VMOVUPS      Z25, 128(R11)
-	VMOVUPS      Z26, 192(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z23, (R13)
+	VMOVUPS      Z24, 64(R13)
+	VMOVUPS      Z25, 128(R13)
+	VMOVUPS      Z26, 192(R13)
+	ADDQ         SI, R13
 	VFNMADD231PS Z1, Z11, Z19
 	VFNMADD231PS Z1, Z12, Z20
 	VFNMADD231PS Z1, Z13, Z21
 	VFNMADD231PS Z1, Z14, Z22
-	VMOVUPS      Z19, (R11)
-	VMOVUPS      Z20, 64(R11)
-	VMOVUPS      Z21, 128(R11)
-	VMOVUPS      Z22, 192(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z19, (R13)
+	VMOVUPS      Z20, 64(R13)
+	VMOVUPS      Z21, 128(R13)
+	VMOVUPS      Z22, 192(R13)
+	ADDQ         SI, R13
 	VFMADD231PS  Z5, Z15, Z7
 	VFMADD231PS  Z5, Z16, Z8
 	VFMADD231PS  Z5, Z17, Z9
@@ -25262,57 +26106,64 @@ loop3:
 	VFMADD231PS  Z0, Z13, Z21
 	VMOVAPS      Z10, Z22
 	VFMADD231PS  Z0, Z14, Z22
-	VMOVUPS      Z19, (R11)
-	VMOVUPS      Z20, 64(R11)
-	VMOVUPS      Z21, 128(R11)
-	VMOVUPS      Z22, 192(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z19, (R13)
+	VMOVUPS      Z20, 64(R13)
+	VMOVUPS      Z21, 128(R13)
+	VMOVUPS      Z22, 192(R13)
+	ADDQ         SI, R13
 	VFNMADD231PS Z0, Z11, Z7
 	VFNMADD231PS Z0, Z12, Z8
 	VFNMADD231PS Z0, Z13, Z9
 	VFNMADD231PS Z0, Z14, Z10
-	VMOVUPS      Z7, (R11)
-	VMOVUPS      Z8, 64(R11)
-	VMOVUPS      Z9, 128(R11)
-	VMOVUPS      Z10, 192(R11)
-	ADDQ         R12, R11
-	VMOVUPS      Z15, (R11)
-	VMOVUPS      Z16, 64(R11)
-	VMOVUPS      Z17, 128(R11)
-	VMOVUPS      Z18, 192(R11)
-	ADDQ         R12, R11
-	ADDQ         $+256, R9
-	ADDQ         $-64, R10
-	CMPQ         R10, $+64
-	JGE          loop3
+	VMOVUPS      Z7, (R13)
+	VMOVUPS      Z8, 64(R13)
+	VMOVUPS      Z9, 128(R13)
+	VMOVUPS      Z10, 192(R13)
+	ADDQ         SI, R13
+	VMOVUPS      Z15, (R13)
+	VMOVUPS      Z16, 64(R13)
+	VMOVUPS      Z17, 128(R13)
+	VMOVUPS      Z18, 192(R13)
+	ADDQ         SI, R13
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop4
+	ADDQ         $+256, R8
+	ADDQ         $-64, R9
+	CMPQ         R9, $+64
+	JGE          loop2
 
-done4:
-	CMPQ R10, $+32
+done3:
+	CMPQ R9, $+32
 	JLT  done6
 
 loop5:
-	LEAQ         (SI)(R9*1), R11
-	MOVQ         176(AX), R12
-	IMUL3Q       $+4, R12, R12
-	VMOVUPS      (R11), Z7
-	VMOVUPS      64(R11), Z8
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z9
-	VMOVUPS      64(R11), Z10
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z11
-	VMOVUPS      64(R11), Z12
-	ADDQ         R12, R11
-	MOVQ         (AX), R11
-	ADDQ         DI, R11
-	ADDQ         R9, R11
-	MOVQ         152(AX), R12
-	IMUL3Q       $+4, R12, R12
+	LEAQ (BX)(R8*1), R10
+	LEAQ (CX)(R8*1), R11
+	MOVQ 136(AX), R12
+
+loop7:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z7
+	VMOVUPS      64(R13), Z8
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z9
+	VMOVUPS      64(R13), Z10
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z11
+	VMOVUPS      64(R13), Z12
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
 	VMULPS       Z4, Z7, Z13
 	VMULPS       Z4, Z8, Z14
-	VMOVUPS      Z13, (R11)
-	VMOVUPS      Z14, 64(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z13, (R13)
+	VMOVUPS      Z14, 64(R13)
+	ADDQ         SI, R13
 	VMOVAPS      Z7, Z13
 	VFMADD231PS  Z3, Z11, Z13
 	VMOVAPS      Z8, Z14
@@ -25323,14 +26174,14 @@ loop5:
 	VFMADD231PS  Z1, Z9, Z15
 	VMOVAPS      Z14, Z16
 	VFMADD231PS  Z1, Z10, Z16
-	VMOVUPS      Z15, (R11)
-	VMOVUPS      Z16, 64(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z15, (R13)
+	VMOVUPS      Z16, 64(R13)
+	ADDQ         SI, R13
 	VFNMADD231PS Z1, Z9, Z13
 	VFNMADD231PS Z1, Z10, Z14
-	VMOVUPS      Z13, (R11)
-	VMOVUPS      Z14, 64(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z13, (R13)
+	VMOVUPS      Z14, 64(R13)
+	ADDQ         SI, R13
 	VFMADD231PS  Z5, Z11, Z7
 	VFMADD231PS  Z5, Z12, Z8
 	VMULPS       Z2, Z7, Z7
@@ -25339,129 +26190,143 @@ loop5:
 	VFMADD231PS  Z0, Z9, Z13
 	VMOVAPS      Z8, Z14
 	VFMADD231PS  Z0, Z10, Z14
-	VMOVUPS      Z13, (R11)
-	VMOVUPS      Z14, 64(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z13, (R13)
+	VMOVUPS      Z14, 64(R13)
+	ADDQ         SI, R13
 	VFNMADD231PS Z0, Z9, Z7
 	VFNMADD231PS Z0, Z10, Z8
-	VMOVUPS      Z7, (R11)
-	VMOVUPS      Z8, 64(R11)
-	ADDQ         R12, R11
-	VMOVUPS      Z11, (R11)
-	VMOVUPS      Z12, 64(R11)
-	ADDQ         R12, R11
-	ADDQ         $+128, R9
-	ADDQ         $-32, R10
-	CMPQ         R10, $+32
+	VMOVUPS      Z7, (R13)
+	VMOVUPS      Z8, 64(R13)
+	ADDQ         SI, R13
+	VMOVUPS      Z11, (R13)
+	VMOVUPS      Z12, 64(R13)
+	ADDQ         SI, R13
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop7
+	ADDQ         $+128, R8
+	ADDQ         $-32, R9
+	CMPQ         R9, $+32
 	JGE          loop5
 
 done6:
-	CMPQ R10, $+16
-	JLT  done8
+	CMPQ R9, $+16
+	JLT  done9
 
-loop7:
-	LEAQ         (SI)(R9*1), R11
-	MOVQ         176(AX), R12
-	IMUL3Q       $+4, R12, R12
-	VMOVUPS      (R11), Z7
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z8
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z9
-	ADDQ         R12, R11
-	MOVQ         (AX), R11
-	ADDQ         DI, R11
-	ADDQ         R9, R11
-	MOVQ         152(AX), R12
-	IMUL3Q       $+4, R12, R12
+loop8:
+	LEAQ (BX)(R8*1), R10
+	LEAQ (CX)(R8*1), R11
+	MOVQ 136(AX), R12
+
+loop10:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z7
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z8
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z9
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
 	VMULPS       Z4, Z7, Z10
-	VMOVUPS      Z10, (R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z10, (R13)
+	ADDQ         SI, R13
 	VMOVAPS      Z7, Z10
 	VFMADD231PS  Z3, Z9, Z10
 	VMULPS       Z6, Z10, Z10
 	VMOVAPS      Z10, Z11
 	VFMADD231PS  Z1, Z8, Z11
-	VMOVUPS      Z11, (R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z11, (R13)
+	ADDQ         SI, R13
 	VFNMADD231PS Z1, Z8, Z10
-	VMOVUPS      Z10, (R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z10, (R13)
+	ADDQ         SI, R13
 	VFMADD231PS  Z5, Z9, Z7
 	VMULPS       Z2, Z7, Z7
 	VMOVAPS      Z7, Z10
 	VFMADD231PS  Z0, Z8, Z10
-	VMOVUPS      Z10, (R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z10, (R13)
+	ADDQ         SI, R13
 	VFNMADD231PS Z0, Z8, Z7
-	VMOVUPS      Z7, (R11)
-	ADDQ         R12, R11
-	VMOVUPS      Z9, (R11)
-	ADDQ         R12, R11
-	ADDQ         $+64, R9
-	ADDQ         $-16, R10
-	CMPQ         R10, $+16
-	JGE          loop7
+	VMOVUPS      Z7, (R13)
+	ADDQ         SI, R13
+	VMOVUPS      Z9, (R13)
+	ADDQ         SI, R13
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop10
+	ADDQ         $+64, R8
+	ADDQ         $-16, R9
+	CMPQ         R9, $+16
+	JGE          loop8
 
-done8:
-	CMPQ         R10, $+0
-	JLE          skip9
-	LEAQ         (SI)(R9*1), R10
-	MOVQ         176(AX), R11
-	IMUL3Q       $+4, R11, R11
-	VMOVUPS.Z    (R10), K1, Z7
-	ADDQ         R11, R10
-	VMOVUPS.Z    (R10), K1, Z8
-	ADDQ         R11, R10
-	VMOVUPS.Z    (R10), K1, Z9
-	ADDQ         R11, R10
-	MOVQ         (AX), R10
-	ADDQ         DI, R10
-	ADDQ         R9, R10
-	MOVQ         152(AX), R11
-	IMUL3Q       $+4, R11, R11
+done9:
+	CMPQ R9, $+0
+	JLE  skip11
+	LEAQ (BX)(R8*1), R9
+	LEAQ (CX)(R8*1), R10
+	MOVQ 136(AX), R11
+
+loop12:
+	MOVQ         R9, R12
+	VMOVUPS.Z    (R12), K1, Z7
+	ADDQ         DX, R12
+	VMOVUPS.Z    (R12), K1, Z8
+	ADDQ         DX, R12
+	VMOVUPS.Z    (R12), K1, Z9
+	MOVQ         (AX), R12
+	ADDQ         R10, R12
 	VMULPS       Z4, Z7, Z10
-	VMOVUPS      Z10, K1, (R10)
-	ADDQ         R11, R10
+	VMOVUPS      Z10, K1, (R12)
+	ADDQ         SI, R12
 	VMOVAPS      Z7, Z10
 	VFMADD231PS  Z3, Z9, Z10
 	VMULPS       Z6, Z10, Z10
 	VMOVAPS      Z10, Z11
 	VFMADD231PS  Z1, Z8, Z11
-	VMOVUPS      Z11, K1, (R10)
-	ADDQ         R11, R10
+	VMOVUPS      Z11, K1, (R12)
+	ADDQ         SI, R12
 	VFNMADD231PS Z1, Z8, Z10
-	VMOVUPS      Z10, K1, (R10)
-	ADDQ         R11, R10
+	VMOVUPS      Z10, K1, (R12)
+	ADDQ         SI, R12
 	VFMADD231PS  Z5, Z9, Z7
 	VMULPS       Z2, Z7, Z7
 	VMOVAPS      Z7, Z10
 	VFMADD231PS  Z0, Z8, Z10
-	VMOVUPS      Z10, K1, (R10)
-	ADDQ         R11, R10
+	VMOVUPS      Z10, K1, (R12)
+	ADDQ         SI, R12
 	VFNMADD231PS Z0, Z8, Z7
-	VMOVUPS      Z7, K1, (R10)
-	ADDQ         R11, R10
-	VMOVUPS      Z9, K1, (R10)
-	ADDQ         R11, R10
-	ADDQ         $+64, R9
+	VMOVUPS      Z7, K1, (R12)
+	ADDQ         SI, R12
+	VMOVUPS      Z9, K1, (R12)
+	ADDQ         SI, R12
+	MOVQ         184(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R9
+	MOVQ         160(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R10
+	DECQ         R11
+	JNE          loop12
+	ADDQ         $+64, R8
 
-skip9:
-	MOVQ   184(AX), R9
-	IMUL3Q $+4, R9, R9
-	ADDQ   R9, SI
-	MOVQ   160(AX), R9
-	IMUL3Q $+4, R9, R9
-	ADDQ   R9, DI
-	DECQ   R8
-	JNE    loop2
-	MOVQ   192(AX), SI
-	IMUL3Q $+4, SI, SI
-	ADDQ   SI, BX
-	MOVQ   168(AX), SI
-	IMUL3Q $+4, SI, SI
-	ADDQ   SI, CX
-	DECQ   DX
+skip11:
+	MOVQ   192(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, BX
+	MOVQ   168(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, CX
+	DECQ   DI
 	JNE    loop1
 	VZEROUPPER
 	RET
@@ -25486,52 +26351,50 @@ TEXT ·spreadTapsReversedAVX512(SB), NOSPLIT, $0-8
 	SUBQ         DX, SI
 	VMOVUPS      64(SI), Z7
 	VPMOVD2M     Z7, K1
-	MOVQ         128(AX), DX
+	MOVQ         176(AX), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         152(AX), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         128(AX), DI
 
 loop1:
-	MOVQ BX, SI
-	MOVQ CX, DI
-	MOVQ 136(AX), R8
+	MOVQ $+0, R8
+	MOVQ 144(AX), R9
+	CMPQ R9, $+64
+	JLT  done3
 
 loop2:
-	MOVQ $+0, R9
-	MOVQ 144(AX), R10
-	CMPQ R10, $+64
-	JLT  done4
+	LEAQ (BX)(R8*1), R10
+	LEAQ (CX)(R8*1), R11
+	MOVQ 136(AX), R12
 
-loop3:
-	LEAQ         (SI)(R9*1), R11
-	MOVQ         176(AX), R12
-	IMUL3Q       $+4, R12, R12
-	VMOVUPS      (R11), Z7
-	VMOVUPS      64(R11), Z8
-	VMOVUPS      128(R11), Z9
-	VMOVUPS      192(R11), Z10
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z11
-	VMOVUPS      64(R11), Z12
-	VMOVUPS      128(R11), Z13
-	VMOVUPS      192(R11), Z14
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z15
-	VMOVUPS      64(R11), Z16
-	VMOVUPS      128(R11), Z17
-	VMOVUPS      192(R11), Z18
-	ADDQ         R12, R11
-	MOVQ         (AX), R11
-	ADDQ         DI, R11
-	ADDQ         R9, R11
-	MOVQ         152(AX), R12
-	IMUL3Q       $+4, R12, R12
+loop4:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z7
+	VMOVUPS      64(R13), Z8
+	VMOVUPS      128(R13), Z9
+	VMOVUPS      192(R13), Z10
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z11
+	VMOVUPS      64(R13), Z12
+	VMOVUPS      128(R13), Z13
+	VMOVUPS      192(R13), Z14
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z15
+	VMOVUPS      64(R13), Z16
+	VMOVUPS      128(R13), Z17
+	VMOVUPS      192(R13), Z18
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
 	VMULPS       Z4, Z15, Z19
 	VMULPS       Z4, Z16, Z20
 	VMULPS       Z4, Z17, Z21
 	VMULPS       Z4, Z18, Z22
-	VMOVUPS      Z19, (R11)
-	VMOVUPS      Z20, 64(R11)
-	VMOVUPS      Z21, 128(R11)
-	VMOVUPS      Z22, 192(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z19, (R13)
+	VMOVUPS      Z20, 64(R13)
+	VMOVUPS      Z21, 128(R13)
+	VMOVUPS      Z22, 192(R13)
+	ADDQ         SI, R13
 	VMOVAPS      Z15, Z19
 	VFMADD231PS  Z3, Z7, Z19
 	VMOVAPS      Z16, Z20
@@ -25552,20 +26415,20 @@ loop3:
 	VFMADD231PS  Z1, Z13, Z25
 	VMOVAPS      Z22, Z26
 	VFMADD231PS  Z1, Z14, Z26
-	VMOVUPS      Z23, (R11)
-	VMOVUPS      Z24, 64(R11)
-	VMOVUPS      Z25, 128(R11)
-	VMOVUPS      Z26, 192(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z23, (R13)
+	VMOVUPS      Z24, 64(R13)
+	VMOVUPS      Z25, 128(R13)
+	VMOVUPS      Z26, 192(R13)
+	ADDQ         SI, R13
 	VFNMADD231PS Z1, Z11, Z19
 	VFNMADD231PS Z1, Z12, Z20
 	VFNMADD231PS Z1, Z13, Z21
 	VFNMADD231PS Z1, Z14, Z22
-	VMOVUPS      Z19, (R11)
-	VMOVUPS      Z20, 64(R11)
-	VMOVUPS      Z21, 128(R11)
-	VMOVUPS      Z22, 192(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z19, (R13)
+	VMOVUPS      Z20, 64(R13)
+	VMOVUPS      Z21, 128(R13)
+	VMOVUPS      Z22, 192(R13)
+	ADDQ         SI, R13
 	VFMADD231PS  Z5, Z7, Z15
 	VFMADD231PS  Z5, Z8, Z16
 	VFMADD231PS  Z5, Z9, Z17
@@ -25582,57 +26445,64 @@ loop3:
 	VFMADD231PS  Z0, Z13, Z21
 	VMOVAPS      Z18, Z22
 	VFMADD231PS  Z0, Z14, Z22
-	VMOVUPS      Z19, (R11)
-	VMOVUPS      Z20, 64(R11)
-	VMOVUPS      Z21, 128(R11)
-	VMOVUPS      Z22, 192(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z19, (R13)
+	VMOVUPS      Z20, 64(R13)
+	VMOVUPS      Z21, 128(R13)
+	VMOVUPS      Z22, 192(R13)
+	ADDQ         SI, R13
 	VFNMADD213PS Z15, Z0, Z11
 	VFNMADD213PS Z16, Z0, Z12
 	VFNMADD213PS Z17, Z0, Z13
 	VFNMADD213PS Z18, Z0, Z14
-	VMOVUPS      Z11, (R11)
-	VMOVUPS      Z12, 64(R11)
-	VMOVUPS      Z13, 128(R11)
-	VMOVUPS      Z14, 192(R11)
-	ADDQ         R12, R11
-	VMOVUPS      Z7, (R11)
-	VMOVUPS      Z8, 64(R11)
-	VMOVUPS      Z9, 128(R11)
-	VMOVUPS      Z10, 192(R11)
-	ADDQ         R12, R11
-	ADDQ         $+256, R9
-	ADDQ         $-64, R10
-	CMPQ         R10, $+64
-	JGE          loop3
+	VMOVUPS      Z11, (R13)
+	VMOVUPS      Z12, 64(R13)
+	VMOVUPS      Z13, 128(R13)
+	VMOVUPS      Z14, 192(R13)
+	ADDQ         SI, R13
+	VMOVUPS      Z7, (R13)
+	VMOVUPS      Z8, 64(R13)
+	VMOVUPS      Z9, 128(R13)
+	VMOVUPS      Z10, 192(R13)
+	ADDQ         SI, R13
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop4
+	ADDQ         $+256, R8
+	ADDQ         $-64, R9
+	CMPQ         R9, $+64
+	JGE          loop2
 
-done4:
-	CMPQ R10, $+32
+done3:
+	CMPQ R9, $+32
 	JLT  done6
 
 loop5:
-	LEAQ         (SI)(R9*1), R11
-	MOVQ         176(AX), R12
-	IMUL3Q       $+4, R12, R12
-	VMOVUPS      (R11), Z7
-	VMOVUPS      64(R11), Z8
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z9
-	VMOVUPS      64(R11), Z10
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z11
-	VMOVUPS      64(R11), Z12
-	ADDQ         R12, R11
-	MOVQ         (AX), R11
-	ADDQ         DI, R11
-	ADDQ         R9, R11
-	MOVQ         152(AX), R12
-	IMUL3Q       $+4, R12, R12
+	LEAQ (BX)(R8*1), R10
+	LEAQ (CX)(R8*1), R11
+	MOVQ 136(AX), R12
+
+loop7:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z7
+	VMOVUPS      64(R13), Z8
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z9
+	VMOVUPS      64(R13), Z10
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z11
+	VMOVUPS      64(R13), Z12
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
 	VMULPS       Z4, Z11, Z13
 	VMULPS       Z4, Z12, Z14
-	VMOVUPS      Z13, (R11)
-	VMOVUPS      Z14, 64(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z13, (R13)
+	VMOVUPS      Z14, 64(R13)
+	ADDQ         SI, R13
 	VMOVAPS      Z11, Z13
 	VFMADD231PS  Z3, Z7, Z13
 	VMOVAPS      Z12, Z14
@@ -25643,14 +26513,14 @@ loop5:
 	VFMADD231PS  Z1, Z9, Z15
 	VMOVAPS      Z14, Z16
 	VFMADD231PS  Z1, Z10, Z16
-	VMOVUPS      Z15, (R11)
-	VMOVUPS      Z16, 64(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z15, (R13)
+	VMOVUPS      Z16, 64(R13)
+	ADDQ         SI, R13
 	VFNMADD231PS Z1, Z9, Z13
 	VFNMADD231PS Z1, Z10, Z14
-	VMOVUPS      Z13, (R11)
-	VMOVUPS      Z14, 64(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z13, (R13)
+	VMOVUPS      Z14, 64(R13)
+	ADDQ         SI, R13
 	VFMADD231PS  Z5, Z7, Z11
 	VFMADD231PS  Z5, Z8, Z12
 	VMULPS       Z2, Z11, Z11
@@ -25659,129 +26529,143 @@ loop5:
 	VFMADD231PS  Z0, Z9, Z13
 	VMOVAPS      Z12, Z14
 	VFMADD231PS  Z0, Z10, Z14
-	VMOVUPS      Z13, (R11)
-	VMOVUPS      Z14, 64(R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z13, (R13)
+	VMOVUPS      Z14, 64(R13)
+	ADDQ         SI, R13
 	VFNMADD213PS Z11, Z0, Z9
 	VFNMADD213PS Z12, Z0, Z10
-	VMOVUPS      Z9, (R11)
-	VMOVUPS      Z10, 64(R11)
-	ADDQ         R12, R11
-	VMOVUPS      Z7, (R11)
-	VMOVUPS      Z8, 64(R11)
-	ADDQ         R12, R11
-	ADDQ         $+128, R9
-	ADDQ         $-32, R10
-	CMPQ         R10, $+32
+	VMOVUPS      Z9, (R13)
+	VMOVUPS      Z10, 64(R13)
+	ADDQ         SI, R13
+	VMOVUPS      Z7, (R13)
+	VMOVUPS      Z8, 64(R13)
+	ADDQ         SI, R13
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop7
+	ADDQ         $+128, R8
+	ADDQ         $-32, R9
+	CMPQ         R9, $+32
 	JGE          loop5
 
 done6:
-	CMPQ R10, $+16
-	JLT  done8
+	CMPQ R9, $+16
+	JLT  done9
 
-loop7:
-	LEAQ         (SI)(R9*1), R11
-	MOVQ         176(AX), R12
-	IMUL3Q       $+4, R12, R12
-	VMOVUPS      (R11), Z7
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z8
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z9
-	ADDQ         R12, R11
-	MOVQ         (AX), R11
-	ADDQ         DI, R11
-	ADDQ         R9, R11
-	MOVQ         152(AX), R12
-	IMUL3Q       $+4, R12, R12
+loop8:
+	LEAQ (BX)(R8*1), R10
+	LEAQ (CX)(R8*1), R11
+	MOVQ 136(AX), R12
+
+loop10:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z7
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z8
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z9
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
 	VMULPS       Z4, Z9, Z10
-	VMOVUPS      Z10, (R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z10, (R13)
+	ADDQ         SI, R13
 	VMOVAPS      Z9, Z10
 	VFMADD231PS  Z3, Z7, Z10
 	VMULPS       Z6, Z10, Z10
 	VMOVAPS      Z10, Z11
 	VFMADD231PS  Z1, Z8, Z11
-	VMOVUPS      Z11, (R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z11, (R13)
+	ADDQ         SI, R13
 	VFNMADD231PS Z1, Z8, Z10
-	VMOVUPS      Z10, (R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z10, (R13)
+	ADDQ         SI, R13
 	VFMADD231PS  Z5, Z7, Z9
 	VMULPS       Z2, Z9, Z9
 	VMOVAPS      Z9, Z10
 	VFMADD231PS  Z0, Z8, Z10
-	VMOVUPS      Z10, (R11)
-	ADDQ         R12, R11
+	VMOVUPS      Z10, (R13)
+	ADDQ         SI, R13
 	VFNMADD213PS Z9, Z0, Z8
-	VMOVUPS      Z8, (R11)
-	ADDQ         R12, R11
-	VMOVUPS      Z7, (R11)
-	ADDQ         R12, R11
-	ADDQ         $+64, R9
-	ADDQ         $-16, R10
-	CMPQ         R10, $+16
-	JGE          loop7
+	VMOVUPS      Z8, (R13)
+	ADDQ         SI, R13
+	VMOVUPS      Z7, (R13)
+	ADDQ         SI, R13
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop10
+	ADDQ         $+64, R8
+	ADDQ         $-16, R9
+	CMPQ         R9, $+16
+	JGE          loop8
 
-done8:
-	CMPQ         R10, $+0
-	JLE          skip9
-	LEAQ         (SI)(R9*1), R10
-	MOVQ         176(AX), R11
-	IMUL3Q       $+4, R11, R11
-	VMOVUPS.Z    (R10), K1, Z7
-	ADDQ         R11, R10
-	VMOVUPS.Z    (R10), K1, Z8
-	ADDQ         R11, R10
-	VMOVUPS.Z    (R10), K1, Z9
-	ADDQ         R11, R10
-	MOVQ         (AX), R10
-	ADDQ         DI, R10
-	ADDQ         R9, R10
-	MOVQ         152(AX), R11
-	IMUL3Q       $+4, R11, R11
+done9:
+	CMPQ R9, $+0
+	JLE  skip11
+	LEAQ (BX)(R8*1), R9
+	LEAQ (CX)(R8*1), R10
+	MOVQ 136(AX), R11
+
+loop12:
+	MOVQ         R9, R12
+	VMOVUPS.Z    (R12), K1, Z7
+	ADDQ         DX, R12
+	VMOVUPS.Z    (R12), K1, Z8
+	ADDQ         DX, R12
+	VMOVUPS.Z    (R12), K1, Z9
+	MOVQ         (AX), R12
+	ADDQ         R10, R12
 	VMULPS       Z4, Z9, Z10
-	VMOVUPS      Z10, K1, (R10)
-	ADDQ         R11, R10
+	VMOVUPS      Z10, K1, (R12)
+	ADDQ         SI, R12
 	VMOVAPS      Z9, Z10
 	VFMADD231PS  Z3, Z7, Z10
 	VMULPS       Z6, Z10, Z10
 	VMOVAPS      Z10, Z11
 	VFMADD231PS  Z1, Z8, Z11
-	VMOVUPS      Z11, K1, (R10)
-	ADDQ         R11, R10
+	VMOVUPS      Z11, K1, (R12)
+	ADDQ         SI, R12
 	VFNMADD231PS Z1, Z8, Z10
-	VMOVUPS      Z10, K1, (R10)
-	ADDQ         R11, R10
+	VMOVUPS      Z10, K1, (R12)
+	ADDQ         SI, R12
 	VFMADD231PS  Z5, Z7, Z9
 	VMULPS       Z2, Z9, Z9
 	VMOVAPS      Z9, Z10
 	VFMADD231PS  Z0, Z8, Z10
-	VMOVUPS      Z10, K1, (R10)
-	ADDQ         R11, R10
+	VMOVUPS      Z10, K1, (R12)
+	ADDQ         SI, R12
 	VFNMADD213PS Z9, Z0, Z8
-	VMOVUPS      Z8, K1, (R10)
-	ADDQ         R11, R10
-	VMOVUPS      Z7, K1, (R10)
-	ADDQ         R11, R10
-	ADDQ         $+64, R9
+	VMOVUPS      Z8, K1, (R12)
+	ADDQ         SI, R12
+	VMOVUPS      Z7, K1, (R12)
+	ADDQ         SI, R12
+	MOVQ         184(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R9
+	MOVQ         160(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R10
+	DECQ         R11
+	JNE          loop12
+	ADDQ         $+64, R8
 
-skip9:
-	MOVQ   184(AX), R9
-	IMUL3Q $+4, R9, R9
-	ADDQ   R9, SI
-	MOVQ   160(AX), R9
-	IMUL3Q $+4, R9, R9
-	ADDQ   R9, DI
-	DECQ   R8
-	JNE    loop2
-	MOVQ   192(AX), SI
-	IMUL3Q $+4, SI, SI
-	ADDQ   SI, BX
-	MOVQ   168(AX), SI
-	IMUL3Q $+4, SI, SI
-	ADDQ   SI, CX
-	DECQ   DX
+skip11:
+	MOVQ   192(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, BX
+	MOVQ   168(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, CX
+	DECQ   DI
 	JNE    loop1
 	VZEROUPPER
 	RET
@@ -25799,53 +26683,68 @@ TEXT ·collectTileAVX512(SB), NOSPLIT, $0-8
 	SUBQ     DX, SI
 	VMOVUPS  64(SI), Z0
 	VPMOVD2M Z0, K1
-	MOVQ     128(AX), DX
+	MOVQ     176(AX), DX
+	IMUL3Q   $+4, DX, DX
+	MOVQ     152(AX), SI
+	IMUL3Q   $+4, SI, SI
+	MOVQ     128(AX), DI
 
 loop1:
-	MOVQ BX, SI
-	MOVQ CX, DI
-	MOVQ 136(AX), R8
+	MOVQ $+0, R8
+	MOVQ 144(AX), R9
+	CMPQ R9, $+64
+	JLT  done3
 
 loop2:
-	MOVQ $+0, R9
-	MOVQ 144(AX), R10
-	CMPQ R10, $+64
-	JLT  done4
+	LEAQ (BX)(R8*1), R10
+	LEAQ (CX)(R8*1), R11
+	MOVQ 136(AX), R12
+	MOVQ 200(AX), R13
+	MOVQ 120(AX), R14
+	ADDQ R14, R13
+	MOVQ 56(AX), R14
+	ADDQ R14, R13
+	MOVQ 80(AX), R14
+	ADDQ R14, R13
+	MOVQ 104(AX), R14
+	ADDQ R14, R13
+	CMPQ R13, $+0
+	JNE  skip4
+	MOVQ 208(AX), R13
+	CMPQ R13, $+4
+	JNE  skip5
 
-loop3:
-	LEAQ         (SI)(R9*1), R11
-	MOVQ         176(AX), R12
-	IMUL3Q       $+4, R12, R12
-	VMOVUPS      (R11), Z0
-	VMOVUPS      64(R11), Z1
-	VMOVUPS      128(R11), Z2
-	VMOVUPS      192(R11), Z3
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z4
-	VMOVUPS      64(R11), Z5
-	VMOVUPS      128(R11), Z6
-	VMOVUPS      192(R11), Z7
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z8
-	VMOVUPS      64(R11), Z9
-	VMOVUPS      128(R11), Z10
-	VMOVUPS      192(R11), Z11
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z12
-	VMOVUPS      64(R11), Z13
-	VMOVUPS      128(R11), Z14
-	VMOVUPS      192(R11), Z15
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z16
-	VMOVUPS      64(R11), Z17
-	VMOVUPS      128(R11), Z18
-	VMOVUPS      192(R11), Z19
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z20
-	VMOVUPS      64(R11), Z21
-	VMOVUPS      128(R11), Z22
-	VMOVUPS      192(R11), Z23
-	ADDQ         R12, R11
+loop6:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z0
+	VMOVUPS      64(R13), Z1
+	VMOVUPS      128(R13), Z2
+	VMOVUPS      192(R13), Z3
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z4
+	VMOVUPS      64(R13), Z5
+	VMOVUPS      128(R13), Z6
+	VMOVUPS      192(R13), Z7
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z8
+	VMOVUPS      64(R13), Z9
+	VMOVUPS      128(R13), Z10
+	VMOVUPS      192(R13), Z11
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z12
+	VMOVUPS      64(R13), Z13
+	VMOVUPS      128(R13), Z14
+	VMOVUPS      192(R13), Z15
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z16
+	VMOVUPS      64(R13), Z17
+	VMOVUPS      128(R13), Z18
+	VMOVUPS      192(R13), Z19
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z20
+	VMOVUPS      64(R13), Z21
+	VMOVUPS      128(R13), Z22
+	VMOVUPS      192(R13), Z23
 	VADDPS       Z8, Z4, Z24
 	VADDPS       Z9, Z5, Z25
 	VADDPS       Z10, Z6, Z26
@@ -25901,16 +26800,136 @@ loop3:
 	VFMADD231PS  Z17, Z13, Z5
 	VFMADD231PS  Z17, Z14, Z6
 	VFMADD231PS  Z17, Z15, Z7
-	MOVQ         208(AX), R11
-	MOVQ         56(AX), R12
-	CMPQ         R12, $+0
-	JEQ          skip5
-	MOVQ         48(AX), R12
-	ADDQ         R9, R12
-	VMOVUPS      (R12), Z12
-	VMOVUPS      64(R12), Z13
-	VMOVUPS      128(R12), Z14
-	VMOVUPS      192(R12), Z15
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
+	VMOVUPS      Z0, (R13)
+	VMOVUPS      Z1, 64(R13)
+	VMOVUPS      Z2, 128(R13)
+	VMOVUPS      Z3, 192(R13)
+	ADDQ         SI, R13
+	VMOVUPS      Z9, (R13)
+	VMOVUPS      Z10, 64(R13)
+	VMOVUPS      Z11, 128(R13)
+	VMOVUPS      Z8, 192(R13)
+	ADDQ         SI, R13
+	VMOVUPS      Z24, (R13)
+	VMOVUPS      Z25, 64(R13)
+	VMOVUPS      Z26, 128(R13)
+	VMOVUPS      Z16, 192(R13)
+	ADDQ         SI, R13
+	VMOVUPS      Z4, (R13)
+	VMOVUPS      Z5, 64(R13)
+	VMOVUPS      Z6, 128(R13)
+	VMOVUPS      Z7, 192(R13)
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop6
+
+skip5:
+skip4:
+	CMPQ R12, $+0
+	JEQ  skip7
+
+loop8:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z0
+	VMOVUPS      64(R13), Z1
+	VMOVUPS      128(R13), Z2
+	VMOVUPS      192(R13), Z3
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z4
+	VMOVUPS      64(R13), Z5
+	VMOVUPS      128(R13), Z6
+	VMOVUPS      192(R13), Z7
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z8
+	VMOVUPS      64(R13), Z9
+	VMOVUPS      128(R13), Z10
+	VMOVUPS      192(R13), Z11
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z12
+	VMOVUPS      64(R13), Z13
+	VMOVUPS      128(R13), Z14
+	VMOVUPS      192(R13), Z15
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z16
+	VMOVUPS      64(R13), Z17
+	VMOVUPS      128(R13), Z18
+	VMOVUPS      192(R13), Z19
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z20
+	VMOVUPS      64(R13), Z21
+	VMOVUPS      128(R13), Z22
+	VMOVUPS      192(R13), Z23
+	VADDPS       Z8, Z4, Z24
+	VADDPS       Z9, Z5, Z25
+	VADDPS       Z10, Z6, Z26
+	VADDPS       Z11, Z7, Z27
+	VADDPS       Z16, Z12, Z28
+	VADDPS       Z17, Z13, Z29
+	VADDPS       Z18, Z14, Z30
+	VADDPS       Z19, Z15, Z31
+	VSUBPS       Z8, Z4, Z4
+	VSUBPS       Z9, Z5, Z5
+	VSUBPS       Z10, Z6, Z6
+	VSUBPS       Z11, Z7, Z7
+	VSUBPS       Z16, Z12, Z12
+	VSUBPS       Z17, Z13, Z13
+	VSUBPS       Z18, Z14, Z14
+	VSUBPS       Z19, Z15, Z15
+	VADDPS       Z24, Z0, Z0
+	VADDPS       Z25, Z1, Z1
+	VADDPS       Z26, Z2, Z2
+	VADDPS       Z27, Z3, Z3
+	VBROADCASTSS constants<>+136(SB), Z8
+	VFMADD231PS  Z8, Z28, Z0
+	VFMADD231PS  Z8, Z29, Z1
+	VFMADD231PS  Z8, Z30, Z2
+	VFMADD231PS  Z8, Z31, Z3
+	VBROADCASTSS constants<>+428(SB), Z8
+	VMULPS       Z8, Z4, Z9
+	VMULPS       Z8, Z5, Z10
+	VMULPS       Z8, Z6, Z11
+	VMULPS       Z8, Z7, Z8
+	VBROADCASTSS constants<>+436(SB), Z16
+	VFMADD231PS  Z16, Z12, Z9
+	VFMADD231PS  Z16, Z13, Z10
+	VFMADD231PS  Z16, Z14, Z11
+	VFMADD231PS  Z16, Z15, Z8
+	VBROADCASTSS constants<>+440(SB), Z16
+	VMULPS       Z16, Z24, Z24
+	VMULPS       Z16, Z25, Z25
+	VMULPS       Z16, Z26, Z26
+	VMULPS       Z16, Z27, Z16
+	VBROADCASTSS constants<>+444(SB), Z17
+	VFMADD231PS  Z17, Z28, Z24
+	VFMADD231PS  Z17, Z29, Z25
+	VFMADD231PS  Z17, Z30, Z26
+	VFMADD231PS  Z17, Z31, Z16
+	VBROADCASTSS constants<>+468(SB), Z17
+	VFMADD213PS  Z20, Z17, Z4
+	VFMADD213PS  Z21, Z17, Z5
+	VFMADD213PS  Z22, Z17, Z6
+	VFMADD213PS  Z23, Z17, Z7
+	VBROADCASTSS constants<>+472(SB), Z17
+	VFMADD231PS  Z17, Z12, Z4
+	VFMADD231PS  Z17, Z13, Z5
+	VFMADD231PS  Z17, Z14, Z6
+	VFMADD231PS  Z17, Z15, Z7
+	MOVQ         56(AX), R13
+	CMPQ         R13, $+0
+	JEQ          skip9
+	MOVQ         48(AX), R13
+	ADDQ         R8, R13
+	VMOVUPS      (R13), Z12
+	VMOVUPS      64(R13), Z13
+	VMOVUPS      128(R13), Z14
+	VMOVUPS      192(R13), Z15
 	VADDPS       Z12, Z0, Z0
 	VADDPS       Z13, Z1, Z1
 	VADDPS       Z14, Z2, Z2
@@ -25928,71 +26947,87 @@ loop3:
 	VADDPS       Z14, Z6, Z6
 	VADDPS       Z15, Z7, Z7
 
-skip5:
-	MOVQ    80(AX), R12
-	CMPQ    R12, $+0
-	JEQ     skip6
-	MOVQ    72(AX), R12
-	ADDQ    DI, R12
-	ADDQ    R9, R12
-	MOVQ    152(AX), R13
-	IMUL3Q  $+4, R13, R13
-	CMPQ    R11, $+0
-	JLE     skip7
-	VMOVUPS (R12), Z12
-	VMOVUPS 64(R12), Z13
-	VMOVUPS 128(R12), Z14
-	VMOVUPS 192(R12), Z15
+skip9:
+	MOVQ    80(AX), R13
+	CMPQ    R13, $+0
+	JEQ     skip10
+	MOVQ    72(AX), R13
+	ADDQ    R11, R13
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+0
+	JGT     skip11
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip12
+	VMOVUPS (R13), Z12
+	VMOVUPS 64(R13), Z13
+	VMOVUPS 128(R13), Z14
+	VMOVUPS 192(R13), Z15
 	VADDPS  Z12, Z0, Z0
 	VADDPS  Z13, Z1, Z1
 	VADDPS  Z14, Z2, Z2
 	VADDPS  Z15, Z3, Z3
-	ADDQ    R13, R12
+	ADDQ    SI, R13
 
-skip7:
-	CMPQ    R11, $+1
-	JLE     skip8
-	VMOVUPS (R12), Z12
-	VMOVUPS 64(R12), Z13
-	VMOVUPS 128(R12), Z14
-	VMOVUPS 192(R12), Z15
+skip12:
+skip11:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+1
+	JGT     skip13
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip14
+	VMOVUPS (R13), Z12
+	VMOVUPS 64(R13), Z13
+	VMOVUPS 128(R13), Z14
+	VMOVUPS 192(R13), Z15
 	VADDPS  Z12, Z9, Z9
 	VADDPS  Z13, Z10, Z10
 	VADDPS  Z14, Z11, Z11
 	VADDPS  Z15, Z8, Z8
-	ADDQ    R13, R12
+	ADDQ    SI, R13
 
-skip8:
-	CMPQ    R11, $+2
-	JLE     skip9
-	VMOVUPS (R12), Z12
-	VMOVUPS 64(R12), Z13
-	VMOVUPS 128(R12), Z14
-	VMOVUPS 192(R12), Z15
+skip14:
+skip13:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+2
+	JGT     skip15
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip16
+	VMOVUPS (R13), Z12
+	VMOVUPS 64(R13), Z13
+	VMOVUPS 128(R13), Z14
+	VMOVUPS 192(R13), Z15
 	VADDPS  Z12, Z24, Z24
 	VADDPS  Z13, Z25, Z25
 	VADDPS  Z14, Z26, Z26
 	VADDPS  Z15, Z16, Z16
-	ADDQ    R13, R12
+	ADDQ    SI, R13
 
-skip9:
-	CMPQ    R11, $+3
-	JLE     skip10
-	VMOVUPS (R12), Z12
-	VMOVUPS 64(R12), Z13
-	VMOVUPS 128(R12), Z14
-	VMOVUPS 192(R12), Z15
+skip16:
+skip15:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+3
+	JGT     skip17
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+3
+	JLE     skip18
+	VMOVUPS (R13), Z12
+	VMOVUPS 64(R13), Z13
+	VMOVUPS 128(R13), Z14
+	VMOVUPS 192(R13), Z15
 	VADDPS  Z12, Z4, Z4
 	VADDPS  Z13, Z5, Z5
 	VADDPS  Z14, Z6, Z6
 	VADDPS  Z15, Z7, Z7
-	ADDQ    R13, R12
 
+skip18:
+skip17:
 skip10:
-skip6:
-	MOVQ   120(AX), R12
-	CMPQ   R12, $+0
-	JEQ    skip11
+	MOVQ   120(AX), R13
+	CMPQ   R13, $+0
+	JEQ    skip19
 	VXORPS X12, X12, X12
 	VMAXPS Z0, Z12, Z0
 	VMAXPS Z1, Z12, Z1
@@ -26011,22 +27046,23 @@ skip6:
 	VMAXPS Z6, Z12, Z6
 	VMAXPS Z7, Z12, Z7
 
-skip11:
-	MOVQ      104(AX), R12
-	CMPQ      R12, $+0
-	JEQ       skip12
+skip19:
+	MOVQ      104(AX), R13
+	CMPQ      R13, $+0
+	JEQ       skip20
 	VXORPS    X12, X12, X12
-	MOVQ      96(AX), R12
-	ADDQ      DI, R12
-	ADDQ      R9, R12
-	MOVQ      152(AX), R13
-	IMUL3Q    $+4, R13, R13
-	CMPQ      R11, $+0
-	JLE       skip13
-	VMOVUPS   (R12), Z13
-	VMOVUPS   64(R12), Z14
-	VMOVUPS   128(R12), Z15
-	VMOVUPS   192(R12), Z17
+	MOVQ      96(AX), R13
+	ADDQ      R11, R13
+	MOVQ      200(AX), R14
+	CMPQ      R14, $+0
+	JGT       skip21
+	MOVQ      208(AX), R14
+	CMPQ      R14, $+0
+	JLE       skip22
+	VMOVUPS   (R13), Z13
+	VMOVUPS   64(R13), Z14
+	VMOVUPS   128(R13), Z15
+	VMOVUPS   192(R13), Z17
 	VCMPPS    $0x12, Z12, Z13, K2
 	VCMPPS    $0x12, Z12, Z14, K3
 	VCMPPS    $0x12, Z12, Z15, K4
@@ -26035,15 +27071,20 @@ skip11:
 	VBLENDMPS Z12, Z1, K3, Z1
 	VBLENDMPS Z12, Z2, K4, Z2
 	VBLENDMPS Z12, Z3, K5, Z3
-	ADDQ      R13, R12
+	ADDQ      SI, R13
 
-skip13:
-	CMPQ      R11, $+1
-	JLE       skip14
-	VMOVUPS   (R12), Z13
-	VMOVUPS   64(R12), Z14
-	VMOVUPS   128(R12), Z15
-	VMOVUPS   192(R12), Z17
+skip22:
+skip21:
+	MOVQ      200(AX), R14
+	CMPQ      R14, $+1
+	JGT       skip23
+	MOVQ      208(AX), R14
+	CMPQ      R14, $+1
+	JLE       skip24
+	VMOVUPS   (R13), Z13
+	VMOVUPS   64(R13), Z14
+	VMOVUPS   128(R13), Z15
+	VMOVUPS   192(R13), Z17
 	VCMPPS    $0x12, Z12, Z13, K2
 	VCMPPS    $0x12, Z12, Z14, K3
 	VCMPPS    $0x12, Z12, Z15, K4
@@ -26052,15 +27093,20 @@ skip13:
 	VBLENDMPS Z12, Z10, K3, Z10
 	VBLENDMPS Z12, Z11, K4, Z11
 	VBLENDMPS Z12, Z8, K5, Z8
-	ADDQ      R13, R12
+	ADDQ      SI, R13
 
-skip14:
-	CMPQ      R11, $+2
-	JLE       skip15
-	VMOVUPS   (R12), Z13
-	VMOVUPS   64(R12), Z14
-	VMOVUPS   128(R12), Z15
-	VMOVUPS   192(R12), Z17
+skip24:
+skip23:
+	MOVQ      200(AX), R14
+	CMPQ      R14, $+2
+	JGT       skip25
+	MOVQ      208(AX), R14
+	CMPQ      R14, $+2
+	JLE       skip26
+	VMOVUPS   (R13), Z13
+	VMOVUPS   64(R13), Z14
+	VMOVUPS   128(R13), Z15
+	VMOVUPS   192(R13), Z17
 	VCMPPS    $0x12, Z12, Z13, K2
 	VCMPPS    $0x12, Z12, Z14, K3
 	VCMPPS    $0x12, Z12, Z15, K4
@@ -26069,15 +27115,20 @@ skip14:
 	VBLENDMPS Z12, Z25, K3, Z25
 	VBLENDMPS Z12, Z26, K4, Z26
 	VBLENDMPS Z12, Z16, K5, Z16
-	ADDQ      R13, R12
+	ADDQ      SI, R13
 
-skip15:
-	CMPQ      R11, $+3
-	JLE       skip16
-	VMOVUPS   (R12), Z13
-	VMOVUPS   64(R12), Z14
-	VMOVUPS   128(R12), Z15
-	VMOVUPS   192(R12), Z17
+skip26:
+skip25:
+	MOVQ      200(AX), R14
+	CMPQ      R14, $+3
+	JGT       skip27
+	MOVQ      208(AX), R14
+	CMPQ      R14, $+3
+	JLE       skip28
+	VMOVUPS   (R13), Z13
+	VMOVUPS   64(R13), Z14
+	VMOVUPS   128(R13), Z15
+	VMOVUPS   192(R13), Z17
 	VCMPPS    $0x12, Z12, Z13, K2
 	VCMPPS    $0x12, Z12, Z14, K3
 	VCMPPS    $0x12, Z12, Z15, K4
@@ -26086,82 +27137,124 @@ skip15:
 	VBLENDMPS Z12, Z5, K3, Z5
 	VBLENDMPS Z12, Z6, K4, Z6
 	VBLENDMPS Z12, Z7, K5, Z7
-	ADDQ      R13, R12
 
-skip16:
-skip12:
-	MOVQ    (AX), R12
-	ADDQ    DI, R12
-	ADDQ    R9, R12
-	MOVQ    152(AX), R13
-	IMUL3Q  $+4, R13, R13
-	CMPQ    R11, $+0
-	JLE     skip17
-	VMOVUPS Z0, (R12)
-	VMOVUPS Z1, 64(R12)
-	VMOVUPS Z2, 128(R12)
-	VMOVUPS Z3, 192(R12)
-	ADDQ    R13, R12
-
-skip17:
-	CMPQ    R11, $+1
-	JLE     skip18
-	VMOVUPS Z9, (R12)
-	VMOVUPS Z10, 64(R12)
-	VMOVUPS Z11, 128(R12)
-	VMOVUPS Z8, 192(R12)
-	ADDQ    R13, R12
-
-skip18:
-	CMPQ    R11, $+2
-	JLE     skip19
-	VMOVUPS Z24, (R12)
-	VMOVUPS Z25, 64(R12)
-	VMOVUPS Z26, 128(R12)
-	VMOVUPS Z16, 192(R12)
-	ADDQ    R13, R12
-
-skip19:
-	CMPQ    R11, $+3
-	JLE     skip20
-	VMOVUPS Z4, (R12)
-	VMOVUPS Z5, 64(R12)
-	VMOVUPS Z6, 128(R12)
-	VMOVUPS Z7, 192(R12)
-	ADDQ    R13, R12
-
+skip28:
+skip27:
 skip20:
-	ADDQ $+256, R9
-	ADDQ $-64, R10
-	CMPQ R10, $+64
-	JGE  loop3
+	MOVQ    (AX), R13
+	ADDQ    R11, R13
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+0
+	JGT     skip29
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip30
+	VMOVUPS Z0, (R13)
+	VMOVUPS Z1, 64(R13)
+	VMOVUPS Z2, 128(R13)
+	VMOVUPS Z3, 192(R13)
+	ADDQ    SI, R13
 
-done4:
-	CMPQ R10, $+32
-	JLT  done22
+skip30:
+skip29:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+1
+	JGT     skip31
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip32
+	VMOVUPS Z9, (R13)
+	VMOVUPS Z10, 64(R13)
+	VMOVUPS Z11, 128(R13)
+	VMOVUPS Z8, 192(R13)
+	ADDQ    SI, R13
 
-loop21:
-	LEAQ         (SI)(R9*1), R11
-	MOVQ         176(AX), R12
-	IMUL3Q       $+4, R12, R12
-	VMOVUPS      (R11), Z0
-	VMOVUPS      64(R11), Z1
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z2
-	VMOVUPS      64(R11), Z3
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z4
-	VMOVUPS      64(R11), Z5
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z6
-	VMOVUPS      64(R11), Z7
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z8
-	VMOVUPS      64(R11), Z9
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z10
-	VMOVUPS      64(R11), Z11
-	ADDQ         R12, R11
+skip32:
+skip31:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+2
+	JGT     skip33
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip34
+	VMOVUPS Z24, (R13)
+	VMOVUPS Z25, 64(R13)
+	VMOVUPS Z26, 128(R13)
+	VMOVUPS Z16, 192(R13)
+	ADDQ    SI, R13
+
+skip34:
+skip33:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+3
+	JGT     skip35
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+3
+	JLE     skip36
+	VMOVUPS Z4, (R13)
+	VMOVUPS Z5, 64(R13)
+	VMOVUPS Z6, 128(R13)
+	VMOVUPS Z7, 192(R13)
+
+skip36:
+skip35:
+	MOVQ   184(AX), R13
+	IMUL3Q $+4, R13, R13
+	ADDQ   R13, R10
+	MOVQ   160(AX), R13
+	IMUL3Q $+4, R13, R13
+	ADDQ   R13, R11
+	DECQ   R12
+	JNE    loop8
+
+skip7:
+	ADDQ $+256, R8
+	ADDQ $-64, R9
+	CMPQ R9, $+64
+	JGE  loop2
+
+done3:
+	CMPQ R9, $+32
+	JLT  done38
+
+loop37:
+	LEAQ (BX)(R8*1), R10
+	LEAQ (CX)(R8*1), R11
+	MOVQ 136(AX), R12
+	MOVQ 200(AX), R13
+	MOVQ 120(AX), R14
+	ADDQ R14, R13
+	MOVQ 56(AX), R14
+	ADDQ R14, R13
+	MOVQ 80(AX), R14
+	ADDQ R14, R13
+	MOVQ 104(AX), R14
+	ADDQ R14, R13
+	CMPQ R13, $+0
+	JNE  skip39
+	MOVQ 208(AX), R13
+	CMPQ R13, $+4
+	JNE  skip40
+
+loop41:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z0
+	VMOVUPS      64(R13), Z1
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z2
+	VMOVUPS      64(R13), Z3
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z4
+	VMOVUPS      64(R13), Z5
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z6
+	VMOVUPS      64(R13), Z7
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z8
+	VMOVUPS      64(R13), Z9
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z10
+	VMOVUPS      64(R13), Z11
 	VADDPS       Z4, Z2, Z12
 	VADDPS       Z5, Z3, Z13
 	VADDPS       Z8, Z6, Z14
@@ -26193,14 +27286,90 @@ loop21:
 	VBROADCASTSS constants<>+472(SB), Z9
 	VFMADD231PS  Z9, Z6, Z2
 	VFMADD231PS  Z9, Z7, Z3
-	MOVQ         208(AX), R11
-	MOVQ         56(AX), R12
-	CMPQ         R12, $+0
-	JEQ          skip23
-	MOVQ         48(AX), R12
-	ADDQ         R9, R12
-	VMOVUPS      (R12), Z6
-	VMOVUPS      64(R12), Z7
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
+	VMOVUPS      Z0, (R13)
+	VMOVUPS      Z1, 64(R13)
+	ADDQ         SI, R13
+	VMOVUPS      Z5, (R13)
+	VMOVUPS      Z4, 64(R13)
+	ADDQ         SI, R13
+	VMOVUPS      Z12, (R13)
+	VMOVUPS      Z8, 64(R13)
+	ADDQ         SI, R13
+	VMOVUPS      Z2, (R13)
+	VMOVUPS      Z3, 64(R13)
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop41
+
+skip40:
+skip39:
+	CMPQ R12, $+0
+	JEQ  skip42
+
+loop43:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z0
+	VMOVUPS      64(R13), Z1
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z2
+	VMOVUPS      64(R13), Z3
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z4
+	VMOVUPS      64(R13), Z5
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z6
+	VMOVUPS      64(R13), Z7
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z8
+	VMOVUPS      64(R13), Z9
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z10
+	VMOVUPS      64(R13), Z11
+	VADDPS       Z4, Z2, Z12
+	VADDPS       Z5, Z3, Z13
+	VADDPS       Z8, Z6, Z14
+	VADDPS       Z9, Z7, Z15
+	VSUBPS       Z4, Z2, Z2
+	VSUBPS       Z5, Z3, Z3
+	VSUBPS       Z8, Z6, Z6
+	VSUBPS       Z9, Z7, Z7
+	VADDPS       Z12, Z0, Z0
+	VADDPS       Z13, Z1, Z1
+	VBROADCASTSS constants<>+136(SB), Z4
+	VFMADD231PS  Z4, Z14, Z0
+	VFMADD231PS  Z4, Z15, Z1
+	VBROADCASTSS constants<>+428(SB), Z4
+	VMULPS       Z4, Z2, Z5
+	VMULPS       Z4, Z3, Z4
+	VBROADCASTSS constants<>+436(SB), Z8
+	VFMADD231PS  Z8, Z6, Z5
+	VFMADD231PS  Z8, Z7, Z4
+	VBROADCASTSS constants<>+440(SB), Z8
+	VMULPS       Z8, Z12, Z12
+	VMULPS       Z8, Z13, Z8
+	VBROADCASTSS constants<>+444(SB), Z9
+	VFMADD231PS  Z9, Z14, Z12
+	VFMADD231PS  Z9, Z15, Z8
+	VBROADCASTSS constants<>+468(SB), Z9
+	VFMADD213PS  Z10, Z9, Z2
+	VFMADD213PS  Z11, Z9, Z3
+	VBROADCASTSS constants<>+472(SB), Z9
+	VFMADD231PS  Z9, Z6, Z2
+	VFMADD231PS  Z9, Z7, Z3
+	MOVQ         56(AX), R13
+	CMPQ         R13, $+0
+	JEQ          skip44
+	MOVQ         48(AX), R13
+	ADDQ         R8, R13
+	VMOVUPS      (R13), Z6
+	VMOVUPS      64(R13), Z7
 	VADDPS       Z6, Z0, Z0
 	VADDPS       Z7, Z1, Z1
 	VADDPS       Z6, Z5, Z5
@@ -26210,55 +27379,71 @@ loop21:
 	VADDPS       Z6, Z2, Z2
 	VADDPS       Z7, Z3, Z3
 
-skip23:
-	MOVQ    80(AX), R12
-	CMPQ    R12, $+0
-	JEQ     skip24
-	MOVQ    72(AX), R12
-	ADDQ    DI, R12
-	ADDQ    R9, R12
-	MOVQ    152(AX), R13
-	IMUL3Q  $+4, R13, R13
-	CMPQ    R11, $+0
-	JLE     skip25
-	VMOVUPS (R12), Z6
-	VMOVUPS 64(R12), Z7
+skip44:
+	MOVQ    80(AX), R13
+	CMPQ    R13, $+0
+	JEQ     skip45
+	MOVQ    72(AX), R13
+	ADDQ    R11, R13
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+0
+	JGT     skip46
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip47
+	VMOVUPS (R13), Z6
+	VMOVUPS 64(R13), Z7
 	VADDPS  Z6, Z0, Z0
 	VADDPS  Z7, Z1, Z1
-	ADDQ    R13, R12
+	ADDQ    SI, R13
 
-skip25:
-	CMPQ    R11, $+1
-	JLE     skip26
-	VMOVUPS (R12), Z6
-	VMOVUPS 64(R12), Z7
+skip47:
+skip46:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+1
+	JGT     skip48
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip49
+	VMOVUPS (R13), Z6
+	VMOVUPS 64(R13), Z7
 	VADDPS  Z6, Z5, Z5
 	VADDPS  Z7, Z4, Z4
-	ADDQ    R13, R12
+	ADDQ    SI, R13
 
-skip26:
-	CMPQ    R11, $+2
-	JLE     skip27
-	VMOVUPS (R12), Z6
-	VMOVUPS 64(R12), Z7
+skip49:
+skip48:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+2
+	JGT     skip50
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip51
+	VMOVUPS (R13), Z6
+	VMOVUPS 64(R13), Z7
 	VADDPS  Z6, Z12, Z12
 	VADDPS  Z7, Z8, Z8
-	ADDQ    R13, R12
+	ADDQ    SI, R13
 
-skip27:
-	CMPQ    R11, $+3
-	JLE     skip28
-	VMOVUPS (R12), Z6
-	VMOVUPS 64(R12), Z7
+skip51:
+skip50:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+3
+	JGT     skip52
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+3
+	JLE     skip53
+	VMOVUPS (R13), Z6
+	VMOVUPS 64(R13), Z7
 	VADDPS  Z6, Z2, Z2
 	VADDPS  Z7, Z3, Z3
-	ADDQ    R13, R12
 
-skip28:
-skip24:
-	MOVQ   120(AX), R12
-	CMPQ   R12, $+0
-	JEQ    skip29
+skip53:
+skip52:
+skip45:
+	MOVQ   120(AX), R13
+	CMPQ   R13, $+0
+	JEQ    skip54
 	VXORPS X6, X6, X6
 	VMAXPS Z0, Z6, Z0
 	VMAXPS Z1, Z6, Z1
@@ -26269,460 +27454,750 @@ skip24:
 	VMAXPS Z2, Z6, Z2
 	VMAXPS Z3, Z6, Z3
 
-skip29:
-	MOVQ      104(AX), R12
-	CMPQ      R12, $+0
-	JEQ       skip30
+skip54:
+	MOVQ      104(AX), R13
+	CMPQ      R13, $+0
+	JEQ       skip55
 	VXORPS    X6, X6, X6
-	MOVQ      96(AX), R12
-	ADDQ      DI, R12
-	ADDQ      R9, R12
-	MOVQ      152(AX), R13
-	IMUL3Q    $+4, R13, R13
-	CMPQ      R11, $+0
-	JLE       skip31
-	VMOVUPS   (R12), Z7
-	VMOVUPS   64(R12), Z9
+	MOVQ      96(AX), R13
+	ADDQ      R11, R13
+	MOVQ      200(AX), R14
+	CMPQ      R14, $+0
+	JGT       skip56
+	MOVQ      208(AX), R14
+	CMPQ      R14, $+0
+	JLE       skip57
+	VMOVUPS   (R13), Z7
+	VMOVUPS   64(R13), Z9
 	VCMPPS    $0x12, Z6, Z7, K2
 	VCMPPS    $0x12, Z6, Z9, K3
 	VBLENDMPS Z6, Z0, K2, Z0
 	VBLENDMPS Z6, Z1, K3, Z1
-	ADDQ      R13, R12
+	ADDQ      SI, R13
 
-skip31:
-	CMPQ      R11, $+1
-	JLE       skip32
-	VMOVUPS   (R12), Z7
-	VMOVUPS   64(R12), Z9
+skip57:
+skip56:
+	MOVQ      200(AX), R14
+	CMPQ      R14, $+1
+	JGT       skip58
+	MOVQ      208(AX), R14
+	CMPQ      R14, $+1
+	JLE       skip59
+	VMOVUPS   (R13), Z7
+	VMOVUPS   64(R13), Z9
 	VCMPPS    $0x12, Z6, Z7, K2
 	VCMPPS    $0x12, Z6, Z9, K3
 	VBLENDMPS Z6, Z5, K2, Z5
 	VBLENDMPS Z6, Z4, K3, Z4
-	ADDQ      R13, R12
+	ADDQ      SI, R13
 
-skip32:
-	CMPQ      R11, $+2
-	JLE       skip33
-	VMOVUPS   (R12), Z7
-	VMOVUPS   64(R12), Z9
+skip59:
+skip58:
+	MOVQ      200(AX), R14
+	CMPQ      R14, $+2
+	JGT       skip60
+	MOVQ      208(AX), R14
+	CMPQ      R14, $+2
+	JLE       skip61
+	VMOVUPS   (R13), Z7
+	VMOVUPS   64(R13), Z9
 	VCMPPS    $0x12, Z6, Z7, K2
 	VCMPPS    $0x12, Z6, Z9, K3
 	VBLENDMPS Z6, Z12, K2, Z12
 	VBLENDMPS Z6, Z8, K3, Z8
-	ADDQ      R13, R12
+	ADDQ      SI, R13
 
-skip33:
-	CMPQ      R11, $+3
-	JLE       skip34
-	VMOVUPS   (R12), Z7
-	VMOVUPS   64(R12), Z9
+skip61:
+skip60:
+	MOVQ      200(AX), R14
+	CMPQ      R14, $+3
+	JGT       skip62
+	MOVQ      208(AX), R14
+	CMPQ      R14, $+3
+	JLE       skip63
+	VMOVUPS   (R13), Z7
+	VMOVUPS   64(R13), Z9
 	VCMPPS    $0x12, Z6, Z7, K2
 	VCMPPS    $0x12, Z6, Z9, K3
 	VBLENDMPS Z6, Z2, K2, Z2
 	VBLENDMPS Z6, Z3, K3, Z3
-	ADDQ      R13, R12
-
-skip34:
-skip30:
-	MOVQ    (AX), R12
-	ADDQ    DI, R12
-	ADDQ    R9, R12
-	MOVQ    152(AX), R13
-	IMUL3Q  $+4, R13, R13
-	CMPQ    R11, $+0
-	JLE     skip35
-	VMOVUPS Z0, (R12)
-	VMOVUPS Z1, 64(R12)
-	ADDQ    R13, R12
-
-skip35:
-	CMPQ    R11, $+1
-	JLE     skip36
-	VMOVUPS Z5, (R12)
-	VMOVUPS Z4, 64(R12)
-	ADDQ    R13, R12
-
-skip36:
-	CMPQ    R11, $+2
-	JLE     skip37
-	VMOVUPS Z12, (R12)
-	VMOVUPS Z8, 64(R12)
-	ADDQ    R13, R12
-
-skip37:
-	CMPQ    R11, $+3
-	JLE     skip38
-	VMOVUPS Z2, (R12)
-	VMOVUPS Z3, 64(R12)
-	ADDQ    R13, R12
-
-skip38:
-	ADDQ $+128, R9
-	ADDQ $-32, R10
-	CMPQ R10, $+32
-	JGE  loop21
-
-done22:
-	CMPQ R10, $+16
-	JLT  done40
-
-loop39:
-	LEAQ         (SI)(R9*1), R11
-	MOVQ         176(AX), R12
-	IMUL3Q       $+4, R12, R12
-	VMOVUPS      (R11), Z0
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z1
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z2
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z3
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z4
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z5
-	ADDQ         R12, R11
-	VADDPS       Z2, Z1, Z6
-	VADDPS       Z4, Z3, Z7
-	VSUBPS       Z2, Z1, Z1
-	VSUBPS       Z4, Z3, Z3
-	VADDPS       Z6, Z0, Z0
-	VBROADCASTSS constants<>+136(SB), Z2
-	VFMADD231PS  Z2, Z7, Z0
-	VBROADCASTSS constants<>+428(SB), Z2
-	VMULPS       Z2, Z1, Z2
-	VBROADCASTSS constants<>+436(SB), Z4
-	VFMADD231PS  Z4, Z3, Z2
-	VBROADCASTSS constants<>+440(SB), Z4
-	VMULPS       Z4, Z6, Z4
-	VBROADCASTSS constants<>+444(SB), Z6
-	VFMADD231PS  Z6, Z7, Z4
-	VBROADCASTSS constants<>+468(SB), Z6
-	VFMADD213PS  Z5, Z6, Z1
-	VBROADCASTSS constants<>+472(SB), Z5
-	VFMADD231PS  Z5, Z3, Z1
-	MOVQ         208(AX), R11
-	MOVQ         56(AX), R12
-	CMPQ         R12, $+0
-	JEQ          skip41
-	MOVQ         48(AX), R12
-	ADDQ         R9, R12
-	VMOVUPS      (R12), Z3
-	VADDPS       Z3, Z0, Z0
-	VADDPS       Z3, Z2, Z2
-	VADDPS       Z3, Z4, Z4
-	VADDPS       Z3, Z1, Z1
-
-skip41:
-	MOVQ    80(AX), R12
-	CMPQ    R12, $+0
-	JEQ     skip42
-	MOVQ    72(AX), R12
-	ADDQ    DI, R12
-	ADDQ    R9, R12
-	MOVQ    152(AX), R13
-	IMUL3Q  $+4, R13, R13
-	CMPQ    R11, $+0
-	JLE     skip43
-	VMOVUPS (R12), Z3
-	VADDPS  Z3, Z0, Z0
-	ADDQ    R13, R12
-
-skip43:
-	CMPQ    R11, $+1
-	JLE     skip44
-	VMOVUPS (R12), Z3
-	VADDPS  Z3, Z2, Z2
-	ADDQ    R13, R12
-
-skip44:
-	CMPQ    R11, $+2
-	JLE     skip45
-	VMOVUPS (R12), Z3
-	VADDPS  Z3, Z4, Z4
-	ADDQ    R13, R12
-
-skip45:
-	CMPQ    R11, $+3
-	JLE     skip46
-	VMOVUPS (R12), Z3
-	VADDPS  Z3, Z1, Z1
-	ADDQ    R13, R12
-
-skip46:
-skip42:
-	MOVQ   120(AX), R12
-	CMPQ   R12, $+0
-	JEQ    skip47
-	VXORPS X3, X3, X3
-	VMAXPS Z0, Z3, Z0
-	VMAXPS Z2, Z3, Z2
-	VMAXPS Z4, Z3, Z4
-	VMAXPS Z1, Z3, Z1
-
-skip47:
-	MOVQ      104(AX), R12
-	CMPQ      R12, $+0
-	JEQ       skip48
-	VXORPS    X3, X3, X3
-	MOVQ      96(AX), R12
-	ADDQ      DI, R12
-	ADDQ      R9, R12
-	MOVQ      152(AX), R13
-	IMUL3Q    $+4, R13, R13
-	CMPQ      R11, $+0
-	JLE       skip49
-	VMOVUPS   (R12), Z5
-	VCMPPS    $0x12, Z3, Z5, K2
-	VBLENDMPS Z3, Z0, K2, Z0
-	ADDQ      R13, R12
-
-skip49:
-	CMPQ      R11, $+1
-	JLE       skip50
-	VMOVUPS   (R12), Z5
-	VCMPPS    $0x12, Z3, Z5, K2
-	VBLENDMPS Z3, Z2, K2, Z2
-	ADDQ      R13, R12
-
-skip50:
-	CMPQ      R11, $+2
-	JLE       skip51
-	VMOVUPS   (R12), Z5
-	VCMPPS    $0x12, Z3, Z5, K2
-	VBLENDMPS Z3, Z4, K2, Z4
-	ADDQ      R13, R12
-
-skip51:
-	CMPQ      R11, $+3
-	JLE       skip52
-	VMOVUPS   (R12), Z5
-	VCMPPS    $0x12, Z3, Z5, K2
-	VBLENDMPS Z3, Z1, K2, Z1
-	ADDQ      R13, R12
-
-skip52:
-skip48:
-	MOVQ    (AX), R12
-	ADDQ    DI, R12
-	ADDQ    R9, R12
-	MOVQ    152(AX), R13
-	IMUL3Q  $+4, R13, R13
-	CMPQ    R11, $+0
-	JLE     skip53
-	VMOVUPS Z0, (R12)
-	ADDQ    R13, R12
-
-skip53:
-	CMPQ    R11, $+1
-	JLE     skip54
-	VMOVUPS Z2, (R12)
-	ADDQ    R13, R12
-
-skip54:
-	CMPQ    R11, $+2
-	JLE     skip55
-	VMOVUPS Z4, (R12)
-	ADDQ    R13, R12
-
-skip55:
-	CMPQ    R11, $+3
-	JLE     skip56
-	VMOVUPS Z1, (R12)
-	ADDQ    R13, R12
-
-skip56:
-	ADDQ $+64, R9
-	ADDQ $-16, R10
-	CMPQ R10, $+16
-	JGE  loop39
-
-done40:
-	CMPQ         R10, $+0
-	JLE          skip57
-	LEAQ         (SI)(R9*1), R10
-	MOVQ         176(AX), R11
-	IMUL3Q       $+4, R11, R11
-	VMOVUPS.Z    (R10), K1, Z0
-	ADDQ         R11, R10
-	VMOVUPS.Z    (R10), K1, Z1
-	ADDQ         R11, R10
-	VMOVUPS.Z    (R10), K1, Z2
-	ADDQ         R11, R10
-	VMOVUPS.Z    (R10), K1, Z3
-	ADDQ         R11, R10
-	VMOVUPS.Z    (R10), K1, Z4
-	ADDQ         R11, R10
-	VMOVUPS.Z    (R10), K1, Z5
-	ADDQ         R11, R10
-	VADDPS       Z2, Z1, Z6
-	VADDPS       Z4, Z3, Z7
-	VSUBPS       Z2, Z1, Z1
-	VSUBPS       Z4, Z3, Z3
-	VADDPS       Z6, Z0, Z0
-	VBROADCASTSS constants<>+136(SB), Z2
-	VFMADD231PS  Z2, Z7, Z0
-	VBROADCASTSS constants<>+428(SB), Z2
-	VMULPS       Z2, Z1, Z2
-	VBROADCASTSS constants<>+436(SB), Z4
-	VFMADD231PS  Z4, Z3, Z2
-	VBROADCASTSS constants<>+440(SB), Z4
-	VMULPS       Z4, Z6, Z4
-	VBROADCASTSS constants<>+444(SB), Z6
-	VFMADD231PS  Z6, Z7, Z4
-	VBROADCASTSS constants<>+468(SB), Z6
-	VFMADD213PS  Z5, Z6, Z1
-	VBROADCASTSS constants<>+472(SB), Z5
-	VFMADD231PS  Z5, Z3, Z1
-	MOVQ         208(AX), R10
-	MOVQ         56(AX), R11
-	CMPQ         R11, $+0
-	JEQ          skip58
-	MOVQ         48(AX), R11
-	ADDQ         R9, R11
-	VMOVUPS.Z    (R11), K1, Z3
-	VADDPS       Z3, Z0, Z0
-	VADDPS       Z3, Z2, Z2
-	VADDPS       Z3, Z4, Z4
-	VADDPS       Z3, Z1, Z1
-
-skip58:
-	MOVQ      80(AX), R11
-	CMPQ      R11, $+0
-	JEQ       skip59
-	MOVQ      72(AX), R11
-	ADDQ      DI, R11
-	ADDQ      R9, R11
-	MOVQ      152(AX), R12
-	IMUL3Q    $+4, R12, R12
-	CMPQ      R10, $+0
-	JLE       skip60
-	VMOVUPS.Z (R11), K1, Z3
-	VADDPS    Z3, Z0, Z0
-	ADDQ      R12, R11
-
-skip60:
-	CMPQ      R10, $+1
-	JLE       skip61
-	VMOVUPS.Z (R11), K1, Z3
-	VADDPS    Z3, Z2, Z2
-	ADDQ      R12, R11
-
-skip61:
-	CMPQ      R10, $+2
-	JLE       skip62
-	VMOVUPS.Z (R11), K1, Z3
-	VADDPS    Z3, Z4, Z4
-	ADDQ      R12, R11
-
-skip62:
-	CMPQ      R10, $+3
-	JLE       skip63
-	VMOVUPS.Z (R11), K1, Z3
-	VADDPS    Z3, Z1, Z1
-	ADDQ      R12, R11
 
 skip63:
-skip59:
-	MOVQ   120(AX), R11
-	CMPQ   R11, $+0
-	JEQ    skip64
+skip62:
+skip55:
+	MOVQ    (AX), R13
+	ADDQ    R11, R13
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+0
+	JGT     skip64
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip65
+	VMOVUPS Z0, (R13)
+	VMOVUPS Z1, 64(R13)
+	ADDQ    SI, R13
+
+skip65:
+skip64:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+1
+	JGT     skip66
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip67
+	VMOVUPS Z5, (R13)
+	VMOVUPS Z4, 64(R13)
+	ADDQ    SI, R13
+
+skip67:
+skip66:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+2
+	JGT     skip68
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip69
+	VMOVUPS Z12, (R13)
+	VMOVUPS Z8, 64(R13)
+	ADDQ    SI, R13
+
+skip69:
+skip68:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+3
+	JGT     skip70
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+3
+	JLE     skip71
+	VMOVUPS Z2, (R13)
+	VMOVUPS Z3, 64(R13)
+
+skip71:
+skip70:
+	MOVQ   184(AX), R13
+	IMUL3Q $+4, R13, R13
+	ADDQ   R13, R10
+	MOVQ   160(AX), R13
+	IMUL3Q $+4, R13, R13
+	ADDQ   R13, R11
+	DECQ   R12
+	JNE    loop43
+
+skip42:
+	ADDQ $+128, R8
+	ADDQ $-32, R9
+	CMPQ R9, $+32
+	JGE  loop37
+
+done38:
+	CMPQ R9, $+16
+	JLT  done73
+
+loop72:
+	LEAQ (BX)(R8*1), R10
+	LEAQ (CX)(R8*1), R11
+	MOVQ 136(AX), R12
+	MOVQ 200(AX), R13
+	MOVQ 120(AX), R14
+	ADDQ R14, R13
+	MOVQ 56(AX), R14
+	ADDQ R14, R13
+	MOVQ 80(AX), R14
+	ADDQ R14, R13
+	MOVQ 104(AX), R14
+	ADDQ R14, R13
+	CMPQ R13, $+0
+	JNE  skip74
+	MOVQ 208(AX), R13
+	CMPQ R13, $+4
+	JNE  skip75
+
+loop76:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z0
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z1
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z2
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z3
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z4
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z5
+	VADDPS       Z2, Z1, Z6
+	VADDPS       Z4, Z3, Z7
+	VSUBPS       Z2, Z1, Z1
+	VSUBPS       Z4, Z3, Z3
+	VADDPS       Z6, Z0, Z0
+	VBROADCASTSS constants<>+136(SB), Z2
+	VFMADD231PS  Z2, Z7, Z0
+	VBROADCASTSS constants<>+428(SB), Z2
+	VMULPS       Z2, Z1, Z2
+	VBROADCASTSS constants<>+436(SB), Z4
+	VFMADD231PS  Z4, Z3, Z2
+	VBROADCASTSS constants<>+440(SB), Z4
+	VMULPS       Z4, Z6, Z4
+	VBROADCASTSS constants<>+444(SB), Z6
+	VFMADD231PS  Z6, Z7, Z4
+	VBROADCASTSS constants<>+468(SB), Z6
+	VFMADD213PS  Z5, Z6, Z1
+	VBROADCASTSS constants<>+472(SB), Z5
+	VFMADD231PS  Z5, Z3, Z1
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
+	VMOVUPS      Z0, (R13)
+	ADDQ         SI, R13
+	VMOVUPS      Z2, (R13)
+	ADDQ         SI, R13
+	VMOVUPS      Z4, (R13)
+	ADDQ         SI, R13
+	VMOVUPS      Z1, (R13)
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop76
+
+skip75:
+skip74:
+	CMPQ R12, $+0
+	JEQ  skip77
+
+loop78:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z0
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z1
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z2
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z3
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z4
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z5
+	VADDPS       Z2, Z1, Z6
+	VADDPS       Z4, Z3, Z7
+	VSUBPS       Z2, Z1, Z1
+	VSUBPS       Z4, Z3, Z3
+	VADDPS       Z6, Z0, Z0
+	VBROADCASTSS constants<>+136(SB), Z2
+	VFMADD231PS  Z2, Z7, Z0
+	VBROADCASTSS constants<>+428(SB), Z2
+	VMULPS       Z2, Z1, Z2
+	VBROADCASTSS constants<>+436(SB), Z4
+	VFMADD231PS  Z4, Z3, Z2
+	VBROADCASTSS constants<>+440(SB), Z4
+	VMULPS       Z4, Z6, Z4
+	VBROADCASTSS constants<>+444(SB), Z6
+	VFMADD231PS  Z6, Z7, Z4
+	VBROADCASTSS constants<>+468(SB), Z6
+	VFMADD213PS  Z5, Z6, Z1
+	VBROADCASTSS constants<>+472(SB), Z5
+	VFMADD231PS  Z5, Z3, Z1
+	MOVQ         56(AX), R13
+	CMPQ         R13, $+0
+	JEQ          skip79
+	MOVQ         48(AX), R13
+	ADDQ         R8, R13
+	VMOVUPS      (R13), Z3
+	VADDPS       Z3, Z0, Z0
+	VADDPS       Z3, Z2, Z2
+	VADDPS       Z3, Z4, Z4
+	VADDPS       Z3, Z1, Z1
+
+skip79:
+	MOVQ    80(AX), R13
+	CMPQ    R13, $+0
+	JEQ     skip80
+	MOVQ    72(AX), R13
+	ADDQ    R11, R13
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+0
+	JGT     skip81
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip82
+	VMOVUPS (R13), Z3
+	VADDPS  Z3, Z0, Z0
+	ADDQ    SI, R13
+
+skip82:
+skip81:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+1
+	JGT     skip83
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip84
+	VMOVUPS (R13), Z3
+	VADDPS  Z3, Z2, Z2
+	ADDQ    SI, R13
+
+skip84:
+skip83:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+2
+	JGT     skip85
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip86
+	VMOVUPS (R13), Z3
+	VADDPS  Z3, Z4, Z4
+	ADDQ    SI, R13
+
+skip86:
+skip85:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+3
+	JGT     skip87
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+3
+	JLE     skip88
+	VMOVUPS (R13), Z3
+	VADDPS  Z3, Z1, Z1
+
+skip88:
+skip87:
+skip80:
+	MOVQ   120(AX), R13
+	CMPQ   R13, $+0
+	JEQ    skip89
 	VXORPS X3, X3, X3
 	VMAXPS Z0, Z3, Z0
 	VMAXPS Z2, Z3, Z2
 	VMAXPS Z4, Z3, Z4
 	VMAXPS Z1, Z3, Z1
 
-skip64:
-	MOVQ      104(AX), R11
-	CMPQ      R11, $+0
-	JEQ       skip65
+skip89:
+	MOVQ      104(AX), R13
+	CMPQ      R13, $+0
+	JEQ       skip90
 	VXORPS    X3, X3, X3
-	MOVQ      96(AX), R11
-	ADDQ      DI, R11
-	ADDQ      R9, R11
-	MOVQ      152(AX), R12
-	IMUL3Q    $+4, R12, R12
-	CMPQ      R10, $+0
-	JLE       skip66
-	VMOVUPS.Z (R11), K1, Z5
+	MOVQ      96(AX), R13
+	ADDQ      R11, R13
+	MOVQ      200(AX), R14
+	CMPQ      R14, $+0
+	JGT       skip91
+	MOVQ      208(AX), R14
+	CMPQ      R14, $+0
+	JLE       skip92
+	VMOVUPS   (R13), Z5
 	VCMPPS    $0x12, Z3, Z5, K2
 	VBLENDMPS Z3, Z0, K2, Z0
-	ADDQ      R12, R11
+	ADDQ      SI, R13
 
-skip66:
-	CMPQ      R10, $+1
-	JLE       skip67
-	VMOVUPS.Z (R11), K1, Z5
+skip92:
+skip91:
+	MOVQ      200(AX), R14
+	CMPQ      R14, $+1
+	JGT       skip93
+	MOVQ      208(AX), R14
+	CMPQ      R14, $+1
+	JLE       skip94
+	VMOVUPS   (R13), Z5
 	VCMPPS    $0x12, Z3, Z5, K2
 	VBLENDMPS Z3, Z2, K2, Z2
-	ADDQ      R12, R11
+	ADDQ      SI, R13
 
-skip67:
-	CMPQ      R10, $+2
-	JLE       skip68
-	VMOVUPS.Z (R11), K1, Z5
+skip94:
+skip93:
+	MOVQ      200(AX), R14
+	CMPQ      R14, $+2
+	JGT       skip95
+	MOVQ      208(AX), R14
+	CMPQ      R14, $+2
+	JLE       skip96
+	VMOVUPS   (R13), Z5
 	VCMPPS    $0x12, Z3, Z5, K2
 	VBLENDMPS Z3, Z4, K2, Z4
-	ADDQ      R12, R11
+	ADDQ      SI, R13
 
-skip68:
-	CMPQ      R10, $+3
-	JLE       skip69
-	VMOVUPS.Z (R11), K1, Z5
+skip96:
+skip95:
+	MOVQ      200(AX), R14
+	CMPQ      R14, $+3
+	JGT       skip97
+	MOVQ      208(AX), R14
+	CMPQ      R14, $+3
+	JLE       skip98
+	VMOVUPS   (R13), Z5
 	VCMPPS    $0x12, Z3, Z5, K2
 	VBLENDMPS Z3, Z1, K2, Z1
-	ADDQ      R12, R11
 
-skip69:
-skip65:
-	MOVQ    (AX), R11
-	ADDQ    DI, R11
-	ADDQ    R9, R11
-	MOVQ    152(AX), R12
-	IMUL3Q  $+4, R12, R12
-	CMPQ    R10, $+0
-	JLE     skip70
-	VMOVUPS Z0, K1, (R11)
-	ADDQ    R12, R11
+skip98:
+skip97:
+skip90:
+	MOVQ    (AX), R13
+	ADDQ    R11, R13
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+0
+	JGT     skip99
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip100
+	VMOVUPS Z0, (R13)
+	ADDQ    SI, R13
 
-skip70:
-	CMPQ    R10, $+1
-	JLE     skip71
-	VMOVUPS Z2, K1, (R11)
-	ADDQ    R12, R11
+skip100:
+skip99:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+1
+	JGT     skip101
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip102
+	VMOVUPS Z2, (R13)
+	ADDQ    SI, R13
 
-skip71:
-	CMPQ    R10, $+2
-	JLE     skip72
-	VMOVUPS Z4, K1, (R11)
-	ADDQ    R12, R11
+skip102:
+skip101:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+2
+	JGT     skip103
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip104
+	VMOVUPS Z4, (R13)
+	ADDQ    SI, R13
 
-skip72:
-	CMPQ    R10, $+3
-	JLE     skip73
-	VMOVUPS Z1, K1, (R11)
-	ADDQ    R12, R11
+skip104:
+skip103:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+3
+	JGT     skip105
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+3
+	JLE     skip106
+	VMOVUPS Z1, (R13)
 
-skip73:
-	ADDQ $+64, R9
+skip106:
+skip105:
+	MOVQ   184(AX), R13
+	IMUL3Q $+4, R13, R13
+	ADDQ   R13, R10
+	MOVQ   160(AX), R13
+	IMUL3Q $+4, R13, R13
+	ADDQ   R13, R11
+	DECQ   R12
+	JNE    loop78
 
-skip57:
-	MOVQ   184(AX), R9
-	IMUL3Q $+4, R9, R9
-	ADDQ   R9, SI
-	MOVQ   160(AX), R9
-	IMUL3Q $+4, R9, R9
-	ADDQ   R9, DI
-	DECQ   R8
-	JNE    loop2
-	MOVQ   192(AX), SI
-	IMUL3Q $+4, SI, SI
-	ADDQ   SI, BX
-	MOVQ   168(AX), SI
-	IMUL3Q $+4, SI, SI
-	ADDQ   SI, CX
-	DECQ   DX
+skip77:
+	ADDQ $+64, R8
+	ADDQ $-16, R9
+	CMPQ R9, $+16
+	JGE  loop72
+
+done73:
+	CMPQ R9, $+0
+	JLE  skip107
+	LEAQ (BX)(R8*1), R9
+	LEAQ (CX)(R8*1), R10
+	MOVQ 136(AX), R11
+	MOVQ 200(AX), R12
+	MOVQ 120(AX), R13
+	ADDQ R13, R12
+	MOVQ 56(AX), R13
+	ADDQ R13, R12
+	MOVQ 80(AX), R13
+	ADDQ R13, R12
+	MOVQ 104(AX), R13
+	ADDQ R13, R12
+	CMPQ R12, $+0
+	JNE  skip108
+	MOVQ 208(AX), R12
+	CMPQ R12, $+4
+	JNE  skip109
+
+loop110:
+	MOVQ         R9, R12
+	VMOVUPS.Z    (R12), K1, Z0
+	ADDQ         DX, R12
+	VMOVUPS.Z    (R12), K1, Z1
+	ADDQ         DX, R12
+	VMOVUPS.Z    (R12), K1, Z2
+	ADDQ         DX, R12
+	VMOVUPS.Z    (R12), K1, Z3
+	ADDQ         DX, R12
+	VMOVUPS.Z    (R12), K1, Z4
+	ADDQ         DX, R12
+	VMOVUPS.Z    (R12), K1, Z5
+	VADDPS       Z2, Z1, Z6
+	VADDPS       Z4, Z3, Z7
+	VSUBPS       Z2, Z1, Z1
+	VSUBPS       Z4, Z3, Z3
+	VADDPS       Z6, Z0, Z0
+	VBROADCASTSS constants<>+136(SB), Z2
+	VFMADD231PS  Z2, Z7, Z0
+	VBROADCASTSS constants<>+428(SB), Z2
+	VMULPS       Z2, Z1, Z2
+	VBROADCASTSS constants<>+436(SB), Z4
+	VFMADD231PS  Z4, Z3, Z2
+	VBROADCASTSS constants<>+440(SB), Z4
+	VMULPS       Z4, Z6, Z4
+	VBROADCASTSS constants<>+444(SB), Z6
+	VFMADD231PS  Z6, Z7, Z4
+	VBROADCASTSS constants<>+468(SB), Z6
+	VFMADD213PS  Z5, Z6, Z1
+	VBROADCASTSS constants<>+472(SB), Z5
+	VFMADD231PS  Z5, Z3, Z1
+	MOVQ         (AX), R12
+	ADDQ         R10, R12
+	VMOVUPS      Z0, K1, (R12)
+	ADDQ         SI, R12
+	VMOVUPS      Z2, K1, (R12)
+	ADDQ         SI, R12
+	VMOVUPS      Z4, K1, (R12)
+	ADDQ         SI, R12
+	VMOVUPS      Z1, K1, (R12)
+	MOVQ         184(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R9
+	MOVQ         160(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R10
+	DECQ         R11
+	JNE          loop110
+
+skip109:
+skip108:
+	CMPQ R11, $+0
+	JEQ  skip111
+
+loop112:
+	MOVQ         R9, R12
+	VMOVUPS.Z    (R12), K1, Z0
+	ADDQ         DX, R12
+	VMOVUPS.Z    (R12), K1, Z1
+	ADDQ         DX, R12
+	VMOVUPS.Z    (R12), K1, Z2
+	ADDQ         DX, R12
+	VMOVUPS.Z    (R12), K1, Z3
+	ADDQ         DX, R12
+	VMOVUPS.Z    (R12), K1, Z4
+	ADDQ         DX, R12
+	VMOVUPS.Z    (R12), K1, Z5
+	VADDPS       Z2, Z1, Z6
+	VADDPS       Z4, Z3, Z7
+	VSUBPS       Z2, Z1, Z1
+	VSUBPS       Z4, Z3, Z3
+	VADDPS       Z6, Z0, Z0
+	VBROADCASTSS constants<>+136(SB), Z2
+	VFMADD231PS  Z2, Z7, Z0
+	VBROADCASTSS constants<>+428(SB), Z2
+	VMULPS       Z2, Z1, Z2
+	VBROADCASTSS constants<>+436(SB), Z4
+	VFMADD231PS  Z4, Z3, Z2
+	VBROADCASTSS constants<>+440(SB), Z4
+	VMULPS       Z4, Z6, Z4
+	VBROADCASTSS constants<>+444(SB), Z6
+	VFMADD231PS  Z6, Z7, Z4
+	VBROADCASTSS constants<>+468(SB), Z6
+	VFMADD213PS  Z5, Z6, Z1
+	VBROADCASTSS constants<>+472(SB), Z5
+	VFMADD231PS  Z5, Z3, Z1
+	MOVQ         56(AX), R12
+	CMPQ         R12, $+0
+	JEQ          skip113
+	MOVQ         48(AX), R12
+	ADDQ         R8, R12
+	VMOVUPS.Z    (R12), K1, Z3
+	VADDPS       Z3, Z0, Z0
+	VADDPS       Z3, Z2, Z2
+	VADDPS       Z3, Z4, Z4
+	VADDPS       Z3, Z1, Z1
+
+skip113:
+	MOVQ      80(AX), R12
+	CMPQ      R12, $+0
+	JEQ       skip114
+	MOVQ      72(AX), R12
+	ADDQ      R10, R12
+	MOVQ      200(AX), R13
+	CMPQ      R13, $+0
+	JGT       skip115
+	MOVQ      208(AX), R13
+	CMPQ      R13, $+0
+	JLE       skip116
+	VMOVUPS.Z (R12), K1, Z3
+	VADDPS    Z3, Z0, Z0
+	ADDQ      SI, R12
+
+skip116:
+skip115:
+	MOVQ      200(AX), R13
+	CMPQ      R13, $+1
+	JGT       skip117
+	MOVQ      208(AX), R13
+	CMPQ      R13, $+1
+	JLE       skip118
+	VMOVUPS.Z (R12), K1, Z3
+	VADDPS    Z3, Z2, Z2
+	ADDQ      SI, R12
+
+skip118:
+skip117:
+	MOVQ      200(AX), R13
+	CMPQ      R13, $+2
+	JGT       skip119
+	MOVQ      208(AX), R13
+	CMPQ      R13, $+2
+	JLE       skip120
+	VMOVUPS.Z (R12), K1, Z3
+	VADDPS    Z3, Z4, Z4
+	ADDQ      SI, R12
+
+skip120:
+skip119:
+	MOVQ      200(AX), R13
+	CMPQ      R13, $+3
+	JGT       skip121
+	MOVQ      208(AX), R13
+	CMPQ      R13, $+3
+	JLE       skip122
+	VMOVUPS.Z (R12), K1, Z3
+	VADDPS    Z3, Z1, Z1
+
+skip122:
+skip121:
+skip114:
+	MOVQ   120(AX), R12
+	CMPQ   R12, $+0
+	JEQ    skip123
+	VXORPS X3, X3, X3
+	VMAXPS Z0, Z3, Z0
+	VMAXPS Z2, Z3, Z2
+	VMAXPS Z4, Z3, Z4
+	VMAXPS Z1, Z3, Z1
+
+skip123:
+	MOVQ      104(AX), R12
+	CMPQ      R12, $+0
+	JEQ       skip124
+	VXORPS    X3, X3, X3
+	MOVQ      96(AX), R12
+	ADDQ      R10, R12
+	MOVQ      200(AX), R13
+	CMPQ      R13, $+0
+	JGT       skip125
+	MOVQ      208(AX), R13
+	CMPQ      R13, $+0
+	JLE       skip126
+	VMOVUPS.Z (R12), K1, Z5
+	VCMPPS    $0x12, Z3, Z5, K2
+	VBLENDMPS Z3, Z0, K2, Z0
+	ADDQ      SI, R12
+
+skip126:
+skip125:
+	MOVQ      200(AX), R13
+	CMPQ      R13, $+1
+	JGT       skip127
+	MOVQ      208(AX), R13
+	CMPQ      R13, $+1
+	JLE       skip128
+	VMOVUPS.Z (R12), K1, Z5
+	VCMPPS    $0x12, Z3, Z5, K2
+	VBLENDMPS Z3, Z2, K2, Z2
+	ADDQ      SI, R12
+
+skip128:
+skip127:
+	MOVQ      200(AX), R13
+	CMPQ      R13, $+2
+	JGT       skip129
+	MOVQ      208(AX), R13
+	CMPQ      R13, $+2
+	JLE       skip130
+	VMOVUPS.Z (R12), K1, Z5
+	VCMPPS    $0x12, Z3, Z5, K2
+	VBLENDMPS Z3, Z4, K2, Z4
+	ADDQ      SI, R12
+
+skip130:
+skip129:
+	MOVQ      200(AX), R13
+	CMPQ      R13, $+3
+	JGT       skip131
+	MOVQ      208(AX), R13
+	CMPQ      R13, $+3
+	JLE       skip132
+	VMOVUPS.Z (R12), K1, Z5
+	VCMPPS    $0x12, Z3, Z5, K2
+	VBLENDMPS Z3, Z1, K2, Z1
+
+skip132:
+skip131:
+skip124:
+	MOVQ    (AX), R12
+	ADDQ    R10, R12
+	MOVQ    200(AX), R13
+	CMPQ    R13, $+0
+	JGT     skip133
+	MOVQ    208(AX), R13
+	CMPQ    R13, $+0
+	JLE     skip134
+	VMOVUPS Z0, K1, (R12)
+	ADDQ    SI, R12
+
+skip134:
+skip133:
+	MOVQ    200(AX), R13
+	CMPQ    R13, $+1
+	JGT     skip135
+	MOVQ    208(AX), R13
+	CMPQ    R13, $+1
+	JLE     skip136
+	VMOVUPS Z2, K1, (R12)
+	ADDQ    SI, R12
+
+skip136:
+skip135:
+	MOVQ    200(AX), R13
+	CMPQ    R13, $+2
+	JGT     skip137
+	MOVQ    208(AX), R13
+	CMPQ    R13, $+2
+	JLE     skip138
+	VMOVUPS Z4, K1, (R12)
+	ADDQ    SI, R12
+
+skip138:
+skip137:
+	MOVQ    200(AX), R13
+	CMPQ    R13, $+3
+	JGT     skip139
+	MOVQ    208(AX), R13
+	CMPQ    R13, $+3
+	JLE     skip140
+	VMOVUPS Z1, K1, (R12)
+
+skip140:
+skip139:
+	MOVQ   184(AX), R12
+	IMUL3Q $+4, R12, R12
+	ADDQ   R12, R9
+	MOVQ   160(AX), R12
+	IMUL3Q $+4, R12, R12
+	ADDQ   R12, R10
+	DECQ   R11
+	JNE    loop112
+
+skip111:
+	ADDQ $+64, R8
+
+skip107:
+	MOVQ   192(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, BX
+	MOVQ   168(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, CX
+	DECQ   DI
 	JNE    loop1
 	VZEROUPPER
 	RET
@@ -26740,53 +28215,68 @@ TEXT ·collectTapsAVX512(SB), NOSPLIT, $0-8
 	SUBQ     DX, SI
 	VMOVUPS  64(SI), Z0
 	VPMOVD2M Z0, K1
-	MOVQ     128(AX), DX
+	MOVQ     176(AX), DX
+	IMUL3Q   $+4, DX, DX
+	MOVQ     152(AX), SI
+	IMUL3Q   $+4, SI, SI
+	MOVQ     128(AX), DI
 
 loop1:
-	MOVQ BX, SI
-	MOVQ CX, DI
-	MOVQ 136(AX), R8
+	MOVQ $+0, R8
+	MOVQ 144(AX), R9
+	CMPQ R9, $+64
+	JLT  done3
 
 loop2:
-	MOVQ $+0, R9
-	MOVQ 144(AX), R10
-	CMPQ R10, $+64
-	JLT  done4
+	LEAQ (BX)(R8*1), R10
+	LEAQ (CX)(R8*1), R11
+	MOVQ 136(AX), R12
+	MOVQ 200(AX), R13
+	MOVQ 120(AX), R14
+	ADDQ R14, R13
+	MOVQ 56(AX), R14
+	ADDQ R14, R13
+	MOVQ 80(AX), R14
+	ADDQ R14, R13
+	MOVQ 104(AX), R14
+	ADDQ R14, R13
+	CMPQ R13, $+0
+	JNE  skip4
+	MOVQ 208(AX), R13
+	CMPQ R13, $+3
+	JNE  skip5
 
-loop3:
-	LEAQ         (SI)(R9*1), R11
-	MOVQ         176(AX), R12
-	IMUL3Q       $+4, R12, R12
-	VMOVUPS      (R11), Z0
-	VMOVUPS      64(R11), Z1
-	VMOVUPS      128(R11), Z2
-	VMOVUPS      192(R11), Z3
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z4
-	VMOVUPS      64(R11), Z5
-	VMOVUPS      128(R11), Z6
-	VMOVUPS      192(R11), Z7
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z8
-	VMOVUPS      64(R11), Z9
-	VMOVUPS      128(R11), Z10
-	VMOVUPS      192(R11), Z11
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z12
-	VMOVUPS      64(R11), Z13
-	VMOVUPS      128(R11), Z14
-	VMOVUPS      192(R11), Z15
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z16
-	VMOVUPS      64(R11), Z17
-	VMOVUPS      128(R11), Z18
-	VMOVUPS      192(R11), Z19
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z20
-	VMOVUPS      64(R11), Z21
-	VMOVUPS      128(R11), Z22
-	VMOVUPS      192(R11), Z23
-	ADDQ         R12, R11
+loop6:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z0
+	VMOVUPS      64(R13), Z1
+	VMOVUPS      128(R13), Z2
+	VMOVUPS      192(R13), Z3
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z4
+	VMOVUPS      64(R13), Z5
+	VMOVUPS      128(R13), Z6
+	VMOVUPS      192(R13), Z7
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z8
+	VMOVUPS      64(R13), Z9
+	VMOVUPS      128(R13), Z10
+	VMOVUPS      192(R13), Z11
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z12
+	VMOVUPS      64(R13), Z13
+	VMOVUPS      128(R13), Z14
+	VMOVUPS      192(R13), Z15
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z16
+	VMOVUPS      64(R13), Z17
+	VMOVUPS      128(R13), Z18
+	VMOVUPS      192(R13), Z19
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z20
+	VMOVUPS      64(R13), Z21
+	VMOVUPS      128(R13), Z22
+	VMOVUPS      192(R13), Z23
 	VADDPS       Z8, Z4, Z24
 	VADDPS       Z9, Z5, Z25
 	VADDPS       Z10, Z6, Z26
@@ -26838,16 +28328,127 @@ loop3:
 	VFMADD231PS  Z9, Z29, Z21
 	VFMADD231PS  Z9, Z30, Z22
 	VFMADD231PS  Z9, Z31, Z8
-	MOVQ         208(AX), R11
-	MOVQ         56(AX), R12
-	CMPQ         R12, $+0
-	JEQ          skip5
-	MOVQ         48(AX), R12
-	ADDQ         R9, R12
-	VMOVUPS      (R12), Z9
-	VMOVUPS      64(R12), Z10
-	VMOVUPS      128(R12), Z11
-	VMOVUPS      192(R12), Z12
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
+	VMOVUPS      Z0, (R13)
+	VMOVUPS      Z1, 64(R13)
+	VMOVUPS      Z2, 128(R13)
+	VMOVUPS      Z3, 192(R13)
+	ADDQ         SI, R13
+	VMOVUPS      Z4, (R13)
+	VMOVUPS      Z5, 64(R13)
+	VMOVUPS      Z6, 128(R13)
+	VMOVUPS      Z7, 192(R13)
+	ADDQ         SI, R13
+	VMOVUPS      Z20, (R13)
+	VMOVUPS      Z21, 64(R13)
+	VMOVUPS      Z22, 128(R13)
+	VMOVUPS      Z8, 192(R13)
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop6
+
+skip5:
+skip4:
+	CMPQ R12, $+0
+	JEQ  skip7
+
+loop8:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z0
+	VMOVUPS      64(R13), Z1
+	VMOVUPS      128(R13), Z2
+	VMOVUPS      192(R13), Z3
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z4
+	VMOVUPS      64(R13), Z5
+	VMOVUPS      128(R13), Z6
+	VMOVUPS      192(R13), Z7
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z8
+	VMOVUPS      64(R13), Z9
+	VMOVUPS      128(R13), Z10
+	VMOVUPS      192(R13), Z11
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z12
+	VMOVUPS      64(R13), Z13
+	VMOVUPS      128(R13), Z14
+	VMOVUPS      192(R13), Z15
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z16
+	VMOVUPS      64(R13), Z17
+	VMOVUPS      128(R13), Z18
+	VMOVUPS      192(R13), Z19
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z20
+	VMOVUPS      64(R13), Z21
+	VMOVUPS      128(R13), Z22
+	VMOVUPS      192(R13), Z23
+	VADDPS       Z8, Z4, Z24
+	VADDPS       Z9, Z5, Z25
+	VADDPS       Z10, Z6, Z26
+	VADDPS       Z11, Z7, Z27
+	VADDPS       Z16, Z12, Z28
+	VADDPS       Z17, Z13, Z29
+	VADDPS       Z18, Z14, Z30
+	VADDPS       Z19, Z15, Z31
+	VSUBPS       Z8, Z4, Z4
+	VSUBPS       Z9, Z5, Z5
+	VSUBPS       Z10, Z6, Z6
+	VSUBPS       Z11, Z7, Z7
+	VSUBPS       Z16, Z12, Z12
+	VSUBPS       Z17, Z13, Z13
+	VSUBPS       Z18, Z14, Z14
+	VSUBPS       Z19, Z15, Z15
+	VBROADCASTSS constants<>+448(SB), Z8
+	VMULPS       Z8, Z0, Z0
+	VMULPS       Z8, Z1, Z1
+	VMULPS       Z8, Z2, Z2
+	VMULPS       Z8, Z3, Z3
+	VBROADCASTSS constants<>+452(SB), Z8
+	VFMADD231PS  Z8, Z24, Z0
+	VFMADD231PS  Z8, Z25, Z1
+	VFMADD231PS  Z8, Z26, Z2
+	VFMADD231PS  Z8, Z27, Z3
+	VBROADCASTSS constants<>+460(SB), Z8
+	VFMADD231PS  Z8, Z28, Z0
+	VFMADD231PS  Z8, Z29, Z1
+	VFMADD231PS  Z8, Z30, Z2
+	VFMADD231PS  Z8, Z31, Z3
+	VBROADCASTSS constants<>+456(SB), Z8
+	VMULPS       Z8, Z4, Z4
+	VMULPS       Z8, Z5, Z5
+	VMULPS       Z8, Z6, Z6
+	VMULPS       Z8, Z7, Z7
+	VBROADCASTSS constants<>+464(SB), Z8
+	VFMADD231PS  Z8, Z12, Z4
+	VFMADD231PS  Z8, Z13, Z5
+	VFMADD231PS  Z8, Z14, Z6
+	VFMADD231PS  Z8, Z15, Z7
+	VBROADCASTSS constants<>+476(SB), Z8
+	VFMADD231PS  Z8, Z24, Z20
+	VFMADD231PS  Z8, Z25, Z21
+	VFMADD231PS  Z8, Z26, Z22
+	VFMADD213PS  Z23, Z27, Z8
+	VBROADCASTSS constants<>+480(SB), Z9
+	VFMADD231PS  Z9, Z28, Z20
+	VFMADD231PS  Z9, Z29, Z21
+	VFMADD231PS  Z9, Z30, Z22
+	VFMADD231PS  Z9, Z31, Z8
+	MOVQ         56(AX), R13
+	CMPQ         R13, $+0
+	JEQ          skip9
+	MOVQ         48(AX), R13
+	ADDQ         R8, R13
+	VMOVUPS      (R13), Z9
+	VMOVUPS      64(R13), Z10
+	VMOVUPS      128(R13), Z11
+	VMOVUPS      192(R13), Z12
 	VADDPS       Z9, Z0, Z0
 	VADDPS       Z10, Z1, Z1
 	VADDPS       Z11, Z2, Z2
@@ -26861,58 +28462,69 @@ loop3:
 	VADDPS       Z11, Z22, Z22
 	VADDPS       Z12, Z8, Z8
 
-skip5:
-	MOVQ    80(AX), R12
-	CMPQ    R12, $+0
-	JEQ     skip6
-	MOVQ    72(AX), R12
-	ADDQ    DI, R12
-	ADDQ    R9, R12
-	MOVQ    152(AX), R13
-	IMUL3Q  $+4, R13, R13
-	CMPQ    R11, $+0
-	JLE     skip7
-	VMOVUPS (R12), Z9
-	VMOVUPS 64(R12), Z10
-	VMOVUPS 128(R12), Z11
-	VMOVUPS 192(R12), Z12
+skip9:
+	MOVQ    80(AX), R13
+	CMPQ    R13, $+0
+	JEQ     skip10
+	MOVQ    72(AX), R13
+	ADDQ    R11, R13
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+0
+	JGT     skip11
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip12
+	VMOVUPS (R13), Z9
+	VMOVUPS 64(R13), Z10
+	VMOVUPS 128(R13), Z11
+	VMOVUPS 192(R13), Z12
 	VADDPS  Z9, Z0, Z0
 	VADDPS  Z10, Z1, Z1
 	VADDPS  Z11, Z2, Z2
 	VADDPS  Z12, Z3, Z3
-	ADDQ    R13, R12
+	ADDQ    SI, R13
 
-skip7:
-	CMPQ    R11, $+1
-	JLE     skip8
-	VMOVUPS (R12), Z9
-	VMOVUPS 64(R12), Z10
-	VMOVUPS 128(R12), Z11
-	VMOVUPS 192(R12), Z12
+skip12:
+skip11:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+1
+	JGT     skip13
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip14
+	VMOVUPS (R13), Z9
+	VMOVUPS 64(R13), Z10
+	VMOVUPS 128(R13), Z11
+	VMOVUPS 192(R13), Z12
 	VADDPS  Z9, Z4, Z4
 	VADDPS  Z10, Z5, Z5
 	VADDPS  Z11, Z6, Z6
 	VADDPS  Z12, Z7, Z7
-	ADDQ    R13, R12
+	ADDQ    SI, R13
 
-skip8:
-	CMPQ    R11, $+2
-	JLE     skip9
-	VMOVUPS (R12), Z9
-	VMOVUPS 64(R12), Z10
-	VMOVUPS 128(R12), Z11
-	VMOVUPS 192(R12), Z12
+skip14:
+skip13:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+2
+	JGT     skip15
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip16
+	VMOVUPS (R13), Z9
+	VMOVUPS 64(R13), Z10
+	VMOVUPS 128(R13), Z11
+	VMOVUPS 192(R13), Z12
 	VADDPS  Z9, Z20, Z20
 	VADDPS  Z10, Z21, Z21
 	VADDPS  Z11, Z22, Z22
 	VADDPS  Z12, Z8, Z8
-	ADDQ    R13, R12
 
-skip9:
-skip6:
-	MOVQ   120(AX), R12
-	CMPQ   R12, $+0
-	JEQ    skip10
+skip16:
+skip15:
+skip10:
+	MOVQ   120(AX), R13
+	CMPQ   R13, $+0
+	JEQ    skip17
 	VXORPS X9, X9, X9
 	VMAXPS Z0, Z9, Z0
 	VMAXPS Z1, Z9, Z1
@@ -26927,22 +28539,23 @@ skip6:
 	VMAXPS Z22, Z9, Z22
 	VMAXPS Z8, Z9, Z8
 
-skip10:
-	MOVQ      104(AX), R12
-	CMPQ      R12, $+0
-	JEQ       skip11
+skip17:
+	MOVQ      104(AX), R13
+	CMPQ      R13, $+0
+	JEQ       skip18
 	VXORPS    X9, X9, X9
-	MOVQ      96(AX), R12
-	ADDQ      DI, R12
-	ADDQ      R9, R12
-	MOVQ      152(AX), R13
-	IMUL3Q    $+4, R13, R13
-	CMPQ      R11, $+0
-	JLE       skip12
-	VMOVUPS   (R12), Z10
-	VMOVUPS   64(R12), Z11
-	VMOVUPS   128(R12), Z12
-	VMOVUPS   192(R12), Z13
+	MOVQ      96(AX), R13
+	ADDQ      R11, R13
+	MOVQ      200(AX), R14
+	CMPQ      R14, $+0
+	JGT       skip19
+	MOVQ      208(AX), R14
+	CMPQ      R14, $+0
+	JLE       skip20
+	VMOVUPS   (R13), Z10
+	VMOVUPS   64(R13), Z11
+	VMOVUPS   128(R13), Z12
+	VMOVUPS   192(R13), Z13
 	VCMPPS    $0x12, Z9, Z10, K2
 	VCMPPS    $0x12, Z9, Z11, K3
 	VCMPPS    $0x12, Z9, Z12, K4
@@ -26951,15 +28564,20 @@ skip10:
 	VBLENDMPS Z9, Z1, K3, Z1
 	VBLENDMPS Z9, Z2, K4, Z2
 	VBLENDMPS Z9, Z3, K5, Z3
-	ADDQ      R13, R12
+	ADDQ      SI, R13
 
-skip12:
-	CMPQ      R11, $+1
-	JLE       skip13
-	VMOVUPS   (R12), Z10
-	VMOVUPS   64(R12), Z11
-	VMOVUPS   128(R12), Z12
-	VMOVUPS   192(R12), Z13
+skip20:
+skip19:
+	MOVQ      200(AX), R14
+	CMPQ      R14, $+1
+	JGT       skip21
+	MOVQ      208(AX), R14
+	CMPQ      R14, $+1
+	JLE       skip22
+	VMOVUPS   (R13), Z10
+	VMOVUPS   64(R13), Z11
+	VMOVUPS   128(R13), Z12
+	VMOVUPS   192(R13), Z13
 	VCMPPS    $0x12, Z9, Z10, K2
 	VCMPPS    $0x12, Z9, Z11, K3
 	VCMPPS    $0x12, Z9, Z12, K4
@@ -26968,15 +28586,20 @@ skip12:
 	VBLENDMPS Z9, Z5, K3, Z5
 	VBLENDMPS Z9, Z6, K4, Z6
 	VBLENDMPS Z9, Z7, K5, Z7
-	ADDQ      R13, R12
+	ADDQ      SI, R13
 
-skip13:
-	CMPQ      R11, $+2
-	JLE       skip14
-	VMOVUPS   (R12), Z10
-	VMOVUPS   64(R12), Z11
-	VMOVUPS   128(R12), Z12
-	VMOVUPS   192(R12), Z13
+skip22:
+skip21:
+	MOVQ      200(AX), R14
+	CMPQ      R14, $+2
+	JGT       skip23
+	MOVQ      208(AX), R14
+	CMPQ      R14, $+2
+	JLE       skip24
+	VMOVUPS   (R13), Z10
+	VMOVUPS   64(R13), Z11
+	VMOVUPS   128(R13), Z12
+	VMOVUPS   192(R13), Z13
 	VCMPPS    $0x12, Z9, Z10, K2
 	VCMPPS    $0x12, Z9, Z11, K3
 	VCMPPS    $0x12, Z9, Z12, K4
@@ -26985,73 +28608,110 @@ skip13:
 	VBLENDMPS Z9, Z21, K3, Z21
 	VBLENDMPS Z9, Z22, K4, Z22
 	VBLENDMPS Z9, Z8, K5, Z8
-	ADDQ      R13, R12
 
-skip14:
-skip11:
-	MOVQ    (AX), R12
-	ADDQ    DI, R12
-	ADDQ    R9, R12
-	MOVQ    152(AX), R13
-	IMUL3Q  $+4, R13, R13
-	CMPQ    R11, $+0
-	JLE     skip15
-	VMOVUPS Z0, (R12)
-	VMOVUPS Z1, 64(R12)
-	VMOVUPS Z2, 128(R12)
-	VMOVUPS Z3, 192(R12)
-	ADDQ    R13, R12
+skip24:
+skip23:
+skip18:
+	MOVQ    (AX), R13
+	ADDQ    R11, R13
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+0
+	JGT     skip25
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip26
+	VMOVUPS Z0, (R13)
+	VMOVUPS Z1, 64(R13)
+	VMOVUPS Z2, 128(R13)
+	VMOVUPS Z3, 192(R13)
+	ADDQ    SI, R13
 
-skip15:
-	CMPQ    R11, $+1
-	JLE     skip16
-	VMOVUPS Z4, (R12)
-	VMOVUPS Z5, 64(R12)
-	VMOVUPS Z6, 128(R12)
-	VMOVUPS Z7, 192(R12)
-	ADDQ    R13, R12
+skip26:
+skip25:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+1
+	JGT     skip27
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip28
+	VMOVUPS Z4, (R13)
+	VMOVUPS Z5, 64(R13)
+	VMOVUPS Z6, 128(R13)
+	VMOVUPS Z7, 192(R13)
+	ADDQ    SI, R13
 
-skip16:
-	CMPQ    R11, $+2
-	JLE     skip17
-	VMOVUPS Z20, (R12)
-	VMOVUPS Z21, 64(R12)
-	VMOVUPS Z22, 128(R12)
-	VMOVUPS Z8, 192(R12)
-	ADDQ    R13, R12
+skip28:
+skip27:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+2
+	JGT     skip29
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip30
+	VMOVUPS Z20, (R13)
+	VMOVUPS Z21, 64(R13)
+	VMOVUPS Z22, 128(R13)
+	VMOVUPS Z8, 192(R13)
 
-skip17:
-	ADDQ $+256, R9
-	ADDQ $-64, R10
-	CMPQ R10, $+64
-	JGE  loop3
+skip30:
+skip29:
+	MOVQ   184(AX), R13
+	IMUL3Q $+4, R13, R13
+	ADDQ   R13, R10
+	MOVQ   160(AX), R13
+	IMUL3Q $+4, R13, R13
+	ADDQ   R13, R11
+	DECQ   R12
+	JNE    loop8
 
-done4:
-	CMPQ R10, $+32
-	JLT  done19
+skip7:
+	ADDQ $+256, R8
+	ADDQ $-64, R9
+	CMPQ R9, $+64
+	JGE  loop2
 
-loop18:
-	LEAQ         (SI)(R9*1), R11
-	MOVQ         176(AX), R12
-	IMUL3Q       $+4, R12, R12
-	VMOVUPS      (R11), Z0
-	VMOVUPS      64(R11), Z1
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z2
-	VMOVUPS      64(R11), Z3
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z4
-	VMOVUPS      64(R11), Z5
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z6
-	VMOVUPS      64(R11), Z7
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z8
-	VMOVUPS      64(R11), Z9
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z10
-	VMOVUPS      64(R11), Z11
-	ADDQ         R12, R11
+done3:
+	CMPQ R9, $+32
+	JLT  done32
+
+loop31:
+	LEAQ (BX)(R8*1), R10
+	LEAQ (CX)(R8*1), R11
+	MOVQ 136(AX), R12
+	MOVQ 200(AX), R13
+	MOVQ 120(AX), R14
+	ADDQ R14, R13
+	MOVQ 56(AX), R14
+	ADDQ R14, R13
+	MOVQ 80(AX), R14
+	ADDQ R14, R13
+	MOVQ 104(AX), R14
+	ADDQ R14, R13
+	CMPQ R13, $+0
+	JNE  skip33
+	MOVQ 208(AX), R13
+	CMPQ R13, $+3
+	JNE  skip34
+
+loop35:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z0
+	VMOVUPS      64(R13), Z1
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z2
+	VMOVUPS      64(R13), Z3
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z4
+	VMOVUPS      64(R13), Z5
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z6
+	VMOVUPS      64(R13), Z7
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z8
+	VMOVUPS      64(R13), Z9
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z10
+	VMOVUPS      64(R13), Z11
 	VADDPS       Z4, Z2, Z12
 	VADDPS       Z5, Z3, Z13
 	VADDPS       Z8, Z6, Z14
@@ -27081,14 +28741,85 @@ loop18:
 	VBROADCASTSS constants<>+480(SB), Z5
 	VFMADD231PS  Z5, Z14, Z10
 	VFMADD231PS  Z5, Z15, Z4
-	MOVQ         208(AX), R11
-	MOVQ         56(AX), R12
-	CMPQ         R12, $+0
-	JEQ          skip20
-	MOVQ         48(AX), R12
-	ADDQ         R9, R12
-	VMOVUPS      (R12), Z5
-	VMOVUPS      64(R12), Z6
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
+	VMOVUPS      Z0, (R13)
+	VMOVUPS      Z1, 64(R13)
+	ADDQ         SI, R13
+	VMOVUPS      Z2, (R13)
+	VMOVUPS      Z3, 64(R13)
+	ADDQ         SI, R13
+	VMOVUPS      Z10, (R13)
+	VMOVUPS      Z4, 64(R13)
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop35
+
+skip34:
+skip33:
+	CMPQ R12, $+0
+	JEQ  skip36
+
+loop37:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z0
+	VMOVUPS      64(R13), Z1
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z2
+	VMOVUPS      64(R13), Z3
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z4
+	VMOVUPS      64(R13), Z5
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z6
+	VMOVUPS      64(R13), Z7
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z8
+	VMOVUPS      64(R13), Z9
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z10
+	VMOVUPS      64(R13), Z11
+	VADDPS       Z4, Z2, Z12
+	VADDPS       Z5, Z3, Z13
+	VADDPS       Z8, Z6, Z14
+	VADDPS       Z9, Z7, Z15
+	VSUBPS       Z4, Z2, Z2
+	VSUBPS       Z5, Z3, Z3
+	VSUBPS       Z8, Z6, Z6
+	VSUBPS       Z9, Z7, Z7
+	VBROADCASTSS constants<>+448(SB), Z4
+	VMULPS       Z4, Z0, Z0
+	VMULPS       Z4, Z1, Z1
+	VBROADCASTSS constants<>+452(SB), Z4
+	VFMADD231PS  Z4, Z12, Z0
+	VFMADD231PS  Z4, Z13, Z1
+	VBROADCASTSS constants<>+460(SB), Z4
+	VFMADD231PS  Z4, Z14, Z0
+	VFMADD231PS  Z4, Z15, Z1
+	VBROADCASTSS constants<>+456(SB), Z4
+	VMULPS       Z4, Z2, Z2
+	VMULPS       Z4, Z3, Z3
+	VBROADCASTSS constants<>+464(SB), Z4
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z4, Z7, Z3
+	VBROADCASTSS constants<>+476(SB), Z4
+	VFMADD231PS  Z4, Z12, Z10
+	VFMADD213PS  Z11, Z13, Z4
+	VBROADCASTSS constants<>+480(SB), Z5
+	VFMADD231PS  Z5, Z14, Z10
+	VFMADD231PS  Z5, Z15, Z4
+	MOVQ         56(AX), R13
+	CMPQ         R13, $+0
+	JEQ          skip38
+	MOVQ         48(AX), R13
+	ADDQ         R8, R13
+	VMOVUPS      (R13), Z5
+	VMOVUPS      64(R13), Z6
 	VADDPS       Z5, Z0, Z0
 	VADDPS       Z6, Z1, Z1
 	VADDPS       Z5, Z2, Z2
@@ -27096,46 +28827,57 @@ loop18:
 	VADDPS       Z5, Z10, Z10
 	VADDPS       Z6, Z4, Z4
 
-skip20:
-	MOVQ    80(AX), R12
-	CMPQ    R12, $+0
-	JEQ     skip21
-	MOVQ    72(AX), R12
-	ADDQ    DI, R12
-	ADDQ    R9, R12
-	MOVQ    152(AX), R13
-	IMUL3Q  $+4, R13, R13
-	CMPQ    R11, $+0
-	JLE     skip22
-	VMOVUPS (R12), Z5
-	VMOVUPS 64(R12), Z6
+skip38:
+	MOVQ    80(AX), R13
+	CMPQ    R13, $+0
+	JEQ     skip39
+	MOVQ    72(AX), R13
+	ADDQ    R11, R13
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+0
+	JGT     skip40
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip41
+	VMOVUPS (R13), Z5
+	VMOVUPS 64(R13), Z6
 	VADDPS  Z5, Z0, Z0
 	VADDPS  Z6, Z1, Z1
-	ADDQ    R13, R12
+	ADDQ    SI, R13
 
-skip22:
-	CMPQ    R11, $+1
-	JLE     skip23
-	VMOVUPS (R12), Z5
-	VMOVUPS 64(R12), Z6
+skip41:
+skip40:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+1
+	JGT     skip42
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip43
+	VMOVUPS (R13), Z5
+	VMOVUPS 64(R13), Z6
 	VADDPS  Z5, Z2, Z2
 	VADDPS  Z6, Z3, Z3
-	ADDQ    R13, R12
+	ADDQ    SI, R13
 
-skip23:
-	CMPQ    R11, $+2
-	JLE     skip24
-	VMOVUPS (R12), Z5
-	VMOVUPS 64(R12), Z6
+skip43:
+skip42:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+2
+	JGT     skip44
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip45
+	VMOVUPS (R13), Z5
+	VMOVUPS 64(R13), Z6
 	VADDPS  Z5, Z10, Z10
 	VADDPS  Z6, Z4, Z4
-	ADDQ    R13, R12
 
-skip24:
-skip21:
-	MOVQ   120(AX), R12
-	CMPQ   R12, $+0
-	JEQ    skip25
+skip45:
+skip44:
+skip39:
+	MOVQ   120(AX), R13
+	CMPQ   R13, $+0
+	JEQ    skip46
 	VXORPS X5, X5, X5
 	VMAXPS Z0, Z5, Z0
 	VMAXPS Z1, Z5, Z1
@@ -27144,394 +28886,638 @@ skip21:
 	VMAXPS Z10, Z5, Z10
 	VMAXPS Z4, Z5, Z4
 
-skip25:
-	MOVQ      104(AX), R12
-	CMPQ      R12, $+0
-	JEQ       skip26
+skip46:
+	MOVQ      104(AX), R13
+	CMPQ      R13, $+0
+	JEQ       skip47
 	VXORPS    X5, X5, X5
-	MOVQ      96(AX), R12
-	ADDQ      DI, R12
-	ADDQ      R9, R12
-	MOVQ      152(AX), R13
-	IMUL3Q    $+4, R13, R13
-	CMPQ      R11, $+0
-	JLE       skip27
-	VMOVUPS   (R12), Z6
-	VMOVUPS   64(R12), Z7
+	MOVQ      96(AX), R13
+	ADDQ      R11, R13
+	MOVQ      200(AX), R14
+	CMPQ      R14, $+0
+	JGT       skip48
+	MOVQ      208(AX), R14
+	CMPQ      R14, $+0
+	JLE       skip49
+	VMOVUPS   (R13), Z6
+	VMOVUPS   64(R13), Z7
 	VCMPPS    $0x12, Z5, Z6, K2
 	VCMPPS    $0x12, Z5, Z7, K3
 	VBLENDMPS Z5, Z0, K2, Z0
 	VBLENDMPS Z5, Z1, K3, Z1
-	ADDQ      R13, R12
+	ADDQ      SI, R13
 
-skip27:
-	CMPQ      R11, $+1
-	JLE       skip28
-	VMOVUPS   (R12), Z6
-	VMOVUPS   64(R12), Z7
+skip49:
+skip48:
+	MOVQ      200(AX), R14
+	CMPQ      R14, $+1
+	JGT       skip50
+	MOVQ      208(AX), R14
+	CMPQ      R14, $+1
+	JLE       skip51
+	VMOVUPS   (R13), Z6
+	VMOVUPS   64(R13), Z7
 	VCMPPS    $0x12, Z5, Z6, K2
 	VCMPPS    $0x12, Z5, Z7, K3
 	VBLENDMPS Z5, Z2, K2, Z2
 	VBLENDMPS Z5, Z3, K3, Z3
-	ADDQ      R13, R12
+	ADDQ      SI, R13
 
-skip28:
-	CMPQ      R11, $+2
-	JLE       skip29
-	VMOVUPS   (R12), Z6
-	VMOVUPS   64(R12), Z7
+skip51:
+skip50:
+	MOVQ      200(AX), R14
+	CMPQ      R14, $+2
+	JGT       skip52
+	MOVQ      208(AX), R14
+	CMPQ      R14, $+2
+	JLE       skip53
+	VMOVUPS   (R13), Z6
+	VMOVUPS   64(R13), Z7
 	VCMPPS    $0x12, Z5, Z6, K2
 	VCMPPS    $0x12, Z5, Z7, K3
 	VBLENDMPS Z5, Z10, K2, Z10
 	VBLENDMPS Z5, Z4, K3, Z4
-	ADDQ      R13, R12
-
-skip29:
-skip26:
-	MOVQ    (AX), R12
-	ADDQ    DI, R12
-	ADDQ    R9, R12
-	MOVQ    152(AX), R13
-	IMUL3Q  $+4, R13, R13
-	CMPQ    R11, $+0
-	JLE     skip30
-	VMOVUPS Z0, (R12)
-	VMOVUPS Z1, 64(R12)
-	ADDQ    R13, R12
-
-skip30:
-	CMPQ    R11, $+1
-	JLE     skip31
-	VMOVUPS Z2, (R12)
-	VMOVUPS Z3, 64(R12)
-	ADDQ    R13, R12
-
-skip31:
-	CMPQ    R11, $+2
-	JLE     skip32
-	VMOVUPS Z10, (R12)
-	VMOVUPS Z4, 64(R12)
-	ADDQ    R13, R12
-
-skip32:
-	ADDQ $+128, R9
-	ADDQ $-32, R10
-	CMPQ R10, $+32
-	JGE  loop18
-
-done19:
-	CMPQ R10, $+16
-	JLT  done34
-
-loop33:
-	LEAQ         (SI)(R9*1), R11
-	MOVQ         176(AX), R12
-	IMUL3Q       $+4, R12, R12
-	VMOVUPS      (R11), Z0
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z1
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z2
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z3
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z4
-	ADDQ         R12, R11
-	VMOVUPS      (R11), Z5
-	ADDQ         R12, R11
-	VADDPS       Z2, Z1, Z6
-	VADDPS       Z4, Z3, Z7
-	VSUBPS       Z2, Z1, Z1
-	VSUBPS       Z4, Z3, Z3
-	VBROADCASTSS constants<>+448(SB), Z2
-	VMULPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+452(SB), Z2
-	VFMADD231PS  Z2, Z6, Z0
-	VBROADCASTSS constants<>+460(SB), Z2
-	VFMADD231PS  Z2, Z7, Z0
-	VBROADCASTSS constants<>+456(SB), Z2
-	VMULPS       Z2, Z1, Z1
-	VBROADCASTSS constants<>+464(SB), Z2
-	VFMADD231PS  Z2, Z3, Z1
-	VBROADCASTSS constants<>+476(SB), Z2
-	VFMADD213PS  Z5, Z6, Z2
-	VBROADCASTSS constants<>+480(SB), Z3
-	VFMADD231PS  Z3, Z7, Z2
-	MOVQ         208(AX), R11
-	MOVQ         56(AX), R12
-	CMPQ         R12, $+0
-	JEQ          skip35
-	MOVQ         48(AX), R12
-	ADDQ         R9, R12
-	VMOVUPS      (R12), Z3
-	VADDPS       Z3, Z0, Z0
-	VADDPS       Z3, Z1, Z1
-	VADDPS       Z3, Z2, Z2
-
-skip35:
-	MOVQ    80(AX), R12
-	CMPQ    R12, $+0
-	JEQ     skip36
-	MOVQ    72(AX), R12
-	ADDQ    DI, R12
-	ADDQ    R9, R12
-	MOVQ    152(AX), R13
-	IMUL3Q  $+4, R13, R13
-	CMPQ    R11, $+0
-	JLE     skip37
-	VMOVUPS (R12), Z3
-	VADDPS  Z3, Z0, Z0
-	ADDQ    R13, R12
-
-skip37:
-	CMPQ    R11, $+1
-	JLE     skip38
-	VMOVUPS (R12), Z3
-	VADDPS  Z3, Z1, Z1
-	ADDQ    R13, R12
-
-skip38:
-	CMPQ    R11, $+2
-	JLE     skip39
-	VMOVUPS (R12), Z3
-	VADDPS  Z3, Z2, Z2
-	ADDQ    R13, R12
-
-skip39:
-skip36:
-	MOVQ   120(AX), R12
-	CMPQ   R12, $+0
-	JEQ    skip40
-	VXORPS X3, X3, X3
-	VMAXPS Z0, Z3, Z0
-	VMAXPS Z1, Z3, Z1
-	VMAXPS Z2, Z3, Z2
-
-skip40:
-	MOVQ      104(AX), R12
-	CMPQ      R12, $+0
-	JEQ       skip41
-	VXORPS    X3, X3, X3
-	MOVQ      96(AX), R12
-	ADDQ      DI, R12
-	ADDQ      R9, R12
-	MOVQ      152(AX), R13
-	IMUL3Q    $+4, R13, R13
-	CMPQ      R11, $+0
-	JLE       skip42
-	VMOVUPS   (R12), Z4
-	VCMPPS    $0x12, Z3, Z4, K2
-	VBLENDMPS Z3, Z0, K2, Z0
-	ADDQ      R13, R12
-
-skip42:
-	CMPQ      R11, $+1
-	JLE       skip43
-	VMOVUPS   (R12), Z4
-	VCMPPS    $0x12, Z3, Z4, K2
-	VBLENDMPS Z3, Z1, K2, Z1
-	ADDQ      R13, R12
-
-skip43:
-	CMPQ      R11, $+2
-	JLE       skip44
-	VMOVUPS   (R12), Z4
-	VCMPPS    $0x12, Z3, Z4, K2
-	VBLENDMPS Z3, Z2, K2, Z2
-	ADDQ      R13, R12
-
-skip44:
-skip41:
-	MOVQ    (AX), R12
-	ADDQ    DI, R12
-	ADDQ    R9, R12
-	MOVQ    152(AX), R13
-	IMUL3Q  $+4, R13, R13
-	CMPQ    R11, $+0
-	JLE     skip45
-	VMOVUPS Z0, (R12)
-	ADDQ    R13, R12
-
-skip45:
-	CMPQ    R11, $+1
-	JLE     skip46
-	VMOVUPS Z1, (R12)
-	ADDQ    R13, R12
-
-skip46:
-	CMPQ    R11, $+2
-	JLE     skip47
-	VMOVUPS Z2, (R12)
-	ADDQ    R13, R12
-
-skip47:
-	ADDQ $+64, R9
-	ADDQ $-16, R10
-	CMPQ R10, $+16
-	JGE  loop33
-
-done34:
-	CMPQ         R10, $+0
-	JLE          skip48
-	LEAQ         (SI)(R9*1), R10
-	MOVQ         176(AX), R11
-	IMUL3Q       $+4, R11, R11
-	VMOVUPS.Z    (R10), K1, Z0
-	ADDQ         R11, R10
-	VMOVUPS.Z    (R10), K1, Z1
-	ADDQ         R11, R10
-	VMOVUPS.Z    (R10), K1, Z2
-	ADDQ         R11, R10
-	VMOVUPS.Z    (R10), K1, Z3
-	ADDQ         R11, R10
-	VMOVUPS.Z    (R10), K1, Z4
-	ADDQ         R11, R10
-	VMOVUPS.Z    (R10), K1, Z5
-	ADDQ         R11, R10
-	VADDPS       Z2, Z1, Z6
-	VADDPS       Z4, Z3, Z7
-	VSUBPS       Z2, Z1, Z1
-	VSUBPS       Z4, Z3, Z3
-	VBROADCASTSS constants<>+448(SB), Z2
-	VMULPS       Z2, Z0, Z0
-	VBROADCASTSS constants<>+452(SB), Z2
-	VFMADD231PS  Z2, Z6, Z0
-	VBROADCASTSS constants<>+460(SB), Z2
-	VFMADD231PS  Z2, Z7, Z0
-	VBROADCASTSS constants<>+456(SB), Z2
-	VMULPS       Z2, Z1, Z1
-	VBROADCASTSS constants<>+464(SB), Z2
-	VFMADD231PS  Z2, Z3, Z1
-	VBROADCASTSS constants<>+476(SB), Z2
-	VFMADD213PS  Z5, Z6, Z2
-	VBROADCASTSS constants<>+480(SB), Z3
-	VFMADD231PS  Z3, Z7, Z2
-	MOVQ         208(AX), R10
-	MOVQ         56(AX), R11
-	CMPQ         R11, $+0
-	JEQ          skip49
-	MOVQ         48(AX), R11
-	ADDQ         R9, R11
-	VMOVUPS.Z    (R11), K1, Z3
-	VADDPS       Z3, Z0, Z0
-	VADDPS       Z3, Z1, Z1
-	VADDPS       Z3, Z2, Z2
-
-skip49:
-	MOVQ      80(AX), R11
-	CMPQ      R11, $+0
-	JEQ       skip50
-	MOVQ      72(AX), R11
-	ADDQ      DI, R11
-	ADDQ      R9, R11
-	MOVQ      152(AX), R12
-	IMUL3Q    $+4, R12, R12
-	CMPQ      R10, $+0
-	JLE       skip51
-	VMOVUPS.Z (R11), K1, Z3
-	VADDPS    Z3, Z0, Z0
-	ADDQ      R12, R11
-
-skip51:
-	CMPQ      R10, $+1
-	JLE       skip52
-	VMOVUPS.Z (R11), K1, Z3
-	VADDPS    Z3, Z1, Z1
-	ADDQ      R12, R11
-
-skip52:
-	CMPQ      R10, $+2
-	JLE       skip53
-	VMOVUPS.Z (R11), K1, Z3
-	VADDPS    Z3, Z2, Z2
-	ADDQ      R12, R11
 
 skip53:
-skip50:
-	MOVQ   120(AX), R11
-	CMPQ   R11, $+0
-	JEQ    skip54
+skip52:
+skip47:
+	MOVQ    (AX), R13
+	ADDQ    R11, R13
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+0
+	JGT     skip54
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip55
+	VMOVUPS Z0, (R13)
+	VMOVUPS Z1, 64(R13)
+	ADDQ    SI, R13
+
+skip55:
+skip54:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+1
+	JGT     skip56
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip57
+	VMOVUPS Z2, (R13)
+	VMOVUPS Z3, 64(R13)
+	ADDQ    SI, R13
+
+skip57:
+skip56:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+2
+	JGT     skip58
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip59
+	VMOVUPS Z10, (R13)
+	VMOVUPS Z4, 64(R13)
+
+skip59:
+skip58:
+	MOVQ   184(AX), R13
+	IMUL3Q $+4, R13, R13
+	ADDQ   R13, R10
+	MOVQ   160(AX), R13
+	IMUL3Q $+4, R13, R13
+	ADDQ   R13, R11
+	DECQ   R12
+	JNE    loop37
+
+skip36:
+	ADDQ $+128, R8
+	ADDQ $-32, R9
+	CMPQ R9, $+32
+	JGE  loop31
+
+done32:
+	CMPQ R9, $+16
+	JLT  done61
+
+loop60:
+	LEAQ (BX)(R8*1), R10
+	LEAQ (CX)(R8*1), R11
+	MOVQ 136(AX), R12
+	MOVQ 200(AX), R13
+	MOVQ 120(AX), R14
+	ADDQ R14, R13
+	MOVQ 56(AX), R14
+	ADDQ R14, R13
+	MOVQ 80(AX), R14
+	ADDQ R14, R13
+	MOVQ 104(AX), R14
+	ADDQ R14, R13
+	CMPQ R13, $+0
+	JNE  skip62
+	MOVQ 208(AX), R13
+	CMPQ R13, $+3
+	JNE  skip63
+
+loop64:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z0
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z1
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z2
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z3
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z4
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z5
+	VADDPS       Z2, Z1, Z6
+	VADDPS       Z4, Z3, Z7
+	VSUBPS       Z2, Z1, Z1
+	VSUBPS       Z4, Z3, Z3
+	VBROADCASTSS constants<>+448(SB), Z2
+	VMULPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+452(SB), Z2
+	VFMADD231PS  Z2, Z6, Z0
+	VBROADCASTSS constants<>+460(SB), Z2
+	VFMADD231PS  Z2, Z7, Z0
+	VBROADCASTSS constants<>+456(SB), Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+464(SB), Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VBROADCASTSS constants<>+476(SB), Z2
+	VFMADD213PS  Z5, Z6, Z2
+	VBROADCASTSS constants<>+480(SB), Z3
+	VFMADD231PS  Z3, Z7, Z2
+	MOVQ         (AX), R13
+	ADDQ         R11, R13
+	VMOVUPS      Z0, (R13)
+	ADDQ         SI, R13
+	VMOVUPS      Z1, (R13)
+	ADDQ         SI, R13
+	VMOVUPS      Z2, (R13)
+	MOVQ         184(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R10
+	MOVQ         160(AX), R13
+	IMUL3Q       $+4, R13, R13
+	ADDQ         R13, R11
+	DECQ         R12
+	JNE          loop64
+
+skip63:
+skip62:
+	CMPQ R12, $+0
+	JEQ  skip65
+
+loop66:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z0
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z1
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z2
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z3
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z4
+	ADDQ         DX, R13
+	VMOVUPS      (R13), Z5
+	VADDPS       Z2, Z1, Z6
+	VADDPS       Z4, Z3, Z7
+	VSUBPS       Z2, Z1, Z1
+	VSUBPS       Z4, Z3, Z3
+	VBROADCASTSS constants<>+448(SB), Z2
+	VMULPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+452(SB), Z2
+	VFMADD231PS  Z2, Z6, Z0
+	VBROADCASTSS constants<>+460(SB), Z2
+	VFMADD231PS  Z2, Z7, Z0
+	VBROADCASTSS constants<>+456(SB), Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+464(SB), Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VBROADCASTSS constants<>+476(SB), Z2
+	VFMADD213PS  Z5, Z6, Z2
+	VBROADCASTSS constants<>+480(SB), Z3
+	VFMADD231PS  Z3, Z7, Z2
+	MOVQ         56(AX), R13
+	CMPQ         R13, $+0
+	JEQ          skip67
+	MOVQ         48(AX), R13
+	ADDQ         R8, R13
+	VMOVUPS      (R13), Z3
+	VADDPS       Z3, Z0, Z0
+	VADDPS       Z3, Z1, Z1
+	VADDPS       Z3, Z2, Z2
+
+skip67:
+	MOVQ    80(AX), R13
+	CMPQ    R13, $+0
+	JEQ     skip68
+	MOVQ    72(AX), R13
+	ADDQ    R11, R13
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+0
+	JGT     skip69
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip70
+	VMOVUPS (R13), Z3
+	VADDPS  Z3, Z0, Z0
+	ADDQ    SI, R13
+
+skip70:
+skip69:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+1
+	JGT     skip71
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip72
+	VMOVUPS (R13), Z3
+	VADDPS  Z3, Z1, Z1
+	ADDQ    SI, R13
+
+skip72:
+skip71:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+2
+	JGT     skip73
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip74
+	VMOVUPS (R13), Z3
+	VADDPS  Z3, Z2, Z2
+
+skip74:
+skip73:
+skip68:
+	MOVQ   120(AX), R13
+	CMPQ   R13, $+0
+	JEQ    skip75
 	VXORPS X3, X3, X3
 	VMAXPS Z0, Z3, Z0
 	VMAXPS Z1, Z3, Z1
 	VMAXPS Z2, Z3, Z2
 
-skip54:
-	MOVQ      104(AX), R11
-	CMPQ      R11, $+0
-	JEQ       skip55
+skip75:
+	MOVQ      104(AX), R13
+	CMPQ      R13, $+0
+	JEQ       skip76
 	VXORPS    X3, X3, X3
-	MOVQ      96(AX), R11
-	ADDQ      DI, R11
-	ADDQ      R9, R11
-	MOVQ      152(AX), R12
-	IMUL3Q    $+4, R12, R12
-	CMPQ      R10, $+0
-	JLE       skip56
-	VMOVUPS.Z (R11), K1, Z4
+	MOVQ      96(AX), R13
+	ADDQ      R11, R13
+	MOVQ      200(AX), R14
+	CMPQ      R14, $+0
+	JGT       skip77
+	MOVQ      208(AX), R14
+	CMPQ      R14, $+0
+	JLE       skip78
+	VMOVUPS   (R13), Z4
 	VCMPPS    $0x12, Z3, Z4, K2
 	VBLENDMPS Z3, Z0, K2, Z0
-	ADDQ      R12, R11
+	ADDQ      SI, R13
 
-skip56:
-	CMPQ      R10, $+1
-	JLE       skip57
-	VMOVUPS.Z (R11), K1, Z4
+skip78:
+skip77:
+	MOVQ      200(AX), R14
+	CMPQ      R14, $+1
+	JGT       skip79
+	MOVQ      208(AX), R14
+	CMPQ      R14, $+1
+	JLE       skip80
+	VMOVUPS   (R13), Z4
 	VCMPPS    $0x12, Z3, Z4, K2
 	VBLENDMPS Z3, Z1, K2, Z1
-	ADDQ      R12, R11
+	ADDQ      SI, R13
 
-skip57:
-	CMPQ      R10, $+2
-	JLE       skip58
-	VMOVUPS.Z (R11), K1, Z4
+skip80:
+skip79:
+	MOVQ      200(AX), R14
+	CMPQ      R14, $+2
+	JGT       skip81
+	MOVQ      208(AX), R14
+	CMPQ      R14, $+2
+	JLE       skip82
+	VMOVUPS   (R13), Z4
 	VCMPPS    $0x12, Z3, Z4, K2
 	VBLENDMPS Z3, Z2, K2, Z2
-	ADDQ      R12, R11
 
-skip58:
-skip55:
-	MOVQ    (AX), R11
-	ADDQ    DI, R11
-	ADDQ    R9, R11
-	MOVQ    152(AX), R12
-	IMUL3Q  $+4, R12, R12
-	CMPQ    R10, $+0
-	JLE     skip59
-	VMOVUPS Z0, K1, (R11)
-	ADDQ    R12, R11
+skip82:
+skip81:
+skip76:
+	MOVQ    (AX), R13
+	ADDQ    R11, R13
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+0
+	JGT     skip83
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip84
+	VMOVUPS Z0, (R13)
+	ADDQ    SI, R13
 
-skip59:
-	CMPQ    R10, $+1
-	JLE     skip60
-	VMOVUPS Z1, K1, (R11)
-	ADDQ    R12, R11
+skip84:
+skip83:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+1
+	JGT     skip85
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip86
+	VMOVUPS Z1, (R13)
+	ADDQ    SI, R13
 
-skip60:
-	CMPQ    R10, $+2
-	JLE     skip61
-	VMOVUPS Z2, K1, (R11)
-	ADDQ    R12, R11
+skip86:
+skip85:
+	MOVQ    200(AX), R14
+	CMPQ    R14, $+2
+	JGT     skip87
+	MOVQ    208(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip88
+	VMOVUPS Z2, (R13)
 
-skip61:
-	ADDQ $+64, R9
+skip88:
+skip87:
+	MOVQ   184(AX), R13
+	IMUL3Q $+4, R13, R13
+	ADDQ   R13, R10
+	MOVQ   160(AX), R13
+	IMUL3Q $+4, R13, R13
+	ADDQ   R13, R11
+	DECQ   R12
+	JNE    loop66
 
-skip48:
-	MOVQ   184(AX), R9
-	IMUL3Q $+4, R9, R9
-	ADDQ   R9, SI
-	MOVQ   160(AX), R9
-	IMUL3Q $+4, R9, R9
-	ADDQ   R9, DI
-	DECQ   R8
-	JNE    loop2
-	MOVQ   192(AX), SI
-	IMUL3Q $+4, SI, SI
-	ADDQ   SI, BX
-	MOVQ   168(AX), SI
-	IMUL3Q $+4, SI, SI
-	ADDQ   SI, CX
-	DECQ   DX
+skip65:
+	ADDQ $+64, R8
+	ADDQ $-16, R9
+	CMPQ R9, $+16
+	JGE  loop60
+
+done61:
+	CMPQ R9, $+0
+	JLE  skip89
+	LEAQ (BX)(R8*1), R9
+	LEAQ (CX)(R8*1), R10
+	MOVQ 136(AX), R11
+	MOVQ 200(AX), R12
+	MOVQ 120(AX), R13
+	ADDQ R13, R12
+	MOVQ 56(AX), R13
+	ADDQ R13, R12
+	MOVQ 80(AX), R13
+	ADDQ R13, R12
+	MOVQ 104(AX), R13
+	ADDQ R13, R12
+	CMPQ R12, $+0
+	JNE  skip90
+	MOVQ 208(AX), R12
+	CMPQ R12, $+3
+	JNE  skip91
+
+loop92:
+	MOVQ         R9, R12
+	VMOVUPS.Z    (R12), K1, Z0
+	ADDQ         DX, R12
+	VMOVUPS.Z    (R12), K1, Z1
+	ADDQ         DX, R12
+	VMOVUPS.Z    (R12), K1, Z2
+	ADDQ         DX, R12
+	VMOVUPS.Z    (R12), K1, Z3
+	ADDQ         DX, R12
+	VMOVUPS.Z    (R12), K1, Z4
+	ADDQ         DX, R12
+	VMOVUPS.Z    (R12), K1, Z5
+	VADDPS       Z2, Z1, Z6
+	VADDPS       Z4, Z3, Z7
+	VSUBPS       Z2, Z1, Z1
+	VSUBPS       Z4, Z3, Z3
+	VBROADCASTSS constants<>+448(SB), Z2
+	VMULPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+452(SB), Z2
+	VFMADD231PS  Z2, Z6, Z0
+	VBROADCASTSS constants<>+460(SB), Z2
+	VFMADD231PS  Z2, Z7, Z0
+	VBROADCASTSS constants<>+456(SB), Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+464(SB), Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VBROADCASTSS constants<>+476(SB), Z2
+	VFMADD213PS  Z5, Z6, Z2
+	VBROADCASTSS constants<>+480(SB), Z3
+	VFMADD231PS  Z3, Z7, Z2
+	MOVQ         (AX), R12
+	ADDQ         R10, R12
+	VMOVUPS      Z0, K1, (R12)
+	ADDQ         SI, R12
+	VMOVUPS      Z1, K1, (R12)
+	ADDQ         SI, R12
+	VMOVUPS      Z2, K1, (R12)
+	MOVQ         184(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R9
+	MOVQ         160(AX), R12
+	IMUL3Q       $+4, R12, R12
+	ADDQ         R12, R10
+	DECQ         R11
+	JNE          loop92
+
+skip91:
+skip90:
+	CMPQ R11, $+0
+	JEQ  skip93
+
+loop94:
+	MOVQ         R9, R12
+	VMOVUPS.Z    (R12), K1, Z0
+	ADDQ         DX, R12
+	VMOVUPS.Z    (R12), K1, Z1
+	ADDQ         DX, R12
+	VMOVUPS.Z    (R12), K1, Z2
+	ADDQ         DX, R12
+	VMOVUPS.Z    (R12), K1, Z3
+	ADDQ         DX, R12
+	VMOVUPS.Z    (R12), K1, Z4
+	ADDQ         DX, R12
+	VMOVUPS.Z    (R12), K1, Z5
+	VADDPS       Z2, Z1, Z6
+	VADDPS       Z4, Z3, Z7
+	VSUBPS       Z2, Z1, Z1
+	VSUBPS       Z4, Z3, Z3
+	VBROADCASTSS constants<>+448(SB), Z2
+	VMULPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+452(SB), Z2
+	VFMADD231PS  Z2, Z6, Z0
+	VBROADCASTSS constants<>+460(SB), Z2
+	VFMADD231PS  Z2, Z7, Z0
+	VBROADCASTSS constants<>+456(SB), Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+464(SB), Z2
+	VFMADD231PS  Z2, Z3, Z1
+	VBROADCASTSS constants<>+476(SB), Z2
+	VFMADD213PS  Z5, Z6, Z2
+	VBROADCASTSS constants<>+480(SB), Z3
+	VFMADD231PS  Z3, Z7, Z2
+	MOVQ         56(AX), R12
+	CMPQ         R12, $+0
+	JEQ          skip95
+	MOVQ         48(AX), R12
+	ADDQ         R8, R12
+	VMOVUPS.Z    (R12), K1, Z3
+	VADDPS       Z3, Z0, Z0
+	VADDPS       Z3, Z1, Z1
+	VADDPS       Z3, Z2, Z2
+
+skip95:
+	MOVQ      80(AX), R12
+	CMPQ      R12, $+0
+	JEQ       skip96
+	MOVQ      72(AX), R12
+	ADDQ      R10, R12
+	MOVQ      200(AX), R13
+	CMPQ      R13, $+0
+	JGT       skip97
+	MOVQ      208(AX), R13
+	CMPQ      R13, $+0
+	JLE       skip98
+	VMOVUPS.Z (R12), K1, Z3
+	VADDPS    Z3, Z0, Z0
+	ADDQ      SI, R12
+
+skip98:
+skip97:
+	MOVQ      200(AX), R13
+	CMPQ      R13, $+1
+	JGT       skip99
+	MOVQ      208(AX), R13
+	CMPQ      R13, $+1
+	JLE       skip100
+	VMOVUPS.Z (R12), K1, Z3
+	VADDPS    Z3, Z1, Z1
+	ADDQ      SI, R12
+
+skip100:
+skip99:
+	MOVQ      200(AX), R13
+	CMPQ      R13, $+2
+	JGT       skip101
+	MOVQ      208(AX), R13
+	CMPQ      R13, $+2
+	JLE       skip102
+	VMOVUPS.Z (R12), K1, Z3
+	VADDPS    Z3, Z2, Z2
+
+skip102:
+skip101:
+skip96:
+	MOVQ   120(AX), R12
+	CMPQ   R12, $+0
+	JEQ    skip103
+	VXORPS X3, X3, X3
+	VMAXPS Z0, Z3, Z0
+	VMAXPS Z1, Z3, Z1
+	VMAXPS Z2, Z3, Z2
+
+skip103:
+	MOVQ      104(AX), R12
+	CMPQ      R12, $+0
+	JEQ       skip104
+	VXORPS    X3, X3, X3
+	MOVQ      96(AX), R12
+	ADDQ      R10, R12
+	MOVQ      200(AX), R13
+	CMPQ      R13, $+0
+	JGT       skip105
+	MOVQ      208(AX), R13
+	CMPQ      R13, $+0
+	JLE       skip106
+	VMOVUPS.Z (R12), K1, Z4
+	VCMPPS    $0x12, Z3, Z4, K2
+	VBLENDMPS Z3, Z0, K2, Z0
+	ADDQ      SI, R12
+
+skip106:
+skip105:
+	MOVQ      200(AX), R13
+	CMPQ      R13, $+1
+	JGT       skip107
+	MOVQ      208(AX), R13
+	CMPQ      R13, $+1
+	JLE       skip108
+	VMOVUPS.Z (R12), K1, Z4
+	VCMPPS    $0x12, Z3, Z4, K2
+	VBLENDMPS Z3, Z1, K2, Z1
+	ADDQ      SI, R12
+
+skip108:
+skip107:
+	MOVQ      200(AX), R13
+	CMPQ      R13, $+2
+	JGT       skip109
+	MOVQ      208(AX), R13
+	CMPQ      R13, $+2
+	JLE       skip110
+	VMOVUPS.Z (R12), K1, Z4
+	VCMPPS    $0x12, Z3, Z4, K2
+	VBLENDMPS Z3, Z2, K2, Z2
+
+skip110:
+skip109:
+skip104:
+	MOVQ    (AX), R12
+	ADDQ    R10, R12
+	MOVQ    200(AX), R13
+	CMPQ    R13, $+0
+	JGT     skip111
+	MOVQ    208(AX), R13
+	CMPQ    R13, $+0
+	JLE     skip112
+	VMOVUPS Z0, K1, (R12)
+	ADDQ    SI, R12
+
+skip112:
+skip111:
+	MOVQ    200(AX), R13
+	CMPQ    R13, $+1
+	JGT     skip113
+	MOVQ    208(AX), R13
+	CMPQ    R13, $+1
+	JLE     skip114
+	VMOVUPS Z1, K1, (R12)
+	ADDQ    SI, R12
+
+skip114:
+skip113:
+	MOVQ    200(AX), R13
+	CMPQ    R13, $+2
+	JGT     skip115
+	MOVQ    208(AX), R13
+	CMPQ    R13, $+2
+	JLE     skip116
+	VMOVUPS Z2, K1, (R12)
+
+skip116:
+skip115:
+	MOVQ   184(AX), R12
+	IMUL3Q $+4, R12, R12
+	ADDQ   R12, R9
+	MOVQ   160(AX), R12
+	IMUL3Q $+4, R12, R12
+	ADDQ   R12, R10
+	DECQ   R11
+	JNE    loop94
+
+skip93:
+	ADDQ $+64, R8
+
+skip89:
+	MOVQ   192(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, BX
+	MOVQ   168(AX), R8
+	IMUL3Q $+4, R8, R8
+	ADDQ   R8, CX
+	DECQ   DI
 	JNE    loop1
 	VZEROUPPER
 	RET

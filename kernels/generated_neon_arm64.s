@@ -24475,117 +24475,61 @@ TEXT ·spreadPatchNEON(SB), NOSPLIT, $0-8
 	MOVD R24, R5
 	SUB R4, R5, R5
 	FMOVQ 16(R5), F6
-	MOVD 128(R0), R4
+	MOVD 176(R0), R4
+	LSL $2, R4, R4
+	MOVD 152(R0), R5
+	LSL $2, R5, R5
+	MOVD 128(R0), R6
 
 loop1:
-	MOVD R1, R5
-	MOVD R2, R6
-	MOVD 136(R0), R7
+	MOVD $0, R7
+	MOVD 144(R0), R8
+	CMP $8, R8
+	BLT done3
 
 loop2:
-	MOVD $0, R8
-	MOVD 144(R0), R9
-	CMP $8, R9
-	BLT done4
-
-loop3:
-	ADD R8, R5, R10
-	MOVD 176(R0), R11
-	LSL $2, R11, R11
+	ADD R7, R1, R9
+	ADD R7, R2, R10
+	MOVD 136(R0), R11
 	MOVD 200(R0), R12
-	MOVD 208(R0), R13
-	VMOVI $0, V6.B16
-	VMOVI $0, V7.B16
+	MOVD 120(R0), R13
+	ADD R13, R12, R12
 	CMP $0, R12
-	BGT skip5
-	CMP $0, R13
-	BLE skip6
-	FMOVQ 0(R10), F6
-	FMOVQ 16(R10), F7
-	ADD R11, R10, R10
+	BNE skip4
+	MOVD 208(R0), R12
+	CMP $6, R12
+	BNE skip5
 
-skip6:
-
-skip5:
-	VMOVI $0, V8.B16
-	VMOVI $0, V9.B16
-	CMP $1, R12
-	BGT skip7
-	CMP $1, R13
-	BLE skip8
-	FMOVQ 0(R10), F8
-	FMOVQ 16(R10), F9
-	ADD R11, R10, R10
-
-skip8:
-
-skip7:
-	VMOVI $0, V10.B16
-	VMOVI $0, V11.B16
-	CMP $2, R12
-	BGT skip9
-	CMP $2, R13
-	BLE skip10
-	FMOVQ 0(R10), F10
-	FMOVQ 16(R10), F11
-	ADD R11, R10, R10
-
-skip10:
-
-skip9:
-	VMOVI $0, V12.B16
-	VMOVI $0, V13.B16
-	CMP $3, R12
-	BGT skip11
-	CMP $3, R13
-	BLE skip12
-	FMOVQ 0(R10), F12
-	FMOVQ 16(R10), F13
-	ADD R11, R10, R10
-
-skip12:
-
-skip11:
-	VMOVI $0, V14.B16
-	VMOVI $0, V15.B16
-	CMP $4, R12
-	BGT skip13
-	CMP $4, R13
-	BLE skip14
-	FMOVQ 0(R10), F14
-	FMOVQ 16(R10), F15
-	ADD R11, R10, R10
-
-skip14:
-
-skip13:
-	VMOVI $0, V16.B16
-	VMOVI $0, V17.B16
-	CMP $5, R12
-	BGT skip15
-	CMP $5, R13
-	BLE skip16
-	FMOVQ 0(R10), F16
-	FMOVQ 16(R10), F17
-	ADD R11, R10, R10
-
-skip16:
-
-skip15:
-	MOVD 0(R0), R10
-	ADD R6, R10, R10
-	ADD R8, R10, R10
-	MOVD 152(R0), R11
-	LSL $2, R11, R11
+loop6:
+	MOVD R9, R12
+	FMOVQ 0(R12), F6
+	FMOVQ 16(R12), F7
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F8
+	FMOVQ 16(R12), F9
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F10
+	FMOVQ 16(R12), F11
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F12
+	FMOVQ 16(R12), F13
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F14
+	FMOVQ 16(R12), F15
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F16
+	FMOVQ 16(R12), F17
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
 	VMOV V14.B16, V18.B16
 	WORD $0x4e25cd52 // fmla v18.4s, v10.4s, v5.4s
 	VMOV V15.B16, V19.B16
 	WORD $0x4e25cd73 // fmla v19.4s, v11.4s, v5.4s
 	WORD $0x4e21ccd2 // fmla v18.4s, v6.4s, v1.4s
 	WORD $0x4e21ccf3 // fmla v19.4s, v7.4s, v1.4s
-	FMOVQ F18, 0(R10)
-	FMOVQ F19, 16(R10)
-	ADD R11, R10, R10
+	FMOVQ F18, 0(R12)
+	FMOVQ F19, 16(R12)
+	ADD R5, R12, R12
 	VMOV V14.B16, V6.B16
 	WORD $0x4e24cd46 // fmla v6.4s, v10.4s, v4.4s
 	VMOV V15.B16, V7.B16
@@ -24598,14 +24542,14 @@ skip15:
 	WORD $0x4e20ce54 // fmla v20.4s, v18.4s, v0.4s
 	VMOV V7.B16, V21.B16
 	WORD $0x4e20ce75 // fmla v21.4s, v19.4s, v0.4s
-	FMOVQ F20, 0(R10)
-	FMOVQ F21, 16(R10)
-	ADD R11, R10, R10
+	FMOVQ F20, 0(R12)
+	FMOVQ F21, 16(R12)
+	ADD R5, R12, R12
 	WORD $0x4ea0ce46 // fmls v6.4s, v18.4s, v0.4s
 	WORD $0x4ea0ce67 // fmls v7.4s, v19.4s, v0.4s
-	FMOVQ F6, 0(R10)
-	FMOVQ F7, 16(R10)
-	ADD R11, R10, R10
+	FMOVQ F6, 0(R12)
+	FMOVQ F7, 16(R12)
+	ADD R5, R12, R12
 	WORD $0x4e23cd4e // fmla v14.4s, v10.4s, v3.4s
 	WORD $0x4e23cd6f // fmla v15.4s, v11.4s, v3.4s
 	VMOV V12.B16, V6.B16
@@ -24616,341 +24560,751 @@ skip15:
 	WORD $0x4e22ccca // fmla v10.4s, v6.4s, v2.4s
 	VMOV V15.B16, V11.B16
 	WORD $0x4e22cceb // fmla v11.4s, v7.4s, v2.4s
-	FMOVQ F10, 0(R10)
-	FMOVQ F11, 16(R10)
-	ADD R11, R10, R10
+	FMOVQ F10, 0(R12)
+	FMOVQ F11, 16(R12)
+	ADD R5, R12, R12
 	WORD $0x4ea2ccce // fmls v14.4s, v6.4s, v2.4s
 	WORD $0x4ea2ccef // fmls v15.4s, v7.4s, v2.4s
-	FMOVQ F14, 0(R10)
-	FMOVQ F15, 16(R10)
-	ADD R11, R10, R10
+	FMOVQ F14, 0(R12)
+	FMOVQ F15, 16(R12)
+	ADD R5, R12, R12
 	WORD $0x4e25cd90 // fmla v16.4s, v12.4s, v5.4s
 	WORD $0x4e25cdb1 // fmla v17.4s, v13.4s, v5.4s
 	WORD $0x4e21cd10 // fmla v16.4s, v8.4s, v1.4s
 	WORD $0x4e21cd31 // fmla v17.4s, v9.4s, v1.4s
-	FMOVQ F16, 0(R10)
-	FMOVQ F17, 16(R10)
-	ADD R11, R10, R10
-	ADD $32, R8, R8
-	ADD $-8, R9, R9
-	CMP $8, R9
-	BGE loop3
+	FMOVQ F16, 0(R12)
+	FMOVQ F17, 16(R12)
+	ADD R5, R12, R12
+	MOVD 184(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R9, R9
+	MOVD 160(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop6
 
-done4:
-	CMP $4, R9
-	BLT done18
+skip5:
 
-loop17:
-	ADD R8, R5, R10
-	MOVD 176(R0), R11
-	LSL $2, R11, R11
-	MOVD 200(R0), R12
-	MOVD 208(R0), R13
+skip4:
+	CMP $0, R11
+	BEQ skip7
+
+loop8:
 	VMOVI $0, V6.B16
-	CMP $0, R12
-	BGT skip19
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	MOVD R9, R12
+	MOVD 200(R0), R13
 	CMP $0, R13
+	BGT skip9
+	MOVD 208(R0), R13
+	CMP $0, R13
+	BLE skip10
+	FMOVQ 0(R12), F6
+	FMOVQ 16(R12), F7
+	ADD R4, R12, R12
+
+skip10:
+
+skip9:
+	MOVD 200(R0), R13
+	CMP $1, R13
+	BGT skip11
+	MOVD 208(R0), R13
+	CMP $1, R13
+	BLE skip12
+	FMOVQ 0(R12), F8
+	FMOVQ 16(R12), F9
+	ADD R4, R12, R12
+
+skip12:
+
+skip11:
+	MOVD 200(R0), R13
+	CMP $2, R13
+	BGT skip13
+	MOVD 208(R0), R13
+	CMP $2, R13
+	BLE skip14
+	FMOVQ 0(R12), F10
+	FMOVQ 16(R12), F11
+	ADD R4, R12, R12
+
+skip14:
+
+skip13:
+	MOVD 200(R0), R13
+	CMP $3, R13
+	BGT skip15
+	MOVD 208(R0), R13
+	CMP $3, R13
+	BLE skip16
+	FMOVQ 0(R12), F12
+	FMOVQ 16(R12), F13
+	ADD R4, R12, R12
+
+skip16:
+
+skip15:
+	MOVD 200(R0), R13
+	CMP $4, R13
+	BGT skip17
+	MOVD 208(R0), R13
+	CMP $4, R13
+	BLE skip18
+	FMOVQ 0(R12), F14
+	FMOVQ 16(R12), F15
+	ADD R4, R12, R12
+
+skip18:
+
+skip17:
+	MOVD 200(R0), R13
+	CMP $5, R13
+	BGT skip19
+	MOVD 208(R0), R13
+	CMP $5, R13
 	BLE skip20
-	FMOVQ 0(R10), F6
-	ADD R11, R10, R10
+	FMOVQ 0(R12), F16
+	FMOVQ 16(R12), F17
 
 skip20:
 
 skip19:
-	VMOVI $0, V7.B16
-	CMP $1, R12
-	BGT skip21
-	CMP $1, R13
-	BLE skip22
-	FMOVQ 0(R10), F7
-	ADD R11, R10, R10
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
+	VMOV V14.B16, V18.B16
+	WORD $0x4e25cd52 // fmla v18.4s, v10.4s, v5.4s
+	VMOV V15.B16, V19.B16
+	WORD $0x4e25cd73 // fmla v19.4s, v11.4s, v5.4s
+	WORD $0x4e21ccd2 // fmla v18.4s, v6.4s, v1.4s
+	WORD $0x4e21ccf3 // fmla v19.4s, v7.4s, v1.4s
+	FMOVQ F18, 0(R12)
+	FMOVQ F19, 16(R12)
+	ADD R5, R12, R12
+	VMOV V14.B16, V6.B16
+	WORD $0x4e24cd46 // fmla v6.4s, v10.4s, v4.4s
+	VMOV V15.B16, V7.B16
+	WORD $0x4e24cd67 // fmla v7.4s, v11.4s, v4.4s
+	VMOV V12.B16, V18.B16
+	WORD $0x4e24cd12 // fmla v18.4s, v8.4s, v4.4s
+	VMOV V13.B16, V19.B16
+	WORD $0x4e24cd33 // fmla v19.4s, v9.4s, v4.4s
+	VMOV V6.B16, V20.B16
+	WORD $0x4e20ce54 // fmla v20.4s, v18.4s, v0.4s
+	VMOV V7.B16, V21.B16
+	WORD $0x4e20ce75 // fmla v21.4s, v19.4s, v0.4s
+	FMOVQ F20, 0(R12)
+	FMOVQ F21, 16(R12)
+	ADD R5, R12, R12
+	WORD $0x4ea0ce46 // fmls v6.4s, v18.4s, v0.4s
+	WORD $0x4ea0ce67 // fmls v7.4s, v19.4s, v0.4s
+	FMOVQ F6, 0(R12)
+	FMOVQ F7, 16(R12)
+	ADD R5, R12, R12
+	WORD $0x4e23cd4e // fmla v14.4s, v10.4s, v3.4s
+	WORD $0x4e23cd6f // fmla v15.4s, v11.4s, v3.4s
+	VMOV V12.B16, V6.B16
+	WORD $0x4e23cd06 // fmla v6.4s, v8.4s, v3.4s
+	VMOV V13.B16, V7.B16
+	WORD $0x4e23cd27 // fmla v7.4s, v9.4s, v3.4s
+	VMOV V14.B16, V10.B16
+	WORD $0x4e22ccca // fmla v10.4s, v6.4s, v2.4s
+	VMOV V15.B16, V11.B16
+	WORD $0x4e22cceb // fmla v11.4s, v7.4s, v2.4s
+	FMOVQ F10, 0(R12)
+	FMOVQ F11, 16(R12)
+	ADD R5, R12, R12
+	WORD $0x4ea2ccce // fmls v14.4s, v6.4s, v2.4s
+	WORD $0x4ea2ccef // fmls v15.4s, v7.4s, v2.4s
+	FMOVQ F14, 0(R12)
+	FMOVQ F15, 16(R12)
+	ADD R5, R12, R12
+	WORD $0x4e25cd90 // fmla v16.4s, v12.4s, v5.4s
+	WORD $0x4e25cdb1 // fmla v17.4s, v13.4s, v5.4s
+	WORD $0x4e21cd10 // fmla v16.4s, v8.4s, v1.4s
+	WORD $0x4e21cd31 // fmla v17.4s, v9.4s, v1.4s
+	FMOVQ F16, 0(R12)
+	FMOVQ F17, 16(R12)
+	ADD R5, R12, R12
+	MOVD 184(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R9, R9
+	MOVD 160(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop8
 
-skip22:
+skip7:
+	ADD $32, R7, R7
+	ADD $-8, R8, R8
+	CMP $8, R8
+	BGE loop2
 
-skip21:
-	VMOVI $0, V8.B16
-	CMP $2, R12
-	BGT skip23
-	CMP $2, R13
-	BLE skip24
-	FMOVQ 0(R10), F8
-	ADD R11, R10, R10
+done3:
+	CMP $4, R8
+	BLT done22
 
-skip24:
+loop21:
+	ADD R7, R1, R9
+	ADD R7, R2, R10
+	MOVD 136(R0), R11
+	MOVD 200(R0), R12
+	MOVD 120(R0), R13
+	ADD R13, R12, R12
+	CMP $0, R12
+	BNE skip23
+	MOVD 208(R0), R12
+	CMP $6, R12
+	BNE skip24
 
-skip23:
-	VMOVI $0, V9.B16
-	CMP $3, R12
-	BGT skip25
-	CMP $3, R13
-	BLE skip26
-	FMOVQ 0(R10), F9
-	ADD R11, R10, R10
-
-skip26:
-
-skip25:
-	VMOVI $0, V10.B16
-	CMP $4, R12
-	BGT skip27
-	CMP $4, R13
-	BLE skip28
-	FMOVQ 0(R10), F10
-	ADD R11, R10, R10
-
-skip28:
-
-skip27:
-	VMOVI $0, V11.B16
-	CMP $5, R12
-	BGT skip29
-	CMP $5, R13
-	BLE skip30
-	FMOVQ 0(R10), F11
-	ADD R11, R10, R10
-
-skip30:
-
-skip29:
-	MOVD 0(R0), R10
-	ADD R6, R10, R10
-	ADD R8, R10, R10
-	MOVD 152(R0), R11
-	LSL $2, R11, R11
+loop25:
+	MOVD R9, R12
+	FMOVQ 0(R12), F6
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F7
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F8
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F9
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F10
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F11
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
 	VMOV V10.B16, V12.B16
 	WORD $0x4e25cd0c // fmla v12.4s, v8.4s, v5.4s
 	WORD $0x4e21cccc // fmla v12.4s, v6.4s, v1.4s
-	FMOVQ F12, 0(R10)
-	ADD R11, R10, R10
+	FMOVQ F12, 0(R12)
+	ADD R5, R12, R12
 	VMOV V10.B16, V6.B16
 	WORD $0x4e24cd06 // fmla v6.4s, v8.4s, v4.4s
 	VMOV V9.B16, V12.B16
 	WORD $0x4e24ccec // fmla v12.4s, v7.4s, v4.4s
 	VMOV V6.B16, V13.B16
 	WORD $0x4e20cd8d // fmla v13.4s, v12.4s, v0.4s
-	FMOVQ F13, 0(R10)
-	ADD R11, R10, R10
+	FMOVQ F13, 0(R12)
+	ADD R5, R12, R12
 	WORD $0x4ea0cd86 // fmls v6.4s, v12.4s, v0.4s
-	FMOVQ F6, 0(R10)
-	ADD R11, R10, R10
+	FMOVQ F6, 0(R12)
+	ADD R5, R12, R12
 	WORD $0x4e23cd0a // fmla v10.4s, v8.4s, v3.4s
 	VMOV V9.B16, V6.B16
 	WORD $0x4e23cce6 // fmla v6.4s, v7.4s, v3.4s
 	VMOV V10.B16, V8.B16
 	WORD $0x4e22ccc8 // fmla v8.4s, v6.4s, v2.4s
-	FMOVQ F8, 0(R10)
-	ADD R11, R10, R10
+	FMOVQ F8, 0(R12)
+	ADD R5, R12, R12
 	WORD $0x4ea2ccca // fmls v10.4s, v6.4s, v2.4s
-	FMOVQ F10, 0(R10)
-	ADD R11, R10, R10
+	FMOVQ F10, 0(R12)
+	ADD R5, R12, R12
 	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
 	WORD $0x4e21cceb // fmla v11.4s, v7.4s, v1.4s
-	FMOVQ F11, 0(R10)
-	ADD R11, R10, R10
-	ADD $16, R8, R8
-	ADD $-4, R9, R9
-	CMP $4, R9
-	BGE loop17
+	FMOVQ F11, 0(R12)
+	ADD R5, R12, R12
+	MOVD 184(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R9, R9
+	MOVD 160(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop25
 
-done18:
-	CMP $0, R9
-	BLE skip31
-	ADD R8, R5, R9
-	MOVD 176(R0), R10
-	LSL $2, R10, R10
-	MOVD 200(R0), R11
-	MOVD 208(R0), R12
-	VMOVI $0, V6.B16
+skip24:
+
+skip23:
 	CMP $0, R11
+	BEQ skip26
+
+loop27:
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	MOVD R9, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BGT skip28
+	MOVD 208(R0), R13
+	CMP $0, R13
+	BLE skip29
+	FMOVQ 0(R12), F6
+	ADD R4, R12, R12
+
+skip29:
+
+skip28:
+	MOVD 200(R0), R13
+	CMP $1, R13
+	BGT skip30
+	MOVD 208(R0), R13
+	CMP $1, R13
+	BLE skip31
+	FMOVQ 0(R12), F7
+	ADD R4, R12, R12
+
+skip31:
+
+skip30:
+	MOVD 200(R0), R13
+	CMP $2, R13
 	BGT skip32
-	CMP $0, R12
+	MOVD 208(R0), R13
+	CMP $2, R13
 	BLE skip33
-	MOVD $0(R9), R25
+	FMOVQ 0(R12), F8
+	ADD R4, R12, R12
+
+skip33:
+
+skip32:
+	MOVD 200(R0), R13
+	CMP $3, R13
+	BGT skip34
+	MOVD 208(R0), R13
+	CMP $3, R13
+	BLE skip35
+	FMOVQ 0(R12), F9
+	ADD R4, R12, R12
+
+skip35:
+
+skip34:
+	MOVD 200(R0), R13
+	CMP $4, R13
+	BGT skip36
+	MOVD 208(R0), R13
+	CMP $4, R13
+	BLE skip37
+	FMOVQ 0(R12), F10
+	ADD R4, R12, R12
+
+skip37:
+
+skip36:
+	MOVD 200(R0), R13
+	CMP $5, R13
+	BGT skip38
+	MOVD 208(R0), R13
+	CMP $5, R13
+	BLE skip39
+	FMOVQ 0(R12), F11
+
+skip39:
+
+skip38:
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
+	VMOV V10.B16, V12.B16
+	WORD $0x4e25cd0c // fmla v12.4s, v8.4s, v5.4s
+	WORD $0x4e21cccc // fmla v12.4s, v6.4s, v1.4s
+	FMOVQ F12, 0(R12)
+	ADD R5, R12, R12
+	VMOV V10.B16, V6.B16
+	WORD $0x4e24cd06 // fmla v6.4s, v8.4s, v4.4s
+	VMOV V9.B16, V12.B16
+	WORD $0x4e24ccec // fmla v12.4s, v7.4s, v4.4s
+	VMOV V6.B16, V13.B16
+	WORD $0x4e20cd8d // fmla v13.4s, v12.4s, v0.4s
+	FMOVQ F13, 0(R12)
+	ADD R5, R12, R12
+	WORD $0x4ea0cd86 // fmls v6.4s, v12.4s, v0.4s
+	FMOVQ F6, 0(R12)
+	ADD R5, R12, R12
+	WORD $0x4e23cd0a // fmla v10.4s, v8.4s, v3.4s
+	VMOV V9.B16, V6.B16
+	WORD $0x4e23cce6 // fmla v6.4s, v7.4s, v3.4s
+	VMOV V10.B16, V8.B16
+	WORD $0x4e22ccc8 // fmla v8.4s, v6.4s, v2.4s
+	FMOVQ F8, 0(R12)
+	ADD R5, R12, R12
+	WORD $0x4ea2ccca // fmls v10.4s, v6.4s, v2.4s
+	FMOVQ F10, 0(R12)
+	ADD R5, R12, R12
+	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
+	WORD $0x4e21cceb // fmla v11.4s, v7.4s, v1.4s
+	FMOVQ F11, 0(R12)
+	ADD R5, R12, R12
+	MOVD 184(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R9, R9
+	MOVD 160(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop27
+
+skip26:
+	ADD $16, R7, R7
+	ADD $-4, R8, R8
+	CMP $4, R8
+	BGE loop21
+
+done22:
+	CMP $0, R8
+	BLE skip40
+	ADD R7, R1, R8
+	ADD R7, R2, R9
+	MOVD 136(R0), R10
+	MOVD 200(R0), R11
+	MOVD 120(R0), R12
+	ADD R12, R11, R11
+	CMP $0, R11
+	BNE skip41
+	MOVD 208(R0), R11
+	CMP $6, R11
+	BNE skip42
+
+loop43:
+	MOVD R8, R11
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F6
 	CMP $2, R3
 	BLT 4(PC)
 	VLD1.P 4(R25), V6.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V6.S[2]
-	ADD R10, R9, R9
-
-skip33:
-
-skip32:
-	VMOVI $0, V7.B16
-	CMP $1, R11
-	BGT skip34
-	CMP $1, R12
-	BLE skip35
-	MOVD $0(R9), R25
+	ADD R4, R11, R11
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F7
 	CMP $2, R3
 	BLT 4(PC)
 	VLD1.P 4(R25), V7.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V7.S[2]
-	ADD R10, R9, R9
-
-skip35:
-
-skip34:
-	VMOVI $0, V8.B16
-	CMP $2, R11
-	BGT skip36
-	CMP $2, R12
-	BLE skip37
-	MOVD $0(R9), R25
+	ADD R4, R11, R11
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F8
 	CMP $2, R3
 	BLT 4(PC)
 	VLD1.P 4(R25), V8.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V8.S[2]
-	ADD R10, R9, R9
-
-skip37:
-
-skip36:
-	VMOVI $0, V9.B16
-	CMP $3, R11
-	BGT skip38
-	CMP $3, R12
-	BLE skip39
-	MOVD $0(R9), R25
+	ADD R4, R11, R11
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F9
 	CMP $2, R3
 	BLT 4(PC)
 	VLD1.P 4(R25), V9.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V9.S[2]
-	ADD R10, R9, R9
-
-skip39:
-
-skip38:
-	VMOVI $0, V10.B16
-	CMP $4, R11
-	BGT skip40
-	CMP $4, R12
-	BLE skip41
-	MOVD $0(R9), R25
+	ADD R4, R11, R11
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F10
 	CMP $2, R3
 	BLT 4(PC)
 	VLD1.P 4(R25), V10.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V10.S[2]
-	ADD R10, R9, R9
-
-skip41:
-
-skip40:
-	VMOVI $0, V11.B16
-	CMP $5, R11
-	BGT skip42
-	CMP $5, R12
-	BLE skip43
-	MOVD $0(R9), R25
+	ADD R4, R11, R11
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F11
 	CMP $2, R3
 	BLT 4(PC)
 	VLD1.P 4(R25), V11.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V11.S[2]
-	ADD R10, R9, R9
-
-skip43:
-
-skip42:
-	MOVD 0(R0), R9
-	ADD R6, R9, R9
-	ADD R8, R9, R9
-	MOVD 152(R0), R10
-	LSL $2, R10, R10
+	MOVD 0(R0), R11
+	ADD R9, R11, R11
 	VMOV V10.B16, V12.B16
 	WORD $0x4e25cd0c // fmla v12.4s, v8.4s, v5.4s
 	WORD $0x4e21cccc // fmla v12.4s, v6.4s, v1.4s
-	MOVD $0(R9), R25
+	MOVD $0(R11), R25
 	FMOVS.P F12, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V12.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V12.S[2], 4(R25)
-	ADD R10, R9, R9
+	ADD R5, R11, R11
 	VMOV V10.B16, V6.B16
 	WORD $0x4e24cd06 // fmla v6.4s, v8.4s, v4.4s
 	VMOV V9.B16, V12.B16
 	WORD $0x4e24ccec // fmla v12.4s, v7.4s, v4.4s
 	VMOV V6.B16, V13.B16
 	WORD $0x4e20cd8d // fmla v13.4s, v12.4s, v0.4s
-	MOVD $0(R9), R25
+	MOVD $0(R11), R25
 	FMOVS.P F13, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V13.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V13.S[2], 4(R25)
-	ADD R10, R9, R9
+	ADD R5, R11, R11
 	WORD $0x4ea0cd86 // fmls v6.4s, v12.4s, v0.4s
-	MOVD $0(R9), R25
+	MOVD $0(R11), R25
 	FMOVS.P F6, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V6.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V6.S[2], 4(R25)
-	ADD R10, R9, R9
+	ADD R5, R11, R11
 	WORD $0x4e23cd0a // fmla v10.4s, v8.4s, v3.4s
 	VMOV V9.B16, V6.B16
 	WORD $0x4e23cce6 // fmla v6.4s, v7.4s, v3.4s
 	VMOV V10.B16, V8.B16
 	WORD $0x4e22ccc8 // fmla v8.4s, v6.4s, v2.4s
-	MOVD $0(R9), R25
+	MOVD $0(R11), R25
 	FMOVS.P F8, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V8.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V8.S[2], 4(R25)
-	ADD R10, R9, R9
+	ADD R5, R11, R11
 	WORD $0x4ea2ccca // fmls v10.4s, v6.4s, v2.4s
-	MOVD $0(R9), R25
+	MOVD $0(R11), R25
 	FMOVS.P F10, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V10.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V10.S[2], 4(R25)
-	ADD R10, R9, R9
+	ADD R5, R11, R11
 	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
 	WORD $0x4e21cceb // fmla v11.4s, v7.4s, v1.4s
-	MOVD $0(R9), R25
+	MOVD $0(R11), R25
 	FMOVS.P F11, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V11.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V11.S[2], 4(R25)
-	ADD R10, R9, R9
-	ADD $16, R8, R8
+	ADD R5, R11, R11
+	MOVD 184(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R8, R8
+	MOVD 160(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
+	BNE loop43
 
-skip31:
-	MOVD 184(R0), R8
-	LSL $2, R8, R8
-	ADD R8, R5, R5
-	MOVD 160(R0), R8
-	LSL $2, R8, R8
-	ADD R8, R6, R6
-	SUBS $1, R7
-	BNE loop2
-	MOVD 192(R0), R5
-	LSL $2, R5, R5
-	ADD R5, R1, R1
-	MOVD 168(R0), R5
-	LSL $2, R5, R5
-	ADD R5, R2, R2
-	SUBS $1, R4
+skip42:
+
+skip41:
+	CMP $0, R10
+	BEQ skip44
+
+loop45:
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	MOVD R8, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BGT skip46
+	MOVD 208(R0), R12
+	CMP $0, R12
+	BLE skip47
+	MOVD $0(R11), R25
+	FMOVS.P 4(R25), F6
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V6.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V6.S[2]
+	ADD R4, R11, R11
+
+skip47:
+
+skip46:
+	MOVD 200(R0), R12
+	CMP $1, R12
+	BGT skip48
+	MOVD 208(R0), R12
+	CMP $1, R12
+	BLE skip49
+	MOVD $0(R11), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	ADD R4, R11, R11
+
+skip49:
+
+skip48:
+	MOVD 200(R0), R12
+	CMP $2, R12
+	BGT skip50
+	MOVD 208(R0), R12
+	CMP $2, R12
+	BLE skip51
+	MOVD $0(R11), R25
+	FMOVS.P 4(R25), F8
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V8.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V8.S[2]
+	ADD R4, R11, R11
+
+skip51:
+
+skip50:
+	MOVD 200(R0), R12
+	CMP $3, R12
+	BGT skip52
+	MOVD 208(R0), R12
+	CMP $3, R12
+	BLE skip53
+	MOVD $0(R11), R25
+	FMOVS.P 4(R25), F9
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V9.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V9.S[2]
+	ADD R4, R11, R11
+
+skip53:
+
+skip52:
+	MOVD 200(R0), R12
+	CMP $4, R12
+	BGT skip54
+	MOVD 208(R0), R12
+	CMP $4, R12
+	BLE skip55
+	MOVD $0(R11), R25
+	FMOVS.P 4(R25), F10
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V10.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V10.S[2]
+	ADD R4, R11, R11
+
+skip55:
+
+skip54:
+	MOVD 200(R0), R12
+	CMP $5, R12
+	BGT skip56
+	MOVD 208(R0), R12
+	CMP $5, R12
+	BLE skip57
+	MOVD $0(R11), R25
+	FMOVS.P 4(R25), F11
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V11.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V11.S[2]
+
+skip57:
+
+skip56:
+	MOVD 0(R0), R11
+	ADD R9, R11, R11
+	VMOV V10.B16, V12.B16
+	WORD $0x4e25cd0c // fmla v12.4s, v8.4s, v5.4s
+	WORD $0x4e21cccc // fmla v12.4s, v6.4s, v1.4s
+	MOVD $0(R11), R25
+	FMOVS.P F12, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V12.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V12.S[2], 4(R25)
+	ADD R5, R11, R11
+	VMOV V10.B16, V6.B16
+	WORD $0x4e24cd06 // fmla v6.4s, v8.4s, v4.4s
+	VMOV V9.B16, V12.B16
+	WORD $0x4e24ccec // fmla v12.4s, v7.4s, v4.4s
+	VMOV V6.B16, V13.B16
+	WORD $0x4e20cd8d // fmla v13.4s, v12.4s, v0.4s
+	MOVD $0(R11), R25
+	FMOVS.P F13, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V13.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V13.S[2], 4(R25)
+	ADD R5, R11, R11
+	WORD $0x4ea0cd86 // fmls v6.4s, v12.4s, v0.4s
+	MOVD $0(R11), R25
+	FMOVS.P F6, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V6.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V6.S[2], 4(R25)
+	ADD R5, R11, R11
+	WORD $0x4e23cd0a // fmla v10.4s, v8.4s, v3.4s
+	VMOV V9.B16, V6.B16
+	WORD $0x4e23cce6 // fmla v6.4s, v7.4s, v3.4s
+	VMOV V10.B16, V8.B16
+	WORD $0x4e22ccc8 // fmla v8.4s, v6.4s, v2.4s
+	MOVD $0(R11), R25
+	FMOVS.P F8, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V8.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V8.S[2], 4(R25)
+	ADD R5, R11, R11
+	WORD $0x4ea2ccca // fmls v10.4s, v6.4s, v2.4s
+	MOVD $0(R11), R25
+	FMOVS.P F10, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V10.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V10.S[2], 4(R25)
+	ADD R5, R11, R11
+	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
+	WORD $0x4e21cceb // fmla v11.4s, v7.4s, v1.4s
+	MOVD $0(R11), R25
+	FMOVS.P F11, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V11.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V11.S[2], 4(R25)
+	ADD R5, R11, R11
+	MOVD 184(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R8, R8
+	MOVD 160(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
+	BNE loop45
+
+skip44:
+	ADD $16, R7, R7
+
+skip40:
+	MOVD 192(R0), R7
+	LSL $2, R7, R7
+	ADD R7, R1, R1
+	MOVD 168(R0), R7
+	LSL $2, R7, R7
+	ADD R7, R2, R2
+	SUBS $1, R6
 	BNE loop1
 	RET
 
@@ -24969,103 +25323,59 @@ TEXT ·spreadTileNEON(SB), NOSPLIT, $0-8
 	MOVD R24, R5
 	SUB R4, R5, R5
 	FMOVQ 16(R5), F4
-	MOVD 128(R0), R4
+	MOVD 176(R0), R4
+	LSL $2, R4, R4
+	MOVD 152(R0), R5
+	LSL $2, R5, R5
+	MOVD 128(R0), R6
 
 loop1:
-	MOVD R1, R5
-	MOVD R2, R6
-	MOVD 136(R0), R7
+	MOVD $0, R7
+	MOVD 144(R0), R8
+	CMP $16, R8
+	BLT done3
 
 loop2:
-	MOVD $0, R8
-	MOVD 144(R0), R9
-	CMP $16, R9
-	BLT done4
-
-loop3:
-	ADD R8, R5, R10
-	MOVD 176(R0), R11
-	LSL $2, R11, R11
+	ADD R7, R1, R9
+	ADD R7, R2, R10
+	MOVD 136(R0), R11
 	MOVD 200(R0), R12
-	MOVD 208(R0), R13
-	VMOVI $0, V4.B16
-	VMOVI $0, V5.B16
-	VMOVI $0, V6.B16
-	VMOVI $0, V7.B16
+	MOVD 120(R0), R13
+	ADD R13, R12, R12
 	CMP $0, R12
-	BGT skip5
-	CMP $0, R13
-	BLE skip6
-	FMOVQ 0(R10), F4
-	FMOVQ 16(R10), F5
-	FMOVQ 32(R10), F6
-	FMOVQ 48(R10), F7
-	ADD R11, R10, R10
+	BNE skip4
+	MOVD 208(R0), R12
+	CMP $4, R12
+	BNE skip5
 
-skip6:
-
-skip5:
-	VMOVI $0, V8.B16
-	VMOVI $0, V9.B16
-	VMOVI $0, V10.B16
-	VMOVI $0, V11.B16
-	CMP $1, R12
-	BGT skip7
-	CMP $1, R13
-	BLE skip8
-	FMOVQ 0(R10), F8
-	FMOVQ 16(R10), F9
-	FMOVQ 32(R10), F10
-	FMOVQ 48(R10), F11
-	ADD R11, R10, R10
-
-skip8:
-
-skip7:
-	VMOVI $0, V12.B16
-	VMOVI $0, V13.B16
-	VMOVI $0, V14.B16
-	VMOVI $0, V15.B16
-	CMP $2, R12
-	BGT skip9
-	CMP $2, R13
-	BLE skip10
-	FMOVQ 0(R10), F12
-	FMOVQ 16(R10), F13
-	FMOVQ 32(R10), F14
-	FMOVQ 48(R10), F15
-	ADD R11, R10, R10
-
-skip10:
-
-skip9:
-	VMOVI $0, V16.B16
-	VMOVI $0, V17.B16
-	VMOVI $0, V18.B16
-	VMOVI $0, V19.B16
-	CMP $3, R12
-	BGT skip11
-	CMP $3, R13
-	BLE skip12
-	FMOVQ 0(R10), F16
-	FMOVQ 16(R10), F17
-	FMOVQ 32(R10), F18
-	FMOVQ 48(R10), F19
-	ADD R11, R10, R10
-
-skip12:
-
-skip11:
-	MOVD 0(R0), R10
-	ADD R6, R10, R10
-	ADD R8, R10, R10
-	MOVD 152(R0), R11
-	LSL $2, R11, R11
-	FMOVQ F4, 0(R10)
-	FMOVQ F5, 16(R10)
-	FMOVQ F6, 32(R10)
-	FMOVQ F7, 48(R10)
-	ADD R11, R10, R10
+loop6:
+	MOVD R9, R12
+	FMOVQ 0(R12), F4
+	FMOVQ 16(R12), F5
+	FMOVQ 32(R12), F6
+	FMOVQ 48(R12), F7
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F8
+	FMOVQ 16(R12), F9
+	FMOVQ 32(R12), F10
+	FMOVQ 48(R12), F11
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F12
+	FMOVQ 16(R12), F13
+	FMOVQ 32(R12), F14
+	FMOVQ 48(R12), F15
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F16
+	FMOVQ 16(R12), F17
+	FMOVQ 32(R12), F18
+	FMOVQ 48(R12), F19
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
+	FMOVQ F4, 0(R12)
+	FMOVQ F5, 16(R12)
+	FMOVQ F6, 32(R12)
+	FMOVQ F7, 48(R12)
+	ADD R5, R12, R12
 	VMOV V4.B16, V20.B16
 	WORD $0x4e20cd94 // fmla v20.4s, v12.4s, v0.4s
 	VMOV V5.B16, V21.B16
@@ -25090,20 +25400,20 @@ skip11:
 	WORD $0x4e21cf5e // fmla v30.4s, v26.4s, v1.4s
 	VMOV V23.B16, V31.B16
 	WORD $0x4e21cf7f // fmla v31.4s, v27.4s, v1.4s
-	FMOVQ F28, 0(R10)
-	FMOVQ F29, 16(R10)
-	FMOVQ F30, 32(R10)
-	FMOVQ F31, 48(R10)
-	ADD R11, R10, R10
+	FMOVQ F28, 0(R12)
+	FMOVQ F29, 16(R12)
+	FMOVQ F30, 32(R12)
+	FMOVQ F31, 48(R12)
+	ADD R5, R12, R12
 	WORD $0x4ea1cf14 // fmls v20.4s, v24.4s, v1.4s
 	WORD $0x4ea1cf35 // fmls v21.4s, v25.4s, v1.4s
 	WORD $0x4ea1cf56 // fmls v22.4s, v26.4s, v1.4s
 	WORD $0x4ea1cf77 // fmls v23.4s, v27.4s, v1.4s
-	FMOVQ F20, 0(R10)
-	FMOVQ F21, 16(R10)
-	FMOVQ F22, 32(R10)
-	FMOVQ F23, 48(R10)
-	ADD R11, R10, R10
+	FMOVQ F20, 0(R12)
+	FMOVQ F21, 16(R12)
+	FMOVQ F22, 32(R12)
+	FMOVQ F23, 48(R12)
+	ADD R5, R12, R12
 	WORD $0x4e23cd84 // fmla v4.4s, v12.4s, v3.4s
 	WORD $0x4e23cda5 // fmla v5.4s, v13.4s, v3.4s
 	WORD $0x4e23cdc6 // fmla v6.4s, v14.4s, v3.4s
@@ -25120,100 +25430,247 @@ skip11:
 	WORD $0x4e22cd4e // fmla v14.4s, v10.4s, v2.4s
 	VMOV V7.B16, V15.B16
 	WORD $0x4e22cd6f // fmla v15.4s, v11.4s, v2.4s
-	FMOVQ F12, 0(R10)
-	FMOVQ F13, 16(R10)
-	FMOVQ F14, 32(R10)
-	FMOVQ F15, 48(R10)
-	ADD R11, R10, R10
+	FMOVQ F12, 0(R12)
+	FMOVQ F13, 16(R12)
+	FMOVQ F14, 32(R12)
+	FMOVQ F15, 48(R12)
+	ADD R5, R12, R12
 	WORD $0x4ea2cd04 // fmls v4.4s, v8.4s, v2.4s
 	WORD $0x4ea2cd25 // fmls v5.4s, v9.4s, v2.4s
 	WORD $0x4ea2cd46 // fmls v6.4s, v10.4s, v2.4s
 	WORD $0x4ea2cd67 // fmls v7.4s, v11.4s, v2.4s
-	FMOVQ F4, 0(R10)
-	FMOVQ F5, 16(R10)
-	FMOVQ F6, 32(R10)
-	FMOVQ F7, 48(R10)
-	ADD R11, R10, R10
-	FMOVQ F16, 0(R10)
-	FMOVQ F17, 16(R10)
-	FMOVQ F18, 32(R10)
-	FMOVQ F19, 48(R10)
-	ADD R11, R10, R10
-	ADD $64, R8, R8
-	ADD $-16, R9, R9
-	CMP $16, R9
-	BGE loop3
+	FMOVQ F4, 0(R12)
+	FMOVQ F5, 16(R12)
+	FMOVQ F6, 32(R12)
+	FMOVQ F7, 48(R12)
+	ADD R5, R12, R12
+	FMOVQ F16, 0(R12)
+	FMOVQ F17, 16(R12)
+	FMOVQ F18, 32(R12)
+	FMOVQ F19, 48(R12)
+	ADD R5, R12, R12
+	MOVD 184(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R9, R9
+	MOVD 160(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop6
 
-done4:
-	CMP $8, R9
-	BLT done14
+skip5:
 
-loop13:
-	ADD R8, R5, R10
-	MOVD 176(R0), R11
-	LSL $2, R11, R11
-	MOVD 200(R0), R12
-	MOVD 208(R0), R13
+skip4:
+	CMP $0, R11
+	BEQ skip7
+
+loop8:
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
-	CMP $0, R12
-	BGT skip15
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	VMOVI $0, V18.B16
+	VMOVI $0, V19.B16
+	MOVD R9, R12
+	MOVD 200(R0), R13
 	CMP $0, R13
+	BGT skip9
+	MOVD 208(R0), R13
+	CMP $0, R13
+	BLE skip10
+	FMOVQ 0(R12), F4
+	FMOVQ 16(R12), F5
+	FMOVQ 32(R12), F6
+	FMOVQ 48(R12), F7
+	ADD R4, R12, R12
+
+skip10:
+
+skip9:
+	MOVD 200(R0), R13
+	CMP $1, R13
+	BGT skip11
+	MOVD 208(R0), R13
+	CMP $1, R13
+	BLE skip12
+	FMOVQ 0(R12), F8
+	FMOVQ 16(R12), F9
+	FMOVQ 32(R12), F10
+	FMOVQ 48(R12), F11
+	ADD R4, R12, R12
+
+skip12:
+
+skip11:
+	MOVD 200(R0), R13
+	CMP $2, R13
+	BGT skip13
+	MOVD 208(R0), R13
+	CMP $2, R13
+	BLE skip14
+	FMOVQ 0(R12), F12
+	FMOVQ 16(R12), F13
+	FMOVQ 32(R12), F14
+	FMOVQ 48(R12), F15
+	ADD R4, R12, R12
+
+skip14:
+
+skip13:
+	MOVD 200(R0), R13
+	CMP $3, R13
+	BGT skip15
+	MOVD 208(R0), R13
+	CMP $3, R13
 	BLE skip16
-	FMOVQ 0(R10), F4
-	FMOVQ 16(R10), F5
-	ADD R11, R10, R10
+	FMOVQ 0(R12), F16
+	FMOVQ 16(R12), F17
+	FMOVQ 32(R12), F18
+	FMOVQ 48(R12), F19
 
 skip16:
 
 skip15:
-	VMOVI $0, V6.B16
-	VMOVI $0, V7.B16
-	CMP $1, R12
-	BGT skip17
-	CMP $1, R13
-	BLE skip18
-	FMOVQ 0(R10), F6
-	FMOVQ 16(R10), F7
-	ADD R11, R10, R10
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
+	FMOVQ F4, 0(R12)
+	FMOVQ F5, 16(R12)
+	FMOVQ F6, 32(R12)
+	FMOVQ F7, 48(R12)
+	ADD R5, R12, R12
+	VMOV V4.B16, V20.B16
+	WORD $0x4e20cd94 // fmla v20.4s, v12.4s, v0.4s
+	VMOV V5.B16, V21.B16
+	WORD $0x4e20cdb5 // fmla v21.4s, v13.4s, v0.4s
+	VMOV V6.B16, V22.B16
+	WORD $0x4e20cdd6 // fmla v22.4s, v14.4s, v0.4s
+	VMOV V7.B16, V23.B16
+	WORD $0x4e20cdf7 // fmla v23.4s, v15.4s, v0.4s
+	VMOV V8.B16, V24.B16
+	WORD $0x4e20ce18 // fmla v24.4s, v16.4s, v0.4s
+	VMOV V9.B16, V25.B16
+	WORD $0x4e20ce39 // fmla v25.4s, v17.4s, v0.4s
+	VMOV V10.B16, V26.B16
+	WORD $0x4e20ce5a // fmla v26.4s, v18.4s, v0.4s
+	VMOV V11.B16, V27.B16
+	WORD $0x4e20ce7b // fmla v27.4s, v19.4s, v0.4s
+	VMOV V20.B16, V28.B16
+	WORD $0x4e21cf1c // fmla v28.4s, v24.4s, v1.4s
+	VMOV V21.B16, V29.B16
+	WORD $0x4e21cf3d // fmla v29.4s, v25.4s, v1.4s
+	VMOV V22.B16, V30.B16
+	WORD $0x4e21cf5e // fmla v30.4s, v26.4s, v1.4s
+	VMOV V23.B16, V31.B16
+	WORD $0x4e21cf7f // fmla v31.4s, v27.4s, v1.4s
+	FMOVQ F28, 0(R12)
+	FMOVQ F29, 16(R12)
+	FMOVQ F30, 32(R12)
+	FMOVQ F31, 48(R12)
+	ADD R5, R12, R12
+	WORD $0x4ea1cf14 // fmls v20.4s, v24.4s, v1.4s
+	WORD $0x4ea1cf35 // fmls v21.4s, v25.4s, v1.4s
+	WORD $0x4ea1cf56 // fmls v22.4s, v26.4s, v1.4s
+	WORD $0x4ea1cf77 // fmls v23.4s, v27.4s, v1.4s
+	FMOVQ F20, 0(R12)
+	FMOVQ F21, 16(R12)
+	FMOVQ F22, 32(R12)
+	FMOVQ F23, 48(R12)
+	ADD R5, R12, R12
+	WORD $0x4e23cd84 // fmla v4.4s, v12.4s, v3.4s
+	WORD $0x4e23cda5 // fmla v5.4s, v13.4s, v3.4s
+	WORD $0x4e23cdc6 // fmla v6.4s, v14.4s, v3.4s
+	WORD $0x4e23cde7 // fmla v7.4s, v15.4s, v3.4s
+	WORD $0x4e23ce08 // fmla v8.4s, v16.4s, v3.4s
+	WORD $0x4e23ce29 // fmla v9.4s, v17.4s, v3.4s
+	WORD $0x4e23ce4a // fmla v10.4s, v18.4s, v3.4s
+	WORD $0x4e23ce6b // fmla v11.4s, v19.4s, v3.4s
+	VMOV V4.B16, V12.B16
+	WORD $0x4e22cd0c // fmla v12.4s, v8.4s, v2.4s
+	VMOV V5.B16, V13.B16
+	WORD $0x4e22cd2d // fmla v13.4s, v9.4s, v2.4s
+	VMOV V6.B16, V14.B16
+	WORD $0x4e22cd4e // fmla v14.4s, v10.4s, v2.4s
+	VMOV V7.B16, V15.B16
+	WORD $0x4e22cd6f // fmla v15.4s, v11.4s, v2.4s
+	FMOVQ F12, 0(R12)
+	FMOVQ F13, 16(R12)
+	FMOVQ F14, 32(R12)
+	FMOVQ F15, 48(R12)
+	ADD R5, R12, R12
+	WORD $0x4ea2cd04 // fmls v4.4s, v8.4s, v2.4s
+	WORD $0x4ea2cd25 // fmls v5.4s, v9.4s, v2.4s
+	WORD $0x4ea2cd46 // fmls v6.4s, v10.4s, v2.4s
+	WORD $0x4ea2cd67 // fmls v7.4s, v11.4s, v2.4s
+	FMOVQ F4, 0(R12)
+	FMOVQ F5, 16(R12)
+	FMOVQ F6, 32(R12)
+	FMOVQ F7, 48(R12)
+	ADD R5, R12, R12
+	FMOVQ F16, 0(R12)
+	FMOVQ F17, 16(R12)
+	FMOVQ F18, 32(R12)
+	FMOVQ F19, 48(R12)
+	ADD R5, R12, R12
+	MOVD 184(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R9, R9
+	MOVD 160(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop8
 
-skip18:
+skip7:
+	ADD $64, R7, R7
+	ADD $-16, R8, R8
+	CMP $16, R8
+	BGE loop2
 
-skip17:
-	VMOVI $0, V8.B16
-	VMOVI $0, V9.B16
-	CMP $2, R12
-	BGT skip19
-	CMP $2, R13
-	BLE skip20
-	FMOVQ 0(R10), F8
-	FMOVQ 16(R10), F9
-	ADD R11, R10, R10
+done3:
+	CMP $8, R8
+	BLT done18
 
-skip20:
+loop17:
+	ADD R7, R1, R9
+	ADD R7, R2, R10
+	MOVD 136(R0), R11
+	MOVD 200(R0), R12
+	MOVD 120(R0), R13
+	ADD R13, R12, R12
+	CMP $0, R12
+	BNE skip19
+	MOVD 208(R0), R12
+	CMP $4, R12
+	BNE skip20
 
-skip19:
-	VMOVI $0, V10.B16
-	VMOVI $0, V11.B16
-	CMP $3, R12
-	BGT skip21
-	CMP $3, R13
-	BLE skip22
-	FMOVQ 0(R10), F10
-	FMOVQ 16(R10), F11
-	ADD R11, R10, R10
-
-skip22:
-
-skip21:
-	MOVD 0(R0), R10
-	ADD R6, R10, R10
-	ADD R8, R10, R10
-	MOVD 152(R0), R11
-	LSL $2, R11, R11
-	FMOVQ F4, 0(R10)
-	FMOVQ F5, 16(R10)
-	ADD R11, R10, R10
+loop21:
+	MOVD R9, R12
+	FMOVQ 0(R12), F4
+	FMOVQ 16(R12), F5
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F6
+	FMOVQ 16(R12), F7
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F8
+	FMOVQ 16(R12), F9
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F10
+	FMOVQ 16(R12), F11
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
+	FMOVQ F4, 0(R12)
+	FMOVQ F5, 16(R12)
+	ADD R5, R12, R12
 	VMOV V4.B16, V12.B16
 	WORD $0x4e20cd0c // fmla v12.4s, v8.4s, v0.4s
 	VMOV V5.B16, V13.B16
@@ -25226,14 +25683,14 @@ skip21:
 	WORD $0x4e21cdd0 // fmla v16.4s, v14.4s, v1.4s
 	VMOV V13.B16, V17.B16
 	WORD $0x4e21cdf1 // fmla v17.4s, v15.4s, v1.4s
-	FMOVQ F16, 0(R10)
-	FMOVQ F17, 16(R10)
-	ADD R11, R10, R10
+	FMOVQ F16, 0(R12)
+	FMOVQ F17, 16(R12)
+	ADD R5, R12, R12
 	WORD $0x4ea1cdcc // fmls v12.4s, v14.4s, v1.4s
 	WORD $0x4ea1cded // fmls v13.4s, v15.4s, v1.4s
-	FMOVQ F12, 0(R10)
-	FMOVQ F13, 16(R10)
-	ADD R11, R10, R10
+	FMOVQ F12, 0(R12)
+	FMOVQ F13, 16(R12)
+	ADD R5, R12, R12
 	WORD $0x4e23cd04 // fmla v4.4s, v8.4s, v3.4s
 	WORD $0x4e23cd25 // fmla v5.4s, v9.4s, v3.4s
 	WORD $0x4e23cd46 // fmla v6.4s, v10.4s, v3.4s
@@ -25242,269 +25699,597 @@ skip21:
 	WORD $0x4e22ccc8 // fmla v8.4s, v6.4s, v2.4s
 	VMOV V5.B16, V9.B16
 	WORD $0x4e22cce9 // fmla v9.4s, v7.4s, v2.4s
-	FMOVQ F8, 0(R10)
-	FMOVQ F9, 16(R10)
-	ADD R11, R10, R10
+	FMOVQ F8, 0(R12)
+	FMOVQ F9, 16(R12)
+	ADD R5, R12, R12
 	WORD $0x4ea2ccc4 // fmls v4.4s, v6.4s, v2.4s
 	WORD $0x4ea2cce5 // fmls v5.4s, v7.4s, v2.4s
-	FMOVQ F4, 0(R10)
-	FMOVQ F5, 16(R10)
-	ADD R11, R10, R10
-	FMOVQ F10, 0(R10)
-	FMOVQ F11, 16(R10)
-	ADD R11, R10, R10
-	ADD $32, R8, R8
-	ADD $-8, R9, R9
-	CMP $8, R9
-	BGE loop13
+	FMOVQ F4, 0(R12)
+	FMOVQ F5, 16(R12)
+	ADD R5, R12, R12
+	FMOVQ F10, 0(R12)
+	FMOVQ F11, 16(R12)
+	ADD R5, R12, R12
+	MOVD 184(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R9, R9
+	MOVD 160(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop21
 
-done14:
-	CMP $4, R9
-	BLT done24
+skip20:
+
+skip19:
+	CMP $0, R11
+	BEQ skip22
 
 loop23:
-	ADD R8, R5, R10
-	MOVD 176(R0), R11
-	LSL $2, R11, R11
-	MOVD 200(R0), R12
-	MOVD 208(R0), R13
 	VMOVI $0, V4.B16
-	CMP $0, R12
-	BGT skip25
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	MOVD R9, R12
+	MOVD 200(R0), R13
 	CMP $0, R13
-	BLE skip26
-	FMOVQ 0(R10), F4
-	ADD R11, R10, R10
-
-skip26:
+	BGT skip24
+	MOVD 208(R0), R13
+	CMP $0, R13
+	BLE skip25
+	FMOVQ 0(R12), F4
+	FMOVQ 16(R12), F5
+	ADD R4, R12, R12
 
 skip25:
-	VMOVI $0, V5.B16
-	CMP $1, R12
-	BGT skip27
-	CMP $1, R13
-	BLE skip28
-	FMOVQ 0(R10), F5
-	ADD R11, R10, R10
 
-skip28:
+skip24:
+	MOVD 200(R0), R13
+	CMP $1, R13
+	BGT skip26
+	MOVD 208(R0), R13
+	CMP $1, R13
+	BLE skip27
+	FMOVQ 0(R12), F6
+	FMOVQ 16(R12), F7
+	ADD R4, R12, R12
 
 skip27:
-	VMOVI $0, V6.B16
-	CMP $2, R12
-	BGT skip29
-	CMP $2, R13
-	BLE skip30
-	FMOVQ 0(R10), F6
-	ADD R11, R10, R10
 
-skip30:
+skip26:
+	MOVD 200(R0), R13
+	CMP $2, R13
+	BGT skip28
+	MOVD 208(R0), R13
+	CMP $2, R13
+	BLE skip29
+	FMOVQ 0(R12), F8
+	FMOVQ 16(R12), F9
+	ADD R4, R12, R12
 
 skip29:
-	VMOVI $0, V7.B16
-	CMP $3, R12
-	BGT skip31
-	CMP $3, R13
-	BLE skip32
-	FMOVQ 0(R10), F7
-	ADD R11, R10, R10
 
-skip32:
+skip28:
+	MOVD 200(R0), R13
+	CMP $3, R13
+	BGT skip30
+	MOVD 208(R0), R13
+	CMP $3, R13
+	BLE skip31
+	FMOVQ 0(R12), F10
+	FMOVQ 16(R12), F11
 
 skip31:
-	MOVD 0(R0), R10
-	ADD R6, R10, R10
-	ADD R8, R10, R10
-	MOVD 152(R0), R11
-	LSL $2, R11, R11
-	FMOVQ F4, 0(R10)
-	ADD R11, R10, R10
+
+skip30:
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
+	FMOVQ F4, 0(R12)
+	FMOVQ F5, 16(R12)
+	ADD R5, R12, R12
+	VMOV V4.B16, V12.B16
+	WORD $0x4e20cd0c // fmla v12.4s, v8.4s, v0.4s
+	VMOV V5.B16, V13.B16
+	WORD $0x4e20cd2d // fmla v13.4s, v9.4s, v0.4s
+	VMOV V6.B16, V14.B16
+	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
+	VMOV V7.B16, V15.B16
+	WORD $0x4e20cd6f // fmla v15.4s, v11.4s, v0.4s
+	VMOV V12.B16, V16.B16
+	WORD $0x4e21cdd0 // fmla v16.4s, v14.4s, v1.4s
+	VMOV V13.B16, V17.B16
+	WORD $0x4e21cdf1 // fmla v17.4s, v15.4s, v1.4s
+	FMOVQ F16, 0(R12)
+	FMOVQ F17, 16(R12)
+	ADD R5, R12, R12
+	WORD $0x4ea1cdcc // fmls v12.4s, v14.4s, v1.4s
+	WORD $0x4ea1cded // fmls v13.4s, v15.4s, v1.4s
+	FMOVQ F12, 0(R12)
+	FMOVQ F13, 16(R12)
+	ADD R5, R12, R12
+	WORD $0x4e23cd04 // fmla v4.4s, v8.4s, v3.4s
+	WORD $0x4e23cd25 // fmla v5.4s, v9.4s, v3.4s
+	WORD $0x4e23cd46 // fmla v6.4s, v10.4s, v3.4s
+	WORD $0x4e23cd67 // fmla v7.4s, v11.4s, v3.4s
+	VMOV V4.B16, V8.B16
+	WORD $0x4e22ccc8 // fmla v8.4s, v6.4s, v2.4s
+	VMOV V5.B16, V9.B16
+	WORD $0x4e22cce9 // fmla v9.4s, v7.4s, v2.4s
+	FMOVQ F8, 0(R12)
+	FMOVQ F9, 16(R12)
+	ADD R5, R12, R12
+	WORD $0x4ea2ccc4 // fmls v4.4s, v6.4s, v2.4s
+	WORD $0x4ea2cce5 // fmls v5.4s, v7.4s, v2.4s
+	FMOVQ F4, 0(R12)
+	FMOVQ F5, 16(R12)
+	ADD R5, R12, R12
+	FMOVQ F10, 0(R12)
+	FMOVQ F11, 16(R12)
+	ADD R5, R12, R12
+	MOVD 184(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R9, R9
+	MOVD 160(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop23
+
+skip22:
+	ADD $32, R7, R7
+	ADD $-8, R8, R8
+	CMP $8, R8
+	BGE loop17
+
+done18:
+	CMP $4, R8
+	BLT done33
+
+loop32:
+	ADD R7, R1, R9
+	ADD R7, R2, R10
+	MOVD 136(R0), R11
+	MOVD 200(R0), R12
+	MOVD 120(R0), R13
+	ADD R13, R12, R12
+	CMP $0, R12
+	BNE skip34
+	MOVD 208(R0), R12
+	CMP $4, R12
+	BNE skip35
+
+loop36:
+	MOVD R9, R12
+	FMOVQ 0(R12), F4
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F5
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F6
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F7
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
+	FMOVQ F4, 0(R12)
+	ADD R5, R12, R12
 	VMOV V4.B16, V8.B16
 	WORD $0x4e20ccc8 // fmla v8.4s, v6.4s, v0.4s
 	VMOV V5.B16, V9.B16
 	WORD $0x4e20cce9 // fmla v9.4s, v7.4s, v0.4s
 	VMOV V8.B16, V10.B16
 	WORD $0x4e21cd2a // fmla v10.4s, v9.4s, v1.4s
-	FMOVQ F10, 0(R10)
-	ADD R11, R10, R10
+	FMOVQ F10, 0(R12)
+	ADD R5, R12, R12
 	WORD $0x4ea1cd28 // fmls v8.4s, v9.4s, v1.4s
-	FMOVQ F8, 0(R10)
-	ADD R11, R10, R10
+	FMOVQ F8, 0(R12)
+	ADD R5, R12, R12
 	WORD $0x4e23ccc4 // fmla v4.4s, v6.4s, v3.4s
 	WORD $0x4e23cce5 // fmla v5.4s, v7.4s, v3.4s
 	VMOV V4.B16, V6.B16
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	FMOVQ F6, 0(R10)
-	ADD R11, R10, R10
+	FMOVQ F6, 0(R12)
+	ADD R5, R12, R12
 	WORD $0x4ea2cca4 // fmls v4.4s, v5.4s, v2.4s
-	FMOVQ F4, 0(R10)
-	ADD R11, R10, R10
-	FMOVQ F7, 0(R10)
-	ADD R11, R10, R10
-	ADD $16, R8, R8
-	ADD $-4, R9, R9
-	CMP $4, R9
-	BGE loop23
+	FMOVQ F4, 0(R12)
+	ADD R5, R12, R12
+	FMOVQ F7, 0(R12)
+	ADD R5, R12, R12
+	MOVD 184(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R9, R9
+	MOVD 160(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop36
 
-done24:
-	CMP $0, R9
-	BLE skip33
-	ADD R8, R5, R9
-	MOVD 176(R0), R10
-	LSL $2, R10, R10
-	MOVD 200(R0), R11
-	MOVD 208(R0), R12
-	VMOVI $0, V4.B16
+skip35:
+
+skip34:
 	CMP $0, R11
-	BGT skip34
-	CMP $0, R12
-	BLE skip35
-	MOVD $0(R9), R25
+	BEQ skip37
+
+loop38:
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD R9, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BGT skip39
+	MOVD 208(R0), R13
+	CMP $0, R13
+	BLE skip40
+	FMOVQ 0(R12), F4
+	ADD R4, R12, R12
+
+skip40:
+
+skip39:
+	MOVD 200(R0), R13
+	CMP $1, R13
+	BGT skip41
+	MOVD 208(R0), R13
+	CMP $1, R13
+	BLE skip42
+	FMOVQ 0(R12), F5
+	ADD R4, R12, R12
+
+skip42:
+
+skip41:
+	MOVD 200(R0), R13
+	CMP $2, R13
+	BGT skip43
+	MOVD 208(R0), R13
+	CMP $2, R13
+	BLE skip44
+	FMOVQ 0(R12), F6
+	ADD R4, R12, R12
+
+skip44:
+
+skip43:
+	MOVD 200(R0), R13
+	CMP $3, R13
+	BGT skip45
+	MOVD 208(R0), R13
+	CMP $3, R13
+	BLE skip46
+	FMOVQ 0(R12), F7
+
+skip46:
+
+skip45:
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
+	FMOVQ F4, 0(R12)
+	ADD R5, R12, R12
+	VMOV V4.B16, V8.B16
+	WORD $0x4e20ccc8 // fmla v8.4s, v6.4s, v0.4s
+	VMOV V5.B16, V9.B16
+	WORD $0x4e20cce9 // fmla v9.4s, v7.4s, v0.4s
+	VMOV V8.B16, V10.B16
+	WORD $0x4e21cd2a // fmla v10.4s, v9.4s, v1.4s
+	FMOVQ F10, 0(R12)
+	ADD R5, R12, R12
+	WORD $0x4ea1cd28 // fmls v8.4s, v9.4s, v1.4s
+	FMOVQ F8, 0(R12)
+	ADD R5, R12, R12
+	WORD $0x4e23ccc4 // fmla v4.4s, v6.4s, v3.4s
+	WORD $0x4e23cce5 // fmla v5.4s, v7.4s, v3.4s
+	VMOV V4.B16, V6.B16
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	FMOVQ F6, 0(R12)
+	ADD R5, R12, R12
+	WORD $0x4ea2cca4 // fmls v4.4s, v5.4s, v2.4s
+	FMOVQ F4, 0(R12)
+	ADD R5, R12, R12
+	FMOVQ F7, 0(R12)
+	ADD R5, R12, R12
+	MOVD 184(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R9, R9
+	MOVD 160(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop38
+
+skip37:
+	ADD $16, R7, R7
+	ADD $-4, R8, R8
+	CMP $4, R8
+	BGE loop32
+
+done33:
+	CMP $0, R8
+	BLE skip47
+	ADD R7, R1, R8
+	ADD R7, R2, R9
+	MOVD 136(R0), R10
+	MOVD 200(R0), R11
+	MOVD 120(R0), R12
+	ADD R12, R11, R11
+	CMP $0, R11
+	BNE skip48
+	MOVD 208(R0), R11
+	CMP $4, R11
+	BNE skip49
+
+loop50:
+	MOVD R8, R11
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F4
 	CMP $2, R3
 	BLT 4(PC)
 	VLD1.P 4(R25), V4.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V4.S[2]
-	ADD R10, R9, R9
-
-skip35:
-
-skip34:
-	VMOVI $0, V5.B16
-	CMP $1, R11
-	BGT skip36
-	CMP $1, R12
-	BLE skip37
-	MOVD $0(R9), R25
+	ADD R4, R11, R11
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F5
 	CMP $2, R3
 	BLT 4(PC)
 	VLD1.P 4(R25), V5.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V5.S[2]
-	ADD R10, R9, R9
-
-skip37:
-
-skip36:
-	VMOVI $0, V6.B16
-	CMP $2, R11
-	BGT skip38
-	CMP $2, R12
-	BLE skip39
-	MOVD $0(R9), R25
+	ADD R4, R11, R11
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F6
 	CMP $2, R3
 	BLT 4(PC)
 	VLD1.P 4(R25), V6.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V6.S[2]
-	ADD R10, R9, R9
-
-skip39:
-
-skip38:
-	VMOVI $0, V7.B16
-	CMP $3, R11
-	BGT skip40
-	CMP $3, R12
-	BLE skip41
-	MOVD $0(R9), R25
+	ADD R4, R11, R11
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F7
 	CMP $2, R3
 	BLT 4(PC)
 	VLD1.P 4(R25), V7.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V7.S[2]
-	ADD R10, R9, R9
-
-skip41:
-
-skip40:
-	MOVD 0(R0), R9
-	ADD R6, R9, R9
-	ADD R8, R9, R9
-	MOVD 152(R0), R10
-	LSL $2, R10, R10
-	MOVD $0(R9), R25
+	MOVD 0(R0), R11
+	ADD R9, R11, R11
+	MOVD $0(R11), R25
 	FMOVS.P F4, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V4.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V4.S[2], 4(R25)
-	ADD R10, R9, R9
+	ADD R5, R11, R11
 	VMOV V4.B16, V8.B16
 	WORD $0x4e20ccc8 // fmla v8.4s, v6.4s, v0.4s
 	VMOV V5.B16, V9.B16
 	WORD $0x4e20cce9 // fmla v9.4s, v7.4s, v0.4s
 	VMOV V8.B16, V10.B16
 	WORD $0x4e21cd2a // fmla v10.4s, v9.4s, v1.4s
-	MOVD $0(R9), R25
+	MOVD $0(R11), R25
 	FMOVS.P F10, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V10.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V10.S[2], 4(R25)
-	ADD R10, R9, R9
+	ADD R5, R11, R11
 	WORD $0x4ea1cd28 // fmls v8.4s, v9.4s, v1.4s
-	MOVD $0(R9), R25
+	MOVD $0(R11), R25
 	FMOVS.P F8, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V8.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V8.S[2], 4(R25)
-	ADD R10, R9, R9
+	ADD R5, R11, R11
 	WORD $0x4e23ccc4 // fmla v4.4s, v6.4s, v3.4s
 	WORD $0x4e23cce5 // fmla v5.4s, v7.4s, v3.4s
 	VMOV V4.B16, V6.B16
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	MOVD $0(R9), R25
+	MOVD $0(R11), R25
 	FMOVS.P F6, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V6.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V6.S[2], 4(R25)
-	ADD R10, R9, R9
+	ADD R5, R11, R11
 	WORD $0x4ea2cca4 // fmls v4.4s, v5.4s, v2.4s
-	MOVD $0(R9), R25
+	MOVD $0(R11), R25
 	FMOVS.P F4, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V4.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V4.S[2], 4(R25)
-	ADD R10, R9, R9
-	MOVD $0(R9), R25
+	ADD R5, R11, R11
+	MOVD $0(R11), R25
 	FMOVS.P F7, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V7.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V7.S[2], 4(R25)
-	ADD R10, R9, R9
-	ADD $16, R8, R8
+	ADD R5, R11, R11
+	MOVD 184(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R8, R8
+	MOVD 160(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
+	BNE loop50
 
-skip33:
-	MOVD 184(R0), R8
-	LSL $2, R8, R8
-	ADD R8, R5, R5
-	MOVD 160(R0), R8
-	LSL $2, R8, R8
-	ADD R8, R6, R6
-	SUBS $1, R7
-	BNE loop2
-	MOVD 192(R0), R5
-	LSL $2, R5, R5
-	ADD R5, R1, R1
-	MOVD 168(R0), R5
-	LSL $2, R5, R5
-	ADD R5, R2, R2
-	SUBS $1, R4
+skip49:
+
+skip48:
+	CMP $0, R10
+	BEQ skip51
+
+loop52:
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD R8, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BGT skip53
+	MOVD 208(R0), R12
+	CMP $0, R12
+	BLE skip54
+	MOVD $0(R11), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	ADD R4, R11, R11
+
+skip54:
+
+skip53:
+	MOVD 200(R0), R12
+	CMP $1, R12
+	BGT skip55
+	MOVD 208(R0), R12
+	CMP $1, R12
+	BLE skip56
+	MOVD $0(R11), R25
+	FMOVS.P 4(R25), F5
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V5.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V5.S[2]
+	ADD R4, R11, R11
+
+skip56:
+
+skip55:
+	MOVD 200(R0), R12
+	CMP $2, R12
+	BGT skip57
+	MOVD 208(R0), R12
+	CMP $2, R12
+	BLE skip58
+	MOVD $0(R11), R25
+	FMOVS.P 4(R25), F6
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V6.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V6.S[2]
+	ADD R4, R11, R11
+
+skip58:
+
+skip57:
+	MOVD 200(R0), R12
+	CMP $3, R12
+	BGT skip59
+	MOVD 208(R0), R12
+	CMP $3, R12
+	BLE skip60
+	MOVD $0(R11), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+
+skip60:
+
+skip59:
+	MOVD 0(R0), R11
+	ADD R9, R11, R11
+	MOVD $0(R11), R25
+	FMOVS.P F4, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V4.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V4.S[2], 4(R25)
+	ADD R5, R11, R11
+	VMOV V4.B16, V8.B16
+	WORD $0x4e20ccc8 // fmla v8.4s, v6.4s, v0.4s
+	VMOV V5.B16, V9.B16
+	WORD $0x4e20cce9 // fmla v9.4s, v7.4s, v0.4s
+	VMOV V8.B16, V10.B16
+	WORD $0x4e21cd2a // fmla v10.4s, v9.4s, v1.4s
+	MOVD $0(R11), R25
+	FMOVS.P F10, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V10.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V10.S[2], 4(R25)
+	ADD R5, R11, R11
+	WORD $0x4ea1cd28 // fmls v8.4s, v9.4s, v1.4s
+	MOVD $0(R11), R25
+	FMOVS.P F8, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V8.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V8.S[2], 4(R25)
+	ADD R5, R11, R11
+	WORD $0x4e23ccc4 // fmla v4.4s, v6.4s, v3.4s
+	WORD $0x4e23cce5 // fmla v5.4s, v7.4s, v3.4s
+	VMOV V4.B16, V6.B16
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	MOVD $0(R11), R25
+	FMOVS.P F6, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V6.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V6.S[2], 4(R25)
+	ADD R5, R11, R11
+	WORD $0x4ea2cca4 // fmls v4.4s, v5.4s, v2.4s
+	MOVD $0(R11), R25
+	FMOVS.P F4, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V4.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V4.S[2], 4(R25)
+	ADD R5, R11, R11
+	MOVD $0(R11), R25
+	FMOVS.P F7, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V7.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V7.S[2], 4(R25)
+	ADD R5, R11, R11
+	MOVD 184(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R8, R8
+	MOVD 160(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
+	BNE loop52
+
+skip51:
+	ADD $16, R7, R7
+
+skip47:
+	MOVD 192(R0), R7
+	LSL $2, R7, R7
+	ADD R7, R1, R1
+	MOVD 168(R0), R7
+	LSL $2, R7, R7
+	ADD R7, R2, R2
+	SUBS $1, R6
 	BNE loop1
 	RET
 
@@ -25526,52 +26311,50 @@ TEXT ·spreadTapsNEON(SB), NOSPLIT, $0-8
 	MOVD R24, R5
 	SUB R4, R5, R5
 	FMOVQ 16(R5), F7
-	MOVD 128(R0), R4
+	MOVD 176(R0), R4
+	LSL $2, R4, R4
+	MOVD 152(R0), R5
+	LSL $2, R5, R5
+	MOVD 128(R0), R6
 
 loop1:
-	MOVD R1, R5
-	MOVD R2, R6
-	MOVD 136(R0), R7
+	MOVD $0, R7
+	MOVD 144(R0), R8
+	CMP $16, R8
+	BLT done3
 
 loop2:
-	MOVD $0, R8
-	MOVD 144(R0), R9
-	CMP $16, R9
-	BLT done4
+	ADD R7, R1, R9
+	ADD R7, R2, R10
+	MOVD 136(R0), R11
 
-loop3:
-	ADD R8, R5, R10
-	MOVD 176(R0), R11
-	LSL $2, R11, R11
-	FMOVQ 0(R10), F7
-	FMOVQ 16(R10), F8
-	FMOVQ 32(R10), F9
-	FMOVQ 48(R10), F10
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F11
-	FMOVQ 16(R10), F12
-	FMOVQ 32(R10), F13
-	FMOVQ 48(R10), F14
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F15
-	FMOVQ 16(R10), F16
-	FMOVQ 32(R10), F17
-	FMOVQ 48(R10), F18
-	ADD R11, R10, R10
-	MOVD 0(R0), R10
-	ADD R6, R10, R10
-	ADD R8, R10, R10
-	MOVD 152(R0), R11
-	LSL $2, R11, R11
+loop4:
+	MOVD R9, R12
+	FMOVQ 0(R12), F7
+	FMOVQ 16(R12), F8
+	FMOVQ 32(R12), F9
+	FMOVQ 48(R12), F10
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F11
+	FMOVQ 16(R12), F12
+	FMOVQ 32(R12), F13
+	FMOVQ 48(R12), F14
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F15
+	FMOVQ 16(R12), F16
+	FMOVQ 32(R12), F17
+	FMOVQ 48(R12), F18
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
 	WORD $0x6e24dcf3 // fmul v19.4s, v7.4s, v4.4s
 	WORD $0x6e24dd14 // fmul v20.4s, v8.4s, v4.4s
 	WORD $0x6e24dd35 // fmul v21.4s, v9.4s, v4.4s
 	WORD $0x6e24dd56 // fmul v22.4s, v10.4s, v4.4s
-	FMOVQ F19, 0(R10)
-	FMOVQ F20, 16(R10)
-	FMOVQ F21, 32(R10)
-	FMOVQ F22, 48(R10)
-	ADD R11, R10, R10
+	FMOVQ F19, 0(R12)
+	FMOVQ F20, 16(R12)
+	FMOVQ F21, 32(R12)
+	FMOVQ F22, 48(R12)
+	ADD R5, R12, R12
 	VMOV V7.B16, V19.B16
 	WORD $0x4e23cdf3 // fmla v19.4s, v15.4s, v3.4s
 	VMOV V8.B16, V20.B16
@@ -25592,20 +26375,20 @@ loop3:
 	WORD $0x4e21cdb9 // fmla v25.4s, v13.4s, v1.4s
 	VMOV V22.B16, V26.B16
 	WORD $0x4e21cdda // fmla v26.4s, v14.4s, v1.4s
-	FMOVQ F23, 0(R10)
-	FMOVQ F24, 16(R10)
-	FMOVQ F25, 32(R10)
-	FMOVQ F26, 48(R10)
-	ADD R11, R10, R10
+	FMOVQ F23, 0(R12)
+	FMOVQ F24, 16(R12)
+	FMOVQ F25, 32(R12)
+	FMOVQ F26, 48(R12)
+	ADD R5, R12, R12
 	WORD $0x4ea1cd73 // fmls v19.4s, v11.4s, v1.4s
 	WORD $0x4ea1cd94 // fmls v20.4s, v12.4s, v1.4s
 	WORD $0x4ea1cdb5 // fmls v21.4s, v13.4s, v1.4s
 	WORD $0x4ea1cdd6 // fmls v22.4s, v14.4s, v1.4s
-	FMOVQ F19, 0(R10)
-	FMOVQ F20, 16(R10)
-	FMOVQ F21, 32(R10)
-	FMOVQ F22, 48(R10)
-	ADD R11, R10, R10
+	FMOVQ F19, 0(R12)
+	FMOVQ F20, 16(R12)
+	FMOVQ F21, 32(R12)
+	FMOVQ F22, 48(R12)
+	ADD R5, R12, R12
 	WORD $0x4e25cde7 // fmla v7.4s, v15.4s, v5.4s
 	WORD $0x4e25ce08 // fmla v8.4s, v16.4s, v5.4s
 	WORD $0x4e25ce29 // fmla v9.4s, v17.4s, v5.4s
@@ -25622,57 +26405,64 @@ loop3:
 	WORD $0x4e20cdb5 // fmla v21.4s, v13.4s, v0.4s
 	VMOV V10.B16, V22.B16
 	WORD $0x4e20cdd6 // fmla v22.4s, v14.4s, v0.4s
-	FMOVQ F19, 0(R10)
-	FMOVQ F20, 16(R10)
-	FMOVQ F21, 32(R10)
-	FMOVQ F22, 48(R10)
-	ADD R11, R10, R10
+	FMOVQ F19, 0(R12)
+	FMOVQ F20, 16(R12)
+	FMOVQ F21, 32(R12)
+	FMOVQ F22, 48(R12)
+	ADD R5, R12, R12
 	WORD $0x4ea0cd67 // fmls v7.4s, v11.4s, v0.4s
 	WORD $0x4ea0cd88 // fmls v8.4s, v12.4s, v0.4s
 	WORD $0x4ea0cda9 // fmls v9.4s, v13.4s, v0.4s
 	WORD $0x4ea0cdca // fmls v10.4s, v14.4s, v0.4s
-	FMOVQ F7, 0(R10)
-	FMOVQ F8, 16(R10)
-	FMOVQ F9, 32(R10)
-	FMOVQ F10, 48(R10)
-	ADD R11, R10, R10
-	FMOVQ F15, 0(R10)
-	FMOVQ F16, 16(R10)
-	FMOVQ F17, 32(R10)
-	FMOVQ F18, 48(R10)
-	ADD R11, R10, R10
-	ADD $64, R8, R8
-	ADD $-16, R9, R9
-	CMP $16, R9
-	BGE loop3
+	FMOVQ F7, 0(R12)
+	FMOVQ F8, 16(R12)
+	FMOVQ F9, 32(R12)
+	FMOVQ F10, 48(R12)
+	ADD R5, R12, R12
+	FMOVQ F15, 0(R12)
+	FMOVQ F16, 16(R12)
+	FMOVQ F17, 32(R12)
+	FMOVQ F18, 48(R12)
+	ADD R5, R12, R12
+	MOVD 184(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R9, R9
+	MOVD 160(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop4
+	ADD $64, R7, R7
+	ADD $-16, R8, R8
+	CMP $16, R8
+	BGE loop2
 
-done4:
-	CMP $8, R9
+done3:
+	CMP $8, R8
 	BLT done6
 
 loop5:
-	ADD R8, R5, R10
-	MOVD 176(R0), R11
-	LSL $2, R11, R11
-	FMOVQ 0(R10), F7
-	FMOVQ 16(R10), F8
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F9
-	FMOVQ 16(R10), F10
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F11
-	FMOVQ 16(R10), F12
-	ADD R11, R10, R10
-	MOVD 0(R0), R10
-	ADD R6, R10, R10
-	ADD R8, R10, R10
-	MOVD 152(R0), R11
-	LSL $2, R11, R11
+	ADD R7, R1, R9
+	ADD R7, R2, R10
+	MOVD 136(R0), R11
+
+loop7:
+	MOVD R9, R12
+	FMOVQ 0(R12), F7
+	FMOVQ 16(R12), F8
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F9
+	FMOVQ 16(R12), F10
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F11
+	FMOVQ 16(R12), F12
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
 	WORD $0x6e24dced // fmul v13.4s, v7.4s, v4.4s
 	WORD $0x6e24dd0e // fmul v14.4s, v8.4s, v4.4s
-	FMOVQ F13, 0(R10)
-	FMOVQ F14, 16(R10)
-	ADD R11, R10, R10
+	FMOVQ F13, 0(R12)
+	FMOVQ F14, 16(R12)
+	ADD R5, R12, R12
 	VMOV V7.B16, V13.B16
 	WORD $0x4e23cd6d // fmla v13.4s, v11.4s, v3.4s
 	VMOV V8.B16, V14.B16
@@ -25683,14 +26473,14 @@ loop5:
 	WORD $0x4e21cd2f // fmla v15.4s, v9.4s, v1.4s
 	VMOV V14.B16, V16.B16
 	WORD $0x4e21cd50 // fmla v16.4s, v10.4s, v1.4s
-	FMOVQ F15, 0(R10)
-	FMOVQ F16, 16(R10)
-	ADD R11, R10, R10
+	FMOVQ F15, 0(R12)
+	FMOVQ F16, 16(R12)
+	ADD R5, R12, R12
 	WORD $0x4ea1cd2d // fmls v13.4s, v9.4s, v1.4s
 	WORD $0x4ea1cd4e // fmls v14.4s, v10.4s, v1.4s
-	FMOVQ F13, 0(R10)
-	FMOVQ F14, 16(R10)
-	ADD R11, R10, R10
+	FMOVQ F13, 0(R12)
+	FMOVQ F14, 16(R12)
+	ADD R5, R12, R12
 	WORD $0x4e25cd67 // fmla v7.4s, v11.4s, v5.4s
 	WORD $0x4e25cd88 // fmla v8.4s, v12.4s, v5.4s
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
@@ -25699,183 +26489,197 @@ loop5:
 	WORD $0x4e20cd2d // fmla v13.4s, v9.4s, v0.4s
 	VMOV V8.B16, V14.B16
 	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
-	FMOVQ F13, 0(R10)
-	FMOVQ F14, 16(R10)
-	ADD R11, R10, R10
+	FMOVQ F13, 0(R12)
+	FMOVQ F14, 16(R12)
+	ADD R5, R12, R12
 	WORD $0x4ea0cd27 // fmls v7.4s, v9.4s, v0.4s
 	WORD $0x4ea0cd48 // fmls v8.4s, v10.4s, v0.4s
-	FMOVQ F7, 0(R10)
-	FMOVQ F8, 16(R10)
-	ADD R11, R10, R10
-	FMOVQ F11, 0(R10)
-	FMOVQ F12, 16(R10)
-	ADD R11, R10, R10
-	ADD $32, R8, R8
-	ADD $-8, R9, R9
-	CMP $8, R9
+	FMOVQ F7, 0(R12)
+	FMOVQ F8, 16(R12)
+	ADD R5, R12, R12
+	FMOVQ F11, 0(R12)
+	FMOVQ F12, 16(R12)
+	ADD R5, R12, R12
+	MOVD 184(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R9, R9
+	MOVD 160(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop7
+	ADD $32, R7, R7
+	ADD $-8, R8, R8
+	CMP $8, R8
 	BGE loop5
 
 done6:
-	CMP $4, R9
-	BLT done8
+	CMP $4, R8
+	BLT done9
 
-loop7:
-	ADD R8, R5, R10
-	MOVD 176(R0), R11
-	LSL $2, R11, R11
-	FMOVQ 0(R10), F7
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F8
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F9
-	ADD R11, R10, R10
-	MOVD 0(R0), R10
-	ADD R6, R10, R10
-	ADD R8, R10, R10
-	MOVD 152(R0), R11
-	LSL $2, R11, R11
+loop8:
+	ADD R7, R1, R9
+	ADD R7, R2, R10
+	MOVD 136(R0), R11
+
+loop10:
+	MOVD R9, R12
+	FMOVQ 0(R12), F7
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F8
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F9
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
 	WORD $0x6e24dcea // fmul v10.4s, v7.4s, v4.4s
-	FMOVQ F10, 0(R10)
-	ADD R11, R10, R10
+	FMOVQ F10, 0(R12)
+	ADD R5, R12, R12
 	VMOV V7.B16, V10.B16
 	WORD $0x4e23cd2a // fmla v10.4s, v9.4s, v3.4s
 	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
 	VMOV V10.B16, V11.B16
 	WORD $0x4e21cd0b // fmla v11.4s, v8.4s, v1.4s
-	FMOVQ F11, 0(R10)
-	ADD R11, R10, R10
+	FMOVQ F11, 0(R12)
+	ADD R5, R12, R12
 	WORD $0x4ea1cd0a // fmls v10.4s, v8.4s, v1.4s
-	FMOVQ F10, 0(R10)
-	ADD R11, R10, R10
+	FMOVQ F10, 0(R12)
+	ADD R5, R12, R12
 	WORD $0x4e25cd27 // fmla v7.4s, v9.4s, v5.4s
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
 	VMOV V7.B16, V10.B16
 	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
-	FMOVQ F10, 0(R10)
-	ADD R11, R10, R10
+	FMOVQ F10, 0(R12)
+	ADD R5, R12, R12
 	WORD $0x4ea0cd07 // fmls v7.4s, v8.4s, v0.4s
-	FMOVQ F7, 0(R10)
-	ADD R11, R10, R10
-	FMOVQ F9, 0(R10)
-	ADD R11, R10, R10
-	ADD $16, R8, R8
-	ADD $-4, R9, R9
-	CMP $4, R9
-	BGE loop7
+	FMOVQ F7, 0(R12)
+	ADD R5, R12, R12
+	FMOVQ F9, 0(R12)
+	ADD R5, R12, R12
+	MOVD 184(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R9, R9
+	MOVD 160(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop10
+	ADD $16, R7, R7
+	ADD $-4, R8, R8
+	CMP $4, R8
+	BGE loop8
 
-done8:
-	CMP $0, R9
-	BLE skip9
-	ADD R8, R5, R9
-	MOVD 176(R0), R10
-	LSL $2, R10, R10
-	MOVD $0(R9), R25
+done9:
+	CMP $0, R8
+	BLE skip11
+	ADD R7, R1, R8
+	ADD R7, R2, R9
+	MOVD 136(R0), R10
+
+loop12:
+	MOVD R8, R11
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F7
 	CMP $2, R3
 	BLT 4(PC)
 	VLD1.P 4(R25), V7.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V7.S[2]
-	ADD R10, R9, R9
-	MOVD $0(R9), R25
+	ADD R4, R11, R11
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F8
 	CMP $2, R3
 	BLT 4(PC)
 	VLD1.P 4(R25), V8.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V8.S[2]
-	ADD R10, R9, R9
-	MOVD $0(R9), R25
+	ADD R4, R11, R11
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F9
 	CMP $2, R3
 	BLT 4(PC)
 	VLD1.P 4(R25), V9.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V9.S[2]
-	ADD R10, R9, R9
-	MOVD 0(R0), R9
-	ADD R6, R9, R9
-	ADD R8, R9, R9
-	MOVD 152(R0), R10
-	LSL $2, R10, R10
+	MOVD 0(R0), R11
+	ADD R9, R11, R11
 	WORD $0x6e24dcea // fmul v10.4s, v7.4s, v4.4s
-	MOVD $0(R9), R25
+	MOVD $0(R11), R25
 	FMOVS.P F10, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V10.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V10.S[2], 4(R25)
-	ADD R10, R9, R9
+	ADD R5, R11, R11
 	VMOV V7.B16, V10.B16
 	WORD $0x4e23cd2a // fmla v10.4s, v9.4s, v3.4s
 	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
 	VMOV V10.B16, V11.B16
 	WORD $0x4e21cd0b // fmla v11.4s, v8.4s, v1.4s
-	MOVD $0(R9), R25
+	MOVD $0(R11), R25
 	FMOVS.P F11, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V11.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V11.S[2], 4(R25)
-	ADD R10, R9, R9
+	ADD R5, R11, R11
 	WORD $0x4ea1cd0a // fmls v10.4s, v8.4s, v1.4s
-	MOVD $0(R9), R25
+	MOVD $0(R11), R25
 	FMOVS.P F10, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V10.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V10.S[2], 4(R25)
-	ADD R10, R9, R9
+	ADD R5, R11, R11
 	WORD $0x4e25cd27 // fmla v7.4s, v9.4s, v5.4s
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
 	VMOV V7.B16, V10.B16
 	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
-	MOVD $0(R9), R25
+	MOVD $0(R11), R25
 	FMOVS.P F10, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V10.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V10.S[2], 4(R25)
-	ADD R10, R9, R9
+	ADD R5, R11, R11
 	WORD $0x4ea0cd07 // fmls v7.4s, v8.4s, v0.4s
-	MOVD $0(R9), R25
+	MOVD $0(R11), R25
 	FMOVS.P F7, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V7.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V7.S[2], 4(R25)
-	ADD R10, R9, R9
-	MOVD $0(R9), R25
+	ADD R5, R11, R11
+	MOVD $0(R11), R25
 	FMOVS.P F9, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V9.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V9.S[2], 4(R25)
-	ADD R10, R9, R9
-	ADD $16, R8, R8
+	ADD R5, R11, R11
+	MOVD 184(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R8, R8
+	MOVD 160(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
+	BNE loop12
+	ADD $16, R7, R7
 
-skip9:
-	MOVD 184(R0), R8
-	LSL $2, R8, R8
-	ADD R8, R5, R5
-	MOVD 160(R0), R8
-	LSL $2, R8, R8
-	ADD R8, R6, R6
-	SUBS $1, R7
-	BNE loop2
-	MOVD 192(R0), R5
-	LSL $2, R5, R5
-	ADD R5, R1, R1
-	MOVD 168(R0), R5
-	LSL $2, R5, R5
-	ADD R5, R2, R2
-	SUBS $1, R4
+skip11:
+	MOVD 192(R0), R7
+	LSL $2, R7, R7
+	ADD R7, R1, R1
+	MOVD 168(R0), R7
+	LSL $2, R7, R7
+	ADD R7, R2, R2
+	SUBS $1, R6
 	BNE loop1
 	RET
 
@@ -25897,52 +26701,50 @@ TEXT ·spreadTapsReversedNEON(SB), NOSPLIT, $0-8
 	MOVD R24, R5
 	SUB R4, R5, R5
 	FMOVQ 16(R5), F7
-	MOVD 128(R0), R4
+	MOVD 176(R0), R4
+	LSL $2, R4, R4
+	MOVD 152(R0), R5
+	LSL $2, R5, R5
+	MOVD 128(R0), R6
 
 loop1:
-	MOVD R1, R5
-	MOVD R2, R6
-	MOVD 136(R0), R7
+	MOVD $0, R7
+	MOVD 144(R0), R8
+	CMP $16, R8
+	BLT done3
 
 loop2:
-	MOVD $0, R8
-	MOVD 144(R0), R9
-	CMP $16, R9
-	BLT done4
+	ADD R7, R1, R9
+	ADD R7, R2, R10
+	MOVD 136(R0), R11
 
-loop3:
-	ADD R8, R5, R10
-	MOVD 176(R0), R11
-	LSL $2, R11, R11
-	FMOVQ 0(R10), F7
-	FMOVQ 16(R10), F8
-	FMOVQ 32(R10), F9
-	FMOVQ 48(R10), F10
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F11
-	FMOVQ 16(R10), F12
-	FMOVQ 32(R10), F13
-	FMOVQ 48(R10), F14
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F15
-	FMOVQ 16(R10), F16
-	FMOVQ 32(R10), F17
-	FMOVQ 48(R10), F18
-	ADD R11, R10, R10
-	MOVD 0(R0), R10
-	ADD R6, R10, R10
-	ADD R8, R10, R10
-	MOVD 152(R0), R11
-	LSL $2, R11, R11
+loop4:
+	MOVD R9, R12
+	FMOVQ 0(R12), F7
+	FMOVQ 16(R12), F8
+	FMOVQ 32(R12), F9
+	FMOVQ 48(R12), F10
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F11
+	FMOVQ 16(R12), F12
+	FMOVQ 32(R12), F13
+	FMOVQ 48(R12), F14
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F15
+	FMOVQ 16(R12), F16
+	FMOVQ 32(R12), F17
+	FMOVQ 48(R12), F18
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
 	WORD $0x6e24ddf3 // fmul v19.4s, v15.4s, v4.4s
 	WORD $0x6e24de14 // fmul v20.4s, v16.4s, v4.4s
 	WORD $0x6e24de35 // fmul v21.4s, v17.4s, v4.4s
 	WORD $0x6e24de56 // fmul v22.4s, v18.4s, v4.4s
-	FMOVQ F19, 0(R10)
-	FMOVQ F20, 16(R10)
-	FMOVQ F21, 32(R10)
-	FMOVQ F22, 48(R10)
-	ADD R11, R10, R10
+	FMOVQ F19, 0(R12)
+	FMOVQ F20, 16(R12)
+	FMOVQ F21, 32(R12)
+	FMOVQ F22, 48(R12)
+	ADD R5, R12, R12
 	VMOV V15.B16, V19.B16
 	WORD $0x4e23ccf3 // fmla v19.4s, v7.4s, v3.4s
 	VMOV V16.B16, V20.B16
@@ -25963,20 +26765,20 @@ loop3:
 	WORD $0x4e21cdb9 // fmla v25.4s, v13.4s, v1.4s
 	VMOV V22.B16, V26.B16
 	WORD $0x4e21cdda // fmla v26.4s, v14.4s, v1.4s
-	FMOVQ F23, 0(R10)
-	FMOVQ F24, 16(R10)
-	FMOVQ F25, 32(R10)
-	FMOVQ F26, 48(R10)
-	ADD R11, R10, R10
+	FMOVQ F23, 0(R12)
+	FMOVQ F24, 16(R12)
+	FMOVQ F25, 32(R12)
+	FMOVQ F26, 48(R12)
+	ADD R5, R12, R12
 	WORD $0x4ea1cd73 // fmls v19.4s, v11.4s, v1.4s
 	WORD $0x4ea1cd94 // fmls v20.4s, v12.4s, v1.4s
 	WORD $0x4ea1cdb5 // fmls v21.4s, v13.4s, v1.4s
 	WORD $0x4ea1cdd6 // fmls v22.4s, v14.4s, v1.4s
-	FMOVQ F19, 0(R10)
-	FMOVQ F20, 16(R10)
-	FMOVQ F21, 32(R10)
-	FMOVQ F22, 48(R10)
-	ADD R11, R10, R10
+	FMOVQ F19, 0(R12)
+	FMOVQ F20, 16(R12)
+	FMOVQ F21, 32(R12)
+	FMOVQ F22, 48(R12)
+	ADD R5, R12, R12
 	WORD $0x4e25ccef // fmla v15.4s, v7.4s, v5.4s
 	WORD $0x4e25cd10 // fmla v16.4s, v8.4s, v5.4s
 	WORD $0x4e25cd31 // fmla v17.4s, v9.4s, v5.4s
@@ -25993,57 +26795,64 @@ loop3:
 	WORD $0x4e20cdb5 // fmla v21.4s, v13.4s, v0.4s
 	VMOV V18.B16, V22.B16
 	WORD $0x4e20cdd6 // fmla v22.4s, v14.4s, v0.4s
-	FMOVQ F19, 0(R10)
-	FMOVQ F20, 16(R10)
-	FMOVQ F21, 32(R10)
-	FMOVQ F22, 48(R10)
-	ADD R11, R10, R10
+	FMOVQ F19, 0(R12)
+	FMOVQ F20, 16(R12)
+	FMOVQ F21, 32(R12)
+	FMOVQ F22, 48(R12)
+	ADD R5, R12, R12
 	WORD $0x4ea0cd6f // fmls v15.4s, v11.4s, v0.4s
 	WORD $0x4ea0cd90 // fmls v16.4s, v12.4s, v0.4s
 	WORD $0x4ea0cdb1 // fmls v17.4s, v13.4s, v0.4s
 	WORD $0x4ea0cdd2 // fmls v18.4s, v14.4s, v0.4s
-	FMOVQ F15, 0(R10)
-	FMOVQ F16, 16(R10)
-	FMOVQ F17, 32(R10)
-	FMOVQ F18, 48(R10)
-	ADD R11, R10, R10
-	FMOVQ F7, 0(R10)
-	FMOVQ F8, 16(R10)
-	FMOVQ F9, 32(R10)
-	FMOVQ F10, 48(R10)
-	ADD R11, R10, R10
-	ADD $64, R8, R8
-	ADD $-16, R9, R9
-	CMP $16, R9
-	BGE loop3
+	FMOVQ F15, 0(R12)
+	FMOVQ F16, 16(R12)
+	FMOVQ F17, 32(R12)
+	FMOVQ F18, 48(R12)
+	ADD R5, R12, R12
+	FMOVQ F7, 0(R12)
+	FMOVQ F8, 16(R12)
+	FMOVQ F9, 32(R12)
+	FMOVQ F10, 48(R12)
+	ADD R5, R12, R12
+	MOVD 184(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R9, R9
+	MOVD 160(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop4
+	ADD $64, R7, R7
+	ADD $-16, R8, R8
+	CMP $16, R8
+	BGE loop2
 
-done4:
-	CMP $8, R9
+done3:
+	CMP $8, R8
 	BLT done6
 
 loop5:
-	ADD R8, R5, R10
-	MOVD 176(R0), R11
-	LSL $2, R11, R11
-	FMOVQ 0(R10), F7
-	FMOVQ 16(R10), F8
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F9
-	FMOVQ 16(R10), F10
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F11
-	FMOVQ 16(R10), F12
-	ADD R11, R10, R10
-	MOVD 0(R0), R10
-	ADD R6, R10, R10
-	ADD R8, R10, R10
-	MOVD 152(R0), R11
-	LSL $2, R11, R11
+	ADD R7, R1, R9
+	ADD R7, R2, R10
+	MOVD 136(R0), R11
+
+loop7:
+	MOVD R9, R12
+	FMOVQ 0(R12), F7
+	FMOVQ 16(R12), F8
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F9
+	FMOVQ 16(R12), F10
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F11
+	FMOVQ 16(R12), F12
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
 	WORD $0x6e24dd6d // fmul v13.4s, v11.4s, v4.4s
 	WORD $0x6e24dd8e // fmul v14.4s, v12.4s, v4.4s
-	FMOVQ F13, 0(R10)
-	FMOVQ F14, 16(R10)
-	ADD R11, R10, R10
+	FMOVQ F13, 0(R12)
+	FMOVQ F14, 16(R12)
+	ADD R5, R12, R12
 	VMOV V11.B16, V13.B16
 	WORD $0x4e23cced // fmla v13.4s, v7.4s, v3.4s
 	VMOV V12.B16, V14.B16
@@ -26054,14 +26863,14 @@ loop5:
 	WORD $0x4e21cd2f // fmla v15.4s, v9.4s, v1.4s
 	VMOV V14.B16, V16.B16
 	WORD $0x4e21cd50 // fmla v16.4s, v10.4s, v1.4s
-	FMOVQ F15, 0(R10)
-	FMOVQ F16, 16(R10)
-	ADD R11, R10, R10
+	FMOVQ F15, 0(R12)
+	FMOVQ F16, 16(R12)
+	ADD R5, R12, R12
 	WORD $0x4ea1cd2d // fmls v13.4s, v9.4s, v1.4s
 	WORD $0x4ea1cd4e // fmls v14.4s, v10.4s, v1.4s
-	FMOVQ F13, 0(R10)
-	FMOVQ F14, 16(R10)
-	ADD R11, R10, R10
+	FMOVQ F13, 0(R12)
+	FMOVQ F14, 16(R12)
+	ADD R5, R12, R12
 	WORD $0x4e25cceb // fmla v11.4s, v7.4s, v5.4s
 	WORD $0x4e25cd0c // fmla v12.4s, v8.4s, v5.4s
 	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
@@ -26070,183 +26879,197 @@ loop5:
 	WORD $0x4e20cd2d // fmla v13.4s, v9.4s, v0.4s
 	VMOV V12.B16, V14.B16
 	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
-	FMOVQ F13, 0(R10)
-	FMOVQ F14, 16(R10)
-	ADD R11, R10, R10
+	FMOVQ F13, 0(R12)
+	FMOVQ F14, 16(R12)
+	ADD R5, R12, R12
 	WORD $0x4ea0cd2b // fmls v11.4s, v9.4s, v0.4s
 	WORD $0x4ea0cd4c // fmls v12.4s, v10.4s, v0.4s
-	FMOVQ F11, 0(R10)
-	FMOVQ F12, 16(R10)
-	ADD R11, R10, R10
-	FMOVQ F7, 0(R10)
-	FMOVQ F8, 16(R10)
-	ADD R11, R10, R10
-	ADD $32, R8, R8
-	ADD $-8, R9, R9
-	CMP $8, R9
+	FMOVQ F11, 0(R12)
+	FMOVQ F12, 16(R12)
+	ADD R5, R12, R12
+	FMOVQ F7, 0(R12)
+	FMOVQ F8, 16(R12)
+	ADD R5, R12, R12
+	MOVD 184(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R9, R9
+	MOVD 160(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop7
+	ADD $32, R7, R7
+	ADD $-8, R8, R8
+	CMP $8, R8
 	BGE loop5
 
 done6:
-	CMP $4, R9
-	BLT done8
+	CMP $4, R8
+	BLT done9
 
-loop7:
-	ADD R8, R5, R10
-	MOVD 176(R0), R11
-	LSL $2, R11, R11
-	FMOVQ 0(R10), F7
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F8
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F9
-	ADD R11, R10, R10
-	MOVD 0(R0), R10
-	ADD R6, R10, R10
-	ADD R8, R10, R10
-	MOVD 152(R0), R11
-	LSL $2, R11, R11
+loop8:
+	ADD R7, R1, R9
+	ADD R7, R2, R10
+	MOVD 136(R0), R11
+
+loop10:
+	MOVD R9, R12
+	FMOVQ 0(R12), F7
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F8
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F9
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
 	WORD $0x6e24dd2a // fmul v10.4s, v9.4s, v4.4s
-	FMOVQ F10, 0(R10)
-	ADD R11, R10, R10
+	FMOVQ F10, 0(R12)
+	ADD R5, R12, R12
 	VMOV V9.B16, V10.B16
 	WORD $0x4e23ccea // fmla v10.4s, v7.4s, v3.4s
 	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
 	VMOV V10.B16, V11.B16
 	WORD $0x4e21cd0b // fmla v11.4s, v8.4s, v1.4s
-	FMOVQ F11, 0(R10)
-	ADD R11, R10, R10
+	FMOVQ F11, 0(R12)
+	ADD R5, R12, R12
 	WORD $0x4ea1cd0a // fmls v10.4s, v8.4s, v1.4s
-	FMOVQ F10, 0(R10)
-	ADD R11, R10, R10
+	FMOVQ F10, 0(R12)
+	ADD R5, R12, R12
 	WORD $0x4e25cce9 // fmla v9.4s, v7.4s, v5.4s
 	WORD $0x6e22dd29 // fmul v9.4s, v9.4s, v2.4s
 	VMOV V9.B16, V10.B16
 	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
-	FMOVQ F10, 0(R10)
-	ADD R11, R10, R10
+	FMOVQ F10, 0(R12)
+	ADD R5, R12, R12
 	WORD $0x4ea0cd09 // fmls v9.4s, v8.4s, v0.4s
-	FMOVQ F9, 0(R10)
-	ADD R11, R10, R10
-	FMOVQ F7, 0(R10)
-	ADD R11, R10, R10
-	ADD $16, R8, R8
-	ADD $-4, R9, R9
-	CMP $4, R9
-	BGE loop7
+	FMOVQ F9, 0(R12)
+	ADD R5, R12, R12
+	FMOVQ F7, 0(R12)
+	ADD R5, R12, R12
+	MOVD 184(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R9, R9
+	MOVD 160(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop10
+	ADD $16, R7, R7
+	ADD $-4, R8, R8
+	CMP $4, R8
+	BGE loop8
 
-done8:
-	CMP $0, R9
-	BLE skip9
-	ADD R8, R5, R9
-	MOVD 176(R0), R10
-	LSL $2, R10, R10
-	MOVD $0(R9), R25
+done9:
+	CMP $0, R8
+	BLE skip11
+	ADD R7, R1, R8
+	ADD R7, R2, R9
+	MOVD 136(R0), R10
+
+loop12:
+	MOVD R8, R11
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F7
 	CMP $2, R3
 	BLT 4(PC)
 	VLD1.P 4(R25), V7.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V7.S[2]
-	ADD R10, R9, R9
-	MOVD $0(R9), R25
+	ADD R4, R11, R11
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F8
 	CMP $2, R3
 	BLT 4(PC)
 	VLD1.P 4(R25), V8.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V8.S[2]
-	ADD R10, R9, R9
-	MOVD $0(R9), R25
+	ADD R4, R11, R11
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F9
 	CMP $2, R3
 	BLT 4(PC)
 	VLD1.P 4(R25), V9.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V9.S[2]
-	ADD R10, R9, R9
-	MOVD 0(R0), R9
-	ADD R6, R9, R9
-	ADD R8, R9, R9
-	MOVD 152(R0), R10
-	LSL $2, R10, R10
+	MOVD 0(R0), R11
+	ADD R9, R11, R11
 	WORD $0x6e24dd2a // fmul v10.4s, v9.4s, v4.4s
-	MOVD $0(R9), R25
+	MOVD $0(R11), R25
 	FMOVS.P F10, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V10.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V10.S[2], 4(R25)
-	ADD R10, R9, R9
+	ADD R5, R11, R11
 	VMOV V9.B16, V10.B16
 	WORD $0x4e23ccea // fmla v10.4s, v7.4s, v3.4s
 	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
 	VMOV V10.B16, V11.B16
 	WORD $0x4e21cd0b // fmla v11.4s, v8.4s, v1.4s
-	MOVD $0(R9), R25
+	MOVD $0(R11), R25
 	FMOVS.P F11, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V11.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V11.S[2], 4(R25)
-	ADD R10, R9, R9
+	ADD R5, R11, R11
 	WORD $0x4ea1cd0a // fmls v10.4s, v8.4s, v1.4s
-	MOVD $0(R9), R25
+	MOVD $0(R11), R25
 	FMOVS.P F10, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V10.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V10.S[2], 4(R25)
-	ADD R10, R9, R9
+	ADD R5, R11, R11
 	WORD $0x4e25cce9 // fmla v9.4s, v7.4s, v5.4s
 	WORD $0x6e22dd29 // fmul v9.4s, v9.4s, v2.4s
 	VMOV V9.B16, V10.B16
 	WORD $0x4e20cd0a // fmla v10.4s, v8.4s, v0.4s
-	MOVD $0(R9), R25
+	MOVD $0(R11), R25
 	FMOVS.P F10, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V10.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V10.S[2], 4(R25)
-	ADD R10, R9, R9
+	ADD R5, R11, R11
 	WORD $0x4ea0cd09 // fmls v9.4s, v8.4s, v0.4s
-	MOVD $0(R9), R25
+	MOVD $0(R11), R25
 	FMOVS.P F9, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V9.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V9.S[2], 4(R25)
-	ADD R10, R9, R9
-	MOVD $0(R9), R25
+	ADD R5, R11, R11
+	MOVD $0(R11), R25
 	FMOVS.P F7, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V7.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V7.S[2], 4(R25)
-	ADD R10, R9, R9
-	ADD $16, R8, R8
+	ADD R5, R11, R11
+	MOVD 184(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R8, R8
+	MOVD 160(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
+	BNE loop12
+	ADD $16, R7, R7
 
-skip9:
-	MOVD 184(R0), R8
-	LSL $2, R8, R8
-	ADD R8, R5, R5
-	MOVD 160(R0), R8
-	LSL $2, R8, R8
-	ADD R8, R6, R6
-	SUBS $1, R7
-	BNE loop2
-	MOVD 192(R0), R5
-	LSL $2, R5, R5
-	ADD R5, R1, R1
-	MOVD 168(R0), R5
-	LSL $2, R5, R5
-	ADD R5, R2, R2
-	SUBS $1, R4
+skip11:
+	MOVD 192(R0), R7
+	LSL $2, R7, R7
+	ADD R7, R1, R1
+	MOVD 168(R0), R7
+	LSL $2, R7, R7
+	ADD R7, R2, R2
+	SUBS $1, R6
 	BNE loop1
 	RET
 
@@ -26261,53 +27084,68 @@ TEXT ·collectTileNEON(SB), NOSPLIT, $0-8
 	MOVD R24, R5
 	SUB R4, R5, R5
 	FMOVQ 16(R5), F0
-	MOVD 128(R0), R4
+	MOVD 176(R0), R4
+	LSL $2, R4, R4
+	MOVD 152(R0), R5
+	LSL $2, R5, R5
+	MOVD 128(R0), R6
 
 loop1:
-	MOVD R1, R5
-	MOVD R2, R6
-	MOVD 136(R0), R7
+	MOVD $0, R7
+	MOVD 144(R0), R8
+	CMP $16, R8
+	BLT done3
 
 loop2:
-	MOVD $0, R8
-	MOVD 144(R0), R9
-	CMP $16, R9
-	BLT done4
+	ADD R7, R1, R9
+	ADD R7, R2, R10
+	MOVD 136(R0), R11
+	MOVD 200(R0), R12
+	MOVD 120(R0), R13
+	ADD R13, R12, R12
+	MOVD 56(R0), R13
+	ADD R13, R12, R12
+	MOVD 80(R0), R13
+	ADD R13, R12, R12
+	MOVD 104(R0), R13
+	ADD R13, R12, R12
+	CMP $0, R12
+	BNE skip4
+	MOVD 208(R0), R12
+	CMP $4, R12
+	BNE skip5
 
-loop3:
-	ADD R8, R5, R10
-	MOVD 176(R0), R11
-	LSL $2, R11, R11
-	FMOVQ 0(R10), F0
-	FMOVQ 16(R10), F1
-	FMOVQ 32(R10), F2
-	FMOVQ 48(R10), F3
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F4
-	FMOVQ 16(R10), F5
-	FMOVQ 32(R10), F6
-	FMOVQ 48(R10), F7
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F8
-	FMOVQ 16(R10), F9
-	FMOVQ 32(R10), F10
-	FMOVQ 48(R10), F11
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F12
-	FMOVQ 16(R10), F13
-	FMOVQ 32(R10), F14
-	FMOVQ 48(R10), F15
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F16
-	FMOVQ 16(R10), F17
-	FMOVQ 32(R10), F18
-	FMOVQ 48(R10), F19
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F20
-	FMOVQ 16(R10), F21
-	FMOVQ 32(R10), F22
-	FMOVQ 48(R10), F23
-	ADD R11, R10, R10
+loop6:
+	MOVD R9, R12
+	FMOVQ 0(R12), F0
+	FMOVQ 16(R12), F1
+	FMOVQ 32(R12), F2
+	FMOVQ 48(R12), F3
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F4
+	FMOVQ 16(R12), F5
+	FMOVQ 32(R12), F6
+	FMOVQ 48(R12), F7
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F8
+	FMOVQ 16(R12), F9
+	FMOVQ 32(R12), F10
+	FMOVQ 48(R12), F11
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F12
+	FMOVQ 16(R12), F13
+	FMOVQ 32(R12), F14
+	FMOVQ 48(R12), F15
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F16
+	FMOVQ 16(R12), F17
+	FMOVQ 32(R12), F18
+	FMOVQ 48(R12), F19
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F20
+	FMOVQ 16(R12), F21
+	FMOVQ 32(R12), F22
+	FMOVQ 48(R12), F23
 	WORD $0x4e28d498 // fadd v24.4s, v4.4s, v8.4s
 	WORD $0x4e29d4b9 // fadd v25.4s, v5.4s, v9.4s
 	WORD $0x4e2ad4da // fadd v26.4s, v6.4s, v10.4s
@@ -26363,99 +27201,240 @@ loop3:
 	WORD $0x4e24cdb5 // fmla v21.4s, v13.4s, v4.4s
 	WORD $0x4e24cdd6 // fmla v22.4s, v14.4s, v4.4s
 	WORD $0x4e24cdf7 // fmla v23.4s, v15.4s, v4.4s
-	MOVD 208(R0), R10
-	MOVD 56(R0), R11
-	CMP $0, R11
-	BEQ skip5
-	MOVD 48(R0), R11
-	ADD R8, R11, R11
-	FMOVQ 0(R11), F4
-	FMOVQ 16(R11), F5
-	FMOVQ 32(R11), F6
-	FMOVQ 48(R11), F7
-	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
-	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
-	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	WORD $0x4e24d529 // fadd v9.4s, v9.4s, v4.4s
-	WORD $0x4e25d54a // fadd v10.4s, v10.4s, v5.4s
-	WORD $0x4e26d56b // fadd v11.4s, v11.4s, v6.4s
-	WORD $0x4e27d508 // fadd v8.4s, v8.4s, v7.4s
-	WORD $0x4e24d718 // fadd v24.4s, v24.4s, v4.4s
-	WORD $0x4e25d739 // fadd v25.4s, v25.4s, v5.4s
-	WORD $0x4e26d75a // fadd v26.4s, v26.4s, v6.4s
-	WORD $0x4e27d610 // fadd v16.4s, v16.4s, v7.4s
-	WORD $0x4e24d694 // fadd v20.4s, v20.4s, v4.4s
-	WORD $0x4e25d6b5 // fadd v21.4s, v21.4s, v5.4s
-	WORD $0x4e26d6d6 // fadd v22.4s, v22.4s, v6.4s
-	WORD $0x4e27d6f7 // fadd v23.4s, v23.4s, v7.4s
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
+	FMOVQ F0, 0(R12)
+	FMOVQ F1, 16(R12)
+	FMOVQ F2, 32(R12)
+	FMOVQ F3, 48(R12)
+	ADD R5, R12, R12
+	FMOVQ F9, 0(R12)
+	FMOVQ F10, 16(R12)
+	FMOVQ F11, 32(R12)
+	FMOVQ F8, 48(R12)
+	ADD R5, R12, R12
+	FMOVQ F24, 0(R12)
+	FMOVQ F25, 16(R12)
+	FMOVQ F26, 32(R12)
+	FMOVQ F16, 48(R12)
+	ADD R5, R12, R12
+	FMOVQ F20, 0(R12)
+	FMOVQ F21, 16(R12)
+	FMOVQ F22, 32(R12)
+	FMOVQ F23, 48(R12)
+	MOVD 184(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R9, R9
+	MOVD 160(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop6
 
 skip5:
-	MOVD 80(R0), R11
+
+skip4:
 	CMP $0, R11
-	BEQ skip6
-	MOVD 72(R0), R11
-	ADD R6, R11, R11
-	ADD R8, R11, R11
-	MOVD 152(R0), R12
-	LSL $2, R12, R12
-	CMP $0, R10
-	BLE skip7
-	FMOVQ 0(R11), F4
-	FMOVQ 16(R11), F5
-	FMOVQ 32(R11), F6
-	FMOVQ 48(R11), F7
+	BEQ skip7
+
+loop8:
+	MOVD R9, R12
+	FMOVQ 0(R12), F0
+	FMOVQ 16(R12), F1
+	FMOVQ 32(R12), F2
+	FMOVQ 48(R12), F3
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F4
+	FMOVQ 16(R12), F5
+	FMOVQ 32(R12), F6
+	FMOVQ 48(R12), F7
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F8
+	FMOVQ 16(R12), F9
+	FMOVQ 32(R12), F10
+	FMOVQ 48(R12), F11
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F12
+	FMOVQ 16(R12), F13
+	FMOVQ 32(R12), F14
+	FMOVQ 48(R12), F15
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F16
+	FMOVQ 16(R12), F17
+	FMOVQ 32(R12), F18
+	FMOVQ 48(R12), F19
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F20
+	FMOVQ 16(R12), F21
+	FMOVQ 32(R12), F22
+	FMOVQ 48(R12), F23
+	WORD $0x4e28d498 // fadd v24.4s, v4.4s, v8.4s
+	WORD $0x4e29d4b9 // fadd v25.4s, v5.4s, v9.4s
+	WORD $0x4e2ad4da // fadd v26.4s, v6.4s, v10.4s
+	WORD $0x4e2bd4fb // fadd v27.4s, v7.4s, v11.4s
+	WORD $0x4e30d59c // fadd v28.4s, v12.4s, v16.4s
+	WORD $0x4e31d5bd // fadd v29.4s, v13.4s, v17.4s
+	WORD $0x4e32d5de // fadd v30.4s, v14.4s, v18.4s
+	WORD $0x4e33d5ff // fadd v31.4s, v15.4s, v19.4s
+	WORD $0x4ea8d484 // fsub v4.4s, v4.4s, v8.4s
+	WORD $0x4ea9d4a5 // fsub v5.4s, v5.4s, v9.4s
+	WORD $0x4eaad4c6 // fsub v6.4s, v6.4s, v10.4s
+	WORD $0x4eabd4e7 // fsub v7.4s, v7.4s, v11.4s
+	WORD $0x4eb0d58c // fsub v12.4s, v12.4s, v16.4s
+	WORD $0x4eb1d5ad // fsub v13.4s, v13.4s, v17.4s
+	WORD $0x4eb2d5ce // fsub v14.4s, v14.4s, v18.4s
+	WORD $0x4eb3d5ef // fsub v15.4s, v15.4s, v19.4s
+	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
+	WORD $0x4e39d421 // fadd v1.4s, v1.4s, v25.4s
+	WORD $0x4e3ad442 // fadd v2.4s, v2.4s, v26.4s
+	WORD $0x4e3bd463 // fadd v3.4s, v3.4s, v27.4s
+	FMOVQ 64(R24), F8
+	WORD $0x4e28cf80 // fmla v0.4s, v28.4s, v8.4s
+	WORD $0x4e28cfa1 // fmla v1.4s, v29.4s, v8.4s
+	WORD $0x4e28cfc2 // fmla v2.4s, v30.4s, v8.4s
+	WORD $0x4e28cfe3 // fmla v3.4s, v31.4s, v8.4s
+	FMOVQ 1232(R24), F8
+	WORD $0x6e28dc89 // fmul v9.4s, v4.4s, v8.4s
+	WORD $0x6e28dcaa // fmul v10.4s, v5.4s, v8.4s
+	WORD $0x6e28dccb // fmul v11.4s, v6.4s, v8.4s
+	WORD $0x6e28dce8 // fmul v8.4s, v7.4s, v8.4s
+	FMOVQ 1264(R24), F16
+	WORD $0x4e30cd89 // fmla v9.4s, v12.4s, v16.4s
+	WORD $0x4e30cdaa // fmla v10.4s, v13.4s, v16.4s
+	WORD $0x4e30cdcb // fmla v11.4s, v14.4s, v16.4s
+	WORD $0x4e30cde8 // fmla v8.4s, v15.4s, v16.4s
+	FMOVQ 1280(R24), F16
+	WORD $0x6e30df18 // fmul v24.4s, v24.4s, v16.4s
+	WORD $0x6e30df39 // fmul v25.4s, v25.4s, v16.4s
+	WORD $0x6e30df5a // fmul v26.4s, v26.4s, v16.4s
+	WORD $0x6e30df70 // fmul v16.4s, v27.4s, v16.4s
+	FMOVQ 1296(R24), F17
+	WORD $0x4e31cf98 // fmla v24.4s, v28.4s, v17.4s
+	WORD $0x4e31cfb9 // fmla v25.4s, v29.4s, v17.4s
+	WORD $0x4e31cfda // fmla v26.4s, v30.4s, v17.4s
+	WORD $0x4e31cff0 // fmla v16.4s, v31.4s, v17.4s
+	FMOVQ 1392(R24), F17
+	WORD $0x4e31cc94 // fmla v20.4s, v4.4s, v17.4s
+	WORD $0x4e31ccb5 // fmla v21.4s, v5.4s, v17.4s
+	WORD $0x4e31ccd6 // fmla v22.4s, v6.4s, v17.4s
+	WORD $0x4e31ccf7 // fmla v23.4s, v7.4s, v17.4s
+	FMOVQ 1408(R24), F4
+	WORD $0x4e24cd94 // fmla v20.4s, v12.4s, v4.4s
+	WORD $0x4e24cdb5 // fmla v21.4s, v13.4s, v4.4s
+	WORD $0x4e24cdd6 // fmla v22.4s, v14.4s, v4.4s
+	WORD $0x4e24cdf7 // fmla v23.4s, v15.4s, v4.4s
+	MOVD 56(R0), R12
+	CMP $0, R12
+	BEQ skip9
+	MOVD 48(R0), R12
+	ADD R7, R12, R12
+	FMOVQ 0(R12), F4
+	FMOVQ 16(R12), F5
+	FMOVQ 32(R12), F6
+	FMOVQ 48(R12), F7
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	ADD R12, R11, R11
-
-skip7:
-	CMP $1, R10
-	BLE skip8
-	FMOVQ 0(R11), F4
-	FMOVQ 16(R11), F5
-	FMOVQ 32(R11), F6
-	FMOVQ 48(R11), F7
 	WORD $0x4e24d529 // fadd v9.4s, v9.4s, v4.4s
 	WORD $0x4e25d54a // fadd v10.4s, v10.4s, v5.4s
 	WORD $0x4e26d56b // fadd v11.4s, v11.4s, v6.4s
 	WORD $0x4e27d508 // fadd v8.4s, v8.4s, v7.4s
-	ADD R12, R11, R11
-
-skip8:
-	CMP $2, R10
-	BLE skip9
-	FMOVQ 0(R11), F4
-	FMOVQ 16(R11), F5
-	FMOVQ 32(R11), F6
-	FMOVQ 48(R11), F7
 	WORD $0x4e24d718 // fadd v24.4s, v24.4s, v4.4s
 	WORD $0x4e25d739 // fadd v25.4s, v25.4s, v5.4s
 	WORD $0x4e26d75a // fadd v26.4s, v26.4s, v6.4s
 	WORD $0x4e27d610 // fadd v16.4s, v16.4s, v7.4s
-	ADD R12, R11, R11
-
-skip9:
-	CMP $3, R10
-	BLE skip10
-	FMOVQ 0(R11), F4
-	FMOVQ 16(R11), F5
-	FMOVQ 32(R11), F6
-	FMOVQ 48(R11), F7
 	WORD $0x4e24d694 // fadd v20.4s, v20.4s, v4.4s
 	WORD $0x4e25d6b5 // fadd v21.4s, v21.4s, v5.4s
 	WORD $0x4e26d6d6 // fadd v22.4s, v22.4s, v6.4s
 	WORD $0x4e27d6f7 // fadd v23.4s, v23.4s, v7.4s
-	ADD R12, R11, R11
+
+skip9:
+	MOVD 80(R0), R12
+	CMP $0, R12
+	BEQ skip10
+	MOVD 72(R0), R12
+	ADD R10, R12, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BGT skip11
+	MOVD 208(R0), R13
+	CMP $0, R13
+	BLE skip12
+	FMOVQ 0(R12), F4
+	FMOVQ 16(R12), F5
+	FMOVQ 32(R12), F6
+	FMOVQ 48(R12), F7
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	ADD R5, R12, R12
+
+skip12:
+
+skip11:
+	MOVD 200(R0), R13
+	CMP $1, R13
+	BGT skip13
+	MOVD 208(R0), R13
+	CMP $1, R13
+	BLE skip14
+	FMOVQ 0(R12), F4
+	FMOVQ 16(R12), F5
+	FMOVQ 32(R12), F6
+	FMOVQ 48(R12), F7
+	WORD $0x4e24d529 // fadd v9.4s, v9.4s, v4.4s
+	WORD $0x4e25d54a // fadd v10.4s, v10.4s, v5.4s
+	WORD $0x4e26d56b // fadd v11.4s, v11.4s, v6.4s
+	WORD $0x4e27d508 // fadd v8.4s, v8.4s, v7.4s
+	ADD R5, R12, R12
+
+skip14:
+
+skip13:
+	MOVD 200(R0), R13
+	CMP $2, R13
+	BGT skip15
+	MOVD 208(R0), R13
+	CMP $2, R13
+	BLE skip16
+	FMOVQ 0(R12), F4
+	FMOVQ 16(R12), F5
+	FMOVQ 32(R12), F6
+	FMOVQ 48(R12), F7
+	WORD $0x4e24d718 // fadd v24.4s, v24.4s, v4.4s
+	WORD $0x4e25d739 // fadd v25.4s, v25.4s, v5.4s
+	WORD $0x4e26d75a // fadd v26.4s, v26.4s, v6.4s
+	WORD $0x4e27d610 // fadd v16.4s, v16.4s, v7.4s
+	ADD R5, R12, R12
+
+skip16:
+
+skip15:
+	MOVD 200(R0), R13
+	CMP $3, R13
+	BGT skip17
+	MOVD 208(R0), R13
+	CMP $3, R13
+	BLE skip18
+	FMOVQ 0(R12), F4
+	FMOVQ 16(R12), F5
+	FMOVQ 32(R12), F6
+	FMOVQ 48(R12), F7
+	WORD $0x4e24d694 // fadd v20.4s, v20.4s, v4.4s
+	WORD $0x4e25d6b5 // fadd v21.4s, v21.4s, v5.4s
+	WORD $0x4e26d6d6 // fadd v22.4s, v22.4s, v6.4s
+	WORD $0x4e27d6f7 // fadd v23.4s, v23.4s, v7.4s
+
+skip18:
+
+skip17:
 
 skip10:
-
-skip6:
-	MOVD 120(R0), R11
-	CMP $0, R11
-	BEQ skip11
+	MOVD 120(R0), R12
+	CMP $0, R12
+	BEQ skip19
 	VMOVI $0, V4.B16
 	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
 	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
@@ -26474,22 +27453,23 @@ skip6:
 	WORD $0x4e24f6d6 // fmax v22.4s, v22.4s, v4.4s
 	WORD $0x4e24f6f7 // fmax v23.4s, v23.4s, v4.4s
 
-skip11:
-	MOVD 104(R0), R11
-	CMP $0, R11
-	BEQ skip12
+skip19:
+	MOVD 104(R0), R12
+	CMP $0, R12
+	BEQ skip20
 	VMOVI $0, V4.B16
-	MOVD 96(R0), R11
-	ADD R6, R11, R11
-	ADD R8, R11, R11
-	MOVD 152(R0), R12
-	LSL $2, R12, R12
-	CMP $0, R10
-	BLE skip13
-	FMOVQ 0(R11), F5
-	FMOVQ 16(R11), F6
-	FMOVQ 32(R11), F7
-	FMOVQ 48(R11), F12
+	MOVD 96(R0), R12
+	ADD R10, R12, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BGT skip21
+	MOVD 208(R0), R13
+	CMP $0, R13
+	BLE skip22
+	FMOVQ 0(R12), F5
+	FMOVQ 16(R12), F6
+	FMOVQ 32(R12), F7
+	FMOVQ 48(R12), F12
 	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
 	WORD $0x6e26e486 // fcmge v6.4s, v4.4s, v6.4s
 	WORD $0x6e27e487 // fcmge v7.4s, v4.4s, v7.4s
@@ -26498,15 +27478,21 @@ skip11:
 	WORD $0x6ea61c81 // bit v1.16b, v4.16b, v6.16b
 	WORD $0x6ea71c82 // bit v2.16b, v4.16b, v7.16b
 	WORD $0x6eac1c83 // bit v3.16b, v4.16b, v12.16b
-	ADD R12, R11, R11
+	ADD R5, R12, R12
 
-skip13:
-	CMP $1, R10
-	BLE skip14
-	FMOVQ 0(R11), F5
-	FMOVQ 16(R11), F6
-	FMOVQ 32(R11), F7
-	FMOVQ 48(R11), F12
+skip22:
+
+skip21:
+	MOVD 200(R0), R13
+	CMP $1, R13
+	BGT skip23
+	MOVD 208(R0), R13
+	CMP $1, R13
+	BLE skip24
+	FMOVQ 0(R12), F5
+	FMOVQ 16(R12), F6
+	FMOVQ 32(R12), F7
+	FMOVQ 48(R12), F12
 	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
 	WORD $0x6e26e486 // fcmge v6.4s, v4.4s, v6.4s
 	WORD $0x6e27e487 // fcmge v7.4s, v4.4s, v7.4s
@@ -26515,15 +27501,21 @@ skip13:
 	WORD $0x6ea61c8a // bit v10.16b, v4.16b, v6.16b
 	WORD $0x6ea71c8b // bit v11.16b, v4.16b, v7.16b
 	WORD $0x6eac1c88 // bit v8.16b, v4.16b, v12.16b
-	ADD R12, R11, R11
+	ADD R5, R12, R12
 
-skip14:
-	CMP $2, R10
-	BLE skip15
-	FMOVQ 0(R11), F5
-	FMOVQ 16(R11), F6
-	FMOVQ 32(R11), F7
-	FMOVQ 48(R11), F12
+skip24:
+
+skip23:
+	MOVD 200(R0), R13
+	CMP $2, R13
+	BGT skip25
+	MOVD 208(R0), R13
+	CMP $2, R13
+	BLE skip26
+	FMOVQ 0(R12), F5
+	FMOVQ 16(R12), F6
+	FMOVQ 32(R12), F7
+	FMOVQ 48(R12), F12
 	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
 	WORD $0x6e26e486 // fcmge v6.4s, v4.4s, v6.4s
 	WORD $0x6e27e487 // fcmge v7.4s, v4.4s, v7.4s
@@ -26532,15 +27524,21 @@ skip14:
 	WORD $0x6ea61c99 // bit v25.16b, v4.16b, v6.16b
 	WORD $0x6ea71c9a // bit v26.16b, v4.16b, v7.16b
 	WORD $0x6eac1c90 // bit v16.16b, v4.16b, v12.16b
-	ADD R12, R11, R11
+	ADD R5, R12, R12
 
-skip15:
-	CMP $3, R10
-	BLE skip16
-	FMOVQ 0(R11), F5
-	FMOVQ 16(R11), F6
-	FMOVQ 32(R11), F7
-	FMOVQ 48(R11), F12
+skip26:
+
+skip25:
+	MOVD 200(R0), R13
+	CMP $3, R13
+	BGT skip27
+	MOVD 208(R0), R13
+	CMP $3, R13
+	BLE skip28
+	FMOVQ 0(R12), F5
+	FMOVQ 16(R12), F6
+	FMOVQ 32(R12), F7
+	FMOVQ 48(R12), F12
 	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
 	WORD $0x6e26e486 // fcmge v6.4s, v4.4s, v6.4s
 	WORD $0x6e27e487 // fcmge v7.4s, v4.4s, v7.4s
@@ -26549,83 +27547,130 @@ skip15:
 	WORD $0x6ea61c95 // bit v21.16b, v4.16b, v6.16b
 	WORD $0x6ea71c96 // bit v22.16b, v4.16b, v7.16b
 	WORD $0x6eac1c97 // bit v23.16b, v4.16b, v12.16b
-	ADD R12, R11, R11
 
-skip16:
+skip28:
 
-skip12:
-	MOVD 0(R0), R11
-	ADD R6, R11, R11
-	ADD R8, R11, R11
-	MOVD 152(R0), R12
-	LSL $2, R12, R12
-	CMP $0, R10
-	BLE skip17
-	FMOVQ F0, 0(R11)
-	FMOVQ F1, 16(R11)
-	FMOVQ F2, 32(R11)
-	FMOVQ F3, 48(R11)
-	ADD R12, R11, R11
-
-skip17:
-	CMP $1, R10
-	BLE skip18
-	FMOVQ F9, 0(R11)
-	FMOVQ F10, 16(R11)
-	FMOVQ F11, 32(R11)
-	FMOVQ F8, 48(R11)
-	ADD R12, R11, R11
-
-skip18:
-	CMP $2, R10
-	BLE skip19
-	FMOVQ F24, 0(R11)
-	FMOVQ F25, 16(R11)
-	FMOVQ F26, 32(R11)
-	FMOVQ F16, 48(R11)
-	ADD R12, R11, R11
-
-skip19:
-	CMP $3, R10
-	BLE skip20
-	FMOVQ F20, 0(R11)
-	FMOVQ F21, 16(R11)
-	FMOVQ F22, 32(R11)
-	FMOVQ F23, 48(R11)
-	ADD R12, R11, R11
+skip27:
 
 skip20:
-	ADD $64, R8, R8
-	ADD $-16, R9, R9
-	CMP $16, R9
-	BGE loop3
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BGT skip29
+	MOVD 208(R0), R13
+	CMP $0, R13
+	BLE skip30
+	FMOVQ F0, 0(R12)
+	FMOVQ F1, 16(R12)
+	FMOVQ F2, 32(R12)
+	FMOVQ F3, 48(R12)
+	ADD R5, R12, R12
 
-done4:
-	CMP $8, R9
-	BLT done22
+skip30:
 
-loop21:
-	ADD R8, R5, R10
-	MOVD 176(R0), R11
-	LSL $2, R11, R11
-	FMOVQ 0(R10), F0
-	FMOVQ 16(R10), F1
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F2
-	FMOVQ 16(R10), F3
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F4
-	FMOVQ 16(R10), F5
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F6
-	FMOVQ 16(R10), F7
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F8
-	FMOVQ 16(R10), F9
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F10
-	FMOVQ 16(R10), F11
-	ADD R11, R10, R10
+skip29:
+	MOVD 200(R0), R13
+	CMP $1, R13
+	BGT skip31
+	MOVD 208(R0), R13
+	CMP $1, R13
+	BLE skip32
+	FMOVQ F9, 0(R12)
+	FMOVQ F10, 16(R12)
+	FMOVQ F11, 32(R12)
+	FMOVQ F8, 48(R12)
+	ADD R5, R12, R12
+
+skip32:
+
+skip31:
+	MOVD 200(R0), R13
+	CMP $2, R13
+	BGT skip33
+	MOVD 208(R0), R13
+	CMP $2, R13
+	BLE skip34
+	FMOVQ F24, 0(R12)
+	FMOVQ F25, 16(R12)
+	FMOVQ F26, 32(R12)
+	FMOVQ F16, 48(R12)
+	ADD R5, R12, R12
+
+skip34:
+
+skip33:
+	MOVD 200(R0), R13
+	CMP $3, R13
+	BGT skip35
+	MOVD 208(R0), R13
+	CMP $3, R13
+	BLE skip36
+	FMOVQ F20, 0(R12)
+	FMOVQ F21, 16(R12)
+	FMOVQ F22, 32(R12)
+	FMOVQ F23, 48(R12)
+
+skip36:
+
+skip35:
+	MOVD 184(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R9, R9
+	MOVD 160(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop8
+
+skip7:
+	ADD $64, R7, R7
+	ADD $-16, R8, R8
+	CMP $16, R8
+	BGE loop2
+
+done3:
+	CMP $8, R8
+	BLT done38
+
+loop37:
+	ADD R7, R1, R9
+	ADD R7, R2, R10
+	MOVD 136(R0), R11
+	MOVD 200(R0), R12
+	MOVD 120(R0), R13
+	ADD R13, R12, R12
+	MOVD 56(R0), R13
+	ADD R13, R12, R12
+	MOVD 80(R0), R13
+	ADD R13, R12, R12
+	MOVD 104(R0), R13
+	ADD R13, R12, R12
+	CMP $0, R12
+	BNE skip39
+	MOVD 208(R0), R12
+	CMP $4, R12
+	BNE skip40
+
+loop41:
+	MOVD R9, R12
+	FMOVQ 0(R12), F0
+	FMOVQ 16(R12), F1
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F2
+	FMOVQ 16(R12), F3
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F4
+	FMOVQ 16(R12), F5
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F6
+	FMOVQ 16(R12), F7
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F8
+	FMOVQ 16(R12), F9
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F10
+	FMOVQ 16(R12), F11
 	WORD $0x4e24d44c // fadd v12.4s, v2.4s, v4.4s
 	WORD $0x4e25d46d // fadd v13.4s, v3.4s, v5.4s
 	WORD $0x4e28d4ce // fadd v14.4s, v6.4s, v8.4s
@@ -26657,73 +27702,170 @@ loop21:
 	FMOVQ 1408(R24), F2
 	WORD $0x4e22ccca // fmla v10.4s, v6.4s, v2.4s
 	WORD $0x4e22cceb // fmla v11.4s, v7.4s, v2.4s
-	MOVD 208(R0), R10
-	MOVD 56(R0), R11
-	CMP $0, R11
-	BEQ skip23
-	MOVD 48(R0), R11
-	ADD R8, R11, R11
-	FMOVQ 0(R11), F2
-	FMOVQ 16(R11), F3
-	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
-	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
-	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
-	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
-	WORD $0x4e22d58c // fadd v12.4s, v12.4s, v2.4s
-	WORD $0x4e23d508 // fadd v8.4s, v8.4s, v3.4s
-	WORD $0x4e22d54a // fadd v10.4s, v10.4s, v2.4s
-	WORD $0x4e23d56b // fadd v11.4s, v11.4s, v3.4s
-
-skip23:
-	MOVD 80(R0), R11
-	CMP $0, R11
-	BEQ skip24
-	MOVD 72(R0), R11
-	ADD R6, R11, R11
-	ADD R8, R11, R11
-	MOVD 152(R0), R12
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
+	FMOVQ F0, 0(R12)
+	FMOVQ F1, 16(R12)
+	ADD R5, R12, R12
+	FMOVQ F5, 0(R12)
+	FMOVQ F4, 16(R12)
+	ADD R5, R12, R12
+	FMOVQ F12, 0(R12)
+	FMOVQ F8, 16(R12)
+	ADD R5, R12, R12
+	FMOVQ F10, 0(R12)
+	FMOVQ F11, 16(R12)
+	MOVD 184(R0), R12
 	LSL $2, R12, R12
-	CMP $0, R10
-	BLE skip25
-	FMOVQ 0(R11), F2
-	FMOVQ 16(R11), F3
+	ADD R12, R9, R9
+	MOVD 160(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop41
+
+skip40:
+
+skip39:
+	CMP $0, R11
+	BEQ skip42
+
+loop43:
+	MOVD R9, R12
+	FMOVQ 0(R12), F0
+	FMOVQ 16(R12), F1
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F2
+	FMOVQ 16(R12), F3
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F4
+	FMOVQ 16(R12), F5
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F6
+	FMOVQ 16(R12), F7
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F8
+	FMOVQ 16(R12), F9
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F10
+	FMOVQ 16(R12), F11
+	WORD $0x4e24d44c // fadd v12.4s, v2.4s, v4.4s
+	WORD $0x4e25d46d // fadd v13.4s, v3.4s, v5.4s
+	WORD $0x4e28d4ce // fadd v14.4s, v6.4s, v8.4s
+	WORD $0x4e29d4ef // fadd v15.4s, v7.4s, v9.4s
+	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
+	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
+	WORD $0x4ea8d4c6 // fsub v6.4s, v6.4s, v8.4s
+	WORD $0x4ea9d4e7 // fsub v7.4s, v7.4s, v9.4s
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
+	FMOVQ 64(R24), F4
+	WORD $0x4e24cdc0 // fmla v0.4s, v14.4s, v4.4s
+	WORD $0x4e24cde1 // fmla v1.4s, v15.4s, v4.4s
+	FMOVQ 1232(R24), F4
+	WORD $0x6e24dc45 // fmul v5.4s, v2.4s, v4.4s
+	WORD $0x6e24dc64 // fmul v4.4s, v3.4s, v4.4s
+	FMOVQ 1264(R24), F8
+	WORD $0x4e28ccc5 // fmla v5.4s, v6.4s, v8.4s
+	WORD $0x4e28cce4 // fmla v4.4s, v7.4s, v8.4s
+	FMOVQ 1280(R24), F8
+	WORD $0x6e28dd8c // fmul v12.4s, v12.4s, v8.4s
+	WORD $0x6e28dda8 // fmul v8.4s, v13.4s, v8.4s
+	FMOVQ 1296(R24), F9
+	WORD $0x4e29cdcc // fmla v12.4s, v14.4s, v9.4s
+	WORD $0x4e29cde8 // fmla v8.4s, v15.4s, v9.4s
+	FMOVQ 1392(R24), F9
+	WORD $0x4e29cc4a // fmla v10.4s, v2.4s, v9.4s
+	WORD $0x4e29cc6b // fmla v11.4s, v3.4s, v9.4s
+	FMOVQ 1408(R24), F2
+	WORD $0x4e22ccca // fmla v10.4s, v6.4s, v2.4s
+	WORD $0x4e22cceb // fmla v11.4s, v7.4s, v2.4s
+	MOVD 56(R0), R12
+	CMP $0, R12
+	BEQ skip44
+	MOVD 48(R0), R12
+	ADD R7, R12, R12
+	FMOVQ 0(R12), F2
+	FMOVQ 16(R12), F3
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
-	ADD R12, R11, R11
-
-skip25:
-	CMP $1, R10
-	BLE skip26
-	FMOVQ 0(R11), F2
-	FMOVQ 16(R11), F3
 	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
 	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
-	ADD R12, R11, R11
-
-skip26:
-	CMP $2, R10
-	BLE skip27
-	FMOVQ 0(R11), F2
-	FMOVQ 16(R11), F3
 	WORD $0x4e22d58c // fadd v12.4s, v12.4s, v2.4s
 	WORD $0x4e23d508 // fadd v8.4s, v8.4s, v3.4s
-	ADD R12, R11, R11
-
-skip27:
-	CMP $3, R10
-	BLE skip28
-	FMOVQ 0(R11), F2
-	FMOVQ 16(R11), F3
 	WORD $0x4e22d54a // fadd v10.4s, v10.4s, v2.4s
 	WORD $0x4e23d56b // fadd v11.4s, v11.4s, v3.4s
-	ADD R12, R11, R11
 
-skip28:
+skip44:
+	MOVD 80(R0), R12
+	CMP $0, R12
+	BEQ skip45
+	MOVD 72(R0), R12
+	ADD R10, R12, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BGT skip46
+	MOVD 208(R0), R13
+	CMP $0, R13
+	BLE skip47
+	FMOVQ 0(R12), F2
+	FMOVQ 16(R12), F3
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	ADD R5, R12, R12
 
-skip24:
-	MOVD 120(R0), R11
-	CMP $0, R11
-	BEQ skip29
+skip47:
+
+skip46:
+	MOVD 200(R0), R13
+	CMP $1, R13
+	BGT skip48
+	MOVD 208(R0), R13
+	CMP $1, R13
+	BLE skip49
+	FMOVQ 0(R12), F2
+	FMOVQ 16(R12), F3
+	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
+	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
+	ADD R5, R12, R12
+
+skip49:
+
+skip48:
+	MOVD 200(R0), R13
+	CMP $2, R13
+	BGT skip50
+	MOVD 208(R0), R13
+	CMP $2, R13
+	BLE skip51
+	FMOVQ 0(R12), F2
+	FMOVQ 16(R12), F3
+	WORD $0x4e22d58c // fadd v12.4s, v12.4s, v2.4s
+	WORD $0x4e23d508 // fadd v8.4s, v8.4s, v3.4s
+	ADD R5, R12, R12
+
+skip51:
+
+skip50:
+	MOVD 200(R0), R13
+	CMP $3, R13
+	BGT skip52
+	MOVD 208(R0), R13
+	CMP $3, R13
+	BLE skip53
+	FMOVQ 0(R12), F2
+	FMOVQ 16(R12), F3
+	WORD $0x4e22d54a // fadd v10.4s, v10.4s, v2.4s
+	WORD $0x4e23d56b // fadd v11.4s, v11.4s, v3.4s
+
+skip53:
+
+skip52:
+
+skip45:
+	MOVD 120(R0), R12
+	CMP $0, R12
+	BEQ skip54
 	VMOVI $0, V2.B16
 	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
 	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
@@ -26734,120 +27876,186 @@ skip24:
 	WORD $0x4e22f54a // fmax v10.4s, v10.4s, v2.4s
 	WORD $0x4e22f56b // fmax v11.4s, v11.4s, v2.4s
 
-skip29:
-	MOVD 104(R0), R11
-	CMP $0, R11
-	BEQ skip30
+skip54:
+	MOVD 104(R0), R12
+	CMP $0, R12
+	BEQ skip55
 	VMOVI $0, V2.B16
-	MOVD 96(R0), R11
-	ADD R6, R11, R11
-	ADD R8, R11, R11
-	MOVD 152(R0), R12
-	LSL $2, R12, R12
-	CMP $0, R10
-	BLE skip31
-	FMOVQ 0(R11), F3
-	FMOVQ 16(R11), F6
+	MOVD 96(R0), R12
+	ADD R10, R12, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BGT skip56
+	MOVD 208(R0), R13
+	CMP $0, R13
+	BLE skip57
+	FMOVQ 0(R12), F3
+	FMOVQ 16(R12), F6
 	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
 	WORD $0x6e26e446 // fcmge v6.4s, v2.4s, v6.4s
 	WORD $0x6ea31c40 // bit v0.16b, v2.16b, v3.16b
 	WORD $0x6ea61c41 // bit v1.16b, v2.16b, v6.16b
-	ADD R12, R11, R11
+	ADD R5, R12, R12
 
-skip31:
-	CMP $1, R10
-	BLE skip32
-	FMOVQ 0(R11), F3
-	FMOVQ 16(R11), F6
+skip57:
+
+skip56:
+	MOVD 200(R0), R13
+	CMP $1, R13
+	BGT skip58
+	MOVD 208(R0), R13
+	CMP $1, R13
+	BLE skip59
+	FMOVQ 0(R12), F3
+	FMOVQ 16(R12), F6
 	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
 	WORD $0x6e26e446 // fcmge v6.4s, v2.4s, v6.4s
 	WORD $0x6ea31c45 // bit v5.16b, v2.16b, v3.16b
 	WORD $0x6ea61c44 // bit v4.16b, v2.16b, v6.16b
-	ADD R12, R11, R11
+	ADD R5, R12, R12
 
-skip32:
-	CMP $2, R10
-	BLE skip33
-	FMOVQ 0(R11), F3
-	FMOVQ 16(R11), F6
+skip59:
+
+skip58:
+	MOVD 200(R0), R13
+	CMP $2, R13
+	BGT skip60
+	MOVD 208(R0), R13
+	CMP $2, R13
+	BLE skip61
+	FMOVQ 0(R12), F3
+	FMOVQ 16(R12), F6
 	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
 	WORD $0x6e26e446 // fcmge v6.4s, v2.4s, v6.4s
 	WORD $0x6ea31c4c // bit v12.16b, v2.16b, v3.16b
 	WORD $0x6ea61c48 // bit v8.16b, v2.16b, v6.16b
-	ADD R12, R11, R11
+	ADD R5, R12, R12
 
-skip33:
-	CMP $3, R10
-	BLE skip34
-	FMOVQ 0(R11), F3
-	FMOVQ 16(R11), F6
+skip61:
+
+skip60:
+	MOVD 200(R0), R13
+	CMP $3, R13
+	BGT skip62
+	MOVD 208(R0), R13
+	CMP $3, R13
+	BLE skip63
+	FMOVQ 0(R12), F3
+	FMOVQ 16(R12), F6
 	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
 	WORD $0x6e26e446 // fcmge v6.4s, v2.4s, v6.4s
 	WORD $0x6ea31c4a // bit v10.16b, v2.16b, v3.16b
 	WORD $0x6ea61c4b // bit v11.16b, v2.16b, v6.16b
-	ADD R12, R11, R11
 
-skip34:
+skip63:
 
-skip30:
-	MOVD 0(R0), R11
-	ADD R6, R11, R11
-	ADD R8, R11, R11
-	MOVD 152(R0), R12
+skip62:
+
+skip55:
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BGT skip64
+	MOVD 208(R0), R13
+	CMP $0, R13
+	BLE skip65
+	FMOVQ F0, 0(R12)
+	FMOVQ F1, 16(R12)
+	ADD R5, R12, R12
+
+skip65:
+
+skip64:
+	MOVD 200(R0), R13
+	CMP $1, R13
+	BGT skip66
+	MOVD 208(R0), R13
+	CMP $1, R13
+	BLE skip67
+	FMOVQ F5, 0(R12)
+	FMOVQ F4, 16(R12)
+	ADD R5, R12, R12
+
+skip67:
+
+skip66:
+	MOVD 200(R0), R13
+	CMP $2, R13
+	BGT skip68
+	MOVD 208(R0), R13
+	CMP $2, R13
+	BLE skip69
+	FMOVQ F12, 0(R12)
+	FMOVQ F8, 16(R12)
+	ADD R5, R12, R12
+
+skip69:
+
+skip68:
+	MOVD 200(R0), R13
+	CMP $3, R13
+	BGT skip70
+	MOVD 208(R0), R13
+	CMP $3, R13
+	BLE skip71
+	FMOVQ F10, 0(R12)
+	FMOVQ F11, 16(R12)
+
+skip71:
+
+skip70:
+	MOVD 184(R0), R12
 	LSL $2, R12, R12
-	CMP $0, R10
-	BLE skip35
-	FMOVQ F0, 0(R11)
-	FMOVQ F1, 16(R11)
-	ADD R12, R11, R11
+	ADD R12, R9, R9
+	MOVD 160(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop43
 
-skip35:
-	CMP $1, R10
-	BLE skip36
-	FMOVQ F5, 0(R11)
-	FMOVQ F4, 16(R11)
-	ADD R12, R11, R11
+skip42:
+	ADD $32, R7, R7
+	ADD $-8, R8, R8
+	CMP $8, R8
+	BGE loop37
 
-skip36:
-	CMP $2, R10
-	BLE skip37
-	FMOVQ F12, 0(R11)
-	FMOVQ F8, 16(R11)
-	ADD R12, R11, R11
+done38:
+	CMP $4, R8
+	BLT done73
 
-skip37:
-	CMP $3, R10
-	BLE skip38
-	FMOVQ F10, 0(R11)
-	FMOVQ F11, 16(R11)
-	ADD R12, R11, R11
+loop72:
+	ADD R7, R1, R9
+	ADD R7, R2, R10
+	MOVD 136(R0), R11
+	MOVD 200(R0), R12
+	MOVD 120(R0), R13
+	ADD R13, R12, R12
+	MOVD 56(R0), R13
+	ADD R13, R12, R12
+	MOVD 80(R0), R13
+	ADD R13, R12, R12
+	MOVD 104(R0), R13
+	ADD R13, R12, R12
+	CMP $0, R12
+	BNE skip74
+	MOVD 208(R0), R12
+	CMP $4, R12
+	BNE skip75
 
-skip38:
-	ADD $32, R8, R8
-	ADD $-8, R9, R9
-	CMP $8, R9
-	BGE loop21
-
-done22:
-	CMP $4, R9
-	BLT done40
-
-loop39:
-	ADD R8, R5, R10
-	MOVD 176(R0), R11
-	LSL $2, R11, R11
-	FMOVQ 0(R10), F0
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F1
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F2
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F3
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F4
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F5
-	ADD R11, R10, R10
+loop76:
+	MOVD R9, R12
+	FMOVQ 0(R12), F0
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F1
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F2
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F3
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F4
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F5
 	WORD $0x4e22d426 // fadd v6.4s, v1.4s, v2.4s
 	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
 	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
@@ -26867,198 +28075,339 @@ loop39:
 	WORD $0x4e26cc25 // fmla v5.4s, v1.4s, v6.4s
 	FMOVQ 1408(R24), F1
 	WORD $0x4e21cc65 // fmla v5.4s, v3.4s, v1.4s
-	MOVD 208(R0), R10
-	MOVD 56(R0), R11
-	CMP $0, R11
-	BEQ skip41
-	MOVD 48(R0), R11
-	ADD R8, R11, R11
-	FMOVQ 0(R11), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
-	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
-	WORD $0x4e21d4a5 // fadd v5.4s, v5.4s, v1.4s
-
-skip41:
-	MOVD 80(R0), R11
-	CMP $0, R11
-	BEQ skip42
-	MOVD 72(R0), R11
-	ADD R6, R11, R11
-	ADD R8, R11, R11
-	MOVD 152(R0), R12
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
+	FMOVQ F0, 0(R12)
+	ADD R5, R12, R12
+	FMOVQ F2, 0(R12)
+	ADD R5, R12, R12
+	FMOVQ F4, 0(R12)
+	ADD R5, R12, R12
+	FMOVQ F5, 0(R12)
+	MOVD 184(R0), R12
 	LSL $2, R12, R12
-	CMP $0, R10
-	BLE skip43
-	FMOVQ 0(R11), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	ADD R12, R11, R11
+	ADD R12, R9, R9
+	MOVD 160(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop76
 
-skip43:
-	CMP $1, R10
-	BLE skip44
-	FMOVQ 0(R11), F1
-	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
-	ADD R12, R11, R11
+skip75:
 
-skip44:
-	CMP $2, R10
-	BLE skip45
-	FMOVQ 0(R11), F1
-	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
-	ADD R12, R11, R11
-
-skip45:
-	CMP $3, R10
-	BLE skip46
-	FMOVQ 0(R11), F1
-	WORD $0x4e21d4a5 // fadd v5.4s, v5.4s, v1.4s
-	ADD R12, R11, R11
-
-skip46:
-
-skip42:
-	MOVD 120(R0), R11
+skip74:
 	CMP $0, R11
-	BEQ skip47
+	BEQ skip77
+
+loop78:
+	MOVD R9, R12
+	FMOVQ 0(R12), F0
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F1
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F2
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F3
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F4
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F5
+	WORD $0x4e22d426 // fadd v6.4s, v1.4s, v2.4s
+	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	FMOVQ 64(R24), F2
+	WORD $0x4e22cce0 // fmla v0.4s, v7.4s, v2.4s
+	FMOVQ 1232(R24), F2
+	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
+	FMOVQ 1264(R24), F4
+	WORD $0x4e24cc62 // fmla v2.4s, v3.4s, v4.4s
+	FMOVQ 1280(R24), F4
+	WORD $0x6e24dcc4 // fmul v4.4s, v6.4s, v4.4s
+	FMOVQ 1296(R24), F6
+	WORD $0x4e26cce4 // fmla v4.4s, v7.4s, v6.4s
+	FMOVQ 1392(R24), F6
+	WORD $0x4e26cc25 // fmla v5.4s, v1.4s, v6.4s
+	FMOVQ 1408(R24), F1
+	WORD $0x4e21cc65 // fmla v5.4s, v3.4s, v1.4s
+	MOVD 56(R0), R12
+	CMP $0, R12
+	BEQ skip79
+	MOVD 48(R0), R12
+	ADD R7, R12, R12
+	FMOVQ 0(R12), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
+	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
+	WORD $0x4e21d4a5 // fadd v5.4s, v5.4s, v1.4s
+
+skip79:
+	MOVD 80(R0), R12
+	CMP $0, R12
+	BEQ skip80
+	MOVD 72(R0), R12
+	ADD R10, R12, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BGT skip81
+	MOVD 208(R0), R13
+	CMP $0, R13
+	BLE skip82
+	FMOVQ 0(R12), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	ADD R5, R12, R12
+
+skip82:
+
+skip81:
+	MOVD 200(R0), R13
+	CMP $1, R13
+	BGT skip83
+	MOVD 208(R0), R13
+	CMP $1, R13
+	BLE skip84
+	FMOVQ 0(R12), F1
+	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
+	ADD R5, R12, R12
+
+skip84:
+
+skip83:
+	MOVD 200(R0), R13
+	CMP $2, R13
+	BGT skip85
+	MOVD 208(R0), R13
+	CMP $2, R13
+	BLE skip86
+	FMOVQ 0(R12), F1
+	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
+	ADD R5, R12, R12
+
+skip86:
+
+skip85:
+	MOVD 200(R0), R13
+	CMP $3, R13
+	BGT skip87
+	MOVD 208(R0), R13
+	CMP $3, R13
+	BLE skip88
+	FMOVQ 0(R12), F1
+	WORD $0x4e21d4a5 // fadd v5.4s, v5.4s, v1.4s
+
+skip88:
+
+skip87:
+
+skip80:
+	MOVD 120(R0), R12
+	CMP $0, R12
+	BEQ skip89
 	VMOVI $0, V1.B16
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
 	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
 	WORD $0x4e21f484 // fmax v4.4s, v4.4s, v1.4s
 	WORD $0x4e21f4a5 // fmax v5.4s, v5.4s, v1.4s
 
-skip47:
-	MOVD 104(R0), R11
-	CMP $0, R11
-	BEQ skip48
+skip89:
+	MOVD 104(R0), R12
+	CMP $0, R12
+	BEQ skip90
 	VMOVI $0, V1.B16
-	MOVD 96(R0), R11
-	ADD R6, R11, R11
-	ADD R8, R11, R11
-	MOVD 152(R0), R12
-	LSL $2, R12, R12
-	CMP $0, R10
-	BLE skip49
-	FMOVQ 0(R11), F3
+	MOVD 96(R0), R12
+	ADD R10, R12, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BGT skip91
+	MOVD 208(R0), R13
+	CMP $0, R13
+	BLE skip92
+	FMOVQ 0(R12), F3
 	WORD $0x6e23e423 // fcmge v3.4s, v1.4s, v3.4s
 	WORD $0x6ea31c20 // bit v0.16b, v1.16b, v3.16b
-	ADD R12, R11, R11
+	ADD R5, R12, R12
 
-skip49:
-	CMP $1, R10
-	BLE skip50
-	FMOVQ 0(R11), F3
+skip92:
+
+skip91:
+	MOVD 200(R0), R13
+	CMP $1, R13
+	BGT skip93
+	MOVD 208(R0), R13
+	CMP $1, R13
+	BLE skip94
+	FMOVQ 0(R12), F3
 	WORD $0x6e23e423 // fcmge v3.4s, v1.4s, v3.4s
 	WORD $0x6ea31c22 // bit v2.16b, v1.16b, v3.16b
-	ADD R12, R11, R11
+	ADD R5, R12, R12
 
-skip50:
-	CMP $2, R10
-	BLE skip51
-	FMOVQ 0(R11), F3
+skip94:
+
+skip93:
+	MOVD 200(R0), R13
+	CMP $2, R13
+	BGT skip95
+	MOVD 208(R0), R13
+	CMP $2, R13
+	BLE skip96
+	FMOVQ 0(R12), F3
 	WORD $0x6e23e423 // fcmge v3.4s, v1.4s, v3.4s
 	WORD $0x6ea31c24 // bit v4.16b, v1.16b, v3.16b
-	ADD R12, R11, R11
+	ADD R5, R12, R12
 
-skip51:
-	CMP $3, R10
-	BLE skip52
-	FMOVQ 0(R11), F3
+skip96:
+
+skip95:
+	MOVD 200(R0), R13
+	CMP $3, R13
+	BGT skip97
+	MOVD 208(R0), R13
+	CMP $3, R13
+	BLE skip98
+	FMOVQ 0(R12), F3
 	WORD $0x6e23e423 // fcmge v3.4s, v1.4s, v3.4s
 	WORD $0x6ea31c25 // bit v5.16b, v1.16b, v3.16b
-	ADD R12, R11, R11
 
-skip52:
+skip98:
 
-skip48:
-	MOVD 0(R0), R11
-	ADD R6, R11, R11
-	ADD R8, R11, R11
-	MOVD 152(R0), R12
+skip97:
+
+skip90:
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BGT skip99
+	MOVD 208(R0), R13
+	CMP $0, R13
+	BLE skip100
+	FMOVQ F0, 0(R12)
+	ADD R5, R12, R12
+
+skip100:
+
+skip99:
+	MOVD 200(R0), R13
+	CMP $1, R13
+	BGT skip101
+	MOVD 208(R0), R13
+	CMP $1, R13
+	BLE skip102
+	FMOVQ F2, 0(R12)
+	ADD R5, R12, R12
+
+skip102:
+
+skip101:
+	MOVD 200(R0), R13
+	CMP $2, R13
+	BGT skip103
+	MOVD 208(R0), R13
+	CMP $2, R13
+	BLE skip104
+	FMOVQ F4, 0(R12)
+	ADD R5, R12, R12
+
+skip104:
+
+skip103:
+	MOVD 200(R0), R13
+	CMP $3, R13
+	BGT skip105
+	MOVD 208(R0), R13
+	CMP $3, R13
+	BLE skip106
+	FMOVQ F5, 0(R12)
+
+skip106:
+
+skip105:
+	MOVD 184(R0), R12
 	LSL $2, R12, R12
-	CMP $0, R10
-	BLE skip53
-	FMOVQ F0, 0(R11)
+	ADD R12, R9, R9
+	MOVD 160(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop78
+
+skip77:
+	ADD $16, R7, R7
+	ADD $-4, R8, R8
+	CMP $4, R8
+	BGE loop72
+
+done73:
+	CMP $0, R8
+	BLE skip107
+	ADD R7, R1, R8
+	ADD R7, R2, R9
+	MOVD 136(R0), R10
+	MOVD 200(R0), R11
+	MOVD 120(R0), R12
 	ADD R12, R11, R11
-
-skip53:
-	CMP $1, R10
-	BLE skip54
-	FMOVQ F2, 0(R11)
+	MOVD 56(R0), R12
 	ADD R12, R11, R11
-
-skip54:
-	CMP $2, R10
-	BLE skip55
-	FMOVQ F4, 0(R11)
+	MOVD 80(R0), R12
 	ADD R12, R11, R11
-
-skip55:
-	CMP $3, R10
-	BLE skip56
-	FMOVQ F5, 0(R11)
+	MOVD 104(R0), R12
 	ADD R12, R11, R11
+	CMP $0, R11
+	BNE skip108
+	MOVD 208(R0), R11
+	CMP $4, R11
+	BNE skip109
 
-skip56:
-	ADD $16, R8, R8
-	ADD $-4, R9, R9
-	CMP $4, R9
-	BGE loop39
-
-done40:
-	CMP $0, R9
-	BLE skip57
-	ADD R8, R5, R9
-	MOVD 176(R0), R10
-	LSL $2, R10, R10
-	MOVD $0(R9), R25
+loop110:
+	MOVD R8, R11
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F0
 	CMP $2, R3
 	BLT 4(PC)
 	VLD1.P 4(R25), V0.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V0.S[2]
-	ADD R10, R9, R9
-	MOVD $0(R9), R25
+	ADD R4, R11, R11
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F1
 	CMP $2, R3
 	BLT 4(PC)
 	VLD1.P 4(R25), V1.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V1.S[2]
-	ADD R10, R9, R9
-	MOVD $0(R9), R25
+	ADD R4, R11, R11
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F2
 	CMP $2, R3
 	BLT 4(PC)
 	VLD1.P 4(R25), V2.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V2.S[2]
-	ADD R10, R9, R9
-	MOVD $0(R9), R25
+	ADD R4, R11, R11
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F3
 	CMP $2, R3
 	BLT 4(PC)
 	VLD1.P 4(R25), V3.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V3.S[2]
-	ADD R10, R9, R9
-	MOVD $0(R9), R25
+	ADD R4, R11, R11
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F4
 	CMP $2, R3
 	BLT 4(PC)
 	VLD1.P 4(R25), V4.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V4.S[2]
-	ADD R10, R9, R9
-	MOVD $0(R9), R25
+	ADD R4, R11, R11
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F5
 	CMP $2, R3
 	BLT 4(PC)
 	VLD1.P 4(R25), V5.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V5.S[2]
-	ADD R10, R9, R9
 	WORD $0x4e22d426 // fadd v6.4s, v1.4s, v2.4s
 	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
 	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
@@ -27078,36 +28427,128 @@ done40:
 	WORD $0x4e26cc25 // fmla v5.4s, v1.4s, v6.4s
 	FMOVQ 1408(R24), F1
 	WORD $0x4e21cc65 // fmla v5.4s, v3.4s, v1.4s
-	MOVD 208(R0), R9
-	MOVD 56(R0), R10
-	CMP $0, R10
-	BEQ skip58
-	MOVD 48(R0), R10
-	ADD R8, R10, R10
-	MOVD $0(R10), R25
-	FMOVS.P 4(R25), F1
+	MOVD 0(R0), R11
+	ADD R9, R11, R11
+	MOVD $0(R11), R25
+	FMOVS.P F0, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
-	VLD1.P 4(R25), V1.S[1]
+	VST1.P V0.S[1], 4(R25)
 	BEQ 2(PC)
-	VLD1.P 4(R25), V1.S[2]
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
-	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
-	WORD $0x4e21d4a5 // fadd v5.4s, v5.4s, v1.4s
-
-skip58:
-	MOVD 80(R0), R10
-	CMP $0, R10
-	BEQ skip59
-	MOVD 72(R0), R10
-	ADD R6, R10, R10
-	ADD R8, R10, R10
-	MOVD 152(R0), R11
+	VST1.P V0.S[2], 4(R25)
+	ADD R5, R11, R11
+	MOVD $0(R11), R25
+	FMOVS.P F2, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V2.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V2.S[2], 4(R25)
+	ADD R5, R11, R11
+	MOVD $0(R11), R25
+	FMOVS.P F4, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V4.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V4.S[2], 4(R25)
+	ADD R5, R11, R11
+	MOVD $0(R11), R25
+	FMOVS.P F5, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V5.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V5.S[2], 4(R25)
+	MOVD 184(R0), R11
 	LSL $2, R11, R11
-	CMP $0, R9
-	BLE skip60
-	MOVD $0(R10), R25
+	ADD R11, R8, R8
+	MOVD 160(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
+	BNE loop110
+
+skip109:
+
+skip108:
+	CMP $0, R10
+	BEQ skip111
+
+loop112:
+	MOVD R8, R11
+	MOVD $0(R11), R25
+	FMOVS.P 4(R25), F0
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V0.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V0.S[2]
+	ADD R4, R11, R11
+	MOVD $0(R11), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	ADD R4, R11, R11
+	MOVD $0(R11), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	ADD R4, R11, R11
+	MOVD $0(R11), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	ADD R4, R11, R11
+	MOVD $0(R11), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	ADD R4, R11, R11
+	MOVD $0(R11), R25
+	FMOVS.P 4(R25), F5
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V5.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V5.S[2]
+	WORD $0x4e22d426 // fadd v6.4s, v1.4s, v2.4s
+	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	FMOVQ 64(R24), F2
+	WORD $0x4e22cce0 // fmla v0.4s, v7.4s, v2.4s
+	FMOVQ 1232(R24), F2
+	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
+	FMOVQ 1264(R24), F4
+	WORD $0x4e24cc62 // fmla v2.4s, v3.4s, v4.4s
+	FMOVQ 1280(R24), F4
+	WORD $0x6e24dcc4 // fmul v4.4s, v6.4s, v4.4s
+	FMOVQ 1296(R24), F6
+	WORD $0x4e26cce4 // fmla v4.4s, v7.4s, v6.4s
+	FMOVQ 1392(R24), F6
+	WORD $0x4e26cc25 // fmla v5.4s, v1.4s, v6.4s
+	FMOVQ 1408(R24), F1
+	WORD $0x4e21cc65 // fmla v5.4s, v3.4s, v1.4s
+	MOVD 56(R0), R11
+	CMP $0, R11
+	BEQ skip113
+	MOVD 48(R0), R11
+	ADD R7, R11, R11
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F1
 	CMP $2, R3
 	BLT 4(PC)
@@ -27115,12 +28556,42 @@ skip58:
 	BEQ 2(PC)
 	VLD1.P 4(R25), V1.S[2]
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	ADD R11, R10, R10
+	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
+	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
+	WORD $0x4e21d4a5 // fadd v5.4s, v5.4s, v1.4s
 
-skip60:
-	CMP $1, R9
-	BLE skip61
-	MOVD $0(R10), R25
+skip113:
+	MOVD 80(R0), R11
+	CMP $0, R11
+	BEQ skip114
+	MOVD 72(R0), R11
+	ADD R9, R11, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BGT skip115
+	MOVD 208(R0), R12
+	CMP $0, R12
+	BLE skip116
+	MOVD $0(R11), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	ADD R5, R11, R11
+
+skip116:
+
+skip115:
+	MOVD 200(R0), R12
+	CMP $1, R12
+	BGT skip117
+	MOVD 208(R0), R12
+	CMP $1, R12
+	BLE skip118
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F1
 	CMP $2, R3
 	BLT 4(PC)
@@ -27128,12 +28599,18 @@ skip60:
 	BEQ 2(PC)
 	VLD1.P 4(R25), V1.S[2]
 	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
-	ADD R11, R10, R10
+	ADD R5, R11, R11
 
-skip61:
-	CMP $2, R9
-	BLE skip62
-	MOVD $0(R10), R25
+skip118:
+
+skip117:
+	MOVD 200(R0), R12
+	CMP $2, R12
+	BGT skip119
+	MOVD 208(R0), R12
+	CMP $2, R12
+	BLE skip120
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F1
 	CMP $2, R3
 	BLT 4(PC)
@@ -27141,12 +28618,18 @@ skip61:
 	BEQ 2(PC)
 	VLD1.P 4(R25), V1.S[2]
 	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
-	ADD R11, R10, R10
+	ADD R5, R11, R11
 
-skip62:
-	CMP $3, R9
-	BLE skip63
-	MOVD $0(R10), R25
+skip120:
+
+skip119:
+	MOVD 200(R0), R12
+	CMP $3, R12
+	BGT skip121
+	MOVD 208(R0), R12
+	CMP $3, R12
+	BLE skip122
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F1
 	CMP $2, R3
 	BLT 4(PC)
@@ -27154,33 +28637,35 @@ skip62:
 	BEQ 2(PC)
 	VLD1.P 4(R25), V1.S[2]
 	WORD $0x4e21d4a5 // fadd v5.4s, v5.4s, v1.4s
-	ADD R11, R10, R10
 
-skip63:
+skip122:
 
-skip59:
-	MOVD 120(R0), R10
-	CMP $0, R10
-	BEQ skip64
+skip121:
+
+skip114:
+	MOVD 120(R0), R11
+	CMP $0, R11
+	BEQ skip123
 	VMOVI $0, V1.B16
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
 	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
 	WORD $0x4e21f484 // fmax v4.4s, v4.4s, v1.4s
 	WORD $0x4e21f4a5 // fmax v5.4s, v5.4s, v1.4s
 
-skip64:
-	MOVD 104(R0), R10
-	CMP $0, R10
-	BEQ skip65
+skip123:
+	MOVD 104(R0), R11
+	CMP $0, R11
+	BEQ skip124
 	VMOVI $0, V1.B16
-	MOVD 96(R0), R10
-	ADD R6, R10, R10
-	ADD R8, R10, R10
-	MOVD 152(R0), R11
-	LSL $2, R11, R11
-	CMP $0, R9
-	BLE skip66
-	MOVD $0(R10), R25
+	MOVD 96(R0), R11
+	ADD R9, R11, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BGT skip125
+	MOVD 208(R0), R12
+	CMP $0, R12
+	BLE skip126
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F3
 	CMP $2, R3
 	BLT 4(PC)
@@ -27189,12 +28674,18 @@ skip64:
 	VLD1.P 4(R25), V3.S[2]
 	WORD $0x6e23e423 // fcmge v3.4s, v1.4s, v3.4s
 	WORD $0x6ea31c20 // bit v0.16b, v1.16b, v3.16b
-	ADD R11, R10, R10
+	ADD R5, R11, R11
 
-skip66:
-	CMP $1, R9
-	BLE skip67
-	MOVD $0(R10), R25
+skip126:
+
+skip125:
+	MOVD 200(R0), R12
+	CMP $1, R12
+	BGT skip127
+	MOVD 208(R0), R12
+	CMP $1, R12
+	BLE skip128
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F3
 	CMP $2, R3
 	BLT 4(PC)
@@ -27203,12 +28694,18 @@ skip66:
 	VLD1.P 4(R25), V3.S[2]
 	WORD $0x6e23e423 // fcmge v3.4s, v1.4s, v3.4s
 	WORD $0x6ea31c22 // bit v2.16b, v1.16b, v3.16b
-	ADD R11, R10, R10
+	ADD R5, R11, R11
 
-skip67:
-	CMP $2, R9
-	BLE skip68
-	MOVD $0(R10), R25
+skip128:
+
+skip127:
+	MOVD 200(R0), R12
+	CMP $2, R12
+	BGT skip129
+	MOVD 208(R0), R12
+	CMP $2, R12
+	BLE skip130
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F3
 	CMP $2, R3
 	BLT 4(PC)
@@ -27217,12 +28714,18 @@ skip67:
 	VLD1.P 4(R25), V3.S[2]
 	WORD $0x6e23e423 // fcmge v3.4s, v1.4s, v3.4s
 	WORD $0x6ea31c24 // bit v4.16b, v1.16b, v3.16b
-	ADD R11, R10, R10
+	ADD R5, R11, R11
 
-skip68:
-	CMP $3, R9
-	BLE skip69
-	MOVD $0(R10), R25
+skip130:
+
+skip129:
+	MOVD 200(R0), R12
+	CMP $3, R12
+	BGT skip131
+	MOVD 208(R0), R12
+	CMP $3, R12
+	BLE skip132
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F3
 	CMP $2, R3
 	BLT 4(PC)
@@ -27231,82 +28734,105 @@ skip68:
 	VLD1.P 4(R25), V3.S[2]
 	WORD $0x6e23e423 // fcmge v3.4s, v1.4s, v3.4s
 	WORD $0x6ea31c25 // bit v5.16b, v1.16b, v3.16b
-	ADD R11, R10, R10
 
-skip69:
+skip132:
 
-skip65:
-	MOVD 0(R0), R10
-	ADD R6, R10, R10
-	ADD R8, R10, R10
-	MOVD 152(R0), R11
-	LSL $2, R11, R11
-	CMP $0, R9
-	BLE skip70
-	MOVD $0(R10), R25
+skip131:
+
+skip124:
+	MOVD 0(R0), R11
+	ADD R9, R11, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BGT skip133
+	MOVD 208(R0), R12
+	CMP $0, R12
+	BLE skip134
+	MOVD $0(R11), R25
 	FMOVS.P F0, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V0.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V0.S[2], 4(R25)
-	ADD R11, R10, R10
+	ADD R5, R11, R11
 
-skip70:
-	CMP $1, R9
-	BLE skip71
-	MOVD $0(R10), R25
+skip134:
+
+skip133:
+	MOVD 200(R0), R12
+	CMP $1, R12
+	BGT skip135
+	MOVD 208(R0), R12
+	CMP $1, R12
+	BLE skip136
+	MOVD $0(R11), R25
 	FMOVS.P F2, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V2.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V2.S[2], 4(R25)
-	ADD R11, R10, R10
+	ADD R5, R11, R11
 
-skip71:
-	CMP $2, R9
-	BLE skip72
-	MOVD $0(R10), R25
+skip136:
+
+skip135:
+	MOVD 200(R0), R12
+	CMP $2, R12
+	BGT skip137
+	MOVD 208(R0), R12
+	CMP $2, R12
+	BLE skip138
+	MOVD $0(R11), R25
 	FMOVS.P F4, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V4.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V4.S[2], 4(R25)
-	ADD R11, R10, R10
+	ADD R5, R11, R11
 
-skip72:
-	CMP $3, R9
-	BLE skip73
-	MOVD $0(R10), R25
+skip138:
+
+skip137:
+	MOVD 200(R0), R12
+	CMP $3, R12
+	BGT skip139
+	MOVD 208(R0), R12
+	CMP $3, R12
+	BLE skip140
+	MOVD $0(R11), R25
 	FMOVS.P F5, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V5.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V5.S[2], 4(R25)
-	ADD R11, R10, R10
 
-skip73:
-	ADD $16, R8, R8
+skip140:
 
-skip57:
-	MOVD 184(R0), R8
-	LSL $2, R8, R8
-	ADD R8, R5, R5
-	MOVD 160(R0), R8
-	LSL $2, R8, R8
-	ADD R8, R6, R6
-	SUBS $1, R7
-	BNE loop2
-	MOVD 192(R0), R5
-	LSL $2, R5, R5
-	ADD R5, R1, R1
-	MOVD 168(R0), R5
-	LSL $2, R5, R5
-	ADD R5, R2, R2
-	SUBS $1, R4
+skip139:
+	MOVD 184(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R8, R8
+	MOVD 160(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
+	BNE loop112
+
+skip111:
+	ADD $16, R7, R7
+
+skip107:
+	MOVD 192(R0), R7
+	LSL $2, R7, R7
+	ADD R7, R1, R1
+	MOVD 168(R0), R7
+	LSL $2, R7, R7
+	ADD R7, R2, R2
+	SUBS $1, R6
 	BNE loop1
 	RET
 
@@ -27321,53 +28847,68 @@ TEXT ·collectTapsNEON(SB), NOSPLIT, $0-8
 	MOVD R24, R5
 	SUB R4, R5, R5
 	FMOVQ 16(R5), F0
-	MOVD 128(R0), R4
+	MOVD 176(R0), R4
+	LSL $2, R4, R4
+	MOVD 152(R0), R5
+	LSL $2, R5, R5
+	MOVD 128(R0), R6
 
 loop1:
-	MOVD R1, R5
-	MOVD R2, R6
-	MOVD 136(R0), R7
+	MOVD $0, R7
+	MOVD 144(R0), R8
+	CMP $16, R8
+	BLT done3
 
 loop2:
-	MOVD $0, R8
-	MOVD 144(R0), R9
-	CMP $16, R9
-	BLT done4
+	ADD R7, R1, R9
+	ADD R7, R2, R10
+	MOVD 136(R0), R11
+	MOVD 200(R0), R12
+	MOVD 120(R0), R13
+	ADD R13, R12, R12
+	MOVD 56(R0), R13
+	ADD R13, R12, R12
+	MOVD 80(R0), R13
+	ADD R13, R12, R12
+	MOVD 104(R0), R13
+	ADD R13, R12, R12
+	CMP $0, R12
+	BNE skip4
+	MOVD 208(R0), R12
+	CMP $3, R12
+	BNE skip5
 
-loop3:
-	ADD R8, R5, R10
-	MOVD 176(R0), R11
-	LSL $2, R11, R11
-	FMOVQ 0(R10), F0
-	FMOVQ 16(R10), F1
-	FMOVQ 32(R10), F2
-	FMOVQ 48(R10), F3
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F4
-	FMOVQ 16(R10), F5
-	FMOVQ 32(R10), F6
-	FMOVQ 48(R10), F7
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F8
-	FMOVQ 16(R10), F9
-	FMOVQ 32(R10), F10
-	FMOVQ 48(R10), F11
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F12
-	FMOVQ 16(R10), F13
-	FMOVQ 32(R10), F14
-	FMOVQ 48(R10), F15
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F16
-	FMOVQ 16(R10), F17
-	FMOVQ 32(R10), F18
-	FMOVQ 48(R10), F19
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F20
-	FMOVQ 16(R10), F21
-	FMOVQ 32(R10), F22
-	FMOVQ 48(R10), F23
-	ADD R11, R10, R10
+loop6:
+	MOVD R9, R12
+	FMOVQ 0(R12), F0
+	FMOVQ 16(R12), F1
+	FMOVQ 32(R12), F2
+	FMOVQ 48(R12), F3
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F4
+	FMOVQ 16(R12), F5
+	FMOVQ 32(R12), F6
+	FMOVQ 48(R12), F7
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F8
+	FMOVQ 16(R12), F9
+	FMOVQ 32(R12), F10
+	FMOVQ 48(R12), F11
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F12
+	FMOVQ 16(R12), F13
+	FMOVQ 32(R12), F14
+	FMOVQ 48(R12), F15
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F16
+	FMOVQ 16(R12), F17
+	FMOVQ 32(R12), F18
+	FMOVQ 48(R12), F19
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F20
+	FMOVQ 16(R12), F21
+	FMOVQ 32(R12), F22
+	FMOVQ 48(R12), F23
 	WORD $0x4e28d498 // fadd v24.4s, v4.4s, v8.4s
 	WORD $0x4e29d4b9 // fadd v25.4s, v5.4s, v9.4s
 	WORD $0x4e2ad4da // fadd v26.4s, v6.4s, v10.4s
@@ -27419,82 +28960,208 @@ loop3:
 	WORD $0x4e28cfb5 // fmla v21.4s, v29.4s, v8.4s
 	WORD $0x4e28cfd6 // fmla v22.4s, v30.4s, v8.4s
 	WORD $0x4e28cff7 // fmla v23.4s, v31.4s, v8.4s
-	MOVD 208(R0), R10
-	MOVD 56(R0), R11
-	CMP $0, R11
-	BEQ skip5
-	MOVD 48(R0), R11
-	ADD R8, R11, R11
-	FMOVQ 0(R11), F8
-	FMOVQ 16(R11), F9
-	FMOVQ 32(R11), F10
-	FMOVQ 48(R11), F11
-	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
-	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
-	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
-	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
-	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
-	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
-	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x4e28d694 // fadd v20.4s, v20.4s, v8.4s
-	WORD $0x4e29d6b5 // fadd v21.4s, v21.4s, v9.4s
-	WORD $0x4e2ad6d6 // fadd v22.4s, v22.4s, v10.4s
-	WORD $0x4e2bd6f7 // fadd v23.4s, v23.4s, v11.4s
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
+	FMOVQ F0, 0(R12)
+	FMOVQ F1, 16(R12)
+	FMOVQ F2, 32(R12)
+	FMOVQ F3, 48(R12)
+	ADD R5, R12, R12
+	FMOVQ F4, 0(R12)
+	FMOVQ F5, 16(R12)
+	FMOVQ F6, 32(R12)
+	FMOVQ F7, 48(R12)
+	ADD R5, R12, R12
+	FMOVQ F20, 0(R12)
+	FMOVQ F21, 16(R12)
+	FMOVQ F22, 32(R12)
+	FMOVQ F23, 48(R12)
+	MOVD 184(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R9, R9
+	MOVD 160(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop6
 
 skip5:
-	MOVD 80(R0), R11
+
+skip4:
 	CMP $0, R11
-	BEQ skip6
-	MOVD 72(R0), R11
-	ADD R6, R11, R11
-	ADD R8, R11, R11
-	MOVD 152(R0), R12
-	LSL $2, R12, R12
-	CMP $0, R10
-	BLE skip7
-	FMOVQ 0(R11), F8
-	FMOVQ 16(R11), F9
-	FMOVQ 32(R11), F10
-	FMOVQ 48(R11), F11
+	BEQ skip7
+
+loop8:
+	MOVD R9, R12
+	FMOVQ 0(R12), F0
+	FMOVQ 16(R12), F1
+	FMOVQ 32(R12), F2
+	FMOVQ 48(R12), F3
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F4
+	FMOVQ 16(R12), F5
+	FMOVQ 32(R12), F6
+	FMOVQ 48(R12), F7
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F8
+	FMOVQ 16(R12), F9
+	FMOVQ 32(R12), F10
+	FMOVQ 48(R12), F11
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F12
+	FMOVQ 16(R12), F13
+	FMOVQ 32(R12), F14
+	FMOVQ 48(R12), F15
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F16
+	FMOVQ 16(R12), F17
+	FMOVQ 32(R12), F18
+	FMOVQ 48(R12), F19
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F20
+	FMOVQ 16(R12), F21
+	FMOVQ 32(R12), F22
+	FMOVQ 48(R12), F23
+	WORD $0x4e28d498 // fadd v24.4s, v4.4s, v8.4s
+	WORD $0x4e29d4b9 // fadd v25.4s, v5.4s, v9.4s
+	WORD $0x4e2ad4da // fadd v26.4s, v6.4s, v10.4s
+	WORD $0x4e2bd4fb // fadd v27.4s, v7.4s, v11.4s
+	WORD $0x4e30d59c // fadd v28.4s, v12.4s, v16.4s
+	WORD $0x4e31d5bd // fadd v29.4s, v13.4s, v17.4s
+	WORD $0x4e32d5de // fadd v30.4s, v14.4s, v18.4s
+	WORD $0x4e33d5ff // fadd v31.4s, v15.4s, v19.4s
+	WORD $0x4ea8d484 // fsub v4.4s, v4.4s, v8.4s
+	WORD $0x4ea9d4a5 // fsub v5.4s, v5.4s, v9.4s
+	WORD $0x4eaad4c6 // fsub v6.4s, v6.4s, v10.4s
+	WORD $0x4eabd4e7 // fsub v7.4s, v7.4s, v11.4s
+	WORD $0x4eb0d58c // fsub v12.4s, v12.4s, v16.4s
+	WORD $0x4eb1d5ad // fsub v13.4s, v13.4s, v17.4s
+	WORD $0x4eb2d5ce // fsub v14.4s, v14.4s, v18.4s
+	WORD $0x4eb3d5ef // fsub v15.4s, v15.4s, v19.4s
+	FMOVQ 1312(R24), F8
+	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
+	WORD $0x6e28dc21 // fmul v1.4s, v1.4s, v8.4s
+	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
+	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
+	FMOVQ 1328(R24), F8
+	WORD $0x4e28cf00 // fmla v0.4s, v24.4s, v8.4s
+	WORD $0x4e28cf21 // fmla v1.4s, v25.4s, v8.4s
+	WORD $0x4e28cf42 // fmla v2.4s, v26.4s, v8.4s
+	WORD $0x4e28cf63 // fmla v3.4s, v27.4s, v8.4s
+	FMOVQ 1360(R24), F8
+	WORD $0x4e28cf80 // fmla v0.4s, v28.4s, v8.4s
+	WORD $0x4e28cfa1 // fmla v1.4s, v29.4s, v8.4s
+	WORD $0x4e28cfc2 // fmla v2.4s, v30.4s, v8.4s
+	WORD $0x4e28cfe3 // fmla v3.4s, v31.4s, v8.4s
+	FMOVQ 1344(R24), F8
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	FMOVQ 1376(R24), F8
+	WORD $0x4e28cd84 // fmla v4.4s, v12.4s, v8.4s
+	WORD $0x4e28cda5 // fmla v5.4s, v13.4s, v8.4s
+	WORD $0x4e28cdc6 // fmla v6.4s, v14.4s, v8.4s
+	WORD $0x4e28cde7 // fmla v7.4s, v15.4s, v8.4s
+	FMOVQ 1424(R24), F8
+	WORD $0x4e28cf14 // fmla v20.4s, v24.4s, v8.4s
+	WORD $0x4e28cf35 // fmla v21.4s, v25.4s, v8.4s
+	WORD $0x4e28cf56 // fmla v22.4s, v26.4s, v8.4s
+	WORD $0x4e28cf77 // fmla v23.4s, v27.4s, v8.4s
+	FMOVQ 1440(R24), F8
+	WORD $0x4e28cf94 // fmla v20.4s, v28.4s, v8.4s
+	WORD $0x4e28cfb5 // fmla v21.4s, v29.4s, v8.4s
+	WORD $0x4e28cfd6 // fmla v22.4s, v30.4s, v8.4s
+	WORD $0x4e28cff7 // fmla v23.4s, v31.4s, v8.4s
+	MOVD 56(R0), R12
+	CMP $0, R12
+	BEQ skip9
+	MOVD 48(R0), R12
+	ADD R7, R12, R12
+	FMOVQ 0(R12), F8
+	FMOVQ 16(R12), F9
+	FMOVQ 32(R12), F10
+	FMOVQ 48(R12), F11
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
 	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
 	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
-	ADD R12, R11, R11
-
-skip7:
-	CMP $1, R10
-	BLE skip8
-	FMOVQ 0(R11), F8
-	FMOVQ 16(R11), F9
-	FMOVQ 32(R11), F10
-	FMOVQ 48(R11), F11
 	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
 	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
 	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	ADD R12, R11, R11
-
-skip8:
-	CMP $2, R10
-	BLE skip9
-	FMOVQ 0(R11), F8
-	FMOVQ 16(R11), F9
-	FMOVQ 32(R11), F10
-	FMOVQ 48(R11), F11
 	WORD $0x4e28d694 // fadd v20.4s, v20.4s, v8.4s
 	WORD $0x4e29d6b5 // fadd v21.4s, v21.4s, v9.4s
 	WORD $0x4e2ad6d6 // fadd v22.4s, v22.4s, v10.4s
 	WORD $0x4e2bd6f7 // fadd v23.4s, v23.4s, v11.4s
-	ADD R12, R11, R11
 
 skip9:
-
-skip6:
-	MOVD 120(R0), R11
-	CMP $0, R11
+	MOVD 80(R0), R12
+	CMP $0, R12
 	BEQ skip10
+	MOVD 72(R0), R12
+	ADD R10, R12, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BGT skip11
+	MOVD 208(R0), R13
+	CMP $0, R13
+	BLE skip12
+	FMOVQ 0(R12), F8
+	FMOVQ 16(R12), F9
+	FMOVQ 32(R12), F10
+	FMOVQ 48(R12), F11
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
+	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
+	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
+	ADD R5, R12, R12
+
+skip12:
+
+skip11:
+	MOVD 200(R0), R13
+	CMP $1, R13
+	BGT skip13
+	MOVD 208(R0), R13
+	CMP $1, R13
+	BLE skip14
+	FMOVQ 0(R12), F8
+	FMOVQ 16(R12), F9
+	FMOVQ 32(R12), F10
+	FMOVQ 48(R12), F11
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	ADD R5, R12, R12
+
+skip14:
+
+skip13:
+	MOVD 200(R0), R13
+	CMP $2, R13
+	BGT skip15
+	MOVD 208(R0), R13
+	CMP $2, R13
+	BLE skip16
+	FMOVQ 0(R12), F8
+	FMOVQ 16(R12), F9
+	FMOVQ 32(R12), F10
+	FMOVQ 48(R12), F11
+	WORD $0x4e28d694 // fadd v20.4s, v20.4s, v8.4s
+	WORD $0x4e29d6b5 // fadd v21.4s, v21.4s, v9.4s
+	WORD $0x4e2ad6d6 // fadd v22.4s, v22.4s, v10.4s
+	WORD $0x4e2bd6f7 // fadd v23.4s, v23.4s, v11.4s
+
+skip16:
+
+skip15:
+
+skip10:
+	MOVD 120(R0), R12
+	CMP $0, R12
+	BEQ skip17
 	VMOVI $0, V8.B16
 	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
 	WORD $0x4e28f421 // fmax v1.4s, v1.4s, v8.4s
@@ -27509,22 +29176,23 @@ skip6:
 	WORD $0x4e28f6d6 // fmax v22.4s, v22.4s, v8.4s
 	WORD $0x4e28f6f7 // fmax v23.4s, v23.4s, v8.4s
 
-skip10:
-	MOVD 104(R0), R11
-	CMP $0, R11
-	BEQ skip11
+skip17:
+	MOVD 104(R0), R12
+	CMP $0, R12
+	BEQ skip18
 	VMOVI $0, V8.B16
-	MOVD 96(R0), R11
-	ADD R6, R11, R11
-	ADD R8, R11, R11
-	MOVD 152(R0), R12
-	LSL $2, R12, R12
-	CMP $0, R10
-	BLE skip12
-	FMOVQ 0(R11), F9
-	FMOVQ 16(R11), F10
-	FMOVQ 32(R11), F11
-	FMOVQ 48(R11), F12
+	MOVD 96(R0), R12
+	ADD R10, R12, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BGT skip19
+	MOVD 208(R0), R13
+	CMP $0, R13
+	BLE skip20
+	FMOVQ 0(R12), F9
+	FMOVQ 16(R12), F10
+	FMOVQ 32(R12), F11
+	FMOVQ 48(R12), F12
 	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
 	WORD $0x6e2ae50a // fcmge v10.4s, v8.4s, v10.4s
 	WORD $0x6e2be50b // fcmge v11.4s, v8.4s, v11.4s
@@ -27533,15 +29201,21 @@ skip10:
 	WORD $0x6eaa1d01 // bit v1.16b, v8.16b, v10.16b
 	WORD $0x6eab1d02 // bit v2.16b, v8.16b, v11.16b
 	WORD $0x6eac1d03 // bit v3.16b, v8.16b, v12.16b
-	ADD R12, R11, R11
+	ADD R5, R12, R12
 
-skip12:
-	CMP $1, R10
-	BLE skip13
-	FMOVQ 0(R11), F9
-	FMOVQ 16(R11), F10
-	FMOVQ 32(R11), F11
-	FMOVQ 48(R11), F12
+skip20:
+
+skip19:
+	MOVD 200(R0), R13
+	CMP $1, R13
+	BGT skip21
+	MOVD 208(R0), R13
+	CMP $1, R13
+	BLE skip22
+	FMOVQ 0(R12), F9
+	FMOVQ 16(R12), F10
+	FMOVQ 32(R12), F11
+	FMOVQ 48(R12), F12
 	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
 	WORD $0x6e2ae50a // fcmge v10.4s, v8.4s, v10.4s
 	WORD $0x6e2be50b // fcmge v11.4s, v8.4s, v11.4s
@@ -27550,15 +29224,21 @@ skip12:
 	WORD $0x6eaa1d05 // bit v5.16b, v8.16b, v10.16b
 	WORD $0x6eab1d06 // bit v6.16b, v8.16b, v11.16b
 	WORD $0x6eac1d07 // bit v7.16b, v8.16b, v12.16b
-	ADD R12, R11, R11
+	ADD R5, R12, R12
 
-skip13:
-	CMP $2, R10
-	BLE skip14
-	FMOVQ 0(R11), F9
-	FMOVQ 16(R11), F10
-	FMOVQ 32(R11), F11
-	FMOVQ 48(R11), F12
+skip22:
+
+skip21:
+	MOVD 200(R0), R13
+	CMP $2, R13
+	BGT skip23
+	MOVD 208(R0), R13
+	CMP $2, R13
+	BLE skip24
+	FMOVQ 0(R12), F9
+	FMOVQ 16(R12), F10
+	FMOVQ 32(R12), F11
+	FMOVQ 48(R12), F12
 	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
 	WORD $0x6e2ae50a // fcmge v10.4s, v8.4s, v10.4s
 	WORD $0x6e2be50b // fcmge v11.4s, v8.4s, v11.4s
@@ -27567,74 +29247,115 @@ skip13:
 	WORD $0x6eaa1d15 // bit v21.16b, v8.16b, v10.16b
 	WORD $0x6eab1d16 // bit v22.16b, v8.16b, v11.16b
 	WORD $0x6eac1d17 // bit v23.16b, v8.16b, v12.16b
-	ADD R12, R11, R11
 
-skip14:
+skip24:
 
-skip11:
-	MOVD 0(R0), R11
-	ADD R6, R11, R11
-	ADD R8, R11, R11
-	MOVD 152(R0), R12
+skip23:
+
+skip18:
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BGT skip25
+	MOVD 208(R0), R13
+	CMP $0, R13
+	BLE skip26
+	FMOVQ F0, 0(R12)
+	FMOVQ F1, 16(R12)
+	FMOVQ F2, 32(R12)
+	FMOVQ F3, 48(R12)
+	ADD R5, R12, R12
+
+skip26:
+
+skip25:
+	MOVD 200(R0), R13
+	CMP $1, R13
+	BGT skip27
+	MOVD 208(R0), R13
+	CMP $1, R13
+	BLE skip28
+	FMOVQ F4, 0(R12)
+	FMOVQ F5, 16(R12)
+	FMOVQ F6, 32(R12)
+	FMOVQ F7, 48(R12)
+	ADD R5, R12, R12
+
+skip28:
+
+skip27:
+	MOVD 200(R0), R13
+	CMP $2, R13
+	BGT skip29
+	MOVD 208(R0), R13
+	CMP $2, R13
+	BLE skip30
+	FMOVQ F20, 0(R12)
+	FMOVQ F21, 16(R12)
+	FMOVQ F22, 32(R12)
+	FMOVQ F23, 48(R12)
+
+skip30:
+
+skip29:
+	MOVD 184(R0), R12
 	LSL $2, R12, R12
-	CMP $0, R10
-	BLE skip15
-	FMOVQ F0, 0(R11)
-	FMOVQ F1, 16(R11)
-	FMOVQ F2, 32(R11)
-	FMOVQ F3, 48(R11)
-	ADD R12, R11, R11
+	ADD R12, R9, R9
+	MOVD 160(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop8
 
-skip15:
-	CMP $1, R10
-	BLE skip16
-	FMOVQ F4, 0(R11)
-	FMOVQ F5, 16(R11)
-	FMOVQ F6, 32(R11)
-	FMOVQ F7, 48(R11)
-	ADD R12, R11, R11
+skip7:
+	ADD $64, R7, R7
+	ADD $-16, R8, R8
+	CMP $16, R8
+	BGE loop2
 
-skip16:
-	CMP $2, R10
-	BLE skip17
-	FMOVQ F20, 0(R11)
-	FMOVQ F21, 16(R11)
-	FMOVQ F22, 32(R11)
-	FMOVQ F23, 48(R11)
-	ADD R12, R11, R11
+done3:
+	CMP $8, R8
+	BLT done32
 
-skip17:
-	ADD $64, R8, R8
-	ADD $-16, R9, R9
-	CMP $16, R9
-	BGE loop3
+loop31:
+	ADD R7, R1, R9
+	ADD R7, R2, R10
+	MOVD 136(R0), R11
+	MOVD 200(R0), R12
+	MOVD 120(R0), R13
+	ADD R13, R12, R12
+	MOVD 56(R0), R13
+	ADD R13, R12, R12
+	MOVD 80(R0), R13
+	ADD R13, R12, R12
+	MOVD 104(R0), R13
+	ADD R13, R12, R12
+	CMP $0, R12
+	BNE skip33
+	MOVD 208(R0), R12
+	CMP $3, R12
+	BNE skip34
 
-done4:
-	CMP $8, R9
-	BLT done19
-
-loop18:
-	ADD R8, R5, R10
-	MOVD 176(R0), R11
-	LSL $2, R11, R11
-	FMOVQ 0(R10), F0
-	FMOVQ 16(R10), F1
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F2
-	FMOVQ 16(R10), F3
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F4
-	FMOVQ 16(R10), F5
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F6
-	FMOVQ 16(R10), F7
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F8
-	FMOVQ 16(R10), F9
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F10
-	FMOVQ 16(R10), F11
-	ADD R11, R10, R10
+loop35:
+	MOVD R9, R12
+	FMOVQ 0(R12), F0
+	FMOVQ 16(R12), F1
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F2
+	FMOVQ 16(R12), F3
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F4
+	FMOVQ 16(R12), F5
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F6
+	FMOVQ 16(R12), F7
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F8
+	FMOVQ 16(R12), F9
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F10
+	FMOVQ 16(R12), F11
 	WORD $0x4e24d44c // fadd v12.4s, v2.4s, v4.4s
 	WORD $0x4e25d46d // fadd v13.4s, v3.4s, v5.4s
 	WORD $0x4e28d4ce // fadd v14.4s, v6.4s, v8.4s
@@ -27664,62 +29385,148 @@ loop18:
 	FMOVQ 1440(R24), F4
 	WORD $0x4e24cdca // fmla v10.4s, v14.4s, v4.4s
 	WORD $0x4e24cdeb // fmla v11.4s, v15.4s, v4.4s
-	MOVD 208(R0), R10
-	MOVD 56(R0), R11
-	CMP $0, R11
-	BEQ skip20
-	MOVD 48(R0), R11
-	ADD R8, R11, R11
-	FMOVQ 0(R11), F4
-	FMOVQ 16(R11), F5
-	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
-	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
-	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
-	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
-	WORD $0x4e24d54a // fadd v10.4s, v10.4s, v4.4s
-	WORD $0x4e25d56b // fadd v11.4s, v11.4s, v5.4s
-
-skip20:
-	MOVD 80(R0), R11
-	CMP $0, R11
-	BEQ skip21
-	MOVD 72(R0), R11
-	ADD R6, R11, R11
-	ADD R8, R11, R11
-	MOVD 152(R0), R12
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
+	FMOVQ F0, 0(R12)
+	FMOVQ F1, 16(R12)
+	ADD R5, R12, R12
+	FMOVQ F2, 0(R12)
+	FMOVQ F3, 16(R12)
+	ADD R5, R12, R12
+	FMOVQ F10, 0(R12)
+	FMOVQ F11, 16(R12)
+	MOVD 184(R0), R12
 	LSL $2, R12, R12
-	CMP $0, R10
-	BLE skip22
-	FMOVQ 0(R11), F4
-	FMOVQ 16(R11), F5
+	ADD R12, R9, R9
+	MOVD 160(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop35
+
+skip34:
+
+skip33:
+	CMP $0, R11
+	BEQ skip36
+
+loop37:
+	MOVD R9, R12
+	FMOVQ 0(R12), F0
+	FMOVQ 16(R12), F1
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F2
+	FMOVQ 16(R12), F3
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F4
+	FMOVQ 16(R12), F5
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F6
+	FMOVQ 16(R12), F7
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F8
+	FMOVQ 16(R12), F9
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F10
+	FMOVQ 16(R12), F11
+	WORD $0x4e24d44c // fadd v12.4s, v2.4s, v4.4s
+	WORD $0x4e25d46d // fadd v13.4s, v3.4s, v5.4s
+	WORD $0x4e28d4ce // fadd v14.4s, v6.4s, v8.4s
+	WORD $0x4e29d4ef // fadd v15.4s, v7.4s, v9.4s
+	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
+	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
+	WORD $0x4ea8d4c6 // fsub v6.4s, v6.4s, v8.4s
+	WORD $0x4ea9d4e7 // fsub v7.4s, v7.4s, v9.4s
+	FMOVQ 1312(R24), F4
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e24dc21 // fmul v1.4s, v1.4s, v4.4s
+	FMOVQ 1328(R24), F4
+	WORD $0x4e24cd80 // fmla v0.4s, v12.4s, v4.4s
+	WORD $0x4e24cda1 // fmla v1.4s, v13.4s, v4.4s
+	FMOVQ 1360(R24), F4
+	WORD $0x4e24cdc0 // fmla v0.4s, v14.4s, v4.4s
+	WORD $0x4e24cde1 // fmla v1.4s, v15.4s, v4.4s
+	FMOVQ 1344(R24), F4
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	FMOVQ 1376(R24), F4
+	WORD $0x4e24ccc2 // fmla v2.4s, v6.4s, v4.4s
+	WORD $0x4e24cce3 // fmla v3.4s, v7.4s, v4.4s
+	FMOVQ 1424(R24), F4
+	WORD $0x4e24cd8a // fmla v10.4s, v12.4s, v4.4s
+	WORD $0x4e24cdab // fmla v11.4s, v13.4s, v4.4s
+	FMOVQ 1440(R24), F4
+	WORD $0x4e24cdca // fmla v10.4s, v14.4s, v4.4s
+	WORD $0x4e24cdeb // fmla v11.4s, v15.4s, v4.4s
+	MOVD 56(R0), R12
+	CMP $0, R12
+	BEQ skip38
+	MOVD 48(R0), R12
+	ADD R7, R12, R12
+	FMOVQ 0(R12), F4
+	FMOVQ 16(R12), F5
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
-	ADD R12, R11, R11
-
-skip22:
-	CMP $1, R10
-	BLE skip23
-	FMOVQ 0(R11), F4
-	FMOVQ 16(R11), F5
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
 	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
-	ADD R12, R11, R11
-
-skip23:
-	CMP $2, R10
-	BLE skip24
-	FMOVQ 0(R11), F4
-	FMOVQ 16(R11), F5
 	WORD $0x4e24d54a // fadd v10.4s, v10.4s, v4.4s
 	WORD $0x4e25d56b // fadd v11.4s, v11.4s, v5.4s
-	ADD R12, R11, R11
 
-skip24:
+skip38:
+	MOVD 80(R0), R12
+	CMP $0, R12
+	BEQ skip39
+	MOVD 72(R0), R12
+	ADD R10, R12, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BGT skip40
+	MOVD 208(R0), R13
+	CMP $0, R13
+	BLE skip41
+	FMOVQ 0(R12), F4
+	FMOVQ 16(R12), F5
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	ADD R5, R12, R12
 
-skip21:
-	MOVD 120(R0), R11
-	CMP $0, R11
-	BEQ skip25
+skip41:
+
+skip40:
+	MOVD 200(R0), R13
+	CMP $1, R13
+	BGT skip42
+	MOVD 208(R0), R13
+	CMP $1, R13
+	BLE skip43
+	FMOVQ 0(R12), F4
+	FMOVQ 16(R12), F5
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	ADD R5, R12, R12
+
+skip43:
+
+skip42:
+	MOVD 200(R0), R13
+	CMP $2, R13
+	BGT skip44
+	MOVD 208(R0), R13
+	CMP $2, R13
+	BLE skip45
+	FMOVQ 0(R12), F4
+	FMOVQ 16(R12), F5
+	WORD $0x4e24d54a // fadd v10.4s, v10.4s, v4.4s
+	WORD $0x4e25d56b // fadd v11.4s, v11.4s, v5.4s
+
+skip45:
+
+skip44:
+
+skip39:
+	MOVD 120(R0), R12
+	CMP $0, R12
+	BEQ skip46
 	VMOVI $0, V4.B16
 	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
 	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
@@ -27728,102 +29535,156 @@ skip21:
 	WORD $0x4e24f54a // fmax v10.4s, v10.4s, v4.4s
 	WORD $0x4e24f56b // fmax v11.4s, v11.4s, v4.4s
 
-skip25:
-	MOVD 104(R0), R11
-	CMP $0, R11
-	BEQ skip26
+skip46:
+	MOVD 104(R0), R12
+	CMP $0, R12
+	BEQ skip47
 	VMOVI $0, V4.B16
-	MOVD 96(R0), R11
-	ADD R6, R11, R11
-	ADD R8, R11, R11
-	MOVD 152(R0), R12
-	LSL $2, R12, R12
-	CMP $0, R10
-	BLE skip27
-	FMOVQ 0(R11), F5
-	FMOVQ 16(R11), F6
+	MOVD 96(R0), R12
+	ADD R10, R12, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BGT skip48
+	MOVD 208(R0), R13
+	CMP $0, R13
+	BLE skip49
+	FMOVQ 0(R12), F5
+	FMOVQ 16(R12), F6
 	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
 	WORD $0x6e26e486 // fcmge v6.4s, v4.4s, v6.4s
 	WORD $0x6ea51c80 // bit v0.16b, v4.16b, v5.16b
 	WORD $0x6ea61c81 // bit v1.16b, v4.16b, v6.16b
-	ADD R12, R11, R11
+	ADD R5, R12, R12
 
-skip27:
-	CMP $1, R10
-	BLE skip28
-	FMOVQ 0(R11), F5
-	FMOVQ 16(R11), F6
+skip49:
+
+skip48:
+	MOVD 200(R0), R13
+	CMP $1, R13
+	BGT skip50
+	MOVD 208(R0), R13
+	CMP $1, R13
+	BLE skip51
+	FMOVQ 0(R12), F5
+	FMOVQ 16(R12), F6
 	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
 	WORD $0x6e26e486 // fcmge v6.4s, v4.4s, v6.4s
 	WORD $0x6ea51c82 // bit v2.16b, v4.16b, v5.16b
 	WORD $0x6ea61c83 // bit v3.16b, v4.16b, v6.16b
-	ADD R12, R11, R11
+	ADD R5, R12, R12
 
-skip28:
-	CMP $2, R10
-	BLE skip29
-	FMOVQ 0(R11), F5
-	FMOVQ 16(R11), F6
+skip51:
+
+skip50:
+	MOVD 200(R0), R13
+	CMP $2, R13
+	BGT skip52
+	MOVD 208(R0), R13
+	CMP $2, R13
+	BLE skip53
+	FMOVQ 0(R12), F5
+	FMOVQ 16(R12), F6
 	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
 	WORD $0x6e26e486 // fcmge v6.4s, v4.4s, v6.4s
 	WORD $0x6ea51c8a // bit v10.16b, v4.16b, v5.16b
 	WORD $0x6ea61c8b // bit v11.16b, v4.16b, v6.16b
-	ADD R12, R11, R11
 
-skip29:
+skip53:
 
-skip26:
-	MOVD 0(R0), R11
-	ADD R6, R11, R11
-	ADD R8, R11, R11
-	MOVD 152(R0), R12
+skip52:
+
+skip47:
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BGT skip54
+	MOVD 208(R0), R13
+	CMP $0, R13
+	BLE skip55
+	FMOVQ F0, 0(R12)
+	FMOVQ F1, 16(R12)
+	ADD R5, R12, R12
+
+skip55:
+
+skip54:
+	MOVD 200(R0), R13
+	CMP $1, R13
+	BGT skip56
+	MOVD 208(R0), R13
+	CMP $1, R13
+	BLE skip57
+	FMOVQ F2, 0(R12)
+	FMOVQ F3, 16(R12)
+	ADD R5, R12, R12
+
+skip57:
+
+skip56:
+	MOVD 200(R0), R13
+	CMP $2, R13
+	BGT skip58
+	MOVD 208(R0), R13
+	CMP $2, R13
+	BLE skip59
+	FMOVQ F10, 0(R12)
+	FMOVQ F11, 16(R12)
+
+skip59:
+
+skip58:
+	MOVD 184(R0), R12
 	LSL $2, R12, R12
-	CMP $0, R10
-	BLE skip30
-	FMOVQ F0, 0(R11)
-	FMOVQ F1, 16(R11)
-	ADD R12, R11, R11
+	ADD R12, R9, R9
+	MOVD 160(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop37
 
-skip30:
-	CMP $1, R10
-	BLE skip31
-	FMOVQ F2, 0(R11)
-	FMOVQ F3, 16(R11)
-	ADD R12, R11, R11
+skip36:
+	ADD $32, R7, R7
+	ADD $-8, R8, R8
+	CMP $8, R8
+	BGE loop31
 
-skip31:
-	CMP $2, R10
-	BLE skip32
-	FMOVQ F10, 0(R11)
-	FMOVQ F11, 16(R11)
-	ADD R12, R11, R11
+done32:
+	CMP $4, R8
+	BLT done61
 
-skip32:
-	ADD $32, R8, R8
-	ADD $-8, R9, R9
-	CMP $8, R9
-	BGE loop18
+loop60:
+	ADD R7, R1, R9
+	ADD R7, R2, R10
+	MOVD 136(R0), R11
+	MOVD 200(R0), R12
+	MOVD 120(R0), R13
+	ADD R13, R12, R12
+	MOVD 56(R0), R13
+	ADD R13, R12, R12
+	MOVD 80(R0), R13
+	ADD R13, R12, R12
+	MOVD 104(R0), R13
+	ADD R13, R12, R12
+	CMP $0, R12
+	BNE skip62
+	MOVD 208(R0), R12
+	CMP $3, R12
+	BNE skip63
 
-done19:
-	CMP $4, R9
-	BLT done34
-
-loop33:
-	ADD R8, R5, R10
-	MOVD 176(R0), R11
-	LSL $2, R11, R11
-	FMOVQ 0(R10), F0
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F1
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F2
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F3
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F4
-	ADD R11, R10, R10
-	FMOVQ 0(R10), F5
-	ADD R11, R10, R10
+loop64:
+	MOVD R9, R12
+	FMOVQ 0(R12), F0
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F1
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F2
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F3
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F4
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F5
 	WORD $0x4e22d426 // fadd v6.4s, v1.4s, v2.4s
 	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
 	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
@@ -27842,175 +29703,295 @@ loop33:
 	WORD $0x4e22ccc5 // fmla v5.4s, v6.4s, v2.4s
 	FMOVQ 1440(R24), F2
 	WORD $0x4e22cce5 // fmla v5.4s, v7.4s, v2.4s
-	MOVD 208(R0), R10
-	MOVD 56(R0), R11
-	CMP $0, R11
-	BEQ skip35
-	MOVD 48(R0), R11
-	ADD R8, R11, R11
-	FMOVQ 0(R11), F2
-	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
-
-skip35:
-	MOVD 80(R0), R11
-	CMP $0, R11
-	BEQ skip36
-	MOVD 72(R0), R11
-	ADD R6, R11, R11
-	ADD R8, R11, R11
-	MOVD 152(R0), R12
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
+	FMOVQ F0, 0(R12)
+	ADD R5, R12, R12
+	FMOVQ F1, 0(R12)
+	ADD R5, R12, R12
+	FMOVQ F5, 0(R12)
+	MOVD 184(R0), R12
 	LSL $2, R12, R12
-	CMP $0, R10
-	BLE skip37
-	FMOVQ 0(R11), F2
-	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
-	ADD R12, R11, R11
+	ADD R12, R9, R9
+	MOVD 160(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop64
 
-skip37:
-	CMP $1, R10
-	BLE skip38
-	FMOVQ 0(R11), F2
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	ADD R12, R11, R11
+skip63:
 
-skip38:
-	CMP $2, R10
-	BLE skip39
-	FMOVQ 0(R11), F2
-	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
-	ADD R12, R11, R11
-
-skip39:
-
-skip36:
-	MOVD 120(R0), R11
+skip62:
 	CMP $0, R11
-	BEQ skip40
+	BEQ skip65
+
+loop66:
+	MOVD R9, R12
+	FMOVQ 0(R12), F0
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F1
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F2
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F3
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F4
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F5
+	WORD $0x4e22d426 // fadd v6.4s, v1.4s, v2.4s
+	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	FMOVQ 1312(R24), F2
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	FMOVQ 1328(R24), F2
+	WORD $0x4e22ccc0 // fmla v0.4s, v6.4s, v2.4s
+	FMOVQ 1360(R24), F2
+	WORD $0x4e22cce0 // fmla v0.4s, v7.4s, v2.4s
+	FMOVQ 1344(R24), F2
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	FMOVQ 1376(R24), F2
+	WORD $0x4e22cc61 // fmla v1.4s, v3.4s, v2.4s
+	FMOVQ 1424(R24), F2
+	WORD $0x4e22ccc5 // fmla v5.4s, v6.4s, v2.4s
+	FMOVQ 1440(R24), F2
+	WORD $0x4e22cce5 // fmla v5.4s, v7.4s, v2.4s
+	MOVD 56(R0), R12
+	CMP $0, R12
+	BEQ skip67
+	MOVD 48(R0), R12
+	ADD R7, R12, R12
+	FMOVQ 0(R12), F2
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
+
+skip67:
+	MOVD 80(R0), R12
+	CMP $0, R12
+	BEQ skip68
+	MOVD 72(R0), R12
+	ADD R10, R12, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BGT skip69
+	MOVD 208(R0), R13
+	CMP $0, R13
+	BLE skip70
+	FMOVQ 0(R12), F2
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	ADD R5, R12, R12
+
+skip70:
+
+skip69:
+	MOVD 200(R0), R13
+	CMP $1, R13
+	BGT skip71
+	MOVD 208(R0), R13
+	CMP $1, R13
+	BLE skip72
+	FMOVQ 0(R12), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	ADD R5, R12, R12
+
+skip72:
+
+skip71:
+	MOVD 200(R0), R13
+	CMP $2, R13
+	BGT skip73
+	MOVD 208(R0), R13
+	CMP $2, R13
+	BLE skip74
+	FMOVQ 0(R12), F2
+	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
+
+skip74:
+
+skip73:
+
+skip68:
+	MOVD 120(R0), R12
+	CMP $0, R12
+	BEQ skip75
 	VMOVI $0, V2.B16
 	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
 	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
 	WORD $0x4e22f4a5 // fmax v5.4s, v5.4s, v2.4s
 
-skip40:
-	MOVD 104(R0), R11
-	CMP $0, R11
-	BEQ skip41
+skip75:
+	MOVD 104(R0), R12
+	CMP $0, R12
+	BEQ skip76
 	VMOVI $0, V2.B16
-	MOVD 96(R0), R11
-	ADD R6, R11, R11
-	ADD R8, R11, R11
-	MOVD 152(R0), R12
-	LSL $2, R12, R12
-	CMP $0, R10
-	BLE skip42
-	FMOVQ 0(R11), F3
+	MOVD 96(R0), R12
+	ADD R10, R12, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BGT skip77
+	MOVD 208(R0), R13
+	CMP $0, R13
+	BLE skip78
+	FMOVQ 0(R12), F3
 	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
 	WORD $0x6ea31c40 // bit v0.16b, v2.16b, v3.16b
-	ADD R12, R11, R11
+	ADD R5, R12, R12
 
-skip42:
-	CMP $1, R10
-	BLE skip43
-	FMOVQ 0(R11), F3
+skip78:
+
+skip77:
+	MOVD 200(R0), R13
+	CMP $1, R13
+	BGT skip79
+	MOVD 208(R0), R13
+	CMP $1, R13
+	BLE skip80
+	FMOVQ 0(R12), F3
 	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
 	WORD $0x6ea31c41 // bit v1.16b, v2.16b, v3.16b
-	ADD R12, R11, R11
+	ADD R5, R12, R12
 
-skip43:
-	CMP $2, R10
-	BLE skip44
-	FMOVQ 0(R11), F3
+skip80:
+
+skip79:
+	MOVD 200(R0), R13
+	CMP $2, R13
+	BGT skip81
+	MOVD 208(R0), R13
+	CMP $2, R13
+	BLE skip82
+	FMOVQ 0(R12), F3
 	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
 	WORD $0x6ea31c45 // bit v5.16b, v2.16b, v3.16b
-	ADD R12, R11, R11
 
-skip44:
+skip82:
 
-skip41:
-	MOVD 0(R0), R11
-	ADD R6, R11, R11
-	ADD R8, R11, R11
-	MOVD 152(R0), R12
+skip81:
+
+skip76:
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
+	MOVD 200(R0), R13
+	CMP $0, R13
+	BGT skip83
+	MOVD 208(R0), R13
+	CMP $0, R13
+	BLE skip84
+	FMOVQ F0, 0(R12)
+	ADD R5, R12, R12
+
+skip84:
+
+skip83:
+	MOVD 200(R0), R13
+	CMP $1, R13
+	BGT skip85
+	MOVD 208(R0), R13
+	CMP $1, R13
+	BLE skip86
+	FMOVQ F1, 0(R12)
+	ADD R5, R12, R12
+
+skip86:
+
+skip85:
+	MOVD 200(R0), R13
+	CMP $2, R13
+	BGT skip87
+	MOVD 208(R0), R13
+	CMP $2, R13
+	BLE skip88
+	FMOVQ F5, 0(R12)
+
+skip88:
+
+skip87:
+	MOVD 184(R0), R12
 	LSL $2, R12, R12
-	CMP $0, R10
-	BLE skip45
-	FMOVQ F0, 0(R11)
+	ADD R12, R9, R9
+	MOVD 160(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop66
+
+skip65:
+	ADD $16, R7, R7
+	ADD $-4, R8, R8
+	CMP $4, R8
+	BGE loop60
+
+done61:
+	CMP $0, R8
+	BLE skip89
+	ADD R7, R1, R8
+	ADD R7, R2, R9
+	MOVD 136(R0), R10
+	MOVD 200(R0), R11
+	MOVD 120(R0), R12
 	ADD R12, R11, R11
-
-skip45:
-	CMP $1, R10
-	BLE skip46
-	FMOVQ F1, 0(R11)
+	MOVD 56(R0), R12
 	ADD R12, R11, R11
-
-skip46:
-	CMP $2, R10
-	BLE skip47
-	FMOVQ F5, 0(R11)
+	MOVD 80(R0), R12
 	ADD R12, R11, R11
+	MOVD 104(R0), R12
+	ADD R12, R11, R11
+	CMP $0, R11
+	BNE skip90
+	MOVD 208(R0), R11
+	CMP $3, R11
+	BNE skip91
 
-skip47:
-	ADD $16, R8, R8
-	ADD $-4, R9, R9
-	CMP $4, R9
-	BGE loop33
-
-done34:
-	CMP $0, R9
-	BLE skip48
-	ADD R8, R5, R9
-	MOVD 176(R0), R10
-	LSL $2, R10, R10
-	MOVD $0(R9), R25
+loop92:
+	MOVD R8, R11
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F0
 	CMP $2, R3
 	BLT 4(PC)
 	VLD1.P 4(R25), V0.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V0.S[2]
-	ADD R10, R9, R9
-	MOVD $0(R9), R25
+	ADD R4, R11, R11
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F1
 	CMP $2, R3
 	BLT 4(PC)
 	VLD1.P 4(R25), V1.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V1.S[2]
-	ADD R10, R9, R9
-	MOVD $0(R9), R25
+	ADD R4, R11, R11
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F2
 	CMP $2, R3
 	BLT 4(PC)
 	VLD1.P 4(R25), V2.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V2.S[2]
-	ADD R10, R9, R9
-	MOVD $0(R9), R25
+	ADD R4, R11, R11
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F3
 	CMP $2, R3
 	BLT 4(PC)
 	VLD1.P 4(R25), V3.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V3.S[2]
-	ADD R10, R9, R9
-	MOVD $0(R9), R25
+	ADD R4, R11, R11
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F4
 	CMP $2, R3
 	BLT 4(PC)
 	VLD1.P 4(R25), V4.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V4.S[2]
-	ADD R10, R9, R9
-	MOVD $0(R9), R25
+	ADD R4, R11, R11
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F5
 	CMP $2, R3
 	BLT 4(PC)
 	VLD1.P 4(R25), V5.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V5.S[2]
-	ADD R10, R9, R9
 	WORD $0x4e22d426 // fadd v6.4s, v1.4s, v2.4s
 	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
 	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
@@ -28029,35 +30010,119 @@ done34:
 	WORD $0x4e22ccc5 // fmla v5.4s, v6.4s, v2.4s
 	FMOVQ 1440(R24), F2
 	WORD $0x4e22cce5 // fmla v5.4s, v7.4s, v2.4s
-	MOVD 208(R0), R9
-	MOVD 56(R0), R10
-	CMP $0, R10
-	BEQ skip49
-	MOVD 48(R0), R10
-	ADD R8, R10, R10
-	MOVD $0(R10), R25
-	FMOVS.P 4(R25), F2
+	MOVD 0(R0), R11
+	ADD R9, R11, R11
+	MOVD $0(R11), R25
+	FMOVS.P F0, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
-	VLD1.P 4(R25), V2.S[1]
+	VST1.P V0.S[1], 4(R25)
 	BEQ 2(PC)
-	VLD1.P 4(R25), V2.S[2]
-	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
-
-skip49:
-	MOVD 80(R0), R10
-	CMP $0, R10
-	BEQ skip50
-	MOVD 72(R0), R10
-	ADD R6, R10, R10
-	ADD R8, R10, R10
-	MOVD 152(R0), R11
+	VST1.P V0.S[2], 4(R25)
+	ADD R5, R11, R11
+	MOVD $0(R11), R25
+	FMOVS.P F1, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V1.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V1.S[2], 4(R25)
+	ADD R5, R11, R11
+	MOVD $0(R11), R25
+	FMOVS.P F5, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V5.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V5.S[2], 4(R25)
+	MOVD 184(R0), R11
 	LSL $2, R11, R11
-	CMP $0, R9
-	BLE skip51
-	MOVD $0(R10), R25
+	ADD R11, R8, R8
+	MOVD 160(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
+	BNE loop92
+
+skip91:
+
+skip90:
+	CMP $0, R10
+	BEQ skip93
+
+loop94:
+	MOVD R8, R11
+	MOVD $0(R11), R25
+	FMOVS.P 4(R25), F0
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V0.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V0.S[2]
+	ADD R4, R11, R11
+	MOVD $0(R11), R25
+	FMOVS.P 4(R25), F1
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V1.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V1.S[2]
+	ADD R4, R11, R11
+	MOVD $0(R11), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	ADD R4, R11, R11
+	MOVD $0(R11), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	ADD R4, R11, R11
+	MOVD $0(R11), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	ADD R4, R11, R11
+	MOVD $0(R11), R25
+	FMOVS.P 4(R25), F5
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V5.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V5.S[2]
+	WORD $0x4e22d426 // fadd v6.4s, v1.4s, v2.4s
+	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	FMOVQ 1312(R24), F2
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	FMOVQ 1328(R24), F2
+	WORD $0x4e22ccc0 // fmla v0.4s, v6.4s, v2.4s
+	FMOVQ 1360(R24), F2
+	WORD $0x4e22cce0 // fmla v0.4s, v7.4s, v2.4s
+	FMOVQ 1344(R24), F2
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	FMOVQ 1376(R24), F2
+	WORD $0x4e22cc61 // fmla v1.4s, v3.4s, v2.4s
+	FMOVQ 1424(R24), F2
+	WORD $0x4e22ccc5 // fmla v5.4s, v6.4s, v2.4s
+	FMOVQ 1440(R24), F2
+	WORD $0x4e22cce5 // fmla v5.4s, v7.4s, v2.4s
+	MOVD 56(R0), R11
+	CMP $0, R11
+	BEQ skip95
+	MOVD 48(R0), R11
+	ADD R7, R11, R11
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F2
 	CMP $2, R3
 	BLT 4(PC)
@@ -28065,12 +30130,41 @@ skip49:
 	BEQ 2(PC)
 	VLD1.P 4(R25), V2.S[2]
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
-	ADD R11, R10, R10
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
 
-skip51:
-	CMP $1, R9
-	BLE skip52
-	MOVD $0(R10), R25
+skip95:
+	MOVD 80(R0), R11
+	CMP $0, R11
+	BEQ skip96
+	MOVD 72(R0), R11
+	ADD R9, R11, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BGT skip97
+	MOVD 208(R0), R12
+	CMP $0, R12
+	BLE skip98
+	MOVD $0(R11), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	ADD R5, R11, R11
+
+skip98:
+
+skip97:
+	MOVD 200(R0), R12
+	CMP $1, R12
+	BGT skip99
+	MOVD 208(R0), R12
+	CMP $1, R12
+	BLE skip100
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F2
 	CMP $2, R3
 	BLT 4(PC)
@@ -28078,12 +30172,18 @@ skip51:
 	BEQ 2(PC)
 	VLD1.P 4(R25), V2.S[2]
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
-	ADD R11, R10, R10
+	ADD R5, R11, R11
 
-skip52:
-	CMP $2, R9
-	BLE skip53
-	MOVD $0(R10), R25
+skip100:
+
+skip99:
+	MOVD 200(R0), R12
+	CMP $2, R12
+	BGT skip101
+	MOVD 208(R0), R12
+	CMP $2, R12
+	BLE skip102
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F2
 	CMP $2, R3
 	BLT 4(PC)
@@ -28091,32 +30191,34 @@ skip52:
 	BEQ 2(PC)
 	VLD1.P 4(R25), V2.S[2]
 	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
-	ADD R11, R10, R10
 
-skip53:
+skip102:
 
-skip50:
-	MOVD 120(R0), R10
-	CMP $0, R10
-	BEQ skip54
+skip101:
+
+skip96:
+	MOVD 120(R0), R11
+	CMP $0, R11
+	BEQ skip103
 	VMOVI $0, V2.B16
 	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
 	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
 	WORD $0x4e22f4a5 // fmax v5.4s, v5.4s, v2.4s
 
-skip54:
-	MOVD 104(R0), R10
-	CMP $0, R10
-	BEQ skip55
+skip103:
+	MOVD 104(R0), R11
+	CMP $0, R11
+	BEQ skip104
 	VMOVI $0, V2.B16
-	MOVD 96(R0), R10
-	ADD R6, R10, R10
-	ADD R8, R10, R10
-	MOVD 152(R0), R11
-	LSL $2, R11, R11
-	CMP $0, R9
-	BLE skip56
-	MOVD $0(R10), R25
+	MOVD 96(R0), R11
+	ADD R9, R11, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BGT skip105
+	MOVD 208(R0), R12
+	CMP $0, R12
+	BLE skip106
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F3
 	CMP $2, R3
 	BLT 4(PC)
@@ -28125,12 +30227,18 @@ skip54:
 	VLD1.P 4(R25), V3.S[2]
 	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
 	WORD $0x6ea31c40 // bit v0.16b, v2.16b, v3.16b
-	ADD R11, R10, R10
+	ADD R5, R11, R11
 
-skip56:
-	CMP $1, R9
-	BLE skip57
-	MOVD $0(R10), R25
+skip106:
+
+skip105:
+	MOVD 200(R0), R12
+	CMP $1, R12
+	BGT skip107
+	MOVD 208(R0), R12
+	CMP $1, R12
+	BLE skip108
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F3
 	CMP $2, R3
 	BLT 4(PC)
@@ -28139,12 +30247,18 @@ skip56:
 	VLD1.P 4(R25), V3.S[2]
 	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
 	WORD $0x6ea31c41 // bit v1.16b, v2.16b, v3.16b
-	ADD R11, R10, R10
+	ADD R5, R11, R11
 
-skip57:
-	CMP $2, R9
-	BLE skip58
-	MOVD $0(R10), R25
+skip108:
+
+skip107:
+	MOVD 200(R0), R12
+	CMP $2, R12
+	BGT skip109
+	MOVD 208(R0), R12
+	CMP $2, R12
+	BLE skip110
+	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F3
 	CMP $2, R3
 	BLT 4(PC)
@@ -28153,70 +30267,87 @@ skip57:
 	VLD1.P 4(R25), V3.S[2]
 	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
 	WORD $0x6ea31c45 // bit v5.16b, v2.16b, v3.16b
-	ADD R11, R10, R10
 
-skip58:
+skip110:
 
-skip55:
-	MOVD 0(R0), R10
-	ADD R6, R10, R10
-	ADD R8, R10, R10
-	MOVD 152(R0), R11
-	LSL $2, R11, R11
-	CMP $0, R9
-	BLE skip59
-	MOVD $0(R10), R25
+skip109:
+
+skip104:
+	MOVD 0(R0), R11
+	ADD R9, R11, R11
+	MOVD 200(R0), R12
+	CMP $0, R12
+	BGT skip111
+	MOVD 208(R0), R12
+	CMP $0, R12
+	BLE skip112
+	MOVD $0(R11), R25
 	FMOVS.P F0, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V0.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V0.S[2], 4(R25)
-	ADD R11, R10, R10
+	ADD R5, R11, R11
 
-skip59:
-	CMP $1, R9
-	BLE skip60
-	MOVD $0(R10), R25
+skip112:
+
+skip111:
+	MOVD 200(R0), R12
+	CMP $1, R12
+	BGT skip113
+	MOVD 208(R0), R12
+	CMP $1, R12
+	BLE skip114
+	MOVD $0(R11), R25
 	FMOVS.P F1, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V1.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V1.S[2], 4(R25)
-	ADD R11, R10, R10
+	ADD R5, R11, R11
 
-skip60:
-	CMP $2, R9
-	BLE skip61
-	MOVD $0(R10), R25
+skip114:
+
+skip113:
+	MOVD 200(R0), R12
+	CMP $2, R12
+	BGT skip115
+	MOVD 208(R0), R12
+	CMP $2, R12
+	BLE skip116
+	MOVD $0(R11), R25
 	FMOVS.P F5, 4(R25)
 	CMP $2, R3
 	BLT 4(PC)
 	VST1.P V5.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V5.S[2], 4(R25)
-	ADD R11, R10, R10
 
-skip61:
-	ADD $16, R8, R8
+skip116:
 
-skip48:
-	MOVD 184(R0), R8
-	LSL $2, R8, R8
-	ADD R8, R5, R5
-	MOVD 160(R0), R8
-	LSL $2, R8, R8
-	ADD R8, R6, R6
-	SUBS $1, R7
-	BNE loop2
-	MOVD 192(R0), R5
-	LSL $2, R5, R5
-	ADD R5, R1, R1
-	MOVD 168(R0), R5
-	LSL $2, R5, R5
-	ADD R5, R2, R2
-	SUBS $1, R4
+skip115:
+	MOVD 184(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R8, R8
+	MOVD 160(R0), R11
+	LSL $2, R11, R11
+	ADD R11, R9, R9
+	SUBS $1, R10
+	BNE loop94
+
+skip93:
+	ADD $16, R7, R7
+
+skip89:
+	MOVD 192(R0), R7
+	LSL $2, R7, R7
+	ADD R7, R1, R1
+	MOVD 168(R0), R7
+	LSL $2, R7, R7
+	ADD R7, R2, R2
+	SUBS $1, R6
 	BNE loop1
 	RET
 

@@ -13,6 +13,32 @@ func (x *tile[T]) runForm(s *Set, w *Workspace, form convForm) {
 	}
 }
 
+// repeat runs x n times, and moves a and c on by the given steps in between. Where a run is as
+// short as a call's checks, it checks only the first and the last.
+func (x *tile[T]) repeat(s *Set, w *Workspace, form convForm, n, aStep, cStep int) {
+	t, p, y := tableOf[T](s), &scratchOf[T](w).panel, *x
+	small := form == acrossFilters && x.n <= t.width() && len(x.segments) > 0 && x.m*len(x.segments)*x.k*t.width() <= callWork
+	for i := range n {
+		if small && i > 0 && i < n-1 {
+			continue
+		}
+		if y.c, y.Add, y.Mask = x.c[i*cStep:], from(x.Add, i*cStep), from(x.Mask, i*cStep); len(x.segments) == 0 {
+			y.runEmpty(s, w)
+		} else {
+			y.a = x.a[i*aStep:]
+			y.runForm(s, w, form)
+		}
+	}
+	if small && n > 2 {
+		x.describe(p)
+		for i, kernel := 1, t.panelFor(x.n, x.paired); i < n-1; i++ {
+			p.c, p.a, p.add, p.mask = p.c[cStep:], p.a[aStep:], from(p.add, cStep), from(p.mask, cStep)
+			kernel(p)
+		}
+		p.release()
+	}
+}
+
 // runLanewise is run for a tile in which each column has elements of a to itself:
 //
 //	c[i*cStride+j] = epilogue(Σ over g in segments, p < k of
@@ -30,8 +56,13 @@ func (x *tile[T]) runLanewise(s *Set, w *Workspace) {
 	for _, g := range x.segments {
 		require(g.a >= 0 && g.a <= aRoom && g.b >= 0 && g.b <= bRoom, "tile: a segment lies outside a or b")
 	}
-	t, p := tableOf[T](s), &scratchOf[T](w).panel
-	rows := x.m
+	x.runLanewiseUnchecked(tableOf[T](s), scratchOf[T](w))
+}
+
+// runLanewiseUnchecked is for callers that have proved the bounds, and that there are terms.
+// Its aStep may be negative.
+func (x *tile[T]) runLanewiseUnchecked(t *table[T], w *scratch[T]) {
+	p, rows := &w.panel, x.m
 	if perRow := len(x.segments) * x.k * t.wholeVectors(x.n); rows*perRow > callWork/8 {
 		rows = roundUp(max(callWork/8/perRow, 1), lanewiseRows)
 	}

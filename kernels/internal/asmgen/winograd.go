@@ -43,7 +43,7 @@ func winograd(g *generator) {
 
 	// Result i weighs each pair with point^i, and a scale.
 	collect := func(name string, n int, zero float64, scales []float64) {
-		g.collect(name, func(f *fn, x []vec) (results []vec) {
+		g.collect(name, n, func(f *fn, x []vec) (results []vec) {
 			terms := [2][2]vec{{f.Add(x[1], x[2]), f.Add(x[3], x[4])}, {f.Sub(x[1], x[2]), f.Sub(x[3], x[4])}}
 			weights := [2]float64{scales[0], scales[1]}
 			for i := range n {
@@ -70,15 +70,19 @@ func winograd(g *generator) {
 
 // mixWalk is a transform's place in its loops.
 type mixWalk struct {
-	f         *fn
-	m         simd.Value
-	run       simd.Run
-	x, offset simd.Int // the current round's x, and the bytes before it in dst
-	column    simd.Int // the bytes before the run
+	f              *fn
+	m              simd.Value
+	run            simd.Run
+	column         simd.Int // the bytes before the run
+	x, offset      simd.Int // the run in the current round's x, and the bytes before it in dst
+	xStep, dstStep simd.Int // between points
+	// plain says that all the points exist and that there is no epilogue.
+	plain bool
 }
 
-// mix describes a transform that runs body on each run of columns in each round.
-func (g *generator) mix(name string, body func(w mixWalk)) {
+// mix describes a transform that runs body on each run of columns in each round. A round takes a
+// dozen cycles, so the case that plain tests for has a loop of its own. With no test it is the only case.
+func (g *generator) mix(name string, plain func(f *fn, m simd.Value, then func()), body func(w mixWalk)) {
 	g.set("mix["+name+"]", g.Add(name, "(m *mixing[float32])", func(f *fn) {
 		m := f.Deref(f.Arg("m"))
 		x, offset, tail := f.Int(m.Field("x")), f.Number(0), f.Tail(f.Int(m.Field("cols")))
@@ -86,72 +90,109 @@ func (g *generator) mix(name string, body func(w mixWalk)) {
 			f.AdvanceBy(x, f.Bytes(m.Field("xSteps").Field(loop)))
 			f.AdvanceBy(offset, f.Bytes(m.Field("dstSteps").Field(loop)))
 		}
+		w := mixWalk{f: f, m: m, xStep: f.Bytes(m.Field("xSteps").Field("point")), dstStep: f.Bytes(m.Field("dstSteps").Field("point"))}
 		f.Repeat(f.Int(m.Field("outer")), func() {
-			w := mixWalk{f: f, m: m, x: f.Copy(x), offset: f.Copy(offset)}
-			f.Repeat(f.Int(m.Field("inner")), func() {
-				w.column = f.Number(0)
-				f.Runs(f.Int(m.Field("cols")), tail, func(run simd.Run) {
-					w.run = run
-					body(w)
-					f.Advance(w.column, 4*f.Lanes*run.Vectors)
-				})
-				advance(w.x, w.offset, "inner")
+			w.column = f.Number(0)
+			f.Runs(f.Int(m.Field("cols")), tail, func(run simd.Run) {
+				w.run, w.x, w.offset = run, f.Sum(x, w.column), f.Sum(offset, w.column)
+				rounds := f.Int(m.Field("inner"))
+				loop := func(plain bool) {
+					w.plain = plain
+					f.Repeat(rounds, func() {
+						body(w)
+						advance(w.x, w.offset, "inner")
+					})
+				}
+				if plain == nil {
+					loop(true)
+				} else {
+					plain(f, m, func() { loop(true) })
+					f.If(rounds.Is(simd.NotEqual, 0), func() { loop(false) })
+				}
+				f.Advance(w.column, 4*f.Lanes*run.Vectors)
 			})
 			advance(x, offset, "outer")
 		})
 	}))
 }
 
-// points returns a function that gives the address of the run in one point after another.
-func (w mixWalk) points(first simd.Int, steps string) func(body func(simd.Address)) {
+// each runs body on the run's address in each of n points, from at on, or in those that exist.
+func (w mixWalk) each(at, step simd.Int, n int, all bool, body func(i int, at simd.Address)) {
 	f := w.f
-	at, step := f.Sum(first, w.column), f.Bytes(w.m.Field(steps).Field("point"))
-	return func(body func(simd.Address)) {
-		body(at.At(0))
-		f.AdvanceBy(at, step)
+	for i := range n {
+		visit := func() {
+			if body(i, at.At(0)); i < n-1 {
+				f.AdvanceBy(at, step)
+			}
+		}
+		if all {
+			visit()
+			continue
+		}
+		f.If(f.Int(w.m.Field("first")).Is(simd.LessEqual, i), func() { f.If(f.Int(w.m.Field("last")).Is(simd.Greater, i), visit) })
 	}
 }
 
-// like is points for dst, or for a slice that is laid out as it is.
-func (w mixWalk) like(slice string) func(body func(simd.Address)) {
-	return w.points(w.f.Sum(w.f.Int(w.m.Field(slice)), w.offset), "dstSteps")
+// load returns n points of x.
+func (w mixWalk) load(n int, all bool) []vec {
+	f, x := w.f, make([]vec, n)
+	for i := 0; i < n && !all; i++ {
+		x[i] = f.Zeros(w.run.Vectors)
+	}
+	w.each(f.Copy(w.x), w.xStep, n, all, func(i int, at simd.Address) {
+		if all {
+			x[i] = f.Load(w.run, at)
+		} else {
+			f.Set(x[i], f.Load(w.run, at))
+		}
+	})
+	return x
+}
+
+// in returns the run's address in the first point of dst, or of a slice that is laid out as it is.
+func (w mixWalk) in(slice string) simd.Int {
+	at := w.f.Int(w.m.Field(slice))
+	w.f.AdvanceBy(at, w.offset)
+	return at
+}
+
+// allPoints is a test for mix that n points exist, and that some slices are empty.
+func allPoints(n int, empty ...string) func(*fn, simd.Value, func()) {
+	return func(f *fn, m simd.Value, then func()) {
+		rest := f.Sum(f.Int(m.Field("first")), f.Int(m.Field("relu")))
+		for _, slice := range empty {
+			f.AdvanceBy(rest, f.Len(m.Field(slice)))
+		}
+		f.If(rest.Is(simd.Equal, 0), func() { f.If(f.Int(m.Field("last")).Is(simd.Equal, n), then) })
+	}
 }
 
 // spread describes a transform from n values to the six points, which it emits in order.
 func (g *generator) spread(name string, n int, transform func(f *fn, x []vec, emit func(vec))) {
-	g.mix(name, func(w mixWalk) {
-		f, x, next := w.f, make([]vec, n), w.points(w.x, "xSteps")
-		if n == 3 { // a filter has no edges
-			for i := range x {
-				next(func(at simd.Address) { x[i] = f.Load(w.run, at) })
-			}
-		} else {
-			first, last := f.Int(w.m.Field("first")), f.Int(w.m.Field("last"))
-			for i := range x {
-				x[i] = f.Zeros(w.run.Vectors)
-				f.If(first.Is(simd.LessEqual, i), func() {
-					f.If(last.Is(simd.Greater, i), func() { next(func(at simd.Address) { f.Set(x[i], f.Load(w.run, at)) }) })
-				})
-			}
-		}
-		next = w.like("dst")
-		transform(f, x, func(v vec) { next(func(at simd.Address) { f.Store(w.run, at, v) }) })
+	plain := allPoints(n)
+	if n == 3 { // a filter has no edges
+		plain = nil
+	}
+	g.mix(name, plain, func(w mixWalk) {
+		x, at := w.load(n, w.plain), w.in("dst")
+		transform(w.f, x, func(v vec) {
+			w.f.Store(w.run, at.At(0), v)
+			w.f.AdvanceBy(at, w.dstStep)
+		})
 	})
 }
 
-// collect describes a transform from the six points, with an epilogue.
-func (g *generator) collect(name string, transform func(f *fn, x []vec) []vec) {
-	g.mix(name, func(w mixWalk) {
-		f, x, next := w.f, make([]vec, 6), w.points(w.x, "xSteps")
-		for i := range x {
-			next(func(at simd.Address) { x[i] = f.Load(w.run, at) })
+// collect describes a transform from the six points to n values, with an epilogue.
+func (g *generator) collect(name string, n int, transform func(f *fn, x []vec) []vec) {
+	g.mix(name, allPoints(n, "bias", "add", "mask"), func(w mixWalk) {
+		sums := transform(w.f, w.load(6, true))
+		eachSum := func(slice string, body func(vec, simd.Address)) {
+			w.each(w.in(slice), w.dstStep, n, w.plain, func(i int, at simd.Address) { body(sums[i], at) })
 		}
-		sums, last := transform(f, x), f.Int(w.m.Field("last"))
-		storeSums(f, w.m, w.run, sums, &w.column, func(slice string, body func(vec, simd.Address)) {
-			next := w.like(slice)
-			for i, sum := range sums {
-				f.If(last.Is(simd.Greater, i), func() { next(func(at simd.Address) { body(sum, at) }) })
-			}
-		}, "dst")
+		if w.plain {
+			eachSum("dst", func(sum vec, at simd.Address) { w.f.Store(w.run, at, sum) })
+		} else {
+			storeSums(w.f, w.m, w.run, sums, &w.column, eachSum, "dst")
+		}
 	})
 }
