@@ -62,7 +62,7 @@ func readEarlierRun(path string) earlierRun {
 		return earlierRun{}
 	}
 	was, _ := models.Parse(s.Description)
-	keepsBest := func(t checkpoint.TensorInfo) bool { return t.State && strings.HasPrefix(t.Name, "best/") }
+	keepsBest := func(t checkpoint.TensorInfo) bool { return t.State && strings.HasPrefix(t.Name, "pdev/best/") }
 	return earlierRun{true, was.Kind, hasPlainColumns(s.Encoding), slices.ContainsFunc(s.Tensors, keepsBest)}
 }
 

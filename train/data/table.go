@@ -65,6 +65,7 @@ func openTable(f *source.File, opts Options, budget *source.Budget) (*Bundle, er
 		}
 	case Predicting:
 		test, b.AllRows = rows, true
+		s.noteEmptyRow()
 	}
 	if opts.Encoding != nil {
 		s.noteUnseen()

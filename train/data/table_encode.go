@@ -93,6 +93,16 @@ func (s *sheet) targets(rows []int) (_ elements, err error) {
 	return classes, nil
 }
 
+// noteEmptyRow names the first row that gets a prediction though it has no input.
+func (s *sheet) noteEmptyRow() {
+	for row, line := range s.lines {
+		if !slices.ContainsFunc(s.inputs, func(j int) bool { return s.columns[j].Has(row) }) {
+			s.bundle.note("%v", s.Errorf(line, s.inputs[0], "the row has no value here nor in any other input; it gets a prediction all the same"))
+			return
+		}
+	}
+}
+
 // noteUnseen names the first text of each column that the encoding lacks.
 func (s *sheet) noteUnseen() {
 	for i, j := range s.inputs {

@@ -71,6 +71,9 @@ func (s *sheet) kindOf(j int, rows []int) string {
 		return kindOfText(c, rows)
 	}
 	name := nameWords(s.Names[j])
+	if slices.ContainsFunc(name, func(word string) bool { return slices.Contains(dateNames, word) }) && c.MayCountDates() {
+		return kindDate
+	}
 	named := len(name) > 0 && slices.Contains(codeNames, name[len(name)-1]) || len(name) > 1 && name[0] == "id"
 	counter := s.isCounter(j) && !s.needsCounter(j, rows)
 	if !named && !counter || slices.ContainsFunc(rows, func(row int) bool { return c.Has(row) && c.Cells[row] != math.Trunc(c.Cells[row]) }) {
@@ -87,6 +90,9 @@ func (s *sheet) kindOf(j int, rows []int) string {
 
 // codeNames are the last words of the names of numbers that are no amounts.
 var codeNames = []string{"id", "uid", "userid", "code", "zip", "zipcode", "postcode", "sku", "rownames"}
+
+// dateNames are words of the names of numbers that may be dates.
+var dateNames = []string{"date", "datum", "datetime", "timestamp"}
 
 // nameWords splits a name such as "PassengerId" or "store_id" into words, in lower case.
 func nameWords(name string) []string {

@@ -78,7 +78,7 @@ func readSheet(s *sheet, opts Options, budget *source.Budget) (_ *sheet, err err
 		}
 		return s, s.prepareFeatures(opts)
 	default:
-		if may, _ := s.columns[s.label].MayMeanNA(); may {
+		if s.columns[s.label].MayMeanNA() {
 			s.keepNA(s.label)
 		}
 	}

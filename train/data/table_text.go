@@ -25,10 +25,10 @@ func kindOfText(c *table.Column, rows []int) string {
 		return kindCategory
 	}
 	sample := c.Values[:min(len(c.Values), 2000)]
-	var phrases float64 // spaces, commas and the like set them apart
+	parts := 0 // which spaces, commas and the like set apart
 	texts := map[string]int{}
 	for _, v := range sample {
-		phrases += float64(1+countFunc(v, separatesWords)) / float64(len(sample))
+		parts += 1 + countFunc(v, separatesWords)
 		for _, word := range slices.Compact(slices.Sorted(table.Words(v))) {
 			texts[word]++
 		}
@@ -40,8 +40,9 @@ func kindOfText(c *table.Column, rows []int) string {
 			shared += n
 		}
 	}
+	length := float64(parts) / float64(len(sample))
 	switch unique := nearlyAll(distinct, present); {
-	case phrases >= 5, (phrases >= 3 || unique && phrases >= 1.8) && 5*shared >= words:
+	case length >= 5, (length >= 3 || unique && length >= 1.8) && 5*shared >= words:
 		return kindWords
 	case unique:
 		return identifier
@@ -82,7 +83,7 @@ func (s *sheet) fitCategory(c *Column, j int, train []int) {
 		s.mergeSpellings(j)
 	}
 	table.RespellDates(cells.Values)
-	if may, othersMissing := cells.MayMeanNA(); may && othersMissing {
+	if cells.MayMeanNA() && slices.ContainsFunc(train, cells.IsMissingOtherwise) {
 		s.keepNA(j)
 	}
 	used, distinct, present := usedValues(cells, train)

@@ -2,6 +2,7 @@ package table
 
 import (
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -69,18 +70,23 @@ func (c *Column) texts() (values []string, cells []float64) {
 // AsText makes a column of numbers one of text, with one spelling for each number.
 func (c *Column) AsText() { c.Values, c.Cells = c.texts() }
 
-// MayMeanNA reports whether a column has "NA" among codes such as "EU" and "SA", and
-// whether it has other missing cells too.
-func (c *Column) MayMeanNA() (may, othersMissing bool) {
+// MayMeanNA reports whether a column has "NA" among codes such as "EU" and "SA".
+func (c *Column) MayMeanNA() bool {
 	pairs := 0
 	for _, v := range c.Values {
 		if len(v) > len("LATAM") || strings.Trim(v, "ABCDEFGHIJKLMNOPQRSTUVWXYZ") != "" {
-			return false, false
+			return false
 		} else if len(v) == 2 {
 			pairs++
 		}
 	}
-	return len(c.na) > 0 && pairs > 1, int(c.seen.count[missing]) > len(c.na)
+	return len(c.na) > 0 && pairs > 1
+}
+
+// IsMissingOtherwise reports whether a row's cell is missing, and does not say "NA".
+func (c *Column) IsMissingOtherwise(row int) bool {
+	_, isNA := slices.BinarySearch(c.na, int32(row))
+	return !c.Has(row) && !isNA
 }
 
 // KeepNA makes "NA" a value of a column of text, where it was missing.

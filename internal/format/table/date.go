@@ -77,6 +77,25 @@ func parseDate(cell string) (d date, ok bool) {
 	return d, !math.IsNaN(day)
 }
 
+// countedDate reads a number as a spreadsheet's days since 1900, or as the seconds or
+// milliseconds since 1970, if that gives a date of these decades.
+func countedDate(v float64) (d date, ok bool) {
+	const days1900 = 25569 // what a spreadsheet counts for 1 January 1970
+	var seconds float64
+	switch {
+	case v >= 15_000 && v < 60_000:
+		seconds = math.Round((v - days1900) * secondsPerDay)
+	case v >= 3e8 && v < 3e9:
+		seconds = math.Floor(v)
+	case v >= 3e11 && v < 3e12:
+		seconds = math.Floor(v / 1000)
+	default:
+		return d, false
+	}
+	day := math.Floor(seconds / secondsPerDay)
+	return date{days: [2]float64{day, day}, seconds: seconds - day*secondsPerDay}, true
+}
+
 var (
 	months   = strings.Fields("january february march april may june july august september october november december")
 	weekdays = strings.Fields("monday tuesday wednesday thursday friday saturday sunday")

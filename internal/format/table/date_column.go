@@ -44,6 +44,14 @@ func (c *Column) HoldsDates() bool {
 	return dates > 0 && dates >= 9*others
 }
 
+// MayCountDates reports a column of numbers that are all dates as spreadsheets or Unix count them.
+func (c *Column) MayCountDates() bool {
+	return c.Values == nil && !slices.ContainsFunc(c.Cells, func(v float64) bool {
+		_, ok := countedDate(v)
+		return !ok && !math.IsNaN(v)
+	})
+}
+
 // DateOrder says how to read a date such as 01/02/2024.
 type DateOrder struct {
 	Forced string // whatever the column shows
@@ -68,6 +76,9 @@ func (t *Table) ReadDates(c *Column, column int, lines []int, how DateOrder) (or
 	doubtful, strays := -1, make([]bool, len(values))
 	for i, v := range values {
 		d, ok := parseDate(v)
+		if !ok && classify(v).isNumber() {
+			d, ok = countedDate(value(v, classify(v) == comma))
+		}
 		switch {
 		case !ok:
 			if d = (date{seconds: math.NaN()}); !isBlank(v) {

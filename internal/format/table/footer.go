@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"math"
 	"strings"
 )
@@ -13,54 +14,46 @@ func (t *Table) footer() int {
 		return math.MaxInt
 	}
 	var cells []string
-	var notes, total int   // their lines, if no data has followed
-	var empty, empties int // the line and number of the empty rows since the last data
+	var notes, total place // if no data has followed
+	var empty, empties int // the line and number of the empty rows since the last that is not
 	s, gap := t.body, false
 	for first := true; !s.done(); {
-		line := s.line
+		here := place{line: s.line, gap: cmp.Or(empty, s.line)}
 		var err error
 		if cells, err = s.row(cells); err != nil {
-			return line + 1 // for rows to report
+			return here.line + 1 // for rows to report
 		}
 		switch n := extent(cells); {
 		case n == 0:
-			if gap = true; t.isEmptyRow(&s, cells) && total == 0 {
-				if empties++; empties == 1 {
-					empty = line
-				}
+			if gap = true; t.isEmptyRow(&s, cells) {
+				empty, empties = here.gap, empties+1
 			}
 			continue
-		case n == 1 && len(t.Names) > 2 && !first && (gap || notes > 0) && t.isNote(cells):
-			if notes == 0 {
-				notes = line
-			}
+		case n == 1 && len(t.Names) > 2 && !first && (gap || notes.line > 0) && t.isNote(cells):
+			notes = cmp.Or(notes, here)
 		case isTotal(cells[0]) && !first:
-			if notes+total > 0 {
-				empty, empties = 0, 0
-			}
-			notes, total = 0, line
+			notes, total = place{}, here
 		case len(cells) >= len(t.Names) || !isComment(cells):
-			notes, total, empty, empties = 0, 0, 0, 0
+			notes, total = place{}, place{}
 		}
-		first, gap = false, false
+		first, gap, empty, empties = false, false, 0, 0
 	}
-	end := s.line + 1
-	if total > 0 && t.addsUp(total) {
-		t.note("line %d is a row of totals, and was skipped", total)
-		end = total
-	} else if notes > 0 {
-		t.note("the table ends before line %d; what follows was skipped", notes)
-		end = notes
-	} else if total > 0 || empties < 2 || empty == t.body.line {
-		return end
-	} else {
+	switch {
+	case total.line > 0 && t.addsUp(total.line):
+		t.note("line %d is a row of totals, and was skipped", total.line)
+		return total.gap
+	case notes.line > 0:
+		t.note("the table ends before line %d; what follows was skipped", notes.line)
+		return notes.gap
+	case empties > 1 && empty > t.body.line: // one alone is likelier a row with no values
 		t.note("the rows from line %d on are empty, and were skipped", empty)
+		return empty
 	}
-	if empties > 0 {
-		return min(end, empty)
-	}
-	return end
+	return math.MaxInt
 }
+
+// place is the line of a row, and the line on which the empty rows above it begin.
+type place struct{ line, gap int }
 
 // endsInData reports, without reading the others, that the last row is plainly data.
 func (t *Table) endsInData() bool {

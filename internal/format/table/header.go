@@ -51,7 +51,7 @@ func (l layout) findWith(hints Hints) (header, first int) {
 	}
 	inputs[Key(hints.Label)] = true
 	delete(inputs, "")
-	if header, first = l.find(inputs); header == 0 && hints.hadNoHeader() && !slices.Contains(l.numeric, true) && !l.names(0, inputs) {
+	if header, first = l.find(inputs); header == 0 && hints.hadNoHeader() && l.count(l.records[0]).words == 0 && !l.names(0, inputs) {
 		return -1, 0 // words alone do not show that there is no header
 	}
 	return header, first

@@ -41,6 +41,15 @@ func describe(text string) (string, error) {
 }
 
 var readable = map[string]string{
+	"1  2.5\t\"a b\"\n3  4.5\t\"c\"\n":          "1[1 3] 2[2.5 4.5] 3[a b c]",
+	"1\t2 3\n4\t5 6\n7 8\t9\n":                  "1[1 4 7] 2[2 5 8] 3[3 6 9]",
+	"1 234\tx y\n2 345\tx z\n":                  "1[1234 2345] 2[x y x z]",
+	"a\tb\n\"x\" y\t1\n\"z\t2\n":                "a[\"x\" y \"z] b[1 2]",
+	"a\tb\n\"x\t1\ny\t2\n5\"\t3\n":              "a[\"x y 5\"] b[1 2 3]",
+	"a\tb\n\"x\ny\"\"\"\t1\n\"p\tq\"\t2\n":      "a[x y\" p q] b[1 2]",
+	"a,b\nx,1\ny,2\nTotal,3\n":                  "a[x y] b[1 2]",
+	"a,b\nx,1\ny,2\nTotal,4\n":                  "a[x y Total] b[1 2 4]",
+	`{"a":1,"b":"x\u0041"}{"b":true}`:           "a[1 NaN] b[xA true]",
 	"1,2,3\n4,5,6\n":                            "1[1 4] 2[2 5] 3[3 6]",
 	"1,5;2,5\n3,5;4,5\n":                        "1[1.5 3.5] 2[2.5 4.5]",
 	"1,,,\n2,3,4,5\n6,7,8,9\n":                  "1[1 2 6] 2[NaN 3 7] 3[NaN 4 8] 4[NaN 5 9]",
@@ -78,6 +87,7 @@ func TestLayoutsAndNumbers(t *testing.T) {
 }
 
 var refused = map[string]string{
+	"a,b\n" + strings.Repeat("1,1\n2,1\n", 60) + "A1,1\nB2,1\nC3,1\n": `"A1" is not a number`,
 	"a,b\n1,2\n3\n4,5\n":               `line 3, column 2 ("b"): the row ends after 1 of 2`,
 	"a,b\n1,2\n3,4,5\n4,5\n":           "line 3, column 3: the row has 3 cells",
 	"a,b\n1,5,2,5\n3,5,4,5\n":          "line 2, column 4: the row has 4 cells",
