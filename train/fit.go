@@ -51,6 +51,10 @@ type FitConfig struct {
 	// another task, has the same data. Rows that differ from one Read to the next need it.
 	DataID string
 
+	// TensorBoard, if set, is a folder in which task 0 records each step's "loss" and "lr",
+	// and each epoch's scores, as in "test/accuracy".
+	TensorBoard string
+
 	// Stop, once closed or sent to on any task, makes all tasks finish the same step,
 	// save, and return [ErrStopped]. Cancelling the context ends a run without saving.
 	Stop <-chan struct{}
@@ -97,6 +101,7 @@ type Result struct {
 // Fit trains the model on d. Each call is a run of its own, which counts steps from 0
 // and starts from the present weights and optimizer state, unless there is a checkpoint.
 //
+// A store that another run is using is refused with [checkpoint.ErrInUse].
 // A checkpoint of another model, other data or other settings is refused with
 // [checkpoint.ErrMismatch]. The run's length, the devices, Accumulate and Eager may
 // change. With the same ones, the run ends with the bits of an unbroken one.

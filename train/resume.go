@@ -171,7 +171,8 @@ func (r *run) save() (err error) {
 	if !r.saving || r.saved == r.steps {
 		return nil
 	}
-	if err = cmp.Or(r.followFreezing(), r.checkWeights()); err == nil && r.leads() {
+	// The curves go first, since a resumed run does not record the saved steps again.
+	if err = cmp.Or(r.followFreezing(), r.checkWeights(), r.board.flush()); err == nil && r.leads() {
 		err = r.write()
 	}
 	r.saved = r.steps

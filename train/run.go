@@ -9,6 +9,7 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/iface"
+	"github.com/pdev/pdev/train/checkpoint"
 	"github.com/pdev/pdev/train/data"
 )
 
@@ -26,8 +27,10 @@ type run struct {
 	progress progress
 	best     bestWeights
 	began    []string // the names of the parameters that the run began to train
-	saving   bool     // task 0 has a store
-	saved    int      // the step that its checkpoint is of, or -1
+	board    board
+	unlock   func() // the store, if it has been locked
+	saving   bool   // task 0 has a store
+	saved    int    // the step that its checkpoint is of, or -1
 
 	clock            time.Time // since when the epoch has been running here
 	clocked          int       // rows since then
@@ -52,6 +55,9 @@ func (r *run) start() error {
 	}
 	r.steps, r.rate, r.lowered = r.progress.Step, math.NaN(), r.loweredBy()
 	var err error
+	if r.TensorBoard != "" && r.leads() {
+		err = r.board.open(r.TensorBoard, r.steps+1)
+	}
 	if err == nil && r.OnStart != nil {
 		err = r.OnStart(StartEvent{Step: r.steps, Steps: r.total, StepsPerEpoch: r.perEpoch})
 	}
@@ -60,6 +66,10 @@ func (r *run) start() error {
 
 func (r *run) end() {
 	r.lowered = 1
+	r.board.close()
+	if r.unlock != nil {
+		r.unlock()
+	}
 }
 
 func (r *run) check() (err error) {
@@ -76,6 +86,11 @@ func (r *run) check() (err error) {
 	}
 	if err := r.checkMonitor(); err != nil {
 		return err
+	}
+	if r.Checkpoint != nil && r.leads() {
+		if r.unlock, err = checkpoint.Lock(r.Checkpoint); err != nil {
+			return err
+		}
 	}
 	if err := r.needOptimizer(); err != nil {
 		return err
@@ -139,8 +154,8 @@ func (r *run) endStep(batch *data.Batch, loss float64) error {
 	r.progress.EpochLoss += loss * float64(batch.Total)
 	r.clocked += batch.Total
 	event := StepEvent{Step: r.steps, Epoch: batch.Epoch + 1, Rows: batch.Total, Loss: loss, Rate: r.rate}
-	if r.OnStep == nil {
-		return nil
+	if err := r.board.step(event); err != nil || r.OnStep == nil {
+		return err
 	}
 	return r.OnStep(event)
 }
@@ -187,6 +202,7 @@ func (r *run) endEpoch(epoch int) error {
 		return err
 	}
 	event.Validation, event.Test = r.validation, r.test
+	err = r.board.epoch(event)
 	if err == nil && r.OnEpoch != nil {
 		err = r.OnEpoch(event)
 	}
@@ -224,8 +240,11 @@ func (r *run) finish() error {
 	} else if r.cfg.EMA > 0 {
 		err = r.takeAverage()
 	}
-	if err := r.together(err); err != nil || r.bestEpoch() == 0 && r.scored == r.steps {
+	if err := r.together(cmp.Or(err, r.board.flush())); err != nil || r.bestEpoch() == 0 && r.scored == r.steps {
 		return err
 	}
-	return r.scoreSplits()
+	if err := r.scoreSplits(); err != nil || r.bestEpoch() > 0 || r.clocked == 0 {
+		return err
+	}
+	return r.together(r.board.scores(r.steps, r.validation, r.test)) // of a run that ends within an epoch
 }

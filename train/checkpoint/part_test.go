@@ -1,6 +1,7 @@
 package checkpoint_test
 
 import (
+	"io"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -119,4 +120,13 @@ func TestAVersion2CheckpointVerifiesWhatItOmits(t *testing.T) {
 
 	want.Omit = []string{"1.weight"}
 	expect.Error(t, checkpoint.Save(checkpoint.Path(path), want), `no tensor "1.weight"`)
+}
+
+func TestOneWriterLeavesAnothersTemporaryFileAlone(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "model")
+	expect.Must(0, checkpoint.Path(path).Replace(func(w io.Writer) error {
+		expect.Must(io.WriteString(w, "last"))
+		return put(checkpoint.Path(path), "first", nil)
+	}))
+	wantFolder(t, path, "last", 1)
 }

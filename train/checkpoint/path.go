@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 )
 
 // Path returns the [Store] for a path of the operating system. It writes a temporary
@@ -20,8 +21,9 @@ import (
 func Path(path string) Store { return &pathStore{path: path} }
 
 type pathStore struct {
-	path  string
-	swept sync.Once
+	path   string
+	swept  sync.Once
+	locked atomic.Bool // by this store
 }
 
 func (s *pathStore) String() string { return s.path }
@@ -43,10 +45,14 @@ func notRegular(info fs.FileInfo) error {
 
 // Check writes a byte beside the file, which a full disk refuses too.
 func (s *pathStore) Check() error {
-	temporary, _, err := s.create()
+	temporary, target, err := s.create()
 	if err == nil {
+		defer protect(temporary.Name())()
 		_, err = temporary.Write([]byte{0})
-		err = cmp.Or(err, temporary.Close(), os.Remove(temporary.Name()))
+		err = cmp.Or(err, temporary.Close())
+	}
+	if err == nil && s.lockedByOther(target) {
+		return s.inUse()
 	}
 	return s.describe(err)
 }
@@ -59,7 +65,7 @@ func (s *pathStore) Replace(write func(io.Writer) error) error {
 	if err != nil {
 		return s.describe(err)
 	}
-	defer os.Remove(temporary.Name()) // gone already, unless something failed
+	defer protect(temporary.Name())()
 	defer temporary.Close()
 	if err = write(temporary); err == nil {
 		err = cmp.Or(temporary.Sync(), temporary.Close())
@@ -95,15 +101,20 @@ func (s *pathStore) create() (temporary *os.File, target string, err error) {
 	if err != nil {
 		return nil, "", err
 	}
-	// A hash keeps the name short, however long the target's is.
-	hash := sha256.Sum256([]byte(filepath.Base(target)))
-	folder, prefix := filepath.Dir(target), fmt.Sprintf(".pdev-%x-", hash[:8])
-	s.swept.Do(func() { sweep(folder, prefix) })
-	temporary, err = os.OpenFile(filepath.Join(folder, prefix+rand.Text()+".tmp"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	prefix := hiddenPrefix(target)
+	s.swept.Do(func() { sweep(filepath.Dir(prefix), filepath.Base(prefix)) })
+	temporary, err = os.OpenFile(prefix+rand.Text()+".tmp", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err == nil && existing != nil {
 		_ = temporary.Chmod(existing.Mode().Perm()) // not every file system has permissions
 	}
 	return temporary, target, err
+}
+
+// hiddenPrefix begins the paths of a file's temporary files and of its lock. A hash keeps
+// them short, however long the file's name is.
+func hiddenPrefix(target string) string {
+	hash := sha256.Sum256([]byte(filepath.Base(target)))
+	return filepath.Join(filepath.Dir(target), fmt.Sprintf(".pdev-%x-", hash[:8]))
 }
 
 // writable describes the file at path, if there is one that may be replaced.
@@ -147,13 +158,16 @@ func followLinks(path string) (string, error) {
 	return "", errors.New("too many symbolic links")
 }
 
-// sweep removes the temporary files of earlier processes. Should one still be
-// writing, its rename fails and it says so.
+// sweep removes the temporary files that nobody is writing any more.
 func sweep(folder, prefix string) {
 	entries, _ := os.ReadDir(folder)
 	for _, entry := range entries {
 		if name := entry.Name(); strings.HasPrefix(name, prefix) && strings.HasSuffix(name, ".tmp") {
-			_ = os.Remove(filepath.Join(folder, name))
+			path := filepath.Join(folder, name)
+			if release, free := tryLock(path, 0); free {
+				release()
+				_ = os.Remove(path) // where there are no locks
+			}
 		}
 	}
 }

@@ -1,0 +1,110 @@
+// Package events writes the files that TensorBoard reads.
+//
+// A file is a sequence of TFRecords: a length, its checksum, that many bytes, and their
+// checksum. Each holds an Event of TensorFlow's event.proto, of which a few fields are used.
+package events
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"math"
+	"os"
+	"path/filepath"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// The numbers of the fields, in event.proto and summary.proto.
+const (
+	eventWallTime    = 1
+	eventStep        = 2
+	eventFileVersion = 3
+	eventSummary     = 5
+	eventSessionLog  = 7
+
+	summaryValue     = 1
+	valueTag         = 1
+	valueSimpleValue = 2
+
+	sessionStatus = 1
+	statusStart   = 1
+)
+
+// flushEvery keeps a watcher up to date, without a system call for each short step.
+const flushEvery = time.Second
+
+// Writer appends to one file of events.
+type Writer struct {
+	file    *os.File
+	buffer  *bufio.Writer
+	flushed time.Time
+}
+
+// Create starts a new file in a folder, which it makes if need be. TensorBoard drops what the
+// folder's earlier files have from the given step on, so a resumed run shows each step once.
+func Create(folder string, firstStep int) (*Writer, error) {
+	if err := os.MkdirAll(folder, 0o777); err != nil {
+		return nil, err
+	}
+	now := time.Now() // the files are read in the order of their names
+	name := fmt.Sprintf("events.out.tfevents.%010d.%09d.%d", now.Unix(), now.Nanosecond(), os.Getpid())
+	file, err := os.OpenFile(filepath.Join(folder, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return nil, err
+	}
+	w := &Writer{file: file, buffer: bufio.NewWriter(file)}
+	w.write(now, 0, eventFileVersion, []byte("brain.Event:2"))
+	w.write(now, firstStep, eventSessionLog, protowire.AppendVarint(protowire.AppendTag(nil, sessionStatus, protowire.VarintType), statusStart))
+	if err := w.Flush(); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return w, nil
+}
+
+// Scalar records one point of a curve, as a float32.
+func (w *Writer) Scalar(tag string, step int, value float64) error {
+	var room [2][64]byte
+	point := appendBytes(room[0][:0], valueTag, []byte(tag))
+	point = protowire.AppendFixed32(protowire.AppendTag(point, valueSimpleValue, protowire.Fixed32Type), math.Float32bits(float32(value)))
+	now := time.Now()
+	w.write(now, step, eventSummary, appendBytes(room[1][:0], summaryValue, point))
+	if now.Sub(w.flushed) < flushEvery {
+		return nil
+	}
+	return w.Flush()
+}
+
+func appendBytes(b []byte, field protowire.Number, value []byte) []byte {
+	return protowire.AppendBytes(protowire.AppendTag(b, field, protowire.BytesType), value)
+}
+
+// write buffers an event with one field beside its time and step. Flush reports a failure.
+func (w *Writer) write(at time.Time, step int, field protowire.Number, value []byte) {
+	const headerSize = 8 + 4
+	record := append(w.buffer.AvailableBuffer(), make([]byte, headerSize)...)
+	record = protowire.AppendFixed64(protowire.AppendTag(record, eventWallTime, protowire.Fixed64Type), math.Float64bits(float64(at.UnixMicro())/1e6))
+	record = protowire.AppendVarint(protowire.AppendTag(record, eventStep, protowire.VarintType), uint64(step))
+	record = appendBytes(record, field, value)
+	binary.LittleEndian.PutUint64(record, uint64(len(record)-headerSize))
+	binary.LittleEndian.PutUint32(record[8:], checksum(record[:8]))
+	_, _ = w.buffer.Write(binary.LittleEndian.AppendUint32(record, checksum(record[headerSize:])))
+}
+
+// checksum is TFRecord's masked CRC-32C.
+func checksum(b []byte) uint32 {
+	crc := crc32.Checksum(b, crc32.MakeTable(crc32.Castagnoli))
+	return (crc>>15 | crc<<17) + 0xa282ead8
+}
+
+// Flush hands what is buffered to the operating system.
+func (w *Writer) Flush() error {
+	w.flushed = time.Now()
+	return w.buffer.Flush()
+}
+
+// Close flushes and closes the file.
+func (w *Writer) Close() error { return errors.Join(w.Flush(), w.file.Close()) }

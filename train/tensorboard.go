@@ -1,0 +1,64 @@
+package train
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/pdev/pdev/internal/format/events"
+)
+
+// board writes a run's curves for TensorBoard. The zero value, which all tasks but the first
+// have, writes nothing.
+type board struct{ file *events.Writer }
+
+func (b *board) open(folder string, firstStep int) (err error) {
+	b.file, err = events.Create(folder, firstStep)
+	return forBoard(err)
+}
+
+func (b *board) step(e StepEvent) error {
+	if b.file == nil {
+		return nil
+	}
+	return forBoard(cmp.Or(b.file.Scalar("loss", e.Step, e.Loss), b.file.Scalar("lr", e.Step, e.Rate)))
+}
+
+func (b *board) epoch(e EpochEvent) error {
+	return cmp.Or(b.scalars("epoch/", e.Step, map[string]float64{"loss": e.Loss, "samples_per_second": e.SamplesPerSecond}), b.scores(e.Step, e.Validation, e.Test))
+}
+
+func (b *board) scores(step int, validation, test *Metrics) error {
+	return cmp.Or(b.scalars("validation/", step, validation.All()), b.scalars("test/", step, test.All()), b.flush())
+}
+
+func (b *board) scalars(prefix string, step int, values map[string]float64) (err error) {
+	if b.file == nil {
+		return nil
+	}
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		err = cmp.Or(err, b.file.Scalar(prefix+name, step, values[name]))
+	}
+	return forBoard(err)
+}
+
+func (b *board) flush() error {
+	if b.file == nil {
+		return nil
+	}
+	return forBoard(b.file.Flush())
+}
+
+func (b *board) close() {
+	if b.file != nil {
+		_ = b.file.Close() // a run that ends well has flushed, and one that does not has an error already
+	}
+}
+
+func forBoard(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("writing for TensorBoard: %w", err)
+}
