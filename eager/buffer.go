@@ -45,6 +45,9 @@ func NewBuffer(spec Spec) (Buffer, error) {
 	if err := array.CheckKnown(spec); err != nil {
 		return Buffer{}, err
 	}
+	if err := array.Reserve(array.ByteSize(spec), "the buffer"); err != nil {
+		return Buffer{}, err
+	}
 	return array.New(Spec{DType: spec.DType, Shape: slices.Clone(spec.Shape)}), nil
 }
 

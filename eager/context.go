@@ -26,7 +26,7 @@ type Context struct {
 	scoped  []*Tensor // made in the open scopes
 	spare   []Tensor  // for them to make more
 
-	operands []*layout.Value // room for one op's inputs
+	operands []*layout.Value // one op's inputs, kept so that the list is not allocated again
 }
 
 // Option configures a [Context].
@@ -88,6 +88,7 @@ func (c *Context) Apply(o Op, in ...*Tensor) []*Tensor {
 	if err != nil {
 		return failed(err)
 	}
+	in = c.partsForParallel(o, in)
 	var out []*Tensor
 	switch {
 	case c.top != nil:
@@ -112,8 +113,8 @@ func (c *Context) apply(o Op, in ...*Tensor) *Tensor {
 			if err != nil {
 				return Fail(err)
 			}
-			var room [1]*Tensor
-			return c.execute(o, in, room[:0])[0]
+			var result [1]*Tensor
+			return c.execute(o, c.partsForParallel(o, in), result[:0])[0]
 		}
 	}
 	return c.Apply(o, append([]*Tensor(nil), in...)...)[0]

@@ -176,7 +176,10 @@ func TestAFunctionIsTracedOncePerSignatureWithinItsCache(t *testing.T) {
 	}
 	calls.Wait()
 	c := eager.NewContext()
-	for _, step := range []struct{ from, to, traces int }{{100, 100, 1}, {1, 31, 32}, {100, 100, 32}, {32, 32, 33}, {1, 1, 34}} {
+	for _, step := range []struct{ from, to, traces int }{
+		{100, 100, 1}, {1, 95, 96}, {100, 100, 96}, {96, 96, 97}, {1, 1, 98}, // the least recently used goes
+		{1001, 1400, 498}, {1001, 1400, 801}, {1001, 1400, 801}, // a cycle that repeats comes to stay
+	} {
 		for n := step.from; n <= step.to; n++ {
 			wantFloats(t, callOne(c, f, filled(1, n)), float32(n))
 		}

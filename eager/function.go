@@ -4,20 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"sync"
-
-	"github.com/pdev/pdev/internal/runtime/layout"
-	"github.com/pdev/pdev/internal/runtime/mesh"
-	"github.com/pdev/pdev/internal/runtime/plan"
-	"github.com/pdev/pdev/kernels"
 )
 
-const (
-	// cachedSignatures bounds a function's traces; the least recently used goes first.
-	cachedSignatures = 32
-	// deepestNesting turns endless recursion into an error.
-	deepestNesting = 256
-)
+// deepestNesting turns endless recursion into an error.
+const deepestNesting = 256
 
 // Function is a body that is traced once per signature, and from then on runs as a
 // compiled plan. A signature is the device, and the dtype, shape and placement of
@@ -27,22 +17,8 @@ type Function struct {
 	name string
 	body func(c *Context, in []*Tensor) ([]*Tensor, error)
 
-	mutex      sync.Mutex
-	signatures []*signature  // most recently used first
-	arenas     []*plan.Arena // those not in use
-}
-
-// signature is one entry of a function's cache.
-type signature struct {
-	mesh    *mesh.Mesh
-	kernels *kernels.Set
-	types   []layout.Value
-
-	traced chan struct{} // closed when tracing has ended
-	trace  *trace        // nil if that failed, or must not be reused
-
-	compiling sync.Mutex
-	compiled  *compiled
+	cache  cache
+	arenas arenas
 }
 
 // NewFunction returns a function for [Context.Call]. The name appears in errors and listings.
@@ -101,7 +77,7 @@ func (f *Function) traceFor(c *Context, in []*Tensor) (*signature, *trace, error
 		return nil, nil, fmt.Errorf("%w: functions are nested over %d deep", ErrValue, deepestNesting)
 	}
 	for {
-		s, fresh := f.lookUp(c.runner(), in)
+		s, fresh := f.cache.lookUp(c.runner(), in)
 		if fresh {
 			t, err := f.traceInto(c, s)
 			return s, t, err
@@ -121,44 +97,9 @@ func (f *Function) traceFor(c *Context, in []*Tensor) (*signature, *trace, error
 	}
 }
 
-// lookUp returns the cache's entry for these inputs, which is fresh if it had none.
-func (f *Function) lookUp(r *mesh.Runner, in []*Tensor) (s *signature, fresh bool) {
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
-	at := slices.IndexFunc(f.signatures, func(s *signature) bool { return s.matches(r, in) })
-	if fresh = at < 0; fresh {
-		s = &signature{mesh: r.Mesh, kernels: r.Kernels, traced: make(chan struct{})}
-		for _, t := range in {
-			s.types = append(s.types, t.value().Type())
-		}
-		f.signatures = append(f.signatures[:min(len(f.signatures), cachedSignatures-1)], s)
-		at = len(f.signatures) - 1
-	}
-	s = f.signatures[at]
-	copy(f.signatures[1:], f.signatures[:at])
-	f.signatures[0] = s
-	return s, fresh
-}
-
-func (s *signature) matches(r *mesh.Runner, in []*Tensor) bool {
-	if s.mesh != r.Mesh || s.kernels != r.Kernels || len(s.types) != len(in) {
-		return false
-	}
-	for i, t := range in {
-		if !layout.SameType(&s.types[i], t.value()) {
-			return false
-		}
-	}
-	return true
-}
-
 func (f *Function) traceInto(c *Context, s *signature) (*trace, error) {
 	defer func() { // also if the body panics
-		if s.trace == nil {
-			f.mutex.Lock()
-			f.signatures = slices.DeleteFunc(f.signatures, func(other *signature) bool { return other == s })
-			f.mutex.Unlock()
-		}
+		f.cache.settle(s)
 		close(s.traced)
 	}()
 	t, err := c.record(f.name, f.body, s.types)

@@ -52,8 +52,8 @@ func (p *PartialRun) Feed(input int, value *Tensor) error {
 		return p.errorf(ErrValue, "input %d has been fed already", input)
 	case have.DType != want.DType:
 		return p.errorf(ErrDType, "input %d is %v, not %v", input, want.DType, have.DType)
-	case !have.Layout().Equal(want.Layout()):
-		return p.errorf(ErrPlacement, "input %d is %v, not %v", input, want.Layout(), have.Layout())
+	case !have.Layout().Equal(want.Layout()) || !have.Split().Equal(want.Split()):
+		return p.errorf(ErrPlacement, "input %d is %v, not %v", input, want.Placement(), have.Placement())
 	case !layout.SameShapes(have, want):
 		return p.errorf(ErrShape, "input %d is %v, not %v", input, want.Shape, have.Shape)
 	}

@@ -11,11 +11,11 @@ import (
 // compiled is a trace's plan, with the variables that a run holds.
 type compiled struct {
 	plan     *plan.Plan
-	assigned []*Variable // in the order of the graph's states
-	turns    []turn      // in the order of locking
+	assigned []*Variable    // in the order of the graph's states
+	locks    []variableLock // in the order of locking
 }
 
-type turn struct {
+type variableLock struct {
 	variable *Variable
 	assigns  bool
 }
@@ -26,18 +26,18 @@ func (s *signature) compile(r *mesh.Runner) (*compiled, error) {
 	if s.compiled != nil {
 		return s.compiled, nil
 	}
-	p, err := plan.Compile(s.trace.graph, r)
+	p, err := plan.Compile(s.trace.graph, r, rewrites)
 	if err != nil {
 		return nil, err
 	}
 	s.compiled = &compiled{plan: p}
 	for i, v := range s.trace.variables {
 		assigns := s.trace.graph.States[i].After != nil
-		if s.compiled.turns = append(s.compiled.turns, turn{v, assigns}); assigns {
+		if s.compiled.locks = append(s.compiled.locks, variableLock{v, assigns}); assigns {
 			s.compiled.assigned = append(s.compiled.assigned, v)
 		}
 	}
-	slices.SortFunc(s.compiled.turns, func(a, b turn) int { return compareVariables(a.variable, b.variable) })
+	slices.SortFunc(s.compiled.locks, func(a, b variableLock) int { return compareVariables(a.variable, b.variable) })
 	return s.compiled, nil
 }
 
@@ -50,72 +50,69 @@ func (f *Function) run(c *Context, s *signature, in []*Tensor) ([]*Tensor, error
 	}
 	code.lock()
 	defer code.unlock()
-	arena := f.takeArena()
-	defer f.returnArena(arena)
-
-	frame := arena.Frame(code.plan)
-	for _, t := range in {
-		frame.Bind(t.value())
+	arena, err := f.arenas.take(r, code.plan)
+	if err != nil {
+		return nil, r.Agree(err)
 	}
-	for _, v := range s.trace.variables {
-		frame.Bind(&v.value)
-	}
-	for _, v := range code.assigned {
-		if v.seen.Load() {
-			v.value = v.value.Clone()
-			v.seen.Store(false)
-		}
-		frame.Bind(&v.value)
-	}
-	out := make([]*Tensor, len(code.plan.Outputs))
-	for i := range out {
-		typ := &code.plan.Outputs[i]
-		out[i] = c.newResult()
-		*out[i].value() = typ.Map(func(leaf int, a array.Array) array.Array {
-			if typ.Layout().Here(leaf) {
-				return r.Pool.New(a.Spec, false)
-			}
-			return a
-		})
-		frame.Bind(out[i].value())
+	defer f.arenas.give(r, arena, code.plan)
+	frame, out, err := code.bind(c, arena, s.trace.variables, in)
+	if err != nil {
+		return nil, r.Agree(err)
 	}
 	return out, frame.Run(r)
 }
 
-func (c *compiled) lock() {
-	for _, t := range c.turns {
+// bind returns the plan's frame, ready to run, and the tensors that it will fill.
+func (code *compiled) bind(c *Context, arena *plan.Arena, variables []*Variable, in []*Tensor) (*plan.Frame, []*Tensor, error) {
+	frame, err := arena.Frame(code.plan)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, t := range in {
+		frame.Bind(t.value())
+	}
+	for _, v := range code.assigned {
+		if v.seen.Load() {
+			if err := array.Reserve(v.value.LocalBytes(), "a variable's next value"); err != nil {
+				return nil, nil, err
+			}
+			v.value = v.value.Clone()
+			v.seen.Store(false)
+		}
+	}
+	for _, v := range variables {
+		frame.Bind(&v.value)
+	}
+	for _, v := range code.assigned {
+		frame.Bind(&v.value)
+	}
+	out := make([]*Tensor, len(code.plan.Outputs))
+	for i := range out {
+		out[i] = c.newResult()
+		if *out[i].value(), err = c.runner().Allocate(&code.plan.Outputs[i]); err != nil {
+			return nil, nil, err
+		}
+		frame.Bind(out[i].value())
+	}
+	return frame, out, nil
+}
+
+func (code *compiled) lock() {
+	for _, t := range code.locks {
 		if t.assigns {
-			t.variable.turn.Lock()
+			t.variable.lock.Lock()
 		} else {
-			t.variable.turn.RLock()
+			t.variable.lock.RLock()
 		}
 	}
 }
 
-func (c *compiled) unlock() {
-	for _, t := range c.turns {
+func (code *compiled) unlock() {
+	for _, t := range code.locks {
 		if t.assigns {
-			t.variable.turn.Unlock()
+			t.variable.lock.Unlock()
 		} else {
-			t.variable.turn.RUnlock()
+			t.variable.lock.RUnlock()
 		}
 	}
-}
-
-func (f *Function) takeArena() *plan.Arena {
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
-	last := len(f.arenas) - 1
-	if last < 0 {
-		return new(plan.Arena)
-	}
-	arena := f.arenas[last]
-	f.arenas = f.arenas[:last]
-	return arena
-}
-
-func (f *Function) returnArena(arena *plan.Arena) {
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
-	f.arenas = append(f.arenas, arena)
 }

@@ -61,13 +61,13 @@ func (f *Function) program(examples []*Tensor) (*savedfunc.Program, error) {
 // snapshotTogether reads variables between two steps, even while another goroutine trains.
 func snapshotTogether(variables []*Variable) []*Tensor {
 	for _, v := range slices.SortedFunc(slices.Values(variables), compareVariables) {
-		v.turn.RLock()
+		v.lock.RLock()
 	}
 	values := make([]*Tensor, len(variables))
 	for i, v := range variables {
 		v.seen.Store(true)
 		values[i] = newTensor(v.value)
-		v.turn.RUnlock()
+		v.lock.RUnlock()
 	}
 	return values
 }

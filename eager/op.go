@@ -56,6 +56,28 @@ type JVPOp interface {
 	JVP(c *Context, a Application, tangents []*Tensor) []*Tensor
 }
 
+// CompositeOp is a fused op that gives its meaning in other ops, in place of derivatives of
+// its own. It still runs as one op; whatever derivative it has no rule for is taken from that form.
+type CompositeOp interface {
+	Op
+	// Composite returns the op's outputs, computed with other ops.
+	Composite(c *Context, in []*Tensor) []*Tensor
+}
+
+// SplitOp is an op that says how it runs on the parts of a split tensor.
+//
+// An op that does not say runs on each device's part if Infer shows that the split axis is
+// also an axis of each output, and otherwise on whole tensors. So an op that keeps the shape
+// and yet mixes rows, as a softmax over the batch does, must implement SplitOp and refuse.
+type SplitOp interface {
+	Op
+	// SplitAxes is given the specs of the whole inputs, one of which is split along an axis.
+	// It returns, for each input, the axis to cut in the same way, or -1 if all of the input
+	// is needed; and for each output, the axis along which the parts' results lie side by
+	// side, or -1 if they are to be added up. If ok is false, the op runs on whole tensors.
+	SplitAxes(in []Spec, input, axis int) (inAxes, outAxes []int, ok bool)
+}
+
 // builtins holds a prototype of each of the library's ops, for loading saved
 // functions. It is complete before main starts.
 var builtins = map[string]Op{}

@@ -4,7 +4,6 @@ import (
 	"math"
 
 	"github.com/pdev/pdev/internal/runtime/loop"
-	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/kernels"
 )
 
@@ -15,7 +14,7 @@ type reluRule struct{}
 
 var _ = register(unaryOp[reluRule]{})
 
-func (reluRule) about() about                              { return about{"Relu", numberTypes, costAdd, op.RoleRelu} }
+func (reluRule) about() about                              { return about{"Relu", numberTypes, costAdd} }
 func (reluRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, kernels.Relu, in, out) }
 func (reluRule) chain(c *Context, g, _, y *Tensor) *Tensor { return c.reluGrad(g, y) }
 
@@ -27,7 +26,7 @@ type reluGradRule struct{}
 
 var _ = register(binaryOp[reluGradRule]{})
 
-func (reluGradRule) about() about                                  { return about{"ReluGrad", floatTypes, costAdd, op.RoleReluGrad} }
+func (reluGradRule) about() about                                  { return about{"ReluGrad", floatTypes, costAdd} }
 func (reluGradRule) eval(env *Env, in, out []Buffer)               { loop.MapBinary(env, kernels.ReluGrad, in, out) }
 func (reluGradRule) chainA(c *Context, u, _, y, _ *Tensor) *Tensor { return c.reluGrad(u, y) }
 func (reluGradRule) chainB(_ *Context, _, _, _, _ *Tensor) *Tensor { return nil }
@@ -39,7 +38,7 @@ type tanhRule struct{}
 
 var _ = register(unaryOp[tanhRule]{})
 
-func (tanhRule) about() about                              { return about{"Tanh", floatTypes, costExp, op.RoleNone} }
+func (tanhRule) about() about                              { return about{"Tanh", floatTypes, costExp} }
 func (tanhRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, kernels.Tanh, in, out) }
 func (tanhRule) chain(c *Context, g, _, y *Tensor) *Tensor { return c.tanhGrad(g, y) }
 
@@ -50,7 +49,7 @@ type tanhGradRule struct{}
 
 var _ = register(binaryOp[tanhGradRule]{})
 
-func (tanhGradRule) about() about                                  { return about{"TanhGrad", floatTypes, costAdd, op.RoleNone} }
+func (tanhGradRule) about() about                                  { return about{"TanhGrad", floatTypes, costAdd} }
 func (tanhGradRule) eval(env *Env, in, out []Buffer)               { loop.MapBinary(env, kernels.TanhGrad, in, out) }
 func (tanhGradRule) chainA(c *Context, u, _, y, _ *Tensor) *Tensor { return c.tanhGrad(u, y) }
 func (tanhGradRule) chainB(c *Context, u, g, y, _ *Tensor) *Tensor {
@@ -66,7 +65,7 @@ type sigmoidRule struct{}
 
 var _ = register(unaryOp[sigmoidRule]{})
 
-func (sigmoidRule) about() about                              { return about{"Sigmoid", floatTypes, costExp, op.RoleNone} }
+func (sigmoidRule) about() about                              { return about{"Sigmoid", floatTypes, costExp} }
 func (sigmoidRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, kernels.Sigmoid, in, out) }
 func (sigmoidRule) chain(c *Context, g, _, y *Tensor) *Tensor { return c.sigmoidGrad(g, y) }
 
@@ -79,7 +78,7 @@ type sigmoidGradRule struct{}
 
 var _ = register(binaryOp[sigmoidGradRule]{})
 
-func (sigmoidGradRule) about() about { return about{"SigmoidGrad", floatTypes, costAdd, op.RoleNone} }
+func (sigmoidGradRule) about() about { return about{"SigmoidGrad", floatTypes, costAdd} }
 func (sigmoidGradRule) eval(env *Env, in, out []Buffer) {
 	loop.MapBinary(env, kernels.SigmoidGrad, in, out)
 }
@@ -95,7 +94,7 @@ type siluRule struct{}
 
 var _ = register(unaryOp[siluRule]{})
 
-func (siluRule) about() about                    { return about{"Silu", floatTypes, costExp, op.RoleNone} }
+func (siluRule) about() about                    { return about{"Silu", floatTypes, costExp} }
 func (siluRule) eval(env *Env, in, out []Buffer) { loop.MapUnary(env, kernels.Silu, in, out) }
 func (siluRule) chain(c *Context, g, x, _ *Tensor) *Tensor {
 	s := c.Sigmoid(x)
@@ -111,7 +110,7 @@ type softplusRule struct{}
 
 var _ = register(unaryOp[softplusRule]{})
 
-func (softplusRule) about() about                              { return about{"Softplus", floatTypes, costExp, op.RoleNone} }
+func (softplusRule) about() about                              { return about{"Softplus", floatTypes, costExp} }
 func (softplusRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, kernels.Softplus, in, out) }
 func (softplusRule) chain(c *Context, g, x, _ *Tensor) *Tensor { return c.Mul(g, c.Sigmoid(x)) }
 
@@ -122,7 +121,7 @@ type geluRule struct{}
 
 var _ = register(unaryOp[geluRule]{})
 
-func (geluRule) about() about                              { return about{"Gelu", floatTypes, costExp, op.RoleNone} }
+func (geluRule) about() about                              { return about{"Gelu", floatTypes, costExp} }
 func (geluRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, kernels.Gelu, in, out) }
 func (geluRule) chain(c *Context, g, x, _ *Tensor) *Tensor { return c.geluGrad(g, x) }
 
@@ -133,7 +132,7 @@ type geluGradRule struct{}
 
 var _ = register(binaryOp[geluGradRule]{})
 
-func (geluGradRule) about() about                                  { return about{"GeluGrad", floatTypes, costExp, op.RoleNone} }
+func (geluGradRule) about() about                                  { return about{"GeluGrad", floatTypes, costExp} }
 func (geluGradRule) eval(env *Env, in, out []Buffer)               { loop.MapBinary(env, kernels.GeluGrad, in, out) }
 func (geluGradRule) chainA(c *Context, u, _, x, _ *Tensor) *Tensor { return c.geluGrad(u, x) }
 func (geluGradRule) chainB(c *Context, u, g, x, _ *Tensor) *Tensor {
@@ -159,7 +158,7 @@ type geluExactRule struct{}
 
 var _ = register(unaryOp[geluExactRule]{})
 
-func (geluExactRule) about() about                    { return about{"GeluExact", floatTypes, costExp, op.RoleNone} }
+func (geluExactRule) about() about                    { return about{"GeluExact", floatTypes, costExp} }
 func (geluExactRule) eval(env *Env, in, out []Buffer) { loop.MapUnary(env, kernels.GeluExact, in, out) }
 func (geluExactRule) chain(c *Context, g, x, _ *Tensor) *Tensor {
 	below := c.AddScalar(c.Scale(c.Erf(c.Scale(x, 1/math.Sqrt2)), 0.5), 0.5)

@@ -19,7 +19,7 @@ type addRule struct{}
 
 var _ = register(binaryOp[addRule]{})
 
-func (addRule) about() about                                  { return about{"Add", numberTypes, costAdd, op.RoleAdd} }
+func (addRule) about() about                                  { return about{"Add", numberTypes, costAdd} }
 func (addRule) eval(env *Env, in, out []Buffer)               { loop.MapBinary(env, kernels.Add, in, out) }
 func (addRule) chainA(_ *Context, g, _, _, _ *Tensor) *Tensor { return g }
 func (addRule) chainB(_ *Context, g, _, _, _ *Tensor) *Tensor { return g }
@@ -52,7 +52,7 @@ type subRule struct{}
 
 var _ = register(binaryOp[subRule]{})
 
-func (subRule) about() about                                  { return about{"Sub", numberTypes, costAdd, op.RoleNone} }
+func (subRule) about() about                                  { return about{"Sub", numberTypes, costAdd} }
 func (subRule) eval(env *Env, in, out []Buffer)               { loop.MapBinary(env, kernels.Sub, in, out) }
 func (subRule) chainA(_ *Context, g, _, _, _ *Tensor) *Tensor { return g }
 func (subRule) chainB(c *Context, g, _, _, _ *Tensor) *Tensor { return c.Neg(g) }
@@ -66,7 +66,7 @@ type mulRule struct{}
 
 var _ = register(binaryOp[mulRule]{})
 
-func (mulRule) about() about                                  { return about{"Mul", numberTypes, costAdd, op.RoleNone} }
+func (mulRule) about() about                                  { return about{"Mul", numberTypes, costAdd} }
 func (mulRule) eval(env *Env, in, out []Buffer)               { loop.MapBinary(env, kernels.Mul, in, out) }
 func (mulRule) chainA(c *Context, g, _, b, _ *Tensor) *Tensor { return c.Mul(g, b) }
 func (mulRule) chainB(c *Context, g, a, _, _ *Tensor) *Tensor { return c.Mul(g, a) }
@@ -84,7 +84,7 @@ type divRule struct{}
 
 var _ = register(binaryOp[divRule]{})
 
-func (divRule) about() about                                  { return about{"Div", floatTypes, costAdd, op.RoleNone} }
+func (divRule) about() about                                  { return about{"Div", floatTypes, costAdd} }
 func (divRule) eval(env *Env, in, out []Buffer)               { loop.MapBinary(env, kernels.Div, in, out) }
 func (divRule) chainA(c *Context, g, _, b, _ *Tensor) *Tensor { return c.Div(g, b) }
 func (divRule) chainB(c *Context, g, _, b, y *Tensor) *Tensor { return c.Neg(c.Mul(g, c.Div(y, b))) }
@@ -101,7 +101,7 @@ type modRule struct{}
 
 var _ = register(binaryOp[modRule]{})
 
-func (modRule) about() about { return about{"Mod", floatTypes, costScalar, op.RoleNone} }
+func (modRule) about() about { return about{"Mod", floatTypes, costScalar} }
 func (modRule) eval(env *Env, in, out []Buffer) {
 	loop.Map(env, in, out[0], func(dst Buffer, x loop.Operands) { loop.Mod(dst, x[0], x[1]) })
 }
@@ -124,7 +124,7 @@ type powRule struct{}
 
 var _ = register(binaryOp[powRule]{})
 
-func (powRule) about() about                    { return about{"Pow", floatTypes, costScalar, op.RoleNone} }
+func (powRule) about() about                    { return about{"Pow", floatTypes, costScalar} }
 func (powRule) eval(env *Env, in, out []Buffer) { loop.MapBinary(env, kernels.Pow, in, out) }
 func (powRule) chainA(c *Context, g, a, b, _ *Tensor) *Tensor {
 	zero := constantLike(a, 0)
@@ -149,7 +149,16 @@ func (o integerOp) Name() string {
 
 func (integerOp) Traits() op.Traits               { return op.Traits{Fallible: true} }
 func (integerOp) Infer(in []Spec) ([]Spec, error) { return inferPair(in, integerTypes) }
-func (integerOp) Work(_, out []Spec) op.Work      { return elementWork(out[0], costScalar) }
+
+func (integerOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	return op.Broadcasting(in, out, input, axis)
+}
+
+func (integerOp) Work(_, out []Spec) op.Work {
+	work := elementWork(out[0], costScalar)
+	work.InOrder = false // every range checks all of b
+	return work
+}
 
 func (o integerOp) Eval(env *Env, in, out []Buffer) error {
 	if err := o.f.Check(in[1]); err != nil {

@@ -61,10 +61,20 @@ func checkAttentionMask(mask Spec, scores []int) error {
 	return nil
 }
 
+// eachHead is the rule of attention and its gradient, whose input of this number is the mask,
+// if there is one.
+func eachHead(mask int, in, out []Spec, input, axis int) (op.Along, bool) {
+	a, ok := op.SameAxis(in, out, input, axis, mask)
+	if ok = ok && axis < len(in[0].Shape)-2; ok && mask < len(in) {
+		a.In[mask] = op.AxisFromEnd(in[mask], len(in[0].Shape)-axis, in[0].Shape[axis])
+	}
+	return a, ok
+}
+
 // attentionWork counts heads. Each score takes an exponential, and some products over
 // the depth or the width.
 func attentionWork(heads, queries, keys, depth, products int) op.Work {
-	return op.Work{Units: heads, Cost: heads * queries * keys * (8 + products*depth/6)}
+	return op.Work{Units: heads, Cost: heads * queries * keys * (8 + products*depth/6), InOrder: true}
 }
 
 func separateHeadsWork(q, k []int, products int) op.Work {
@@ -114,14 +124,14 @@ func (attentionOp) Infer(in []Spec) ([]Spec, error) {
 	return []Spec{out}, err
 }
 
+func (attentionOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	return eachHead(3, in, out, input, axis)
+}
+
 func (attentionOp) Work(in, _ []Spec) op.Work { return separateHeadsWork(in[0].Shape, in[1].Shape, 2) }
 
 func (o attentionOp) Eval(env *Env, in, out []Buffer) error {
-	if out[0].DType == Float32 {
-		evalAttention[float32](env, in, out[0], o.Causal)
-	} else {
-		evalAttention[float64](env, in, out[0], o.Causal)
-	}
+	array.ByFloat(out[0].DType, evalAttention[float32], evalAttention[float64])(env, in, out[0], o.Causal)
 	return nil
 }
 
@@ -169,16 +179,16 @@ func (attentionGradOp) Infer(in []Spec) ([]Spec, error) {
 	return in[1:4], checkUpstream(in[0], out)
 }
 
+func (attentionGradOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	return eachHead(4, in, out, input, axis)
+}
+
 func (attentionGradOp) Work(in, _ []Spec) op.Work {
 	return separateHeadsWork(in[1].Shape, in[2].Shape, 5)
 }
 
 func (o attentionGradOp) Eval(env *Env, in, out []Buffer) error {
-	if out[0].DType == Float32 {
-		evalAttentionGrad[float32](env, in, out, o.Causal)
-	} else {
-		evalAttentionGrad[float64](env, in, out, o.Causal)
-	}
+	array.ByFloat(out[0].DType, evalAttentionGrad[float32], evalAttentionGrad[float64])(env, in, out, o.Causal)
 	return nil
 }
 

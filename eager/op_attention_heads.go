@@ -28,6 +28,10 @@ func (c *Context) joinHeads(l headLayout, parts ...*Tensor) *Tensor {
 	return c.apply(joinHeadsOp{l}, parts...)
 }
 
+func (headLayout) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	return eachSample(in, out, input, axis)
+}
+
 func (l headLayout) check() error {
 	if l.Heads < 1 || l.Heads > math.MaxInt32 {
 		return fmt.Errorf("%w: the number of heads is %d", ErrValue, l.Heads)
@@ -68,11 +72,7 @@ func packedHead[T kernels.Float](l headLayout, b Buffer, part, n int) kernels.Ma
 
 // move copies a packed tensor into its parts, or back.
 func (l headLayout) move(env *Env, packed Buffer, parts []Buffer, split bool) error {
-	if packed.DType == Float32 {
-		moveHeads[float32](l, env, packed, parts, split)
-	} else {
-		moveHeads[float64](l, env, packed, parts, split)
-	}
+	array.ByFloat(packed.DType, moveHeads[float32], moveHeads[float64])(l, env, packed, parts, split)
 	return nil
 }
 

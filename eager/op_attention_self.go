@@ -36,6 +36,10 @@ func (o selfAttentionOp) Infer(in []Spec) ([]Spec, error) {
 	return []Spec{{DType: in[0].DType, Shape: array.WithDim(in[0].Shape, 2, o.result().width(depth))}}, nil
 }
 
+func (selfAttentionOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	return eachSample(in, out, input, axis)
+}
+
 func (o selfAttentionOp) work(result Spec, products int) op.Work {
 	if result.Size() == 0 {
 		return op.Work{}
@@ -47,11 +51,7 @@ func (o selfAttentionOp) work(result Spec, products int) op.Work {
 func (o selfAttentionOp) Work(_, out []Spec) op.Work { return o.work(out[0], 2) }
 
 func (o selfAttentionOp) Eval(env *Env, in, out []Buffer) error {
-	if out[0].DType == Float32 {
-		evalSelfAttention[float32](o, env, in[0], out[0])
-	} else {
-		evalSelfAttention[float64](o, env, in[0], out[0])
-	}
+	array.ByFloat(out[0].DType, evalSelfAttention[float32], evalSelfAttention[float64])(o, env, in[0], out[0])
 	return nil
 }
 
@@ -96,14 +96,14 @@ func (o selfAttentionGradOp) Infer(in []Spec) ([]Spec, error) {
 	return in[1:], checkUpstream(in[0], out[0])
 }
 
+func (selfAttentionGradOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	return eachSample(in, out, input, axis)
+}
+
 func (o selfAttentionGradOp) Work(in, _ []Spec) op.Work { return selfAttentionOp(o).work(in[0], 5) }
 
 func (o selfAttentionGradOp) Eval(env *Env, in, out []Buffer) error {
-	if out[0].DType == Float32 {
-		evalSelfAttentionGrad[float32](selfAttentionOp(o), env, in[0], in[1], out[0])
-	} else {
-		evalSelfAttentionGrad[float64](selfAttentionOp(o), env, in[0], in[1], out[0])
-	}
+	array.ByFloat(out[0].DType, evalSelfAttentionGrad[float32], evalSelfAttentionGrad[float64])(selfAttentionOp(o), env, in[0], in[1], out[0])
 	return nil
 }
 

@@ -22,6 +22,10 @@ type broadcasting struct{ freeIfSameSize }
 
 func (broadcasting) Work(_, out []Spec) op.Work { return elementWork(out[0], costAdd) }
 
+func (broadcasting) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	return op.Broadcasting(in, out, input, axis)
+}
+
 func (broadcasting) Eval(env *Env, in, out []Buffer) error {
 	var v loop.View
 	v.Broadcast(in[0].Shape, out[0].Shape)
@@ -121,6 +125,10 @@ func (sumLikeOp) Infer(in []Spec) ([]Spec, error) {
 		return nil, err
 	}
 	return reshaped(in, in[1].Shape), checkBroadcast(in[1].Shape, in[0].Shape)
+}
+
+func (sumLikeOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	return op.Broadcasting(in, out, input, axis)
 }
 
 func (sumLikeOp) Eval(env *Env, in, out []Buffer) error {

@@ -123,11 +123,7 @@ func (o normalizeOp) Infer(in []Spec) ([]Spec, error) {
 }
 
 func (o normalizeOp) Eval(env *Env, in, out []Buffer) error {
-	if out[0].DType == Float32 {
-		evalNormalize[float32](o, env, in, out[0])
-	} else {
-		evalNormalize[float64](o, env, in, out[0])
-	}
+	array.ByFloat(out[0].DType, evalNormalize[float32], evalNormalize[float64])(o, env, in, out[0])
 	return nil
 }
 
@@ -194,11 +190,7 @@ func (o centredSumsOp) Work(in, _ []Spec) op.Work {
 }
 
 func (o centredSumsOp) Eval(env *Env, in, out []Buffer) error {
-	if out[0].DType == Float32 {
-		evalCentredSums[float32](o, env, in, out)
-	} else {
-		evalCentredSums[float64](o, env, in, out)
-	}
+	array.ByFloat(out[0].DType, evalCentredSums[float32], evalCentredSums[float64])(o, env, in, out)
 	return nil
 }
 

@@ -5,7 +5,6 @@ import (
 	"math"
 
 	"github.com/pdev/pdev/internal/runtime/loop"
-	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/kernels"
 )
 
@@ -19,7 +18,7 @@ type maximumRule struct{}
 
 var _ = register(binaryOp[maximumRule]{})
 
-func (maximumRule) about() about                                  { return about{"Maximum", numberTypes, costAdd, op.RoleNone} }
+func (maximumRule) about() about                                  { return about{"Maximum", numberTypes, costAdd} }
 func (maximumRule) eval(env *Env, in, out []Buffer)               { loop.MapBinary(env, kernels.Maximum, in, out) }
 func (maximumRule) chainA(c *Context, g, a, b, _ *Tensor) *Tensor { return c.unlessLess(g, a, b) }
 func (maximumRule) chainB(c *Context, g, a, b, _ *Tensor) *Tensor { return c.unlessLess(g, b, a) }
@@ -34,7 +33,7 @@ type minimumRule struct{}
 
 var _ = register(binaryOp[minimumRule]{})
 
-func (minimumRule) about() about                                  { return about{"Minimum", numberTypes, costAdd, op.RoleNone} }
+func (minimumRule) about() about                                  { return about{"Minimum", numberTypes, costAdd} }
 func (minimumRule) eval(env *Env, in, out []Buffer)               { loop.MapBinary(env, kernels.Minimum, in, out) }
 func (minimumRule) chainA(c *Context, g, a, b, _ *Tensor) *Tensor { return c.unlessLess(g, b, a) }
 func (minimumRule) chainB(c *Context, g, a, b, _ *Tensor) *Tensor { return c.unlessLess(g, a, b) }
@@ -70,7 +69,7 @@ type clipBelowRule struct{}
 
 var _ = register(binaryOp[clipBelowRule]{})
 
-func (clipBelowRule) about() about                    { return about{"ClipBelow", numberTypes, costAdd, op.RoleNone} }
+func (clipBelowRule) about() about                    { return about{"ClipBelow", numberTypes, costAdd} }
 func (clipBelowRule) eval(env *Env, in, out []Buffer) { loop.MapBinary(env, kernels.Maximum, in, out) }
 func (clipBelowRule) chainA(c *Context, g, a, b, _ *Tensor) *Tensor {
 	return c.Where(c.GreaterEqual(a, b), g, constantLike(g, 0))
@@ -86,7 +85,7 @@ type clipAboveRule struct{}
 
 var _ = register(binaryOp[clipAboveRule]{})
 
-func (clipAboveRule) about() about                    { return about{"ClipAbove", numberTypes, costAdd, op.RoleNone} }
+func (clipAboveRule) about() about                    { return about{"ClipAbove", numberTypes, costAdd} }
 func (clipAboveRule) eval(env *Env, in, out []Buffer) { loop.MapBinary(env, kernels.Minimum, in, out) }
 func (clipAboveRule) chainA(c *Context, g, a, b, _ *Tensor) *Tensor {
 	return c.Where(c.LessEqual(a, b), g, constantLike(g, 0))

@@ -122,16 +122,16 @@ func (o convOp) Infer(in []Spec) ([]Spec, error) {
 	return []Spec{y}, err
 }
 
+func (convOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	return withEpilogue(op.Axes(2, 0, op.Whole, 0), in, out[0]), input == 0 && axis == 0
+}
+
 func (convOp) Work(in, out []Spec) op.Work {
-	return op.Work{Units: out[0].Shape[0], Cost: convCost(out[0], in[1])}
+	return op.Work{Units: out[0].Shape[0], Cost: convCost(out[0], in[1]), InOrder: true}
 }
 
 func (o convOp) Eval(env *Env, in, out []Buffer) error {
-	if out[0].DType == Float32 {
-		evalConv[float32](o, env, in, out[0])
-	} else {
-		evalConv[float64](o, env, in, out[0])
-	}
+	array.ByFloat(out[0].DType, evalConv[float32], evalConv[float64])(o, env, in, out[0])
 	return nil
 }
 

@@ -27,16 +27,16 @@ func (o convInputGradOp) Infer(in []Spec) ([]Spec, error) {
 	return in[2:], o.checkGradient(in[0], in[2], in[1])
 }
 
+func (convInputGradOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	return withEpilogue(op.Axes(3, 0, op.Whole, 0, 0), in, out[0]), (input == 0 || input == 2) && axis == 0
+}
+
 func (convInputGradOp) Work(in, out []Spec) op.Work {
-	return op.Work{Units: out[0].Shape[0], Cost: convCost(in[0], in[1])}
+	return op.Work{Units: out[0].Shape[0], Cost: convCost(in[0], in[1]), InOrder: true}
 }
 
 func (o convInputGradOp) Eval(env *Env, in, out []Buffer) error {
-	if out[0].DType == Float32 {
-		evalConvInputGrad[float32](o, env, in, out[0])
-	} else {
-		evalConvInputGrad[float64](o, env, in, out[0])
-	}
+	array.ByFloat(out[0].DType, evalConvInputGrad[float32], evalConvInputGrad[float64])(o, env, in, out[0])
 	return nil
 }
 
@@ -76,20 +76,23 @@ func (o convFilterGradOp) Infer(in []Spec) ([]Spec, error) {
 	return in[2:], o.checkGradient(in[0], in[1], in[2])
 }
 
+func (convFilterGradOp) Along(_, _ []Spec, input, axis int) (op.Along, bool) {
+	return op.Axes(3, 0, 0, op.Whole, op.Whole), input < 2 && axis == 0
+}
+
 // Work counts filters, a vector of them at a time, since each sums over all the images.
 func (convFilterGradOp) Work(in, out []Spec) op.Work {
 	return op.Work{Units: out[0].Shape[0], Grain: 16, Cost: convCost(in[0], out[0])}
 }
 
 func (o convFilterGradOp) Eval(env *Env, in, out []Buffer) error {
-	lo, hi := op.Range(env)
-	df, g, x, s := out[0], in[0], in[1], o.shape(in[1].Shape, out[0].Shape)
-	if df.DType == Float32 {
-		kernels.ConvFilterGrad(env.Kernels, env.Workspace, Data[float32](df), Data[float32](g), Data[float32](x), s, lo, hi)
-	} else {
-		kernels.ConvFilterGrad(env.Kernels, env.Workspace, Data[float64](df), Data[float64](g), Data[float64](x), s, lo, hi)
-	}
+	array.ByFloat(out[0].DType, evalConvFilterGrad[float32], evalConvFilterGrad[float64])(o, env, in, out[0])
 	return nil
+}
+
+func evalConvFilterGrad[T kernels.Float](o convFilterGradOp, env *Env, in []Buffer, df Buffer) {
+	lo, hi := op.Range(env)
+	kernels.ConvFilterGrad(env.Kernels, env.Workspace, Data[T](df), Data[T](in[0]), Data[T](in[1]), o.shape(in[1].Shape, df.Shape), lo, hi)
 }
 
 func (o convFilterGradOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor {

@@ -42,32 +42,28 @@ func (labelledRows) check(logits, labels Spec) error {
 	return nil
 }
 
+func (labelledRows) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	a, _ := op.SameAxis(in, out, input, axis)
+	return a, axis < len(in[len(in)-1].Shape)
+}
+
 func (labelledRows) Work(in, _ []Spec) op.Work {
 	const rowCost = 24 // its logarithm, and the sums across a vector
 	rows := in[len(in)-1].Size()
-	return op.Work{Units: rows, Cost: softmaxCost*in[len(in)-2].Size() + rowCost*rows}
+	return op.Work{Units: rows, Cost: softmaxCost*in[len(in)-2].Size() + rowCost*rows, InOrder: true}
 }
 
 func (labelledRows) Eval(env *Env, in, out []Buffer) error {
-	if out[0].DType == Float32 {
-		return evalCrossEntropy[float32](env, in, &out[0])
-	}
-	return evalCrossEntropy[float64](env, in, &out[0])
+	return array.ByFloat(out[0].DType, evalCrossEntropy[float32], evalCrossEntropy[float64])(env, in, &out[0])
 }
 
 func evalCrossEntropy[T kernels.Float](env *Env, in []Buffer, out *Buffer) error {
-	switch labels := &in[len(in)-1]; labels.DType {
-	case Int32:
-		return crossEntropyRows[T](env, in, Data[int32](*labels), out)
-	case Int64:
-		return crossEntropyRows[T](env, in, Data[int64](*labels), out)
-	default:
-		return crossEntropyRows[T](env, in, Data[uint8](*labels), out)
-	}
+	return array.ByInteger(in[len(in)-1].DType, crossEntropyRows[T, int32], crossEntropyRows[T, int64], crossEntropyRows[T, uint8])(env, in, out)
 }
 
 // crossEntropyRows computes the loss or, given an upstream gradient first, the gradient.
-func crossEntropyRows[T kernels.Float, L kernels.Label](env *Env, in []Buffer, labels []L, out *Buffer) error {
+func crossEntropyRows[T kernels.Float, L int32 | int64 | uint8](env *Env, in []Buffer, out *Buffer) error {
+	labels := Data[L](in[len(in)-1])
 	lo, hi := op.Range(env)
 	if lo == hi {
 		return nil
@@ -77,22 +73,22 @@ func crossEntropyRows[T kernels.Float, L kernels.Label](env *Env, in []Buffer, l
 	rows, dst := Data[T](*logits)[lo*classes:hi*classes], Data[T](*out)
 	if len(in) == 2 {
 		if err := kernels.SoftmaxCrossEntropy(env.Kernels, env.Workspace, dst[lo:hi], rows, labels[lo:hi], classes); err != nil {
-			return inWholeBatch(err, env.Offset+lo)
+			return inWholeBatch(err, env, 1, lo)
 		}
 		return nil
 	}
 	upstream := Data[T](in[0])[lo:hi]
 	if err := kernels.SoftmaxCrossEntropyGrad(env.Kernels, env.Workspace, dst[lo*classes:hi*classes], upstream, rows, labels[lo:hi], classes); err != nil {
-		return inWholeBatch(err, env.Offset/max(classes, 1)+lo)
+		return inWholeBatch(err, env, 2, lo)
 	}
 	return nil
 }
 
-// inWholeBatch restates a kernel's error about rows that follow so many others.
-func inWholeBatch(err error, earlierRows int) error {
+// inWholeBatch restates a kernel's error about the labels of an input, from the first on.
+func inWholeBatch(err error, env *Env, input, first int) error {
 	var bad *kernels.LabelError
 	if errors.As(err, &bad) {
-		bad.Row += earlierRows
+		bad.Row = op.Place(env, input, first+bad.Row)
 	}
 	return fmt.Errorf("%w: %w", ErrValue, err)
 }
@@ -169,23 +165,24 @@ func (sigmoidCrossEntropyOp) Infer(in []Spec) ([]Spec, error) {
 	return in[:1], nil
 }
 
+func (sigmoidCrossEntropyOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	return op.SameAxis(in, out, input, axis)
+}
+
 func (sigmoidCrossEntropyOp) Work(_, out []Spec) op.Work {
 	const cost = 20
 	return elementWork(out[0], cost)
 }
 
 func (sigmoidCrossEntropyOp) Eval(env *Env, in, out []Buffer) error {
-	lo, hi := op.Range(env)
-	if out[0].DType == Float32 {
-		sigmoidCrossEntropy(env.Kernels, Data[float32](out[0])[lo:hi], Data[float32](in[0])[lo:hi], Data[float32](in[1])[lo:hi])
-	} else {
-		sigmoidCrossEntropy(env.Kernels, Data[float64](out[0])[lo:hi], Data[float64](in[0])[lo:hi], Data[float64](in[1])[lo:hi])
-	}
+	array.ByFloat(out[0].DType, sigmoidCrossEntropy[float32], sigmoidCrossEntropy[float64])(env, in, out)
 	return nil
 }
 
 // sigmoidCrossEntropy computes softplus(-|x|) + max(x, 0) - x·t, in which nothing cancels.
-func sigmoidCrossEntropy[T kernels.Float](set *kernels.Set, loss, logits, targets []T) {
+func sigmoidCrossEntropy[T kernels.Float](env *Env, in, out []Buffer) {
+	lo, hi := op.Range(env)
+	set, loss, logits, targets := env.Kernels, Data[T](out[0])[lo:hi], Data[T](in[0])[lo:hi], Data[T](in[1])[lo:hi]
 	kernels.Unary(set, kernels.Abs, loss, logits)
 	kernels.Unary(set, kernels.Neg, loss, loss)
 	kernels.Unary(set, kernels.Softplus, loss, loss)

@@ -156,8 +156,8 @@ func TestALayersGradientsAreTwoProductsOfWhichOneSumsRows(t *testing.T) {
 		recording.Watch(x, w)
 		recording.Record(c, func() { y = c.MatMulT(x, w, false, transposed) })
 		var computed []string
-		c.With(denseSpy{see: func(o eager.Op, in, _ []*eager.Tensor) {
-			if summer, ok := o.(op.RowSummer); ok && summer.SumsRows(mesh.SpecsOf(denseBuffers(in))) {
+		c.With(denseSpy{see: func(o eager.Op, in, out []*eager.Tensor) {
+			if along, ok := op.AlongOf(o, mesh.SpecsOf(denseBuffers(in)), mesh.SpecsOf(denseBuffers(out)), 0, 0); ok && along.Folds() {
 				computed = append(computed, "rows")
 			} else if _, view := o.(op.Viewer); !view || o.Name() == "SumLike" || o.Name() == "Transpose" {
 				computed = append(computed, o.Name())

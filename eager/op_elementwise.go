@@ -17,7 +17,6 @@ type about struct {
 	name  string
 	takes dtypeClass
 	cost  int // per element, as in op.Work
-	role  op.Role
 }
 
 // Costs of an element, for deciding when to share an op between cores.
@@ -29,7 +28,7 @@ const (
 
 func elementWork(out Spec, cost int) op.Work {
 	n := out.Size()
-	return op.Work{Units: n, Grain: 64, Cost: n * cost}
+	return op.Work{Units: n, Grain: 64, Cost: n * cost, InOrder: true}
 }
 
 type unaryRule interface {
@@ -43,9 +42,7 @@ type unaryOp[R unaryRule] struct{ rule R }
 
 func (o unaryOp[R]) Name() string { return o.rule.about().name }
 
-func (o unaryOp[R]) Traits() op.Traits {
-	return op.Traits{Elementwise: true, Role: o.rule.about().role}
-}
+func (unaryOp[R]) Traits() op.Traits { return op.Traits{Elementwise: true} }
 
 func (o unaryOp[R]) Infer(in []Spec) ([]Spec, error) { return in, o.rule.about().takes.checkAll(in, 1) }
 
@@ -77,9 +74,7 @@ type binaryOp[R binaryRule] struct{ rule R }
 
 func (o binaryOp[R]) Name() string { return o.rule.about().name }
 
-func (o binaryOp[R]) Traits() op.Traits {
-	return op.Traits{Elementwise: true, Role: o.rule.about().role}
-}
+func (binaryOp[R]) Traits() op.Traits { return op.Traits{Elementwise: true} }
 
 func (o binaryOp[R]) Infer(in []Spec) ([]Spec, error) { return inferPair(in, o.rule.about().takes) }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/internal/message"
+	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/kernels"
 )
@@ -30,7 +31,7 @@ type finiteOp struct {
 var _ = register(finiteOp{})
 
 func (finiteOp) Name() string              { return "AssertFinite" }
-func (finiteOp) Traits() op.Traits         { return op.Traits{Effect: true, Fallible: true} }
+func (finiteOp) Traits() op.Traits         { return op.Traits{Effect: true, Fallible: true, Checks: true} }
 func (finiteOp) Work(in, _ []Spec) op.Work { return elementWork(in[0], 1) }
 
 func (finiteOp) Infer(in []Spec) ([]Spec, error) {
@@ -42,15 +43,15 @@ func (o finiteOp) Eval(env *Env, in, out []Buffer) error {
 	if lo == 0 { // one core writes the result
 		Data[bool](out[0])[0] = true
 	}
-	if in[0].DType == Float32 && allFinite(env, Data[float32](in[0])[lo:hi]) ||
-		in[0].DType == Float64 && allFinite(env, Data[float64](in[0])[lo:hi]) {
+	if array.ByFloat(in[0].DType, allFinite[float32], allFinite[float64])(env, array.Flat(in[0], lo, hi)) {
 		return nil
 	}
 	return fmt.Errorf("%s is %w", o.Subject, ErrNonFinite)
 }
 
 // allFinite looks at each element only if their sum, which is quicker, is not finite.
-func allFinite[T kernels.Float](env *Env, x []T) bool {
+func allFinite[T kernels.Float](env *Env, elements Buffer) bool {
+	x := Data[T](elements)
 	notFinite := func(v T) bool { return math.IsNaN(float64(v)) || math.IsInf(float64(v), 0) }
 	return !notFinite(kernels.Sum(env.Kernels, x)) || !slices.ContainsFunc(x, notFinite)
 }

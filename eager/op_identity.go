@@ -12,6 +12,7 @@ import (
 type sameElements struct{}
 
 func (sameElements) Traits() op.Traits { return op.Traits{} }
+func (sameElements) Reshapes()         {}
 
 func (sameElements) View(_, _ []Spec, _ int) (input, offset int, ok bool) { return 0, 0, true }
 

@@ -41,10 +41,21 @@ func (o gatherOp) Infer(in []Spec) ([]Spec, error) {
 	return reshaped(in, slices.Concat(shape[:axis], in[1].Shape, shape[axis+1:])), checkIndexType(in[1])
 }
 
+func (o gatherOp) Along(in, _ []Spec, input, axis int) (op.Along, bool) {
+	own, _ := array.Axis(o.Axis, len(in[0].Shape))
+	switch {
+	case input == 1:
+		return op.Axes(2, op.Whole, axis, own+axis), true
+	case axis > own:
+		return op.Axes(2, axis, op.Whole, axis-1+len(in[1].Shape)), true
+	}
+	return op.Axes(2, axis, op.Whole, axis), axis < own
+}
+
 func (o gatherOp) Work(in, out []Spec) op.Work {
 	outer, _, _ := array.Around(in[0].Shape, o.Axis)
 	units := outer * in[1].Size()
-	return op.Work{Units: units, Cost: out[0].Size() + units*costScalar}
+	return op.Work{Units: units, Cost: out[0].Size() + units*costScalar, InOrder: true}
 }
 
 func (o gatherOp) Eval(env *Env, in, out []Buffer) error {
@@ -59,9 +70,33 @@ func (o gatherOp) JVP(c *Context, a Application, tangents []*Tensor) []*Tensor {
 	return c.linearJVP(o, a, tangents)
 }
 
+// Selects lets a tape collect the gradients of many lookups in one table.
+func (o gatherOp) Selects(a Application) bool {
+	return o.Axis == 0 && a.In[0].value().Layout() == nil && a.In[0].value().Size() > 0 && a.Out[0].value().Size() >= 0
+}
+
+func (gatherOp) PlacesWith(other Op) bool {
+	_, ok := other.(gatherOp)
+	return ok
+}
+
+// PlaceAll treats them as one lookup.
+func (gatherOp) PlaceAll(c *Context, _ []Op, in [][]*Tensor, upstream []*Tensor) *Tensor {
+	table, indices, updates := in[0][0], in[0][1], upstream[0]
+	if len(in) > 1 {
+		allIndices, allUpdates := make([]*Tensor, len(in)), make([]*Tensor, len(in))
+		for i := range in {
+			allIndices[i] = c.Flatten(c.Cast(in[i][1], Int64), 0)
+			allUpdates[i] = c.Reshape(upstream[i], array.WithDim(table.spec().Shape, 0, -1)...)
+		}
+		indices, updates = c.Concat(0, allIndices...), c.Concat(0, allUpdates...)
+	}
+	return c.apply(scatterOp{ontoZeros: true}, table, indices, updates)
+}
+
 // ScatterAdd returns x with each slice of updates added where its index points
 // along the axis. Updates has the shape of [Context.Gather](x, indices, axis).
-// Slices with equal indices are added in order.
+// Slices with equal indices are added in order, in blocks that keep a long sum accurate.
 func (c *Context) ScatterAdd(x, indices, updates *Tensor, axis int) *Tensor {
 	return c.apply(scatterOp{Axis: axis}, x, indices, updates)
 }
@@ -104,9 +139,22 @@ func (o scatterOp) Infer(in []Spec) ([]Spec, error) {
 	return in[:1], nil
 }
 
+// Along follows Gather's rule, with the updates for its result.
+func (o scatterOp) Along(in, _ []Spec, input, axis int) (op.Along, bool) {
+	for operand, s := range in[:2] {
+		for own := range s.Shape {
+			picks, ok := gatherOp{o.Axis}.Along(in, nil, operand, own)
+			if a := op.Axes(3, picks.In[0], picks.In[1], picks.Out[0], picks.In[0]); ok && a.In[input] == axis {
+				return a, o.ontoZeros || !a.Folds() // each part would add x again
+			}
+		}
+	}
+	return op.Along{}, false
+}
+
 func (o scatterOp) Work(in, out []Spec) op.Work {
 	outer, n, _ := array.Around(out[0].Shape, o.Axis)
-	return op.Work{Units: outer * n, Cost: out[0].Size() + in[2].Size()}
+	return op.Work{Units: outer * n, Cost: out[0].Size() + in[2].Size(), InOrder: true}
 }
 
 func (o scatterOp) Eval(env *Env, in, out []Buffer) error {
@@ -168,8 +216,12 @@ func (o oneHotOp) Infer(in []Spec) ([]Spec, error) {
 	return []Spec{{DType: o.DType, Shape: append(slices.Clip(in[0].Shape), o.Depth)}}, allTypes.check(o.DType)
 }
 
+func (oneHotOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	return op.SameAxis(in, out, input, axis)
+}
+
 func (oneHotOp) Work(in, out []Spec) op.Work {
-	return op.Work{Units: in[0].Size(), Cost: out[0].Size()}
+	return op.Work{Units: in[0].Size(), Cost: out[0].Size(), InOrder: true}
 }
 
 func (o oneHotOp) Eval(env *Env, in, out []Buffer) error {

@@ -75,6 +75,41 @@ func (o matMulOp) Infer(in []Spec) ([]Spec, error) {
 	return result.specs[:], nil
 }
 
+func (o matMulOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	if input > 1 {
+		return op.Along{}, false
+	}
+	// The axes of each factor that are summed over, counted from the end.
+	depth := [2]int{1, 2}
+	for i, transposed := range [...]bool{o.TransposeA, o.TransposeB} {
+		if transposed {
+			depth[i] = 3 - depth[i]
+		}
+	}
+	a, ok := op.Axes(2, op.Whole, op.Whole, op.Whole), true
+	switch back := len(in[input].Shape) - axis; {
+	case back > 2:
+		a, ok = op.Broadcasting(in[:2], out, input, axis)
+	case back == depth[input]:
+		a.In[0], a.In[1] = len(in[0].Shape)-depth[0], len(in[1].Shape)-depth[1]
+	default:
+		a.In[input], a.Out[0] = axis, len(out[0].Shape)-2+input
+	}
+	return withEpilogue(a, in, out[0]), ok && (!a.Folds() || o.epilogue == op.Epilogue{})
+}
+
+// withEpilogue extends a rule to the inputs of an epilogue, which line up with the result.
+func withEpilogue(a op.Along, in []Spec, result Spec) op.Along {
+	for _, s := range in[len(a.In):] {
+		axis := a.Out[0]
+		if axis != op.Whole {
+			axis = op.AxisFromEnd(s, len(result.Shape)-axis, result.Shape[axis])
+		}
+		a.In = append(a.In, axis)
+	}
+	return a
+}
+
 // Work counts the rows of all the products.
 func (o matMulOp) Work(in, out []Spec) op.Work {
 	// A cut wastes least between tiles, and a narrow product has taller ones.
@@ -82,7 +117,7 @@ func (o matMulOp) Work(in, out []Spec) op.Work {
 	shape := out[0].Shape
 	rows, cols := array.Size(shape[:len(shape)-1]), shape[len(shape)-1]
 	_, depth := matrixSides(in[0].Shape, o.TransposeA)
-	work := op.Work{Units: rows, Grain: narrowGrain, Cost: rows*cols + rows*cols*depth/multiplyAddsPerAddition}
+	work := op.Work{Units: rows, Grain: narrowGrain, Cost: rows*cols + rows*cols*depth/multiplyAddsPerAddition, InOrder: true}
 	if cols >= wide {
 		work.Grain = wideGrain
 	}
@@ -90,11 +125,7 @@ func (o matMulOp) Work(in, out []Spec) op.Work {
 }
 
 func (o matMulOp) Eval(env *Env, in, out []Buffer) error {
-	if out[0].DType == Float32 {
-		evalMatMul[float32](o, env, in, &out[0])
-	} else {
-		evalMatMul[float64](o, env, in, &out[0])
-	}
+	array.ByFloat(out[0].DType, evalMatMul[float32], evalMatMul[float64])(o, env, in, &out[0])
 	return nil
 }
 
@@ -163,10 +194,6 @@ func (o matMulOp) Epilogue() op.Epilogue { return o.epilogue }
 func (o matMulOp) WithEpilogue(e op.Epilogue) (op.Op, bool) {
 	o.epilogue = e
 	return o, true
-}
-
-func (o matMulOp) SumsRows(in []Spec) bool {
-	return o == matMulOp{TransposeA: true} && len(in[0].Shape) == 2 && len(in[1].Shape) == 2
 }
 
 func (o matMulOp) VJP(c *Context, app Application, upstream []*Tensor) []*Tensor {

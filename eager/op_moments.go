@@ -100,11 +100,7 @@ func (o blockMomentsOp) Work(in, out []Spec) op.Work {
 }
 
 func (o blockMomentsOp) Eval(env *Env, in, out []Buffer) error {
-	if in[0].DType == Float32 {
-		evalBlockMoments[float32](o, env, in[0], out[0])
-	} else {
-		evalBlockMoments[float64](o, env, in[0], out[0])
-	}
+	array.ByFloat(in[0].DType, evalBlockMoments[float32], evalBlockMoments[float64])(o, env, in[0], out[0])
 	return nil
 }
 
@@ -156,11 +152,7 @@ func (o mergeMomentsOp) Work(in, _ []Spec) op.Work {
 }
 
 func (o mergeMomentsOp) Eval(env *Env, in, out []Buffer) error {
-	if o.DType == Float32 {
-		evalMergeMoments[float32](o, env, in[0], out)
-	} else {
-		evalMergeMoments[float64](o, env, in[0], out)
-	}
+	array.ByFloat(o.DType, evalMergeMoments[float32], evalMergeMoments[float64])(o, env, in[0], out)
 	return nil
 }
 

@@ -68,18 +68,19 @@ func (o normOp) Infer(in []Spec) ([]Spec, error) {
 	return in[:1], o.check(in[0], in[1:])
 }
 
+func (normOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	a, ok := op.SameAxis(in, out, input, axis, 1, 2)
+	return a, ok && axis < len(in[0].Shape)-len(in[1].Shape)
+}
+
 func (normOp) Work(in, _ []Spec) op.Work {
 	const elementCost, rowCost = 3, 64
 	rows := in[0].Size() / max(in[1].Size(), 1)
-	return op.Work{Units: rows, Cost: elementCost*in[0].Size() + rowCost*rows}
+	return op.Work{Units: rows, Cost: elementCost*in[0].Size() + rowCost*rows, InOrder: true}
 }
 
 func (o normOp) Eval(env *Env, in, out []Buffer) error {
-	if out[0].DType == Float32 {
-		evalNorm[float32](o, env, in, out)
-	} else {
-		evalNorm[float64](o, env, in, out)
-	}
+	array.ByFloat(out[0].DType, evalNorm[float32], evalNorm[float64])(o, env, in, out)
 	return nil
 }
 
@@ -120,7 +121,7 @@ func (o normOp) JVP(c *Context, a Application, tangents []*Tensor) []*Tensor {
 }
 
 // normGradOp maps (upstream, x, gain) to the gradient of each of the norm's inputs.
-// Two of those sum over the rows, so it is not split.
+// Two of those sum over the rows, so cores share it by groups of rows.
 type normGradOp struct{ normalizer }
 
 func (o normGradOp) Name() string {
@@ -140,12 +141,19 @@ func (o normGradOp) Infer(in []Spec) ([]Spec, error) {
 	return []Spec{in[1], in[2], in[2]}[:o.operands()], o.check(in[1], in[2:])
 }
 
+func (normGradOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	a := op.Axes(3, axis, axis, op.Whole, axis, op.Whole, op.Whole)
+	a.Out = a.Out[:len(out)]
+	return a, input < 2 && axis < len(in[1].Shape)-len(in[2].Shape)
+}
+
+func (normGradOp) Work(in, _ []Spec) op.Work {
+	const elementCost = 6
+	return op.Work{Units: 1, Cost: elementCost * in[1].Size()}
+}
+
 func (o normGradOp) Eval(env *Env, in, out []Buffer) error {
-	if out[0].DType == Float32 {
-		evalNormGrad[float32](o, env, in, out)
-	} else {
-		evalNormGrad[float64](o, env, in, out)
-	}
+	array.ByFloat(out[0].DType, evalNormGrad[float32], evalNormGrad[float64])(o, env, in, out)
 	return nil
 }
 

@@ -128,11 +128,7 @@ func (o adamOp) Eval(env *Env, in, out []Buffer) error {
 	} else {
 		p.L2 = o.WeightDecay
 	}
-	if out[0].DType == Float32 {
-		evalAdam[float32](env, in, out, &p)
-	} else {
-		evalAdam[float64](env, in, out, &p)
-	}
+	array.ByFloat(out[0].DType, evalAdam[float32], evalAdam[float64])(env, in, out, p)
 	return nil
 }
 
@@ -151,10 +147,10 @@ func biasCorrection(beta float64, step int64) float64 {
 	return 1 - power
 }
 
-func evalAdam[T kernels.Float](env *Env, in, out []Buffer, p *kernels.AdamParams) {
+func evalAdam[T kernels.Float](env *Env, in, out []Buffer, p kernels.AdamParams) {
 	lo, hi := op.Range(env)
 	kernels.Adam(env.Kernels, Data[T](out[0])[lo:hi], Data[T](out[1])[lo:hi], Data[T](out[2])[lo:hi],
-		Data[T](in[0])[lo:hi], Data[T](in[1])[lo:hi], Data[T](in[2])[lo:hi], Data[T](in[3])[lo:hi], *p)
+		Data[T](in[0])[lo:hi], Data[T](in[1])[lo:hi], Data[T](in[2])[lo:hi], Data[T](in[3])[lo:hi], p)
 }
 
 // sgdOp takes (w, m, g, rate), or (w, g, rate) without momentum.
@@ -164,7 +160,7 @@ func (sgdOp) Name() string { return "SGDStep" }
 
 func (o sgdOp) Traits() op.Traits {
 	if o.Momentum == 0 {
-		return op.Traits{Updates: 1}
+		return op.Traits{Updates: 1, SkipsZeros: o.WeightDecay == 0}
 	}
 	return op.Traits{Updates: 2}
 }
@@ -186,11 +182,7 @@ func (sgdOp) Work(in, out []Spec) op.Work {
 
 func (o sgdOp) Eval(env *Env, in, out []Buffer) error {
 	p := kernels.SGDParams{Rate: array.Float(in[len(in)-1], 0), Momentum: o.Momentum, L2: o.WeightDecay, Nesterov: o.Nesterov}
-	if out[0].DType == Float32 {
-		evalSGD[float32](env, in, out, p)
-	} else {
-		evalSGD[float64](env, in, out, p)
-	}
+	array.ByFloat(out[0].DType, evalSGD[float32], evalSGD[float64])(env, in, out, p)
 	return nil
 }
 

@@ -34,7 +34,7 @@ var _ = register(lazyAdamOp{}, adagradOp{})
 type lazyAdamOp struct{ AdamOptions }
 
 func (lazyAdamOp) Name() string      { return "LazyAdamStep" }
-func (lazyAdamOp) Traits() op.Traits { return op.Traits{Updates: 3} }
+func (lazyAdamOp) Traits() op.Traits { return op.Traits{Updates: 3, SkipsZeros: true} }
 
 func (o lazyAdamOp) Infer(in []Spec) ([]Spec, error) {
 	if o.WeightDecay != 0 {
@@ -62,15 +62,11 @@ func (o lazyAdamOp) Eval(env *Env, in, out []Buffer) error {
 		Beta1: o.Beta1, Beta2: o.Beta2, Eps: o.Eps, Correction2: 1,
 		StepSize: rate * math.Sqrt(biasCorrection(o.Beta2, step)) / biasCorrection(o.Beta1, step),
 	}
-	if out[0].DType == Float32 {
-		evalLazyAdam[float32](env, in, out, &p)
-	} else {
-		evalLazyAdam[float64](env, in, out, &p)
-	}
+	array.ByFloat(out[0].DType, evalLazyAdam[float32], evalLazyAdam[float64])(env, in, out, p)
 	return nil
 }
 
-func evalLazyAdam[T kernels.Float](env *Env, in, out []Buffer, p *kernels.AdamParams) {
+func evalLazyAdam[T kernels.Float](env *Env, in, out []Buffer, p kernels.AdamParams) {
 	lo, hi := op.Range(env)
 	width := out[0].Size() / max(rowsOf(out[0].Spec), 1)
 	var state, next [3][]T // weights and moments
@@ -82,7 +78,7 @@ func evalLazyAdam[T kernels.Float](env *Env, in, out []Buffer, p *kernels.AdamPa
 	for row := lo; row < hi; row++ {
 		i, j := row*width, (row+1)*width
 		if slices.ContainsFunc(g[i:j], func(x T) bool { return x != 0 }) {
-			kernels.Adam(env.Kernels, next[0][i:j], next[1][i:j], next[2][i:j], state[0][i:j], state[1][i:j], state[2][i:j], g[i:j], *p)
+			kernels.Adam(env.Kernels, next[0][i:j], next[1][i:j], next[2][i:j], state[0][i:j], state[1][i:j], state[2][i:j], g[i:j], p)
 		}
 	}
 }
@@ -99,7 +95,7 @@ type adagradOp struct {
 }
 
 func (adagradOp) Name() string      { return "AdagradStep" }
-func (adagradOp) Traits() op.Traits { return op.Traits{Updates: 2} }
+func (adagradOp) Traits() op.Traits { return op.Traits{Updates: 2, SkipsZeros: true} }
 
 func (o adagradOp) Infer(in []Spec) ([]Spec, error) {
 	if !finiteFromZero(o.Eps) || o.Eps == 0 {
@@ -114,11 +110,7 @@ func (adagradOp) Work(_, out []Spec) op.Work {
 }
 
 func (o adagradOp) Eval(env *Env, in, out []Buffer) error {
-	if out[0].DType == Float32 {
-		evalAdagrad[float32](env, in, out, o.Eps)
-	} else {
-		evalAdagrad[float64](env, in, out, o.Eps)
-	}
+	array.ByFloat(out[0].DType, evalAdagrad[float32], evalAdagrad[float64])(env, in, out, o.Eps)
 	return nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/kernels"
 )
@@ -66,7 +67,7 @@ func (o PoolOptions) gradient(in []Spec) ([]Spec, error) {
 
 // work takes the spec of the pooled images.
 func (o PoolOptions) work(y Spec) op.Work {
-	return op.Work{Units: y.Shape[0], Cost: y.Size() * o.Window[0] * o.Window[1]}
+	return op.Work{Units: y.Shape[0], Cost: y.Size() * o.Window[0] * o.Window[1], InOrder: true}
 }
 
 // poolPass names one of the pool kernels.
@@ -82,11 +83,7 @@ const (
 
 // eval runs a pass over images of the given shape.
 func (o PoolOptions) eval(pass poolPass, images []int, env *Env, in, out []Buffer) error {
-	if out[0].DType == Float32 {
-		evalPool[float32](pass, o.geometry(images), env, in, out[0])
-	} else {
-		evalPool[float64](pass, o.geometry(images), env, in, out[0])
-	}
+	array.ByFloat(out[0].DType, evalPool[float32], evalPool[float64])(pass, o.geometry(images), env, in, out[0])
 	return nil
 }
 
@@ -119,6 +116,10 @@ func (maxPoolOp) Traits() op.Traits                 { return op.Traits{} }
 func (o maxPoolOp) Infer(in []Spec) ([]Spec, error) { return o.result(in, 1) }
 func (o maxPoolOp) Work(_, out []Spec) op.Work      { return o.work(out[0]) }
 
+func (maxPoolOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	return eachSample(in, out, input, axis)
+}
+
 func (o maxPoolOp) Eval(env *Env, in, out []Buffer) error {
 	return o.eval(maxPoolPass, in[0].Shape, env, in, out)
 }
@@ -148,6 +149,10 @@ func (o maxPoolGradOp) WithEpilogue(e op.Epilogue) (op.Op, bool) {
 	return maxPoolGradOp{o.PoolOptions, e.Mask}, e == op.Epilogue{Mask: e.Mask}
 }
 
+func (maxPoolGradOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	return eachSample(in, out, input, axis)
+}
+
 func (o maxPoolGradOp) Eval(env *Env, in, out []Buffer) error {
 	return o.eval(maxPoolGradPass, out[0].Shape, env, in, out)
 }
@@ -175,6 +180,10 @@ func (o maxPoolTangentOp) Infer(in []Spec) ([]Spec, error) {
 	return y, checkUpstream(in[0], in[1])
 }
 
+func (maxPoolTangentOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	return eachSample(in, out, input, axis)
+}
+
 func (o maxPoolTangentOp) Eval(env *Env, in, out []Buffer) error {
 	return o.eval(maxPoolTangentPass, in[1].Shape, env, in, out)
 }
@@ -193,6 +202,10 @@ func (avgPoolOp) Name() string                      { return "AvgPool2D" }
 func (avgPoolOp) Traits() op.Traits                 { return op.Traits{} }
 func (o avgPoolOp) Infer(in []Spec) ([]Spec, error) { return o.result(in, 1) }
 func (o avgPoolOp) Work(_, out []Spec) op.Work      { return o.work(out[0]) }
+
+func (avgPoolOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	return eachSample(in, out, input, axis)
+}
 
 func (o avgPoolOp) Eval(env *Env, in, out []Buffer) error {
 	return o.eval(avgPoolPass, in[0].Shape, env, in, out)
@@ -220,6 +233,10 @@ func (o avgPoolGradOp) Epilogue() op.Epilogue           { return op.Epilogue{Mas
 
 func (o avgPoolGradOp) WithEpilogue(e op.Epilogue) (op.Op, bool) {
 	return avgPoolGradOp{o.PoolOptions, e.Mask}, e == op.Epilogue{Mask: e.Mask}
+}
+
+func (avgPoolGradOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	return eachSample(in, out, input, axis)
 }
 
 func (o avgPoolGradOp) Eval(env *Env, in, out []Buffer) error {

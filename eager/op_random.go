@@ -69,15 +69,12 @@ func (o randomDraw) Eval(env *Env, in, out []Buffer) error {
 	if len(words) == 3 {
 		first += uint64(words[2])
 	}
-	if out[0].DType == Float32 {
-		drawRandom(o, key, first, Data[float32](out[0])[lo:hi])
-	} else {
-		drawRandom(o, key, first, Data[float64](out[0])[lo:hi])
-	}
+	array.ByFloat(out[0].DType, drawRandom[float32], drawRandom[float64])(o, key, first, array.Flat(out[0], lo, hi))
 	return nil
 }
 
-func drawRandom[T kernels.Float](o randomDraw, key philox.Key, first uint64, dst []T) {
+func drawRandom[T kernels.Float](o randomDraw, key philox.Key, first uint64, into Buffer) {
+	dst := Data[T](into)
 	if o.normal {
 		philox.Normal(dst, key, first)
 	} else {
@@ -127,6 +124,13 @@ func (o randomLikeOp) Infer(in []Spec) ([]Spec, error) {
 		return nil, err
 	}
 	return in[1:], o.check(in[0], in[1].DType)
+}
+
+// Along holds where a part is one run of the whole, whose places follow on from Env.Offset.
+func (randomLikeOp) Along(in, _ []Spec, input, axis int) (op.Along, bool) {
+	a := op.Axes(2, op.Whole, axis, axis)
+	a.ByPlace = true
+	return a, input == 1 && array.Size(in[1].Shape[:axis]) == 1
 }
 
 func (randomLikeOp) VJP(*Context, Application, []*Tensor) []*Tensor { return []*Tensor{nil, nil} }

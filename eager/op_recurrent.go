@@ -140,10 +140,7 @@ func (o recurrentOp) Infer(in []Spec) ([]Spec, error) {
 }
 
 func (o recurrentOp) Eval(env *Env, in, out []Buffer) error {
-	if out[0].DType == Float32 {
-		return evalRecurrent[float32](o.recurrence, env, in, out)
-	}
-	return evalRecurrent[float64](o.recurrence, env, in, out)
+	return array.ByFloat(out[0].DType, evalRecurrent[float32], evalRecurrent[float64])(o.recurrence, env, in, out)
 }
 
 func (o recurrentOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor {
@@ -210,8 +207,5 @@ func (o recurrentGradOp) Infer(in []Spec) ([]Spec, error) {
 }
 
 func (o recurrentGradOp) Eval(env *Env, in, out []Buffer) error {
-	if out[0].DType == Float32 {
-		return evalRecurrentGrad[float32](o, env, in, out)
-	}
-	return evalRecurrentGrad[float64](o, env, in, out)
+	return array.ByFloat(out[0].DType, evalRecurrentGrad[float32], evalRecurrentGrad[float64])(o, env, in, out)
 }

@@ -1,9 +1,11 @@
 package eager
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
+	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/loop"
 	"github.com/pdev/pdev/internal/runtime/op"
@@ -24,11 +26,11 @@ const (
 
 // Sum adds up x along the axes, or along all if none is given. Floats are added
 // in blocks or pairwise, so that long sums stay accurate; integers wrap around.
-// Like every reduction here, it works within each component of a parallel tensor.
+// Like every reduction here, it covers all of a split tensor, and works within each
+// component of a parallel one.
 func (c *Context) Sum(x *Tensor, axes ...int) *Tensor { return c.Reduce(x, ReduceSum, false, axes...) }
 
 // Mean averages floats along the axes, or along all. The mean of nothing is NaN.
-// For the mean of a batch that spans devices, use parallel.Mean.
 func (c *Context) Mean(x *Tensor, axes ...int) *Tensor {
 	return c.Reduce(x, ReduceMean, false, axes...)
 }
@@ -72,7 +74,7 @@ func (reducedAxes) Traits() op.Traits           { return op.Traits{} }
 func (reducedAxes) Work(in, out []Spec) op.Work { return reductionWork(in[0], out[0]) }
 
 func reductionWork(in, out Spec) op.Work {
-	return op.Work{Units: out.Size(), Grain: 16, Cost: in.Size() + out.Size()}
+	return op.Work{Units: out.Size(), Grain: 16, Cost: in.Size() + out.Size(), InOrder: true}
 }
 
 func (r reducedAxes) infer(in []Spec, takes dtypeClass) ([]Spec, error) {
@@ -87,6 +89,15 @@ func (r reducedAxes) infer(in []Spec, takes dtypeClass) ([]Spec, error) {
 func (r reducedAxes) of(shape []int) loop.Axes {
 	axes, _ := loop.AxesOf(r.Axes, len(shape))
 	return axes
+}
+
+// along returns what becomes of an axis of x: it moves up past the axes that go, or is folded.
+func (r reducedAxes) along(x Spec, axis int) op.Along {
+	axes := r.of(x.Shape)
+	if axes.Has(axis) {
+		return op.Axes(1, axis, op.Whole)
+	}
+	return op.Axes(1, axis, len(axes.Remove(x.Shape[:axis], r.KeepDims)))
 }
 
 // sumOp is Sum or Mean.
@@ -111,6 +122,14 @@ func (o sumOp) Infer(in []Spec) ([]Spec, error) {
 	return o.infer(in, numberTypes)
 }
 
+func (o sumOp) Along(in, _ []Spec, _, axis int) (op.Along, bool) {
+	a := o.along(in[0], axis)
+	if o.mean && a.Folds() {
+		a.Part, a.Then = sumOp{reducedAxes: o.reducedAxes}, divideOp{count: o.of(in[0].Shape).Count(in[0].Shape)}
+	}
+	return a, true
+}
+
 func (o sumOp) Eval(env *Env, in, out []Buffer) error {
 	axes := o.of(in[0].Shape)
 	loop.Reduce(env, kernels.Add, out[0], in[0], axes)
@@ -121,18 +140,36 @@ func (o sumOp) Eval(env *Env, in, out []Buffer) error {
 }
 
 func (o sumOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor {
-	return []*Tensor{c.apply(sumGradOp{o}, upstream[0], a.In[0])}
+	return []*Tensor{c.apply(sumGradOp{sumOp: o}, upstream[0], a.In[0])}
 }
 
 func (o sumOp) JVP(c *Context, a Application, tangents []*Tensor) []*Tensor {
 	return c.linearJVP(o, a, tangents)
 }
 
+// divideOp turns the sum of all parts into their mean.
+type divideOp struct {
+	scalarLoop
+	count int
+}
+
+func (divideOp) Name() string                    { return "Divide" }
+func (divideOp) Infer(in []Spec) ([]Spec, error) { return in, nil }
+
+func (o divideOp) Eval(env *Env, in, out []Buffer) error {
+	copy(array.Bytes(loop.Part(env, out[0])), array.Bytes(loop.Part(env, in[0])))
+	loop.Divide(env, out[0], o.count)
+	return nil
+}
+
 // sumGradOp takes (g, x), and repeats g along the axes of x that were summed. For
 // a mean it divides by their size.
-type sumGradOp struct{ sumOp }
+type sumGradOp struct {
+	sumOp
+	count int // that size, if x is only a part
+}
 
-var _ = register(sumGradOp{}, sumGradOp{sumOp{mean: true}})
+var _ = register(sumGradOp{}, sumGradOp{sumOp: sumOp{mean: true}})
 
 func (o sumGradOp) Name() string             { return o.sumOp.Name() + "Grad" }
 func (sumGradOp) Traits() op.Traits          { return secondIsShape() }
@@ -147,6 +184,19 @@ func (o sumGradOp) Infer(in []Spec) ([]Spec, error) {
 		return nil, err
 	}
 	return in[1:], checkUpstream(in[0], sum[0])
+}
+
+func (o sumGradOp) Along(in, _ []Spec, input, axis int) (op.Along, bool) {
+	for own := range in[1].Shape {
+		if inSum := o.along(in[1], own).Out[0]; input == 0 && inSum == axis || input == 1 && own == axis {
+			a := op.Axes(2, inSum, own, own)
+			if o.mean && o.count == 0 && inSum == op.Whole {
+				a.Part = sumGradOp{o.sumOp, o.of(in[1].Shape).Count(in[1].Shape)}
+			}
+			return a, true
+		}
+	}
+	return op.Along{}, false
 }
 
 // checkUpstream requires a gradient to fit the output that it belongs to.
@@ -164,7 +214,7 @@ func (o sumGradOp) Eval(env *Env, in, out []Buffer) error {
 	first, _ := op.Range(env)
 	v.Copy(env.Kernels, loop.Part(env, out[0]), in[0], first)
 	if o.mean {
-		loop.Divide(env, out[0], axes.Count(out[0].Shape))
+		loop.Divide(env, out[0], cmp.Or(o.count, axes.Count(out[0].Shape)))
 	}
 	return nil
 }
@@ -202,6 +252,14 @@ func (o extremeOp) Infer(in []Spec) ([]Spec, error) {
 
 var errEmptyAxis = fmt.Errorf("%w: an empty axis has no element to choose", ErrShape)
 
+func (o extremeOp) Along(in, _ []Spec, _, axis int) (op.Along, bool) {
+	a := o.along(in[0], axis)
+	if a.Fold = collective.Max; o.least {
+		a.Fold = collective.Min
+	}
+	return a, !a.Folds() || in[0].DType != Bool
+}
+
 func (o extremeOp) Eval(env *Env, in, out []Buffer) error {
 	f := kernels.Maximum
 	if o.least {
@@ -214,13 +272,13 @@ func (o extremeOp) Eval(env *Env, in, out []Buffer) error {
 // ties returns which elements equal their extreme, and how many each extreme has.
 func (o extremeOp) ties(c *Context, a Application) (chosen, count *Tensor) {
 	x, sum := a.In[0], sumOp{reducedAxes: o.reducedAxes}
-	chosen = c.Equal(x, c.apply(sumGradOp{sum}, a.Out[0], x))
+	chosen = c.Equal(x, c.apply(sumGradOp{sumOp: sum}, a.Out[0], x))
 	return chosen, c.apply(sum, c.Cast(chosen, x.DType()))
 }
 
 func (o extremeOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor {
 	chosen, count := o.ties(c, a)
-	share := c.apply(sumGradOp{sumOp{reducedAxes: o.reducedAxes}}, c.Div(upstream[0], count), a.In[0])
+	share := c.apply(sumGradOp{sumOp: sumOp{reducedAxes: o.reducedAxes}}, c.Div(upstream[0], count), a.In[0])
 	// A product, unlike Where, lets the gradient of a NaN be NaN.
 	return []*Tensor{c.Mul(share, c.Cast(chosen, share.DType()))}
 }
@@ -243,6 +301,11 @@ func (shiftOp) StopsGradient()                                 {}
 func (o shiftOp) Infer(in []Spec) ([]Spec, error)              { return o.infer(in, floatTypes) }
 func (shiftOp) VJP(*Context, Application, []*Tensor) []*Tensor { return []*Tensor{nil} }
 func (shiftOp) JVP(*Context, Application, []*Tensor) []*Tensor { return []*Tensor{nil} }
+
+func (o shiftOp) Along(in, _ []Spec, _, axis int) (op.Along, bool) {
+	a := o.along(in[0], axis)
+	return a, !a.Folds()
+}
 
 func (o shiftOp) Eval(env *Env, in, out []Buffer) error {
 	loop.Reduce(env, kernels.Maximum, out[0], in[0], o.of(in[0].Shape))

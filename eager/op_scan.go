@@ -17,7 +17,7 @@ func (scanning) Traits() op.Traits { return op.Traits{} }
 
 func (o scanning) Work(in, _ []Spec) op.Work {
 	outer, _, inner := array.Around(in[0].Shape, o.Axis)
-	return op.Work{Units: outer * inner, Grain: 16, Cost: in[0].Size() * costScalar}
+	return op.Work{Units: outer * inner, Grain: 16, Cost: in[0].Size() * costScalar, InOrder: true}
 }
 
 // ArgMax returns, as int64, the place of the greatest element along the axis: the
@@ -42,6 +42,11 @@ func (o argMaxOp) Infer(in []Spec) ([]Spec, error) {
 	return []Spec{{DType: Int64, Shape: slices.Concat(shape[:axis], shape[axis+1:])}}, nil
 }
 
+func (o argMaxOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	a := reducedAxes{Axes: []int{o.Axis}}.along(in[0], axis)
+	return a, !a.Folds()
+}
+
 func (o argMaxOp) Eval(env *Env, in, out []Buffer) error {
 	loop.ArgMax(env, out[0], in[0], o.Axis)
 	return nil
@@ -64,6 +69,10 @@ func (cumSumOp) Name() string { return "CumSum" }
 func (o cumSumOp) Infer(in []Spec) ([]Spec, error) {
 	_, err := inferAxis(in, 1, numberTypes, o.Axis)
 	return in, err
+}
+
+func (o cumSumOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	return besideAxis(o.Axis, in, out, input, axis)
 }
 
 func (o cumSumOp) Eval(env *Env, in, out []Buffer) error {

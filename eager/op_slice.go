@@ -1,8 +1,11 @@
 package eager
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/loop"
@@ -16,13 +19,23 @@ type alongAxis struct {
 
 func (alongAxis) Traits() op.Traits { return op.Traits{} }
 
+func (o alongAxis) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	return besideAxis(o.Axis, in, out, input, axis)
+}
+
 func (o alongAxis) Work(_, out []Spec) op.Work {
 	outer, _, _ := array.Around(out[0].Shape, o.Axis)
-	work := op.Work{Units: outer}
+	work := op.Work{Units: outer, InOrder: true}
 	for _, s := range out {
 		work.Cost += s.Size()
 	}
 	return work
+}
+
+// besideAxis is the rule of an op that works along one axis, and treats all others alike.
+func besideAxis(own int, in, out []Spec, input, axis int) (op.Along, bool) {
+	a, _ := op.SameAxis(in, out, input, axis)
+	return a, axis != own && axis != own+len(in[input].Shape)
 }
 
 // window is the View of the places from start on, which are one run if no axis
@@ -76,6 +89,50 @@ func (o sliceOp) JVP(c *Context, a Application, tangents []*Tensor) []*Tensor {
 	return c.linearJVP(o, a, tangents)
 }
 
+// Selects lets a tape collect the gradients of many slices of one tensor.
+func (o sliceOp) Selects(a Application) bool {
+	return a.In[0].value().Size() >= 0 && o.length(a.In[0].spec()) >= 0
+}
+
+func (o sliceOp) PlacesWith(other Op) bool {
+	slice, ok := other.(sliceOp)
+	return ok && slice.Axis == o.Axis
+}
+
+// PlaceAll lays slices that do not overlap side by side, with zeros between them, and adds up
+// as many such layers as it takes.
+func (o sliceOp) PlaceAll(c *Context, ops []Op, in [][]*Tensor, upstream []*Tensor) *Tensor {
+	x, sums := in[0][0], map[sliceOp]*Tensor{}
+	for i, slice := range ops {
+		sums[slice.(sliceOp)] = c.sumOf(sums[slice.(sliceOp)], upstream[i])
+	}
+	left := slices.SortedFunc(maps.Keys(sums), func(a, b sliceOp) int { return cmp.Or(a.Start-b.Start, a.End-b.End) })
+	var total *Tensor
+	for len(left) > 1 {
+		var layer []*Tensor
+		end := 0
+		fillTo := func(start int) {
+			if start > end {
+				layer = append(layer, c.ZerosLike(c.Slice(x, o.Axis, end, start)))
+			}
+		}
+		left = slices.DeleteFunc(left, func(slice sliceOp) bool {
+			if slice.Start < end {
+				return false
+			}
+			fillTo(slice.Start)
+			layer, end = append(layer, sums[slice]), slice.End
+			return true
+		})
+		fillTo(o.length(x.spec()))
+		total = c.sumOf(total, c.Concat(o.Axis, layer...))
+	}
+	for _, slice := range left {
+		total = c.sumOf(total, c.apply(sliceGradOp{slice}, sums[slice], x))
+	}
+	return total
+}
+
 // sliceGradOp takes (g, x), and puts g where the slice of x was, among zeros.
 type sliceGradOp struct{ sliceOp }
 
@@ -84,6 +141,8 @@ var _ = register(sliceGradOp{})
 func (sliceGradOp) Name() string                                         { return "SliceGrad" }
 func (sliceGradOp) Traits() op.Traits                                    { return secondIsShape() }
 func (sliceGradOp) View(_, _ []Spec, _ int) (input, offset int, ok bool) { return 0, 0, false }
+
+func (sliceGradOp) Selects(Application) bool { return false }
 
 func (o sliceGradOp) Infer(in []Spec) ([]Spec, error) {
 	if err := floatTypes.checkAll(in, 2); err != nil {

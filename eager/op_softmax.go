@@ -55,17 +55,17 @@ func (o softmaxLanes) infer(in []Spec, count int) ([]Spec, error) {
 	return last, err
 }
 
+func (o softmaxLanes) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	return besideAxis(o.Axis, in, out, input, axis)
+}
+
 func (o softmaxLanes) Work(_, out []Spec) op.Work {
 	outer, n, inner := array.Around(out[0].Shape, o.Axis)
-	return op.Work{Units: outer * inner, Cost: softmaxCost * outer * n * inner}
+	return op.Work{Units: outer * inner, Cost: softmaxCost * outer * n * inner, InOrder: true}
 }
 
 func (o softmaxLanes) eval(kernel softmaxKernel, env *Env, in, out []Buffer) error {
-	if out[0].DType == Float32 {
-		evalSoftmax[float32](kernel, o.Axis, env, in, &out[0])
-	} else {
-		evalSoftmax[float64](kernel, o.Axis, env, in, &out[0])
-	}
+	array.ByFloat(out[0].DType, evalSoftmax[float32], evalSoftmax[float64])(kernel, o.Axis, env, in, &out[0])
 	return nil
 }
 

@@ -49,6 +49,10 @@ func (o transposeOp) Infer(in []Spec) ([]Spec, error) {
 	return reshaped(in, shape), nil
 }
 
+func (o transposeOp) Along(_, _ []Spec, _, axis int) (op.Along, bool) {
+	return op.Axes(1, axis, slices.IndexFunc(o.Perm, func(from int) bool { return from == axis || from+len(o.Perm) == axis })), true
+}
+
 func (o transposeOp) View(in, _ []Spec, _ int) (input, offset int, ok bool) {
 	var v loop.View
 	v.Permute(in[0].Shape, o.Perm)

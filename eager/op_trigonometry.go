@@ -4,7 +4,6 @@ import (
 	"math"
 
 	"github.com/pdev/pdev/internal/runtime/loop"
-	"github.com/pdev/pdev/internal/runtime/op"
 )
 
 // The functions in this file have no SIMD kernel. They are computed in float64, by package math.
@@ -79,7 +78,7 @@ var _ = func() struct{} {
 }()
 
 func (r mathRule) about() about {
-	return about{mathFunctions[r].name, floatTypes, 2 * costScalar, op.RoleNone}
+	return about{mathFunctions[r].name, floatTypes, 2 * costScalar}
 }
 
 func (r mathRule) eval(env *Env, in, out []Buffer) {

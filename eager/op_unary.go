@@ -4,7 +4,6 @@ import (
 	"math"
 
 	"github.com/pdev/pdev/internal/runtime/loop"
-	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/kernels"
 )
 
@@ -15,7 +14,7 @@ type negRule struct{}
 
 var _ = register(unaryOp[negRule]{})
 
-func (negRule) about() about                              { return about{"Neg", numberTypes, costAdd, op.RoleNone} }
+func (negRule) about() about                              { return about{"Neg", numberTypes, costAdd} }
 func (negRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, kernels.Neg, in, out) }
 func (negRule) chain(c *Context, g, _, _ *Tensor) *Tensor { return c.Neg(g) }
 
@@ -26,7 +25,7 @@ type absRule struct{}
 
 var _ = register(unaryOp[absRule]{})
 
-func (absRule) about() about                              { return about{"Abs", numberTypes, costAdd, op.RoleNone} }
+func (absRule) about() about                              { return about{"Abs", numberTypes, costAdd} }
 func (absRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, kernels.Abs, in, out) }
 func (absRule) chain(c *Context, g, x, _ *Tensor) *Tensor { return c.Mul(g, c.Sign(x)) }
 
@@ -37,7 +36,7 @@ type signRule struct{}
 
 var _ = register(unaryOp[signRule]{})
 
-func (signRule) about() about { return about{"Sign", numberTypes, costScalar, op.RoleNone} }
+func (signRule) about() about { return about{"Sign", numberTypes, costScalar} }
 func (signRule) eval(env *Env, in, out []Buffer) {
 	loop.Map(env, in, out[0], func(dst Buffer, x loop.Operands) { loop.Sign(dst, x[0]) })
 }
@@ -50,7 +49,7 @@ type floorRule struct{}
 
 var _ = register(unaryOp[floorRule]{})
 
-func (floorRule) about() about { return about{"Floor", numberTypes, costScalar, op.RoleNone} }
+func (floorRule) about() about { return about{"Floor", numberTypes, costScalar} }
 func (floorRule) eval(env *Env, in, out []Buffer) {
 	loop.Map(env, in, out[0], func(dst Buffer, x loop.Operands) { loop.Floor(dst, x[0]) })
 }
@@ -65,7 +64,7 @@ type squareRule struct{}
 
 var _ = register(unaryOp[squareRule]{})
 
-func (squareRule) about() about                              { return about{"Square", numberTypes, costAdd, op.RoleNone} }
+func (squareRule) about() about                              { return about{"Square", numberTypes, costAdd} }
 func (squareRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, kernels.Square, in, out) }
 func (squareRule) chain(c *Context, g, x, _ *Tensor) *Tensor { return c.Mul(g, c.Add(x, x)) }
 
@@ -76,7 +75,7 @@ type sqrtRule struct{}
 
 var _ = register(unaryOp[sqrtRule]{})
 
-func (sqrtRule) about() about                              { return about{"Sqrt", floatTypes, costExp, op.RoleNone} }
+func (sqrtRule) about() about                              { return about{"Sqrt", floatTypes, costExp} }
 func (sqrtRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, kernels.Sqrt, in, out) }
 func (sqrtRule) chain(c *Context, g, _, y *Tensor) *Tensor { return c.Div(g, c.Add(y, y)) }
 
@@ -89,7 +88,7 @@ type rsqrtRule struct{}
 
 var _ = register(unaryOp[rsqrtRule]{})
 
-func (rsqrtRule) about() about                    { return about{"Rsqrt", floatTypes, costExp, op.RoleNone} }
+func (rsqrtRule) about() about                    { return about{"Rsqrt", floatTypes, costExp} }
 func (rsqrtRule) eval(env *Env, in, out []Buffer) { loop.MapUnary(env, kernels.Rsqrt, in, out) }
 func (rsqrtRule) chain(c *Context, g, _, y *Tensor) *Tensor {
 	return c.Mul(c.Scale(g, -0.5), c.Mul(y, c.Square(y)))
@@ -102,7 +101,7 @@ type expRule struct{}
 
 var _ = register(unaryOp[expRule]{})
 
-func (expRule) about() about                              { return about{"Exp", floatTypes, costExp, op.RoleNone} }
+func (expRule) about() about                              { return about{"Exp", floatTypes, costExp} }
 func (expRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, kernels.Exp, in, out) }
 func (expRule) chain(c *Context, g, _, y *Tensor) *Tensor { return c.Mul(g, y) }
 
@@ -113,7 +112,7 @@ type logRule struct{}
 
 var _ = register(unaryOp[logRule]{})
 
-func (logRule) about() about                              { return about{"Log", floatTypes, costExp, op.RoleNone} }
+func (logRule) about() about                              { return about{"Log", floatTypes, costExp} }
 func (logRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, kernels.Log, in, out) }
 func (logRule) chain(c *Context, g, x, _ *Tensor) *Tensor { return c.Div(g, x) }
 
@@ -126,7 +125,7 @@ type log1pRule struct{}
 
 var _ = register(unaryOp[log1pRule]{})
 
-func (log1pRule) about() about                              { return about{"Log1p", floatTypes, costExp, op.RoleNone} }
+func (log1pRule) about() about                              { return about{"Log1p", floatTypes, costExp} }
 func (log1pRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, kernels.Log1p, in, out) }
 func (log1pRule) chain(c *Context, g, x, _ *Tensor) *Tensor { return c.Div(g, c.AddScalar(x, 1)) }
 
@@ -137,7 +136,7 @@ type sinRule struct{}
 
 var _ = register(unaryOp[sinRule]{})
 
-func (sinRule) about() about                              { return about{"Sin", floatTypes, costExp, op.RoleNone} }
+func (sinRule) about() about                              { return about{"Sin", floatTypes, costExp} }
 func (sinRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, kernels.Sin, in, out) }
 func (sinRule) chain(c *Context, g, x, _ *Tensor) *Tensor { return c.Mul(g, c.Cos(x)) }
 
@@ -148,7 +147,7 @@ type cosRule struct{}
 
 var _ = register(unaryOp[cosRule]{})
 
-func (cosRule) about() about                              { return about{"Cos", floatTypes, costExp, op.RoleNone} }
+func (cosRule) about() about                              { return about{"Cos", floatTypes, costExp} }
 func (cosRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, kernels.Cos, in, out) }
 func (cosRule) chain(c *Context, g, x, _ *Tensor) *Tensor { return c.Neg(c.Mul(g, c.Sin(x))) }
 
@@ -159,7 +158,7 @@ type erfRule struct{}
 
 var _ = register(unaryOp[erfRule]{})
 
-func (erfRule) about() about                    { return about{"Erf", floatTypes, costExp, op.RoleNone} }
+func (erfRule) about() about                    { return about{"Erf", floatTypes, costExp} }
 func (erfRule) eval(env *Env, in, out []Buffer) { loop.MapUnary(env, kernels.Erf, in, out) }
 func (erfRule) chain(c *Context, g, x, _ *Tensor) *Tensor {
 	return c.Mul(g, c.Scale(c.Exp(c.Neg(c.Square(x))), 2/math.SqrtPi))

@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/kernels"
 )
 
@@ -44,6 +45,13 @@ func windowPlaces(g kernels.Geometry, dilation [2]int) (sides [2]int, err error)
 		}
 	}
 	return sides, nil
+}
+
+// eachSample is the rule of an op whose tensors all have the batch as their first axis, and
+// which needs the other axes whole.
+func eachSample(in, out []Spec, input, axis int) (op.Along, bool) {
+	a, _ := op.SameAxis(in, out, input, axis)
+	return a, axis == 0
 }
 
 // someImages returns the elements of images lo to hi-1.

@@ -18,7 +18,10 @@ func (t *Tensor) String() string {
 	}
 	v := t.value()
 	if t.traced != nil {
-		return fmt.Sprintf("%v <traced, %v>", v.Spec, v.Layout())
+		return fmt.Sprintf("%v <traced, %v>", v.Spec, v.Placement())
+	}
+	if v.Scattered() {
+		return fmt.Sprintf("%v <%v, over the tasks>", v.Spec, v.Placement())
 	}
 	return printComponents(v, v.Layout(), 0)
 }

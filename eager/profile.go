@@ -22,13 +22,13 @@ type Profile struct{ spans mesh.Profile }
 func WithProfile(p *Profile) Option {
 	return func(c *Context) {
 		if p != nil {
-			mesh.RunnerOf(c).Profile = &p.spans
+			mesh.RunnerOf(c).UseProfile(&p.spans)
 		}
 	}
 }
 
-// WriteTrace writes a timeline with a track per device, in the Trace Event JSON
-// that Perfetto opens. It holds the first 500,000 ops.
+// WriteTrace writes a timeline with a track for each device of each context, in the
+// Trace Event JSON that Perfetto opens. It holds the first 500,000 ops.
 func (p *Profile) WriteTrace(w io.Writer) error {
 	type event struct {
 		Name     string            `json:"name"`
@@ -40,7 +40,7 @@ func (p *Profile) WriteTrace(w io.Writer) error {
 		Args     map[string]string `json:"args,omitempty"`
 	}
 	out := bufio.NewWriter(w) // keeps the first error for Flush
-	separator, named := "", map[int]bool{}
+	separator, tracks := "", map[[2]int]int{}
 	emit := func(e event) {
 		text, _ := json.Marshal(e) // strings and finite numbers cannot fail
 		fmt.Fprintf(out, "%s\n%s", separator, text)
@@ -48,16 +48,21 @@ func (p *Profile) WriteTrace(w io.Writer) error {
 	}
 	fmt.Fprint(out, `{"traceEvents":[`)
 	p.spans.Read(func(spans []mesh.Span, _ map[string]mesh.Total) {
-		var origin time.Duration
+		origin, devices := time.Duration(0), 0
 		for _, s := range spans {
-			origin = min(origin, s.Start)
+			origin, devices = min(origin, s.Start), max(devices, s.Device+1)
 		}
 		for _, s := range spans {
-			if !named[s.Device] {
-				named[s.Device] = true
-				emit(event{Name: "thread_name", Phase: "M", Process: 1, Thread: s.Device + 1, Args: map[string]string{"name": fmt.Sprint("device ", s.Device)}})
+			key := [2]int{s.Context, s.Device}
+			if tracks[key] == 0 {
+				name := fmt.Sprint("device ", s.Device)
+				if s.Context > 0 {
+					name += fmt.Sprint(" of context ", s.Context)
+				}
+				tracks[key] = s.Context*devices + s.Device + 1
+				emit(event{Name: "thread_name", Phase: "M", Process: 1, Thread: tracks[key], Args: map[string]string{"name": name}})
 			}
-			emit(event{Name: s.Op, Phase: "X", Process: 1, Thread: s.Device + 1, Start: float64(s.Start-origin) / 1e3, Duration: float64(max(s.Duration, 1)) / 1e3})
+			emit(event{Name: s.Op, Phase: "X", Process: 1, Thread: tracks[key], Start: float64(s.Start-origin) / 1e3, Duration: float64(max(s.Duration, 1)) / 1e3})
 		}
 	})
 	fmt.Fprint(out, "\n]}\n")

@@ -13,8 +13,9 @@ import (
 type valueHolder = layout.ValueHolder //nolint:unused // as below
 
 // Tensor is an immutable array, or the error that kept it from being computed.
-// It is shared, one value that all devices see, or parallel, with a component on
-// each device of a parallel device, or placed on one device.
+// It is shared, one value that all devices see; or split, one value whose parts are
+// on different devices; or parallel, with a component on each device of a parallel
+// device; or placed on one device.
 type Tensor struct {
 	valueHolder //nolint:unused // reached through package mesh
 
@@ -45,6 +46,9 @@ func (t *Tensor) alias() *Tensor {
 func FromSlice[T Element](data []T, shape ...int) *Tensor {
 	b, err := BufferOf(data, shape...)
 	if err != nil {
+		return Fail(fmt.Errorf("FromSlice: %w", err))
+	}
+	if err := array.Reserve(len(array.Bytes(b)), "the tensor"); err != nil {
 		return Fail(fmt.Errorf("FromSlice: %w", err))
 	}
 	return newTensor(layout.Shared(array.Clone(b)))
@@ -83,7 +87,8 @@ func Fail(err error) *Tensor {
 }
 
 // ToSlice returns a copy of the elements in row-major order. It is an error for a
-// parallel tensor, and if T is not the dtype.
+// parallel tensor, and if T is not the dtype. In a cluster, the parts of a split tensor
+// come from the other tasks, so every task must make the call.
 func ToSlice[T Element](t *Tensor) ([]T, error) {
 	b, err := t.buffer()
 	if err != nil {
@@ -115,6 +120,8 @@ func (t *Tensor) buffer() (Buffer, error) {
 	switch where := t.value().Layout(); {
 	case t.traced != nil:
 		return Buffer{}, fmt.Errorf("%w: return it from the function to read it", ErrTraced)
+	case t.value().Scattered():
+		return gather(t.value())
 	case where.Parallel():
 		return Buffer{}, fmt.Errorf("%w: the tensor is parallel; use parallel.Unpack or parallel.AllGather first", ErrPlacement)
 	case !where.Here(0):

@@ -6,7 +6,9 @@ import (
 
 	"github.com/pdev/pdev/internal/runtime/graph"
 	"github.com/pdev/pdev/internal/runtime/layout"
+	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/internal/runtime/op"
+	"github.com/pdev/pdev/internal/runtime/split"
 )
 
 // trace is a function's body, recorded for one signature.
@@ -107,7 +109,13 @@ func (t *tracer) apply(c *Context, o Op, in []*Tensor) []*Tensor {
 	for i, x := range in {
 		node.In[i], operands[i] = t.operand(c, x), x.value()
 	}
-	types, err := c.runner().Infer(o, operands)
+	var types []layout.Value
+	var err error
+	if _, runsAsStored := o.(mesh.Program); runsAsStored || !split.Applies(o, operands) {
+		types, err = c.runner().Infer(o, operands)
+	} else if node.Recipe, err = c.runner().Recipe(o, operands); err == nil {
+		types = node.Recipe.Types
+	}
 	if err != nil {
 		return failed(err)
 	}

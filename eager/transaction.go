@@ -83,10 +83,10 @@ func (t *transaction) commit() {
 	}
 	slices.SortFunc(t.assigned, compareVariables)
 	for _, v := range t.assigned {
-		v.turn.Lock()
+		v.lock.Lock()
 	}
 	for _, v := range t.assigned {
 		v.store(t.pending[v])
-		v.turn.Unlock()
+		v.lock.Unlock()
 	}
 }

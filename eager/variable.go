@@ -6,18 +6,19 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/layout"
 )
 
 // Variable is a named, mutable tensor. It keeps the dtype, shape and placement of
-// its first value. If that is an error, using the variable returns it.
+// its first value, and holds a split one whole. If that is an error, using the variable returns it.
 type Variable struct {
 	name  string
 	order uint64       // variables are locked in this order
 	typ   layout.Value // without elements
 	err   error
 
-	turn  sync.RWMutex // held for a whole compiled call
+	lock  sync.RWMutex // held for a whole compiled call
 	value layout.Value
 	// seen is set while a tensor may share value's memory, which a compiled call
 	// then replaces rather than overwrites.
@@ -35,9 +36,28 @@ func NewVariable(name string, value *Tensor) *Variable {
 	case value.traced != nil:
 		v.err = fmt.Errorf("variable %q: %w: create variables outside the function", name, ErrTraced)
 	default:
-		v.typ, v.value = value.value().Type(), value.value().Clone()
+		if err := v.hold(value); err != nil {
+			v.err = fmt.Errorf("variable %q: %w", name, err)
+		}
 	}
 	return v
+}
+
+// hold gives a new variable its type, and a copy of its first value.
+func (v *Variable) hold(value *Tensor) error {
+	content := *value.value()
+	if content.Split().IsSet() {
+		whole, err := value.buffer()
+		if err != nil {
+			return err
+		}
+		content = layout.Shared(whole)
+	}
+	if err := array.Reserve(content.LocalBytes(), "its value"); err != nil {
+		return err
+	}
+	v.typ, v.value = content.Type(), content.Clone()
+	return nil
 }
 
 // Name returns the name that the variable was given.
@@ -60,8 +80,8 @@ func (v *Variable) Err() error {
 func compareVariables(a, b *Variable) int { return cmp.Compare(a.order, b.order) }
 
 func (v *Variable) snapshot() *Tensor {
-	v.turn.RLock()
-	defer v.turn.RUnlock()
+	v.lock.RLock()
+	defer v.lock.RUnlock()
 	v.seen.Store(true)
 	return newTensor(v.value)
 }
@@ -105,6 +125,7 @@ func (c *Context) Read(v *Variable) *Tensor {
 // Assign replaces a variable's value with one of the same dtype, shape and placement.
 // A failure also fails the enclosing transaction.
 func (c *Context) Assign(v *Variable, value *Tensor) error {
+	value = c.unsplitFor(v, value)
 	if err := v.accept(value); err != nil {
 		return c.failStep(err)
 	}
@@ -133,13 +154,13 @@ func (c *Context) Assign(v *Variable, value *Tensor) error {
 		c.txn.write(v, stored)
 		return nil
 	}
-	v.turn.Lock()
-	defer v.turn.Unlock()
+	v.lock.Lock()
+	defer v.lock.Unlock()
 	v.store(stored)
 	return nil
 }
 
-// store needs the variable's turn.
+// store replaces the value. The caller holds the variable's lock.
 func (v *Variable) store(t *Tensor) {
 	v.value = *t.value()
 	v.seen.Store(true)

@@ -73,18 +73,22 @@ func ReduceScatter(c *eager.Context, x *eager.Tensor, op collective.Op) *eager.T
 
 // Broadcast returns the component of device root, for all devices to see.
 func Broadcast(c *eager.Context, x *eager.Tensor, root int) *eager.Tensor {
-	if root < 0 || root >= Len(c) {
-		return refuse("Broadcast", fmt.Errorf("%w: the root %d is not one of the %d devices", eager.ErrValue, root, Len(c)))
+	if devices := topologyOf(c).Len(); root < 0 || root >= devices {
+		return refuse("Broadcast", fmt.Errorf("%w: the root %d is not one of the %d devices", eager.ErrValue, root, devices))
 	}
 	components, err := Unpack(c, x)
 	if err != nil {
 		return eager.Fail(err)
 	}
-	return components[root]
+	return components[min(root, len(components)-1)] // as one device, a shared tensor has one
 }
 
 // Barrier returns when every device of every task has reached it.
 func Barrier(c *eager.Context) error {
-	arrived := AllReduce(c, Replicate(c, eager.Scalar[int32](1)), collective.Sum)
-	return c.Assert(c.Equal(arrived, eager.Scalar(int32(Len(c)))), "a device did not reach the barrier")
+	devices := topologyOf(c)
+	arrived := eager.Scalar[int32](1)
+	if devices != nil {
+		arrived = AllReduce(c, c.Apply(placement.Spread{To: devices.Parallel()}, arrived)[0], collective.Sum)
+	}
+	return c.Assert(c.Equal(arrived, eager.Scalar(int32(devices.Len()))), "a device did not reach the barrier")
 }

@@ -132,10 +132,13 @@ func (d *Device) CheckHealth(ctx context.Context) error {
 // topologyOf returns the devices of a context, or nil if it has one.
 func topologyOf(c *eager.Context) *layout.Topology { return mesh.RunnerOf(c).Topology() }
 
-// Len returns the number of devices that a context runs on.
-func Len(c *eager.Context) int {
-	if m := topologyOf(c); m != nil {
-		return m.Len()
+// visibleTo is topologyOf as a program sees it, which may be as one device.
+func visibleTo(c *eager.Context) *layout.Topology {
+	if mesh.RunnerOf(c).OneDevice {
+		return nil
 	}
-	return 1
+	return topologyOf(c)
 }
+
+// Len returns the number of devices that a context runs on.
+func Len(c *eager.Context) int { return visibleTo(c).Len() }

@@ -17,7 +17,7 @@ import (
 // have one dtype and rank. A component may be a tensor of another parallel device,
 // which nests it.
 func Pack(c *eager.Context, components ...*eager.Tensor) *eager.Tensor {
-	if m := topologyOf(c); m != nil {
+	if m := topologyOf(c); visibleTo(c) != nil || m != nil && len(components) != 1 {
 		return c.Apply(placement.Pack{Topology: m}, components...)[0]
 	}
 	if len(components) != 1 {
@@ -45,7 +45,7 @@ func Unpack(c *eager.Context, x *eager.Tensor) ([]*eager.Tensor, error) {
 // respect to it stays on each device, so it can be accumulated without communicating,
 // and a variable that starts from it has a value per device.
 func Replicate(c *eager.Context, x *eager.Tensor) *eager.Tensor {
-	if x = own(c, "Replicate", x); x.IsParallel() || topologyOf(c) == nil {
+	if x = own(c, "Replicate", x); x.IsParallel() || visibleTo(c) == nil {
 		return x
 	}
 	return c.Apply(placement.Spread{To: topologyOf(c).Parallel()}, x)[0]
@@ -83,10 +83,10 @@ func CopyTo(c *eager.Context, x *eager.Tensor, name string) *eager.Tensor {
 	return c.Apply(placement.Spread{To: topologyOf(c).On(index)}, x)[0]
 }
 
-// Share returns a placed tensor as a shared one, which every task can read.
+// Share returns a placed or split tensor as a shared one, which every task can read.
 func Share(c *eager.Context, x *eager.Tensor) *eager.Tensor {
 	if x = own(c, "Share", x); x.Err() == nil && placement.LayoutOf(x) == nil {
-		return x
+		return placement.SplitLike(c, x, layout.Split{})
 	}
 	return c.Apply(placement.Spread{}, x)[0]
 }
@@ -106,7 +106,7 @@ func find(c *eager.Context, text string) (index int, err error) {
 		return 0, fmt.Errorf("%w: %w", eager.ErrPlacement, err)
 	}
 	name := device.Name{Job: "localhost"}
-	for i := range Len(c) {
+	for i := range topologyOf(c).Len() {
 		if m := topologyOf(c); m != nil {
 			name = m.Name(i)
 		}

@@ -7,10 +7,13 @@ import (
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/op"
+	"github.com/pdev/pdev/internal/runtime/split"
 )
 
-// Shard divides x by rows, in order. Where they do not divide evenly, the first
-// devices take one more each. It copies nothing.
+// Shard divides x by rows, in order, into the components of a parallel tensor. Where they do
+// not divide evenly, the first devices take one more each. It copies nothing.
+//
+// Each op then sees one device's rows. For one device's results, use [Split].
 func Shard(c *eager.Context, x *eager.Tensor) *eager.Tensor {
 	if x = own(c, "Shard", x); x.Err() != nil {
 		return x
@@ -21,21 +24,24 @@ func Shard(c *eager.Context, x *eager.Tensor) *eager.Tensor {
 	if x.IsParallel() {
 		return refuse("Shard", fmt.Errorf("%w: the tensor is already parallel", eager.ErrPlacement))
 	}
-	m := topologyOf(c)
+	m := visibleTo(c)
 	if m == nil {
 		return x
+	}
+	if s := layout.ValueOf(x).Split(); s.IsSet() && s == byRows(m, x) {
+		return c.Apply(split.Move{To: byRows(m, x), Parts: true}, x)[0]
 	}
 	return c.Apply(shard{rows{devices: m, total: layout.ValueOf(x).Shape[0], last: m.Len()}}, Share(c, x))[0]
 }
 
 // LocalRows returns the rows that [Shard] gives this task, out of a batch of total.
 func LocalRows(c *eager.Context, total int) (lo, hi int) {
-	m := topologyOf(c)
+	m := visibleTo(c)
 	if m == nil {
 		return 0, total
 	}
 	first, last := m.Local()
-	return firstRow(first, m.Len(), total), firstRow(last, m.Len(), total)
+	return layout.FirstRow(first, m.Len(), total), layout.FirstRow(last, m.Len(), total)
 }
 
 // ShardLocal is [Shard] of a batch of total rows, given only this task's
@@ -48,16 +54,12 @@ func ShardLocal(c *eager.Context, x *eager.Tensor, total int) *eager.Tensor {
 	if lo, hi := LocalRows(c, total); total < 0 || x.Rank() == 0 || layout.ValueOf(x).Shape[0] != hi-lo {
 		return refuse("ShardLocal", fmt.Errorf("%w: this task has %d of the %d rows, and the tensor is %v", eager.ErrShape, hi-lo, total, x.Shape()))
 	}
-	m := topologyOf(c)
-	if m == nil || m.Cluster == nil || layout.ValueOf(x).Layout() != nil {
+	m := visibleTo(c)
+	if m == nil || m.Cluster == nil || !layout.ValueOf(x).Plain() {
 		return Shard(c, x)
 	}
 	first, last := m.Local()
 	return c.Apply(rows{devices: m, total: total, first: first, last: last}, x)[0]
-}
-
-func firstRow(device, devices, total int) int {
-	return device*(total/devices) + min(device, total%devices)
 }
 
 // rows deals out a batch, of which its input holds the rows of devices first to
@@ -73,10 +75,10 @@ func (rows) Gathers() bool { return false }
 
 func (r rows) Route(in []*layout.Value) ([]layout.Route, error) {
 	spec, devices := in[0].Spec, r.devices.Len()
-	rowSize, base := array.Size(spec.Shape[1:]), firstRow(r.first, devices, r.total)
+	rowSize, base := array.Size(spec.Shape[1:]), layout.FirstRow(r.first, devices, r.total)
 	leaves := make([]layout.Source, devices)
 	for i := range leaves {
-		lo, hi := firstRow(i, devices, r.total), firstRow(i+1, devices, r.total)
+		lo, hi := layout.FirstRow(i, devices, r.total), layout.FirstRow(i+1, devices, r.total)
 		if spec.Shape[0] != hi-lo {
 			spec.Shape = array.WithDim(spec.Shape, 0, hi-lo)
 		}

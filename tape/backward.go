@@ -15,7 +15,7 @@ type pass struct {
 	tape   Tape // as it was at the start: a persistent one may be recording the pass
 	states []nodeState
 
-	// Room for one entry.
+	// Lists for one entry, kept so that they are not allocated again.
 	needed   []bool
 	upstream []*eager.Tensor
 }
@@ -36,14 +36,14 @@ func (t *Tape) backward(c *eager.Context, targets, upstream []*eager.Tensor, sou
 		return nil, ErrSpent
 	}
 	p := pass{c: c, tape: *t, states: make([]nodeState, t.count+1)}
-	nodes, layouts := make([]node, len(sources)), make([]*layout.Layout, len(sources))
+	nodes, layouts, splits := make([]node, len(sources)), make([]*layout.Layout, len(sources)), make([]layout.Split, len(sources))
 	for i, s := range sources {
 		if nodes[i] = t.nodeOf(s); nodes[i] == 0 {
 			return nil, fmt.Errorf("%s: %w: the tape does not watch it", describe(s, i), eager.ErrValue)
 		}
 		p.states[nodes[i]] = nodeState{source: true, reached: true}
 		if x, ok := s.(*eager.Tensor); ok {
-			layouts[i] = placement.LayoutOf(x)
+			layouts[i], splits[i] = placement.LayoutOf(x), placement.SplitOf(x)
 		} else if read := t.variables[s.(*eager.Variable)].read; read != nil {
 			layouts[i] = placement.LayoutOf(read)
 		}
@@ -66,7 +66,7 @@ func (t *Tape) backward(c *eager.Context, targets, upstream []*eager.Tensor, sou
 			clear(p.tape.tensors[e.first:e.end])
 		}
 	}
-	return p.collect(nodes, layouts, finish)
+	return p.collect(nodes, layouts, splits, finish)
 }
 
 // spread marks what depends on the sources, so that nothing else gets a gradient.
@@ -111,6 +111,10 @@ func (p *pass) visit(e entry) error {
 	for k, n := range outputs {
 		state := &p.states[n]
 		g := state.sum.total(p.c, placement.LayoutOf(a.Out[k]))
+		// A user's rule meets the gradient held as the output is. A built-in one needs no join.
+		if s := placement.SplitOf(a.Out[k]); s.IsSet() || !isLibrarys(e.op) {
+			g = placement.SplitLike(p.c, g, s)
+		}
 		if state.sum = (contributions{}); state.source {
 			state.sum.first = g
 		}
@@ -127,6 +131,10 @@ func (p *pass) visit(e entry) error {
 		p.needed = append(p.needed, p.states[n].reached)
 	}
 	a.Needed = p.needed
+	if o, ok := e.op.(selector); ok && p.tape.override(e.op) == nil && o.Selects(a) {
+		p.states[inputs[0]].sum.addPart(p.c, part{o, slices.Clone(a.In), p.upstream[0]})
+		return nil
+	}
 	grads, err := applyVJP(p.c, e.op, p.tape.override(e.op), a, p.upstream)
 	if err != nil {
 		return err
@@ -140,13 +148,15 @@ func (p *pass) visit(e entry) error {
 }
 
 // collect finishes each source once, however often it is listed.
-func (p *pass) collect(nodes []node, layouts []*layout.Layout, finish finisher) ([]*eager.Tensor, error) {
+func (p *pass) collect(nodes []node, layouts []*layout.Layout, splits []layout.Split, finish finisher) ([]*eager.Tensor, error) {
 	sums := make([]contributions, len(nodes))
 	for i, n := range nodes {
 		sums[i], p.states[n].sum = p.states[n].sum, contributions{}
+		sums[i].addParts(p.c)
 	}
 	grads := finish(p.c, sums, layouts)
 	for i, n := range nodes {
+		grads[i] = placement.SplitLike(p.c, grads[i], splits[i])
 		switch finished := &p.states[n].sum.first; {
 		case grads[i] == nil:
 			grads[i] = *finished

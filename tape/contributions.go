@@ -12,6 +12,7 @@ import (
 type contributions struct {
 	first  *eager.Tensor
 	others []*eager.Tensor
+	parts  *parts // those that are not yet in the sums
 }
 
 func (s *contributions) add(c *eager.Context, g *eager.Tensor) {
@@ -30,6 +31,11 @@ func (s *contributions) add(c *eager.Context, g *eager.Tensor) {
 }
 
 func (s *contributions) merge(c *eager.Context, other contributions) {
+	if other.parts != nil {
+		for _, p := range other.parts.list {
+			s.addPart(c, p)
+		}
+	}
 	if other.first != nil {
 		s.add(c, other.first)
 	}
@@ -40,7 +46,7 @@ func (s *contributions) merge(c *eager.Context, other contributions) {
 
 // total returns the gradient for a tensor of the given layout, or nil if there is none.
 func (s *contributions) total(c *eager.Context, where *layout.Layout) *eager.Tensor {
-	if s.first == nil {
+	if s.addParts(c); s.first == nil {
 		return nil
 	}
 	sum := placement.Conform(c, s.first, where)

@@ -8,6 +8,7 @@ import (
 	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/internal/runtime/placement"
+	"github.com/pdev/pdev/internal/runtime/split"
 )
 
 // JVP is forward mode. It runs f, and returns its results with their derivatives
@@ -66,7 +67,7 @@ func newForward(c *eager.Context, sources []Source, direction []*eager.Tensor) (
 			return nil, fmt.Errorf("the tangent of %s: %w: it is %v, and its source is %v", describe(s, i), eager.ErrPlacement, from, to)
 		}
 		// A source that is listed twice moves along both tangents.
-		tangent = placement.Conform(c, tangent, to)
+		tangent = placement.SplitLike(c, placement.Conform(c, tangent, to), placement.SplitOf(value))
 		if v, ok := s.(*eager.Variable); ok {
 			f.variables[v] = plus(c, f.variables[v], tangent)
 		} else {
@@ -142,9 +143,17 @@ func (f *forward) Apply(c *eager.Context, o eager.Op, in []*eager.Tensor) []*eag
 func applyJVP(c *eager.Context, o eager.Op, a eager.Application, given []*eager.Tensor) (_ []*eager.Tensor, err error) {
 	defer op.Recover(&err)
 	var tangents []*eager.Tensor
-	if rule, ok := o.(eager.JVPOp); ok {
+	switch rule := o.(type) {
+	case eager.JVPOp:
 		tangents = slices.Clone(rule.JVP(c, a, given))
-	} else if tangents, err = transposeVJP(c, o, a, given); err != nil {
+	case eager.CompositeOp:
+		tangents, err = pushThrough(c, rule, a, given)
+	case split.Move:
+		tangents = c.Apply(o, given...)
+	default:
+		tangents, err = transposeVJP(c, o, a, given)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if len(tangents) != len(a.Out) {
@@ -160,7 +169,7 @@ func applyJVP(c *eager.Context, o eager.Op, a eager.Application, given []*eager.
 		if err := checkFit(tangents[k], y); err != nil {
 			return nil, fmt.Errorf("output %d: %w", k, err)
 		}
-		tangents[k] = placement.Conform(c, tangents[k], placement.LayoutOf(y))
+		tangents[k] = placement.SplitLike(c, placement.Conform(c, tangents[k], placement.LayoutOf(y)), placement.SplitOf(y))
 	}
 	return tangents, nil
 }
@@ -173,10 +182,29 @@ func surelySameShape(a, b *eager.Tensor) bool {
 	return x.Size() >= 0 && x.Layout().Equal(y.Layout()) && layout.SameShapes(x, y)
 }
 
+// pushThrough returns the tangents of an op's composite form.
+func pushThrough(c *eager.Context, o eager.CompositeOp, a eager.Application, given []*eager.Tensor) ([]*eager.Tensor, error) {
+	in, layer := c.IdentityN(a.In...), &forward{tensors: map[*eager.Tensor]*eager.Tensor{}}
+	for i, tangent := range given {
+		if tangent != nil {
+			layer.tensors[in[i]] = tangent
+		}
+	}
+	var results []*eager.Tensor
+	c.With(layer, func() { results = o.Composite(c, in) })
+	tangents := make([]*eager.Tensor, len(results))
+	for k, y := range results {
+		tangents[k] = layer.tensors[y]
+	}
+	return tangents, checkResults(results)
+}
+
 // transposeVJP derives a JVP. The VJP is linear in its upstream gradient, so
 // differentiating it with respect to that, at any point, gives its transpose.
 func transposeVJP(c *eager.Context, o eager.Op, a eager.Application, given []*eager.Tensor) ([]*eager.Tensor, error) {
-	if _, ok := o.(eager.VJPOp); !ok {
+	switch o.(type) {
+	case eager.VJPOp, looper:
+	default:
 		return nil, ErrNoRule
 	}
 	upstream := make([]*eager.Tensor, len(a.Out))

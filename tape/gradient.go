@@ -98,11 +98,11 @@ func checkLoss(loss *eager.Tensor) error {
 	case loss.Err() != nil:
 		return loss.Err()
 	case loss.IsParallel():
-		return fmt.Errorf("%w: the loss is per-device, and a mean of the devices' means is not the batch's; use parallel.Mean in place of c.Mean", eager.ErrPlacement)
+		return fmt.Errorf("%w: the loss is per-device, and a mean of the devices' means is not the batch's; use parallel.Split in place of Shard, or parallel.Mean in place of c.Mean", eager.ErrPlacement)
 	case !loss.DType().IsFloat():
 		return fmt.Errorf("%w: the loss is %v, not a float", eager.ErrDType, loss.DType())
 	case layout.ValueOf(loss).Size() != 1:
-		return fmt.Errorf("%w: the loss has shape %v, and must be a scalar; reduce it with parallel.Mean", eager.ErrShape, loss.Shape())
+		return fmt.Errorf("%w: the loss has shape %v, and must be a scalar; reduce it with c.Mean, or with parallel.Mean if it is per-device", eager.ErrShape, loss.Shape())
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/internal/runtime/placement"
+	"github.com/pdev/pdev/internal/runtime/split"
 )
 
 // sparse is an op whose VJP takes nil for an unused output, in place of zeros.
@@ -64,7 +65,49 @@ func callVJP(c *eager.Context, o eager.Op, override Rule, a eager.Application, u
 	if rule, ok := o.(eager.VJPOp); ok {
 		return rule.VJP(c, a, upstream), nil
 	}
+	switch special := o.(type) {
+	case eager.CompositeOp:
+		return pullThrough(c, a.In, a.Needed, upstream, func(in []*eager.Tensor) []*eager.Tensor { return special.Composite(c, in) })
+	case looper:
+		return special.LoopVJP(c, a, upstream, pullThrough)
+	case split.Move:
+		return c.Apply(special.Back(layout.ValueOf(a.In[0])), upstream...), nil
+	}
 	return nil, ErrNoRule
+}
+
+// looper is an op with a body, which it needs a tape to differentiate.
+type looper interface {
+	LoopVJP(c *eager.Context, a eager.Application, upstream []*eager.Tensor, pull puller) ([]*eager.Tensor, error)
+}
+
+type puller = func(c *eager.Context, in []*eager.Tensor, needed []bool, upstream []*eager.Tensor, f func(in []*eager.Tensor) []*eager.Tensor) ([]*eager.Tensor, error)
+
+// pullThrough returns the gradients of f for the needed inputs, given one for each of its
+// results, or nil.
+func pullThrough(c *eager.Context, in []*eager.Tensor, needed []bool, upstream []*eager.Tensor, f func(in []*eager.Tensor) []*eager.Tensor) ([]*eager.Tensor, error) {
+	// New tensors keep an input that is given twice apart from itself.
+	in = c.IdentityN(in...)
+	sources := make([]*eager.Tensor, len(in))
+	for i, x := range in {
+		if needed[i] {
+			sources[i] = x
+		}
+	}
+	return pullBack(c, sources, upstream, reduceLater, func() ([]*eager.Tensor, error) {
+		results := f(in)
+		if len(results) != len(upstream) {
+			return nil, wrongCount(results, len(upstream), "outputs")
+		}
+		return results, checkResults(results)
+	})
+}
+
+// isLibrarys reports whether an op's derivatives are all the library's own code.
+func isLibrarys(o eager.Op) bool {
+	_, builtin := o.(op.Builtin)
+	_, holdsRule := o.(*attach)
+	return builtin && !holdsRule
 }
 
 // wrongCount explains a list of the wrong length, which is how a failed Apply looks.

@@ -119,7 +119,11 @@ func TestATaskLoadsOnlyItsRowsAndSendsGradientsOnce(t *testing.T) {
 		if !slices.Equal(read[0], []int{0, 1, 4, 5, 7, 8}) || !slices.Equal(read[1], []int{2, 3, 6, 9}) {
 			t.Errorf("the tasks read the rows %v", read)
 		}
-		if sent, parameters := jobs[0].link.numbers, len(weights(jobs[0].model)); sent < parameters || sent >= 2*parameters {
+		times := 1
+		if eagerly { // nothing looks ahead to the next piece
+			times = 3
+		}
+		if sent, parameters := jobs[0].link.numbers, len(weights(jobs[0].model)); sent < times*parameters || sent >= (times+1)*parameters {
 			t.Errorf("a step sent %d numbers for %d parameters", sent, parameters)
 		}
 	})

@@ -13,28 +13,18 @@ import (
 // ErrNonFinite matches a loss, a gradient or a weight that is infinite or not a number.
 var ErrNonFinite = eager.ErrNonFinite
 
-// summedFrom is the size from which a gradient is checked by its sum, which a plan takes from
-// an embedding's rows in use alone. A smaller one is checked directly, in one instruction.
-const summedFrom = 16 << 10
-
-// checkGradients fails a step that has a gradient which is not finite. Unless exact is set, it
-// also fails one in which finite numbers add up to infinity; explain tells the two apart.
-func (t *Trainer) checkGradients(c *eager.Context, grads []*eager.Tensor, exact bool) (err error) {
+// checkGradients fails a step that has a gradient which is not finite.
+func checkGradients(c *eager.Context, grads []*eager.Tensor) (err error) {
 	for _, grad := range grads {
-		if grad == nil {
-			continue
+		if grad != nil {
+			err = cmp.Or(err, c.AssertFinite(grad, "a gradient"))
 		}
-		if !exact && (eager.Spec{Shape: grad.Shape()}).Size() >= summedFrom {
-			grad = c.Sum(grad)
-		}
-		err = cmp.Or(err, c.AssertFinite(grad, "a gradient"))
 	}
 	return err
 }
 
 // explain looks again at a step that has failed with ErrNonFinite, and returns an error that
-// names the first value to blame, or nil if there is none. The step's own checks run side by
-// side, so which of them fails first is chance.
+// names the first value to blame, or nil if there is none.
 func (t *Trainer) explain(in []*eager.Tensor) error {
 	out, err := t.run(newProgram("train", t.inspectBody), in)
 	if err != nil {

@@ -12,17 +12,21 @@ import (
 
 func (t *Trainer) newContext(more ...eager.Option) *eager.Context {
 	options := slices.Concat(t.cfg.Options, more)
+	if !t.cfg.PerDevice {
+		options = append(options, parallel.AsOneDevice())
+	}
 	if t.dev == nil {
 		return eager.NewContext(options...)
 	}
 	return t.dev.Context(options...)
 }
 
-// piece is consecutive rows of a batch, which are sharded over all devices. So the
+// piece is consecutive rows of a batch, which are cut over all devices. So the
 // pieces do not depend on how many devices there are.
 type piece struct {
 	first, rows int
 	total       int // the batch's rows
+	perDevice   bool
 }
 
 // appendPieces divides a batch into at most count pieces, none of them empty.
@@ -30,7 +34,7 @@ func appendPieces(pieces []piece, total, count int) []piece {
 	count = min(count, total)
 	for k, first := 0, 0; k < count; k++ {
 		rows := (total + count - 1 - k) / count
-		pieces = append(pieces, piece{first, rows, total})
+		pieces = append(pieces, piece{first: first, rows: rows, total: total})
 		first += rows
 	}
 	return pieces
@@ -39,7 +43,7 @@ func appendPieces(pieces []piece, total, count int) []piece {
 // share is the piece's fraction of the batch.
 func (p piece) share() float64 { return float64(p.rows) / float64(p.total) }
 
-// of returns the piece's rows of each field, sharded. These are views, so no task
+// of returns the piece's rows of each field, split or sharded. These are views, so no task
 // looks at another's rows, and a compiled step pays nothing for them.
 func (p piece) of(c *eager.Context, fields []*eager.Tensor) []*eager.Tensor {
 	shards := make([]*eager.Tensor, len(fields))
@@ -47,7 +51,11 @@ func (p piece) of(c *eager.Context, fields []*eager.Tensor) []*eager.Tensor {
 		if p.rows < p.total {
 			field = c.Slice(field, 0, p.first, p.first+p.rows)
 		}
-		shards[i] = parallel.Shard(c, field)
+		if p.perDevice {
+			shards[i] = parallel.Shard(c, field)
+		} else {
+			shards[i] = parallel.Split(c, field)
+		}
 	}
 	return shards
 }
@@ -57,6 +65,9 @@ func (p piece) of(c *eager.Context, fields []*eager.Tensor) []*eager.Tensor {
 func (t *Trainer) cut(fields []*eager.Tensor, count int) error {
 	total, err := countRows(fields)
 	t.pieces, t.fields = appendPieces(t.pieces[:0], total, count), len(fields)
+	for k := range t.pieces {
+		t.pieces[k].perDevice = t.cfg.PerDevice
+	}
 	return err
 }
 
@@ -66,7 +77,7 @@ func countRows(fields []*eager.Tensor) (rows int, err error) {
 		case field.Err() != nil:
 			return 0, field.Err()
 		case field.IsParallel():
-			return 0, fmt.Errorf("train: %w: field %d is parallel; the trainer shards the batch itself", eager.ErrPlacement, i)
+			return 0, fmt.Errorf("train: %w: field %d is parallel; the trainer splits the batch itself", eager.ErrPlacement, i)
 		case len(shape) == 0 || i > 0 && shape[0] != rows:
 			return 0, fmt.Errorf("train: %w: the fields need one number of rows, but the first is %v and field %d is %v", eager.ErrShape, fields[0].Shape(), i, shape)
 		default:
@@ -82,7 +93,7 @@ func countRows(fields []*eager.Tensor) (rows int, err error) {
 // newLoader returns a loader for batches that will be cut into count pieces.
 func (t *Trainer) newLoader(ctx context.Context, d data.Dataset, count int, cfg data.LoaderConfig) (*data.Loader, error) {
 	if t.cluster != nil {
-		d = &ownRows{Dataset: d, c: t.newContext(), count: count}
+		d = &ownRows{Dataset: d, c: t.dev.Context(), count: count}
 	}
 	return data.NewLoader(ctx, d, cfg)
 }

@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -51,9 +52,7 @@ func (t *Trainer) step(fields []*eager.Tensor) (float64, error) {
 	}
 	out, err := t.run(t.update, fields)
 	if errors.Is(err, ErrNonFinite) {
-		if err = t.explain(fields); err == nil {
-			out, err = t.run(newProgram("train", t.updateBody(true)), fields)
-		}
+		err = cmp.Or(t.explain(fields), err)
 	}
 	if err != nil {
 		return 0, err
@@ -80,33 +79,30 @@ func (t *Trainer) setRate() error {
 	return err
 }
 
-// updateBody returns the body of a step. For exact, see checkGradients.
-func (t *Trainer) updateBody(exact bool) body {
-	return func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
-		loss, grads, err := t.gradients(c, in)
-		if err != nil {
-			return nil, err
-		}
-		if err := c.AssertFinite(loss, "the loss"); err != nil {
-			return nil, err
-		}
-		if t.cfg.Clip > 0 {
-			// The norm vouches for every gradient. Were it alone infinite, it would scale them
-			// all to 0, and training would seem to go on.
-			var norm *eager.Tensor
-			grads, norm = optim.ClipNorm(c, grads, t.cfg.Clip)
-			err = c.AssertFinite(norm, "the gradient's norm")
-		} else {
-			err = t.checkGradients(c, grads, exact)
-		}
-		if err == nil {
-			err = t.optimizer.Step(c, t.byMember(grads))
-		}
-		if err == nil {
-			err = t.updateAverage(c)
-		}
-		return []*eager.Tensor{loss}, err
+func (t *Trainer) updateBody(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
+	loss, grads, err := t.gradients(c, in)
+	if err != nil {
+		return nil, err
 	}
+	if err := c.AssertFinite(loss, "the loss"); err != nil {
+		return nil, err
+	}
+	if t.cfg.Clip > 0 {
+		// The norm vouches for every gradient. Were it alone infinite, it would scale them
+		// all to 0, and training would seem to go on.
+		var norm *eager.Tensor
+		grads, norm = optim.ClipNorm(c, grads, t.cfg.Clip)
+		err = c.AssertFinite(norm, "the gradient's norm")
+	} else {
+		err = checkGradients(c, grads)
+	}
+	if err == nil {
+		err = t.optimizer.Step(c, t.byMember(grads))
+	}
+	if err == nil {
+		err = t.updateAverage(c)
+	}
+	return []*eager.Tensor{loss}, err
 }
 
 func (t *Trainer) gradients(c *eager.Context, in []*eager.Tensor) (*eager.Tensor, []*eager.Tensor, error) {

@@ -140,7 +140,7 @@ func TestBadArgumentsAreErrors(t *testing.T) {
 		"no rows":                 {classifier(1), train.Config{}, nil},
 		"the tensor is nil":       {classifier(1), train.Config{}, []*eager.Tensor{x, nil}},
 		"one number of rows":      {classifier(1), train.Config{}, []*eager.Tensor{x, eager.FromSlice([]int32{1})}},
-		"shards the batch itself": {classifier(1), train.Config{}, []*eager.Tensor{parallel.Shard(dev.Context(), x), y}},
+		"splits the batch itself": {classifier(1), train.Config{}, []*eager.Tensor{parallel.Shard(dev.Context(), x), y}},
 		"an input and a target":   {classifier(1), train.Config{}, []*eager.Tensor{x}},
 		"set Config.Forward":      {classifier(1), train.Config{}, []*eager.Tensor{x, x, y}},
 		"reshape one":             {nn.NewLinear(nn.NewInitializer(1), 4, 1), train.Config{}, []*eager.Tensor{x, eager.FromSlice(make([]float32, 6))}},

@@ -37,6 +37,10 @@ type Config struct {
 	EMA float64
 	// Seed chooses the order of the rows and what dropout draws.
 	Seed uint64
+	// PerDevice hands the model parallel tensors, with each device's rows as a component, for
+	// code that means each device to see only its own. The result may then depend on the
+	// number of devices. By default the model gets split tensors, and sees one device.
+	PerDevice bool
 	// Eager runs op by op, with no tracing.
 	Eager bool
 	// Options configure the contexts that the trainer makes, as [eager.WithProfile] does.
@@ -122,7 +126,7 @@ func (t *Trainer) made() bool { return t != nil && t.c != nil }
 
 // newPrograms drops all traces, which hold only for the parameters that they were made with.
 func (t *Trainer) newPrograms() {
-	t.update, t.score, t.predict = newProgram("train", t.updateBody(false)), newProgram("evaluate", t.scoreBody), newProgram("predict", t.predictBody)
+	t.update, t.score, t.predict = newProgram("train", t.updateBody), newProgram("evaluate", t.scoreBody), newProgram("predict", t.predictBody)
 	t.trainWeights, t.evalWeights = t.newWeigher(true), t.newWeigher(false)
 }
 

@@ -52,7 +52,7 @@ func (w *weigher) body(c *eager.Context, in []*eager.Tensor) (totals []*eager.Te
 		}
 		err := t.scope(c, k, func() error {
 			return c.Transaction(func() error {
-				if loss, _ := t.objective(p, piece.of(c, in)); loss.Err() != nil {
+				if loss := t.lossOf(p, piece, in); loss.Err() != nil {
 					return loss.Err()
 				}
 				return errUndo

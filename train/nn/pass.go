@@ -33,6 +33,11 @@ type Piece struct {
 	// Divisor is given a weighted mean's weights, and returns the shared scalar to
 	// use in place of their sum.
 	Divisor func(weights *eager.Tensor) *eager.Tensor
+	// Total, if set, counts the batch's rows.
+	Total int
+	// FromRows, if set, reports whether a tensor was computed from the piece's rows. One that
+	// was not, such as a weight, is the same in every piece.
+	FromRows func(x *eager.Tensor) bool
 }
 
 // Training returns a pass for training. Without dropout, random may be nil.
@@ -48,9 +53,9 @@ func NewRandomState(seed uint64) *eager.Variable {
 	return eager.NewVariable("random", eager.FromSlice([]int64{int64(seed), 0}))
 }
 
-// Uniform draws numbers from [0, 1) in the shape and float dtype of x, whose first
-// axis is the batch, and advances the random state. A row gets the same numbers on
-// any device, and in any piece.
+// Uniform draws numbers from [0, 1) in the shape and float dtype of x, and advances the
+// random state. An element gets the same number on any device, and in any piece. If x is
+// parallel, that takes the batch to be its first axis.
 func (p *Pass) Uniform(x *eager.Tensor) *eager.Tensor {
 	if err := p.check(); err != nil {
 		return eager.Fail(err)
@@ -62,7 +67,16 @@ func (p *Pass) Uniform(x *eager.Tensor) *eager.Tensor {
 	if err := p.Assign(p.Random, p.Add(key, eager.FromSlice([]int64{0, 1}))); err != nil {
 		return eager.Fail(err)
 	}
-	if piece := p.Piece; piece != nil && piece.First > 0 && piece.Rows > 0 {
+	piece := p.Piece
+	_, turns, isSplit := parallel.SplitAxis(x)
+	switch {
+	case piece == nil || piece.Rows == 0 || !isSplit && !x.IsParallel() && piece.FromRows != nil && !piece.FromRows(x):
+	case turns > 1 && piece.Total > piece.Rows:
+		// The piece's elements are strewn through the batch's, as in [time, batch, width].
+		width := eager.Spec{Shape: x.Shape()}.Size() / turns / piece.Rows
+		all := p.RandomUniform(key, x.DType(), turns, piece.Total*width)
+		return p.ReshapeLike(p.Slice(all, 1, piece.First*width, (piece.First+piece.Rows)*width), x)
+	case piece.First > 0:
 		// The count comes from the tensor, since the model may have merged axes into the first.
 		elements := parallel.Count(p.Context, p.Cast(x, eager.Int64))
 		first := p.Div(p.Mul(elements, eager.Scalar(int64(piece.First))), eager.Scalar(int64(piece.Rows)))

@@ -6,15 +6,15 @@ import (
 )
 
 // This file holds all of the runtime's pointer arithmetic. It is safe because
-// data always points into a pointer-free Go allocation that has at least room
-// bytes after it: each constructor checks that, and an empty array has no
+// data always points into a pointer-free Go allocation that has as many bytes
+// after it as the array says: each constructor checks that, and an empty array has no
 // pointer at all, so none points past the end of its allocation.
 
 // Array is a Spec with its elements. Copying one does not copy the elements.
 type Array struct {
 	Spec
-	data unsafe.Pointer
-	room int // bytes behind data; 0 in an array that is only described
+	data  unsafe.Pointer
+	bytes int // behind data; 0 in an array that is only described
 }
 
 // New returns an array of zeros. The spec has passed CheckKnown.
@@ -75,10 +75,10 @@ func Data[T Element](a Array) []T {
 }
 
 // Bytes returns the memory of the elements.
-func Bytes(a Array) []byte { return unsafe.Slice((*byte)(a.data), a.room) }
+func Bytes(a Array) []byte { return unsafe.Slice((*byte)(a.data), a.bytes) }
 
 // Len returns how many elements the array holds.
-func Len(a Array) int { return a.room / max(a.DType.Size(), 1) }
+func Len(a Array) int { return a.bytes / max(a.DType.Size(), 1) }
 
 // Address identifies the array's memory, for comparisons only.
 func Address(a Array) uintptr { return uintptr(a.data) }
@@ -97,7 +97,7 @@ func Flat(a Array, lo, hi int) Array {
 
 // Clone returns a copy of a with memory of its own.
 func Clone(a Array) Array {
-	if a.room == 0 {
+	if a.bytes == 0 {
 		return a
 	}
 	clone := New(a.Spec)
@@ -119,13 +119,14 @@ func SizeOf[T Element]() int {
 
 // Overlap reports whether a and b have memory in common.
 func Overlap(a, b []byte) bool {
-	return len(a) > 0 && len(b) > 0 && (Within(uintptr(unsafe.Pointer(&a[0])), b) || Within(uintptr(unsafe.Pointer(&b[0])), a))
+	return len(a) > 0 && len(b) > 0 && (Within(Start(a), b) || Within(Start(b), a))
 }
 
+// Start returns the Address at which memory begins.
+func Start(memory []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(memory))) }
+
 // Within reports whether an Address lies in memory.
-func Within(address uintptr, memory []byte) bool {
-	return address-uintptr(unsafe.Pointer(unsafe.SliceData(memory))) < uintptr(len(memory))
-}
+func Within(address uintptr, memory []byte) bool { return address-Start(memory) < uintptr(len(memory)) }
 
 // Float returns element i, of any dtype, as a float64.
 func Float(a Array, i int) float64 {
@@ -153,10 +154,10 @@ func Floats(a *Array) []float32 {
 	if a.DType != Float32 {
 		return nil
 	}
-	return unsafe.Slice((*float32)(a.data), a.room>>2)
+	return unsafe.Slice((*float32)(a.data), a.bytes>>2)
 }
 
 // SetLike makes a an array on memory, with the spec of like, which is not empty.
 func SetLike(a, like *Array, memory []byte) {
-	a.DType, a.Shape, a.data, a.room = like.DType, like.Shape, unsafe.Pointer(&memory[0]), len(memory[:like.room])
+	a.DType, a.Shape, a.data, a.bytes = like.DType, like.Shape, unsafe.Pointer(&memory[0]), len(memory[:like.bytes])
 }

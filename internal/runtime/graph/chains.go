@@ -16,43 +16,66 @@ const (
 	longestChain = 12
 )
 
-// FuseChains joins elementwise ops, where only the next one reads the result, into
-// one pass over memory.
-func FuseChains(g *Graph) {
-	g.merge(func(n, producer *Node, input int) bool {
-		if !IsFlat(n) || !IsFlat(producer) || n.Out[0].Content.Size() <= chainBlock || producer.Out[0].Content.Size() != n.Out[0].Content.Size() {
-			return false
+// FuseChains joins elementwise ops, where only the next one reads the result, into one pass
+// over memory. It runs after the other rules, which know ops by their names.
+var FuseChains = Rule{"", func(e *Editor, n *Node) []*Value {
+	if !IsFlat(n) || n.Out[0].Content.Size() <= chainBlock {
+		return nil
+	}
+	for input, v := range n.In {
+		p := e.Sole(v)
+		if p == nil || !IsFlat(p) || v.Content.Size() != n.Out[0].Content.Size() || !v.Content.Layout().Equal(n.Layout()) || e.holdsMore(p, n) {
+			continue
 		}
-		head, tail := asChain(producer), asChain(n)
-		if len(head.steps)+len(tail.steps) > longestChain {
-			return false
+		if head, tail := asChain(p), asChain(n); len(head.steps)+len(tail.steps) <= longestChain {
+			return e.Replace(n, head.then(tail, len(p.In), input), slices.Concat(p.In, n.In[:input], n.In[input+1:])...)
 		}
-		// The producer's inputs and steps come first, and its result replaces the input.
-		steps := slices.Clone(head.steps)
-		for _, s := range tail.steps {
-			s.args = slices.Clone(s.args)
-			for i, arg := range s.args {
-				switch {
-				case arg < 0:
-					s.args[i] = arg - len(head.steps)
-				case arg == input:
-					s.args[i] = -len(head.steps)
-				case arg < input:
-					s.args[i] = arg + len(producer.In)
-				default:
-					s.args[i] = arg + len(producer.In) - 1
-				}
+	}
+	return nil
+}}
+
+// holdsMore reports whether joining p to a much later node would keep several large inputs
+// where there is one result, as when gradients are added up over a long time.
+func (e *Editor) holdsMore(p, n *Node) bool {
+	const near = 16
+	large, ready := 0, 0
+	for _, v := range p.In {
+		if v.Content.Size() > 1 && e.uses[v] == 1 && e.producers[v] != nil {
+			large++
+		}
+	}
+	for _, v := range n.In {
+		ready = max(ready, e.places[e.producers[v]])
+	}
+	return large > 1 && ready > e.places[p]+near
+}
+
+// then returns the chain of c, which has so many inputs, and tail, one of whose inputs is
+// c's result. The inputs of c come first.
+func (c *chain) then(tail *chain, inputs, input int) *chain {
+	steps := slices.Clone(c.steps)
+	for _, s := range tail.steps {
+		s.args = slices.Clone(s.args)
+		for i, arg := range s.args {
+			switch {
+			case arg < 0:
+				s.args[i] = arg - len(c.steps)
+			case arg == input:
+				s.args[i] = -len(c.steps)
+			case arg < input:
+				s.args[i] = arg + inputs
+			default:
+				s.args[i] = arg + inputs - 1
 			}
-			steps = append(steps, s)
 		}
-		n.Op, n.In = &chain{steps, head.cost + tail.cost}, slices.Concat(producer.In, n.In[:input], n.In[input+1:])
-		return true
-	})
+		steps = append(steps, s)
+	}
+	return &chain{steps, c.cost + tail.cost}
 }
 
 // IsFlat reports whether a node is elementwise with no broadcasting but of scalars.
 func IsFlat(n *Node) bool {
-	if !n.Traits().Elementwise || len(n.Out) != 1 || !n.aligned() {
+	if !n.Traits().Elementwise || len(n.Out) != 1 || !n.Aligned() {
 		return false
 	}
 	for leaf := range n.Layout().Leaves() {
@@ -103,13 +126,14 @@ func (c *chain) Infer([]array.Spec) ([]array.Spec, error) { return nil, nil }
 func (c *chain) Traits() op.Traits { return op.Traits{Elementwise: true} }
 
 func (c *chain) Work(_, out []array.Spec) op.Work {
-	return op.Work{Units: out[0].Size(), Grain: array.CacheLine, Cost: out[0].Size() * c.cost}
+	return op.Work{Units: out[0].Size(), Grain: array.CacheLine, Cost: out[0].Size() * c.cost, InOrder: true}
 }
 
 func (c *chain) Eval(env *op.Env, in, out []array.Array) error {
 	const blockBytes, mostArgs = chainBlock * 8, 4
-	memory, results := op.Registers(env, len(c.steps)*blockBytes, len(c.steps)+mostArgs)
+	memory := op.Scratch(env, len(c.steps)*blockBytes)
 	first, last := op.Range(env)
+	env, results := op.Inner(env, len(c.steps)+mostArgs)
 	for lo := first; lo < last; lo += chainBlock {
 		hi := min(lo+chainBlock, last)
 		for i, s := range c.steps {

@@ -28,8 +28,11 @@ func FoldConstants(g *Graph, r *mesh.Runner) (err error) {
 				return nil
 			}
 		}
-		var contents []layout.Value
-		contents, _, err = r.Apply(n.Op, n.Operands())
+		contents := make([]layout.Value, len(n.Out))
+		for k, v := range n.Out {
+			contents[k] = v.Content
+		}
+		contents, _, err = r.Run(n.Op, n.Operands(), contents)
 		var folded []*Value
 		for _, content := range contents {
 			v := g.NewValue(content)
@@ -42,4 +45,6 @@ func FoldConstants(g *Graph, r *mesh.Runner) (err error) {
 	return err
 }
 
-func tooLargeToFold(v *Value) bool { return v.Content.Size() > largestFolded*v.Content.Leaves() }
+func tooLargeToFold(v *Value) bool {
+	return v.Content.Size() < 0 || v.Content.Size() > largestFolded*v.Content.Leaves()
+}

@@ -2,10 +2,14 @@ package graph
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/pdev/pdev/internal/message"
+	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/layout"
+	"github.com/pdev/pdev/internal/runtime/split"
 )
 
 // Dot returns a drawing of the graph in Graphviz's language. Ops are boxes, sources
@@ -26,7 +30,14 @@ func (g *Graph) Dot() string {
 	fmt.Fprintf(&text, "digraph {\n  label=%s;\n  labelloc=t;\n  ordering=in;\n", dotString(g.Name))
 	g.eachSource(func(what string, v *Value) { draw("ellipse", what, nil, v) })
 	for _, node := range g.Nodes {
-		draw("box", describeOp(node.Op), node.In, node.Out...)
+		in := slices.Clone(node.In)
+		for i, v := range in {
+			if node.Recipe.Joins(i) {
+				in[i] = g.NewValue(layout.Shared(array.Array{Spec: v.Content.Spec}))
+				draw("box", split.Join, []*Value{v}, in[i])
+			}
+		}
+		draw("box", describeOp(node.Op), in, node.Out...)
 	}
 	for _, state := range g.States {
 		if state.After != nil {

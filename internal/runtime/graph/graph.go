@@ -5,6 +5,7 @@ package graph
 import (
 	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/op"
+	"github.com/pdev/pdev/internal/runtime/split"
 )
 
 // Value is a tensor in a graph.
@@ -19,6 +20,8 @@ type Node struct {
 	Op      op.Op
 	In, Out []*Value
 	Site    op.Site
+	// Recipe is set in a trace if the op takes or makes a split tensor.
+	Recipe *split.Recipe
 }
 
 // State is a variable that the graph uses.

@@ -11,6 +11,7 @@ import (
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/op"
+	"github.com/pdev/pdev/internal/runtime/split"
 )
 
 // Numbers numbers the values from 0: the inputs, the constants, the states as they
@@ -46,7 +47,13 @@ func (g *Graph) Listing() string {
 	fmt.Fprintf(&text, "function %q\n", g.Name)
 	g.eachSource(func(what string, v *Value) { define(what, v) })
 	for _, node := range g.Nodes {
-		define(describeOp(node.Op)+"("+names(node.In...)+")", node.Out...)
+		operands := make([]string, len(node.In))
+		for i, v := range node.In {
+			if operands[i] = names(v); node.Recipe.Joins(i) {
+				operands[i] = split.Join + "(" + operands[i] + ")"
+			}
+		}
+		define(describeOp(node.Op)+"("+strings.Join(operands, ", ")+")", node.Out...)
 	}
 	for _, state := range g.States {
 		if state.After != nil {
@@ -97,8 +104,8 @@ func joinValues(values []*Value, describe func(*Value) string) string {
 }
 
 func describeType(v *Value) string {
-	if where := v.Content.Layout(); where != nil {
-		return v.Content.String() + " " + where.String()
+	if !v.Content.Plain() {
+		return v.Content.String() + " " + v.Content.Placement()
 	}
 	return v.Content.String()
 }

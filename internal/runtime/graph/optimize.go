@@ -8,10 +8,10 @@ import (
 	"github.com/pdev/pdev/internal/runtime/op"
 )
 
-// Optimize returns a graph with the same results, up to rounding, and less work.
-// It leaves g as it is. The runner computes what depends on constants alone.
-func Optimize(g *Graph, r *mesh.Runner) (*Graph, error) {
-	g = g.clone()
+// Optimize returns a graph with the same results, up to rounding, and less work. None of its
+// values is split. It leaves g as it is. The runner computes what depends on constants alone.
+func Optimize(g *Graph, r *mesh.Runner, rules []Rule) (*Graph, error) {
+	g = Partition(g)
 	DropDead(g)
 	Simplify(g)
 	if err := FoldConstants(g, r); err != nil {
@@ -19,19 +19,11 @@ func Optimize(g *Graph, r *mesh.Runner) (*Graph, error) {
 	}
 	HoistReductions(g)
 	DropDead(g)
-	JoinSums(g)
-	FuseEpilogues(g)
-	FuseChains(g)
+	Rewrite(g, r, append([]Rule{JoinSums}, rules...))
+	DropDead(g)
+	Rewrite(g, r, []Rule{FuseChains})
+	DropDead(g)
 	return g, nil
-}
-
-// clone copies all that a pass may change. Values never change, and are shared.
-func (g *Graph) clone() *Graph {
-	clone := &Graph{g.Name, g.Inputs, slices.Clone(g.Constants), slices.Clone(g.States), nil, slices.Clone(g.Outputs)}
-	for _, n := range g.Nodes {
-		clone.Nodes = append(clone.Nodes, &Node{n.Op, slices.Clone(n.In), slices.Clone(n.Out), n.Site})
-	}
-	return clone
 }
 
 // results returns the values that leave the graph.
@@ -107,25 +99,6 @@ func (g *Graph) substitute(replace func(*Node) []*Value) {
 	for i, state := range g.States {
 		g.States[i].After = update(state.After)
 	}
-}
-
-// merge offers each node, in order, the producers of its inputs that serve it
-// alone. If fuse has changed the node to do the producer's work, the producer goes.
-func (g *Graph) merge(fuse func(n, producer *Node, input int) bool) {
-	uses, producers, merged := g.uses(), map[*Value]*Node{}, map[*Node]bool{}
-	for _, n := range g.Nodes {
-		for i := 0; i < len(n.In); i++ {
-			v := n.In[i]
-			p := producers[v]
-			if p != nil && uses[v] == 1 && n.Traits().ReadsData(i) && v.Content.Layout().Equal(n.Layout()) && fuse(n, p, i) {
-				merged[p], i = true, -1
-			}
-		}
-		if len(n.Out) == 1 {
-			producers[n.Out[0]] = n
-		}
-	}
-	g.Nodes = slices.DeleteFunc(g.Nodes, func(n *Node) bool { return merged[n] })
 }
 
 // Layout returns where an ordinary op runs.

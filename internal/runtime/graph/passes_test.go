@@ -36,17 +36,14 @@ type (
 	passer  struct{ fake }
 	reducer struct{ fake }
 	product struct{ fake }
-	host    struct {
-		fake
-		steps op.Epilogue
-	}
 )
 
-func (passer) Passes(int) int                           { return 1 }
-func (reducer) Reduction() collective.Op                { return collective.Sum }
-func (product) SumsRows([]array.Spec) bool              { return true }
-func (h host) Epilogue() op.Epilogue                    { return h.steps }
-func (h host) WithEpilogue(e op.Epilogue) (op.Op, bool) { return host{h.fake, e}, true }
+func (passer) Passes(int) int            { return 1 }
+func (reducer) Reduction() collective.Op { return collective.Sum }
+
+func (product) Along(in, _ []array.Spec, _, axis int) (op.Along, bool) {
+	return op.Axes(2, 0, 0, op.Whole), axis == 0
+}
 
 func plain(name string) fake { return fake{Label: name} }
 
@@ -145,25 +142,38 @@ func TestJoinSumsOnlyWhereTheInputsAreSmaller(t *testing.T) {
 	onBoth := func(shape ...int) layout.Value {
 		return layout.NewValue(m.Parallel(), []array.Array{zeros(shape...).Array, zeros(shape...).Array})
 	}
-	for rows, want := range map[int]string{2: "product", 64: "product sum"} {
+	for rows, want := range map[int]string{2: "Unite Unite product", 64: "product AllReduce"} {
 		var b builder
 		x := b.input(onBoth(rows, 16))
 		gradient := b.node(product{plain("product")}, x, x)
 		gradient.Content = onBoth(16, 16)
-		b.expect(t, graph.JoinSums, want, b.node(reducer{plain("sum")}, gradient))
+		sum := b.node(reducer{plain("AllReduce")}, gradient)
+		sum.Content = zeros(16, 16)
+		b.expect(t, rewriting(graph.JoinSums), want, sum)
 	}
 }
 
-func TestFuseEpiloguesKeepsTheirOrder(t *testing.T) {
-	add, relu := fake{Label: "add", Is: op.Traits{Role: op.RoleAdd}}, fake{Label: "relu", Is: op.Traits{Role: op.RoleRelu}}
-	var b builder
-	x, bias := b.input(zeros(2, 3)), b.input(zeros(3))
-	late := b.node(add, b.node(relu, b.node(add, b.node(host{fake: plain("host")}, x), bias)), x)
-	twice := b.node(host{fake: plain("output")}, x)
-	b.expect(t, graph.FuseEpilogues, "host add output relu", late, twice, b.node(relu, twice))
-	if n := b.Nodes[0]; n.Op.(op.Host).Epilogue() != (op.Epilogue{Bias: true, Relu: true}) || !slices.Equal(n.In, []*graph.Value{x, bias}) {
-		t.Errorf("the host is %+v, with %d inputs", n.Op, len(n.In))
+// rewriting returns the pass that applies a table, and drops what that leaves unused.
+func rewriting(rules ...graph.Rule) func(*graph.Graph) {
+	return func(g *graph.Graph) {
+		graph.Rewrite(g, new(mesh.Runner), rules)
+		graph.DropDead(g)
 	}
+}
+
+func TestRewriteOffersNewNodesAgainAndCountsTheirReaders(t *testing.T) {
+	merge := graph.Rule{Rewrite: func(e *graph.Editor, n *graph.Node) []*graph.Value {
+		if p := e.Sole(n.In[0]); p != nil {
+			return e.Apply(plain(p.Op.Name()+n.Op.Name()), p.In...)
+		}
+		return nil
+	}}
+	twice := graph.Rule{Op: "x", Rewrite: func(e *graph.Editor, n *graph.Node) []*graph.Value {
+		return e.Apply(plain("d"), e.Apply(plain("c"), n.In...)...)
+	}}
+	var b builder
+	shared := b.node(plain("b"), b.node(plain("a"), b.input(zeros(2))))
+	b.expect(t, rewriting(twice, merge), "ab cde", shared, b.node(plain("e"), b.node(plain("x"), shared)))
 }
 
 func TestFuseChainsJoinsLargeOpsWithOneReader(t *testing.T) {
@@ -171,6 +181,6 @@ func TestFuseChainsJoinsLargeOpsWithOneReader(t *testing.T) {
 	for size, want := range map[int]string{8: "a b c d", 4096: "a+b c+d"} {
 		var b builder
 		kept := b.node(each("b"), b.node(each("a"), b.input(zeros(size))))
-		b.expect(t, graph.FuseChains, want, kept, b.node(each("d"), b.node(each("c"), kept)))
+		b.expect(t, rewriting(graph.FuseChains), want, kept, b.node(each("d"), b.node(each("c"), kept)))
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/collective"
+	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
@@ -23,7 +24,7 @@ func HoistReductions(g *Graph) {
 			continue
 		}
 		for i, v := range n.In {
-			single := &Node{n.Op, []*Value{v}, n.Out[i : i+1], n.Site}
+			single := &Node{Op: n.Op, In: []*Value{v}, Out: n.Out[i : i+1], Site: n.Site}
 			if produced[v] {
 				following[v] = append(following[v], single)
 			} else {
@@ -40,45 +41,93 @@ func HoistReductions(g *Graph) {
 	}
 }
 
-// JoinedSum is a sum over devices of a RowSummer, computed by applying that op once
-// to the rows of all of a task's devices. It is a node's op only on the way to a plan.
-type JoinedSum struct{ op.Op }
-
-// JoinSums uses JoinedSum wherever keeping the op's inputs takes less memory than
-// a result per device. For a weight's gradient, memory and traffic then stay flat
-// as devices are added, and each core computes the slice that it will update.
-func JoinSums(g *Graph) {
-	uses, producers, joined := g.uses(), map[*Value]*Node{}, map[*Node]bool{}
-	for _, n := range g.Nodes {
-		if reducer, ok := n.Op.(layout.Reducer); ok && reducer.Reduction() == collective.Sum {
-			if p := producers[n.In[0]]; p != nil && uses[n.In[0]] == 1 && worthJoining(p) {
-				n.Op, n.In, joined[p] = JoinedSum{p.Op}, p.In, true
-			}
-		} else if len(n.Out) == 1 {
-			producers[n.Out[0]] = n
+// JoinSums applies an op that sums over rows once to the rows of all of a task's devices, in
+// place of a sum of its results on each, wherever its inputs take less memory than those
+// results. For a weight's gradient, memory and traffic then stay flat as devices are added.
+var JoinSums = Rule{"AllReduce", func(e *Editor, n *Node) []*Value {
+	p := e.Sole(n.In[0])
+	where := n.In[0].Content.Layout()
+	if p == nil || !IsSum(n) || where.PerTask || where.Nested != nil {
+		return nil
+	}
+	cut, ok := SummedRows(p)
+	inputs := 0
+	for i := 0; ok && i < len(cut); i++ {
+		if cut[i] {
+			inputs += p.In[i].Content.Size()
 		}
 	}
-	g.Nodes = slices.DeleteFunc(g.Nodes, func(n *Node) bool { return joined[n] })
+	if !ok || inputs >= p.Out[0].Content.Size() {
+		return nil
+	}
+	tasks := where.Topology.PerTask()
+	sum := e.OnJoinedRows(p, cut, tasks)
+	if tasks == nil {
+		return sum
+	}
+	return e.Replace(n, n.Op, sum...)
+}}
+
+// IsSum reports whether a node adds up the leaves of its input.
+func IsSum(n *Node) bool {
+	reducer, ok := n.Op.(layout.Reducer)
+	return ok && reducer.Reduction() == collective.Sum
 }
 
-func worthJoining(n *Node) bool {
-	summer, ok := n.Op.(op.RowSummer)
+// SummedRows reports whether adding up a node's leaves gives what its op gives for their rows
+// joined, and which inputs hold such rows.
+func SummedRows(n *Node) (cut []bool, ok bool) {
 	where := n.Layout()
-	if !ok || !where.Parallel() || !summer.SumsRows(layout.Specs(n.Operands())) {
-		return false
-	}
-	here := 0
-	for leaf := range where.Leaves() {
-		if where.Here(leaf) {
-			here++
+	cut, specs := make([]bool, len(n.In)), make([]array.Spec, len(n.In))
+	first := -1
+	for i, v := range n.In {
+		if specs[i] = v.Content.Spec; v.Content.Layout() == nil {
+			continue
 		}
-	}
-	inputs := 0
-	for _, v := range n.In {
-		if !v.Content.Layout().Equal(where) {
-			return false
+		if !v.Content.Layout().Equal(where) || len(specs[i].Shape) == 0 || array.Size(specs[i].Shape[1:]) < 0 {
+			return nil, false
 		}
-		inputs += v.Content.Size()
+		if cut[i] = true; first < 0 {
+			first = i
+		}
+		rows := 0
+		for leaf := range where.Leaves() {
+			if rows += v.Content.Leaf(leaf).Shape[0]; v.Content.Leaf(leaf).Shape[0] != n.In[first].Content.Leaf(leaf).Shape[0] {
+				return nil, false
+			}
+		}
+		specs[i].Shape = array.WithDim(specs[i].Shape, 0, rows)
 	}
-	return here > 1 && inputs < n.Out[0].Content.Size()
+	if _, builtin := n.Op.(op.Builtin); first < 0 || len(n.Out) != 1 || !builtin {
+		return nil, false
+	}
+	along, ok := op.AlongOf(n.Op, specs, []array.Spec{n.Out[0].Content.Spec}, first, 0)
+	return cut, ok && along.Out[0] == op.Whole && along.Fold == collective.Sum && along.Part == nil &&
+		slices.EqualFunc(along.In, cut, func(axis int, cut bool) bool { return cut && axis == 0 || !cut && axis == op.Whole })
+}
+
+// OnJoinedRows applies a node's op again, to the cut inputs' rows joined into the leaves of
+// another layout: one for each task, or a shared one.
+func (e *Editor) OnJoinedRows(n *Node, cut []bool, to *layout.Layout) []*Value {
+	in := slices.Clone(n.In)
+	for i, v := range in {
+		if !cut[i] {
+			continue
+		}
+		from := v.Content.Layout()
+		leaves, k := make([]array.Array, to.Leaves()), -1
+		for leaf, device := range from.Devices {
+			if k+1 < len(leaves) && (to == nil || to.Devices[k+1] == device) {
+				k++
+				leaves[k].Spec = array.Spec{DType: v.Content.DType, Shape: array.WithDim(v.Content.Shape, 0, 0)}
+			}
+			leaves[k].Shape[0] += v.Content.Leaf(leaf).Shape[0]
+		}
+		regroup := layout.Regroup{Label: "Unite", Repeat: 1, Gathers: to == nil && from.Topology.Cluster != nil}
+		in[i] = e.Add(regroup, []layout.Value{layout.NewValue(to, leaves)}, v)[0]
+	}
+	sum := slices.Repeat([]array.Array{{Spec: n.Out[0].Content.Spec}}, to.Leaves())
+	out := e.Add(n.Op, []layout.Value{layout.NewValue(to, sum)}, in...)
+	e.added[len(e.added)-1].Site = n.Site
+	return out
 }

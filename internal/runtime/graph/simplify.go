@@ -48,7 +48,7 @@ func identity(n *Node) []*Value {
 		return n.In[:len(n.Out)]
 	}
 	viewer, ok := n.Op.(op.Viewer)
-	if !ok || len(n.Out) != 1 || !sameTypes(n.In[:1], n.Out) || !n.aligned() {
+	if !ok || len(n.Out) != 1 || !sameTypes(n.In[:1], n.Out) || !n.Aligned() {
 		return nil
 	}
 	for leaf := range n.Layout().Leaves() {
@@ -59,8 +59,8 @@ func identity(n *Node) []*Value {
 	return n.In[:1]
 }
 
-// aligned reports whether each input is shared or already where the node runs.
-func (n *Node) aligned() bool {
+// Aligned reports whether each input is shared or already where the node runs.
+func (n *Node) Aligned() bool {
 	where := n.Layout()
 	return !slices.ContainsFunc(n.In, func(v *Value) bool {
 		return v.Content.Layout() != nil && !v.Content.Layout().Equal(where)

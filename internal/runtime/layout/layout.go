@@ -19,6 +19,9 @@ type Layout struct {
 	Devices  []int     // the device of each leaf
 	Nested   []*Layout // the layout within each component; nil if all are single leaves
 	Placed   bool
+	// PerTask: a leaf belongs to all devices of a task, of which Devices has the first. It
+	// is how a split tensor is stored in a cluster, and no user's tensor has it.
+	PerTask bool
 }
 
 // Parallel reports whether there is a component per device.
@@ -48,7 +51,7 @@ func (l *Layout) Equal(other *Layout) bool {
 	if l == other || l == nil || other == nil {
 		return l == other
 	}
-	return l.Topology == other.Topology && l.Placed == other.Placed && slices.Equal(l.Devices, other.Devices) &&
+	return l.Topology == other.Topology && l.Placed == other.Placed && l.PerTask == other.PerTask && slices.Equal(l.Devices, other.Devices) &&
 		slices.EqualFunc(l.Nested, other.Nested, (*Layout).Equal)
 }
 
@@ -58,6 +61,8 @@ func (l *Layout) String() string {
 		return "shared"
 	case l.Placed:
 		return "on " + l.Topology.Name(l.Devices[0]).String()
+	case l.PerTask:
+		return fmt.Sprintf("in parts on %d tasks", len(l.Devices))
 	case l.Nested == nil:
 		return fmt.Sprintf("parallel on %d devices", len(l.Devices))
 	}
@@ -113,6 +118,13 @@ func Spread(from, to *Layout) ([]int, bool) {
 	if !from.Parallel() {
 		return make([]int, to.Leaves()), true
 	}
+	if from.Equal(to) {
+		sources := make([]int, to.Leaves())
+		for leaf := range sources {
+			sources[leaf] = leaf
+		}
+		return sources, true
+	}
 	if !to.Parallel() || from.Topology != to.Topology {
 		return nil, false
 	}
@@ -131,10 +143,21 @@ func Spread(from, to *Layout) ([]int, bool) {
 	return sources, true
 }
 
-// Device returns the device of a leaf, or -1 for a shared one.
+// Device returns the device of a leaf, or -1 if all of a task's devices share it.
 func (l *Layout) Device(leaf int) int {
-	if l == nil {
+	if l == nil || l.PerTask {
 		return -1
 	}
 	return l.Devices[leaf]
+}
+
+// Span returns the range of devices, out of t's, whose parts of a split tensor a leaf holds.
+func (l *Layout) Span(leaf int, t *Topology) (lo, hi int) {
+	switch {
+	case l == nil:
+		return 0, t.Len()
+	case leaf+1 < len(l.Devices):
+		return l.Devices[leaf], l.Devices[leaf+1]
+	}
+	return l.Devices[leaf], t.Len()
 }

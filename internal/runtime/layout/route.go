@@ -70,10 +70,27 @@ func SpreadRoute(v *Value, i int, to *Layout) (Route, error) {
 // a shared output.
 type Reducer interface{ Reduction() collective.Op }
 
+// Regroup is the op that cuts a tensor along an axis, or joins its parts. The leaves of its
+// input and those of its output each cover the same tensor, in the order of the devices.
+// The axis passes Repeat times through each leaf's part.
+type Regroup struct {
+	op.Structural
+	Label        string `json:"-"`
+	Axis, Repeat int
+	// Gathers: the parts of other tasks are needed.
+	Gathers bool `json:"-"`
+}
+
+// Name implements op.Op.
+func (r Regroup) Name() string { return r.Label }
+
 // Communicates reports whether other tasks may be waiting for this one in the op.
 func Communicates(o op.Op) bool {
 	if router, ok := o.(Router); ok {
 		return router.Gathers()
+	}
+	if regroup, ok := o.(Regroup); ok {
+		return regroup.Gathers
 	}
 	_, ok := o.(Reducer)
 	return ok

@@ -20,6 +20,7 @@ type Topology struct {
 	names        []device.Name
 	first, local int // this task's devices
 	parallel     *Layout
+	perTask      *Layout // nil if there is one task
 	closed       atomic.Bool
 }
 
@@ -29,11 +30,15 @@ func NewTopology(devices []int, cluster collective.Cluster) *Topology {
 	job, self := "localhost", 0
 	if len(devices) > 1 {
 		t.Cluster, job, self = cluster, "worker", cluster.Task()
+		t.perTask = &Layout{Topology: t, PerTask: true}
 	}
 	t.parallel = &Layout{Topology: t}
 	for task, count := range devices {
 		if task == self {
 			t.first, t.local = len(t.names), count
+		}
+		if t.perTask != nil {
+			t.perTask.Devices = append(t.perTask.Devices, len(t.names))
 		}
 		for index := range count {
 			t.parallel.Devices = append(t.parallel.Devices, len(t.names))
@@ -62,6 +67,15 @@ func (t *Topology) Name(device int) device.Name { return t.names[device] }
 
 // Parallel returns the layout with one leaf on each device.
 func (t *Topology) Parallel() *Layout { return t.parallel }
+
+// PerTask returns the layout with one leaf on each task, or nil, which is shared, if there
+// is one task.
+func (t *Topology) PerTask() *Layout {
+	if t == nil {
+		return nil
+	}
+	return t.perTask
+}
 
 // On returns the layout with one leaf, on the device.
 func (t *Topology) On(device int) *Layout {

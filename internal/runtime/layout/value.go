@@ -19,6 +19,11 @@ type Value struct {
 type parts struct {
 	layout *Layout
 	leaves []array.Array
+	passes int // see Passes
+
+	// A split value has no layout and no leaves.
+	split  Split
+	stored *Value // in a cluster, its part on each task
 }
 
 // Shared returns the value that is a on every device.
@@ -37,7 +42,7 @@ func NewValue(layout *Layout, leaves []array.Array) Value {
 			}
 		}
 	}
-	return Value{array.Array{Spec: spec}, &parts{layout, leaves}}
+	return Value{array.Array{Spec: spec}, &parts{layout: layout, leaves: leaves}}
 }
 
 // Layout returns where the leaves live.
@@ -50,25 +55,57 @@ func (v *Value) Layout() *Layout {
 
 // Leaf returns leaf i. A shared value is the same in every leaf.
 func (v *Value) Leaf(i int) *array.Array {
-	if v.parts == nil {
+	if v.Layout() == nil {
 		return &v.Array
 	}
 	return &v.parts.leaves[i]
 }
 
+// Passes returns how often the elements of the whole pass through the leaves, in order. That
+// is once, unless they are the parts of a tensor that is split along an inner axis.
+func (v *Value) Passes() int {
+	if v.parts == nil {
+		return 1
+	}
+	return max(v.parts.passes, 1)
+}
+
 // Leaves returns the number of leaves.
 func (v *Value) Leaves() int { return v.Layout().Leaves() }
 
-// Map returns the value of the same layout whose leaves are f of v's.
+// Map returns the value of the same type whose stored leaves are f of v's.
 func (v *Value) Map(f func(leaf int, a array.Array) array.Array) Value {
 	if v.parts == nil {
 		return Shared(f(0, v.Array))
+	}
+	if v.parts.layout == nil {
+		stored := v.Stored()
+		if stored = stored.Map(f); !v.Scattered() {
+			return Value{stored.Array, v.parts}
+		}
+		return NewSplit(v.Spec, v.parts.split, stored)
 	}
 	leaves := slices.Clone(v.parts.leaves)
 	for i := range leaves {
 		leaves[i] = f(i, leaves[i])
 	}
-	return Value{v.Array, &parts{v.parts.layout, leaves}}
+	return v.WithLeaves(leaves)
+}
+
+// WithLeaves returns the value of v's type, which is not split, that has these leaves.
+func (v *Value) WithLeaves(leaves []array.Array) Value {
+	if v.parts == nil {
+		return Shared(leaves[0])
+	}
+	return Value{v.Array, &parts{layout: v.parts.layout, leaves: leaves, passes: v.parts.passes}}
+}
+
+// Arrays returns the leaves. The caller does not change them.
+func (v *Value) Arrays() []array.Array {
+	if v.Layout() == nil {
+		return []array.Array{v.Array}
+	}
+	return v.parts.leaves
 }
 
 // Type returns v without its elements.
@@ -81,9 +118,17 @@ func (v *Value) Clone() Value {
 	return v.Map(func(_ int, a array.Array) array.Array { return array.Clone(a) })
 }
 
+// Placement describes where v lives, for a listing or an error.
+func (v *Value) Placement() string {
+	if s := v.Split(); s.IsSet() {
+		return s.String()
+	}
+	return v.Layout().String()
+}
+
 // SameType reports whether two values have one layout, and leaves of equal specs.
 func SameType(a, b *Value) bool {
-	return a.DType == b.DType && a.Layout().Equal(b.Layout()) && SameShapes(a, b)
+	return a.DType == b.DType && a.Layout().Equal(b.Layout()) && a.Split().Equal(b.Split()) && SameShapes(a, b)
 }
 
 // SameShapes reports whether each leaf of a has the shape of that leaf of b, which
@@ -99,6 +144,9 @@ func SameShapes(a, b *Value) bool {
 
 // LocalBytes returns the bytes in this task's leaves, whose sizes are known.
 func (v *Value) LocalBytes() (bytes int) {
+	if v.Scattered() {
+		return v.parts.stored.LocalBytes()
+	}
 	for i := range v.Leaves() {
 		if v.Layout().Here(i) {
 			bytes += array.ByteSize(v.Leaf(i).Spec)

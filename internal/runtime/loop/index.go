@@ -8,18 +8,19 @@ import (
 	"github.com/pdev/pdev/kernels"
 )
 
-// checkedIndices widens integers, which must lie in [0, n). Every range checks
-// all of them, so that the error does not depend on how the work is split.
-func checkedIndices(env *op.Env, indices array.Array, n int) ([]int64, error) {
-	wide := array.Data[int64](indices)
-	if count := array.Len(indices); indices.DType != array.Int64 && count > 0 {
-		room := array.Run(op.Scratch(env, count*8), array.Int64, count)
-		Cast(env.Kernels, room, indices)
-		wide = elements[int64](room)
+// Indices widens the integers lo to hi-1 of the op's input of this number, and checks that
+// they lie in [0, n). The result may be in the op's scratch memory.
+func Indices(env *op.Env, indices array.Array, input, lo, hi, n int) ([]int64, error) {
+	part := array.Flat(indices, lo, hi)
+	wide := array.Data[int64](part)
+	if indices.DType != array.Int64 && lo < hi {
+		scratch := array.Run(op.Scratch(env, (hi-lo)*8), array.Int64, hi-lo)
+		Cast(env.Kernels, scratch, part)
+		wide = elements[int64](scratch)
 	}
 	for i, index := range wide {
 		if index < 0 || index >= int64(n) {
-			return nil, fmt.Errorf("%w: index %d at position %d is outside [0, %d)", array.ErrValue, index, i, n)
+			return nil, fmt.Errorf("%w: index %d at position %d is outside [0, %d)", array.ErrValue, index, op.Place(env, input, lo+i), n)
 		}
 	}
 	return wide, nil
@@ -28,25 +29,33 @@ func checkedIndices(env *op.Env, indices array.Array, n int) ([]int64, error) {
 // Gather copies the slices of x that the indices name along the axis. Its units
 // are the slices of dst.
 func Gather(env *op.Env, dst, x, indices array.Array, axis int) error {
-	_, n, inner := array.Around(x.Shape, axis)
-	places, err := checkedIndices(env, indices, n)
+	outer, n, inner := array.Around(x.Shape, axis)
+	first, last := 0, array.Len(indices)
+	if outer == 1 { // a range then needs only its own indices
+		first, last = op.Range(env)
+	}
+	places, err := Indices(env, indices, 1, first, last, n)
 	if err != nil || array.Len(dst) == 0 {
 		return err
 	}
 	switch x.DType.Size() {
 	case 4:
-		gather(env, elements[uint32](dst), elements[uint32](x), places, n, inner)
+		gather(env, elements[uint32](dst), elements[uint32](x), places, first, n, inner)
 	case 8:
-		gather(env, elements[uint64](dst), elements[uint64](x), places, n, inner)
+		gather(env, elements[uint64](dst), elements[uint64](x), places, first, n, inner)
 	default:
-		gather(env, array.Bytes(dst), array.Bytes(x), places, n, inner)
+		gather(env, array.Bytes(dst), array.Bytes(x), places, first, n, inner)
 	}
 	return nil
 }
 
-func gather[T any](env *op.Env, dst, x []T, places []int64, n, size int) {
+// gather is given the indices from the first on.
+func gather[T any](env *op.Env, dst, x []T, places []int64, first, n, size int) {
 	lo, hi := op.Range(env)
-	for i, outer, j := lo, lo/len(places), lo%len(places); i < hi; i++ {
+	if lo == hi {
+		return
+	}
+	for i, outer, j := lo, (lo-first)/len(places), (lo-first)%len(places); i < hi; i++ {
 		if from := outer*n + int(places[j]); size == 1 {
 			dst[i] = x[from]
 		} else {
@@ -63,7 +72,7 @@ func gather[T any](env *op.Env, dst, x []T, places []int64, n, size int) {
 // as zeros if base is empty.
 func ScatterAdd(env *op.Env, dst, base, indices, updates array.Array, axis int) error {
 	_, n, inner := array.Around(dst.Shape, axis)
-	places, err := checkedIndices(env, indices, n)
+	places, err := Indices(env, indices, 1, 0, array.Len(indices), n)
 	if err != nil || array.Len(dst) == 0 {
 		return err
 	}
@@ -73,49 +82,97 @@ func ScatterAdd(env *op.Env, dst, base, indices, updates array.Array, axis int) 
 	} else {
 		copy(own, array.Bytes(array.Flat(base, lo*inner, hi*inner)))
 	}
-	switch dst.DType {
-	case array.Float32:
-		scatter(env, elements[float32](dst), elements[float32](updates), places, n, inner, kernels.Binary[float32])
-	case array.Float64:
-		scatter(env, elements[float64](dst), elements[float64](updates), places, n, inner, kernels.Binary[float64])
-	case array.Int32:
-		scatter(env, elements[int32](dst), elements[int32](updates), places, n, inner, binaryIntegers[int32])
-	case array.Int64:
-		scatter(env, elements[int64](dst), elements[int64](updates), places, n, inner, binaryIntegers[int64])
-	default:
-		scatter(env, elements[uint8](dst), elements[uint8](updates), places, n, inner, binaryIntegers[uint8])
-	}
+	array.ByNumber(dst.DType, scatter[float32], scatter[float64], scatter[int32], scatter[int64], scatter[uint8])(env, dst, updates, places, n, inner)
 	return nil
 }
 
-func scatter[T array.Number](env *op.Env, dst, updates []T, places []int64, n, inner int,
-	binary func(s *kernels.Set, f kernels.BinaryOp, dst, a, b []T)) {
+// scatterBlock is how many float32 slices are added to one place before their sum moves to a
+// float64 total. One running sum of millions would be wrong in its second digit.
+const scatterBlock = 128
+
+func scatter[T array.Number](env *op.Env, to, from array.Array, places []int64, n, inner int) {
 	lo, hi := op.Range(env)
+	dst, updates := elements[T](to), elements[T](from)
 	for outer := lo / n; outer*n < hi; outer++ {
+		first, last := max(lo-outer*n, 0), min(hi-outer*n, n)
+		var long longSums
+		if to.DType == array.Float32 && len(places) > scatterBlock {
+			long = newLongSums(env, last-first, len(places)/scatterBlock, inner)
+		}
+		rows := dst[(outer*n+first)*inner:]
 		for j, place := range places {
-			switch to, from := outer*n+int(place), outer*len(places)+j; {
-			case to < lo || to >= hi:
-			case inner == 1:
-				dst[to] += updates[from]
-			default:
-				row := dst[to*inner:][:inner]
-				binary(env.Kernels, kernels.Add, row, row, updates[from*inner:][:inner])
+			at, source := int(place)-first, (outer*len(places)+j)*inner
+			if at < 0 || at >= last-first {
+				continue
+			}
+			row := rows[at*inner:][:inner]
+			if inner == 1 {
+				row[0] += updates[source]
+			} else {
+				addSlices(env.Kernels, row, updates[source:][:inner])
+			}
+			if long.counts != nil {
+				if long.counts[at]++; long.counts[at]%scatterBlock == 0 {
+					for i, total := 0, long.total(at); i < inner; i++ {
+						total[i], row[i] = total[i]+float64(row[i]), 0
+					}
+				}
+			}
+		}
+		for _, at := range long.places {
+			for i, total := range long.total(int(at)) {
+				rows[int(at)*inner+i] = T(total + float64(rows[int(at)*inner+i]))
 			}
 		}
 	}
 }
 
+func addSlices[T array.Number](s *kernels.Set, dst, x []T) {
+	if floats, ok := any(dst).([]float32); ok {
+		kernels.Binary(s, kernels.Add, floats, floats, any(x).([]float32))
+		return
+	}
+	for i, v := range x {
+		dst[i] += v
+	}
+}
+
+// longSums holds a float64 total for each place that has had a block of updates.
+type longSums struct {
+	counts, slots []int64 // by place; a slot counts from 1
+	places        []int64 // by slot
+	totals        []float64
+	width         int
+}
+
+func newLongSums(env *op.Env, places, blocks, width int) longSums {
+	env, _ = op.Inner(env, 0) // the op's own scratch memory has the indices
+	most := min(places, blocks)
+	words := op.ScratchOf[int64](env, 2*places+most+most*width)
+	clear(words[:2*places])
+	return longSums{words[:places], words[places : 2*places], words[2*places:][:0], array.SliceOf[float64](array.BytesOf(words[2*places+most:])), width}
+}
+
+func (s *longSums) total(place int) []float64 {
+	if s.slots[place] == 0 {
+		s.places = append(s.places, int64(place))
+		s.slots[place] = int64(len(s.places))
+		clear(s.totals[(len(s.places)-1)*s.width:][:s.width])
+	}
+	return s.totals[(int(s.slots[place])-1)*s.width:][:s.width]
+}
+
 // OneHot stores a row for each index, with 1 at that place and 0 elsewhere. Its
 // units are the rows.
 func OneHot(env *op.Env, dst, indices array.Array, depth int) error {
-	places, err := checkedIndices(env, indices, depth)
+	lo, hi := op.Range(env)
+	places, err := Indices(env, indices, 0, lo, hi, depth)
 	if err != nil {
 		return err
 	}
-	lo, hi := op.Range(env)
 	clear(array.Bytes(array.Flat(dst, lo*depth, hi*depth)))
 	for i := lo; i < hi; i++ {
-		Set(dst, i*depth+int(places[i]), 1)
+		Set(dst, i*depth+int(places[i-lo]), 1)
 	}
 	return nil
 }

@@ -3,13 +3,11 @@ package mesh
 import (
 	"errors"
 	"fmt"
-	"slices"
-	"sort"
-	"time"
 
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/op"
+	"github.com/pdev/pdev/internal/runtime/split"
 )
 
 var errReentered = errors.New("an op's Eval used the context that is running it")
@@ -23,6 +21,7 @@ func (r *Runner) Apply(o op.Op, in []*layout.Value) (out []layout.Value, aliased
 	if err := r.Err(); err != nil {
 		return nil, false, r.Refuse(o, err)
 	}
+	plain := true
 	switch special := o.(type) {
 	case op.Passer:
 		out = r.results[:0]
@@ -30,19 +29,25 @@ func (r *Runner) Apply(o op.Op, in []*layout.Value) (out []layout.Value, aliased
 			out = append(out, *v)
 		}
 		return out, true, nil
-	case layout.Router:
-		out, err = r.route(o, special, in)
-		return out, true, err
-	case layout.Reducer:
-		out, err = r.reduce(o, special.Reduction(), in)
+	case Program:
+		out, err = r.runProgram(special, in)
 		return out, false, err
+	case layout.Router, layout.Reducer, split.Move:
+		plain = false
 	}
 	for _, v := range in {
-		if v.Layout() != nil {
-			return r.applyLeaves(o, in)
-		}
+		plain = plain && v.Plain()
 	}
-	return r.applyShared(o, in)
+	switch {
+	case plain:
+		return r.applyShared(o, in)
+	case split.Applies(o, in):
+		return r.applySplit(o, in)
+	}
+	if out, err = r.Infer(o, in); err != nil {
+		return nil, false, err
+	}
+	return r.Run(o, in, out)
 }
 
 // Refuse returns the failure that keeps an op from running, once the tasks that
@@ -54,215 +59,106 @@ func (r *Runner) Refuse(o op.Op, failure error) error {
 	return failure
 }
 
-// applyShared computes an op once, on as many cores as it is worth.
+// applyShared computes an op once, on as many cores as it is worth. It is what Run does for
+// one leaf, without the lists that would take longer than a small op.
 func (r *Runner) applyShared(o op.Op, in []*layout.Value) (out []layout.Value, aliased bool, err error) {
 	specs, arrays := r.specs[:0], r.arrays[:0]
 	for _, v := range in {
 		specs, arrays = append(specs, v.Spec), append(arrays, v.Array)
 	}
-	r.specs = specs
+	r.specs, r.arrays = specs, arrays
 	results, err := op.Infer(o, specs)
-	if err == nil {
-		err = checkKnown(results)
+	bytes := 0
+	for i := 0; err == nil && i < len(results); i++ {
+		bytes, err = bytes+array.ByteSize(results[i]), checkKnown(results[i])
 	}
-	if err == nil {
-		bytes := 0
-		for _, s := range results {
-			bytes += array.ByteSize(s)
-		}
-		err = r.checkRoom(o, in, bytes)
+	if aliased = err == nil && isView(o, specs, results); err == nil && !aliased {
+		err = r.reserve(bytes)
 	}
 	if err != nil {
 		return nil, false, r.Describe(o.Name(), specs, -1, op.Here(), err)
 	}
-	_, builtin := o.(op.Builtin)
-	arrays, aliased = r.outputs(o, arrays, specs, results, !builtin)
-	r.arrays = arrays
-	if !aliased {
-		r.fan.start(r, o)
-		work := op.Work{Units: 1}
-		if splitter, ok := o.(op.Splitter); ok {
-			work = splitter.Work(specs, results)
+	now := r.now()
+	work := op.Work{Units: 1}
+	if splitter, ok := o.(op.Splitter); ok && !aliased {
+		work = splitter.Work(specs, results)
+	}
+	switch {
+	case aliased:
+		for k, spec := range results {
+			input, offset, _ := o.(op.Viewer).View(specs, results, k)
+			arrays = append(arrays, array.View(arrays[input], offset, spec))
 		}
-		parts := work.Parts(r.Mesh.Threads())
-		for part := range parts {
-			lo, hi := work.Share(part, parts)
-			r.fan.add(part, -1, 0, lo, hi, arrays, len(in))
-		}
-		err = r.fan.run(parts > 1, builtin)
+	case work.Cost < op.LeastGrouped:
+		arrays = now.share(Call{Op: o, Device: -1}, arrays, results, work)
+	default:
+		arrays = append(arrays, evalLeaf[array.Array](now, Call{Op: o, Device: -1}, arrays, results)...)
 	}
 	out = r.results[:0]
 	for _, a := range arrays[len(in):] {
 		out = append(out, layout.Shared(a))
 	}
-	r.results = out
-	return out, aliased, err
+	r.arrays, r.results = arrays, out
+	return out, aliased, now.err
 }
 
-func checkKnown(specs []array.Spec) error {
-	for _, s := range specs {
-		if s.Size() < 0 {
-			return fmt.Errorf("%w: the result %v has an unknown dimension", array.ErrShape, s)
-		}
+func checkKnown(s array.Spec) error {
+	if s.Size() < 0 {
+		return fmt.Errorf("%w: the result %v has an unknown dimension", array.ErrShape, s)
 	}
 	return nil
 }
 
-// outputs appends an op's outputs to arrays, which ends with its inputs.
-func (r *Runner) outputs(o op.Op, arrays []array.Array, in, out []array.Spec, zeroed bool) (_ []array.Array, views bool) {
-	first := len(arrays) - len(in)
-	viewer, views := o.(op.Viewer)
-	for k, spec := range out {
-		var input, offset int
-		if views {
-			input, offset, views = viewer.View(in, out, k)
+// Run computes an op on values that are not split, given the types of its outputs.
+func (r *Runner) Run(o op.Op, in []*layout.Value, types []layout.Value) (out []layout.Value, aliased bool, err error) {
+	operands, outTypes := make([]Operand[array.Array], len(in)), make([]*layout.Value, len(types))
+	for i, v := range in {
+		operands[i] = Operand[array.Array]{v, v.Arrays()}
+	}
+	spans := false // the tasks compute different leaves
+	for k := range types {
+		outTypes[k], spans = &types[k], spans || types[k].Layout() != nil
+		for leaf := range types[k].Leaves() {
+			if err := checkKnown(types[k].Leaf(leaf).Spec); err != nil {
+				return nil, false, r.Describe(o.Name(), layout.Specs(in), types[k].Layout().Device(leaf), op.Here(), err)
+			}
 		}
-		if views {
-			arrays = append(arrays, array.View(arrays[first+input], offset, spec))
-		} else {
-			arrays = append(arrays, r.Pool.New(spec, zeroed))
-		}
 	}
-	return arrays, views
-}
-
-// applyLeaves computes an op on each of this task's leaves.
-func (r *Runner) applyLeaves(o op.Op, in []*layout.Value) (out []layout.Value, aliased bool, err error) {
-	if out, err = r.Infer(o, in); err != nil {
-		return nil, false, err
+	now := r.now()
+	leaves, err := Expand[array.Array](now, o, operands, outTypes)
+	if err != nil {
+		return nil, false, r.Describe(o.Name(), layout.Specs(in), -1, op.Here(), err)
 	}
-	where, _ := r.layoutOf(in) // Infer has accepted it
-	if in, err = r.align(in, where); err != nil {
-		return nil, false, err
-	}
-	traits, builtin := op.TraitsOf(o)
-	bytes := 0
+	now.flush()
+	out = make([]layout.Value, len(types))
 	for k := range out {
-		bytes += out[k].LocalBytes()
+		out[k] = types[k].WithLeaves(leaves[k])
 	}
-	if err := r.checkRoom(o, in, bytes); err != nil {
-		if err = r.Describe(o.Name(), layout.Specs(in), -1, op.Here(), err); traits.Fallible {
-			err = r.Announce(err) // the other tasks wait for this op's outcome
+	traits, _ := op.TraitsOf(o)
+	reducer, reduces := o.(layout.Reducer)
+	switch cluster := r.Cluster(); {
+	case now.err != nil && (reduces || spans && traits.Fallible):
+		return nil, false, r.Announce(now.err) // the other tasks wait for this op's outcome
+	case now.err != nil:
+		return nil, false, now.err
+	case reduces && cluster != nil:
+		return out, false, r.reduceAcrossTasks(reducer.Reduction(), out)
+	case reduces && now.viewed:
+		for k := range out {
+			out[k] = out[k].Clone()
 		}
-		return nil, false, err
-	}
-	r.fan.start(r, o)
-	arrays := slices.Grow(r.arrays[:0], where.Leaves()*(len(in)+len(out)))
-	offset, cost := 0, 0
-	for leaf, device := range where.Devices {
-		if where.Here(leaf) {
-			specs, first := r.specs[:0], len(arrays)
-			for _, v := range in {
-				specs, arrays = append(specs, v.Leaf(leaf).Spec), append(arrays, *v.Leaf(leaf))
-			}
-			for k := range out {
-				specs = append(specs, out[k].Leaf(leaf).Spec)
-			}
-			r.specs = specs
-			if err := checkKnown(specs[len(in):]); err != nil {
-				return nil, false, r.Describe(o.Name(), specs[:len(in)], device, op.Here(), err)
-			}
-			var views bool
-			arrays, views = r.outputs(o, arrays, specs[:len(in)], specs[len(in):], !builtin)
-			for k := range out {
-				*out[k].Leaf(leaf) = arrays[first+len(in)+k]
-			}
-			if aliased = aliased || views; !views {
-				work := op.WorkOf(o, specs[:len(in)], specs[len(in):])
-				cost += work.Cost
-				r.fan.add(r.Mesh.Thread(device), device, offset, 0, work.Units, arrays[first:], len(in))
-			}
-		}
-		if len(out) > 0 {
-			offset += out[0].Leaf(leaf).Size()
-		}
-	}
-	r.arrays = arrays
-	err = r.fan.run(!builtin || cost >= 2*op.WorthACore, builtin)
-	if cluster := r.Cluster(); cluster != nil && traits.Fallible {
+		return out, false, nil
+	case spans && traits.Fallible && cluster != nil:
 		// Every task learns of a failure at once, so all take the same branches.
-		if err != nil {
-			return nil, false, r.Announce(err)
-		}
 		_, err = cluster.AllGather(nil)
 	}
-	return out, aliased, err
+	return out, now.viewed, err
 }
 
 // Forget drops the runner's references to the last op's tensors.
 func (r *Runner) Forget() {
 	clear(r.arrays)
 	clear(r.results)
-}
-
-// fanOut is the Job of one op: its Evals, each with the thread to run it.
-type fanOut struct {
-	runner *Runner
-	op     op.Op
-	evals  []eval
-}
-
-type eval struct {
-	thread, device, offset, lo, hi int
-	in, out                        []array.Array
-	err                            error
-}
-
-func (f *fanOut) start(r *Runner, o op.Op) { f.runner, f.op, f.evals = r, o, f.evals[:0] }
-
-func (f *fanOut) add(thread, device, offset, lo, hi int, arrays []array.Array, inputs int) {
-	f.evals = append(f.evals, eval{thread, device, offset, lo, hi, arrays[:inputs:inputs], arrays[inputs:], nil})
-}
-
-// Do runs the evals of a thread, which are consecutive.
-func (f *fanOut) Do(env *op.Env, thread int) {
-	// The search copies no eval, since another thread may be setting its error.
-	first := sort.Search(len(f.evals), func(i int) bool { return f.evals[i].thread >= thread })
-	for i := first; i < len(f.evals) && f.evals[i].thread == thread; i++ {
-		f.eval(env, &f.evals[i])
-	}
-}
-
-func (f *fanOut) eval(env *op.Env, e *eval) {
-	env.Device, env.Offset = max(e.device, 0), e.offset
-	if profile := f.runner.Profile; profile != nil {
-		defer profile.Record(f.op.Name(), f.runner.Mesh.Lane(e.device, e.thread), time.Now())
-	}
-	if err := op.Eval(f.op, env, e.lo, e.hi, e.in, e.out); err != nil {
-		e.err = err
-	}
-}
-
-// run does the evals, on the workers if they are worth it, and returns the first error.
-func (f *fanOut) run(spread, builtin bool) error {
-	r := f.runner
-	if !builtin {
-		r.busy = true
-		defer func() { r.busy = false }()
-	}
-	if spread && len(f.evals) > 1 {
-		team, err := r.Team()
-		if err != nil {
-			return err
-		}
-		defer team.Release()
-		if !builtin {
-			team.Host(1)
-			defer team.Host(-1)
-		}
-		team.Run(f.evals[len(f.evals)-1].thread+1, f)
-	} else {
-		env := r.Solo().envs[0]
-		for i := range f.evals {
-			f.eval(env, &f.evals[i])
-		}
-	}
-	for i := range f.evals {
-		if e := &f.evals[i]; e.err != nil {
-			return r.Describe(f.op.Name(), SpecsOf(e.in), e.device, op.Here(), e.err)
-		}
-	}
-	return nil
 }
 
 // SpecsOf returns the spec of each array.

@@ -7,10 +7,14 @@ import (
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/op"
+	"github.com/pdev/pdev/internal/runtime/split"
 )
 
-// Infer returns the types of an op's outputs.
+// Infer returns the types of an op's outputs. One that takes a split tensor needs Recipe.
 func (r *Runner) Infer(o op.Op, in []*layout.Value) ([]layout.Value, error) {
+	if p, ok := o.(Program); ok {
+		return p.Outputs(), nil
+	}
 	out, device, err := r.infer(o, in)
 	if err != nil {
 		return nil, r.Describe(o.Name(), layout.Specs(in), device, op.Here(), err)
@@ -18,6 +22,7 @@ func (r *Runner) Infer(o op.Op, in []*layout.Value) ([]layout.Value, error) {
 	return out, nil
 }
 
+// infer takes a split input for the whole tensor that it stands for.
 func (r *Runner) infer(o op.Op, in []*layout.Value) (out []layout.Value, device int, err error) {
 	switch special := o.(type) {
 	case op.Passer:
@@ -26,10 +31,14 @@ func (r *Runner) infer(o op.Op, in []*layout.Value) (out []layout.Value, device 
 		}
 	case layout.Router:
 		routes, err := special.Route(in)
+		if err != nil {
+			return nil, -1, err
+		}
 		for _, route := range routes {
 			out = append(out, route.Type())
 		}
-		return out, -1, err
+	case split.Move:
+		return nil, -1, r.Accept(in[0])
 	case layout.Reducer:
 		for _, v := range in {
 			if err := r.checkReduction(v); err != nil {

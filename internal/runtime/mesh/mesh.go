@@ -16,10 +16,10 @@ import (
 type Mesh struct {
 	*layout.Topology
 
-	crew   *Team
-	turn   chan struct{} // holds a token while the crew is lent
-	guests atomic.Int32  // users' ops now running on the crew
-	epoch  atomic.Pointer[epoch]
+	team    *Team
+	lent    chan struct{} // holds a token while a runner has the team
+	userOps atomic.Int32  // how many are running on the team
+	epoch   atomic.Pointer[epoch]
 }
 
 // epoch is the time between two aborts.
@@ -27,20 +27,21 @@ type epoch struct{ aborted atomic.Pointer[error] }
 
 // New returns a mesh of devices[t] devices on task t, which owns the workers.
 func New(devices []int, cluster collective.Cluster, workers *device.Workers) *Mesh {
-	m := &Mesh{Topology: layout.NewTopology(devices, cluster), turn: make(chan struct{}, 1)}
-	m.crew = newTeam(m, workers)
+	m := &Mesh{Topology: layout.NewTopology(devices, cluster), lent: make(chan struct{}, 1)}
+	m.team = newTeam(m, workers)
 	m.epoch.Store(new(epoch))
 	return m
 }
 
-// Threads returns how many workers run this task's devices. A nil mesh has one.
+// Threads returns how many workers run this task's devices. A nil mesh has one,
+// and so has one that is only a topology.
 // With more devices than cores a worker runs several in turn, which is faster
 // than letting the scheduler do so and gives the same bits.
 func (m *Mesh) Threads() int {
-	if m == nil {
+	if m == nil || m.team == nil {
 		return 1
 	}
-	return len(m.crew.envs)
+	return len(m.team.envs)
 }
 
 // Thread returns the worker that runs one of this task's devices.
@@ -61,17 +62,17 @@ func (m *Mesh) Abort(cause error) {
 // op is running on them it may be the caller, so then the wait is in the background.
 func (m *Mesh) Close() {
 	m.MarkClosed()
-	if m.guests.Load() > 0 {
-		go m.dismiss()
+	if m.userOps.Load() > 0 {
+		go m.stopWorkers()
 		return
 	}
-	m.dismiss()
+	m.stopWorkers()
 }
 
-func (m *Mesh) dismiss() {
-	m.turn <- struct{}{}
-	m.crew.workers.Close()
-	<-m.turn
+func (m *Mesh) stopWorkers() {
+	m.lent <- struct{}{}
+	m.team.workers.Close()
+	<-m.lent
 }
 
 // Job is work for each thread of a Team. It does not panic.
@@ -116,23 +117,23 @@ func (t *Team) RunHere(n int, job Job) {
 	}
 }
 
-// Host notes that users' ops start (1) or stop (-1) running on the team.
-func (t *Team) Host(change int32) {
+// CountUserOps notes that users' ops start (1) or stop (-1) running on the team.
+func (t *Team) CountUserOps(change int32) {
 	if t.mesh != nil {
-		t.mesh.guests.Add(change)
+		t.mesh.userOps.Add(change)
 	}
 }
 
 // Release gives the team back.
 func (t *Team) Release() {
 	if t.mesh != nil {
-		<-t.mesh.turn
+		<-t.mesh.lent
 	}
 }
 
-// Lane returns the device under which a timeline shows work: its own, or for
+// lane returns the device under which a timeline shows work: its own, or for
 // shared work the first device of the thread that did it.
-func (m *Mesh) Lane(device, thread int) int {
+func (m *Mesh) lane(device, thread int) int {
 	if m == nil || device >= 0 {
 		return max(device, 0)
 	}

@@ -103,16 +103,31 @@ func (p *Pool) Detach(v *layout.Value) {
 	if p.depth == 0 {
 		return
 	}
+	// One pass over the loans serves all leaves, of which there may be thousands.
+	stored := v.Stored()
+	var pending []uintptr
+	for _, a := range stored.Arrays() {
+		if array.Len(a) > 0 {
+			pending = append(pending, array.Address(a))
+		}
+	}
+	slices.Sort(pending)
+	var inSlabs []uintptr
+	for i, left := len(p.lent)-1, len(pending); i >= 0 && left > 0; i-- {
+		l := p.lent[i]
+		at, _ := slices.BinarySearch(pending, array.Start(l.block))
+		for ; at < len(pending) && array.Within(pending[at], l.block); at++ {
+			if left--; l.slab {
+				inSlabs = append(inSlabs, pending[at])
+			} else {
+				p.lent[i].block = nil
+			}
+		}
+	}
+	slices.Sort(inSlabs)
 	*v = v.Map(func(_ int, a array.Array) array.Array {
-		for i, l := range slices.Backward(p.lent) {
-			if !array.Within(array.Address(a), l.block) {
-				continue
-			}
-			if l.slab {
-				return array.Clone(a)
-			}
-			p.lent[i].block = nil
-			break
+		if _, found := slices.BinarySearch(inSlabs, array.Address(a)); found {
+			return array.Clone(a)
 		}
 		return a
 	})

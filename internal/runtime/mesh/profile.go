@@ -2,13 +2,14 @@ package mesh
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
 // Span is the time that one op, or its part, took on one device.
 type Span struct {
 	Op              string
-	Device          int
+	Context, Device int           // contexts are numbered from 0, as they join the profile
 	Start, Duration time.Duration // from the profile's start
 }
 
@@ -23,15 +24,20 @@ const MaxSpans = 500_000
 
 // Profile collects spans from any goroutine.
 type Profile struct {
-	mutex  sync.Mutex
-	start  time.Time
-	spans  []Span
-	totals map[string]Total
+	mutex    sync.Mutex
+	start    time.Time
+	spans    []Span
+	totals   map[string]Total
+	contexts atomic.Int32
 }
 
-// Record adds the span from start until now.
-func (p *Profile) Record(name string, device int, start time.Time) {
-	duration := time.Since(start)
+// UseProfile makes the runner record its ops in p.
+func (r *Runner) UseProfile(p *Profile) { r.Profile, r.track = p, p.contexts.Add(1)-1 }
+
+// Record adds the span from start until now to the runner's profile. The device is -1 for
+// work that a thread does for all.
+func (r *Runner) Record(name string, device, thread int, start time.Time) {
+	p, duration := r.Profile, time.Since(start)
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	if p.totals == nil {
@@ -40,7 +46,7 @@ func (p *Profile) Record(name string, device int, start time.Time) {
 	total := p.totals[name]
 	p.totals[name] = Total{total.Calls + 1, total.Time + duration}
 	if len(p.spans) < MaxSpans {
-		p.spans = append(p.spans, Span{name, device, start.Sub(p.start), duration})
+		p.spans = append(p.spans, Span{name, int(r.track), r.Mesh.lane(device, thread), start.Sub(p.start), duration})
 	}
 }
 

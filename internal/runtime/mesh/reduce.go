@@ -4,103 +4,86 @@ import (
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/layout"
+	"github.com/pdev/pdev/internal/runtime/loop"
 	"github.com/pdev/pdev/internal/runtime/op"
+	"github.com/pdev/pdev/kernels"
 )
 
-// Fold is the op that reduces its inputs, which are the leaves of one task, in
+// fold is the op that reduces its inputs, which are the leaves of one task, in
 // order. Each core folds one slice of the result.
-type Fold struct{ Op collective.Op }
+type fold struct{ how collective.Op }
 
-// Name implements op.Op.
-func (Fold) Name() string { return "AllReduce" }
+func (fold) Name() string                                { return "AllReduce" }
+func (fold) Infer(in []array.Spec) ([]array.Spec, error) { return in[:1], nil }
+func (fold) Traits() op.Traits                           { return op.Traits{} }
 
-// Infer implements op.Op.
-func (Fold) Infer(in []array.Spec) ([]array.Spec, error) { return in[:1], nil }
+// View makes one leaf its own reduction.
+func (fold) View(in, _ []array.Spec, _ int) (input, offset int, ok bool) { return 0, 0, len(in) == 1 }
 
-// Traits implements op.Builtin.
-func (Fold) Traits() op.Traits { return op.Traits{} }
-
-// View implements op.Viewer: one leaf is its own reduction.
-func (Fold) View(in, _ []array.Spec, _ int) (input, offset int, ok bool) { return 0, 0, len(in) == 1 }
-
-// Work implements op.Splitter.
-func (Fold) Work(in, out []array.Spec) op.Work {
+func (fold) Work(in, out []array.Spec) op.Work {
 	return op.Work{Units: out[0].Size(), Grain: array.CacheLine, Cost: out[0].Size() * len(in)}
 }
 
-// Eval implements op.Op.
-func (f Fold) Eval(env *op.Env, in, out []array.Array) error {
-	switch out[0].DType {
-	case array.Float32:
-		fold[float32](env, f.Op, in, out[0])
-	case array.Float64:
-		fold[float64](env, f.Op, in, out[0])
-	case array.Int32:
-		fold[int32](env, f.Op, in, out[0])
-	case array.Int64:
-		fold[int64](env, f.Op, in, out[0])
-	default:
-		fold[uint8](env, f.Op, in, out[0])
+func (f fold) Eval(env *op.Env, in, out []array.Array) error {
+	array.ByNumber(out[0].DType, foldAs[float32], foldAs[float64], foldAs[int32], foldAs[int64], foldAs[uint8])(env, f.how, in, out[0])
+	return nil
+}
+
+// foldAs takes the inputs a few at a time, so that their list fits on the stack.
+func foldAs[T array.Number](env *op.Env, how collective.Op, in []array.Array, out array.Array) {
+	lo, hi := op.Range(env)
+	dst := array.Data[T](out)[lo:hi]
+	var batch [16][]T
+	sources := batch[:0]
+	for i, a := range in {
+		if sources = append(sources, array.Data[T](a)[lo:hi]); len(sources) == len(batch) || i == len(in)-1 {
+			collective.Reduce(env.Kernels, how, dst, sources)
+			sources = append(batch[:0], dst)
+		}
+	}
+}
+
+// foldGroups combines the partial results of an op.Grouped, and applies then if it is set.
+type foldGroups struct {
+	how  collective.Op
+	then op.Op
+}
+
+func (foldGroups) Name() string                             { return "FoldGroups" }
+func (foldGroups) Infer([]array.Spec) ([]array.Spec, error) { return nil, nil }
+func (foldGroups) Traits() op.Traits                        { return op.Traits{} }
+
+func (foldGroups) Work(in, out []array.Spec) op.Work {
+	return op.Work{Units: out[0].Size(), Grain: array.CacheLine, Cost: in[0].Size()}
+}
+
+func (f foldGroups) Eval(env *op.Env, in, out []array.Array) error {
+	const firstAxis, fewSums = loop.Axes(1), 16
+	if partials, sums := array.Data[float32](in[0]), array.Data[float32](out[0]); f.how == collective.Sum && len(sums) > 0 && len(sums) <= fewSums {
+		// These may be the sums of millions, such as counts, which should round only once.
+		for i, hi := op.Range(env); i < hi; i++ {
+			total := 0.0
+			for at := i; at < len(partials); at += len(sums) {
+				total += float64(partials[at])
+			}
+			sums[i] = float32(total)
+		}
+	} else {
+		kernel := [...]kernels.BinaryOp{collective.Sum: kernels.Add, collective.Min: kernels.Minimum, collective.Max: kernels.Maximum}[f.how]
+		loop.Reduce(env, kernel, out[0], in[0], firstAxis)
+	}
+	if f.then != nil {
+		return f.then.Eval(env, out, out)
 	}
 	return nil
 }
 
-// fold takes the inputs a few at a time, so that their list fits on the stack.
-func fold[T array.Number](env *op.Env, how collective.Op, in []array.Array, out array.Array) {
-	lo, hi := op.Range(env)
-	dst := array.Data[T](out)[lo:hi]
-	var room [16][]T
-	sources := room[:0]
-	for i, a := range in {
-		if sources = append(sources, array.Data[T](a)[lo:hi]); len(sources) == len(room) || i == len(in)-1 {
-			collective.Reduce(env.Kernels, how, dst, sources)
-			sources = append(room[:0], dst)
-		}
-	}
-}
-
 // Elements returns a numeric array as the slice that a Cluster takes.
 func Elements(a array.Array) any {
-	switch a.DType {
-	case array.Float32:
-		return array.Data[float32](a)
-	case array.Float64:
-		return array.Data[float64](a)
-	case array.Int32:
-		return array.Data[int32](a)
-	case array.Int64:
-		return array.Data[int64](a)
-	}
-	return array.Data[uint8](a)
+	return array.ByNumber(a.DType, elements[float32], elements[float64], elements[int32], elements[int64], elements[uint8])(a)
 }
 
-// reduce folds each input through shared memory, and then across tasks.
-func (r *Runner) reduce(o op.Op, how collective.Op, in []*layout.Value) ([]layout.Value, error) {
-	out, err := r.Infer(o, in)
-	if err != nil {
-		return nil, err
-	}
-	for i, v := range in {
-		var leaves []*layout.Value
-		for leaf := range v.Leaves() {
-			if v.Layout().Here(leaf) {
-				leaves = append(leaves, &layout.Value{Array: *v.Leaf(leaf)})
-			}
-		}
-		folded, aliased, err := r.applyShared(Fold{how}, leaves)
-		if err != nil {
-			return nil, r.Announce(err)
-		}
-		if out[i] = folded[0]; aliased && r.Cluster() == nil {
-			out[i] = layout.Shared(r.Pool.New(v.Spec, false))
-			copy(array.Bytes(out[i].Array), array.Bytes(leaves[0].Array))
-		}
-	}
-	if r.Cluster() == nil {
-		return out, nil
-	}
-	return out, r.reduceAcrossTasks(how, out)
-}
+func elements[T array.Number](a array.Array) any { return array.Data[T](a) }
 
 // reduceAcrossTasks replaces the values, sending each run of one dtype as one message.
 func (r *Runner) reduceAcrossTasks(how collective.Op, values []layout.Value) error {

@@ -21,16 +21,19 @@ type Runner struct {
 	Pool    Pool
 	Profile *Profile // may be nil
 	Step    *Step    // the innermost transaction, or nil
+	// OneDevice: package parallel answers as if there were one device.
+	OneDevice bool
 
 	epoch *epoch
 	solo  Team
 	busy  bool
+	track int32 // the runner's number in its profile
 
-	// Room for one op, so that running it allocates only its outputs.
+	// Lists for one op, kept so that running it allocates only its outputs.
 	specs   []array.Spec
 	arrays  []array.Array
 	results []layout.Value
-	fan     fanOut
+	backend immediate
 }
 
 // Attach makes the runner use a mesh.
@@ -57,7 +60,8 @@ func (r *Runner) Err() error {
 
 // Accept reports a value that this runner's ops cannot take.
 func (r *Runner) Accept(v *layout.Value) error {
-	switch where := v.Layout(); {
+	stored := v.Stored()
+	switch where := stored.Layout(); {
 	case where == nil || where.Topology == r.Topology():
 		return nil
 	case where.Topology.Closed():
@@ -82,27 +86,35 @@ func (r *Runner) Team() (*Team, error) {
 		return r.Solo(), nil
 	}
 	select {
-	case m.turn <- struct{}{}:
+	case m.lent <- struct{}{}:
 	default:
-		if m.guests.Load() > 0 {
+		if m.userOps.Load() > 0 {
 			return r.Solo(), nil
 		}
-		var cancelled <-chan struct{}
-		if r.Cancel != nil {
-			cancelled = r.Cancel.Done()
-		}
-		select {
-		case m.turn <- struct{}{}:
-		case <-cancelled:
-			return nil, r.Err()
+		if err := r.Acquire(m.lent); err != nil {
+			return nil, err
 		}
 	}
-	if m.crew.envs[0].Kernels != r.Kernels {
-		for _, env := range m.crew.envs {
+	if m.team.envs[0].Kernels != r.Kernels {
+		for _, env := range m.team.envs {
 			env.Kernels = r.Kernels
 		}
 	}
-	return m.crew, nil
+	return m.team, nil
+}
+
+// Acquire puts a token in a channel, unless the runner is cancelled while it waits.
+func (r *Runner) Acquire(tokens chan<- struct{}) error {
+	var cancelled <-chan struct{}
+	if r.Cancel != nil {
+		cancelled = r.Cancel.Done()
+	}
+	select {
+	case tokens <- struct{}{}:
+		return nil
+	case <-cancelled:
+		return r.Err()
+	}
 }
 
 // Topology returns the runner's devices, or nil if it has no mesh.

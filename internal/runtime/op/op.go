@@ -34,8 +34,12 @@ type Env struct {
 	lo, hi  int
 	scratch []byte
 
-	registers      []byte
-	registerArrays []array.Array
+	origins []Origin
+
+	inner  *Env
+	arrays []array.Array
+	specs  []array.Spec
+	shapes []int
 }
 
 // NewEnv returns the Env of one worker.
@@ -62,14 +66,24 @@ func ScratchOf[T array.Element](env *Env, n int) []T {
 	return array.SliceOf[T](Scratch(env, n*dtype.Size()))
 }
 
-// Registers returns memory, and room for arrays, for an op that runs other ops and so
-// cannot use Scratch.
-func Registers(env *Env, bytes, arrays int) ([]byte, []array.Array) {
-	if len(env.registers) < bytes || len(env.registerArrays) < arrays {
-		env.registers = array.Alloc(max(bytes, len(env.registers)))
-		env.registerArrays = make([]array.Array, max(arrays, len(env.registerArrays)))
+// Inner serves an op that runs other ops. It returns an Env for them, whose scratch memory
+// is not the caller's, and a list of so many arrays for their arguments.
+func Inner(env *Env, arrays int) (*Env, []array.Array) {
+	if env.inner == nil {
+		env.inner = new(Env)
 	}
-	return env.registers, env.registerArrays[:arrays]
+	if len(env.arrays) < arrays {
+		env.arrays = make([]array.Array, arrays)
+	}
+	env.inner.Kernels, env.inner.Workspace = env.Kernels, env.Workspace
+	return env.inner, env.arrays[:arrays]
+}
+
+// ScratchShape returns a copy of shape with another first size, which is the op's until
+// Eval returns. A second call returns the same memory.
+func ScratchShape(env *Env, shape []int, first int) []int {
+	env.shapes = append(append(env.shapes[:0], first), shape[1:]...)
+	return env.shapes
 }
 
 // Infer calls o.Infer, and checks what it returns.
@@ -90,6 +104,18 @@ func Infer(o Op, in []array.Spec) (out []array.Spec, err error) {
 func Eval(o Op, env *Env, lo, hi int, in, out []array.Array) (err error) {
 	defer Recover(&err)
 	env.lo, env.hi = lo, hi
+	return o.Eval(env, in, out)
+}
+
+// EvalAll calls o.Eval on all of its units, for an op that runs another.
+func EvalAll(o Op, env *Env, in, out []array.Array) error {
+	env.specs = env.specs[:0]
+	for _, arrays := range [...][]array.Array{in, out} {
+		for _, a := range arrays {
+			env.specs = append(env.specs, a.Spec)
+		}
+	}
+	env.lo, env.hi = 0, WorkOf(o, env.specs[:len(in)], env.specs[len(in):]).Units
 	return o.Eval(env, in, out)
 }
 

@@ -9,6 +9,9 @@ type Traits struct {
 	Fallible bool
 	// Effect: the op runs even if nothing uses its outputs.
 	Effect bool
+	// Checks: the op only looks at the elements of its one input that are in its Range, and
+	// gives true. A core can then check what it has just computed.
+	Checks bool
 	// Elementwise: when every input has the outputs' size or size 1, element i of
 	// each output depends on element i of the inputs alone. Eval then uses no
 	// shapes, takes its Range in elements, and lets an output be an input.
@@ -17,24 +20,14 @@ type Traits struct {
 	// output of the same number, and the op is elementwise in them and in the next
 	// input. The rest are settings.
 	Updates int
+	// SkipsZeros: an update leaves a row as it is where the gradient's row is all zeros, as
+	// long as its settings are finite.
+	SkipsZeros bool
 	// ShapeOnly has a bit for each of the first inputs whose elements are not read.
 	ShapeOnly uint8
 	// Opaque: the compiler does not look through the op for repeated work.
 	Opaque bool
-	// Role is the op's meaning to the passes that fuse.
-	Role Role
 }
-
-// Role is the meaning of an op that can fuse into its neighbour.
-type Role uint8
-
-// The roles.
-const (
-	RoleNone     Role = iota
-	RoleAdd           // a + b, broadcast
-	RoleRelu          // max(x, 0)
-	RoleReluGrad      // (g, y): 0 where y <= 0, else g
-)
 
 // Builtin is an op of the library. It overwrites all of its outputs, which may
 // hold anything, and allocates nothing.
@@ -56,6 +49,10 @@ type Work struct {
 	Units int // independent pieces, such as rows
 	Grain int // cut between multiples of this many units; 0 for 1
 	Cost  int // roughly, in additions of one element
+	// InOrder: the units follow the outputs' rows. A range of whole rows then touches only
+	// those rows of the tensors that the op's Along cuts, so a core that has computed them
+	// goes on without waiting for the others. A plan may cut there, whatever the Grain.
+	InOrder bool
 }
 
 // Splitter is an op whose Eval computes only the units in its Range, so that
@@ -116,17 +113,22 @@ type Epilogue struct {
 	Mask bool // RoleReluGrad, with a tensor of the result's shape
 }
 
+// String names the steps, for a profile.
+func (e Epilogue) String() (text string) {
+	for i, has := range []bool{e.Bias, e.Add, e.Relu, e.Mask} {
+		if has {
+			text += [...]string{"+Bias", "+Add", "+Relu", "+ReluGrad"}[i]
+		}
+	}
+	return text
+}
+
 // Host is an op that can take an Epilogue. The compiler alone adds one, after
 // differentiation, so Infer and the derivatives never see it.
 type Host interface {
 	Epilogue() Epilogue
 	WithEpilogue(Epilogue) (Op, bool)
 }
-
-// RowSummer is an op that may be a sum over the rows of its inputs, so that
-// adding up its results for several batches equals applying it to their rows
-// joined, as for the gradient of a weight matrix.
-type RowSummer interface{ SumsRows(in []array.Spec) bool }
 
 // Stopper is an op whose outputs are constants to every derivative, so that a tape
 // need not record what is computed from them.

@@ -6,6 +6,7 @@ import (
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/split"
 )
 
 // LayoutOf returns where a tensor lives.
@@ -48,6 +49,18 @@ func Conform(c *eager.Context, x *eager.Tensor, to *layout.Layout) *eager.Tensor
 	}
 	return Conform(c, total, to)
 }
+
+// SplitLike returns a gradient or tangent split as its tensor is, or whole if that is. It
+// leaves alone one that is nil, has failed or is per-device.
+func SplitLike(c *eager.Context, x *eager.Tensor, like layout.Split) *eager.Tensor {
+	if x.Err() != nil || LayoutOf(x) != nil || SplitOf(x).Equal(like) || like.IsSet() && like.Topology != mesh.RunnerOf(c).Topology() {
+		return x
+	}
+	return c.Apply(split.Move{To: like}, x)[0]
+}
+
+// SplitOf returns how a tensor is split.
+func SplitOf(t *eager.Tensor) layout.Split { return layout.ValueOf(t).Split() }
 
 // ConformAll is Conform for several tensors, in place, with one all-reduce for all
 // that need one. It skips nil tensors.

@@ -12,14 +12,13 @@ import (
 // the memory of the old value.
 type assignment struct {
 	value, old, port ref
-	where            *layout.Layout
-	leaf             int
+	device           int
 }
 
 // commit delivers the graph's results. Outputs are written where the caller wants
 // them. Variables are written in a last phase of their own, after every read of
-// their old values and everything that can fail.
-func (l *lowering) commit(g *graph.Graph) {
+// their old values and everything that can fail. It returns that phase.
+func (l *lowering) commit(g *graph.Graph) (last int) {
 	l.awaitAll()
 	var assignments []*assignment
 	overwritten := map[*store]bool{}
@@ -29,7 +28,7 @@ func (l *lowering) commit(g *graph.Graph) {
 		}
 		for leaf, port := range l.newPorts(&state.Before.Content) {
 			if port.store != nil {
-				a := &assignment{l.leaves[state.After][leaf], l.leaves[state.Before][leaf], port, state.Before.Content.Layout(), leaf}
+				a := &assignment{l.leaves[state.After][leaf], l.leaves[state.Before][leaf], port, l.deviceOf(&state.Before.Content, leaf)}
 				assignments, overwritten[a.old.store] = append(assignments, a), true
 			}
 		}
@@ -37,7 +36,7 @@ func (l *lowering) commit(g *graph.Graph) {
 	for _, v := range g.Outputs {
 		for leaf, port := range l.newPorts(&v.Content) {
 			if port.store != nil {
-				l.deliver(l.leaves[v][leaf], port, v.Content.Layout(), leaf)
+				l.deliver(l.leaves[v][leaf], port, l.deviceOf(&v.Content, leaf))
 			}
 		}
 	}
@@ -45,86 +44,95 @@ func (l *lowering) commit(g *graph.Graph) {
 	writes := map[*store]*assignment{}
 	for _, a := range assignments {
 		if root, _ := a.value.store.root(); overwritten[root] { // as when two variables swap
-			t := copyOf(a.value)
-			l.schedule(t, a.where, a.leaf, 0)
-			a.value = t.out[0]
+			j := copyOf(a.value)
+			j.Device = a.device
+			l.schedule(j, 0)
+			a.value = j.out[0]
 		}
 		if writes[a.value.store] != nil {
 			a.value.store.reads++
 		}
 		writes[a.value.store] = a
 	}
-	var updates []*task
-	last := 0
-	l.tasks = slices.DeleteFunc(l.tasks, func(t *task) bool {
-		if updatesInPlace(t, writes, overwritten) {
-			l.charge(t, -1)
-			updates, last = append(updates, t), max(last, t.earliest(several))
+	var updates []*job
+	l.jobs = slices.DeleteFunc(l.jobs, func(j *job) bool {
+		if updatesInPlace(j, writes, overwritten) {
+			updates, last = append(updates, j), max(last, j.afterInputs())
 			return true
 		}
-		last = max(last, t.phase+1)
+		last = max(last, j.phase+1)
 		return false
 	})
+	last = max(last, l.floor)
 	l.load = l.load[:min(len(l.load), last)]
 	l.loadOf(last)
-	for _, t := range updates {
-		first := writes[t.out[0].store]
-		l.schedule(t, first.where, first.leaf, last)
-		for _, r := range t.out {
+	for _, j := range updates {
+		j.Device = writes[j.out[0].store].device
+		l.schedule(j, last)
+		for _, r := range j.out {
 			a := writes[r.store]
 			r.store.parent, a.port.store = a.port.store, nil
 		}
 	}
 	for _, a := range assignments {
 		if a.port.store != nil {
-			l.copyTo(a.value, a.port, a.where, a.leaf, last)
+			l.copyTo(a.value, a.port, a.device, last)
 		}
 	}
+	return last
+}
+
+// deviceOf returns the device that writes a leaf of v, or -1 for any.
+func (l *lowering) deviceOf(v *layout.Value, leaf int) int {
+	if where := v.Layout(); where != nil && l.mesh != nil && where.Topology == l.mesh.Topology {
+		return where.Device(leaf)
+	}
+	return -1
 }
 
 // deliver has r's writer write into the port, or else copies it there.
-func (l *lowering) deliver(r, port ref, where *layout.Layout, leaf int) {
+func (l *lowering) deliver(r, port ref, device int) {
 	if r.whole() {
 		r.store.parent = port.store
 	} else {
-		l.copyTo(r, port, where, leaf, 0)
+		l.copyTo(r, port, device, 0)
 	}
 }
 
-func (l *lowering) copyTo(r, port ref, where *layout.Layout, leaf, from int) {
-	t := copyOf(r)
-	t.out[0].store.parent = port.store
-	l.schedule(t, where, leaf, from)
+func (l *lowering) copyTo(r, port ref, device, from int) {
+	j := copyOf(r)
+	j.Device, j.out[0].store.parent = device, port.store
+	l.schedule(j, from)
 }
 
-// updatesInPlace reports whether a task can run in the last phase, straight into the
+// updatesInPlace reports whether a job can run in the last phase, straight into the
 // variables: it cannot fail, nothing else reads its outputs, and the only old values
 // that it reads are those that it replaces, element for element.
-func updatesInPlace(t *task, writes map[*store]*assignment, overwritten map[*store]bool) bool {
-	if t.exchange != nil {
+func updatesInPlace(j *job, writes map[*store]*assignment, overwritten map[*store]bool) bool {
+	if j.exchange != nil {
 		return false
 	}
-	traits, _ := op.TraitsOf(t.op)
-	if traits.Fallible || !t.flat && traits.Updates == 0 {
+	traits, _ := op.TraitsOf(j.Op)
+	if traits.Fallible || !j.flat && traits.Updates == 0 {
 		return false
 	}
-	for _, r := range t.out {
+	for _, r := range j.out {
 		if a := writes[r.store]; a == nil || !a.value.whole() || r.store.reads > 0 {
 			return false
 		}
 	}
-	for i, r := range t.in {
+	for i, r := range j.in {
 		if r.store == nil {
 			continue
 		}
 		if root, _ := r.store.root(); overwritten[root] {
 			replacement := i
-			if t.flat {
+			if j.flat {
 				replacement = 0
-			} else if i >= min(traits.Updates, len(t.out)) {
+			} else if i >= min(traits.Updates, len(j.out)) {
 				return false
 			}
-			if old := writes[t.out[replacement].store].old; r.store != old.store || r.spec.Size() != old.spec.Size() {
+			if old := writes[j.out[replacement].store].old; r.store != old.store || r.spec.Size() != old.spec.Size() {
 				return false
 			}
 		}

@@ -21,3 +21,11 @@ func (copyOp) Eval(env *op.Env, in, out []array.Array) error {
 	copy(array.Bytes(array.Flat(out[0], lo, hi)), array.Bytes(array.Flat(in[0], lo, hi)))
 	return nil
 }
+
+// mark does nothing, under a name that a profile shows.
+type mark struct{ name string }
+
+func (m mark) Name() string                                   { return m.name }
+func (mark) Infer([]array.Spec) ([]array.Spec, error)         { return nil, nil }
+func (mark) Traits() op.Traits                                { return op.Traits{} }
+func (mark) Eval(*op.Env, []array.Array, []array.Array) error { return nil }

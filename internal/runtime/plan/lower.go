@@ -1,28 +1,33 @@
 package plan
 
 import (
-	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/graph"
 	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/internal/runtime/op"
+	"github.com/pdev/pdev/internal/runtime/split"
 )
 
-// lowering is a plan being built.
+// lowering is a plan being built. It is the mesh.Backend that writes jobs.
 type lowering struct {
 	mesh    *mesh.Mesh
 	threads int
 	leaves  map[*graph.Value][]ref
-	tasks   []*task
-	load    [][]int // the cost on each thread in each phase
-	floor   int     // the phase that the devices' own work has reached
 	ports   int
+	node    *graph.Node // being lowered
+	flat    bool        // whether that is graph.IsFlat
+
+	jobs     []*job
+	repeated map[repetition]*job
+	load     [][]int // the cost on each thread in each phase
+	floor    int     // the phase that the program has reached
+	ahead    int     // the bytes of the jobs beyond it
 	network
 }
 
-func newLowering(g *graph.Graph, m *mesh.Mesh) *lowering {
-	l := &lowering{mesh: m, threads: m.Threads(), leaves: map[*graph.Value][]ref{}}
+func newLowering(g *graph.Graph, m *mesh.Mesh, threads int) *lowering {
+	l := &lowering{mesh: m, threads: threads, leaves: map[*graph.Value][]ref{}, repeated: map[repetition]*job{}}
 	l.inFlight = map[*graph.Value]*bucket{}
 	// Ports are numbered in the order in which Run binds them.
 	for _, v := range g.Inputs {
@@ -33,7 +38,7 @@ func newLowering(g *graph.Graph, m *mesh.Mesh) *lowering {
 	}
 	for _, v := range g.Constants {
 		l.leaves[v] = refsFor(&v.Content, func(leaf int) *store {
-			return &store{place: inConstant, thread: host, constant: array.Bytes(*v.Content.Leaf(leaf))}
+			return &store{place: inConstant, constant: array.Bytes(*v.Content.Leaf(leaf))}
 		})
 	}
 	return l
@@ -43,7 +48,7 @@ func newLowering(g *graph.Graph, m *mesh.Mesh) *lowering {
 func refsFor(v *layout.Value, newStore func(leaf int) *store) []ref {
 	refs := make([]ref, v.Leaves())
 	for leaf := range refs {
-		if refs[leaf].spec = v.Leaf(leaf).Spec; newStore != nil && v.Layout().Here(leaf) {
+		if refs[leaf].spec = v.Leaf(leaf).Spec; v.Layout().Here(leaf) {
 			refs[leaf].store = newStore(leaf)
 			refs[leaf].store.bytes = array.ByteSize(refs[leaf].spec)
 		}
@@ -54,7 +59,7 @@ func refsFor(v *layout.Value, newStore func(leaf int) *store) []ref {
 func (l *lowering) newPorts(v *layout.Value) []ref {
 	first := l.ports
 	l.ports += v.Leaves()
-	return refsFor(v, func(leaf int) *store { return &store{place: inPort, thread: host, port: first + leaf} })
+	return refsFor(v, func(leaf int) *store { return &store{place: inPort, port: first + leaf} })
 }
 
 // read returns a value's leaves, once they have arrived from the other tasks.
@@ -66,149 +71,67 @@ func (l *lowering) read(v *graph.Value) []ref {
 }
 
 func (l *lowering) lower(n *graph.Node) error {
-	for _, v := range n.Out {
+	out := make([]*layout.Value, len(n.Out))
+	for k, v := range n.Out {
 		for leaf := range v.Content.Leaves() {
 			if err := array.CheckKnown(v.Content.Leaf(leaf).Spec); err != nil {
 				return &op.Error{Op: n.Op.Name(), Inputs: layout.Specs(n.Operands()), Site: n.Site, Cause: err}
 			}
 		}
+		out[k] = &v.Content
 	}
-	switch o := n.Op.(type) {
-	case layout.Router:
-		routes, err := o.Route(n.Operands())
-		for i, route := range routes {
-			l.leaves[n.Out[i]] = l.follow(route, n.In)
-		}
-		return err
-	case layout.Reducer:
-		l.reduce(n, o.Reduction(), mesh.Fold{Op: o.Reduction()}, here(l.read(n.In[0])))
-	case graph.JoinedSum:
-		in := make([]ref, len(n.In))
-		for i, v := range n.In {
-			parts, rows := here(l.read(v)), 0
-			for _, part := range parts {
-				rows += part.spec.Shape[0]
-			}
-			in[i] = l.join(parts, array.Spec{DType: v.Content.DType, Shape: array.WithDim(v.Content.Shape, 0, rows)})
-		}
-		l.reduce(n, collective.Sum, o.Op, in)
-	default:
-		l.fanOut(n)
+	if _, ok := n.Op.(mesh.Program); ok {
+		l.lowerProgram(n)
+		return nil
 	}
-	return nil
-}
-
-// here returns the refs of this task.
-func here(refs []ref) (local []ref) {
-	for _, r := range refs {
-		if r.store != nil {
-			local = append(local, r)
-		}
-	}
-	return local
-}
-
-// reduce computes this task's share of a reduction with o, and adds the others'.
-func (l *lowering) reduce(n *graph.Node, how collective.Op, o op.Op, in []ref) {
-	out, t := l.apply(o, n.Site, in, []array.Spec{n.Out[0].Content.Spec})
-	if t != nil {
-		l.anywhere(t, 0)
-	}
-	if l.leaves[n.Out[0]] = out; l.mesh.Cluster != nil {
-		l.enqueue(n.Out[0], how)
-	}
-}
-
-// apply returns an op's outputs, and the unscheduled task for them unless they are views.
-func (l *lowering) apply(o op.Op, site op.Site, in []ref, specs []array.Spec) (out []ref, t *task) {
-	viewer, views := o.(op.Viewer)
-	inSpecs := specsOf(in)
-	for k, spec := range specs {
-		var input, offset int
-		if views {
-			input, offset, views = viewer.View(inSpecs, specs, k)
-		}
-		if views {
-			out = append(out, in[input].view(offset, spec))
-		} else {
-			out = append(out, newRef(spec))
-		}
-	}
-	if views {
-		return out, nil
-	}
-	return out, newTask(o, site, in, out)
-}
-
-// fanOut lowers an ordinary op, leaf by leaf.
-func (l *lowering) fanOut(n *graph.Node) {
-	where, traits, flat := n.Layout(), n.Traits(), graph.IsFlat(n)
-	operands := make([][]ref, len(n.In))
+	traits := n.Traits()
+	in := make([]mesh.Operand[ref], len(n.In))
 	for i, v := range n.In {
-		route, _ := layout.SpreadRoute(&v.Content, i, where) // the tracer has checked
-		if traits.ReadsData(i) {
-			operands[i] = l.follow(route, n.In)
-		} else {
-			shapes := route.Type()
-			operands[i] = refsFor(&shapes, nil)
+		if in[i].Type = &v.Content; traits.ReadsData(i) {
+			in[i].Leaves = l.read(v)
 		}
+	}
+	l.node, l.flat = n, graph.IsFlat(n)
+	if regroup, ok := n.Op.(layout.Regroup); ok && regroup.Label == split.Join {
+		// It may be no more than a view, and a profile is to show it all the same.
+		l.schedule(newJob(mesh.Call{Op: mark{split.Join}, Device: -1}, n.Site, nil, nil, false), 0)
+	}
+	leaves, err := mesh.Expand[ref](l, n.Op, in, out)
+	for k, v := range n.Out {
+		l.leaves[v] = leaves[k]
+		if reducer, ok := n.Op.(layout.Reducer); ok && l.mesh.Cluster != nil {
+			l.enqueue(v, reducer.Reduction())
+		}
+	}
+	return err
+}
+
+// lowerProgram gives the caller a job with all leaves of the node's inputs and outputs.
+func (l *lowering) lowerProgram(n *graph.Node) {
+	j := &job{Call: mesh.Call{Op: n.Op, Device: -1}, name: n.Op.Name(), site: n.Site}
+	for _, v := range n.In {
+		j.in = append(j.in, l.read(v)...)
 	}
 	for _, v := range n.Out {
-		l.leaves[v] = refsFor(&v.Content, nil)
+		l.leaves[v] = refsFor(&v.Content, func(int) *store { return &store{place: inArena} })
+		j.out = append(j.out, l.leaves[v]...)
 	}
-	offset := 0
-	for leaf := range where.Leaves() {
-		if where.Here(leaf) {
-			in := make([]ref, len(operands))
-			for i := range in {
-				in[i] = operands[i][leaf]
-			}
-			out, t := l.apply(n.Op, n.Site, in, graph.LeafSpecs(n.Out, leaf))
-			for k, v := range n.Out {
-				l.leaves[v][leaf] = out[k]
-			}
-			if t != nil {
-				t.flat, t.offset = flat, offset
-				l.schedule(t, where, leaf, 0)
-			}
-		}
-		if len(n.Out) > 0 {
-			offset += n.Out[0].Content.Leaf(leaf).Size()
-		}
-	}
+	l.send()
+	l.issued = max(l.issued, l.floor)
+	l.issue(j, exchange{kind: runProgram})
+	l.floor, l.ahead = j.phase, 0
 }
 
-// schedule puts a task where a leaf lives, from the given phase on.
-func (l *lowering) schedule(t *task, where *layout.Layout, leaf, from int) {
-	if where == nil || l.mesh == nil || where.Topology != l.mesh.Topology {
-		l.anywhere(t, from)
-		return
-	}
-	l.floor, t.device = max(l.floor, from), where.Device(leaf)
-	l.onThread(t, l.mesh.Thread(t.device))
-}
+func (*lowering) Spec(r ref) array.Spec                       { return r.spec }
+func (*lowering) Absent(spec array.Spec) ref                  { return ref{spec: spec} }
+func (*lowering) View(r ref, offset int, spec array.Spec) ref { return r.view(offset, spec) }
+func (l *lowering) Join(refs []ref, spec array.Spec) ref      { return l.join(refs, spec) }
 
-// follow returns the leaves of a route, which are views of its inputs' leaves.
-func (l *lowering) follow(route layout.Route, in []*graph.Value) []ref {
-	leaves := make([]ref, len(route.Leaves))
-	received := map[[2]int]ref{}
-	for k, source := range route.Leaves {
-		leaves[k].spec = source.Spec
-		if source.Input < 0 {
-			continue
-		}
-		from := in[source.Input]
-		leaf := l.read(from)[source.Leaf]
-		if sender := layout.Sender(from.Content.Layout(), source.Leaf, route.Layout, k); sender >= 0 {
-			key := [2]int{source.Input, source.Leaf}
-			if _, ok := received[key]; !ok {
-				received[key] = l.broadcast(leaf, sender)
-			}
-			leaf = received[key]
-		}
-		if route.Layout.Here(k) {
-			leaves[k] = leaf.view(source.Offset, source.Spec)
-		}
+func (l *lowering) Eval(call mesh.Call, in []ref, specs []array.Spec) []ref {
+	out := make([]ref, len(specs))
+	for k, spec := range specs {
+		out[k] = newRef(spec)
 	}
-	return leaves
+	l.schedule(newJob(call, l.node.Site, in, out, l.flat), 0)
+	return append([]ref(nil), out...)
 }

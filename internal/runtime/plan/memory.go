@@ -1,145 +1,217 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/pdev/pdev/internal/runtime/array"
 )
 
-// assignMemory gives every intermediate a place in the arena, by liveness, and
-// returns the arena's size. The tasks are in the order in which they run.
-//
-// Each thread has a region for what it alone writes, and there is one more for the
-// rest. Memory that only one thread has used is free as soon as that thread is done
-// with it. Any other is free from the next phase on, when all threads are.
-func assignMemory(tasks []*task, threads int) (bytes int) {
-	regions := make([]region, threads+1)
-	var stores []*store
-	for _, t := range tasks {
-		for _, s := range t.arenaStores() {
-			if s.last == nil {
-				stores, s.owner, s.region = append(stores, s), t.soleThread(), &regions[threads]
-				if s.writer == t && s.owner >= 0 {
-					s.region = &regions[s.owner]
-				}
-			}
-			if s.last = t; s.owner != t.soleThread() || s.region == &regions[threads] {
-				s.owner = several
-			}
+// lifetime is what assignMemory knows of a store in the arena.
+type lifetime struct {
+	store       *store
+	region      *region
+	placed      bool
+	private     bool // one thread alone uses it, in a region of its own
+	last        *job
+	first, tail usage // in the phases of its first use and of its last
+}
+
+// usage is the bytes of a store that each thread touches in one phase.
+type usage struct {
+	phase  int
+	pieces []piece // one for each thread that touches any
+}
+
+func (u *usage) add(p piece) {
+	if p.lo >= p.hi {
+		return
+	}
+	// Threads come in order, so a share's piece is usually found at once.
+	at := p.thread
+	if at < 0 || at >= len(u.pieces) || u.pieces[at].thread != p.thread {
+		at = slices.IndexFunc(u.pieces, func(other piece) bool { return other.thread == p.thread })
+	}
+	if at < 0 {
+		u.pieces = append(u.pieces, p)
+	} else {
+		u.pieces[at] = piece{p.thread, min(p.lo, u.pieces[at].lo), max(p.hi, u.pieces[at].hi)}
+	}
+}
+
+// with returns both usages together, and whether no byte in them is touched by two threads.
+func (u usage) with(other usage) (both usage, apart bool) {
+	both = usage{u.phase, slices.Clone(u.pieces)}
+	for _, p := range other.pieces {
+		both.add(p)
+	}
+	sorted := slices.SortedFunc(slices.Values(both.pieces), func(a, b piece) int { return cmp.Compare(a.lo, b.lo) })
+	for i := 1; i < len(sorted); i++ {
+		if sorted[i].lo < sorted[i-1].hi {
+			return both, false
 		}
 	}
+	return both, true
+}
 
-	placed := map[*store]bool{}
-	var afterPhase []*store
-	for i, t := range tasks {
-		if i > 0 && t.phase != tasks[i-1].phase {
-			for _, s := range afterPhase {
-				s.region.release(s)
-			}
-			afterPhase = nil
+// allocator gives stores their offsets, as the jobs go by in the order in which they run.
+//
+// Memory that only one thread uses lies in that thread's region, and is free as soon as the
+// thread is done with it. Any other lies in a common region, and is free from the next phase
+// on. Until then it can go only to a store of its size in which each thread keeps to bytes
+// that no other has touched, as when both hold the same rows of a batch.
+type allocator struct {
+	lifetimes map[*store]*lifetime
+	regions   []region // of each thread, and then the common one
+	waiting   []*lifetime
+	waitBytes int
+}
+
+// assignMemory gives every intermediate a place in the arena, and returns the arena's size.
+// The jobs are in order. It ends a phase early where that saves much memory.
+func assignMemory(jobs []*job, threads int) (bytes int) {
+	a := allocator{lifetimes: map[*store]*lifetime{}, regions: make([]region, threads+1)}
+	used := make([][]*lifetime, len(jobs))
+	for i, j := range jobs {
+		used[i] = a.observe(j)
+	}
+	phase, added := 0, 0
+	for i, j := range jobs {
+		if j.phase > phase {
+			phase = j.phase
+			a.endPhase()
 		}
-		used := t.arenaStores()
-		for _, s := range used {
-			if !placed[s] {
-				if placed[s] = true; !t.inherit(s) {
-					s.offset = s.region.reserve(array.AlignUp(s.bytes))
-				}
-			}
-		}
-		for _, s := range used {
-			if s.last != t {
+		for _, t := range used[i] {
+			if t.placed || a.inherit(j, t) || a.reuse(t) {
 				continue
 			}
-			if s.last = nil; s.owner >= 0 {
-				s.region.release(s)
-			} else {
-				afterPhase = append(afterPhase, s)
+			size := array.AlignUp(t.store.bytes)
+			if !t.private && !t.region.fits(size) && a.worthABarrier() {
+				added++
+				a.endPhase()
+			}
+			t.store.offset, t.placed = t.region.reserve(size), true
+		}
+		j.phase += added
+		for _, t := range used[i] {
+			if t.last == j {
+				a.retire(t)
 			}
 		}
 	}
-
-	for i := range regions {
-		regions[i].base, bytes = bytes, bytes+regions[i].size
+	for i := range a.regions {
+		a.regions[i].base, bytes = bytes, bytes+a.regions[i].size
 	}
-	for _, s := range stores {
-		s.offset += s.region.base
+	for s, t := range a.lifetimes {
+		s.offset += t.region.base
 	}
 	return bytes
 }
 
-// arenaStores returns the outermost store of each array that lives in the arena.
-func (t *task) arenaStores() (stores []*store) {
-	for _, r := range slices.Concat(t.in, t.out) {
-		if r.store != nil {
-			if root, _ := r.store.root(); root.place == inArena {
-				stores = append(stores, root)
+// observe notes what a job touches, and returns its stores in the arena.
+func (a *allocator) observe(j *job) (used []*lifetime) {
+	common := &a.regions[len(a.regions)-1]
+	for _, s := range j.shares {
+		for i, r := range slices.Concat(s.in, j.out) {
+			if r.store == nil {
+				continue
+			}
+			root, offset := r.store.root()
+			if root.place != inArena {
+				continue
+			}
+			t := a.lifetimes[root]
+			if t == nil {
+				t = &lifetime{store: root, region: common, first: usage{phase: j.phase}, tail: usage{phase: j.phase}}
+				if a.lifetimes[root] = t; s.thread != caller {
+					t.private, t.region = true, &a.regions[s.thread]
+				}
+			}
+			if t.last != j {
+				t.last, used = j, append(used, t)
+			}
+			if s.thread == caller || t.region != &a.regions[s.thread] {
+				t.private, t.region = false, common
+			}
+			p := j.touches(s, i, r)
+			p.lo, p.hi = p.lo+offset, p.hi+offset
+			if t.tail.phase != j.phase {
+				t.tail = usage{phase: j.phase}
+			}
+			if t.tail.add(p); t.first.phase == j.phase {
+				t.first.add(p)
 			}
 		}
 	}
-	return stores
+	return used
 }
 
-// inherit puts an elementwise task's output over an input that dies in the task,
-// which is still in cache, and reports whether there was one.
-func (t *task) inherit(out *store) bool {
-	if !t.flat || t.out[0].store != out {
+// inherit puts an elementwise job's output over an input that dies in the job, which is
+// still in cache, and reports whether there was one.
+func (a *allocator) inherit(j *job, t *lifetime) bool {
+	if !j.flat || j.out[0].store != t.store {
 		return false
 	}
-	for _, r := range t.in {
-		s := r.store
-		if !r.whole() || s.last != t || s.owner < 0 || s.region != out.region || s.bytes != out.bytes || r.spec.DType != t.out[0].spec.DType {
+	for _, r := range j.shares[0].in {
+		old := a.lifetimes[r.store]
+		if !r.whole() || old.last != j || old.region != t.region || r.spec.DType != j.out[0].spec.DType {
 			continue
 		}
 		// A single element of the same store would be overwritten before its last use.
-		if !slices.ContainsFunc(t.in, func(other ref) bool { return other.store == s && !other.whole() }) {
-			out.offset, s.last = s.offset, nil
+		if !slices.ContainsFunc(j.shares[0].in, func(other ref) bool { return other.store == r.store && !other.whole() }) && t.takeOver(old) {
+			old.last = nil
 			return true
 		}
 	}
 	return false
 }
 
-// region is a best-fit allocator of offsets.
-type region struct {
-	base, size int
-	gaps       []gap // in order, and never adjacent
-}
-
-type gap struct{ start, end int }
-
-func (r *region) reserve(bytes int) (offset int) {
-	best := -1
-	for i, g := range r.gaps {
-		if room := g.end - g.start; room >= bytes && (best < 0 || room < r.gaps[best].end-r.gaps[best].start) {
-			best = i
+// reuse gives t the memory of a store that has died in this phase, if no thread can notice.
+func (a *allocator) reuse(t *lifetime) bool {
+	const mostTried = 64 // keeps the pass linear
+	for i := len(a.waiting) - 1; !t.private && i >= max(0, len(a.waiting)-mostTried); i-- {
+		if t.takeOver(a.waiting[i]) {
+			a.waiting, a.waitBytes = slices.Delete(a.waiting, i, i+1), a.waitBytes-t.store.bytes
+			return true
 		}
 	}
-	if best < 0 { // grow, into the gap at the end if there is one
-		if best = len(r.gaps) - 1; best < 0 || r.gaps[best].end != r.size {
-			best, r.gaps = best+1, append(r.gaps, gap{r.size, r.size})
-		}
-		r.size = r.gaps[best].start + bytes
-		r.gaps[best].end = r.size
-	}
-	offset = r.gaps[best].start
-	if r.gaps[best].start += bytes; r.gaps[best].start == r.gaps[best].end {
-		r.gaps = slices.Delete(r.gaps, best, best+1)
-	}
-	return offset
+	return false
 }
 
-func (r *region) release(s *store) {
-	g := gap{s.offset, s.offset + array.AlignUp(s.bytes)}
-	if g.start == g.end {
-		return
+// takeOver puts t where old is, if their threads keep apart.
+func (t *lifetime) takeOver(old *lifetime) bool {
+	if old.store.bytes != t.store.bytes {
+		return false
 	}
-	i, _ := slices.BinarySearchFunc(r.gaps, g, func(a, b gap) int { return a.start - b.start })
-	j := i
-	if j < len(r.gaps) && r.gaps[j].start == g.end {
-		g.end, j = r.gaps[j].end, j+1
+	if !t.private {
+		both, apart := old.tail.with(t.first)
+		if !apart {
+			return false
+		}
+		if t.tail.phase == t.first.phase {
+			t.tail = both
+		}
 	}
-	if i > 0 && r.gaps[i-1].end == g.start {
-		g.start, i = r.gaps[i-1].start, i-1
+	t.store.offset, t.placed = old.store.offset, true
+	return true
+}
+
+func (a *allocator) retire(t *lifetime) {
+	if t.private {
+		t.region.release(t.store)
+	} else {
+		a.waiting, a.waitBytes = append(a.waiting, t), a.waitBytes+t.store.bytes
 	}
-	r.gaps = slices.Replace(r.gaps, i, j, g)
+}
+
+// worthABarrier reports whether much of the common region waits for the phase to end.
+func (a *allocator) worthABarrier() bool {
+	return a.waitBytes > max(aheadBytes*(len(a.regions)-1), a.regions[len(a.regions)-1].size/8)
+}
+
+func (a *allocator) endPhase() {
+	for _, t := range a.waiting {
+		t.region.release(t.store)
+	}
+	a.waiting, a.waitBytes = nil, 0
 }

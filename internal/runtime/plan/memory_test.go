@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -40,41 +41,50 @@ func TestRegionNeverOverlapsLiveBlocksAndCoalesces(t *testing.T) {
 	})
 }
 
-// relay returns tasks that each read the last one's 64 bytes, on the given threads
-// and in the given phases.
-func relay(flat bool, threads, phases []int) []*task {
-	spec := array.Spec{DType: array.Float32, Shape: []int{16}}
-	var tasks []*task
+// relay returns jobs that each read the last one's output of so many floats, in one phase. The
+// units of each are divided among the threads listed for it.
+func relay(flat bool, sizes []int, threads ...int) []*job {
+	var jobs []*job
 	var in []ref
-	for i := range threads {
-		t := &task{in: in, out: []ref{newRef(spec)}, thread: threads[i], phase: phases[i], parts: 1, flat: flat}
-		t.out[0].store.writer = t
-		tasks, in = append(tasks, t), t.out
+	for _, size := range sizes {
+		j := &job{in: in, out: []ref{newRef(array.Spec{DType: array.Float32, Shape: []int{size}})}, flat: flat}
+		j.work.Units, j.blocks, j.cut = len(threads), len(threads), []bool{true, true}
+		for part, thread := range threads {
+			j.shares = append(j.shares, share{thread, part, part + 1, in})
+		}
+		j.out[0].store.writer = j
+		jobs, in = append(jobs, j), j.out
 	}
-	return tasks
+	return jobs
 }
 
 func TestMemoryIsReusedOnlyWhenNoThreadCanNeedIt(t *testing.T) {
-	for _, c := range []struct {
-		name            string
-		flat            bool
-		threads, phases []int
-		blocks          int
+	equal := []int{32, 32, 32, 32, 32}
+	for name, c := range map[string]struct {
+		jobs   []*job
+		floats int
 	}{
-		{"one thread alternates two blocks", false, []int{0, 0, 0, 0, 0}, []int{0, 0, 0, 0, 0}, 2},
-		{"elementwise tasks work in place", true, []int{0, 0, 0, 0, 0}, []int{0, 0, 0, 0, 0}, 1},
-		{"threads do not share a region", true, []int{0, 1}, []int{0, 1}, 2},
+		"one thread alternates two blocks":        {relay(false, equal, 0), 64},
+		"elementwise jobs work in place":          {relay(true, equal, 0), 32},
+		"threads that keep to their rows do both": {slices.Concat(relay(false, equal, 0, 1), relay(true, equal, 0, 1)), 64},
+		"threads do not share a region":           {slices.Concat(relay(true, equal, 0), relay(true, equal, 1)), 64},
+		"nor take over each other's rows":         {slices.Concat(relay(true, equal, 0, 1), relay(true, equal, 1, 0)), 64},
+		"nor memory that is cut elsewhere":        {relay(false, []int{128, 32, 64}, 0, 1), 224},
 	} {
-		if got := assignMemory(relay(c.flat, c.threads, c.phases), 2); got != 64*c.blocks {
-			t.Errorf("%s: %d bytes, want %d", c.name, got, 64*c.blocks)
+		if got := assignMemory(c.jobs, 2); got != 4*c.floats {
+			t.Errorf("%s: %d bytes, want %d", name, got, 4*c.floats)
 		}
 	}
+}
 
-	// Thread 0 must not reuse a block while thread 1 may still be reading it.
-	tasks := relay(false, []int{0, 1}, []int{0, 1})
-	tasks = append(tasks, relay(false, []int{0}, []int{1})...)
-	assignMemory(tasks, 2)
-	if read, written := tasks[0].out[0].store, tasks[2].out[0].store; read.offset == written.offset {
-		t.Errorf("both are at %d", read.offset)
+func TestAPhaseEndsEarlyToSaveMuchMemory(t *testing.T) {
+	const large = 1 << 20
+	var sizes []int
+	for i := range 40 {
+		sizes = append(sizes, large+32*i) // no two alike
+	}
+	jobs := relay(false, sizes, 0, 1)
+	if got := assignMemory(jobs, 2); got > 5*4*large || jobs[len(jobs)-1].phase == 0 {
+		t.Errorf("%d bytes, in %d phases", got, jobs[len(jobs)-1].phase+1)
 	}
 }

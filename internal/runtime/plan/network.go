@@ -27,6 +27,7 @@ const (
 	startReduction exchangeKind = iota
 	awaitReduction
 	broadcast
+	runProgram // a mesh.Program, which may hold exchanges of its own
 )
 
 // bucket is the values that cross the network in one all-reduce.
@@ -35,7 +36,7 @@ type bucket struct {
 	dtype  array.DType
 	values []*graph.Value
 	size   int
-	start  *task
+	start  *job
 }
 
 // network is the part of a lowering that spans tasks.
@@ -76,7 +77,7 @@ func (l *lowering) send() {
 		shares = append(shares, l.leaves[v][0])
 	}
 	spec := array.Spec{DType: b.dtype, Shape: []int{b.size}}
-	b.start = &task{name: "StartAllReduce", in: []ref{l.join(shares, spec)}, out: []ref{newRef(spec)}}
+	b.start = &job{name: "StartAllReduce", in: []ref{l.join(shares, spec)}, out: []ref{newRef(spec)}}
 	l.issue(b.start, exchange{kind: startReduction, how: b.how, request: l.requests})
 	l.requests, l.started = l.requests+1, append(l.started, b)
 }
@@ -88,8 +89,9 @@ func (l *lowering) await(b *bucket) {
 	}
 	total := b.start.out[0]
 	// It lists both buffers, to keep them from being reused while MPI has them.
-	wait := &task{name: "AwaitAllReduce", in: []ref{b.start.in[0], total}, thread: host, parts: 1, phase: max(b.start.phase, l.floor+1)}
+	wait := &job{name: "AwaitAllReduce", in: []ref{b.start.in[0], total}, phase: max(b.start.phase, l.floor+1)}
 	wait.exchange = &exchange{kind: awaitReduction, request: b.start.exchange.request}
+	wait.shares = wait.onThread(caller)
 	l.add(wait)
 	total.store.phase = wait.phase
 	offset := 0
@@ -108,22 +110,22 @@ func (l *lowering) awaitAll() {
 	}
 }
 
-// broadcast returns a leaf that the sender holds, on every task.
-func (l *lowering) broadcast(leaf ref, sender int) ref {
+// Broadcast returns a leaf that the sender holds, on every task.
+func (l *lowering) Broadcast(leaf ref, sender int) ref {
 	l.send()
-	t := &task{name: "Broadcast"}
+	j := &job{name: "Broadcast"}
 	if leaf.store != nil {
-		t.in = []ref{leaf}
+		j.in = []ref{leaf}
 	} else {
 		leaf = newRef(leaf.spec)
-		t.out = []ref{leaf}
+		j.out = []ref{leaf}
 	}
-	l.issue(t, exchange{kind: broadcast, sender: sender})
+	l.issue(j, exchange{kind: broadcast, sender: sender})
 	return leaf
 }
 
-func (l *lowering) issue(t *task, e exchange) {
-	l.issued = max(l.issued, t.earliest(host))
-	t.exchange, t.thread, t.parts, t.phase = &e, host, 1, l.issued
-	l.add(t)
+func (l *lowering) issue(j *job, e exchange) {
+	l.issued = max(l.issued, j.afterInputs())
+	j.exchange, j.shares, j.phase = &e, j.onThread(caller), l.issued
+	l.add(j)
 }

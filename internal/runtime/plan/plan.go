@@ -1,15 +1,13 @@
 // Package plan compiles a graph for the workers of a mesh, and runs the result.
 //
-// A plan is a few phases. In each, every worker runs its own list of instructions,
-// and needs nothing that another writes in that phase; workers meet only between
-// phases, where the caller also talks to other tasks. A training step has three:
-// forward and backward on each device's rows, the sums over devices, and the update.
-// The last phase alone writes variables and cannot fail, so a step that fails or is
-// cancelled before it changes nothing.
+// A plan is a list of phases. In each, every worker runs its own instructions, and needs
+// nothing that another writes in that phase; workers meet only between phases, where the
+// caller also talks to other tasks. The last phase alone writes variables and cannot fail,
+// so a step that fails or is cancelled before it changes nothing.
 //
-// Compile goes through lower.go (nodes to tasks on leaves, each in the earliest phase
-// that its inputs allow), network.go (tasks' collectives), commit.go (outputs and
-// variables) and memory.go (a slot for every intermediate). run.go executes.
+// Compile goes through lower.go (a job for each op on each leaf), schedule.go (its phase,
+// and each thread's share), network.go (collectives between tasks), commit.go (outputs and
+// variables) and memory.go (a place for every intermediate). run.go executes.
 package plan
 
 import (
@@ -26,33 +24,36 @@ import (
 // Plan is a compiled graph. It is immutable; what changes in a run is in an Arena.
 type Plan struct {
 	Outputs []layout.Value // their types
+	// ArenaBytes is the memory that a run needs for its intermediates.
+	ArenaBytes int
+	// HasUserOps: some op is a user's, which may wait or call the library.
+	HasUserOps bool
 
-	phases     []phase // the last commits
-	slots      []slot
-	ports      [][]int // the slots in each leaf of the caller's values
-	arenaBytes int
-	threads    int
-	requests   int
-	parallel   bool // some phase is worth the workers
-	hasGuests  bool // some op is a user's
+	phases   []phase // the last commits
+	slots    []slot
+	ports    [][]int // the slots in each leaf of the caller's values
+	threads  int
+	requests int
+	programs int
+	parallel bool // some phase is worth the workers
 }
 
 type phase struct {
-	exchanges []instruction // with other tasks, by the caller, before the workers start
-	threads   [][]instruction
-	parallel  bool
+	first    []instruction // the caller's, before the workers start
+	threads  [][]instruction
+	parallel bool
 }
 
 // instruction is one Eval, on consecutive slots.
 type instruction struct {
-	op             op.Op
-	name           string
-	site           op.Site
-	in, out, end   int
-	lo, hi         int
-	device, offset int
-	zeroOutputs    bool
-	exchange       *exchange
+	mesh.Call
+	name         string
+	site         op.Site
+	in, out, end int
+	lo, hi       int
+	order        int32 // of its job, so that the first of several failures is reported
+	zeroOutputs  bool
+	exchange     *exchange
 }
 
 // slot says where an instruction finds one array.
@@ -63,59 +64,74 @@ type slot struct {
 	constant []byte
 }
 
-// Compile returns the plan of g for the runner's devices.
-func Compile(g *graph.Graph, r *mesh.Runner) (*Plan, error) {
-	g, err := graph.Optimize(g, r)
+// Compile returns the plan of g for the runner's devices, after the rewrites of the table.
+func Compile(g *graph.Graph, r *mesh.Runner, rules []graph.Rule) (*Plan, error) {
+	optimized, err := graph.Optimize(g, r, rules)
 	if err != nil {
 		return nil, err
 	}
-	l := newLowering(g, r.Mesh)
+	p, err := build(optimized, r.Mesh, r.Mesh.Threads())
+	if err != nil {
+		return nil, err
+	}
+	bytes := p.ArenaBytes
+	for _, v := range g.Outputs {
+		p.Outputs, bytes = append(p.Outputs, v.Content.Type()), bytes+v.Content.LocalBytes()
+	}
+	return p, array.CheckMemory(bytes, "the function")
+}
+
+// build returns the plan of an optimized graph for so many threads.
+func build(g *graph.Graph, m *mesh.Mesh, threads int) (*Plan, error) {
+	l := newLowering(g, m, threads)
 	for _, n := range g.Nodes {
 		if err := l.lower(n); err != nil {
 			return nil, err
 		}
 	}
-	l.commit(g)
-	slices.SortStableFunc(l.tasks, func(a, b *task) int {
-		return cmp.Or(cmp.Compare(a.phase, b.phase), cmp.Compare(min(a.thread, 0), min(b.thread, 0)))
+	// The mark keeps the last phase, even if it is empty, through what follows.
+	l.add(&job{Call: mesh.Call{Op: mark{}}, phase: l.commit(g), shares: []share{{}}})
+	slices.SortStableFunc(l.jobs, func(a, b *job) int {
+		return cmp.Or(cmp.Compare(a.phase, b.phase), cmp.Compare(min(a.shares[0].thread, 0), min(b.shares[0].thread, 0)))
 	})
-	p := &Plan{threads: l.threads, requests: l.requests, ports: make([][]int, l.ports), arenaBytes: assignMemory(l.tasks, l.threads)}
-	bytes := p.arenaBytes
-	for _, v := range g.Outputs {
-		p.Outputs, bytes = append(p.Outputs, v.Content.Type()), bytes+v.Content.LocalBytes()
-	}
-	if err := array.CheckMemory(bytes, "the function"); err != nil {
-		return nil, err
-	}
-	p.emit(l)
+	p := &Plan{threads: threads, requests: l.requests, ports: make([][]int, l.ports), ArenaBytes: assignMemory(l.jobs, threads)}
+	p.phases = make([]phase, l.jobs[len(l.jobs)-1].phase+1)
+	p.emit(l.jobs[:len(l.jobs)-1])
 	return p, nil
 }
 
-// emit turns the tasks, which are in order, into instructions.
-func (p *Plan) emit(l *lowering) {
-	p.phases = make([]phase, len(l.load))
-	for _, t := range l.tasks {
-		ph := &p.phases[t.phase]
-		ins := instruction{name: t.name, op: t.op, site: t.site, device: t.device, offset: t.offset, exchange: t.exchange}
-		ins.in, ins.out = p.addSlots(t.in), p.addSlots(t.out)
-		ins.end = len(p.slots)
-		if t.thread == host {
-			ph.exchanges = append(ph.exchanges, ins)
-			continue
+// emit turns the jobs, which are in order, into instructions.
+func (p *Plan) emit(jobs []*job) {
+	loads := make([]int, len(p.phases)*p.threads)
+	for order, j := range jobs {
+		ph := &p.phases[j.phase]
+		ins := instruction{Call: j.Call, name: j.name, site: j.site, order: int32(order), exchange: j.exchange}
+		if j.Op != nil {
+			_, builtin := op.TraitsOf(j.Op)
+			ins.zeroOutputs, p.HasUserOps = !builtin, p.HasUserOps || !builtin
 		}
-		_, builtin := op.TraitsOf(t.op)
-		ins.zeroOutputs, p.hasGuests = !builtin, p.hasGuests || !builtin
-		for part := range t.parts {
-			thread := (t.thread + part) % l.threads
-			for len(ph.threads) <= thread {
+		for k, s := range j.shares {
+			if k == 0 || len(s.in) > 0 && &s.in[0] != &j.shares[k-1].in[0] {
+				ins.in, ins.out = p.addSlots(s.in), p.addSlots(j.out)
+				ins.end = len(p.slots)
+			}
+			if ins.lo, ins.hi = s.lo, s.hi; j.onCaller() {
+				ph.first = append(ph.first, ins)
+				continue
+			}
+			for len(ph.threads) <= s.thread {
 				ph.threads = append(ph.threads, nil)
 			}
-			ins.lo, ins.hi = t.work.Share(part, t.parts)
-			ph.threads[thread] = append(ph.threads[thread], ins)
+			ph.threads[s.thread] = append(ph.threads[s.thread], ins)
+			loads[j.phase*p.threads+s.thread] += j.costOf(s)
+		}
+		if j.exchange != nil && j.exchange.kind == runProgram {
+			j.exchange.request, p.programs = p.programs, p.programs+1
+			p.parallel, p.HasUserOps = true, p.HasUserOps || j.Op.(mesh.Program).HasUserOps()
 		}
 	}
-	for i, load := range l.load {
-		total := 0
+	for i := range p.phases {
+		total, load := 0, loads[i*p.threads:][:p.threads]
 		for _, cost := range load {
 			total += cost
 		}

@@ -2,84 +2,35 @@ package plan
 
 import (
 	"cmp"
+	"math"
 	"sync/atomic"
 	"time"
 
 	"github.com/pdev/pdev/internal/runtime/array"
-	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
 
-// mostFrames bounds the plans that an arena stays bound to.
-const mostFrames = 32
-
-// Arena is the memory for one run at a time. All plans of a function share it, so
-// many batch sizes cost no more than the largest. The zero value is ready.
-type Arena struct {
-	memory []byte
-	frames map[*Plan]*Frame
-}
-
 // Frame is a plan bound to an arena and to the caller's values.
 type Frame struct {
-	plan   *Plan
-	arrays []array.Array // one for each slot
-	bound  []uintptr     // the address in each port
-	port   int
-	waits  []func() error
-	pace   pace
+	plan     *Plan
+	arrays   []array.Array // one for each slot
+	bound    []uintptr     // the address in each port
+	port     int
+	waits    []func() error
+	programs []mesh.Execute
+	pace     pace
 
 	runner  *mesh.Runner
 	phase   *phase
 	commits bool
-	failed  atomic.Bool
-	errs    []error // by thread
+	stopAt  atomic.Int32 // the order of the earliest instruction known to have failed
+	errs    []failure    // by thread
 }
 
-// Frame returns the plan's frame, ready for Bind.
-func (a *Arena) Frame(p *Plan) *Frame {
-	if f := a.frames[p]; f != nil {
-		f.port = 0
-		return f
-	}
-	if len(a.memory) < p.arenaBytes {
-		a.memory, a.frames = array.Alloc(p.arenaBytes), nil
-		adviseHugePages(a.memory)
-	}
-	if a.frames == nil || len(a.frames) >= mostFrames {
-		a.frames = map[*Plan]*Frame{}
-	}
-	f := &Frame{plan: p, arrays: make([]array.Array, len(p.slots)), bound: make([]uintptr, len(p.ports))}
-	f.waits, f.errs = make([]func() error, p.requests), make([]error, p.threads)
-	for i, s := range p.slots {
-		switch s.place {
-		case inArena:
-			f.arrays[i] = array.In(a.memory[s.offset:], s.spec)
-		case inConstant:
-			f.arrays[i] = array.In(s.constant[s.offset:], s.spec)
-		default:
-			f.arrays[i].Spec = s.spec
-		}
-	}
-	a.frames[p] = f
-	return f
-}
-
-// Bind supplies the next value, in this order: the inputs, the states, the memory
-// for the new value of each assigned state, which may be the old, and the outputs.
-func (f *Frame) Bind(v *layout.Value) {
-	for leaf := range v.Leaves() {
-		// Slots keep the last memory alive, so an equal address is the same memory.
-		if a := v.Leaf(leaf); f.bound[f.port] != array.Address(*a) {
-			f.bound[f.port] = array.Address(*a)
-			for _, i := range f.plan.ports[f.port] {
-				s := &f.plan.slots[i]
-				f.arrays[i] = array.In(array.Bytes(*a)[s.offset:], s.spec)
-			}
-		}
-		f.port++
-	}
+type failure struct {
+	order int32
+	err   error
 }
 
 // Run executes the plan. If it fails, no state has been written, on any task.
@@ -91,22 +42,30 @@ func (f *Frame) Run(r *mesh.Runner) (err error) {
 			defer func(start time.Time) { f.pace.record(alone, time.Since(start)) }(time.Now())
 		}
 	}
-	var team *mesh.Team
+	team := r.Solo()
 	if !alone {
 		if team, err = r.Team(); err != nil {
 			return r.Agree(err)
 		}
 		defer team.Release()
-	} else {
-		team = r.Solo()
 	}
-	if f.plan.hasGuests {
-		team.Host(1)
-		defer team.Host(-1)
+	if err = r.Agree(cmp.Or(f.RunWithin(r, team), r.Err())); err == nil {
+		f.runner, f.commits = r, true
+		err = f.runPhase(team, &f.plan.phases[len(f.plan.phases)-1])
+		f.runner = nil
+	}
+	return err
+}
+
+// RunWithin executes all phases but the last, on a team that the caller has. For a plan that
+// assigns no state, that is all there is.
+func (f *Frame) RunWithin(r *mesh.Runner, team *mesh.Team) (err error) {
+	if f.plan.HasUserOps {
+		team.CountUserOps(1)
+		defer team.CountUserOps(-1)
 	}
 	f.runner, f.commits = r, false
-	f.failed.Store(false)
-	clear(f.errs)
+	f.stopAt.Store(math.MaxInt32)
 	phases := f.plan.phases
 	for i := 0; i < len(phases)-1 && err == nil; i++ {
 		err = f.runPhase(team, &phases[i])
@@ -116,17 +75,13 @@ func (f *Frame) Run(r *mesh.Runner) (err error) {
 			err, f.waits[i] = cmp.Or(err, wait()), nil
 		}
 	}
-	if err = r.Agree(cmp.Or(err, r.Err())); err == nil {
-		f.commits = true
-		err = f.runPhase(team, &phases[len(phases)-1])
-	}
 	f.runner = nil
 	return err
 }
 
 func (f *Frame) runPhase(team *mesh.Team, ph *phase) error {
-	for i := range ph.exchanges {
-		if err := f.exchange(&ph.exchanges[i]); err != nil {
+	for i := range ph.first {
+		if err := f.runOnCaller(team, &ph.first[i]); err != nil {
 			return err
 		}
 	}
@@ -135,29 +90,38 @@ func (f *Frame) runPhase(team *mesh.Team, ph *phase) error {
 	} else {
 		team.RunHere(len(ph.threads), f)
 	}
-	if f.failed.Load() {
-		return cmp.Or(f.errs...)
+	if f.stopAt.Load() == math.MaxInt32 {
+		return nil
 	}
-	return nil
+	var first failure
+	for _, failed := range f.errs {
+		if failed.err != nil && (first.err == nil || failed.order < first.order) {
+			first = failed
+		}
+	}
+	clear(f.errs)
+	return first.err
 }
 
-// Do runs one thread's instructions of the current phase. It implements mesh.Job.
+// Do runs one thread's instructions of the current phase. It implements mesh.Job. After
+// another thread's failure it still runs those that come no later, which may fail first.
 func (f *Frame) Do(env *op.Env, thread int) {
 	r, list := f.runner, f.phase.threads[thread]
 	for i := range list {
+		ins := &list[i]
 		var err error
 		if !f.commits {
-			if f.failed.Load() {
+			if ins.order > f.stopAt.Load() {
 				return
 			}
 			err = r.Err()
 		}
 		if err == nil {
-			err = f.eval(env, &list[i], thread)
+			err = f.eval(env, ins, thread)
 		}
 		if err != nil {
-			f.errs[thread] = err
-			f.failed.Store(true)
+			f.errs[thread] = failure{ins.order, err}
+			f.stopAt.Store(ins.order) // a later one may overwrite it, which only stops less
 			return
 		}
 	}
@@ -174,20 +138,29 @@ func (f *Frame) eval(env *op.Env, ins *instruction, thread int) error {
 	if r.Profile != nil {
 		start = time.Now()
 	}
-	env.Device, env.Offset = max(ins.device, 0), ins.offset
-	if err := op.Eval(ins.op, env, ins.lo, ins.hi, in, out); err != nil {
-		return r.Describe(ins.op.Name(), mesh.SpecsOf(in), ins.device, ins.site, err)
+	env.Device, env.Offset = max(ins.Device, 0), ins.Offset
+	op.SetOrigins(env, ins.Origins)
+	if err := op.Eval(ins.Op, env, ins.lo, ins.hi, in, out); err != nil {
+		return r.Describe(ins.Op.Name(), mesh.SpecsOf(in), ins.Device, ins.site, err)
 	}
 	if r.Profile != nil {
-		r.Profile.Record(ins.name, r.Mesh.Lane(ins.device, thread), start)
+		r.Record(ins.name, ins.Device, thread, start)
 	}
 	return nil
 }
 
-func (f *Frame) exchange(ins *instruction) error {
+func (f *Frame) runOnCaller(team *mesh.Team, ins *instruction) (err error) {
 	r, e, arrays := f.runner, ins.exchange, f.arrays[ins.in:ins.end]
+	if e.kind == runProgram { // whose own instructions show in a profile
+		if f.programs[e.request] == nil {
+			if f.programs[e.request], err = ins.Op.(mesh.Program).Prepare(r); err != nil {
+				return err
+			}
+		}
+		return f.programs[e.request](r, team, f.arrays[ins.in:ins.out], f.arrays[ins.out:ins.end])
+	}
 	if r.Profile != nil {
-		defer r.Profile.Record(ins.name, r.Mesh.Lane(-1, 0), time.Now())
+		defer r.Record(ins.name, -1, 0, time.Now())
 	}
 	switch e.kind {
 	case startReduction:

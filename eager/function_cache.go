@@ -1,0 +1,124 @@
+package eager
+
+import (
+	"hash/maphash"
+	"slices"
+	"sync"
+
+	"github.com/pdev/pdev/internal/runtime/layout"
+	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/kernels"
+)
+
+// A function keeps the signatures that it used last: at least fewestKept, and up to usuallyKept
+// while their graphs are small. Shapes that come once therefore take flat memory. Each signature
+// that comes back after it was dropped raises the least number kept, so that a program which
+// cycles through many shapes traces each at most twice.
+const (
+	fewestKept  = 32
+	usuallyKept = 96
+	mostKept    = 1024
+	keptNodes   = 16 << 10 // some ten megabytes of traces and plans
+)
+
+// signature is one entry of a function's cache.
+type signature struct {
+	mesh      *mesh.Mesh
+	oneDevice bool
+	kernels   *kernels.Set
+	types     []layout.Value
+
+	nodes int // in the trace
+
+	traced chan struct{} // closed when tracing has ended
+	trace  *trace        // nil if that failed, or must not be reused
+
+	compiling sync.Mutex
+	compiled  *compiled
+}
+
+// cache is a function's signatures. The zero value is ready.
+type cache struct {
+	mutex      sync.Mutex
+	signatures []*signature // most recently used first
+	nodes      int
+	dropped    []uint64 // the hashes of the last mostKept that were dropped
+	returned   int      // how many of those have come back
+	seed       maphash.Seed
+}
+
+// lookUp returns the entry for these inputs, which is fresh if there was none.
+func (c *cache) lookUp(r *mesh.Runner, in []*Tensor) (s *signature, fresh bool) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	at := slices.IndexFunc(c.signatures, func(s *signature) bool { return s.matches(r, in) })
+	if fresh = at < 0; fresh {
+		s = &signature{mesh: r.Mesh, oneDevice: r.OneDevice, kernels: r.Kernels, traced: make(chan struct{})}
+		for _, t := range in {
+			s.types = append(s.types, t.value().Type())
+		}
+		at = c.add(s)
+	}
+	s = c.signatures[at]
+	copy(c.signatures[1:], c.signatures[:at])
+	c.signatures[0] = s
+	return s, fresh
+}
+
+func (c *cache) add(s *signature) (at int) {
+	if i := slices.Index(c.dropped, c.hash(s)); i >= 0 {
+		c.dropped = slices.Delete(c.dropped, i, i+1)
+		c.returned = min(max(c.returned, len(c.signatures)-fewestKept)+1, mostKept-fewestKept)
+	}
+	for n := len(c.signatures); n >= fewestKept+c.returned && (n >= usuallyKept || c.nodes > keptNodes); n-- {
+		last := c.signatures[n-1]
+		c.dropped = append(slices.Delete(c.dropped, 0, max(0, len(c.dropped)+1-mostKept)), c.hash(last))
+		c.signatures, c.nodes = slices.Delete(c.signatures, n-1, n), c.nodes-last.nodes
+	}
+	c.signatures = append(c.signatures, s)
+	return len(c.signatures) - 1
+}
+
+// hash stands for a signature's device and shapes.
+func (c *cache) hash(s *signature) uint64 {
+	if c.seed == (maphash.Seed{}) {
+		c.seed = maphash.MakeSeed()
+	}
+	var h maphash.Hash
+	h.SetSeed(c.seed)
+	maphash.WriteComparable(&h, s.mesh)
+	for i := range s.types {
+		for _, leaf := range s.types[i].Arrays() {
+			for _, n := range leaf.Shape {
+				maphash.WriteComparable(&h, n)
+			}
+		}
+	}
+	return h.Sum64()
+}
+
+// settle counts a signature's trace, or forgets the signature if it has none to reuse.
+func (c *cache) settle(s *signature) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	switch at := slices.Index(c.signatures, s); {
+	case at < 0:
+	case s.trace == nil:
+		c.signatures = slices.Delete(c.signatures, at, at+1)
+	default:
+		s.nodes = len(s.trace.graph.Nodes)
+		c.nodes += s.nodes
+	}
+}
+
+func (s *signature) matches(r *mesh.Runner, in []*Tensor) bool {
+	if s.mesh != r.Mesh || s.oneDevice != r.OneDevice || s.kernels != r.Kernels || len(s.types) != len(in) {
+		return false
+	}
+	for i, t := range in {
+		if !layout.SameType(&s.types[i], t.value()) {
+			return false
+		}
+	}
+	return true
+}

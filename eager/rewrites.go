@@ -1,0 +1,27 @@
+package eager
+
+import "github.com/pdev/pdev/internal/runtime/graph"
+
+// rewrites is the table of what the compiler does to a graph. Each node is offered to the
+// entries with its name, in this order. They come after differentiation, so an op that only
+// a rewrite makes needs no derivative, no JSON and no Infer.
+var rewrites = []graph.Rule{
+	// Sums over tasks.
+	{Op: "Add", Rewrite: addBeforeReducing},
+	{Op: "AllReduce", Rewrite: sendRowsInUse},
+
+	// The gradient of an embedding stays as rows and values until something needs it dense.
+	{Op: "GatherGrad", Rewrite: sparseScatter},
+	{Op: "ScatterAdd", Rewrite: sparseScatter},
+	{Op: "Sum", Rewrite: sumSparse},
+	{Op: "AssertFinite", Rewrite: checkSparse},
+	{Rewrite: mapSparse},
+	{Op: "Add", Rewrite: addSparse},
+	{Rewrite: updateSparse},
+
+	// What a product or a convolution does as it stores its result.
+	{Op: "Add", Rewrite: intoEpilogue(addStep)},
+	{Op: "BiasAdd", Rewrite: intoEpilogue(addStep)},
+	{Op: "Relu", Rewrite: intoEpilogue(reluStep)},
+	{Op: "ReluGrad", Rewrite: intoEpilogue(maskStep)},
+}
