@@ -30,6 +30,9 @@ func prepareOp(c *eager.Context, op string, in []*eager.Tensor, args []int) (cal
 
 func unaryOps(c *eager.Context) map[string]func(*eager.Tensor) *eager.Tensor {
 	key := eager.FromSlice([]int64{1, 2})
+	moved := func(f func(*eager.Tensor) *eager.Tensor, by float64) func(*eager.Tensor) *eager.Tensor {
+		return func(x *eager.Tensor) *eager.Tensor { return f(c.AddScalar(x, by)) }
+	}
 	cast := func(dtype eager.DType) func(*eager.Tensor) *eager.Tensor {
 		return func(x *eager.Tensor) *eager.Tensor { return c.Cast(x, dtype) }
 	}
@@ -37,6 +40,8 @@ func unaryOps(c *eager.Context) map[string]func(*eager.Tensor) *eager.Tensor {
 		"Neg": c.Neg, "Abs": c.Abs, "Square": c.Square, "Sqrt": c.Sqrt, "Rsqrt": c.Rsqrt, "Exp": c.Exp, "Log": c.Log,
 		"Log1p": c.Log1p, "Sin": c.Sin, "Cos": c.Cos, "Tanh": c.Tanh, "Erf": c.Erf, "Sigmoid": c.Sigmoid, "Relu": c.Relu,
 		"Silu": c.Silu, "Softplus": c.Softplus, "Gelu": c.Gelu, "GeluExact": c.GeluExact,
+		"Tan": c.Tan, "Atan": c.Atan, "Sinh": c.Sinh, "Cosh": c.Cosh, "Asinh": c.Asinh, "Expm1": c.Expm1, "Round": c.Round,
+		"Asin": moved(c.Asin, -1), "Acos": moved(c.Acos, -1), "Atanh": moved(c.Atanh, -1), "Acosh": moved(c.Acosh, 1),
 		"Sign": c.Sign, "Floor": c.Floor, "IsFinite": c.IsFinite,
 		"ToFloat64": cast(eager.Float64), "ToInt32": cast(eager.Int32), "ToBool": cast(eager.Bool),
 		"Clip":          func(x *eager.Tensor) *eager.Tensor { return c.Clip(x, 0.75, 1.25) },
@@ -63,6 +68,7 @@ func opsOnAxes(c *eager.Context) map[string]func(*eager.Tensor, ...int) *eager.T
 	return map[string]func(*tensor, ...int) *tensor{
 		"Sum": c.Sum, "Mean": c.Mean, "Max": c.Max, "Min": c.Min, "LogSumExp": c.LogSumExp, "Transpose": c.Transpose, "BroadcastTo": c.BroadcastTo,
 		"ArgMax": one(c.ArgMax), "CumSum": one(c.CumSum), "Softmax": one(c.Softmax), "LogSoftmax": one(c.LogSoftmax),
+		"ArgSort":   one(func(x *tensor, axis int) *tensor { return c.ArgSort(x, axis, false) }),
 		"PowScalar": one(func(x *tensor, n int) *tensor { return c.Pow(x, eager.Scalar(float32(n))) }),
 		"Slice":     one(func(x *tensor, axis int) *tensor { return c.Slice(x, axis, 1, 1+x.Shape()[axis]/2) }),
 		"Pad":       one(func(x *tensor, axis int) *tensor { return c.Pad(x, axis, 1, 1) }),
@@ -92,9 +98,12 @@ func otherOp(c *eager.Context, op string, in []*eager.Tensor, args []int) func()
 	case "Gather":
 		at := scattered(shape[args[0]], shape[args[0]])
 		return func() *eager.Tensor { return c.Gather(x, at, args[0]) }
-	case "ScatterAdd":
-		at := scattered(shape[args[0]], shape[args[0]])
-		return func() *eager.Tensor { return c.ScatterAdd(x, at, in[1], args[0]) }
+	case "ScatterAdd", "ScatterSet":
+		at, scatter := scattered(shape[args[0]], shape[args[0]]), c.ScatterAdd
+		if op == "ScatterSet" {
+			scatter = c.ScatterSet
+		}
+		return func() *eager.Tensor { return scatter(x, at, in[1], args[0]) }
 	case "Concat":
 		return func() *eager.Tensor { return c.Concat(args[0], in...) }
 	case "Stack":

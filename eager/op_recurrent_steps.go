@@ -3,7 +3,6 @@ package eager
 import (
 	"fmt"
 
-	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/kernels"
 )
@@ -74,6 +73,17 @@ func (s *sequences[T]) gates(b Buffer, place int) kernels.Matrix[T] {
 	return kernels.Matrix[T]{Data: Data[T](b)[(s.lo*s.time+place)*n:], Rows: s.hi - s.lo, Cols: s.weightRuns() * s.width, Stride: s.time * n}
 }
 
+func (s *sequences[T]) weight(b Buffer) kernels.Matrix[T] {
+	return kernels.Dense(Data[T](b), s.weightRuns()*s.width, s.width)
+}
+
+// packOnce packs the right factor of every step's product, into the op's scratch memory.
+func packOnce[T kernels.Float](env *Env, b kernels.Matrix[T]) []T {
+	packed := op.ScratchOf[T](env, kernels.PackedSize(b.Rows, b.Cols))
+	kernels.PackMatrix(env.Kernels, env.Workspace, packed, b)
+	return packed
+}
+
 // before returns the state that a sequence has as it comes to a place.
 func (s *sequences[T]) before(trail, first Buffer, row, place int) []T {
 	previous := place - 1
@@ -95,12 +105,12 @@ func evalRecurrent[T kernels.Float](r recurrence, env *Env, in, out []Buffer) er
 	for k := range s.states() {
 		copy(s.allStates(out[1+k]).Data, s.allStates(in[2+k]).Data)
 	}
-	weight := kernels.Dense(op.ScratchOf[T](env, array.Len(in[1])), s.width, s.weightRuns()*s.width)
-	kernels.Transpose(env.Kernels, weight, kernels.Dense(Data[T](in[1]), weight.Cols, weight.Rows))
+	weight := packOnce(env, s.weight(in[1]).T())
 	for step, longest := 0, s.longest(); step < s.time; step++ {
 		place := s.place(step)
 		if place < longest {
-			kernels.Gemm(env.Kernels, env.Workspace, s.gates(gates, place), s.allStates(h), weight, kernels.Epilogue[T]{Add: s.gates(x, place).Data})
+			added := kernels.Epilogue[T]{Add: s.gates(x, place).Data}
+			kernels.GemmPacked(env.Kernels, env.Workspace, s.gates(gates, place), s.allStates(h), weight, added, kernels.Part{})
 		}
 		for row := s.lo; row < s.hi; row++ {
 			y, sums := s.at(outputs, row, place), s.at(gates, row, place)
@@ -112,7 +122,7 @@ func evalRecurrent[T kernels.Float](r recurrence, env *Env, in, out []Buffer) er
 				}
 				continue
 			case s.gru:
-				copy(sums[weight.Cols:], s.at(x, row, place)[weight.Cols:])
+				copy(sums[3*s.width:], s.at(x, row, place)[3*s.width:]) // the run that the weight adds nothing to
 				kernels.GRUCell(env.Kernels, y, sums, s.state(h, row))
 			default:
 				cell := s.at(out[4], row, place)
@@ -135,7 +145,7 @@ func evalRecurrentGrad[T kernels.Float](o recurrentGradOp, env *Env, in, out []B
 	for k := range s.states() {
 		copy(s.allStates(out[1+k]).Data, s.allStates(in[3+k]).Data)
 	}
-	weight := kernels.Dense(Data[T](inputs[1]), s.weightRuns()*s.width, s.width)
+	weight := packOnce(env, s.weight(inputs[1]))
 	for step, longest := s.time-1, s.longest(); step >= 0; step-- {
 		place := s.place(step)
 		for row := s.lo; row < s.hi; row++ {
@@ -154,7 +164,7 @@ func evalRecurrentGrad[T kernels.Float](o recurrentGradOp, env *Env, in, out []B
 			}
 		}
 		if place < longest {
-			kernels.Gemm(env.Kernels, env.Workspace, dh, s.gates(dGates, place), weight, kernels.Epilogue[T]{Add: dh.Data})
+			kernels.GemmPacked(env.Kernels, env.Workspace, dh, s.gates(dGates, place), weight, kernels.Epilogue[T]{Add: dh.Data}, kernels.Part{})
 		}
 	}
 	return nil

@@ -25,6 +25,16 @@ const (
 	GeluExact // x·Φ(x)
 	Sign      // -1, 0 or 1
 	Floor
+	Round // halves to the even number
+	Expm1
+	Sinh
+	Cosh
+	Asinh
+	Acosh
+	Atanh
+	Asin
+	Acos
+	Atan
 	unaryOps
 )
 

@@ -30,6 +30,16 @@ func portableUnary[T Float]() [unaryOps]func(dst, x []T) {
 		GeluExact: mapped[T](func(x float64) float64 { return x / 2 * math.Erfc(-x/math.Sqrt2) }),
 		Sign:      mapped[T](sign),
 		Floor:     mapped[T](math.Floor),
+		Round:     mapped[T](math.RoundToEven),
+		Expm1:     mapped[T](math.Expm1),
+		Sinh:      mapped[T](math.Sinh),
+		Cosh:      mapped[T](math.Cosh),
+		Asinh:     mapped[T](math.Asinh),
+		Acosh:     mapped[T](math.Acosh),
+		Atanh:     mapped[T](math.Atanh),
+		Asin:      mapped[T](math.Asin),
+		Acos:      mapped[T](math.Acos),
+		Atan:      mapped[T](math.Atan),
 	}
 }
 

@@ -36,6 +36,16 @@ var unaryCases = [unaryOps]struct {
 	GeluExact: {"GeluExact", func(x float64) float64 { return x / 2 * (1 + math.Erf(x/math.Sqrt2)) }, 3, 1},
 	Sign:      {"Sign", func(x float64) float64 { return min(max(x*1e300, -1), 1) }, 0, 0},
 	Floor:     {"Floor", math.Floor, 0, 0},
+	Round:     {"Round", math.RoundToEven, 0, 0},
+	Expm1:     {"Expm1", math.Expm1, 3, 1e-37},
+	Sinh:      {"Sinh", math.Sinh, 3, 1e-37},
+	Cosh:      {"Cosh", math.Cosh, 3, 0},
+	Asinh:     {"Asinh", math.Asinh, 3, 1e-37},
+	Acosh:     {"Acosh", math.Acosh, 3, 0},
+	Atanh:     {"Atanh", math.Atanh, 3, 1e-37},
+	Asin:      {"Asin", math.Asin, 3, 0},
+	Acos:      {"Acos", math.Acos, 3, 0},
+	Atan:      {"Atan", math.Atan, 3, 0},
 }
 
 func exactSoftplus(x float64) float64 {

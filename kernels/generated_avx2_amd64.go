@@ -25,6 +25,7 @@ func useAVX2(t *table[float32]) {
 	t.unary[GeluExact] = geluExactAVX2
 	t.unary[Sign] = signAVX2
 	t.unary[Floor] = floorAVX2
+	t.unary[Round] = roundAVX2
 	t.binary[Add].vectors = addAVX2
 	t.binary[Add].scalarLeft = addLeftAVX2
 	t.binary[Add].scalarRight = addRightAVX2
@@ -113,6 +114,15 @@ func useAVX2(t *table[float32]) {
 	t.columnTriangle = columnTriangleAVX2
 	t.prefetchRows = prefetchRowsAVX2
 	t.burn = burnAVX2
+	t.unary[Expm1] = expm1AVX2
+	t.unary[Sinh] = sinhAVX2
+	t.unary[Cosh] = coshAVX2
+	t.unary[Asinh] = asinhAVX2
+	t.unary[Acosh] = acoshAVX2
+	t.unary[Atanh] = atanhAVX2
+	t.unary[Asin] = asinAVX2
+	t.unary[Acos] = acosAVX2
+	t.unary[Atan] = atanAVX2
 	t.clip = clipAVX2
 	t.clipGrad = clipGradAVX2
 	t.cube = cubeAVX2
@@ -205,6 +215,9 @@ func signAVX2(dst []float32, x []float32)
 
 //go:noescape
 func floorAVX2(dst []float32, x []float32)
+
+//go:noescape
+func roundAVX2(dst []float32, x []float32)
 
 //go:noescape
 func addAVX2(dst []float32, a []float32, b []float32)
@@ -460,6 +473,33 @@ func prefetchRowsAVX2(x []float32, rows int, cols int, stride int)
 
 //go:noescape
 func burnAVX2(rounds int) (flops int)
+
+//go:noescape
+func expm1AVX2(dst []float32, x []float32)
+
+//go:noescape
+func sinhAVX2(dst []float32, x []float32)
+
+//go:noescape
+func coshAVX2(dst []float32, x []float32)
+
+//go:noescape
+func asinhAVX2(dst []float32, x []float32)
+
+//go:noescape
+func acoshAVX2(dst []float32, x []float32)
+
+//go:noescape
+func atanhAVX2(dst []float32, x []float32)
+
+//go:noescape
+func asinAVX2(dst []float32, x []float32)
+
+//go:noescape
+func acosAVX2(dst []float32, x []float32)
+
+//go:noescape
+func atanAVX2(dst []float32, x []float32)
 
 //go:noescape
 func clipAVX2(dst []float32, x []float32, lo float32, hi float32)

@@ -111,9 +111,24 @@ DATA constants<>+412(SB)/4, $0xbe89ae41
 DATA constants<>+416(SB)/4, $0x3e89ae41
 DATA constants<>+420(SB)/4, $0x3f333333
 DATA constants<>+424(SB)/4, $0x3e99999a
-DATA constants<>+428(SB)/4, $0x4f000000
-DATA constants<>+432(SB)/4, $0x37800000
-GLOBL constants<>(SB), RODATA|NOPTR, $436
+DATA constants<>+428(SB)/4, $0xc1a00000
+DATA constants<>+432(SB)/4, $0x42b33333
+DATA constants<>+436(SB)/4, $0x4b40007d
+DATA constants<>+440(SB)/4, $0x40800000
+DATA constants<>+444(SB)/4, $0x4c800000
+DATA constants<>+448(SB)/4, $0x3ac32036
+DATA constants<>+452(SB)/4, $0xbc15d35b
+DATA constants<>+456(SB)/4, $0x3cd77d95
+DATA constants<>+460(SB)/4, $0xbd488ad2
+DATA constants<>+464(SB)/4, $0x3d90037b
+DATA constants<>+468(SB)/4, $0xbdb6ec7f
+DATA constants<>+472(SB)/4, $0x3de3166d
+DATA constants<>+476(SB)/4, $0xbe1244a9
+DATA constants<>+480(SB)/4, $0x3e4cccab
+DATA constants<>+484(SB)/4, $0xbeaaaaab
+DATA constants<>+488(SB)/4, $0x4f000000
+DATA constants<>+492(SB)/4, $0x37800000
+GLOBL constants<>(SB), RODATA|NOPTR, $496
 
 // func negAVX2(dst []float32, x []float32)
 // Requires: AVX
@@ -3061,24 +3076,24 @@ loop1:
 	VMOVUPS   32(AX)(DX*4), Y6
 	VANDPS    Y2, Y5, Y7
 	VANDPS    Y2, Y6, Y8
-	VADDPS    Y1, Y7, Y9
-	VADDPS    Y1, Y8, Y10
-	VSUBPS    Y1, Y9, Y9
-	VSUBPS    Y1, Y10, Y10
+	VCMPPS    $0x11, Y1, Y7, Y9
+	VCMPPS    $0x11, Y1, Y8, Y10
+	VADDPS    Y1, Y7, Y7
+	VADDPS    Y1, Y8, Y8
+	VSUBPS    Y1, Y7, Y7
+	VSUBPS    Y1, Y8, Y8
 	VANDPS    Y3, Y5, Y11
 	VANDPS    Y3, Y6, Y12
-	VORPS     Y11, Y9, Y9
-	VORPS     Y12, Y10, Y10
-	VCMPPS    $0x11, Y9, Y5, Y11
-	VCMPPS    $0x11, Y10, Y6, Y12
-	VSUBPS    Y0, Y9, Y13
-	VSUBPS    Y0, Y10, Y14
-	VBLENDVPS Y11, Y13, Y9, Y9
-	VBLENDVPS Y12, Y14, Y10, Y10
-	VCMPPS    $0x11, Y1, Y7, Y7
-	VCMPPS    $0x11, Y1, Y8, Y8
-	VBLENDVPS Y7, Y9, Y5, Y5
-	VBLENDVPS Y8, Y10, Y6, Y6
+	VORPS     Y11, Y7, Y7
+	VORPS     Y12, Y8, Y8
+	VBLENDVPS Y9, Y7, Y5, Y7
+	VBLENDVPS Y10, Y8, Y6, Y8
+	VCMPPS    $0x11, Y7, Y5, Y5
+	VCMPPS    $0x11, Y8, Y6, Y6
+	VSUBPS    Y0, Y7, Y9
+	VSUBPS    Y0, Y8, Y10
+	VBLENDVPS Y5, Y9, Y7, Y5
+	VBLENDVPS Y6, Y10, Y8, Y6
 	VMOVUPS   Y5, (BX)(DX*4)
 	VMOVUPS   Y6, 32(BX)(DX*4)
 	ADDQ      $+16, DX
@@ -3093,15 +3108,15 @@ done2:
 loop3:
 	VMOVUPS   (AX)(DX*4), Y5
 	VANDPS    Y2, Y5, Y6
-	VADDPS    Y1, Y6, Y7
-	VSUBPS    Y1, Y7, Y7
+	VCMPPS    $0x11, Y1, Y6, Y7
+	VADDPS    Y1, Y6, Y6
+	VSUBPS    Y1, Y6, Y6
 	VANDPS    Y3, Y5, Y8
-	VORPS     Y8, Y7, Y7
-	VCMPPS    $0x11, Y7, Y5, Y8
-	VSUBPS    Y0, Y7, Y9
-	VBLENDVPS Y8, Y9, Y7, Y7
-	VCMPPS    $0x11, Y1, Y6, Y6
-	VBLENDVPS Y6, Y7, Y5, Y5
+	VORPS     Y8, Y6, Y6
+	VBLENDVPS Y7, Y6, Y5, Y6
+	VCMPPS    $0x11, Y6, Y5, Y5
+	VSUBPS    Y0, Y6, Y7
+	VBLENDVPS Y5, Y7, Y6, Y5
 	VMOVUPS   Y5, (BX)(DX*4)
 	ADDQ      $+8, DX
 	CMPQ      DX, SI
@@ -3112,16 +3127,95 @@ done4:
 	JGE        skip5
 	VMASKMOVPS (AX)(DX*4), Y4, Y5
 	VANDPS     Y2, Y5, Y2
-	VADDPS     Y1, Y2, Y6
-	VSUBPS     Y1, Y6, Y6
+	VCMPPS     $0x11, Y1, Y2, Y6
+	VADDPS     Y1, Y2, Y2
+	VSUBPS     Y1, Y2, Y1
 	VANDPS     Y3, Y5, Y3
-	VORPS      Y3, Y6, Y3
-	VCMPPS     $0x11, Y3, Y5, Y6
-	VSUBPS     Y0, Y3, Y0
-	VBLENDVPS  Y6, Y0, Y3, Y0
-	VCMPPS     $0x11, Y1, Y2, Y1
-	VBLENDVPS  Y1, Y0, Y5, Y0
+	VORPS      Y3, Y1, Y1
+	VBLENDVPS  Y6, Y1, Y5, Y1
+	VCMPPS     $0x11, Y1, Y5, Y5
+	VSUBPS     Y0, Y1, Y0
+	VBLENDVPS  Y5, Y0, Y1, Y0
 	VMASKMOVPS Y0, Y4, (BX)(DX*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func roundAVX2(dst []float32, x []float32)
+// Requires: AVX
+TEXT ·roundAVX2(SB), NOSPLIT, $0-48
+	VBROADCASTSS constants<>+124(SB), Y0
+	VBROADCASTSS constants<>+68(SB), Y1
+	VBROADCASTSS constants<>+64(SB), Y2
+	MOVQ         x_base+24(FP), AX
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         dst_len+8(FP), CX
+	MOVQ         CX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      32(SI), Y3
+	MOVQ         $+0, DX
+	LEAQ         -16(CX), SI
+	CMPQ         DX, SI
+	JGT          done2
+
+loop1:
+	VMOVUPS   (AX)(DX*4), Y4
+	VMOVUPS   32(AX)(DX*4), Y5
+	VANDPS    Y1, Y4, Y6
+	VANDPS    Y1, Y5, Y7
+	VCMPPS    $0x11, Y0, Y6, Y8
+	VCMPPS    $0x11, Y0, Y7, Y9
+	VADDPS    Y0, Y6, Y6
+	VADDPS    Y0, Y7, Y7
+	VSUBPS    Y0, Y6, Y6
+	VSUBPS    Y0, Y7, Y7
+	VANDPS    Y2, Y4, Y10
+	VANDPS    Y2, Y5, Y11
+	VORPS     Y10, Y6, Y6
+	VORPS     Y11, Y7, Y7
+	VBLENDVPS Y8, Y6, Y4, Y4
+	VBLENDVPS Y9, Y7, Y5, Y5
+	VMOVUPS   Y4, (BX)(DX*4)
+	VMOVUPS   Y5, 32(BX)(DX*4)
+	ADDQ      $+16, DX
+	CMPQ      DX, SI
+	JLE       loop1
+
+done2:
+	LEAQ -8(CX), SI
+	CMPQ DX, SI
+	JGT  done4
+
+loop3:
+	VMOVUPS   (AX)(DX*4), Y4
+	VANDPS    Y1, Y4, Y5
+	VCMPPS    $0x11, Y0, Y5, Y6
+	VADDPS    Y0, Y5, Y5
+	VSUBPS    Y0, Y5, Y5
+	VANDPS    Y2, Y4, Y7
+	VORPS     Y7, Y5, Y5
+	VBLENDVPS Y6, Y5, Y4, Y4
+	VMOVUPS   Y4, (BX)(DX*4)
+	ADDQ      $+8, DX
+	CMPQ      DX, SI
+	JLE       loop3
+
+done4:
+	CMPQ       DX, CX
+	JGE        skip5
+	VMASKMOVPS (AX)(DX*4), Y3, Y4
+	VANDPS     Y1, Y4, Y1
+	VCMPPS     $0x11, Y0, Y1, Y5
+	VADDPS     Y0, Y1, Y1
+	VSUBPS     Y0, Y1, Y0
+	VANDPS     Y2, Y4, Y2
+	VORPS      Y2, Y0, Y0
+	VBLENDVPS  Y5, Y0, Y4, Y0
+	VMASKMOVPS Y0, Y3, (BX)(DX*4)
 
 skip5:
 	VZEROUPPER
@@ -19208,6 +19302,1721 @@ loop1:
 	VZEROUPPER
 	RET
 
+// func expm1AVX2(dst []float32, x []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·expm1AVX2(SB), NOSPLIT, $0-48
+	VBROADCASTSS constants<>+436(SB), Y0
+	VBROADCASTSS constants<>+232(SB), Y1
+	MOVQ         x_base+24(FP), AX
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         dst_len+8(FP), CX
+	MOVQ         CX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      32(SI), Y2
+	MOVQ         $+0, DX
+	LEAQ         -32(CX), SI
+	CMPQ         DX, SI
+	JGT          done2
+
+loop1:
+	VMOVUPS      (AX)(DX*4), Y3
+	VMOVUPS      32(AX)(DX*4), Y4
+	VMOVUPS      64(AX)(DX*4), Y5
+	VMOVUPS      96(AX)(DX*4), Y6
+	VBROADCASTSS constants<>+428(SB), Y7
+	VMAXPS       Y3, Y7, Y3
+	VMAXPS       Y4, Y7, Y4
+	VMAXPS       Y5, Y7, Y5
+	VMAXPS       Y6, Y7, Y6
+	VBROADCASTSS constants<>+432(SB), Y7
+	VMINPS       Y3, Y7, Y3
+	VMINPS       Y4, Y7, Y4
+	VMINPS       Y5, Y7, Y5
+	VMINPS       Y6, Y7, Y6
+	VBROADCASTSS constants<>+84(SB), Y7
+	VMOVAPS      Y0, Y8
+	VFMADD231PS  Y7, Y3, Y8
+	VMOVAPS      Y0, Y9
+	VFMADD231PS  Y7, Y4, Y9
+	VMOVAPS      Y0, Y10
+	VFMADD231PS  Y7, Y5, Y10
+	VFMADD213PS  Y0, Y6, Y7
+	VSUBPS       Y0, Y8, Y11
+	VSUBPS       Y0, Y9, Y12
+	VSUBPS       Y0, Y10, Y13
+	VSUBPS       Y0, Y7, Y14
+	VBROADCASTSS constants<>+92(SB), Y15
+	VFNMADD231PS Y15, Y11, Y3
+	VFNMADD231PS Y15, Y12, Y4
+	VFNMADD231PS Y15, Y13, Y5
+	VFNMADD231PS Y15, Y14, Y6
+	VBROADCASTSS constants<>+96(SB), Y15
+	VFNMADD231PS Y15, Y11, Y3
+	VFNMADD231PS Y15, Y12, Y4
+	VFNMADD231PS Y15, Y13, Y5
+	VFNMADD231PS Y15, Y14, Y6
+	VPSLLD       $0x17, Y8, Y8
+	VPSLLD       $0x17, Y9, Y9
+	VPSLLD       $0x17, Y10, Y10
+	VPSLLD       $0x17, Y7, Y7
+	VBROADCASTSS constants<>+236(SB), Y11
+	VMOVAPS      Y11, Y12
+	VFMADD231PS  Y3, Y1, Y12
+	VMOVAPS      Y11, Y13
+	VFMADD231PS  Y4, Y1, Y13
+	VMOVAPS      Y11, Y14
+	VFMADD231PS  Y5, Y1, Y14
+	VFMADD231PS  Y6, Y1, Y11
+	VBROADCASTSS constants<>+240(SB), Y15
+	VFMADD213PS  Y15, Y3, Y12
+	VFMADD213PS  Y15, Y4, Y13
+	VFMADD213PS  Y15, Y5, Y14
+	VFMADD213PS  Y15, Y6, Y11
+	VBROADCASTSS constants<>+244(SB), Y15
+	VFMADD213PS  Y15, Y3, Y12
+	VFMADD213PS  Y15, Y4, Y13
+	VFMADD213PS  Y15, Y5, Y14
+	VFMADD213PS  Y15, Y6, Y11
+	VBROADCASTSS constants<>+248(SB), Y15
+	VFMADD213PS  Y15, Y3, Y12
+	VFMADD213PS  Y15, Y4, Y13
+	VFMADD213PS  Y15, Y5, Y14
+	VFMADD213PS  Y15, Y6, Y11
+	VBROADCASTSS constants<>+72(SB), Y15
+	VFMADD213PS  Y15, Y3, Y12
+	VFMADD213PS  Y15, Y4, Y13
+	VFMADD213PS  Y15, Y5, Y14
+	VFMADD213PS  Y15, Y6, Y11
+	VMULPS       Y3, Y12, Y3
+	VMULPS       Y4, Y13, Y4
+	VMULPS       Y5, Y14, Y5
+	VMULPS       Y6, Y11, Y6
+	VBROADCASTSS constants<>+252(SB), Y11
+	VSUBPS       Y11, Y8, Y12
+	VSUBPS       Y11, Y9, Y13
+	VSUBPS       Y11, Y10, Y14
+	VSUBPS       Y11, Y7, Y11
+	VFMADD213PS  Y12, Y8, Y3
+	VFMADD213PS  Y13, Y9, Y4
+	VFMADD213PS  Y14, Y10, Y5
+	VFMADD213PS  Y11, Y7, Y6
+	VBROADCASTSS constants<>+440(SB), Y7
+	VMULPS       Y7, Y3, Y3
+	VMULPS       Y7, Y4, Y4
+	VMULPS       Y7, Y5, Y5
+	VMULPS       Y7, Y6, Y6
+	VMOVUPS      Y3, (BX)(DX*4)
+	VMOVUPS      Y4, 32(BX)(DX*4)
+	VMOVUPS      Y5, 64(BX)(DX*4)
+	VMOVUPS      Y6, 96(BX)(DX*4)
+	ADDQ         $+32, DX
+	CMPQ         DX, SI
+	JLE          loop1
+
+done2:
+	LEAQ -8(CX), SI
+	CMPQ DX, SI
+	JGT  done4
+
+loop3:
+	VMOVUPS      (AX)(DX*4), Y3
+	VBROADCASTSS constants<>+428(SB), Y4
+	VMAXPS       Y3, Y4, Y3
+	VBROADCASTSS constants<>+432(SB), Y4
+	VMINPS       Y3, Y4, Y3
+	VBROADCASTSS constants<>+84(SB), Y4
+	VFMADD213PS  Y0, Y3, Y4
+	VSUBPS       Y0, Y4, Y5
+	VBROADCASTSS constants<>+92(SB), Y6
+	VFNMADD231PS Y6, Y5, Y3
+	VBROADCASTSS constants<>+96(SB), Y6
+	VFNMADD231PS Y6, Y5, Y3
+	VPSLLD       $0x17, Y4, Y4
+	VBROADCASTSS constants<>+236(SB), Y5
+	VFMADD231PS  Y3, Y1, Y5
+	VBROADCASTSS constants<>+240(SB), Y6
+	VFMADD213PS  Y6, Y3, Y5
+	VBROADCASTSS constants<>+244(SB), Y6
+	VFMADD213PS  Y6, Y3, Y5
+	VBROADCASTSS constants<>+248(SB), Y6
+	VFMADD213PS  Y6, Y3, Y5
+	VBROADCASTSS constants<>+72(SB), Y6
+	VFMADD213PS  Y6, Y3, Y5
+	VMULPS       Y3, Y5, Y3
+	VBROADCASTSS constants<>+252(SB), Y5
+	VSUBPS       Y5, Y4, Y5
+	VFMADD213PS  Y5, Y4, Y3
+	VBROADCASTSS constants<>+440(SB), Y4
+	VMULPS       Y4, Y3, Y3
+	VMOVUPS      Y3, (BX)(DX*4)
+	ADDQ         $+8, DX
+	CMPQ         DX, SI
+	JLE          loop3
+
+done4:
+	CMPQ         DX, CX
+	JGE          skip5
+	VMASKMOVPS   (AX)(DX*4), Y2, Y3
+	VBROADCASTSS constants<>+428(SB), Y4
+	VMAXPS       Y3, Y4, Y3
+	VBROADCASTSS constants<>+432(SB), Y4
+	VMINPS       Y3, Y4, Y3
+	VBROADCASTSS constants<>+84(SB), Y4
+	VFMADD213PS  Y0, Y3, Y4
+	VSUBPS       Y0, Y4, Y0
+	VBROADCASTSS constants<>+92(SB), Y5
+	VFNMADD231PS Y5, Y0, Y3
+	VBROADCASTSS constants<>+96(SB), Y5
+	VFNMADD213PS Y3, Y5, Y0
+	VPSLLD       $0x17, Y4, Y4
+	VBROADCASTSS constants<>+236(SB), Y3
+	VFMADD213PS  Y3, Y0, Y1
+	VBROADCASTSS constants<>+240(SB), Y3
+	VFMADD213PS  Y3, Y0, Y1
+	VBROADCASTSS constants<>+244(SB), Y3
+	VFMADD213PS  Y3, Y0, Y1
+	VBROADCASTSS constants<>+248(SB), Y3
+	VFMADD213PS  Y3, Y0, Y1
+	VBROADCASTSS constants<>+72(SB), Y3
+	VFMADD213PS  Y3, Y0, Y1
+	VMULPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+252(SB), Y1
+	VSUBPS       Y1, Y4, Y1
+	VFMADD213PS  Y1, Y4, Y0
+	VBROADCASTSS constants<>+440(SB), Y1
+	VMULPS       Y1, Y0, Y0
+	VMASKMOVPS   Y0, Y2, (BX)(DX*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func sinhAVX2(dst []float32, x []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·sinhAVX2(SB), NOSPLIT, $0-48
+	VBROADCASTSS constants<>+248(SB), Y0
+	VBROADCASTSS constants<>+436(SB), Y1
+	VBROADCASTSS constants<>+232(SB), Y2
+	VBROADCASTSS constants<>+236(SB), Y3
+	VBROADCASTSS constants<>+240(SB), Y4
+	VBROADCASTSS constants<>+244(SB), Y5
+	MOVQ         x_base+24(FP), AX
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         dst_len+8(FP), CX
+	MOVQ         CX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      32(SI), Y6
+	MOVQ         $+0, DX
+	LEAQ         -16(CX), SI
+	CMPQ         DX, SI
+	JGT          done2
+
+loop1:
+	VMOVUPS      (AX)(DX*4), Y7
+	VMOVUPS      32(AX)(DX*4), Y8
+	VBROADCASTSS constants<>+68(SB), Y9
+	VANDPS       Y9, Y7, Y10
+	VANDPS       Y9, Y8, Y9
+	VBROADCASTSS constants<>+428(SB), Y11
+	VMAXPS       Y10, Y11, Y10
+	VMAXPS       Y9, Y11, Y9
+	VBROADCASTSS constants<>+432(SB), Y11
+	VMINPS       Y10, Y11, Y10
+	VMINPS       Y9, Y11, Y9
+	VBROADCASTSS constants<>+84(SB), Y11
+	VMOVAPS      Y1, Y12
+	VFMADD231PS  Y11, Y10, Y12
+	VFMADD213PS  Y1, Y9, Y11
+	VSUBPS       Y1, Y12, Y13
+	VSUBPS       Y1, Y11, Y14
+	VBROADCASTSS constants<>+92(SB), Y15
+	VFNMADD231PS Y15, Y13, Y10
+	VFNMADD231PS Y15, Y14, Y9
+	VBROADCASTSS constants<>+96(SB), Y15
+	VFNMADD231PS Y15, Y13, Y10
+	VFNMADD231PS Y15, Y14, Y9
+	VPSLLD       $0x17, Y12, Y12
+	VPSLLD       $0x17, Y11, Y11
+	VMOVAPS      Y3, Y13
+	VFMADD231PS  Y10, Y2, Y13
+	VMOVAPS      Y3, Y14
+	VFMADD231PS  Y9, Y2, Y14
+	VFMADD213PS  Y4, Y10, Y13
+	VFMADD213PS  Y4, Y9, Y14
+	VFMADD213PS  Y5, Y10, Y13
+	VFMADD213PS  Y5, Y9, Y14
+	VFMADD213PS  Y0, Y10, Y13
+	VFMADD213PS  Y0, Y9, Y14
+	VBROADCASTSS constants<>+72(SB), Y15
+	VFMADD213PS  Y15, Y10, Y13
+	VFMADD213PS  Y15, Y9, Y14
+	VMULPS       Y10, Y13, Y10
+	VMULPS       Y9, Y14, Y9
+	VBROADCASTSS constants<>+252(SB), Y13
+	VSUBPS       Y13, Y12, Y14
+	VSUBPS       Y13, Y11, Y13
+	VFMADD213PS  Y14, Y12, Y10
+	VFMADD213PS  Y13, Y11, Y9
+	VADDPS       Y10, Y10, Y11
+	VADDPS       Y9, Y9, Y12
+	VADDPS       Y0, Y11, Y13
+	VADDPS       Y0, Y12, Y14
+	VDIVPS       Y13, Y10, Y10
+	VDIVPS       Y14, Y9, Y9
+	VADDPS       Y10, Y11, Y10
+	VADDPS       Y9, Y12, Y9
+	VBROADCASTSS constants<>+64(SB), Y11
+	VANDPS       Y11, Y7, Y7
+	VANDPS       Y11, Y8, Y8
+	VORPS        Y7, Y10, Y7
+	VORPS        Y8, Y9, Y8
+	VMOVUPS      Y7, (BX)(DX*4)
+	VMOVUPS      Y8, 32(BX)(DX*4)
+	ADDQ         $+16, DX
+	CMPQ         DX, SI
+	JLE          loop1
+
+done2:
+	LEAQ -8(CX), SI
+	CMPQ DX, SI
+	JGT  done4
+
+loop3:
+	VMOVUPS      (AX)(DX*4), Y7
+	VBROADCASTSS constants<>+68(SB), Y8
+	VANDPS       Y8, Y7, Y8
+	VBROADCASTSS constants<>+428(SB), Y9
+	VMAXPS       Y8, Y9, Y8
+	VBROADCASTSS constants<>+432(SB), Y9
+	VMINPS       Y8, Y9, Y8
+	VBROADCASTSS constants<>+84(SB), Y9
+	VFMADD213PS  Y1, Y8, Y9
+	VSUBPS       Y1, Y9, Y10
+	VBROADCASTSS constants<>+92(SB), Y11
+	VFNMADD231PS Y11, Y10, Y8
+	VBROADCASTSS constants<>+96(SB), Y11
+	VFNMADD231PS Y11, Y10, Y8
+	VPSLLD       $0x17, Y9, Y9
+	VMOVAPS      Y3, Y10
+	VFMADD231PS  Y8, Y2, Y10
+	VFMADD213PS  Y4, Y8, Y10
+	VFMADD213PS  Y5, Y8, Y10
+	VFMADD213PS  Y0, Y8, Y10
+	VBROADCASTSS constants<>+72(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VMULPS       Y8, Y10, Y8
+	VBROADCASTSS constants<>+252(SB), Y10
+	VSUBPS       Y10, Y9, Y10
+	VFMADD213PS  Y10, Y9, Y8
+	VADDPS       Y8, Y8, Y9
+	VADDPS       Y0, Y9, Y10
+	VDIVPS       Y10, Y8, Y8
+	VADDPS       Y8, Y9, Y8
+	VBROADCASTSS constants<>+64(SB), Y9
+	VANDPS       Y9, Y7, Y7
+	VORPS        Y7, Y8, Y7
+	VMOVUPS      Y7, (BX)(DX*4)
+	ADDQ         $+8, DX
+	CMPQ         DX, SI
+	JLE          loop3
+
+done4:
+	CMPQ         DX, CX
+	JGE          skip5
+	VMASKMOVPS   (AX)(DX*4), Y6, Y7
+	VBROADCASTSS constants<>+68(SB), Y8
+	VANDPS       Y8, Y7, Y8
+	VBROADCASTSS constants<>+428(SB), Y9
+	VMAXPS       Y8, Y9, Y8
+	VBROADCASTSS constants<>+432(SB), Y9
+	VMINPS       Y8, Y9, Y8
+	VBROADCASTSS constants<>+84(SB), Y9
+	VFMADD213PS  Y1, Y8, Y9
+	VSUBPS       Y1, Y9, Y1
+	VBROADCASTSS constants<>+92(SB), Y10
+	VFNMADD231PS Y10, Y1, Y8
+	VBROADCASTSS constants<>+96(SB), Y10
+	VFNMADD213PS Y8, Y10, Y1
+	VPSLLD       $0x17, Y9, Y9
+	VFMADD213PS  Y3, Y1, Y2
+	VFMADD213PS  Y4, Y1, Y2
+	VFMADD213PS  Y5, Y1, Y2
+	VFMADD213PS  Y0, Y1, Y2
+	VBROADCASTSS constants<>+72(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VMULPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+252(SB), Y2
+	VSUBPS       Y2, Y9, Y2
+	VFMADD213PS  Y2, Y9, Y1
+	VADDPS       Y1, Y1, Y2
+	VADDPS       Y0, Y2, Y0
+	VDIVPS       Y0, Y1, Y0
+	VADDPS       Y0, Y2, Y0
+	VBROADCASTSS constants<>+64(SB), Y1
+	VANDPS       Y1, Y7, Y1
+	VORPS        Y1, Y0, Y0
+	VMASKMOVPS   Y0, Y6, (BX)(DX*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func coshAVX2(dst []float32, x []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·coshAVX2(SB), NOSPLIT, $0-48
+	VBROADCASTSS constants<>+252(SB), Y0
+	VBROADCASTSS constants<>+248(SB), Y1
+	MOVQ         x_base+24(FP), AX
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         dst_len+8(FP), CX
+	MOVQ         CX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      32(SI), Y2
+	MOVQ         $+0, DX
+	LEAQ         -32(CX), SI
+	CMPQ         DX, SI
+	JGT          done2
+
+loop1:
+	VMOVUPS      (AX)(DX*4), Y3
+	VMOVUPS      32(AX)(DX*4), Y4
+	VMOVUPS      64(AX)(DX*4), Y5
+	VMOVUPS      96(AX)(DX*4), Y6
+	VBROADCASTSS constants<>+68(SB), Y7
+	VANDPS       Y7, Y3, Y3
+	VANDPS       Y7, Y4, Y4
+	VANDPS       Y7, Y5, Y5
+	VANDPS       Y7, Y6, Y6
+	VBROADCASTSS constants<>+428(SB), Y7
+	VMAXPS       Y3, Y7, Y3
+	VMAXPS       Y4, Y7, Y4
+	VMAXPS       Y5, Y7, Y5
+	VMAXPS       Y6, Y7, Y6
+	VBROADCASTSS constants<>+432(SB), Y7
+	VMINPS       Y3, Y7, Y3
+	VMINPS       Y4, Y7, Y4
+	VMINPS       Y5, Y7, Y5
+	VMINPS       Y6, Y7, Y6
+	VBROADCASTSS constants<>+84(SB), Y7
+	VBROADCASTSS constants<>+436(SB), Y8
+	VMOVAPS      Y8, Y9
+	VFMADD231PS  Y7, Y3, Y9
+	VMOVAPS      Y8, Y10
+	VFMADD231PS  Y7, Y4, Y10
+	VMOVAPS      Y8, Y11
+	VFMADD231PS  Y7, Y5, Y11
+	VFMADD213PS  Y8, Y6, Y7
+	VBROADCASTSS constants<>+436(SB), Y8
+	VSUBPS       Y8, Y9, Y12
+	VSUBPS       Y8, Y10, Y13
+	VSUBPS       Y8, Y11, Y14
+	VSUBPS       Y8, Y7, Y8
+	VBROADCASTSS constants<>+92(SB), Y15
+	VFNMADD231PS Y15, Y12, Y3
+	VFNMADD231PS Y15, Y13, Y4
+	VFNMADD231PS Y15, Y14, Y5
+	VFNMADD231PS Y15, Y8, Y6
+	VBROADCASTSS constants<>+96(SB), Y15
+	VFNMADD231PS Y15, Y12, Y3
+	VFNMADD231PS Y15, Y13, Y4
+	VFNMADD231PS Y15, Y14, Y5
+	VFNMADD231PS Y15, Y8, Y6
+	VPSLLD       $0x17, Y9, Y9
+	VPSLLD       $0x17, Y10, Y10
+	VPSLLD       $0x17, Y11, Y11
+	VPSLLD       $0x17, Y7, Y7
+	VBROADCASTSS constants<>+232(SB), Y8
+	VBROADCASTSS constants<>+236(SB), Y12
+	VMOVAPS      Y12, Y13
+	VFMADD231PS  Y3, Y8, Y13
+	VMOVAPS      Y12, Y14
+	VFMADD231PS  Y4, Y8, Y14
+	VMOVAPS      Y12, Y15
+	VFMADD231PS  Y5, Y8, Y15
+	VFMADD213PS  Y12, Y6, Y8
+	VBROADCASTSS constants<>+240(SB), Y12
+	VFMADD213PS  Y12, Y3, Y13
+	VFMADD213PS  Y12, Y4, Y14
+	VFMADD213PS  Y12, Y5, Y15
+	VFMADD213PS  Y12, Y6, Y8
+	VBROADCASTSS constants<>+244(SB), Y12
+	VFMADD213PS  Y12, Y3, Y13
+	VFMADD213PS  Y12, Y4, Y14
+	VFMADD213PS  Y12, Y5, Y15
+	VFMADD213PS  Y12, Y6, Y8
+	VFMADD213PS  Y1, Y3, Y13
+	VFMADD213PS  Y1, Y4, Y14
+	VFMADD213PS  Y1, Y5, Y15
+	VFMADD213PS  Y1, Y6, Y8
+	VBROADCASTSS constants<>+72(SB), Y12
+	VFMADD213PS  Y12, Y3, Y13
+	VFMADD213PS  Y12, Y4, Y14
+	VFMADD213PS  Y12, Y5, Y15
+	VFMADD213PS  Y12, Y6, Y8
+	VMULPS       Y3, Y13, Y3
+	VMULPS       Y4, Y14, Y4
+	VMULPS       Y5, Y15, Y5
+	VMULPS       Y6, Y8, Y6
+	VSUBPS       Y0, Y9, Y8
+	VSUBPS       Y0, Y10, Y12
+	VSUBPS       Y0, Y11, Y13
+	VSUBPS       Y0, Y7, Y14
+	VFMADD213PS  Y8, Y9, Y3
+	VFMADD213PS  Y12, Y10, Y4
+	VFMADD213PS  Y13, Y11, Y5
+	VFMADD213PS  Y14, Y7, Y6
+	VBROADCASTSS constants<>+116(SB), Y7
+	VFMADD213PS  Y1, Y7, Y3
+	VFMADD213PS  Y1, Y7, Y4
+	VFMADD213PS  Y1, Y7, Y5
+	VFMADD213PS  Y1, Y7, Y6
+	VDIVPS       Y3, Y0, Y7
+	VDIVPS       Y4, Y0, Y8
+	VDIVPS       Y5, Y0, Y9
+	VDIVPS       Y6, Y0, Y10
+	VADDPS       Y7, Y3, Y3
+	VADDPS       Y8, Y4, Y4
+	VADDPS       Y9, Y5, Y5
+	VADDPS       Y10, Y6, Y6
+	VMOVUPS      Y3, (BX)(DX*4)
+	VMOVUPS      Y4, 32(BX)(DX*4)
+	VMOVUPS      Y5, 64(BX)(DX*4)
+	VMOVUPS      Y6, 96(BX)(DX*4)
+	ADDQ         $+32, DX
+	CMPQ         DX, SI
+	JLE          loop1
+
+done2:
+	LEAQ -8(CX), SI
+	CMPQ DX, SI
+	JGT  done4
+
+loop3:
+	VMOVUPS      (AX)(DX*4), Y3
+	VBROADCASTSS constants<>+68(SB), Y4
+	VANDPS       Y4, Y3, Y3
+	VBROADCASTSS constants<>+428(SB), Y4
+	VMAXPS       Y3, Y4, Y3
+	VBROADCASTSS constants<>+432(SB), Y4
+	VMINPS       Y3, Y4, Y3
+	VBROADCASTSS constants<>+84(SB), Y4
+	VBROADCASTSS constants<>+436(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS constants<>+436(SB), Y5
+	VSUBPS       Y5, Y4, Y5
+	VBROADCASTSS constants<>+92(SB), Y6
+	VFNMADD231PS Y6, Y5, Y3
+	VBROADCASTSS constants<>+96(SB), Y6
+	VFNMADD231PS Y6, Y5, Y3
+	VPSLLD       $0x17, Y4, Y4
+	VBROADCASTSS constants<>+232(SB), Y5
+	VBROADCASTSS constants<>+236(SB), Y6
+	VFMADD213PS  Y6, Y3, Y5
+	VBROADCASTSS constants<>+240(SB), Y6
+	VFMADD213PS  Y6, Y3, Y5
+	VBROADCASTSS constants<>+244(SB), Y6
+	VFMADD213PS  Y6, Y3, Y5
+	VFMADD213PS  Y1, Y3, Y5
+	VBROADCASTSS constants<>+72(SB), Y6
+	VFMADD213PS  Y6, Y3, Y5
+	VMULPS       Y3, Y5, Y3
+	VSUBPS       Y0, Y4, Y5
+	VFMADD213PS  Y5, Y4, Y3
+	VBROADCASTSS constants<>+116(SB), Y4
+	VFMADD213PS  Y1, Y4, Y3
+	VDIVPS       Y3, Y0, Y4
+	VADDPS       Y4, Y3, Y3
+	VMOVUPS      Y3, (BX)(DX*4)
+	ADDQ         $+8, DX
+	CMPQ         DX, SI
+	JLE          loop3
+
+done4:
+	CMPQ         DX, CX
+	JGE          skip5
+	VMASKMOVPS   (AX)(DX*4), Y2, Y3
+	VBROADCASTSS constants<>+68(SB), Y4
+	VANDPS       Y4, Y3, Y3
+	VBROADCASTSS constants<>+428(SB), Y4
+	VMAXPS       Y3, Y4, Y3
+	VBROADCASTSS constants<>+432(SB), Y4
+	VMINPS       Y3, Y4, Y3
+	VBROADCASTSS constants<>+84(SB), Y4
+	VBROADCASTSS constants<>+436(SB), Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VBROADCASTSS constants<>+436(SB), Y5
+	VSUBPS       Y5, Y4, Y5
+	VBROADCASTSS constants<>+92(SB), Y6
+	VFNMADD231PS Y6, Y5, Y3
+	VBROADCASTSS constants<>+96(SB), Y6
+	VFNMADD231PS Y6, Y5, Y3
+	VPSLLD       $0x17, Y4, Y4
+	VBROADCASTSS constants<>+232(SB), Y5
+	VBROADCASTSS constants<>+236(SB), Y6
+	VFMADD213PS  Y6, Y3, Y5
+	VBROADCASTSS constants<>+240(SB), Y6
+	VFMADD213PS  Y6, Y3, Y5
+	VBROADCASTSS constants<>+244(SB), Y6
+	VFMADD213PS  Y6, Y3, Y5
+	VFMADD213PS  Y1, Y3, Y5
+	VBROADCASTSS constants<>+72(SB), Y6
+	VFMADD213PS  Y6, Y3, Y5
+	VMULPS       Y3, Y5, Y3
+	VSUBPS       Y0, Y4, Y5
+	VFMADD213PS  Y5, Y4, Y3
+	VBROADCASTSS constants<>+116(SB), Y4
+	VFMADD231PS  Y4, Y3, Y1
+	VDIVPS       Y1, Y0, Y0
+	VADDPS       Y0, Y1, Y0
+	VMASKMOVPS   Y0, Y2, (BX)(DX*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func asinhAVX2(dst []float32, x []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·asinhAVX2(SB), NOSPLIT, $0-48
+	VBROADCASTSS constants<>+72(SB), Y0
+	VBROADCASTSS constants<>+32(SB), Y1
+	VBROADCASTSS constants<>+92(SB), Y2
+	VBROADCASTSS constants<>+444(SB), Y3
+	VBROADCASTSS constants<>+136(SB), Y4
+	VBROADCASTSS constants<>+140(SB), Y5
+	MOVQ         x_base+24(FP), AX
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         dst_len+8(FP), CX
+	MOVQ         CX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      32(SI), Y6
+	MOVQ         $+0, DX
+	LEAQ         -8(CX), SI
+	CMPQ         DX, SI
+	JGT          done2
+
+loop1:
+	VMOVUPS      (AX)(DX*4), Y7
+	VBROADCASTSS constants<>+68(SB), Y8
+	VANDPS       Y8, Y7, Y8
+	VMOVAPS      Y0, Y9
+	VFMADD231PS  Y8, Y8, Y9
+	VSQRTPS      Y9, Y9
+	VADDPS       Y0, Y9, Y9
+	VDIVPS       Y9, Y8, Y9
+	VFMADD213PS  Y8, Y8, Y9
+	VCMPPS       $0x11, Y3, Y8, Y10
+	VBLENDVPS    Y10, Y9, Y8, Y9
+	VADDPS       Y0, Y9, Y10
+	VSUBPS       Y0, Y10, Y11
+	VSUBPS       Y11, Y9, Y9
+	VDIVPS       Y10, Y9, Y9
+	VBROADCASTSS constants<>+132(SB), Y11
+	VPSUBD       Y11, Y10, Y11
+	VPSRAD       $0x17, Y11, Y11
+	VPSLLD       $0x17, Y11, Y12
+	VPSUBD       Y12, Y10, Y12
+	VSUBPS       Y0, Y12, Y13
+	VADDPS       Y0, Y12, Y12
+	VDIVPS       Y12, Y13, Y12
+	VMULPS       Y12, Y12, Y13
+	VMOVAPS      Y5, Y14
+	VFMADD231PS  Y13, Y4, Y14
+	VBROADCASTSS constants<>+144(SB), Y15
+	VFMADD213PS  Y15, Y13, Y14
+	VBROADCASTSS constants<>+148(SB), Y15
+	VFMADD213PS  Y15, Y13, Y14
+	VBROADCASTSS constants<>+116(SB), Y15
+	VFMADD213PS  Y15, Y14, Y13
+	VFMADD231PS  Y13, Y12, Y9
+	VCVTDQ2PS    Y11, Y11
+	VFMADD231PS  Y2, Y11, Y9
+	VBROADCASTSS constants<>+152(SB), Y11
+	VCMPPS       $0x11, Y11, Y10, Y11
+	VBLENDVPS    Y11, Y9, Y10, Y9
+	VCMPPS       $0x11, Y1, Y10, Y11
+	VBROADCASTSS constants<>+156(SB), Y12
+	VBLENDVPS    Y11, Y12, Y9, Y9
+	VCMPPS       $0x00, Y1, Y10, Y10
+	VBROADCASTSS constants<>+160(SB), Y11
+	VBLENDVPS    Y10, Y11, Y9, Y9
+	VCMPPS       $0x11, Y3, Y8, Y8
+	VADDPS       Y2, Y9, Y10
+	VBLENDVPS    Y8, Y9, Y10, Y8
+	VBROADCASTSS constants<>+64(SB), Y9
+	VANDPS       Y9, Y7, Y7
+	VORPS        Y7, Y8, Y7
+	VMOVUPS      Y7, (BX)(DX*4)
+	ADDQ         $+8, DX
+	CMPQ         DX, SI
+	JLE          loop1
+
+done2:
+	CMPQ         DX, CX
+	JGE          skip3
+	VMASKMOVPS   (AX)(DX*4), Y6, Y7
+	VBROADCASTSS constants<>+68(SB), Y8
+	VANDPS       Y8, Y7, Y8
+	VMOVAPS      Y0, Y9
+	VFMADD231PS  Y8, Y8, Y9
+	VSQRTPS      Y9, Y9
+	VADDPS       Y0, Y9, Y9
+	VDIVPS       Y9, Y8, Y9
+	VFMADD213PS  Y8, Y8, Y9
+	VCMPPS       $0x11, Y3, Y8, Y10
+	VBLENDVPS    Y10, Y9, Y8, Y9
+	VADDPS       Y0, Y9, Y10
+	VSUBPS       Y0, Y10, Y11
+	VSUBPS       Y11, Y9, Y9
+	VDIVPS       Y10, Y9, Y9
+	VBROADCASTSS constants<>+132(SB), Y11
+	VPSUBD       Y11, Y10, Y11
+	VPSRAD       $0x17, Y11, Y11
+	VPSLLD       $0x17, Y11, Y12
+	VPSUBD       Y12, Y10, Y12
+	VSUBPS       Y0, Y12, Y13
+	VADDPS       Y0, Y12, Y0
+	VDIVPS       Y0, Y13, Y0
+	VMULPS       Y0, Y0, Y12
+	VFMADD213PS  Y5, Y12, Y4
+	VBROADCASTSS constants<>+144(SB), Y5
+	VFMADD213PS  Y5, Y12, Y4
+	VBROADCASTSS constants<>+148(SB), Y5
+	VFMADD213PS  Y5, Y12, Y4
+	VBROADCASTSS constants<>+116(SB), Y5
+	VFMADD213PS  Y5, Y12, Y4
+	VFMADD213PS  Y9, Y4, Y0
+	VCVTDQ2PS    Y11, Y11
+	VFMADD231PS  Y2, Y11, Y0
+	VBROADCASTSS constants<>+152(SB), Y4
+	VCMPPS       $0x11, Y4, Y10, Y4
+	VBLENDVPS    Y4, Y0, Y10, Y0
+	VCMPPS       $0x11, Y1, Y10, Y4
+	VBROADCASTSS constants<>+156(SB), Y5
+	VBLENDVPS    Y4, Y5, Y0, Y0
+	VCMPPS       $0x00, Y1, Y10, Y1
+	VBROADCASTSS constants<>+160(SB), Y4
+	VBLENDVPS    Y1, Y4, Y0, Y0
+	VCMPPS       $0x11, Y3, Y8, Y3
+	VADDPS       Y2, Y0, Y2
+	VBLENDVPS    Y3, Y0, Y2, Y0
+	VBROADCASTSS constants<>+64(SB), Y1
+	VANDPS       Y1, Y7, Y1
+	VORPS        Y1, Y0, Y0
+	VMASKMOVPS   Y0, Y6, (BX)(DX*4)
+
+skip3:
+	VZEROUPPER
+	RET
+
+// func acoshAVX2(dst []float32, x []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·acoshAVX2(SB), NOSPLIT, $0-48
+	MOVQ    x_base+24(FP), AX
+	MOVQ    dst_base+0(FP), BX
+	MOVQ    dst_len+8(FP), CX
+	MOVQ    CX, DX
+	ANDQ    $+7, DX
+	IMUL3Q  $+4, DX, DX
+	LEAQ    constants<>+0(SB), SI
+	SUBQ    DX, SI
+	VMOVUPS 32(SI), Y0
+	MOVQ    $+0, DX
+	LEAQ    -16(CX), SI
+	CMPQ    DX, SI
+	JGT     done2
+
+loop1:
+	VMOVUPS      (AX)(DX*4), Y1
+	VMOVUPS      32(AX)(DX*4), Y2
+	VBROADCASTSS constants<>+72(SB), Y3
+	VSUBPS       Y3, Y1, Y4
+	VSUBPS       Y3, Y2, Y3
+	VSQRTPS      Y4, Y5
+	VSQRTPS      Y3, Y6
+	VBROADCASTSS constants<>+72(SB), Y7
+	VADDPS       Y7, Y1, Y8
+	VADDPS       Y7, Y2, Y7
+	VSQRTPS      Y8, Y8
+	VSQRTPS      Y7, Y7
+	VFMADD231PS  Y8, Y5, Y4
+	VFMADD231PS  Y7, Y6, Y3
+	VBROADCASTSS constants<>+444(SB), Y5
+	VCMPPS       $0x11, Y5, Y1, Y6
+	VCMPPS       $0x11, Y5, Y2, Y5
+	VBLENDVPS    Y6, Y4, Y1, Y4
+	VBLENDVPS    Y5, Y3, Y2, Y3
+	VBROADCASTSS constants<>+72(SB), Y5
+	VADDPS       Y5, Y4, Y6
+	VADDPS       Y5, Y3, Y5
+	VBROADCASTSS constants<>+72(SB), Y7
+	VSUBPS       Y7, Y6, Y8
+	VSUBPS       Y7, Y5, Y7
+	VSUBPS       Y8, Y4, Y4
+	VSUBPS       Y7, Y3, Y3
+	VDIVPS       Y6, Y4, Y4
+	VDIVPS       Y5, Y3, Y3
+	VBROADCASTSS constants<>+132(SB), Y7
+	VPSUBD       Y7, Y6, Y8
+	VPSUBD       Y7, Y5, Y7
+	VPSRAD       $0x17, Y8, Y8
+	VPSRAD       $0x17, Y7, Y7
+	VPSLLD       $0x17, Y8, Y9
+	VPSLLD       $0x17, Y7, Y10
+	VPSUBD       Y9, Y6, Y9
+	VPSUBD       Y10, Y5, Y10
+	VBROADCASTSS constants<>+72(SB), Y11
+	VSUBPS       Y11, Y9, Y12
+	VSUBPS       Y11, Y10, Y11
+	VBROADCASTSS constants<>+72(SB), Y13
+	VADDPS       Y13, Y9, Y9
+	VADDPS       Y13, Y10, Y10
+	VDIVPS       Y9, Y12, Y9
+	VDIVPS       Y10, Y11, Y10
+	VMULPS       Y9, Y9, Y11
+	VMULPS       Y10, Y10, Y12
+	VBROADCASTSS constants<>+136(SB), Y13
+	VBROADCASTSS constants<>+140(SB), Y14
+	VMOVAPS      Y14, Y15
+	VFMADD231PS  Y11, Y13, Y15
+	VFMADD213PS  Y14, Y12, Y13
+	VBROADCASTSS constants<>+144(SB), Y14
+	VFMADD213PS  Y14, Y11, Y15
+	VFMADD213PS  Y14, Y12, Y13
+	VBROADCASTSS constants<>+148(SB), Y14
+	VFMADD213PS  Y14, Y11, Y15
+	VFMADD213PS  Y14, Y12, Y13
+	VBROADCASTSS constants<>+116(SB), Y14
+	VFMADD213PS  Y14, Y15, Y11
+	VFMADD213PS  Y14, Y13, Y12
+	VFMADD231PS  Y11, Y9, Y4
+	VFMADD231PS  Y12, Y10, Y3
+	VCVTDQ2PS    Y8, Y8
+	VCVTDQ2PS    Y7, Y7
+	VBROADCASTSS constants<>+92(SB), Y9
+	VFMADD231PS  Y9, Y8, Y4
+	VFMADD231PS  Y9, Y7, Y3
+	VBROADCASTSS constants<>+152(SB), Y7
+	VCMPPS       $0x11, Y7, Y6, Y8
+	VCMPPS       $0x11, Y7, Y5, Y7
+	VBLENDVPS    Y8, Y4, Y6, Y4
+	VBLENDVPS    Y7, Y3, Y5, Y3
+	VBROADCASTSS constants<>+32(SB), Y7
+	VCMPPS       $0x11, Y7, Y6, Y8
+	VCMPPS       $0x11, Y7, Y5, Y7
+	VBROADCASTSS constants<>+156(SB), Y9
+	VBLENDVPS    Y8, Y9, Y4, Y4
+	VBLENDVPS    Y7, Y9, Y3, Y3
+	VBROADCASTSS constants<>+32(SB), Y7
+	VCMPPS       $0x00, Y7, Y6, Y6
+	VCMPPS       $0x00, Y7, Y5, Y5
+	VBROADCASTSS constants<>+160(SB), Y7
+	VBLENDVPS    Y6, Y7, Y4, Y4
+	VBLENDVPS    Y5, Y7, Y3, Y3
+	VBROADCASTSS constants<>+444(SB), Y5
+	VCMPPS       $0x11, Y5, Y1, Y1
+	VCMPPS       $0x11, Y5, Y2, Y2
+	VBROADCASTSS constants<>+92(SB), Y5
+	VADDPS       Y5, Y4, Y6
+	VADDPS       Y5, Y3, Y5
+	VBLENDVPS    Y1, Y4, Y6, Y1
+	VBLENDVPS    Y2, Y3, Y5, Y2
+	VMOVUPS      Y1, (BX)(DX*4)
+	VMOVUPS      Y2, 32(BX)(DX*4)
+	ADDQ         $+16, DX
+	CMPQ         DX, SI
+	JLE          loop1
+
+done2:
+	LEAQ -8(CX), SI
+	CMPQ DX, SI
+	JGT  done4
+
+loop3:
+	VMOVUPS      (AX)(DX*4), Y1
+	VBROADCASTSS constants<>+72(SB), Y2
+	VSUBPS       Y2, Y1, Y2
+	VSQRTPS      Y2, Y3
+	VBROADCASTSS constants<>+72(SB), Y4
+	VADDPS       Y4, Y1, Y4
+	VSQRTPS      Y4, Y4
+	VFMADD231PS  Y4, Y3, Y2
+	VBROADCASTSS constants<>+444(SB), Y3
+	VCMPPS       $0x11, Y3, Y1, Y3
+	VBLENDVPS    Y3, Y2, Y1, Y2
+	VBROADCASTSS constants<>+72(SB), Y3
+	VADDPS       Y3, Y2, Y3
+	VBROADCASTSS constants<>+72(SB), Y4
+	VSUBPS       Y4, Y3, Y4
+	VSUBPS       Y4, Y2, Y2
+	VDIVPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+132(SB), Y4
+	VPSUBD       Y4, Y3, Y4
+	VPSRAD       $0x17, Y4, Y4
+	VPSLLD       $0x17, Y4, Y5
+	VPSUBD       Y5, Y3, Y5
+	VBROADCASTSS constants<>+72(SB), Y6
+	VSUBPS       Y6, Y5, Y6
+	VBROADCASTSS constants<>+72(SB), Y7
+	VADDPS       Y7, Y5, Y5
+	VDIVPS       Y5, Y6, Y5
+	VMULPS       Y5, Y5, Y6
+	VBROADCASTSS constants<>+136(SB), Y7
+	VBROADCASTSS constants<>+140(SB), Y8
+	VFMADD213PS  Y8, Y6, Y7
+	VBROADCASTSS constants<>+144(SB), Y8
+	VFMADD213PS  Y8, Y6, Y7
+	VBROADCASTSS constants<>+148(SB), Y8
+	VFMADD213PS  Y8, Y6, Y7
+	VBROADCASTSS constants<>+116(SB), Y8
+	VFMADD213PS  Y8, Y7, Y6
+	VFMADD231PS  Y6, Y5, Y2
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS constants<>+92(SB), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+152(SB), Y4
+	VCMPPS       $0x11, Y4, Y3, Y4
+	VBLENDVPS    Y4, Y2, Y3, Y2
+	VBROADCASTSS constants<>+32(SB), Y4
+	VCMPPS       $0x11, Y4, Y3, Y4
+	VBROADCASTSS constants<>+156(SB), Y5
+	VBLENDVPS    Y4, Y5, Y2, Y2
+	VBROADCASTSS constants<>+32(SB), Y4
+	VCMPPS       $0x00, Y4, Y3, Y3
+	VBROADCASTSS constants<>+160(SB), Y4
+	VBLENDVPS    Y3, Y4, Y2, Y2
+	VBROADCASTSS constants<>+444(SB), Y3
+	VCMPPS       $0x11, Y3, Y1, Y1
+	VBROADCASTSS constants<>+92(SB), Y3
+	VADDPS       Y3, Y2, Y3
+	VBLENDVPS    Y1, Y2, Y3, Y1
+	VMOVUPS      Y1, (BX)(DX*4)
+	ADDQ         $+8, DX
+	CMPQ         DX, SI
+	JLE          loop3
+
+done4:
+	CMPQ         DX, CX
+	JGE          skip5
+	VMASKMOVPS   (AX)(DX*4), Y0, Y1
+	VBROADCASTSS constants<>+72(SB), Y2
+	VSUBPS       Y2, Y1, Y2
+	VSQRTPS      Y2, Y3
+	VBROADCASTSS constants<>+72(SB), Y4
+	VADDPS       Y4, Y1, Y4
+	VSQRTPS      Y4, Y4
+	VFMADD231PS  Y4, Y3, Y2
+	VBROADCASTSS constants<>+444(SB), Y3
+	VCMPPS       $0x11, Y3, Y1, Y3
+	VBLENDVPS    Y3, Y2, Y1, Y2
+	VBROADCASTSS constants<>+72(SB), Y3
+	VADDPS       Y3, Y2, Y3
+	VBROADCASTSS constants<>+72(SB), Y4
+	VSUBPS       Y4, Y3, Y4
+	VSUBPS       Y4, Y2, Y2
+	VDIVPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+132(SB), Y4
+	VPSUBD       Y4, Y3, Y4
+	VPSRAD       $0x17, Y4, Y4
+	VPSLLD       $0x17, Y4, Y5
+	VPSUBD       Y5, Y3, Y5
+	VBROADCASTSS constants<>+72(SB), Y6
+	VSUBPS       Y6, Y5, Y6
+	VBROADCASTSS constants<>+72(SB), Y7
+	VADDPS       Y7, Y5, Y5
+	VDIVPS       Y5, Y6, Y5
+	VMULPS       Y5, Y5, Y6
+	VBROADCASTSS constants<>+136(SB), Y7
+	VBROADCASTSS constants<>+140(SB), Y8
+	VFMADD213PS  Y8, Y6, Y7
+	VBROADCASTSS constants<>+144(SB), Y8
+	VFMADD213PS  Y8, Y6, Y7
+	VBROADCASTSS constants<>+148(SB), Y8
+	VFMADD213PS  Y8, Y6, Y7
+	VBROADCASTSS constants<>+116(SB), Y8
+	VFMADD213PS  Y8, Y7, Y6
+	VFMADD231PS  Y6, Y5, Y2
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS constants<>+92(SB), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+152(SB), Y4
+	VCMPPS       $0x11, Y4, Y3, Y4
+	VBLENDVPS    Y4, Y2, Y3, Y2
+	VBROADCASTSS constants<>+32(SB), Y4
+	VCMPPS       $0x11, Y4, Y3, Y4
+	VBROADCASTSS constants<>+156(SB), Y5
+	VBLENDVPS    Y4, Y5, Y2, Y2
+	VBROADCASTSS constants<>+32(SB), Y4
+	VCMPPS       $0x00, Y4, Y3, Y3
+	VBROADCASTSS constants<>+160(SB), Y4
+	VBLENDVPS    Y3, Y4, Y2, Y2
+	VBROADCASTSS constants<>+444(SB), Y3
+	VCMPPS       $0x11, Y3, Y1, Y1
+	VBROADCASTSS constants<>+92(SB), Y3
+	VADDPS       Y3, Y2, Y3
+	VBLENDVPS    Y1, Y2, Y3, Y1
+	VMASKMOVPS   Y1, Y0, (BX)(DX*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func atanhAVX2(dst []float32, x []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·atanhAVX2(SB), NOSPLIT, $0-48
+	MOVQ    x_base+24(FP), AX
+	MOVQ    dst_base+0(FP), BX
+	MOVQ    dst_len+8(FP), CX
+	MOVQ    CX, DX
+	ANDQ    $+7, DX
+	IMUL3Q  $+4, DX, DX
+	LEAQ    constants<>+0(SB), SI
+	SUBQ    DX, SI
+	VMOVUPS 32(SI), Y0
+	MOVQ    $+0, DX
+	LEAQ    -16(CX), SI
+	CMPQ    DX, SI
+	JGT     done2
+
+loop1:
+	VMOVUPS      (AX)(DX*4), Y1
+	VMOVUPS      32(AX)(DX*4), Y2
+	VBROADCASTSS constants<>+68(SB), Y3
+	VANDPS       Y3, Y1, Y4
+	VANDPS       Y3, Y2, Y3
+	VADDPS       Y4, Y4, Y5
+	VADDPS       Y3, Y3, Y6
+	VBROADCASTSS constants<>+72(SB), Y7
+	VSUBPS       Y4, Y7, Y4
+	VSUBPS       Y3, Y7, Y3
+	VDIVPS       Y4, Y5, Y4
+	VDIVPS       Y3, Y6, Y3
+	VBROADCASTSS constants<>+72(SB), Y5
+	VADDPS       Y5, Y4, Y6
+	VADDPS       Y5, Y3, Y5
+	VBROADCASTSS constants<>+72(SB), Y7
+	VSUBPS       Y7, Y6, Y8
+	VSUBPS       Y7, Y5, Y7
+	VSUBPS       Y8, Y4, Y4
+	VSUBPS       Y7, Y3, Y3
+	VDIVPS       Y6, Y4, Y4
+	VDIVPS       Y5, Y3, Y3
+	VBROADCASTSS constants<>+132(SB), Y7
+	VPSUBD       Y7, Y6, Y8
+	VPSUBD       Y7, Y5, Y7
+	VPSRAD       $0x17, Y8, Y8
+	VPSRAD       $0x17, Y7, Y7
+	VPSLLD       $0x17, Y8, Y9
+	VPSLLD       $0x17, Y7, Y10
+	VPSUBD       Y9, Y6, Y9
+	VPSUBD       Y10, Y5, Y10
+	VBROADCASTSS constants<>+72(SB), Y11
+	VSUBPS       Y11, Y9, Y12
+	VSUBPS       Y11, Y10, Y11
+	VBROADCASTSS constants<>+72(SB), Y13
+	VADDPS       Y13, Y9, Y9
+	VADDPS       Y13, Y10, Y10
+	VDIVPS       Y9, Y12, Y9
+	VDIVPS       Y10, Y11, Y10
+	VMULPS       Y9, Y9, Y11
+	VMULPS       Y10, Y10, Y12
+	VBROADCASTSS constants<>+136(SB), Y13
+	VBROADCASTSS constants<>+140(SB), Y14
+	VMOVAPS      Y14, Y15
+	VFMADD231PS  Y11, Y13, Y15
+	VFMADD213PS  Y14, Y12, Y13
+	VBROADCASTSS constants<>+144(SB), Y14
+	VFMADD213PS  Y14, Y11, Y15
+	VFMADD213PS  Y14, Y12, Y13
+	VBROADCASTSS constants<>+148(SB), Y14
+	VFMADD213PS  Y14, Y11, Y15
+	VFMADD213PS  Y14, Y12, Y13
+	VBROADCASTSS constants<>+116(SB), Y14
+	VFMADD213PS  Y14, Y15, Y11
+	VFMADD213PS  Y14, Y13, Y12
+	VFMADD231PS  Y11, Y9, Y4
+	VFMADD231PS  Y12, Y10, Y3
+	VCVTDQ2PS    Y8, Y8
+	VCVTDQ2PS    Y7, Y7
+	VBROADCASTSS constants<>+92(SB), Y9
+	VFMADD231PS  Y9, Y8, Y4
+	VFMADD231PS  Y9, Y7, Y3
+	VBROADCASTSS constants<>+152(SB), Y7
+	VCMPPS       $0x11, Y7, Y6, Y8
+	VCMPPS       $0x11, Y7, Y5, Y7
+	VBLENDVPS    Y8, Y4, Y6, Y4
+	VBLENDVPS    Y7, Y3, Y5, Y3
+	VBROADCASTSS constants<>+32(SB), Y7
+	VCMPPS       $0x11, Y7, Y6, Y8
+	VCMPPS       $0x11, Y7, Y5, Y7
+	VBROADCASTSS constants<>+156(SB), Y9
+	VBLENDVPS    Y8, Y9, Y4, Y4
+	VBLENDVPS    Y7, Y9, Y3, Y3
+	VBROADCASTSS constants<>+32(SB), Y7
+	VCMPPS       $0x00, Y7, Y6, Y6
+	VCMPPS       $0x00, Y7, Y5, Y5
+	VBROADCASTSS constants<>+160(SB), Y7
+	VBLENDVPS    Y6, Y7, Y4, Y4
+	VBLENDVPS    Y5, Y7, Y3, Y3
+	VBROADCASTSS constants<>+248(SB), Y5
+	VMULPS       Y5, Y4, Y4
+	VMULPS       Y5, Y3, Y3
+	VBROADCASTSS constants<>+64(SB), Y5
+	VANDPS       Y5, Y1, Y1
+	VANDPS       Y5, Y2, Y2
+	VORPS        Y1, Y4, Y1
+	VORPS        Y2, Y3, Y2
+	VMOVUPS      Y1, (BX)(DX*4)
+	VMOVUPS      Y2, 32(BX)(DX*4)
+	ADDQ         $+16, DX
+	CMPQ         DX, SI
+	JLE          loop1
+
+done2:
+	LEAQ -8(CX), SI
+	CMPQ DX, SI
+	JGT  done4
+
+loop3:
+	VMOVUPS      (AX)(DX*4), Y1
+	VBROADCASTSS constants<>+68(SB), Y2
+	VANDPS       Y2, Y1, Y2
+	VADDPS       Y2, Y2, Y3
+	VBROADCASTSS constants<>+72(SB), Y4
+	VSUBPS       Y2, Y4, Y2
+	VDIVPS       Y2, Y3, Y2
+	VBROADCASTSS constants<>+72(SB), Y3
+	VADDPS       Y3, Y2, Y3
+	VBROADCASTSS constants<>+72(SB), Y4
+	VSUBPS       Y4, Y3, Y4
+	VSUBPS       Y4, Y2, Y2
+	VDIVPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+132(SB), Y4
+	VPSUBD       Y4, Y3, Y4
+	VPSRAD       $0x17, Y4, Y4
+	VPSLLD       $0x17, Y4, Y5
+	VPSUBD       Y5, Y3, Y5
+	VBROADCASTSS constants<>+72(SB), Y6
+	VSUBPS       Y6, Y5, Y6
+	VBROADCASTSS constants<>+72(SB), Y7
+	VADDPS       Y7, Y5, Y5
+	VDIVPS       Y5, Y6, Y5
+	VMULPS       Y5, Y5, Y6
+	VBROADCASTSS constants<>+136(SB), Y7
+	VBROADCASTSS constants<>+140(SB), Y8
+	VFMADD213PS  Y8, Y6, Y7
+	VBROADCASTSS constants<>+144(SB), Y8
+	VFMADD213PS  Y8, Y6, Y7
+	VBROADCASTSS constants<>+148(SB), Y8
+	VFMADD213PS  Y8, Y6, Y7
+	VBROADCASTSS constants<>+116(SB), Y8
+	VFMADD213PS  Y8, Y7, Y6
+	VFMADD231PS  Y6, Y5, Y2
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS constants<>+92(SB), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+152(SB), Y4
+	VCMPPS       $0x11, Y4, Y3, Y4
+	VBLENDVPS    Y4, Y2, Y3, Y2
+	VBROADCASTSS constants<>+32(SB), Y4
+	VCMPPS       $0x11, Y4, Y3, Y4
+	VBROADCASTSS constants<>+156(SB), Y5
+	VBLENDVPS    Y4, Y5, Y2, Y2
+	VBROADCASTSS constants<>+32(SB), Y4
+	VCMPPS       $0x00, Y4, Y3, Y3
+	VBROADCASTSS constants<>+160(SB), Y4
+	VBLENDVPS    Y3, Y4, Y2, Y2
+	VBROADCASTSS constants<>+248(SB), Y3
+	VMULPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+64(SB), Y3
+	VANDPS       Y3, Y1, Y1
+	VORPS        Y1, Y2, Y1
+	VMOVUPS      Y1, (BX)(DX*4)
+	ADDQ         $+8, DX
+	CMPQ         DX, SI
+	JLE          loop3
+
+done4:
+	CMPQ         DX, CX
+	JGE          skip5
+	VMASKMOVPS   (AX)(DX*4), Y0, Y1
+	VBROADCASTSS constants<>+68(SB), Y2
+	VANDPS       Y2, Y1, Y2
+	VADDPS       Y2, Y2, Y3
+	VBROADCASTSS constants<>+72(SB), Y4
+	VSUBPS       Y2, Y4, Y2
+	VDIVPS       Y2, Y3, Y2
+	VBROADCASTSS constants<>+72(SB), Y3
+	VADDPS       Y3, Y2, Y3
+	VBROADCASTSS constants<>+72(SB), Y4
+	VSUBPS       Y4, Y3, Y4
+	VSUBPS       Y4, Y2, Y2
+	VDIVPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+132(SB), Y4
+	VPSUBD       Y4, Y3, Y4
+	VPSRAD       $0x17, Y4, Y4
+	VPSLLD       $0x17, Y4, Y5
+	VPSUBD       Y5, Y3, Y5
+	VBROADCASTSS constants<>+72(SB), Y6
+	VSUBPS       Y6, Y5, Y6
+	VBROADCASTSS constants<>+72(SB), Y7
+	VADDPS       Y7, Y5, Y5
+	VDIVPS       Y5, Y6, Y5
+	VMULPS       Y5, Y5, Y6
+	VBROADCASTSS constants<>+136(SB), Y7
+	VBROADCASTSS constants<>+140(SB), Y8
+	VFMADD213PS  Y8, Y6, Y7
+	VBROADCASTSS constants<>+144(SB), Y8
+	VFMADD213PS  Y8, Y6, Y7
+	VBROADCASTSS constants<>+148(SB), Y8
+	VFMADD213PS  Y8, Y6, Y7
+	VBROADCASTSS constants<>+116(SB), Y8
+	VFMADD213PS  Y8, Y7, Y6
+	VFMADD231PS  Y6, Y5, Y2
+	VCVTDQ2PS    Y4, Y4
+	VBROADCASTSS constants<>+92(SB), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS constants<>+152(SB), Y4
+	VCMPPS       $0x11, Y4, Y3, Y4
+	VBLENDVPS    Y4, Y2, Y3, Y2
+	VBROADCASTSS constants<>+32(SB), Y4
+	VCMPPS       $0x11, Y4, Y3, Y4
+	VBROADCASTSS constants<>+156(SB), Y5
+	VBLENDVPS    Y4, Y5, Y2, Y2
+	VBROADCASTSS constants<>+32(SB), Y4
+	VCMPPS       $0x00, Y4, Y3, Y3
+	VBROADCASTSS constants<>+160(SB), Y4
+	VBLENDVPS    Y3, Y4, Y2, Y2
+	VBROADCASTSS constants<>+248(SB), Y3
+	VMULPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+64(SB), Y3
+	VANDPS       Y3, Y1, Y1
+	VORPS        Y1, Y2, Y1
+	VMASKMOVPS   Y1, Y0, (BX)(DX*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func asinAVX2(dst []float32, x []float32)
+// Requires: AVX, FMA3
+TEXT ·asinAVX2(SB), NOSPLIT, $0-48
+	VBROADCASTSS constants<>+448(SB), Y0
+	VBROADCASTSS constants<>+456(SB), Y1
+	VBROADCASTSS constants<>+464(SB), Y2
+	VBROADCASTSS constants<>+472(SB), Y3
+	MOVQ         x_base+24(FP), AX
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         dst_len+8(FP), CX
+	MOVQ         CX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      32(SI), Y4
+	MOVQ         $+0, DX
+	LEAQ         -16(CX), SI
+	CMPQ         DX, SI
+	JGT          done2
+
+loop1:
+	VMOVUPS      (AX)(DX*4), Y5
+	VMOVUPS      32(AX)(DX*4), Y6
+	VBROADCASTSS constants<>+68(SB), Y7
+	VANDPS       Y7, Y5, Y8
+	VANDPS       Y7, Y6, Y7
+	VBROADCASTSS constants<>+72(SB), Y9
+	VMOVAPS      Y9, Y10
+	VFNMADD231PS Y5, Y5, Y10
+	VFNMADD231PS Y6, Y6, Y9
+	VSQRTPS      Y10, Y10
+	VSQRTPS      Y9, Y9
+	VCMPPS       $0x11, Y8, Y10, Y11
+	VCMPPS       $0x11, Y7, Y9, Y12
+	VBLENDVPS    Y11, Y10, Y8, Y13
+	VBLENDVPS    Y12, Y9, Y7, Y14
+	VBLENDVPS    Y11, Y8, Y10, Y8
+	VBLENDVPS    Y12, Y7, Y9, Y7
+	VDIVPS       Y8, Y13, Y8
+	VDIVPS       Y7, Y14, Y7
+	VMULPS       Y8, Y8, Y9
+	VMULPS       Y7, Y7, Y10
+	VBROADCASTSS constants<>+452(SB), Y13
+	VMOVAPS      Y13, Y14
+	VFMADD231PS  Y9, Y0, Y14
+	VFMADD231PS  Y10, Y0, Y13
+	VFMADD213PS  Y1, Y9, Y14
+	VFMADD213PS  Y1, Y10, Y13
+	VBROADCASTSS constants<>+460(SB), Y15
+	VFMADD213PS  Y15, Y9, Y14
+	VFMADD213PS  Y15, Y10, Y13
+	VFMADD213PS  Y2, Y9, Y14
+	VFMADD213PS  Y2, Y10, Y13
+	VBROADCASTSS constants<>+468(SB), Y15
+	VFMADD213PS  Y15, Y9, Y14
+	VFMADD213PS  Y15, Y10, Y13
+	VFMADD213PS  Y3, Y9, Y14
+	VFMADD213PS  Y3, Y10, Y13
+	VBROADCASTSS constants<>+476(SB), Y15
+	VFMADD213PS  Y15, Y9, Y14
+	VFMADD213PS  Y15, Y10, Y13
+	VBROADCASTSS constants<>+480(SB), Y15
+	VFMADD213PS  Y15, Y9, Y14
+	VFMADD213PS  Y15, Y10, Y13
+	VBROADCASTSS constants<>+484(SB), Y15
+	VFMADD213PS  Y15, Y9, Y14
+	VFMADD213PS  Y15, Y10, Y13
+	VMULPS       Y9, Y14, Y9
+	VMULPS       Y10, Y13, Y10
+	VFMADD231PS  Y8, Y9, Y8
+	VFMADD231PS  Y7, Y10, Y7
+	VBROADCASTSS constants<>+172(SB), Y9
+	VSUBPS       Y8, Y9, Y10
+	VSUBPS       Y7, Y9, Y9
+	VBLENDVPS    Y11, Y10, Y8, Y8
+	VBLENDVPS    Y12, Y9, Y7, Y7
+	VBROADCASTSS constants<>+64(SB), Y9
+	VANDPS       Y9, Y5, Y5
+	VANDPS       Y9, Y6, Y6
+	VORPS        Y5, Y8, Y5
+	VORPS        Y6, Y7, Y6
+	VMOVUPS      Y5, (BX)(DX*4)
+	VMOVUPS      Y6, 32(BX)(DX*4)
+	ADDQ         $+16, DX
+	CMPQ         DX, SI
+	JLE          loop1
+
+done2:
+	LEAQ -8(CX), SI
+	CMPQ DX, SI
+	JGT  done4
+
+loop3:
+	VMOVUPS      (AX)(DX*4), Y5
+	VBROADCASTSS constants<>+68(SB), Y6
+	VANDPS       Y6, Y5, Y6
+	VBROADCASTSS constants<>+72(SB), Y7
+	VFNMADD231PS Y5, Y5, Y7
+	VSQRTPS      Y7, Y7
+	VCMPPS       $0x11, Y6, Y7, Y8
+	VBLENDVPS    Y8, Y7, Y6, Y9
+	VBLENDVPS    Y8, Y6, Y7, Y6
+	VDIVPS       Y6, Y9, Y6
+	VMULPS       Y6, Y6, Y7
+	VBROADCASTSS constants<>+452(SB), Y9
+	VFMADD231PS  Y7, Y0, Y9
+	VFMADD213PS  Y1, Y7, Y9
+	VBROADCASTSS constants<>+460(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VFMADD213PS  Y2, Y7, Y9
+	VBROADCASTSS constants<>+468(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VFMADD213PS  Y3, Y7, Y9
+	VBROADCASTSS constants<>+476(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VBROADCASTSS constants<>+480(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VBROADCASTSS constants<>+484(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VMULPS       Y7, Y9, Y7
+	VFMADD231PS  Y6, Y7, Y6
+	VBROADCASTSS constants<>+172(SB), Y7
+	VSUBPS       Y6, Y7, Y7
+	VBLENDVPS    Y8, Y7, Y6, Y6
+	VBROADCASTSS constants<>+64(SB), Y7
+	VANDPS       Y7, Y5, Y5
+	VORPS        Y5, Y6, Y5
+	VMOVUPS      Y5, (BX)(DX*4)
+	ADDQ         $+8, DX
+	CMPQ         DX, SI
+	JLE          loop3
+
+done4:
+	CMPQ         DX, CX
+	JGE          skip5
+	VMASKMOVPS   (AX)(DX*4), Y4, Y5
+	VBROADCASTSS constants<>+68(SB), Y6
+	VANDPS       Y6, Y5, Y6
+	VBROADCASTSS constants<>+72(SB), Y7
+	VFNMADD231PS Y5, Y5, Y7
+	VSQRTPS      Y7, Y7
+	VCMPPS       $0x11, Y6, Y7, Y8
+	VBLENDVPS    Y8, Y7, Y6, Y9
+	VBLENDVPS    Y8, Y6, Y7, Y6
+	VDIVPS       Y6, Y9, Y6
+	VMULPS       Y6, Y6, Y7
+	VBROADCASTSS constants<>+452(SB), Y9
+	VFMADD213PS  Y9, Y7, Y0
+	VFMADD213PS  Y1, Y7, Y0
+	VBROADCASTSS constants<>+460(SB), Y1
+	VFMADD213PS  Y1, Y7, Y0
+	VFMADD213PS  Y2, Y7, Y0
+	VBROADCASTSS constants<>+468(SB), Y1
+	VFMADD213PS  Y1, Y7, Y0
+	VFMADD213PS  Y3, Y7, Y0
+	VBROADCASTSS constants<>+476(SB), Y1
+	VFMADD213PS  Y1, Y7, Y0
+	VBROADCASTSS constants<>+480(SB), Y1
+	VFMADD213PS  Y1, Y7, Y0
+	VBROADCASTSS constants<>+484(SB), Y1
+	VFMADD213PS  Y1, Y7, Y0
+	VMULPS       Y7, Y0, Y0
+	VFMADD213PS  Y6, Y6, Y0
+	VBROADCASTSS constants<>+172(SB), Y1
+	VSUBPS       Y0, Y1, Y1
+	VBLENDVPS    Y8, Y1, Y0, Y0
+	VBROADCASTSS constants<>+64(SB), Y1
+	VANDPS       Y1, Y5, Y1
+	VORPS        Y1, Y0, Y0
+	VMASKMOVPS   Y0, Y4, (BX)(DX*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func acosAVX2(dst []float32, x []float32)
+// Requires: AVX, FMA3
+TEXT ·acosAVX2(SB), NOSPLIT, $0-48
+	VBROADCASTSS constants<>+72(SB), Y0
+	VBROADCASTSS constants<>+448(SB), Y1
+	VBROADCASTSS constants<>+456(SB), Y2
+	VBROADCASTSS constants<>+464(SB), Y3
+	VBROADCASTSS constants<>+472(SB), Y4
+	VBROADCASTSS constants<>+480(SB), Y5
+	MOVQ         x_base+24(FP), AX
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         dst_len+8(FP), CX
+	MOVQ         CX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      32(SI), Y6
+	MOVQ         $+0, DX
+	LEAQ         -16(CX), SI
+	CMPQ         DX, SI
+	JGT          done2
+
+loop1:
+	VMOVUPS      (AX)(DX*4), Y7
+	VMOVUPS      32(AX)(DX*4), Y8
+	VSUBPS       Y7, Y0, Y9
+	VSUBPS       Y8, Y0, Y10
+	VSQRTPS      Y9, Y9
+	VSQRTPS      Y10, Y10
+	VADDPS       Y7, Y0, Y7
+	VADDPS       Y8, Y0, Y8
+	VSQRTPS      Y7, Y7
+	VSQRTPS      Y8, Y8
+	VCMPPS       $0x11, Y9, Y7, Y11
+	VCMPPS       $0x11, Y10, Y8, Y12
+	VBLENDVPS    Y11, Y7, Y9, Y13
+	VBLENDVPS    Y12, Y8, Y10, Y14
+	VBLENDVPS    Y11, Y9, Y7, Y7
+	VBLENDVPS    Y12, Y10, Y8, Y8
+	VDIVPS       Y7, Y13, Y7
+	VDIVPS       Y8, Y14, Y8
+	VMULPS       Y7, Y7, Y9
+	VMULPS       Y8, Y8, Y10
+	VBROADCASTSS constants<>+452(SB), Y13
+	VMOVAPS      Y13, Y14
+	VFMADD231PS  Y9, Y1, Y14
+	VFMADD231PS  Y10, Y1, Y13
+	VFMADD213PS  Y2, Y9, Y14
+	VFMADD213PS  Y2, Y10, Y13
+	VBROADCASTSS constants<>+460(SB), Y15
+	VFMADD213PS  Y15, Y9, Y14
+	VFMADD213PS  Y15, Y10, Y13
+	VFMADD213PS  Y3, Y9, Y14
+	VFMADD213PS  Y3, Y10, Y13
+	VBROADCASTSS constants<>+468(SB), Y15
+	VFMADD213PS  Y15, Y9, Y14
+	VFMADD213PS  Y15, Y10, Y13
+	VFMADD213PS  Y4, Y9, Y14
+	VFMADD213PS  Y4, Y10, Y13
+	VBROADCASTSS constants<>+476(SB), Y15
+	VFMADD213PS  Y15, Y9, Y14
+	VFMADD213PS  Y15, Y10, Y13
+	VFMADD213PS  Y5, Y9, Y14
+	VFMADD213PS  Y5, Y10, Y13
+	VBROADCASTSS constants<>+484(SB), Y15
+	VFMADD213PS  Y15, Y9, Y14
+	VFMADD213PS  Y15, Y10, Y13
+	VMULPS       Y9, Y14, Y9
+	VMULPS       Y10, Y13, Y10
+	VFMADD231PS  Y7, Y9, Y7
+	VFMADD231PS  Y8, Y10, Y8
+	VBROADCASTSS constants<>+172(SB), Y9
+	VSUBPS       Y7, Y9, Y10
+	VSUBPS       Y8, Y9, Y9
+	VBLENDVPS    Y11, Y10, Y7, Y7
+	VBLENDVPS    Y12, Y9, Y8, Y8
+	VADDPS       Y7, Y7, Y7
+	VADDPS       Y8, Y8, Y8
+	VMOVUPS      Y7, (BX)(DX*4)
+	VMOVUPS      Y8, 32(BX)(DX*4)
+	ADDQ         $+16, DX
+	CMPQ         DX, SI
+	JLE          loop1
+
+done2:
+	LEAQ -8(CX), SI
+	CMPQ DX, SI
+	JGT  done4
+
+loop3:
+	VMOVUPS      (AX)(DX*4), Y7
+	VSUBPS       Y7, Y0, Y8
+	VSQRTPS      Y8, Y8
+	VADDPS       Y7, Y0, Y7
+	VSQRTPS      Y7, Y7
+	VCMPPS       $0x11, Y8, Y7, Y9
+	VBLENDVPS    Y9, Y7, Y8, Y10
+	VBLENDVPS    Y9, Y8, Y7, Y7
+	VDIVPS       Y7, Y10, Y7
+	VMULPS       Y7, Y7, Y8
+	VBROADCASTSS constants<>+452(SB), Y10
+	VFMADD231PS  Y8, Y1, Y10
+	VFMADD213PS  Y2, Y8, Y10
+	VBROADCASTSS constants<>+460(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VFMADD213PS  Y3, Y8, Y10
+	VBROADCASTSS constants<>+468(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VFMADD213PS  Y4, Y8, Y10
+	VBROADCASTSS constants<>+476(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VFMADD213PS  Y5, Y8, Y10
+	VBROADCASTSS constants<>+484(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VMULPS       Y8, Y10, Y8
+	VFMADD231PS  Y7, Y8, Y7
+	VBROADCASTSS constants<>+172(SB), Y8
+	VSUBPS       Y7, Y8, Y8
+	VBLENDVPS    Y9, Y8, Y7, Y7
+	VADDPS       Y7, Y7, Y7
+	VMOVUPS      Y7, (BX)(DX*4)
+	ADDQ         $+8, DX
+	CMPQ         DX, SI
+	JLE          loop3
+
+done4:
+	CMPQ         DX, CX
+	JGE          skip5
+	VMASKMOVPS   (AX)(DX*4), Y6, Y7
+	VSUBPS       Y7, Y0, Y8
+	VSQRTPS      Y8, Y8
+	VADDPS       Y7, Y0, Y0
+	VSQRTPS      Y0, Y0
+	VCMPPS       $0x11, Y8, Y0, Y7
+	VBLENDVPS    Y7, Y0, Y8, Y9
+	VBLENDVPS    Y7, Y8, Y0, Y0
+	VDIVPS       Y0, Y9, Y0
+	VMULPS       Y0, Y0, Y8
+	VBROADCASTSS constants<>+452(SB), Y9
+	VFMADD213PS  Y9, Y8, Y1
+	VFMADD213PS  Y2, Y8, Y1
+	VBROADCASTSS constants<>+460(SB), Y2
+	VFMADD213PS  Y2, Y8, Y1
+	VFMADD213PS  Y3, Y8, Y1
+	VBROADCASTSS constants<>+468(SB), Y2
+	VFMADD213PS  Y2, Y8, Y1
+	VFMADD213PS  Y4, Y8, Y1
+	VBROADCASTSS constants<>+476(SB), Y2
+	VFMADD213PS  Y2, Y8, Y1
+	VFMADD213PS  Y5, Y8, Y1
+	VBROADCASTSS constants<>+484(SB), Y2
+	VFMADD213PS  Y2, Y8, Y1
+	VMULPS       Y8, Y1, Y1
+	VFMADD231PS  Y0, Y1, Y0
+	VBROADCASTSS constants<>+172(SB), Y1
+	VSUBPS       Y0, Y1, Y1
+	VBLENDVPS    Y7, Y1, Y0, Y0
+	VADDPS       Y0, Y0, Y0
+	VMASKMOVPS   Y0, Y6, (BX)(DX*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func atanAVX2(dst []float32, x []float32)
+// Requires: AVX, FMA3
+TEXT ·atanAVX2(SB), NOSPLIT, $0-48
+	VBROADCASTSS constants<>+448(SB), Y0
+	VBROADCASTSS constants<>+456(SB), Y1
+	VBROADCASTSS constants<>+464(SB), Y2
+	VBROADCASTSS constants<>+472(SB), Y3
+	MOVQ         x_base+24(FP), AX
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         dst_len+8(FP), CX
+	MOVQ         CX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      32(SI), Y4
+	MOVQ         $+0, DX
+	LEAQ         -16(CX), SI
+	CMPQ         DX, SI
+	JGT          done2
+
+loop1:
+	VMOVUPS      (AX)(DX*4), Y5
+	VMOVUPS      32(AX)(DX*4), Y6
+	VBROADCASTSS constants<>+68(SB), Y7
+	VANDPS       Y7, Y5, Y8
+	VANDPS       Y7, Y6, Y7
+	VBROADCASTSS constants<>+72(SB), Y9
+	VCMPPS       $0x11, Y8, Y9, Y10
+	VCMPPS       $0x11, Y7, Y9, Y11
+	VBLENDVPS    Y10, Y9, Y8, Y12
+	VBLENDVPS    Y11, Y9, Y7, Y13
+	VBLENDVPS    Y10, Y8, Y9, Y8
+	VBLENDVPS    Y11, Y7, Y9, Y7
+	VDIVPS       Y8, Y12, Y8
+	VDIVPS       Y7, Y13, Y7
+	VMULPS       Y8, Y8, Y9
+	VMULPS       Y7, Y7, Y12
+	VBROADCASTSS constants<>+452(SB), Y13
+	VMOVAPS      Y13, Y14
+	VFMADD231PS  Y9, Y0, Y14
+	VFMADD231PS  Y12, Y0, Y13
+	VFMADD213PS  Y1, Y9, Y14
+	VFMADD213PS  Y1, Y12, Y13
+	VBROADCASTSS constants<>+460(SB), Y15
+	VFMADD213PS  Y15, Y9, Y14
+	VFMADD213PS  Y15, Y12, Y13
+	VFMADD213PS  Y2, Y9, Y14
+	VFMADD213PS  Y2, Y12, Y13
+	VBROADCASTSS constants<>+468(SB), Y15
+	VFMADD213PS  Y15, Y9, Y14
+	VFMADD213PS  Y15, Y12, Y13
+	VFMADD213PS  Y3, Y9, Y14
+	VFMADD213PS  Y3, Y12, Y13
+	VBROADCASTSS constants<>+476(SB), Y15
+	VFMADD213PS  Y15, Y9, Y14
+	VFMADD213PS  Y15, Y12, Y13
+	VBROADCASTSS constants<>+480(SB), Y15
+	VFMADD213PS  Y15, Y9, Y14
+	VFMADD213PS  Y15, Y12, Y13
+	VBROADCASTSS constants<>+484(SB), Y15
+	VFMADD213PS  Y15, Y9, Y14
+	VFMADD213PS  Y15, Y12, Y13
+	VMULPS       Y9, Y14, Y9
+	VMULPS       Y12, Y13, Y12
+	VFMADD231PS  Y8, Y9, Y8
+	VFMADD231PS  Y7, Y12, Y7
+	VBROADCASTSS constants<>+172(SB), Y9
+	VSUBPS       Y8, Y9, Y12
+	VSUBPS       Y7, Y9, Y9
+	VBLENDVPS    Y10, Y12, Y8, Y8
+	VBLENDVPS    Y11, Y9, Y7, Y7
+	VBROADCASTSS constants<>+64(SB), Y9
+	VANDPS       Y9, Y5, Y5
+	VANDPS       Y9, Y6, Y6
+	VORPS        Y5, Y8, Y5
+	VORPS        Y6, Y7, Y6
+	VMOVUPS      Y5, (BX)(DX*4)
+	VMOVUPS      Y6, 32(BX)(DX*4)
+	ADDQ         $+16, DX
+	CMPQ         DX, SI
+	JLE          loop1
+
+done2:
+	LEAQ -8(CX), SI
+	CMPQ DX, SI
+	JGT  done4
+
+loop3:
+	VMOVUPS      (AX)(DX*4), Y5
+	VBROADCASTSS constants<>+68(SB), Y6
+	VANDPS       Y6, Y5, Y6
+	VBROADCASTSS constants<>+72(SB), Y7
+	VCMPPS       $0x11, Y6, Y7, Y8
+	VBLENDVPS    Y8, Y7, Y6, Y9
+	VBLENDVPS    Y8, Y6, Y7, Y6
+	VDIVPS       Y6, Y9, Y6
+	VMULPS       Y6, Y6, Y7
+	VBROADCASTSS constants<>+452(SB), Y9
+	VFMADD231PS  Y7, Y0, Y9
+	VFMADD213PS  Y1, Y7, Y9
+	VBROADCASTSS constants<>+460(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VFMADD213PS  Y2, Y7, Y9
+	VBROADCASTSS constants<>+468(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VFMADD213PS  Y3, Y7, Y9
+	VBROADCASTSS constants<>+476(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VBROADCASTSS constants<>+480(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VBROADCASTSS constants<>+484(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VMULPS       Y7, Y9, Y7
+	VFMADD231PS  Y6, Y7, Y6
+	VBROADCASTSS constants<>+172(SB), Y7
+	VSUBPS       Y6, Y7, Y7
+	VBLENDVPS    Y8, Y7, Y6, Y6
+	VBROADCASTSS constants<>+64(SB), Y7
+	VANDPS       Y7, Y5, Y5
+	VORPS        Y5, Y6, Y5
+	VMOVUPS      Y5, (BX)(DX*4)
+	ADDQ         $+8, DX
+	CMPQ         DX, SI
+	JLE          loop3
+
+done4:
+	CMPQ         DX, CX
+	JGE          skip5
+	VMASKMOVPS   (AX)(DX*4), Y4, Y5
+	VBROADCASTSS constants<>+68(SB), Y6
+	VANDPS       Y6, Y5, Y6
+	VBROADCASTSS constants<>+72(SB), Y7
+	VCMPPS       $0x11, Y6, Y7, Y8
+	VBLENDVPS    Y8, Y7, Y6, Y9
+	VBLENDVPS    Y8, Y6, Y7, Y6
+	VDIVPS       Y6, Y9, Y6
+	VMULPS       Y6, Y6, Y7
+	VBROADCASTSS constants<>+452(SB), Y9
+	VFMADD213PS  Y9, Y7, Y0
+	VFMADD213PS  Y1, Y7, Y0
+	VBROADCASTSS constants<>+460(SB), Y1
+	VFMADD213PS  Y1, Y7, Y0
+	VFMADD213PS  Y2, Y7, Y0
+	VBROADCASTSS constants<>+468(SB), Y1
+	VFMADD213PS  Y1, Y7, Y0
+	VFMADD213PS  Y3, Y7, Y0
+	VBROADCASTSS constants<>+476(SB), Y1
+	VFMADD213PS  Y1, Y7, Y0
+	VBROADCASTSS constants<>+480(SB), Y1
+	VFMADD213PS  Y1, Y7, Y0
+	VBROADCASTSS constants<>+484(SB), Y1
+	VFMADD213PS  Y1, Y7, Y0
+	VMULPS       Y7, Y0, Y0
+	VFMADD213PS  Y6, Y6, Y0
+	VBROADCASTSS constants<>+172(SB), Y1
+	VSUBPS       Y0, Y1, Y1
+	VBLENDVPS    Y8, Y1, Y0, Y0
+	VBROADCASTSS constants<>+64(SB), Y1
+	VANDPS       Y1, Y5, Y1
+	VORPS        Y1, Y0, Y0
+	VMASKMOVPS   Y0, Y4, (BX)(DX*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
 // func clipAVX2(dst []float32, x []float32, lo float32, hi float32)
 // Requires: AVX
 TEXT ·clipAVX2(SB), NOSPLIT, $0-56
@@ -19468,6 +21277,9 @@ skip5:
 TEXT ·truncateAVX2(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+168(SB), Y0
 	VBROADCASTSS constants<>+68(SB), Y1
+	VBROADCASTSS constants<>+488(SB), Y2
+	VBROADCASTSS constants<>+64(SB), Y3
+	VBROADCASTSS constants<>+32(SB), Y4
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), BX
 	MOVQ         dst_len+8(FP), CX
@@ -19476,77 +21288,72 @@ TEXT ·truncateAVX2(SB), NOSPLIT, $0-48
 	IMUL3Q       $+4, DX, DX
 	LEAQ         constants<>+0(SB), SI
 	SUBQ         DX, SI
-	VMOVUPS      32(SI), Y2
+	VMOVUPS      32(SI), Y5
 	MOVQ         $+0, DX
 	LEAQ         -16(CX), SI
 	CMPQ         DX, SI
 	JGT          done2
 
 loop1:
-	VMOVUPS      (BX)(DX*4), Y3
-	VMOVUPS      32(BX)(DX*4), Y4
-	VANDPS       Y1, Y3, Y5
-	VANDPS       Y1, Y4, Y6
-	VBROADCASTSS constants<>+428(SB), Y7
-	VMINPS       Y5, Y7, Y5
-	VMINPS       Y6, Y7, Y6
-	VANDPS       Y1, Y5, Y7
+	VMOVUPS      (BX)(DX*4), Y6
+	VMOVUPS      32(BX)(DX*4), Y7
 	VANDPS       Y1, Y6, Y8
-	VBROADCASTSS constants<>+124(SB), Y9
-	VADDPS       Y9, Y7, Y10
-	VADDPS       Y9, Y8, Y11
-	VSUBPS       Y9, Y10, Y10
-	VSUBPS       Y9, Y11, Y11
-	VBROADCASTSS constants<>+64(SB), Y12
-	VANDPS       Y12, Y5, Y13
-	VANDPS       Y12, Y6, Y12
-	VORPS        Y13, Y10, Y10
-	VORPS        Y12, Y11, Y11
-	VCMPPS       $0x11, Y10, Y5, Y12
-	VCMPPS       $0x11, Y11, Y6, Y13
-	VBROADCASTSS constants<>+72(SB), Y14
-	VSUBPS       Y14, Y10, Y15
-	VSUBPS       Y14, Y11, Y14
-	VBLENDVPS    Y12, Y15, Y10, Y10
-	VBLENDVPS    Y13, Y14, Y11, Y11
-	VCMPPS       $0x11, Y9, Y7, Y7
-	VCMPPS       $0x11, Y9, Y8, Y8
-	VBLENDVPS    Y7, Y10, Y5, Y5
-	VBLENDVPS    Y8, Y11, Y6, Y6
-	VBROADCASTSS constants<>+64(SB), Y7
-	VANDPS       Y7, Y3, Y8
-	VANDPS       Y7, Y4, Y7
-	VORPS        Y8, Y5, Y5
-	VORPS        Y7, Y6, Y6
-	VBROADCASTSS constants<>+432(SB), Y7
-	VMOVAPS      Y0, Y8
-	VFMADD231PS  Y7, Y5, Y8
-	VFMADD213PS  Y0, Y6, Y7
-	VSUBPS       Y0, Y8, Y9
-	VSUBPS       Y0, Y7, Y10
-	VBROADCASTSS constants<>+220(SB), Y11
-	VFNMADD231PS Y11, Y9, Y5
-	VFNMADD231PS Y11, Y10, Y6
-	VADDPS       Y0, Y5, Y5
-	VADDPS       Y0, Y6, Y6
-	VPSLLD       $0x10, Y8, Y8
-	VPSLLD       $0x10, Y7, Y7
-	VPSUBD       Y0, Y5, Y5
-	VPSUBD       Y0, Y6, Y6
-	VPADDD       Y5, Y8, Y5
-	VPADDD       Y6, Y7, Y6
-	VBROADCASTSS constants<>+428(SB), Y7
-	VCMPPS       $0x11, Y7, Y3, Y8
-	VCMPPS       $0x11, Y7, Y4, Y7
-	VBLENDVPS    Y8, Y5, Y1, Y5
-	VBLENDVPS    Y7, Y6, Y1, Y6
-	VCMPPS       $0x00, Y3, Y3, Y3
-	VCMPPS       $0x00, Y4, Y4, Y4
-	VBROADCASTSS constants<>+32(SB), Y7
-	VBLENDVPS    Y3, Y5, Y7, Y3
-	VBLENDVPS    Y4, Y6, Y7, Y4
-	VMOVUPS      Y3, (AX)(DX*4)
-	VMOVUPS      Y4, 32(AX)(DX*4)
+	VANDPS       Y1, Y7, Y9
+	VMINPS       Y8, Y2, Y8
+	VMINPS       Y9, Y2, Y9
+	VANDPS       Y1, Y8, Y10
+	VANDPS       Y1, Y9, Y11
+	VBROADCASTSS constants<>+124(SB), Y12
+	VCMPPS       $0x11, Y12, Y10, Y13
+	VCMPPS       $0x11, Y12, Y11, Y14
+	VADDPS       Y12, Y10, Y10
+	VADDPS       Y12, Y11, Y11
+	VSUBPS       Y12, Y10, Y10
+	VSUBPS       Y12, Y11, Y11
+	VANDPS       Y3, Y8, Y12
+	VANDPS       Y3, Y9, Y15
+	VORPS        Y12, Y10, Y10
+	VORPS        Y15, Y11, Y11
+	VBLENDVPS    Y13, Y10, Y8, Y10
+	VBLENDVPS    Y14, Y11, Y9, Y11
+	VCMPPS       $0x11, Y10, Y8, Y8
+	VCMPPS       $0x11, Y11, Y9, Y9
+	VBROADCASTSS constants<>+72(SB), Y12
+	VSUBPS       Y12, Y10, Y13
+	VSUBPS       Y12, Y11, Y12
+	VBLENDVPS    Y8, Y13, Y10, Y8
+	VBLENDVPS    Y9, Y12, Y11, Y9
+	VANDPS       Y3, Y6, Y10
+	VANDPS       Y3, Y7, Y11
+	VORPS        Y10, Y8, Y8
+	VORPS        Y11, Y9, Y9
+	VBROADCASTSS constants<>+492(SB), Y10
+	VMOVAPS      Y0, Y11
+	VFMADD231PS  Y10, Y8, Y11
+	VFMADD213PS  Y0, Y9, Y10
+	VSUBPS       Y0, Y11, Y12
+	VSUBPS       Y0, Y10, Y13
+	VBROADCASTSS constants<>+220(SB), Y14
+	VFNMADD231PS Y14, Y12, Y8
+	VFNMADD231PS Y14, Y13, Y9
+	VADDPS       Y0, Y8, Y8
+	VADDPS       Y0, Y9, Y9
+	VPSLLD       $0x10, Y11, Y11
+	VPSLLD       $0x10, Y10, Y10
+	VPSUBD       Y0, Y8, Y8
+	VPSUBD       Y0, Y9, Y9
+	VPADDD       Y8, Y11, Y8
+	VPADDD       Y9, Y10, Y9
+	VCMPPS       $0x11, Y2, Y6, Y10
+	VCMPPS       $0x11, Y2, Y7, Y11
+	VBLENDVPS    Y10, Y8, Y1, Y8
+	VBLENDVPS    Y11, Y9, Y1, Y9
+	VCMPPS       $0x00, Y6, Y6, Y6
+	VCMPPS       $0x00, Y7, Y7, Y7
+	VBLENDVPS    Y6, Y8, Y4, Y6
+	VBLENDVPS    Y7, Y9, Y4, Y7
+	VMOVUPS      Y6, (AX)(DX*4)
+	VMOVUPS      Y7, 32(AX)(DX*4)
 	ADDQ         $+16, DX
 	CMPQ         DX, SI
 	JLE          loop1
@@ -19557,42 +21364,37 @@ done2:
 	JGT  done4
 
 loop3:
-	VMOVUPS      (BX)(DX*4), Y3
-	VANDPS       Y1, Y3, Y4
-	VBROADCASTSS constants<>+428(SB), Y5
-	VMINPS       Y4, Y5, Y4
-	VANDPS       Y1, Y4, Y5
-	VBROADCASTSS constants<>+124(SB), Y6
-	VADDPS       Y6, Y5, Y7
-	VSUBPS       Y6, Y7, Y7
-	VBROADCASTSS constants<>+64(SB), Y8
-	VANDPS       Y8, Y4, Y8
-	VORPS        Y8, Y7, Y7
-	VCMPPS       $0x11, Y7, Y4, Y8
+	VMOVUPS      (BX)(DX*4), Y6
+	VANDPS       Y1, Y6, Y7
+	VMINPS       Y7, Y2, Y7
+	VANDPS       Y1, Y7, Y8
+	VBROADCASTSS constants<>+124(SB), Y9
+	VCMPPS       $0x11, Y9, Y8, Y10
+	VADDPS       Y9, Y8, Y8
+	VSUBPS       Y9, Y8, Y8
+	VANDPS       Y3, Y7, Y9
+	VORPS        Y9, Y8, Y8
+	VBLENDVPS    Y10, Y8, Y7, Y8
+	VCMPPS       $0x11, Y8, Y7, Y7
 	VBROADCASTSS constants<>+72(SB), Y9
-	VSUBPS       Y9, Y7, Y9
-	VBLENDVPS    Y8, Y9, Y7, Y7
-	VCMPPS       $0x11, Y6, Y5, Y5
-	VBLENDVPS    Y5, Y7, Y4, Y4
-	VBROADCASTSS constants<>+64(SB), Y5
-	VANDPS       Y5, Y3, Y5
-	VORPS        Y5, Y4, Y4
-	VBROADCASTSS constants<>+432(SB), Y5
-	VFMADD213PS  Y0, Y4, Y5
-	VSUBPS       Y0, Y5, Y6
-	VBROADCASTSS constants<>+220(SB), Y7
-	VFNMADD231PS Y7, Y6, Y4
-	VADDPS       Y0, Y4, Y4
-	VPSLLD       $0x10, Y5, Y5
-	VPSUBD       Y0, Y4, Y4
-	VPADDD       Y4, Y5, Y4
-	VBROADCASTSS constants<>+428(SB), Y5
-	VCMPPS       $0x11, Y5, Y3, Y5
-	VBLENDVPS    Y5, Y4, Y1, Y4
-	VCMPPS       $0x00, Y3, Y3, Y3
-	VBROADCASTSS constants<>+32(SB), Y5
-	VBLENDVPS    Y3, Y4, Y5, Y3
-	VMOVUPS      Y3, (AX)(DX*4)
+	VSUBPS       Y9, Y8, Y9
+	VBLENDVPS    Y7, Y9, Y8, Y7
+	VANDPS       Y3, Y6, Y8
+	VORPS        Y8, Y7, Y7
+	VBROADCASTSS constants<>+492(SB), Y8
+	VFMADD213PS  Y0, Y7, Y8
+	VSUBPS       Y0, Y8, Y9
+	VBROADCASTSS constants<>+220(SB), Y10
+	VFNMADD231PS Y10, Y9, Y7
+	VADDPS       Y0, Y7, Y7
+	VPSLLD       $0x10, Y8, Y8
+	VPSUBD       Y0, Y7, Y7
+	VPADDD       Y7, Y8, Y7
+	VCMPPS       $0x11, Y2, Y6, Y8
+	VBLENDVPS    Y8, Y7, Y1, Y7
+	VCMPPS       $0x00, Y6, Y6, Y6
+	VBLENDVPS    Y6, Y7, Y4, Y6
+	VMOVUPS      Y6, (AX)(DX*4)
 	ADDQ         $+8, DX
 	CMPQ         DX, SI
 	JLE          loop3
@@ -19600,42 +21402,37 @@ loop3:
 done4:
 	CMPQ         DX, CX
 	JGE          skip5
-	VMASKMOVPS   (BX)(DX*4), Y2, Y3
-	VANDPS       Y1, Y3, Y4
-	VBROADCASTSS constants<>+428(SB), Y5
-	VMINPS       Y4, Y5, Y4
-	VANDPS       Y1, Y4, Y5
-	VBROADCASTSS constants<>+124(SB), Y6
-	VADDPS       Y6, Y5, Y7
-	VSUBPS       Y6, Y7, Y7
-	VBROADCASTSS constants<>+64(SB), Y8
-	VANDPS       Y8, Y4, Y8
-	VORPS        Y8, Y7, Y7
-	VCMPPS       $0x11, Y7, Y4, Y8
+	VMASKMOVPS   (BX)(DX*4), Y5, Y6
+	VANDPS       Y1, Y6, Y7
+	VMINPS       Y7, Y2, Y7
+	VANDPS       Y1, Y7, Y8
+	VBROADCASTSS constants<>+124(SB), Y9
+	VCMPPS       $0x11, Y9, Y8, Y10
+	VADDPS       Y9, Y8, Y8
+	VSUBPS       Y9, Y8, Y8
+	VANDPS       Y3, Y7, Y9
+	VORPS        Y9, Y8, Y8
+	VBLENDVPS    Y10, Y8, Y7, Y8
+	VCMPPS       $0x11, Y8, Y7, Y7
 	VBROADCASTSS constants<>+72(SB), Y9
-	VSUBPS       Y9, Y7, Y9
-	VBLENDVPS    Y8, Y9, Y7, Y7
-	VCMPPS       $0x11, Y6, Y5, Y5
-	VBLENDVPS    Y5, Y7, Y4, Y4
-	VBROADCASTSS constants<>+64(SB), Y5
-	VANDPS       Y5, Y3, Y5
-	VORPS        Y5, Y4, Y4
-	VBROADCASTSS constants<>+432(SB), Y5
-	VFMADD213PS  Y0, Y4, Y5
-	VSUBPS       Y0, Y5, Y6
-	VBROADCASTSS constants<>+220(SB), Y7
-	VFNMADD231PS Y7, Y6, Y4
-	VADDPS       Y0, Y4, Y4
-	VPSLLD       $0x10, Y5, Y5
-	VPSUBD       Y0, Y4, Y0
-	VPADDD       Y0, Y5, Y0
-	VBROADCASTSS constants<>+428(SB), Y4
-	VCMPPS       $0x11, Y4, Y3, Y4
-	VBLENDVPS    Y4, Y0, Y1, Y0
-	VCMPPS       $0x00, Y3, Y3, Y3
-	VBROADCASTSS constants<>+32(SB), Y1
-	VBLENDVPS    Y3, Y0, Y1, Y0
-	VMASKMOVPS   Y0, Y2, (AX)(DX*4)
+	VSUBPS       Y9, Y8, Y9
+	VBLENDVPS    Y7, Y9, Y8, Y7
+	VANDPS       Y3, Y6, Y3
+	VORPS        Y3, Y7, Y3
+	VBROADCASTSS constants<>+492(SB), Y7
+	VFMADD213PS  Y0, Y3, Y7
+	VSUBPS       Y0, Y7, Y8
+	VBROADCASTSS constants<>+220(SB), Y9
+	VFNMADD231PS Y9, Y8, Y3
+	VADDPS       Y0, Y3, Y3
+	VPSLLD       $0x10, Y7, Y7
+	VPSUBD       Y0, Y3, Y0
+	VPADDD       Y0, Y7, Y0
+	VCMPPS       $0x11, Y2, Y6, Y2
+	VBLENDVPS    Y2, Y0, Y1, Y0
+	VCMPPS       $0x00, Y6, Y6, Y6
+	VBLENDVPS    Y6, Y0, Y4, Y0
+	VMASKMOVPS   Y0, Y5, (AX)(DX*4)
 
 skip5:
 	VZEROUPPER

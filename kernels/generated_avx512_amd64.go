@@ -25,6 +25,7 @@ func useAVX512(t *table[float32]) {
 	t.unary[GeluExact] = geluExactAVX512
 	t.unary[Sign] = signAVX512
 	t.unary[Floor] = floorAVX512
+	t.unary[Round] = roundAVX512
 	t.binary[Add].vectors = addAVX512
 	t.binary[Add].scalarLeft = addLeftAVX512
 	t.binary[Add].scalarRight = addRightAVX512
@@ -124,6 +125,15 @@ func useAVX512(t *table[float32]) {
 	t.columnTriangle = columnTriangleAVX512
 	t.prefetchRows = prefetchRowsAVX512
 	t.burn = burnAVX512
+	t.unary[Expm1] = expm1AVX512
+	t.unary[Sinh] = sinhAVX512
+	t.unary[Cosh] = coshAVX512
+	t.unary[Asinh] = asinhAVX512
+	t.unary[Acosh] = acoshAVX512
+	t.unary[Atanh] = atanhAVX512
+	t.unary[Asin] = asinAVX512
+	t.unary[Acos] = acosAVX512
+	t.unary[Atan] = atanAVX512
 	t.clip = clipAVX512
 	t.clipGrad = clipGradAVX512
 	t.cube = cubeAVX512
@@ -216,6 +226,9 @@ func signAVX512(dst []float32, x []float32)
 
 //go:noescape
 func floorAVX512(dst []float32, x []float32)
+
+//go:noescape
+func roundAVX512(dst []float32, x []float32)
 
 //go:noescape
 func addAVX512(dst []float32, a []float32, b []float32)
@@ -516,6 +529,33 @@ func prefetchRowsAVX512(x []float32, rows int, cols int, stride int)
 
 //go:noescape
 func burnAVX512(rounds int) (flops int)
+
+//go:noescape
+func expm1AVX512(dst []float32, x []float32)
+
+//go:noescape
+func sinhAVX512(dst []float32, x []float32)
+
+//go:noescape
+func coshAVX512(dst []float32, x []float32)
+
+//go:noescape
+func asinhAVX512(dst []float32, x []float32)
+
+//go:noescape
+func acoshAVX512(dst []float32, x []float32)
+
+//go:noescape
+func atanhAVX512(dst []float32, x []float32)
+
+//go:noescape
+func asinAVX512(dst []float32, x []float32)
+
+//go:noescape
+func acosAVX512(dst []float32, x []float32)
+
+//go:noescape
+func atanAVX512(dst []float32, x []float32)
 
 //go:noescape
 func clipAVX512(dst []float32, x []float32, lo float32, hi float32)

@@ -25,6 +25,7 @@ func useNEON(t *table[float32]) {
 	t.unary[GeluExact] = geluExactNEON
 	t.unary[Sign] = signNEON
 	t.unary[Floor] = floorNEON
+	t.unary[Round] = roundNEON
 	t.binary[Add].vectors = addNEON
 	t.binary[Add].scalarLeft = addLeftNEON
 	t.binary[Add].scalarRight = addRightNEON
@@ -114,6 +115,15 @@ func useNEON(t *table[float32]) {
 	t.columnTriangle = columnTriangleNEON
 	t.prefetchRows = prefetchRowsNEON
 	t.burn = burnNEON
+	t.unary[Expm1] = expm1NEON
+	t.unary[Sinh] = sinhNEON
+	t.unary[Cosh] = coshNEON
+	t.unary[Asinh] = asinhNEON
+	t.unary[Acosh] = acoshNEON
+	t.unary[Atanh] = atanhNEON
+	t.unary[Asin] = asinNEON
+	t.unary[Acos] = acosNEON
+	t.unary[Atan] = atanNEON
 	t.clip = clipNEON
 	t.clipGrad = clipGradNEON
 	t.cube = cubeNEON
@@ -206,6 +216,9 @@ func signNEON(dst []float32, x []float32)
 
 //go:noescape
 func floorNEON(dst []float32, x []float32)
+
+//go:noescape
+func roundNEON(dst []float32, x []float32)
 
 //go:noescape
 func addNEON(dst []float32, a []float32, b []float32)
@@ -473,6 +486,33 @@ func prefetchRowsNEON(x []float32, rows int, cols int, stride int)
 
 //go:noescape
 func burnNEON(rounds int) (flops int)
+
+//go:noescape
+func expm1NEON(dst []float32, x []float32)
+
+//go:noescape
+func sinhNEON(dst []float32, x []float32)
+
+//go:noescape
+func coshNEON(dst []float32, x []float32)
+
+//go:noescape
+func asinhNEON(dst []float32, x []float32)
+
+//go:noescape
+func acoshNEON(dst []float32, x []float32)
+
+//go:noescape
+func atanhNEON(dst []float32, x []float32)
+
+//go:noescape
+func asinNEON(dst []float32, x []float32)
+
+//go:noescape
+func acosNEON(dst []float32, x []float32)
+
+//go:noescape
+func atanNEON(dst []float32, x []float32)
 
 //go:noescape
 func clipNEON(dst []float32, x []float32, lo float32, hi float32)

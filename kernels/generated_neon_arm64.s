@@ -190,11 +190,41 @@ DATA constants<>+1456(SB)/8, $0x3f3333333f333333
 DATA constants<>+1464(SB)/8, $0x3f3333333f333333
 DATA constants<>+1472(SB)/8, $0x3e99999a3e99999a
 DATA constants<>+1480(SB)/8, $0x3e99999a3e99999a
-DATA constants<>+1488(SB)/8, $0x4f0000004f000000
-DATA constants<>+1496(SB)/8, $0x4f0000004f000000
-DATA constants<>+1504(SB)/8, $0x3780000037800000
-DATA constants<>+1512(SB)/8, $0x3780000037800000
-GLOBL constants<>(SB), RODATA|NOPTR, $1520
+DATA constants<>+1488(SB)/8, $0xc1a00000c1a00000
+DATA constants<>+1496(SB)/8, $0xc1a00000c1a00000
+DATA constants<>+1504(SB)/8, $0x42b3333342b33333
+DATA constants<>+1512(SB)/8, $0x42b3333342b33333
+DATA constants<>+1520(SB)/8, $0x4b40007d4b40007d
+DATA constants<>+1528(SB)/8, $0x4b40007d4b40007d
+DATA constants<>+1536(SB)/8, $0x4080000040800000
+DATA constants<>+1544(SB)/8, $0x4080000040800000
+DATA constants<>+1552(SB)/8, $0x4c8000004c800000
+DATA constants<>+1560(SB)/8, $0x4c8000004c800000
+DATA constants<>+1568(SB)/8, $0x3ac320363ac32036
+DATA constants<>+1576(SB)/8, $0x3ac320363ac32036
+DATA constants<>+1584(SB)/8, $0xbc15d35bbc15d35b
+DATA constants<>+1592(SB)/8, $0xbc15d35bbc15d35b
+DATA constants<>+1600(SB)/8, $0x3cd77d953cd77d95
+DATA constants<>+1608(SB)/8, $0x3cd77d953cd77d95
+DATA constants<>+1616(SB)/8, $0xbd488ad2bd488ad2
+DATA constants<>+1624(SB)/8, $0xbd488ad2bd488ad2
+DATA constants<>+1632(SB)/8, $0x3d90037b3d90037b
+DATA constants<>+1640(SB)/8, $0x3d90037b3d90037b
+DATA constants<>+1648(SB)/8, $0xbdb6ec7fbdb6ec7f
+DATA constants<>+1656(SB)/8, $0xbdb6ec7fbdb6ec7f
+DATA constants<>+1664(SB)/8, $0x3de3166d3de3166d
+DATA constants<>+1672(SB)/8, $0x3de3166d3de3166d
+DATA constants<>+1680(SB)/8, $0xbe1244a9be1244a9
+DATA constants<>+1688(SB)/8, $0xbe1244a9be1244a9
+DATA constants<>+1696(SB)/8, $0x3e4cccab3e4cccab
+DATA constants<>+1704(SB)/8, $0x3e4cccab3e4cccab
+DATA constants<>+1712(SB)/8, $0xbeaaaaabbeaaaaab
+DATA constants<>+1720(SB)/8, $0xbeaaaaabbeaaaaab
+DATA constants<>+1728(SB)/8, $0x4f0000004f000000
+DATA constants<>+1736(SB)/8, $0x4f0000004f000000
+DATA constants<>+1744(SB)/8, $0x3780000037800000
+DATA constants<>+1752(SB)/8, $0x3780000037800000
+GLOBL constants<>(SB), RODATA|NOPTR, $1760
 
 TEXT ·negNEON(SB), NOSPLIT, $0-48
 	MOVD $constants<>(SB), R24
@@ -4302,42 +4332,42 @@ loop1:
 	WORD $0x4e221ca9 // and v9.16b, v5.16b, v2.16b
 	WORD $0x4e221cca // and v10.16b, v6.16b, v2.16b
 	WORD $0x4e221ceb // and v11.16b, v7.16b, v2.16b
-	WORD $0x4e21d50c // fadd v12.4s, v8.4s, v1.4s
-	WORD $0x4e21d52d // fadd v13.4s, v9.4s, v1.4s
-	WORD $0x4e21d54e // fadd v14.4s, v10.4s, v1.4s
-	WORD $0x4e21d56f // fadd v15.4s, v11.4s, v1.4s
-	WORD $0x4ea1d58c // fsub v12.4s, v12.4s, v1.4s
-	WORD $0x4ea1d5ad // fsub v13.4s, v13.4s, v1.4s
-	WORD $0x4ea1d5ce // fsub v14.4s, v14.4s, v1.4s
-	WORD $0x4ea1d5ef // fsub v15.4s, v15.4s, v1.4s
+	WORD $0x6ea8e42c // fcmgt v12.4s, v1.4s, v8.4s
+	WORD $0x6ea9e42d // fcmgt v13.4s, v1.4s, v9.4s
+	WORD $0x6eaae42e // fcmgt v14.4s, v1.4s, v10.4s
+	WORD $0x6eabe42f // fcmgt v15.4s, v1.4s, v11.4s
+	WORD $0x4e21d508 // fadd v8.4s, v8.4s, v1.4s
+	WORD $0x4e21d529 // fadd v9.4s, v9.4s, v1.4s
+	WORD $0x4e21d54a // fadd v10.4s, v10.4s, v1.4s
+	WORD $0x4e21d56b // fadd v11.4s, v11.4s, v1.4s
+	WORD $0x4ea1d508 // fsub v8.4s, v8.4s, v1.4s
+	WORD $0x4ea1d529 // fsub v9.4s, v9.4s, v1.4s
+	WORD $0x4ea1d54a // fsub v10.4s, v10.4s, v1.4s
+	WORD $0x4ea1d56b // fsub v11.4s, v11.4s, v1.4s
 	WORD $0x4e231c90 // and v16.16b, v4.16b, v3.16b
 	WORD $0x4e231cb1 // and v17.16b, v5.16b, v3.16b
 	WORD $0x4e231cd2 // and v18.16b, v6.16b, v3.16b
 	WORD $0x4e231cf3 // and v19.16b, v7.16b, v3.16b
-	WORD $0x4eb01d8c // orr v12.16b, v12.16b, v16.16b
-	WORD $0x4eb11dad // orr v13.16b, v13.16b, v17.16b
-	WORD $0x4eb21dce // orr v14.16b, v14.16b, v18.16b
-	WORD $0x4eb31def // orr v15.16b, v15.16b, v19.16b
-	WORD $0x6ea4e590 // fcmgt v16.4s, v12.4s, v4.4s
-	WORD $0x6ea5e5b1 // fcmgt v17.4s, v13.4s, v5.4s
-	WORD $0x6ea6e5d2 // fcmgt v18.4s, v14.4s, v6.4s
-	WORD $0x6ea7e5f3 // fcmgt v19.4s, v15.4s, v7.4s
-	WORD $0x4ea0d594 // fsub v20.4s, v12.4s, v0.4s
-	WORD $0x4ea0d5b5 // fsub v21.4s, v13.4s, v0.4s
-	WORD $0x4ea0d5d6 // fsub v22.4s, v14.4s, v0.4s
-	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
-	WORD $0x6eb01e8c // bit v12.16b, v20.16b, v16.16b
-	WORD $0x6eb11ead // bit v13.16b, v21.16b, v17.16b
-	WORD $0x6eb21ece // bit v14.16b, v22.16b, v18.16b
-	WORD $0x6eb31eef // bit v15.16b, v23.16b, v19.16b
-	WORD $0x6ea8e428 // fcmgt v8.4s, v1.4s, v8.4s
-	WORD $0x6ea9e429 // fcmgt v9.4s, v1.4s, v9.4s
-	WORD $0x6eaae42a // fcmgt v10.4s, v1.4s, v10.4s
-	WORD $0x6eabe42b // fcmgt v11.4s, v1.4s, v11.4s
-	WORD $0x6ea81d84 // bit v4.16b, v12.16b, v8.16b
-	WORD $0x6ea91da5 // bit v5.16b, v13.16b, v9.16b
-	WORD $0x6eaa1dc6 // bit v6.16b, v14.16b, v10.16b
-	WORD $0x6eab1de7 // bit v7.16b, v15.16b, v11.16b
+	WORD $0x4eb01d08 // orr v8.16b, v8.16b, v16.16b
+	WORD $0x4eb11d29 // orr v9.16b, v9.16b, v17.16b
+	WORD $0x4eb21d4a // orr v10.16b, v10.16b, v18.16b
+	WORD $0x4eb31d6b // orr v11.16b, v11.16b, v19.16b
+	WORD $0x6eec1c88 // bif v8.16b, v4.16b, v12.16b
+	WORD $0x6eed1ca9 // bif v9.16b, v5.16b, v13.16b
+	WORD $0x6eee1cca // bif v10.16b, v6.16b, v14.16b
+	WORD $0x6eef1ceb // bif v11.16b, v7.16b, v15.16b
+	WORD $0x6ea4e504 // fcmgt v4.4s, v8.4s, v4.4s
+	WORD $0x6ea5e525 // fcmgt v5.4s, v9.4s, v5.4s
+	WORD $0x6ea6e546 // fcmgt v6.4s, v10.4s, v6.4s
+	WORD $0x6ea7e567 // fcmgt v7.4s, v11.4s, v7.4s
+	WORD $0x4ea0d50c // fsub v12.4s, v8.4s, v0.4s
+	WORD $0x4ea0d52d // fsub v13.4s, v9.4s, v0.4s
+	WORD $0x4ea0d54e // fsub v14.4s, v10.4s, v0.4s
+	WORD $0x4ea0d56f // fsub v15.4s, v11.4s, v0.4s
+	WORD $0x6e681d84 // bsl v4.16b, v12.16b, v8.16b
+	WORD $0x6e691da5 // bsl v5.16b, v13.16b, v9.16b
+	WORD $0x6e6a1dc6 // bsl v6.16b, v14.16b, v10.16b
+	WORD $0x6e6b1de7 // bsl v7.16b, v15.16b, v11.16b
 	ADD R4<<2, R1, R25
 	FMOVQ F4, 0(R25)
 	FMOVQ F5, 16(R25)
@@ -4356,15 +4386,15 @@ loop3:
 	ADD R4<<2, R0, R25
 	FMOVQ 0(R25), F4
 	WORD $0x4e221c85 // and v5.16b, v4.16b, v2.16b
-	WORD $0x4e21d4a6 // fadd v6.4s, v5.4s, v1.4s
-	WORD $0x4ea1d4c6 // fsub v6.4s, v6.4s, v1.4s
+	WORD $0x6ea5e426 // fcmgt v6.4s, v1.4s, v5.4s
+	WORD $0x4e21d4a5 // fadd v5.4s, v5.4s, v1.4s
+	WORD $0x4ea1d4a5 // fsub v5.4s, v5.4s, v1.4s
 	WORD $0x4e231c87 // and v7.16b, v4.16b, v3.16b
-	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
-	WORD $0x6ea4e4c7 // fcmgt v7.4s, v6.4s, v4.4s
-	WORD $0x4ea0d4c8 // fsub v8.4s, v6.4s, v0.4s
-	WORD $0x6ea71d06 // bit v6.16b, v8.16b, v7.16b
-	WORD $0x6ea5e425 // fcmgt v5.4s, v1.4s, v5.4s
-	WORD $0x6ea51cc4 // bit v4.16b, v6.16b, v5.16b
+	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
+	WORD $0x6ee61c85 // bif v5.16b, v4.16b, v6.16b
+	WORD $0x6ea4e4a4 // fcmgt v4.4s, v5.4s, v4.4s
+	WORD $0x4ea0d4a6 // fsub v6.4s, v5.4s, v0.4s
+	WORD $0x6e651cc4 // bsl v4.16b, v6.16b, v5.16b
 	ADD R4<<2, R1, R25
 	FMOVQ F4, 0(R25)
 	ADD $4, R4, R4
@@ -4383,15 +4413,127 @@ done4:
 	BEQ 2(PC)
 	VLD1.P 4(R25), V4.S[2]
 	WORD $0x4e221c82 // and v2.16b, v4.16b, v2.16b
-	WORD $0x4e21d445 // fadd v5.4s, v2.4s, v1.4s
-	WORD $0x4ea1d4a5 // fsub v5.4s, v5.4s, v1.4s
+	WORD $0x6ea2e425 // fcmgt v5.4s, v1.4s, v2.4s
+	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
+	WORD $0x4ea1d441 // fsub v1.4s, v2.4s, v1.4s
 	WORD $0x4e231c83 // and v3.16b, v4.16b, v3.16b
-	WORD $0x4ea31ca3 // orr v3.16b, v5.16b, v3.16b
-	WORD $0x6ea4e465 // fcmgt v5.4s, v3.4s, v4.4s
-	WORD $0x4ea0d460 // fsub v0.4s, v3.4s, v0.4s
-	WORD $0x6ee51c60 // bif v0.16b, v3.16b, v5.16b
-	WORD $0x6ea2e421 // fcmgt v1.4s, v1.4s, v2.4s
-	WORD $0x6ee11c80 // bif v0.16b, v4.16b, v1.16b
+	WORD $0x4ea31c21 // orr v1.16b, v1.16b, v3.16b
+	WORD $0x6ee51c81 // bif v1.16b, v4.16b, v5.16b
+	WORD $0x6ea4e424 // fcmgt v4.4s, v1.4s, v4.4s
+	WORD $0x4ea0d420 // fsub v0.4s, v1.4s, v0.4s
+	WORD $0x6ee41c20 // bif v0.16b, v1.16b, v4.16b
+	ADD R4<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip5:
+	RET
+
+TEXT ·roundNEON(SB), NOSPLIT, $0-48
+	MOVD $constants<>(SB), R24
+	FMOVQ 272(R24), F0
+	FMOVQ 48(R24), F1
+	FMOVQ 32(R24), F2
+	MOVD x_base+24(FP), R0
+	MOVD dst_base+0(FP), R1
+	MOVD dst_len+8(FP), R2
+	AND $3, R2, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F3
+	MOVD $0, R4
+	ADD $-16, R2, R5
+	CMP R5, R4
+	BGT done2
+
+loop1:
+	ADD R4<<2, R0, R25
+	FMOVQ 0(R25), F3
+	FMOVQ 16(R25), F4
+	FMOVQ 32(R25), F5
+	FMOVQ 48(R25), F6
+	WORD $0x4e211c67 // and v7.16b, v3.16b, v1.16b
+	WORD $0x4e211c88 // and v8.16b, v4.16b, v1.16b
+	WORD $0x4e211ca9 // and v9.16b, v5.16b, v1.16b
+	WORD $0x4e211cca // and v10.16b, v6.16b, v1.16b
+	WORD $0x6ea7e40b // fcmgt v11.4s, v0.4s, v7.4s
+	WORD $0x6ea8e40c // fcmgt v12.4s, v0.4s, v8.4s
+	WORD $0x6ea9e40d // fcmgt v13.4s, v0.4s, v9.4s
+	WORD $0x6eaae40e // fcmgt v14.4s, v0.4s, v10.4s
+	WORD $0x4e20d4e7 // fadd v7.4s, v7.4s, v0.4s
+	WORD $0x4e20d508 // fadd v8.4s, v8.4s, v0.4s
+	WORD $0x4e20d529 // fadd v9.4s, v9.4s, v0.4s
+	WORD $0x4e20d54a // fadd v10.4s, v10.4s, v0.4s
+	WORD $0x4ea0d4e7 // fsub v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0d508 // fsub v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0d529 // fsub v9.4s, v9.4s, v0.4s
+	WORD $0x4ea0d54a // fsub v10.4s, v10.4s, v0.4s
+	WORD $0x4e221c6f // and v15.16b, v3.16b, v2.16b
+	WORD $0x4e221c90 // and v16.16b, v4.16b, v2.16b
+	WORD $0x4e221cb1 // and v17.16b, v5.16b, v2.16b
+	WORD $0x4e221cd2 // and v18.16b, v6.16b, v2.16b
+	WORD $0x4eaf1ce7 // orr v7.16b, v7.16b, v15.16b
+	WORD $0x4eb01d08 // orr v8.16b, v8.16b, v16.16b
+	WORD $0x4eb11d29 // orr v9.16b, v9.16b, v17.16b
+	WORD $0x4eb21d4a // orr v10.16b, v10.16b, v18.16b
+	WORD $0x6eab1ce3 // bit v3.16b, v7.16b, v11.16b
+	WORD $0x6eac1d04 // bit v4.16b, v8.16b, v12.16b
+	WORD $0x6ead1d25 // bit v5.16b, v9.16b, v13.16b
+	WORD $0x6eae1d46 // bit v6.16b, v10.16b, v14.16b
+	ADD R4<<2, R1, R25
+	FMOVQ F3, 0(R25)
+	FMOVQ F4, 16(R25)
+	FMOVQ F5, 32(R25)
+	FMOVQ F6, 48(R25)
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLE loop1
+
+done2:
+	ADD $-4, R2, R5
+	CMP R5, R4
+	BGT done4
+
+loop3:
+	ADD R4<<2, R0, R25
+	FMOVQ 0(R25), F3
+	WORD $0x4e211c64 // and v4.16b, v3.16b, v1.16b
+	WORD $0x6ea4e405 // fcmgt v5.4s, v0.4s, v4.4s
+	WORD $0x4e20d484 // fadd v4.4s, v4.4s, v0.4s
+	WORD $0x4ea0d484 // fsub v4.4s, v4.4s, v0.4s
+	WORD $0x4e221c66 // and v6.16b, v3.16b, v2.16b
+	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
+	WORD $0x6ea51c83 // bit v3.16b, v4.16b, v5.16b
+	ADD R4<<2, R1, R25
+	FMOVQ F3, 0(R25)
+	ADD $4, R4, R4
+	CMP R5, R4
+	BLE loop3
+
+done4:
+	CMP R2, R4
+	BGE skip5
+	ADD R4<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	WORD $0x4e211c61 // and v1.16b, v3.16b, v1.16b
+	WORD $0x6ea1e404 // fcmgt v4.4s, v0.4s, v1.4s
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4ea0d420 // fsub v0.4s, v1.4s, v0.4s
+	WORD $0x4e221c62 // and v2.16b, v3.16b, v2.16b
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6ee41c60 // bif v0.16b, v3.16b, v4.16b
 	ADD R4<<2, R1, R25
 	MOVD $0(R25), R25
 	FMOVS.P F0, 4(R25)
@@ -33339,6 +33481,2386 @@ loop1:
 	BNE loop1
 	RET
 
+TEXT ·expm1NEON(SB), NOSPLIT, $0-48
+	MOVD $constants<>(SB), R24
+	FMOVQ 1520(R24), F0
+	FMOVQ 704(R24), F1
+	FMOVQ 720(R24), F2
+	FMOVQ 736(R24), F3
+	FMOVQ 752(R24), F4
+	FMOVQ 784(R24), F5
+	FMOVQ 768(R24), F6
+	FMOVQ 144(R24), F7
+	FMOVQ 64(R24), F8
+	FMOVQ 112(R24), F9
+	FMOVQ 1536(R24), F10
+	FMOVQ 1504(R24), F11
+	FMOVQ 160(R24), F12
+	FMOVQ 1488(R24), F13
+	MOVD x_base+24(FP), R0
+	MOVD dst_base+0(FP), R1
+	MOVD dst_len+8(FP), R2
+	AND $3, R2, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F14
+	MOVD $0, R4
+	ADD $-16, R2, R5
+	CMP R5, R4
+	BGT done2
+
+loop1:
+	ADD R4<<2, R0, R25
+	FMOVQ 0(R25), F14
+	FMOVQ 16(R25), F15
+	FMOVQ 32(R25), F16
+	FMOVQ 48(R25), F17
+	WORD $0x4e2df5ce // fmax v14.4s, v14.4s, v13.4s
+	WORD $0x4e2df5ef // fmax v15.4s, v15.4s, v13.4s
+	WORD $0x4e2df610 // fmax v16.4s, v16.4s, v13.4s
+	WORD $0x4e2df631 // fmax v17.4s, v17.4s, v13.4s
+	WORD $0x4eabf5ce // fmin v14.4s, v14.4s, v11.4s
+	WORD $0x4eabf5ef // fmin v15.4s, v15.4s, v11.4s
+	WORD $0x4eabf610 // fmin v16.4s, v16.4s, v11.4s
+	WORD $0x4eabf631 // fmin v17.4s, v17.4s, v11.4s
+	VMOV V0.B16, V18.B16
+	WORD $0x4e29cdd2 // fmla v18.4s, v14.4s, v9.4s
+	VMOV V0.B16, V19.B16
+	WORD $0x4e29cdf3 // fmla v19.4s, v15.4s, v9.4s
+	VMOV V0.B16, V20.B16
+	WORD $0x4e29ce14 // fmla v20.4s, v16.4s, v9.4s
+	VMOV V0.B16, V21.B16
+	WORD $0x4e29ce35 // fmla v21.4s, v17.4s, v9.4s
+	WORD $0x4ea0d656 // fsub v22.4s, v18.4s, v0.4s
+	WORD $0x4ea0d677 // fsub v23.4s, v19.4s, v0.4s
+	WORD $0x4ea0d698 // fsub v24.4s, v20.4s, v0.4s
+	WORD $0x4ea0d6b9 // fsub v25.4s, v21.4s, v0.4s
+	WORD $0x4ea7cece // fmls v14.4s, v22.4s, v7.4s
+	WORD $0x4ea7ceef // fmls v15.4s, v23.4s, v7.4s
+	WORD $0x4ea7cf10 // fmls v16.4s, v24.4s, v7.4s
+	WORD $0x4ea7cf31 // fmls v17.4s, v25.4s, v7.4s
+	WORD $0x4eaccece // fmls v14.4s, v22.4s, v12.4s
+	WORD $0x4eacceef // fmls v15.4s, v23.4s, v12.4s
+	WORD $0x4eaccf10 // fmls v16.4s, v24.4s, v12.4s
+	WORD $0x4eaccf31 // fmls v17.4s, v25.4s, v12.4s
+	VSHL $23, V18.S4, V18.S4
+	VSHL $23, V19.S4, V19.S4
+	VSHL $23, V20.S4, V20.S4
+	VSHL $23, V21.S4, V21.S4
+	VMOV V2.B16, V22.B16
+	WORD $0x4e2ecc36 // fmla v22.4s, v1.4s, v14.4s
+	VMOV V2.B16, V23.B16
+	WORD $0x4e2fcc37 // fmla v23.4s, v1.4s, v15.4s
+	VMOV V2.B16, V24.B16
+	WORD $0x4e30cc38 // fmla v24.4s, v1.4s, v16.4s
+	VMOV V2.B16, V25.B16
+	WORD $0x4e31cc39 // fmla v25.4s, v1.4s, v17.4s
+	VMOV V3.B16, V26.B16
+	WORD $0x4e2eceda // fmla v26.4s, v22.4s, v14.4s
+	VMOV V3.B16, V22.B16
+	WORD $0x4e2fcef6 // fmla v22.4s, v23.4s, v15.4s
+	VMOV V3.B16, V23.B16
+	WORD $0x4e30cf17 // fmla v23.4s, v24.4s, v16.4s
+	VMOV V3.B16, V24.B16
+	WORD $0x4e31cf38 // fmla v24.4s, v25.4s, v17.4s
+	VMOV V4.B16, V25.B16
+	WORD $0x4e2ecf59 // fmla v25.4s, v26.4s, v14.4s
+	VMOV V4.B16, V26.B16
+	WORD $0x4e2fceda // fmla v26.4s, v22.4s, v15.4s
+	VMOV V4.B16, V22.B16
+	WORD $0x4e30cef6 // fmla v22.4s, v23.4s, v16.4s
+	VMOV V4.B16, V23.B16
+	WORD $0x4e31cf17 // fmla v23.4s, v24.4s, v17.4s
+	VMOV V6.B16, V24.B16
+	WORD $0x4e2ecf38 // fmla v24.4s, v25.4s, v14.4s
+	VMOV V6.B16, V25.B16
+	WORD $0x4e2fcf59 // fmla v25.4s, v26.4s, v15.4s
+	VMOV V6.B16, V26.B16
+	WORD $0x4e30ceda // fmla v26.4s, v22.4s, v16.4s
+	VMOV V6.B16, V22.B16
+	WORD $0x4e31cef6 // fmla v22.4s, v23.4s, v17.4s
+	VMOV V8.B16, V23.B16
+	WORD $0x4e2ecf17 // fmla v23.4s, v24.4s, v14.4s
+	VMOV V8.B16, V24.B16
+	WORD $0x4e2fcf38 // fmla v24.4s, v25.4s, v15.4s
+	VMOV V8.B16, V25.B16
+	WORD $0x4e30cf59 // fmla v25.4s, v26.4s, v16.4s
+	VMOV V8.B16, V26.B16
+	WORD $0x4e31ceda // fmla v26.4s, v22.4s, v17.4s
+	WORD $0x6e2edeee // fmul v14.4s, v23.4s, v14.4s
+	WORD $0x6e2fdf0f // fmul v15.4s, v24.4s, v15.4s
+	WORD $0x6e30df30 // fmul v16.4s, v25.4s, v16.4s
+	WORD $0x6e31df51 // fmul v17.4s, v26.4s, v17.4s
+	WORD $0x4ea5d656 // fsub v22.4s, v18.4s, v5.4s
+	WORD $0x4ea5d677 // fsub v23.4s, v19.4s, v5.4s
+	WORD $0x4ea5d698 // fsub v24.4s, v20.4s, v5.4s
+	WORD $0x4ea5d6b9 // fsub v25.4s, v21.4s, v5.4s
+	WORD $0x4e32cdd6 // fmla v22.4s, v14.4s, v18.4s
+	WORD $0x4e33cdf7 // fmla v23.4s, v15.4s, v19.4s
+	WORD $0x4e34ce18 // fmla v24.4s, v16.4s, v20.4s
+	WORD $0x4e35ce39 // fmla v25.4s, v17.4s, v21.4s
+	WORD $0x6e2aded6 // fmul v22.4s, v22.4s, v10.4s
+	WORD $0x6e2adef7 // fmul v23.4s, v23.4s, v10.4s
+	WORD $0x6e2adf18 // fmul v24.4s, v24.4s, v10.4s
+	WORD $0x6e2adf39 // fmul v25.4s, v25.4s, v10.4s
+	ADD R4<<2, R1, R25
+	FMOVQ F22, 0(R25)
+	FMOVQ F23, 16(R25)
+	FMOVQ F24, 32(R25)
+	FMOVQ F25, 48(R25)
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLE loop1
+
+done2:
+	ADD $-4, R2, R5
+	CMP R5, R4
+	BGT done4
+
+loop3:
+	ADD R4<<2, R0, R25
+	FMOVQ 0(R25), F14
+	WORD $0x4e2df5ce // fmax v14.4s, v14.4s, v13.4s
+	WORD $0x4eabf5ce // fmin v14.4s, v14.4s, v11.4s
+	VMOV V0.B16, V15.B16
+	WORD $0x4e29cdcf // fmla v15.4s, v14.4s, v9.4s
+	WORD $0x4ea0d5f0 // fsub v16.4s, v15.4s, v0.4s
+	WORD $0x4ea7ce0e // fmls v14.4s, v16.4s, v7.4s
+	WORD $0x4eacce0e // fmls v14.4s, v16.4s, v12.4s
+	VSHL $23, V15.S4, V15.S4
+	VMOV V2.B16, V16.B16
+	WORD $0x4e2ecc30 // fmla v16.4s, v1.4s, v14.4s
+	VMOV V3.B16, V17.B16
+	WORD $0x4e2ece11 // fmla v17.4s, v16.4s, v14.4s
+	VMOV V4.B16, V16.B16
+	WORD $0x4e2ece30 // fmla v16.4s, v17.4s, v14.4s
+	VMOV V6.B16, V17.B16
+	WORD $0x4e2ece11 // fmla v17.4s, v16.4s, v14.4s
+	VMOV V8.B16, V16.B16
+	WORD $0x4e2ece30 // fmla v16.4s, v17.4s, v14.4s
+	WORD $0x6e2ede0e // fmul v14.4s, v16.4s, v14.4s
+	WORD $0x4ea5d5f0 // fsub v16.4s, v15.4s, v5.4s
+	WORD $0x4e2fcdd0 // fmla v16.4s, v14.4s, v15.4s
+	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
+	ADD R4<<2, R1, R25
+	FMOVQ F16, 0(R25)
+	ADD $4, R4, R4
+	CMP R5, R4
+	BLE loop3
+
+done4:
+	CMP R2, R4
+	BGE skip5
+	ADD R4<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F14
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V14.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V14.S[2]
+	WORD $0x4e2df5cd // fmax v13.4s, v14.4s, v13.4s
+	WORD $0x4eabf5ab // fmin v11.4s, v13.4s, v11.4s
+	VMOV V0.B16, V13.B16
+	WORD $0x4e29cd6d // fmla v13.4s, v11.4s, v9.4s
+	WORD $0x4ea0d5a0 // fsub v0.4s, v13.4s, v0.4s
+	WORD $0x4ea7cc0b // fmls v11.4s, v0.4s, v7.4s
+	WORD $0x4eaccc0b // fmls v11.4s, v0.4s, v12.4s
+	VSHL $23, V13.S4, V13.S4
+	WORD $0x4e2bcc22 // fmla v2.4s, v1.4s, v11.4s
+	WORD $0x4e2bcc43 // fmla v3.4s, v2.4s, v11.4s
+	WORD $0x4e2bcc64 // fmla v4.4s, v3.4s, v11.4s
+	WORD $0x4e2bcc86 // fmla v6.4s, v4.4s, v11.4s
+	WORD $0x4e2bccc8 // fmla v8.4s, v6.4s, v11.4s
+	WORD $0x6e2bdd08 // fmul v8.4s, v8.4s, v11.4s
+	WORD $0x4ea5d5a5 // fsub v5.4s, v13.4s, v5.4s
+	WORD $0x4e2dcd05 // fmla v5.4s, v8.4s, v13.4s
+	WORD $0x6e2adca5 // fmul v5.4s, v5.4s, v10.4s
+	ADD R4<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P F5, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V5.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V5.S[2], 4(R25)
+
+skip5:
+	RET
+
+TEXT ·sinhNEON(SB), NOSPLIT, $0-48
+	MOVD $constants<>(SB), R24
+	FMOVQ 768(R24), F0
+	FMOVQ 1520(R24), F1
+	FMOVQ 704(R24), F2
+	FMOVQ 720(R24), F3
+	FMOVQ 736(R24), F4
+	FMOVQ 752(R24), F5
+	FMOVQ 784(R24), F6
+	FMOVQ 144(R24), F7
+	FMOVQ 64(R24), F8
+	FMOVQ 112(R24), F9
+	FMOVQ 1504(R24), F10
+	FMOVQ 48(R24), F11
+	FMOVQ 32(R24), F12
+	FMOVQ 160(R24), F13
+	FMOVQ 1488(R24), F14
+	MOVD x_base+24(FP), R0
+	MOVD dst_base+0(FP), R1
+	MOVD dst_len+8(FP), R2
+	AND $3, R2, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F15
+	MOVD $0, R4
+	ADD $-16, R2, R5
+	CMP R5, R4
+	BGT done2
+
+loop1:
+	ADD R4<<2, R0, R25
+	FMOVQ 0(R25), F15
+	FMOVQ 16(R25), F16
+	FMOVQ 32(R25), F17
+	FMOVQ 48(R25), F18
+	WORD $0x4e2b1df3 // and v19.16b, v15.16b, v11.16b
+	WORD $0x4e2b1e14 // and v20.16b, v16.16b, v11.16b
+	WORD $0x4e2b1e35 // and v21.16b, v17.16b, v11.16b
+	WORD $0x4e2b1e56 // and v22.16b, v18.16b, v11.16b
+	WORD $0x4e2ef673 // fmax v19.4s, v19.4s, v14.4s
+	WORD $0x4e2ef694 // fmax v20.4s, v20.4s, v14.4s
+	WORD $0x4e2ef6b5 // fmax v21.4s, v21.4s, v14.4s
+	WORD $0x4e2ef6d6 // fmax v22.4s, v22.4s, v14.4s
+	WORD $0x4eaaf673 // fmin v19.4s, v19.4s, v10.4s
+	WORD $0x4eaaf694 // fmin v20.4s, v20.4s, v10.4s
+	WORD $0x4eaaf6b5 // fmin v21.4s, v21.4s, v10.4s
+	WORD $0x4eaaf6d6 // fmin v22.4s, v22.4s, v10.4s
+	VMOV V1.B16, V23.B16
+	WORD $0x4e29ce77 // fmla v23.4s, v19.4s, v9.4s
+	VMOV V1.B16, V24.B16
+	WORD $0x4e29ce98 // fmla v24.4s, v20.4s, v9.4s
+	VMOV V1.B16, V25.B16
+	WORD $0x4e29ceb9 // fmla v25.4s, v21.4s, v9.4s
+	VMOV V1.B16, V26.B16
+	WORD $0x4e29ceda // fmla v26.4s, v22.4s, v9.4s
+	WORD $0x4ea1d6fb // fsub v27.4s, v23.4s, v1.4s
+	WORD $0x4ea1d71c // fsub v28.4s, v24.4s, v1.4s
+	WORD $0x4ea1d73d // fsub v29.4s, v25.4s, v1.4s
+	WORD $0x4ea1d75e // fsub v30.4s, v26.4s, v1.4s
+	WORD $0x4ea7cf73 // fmls v19.4s, v27.4s, v7.4s
+	WORD $0x4ea7cf94 // fmls v20.4s, v28.4s, v7.4s
+	WORD $0x4ea7cfb5 // fmls v21.4s, v29.4s, v7.4s
+	WORD $0x4ea7cfd6 // fmls v22.4s, v30.4s, v7.4s
+	WORD $0x4eadcf73 // fmls v19.4s, v27.4s, v13.4s
+	WORD $0x4eadcf94 // fmls v20.4s, v28.4s, v13.4s
+	WORD $0x4eadcfb5 // fmls v21.4s, v29.4s, v13.4s
+	WORD $0x4eadcfd6 // fmls v22.4s, v30.4s, v13.4s
+	VSHL $23, V23.S4, V23.S4
+	VSHL $23, V24.S4, V24.S4
+	VSHL $23, V25.S4, V25.S4
+	VSHL $23, V26.S4, V26.S4
+	VMOV V3.B16, V27.B16
+	WORD $0x4e33cc5b // fmla v27.4s, v2.4s, v19.4s
+	VMOV V3.B16, V28.B16
+	WORD $0x4e34cc5c // fmla v28.4s, v2.4s, v20.4s
+	VMOV V3.B16, V29.B16
+	WORD $0x4e35cc5d // fmla v29.4s, v2.4s, v21.4s
+	VMOV V3.B16, V30.B16
+	WORD $0x4e36cc5e // fmla v30.4s, v2.4s, v22.4s
+	VMOV V4.B16, V31.B16
+	WORD $0x4e33cf7f // fmla v31.4s, v27.4s, v19.4s
+	VMOV V4.B16, V27.B16
+	WORD $0x4e34cf9b // fmla v27.4s, v28.4s, v20.4s
+	VMOV V4.B16, V28.B16
+	WORD $0x4e35cfbc // fmla v28.4s, v29.4s, v21.4s
+	VMOV V4.B16, V29.B16
+	WORD $0x4e36cfdd // fmla v29.4s, v30.4s, v22.4s
+	VMOV V5.B16, V30.B16
+	WORD $0x4e33cffe // fmla v30.4s, v31.4s, v19.4s
+	VMOV V5.B16, V31.B16
+	WORD $0x4e34cf7f // fmla v31.4s, v27.4s, v20.4s
+	VMOV V5.B16, V27.B16
+	WORD $0x4e35cf9b // fmla v27.4s, v28.4s, v21.4s
+	VMOV V5.B16, V28.B16
+	WORD $0x4e36cfbc // fmla v28.4s, v29.4s, v22.4s
+	VMOV V0.B16, V29.B16
+	WORD $0x4e33cfdd // fmla v29.4s, v30.4s, v19.4s
+	VMOV V0.B16, V30.B16
+	WORD $0x4e34cffe // fmla v30.4s, v31.4s, v20.4s
+	VMOV V0.B16, V31.B16
+	WORD $0x4e35cf7f // fmla v31.4s, v27.4s, v21.4s
+	VMOV V0.B16, V27.B16
+	WORD $0x4e36cf9b // fmla v27.4s, v28.4s, v22.4s
+	VMOV V8.B16, V28.B16
+	WORD $0x4e33cfbc // fmla v28.4s, v29.4s, v19.4s
+	VMOV V8.B16, V29.B16
+	WORD $0x4e34cfdd // fmla v29.4s, v30.4s, v20.4s
+	VMOV V8.B16, V30.B16
+	WORD $0x4e35cffe // fmla v30.4s, v31.4s, v21.4s
+	VMOV V8.B16, V31.B16
+	WORD $0x4e36cf7f // fmla v31.4s, v27.4s, v22.4s
+	WORD $0x6e33df93 // fmul v19.4s, v28.4s, v19.4s
+	WORD $0x6e34dfb4 // fmul v20.4s, v29.4s, v20.4s
+	WORD $0x6e35dfd5 // fmul v21.4s, v30.4s, v21.4s
+	WORD $0x6e36dff6 // fmul v22.4s, v31.4s, v22.4s
+	WORD $0x4ea6d6fb // fsub v27.4s, v23.4s, v6.4s
+	WORD $0x4ea6d71c // fsub v28.4s, v24.4s, v6.4s
+	WORD $0x4ea6d73d // fsub v29.4s, v25.4s, v6.4s
+	WORD $0x4ea6d75e // fsub v30.4s, v26.4s, v6.4s
+	WORD $0x4e37ce7b // fmla v27.4s, v19.4s, v23.4s
+	WORD $0x4e38ce9c // fmla v28.4s, v20.4s, v24.4s
+	WORD $0x4e39cebd // fmla v29.4s, v21.4s, v25.4s
+	WORD $0x4e3acede // fmla v30.4s, v22.4s, v26.4s
+	WORD $0x4e3bd773 // fadd v19.4s, v27.4s, v27.4s
+	WORD $0x4e3cd794 // fadd v20.4s, v28.4s, v28.4s
+	WORD $0x4e3dd7b5 // fadd v21.4s, v29.4s, v29.4s
+	WORD $0x4e3ed7d6 // fadd v22.4s, v30.4s, v30.4s
+	WORD $0x4e20d677 // fadd v23.4s, v19.4s, v0.4s
+	WORD $0x4e20d698 // fadd v24.4s, v20.4s, v0.4s
+	WORD $0x4e20d6b9 // fadd v25.4s, v21.4s, v0.4s
+	WORD $0x4e20d6da // fadd v26.4s, v22.4s, v0.4s
+	WORD $0x6e37ff77 // fdiv v23.4s, v27.4s, v23.4s
+	WORD $0x6e38ff98 // fdiv v24.4s, v28.4s, v24.4s
+	WORD $0x6e39ffb9 // fdiv v25.4s, v29.4s, v25.4s
+	WORD $0x6e3affda // fdiv v26.4s, v30.4s, v26.4s
+	WORD $0x4e37d673 // fadd v19.4s, v19.4s, v23.4s
+	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
+	WORD $0x4e39d6b5 // fadd v21.4s, v21.4s, v25.4s
+	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
+	WORD $0x4e2c1def // and v15.16b, v15.16b, v12.16b
+	WORD $0x4e2c1e10 // and v16.16b, v16.16b, v12.16b
+	WORD $0x4e2c1e31 // and v17.16b, v17.16b, v12.16b
+	WORD $0x4e2c1e52 // and v18.16b, v18.16b, v12.16b
+	WORD $0x4eaf1e6f // orr v15.16b, v19.16b, v15.16b
+	WORD $0x4eb01e90 // orr v16.16b, v20.16b, v16.16b
+	WORD $0x4eb11eb1 // orr v17.16b, v21.16b, v17.16b
+	WORD $0x4eb21ed2 // orr v18.16b, v22.16b, v18.16b
+	ADD R4<<2, R1, R25
+	FMOVQ F15, 0(R25)
+	FMOVQ F16, 16(R25)
+	FMOVQ F17, 32(R25)
+	FMOVQ F18, 48(R25)
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLE loop1
+
+done2:
+	ADD $-4, R2, R5
+	CMP R5, R4
+	BGT done4
+
+loop3:
+	ADD R4<<2, R0, R25
+	FMOVQ 0(R25), F15
+	WORD $0x4e2b1df0 // and v16.16b, v15.16b, v11.16b
+	WORD $0x4e2ef610 // fmax v16.4s, v16.4s, v14.4s
+	WORD $0x4eaaf610 // fmin v16.4s, v16.4s, v10.4s
+	VMOV V1.B16, V17.B16
+	WORD $0x4e29ce11 // fmla v17.4s, v16.4s, v9.4s
+	WORD $0x4ea1d632 // fsub v18.4s, v17.4s, v1.4s
+	WORD $0x4ea7ce50 // fmls v16.4s, v18.4s, v7.4s
+	WORD $0x4eadce50 // fmls v16.4s, v18.4s, v13.4s
+	VSHL $23, V17.S4, V17.S4
+	VMOV V3.B16, V18.B16
+	WORD $0x4e30cc52 // fmla v18.4s, v2.4s, v16.4s
+	VMOV V4.B16, V19.B16
+	WORD $0x4e30ce53 // fmla v19.4s, v18.4s, v16.4s
+	VMOV V5.B16, V18.B16
+	WORD $0x4e30ce72 // fmla v18.4s, v19.4s, v16.4s
+	VMOV V0.B16, V19.B16
+	WORD $0x4e30ce53 // fmla v19.4s, v18.4s, v16.4s
+	VMOV V8.B16, V18.B16
+	WORD $0x4e30ce72 // fmla v18.4s, v19.4s, v16.4s
+	WORD $0x6e30de50 // fmul v16.4s, v18.4s, v16.4s
+	WORD $0x4ea6d632 // fsub v18.4s, v17.4s, v6.4s
+	WORD $0x4e31ce12 // fmla v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d650 // fadd v16.4s, v18.4s, v18.4s
+	WORD $0x4e20d611 // fadd v17.4s, v16.4s, v0.4s
+	WORD $0x6e31fe51 // fdiv v17.4s, v18.4s, v17.4s
+	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
+	WORD $0x4e2c1def // and v15.16b, v15.16b, v12.16b
+	WORD $0x4eaf1e0f // orr v15.16b, v16.16b, v15.16b
+	ADD R4<<2, R1, R25
+	FMOVQ F15, 0(R25)
+	ADD $4, R4, R4
+	CMP R5, R4
+	BLE loop3
+
+done4:
+	CMP R2, R4
+	BGE skip5
+	ADD R4<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F15
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V15.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V15.S[2]
+	WORD $0x4e2b1deb // and v11.16b, v15.16b, v11.16b
+	WORD $0x4e2ef56b // fmax v11.4s, v11.4s, v14.4s
+	WORD $0x4eaaf56a // fmin v10.4s, v11.4s, v10.4s
+	VMOV V1.B16, V11.B16
+	WORD $0x4e29cd4b // fmla v11.4s, v10.4s, v9.4s
+	WORD $0x4ea1d561 // fsub v1.4s, v11.4s, v1.4s
+	WORD $0x4ea7cc2a // fmls v10.4s, v1.4s, v7.4s
+	WORD $0x4eadcc2a // fmls v10.4s, v1.4s, v13.4s
+	VSHL $23, V11.S4, V11.S4
+	WORD $0x4e2acc43 // fmla v3.4s, v2.4s, v10.4s
+	WORD $0x4e2acc64 // fmla v4.4s, v3.4s, v10.4s
+	WORD $0x4e2acc85 // fmla v5.4s, v4.4s, v10.4s
+	VMOV V0.B16, V1.B16
+	WORD $0x4e2acca1 // fmla v1.4s, v5.4s, v10.4s
+	WORD $0x4e2acc28 // fmla v8.4s, v1.4s, v10.4s
+	WORD $0x6e2add08 // fmul v8.4s, v8.4s, v10.4s
+	WORD $0x4ea6d566 // fsub v6.4s, v11.4s, v6.4s
+	WORD $0x4e2bcd06 // fmla v6.4s, v8.4s, v11.4s
+	WORD $0x4e26d4c1 // fadd v1.4s, v6.4s, v6.4s
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
+	WORD $0x6e20fcc0 // fdiv v0.4s, v6.4s, v0.4s
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
+	WORD $0x4e2c1dec // and v12.16b, v15.16b, v12.16b
+	WORD $0x4eac1c00 // orr v0.16b, v0.16b, v12.16b
+	ADD R4<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip5:
+	RET
+
+TEXT ·coshNEON(SB), NOSPLIT, $0-48
+	MOVD $constants<>(SB), R24
+	FMOVQ 784(R24), F0
+	FMOVQ 768(R24), F1
+	FMOVQ 1520(R24), F2
+	FMOVQ 704(R24), F3
+	FMOVQ 720(R24), F4
+	FMOVQ 736(R24), F5
+	FMOVQ 752(R24), F6
+	FMOVQ 144(R24), F7
+	FMOVQ 64(R24), F8
+	FMOVQ 112(R24), F9
+	FMOVQ 240(R24), F10
+	FMOVQ 1504(R24), F11
+	FMOVQ 48(R24), F12
+	FMOVQ 160(R24), F13
+	FMOVQ 1488(R24), F14
+	MOVD x_base+24(FP), R0
+	MOVD dst_base+0(FP), R1
+	MOVD dst_len+8(FP), R2
+	AND $3, R2, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F15
+	MOVD $0, R4
+	ADD $-16, R2, R5
+	CMP R5, R4
+	BGT done2
+
+loop1:
+	ADD R4<<2, R0, R25
+	FMOVQ 0(R25), F15
+	FMOVQ 16(R25), F16
+	FMOVQ 32(R25), F17
+	FMOVQ 48(R25), F18
+	WORD $0x4e2c1def // and v15.16b, v15.16b, v12.16b
+	WORD $0x4e2c1e10 // and v16.16b, v16.16b, v12.16b
+	WORD $0x4e2c1e31 // and v17.16b, v17.16b, v12.16b
+	WORD $0x4e2c1e52 // and v18.16b, v18.16b, v12.16b
+	WORD $0x4e2ef5ef // fmax v15.4s, v15.4s, v14.4s
+	WORD $0x4e2ef610 // fmax v16.4s, v16.4s, v14.4s
+	WORD $0x4e2ef631 // fmax v17.4s, v17.4s, v14.4s
+	WORD $0x4e2ef652 // fmax v18.4s, v18.4s, v14.4s
+	WORD $0x4eabf5ef // fmin v15.4s, v15.4s, v11.4s
+	WORD $0x4eabf610 // fmin v16.4s, v16.4s, v11.4s
+	WORD $0x4eabf631 // fmin v17.4s, v17.4s, v11.4s
+	WORD $0x4eabf652 // fmin v18.4s, v18.4s, v11.4s
+	VMOV V2.B16, V19.B16
+	WORD $0x4e29cdf3 // fmla v19.4s, v15.4s, v9.4s
+	VMOV V2.B16, V20.B16
+	WORD $0x4e29ce14 // fmla v20.4s, v16.4s, v9.4s
+	VMOV V2.B16, V21.B16
+	WORD $0x4e29ce35 // fmla v21.4s, v17.4s, v9.4s
+	VMOV V2.B16, V22.B16
+	WORD $0x4e29ce56 // fmla v22.4s, v18.4s, v9.4s
+	WORD $0x4ea2d677 // fsub v23.4s, v19.4s, v2.4s
+	WORD $0x4ea2d698 // fsub v24.4s, v20.4s, v2.4s
+	WORD $0x4ea2d6b9 // fsub v25.4s, v21.4s, v2.4s
+	WORD $0x4ea2d6da // fsub v26.4s, v22.4s, v2.4s
+	WORD $0x4ea7ceef // fmls v15.4s, v23.4s, v7.4s
+	WORD $0x4ea7cf10 // fmls v16.4s, v24.4s, v7.4s
+	WORD $0x4ea7cf31 // fmls v17.4s, v25.4s, v7.4s
+	WORD $0x4ea7cf52 // fmls v18.4s, v26.4s, v7.4s
+	WORD $0x4eadceef // fmls v15.4s, v23.4s, v13.4s
+	WORD $0x4eadcf10 // fmls v16.4s, v24.4s, v13.4s
+	WORD $0x4eadcf31 // fmls v17.4s, v25.4s, v13.4s
+	WORD $0x4eadcf52 // fmls v18.4s, v26.4s, v13.4s
+	VSHL $23, V19.S4, V19.S4
+	VSHL $23, V20.S4, V20.S4
+	VSHL $23, V21.S4, V21.S4
+	VSHL $23, V22.S4, V22.S4
+	VMOV V4.B16, V23.B16
+	WORD $0x4e2fcc77 // fmla v23.4s, v3.4s, v15.4s
+	VMOV V4.B16, V24.B16
+	WORD $0x4e30cc78 // fmla v24.4s, v3.4s, v16.4s
+	VMOV V4.B16, V25.B16
+	WORD $0x4e31cc79 // fmla v25.4s, v3.4s, v17.4s
+	VMOV V4.B16, V26.B16
+	WORD $0x4e32cc7a // fmla v26.4s, v3.4s, v18.4s
+	VMOV V5.B16, V27.B16
+	WORD $0x4e2fcefb // fmla v27.4s, v23.4s, v15.4s
+	VMOV V5.B16, V23.B16
+	WORD $0x4e30cf17 // fmla v23.4s, v24.4s, v16.4s
+	VMOV V5.B16, V24.B16
+	WORD $0x4e31cf38 // fmla v24.4s, v25.4s, v17.4s
+	VMOV V5.B16, V25.B16
+	WORD $0x4e32cf59 // fmla v25.4s, v26.4s, v18.4s
+	VMOV V6.B16, V26.B16
+	WORD $0x4e2fcf7a // fmla v26.4s, v27.4s, v15.4s
+	VMOV V6.B16, V27.B16
+	WORD $0x4e30cefb // fmla v27.4s, v23.4s, v16.4s
+	VMOV V6.B16, V23.B16
+	WORD $0x4e31cf17 // fmla v23.4s, v24.4s, v17.4s
+	VMOV V6.B16, V24.B16
+	WORD $0x4e32cf38 // fmla v24.4s, v25.4s, v18.4s
+	VMOV V1.B16, V25.B16
+	WORD $0x4e2fcf59 // fmla v25.4s, v26.4s, v15.4s
+	VMOV V1.B16, V26.B16
+	WORD $0x4e30cf7a // fmla v26.4s, v27.4s, v16.4s
+	VMOV V1.B16, V27.B16
+	WORD $0x4e31cefb // fmla v27.4s, v23.4s, v17.4s
+	VMOV V1.B16, V23.B16
+	WORD $0x4e32cf17 // fmla v23.4s, v24.4s, v18.4s
+	VMOV V8.B16, V24.B16
+	WORD $0x4e2fcf38 // fmla v24.4s, v25.4s, v15.4s
+	VMOV V8.B16, V25.B16
+	WORD $0x4e30cf59 // fmla v25.4s, v26.4s, v16.4s
+	VMOV V8.B16, V26.B16
+	WORD $0x4e31cf7a // fmla v26.4s, v27.4s, v17.4s
+	VMOV V8.B16, V27.B16
+	WORD $0x4e32cefb // fmla v27.4s, v23.4s, v18.4s
+	WORD $0x6e2fdf0f // fmul v15.4s, v24.4s, v15.4s
+	WORD $0x6e30df30 // fmul v16.4s, v25.4s, v16.4s
+	WORD $0x6e31df51 // fmul v17.4s, v26.4s, v17.4s
+	WORD $0x6e32df72 // fmul v18.4s, v27.4s, v18.4s
+	WORD $0x4ea0d677 // fsub v23.4s, v19.4s, v0.4s
+	WORD $0x4ea0d698 // fsub v24.4s, v20.4s, v0.4s
+	WORD $0x4ea0d6b9 // fsub v25.4s, v21.4s, v0.4s
+	WORD $0x4ea0d6da // fsub v26.4s, v22.4s, v0.4s
+	WORD $0x4e33cdf7 // fmla v23.4s, v15.4s, v19.4s
+	WORD $0x4e34ce18 // fmla v24.4s, v16.4s, v20.4s
+	WORD $0x4e35ce39 // fmla v25.4s, v17.4s, v21.4s
+	WORD $0x4e36ce5a // fmla v26.4s, v18.4s, v22.4s
+	VMOV V1.B16, V15.B16
+	WORD $0x4e2aceef // fmla v15.4s, v23.4s, v10.4s
+	VMOV V1.B16, V16.B16
+	WORD $0x4e2acf10 // fmla v16.4s, v24.4s, v10.4s
+	VMOV V1.B16, V17.B16
+	WORD $0x4e2acf31 // fmla v17.4s, v25.4s, v10.4s
+	VMOV V1.B16, V18.B16
+	WORD $0x4e2acf52 // fmla v18.4s, v26.4s, v10.4s
+	WORD $0x6e2ffc13 // fdiv v19.4s, v0.4s, v15.4s
+	WORD $0x6e30fc14 // fdiv v20.4s, v0.4s, v16.4s
+	WORD $0x6e31fc15 // fdiv v21.4s, v0.4s, v17.4s
+	WORD $0x6e32fc16 // fdiv v22.4s, v0.4s, v18.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
+	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
+	ADD R4<<2, R1, R25
+	FMOVQ F15, 0(R25)
+	FMOVQ F16, 16(R25)
+	FMOVQ F17, 32(R25)
+	FMOVQ F18, 48(R25)
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLE loop1
+
+done2:
+	ADD $-4, R2, R5
+	CMP R5, R4
+	BGT done4
+
+loop3:
+	ADD R4<<2, R0, R25
+	FMOVQ 0(R25), F15
+	WORD $0x4e2c1def // and v15.16b, v15.16b, v12.16b
+	WORD $0x4e2ef5ef // fmax v15.4s, v15.4s, v14.4s
+	WORD $0x4eabf5ef // fmin v15.4s, v15.4s, v11.4s
+	VMOV V2.B16, V16.B16
+	WORD $0x4e29cdf0 // fmla v16.4s, v15.4s, v9.4s
+	WORD $0x4ea2d611 // fsub v17.4s, v16.4s, v2.4s
+	WORD $0x4ea7ce2f // fmls v15.4s, v17.4s, v7.4s
+	WORD $0x4eadce2f // fmls v15.4s, v17.4s, v13.4s
+	VSHL $23, V16.S4, V16.S4
+	VMOV V4.B16, V17.B16
+	WORD $0x4e2fcc71 // fmla v17.4s, v3.4s, v15.4s
+	VMOV V5.B16, V18.B16
+	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
+	VMOV V6.B16, V17.B16
+	WORD $0x4e2fce51 // fmla v17.4s, v18.4s, v15.4s
+	VMOV V1.B16, V18.B16
+	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
+	VMOV V8.B16, V17.B16
+	WORD $0x4e2fce51 // fmla v17.4s, v18.4s, v15.4s
+	WORD $0x6e2fde2f // fmul v15.4s, v17.4s, v15.4s
+	WORD $0x4ea0d611 // fsub v17.4s, v16.4s, v0.4s
+	WORD $0x4e30cdf1 // fmla v17.4s, v15.4s, v16.4s
+	VMOV V1.B16, V15.B16
+	WORD $0x4e2ace2f // fmla v15.4s, v17.4s, v10.4s
+	WORD $0x6e2ffc10 // fdiv v16.4s, v0.4s, v15.4s
+	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
+	ADD R4<<2, R1, R25
+	FMOVQ F15, 0(R25)
+	ADD $4, R4, R4
+	CMP R5, R4
+	BLE loop3
+
+done4:
+	CMP R2, R4
+	BGE skip5
+	ADD R4<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F15
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V15.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V15.S[2]
+	WORD $0x4e2c1dec // and v12.16b, v15.16b, v12.16b
+	WORD $0x4e2ef58c // fmax v12.4s, v12.4s, v14.4s
+	WORD $0x4eabf58b // fmin v11.4s, v12.4s, v11.4s
+	VMOV V2.B16, V12.B16
+	WORD $0x4e29cd6c // fmla v12.4s, v11.4s, v9.4s
+	WORD $0x4ea2d582 // fsub v2.4s, v12.4s, v2.4s
+	WORD $0x4ea7cc4b // fmls v11.4s, v2.4s, v7.4s
+	WORD $0x4eadcc4b // fmls v11.4s, v2.4s, v13.4s
+	VSHL $23, V12.S4, V12.S4
+	WORD $0x4e2bcc64 // fmla v4.4s, v3.4s, v11.4s
+	WORD $0x4e2bcc85 // fmla v5.4s, v4.4s, v11.4s
+	WORD $0x4e2bcca6 // fmla v6.4s, v5.4s, v11.4s
+	VMOV V1.B16, V2.B16
+	WORD $0x4e2bccc2 // fmla v2.4s, v6.4s, v11.4s
+	WORD $0x4e2bcc48 // fmla v8.4s, v2.4s, v11.4s
+	WORD $0x6e2bdd08 // fmul v8.4s, v8.4s, v11.4s
+	WORD $0x4ea0d582 // fsub v2.4s, v12.4s, v0.4s
+	WORD $0x4e2ccd02 // fmla v2.4s, v8.4s, v12.4s
+	WORD $0x4e2acc41 // fmla v1.4s, v2.4s, v10.4s
+	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
+	ADD R4<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip5:
+	RET
+
+TEXT ·asinhNEON(SB), NOSPLIT, $0-48
+	MOVD $constants<>(SB), R24
+	FMOVQ 64(R24), F0
+	FMOVQ 16(R24), F1
+	FMOVQ 144(R24), F2
+	FMOVQ 1552(R24), F3
+	FMOVQ 320(R24), F4
+	FMOVQ 336(R24), F5
+	FMOVQ 352(R24), F6
+	FMOVQ 368(R24), F7
+	FMOVQ 304(R24), F8
+	FMOVQ 240(R24), F9
+	FMOVQ 384(R24), F10
+	FMOVQ 400(R24), F11
+	FMOVQ 48(R24), F12
+	FMOVQ 32(R24), F13
+	FMOVQ 416(R24), F14
+	MOVD x_base+24(FP), R0
+	MOVD dst_base+0(FP), R1
+	MOVD dst_len+8(FP), R2
+	AND $3, R2, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F15
+	MOVD $0, R4
+	ADD $-8, R2, R5
+	CMP R5, R4
+	BGT done2
+
+loop1:
+	ADD R4<<2, R0, R25
+	FMOVQ 0(R25), F15
+	FMOVQ 16(R25), F16
+	WORD $0x4e2c1df1 // and v17.16b, v15.16b, v12.16b
+	WORD $0x4e2c1e12 // and v18.16b, v16.16b, v12.16b
+	VMOV V0.B16, V19.B16
+	WORD $0x4e31ce33 // fmla v19.4s, v17.4s, v17.4s
+	VMOV V0.B16, V20.B16
+	WORD $0x4e32ce54 // fmla v20.4s, v18.4s, v18.4s
+	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
+	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
+	WORD $0x4e20d673 // fadd v19.4s, v19.4s, v0.4s
+	WORD $0x4e20d694 // fadd v20.4s, v20.4s, v0.4s
+	WORD $0x6e33fe33 // fdiv v19.4s, v17.4s, v19.4s
+	WORD $0x6e34fe54 // fdiv v20.4s, v18.4s, v20.4s
+	VMOV V17.B16, V21.B16
+	WORD $0x4e33ce35 // fmla v21.4s, v17.4s, v19.4s
+	VMOV V18.B16, V19.B16
+	WORD $0x4e34ce53 // fmla v19.4s, v18.4s, v20.4s
+	WORD $0x6eb1e474 // fcmgt v20.4s, v3.4s, v17.4s
+	WORD $0x6eb2e476 // fcmgt v22.4s, v3.4s, v18.4s
+	WORD $0x6e711eb4 // bsl v20.16b, v21.16b, v17.16b
+	WORD $0x6ef61e53 // bif v19.16b, v18.16b, v22.16b
+	WORD $0x4e20d695 // fadd v21.4s, v20.4s, v0.4s
+	WORD $0x4e20d676 // fadd v22.4s, v19.4s, v0.4s
+	WORD $0x4ea0d6b7 // fsub v23.4s, v21.4s, v0.4s
+	WORD $0x4ea0d6d8 // fsub v24.4s, v22.4s, v0.4s
+	WORD $0x4eb7d694 // fsub v20.4s, v20.4s, v23.4s
+	WORD $0x4eb8d673 // fsub v19.4s, v19.4s, v24.4s
+	WORD $0x6e35fe94 // fdiv v20.4s, v20.4s, v21.4s
+	WORD $0x6e36fe73 // fdiv v19.4s, v19.4s, v22.4s
+	WORD $0x6ea886b7 // sub v23.4s, v21.4s, v8.4s
+	WORD $0x6ea886d8 // sub v24.4s, v22.4s, v8.4s
+	WORD $0x4f2906f7 // sshr v23.4s, v23.4s, #23
+	WORD $0x4f290718 // sshr v24.4s, v24.4s, #23
+	VSHL $23, V23.S4, V25.S4
+	VSHL $23, V24.S4, V26.S4
+	WORD $0x6eb986b9 // sub v25.4s, v21.4s, v25.4s
+	WORD $0x6eba86da // sub v26.4s, v22.4s, v26.4s
+	WORD $0x4ea0d73b // fsub v27.4s, v25.4s, v0.4s
+	WORD $0x4ea0d75c // fsub v28.4s, v26.4s, v0.4s
+	WORD $0x4e20d739 // fadd v25.4s, v25.4s, v0.4s
+	WORD $0x4e20d75a // fadd v26.4s, v26.4s, v0.4s
+	WORD $0x6e39ff79 // fdiv v25.4s, v27.4s, v25.4s
+	WORD $0x6e3aff9a // fdiv v26.4s, v28.4s, v26.4s
+	WORD $0x6e39df3b // fmul v27.4s, v25.4s, v25.4s
+	WORD $0x6e3adf5c // fmul v28.4s, v26.4s, v26.4s
+	VMOV V5.B16, V29.B16
+	WORD $0x4e3bcc9d // fmla v29.4s, v4.4s, v27.4s
+	VMOV V5.B16, V30.B16
+	WORD $0x4e3ccc9e // fmla v30.4s, v4.4s, v28.4s
+	VMOV V6.B16, V31.B16
+	WORD $0x4e3bcfbf // fmla v31.4s, v29.4s, v27.4s
+	VMOV V6.B16, V29.B16
+	WORD $0x4e3ccfdd // fmla v29.4s, v30.4s, v28.4s
+	VMOV V7.B16, V30.B16
+	WORD $0x4e3bcffe // fmla v30.4s, v31.4s, v27.4s
+	VMOV V7.B16, V31.B16
+	WORD $0x4e3ccfbf // fmla v31.4s, v29.4s, v28.4s
+	VMOV V9.B16, V29.B16
+	WORD $0x4e3bcfdd // fmla v29.4s, v30.4s, v27.4s
+	VMOV V9.B16, V27.B16
+	WORD $0x4e3ccffb // fmla v27.4s, v31.4s, v28.4s
+	WORD $0x4e3dcf34 // fmla v20.4s, v25.4s, v29.4s
+	WORD $0x4e3bcf53 // fmla v19.4s, v26.4s, v27.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e22cef4 // fmla v20.4s, v23.4s, v2.4s
+	WORD $0x4e22cf13 // fmla v19.4s, v24.4s, v2.4s
+	WORD $0x6eb5e557 // fcmgt v23.4s, v10.4s, v21.4s
+	WORD $0x6eb6e558 // fcmgt v24.4s, v10.4s, v22.4s
+	WORD $0x6ef71eb4 // bif v20.16b, v21.16b, v23.16b
+	WORD $0x6ef81ed3 // bif v19.16b, v22.16b, v24.16b
+	WORD $0x6eb5e437 // fcmgt v23.4s, v1.4s, v21.4s
+	WORD $0x6eb6e438 // fcmgt v24.4s, v1.4s, v22.4s
+	WORD $0x6eb71d74 // bit v20.16b, v11.16b, v23.16b
+	WORD $0x6eb81d73 // bit v19.16b, v11.16b, v24.16b
+	WORD $0x4e21e6b5 // fcmeq v21.4s, v21.4s, v1.4s
+	WORD $0x4e21e6d6 // fcmeq v22.4s, v22.4s, v1.4s
+	WORD $0x6eb51dd4 // bit v20.16b, v14.16b, v21.16b
+	WORD $0x6eb61dd3 // bit v19.16b, v14.16b, v22.16b
+	WORD $0x6eb1e471 // fcmgt v17.4s, v3.4s, v17.4s
+	WORD $0x6eb2e472 // fcmgt v18.4s, v3.4s, v18.4s
+	WORD $0x4e22d695 // fadd v21.4s, v20.4s, v2.4s
+	WORD $0x4e22d676 // fadd v22.4s, v19.4s, v2.4s
+	WORD $0x6e751e91 // bsl v17.16b, v20.16b, v21.16b
+	WORD $0x6e761e72 // bsl v18.16b, v19.16b, v22.16b
+	WORD $0x4e2d1def // and v15.16b, v15.16b, v13.16b
+	WORD $0x4e2d1e10 // and v16.16b, v16.16b, v13.16b
+	WORD $0x4eaf1e2f // orr v15.16b, v17.16b, v15.16b
+	WORD $0x4eb01e50 // orr v16.16b, v18.16b, v16.16b
+	ADD R4<<2, R1, R25
+	FMOVQ F15, 0(R25)
+	FMOVQ F16, 16(R25)
+	ADD $8, R4, R4
+	CMP R5, R4
+	BLE loop1
+
+done2:
+	ADD $-4, R2, R5
+	CMP R5, R4
+	BGT done4
+
+loop3:
+	ADD R4<<2, R0, R25
+	FMOVQ 0(R25), F15
+	WORD $0x4e2c1df0 // and v16.16b, v15.16b, v12.16b
+	VMOV V0.B16, V17.B16
+	WORD $0x4e30ce11 // fmla v17.4s, v16.4s, v16.4s
+	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
+	WORD $0x4e20d631 // fadd v17.4s, v17.4s, v0.4s
+	WORD $0x6e31fe11 // fdiv v17.4s, v16.4s, v17.4s
+	VMOV V16.B16, V18.B16
+	WORD $0x4e31ce12 // fmla v18.4s, v16.4s, v17.4s
+	WORD $0x6eb0e471 // fcmgt v17.4s, v3.4s, v16.4s
+	WORD $0x6e701e51 // bsl v17.16b, v18.16b, v16.16b
+	WORD $0x4e20d632 // fadd v18.4s, v17.4s, v0.4s
+	WORD $0x4ea0d653 // fsub v19.4s, v18.4s, v0.4s
+	WORD $0x4eb3d631 // fsub v17.4s, v17.4s, v19.4s
+	WORD $0x6e32fe31 // fdiv v17.4s, v17.4s, v18.4s
+	WORD $0x6ea88653 // sub v19.4s, v18.4s, v8.4s
+	WORD $0x4f290673 // sshr v19.4s, v19.4s, #23
+	VSHL $23, V19.S4, V20.S4
+	WORD $0x6eb48654 // sub v20.4s, v18.4s, v20.4s
+	WORD $0x4ea0d695 // fsub v21.4s, v20.4s, v0.4s
+	WORD $0x4e20d694 // fadd v20.4s, v20.4s, v0.4s
+	WORD $0x6e34feb4 // fdiv v20.4s, v21.4s, v20.4s
+	WORD $0x6e34de95 // fmul v21.4s, v20.4s, v20.4s
+	VMOV V5.B16, V22.B16
+	WORD $0x4e35cc96 // fmla v22.4s, v4.4s, v21.4s
+	VMOV V6.B16, V23.B16
+	WORD $0x4e35ced7 // fmla v23.4s, v22.4s, v21.4s
+	VMOV V7.B16, V22.B16
+	WORD $0x4e35cef6 // fmla v22.4s, v23.4s, v21.4s
+	VMOV V9.B16, V23.B16
+	WORD $0x4e35ced7 // fmla v23.4s, v22.4s, v21.4s
+	WORD $0x4e37ce91 // fmla v17.4s, v20.4s, v23.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e22ce71 // fmla v17.4s, v19.4s, v2.4s
+	WORD $0x6eb2e553 // fcmgt v19.4s, v10.4s, v18.4s
+	WORD $0x6ef31e51 // bif v17.16b, v18.16b, v19.16b
+	WORD $0x6eb2e433 // fcmgt v19.4s, v1.4s, v18.4s
+	WORD $0x6eb31d71 // bit v17.16b, v11.16b, v19.16b
+	WORD $0x4e21e652 // fcmeq v18.4s, v18.4s, v1.4s
+	WORD $0x6eb21dd1 // bit v17.16b, v14.16b, v18.16b
+	WORD $0x6eb0e470 // fcmgt v16.4s, v3.4s, v16.4s
+	WORD $0x4e22d632 // fadd v18.4s, v17.4s, v2.4s
+	WORD $0x6e721e30 // bsl v16.16b, v17.16b, v18.16b
+	WORD $0x4e2d1def // and v15.16b, v15.16b, v13.16b
+	WORD $0x4eaf1e0f // orr v15.16b, v16.16b, v15.16b
+	ADD R4<<2, R1, R25
+	FMOVQ F15, 0(R25)
+	ADD $4, R4, R4
+	CMP R5, R4
+	BLE loop3
+
+done4:
+	CMP R2, R4
+	BGE skip5
+	ADD R4<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F15
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V15.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V15.S[2]
+	WORD $0x4e2c1dec // and v12.16b, v15.16b, v12.16b
+	VMOV V0.B16, V16.B16
+	WORD $0x4e2ccd90 // fmla v16.4s, v12.4s, v12.4s
+	WORD $0x6ea1fa10 // fsqrt v16.4s, v16.4s
+	WORD $0x4e20d610 // fadd v16.4s, v16.4s, v0.4s
+	WORD $0x6e30fd90 // fdiv v16.4s, v12.4s, v16.4s
+	VMOV V12.B16, V17.B16
+	WORD $0x4e30cd91 // fmla v17.4s, v12.4s, v16.4s
+	WORD $0x6eace470 // fcmgt v16.4s, v3.4s, v12.4s
+	WORD $0x6e6c1e30 // bsl v16.16b, v17.16b, v12.16b
+	WORD $0x4e20d611 // fadd v17.4s, v16.4s, v0.4s
+	WORD $0x4ea0d632 // fsub v18.4s, v17.4s, v0.4s
+	WORD $0x4eb2d610 // fsub v16.4s, v16.4s, v18.4s
+	WORD $0x6e31fe10 // fdiv v16.4s, v16.4s, v17.4s
+	WORD $0x6ea88628 // sub v8.4s, v17.4s, v8.4s
+	WORD $0x4f290508 // sshr v8.4s, v8.4s, #23
+	VSHL $23, V8.S4, V18.S4
+	WORD $0x6eb28632 // sub v18.4s, v17.4s, v18.4s
+	WORD $0x4ea0d653 // fsub v19.4s, v18.4s, v0.4s
+	WORD $0x4e20d640 // fadd v0.4s, v18.4s, v0.4s
+	WORD $0x6e20fe60 // fdiv v0.4s, v19.4s, v0.4s
+	WORD $0x6e20dc12 // fmul v18.4s, v0.4s, v0.4s
+	WORD $0x4e32cc85 // fmla v5.4s, v4.4s, v18.4s
+	WORD $0x4e32cca6 // fmla v6.4s, v5.4s, v18.4s
+	WORD $0x4e32ccc7 // fmla v7.4s, v6.4s, v18.4s
+	WORD $0x4e32cce9 // fmla v9.4s, v7.4s, v18.4s
+	WORD $0x4e29cc10 // fmla v16.4s, v0.4s, v9.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e22cd10 // fmla v16.4s, v8.4s, v2.4s
+	WORD $0x6eb1e54a // fcmgt v10.4s, v10.4s, v17.4s
+	WORD $0x6e711e0a // bsl v10.16b, v16.16b, v17.16b
+	WORD $0x6eb1e420 // fcmgt v0.4s, v1.4s, v17.4s
+	WORD $0x6e6a1d60 // bsl v0.16b, v11.16b, v10.16b
+	WORD $0x4e21e621 // fcmeq v1.4s, v17.4s, v1.4s
+	WORD $0x6ea11dc0 // bit v0.16b, v14.16b, v1.16b
+	WORD $0x6eace463 // fcmgt v3.4s, v3.4s, v12.4s
+	WORD $0x4e22d402 // fadd v2.4s, v0.4s, v2.4s
+	WORD $0x6ee31c40 // bif v0.16b, v2.16b, v3.16b
+	WORD $0x4e2d1ded // and v13.16b, v15.16b, v13.16b
+	WORD $0x4ead1c00 // orr v0.16b, v0.16b, v13.16b
+	ADD R4<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip5:
+	RET
+
+TEXT ·acoshNEON(SB), NOSPLIT, $0-48
+	MOVD $constants<>(SB), R24
+	FMOVQ 64(R24), F0
+	FMOVQ 16(R24), F1
+	MOVD x_base+24(FP), R0
+	MOVD dst_base+0(FP), R1
+	MOVD dst_len+8(FP), R2
+	AND $3, R2, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F2
+	MOVD $0, R4
+	ADD $-16, R2, R5
+	CMP R5, R4
+	BGT done2
+
+loop1:
+	ADD R4<<2, R0, R25
+	FMOVQ 0(R25), F2
+	FMOVQ 16(R25), F3
+	FMOVQ 32(R25), F4
+	FMOVQ 48(R25), F5
+	WORD $0x4ea0d446 // fsub v6.4s, v2.4s, v0.4s
+	WORD $0x4ea0d467 // fsub v7.4s, v3.4s, v0.4s
+	WORD $0x4ea0d488 // fsub v8.4s, v4.4s, v0.4s
+	WORD $0x4ea0d4a9 // fsub v9.4s, v5.4s, v0.4s
+	WORD $0x6ea1f8ca // fsqrt v10.4s, v6.4s
+	WORD $0x6ea1f8eb // fsqrt v11.4s, v7.4s
+	WORD $0x6ea1f90c // fsqrt v12.4s, v8.4s
+	WORD $0x6ea1f92d // fsqrt v13.4s, v9.4s
+	WORD $0x4e20d44e // fadd v14.4s, v2.4s, v0.4s
+	WORD $0x4e20d46f // fadd v15.4s, v3.4s, v0.4s
+	WORD $0x4e20d490 // fadd v16.4s, v4.4s, v0.4s
+	WORD $0x4e20d4b1 // fadd v17.4s, v5.4s, v0.4s
+	WORD $0x6ea1f9ce // fsqrt v14.4s, v14.4s
+	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
+	WORD $0x6ea1fa10 // fsqrt v16.4s, v16.4s
+	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
+	WORD $0x4e2ecd46 // fmla v6.4s, v10.4s, v14.4s
+	WORD $0x4e2fcd67 // fmla v7.4s, v11.4s, v15.4s
+	WORD $0x4e30cd88 // fmla v8.4s, v12.4s, v16.4s
+	WORD $0x4e31cda9 // fmla v9.4s, v13.4s, v17.4s
+	FMOVQ 1552(R24), F10
+	WORD $0x6ea2e54b // fcmgt v11.4s, v10.4s, v2.4s
+	WORD $0x6ea3e54c // fcmgt v12.4s, v10.4s, v3.4s
+	WORD $0x6ea4e54d // fcmgt v13.4s, v10.4s, v4.4s
+	WORD $0x6ea5e54a // fcmgt v10.4s, v10.4s, v5.4s
+	WORD $0x6eeb1c46 // bif v6.16b, v2.16b, v11.16b
+	WORD $0x6eec1c67 // bif v7.16b, v3.16b, v12.16b
+	WORD $0x6eed1c88 // bif v8.16b, v4.16b, v13.16b
+	WORD $0x6eea1ca9 // bif v9.16b, v5.16b, v10.16b
+	WORD $0x4e20d4ca // fadd v10.4s, v6.4s, v0.4s
+	WORD $0x4e20d4eb // fadd v11.4s, v7.4s, v0.4s
+	WORD $0x4e20d50c // fadd v12.4s, v8.4s, v0.4s
+	WORD $0x4e20d52d // fadd v13.4s, v9.4s, v0.4s
+	WORD $0x4ea0d54e // fsub v14.4s, v10.4s, v0.4s
+	WORD $0x4ea0d56f // fsub v15.4s, v11.4s, v0.4s
+	WORD $0x4ea0d590 // fsub v16.4s, v12.4s, v0.4s
+	WORD $0x4ea0d5b1 // fsub v17.4s, v13.4s, v0.4s
+	WORD $0x4eaed4c6 // fsub v6.4s, v6.4s, v14.4s
+	WORD $0x4eafd4e7 // fsub v7.4s, v7.4s, v15.4s
+	WORD $0x4eb0d508 // fsub v8.4s, v8.4s, v16.4s
+	WORD $0x4eb1d529 // fsub v9.4s, v9.4s, v17.4s
+	WORD $0x6e2afcc6 // fdiv v6.4s, v6.4s, v10.4s
+	WORD $0x6e2bfce7 // fdiv v7.4s, v7.4s, v11.4s
+	WORD $0x6e2cfd08 // fdiv v8.4s, v8.4s, v12.4s
+	WORD $0x6e2dfd29 // fdiv v9.4s, v9.4s, v13.4s
+	FMOVQ 304(R24), F14
+	WORD $0x6eae854f // sub v15.4s, v10.4s, v14.4s
+	WORD $0x6eae8570 // sub v16.4s, v11.4s, v14.4s
+	WORD $0x6eae8591 // sub v17.4s, v12.4s, v14.4s
+	WORD $0x6eae85ae // sub v14.4s, v13.4s, v14.4s
+	WORD $0x4f2905ef // sshr v15.4s, v15.4s, #23
+	WORD $0x4f290610 // sshr v16.4s, v16.4s, #23
+	WORD $0x4f290631 // sshr v17.4s, v17.4s, #23
+	WORD $0x4f2905ce // sshr v14.4s, v14.4s, #23
+	VSHL $23, V15.S4, V18.S4
+	VSHL $23, V16.S4, V19.S4
+	VSHL $23, V17.S4, V20.S4
+	VSHL $23, V14.S4, V21.S4
+	WORD $0x6eb28552 // sub v18.4s, v10.4s, v18.4s
+	WORD $0x6eb38573 // sub v19.4s, v11.4s, v19.4s
+	WORD $0x6eb48594 // sub v20.4s, v12.4s, v20.4s
+	WORD $0x6eb585b5 // sub v21.4s, v13.4s, v21.4s
+	WORD $0x4ea0d656 // fsub v22.4s, v18.4s, v0.4s
+	WORD $0x4ea0d677 // fsub v23.4s, v19.4s, v0.4s
+	WORD $0x4ea0d698 // fsub v24.4s, v20.4s, v0.4s
+	WORD $0x4ea0d6b9 // fsub v25.4s, v21.4s, v0.4s
+	WORD $0x4e20d652 // fadd v18.4s, v18.4s, v0.4s
+	WORD $0x4e20d673 // fadd v19.4s, v19.4s, v0.4s
+	WORD $0x4e20d694 // fadd v20.4s, v20.4s, v0.4s
+	WORD $0x4e20d6b5 // fadd v21.4s, v21.4s, v0.4s
+	WORD $0x6e32fed2 // fdiv v18.4s, v22.4s, v18.4s
+	WORD $0x6e33fef3 // fdiv v19.4s, v23.4s, v19.4s
+	WORD $0x6e34ff14 // fdiv v20.4s, v24.4s, v20.4s
+	WORD $0x6e35ff35 // fdiv v21.4s, v25.4s, v21.4s
+	WORD $0x6e32de56 // fmul v22.4s, v18.4s, v18.4s
+	WORD $0x6e33de77 // fmul v23.4s, v19.4s, v19.4s
+	WORD $0x6e34de98 // fmul v24.4s, v20.4s, v20.4s
+	WORD $0x6e35deb9 // fmul v25.4s, v21.4s, v21.4s
+	FMOVQ 320(R24), F26
+	FMOVQ 336(R24), F27
+	VMOV V27.B16, V28.B16
+	WORD $0x4e36cf5c // fmla v28.4s, v26.4s, v22.4s
+	VMOV V27.B16, V29.B16
+	WORD $0x4e37cf5d // fmla v29.4s, v26.4s, v23.4s
+	VMOV V27.B16, V30.B16
+	WORD $0x4e38cf5e // fmla v30.4s, v26.4s, v24.4s
+	WORD $0x4e39cf5b // fmla v27.4s, v26.4s, v25.4s
+	FMOVQ 352(R24), F26
+	VMOV V26.B16, V31.B16
+	WORD $0x4e36cf9f // fmla v31.4s, v28.4s, v22.4s
+	VMOV V26.B16, V28.B16
+	WORD $0x4e37cfbc // fmla v28.4s, v29.4s, v23.4s
+	VMOV V26.B16, V29.B16
+	WORD $0x4e38cfdd // fmla v29.4s, v30.4s, v24.4s
+	WORD $0x4e39cf7a // fmla v26.4s, v27.4s, v25.4s
+	FMOVQ 368(R24), F27
+	VMOV V27.B16, V30.B16
+	WORD $0x4e36cffe // fmla v30.4s, v31.4s, v22.4s
+	VMOV V27.B16, V31.B16
+	WORD $0x4e37cf9f // fmla v31.4s, v28.4s, v23.4s
+	VMOV V27.B16, V28.B16
+	WORD $0x4e38cfbc // fmla v28.4s, v29.4s, v24.4s
+	WORD $0x4e39cf5b // fmla v27.4s, v26.4s, v25.4s
+	FMOVQ 240(R24), F26
+	VMOV V26.B16, V29.B16
+	WORD $0x4e36cfdd // fmla v29.4s, v30.4s, v22.4s
+	VMOV V26.B16, V22.B16
+	WORD $0x4e37cff6 // fmla v22.4s, v31.4s, v23.4s
+	VMOV V26.B16, V23.B16
+	WORD $0x4e38cf97 // fmla v23.4s, v28.4s, v24.4s
+	WORD $0x4e39cf7a // fmla v26.4s, v27.4s, v25.4s
+	WORD $0x4e3dce46 // fmla v6.4s, v18.4s, v29.4s
+	WORD $0x4e36ce67 // fmla v7.4s, v19.4s, v22.4s
+	WORD $0x4e37ce88 // fmla v8.4s, v20.4s, v23.4s
+	WORD $0x4e3acea9 // fmla v9.4s, v21.4s, v26.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	FMOVQ 144(R24), F18
+	WORD $0x4e32cde6 // fmla v6.4s, v15.4s, v18.4s
+	WORD $0x4e32ce07 // fmla v7.4s, v16.4s, v18.4s
+	WORD $0x4e32ce28 // fmla v8.4s, v17.4s, v18.4s
+	WORD $0x4e32cdc9 // fmla v9.4s, v14.4s, v18.4s
+	FMOVQ 384(R24), F14
+	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
+	WORD $0x6eabe5d0 // fcmgt v16.4s, v14.4s, v11.4s
+	WORD $0x6eace5d1 // fcmgt v17.4s, v14.4s, v12.4s
+	WORD $0x6eade5ce // fcmgt v14.4s, v14.4s, v13.4s
+	WORD $0x6eef1d46 // bif v6.16b, v10.16b, v15.16b
+	WORD $0x6ef01d67 // bif v7.16b, v11.16b, v16.16b
+	WORD $0x6ef11d88 // bif v8.16b, v12.16b, v17.16b
+	WORD $0x6eee1da9 // bif v9.16b, v13.16b, v14.16b
+	WORD $0x6eaae42e // fcmgt v14.4s, v1.4s, v10.4s
+	WORD $0x6eabe42f // fcmgt v15.4s, v1.4s, v11.4s
+	WORD $0x6eace430 // fcmgt v16.4s, v1.4s, v12.4s
+	WORD $0x6eade431 // fcmgt v17.4s, v1.4s, v13.4s
+	FMOVQ 400(R24), F18
+	WORD $0x6eae1e46 // bit v6.16b, v18.16b, v14.16b
+	WORD $0x6eaf1e47 // bit v7.16b, v18.16b, v15.16b
+	WORD $0x6eb01e48 // bit v8.16b, v18.16b, v16.16b
+	WORD $0x6eb11e49 // bit v9.16b, v18.16b, v17.16b
+	WORD $0x4e21e54a // fcmeq v10.4s, v10.4s, v1.4s
+	WORD $0x4e21e56b // fcmeq v11.4s, v11.4s, v1.4s
+	WORD $0x4e21e58c // fcmeq v12.4s, v12.4s, v1.4s
+	WORD $0x4e21e5ad // fcmeq v13.4s, v13.4s, v1.4s
+	FMOVQ 416(R24), F14
+	WORD $0x6eaa1dc6 // bit v6.16b, v14.16b, v10.16b
+	WORD $0x6eab1dc7 // bit v7.16b, v14.16b, v11.16b
+	WORD $0x6eac1dc8 // bit v8.16b, v14.16b, v12.16b
+	WORD $0x6ead1dc9 // bit v9.16b, v14.16b, v13.16b
+	FMOVQ 1552(R24), F10
+	WORD $0x6ea2e542 // fcmgt v2.4s, v10.4s, v2.4s
+	WORD $0x6ea3e543 // fcmgt v3.4s, v10.4s, v3.4s
+	WORD $0x6ea4e544 // fcmgt v4.4s, v10.4s, v4.4s
+	WORD $0x6ea5e545 // fcmgt v5.4s, v10.4s, v5.4s
+	FMOVQ 144(R24), F10
+	WORD $0x4e2ad4cb // fadd v11.4s, v6.4s, v10.4s
+	WORD $0x4e2ad4ec // fadd v12.4s, v7.4s, v10.4s
+	WORD $0x4e2ad50d // fadd v13.4s, v8.4s, v10.4s
+	WORD $0x4e2ad52a // fadd v10.4s, v9.4s, v10.4s
+	WORD $0x6e6b1cc2 // bsl v2.16b, v6.16b, v11.16b
+	WORD $0x6e6c1ce3 // bsl v3.16b, v7.16b, v12.16b
+	WORD $0x6e6d1d04 // bsl v4.16b, v8.16b, v13.16b
+	WORD $0x6e6a1d25 // bsl v5.16b, v9.16b, v10.16b
+	ADD R4<<2, R1, R25
+	FMOVQ F2, 0(R25)
+	FMOVQ F3, 16(R25)
+	FMOVQ F4, 32(R25)
+	FMOVQ F5, 48(R25)
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLE loop1
+
+done2:
+	ADD $-4, R2, R5
+	CMP R5, R4
+	BGT done4
+
+loop3:
+	ADD R4<<2, R0, R25
+	FMOVQ 0(R25), F2
+	WORD $0x4ea0d443 // fsub v3.4s, v2.4s, v0.4s
+	WORD $0x6ea1f864 // fsqrt v4.4s, v3.4s
+	WORD $0x4e20d445 // fadd v5.4s, v2.4s, v0.4s
+	WORD $0x6ea1f8a5 // fsqrt v5.4s, v5.4s
+	WORD $0x4e25cc83 // fmla v3.4s, v4.4s, v5.4s
+	FMOVQ 1552(R24), F4
+	WORD $0x6ea2e484 // fcmgt v4.4s, v4.4s, v2.4s
+	WORD $0x6ee41c43 // bif v3.16b, v2.16b, v4.16b
+	WORD $0x4e20d464 // fadd v4.4s, v3.4s, v0.4s
+	WORD $0x4ea0d485 // fsub v5.4s, v4.4s, v0.4s
+	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
+	WORD $0x6e24fc63 // fdiv v3.4s, v3.4s, v4.4s
+	FMOVQ 304(R24), F5
+	WORD $0x6ea58485 // sub v5.4s, v4.4s, v5.4s
+	WORD $0x4f2904a5 // sshr v5.4s, v5.4s, #23
+	VSHL $23, V5.S4, V6.S4
+	WORD $0x6ea68486 // sub v6.4s, v4.4s, v6.4s
+	WORD $0x4ea0d4c7 // fsub v7.4s, v6.4s, v0.4s
+	WORD $0x4e20d4c6 // fadd v6.4s, v6.4s, v0.4s
+	WORD $0x6e26fce6 // fdiv v6.4s, v7.4s, v6.4s
+	WORD $0x6e26dcc7 // fmul v7.4s, v6.4s, v6.4s
+	FMOVQ 320(R24), F8
+	FMOVQ 336(R24), F9
+	WORD $0x4e27cd09 // fmla v9.4s, v8.4s, v7.4s
+	FMOVQ 352(R24), F8
+	WORD $0x4e27cd28 // fmla v8.4s, v9.4s, v7.4s
+	FMOVQ 368(R24), F9
+	WORD $0x4e27cd09 // fmla v9.4s, v8.4s, v7.4s
+	FMOVQ 240(R24), F8
+	WORD $0x4e27cd28 // fmla v8.4s, v9.4s, v7.4s
+	WORD $0x4e28ccc3 // fmla v3.4s, v6.4s, v8.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	FMOVQ 144(R24), F6
+	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
+	FMOVQ 384(R24), F5
+	WORD $0x6ea4e4a5 // fcmgt v5.4s, v5.4s, v4.4s
+	WORD $0x6ee51c83 // bif v3.16b, v4.16b, v5.16b
+	WORD $0x6ea4e425 // fcmgt v5.4s, v1.4s, v4.4s
+	FMOVQ 400(R24), F6
+	WORD $0x6ea51cc3 // bit v3.16b, v6.16b, v5.16b
+	WORD $0x4e21e484 // fcmeq v4.4s, v4.4s, v1.4s
+	FMOVQ 416(R24), F5
+	WORD $0x6ea41ca3 // bit v3.16b, v5.16b, v4.16b
+	FMOVQ 1552(R24), F4
+	WORD $0x6ea2e482 // fcmgt v2.4s, v4.4s, v2.4s
+	FMOVQ 144(R24), F4
+	WORD $0x4e24d464 // fadd v4.4s, v3.4s, v4.4s
+	WORD $0x6e641c62 // bsl v2.16b, v3.16b, v4.16b
+	ADD R4<<2, R1, R25
+	FMOVQ F2, 0(R25)
+	ADD $4, R4, R4
+	CMP R5, R4
+	BLE loop3
+
+done4:
+	CMP R2, R4
+	BGE skip5
+	ADD R4<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	WORD $0x4ea0d443 // fsub v3.4s, v2.4s, v0.4s
+	WORD $0x6ea1f864 // fsqrt v4.4s, v3.4s
+	WORD $0x4e20d445 // fadd v5.4s, v2.4s, v0.4s
+	WORD $0x6ea1f8a5 // fsqrt v5.4s, v5.4s
+	WORD $0x4e25cc83 // fmla v3.4s, v4.4s, v5.4s
+	FMOVQ 1552(R24), F4
+	WORD $0x6ea2e484 // fcmgt v4.4s, v4.4s, v2.4s
+	WORD $0x6ee41c43 // bif v3.16b, v2.16b, v4.16b
+	WORD $0x4e20d464 // fadd v4.4s, v3.4s, v0.4s
+	WORD $0x4ea0d485 // fsub v5.4s, v4.4s, v0.4s
+	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
+	WORD $0x6e24fc63 // fdiv v3.4s, v3.4s, v4.4s
+	FMOVQ 304(R24), F5
+	WORD $0x6ea58485 // sub v5.4s, v4.4s, v5.4s
+	WORD $0x4f2904a5 // sshr v5.4s, v5.4s, #23
+	VSHL $23, V5.S4, V6.S4
+	WORD $0x6ea68486 // sub v6.4s, v4.4s, v6.4s
+	WORD $0x4ea0d4c7 // fsub v7.4s, v6.4s, v0.4s
+	WORD $0x4e20d4c0 // fadd v0.4s, v6.4s, v0.4s
+	WORD $0x6e20fce0 // fdiv v0.4s, v7.4s, v0.4s
+	WORD $0x6e20dc06 // fmul v6.4s, v0.4s, v0.4s
+	FMOVQ 320(R24), F7
+	FMOVQ 336(R24), F8
+	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
+	FMOVQ 352(R24), F7
+	WORD $0x4e26cd07 // fmla v7.4s, v8.4s, v6.4s
+	FMOVQ 368(R24), F8
+	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
+	FMOVQ 240(R24), F7
+	WORD $0x4e26cd07 // fmla v7.4s, v8.4s, v6.4s
+	WORD $0x4e27cc03 // fmla v3.4s, v0.4s, v7.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	FMOVQ 144(R24), F0
+	WORD $0x4e20cca3 // fmla v3.4s, v5.4s, v0.4s
+	FMOVQ 384(R24), F0
+	WORD $0x6ea4e400 // fcmgt v0.4s, v0.4s, v4.4s
+	WORD $0x6e641c60 // bsl v0.16b, v3.16b, v4.16b
+	WORD $0x6ea4e423 // fcmgt v3.4s, v1.4s, v4.4s
+	FMOVQ 400(R24), F5
+	WORD $0x6ea31ca0 // bit v0.16b, v5.16b, v3.16b
+	WORD $0x4e21e481 // fcmeq v1.4s, v4.4s, v1.4s
+	FMOVQ 416(R24), F3
+	WORD $0x6ea11c60 // bit v0.16b, v3.16b, v1.16b
+	FMOVQ 1552(R24), F1
+	WORD $0x6ea2e421 // fcmgt v1.4s, v1.4s, v2.4s
+	FMOVQ 144(R24), F2
+	WORD $0x4e22d402 // fadd v2.4s, v0.4s, v2.4s
+	WORD $0x6ee11c40 // bif v0.16b, v2.16b, v1.16b
+	ADD R4<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip5:
+	RET
+
+TEXT ·atanhNEON(SB), NOSPLIT, $0-48
+	MOVD $constants<>(SB), R24
+	FMOVQ 64(R24), F0
+	FMOVQ 16(R24), F1
+	MOVD x_base+24(FP), R0
+	MOVD dst_base+0(FP), R1
+	MOVD dst_len+8(FP), R2
+	AND $3, R2, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F2
+	MOVD $0, R4
+	ADD $-16, R2, R5
+	CMP R5, R4
+	BGT done2
+
+loop1:
+	ADD R4<<2, R0, R25
+	FMOVQ 0(R25), F2
+	FMOVQ 16(R25), F3
+	FMOVQ 32(R25), F4
+	FMOVQ 48(R25), F5
+	FMOVQ 48(R24), F6
+	WORD $0x4e261c47 // and v7.16b, v2.16b, v6.16b
+	WORD $0x4e261c68 // and v8.16b, v3.16b, v6.16b
+	WORD $0x4e261c89 // and v9.16b, v4.16b, v6.16b
+	WORD $0x4e261ca6 // and v6.16b, v5.16b, v6.16b
+	WORD $0x4e27d4ea // fadd v10.4s, v7.4s, v7.4s
+	WORD $0x4e28d50b // fadd v11.4s, v8.4s, v8.4s
+	WORD $0x4e29d52c // fadd v12.4s, v9.4s, v9.4s
+	WORD $0x4e26d4cd // fadd v13.4s, v6.4s, v6.4s
+	WORD $0x4ea7d407 // fsub v7.4s, v0.4s, v7.4s
+	WORD $0x4ea8d408 // fsub v8.4s, v0.4s, v8.4s
+	WORD $0x4ea9d409 // fsub v9.4s, v0.4s, v9.4s
+	WORD $0x4ea6d406 // fsub v6.4s, v0.4s, v6.4s
+	WORD $0x6e27fd47 // fdiv v7.4s, v10.4s, v7.4s
+	WORD $0x6e28fd68 // fdiv v8.4s, v11.4s, v8.4s
+	WORD $0x6e29fd89 // fdiv v9.4s, v12.4s, v9.4s
+	WORD $0x6e26fda6 // fdiv v6.4s, v13.4s, v6.4s
+	WORD $0x4e20d4ea // fadd v10.4s, v7.4s, v0.4s
+	WORD $0x4e20d50b // fadd v11.4s, v8.4s, v0.4s
+	WORD $0x4e20d52c // fadd v12.4s, v9.4s, v0.4s
+	WORD $0x4e20d4cd // fadd v13.4s, v6.4s, v0.4s
+	WORD $0x4ea0d54e // fsub v14.4s, v10.4s, v0.4s
+	WORD $0x4ea0d56f // fsub v15.4s, v11.4s, v0.4s
+	WORD $0x4ea0d590 // fsub v16.4s, v12.4s, v0.4s
+	WORD $0x4ea0d5b1 // fsub v17.4s, v13.4s, v0.4s
+	WORD $0x4eaed4e7 // fsub v7.4s, v7.4s, v14.4s
+	WORD $0x4eafd508 // fsub v8.4s, v8.4s, v15.4s
+	WORD $0x4eb0d529 // fsub v9.4s, v9.4s, v16.4s
+	WORD $0x4eb1d4c6 // fsub v6.4s, v6.4s, v17.4s
+	WORD $0x6e2afce7 // fdiv v7.4s, v7.4s, v10.4s
+	WORD $0x6e2bfd08 // fdiv v8.4s, v8.4s, v11.4s
+	WORD $0x6e2cfd29 // fdiv v9.4s, v9.4s, v12.4s
+	WORD $0x6e2dfcc6 // fdiv v6.4s, v6.4s, v13.4s
+	FMOVQ 304(R24), F14
+	WORD $0x6eae854f // sub v15.4s, v10.4s, v14.4s
+	WORD $0x6eae8570 // sub v16.4s, v11.4s, v14.4s
+	WORD $0x6eae8591 // sub v17.4s, v12.4s, v14.4s
+	WORD $0x6eae85ae // sub v14.4s, v13.4s, v14.4s
+	WORD $0x4f2905ef // sshr v15.4s, v15.4s, #23
+	WORD $0x4f290610 // sshr v16.4s, v16.4s, #23
+	WORD $0x4f290631 // sshr v17.4s, v17.4s, #23
+	WORD $0x4f2905ce // sshr v14.4s, v14.4s, #23
+	VSHL $23, V15.S4, V18.S4
+	VSHL $23, V16.S4, V19.S4
+	VSHL $23, V17.S4, V20.S4
+	VSHL $23, V14.S4, V21.S4
+	WORD $0x6eb28552 // sub v18.4s, v10.4s, v18.4s
+	WORD $0x6eb38573 // sub v19.4s, v11.4s, v19.4s
+	WORD $0x6eb48594 // sub v20.4s, v12.4s, v20.4s
+	WORD $0x6eb585b5 // sub v21.4s, v13.4s, v21.4s
+	WORD $0x4ea0d656 // fsub v22.4s, v18.4s, v0.4s
+	WORD $0x4ea0d677 // fsub v23.4s, v19.4s, v0.4s
+	WORD $0x4ea0d698 // fsub v24.4s, v20.4s, v0.4s
+	WORD $0x4ea0d6b9 // fsub v25.4s, v21.4s, v0.4s
+	WORD $0x4e20d652 // fadd v18.4s, v18.4s, v0.4s
+	WORD $0x4e20d673 // fadd v19.4s, v19.4s, v0.4s
+	WORD $0x4e20d694 // fadd v20.4s, v20.4s, v0.4s
+	WORD $0x4e20d6b5 // fadd v21.4s, v21.4s, v0.4s
+	WORD $0x6e32fed2 // fdiv v18.4s, v22.4s, v18.4s
+	WORD $0x6e33fef3 // fdiv v19.4s, v23.4s, v19.4s
+	WORD $0x6e34ff14 // fdiv v20.4s, v24.4s, v20.4s
+	WORD $0x6e35ff35 // fdiv v21.4s, v25.4s, v21.4s
+	WORD $0x6e32de56 // fmul v22.4s, v18.4s, v18.4s
+	WORD $0x6e33de77 // fmul v23.4s, v19.4s, v19.4s
+	WORD $0x6e34de98 // fmul v24.4s, v20.4s, v20.4s
+	WORD $0x6e35deb9 // fmul v25.4s, v21.4s, v21.4s
+	FMOVQ 320(R24), F26
+	FMOVQ 336(R24), F27
+	VMOV V27.B16, V28.B16
+	WORD $0x4e36cf5c // fmla v28.4s, v26.4s, v22.4s
+	VMOV V27.B16, V29.B16
+	WORD $0x4e37cf5d // fmla v29.4s, v26.4s, v23.4s
+	VMOV V27.B16, V30.B16
+	WORD $0x4e38cf5e // fmla v30.4s, v26.4s, v24.4s
+	WORD $0x4e39cf5b // fmla v27.4s, v26.4s, v25.4s
+	FMOVQ 352(R24), F26
+	VMOV V26.B16, V31.B16
+	WORD $0x4e36cf9f // fmla v31.4s, v28.4s, v22.4s
+	VMOV V26.B16, V28.B16
+	WORD $0x4e37cfbc // fmla v28.4s, v29.4s, v23.4s
+	VMOV V26.B16, V29.B16
+	WORD $0x4e38cfdd // fmla v29.4s, v30.4s, v24.4s
+	WORD $0x4e39cf7a // fmla v26.4s, v27.4s, v25.4s
+	FMOVQ 368(R24), F27
+	VMOV V27.B16, V30.B16
+	WORD $0x4e36cffe // fmla v30.4s, v31.4s, v22.4s
+	VMOV V27.B16, V31.B16
+	WORD $0x4e37cf9f // fmla v31.4s, v28.4s, v23.4s
+	VMOV V27.B16, V28.B16
+	WORD $0x4e38cfbc // fmla v28.4s, v29.4s, v24.4s
+	WORD $0x4e39cf5b // fmla v27.4s, v26.4s, v25.4s
+	FMOVQ 240(R24), F26
+	VMOV V26.B16, V29.B16
+	WORD $0x4e36cfdd // fmla v29.4s, v30.4s, v22.4s
+	VMOV V26.B16, V22.B16
+	WORD $0x4e37cff6 // fmla v22.4s, v31.4s, v23.4s
+	VMOV V26.B16, V23.B16
+	WORD $0x4e38cf97 // fmla v23.4s, v28.4s, v24.4s
+	WORD $0x4e39cf7a // fmla v26.4s, v27.4s, v25.4s
+	WORD $0x4e3dce47 // fmla v7.4s, v18.4s, v29.4s
+	WORD $0x4e36ce68 // fmla v8.4s, v19.4s, v22.4s
+	WORD $0x4e37ce89 // fmla v9.4s, v20.4s, v23.4s
+	WORD $0x4e3acea6 // fmla v6.4s, v21.4s, v26.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	FMOVQ 144(R24), F18
+	WORD $0x4e32cde7 // fmla v7.4s, v15.4s, v18.4s
+	WORD $0x4e32ce08 // fmla v8.4s, v16.4s, v18.4s
+	WORD $0x4e32ce29 // fmla v9.4s, v17.4s, v18.4s
+	WORD $0x4e32cdc6 // fmla v6.4s, v14.4s, v18.4s
+	FMOVQ 384(R24), F14
+	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
+	WORD $0x6eabe5d0 // fcmgt v16.4s, v14.4s, v11.4s
+	WORD $0x6eace5d1 // fcmgt v17.4s, v14.4s, v12.4s
+	WORD $0x6eade5ce // fcmgt v14.4s, v14.4s, v13.4s
+	WORD $0x6eef1d47 // bif v7.16b, v10.16b, v15.16b
+	WORD $0x6ef01d68 // bif v8.16b, v11.16b, v16.16b
+	WORD $0x6ef11d89 // bif v9.16b, v12.16b, v17.16b
+	WORD $0x6eee1da6 // bif v6.16b, v13.16b, v14.16b
+	WORD $0x6eaae42e // fcmgt v14.4s, v1.4s, v10.4s
+	WORD $0x6eabe42f // fcmgt v15.4s, v1.4s, v11.4s
+	WORD $0x6eace430 // fcmgt v16.4s, v1.4s, v12.4s
+	WORD $0x6eade431 // fcmgt v17.4s, v1.4s, v13.4s
+	FMOVQ 400(R24), F18
+	WORD $0x6eae1e47 // bit v7.16b, v18.16b, v14.16b
+	WORD $0x6eaf1e48 // bit v8.16b, v18.16b, v15.16b
+	WORD $0x6eb01e49 // bit v9.16b, v18.16b, v16.16b
+	WORD $0x6eb11e46 // bit v6.16b, v18.16b, v17.16b
+	WORD $0x4e21e54a // fcmeq v10.4s, v10.4s, v1.4s
+	WORD $0x4e21e56b // fcmeq v11.4s, v11.4s, v1.4s
+	WORD $0x4e21e58c // fcmeq v12.4s, v12.4s, v1.4s
+	WORD $0x4e21e5ad // fcmeq v13.4s, v13.4s, v1.4s
+	FMOVQ 416(R24), F14
+	WORD $0x6eaa1dc7 // bit v7.16b, v14.16b, v10.16b
+	WORD $0x6eab1dc8 // bit v8.16b, v14.16b, v11.16b
+	WORD $0x6eac1dc9 // bit v9.16b, v14.16b, v12.16b
+	WORD $0x6ead1dc6 // bit v6.16b, v14.16b, v13.16b
+	FMOVQ 768(R24), F10
+	WORD $0x6e2adce7 // fmul v7.4s, v7.4s, v10.4s
+	WORD $0x6e2add08 // fmul v8.4s, v8.4s, v10.4s
+	WORD $0x6e2add29 // fmul v9.4s, v9.4s, v10.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	FMOVQ 32(R24), F10
+	WORD $0x4e2a1c42 // and v2.16b, v2.16b, v10.16b
+	WORD $0x4e2a1c63 // and v3.16b, v3.16b, v10.16b
+	WORD $0x4e2a1c84 // and v4.16b, v4.16b, v10.16b
+	WORD $0x4e2a1ca5 // and v5.16b, v5.16b, v10.16b
+	WORD $0x4ea21ce2 // orr v2.16b, v7.16b, v2.16b
+	WORD $0x4ea31d03 // orr v3.16b, v8.16b, v3.16b
+	WORD $0x4ea41d24 // orr v4.16b, v9.16b, v4.16b
+	WORD $0x4ea51cc5 // orr v5.16b, v6.16b, v5.16b
+	ADD R4<<2, R1, R25
+	FMOVQ F2, 0(R25)
+	FMOVQ F3, 16(R25)
+	FMOVQ F4, 32(R25)
+	FMOVQ F5, 48(R25)
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLE loop1
+
+done2:
+	ADD $-4, R2, R5
+	CMP R5, R4
+	BGT done4
+
+loop3:
+	ADD R4<<2, R0, R25
+	FMOVQ 0(R25), F2
+	FMOVQ 48(R24), F3
+	WORD $0x4e231c43 // and v3.16b, v2.16b, v3.16b
+	WORD $0x4e23d464 // fadd v4.4s, v3.4s, v3.4s
+	WORD $0x4ea3d403 // fsub v3.4s, v0.4s, v3.4s
+	WORD $0x6e23fc83 // fdiv v3.4s, v4.4s, v3.4s
+	WORD $0x4e20d464 // fadd v4.4s, v3.4s, v0.4s
+	WORD $0x4ea0d485 // fsub v5.4s, v4.4s, v0.4s
+	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
+	WORD $0x6e24fc63 // fdiv v3.4s, v3.4s, v4.4s
+	FMOVQ 304(R24), F5
+	WORD $0x6ea58485 // sub v5.4s, v4.4s, v5.4s
+	WORD $0x4f2904a5 // sshr v5.4s, v5.4s, #23
+	VSHL $23, V5.S4, V6.S4
+	WORD $0x6ea68486 // sub v6.4s, v4.4s, v6.4s
+	WORD $0x4ea0d4c7 // fsub v7.4s, v6.4s, v0.4s
+	WORD $0x4e20d4c6 // fadd v6.4s, v6.4s, v0.4s
+	WORD $0x6e26fce6 // fdiv v6.4s, v7.4s, v6.4s
+	WORD $0x6e26dcc7 // fmul v7.4s, v6.4s, v6.4s
+	FMOVQ 320(R24), F8
+	FMOVQ 336(R24), F9
+	WORD $0x4e27cd09 // fmla v9.4s, v8.4s, v7.4s
+	FMOVQ 352(R24), F8
+	WORD $0x4e27cd28 // fmla v8.4s, v9.4s, v7.4s
+	FMOVQ 368(R24), F9
+	WORD $0x4e27cd09 // fmla v9.4s, v8.4s, v7.4s
+	FMOVQ 240(R24), F8
+	WORD $0x4e27cd28 // fmla v8.4s, v9.4s, v7.4s
+	WORD $0x4e28ccc3 // fmla v3.4s, v6.4s, v8.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	FMOVQ 144(R24), F6
+	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
+	FMOVQ 384(R24), F5
+	WORD $0x6ea4e4a5 // fcmgt v5.4s, v5.4s, v4.4s
+	WORD $0x6ee51c83 // bif v3.16b, v4.16b, v5.16b
+	WORD $0x6ea4e425 // fcmgt v5.4s, v1.4s, v4.4s
+	FMOVQ 400(R24), F6
+	WORD $0x6ea51cc3 // bit v3.16b, v6.16b, v5.16b
+	WORD $0x4e21e484 // fcmeq v4.4s, v4.4s, v1.4s
+	FMOVQ 416(R24), F5
+	WORD $0x6ea41ca3 // bit v3.16b, v5.16b, v4.16b
+	FMOVQ 768(R24), F4
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	FMOVQ 32(R24), F4
+	WORD $0x4e241c42 // and v2.16b, v2.16b, v4.16b
+	WORD $0x4ea21c62 // orr v2.16b, v3.16b, v2.16b
+	ADD R4<<2, R1, R25
+	FMOVQ F2, 0(R25)
+	ADD $4, R4, R4
+	CMP R5, R4
+	BLE loop3
+
+done4:
+	CMP R2, R4
+	BGE skip5
+	ADD R4<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F2
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V2.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V2.S[2]
+	FMOVQ 48(R24), F3
+	WORD $0x4e231c43 // and v3.16b, v2.16b, v3.16b
+	WORD $0x4e23d464 // fadd v4.4s, v3.4s, v3.4s
+	WORD $0x4ea3d403 // fsub v3.4s, v0.4s, v3.4s
+	WORD $0x6e23fc83 // fdiv v3.4s, v4.4s, v3.4s
+	WORD $0x4e20d464 // fadd v4.4s, v3.4s, v0.4s
+	WORD $0x4ea0d485 // fsub v5.4s, v4.4s, v0.4s
+	WORD $0x4ea5d463 // fsub v3.4s, v3.4s, v5.4s
+	WORD $0x6e24fc63 // fdiv v3.4s, v3.4s, v4.4s
+	FMOVQ 304(R24), F5
+	WORD $0x6ea58485 // sub v5.4s, v4.4s, v5.4s
+	WORD $0x4f2904a5 // sshr v5.4s, v5.4s, #23
+	VSHL $23, V5.S4, V6.S4
+	WORD $0x6ea68486 // sub v6.4s, v4.4s, v6.4s
+	WORD $0x4ea0d4c7 // fsub v7.4s, v6.4s, v0.4s
+	WORD $0x4e20d4c0 // fadd v0.4s, v6.4s, v0.4s
+	WORD $0x6e20fce0 // fdiv v0.4s, v7.4s, v0.4s
+	WORD $0x6e20dc06 // fmul v6.4s, v0.4s, v0.4s
+	FMOVQ 320(R24), F7
+	FMOVQ 336(R24), F8
+	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
+	FMOVQ 352(R24), F7
+	WORD $0x4e26cd07 // fmla v7.4s, v8.4s, v6.4s
+	FMOVQ 368(R24), F8
+	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
+	FMOVQ 240(R24), F7
+	WORD $0x4e26cd07 // fmla v7.4s, v8.4s, v6.4s
+	WORD $0x4e27cc03 // fmla v3.4s, v0.4s, v7.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	FMOVQ 144(R24), F0
+	WORD $0x4e20cca3 // fmla v3.4s, v5.4s, v0.4s
+	FMOVQ 384(R24), F0
+	WORD $0x6ea4e400 // fcmgt v0.4s, v0.4s, v4.4s
+	WORD $0x6e641c60 // bsl v0.16b, v3.16b, v4.16b
+	WORD $0x6ea4e423 // fcmgt v3.4s, v1.4s, v4.4s
+	FMOVQ 400(R24), F5
+	WORD $0x6ea31ca0 // bit v0.16b, v5.16b, v3.16b
+	WORD $0x4e21e481 // fcmeq v1.4s, v4.4s, v1.4s
+	FMOVQ 416(R24), F3
+	WORD $0x6ea11c60 // bit v0.16b, v3.16b, v1.16b
+	FMOVQ 768(R24), F1
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	FMOVQ 32(R24), F1
+	WORD $0x4e211c41 // and v1.16b, v2.16b, v1.16b
+	WORD $0x4ea11c00 // orr v0.16b, v0.16b, v1.16b
+	ADD R4<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip5:
+	RET
+
+TEXT ·asinNEON(SB), NOSPLIT, $0-48
+	MOVD $constants<>(SB), R24
+	FMOVQ 1568(R24), F0
+	FMOVQ 1600(R24), F1
+	FMOVQ 1632(R24), F2
+	FMOVQ 1664(R24), F3
+	FMOVQ 1696(R24), F4
+	FMOVQ 64(R24), F5
+	FMOVQ 464(R24), F6
+	FMOVQ 48(R24), F7
+	FMOVQ 32(R24), F8
+	FMOVQ 1584(R24), F9
+	MOVD x_base+24(FP), R0
+	MOVD dst_base+0(FP), R1
+	MOVD dst_len+8(FP), R2
+	AND $3, R2, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F10
+	MOVD $0, R4
+	ADD $-16, R2, R5
+	CMP R5, R4
+	BGT done2
+
+loop1:
+	ADD R4<<2, R0, R25
+	FMOVQ 0(R25), F10
+	FMOVQ 16(R25), F11
+	FMOVQ 32(R25), F12
+	FMOVQ 48(R25), F13
+	WORD $0x4e271d4e // and v14.16b, v10.16b, v7.16b
+	WORD $0x4e271d6f // and v15.16b, v11.16b, v7.16b
+	WORD $0x4e271d90 // and v16.16b, v12.16b, v7.16b
+	WORD $0x4e271db1 // and v17.16b, v13.16b, v7.16b
+	VMOV V5.B16, V18.B16
+	WORD $0x4eaacd52 // fmls v18.4s, v10.4s, v10.4s
+	VMOV V5.B16, V19.B16
+	WORD $0x4eabcd73 // fmls v19.4s, v11.4s, v11.4s
+	VMOV V5.B16, V20.B16
+	WORD $0x4eaccd94 // fmls v20.4s, v12.4s, v12.4s
+	VMOV V5.B16, V21.B16
+	WORD $0x4eadcdb5 // fmls v21.4s, v13.4s, v13.4s
+	WORD $0x6ea1fa52 // fsqrt v18.4s, v18.4s
+	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
+	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
+	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
+	WORD $0x6eb2e5d6 // fcmgt v22.4s, v14.4s, v18.4s
+	WORD $0x6eb3e5f7 // fcmgt v23.4s, v15.4s, v19.4s
+	WORD $0x6eb4e618 // fcmgt v24.4s, v16.4s, v20.4s
+	WORD $0x6eb5e639 // fcmgt v25.4s, v17.4s, v21.4s
+	VMOV V22.B16, V26.B16
+	WORD $0x6e6e1e5a // bsl v26.16b, v18.16b, v14.16b
+	VMOV V23.B16, V27.B16
+	WORD $0x6e6f1e7b // bsl v27.16b, v19.16b, v15.16b
+	VMOV V24.B16, V28.B16
+	WORD $0x6e701e9c // bsl v28.16b, v20.16b, v16.16b
+	VMOV V25.B16, V29.B16
+	WORD $0x6e711ebd // bsl v29.16b, v21.16b, v17.16b
+	WORD $0x6ef61e4e // bif v14.16b, v18.16b, v22.16b
+	WORD $0x6ef71e6f // bif v15.16b, v19.16b, v23.16b
+	WORD $0x6ef81e90 // bif v16.16b, v20.16b, v24.16b
+	WORD $0x6ef91eb1 // bif v17.16b, v21.16b, v25.16b
+	WORD $0x6e2eff4e // fdiv v14.4s, v26.4s, v14.4s
+	WORD $0x6e2fff6f // fdiv v15.4s, v27.4s, v15.4s
+	WORD $0x6e30ff90 // fdiv v16.4s, v28.4s, v16.4s
+	WORD $0x6e31ffb1 // fdiv v17.4s, v29.4s, v17.4s
+	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
+	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
+	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
+	WORD $0x6e31de35 // fmul v21.4s, v17.4s, v17.4s
+	VMOV V9.B16, V26.B16
+	WORD $0x4e32cc1a // fmla v26.4s, v0.4s, v18.4s
+	VMOV V9.B16, V27.B16
+	WORD $0x4e33cc1b // fmla v27.4s, v0.4s, v19.4s
+	VMOV V9.B16, V28.B16
+	WORD $0x4e34cc1c // fmla v28.4s, v0.4s, v20.4s
+	VMOV V9.B16, V29.B16
+	WORD $0x4e35cc1d // fmla v29.4s, v0.4s, v21.4s
+	VMOV V1.B16, V30.B16
+	WORD $0x4e32cf5e // fmla v30.4s, v26.4s, v18.4s
+	VMOV V1.B16, V26.B16
+	WORD $0x4e33cf7a // fmla v26.4s, v27.4s, v19.4s
+	VMOV V1.B16, V27.B16
+	WORD $0x4e34cf9b // fmla v27.4s, v28.4s, v20.4s
+	VMOV V1.B16, V28.B16
+	WORD $0x4e35cfbc // fmla v28.4s, v29.4s, v21.4s
+	FMOVQ 1616(R24), F29
+	VMOV V29.B16, V31.B16
+	WORD $0x4e32cfdf // fmla v31.4s, v30.4s, v18.4s
+	VMOV V29.B16, V30.B16
+	WORD $0x4e33cf5e // fmla v30.4s, v26.4s, v19.4s
+	VMOV V29.B16, V26.B16
+	WORD $0x4e34cf7a // fmla v26.4s, v27.4s, v20.4s
+	WORD $0x4e35cf9d // fmla v29.4s, v28.4s, v21.4s
+	VMOV V2.B16, V27.B16
+	WORD $0x4e32cffb // fmla v27.4s, v31.4s, v18.4s
+	VMOV V2.B16, V28.B16
+	WORD $0x4e33cfdc // fmla v28.4s, v30.4s, v19.4s
+	VMOV V2.B16, V30.B16
+	WORD $0x4e34cf5e // fmla v30.4s, v26.4s, v20.4s
+	VMOV V2.B16, V26.B16
+	WORD $0x4e35cfba // fmla v26.4s, v29.4s, v21.4s
+	FMOVQ 1648(R24), F29
+	VMOV V29.B16, V31.B16
+	WORD $0x4e32cf7f // fmla v31.4s, v27.4s, v18.4s
+	VMOV V29.B16, V27.B16
+	WORD $0x4e33cf9b // fmla v27.4s, v28.4s, v19.4s
+	VMOV V29.B16, V28.B16
+	WORD $0x4e34cfdc // fmla v28.4s, v30.4s, v20.4s
+	WORD $0x4e35cf5d // fmla v29.4s, v26.4s, v21.4s
+	VMOV V3.B16, V26.B16
+	WORD $0x4e32cffa // fmla v26.4s, v31.4s, v18.4s
+	VMOV V3.B16, V30.B16
+	WORD $0x4e33cf7e // fmla v30.4s, v27.4s, v19.4s
+	VMOV V3.B16, V27.B16
+	WORD $0x4e34cf9b // fmla v27.4s, v28.4s, v20.4s
+	VMOV V3.B16, V28.B16
+	WORD $0x4e35cfbc // fmla v28.4s, v29.4s, v21.4s
+	FMOVQ 1680(R24), F29
+	VMOV V29.B16, V31.B16
+	WORD $0x4e32cf5f // fmla v31.4s, v26.4s, v18.4s
+	VMOV V29.B16, V26.B16
+	WORD $0x4e33cfda // fmla v26.4s, v30.4s, v19.4s
+	VMOV V29.B16, V30.B16
+	WORD $0x4e34cf7e // fmla v30.4s, v27.4s, v20.4s
+	WORD $0x4e35cf9d // fmla v29.4s, v28.4s, v21.4s
+	VMOV V4.B16, V27.B16
+	WORD $0x4e32cffb // fmla v27.4s, v31.4s, v18.4s
+	VMOV V4.B16, V28.B16
+	WORD $0x4e33cf5c // fmla v28.4s, v26.4s, v19.4s
+	VMOV V4.B16, V26.B16
+	WORD $0x4e34cfda // fmla v26.4s, v30.4s, v20.4s
+	VMOV V4.B16, V30.B16
+	WORD $0x4e35cfbe // fmla v30.4s, v29.4s, v21.4s
+	FMOVQ 1712(R24), F29
+	VMOV V29.B16, V31.B16
+	WORD $0x4e32cf7f // fmla v31.4s, v27.4s, v18.4s
+	VMOV V29.B16, V27.B16
+	WORD $0x4e33cf9b // fmla v27.4s, v28.4s, v19.4s
+	VMOV V29.B16, V28.B16
+	WORD $0x4e34cf5c // fmla v28.4s, v26.4s, v20.4s
+	WORD $0x4e35cfdd // fmla v29.4s, v30.4s, v21.4s
+	WORD $0x6e32dff2 // fmul v18.4s, v31.4s, v18.4s
+	WORD $0x6e33df73 // fmul v19.4s, v27.4s, v19.4s
+	WORD $0x6e34df94 // fmul v20.4s, v28.4s, v20.4s
+	WORD $0x6e35dfb5 // fmul v21.4s, v29.4s, v21.4s
+	WORD $0x4e2ece4e // fmla v14.4s, v18.4s, v14.4s
+	WORD $0x4e2fce6f // fmla v15.4s, v19.4s, v15.4s
+	WORD $0x4e30ce90 // fmla v16.4s, v20.4s, v16.4s
+	WORD $0x4e31ceb1 // fmla v17.4s, v21.4s, v17.4s
+	WORD $0x4eaed4d2 // fsub v18.4s, v6.4s, v14.4s
+	WORD $0x4eafd4d3 // fsub v19.4s, v6.4s, v15.4s
+	WORD $0x4eb0d4d4 // fsub v20.4s, v6.4s, v16.4s
+	WORD $0x4eb1d4d5 // fsub v21.4s, v6.4s, v17.4s
+	WORD $0x6eb61e4e // bit v14.16b, v18.16b, v22.16b
+	WORD $0x6eb71e6f // bit v15.16b, v19.16b, v23.16b
+	WORD $0x6eb81e90 // bit v16.16b, v20.16b, v24.16b
+	WORD $0x6eb91eb1 // bit v17.16b, v21.16b, v25.16b
+	WORD $0x4e281d4a // and v10.16b, v10.16b, v8.16b
+	WORD $0x4e281d6b // and v11.16b, v11.16b, v8.16b
+	WORD $0x4e281d8c // and v12.16b, v12.16b, v8.16b
+	WORD $0x4e281dad // and v13.16b, v13.16b, v8.16b
+	WORD $0x4eaa1dca // orr v10.16b, v14.16b, v10.16b
+	WORD $0x4eab1deb // orr v11.16b, v15.16b, v11.16b
+	WORD $0x4eac1e0c // orr v12.16b, v16.16b, v12.16b
+	WORD $0x4ead1e2d // orr v13.16b, v17.16b, v13.16b
+	ADD R4<<2, R1, R25
+	FMOVQ F10, 0(R25)
+	FMOVQ F11, 16(R25)
+	FMOVQ F12, 32(R25)
+	FMOVQ F13, 48(R25)
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLE loop1
+
+done2:
+	ADD $-4, R2, R5
+	CMP R5, R4
+	BGT done4
+
+loop3:
+	ADD R4<<2, R0, R25
+	FMOVQ 0(R25), F10
+	WORD $0x4e271d4b // and v11.16b, v10.16b, v7.16b
+	VMOV V5.B16, V12.B16
+	WORD $0x4eaacd4c // fmls v12.4s, v10.4s, v10.4s
+	WORD $0x6ea1f98c // fsqrt v12.4s, v12.4s
+	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
+	VMOV V13.B16, V14.B16
+	WORD $0x6e6b1d8e // bsl v14.16b, v12.16b, v11.16b
+	WORD $0x6eed1d8b // bif v11.16b, v12.16b, v13.16b
+	WORD $0x6e2bfdcb // fdiv v11.4s, v14.4s, v11.4s
+	WORD $0x6e2bdd6c // fmul v12.4s, v11.4s, v11.4s
+	VMOV V9.B16, V14.B16
+	WORD $0x4e2ccc0e // fmla v14.4s, v0.4s, v12.4s
+	VMOV V1.B16, V15.B16
+	WORD $0x4e2ccdcf // fmla v15.4s, v14.4s, v12.4s
+	FMOVQ 1616(R24), F14
+	WORD $0x4e2ccdee // fmla v14.4s, v15.4s, v12.4s
+	VMOV V2.B16, V15.B16
+	WORD $0x4e2ccdcf // fmla v15.4s, v14.4s, v12.4s
+	FMOVQ 1648(R24), F14
+	WORD $0x4e2ccdee // fmla v14.4s, v15.4s, v12.4s
+	VMOV V3.B16, V15.B16
+	WORD $0x4e2ccdcf // fmla v15.4s, v14.4s, v12.4s
+	FMOVQ 1680(R24), F14
+	WORD $0x4e2ccdee // fmla v14.4s, v15.4s, v12.4s
+	VMOV V4.B16, V15.B16
+	WORD $0x4e2ccdcf // fmla v15.4s, v14.4s, v12.4s
+	FMOVQ 1712(R24), F14
+	WORD $0x4e2ccdee // fmla v14.4s, v15.4s, v12.4s
+	WORD $0x6e2cddcc // fmul v12.4s, v14.4s, v12.4s
+	WORD $0x4e2bcd8b // fmla v11.4s, v12.4s, v11.4s
+	WORD $0x4eabd4cc // fsub v12.4s, v6.4s, v11.4s
+	WORD $0x6ead1d8b // bit v11.16b, v12.16b, v13.16b
+	WORD $0x4e281d4a // and v10.16b, v10.16b, v8.16b
+	WORD $0x4eaa1d6a // orr v10.16b, v11.16b, v10.16b
+	ADD R4<<2, R1, R25
+	FMOVQ F10, 0(R25)
+	ADD $4, R4, R4
+	CMP R5, R4
+	BLE loop3
+
+done4:
+	CMP R2, R4
+	BGE skip5
+	ADD R4<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F10
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V10.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V10.S[2]
+	WORD $0x4e271d47 // and v7.16b, v10.16b, v7.16b
+	WORD $0x4eaacd45 // fmls v5.4s, v10.4s, v10.4s
+	WORD $0x6ea1f8a5 // fsqrt v5.4s, v5.4s
+	WORD $0x6ea5e4eb // fcmgt v11.4s, v7.4s, v5.4s
+	VMOV V11.B16, V12.B16
+	WORD $0x6e671cac // bsl v12.16b, v5.16b, v7.16b
+	WORD $0x6eab1ce5 // bit v5.16b, v7.16b, v11.16b
+	WORD $0x6e25fd85 // fdiv v5.4s, v12.4s, v5.4s
+	WORD $0x6e25dca7 // fmul v7.4s, v5.4s, v5.4s
+	WORD $0x4e27cc09 // fmla v9.4s, v0.4s, v7.4s
+	WORD $0x4e27cd21 // fmla v1.4s, v9.4s, v7.4s
+	FMOVQ 1616(R24), F0
+	WORD $0x4e27cc20 // fmla v0.4s, v1.4s, v7.4s
+	WORD $0x4e27cc02 // fmla v2.4s, v0.4s, v7.4s
+	FMOVQ 1648(R24), F0
+	WORD $0x4e27cc40 // fmla v0.4s, v2.4s, v7.4s
+	WORD $0x4e27cc03 // fmla v3.4s, v0.4s, v7.4s
+	FMOVQ 1680(R24), F0
+	WORD $0x4e27cc60 // fmla v0.4s, v3.4s, v7.4s
+	WORD $0x4e27cc04 // fmla v4.4s, v0.4s, v7.4s
+	FMOVQ 1712(R24), F0
+	WORD $0x4e27cc80 // fmla v0.4s, v4.4s, v7.4s
+	WORD $0x6e27dc00 // fmul v0.4s, v0.4s, v7.4s
+	WORD $0x4e25cc05 // fmla v5.4s, v0.4s, v5.4s
+	WORD $0x4ea5d4c6 // fsub v6.4s, v6.4s, v5.4s
+	WORD $0x6eab1cc5 // bit v5.16b, v6.16b, v11.16b
+	WORD $0x4e281d48 // and v8.16b, v10.16b, v8.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	ADD R4<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P F5, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V5.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V5.S[2], 4(R25)
+
+skip5:
+	RET
+
+TEXT ·acosNEON(SB), NOSPLIT, $0-48
+	MOVD $constants<>(SB), R24
+	FMOVQ 64(R24), F0
+	FMOVQ 1568(R24), F1
+	FMOVQ 1600(R24), F2
+	FMOVQ 1632(R24), F3
+	FMOVQ 1664(R24), F4
+	FMOVQ 1696(R24), F5
+	FMOVQ 464(R24), F6
+	FMOVQ 1584(R24), F7
+	FMOVQ 1616(R24), F8
+	FMOVQ 1648(R24), F9
+	FMOVQ 1680(R24), F10
+	FMOVQ 1712(R24), F11
+	MOVD x_base+24(FP), R0
+	MOVD dst_base+0(FP), R1
+	MOVD dst_len+8(FP), R2
+	AND $3, R2, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F12
+	MOVD $0, R4
+	ADD $-16, R2, R5
+	CMP R5, R4
+	BGT done2
+
+loop1:
+	ADD R4<<2, R0, R25
+	FMOVQ 0(R25), F12
+	FMOVQ 16(R25), F13
+	FMOVQ 32(R25), F14
+	FMOVQ 48(R25), F15
+	WORD $0x4eacd410 // fsub v16.4s, v0.4s, v12.4s
+	WORD $0x4eadd411 // fsub v17.4s, v0.4s, v13.4s
+	WORD $0x4eaed412 // fsub v18.4s, v0.4s, v14.4s
+	WORD $0x4eafd413 // fsub v19.4s, v0.4s, v15.4s
+	WORD $0x6ea1fa10 // fsqrt v16.4s, v16.4s
+	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
+	WORD $0x6ea1fa52 // fsqrt v18.4s, v18.4s
+	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
+	WORD $0x4e2cd40c // fadd v12.4s, v0.4s, v12.4s
+	WORD $0x4e2dd40d // fadd v13.4s, v0.4s, v13.4s
+	WORD $0x4e2ed40e // fadd v14.4s, v0.4s, v14.4s
+	WORD $0x4e2fd40f // fadd v15.4s, v0.4s, v15.4s
+	WORD $0x6ea1f98c // fsqrt v12.4s, v12.4s
+	WORD $0x6ea1f9ad // fsqrt v13.4s, v13.4s
+	WORD $0x6ea1f9ce // fsqrt v14.4s, v14.4s
+	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
+	WORD $0x6eace614 // fcmgt v20.4s, v16.4s, v12.4s
+	WORD $0x6eade635 // fcmgt v21.4s, v17.4s, v13.4s
+	WORD $0x6eaee656 // fcmgt v22.4s, v18.4s, v14.4s
+	WORD $0x6eafe677 // fcmgt v23.4s, v19.4s, v15.4s
+	VMOV V20.B16, V24.B16
+	WORD $0x6e701d98 // bsl v24.16b, v12.16b, v16.16b
+	VMOV V21.B16, V25.B16
+	WORD $0x6e711db9 // bsl v25.16b, v13.16b, v17.16b
+	VMOV V22.B16, V26.B16
+	WORD $0x6e721dda // bsl v26.16b, v14.16b, v18.16b
+	VMOV V23.B16, V27.B16
+	WORD $0x6e731dfb // bsl v27.16b, v15.16b, v19.16b
+	WORD $0x6eb41e0c // bit v12.16b, v16.16b, v20.16b
+	WORD $0x6eb51e2d // bit v13.16b, v17.16b, v21.16b
+	WORD $0x6eb61e4e // bit v14.16b, v18.16b, v22.16b
+	WORD $0x6eb71e6f // bit v15.16b, v19.16b, v23.16b
+	WORD $0x6e2cff0c // fdiv v12.4s, v24.4s, v12.4s
+	WORD $0x6e2dff2d // fdiv v13.4s, v25.4s, v13.4s
+	WORD $0x6e2eff4e // fdiv v14.4s, v26.4s, v14.4s
+	WORD $0x6e2fff6f // fdiv v15.4s, v27.4s, v15.4s
+	WORD $0x6e2cdd90 // fmul v16.4s, v12.4s, v12.4s
+	WORD $0x6e2dddb1 // fmul v17.4s, v13.4s, v13.4s
+	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
+	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
+	VMOV V7.B16, V24.B16
+	WORD $0x4e30cc38 // fmla v24.4s, v1.4s, v16.4s
+	VMOV V7.B16, V25.B16
+	WORD $0x4e31cc39 // fmla v25.4s, v1.4s, v17.4s
+	VMOV V7.B16, V26.B16
+	WORD $0x4e32cc3a // fmla v26.4s, v1.4s, v18.4s
+	VMOV V7.B16, V27.B16
+	WORD $0x4e33cc3b // fmla v27.4s, v1.4s, v19.4s
+	VMOV V2.B16, V28.B16
+	WORD $0x4e30cf1c // fmla v28.4s, v24.4s, v16.4s
+	VMOV V2.B16, V24.B16
+	WORD $0x4e31cf38 // fmla v24.4s, v25.4s, v17.4s
+	VMOV V2.B16, V25.B16
+	WORD $0x4e32cf59 // fmla v25.4s, v26.4s, v18.4s
+	VMOV V2.B16, V26.B16
+	WORD $0x4e33cf7a // fmla v26.4s, v27.4s, v19.4s
+	VMOV V8.B16, V27.B16
+	WORD $0x4e30cf9b // fmla v27.4s, v28.4s, v16.4s
+	VMOV V8.B16, V28.B16
+	WORD $0x4e31cf1c // fmla v28.4s, v24.4s, v17.4s
+	VMOV V8.B16, V24.B16
+	WORD $0x4e32cf38 // fmla v24.4s, v25.4s, v18.4s
+	VMOV V8.B16, V25.B16
+	WORD $0x4e33cf59 // fmla v25.4s, v26.4s, v19.4s
+	VMOV V3.B16, V26.B16
+	WORD $0x4e30cf7a // fmla v26.4s, v27.4s, v16.4s
+	VMOV V3.B16, V27.B16
+	WORD $0x4e31cf9b // fmla v27.4s, v28.4s, v17.4s
+	VMOV V3.B16, V28.B16
+	WORD $0x4e32cf1c // fmla v28.4s, v24.4s, v18.4s
+	VMOV V3.B16, V24.B16
+	WORD $0x4e33cf38 // fmla v24.4s, v25.4s, v19.4s
+	VMOV V9.B16, V25.B16
+	WORD $0x4e30cf59 // fmla v25.4s, v26.4s, v16.4s
+	VMOV V9.B16, V26.B16
+	WORD $0x4e31cf7a // fmla v26.4s, v27.4s, v17.4s
+	VMOV V9.B16, V27.B16
+	WORD $0x4e32cf9b // fmla v27.4s, v28.4s, v18.4s
+	VMOV V9.B16, V28.B16
+	WORD $0x4e33cf1c // fmla v28.4s, v24.4s, v19.4s
+	VMOV V4.B16, V24.B16
+	WORD $0x4e30cf38 // fmla v24.4s, v25.4s, v16.4s
+	VMOV V4.B16, V25.B16
+	WORD $0x4e31cf59 // fmla v25.4s, v26.4s, v17.4s
+	VMOV V4.B16, V26.B16
+	WORD $0x4e32cf7a // fmla v26.4s, v27.4s, v18.4s
+	VMOV V4.B16, V27.B16
+	WORD $0x4e33cf9b // fmla v27.4s, v28.4s, v19.4s
+	VMOV V10.B16, V28.B16
+	WORD $0x4e30cf1c // fmla v28.4s, v24.4s, v16.4s
+	VMOV V10.B16, V24.B16
+	WORD $0x4e31cf38 // fmla v24.4s, v25.4s, v17.4s
+	VMOV V10.B16, V25.B16
+	WORD $0x4e32cf59 // fmla v25.4s, v26.4s, v18.4s
+	VMOV V10.B16, V26.B16
+	WORD $0x4e33cf7a // fmla v26.4s, v27.4s, v19.4s
+	VMOV V5.B16, V27.B16
+	WORD $0x4e30cf9b // fmla v27.4s, v28.4s, v16.4s
+	VMOV V5.B16, V28.B16
+	WORD $0x4e31cf1c // fmla v28.4s, v24.4s, v17.4s
+	VMOV V5.B16, V24.B16
+	WORD $0x4e32cf38 // fmla v24.4s, v25.4s, v18.4s
+	VMOV V5.B16, V25.B16
+	WORD $0x4e33cf59 // fmla v25.4s, v26.4s, v19.4s
+	VMOV V11.B16, V26.B16
+	WORD $0x4e30cf7a // fmla v26.4s, v27.4s, v16.4s
+	VMOV V11.B16, V27.B16
+	WORD $0x4e31cf9b // fmla v27.4s, v28.4s, v17.4s
+	VMOV V11.B16, V28.B16
+	WORD $0x4e32cf1c // fmla v28.4s, v24.4s, v18.4s
+	VMOV V11.B16, V24.B16
+	WORD $0x4e33cf38 // fmla v24.4s, v25.4s, v19.4s
+	WORD $0x6e30df50 // fmul v16.4s, v26.4s, v16.4s
+	WORD $0x6e31df71 // fmul v17.4s, v27.4s, v17.4s
+	WORD $0x6e32df92 // fmul v18.4s, v28.4s, v18.4s
+	WORD $0x6e33df13 // fmul v19.4s, v24.4s, v19.4s
+	WORD $0x4e2cce0c // fmla v12.4s, v16.4s, v12.4s
+	WORD $0x4e2dce2d // fmla v13.4s, v17.4s, v13.4s
+	WORD $0x4e2ece4e // fmla v14.4s, v18.4s, v14.4s
+	WORD $0x4e2fce6f // fmla v15.4s, v19.4s, v15.4s
+	WORD $0x4eacd4d0 // fsub v16.4s, v6.4s, v12.4s
+	WORD $0x4eadd4d1 // fsub v17.4s, v6.4s, v13.4s
+	WORD $0x4eaed4d2 // fsub v18.4s, v6.4s, v14.4s
+	WORD $0x4eafd4d3 // fsub v19.4s, v6.4s, v15.4s
+	WORD $0x6eb41e0c // bit v12.16b, v16.16b, v20.16b
+	WORD $0x6eb51e2d // bit v13.16b, v17.16b, v21.16b
+	WORD $0x6eb61e4e // bit v14.16b, v18.16b, v22.16b
+	WORD $0x6eb71e6f // bit v15.16b, v19.16b, v23.16b
+	WORD $0x4e2cd58c // fadd v12.4s, v12.4s, v12.4s
+	WORD $0x4e2dd5ad // fadd v13.4s, v13.4s, v13.4s
+	WORD $0x4e2ed5ce // fadd v14.4s, v14.4s, v14.4s
+	WORD $0x4e2fd5ef // fadd v15.4s, v15.4s, v15.4s
+	ADD R4<<2, R1, R25
+	FMOVQ F12, 0(R25)
+	FMOVQ F13, 16(R25)
+	FMOVQ F14, 32(R25)
+	FMOVQ F15, 48(R25)
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLE loop1
+
+done2:
+	ADD $-4, R2, R5
+	CMP R5, R4
+	BGT done4
+
+loop3:
+	ADD R4<<2, R0, R25
+	FMOVQ 0(R25), F12
+	WORD $0x4eacd40d // fsub v13.4s, v0.4s, v12.4s
+	WORD $0x6ea1f9ad // fsqrt v13.4s, v13.4s
+	WORD $0x4e2cd40c // fadd v12.4s, v0.4s, v12.4s
+	WORD $0x6ea1f98c // fsqrt v12.4s, v12.4s
+	WORD $0x6eace5ae // fcmgt v14.4s, v13.4s, v12.4s
+	VMOV V14.B16, V15.B16
+	WORD $0x6e6d1d8f // bsl v15.16b, v12.16b, v13.16b
+	WORD $0x6eae1dac // bit v12.16b, v13.16b, v14.16b
+	WORD $0x6e2cfdec // fdiv v12.4s, v15.4s, v12.4s
+	WORD $0x6e2cdd8d // fmul v13.4s, v12.4s, v12.4s
+	VMOV V7.B16, V15.B16
+	WORD $0x4e2dcc2f // fmla v15.4s, v1.4s, v13.4s
+	VMOV V2.B16, V16.B16
+	WORD $0x4e2dcdf0 // fmla v16.4s, v15.4s, v13.4s
+	VMOV V8.B16, V15.B16
+	WORD $0x4e2dce0f // fmla v15.4s, v16.4s, v13.4s
+	VMOV V3.B16, V16.B16
+	WORD $0x4e2dcdf0 // fmla v16.4s, v15.4s, v13.4s
+	VMOV V9.B16, V15.B16
+	WORD $0x4e2dce0f // fmla v15.4s, v16.4s, v13.4s
+	VMOV V4.B16, V16.B16
+	WORD $0x4e2dcdf0 // fmla v16.4s, v15.4s, v13.4s
+	VMOV V10.B16, V15.B16
+	WORD $0x4e2dce0f // fmla v15.4s, v16.4s, v13.4s
+	VMOV V5.B16, V16.B16
+	WORD $0x4e2dcdf0 // fmla v16.4s, v15.4s, v13.4s
+	VMOV V11.B16, V15.B16
+	WORD $0x4e2dce0f // fmla v15.4s, v16.4s, v13.4s
+	WORD $0x6e2ddded // fmul v13.4s, v15.4s, v13.4s
+	WORD $0x4e2ccdac // fmla v12.4s, v13.4s, v12.4s
+	WORD $0x4eacd4cd // fsub v13.4s, v6.4s, v12.4s
+	WORD $0x6eae1dac // bit v12.16b, v13.16b, v14.16b
+	WORD $0x4e2cd58c // fadd v12.4s, v12.4s, v12.4s
+	ADD R4<<2, R1, R25
+	FMOVQ F12, 0(R25)
+	ADD $4, R4, R4
+	CMP R5, R4
+	BLE loop3
+
+done4:
+	CMP R2, R4
+	BGE skip5
+	ADD R4<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F12
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V12.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V12.S[2]
+	WORD $0x4eacd40d // fsub v13.4s, v0.4s, v12.4s
+	WORD $0x6ea1f9ad // fsqrt v13.4s, v13.4s
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	WORD $0x6ea1f800 // fsqrt v0.4s, v0.4s
+	WORD $0x6ea0e5ac // fcmgt v12.4s, v13.4s, v0.4s
+	VMOV V12.B16, V14.B16
+	WORD $0x6e6d1c0e // bsl v14.16b, v0.16b, v13.16b
+	WORD $0x6eac1da0 // bit v0.16b, v13.16b, v12.16b
+	WORD $0x6e20fdc0 // fdiv v0.4s, v14.4s, v0.4s
+	WORD $0x6e20dc0d // fmul v13.4s, v0.4s, v0.4s
+	WORD $0x4e2dcc27 // fmla v7.4s, v1.4s, v13.4s
+	WORD $0x4e2dcce2 // fmla v2.4s, v7.4s, v13.4s
+	WORD $0x4e2dcc48 // fmla v8.4s, v2.4s, v13.4s
+	WORD $0x4e2dcd03 // fmla v3.4s, v8.4s, v13.4s
+	WORD $0x4e2dcc69 // fmla v9.4s, v3.4s, v13.4s
+	WORD $0x4e2dcd24 // fmla v4.4s, v9.4s, v13.4s
+	WORD $0x4e2dcc8a // fmla v10.4s, v4.4s, v13.4s
+	WORD $0x4e2dcd45 // fmla v5.4s, v10.4s, v13.4s
+	WORD $0x4e2dccab // fmla v11.4s, v5.4s, v13.4s
+	WORD $0x6e2ddd6b // fmul v11.4s, v11.4s, v13.4s
+	WORD $0x4e20cd60 // fmla v0.4s, v11.4s, v0.4s
+	WORD $0x4ea0d4c6 // fsub v6.4s, v6.4s, v0.4s
+	WORD $0x6eac1cc0 // bit v0.16b, v6.16b, v12.16b
+	WORD $0x4e20d400 // fadd v0.4s, v0.4s, v0.4s
+	ADD R4<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip5:
+	RET
+
+TEXT ·atanNEON(SB), NOSPLIT, $0-48
+	MOVD $constants<>(SB), R24
+	FMOVQ 1568(R24), F0
+	FMOVQ 1600(R24), F1
+	FMOVQ 1632(R24), F2
+	FMOVQ 1664(R24), F3
+	FMOVQ 1696(R24), F4
+	FMOVQ 64(R24), F5
+	FMOVQ 464(R24), F6
+	FMOVQ 48(R24), F7
+	FMOVQ 32(R24), F8
+	FMOVQ 1584(R24), F9
+	MOVD x_base+24(FP), R0
+	MOVD dst_base+0(FP), R1
+	MOVD dst_len+8(FP), R2
+	AND $3, R2, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F10
+	MOVD $0, R4
+	ADD $-16, R2, R5
+	CMP R5, R4
+	BGT done2
+
+loop1:
+	ADD R4<<2, R0, R25
+	FMOVQ 0(R25), F10
+	FMOVQ 16(R25), F11
+	FMOVQ 32(R25), F12
+	FMOVQ 48(R25), F13
+	WORD $0x4e271d4e // and v14.16b, v10.16b, v7.16b
+	WORD $0x4e271d6f // and v15.16b, v11.16b, v7.16b
+	WORD $0x4e271d90 // and v16.16b, v12.16b, v7.16b
+	WORD $0x4e271db1 // and v17.16b, v13.16b, v7.16b
+	WORD $0x6ea5e5d2 // fcmgt v18.4s, v14.4s, v5.4s
+	WORD $0x6ea5e5f3 // fcmgt v19.4s, v15.4s, v5.4s
+	WORD $0x6ea5e614 // fcmgt v20.4s, v16.4s, v5.4s
+	WORD $0x6ea5e635 // fcmgt v21.4s, v17.4s, v5.4s
+	VMOV V18.B16, V22.B16
+	WORD $0x6e6e1cb6 // bsl v22.16b, v5.16b, v14.16b
+	VMOV V19.B16, V23.B16
+	WORD $0x6e6f1cb7 // bsl v23.16b, v5.16b, v15.16b
+	VMOV V20.B16, V24.B16
+	WORD $0x6e701cb8 // bsl v24.16b, v5.16b, v16.16b
+	VMOV V21.B16, V25.B16
+	WORD $0x6e711cb9 // bsl v25.16b, v5.16b, v17.16b
+	WORD $0x6ef21cae // bif v14.16b, v5.16b, v18.16b
+	WORD $0x6ef31caf // bif v15.16b, v5.16b, v19.16b
+	WORD $0x6ef41cb0 // bif v16.16b, v5.16b, v20.16b
+	WORD $0x6ef51cb1 // bif v17.16b, v5.16b, v21.16b
+	WORD $0x6e2efece // fdiv v14.4s, v22.4s, v14.4s
+	WORD $0x6e2ffeef // fdiv v15.4s, v23.4s, v15.4s
+	WORD $0x6e30ff10 // fdiv v16.4s, v24.4s, v16.4s
+	WORD $0x6e31ff31 // fdiv v17.4s, v25.4s, v17.4s
+	WORD $0x6e2eddd6 // fmul v22.4s, v14.4s, v14.4s
+	WORD $0x6e2fddf7 // fmul v23.4s, v15.4s, v15.4s
+	WORD $0x6e30de18 // fmul v24.4s, v16.4s, v16.4s
+	WORD $0x6e31de39 // fmul v25.4s, v17.4s, v17.4s
+	VMOV V9.B16, V26.B16
+	WORD $0x4e36cc1a // fmla v26.4s, v0.4s, v22.4s
+	VMOV V9.B16, V27.B16
+	WORD $0x4e37cc1b // fmla v27.4s, v0.4s, v23.4s
+	VMOV V9.B16, V28.B16
+	WORD $0x4e38cc1c // fmla v28.4s, v0.4s, v24.4s
+	VMOV V9.B16, V29.B16
+	WORD $0x4e39cc1d // fmla v29.4s, v0.4s, v25.4s
+	VMOV V1.B16, V30.B16
+	WORD $0x4e36cf5e // fmla v30.4s, v26.4s, v22.4s
+	VMOV V1.B16, V26.B16
+	WORD $0x4e37cf7a // fmla v26.4s, v27.4s, v23.4s
+	VMOV V1.B16, V27.B16
+	WORD $0x4e38cf9b // fmla v27.4s, v28.4s, v24.4s
+	VMOV V1.B16, V28.B16
+	WORD $0x4e39cfbc // fmla v28.4s, v29.4s, v25.4s
+	FMOVQ 1616(R24), F29
+	VMOV V29.B16, V31.B16
+	WORD $0x4e36cfdf // fmla v31.4s, v30.4s, v22.4s
+	VMOV V29.B16, V30.B16
+	WORD $0x4e37cf5e // fmla v30.4s, v26.4s, v23.4s
+	VMOV V29.B16, V26.B16
+	WORD $0x4e38cf7a // fmla v26.4s, v27.4s, v24.4s
+	WORD $0x4e39cf9d // fmla v29.4s, v28.4s, v25.4s
+	VMOV V2.B16, V27.B16
+	WORD $0x4e36cffb // fmla v27.4s, v31.4s, v22.4s
+	VMOV V2.B16, V28.B16
+	WORD $0x4e37cfdc // fmla v28.4s, v30.4s, v23.4s
+	VMOV V2.B16, V30.B16
+	WORD $0x4e38cf5e // fmla v30.4s, v26.4s, v24.4s
+	VMOV V2.B16, V26.B16
+	WORD $0x4e39cfba // fmla v26.4s, v29.4s, v25.4s
+	FMOVQ 1648(R24), F29
+	VMOV V29.B16, V31.B16
+	WORD $0x4e36cf7f // fmla v31.4s, v27.4s, v22.4s
+	VMOV V29.B16, V27.B16
+	WORD $0x4e37cf9b // fmla v27.4s, v28.4s, v23.4s
+	VMOV V29.B16, V28.B16
+	WORD $0x4e38cfdc // fmla v28.4s, v30.4s, v24.4s
+	WORD $0x4e39cf5d // fmla v29.4s, v26.4s, v25.4s
+	VMOV V3.B16, V26.B16
+	WORD $0x4e36cffa // fmla v26.4s, v31.4s, v22.4s
+	VMOV V3.B16, V30.B16
+	WORD $0x4e37cf7e // fmla v30.4s, v27.4s, v23.4s
+	VMOV V3.B16, V27.B16
+	WORD $0x4e38cf9b // fmla v27.4s, v28.4s, v24.4s
+	VMOV V3.B16, V28.B16
+	WORD $0x4e39cfbc // fmla v28.4s, v29.4s, v25.4s
+	FMOVQ 1680(R24), F29
+	VMOV V29.B16, V31.B16
+	WORD $0x4e36cf5f // fmla v31.4s, v26.4s, v22.4s
+	VMOV V29.B16, V26.B16
+	WORD $0x4e37cfda // fmla v26.4s, v30.4s, v23.4s
+	VMOV V29.B16, V30.B16
+	WORD $0x4e38cf7e // fmla v30.4s, v27.4s, v24.4s
+	WORD $0x4e39cf9d // fmla v29.4s, v28.4s, v25.4s
+	VMOV V4.B16, V27.B16
+	WORD $0x4e36cffb // fmla v27.4s, v31.4s, v22.4s
+	VMOV V4.B16, V28.B16
+	WORD $0x4e37cf5c // fmla v28.4s, v26.4s, v23.4s
+	VMOV V4.B16, V26.B16
+	WORD $0x4e38cfda // fmla v26.4s, v30.4s, v24.4s
+	VMOV V4.B16, V30.B16
+	WORD $0x4e39cfbe // fmla v30.4s, v29.4s, v25.4s
+	FMOVQ 1712(R24), F29
+	VMOV V29.B16, V31.B16
+	WORD $0x4e36cf7f // fmla v31.4s, v27.4s, v22.4s
+	VMOV V29.B16, V27.B16
+	WORD $0x4e37cf9b // fmla v27.4s, v28.4s, v23.4s
+	VMOV V29.B16, V28.B16
+	WORD $0x4e38cf5c // fmla v28.4s, v26.4s, v24.4s
+	WORD $0x4e39cfdd // fmla v29.4s, v30.4s, v25.4s
+	WORD $0x6e36dff6 // fmul v22.4s, v31.4s, v22.4s
+	WORD $0x6e37df77 // fmul v23.4s, v27.4s, v23.4s
+	WORD $0x6e38df98 // fmul v24.4s, v28.4s, v24.4s
+	WORD $0x6e39dfb9 // fmul v25.4s, v29.4s, v25.4s
+	WORD $0x4e2ecece // fmla v14.4s, v22.4s, v14.4s
+	WORD $0x4e2fceef // fmla v15.4s, v23.4s, v15.4s
+	WORD $0x4e30cf10 // fmla v16.4s, v24.4s, v16.4s
+	WORD $0x4e31cf31 // fmla v17.4s, v25.4s, v17.4s
+	WORD $0x4eaed4d6 // fsub v22.4s, v6.4s, v14.4s
+	WORD $0x4eafd4d7 // fsub v23.4s, v6.4s, v15.4s
+	WORD $0x4eb0d4d8 // fsub v24.4s, v6.4s, v16.4s
+	WORD $0x4eb1d4d9 // fsub v25.4s, v6.4s, v17.4s
+	WORD $0x6eb21ece // bit v14.16b, v22.16b, v18.16b
+	WORD $0x6eb31eef // bit v15.16b, v23.16b, v19.16b
+	WORD $0x6eb41f10 // bit v16.16b, v24.16b, v20.16b
+	WORD $0x6eb51f31 // bit v17.16b, v25.16b, v21.16b
+	WORD $0x4e281d4a // and v10.16b, v10.16b, v8.16b
+	WORD $0x4e281d6b // and v11.16b, v11.16b, v8.16b
+	WORD $0x4e281d8c // and v12.16b, v12.16b, v8.16b
+	WORD $0x4e281dad // and v13.16b, v13.16b, v8.16b
+	WORD $0x4eaa1dca // orr v10.16b, v14.16b, v10.16b
+	WORD $0x4eab1deb // orr v11.16b, v15.16b, v11.16b
+	WORD $0x4eac1e0c // orr v12.16b, v16.16b, v12.16b
+	WORD $0x4ead1e2d // orr v13.16b, v17.16b, v13.16b
+	ADD R4<<2, R1, R25
+	FMOVQ F10, 0(R25)
+	FMOVQ F11, 16(R25)
+	FMOVQ F12, 32(R25)
+	FMOVQ F13, 48(R25)
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLE loop1
+
+done2:
+	ADD $-4, R2, R5
+	CMP R5, R4
+	BGT done4
+
+loop3:
+	ADD R4<<2, R0, R25
+	FMOVQ 0(R25), F10
+	WORD $0x4e271d4b // and v11.16b, v10.16b, v7.16b
+	WORD $0x6ea5e56c // fcmgt v12.4s, v11.4s, v5.4s
+	VMOV V12.B16, V13.B16
+	WORD $0x6e6b1cad // bsl v13.16b, v5.16b, v11.16b
+	WORD $0x6eec1cab // bif v11.16b, v5.16b, v12.16b
+	WORD $0x6e2bfdab // fdiv v11.4s, v13.4s, v11.4s
+	WORD $0x6e2bdd6d // fmul v13.4s, v11.4s, v11.4s
+	VMOV V9.B16, V14.B16
+	WORD $0x4e2dcc0e // fmla v14.4s, v0.4s, v13.4s
+	VMOV V1.B16, V15.B16
+	WORD $0x4e2dcdcf // fmla v15.4s, v14.4s, v13.4s
+	FMOVQ 1616(R24), F14
+	WORD $0x4e2dcdee // fmla v14.4s, v15.4s, v13.4s
+	VMOV V2.B16, V15.B16
+	WORD $0x4e2dcdcf // fmla v15.4s, v14.4s, v13.4s
+	FMOVQ 1648(R24), F14
+	WORD $0x4e2dcdee // fmla v14.4s, v15.4s, v13.4s
+	VMOV V3.B16, V15.B16
+	WORD $0x4e2dcdcf // fmla v15.4s, v14.4s, v13.4s
+	FMOVQ 1680(R24), F14
+	WORD $0x4e2dcdee // fmla v14.4s, v15.4s, v13.4s
+	VMOV V4.B16, V15.B16
+	WORD $0x4e2dcdcf // fmla v15.4s, v14.4s, v13.4s
+	FMOVQ 1712(R24), F14
+	WORD $0x4e2dcdee // fmla v14.4s, v15.4s, v13.4s
+	WORD $0x6e2dddcd // fmul v13.4s, v14.4s, v13.4s
+	WORD $0x4e2bcdab // fmla v11.4s, v13.4s, v11.4s
+	WORD $0x4eabd4cd // fsub v13.4s, v6.4s, v11.4s
+	WORD $0x6eac1dab // bit v11.16b, v13.16b, v12.16b
+	WORD $0x4e281d4a // and v10.16b, v10.16b, v8.16b
+	WORD $0x4eaa1d6a // orr v10.16b, v11.16b, v10.16b
+	ADD R4<<2, R1, R25
+	FMOVQ F10, 0(R25)
+	ADD $4, R4, R4
+	CMP R5, R4
+	BLE loop3
+
+done4:
+	CMP R2, R4
+	BGE skip5
+	ADD R4<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F10
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V10.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V10.S[2]
+	WORD $0x4e271d47 // and v7.16b, v10.16b, v7.16b
+	WORD $0x6ea5e4eb // fcmgt v11.4s, v7.4s, v5.4s
+	VMOV V11.B16, V12.B16
+	WORD $0x6e671cac // bsl v12.16b, v5.16b, v7.16b
+	WORD $0x6eab1ce5 // bit v5.16b, v7.16b, v11.16b
+	WORD $0x6e25fd85 // fdiv v5.4s, v12.4s, v5.4s
+	WORD $0x6e25dca7 // fmul v7.4s, v5.4s, v5.4s
+	WORD $0x4e27cc09 // fmla v9.4s, v0.4s, v7.4s
+	WORD $0x4e27cd21 // fmla v1.4s, v9.4s, v7.4s
+	FMOVQ 1616(R24), F0
+	WORD $0x4e27cc20 // fmla v0.4s, v1.4s, v7.4s
+	WORD $0x4e27cc02 // fmla v2.4s, v0.4s, v7.4s
+	FMOVQ 1648(R24), F0
+	WORD $0x4e27cc40 // fmla v0.4s, v2.4s, v7.4s
+	WORD $0x4e27cc03 // fmla v3.4s, v0.4s, v7.4s
+	FMOVQ 1680(R24), F0
+	WORD $0x4e27cc60 // fmla v0.4s, v3.4s, v7.4s
+	WORD $0x4e27cc04 // fmla v4.4s, v0.4s, v7.4s
+	FMOVQ 1712(R24), F0
+	WORD $0x4e27cc80 // fmla v0.4s, v4.4s, v7.4s
+	WORD $0x6e27dc00 // fmul v0.4s, v0.4s, v7.4s
+	WORD $0x4e25cc05 // fmla v5.4s, v0.4s, v5.4s
+	WORD $0x4ea5d4c6 // fsub v6.4s, v6.4s, v5.4s
+	WORD $0x6eab1cc5 // bit v5.16b, v6.16b, v11.16b
+	WORD $0x4e281d48 // and v8.16b, v10.16b, v8.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	ADD R4<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P F5, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V5.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V5.S[2], 4(R25)
+
+skip5:
+	RET
+
 TEXT ·clipNEON(SB), NOSPLIT, $0-56
 	MOVD $constants<>(SB), R24
 	FMOVS lo+48(FP), F0
@@ -33686,11 +36208,13 @@ TEXT ·truncateNEON(SB), NOSPLIT, $0-48
 	MOVD $constants<>(SB), R24
 	FMOVQ 448(R24), F0
 	FMOVQ 48(R24), F1
-	FMOVQ 1488(R24), F2
+	FMOVQ 1728(R24), F2
 	FMOVQ 32(R24), F3
 	FMOVQ 16(R24), F4
-	FMOVQ 1504(R24), F5
+	FMOVQ 1744(R24), F5
 	FMOVQ 64(R24), F6
+	FMOVQ 656(R24), F7
+	FMOVQ 272(R24), F8
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD dst_len+8(FP), R2
@@ -33698,7 +36222,7 @@ TEXT ·truncateNEON(SB), NOSPLIT, $0-48
 	LSL $2, R3, R4
 	MOVD R24, R5
 	SUB R4, R5, R5
-	FMOVQ 16(R5), F7
+	FMOVQ 16(R5), F9
 	MOVD $0, R4
 	ADD $-16, R2, R5
 	CMP R5, R4
@@ -33706,121 +36230,119 @@ TEXT ·truncateNEON(SB), NOSPLIT, $0-48
 
 loop1:
 	ADD R4<<2, R1, R25
-	FMOVQ 0(R25), F7
-	FMOVQ 16(R25), F8
-	FMOVQ 32(R25), F9
-	FMOVQ 48(R25), F10
-	WORD $0x4e211ceb // and v11.16b, v7.16b, v1.16b
-	WORD $0x4e211d0c // and v12.16b, v8.16b, v1.16b
+	FMOVQ 0(R25), F9
+	FMOVQ 16(R25), F10
+	FMOVQ 32(R25), F11
+	FMOVQ 48(R25), F12
 	WORD $0x4e211d2d // and v13.16b, v9.16b, v1.16b
 	WORD $0x4e211d4e // and v14.16b, v10.16b, v1.16b
-	WORD $0x4ea2f56b // fmin v11.4s, v11.4s, v2.4s
-	WORD $0x4ea2f58c // fmin v12.4s, v12.4s, v2.4s
-	WORD $0x4ea2f5ad // fmin v13.4s, v13.4s, v2.4s
-	WORD $0x4ea2f5ce // fmin v14.4s, v14.4s, v2.4s
 	WORD $0x4e211d6f // and v15.16b, v11.16b, v1.16b
 	WORD $0x4e211d90 // and v16.16b, v12.16b, v1.16b
+	WORD $0x4ea2f5ad // fmin v13.4s, v13.4s, v2.4s
+	WORD $0x4ea2f5ce // fmin v14.4s, v14.4s, v2.4s
+	WORD $0x4ea2f5ef // fmin v15.4s, v15.4s, v2.4s
+	WORD $0x4ea2f610 // fmin v16.4s, v16.4s, v2.4s
 	WORD $0x4e211db1 // and v17.16b, v13.16b, v1.16b
 	WORD $0x4e211dd2 // and v18.16b, v14.16b, v1.16b
-	FMOVQ 272(R24), F19
-	WORD $0x4e33d5f4 // fadd v20.4s, v15.4s, v19.4s
-	WORD $0x4e33d615 // fadd v21.4s, v16.4s, v19.4s
-	WORD $0x4e33d636 // fadd v22.4s, v17.4s, v19.4s
-	WORD $0x4e33d657 // fadd v23.4s, v18.4s, v19.4s
-	WORD $0x4eb3d694 // fsub v20.4s, v20.4s, v19.4s
-	WORD $0x4eb3d6b5 // fsub v21.4s, v21.4s, v19.4s
-	WORD $0x4eb3d6d6 // fsub v22.4s, v22.4s, v19.4s
-	WORD $0x4eb3d6f7 // fsub v23.4s, v23.4s, v19.4s
-	WORD $0x4e231d78 // and v24.16b, v11.16b, v3.16b
-	WORD $0x4e231d99 // and v25.16b, v12.16b, v3.16b
-	WORD $0x4e231dba // and v26.16b, v13.16b, v3.16b
-	WORD $0x4e231ddb // and v27.16b, v14.16b, v3.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4eb91eb5 // orr v21.16b, v21.16b, v25.16b
-	WORD $0x4eba1ed6 // orr v22.16b, v22.16b, v26.16b
-	WORD $0x4ebb1ef7 // orr v23.16b, v23.16b, v27.16b
-	WORD $0x6eabe698 // fcmgt v24.4s, v20.4s, v11.4s
-	WORD $0x6eace6b9 // fcmgt v25.4s, v21.4s, v12.4s
-	WORD $0x6eade6da // fcmgt v26.4s, v22.4s, v13.4s
-	WORD $0x6eaee6fb // fcmgt v27.4s, v23.4s, v14.4s
-	WORD $0x4ea6d69c // fsub v28.4s, v20.4s, v6.4s
-	WORD $0x4ea6d6bd // fsub v29.4s, v21.4s, v6.4s
-	WORD $0x4ea6d6de // fsub v30.4s, v22.4s, v6.4s
-	WORD $0x4ea6d6ff // fsub v31.4s, v23.4s, v6.4s
-	WORD $0x6eb81f94 // bit v20.16b, v28.16b, v24.16b
-	WORD $0x6eb91fb5 // bit v21.16b, v29.16b, v25.16b
-	WORD $0x6eba1fd6 // bit v22.16b, v30.16b, v26.16b
-	WORD $0x6ebb1ff7 // bit v23.16b, v31.16b, v27.16b
+	WORD $0x4e211df3 // and v19.16b, v15.16b, v1.16b
+	WORD $0x4e211e14 // and v20.16b, v16.16b, v1.16b
+	WORD $0x6eb1e515 // fcmgt v21.4s, v8.4s, v17.4s
+	WORD $0x6eb2e516 // fcmgt v22.4s, v8.4s, v18.4s
+	WORD $0x6eb3e517 // fcmgt v23.4s, v8.4s, v19.4s
+	WORD $0x6eb4e518 // fcmgt v24.4s, v8.4s, v20.4s
+	WORD $0x4e28d631 // fadd v17.4s, v17.4s, v8.4s
+	WORD $0x4e28d652 // fadd v18.4s, v18.4s, v8.4s
+	WORD $0x4e28d673 // fadd v19.4s, v19.4s, v8.4s
+	WORD $0x4e28d694 // fadd v20.4s, v20.4s, v8.4s
+	WORD $0x4ea8d631 // fsub v17.4s, v17.4s, v8.4s
+	WORD $0x4ea8d652 // fsub v18.4s, v18.4s, v8.4s
+	WORD $0x4ea8d673 // fsub v19.4s, v19.4s, v8.4s
+	WORD $0x4ea8d694 // fsub v20.4s, v20.4s, v8.4s
+	WORD $0x4e231db9 // and v25.16b, v13.16b, v3.16b
+	WORD $0x4e231dda // and v26.16b, v14.16b, v3.16b
+	WORD $0x4e231dfb // and v27.16b, v15.16b, v3.16b
+	WORD $0x4e231e1c // and v28.16b, v16.16b, v3.16b
+	WORD $0x4eb91e31 // orr v17.16b, v17.16b, v25.16b
+	WORD $0x4eba1e52 // orr v18.16b, v18.16b, v26.16b
+	WORD $0x4ebb1e73 // orr v19.16b, v19.16b, v27.16b
+	WORD $0x4ebc1e94 // orr v20.16b, v20.16b, v28.16b
+	WORD $0x6ef51db1 // bif v17.16b, v13.16b, v21.16b
+	WORD $0x6ef61dd2 // bif v18.16b, v14.16b, v22.16b
+	WORD $0x6ef71df3 // bif v19.16b, v15.16b, v23.16b
+	WORD $0x6ef81e14 // bif v20.16b, v16.16b, v24.16b
+	WORD $0x6eade62d // fcmgt v13.4s, v17.4s, v13.4s
+	WORD $0x6eaee64e // fcmgt v14.4s, v18.4s, v14.4s
 	WORD $0x6eafe66f // fcmgt v15.4s, v19.4s, v15.4s
-	WORD $0x6eb0e670 // fcmgt v16.4s, v19.4s, v16.4s
-	WORD $0x6eb1e671 // fcmgt v17.4s, v19.4s, v17.4s
-	WORD $0x6eb2e672 // fcmgt v18.4s, v19.4s, v18.4s
-	WORD $0x6eaf1e8b // bit v11.16b, v20.16b, v15.16b
-	WORD $0x6eb01eac // bit v12.16b, v21.16b, v16.16b
-	WORD $0x6eb11ecd // bit v13.16b, v22.16b, v17.16b
-	WORD $0x6eb21eee // bit v14.16b, v23.16b, v18.16b
-	WORD $0x4e231cef // and v15.16b, v7.16b, v3.16b
-	WORD $0x4e231d10 // and v16.16b, v8.16b, v3.16b
+	WORD $0x6eb0e690 // fcmgt v16.4s, v20.4s, v16.4s
+	WORD $0x4ea6d635 // fsub v21.4s, v17.4s, v6.4s
+	WORD $0x4ea6d656 // fsub v22.4s, v18.4s, v6.4s
+	WORD $0x4ea6d677 // fsub v23.4s, v19.4s, v6.4s
+	WORD $0x4ea6d698 // fsub v24.4s, v20.4s, v6.4s
+	WORD $0x6e711ead // bsl v13.16b, v21.16b, v17.16b
+	WORD $0x6e721ece // bsl v14.16b, v22.16b, v18.16b
+	WORD $0x6e731eef // bsl v15.16b, v23.16b, v19.16b
+	WORD $0x6e741f10 // bsl v16.16b, v24.16b, v20.16b
 	WORD $0x4e231d31 // and v17.16b, v9.16b, v3.16b
 	WORD $0x4e231d52 // and v18.16b, v10.16b, v3.16b
-	WORD $0x4eaf1d6b // orr v11.16b, v11.16b, v15.16b
-	WORD $0x4eb01d8c // orr v12.16b, v12.16b, v16.16b
+	WORD $0x4e231d73 // and v19.16b, v11.16b, v3.16b
+	WORD $0x4e231d94 // and v20.16b, v12.16b, v3.16b
 	WORD $0x4eb11dad // orr v13.16b, v13.16b, v17.16b
 	WORD $0x4eb21dce // orr v14.16b, v14.16b, v18.16b
-	VMOV V0.B16, V15.B16
-	WORD $0x4e25cd6f // fmla v15.4s, v11.4s, v5.4s
-	VMOV V0.B16, V16.B16
-	WORD $0x4e25cd90 // fmla v16.4s, v12.4s, v5.4s
+	WORD $0x4eb31def // orr v15.16b, v15.16b, v19.16b
+	WORD $0x4eb41e10 // orr v16.16b, v16.16b, v20.16b
 	VMOV V0.B16, V17.B16
 	WORD $0x4e25cdb1 // fmla v17.4s, v13.4s, v5.4s
 	VMOV V0.B16, V18.B16
 	WORD $0x4e25cdd2 // fmla v18.4s, v14.4s, v5.4s
-	WORD $0x4ea0d5f3 // fsub v19.4s, v15.4s, v0.4s
-	WORD $0x4ea0d614 // fsub v20.4s, v16.4s, v0.4s
+	VMOV V0.B16, V19.B16
+	WORD $0x4e25cdf3 // fmla v19.4s, v15.4s, v5.4s
+	VMOV V0.B16, V20.B16
+	WORD $0x4e25ce14 // fmla v20.4s, v16.4s, v5.4s
 	WORD $0x4ea0d635 // fsub v21.4s, v17.4s, v0.4s
 	WORD $0x4ea0d656 // fsub v22.4s, v18.4s, v0.4s
-	FMOVQ 656(R24), F23
-	WORD $0x4eb7ce6b // fmls v11.4s, v19.4s, v23.4s
-	WORD $0x4eb7ce8c // fmls v12.4s, v20.4s, v23.4s
-	WORD $0x4eb7cead // fmls v13.4s, v21.4s, v23.4s
-	WORD $0x4eb7cece // fmls v14.4s, v22.4s, v23.4s
-	WORD $0x4e20d56b // fadd v11.4s, v11.4s, v0.4s
-	WORD $0x4e20d58c // fadd v12.4s, v12.4s, v0.4s
+	WORD $0x4ea0d677 // fsub v23.4s, v19.4s, v0.4s
+	WORD $0x4ea0d698 // fsub v24.4s, v20.4s, v0.4s
+	WORD $0x4ea7cead // fmls v13.4s, v21.4s, v7.4s
+	WORD $0x4ea7cece // fmls v14.4s, v22.4s, v7.4s
+	WORD $0x4ea7ceef // fmls v15.4s, v23.4s, v7.4s
+	WORD $0x4ea7cf10 // fmls v16.4s, v24.4s, v7.4s
 	WORD $0x4e20d5ad // fadd v13.4s, v13.4s, v0.4s
 	WORD $0x4e20d5ce // fadd v14.4s, v14.4s, v0.4s
-	VSHL $16, V15.S4, V15.S4
-	VSHL $16, V16.S4, V16.S4
+	WORD $0x4e20d5ef // fadd v15.4s, v15.4s, v0.4s
+	WORD $0x4e20d610 // fadd v16.4s, v16.4s, v0.4s
 	VSHL $16, V17.S4, V17.S4
 	VSHL $16, V18.S4, V18.S4
-	WORD $0x6ea0856b // sub v11.4s, v11.4s, v0.4s
-	WORD $0x6ea0858c // sub v12.4s, v12.4s, v0.4s
+	VSHL $16, V19.S4, V19.S4
+	VSHL $16, V20.S4, V20.S4
 	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
 	WORD $0x6ea085ce // sub v14.4s, v14.4s, v0.4s
-	WORD $0x4eab85eb // add v11.4s, v15.4s, v11.4s
-	WORD $0x4eac860c // add v12.4s, v16.4s, v12.4s
+	WORD $0x6ea085ef // sub v15.4s, v15.4s, v0.4s
+	WORD $0x6ea08610 // sub v16.4s, v16.4s, v0.4s
 	WORD $0x4ead862d // add v13.4s, v17.4s, v13.4s
 	WORD $0x4eae864e // add v14.4s, v18.4s, v14.4s
-	WORD $0x6ea7e44f // fcmgt v15.4s, v2.4s, v7.4s
-	WORD $0x6ea8e450 // fcmgt v16.4s, v2.4s, v8.4s
+	WORD $0x4eaf866f // add v15.4s, v19.4s, v15.4s
+	WORD $0x4eb08690 // add v16.4s, v20.4s, v16.4s
 	WORD $0x6ea9e451 // fcmgt v17.4s, v2.4s, v9.4s
 	WORD $0x6eaae452 // fcmgt v18.4s, v2.4s, v10.4s
-	WORD $0x6eef1c2b // bif v11.16b, v1.16b, v15.16b
-	WORD $0x6ef01c2c // bif v12.16b, v1.16b, v16.16b
+	WORD $0x6eabe453 // fcmgt v19.4s, v2.4s, v11.4s
+	WORD $0x6eace454 // fcmgt v20.4s, v2.4s, v12.4s
 	WORD $0x6ef11c2d // bif v13.16b, v1.16b, v17.16b
 	WORD $0x6ef21c2e // bif v14.16b, v1.16b, v18.16b
-	WORD $0x4e27e4e7 // fcmeq v7.4s, v7.4s, v7.4s
-	WORD $0x4e28e508 // fcmeq v8.4s, v8.4s, v8.4s
+	WORD $0x6ef31c2f // bif v15.16b, v1.16b, v19.16b
+	WORD $0x6ef41c30 // bif v16.16b, v1.16b, v20.16b
 	WORD $0x4e29e529 // fcmeq v9.4s, v9.4s, v9.4s
 	WORD $0x4e2ae54a // fcmeq v10.4s, v10.4s, v10.4s
-	WORD $0x6e641d67 // bsl v7.16b, v11.16b, v4.16b
-	WORD $0x6e641d88 // bsl v8.16b, v12.16b, v4.16b
+	WORD $0x4e2be56b // fcmeq v11.4s, v11.4s, v11.4s
+	WORD $0x4e2ce58c // fcmeq v12.4s, v12.4s, v12.4s
 	WORD $0x6e641da9 // bsl v9.16b, v13.16b, v4.16b
 	WORD $0x6e641dca // bsl v10.16b, v14.16b, v4.16b
+	WORD $0x6e641deb // bsl v11.16b, v15.16b, v4.16b
+	WORD $0x6e641e0c // bsl v12.16b, v16.16b, v4.16b
 	ADD R4<<2, R0, R25
-	FMOVQ F7, 0(R25)
-	FMOVQ F8, 16(R25)
-	FMOVQ F9, 32(R25)
-	FMOVQ F10, 48(R25)
+	FMOVQ F9, 0(R25)
+	FMOVQ F10, 16(R25)
+	FMOVQ F11, 32(R25)
+	FMOVQ F12, 48(R25)
 	ADD $16, R4, R4
 	CMP R5, R4
 	BLE loop1
@@ -33832,37 +36354,35 @@ done2:
 
 loop3:
 	ADD R4<<2, R1, R25
-	FMOVQ 0(R25), F7
-	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
-	WORD $0x4ea2f508 // fmin v8.4s, v8.4s, v2.4s
-	WORD $0x4e211d09 // and v9.16b, v8.16b, v1.16b
-	FMOVQ 272(R24), F10
-	WORD $0x4e2ad52b // fadd v11.4s, v9.4s, v10.4s
-	WORD $0x4eaad56b // fsub v11.4s, v11.4s, v10.4s
-	WORD $0x4e231d0c // and v12.16b, v8.16b, v3.16b
-	WORD $0x4eac1d6b // orr v11.16b, v11.16b, v12.16b
-	WORD $0x6ea8e56c // fcmgt v12.4s, v11.4s, v8.4s
-	WORD $0x4ea6d56d // fsub v13.4s, v11.4s, v6.4s
-	WORD $0x6eac1dab // bit v11.16b, v13.16b, v12.16b
-	WORD $0x6ea9e549 // fcmgt v9.4s, v10.4s, v9.4s
-	WORD $0x6ea91d68 // bit v8.16b, v11.16b, v9.16b
-	WORD $0x4e231ce9 // and v9.16b, v7.16b, v3.16b
-	WORD $0x4ea91d08 // orr v8.16b, v8.16b, v9.16b
-	VMOV V0.B16, V9.B16
-	WORD $0x4e25cd09 // fmla v9.4s, v8.4s, v5.4s
-	WORD $0x4ea0d52a // fsub v10.4s, v9.4s, v0.4s
-	FMOVQ 656(R24), F11
-	WORD $0x4eabcd48 // fmls v8.4s, v10.4s, v11.4s
-	WORD $0x4e20d508 // fadd v8.4s, v8.4s, v0.4s
-	VSHL $16, V9.S4, V9.S4
-	WORD $0x6ea08508 // sub v8.4s, v8.4s, v0.4s
-	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
-	WORD $0x6ea7e449 // fcmgt v9.4s, v2.4s, v7.4s
-	WORD $0x6ee91c28 // bif v8.16b, v1.16b, v9.16b
-	WORD $0x4e27e4e7 // fcmeq v7.4s, v7.4s, v7.4s
-	WORD $0x6e641d07 // bsl v7.16b, v8.16b, v4.16b
+	FMOVQ 0(R25), F9
+	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
+	WORD $0x4ea2f54a // fmin v10.4s, v10.4s, v2.4s
+	WORD $0x4e211d4b // and v11.16b, v10.16b, v1.16b
+	WORD $0x6eabe50c // fcmgt v12.4s, v8.4s, v11.4s
+	WORD $0x4e28d56b // fadd v11.4s, v11.4s, v8.4s
+	WORD $0x4ea8d56b // fsub v11.4s, v11.4s, v8.4s
+	WORD $0x4e231d4d // and v13.16b, v10.16b, v3.16b
+	WORD $0x4ead1d6b // orr v11.16b, v11.16b, v13.16b
+	WORD $0x6eec1d4b // bif v11.16b, v10.16b, v12.16b
+	WORD $0x6eaae56a // fcmgt v10.4s, v11.4s, v10.4s
+	WORD $0x4ea6d56c // fsub v12.4s, v11.4s, v6.4s
+	WORD $0x6e6b1d8a // bsl v10.16b, v12.16b, v11.16b
+	WORD $0x4e231d2b // and v11.16b, v9.16b, v3.16b
+	WORD $0x4eab1d4a // orr v10.16b, v10.16b, v11.16b
+	VMOV V0.B16, V11.B16
+	WORD $0x4e25cd4b // fmla v11.4s, v10.4s, v5.4s
+	WORD $0x4ea0d56c // fsub v12.4s, v11.4s, v0.4s
+	WORD $0x4ea7cd8a // fmls v10.4s, v12.4s, v7.4s
+	WORD $0x4e20d54a // fadd v10.4s, v10.4s, v0.4s
+	VSHL $16, V11.S4, V11.S4
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x6ea9e44b // fcmgt v11.4s, v2.4s, v9.4s
+	WORD $0x6eeb1c2a // bif v10.16b, v1.16b, v11.16b
+	WORD $0x4e29e529 // fcmeq v9.4s, v9.4s, v9.4s
+	WORD $0x6e641d49 // bsl v9.16b, v10.16b, v4.16b
 	ADD R4<<2, R0, R25
-	FMOVQ F7, 0(R25)
+	FMOVQ F9, 0(R25)
 	ADD $4, R4, R4
 	CMP R5, R4
 	BLE loop3
@@ -33872,40 +36392,38 @@ done4:
 	BGE skip5
 	ADD R4<<2, R1, R25
 	MOVD $0(R25), R25
-	FMOVS.P 4(R25), F7
+	FMOVS.P 4(R25), F9
 	CMP $2, R3
 	BLT 4(PC)
-	VLD1.P 4(R25), V7.S[1]
+	VLD1.P 4(R25), V9.S[1]
 	BEQ 2(PC)
-	VLD1.P 4(R25), V7.S[2]
-	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
-	WORD $0x4ea2f508 // fmin v8.4s, v8.4s, v2.4s
-	WORD $0x4e211d09 // and v9.16b, v8.16b, v1.16b
-	FMOVQ 272(R24), F10
-	WORD $0x4e2ad52b // fadd v11.4s, v9.4s, v10.4s
-	WORD $0x4eaad56b // fsub v11.4s, v11.4s, v10.4s
-	WORD $0x4e231d0c // and v12.16b, v8.16b, v3.16b
-	WORD $0x4eac1d6b // orr v11.16b, v11.16b, v12.16b
-	WORD $0x6ea8e56c // fcmgt v12.4s, v11.4s, v8.4s
-	WORD $0x4ea6d566 // fsub v6.4s, v11.4s, v6.4s
-	WORD $0x6eec1d66 // bif v6.16b, v11.16b, v12.16b
-	WORD $0x6ea9e549 // fcmgt v9.4s, v10.4s, v9.4s
-	WORD $0x6ee91d06 // bif v6.16b, v8.16b, v9.16b
-	WORD $0x4e231ce3 // and v3.16b, v7.16b, v3.16b
+	VLD1.P 4(R25), V9.S[2]
+	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
+	WORD $0x4ea2f54a // fmin v10.4s, v10.4s, v2.4s
+	WORD $0x4e211d4b // and v11.16b, v10.16b, v1.16b
+	WORD $0x6eabe50c // fcmgt v12.4s, v8.4s, v11.4s
+	WORD $0x4e28d56b // fadd v11.4s, v11.4s, v8.4s
+	WORD $0x4ea8d568 // fsub v8.4s, v11.4s, v8.4s
+	WORD $0x4e231d4b // and v11.16b, v10.16b, v3.16b
+	WORD $0x4eab1d08 // orr v8.16b, v8.16b, v11.16b
+	WORD $0x6eec1d48 // bif v8.16b, v10.16b, v12.16b
+	WORD $0x6eaae50a // fcmgt v10.4s, v8.4s, v10.4s
+	WORD $0x4ea6d506 // fsub v6.4s, v8.4s, v6.4s
+	WORD $0x6eea1d06 // bif v6.16b, v8.16b, v10.16b
+	WORD $0x4e231d23 // and v3.16b, v9.16b, v3.16b
 	WORD $0x4ea31cc3 // orr v3.16b, v6.16b, v3.16b
 	VMOV V0.B16, V6.B16
 	WORD $0x4e25cc66 // fmla v6.4s, v3.4s, v5.4s
 	WORD $0x4ea0d4c5 // fsub v5.4s, v6.4s, v0.4s
-	FMOVQ 656(R24), F8
-	WORD $0x4ea8cca3 // fmls v3.4s, v5.4s, v8.4s
+	WORD $0x4ea7cca3 // fmls v3.4s, v5.4s, v7.4s
 	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
 	VSHL $16, V6.S4, V6.S4
 	WORD $0x6ea08460 // sub v0.4s, v3.4s, v0.4s
 	WORD $0x4ea084c0 // add v0.4s, v6.4s, v0.4s
-	WORD $0x6ea7e442 // fcmgt v2.4s, v2.4s, v7.4s
+	WORD $0x6ea9e442 // fcmgt v2.4s, v2.4s, v9.4s
 	WORD $0x6ee21c20 // bif v0.16b, v1.16b, v2.16b
-	WORD $0x4e27e4e7 // fcmeq v7.4s, v7.4s, v7.4s
-	WORD $0x6ee71c80 // bif v0.16b, v4.16b, v7.16b
+	WORD $0x4e29e529 // fcmeq v9.4s, v9.4s, v9.4s
+	WORD $0x6ee91c80 // bif v0.16b, v4.16b, v9.16b
 	ADD R4<<2, R0, R25
 	MOVD $0(R25), R25
 	FMOVS.P F0, 4(R25)

@@ -44,6 +44,8 @@ PLAIN: dict[str, Callable[..., Tensor]] = {
     "Clip": lambda x: x.clamp(0.75, 1.25), "Scale": lambda x: x * 3, "AddScalar": lambda x: x + 3,
     "ToFloat64": Tensor.double, "ToInt32": Tensor.int, "ToBool": Tensor.bool,
     "RandomUniform": torch.rand_like, "RandomNormal": torch.randn_like, "Dropout": lambda x: F.dropout(x, 0.1),
+    "Asin": lambda x: (x - 1).asin(), "Acos": lambda x: (x - 1).acos(), "Atanh": lambda x: (x - 1).atanh(),
+    "Acosh": lambda x: (x + 1).acosh(), "ArgSort": lambda x, axis: x.argsort(dim=axis, stable=True),
     "PowScalar": torch.pow, "Mod": torch.remainder, "Equal": torch.eq, "GreaterEqual": torch.ge,
     "SigmoidCrossEntropy": lambda x, y: F.binary_cross_entropy_with_logits(x, y, reduction="none"),
     "LogSoftmax": torch.log_softmax, "Moments": moments, "Transpose": Tensor.permute, "BroadcastTo": Tensor.expand,
@@ -66,8 +68,9 @@ def prepare(op: str, inputs: list[Tensor], args: list[int]) -> Call:
             return applied(torch.where, x < 1, *inputs)
         case "Gather":
             return applied(torch.index_select, x, args[0], scattered(x.shape[args[0]], x.shape[args[0]]))
-        case "ScatterAdd":
-            return applied(torch.index_add, x, args[0], scattered(x.shape[args[0]], x.shape[args[0]]), inputs[1])
+        case "ScatterAdd" | "ScatterSet":
+            f = torch.index_add if op == "ScatterAdd" else torch.index_copy
+            return applied(f, x, args[0], scattered(x.shape[args[0]], x.shape[args[0]]), inputs[1])
         case "OneHot":
             labels = scattered(*x.shape)
             return lambda: F.one_hot(labels, x.shape[1]).float()

@@ -27,6 +27,7 @@ func elementwise(g *generator) {
 	g.unary("GeluExact", geluExact)
 	g.unary("Sign", sign)
 	g.unary("Floor", floor)
+	g.unary("Round", round)
 
 	g.binary("Add", (*fn).Add)
 	g.binary("Sub", (*fn).Sub)

@@ -200,12 +200,15 @@ func sign(f *fn, x vec) vec {
 	return f.Select(f.Less(f.Const(0), abs(f, x)), withSign(f, f.Const(1), x), f.Add(x, f.Const(0)))
 }
 
-// floor rounds by adding 2²³, from where on every float32 is whole.
-func floor(f *fn, x vec) vec {
+// round adds 2²³, from where on every float32 is whole.
+func round(f *fn, x vec) vec {
 	a, whole := abs(f, x), f.Const(1<<mantissaBits)
-	r := withSign(f, f.Sub(f.Add(a, whole), whole), x)
-	r = f.Select(f.Less(x, r), f.Sub(r, f.Const(1)), r)
-	return f.Select(f.Less(a, whole), r, x)
+	return f.Select(f.Less(a, whole), withSign(f, f.Sub(f.Add(a, whole), whole), x), x)
+}
+
+func floor(f *fn, x vec) vec {
+	r := round(f, x)
+	return f.Select(f.Less(x, r), f.Sub(r, f.Const(1)), r)
 }
 
 // cube adds back the rounding error of the square, where the result is finite.
