@@ -20,6 +20,7 @@ type sheet struct {
 	lines   []int // of each row
 	columns []*table.Column
 
+	budget      *source.Budget
 	forced      map[int]string // the kinds that the options give columns
 	independent bool           // no row's encoding may depend on the others
 	matchers    []*matcher     // of the inputs, once they are needed
@@ -98,6 +99,19 @@ func (s *sheet) fingerprint(rows []int) string {
 	sum, cells := newDigest(), make([]float32, len(rows))
 	for _, j := range append(slices.Clone(s.inputs), s.label) {
 		c := s.columns[j]
+		if s.bundle.Encoding.Version >= featuresVersion && c.Values != nil { // perhaps millions of them
+			hashes := make([]float32, len(c.Values))
+			for i, v := range c.Values {
+				hashes[i] = float32(hashText(table.Fold(v)) >> 40) // as many bits as a float32 holds
+			}
+			for i, row := range rows {
+				if cells[i] = -1; c.Has(row) {
+					cells[i] = hashes[int(c.Cells[row])]
+				}
+			}
+			sum.bytes(array.BytesOf(cells))
+			continue
+		}
 		groups, count := groupSpellings(c.Values)
 		renumbered := make([]float32, count) // as if the dropped rows were not there
 		next := float32(0)

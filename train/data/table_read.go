@@ -39,6 +39,7 @@ func parseTable(f *source.File, opts Options, budget *source.Budget) (*table.Tab
 // readSheet reads the columns of a sheet's table that the options need.
 func readSheet(s *sheet, opts Options, budget *source.Budget) (_ *sheet, err error) {
 	s.bundle, s.label, s.words = &Bundle{Encoding: opts.Encoding}, -1, map[int]writer{}
+	s.budget = budget
 	plan := make([]table.As, len(s.Names))
 	if opts.Encoding != nil {
 		opts.Features = opts.Encoding.Version >= featuresVersion

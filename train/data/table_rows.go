@@ -109,6 +109,10 @@ func (s *sheet) encodeFeatures(rows []int, purpose Purpose) (_ Dataset, err erro
 			}
 		}
 	}
+	// Reading the table has counted one input for each number.
+	if err := s.budget.Take(int64(len(rows)), 4*int64(len(set.places)-len(numbers))); err != nil {
+		return nil, err
+	}
 	set.numbers, set.keys = make([]float32, len(rows)*len(set.places)), make([]int32, len(rows)*len(keysOf))
 	// In blocks of rows, since the cells lie by columns and the inputs by rows.
 	const block = 256

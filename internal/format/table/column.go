@@ -37,9 +37,8 @@ type Column struct {
 	as           As
 	seen         tally
 	decimalComma bool
-	spelled      map[string]int // the index of each spelling seen
-	identities   map[string]int
-	na           []int32 // the rows that hold "NA", among text
+	spelled      map[string]int // the index of each spelling seen, and of each value's identity
+	na           []int32        // the rows that hold "NA", among text
 }
 
 // Has reports whether a row has a value.
@@ -164,7 +163,7 @@ func (t *Table) Read(plan []As, decimal byte, budget *source.Budget) (lines []in
 		if err == nil && c.as == Detect && c.Values != nil {
 			err = t.checkText(c, j)
 		}
-		c.spelled, c.identities = nil, nil
+		c.spelled = nil
 	}
 	return lines, columns, err
 }
@@ -193,7 +192,7 @@ func (t *Table) decide(columns []*Column, wanted []int, decimal byte) (err error
 		case words > 0 && (c.as == Numbers || c.as == Detect && numbers > words && (words < 3 || words < numbers/20 && !c.seen.mayBeCodes())):
 			return t.strayWord(j, &c.seen, c.as == Numbers)
 		case c.as == Text || c.as == Known || words > 0 || c.as == Detect && numbers == 0 && c.seen.count[blank] > 0:
-			c.spelled, c.identities = map[string]int{}, map[string]int{}
+			c.spelled = map[string]int{}
 		default:
 			used.add(&c.seen)
 		}
@@ -219,18 +218,21 @@ func (t *Table) convert(c *Column, column, line int, cell string, budget *source
 		}
 		return v, nil
 	}
-	if i, ok := c.spelled[cell]; ok {
-		return float64(i), nil
-	}
+	i, ok := c.spelled[cell]
 	if isMissing(cell) {
 		return math.NaN(), nil
+	} else if ok {
+		return float64(i), nil
 	}
-	const perValue = 300 // in the maps here, and in those that match it with a model's values
+	const perValue = 200 // in the maps here, and in those that match it with a model's values
 	if err := budget.Take(1, perValue+2*int64(len(cell))); err != nil {
 		return 0, err
 	}
 	text := strings.Clone(clean(cell)) // so as not to keep the whole file alive
-	i, ok := c.identities[Identity(text)]
+	identity := Identity(text)
+	if identity != cell {
+		i, ok = c.spelled[identity]
+	}
 	if !ok {
 		if i = len(c.Values); i == MaxValues && c.as != Known && !t.AnyValues {
 			if c.as == Detect && c.seen.numbers() > c.seen.words() {
@@ -238,10 +240,11 @@ func (t *Table) convert(c *Column, column, line int, cell string, budget *source
 			}
 			return 0, t.Errorf(line, column, "the column has more than the limit of 10,000 distinct values; remove it, or list it in the ignore option")
 		}
-		c.identities[Identity(text)] = i
-		c.Values = append(c.Values, text)
+		c.spelled[identity], c.Values = i, append(c.Values, text)
 	}
-	c.spelled[cell] = i
+	if identity != cell {
+		c.spelled[cell] = i
+	}
 	return float64(i), nil
 }
 

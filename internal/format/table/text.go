@@ -69,11 +69,11 @@ func Key(name string) string {
 // Fold returns a value without its letter case and its spaces, except those that
 // keep digits apart.
 func Fold(value string) string {
-	if isPlain(value) && !strings.Contains(value, " ") {
-		return strings.ToLower(value)
+	if !isPlain(value) {
+		value = strings.ToUpper(norm.NFKC.String(value))
 	}
-	var folded []byte
-	for word := range strings.FieldsSeq(strings.ToLower(strings.ToUpper(norm.NFKC.String(value)))) {
+	folded := make([]byte, 0, len(value))
+	for word := range strings.FieldsSeq(strings.ToLower(value)) {
 		if len(folded) > 0 && isDigit(folded[len(folded)-1]) && isDigit(word[0]) {
 			folded = append(folded, ' ')
 		}
