@@ -8,6 +8,7 @@ import (
 	"github.com/pdev/pdev/cmd/pdev/internal/terminal"
 	"github.com/pdev/pdev/train/checkpoint"
 	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/data/parquet"
 	"github.com/pdev/pdev/train/models"
 )
 
@@ -25,6 +26,7 @@ func openData(a *app, path string, opts data.Options) (*data.Bundle, error) {
 	if path == "" {
 		return data.Digits()
 	}
+	opts.Parquet = parquet.Read
 	b, err := data.OpenPath(path, opts)
 	if err != nil {
 		return nil, advise(err)

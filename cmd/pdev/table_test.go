@@ -142,3 +142,12 @@ func expectAlike(t *testing.T, got, want object, tolerance float64) {
 		}
 	}
 }
+
+func TestAModelOfACSVPredictsItsParquetAlike(t *testing.T) {
+	const table = "../../train/data/parquet/testdata/"
+	model, _ := trainModel(t, "--data", table+"table.csv", "--steps", "3")
+	want := succeed(t, "predict", model, "--json", "--data", table+"table.csv")
+	if got := succeed(t, "predict", model, "--json", "--data", table+"zstd.parquet"); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
