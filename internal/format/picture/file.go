@@ -43,7 +43,7 @@ var (
 	pngCodec  = &codec{"PNG", png.DecodeConfig, png.Decode}
 	gifCodec  = &codec{"GIF", gif.DecodeConfig, gif.Decode}
 	bmpCodec  = &codec{"BMP", bmp.DecodeConfig, bmp.Decode}
-	webpCodec = &codec{"WebP", webp.DecodeConfig, webp.Decode}
+	webpCodec = &codec{"WebP", webp.DecodeConfig, decodeWebP}
 )
 
 func codecOf(head []byte) *codec {

@@ -55,7 +55,7 @@ func TestEveryModeMatchesPillow(t *testing.T) {
 				t.Fatal(err)
 			}
 			tolerance := 2.0 // Pillow rounds after each axis
-			if strings.HasSuffix(name, ".jpg") {
+			if strings.HasSuffix(name, ".jpg") || strings.HasPrefix(name, "lossy") {
 				tolerance = 5 // decoders differ in their transform, and in how they spread the colour planes
 			}
 			expect.Near(t, "pixels", floats(got), floats(files[name+".rgb"]), tolerance)

@@ -36,6 +36,8 @@ with zipfile.ZipFile("images.zip", "w") as z:
     for kind in "png", "jpg", "bmp", "gif":
         add(z, f"colour.{kind}", colour)
     add(z, "colour.webp", colour, lossless=True)
+    add(z, "lossy.webp", colour, quality=100)
+    add(z, "lossy-alpha.webp", Image.merge("RGBA", [*colour.split(), alpha]), quality=100)
     add(z, "progressive.jpg", colour, progressive=True, subsampling=0)
     add(z, "cmyk.jpg", colour.convert("CMYK"), quality=95)
     add(z, "profile.jpg", colour, icc_profile=bytes(200_000))
