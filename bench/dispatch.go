@@ -64,5 +64,5 @@ func (r *runner) timeAdd(loop addLoop, c *eager.Context, x *eager.Tensor) (Line,
 }
 
 func (r *runner) newDevice() (*parallel.Device, error) {
-	return parallel.New(parallel.Config{Devices: r.Devices, Cluster: r.Cluster})
+	return parallel.New(parallel.Config{Devices: r.Devices, Cluster: r.Cluster, Bfloat16: r.Bfloat16})
 }

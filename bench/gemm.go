@@ -23,6 +23,7 @@ func gemmBenchmarks() (list []benchmark) {
 		{"nn", 64, 64, 64}, {"nn", 256, 256, 256}, {"nn", 1024, 1024, 1024},
 		{"nn", 128, 512, 784}, {"tn", 784, 512, 128}, {"nt", 128, 512, 256},
 		{"nn", 1024, 384, 128}, {"nn", 128, 10, 256},
+		{"nt", 512, 1536, 384}, {"tn", 768, 384, 1024}, {"nt", 512, 8192, 256}, {"nt", 32, 512, 128},
 	} {
 		name := fmt.Sprintf("gemm/%s-%dx%dx%d", p.form, p.m, p.n, p.k)
 		list = append(list, benchmark{name: name, oneCore: true, measure: p.measure})

@@ -37,6 +37,8 @@ type Line struct {
 	// Devices counts those of all tasks, and ISA is their kernel set.
 	Devices int    `json:"devices,omitempty"`
 	ISA     string `json:"isa,omitempty"`
+	// Precision is "bf16" if products were in bfloat16. Ceiling is still a share of float32's.
+	Precision string `json:"precision,omitempty"`
 	// Batch is the rows of a training step, if Config.Batch chose another number than the peers'.
 	Batch int `json:"batch,omitempty"`
 	// GFLOPS is the rate of a model's products and convolutions.

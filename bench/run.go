@@ -26,6 +26,8 @@ type Config struct {
 	// Batch is the number of rows in a training step, over all devices; 0 for each
 	// workload's own, which is the one that the peers use.
 	Batch int
+	// Bfloat16 multiplies in bfloat16, if every task can. A line's Precision says whether it did.
+	Bfloat16 bool
 	// Window is about how long each of a figure's five windows lasts; 0 for 0.4 s.
 	Window time.Duration
 	// Brief leaves out what takes measurements of its own: a line's Ceiling,
@@ -97,6 +99,16 @@ func newRunner(ctx context.Context, cfg Config) (*runner, error) {
 	}
 	r.Devices = cmp.Or(r.Devices, r.cores)
 	r.Window = cmp.Or(r.Window, peersWindow)
+	if r.Bfloat16 {
+		dev, err := r.newDevice() // on which the tasks agree
+		if err != nil {
+			return nil, err
+		}
+		defer dev.Close()
+		if r.Bfloat16 = dev.Context().Bfloat16(); r.Bfloat16 {
+			r.set = device.Bfloat16Kernels(set)
+		}
+	}
 	return r, nil
 }
 
@@ -116,6 +128,9 @@ func (r *runner) runOne(b benchmark, report func(Line) error) error {
 		return err
 	}
 	line.Name, line.Peer, line.ISA = b.name, self, string(r.set.ISA())
+	if r.Bfloat16 {
+		line.Precision = "bf16"
+	}
 	line.Devices = max(line.Devices, 1)
 	return report(line.rounded())
 }

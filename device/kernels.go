@@ -39,3 +39,22 @@ var kernelSets = sync.OnceValue(func() map[kernels.ISA]func() (*kernels.Set, err
 	sets[""] = sets[available[0]]
 	return sets
 })
+
+// Bfloat16Kernels returns the shared set that is like one from [Kernels] but multiplies in
+// bfloat16. If this processor has no instruction for that, it returns the set that it was given.
+func Bfloat16Kernels(set *kernels.Set) *kernels.Set {
+	if rounding := bfloat16Sets()[set.ISA()]; rounding != nil {
+		return rounding
+	}
+	return set
+}
+
+var bfloat16Sets = sync.OnceValue(func() map[kernels.ISA]*kernels.Set {
+	sets := map[kernels.ISA]*kernels.Set{}
+	for _, isa := range kernels.Available() {
+		if set, err := Kernels(isa); err == nil && kernels.HasBfloat16(isa) {
+			sets[isa], _ = set.WithBfloat16() // it cannot fail on such a processor
+		}
+	}
+	return sets
+})

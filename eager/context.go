@@ -37,7 +37,10 @@ type Option func(*Context)
 func WithISA(isa kernels.ISA) Option {
 	return func(c *Context) {
 		r := mesh.RunnerOf(c)
-		r.Kernels, r.Broken = device.Kernels(isa)
+		rounded := inBfloat16(r.Kernels)
+		if r.Kernels, r.Broken = device.Kernels(isa); rounded {
+			WithBfloat16()(c)
+		}
 	}
 }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/mesh"
-	"github.com/pdev/pdev/kernels"
 )
 
 var (
@@ -30,12 +29,16 @@ type Config struct {
 	// Cluster joins the devices of other processes, each of which calls New too.
 	// The caller closes it, after the device.
 	Cluster collective.Cluster
+	// Bfloat16 gives every context [eager.WithBfloat16]. All tasks must agree on it, and
+	// they all keep to float32 unless they all can multiply bfloat16.
+	Bfloat16 bool
 }
 
 // Device is a parallel device. It is safe to share; its contexts take turns on the cores.
 type Device struct {
-	mesh *mesh.Mesh
-	isa  kernels.ISA
+	mesh     *mesh.Mesh
+	terms    terms
+	bfloat16 bool
 }
 
 // New starts a parallel device.
@@ -48,14 +51,14 @@ func New(cfg Config) (*Device, error) {
 		cfg.Devices = min(cores, device.MaxDevices)
 	}
 	workers, err := startWorkers(cfg, cores)
-	counts, isa, err := negotiate(cfg, err)
+	agreed, err := negotiate(cfg, err)
 	if err != nil {
 		if workers != nil {
 			workers.Close()
 		}
 		return nil, err
 	}
-	return &Device{mesh.New(counts, cfg.Cluster, workers), isa}, nil
+	return &Device{mesh.New(agreed.counts, cfg.Cluster, workers), agreed, cfg.Bfloat16}, nil
 }
 
 func startWorkers(cfg Config, cores int) (*device.Workers, error) {
@@ -81,7 +84,12 @@ func (d *Device) Close() error {
 
 // Context returns a new context that runs on the device.
 func (d *Device) Context(opts ...eager.Option) *eager.Context {
-	c := eager.NewContext(append([]eager.Option{eager.WithISA(d.isa)}, opts...)...)
+	c := eager.NewContext(append([]eager.Option{eager.WithISA(d.terms.isa)}, opts...)...)
+	if r := mesh.RunnerOf(c); c.Bfloat16() && !d.terms.hasBfloat16 {
+		r.Kernels, r.Broken = device.Kernels(c.ISA())
+	} else if d.bfloat16 && d.terms.hasBfloat16 {
+		eager.WithBfloat16()(c)
+	}
 	mesh.RunnerOf(c).Attach(d.mesh)
 	return c
 }

@@ -15,46 +15,71 @@ import (
 type offer struct {
 	Devices int
 	ISAs    []kernels.ISA // best first
+	// Whether it asks for bfloat16, and the sets that multiply it there.
+	Bfloat16     bool
+	Bfloat16ISAs []kernels.ISA
 }
 
-// negotiate returns each task's number of devices, and the best kernel set that all
+// terms is what the tasks agree on.
+type terms struct {
+	counts []int // each task's devices
+	isa    kernels.ISA
+	// hasBfloat16 says that every task can multiply bfloat16 with that set.
+	hasBfloat16 bool
+}
+
+// negotiate chooses the best kernel set and precision that all tasks
 // can run, since copies of a shared tensor would drift apart on different sets.
-func negotiate(cfg Config, failure error) (counts []int, isa kernels.ISA, err error) {
+func negotiate(cfg Config, failure error) (agreed terms, err error) {
 	set, err := device.Kernels("")
 	failure = cmp.Or(failure, err)
 	alone := cfg.Cluster == nil || cfg.Cluster.Tasks() == 1
 	switch {
 	case failure != nil && alone:
-		return nil, "", failure
+		return terms{}, failure
 	case failure != nil:
-		return nil, "", cfg.Cluster.Fail(failure)
+		return terms{}, cfg.Cluster.Fail(failure)
 	case alone:
-		return []int{cfg.Devices}, set.ISA(), nil
+		return terms{[]int{cfg.Devices}, set.ISA(), kernels.HasBfloat16(set.ISA())}, nil
 	}
 
-	mine := offer{cfg.Devices, kernels.Available()}
+	mine := offer{Devices: cfg.Devices, ISAs: kernels.Available(), Bfloat16: cfg.Bfloat16}
+	mine.Bfloat16ISAs = slices.DeleteFunc(kernels.Available(), func(isa kernels.ISA) bool { return !kernels.HasBfloat16(isa) })
 	if os.Getenv("PDEV_ISA") != "" {
 		mine.ISAs = []kernels.ISA{set.ISA()}
 	}
 	message, _ := json.Marshal(mine) // numbers and strings cannot fail
 	messages, err := cfg.Cluster.AllGather(message)
 	if err != nil {
-		return nil, "", err
+		return terms{}, err
 	}
-	var common []kernels.ISA
+	return agree(messages)
+}
+
+// agree gives the same result on every task, from the offers of all.
+func agree(messages [][]byte) (agreed terms, err error) {
+	var common offer
 	for task, message := range messages {
 		var theirs offer
 		if err := json.Unmarshal(message, &theirs); err != nil || theirs.Devices < 1 || theirs.Devices > device.MaxDevices {
-			return nil, "", fmt.Errorf("task:%d is not starting a parallel device", task)
+			return terms{}, fmt.Errorf("task:%d is not starting a parallel device", task)
 		}
 		if task == 0 {
-			common = theirs.ISAs
+			common = theirs
 		}
-		common = slices.DeleteFunc(common, func(isa kernels.ISA) bool { return !slices.Contains(theirs.ISAs, isa) })
-		if len(common) == 0 {
-			return nil, "", fmt.Errorf("task:%d runs only the kernel sets %q, which the tasks before it do not; give PDEV_ISA one value on all", task, theirs.ISAs)
+		if common.ISAs = inBoth(common.ISAs, theirs.ISAs); len(common.ISAs) == 0 {
+			return terms{}, fmt.Errorf("task:%d runs only the kernel sets %q, which the tasks before it do not; give PDEV_ISA one value on all", task, theirs.ISAs)
 		}
-		counts = append(counts, theirs.Devices)
+		if names := map[bool]string{false: "float32", true: "bf16"}; theirs.Bfloat16 != common.Bfloat16 {
+			return terms{}, fmt.Errorf("task:%d asks for %s, and task:0 for %s; give all tasks one precision", task, names[theirs.Bfloat16], names[common.Bfloat16])
+		}
+		common.Bfloat16ISAs = inBoth(common.Bfloat16ISAs, theirs.Bfloat16ISAs)
+		agreed.counts = append(agreed.counts, theirs.Devices)
 	}
-	return counts, common[0], nil
+	agreed.isa, agreed.hasBfloat16 = common.ISAs[0], slices.Contains(common.Bfloat16ISAs, common.ISAs[0])
+	return agreed, nil
+}
+
+func inBoth(a, b []kernels.ISA) []kernels.ISA {
+	return slices.DeleteFunc(slices.Clone(a), func(isa kernels.ISA) bool { return !slices.Contains(b, isa) })
 }

@@ -98,7 +98,7 @@ func (a *app) newDevice(cfg parallel.Config) (*parallel.Device, error) {
 	if a.cluster.Tasks() > 1 {
 		cfg.Cluster = a.cluster
 	}
-	return parallel.New(cfg)
+	return a.startDevice(cfg)
 }
 
 // emit prints v as one line of JSON.

@@ -34,6 +34,7 @@ func applyCommand(a *app, cmd *cobra.Command, purpose data.Purpose, run func(con
 	spellingFlags(cmd, &p.data)
 	countFlag(cmd, &p.batch, "batch", 1, manyTimes, "rows at a time (default: 256; for gpt 16)")
 	devicesFlag(cmd, &p.device.Devices)
+	precisionFlag(cmd, &p.device.Bfloat16)
 	cmd.Args = arguments("MODEL")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if p.digits == (p.path != "") {
@@ -46,7 +47,7 @@ func applyCommand(a *app, cmd *cobra.Command, purpose data.Purpose, run func(con
 		if err != nil {
 			return err
 		}
-		if p.dev, err = parallel.New(p.device); err != nil {
+		if p.dev, err = a.startDevice(p.device); err != nil {
 			return err
 		}
 		defer p.dev.Close()

@@ -50,6 +50,7 @@ A figure is the median of five windows after a warm-up. Beside it are:
 	}
 	flags := cmd.Flags()
 	devicesFlag(cmd, &o.Devices)
+	precisionFlag(cmd, &o.Bfloat16)
 	flags.IntVar(&o.Batch, "batch", 0, "the rows of a training step (default: each workload's own)")
 	pathFlag(cmd, &o.against, "against", "show ratios to the peers' JSON lines in this file")
 	pathFlag(cmd, &o.from, "from", "measure nothing, and report the medians of the lines that --json wrote to this file")
@@ -135,7 +136,13 @@ func measureBenchmarks(ctx context.Context, a *app, o benchOptions, names []stri
 		}
 		defer pprof.StopCPUProfile()
 	}
-	return bench.Run(ctx, names, o.Config, report)
+	return bench.Run(ctx, names, o.Config, func(l bench.Line) error {
+		if o.Bfloat16 && l.Precision == "" {
+			a.noteFloat32()
+			o.Bfloat16 = false // once is enough
+		}
+		return report(l)
+	})
 }
 
 // replayBenchmarks reports pdev's saved lines: those that begin with a prefix, or else all.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/pdev/pdev/cmd/pdev/internal/terminal"
 	"github.com/pdev/pdev/device"
+	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/kernels"
 	"github.com/pdev/pdev/parallel"
@@ -22,7 +23,8 @@ func newDevicesCommand(a *app) *cobra.Command {
 		Use:   "devices",
 		Short: "Show the processor, the kernel set and the devices",
 		Long: `Show the processor with its caches, cores and NUMA nodes, how much of it pdev may use,
-the kernel set, and the devices by name. Under a launcher, show those of every task.
+the kernel set and its precisions, and the devices by name. Under a launcher, show those
+of every task.
 
 PDEV_ISA=portable|avx2|avx512|neon forces a kernel set.`,
 		Example: `  pdev devices
@@ -57,18 +59,23 @@ func showDevices(a *app, cfg parallel.Config) error {
 	if err != nil {
 		return err
 	}
-	isa := dev.Context().ISA()
+	isa, precisions := dev.Context().ISA(), []string{"float32"}
+	bfloat16 := dev.Context(eager.WithBfloat16()).Bfloat16()
+	if bfloat16 {
+		precisions = append(precisions, "bf16")
+	}
 	var devices []deviceInfo
 	for _, name := range dev.Names() {
 		devices = append(devices, deviceInfo{name.String(), name.Task})
 	}
 	if a.json {
 		return a.emit(struct {
-			ISA     kernels.ISA  `json:"isa"`
-			Devices []deviceInfo `json:"devices"`
-			Tasks   []taskInfo   `json:"tasks"`
-			MPI     string       `json:"mpi,omitempty"`
-		}{isa, devices, tasks, a.cluster.Library()})
+			ISA      kernels.ISA  `json:"isa"`
+			Bfloat16 bool         `json:"bf16"`
+			Devices  []deviceInfo `json:"devices"`
+			Tasks    []taskInfo   `json:"tasks"`
+			MPI      string       `json:"mpi,omitempty"`
+		}{isa, bfloat16, devices, tasks, a.cluster.Library()})
 	}
 	for _, task := range tasks {
 		if len(tasks) > 1 {
@@ -81,6 +88,7 @@ func showDevices(a *app, cfg parallel.Config) error {
 		a.field("MPI", "%s", library)
 	}
 	a.field("Kernels", "%s", isa)
+	a.field("Precision", "%s", strings.Join(precisions, " "))
 	a.field("Devices", "%d", len(devices))
 	for _, d := range devices {
 		a.out.Printf("  %s\n", a.out.Paint(terminal.Cyan, d.Name))

@@ -114,7 +114,19 @@ func checkKernels() []check {
 		}
 		checks = append(checks, outcome("kernels/"+string(isa), err, fmt.Sprintf("%d kernels match their portable twins", count)))
 	}
-	return checks
+	return append(checks, checkBfloat16(chosen))
+}
+
+func checkBfloat16(set *kernels.Set) check {
+	const name = "kernels/bf16"
+	if set = device.Bfloat16Kernels(set); !set.Bfloat16() {
+		return check{Name: name, Status: skipped, Detail: fmt.Sprintf("%s cannot multiply bfloat16 here, so --precision bf16 uses float32", set.ISA())}
+	}
+	count, err := selftest.Kernels(set)
+	if err != nil {
+		err = fmt.Errorf("%w; do not use --precision bf16", err)
+	}
+	return outcome(name, err, fmt.Sprintf("%d kernels match their portable twins in bfloat16", count))
 }
 
 func checkQuota(m device.Machine, devices int) check {

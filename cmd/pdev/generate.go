@@ -40,6 +40,7 @@ func newGenerateCommand(a *app) *cobra.Command {
 	numberFlag(cmd, &o.temperature, "temperature", anyNumber, "0 takes the likeliest byte each time; 1 follows the model's odds")
 	seedFlag(cmd, &o.seed, "the seed of the draws")
 	devicesFlag(cmd, &o.device.Devices)
+	precisionFlag(cmd, &o.device.Bfloat16)
 	return cmd
 }
 
@@ -51,7 +52,7 @@ func generate(a *app, path string, o generateOptions) error {
 	if kind := model.Description().Kind; kind != models.GPT {
 		return fmt.Errorf("the model in %s is %s, and only gpt generates text; use pdev predict", path, kind)
 	}
-	dev, err := parallel.New(o.device)
+	dev, err := a.startDevice(o.device)
 	if err != nil {
 		return err
 	}

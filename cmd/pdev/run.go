@@ -39,6 +39,7 @@ A model of one input also takes an npy file. Without --out, print a summary of e
 	pathFlag(cmd, &r.inputsPath, "inputs", "the inputs, as np.savez writes them")
 	pathFlag(cmd, &r.outPath, "out", "write the outputs to this npz file, under the graph's names")
 	devicesFlag(cmd, &r.device.Devices)
+	precisionFlag(cmd, &r.device.Bfloat16)
 	return cmd
 }
 
@@ -63,7 +64,7 @@ func (r *running) run(path string) error {
 	if err != nil {
 		return err
 	}
-	dev, err := parallel.New(r.device)
+	dev, err := r.startDevice(r.device)
 	if err != nil {
 		return err
 	}

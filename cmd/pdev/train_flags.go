@@ -74,6 +74,7 @@ func (o *trainOptions) addFlags(cmd *cobra.Command) {
 	countFlag(cmd, &o.warmup, "warmup", 0, manyTimes, "first raise the learning rate over N steps")
 
 	devicesFlag(cmd, &o.device.Devices)
+	precisionFlag(cmd, &o.device.Bfloat16)
 	flags.BoolVar(&o.device.Pin, "pin", false, "bind each worker to a CPU, on a machine that runs nothing else")
 	flags.BoolVar(&o.trainer.Eager, "eager", false, "run op by op, with no tracing")
 

@@ -59,12 +59,16 @@ func (r *trainingReport) start(e train.StartEvent) error {
 	for _, line := range r.bundle.Columns {
 		r.log.Info(line)
 	}
+	arithmetic := string(r.dev.Context().ISA())
+	if r.dev.Context().Bfloat16() {
+		arithmetic += ", bf16"
+	}
 	where := terminal.Plural(r.dev.Len(), "device")
 	if r.dev.Tasks() > 1 {
 		where += " of " + terminal.Plural(r.dev.Tasks(), "task")
 	}
 	r.log.Info(fmt.Sprintf("%s: %s; %s of %s on %s (%s)", r.model.Kind, terminal.Plural(r.parameters, "parameter"),
-		terminal.Plural(e.Steps, "step"), terminal.Plural(min(r.fit.Batch, r.bundle.Train.Len()), "row"), where, r.dev.Context().ISA()))
+		terminal.Plural(e.Steps, "step"), terminal.Plural(min(r.fit.Batch, r.bundle.Train.Len()), "row"), where, arithmetic))
 	if e.Step > 0 {
 		r.log.Info(fmt.Sprintf("continuing from step %d in %s", e.Step, r.checkpoint))
 	}

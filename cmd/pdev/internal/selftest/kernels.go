@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
+	"strings"
 
 	"github.com/pdev/pdev/kernels"
 )
@@ -21,10 +23,17 @@ type probe struct {
 // Kernels compares a kernel set with the portable one, and returns how many kernels it ran.
 func Kernels(set *kernels.Set) (int, error) {
 	twin, err := kernels.New(kernels.Portable, kernels.Caches{})
+	all := probes()
+	if err == nil && set.Bfloat16() {
+		// Attention is left out, because it rounds its weights, in which the sets differ by a little.
+		all = slices.DeleteFunc(all, func(p probe) bool {
+			return !strings.HasPrefix(p.name, "gemm") && !strings.HasPrefix(p.name, "convolution")
+		})
+		twin, err = twin.WithBfloat16()
+	}
 	if err != nil {
 		return 0, err
 	}
-	all := probes()
 	for _, p := range all {
 		if err := compare(p, set, twin); err != nil {
 			return 0, fmt.Errorf("%s: %w", p.name, err)
@@ -116,6 +125,12 @@ func probes() (all []probe) {
 	add("convolution", func(s *kernels.Set, dst, a, b []float32) {
 		shape := kernels.ConvShape{Geometry: window, Dilation: [2]int{1, 1}, Filters: filters, Groups: 1}
 		kernels.Conv(s, w, dst[:pixels*filters], a[:pixels*channels], b[:filters*channels*9], shape, kernels.Epilogue[float32]{})
+	})
+	add("convolution by Winograd's method", func(s *kernels.Set, dst, a, b []float32) {
+		const width = 16
+		shape := kernels.ConvShape{Geometry: window, Dilation: [2]int{1, 1}, Filters: width, Groups: 1}
+		shape.Channels = width
+		kernels.Conv(s, w, dst[:pixels*width], a[:pixels*width], b[:width*width*9], shape, kernels.Epilogue[float32]{})
 	})
 	add("max pool", func(s *kernels.Set, dst, _, b []float32) {
 		kernels.MaxPool(s, w, dst[:pixels*channels], b[:pixels*channels], window)
