@@ -98,8 +98,22 @@ func (o ConvOptions) checkGradient(g, x, filter Spec) error {
 }
 
 // convCost is the cost of a convolution, or of either gradient, with the result y.
-func convCost(y, filter Spec) int {
-	return y.Size() + y.Size()*array.Size(filter.Shape[1:])/6
+func convCost(y, filter []int) int {
+	// A depthwise convolution is bound by its loads, and takes as long as a sum of this length.
+	const shortest = 32
+	return productCost(array.Size(y), max(array.Size(filter[1:]), shortest))
+}
+
+// work is that of a convolution with the result y, or of its input gradient. dst is what it
+// computes. In order, the units are the rows of dst's images.
+func (o ConvOptions) work(dst, y, filter []int) op.Work {
+	work := op.Work{Units: dst[0] * dst[1], Cost: convCost(y, filter), InOrder: true}
+	// Winograd's method makes a filter four times as large, and has a row for 16 pixels.
+	rows, weights := array.Size(y[:3])/2, array.Size(filter)*3/2
+	if o.Groups <= 1 && !sharesRows(rows, weights) {
+		work.Units, work.InOrder = blockUnits, false
+	}
+	return work
 }
 
 // convOp takes (x, filter).
@@ -126,9 +140,7 @@ func (convOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
 	return withEpilogue(op.Axes(2, 0, op.Whole, 0), in, out[0]), input == 0 && axis == 0
 }
 
-func (convOp) Work(in, out []Spec) op.Work {
-	return op.Work{Units: out[0].Shape[0], Cost: convCost(out[0], in[1]), InOrder: true}
-}
+func (o convOp) Work(in, out []Spec) op.Work { return o.work(out[0].Shape, out[0].Shape, in[1].Shape) }
 
 func (o convOp) Eval(env *Env, in, out []Buffer) error {
 	array.ByFloat(out[0].DType, evalConv[float32], evalConv[float64])(o, env, in, out[0])
@@ -136,11 +148,8 @@ func (o convOp) Eval(env *Env, in, out []Buffer) error {
 }
 
 func evalConv[T kernels.Float](o convOp, env *Env, in []Buffer, y Buffer) {
-	lo, hi := op.Range(env)
-	s := o.shape(in[0].Shape, in[1].Shape)
-	s.Images = hi - lo
-	kernels.Conv(env.Kernels, env.Workspace, someImages[T](y, lo, hi), someImages[T](in[0], lo, hi), Data[T](in[1]),
-		s, gemmEpilogue[T](o.epilogue, in[2:], lo*array.Size(y.Shape[1:])))
+	kernels.ConvPart(env.Kernels, env.Workspace, Data[T](y), Data[T](in[0]), Data[T](in[1]), o.shape(in[0].Shape, in[1].Shape),
+		gemmEpilogue[T](o.epilogue, in[2:], 0), partOf(env, o.work(y.Shape, y.Shape, in[1].Shape)))
 }
 
 func (o convOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor {

@@ -31,8 +31,8 @@ func (convInputGradOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
 	return withEpilogue(op.Axes(3, 0, op.Whole, 0, 0), in, out[0]), (input == 0 || input == 2) && axis == 0
 }
 
-func (convInputGradOp) Work(in, out []Spec) op.Work {
-	return op.Work{Units: out[0].Shape[0], Cost: convCost(in[0], in[1]), InOrder: true}
+func (o convInputGradOp) Work(in, out []Spec) op.Work {
+	return o.work(out[0].Shape, in[0].Shape, in[1].Shape)
 }
 
 func (o convInputGradOp) Eval(env *Env, in, out []Buffer) error {
@@ -41,11 +41,8 @@ func (o convInputGradOp) Eval(env *Env, in, out []Buffer) error {
 }
 
 func evalConvInputGrad[T kernels.Float](o convInputGradOp, env *Env, in []Buffer, dx Buffer) {
-	lo, hi := op.Range(env)
-	s := o.shape(dx.Shape, in[1].Shape)
-	s.Images = hi - lo
-	kernels.ConvInputGrad(env.Kernels, env.Workspace, someImages[T](dx, lo, hi), someImages[T](in[0], lo, hi), Data[T](in[1]),
-		s, gemmEpilogue[T](o.epilogue, in[3:], lo*array.Size(dx.Shape[1:])))
+	kernels.ConvInputGradPart(env.Kernels, env.Workspace, Data[T](dx), Data[T](in[0]), Data[T](in[1]), o.shape(dx.Shape, in[1].Shape),
+		gemmEpilogue[T](o.epilogue, in[3:], 0), partOf(env, o.work(dx.Shape, in[0].Shape, in[1].Shape)))
 }
 
 func (o convInputGradOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor {
@@ -80,9 +77,9 @@ func (convFilterGradOp) Along(_, _ []Spec, input, axis int) (op.Along, bool) {
 	return op.Axes(3, 0, 0, op.Whole, op.Whole), input < 2 && axis == 0
 }
 
-// Work counts filters, a vector of them at a time, since each sums over all the images.
+// Work is in blocks of the filter, since each sums over all the images.
 func (convFilterGradOp) Work(in, out []Spec) op.Work {
-	return op.Work{Units: out[0].Shape[0], Grain: 16, Cost: convCost(in[0], out[0])}
+	return op.Work{Units: blockUnits, Cost: convCost(in[0].Shape, out[0].Shape)}
 }
 
 func (o convFilterGradOp) Eval(env *Env, in, out []Buffer) error {
@@ -91,8 +88,8 @@ func (o convFilterGradOp) Eval(env *Env, in, out []Buffer) error {
 }
 
 func evalConvFilterGrad[T kernels.Float](o convFilterGradOp, env *Env, in []Buffer, df Buffer) {
-	lo, hi := op.Range(env)
-	kernels.ConvFilterGrad(env.Kernels, env.Workspace, Data[T](df), Data[T](in[0]), Data[T](in[1]), o.shape(in[1].Shape, df.Shape), lo, hi)
+	kernels.ConvFilterGradPart(env.Kernels, env.Workspace, Data[T](df), Data[T](in[0]), Data[T](in[1]),
+		o.shape(in[1].Shape, df.Shape), partOf(env, op.Work{Units: blockUnits}))
 }
 
 func (o convFilterGradOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor {

@@ -110,18 +110,28 @@ func withEpilogue(a op.Along, in []Spec, result Spec) op.Along {
 	return a
 }
 
-// Work counts the rows of all the products.
-func (o matMulOp) Work(in, out []Spec) op.Work {
+func (o matMulOp) Work(in, out []Spec) op.Work { return o.work(in[0].Shape, in[1].Shape, out[0].Shape) }
+
+// work counts the rows of all the products, unless they are one product with few rows or large weights.
+func (o matMulOp) work(a, b, result []int) op.Work {
 	// A cut wastes least between tiles, and a narrow product has taller ones.
-	const wide, wideGrain, narrowGrain, multiplyAddsPerAddition = 64, 6, 24, 6
-	shape := out[0].Shape
-	rows, cols := array.Size(shape[:len(shape)-1]), shape[len(shape)-1]
-	_, depth := matrixSides(in[0].Shape, o.TransposeA)
-	work := op.Work{Units: rows, Grain: narrowGrain, Cost: rows*cols + rows*cols*depth/multiplyAddsPerAddition, InOrder: true}
+	const wide, wideGrain, narrowGrain = 64, 6, 24
+	rows, cols := array.Size(result[:len(result)-1]), result[len(result)-1]
+	_, depth := matrixSides(a, o.TransposeA)
+	work := op.Work{Units: rows, Grain: narrowGrain, Cost: productCost(rows*cols, depth), InOrder: true}
 	if cols >= wide {
 		work.Grain = wideGrain
 	}
+	if o.isOneProduct(b, result) && !sharesRows(rows, depth*cols) && cols > 16 {
+		// Reading a weight takes as long as several multiply-adds.
+		return op.Work{Units: blockUnits, Cost: max(work.Cost, depth*cols)}
+	}
 	return work
+}
+
+// isOneProduct reports whether every row of the result meets the same right factor.
+func (o matMulOp) isOneProduct(b, result []int) bool {
+	return len(result) == 2 || !o.TransposeA && array.Size(batchAxes(b)) == 1
 }
 
 func (o matMulOp) Eval(env *Env, in, out []Buffer) error {
@@ -132,13 +142,17 @@ func (o matMulOp) Eval(env *Env, in, out []Buffer) error {
 func evalMatMul[T kernels.Float](o matMulOp, env *Env, in []Buffer, out *Buffer) {
 	lo, hi := op.Range(env)
 	m, n := matrixSides(out.Shape, false)
-	if lo == hi || n == 0 {
+	if lo == hi || array.Len(*out) == 0 {
 		return
 	}
 	a, b, product := storedMatrix[T](&in[0], o.TransposeA), storedMatrix[T](&in[1], o.TransposeB), Data[T](*out)
 	k := a.Cols
-	if len(out.Shape) == 2 || !o.TransposeA && len(b.Data) == k*n {
-		a.Rows = max(a.Rows, hi) // every row meets the same matrix
+	if o.isOneProduct(in[1].Shape, out.Shape) {
+		a.Rows = len(product) / n
+		if work := o.work(in[0].Shape, in[1].Shape, out.Shape); !work.InOrder {
+			kernels.GemmPart(env.Kernels, env.Workspace, kernels.Dense(product, a.Rows, n), a, b, gemmEpilogue[T](o.epilogue, in[2:], 0), partOf(env, work))
+			return
+		}
 		kernels.Gemm(env.Kernels, env.Workspace, kernels.Dense(product[lo*n:hi*n], hi-lo, n),
 			a.SliceRows(lo, hi), b, gemmEpilogue[T](o.epilogue, in[2:], lo*n))
 		return

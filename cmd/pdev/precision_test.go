@@ -33,7 +33,9 @@ func TestPrecision(t *testing.T) {
 		if only(t, objects(t, succeed(t, "devices", "--json")))["bf16"] != true {
 			t.Skip("the kernel set does not multiply bfloat16")
 		}
-		loss := func(args []string) float64 { return only(t, events(t, succeed(t, args...), "done")).number(t, "test_loss") }
+		loss := func(args []string) float64 {
+			return only(t, events(t, succeed(t, args...), "done")).number(t, "test_loss")
+		}
 		exact, rounded := loss(train), loss(bf16(train, "--out", path("whole")))
 		if rounded == exact || !(math.Abs(rounded/exact-1) < 0.01) {
 			t.Errorf("the loss is %v in bfloat16, and %v in float32", rounded, exact)
