@@ -40,7 +40,7 @@ func (t *Trainer) explain(in []*eager.Tensor) error {
 			return fmt.Errorf("the loss is %w; lower the learning rate, clip the gradients or check the data", ErrNonFinite)
 		case i <= len(t.vars):
 			name := cmp.Or(t.names[t.vars[i-1]], t.vars[i-1].Name())
-			return fmt.Errorf("the gradient of %q is %w, though the loss is; look for a root, a logarithm or a quotient at 0, or lower the learning rate", name, ErrNonFinite)
+			return fmt.Errorf("the gradient of %q is %w, at a finite loss; look for a root, a logarithm or a quotient at 0, or lower the learning rate", name, ErrNonFinite)
 		default:
 			return fmt.Errorf("the gradient's norm is %w; lower the learning rate or check the data", ErrNonFinite)
 		}

@@ -32,7 +32,7 @@ func assignGroups(groups []Group, all []nn.Named) (map[*eager.Variable]int, erro
 			err = optim.Validate(group.Optimizer)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("Groups[%d]: %w", i, err)
+			return nil, fmt.Errorf("in Groups[%d]: %w", i, err)
 		}
 		before := len(assigned)
 		for _, v := range taken {

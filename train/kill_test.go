@@ -45,7 +45,8 @@ func runWithEverything(t *testing.T, folder string, eagerly bool, onStep func())
 		Optimizer: optim.Custom{Rule: signum{0.9}, Rate: 0.05},
 		Groups:    []train.Group{{Names: []string{"*.bias"}, Optimizer: optim.Adagrad{RateDecay: 0.1}}, {Part: model[2], Optimizer: optim.RMSprop{}}},
 	}
-	_, _, err := fit(t, newDevice(t, 2), model, cfg, images(1), train.FitConfig{
+	augmented := expect.Must(data.Augment(images(1), data.RandomCrop(1), data.RandomFlip()))
+	_, _, err := fit(t, newDevice(t, 2), model, cfg, augmented, train.FitConfig{
 		Epochs: 10, Batch: 4, Validation: images(2), Monitor: "auc", LowerAfter: 2, LowerBy: 0.5,
 		Checkpoint: checkpoint.Path(filepath.Join(folder, "run")), CheckpointEvery: 2, OmitFrozen: true,
 		OnStep: func(train.StepEvent) error {

@@ -2,6 +2,7 @@ package train
 
 import (
 	"errors"
+	"math"
 	"slices"
 
 	"github.com/pdev/pdev/eager"
@@ -175,7 +176,7 @@ func (t *Trainer) adopt(s *selection) (undo func(), err error) {
 	for _, name := range s.Optimized {
 		optimized = append(optimized, byName[name])
 	}
-	t.optimization = optimization{}
+	t.optimization, t.rate = optimization{}, math.NaN()
 	if err = t.findParameters(); err == nil {
 		err = t.join(optimized)
 	}

@@ -62,7 +62,7 @@ type Lookup struct {
 
 // Lookups describes the last inputs of a row, in order. Only [Options.Features] makes any.
 func (e *Encoding) Lookups() (lookups []Lookup) {
-	if e.Table == nil {
+	if e == nil || e.Table == nil {
 		return nil
 	}
 	for _, c := range e.Table.Inputs {

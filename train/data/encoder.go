@@ -24,11 +24,10 @@ type Encoder struct {
 	matchers []*matcher // of a table's inputs, which take long to make
 }
 
+var errNoEncoder = errors.New("data: the encoder was not made by NewEncoder")
+
 // NewEncoder checks an encoding, which must not change afterwards.
 func NewEncoder(e *Encoding) (*Encoder, error) {
-	if e == nil {
-		return nil, errors.New("data: the encoding is nil")
-	}
 	if err := e.Validate(); err != nil {
 		return nil, err
 	}
@@ -43,6 +42,9 @@ func NewEncoder(e *Encoding) (*Encoder, error) {
 // misspelt name is not taken for a missing value; others are ignored. Names match, and
 // strings are read, as in a file.
 func (e *Encoder) Rows(rows []Row) (Dataset, error) {
+	if e == nil || e.encoding == nil {
+		return nil, errNoEncoder
+	}
 	if e.encoding.Table == nil {
 		return nil, errors.New("the model was not trained on a table; give it arrays or images")
 	}
@@ -107,6 +109,9 @@ func lookUp(row Row, name string) (any, error) {
 // Arrays encodes rows of arrays, each flattened. The numbers are those of the training
 // file, so from 0 to 255 if that held uint8.
 func (e *Encoder) Arrays(rows [][]float32) (Dataset, error) {
+	if e == nil || e.encoding == nil {
+		return nil, errNoEncoder
+	}
 	if e.encoding.Table != nil || e.encoding.Task == NextToken {
 		return nil, errors.New("the model was trained on a table or a text, not on arrays")
 	}

@@ -5,16 +5,16 @@ import (
 	"fmt"
 	"image"
 	"io"
-	"reflect"
 
 	"github.com/pdev/pdev/internal/format/picture"
+	"github.com/pdev/pdev/internal/iface"
 )
 
 // Images encodes images for a model that was trained on a folder of them, or on uint8 arrays
 // of 1 or 3 channels. They may have any size and mode, and are converted as files are.
 func (e *Encoder) Images(images []image.Image) (Dataset, error) {
 	return e.encodeImages(len(images), func(i int, dst []byte, l picture.Layout) error {
-		if isNil(images[i]) || images[i].Bounds().Empty() {
+		if iface.IsNil(images[i]) || images[i].Bounds().Empty() {
 			return errNoImage
 		}
 		if size := images[i].Bounds().Size(); size.X > picture.MaxPixels/size.Y {
@@ -29,7 +29,7 @@ func (e *Encoder) Images(images []image.Image) (Dataset, error) {
 // image.Decode, it turns a photo as its EXIF data says, and refuses an enormous one unread.
 func (e *Encoder) ImageFiles(files []io.Reader) (Dataset, error) {
 	return e.encodeImages(len(files), func(i int, dst []byte, l picture.Layout) error {
-		if isNil(files[i]) {
+		if iface.IsNil(files[i]) {
 			return errNoImage
 		}
 		f, err := picture.Open(files[i])
@@ -42,12 +42,10 @@ func (e *Encoder) ImageFiles(files []io.Reader) (Dataset, error) {
 
 var errNoImage = errors.New("it is nil or empty")
 
-func isNil(x any) bool {
-	v := reflect.ValueOf(x)
-	return !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil()
-}
-
 func (e *Encoder) encodeImages(count int, convert func(i int, dst []byte, l picture.Layout) error) (Dataset, error) {
+	if e == nil || e.encoding == nil {
+		return nil, errNoEncoder
+	}
 	l, err := e.encoding.imageLayout()
 	if err != nil {
 		return nil, err

@@ -82,7 +82,7 @@ func (e *Encoding) fields(purpose Purpose) []eager.Spec {
 // ClassName returns the name of a class, as the file spelled it. It is a user's
 // text, so escape it for a terminal.
 func (e *Encoding) ClassName(class int) string {
-	if class >= 0 && class < len(e.Classes) {
+	if e != nil && class >= 0 && class < len(e.Classes) {
 		return e.Classes[class]
 	}
 	return strconv.Itoa(class)
@@ -90,7 +90,7 @@ func (e *Encoding) ClassName(class int) string {
 
 // Value returns what a regression model's output means in the file's units.
 func (e *Encoding) Value(output float32) float64 {
-	if e.Table == nil || e.Task != Regression {
+	if e == nil || e.Table == nil || e.Task != Regression {
 		return float64(output)
 	}
 	return e.Table.Label.Mean + e.Table.Label.Scale*float64(output)
@@ -110,6 +110,9 @@ func (e *Encoding) UnmarshalJSON(text []byte) error {
 
 // Validate reports an encoding that is damaged, or of a newer version.
 func (e *Encoding) Validate() error {
+	if e == nil {
+		return errors.New("data: the encoding is nil")
+	}
 	if e.Version > newestVersion {
 		return fmt.Errorf("the data's encoding has version %d, and this pdev reads up to %d; use a newer pdev", e.Version, newestVersion)
 	}

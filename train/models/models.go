@@ -108,7 +108,9 @@ func (d Description) JSON() json.RawMessage {
 
 // For returns the description with the inputs and outputs of an encoding's rows.
 func (d Description) For(e *data.Encoding) Description {
-	d.Input, d.Outputs, d.Lookups = e.Shape, e.Outputs, e.Lookups()
+	if e != nil {
+		d.Input, d.Outputs, d.Lookups = e.Shape, e.Outputs, e.Lookups()
+	}
 	return d
 }
 

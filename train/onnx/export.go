@@ -9,6 +9,7 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/format/onnxfile"
+	"github.com/pdev/pdev/internal/iface"
 	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/train/nn"
 	"github.com/pdev/pdev/train/onnx/internal/export"
@@ -70,7 +71,7 @@ func ExportModel(w io.Writer, model any, o ExportOptions, examples ...*eager.Ten
 }
 
 func (o ExportOptions) write(w io.Writer, r export.Request, examples []*eager.Tensor) (err error) {
-	if w == nil {
+	if iface.IsNil(w) {
 		return errors.New("onnx: the writer is nil")
 	}
 	m := &onnxfile.Model{
