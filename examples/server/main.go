@@ -1,95 +1,50 @@
-// Server is one binary that holds a trained model and classifies 8x8 digits over HTTP,
-// for any number of clients at once.
+// Server is one binary that holds a model which pdev train wrote, and predicts rows of
+// its table over HTTP, for any number of clients at once. The table here is invented.
 //
 //	go run ./examples/server &
-//	curl -d @examples/server/testdata/seven.json localhost:8080/predict
+//	curl -d '[{"farm": "East", "weight": 1540, "width": 8, "colour": "yellow", "picked": "2024-04-12"}]' localhost:8080/predict
+//
+//go:generate go run ../../cmd/pdev train --data fruit.csv --label kind --model tabular --hidden 16 --out model.safetensors
 package main
 
 import (
 	"embed"
 	"encoding/json"
-	"flag"
-	"fmt"
 	"log"
 	"net/http"
-	"slices"
 	"time"
 
-	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/train/checkpoint"
-	"github.com/pdev/pdev/train/nn"
+	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/models"
 )
 
-// The model was trained on the UCI digits of E. Alpaydin and C. Kaynak, CC BY 4.0.
-//
-//go:generate go run ../../cmd/pdev train --hidden 32 --epochs 40 --batch 32 --lr 0.003 --out digits.safetensors
-//go:embed digits.safetensors
+//go:embed model.safetensors
 var files embed.FS
 
-const pixels = 8 * 8
-
-type request struct {
-	Pixels []float32 `json:"pixels"` // row by row, from 0 to 16
-}
-
-type response struct {
-	Digit       int     `json:"digit"`
-	Probability float32 `json:"probability"`
-}
-
 func main() {
-	address := flag.String("listen", "localhost:8080", "the address to serve on")
-	flag.Parse()
-	handler, err := newHandler()
+	model, err := models.OpenFS(files, "model.safetensors")
 	if err != nil {
 		log.Fatal(err)
 	}
-	server := http.Server{Addr: *address, Handler: handler, ReadTimeout: 10 * time.Second}
+	http.Handle("POST /predict", predict(model))
+	server := http.Server{Addr: "localhost:8080", ReadTimeout: 10 * time.Second}
 	log.Fatal(server.ListenAndServe())
 }
 
-// load returns the model as a function from pixels to probabilities.
-func load() (*eager.Function, error) {
-	init := nn.NewInitializer(0)
-	model := nn.Sequential{nn.NewLinear(init, pixels, 32), nn.ReLU{}, nn.NewLinear(init, 32, 10)}
-	file, err := checkpoint.OpenFS(files, "digits.safetensors")
-	if err != nil {
-		return nil, err
-	}
-	classify := eager.NewFunction("classify", func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
-		x := c.Scale(c.AddScalar(in[0], -5), 1.0/6) // as data.Digits did in training
-		return []*eager.Tensor{c.Softmax(model.Forward(nn.Evaluation(c), x), -1)}, nil
-	})
-	return classify, file.LoadModel(model)
-}
-
-func newHandler() (http.Handler, error) {
-	classify, err := load()
-	if err != nil {
-		return nil, err
-	}
-	mux := http.NewServeMux()
-	mux.HandleFunc("POST /predict", func(w http.ResponseWriter, r *http.Request) {
-		var in request
-		err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 1<<16)).Decode(&in)
-		if err != nil || len(in.Pixels) != pixels || slices.Min(in.Pixels) < 0 || slices.Max(in.Pixels) > 16 {
-			http.Error(w, fmt.Sprintf(`send {"pixels": [...]} with %d numbers from 0 to 16`, pixels), http.StatusBadRequest)
-			return
-		}
-		// Requests share the function and its weights. Each has a context of its own.
-		c := eager.NewContext(eager.WithCancel(r.Context()))
-		out, err := c.Call(classify, eager.FromSlice(in.Pixels, 1, pixels))
-		var probabilities []float32
+// predict answers a JSON array of rows with an array of their predictions.
+func predict(model *models.Predictor) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var rows []data.Row
+		var results []models.Prediction
+		err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 1<<20)).Decode(&rows)
 		if err == nil {
-			probabilities, err = eager.ToSlice[float32](out[0])
+			results, err = model.Predict(r.Context(), rows...)
 		}
 		if err != nil {
-			http.Error(w, err.Error(), http.StatusInternalServerError)
+			http.Error(w, err.Error(), http.StatusBadRequest)
 			return
 		}
-		best := slices.Max(probabilities)
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(response{slices.Index(probabilities, best), best}) // it fails only if the client has left
-	})
-	return mux, nil
+		_ = json.NewEncoder(w).Encode(results) // it fails only if the client has left
+	}
 }
