@@ -6,18 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"os"
 	"path"
-	"slices"
 	"testing"
 	"testing/fstest"
 
-	"google.golang.org/protobuf/encoding/protowire"
-
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/elements"
-	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/testing/expect"
 	"github.com/pdev/pdev/train/nn"
 	"github.com/pdev/pdev/train/onnx"
@@ -85,32 +79,11 @@ func untar(t *testing.T, name string) fstest.MapFS {
 	}
 }
 
-// storedTensor reads a TensorProto as the one initializer and output of a model.
-func storedTensor(t *testing.T, tensor []byte) *eager.Tensor {
-	field := func(number protowire.Number, content ...[]byte) []byte {
-		return protowire.AppendBytes(protowire.AppendTag(nil, number, protowire.BytesType), slices.Concat(content...))
-	}
-	name := []byte("t")
-	file := slices.Concat(field(7, field(5, tensor, field(8, name)), field(12, field(1, name))), field(8, []byte{2 << 3, 20}))
-	m, err := onnx.LoadFS(fstest.MapFS{"t": {Data: file}}, "t")
+// storedTensor reads a TensorProto.
+func storedTensor(t *testing.T, proto []byte) *eager.Tensor {
+	m, err := loadBytes(modelOfTensor(proto))
 	if err != nil {
 		t.Fatal(err)
 	}
 	return expect.Must(m.Apply(nn.Evaluation(eager.NewContext())))[0]
-}
-
-// wantClose is NumPy's allclose, with the dtype and the shape. NaN equals only NaN.
-func wantClose(t *testing.T, what string, got, want *eager.Tensor, relative, absolute float64) {
-	t.Helper()
-	have, err := elements.Of(got)
-	expected := expect.Must(elements.Of(want))
-	if err != nil || !array.Same(have.Spec, expected.Spec) {
-		t.Fatalf("%s is %v, want %v: %v", what, have.Spec, expected.Spec, err)
-	}
-	for i := range have.Size() {
-		a, b := array.Float(have, i), array.Float(expected, i)
-		if same := a == b || math.IsNaN(a) && math.IsNaN(b) || !math.IsInf(b, 0) && math.Abs(a-b) <= absolute+relative*math.Abs(b); !same {
-			t.Fatalf("%s: element %d is %v, want %v", what, i, a, b)
-		}
-	}
 }

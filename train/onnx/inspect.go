@@ -2,6 +2,7 @@ package onnx
 
 import (
 	"github.com/pdev/pdev/internal/format/onnxfile"
+	"github.com/pdev/pdev/train/onnx/internal/translate"
 )
 
 // Summary describes a file, whether or not it can be run.
@@ -11,6 +12,8 @@ type Summary struct {
 	Inputs, Outputs []Value
 	// Parameters are the initializers that would be trained, and Constants are the rest.
 	Parameters, Constants []Value
+	// Origins is as from [Model.Origins].
+	Origins map[string]string
 	// Nodes lists the main graph's nodes, whose outputs are where it can be cut.
 	Nodes []Node
 	// Unsupported names each op, attribute, dtype and opset that keeps the model from loading.
@@ -39,8 +42,9 @@ func Inspect(path string) (Summary, error) {
 	}
 	s := Summary{
 		Producer: file.Producer, Opset: l.program.Opset, Inputs: describe(l.program.Inputs), Outputs: describe(file.Graph.Outputs),
-		Unsupported: l.program.Unsupported, External: file.External, Metadata: metadataOf(file.Model),
+		Unsupported: l.program.Unsupported, External: file.External, Metadata: metadataOf(file.Model), Origins: map[string]string{},
 	}
+	origins := translate.Origins(file.Graph)
 	for _, n := range file.Graph.Nodes {
 		s.Nodes = append(s.Nodes, Node{n.Op, n.Inputs, n.Outputs})
 	}
@@ -52,7 +56,9 @@ func Inspect(path string) (Summary, error) {
 				return Summary{}, fileError(path, err)
 			}
 			if l.trains(t, elements) {
-				list = &s.Parameters
+				if list = &s.Parameters; origins[t.Name] != "" {
+					s.Origins[t.Name] = origins[t.Name]
+				}
 			}
 		}
 		*list = append(*list, Value{Name: t.Name, DType: t.Type.DType(), Shape: append([]int{}, t.Shape...)})

@@ -83,6 +83,17 @@ func (m *Model) Outputs() []Value {
 	return describe(m.graph.file.Graph.Outputs)
 }
 
+// Origins gives the name that a parameter had in PyTorch, for those that the exporter renamed
+// when it transposed them or folded a BatchNorm into them: "val_7" may be "fc.weight".
+func (m *Model) Origins() map[string]string {
+	if !m.loaded() {
+		return nil
+	}
+	origins := translate.Origins(m.graph.file.Graph)
+	maps.DeleteFunc(origins, func(name, _ string) bool { return m.Parameters[name] == nil })
+	return origins
+}
+
 // Apply applies the graph's ops to its inputs, in the order of [Model.Inputs], as part of
 // a larger model or of a training step. It returns the outputs in the order of [Model.Outputs].
 func (m *Model) Apply(p *nn.Pass, inputs ...*eager.Tensor) ([]*eager.Tensor, error) {

@@ -12,6 +12,7 @@ import (
 	"github.com/pdev/pdev/internal/elements"
 	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/train/nn"
 	"github.com/pdev/pdev/train/onnx/internal/translate"
 )
@@ -107,9 +108,31 @@ func (g *graph) planFor(in []*eager.Tensor) *plan {
 func (g *graph) function(settings map[int]eager.Buffer) *eager.Function {
 	return eager.NewFunction("onnx", func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
 		in = slices.Clone(in)
-		for i, b := range settings {
-			in[i] = elements.Tensor(b)
+		for i, x := range in {
+			if b, isSetting := settings[i]; isSetting {
+				in[i] = elements.Tensor(b)
+			} else if x.Rank() > 0 && !x.IsParallel() && sharesEvenly(x.Shape()[0], parallel.Len(c)) && x.Shape()[0] == rows(in) {
+				in[i] = parallel.Split(c, x)
+			}
 		}
-		return g.program.Apply(nn.Evaluation(c), in, translate.Options{Stored: g.stored})
+		out, err := g.program.Apply(nn.Evaluation(c), in, translate.Options{Stored: g.stored})
+		for i, y := range out {
+			out[i] = parallel.Share(c, y)
+		}
+		return out, err
 	})
+}
+
+// rows returns the first size of the first input, which is usually the batch. Splitting
+// any axis gives the right result, so a wrong guess costs only time.
+func rows(in []*eager.Tensor) int {
+	if in[0].Rank() == 0 {
+		return 0
+	}
+	return in[0].Shape()[0]
+}
+
+// sharesEvenly reports whether it pays to give each device some rows, and not a part of each op.
+func sharesEvenly(rows, devices int) bool {
+	return devices > 1 && rows >= devices && (rows%devices == 0 || rows >= 8*devices)
 }

@@ -183,8 +183,9 @@ func (d *decoder) attribute(of field, depth int) *Attribute {
 	return a
 }
 
+var containers = map[protowire.Number]string{typeSequence: "sequence", typeMap: "map", typeSparse: "sparse tensor", typeOptional: "optional"}
+
 func (d *decoder) value(of field) *Value {
-	containers := map[protowire.Number]string{typeSequence: "sequence", typeMap: "map", typeSparse: "sparse tensor", typeOptional: "optional"}
 	v := new(Value)
 	for f := range d.message(of) {
 		switch f.number {
@@ -197,6 +198,10 @@ func (d *decoder) value(of field) *Value {
 				} else if name, ok := containers[kind.number]; ok {
 					v.Container = name
 				}
+			}
+			if v.Container != "" {
+				v.Type = 0
+				d.keep(&v.other, f)
 			}
 		case valueMetadata:
 			v.Metadata = append(v.Metadata, d.entry(f))

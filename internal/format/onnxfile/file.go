@@ -220,3 +220,29 @@ func (f *File) Close() {
 	}
 	f.opened, f.data = nil, nil
 }
+
+// is reports whether a file of this name, which begins with head, is meant as an ONNX model.
+// The format has no mark, but its writers put the IR version first.
+func is(name string, head []byte) bool {
+	const safetensorsLength = 8 // a small number, after which comes JSON
+	if len(head) > safetensorsLength && head[safetensorsLength] == '{' && bytes.Equal(head[4:safetensorsLength], make([]byte, 4)) {
+		return false
+	}
+	const newestConceivable = 31
+	return strings.EqualFold(path.Ext(name), ".onnx") ||
+		len(head) > 2 && head[0] == modelIRVersion<<3 && head[1] >= 1 && head[1] <= newestConceivable && head[2]&7 == 2
+}
+
+// IsFile reports whether a file of fsys, which need not exist, is meant as an ONNX model. It reads from no pipe.
+func IsFile(fsys fs.FS, name string) bool {
+	head := make([]byte, 16)
+	n := 0
+	if file, err := openRegular(fsys, name); err == nil {
+		defer file.Close()
+		n, _ = io.ReadFull(file, head)
+	}
+	return is(name, head[:n])
+}
+
+// IsPath is IsFile for a path of the operating system.
+func IsPath(name string) bool { return IsFile(os.DirFS(filepath.Dir(name)), filepath.Base(name)) }

@@ -94,7 +94,7 @@ type Value struct {
 	Shape     []Dim
 	HasShape  bool
 	Metadata  []Entry
-	other     []byte
+	other     []byte // with the whole type, for a container
 }
 
 // Dim is the size of an axis, or -1 with perhaps a name if any size will do.

@@ -38,7 +38,7 @@ type decoder struct {
 const (
 	windowSize = 16 << 10
 	// What a decoded message and a string's header take in memory, at most.
-	messageCost, stringCost = 256, 32
+	messageCost, stringCost = 320, 32
 )
 
 var errMalformed = errors.New("the file is damaged, or is not an ONNX model")

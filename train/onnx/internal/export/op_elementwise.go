@@ -1,6 +1,10 @@
 package export
 
-import "github.com/pdev/pdev/eager"
+import (
+	"math"
+
+	"github.com/pdev/pdev/eager"
+)
 
 // The ops that are one of ONNX's, with the same inputs.
 var _ = func() struct{} {
@@ -11,7 +15,7 @@ var _ = func() struct{} {
 	}
 	for _, name := range []string{
 		"Add", "Sub", "Mul", "Div", "Pow", "Neg", "Abs", "Sign", "Round", "Sqrt", "Exp", "Log", "Erf",
-		"Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Tanh", "Asinh", "Acosh", "Atanh",
+		"Sin", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Tanh", "Asinh", "Acosh", "Atanh",
 		"Relu", "Sigmoid", "Softplus", "Equal", "Less", "Greater", "And", "Or", "Xor", "Not",
 	} {
 		renamed[name] = name
@@ -32,6 +36,12 @@ var _ = define(map[string]func(n *operation) string{
 	"NotEqual": func(n *operation) string { return n.op("Not", n.op("Equal", n.all()...)) },
 	"Cast":     func(n *operation) string { return n.cast(n.x(0), n.out[0].DType()) },
 	"IsFinite": func(n *operation) string { return n.isFinite(n.x(0)) },
+	"Cos": func(n *operation) string {
+		if n.in[0].DType() == eager.Float64 { // as rotary positions are, and for which ONNX Runtime has only the sine
+			return n.op("Sin", n.op("Add", n.x(0), n.number(math.Pi/2)))
+		}
+		return n.op("Cos", n.x(0))
+	},
 	"Mod": func(n *operation) string {
 		return n.op("Sub", n.x(0), n.op("Mul", n.x(1), n.op("Floor", n.op("Div", n.all()...))))
 	},

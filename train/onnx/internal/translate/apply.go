@@ -28,6 +28,7 @@ type run struct {
 	host    *eager.Context // computes known values
 	opset   int
 	tracing bool
+	looped  int // nodes applied within Loops
 }
 
 // scope holds the values of one graph.
@@ -108,6 +109,9 @@ func (r *run) node(c *eager.Context, source *node, s *scope) (err error) {
 	for i, name := range source.Inputs {
 		if name != "" {
 			n.in[i] = s.find(name)
+			if either := source.Op == "Identity" || source.Op == "Loop"; !either && n.in[i].isSequence() != (source.role(i) == roleList) {
+				failShape("input %d is a sequence in place of a tensor, or the reverse", i+1)
+			}
 		}
 	}
 	onHost := n.computableNow()
@@ -121,14 +125,29 @@ func (r *run) node(c *eager.Context, source *node, s *scope) (err error) {
 		case i >= len(out) || out[i] == nil:
 			failShape("it has no output %d", i+1)
 		case onHost:
-			s.values[name] = known(n.plain(out[i]))
-		case r.tracing && source.bodies == nil && !slices.Contains(n.in, out[i]):
+			s.values[name] = n.finished(out[i])
+		case r.tracing && source.bodies == nil && source.Op != "SequenceAt" && !slices.Contains(n.in, out[i]):
 			s.values[name] = n.fuse(out[i])
 		default:
 			s.values[name] = out[i]
 		}
 	}
 	return nil
+}
+
+// finished returns a value that was computed while tracing as a known one.
+func (n *call) finished(v *value) *value {
+	if v.known {
+		return v
+	}
+	if !v.isSequence() {
+		return known(n.plain(v))
+	}
+	items := make([]*value, len(v.items))
+	for i, item := range v.items {
+		items[i] = n.finished(item)
+	}
+	return sequence(items)
 }
 
 // smallKnown is the most elements in the inputs of a node that is computed while tracing

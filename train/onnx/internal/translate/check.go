@@ -47,7 +47,7 @@ func (c *compiler) checkType(t onnxfile.Type) {
 	}
 }
 
-func (c *compiler) checkTypes(g *onnxfile.Graph) {
+func (c *compiler) checkTypes(g *onnxfile.Graph, inner bool) {
 	if g.Sparse {
 		c.refuse("sparse initializers")
 	}
@@ -55,7 +55,7 @@ func (c *compiler) checkTypes(g *onnxfile.Graph) {
 		c.checkType(t.Type)
 	}
 	for _, v := range slices.Concat(g.Inputs, g.Outputs) {
-		if v.Container != "" {
+		if v.Container != "" && !(inner && v.Container == "sequence") {
 			c.refuse("type %s", v.Container)
 		} else if v.Type != 0 {
 			c.checkType(v.Type)
@@ -92,7 +92,7 @@ func (c *compiler) checkNode(n *node) error {
 		}
 	}
 	switch {
-	case def.variadic && slices.Contains(n.Inputs, ""):
+	case def.variadic && slices.Contains(n.Inputs[min(len(def.roles)-1, len(n.Inputs)):], ""):
 		return fmt.Errorf("one of its inputs has no name")
 	case !def.variadic && len(n.Inputs) > len(def.roles):
 		return fmt.Errorf("it has %d inputs, and takes at most %d", len(n.Inputs), len(def.roles))

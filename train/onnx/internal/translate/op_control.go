@@ -3,6 +3,7 @@ package translate
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/pdev/pdev/eager"
@@ -10,6 +11,7 @@ import (
 
 var (
 	_ = defineMany("If", 1, "s", "then_branch:graph! else_branch:graph!", ifOp)
+	_ = defineMany("Loop", 1, "?ssx*", "body:graph!", loopOp)
 	_ = defineMany("Scan", 9, "x*", `body:graph! num_scan_inputs:int!
 		scan_input_axes:ints scan_input_directions:ints scan_output_axes:ints scan_output_directions:ints`, scan)
 )
@@ -48,6 +50,39 @@ func (n *call) bothBranches(condition *eager.Tensor) []*value {
 		yes[i] = n.binary(func(a, b *eager.Tensor) *eager.Tensor { return n.Where(condition, a, b) }, yes[i], no[i])
 	}
 	return yes
+}
+
+// mostLooped bounds the nodes that Loops apply in one call, since a Loop need not end.
+const mostLooped = 1 << 18
+
+// loopOp applies its body once for each turn, so the count and the condition must be known while tracing.
+func loopOp(n *call) []*value {
+	body, turns, goesOn := n.node.bodies["body"], math.MaxInt, true
+	if n.input(0) != nil {
+		turns = only(n.ints(n.in[0]))
+	}
+	if n.input(1) != nil {
+		goesOn = only(n.ints(n.in[1])) != 0
+	}
+	carried := n.in[min(2, len(n.in)):]
+	if len(body.outputs) <= len(carried) || slices.Contains(carried, nil) {
+		failShape("it carries %d values, and its body has %d outputs", len(carried), len(body.outputs))
+	}
+	stacks := make([][]*value, len(body.outputs)-1-len(carried))
+	for turn := 0; turn < turns && goesOn; turn++ {
+		if n.looped += len(body.nodes) + 1; n.looped > mostLooped {
+			failValue("the Loops apply over %d nodes, which is the limit", mostLooped)
+		}
+		out := n.graph(n.Context, body, n.scope, append([]*value{known(eager.Scalar(int64(turn))), known(eager.Scalar(true))}, carried...))
+		goesOn, carried = only(n.ints(out[0])) != 0, out[1:1+len(carried)]
+		for i, v := range out[1+len(carried):] {
+			stacks[i] = append(stacks[i], v)
+		}
+	}
+	for _, stack := range stacks {
+		carried = append(slices.Clip(carried), n.gathered(stack, 0, true))
+	}
+	return carried
 }
 
 // step is the body of a loop. It takes the states and an item of each sequence, and gives the next states and its outputs.

@@ -24,7 +24,7 @@ type Program struct {
 	settled map[string]bool // the values whose elements are needed while tracing
 }
 
-// graph is the main graph, a branch of an If, or the body of a Scan.
+// graph is the main graph, a branch of an If, or the body of a Scan or a Loop.
 type graph struct {
 	inputs, outputs []string
 	stored          []*onnxfile.Tensor
@@ -50,7 +50,7 @@ func Compile(m *onnxfile.Model) (*Program, error) {
 			c.opset = int(o.Version)
 		}
 	}
-	main, err := c.graph(m.Graph)
+	main, err := c.graph(m.Graph, false)
 	switch {
 	case err != nil:
 		return nil, err
@@ -86,8 +86,8 @@ type compiler struct {
 // mostCaptures bounds the work on graphs that each capture much and lie deep.
 const mostCaptures = 1 << 21
 
-func (c *compiler) graph(source *onnxfile.Graph) (*graph, error) {
-	c.checkTypes(source)
+func (c *compiler) graph(source *onnxfile.Graph, inner bool) (*graph, error) {
+	c.checkTypes(source, inner)
 	g := &graph{stored: source.Initializers, readers: map[string]int{}}
 	makers := map[string]*node{} // nil for an input or an initializer
 	var err error
@@ -145,7 +145,7 @@ func (c *compiler) node(source *onnxfile.Node) (*node, error) {
 		if a.Graph == nil {
 			continue
 		}
-		body, err := c.graph(a.Graph)
+		body, err := c.graph(a.Graph, true)
 		if err != nil {
 			return nil, err
 		}
@@ -191,17 +191,39 @@ func order(nodes []*node, makers map[string]*node) ([]*node, error) {
 func (g *graph) settle(settled map[string]bool) {
 	for _, n := range slices.Backward(g.nodes) {
 		n.settled = slices.ContainsFunc(n.Outputs, func(name string) bool { return settled[name] })
+		if n.Op == "Loop" && n.def != nil {
+			n.settleLoop(settled)
+		}
 		for i, name := range n.Inputs {
 			if role := n.role(i); name != "" && (role == roleShape || n.settled && role != roleLike) {
 				settled[name] = true
 			}
 		}
 		for _, body := range n.bodies {
-			for i, name := range body.outputs {
-				settled[name] = settled[name] || i < len(n.Outputs) && settled[n.Outputs[i]]
+			if n.Op != "Loop" {
+				for i, name := range body.outputs {
+					settled[name] = settled[name] || i < len(n.Outputs) && settled[n.Outputs[i]]
+				}
+				body.settle(settled)
 			}
-			body.settle(settled)
 		}
+	}
+}
+
+// settleLoop settles a Loop's condition and, if any of what it carries or gives is needed, all of that.
+func (n *node) settleLoop(settled map[string]bool) {
+	body := n.bodies["body"]
+	if len(body.inputs) < 2 || len(body.outputs) == 0 {
+		return
+	}
+	settled[body.outputs[0]] = true
+	body.settle(settled)
+	n.settled = n.settled || slices.ContainsFunc(body.inputs[2:], func(name string) bool { return settled[name] })
+	if n.settled && slices.ContainsFunc(body.outputs, func(name string) bool { return !settled[name] }) {
+		for _, name := range body.outputs {
+			settled[name] = true
+		}
+		body.settle(settled)
 	}
 }
 

@@ -15,9 +15,10 @@ type value struct {
 	t     *eager.Tensor
 	perm  []int // nil for none
 	shape []int
-	known bool  // t has its elements, and is the value as it stands
-	from  *call // while tracing, the node that made it
-	norm  *norm // set if it is a spelled-out norm, or the start of one
+	known bool     // t has its elements, and is the value as it stands
+	items []*value // not nil for a sequence, which has no tensor
+	from  *call    // while tracing, the node that made it
+	norm  *norm    // set if it is a spelled-out norm, or the start of one
 }
 
 func newValue(t *eager.Tensor) *value { return permuted(t, nil) }

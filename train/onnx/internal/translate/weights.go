@@ -4,7 +4,6 @@ import (
 	"math"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/format/onnxfile"
@@ -47,28 +46,9 @@ func (p *Program) Judge(m *onnxfile.Model) *Judge {
 const Producer = "pdev"
 
 var (
-	signatureLine = regexp.MustCompile(`(?m): (PARAMETER|BUFFER|CONSTANT_TENSOR) target='([^']*)'`)
-	quotedName    = regexp.MustCompile(`'([^']*)'`)
-	constantName  = regexp.MustCompile(`(?i)(^|[./:])_?(mean|std|running_mean|running_var|\w*inv_freq|freqs?\w*|(cos|sin)(_cached?)?|(\w+_)?mask|\w*window)$`)
-	weightName    = regexp.MustCompile(`(?i)(^|[./_])(weight|bias)$`)
+	constantName = regexp.MustCompile(`(?i)(^|[./:])_?(mean|std|running_mean|running_var|\w*inv_freq|freqs?\w*|(cos|sin)(_cached?)?|(\w+_)?mask|\w*window)$`)
+	weightName   = regexp.MustCompile(`(?i)(^|[./_])(weight|bias)$`)
 )
-
-func declared(g *onnxfile.Graph) map[string]bool {
-	parameters := map[string]bool{}
-	for _, line := range signatureLine.FindAllStringSubmatch(onnxfile.Lookup(g.Metadata, "pkg.torch.export.ExportedProgram.graph_signature"), -1) {
-		parameters[line[2]] = line[1] == "PARAMETER"
-	}
-	// What the exporter computed from a parameter, such as its transpose, takes its place.
-	// If it came from a buffer alone it is a constant, and else its use decides.
-	for _, v := range g.Values {
-		for _, source := range quotedName.FindAllStringSubmatch(onnxfile.Lookup(v.Metadata, "pkg.onnxscript.optimizer.folded_from"), -1) {
-			if is, stated := parameters[source[1]]; stated {
-				parameters[v.Name] = parameters[v.Name] || is
-			}
-		}
-	}
-	return parameters
-}
 
 // visit finds the uses of a graph's values, from its outputs back.
 func (j *Judge) visit(g *graph) {
@@ -109,7 +89,7 @@ func (j *Judge) useBy(n *node, i int, after use) use {
 		return 0 // the ones and zeros in PyTorch's spelling of GroupNorm
 	case n.Op == "Sin" || n.Op == "Cos":
 		return asAngle
-	case role == roleMoved, after == asAngle && slices.Contains([]string{"Mul", "Div", "MatMul", "Einsum"}, n.Op):
+	case role == roleMoved, role == roleList, after == asAngle && slices.Contains([]string{"Mul", "Div", "MatMul", "Einsum"}, n.Op):
 		return after
 	case role == roleWeight, n.Op == "Add" && len(n.Inputs) == 2 && madeBy(1-i, "MatMul", "Conv"):
 		return asWeight
@@ -169,34 +149,5 @@ func isSinusoid(b eager.Buffer) bool {
 		return !slices.ContainsFunc(upTo(rows), func(row int) bool {
 			return !(math.Abs(array.Float(b, row*b.Shape[len(b.Shape)-1])-f(float64(row))) < tolerance)
 		})
-	})
-}
-
-// Untie gives back their own initializers to weights that PyTorch's old exporter merged
-// because they were equal, as those of a new model are. It marks them with Identity nodes
-// that have no place in the module tree. Weights that the model ties have no such node.
-func Untie(m *onnxfile.Model) {
-	const mostBytes = 256 << 20 // so that a small file cannot fill the memory
-	if m.Producer != "pytorch" {
-		return
-	}
-	g, stored, bytes := m.Graph, map[string]*onnxfile.Tensor{}, 0
-	for _, t := range g.Initializers {
-		stored[t.Name] = t
-	}
-	for _, v := range g.Outputs {
-		stored[v.Name] = nil
-	}
-	g.Nodes = slices.DeleteFunc(g.Nodes, func(n *onnxfile.Node) bool {
-		if n.Op != "Identity" || !strings.HasPrefix(n.Name, "Identity_") || len(n.Inputs) != 1 || len(n.Outputs) != 1 || stored[n.Inputs[0]] == nil {
-			return false
-		}
-		twin := *stored[n.Inputs[0]]
-		if _, taken := stored[n.Outputs[0]]; taken || array.ByteSize(twin.Spec()) > mostBytes-bytes {
-			return false
-		}
-		twin.Name, bytes = n.Outputs[0], bytes+array.ByteSize(twin.Spec())
-		g.Initializers = append(g.Initializers, &twin)
-		return true
 	})
 }
