@@ -94,11 +94,24 @@ type siluRule struct{}
 
 var _ = register(unaryOp[siluRule]{})
 
-func (siluRule) about() about                    { return about{"Silu", floatTypes, costExp} }
-func (siluRule) eval(env *Env, in, out []Buffer) { loop.MapUnary(env, kernels.Silu, in, out) }
-func (siluRule) chain(c *Context, g, x, _ *Tensor) *Tensor {
+func (siluRule) about() about                              { return about{"Silu", floatTypes, costExp} }
+func (siluRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, kernels.Silu, in, out) }
+func (siluRule) chain(c *Context, g, x, _ *Tensor) *Tensor { return c.siluGrad(g, x) }
+
+// siluGrad returns g times the slope of Silu at x.
+func (c *Context) siluGrad(g, x *Tensor) *Tensor { return c.apply(binaryOp[siluGradRule]{}, g, x) }
+
+type siluGradRule struct{}
+
+var _ = register(binaryOp[siluGradRule]{})
+
+func (siluGradRule) about() about                                  { return about{"SiluGrad", floatTypes, costExp} }
+func (siluGradRule) eval(env *Env, in, out []Buffer)               { loop.MapBinary(env, kernels.SiluGrad, in, out) }
+func (siluGradRule) chainA(c *Context, u, _, x, _ *Tensor) *Tensor { return c.siluGrad(u, x) }
+func (siluGradRule) chainB(c *Context, u, g, x, _ *Tensor) *Tensor {
+	// With s = sigmoid(x), the second derivative is s(1-s)·(2 + x·(1-2s)).
 	s := c.Sigmoid(x)
-	return c.Mul(g, c.Add(s, c.sigmoidGrad(x, s)))
+	return c.Mul(c.sigmoidGrad(c.Mul(u, g), s), c.AddScalar(c.Mul(x, c.AddScalar(c.Scale(s, -2), 1)), 2))
 }
 
 // Softplus returns log(1 + eˣ), without overflow.
@@ -158,10 +171,27 @@ type geluExactRule struct{}
 
 var _ = register(unaryOp[geluExactRule]{})
 
-func (geluExactRule) about() about                    { return about{"GeluExact", floatTypes, costExp} }
-func (geluExactRule) eval(env *Env, in, out []Buffer) { loop.MapUnary(env, kernels.GeluExact, in, out) }
-func (geluExactRule) chain(c *Context, g, x, _ *Tensor) *Tensor {
-	below := c.AddScalar(c.Scale(c.Erf(c.Scale(x, 1/math.Sqrt2)), 0.5), 0.5)
-	density := c.Scale(c.Exp(c.Scale(c.Square(x), -0.5)), 1/(math.Sqrt2*math.SqrtPi))
-	return c.Mul(g, c.Add(below, c.Mul(x, density)))
+func (geluExactRule) about() about                              { return about{"GeluExact", floatTypes, costExp} }
+func (geluExactRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, kernels.GeluExact, in, out) }
+func (geluExactRule) chain(c *Context, g, x, _ *Tensor) *Tensor { return c.geluExactGrad(g, x) }
+
+// geluExactGrad returns g times the slope of GeluExact at x.
+func (c *Context) geluExactGrad(g, x *Tensor) *Tensor {
+	return c.apply(binaryOp[geluExactGradRule]{}, g, x)
+}
+
+type geluExactGradRule struct{}
+
+var _ = register(binaryOp[geluExactGradRule]{})
+
+func (geluExactGradRule) about() about { return about{"GeluExactGrad", floatTypes, costExp} }
+func (geluExactGradRule) eval(env *Env, in, out []Buffer) {
+	loop.MapBinary(env, kernels.GeluExactGrad, in, out)
+}
+func (geluExactGradRule) chainA(c *Context, u, _, x, _ *Tensor) *Tensor { return c.geluExactGrad(u, x) }
+func (geluExactGradRule) chainB(c *Context, u, g, x, _ *Tensor) *Tensor {
+	// The second derivative is the normal density times 2 - x².
+	square := c.Square(c.Clip(x, -100, 100)) // it is 0 beyond, and the square could overflow
+	density := c.Scale(c.Exp(c.Scale(square, -0.5)), 1/(math.Sqrt2*math.SqrtPi))
+	return c.Mul(c.Mul(u, g), c.Mul(density, c.AddScalar(c.Neg(square), 2)))
 }

@@ -45,6 +45,16 @@ func (r axisRun) perChannel(x Spec, values ...Spec) (Spec, error) {
 	return spec, nil
 }
 
+// along is the rule of an op whose tensors are like x, apart from the inputs listed, which
+// have a value per channel.
+func (r axisRun) along(in, out []Spec, input, axis int, perChannel ...int) (op.Along, bool) {
+	if axis < r.From {
+		return op.SameAxis(in, out, input, axis)
+	}
+	a, ok := op.SameAxis(in, out, input, axis, perChannel...)
+	return a, ok && axis < r.To
+}
+
 // scaleChannels multiplies each channel of x by a number.
 func (r axisRun) scaleChannels(c *Context, x, by *Tensor) *Tensor { return c.Mul(x, r.spread(c, by)) }
 
@@ -91,7 +101,7 @@ func (r axisRun) eachSample(env *Env, shape []int, f func(lo, hi, first, end int
 
 func (r axisRun) rowWork(x Spec, cost int) op.Work {
 	samples, rows, _ := r.sizes(x.Shape)
-	return op.Work{Units: samples * rows, Cost: cost * x.Size()}
+	return op.Work{Units: samples * rows, Cost: cost * x.Size(), InOrder: true}
 }
 
 // affineOf returns the channels first to end-1 of a mean, a scale and a shift.
@@ -103,15 +113,20 @@ func affineOf[T kernels.Float](mean, scale, shift Buffer, first, end int) kernel
 type normalizeOp struct {
 	axisRun
 	epilogue op.Epilogue
+	clip     limits // after the epilogue
 }
 
-func (normalizeOp) Name() string                 { return "Normalize" }
+func (o normalizeOp) Name() string               { return "Normalize" + o.clip.String() }
 func (o normalizeOp) Work(_, out []Spec) op.Work { return o.rowWork(out[0], 2) }
 func (o normalizeOp) Epilogue() op.Epilogue      { return o.epilogue }
 
 func (o normalizeOp) WithEpilogue(e op.Epilogue) (op.Op, bool) {
 	o.epilogue = e
-	return o, !e.Bias && !e.Mask
+	return o, !e.Bias && !e.Mask && !o.clip.set
+}
+
+func (o normalizeOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	return o.along(in, out, input, axis, 1, 2, 3)
 }
 
 func (o normalizeOp) Infer(in []Spec) ([]Spec, error) {
@@ -129,7 +144,7 @@ func (o normalizeOp) Eval(env *Env, in, out []Buffer) error {
 
 func evalNormalize[T kernels.Float](o normalizeOp, env *Env, in []Buffer, out Buffer) {
 	o.eachSample(env, out.Shape, func(lo, hi, first, end int) {
-		a := affineOf[T](in[1], in[2], in[3], first, end)
+		a := limited(affineOf[T](in[1], in[2], in[3], first, end), o.clip)
 		if o.epilogue.Relu {
 			a.Lo = 0
 		}
@@ -168,10 +183,22 @@ func (r axisRun) centredSums(c *Context, g, x, mean *Tensor) (sum, product *Tens
 	return out[0], out[1]
 }
 
-// centredSumsOp takes (g, x, mean).
-type centredSumsOp struct{ axisRun }
+// centredSumsOp takes (g, x, mean). With a gate it takes a scale and a shift too, and leaves
+// out the elements of g where the norm of x is beyond the limits.
+type centredSumsOp struct {
+	axisRun
+	gate limits
+}
 
-func (centredSumsOp) Name() string { return "CentredSums" }
+func (o centredSumsOp) Name() string { return "CentredSums" + o.gate.String() }
+
+func (o centredSumsOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	a, ok := o.along(in, out, input, axis, 2, 3, 4)
+	if axis >= o.From {
+		a.Out = []int{op.Whole, op.Whole}
+	}
+	return a, ok
+}
 
 func (o centredSumsOp) Infer(in []Spec) ([]Spec, error) {
 	if err := floatTypes.checkAll(in, 3); err != nil {
@@ -186,7 +213,7 @@ func (o centredSumsOp) Infer(in []Spec) ([]Spec, error) {
 
 func (o centredSumsOp) Work(in, _ []Spec) op.Work {
 	samples, _, channels := o.sizes(in[1].Shape)
-	return op.Work{Units: samples * stripsOf(channels), Cost: 2 * in[1].Size()}
+	return op.Work{Units: samples * stripsOf(channels), Cost: 2 * in[1].Size(), InOrder: samples > 1}
 }
 
 func (o centredSumsOp) Eval(env *Env, in, out []Buffer) error {
@@ -196,11 +223,15 @@ func (o centredSumsOp) Eval(env *Env, in, out []Buffer) error {
 
 func evalCentredSums[T kernels.Float](o centredSumsOp, env *Env, in, out []Buffer) {
 	_, rows, channels := o.sizes(in[1].Shape)
+	scale, shift := in[2], in[2] // which only a gate reads
+	if o.gate.set {
+		scale, shift = in[3], in[4]
+	}
 	eachStrip(env, channels, func(sample, first, end int) {
 		n, at := end-first, sample*channels+first
 		g, x := stripOf[T](in[0], channels, sample*rows, rows, first, end), stripOf[T](in[1], channels, sample*rows, rows, first, end)
 		totals := op.ScratchOf[float64](env, 2*n)
-		kernels.ChannelSums(env.Kernels, env.Workspace, totals[:n], totals[n:], g, x, affineOf[T](in[2], in[2], in[2], at, at+n))
+		kernels.ChannelSums(env.Kernels, env.Workspace, totals[:n], totals[n:], g, x, limited(affineOf[T](in[2], scale, shift, at, at+n), o.gate))
 		sums, products := Data[T](out[0])[at:at+n], Data[T](out[1])[at:at+n]
 		for j := range n {
 			sums[j], products[j] = T(totals[j]), T(totals[n+j])

@@ -87,7 +87,7 @@ func (o relationOp) Infer(in []Spec) ([]Spec, error) {
 }
 
 func (o relationOp) Eval(env *Env, in, out []Buffer) error {
-	loop.Map(env, in, out[0], func(dst Buffer, x loop.Operands) { loop.Compare(o.relation, dst, x[0], x[1]) })
+	loop.MapCompare(env, o.relation, in, out[0])
 	return nil
 }
 
@@ -153,7 +153,7 @@ func (whereOp) Infer(in []Spec) ([]Spec, error) {
 }
 
 func (whereOp) Eval(env *Env, in, out []Buffer) error {
-	loop.Map(env, in, out[0], func(dst Buffer, x loop.Operands) { loop.Where(dst, x[0], x[1], x[2]) })
+	loop.MapWhere(env, in, out[0])
 	return nil
 }
 

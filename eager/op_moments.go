@@ -94,9 +94,14 @@ func (o blockMomentsOp) blocks(shape []int) int {
 	return divisor
 }
 
+func (o blockMomentsOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	a, _ := op.SameAxis(in, out, input, axis)
+	return a, axis <= o.From
+}
+
 func (o blockMomentsOp) Work(in, out []Spec) op.Work {
 	samples, _, channels := o.sizes(in[0].Shape)
-	return op.Work{Units: samples * out[0].Shape[o.From] * stripsOf(channels), Cost: in[0].Size() + costScalar*out[0].Size()}
+	return op.Work{Units: samples * out[0].Shape[o.From] * stripsOf(channels), Cost: in[0].Size() + costScalar*out[0].Size(), InOrder: true}
 }
 
 func (o blockMomentsOp) Eval(env *Env, in, out []Buffer) error {
@@ -146,9 +151,14 @@ func (o mergeMomentsOp) Infer(in []Spec) ([]Spec, error) {
 	return []Spec{spec, spec, spec}, floatTypes.check(o.DType)
 }
 
+func (o mergeMomentsOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	a, _ := op.SameAxis(in, out, input, axis)
+	return a, axis < o.Axis
+}
+
 func (o mergeMomentsOp) Work(in, _ []Spec) op.Work {
 	samples, _, channels := o.run().sizes(in[0].Shape)
-	return op.Work{Units: samples * stripsOf(channels), Cost: in[0].Size()}
+	return op.Work{Units: samples * stripsOf(channels), Cost: in[0].Size(), InOrder: samples > 1}
 }
 
 func (o mergeMomentsOp) Eval(env *Env, in, out []Buffer) error {

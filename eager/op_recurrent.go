@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/graph"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
 
@@ -120,7 +121,13 @@ func (r recurrence) results(in []Spec) ([]Spec, error) {
 }
 
 func (r recurrence) work(gates, weight Spec) op.Work {
-	return op.Work{Units: gates.Shape[0], Cost: gates.Size() * (2*costExp + weight.Shape[1]/6)}
+	return op.Work{Units: gates.Shape[0], Cost: gates.Size() * (2*costExp + weight.Shape[1]/6), InOrder: true}
+}
+
+// eachSequence is the rule of an op whose tensors all begin with the batch, apart from a weight.
+func eachSequence(in, out []Spec, input, axis, weight int) (op.Along, bool) {
+	a, ok := op.SameAxis(in, out, input, axis, weight)
+	return a, ok && axis == 0
 }
 
 // recurrentOp takes (x, weight, the state, perhaps lengths). It gives each step's h and the last
@@ -130,6 +137,10 @@ type recurrentOp struct{ recurrence }
 func (o recurrentOp) Name() string              { return o.kind() }
 func (recurrentOp) Traits() op.Traits           { return op.Traits{Fallible: true} }
 func (o recurrentOp) Work(in, _ []Spec) op.Work { return o.work(in[0], in[1]) }
+
+func (recurrentOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	return eachSequence(in, out, input, axis, 1)
+}
 
 func (o recurrentOp) Infer(in []Spec) ([]Spec, error) {
 	out, err := o.results(in)
@@ -186,11 +197,24 @@ func (o recurrentGradOp) Name() string { return o.kind() + "Grad" }
 // firstInput is where the inputs of the recurrentOp begin.
 func (o recurrentGradOp) firstInput() int { return 3 + o.states() }
 
-func (o recurrentGradOp) Traits() op.Traits {
-	return op.Traits{Fallible: true, ShapeOnly: 1 << o.firstInput()}
+func (recurrentGradOp) Traits() op.Traits { return op.Traits{Fallible: true} }
+
+// releaseRecurrentInput lets a plan reuse the memory of x after the forward pass. Only the
+// composite form reads its elements, and Eval finds its shape in the gates as well.
+func releaseRecurrentInput(e *graph.Editor, n *graph.Node) []*graph.Value {
+	in, x := slices.Clone(n.In), n.Op.(recurrentGradOp).firstInput()
+	if in[x] == in[0] {
+		return nil
+	}
+	in[x] = in[0]
+	return e.Replace(n, n.Op, in...)
 }
 
 func (o recurrentGradOp) Work(in, _ []Spec) op.Work { return o.work(in[0], in[o.firstInput()+1]) }
+
+func (o recurrentGradOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	return eachSequence(in, out, input, axis, o.firstInput()+1)
+}
 
 func (o recurrentGradOp) Infer(in []Spec) ([]Spec, error) {
 	first := min(o.firstInput(), len(in))

@@ -24,7 +24,7 @@ func sequencesOf[T kernels.Float](r recurrence, env *Env, in []Buffer) (sequence
 	}
 	for row, n := range s.lengths {
 		if n < 0 || n > int64(s.time) {
-			return s, fmt.Errorf("%w: the length %d of sequence %d is outside [0, %d]", ErrValue, n, row, s.time)
+			return s, fmt.Errorf("%w: the length %d of sequence %d is outside [0, %d]", ErrValue, n, op.Place(env, len(in)-1, row), s.time)
 		}
 	}
 	return s, nil

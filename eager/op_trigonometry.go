@@ -1,12 +1,10 @@
 package eager
 
 import (
-	"math"
+	"github.com/pdev/pdev/kernels"
 
 	"github.com/pdev/pdev/internal/runtime/loop"
 )
-
-// The functions in this file have no SIMD kernel. They are computed in float64, by package math.
 
 // Tan returns the tangent of x radians.
 func (c *Context) Tan(x *Tensor) *Tensor { return c.apply(mathOp(mathTan), x) }
@@ -59,13 +57,13 @@ const (
 )
 
 var mathFunctions = [...]struct {
-	name string
-	f    func(float64) float64
+	name   string
+	kernel kernels.UnaryOp
 }{
-	mathTan: {"Tan", math.Tan}, mathAsin: {"Asin", math.Asin}, mathAcos: {"Acos", math.Acos}, mathAtan: {"Atan", math.Atan},
-	mathSinh: {"Sinh", math.Sinh}, mathCosh: {"Cosh", math.Cosh},
-	mathAsinh: {"Asinh", math.Asinh}, mathAcosh: {"Acosh", math.Acosh}, mathAtanh: {"Atanh", math.Atanh},
-	mathExpm1: {"Expm1", math.Expm1}, mathRound: {"Round", math.RoundToEven},
+	mathTan: {name: "Tan"}, mathAsin: {"Asin", kernels.Asin}, mathAcos: {"Acos", kernels.Acos}, mathAtan: {"Atan", kernels.Atan},
+	mathSinh: {"Sinh", kernels.Sinh}, mathCosh: {"Cosh", kernels.Cosh},
+	mathAsinh: {"Asinh", kernels.Asinh}, mathAcosh: {"Acosh", kernels.Acosh}, mathAtanh: {"Atanh", kernels.Atanh},
+	mathExpm1: {"Expm1", kernels.Expm1}, mathRound: {"Round", kernels.Round},
 }
 
 func mathOp(rule mathRule) Op { return unaryOp[mathRule]{rule} }
@@ -78,20 +76,15 @@ var _ = func() struct{} {
 }()
 
 func (r mathRule) about() about {
-	return about{mathFunctions[r].name, floatTypes, 2 * costScalar}
+	return about{mathFunctions[r].name, floatTypes, costScalar}
 }
 
 func (r mathRule) eval(env *Env, in, out []Buffer) {
-	f := mathFunctions[r].f
-	loop.Map(env, in, out[0], func(dst Buffer, x loop.Operands) {
-		singles, doubles := Data[float32](dst), Data[float64](dst)
-		for i, v := range Data[float32](x[0]) {
-			singles[i] = float32(f(float64(v)))
-		}
-		for i, v := range Data[float64](x[0]) {
-			doubles[i] = f(v)
-		}
-	})
+	if r == mathTan {
+		loop.MapTan(env, in, out[0])
+	} else {
+		loop.MapUnary(env, mathFunctions[r].kernel, in, out)
+	}
 }
 
 func (r mathRule) chain(c *Context, g, x, y *Tensor) *Tensor {

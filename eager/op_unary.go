@@ -36,10 +36,8 @@ type signRule struct{}
 
 var _ = register(unaryOp[signRule]{})
 
-func (signRule) about() about { return about{"Sign", numberTypes, costScalar} }
-func (signRule) eval(env *Env, in, out []Buffer) {
-	loop.Map(env, in, out[0], func(dst Buffer, x loop.Operands) { loop.Sign(dst, x[0]) })
-}
+func (signRule) about() about                              { return about{"Sign", numberTypes, costAdd} }
+func (signRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, kernels.Sign, in, out) }
 func (signRule) chain(_ *Context, _, _, _ *Tensor) *Tensor { return nil }
 
 // Floor rounds down. It has no gradient.
@@ -49,10 +47,8 @@ type floorRule struct{}
 
 var _ = register(unaryOp[floorRule]{})
 
-func (floorRule) about() about { return about{"Floor", numberTypes, costScalar} }
-func (floorRule) eval(env *Env, in, out []Buffer) {
-	loop.Map(env, in, out[0], func(dst Buffer, x loop.Operands) { loop.Floor(dst, x[0]) })
-}
+func (floorRule) about() about                              { return about{"Floor", numberTypes, costAdd} }
+func (floorRule) eval(env *Env, in, out []Buffer)           { loop.MapUnary(env, kernels.Floor, in, out) }
 func (floorRule) chain(_ *Context, _, _, _ *Tensor) *Tensor { return nil }
 
 // Square returns x².

@@ -19,6 +19,15 @@ var rewrites = []graph.Rule{
 	{Op: "Add", Rewrite: addSparse},
 	{Rewrite: updateSparse},
 
+	// A norm takes one pass, and its gradient two.
+	{Op: "Clip", Rewrite: clipInNormalize},
+	{Op: "CentredSums", Rewrite: gateInSums},
+	{Op: "Add", Rewrite: joinNormGradient},
+
+	// Memory that only higher derivatives would read.
+	{Op: "LSTMGrad", Rewrite: releaseRecurrentInput},
+	{Op: "GRUGrad", Rewrite: releaseRecurrentInput},
+
 	// What a product or a convolution does as it stores its result.
 	{Op: "Add", Rewrite: intoEpilogue(addStep)},
 	{Op: "BiasAdd", Rewrite: intoEpilogue(addStep)},

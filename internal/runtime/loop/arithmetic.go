@@ -11,7 +11,7 @@ import (
 
 type integer interface{ int32 | int64 | uint8 }
 
-// Unary is kernels.Unary for any number. Integers have Neg, Abs, Square and Relu.
+// Unary is kernels.Unary for any number. Integers have Neg, Abs, Square, Relu, Sign and Floor.
 func Unary(s *kernels.Set, f kernels.UnaryOp, dst, x array.Array) {
 	switch dst.DType {
 	case array.Float32:
@@ -36,6 +36,8 @@ func unaryIntegers[T integer](f kernels.UnaryOp, dst, x []T) {
 			v *= v
 		case f == kernels.Relu:
 			v = max(v, 0)
+		case f == kernels.Sign:
+			v = T(bit(v > 0)) - T(bit(v < 0))
 		}
 		dst[i] = v
 	}
@@ -82,49 +84,6 @@ func Divide(env *op.Env, x array.Array, d int) {
 	Set(divisor, 0, float64(d))
 	x = Part(env, x)
 	Binary(env.Kernels, kernels.Div, x, x, divisor)
-}
-
-// Sign stores -1 for negative numbers and 1 for positive ones. Zero and NaN stay.
-func Sign(dst, x array.Array) {
-	switch dst.DType {
-	case array.Float32:
-		sign(elements[float32](dst), elements[float32](x))
-	case array.Float64:
-		sign(elements[float64](dst), elements[float64](x))
-	case array.Int32:
-		sign(elements[int32](dst), elements[int32](x))
-	case array.Int64:
-		sign(elements[int64](dst), elements[int64](x))
-	default:
-		sign(elements[uint8](dst), elements[uint8](x))
-	}
-}
-
-func sign[T array.Number](dst, x []T) {
-	for i, v := range x {
-		if v == v { //nolint:staticcheck // false for NaN
-			v = T(int32(bit(v > 0)) - int32(bit(v < 0)))
-		}
-		dst[i] = v
-	}
-}
-
-// Floor rounds down.
-func Floor(dst, x array.Array) {
-	switch dst.DType {
-	case array.Float32:
-		floor(elements[float32](dst), elements[float32](x))
-	case array.Float64:
-		floor(elements[float64](dst), elements[float64](x))
-	default:
-		copy(array.Bytes(dst), array.Bytes(x))
-	}
-}
-
-func floor[T kernels.Float](dst, x []T) {
-	for i, v := range x {
-		dst[i] = T(math.Floor(float64(v)))
-	}
 }
 
 // Mod stores the remainders of floats, with the sign of b.

@@ -60,3 +60,17 @@ func broadcastFloats(env *op.Env, f kernels.BinaryOp, in, out []array.Array) (do
 	}
 	return true
 }
+
+// MapTan is Map of the tangent, as the quotient of two kernels' results.
+func MapTan(env *op.Env, in []array.Array, out array.Array) {
+	const block = 2048
+	Map(env, in, out, func(dst array.Array, x Operands) {
+		for lo, n := 0, array.Len(dst); lo < n; lo += block {
+			to, from := array.Flat(dst, lo, min(lo+block, n)), array.Flat(x[0], lo, min(lo+block, n))
+			cos := array.Run(op.Scratch(env, block*dst.DType.Size()), dst.DType, array.Len(to))
+			Unary(env.Kernels, kernels.Cos, cos, from)
+			Unary(env.Kernels, kernels.Sin, to, from)
+			Binary(env.Kernels, kernels.Div, to, to, cos)
+		}
+	})
+}

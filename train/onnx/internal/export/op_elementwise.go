@@ -16,7 +16,7 @@ var _ = func() struct{} {
 	for _, name := range []string{
 		"Add", "Sub", "Mul", "Div", "Pow", "Neg", "Abs", "Sign", "Round", "Sqrt", "Exp", "Log", "Erf",
 		"Sin", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Tanh", "Asinh", "Acosh", "Atanh",
-		"Relu", "Sigmoid", "Softplus", "Equal", "Less", "Greater", "And", "Or", "Xor", "Not",
+		"Clip", "Relu", "Sigmoid", "Softplus", "Equal", "Less", "Greater", "And", "Or", "Xor", "Not",
 	} {
 		renamed[name] = name
 	}

@@ -1,0 +1,82 @@
+package eager
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Composite takes the steps forward and back in plain ops, for forward mode and for higher
+// derivatives. It starts from the inputs of the recurrentOp, since what that saved is constant.
+func (o recurrentGradOp) Composite(c *Context, in []*Tensor) []*Tensor {
+	dOutputs, grads, inputs := in[2], slices.Clone(in[3:o.firstInput()]), in[o.firstInput():]
+	x, weight, state := inputs[0], inputs[1], inputs[2:2+o.states()]
+	time, width := x.Shape()[1], weight.Shape()[1]
+	switch {
+	case time == 0:
+		return slices.Concat([]*Tensor{c.ZerosLike(x)}, grads)
+	case time < 0 || width < 0:
+		return slices.Repeat([]*Tensor{c.refuse(o.Name(), fmt.Errorf("%w: its derivatives need one time on all devices", ErrShape), x)}, 1+o.states())
+	}
+	at := func(t *Tensor, place int) *Tensor { return c.Squeeze(c.Slice(t, 1, place, place+1), 1) }
+	// unlessPadding keeps the old values in the sequences that have ended before a place.
+	unlessPadding := func(place int, next, old []*Tensor) []*Tensor {
+		if len(inputs) > 2+o.states() {
+			present := c.ExpandDims(c.Greater(inputs[len(inputs)-1], Scalar(int64(place))), 1)
+			for i := range next {
+				next[i] = c.Where(present, next[i], old[i])
+			}
+		}
+		return next
+	}
+	step, places := lstmStep, make([]int, time)
+	if o.gru {
+		step = gruStep
+	}
+	backs, made := make([]stepBack, time), o.weightRuns()*width
+	for i := range places {
+		if places[i] = i; o.Reverse {
+			places[i] = time - 1 - i
+		}
+		sums := c.Add(at(x, places[i]), c.Pad(c.MatMulT(state[0], weight, false, true), 1, 0, gateRuns*width-made))
+		next, back := step(c, c.Split(sums, 1, width, width, width, width), state)
+		state, backs[i] = unlessPadding(places[i], next, state), back
+	}
+	dx := make([]*Tensor, time)
+	for i, place := range slices.Backward(places) {
+		dGates, dState := backs[i](slices.Concat([]*Tensor{c.Add(grads[0], at(dOutputs, place))}, grads[1:]))
+		dx[place] = unlessPadding(place, []*Tensor{c.Concat(1, dGates...)}, []*Tensor{constantLike(x, 0)})[0]
+		dState[0] = c.sumOf(dState[0], c.MatMul(c.Slice(dx[place], 1, 0, made), weight))
+		grads = unlessPadding(place, dState, grads)
+	}
+	return slices.Concat([]*Tensor{c.Stack(1, dx...)}, grads)
+}
+
+// stepBack maps the gradients of a step's state to those of its gates' sums, and to those of
+// the state before it, apart from what passes through the weight.
+type stepBack func(dNext []*Tensor) (dGates, dState []*Tensor)
+
+func lstmStep(c *Context, sums, state []*Tensor) ([]*Tensor, stepBack) {
+	in, forget, candidate, out := c.Sigmoid(sums[0]), c.Sigmoid(sums[1]), c.Tanh(sums[2]), c.Sigmoid(sums[3])
+	cell := c.Add(c.Mul(forget, state[1]), c.Mul(in, candidate))
+	squashed := c.Tanh(cell)
+	return []*Tensor{c.Mul(out, squashed), cell}, func(dNext []*Tensor) (dGates, dState []*Tensor) {
+		dCell := c.Add(dNext[1], c.tanhGrad(c.Mul(dNext[0], out), squashed))
+		return []*Tensor{
+			c.sigmoidGrad(c.Mul(dCell, candidate), in), c.sigmoidGrad(c.Mul(dCell, state[1]), forget),
+			c.tanhGrad(c.Mul(dCell, in), candidate), c.sigmoidGrad(c.Mul(dNext[0], squashed), out),
+		}, []*Tensor{nil, c.Mul(dCell, forget)}
+	}
+}
+
+func gruStep(c *Context, sums, state []*Tensor) ([]*Tensor, stepBack) {
+	reset, update := c.Sigmoid(sums[0]), c.Sigmoid(sums[1])
+	candidate := c.Tanh(c.Add(sums[3], c.Mul(reset, sums[2])))
+	gap := c.Sub(state[0], candidate)
+	return []*Tensor{c.Add(candidate, c.Mul(update, gap))}, func(dNext []*Tensor) (dGates, dState []*Tensor) {
+		kept := c.Mul(dNext[0], update)
+		dSum := c.tanhGrad(c.Sub(dNext[0], kept), candidate)
+		return []*Tensor{
+			c.sigmoidGrad(c.Mul(dSum, sums[2]), reset), c.sigmoidGrad(c.Mul(dNext[0], gap), update), c.Mul(dSum, reset), dSum,
+		}, []*Tensor{kept}
+	}
+}
