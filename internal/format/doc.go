@@ -7,5 +7,6 @@
 //	source       files of any io/fs.FS: gzip, random access, memory mapping
 //	dense        the array that npy and idx return, and its conversions
 //	npy, idx     arrays as NumPy and MNIST store them
+//	picture      JPEG, PNG and other images, as bytes of one size
 //	table        CSV and TSV as people save them
 package format

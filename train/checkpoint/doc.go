@@ -9,6 +9,8 @@
 //	file, err := checkpoint.Open(checkpoint.Path("net.safetensors"))
 //	err = file.LoadModel(model)
 //
+// A model that flattens images needs nn.FlattenNCHW for that, or the weights load and are wrong.
+//
 // [File.LoadPart] loads what fits of another model's file, for fine-tuning.
 //
 // A [Checkpoint] adds other variables, a record of progress and a checksum. The

@@ -2,11 +2,11 @@ package models
 
 import (
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/format/picture"
 	"github.com/pdev/pdev/train/nn"
 )
 
@@ -21,15 +21,12 @@ func completeCNN(d *Description) {
 }
 
 func designCNN(d Description) (design, error) {
-	s := stack{row: imageShape(d.Input)}
-	if s.row == nil {
+	image, ok := picture.LayoutOf(d.Input)
+	if !ok {
 		return design{}, fmt.Errorf("a cnn needs images, [height, width] or [height, width, channels], and a row is %v; try the mlp", d.Input)
 	}
-	height, width, channels := s.row[0], s.row[1], s.row[2]
+	s, height, width, channels := imageStack(image), image.Height, image.Width, image.Channels
 	least := 1 << min(len(d.Channels), 30) // each pooling halves the image
-	if s.channelsFirst = height < min(least, 4) && channels >= least; s.channelsFirst {
-		channels, height, width = height, width, channels
-	}
 	if min(height, width) < least {
 		return design{}, fmt.Errorf("a cnn needs images of at least %dx%d, and a row is %v", least, least, d.Input)
 	}
@@ -54,18 +51,10 @@ func designCNN(d Description) (design, error) {
 	}}, nil
 }
 
-// imageShape returns a row's shape with three axes, or nil if it is no image. A
-// vector is a grey image if its length is a square.
-func imageShape(row []int) []int {
-	switch len(row) {
-	case 1:
-		if side := int(math.Sqrt(float64(row[0]))); side*side == row[0] {
-			return []int{side, side, 1}
-		}
-	case 2:
-		return []int{row[0], row[1], 1}
-	case 3:
-		return slices.Clone(row)
+// imageStack returns a stack with no layers, which turns rows of this layout into NHWC images.
+func imageStack(l picture.Layout) stack {
+	if l.ChannelsFirst {
+		return stack{row: []int{l.Channels, l.Height, l.Width}, channelsFirst: true}
 	}
-	return nil
+	return stack{row: []int{l.Height, l.Width, l.Channels}}
 }

@@ -92,11 +92,7 @@ func (m *resNet) stages() [maxStages]*nn.Sequential {
 }
 
 func (m *resNet) Forward(p *nn.Pass, x *eager.Tensor) *eager.Tensor {
-	input := stack{row: []int{m.image.Height, m.image.Width, m.image.Channels}, channelsFirst: m.image.ChannelsFirst}
-	if input.channelsFirst {
-		input.row = []int{m.image.Channels, m.image.Height, m.image.Width}
-	}
-	x = p.Relu(m.BN1.Forward(p, m.Conv1.Forward(p, input.Forward(p, x))))
+	x = p.Relu(m.BN1.Forward(p, m.Conv1.Forward(p, imageStack(m.image).Forward(p, x))))
 	if m.large {
 		x = p.MaxPool2D(x, eager.PoolOptions{Window: [2]int{3, 3}, Stride: [2]int{2, 2}, Padding: [2]int{1, 1}})
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/pdev/pdev/internal/message"
 )
 
-// meet is a collective's header round. The data may move only if it returns nil.
+// meet exchanges the headers that begin a collective. The data may move only if it returns nil.
 func (c *Cluster) meet(mine header, failure error) error {
 	if c.peerLeft != nil {
 		return withCause(c.peerLeft, failure)
@@ -19,7 +19,8 @@ func (c *Cluster) meet(mine header, failure error) error {
 	return cmp.Or(err, verdict)
 }
 
-// round gathers the headers. The verdict has the same text on every task; err is the transport's.
+// round gathers the headers. The verdict is a disagreement or a task's failure, with the
+// same text on every task. The other error is the transport's.
 func (c *Cluster) round(mine header, failure error) (verdict, err error) {
 	var cause []byte
 	if failure != nil {
@@ -124,7 +125,7 @@ func (e *sharedError) Is(target error) bool {
 	return target == collective.ErrPeer || isKind && slices.Contains(e.kinds, string(kind))
 }
 
-// withCause keeps a failure that err, which ended the cluster, prevented from being sent.
+// withCause adds this task's own failure to err, which ended the cluster before the failure could be sent.
 func withCause(err, failure error) error {
 	switch {
 	case failure == nil:
