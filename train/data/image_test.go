@@ -184,6 +184,7 @@ func TestImageFoldersRefused(t *testing.T) {
 		{"from 1 to 4096", two, ".", Options{ImageSize: -1}},
 		{"leave out the image size", fstest.MapFS{"f": {Data: []byte("x,y\n1,2\n")}}, "f", Options{ImageSize: 8}},
 		{`"c" is not one of the model's classes`, greyFiles("a/x.png", "c/x.png"), ".", Options{Purpose: Scoring, Encoding: e}},
+		{"trained on images", fstest.MapFS{"f": {Data: []byte("x,y\n1,2\n")}}, "f", Options{Purpose: Predicting, Encoding: e}},
 		{"trained on a table", two, "a/x.png", Options{Purpose: Predicting, Encoding: table}},
 	} {
 		_, err := Open(c.fsys, c.name, c.opts)

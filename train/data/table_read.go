@@ -18,7 +18,9 @@ func parseTable(f *source.File, opts Options, budget *source.Budget) (*table.Tab
 		return nil, errors.New("it is not text, nor any format that pdev reads: IDX, npy, npz, CSV, TSV, JSON Lines or Parquet, with or without gzip")
 	}
 	hints := table.Hints{Label: opts.Label, EveryRow: opts.Purpose == Predicting}
-	if e := opts.Encoding; e != nil && e.Table == nil {
+	if e := opts.Encoding; e != nil && e.Images != nil {
+		return nil, errors.New("it is text or a table, but the model was trained on images; give a JPEG or PNG file, or a folder of them")
+	} else if e != nil && e.Table == nil {
 		return nil, errors.New("it is text or a table, but the model was trained on arrays; give an .npz, or a folder of npy or IDX files")
 	} else if e != nil {
 		hints.Label = cmp.Or(opts.Label, e.Table.Label.Name)
