@@ -18,7 +18,7 @@ func intoEpilogue(step epilogueStep) func(*graph.Editor, *graph.Node) []*graph.V
 		result := &n.Out[0].Content
 		for input, v := range n.In {
 			p := e.Sole(v)
-			if p == nil || !layout.SameType(&v.Content, result) || !n.Aligned() {
+			if p == nil || !layout.SameType(&v.Content, result) || !n.Aligned() || e.HoldsMore(p, n) {
 				continue
 			}
 			host, ok := p.Op.(op.Host)

@@ -24,7 +24,7 @@ var FuseChains = Rule{"", func(e *Editor, n *Node) []*Value {
 	}
 	for input, v := range n.In {
 		p := e.Sole(v)
-		if p == nil || !IsFlat(p) || v.Content.Size() != n.Out[0].Content.Size() || !v.Content.Layout().Equal(n.Layout()) || e.holdsMore(p, n) {
+		if p == nil || !IsFlat(p) || v.Content.Size() != n.Out[0].Content.Size() || !v.Content.Layout().Equal(n.Layout()) || e.HoldsMore(p, n) {
 			continue
 		}
 		if head, tail := asChain(p), asChain(n); len(head.steps)+len(tail.steps) <= longestChain {
@@ -33,22 +33,6 @@ var FuseChains = Rule{"", func(e *Editor, n *Node) []*Value {
 	}
 	return nil
 }}
-
-// holdsMore reports whether joining p to a much later node would keep several large inputs
-// where there is one result, as when gradients are added up over a long time.
-func (e *Editor) holdsMore(p, n *Node) bool {
-	const near = 16
-	large, ready := 0, 0
-	for _, v := range p.In {
-		if v.Content.Size() > 1 && e.uses[v] == 1 && e.producers[v] != nil {
-			large++
-		}
-	}
-	for _, v := range n.In {
-		ready = max(ready, e.places[e.producers[v]])
-	}
-	return large > 1 && ready > e.places[p]+near
-}
 
 // then returns the chain of c, which has so many inputs, and tail, one of whose inputs is
 // c's result. The inputs of c come first.

@@ -143,6 +143,22 @@ func (e *Editor) Sole(v *Value) *Node {
 	return nil
 }
 
+// HoldsMore reports whether joining p to n, which waits for a much later input, would keep
+// several large values where there is now one, as when gradients add up over a long time.
+func (e *Editor) HoldsMore(p, n *Node) bool {
+	const near = 16
+	held, ready := 0, 0
+	for _, v := range p.In {
+		if e.producers[v] != nil {
+			held += v.Content.Size()
+		}
+	}
+	for _, v := range n.In {
+		ready = max(ready, e.places[e.producers[v]])
+	}
+	return held > p.Out[0].Content.Size()*3/2 && ready > e.places[p]+near
+}
+
 // Scalar returns the value of v, if it is a shared constant with one element.
 func (e *Editor) Scalar(v *Value) (_ float64, ok bool) {
 	if !e.constants[v] || array.Len(v.Content.Array) != 1 {
