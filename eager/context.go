@@ -7,6 +7,7 @@ import (
 	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/kernels"
 )
 
@@ -21,6 +22,8 @@ type Context struct {
 	top     *layerEntry  // the innermost layer
 	trace   *tracer      // if set, ops are recorded, not run
 	txn     *transaction // the innermost transaction
+	failure error        // of the first op to fail in that transaction or trace
+	unrolls bool         // the outermost trace has the steps of each loop
 	scopes  int
 	scopeID uint32    // set by the first scope
 	scoped  []*Tensor // made in the open scopes
@@ -71,6 +74,9 @@ func (c *Context) runner() *mesh.Runner {
 
 // ISA returns the kernel set in use, or "" if the one asked for is not available.
 func (c *Context) ISA() kernels.ISA {
+	if c == nil {
+		return ""
+	}
 	if set := c.runner().Kernels; set != nil {
 		return set.ISA()
 	}
@@ -79,13 +85,21 @@ func (c *Context) ISA() kernels.ISA {
 
 // Err returns the reason for which every op would fail now: cancellation, an
 // aborted or closed device, or a kernel set that is not available.
-func (c *Context) Err() error { return c.runner().Err() }
+func (c *Context) Err() error {
+	if c == nil {
+		return errNilContext
+	}
+	return c.runner().Err()
+}
 
 // Apply runs an op through the context's layers, and returns its outputs. On
 // failure it returns one tensor, which carries the error.
 func (c *Context) Apply(o Op, in ...*Tensor) []*Tensor {
+	if c == nil {
+		return failed(errNilContext)
+	}
 	if o == nil {
-		return failed(fmt.Errorf("%w: Apply was given a nil op", ErrValue))
+		return failed(c.noteFailure(fmt.Errorf("%w: Apply was given a nil op", ErrValue)))
 	}
 	source, err := c.admit(o, in)
 	if err != nil {
@@ -102,8 +116,13 @@ func (c *Context) Apply(o Op, in ...*Tensor) []*Tensor {
 		out = c.execute(o, in, nil)
 	}
 	if source != nil {
+		_, stops := o.(op.Stopper)
 		for _, t := range out {
-			t.origin, t.stray = source, true
+			// What a variable has given stays this context's own to track, and is a true constant
+			// once it has no derivative.
+			if !source.unseen || t.origin == nil && !stops && t.DType().IsFloat() {
+				t.origin, t.stray, t.unseen = source.origin, true, source.unseen
+			}
 		}
 	}
 	return out
@@ -111,7 +130,7 @@ func (c *Context) Apply(o Op, in ...*Tensor) []*Tensor {
 
 // apply is Apply for an op with one output. With no layer it allocates no list.
 func (c *Context) apply(o Op, in ...*Tensor) *Tensor {
-	if c.top == nil && c.trace == nil {
+	if c != nil && c.top == nil && c.trace == nil {
 		if source, err := c.admit(o, in); source == nil {
 			if err != nil {
 				return Fail(err)
@@ -126,8 +145,8 @@ func (c *Context) apply(o Op, in ...*Tensor) *Tensor {
 func failed(err error) []*Tensor { return []*Tensor{Fail(err)} }
 
 // admit checks an op's inputs. If one is tracked by a layer of another context,
-// which will not see this op, it returns that layer.
-func (c *Context) admit(o Op, in []*Tensor) (source *layerEntry, err error) {
+// which will not see this op, it returns that input.
+func (c *Context) admit(o Op, in []*Tensor) (source *Tensor, err error) {
 	for _, t := range in {
 		if err = t.Err(); err != nil {
 			break
@@ -140,8 +159,10 @@ func (c *Context) admit(o Op, in []*Tensor) (source *layerEntry, err error) {
 			continue
 		}
 		if t.origin.context != c {
-			source = t.origin
-		} else if t.stray {
+			if source == nil || source.unseen {
+				source = t
+			}
+		} else if _, stops := o.(op.Stopper); t.stray && (!t.unseen || !stops) {
 			err = fmt.Errorf("%s: %w", o.Name(), errStray)
 			break
 		}
@@ -149,7 +170,10 @@ func (c *Context) admit(o Op, in []*Tensor) (source *layerEntry, err error) {
 	if err != nil && c.trace == nil {
 		err = c.runner().Refuse(o, err)
 	}
-	return source, err
+	if err != nil {
+		return nil, c.noteFailure(err)
+	}
+	return source, nil
 }
 
 // execute runs an op beneath all layers, and appends its outputs to out.
@@ -162,7 +186,7 @@ func (c *Context) execute(o Op, in, out []*Tensor) []*Tensor {
 	c.operands = operands
 	values, aliased, err := r.Apply(o, operands)
 	if err != nil {
-		values, out = nil, append(out, Fail(err))
+		values, out = nil, append(out, Fail(c.noteFailure(err)))
 	}
 	for i := range values {
 		t := c.newResult()

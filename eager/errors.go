@@ -1,8 +1,10 @@
 package eager
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"runtime"
 
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/layout"
@@ -32,7 +34,37 @@ var (
 )
 
 var (
-	errStray       = fmt.Errorf("%w: an input was computed from a watched tensor on another context, which the tape cannot see", ErrPlacement)
+	errStray       = fmt.Errorf("%w: an input was computed from a watched tensor or variable on another context, which the tape cannot see", ErrPlacement)
+	errNilContext  = fmt.Errorf("%w: the context is nil", ErrValue)
 	errNilTensor   = errors.New("the tensor is nil, or was not made by this package")
 	errNilVariable = errors.New("the variable is nil, or was not made by NewVariable")
 )
+
+// noteFailure returns err, which explainPanic will know of.
+func (c *Context) noteFailure(err error) error {
+	if c != nil && c.failure == nil {
+		c.failure = err
+	}
+	return err
+}
+
+// explainPanic runs f. A failed tensor has no Shape, so code that indexes one panics far from
+// the cause. If an op has failed in f, a runtime error therefore becomes that op's error.
+func (c *Context) explainPanic(f func() error) (err error) {
+	earlier := c.failure
+	c.failure = nil
+	defer func() {
+		failure := c.failure
+		if c.failure = cmp.Or(earlier, failure); failure == nil {
+			return
+		}
+		switch cause := recover().(type) {
+		case nil:
+		case runtime.Error:
+			err = fmt.Errorf("%w (and then a panic: %v)", failure, cause) //nolint:errorlint // the cause is the first
+		default:
+			panic(cause)
+		}
+	}()
+	return f()
+}

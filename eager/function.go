@@ -17,8 +17,9 @@ type Function struct {
 	name string
 	body func(c *Context, in []*Tensor) ([]*Tensor, error)
 
-	cache  cache
-	arenas arenas
+	cache      cache
+	invariants invariants
+	arenas     arenas
 }
 
 // NewFunction returns a function for [Context.Call]. The name appears in errors and listings.
@@ -27,7 +28,12 @@ func NewFunction(name string, body func(c *Context, in []*Tensor) ([]*Tensor, er
 }
 
 // Name returns the name that the function was given.
-func (f *Function) Name() string { return f.name }
+func (f *Function) Name() string {
+	if f == nil {
+		return ""
+	}
+	return f.name
+}
 
 // Call runs a function as one [Context.Transaction]. Concurrent calls that assign
 // one variable take turns.
@@ -36,6 +42,9 @@ func (f *Function) Name() string { return f.name }
 // ops one by one, so that it is differentiated and compiled with what is around it.
 // Its assignments are then those of that outer step.
 func (c *Context) Call(f *Function, in ...*Tensor) (out []*Tensor, err error) {
+	if c == nil {
+		return nil, errNilContext
+	}
 	if f == nil || f.body == nil {
 		return nil, fmt.Errorf("%w: Call was given a nil function or body", ErrValue)
 	}
@@ -57,14 +66,14 @@ func (c *Context) Call(f *Function, in ...*Tensor) (out []*Tensor, err error) {
 		})
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", f.name, err)
+		return nil, c.noteFailure(fmt.Errorf("%s: %w", f.name, err))
 	}
 	return out, nil
 }
 
 // needsLayers reports whether ops on t must go through Apply, which checks them.
 func (t *Tensor) needsLayers() bool {
-	return t.traced != nil || t.origin != nil && !t.origin.popped.Load()
+	return t.traced != nil || t.origin != nil && !t.unseen && !t.origin.popped.Load()
 }
 
 // traceFor returns the trace for these inputs, from the cache or else by running the

@@ -12,7 +12,7 @@ import (
 // Infer returns the dtype and shape of each output on one device, and computes
 // nothing. A size of -1 is unknown, in the inputs and in the outputs.
 func (f *Function) Infer(in ...Spec) ([]Spec, error) {
-	t, err := f.traceSpecs(in)
+	t, err := f.traceSpecs(new(Context), in)
 	if err != nil {
 		return nil, err
 	}
@@ -55,8 +55,8 @@ func (c *Context) traceLike(f *Function, like []*Tensor) (*trace, error) {
 	return c.traceTypes(f, types)
 }
 
-// traceSpecs traces f afresh on one device, for inputs whose sizes may be unknown.
-func (f *Function) traceSpecs(in []Spec) (*trace, error) {
+// traceSpecs traces f afresh on a context of one device, for inputs whose sizes may be unknown.
+func (f *Function) traceSpecs(c *Context, in []Spec) (*trace, error) {
 	types := make([]layout.Value, len(in))
 	for i, spec := range in {
 		if err := array.Check(spec); err != nil {
@@ -64,10 +64,13 @@ func (f *Function) traceSpecs(in []Spec) (*trace, error) {
 		}
 		types[i] = layout.Shared(Buffer{Spec: Spec{DType: spec.DType, Shape: slices.Clone(spec.Shape)}})
 	}
-	return NewContext().traceTypes(f, types)
+	return c.traceTypes(f, types)
 }
 
 func (c *Context) traceTypes(f *Function, types []layout.Value) (*trace, error) {
+	if c == nil {
+		return nil, errNilContext
+	}
 	if f == nil || f.body == nil {
 		return nil, fmt.Errorf("%w: the function is nil, or has no body", ErrValue)
 	}

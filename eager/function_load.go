@@ -57,7 +57,7 @@ func loadTrace(r io.Reader, userOps []Op) (*trace, []*Variable, error) {
 	}
 	t, err := NewFunction(p.Name, func(c *Context, in []*Tensor) ([]*Tensor, error) {
 		return interpretProgram(c, p, ops, variables, in)
-	}).traceSpecs(specs)
+	}).traceSpecs(new(Context), specs)
 	if err != nil {
 		return nil, nil, fmt.Errorf("its graph is not valid: %w", err)
 	}

@@ -57,7 +57,7 @@ func (p *PartialRun) Feed(input int, value *Tensor) error {
 	case !layout.SameShapes(have, want):
 		return p.errorf(ErrShape, "input %d is %v, not %v", input, want.Shape, have.Shape)
 	}
-	p.tensors[inputs[input]] = p.c.Keep(value)
+	p.tensors[inputs[input]] = p.c.detach(value)
 	return nil
 }
 
@@ -166,7 +166,7 @@ func (p *PartialRun) compute(purpose string, wanted []*graph.Value) error {
 			return p.ended
 		}
 		for _, v := range node.Out {
-			p.c.Keep(p.tensors[v]) // the next stage may be in another scope
+			p.c.detach(p.tensors[v]) // the next stage may be in another scope
 		}
 	}
 	return nil

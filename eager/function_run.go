@@ -1,6 +1,7 @@
 package eager
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/pdev/pdev/internal/runtime/array"
@@ -10,9 +11,10 @@ import (
 
 // compiled is a trace's plan, with the variables that a run holds.
 type compiled struct {
-	plan     *plan.Plan
-	assigned []*Variable    // in the order of the graph's states
-	locks    []variableLock // in the order of locking
+	plan       *plan.Plan
+	assigned   []*Variable // in the order of the graph's states
+	invariants []*invariant
+	locks      []variableLock // in the order of locking
 }
 
 type variableLock struct {
@@ -20,17 +22,21 @@ type variableLock struct {
 	assigns  bool
 }
 
-func (s *signature) compile(r *mesh.Runner) (*compiled, error) {
+func (s *signature) compile(r *mesh.Runner, kept *invariants) (*compiled, error) {
 	s.compiling.Lock()
 	defer s.compiling.Unlock()
 	if s.compiled != nil {
 		return s.compiled, nil
 	}
-	p, err := plan.Compile(s.trace.graph, r, rewrites)
+	names := make([]string, len(s.trace.graph.Inputs))
+	for _, v := range s.trace.variables {
+		names = append(names, fmt.Sprint("variable ", v.order))
+	}
+	p, err := plan.Compile(s.trace.graph, r, rewrites, names)
 	if err != nil {
 		return nil, err
 	}
-	s.compiled = &compiled{plan: p}
+	s.compiled = &compiled{plan: p, invariants: kept.find(p, s.trace.variables, r.Kernels)}
 	for i, v := range s.trace.variables {
 		assigns := s.trace.graph.States[i].After != nil
 		if s.compiled.locks = append(s.compiled.locks, variableLock{v, assigns}); assigns {
@@ -43,13 +49,21 @@ func (s *signature) compile(r *mesh.Runner) (*compiled, error) {
 
 // run executes a signature's plan, which updates variables in place.
 func (f *Function) run(c *Context, s *signature, in []*Tensor) ([]*Tensor, error) {
-	r := c.runner()
-	code, err := s.compile(r)
+	r, kept := c.runner(), &f.invariants
+	if s.trace.transient { // its constants may have other elements at the next call
+		kept = new(invariants)
+	}
+	code, err := s.compile(r, kept)
 	if err != nil {
 		return nil, r.Agree(err)
 	}
 	code.lock()
 	defer code.unlock()
+	if len(code.invariants) > 0 {
+		if err := kept.refresh(r, code, s.trace.variables, in); err != nil {
+			return nil, r.Agree(err)
+		}
+	}
 	arena, err := f.arenas.take(r, code.plan)
 	if err != nil {
 		return nil, r.Agree(err)
@@ -59,6 +73,7 @@ func (f *Function) run(c *Context, s *signature, in []*Tensor) ([]*Tensor, error
 	if err != nil {
 		return nil, r.Agree(err)
 	}
+	c.markUnseen(out, in, s.trace.variables)
 	return out, frame.Run(r)
 }
 
@@ -71,8 +86,12 @@ func (code *compiled) bind(c *Context, arena *plan.Arena, variables []*Variable,
 	for _, t := range in {
 		frame.Bind(t.value())
 	}
+	for _, v := range code.invariants {
+		frame.Bind(&v.value)
+	}
+	preserve(code.assigned)
 	for _, v := range code.assigned {
-		if v.seen.Load() {
+		if v.version++; v.seen.Load() {
 			if err := array.Reserve(v.value.LocalBytes(), "a variable's next value"); err != nil {
 				return nil, nil, err
 			}

@@ -19,7 +19,7 @@ import (
 // first axis of each input unknown, and then runs the examples, changing no variable,
 // to check that the body did not use that size as a number.
 //
-// An op of your own is stored as its name and its JSON, and refused if those do not
+// A [Context.Scan] is stored step by step. An op of your own is stored as its name and its JSON, and refused if those do not
 // give it back. Nothing is written if f cannot be saved.
 func (f *Function) Save(w io.Writer, examples ...*Tensor) error {
 	program, err := f.program(examples)
@@ -46,7 +46,7 @@ func (f *Function) program(examples []*Tensor) (*savedfunc.Program, error) {
 			specs[i].Shape = array.WithDim(example.Shape, 0, array.Unknown)
 		}
 	}
-	general, err := f.traceSpecs(specs)
+	general, err := f.traceSpecs(&Context{unrolls: true}, specs)
 	if err != nil {
 		return nil, fmt.Errorf("with the batch size unknown: %w", err)
 	}

@@ -1,6 +1,10 @@
 package eager
 
-import "sync/atomic"
+import (
+	"fmt"
+	"iter"
+	"sync/atomic"
+)
 
 // Layer intercepts a context's ops and its use of variables, as a tape does. While
 // a method runs, the context is without this layer and those pushed after it, so
@@ -26,13 +30,21 @@ type layerEntry struct {
 }
 
 // With runs f with a layer pushed on the context. Since that is the caller's own
-// context, f cannot bypass the layer by way of an outer variable.
+// context, f cannot bypass the layer by way of an outer variable. If the context, the layer
+// or f is nil, it runs nothing, and fails the enclosing transaction.
 func (c *Context) With(layer Layer, f func()) {
+	if c == nil || layer == nil || f == nil {
+		_ = c.failStep(fmt.Errorf("%w: With was given a nil layer or closure", ErrValue))
+		return
+	}
 	entry := &layerEntry{layer: layer, below: c.top, context: c}
 	c.top = entry
+	if w, ok := layer.(watcher); ok {
+		defer entry.watch(w)()
+	}
 	defer func() {
 		c.top = entry.below
-		entry.layer = nil // tensors point to the entry, and must not keep a tape alive
+		entry.layer, entry.below = nil, nil // tensors point to the entry, and must not keep a tape alive
 		entry.popped.Store(true)
 	}()
 	f()
@@ -59,8 +71,8 @@ func (c *Context) applyLayer(o Op, in []*Tensor) []*Tensor {
 
 // mark notes in a new tensor that this layer tracks it.
 func (e *layerEntry) mark(t *Tensor) *Tensor {
-	if t.Err() == nil && t.origin == nil && e.layer.Tracks(t) {
-		t.origin = e
+	if t.Err() == nil && (t.origin == nil || t.unseen) && e.layer.Tracks(t) {
+		t.origin, t.stray, t.unseen = e, false, false
 	}
 	return t
 }
@@ -68,4 +80,51 @@ func (e *layerEntry) mark(t *Tensor) *Tensor {
 // tracks reports whether this layer, or one below it, tracks t.
 func (e *layerEntry) tracks(t *Tensor) bool {
 	return e != nil && (e.layer.Tracks(t) || e.below.tracks(t))
+}
+
+// watcher is a layer that takes derivatives with respect to variables.
+type watcher interface {
+	WatchedVariables() iter.Seq[*Variable]
+}
+
+// watch tells the variables of the layer, until the result is called.
+func (e *layerEntry) watch(w watcher) (stop func()) {
+	type watched struct {
+		variable *Variable
+		before   *layerEntry
+	}
+	list := make([]watched, 0, 32)
+	for v := range w.WatchedVariables() {
+		list = append(list, watched{v, v.watcher.Swap(e)})
+	}
+	return func() {
+		for _, w := range list {
+			if w.before != nil && w.before.popped.Load() {
+				w.before = nil // a variable must not keep a context alive
+			}
+			w.variable.watcher.CompareAndSwap(e, w.before)
+		}
+	}
+}
+
+// markUnseen notes in the outputs of a read or a compiled call that they come from a variable
+// which a layer of another context is watching. That layer would take them for constants, so
+// using them there is an error while it lasts. Anywhere else they are ordinary.
+func (c *Context) markUnseen(out, in []*Tensor, variables []*Variable) {
+	var source *layerEntry
+	for _, v := range variables {
+		if w := v.watcher.Load(); w != nil && w.context != c && !w.popped.Load() {
+			source = w
+		}
+	}
+	for _, t := range in {
+		if t.unseen && !t.origin.popped.Load() {
+			source = t.origin
+		}
+	}
+	for i := 0; source != nil && i < len(out); i++ {
+		if out[i].DType().IsFloat() {
+			out[i].origin, out[i].stray, out[i].unseen = source, true, true
+		}
+	}
 }

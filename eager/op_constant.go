@@ -41,14 +41,17 @@ func constantLike(x *Tensor, v float64) *Tensor {
 
 // refuse reports arguments from which a method cannot make its op, as Infer would.
 func (c *Context) refuse(name string, cause error, in ...*Tensor) *Tensor {
+	if c == nil {
+		return Fail(errNilContext)
+	}
 	if err := firstError(in); err != nil {
-		return Fail(err)
+		return Fail(c.noteFailure(err))
 	}
 	specs := make([]Spec, len(in))
 	for i, t := range in {
 		specs[i] = t.spec()
 	}
-	return Fail(c.runner().Describe(name, specs, -1, op.Here(), cause))
+	return Fail(c.noteFailure(c.runner().Describe(name, specs, -1, op.Here(), cause)))
 }
 
 // ZerosLike returns zeros with the dtype, shape and placement of x.

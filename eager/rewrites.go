@@ -6,6 +6,8 @@ import "github.com/pdev/pdev/internal/runtime/graph"
 // entries with its name, in this order. They come after differentiation, so an op that only
 // a rewrite makes needs no derivative, no JSON and no Infer.
 var rewrites = []graph.Rule{
+	{Op: "Scan", Rewrite: dropUnusedResults},
+
 	// Sums over tasks.
 	{Op: "Add", Rewrite: addBeforeReducing},
 	{Op: "AllReduce", Rewrite: sendRowsInUse},

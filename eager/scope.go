@@ -16,6 +16,9 @@ var scopeIDs atomic.Uint32
 // collector's pace. Values that are assigned to variables or passed to
 // [Context.Keep] stay; using any other afterwards is [ErrReleased].
 func (c *Context) Scope(f func() error) error {
+	if c == nil {
+		return errNilContext
+	}
 	if f == nil {
 		return fmt.Errorf("%w: Scope was given a nil closure", ErrValue)
 	}
@@ -39,8 +42,20 @@ func (c *Context) Scope(f func() error) error {
 	return f()
 }
 
-// Keep makes t outlive the context's open scopes, and returns it.
+// Keep makes t outlive the context's open scopes, and returns it. If t is on borrowed memory,
+// it gets a copy of its own.
 func (c *Context) Keep(t *Tensor) *Tensor {
+	if c == nil {
+		return Fail(errNilContext)
+	}
+	if t.Err() == nil && t.lent {
+		*t.value(), t.lent = t.value().Clone(), false
+	}
+	return c.detach(t)
+}
+
+// detach takes t out of the context's scopes.
+func (c *Context) detach(t *Tensor) *Tensor {
 	if t.Err() == nil && t.scope != 0 && t.scope == c.scopeID {
 		t.scope = 0
 		c.runner().Pool.Detach(t.value())

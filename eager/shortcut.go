@@ -44,6 +44,9 @@ func (t *Tensor) isSmallAndPlain() bool {
 
 // isPlain reports whether an op would go straight to its Eval.
 func (c *Context) isPlain() bool {
+	if c == nil {
+		return false
+	}
 	r := mesh.RunnerOf(c)
 	return c.top == nil && c.trace == nil && r.Kernels != nil && r.Profile == nil && r.Err() == nil
 }

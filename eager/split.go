@@ -59,7 +59,8 @@ func (c *Context) unsplitFor(v *Variable, value *Tensor) *Tensor {
 // gather returns all of a tensor that is split over tasks, each of which must call it.
 func gather(v *layout.Value) (Buffer, error) {
 	stored := v.Stored()
-	r := mesh.Runner{Mesh: &mesh.Mesh{Topology: stored.Layout().Topology}}
+	r := new(Context).runner()
+	r.Mesh = &mesh.Mesh{Topology: stored.Layout().Topology}
 	if r.Mesh.Closed() {
 		return Buffer{}, layout.ErrClosed
 	}

@@ -23,6 +23,7 @@ type Tensor struct {
 	traced *graph.Value // set if the tensor stands for a value in a trace
 	origin *layerEntry  // the layer that tracked the tensor when it was made
 	stray  bool         // derived from such a tensor, behind that layer's back
+	unseen bool         // stray only by way of a variable that was read on another context
 	lent   bool         // its memory is borrowed
 	scope  uint32       // the scopeID of the context that will take its memory back, or 0
 }
@@ -62,9 +63,11 @@ func Scalar[T Element](v T) *Tensor {
 }
 
 // Borrow returns a shared tensor on b's memory, with no copy, as for lending a
-// batch to one [Context.Call]. While b is being changed, the tensor and its eager
-// reshapes and slices must not be in use. Variables and the outputs of a compiled
-// function never keep borrowed memory.
+// batch to one [Context.Call]. While b is being changed, neither the tensor nor what eager
+// ops have made of it may be in use: any op that has nothing to compute, such as a reshape,
+// a slice of rows, a cast to the same dtype, StopGradient or a move between devices, gives
+// the same memory. Variables, the outputs of a compiled function and what has been passed to
+// [Context.Keep] never hold borrowed memory.
 func Borrow(b Buffer) *Tensor {
 	if err := array.CheckKnown(b.Spec); err != nil {
 		return Fail(fmt.Errorf("Borrow: %w", err))

@@ -43,7 +43,11 @@ func (c *Context) record(name string, body func(*Context, []*Tensor) ([]*Tensor,
 		t.graph.Inputs = append(t.graph.Inputs, t.graph.NewValue(typ))
 		in[i] = t.tensor(t.graph.Inputs[i])
 	}
-	out, err := body(c, in)
+	var out []*Tensor
+	err := c.explainPanic(func() (err error) {
+		out, err = body(c, in)
+		return err
+	})
 	if err = cmp.Or(err, txn.failure); err != nil {
 		return nil, err
 	}
@@ -94,13 +98,16 @@ func (t *tracer) operand(c *Context, x *Tensor) *graph.Value {
 			t.transient = t.transient || level.layers.tracks(x)
 		}
 		t.transient = t.transient || x.needsLayers() || x.lent || c.inOthersScope(x)
-		t.constants[x] = t.graph.NewValue(*c.Keep(x).value())
+		t.constants[x] = t.graph.NewValue(*c.detach(x).value())
 		t.graph.Constants, t.captures = append(t.graph.Constants, t.constants[x]), append(t.captures, x)
 	}
 	return t.constants[x]
 }
 
 func (t *tracer) apply(c *Context, o Op, in []*Tensor) []*Tensor {
+	if loop, ok := o.(*scanOp); ok && c.unrolls && t.outer == nil {
+		return loop.unroll(c, in)
+	}
 	node := &graph.Node{Op: o, In: make([]*graph.Value, len(in)), Site: t.site}
 	if node.Site == nil {
 		node.Site = op.Here()
@@ -117,7 +124,7 @@ func (t *tracer) apply(c *Context, o Op, in []*Tensor) []*Tensor {
 		types = node.Recipe.Types
 	}
 	if err != nil {
-		return failed(err)
+		return failed(c.noteFailure(err))
 	}
 	out := make([]*Tensor, len(types))
 	for i, typ := range types {

@@ -15,25 +15,34 @@ type transaction struct {
 	assigned []*Variable // in the order of their first assignment
 	failure  error
 	step     mesh.Step
+	reads    *snapshot // that of the outermost one
 }
 
 // Transaction runs f as one step. Its reads see its own assignments, which are
 // committed together, and only if f returns nil and no Assign or Assert in it has
-// failed. Transactions nest. In a cluster every task must enter the outermost one,
+// failed. Its other reads are all of one moment between other goroutines' steps.
+// Transactions nest. In a cluster every task must enter the outermost one,
 // and all commit or none does.
 //
 // Of concurrent transactions that assign one variable, the last to end wins. To have
 // them take turns, make the step a [Function].
 func (c *Context) Transaction(f func() error) error {
+	if c == nil {
+		return errNilContext
+	}
 	if f == nil {
 		return fmt.Errorf("%w: Transaction was given a nil closure", ErrValue)
 	}
 	r := mesh.RunnerOf(c)
 	txn := &transaction{outer: c.txn, step: mesh.Step{Outer: r.Step}}
+	if txn.reads = c.txn.snapshot(); txn.outer == nil {
+		txn.reads = new(snapshot)
+		defer txn.reads.end()
+	}
 	c.txn, r.Step = txn, &txn.step
 	committed := false
 	defer func() { c.txn, r.Step, txn.step.Failed = txn.outer, txn.step.Outer, !committed }()
-	err := f()
+	err := c.explainPanic(f)
 	err = cmp.Or(err, txn.failure)
 	if txn.outer == nil {
 		err = c.runner().Agree(cmp.Or(err, c.Err()))
@@ -48,10 +57,17 @@ func (c *Context) Transaction(f func() error) error {
 
 // failStep returns err, after making it fail the enclosing transaction.
 func (c *Context) failStep(err error) error {
-	if c.txn != nil && c.txn.failure == nil {
+	if c != nil && c.txn != nil && c.txn.failure == nil {
 		c.txn.failure = err
 	}
 	return err
+}
+
+func (t *transaction) snapshot() *snapshot {
+	if t == nil {
+		return nil
+	}
+	return t.reads
 }
 
 // read returns the value that is waiting to be assigned to v, or nil.
@@ -81,10 +97,12 @@ func (t *transaction) commit() {
 		}
 		return
 	}
+	t.reads.end()
 	slices.SortFunc(t.assigned, compareVariables)
 	for _, v := range t.assigned {
 		v.lock.Lock()
 	}
+	preserve(t.assigned)
 	for _, v := range t.assigned {
 		v.store(t.pending[v])
 		v.lock.Unlock()

@@ -22,7 +22,11 @@ type Variable struct {
 	value layout.Value
 	// seen is set while a tensor may share value's memory, which a compiled call
 	// then replaces rather than overwrites.
-	seen atomic.Bool
+	seen    atomic.Bool
+	version uint64 // rises with each assignment
+
+	readers readers
+	watcher atomic.Pointer[layerEntry] // the last layer to start taking derivatives for it
 }
 
 var variablesMade atomic.Uint64
@@ -60,14 +64,22 @@ func (v *Variable) hold(value *Tensor) error {
 	return nil
 }
 
+// orZero lets a nil variable describe itself as one that has failed.
+func (v *Variable) orZero() *Variable {
+	if v == nil {
+		return new(Variable)
+	}
+	return v
+}
+
 // Name returns the name that the variable was given.
-func (v *Variable) Name() string { return v.name }
+func (v *Variable) Name() string { return v.orZero().name }
 
 // Shape returns the size of each axis, with -1 where it differs between components.
-func (v *Variable) Shape() []int { return append([]int{}, v.typ.Shape...) }
+func (v *Variable) Shape() []int { return append([]int{}, v.orZero().typ.Shape...) }
 
 // DType returns the type of the elements.
-func (v *Variable) DType() DType { return v.typ.DType }
+func (v *Variable) DType() DType { return v.orZero().typ.DType }
 
 // Err returns the error of the variable's first value, or nil.
 func (v *Variable) Err() error {
@@ -78,13 +90,6 @@ func (v *Variable) Err() error {
 }
 
 func compareVariables(a, b *Variable) int { return cmp.Compare(a.order, b.order) }
-
-func (v *Variable) snapshot() *Tensor {
-	v.lock.RLock()
-	defer v.lock.RUnlock()
-	v.seen.Store(true)
-	return newTensor(v.value)
-}
 
 // accept reports a value that the variable cannot hold.
 func (v *Variable) accept(value *Tensor) error {
@@ -105,8 +110,11 @@ func (v *Variable) accept(value *Tensor) error {
 
 // Read returns a snapshot of a variable, which later assignments leave unchanged.
 func (c *Context) Read(v *Variable) *Tensor {
+	if c == nil {
+		return Fail(errNilContext)
+	}
 	if err := v.Err(); err != nil {
-		return Fail(err)
+		return Fail(c.noteFailure(err))
 	}
 	if c.top != nil {
 		entry := c.descend()
@@ -119,12 +127,17 @@ func (c *Context) Read(v *Variable) *Tensor {
 	if c.trace != nil {
 		return c.trace.read(v)
 	}
-	return v.snapshot()
+	x := c.txn.snapshot().read(v)
+	c.markUnseen([]*Tensor{x}, nil, []*Variable{v})
+	return x
 }
 
 // Assign replaces a variable's value with one of the same dtype, shape and placement.
 // A failure also fails the enclosing transaction.
 func (c *Context) Assign(v *Variable, value *Tensor) error {
+	if c == nil {
+		return errNilContext
+	}
 	value = c.unsplitFor(v, value)
 	if err := v.accept(value); err != nil {
 		return c.failStep(err)
@@ -163,5 +176,6 @@ func (c *Context) Assign(v *Variable, value *Tensor) error {
 // store replaces the value. The caller holds the variable's lock.
 func (v *Variable) store(t *Tensor) {
 	v.value = *t.value()
+	v.version++
 	v.seen.Store(true)
 }

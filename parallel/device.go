@@ -138,11 +138,16 @@ func (d *Device) CheckHealth(ctx context.Context) error {
 }
 
 // topologyOf returns the devices of a context, or nil if it has one.
-func topologyOf(c *eager.Context) *layout.Topology { return mesh.RunnerOf(c).Topology() }
+func topologyOf(c *eager.Context) *layout.Topology {
+	if c == nil {
+		return nil
+	}
+	return mesh.RunnerOf(c).Topology()
+}
 
 // visibleTo is topologyOf as a program sees it, which may be as one device.
 func visibleTo(c *eager.Context) *layout.Topology {
-	if mesh.RunnerOf(c).OneDevice {
+	if c == nil || mesh.RunnerOf(c).OneDevice {
 		return nil
 	}
 	return topologyOf(c)

@@ -163,13 +163,14 @@ func (p *probe) difference(at site, step float64) (slope, rounding float64, err 
 func (p *probe) lossAt(at site) (loss float64, err error) {
 	c, moved := p.c, new(eager.Tensor)
 	content := layout.ValueOf(moved)
-	if *content = layout.ValueOf(p.value).Clone(); content.Layout().Here(at.leaf) {
+	if *content = layout.ValueOf(placement.SplitLike(c, p.value, layout.Split{})).Clone(); content.Layout().Here(at.leaf) {
 		if leaf := *content.Leaf(at.leaf); leaf.DType == eager.Float32 {
 			array.Data[float32](leaf)[at.index] = float32(at.value)
 		} else {
 			array.Data[float64](leaf)[at.index] = at.value
 		}
 	}
+	moved = placement.SplitLike(c, moved, placement.SplitOf(p.value))
 	err = rehearse(c, func() (err error) {
 		swap := substitution{p.value, moved}
 		if v, ok := p.source.(*eager.Variable); ok {

@@ -2,6 +2,8 @@ package tape
 
 import (
 	"fmt"
+	"iter"
+	"maps"
 	"slices"
 
 	"github.com/pdev/pdev/eager"
@@ -85,6 +87,8 @@ func valueOf(c *eager.Context, s Source) *eager.Tensor {
 }
 
 func (f *forward) Tracks(x *eager.Tensor) bool { return f.tensors[x] != nil }
+
+func (f *forward) WatchedVariables() iter.Seq[*eager.Variable] { return maps.Keys(f.variables) }
 
 func (f *forward) Read(c *eager.Context, v *eager.Variable) *eager.Tensor {
 	x, tangent := c.Read(v), f.variables[v]

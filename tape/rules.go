@@ -17,7 +17,8 @@ type sparse interface{ takesNilUpstream() }
 // applyVJP calls an op's gradient rule, or the override if there is one, and checks
 // the results. It fills the gaps in upstream.
 func applyVJP(c *eager.Context, o eager.Op, override Rule, a eager.Application, upstream []*eager.Tensor) ([]*eager.Tensor, error) {
-	if _, ok := o.(sparse); !ok || override != nil {
+	_, takesNil := o.(sparse)
+	if _, loops := o.(looper); !takesNil && !loops || override != nil {
 		fillZeros(c, upstream, a.Out)
 	}
 	grads, err := callVJP(c, o, override, a, upstream)
@@ -94,7 +95,7 @@ func pullThrough(c *eager.Context, in []*eager.Tensor, needed []bool, upstream [
 			sources[i] = x
 		}
 	}
-	return pullBack(c, sources, upstream, reduceLater, func() ([]*eager.Tensor, error) {
+	return pullBack(c, sources, upstream, reduceAll, func() ([]*eager.Tensor, error) {
 		results := f(in)
 		if len(results) != len(upstream) {
 			return nil, wrongCount(results, len(upstream), "outputs")
@@ -107,7 +108,8 @@ func pullThrough(c *eager.Context, in []*eager.Tensor, needed []bool, upstream [
 func isLibrarys(o eager.Op) bool {
 	_, builtin := o.(op.Builtin)
 	_, holdsRule := o.(*attach)
-	return builtin && !holdsRule
+	_, loops := o.(looper)
+	return builtin && !holdsRule && !loops
 }
 
 // wrongCount explains a list of the wrong length, which is how a failed Apply looks.

@@ -1,6 +1,9 @@
 package tape
 
 import (
+	"iter"
+	"maps"
+
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
@@ -129,6 +132,8 @@ func (t *Tape) override(o eager.Op) Rule {
 type recorder Tape
 
 func (r *recorder) Tracks(x *eager.Tensor) bool { return r.nodes[x] != 0 }
+
+func (r *recorder) WatchedVariables() iter.Seq[*eager.Variable] { return maps.Keys(r.variables) }
 
 func (r *recorder) Apply(c *eager.Context, o eager.Op, in []*eager.Tensor) []*eager.Tensor {
 	t, out := (*Tape)(r), c.Apply(o, in...)

@@ -17,8 +17,13 @@ const (
 )
 
 // FuseChains joins elementwise ops, where only the next one reads the result, into one pass
-// over memory. It runs after the other rules, which know ops by their names.
-var FuseChains = Rule{"", func(e *Editor, n *Node) []*Value {
+// over memory. It comes after all else, since that knows ops by their names.
+func FuseChains(g *Graph) {
+	Rewrite(g, nil, []Rule{{Rewrite: fuseChain}})
+	DropDead(g)
+}
+
+func fuseChain(e *Editor, n *Node) []*Value {
 	if !IsFlat(n) || n.Out[0].Content.Size() <= chainBlock {
 		return nil
 	}
@@ -32,7 +37,7 @@ var FuseChains = Rule{"", func(e *Editor, n *Node) []*Value {
 		}
 	}
 	return nil
-}}
+}
 
 // then returns the chain of c, which has so many inputs, and tail, one of whose inputs is
 // c's result. The inputs of c come first.

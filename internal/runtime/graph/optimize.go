@@ -21,8 +21,6 @@ func Optimize(g *Graph, r *mesh.Runner, rules []Rule) (*Graph, error) {
 	DropDead(g)
 	Rewrite(g, r, append([]Rule{JoinSums}, rules...))
 	DropDead(g)
-	Rewrite(g, r, []Rule{FuseChains})
-	DropDead(g)
 	return g, nil
 }
 

@@ -181,6 +181,6 @@ func TestFuseChainsJoinsLargeOpsWithOneReader(t *testing.T) {
 	for size, want := range map[int]string{8: "a b c d", 4096: "a+b c+d"} {
 		var b builder
 		kept := b.node(each("b"), b.node(each("a"), b.input(zeros(size))))
-		b.expect(t, rewriting(graph.FuseChains), want, kept, b.node(each("d"), b.node(each("c"), kept)))
+		b.expect(t, graph.FuseChains, want, kept, b.node(each("d"), b.node(each("c"), kept)))
 	}
 }

@@ -102,8 +102,7 @@ func SummedRows(n *Node) (cut []bool, ok bool) {
 		return nil, false
 	}
 	along, ok := op.AlongOf(n.Op, specs, []array.Spec{n.Out[0].Content.Spec}, first, 0)
-	return cut, ok && along.Out[0] == op.Whole && along.Fold == collective.Sum && along.Part == nil &&
-		slices.EqualFunc(along.In, cut, func(axis int, cut bool) bool { return cut && axis == 0 || !cut && axis == op.Whole })
+	return cut, ok && along.SumsRows(cut)
 }
 
 // OnJoinedRows applies a node's op again, to the cut inputs' rows joined into the leaves of

@@ -174,10 +174,8 @@ func (e *Editor) Constant(content layout.Value) *Value {
 	return v
 }
 
-// Shape returns a shared value of which only the spec may be read.
-func (e *Editor) Shape(spec array.Spec) *Value {
-	return e.graph.NewValue(layout.Shared(array.Array{Spec: spec}))
-}
+// StandIn returns a value like v whose elements nothing may read.
+func (e *Editor) StandIn(v *Value) *Value { return e.graph.NewValue(v.Content.Type()) }
 
 // Add adds a node with outputs of the given types.
 func (e *Editor) Add(o op.Op, types []layout.Value, in ...*Value) []*Value {

@@ -51,6 +51,13 @@ func AlongOf(o Op, in, out []array.Spec, input, axis int) (Along, bool) {
 // Folds reports whether some output is made of partial results.
 func (a Along) Folds() bool { return slices.Contains(a.Out, Whole) }
 
+// SumsRows reports whether the op's one output is the sum of its own results for the rows of
+// exactly those inputs that are marked.
+func (a Along) SumsRows(cut []bool) bool {
+	return a.Out[0] == Whole && a.Fold == collective.Sum && a.Part == nil &&
+		slices.EqualFunc(a.In, cut, func(axis int, cut bool) bool { return cut && axis == 0 || !cut && axis == Whole })
+}
+
 // On returns the op that runs on the parts of o.
 func (a Along) On(o Op) Op {
 	if a.Part != nil {
@@ -132,6 +139,25 @@ func RowsOf(o Op, in, out []array.Spec, input int) (a Along, rows int, ok bool) 
 	}
 	ok = leads(a.In, in) && leads(a.Out, out)
 	return a, rows, ok && rows > 1
+}
+
+// BlocksOf returns into how many equal blocks an op's work divides, each of which touches only
+// its own block of the tensors that the rule cuts. It is 0 unless the work is in order.
+func BlocksOf(o Op, in, out []array.Spec, work Work) (Along, int) {
+	if !work.InOrder {
+		return Along{}, 0
+	}
+	for input := range in {
+		if a, rows, ok := RowsOf(o, in, out, input); ok && !a.Folds() && work.Units%rows == 0 {
+			return a, rows
+		}
+	}
+	// With no rule for its rows, the op still writes them in order.
+	if len(out) != 1 || out[0].Size() <= 1 || work.Units%out[0].Shape[LeadingAxis(out[0])] != 0 {
+		return Along{}, 0
+	}
+	axis := LeadingAxis(out[0])
+	return Axes(len(in), append(slices.Repeat([]int{Whole}, len(in)), axis)...), out[0].Shape[axis]
 }
 
 // GCD returns the greatest common divisor of two numbers that are not negative.

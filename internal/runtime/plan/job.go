@@ -74,18 +74,10 @@ func (j *job) findBlocks(in, out []array.Spec) {
 		j.cut = append(j.cut, true)
 	case traits.Checks:
 		j.blocks, j.cut = j.work.Units, []bool{true, false}
-	case j.work.InOrder:
-		for input := range in {
-			if along, rows, ok := op.RowsOf(j.Op, in, out, input); ok && !along.Folds() && j.work.Units%rows == 0 {
-				j.blocks, j.rows = rows, rows
-				cutBy(along)
-				return
-			}
-		}
-		if axis := op.LeadingAxis(out[0]); len(out) == 1 && axis >= 0 && out[0].Size() > 0 && j.work.Units%out[0].Shape[axis] == 0 {
-			j.blocks, j.rows = out[0].Shape[axis], out[0].Shape[axis]
-			j.cut = append(make([]bool, len(in)), true)
-		}
+	default:
+		along, blocks := op.BlocksOf(j.Op, in, out, j.work)
+		j.blocks, j.rows = blocks, blocks
+		cutBy(along)
 	}
 }
 

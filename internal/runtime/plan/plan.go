@@ -28,6 +28,10 @@ type Plan struct {
 	ArenaBytes int
 	// HasUserOps: some op is a user's, which may wait or call the library.
 	HasUserOps bool
+	// Prologue, if set, computes the Invariants from the same inputs and states. A run takes them
+	// as further inputs.
+	Prologue   *Plan
+	Invariants []graph.Invariant
 
 	phases   []phase // the last commits
 	slots    []slot
@@ -64,25 +68,26 @@ type slot struct {
 	constant []byte
 }
 
-// Compile returns the plan of g for the runner's devices, after the rewrites of the table.
-func Compile(g *graph.Graph, r *mesh.Runner, rules []graph.Rule) (*Plan, error) {
+// Compile returns the plan of g for the runner's devices, after the rewrites of the table. Names
+// has an entry for each input and then each state, which is empty unless the value usually
+// stays the same from run to run.
+func Compile(g *graph.Graph, r *mesh.Runner, rules []graph.Rule, names []string) (*Plan, error) {
 	optimized, err := graph.Optimize(g, r, rules)
 	if err != nil {
 		return nil, err
 	}
-	p, err := build(optimized, r.Mesh, r.Mesh.Threads())
-	if err != nil {
-		return nil, err
+	before, invariants := graph.TakeInvariants(optimized, names)
+	p, err := build(optimized, g.Outputs, r.Mesh, r.Mesh.Threads())
+	if err == nil && before != nil {
+		p.Invariants = invariants
+		p.Prologue, err = build(before, slices.Clone(before.Outputs), r.Mesh, r.Mesh.Threads())
 	}
-	bytes := p.ArenaBytes
-	for _, v := range g.Outputs {
-		p.Outputs, bytes = append(p.Outputs, v.Content.Type()), bytes+v.Content.LocalBytes()
-	}
-	return p, array.CheckMemory(bytes, "the function")
+	return p, err
 }
 
-// build returns the plan of an optimized graph for so many threads.
-func build(g *graph.Graph, m *mesh.Mesh, threads int) (*Plan, error) {
+// build returns the plan of an optimized graph for so many threads. Its outputs store the given ones.
+func build(g *graph.Graph, outputs []*graph.Value, m *mesh.Mesh, threads int) (*Plan, error) {
+	graph.FuseChains(g)
 	l := newLowering(g, m, threads)
 	for _, n := range g.Nodes {
 		if err := l.lower(n); err != nil {
@@ -97,7 +102,11 @@ func build(g *graph.Graph, m *mesh.Mesh, threads int) (*Plan, error) {
 	p := &Plan{threads: threads, requests: l.requests, ports: make([][]int, l.ports), ArenaBytes: assignMemory(l.jobs, threads)}
 	p.phases = make([]phase, l.jobs[len(l.jobs)-1].phase+1)
 	p.emit(l.jobs[:len(l.jobs)-1])
-	return p, nil
+	bytes := p.ArenaBytes
+	for _, v := range outputs {
+		p.Outputs, bytes = append(p.Outputs, v.Content.Type()), bytes+v.Content.LocalBytes()
+	}
+	return p, array.CheckMemory(bytes, "the function")
 }
 
 // emit turns the jobs, which are in order, into instructions.

@@ -8,23 +8,23 @@ import (
 	"github.com/pdev/pdev/internal/runtime/op"
 )
 
-// scanning is the attribute of an op that walks each line along an axis, in order.
-type scanning struct {
+// eachLine is the attribute of an op that walks each line along an axis, in order.
+type eachLine struct {
 	Axis int `json:"axis"`
 }
 
-func (scanning) Traits() op.Traits { return op.Traits{} }
+func (eachLine) Traits() op.Traits { return op.Traits{} }
 
-func (o scanning) Work(in, _ []Spec) op.Work {
+func (o eachLine) Work(in, _ []Spec) op.Work {
 	outer, _, inner := array.Around(in[0].Shape, o.Axis)
 	return op.Work{Units: outer * inner, Grain: 16, Cost: in[0].Size() * costScalar, InOrder: true}
 }
 
 // ArgMax returns, as int64, the place of the greatest element along the axis: the
 // first of equals, with NaN as the greatest. An empty axis is an error.
-func (c *Context) ArgMax(x *Tensor, axis int) *Tensor { return c.apply(argMaxOp{scanning{axis}}, x) }
+func (c *Context) ArgMax(x *Tensor, axis int) *Tensor { return c.apply(argMaxOp{eachLine{axis}}, x) }
 
-type argMaxOp struct{ scanning }
+type argMaxOp struct{ eachLine }
 
 var _ = register(argMaxOp{})
 
@@ -54,11 +54,11 @@ func (o argMaxOp) Eval(env *Env, in, out []Buffer) error {
 
 // CumSum returns the running sums along the axis, each with its own element.
 func (c *Context) CumSum(x *Tensor, axis int) *Tensor {
-	return c.apply(cumSumOp{scanning: scanning{axis}}, x)
+	return c.apply(cumSumOp{eachLine: eachLine{axis}}, x)
 }
 
 type cumSumOp struct {
-	scanning
+	eachLine
 	Reverse bool `json:"reverse"`
 }
 
@@ -81,7 +81,7 @@ func (o cumSumOp) Eval(env *Env, in, out []Buffer) error {
 }
 
 func (o cumSumOp) VJP(c *Context, _ Application, upstream []*Tensor) []*Tensor {
-	return []*Tensor{c.apply(cumSumOp{o.scanning, !o.Reverse}, upstream[0])}
+	return []*Tensor{c.apply(cumSumOp{o.eachLine, !o.Reverse}, upstream[0])}
 }
 
 func (o cumSumOp) JVP(c *Context, a Application, tangents []*Tensor) []*Tensor {

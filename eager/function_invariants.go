@@ -1,0 +1,116 @@
+package eager
+
+import (
+	"slices"
+	"sync"
+	"weak"
+
+	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/graph"
+	"github.com/pdev/pdev/internal/runtime/layout"
+	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/plan"
+	"github.com/pdev/pdev/kernels"
+)
+
+// invariants keeps what a function computes from variables that it does not assign, such as
+// packed weights, until one of those changes. All signatures share them. The zero value is ready.
+type invariants struct {
+	mutex sync.Mutex
+	all   map[invariantKey]weak.Pointer[invariant] // each lives as long as a signature uses it
+}
+
+type invariantKey struct {
+	computation [len(graph.Invariant{}.Key)]byte
+	kernels     *kernels.Set
+}
+
+type invariant struct {
+	value     layout.Value
+	variables []*Variable
+	versions  uint64 // their sum when the value was computed, which rises with any change
+	valid     bool
+}
+
+func (v *invariant) currentVersions() (sum uint64) {
+	for _, variable := range v.variables {
+		sum += variable.version
+	}
+	return sum
+}
+
+func (v *invariant) stale() bool { return !v.valid || v.versions != v.currentVersions() }
+
+// find returns the invariants of a plan whose states are these variables.
+func (s *invariants) find(p *plan.Plan, variables []*Variable, set *kernels.Set) []*invariant {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.all == nil {
+		s.all = map[invariantKey]weak.Pointer[invariant]{}
+	}
+	for key, pointer := range s.all {
+		if pointer.Value() == nil {
+			delete(s.all, key)
+		}
+	}
+	found := make([]*invariant, len(p.Invariants))
+	for i, wanted := range p.Invariants {
+		key := invariantKey{wanted.Key, set}
+		if found[i] = s.all[key].Value(); found[i] == nil {
+			found[i] = new(invariant)
+			for _, state := range wanted.States {
+				found[i].variables = append(found[i].variables, variables[state])
+			}
+			s.all[key] = weak.Make(found[i])
+		}
+	}
+	return found
+}
+
+// refresh runs a plan's prologue if one of its invariants is stale. The caller holds the locks of
+// the variables, as does every run that reads an invariant, so none is reading a stale one.
+func (s *invariants) refresh(r *mesh.Runner, code *compiled, variables []*Variable, in []*Tensor) error {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if !slices.ContainsFunc(code.invariants, (*invariant).stale) {
+		return nil
+	}
+	prologue := code.plan.Prologue
+	frame, err := new(plan.Arena).Frame(prologue)
+	if err != nil {
+		return err
+	}
+	for _, t := range in {
+		frame.Bind(t.value())
+	}
+	for _, v := range variables {
+		frame.Bind(&v.value)
+	}
+	written := map[*invariant]bool{}
+	for i, v := range code.invariants {
+		// Other runs may be reading one that is not stale, so its copy goes elsewhere.
+		value, writes := v.value, v.stale() && !written[v]
+		if spec := prologue.Outputs[i].Spec; !writes || value.DType == 0 {
+			if err := array.Reserve(array.ByteSize(spec), "the function"); err != nil {
+				return err
+			}
+			value = layout.Shared(array.New(spec))
+		}
+		if writes {
+			v.value, v.valid, written[v] = value, false, true
+		}
+		frame.Bind(&value)
+	}
+	team, err := r.Team()
+	if err != nil {
+		return err
+	}
+	defer team.Release()
+	if err := frame.RunWithin(r, team); err != nil {
+		return err
+	}
+	for v := range written {
+		v.versions, v.valid = v.currentVersions(), true
+	}
+	return nil
+}

@@ -1,0 +1,96 @@
+package eager
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/pdev/pdev/internal/runtime/layout"
+)
+
+// snapshot gives all reads of one transaction the variables as they were between two steps.
+//
+// It keeps the value of each variable that it has read, and each of those knows of it. A step
+// that is about to write one of them first gives it the old values of all that it writes. So
+// nobody waits, and steps on other variables pay nothing.
+//
+// Locks are taken in this order: variables, then a snapshot, then a variable's list of readers.
+type snapshot struct {
+	mutex  sync.Mutex
+	values map[*Variable]layout.Value
+	ended  bool
+}
+
+// readers is the open snapshots that hold a variable.
+type readers struct {
+	mutex sync.Mutex
+	list  []*snapshot
+	count atomic.Int32 // its length, which a step reads without the lock
+}
+
+// read returns a variable's value in the snapshot or, for a nil one, as it is now.
+func (s *snapshot) read(v *Variable) *Tensor {
+	v.lock.RLock()
+	defer v.lock.RUnlock()
+	if s == nil {
+		v.seen.Store(true)
+		return newTensor(v.value)
+	}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return newTensor(s.hold(v))
+}
+
+// hold adds a variable unless the snapshot has it. The caller holds the locks of both.
+func (s *snapshot) hold(v *Variable) layout.Value {
+	value, ok := s.values[v]
+	if ok {
+		return value
+	}
+	if s.values == nil {
+		s.values = make(map[*Variable]layout.Value, 32)
+	}
+	v.seen.Store(true)
+	s.values[v] = v.value
+	v.readers.mutex.Lock()
+	defer v.readers.mutex.Unlock()
+	v.readers.list = append(v.readers.list, s)
+	v.readers.count.Add(1)
+	return v.value
+}
+
+func (s *snapshot) end() {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	for v := range s.values {
+		v.readers.mutex.Lock()
+		v.readers.list = slices.DeleteFunc(v.readers.list, func(other *snapshot) bool { return other == s })
+		v.readers.count.Add(-1)
+		v.readers.mutex.Unlock()
+	}
+	s.values, s.ended = nil, true
+}
+
+// preserve comes before a step writes these variables, whose locks the caller holds.
+func preserve(written []*Variable) {
+	var open []*snapshot
+	for _, v := range written {
+		if v.readers.count.Load() == 0 {
+			continue
+		}
+		v.readers.mutex.Lock()
+		for _, s := range v.readers.list {
+			if !slices.Contains(open, s) {
+				open = append(open, s)
+			}
+		}
+		v.readers.mutex.Unlock()
+	}
+	for _, s := range open {
+		s.mutex.Lock()
+		for i := 0; !s.ended && i < len(written); i++ {
+			s.hold(written[i])
+		}
+		s.mutex.Unlock()
+	}
+}

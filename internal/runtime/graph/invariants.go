@@ -1,0 +1,126 @@
+package graph
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+
+	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/layout"
+	"github.com/pdev/pdev/internal/runtime/op"
+)
+
+// Invariant describes a value that is the same in every run, as long as some states are.
+type Invariant struct {
+	// Key is equal for values of different graphs that are computed in the same way.
+	Key    [sha256.Size]byte
+	States []int // on which it depends
+}
+
+// TakeInvariants moves what depends only on constants, and on the inputs and states that have a
+// name in the list, which has those of the inputs first, into a graph of its own with the same inputs and states. Its outputs become further inputs
+// of g. It returns nil if there is nothing to move.
+func TakeInvariants(g *Graph, names []string) (*Graph, []Invariant) {
+	known := map[*Value]*Invariant{}
+	for _, v := range g.Constants {
+		known[v] = &Invariant{Key: constantKey(&v.Content)}
+	}
+	for i, v := range g.Inputs {
+		if name := names[i]; name != "" {
+			known[v] = &Invariant{Key: sha256.Sum256([]byte(name))}
+		}
+	}
+	for i, state := range g.States {
+		if name := names[len(g.Inputs)+i]; name != "" && state.After == nil {
+			known[state.Before] = &Invariant{sha256.Sum256([]byte(name)), []int{i}}
+		}
+	}
+	before := &Graph{Name: g.Name, Inputs: g.Inputs, Constants: g.Constants}
+	computed := map[*Value]bool{}
+	g.Nodes = slices.DeleteFunc(g.Nodes, func(n *Node) bool {
+		if !n.describeInvariant(known) {
+			return false
+		}
+		// Both graphs have a view, which is free, and a few numbers, such as a learning rate,
+		// which may well change for every run.
+		before.Nodes = append(before.Nodes, &Node{Op: n.Op, In: slices.Clone(n.In), Out: n.Out, Site: n.Site})
+		const few = 16
+		moves := !n.isView() && slices.ContainsFunc(slices.Concat(n.In, n.Out), func(v *Value) bool { return v.Content.Size() > few })
+		for _, v := range n.Out {
+			computed[v] = moves
+		}
+		return moves
+	})
+	DropDead(g)
+	uses := g.uses()
+	var invariants []Invariant
+	for _, n := range before.Nodes {
+		for _, v := range n.Out {
+			if computed[v] && uses[v] > 0 {
+				before.Outputs, invariants = append(before.Outputs, v), append(invariants, *known[v])
+			}
+		}
+	}
+	if invariants == nil {
+		return nil, nil
+	}
+	for _, state := range g.States {
+		before.States = append(before.States, State{Name: state.Name, Before: state.Before})
+	}
+	DropDead(before)
+	g.Inputs = slices.Concat(g.Inputs, before.Outputs)
+	return before, invariants
+}
+
+// describeInvariant adds a node's outputs to the known values, if they are worth keeping.
+func (n *Node) describeInvariant(known map[*Value]*Invariant) bool {
+	// Packing a filter for Winograd's method takes four times its size. What grows more, such
+	// as a weight repeated for each row of a batch, is cheaper to make again than to hold.
+	const mostGrowth, slack = 5, 4 << 10
+	traits := n.Traits()
+	if traits.Fallible || traits.Effect || n.Layout() != nil || layout.Communicates(n.Op) {
+		return false
+	}
+	read := 0
+	for i, v := range n.In {
+		if traits.ReadsData(i) {
+			if read += v.Content.Size(); known[v] == nil {
+				return false
+			}
+		}
+	}
+	if slices.ContainsFunc(n.Out, func(v *Value) bool { return v.Content.Layout() != nil || v.Content.Size() > mostGrowth*read+slack }) {
+		return false
+	}
+	text := fmt.Appendf(nil, "%#v", n.Op)
+	var states []int
+	for i, v := range n.In {
+		if text = fmt.Append(text, v.Content.Spec); traits.ReadsData(i) {
+			text, states = append(text, known[v].Key[:]...), append(states, known[v].States...)
+		}
+	}
+	slices.Sort(states)
+	states = slices.Compact(states)
+	for k, v := range n.Out {
+		known[v] = &Invariant{sha256.Sum256(fmt.Append(text, k, v.Content.Spec)), states}
+	}
+	return true
+}
+
+// constantKey stands for a small constant's elements, or for a large one's memory.
+func constantKey(v *layout.Value) [sha256.Size]byte {
+	const mostHashed = 1 << 10
+	if bytes := array.Bytes(v.Array); len(bytes) <= mostHashed {
+		return sha256.Sum256(append([]byte("elements "), bytes...))
+	}
+	return sha256.Sum256(fmt.Append(nil, "memory ", array.Address(v.Array)))
+}
+
+func (n *Node) isView() bool {
+	_, regroups := n.Op.(layout.Regroup) // of a shared value
+	viewer, ok := n.Op.(op.Viewer)
+	if ok {
+		_, _, ok = viewer.View(LeafSpecs(n.In, 0), LeafSpecs(n.Out, 0), 0)
+	}
+	return ok || regroups
+}
