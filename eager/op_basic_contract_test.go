@@ -54,6 +54,8 @@ func (w *opWitness) checkContracts(t *testing.T, isa kernels.ISA) {
 	for _, use := range w.uses {
 		use.checkEval(t, env)
 		use.checkInfer(t)
+		use.checkAlong(t, env)
+		use.checkInOrder(t, env)
 	}
 }
 

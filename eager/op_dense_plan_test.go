@@ -61,6 +61,8 @@ func expectInPieces(t *testing.T, o eager.Op, inputs, outputs []*eager.Tensor) {
 	if allocations > 0 {
 		t.Errorf("%s allocates %v times", o.Name(), allocations)
 	}
+	opUse{o, in, want}.checkAlong(t, env)
+	opUse{o, in, want}.checkInOrder(t, env)
 	for k := range want {
 		if !bytes.Equal(array.Bytes(got[k]), array.Bytes(want[k])) {
 			t.Errorf("%s%+v of %v: output %d differs in pieces", o.Name(), o, mesh.SpecsOf(in), k)

@@ -9,6 +9,7 @@ import (
 	"github.com/pdev/pdev/collective/mpi"
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/testing/mpitest"
+	"github.com/pdev/pdev/internal/testing/rowmixing"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/tape"
 )
@@ -65,5 +66,24 @@ func addPlacedVariables(cluster *mpi.Cluster) error {
 	}
 	fmt.Printf("task %d: sum %s, gradient outside %s, inside %s\n", dev.Task(),
 		show(c.Call(add)), show(differentiate(c, nil)), show(c.Call(eager.NewFunction("gradient", differentiate))))
+	return nil
+}
+
+func TestLossesThatMixRowsOnTwoTasks(t *testing.T) {
+	mpitest.Each(t, func(t *testing.T, m mpitest.MPI) {
+		succeeds(t, launch(t, m, "mixing", mpitest.Job{Tasks: 2, Env: []string{"GOMAXPROCS=1"}}), "task 0 agrees", "task 1 agrees")
+	})
+}
+
+func mixRows(cluster *mpi.Cluster) error {
+	dev, err := parallel.New(parallel.Config{Devices: 1 + cluster.Task(), Cluster: cluster})
+	if err != nil {
+		return err
+	}
+	defer dev.Close()
+	if err := rowmixing.Check(dev.Context()); err != nil {
+		return err
+	}
+	fmt.Printf("task %d agrees\n", dev.Task())
 	return nil
 }

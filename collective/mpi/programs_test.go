@@ -38,6 +38,7 @@ var programs = map[string]func(c *mpi.Cluster) error{
 	"measure": measure,
 	"absent":  step,
 	"placed":  addPlacedVariables,
+	"mixing":  mixRows,
 	"library": func(*mpi.Cluster) error {
 		maps, err := os.ReadFile("/proc/self/maps")
 		fmt.Printf("%s\n", regexp.MustCompile(`\S*/libmpi\S*`).Find(maps))

@@ -135,25 +135,7 @@ func (p *program) checkDerivatives(c *eager.Context, inFunction bool) error {
 		step = traced(step)
 	}
 	loss := func(c *eager.Context) *tensor { return first(step(c, list(x))) }
-	forward := func(c *eager.Context) *tensor {
-		_, tangents, err := tape.JVP(c, sources, direction, func(c *eager.Context) []*tensor { return list(loss(c)) })
-		return first(tangents, err)
-	}
-	reverse := func(c *eager.Context) (slope *tensor) {
-		var t tape.Tape
-		t.Watch(sources...)
-		t.Record(c, func() { slope = loss(c) })
-		grads, err := t.Gradient(c, slope, sources...)
-		if slope = scalar(0); err != nil {
-			return eager.Fail(err)
-		}
-		for i, g := range grads {
-			if g != nil {
-				slope = c.Add(slope, parallel.Sum(c, c.Mul(g, direction[i])))
-			}
-		}
-		return slope
-	}
+	forward, reverse := slopes(sources, direction, loss)
 
 	for i, f := range list(loss, forward, reverse) {
 		// Every source gets a slope, since the tolerance is relative to its gradient.
@@ -168,18 +150,46 @@ func (p *program) checkDerivatives(c *eager.Context, inFunction bool) error {
 			return fmt.Errorf("the gradient of %s: %w", list("the loss", "forward mode", "reverse mode")[i], err)
 		}
 	}
-	var slopes [2][]float64
+	return modesAgree(c, forward, reverse)
+}
+
+// slopes returns the derivative of a loss along a direction, by each mode.
+func slopes(sources []tape.Source, direction []*tensor, loss func(*eager.Context) *tensor) (forward, reverse func(*eager.Context) *tensor) {
+	forward = func(c *eager.Context) *tensor {
+		_, tangents, err := tape.JVP(c, sources, direction, func(c *eager.Context) []*tensor { return list(loss(c)) })
+		return first(tangents, err)
+	}
+	reverse = func(c *eager.Context) (slope *tensor) {
+		var t tape.Tape
+		t.Watch(sources...)
+		t.Record(c, func() { slope = loss(c) })
+		grads, err := t.Gradient(c, slope, sources...)
+		if slope = scalar(0); err != nil {
+			return eager.Fail(err)
+		}
+		for i, g := range grads {
+			if g != nil {
+				slope = c.Add(slope, parallel.Sum(c, c.Mul(g, direction[i])))
+			}
+		}
+		return slope
+	}
+	return forward, reverse
+}
+
+func modesAgree(c *eager.Context, forward, reverse func(*eager.Context) *tensor) error {
+	var found [2][]float64
 	for i, f := range list(forward, reverse) {
 		var err error
 		_ = c.Transaction(func() error { // both start from the same variables
-			slopes[i], err = floats(c, f(c))
+			found[i], err = floats(c, f(c))
 			return errors.New("undo")
 		})
 		if err != nil {
 			return err
 		}
 	}
-	if err := differ(slopes[0], slopes[1], 1e-10); err != nil {
+	if err := differ(found[0], found[1], 1e-10); err != nil {
 		return fmt.Errorf("forward mode against reverse mode: %w", err)
 	}
 	return nil

@@ -1,0 +1,130 @@
+package eager_test
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/pdev/pdev/collective"
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/layout"
+	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/op"
+)
+
+// checkAlong requires an op's result from its parts, for each axis that its rule allows. One
+// part is empty if the rule permits that.
+func (u opUse) checkAlong(t *testing.T, env *eager.Env) {
+	in, out := mesh.SpecsOf(u.in), mesh.SpecsOf(u.out)
+	for input, s := range in {
+		for axis := range s.Shape {
+			along, ok := op.AlongOf(u.op, in, out, input, axis)
+			if !ok {
+				continue
+			}
+			what, rows := fmt.Sprintf("%s%v along axis %d of input %d", u.op.Name(), in, axis, input), 0
+			if len(along.In) != len(in) || len(along.Out) != len(out) || along.In[input] != axis {
+				t.Fatalf("%s: the rule is %+v", what, along)
+			}
+			for i, axis := range slices.Concat(along.In, along.Out) {
+				if axis != op.Whole {
+					rows = op.GCD(rows, slices.Concat(in, out)[i].Shape[axis])
+				}
+			}
+			if rows == 0 {
+				continue
+			}
+			cuts := []int{0, (rows + 1) / 2, rows}
+			if along.Fold != collective.Sum {
+				cuts = slices.Compact(cuts)
+			} else {
+				cuts = append(cuts, rows)
+			}
+			for k, got := range u.fromParts(t, env, along, cuts) {
+				expectTensor(t, what, got, eager.Borrow(u.out[k]), map[bool]float64{true: 1e-4, false: 1e-10}[u.out[k].DType == eager.Float32])
+			}
+		}
+	}
+}
+
+// fromParts evaluates an op between each two cuts, and puts the results together.
+func (u opUse) fromParts(t *testing.T, env *eager.Env, along op.Along, cuts []int) []*eager.Tensor {
+	c, rows := eager.NewContext(), cuts[len(cuts)-1]
+	results := make([]*eager.Tensor, len(u.out))
+	defer func() { env.Offset = 0 }()
+	for i, lo := range cuts[:len(cuts)-1] {
+		part := func(b eager.Buffer, axis int) eager.Buffer {
+			if axis == op.Whole {
+				return array.Clone(b)
+			}
+			scale := b.Shape[axis] / rows
+			return array.Clone(layout.ValueOf(c.Slice(eager.Borrow(b), axis, lo*scale, cuts[i+1]*scale)).Array)
+		}
+		var in, out []eager.Buffer
+		for i, b := range u.in {
+			in = append(in, part(b, along.In[i]))
+		}
+		for k, b := range u.out {
+			out = append(out, part(b, along.Out[k]))
+			soil(array.Bytes(out[k]))
+		}
+		if err := op.EvalAll(along.On(u.op), env, in, out); err != nil {
+			t.Fatalf("%s: %v", u.op.Name(), err)
+		}
+		env.Offset += out[0].Size()
+		for k, b := range out {
+			switch y := eager.Borrow(b); {
+			case results[k] == nil:
+				results[k] = y
+			case along.Out[k] != op.Whole:
+				results[k] = c.Concat(along.Out[k], results[k], y)
+			default:
+				results[k] = map[collective.Op]pairFunc{collective.Sum: (*eager.Context).Add, collective.Max: (*eager.Context).Maximum, collective.Min: (*eager.Context).Minimum}[along.Fold](c, results[k], y)
+			}
+		}
+	}
+	for k := range results {
+		if along.Then != nil && along.Out[k] == op.Whole {
+			results[k] = c.Apply(along.Then, results[k])[0]
+		}
+	}
+	return results
+}
+
+// soil fills memory with NaNs, or with indices that are out of range.
+func soil(memory []byte) {
+	for i := range memory {
+		memory[i] = 0xff
+	}
+}
+
+// checkInOrder requires an op that promises so to compute its last row from that row alone,
+// and to write no other. A plan has no barrier between such ops.
+func (u opUse) checkInOrder(t *testing.T, env *eager.Env) {
+	inSpecs, outSpecs := mesh.SpecsOf(u.in), mesh.SpecsOf(u.out)
+	work := op.WorkOf(u.op, inSpecs, outSpecs)
+	along, rows := op.BlocksOf(u.op, inSpecs, outSpecs, work)
+	if rows == 0 {
+		return
+	}
+	others := func(b eager.Buffer) []byte { return array.Bytes(b)[:len(array.Bytes(b))/rows*(rows-1)] }
+	var in, out []eager.Buffer
+	for i, b := range u.in {
+		if in = append(in, array.Clone(b)); along.In[i] != op.Whole {
+			soil(others(in[i]))
+		}
+	}
+	for k, b := range u.out {
+		out = append(out, array.Clone(b))
+		soil(array.Bytes(out[k]))
+	}
+	err := op.Eval(u.op, env, work.Units/rows*(rows-1), work.Units, in, out)
+	for k, b := range u.out {
+		want := array.Clone(b)
+		if soil(others(want)); err != nil || !bytes.Equal(array.Bytes(out[k]), array.Bytes(want)) {
+			t.Errorf("%s%v is not in order: %v", u.op.Name(), inSpecs, err)
+		}
+	}
+}
