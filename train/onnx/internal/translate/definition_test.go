@@ -1,0 +1,24 @@
+package translate
+
+import (
+	"maps"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/pdev/pdev/internal/testing/expect"
+)
+
+func TestTheManualListsTheOps(t *testing.T) {
+	_, manual, _ := strings.Cut(string(expect.Must(os.ReadFile("../../../../docs/onnx.md"))), "| Kind | Ops |")
+	table, _, _ := strings.Cut(manual, "\n\n")
+	var listed []string
+	for _, row := range regexp.MustCompile(`(?m)\| (\w[\w, ]*) \|$`).FindAllStringSubmatch(table, -1) {
+		listed = append(listed, strings.Split(row[1], ", ")...)
+	}
+	if slices.Sort(listed); !slices.Equal(listed, slices.Sorted(maps.Keys(definitions))) {
+		t.Errorf("docs/onnx.md lists %v, and there are %v", listed, slices.Sorted(maps.Keys(definitions)))
+	}
+}
