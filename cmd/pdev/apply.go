@@ -8,7 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pdev/pdev/internal/format/onnxfile"
 	"github.com/pdev/pdev/parallel"
+	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/data"
 	"github.com/pdev/pdev/train/models"
 )
@@ -22,6 +24,7 @@ type application struct {
 	batch  int
 
 	model  *models.Predictor
+	config train.Config // for a trainer that scores the model
 	bundle *data.Bundle
 	dev    *parallel.Device
 }
@@ -32,7 +35,7 @@ func applyCommand(a *app, cmd *cobra.Command, purpose data.Purpose, run func(con
 	pathFlag(cmd, &p.path, "data", "the rows, in any format that pdev train reads")
 	cmd.Flags().BoolVar(&p.digits, "digits", false, "use the embedded digits' test split in place of --data")
 	spellingFlags(cmd, &p.data)
-	countFlag(cmd, &p.batch, "batch", 1, manyTimes, "rows at a time (default: 256; for gpt 16)")
+	countFlag(cmd, &p.batch, "batch", 1, manyTimes, "rows at a time (default: 256; for gpt 16, for ONNX 32)")
 	devicesFlag(cmd, &p.device.Devices)
 	precisionFlag(cmd, &p.device.Bfloat16)
 	cmd.Args = arguments("MODEL")
@@ -57,6 +60,9 @@ func applyCommand(a *app, cmd *cobra.Command, purpose data.Purpose, run func(con
 }
 
 func (p *application) open(a *app, modelPath string) (err error) {
+	if onnxfile.IsPath(modelPath) {
+		return p.openGraph(a, modelPath)
+	}
 	if p.model, err = openModel(modelPath); err != nil {
 		return err
 	}

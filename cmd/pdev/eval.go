@@ -25,7 +25,7 @@ A table has a test split only if it is the one that the model was trained on.`,
 }
 
 func evaluate(ctx context.Context, a *app, p *application) error {
-	trainer, err := train.New(p.dev, p.model.Module(), train.Config{})
+	trainer, err := train.New(p.dev, p.model.Module(), p.config)
 	if err != nil {
 		return err
 	}

@@ -31,6 +31,11 @@ func openData(a *app, path string, opts data.Options) (*data.Bundle, error) {
 	if err != nil {
 		return nil, advise(err)
 	}
+	reportData(a, b)
+	return b, nil
+}
+
+func reportData(a *app, b *data.Bundle) {
 	for _, note := range b.Notes {
 		a.log.Warn(note)
 	}
@@ -43,7 +48,6 @@ func openData(a *app, path string, opts data.Options) (*data.Bundle, error) {
 	if b.Unseen > 0 {
 		a.log.Warn("ignored " + terminal.Plural(b.Unseen, "cell") + " with a text that no training row has")
 	}
-	return b, nil
 }
 
 // advise adds the fix to the errors of an input file that do not state one.

@@ -11,20 +11,31 @@ import (
 
 	"github.com/pdev/pdev/cmd/pdev/internal/terminal"
 	"github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/format/onnxfile"
 	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/train/checkpoint"
 )
 
 func newInspectCommand(a *app) *cobra.Command {
-	return &cobra.Command{
+	var nodes bool
+	cmd := &cobra.Command{
 		Use:   "inspect FILE",
 		Short: "List the tensors and metadata of a model or checkpoint",
 		Long: `List the tensors and metadata of a model, a checkpoint or any other safetensors file.
-A checkpoint's checksum is verified. Long metadata is cut short, except in JSON.`,
+A checkpoint's checksum is verified. Long metadata is cut short, except in JSON.
+
+Of an ONNX file, list the inputs, the outputs, what would be trained, and what is not supported.`,
 		Example: "  pdev inspect model.safetensors",
 		Args:    arguments("FILE"),
-		RunE:    a.onFirstTask(func(_ context.Context, args []string) error { return inspect(a, args[0]) }),
+		RunE: a.onFirstTask(func(_ context.Context, args []string) error {
+			if onnxfile.IsPath(args[0]) {
+				return inspectONNX(a, args[0], nodes)
+			}
+			return inspect(a, args[0])
+		}),
 	}
+	cmd.Flags().BoolVar(&nodes, "nodes", false, "also list an ONNX graph's nodes, whose values are where it can be cut")
+	return cmd
 }
 
 func inspect(a *app, path string) error {
@@ -55,13 +66,17 @@ func inspect(a *app, path string) error {
 	for _, t := range summary.Tensors {
 		fmt.Fprintf(table, "%s\t%s\t%v\t%s\n", message.Printable(t.Name), message.Printable(t.DType), t.Shape, terminal.Bytes(t.Bytes))
 	}
-	if len(summary.Metadata) > 0 {
+	printMetadata(table, summary.Metadata)
+	return table.Flush()
+}
+
+func printMetadata(table *tabwriter.Writer, metadata map[string]string) {
+	if len(metadata) > 0 {
 		fmt.Fprint(table, "\nmetadata\tvalue\n")
 	}
-	for _, key := range slices.Sorted(maps.Keys(summary.Metadata)) {
-		fmt.Fprintf(table, "%s\t%s\n", message.Printable(key), shorten(summary.Metadata[key], 200))
+	for _, key := range slices.Sorted(maps.Keys(metadata)) {
+		fmt.Fprintf(table, "%s\t%s\n", message.Printable(key), shorten(metadata[key], 200))
 	}
-	return table.Flush()
 }
 
 // shorten returns a user's text, printable and in at most that many characters.

@@ -41,7 +41,7 @@ status is 0 for success, 2 for a wrong call and 1 for any other failure.`,
 	addVersion(a, root)
 	root.AddCommand(
 		newTrainCommand(a), newEvalCommand(a), newPredictCommand(a), newGenerateCommand(a), newInspectCommand(a),
-		newRunCommand(a),
+		newRunCommand(a), newExportCommand(a),
 		newDevicesCommand(a), newDoctorCommand(a), newBenchCommand(a), newCompletionCommand(a),
 	)
 	root.SetHelpCommand(newHelpCommand())

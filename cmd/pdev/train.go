@@ -84,7 +84,6 @@ func (t *training) run(ctx context.Context) error {
 	}
 	report := &trainingReport{training: t, dev: dev}
 	t.fit.OnStart, t.fit.OnStep, t.fit.OnEpoch = report.start, report.step, report.epoch
-	t.fit.About = checkpoint.About{Description: t.model.JSON(), Encoding: t.bundle.Encoding}
 	t.fit.Test, t.fit.Stop = t.bundle.Test, t.stop.Done()
 	if t.checkpoint != "" {
 		t.fit.Checkpoint = checkpoint.Path(t.checkpoint)
@@ -125,7 +124,7 @@ func (t *training) explain(err error, result train.Result) error {
 
 func (t *training) writeFiles(report *trainingReport) error {
 	if t.outPath != "" {
-		if err := checkpoint.SaveModel(checkpoint.Path(t.outPath), t.network, t.fit.About); err != nil {
+		if err := t.writeModel(); err != nil {
 			return err
 		}
 	}

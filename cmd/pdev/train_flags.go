@@ -36,6 +36,8 @@ type trainOptions struct {
 	init, outPath, checkpoint, plot, trace string
 	logEvery                               int
 
+	fineTuning
+
 	given func(flag string) bool // on the command line
 }
 
@@ -49,7 +51,7 @@ func (o *trainOptions) addFlags(cmd *cobra.Command) {
 	choiceFlag(cmd, (*string)(&o.data.Task), "task", "what to predict (default: classification for text and for a few whole numbers)", string(data.Classification), string(data.Regression))
 	o.addColumnFlags(cmd)
 
-	choiceFlag(cmd, &o.model.Kind, "model", "the architecture (default: mlp; for a table tabular, for a folder of images resnet)", models.Kinds()...)
+	o.addModelFlags(cmd, "the architecture, or an ONNX file to fine-tune (default: mlp; for a table tabular, for a folder of images resnet)")
 	flags.Var(&checkedFlag{"N,N", "", o.parseHidden}, "hidden", "widths of the hidden layers, or none (default: 512,256; for cnn 128)")
 	o.addImageFlags(cmd)
 	pathFlag(cmd, &o.init, "init", "start from these weights, written by pdev or PyTorch")
@@ -78,7 +80,7 @@ func (o *trainOptions) addFlags(cmd *cobra.Command) {
 	flags.BoolVar(&o.device.Pin, "pin", false, "bind each worker to a CPU, on a machine that runs nothing else")
 	flags.BoolVar(&o.trainer.Eager, "eager", false, "run op by op, with no tracing")
 
-	pathFlag(cmd, &o.outPath, "out", "write the trained model, as safetensors")
+	pathFlag(cmd, &o.outPath, "out", "write the trained model, as safetensors or, if the name ends in .onnx, as ONNX")
 	pathFlag(cmd, &o.checkpoint, "checkpoint", "save all training state here, and continue from it if it exists")
 	countFlag(cmd, &o.fit.CheckpointEvery, "checkpoint-every", 1, manyTimes, "steps between checkpoints (default: an epoch)")
 	countFlag(cmd, &o.logEvery, "log-every", 0, manyTimes, "print every Nth step's loss (default: 1 with --json, else none)")
@@ -185,8 +187,11 @@ func (o *trainOptions) defaultBatch(rows int) int {
 
 // largestBatch is the default batch for ample data. A gpt's row is 128 predictions.
 func largestBatch(kind string) int {
-	if kind == models.GPT {
+	switch kind {
+	case models.GPT:
 		return 16
+	case models.ONNX: // whose rows may be long texts or large images
+		return 32
 	}
 	return 256
 }

@@ -18,6 +18,9 @@ type flagPath struct{ flag, path string }
 // checkOutputs reports, before any work is done, a file that cannot be written or must not be.
 func (o *trainOptions) checkOutputs() error {
 	taken := append(dataFiles(o.dataPath), flagPath{"--init", o.init})
+	if o.graphPath != "" {
+		taken = append(taken, onnxFiles("--model", o.graphPath)...)
+	}
 	for _, output := range []flagPath{{"--checkpoint", o.checkpoint}, {"--out", o.outPath}, {"--plot", o.plot}, {"--trace", o.trace}} {
 		if output.path == "" {
 			continue

@@ -35,6 +35,9 @@ func (t *training) prepare() error {
 	if err != nil {
 		return err
 	}
+	if err := t.openGraph(); err != nil {
+		return err
+	}
 	if t.earlier, t.hasInit = all[0].Earlier, all[0].Init != nil; t.hasInit {
 		t.inherit(*all[0].Init)
 	}
@@ -44,7 +47,13 @@ func (t *training) prepare() error {
 	if err := t.describeImageModel(all[0].Init); err != nil {
 		return err
 	}
-	if err := t.build(); err != nil || weights == nil {
+	if err := t.build(); err != nil {
+		return err
+	}
+	if t.fit.About, err = t.about(); err != nil {
+		return err
+	}
+	if err := t.freezeWeights(); err != nil || weights == nil {
 		return err
 	}
 	if err := weights.LoadModel(t.network); err != nil {
@@ -77,9 +86,9 @@ func (t *training) inherit(about checkpoint.About) {
 func (t *training) loadData() (err error) {
 	t.data.Seed, t.data.Tokens = t.trainer.Seed, t.model.Kind == models.GPT
 	t.data.Features = t.wantsFeatures()
-	if t.bundle, err = openData(t.app, t.dataPath, t.data); err != nil {
+	if t.bundle, err = t.openRows(); err != nil {
 		if e := t.data.Encoding; e != nil && e.Table != nil {
-			return fmt.Errorf("%w (the model of --init settles the columns, and its label is %q)", err, e.Table.Label.Name)
+			return fmt.Errorf("%w (the model that the run starts from settles the columns, and its label is %q)", err, e.Table.Label.Name)
 		}
 		return err
 	}
@@ -99,6 +108,9 @@ func (t *training) loadData() (err error) {
 
 // build makes the model, unless there is no room to train it.
 func (t *training) build() error {
+	if t.graph != nil {
+		return t.buildFromGraph()
+	}
 	t.model = t.model.For(t.bundle.Encoding)
 	weights, err := t.model.Weights()
 	if err != nil {

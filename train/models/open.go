@@ -6,17 +6,22 @@ import (
 	"io/fs"
 	"slices"
 
+	"github.com/pdev/pdev/internal/format/onnxfile"
 	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/train/checkpoint"
 	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/onnx"
 )
 
 // ErrNoDescription matches a file that has weights alone, such as one of PyTorch's.
 // Load those into a model of your own, and give it to [NewPredictor].
 var ErrNoDescription = errors.New("does not describe its model and data")
 
-// Open reads a model or a checkpoint that pdev train wrote.
+// Open reads a model or a checkpoint that pdev train wrote, or an ONNX file that it or pdev export did.
 func Open(path string) (*Predictor, error) {
+	if onnxfile.IsPath(path) {
+		return withStoredEncoding(onnx.Load(path))
+	}
 	file, err := checkpoint.Open(checkpoint.Path(path))
 	if err != nil {
 		return nil, err
@@ -26,6 +31,9 @@ func Open(path string) (*Predictor, error) {
 
 // OpenFS is [Open] for any file system, such as an embed.FS.
 func OpenFS(fsys fs.FS, name string) (*Predictor, error) {
+	if fsys != nil && onnxfile.IsFile(fsys, name) {
+		return withStoredEncoding(onnx.LoadFS(fsys, name))
+	}
 	file, err := checkpoint.OpenFS(fsys, name)
 	if err != nil {
 		return nil, err
@@ -38,7 +46,9 @@ func load(file *checkpoint.File, name string) (*Predictor, error) {
 		return nil, fmt.Errorf("%s %w", name, ErrNoDescription)
 	}
 	d, err := Parse(file.Description)
-	if err != nil {
+	if d.Kind == ONNX {
+		return nil, fmt.Errorf("%s has the weights of an ONNX model, without its graph; run pdev train again with an --out that ends in .onnx", name)
+	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	d = d.Complete()

@@ -99,7 +99,7 @@ func (p *Predictor) PredictEach(ctx context.Context, dev *parallel.Device, d dat
 		return errors.New("the model continues a text, and has no one result for a row")
 	}
 	// Tracing would cost more than the few rows of a request do.
-	trainer, err := train.New(dev, p.module, train.Config{Eager: dev == nil})
+	trainer, err := train.New(dev, p.module, train.Config{Eager: dev == nil, Forward: p.Forward})
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,307 @@
+package data
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/pdev/pdev/device"
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/format/dense"
+	"github.com/pdev/pdev/internal/format/source"
+	"github.com/pdev/pdev/internal/message"
+	"github.com/pdev/pdev/internal/runtime/array"
+)
+
+// Named says which arrays a model takes, for [OpenNamed].
+type Named struct {
+	// Names has a name for each input. Input NAME is the array NAME_train, and NAME_test.
+	// A lone input may also be x_train.
+	Names []string
+	// DTypes has the dtype of each input. uint8 that becomes a float is divided by 255.
+	DTypes []eager.DType
+	// WholeTargets keeps the shape of y_train, which has a target for each token or pixel:
+	// integers are labels, and floats are values. The encoding's Outputs is then not fitted.
+	WholeTargets bool
+}
+
+// ErrNotNamed matches a path that is no folder or archive with any of the arrays of a [Named].
+var ErrNotNamed = errors.New("it has none of the model's inputs")
+
+// OpenNamed is [OpenPath] for an npz file, or a folder of npy files, with an array for each
+// of a model's inputs. A row has those fields in order, and then the target, from y_train.
+// The encoding has the shape of the first input, which other files need not keep to. Scoring
+// and Predicting do without one: for Predicting, the bundle's then has no task.
+func OpenNamed(name string, inputs Named, opts Options) (*Bundle, error) {
+	b, err := inputs.open(filepath.ToSlash(name), opts, source.NewBudget(device.Memory()/2))
+	return b, inFile(name, err)
+}
+
+func (n Named) open(name string, opts Options, budget *source.Budget) (*Bundle, error) {
+	if len(n.Names) == 0 || len(n.Names) != len(n.DTypes) || slices.ContainsFunc(n.DTypes, func(d eager.DType) bool { return d.Size() == 0 }) {
+		return nil, errors.New("there must be an input, and a dtype for each")
+	}
+	settled := opts
+	settled.Purpose = Training // which needs no encoding
+	if err := settled.settle(); err != nil {
+		return nil, err
+	}
+	opts.Task = settled.Task
+	entries, err := source.Folder(hostFS{}, name, budget)
+	if info, errStat := fs.Stat(hostFS{}, name); errStat == nil && !info.IsDir() && !info.Mode().IsRegular() {
+		return nil, ErrNotNamed // a pipe can be read only once
+	} else if errStat == nil && !info.IsDir() {
+		var f *source.File
+		if f, err = source.Open(hostFS{}, name, budget); err != nil {
+			return nil, err
+		}
+		defer f.Close()
+		if source.IsArchive(f.Peek(4)) {
+			entries, err = f.Archive()
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	splits, err := n.find(entries, opts.Purpose)
+	if err = cmp.Or(err, opts.refuseTableOptions("arrays")); err != nil {
+		return nil, err
+	} else if opts.ImageSize > 0 {
+		return nil, errNoImages
+	}
+	var sets [2]*namedSet
+	for i, split := range splits {
+		if split == nil {
+			continue
+		}
+		if sets[i], err = n.load(split, budget); err != nil {
+			return nil, err
+		}
+	}
+	return n.bundle(sets, opts)
+}
+
+// find returns the entries of the training and the test split: the inputs, and then any
+// target. A split that is not there, or not needed, is nil.
+func (n Named) find(entries []source.Entry, purpose Purpose) (splits [2][]source.Entry, err error) {
+	byName, all := map[string]source.Entry{}, []string{}
+	for _, e := range entries {
+		bare := strings.TrimSuffix(strings.TrimSuffix(e.Name, ".gz"), ".npy")
+		byName[bare], byName[path.Base(bare)], all = e, e, append(all, e.Name)
+	}
+	has := func(names []string, suffixes ...string) bool {
+		return slices.ContainsFunc(suffixes, func(suffix string) bool {
+			return slices.ContainsFunc(names, func(name string) bool { return byName[name+suffix].Open != nil })
+		})
+	}
+	names := slices.Clone(n.Names)
+	if len(names) == 1 && !has(names, "_train", "_test") && has([]string{"x"}, "_train", "_test") {
+		names[0] = "x"
+	}
+	suffixes := [2]string{"_train", "_test"}
+	switch {
+	case !has(names, "_train", "_test") && (purpose != Predicting || !has(names, "")):
+		return splits, fmt.Errorf("%w, which are the arrays %s with _train or _test after their names", ErrNotNamed, message.QuoteList(names))
+	case !has(names, "_train", "_test"): // as for pdev run
+		suffixes[0] = ""
+	}
+	wanted := [2]bool{purpose == Training || !has(names, "_test"), has(names, "_test")}
+	if purpose != Predicting {
+		if slices.Contains(names, "y") {
+			return splits, errors.New(`an input is named "y", as the targets are; rename it`)
+		}
+		names = append(names, "y")
+	}
+	for i, suffix := range suffixes {
+		for _, name := range names {
+			if e, ok := byName[name+suffix]; ok && wanted[i] {
+				splits[i] = append(splits[i], e)
+			} else if wanted[i] {
+				return splits, fmt.Errorf("%s is missing; it holds %s", message.Quote(name+suffix), message.QuoteList(all))
+			}
+		}
+	}
+	return splits, nil
+}
+
+// namedSet converts the rows of several arrays as they are read.
+type namedSet struct {
+	arrays  []*storedArray // one for each field
+	fields  []eager.Spec
+	inputs  int
+	targets elements // in place of the last array, unless the targets are whole
+}
+
+func (n Named) load(entries []source.Entry, budget *source.Budget) (*namedSet, error) {
+	s := &namedSet{inputs: len(n.Names)}
+	for i, e := range entries {
+		f, err := e.Open()
+		if err != nil {
+			return nil, inFile(e.Name, err)
+		}
+		a := &storedArray{name: e.Name}
+		if a.header, err = readHeader(f); err == nil {
+			a.Array, err = dense.Read(f, a.header, budget)
+		}
+		f.Close()
+		switch s.arrays = append(s.arrays, a); {
+		case err != nil:
+			return nil, inFile(e.Name, err)
+		case a.Shape[0] != s.Len():
+			return nil, fmt.Errorf("%s has %d rows, but %s has %d", s.arrays[0].name, s.Len(), a.name, a.Shape[0])
+		case a.Type.IsText() && (i < s.inputs || n.WholeTargets):
+			return nil, fmt.Errorf("%s holds text, where numbers are needed", a.name)
+		case i < s.inputs:
+			s.fields = append(s.fields, eager.Spec{DType: n.DTypes[i], Shape: a.Shape[1:]})
+		}
+	}
+	return s, nil
+}
+
+func (n Named) bundle(sets [2]*namedSet, opts Options) (b *Bundle, err error) {
+	x := cmp.Or(sets[0], sets[1]).arrays[0]
+	if b = (&Bundle{Encoding: opts.Encoding}); b.Encoding == nil {
+		b.Encoding = &Encoding{Version: encodingVersion, Task: opts.Task, Shape: x.Shape[1:], Scaled: x.Type.IsByte() && n.DTypes[0].IsFloat()}
+		if len(x.Shape) == 1 {
+			b.Encoding.Shape = []int{1}
+		}
+	} else if b.Encoding.Table != nil {
+		return nil, errors.New("it holds arrays, but the model was trained on a table; give a table with the same columns")
+	}
+	if opts.Purpose != Predicting {
+		if err := n.addTargets(b, sets, opts.Encoding == nil); err != nil {
+			return nil, err
+		}
+	}
+	for i, split := range []*Dataset{&b.Train, &b.Test} {
+		if sets[i] == nil {
+			continue
+		}
+		if err := sets[i].checkValues(); err != nil {
+			return nil, err
+		}
+		*split = sets[i]
+	}
+	if opts.Purpose != Training && b.Test == nil {
+		b.Train, b.Test, b.AllRows = nil, b.Train, true
+	}
+	return b, nil
+}
+
+func (n Named) addTargets(b *Bundle, sets [2]*namedSet, fit bool) (err error) {
+	var ys [2]*storedArray
+	for i, s := range sets {
+		if s != nil {
+			ys[i] = s.arrays[s.inputs]
+		}
+	}
+	if ys[0] != nil && ys[1] != nil && ys[0].Type.IsText() != ys[1].Type.IsText() {
+		return fmt.Errorf("%s is %v, but %s is %v; give both one dtype", ys[0].name, ys[0].Type, ys[1].name, ys[1].Type)
+	} else if y := cmp.Or(ys[0], ys[1]); y.Type.IsText() && b.Encoding.Task == Regression {
+		return fmt.Errorf("%s holds text, where numbers are needed", y.name)
+	}
+	if ys[0] == nil { // an encoding is fitted to the first
+		ys, sets = [2]*storedArray{ys[1]}, [2]*namedSet{sets[1]}
+	}
+	var targets [2]elements
+	e := b.Encoding
+	if !n.WholeTargets {
+		if targets, err = readTargets(b, ys, fit); err != nil {
+			return err
+		}
+	} else if fit {
+		usual := map[bool]Task{false: Classification, true: Regression}[ys[0].Type.Kind == dense.Float]
+		e.Task, e.Outputs = cmp.Or(e.Task, usual), 1
+	}
+	for i, s := range sets {
+		if s == nil {
+			continue
+		}
+		field := e.fields(Training)[1]
+		if n.WholeTargets {
+			field.Shape = ys[i].Shape[1:]
+		}
+		s.fields, s.targets = append(s.fields, field), targets[i]
+	}
+	return nil
+}
+
+func (s *namedSet) Len() int             { return s.arrays[0].Shape[0] }
+func (s *namedSet) Fields() []eager.Spec { return s.fields }
+func (s *namedSet) inMemory() bool {
+	return !slices.ContainsFunc(s.arrays, func(a *storedArray) bool { return !a.InMemory() })
+}
+
+func (s *namedSet) Read(rows []int, dst []eager.Buffer) error {
+	if err := checkRead(rows, dst, s.Len(), s.fields); err != nil {
+		return err
+	}
+	for i, a := range s.arrays {
+		if i == s.inputs && s.targets != nil {
+			s.targets.gather(dst[i], rows, s.fields[i].Size())
+		} else if err := a.convert(dst[i], rows); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// convert writes rows in the dtype of dst. An infinity is left to the model, which may take it as a mask.
+func (a *storedArray) convert(dst eager.Buffer, rows []int) error {
+	bad, value := -1, 0.0
+	var err error
+	if floats := eager.Data[float32](dst); floats != nil {
+		err = a.Inputs(floats, rows)
+		bad, value = slices.IndexFunc(floats, func(v float32) bool { return v != v }), math.NaN()
+	} else {
+		err = a.Numbers(rows, func(at int, v float64) {
+			if dst.DType.IsFloat() && a.Type.IsByte() {
+				v /= 255
+			}
+			if setElement(dst, at, v); bad < 0 && array.Float(dst, at) != v {
+				bad, value = at, v
+			}
+		})
+	}
+	if err == nil && bad >= 0 {
+		return a.errorAt(rows[bad/a.Width()], "element %d is %v, and the model takes %v; replace or remove it", bad%a.Width(), value, dst.DType)
+	}
+	return inFile(a.name, err)
+}
+
+func setElement(dst eager.Buffer, at int, v float64) {
+	switch dst.DType {
+	case eager.Float64:
+		eager.Data[float64](dst)[at] = v
+	case eager.Int32:
+		eager.Data[int32](dst)[at] = int32(v)
+	case eager.Int64:
+		eager.Data[int64](dst)[at] = int64(v)
+	case eager.Uint8:
+		eager.Data[uint8](dst)[at] = uint8(v)
+	case eager.Bool:
+		eager.Data[bool](dst)[at] = v != 0
+	}
+}
+
+// checkValues reads every row once, so that a bad value is reported before training.
+// A large file is instead checked as it is used.
+func (s *namedSet) checkValues() error {
+	widest := slices.MaxFunc(s.arrays, func(a, b *storedArray) int { return a.Width() - b.Width() })
+	if size, _ := widest.Size(); size > source.MaxChecked {
+		return nil
+	}
+	return widest.inRuns(func(rows []int) error {
+		buffers, err := newBuffers(s.fields, len(rows))
+		if err != nil {
+			return err
+		}
+		return s.Read(rows, buffers)
+	})
+}
