@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"unicode/utf8"
@@ -12,6 +13,7 @@ import (
 	"github.com/pdev/pdev/cmd/pdev/internal/terminal"
 	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/metric"
 )
 
 func newEvalCommand(a *app) *cobra.Command {
@@ -25,7 +27,12 @@ A table has a test split only if it is the one that the model was trained on.`,
 }
 
 func evaluate(ctx context.Context, a *app, p *application) error {
-	trainer, err := train.New(p.dev, p.model.Module(), p.config)
+	cfg := p.config
+	encoding, auc := p.model.Encoding(), metric.AUC()
+	if encoding.Task == data.Classification && encoding.Outputs == 2 {
+		cfg.Metrics = []metric.Metric{auc}
+	}
+	trainer, err := train.New(p.dev, p.model.Module(), cfg)
 	if err != nil {
 		return err
 	}
@@ -33,14 +40,17 @@ func evaluate(ctx context.Context, a *app, p *application) error {
 	if err != nil {
 		return err
 	}
-	encoding := p.model.Encoding()
 	report := struct {
 		score
+		AUC       *figure  `json:"auc,omitempty"`
 		Examples  int      `json:"examples"`
 		Rows      string   `json:"rows"`
 		Classes   []string `json:"classes,omitempty"`
 		Confusion [][]int  `json:"confusion,omitempty"`
 	}{score: scoreOf(m, encoding), Examples: m.Examples, Rows: "test"}
+	if value, ok := m.Scores[auc.Name]; ok {
+		report.AUC = new(figure(value))
+	}
 	if p.bundle.AllRows {
 		report.Rows = "all"
 	}
@@ -62,6 +72,9 @@ func evaluate(ctx context.Context, a *app, p *application) error {
 		return nil
 	}
 	a.field("Accuracy", "%s", report.Accuracy.percent())
+	if report.AUC != nil && !math.IsNaN(float64(*report.AUC)) { // as it is if the rows are of one class
+		a.field("AUC", "%v", report.AUC)
+	}
 	const mostClasses = 30
 	if len(report.Classes) > mostClasses {
 		a.log.Info("the confusion matrix is too large for a screen; --json has it")

@@ -20,12 +20,15 @@ func limitGarbage() {
 // the resident memory of MLPs whose weights dwarf their activations.
 func (o *trainOptions) peakCopies(devices int) int {
 	state := 3 // the weights, and Adam's two moments
-	if o.optimizer == "sgd" {
-		if state = 1; o.sgd.Momentum > 0 {
+	if plain, ok := map[string]int{"sgd": 1, "rmsprop": 2, "adagrad": 2}[o.optimizer]; ok {
+		if state = plain; o.sgd.Momentum > 0 {
 			state++
 		}
 	}
-	copies := 3 // the gradient, a spare set of weights, and room for the collector's lag
+	copies := 3                   // the gradient, a spare set of weights, and room for the collector's lag
+	if o.optimizer == "rmsprop" { // which computes its new state, and its step, beside the old
+		copies += 2
+	}
 	if o.trainer.Clip > 0 {
 		copies++
 	}

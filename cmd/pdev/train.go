@@ -68,6 +68,9 @@ func (t *training) run(ctx context.Context) error {
 	if err := t.prepare(); err != nil {
 		return err
 	}
+	if err := t.weighClasses(ctx); err != nil {
+		return err
+	}
 	dev, err := t.newDevice(t.device)
 	if err != nil {
 		return err
@@ -101,6 +104,18 @@ func (t *training) run(ctx context.Context) error {
 		return t.explain(err, result)
 	}
 	return report.done(result)
+}
+
+// weighClasses counts the classes of the training rows, for --class-weights.
+func (t *training) weighClasses(ctx context.Context) (err error) {
+	switch e := t.bundle.Encoding; {
+	case t.classWeights == "":
+	case e.Task != data.Classification:
+		err = usagef("--class-weights needs classes, and this run predicts a number or a text; leave it out, or give --task classification")
+	default:
+		t.trainer.ClassWeights, err = data.BalancedWeights(ctx, t.bundle.Train, e.Outputs)
+	}
+	return err
 }
 
 // explain says, in the command's terms, what to do about a run that did not finish.

@@ -29,7 +29,8 @@ type trainOptions struct {
 	fit        train.FitConfig
 
 	optimizer          string
-	sgd                optim.SGD // Adam takes its rate and weight decay too
+	sgd                optim.SGD // the others take its rate and weight decay too
+	classWeights       string
 	schedule           string
 	warmup, decayEvery int
 
@@ -64,10 +65,11 @@ func (o *trainOptions) addFlags(cmd *cobra.Command) {
 	flags.BoolVar(&o.fit.NoShuffle, "no-shuffle", false, "keep the file's order in every epoch")
 	numberFlag(cmd, &o.validation, "validation", 1, "hold out this share of the training rows, and score them after each epoch")
 	countFlag(cmd, &o.fit.Patience, "patience", 1, manyTimes, "stop after N epochs with no better validation loss, and keep the best model")
+	choiceFlag(cmd, &o.classWeights, "class-weights", "weigh the loss so that rare classes count as much as common ones", "balanced")
 
-	choiceFlag(cmd, &o.optimizer, "optimizer", "the update rule", "adam", "adamw", "sgd")
+	choiceFlag(cmd, &o.optimizer, "optimizer", "the update rule", "adam", "adamw", "sgd", "rmsprop", "adagrad", "lazy-adam")
 	numberFlag(cmd, &o.sgd.Rate, "lr", anyNumber, "the learning rate")
-	numberFlag(cmd, &o.sgd.Momentum, "momentum", anyNumber, "the momentum of sgd")
+	numberFlag(cmd, &o.sgd.Momentum, "momentum", anyNumber, "the momentum of sgd or rmsprop")
 	flags.BoolVar(&o.sgd.Nesterov, "nesterov", false, "use Nesterov's momentum")
 	numberFlag(cmd, &o.sgd.WeightDecay, "weight-decay", anyNumber, "the L2 penalty; for adamw, the decoupled decay")
 	numberFlag(cmd, &o.trainer.Clip, "clip", anyNumber, "limit the norm of all gradients together")
@@ -85,6 +87,7 @@ func (o *trainOptions) addFlags(cmd *cobra.Command) {
 	countFlag(cmd, &o.fit.CheckpointEvery, "checkpoint-every", 1, manyTimes, "steps between checkpoints (default: an epoch)")
 	countFlag(cmd, &o.logEvery, "log-every", 0, manyTimes, "print every Nth step's loss (default: 1 with --json, else none)")
 	pathFlag(cmd, &o.plot, "plot", "draw the curves, as .png or .svg")
+	pathFlag(cmd, &o.fit.TensorBoard, "tensorboard", "record the loss, the rate and the scores in this folder, for TensorBoard")
 	pathFlag(cmd, &o.trace, "trace", "write a timeline of each device's ops, for Perfetto")
 	for _, name := range []string{"label", "hidden"} {
 		completeWith(cmd, name)
@@ -125,7 +128,9 @@ func (o *trainOptions) check() error {
 			"--label, --task, --decimal and the flags about columns say how to read a file: give --data"},
 		{gpt && o.model.Hidden != nil, "--model gpt has no hidden layers to size: leave out --hidden"},
 		{gpt && (o.namesColumns() || o.data.Task != ""), "--model gpt predicts the next byte: leave out --label, --task and the flags about columns"},
-		{o.optimizer != "sgd" && (o.sgd.Momentum > 0 || o.sgd.Nesterov), "--momentum and --nesterov need --optimizer sgd"},
+		{o.optimizer != "sgd" && (o.sgd.Nesterov || o.sgd.Momentum > 0 && o.optimizer != "rmsprop"),
+			"--momentum and --nesterov need --optimizer sgd; rmsprop takes a --momentum too"},
+		{o.optimizer == "lazy-adam" && o.sgd.WeightDecay > 0, "--optimizer lazy-adam has no --weight-decay, which would change the rows that are not in use"},
 		{o.sgd.Nesterov && o.sgd.Momentum == 0, "--nesterov needs a --momentum, such as 0.9"},
 		{(o.schedule == "step") != (o.decayEvery > 0), "--schedule step and --decay-every need each other"},
 		{o.fit.Patience > 0 && o.validation == 0 && !o.hasValidationFolder(), "--patience needs rows to judge by: add --validation 0.1"},
@@ -145,7 +150,14 @@ func (o *trainOptions) namesColumns() bool {
 
 func (o *trainOptions) algorithm() optim.Algorithm {
 	adam := optim.Adam{Rate: o.sgd.Rate, WeightDecay: o.sgd.WeightDecay}
-	return map[string]optim.Algorithm{"adam": adam, "adamw": optim.AdamW(adam), "sgd": o.sgd}[o.optimizer]
+	adagrad := optim.Adagrad{WeightDecay: o.sgd.WeightDecay}
+	if o.given("lr") { // its steps shrink, so it needs its own, higher default
+		adagrad.Rate = o.sgd.Rate
+	}
+	return map[string]optim.Algorithm{
+		"adam": adam, "adamw": optim.AdamW(adam), "sgd": o.sgd, "adagrad": adagrad, "lazy-adam": optim.LazyAdam{Rate: o.sgd.Rate},
+		"rmsprop": optim.RMSprop{Rate: o.sgd.Rate, Momentum: o.sgd.Momentum, WeightDecay: o.sgd.WeightDecay},
+	}[o.optimizer]
 }
 
 func (o *trainOptions) rateSchedule() optim.Schedule {

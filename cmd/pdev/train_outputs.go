@@ -31,6 +31,9 @@ func (o *trainOptions) checkOutputs() error {
 			}
 		}
 		if err := checkpoint.Check(checkpoint.Path(output.path)); err != nil {
+			if errors.Is(err, checkpoint.ErrInUse) {
+				return fmt.Errorf("%s: %w", output.flag, err)
+			}
 			advice := "name a file in a folder that exists and that you may write to"
 			if errors.Is(err, syscall.ENOSPC) {
 				advice = diskFullAdvice
