@@ -18,7 +18,9 @@ import (
 	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/checkpoint"
 	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/models"
 	"github.com/pdev/pdev/train/nn"
+	"github.com/pdev/pdev/train/onnx"
 	"github.com/pdev/pdev/train/optim"
 )
 
@@ -231,4 +233,36 @@ func TestFilesAndDataRefuseNilAndFailedArguments(t *testing.T) {
 	}
 	check(t, os.WriteFile(filepath.Join(folder, "t.csv"), []byte("x,y\n1,a\n2,b\n3,a\n4,b\n5,a\n6,b\n"), 0o666))
 	refusesNil(t, data.Open, os.DirFS(folder), "t.csv", data.Options{})
+
+	encoding := &data.Encoding{Version: 1, Task: data.Classification, Shape: []int{4}, Outputs: 3}
+	refusesNil(t, (*data.Encoding).Validate, encoding)
+	refusesNil(t, (*data.Encoding).ClassName, optional{encoding}, 0)
+	refusesNil(t, (*data.Encoding).Value, optional{encoding}, float32(0))
+	refusesNil(t, data.NewEncoder, encoding)
+	refusesNil(t, (*data.Encoder).Arrays, expect.Must(data.NewEncoder(encoding)), [][]float32{{1, 2, 3, 4}})
+	refusesNil(t, models.NewPredictor, model, encoding)
+	predictor := expect.Must(models.NewPredictor(model, encoding))
+	refusesNil(t, (*models.Predictor).PredictArrays, predictor, ctx, []float32{1, 2, 3, 4})
+	refusesNil(t, (*models.Predictor).PredictEach, predictor, ctx, optional{newDevice(t, 1)}, d, 0, func(models.Prediction) error { return nil })
+	refusesNil(t, models.Description.For, models.Description{}, optional{encoding})
+	refusesNil(t, data.Augment, expect.Must(data.FromTensors(nn.NewInitializer(1).Fill(0, 1, 2, 2, 1))), data.RandomFlip())
+}
+
+func TestONNXRefusesNilAndFailedArguments(t *testing.T) {
+	folder, c := t.TempDir(), eager.NewContext()
+	x, _ := blobTensors(4, 1)
+	var file bytes.Buffer
+	negate := eager.NewFunction("negate", func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
+		return []*eager.Tensor{c.Neg(in[0])}, nil
+	})
+	refusesNil(t, onnx.Export, new(bytes.Buffer), negate, onnx.ExportOptions{}, x)
+	refusesNil(t, onnx.ExportModel, &file, nn.NewLinear(nn.NewInitializer(1), 4, 3), onnx.ExportOptions{}, x)
+	check(t, os.WriteFile(filepath.Join(folder, "m"), file.Bytes(), 0o666))
+	refusesNil(t, onnx.LoadFS, os.DirFS(folder), "m", optional{onnx.WithParameters(nil)})
+	model := expect.Must(onnx.LoadFS(os.DirFS(folder), "m"))
+	refusesNil(t, (*onnx.Model).Forward, model, nn.Evaluation(c), x)
+	refusesNil(t, (*onnx.Model).Apply, model, nn.Evaluation(c), x)
+	refusesNil(t, (*onnx.Model).Run, model, c, map[string]*eager.Tensor{model.Inputs()[0].Name: x})
+	refusesNil(t, (*onnx.Model).Save, model, new(bytes.Buffer))
+	refusesNil(t, (*onnx.Model).Cut, model, model.Outputs()[0].Name)
 }

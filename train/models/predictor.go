@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/iface"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/data"
@@ -25,10 +26,12 @@ type Predictor struct {
 	description Description
 }
 
+var errNoPredictor = errors.New("models: the predictor was not made by Open, OpenFS or NewPredictor")
+
 // NewPredictor returns a predictor for a model of your own, which gives [rows, Outputs]
 // for the rows that the encoding makes.
 func NewPredictor(module nn.Module, encoding *data.Encoding) (*Predictor, error) {
-	if module == nil {
+	if iface.IsNil(module) {
 		return nil, errors.New("models: the model is nil")
 	}
 	encoder, err := data.NewEncoder(encoding)
@@ -50,31 +53,34 @@ func (p *Predictor) Description() Description { return p.description }
 // Predict takes rows of the table that the model was trained on, as [data.Encoder.Rows] does.
 // It runs on the calling goroutine.
 func (p *Predictor) Predict(ctx context.Context, rows ...data.Row) ([]Prediction, error) {
-	return predictAll(ctx, p, p.encoder.Rows, rows)
+	return predictAll(ctx, p, (*data.Encoder).Rows, rows)
 }
 
 // PredictArrays is [Predictor.Predict] for a model of arrays, as [data.Encoder.Arrays] takes them.
 func (p *Predictor) PredictArrays(ctx context.Context, rows ...[]float32) ([]Prediction, error) {
-	return predictAll(ctx, p, p.encoder.Arrays, rows)
+	return predictAll(ctx, p, (*data.Encoder).Arrays, rows)
 }
 
 // PredictImages is [Predictor.Predict] for a model of images, as [data.Encoder.Images] takes them.
 func (p *Predictor) PredictImages(ctx context.Context, images ...image.Image) ([]Prediction, error) {
-	return predictAll(ctx, p, p.encoder.Images, images)
+	return predictAll(ctx, p, (*data.Encoder).Images, images)
 }
 
 // PredictImageFiles is [Predictor.PredictImages] for the contents of files, such as uploads,
 // as [data.Encoder.ImageFiles] takes them.
 func (p *Predictor) PredictImageFiles(ctx context.Context, files ...io.Reader) ([]Prediction, error) {
-	return predictAll(ctx, p, p.encoder.ImageFiles, files)
+	return predictAll(ctx, p, (*data.Encoder).ImageFiles, files)
 }
 
-func predictAll[T any](ctx context.Context, p *Predictor, encode func([]T) (data.Dataset, error), rows []T) ([]Prediction, error) {
+func predictAll[T any](ctx context.Context, p *Predictor, encode func(*data.Encoder, []T) (data.Dataset, error), rows []T) ([]Prediction, error) {
+	if p == nil || p.encoder == nil {
+		return nil, errNoPredictor
+	}
 	results := make([]Prediction, 0, len(rows))
 	if len(rows) == 0 {
 		return results, nil
 	}
-	encoded, err := encode(rows)
+	encoded, err := encode(p.encoder, rows)
 	if err != nil {
 		return nil, err
 	}
@@ -93,6 +99,8 @@ func predictAll[T any](ctx context.Context, p *Predictor, encode func([]T) (data
 // on a device, or with nil on the calling goroutine.
 func (p *Predictor) PredictEach(ctx context.Context, dev *parallel.Device, d data.Dataset, batch int, each func(Prediction) error) error {
 	switch {
+	case p == nil || p.encoder == nil:
+		return errNoPredictor
 	case each == nil:
 		return errors.New("models: PredictEach needs a function to give the results to")
 	case p.encoding.Task == data.NextToken:

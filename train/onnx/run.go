@@ -26,6 +26,9 @@ func (m *Model) Run(c *eager.Context, inputs map[string]*eager.Tensor) (map[stri
 	if !m.loaded() {
 		return nil, errNotLoaded
 	}
+	if c == nil {
+		return nil, fmt.Errorf("onnx: %w: the context is nil", eager.ErrValue)
+	}
 	g := m.graph
 	in := make([]*eager.Tensor, len(g.inputs))
 	for i, v := range g.inputs {
