@@ -9,6 +9,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/testing/expect"
 )
 
 func ExampleFromMatrix() {
@@ -38,7 +39,7 @@ func TestAnyGonumMatrixIsCopied(t *testing.T) {
 	}
 	m.Zero()
 	for _, row := range rows {
-		expectTensor(t, row.name, row.got, row.want, 0)
+		expect.Tensor(t, row.name, row.got, row.want, 0)
 	}
 }
 
@@ -53,7 +54,7 @@ func TestTensorsBecomeGonumMatrices(t *testing.T) {
 		t.Fatalf("ToVector: got %v, %v", v, err)
 	}
 	v.Zero()
-	expectTensor(t, "after its copy changed", x, vectorOf[float64](1, 2), 0)
+	expect.Tensor(t, "after its copy changed", x, vectorOf[float64](1, 2), 0)
 }
 
 func TestGonumConversionsRefuseWhatDoesNotFit(t *testing.T) {

@@ -156,10 +156,6 @@ func neededOnly(a Application, first []*Tensor) []*Tensor {
 	return grads
 }
 
-func (o attentionOp) JVP(c *Context, a Application, tangents []*Tensor) []*Tensor {
-	return []*Tensor{c.moveAttention(a.In, tangents, o.Causal).result()}
-}
-
 // attentionGradOp takes (g, q, k, v) and perhaps a mask, and gives (dq, dk, dv).
 type attentionGradOp struct {
 	Causal bool `json:"causal"`
@@ -198,8 +194,4 @@ func evalAttentionGrad[T kernels.Float](env *Env, in, out []Buffer, causal bool)
 		kernels.AttentionGrad(env.Kernels, env.Workspace, headMatrix[T](out[0], n), headMatrix[T](out[1], n), headMatrix[T](out[2], n),
 			headMatrix[T](in[0], n), separateHead[T](in[1:], n, causal))
 	}
-}
-
-func (o attentionGradOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor {
-	return neededOnly(a, c.moveAttention(a.In[1:], upstream, o.Causal).gradientVJP(a.In[0]))
 }

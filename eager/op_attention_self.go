@@ -71,14 +71,6 @@ func (o selfAttentionOp) VJP(c *Context, a Application, upstream []*Tensor) []*T
 	return []*Tensor{c.apply(selfAttentionGradOp(o), upstream[0], a.In[0])}
 }
 
-func (o selfAttentionOp) JVP(c *Context, a Application, tangents []*Tensor) []*Tensor {
-	return []*Tensor{c.joinHeads(o.result(), o.move(c, a.In[0], tangents[0]).result())}
-}
-
-func (o selfAttentionOp) move(c *Context, qkv, direction *Tensor) attentionMotion {
-	return c.moveAttention(c.splitHeads(o.qkv(), qkv), c.splitHeads(o.qkv(), direction), o.Causal)
-}
-
 // selfAttentionGradOp takes (g, qkv), and gives the gradient for qkv.
 type selfAttentionGradOp selfAttentionOp
 
@@ -112,10 +104,4 @@ func evalSelfAttentionGrad[T kernels.Float](o selfAttentionOp, env *Env, g, qkv,
 		d := packedQKV[T](o, out, n)
 		kernels.AttentionGrad(env.Kernels, env.Workspace, d.Q, d.K, d.V, packedHead[T](o.result(), g, 0, n), packedQKV[T](o, qkv, n))
 	}
-}
-
-func (o selfAttentionGradOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor {
-	forward := selfAttentionOp(o)
-	grads := forward.move(c, a.In[1], upstream[0]).gradientVJP(c.splitHeads(forward.result(), a.In[0])[0])
-	return neededOnly(a, []*Tensor{c.joinHeads(forward.result(), grads[0]), c.joinHeads(forward.qkv(), grads[1:]...)})
 }

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/testing/contract"
+	"github.com/pdev/pdev/internal/testing/expect"
 	"github.com/pdev/pdev/kernels"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/tape"
@@ -144,9 +146,9 @@ func (p pairProblem) compareModes(t *testing.T, c *eager.Context) {
 	t.Helper()
 	first := p.reverse(p.loss)
 	second := p.reverse(first)(c)
-	expectTensor(t, "forward", p.forward(p.loss)(c), first(c), 1e-9)
-	expectTensor(t, "forward over reverse", p.forward(first)(c), second, 1e-9)
-	expectTensor(t, "reverse over forward", p.reverse(p.forward(p.loss))(c), second, 1e-9)
+	expect.Tensor(t, "forward", p.forward(p.loss)(c), first(c), 1e-9)
+	expect.Tensor(t, "forward over reverse", p.forward(first)(c), second, 1e-9)
+	expect.Tensor(t, "reverse over forward", p.reverse(p.forward(p.loss))(c), second, 1e-9)
 }
 
 func TestBasicDerivativesMatchFiniteDifferences(t *testing.T) {
@@ -159,10 +161,10 @@ func TestBasicDerivativesMatchFiniteDifferences(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			y, dy := positiveTensor(1, 3), positiveTensor(2, 3)
 			p := pairProblem{f, []*eager.Tensor{positiveTensor(3, 4, 3), y}, []*eager.Tensor{positiveTensor(4, 4, 3), dy}}
-			c, seen := eager.NewContext(), new(opWitness)
+			c, seen := eager.NewContext(), new(contract.Witness)
 			p.check(t, c)
 			c.With(seen, func() { p.compareModes(t, c) })
-			seen.checkContracts(t, kernels.Available()[0])
+			seen.Check(t, kernels.Available()[0])
 
 			c = dev.Context()
 			ragged := func(seed uint64) *eager.Tensor {
@@ -202,7 +204,7 @@ func TestBasicGradientConventions(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
-		expectTensor(t, name, grads[0], k.want, 1e-12)
+		expect.Tensor(t, name, grads[0], k.want, 1e-12)
 	}
 	v := eager.NewVariable("x", f64(1))
 	_, _, err := tape.Gradient(eager.NewContext(), []*eager.Variable{v}, func(c *context) *tensor { return c.Sum(c.OnesLike(c.Read(v))) })

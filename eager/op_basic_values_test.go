@@ -10,6 +10,8 @@ import (
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/layout"
+	"github.com/pdev/pdev/internal/testing/contract"
+	"github.com/pdev/pdev/internal/testing/expect"
 	"github.com/pdev/pdev/kernels"
 	"github.com/pdev/pdev/parallel"
 )
@@ -22,29 +24,12 @@ func matrixOf[T eager.Element](rows int, v ...T) *eager.Tensor {
 	return eager.FromSlice(v, rows, len(v)/rows)
 }
 
-func expectTensor(t *testing.T, name string, got, want *eager.Tensor, tolerance float64) {
-	t.Helper()
-	same := got.Err() == nil && got.DType() == want.DType() && slices.Equal(got.Shape(), want.Shape())
-	if same && want.DType().IsFloat() {
-		a, b := layout.ValueOf(got).Array, layout.ValueOf(want).Array
-		for i := range b.Size() {
-			u, v := array.Float(a, i), array.Float(b, i)
-			same = same && (u == v || math.IsNaN(u) && math.IsNaN(v) || math.Abs(u-v) <= tolerance)
-		}
-	} else if same {
-		same = slices.Equal(array.Bytes(layout.ValueOf(got).Array), array.Bytes(layout.ValueOf(want).Array))
-	}
-	if !same {
-		t.Errorf("%s: got %v, want %v", name, got, want)
-	}
-}
-
 func TestBasicOpValues(t *testing.T) {
 	for _, isa := range kernels.Available() {
 		c := eager.NewContext(eager.WithISA(isa))
-		seen := new(opWitness)
+		seen := new(contract.Witness)
 		c.With(seen, func() { basicOpValues(t, c) })
-		seen.checkContracts(t, isa)
+		seen.Check(t, isa)
 	}
 }
 
@@ -151,7 +136,7 @@ func basicOpValues(t *testing.T, c *eager.Context) {
 		{"LogSumExp of nothing", c.LogSumExp(f64()), eager.Scalar(-inf)},
 		{"Sum of a scalar", c.Sum(eager.Scalar(2.0)), eager.Scalar(2.0)},
 	} {
-		expectTensor(t, row.name, row.got, row.want, 1e-6)
+		expect.Tensor(t, row.name, row.got, row.want, 1e-6)
 	}
 }
 
@@ -159,10 +144,10 @@ func TestLongSumsDoNotStallAtTwoToThe24(t *testing.T) {
 	const n = 20_000_000
 	c := eager.NewContext()
 	ones := c.Fill(eager.Float32, 1, n, 2)
-	expectTensor(t, "axis 0", c.Sum(ones, 0), vectorOf[float32](n, n), 0)
-	expectTensor(t, "last axis", c.Sum(c.Reshape(ones, 2, n), 1), vectorOf[float32](n, n), 0)
-	expectTensor(t, "the mean", c.Mean(ones), eager.Scalar[float32](1), 0)
-	expectTensor(t, "axes apart", c.Sum(c.Reshape(ones, -1, 2, 125), 0, 2), vectorOf[float32](n, n), 0)
+	expect.Tensor(t, "axis 0", c.Sum(ones, 0), vectorOf[float32](n, n), 0)
+	expect.Tensor(t, "last axis", c.Sum(c.Reshape(ones, 2, n), 1), vectorOf[float32](n, n), 0)
+	expect.Tensor(t, "the mean", c.Mean(ones), eager.Scalar[float32](1), 0)
+	expect.Tensor(t, "axes apart", c.Sum(c.Reshape(ones, -1, 2, 125), 0, 2), vectorOf[float32](n, n), 0)
 }
 
 func TestReshapesAndLeadingSlicesCopyNothing(t *testing.T) {

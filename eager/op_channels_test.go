@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/testing/contract"
 	"github.com/pdev/pdev/internal/testing/expect"
 	"github.com/pdev/pdev/kernels"
 )
@@ -18,10 +19,10 @@ func checkPair(t *testing.T, f pairFunc, xShape, yShape []int) {
 		[]*eager.Tensor{positiveTensor(1, xShape...), positiveTensor(2, yShape...)},
 		[]*eager.Tensor{positiveTensor(3, xShape...), positiveTensor(4, yShape...)},
 	}
-	c, seen := eager.NewContext(), new(opWitness)
+	c, seen := eager.NewContext(), new(contract.Witness)
 	p.check(t, c)
 	c.With(seen, func() { p.compareModes(t, c) })
-	seen.checkContracts(t, kernels.Available()[0])
+	seen.Check(t, kernels.Available()[0])
 }
 
 func TestChannelDerivatives(t *testing.T) {
@@ -46,19 +47,17 @@ func TestMomentsAreThoseOfPlainOps(t *testing.T) {
 		{[]int{4, 9000}, 1, 2},
 	} {
 		x, axes := c.Cast(c.AddScalar(positiveTensor(1, k.shape...), 1e4), eager.Float32), []int{0, 1, 2}[k.from:k.to]
-		exact, seen := c.Cast(x, eager.Float64), new(opWitness)
+		exact, seen := c.Cast(x, eager.Float64), new(contract.Witness)
 		centred := c.Sub(exact, c.Reduce(exact, eager.ReduceMean, true, axes...))
-		c.With(seen, func() {
-			mean, variance, count := c.Moments(x, k.from, k.to)
-			expectTensor(t, fmt.Sprint("the mean of ", k), c.Cast(mean, eager.Float64), c.Mean(exact, axes...), 1e-3)
-			expectTensor(t, fmt.Sprint("the variance of ", k), c.Cast(variance, eager.Float64), c.Mean(c.Square(centred), axes...), 1e-7)
-			expectTensor(t, fmt.Sprint("the count of ", k), count, c.Sum(c.OnesLike(x), axes...), 0)
-		})
-		seen.uses = seen.uses[:2] // the rest compute what is expected
-		seen.checkContracts(t, kernels.Available()[0])
+		var mean, variance, count *eager.Tensor
+		c.With(seen, func() { mean, variance, count = c.Moments(x, k.from, k.to) })
+		expect.Tensor(t, fmt.Sprint("the mean of ", k), c.Cast(mean, eager.Float64), c.Mean(exact, axes...), 1e-3)
+		expect.Tensor(t, fmt.Sprint("the variance of ", k), c.Cast(variance, eager.Float64), c.Mean(c.Square(centred), axes...), 1e-7)
+		expect.Tensor(t, fmt.Sprint("the count of ", k), count, c.Sum(c.OnesLike(x), axes...), 0)
+		seen.Check(t, kernels.Available()[0])
 	}
 	mean, variance, count := c.Moments(c.Fill(eager.Float32, 1, 0, 2), 0, 1)
-	expectTensor(t, "of nothing", c.Stack(0, mean, variance, count), c.Fill(eager.Float32, 0, 3, 2), 0)
+	expect.Tensor(t, "of nothing", c.Stack(0, mean, variance, count), c.Fill(eager.Float32, 0, 3, 2), 0)
 }
 
 func TestChannelOpsRefuseWhatDoesNotFit(t *testing.T) {

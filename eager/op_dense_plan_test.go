@@ -11,6 +11,7 @@ import (
 	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/internal/runtime/op"
+	"github.com/pdev/pdev/internal/testing/contract"
 	"github.com/pdev/pdev/tape"
 )
 
@@ -61,8 +62,7 @@ func expectInPieces(t *testing.T, o eager.Op, inputs, outputs []*eager.Tensor) {
 	if allocations > 0 {
 		t.Errorf("%s allocates %v times", o.Name(), allocations)
 	}
-	opUse{o, in, want}.checkAlong(t, env)
-	opUse{o, in, want}.checkInOrder(t, env)
+	contract.CheckParts(t, env, o, in, want)
 	for k := range want {
 		if !bytes.Equal(array.Bytes(got[k]), array.Bytes(want[k])) {
 			t.Errorf("%s%+v of %v: output %d differs in pieces", o.Name(), o, mesh.SpecsOf(in), k)

@@ -16,9 +16,13 @@ type eachLine struct {
 func (eachLine) Traits() op.Traits { return op.Traits{} }
 
 func (o eachLine) Work(in, _ []Spec) op.Work {
-	outer, _, inner := array.Around(in[0].Shape, o.Axis)
-	return op.Work{Units: outer * inner, Grain: 16, Cost: in[0].Size() * costScalar, InOrder: true}
+	outer, n, inner := array.Around(in[0].Shape, o.Axis)
+	return op.Work{Units: outer * inner, Grain: 16, Cost: in[0].Size() * costScalar, InOrder: linesFollowRows(outer, n)}
 }
+
+// linesFollowRows reports whether each line of n elements lies in one row. Along the leading
+// axis, a line crosses them all.
+func linesFollowRows(outer, n int) bool { return outer > 1 || n == 1 }
 
 // ArgMax returns, as int64, the place of the greatest element along the axis: the
 // first of equals, with NaN as the greatest. An empty axis is an error.

@@ -98,26 +98,15 @@ func evalNorm[T kernels.Float](o normOp, env *Env, in, out []Buffer) {
 }
 
 func (o normOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor {
-	results := c.applyMany(normGradOp(o), len(a.In), upstream[0], a.In[0], a.In[1])
-	grads := make([]*Tensor, len(a.In))
-	for i := range grads {
-		if a.Needed[i] {
-			grads[i] = results[i]
-		}
-	}
-	return grads
+	return neededOnly(a, c.applyMany(normGradOp(o), len(a.In), upstream[0], a.In[0], a.In[1]))
 }
 
-func (o normOp) JVP(c *Context, a Application, tangents []*Tensor) []*Tensor {
-	rows := o.standardize(c, a.In[0], a.In[1].Rank())
-	terms := append([]*Tensor(nil), tangents...)
-	if terms[0] != nil {
-		terms[0] = c.Mul(rows.push(terms[0]), a.In[1])
+func (o normOp) Composite(c *Context, in []*Tensor) []*Tensor {
+	y := c.Mul(o.standardize(c, in[0], in[1].Rank()).unit, in[1])
+	if o.centred {
+		y = c.Add(y, in[2])
 	}
-	if terms[1] != nil {
-		terms[1] = c.Mul(rows.unit, terms[1])
-	}
-	return []*Tensor{c.sumOf(terms...)}
+	return []*Tensor{y}
 }
 
 // normGradOp maps (upstream, x, gain) to the gradient of each of the norm's inputs.
@@ -167,29 +156,10 @@ func evalNormGrad[T kernels.Float](o normGradOp, env *Env, in, out []Buffer) {
 	}
 }
 
-// VJP differentiates dx = push(g·gain), dgain = Σ g·unit and dbias = Σ g.
-func (o normGradOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor {
-	g, gain, dx, u := a.In[0], a.In[2], a.Out[0], upstream[0]
-	rows := o.standardize(c, a.In[1], gain.Rank())
-	pushed := rows.push(u)
-	grads := make([]*Tensor, 3)
-	if a.Needed[0] {
-		grads[0] = c.Add(c.Mul(pushed, gain), c.Mul(rows.unit, upstream[1]))
-		if o.centred {
-			grads[0] = c.Add(grads[0], upstream[2])
-		}
-	}
-	if a.Needed[1] {
-		curvature := c.sumOf(
-			c.Mul(rows.unit, rows.mean(c.Mul(u, dx))),
-			c.Mul(pushed, rows.mean(c.Mul(c.Mul(g, gain), rows.unit))),
-			c.Mul(dx, rows.mean(c.Mul(u, rows.unit))))
-		grads[1] = c.Sub(rows.push(c.Mul(g, upstream[1])), c.Mul(rows.scale, curvature))
-	}
-	if a.Needed[2] {
-		grads[2] = c.SumLike(c.Mul(pushed, g), gain)
-	}
-	return grads
+func (o normGradOp) Composite(c *Context, in []*Tensor) []*Tensor {
+	g, gain := in[0], in[2]
+	rows := o.standardize(c, in[1], gain.Rank())
+	return []*Tensor{rows.push(c.Mul(g, gain)), c.SumLike(c.Mul(g, rows.unit), gain), c.SumLike(g, gain)}[:o.operands()]
 }
 
 // standardRows is a norm without gain or bias, in plain ops, for the derivatives

@@ -12,10 +12,10 @@ import (
 func TestScattersCombineRepeatedIndices(t *testing.T) {
 	c := eager.NewContext()
 	x, at, updates := matrixOf[int32](2, 1, 2, 3, 4, 5, 6), vectorOf[uint8](2, 0, 2), matrixOf[int32](2, 7, -1, 2, 0, 9, 8)
-	expectTensor(t, "ScatterSet", c.ScatterSet(x, at, updates, 1), matrixOf[int32](2, -1, 2, 2, 9, 5, 8), 0)
-	expectTensor(t, "ScatterMul", c.ScatterMul(x, at, updates, 1), matrixOf[int32](2, -1, 2, 42, 36, 5, 0), 0)
-	expectTensor(t, "ScatterMax", c.ScatterMax(x, at, updates, 1), matrixOf[int32](2, 1, 2, 7, 9, 5, 8), 0)
-	expectTensor(t, "ScatterMin", c.ScatterMin(x, at, updates, 1), matrixOf[int32](2, -1, 2, 2, 4, 5, 0), 0)
+	expect.Tensor(t, "ScatterSet", c.ScatterSet(x, at, updates, 1), matrixOf[int32](2, -1, 2, 2, 9, 5, 8), 0)
+	expect.Tensor(t, "ScatterMul", c.ScatterMul(x, at, updates, 1), matrixOf[int32](2, -1, 2, 42, 36, 5, 0), 0)
+	expect.Tensor(t, "ScatterMax", c.ScatterMax(x, at, updates, 1), matrixOf[int32](2, 1, 2, 7, 9, 5, 8), 0)
+	expect.Tensor(t, "ScatterMin", c.ScatterMin(x, at, updates, 1), matrixOf[int32](2, -1, 2, 2, 4, 5, 0), 0)
 	expect.ErrorIs(t, c.ScatterSet(x, vectorOf[int64](0, 3, 1), updates, 1).Err(), eager.ErrValue, "index 3")
 }
 
@@ -27,16 +27,16 @@ func TestScatterMulHasAGradientAtZeros(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	expectTensor(t, "the gradient", grads[0], vectorOf[float64](6, 0, 0, 0), 0)
+	expect.Tensor(t, "the gradient", grads[0], vectorOf[float64](6, 0, 0, 0), 0)
 }
 
 func TestArgSortIsStableWithNaNLast(t *testing.T) {
 	c, x := eager.NewContext(), vectorOf(2, math.NaN(), -1, 2, math.Inf(1))
-	expectTensor(t, "ascending", c.ArgSort(x, 0, false), vectorOf[int64](2, 0, 3, 4, 1), 0)
-	expectTensor(t, "descending", c.ArgSort(x, 0, true), vectorOf[int64](1, 4, 0, 3, 2), 0)
-	expectTensor(t, "columns", c.ArgSort(matrixOf[uint8](3, 5, 0, 4, 2, 6, 1), 0, false), matrixOf[int64](3, 1, 0, 0, 2, 2, 1), 0)
+	expect.Tensor(t, "ascending", c.ArgSort(x, 0, false), vectorOf[int64](2, 0, 3, 4, 1), 0)
+	expect.Tensor(t, "descending", c.ArgSort(x, 0, true), vectorOf[int64](1, 4, 0, 3, 2), 0)
+	expect.Tensor(t, "columns", c.ArgSort(matrixOf[uint8](3, 5, 0, 4, 2, 6, 1), 0, false), matrixOf[int64](3, 1, 0, 0, 2, 2, 1), 0)
 }
 
 func TestRoundTakesHalvesToEven(t *testing.T) {
-	expectTensor(t, "Round", eager.NewContext().Round(vectorOf[float32](0.5, 1.5, 2.5, -2.5, 2.6)), vectorOf[float32](0, 2, 2, -2, 3), 0)
+	expect.Tensor(t, "Round", eager.NewContext().Round(vectorOf[float32](0.5, 1.5, 2.5, -2.5, 2.6)), vectorOf[float32](0, 2, 2, -2, 3), 0)
 }

@@ -61,7 +61,7 @@ func (o softmaxLanes) Along(in, out []Spec, input, axis int) (op.Along, bool) {
 
 func (o softmaxLanes) Work(_, out []Spec) op.Work {
 	outer, n, inner := array.Around(out[0].Shape, o.Axis)
-	return op.Work{Units: outer * inner, Cost: softmaxCost * outer * n * inner, InOrder: true}
+	return op.Work{Units: outer * inner, Cost: softmaxCost * outer * n * inner, InOrder: linesFollowRows(outer, n)}
 }
 
 func (o softmaxLanes) eval(kernel softmaxKernel, env *Env, in, out []Buffer) error {

@@ -9,6 +9,8 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/testing/contract"
+	"github.com/pdev/pdev/kernels"
 	"github.com/pdev/pdev/tape"
 )
 
@@ -74,6 +76,9 @@ func TestSpatialDerivatives(t *testing.T) {
 				}
 				return c.Sum(c.Sin(test.f(c, in)))
 			}
+			seen := new(contract.Witness)
+			c.With(seen, func() { _, _, _ = tape.Gradient(c, variables, loss) })
+			seen.Check(t, kernels.Available()[0])
 			// Each round checks a loss, and replaces it with its slope in the direction.
 			for order := 1; order <= 3; order++ {
 				if err := tape.Check(c, tape.Sources(variables), loss, tape.CheckOptions{Elements: 120 / order / order}); err != nil {

@@ -13,7 +13,9 @@ import (
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/runtime/op"
+	"github.com/pdev/pdev/internal/testing/contract"
 	"github.com/pdev/pdev/internal/testing/rowmixing"
+	"github.com/pdev/pdev/kernels"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/tape"
 )
@@ -93,6 +95,23 @@ func TestOneDeviceProgramsGiveTheirResultOnSplitTensors(t *testing.T) {
 			}
 		}
 	})
+}
+
+// A plan has no barrier between ops that keep to their rows, so a false promise would be a race.
+func TestOpsKeepToTheRowsThatTheyPromise(t *testing.T) {
+	for seed := range uint64(300) {
+		random, seen, c := rand.New(rand.NewPCG(seed, 1)), new(contract.Witness), eager.NewContext()
+		e := essay{seed: seed}
+		for range 2 + random.IntN(3) {
+			e.shape = append(e.shape, list(1, 1, 2, 4, 4, 6)[random.IntN(6)])
+		}
+		c.With(seen, func() {
+			if _, steps, err := e.results(c, eagerly, false); err != nil {
+				t.Fatalf("%v\n%v", err, steps)
+			}
+		})
+		seen.CheckOrder(t, kernels.Available()[0])
+	}
 }
 
 // In one process the devices change nothing at all.

@@ -1,4 +1,4 @@
-package eager_test
+package contract
 
 import (
 	"bytes"
@@ -12,6 +12,7 @@ import (
 	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/internal/runtime/op"
+	"github.com/pdev/pdev/internal/testing/expect"
 )
 
 // checkAlong requires an op's result from its parts, for each axis that its rule allows. One
@@ -43,7 +44,7 @@ func (u opUse) checkAlong(t *testing.T, env *eager.Env) {
 				cuts = append(cuts, rows)
 			}
 			for k, got := range u.fromParts(t, env, along, cuts) {
-				expectTensor(t, what, got, eager.Borrow(u.out[k]), map[bool]float64{true: 1e-4, false: 1e-10}[u.out[k].DType == eager.Float32])
+				expect.Tensor(t, what, got, eager.Borrow(u.out[k]), map[bool]float64{true: 1e-4, false: 1e-10}[u.out[k].DType == eager.Float32])
 			}
 		}
 	}
@@ -81,7 +82,7 @@ func (u opUse) fromParts(t *testing.T, env *eager.Env, along op.Along, cuts []in
 			case along.Out[k] != op.Whole:
 				results[k] = c.Concat(along.Out[k], results[k], y)
 			default:
-				results[k] = map[collective.Op]pairFunc{collective.Sum: (*eager.Context).Add, collective.Max: (*eager.Context).Maximum, collective.Min: (*eager.Context).Minimum}[along.Fold](c, results[k], y)
+				results[k] = map[collective.Op]func(a, b *eager.Tensor) *eager.Tensor{collective.Sum: c.Add, collective.Max: c.Maximum, collective.Min: c.Minimum}[along.Fold](results[k], y)
 			}
 		}
 	}
@@ -106,6 +107,11 @@ func (u opUse) checkInOrder(t *testing.T, env *eager.Env) {
 	inSpecs, outSpecs := mesh.SpecsOf(u.in), mesh.SpecsOf(u.out)
 	work := op.WorkOf(u.op, inSpecs, outSpecs)
 	along, rows := op.BlocksOf(u.op, inSpecs, outSpecs, work)
+	if viewer, ok := u.op.(op.Viewer); ok && rows > 0 {
+		if _, _, free := viewer.View(inSpecs, outSpecs, 0); free {
+			return // no plan evaluates it
+		}
+	}
 	if rows == 0 {
 		return
 	}
@@ -127,4 +133,11 @@ func (u opUse) checkInOrder(t *testing.T, env *eager.Env) {
 			t.Errorf("%s%v is not in order: %v", u.op.Name(), inSpecs, err)
 		}
 	}
+}
+
+// CheckParts holds one use of an op to what it says of its parts and of their order.
+func CheckParts(t *testing.T, env *eager.Env, o eager.Op, in, out []eager.Buffer) {
+	t.Helper()
+	opUse{o, in, out}.checkAlong(t, env)
+	opUse{o, in, out}.checkInOrder(t, env)
 }
