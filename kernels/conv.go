@@ -29,13 +29,10 @@ const (
 
 // methodOf chooses from the shapes alone, for a batch of so many images.
 func methodOf[T Float](c *ConvShape, images int, packed bool) convMethod {
-	one := [2]int{1, 1}
-	switch {
-	case c.Groups > 1 || c.Stride != one:
-		return direct
-	case c.Window == one && c.Padding == [2]int{}:
+	switch one := [2]int{1, 1}; {
+	case c.Groups == 1 && c.Stride == one && c.Window == one && c.Padding == [2]int{}:
 		return pointwise
-	case c.Window == [2]int{3, 3} && c.Dilation == one && sizeOf[T]() == 4 && winogradPays(c, images, packed):
+	case c.suitsWinograd() && sizeOf[T]() == 4 && winogradPays(c, images, packed):
 		return winograd
 	}
 	return direct

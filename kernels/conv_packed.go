@@ -2,19 +2,25 @@ package kernels
 
 // PackedFilterSize returns the length of a filter that [PackFilter] has packed, for any set.
 func PackedFilterSize[T Float](c ConvShape) int {
-	f := newFilterSource[T](nil, &c, false)
-	switch methodOf[T](&c, c.Images, true) {
+	c.check()
+	return packedFilterSize[T](&c, methodOf[T](&c, c.Images, true))
+}
+
+func packedFilterSize[T Float](c *ConvShape, method convMethod) int {
+	f := newFilterSource[T](nil, c, false)
+	switch method {
 	case pointwise:
 		return PackedSize(c.Channels, c.Filters)
 	case winograd:
-		return ceilDiv(f.columns, winogradWidth) * winogradPanelSize(f.depth, min(alignedStride(f.columns), winogradWidth))
+		last := (f.columns-1)%winogradWidth + 1
+		return (f.columns-last)/winogradWidth*winogradPanelSize(f.depth, winogradWidth) + winogradPanelSize(f.depth, alignedStride(last))
 	}
 	return c.Filters / max(f.columns, 1) * f.groupSize()
 }
 
-// PackFilter stores a filter in the form in which [ConvPacked] reads it, with the same set and shape.
+// PackFilter stores a filter in the form in which [ConvPacked] reads it, with the same set.
+// The form suits the images of c, but serves any number and size of them.
 func PackFilter[T Float](s *Set, w *Workspace, packed, filter []T, c ConvShape) {
-	c.check()
 	require(fills(filter, c.Filters, c.Window, c.Channels/c.Groups) && len(packed) == PackedFilterSize[T](c), "PackFilter: the sizes do not match")
 	method := methodOf[T](&c, c.Images, true)
 	if method == pointwise {
@@ -38,10 +44,14 @@ func PackFilter[T Float](s *Set, w *Workspace, packed, filter []T, c ConvShape) 
 // there are few pixels.
 func ConvPacked[T Float](s *Set, w *Workspace, y, x, packed []T, c ConvShape, e Epilogue[T], p Part) {
 	out := checkImages(&c, y, x)
-	require(len(packed) == PackedFilterSize[T](c), "Conv: the sizes do not match")
+	method := methodOf[T](&c, 0, true) // which is never Winograd's
+	if c.suitsWinograd() && len(packed) > packedFilterSize[T](&c, direct) {
+		method = winograd
+	}
+	require(len(packed) == packedFilterSize[T](&c, method), "Conv: the sizes do not match")
 	r := forwardPass(s, w, y, x, nil, &c, out, &e)
 	r.filter.packed = packed
-	r.run(methodOf[T](&c, c.Images, true), p)
+	r.run(method, p)
 }
 
 // groupSize is the room for a group's blocks in a direct convolution.

@@ -17,6 +17,10 @@ const (
 // winogradWidth is the most channels that are transformed or multiplied at a time.
 const winogradWidth = 64
 
+func (c *ConvShape) suitsWinograd() bool {
+	return c.Groups == 1 && c.Window == [2]int{3, 3} && c.Stride == [2]int{1, 1} && c.Dilation == [2]int{1, 1} && min(c.Channels, c.Filters) >= 8
+}
+
 // winogradPays compares the costs of the two methods, in multiply-adds of a vector.
 func winogradPays(c *ConvShape, images int, packed bool) bool {
 	// Measured on Zen 4, for a vector of channels. A packed filter is four times as large, and comes from memory.
@@ -29,7 +33,7 @@ func winogradPays(c *ConvShape, images int, packed bool) bool {
 	if packed {
 		filter = perPackedFilter
 	}
-	return min(c.Channels, c.Filters) >= 8 && tiles*(winogradPoints*pairs+perPatch*(in+filters))+filter*pairs < 0.8*9*pixels*pairs
+	return tiles*(winogradPoints*pairs+perPatch*(in+filters))+filter*pairs < 0.8*9*pixels*pairs
 }
 
 // tiling is a batch of images that are cut into tiles. Tiles count through the batch, row by row.
