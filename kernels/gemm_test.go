@@ -89,7 +89,7 @@ func testTileShapes[T Float](t *testing.T, s *Set) {
 		for n := range tableOf[T](s).width() + 2 {
 			checkGemm[T](t, s, &w, r, m, n, r.IntN(7), r.IntN(2), r.IntN(128))
 			if n%8 < 2 && m >= 4 && m <= 8 { // each unrolled loop, around its shortest sum
-				checkGemm[T](t, s, &w, r, m, n, 63+(m+n)%6, r.IntN(2), r.IntN(128)&^1)
+				checkGemm[T](t, s, &w, r, m, n, 15+(3*m+n)%14, r.IntN(2), r.IntN(128)&^1)
 			}
 		}
 	}

@@ -9008,7 +9008,7 @@ loop3:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
-	CMPQ    R14, $+64
+	CMPQ    R14, $+16
 	JLT     skip4
 	MOVQ    216(AX), R15
 	CMPQ    R15, $+1
@@ -9314,7 +9314,7 @@ loop16:
 	MOVQ   200(AX), R12
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
-	CMPQ   R13, $+64
+	CMPQ   R13, $+16
 	JLT    skip17
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
@@ -9645,7 +9645,7 @@ loop31:
 	MOVQ   200(AX), R12
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
-	CMPQ   R13, $+64
+	CMPQ   R13, $+16
 	JLT    skip32
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
@@ -10272,7 +10272,7 @@ loop3:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
-	CMPQ    R14, $+64
+	CMPQ    R14, $+16
 	JLT     skip4
 	MOVQ    216(AX), R15
 	CMPQ    R15, $+1
@@ -10578,7 +10578,7 @@ loop16:
 	MOVQ    200(AX), R12
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
-	CMPQ    R13, $+64
+	CMPQ    R13, $+16
 	JLT     skip17
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
@@ -10832,7 +10832,7 @@ loop29:
 	MOVQ    200(AX), R12
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
-	CMPQ    R13, $+64
+	CMPQ    R13, $+16
 	JLT     skip30
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
@@ -11390,7 +11390,7 @@ loop3:
 	MOVQ   200(AX), R12
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
-	CMPQ   R13, $+64
+	CMPQ   R13, $+16
 	JLT    skip4
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
@@ -11837,7 +11837,7 @@ loop18:
 	MOVQ   200(AX), R12
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
-	CMPQ   R13, $+64
+	CMPQ   R13, $+16
 	JLT    skip19
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
@@ -12606,7 +12606,7 @@ loop3:
 	MOVQ    200(AX), R12
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
-	CMPQ    R13, $+64
+	CMPQ    R13, $+16
 	JLT     skip4
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
@@ -12948,7 +12948,7 @@ loop16:
 	MOVQ    200(AX), R12
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
-	CMPQ    R13, $+64
+	CMPQ    R13, $+16
 	JLT     skip17
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1

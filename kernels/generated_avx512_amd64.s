@@ -10205,7 +10205,7 @@ loop3:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
-	CMPQ    R14, $+64
+	CMPQ    R14, $+16
 	JLT     skip4
 	MOVQ    216(AX), R15
 	CMPQ    R15, $+1
@@ -10471,7 +10471,7 @@ loop16:
 	MOVQ   200(AX), R12
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
-	CMPQ   R13, $+64
+	CMPQ   R13, $+16
 	JLT    skip17
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
@@ -10751,7 +10751,7 @@ loop31:
 	MOVQ   200(AX), R12
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
-	CMPQ   R13, $+64
+	CMPQ   R13, $+16
 	JLT    skip32
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
@@ -11340,7 +11340,7 @@ loop3:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
-	CMPQ    R14, $+64
+	CMPQ    R14, $+16
 	JLT     skip4
 	MOVQ    216(AX), R15
 	CMPQ    R15, $+1
@@ -11606,7 +11606,7 @@ loop16:
 	MOVQ    200(AX), R12
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
-	CMPQ    R13, $+64
+	CMPQ    R13, $+16
 	JLT     skip17
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
@@ -11830,7 +11830,7 @@ loop29:
 	MOVQ    200(AX), R12
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
-	CMPQ    R13, $+64
+	CMPQ    R13, $+16
 	JLT     skip30
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
@@ -12380,7 +12380,7 @@ loop3:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
-	CMPQ    R14, $+64
+	CMPQ    R14, $+16
 	JLT     skip4
 	MOVQ    216(AX), R15
 	CMPQ    R15, $+1
@@ -12808,7 +12808,7 @@ loop16:
 	MOVQ   200(AX), R12
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
-	CMPQ   R13, $+64
+	CMPQ   R13, $+16
 	JLT    skip17
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
@@ -13262,7 +13262,7 @@ loop31:
 	MOVQ   200(AX), R12
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
-	CMPQ   R13, $+64
+	CMPQ   R13, $+16
 	JLT    skip32
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
@@ -14059,7 +14059,7 @@ loop3:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
-	CMPQ    R14, $+64
+	CMPQ    R14, $+16
 	JLT     skip4
 	MOVQ    216(AX), R15
 	CMPQ    R15, $+1
@@ -14487,7 +14487,7 @@ loop16:
 	MOVQ    200(AX), R12
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
-	CMPQ    R13, $+64
+	CMPQ    R13, $+16
 	JLT     skip17
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
@@ -14833,7 +14833,7 @@ loop29:
 	MOVQ    200(AX), R12
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
-	CMPQ    R13, $+64
+	CMPQ    R13, $+16
 	JLT     skip30
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
@@ -15555,7 +15555,7 @@ loop3:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
-	CMPQ    R14, $+64
+	CMPQ    R14, $+16
 	JLT     skip4
 	MOVQ    216(AX), R15
 	CMPQ    R15, $+1
@@ -16105,7 +16105,7 @@ loop16:
 	MOVQ   200(AX), R12
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
-	CMPQ   R13, $+64
+	CMPQ   R13, $+16
 	JLT    skip17
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
@@ -16679,7 +16679,7 @@ loop31:
 	MOVQ   200(AX), R12
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
-	CMPQ   R13, $+64
+	CMPQ   R13, $+16
 	JLT    skip32
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
@@ -17642,7 +17642,7 @@ loop3:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
-	CMPQ    R14, $+64
+	CMPQ    R14, $+16
 	JLT     skip4
 	MOVQ    216(AX), R15
 	CMPQ    R15, $+1
@@ -18192,7 +18192,7 @@ loop16:
 	MOVQ    200(AX), R12
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
-	CMPQ    R13, $+64
+	CMPQ    R13, $+16
 	JLT     skip17
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
@@ -18630,7 +18630,7 @@ loop29:
 	MOVQ    200(AX), R12
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
-	CMPQ    R13, $+64
+	CMPQ    R13, $+16
 	JLT     skip30
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
@@ -19478,7 +19478,7 @@ loop3:
 	MOVQ   200(AX), R12
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
-	CMPQ   R13, $+64
+	CMPQ   R13, $+16
 	JLT    skip4
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
@@ -20172,7 +20172,7 @@ loop18:
 	MOVQ   200(AX), R12
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
-	CMPQ   R13, $+64
+	CMPQ   R13, $+16
 	JLT    skip19
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
@@ -21281,7 +21281,7 @@ loop3:
 	MOVQ    200(AX), R12
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
-	CMPQ    R13, $+64
+	CMPQ    R13, $+16
 	JLT     skip4
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
@@ -21811,7 +21811,7 @@ loop16:
 	MOVQ    200(AX), R12
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
-	CMPQ    R13, $+64
+	CMPQ    R13, $+16
 	JLT     skip17
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
@@ -29697,7 +29697,7 @@ loop3:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
-	CMPQ    R14, $+64
+	CMPQ    R14, $+16
 	JLT     skip4
 	MOVQ    216(AX), R15
 	CMPQ    R15, $+1
@@ -30123,7 +30123,7 @@ loop16:
 	MOVQ   200(AX), R12
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
-	CMPQ   R13, $+64
+	CMPQ   R13, $+16
 	JLT    skip17
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
@@ -30619,7 +30619,7 @@ loop31:
 	MOVQ   200(AX), R12
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
-	CMPQ   R13, $+64
+	CMPQ   R13, $+16
 	JLT    skip32
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
@@ -31376,7 +31376,7 @@ loop3:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
-	CMPQ    R14, $+64
+	CMPQ    R14, $+16
 	JLT     skip4
 	MOVQ    216(AX), R15
 	CMPQ    R15, $+1
@@ -31802,7 +31802,7 @@ loop16:
 	MOVQ    200(AX), R12
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
-	CMPQ    R13, $+64
+	CMPQ    R13, $+16
 	JLT     skip17
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
@@ -32146,7 +32146,7 @@ loop29:
 	MOVQ    200(AX), R12
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
-	CMPQ    R13, $+64
+	CMPQ    R13, $+16
 	JLT     skip30
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
@@ -32800,7 +32800,7 @@ loop3:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
-	CMPQ    R14, $+64
+	CMPQ    R14, $+16
 	JLT     skip4
 	MOVQ    216(AX), R15
 	CMPQ    R15, $+1
@@ -33468,7 +33468,7 @@ loop16:
 	MOVQ   200(AX), R12
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
-	CMPQ   R13, $+64
+	CMPQ   R13, $+16
 	JLT    skip17
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
@@ -34246,7 +34246,7 @@ loop31:
 	MOVQ   200(AX), R12
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
-	CMPQ   R13, $+64
+	CMPQ   R13, $+16
 	JLT    skip32
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
@@ -35295,7 +35295,7 @@ loop3:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
-	CMPQ    R14, $+64
+	CMPQ    R14, $+16
 	JLT     skip4
 	MOVQ    216(AX), R15
 	CMPQ    R15, $+1
@@ -35963,7 +35963,7 @@ loop16:
 	MOVQ    200(AX), R12
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
-	CMPQ    R13, $+64
+	CMPQ    R13, $+16
 	JLT     skip17
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
@@ -36489,7 +36489,7 @@ loop29:
 	MOVQ    200(AX), R12
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
-	CMPQ    R13, $+64
+	CMPQ    R13, $+16
 	JLT     skip30
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
@@ -37367,7 +37367,7 @@ loop3:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
-	CMPQ    R14, $+64
+	CMPQ    R14, $+16
 	JLT     skip4
 	MOVQ    216(AX), R15
 	CMPQ    R15, $+1
@@ -38277,7 +38277,7 @@ loop16:
 	MOVQ   200(AX), R12
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
-	CMPQ   R13, $+64
+	CMPQ   R13, $+16
 	JLT    skip17
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
@@ -39337,7 +39337,7 @@ loop31:
 	MOVQ   200(AX), R12
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
-	CMPQ   R13, $+64
+	CMPQ   R13, $+16
 	JLT    skip32
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
@@ -40678,7 +40678,7 @@ loop3:
 	MOVQ    200(AX), R13
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
-	CMPQ    R14, $+64
+	CMPQ    R14, $+16
 	JLT     skip4
 	MOVQ    216(AX), R15
 	CMPQ    R15, $+1
@@ -41588,7 +41588,7 @@ loop16:
 	MOVQ    200(AX), R12
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
-	CMPQ    R13, $+64
+	CMPQ    R13, $+16
 	JLT     skip17
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
@@ -42296,7 +42296,7 @@ loop29:
 	MOVQ    200(AX), R12
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
-	CMPQ    R13, $+64
+	CMPQ    R13, $+16
 	JLT     skip30
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
@@ -43378,7 +43378,7 @@ loop3:
 	MOVQ   200(AX), R12
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
-	CMPQ   R13, $+64
+	CMPQ   R13, $+16
 	JLT    skip4
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
@@ -44720,7 +44720,7 @@ loop18:
 	MOVQ   200(AX), R12
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
-	CMPQ   R13, $+64
+	CMPQ   R13, $+16
 	JLT    skip19
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
@@ -46333,7 +46333,7 @@ loop3:
 	MOVQ    200(AX), R12
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
-	CMPQ    R13, $+64
+	CMPQ    R13, $+16
 	JLT     skip4
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
@@ -47223,7 +47223,7 @@ loop16:
 	MOVQ    200(AX), R12
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
-	CMPQ    R13, $+64
+	CMPQ    R13, $+16
 	JLT     skip17
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1

@@ -167,19 +167,23 @@ func (w panelWalk) multiply(rows int, visit func(row vec, b, bStride simd.Int)) 
 		}
 		b := w.across(f.Sum(f.Int(p.Field("b")), f.Bytes(segment.Field("b"))))
 		bStride := f.Bytes(p.Field("bStride"))
-		step := func(ahead int) {
+		step := func(aAhead int) {
 			row := f.Load(w.run, b.At(0))
 			if visit != nil {
 				visit(row, b, bStride)
 			}
 			for i, sum := range sums {
-				w.addProduct(sum, row, down.From(a[i/group], i%group).Plus(ahead))
+				w.addProduct(sum, row, down.From(a[i/group], i%group).Plus(aAhead))
 			}
 			f.AdvanceBy(b, bStride)
 		}
+		loops := sumLoops{w, a, f.Int(p.Field("k")), step}
 		// The other tiles are bound by loads or latency, not by their instruction count.
-		unroll := f.RichAddresses && rows >= 4 && visit == nil
-		w.eachStep(a, unroll, step)
+		if f.RichAddresses && rows >= 4 && visit == nil {
+			loops.unrolled()
+		} else {
+			loops.singly()
+		}
 		f.Next(segment)
 	})
 	return sums
@@ -199,45 +203,49 @@ func (w panelWalk) addProduct(sum, row vec, a simd.Address) {
 	}
 }
 
-// eachStep runs step k times, and moves the pointers of a along. Where the rows of a
-// are contiguous it can unroll, and give step the bytes to look ahead instead. That
-// saves a tenth of the instructions, which counts when another thread shares the core.
-func (w panelWalk) eachStep(a []simd.Int, unroll bool, step func(ahead int)) {
-	const steps, shortest = 4, 64 // a shorter sum loses more to the second loop than it gains
-	f := w.f
-	k := f.Int(w.p.Field("k"))
-	singly := func() {
-		aStep := f.Bytes(w.p.Field("aStep"))
-		f.RepeatAligned(k, func() {
-			step(0)
-			for _, pointer := range a {
-				f.AdvanceBy(pointer, aStep)
-			}
-		})
-	}
-	if !unroll {
-		singly()
-		return
-	}
-	unrolled := func() {
-		for i := range steps {
-			step(4 * i)
+// sumLoops is the loops that take k steps of a sum, and move the pointers of a along.
+type sumLoops struct {
+	panelWalk
+	a    []simd.Int
+	k    simd.Int
+	step func(aAhead int) // aAhead is in bytes
+}
+
+func (l sumLoops) singly() {
+	f := l.f
+	aStep := f.Bytes(l.p.Field("aStep"))
+	f.RepeatAligned(l.k, func() {
+		l.step(0)
+		for _, pointer := range l.a {
+			f.AdvanceBy(pointer, aStep)
 		}
-		for _, pointer := range a {
+	})
+}
+
+// unrolled moves the pointers of a less often, where its rows are contiguous. That saves a
+// tenth of the instructions, which counts when another thread shares the core.
+func (l sumLoops) unrolled() {
+	const steps, shortest = 4, 16 // a shorter sum loses more to the second loop than it gains
+	f, k := l.f, l.k
+	round := func() {
+		for i := range steps {
+			l.step(4 * i)
+		}
+		for _, pointer := range l.a {
 			f.Advance(pointer, 4*steps)
 		}
 		f.Advance(k, -steps)
 	}
+	more := k.Is(simd.GreaterEqual, steps)
 	f.If(k.Is(simd.GreaterEqual, shortest), func() {
-		f.If(f.Int(w.p.Field("aStep")).Is(simd.Equal, 1), func() {
-			more := k.Is(simd.GreaterEqual, steps)
-			if len(a) <= 2 && w.run.Tail == nil { // the others have no registers to spare
-				w.fetchAhead(unrolled, more)
+		f.If(f.Int(l.p.Field("aStep")).Is(simd.Equal, 1), func() {
+			if len(l.a) <= 2 && l.run.Tail == nil { // the others have no registers to spare
+				l.fetchAhead(round, more)
 			}
-			f.If(more, func() { f.RepeatAlignedWhile(unrolled, more) })
+			f.If(more, func() { f.RepeatAlignedWhile(round, more) })
 		})
 	})
-	f.If(k.Is(simd.NotEqual, 0), singly)
+	f.If(k.Is(simd.NotEqual, 0), l.singly)
 }
 
 // fetchAhead runs body while the test holds and the panel's list has addresses left, and
