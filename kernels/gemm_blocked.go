@@ -18,11 +18,11 @@ func gemmBlocked[T Float](s *Set, w *scratch[T], c, a, b *Matrix[T], e *Epilogue
 func (g *blockedProduct[T]) run(s *Set, w *scratch[T], e *Epilogue[T]) {
 	t, m, n, k := tableOf[T](s), g.c.Rows, g.c.Cols, g.a.Cols
 	g.height, g.depth, g.width = m, t.runOf(k), t.width()
-	bytes := g.depth * sizeOf[T]() // in a row of the block, which shares the cache with the next one
+	bytes := g.depth * sizeOf[T]() // in a row of the block
 	if t.rounds {
 		bytes = bytes * 3 / 4
 	}
-	if limit := s.caches.L2 / 3; m*bytes > limit {
+	if limit := s.caches.L2 / 2; m*bytes > limit {
 		g.height = evenPart(m, max(limit/bytes, rowQuantum), rowQuantum)
 	}
 	fetches := (m+n)*k*sizeOf[T]() > s.caches.L2/4 && g.depth >= 64 && m >= 4
@@ -83,10 +83,11 @@ func (g *blockedProduct[T]) expectNext(s *Set, w *scratch[T], i, p, j int) {
 			return
 		}
 	}
-	if g.packed.data == nil {
-		w.expect(t, g.b.slice(block{interval{p, min(p+g.depth, k)}, interval{end, end + g.panelAt(end)}}))
-	} else {
+	switch {
+	case g.packed.data != nil:
 		w.expect(t, g.packed.panel(t, p, g.first+end))
+	case g.b.Transposed || g.width*sizeOf[T]() > cacheLine: // single lines are better fetched as they are packed
+		w.expect(t, g.b.slice(block{interval{p, min(p+g.depth, k)}, interval{end, end + g.panelAt(end)}}))
 	}
 }
 
