@@ -47,6 +47,10 @@ func (p *strip[T]) hide() {
 		return
 	}
 	hidden, down, right := T(math.Inf(-1)), p.MaskSteps[0], p.MaskSteps[1]
+	if down != 0 && right == 1 && p.count >= 4 {
+		p.hideByRows()
+		return
+	}
 	for key := range p.keys {
 		row, mask := p.weights[key*p.width:][:p.count], p.Mask[p.top*down+key*right:]
 		if down == 0 && mask[0] {
@@ -57,6 +61,23 @@ func (p *strip[T]) hide() {
 				row[i] = hidden
 			}
 		}
+	}
+}
+
+// hideByRows applies a mask that has a row per query, to scores that are turned to match it.
+func (p *strip[T]) hideByRows() {
+	const keys = 64
+	memory := p.scratch.row.take(p.count*keys + 1)
+	turned, hidden := memory[:p.count*keys], memory[p.count*keys:]
+	hidden[0] = T(math.Inf(-1))
+	for lo := 0; lo < p.keys; lo += keys {
+		n, scores := min(keys, p.keys-lo), p.weights[lo*p.width:]
+		p.table.transposeBlock(turned, scores, n, p.count, keys, p.width)
+		for i := range p.count {
+			row := turned[i*keys:][:n]
+			Where(p.set, row, bytesOf(p.Mask[(p.top+i)*p.MaskSteps[0]+lo:][:n]), row, hidden)
+		}
+		p.table.transposeBlock(scores, turned, p.count, n, p.width, keys)
 	}
 }
 
