@@ -16,7 +16,7 @@ import (
 
 // packable reports whether a node's second input is worth packing ahead into so many elements.
 func packable(e *graph.Editor, n *graph.Node, size int) bool {
-	const leastWeights, mostGrowth = 512, 5 // a plan keeps nothing that has grown more
+	const leastWeights, mostGrowth = 64, 5 // a plan keeps nothing that has grown more
 	weights := n.In[1].Content.Size()
 	return n.Layout() == nil && weights >= leastWeights && size <= mostGrowth*weights && e.Unchanging(n.In[1])
 }
@@ -64,9 +64,12 @@ func evalPackMatrix[T kernels.Float](o packMatrixOp, env *Env, b *Buffer, packed
 // packedMatMulOp takes (a, a packed matrix), and the inputs of its epilogue.
 type packedMatMulOp struct{ epilogue op.Epilogue }
 
-func (o packedMatMulOp) Name() string               { return "PackedMatMul" + o.epilogue.String() }
+func (packedMatMulOp) Name() string                 { return "PackedMatMul" }
+func (o packedMatMulOp) Epilogue() op.Epilogue      { return o.epilogue }
 func (packedMatMulOp) Traits() op.Traits            { return op.Traits{} }
 func (packedMatMulOp) Infer([]Spec) ([]Spec, error) { return nil, nil }
+
+func (packedMatMulOp) WithEpilogue(e op.Epilogue) (op.Op, bool) { return packedMatMulOp{e}, true }
 
 func (packedMatMulOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
 	return withEpilogue(op.Axes(2, axis, op.Whole, axis), in, out[0]), input == 0 && axis < len(in[0].Shape)-1
@@ -103,7 +106,7 @@ func packFilter(e *graph.Editor, n *graph.Node) []*graph.Value {
 	if !packable(e, n, pack.size) {
 		return nil
 	}
-	return withPacked(e, n, pack, packedConvOp{o, [4]int(filter)})
+	return withPacked(e, n, pack, packedConvOp{conv: o, filter: [4]int(filter)})
 }
 
 // packFilterOp takes a filter.
@@ -137,13 +140,20 @@ func evalPackFilter[T kernels.Float](o packFilterOp, env *Env, filter, packed Bu
 
 // packedConvOp takes (x, a packed filter), and the inputs of its epilogue.
 type packedConvOp struct {
-	conv   convOp
-	filter [4]int // its shape before it was packed
+	conv    convOp
+	filter  [4]int  // its shape before it was packed
+	ceiling float64 // of the epilogue's ReLU, or 0
 }
 
-func (o packedConvOp) Name() string               { return "PackedConv2D" + o.conv.epilogue.String() }
+func (o packedConvOp) Name() string               { return "PackedConv2D" + limits{set: o.ceiling > 0}.String() }
+func (o packedConvOp) Epilogue() op.Epilogue      { return o.conv.epilogue }
 func (packedConvOp) Traits() op.Traits            { return op.Traits{} }
 func (packedConvOp) Infer([]Spec) ([]Spec, error) { return nil, nil }
+
+func (o packedConvOp) WithEpilogue(e op.Epilogue) (op.Op, bool) {
+	o.conv.epilogue = e
+	return o, true
+}
 
 func (o packedConvOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
 	return o.conv.Along(in, out, input, axis)
@@ -159,6 +169,8 @@ func (o packedConvOp) Eval(env *Env, in, out []Buffer) error {
 }
 
 func evalPackedConv[T kernels.Float](o packedConvOp, env *Env, in []Buffer, y Buffer) {
+	e := gemmEpilogue[T](o.conv.epilogue, in[2:], 0)
+	e.Ceiling = T(o.ceiling)
 	kernels.ConvPacked(env.Kernels, env.Workspace, Data[T](y), Data[T](in[0]), Data[T](in[1]), o.conv.shape(in[0].Shape, o.filter[:]),
-		gemmEpilogue[T](o.conv.epilogue, in[2:], 0), partOf(env, o.conv.work(y.Shape, y.Shape, o.filter[:])))
+		e, partOf(env, o.conv.work(y.Shape, y.Shape, o.filter[:])))
 }

@@ -30,6 +30,12 @@ var rewrites = []graph.Rule{
 	{Op: "LSTMGrad", Rewrite: releaseRecurrentInput},
 	{Op: "GRUGrad", Rewrite: releaseRecurrentInput},
 
+	// Weights that the function does not assign are prepared once.
+	{Op: "MatMul", Rewrite: packMatrix},
+	{Op: "Conv2D", Rewrite: packFilter},
+	{Op: "Normalize", Rewrite: foldNorm},
+	{Op: "Clip", Rewrite: clipInConv},
+
 	// What a product or a convolution does as it stores its result.
 	{Op: "Add", Rewrite: intoEpilogue(addStep)},
 	{Op: "BiasAdd", Rewrite: intoEpilogue(addStep)},

@@ -16,7 +16,8 @@ type panel[T Float] struct {
 	m, n, k          int
 	cStride, bStride int
 	aStride, aStep   int
-	relu             int // 1 to apply it
+	relu             int // 1 to apply it, and 2 to apply the ceiling too
+	ceiling          T
 	packed           []T // where packingPanel leaves the rows of b
 	sums             []T // scratch for panelBLAS
 	// The first left addresses of ahead are still to be prefetched, from the last one down.
@@ -35,6 +36,7 @@ type mixing[T Float] struct {
 	dst, x             []T
 	bias, add, mask    []T // the epilogue of a transform to fewer than six points, as in panel
 	relu               int
+	ceiling            T
 	outer, inner, cols int
 	dstSteps, xSteps   mixSteps
 	// Only the points first to last-1 exist on the side that is not Winograd's. Others are

@@ -3,10 +3,11 @@ package kernels
 // Epilogue is what [Gemm] does to each element of a product as it stores it, in
 // the order of the fields. The zero value does nothing.
 type Epilogue[T Float] struct {
-	Bias []T  // add this value per column
-	Add  []T  // add this matrix, laid out as c; it may be c.Data, which accumulates
-	Relu bool // take the greater of the result and 0
-	Mask []T  // give 0 where this matrix, laid out as c but apart from it, is <= 0
+	Bias    []T  // add this value per column
+	Add     []T  // add this matrix, laid out as c; it may be c.Data, which accumulates
+	Relu    bool // take the greater of the result and 0
+	Ceiling T    // with Relu, unless it is 0: take the lesser of the result and this
+	Mask    []T  // give 0 where this matrix, laid out as c but apart from it, is <= 0
 }
 
 // fits reports whether a result of the given length and e cover an m × n matrix.
@@ -49,9 +50,20 @@ func productGrid(m, n int) grid {
 	return g
 }
 
+// activation returns the fields of a routine's argument for Relu and Ceiling.
+func (e *Epilogue[T]) activation() (relu int, ceiling T) {
+	switch {
+	case !e.Relu:
+		return 0, 0
+	case e.Ceiling == 0:
+		return 1, 0
+	}
+	return 2, e.Ceiling
+}
+
 // from returns the epilogue of the part of a result that starts at an element and a column.
 func (e *Epilogue[T]) from(at, column int) Epilogue[T] {
-	return Epilogue[T]{Bias: from(e.Bias, column), Add: from(e.Add, at), Relu: e.Relu, Mask: from(e.Mask, at)}
+	return Epilogue[T]{Bias: from(e.Bias, column), Add: from(e.Add, at), Relu: e.Relu, Ceiling: e.Ceiling, Mask: from(e.Mask, at)}
 }
 
 func checkGemmSizes[T Float](c, a, b *Matrix[T], e *Epilogue[T]) {

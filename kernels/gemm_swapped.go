@@ -42,7 +42,7 @@ func gemmSwapped[T Float](s *Set, w *scratch[T], c, a, b *Matrix[T], e *Epilogue
 			left := b.T().SliceRows(j, min(j+cols, c.Cols))
 			block := Matrix[T]{Rows: left.Rows, Cols: right.Cols, Stride: t.wholeVectors(right.Cols)}
 			block.Data = w.swapped.take(block.Rows * block.Stride)
-			epilogue := Epilogue[T]{Relu: e.Relu}
+			epilogue := Epilogue[T]{Relu: e.Relu, Ceiling: e.Ceiling}
 			if e.Bias != nil { // it is now a value per row
 				for r, bias := range e.Bias[j:][:block.Rows] {
 					t.fill(block.Data[r*block.Stride:][:block.Stride], bias)

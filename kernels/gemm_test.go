@@ -46,6 +46,9 @@ func product[T Float](c, a, b Matrix[T], e Epilogue[T]) []float64 {
 			if e.Relu && sum < 0 || e.Mask != nil && e.Mask[at] <= 0 {
 				sum = 0
 			}
+			if e.Relu && e.Ceiling > 0 {
+				sum = min(sum, float64(e.Ceiling))
+			}
 			want[at] = sum
 		}
 	}

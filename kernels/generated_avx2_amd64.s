@@ -9182,23 +9182,36 @@ skip10:
 	VADDPS  Y8, Y7, Y7
 
 skip11:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip12
-	VXORPS X8, X8, X8
-	VMAXPS Y0, Y8, Y0
-	VMAXPS Y1, Y8, Y1
-	VMAXPS Y2, Y8, Y2
-	VMAXPS Y3, Y8, Y3
-	VMAXPS Y4, Y8, Y4
-	VMAXPS Y5, Y8, Y5
-	VMAXPS Y6, Y8, Y6
-	VMAXPS Y7, Y8, Y7
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip12
+	VXORPS       X8, X8, X8
+	VMAXPS       Y0, Y8, Y0
+	VMAXPS       Y1, Y8, Y1
+	VMAXPS       Y2, Y8, Y2
+	VMAXPS       Y3, Y8, Y3
+	VMAXPS       Y4, Y8, Y4
+	VMAXPS       Y5, Y8, Y5
+	VMAXPS       Y6, Y8, Y6
+	VMAXPS       Y7, Y8, Y7
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip13
+	VBROADCASTSS 232(AX), Y8
+	VMINPS       Y0, Y8, Y0
+	VMINPS       Y1, Y8, Y1
+	VMINPS       Y2, Y8, Y2
+	VMINPS       Y3, Y8, Y3
+	VMINPS       Y4, Y8, Y4
+	VMINPS       Y5, Y8, Y5
+	VMINPS       Y6, Y8, Y6
+	VMINPS       Y7, Y8, Y7
 
+skip13:
 skip12:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip13
+	JEQ       skip14
 	VXORPS    X8, X8, X8
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -9234,7 +9247,7 @@ skip12:
 	VCMPPS    $0x12, Y8, Y9, Y9
 	VBLENDVPS Y9, Y8, Y7, Y7
 
-skip13:
+skip14:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -9268,13 +9281,13 @@ skip13:
 
 done2:
 	CMPQ DX, $+6
-	JLT  done15
+	JLT  done16
 	CMPQ DX, $+7
-	JEQ  done15
+	JEQ  done16
 	CMPQ DX, $+8
-	JEQ  done15
+	JEQ  done16
 
-loop14:
+loop15:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -9301,7 +9314,7 @@ loop14:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop16:
+loop17:
 	MOVQ   (DI), R9
 	IMUL3Q $+4, R9, R9
 	LEAQ   (BX)(R9*1), R9
@@ -9315,19 +9328,19 @@ loop16:
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
 	CMPQ   R13, $+16
-	JLT    skip17
+	JLT    skip18
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
-	JNE    skip18
-	MOVQ   304(AX), R14
+	JNE    skip19
+	MOVQ   312(AX), R14
 	CMPQ   R13, $+4
-	JLT    done20
+	JLT    done21
 	CMPQ   R14, $+0
-	JEQ    done20
+	JEQ    done21
 
-loop19:
+loop20:
 	ADDQ         $-1, R14
-	MOVQ         280(AX), R15
+	MOVQ         288(AX), R15
 	MOVQ         (R15)(R14*8), R15
 	PREFETCHT0   (R15)
 	VMOVUPS      (R11), Y6
@@ -9390,17 +9403,17 @@ loop19:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JLT          done20
+	JLT          done21
 	CMPQ         R14, $+0
-	JNE          loop19
+	JNE          loop20
 
-done20:
-	MOVQ    R14, 304(AX)
+done21:
+	MOVQ    R14, 312(AX)
 	CMPQ    R13, $+4
-	JLT     skip21
+	JLT     skip22
 	PCALIGN $+32
 
-loop22:
+loop23:
 	VMOVUPS      (R11), Y6
 	VBROADCASTSS (R9), Y7
 	VFMADD231PS  Y7, Y6, Y0
@@ -9461,18 +9474,18 @@ loop22:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JGE          loop22
+	JGE          loop23
 
-skip21:
+skip22:
+skip19:
 skip18:
-skip17:
 	CMPQ    R13, $+0
-	JEQ     skip23
+	JEQ     skip24
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop24:
+loop25:
 	VMOVUPS      (R11), Y6
 	VBROADCASTSS (R9), Y7
 	VFMADD231PS  Y7, Y6, Y0
@@ -9490,17 +9503,17 @@ loop24:
 	ADDQ         R14, R9
 	ADDQ         R14, R10
 	DECQ         R13
-	JNE          loop24
+	JNE          loop25
 
-skip23:
+skip24:
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop16
+	JNE     loop17
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip25
+	JEQ     skip26
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Y6
 	VADDPS  Y6, Y0, Y0
@@ -9510,10 +9523,10 @@ skip23:
 	VADDPS  Y6, Y4, Y4
 	VADDPS  Y6, Y5, Y5
 
-skip25:
+skip26:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip26
+	JEQ     skip27
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y6
@@ -9534,22 +9547,33 @@ skip25:
 	VMOVUPS (DI), Y6
 	VADDPS  Y6, Y5, Y5
 
-skip26:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip27
-	VXORPS X6, X6, X6
-	VMAXPS Y0, Y6, Y0
-	VMAXPS Y1, Y6, Y1
-	VMAXPS Y2, Y6, Y2
-	VMAXPS Y3, Y6, Y3
-	VMAXPS Y4, Y6, Y4
-	VMAXPS Y5, Y6, Y5
-
 skip27:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip28
+	VXORPS       X6, X6, X6
+	VMAXPS       Y0, Y6, Y0
+	VMAXPS       Y1, Y6, Y1
+	VMAXPS       Y2, Y6, Y2
+	VMAXPS       Y3, Y6, Y3
+	VMAXPS       Y4, Y6, Y4
+	VMAXPS       Y5, Y6, Y5
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip29
+	VBROADCASTSS 232(AX), Y6
+	VMINPS       Y0, Y6, Y0
+	VMINPS       Y1, Y6, Y1
+	VMINPS       Y2, Y6, Y2
+	VMINPS       Y3, Y6, Y3
+	VMINPS       Y4, Y6, Y4
+	VMINPS       Y5, Y6, Y5
+
+skip29:
+skip28:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip28
+	JEQ       skip30
 	VXORPS    X6, X6, X6
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -9577,7 +9601,7 @@ skip27:
 	VCMPPS    $0x12, Y6, Y7, Y7
 	VBLENDVPS Y7, Y6, Y5, Y5
 
-skip28:
+skip30:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -9599,19 +9623,19 @@ skip28:
 	ADDQ    SI, CX
 	ADDQ    $-6, DX
 	CMPQ    DX, $+6
-	JLT     done15
+	JLT     done16
 	CMPQ    DX, $+7
-	JEQ     done15
+	JEQ     done16
 	CMPQ    DX, $+8
-	JNE     loop14
+	JNE     loop15
 
-done15:
+done16:
 	CMPQ DX, $+4
-	JLT  done30
+	JLT  done32
 	CMPQ DX, $+5
-	JEQ  done30
+	JEQ  done32
 
-loop29:
+loop31:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -9632,7 +9656,7 @@ loop29:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop31:
+loop33:
 	MOVQ   (DI), R9
 	IMUL3Q $+4, R9, R9
 	LEAQ   (BX)(R9*1), R9
@@ -9646,19 +9670,19 @@ loop31:
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
 	CMPQ   R13, $+16
-	JLT    skip32
+	JLT    skip34
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
-	JNE    skip33
-	MOVQ   304(AX), R14
+	JNE    skip35
+	MOVQ   312(AX), R14
 	CMPQ   R13, $+4
-	JLT    done35
+	JLT    done37
 	CMPQ   R14, $+0
-	JEQ    done35
+	JEQ    done37
 
-loop34:
+loop36:
 	ADDQ         $-1, R14
-	MOVQ         280(AX), R15
+	MOVQ         288(AX), R15
 	MOVQ         (R15)(R14*8), R15
 	PREFETCHT0   (R15)
 	VMOVUPS      (R11), Y4
@@ -9705,17 +9729,17 @@ loop34:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JLT          done35
+	JLT          done37
 	CMPQ         R14, $+0
-	JNE          loop34
+	JNE          loop36
 
-done35:
-	MOVQ    R14, 304(AX)
+done37:
+	MOVQ    R14, 312(AX)
 	CMPQ    R13, $+4
-	JLT     skip36
+	JLT     skip38
 	PCALIGN $+32
 
-loop37:
+loop39:
 	VMOVUPS      (R11), Y4
 	VBROADCASTSS (R9), Y5
 	VFMADD231PS  Y5, Y4, Y0
@@ -9760,18 +9784,18 @@ loop37:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JGE          loop37
+	JGE          loop39
 
-skip36:
-skip33:
-skip32:
+skip38:
+skip35:
+skip34:
 	CMPQ    R13, $+0
-	JEQ     skip38
+	JEQ     skip40
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop39:
+loop41:
 	VMOVUPS      (R11), Y4
 	VBROADCASTSS (R9), Y5
 	VFMADD231PS  Y5, Y4, Y0
@@ -9785,17 +9809,17 @@ loop39:
 	ADDQ         R14, R9
 	ADDQ         R14, R10
 	DECQ         R13
-	JNE          loop39
+	JNE          loop41
 
-skip38:
+skip40:
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop31
+	JNE     loop33
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip40
+	JEQ     skip42
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Y4
 	VADDPS  Y4, Y0, Y0
@@ -9803,10 +9827,10 @@ skip38:
 	VADDPS  Y4, Y2, Y2
 	VADDPS  Y4, Y3, Y3
 
-skip40:
+skip42:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip41
+	JEQ     skip43
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y4
@@ -9821,20 +9845,29 @@ skip40:
 	VMOVUPS (DI), Y4
 	VADDPS  Y4, Y3, Y3
 
-skip41:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip42
-	VXORPS X4, X4, X4
-	VMAXPS Y0, Y4, Y0
-	VMAXPS Y1, Y4, Y1
-	VMAXPS Y2, Y4, Y2
-	VMAXPS Y3, Y4, Y3
+skip43:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip44
+	VXORPS       X4, X4, X4
+	VMAXPS       Y0, Y4, Y0
+	VMAXPS       Y1, Y4, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip45
+	VBROADCASTSS 232(AX), Y4
+	VMINPS       Y0, Y4, Y0
+	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
 
-skip42:
+skip45:
+skip44:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip43
+	JEQ       skip46
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -9854,7 +9887,7 @@ skip42:
 	VCMPPS    $0x12, Y4, Y5, Y5
 	VBLENDVPS Y5, Y4, Y3, Y3
 
-skip43:
+skip46:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -9872,15 +9905,15 @@ skip43:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JLT     done30
+	JLT     done32
 	CMPQ    DX, $+5
-	JNE     loop29
+	JNE     loop31
 
-done30:
+done32:
 	CMPQ DX, $+3
-	JLT  done45
+	JLT  done48
 
-loop44:
+loop47:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -9898,7 +9931,7 @@ loop44:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop46:
+loop49:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -9913,7 +9946,7 @@ loop46:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop47:
+loop50:
 	VMOVUPS      (R10), Y3
 	VBROADCASTSS (R9), Y4
 	VFMADD231PS  Y4, Y3, Y0
@@ -9924,25 +9957,25 @@ loop47:
 	ADDQ         R11, R10
 	ADDQ         R13, R9
 	DECQ         R12
-	JNE          loop47
+	JNE          loop50
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop46
+	JNE          loop49
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip48
+	JEQ          skip51
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Y3
 	VADDPS       Y3, Y0, Y0
 	VADDPS       Y3, Y1, Y1
 	VADDPS       Y3, Y2, Y2
 
-skip48:
+skip51:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip49
+	JEQ     skip52
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y3
@@ -9954,19 +9987,27 @@ skip48:
 	VMOVUPS (DI), Y3
 	VADDPS  Y3, Y2, Y2
 
-skip49:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip50
-	VXORPS X3, X3, X3
-	VMAXPS Y0, Y3, Y0
-	VMAXPS Y1, Y3, Y1
-	VMAXPS Y2, Y3, Y2
+skip52:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip53
+	VXORPS       X3, X3, X3
+	VMAXPS       Y0, Y3, Y0
+	VMAXPS       Y1, Y3, Y1
+	VMAXPS       Y2, Y3, Y2
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip54
+	VBROADCASTSS 232(AX), Y3
+	VMINPS       Y0, Y3, Y0
+	VMINPS       Y1, Y3, Y1
+	VMINPS       Y2, Y3, Y2
 
-skip50:
+skip54:
+skip53:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip51
+	JEQ       skip55
 	VXORPS    X3, X3, X3
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -9982,7 +10023,7 @@ skip50:
 	VCMPPS    $0x12, Y3, Y4, Y4
 	VBLENDVPS Y4, Y3, Y2, Y2
 
-skip51:
+skip55:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -9998,13 +10039,13 @@ skip51:
 	ADDQ    SI, CX
 	ADDQ    $-3, DX
 	CMPQ    DX, $+3
-	JGE     loop44
+	JGE     loop47
 
-done45:
+done48:
 	CMPQ DX, $+2
-	JLT  done53
+	JLT  done57
 
-loop52:
+loop56:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -10019,7 +10060,7 @@ loop52:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop54:
+loop58:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -10034,7 +10075,7 @@ loop54:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop55:
+loop59:
 	VMOVUPS      (R10), Y2
 	VBROADCASTSS (R9), Y3
 	VFMADD231PS  Y3, Y2, Y0
@@ -10043,24 +10084,24 @@ loop55:
 	ADDQ         R11, R10
 	ADDQ         R13, R9
 	DECQ         R12
-	JNE          loop55
+	JNE          loop59
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop54
+	JNE          loop58
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip56
+	JEQ          skip60
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Y2
 	VADDPS       Y2, Y0, Y0
 	VADDPS       Y2, Y1, Y1
 
-skip56:
+skip60:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip57
+	JEQ     skip61
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y2
@@ -10069,18 +10110,25 @@ skip56:
 	VMOVUPS (DI), Y2
 	VADDPS  Y2, Y1, Y1
 
-skip57:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip58
-	VXORPS X2, X2, X2
-	VMAXPS Y0, Y2, Y0
-	VMAXPS Y1, Y2, Y1
+skip61:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip62
+	VXORPS       X2, X2, X2
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip63
+	VBROADCASTSS 232(AX), Y2
+	VMINPS       Y0, Y2, Y0
+	VMINPS       Y1, Y2, Y1
 
-skip58:
+skip63:
+skip62:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip59
+	JEQ       skip64
 	VXORPS    X2, X2, X2
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -10092,7 +10140,7 @@ skip58:
 	VCMPPS    $0x12, Y2, Y3, Y3
 	VBLENDVPS Y3, Y2, Y1, Y1
 
-skip59:
+skip64:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -10106,13 +10154,13 @@ skip59:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop52
+	JGE     loop56
 
-done53:
+done57:
 	CMPQ DX, $+1
-	JLT  done61
+	JLT  done66
 
-loop60:
+loop65:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -10124,7 +10172,7 @@ loop60:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop62:
+loop67:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -10139,46 +10187,52 @@ loop62:
 	IMUL3Q  $+4, R12, R12
 	PCALIGN $+32
 
-loop63:
+loop68:
 	VMOVUPS      (R9), Y1
 	VBROADCASTSS (R8), Y2
 	VFMADD231PS  Y2, Y1, Y0
 	ADDQ         R10, R9
 	ADDQ         R12, R8
 	DECQ         R11
-	JNE          loop63
+	JNE          loop68
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop62
+	JNE          loop67
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip64
+	JEQ          skip69
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Y1
 	VADDPS       Y1, Y0, Y0
 
-skip64:
+skip69:
 	MOVQ    104(AX), SI
 	CMPQ    SI, $+0
-	JEQ     skip65
+	JEQ     skip70
 	MOVQ    96(AX), SI
 	ADDQ    CX, SI
 	VMOVUPS (SI), Y1
 	VADDPS  Y1, Y0, Y0
 
-skip65:
-	MOVQ   224(AX), SI
-	CMPQ   SI, $+0
-	JEQ    skip66
-	VXORPS X1, X1, X1
-	VMAXPS Y0, Y1, Y0
+skip70:
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+0
+	JEQ          skip71
+	VXORPS       X1, X1, X1
+	VMAXPS       Y0, Y1, Y0
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+2
+	JNE          skip72
+	VBROADCASTSS 232(AX), Y1
+	VMINPS       Y0, Y1, Y0
 
-skip66:
+skip72:
+skip71:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip67
+	JEQ       skip73
 	VXORPS    X1, X1, X1
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -10186,7 +10240,7 @@ skip66:
 	VCMPPS    $0x12, Y1, Y2, Y2
 	VBLENDVPS Y2, Y1, Y0, Y0
 
-skip67:
+skip73:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Y0, (SI)
@@ -10198,9 +10252,9 @@ skip67:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop60
+	JGE     loop65
 
-done61:
+done66:
 	VZEROUPPER
 	RET
 
@@ -10446,23 +10500,36 @@ skip10:
 	VADDPS     Y9, Y8, Y8
 
 skip11:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip12
-	VXORPS X9, X9, X9
-	VMAXPS Y1, Y9, Y1
-	VMAXPS Y2, Y9, Y2
-	VMAXPS Y3, Y9, Y3
-	VMAXPS Y4, Y9, Y4
-	VMAXPS Y5, Y9, Y5
-	VMAXPS Y6, Y9, Y6
-	VMAXPS Y7, Y9, Y7
-	VMAXPS Y8, Y9, Y8
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip12
+	VXORPS       X9, X9, X9
+	VMAXPS       Y1, Y9, Y1
+	VMAXPS       Y2, Y9, Y2
+	VMAXPS       Y3, Y9, Y3
+	VMAXPS       Y4, Y9, Y4
+	VMAXPS       Y5, Y9, Y5
+	VMAXPS       Y6, Y9, Y6
+	VMAXPS       Y7, Y9, Y7
+	VMAXPS       Y8, Y9, Y8
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip13
+	VBROADCASTSS 232(AX), Y9
+	VMINPS       Y1, Y9, Y1
+	VMINPS       Y2, Y9, Y2
+	VMINPS       Y3, Y9, Y3
+	VMINPS       Y4, Y9, Y4
+	VMINPS       Y5, Y9, Y5
+	VMINPS       Y6, Y9, Y6
+	VMINPS       Y7, Y9, Y7
+	VMINPS       Y8, Y9, Y8
 
+skip13:
 skip12:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip13
+	JEQ        skip14
 	VXORPS     X9, X9, X9
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -10498,7 +10565,7 @@ skip12:
 	VCMPPS     $0x12, Y9, Y10, Y10
 	VBLENDVPS  Y10, Y9, Y8, Y8
 
-skip13:
+skip14:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS Y1, Y0, (DI)
@@ -10532,13 +10599,13 @@ skip13:
 
 done2:
 	CMPQ DX, $+6
-	JLT  done15
+	JLT  done16
 	CMPQ DX, $+7
-	JEQ  done15
+	JEQ  done16
 	CMPQ DX, $+8
-	JEQ  done15
+	JEQ  done16
 
-loop14:
+loop15:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -10565,7 +10632,7 @@ loop14:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop16:
+loop17:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -10579,15 +10646,15 @@ loop16:
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
 	CMPQ    R13, $+16
-	JLT     skip17
+	JLT     skip18
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
-	JNE     skip18
+	JNE     skip19
 	CMPQ    R13, $+4
-	JLT     skip19
+	JLT     skip20
 	PCALIGN $+32
 
-loop20:
+loop21:
 	VMASKMOVPS   (R11), Y0, Y7
 	VBROADCASTSS (R9), Y8
 	VFMADD231PS  Y8, Y7, Y1
@@ -10648,18 +10715,18 @@ loop20:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JGE          loop20
+	JGE          loop21
 
+skip20:
 skip19:
 skip18:
-skip17:
 	CMPQ    R13, $+0
-	JEQ     skip21
+	JEQ     skip22
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop22:
+loop23:
 	VMASKMOVPS   (R11), Y0, Y7
 	VBROADCASTSS (R9), Y8
 	VFMADD231PS  Y8, Y7, Y1
@@ -10677,17 +10744,17 @@ loop22:
 	ADDQ         R14, R9
 	ADDQ         R14, R10
 	DECQ         R13
-	JNE          loop22
+	JNE          loop23
 
-skip21:
+skip22:
 	ADDQ       $+16, DI
 	DECQ       R8
-	JNE        loop16
+	JNE        loop17
 	MOVQ       192(AX), SI
 	IMUL3Q     $+4, SI, SI
 	MOVQ       80(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip23
+	JEQ        skip24
 	MOVQ       72(AX), DI
 	VMASKMOVPS (DI), Y0, Y7
 	VADDPS     Y7, Y1, Y1
@@ -10697,10 +10764,10 @@ skip21:
 	VADDPS     Y7, Y5, Y5
 	VADDPS     Y7, Y6, Y6
 
-skip23:
+skip24:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip24
+	JEQ        skip25
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS (DI), Y0, Y7
@@ -10721,22 +10788,33 @@ skip23:
 	VMASKMOVPS (DI), Y0, Y7
 	VADDPS     Y7, Y6, Y6
 
-skip24:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip25
-	VXORPS X7, X7, X7
-	VMAXPS Y1, Y7, Y1
-	VMAXPS Y2, Y7, Y2
-	VMAXPS Y3, Y7, Y3
-	VMAXPS Y4, Y7, Y4
-	VMAXPS Y5, Y7, Y5
-	VMAXPS Y6, Y7, Y6
-
 skip25:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip26
+	VXORPS       X7, X7, X7
+	VMAXPS       Y1, Y7, Y1
+	VMAXPS       Y2, Y7, Y2
+	VMAXPS       Y3, Y7, Y3
+	VMAXPS       Y4, Y7, Y4
+	VMAXPS       Y5, Y7, Y5
+	VMAXPS       Y6, Y7, Y6
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip27
+	VBROADCASTSS 232(AX), Y7
+	VMINPS       Y1, Y7, Y1
+	VMINPS       Y2, Y7, Y2
+	VMINPS       Y3, Y7, Y3
+	VMINPS       Y4, Y7, Y4
+	VMINPS       Y5, Y7, Y5
+	VMINPS       Y6, Y7, Y6
+
+skip27:
+skip26:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip26
+	JEQ        skip28
 	VXORPS     X7, X7, X7
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -10764,7 +10842,7 @@ skip25:
 	VCMPPS     $0x12, Y7, Y8, Y8
 	VBLENDVPS  Y8, Y7, Y6, Y6
 
-skip26:
+skip28:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS Y1, Y0, (DI)
@@ -10786,19 +10864,19 @@ skip26:
 	ADDQ       SI, CX
 	ADDQ       $-6, DX
 	CMPQ       DX, $+6
-	JLT        done15
+	JLT        done16
 	CMPQ       DX, $+7
-	JEQ        done15
+	JEQ        done16
 	CMPQ       DX, $+8
-	JNE        loop14
+	JNE        loop15
 
-done15:
+done16:
 	CMPQ DX, $+4
-	JLT  done28
+	JLT  done30
 	CMPQ DX, $+5
-	JEQ  done28
+	JEQ  done30
 
-loop27:
+loop29:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -10819,7 +10897,7 @@ loop27:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop29:
+loop31:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -10833,15 +10911,15 @@ loop29:
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
 	CMPQ    R13, $+16
-	JLT     skip30
+	JLT     skip32
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
-	JNE     skip31
+	JNE     skip33
 	CMPQ    R13, $+4
-	JLT     skip32
+	JLT     skip34
 	PCALIGN $+32
 
-loop33:
+loop35:
 	VMASKMOVPS   (R11), Y0, Y5
 	VBROADCASTSS (R9), Y6
 	VFMADD231PS  Y6, Y5, Y1
@@ -10886,18 +10964,18 @@ loop33:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JGE          loop33
+	JGE          loop35
 
+skip34:
+skip33:
 skip32:
-skip31:
-skip30:
 	CMPQ    R13, $+0
-	JEQ     skip34
+	JEQ     skip36
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop35:
+loop37:
 	VMASKMOVPS   (R11), Y0, Y5
 	VBROADCASTSS (R9), Y6
 	VFMADD231PS  Y6, Y5, Y1
@@ -10911,17 +10989,17 @@ loop35:
 	ADDQ         R14, R9
 	ADDQ         R14, R10
 	DECQ         R13
-	JNE          loop35
+	JNE          loop37
 
-skip34:
+skip36:
 	ADDQ       $+16, DI
 	DECQ       R8
-	JNE        loop29
+	JNE        loop31
 	MOVQ       192(AX), SI
 	IMUL3Q     $+4, SI, SI
 	MOVQ       80(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip36
+	JEQ        skip38
 	MOVQ       72(AX), DI
 	VMASKMOVPS (DI), Y0, Y5
 	VADDPS     Y5, Y1, Y1
@@ -10929,10 +11007,10 @@ skip34:
 	VADDPS     Y5, Y3, Y3
 	VADDPS     Y5, Y4, Y4
 
-skip36:
+skip38:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip37
+	JEQ        skip39
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS (DI), Y0, Y5
@@ -10947,20 +11025,29 @@ skip36:
 	VMASKMOVPS (DI), Y0, Y5
 	VADDPS     Y5, Y4, Y4
 
-skip37:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip38
-	VXORPS X5, X5, X5
-	VMAXPS Y1, Y5, Y1
-	VMAXPS Y2, Y5, Y2
-	VMAXPS Y3, Y5, Y3
-	VMAXPS Y4, Y5, Y4
+skip39:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip40
+	VXORPS       X5, X5, X5
+	VMAXPS       Y1, Y5, Y1
+	VMAXPS       Y2, Y5, Y2
+	VMAXPS       Y3, Y5, Y3
+	VMAXPS       Y4, Y5, Y4
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip41
+	VBROADCASTSS 232(AX), Y5
+	VMINPS       Y1, Y5, Y1
+	VMINPS       Y2, Y5, Y2
+	VMINPS       Y3, Y5, Y3
+	VMINPS       Y4, Y5, Y4
 
-skip38:
+skip41:
+skip40:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip39
+	JEQ        skip42
 	VXORPS     X5, X5, X5
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -10980,7 +11067,7 @@ skip38:
 	VCMPPS     $0x12, Y5, Y6, Y6
 	VBLENDVPS  Y6, Y5, Y4, Y4
 
-skip39:
+skip42:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS Y1, Y0, (DI)
@@ -10998,15 +11085,15 @@ skip39:
 	ADDQ       SI, CX
 	ADDQ       $-4, DX
 	CMPQ       DX, $+4
-	JLT        done28
+	JLT        done30
 	CMPQ       DX, $+5
-	JNE        loop27
+	JNE        loop29
 
-done28:
+done30:
 	CMPQ DX, $+3
-	JLT  done41
+	JLT  done44
 
-loop40:
+loop43:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -11024,7 +11111,7 @@ loop40:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop42:
+loop45:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -11039,7 +11126,7 @@ loop42:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop43:
+loop46:
 	VMASKMOVPS   (R10), Y0, Y4
 	VBROADCASTSS (R9), Y5
 	VFMADD231PS  Y5, Y4, Y1
@@ -11050,25 +11137,25 @@ loop43:
 	ADDQ         R11, R10
 	ADDQ         R13, R9
 	DECQ         R12
-	JNE          loop43
+	JNE          loop46
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop42
+	JNE          loop45
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip44
+	JEQ          skip47
 	MOVQ         72(AX), DI
 	VMASKMOVPS   (DI), Y0, Y4
 	VADDPS       Y4, Y1, Y1
 	VADDPS       Y4, Y2, Y2
 	VADDPS       Y4, Y3, Y3
 
-skip44:
+skip47:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip45
+	JEQ        skip48
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS (DI), Y0, Y4
@@ -11080,19 +11167,27 @@ skip44:
 	VMASKMOVPS (DI), Y0, Y4
 	VADDPS     Y4, Y3, Y3
 
-skip45:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip46
-	VXORPS X4, X4, X4
-	VMAXPS Y1, Y4, Y1
-	VMAXPS Y2, Y4, Y2
-	VMAXPS Y3, Y4, Y3
+skip48:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip49
+	VXORPS       X4, X4, X4
+	VMAXPS       Y1, Y4, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip50
+	VBROADCASTSS 232(AX), Y4
+	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
 
-skip46:
+skip50:
+skip49:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip47
+	JEQ        skip51
 	VXORPS     X4, X4, X4
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -11108,7 +11203,7 @@ skip46:
 	VCMPPS     $0x12, Y4, Y5, Y5
 	VBLENDVPS  Y5, Y4, Y3, Y3
 
-skip47:
+skip51:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS Y1, Y0, (DI)
@@ -11124,13 +11219,13 @@ skip47:
 	ADDQ       SI, CX
 	ADDQ       $-3, DX
 	CMPQ       DX, $+3
-	JGE        loop40
+	JGE        loop43
 
-done41:
+done44:
 	CMPQ DX, $+2
-	JLT  done49
+	JLT  done53
 
-loop48:
+loop52:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -11145,7 +11240,7 @@ loop48:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop50:
+loop54:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -11160,7 +11255,7 @@ loop50:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop51:
+loop55:
 	VMASKMOVPS   (R10), Y0, Y3
 	VBROADCASTSS (R9), Y4
 	VFMADD231PS  Y4, Y3, Y1
@@ -11169,24 +11264,24 @@ loop51:
 	ADDQ         R11, R10
 	ADDQ         R13, R9
 	DECQ         R12
-	JNE          loop51
+	JNE          loop55
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop50
+	JNE          loop54
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip52
+	JEQ          skip56
 	MOVQ         72(AX), DI
 	VMASKMOVPS   (DI), Y0, Y3
 	VADDPS       Y3, Y1, Y1
 	VADDPS       Y3, Y2, Y2
 
-skip52:
+skip56:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip53
+	JEQ        skip57
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS (DI), Y0, Y3
@@ -11195,18 +11290,25 @@ skip52:
 	VMASKMOVPS (DI), Y0, Y3
 	VADDPS     Y3, Y2, Y2
 
-skip53:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip54
-	VXORPS X3, X3, X3
-	VMAXPS Y1, Y3, Y1
-	VMAXPS Y2, Y3, Y2
+skip57:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip58
+	VXORPS       X3, X3, X3
+	VMAXPS       Y1, Y3, Y1
+	VMAXPS       Y2, Y3, Y2
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip59
+	VBROADCASTSS 232(AX), Y3
+	VMINPS       Y1, Y3, Y1
+	VMINPS       Y2, Y3, Y2
 
-skip54:
+skip59:
+skip58:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip55
+	JEQ        skip60
 	VXORPS     X3, X3, X3
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -11218,7 +11320,7 @@ skip54:
 	VCMPPS     $0x12, Y3, Y4, Y4
 	VBLENDVPS  Y4, Y3, Y2, Y2
 
-skip55:
+skip60:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS Y1, Y0, (DI)
@@ -11232,13 +11334,13 @@ skip55:
 	ADDQ       SI, CX
 	ADDQ       $-2, DX
 	CMPQ       DX, $+2
-	JGE        loop48
+	JGE        loop52
 
-done49:
+done53:
 	CMPQ DX, $+1
-	JLT  done57
+	JLT  done62
 
-loop56:
+loop61:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -11250,7 +11352,7 @@ loop56:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop58:
+loop63:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -11265,46 +11367,52 @@ loop58:
 	IMUL3Q  $+4, R12, R12
 	PCALIGN $+32
 
-loop59:
+loop64:
 	VMASKMOVPS   (R9), Y0, Y2
 	VBROADCASTSS (R8), Y3
 	VFMADD231PS  Y3, Y2, Y1
 	ADDQ         R10, R9
 	ADDQ         R12, R8
 	DECQ         R11
-	JNE          loop59
+	JNE          loop64
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop58
+	JNE          loop63
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip60
+	JEQ          skip65
 	MOVQ         72(AX), SI
 	VMASKMOVPS   (SI), Y0, Y2
 	VADDPS       Y2, Y1, Y1
 
-skip60:
+skip65:
 	MOVQ       104(AX), SI
 	CMPQ       SI, $+0
-	JEQ        skip61
+	JEQ        skip66
 	MOVQ       96(AX), SI
 	ADDQ       CX, SI
 	VMASKMOVPS (SI), Y0, Y2
 	VADDPS     Y2, Y1, Y1
 
-skip61:
-	MOVQ   224(AX), SI
-	CMPQ   SI, $+0
-	JEQ    skip62
-	VXORPS X2, X2, X2
-	VMAXPS Y1, Y2, Y1
+skip66:
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+0
+	JEQ          skip67
+	VXORPS       X2, X2, X2
+	VMAXPS       Y1, Y2, Y1
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+2
+	JNE          skip68
+	VBROADCASTSS 232(AX), Y2
+	VMINPS       Y1, Y2, Y1
 
-skip62:
+skip68:
+skip67:
 	MOVQ       128(AX), SI
 	CMPQ       SI, $+0
-	JEQ        skip63
+	JEQ        skip69
 	VXORPS     X2, X2, X2
 	MOVQ       120(AX), SI
 	ADDQ       CX, SI
@@ -11312,7 +11420,7 @@ skip62:
 	VCMPPS     $0x12, Y2, Y3, Y3
 	VBLENDVPS  Y3, Y2, Y1, Y1
 
-skip63:
+skip69:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	VMASKMOVPS Y1, Y0, (SI)
@@ -11324,9 +11432,9 @@ skip63:
 	ADDQ       SI, CX
 	ADDQ       $-1, DX
 	CMPQ       DX, $+1
-	JGE        loop56
+	JGE        loop61
 
-done57:
+done62:
 	VZEROUPPER
 	RET
 
@@ -11395,7 +11503,7 @@ loop3:
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
 	JNE    skip5
-	MOVQ   304(AX), R14
+	MOVQ   312(AX), R14
 	CMPQ   R13, $+4
 	JLT    done7
 	CMPQ   R14, $+0
@@ -11403,7 +11511,7 @@ loop3:
 
 loop6:
 	ADDQ         $-1, R14
-	MOVQ         280(AX), R15
+	MOVQ         288(AX), R15
 	MOVQ         (R15)(R14*8), R15
 	PREFETCHT0   (R15)
 	VMOVUPS      (R11), Y12
@@ -11499,7 +11607,7 @@ loop6:
 	JNE          loop6
 
 done7:
-	MOVQ    R14, 304(AX)
+	MOVQ    R14, 312(AX)
 	CMPQ    R13, $+4
 	JLT     skip8
 	PCALIGN $+32
@@ -11693,27 +11801,44 @@ skip12:
 	VADDPS  Y13, Y11, Y11
 
 skip13:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip14
-	VXORPS X12, X12, X12
-	VMAXPS Y0, Y12, Y0
-	VMAXPS Y1, Y12, Y1
-	VMAXPS Y2, Y12, Y2
-	VMAXPS Y3, Y12, Y3
-	VMAXPS Y4, Y12, Y4
-	VMAXPS Y5, Y12, Y5
-	VMAXPS Y6, Y12, Y6
-	VMAXPS Y7, Y12, Y7
-	VMAXPS Y8, Y12, Y8
-	VMAXPS Y9, Y12, Y9
-	VMAXPS Y10, Y12, Y10
-	VMAXPS Y11, Y12, Y11
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip14
+	VXORPS       X12, X12, X12
+	VMAXPS       Y0, Y12, Y0
+	VMAXPS       Y1, Y12, Y1
+	VMAXPS       Y2, Y12, Y2
+	VMAXPS       Y3, Y12, Y3
+	VMAXPS       Y4, Y12, Y4
+	VMAXPS       Y5, Y12, Y5
+	VMAXPS       Y6, Y12, Y6
+	VMAXPS       Y7, Y12, Y7
+	VMAXPS       Y8, Y12, Y8
+	VMAXPS       Y9, Y12, Y9
+	VMAXPS       Y10, Y12, Y10
+	VMAXPS       Y11, Y12, Y11
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip15
+	VBROADCASTSS 232(AX), Y12
+	VMINPS       Y0, Y12, Y0
+	VMINPS       Y1, Y12, Y1
+	VMINPS       Y2, Y12, Y2
+	VMINPS       Y3, Y12, Y3
+	VMINPS       Y4, Y12, Y4
+	VMINPS       Y5, Y12, Y5
+	VMINPS       Y6, Y12, Y6
+	VMINPS       Y7, Y12, Y7
+	VMINPS       Y8, Y12, Y8
+	VMINPS       Y9, Y12, Y9
+	VMINPS       Y10, Y12, Y10
+	VMINPS       Y11, Y12, Y11
 
+skip15:
 skip14:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip15
+	JEQ       skip16
 	VXORPS    X12, X12, X12
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -11759,7 +11884,7 @@ skip14:
 	VBLENDVPS Y13, Y12, Y10, Y10
 	VBLENDVPS Y14, Y12, Y11, Y11
 
-skip15:
+skip16:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -11795,11 +11920,11 @@ skip15:
 
 done2:
 	CMPQ DX, $+4
-	JLT  done17
+	JLT  done18
 	CMPQ DX, $+5
-	JEQ  done17
+	JEQ  done18
 
-loop16:
+loop17:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -11824,7 +11949,7 @@ loop16:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop18:
+loop19:
 	MOVQ   (DI), R9
 	IMUL3Q $+4, R9, R9
 	LEAQ   (BX)(R9*1), R9
@@ -11838,19 +11963,19 @@ loop18:
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
 	CMPQ   R13, $+16
-	JLT    skip19
+	JLT    skip20
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
-	JNE    skip20
-	MOVQ   304(AX), R14
+	JNE    skip21
+	MOVQ   312(AX), R14
 	CMPQ   R13, $+4
-	JLT    done22
+	JLT    done23
 	CMPQ   R14, $+0
-	JEQ    done22
+	JEQ    done23
 
-loop21:
+loop22:
 	ADDQ         $-1, R14
-	MOVQ         280(AX), R15
+	MOVQ         288(AX), R15
 	MOVQ         (R15)(R14*8), R15
 	PREFETCHT0   (R15)
 	VMOVUPS      (R11), Y8
@@ -11917,17 +12042,17 @@ loop21:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JLT          done22
+	JLT          done23
 	CMPQ         R14, $+0
-	JNE          loop21
+	JNE          loop22
 
-done22:
-	MOVQ    R14, 304(AX)
+done23:
+	MOVQ    R14, 312(AX)
 	CMPQ    R13, $+4
-	JLT     skip23
+	JLT     skip24
 	PCALIGN $+32
 
-loop24:
+loop25:
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	VBROADCASTSS (R9), Y10
@@ -11992,18 +12117,18 @@ loop24:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JGE          loop24
+	JGE          loop25
 
-skip23:
+skip24:
+skip21:
 skip20:
-skip19:
 	CMPQ    R13, $+0
-	JEQ     skip25
+	JEQ     skip26
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop26:
+loop27:
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	VBROADCASTSS (R9), Y10
@@ -12022,17 +12147,17 @@ loop26:
 	ADDQ         R14, R9
 	ADDQ         R14, R10
 	DECQ         R13
-	JNE          loop26
+	JNE          loop27
 
-skip25:
+skip26:
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop18
+	JNE     loop19
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip27
+	JEQ     skip28
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Y8
 	VMOVUPS 32(DI), Y9
@@ -12045,10 +12170,10 @@ skip25:
 	VADDPS  Y8, Y6, Y6
 	VADDPS  Y9, Y7, Y7
 
-skip27:
+skip28:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip28
+	JEQ     skip29
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y8
@@ -12071,24 +12196,37 @@ skip27:
 	VADDPS  Y8, Y6, Y6
 	VADDPS  Y9, Y7, Y7
 
-skip28:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip29
-	VXORPS X8, X8, X8
-	VMAXPS Y0, Y8, Y0
-	VMAXPS Y1, Y8, Y1
-	VMAXPS Y2, Y8, Y2
-	VMAXPS Y3, Y8, Y3
-	VMAXPS Y4, Y8, Y4
-	VMAXPS Y5, Y8, Y5
-	VMAXPS Y6, Y8, Y6
-	VMAXPS Y7, Y8, Y7
-
 skip29:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip30
+	VXORPS       X8, X8, X8
+	VMAXPS       Y0, Y8, Y0
+	VMAXPS       Y1, Y8, Y1
+	VMAXPS       Y2, Y8, Y2
+	VMAXPS       Y3, Y8, Y3
+	VMAXPS       Y4, Y8, Y4
+	VMAXPS       Y5, Y8, Y5
+	VMAXPS       Y6, Y8, Y6
+	VMAXPS       Y7, Y8, Y7
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip31
+	VBROADCASTSS 232(AX), Y8
+	VMINPS       Y0, Y8, Y0
+	VMINPS       Y1, Y8, Y1
+	VMINPS       Y2, Y8, Y2
+	VMINPS       Y3, Y8, Y3
+	VMINPS       Y4, Y8, Y4
+	VMINPS       Y5, Y8, Y5
+	VMINPS       Y6, Y8, Y6
+	VMINPS       Y7, Y8, Y7
+
+skip31:
+skip30:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip30
+	JEQ       skip32
 	VXORPS    X8, X8, X8
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -12120,7 +12258,7 @@ skip29:
 	VBLENDVPS Y9, Y8, Y6, Y6
 	VBLENDVPS Y10, Y8, Y7, Y7
 
-skip30:
+skip32:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -12142,15 +12280,15 @@ skip30:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JLT     done17
+	JLT     done18
 	CMPQ    DX, $+5
-	JNE     loop16
+	JNE     loop17
 
-done17:
+done18:
 	CMPQ DX, $+3
-	JLT  done32
+	JLT  done34
 
-loop31:
+loop33:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -12171,7 +12309,7 @@ loop31:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop33:
+loop35:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -12186,7 +12324,7 @@ loop33:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop34:
+loop36:
 	VMOVUPS      (R10), Y6
 	VMOVUPS      32(R10), Y7
 	VBROADCASTSS (R9), Y8
@@ -12201,15 +12339,15 @@ loop34:
 	ADDQ         R11, R10
 	ADDQ         R13, R9
 	DECQ         R12
-	JNE          loop34
+	JNE          loop36
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop33
+	JNE          loop35
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip35
+	JEQ          skip37
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Y6
 	VMOVUPS      32(DI), Y7
@@ -12220,10 +12358,10 @@ loop34:
 	VADDPS       Y6, Y4, Y4
 	VADDPS       Y7, Y5, Y5
 
-skip35:
+skip37:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip36
+	JEQ     skip38
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y6
@@ -12241,22 +12379,33 @@ skip35:
 	VADDPS  Y6, Y4, Y4
 	VADDPS  Y7, Y5, Y5
 
-skip36:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip37
-	VXORPS X6, X6, X6
-	VMAXPS Y0, Y6, Y0
-	VMAXPS Y1, Y6, Y1
-	VMAXPS Y2, Y6, Y2
-	VMAXPS Y3, Y6, Y3
-	VMAXPS Y4, Y6, Y4
-	VMAXPS Y5, Y6, Y5
+skip38:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip39
+	VXORPS       X6, X6, X6
+	VMAXPS       Y0, Y6, Y0
+	VMAXPS       Y1, Y6, Y1
+	VMAXPS       Y2, Y6, Y2
+	VMAXPS       Y3, Y6, Y3
+	VMAXPS       Y4, Y6, Y4
+	VMAXPS       Y5, Y6, Y5
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip40
+	VBROADCASTSS 232(AX), Y6
+	VMINPS       Y0, Y6, Y0
+	VMINPS       Y1, Y6, Y1
+	VMINPS       Y2, Y6, Y2
+	VMINPS       Y3, Y6, Y3
+	VMINPS       Y4, Y6, Y4
+	VMINPS       Y5, Y6, Y5
 
-skip37:
+skip40:
+skip39:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip38
+	JEQ       skip41
 	VXORPS    X6, X6, X6
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -12281,7 +12430,7 @@ skip37:
 	VBLENDVPS Y7, Y6, Y4, Y4
 	VBLENDVPS Y8, Y6, Y5, Y5
 
-skip38:
+skip41:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -12300,13 +12449,13 @@ skip38:
 	ADDQ    SI, CX
 	ADDQ    $-3, DX
 	CMPQ    DX, $+3
-	JGE     loop31
+	JGE     loop33
 
-done32:
+done34:
 	CMPQ DX, $+2
-	JLT  done40
+	JLT  done43
 
-loop39:
+loop42:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -12323,7 +12472,7 @@ loop39:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop41:
+loop44:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -12338,7 +12487,7 @@ loop41:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop42:
+loop45:
 	VMOVUPS      (R10), Y4
 	VMOVUPS      32(R10), Y5
 	VBROADCASTSS (R9), Y6
@@ -12350,15 +12499,15 @@ loop42:
 	ADDQ         R11, R10
 	ADDQ         R13, R9
 	DECQ         R12
-	JNE          loop42
+	JNE          loop45
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop41
+	JNE          loop44
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip43
+	JEQ          skip46
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Y4
 	VMOVUPS      32(DI), Y5
@@ -12367,10 +12516,10 @@ loop42:
 	VADDPS       Y4, Y2, Y2
 	VADDPS       Y5, Y3, Y3
 
-skip43:
+skip46:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip44
+	JEQ     skip47
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y4
@@ -12383,20 +12532,29 @@ skip43:
 	VADDPS  Y4, Y2, Y2
 	VADDPS  Y5, Y3, Y3
 
-skip44:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip45
-	VXORPS X4, X4, X4
-	VMAXPS Y0, Y4, Y0
-	VMAXPS Y1, Y4, Y1
-	VMAXPS Y2, Y4, Y2
-	VMAXPS Y3, Y4, Y3
+skip47:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip48
+	VXORPS       X4, X4, X4
+	VMAXPS       Y0, Y4, Y0
+	VMAXPS       Y1, Y4, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip49
+	VBROADCASTSS 232(AX), Y4
+	VMINPS       Y0, Y4, Y0
+	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
 
-skip45:
+skip49:
+skip48:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip46
+	JEQ       skip50
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -12414,7 +12572,7 @@ skip45:
 	VBLENDVPS Y5, Y4, Y2, Y2
 	VBLENDVPS Y6, Y4, Y3, Y3
 
-skip46:
+skip50:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -12430,13 +12588,13 @@ skip46:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop39
+	JGE     loop42
 
-done40:
+done43:
 	CMPQ DX, $+1
-	JLT  done48
+	JLT  done52
 
-loop47:
+loop51:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -12449,7 +12607,7 @@ loop47:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop49:
+loop53:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -12464,7 +12622,7 @@ loop49:
 	IMUL3Q  $+4, R12, R12
 	PCALIGN $+32
 
-loop50:
+loop54:
 	VMOVUPS      (R9), Y2
 	VMOVUPS      32(R9), Y3
 	VBROADCASTSS (R8), Y4
@@ -12473,25 +12631,25 @@ loop50:
 	ADDQ         R10, R9
 	ADDQ         R12, R8
 	DECQ         R11
-	JNE          loop50
+	JNE          loop54
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop49
+	JNE          loop53
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip51
+	JEQ          skip55
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
 	VADDPS       Y2, Y0, Y0
 	VADDPS       Y3, Y1, Y1
 
-skip51:
+skip55:
 	MOVQ    104(AX), SI
 	CMPQ    SI, $+0
-	JEQ     skip52
+	JEQ     skip56
 	MOVQ    96(AX), SI
 	ADDQ    CX, SI
 	VMOVUPS (SI), Y2
@@ -12499,18 +12657,25 @@ skip51:
 	VADDPS  Y2, Y0, Y0
 	VADDPS  Y3, Y1, Y1
 
-skip52:
-	MOVQ   224(AX), SI
-	CMPQ   SI, $+0
-	JEQ    skip53
-	VXORPS X2, X2, X2
-	VMAXPS Y0, Y2, Y0
-	VMAXPS Y1, Y2, Y1
+skip56:
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+0
+	JEQ          skip57
+	VXORPS       X2, X2, X2
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+2
+	JNE          skip58
+	VBROADCASTSS 232(AX), Y2
+	VMINPS       Y0, Y2, Y0
+	VMINPS       Y1, Y2, Y1
 
-skip53:
+skip58:
+skip57:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip54
+	JEQ       skip59
 	VXORPS    X2, X2, X2
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -12521,7 +12686,7 @@ skip53:
 	VBLENDVPS Y3, Y2, Y0, Y0
 	VBLENDVPS Y4, Y2, Y1, Y1
 
-skip54:
+skip59:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Y0, (SI)
@@ -12534,9 +12699,9 @@ skip54:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop47
+	JGE     loop51
 
-done48:
+done52:
 	VZEROUPPER
 	RET
 
@@ -12804,27 +12969,44 @@ skip10:
 	VADDPS     Y14, Y12, Y12
 
 skip11:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip12
-	VXORPS X13, X13, X13
-	VMAXPS Y1, Y13, Y1
-	VMAXPS Y2, Y13, Y2
-	VMAXPS Y3, Y13, Y3
-	VMAXPS Y4, Y13, Y4
-	VMAXPS Y5, Y13, Y5
-	VMAXPS Y6, Y13, Y6
-	VMAXPS Y7, Y13, Y7
-	VMAXPS Y8, Y13, Y8
-	VMAXPS Y9, Y13, Y9
-	VMAXPS Y10, Y13, Y10
-	VMAXPS Y11, Y13, Y11
-	VMAXPS Y12, Y13, Y12
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip12
+	VXORPS       X13, X13, X13
+	VMAXPS       Y1, Y13, Y1
+	VMAXPS       Y2, Y13, Y2
+	VMAXPS       Y3, Y13, Y3
+	VMAXPS       Y4, Y13, Y4
+	VMAXPS       Y5, Y13, Y5
+	VMAXPS       Y6, Y13, Y6
+	VMAXPS       Y7, Y13, Y7
+	VMAXPS       Y8, Y13, Y8
+	VMAXPS       Y9, Y13, Y9
+	VMAXPS       Y10, Y13, Y10
+	VMAXPS       Y11, Y13, Y11
+	VMAXPS       Y12, Y13, Y12
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip13
+	VBROADCASTSS 232(AX), Y13
+	VMINPS       Y1, Y13, Y1
+	VMINPS       Y2, Y13, Y2
+	VMINPS       Y3, Y13, Y3
+	VMINPS       Y4, Y13, Y4
+	VMINPS       Y5, Y13, Y5
+	VMINPS       Y6, Y13, Y6
+	VMINPS       Y7, Y13, Y7
+	VMINPS       Y8, Y13, Y8
+	VMINPS       Y9, Y13, Y9
+	VMINPS       Y10, Y13, Y10
+	VMINPS       Y11, Y13, Y11
+	VMINPS       Y12, Y13, Y12
 
+skip13:
 skip12:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip13
+	JEQ        skip14
 	VXORPS     X13, X13, X13
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -12870,7 +13052,7 @@ skip12:
 	VBLENDVPS  Y14, Y13, Y11, Y11
 	VBLENDVPS  Y15, Y13, Y12, Y12
 
-skip13:
+skip14:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    Y1, (DI)
@@ -12906,11 +13088,11 @@ skip13:
 
 done2:
 	CMPQ DX, $+4
-	JLT  done15
+	JLT  done16
 	CMPQ DX, $+5
-	JEQ  done15
+	JEQ  done16
 
-loop14:
+loop15:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -12935,7 +13117,7 @@ loop14:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop16:
+loop17:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -12949,15 +13131,15 @@ loop16:
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
 	CMPQ    R13, $+16
-	JLT     skip17
+	JLT     skip18
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
-	JNE     skip18
+	JNE     skip19
 	CMPQ    R13, $+4
-	JLT     skip19
+	JLT     skip20
 	PCALIGN $+32
 
-loop20:
+loop21:
 	VMOVUPS      (R11), Y9
 	VMASKMOVPS   32(R11), Y0, Y10
 	VBROADCASTSS (R9), Y11
@@ -13022,18 +13204,18 @@ loop20:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JGE          loop20
+	JGE          loop21
 
+skip20:
 skip19:
 skip18:
-skip17:
 	CMPQ    R13, $+0
-	JEQ     skip21
+	JEQ     skip22
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop22:
+loop23:
 	VMOVUPS      (R11), Y9
 	VMASKMOVPS   32(R11), Y0, Y10
 	VBROADCASTSS (R9), Y11
@@ -13052,17 +13234,17 @@ loop22:
 	ADDQ         R14, R9
 	ADDQ         R14, R10
 	DECQ         R13
-	JNE          loop22
+	JNE          loop23
 
-skip21:
+skip22:
 	ADDQ       $+16, DI
 	DECQ       R8
-	JNE        loop16
+	JNE        loop17
 	MOVQ       192(AX), SI
 	IMUL3Q     $+4, SI, SI
 	MOVQ       80(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip23
+	JEQ        skip24
 	MOVQ       72(AX), DI
 	VMOVUPS    (DI), Y9
 	VMASKMOVPS 32(DI), Y0, Y10
@@ -13075,10 +13257,10 @@ skip21:
 	VADDPS     Y9, Y7, Y7
 	VADDPS     Y10, Y8, Y8
 
-skip23:
+skip24:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip24
+	JEQ        skip25
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    (DI), Y9
@@ -13101,24 +13283,37 @@ skip23:
 	VADDPS     Y9, Y7, Y7
 	VADDPS     Y10, Y8, Y8
 
-skip24:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip25
-	VXORPS X9, X9, X9
-	VMAXPS Y1, Y9, Y1
-	VMAXPS Y2, Y9, Y2
-	VMAXPS Y3, Y9, Y3
-	VMAXPS Y4, Y9, Y4
-	VMAXPS Y5, Y9, Y5
-	VMAXPS Y6, Y9, Y6
-	VMAXPS Y7, Y9, Y7
-	VMAXPS Y8, Y9, Y8
-
 skip25:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip26
+	VXORPS       X9, X9, X9
+	VMAXPS       Y1, Y9, Y1
+	VMAXPS       Y2, Y9, Y2
+	VMAXPS       Y3, Y9, Y3
+	VMAXPS       Y4, Y9, Y4
+	VMAXPS       Y5, Y9, Y5
+	VMAXPS       Y6, Y9, Y6
+	VMAXPS       Y7, Y9, Y7
+	VMAXPS       Y8, Y9, Y8
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip27
+	VBROADCASTSS 232(AX), Y9
+	VMINPS       Y1, Y9, Y1
+	VMINPS       Y2, Y9, Y2
+	VMINPS       Y3, Y9, Y3
+	VMINPS       Y4, Y9, Y4
+	VMINPS       Y5, Y9, Y5
+	VMINPS       Y6, Y9, Y6
+	VMINPS       Y7, Y9, Y7
+	VMINPS       Y8, Y9, Y8
+
+skip27:
+skip26:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip26
+	JEQ        skip28
 	VXORPS     X9, X9, X9
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -13150,7 +13345,7 @@ skip25:
 	VBLENDVPS  Y10, Y9, Y7, Y7
 	VBLENDVPS  Y11, Y9, Y8, Y8
 
-skip26:
+skip28:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    Y1, (DI)
@@ -13172,15 +13367,15 @@ skip26:
 	ADDQ       SI, CX
 	ADDQ       $-4, DX
 	CMPQ       DX, $+4
-	JLT        done15
+	JLT        done16
 	CMPQ       DX, $+5
-	JNE        loop14
+	JNE        loop15
 
-done15:
+done16:
 	CMPQ DX, $+3
-	JLT  done28
+	JLT  done30
 
-loop27:
+loop29:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -13201,7 +13396,7 @@ loop27:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop29:
+loop31:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -13216,7 +13411,7 @@ loop29:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop30:
+loop32:
 	VMOVUPS      (R10), Y7
 	VMASKMOVPS   32(R10), Y0, Y8
 	VBROADCASTSS (R9), Y9
@@ -13231,15 +13426,15 @@ loop30:
 	ADDQ         R11, R10
 	ADDQ         R13, R9
 	DECQ         R12
-	JNE          loop30
+	JNE          loop32
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop29
+	JNE          loop31
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip31
+	JEQ          skip33
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Y7
 	VMASKMOVPS   32(DI), Y0, Y8
@@ -13250,10 +13445,10 @@ loop30:
 	VADDPS       Y7, Y5, Y5
 	VADDPS       Y8, Y6, Y6
 
-skip31:
+skip33:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip32
+	JEQ        skip34
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    (DI), Y7
@@ -13271,22 +13466,33 @@ skip31:
 	VADDPS     Y7, Y5, Y5
 	VADDPS     Y8, Y6, Y6
 
-skip32:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip33
-	VXORPS X7, X7, X7
-	VMAXPS Y1, Y7, Y1
-	VMAXPS Y2, Y7, Y2
-	VMAXPS Y3, Y7, Y3
-	VMAXPS Y4, Y7, Y4
-	VMAXPS Y5, Y7, Y5
-	VMAXPS Y6, Y7, Y6
+skip34:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip35
+	VXORPS       X7, X7, X7
+	VMAXPS       Y1, Y7, Y1
+	VMAXPS       Y2, Y7, Y2
+	VMAXPS       Y3, Y7, Y3
+	VMAXPS       Y4, Y7, Y4
+	VMAXPS       Y5, Y7, Y5
+	VMAXPS       Y6, Y7, Y6
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip36
+	VBROADCASTSS 232(AX), Y7
+	VMINPS       Y1, Y7, Y1
+	VMINPS       Y2, Y7, Y2
+	VMINPS       Y3, Y7, Y3
+	VMINPS       Y4, Y7, Y4
+	VMINPS       Y5, Y7, Y5
+	VMINPS       Y6, Y7, Y6
 
-skip33:
+skip36:
+skip35:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip34
+	JEQ        skip37
 	VXORPS     X7, X7, X7
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -13311,7 +13517,7 @@ skip33:
 	VBLENDVPS  Y8, Y7, Y5, Y5
 	VBLENDVPS  Y9, Y7, Y6, Y6
 
-skip34:
+skip37:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    Y1, (DI)
@@ -13330,13 +13536,13 @@ skip34:
 	ADDQ       SI, CX
 	ADDQ       $-3, DX
 	CMPQ       DX, $+3
-	JGE        loop27
+	JGE        loop29
 
-done28:
+done30:
 	CMPQ DX, $+2
-	JLT  done36
+	JLT  done39
 
-loop35:
+loop38:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -13353,7 +13559,7 @@ loop35:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop37:
+loop40:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -13368,7 +13574,7 @@ loop37:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop38:
+loop41:
 	VMOVUPS      (R10), Y5
 	VMASKMOVPS   32(R10), Y0, Y6
 	VBROADCASTSS (R9), Y7
@@ -13380,15 +13586,15 @@ loop38:
 	ADDQ         R11, R10
 	ADDQ         R13, R9
 	DECQ         R12
-	JNE          loop38
+	JNE          loop41
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop37
+	JNE          loop40
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip39
+	JEQ          skip42
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Y5
 	VMASKMOVPS   32(DI), Y0, Y6
@@ -13397,10 +13603,10 @@ loop38:
 	VADDPS       Y5, Y3, Y3
 	VADDPS       Y6, Y4, Y4
 
-skip39:
+skip42:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip40
+	JEQ        skip43
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    (DI), Y5
@@ -13413,20 +13619,29 @@ skip39:
 	VADDPS     Y5, Y3, Y3
 	VADDPS     Y6, Y4, Y4
 
-skip40:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip41
-	VXORPS X5, X5, X5
-	VMAXPS Y1, Y5, Y1
-	VMAXPS Y2, Y5, Y2
-	VMAXPS Y3, Y5, Y3
-	VMAXPS Y4, Y5, Y4
+skip43:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip44
+	VXORPS       X5, X5, X5
+	VMAXPS       Y1, Y5, Y1
+	VMAXPS       Y2, Y5, Y2
+	VMAXPS       Y3, Y5, Y3
+	VMAXPS       Y4, Y5, Y4
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip45
+	VBROADCASTSS 232(AX), Y5
+	VMINPS       Y1, Y5, Y1
+	VMINPS       Y2, Y5, Y2
+	VMINPS       Y3, Y5, Y3
+	VMINPS       Y4, Y5, Y4
 
-skip41:
+skip45:
+skip44:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip42
+	JEQ        skip46
 	VXORPS     X5, X5, X5
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -13444,7 +13659,7 @@ skip41:
 	VBLENDVPS  Y6, Y5, Y3, Y3
 	VBLENDVPS  Y7, Y5, Y4, Y4
 
-skip42:
+skip46:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    Y1, (DI)
@@ -13460,13 +13675,13 @@ skip42:
 	ADDQ       SI, CX
 	ADDQ       $-2, DX
 	CMPQ       DX, $+2
-	JGE        loop35
+	JGE        loop38
 
-done36:
+done39:
 	CMPQ DX, $+1
-	JLT  done44
+	JLT  done48
 
-loop43:
+loop47:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -13479,7 +13694,7 @@ loop43:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop45:
+loop49:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -13494,7 +13709,7 @@ loop45:
 	IMUL3Q  $+4, R12, R12
 	PCALIGN $+32
 
-loop46:
+loop50:
 	VMOVUPS      (R9), Y3
 	VMASKMOVPS   32(R9), Y0, Y4
 	VBROADCASTSS (R8), Y5
@@ -13503,25 +13718,25 @@ loop46:
 	ADDQ         R10, R9
 	ADDQ         R12, R8
 	DECQ         R11
-	JNE          loop46
+	JNE          loop50
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop45
+	JNE          loop49
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip47
+	JEQ          skip51
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Y3
 	VMASKMOVPS   32(SI), Y0, Y4
 	VADDPS       Y3, Y1, Y1
 	VADDPS       Y4, Y2, Y2
 
-skip47:
+skip51:
 	MOVQ       104(AX), SI
 	CMPQ       SI, $+0
-	JEQ        skip48
+	JEQ        skip52
 	MOVQ       96(AX), SI
 	ADDQ       CX, SI
 	VMOVUPS    (SI), Y3
@@ -13529,18 +13744,25 @@ skip47:
 	VADDPS     Y3, Y1, Y1
 	VADDPS     Y4, Y2, Y2
 
-skip48:
-	MOVQ   224(AX), SI
-	CMPQ   SI, $+0
-	JEQ    skip49
-	VXORPS X3, X3, X3
-	VMAXPS Y1, Y3, Y1
-	VMAXPS Y2, Y3, Y2
+skip52:
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+0
+	JEQ          skip53
+	VXORPS       X3, X3, X3
+	VMAXPS       Y1, Y3, Y1
+	VMAXPS       Y2, Y3, Y2
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+2
+	JNE          skip54
+	VBROADCASTSS 232(AX), Y3
+	VMINPS       Y1, Y3, Y1
+	VMINPS       Y2, Y3, Y2
 
-skip49:
+skip54:
+skip53:
 	MOVQ       128(AX), SI
 	CMPQ       SI, $+0
-	JEQ        skip50
+	JEQ        skip55
 	VXORPS     X3, X3, X3
 	MOVQ       120(AX), SI
 	ADDQ       CX, SI
@@ -13551,7 +13773,7 @@ skip49:
 	VBLENDVPS  Y4, Y3, Y1, Y1
 	VBLENDVPS  Y5, Y3, Y2, Y2
 
-skip50:
+skip55:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	VMOVUPS    Y1, (SI)
@@ -13564,9 +13786,9 @@ skip50:
 	ADDQ       SI, CX
 	ADDQ       $-1, DX
 	CMPQ       DX, $+1
-	JGE        loop43
+	JGE        loop47
 
-done44:
+done48:
 	VZEROUPPER
 	RET
 
@@ -13576,7 +13798,7 @@ TEXT ·packingPanelAVX2(SB), NOSPLIT, $0-8
 	MOVQ       p+0(FP), AX
 	MOVQ       24(AX), BX
 	MOVQ       $+0, CX
-	MOVQ       232(AX), DX
+	MOVQ       240(AX), DX
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -13719,27 +13941,44 @@ skip3:
 	VADDPS  Y13, Y11, Y11
 
 skip4:
-	MOVQ   224(AX), DX
-	CMPQ   DX, $+0
-	JEQ    skip5
-	VXORPS X12, X12, X12
-	VMAXPS Y0, Y12, Y0
-	VMAXPS Y1, Y12, Y1
-	VMAXPS Y2, Y12, Y2
-	VMAXPS Y3, Y12, Y3
-	VMAXPS Y4, Y12, Y4
-	VMAXPS Y5, Y12, Y5
-	VMAXPS Y6, Y12, Y6
-	VMAXPS Y7, Y12, Y7
-	VMAXPS Y8, Y12, Y8
-	VMAXPS Y9, Y12, Y9
-	VMAXPS Y10, Y12, Y10
-	VMAXPS Y11, Y12, Y11
+	MOVQ         224(AX), DX
+	CMPQ         DX, $+0
+	JEQ          skip5
+	VXORPS       X12, X12, X12
+	VMAXPS       Y0, Y12, Y0
+	VMAXPS       Y1, Y12, Y1
+	VMAXPS       Y2, Y12, Y2
+	VMAXPS       Y3, Y12, Y3
+	VMAXPS       Y4, Y12, Y4
+	VMAXPS       Y5, Y12, Y5
+	VMAXPS       Y6, Y12, Y6
+	VMAXPS       Y7, Y12, Y7
+	VMAXPS       Y8, Y12, Y8
+	VMAXPS       Y9, Y12, Y9
+	VMAXPS       Y10, Y12, Y10
+	VMAXPS       Y11, Y12, Y11
+	MOVQ         224(AX), DX
+	CMPQ         DX, $+2
+	JNE          skip6
+	VBROADCASTSS 232(AX), Y12
+	VMINPS       Y0, Y12, Y0
+	VMINPS       Y1, Y12, Y1
+	VMINPS       Y2, Y12, Y2
+	VMINPS       Y3, Y12, Y3
+	VMINPS       Y4, Y12, Y4
+	VMINPS       Y5, Y12, Y5
+	VMINPS       Y6, Y12, Y6
+	VMINPS       Y7, Y12, Y7
+	VMINPS       Y8, Y12, Y8
+	VMINPS       Y9, Y12, Y9
+	VMINPS       Y10, Y12, Y10
+	VMINPS       Y11, Y12, Y11
 
+skip6:
 skip5:
 	MOVQ      128(AX), DX
 	CMPQ      DX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X12, X12, X12
 	MOVQ      120(AX), DX
 	ADDQ      CX, DX
@@ -13785,7 +14024,7 @@ skip5:
 	VBLENDVPS Y13, Y12, Y10, Y10
 	VBLENDVPS Y14, Y12, Y11, Y11
 
-skip6:
+skip7:
 	MOVQ    (AX), AX
 	ADDQ    CX, AX
 	VMOVUPS Y0, (AX)
@@ -13920,21 +14159,32 @@ skip7:
 	VADDPS  Y8, Y6, Y6
 
 skip8:
-	MOVQ   224(AX), R9
-	CMPQ   R9, $+0
-	JEQ    skip9
-	VXORPS X7, X7, X7
-	VMAXPS Y1, Y7, Y1
-	VMAXPS Y2, Y7, Y2
-	VMAXPS Y3, Y7, Y3
-	VMAXPS Y4, Y7, Y4
-	VMAXPS Y5, Y7, Y5
-	VMAXPS Y6, Y7, Y6
+	MOVQ         224(AX), R9
+	CMPQ         R9, $+0
+	JEQ          skip9
+	VXORPS       X7, X7, X7
+	VMAXPS       Y1, Y7, Y1
+	VMAXPS       Y2, Y7, Y2
+	VMAXPS       Y3, Y7, Y3
+	VMAXPS       Y4, Y7, Y4
+	VMAXPS       Y5, Y7, Y5
+	VMAXPS       Y6, Y7, Y6
+	MOVQ         224(AX), R9
+	CMPQ         R9, $+2
+	JNE          skip10
+	VBROADCASTSS 232(AX), Y7
+	VMINPS       Y1, Y7, Y1
+	VMINPS       Y2, Y7, Y2
+	VMINPS       Y3, Y7, Y3
+	VMINPS       Y4, Y7, Y4
+	VMINPS       Y5, Y7, Y5
+	VMINPS       Y6, Y7, Y6
 
+skip10:
 skip9:
 	MOVQ      128(AX), R9
 	CMPQ      R9, $+0
-	JEQ       skip10
+	JEQ       skip11
 	VXORPS    X7, X7, X7
 	MOVQ      120(AX), R9
 	ADDQ      CX, R9
@@ -13960,7 +14210,7 @@ skip9:
 	VBLENDVPS Y8, Y7, Y5, Y5
 	VBLENDVPS Y9, Y7, Y6, Y6
 
-skip10:
+skip11:
 	MOVQ    (AX), R9
 	ADDQ    CX, R9
 	ADDQ    SI, R9
@@ -13979,9 +14229,9 @@ skip10:
 
 done4:
 	CMPQ DI, $+8
-	JLT  done12
+	JLT  done13
 
-loop11:
+loop12:
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
@@ -13990,7 +14240,7 @@ loop11:
 	MOVQ   144(AX), R9
 	MOVQ   152(AX), R10
 
-loop13:
+loop14:
 	MOVQ    (R9), R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (BX)(R11*1), R11
@@ -14007,7 +14257,7 @@ loop13:
 	IMUL3Q  $+4, R15, R15
 	PCALIGN $+32
 
-loop14:
+loop15:
 	VMOVUPS     (R12), Y4
 	VMOVUPS     (R11), Y5
 	VFMADD231PS Y4, Y5, Y1
@@ -14018,15 +14268,15 @@ loop14:
 	ADDQ        R13, R12
 	ADDQ        R15, R11
 	DECQ        R14
-	JNE         loop14
+	JNE         loop15
 	ADDQ        $+16, R9
 	DECQ        R10
-	JNE         loop13
+	JNE         loop14
 	MOVQ        192(AX), R8
 	IMUL3Q      $+4, R8, R8
 	MOVQ        80(AX), R9
 	CMPQ        R9, $+0
-	JEQ         skip15
+	JEQ         skip16
 	MOVQ        72(AX), R9
 	ADDQ        SI, R9
 	VMOVUPS     (R9), Y4
@@ -14034,10 +14284,10 @@ loop14:
 	VADDPS      Y4, Y2, Y2
 	VADDPS      Y4, Y3, Y3
 
-skip15:
+skip16:
 	MOVQ    104(AX), R9
 	CMPQ    R9, $+0
-	JEQ     skip16
+	JEQ     skip17
 	MOVQ    96(AX), R9
 	ADDQ    CX, R9
 	ADDQ    SI, R9
@@ -14050,19 +14300,27 @@ skip15:
 	VMOVUPS (R9), Y4
 	VADDPS  Y4, Y3, Y3
 
-skip16:
-	MOVQ   224(AX), R9
-	CMPQ   R9, $+0
-	JEQ    skip17
-	VXORPS X4, X4, X4
-	VMAXPS Y1, Y4, Y1
-	VMAXPS Y2, Y4, Y2
-	VMAXPS Y3, Y4, Y3
-
 skip17:
+	MOVQ         224(AX), R9
+	CMPQ         R9, $+0
+	JEQ          skip18
+	VXORPS       X4, X4, X4
+	VMAXPS       Y1, Y4, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	MOVQ         224(AX), R9
+	CMPQ         R9, $+2
+	JNE          skip19
+	VBROADCASTSS 232(AX), Y4
+	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
+
+skip19:
+skip18:
 	MOVQ      128(AX), R9
 	CMPQ      R9, $+0
-	JEQ       skip18
+	JEQ       skip20
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), R9
 	ADDQ      CX, R9
@@ -14079,7 +14337,7 @@ skip17:
 	VCMPPS    $0x12, Y4, Y5, Y5
 	VBLENDVPS Y5, Y4, Y3, Y3
 
-skip18:
+skip20:
 	MOVQ    (AX), R9
 	ADDQ    CX, R9
 	ADDQ    SI, R9
@@ -14091,11 +14349,11 @@ skip18:
 	ADDQ    $+32, SI
 	ADDQ    $-8, DI
 	CMPQ    DI, $+8
-	JGE     loop11
+	JGE     loop12
 
-done12:
+done13:
 	CMPQ   DI, $+0
-	JLE    skip19
+	JLE    skip21
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
@@ -14104,7 +14362,7 @@ done12:
 	MOVQ   144(AX), R8
 	MOVQ   152(AX), R9
 
-loop20:
+loop22:
 	MOVQ    (R8), R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (BX)(R10*1), R10
@@ -14121,7 +14379,7 @@ loop20:
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop21:
+loop23:
 	VMASKMOVPS  (R11), Y0, Y4
 	VMASKMOVPS  (R10), Y0, Y5
 	VFMADD231PS Y4, Y5, Y1
@@ -14132,15 +14390,15 @@ loop21:
 	ADDQ        R12, R11
 	ADDQ        R14, R10
 	DECQ        R13
-	JNE         loop21
+	JNE         loop23
 	ADDQ        $+16, R8
 	DECQ        R9
-	JNE         loop20
+	JNE         loop22
 	MOVQ        192(AX), DI
 	IMUL3Q      $+4, DI, DI
 	MOVQ        80(AX), R8
 	CMPQ        R8, $+0
-	JEQ         skip22
+	JEQ         skip24
 	MOVQ        72(AX), R8
 	ADDQ        SI, R8
 	VMASKMOVPS  (R8), Y0, Y4
@@ -14148,10 +14406,10 @@ loop21:
 	VADDPS      Y4, Y2, Y2
 	VADDPS      Y4, Y3, Y3
 
-skip22:
+skip24:
 	MOVQ       104(AX), R8
 	CMPQ       R8, $+0
-	JEQ        skip23
+	JEQ        skip25
 	MOVQ       96(AX), R8
 	ADDQ       CX, R8
 	ADDQ       SI, R8
@@ -14164,19 +14422,27 @@ skip22:
 	VMASKMOVPS (R8), Y0, Y4
 	VADDPS     Y4, Y3, Y3
 
-skip23:
-	MOVQ   224(AX), R8
-	CMPQ   R8, $+0
-	JEQ    skip24
-	VXORPS X4, X4, X4
-	VMAXPS Y1, Y4, Y1
-	VMAXPS Y2, Y4, Y2
-	VMAXPS Y3, Y4, Y3
+skip25:
+	MOVQ         224(AX), R8
+	CMPQ         R8, $+0
+	JEQ          skip26
+	VXORPS       X4, X4, X4
+	VMAXPS       Y1, Y4, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	MOVQ         224(AX), R8
+	CMPQ         R8, $+2
+	JNE          skip27
+	VBROADCASTSS 232(AX), Y4
+	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
 
-skip24:
+skip27:
+skip26:
 	MOVQ       128(AX), R8
 	CMPQ       R8, $+0
-	JEQ        skip25
+	JEQ        skip28
 	VXORPS     X4, X4, X4
 	MOVQ       120(AX), R8
 	ADDQ       CX, R8
@@ -14193,7 +14459,7 @@ skip24:
 	VCMPPS     $0x12, Y4, Y5, Y5
 	VBLENDVPS  Y5, Y4, Y3, Y3
 
-skip25:
+skip28:
 	MOVQ       (AX), R8
 	ADDQ       CX, R8
 	ADDQ       SI, R8
@@ -14204,7 +14470,7 @@ skip25:
 	VMASKMOVPS Y3, Y0, (R8)
 	ADDQ       $+32, SI
 
-skip19:
+skip21:
 	MOVQ   208(AX), SI
 	IMUL3Q $+12, SI, SI
 	ADDQ   SI, BX
@@ -14217,15 +14483,15 @@ skip19:
 
 done2:
 	CMPQ DX, $+1
-	JLT  done27
+	JLT  done30
 
-loop26:
+loop29:
 	MOVQ $+0, SI
 	MOVQ 176(AX), DI
 	CMPQ DI, $+16
-	JLT  done29
+	JLT  done32
 
-loop28:
+loop31:
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
 	MOVQ   208(AX), R8
@@ -14233,7 +14499,7 @@ loop28:
 	MOVQ   144(AX), R8
 	MOVQ   152(AX), R9
 
-loop30:
+loop33:
 	MOVQ    (R8), R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (BX)(R10*1), R10
@@ -14250,7 +14516,7 @@ loop30:
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop31:
+loop34:
 	VMOVUPS     (R11), Y3
 	VMOVUPS     32(R11), Y4
 	VMOVUPS     (R10), Y5
@@ -14260,15 +14526,15 @@ loop31:
 	ADDQ        R12, R11
 	ADDQ        R14, R10
 	DECQ        R13
-	JNE         loop31
+	JNE         loop34
 	ADDQ        $+16, R8
 	DECQ        R9
-	JNE         loop30
+	JNE         loop33
 	MOVQ        192(AX), R8
 	IMUL3Q      $+4, R8, R8
 	MOVQ        80(AX), R8
 	CMPQ        R8, $+0
-	JEQ         skip32
+	JEQ         skip35
 	MOVQ        72(AX), R8
 	ADDQ        SI, R8
 	VMOVUPS     (R8), Y3
@@ -14276,10 +14542,10 @@ loop31:
 	VADDPS      Y3, Y1, Y1
 	VADDPS      Y4, Y2, Y2
 
-skip32:
+skip35:
 	MOVQ    104(AX), R8
 	CMPQ    R8, $+0
-	JEQ     skip33
+	JEQ     skip36
 	MOVQ    96(AX), R8
 	ADDQ    CX, R8
 	ADDQ    SI, R8
@@ -14288,18 +14554,25 @@ skip32:
 	VADDPS  Y3, Y1, Y1
 	VADDPS  Y4, Y2, Y2
 
-skip33:
-	MOVQ   224(AX), R8
-	CMPQ   R8, $+0
-	JEQ    skip34
-	VXORPS X3, X3, X3
-	VMAXPS Y1, Y3, Y1
-	VMAXPS Y2, Y3, Y2
+skip36:
+	MOVQ         224(AX), R8
+	CMPQ         R8, $+0
+	JEQ          skip37
+	VXORPS       X3, X3, X3
+	VMAXPS       Y1, Y3, Y1
+	VMAXPS       Y2, Y3, Y2
+	MOVQ         224(AX), R8
+	CMPQ         R8, $+2
+	JNE          skip38
+	VBROADCASTSS 232(AX), Y3
+	VMINPS       Y1, Y3, Y1
+	VMINPS       Y2, Y3, Y2
 
-skip34:
+skip38:
+skip37:
 	MOVQ      128(AX), R8
 	CMPQ      R8, $+0
-	JEQ       skip35
+	JEQ       skip39
 	VXORPS    X3, X3, X3
 	MOVQ      120(AX), R8
 	ADDQ      CX, R8
@@ -14311,7 +14584,7 @@ skip34:
 	VBLENDVPS Y4, Y3, Y1, Y1
 	VBLENDVPS Y5, Y3, Y2, Y2
 
-skip35:
+skip39:
 	MOVQ    (AX), R8
 	ADDQ    CX, R8
 	ADDQ    SI, R8
@@ -14320,20 +14593,20 @@ skip35:
 	ADDQ    $+64, SI
 	ADDQ    $-16, DI
 	CMPQ    DI, $+16
-	JGE     loop28
+	JGE     loop31
 
-done29:
+done32:
 	CMPQ DI, $+8
-	JLT  done37
+	JLT  done41
 
-loop36:
+loop40:
 	VXORPS X1, X1, X1
 	MOVQ   208(AX), R8
 	IMUL3Q $+4, R8, R8
 	MOVQ   144(AX), R8
 	MOVQ   152(AX), R9
 
-loop38:
+loop42:
 	MOVQ    (R8), R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (BX)(R10*1), R10
@@ -14350,48 +14623,54 @@ loop38:
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop39:
+loop43:
 	VMOVUPS     (R11), Y2
 	VMOVUPS     (R10), Y3
 	VFMADD231PS Y2, Y3, Y1
 	ADDQ        R12, R11
 	ADDQ        R14, R10
 	DECQ        R13
-	JNE         loop39
+	JNE         loop43
 	ADDQ        $+16, R8
 	DECQ        R9
-	JNE         loop38
+	JNE         loop42
 	MOVQ        192(AX), R8
 	IMUL3Q      $+4, R8, R8
 	MOVQ        80(AX), R8
 	CMPQ        R8, $+0
-	JEQ         skip40
+	JEQ         skip44
 	MOVQ        72(AX), R8
 	ADDQ        SI, R8
 	VMOVUPS     (R8), Y2
 	VADDPS      Y2, Y1, Y1
 
-skip40:
+skip44:
 	MOVQ    104(AX), R8
 	CMPQ    R8, $+0
-	JEQ     skip41
+	JEQ     skip45
 	MOVQ    96(AX), R8
 	ADDQ    CX, R8
 	ADDQ    SI, R8
 	VMOVUPS (R8), Y2
 	VADDPS  Y2, Y1, Y1
 
-skip41:
-	MOVQ   224(AX), R8
-	CMPQ   R8, $+0
-	JEQ    skip42
-	VXORPS X2, X2, X2
-	VMAXPS Y1, Y2, Y1
+skip45:
+	MOVQ         224(AX), R8
+	CMPQ         R8, $+0
+	JEQ          skip46
+	VXORPS       X2, X2, X2
+	VMAXPS       Y1, Y2, Y1
+	MOVQ         224(AX), R8
+	CMPQ         R8, $+2
+	JNE          skip47
+	VBROADCASTSS 232(AX), Y2
+	VMINPS       Y1, Y2, Y1
 
-skip42:
+skip47:
+skip46:
 	MOVQ      128(AX), R8
 	CMPQ      R8, $+0
-	JEQ       skip43
+	JEQ       skip48
 	VXORPS    X2, X2, X2
 	MOVQ      120(AX), R8
 	ADDQ      CX, R8
@@ -14400,7 +14679,7 @@ skip42:
 	VCMPPS    $0x12, Y2, Y3, Y3
 	VBLENDVPS Y3, Y2, Y1, Y1
 
-skip43:
+skip48:
 	MOVQ    (AX), R8
 	ADDQ    CX, R8
 	ADDQ    SI, R8
@@ -14408,18 +14687,18 @@ skip43:
 	ADDQ    $+32, SI
 	ADDQ    $-8, DI
 	CMPQ    DI, $+8
-	JGE     loop36
+	JGE     loop40
 
-done37:
+done41:
 	CMPQ   DI, $+0
-	JLE    skip44
+	JLE    skip49
 	VXORPS X1, X1, X1
 	MOVQ   208(AX), DI
 	IMUL3Q $+4, DI, DI
 	MOVQ   144(AX), DI
 	MOVQ   152(AX), R8
 
-loop45:
+loop50:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -14436,48 +14715,54 @@ loop45:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop46:
+loop51:
 	VMASKMOVPS  (R10), Y0, Y2
 	VMASKMOVPS  (R9), Y0, Y3
 	VFMADD231PS Y2, Y3, Y1
 	ADDQ        R11, R10
 	ADDQ        R13, R9
 	DECQ        R12
-	JNE         loop46
+	JNE         loop51
 	ADDQ        $+16, DI
 	DECQ        R8
-	JNE         loop45
+	JNE         loop50
 	MOVQ        192(AX), DI
 	IMUL3Q      $+4, DI, DI
 	MOVQ        80(AX), DI
 	CMPQ        DI, $+0
-	JEQ         skip47
+	JEQ         skip52
 	MOVQ        72(AX), DI
 	ADDQ        SI, DI
 	VMASKMOVPS  (DI), Y0, Y2
 	VADDPS      Y2, Y1, Y1
 
-skip47:
+skip52:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip48
+	JEQ        skip53
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	ADDQ       SI, DI
 	VMASKMOVPS (DI), Y0, Y2
 	VADDPS     Y2, Y1, Y1
 
-skip48:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip49
-	VXORPS X2, X2, X2
-	VMAXPS Y1, Y2, Y1
+skip53:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip54
+	VXORPS       X2, X2, X2
+	VMAXPS       Y1, Y2, Y1
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip55
+	VBROADCASTSS 232(AX), Y2
+	VMINPS       Y1, Y2, Y1
 
-skip49:
+skip55:
+skip54:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip50
+	JEQ        skip56
 	VXORPS     X2, X2, X2
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -14486,14 +14771,14 @@ skip49:
 	VCMPPS     $0x12, Y2, Y3, Y3
 	VBLENDVPS  Y3, Y2, Y1, Y1
 
-skip50:
+skip56:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	ADDQ       SI, DI
 	VMASKMOVPS Y1, Y0, (DI)
 	ADDQ       $+32, SI
 
-skip44:
+skip49:
 	MOVQ   208(AX), SI
 	IMUL3Q $+4, SI, SI
 	ADDQ   SI, BX
@@ -14502,9 +14787,9 @@ skip44:
 	ADDQ   SI, CX
 	ADDQ   $-1, DX
 	CMPQ   DX, $+1
-	JGE    loop26
+	JGE    loop29
 
-done27:
+done30:
 	VZEROUPPER
 	RET
 
@@ -14520,34 +14805,34 @@ TEXT ·spreadPatchAVX2(SB), NOSPLIT, $0-8
 	MOVQ         m+0(FP), AX
 	MOVQ         24(AX), BX
 	MOVQ         $+0, CX
-	MOVQ         144(AX), DX
+	MOVQ         152(AX), DX
 	ANDQ         $+7, DX
 	IMUL3Q       $+4, DX, DX
 	LEAQ         constants<>+0(SB), SI
 	SUBQ         DX, SI
 	VMOVUPS      32(SI), Y6
-	MOVQ         176(AX), DX
+	MOVQ         184(AX), DX
 	IMUL3Q       $+4, DX, DX
-	MOVQ         152(AX), SI
+	MOVQ         160(AX), SI
 	IMUL3Q       $+4, SI, SI
-	MOVQ         128(AX), DI
+	MOVQ         136(AX), DI
 
 loop1:
 	MOVQ $+0, R8
-	MOVQ 144(AX), R9
+	MOVQ 152(AX), R9
 	CMPQ R9, $+8
 	JLT  done3
 
 loop2:
 	LEAQ (BX)(R8*1), R10
 	LEAQ (CX)(R8*1), R11
-	MOVQ 136(AX), R12
-	MOVQ 200(AX), R13
+	MOVQ 144(AX), R12
+	MOVQ 208(AX), R13
 	MOVQ 120(AX), R14
 	ADDQ R14, R13
 	CMPQ R13, $+0
 	JNE  skip4
-	MOVQ 208(AX), R13
+	MOVQ 216(AX), R13
 	CMPQ R13, $+6
 	JNE  skip5
 
@@ -14596,10 +14881,10 @@ loop6:
 	VFMADD213PS  Y10, Y1, Y8
 	VMOVUPS      Y8, (R13)
 	ADDQ         SI, R13
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
@@ -14618,10 +14903,10 @@ loop8:
 	VXORPS  X11, X11, X11
 	VXORPS  X12, X12, X12
 	MOVQ    R10, R13
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+0
 	JGT     skip9
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+0
 	JLE     skip10
 	VMOVUPS (R13), Y7
@@ -14629,10 +14914,10 @@ loop8:
 
 skip10:
 skip9:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+1
 	JGT     skip11
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
 	JLE     skip12
 	VMOVUPS (R13), Y8
@@ -14640,10 +14925,10 @@ skip9:
 
 skip12:
 skip11:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+2
 	JGT     skip13
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+2
 	JLE     skip14
 	VMOVUPS (R13), Y9
@@ -14651,10 +14936,10 @@ skip11:
 
 skip14:
 skip13:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+3
 	JGT     skip15
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+3
 	JLE     skip16
 	VMOVUPS (R13), Y10
@@ -14662,10 +14947,10 @@ skip13:
 
 skip16:
 skip15:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+4
 	JGT     skip17
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+4
 	JLE     skip18
 	VMOVUPS (R13), Y11
@@ -14673,10 +14958,10 @@ skip15:
 
 skip18:
 skip17:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+5
 	JGT     skip19
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+5
 	JLE     skip20
 	VMOVUPS (R13), Y12
@@ -14715,10 +15000,10 @@ skip19:
 	VFMADD213PS  Y10, Y1, Y8
 	VMOVUPS      Y8, (R13)
 	ADDQ         SI, R13
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
@@ -14735,13 +15020,13 @@ done3:
 	JLE  skip21
 	LEAQ (BX)(R8*1), R9
 	LEAQ (CX)(R8*1), R10
-	MOVQ 136(AX), R11
-	MOVQ 200(AX), R12
+	MOVQ 144(AX), R11
+	MOVQ 208(AX), R12
 	MOVQ 120(AX), R13
 	ADDQ R13, R12
 	CMPQ R12, $+0
 	JNE  skip22
-	MOVQ 208(AX), R12
+	MOVQ 216(AX), R12
 	CMPQ R12, $+6
 	JNE  skip23
 
@@ -14790,10 +15075,10 @@ loop24:
 	VFMADD213PS  Y10, Y1, Y8
 	VMASKMOVPS   Y8, Y6, (R12)
 	ADDQ         SI, R12
-	MOVQ         184(AX), R12
+	MOVQ         192(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R9
-	MOVQ         160(AX), R12
+	MOVQ         168(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R10
 	DECQ         R11
@@ -14812,10 +15097,10 @@ loop26:
 	VXORPS     X11, X11, X11
 	VXORPS     X12, X12, X12
 	MOVQ       R9, R12
-	MOVQ       200(AX), R13
+	MOVQ       208(AX), R13
 	CMPQ       R13, $+0
 	JGT        skip27
-	MOVQ       208(AX), R13
+	MOVQ       216(AX), R13
 	CMPQ       R13, $+0
 	JLE        skip28
 	VMASKMOVPS (R12), Y6, Y7
@@ -14823,10 +15108,10 @@ loop26:
 
 skip28:
 skip27:
-	MOVQ       200(AX), R13
+	MOVQ       208(AX), R13
 	CMPQ       R13, $+1
 	JGT        skip29
-	MOVQ       208(AX), R13
+	MOVQ       216(AX), R13
 	CMPQ       R13, $+1
 	JLE        skip30
 	VMASKMOVPS (R12), Y6, Y8
@@ -14834,10 +15119,10 @@ skip27:
 
 skip30:
 skip29:
-	MOVQ       200(AX), R13
+	MOVQ       208(AX), R13
 	CMPQ       R13, $+2
 	JGT        skip31
-	MOVQ       208(AX), R13
+	MOVQ       216(AX), R13
 	CMPQ       R13, $+2
 	JLE        skip32
 	VMASKMOVPS (R12), Y6, Y9
@@ -14845,10 +15130,10 @@ skip29:
 
 skip32:
 skip31:
-	MOVQ       200(AX), R13
+	MOVQ       208(AX), R13
 	CMPQ       R13, $+3
 	JGT        skip33
-	MOVQ       208(AX), R13
+	MOVQ       216(AX), R13
 	CMPQ       R13, $+3
 	JLE        skip34
 	VMASKMOVPS (R12), Y6, Y10
@@ -14856,10 +15141,10 @@ skip31:
 
 skip34:
 skip33:
-	MOVQ       200(AX), R13
+	MOVQ       208(AX), R13
 	CMPQ       R13, $+4
 	JGT        skip35
-	MOVQ       208(AX), R13
+	MOVQ       216(AX), R13
 	CMPQ       R13, $+4
 	JLE        skip36
 	VMASKMOVPS (R12), Y6, Y11
@@ -14867,10 +15152,10 @@ skip33:
 
 skip36:
 skip35:
-	MOVQ       200(AX), R13
+	MOVQ       208(AX), R13
 	CMPQ       R13, $+5
 	JGT        skip37
-	MOVQ       208(AX), R13
+	MOVQ       216(AX), R13
 	CMPQ       R13, $+5
 	JLE        skip38
 	VMASKMOVPS (R12), Y6, Y12
@@ -14909,10 +15194,10 @@ skip37:
 	VFMADD213PS  Y10, Y1, Y8
 	VMASKMOVPS   Y8, Y6, (R12)
 	ADDQ         SI, R12
-	MOVQ         184(AX), R12
+	MOVQ         192(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R9
-	MOVQ         160(AX), R12
+	MOVQ         168(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R10
 	DECQ         R11
@@ -14922,10 +15207,10 @@ skip25:
 	ADDQ $+32, R8
 
 skip21:
-	MOVQ   192(AX), R8
+	MOVQ   200(AX), R8
 	IMUL3Q $+4, R8, R8
 	ADDQ   R8, BX
-	MOVQ   168(AX), R8
+	MOVQ   176(AX), R8
 	IMUL3Q $+4, R8, R8
 	ADDQ   R8, CX
 	DECQ   DI
@@ -14940,34 +15225,34 @@ TEXT ·spreadTileAVX2(SB), NOSPLIT, $0-8
 	MOVQ         m+0(FP), AX
 	MOVQ         24(AX), BX
 	MOVQ         $+0, CX
-	MOVQ         144(AX), DX
+	MOVQ         152(AX), DX
 	ANDQ         $+7, DX
 	IMUL3Q       $+4, DX, DX
 	LEAQ         constants<>+0(SB), SI
 	SUBQ         DX, SI
 	VMOVUPS      32(SI), Y1
-	MOVQ         176(AX), DX
+	MOVQ         184(AX), DX
 	IMUL3Q       $+4, DX, DX
-	MOVQ         152(AX), SI
+	MOVQ         160(AX), SI
 	IMUL3Q       $+4, SI, SI
-	MOVQ         128(AX), DI
+	MOVQ         136(AX), DI
 
 loop1:
 	MOVQ $+0, R8
-	MOVQ 144(AX), R9
+	MOVQ 152(AX), R9
 	CMPQ R9, $+16
 	JLT  done3
 
 loop2:
 	LEAQ (BX)(R8*1), R10
 	LEAQ (CX)(R8*1), R11
-	MOVQ 136(AX), R12
-	MOVQ 200(AX), R13
+	MOVQ 144(AX), R12
+	MOVQ 208(AX), R13
 	MOVQ 120(AX), R14
 	ADDQ R14, R13
 	CMPQ R13, $+0
 	JNE  skip4
-	MOVQ 208(AX), R13
+	MOVQ 216(AX), R13
 	CMPQ R13, $+4
 	JNE  skip5
 
@@ -15032,10 +15317,10 @@ loop6:
 	VMOVUPS      Y8, (R13)
 	VMOVUPS      Y9, 32(R13)
 	ADDQ         SI, R13
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
@@ -15056,10 +15341,10 @@ loop8:
 	VXORPS  X8, X8, X8
 	VXORPS  X9, X9, X9
 	MOVQ    R10, R13
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+0
 	JGT     skip9
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+0
 	JLE     skip10
 	VMOVUPS (R13), Y2
@@ -15068,10 +15353,10 @@ loop8:
 
 skip10:
 skip9:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+1
 	JGT     skip11
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
 	JLE     skip12
 	VMOVUPS (R13), Y4
@@ -15080,10 +15365,10 @@ skip9:
 
 skip12:
 skip11:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+2
 	JGT     skip13
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+2
 	JLE     skip14
 	VMOVUPS (R13), Y6
@@ -15092,10 +15377,10 @@ skip11:
 
 skip14:
 skip13:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+3
 	JGT     skip15
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+3
 	JLE     skip16
 	VMOVUPS (R13), Y8
@@ -15151,10 +15436,10 @@ skip15:
 	VMOVUPS      Y8, (R13)
 	VMOVUPS      Y9, 32(R13)
 	ADDQ         SI, R13
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
@@ -15173,13 +15458,13 @@ done3:
 loop17:
 	LEAQ (BX)(R8*1), R10
 	LEAQ (CX)(R8*1), R11
-	MOVQ 136(AX), R12
-	MOVQ 200(AX), R13
+	MOVQ 144(AX), R12
+	MOVQ 208(AX), R13
 	MOVQ 120(AX), R14
 	ADDQ R14, R13
 	CMPQ R13, $+0
 	JNE  skip19
-	MOVQ 208(AX), R13
+	MOVQ 216(AX), R13
 	CMPQ R13, $+4
 	JNE  skip20
 
@@ -15222,10 +15507,10 @@ loop21:
 	ADDQ         SI, R13
 	VMOVUPS      Y5, (R13)
 	ADDQ         SI, R13
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
@@ -15242,10 +15527,10 @@ loop23:
 	VXORPS  X4, X4, X4
 	VXORPS  X5, X5, X5
 	MOVQ    R10, R13
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+0
 	JGT     skip24
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+0
 	JLE     skip25
 	VMOVUPS (R13), Y2
@@ -15253,10 +15538,10 @@ loop23:
 
 skip25:
 skip24:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+1
 	JGT     skip26
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
 	JLE     skip27
 	VMOVUPS (R13), Y3
@@ -15264,10 +15549,10 @@ skip24:
 
 skip27:
 skip26:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+2
 	JGT     skip28
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+2
 	JLE     skip29
 	VMOVUPS (R13), Y4
@@ -15275,10 +15560,10 @@ skip26:
 
 skip29:
 skip28:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+3
 	JGT     skip30
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+3
 	JLE     skip31
 	VMOVUPS (R13), Y5
@@ -15315,10 +15600,10 @@ skip30:
 	ADDQ         SI, R13
 	VMOVUPS      Y5, (R13)
 	ADDQ         SI, R13
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
@@ -15335,13 +15620,13 @@ done18:
 	JLE  skip32
 	LEAQ (BX)(R8*1), R9
 	LEAQ (CX)(R8*1), R10
-	MOVQ 136(AX), R11
-	MOVQ 200(AX), R12
+	MOVQ 144(AX), R11
+	MOVQ 208(AX), R12
 	MOVQ 120(AX), R13
 	ADDQ R13, R12
 	CMPQ R12, $+0
 	JNE  skip33
-	MOVQ 208(AX), R12
+	MOVQ 216(AX), R12
 	CMPQ R12, $+4
 	JNE  skip34
 
@@ -15384,10 +15669,10 @@ loop35:
 	ADDQ         SI, R12
 	VMASKMOVPS   Y5, Y1, (R12)
 	ADDQ         SI, R12
-	MOVQ         184(AX), R12
+	MOVQ         192(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R9
-	MOVQ         160(AX), R12
+	MOVQ         168(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R10
 	DECQ         R11
@@ -15404,10 +15689,10 @@ loop37:
 	VXORPS     X4, X4, X4
 	VXORPS     X5, X5, X5
 	MOVQ       R9, R12
-	MOVQ       200(AX), R13
+	MOVQ       208(AX), R13
 	CMPQ       R13, $+0
 	JGT        skip38
-	MOVQ       208(AX), R13
+	MOVQ       216(AX), R13
 	CMPQ       R13, $+0
 	JLE        skip39
 	VMASKMOVPS (R12), Y1, Y2
@@ -15415,10 +15700,10 @@ loop37:
 
 skip39:
 skip38:
-	MOVQ       200(AX), R13
+	MOVQ       208(AX), R13
 	CMPQ       R13, $+1
 	JGT        skip40
-	MOVQ       208(AX), R13
+	MOVQ       216(AX), R13
 	CMPQ       R13, $+1
 	JLE        skip41
 	VMASKMOVPS (R12), Y1, Y3
@@ -15426,10 +15711,10 @@ skip38:
 
 skip41:
 skip40:
-	MOVQ       200(AX), R13
+	MOVQ       208(AX), R13
 	CMPQ       R13, $+2
 	JGT        skip42
-	MOVQ       208(AX), R13
+	MOVQ       216(AX), R13
 	CMPQ       R13, $+2
 	JLE        skip43
 	VMASKMOVPS (R12), Y1, Y4
@@ -15437,10 +15722,10 @@ skip40:
 
 skip43:
 skip42:
-	MOVQ       200(AX), R13
+	MOVQ       208(AX), R13
 	CMPQ       R13, $+3
 	JGT        skip44
-	MOVQ       208(AX), R13
+	MOVQ       216(AX), R13
 	CMPQ       R13, $+3
 	JLE        skip45
 	VMASKMOVPS (R12), Y1, Y5
@@ -15477,10 +15762,10 @@ skip44:
 	ADDQ         SI, R12
 	VMASKMOVPS   Y5, Y1, (R12)
 	ADDQ         SI, R12
-	MOVQ         184(AX), R12
+	MOVQ         192(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R9
-	MOVQ         160(AX), R12
+	MOVQ         168(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R10
 	DECQ         R11
@@ -15490,10 +15775,10 @@ skip36:
 	ADDQ $+32, R8
 
 skip32:
-	MOVQ   192(AX), R8
+	MOVQ   200(AX), R8
 	IMUL3Q $+4, R8, R8
 	ADDQ   R8, BX
-	MOVQ   168(AX), R8
+	MOVQ   176(AX), R8
 	IMUL3Q $+4, R8, R8
 	ADDQ   R8, CX
 	DECQ   DI
@@ -15512,28 +15797,28 @@ TEXT ·spreadTapsAVX2(SB), NOSPLIT, $0-8
 	MOVQ         m+0(FP), AX
 	MOVQ         24(AX), BX
 	MOVQ         $+0, CX
-	MOVQ         144(AX), DX
+	MOVQ         152(AX), DX
 	ANDQ         $+7, DX
 	IMUL3Q       $+4, DX, DX
 	LEAQ         constants<>+0(SB), SI
 	SUBQ         DX, SI
 	VMOVUPS      32(SI), Y5
-	MOVQ         176(AX), DX
+	MOVQ         184(AX), DX
 	IMUL3Q       $+4, DX, DX
-	MOVQ         152(AX), SI
+	MOVQ         160(AX), SI
 	IMUL3Q       $+4, SI, SI
-	MOVQ         128(AX), DI
+	MOVQ         136(AX), DI
 
 loop1:
 	MOVQ $+0, R8
-	MOVQ 144(AX), R9
+	MOVQ 152(AX), R9
 	CMPQ R9, $+16
 	JLT  done3
 
 loop2:
 	LEAQ (BX)(R8*1), R10
 	LEAQ (CX)(R8*1), R11
-	MOVQ 136(AX), R12
+	MOVQ 144(AX), R12
 
 loop4:
 	MOVQ         R10, R13
@@ -15591,10 +15876,10 @@ loop4:
 	VMOVUPS      Y10, (R13)
 	VMOVUPS      Y11, 32(R13)
 	ADDQ         SI, R13
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
@@ -15611,7 +15896,7 @@ done3:
 loop5:
 	LEAQ (BX)(R8*1), R10
 	LEAQ (CX)(R8*1), R11
-	MOVQ 136(AX), R12
+	MOVQ 144(AX), R12
 
 loop7:
 	MOVQ         R10, R13
@@ -15648,10 +15933,10 @@ loop7:
 	ADDQ         SI, R13
 	VMOVUPS      Y8, (R13)
 	ADDQ         SI, R13
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
@@ -15666,7 +15951,7 @@ done6:
 	JLE  skip8
 	LEAQ (BX)(R8*1), R9
 	LEAQ (CX)(R8*1), R10
-	MOVQ 136(AX), R11
+	MOVQ 144(AX), R11
 
 loop9:
 	MOVQ         R9, R12
@@ -15703,10 +15988,10 @@ loop9:
 	ADDQ         SI, R12
 	VMASKMOVPS   Y8, Y5, (R12)
 	ADDQ         SI, R12
-	MOVQ         184(AX), R12
+	MOVQ         192(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R9
-	MOVQ         160(AX), R12
+	MOVQ         168(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R10
 	DECQ         R11
@@ -15714,10 +15999,10 @@ loop9:
 	ADDQ         $+32, R8
 
 skip8:
-	MOVQ   192(AX), R8
+	MOVQ   200(AX), R8
 	IMUL3Q $+4, R8, R8
 	ADDQ   R8, BX
-	MOVQ   168(AX), R8
+	MOVQ   176(AX), R8
 	IMUL3Q $+4, R8, R8
 	ADDQ   R8, CX
 	DECQ   DI
@@ -15736,28 +16021,28 @@ TEXT ·spreadTapsReversedAVX2(SB), NOSPLIT, $0-8
 	MOVQ         m+0(FP), AX
 	MOVQ         24(AX), BX
 	MOVQ         $+0, CX
-	MOVQ         144(AX), DX
+	MOVQ         152(AX), DX
 	ANDQ         $+7, DX
 	IMUL3Q       $+4, DX, DX
 	LEAQ         constants<>+0(SB), SI
 	SUBQ         DX, SI
 	VMOVUPS      32(SI), Y5
-	MOVQ         176(AX), DX
+	MOVQ         184(AX), DX
 	IMUL3Q       $+4, DX, DX
-	MOVQ         152(AX), SI
+	MOVQ         160(AX), SI
 	IMUL3Q       $+4, SI, SI
-	MOVQ         128(AX), DI
+	MOVQ         136(AX), DI
 
 loop1:
 	MOVQ $+0, R8
-	MOVQ 144(AX), R9
+	MOVQ 152(AX), R9
 	CMPQ R9, $+16
 	JLT  done3
 
 loop2:
 	LEAQ (BX)(R8*1), R10
 	LEAQ (CX)(R8*1), R11
-	MOVQ 136(AX), R12
+	MOVQ 144(AX), R12
 
 loop4:
 	MOVQ         R10, R13
@@ -15815,10 +16100,10 @@ loop4:
 	VMOVUPS      Y6, (R13)
 	VMOVUPS      Y7, 32(R13)
 	ADDQ         SI, R13
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
@@ -15835,7 +16120,7 @@ done3:
 loop5:
 	LEAQ (BX)(R8*1), R10
 	LEAQ (CX)(R8*1), R11
-	MOVQ 136(AX), R12
+	MOVQ 144(AX), R12
 
 loop7:
 	MOVQ         R10, R13
@@ -15872,10 +16157,10 @@ loop7:
 	ADDQ         SI, R13
 	VMOVUPS      Y6, (R13)
 	ADDQ         SI, R13
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
@@ -15890,7 +16175,7 @@ done6:
 	JLE  skip8
 	LEAQ (BX)(R8*1), R9
 	LEAQ (CX)(R8*1), R10
-	MOVQ 136(AX), R11
+	MOVQ 144(AX), R11
 
 loop9:
 	MOVQ         R9, R12
@@ -15927,10 +16212,10 @@ loop9:
 	ADDQ         SI, R12
 	VMASKMOVPS   Y6, Y5, (R12)
 	ADDQ         SI, R12
-	MOVQ         184(AX), R12
+	MOVQ         192(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R9
-	MOVQ         160(AX), R12
+	MOVQ         168(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R10
 	DECQ         R11
@@ -15938,10 +16223,10 @@ loop9:
 	ADDQ         $+32, R8
 
 skip8:
-	MOVQ   192(AX), R8
+	MOVQ   200(AX), R8
 	IMUL3Q $+4, R8, R8
 	ADDQ   R8, BX
-	MOVQ   168(AX), R8
+	MOVQ   176(AX), R8
 	IMUL3Q $+4, R8, R8
 	ADDQ   R8, CX
 	DECQ   DI
@@ -15962,29 +16247,29 @@ TEXT ·collectTileAVX2(SB), NOSPLIT, $0-8
 	MOVQ         m+0(FP), AX
 	MOVQ         24(AX), BX
 	MOVQ         $+0, CX
-	MOVQ         144(AX), DX
+	MOVQ         152(AX), DX
 	ANDQ         $+7, DX
 	IMUL3Q       $+4, DX, DX
 	LEAQ         constants<>+0(SB), SI
 	SUBQ         DX, SI
 	VMOVUPS      32(SI), Y7
-	MOVQ         176(AX), DX
+	MOVQ         184(AX), DX
 	IMUL3Q       $+4, DX, DX
-	MOVQ         152(AX), SI
+	MOVQ         160(AX), SI
 	IMUL3Q       $+4, SI, SI
-	MOVQ         128(AX), DI
+	MOVQ         136(AX), DI
 
 loop1:
 	MOVQ $+0, R8
-	MOVQ 144(AX), R9
+	MOVQ 152(AX), R9
 	CMPQ R9, $+8
 	JLT  done3
 
 loop2:
 	LEAQ (BX)(R8*1), R10
 	LEAQ (CX)(R8*1), R11
-	MOVQ 136(AX), R12
-	MOVQ 200(AX), R13
+	MOVQ 144(AX), R12
+	MOVQ 208(AX), R13
 	MOVQ 120(AX), R14
 	ADDQ R14, R13
 	MOVQ 56(AX), R14
@@ -15995,7 +16280,7 @@ loop2:
 	ADDQ R14, R13
 	CMPQ R13, $+0
 	JNE  skip4
-	MOVQ 208(AX), R13
+	MOVQ 216(AX), R13
 	CMPQ R13, $+4
 	JNE  skip5
 
@@ -16033,10 +16318,10 @@ loop6:
 	VMOVUPS     Y14, (R13)
 	ADDQ        SI, R13
 	VMOVUPS     Y9, (R13)
-	MOVQ        184(AX), R13
+	MOVQ        192(AX), R13
 	IMUL3Q      $+4, R13, R13
 	ADDQ        R13, R10
-	MOVQ        160(AX), R13
+	MOVQ        168(AX), R13
 	IMUL3Q      $+4, R13, R13
 	ADDQ        R13, R11
 	DECQ        R12
@@ -16089,10 +16374,10 @@ skip9:
 	JEQ     skip10
 	MOVQ    72(AX), R13
 	ADDQ    R11, R13
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+0
 	JGT     skip11
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+0
 	JLE     skip12
 	VMOVUPS (R13), Y11
@@ -16101,10 +16386,10 @@ skip9:
 
 skip12:
 skip11:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+1
 	JGT     skip13
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
 	JLE     skip14
 	VMOVUPS (R13), Y11
@@ -16113,10 +16398,10 @@ skip11:
 
 skip14:
 skip13:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+2
 	JGT     skip15
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+2
 	JLE     skip16
 	VMOVUPS (R13), Y11
@@ -16125,10 +16410,10 @@ skip13:
 
 skip16:
 skip15:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+3
 	JGT     skip17
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+3
 	JLE     skip18
 	VMOVUPS (R13), Y11
@@ -16137,123 +16422,132 @@ skip15:
 skip18:
 skip17:
 skip10:
-	MOVQ   120(AX), R13
-	CMPQ   R13, $+0
-	JEQ    skip19
-	VXORPS X11, X11, X11
-	VMAXPS Y8, Y11, Y8
-	VMAXPS Y10, Y11, Y10
-	VMAXPS Y14, Y11, Y14
-	VMAXPS Y9, Y11, Y9
+	MOVQ         120(AX), R13
+	CMPQ         R13, $+0
+	JEQ          skip19
+	VXORPS       X11, X11, X11
+	VMAXPS       Y8, Y11, Y8
+	VMAXPS       Y10, Y11, Y10
+	VMAXPS       Y14, Y11, Y14
+	VMAXPS       Y9, Y11, Y9
+	MOVQ         120(AX), R13
+	CMPQ         R13, $+2
+	JNE          skip20
+	VBROADCASTSS 128(AX), Y11
+	VMINPS       Y8, Y11, Y8
+	VMINPS       Y10, Y11, Y10
+	VMINPS       Y14, Y11, Y14
+	VMINPS       Y9, Y11, Y9
 
+skip20:
 skip19:
 	MOVQ      104(AX), R13
 	CMPQ      R13, $+0
-	JEQ       skip20
+	JEQ       skip21
 	VXORPS    X11, X11, X11
 	MOVQ      96(AX), R13
 	ADDQ      R11, R13
-	MOVQ      200(AX), R14
-	CMPQ      R14, $+0
-	JGT       skip21
 	MOVQ      208(AX), R14
 	CMPQ      R14, $+0
-	JLE       skip22
+	JGT       skip22
+	MOVQ      216(AX), R14
+	CMPQ      R14, $+0
+	JLE       skip23
 	VMOVUPS   (R13), Y12
 	VCMPPS    $0x12, Y11, Y12, Y12
 	VBLENDVPS Y12, Y11, Y8, Y8
 	ADDQ      SI, R13
 
+skip23:
 skip22:
-skip21:
-	MOVQ      200(AX), R14
-	CMPQ      R14, $+1
-	JGT       skip23
 	MOVQ      208(AX), R14
 	CMPQ      R14, $+1
-	JLE       skip24
+	JGT       skip24
+	MOVQ      216(AX), R14
+	CMPQ      R14, $+1
+	JLE       skip25
 	VMOVUPS   (R13), Y12
 	VCMPPS    $0x12, Y11, Y12, Y12
 	VBLENDVPS Y12, Y11, Y10, Y10
 	ADDQ      SI, R13
 
+skip25:
 skip24:
-skip23:
-	MOVQ      200(AX), R14
-	CMPQ      R14, $+2
-	JGT       skip25
 	MOVQ      208(AX), R14
 	CMPQ      R14, $+2
-	JLE       skip26
+	JGT       skip26
+	MOVQ      216(AX), R14
+	CMPQ      R14, $+2
+	JLE       skip27
 	VMOVUPS   (R13), Y12
 	VCMPPS    $0x12, Y11, Y12, Y12
 	VBLENDVPS Y12, Y11, Y14, Y14
 	ADDQ      SI, R13
 
+skip27:
 skip26:
-skip25:
-	MOVQ      200(AX), R14
-	CMPQ      R14, $+3
-	JGT       skip27
 	MOVQ      208(AX), R14
 	CMPQ      R14, $+3
-	JLE       skip28
+	JGT       skip28
+	MOVQ      216(AX), R14
+	CMPQ      R14, $+3
+	JLE       skip29
 	VMOVUPS   (R13), Y12
 	VCMPPS    $0x12, Y11, Y12, Y12
 	VBLENDVPS Y12, Y11, Y9, Y9
 
+skip29:
 skip28:
-skip27:
-skip20:
+skip21:
 	MOVQ    (AX), R13
 	ADDQ    R11, R13
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+0
-	JGT     skip29
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+0
-	JLE     skip30
+	JGT     skip30
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip31
 	VMOVUPS Y8, (R13)
 	ADDQ    SI, R13
 
+skip31:
 skip30:
-skip29:
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+1
-	JGT     skip31
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+1
-	JLE     skip32
+	JGT     skip32
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip33
 	VMOVUPS Y10, (R13)
 	ADDQ    SI, R13
 
+skip33:
 skip32:
-skip31:
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+2
-	JGT     skip33
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+2
-	JLE     skip34
+	JGT     skip34
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip35
 	VMOVUPS Y14, (R13)
 	ADDQ    SI, R13
 
+skip35:
 skip34:
-skip33:
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+3
-	JGT     skip35
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+3
-	JLE     skip36
+	JGT     skip36
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+3
+	JLE     skip37
 	VMOVUPS Y9, (R13)
 
+skip37:
 skip36:
-skip35:
-	MOVQ   184(AX), R13
+	MOVQ   192(AX), R13
 	IMUL3Q $+4, R13, R13
 	ADDQ   R13, R10
-	MOVQ   160(AX), R13
+	MOVQ   168(AX), R13
 	IMUL3Q $+4, R13, R13
 	ADDQ   R13, R11
 	DECQ   R12
@@ -16267,11 +16561,11 @@ skip7:
 
 done3:
 	CMPQ R9, $+0
-	JLE  skip37
+	JLE  skip38
 	LEAQ (BX)(R8*1), R9
 	LEAQ (CX)(R8*1), R10
-	MOVQ 136(AX), R11
-	MOVQ 200(AX), R12
+	MOVQ 144(AX), R11
+	MOVQ 208(AX), R12
 	MOVQ 120(AX), R13
 	ADDQ R13, R12
 	MOVQ 56(AX), R13
@@ -16281,12 +16575,12 @@ done3:
 	MOVQ 104(AX), R13
 	ADDQ R13, R12
 	CMPQ R12, $+0
-	JNE  skip38
-	MOVQ 208(AX), R12
-	CMPQ R12, $+4
 	JNE  skip39
+	MOVQ 216(AX), R12
+	CMPQ R12, $+4
+	JNE  skip40
 
-loop40:
+loop41:
 	MOVQ        R9, R12
 	VMASKMOVPS  (R12), Y7, Y8
 	ADDQ        DX, R12
@@ -16320,21 +16614,21 @@ loop40:
 	VMASKMOVPS  Y14, Y7, (R12)
 	ADDQ        SI, R12
 	VMASKMOVPS  Y9, Y7, (R12)
-	MOVQ        184(AX), R12
+	MOVQ        192(AX), R12
 	IMUL3Q      $+4, R12, R12
 	ADDQ        R12, R9
-	MOVQ        160(AX), R12
+	MOVQ        168(AX), R12
 	IMUL3Q      $+4, R12, R12
 	ADDQ        R12, R10
 	DECQ        R11
-	JNE         loop40
+	JNE         loop41
 
+skip40:
 skip39:
-skip38:
 	CMPQ R11, $+0
-	JEQ  skip41
+	JEQ  skip42
 
-loop42:
+loop43:
 	MOVQ        R9, R12
 	VMASKMOVPS  (R12), Y7, Y8
 	ADDQ        DX, R12
@@ -16361,7 +16655,7 @@ loop42:
 	VFMADD231PS Y6, Y11, Y9
 	MOVQ        56(AX), R12
 	CMPQ        R12, $+0
-	JEQ         skip43
+	JEQ         skip44
 	MOVQ        48(AX), R12
 	ADDQ        R8, R12
 	VMASKMOVPS  (R12), Y7, Y11
@@ -16370,190 +16664,199 @@ loop42:
 	VADDPS      Y11, Y14, Y14
 	VADDPS      Y11, Y9, Y9
 
-skip43:
+skip44:
 	MOVQ       80(AX), R12
 	CMPQ       R12, $+0
-	JEQ        skip44
+	JEQ        skip45
 	MOVQ       72(AX), R12
 	ADDQ       R10, R12
-	MOVQ       200(AX), R13
-	CMPQ       R13, $+0
-	JGT        skip45
 	MOVQ       208(AX), R13
 	CMPQ       R13, $+0
-	JLE        skip46
+	JGT        skip46
+	MOVQ       216(AX), R13
+	CMPQ       R13, $+0
+	JLE        skip47
 	VMASKMOVPS (R12), Y7, Y11
 	VADDPS     Y11, Y8, Y8
 	ADDQ       SI, R12
 
+skip47:
 skip46:
-skip45:
-	MOVQ       200(AX), R13
-	CMPQ       R13, $+1
-	JGT        skip47
 	MOVQ       208(AX), R13
 	CMPQ       R13, $+1
-	JLE        skip48
+	JGT        skip48
+	MOVQ       216(AX), R13
+	CMPQ       R13, $+1
+	JLE        skip49
 	VMASKMOVPS (R12), Y7, Y11
 	VADDPS     Y11, Y10, Y10
 	ADDQ       SI, R12
 
+skip49:
 skip48:
-skip47:
-	MOVQ       200(AX), R13
-	CMPQ       R13, $+2
-	JGT        skip49
 	MOVQ       208(AX), R13
 	CMPQ       R13, $+2
-	JLE        skip50
+	JGT        skip50
+	MOVQ       216(AX), R13
+	CMPQ       R13, $+2
+	JLE        skip51
 	VMASKMOVPS (R12), Y7, Y11
 	VADDPS     Y11, Y14, Y14
 	ADDQ       SI, R12
 
+skip51:
 skip50:
-skip49:
-	MOVQ       200(AX), R13
-	CMPQ       R13, $+3
-	JGT        skip51
 	MOVQ       208(AX), R13
 	CMPQ       R13, $+3
-	JLE        skip52
+	JGT        skip52
+	MOVQ       216(AX), R13
+	CMPQ       R13, $+3
+	JLE        skip53
 	VMASKMOVPS (R12), Y7, Y11
 	VADDPS     Y11, Y9, Y9
 
-skip52:
-skip51:
-skip44:
-	MOVQ   120(AX), R12
-	CMPQ   R12, $+0
-	JEQ    skip53
-	VXORPS X11, X11, X11
-	VMAXPS Y8, Y11, Y8
-	VMAXPS Y10, Y11, Y10
-	VMAXPS Y14, Y11, Y14
-	VMAXPS Y9, Y11, Y9
-
 skip53:
+skip52:
+skip45:
+	MOVQ         120(AX), R12
+	CMPQ         R12, $+0
+	JEQ          skip54
+	VXORPS       X11, X11, X11
+	VMAXPS       Y8, Y11, Y8
+	VMAXPS       Y10, Y11, Y10
+	VMAXPS       Y14, Y11, Y14
+	VMAXPS       Y9, Y11, Y9
+	MOVQ         120(AX), R12
+	CMPQ         R12, $+2
+	JNE          skip55
+	VBROADCASTSS 128(AX), Y11
+	VMINPS       Y8, Y11, Y8
+	VMINPS       Y10, Y11, Y10
+	VMINPS       Y14, Y11, Y14
+	VMINPS       Y9, Y11, Y9
+
+skip55:
+skip54:
 	MOVQ       104(AX), R12
 	CMPQ       R12, $+0
-	JEQ        skip54
+	JEQ        skip56
 	VXORPS     X11, X11, X11
 	MOVQ       96(AX), R12
 	ADDQ       R10, R12
-	MOVQ       200(AX), R13
-	CMPQ       R13, $+0
-	JGT        skip55
 	MOVQ       208(AX), R13
 	CMPQ       R13, $+0
-	JLE        skip56
+	JGT        skip57
+	MOVQ       216(AX), R13
+	CMPQ       R13, $+0
+	JLE        skip58
 	VMASKMOVPS (R12), Y7, Y12
 	VCMPPS     $0x12, Y11, Y12, Y12
 	VBLENDVPS  Y12, Y11, Y8, Y8
 	ADDQ       SI, R12
 
-skip56:
-skip55:
-	MOVQ       200(AX), R13
-	CMPQ       R13, $+1
-	JGT        skip57
+skip58:
+skip57:
 	MOVQ       208(AX), R13
 	CMPQ       R13, $+1
-	JLE        skip58
+	JGT        skip59
+	MOVQ       216(AX), R13
+	CMPQ       R13, $+1
+	JLE        skip60
 	VMASKMOVPS (R12), Y7, Y12
 	VCMPPS     $0x12, Y11, Y12, Y12
 	VBLENDVPS  Y12, Y11, Y10, Y10
 	ADDQ       SI, R12
 
-skip58:
-skip57:
-	MOVQ       200(AX), R13
-	CMPQ       R13, $+2
-	JGT        skip59
+skip60:
+skip59:
 	MOVQ       208(AX), R13
 	CMPQ       R13, $+2
-	JLE        skip60
+	JGT        skip61
+	MOVQ       216(AX), R13
+	CMPQ       R13, $+2
+	JLE        skip62
 	VMASKMOVPS (R12), Y7, Y12
 	VCMPPS     $0x12, Y11, Y12, Y12
 	VBLENDVPS  Y12, Y11, Y14, Y14
 	ADDQ       SI, R12
 
-skip60:
-skip59:
-	MOVQ       200(AX), R13
-	CMPQ       R13, $+3
-	JGT        skip61
+skip62:
+skip61:
 	MOVQ       208(AX), R13
 	CMPQ       R13, $+3
-	JLE        skip62
+	JGT        skip63
+	MOVQ       216(AX), R13
+	CMPQ       R13, $+3
+	JLE        skip64
 	VMASKMOVPS (R12), Y7, Y12
 	VCMPPS     $0x12, Y11, Y12, Y12
 	VBLENDVPS  Y12, Y11, Y9, Y9
 
-skip62:
-skip61:
-skip54:
-	MOVQ       (AX), R12
-	ADDQ       R10, R12
-	MOVQ       200(AX), R13
-	CMPQ       R13, $+0
-	JGT        skip63
-	MOVQ       208(AX), R13
-	CMPQ       R13, $+0
-	JLE        skip64
-	VMASKMOVPS Y8, Y7, (R12)
-	ADDQ       SI, R12
-
 skip64:
 skip63:
-	MOVQ       200(AX), R13
-	CMPQ       R13, $+1
-	JGT        skip65
+skip56:
+	MOVQ       (AX), R12
+	ADDQ       R10, R12
 	MOVQ       208(AX), R13
-	CMPQ       R13, $+1
+	CMPQ       R13, $+0
+	JGT        skip65
+	MOVQ       216(AX), R13
+	CMPQ       R13, $+0
 	JLE        skip66
-	VMASKMOVPS Y10, Y7, (R12)
+	VMASKMOVPS Y8, Y7, (R12)
 	ADDQ       SI, R12
 
 skip66:
 skip65:
-	MOVQ       200(AX), R13
-	CMPQ       R13, $+2
-	JGT        skip67
 	MOVQ       208(AX), R13
-	CMPQ       R13, $+2
+	CMPQ       R13, $+1
+	JGT        skip67
+	MOVQ       216(AX), R13
+	CMPQ       R13, $+1
 	JLE        skip68
-	VMASKMOVPS Y14, Y7, (R12)
+	VMASKMOVPS Y10, Y7, (R12)
 	ADDQ       SI, R12
 
 skip68:
 skip67:
-	MOVQ       200(AX), R13
-	CMPQ       R13, $+3
-	JGT        skip69
 	MOVQ       208(AX), R13
-	CMPQ       R13, $+3
+	CMPQ       R13, $+2
+	JGT        skip69
+	MOVQ       216(AX), R13
+	CMPQ       R13, $+2
 	JLE        skip70
-	VMASKMOVPS Y9, Y7, (R12)
+	VMASKMOVPS Y14, Y7, (R12)
+	ADDQ       SI, R12
 
 skip70:
 skip69:
-	MOVQ   184(AX), R12
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+3
+	JGT        skip71
+	MOVQ       216(AX), R13
+	CMPQ       R13, $+3
+	JLE        skip72
+	VMASKMOVPS Y9, Y7, (R12)
+
+skip72:
+skip71:
+	MOVQ   192(AX), R12
 	IMUL3Q $+4, R12, R12
 	ADDQ   R12, R9
-	MOVQ   160(AX), R12
+	MOVQ   168(AX), R12
 	IMUL3Q $+4, R12, R12
 	ADDQ   R12, R10
 	DECQ   R11
-	JNE    loop42
+	JNE    loop43
 
-skip41:
+skip42:
 	ADDQ $+32, R8
 
-skip37:
-	MOVQ   192(AX), R8
+skip38:
+	MOVQ   200(AX), R8
 	IMUL3Q $+4, R8, R8
 	ADDQ   R8, BX
-	MOVQ   168(AX), R8
+	MOVQ   176(AX), R8
 	IMUL3Q $+4, R8, R8
 	ADDQ   R8, CX
 	DECQ   DI
@@ -16574,29 +16877,29 @@ TEXT ·collectTapsAVX2(SB), NOSPLIT, $0-8
 	MOVQ         m+0(FP), AX
 	MOVQ         24(AX), BX
 	MOVQ         $+0, CX
-	MOVQ         144(AX), DX
+	MOVQ         152(AX), DX
 	ANDQ         $+7, DX
 	IMUL3Q       $+4, DX, DX
 	LEAQ         constants<>+0(SB), SI
 	SUBQ         DX, SI
 	VMOVUPS      32(SI), Y7
-	MOVQ         176(AX), DX
+	MOVQ         184(AX), DX
 	IMUL3Q       $+4, DX, DX
-	MOVQ         152(AX), SI
+	MOVQ         160(AX), SI
 	IMUL3Q       $+4, SI, SI
-	MOVQ         128(AX), DI
+	MOVQ         136(AX), DI
 
 loop1:
 	MOVQ $+0, R8
-	MOVQ 144(AX), R9
+	MOVQ 152(AX), R9
 	CMPQ R9, $+8
 	JLT  done3
 
 loop2:
 	LEAQ (BX)(R8*1), R10
 	LEAQ (CX)(R8*1), R11
-	MOVQ 136(AX), R12
-	MOVQ 200(AX), R13
+	MOVQ 144(AX), R12
+	MOVQ 208(AX), R13
 	MOVQ 120(AX), R14
 	ADDQ R14, R13
 	MOVQ 56(AX), R14
@@ -16607,7 +16910,7 @@ loop2:
 	ADDQ R14, R13
 	CMPQ R13, $+0
 	JNE  skip4
-	MOVQ 208(AX), R13
+	MOVQ 216(AX), R13
 	CMPQ R13, $+3
 	JNE  skip5
 
@@ -16642,10 +16945,10 @@ loop6:
 	VMOVUPS     Y9, (R13)
 	ADDQ        SI, R13
 	VMOVUPS     Y13, (R13)
-	MOVQ        184(AX), R13
+	MOVQ        192(AX), R13
 	IMUL3Q      $+4, R13, R13
 	ADDQ        R13, R10
-	MOVQ        160(AX), R13
+	MOVQ        168(AX), R13
 	IMUL3Q      $+4, R13, R13
 	ADDQ        R13, R11
 	DECQ        R12
@@ -16696,10 +16999,10 @@ skip9:
 	JEQ     skip10
 	MOVQ    72(AX), R13
 	ADDQ    R11, R13
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+0
 	JGT     skip11
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+0
 	JLE     skip12
 	VMOVUPS (R13), Y10
@@ -16708,10 +17011,10 @@ skip9:
 
 skip12:
 skip11:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+1
 	JGT     skip13
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
 	JLE     skip14
 	VMOVUPS (R13), Y10
@@ -16720,10 +17023,10 @@ skip11:
 
 skip14:
 skip13:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+2
 	JGT     skip15
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+2
 	JLE     skip16
 	VMOVUPS (R13), Y10
@@ -16732,98 +17035,106 @@ skip13:
 skip16:
 skip15:
 skip10:
-	MOVQ   120(AX), R13
-	CMPQ   R13, $+0
-	JEQ    skip17
-	VXORPS X10, X10, X10
-	VMAXPS Y8, Y10, Y8
-	VMAXPS Y9, Y10, Y9
-	VMAXPS Y13, Y10, Y13
+	MOVQ         120(AX), R13
+	CMPQ         R13, $+0
+	JEQ          skip17
+	VXORPS       X10, X10, X10
+	VMAXPS       Y8, Y10, Y8
+	VMAXPS       Y9, Y10, Y9
+	VMAXPS       Y13, Y10, Y13
+	MOVQ         120(AX), R13
+	CMPQ         R13, $+2
+	JNE          skip18
+	VBROADCASTSS 128(AX), Y10
+	VMINPS       Y8, Y10, Y8
+	VMINPS       Y9, Y10, Y9
+	VMINPS       Y13, Y10, Y13
 
+skip18:
 skip17:
 	MOVQ      104(AX), R13
 	CMPQ      R13, $+0
-	JEQ       skip18
+	JEQ       skip19
 	VXORPS    X10, X10, X10
 	MOVQ      96(AX), R13
 	ADDQ      R11, R13
-	MOVQ      200(AX), R14
-	CMPQ      R14, $+0
-	JGT       skip19
 	MOVQ      208(AX), R14
 	CMPQ      R14, $+0
-	JLE       skip20
+	JGT       skip20
+	MOVQ      216(AX), R14
+	CMPQ      R14, $+0
+	JLE       skip21
 	VMOVUPS   (R13), Y11
 	VCMPPS    $0x12, Y10, Y11, Y11
 	VBLENDVPS Y11, Y10, Y8, Y8
 	ADDQ      SI, R13
 
+skip21:
 skip20:
-skip19:
-	MOVQ      200(AX), R14
-	CMPQ      R14, $+1
-	JGT       skip21
 	MOVQ      208(AX), R14
 	CMPQ      R14, $+1
-	JLE       skip22
+	JGT       skip22
+	MOVQ      216(AX), R14
+	CMPQ      R14, $+1
+	JLE       skip23
 	VMOVUPS   (R13), Y11
 	VCMPPS    $0x12, Y10, Y11, Y11
 	VBLENDVPS Y11, Y10, Y9, Y9
 	ADDQ      SI, R13
 
+skip23:
 skip22:
-skip21:
-	MOVQ      200(AX), R14
-	CMPQ      R14, $+2
-	JGT       skip23
 	MOVQ      208(AX), R14
 	CMPQ      R14, $+2
-	JLE       skip24
+	JGT       skip24
+	MOVQ      216(AX), R14
+	CMPQ      R14, $+2
+	JLE       skip25
 	VMOVUPS   (R13), Y11
 	VCMPPS    $0x12, Y10, Y11, Y11
 	VBLENDVPS Y11, Y10, Y13, Y13
 
+skip25:
 skip24:
-skip23:
-skip18:
+skip19:
 	MOVQ    (AX), R13
 	ADDQ    R11, R13
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+0
-	JGT     skip25
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+0
-	JLE     skip26
+	JGT     skip26
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip27
 	VMOVUPS Y8, (R13)
 	ADDQ    SI, R13
 
+skip27:
 skip26:
-skip25:
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+1
-	JGT     skip27
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+1
-	JLE     skip28
+	JGT     skip28
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip29
 	VMOVUPS Y9, (R13)
 	ADDQ    SI, R13
 
+skip29:
 skip28:
-skip27:
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+2
-	JGT     skip29
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+2
-	JLE     skip30
+	JGT     skip30
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip31
 	VMOVUPS Y13, (R13)
 
+skip31:
 skip30:
-skip29:
-	MOVQ   184(AX), R13
+	MOVQ   192(AX), R13
 	IMUL3Q $+4, R13, R13
 	ADDQ   R13, R10
-	MOVQ   160(AX), R13
+	MOVQ   168(AX), R13
 	IMUL3Q $+4, R13, R13
 	ADDQ   R13, R11
 	DECQ   R12
@@ -16837,11 +17148,11 @@ skip7:
 
 done3:
 	CMPQ R9, $+0
-	JLE  skip31
+	JLE  skip32
 	LEAQ (BX)(R8*1), R9
 	LEAQ (CX)(R8*1), R10
-	MOVQ 136(AX), R11
-	MOVQ 200(AX), R12
+	MOVQ 144(AX), R11
+	MOVQ 208(AX), R12
 	MOVQ 120(AX), R13
 	ADDQ R13, R12
 	MOVQ 56(AX), R13
@@ -16851,12 +17162,12 @@ done3:
 	MOVQ 104(AX), R13
 	ADDQ R13, R12
 	CMPQ R12, $+0
-	JNE  skip32
-	MOVQ 208(AX), R12
-	CMPQ R12, $+3
 	JNE  skip33
+	MOVQ 216(AX), R12
+	CMPQ R12, $+3
+	JNE  skip34
 
-loop34:
+loop35:
 	MOVQ        R9, R12
 	VMASKMOVPS  (R12), Y7, Y8
 	ADDQ        DX, R12
@@ -16887,21 +17198,21 @@ loop34:
 	VMASKMOVPS  Y9, Y7, (R12)
 	ADDQ        SI, R12
 	VMASKMOVPS  Y13, Y7, (R12)
-	MOVQ        184(AX), R12
+	MOVQ        192(AX), R12
 	IMUL3Q      $+4, R12, R12
 	ADDQ        R12, R9
-	MOVQ        160(AX), R12
+	MOVQ        168(AX), R12
 	IMUL3Q      $+4, R12, R12
 	ADDQ        R12, R10
 	DECQ        R11
-	JNE         loop34
+	JNE         loop35
 
+skip34:
 skip33:
-skip32:
 	CMPQ R11, $+0
-	JEQ  skip35
+	JEQ  skip36
 
-loop36:
+loop37:
 	MOVQ        R9, R12
 	VMASKMOVPS  (R12), Y7, Y8
 	ADDQ        DX, R12
@@ -16927,7 +17238,7 @@ loop36:
 	VFMADD231PS Y2, Y15, Y13
 	MOVQ        56(AX), R12
 	CMPQ        R12, $+0
-	JEQ         skip37
+	JEQ         skip38
 	MOVQ        48(AX), R12
 	ADDQ        R8, R12
 	VMASKMOVPS  (R12), Y7, Y10
@@ -16935,153 +17246,161 @@ loop36:
 	VADDPS      Y10, Y9, Y9
 	VADDPS      Y10, Y13, Y13
 
-skip37:
+skip38:
 	MOVQ       80(AX), R12
 	CMPQ       R12, $+0
-	JEQ        skip38
+	JEQ        skip39
 	MOVQ       72(AX), R12
 	ADDQ       R10, R12
-	MOVQ       200(AX), R13
-	CMPQ       R13, $+0
-	JGT        skip39
 	MOVQ       208(AX), R13
 	CMPQ       R13, $+0
-	JLE        skip40
+	JGT        skip40
+	MOVQ       216(AX), R13
+	CMPQ       R13, $+0
+	JLE        skip41
 	VMASKMOVPS (R12), Y7, Y10
 	VADDPS     Y10, Y8, Y8
 	ADDQ       SI, R12
 
+skip41:
 skip40:
-skip39:
-	MOVQ       200(AX), R13
-	CMPQ       R13, $+1
-	JGT        skip41
 	MOVQ       208(AX), R13
 	CMPQ       R13, $+1
-	JLE        skip42
+	JGT        skip42
+	MOVQ       216(AX), R13
+	CMPQ       R13, $+1
+	JLE        skip43
 	VMASKMOVPS (R12), Y7, Y10
 	VADDPS     Y10, Y9, Y9
 	ADDQ       SI, R12
 
+skip43:
 skip42:
-skip41:
-	MOVQ       200(AX), R13
-	CMPQ       R13, $+2
-	JGT        skip43
 	MOVQ       208(AX), R13
 	CMPQ       R13, $+2
-	JLE        skip44
+	JGT        skip44
+	MOVQ       216(AX), R13
+	CMPQ       R13, $+2
+	JLE        skip45
 	VMASKMOVPS (R12), Y7, Y10
 	VADDPS     Y10, Y13, Y13
 
-skip44:
-skip43:
-skip38:
-	MOVQ   120(AX), R12
-	CMPQ   R12, $+0
-	JEQ    skip45
-	VXORPS X10, X10, X10
-	VMAXPS Y8, Y10, Y8
-	VMAXPS Y9, Y10, Y9
-	VMAXPS Y13, Y10, Y13
-
 skip45:
+skip44:
+skip39:
+	MOVQ         120(AX), R12
+	CMPQ         R12, $+0
+	JEQ          skip46
+	VXORPS       X10, X10, X10
+	VMAXPS       Y8, Y10, Y8
+	VMAXPS       Y9, Y10, Y9
+	VMAXPS       Y13, Y10, Y13
+	MOVQ         120(AX), R12
+	CMPQ         R12, $+2
+	JNE          skip47
+	VBROADCASTSS 128(AX), Y10
+	VMINPS       Y8, Y10, Y8
+	VMINPS       Y9, Y10, Y9
+	VMINPS       Y13, Y10, Y13
+
+skip47:
+skip46:
 	MOVQ       104(AX), R12
 	CMPQ       R12, $+0
-	JEQ        skip46
+	JEQ        skip48
 	VXORPS     X10, X10, X10
 	MOVQ       96(AX), R12
 	ADDQ       R10, R12
-	MOVQ       200(AX), R13
-	CMPQ       R13, $+0
-	JGT        skip47
 	MOVQ       208(AX), R13
 	CMPQ       R13, $+0
-	JLE        skip48
+	JGT        skip49
+	MOVQ       216(AX), R13
+	CMPQ       R13, $+0
+	JLE        skip50
 	VMASKMOVPS (R12), Y7, Y11
 	VCMPPS     $0x12, Y10, Y11, Y11
 	VBLENDVPS  Y11, Y10, Y8, Y8
 	ADDQ       SI, R12
 
-skip48:
-skip47:
-	MOVQ       200(AX), R13
-	CMPQ       R13, $+1
-	JGT        skip49
+skip50:
+skip49:
 	MOVQ       208(AX), R13
 	CMPQ       R13, $+1
-	JLE        skip50
+	JGT        skip51
+	MOVQ       216(AX), R13
+	CMPQ       R13, $+1
+	JLE        skip52
 	VMASKMOVPS (R12), Y7, Y11
 	VCMPPS     $0x12, Y10, Y11, Y11
 	VBLENDVPS  Y11, Y10, Y9, Y9
 	ADDQ       SI, R12
 
-skip50:
-skip49:
-	MOVQ       200(AX), R13
-	CMPQ       R13, $+2
-	JGT        skip51
+skip52:
+skip51:
 	MOVQ       208(AX), R13
 	CMPQ       R13, $+2
-	JLE        skip52
+	JGT        skip53
+	MOVQ       216(AX), R13
+	CMPQ       R13, $+2
+	JLE        skip54
 	VMASKMOVPS (R12), Y7, Y11
 	VCMPPS     $0x12, Y10, Y11, Y11
 	VBLENDVPS  Y11, Y10, Y13, Y13
 
-skip52:
-skip51:
-skip46:
-	MOVQ       (AX), R12
-	ADDQ       R10, R12
-	MOVQ       200(AX), R13
-	CMPQ       R13, $+0
-	JGT        skip53
-	MOVQ       208(AX), R13
-	CMPQ       R13, $+0
-	JLE        skip54
-	VMASKMOVPS Y8, Y7, (R12)
-	ADDQ       SI, R12
-
 skip54:
 skip53:
-	MOVQ       200(AX), R13
-	CMPQ       R13, $+1
-	JGT        skip55
+skip48:
+	MOVQ       (AX), R12
+	ADDQ       R10, R12
 	MOVQ       208(AX), R13
-	CMPQ       R13, $+1
+	CMPQ       R13, $+0
+	JGT        skip55
+	MOVQ       216(AX), R13
+	CMPQ       R13, $+0
 	JLE        skip56
-	VMASKMOVPS Y9, Y7, (R12)
+	VMASKMOVPS Y8, Y7, (R12)
 	ADDQ       SI, R12
 
 skip56:
 skip55:
-	MOVQ       200(AX), R13
-	CMPQ       R13, $+2
-	JGT        skip57
 	MOVQ       208(AX), R13
-	CMPQ       R13, $+2
+	CMPQ       R13, $+1
+	JGT        skip57
+	MOVQ       216(AX), R13
+	CMPQ       R13, $+1
 	JLE        skip58
-	VMASKMOVPS Y13, Y7, (R12)
+	VMASKMOVPS Y9, Y7, (R12)
+	ADDQ       SI, R12
 
 skip58:
 skip57:
-	MOVQ   184(AX), R12
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+2
+	JGT        skip59
+	MOVQ       216(AX), R13
+	CMPQ       R13, $+2
+	JLE        skip60
+	VMASKMOVPS Y13, Y7, (R12)
+
+skip60:
+skip59:
+	MOVQ   192(AX), R12
 	IMUL3Q $+4, R12, R12
 	ADDQ   R12, R9
-	MOVQ   160(AX), R12
+	MOVQ   168(AX), R12
 	IMUL3Q $+4, R12, R12
 	ADDQ   R12, R10
 	DECQ   R11
-	JNE    loop36
+	JNE    loop37
 
-skip35:
+skip36:
 	ADDQ $+32, R8
 
-skip31:
-	MOVQ   192(AX), R8
+skip32:
+	MOVQ   200(AX), R8
 	IMUL3Q $+4, R8, R8
 	ADDQ   R8, BX
-	MOVQ   168(AX), R8
+	MOVQ   176(AX), R8
 	IMUL3Q $+4, R8, R8
 	ADDQ   R8, CX
 	DECQ   DI

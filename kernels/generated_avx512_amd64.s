@@ -10339,23 +10339,36 @@ skip10:
 	VADDPS  Z8, Z7, Z7
 
 skip11:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip12
-	VXORPS X8, X8, X8
-	VMAXPS Z0, Z8, Z0
-	VMAXPS Z1, Z8, Z1
-	VMAXPS Z2, Z8, Z2
-	VMAXPS Z3, Z8, Z3
-	VMAXPS Z4, Z8, Z4
-	VMAXPS Z5, Z8, Z5
-	VMAXPS Z6, Z8, Z6
-	VMAXPS Z7, Z8, Z7
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip12
+	VXORPS       X8, X8, X8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip13
+	VBROADCASTSS 232(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
 
+skip13:
 skip12:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip13
+	JEQ       skip14
 	VXORPS    X8, X8, X8
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -10391,7 +10404,7 @@ skip12:
 	VCMPPS    $0x12, Z8, Z9, K1
 	VBLENDMPS Z8, Z7, K1, Z7
 
-skip13:
+skip14:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -10425,13 +10438,13 @@ skip13:
 
 done2:
 	CMPQ DX, $+6
-	JLT  done15
+	JLT  done16
 	CMPQ DX, $+7
-	JEQ  done15
+	JEQ  done16
 	CMPQ DX, $+8
-	JEQ  done15
+	JEQ  done16
 
-loop14:
+loop15:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -10458,7 +10471,7 @@ loop14:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop16:
+loop17:
 	MOVQ   (DI), R9
 	IMUL3Q $+4, R9, R9
 	LEAQ   (BX)(R9*1), R9
@@ -10472,19 +10485,19 @@ loop16:
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
 	CMPQ   R13, $+16
-	JLT    skip17
+	JLT    skip18
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
-	JNE    skip18
-	MOVQ   304(AX), R14
+	JNE    skip19
+	MOVQ   312(AX), R14
 	CMPQ   R13, $+4
-	JLT    done20
+	JLT    done21
 	CMPQ   R14, $+0
-	JEQ    done20
+	JEQ    done21
 
-loop19:
+loop20:
 	ADDQ             $-1, R14
-	MOVQ             280(AX), R15
+	MOVQ             288(AX), R15
 	MOVQ             (R15)(R14*8), R15
 	PREFETCHT0       (R15)
 	PREFETCHT0       64(R15)
@@ -10526,17 +10539,17 @@ loop19:
 	ADDQ             $+16, R10
 	ADDQ             $-4, R13
 	CMPQ             R13, $+4
-	JLT              done20
+	JLT              done21
 	CMPQ             R14, $+0
-	JNE              loop19
+	JNE              loop20
 
-done20:
-	MOVQ    R14, 304(AX)
+done21:
+	MOVQ    R14, 312(AX)
 	CMPQ    R13, $+4
-	JLT     skip21
+	JLT     skip22
 	PCALIGN $+32
 
-loop22:
+loop23:
 	VMOVUPS          (R11), Z6
 	VFMADD231PS.BCST (R9), Z6, Z0
 	VFMADD231PS.BCST (R9)(SI*1), Z6, Z1
@@ -10573,18 +10586,18 @@ loop22:
 	ADDQ             $+16, R10
 	ADDQ             $-4, R13
 	CMPQ             R13, $+4
-	JGE              loop22
+	JGE              loop23
 
-skip21:
+skip22:
+skip19:
 skip18:
-skip17:
 	CMPQ    R13, $+0
-	JEQ     skip23
+	JEQ     skip24
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop24:
+loop25:
 	VMOVUPS          (R11), Z6
 	VFMADD231PS.BCST (R9), Z6, Z0
 	VFMADD231PS.BCST (R9)(SI*1), Z6, Z1
@@ -10596,17 +10609,17 @@ loop24:
 	ADDQ             R14, R9
 	ADDQ             R14, R10
 	DECQ             R13
-	JNE              loop24
+	JNE              loop25
 
-skip23:
+skip24:
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop16
+	JNE     loop17
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip25
+	JEQ     skip26
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Z6
 	VADDPS  Z6, Z0, Z0
@@ -10616,10 +10629,10 @@ skip23:
 	VADDPS  Z6, Z4, Z4
 	VADDPS  Z6, Z5, Z5
 
-skip25:
+skip26:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip26
+	JEQ     skip27
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z6
@@ -10640,22 +10653,33 @@ skip25:
 	VMOVUPS (DI), Z6
 	VADDPS  Z6, Z5, Z5
 
-skip26:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip27
-	VXORPS X6, X6, X6
-	VMAXPS Z0, Z6, Z0
-	VMAXPS Z1, Z6, Z1
-	VMAXPS Z2, Z6, Z2
-	VMAXPS Z3, Z6, Z3
-	VMAXPS Z4, Z6, Z4
-	VMAXPS Z5, Z6, Z5
-
 skip27:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip28
+	VXORPS       X6, X6, X6
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip29
+	VBROADCASTSS 232(AX), Z6
+	VMINPS       Z0, Z6, Z0
+	VMINPS       Z1, Z6, Z1
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
+
+skip29:
+skip28:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip28
+	JEQ       skip30
 	VXORPS    X6, X6, X6
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -10683,7 +10707,7 @@ skip27:
 	VCMPPS    $0x12, Z6, Z7, K1
 	VBLENDMPS Z6, Z5, K1, Z5
 
-skip28:
+skip30:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -10705,19 +10729,19 @@ skip28:
 	ADDQ    SI, CX
 	ADDQ    $-6, DX
 	CMPQ    DX, $+6
-	JLT     done15
+	JLT     done16
 	CMPQ    DX, $+7
-	JEQ     done15
+	JEQ     done16
 	CMPQ    DX, $+8
-	JNE     loop14
+	JNE     loop15
 
-done15:
+done16:
 	CMPQ DX, $+4
-	JLT  done30
+	JLT  done32
 	CMPQ DX, $+5
-	JEQ  done30
+	JEQ  done32
 
-loop29:
+loop31:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -10738,7 +10762,7 @@ loop29:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop31:
+loop33:
 	MOVQ   (DI), R9
 	IMUL3Q $+4, R9, R9
 	LEAQ   (BX)(R9*1), R9
@@ -10752,19 +10776,19 @@ loop31:
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
 	CMPQ   R13, $+16
-	JLT    skip32
+	JLT    skip34
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
-	JNE    skip33
-	MOVQ   304(AX), R14
+	JNE    skip35
+	MOVQ   312(AX), R14
 	CMPQ   R13, $+4
-	JLT    done35
+	JLT    done37
 	CMPQ   R14, $+0
-	JEQ    done35
+	JEQ    done37
 
-loop34:
+loop36:
 	ADDQ             $-1, R14
-	MOVQ             280(AX), R15
+	MOVQ             288(AX), R15
 	MOVQ             (R15)(R14*8), R15
 	PREFETCHT0       (R15)
 	PREFETCHT0       64(R15)
@@ -10798,17 +10822,17 @@ loop34:
 	ADDQ             $+16, R10
 	ADDQ             $-4, R13
 	CMPQ             R13, $+4
-	JLT              done35
+	JLT              done37
 	CMPQ             R14, $+0
-	JNE              loop34
+	JNE              loop36
 
-done35:
-	MOVQ    R14, 304(AX)
+done37:
+	MOVQ    R14, 312(AX)
 	CMPQ    R13, $+4
-	JLT     skip36
+	JLT     skip38
 	PCALIGN $+32
 
-loop37:
+loop39:
 	VMOVUPS          (R11), Z4
 	VFMADD231PS.BCST (R9), Z4, Z0
 	VFMADD231PS.BCST (R9)(SI*1), Z4, Z1
@@ -10837,18 +10861,18 @@ loop37:
 	ADDQ             $+16, R10
 	ADDQ             $-4, R13
 	CMPQ             R13, $+4
-	JGE              loop37
+	JGE              loop39
 
-skip36:
-skip33:
-skip32:
+skip38:
+skip35:
+skip34:
 	CMPQ    R13, $+0
-	JEQ     skip38
+	JEQ     skip40
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop39:
+loop41:
 	VMOVUPS          (R11), Z4
 	VFMADD231PS.BCST (R9), Z4, Z0
 	VFMADD231PS.BCST (R9)(SI*1), Z4, Z1
@@ -10858,17 +10882,17 @@ loop39:
 	ADDQ             R14, R9
 	ADDQ             R14, R10
 	DECQ             R13
-	JNE              loop39
+	JNE              loop41
 
-skip38:
+skip40:
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop31
+	JNE     loop33
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip40
+	JEQ     skip42
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Z4
 	VADDPS  Z4, Z0, Z0
@@ -10876,10 +10900,10 @@ skip38:
 	VADDPS  Z4, Z2, Z2
 	VADDPS  Z4, Z3, Z3
 
-skip40:
+skip42:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip41
+	JEQ     skip43
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z4
@@ -10894,20 +10918,29 @@ skip40:
 	VMOVUPS (DI), Z4
 	VADDPS  Z4, Z3, Z3
 
-skip41:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip42
-	VXORPS X4, X4, X4
-	VMAXPS Z0, Z4, Z0
-	VMAXPS Z1, Z4, Z1
-	VMAXPS Z2, Z4, Z2
-	VMAXPS Z3, Z4, Z3
+skip43:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip44
+	VXORPS       X4, X4, X4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip45
+	VBROADCASTSS 232(AX), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
 
-skip42:
+skip45:
+skip44:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip43
+	JEQ       skip46
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -10927,7 +10960,7 @@ skip42:
 	VCMPPS    $0x12, Z4, Z5, K1
 	VBLENDMPS Z4, Z3, K1, Z3
 
-skip43:
+skip46:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -10945,15 +10978,15 @@ skip43:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JLT     done30
+	JLT     done32
 	CMPQ    DX, $+5
-	JNE     loop29
+	JNE     loop31
 
-done30:
+done32:
 	CMPQ DX, $+3
-	JLT  done45
+	JLT  done48
 
-loop44:
+loop47:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -10971,7 +11004,7 @@ loop44:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop46:
+loop49:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -10986,7 +11019,7 @@ loop46:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop47:
+loop50:
 	VMOVUPS          (R10), Z3
 	VFMADD231PS.BCST (R9), Z3, Z0
 	VFMADD231PS.BCST (R9)(SI*1), Z3, Z1
@@ -10994,25 +11027,25 @@ loop47:
 	ADDQ             R11, R10
 	ADDQ             R13, R9
 	DECQ             R12
-	JNE              loop47
+	JNE              loop50
 	ADDQ             $+16, DI
 	DECQ             R8
-	JNE              loop46
+	JNE              loop49
 	MOVQ             192(AX), SI
 	IMUL3Q           $+4, SI, SI
 	MOVQ             80(AX), DI
 	CMPQ             DI, $+0
-	JEQ              skip48
+	JEQ              skip51
 	MOVQ             72(AX), DI
 	VMOVUPS          (DI), Z3
 	VADDPS           Z3, Z0, Z0
 	VADDPS           Z3, Z1, Z1
 	VADDPS           Z3, Z2, Z2
 
-skip48:
+skip51:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip49
+	JEQ     skip52
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z3
@@ -11024,19 +11057,27 @@ skip48:
 	VMOVUPS (DI), Z3
 	VADDPS  Z3, Z2, Z2
 
-skip49:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip50
-	VXORPS X3, X3, X3
-	VMAXPS Z0, Z3, Z0
-	VMAXPS Z1, Z3, Z1
-	VMAXPS Z2, Z3, Z2
+skip52:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip53
+	VXORPS       X3, X3, X3
+	VMAXPS       Z0, Z3, Z0
+	VMAXPS       Z1, Z3, Z1
+	VMAXPS       Z2, Z3, Z2
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip54
+	VBROADCASTSS 232(AX), Z3
+	VMINPS       Z0, Z3, Z0
+	VMINPS       Z1, Z3, Z1
+	VMINPS       Z2, Z3, Z2
 
-skip50:
+skip54:
+skip53:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip51
+	JEQ       skip55
 	VXORPS    X3, X3, X3
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -11052,7 +11093,7 @@ skip50:
 	VCMPPS    $0x12, Z3, Z4, K1
 	VBLENDMPS Z3, Z2, K1, Z2
 
-skip51:
+skip55:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -11068,13 +11109,13 @@ skip51:
 	ADDQ    SI, CX
 	ADDQ    $-3, DX
 	CMPQ    DX, $+3
-	JGE     loop44
+	JGE     loop47
 
-done45:
+done48:
 	CMPQ DX, $+2
-	JLT  done53
+	JLT  done57
 
-loop52:
+loop56:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -11089,7 +11130,7 @@ loop52:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop54:
+loop58:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -11104,31 +11145,31 @@ loop54:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop55:
+loop59:
 	VMOVUPS          (R10), Z2
 	VFMADD231PS.BCST (R9), Z2, Z0
 	VFMADD231PS.BCST (R9)(SI*1), Z2, Z1
 	ADDQ             R11, R10
 	ADDQ             R13, R9
 	DECQ             R12
-	JNE              loop55
+	JNE              loop59
 	ADDQ             $+16, DI
 	DECQ             R8
-	JNE              loop54
+	JNE              loop58
 	MOVQ             192(AX), SI
 	IMUL3Q           $+4, SI, SI
 	MOVQ             80(AX), DI
 	CMPQ             DI, $+0
-	JEQ              skip56
+	JEQ              skip60
 	MOVQ             72(AX), DI
 	VMOVUPS          (DI), Z2
 	VADDPS           Z2, Z0, Z0
 	VADDPS           Z2, Z1, Z1
 
-skip56:
+skip60:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip57
+	JEQ     skip61
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z2
@@ -11137,18 +11178,25 @@ skip56:
 	VMOVUPS (DI), Z2
 	VADDPS  Z2, Z1, Z1
 
-skip57:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip58
-	VXORPS X2, X2, X2
-	VMAXPS Z0, Z2, Z0
-	VMAXPS Z1, Z2, Z1
+skip61:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip62
+	VXORPS       X2, X2, X2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip63
+	VBROADCASTSS 232(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
 
-skip58:
+skip63:
+skip62:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip59
+	JEQ       skip64
 	VXORPS    X2, X2, X2
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -11160,7 +11208,7 @@ skip58:
 	VCMPPS    $0x12, Z2, Z3, K1
 	VBLENDMPS Z2, Z1, K1, Z1
 
-skip59:
+skip64:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -11174,13 +11222,13 @@ skip59:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop52
+	JGE     loop56
 
-done53:
+done57:
 	CMPQ DX, $+1
-	JLT  done61
+	JLT  done66
 
-loop60:
+loop65:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -11192,7 +11240,7 @@ loop60:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop62:
+loop67:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -11207,45 +11255,51 @@ loop62:
 	IMUL3Q  $+4, R12, R12
 	PCALIGN $+32
 
-loop63:
+loop68:
 	VMOVUPS          (R9), Z1
 	VFMADD231PS.BCST (R8), Z1, Z0
 	ADDQ             R10, R9
 	ADDQ             R12, R8
 	DECQ             R11
-	JNE              loop63
+	JNE              loop68
 	ADDQ             $+16, SI
 	DECQ             DI
-	JNE              loop62
+	JNE              loop67
 	MOVQ             192(AX), SI
 	IMUL3Q           $+4, SI, SI
 	MOVQ             80(AX), SI
 	CMPQ             SI, $+0
-	JEQ              skip64
+	JEQ              skip69
 	MOVQ             72(AX), SI
 	VMOVUPS          (SI), Z1
 	VADDPS           Z1, Z0, Z0
 
-skip64:
+skip69:
 	MOVQ    104(AX), SI
 	CMPQ    SI, $+0
-	JEQ     skip65
+	JEQ     skip70
 	MOVQ    96(AX), SI
 	ADDQ    CX, SI
 	VMOVUPS (SI), Z1
 	VADDPS  Z1, Z0, Z0
 
-skip65:
-	MOVQ   224(AX), SI
-	CMPQ   SI, $+0
-	JEQ    skip66
-	VXORPS X1, X1, X1
-	VMAXPS Z0, Z1, Z0
+skip70:
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+0
+	JEQ          skip71
+	VXORPS       X1, X1, X1
+	VMAXPS       Z0, Z1, Z0
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+2
+	JNE          skip72
+	VBROADCASTSS 232(AX), Z1
+	VMINPS       Z0, Z1, Z0
 
-skip66:
+skip72:
+skip71:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip67
+	JEQ       skip73
 	VXORPS    X1, X1, X1
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -11253,7 +11307,7 @@ skip66:
 	VCMPPS    $0x12, Z1, Z2, K1
 	VBLENDMPS Z1, Z0, K1, Z0
 
-skip67:
+skip73:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Z0, (SI)
@@ -11265,9 +11319,9 @@ skip67:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop60
+	JGE     loop65
 
-done61:
+done66:
 	VZEROUPPER
 	RET
 
@@ -11474,23 +11528,36 @@ skip10:
 	VADDPS    Z8, Z7, Z7
 
 skip11:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip12
-	VXORPS X8, X8, X8
-	VMAXPS Z0, Z8, Z0
-	VMAXPS Z1, Z8, Z1
-	VMAXPS Z2, Z8, Z2
-	VMAXPS Z3, Z8, Z3
-	VMAXPS Z4, Z8, Z4
-	VMAXPS Z5, Z8, Z5
-	VMAXPS Z6, Z8, Z6
-	VMAXPS Z7, Z8, Z7
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip12
+	VXORPS       X8, X8, X8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip13
+	VBROADCASTSS 232(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
 
+skip13:
 skip12:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip13
+	JEQ       skip14
 	VXORPS    X8, X8, X8
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -11526,7 +11593,7 @@ skip12:
 	VCMPPS    $0x12, Z8, Z9, K2
 	VBLENDMPS Z8, Z7, K2, Z7
 
-skip13:
+skip14:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, K1, (DI)
@@ -11560,13 +11627,13 @@ skip13:
 
 done2:
 	CMPQ DX, $+6
-	JLT  done15
+	JLT  done16
 	CMPQ DX, $+7
-	JEQ  done15
+	JEQ  done16
 	CMPQ DX, $+8
-	JEQ  done15
+	JEQ  done16
 
-loop14:
+loop15:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -11593,7 +11660,7 @@ loop14:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop16:
+loop17:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -11607,15 +11674,15 @@ loop16:
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
 	CMPQ    R13, $+16
-	JLT     skip17
+	JLT     skip18
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
-	JNE     skip18
+	JNE     skip19
 	CMPQ    R13, $+4
-	JLT     skip19
+	JLT     skip20
 	PCALIGN $+32
 
-loop20:
+loop21:
 	VMOVUPS.Z        (R11), K1, Z6
 	VFMADD231PS.BCST (R9), Z6, Z0
 	VFMADD231PS.BCST (R9)(SI*1), Z6, Z1
@@ -11652,18 +11719,18 @@ loop20:
 	ADDQ             $+16, R10
 	ADDQ             $-4, R13
 	CMPQ             R13, $+4
-	JGE              loop20
+	JGE              loop21
 
+skip20:
 skip19:
 skip18:
-skip17:
 	CMPQ    R13, $+0
-	JEQ     skip21
+	JEQ     skip22
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop22:
+loop23:
 	VMOVUPS.Z        (R11), K1, Z6
 	VFMADD231PS.BCST (R9), Z6, Z0
 	VFMADD231PS.BCST (R9)(SI*1), Z6, Z1
@@ -11675,17 +11742,17 @@ loop22:
 	ADDQ             R14, R9
 	ADDQ             R14, R10
 	DECQ             R13
-	JNE              loop22
+	JNE              loop23
 
-skip21:
+skip22:
 	ADDQ      $+16, DI
 	DECQ      R8
-	JNE       loop16
+	JNE       loop17
 	MOVQ      192(AX), SI
 	IMUL3Q    $+4, SI, SI
 	MOVQ      80(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip23
+	JEQ       skip24
 	MOVQ      72(AX), DI
 	VMOVUPS.Z (DI), K1, Z6
 	VADDPS    Z6, Z0, Z0
@@ -11695,10 +11762,10 @@ skip21:
 	VADDPS    Z6, Z4, Z4
 	VADDPS    Z6, Z5, Z5
 
-skip23:
+skip24:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip24
+	JEQ       skip25
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS.Z (DI), K1, Z6
@@ -11719,22 +11786,33 @@ skip23:
 	VMOVUPS.Z (DI), K1, Z6
 	VADDPS    Z6, Z5, Z5
 
-skip24:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip25
-	VXORPS X6, X6, X6
-	VMAXPS Z0, Z6, Z0
-	VMAXPS Z1, Z6, Z1
-	VMAXPS Z2, Z6, Z2
-	VMAXPS Z3, Z6, Z3
-	VMAXPS Z4, Z6, Z4
-	VMAXPS Z5, Z6, Z5
-
 skip25:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip26
+	VXORPS       X6, X6, X6
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip27
+	VBROADCASTSS 232(AX), Z6
+	VMINPS       Z0, Z6, Z0
+	VMINPS       Z1, Z6, Z1
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
+
+skip27:
+skip26:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip26
+	JEQ       skip28
 	VXORPS    X6, X6, X6
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -11762,7 +11840,7 @@ skip25:
 	VCMPPS    $0x12, Z6, Z7, K2
 	VBLENDMPS Z6, Z5, K2, Z5
 
-skip26:
+skip28:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, K1, (DI)
@@ -11784,19 +11862,19 @@ skip26:
 	ADDQ    SI, CX
 	ADDQ    $-6, DX
 	CMPQ    DX, $+6
-	JLT     done15
+	JLT     done16
 	CMPQ    DX, $+7
-	JEQ     done15
+	JEQ     done16
 	CMPQ    DX, $+8
-	JNE     loop14
+	JNE     loop15
 
-done15:
+done16:
 	CMPQ DX, $+4
-	JLT  done28
+	JLT  done30
 	CMPQ DX, $+5
-	JEQ  done28
+	JEQ  done30
 
-loop27:
+loop29:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -11817,7 +11895,7 @@ loop27:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop29:
+loop31:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -11831,15 +11909,15 @@ loop29:
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
 	CMPQ    R13, $+16
-	JLT     skip30
+	JLT     skip32
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
-	JNE     skip31
+	JNE     skip33
 	CMPQ    R13, $+4
-	JLT     skip32
+	JLT     skip34
 	PCALIGN $+32
 
-loop33:
+loop35:
 	VMOVUPS.Z        (R11), K1, Z4
 	VFMADD231PS.BCST (R9), Z4, Z0
 	VFMADD231PS.BCST (R9)(SI*1), Z4, Z1
@@ -11868,18 +11946,18 @@ loop33:
 	ADDQ             $+16, R10
 	ADDQ             $-4, R13
 	CMPQ             R13, $+4
-	JGE              loop33
+	JGE              loop35
 
+skip34:
+skip33:
 skip32:
-skip31:
-skip30:
 	CMPQ    R13, $+0
-	JEQ     skip34
+	JEQ     skip36
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop35:
+loop37:
 	VMOVUPS.Z        (R11), K1, Z4
 	VFMADD231PS.BCST (R9), Z4, Z0
 	VFMADD231PS.BCST (R9)(SI*1), Z4, Z1
@@ -11889,17 +11967,17 @@ loop35:
 	ADDQ             R14, R9
 	ADDQ             R14, R10
 	DECQ             R13
-	JNE              loop35
+	JNE              loop37
 
-skip34:
+skip36:
 	ADDQ      $+16, DI
 	DECQ      R8
-	JNE       loop29
+	JNE       loop31
 	MOVQ      192(AX), SI
 	IMUL3Q    $+4, SI, SI
 	MOVQ      80(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip36
+	JEQ       skip38
 	MOVQ      72(AX), DI
 	VMOVUPS.Z (DI), K1, Z4
 	VADDPS    Z4, Z0, Z0
@@ -11907,10 +11985,10 @@ skip34:
 	VADDPS    Z4, Z2, Z2
 	VADDPS    Z4, Z3, Z3
 
-skip36:
+skip38:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip37
+	JEQ       skip39
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS.Z (DI), K1, Z4
@@ -11925,20 +12003,29 @@ skip36:
 	VMOVUPS.Z (DI), K1, Z4
 	VADDPS    Z4, Z3, Z3
 
-skip37:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip38
-	VXORPS X4, X4, X4
-	VMAXPS Z0, Z4, Z0
-	VMAXPS Z1, Z4, Z1
-	VMAXPS Z2, Z4, Z2
-	VMAXPS Z3, Z4, Z3
+skip39:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip40
+	VXORPS       X4, X4, X4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip41
+	VBROADCASTSS 232(AX), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
 
-skip38:
+skip41:
+skip40:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip39
+	JEQ       skip42
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -11958,7 +12045,7 @@ skip38:
 	VCMPPS    $0x12, Z4, Z5, K2
 	VBLENDMPS Z4, Z3, K2, Z3
 
-skip39:
+skip42:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, K1, (DI)
@@ -11976,15 +12063,15 @@ skip39:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JLT     done28
+	JLT     done30
 	CMPQ    DX, $+5
-	JNE     loop27
+	JNE     loop29
 
-done28:
+done30:
 	CMPQ DX, $+3
-	JLT  done41
+	JLT  done44
 
-loop40:
+loop43:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -12002,7 +12089,7 @@ loop40:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop42:
+loop45:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -12017,7 +12104,7 @@ loop42:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop43:
+loop46:
 	VMOVUPS.Z        (R10), K1, Z3
 	VFMADD231PS.BCST (R9), Z3, Z0
 	VFMADD231PS.BCST (R9)(SI*1), Z3, Z1
@@ -12025,25 +12112,25 @@ loop43:
 	ADDQ             R11, R10
 	ADDQ             R13, R9
 	DECQ             R12
-	JNE              loop43
+	JNE              loop46
 	ADDQ             $+16, DI
 	DECQ             R8
-	JNE              loop42
+	JNE              loop45
 	MOVQ             192(AX), SI
 	IMUL3Q           $+4, SI, SI
 	MOVQ             80(AX), DI
 	CMPQ             DI, $+0
-	JEQ              skip44
+	JEQ              skip47
 	MOVQ             72(AX), DI
 	VMOVUPS.Z        (DI), K1, Z3
 	VADDPS           Z3, Z0, Z0
 	VADDPS           Z3, Z1, Z1
 	VADDPS           Z3, Z2, Z2
 
-skip44:
+skip47:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip45
+	JEQ       skip48
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS.Z (DI), K1, Z3
@@ -12055,19 +12142,27 @@ skip44:
 	VMOVUPS.Z (DI), K1, Z3
 	VADDPS    Z3, Z2, Z2
 
-skip45:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip46
-	VXORPS X3, X3, X3
-	VMAXPS Z0, Z3, Z0
-	VMAXPS Z1, Z3, Z1
-	VMAXPS Z2, Z3, Z2
+skip48:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip49
+	VXORPS       X3, X3, X3
+	VMAXPS       Z0, Z3, Z0
+	VMAXPS       Z1, Z3, Z1
+	VMAXPS       Z2, Z3, Z2
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip50
+	VBROADCASTSS 232(AX), Z3
+	VMINPS       Z0, Z3, Z0
+	VMINPS       Z1, Z3, Z1
+	VMINPS       Z2, Z3, Z2
 
-skip46:
+skip50:
+skip49:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip47
+	JEQ       skip51
 	VXORPS    X3, X3, X3
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -12083,7 +12178,7 @@ skip46:
 	VCMPPS    $0x12, Z3, Z4, K2
 	VBLENDMPS Z3, Z2, K2, Z2
 
-skip47:
+skip51:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, K1, (DI)
@@ -12099,13 +12194,13 @@ skip47:
 	ADDQ    SI, CX
 	ADDQ    $-3, DX
 	CMPQ    DX, $+3
-	JGE     loop40
+	JGE     loop43
 
-done41:
+done44:
 	CMPQ DX, $+2
-	JLT  done49
+	JLT  done53
 
-loop48:
+loop52:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -12120,7 +12215,7 @@ loop48:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop50:
+loop54:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -12135,31 +12230,31 @@ loop50:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop51:
+loop55:
 	VMOVUPS.Z        (R10), K1, Z2
 	VFMADD231PS.BCST (R9), Z2, Z0
 	VFMADD231PS.BCST (R9)(SI*1), Z2, Z1
 	ADDQ             R11, R10
 	ADDQ             R13, R9
 	DECQ             R12
-	JNE              loop51
+	JNE              loop55
 	ADDQ             $+16, DI
 	DECQ             R8
-	JNE              loop50
+	JNE              loop54
 	MOVQ             192(AX), SI
 	IMUL3Q           $+4, SI, SI
 	MOVQ             80(AX), DI
 	CMPQ             DI, $+0
-	JEQ              skip52
+	JEQ              skip56
 	MOVQ             72(AX), DI
 	VMOVUPS.Z        (DI), K1, Z2
 	VADDPS           Z2, Z0, Z0
 	VADDPS           Z2, Z1, Z1
 
-skip52:
+skip56:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip53
+	JEQ       skip57
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS.Z (DI), K1, Z2
@@ -12168,18 +12263,25 @@ skip52:
 	VMOVUPS.Z (DI), K1, Z2
 	VADDPS    Z2, Z1, Z1
 
-skip53:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip54
-	VXORPS X2, X2, X2
-	VMAXPS Z0, Z2, Z0
-	VMAXPS Z1, Z2, Z1
+skip57:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip58
+	VXORPS       X2, X2, X2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip59
+	VBROADCASTSS 232(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
 
-skip54:
+skip59:
+skip58:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip55
+	JEQ       skip60
 	VXORPS    X2, X2, X2
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -12191,7 +12293,7 @@ skip54:
 	VCMPPS    $0x12, Z2, Z3, K2
 	VBLENDMPS Z2, Z1, K2, Z1
 
-skip55:
+skip60:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, K1, (DI)
@@ -12205,13 +12307,13 @@ skip55:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop48
+	JGE     loop52
 
-done49:
+done53:
 	CMPQ DX, $+1
-	JLT  done57
+	JLT  done62
 
-loop56:
+loop61:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -12223,7 +12325,7 @@ loop56:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop58:
+loop63:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -12238,45 +12340,51 @@ loop58:
 	IMUL3Q  $+4, R12, R12
 	PCALIGN $+32
 
-loop59:
+loop64:
 	VMOVUPS.Z        (R9), K1, Z1
 	VFMADD231PS.BCST (R8), Z1, Z0
 	ADDQ             R10, R9
 	ADDQ             R12, R8
 	DECQ             R11
-	JNE              loop59
+	JNE              loop64
 	ADDQ             $+16, SI
 	DECQ             DI
-	JNE              loop58
+	JNE              loop63
 	MOVQ             192(AX), SI
 	IMUL3Q           $+4, SI, SI
 	MOVQ             80(AX), SI
 	CMPQ             SI, $+0
-	JEQ              skip60
+	JEQ              skip65
 	MOVQ             72(AX), SI
 	VMOVUPS.Z        (SI), K1, Z1
 	VADDPS           Z1, Z0, Z0
 
-skip60:
+skip65:
 	MOVQ      104(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip61
+	JEQ       skip66
 	MOVQ      96(AX), SI
 	ADDQ      CX, SI
 	VMOVUPS.Z (SI), K1, Z1
 	VADDPS    Z1, Z0, Z0
 
-skip61:
-	MOVQ   224(AX), SI
-	CMPQ   SI, $+0
-	JEQ    skip62
-	VXORPS X1, X1, X1
-	VMAXPS Z0, Z1, Z0
+skip66:
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+0
+	JEQ          skip67
+	VXORPS       X1, X1, X1
+	VMAXPS       Z0, Z1, Z0
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+2
+	JNE          skip68
+	VBROADCASTSS 232(AX), Z1
+	VMINPS       Z0, Z1, Z0
 
-skip62:
+skip68:
+skip67:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip63
+	JEQ       skip69
 	VXORPS    X1, X1, X1
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -12284,7 +12392,7 @@ skip62:
 	VCMPPS    $0x12, Z1, Z2, K2
 	VBLENDMPS Z1, Z0, K2, Z0
 
-skip63:
+skip69:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Z0, K1, (SI)
@@ -12296,9 +12404,9 @@ skip63:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop56
+	JGE     loop61
 
-done57:
+done62:
 	VZEROUPPER
 	RET
 
@@ -12624,31 +12732,52 @@ skip10:
 	VADDPS  Z17, Z15, Z15
 
 skip11:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip12
-	VXORPS X16, X16, X16
-	VMAXPS Z0, Z16, Z0
-	VMAXPS Z1, Z16, Z1
-	VMAXPS Z2, Z16, Z2
-	VMAXPS Z3, Z16, Z3
-	VMAXPS Z4, Z16, Z4
-	VMAXPS Z5, Z16, Z5
-	VMAXPS Z6, Z16, Z6
-	VMAXPS Z7, Z16, Z7
-	VMAXPS Z8, Z16, Z8
-	VMAXPS Z9, Z16, Z9
-	VMAXPS Z10, Z16, Z10
-	VMAXPS Z11, Z16, Z11
-	VMAXPS Z12, Z16, Z12
-	VMAXPS Z13, Z16, Z13
-	VMAXPS Z14, Z16, Z14
-	VMAXPS Z15, Z16, Z15
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip12
+	VXORPS       X16, X16, X16
+	VMAXPS       Z0, Z16, Z0
+	VMAXPS       Z1, Z16, Z1
+	VMAXPS       Z2, Z16, Z2
+	VMAXPS       Z3, Z16, Z3
+	VMAXPS       Z4, Z16, Z4
+	VMAXPS       Z5, Z16, Z5
+	VMAXPS       Z6, Z16, Z6
+	VMAXPS       Z7, Z16, Z7
+	VMAXPS       Z8, Z16, Z8
+	VMAXPS       Z9, Z16, Z9
+	VMAXPS       Z10, Z16, Z10
+	VMAXPS       Z11, Z16, Z11
+	VMAXPS       Z12, Z16, Z12
+	VMAXPS       Z13, Z16, Z13
+	VMAXPS       Z14, Z16, Z14
+	VMAXPS       Z15, Z16, Z15
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip13
+	VBROADCASTSS 232(AX), Z16
+	VMINPS       Z0, Z16, Z0
+	VMINPS       Z1, Z16, Z1
+	VMINPS       Z2, Z16, Z2
+	VMINPS       Z3, Z16, Z3
+	VMINPS       Z4, Z16, Z4
+	VMINPS       Z5, Z16, Z5
+	VMINPS       Z6, Z16, Z6
+	VMINPS       Z7, Z16, Z7
+	VMINPS       Z8, Z16, Z8
+	VMINPS       Z9, Z16, Z9
+	VMINPS       Z10, Z16, Z10
+	VMINPS       Z11, Z16, Z11
+	VMINPS       Z12, Z16, Z12
+	VMINPS       Z13, Z16, Z13
+	VMINPS       Z14, Z16, Z14
+	VMINPS       Z15, Z16, Z15
 
+skip13:
 skip12:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip13
+	JEQ       skip14
 	VXORPS    X16, X16, X16
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -12708,7 +12837,7 @@ skip12:
 	VBLENDMPS Z16, Z14, K1, Z14
 	VBLENDMPS Z16, Z15, K2, Z15
 
-skip13:
+skip14:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -12750,13 +12879,13 @@ skip13:
 
 done2:
 	CMPQ DX, $+6
-	JLT  done15
+	JLT  done16
 	CMPQ DX, $+7
-	JEQ  done15
+	JEQ  done16
 	CMPQ DX, $+8
-	JEQ  done15
+	JEQ  done16
 
-loop14:
+loop15:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -12795,7 +12924,7 @@ loop14:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop16:
+loop17:
 	MOVQ   (DI), R9
 	IMUL3Q $+4, R9, R9
 	LEAQ   (BX)(R9*1), R9
@@ -12809,19 +12938,19 @@ loop16:
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
 	CMPQ   R13, $+16
-	JLT    skip17
+	JLT    skip18
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
-	JNE    skip18
-	MOVQ   304(AX), R14
+	JNE    skip19
+	MOVQ   312(AX), R14
 	CMPQ   R13, $+4
-	JLT    done20
+	JLT    done21
 	CMPQ   R14, $+0
-	JEQ    done20
+	JEQ    done21
 
-loop19:
+loop20:
 	ADDQ         $-1, R14
-	MOVQ         280(AX), R15
+	MOVQ         288(AX), R15
 	MOVQ         (R15)(R14*8), R15
 	PREFETCHT0   (R15)
 	PREFETCHT0   64(R15)
@@ -12915,17 +13044,17 @@ loop19:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JLT          done20
+	JLT          done21
 	CMPQ         R14, $+0
-	JNE          loop19
+	JNE          loop20
 
-done20:
-	MOVQ    R14, 304(AX)
+done21:
+	MOVQ    R14, 312(AX)
 	CMPQ    R13, $+4
-	JLT     skip21
+	JLT     skip22
 	PCALIGN $+32
 
-loop22:
+loop23:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	VBROADCASTSS (R9), Z14
@@ -13014,18 +13143,18 @@ loop22:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JGE          loop22
+	JGE          loop23
 
-skip21:
+skip22:
+skip19:
 skip18:
-skip17:
 	CMPQ    R13, $+0
-	JEQ     skip23
+	JEQ     skip24
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop24:
+loop25:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	VBROADCASTSS (R9), Z14
@@ -13050,17 +13179,17 @@ loop24:
 	ADDQ         R14, R9
 	ADDQ         R14, R10
 	DECQ         R13
-	JNE          loop24
+	JNE          loop25
 
-skip23:
+skip24:
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop16
+	JNE     loop17
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip25
+	JEQ     skip26
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Z12
 	VMOVUPS 64(DI), Z13
@@ -13077,10 +13206,10 @@ skip23:
 	VADDPS  Z12, Z10, Z10
 	VADDPS  Z13, Z11, Z11
 
-skip25:
+skip26:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip26
+	JEQ     skip27
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z12
@@ -13113,28 +13242,45 @@ skip25:
 	VADDPS  Z12, Z10, Z10
 	VADDPS  Z13, Z11, Z11
 
-skip26:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip27
-	VXORPS X12, X12, X12
-	VMAXPS Z0, Z12, Z0
-	VMAXPS Z1, Z12, Z1
-	VMAXPS Z2, Z12, Z2
-	VMAXPS Z3, Z12, Z3
-	VMAXPS Z4, Z12, Z4
-	VMAXPS Z5, Z12, Z5
-	VMAXPS Z6, Z12, Z6
-	VMAXPS Z7, Z12, Z7
-	VMAXPS Z8, Z12, Z8
-	VMAXPS Z9, Z12, Z9
-	VMAXPS Z10, Z12, Z10
-	VMAXPS Z11, Z12, Z11
-
 skip27:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip28
+	VXORPS       X12, X12, X12
+	VMAXPS       Z0, Z12, Z0
+	VMAXPS       Z1, Z12, Z1
+	VMAXPS       Z2, Z12, Z2
+	VMAXPS       Z3, Z12, Z3
+	VMAXPS       Z4, Z12, Z4
+	VMAXPS       Z5, Z12, Z5
+	VMAXPS       Z6, Z12, Z6
+	VMAXPS       Z7, Z12, Z7
+	VMAXPS       Z8, Z12, Z8
+	VMAXPS       Z9, Z12, Z9
+	VMAXPS       Z10, Z12, Z10
+	VMAXPS       Z11, Z12, Z11
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip29
+	VBROADCASTSS 232(AX), Z12
+	VMINPS       Z0, Z12, Z0
+	VMINPS       Z1, Z12, Z1
+	VMINPS       Z2, Z12, Z2
+	VMINPS       Z3, Z12, Z3
+	VMINPS       Z4, Z12, Z4
+	VMINPS       Z5, Z12, Z5
+	VMINPS       Z6, Z12, Z6
+	VMINPS       Z7, Z12, Z7
+	VMINPS       Z8, Z12, Z8
+	VMINPS       Z9, Z12, Z9
+	VMINPS       Z10, Z12, Z10
+	VMINPS       Z11, Z12, Z11
+
+skip29:
+skip28:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip28
+	JEQ       skip30
 	VXORPS    X12, X12, X12
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -13180,7 +13326,7 @@ skip27:
 	VBLENDMPS Z12, Z10, K1, Z10
 	VBLENDMPS Z12, Z11, K2, Z11
 
-skip28:
+skip30:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -13208,19 +13354,19 @@ skip28:
 	ADDQ    SI, CX
 	ADDQ    $-6, DX
 	CMPQ    DX, $+6
-	JLT     done15
+	JLT     done16
 	CMPQ    DX, $+7
-	JEQ     done15
+	JEQ     done16
 	CMPQ    DX, $+8
-	JNE     loop14
+	JNE     loop15
 
-done15:
+done16:
 	CMPQ DX, $+4
-	JLT  done30
+	JLT  done32
 	CMPQ DX, $+5
-	JEQ  done30
+	JEQ  done32
 
-loop29:
+loop31:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -13249,7 +13395,7 @@ loop29:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop31:
+loop33:
 	MOVQ   (DI), R9
 	IMUL3Q $+4, R9, R9
 	LEAQ   (BX)(R9*1), R9
@@ -13263,19 +13409,19 @@ loop31:
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
 	CMPQ   R13, $+16
-	JLT    skip32
+	JLT    skip34
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
-	JNE    skip33
-	MOVQ   304(AX), R14
+	JNE    skip35
+	MOVQ   312(AX), R14
 	CMPQ   R13, $+4
-	JLT    done35
+	JLT    done37
 	CMPQ   R14, $+0
-	JEQ    done35
+	JEQ    done37
 
-loop34:
+loop36:
 	ADDQ         $-1, R14
-	MOVQ         280(AX), R15
+	MOVQ         288(AX), R15
 	MOVQ         (R15)(R14*8), R15
 	PREFETCHT0   (R15)
 	PREFETCHT0   64(R15)
@@ -13345,17 +13491,17 @@ loop34:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JLT          done35
+	JLT          done37
 	CMPQ         R14, $+0
-	JNE          loop34
+	JNE          loop36
 
-done35:
-	MOVQ    R14, 304(AX)
+done37:
+	MOVQ    R14, 312(AX)
 	CMPQ    R13, $+4
-	JLT     skip36
+	JLT     skip38
 	PCALIGN $+32
 
-loop37:
+loop39:
 	VMOVUPS      (R11), Z8
 	VMOVUPS      64(R11), Z9
 	VBROADCASTSS (R9), Z10
@@ -13420,18 +13566,18 @@ loop37:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JGE          loop37
+	JGE          loop39
 
-skip36:
-skip33:
-skip32:
+skip38:
+skip35:
+skip34:
 	CMPQ    R13, $+0
-	JEQ     skip38
+	JEQ     skip40
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop39:
+loop41:
 	VMOVUPS      (R11), Z8
 	VMOVUPS      64(R11), Z9
 	VBROADCASTSS (R9), Z10
@@ -13450,17 +13596,17 @@ loop39:
 	ADDQ         R14, R9
 	ADDQ         R14, R10
 	DECQ         R13
-	JNE          loop39
+	JNE          loop41
 
-skip38:
+skip40:
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop31
+	JNE     loop33
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip40
+	JEQ     skip42
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Z8
 	VMOVUPS 64(DI), Z9
@@ -13473,10 +13619,10 @@ skip38:
 	VADDPS  Z8, Z6, Z6
 	VADDPS  Z9, Z7, Z7
 
-skip40:
+skip42:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip41
+	JEQ     skip43
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z8
@@ -13499,24 +13645,37 @@ skip40:
 	VADDPS  Z8, Z6, Z6
 	VADDPS  Z9, Z7, Z7
 
-skip41:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip42
-	VXORPS X8, X8, X8
-	VMAXPS Z0, Z8, Z0
-	VMAXPS Z1, Z8, Z1
-	VMAXPS Z2, Z8, Z2
-	VMAXPS Z3, Z8, Z3
-	VMAXPS Z4, Z8, Z4
-	VMAXPS Z5, Z8, Z5
-	VMAXPS Z6, Z8, Z6
-	VMAXPS Z7, Z8, Z7
+skip43:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip44
+	VXORPS       X8, X8, X8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip45
+	VBROADCASTSS 232(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
 
-skip42:
+skip45:
+skip44:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip43
+	JEQ       skip46
 	VXORPS    X8, X8, X8
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -13548,7 +13707,7 @@ skip42:
 	VBLENDMPS Z8, Z6, K1, Z6
 	VBLENDMPS Z8, Z7, K2, Z7
 
-skip43:
+skip46:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -13570,15 +13729,15 @@ skip43:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JLT     done30
+	JLT     done32
 	CMPQ    DX, $+5
-	JNE     loop29
+	JNE     loop31
 
-done30:
+done32:
 	CMPQ DX, $+3
-	JLT  done45
+	JLT  done48
 
-loop44:
+loop47:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -13602,7 +13761,7 @@ loop44:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop46:
+loop49:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -13617,7 +13776,7 @@ loop46:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop47:
+loop50:
 	VMOVUPS      (R10), Z6
 	VMOVUPS      64(R10), Z7
 	VBROADCASTSS (R9), Z8
@@ -13632,15 +13791,15 @@ loop47:
 	ADDQ         R11, R10
 	ADDQ         R13, R9
 	DECQ         R12
-	JNE          loop47
+	JNE          loop50
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop46
+	JNE          loop49
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip48
+	JEQ          skip51
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z6
 	VMOVUPS      64(DI), Z7
@@ -13651,10 +13810,10 @@ loop47:
 	VADDPS       Z6, Z4, Z4
 	VADDPS       Z7, Z5, Z5
 
-skip48:
+skip51:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip49
+	JEQ     skip52
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z6
@@ -13672,22 +13831,33 @@ skip48:
 	VADDPS  Z6, Z4, Z4
 	VADDPS  Z7, Z5, Z5
 
-skip49:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip50
-	VXORPS X6, X6, X6
-	VMAXPS Z0, Z6, Z0
-	VMAXPS Z1, Z6, Z1
-	VMAXPS Z2, Z6, Z2
-	VMAXPS Z3, Z6, Z3
-	VMAXPS Z4, Z6, Z4
-	VMAXPS Z5, Z6, Z5
+skip52:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip53
+	VXORPS       X6, X6, X6
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip54
+	VBROADCASTSS 232(AX), Z6
+	VMINPS       Z0, Z6, Z0
+	VMINPS       Z1, Z6, Z1
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
 
-skip50:
+skip54:
+skip53:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip51
+	JEQ       skip55
 	VXORPS    X6, X6, X6
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -13712,7 +13882,7 @@ skip50:
 	VBLENDMPS Z6, Z4, K1, Z4
 	VBLENDMPS Z6, Z5, K2, Z5
 
-skip51:
+skip55:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -13731,13 +13901,13 @@ skip51:
 	ADDQ    SI, CX
 	ADDQ    $-3, DX
 	CMPQ    DX, $+3
-	JGE     loop44
+	JGE     loop47
 
-done45:
+done48:
 	CMPQ DX, $+2
-	JLT  done53
+	JLT  done57
 
-loop52:
+loop56:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -13756,7 +13926,7 @@ loop52:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop54:
+loop58:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -13771,7 +13941,7 @@ loop54:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop55:
+loop59:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VBROADCASTSS (R9), Z6
@@ -13783,15 +13953,15 @@ loop55:
 	ADDQ         R11, R10
 	ADDQ         R13, R9
 	DECQ         R12
-	JNE          loop55
+	JNE          loop59
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop54
+	JNE          loop58
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip56
+	JEQ          skip60
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z4
 	VMOVUPS      64(DI), Z5
@@ -13800,10 +13970,10 @@ loop55:
 	VADDPS       Z4, Z2, Z2
 	VADDPS       Z5, Z3, Z3
 
-skip56:
+skip60:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip57
+	JEQ     skip61
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z4
@@ -13816,20 +13986,29 @@ skip56:
 	VADDPS  Z4, Z2, Z2
 	VADDPS  Z5, Z3, Z3
 
-skip57:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip58
-	VXORPS X4, X4, X4
-	VMAXPS Z0, Z4, Z0
-	VMAXPS Z1, Z4, Z1
-	VMAXPS Z2, Z4, Z2
-	VMAXPS Z3, Z4, Z3
+skip61:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip62
+	VXORPS       X4, X4, X4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip63
+	VBROADCASTSS 232(AX), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
 
-skip58:
+skip63:
+skip62:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip59
+	JEQ       skip64
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -13847,7 +14026,7 @@ skip58:
 	VBLENDMPS Z4, Z2, K1, Z2
 	VBLENDMPS Z4, Z3, K2, Z3
 
-skip59:
+skip64:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -13863,13 +14042,13 @@ skip59:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop52
+	JGE     loop56
 
-done53:
+done57:
 	CMPQ DX, $+1
-	JLT  done61
+	JLT  done66
 
-loop60:
+loop65:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -13883,7 +14062,7 @@ loop60:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop62:
+loop67:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -13898,7 +14077,7 @@ loop62:
 	IMUL3Q  $+4, R12, R12
 	PCALIGN $+32
 
-loop63:
+loop68:
 	VMOVUPS      (R9), Z2
 	VMOVUPS      64(R9), Z3
 	VBROADCASTSS (R8), Z4
@@ -13907,25 +14086,25 @@ loop63:
 	ADDQ         R10, R9
 	ADDQ         R12, R8
 	DECQ         R11
-	JNE          loop63
+	JNE          loop68
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop62
+	JNE          loop67
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip64
+	JEQ          skip69
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VADDPS       Z2, Z0, Z0
 	VADDPS       Z3, Z1, Z1
 
-skip64:
+skip69:
 	MOVQ    104(AX), SI
 	CMPQ    SI, $+0
-	JEQ     skip65
+	JEQ     skip70
 	MOVQ    96(AX), SI
 	ADDQ    CX, SI
 	VMOVUPS (SI), Z2
@@ -13933,18 +14112,25 @@ skip64:
 	VADDPS  Z2, Z0, Z0
 	VADDPS  Z3, Z1, Z1
 
-skip65:
-	MOVQ   224(AX), SI
-	CMPQ   SI, $+0
-	JEQ    skip66
-	VXORPS X2, X2, X2
-	VMAXPS Z0, Z2, Z0
-	VMAXPS Z1, Z2, Z1
+skip70:
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+0
+	JEQ          skip71
+	VXORPS       X2, X2, X2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+2
+	JNE          skip72
+	VBROADCASTSS 232(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
 
-skip66:
+skip72:
+skip71:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip67
+	JEQ       skip73
 	VXORPS    X2, X2, X2
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -13955,7 +14141,7 @@ skip66:
 	VBLENDMPS Z2, Z0, K1, Z0
 	VBLENDMPS Z2, Z1, K2, Z1
 
-skip67:
+skip73:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Z0, (SI)
@@ -13968,9 +14154,9 @@ skip67:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop60
+	JGE     loop65
 
-done61:
+done66:
 	VZEROUPPER
 	RET
 
@@ -14303,31 +14489,52 @@ skip10:
 	VADDPS    Z17, Z15, Z15
 
 skip11:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip12
-	VXORPS X16, X16, X16
-	VMAXPS Z0, Z16, Z0
-	VMAXPS Z1, Z16, Z1
-	VMAXPS Z2, Z16, Z2
-	VMAXPS Z3, Z16, Z3
-	VMAXPS Z4, Z16, Z4
-	VMAXPS Z5, Z16, Z5
-	VMAXPS Z6, Z16, Z6
-	VMAXPS Z7, Z16, Z7
-	VMAXPS Z8, Z16, Z8
-	VMAXPS Z9, Z16, Z9
-	VMAXPS Z10, Z16, Z10
-	VMAXPS Z11, Z16, Z11
-	VMAXPS Z12, Z16, Z12
-	VMAXPS Z13, Z16, Z13
-	VMAXPS Z14, Z16, Z14
-	VMAXPS Z15, Z16, Z15
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip12
+	VXORPS       X16, X16, X16
+	VMAXPS       Z0, Z16, Z0
+	VMAXPS       Z1, Z16, Z1
+	VMAXPS       Z2, Z16, Z2
+	VMAXPS       Z3, Z16, Z3
+	VMAXPS       Z4, Z16, Z4
+	VMAXPS       Z5, Z16, Z5
+	VMAXPS       Z6, Z16, Z6
+	VMAXPS       Z7, Z16, Z7
+	VMAXPS       Z8, Z16, Z8
+	VMAXPS       Z9, Z16, Z9
+	VMAXPS       Z10, Z16, Z10
+	VMAXPS       Z11, Z16, Z11
+	VMAXPS       Z12, Z16, Z12
+	VMAXPS       Z13, Z16, Z13
+	VMAXPS       Z14, Z16, Z14
+	VMAXPS       Z15, Z16, Z15
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip13
+	VBROADCASTSS 232(AX), Z16
+	VMINPS       Z0, Z16, Z0
+	VMINPS       Z1, Z16, Z1
+	VMINPS       Z2, Z16, Z2
+	VMINPS       Z3, Z16, Z3
+	VMINPS       Z4, Z16, Z4
+	VMINPS       Z5, Z16, Z5
+	VMINPS       Z6, Z16, Z6
+	VMINPS       Z7, Z16, Z7
+	VMINPS       Z8, Z16, Z8
+	VMINPS       Z9, Z16, Z9
+	VMINPS       Z10, Z16, Z10
+	VMINPS       Z11, Z16, Z11
+	VMINPS       Z12, Z16, Z12
+	VMINPS       Z13, Z16, Z13
+	VMINPS       Z14, Z16, Z14
+	VMINPS       Z15, Z16, Z15
 
+skip13:
 skip12:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip13
+	JEQ       skip14
 	VXORPS    X16, X16, X16
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -14387,7 +14594,7 @@ skip12:
 	VBLENDMPS Z16, Z14, K2, Z14
 	VBLENDMPS Z16, Z15, K3, Z15
 
-skip13:
+skip14:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -14429,13 +14636,13 @@ skip13:
 
 done2:
 	CMPQ DX, $+6
-	JLT  done15
+	JLT  done16
 	CMPQ DX, $+7
-	JEQ  done15
+	JEQ  done16
 	CMPQ DX, $+8
-	JEQ  done15
+	JEQ  done16
 
-loop14:
+loop15:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -14474,7 +14681,7 @@ loop14:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop16:
+loop17:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -14488,15 +14695,15 @@ loop16:
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
 	CMPQ    R13, $+16
-	JLT     skip17
+	JLT     skip18
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
-	JNE     skip18
+	JNE     skip19
 	CMPQ    R13, $+4
-	JLT     skip19
+	JLT     skip20
 	PCALIGN $+32
 
-loop20:
+loop21:
 	VMOVUPS      (R11), Z12
 	VMOVUPS.Z    64(R11), K1, Z13
 	VBROADCASTSS (R9), Z14
@@ -14585,18 +14792,18 @@ loop20:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JGE          loop20
+	JGE          loop21
 
+skip20:
 skip19:
 skip18:
-skip17:
 	CMPQ    R13, $+0
-	JEQ     skip21
+	JEQ     skip22
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop22:
+loop23:
 	VMOVUPS      (R11), Z12
 	VMOVUPS.Z    64(R11), K1, Z13
 	VBROADCASTSS (R9), Z14
@@ -14621,17 +14828,17 @@ loop22:
 	ADDQ         R14, R9
 	ADDQ         R14, R10
 	DECQ         R13
-	JNE          loop22
+	JNE          loop23
 
-skip21:
+skip22:
 	ADDQ      $+16, DI
 	DECQ      R8
-	JNE       loop16
+	JNE       loop17
 	MOVQ      192(AX), SI
 	IMUL3Q    $+4, SI, SI
 	MOVQ      80(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip23
+	JEQ       skip24
 	MOVQ      72(AX), DI
 	VMOVUPS   (DI), Z12
 	VMOVUPS.Z 64(DI), K1, Z13
@@ -14648,10 +14855,10 @@ skip21:
 	VADDPS    Z12, Z10, Z10
 	VADDPS    Z13, Z11, Z11
 
-skip23:
+skip24:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip24
+	JEQ       skip25
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z12
@@ -14684,28 +14891,45 @@ skip23:
 	VADDPS    Z12, Z10, Z10
 	VADDPS    Z13, Z11, Z11
 
-skip24:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip25
-	VXORPS X12, X12, X12
-	VMAXPS Z0, Z12, Z0
-	VMAXPS Z1, Z12, Z1
-	VMAXPS Z2, Z12, Z2
-	VMAXPS Z3, Z12, Z3
-	VMAXPS Z4, Z12, Z4
-	VMAXPS Z5, Z12, Z5
-	VMAXPS Z6, Z12, Z6
-	VMAXPS Z7, Z12, Z7
-	VMAXPS Z8, Z12, Z8
-	VMAXPS Z9, Z12, Z9
-	VMAXPS Z10, Z12, Z10
-	VMAXPS Z11, Z12, Z11
-
 skip25:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip26
+	VXORPS       X12, X12, X12
+	VMAXPS       Z0, Z12, Z0
+	VMAXPS       Z1, Z12, Z1
+	VMAXPS       Z2, Z12, Z2
+	VMAXPS       Z3, Z12, Z3
+	VMAXPS       Z4, Z12, Z4
+	VMAXPS       Z5, Z12, Z5
+	VMAXPS       Z6, Z12, Z6
+	VMAXPS       Z7, Z12, Z7
+	VMAXPS       Z8, Z12, Z8
+	VMAXPS       Z9, Z12, Z9
+	VMAXPS       Z10, Z12, Z10
+	VMAXPS       Z11, Z12, Z11
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip27
+	VBROADCASTSS 232(AX), Z12
+	VMINPS       Z0, Z12, Z0
+	VMINPS       Z1, Z12, Z1
+	VMINPS       Z2, Z12, Z2
+	VMINPS       Z3, Z12, Z3
+	VMINPS       Z4, Z12, Z4
+	VMINPS       Z5, Z12, Z5
+	VMINPS       Z6, Z12, Z6
+	VMINPS       Z7, Z12, Z7
+	VMINPS       Z8, Z12, Z8
+	VMINPS       Z9, Z12, Z9
+	VMINPS       Z10, Z12, Z10
+	VMINPS       Z11, Z12, Z11
+
+skip27:
+skip26:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip26
+	JEQ       skip28
 	VXORPS    X12, X12, X12
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -14751,7 +14975,7 @@ skip25:
 	VBLENDMPS Z12, Z10, K2, Z10
 	VBLENDMPS Z12, Z11, K3, Z11
 
-skip26:
+skip28:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -14779,19 +15003,19 @@ skip26:
 	ADDQ    SI, CX
 	ADDQ    $-6, DX
 	CMPQ    DX, $+6
-	JLT     done15
+	JLT     done16
 	CMPQ    DX, $+7
-	JEQ     done15
+	JEQ     done16
 	CMPQ    DX, $+8
-	JNE     loop14
+	JNE     loop15
 
-done15:
+done16:
 	CMPQ DX, $+4
-	JLT  done28
+	JLT  done30
 	CMPQ DX, $+5
-	JEQ  done28
+	JEQ  done30
 
-loop27:
+loop29:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -14820,7 +15044,7 @@ loop27:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop29:
+loop31:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -14834,15 +15058,15 @@ loop29:
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
 	CMPQ    R13, $+16
-	JLT     skip30
+	JLT     skip32
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
-	JNE     skip31
+	JNE     skip33
 	CMPQ    R13, $+4
-	JLT     skip32
+	JLT     skip34
 	PCALIGN $+32
 
-loop33:
+loop35:
 	VMOVUPS      (R11), Z8
 	VMOVUPS.Z    64(R11), K1, Z9
 	VBROADCASTSS (R9), Z10
@@ -14907,18 +15131,18 @@ loop33:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JGE          loop33
+	JGE          loop35
 
+skip34:
+skip33:
 skip32:
-skip31:
-skip30:
 	CMPQ    R13, $+0
-	JEQ     skip34
+	JEQ     skip36
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop35:
+loop37:
 	VMOVUPS      (R11), Z8
 	VMOVUPS.Z    64(R11), K1, Z9
 	VBROADCASTSS (R9), Z10
@@ -14937,17 +15161,17 @@ loop35:
 	ADDQ         R14, R9
 	ADDQ         R14, R10
 	DECQ         R13
-	JNE          loop35
+	JNE          loop37
 
-skip34:
+skip36:
 	ADDQ      $+16, DI
 	DECQ      R8
-	JNE       loop29
+	JNE       loop31
 	MOVQ      192(AX), SI
 	IMUL3Q    $+4, SI, SI
 	MOVQ      80(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip36
+	JEQ       skip38
 	MOVQ      72(AX), DI
 	VMOVUPS   (DI), Z8
 	VMOVUPS.Z 64(DI), K1, Z9
@@ -14960,10 +15184,10 @@ skip34:
 	VADDPS    Z8, Z6, Z6
 	VADDPS    Z9, Z7, Z7
 
-skip36:
+skip38:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip37
+	JEQ       skip39
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z8
@@ -14986,24 +15210,37 @@ skip36:
 	VADDPS    Z8, Z6, Z6
 	VADDPS    Z9, Z7, Z7
 
-skip37:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip38
-	VXORPS X8, X8, X8
-	VMAXPS Z0, Z8, Z0
-	VMAXPS Z1, Z8, Z1
-	VMAXPS Z2, Z8, Z2
-	VMAXPS Z3, Z8, Z3
-	VMAXPS Z4, Z8, Z4
-	VMAXPS Z5, Z8, Z5
-	VMAXPS Z6, Z8, Z6
-	VMAXPS Z7, Z8, Z7
+skip39:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip40
+	VXORPS       X8, X8, X8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip41
+	VBROADCASTSS 232(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
 
-skip38:
+skip41:
+skip40:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip39
+	JEQ       skip42
 	VXORPS    X8, X8, X8
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -15035,7 +15272,7 @@ skip38:
 	VBLENDMPS Z8, Z6, K2, Z6
 	VBLENDMPS Z8, Z7, K3, Z7
 
-skip39:
+skip42:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -15057,15 +15294,15 @@ skip39:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JLT     done28
+	JLT     done30
 	CMPQ    DX, $+5
-	JNE     loop27
+	JNE     loop29
 
-done28:
+done30:
 	CMPQ DX, $+3
-	JLT  done41
+	JLT  done44
 
-loop40:
+loop43:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -15089,7 +15326,7 @@ loop40:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop42:
+loop45:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -15104,7 +15341,7 @@ loop42:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop43:
+loop46:
 	VMOVUPS      (R10), Z6
 	VMOVUPS.Z    64(R10), K1, Z7
 	VBROADCASTSS (R9), Z8
@@ -15119,15 +15356,15 @@ loop43:
 	ADDQ         R11, R10
 	ADDQ         R13, R9
 	DECQ         R12
-	JNE          loop43
+	JNE          loop46
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop42
+	JNE          loop45
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip44
+	JEQ          skip47
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z6
 	VMOVUPS.Z    64(DI), K1, Z7
@@ -15138,10 +15375,10 @@ loop43:
 	VADDPS       Z6, Z4, Z4
 	VADDPS       Z7, Z5, Z5
 
-skip44:
+skip47:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip45
+	JEQ       skip48
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z6
@@ -15159,22 +15396,33 @@ skip44:
 	VADDPS    Z6, Z4, Z4
 	VADDPS    Z7, Z5, Z5
 
-skip45:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip46
-	VXORPS X6, X6, X6
-	VMAXPS Z0, Z6, Z0
-	VMAXPS Z1, Z6, Z1
-	VMAXPS Z2, Z6, Z2
-	VMAXPS Z3, Z6, Z3
-	VMAXPS Z4, Z6, Z4
-	VMAXPS Z5, Z6, Z5
+skip48:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip49
+	VXORPS       X6, X6, X6
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip50
+	VBROADCASTSS 232(AX), Z6
+	VMINPS       Z0, Z6, Z0
+	VMINPS       Z1, Z6, Z1
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
 
-skip46:
+skip50:
+skip49:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip47
+	JEQ       skip51
 	VXORPS    X6, X6, X6
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -15199,7 +15447,7 @@ skip46:
 	VBLENDMPS Z6, Z4, K2, Z4
 	VBLENDMPS Z6, Z5, K3, Z5
 
-skip47:
+skip51:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -15218,13 +15466,13 @@ skip47:
 	ADDQ    SI, CX
 	ADDQ    $-3, DX
 	CMPQ    DX, $+3
-	JGE     loop40
+	JGE     loop43
 
-done41:
+done44:
 	CMPQ DX, $+2
-	JLT  done49
+	JLT  done53
 
-loop48:
+loop52:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -15243,7 +15491,7 @@ loop48:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop50:
+loop54:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -15258,7 +15506,7 @@ loop50:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop51:
+loop55:
 	VMOVUPS      (R10), Z4
 	VMOVUPS.Z    64(R10), K1, Z5
 	VBROADCASTSS (R9), Z6
@@ -15270,15 +15518,15 @@ loop51:
 	ADDQ         R11, R10
 	ADDQ         R13, R9
 	DECQ         R12
-	JNE          loop51
+	JNE          loop55
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop50
+	JNE          loop54
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip52
+	JEQ          skip56
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z4
 	VMOVUPS.Z    64(DI), K1, Z5
@@ -15287,10 +15535,10 @@ loop51:
 	VADDPS       Z4, Z2, Z2
 	VADDPS       Z5, Z3, Z3
 
-skip52:
+skip56:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip53
+	JEQ       skip57
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z4
@@ -15303,20 +15551,29 @@ skip52:
 	VADDPS    Z4, Z2, Z2
 	VADDPS    Z5, Z3, Z3
 
-skip53:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip54
-	VXORPS X4, X4, X4
-	VMAXPS Z0, Z4, Z0
-	VMAXPS Z1, Z4, Z1
-	VMAXPS Z2, Z4, Z2
-	VMAXPS Z3, Z4, Z3
+skip57:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip58
+	VXORPS       X4, X4, X4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip59
+	VBROADCASTSS 232(AX), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
 
-skip54:
+skip59:
+skip58:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip55
+	JEQ       skip60
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -15334,7 +15591,7 @@ skip54:
 	VBLENDMPS Z4, Z2, K2, Z2
 	VBLENDMPS Z4, Z3, K3, Z3
 
-skip55:
+skip60:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -15350,13 +15607,13 @@ skip55:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop48
+	JGE     loop52
 
-done49:
+done53:
 	CMPQ DX, $+1
-	JLT  done57
+	JLT  done62
 
-loop56:
+loop61:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -15370,7 +15627,7 @@ loop56:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop58:
+loop63:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -15385,7 +15642,7 @@ loop58:
 	IMUL3Q  $+4, R12, R12
 	PCALIGN $+32
 
-loop59:
+loop64:
 	VMOVUPS      (R9), Z2
 	VMOVUPS.Z    64(R9), K1, Z3
 	VBROADCASTSS (R8), Z4
@@ -15394,25 +15651,25 @@ loop59:
 	ADDQ         R10, R9
 	ADDQ         R12, R8
 	DECQ         R11
-	JNE          loop59
+	JNE          loop64
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop58
+	JNE          loop63
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip60
+	JEQ          skip65
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Z2
 	VMOVUPS.Z    64(SI), K1, Z3
 	VADDPS       Z2, Z0, Z0
 	VADDPS       Z3, Z1, Z1
 
-skip60:
+skip65:
 	MOVQ      104(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip61
+	JEQ       skip66
 	MOVQ      96(AX), SI
 	ADDQ      CX, SI
 	VMOVUPS   (SI), Z2
@@ -15420,18 +15677,25 @@ skip60:
 	VADDPS    Z2, Z0, Z0
 	VADDPS    Z3, Z1, Z1
 
-skip61:
-	MOVQ   224(AX), SI
-	CMPQ   SI, $+0
-	JEQ    skip62
-	VXORPS X2, X2, X2
-	VMAXPS Z0, Z2, Z0
-	VMAXPS Z1, Z2, Z1
+skip66:
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+0
+	JEQ          skip67
+	VXORPS       X2, X2, X2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+2
+	JNE          skip68
+	VBROADCASTSS 232(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
 
-skip62:
+skip68:
+skip67:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip63
+	JEQ       skip69
 	VXORPS    X2, X2, X2
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -15442,7 +15706,7 @@ skip62:
 	VBLENDMPS Z2, Z0, K2, Z0
 	VBLENDMPS Z2, Z1, K3, Z1
 
-skip63:
+skip69:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Z0, (SI)
@@ -15455,9 +15719,9 @@ skip63:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop56
+	JGE     loop61
 
-done57:
+done62:
 	VZEROUPPER
 	RET
 
@@ -15869,39 +16133,68 @@ skip10:
 	VADDPS  Z26, Z23, Z23
 
 skip11:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip12
-	VXORPS X24, X24, X24
-	VMAXPS Z0, Z24, Z0
-	VMAXPS Z1, Z24, Z1
-	VMAXPS Z2, Z24, Z2
-	VMAXPS Z3, Z24, Z3
-	VMAXPS Z4, Z24, Z4
-	VMAXPS Z5, Z24, Z5
-	VMAXPS Z6, Z24, Z6
-	VMAXPS Z7, Z24, Z7
-	VMAXPS Z8, Z24, Z8
-	VMAXPS Z9, Z24, Z9
-	VMAXPS Z10, Z24, Z10
-	VMAXPS Z11, Z24, Z11
-	VMAXPS Z12, Z24, Z12
-	VMAXPS Z13, Z24, Z13
-	VMAXPS Z14, Z24, Z14
-	VMAXPS Z15, Z24, Z15
-	VMAXPS Z16, Z24, Z16
-	VMAXPS Z17, Z24, Z17
-	VMAXPS Z18, Z24, Z18
-	VMAXPS Z19, Z24, Z19
-	VMAXPS Z20, Z24, Z20
-	VMAXPS Z21, Z24, Z21
-	VMAXPS Z22, Z24, Z22
-	VMAXPS Z23, Z24, Z23
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip12
+	VXORPS       X24, X24, X24
+	VMAXPS       Z0, Z24, Z0
+	VMAXPS       Z1, Z24, Z1
+	VMAXPS       Z2, Z24, Z2
+	VMAXPS       Z3, Z24, Z3
+	VMAXPS       Z4, Z24, Z4
+	VMAXPS       Z5, Z24, Z5
+	VMAXPS       Z6, Z24, Z6
+	VMAXPS       Z7, Z24, Z7
+	VMAXPS       Z8, Z24, Z8
+	VMAXPS       Z9, Z24, Z9
+	VMAXPS       Z10, Z24, Z10
+	VMAXPS       Z11, Z24, Z11
+	VMAXPS       Z12, Z24, Z12
+	VMAXPS       Z13, Z24, Z13
+	VMAXPS       Z14, Z24, Z14
+	VMAXPS       Z15, Z24, Z15
+	VMAXPS       Z16, Z24, Z16
+	VMAXPS       Z17, Z24, Z17
+	VMAXPS       Z18, Z24, Z18
+	VMAXPS       Z19, Z24, Z19
+	VMAXPS       Z20, Z24, Z20
+	VMAXPS       Z21, Z24, Z21
+	VMAXPS       Z22, Z24, Z22
+	VMAXPS       Z23, Z24, Z23
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip13
+	VBROADCASTSS 232(AX), Z24
+	VMINPS       Z0, Z24, Z0
+	VMINPS       Z1, Z24, Z1
+	VMINPS       Z2, Z24, Z2
+	VMINPS       Z3, Z24, Z3
+	VMINPS       Z4, Z24, Z4
+	VMINPS       Z5, Z24, Z5
+	VMINPS       Z6, Z24, Z6
+	VMINPS       Z7, Z24, Z7
+	VMINPS       Z8, Z24, Z8
+	VMINPS       Z9, Z24, Z9
+	VMINPS       Z10, Z24, Z10
+	VMINPS       Z11, Z24, Z11
+	VMINPS       Z12, Z24, Z12
+	VMINPS       Z13, Z24, Z13
+	VMINPS       Z14, Z24, Z14
+	VMINPS       Z15, Z24, Z15
+	VMINPS       Z16, Z24, Z16
+	VMINPS       Z17, Z24, Z17
+	VMINPS       Z18, Z24, Z18
+	VMINPS       Z19, Z24, Z19
+	VMINPS       Z20, Z24, Z20
+	VMINPS       Z21, Z24, Z21
+	VMINPS       Z22, Z24, Z22
+	VMINPS       Z23, Z24, Z23
 
+skip13:
 skip12:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip13
+	JEQ       skip14
 	VXORPS    X24, X24, X24
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -15985,7 +16278,7 @@ skip12:
 	VBLENDMPS Z24, Z22, K2, Z22
 	VBLENDMPS Z24, Z23, K3, Z23
 
-skip13:
+skip14:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -16035,13 +16328,13 @@ skip13:
 
 done2:
 	CMPQ DX, $+6
-	JLT  done15
+	JLT  done16
 	CMPQ DX, $+7
-	JEQ  done15
+	JEQ  done16
 	CMPQ DX, $+8
-	JEQ  done15
+	JEQ  done16
 
-loop14:
+loop15:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -16092,7 +16385,7 @@ loop14:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop16:
+loop17:
 	MOVQ   (DI), R9
 	IMUL3Q $+4, R9, R9
 	LEAQ   (BX)(R9*1), R9
@@ -16106,19 +16399,19 @@ loop16:
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
 	CMPQ   R13, $+16
-	JLT    skip17
+	JLT    skip18
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
-	JNE    skip18
-	MOVQ   304(AX), R14
+	JNE    skip19
+	MOVQ   312(AX), R14
 	CMPQ   R13, $+4
-	JLT    done20
+	JLT    done21
 	CMPQ   R14, $+0
-	JEQ    done20
+	JEQ    done21
 
-loop19:
+loop20:
 	ADDQ         $-1, R14
-	MOVQ         280(AX), R15
+	MOVQ         288(AX), R15
 	MOVQ         (R15)(R14*8), R15
 	PREFETCHT0   (R15)
 	PREFETCHT0   64(R15)
@@ -16240,17 +16533,17 @@ loop19:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JLT          done20
+	JLT          done21
 	CMPQ         R14, $+0
-	JNE          loop19
+	JNE          loop20
 
-done20:
-	MOVQ    R14, 304(AX)
+done21:
+	MOVQ    R14, 312(AX)
 	CMPQ    R13, $+4
-	JLT     skip21
+	JLT     skip22
 	PCALIGN $+32
 
-loop22:
+loop23:
 	VMOVUPS      (R11), Z18
 	VMOVUPS      64(R11), Z19
 	VMOVUPS      128(R11), Z20
@@ -16367,18 +16660,18 @@ loop22:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JGE          loop22
+	JGE          loop23
 
-skip21:
+skip22:
+skip19:
 skip18:
-skip17:
 	CMPQ    R13, $+0
-	JEQ     skip23
+	JEQ     skip24
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop24:
+loop25:
 	VMOVUPS      (R11), Z18
 	VMOVUPS      64(R11), Z19
 	VMOVUPS      128(R11), Z20
@@ -16410,17 +16703,17 @@ loop24:
 	ADDQ         R14, R9
 	ADDQ         R14, R10
 	DECQ         R13
-	JNE          loop24
+	JNE          loop25
 
-skip23:
+skip24:
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop16
+	JNE     loop17
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip25
+	JEQ     skip26
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Z18
 	VMOVUPS 64(DI), Z19
@@ -16444,10 +16737,10 @@ skip23:
 	VADDPS  Z19, Z16, Z16
 	VADDPS  Z20, Z17, Z17
 
-skip25:
+skip26:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip26
+	JEQ     skip27
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z18
@@ -16492,34 +16785,57 @@ skip25:
 	VADDPS  Z19, Z16, Z16
 	VADDPS  Z20, Z17, Z17
 
-skip26:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip27
-	VXORPS X18, X18, X18
-	VMAXPS Z0, Z18, Z0
-	VMAXPS Z1, Z18, Z1
-	VMAXPS Z2, Z18, Z2
-	VMAXPS Z3, Z18, Z3
-	VMAXPS Z4, Z18, Z4
-	VMAXPS Z5, Z18, Z5
-	VMAXPS Z6, Z18, Z6
-	VMAXPS Z7, Z18, Z7
-	VMAXPS Z8, Z18, Z8
-	VMAXPS Z9, Z18, Z9
-	VMAXPS Z10, Z18, Z10
-	VMAXPS Z11, Z18, Z11
-	VMAXPS Z12, Z18, Z12
-	VMAXPS Z13, Z18, Z13
-	VMAXPS Z14, Z18, Z14
-	VMAXPS Z15, Z18, Z15
-	VMAXPS Z16, Z18, Z16
-	VMAXPS Z17, Z18, Z17
-
 skip27:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip28
+	VXORPS       X18, X18, X18
+	VMAXPS       Z0, Z18, Z0
+	VMAXPS       Z1, Z18, Z1
+	VMAXPS       Z2, Z18, Z2
+	VMAXPS       Z3, Z18, Z3
+	VMAXPS       Z4, Z18, Z4
+	VMAXPS       Z5, Z18, Z5
+	VMAXPS       Z6, Z18, Z6
+	VMAXPS       Z7, Z18, Z7
+	VMAXPS       Z8, Z18, Z8
+	VMAXPS       Z9, Z18, Z9
+	VMAXPS       Z10, Z18, Z10
+	VMAXPS       Z11, Z18, Z11
+	VMAXPS       Z12, Z18, Z12
+	VMAXPS       Z13, Z18, Z13
+	VMAXPS       Z14, Z18, Z14
+	VMAXPS       Z15, Z18, Z15
+	VMAXPS       Z16, Z18, Z16
+	VMAXPS       Z17, Z18, Z17
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip29
+	VBROADCASTSS 232(AX), Z18
+	VMINPS       Z0, Z18, Z0
+	VMINPS       Z1, Z18, Z1
+	VMINPS       Z2, Z18, Z2
+	VMINPS       Z3, Z18, Z3
+	VMINPS       Z4, Z18, Z4
+	VMINPS       Z5, Z18, Z5
+	VMINPS       Z6, Z18, Z6
+	VMINPS       Z7, Z18, Z7
+	VMINPS       Z8, Z18, Z8
+	VMINPS       Z9, Z18, Z9
+	VMINPS       Z10, Z18, Z10
+	VMINPS       Z11, Z18, Z11
+	VMINPS       Z12, Z18, Z12
+	VMINPS       Z13, Z18, Z13
+	VMINPS       Z14, Z18, Z14
+	VMINPS       Z15, Z18, Z15
+	VMINPS       Z16, Z18, Z16
+	VMINPS       Z17, Z18, Z17
+
+skip29:
+skip28:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip28
+	JEQ       skip30
 	VXORPS    X18, X18, X18
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -16583,7 +16899,7 @@ skip27:
 	VBLENDMPS Z18, Z16, K2, Z16
 	VBLENDMPS Z18, Z17, K3, Z17
 
-skip28:
+skip30:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -16617,19 +16933,19 @@ skip28:
 	ADDQ    SI, CX
 	ADDQ    $-6, DX
 	CMPQ    DX, $+6
-	JLT     done15
+	JLT     done16
 	CMPQ    DX, $+7
-	JEQ     done15
+	JEQ     done16
 	CMPQ    DX, $+8
-	JNE     loop14
+	JNE     loop15
 
-done15:
+done16:
 	CMPQ DX, $+4
-	JLT  done30
+	JLT  done32
 	CMPQ DX, $+5
-	JEQ  done30
+	JEQ  done32
 
-loop29:
+loop31:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -16666,7 +16982,7 @@ loop29:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop31:
+loop33:
 	MOVQ   (DI), R9
 	IMUL3Q $+4, R9, R9
 	LEAQ   (BX)(R9*1), R9
@@ -16680,19 +16996,19 @@ loop31:
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
 	CMPQ   R13, $+16
-	JLT    skip32
+	JLT    skip34
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
-	JNE    skip33
-	MOVQ   304(AX), R14
+	JNE    skip35
+	MOVQ   312(AX), R14
 	CMPQ   R13, $+4
-	JLT    done35
+	JLT    done37
 	CMPQ   R14, $+0
-	JEQ    done35
+	JEQ    done37
 
-loop34:
+loop36:
 	ADDQ         $-1, R14
-	MOVQ         280(AX), R15
+	MOVQ         288(AX), R15
 	MOVQ         (R15)(R14*8), R15
 	PREFETCHT0   (R15)
 	PREFETCHT0   64(R15)
@@ -16782,17 +17098,17 @@ loop34:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JLT          done35
+	JLT          done37
 	CMPQ         R14, $+0
-	JNE          loop34
+	JNE          loop36
 
-done35:
-	MOVQ    R14, 304(AX)
+done37:
+	MOVQ    R14, 312(AX)
 	CMPQ    R13, $+4
-	JLT     skip36
+	JLT     skip38
 	PCALIGN $+32
 
-loop37:
+loop39:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	VMOVUPS      128(R11), Z14
@@ -16877,18 +17193,18 @@ loop37:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JGE          loop37
+	JGE          loop39
 
-skip36:
-skip33:
-skip32:
+skip38:
+skip35:
+skip34:
 	CMPQ    R13, $+0
-	JEQ     skip38
+	JEQ     skip40
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop39:
+loop41:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	VMOVUPS      128(R11), Z14
@@ -16912,17 +17228,17 @@ loop39:
 	ADDQ         R14, R9
 	ADDQ         R14, R10
 	DECQ         R13
-	JNE          loop39
+	JNE          loop41
 
-skip38:
+skip40:
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop31
+	JNE     loop33
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip40
+	JEQ     skip42
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Z12
 	VMOVUPS 64(DI), Z13
@@ -16940,10 +17256,10 @@ skip38:
 	VADDPS  Z13, Z10, Z10
 	VADDPS  Z14, Z11, Z11
 
-skip40:
+skip42:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip41
+	JEQ     skip43
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z12
@@ -16974,28 +17290,45 @@ skip40:
 	VADDPS  Z13, Z10, Z10
 	VADDPS  Z14, Z11, Z11
 
-skip41:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip42
-	VXORPS X12, X12, X12
-	VMAXPS Z0, Z12, Z0
-	VMAXPS Z1, Z12, Z1
-	VMAXPS Z2, Z12, Z2
-	VMAXPS Z3, Z12, Z3
-	VMAXPS Z4, Z12, Z4
-	VMAXPS Z5, Z12, Z5
-	VMAXPS Z6, Z12, Z6
-	VMAXPS Z7, Z12, Z7
-	VMAXPS Z8, Z12, Z8
-	VMAXPS Z9, Z12, Z9
-	VMAXPS Z10, Z12, Z10
-	VMAXPS Z11, Z12, Z11
+skip43:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip44
+	VXORPS       X12, X12, X12
+	VMAXPS       Z0, Z12, Z0
+	VMAXPS       Z1, Z12, Z1
+	VMAXPS       Z2, Z12, Z2
+	VMAXPS       Z3, Z12, Z3
+	VMAXPS       Z4, Z12, Z4
+	VMAXPS       Z5, Z12, Z5
+	VMAXPS       Z6, Z12, Z6
+	VMAXPS       Z7, Z12, Z7
+	VMAXPS       Z8, Z12, Z8
+	VMAXPS       Z9, Z12, Z9
+	VMAXPS       Z10, Z12, Z10
+	VMAXPS       Z11, Z12, Z11
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip45
+	VBROADCASTSS 232(AX), Z12
+	VMINPS       Z0, Z12, Z0
+	VMINPS       Z1, Z12, Z1
+	VMINPS       Z2, Z12, Z2
+	VMINPS       Z3, Z12, Z3
+	VMINPS       Z4, Z12, Z4
+	VMINPS       Z5, Z12, Z5
+	VMINPS       Z6, Z12, Z6
+	VMINPS       Z7, Z12, Z7
+	VMINPS       Z8, Z12, Z8
+	VMINPS       Z9, Z12, Z9
+	VMINPS       Z10, Z12, Z10
+	VMINPS       Z11, Z12, Z11
 
-skip42:
+skip45:
+skip44:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip43
+	JEQ       skip46
 	VXORPS    X12, X12, X12
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -17039,7 +17372,7 @@ skip42:
 	VBLENDMPS Z12, Z10, K2, Z10
 	VBLENDMPS Z12, Z11, K3, Z11
 
-skip43:
+skip46:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -17065,15 +17398,15 @@ skip43:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JLT     done30
+	JLT     done32
 	CMPQ    DX, $+5
-	JNE     loop29
+	JNE     loop31
 
-done30:
+done32:
 	CMPQ DX, $+3
-	JLT  done45
+	JLT  done48
 
-loop44:
+loop47:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -17103,7 +17436,7 @@ loop44:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop46:
+loop49:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -17118,7 +17451,7 @@ loop46:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop47:
+loop50:
 	VMOVUPS      (R10), Z9
 	VMOVUPS      64(R10), Z10
 	VMOVUPS      128(R10), Z11
@@ -17137,15 +17470,15 @@ loop47:
 	ADDQ         R11, R10
 	ADDQ         R13, R9
 	DECQ         R12
-	JNE          loop47
+	JNE          loop50
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop46
+	JNE          loop49
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip48
+	JEQ          skip51
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z9
 	VMOVUPS      64(DI), Z10
@@ -17160,10 +17493,10 @@ loop47:
 	VADDPS       Z10, Z7, Z7
 	VADDPS       Z11, Z8, Z8
 
-skip48:
+skip51:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip49
+	JEQ     skip52
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z9
@@ -17187,25 +17520,39 @@ skip48:
 	VADDPS  Z10, Z7, Z7
 	VADDPS  Z11, Z8, Z8
 
-skip49:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip50
-	VXORPS X9, X9, X9
-	VMAXPS Z0, Z9, Z0
-	VMAXPS Z1, Z9, Z1
-	VMAXPS Z2, Z9, Z2
-	VMAXPS Z3, Z9, Z3
-	VMAXPS Z4, Z9, Z4
-	VMAXPS Z5, Z9, Z5
-	VMAXPS Z6, Z9, Z6
-	VMAXPS Z7, Z9, Z7
-	VMAXPS Z8, Z9, Z8
+skip52:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip53
+	VXORPS       X9, X9, X9
+	VMAXPS       Z0, Z9, Z0
+	VMAXPS       Z1, Z9, Z1
+	VMAXPS       Z2, Z9, Z2
+	VMAXPS       Z3, Z9, Z3
+	VMAXPS       Z4, Z9, Z4
+	VMAXPS       Z5, Z9, Z5
+	VMAXPS       Z6, Z9, Z6
+	VMAXPS       Z7, Z9, Z7
+	VMAXPS       Z8, Z9, Z8
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip54
+	VBROADCASTSS 232(AX), Z9
+	VMINPS       Z0, Z9, Z0
+	VMINPS       Z1, Z9, Z1
+	VMINPS       Z2, Z9, Z2
+	VMINPS       Z3, Z9, Z3
+	VMINPS       Z4, Z9, Z4
+	VMINPS       Z5, Z9, Z5
+	VMINPS       Z6, Z9, Z6
+	VMINPS       Z7, Z9, Z7
+	VMINPS       Z8, Z9, Z8
 
-skip50:
+skip54:
+skip53:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip51
+	JEQ       skip55
 	VXORPS    X9, X9, X9
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -17239,7 +17586,7 @@ skip50:
 	VBLENDMPS Z9, Z7, K2, Z7
 	VBLENDMPS Z9, Z8, K3, Z8
 
-skip51:
+skip55:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -17261,13 +17608,13 @@ skip51:
 	ADDQ    SI, CX
 	ADDQ    $-3, DX
 	CMPQ    DX, $+3
-	JGE     loop44
+	JGE     loop47
 
-done45:
+done48:
 	CMPQ DX, $+2
-	JLT  done53
+	JLT  done57
 
-loop52:
+loop56:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -17290,7 +17637,7 @@ loop52:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop54:
+loop58:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -17305,7 +17652,7 @@ loop54:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop55:
+loop59:
 	VMOVUPS      (R10), Z6
 	VMOVUPS      64(R10), Z7
 	VMOVUPS      128(R10), Z8
@@ -17320,15 +17667,15 @@ loop55:
 	ADDQ         R11, R10
 	ADDQ         R13, R9
 	DECQ         R12
-	JNE          loop55
+	JNE          loop59
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop54
+	JNE          loop58
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip56
+	JEQ          skip60
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z6
 	VMOVUPS      64(DI), Z7
@@ -17340,10 +17687,10 @@ loop55:
 	VADDPS       Z7, Z4, Z4
 	VADDPS       Z8, Z5, Z5
 
-skip56:
+skip60:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip57
+	JEQ     skip61
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z6
@@ -17360,22 +17707,33 @@ skip56:
 	VADDPS  Z7, Z4, Z4
 	VADDPS  Z8, Z5, Z5
 
-skip57:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip58
-	VXORPS X6, X6, X6
-	VMAXPS Z0, Z6, Z0
-	VMAXPS Z1, Z6, Z1
-	VMAXPS Z2, Z6, Z2
-	VMAXPS Z3, Z6, Z3
-	VMAXPS Z4, Z6, Z4
-	VMAXPS Z5, Z6, Z5
+skip61:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip62
+	VXORPS       X6, X6, X6
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip63
+	VBROADCASTSS 232(AX), Z6
+	VMINPS       Z0, Z6, Z0
+	VMINPS       Z1, Z6, Z1
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
 
-skip58:
+skip63:
+skip62:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip59
+	JEQ       skip64
 	VXORPS    X6, X6, X6
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -17399,7 +17757,7 @@ skip58:
 	VBLENDMPS Z6, Z4, K2, Z4
 	VBLENDMPS Z6, Z5, K3, Z5
 
-skip59:
+skip64:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -17417,13 +17775,13 @@ skip59:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop52
+	JGE     loop56
 
-done53:
+done57:
 	CMPQ DX, $+1
-	JLT  done61
+	JLT  done66
 
-loop60:
+loop65:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -17439,7 +17797,7 @@ loop60:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop62:
+loop67:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -17454,7 +17812,7 @@ loop62:
 	IMUL3Q  $+4, R12, R12
 	PCALIGN $+32
 
-loop63:
+loop68:
 	VMOVUPS      (R9), Z3
 	VMOVUPS      64(R9), Z4
 	VMOVUPS      128(R9), Z5
@@ -17465,15 +17823,15 @@ loop63:
 	ADDQ         R10, R9
 	ADDQ         R12, R8
 	DECQ         R11
-	JNE          loop63
+	JNE          loop68
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop62
+	JNE          loop67
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip64
+	JEQ          skip69
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
@@ -17482,10 +17840,10 @@ loop63:
 	VADDPS       Z4, Z1, Z1
 	VADDPS       Z5, Z2, Z2
 
-skip64:
+skip69:
 	MOVQ    104(AX), SI
 	CMPQ    SI, $+0
-	JEQ     skip65
+	JEQ     skip70
 	MOVQ    96(AX), SI
 	ADDQ    CX, SI
 	VMOVUPS (SI), Z3
@@ -17495,19 +17853,27 @@ skip64:
 	VADDPS  Z4, Z1, Z1
 	VADDPS  Z5, Z2, Z2
 
-skip65:
-	MOVQ   224(AX), SI
-	CMPQ   SI, $+0
-	JEQ    skip66
-	VXORPS X3, X3, X3
-	VMAXPS Z0, Z3, Z0
-	VMAXPS Z1, Z3, Z1
-	VMAXPS Z2, Z3, Z2
+skip70:
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+0
+	JEQ          skip71
+	VXORPS       X3, X3, X3
+	VMAXPS       Z0, Z3, Z0
+	VMAXPS       Z1, Z3, Z1
+	VMAXPS       Z2, Z3, Z2
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+2
+	JNE          skip72
+	VBROADCASTSS 232(AX), Z3
+	VMINPS       Z0, Z3, Z0
+	VMINPS       Z1, Z3, Z1
+	VMINPS       Z2, Z3, Z2
 
-skip66:
+skip72:
+skip71:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip67
+	JEQ       skip73
 	VXORPS    X3, X3, X3
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -17521,7 +17887,7 @@ skip66:
 	VBLENDMPS Z3, Z1, K2, Z1
 	VBLENDMPS Z3, Z2, K3, Z2
 
-skip67:
+skip73:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Z0, (SI)
@@ -17535,9 +17901,9 @@ skip67:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop60
+	JGE     loop65
 
-done61:
+done66:
 	VZEROUPPER
 	RET
 
@@ -17956,39 +18322,68 @@ skip10:
 	VADDPS    Z26, Z23, Z23
 
 skip11:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip12
-	VXORPS X24, X24, X24
-	VMAXPS Z0, Z24, Z0
-	VMAXPS Z1, Z24, Z1
-	VMAXPS Z2, Z24, Z2
-	VMAXPS Z3, Z24, Z3
-	VMAXPS Z4, Z24, Z4
-	VMAXPS Z5, Z24, Z5
-	VMAXPS Z6, Z24, Z6
-	VMAXPS Z7, Z24, Z7
-	VMAXPS Z8, Z24, Z8
-	VMAXPS Z9, Z24, Z9
-	VMAXPS Z10, Z24, Z10
-	VMAXPS Z11, Z24, Z11
-	VMAXPS Z12, Z24, Z12
-	VMAXPS Z13, Z24, Z13
-	VMAXPS Z14, Z24, Z14
-	VMAXPS Z15, Z24, Z15
-	VMAXPS Z16, Z24, Z16
-	VMAXPS Z17, Z24, Z17
-	VMAXPS Z18, Z24, Z18
-	VMAXPS Z19, Z24, Z19
-	VMAXPS Z20, Z24, Z20
-	VMAXPS Z21, Z24, Z21
-	VMAXPS Z22, Z24, Z22
-	VMAXPS Z23, Z24, Z23
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip12
+	VXORPS       X24, X24, X24
+	VMAXPS       Z0, Z24, Z0
+	VMAXPS       Z1, Z24, Z1
+	VMAXPS       Z2, Z24, Z2
+	VMAXPS       Z3, Z24, Z3
+	VMAXPS       Z4, Z24, Z4
+	VMAXPS       Z5, Z24, Z5
+	VMAXPS       Z6, Z24, Z6
+	VMAXPS       Z7, Z24, Z7
+	VMAXPS       Z8, Z24, Z8
+	VMAXPS       Z9, Z24, Z9
+	VMAXPS       Z10, Z24, Z10
+	VMAXPS       Z11, Z24, Z11
+	VMAXPS       Z12, Z24, Z12
+	VMAXPS       Z13, Z24, Z13
+	VMAXPS       Z14, Z24, Z14
+	VMAXPS       Z15, Z24, Z15
+	VMAXPS       Z16, Z24, Z16
+	VMAXPS       Z17, Z24, Z17
+	VMAXPS       Z18, Z24, Z18
+	VMAXPS       Z19, Z24, Z19
+	VMAXPS       Z20, Z24, Z20
+	VMAXPS       Z21, Z24, Z21
+	VMAXPS       Z22, Z24, Z22
+	VMAXPS       Z23, Z24, Z23
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip13
+	VBROADCASTSS 232(AX), Z24
+	VMINPS       Z0, Z24, Z0
+	VMINPS       Z1, Z24, Z1
+	VMINPS       Z2, Z24, Z2
+	VMINPS       Z3, Z24, Z3
+	VMINPS       Z4, Z24, Z4
+	VMINPS       Z5, Z24, Z5
+	VMINPS       Z6, Z24, Z6
+	VMINPS       Z7, Z24, Z7
+	VMINPS       Z8, Z24, Z8
+	VMINPS       Z9, Z24, Z9
+	VMINPS       Z10, Z24, Z10
+	VMINPS       Z11, Z24, Z11
+	VMINPS       Z12, Z24, Z12
+	VMINPS       Z13, Z24, Z13
+	VMINPS       Z14, Z24, Z14
+	VMINPS       Z15, Z24, Z15
+	VMINPS       Z16, Z24, Z16
+	VMINPS       Z17, Z24, Z17
+	VMINPS       Z18, Z24, Z18
+	VMINPS       Z19, Z24, Z19
+	VMINPS       Z20, Z24, Z20
+	VMINPS       Z21, Z24, Z21
+	VMINPS       Z22, Z24, Z22
+	VMINPS       Z23, Z24, Z23
 
+skip13:
 skip12:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip13
+	JEQ       skip14
 	VXORPS    X24, X24, X24
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -18072,7 +18467,7 @@ skip12:
 	VBLENDMPS Z24, Z22, K3, Z22
 	VBLENDMPS Z24, Z23, K4, Z23
 
-skip13:
+skip14:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -18122,13 +18517,13 @@ skip13:
 
 done2:
 	CMPQ DX, $+6
-	JLT  done15
+	JLT  done16
 	CMPQ DX, $+7
-	JEQ  done15
+	JEQ  done16
 	CMPQ DX, $+8
-	JEQ  done15
+	JEQ  done16
 
-loop14:
+loop15:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -18179,7 +18574,7 @@ loop14:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop16:
+loop17:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -18193,15 +18588,15 @@ loop16:
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
 	CMPQ    R13, $+16
-	JLT     skip17
+	JLT     skip18
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
-	JNE     skip18
+	JNE     skip19
 	CMPQ    R13, $+4
-	JLT     skip19
+	JLT     skip20
 	PCALIGN $+32
 
-loop20:
+loop21:
 	VMOVUPS      (R11), Z18
 	VMOVUPS      64(R11), Z19
 	VMOVUPS.Z    128(R11), K1, Z20
@@ -18318,18 +18713,18 @@ loop20:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JGE          loop20
+	JGE          loop21
 
+skip20:
 skip19:
 skip18:
-skip17:
 	CMPQ    R13, $+0
-	JEQ     skip21
+	JEQ     skip22
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop22:
+loop23:
 	VMOVUPS      (R11), Z18
 	VMOVUPS      64(R11), Z19
 	VMOVUPS.Z    128(R11), K1, Z20
@@ -18361,17 +18756,17 @@ loop22:
 	ADDQ         R14, R9
 	ADDQ         R14, R10
 	DECQ         R13
-	JNE          loop22
+	JNE          loop23
 
-skip21:
+skip22:
 	ADDQ      $+16, DI
 	DECQ      R8
-	JNE       loop16
+	JNE       loop17
 	MOVQ      192(AX), SI
 	IMUL3Q    $+4, SI, SI
 	MOVQ      80(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip23
+	JEQ       skip24
 	MOVQ      72(AX), DI
 	VMOVUPS   (DI), Z18
 	VMOVUPS   64(DI), Z19
@@ -18395,10 +18790,10 @@ skip21:
 	VADDPS    Z19, Z16, Z16
 	VADDPS    Z20, Z17, Z17
 
-skip23:
+skip24:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip24
+	JEQ       skip25
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z18
@@ -18443,34 +18838,57 @@ skip23:
 	VADDPS    Z19, Z16, Z16
 	VADDPS    Z20, Z17, Z17
 
-skip24:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip25
-	VXORPS X18, X18, X18
-	VMAXPS Z0, Z18, Z0
-	VMAXPS Z1, Z18, Z1
-	VMAXPS Z2, Z18, Z2
-	VMAXPS Z3, Z18, Z3
-	VMAXPS Z4, Z18, Z4
-	VMAXPS Z5, Z18, Z5
-	VMAXPS Z6, Z18, Z6
-	VMAXPS Z7, Z18, Z7
-	VMAXPS Z8, Z18, Z8
-	VMAXPS Z9, Z18, Z9
-	VMAXPS Z10, Z18, Z10
-	VMAXPS Z11, Z18, Z11
-	VMAXPS Z12, Z18, Z12
-	VMAXPS Z13, Z18, Z13
-	VMAXPS Z14, Z18, Z14
-	VMAXPS Z15, Z18, Z15
-	VMAXPS Z16, Z18, Z16
-	VMAXPS Z17, Z18, Z17
-
 skip25:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip26
+	VXORPS       X18, X18, X18
+	VMAXPS       Z0, Z18, Z0
+	VMAXPS       Z1, Z18, Z1
+	VMAXPS       Z2, Z18, Z2
+	VMAXPS       Z3, Z18, Z3
+	VMAXPS       Z4, Z18, Z4
+	VMAXPS       Z5, Z18, Z5
+	VMAXPS       Z6, Z18, Z6
+	VMAXPS       Z7, Z18, Z7
+	VMAXPS       Z8, Z18, Z8
+	VMAXPS       Z9, Z18, Z9
+	VMAXPS       Z10, Z18, Z10
+	VMAXPS       Z11, Z18, Z11
+	VMAXPS       Z12, Z18, Z12
+	VMAXPS       Z13, Z18, Z13
+	VMAXPS       Z14, Z18, Z14
+	VMAXPS       Z15, Z18, Z15
+	VMAXPS       Z16, Z18, Z16
+	VMAXPS       Z17, Z18, Z17
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip27
+	VBROADCASTSS 232(AX), Z18
+	VMINPS       Z0, Z18, Z0
+	VMINPS       Z1, Z18, Z1
+	VMINPS       Z2, Z18, Z2
+	VMINPS       Z3, Z18, Z3
+	VMINPS       Z4, Z18, Z4
+	VMINPS       Z5, Z18, Z5
+	VMINPS       Z6, Z18, Z6
+	VMINPS       Z7, Z18, Z7
+	VMINPS       Z8, Z18, Z8
+	VMINPS       Z9, Z18, Z9
+	VMINPS       Z10, Z18, Z10
+	VMINPS       Z11, Z18, Z11
+	VMINPS       Z12, Z18, Z12
+	VMINPS       Z13, Z18, Z13
+	VMINPS       Z14, Z18, Z14
+	VMINPS       Z15, Z18, Z15
+	VMINPS       Z16, Z18, Z16
+	VMINPS       Z17, Z18, Z17
+
+skip27:
+skip26:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip26
+	JEQ       skip28
 	VXORPS    X18, X18, X18
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -18534,7 +18952,7 @@ skip25:
 	VBLENDMPS Z18, Z16, K3, Z16
 	VBLENDMPS Z18, Z17, K4, Z17
 
-skip26:
+skip28:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -18568,19 +18986,19 @@ skip26:
 	ADDQ    SI, CX
 	ADDQ    $-6, DX
 	CMPQ    DX, $+6
-	JLT     done15
+	JLT     done16
 	CMPQ    DX, $+7
-	JEQ     done15
+	JEQ     done16
 	CMPQ    DX, $+8
-	JNE     loop14
+	JNE     loop15
 
-done15:
+done16:
 	CMPQ DX, $+4
-	JLT  done28
+	JLT  done30
 	CMPQ DX, $+5
-	JEQ  done28
+	JEQ  done30
 
-loop27:
+loop29:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -18617,7 +19035,7 @@ loop27:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop29:
+loop31:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -18631,15 +19049,15 @@ loop29:
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
 	CMPQ    R13, $+16
-	JLT     skip30
+	JLT     skip32
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
-	JNE     skip31
+	JNE     skip33
 	CMPQ    R13, $+4
-	JLT     skip32
+	JLT     skip34
 	PCALIGN $+32
 
-loop33:
+loop35:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	VMOVUPS.Z    128(R11), K1, Z14
@@ -18724,18 +19142,18 @@ loop33:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JGE          loop33
+	JGE          loop35
 
+skip34:
+skip33:
 skip32:
-skip31:
-skip30:
 	CMPQ    R13, $+0
-	JEQ     skip34
+	JEQ     skip36
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop35:
+loop37:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	VMOVUPS.Z    128(R11), K1, Z14
@@ -18759,17 +19177,17 @@ loop35:
 	ADDQ         R14, R9
 	ADDQ         R14, R10
 	DECQ         R13
-	JNE          loop35
+	JNE          loop37
 
-skip34:
+skip36:
 	ADDQ      $+16, DI
 	DECQ      R8
-	JNE       loop29
+	JNE       loop31
 	MOVQ      192(AX), SI
 	IMUL3Q    $+4, SI, SI
 	MOVQ      80(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip36
+	JEQ       skip38
 	MOVQ      72(AX), DI
 	VMOVUPS   (DI), Z12
 	VMOVUPS   64(DI), Z13
@@ -18787,10 +19205,10 @@ skip34:
 	VADDPS    Z13, Z10, Z10
 	VADDPS    Z14, Z11, Z11
 
-skip36:
+skip38:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip37
+	JEQ       skip39
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z12
@@ -18821,28 +19239,45 @@ skip36:
 	VADDPS    Z13, Z10, Z10
 	VADDPS    Z14, Z11, Z11
 
-skip37:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip38
-	VXORPS X12, X12, X12
-	VMAXPS Z0, Z12, Z0
-	VMAXPS Z1, Z12, Z1
-	VMAXPS Z2, Z12, Z2
-	VMAXPS Z3, Z12, Z3
-	VMAXPS Z4, Z12, Z4
-	VMAXPS Z5, Z12, Z5
-	VMAXPS Z6, Z12, Z6
-	VMAXPS Z7, Z12, Z7
-	VMAXPS Z8, Z12, Z8
-	VMAXPS Z9, Z12, Z9
-	VMAXPS Z10, Z12, Z10
-	VMAXPS Z11, Z12, Z11
+skip39:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip40
+	VXORPS       X12, X12, X12
+	VMAXPS       Z0, Z12, Z0
+	VMAXPS       Z1, Z12, Z1
+	VMAXPS       Z2, Z12, Z2
+	VMAXPS       Z3, Z12, Z3
+	VMAXPS       Z4, Z12, Z4
+	VMAXPS       Z5, Z12, Z5
+	VMAXPS       Z6, Z12, Z6
+	VMAXPS       Z7, Z12, Z7
+	VMAXPS       Z8, Z12, Z8
+	VMAXPS       Z9, Z12, Z9
+	VMAXPS       Z10, Z12, Z10
+	VMAXPS       Z11, Z12, Z11
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip41
+	VBROADCASTSS 232(AX), Z12
+	VMINPS       Z0, Z12, Z0
+	VMINPS       Z1, Z12, Z1
+	VMINPS       Z2, Z12, Z2
+	VMINPS       Z3, Z12, Z3
+	VMINPS       Z4, Z12, Z4
+	VMINPS       Z5, Z12, Z5
+	VMINPS       Z6, Z12, Z6
+	VMINPS       Z7, Z12, Z7
+	VMINPS       Z8, Z12, Z8
+	VMINPS       Z9, Z12, Z9
+	VMINPS       Z10, Z12, Z10
+	VMINPS       Z11, Z12, Z11
 
-skip38:
+skip41:
+skip40:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip39
+	JEQ       skip42
 	VXORPS    X12, X12, X12
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -18886,7 +19321,7 @@ skip38:
 	VBLENDMPS Z12, Z10, K3, Z10
 	VBLENDMPS Z12, Z11, K4, Z11
 
-skip39:
+skip42:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -18912,15 +19347,15 @@ skip39:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JLT     done28
+	JLT     done30
 	CMPQ    DX, $+5
-	JNE     loop27
+	JNE     loop29
 
-done28:
+done30:
 	CMPQ DX, $+3
-	JLT  done41
+	JLT  done44
 
-loop40:
+loop43:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -18950,7 +19385,7 @@ loop40:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop42:
+loop45:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -18965,7 +19400,7 @@ loop42:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop43:
+loop46:
 	VMOVUPS      (R10), Z9
 	VMOVUPS      64(R10), Z10
 	VMOVUPS.Z    128(R10), K1, Z11
@@ -18984,15 +19419,15 @@ loop43:
 	ADDQ         R11, R10
 	ADDQ         R13, R9
 	DECQ         R12
-	JNE          loop43
+	JNE          loop46
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop42
+	JNE          loop45
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip44
+	JEQ          skip47
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z9
 	VMOVUPS      64(DI), Z10
@@ -19007,10 +19442,10 @@ loop43:
 	VADDPS       Z10, Z7, Z7
 	VADDPS       Z11, Z8, Z8
 
-skip44:
+skip47:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip45
+	JEQ       skip48
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z9
@@ -19034,25 +19469,39 @@ skip44:
 	VADDPS    Z10, Z7, Z7
 	VADDPS    Z11, Z8, Z8
 
-skip45:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip46
-	VXORPS X9, X9, X9
-	VMAXPS Z0, Z9, Z0
-	VMAXPS Z1, Z9, Z1
-	VMAXPS Z2, Z9, Z2
-	VMAXPS Z3, Z9, Z3
-	VMAXPS Z4, Z9, Z4
-	VMAXPS Z5, Z9, Z5
-	VMAXPS Z6, Z9, Z6
-	VMAXPS Z7, Z9, Z7
-	VMAXPS Z8, Z9, Z8
+skip48:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip49
+	VXORPS       X9, X9, X9
+	VMAXPS       Z0, Z9, Z0
+	VMAXPS       Z1, Z9, Z1
+	VMAXPS       Z2, Z9, Z2
+	VMAXPS       Z3, Z9, Z3
+	VMAXPS       Z4, Z9, Z4
+	VMAXPS       Z5, Z9, Z5
+	VMAXPS       Z6, Z9, Z6
+	VMAXPS       Z7, Z9, Z7
+	VMAXPS       Z8, Z9, Z8
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip50
+	VBROADCASTSS 232(AX), Z9
+	VMINPS       Z0, Z9, Z0
+	VMINPS       Z1, Z9, Z1
+	VMINPS       Z2, Z9, Z2
+	VMINPS       Z3, Z9, Z3
+	VMINPS       Z4, Z9, Z4
+	VMINPS       Z5, Z9, Z5
+	VMINPS       Z6, Z9, Z6
+	VMINPS       Z7, Z9, Z7
+	VMINPS       Z8, Z9, Z8
 
-skip46:
+skip50:
+skip49:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip47
+	JEQ       skip51
 	VXORPS    X9, X9, X9
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -19086,7 +19535,7 @@ skip46:
 	VBLENDMPS Z9, Z7, K3, Z7
 	VBLENDMPS Z9, Z8, K4, Z8
 
-skip47:
+skip51:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -19108,13 +19557,13 @@ skip47:
 	ADDQ    SI, CX
 	ADDQ    $-3, DX
 	CMPQ    DX, $+3
-	JGE     loop40
+	JGE     loop43
 
-done41:
+done44:
 	CMPQ DX, $+2
-	JLT  done49
+	JLT  done53
 
-loop48:
+loop52:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -19137,7 +19586,7 @@ loop48:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop50:
+loop54:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -19152,7 +19601,7 @@ loop50:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop51:
+loop55:
 	VMOVUPS      (R10), Z6
 	VMOVUPS      64(R10), Z7
 	VMOVUPS.Z    128(R10), K1, Z8
@@ -19167,15 +19616,15 @@ loop51:
 	ADDQ         R11, R10
 	ADDQ         R13, R9
 	DECQ         R12
-	JNE          loop51
+	JNE          loop55
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop50
+	JNE          loop54
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip52
+	JEQ          skip56
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z6
 	VMOVUPS      64(DI), Z7
@@ -19187,10 +19636,10 @@ loop51:
 	VADDPS       Z7, Z4, Z4
 	VADDPS       Z8, Z5, Z5
 
-skip52:
+skip56:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip53
+	JEQ       skip57
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z6
@@ -19207,22 +19656,33 @@ skip52:
 	VADDPS    Z7, Z4, Z4
 	VADDPS    Z8, Z5, Z5
 
-skip53:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip54
-	VXORPS X6, X6, X6
-	VMAXPS Z0, Z6, Z0
-	VMAXPS Z1, Z6, Z1
-	VMAXPS Z2, Z6, Z2
-	VMAXPS Z3, Z6, Z3
-	VMAXPS Z4, Z6, Z4
-	VMAXPS Z5, Z6, Z5
+skip57:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip58
+	VXORPS       X6, X6, X6
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip59
+	VBROADCASTSS 232(AX), Z6
+	VMINPS       Z0, Z6, Z0
+	VMINPS       Z1, Z6, Z1
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
 
-skip54:
+skip59:
+skip58:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip55
+	JEQ       skip60
 	VXORPS    X6, X6, X6
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -19246,7 +19706,7 @@ skip54:
 	VBLENDMPS Z6, Z4, K3, Z4
 	VBLENDMPS Z6, Z5, K4, Z5
 
-skip55:
+skip60:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -19264,13 +19724,13 @@ skip55:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop48
+	JGE     loop52
 
-done49:
+done53:
 	CMPQ DX, $+1
-	JLT  done57
+	JLT  done62
 
-loop56:
+loop61:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -19286,7 +19746,7 @@ loop56:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop58:
+loop63:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -19301,7 +19761,7 @@ loop58:
 	IMUL3Q  $+4, R12, R12
 	PCALIGN $+32
 
-loop59:
+loop64:
 	VMOVUPS      (R9), Z3
 	VMOVUPS      64(R9), Z4
 	VMOVUPS.Z    128(R9), K1, Z5
@@ -19312,15 +19772,15 @@ loop59:
 	ADDQ         R10, R9
 	ADDQ         R12, R8
 	DECQ         R11
-	JNE          loop59
+	JNE          loop64
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop58
+	JNE          loop63
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip60
+	JEQ          skip65
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Z3
 	VMOVUPS      64(SI), Z4
@@ -19329,10 +19789,10 @@ loop59:
 	VADDPS       Z4, Z1, Z1
 	VADDPS       Z5, Z2, Z2
 
-skip60:
+skip65:
 	MOVQ      104(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip61
+	JEQ       skip66
 	MOVQ      96(AX), SI
 	ADDQ      CX, SI
 	VMOVUPS   (SI), Z3
@@ -19342,19 +19802,27 @@ skip60:
 	VADDPS    Z4, Z1, Z1
 	VADDPS    Z5, Z2, Z2
 
-skip61:
-	MOVQ   224(AX), SI
-	CMPQ   SI, $+0
-	JEQ    skip62
-	VXORPS X3, X3, X3
-	VMAXPS Z0, Z3, Z0
-	VMAXPS Z1, Z3, Z1
-	VMAXPS Z2, Z3, Z2
+skip66:
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+0
+	JEQ          skip67
+	VXORPS       X3, X3, X3
+	VMAXPS       Z0, Z3, Z0
+	VMAXPS       Z1, Z3, Z1
+	VMAXPS       Z2, Z3, Z2
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+2
+	JNE          skip68
+	VBROADCASTSS 232(AX), Z3
+	VMINPS       Z0, Z3, Z0
+	VMINPS       Z1, Z3, Z1
+	VMINPS       Z2, Z3, Z2
 
-skip62:
+skip68:
+skip67:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip63
+	JEQ       skip69
 	VXORPS    X3, X3, X3
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -19368,7 +19836,7 @@ skip62:
 	VBLENDMPS Z3, Z1, K3, Z1
 	VBLENDMPS Z3, Z2, K4, Z2
 
-skip63:
+skip69:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Z0, (SI)
@@ -19382,9 +19850,9 @@ skip63:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop56
+	JGE     loop61
 
-done57:
+done62:
 	VZEROUPPER
 	RET
 
@@ -19483,7 +19951,7 @@ loop3:
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
 	JNE    skip5
-	MOVQ   304(AX), R14
+	MOVQ   312(AX), R14
 	CMPQ   R13, $+4
 	JLT    done7
 	CMPQ   R14, $+0
@@ -19491,7 +19959,7 @@ loop3:
 
 loop6:
 	ADDQ         $-1, R14
-	MOVQ         280(AX), R15
+	MOVQ         288(AX), R15
 	MOVQ         (R15)(R14*8), R15
 	PREFETCHT0   (R15)
 	PREFETCHT0   64(R15)
@@ -19646,7 +20114,7 @@ loop6:
 	JNE          loop6
 
 done7:
-	MOVQ    R14, 304(AX)
+	MOVQ    R14, 312(AX)
 	CMPQ    R13, $+4
 	JLT     skip8
 	PCALIGN $+32
@@ -19948,39 +20416,68 @@ skip12:
 	VADDPS  Z27, Z23, Z23
 
 skip13:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip14
-	VXORPS X24, X24, X24
-	VMAXPS Z0, Z24, Z0
-	VMAXPS Z1, Z24, Z1
-	VMAXPS Z2, Z24, Z2
-	VMAXPS Z3, Z24, Z3
-	VMAXPS Z4, Z24, Z4
-	VMAXPS Z5, Z24, Z5
-	VMAXPS Z6, Z24, Z6
-	VMAXPS Z7, Z24, Z7
-	VMAXPS Z8, Z24, Z8
-	VMAXPS Z9, Z24, Z9
-	VMAXPS Z10, Z24, Z10
-	VMAXPS Z11, Z24, Z11
-	VMAXPS Z12, Z24, Z12
-	VMAXPS Z13, Z24, Z13
-	VMAXPS Z14, Z24, Z14
-	VMAXPS Z15, Z24, Z15
-	VMAXPS Z16, Z24, Z16
-	VMAXPS Z17, Z24, Z17
-	VMAXPS Z18, Z24, Z18
-	VMAXPS Z19, Z24, Z19
-	VMAXPS Z20, Z24, Z20
-	VMAXPS Z21, Z24, Z21
-	VMAXPS Z22, Z24, Z22
-	VMAXPS Z23, Z24, Z23
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip14
+	VXORPS       X24, X24, X24
+	VMAXPS       Z0, Z24, Z0
+	VMAXPS       Z1, Z24, Z1
+	VMAXPS       Z2, Z24, Z2
+	VMAXPS       Z3, Z24, Z3
+	VMAXPS       Z4, Z24, Z4
+	VMAXPS       Z5, Z24, Z5
+	VMAXPS       Z6, Z24, Z6
+	VMAXPS       Z7, Z24, Z7
+	VMAXPS       Z8, Z24, Z8
+	VMAXPS       Z9, Z24, Z9
+	VMAXPS       Z10, Z24, Z10
+	VMAXPS       Z11, Z24, Z11
+	VMAXPS       Z12, Z24, Z12
+	VMAXPS       Z13, Z24, Z13
+	VMAXPS       Z14, Z24, Z14
+	VMAXPS       Z15, Z24, Z15
+	VMAXPS       Z16, Z24, Z16
+	VMAXPS       Z17, Z24, Z17
+	VMAXPS       Z18, Z24, Z18
+	VMAXPS       Z19, Z24, Z19
+	VMAXPS       Z20, Z24, Z20
+	VMAXPS       Z21, Z24, Z21
+	VMAXPS       Z22, Z24, Z22
+	VMAXPS       Z23, Z24, Z23
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip15
+	VBROADCASTSS 232(AX), Z24
+	VMINPS       Z0, Z24, Z0
+	VMINPS       Z1, Z24, Z1
+	VMINPS       Z2, Z24, Z2
+	VMINPS       Z3, Z24, Z3
+	VMINPS       Z4, Z24, Z4
+	VMINPS       Z5, Z24, Z5
+	VMINPS       Z6, Z24, Z6
+	VMINPS       Z7, Z24, Z7
+	VMINPS       Z8, Z24, Z8
+	VMINPS       Z9, Z24, Z9
+	VMINPS       Z10, Z24, Z10
+	VMINPS       Z11, Z24, Z11
+	VMINPS       Z12, Z24, Z12
+	VMINPS       Z13, Z24, Z13
+	VMINPS       Z14, Z24, Z14
+	VMINPS       Z15, Z24, Z15
+	VMINPS       Z16, Z24, Z16
+	VMINPS       Z17, Z24, Z17
+	VMINPS       Z18, Z24, Z18
+	VMINPS       Z19, Z24, Z19
+	VMINPS       Z20, Z24, Z20
+	VMINPS       Z21, Z24, Z21
+	VMINPS       Z22, Z24, Z22
+	VMINPS       Z23, Z24, Z23
 
+skip15:
 skip14:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip15
+	JEQ       skip16
 	VXORPS    X24, X24, X24
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -20062,7 +20559,7 @@ skip14:
 	VBLENDMPS Z24, Z22, K3, Z22
 	VBLENDMPS Z24, Z23, K4, Z23
 
-skip15:
+skip16:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -20110,11 +20607,11 @@ skip15:
 
 done2:
 	CMPQ DX, $+4
-	JLT  done17
+	JLT  done18
 	CMPQ DX, $+5
-	JEQ  done17
+	JEQ  done18
 
-loop16:
+loop17:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -20159,7 +20656,7 @@ loop16:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop18:
+loop19:
 	MOVQ   (DI), R9
 	IMUL3Q $+4, R9, R9
 	LEAQ   (BX)(R9*1), R9
@@ -20173,19 +20670,19 @@ loop18:
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
 	CMPQ   R13, $+16
-	JLT    skip19
+	JLT    skip20
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
-	JNE    skip20
-	MOVQ   304(AX), R14
+	JNE    skip21
+	MOVQ   312(AX), R14
 	CMPQ   R13, $+4
-	JLT    done22
+	JLT    done23
 	CMPQ   R14, $+0
-	JEQ    done22
+	JEQ    done23
 
-loop21:
+loop22:
 	ADDQ         $-1, R14
-	MOVQ         280(AX), R15
+	MOVQ         288(AX), R15
 	MOVQ         (R15)(R14*8), R15
 	PREFETCHT0   (R15)
 	PREFETCHT0   64(R15)
@@ -20295,17 +20792,17 @@ loop21:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JLT          done22
+	JLT          done23
 	CMPQ         R14, $+0
-	JNE          loop21
+	JNE          loop22
 
-done22:
-	MOVQ    R14, 304(AX)
+done23:
+	MOVQ    R14, 312(AX)
 	CMPQ    R13, $+4
-	JLT     skip23
+	JLT     skip24
 	PCALIGN $+32
 
-loop24:
+loop25:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -20410,18 +20907,18 @@ loop24:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JGE          loop24
+	JGE          loop25
 
-skip23:
+skip24:
+skip21:
 skip20:
-skip19:
 	CMPQ    R13, $+0
-	JEQ     skip25
+	JEQ     skip26
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop26:
+loop27:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -20450,17 +20947,17 @@ loop26:
 	ADDQ         R14, R9
 	ADDQ         R14, R10
 	DECQ         R13
-	JNE          loop26
+	JNE          loop27
 
-skip25:
+skip26:
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop18
+	JNE     loop19
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip27
+	JEQ     skip28
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Z16
 	VMOVUPS 64(DI), Z17
@@ -20483,10 +20980,10 @@ skip25:
 	VADDPS  Z18, Z14, Z14
 	VADDPS  Z19, Z15, Z15
 
-skip27:
+skip28:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip28
+	JEQ     skip29
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z16
@@ -20525,32 +21022,53 @@ skip27:
 	VADDPS  Z18, Z14, Z14
 	VADDPS  Z19, Z15, Z15
 
-skip28:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip29
-	VXORPS X16, X16, X16
-	VMAXPS Z0, Z16, Z0
-	VMAXPS Z1, Z16, Z1
-	VMAXPS Z2, Z16, Z2
-	VMAXPS Z3, Z16, Z3
-	VMAXPS Z4, Z16, Z4
-	VMAXPS Z5, Z16, Z5
-	VMAXPS Z6, Z16, Z6
-	VMAXPS Z7, Z16, Z7
-	VMAXPS Z8, Z16, Z8
-	VMAXPS Z9, Z16, Z9
-	VMAXPS Z10, Z16, Z10
-	VMAXPS Z11, Z16, Z11
-	VMAXPS Z12, Z16, Z12
-	VMAXPS Z13, Z16, Z13
-	VMAXPS Z14, Z16, Z14
-	VMAXPS Z15, Z16, Z15
-
 skip29:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip30
+	VXORPS       X16, X16, X16
+	VMAXPS       Z0, Z16, Z0
+	VMAXPS       Z1, Z16, Z1
+	VMAXPS       Z2, Z16, Z2
+	VMAXPS       Z3, Z16, Z3
+	VMAXPS       Z4, Z16, Z4
+	VMAXPS       Z5, Z16, Z5
+	VMAXPS       Z6, Z16, Z6
+	VMAXPS       Z7, Z16, Z7
+	VMAXPS       Z8, Z16, Z8
+	VMAXPS       Z9, Z16, Z9
+	VMAXPS       Z10, Z16, Z10
+	VMAXPS       Z11, Z16, Z11
+	VMAXPS       Z12, Z16, Z12
+	VMAXPS       Z13, Z16, Z13
+	VMAXPS       Z14, Z16, Z14
+	VMAXPS       Z15, Z16, Z15
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip31
+	VBROADCASTSS 232(AX), Z16
+	VMINPS       Z0, Z16, Z0
+	VMINPS       Z1, Z16, Z1
+	VMINPS       Z2, Z16, Z2
+	VMINPS       Z3, Z16, Z3
+	VMINPS       Z4, Z16, Z4
+	VMINPS       Z5, Z16, Z5
+	VMINPS       Z6, Z16, Z6
+	VMINPS       Z7, Z16, Z7
+	VMINPS       Z8, Z16, Z8
+	VMINPS       Z9, Z16, Z9
+	VMINPS       Z10, Z16, Z10
+	VMINPS       Z11, Z16, Z11
+	VMINPS       Z12, Z16, Z12
+	VMINPS       Z13, Z16, Z13
+	VMINPS       Z14, Z16, Z14
+	VMINPS       Z15, Z16, Z15
+
+skip31:
+skip30:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip30
+	JEQ       skip32
 	VXORPS    X16, X16, X16
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -20606,7 +21124,7 @@ skip29:
 	VBLENDMPS Z16, Z14, K3, Z14
 	VBLENDMPS Z16, Z15, K4, Z15
 
-skip30:
+skip32:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -20636,15 +21154,15 @@ skip30:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JLT     done17
+	JLT     done18
 	CMPQ    DX, $+5
-	JNE     loop16
+	JNE     loop17
 
-done17:
+done18:
 	CMPQ DX, $+3
-	JLT  done32
+	JLT  done34
 
-loop31:
+loop33:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -20680,7 +21198,7 @@ loop31:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop33:
+loop35:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -20695,7 +21213,7 @@ loop33:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop34:
+loop36:
 	VMOVUPS      (R10), Z12
 	VMOVUPS      64(R10), Z13
 	VMOVUPS      128(R10), Z14
@@ -20718,15 +21236,15 @@ loop34:
 	ADDQ         R11, R10
 	ADDQ         R13, R9
 	DECQ         R12
-	JNE          loop34
+	JNE          loop36
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop33
+	JNE          loop35
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip35
+	JEQ          skip37
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z12
 	VMOVUPS      64(DI), Z13
@@ -20745,10 +21263,10 @@ loop34:
 	VADDPS       Z14, Z10, Z10
 	VADDPS       Z15, Z11, Z11
 
-skip35:
+skip37:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip36
+	JEQ     skip38
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z12
@@ -20778,28 +21296,45 @@ skip35:
 	VADDPS  Z14, Z10, Z10
 	VADDPS  Z15, Z11, Z11
 
-skip36:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip37
-	VXORPS X12, X12, X12
-	VMAXPS Z0, Z12, Z0
-	VMAXPS Z1, Z12, Z1
-	VMAXPS Z2, Z12, Z2
-	VMAXPS Z3, Z12, Z3
-	VMAXPS Z4, Z12, Z4
-	VMAXPS Z5, Z12, Z5
-	VMAXPS Z6, Z12, Z6
-	VMAXPS Z7, Z12, Z7
-	VMAXPS Z8, Z12, Z8
-	VMAXPS Z9, Z12, Z9
-	VMAXPS Z10, Z12, Z10
-	VMAXPS Z11, Z12, Z11
+skip38:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip39
+	VXORPS       X12, X12, X12
+	VMAXPS       Z0, Z12, Z0
+	VMAXPS       Z1, Z12, Z1
+	VMAXPS       Z2, Z12, Z2
+	VMAXPS       Z3, Z12, Z3
+	VMAXPS       Z4, Z12, Z4
+	VMAXPS       Z5, Z12, Z5
+	VMAXPS       Z6, Z12, Z6
+	VMAXPS       Z7, Z12, Z7
+	VMAXPS       Z8, Z12, Z8
+	VMAXPS       Z9, Z12, Z9
+	VMAXPS       Z10, Z12, Z10
+	VMAXPS       Z11, Z12, Z11
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip40
+	VBROADCASTSS 232(AX), Z12
+	VMINPS       Z0, Z12, Z0
+	VMINPS       Z1, Z12, Z1
+	VMINPS       Z2, Z12, Z2
+	VMINPS       Z3, Z12, Z3
+	VMINPS       Z4, Z12, Z4
+	VMINPS       Z5, Z12, Z5
+	VMINPS       Z6, Z12, Z6
+	VMINPS       Z7, Z12, Z7
+	VMINPS       Z8, Z12, Z8
+	VMINPS       Z9, Z12, Z9
+	VMINPS       Z10, Z12, Z10
+	VMINPS       Z11, Z12, Z11
 
-skip37:
+skip40:
+skip39:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip38
+	JEQ       skip41
 	VXORPS    X12, X12, X12
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -20842,7 +21377,7 @@ skip37:
 	VBLENDMPS Z12, Z10, K3, Z10
 	VBLENDMPS Z12, Z11, K4, Z11
 
-skip38:
+skip41:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -20867,13 +21402,13 @@ skip38:
 	ADDQ    SI, CX
 	ADDQ    $-3, DX
 	CMPQ    DX, $+3
-	JGE     loop31
+	JGE     loop33
 
-done32:
+done34:
 	CMPQ DX, $+2
-	JLT  done40
+	JLT  done43
 
-loop39:
+loop42:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -20900,7 +21435,7 @@ loop39:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop41:
+loop44:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -20915,7 +21450,7 @@ loop41:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop42:
+loop45:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      64(R10), Z9
 	VMOVUPS      128(R10), Z10
@@ -20933,15 +21468,15 @@ loop42:
 	ADDQ         R11, R10
 	ADDQ         R13, R9
 	DECQ         R12
-	JNE          loop42
+	JNE          loop45
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop41
+	JNE          loop44
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip43
+	JEQ          skip46
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z8
 	VMOVUPS      64(DI), Z9
@@ -20956,10 +21491,10 @@ loop42:
 	VADDPS       Z10, Z6, Z6
 	VADDPS       Z11, Z7, Z7
 
-skip43:
+skip46:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip44
+	JEQ     skip47
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z8
@@ -20980,24 +21515,37 @@ skip43:
 	VADDPS  Z10, Z6, Z6
 	VADDPS  Z11, Z7, Z7
 
-skip44:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip45
-	VXORPS X8, X8, X8
-	VMAXPS Z0, Z8, Z0
-	VMAXPS Z1, Z8, Z1
-	VMAXPS Z2, Z8, Z2
-	VMAXPS Z3, Z8, Z3
-	VMAXPS Z4, Z8, Z4
-	VMAXPS Z5, Z8, Z5
-	VMAXPS Z6, Z8, Z6
-	VMAXPS Z7, Z8, Z7
+skip47:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip48
+	VXORPS       X8, X8, X8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip49
+	VBROADCASTSS 232(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
 
-skip45:
+skip49:
+skip48:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip46
+	JEQ       skip50
 	VXORPS    X8, X8, X8
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -21027,7 +21575,7 @@ skip45:
 	VBLENDMPS Z8, Z6, K3, Z6
 	VBLENDMPS Z8, Z7, K4, Z7
 
-skip46:
+skip50:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -21047,13 +21595,13 @@ skip46:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop39
+	JGE     loop42
 
-done40:
+done43:
 	CMPQ DX, $+1
-	JLT  done48
+	JLT  done52
 
-loop47:
+loop51:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -21071,7 +21619,7 @@ loop47:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop49:
+loop53:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -21086,7 +21634,7 @@ loop49:
 	IMUL3Q  $+4, R12, R12
 	PCALIGN $+32
 
-loop50:
+loop54:
 	VMOVUPS      (R9), Z4
 	VMOVUPS      64(R9), Z5
 	VMOVUPS      128(R9), Z6
@@ -21099,15 +21647,15 @@ loop50:
 	ADDQ         R10, R9
 	ADDQ         R12, R8
 	DECQ         R11
-	JNE          loop50
+	JNE          loop54
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop49
+	JNE          loop53
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip51
+	JEQ          skip55
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
@@ -21118,10 +21666,10 @@ loop50:
 	VADDPS       Z6, Z2, Z2
 	VADDPS       Z7, Z3, Z3
 
-skip51:
+skip55:
 	MOVQ    104(AX), SI
 	CMPQ    SI, $+0
-	JEQ     skip52
+	JEQ     skip56
 	MOVQ    96(AX), SI
 	ADDQ    CX, SI
 	VMOVUPS (SI), Z4
@@ -21133,20 +21681,29 @@ skip51:
 	VADDPS  Z6, Z2, Z2
 	VADDPS  Z7, Z3, Z3
 
-skip52:
-	MOVQ   224(AX), SI
-	CMPQ   SI, $+0
-	JEQ    skip53
-	VXORPS X4, X4, X4
-	VMAXPS Z0, Z4, Z0
-	VMAXPS Z1, Z4, Z1
-	VMAXPS Z2, Z4, Z2
-	VMAXPS Z3, Z4, Z3
+skip56:
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+0
+	JEQ          skip57
+	VXORPS       X4, X4, X4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+2
+	JNE          skip58
+	VBROADCASTSS 232(AX), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
 
-skip53:
+skip58:
+skip57:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip54
+	JEQ       skip59
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -21163,7 +21720,7 @@ skip53:
 	VBLENDMPS Z4, Z2, K3, Z2
 	VBLENDMPS Z4, Z3, K4, Z3
 
-skip54:
+skip59:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Z0, (SI)
@@ -21178,9 +21735,9 @@ skip54:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop47
+	JGE     loop51
 
-done48:
+done52:
 	VZEROUPPER
 	RET
 
@@ -21587,39 +22144,68 @@ skip10:
 	VADDPS    Z27, Z23, Z23
 
 skip11:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip12
-	VXORPS X24, X24, X24
-	VMAXPS Z0, Z24, Z0
-	VMAXPS Z1, Z24, Z1
-	VMAXPS Z2, Z24, Z2
-	VMAXPS Z3, Z24, Z3
-	VMAXPS Z4, Z24, Z4
-	VMAXPS Z5, Z24, Z5
-	VMAXPS Z6, Z24, Z6
-	VMAXPS Z7, Z24, Z7
-	VMAXPS Z8, Z24, Z8
-	VMAXPS Z9, Z24, Z9
-	VMAXPS Z10, Z24, Z10
-	VMAXPS Z11, Z24, Z11
-	VMAXPS Z12, Z24, Z12
-	VMAXPS Z13, Z24, Z13
-	VMAXPS Z14, Z24, Z14
-	VMAXPS Z15, Z24, Z15
-	VMAXPS Z16, Z24, Z16
-	VMAXPS Z17, Z24, Z17
-	VMAXPS Z18, Z24, Z18
-	VMAXPS Z19, Z24, Z19
-	VMAXPS Z20, Z24, Z20
-	VMAXPS Z21, Z24, Z21
-	VMAXPS Z22, Z24, Z22
-	VMAXPS Z23, Z24, Z23
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip12
+	VXORPS       X24, X24, X24
+	VMAXPS       Z0, Z24, Z0
+	VMAXPS       Z1, Z24, Z1
+	VMAXPS       Z2, Z24, Z2
+	VMAXPS       Z3, Z24, Z3
+	VMAXPS       Z4, Z24, Z4
+	VMAXPS       Z5, Z24, Z5
+	VMAXPS       Z6, Z24, Z6
+	VMAXPS       Z7, Z24, Z7
+	VMAXPS       Z8, Z24, Z8
+	VMAXPS       Z9, Z24, Z9
+	VMAXPS       Z10, Z24, Z10
+	VMAXPS       Z11, Z24, Z11
+	VMAXPS       Z12, Z24, Z12
+	VMAXPS       Z13, Z24, Z13
+	VMAXPS       Z14, Z24, Z14
+	VMAXPS       Z15, Z24, Z15
+	VMAXPS       Z16, Z24, Z16
+	VMAXPS       Z17, Z24, Z17
+	VMAXPS       Z18, Z24, Z18
+	VMAXPS       Z19, Z24, Z19
+	VMAXPS       Z20, Z24, Z20
+	VMAXPS       Z21, Z24, Z21
+	VMAXPS       Z22, Z24, Z22
+	VMAXPS       Z23, Z24, Z23
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip13
+	VBROADCASTSS 232(AX), Z24
+	VMINPS       Z0, Z24, Z0
+	VMINPS       Z1, Z24, Z1
+	VMINPS       Z2, Z24, Z2
+	VMINPS       Z3, Z24, Z3
+	VMINPS       Z4, Z24, Z4
+	VMINPS       Z5, Z24, Z5
+	VMINPS       Z6, Z24, Z6
+	VMINPS       Z7, Z24, Z7
+	VMINPS       Z8, Z24, Z8
+	VMINPS       Z9, Z24, Z9
+	VMINPS       Z10, Z24, Z10
+	VMINPS       Z11, Z24, Z11
+	VMINPS       Z12, Z24, Z12
+	VMINPS       Z13, Z24, Z13
+	VMINPS       Z14, Z24, Z14
+	VMINPS       Z15, Z24, Z15
+	VMINPS       Z16, Z24, Z16
+	VMINPS       Z17, Z24, Z17
+	VMINPS       Z18, Z24, Z18
+	VMINPS       Z19, Z24, Z19
+	VMINPS       Z20, Z24, Z20
+	VMINPS       Z21, Z24, Z21
+	VMINPS       Z22, Z24, Z22
+	VMINPS       Z23, Z24, Z23
 
+skip13:
 skip12:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip13
+	JEQ       skip14
 	VXORPS    X24, X24, X24
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -21701,7 +22287,7 @@ skip12:
 	VBLENDMPS Z24, Z22, K4, Z22
 	VBLENDMPS Z24, Z23, K5, Z23
 
-skip13:
+skip14:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -21749,11 +22335,11 @@ skip13:
 
 done2:
 	CMPQ DX, $+4
-	JLT  done15
+	JLT  done16
 	CMPQ DX, $+5
-	JEQ  done15
+	JEQ  done16
 
-loop14:
+loop15:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -21798,7 +22384,7 @@ loop14:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop16:
+loop17:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -21812,15 +22398,15 @@ loop16:
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
 	CMPQ    R13, $+16
-	JLT     skip17
+	JLT     skip18
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
-	JNE     skip18
+	JNE     skip19
 	CMPQ    R13, $+4
-	JLT     skip19
+	JLT     skip20
 	PCALIGN $+32
 
-loop20:
+loop21:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -21925,18 +22511,18 @@ loop20:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JGE          loop20
+	JGE          loop21
 
+skip20:
 skip19:
 skip18:
-skip17:
 	CMPQ    R13, $+0
-	JEQ     skip21
+	JEQ     skip22
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop22:
+loop23:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -21965,17 +22551,17 @@ loop22:
 	ADDQ         R14, R9
 	ADDQ         R14, R10
 	DECQ         R13
-	JNE          loop22
+	JNE          loop23
 
-skip21:
+skip22:
 	ADDQ      $+16, DI
 	DECQ      R8
-	JNE       loop16
+	JNE       loop17
 	MOVQ      192(AX), SI
 	IMUL3Q    $+4, SI, SI
 	MOVQ      80(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip23
+	JEQ       skip24
 	MOVQ      72(AX), DI
 	VMOVUPS   (DI), Z16
 	VMOVUPS   64(DI), Z17
@@ -21998,10 +22584,10 @@ skip21:
 	VADDPS    Z18, Z14, Z14
 	VADDPS    Z19, Z15, Z15
 
-skip23:
+skip24:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip24
+	JEQ       skip25
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z16
@@ -22040,32 +22626,53 @@ skip23:
 	VADDPS    Z18, Z14, Z14
 	VADDPS    Z19, Z15, Z15
 
-skip24:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip25
-	VXORPS X16, X16, X16
-	VMAXPS Z0, Z16, Z0
-	VMAXPS Z1, Z16, Z1
-	VMAXPS Z2, Z16, Z2
-	VMAXPS Z3, Z16, Z3
-	VMAXPS Z4, Z16, Z4
-	VMAXPS Z5, Z16, Z5
-	VMAXPS Z6, Z16, Z6
-	VMAXPS Z7, Z16, Z7
-	VMAXPS Z8, Z16, Z8
-	VMAXPS Z9, Z16, Z9
-	VMAXPS Z10, Z16, Z10
-	VMAXPS Z11, Z16, Z11
-	VMAXPS Z12, Z16, Z12
-	VMAXPS Z13, Z16, Z13
-	VMAXPS Z14, Z16, Z14
-	VMAXPS Z15, Z16, Z15
-
 skip25:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip26
+	VXORPS       X16, X16, X16
+	VMAXPS       Z0, Z16, Z0
+	VMAXPS       Z1, Z16, Z1
+	VMAXPS       Z2, Z16, Z2
+	VMAXPS       Z3, Z16, Z3
+	VMAXPS       Z4, Z16, Z4
+	VMAXPS       Z5, Z16, Z5
+	VMAXPS       Z6, Z16, Z6
+	VMAXPS       Z7, Z16, Z7
+	VMAXPS       Z8, Z16, Z8
+	VMAXPS       Z9, Z16, Z9
+	VMAXPS       Z10, Z16, Z10
+	VMAXPS       Z11, Z16, Z11
+	VMAXPS       Z12, Z16, Z12
+	VMAXPS       Z13, Z16, Z13
+	VMAXPS       Z14, Z16, Z14
+	VMAXPS       Z15, Z16, Z15
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip27
+	VBROADCASTSS 232(AX), Z16
+	VMINPS       Z0, Z16, Z0
+	VMINPS       Z1, Z16, Z1
+	VMINPS       Z2, Z16, Z2
+	VMINPS       Z3, Z16, Z3
+	VMINPS       Z4, Z16, Z4
+	VMINPS       Z5, Z16, Z5
+	VMINPS       Z6, Z16, Z6
+	VMINPS       Z7, Z16, Z7
+	VMINPS       Z8, Z16, Z8
+	VMINPS       Z9, Z16, Z9
+	VMINPS       Z10, Z16, Z10
+	VMINPS       Z11, Z16, Z11
+	VMINPS       Z12, Z16, Z12
+	VMINPS       Z13, Z16, Z13
+	VMINPS       Z14, Z16, Z14
+	VMINPS       Z15, Z16, Z15
+
+skip27:
+skip26:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip26
+	JEQ       skip28
 	VXORPS    X16, X16, X16
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -22121,7 +22728,7 @@ skip25:
 	VBLENDMPS Z16, Z14, K4, Z14
 	VBLENDMPS Z16, Z15, K5, Z15
 
-skip26:
+skip28:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -22151,15 +22758,15 @@ skip26:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JLT     done15
+	JLT     done16
 	CMPQ    DX, $+5
-	JNE     loop14
+	JNE     loop15
 
-done15:
+done16:
 	CMPQ DX, $+3
-	JLT  done28
+	JLT  done30
 
-loop27:
+loop29:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -22195,7 +22802,7 @@ loop27:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop29:
+loop31:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -22210,7 +22817,7 @@ loop29:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop30:
+loop32:
 	VMOVUPS      (R10), Z12
 	VMOVUPS      64(R10), Z13
 	VMOVUPS      128(R10), Z14
@@ -22233,15 +22840,15 @@ loop30:
 	ADDQ         R11, R10
 	ADDQ         R13, R9
 	DECQ         R12
-	JNE          loop30
+	JNE          loop32
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop29
+	JNE          loop31
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip31
+	JEQ          skip33
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z12
 	VMOVUPS      64(DI), Z13
@@ -22260,10 +22867,10 @@ loop30:
 	VADDPS       Z14, Z10, Z10
 	VADDPS       Z15, Z11, Z11
 
-skip31:
+skip33:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip32
+	JEQ       skip34
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z12
@@ -22293,28 +22900,45 @@ skip31:
 	VADDPS    Z14, Z10, Z10
 	VADDPS    Z15, Z11, Z11
 
-skip32:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip33
-	VXORPS X12, X12, X12
-	VMAXPS Z0, Z12, Z0
-	VMAXPS Z1, Z12, Z1
-	VMAXPS Z2, Z12, Z2
-	VMAXPS Z3, Z12, Z3
-	VMAXPS Z4, Z12, Z4
-	VMAXPS Z5, Z12, Z5
-	VMAXPS Z6, Z12, Z6
-	VMAXPS Z7, Z12, Z7
-	VMAXPS Z8, Z12, Z8
-	VMAXPS Z9, Z12, Z9
-	VMAXPS Z10, Z12, Z10
-	VMAXPS Z11, Z12, Z11
+skip34:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip35
+	VXORPS       X12, X12, X12
+	VMAXPS       Z0, Z12, Z0
+	VMAXPS       Z1, Z12, Z1
+	VMAXPS       Z2, Z12, Z2
+	VMAXPS       Z3, Z12, Z3
+	VMAXPS       Z4, Z12, Z4
+	VMAXPS       Z5, Z12, Z5
+	VMAXPS       Z6, Z12, Z6
+	VMAXPS       Z7, Z12, Z7
+	VMAXPS       Z8, Z12, Z8
+	VMAXPS       Z9, Z12, Z9
+	VMAXPS       Z10, Z12, Z10
+	VMAXPS       Z11, Z12, Z11
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip36
+	VBROADCASTSS 232(AX), Z12
+	VMINPS       Z0, Z12, Z0
+	VMINPS       Z1, Z12, Z1
+	VMINPS       Z2, Z12, Z2
+	VMINPS       Z3, Z12, Z3
+	VMINPS       Z4, Z12, Z4
+	VMINPS       Z5, Z12, Z5
+	VMINPS       Z6, Z12, Z6
+	VMINPS       Z7, Z12, Z7
+	VMINPS       Z8, Z12, Z8
+	VMINPS       Z9, Z12, Z9
+	VMINPS       Z10, Z12, Z10
+	VMINPS       Z11, Z12, Z11
 
-skip33:
+skip36:
+skip35:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip34
+	JEQ       skip37
 	VXORPS    X12, X12, X12
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -22357,7 +22981,7 @@ skip33:
 	VBLENDMPS Z12, Z10, K4, Z10
 	VBLENDMPS Z12, Z11, K5, Z11
 
-skip34:
+skip37:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -22382,13 +23006,13 @@ skip34:
 	ADDQ    SI, CX
 	ADDQ    $-3, DX
 	CMPQ    DX, $+3
-	JGE     loop27
+	JGE     loop29
 
-done28:
+done30:
 	CMPQ DX, $+2
-	JLT  done36
+	JLT  done39
 
-loop35:
+loop38:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -22415,7 +23039,7 @@ loop35:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop37:
+loop40:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -22430,7 +23054,7 @@ loop37:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop38:
+loop41:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      64(R10), Z9
 	VMOVUPS      128(R10), Z10
@@ -22448,15 +23072,15 @@ loop38:
 	ADDQ         R11, R10
 	ADDQ         R13, R9
 	DECQ         R12
-	JNE          loop38
+	JNE          loop41
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop37
+	JNE          loop40
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip39
+	JEQ          skip42
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Z8
 	VMOVUPS      64(DI), Z9
@@ -22471,10 +23095,10 @@ loop38:
 	VADDPS       Z10, Z6, Z6
 	VADDPS       Z11, Z7, Z7
 
-skip39:
+skip42:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip40
+	JEQ       skip43
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z8
@@ -22495,24 +23119,37 @@ skip39:
 	VADDPS    Z10, Z6, Z6
 	VADDPS    Z11, Z7, Z7
 
-skip40:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip41
-	VXORPS X8, X8, X8
-	VMAXPS Z0, Z8, Z0
-	VMAXPS Z1, Z8, Z1
-	VMAXPS Z2, Z8, Z2
-	VMAXPS Z3, Z8, Z3
-	VMAXPS Z4, Z8, Z4
-	VMAXPS Z5, Z8, Z5
-	VMAXPS Z6, Z8, Z6
-	VMAXPS Z7, Z8, Z7
+skip43:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip44
+	VXORPS       X8, X8, X8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip45
+	VBROADCASTSS 232(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
 
-skip41:
+skip45:
+skip44:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip42
+	JEQ       skip46
 	VXORPS    X8, X8, X8
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -22542,7 +23179,7 @@ skip41:
 	VBLENDMPS Z8, Z6, K4, Z6
 	VBLENDMPS Z8, Z7, K5, Z7
 
-skip42:
+skip46:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -22562,13 +23199,13 @@ skip42:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop35
+	JGE     loop38
 
-done36:
+done39:
 	CMPQ DX, $+1
-	JLT  done44
+	JLT  done48
 
-loop43:
+loop47:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -22586,7 +23223,7 @@ loop43:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop45:
+loop49:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -22601,7 +23238,7 @@ loop45:
 	IMUL3Q  $+4, R12, R12
 	PCALIGN $+32
 
-loop46:
+loop50:
 	VMOVUPS      (R9), Z4
 	VMOVUPS      64(R9), Z5
 	VMOVUPS      128(R9), Z6
@@ -22614,15 +23251,15 @@ loop46:
 	ADDQ         R10, R9
 	ADDQ         R12, R8
 	DECQ         R11
-	JNE          loop46
+	JNE          loop50
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop45
+	JNE          loop49
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip47
+	JEQ          skip51
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
@@ -22633,10 +23270,10 @@ loop46:
 	VADDPS       Z6, Z2, Z2
 	VADDPS       Z7, Z3, Z3
 
-skip47:
+skip51:
 	MOVQ      104(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip48
+	JEQ       skip52
 	MOVQ      96(AX), SI
 	ADDQ      CX, SI
 	VMOVUPS   (SI), Z4
@@ -22648,20 +23285,29 @@ skip47:
 	VADDPS    Z6, Z2, Z2
 	VADDPS    Z7, Z3, Z3
 
-skip48:
-	MOVQ   224(AX), SI
-	CMPQ   SI, $+0
-	JEQ    skip49
-	VXORPS X4, X4, X4
-	VMAXPS Z0, Z4, Z0
-	VMAXPS Z1, Z4, Z1
-	VMAXPS Z2, Z4, Z2
-	VMAXPS Z3, Z4, Z3
+skip52:
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+0
+	JEQ          skip53
+	VXORPS       X4, X4, X4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+2
+	JNE          skip54
+	VBROADCASTSS 232(AX), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
 
-skip49:
+skip54:
+skip53:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip50
+	JEQ       skip55
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -22678,7 +23324,7 @@ skip49:
 	VBLENDMPS Z4, Z2, K4, Z2
 	VBLENDMPS Z4, Z3, K5, Z3
 
-skip50:
+skip55:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Z0, (SI)
@@ -22693,9 +23339,9 @@ skip50:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop43
+	JGE     loop47
 
-done44:
+done48:
 	VZEROUPPER
 	RET
 
@@ -22705,7 +23351,7 @@ TEXT ·packingPanelAVX512(SB), NOSPLIT, $0-8
 	MOVQ       p+0(FP), AX
 	MOVQ       24(AX), BX
 	MOVQ       $+0, CX
-	MOVQ       232(AX), DX
+	MOVQ       240(AX), DX
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -22935,39 +23581,68 @@ skip3:
 	VADDPS  Z27, Z23, Z23
 
 skip4:
-	MOVQ   224(AX), DX
-	CMPQ   DX, $+0
-	JEQ    skip5
-	VXORPS X24, X24, X24
-	VMAXPS Z0, Z24, Z0
-	VMAXPS Z1, Z24, Z1
-	VMAXPS Z2, Z24, Z2
-	VMAXPS Z3, Z24, Z3
-	VMAXPS Z4, Z24, Z4
-	VMAXPS Z5, Z24, Z5
-	VMAXPS Z6, Z24, Z6
-	VMAXPS Z7, Z24, Z7
-	VMAXPS Z8, Z24, Z8
-	VMAXPS Z9, Z24, Z9
-	VMAXPS Z10, Z24, Z10
-	VMAXPS Z11, Z24, Z11
-	VMAXPS Z12, Z24, Z12
-	VMAXPS Z13, Z24, Z13
-	VMAXPS Z14, Z24, Z14
-	VMAXPS Z15, Z24, Z15
-	VMAXPS Z16, Z24, Z16
-	VMAXPS Z17, Z24, Z17
-	VMAXPS Z18, Z24, Z18
-	VMAXPS Z19, Z24, Z19
-	VMAXPS Z20, Z24, Z20
-	VMAXPS Z21, Z24, Z21
-	VMAXPS Z22, Z24, Z22
-	VMAXPS Z23, Z24, Z23
+	MOVQ         224(AX), DX
+	CMPQ         DX, $+0
+	JEQ          skip5
+	VXORPS       X24, X24, X24
+	VMAXPS       Z0, Z24, Z0
+	VMAXPS       Z1, Z24, Z1
+	VMAXPS       Z2, Z24, Z2
+	VMAXPS       Z3, Z24, Z3
+	VMAXPS       Z4, Z24, Z4
+	VMAXPS       Z5, Z24, Z5
+	VMAXPS       Z6, Z24, Z6
+	VMAXPS       Z7, Z24, Z7
+	VMAXPS       Z8, Z24, Z8
+	VMAXPS       Z9, Z24, Z9
+	VMAXPS       Z10, Z24, Z10
+	VMAXPS       Z11, Z24, Z11
+	VMAXPS       Z12, Z24, Z12
+	VMAXPS       Z13, Z24, Z13
+	VMAXPS       Z14, Z24, Z14
+	VMAXPS       Z15, Z24, Z15
+	VMAXPS       Z16, Z24, Z16
+	VMAXPS       Z17, Z24, Z17
+	VMAXPS       Z18, Z24, Z18
+	VMAXPS       Z19, Z24, Z19
+	VMAXPS       Z20, Z24, Z20
+	VMAXPS       Z21, Z24, Z21
+	VMAXPS       Z22, Z24, Z22
+	VMAXPS       Z23, Z24, Z23
+	MOVQ         224(AX), DX
+	CMPQ         DX, $+2
+	JNE          skip6
+	VBROADCASTSS 232(AX), Z24
+	VMINPS       Z0, Z24, Z0
+	VMINPS       Z1, Z24, Z1
+	VMINPS       Z2, Z24, Z2
+	VMINPS       Z3, Z24, Z3
+	VMINPS       Z4, Z24, Z4
+	VMINPS       Z5, Z24, Z5
+	VMINPS       Z6, Z24, Z6
+	VMINPS       Z7, Z24, Z7
+	VMINPS       Z8, Z24, Z8
+	VMINPS       Z9, Z24, Z9
+	VMINPS       Z10, Z24, Z10
+	VMINPS       Z11, Z24, Z11
+	VMINPS       Z12, Z24, Z12
+	VMINPS       Z13, Z24, Z13
+	VMINPS       Z14, Z24, Z14
+	VMINPS       Z15, Z24, Z15
+	VMINPS       Z16, Z24, Z16
+	VMINPS       Z17, Z24, Z17
+	VMINPS       Z18, Z24, Z18
+	VMINPS       Z19, Z24, Z19
+	VMINPS       Z20, Z24, Z20
+	VMINPS       Z21, Z24, Z21
+	VMINPS       Z22, Z24, Z22
+	VMINPS       Z23, Z24, Z23
 
+skip6:
 skip5:
 	MOVQ      128(AX), DX
 	CMPQ      DX, $+0
-	JEQ       skip6
+	JEQ       skip7
 	VXORPS    X24, X24, X24
 	MOVQ      120(AX), DX
 	ADDQ      CX, DX
@@ -23049,7 +23724,7 @@ skip5:
 	VBLENDMPS Z24, Z22, K3, Z22
 	VBLENDMPS Z24, Z23, K4, Z23
 
-skip6:
+skip7:
 	MOVQ    (AX), AX
 	ADDQ    CX, AX
 	VMOVUPS Z0, (AX)
@@ -23237,27 +23912,44 @@ skip7:
 	VADDPS  Z15, Z11, Z11
 
 skip8:
-	MOVQ   224(AX), R9
-	CMPQ   R9, $+0
-	JEQ    skip9
-	VXORPS X12, X12, X12
-	VMAXPS Z0, Z12, Z0
-	VMAXPS Z1, Z12, Z1
-	VMAXPS Z2, Z12, Z2
-	VMAXPS Z3, Z12, Z3
-	VMAXPS Z4, Z12, Z4
-	VMAXPS Z5, Z12, Z5
-	VMAXPS Z6, Z12, Z6
-	VMAXPS Z7, Z12, Z7
-	VMAXPS Z8, Z12, Z8
-	VMAXPS Z9, Z12, Z9
-	VMAXPS Z10, Z12, Z10
-	VMAXPS Z11, Z12, Z11
+	MOVQ         224(AX), R9
+	CMPQ         R9, $+0
+	JEQ          skip9
+	VXORPS       X12, X12, X12
+	VMAXPS       Z0, Z12, Z0
+	VMAXPS       Z1, Z12, Z1
+	VMAXPS       Z2, Z12, Z2
+	VMAXPS       Z3, Z12, Z3
+	VMAXPS       Z4, Z12, Z4
+	VMAXPS       Z5, Z12, Z5
+	VMAXPS       Z6, Z12, Z6
+	VMAXPS       Z7, Z12, Z7
+	VMAXPS       Z8, Z12, Z8
+	VMAXPS       Z9, Z12, Z9
+	VMAXPS       Z10, Z12, Z10
+	VMAXPS       Z11, Z12, Z11
+	MOVQ         224(AX), R9
+	CMPQ         R9, $+2
+	JNE          skip10
+	VBROADCASTSS 232(AX), Z12
+	VMINPS       Z0, Z12, Z0
+	VMINPS       Z1, Z12, Z1
+	VMINPS       Z2, Z12, Z2
+	VMINPS       Z3, Z12, Z3
+	VMINPS       Z4, Z12, Z4
+	VMINPS       Z5, Z12, Z5
+	VMINPS       Z6, Z12, Z6
+	VMINPS       Z7, Z12, Z7
+	VMINPS       Z8, Z12, Z8
+	VMINPS       Z9, Z12, Z9
+	VMINPS       Z10, Z12, Z10
+	VMINPS       Z11, Z12, Z11
 
+skip10:
 skip9:
 	MOVQ      128(AX), R9
 	CMPQ      R9, $+0
-	JEQ       skip10
+	JEQ       skip11
 	VXORPS    X12, X12, X12
 	MOVQ      120(AX), R9
 	ADDQ      CX, R9
@@ -23301,7 +23993,7 @@ skip9:
 	VBLENDMPS Z12, Z10, K4, Z10
 	VBLENDMPS Z12, Z11, K5, Z11
 
-skip10:
+skip11:
 	MOVQ    (AX), R9
 	ADDQ    CX, R9
 	ADDQ    SI, R9
@@ -23326,9 +24018,9 @@ skip10:
 
 done4:
 	CMPQ DI, $+32
-	JLT  done12
+	JLT  done13
 
-loop11:
+loop12:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -23340,7 +24032,7 @@ loop11:
 	MOVQ   144(AX), R9
 	MOVQ   152(AX), R10
 
-loop13:
+loop14:
 	MOVQ    (R9), R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (BX)(R11*1), R11
@@ -23357,7 +24049,7 @@ loop13:
 	IMUL3Q  $+4, R15, R15
 	PCALIGN $+32
 
-loop14:
+loop15:
 	VMOVUPS     (R12), Z6
 	VMOVUPS     64(R12), Z7
 	VMOVUPS     (R11), Z8
@@ -23375,15 +24067,15 @@ loop14:
 	ADDQ        R13, R12
 	ADDQ        R15, R11
 	DECQ        R14
-	JNE         loop14
+	JNE         loop15
 	ADDQ        $+16, R9
 	DECQ        R10
-	JNE         loop13
+	JNE         loop14
 	MOVQ        192(AX), R8
 	IMUL3Q      $+4, R8, R8
 	MOVQ        80(AX), R9
 	CMPQ        R9, $+0
-	JEQ         skip15
+	JEQ         skip16
 	MOVQ        72(AX), R9
 	ADDQ        SI, R9
 	VMOVUPS     (R9), Z6
@@ -23395,10 +24087,10 @@ loop14:
 	VADDPS      Z6, Z4, Z4
 	VADDPS      Z7, Z5, Z5
 
-skip15:
+skip16:
 	MOVQ    104(AX), R9
 	CMPQ    R9, $+0
-	JEQ     skip16
+	JEQ     skip17
 	MOVQ    96(AX), R9
 	ADDQ    CX, R9
 	ADDQ    SI, R9
@@ -23417,22 +24109,33 @@ skip15:
 	VADDPS  Z6, Z4, Z4
 	VADDPS  Z7, Z5, Z5
 
-skip16:
-	MOVQ   224(AX), R9
-	CMPQ   R9, $+0
-	JEQ    skip17
-	VXORPS X6, X6, X6
-	VMAXPS Z0, Z6, Z0
-	VMAXPS Z1, Z6, Z1
-	VMAXPS Z2, Z6, Z2
-	VMAXPS Z3, Z6, Z3
-	VMAXPS Z4, Z6, Z4
-	VMAXPS Z5, Z6, Z5
-
 skip17:
+	MOVQ         224(AX), R9
+	CMPQ         R9, $+0
+	JEQ          skip18
+	VXORPS       X6, X6, X6
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	MOVQ         224(AX), R9
+	CMPQ         R9, $+2
+	JNE          skip19
+	VBROADCASTSS 232(AX), Z6
+	VMINPS       Z0, Z6, Z0
+	VMINPS       Z1, Z6, Z1
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
+
+skip19:
+skip18:
 	MOVQ      128(AX), R9
 	CMPQ      R9, $+0
-	JEQ       skip18
+	JEQ       skip20
 	VXORPS    X6, X6, X6
 	MOVQ      120(AX), R9
 	ADDQ      CX, R9
@@ -23458,7 +24161,7 @@ skip17:
 	VBLENDMPS Z6, Z4, K2, Z4
 	VBLENDMPS Z6, Z5, K3, Z5
 
-skip18:
+skip20:
 	MOVQ    (AX), R9
 	ADDQ    CX, R9
 	ADDQ    SI, R9
@@ -23473,13 +24176,13 @@ skip18:
 	ADDQ    $+128, SI
 	ADDQ    $-32, DI
 	CMPQ    DI, $+32
-	JGE     loop11
+	JGE     loop12
 
-done12:
+done13:
 	CMPQ DI, $+16
-	JLT  done20
+	JLT  done22
 
-loop19:
+loop21:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -23488,7 +24191,7 @@ loop19:
 	MOVQ   144(AX), R9
 	MOVQ   152(AX), R10
 
-loop21:
+loop23:
 	MOVQ    (R9), R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (BX)(R11*1), R11
@@ -23505,7 +24208,7 @@ loop21:
 	IMUL3Q  $+4, R15, R15
 	PCALIGN $+32
 
-loop22:
+loop24:
 	VMOVUPS     (R12), Z3
 	VMOVUPS     (R11), Z4
 	VFMADD231PS Z3, Z4, Z0
@@ -23516,15 +24219,15 @@ loop22:
 	ADDQ        R13, R12
 	ADDQ        R15, R11
 	DECQ        R14
-	JNE         loop22
+	JNE         loop24
 	ADDQ        $+16, R9
 	DECQ        R10
-	JNE         loop21
+	JNE         loop23
 	MOVQ        192(AX), R8
 	IMUL3Q      $+4, R8, R8
 	MOVQ        80(AX), R9
 	CMPQ        R9, $+0
-	JEQ         skip23
+	JEQ         skip25
 	MOVQ        72(AX), R9
 	ADDQ        SI, R9
 	VMOVUPS     (R9), Z3
@@ -23532,10 +24235,10 @@ loop22:
 	VADDPS      Z3, Z1, Z1
 	VADDPS      Z3, Z2, Z2
 
-skip23:
+skip25:
 	MOVQ    104(AX), R9
 	CMPQ    R9, $+0
-	JEQ     skip24
+	JEQ     skip26
 	MOVQ    96(AX), R9
 	ADDQ    CX, R9
 	ADDQ    SI, R9
@@ -23548,19 +24251,27 @@ skip23:
 	VMOVUPS (R9), Z3
 	VADDPS  Z3, Z2, Z2
 
-skip24:
-	MOVQ   224(AX), R9
-	CMPQ   R9, $+0
-	JEQ    skip25
-	VXORPS X3, X3, X3
-	VMAXPS Z0, Z3, Z0
-	VMAXPS Z1, Z3, Z1
-	VMAXPS Z2, Z3, Z2
+skip26:
+	MOVQ         224(AX), R9
+	CMPQ         R9, $+0
+	JEQ          skip27
+	VXORPS       X3, X3, X3
+	VMAXPS       Z0, Z3, Z0
+	VMAXPS       Z1, Z3, Z1
+	VMAXPS       Z2, Z3, Z2
+	MOVQ         224(AX), R9
+	CMPQ         R9, $+2
+	JNE          skip28
+	VBROADCASTSS 232(AX), Z3
+	VMINPS       Z0, Z3, Z0
+	VMINPS       Z1, Z3, Z1
+	VMINPS       Z2, Z3, Z2
 
-skip25:
+skip28:
+skip27:
 	MOVQ      128(AX), R9
 	CMPQ      R9, $+0
-	JEQ       skip26
+	JEQ       skip29
 	VXORPS    X3, X3, X3
 	MOVQ      120(AX), R9
 	ADDQ      CX, R9
@@ -23577,7 +24288,7 @@ skip25:
 	VCMPPS    $0x12, Z3, Z4, K2
 	VBLENDMPS Z3, Z2, K2, Z2
 
-skip26:
+skip29:
 	MOVQ    (AX), R9
 	ADDQ    CX, R9
 	ADDQ    SI, R9
@@ -23589,11 +24300,11 @@ skip26:
 	ADDQ    $+64, SI
 	ADDQ    $-16, DI
 	CMPQ    DI, $+16
-	JGE     loop19
+	JGE     loop21
 
-done20:
+done22:
 	CMPQ   DI, $+0
-	JLE    skip27
+	JLE    skip30
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -23602,7 +24313,7 @@ done20:
 	MOVQ   144(AX), R8
 	MOVQ   152(AX), R9
 
-loop28:
+loop31:
 	MOVQ    (R8), R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (BX)(R10*1), R10
@@ -23619,7 +24330,7 @@ loop28:
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop29:
+loop32:
 	VMOVUPS.Z   (R11), K1, Z3
 	VMOVUPS.Z   (R10), K1, Z4
 	VFMADD231PS Z3, Z4, Z0
@@ -23630,15 +24341,15 @@ loop29:
 	ADDQ        R12, R11
 	ADDQ        R14, R10
 	DECQ        R13
-	JNE         loop29
+	JNE         loop32
 	ADDQ        $+16, R8
 	DECQ        R9
-	JNE         loop28
+	JNE         loop31
 	MOVQ        192(AX), DI
 	IMUL3Q      $+4, DI, DI
 	MOVQ        80(AX), R8
 	CMPQ        R8, $+0
-	JEQ         skip30
+	JEQ         skip33
 	MOVQ        72(AX), R8
 	ADDQ        SI, R8
 	VMOVUPS.Z   (R8), K1, Z3
@@ -23646,10 +24357,10 @@ loop29:
 	VADDPS      Z3, Z1, Z1
 	VADDPS      Z3, Z2, Z2
 
-skip30:
+skip33:
 	MOVQ      104(AX), R8
 	CMPQ      R8, $+0
-	JEQ       skip31
+	JEQ       skip34
 	MOVQ      96(AX), R8
 	ADDQ      CX, R8
 	ADDQ      SI, R8
@@ -23662,19 +24373,27 @@ skip30:
 	VMOVUPS.Z (R8), K1, Z3
 	VADDPS    Z3, Z2, Z2
 
-skip31:
-	MOVQ   224(AX), R8
-	CMPQ   R8, $+0
-	JEQ    skip32
-	VXORPS X3, X3, X3
-	VMAXPS Z0, Z3, Z0
-	VMAXPS Z1, Z3, Z1
-	VMAXPS Z2, Z3, Z2
+skip34:
+	MOVQ         224(AX), R8
+	CMPQ         R8, $+0
+	JEQ          skip35
+	VXORPS       X3, X3, X3
+	VMAXPS       Z0, Z3, Z0
+	VMAXPS       Z1, Z3, Z1
+	VMAXPS       Z2, Z3, Z2
+	MOVQ         224(AX), R8
+	CMPQ         R8, $+2
+	JNE          skip36
+	VBROADCASTSS 232(AX), Z3
+	VMINPS       Z0, Z3, Z0
+	VMINPS       Z1, Z3, Z1
+	VMINPS       Z2, Z3, Z2
 
-skip32:
+skip36:
+skip35:
 	MOVQ      128(AX), R8
 	CMPQ      R8, $+0
-	JEQ       skip33
+	JEQ       skip37
 	VXORPS    X3, X3, X3
 	MOVQ      120(AX), R8
 	ADDQ      CX, R8
@@ -23691,7 +24410,7 @@ skip32:
 	VCMPPS    $0x12, Z3, Z4, K2
 	VBLENDMPS Z3, Z2, K2, Z2
 
-skip33:
+skip37:
 	MOVQ    (AX), R8
 	ADDQ    CX, R8
 	ADDQ    SI, R8
@@ -23702,7 +24421,7 @@ skip33:
 	VMOVUPS Z2, K1, (R8)
 	ADDQ    $+64, SI
 
-skip27:
+skip30:
 	MOVQ   208(AX), SI
 	IMUL3Q $+12, SI, SI
 	ADDQ   SI, BX
@@ -23715,15 +24434,15 @@ skip27:
 
 done2:
 	CMPQ DX, $+1
-	JLT  done35
+	JLT  done39
 
-loop34:
+loop38:
 	MOVQ $+0, SI
 	MOVQ 176(AX), DI
 	CMPQ DI, $+64
-	JLT  done37
+	JLT  done41
 
-loop36:
+loop40:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -23733,7 +24452,7 @@ loop36:
 	MOVQ   144(AX), R8
 	MOVQ   152(AX), R9
 
-loop38:
+loop42:
 	MOVQ    (R8), R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (BX)(R10*1), R10
@@ -23750,7 +24469,7 @@ loop38:
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop39:
+loop43:
 	VMOVUPS     (R11), Z4
 	VMOVUPS     64(R11), Z5
 	VMOVUPS     128(R11), Z6
@@ -23766,15 +24485,15 @@ loop39:
 	ADDQ        R12, R11
 	ADDQ        R14, R10
 	DECQ        R13
-	JNE         loop39
+	JNE         loop43
 	ADDQ        $+16, R8
 	DECQ        R9
-	JNE         loop38
+	JNE         loop42
 	MOVQ        192(AX), R8
 	IMUL3Q      $+4, R8, R8
 	MOVQ        80(AX), R8
 	CMPQ        R8, $+0
-	JEQ         skip40
+	JEQ         skip44
 	MOVQ        72(AX), R8
 	ADDQ        SI, R8
 	VMOVUPS     (R8), Z4
@@ -23786,10 +24505,10 @@ loop39:
 	VADDPS      Z6, Z2, Z2
 	VADDPS      Z7, Z3, Z3
 
-skip40:
+skip44:
 	MOVQ    104(AX), R8
 	CMPQ    R8, $+0
-	JEQ     skip41
+	JEQ     skip45
 	MOVQ    96(AX), R8
 	ADDQ    CX, R8
 	ADDQ    SI, R8
@@ -23802,20 +24521,29 @@ skip40:
 	VADDPS  Z6, Z2, Z2
 	VADDPS  Z7, Z3, Z3
 
-skip41:
-	MOVQ   224(AX), R8
-	CMPQ   R8, $+0
-	JEQ    skip42
-	VXORPS X4, X4, X4
-	VMAXPS Z0, Z4, Z0
-	VMAXPS Z1, Z4, Z1
-	VMAXPS Z2, Z4, Z2
-	VMAXPS Z3, Z4, Z3
+skip45:
+	MOVQ         224(AX), R8
+	CMPQ         R8, $+0
+	JEQ          skip46
+	VXORPS       X4, X4, X4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	MOVQ         224(AX), R8
+	CMPQ         R8, $+2
+	JNE          skip47
+	VBROADCASTSS 232(AX), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
 
-skip42:
+skip47:
+skip46:
 	MOVQ      128(AX), R8
 	CMPQ      R8, $+0
-	JEQ       skip43
+	JEQ       skip48
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), R8
 	ADDQ      CX, R8
@@ -23833,7 +24561,7 @@ skip42:
 	VBLENDMPS Z4, Z2, K4, Z2
 	VBLENDMPS Z4, Z3, K5, Z3
 
-skip43:
+skip48:
 	MOVQ    (AX), R8
 	ADDQ    CX, R8
 	ADDQ    SI, R8
@@ -23844,13 +24572,13 @@ skip43:
 	ADDQ    $+256, SI
 	ADDQ    $-64, DI
 	CMPQ    DI, $+64
-	JGE     loop36
+	JGE     loop40
 
-done37:
+done41:
 	CMPQ DI, $+32
-	JLT  done45
+	JLT  done50
 
-loop44:
+loop49:
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	MOVQ   208(AX), R8
@@ -23858,7 +24586,7 @@ loop44:
 	MOVQ   144(AX), R8
 	MOVQ   152(AX), R9
 
-loop46:
+loop51:
 	MOVQ    (R8), R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (BX)(R10*1), R10
@@ -23875,7 +24603,7 @@ loop46:
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop47:
+loop52:
 	VMOVUPS     (R11), Z2
 	VMOVUPS     64(R11), Z3
 	VMOVUPS     (R10), Z4
@@ -23885,15 +24613,15 @@ loop47:
 	ADDQ        R12, R11
 	ADDQ        R14, R10
 	DECQ        R13
-	JNE         loop47
+	JNE         loop52
 	ADDQ        $+16, R8
 	DECQ        R9
-	JNE         loop46
+	JNE         loop51
 	MOVQ        192(AX), R8
 	IMUL3Q      $+4, R8, R8
 	MOVQ        80(AX), R8
 	CMPQ        R8, $+0
-	JEQ         skip48
+	JEQ         skip53
 	MOVQ        72(AX), R8
 	ADDQ        SI, R8
 	VMOVUPS     (R8), Z2
@@ -23901,10 +24629,10 @@ loop47:
 	VADDPS      Z2, Z0, Z0
 	VADDPS      Z3, Z1, Z1
 
-skip48:
+skip53:
 	MOVQ    104(AX), R8
 	CMPQ    R8, $+0
-	JEQ     skip49
+	JEQ     skip54
 	MOVQ    96(AX), R8
 	ADDQ    CX, R8
 	ADDQ    SI, R8
@@ -23913,18 +24641,25 @@ skip48:
 	VADDPS  Z2, Z0, Z0
 	VADDPS  Z3, Z1, Z1
 
-skip49:
-	MOVQ   224(AX), R8
-	CMPQ   R8, $+0
-	JEQ    skip50
-	VXORPS X2, X2, X2
-	VMAXPS Z0, Z2, Z0
-	VMAXPS Z1, Z2, Z1
+skip54:
+	MOVQ         224(AX), R8
+	CMPQ         R8, $+0
+	JEQ          skip55
+	VXORPS       X2, X2, X2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	MOVQ         224(AX), R8
+	CMPQ         R8, $+2
+	JNE          skip56
+	VBROADCASTSS 232(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
 
-skip50:
+skip56:
+skip55:
 	MOVQ      128(AX), R8
 	CMPQ      R8, $+0
-	JEQ       skip51
+	JEQ       skip57
 	VXORPS    X2, X2, X2
 	MOVQ      120(AX), R8
 	ADDQ      CX, R8
@@ -23936,7 +24671,7 @@ skip50:
 	VBLENDMPS Z2, Z0, K2, Z0
 	VBLENDMPS Z2, Z1, K3, Z1
 
-skip51:
+skip57:
 	MOVQ    (AX), R8
 	ADDQ    CX, R8
 	ADDQ    SI, R8
@@ -23945,20 +24680,20 @@ skip51:
 	ADDQ    $+128, SI
 	ADDQ    $-32, DI
 	CMPQ    DI, $+32
-	JGE     loop44
+	JGE     loop49
 
-done45:
+done50:
 	CMPQ DI, $+16
-	JLT  done53
+	JLT  done59
 
-loop52:
+loop58:
 	VXORPS X0, X0, X0
 	MOVQ   208(AX), R8
 	IMUL3Q $+4, R8, R8
 	MOVQ   144(AX), R8
 	MOVQ   152(AX), R9
 
-loop54:
+loop60:
 	MOVQ    (R8), R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (BX)(R10*1), R10
@@ -23975,48 +24710,54 @@ loop54:
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop55:
+loop61:
 	VMOVUPS     (R11), Z1
 	VMOVUPS     (R10), Z2
 	VFMADD231PS Z1, Z2, Z0
 	ADDQ        R12, R11
 	ADDQ        R14, R10
 	DECQ        R13
-	JNE         loop55
+	JNE         loop61
 	ADDQ        $+16, R8
 	DECQ        R9
-	JNE         loop54
+	JNE         loop60
 	MOVQ        192(AX), R8
 	IMUL3Q      $+4, R8, R8
 	MOVQ        80(AX), R8
 	CMPQ        R8, $+0
-	JEQ         skip56
+	JEQ         skip62
 	MOVQ        72(AX), R8
 	ADDQ        SI, R8
 	VMOVUPS     (R8), Z1
 	VADDPS      Z1, Z0, Z0
 
-skip56:
+skip62:
 	MOVQ    104(AX), R8
 	CMPQ    R8, $+0
-	JEQ     skip57
+	JEQ     skip63
 	MOVQ    96(AX), R8
 	ADDQ    CX, R8
 	ADDQ    SI, R8
 	VMOVUPS (R8), Z1
 	VADDPS  Z1, Z0, Z0
 
-skip57:
-	MOVQ   224(AX), R8
-	CMPQ   R8, $+0
-	JEQ    skip58
-	VXORPS X1, X1, X1
-	VMAXPS Z0, Z1, Z0
+skip63:
+	MOVQ         224(AX), R8
+	CMPQ         R8, $+0
+	JEQ          skip64
+	VXORPS       X1, X1, X1
+	VMAXPS       Z0, Z1, Z0
+	MOVQ         224(AX), R8
+	CMPQ         R8, $+2
+	JNE          skip65
+	VBROADCASTSS 232(AX), Z1
+	VMINPS       Z0, Z1, Z0
 
-skip58:
+skip65:
+skip64:
 	MOVQ      128(AX), R8
 	CMPQ      R8, $+0
-	JEQ       skip59
+	JEQ       skip66
 	VXORPS    X1, X1, X1
 	MOVQ      120(AX), R8
 	ADDQ      CX, R8
@@ -24025,7 +24766,7 @@ skip58:
 	VCMPPS    $0x12, Z1, Z2, K2
 	VBLENDMPS Z1, Z0, K2, Z0
 
-skip59:
+skip66:
 	MOVQ    (AX), R8
 	ADDQ    CX, R8
 	ADDQ    SI, R8
@@ -24033,18 +24774,18 @@ skip59:
 	ADDQ    $+64, SI
 	ADDQ    $-16, DI
 	CMPQ    DI, $+16
-	JGE     loop52
+	JGE     loop58
 
-done53:
+done59:
 	CMPQ   DI, $+0
-	JLE    skip60
+	JLE    skip67
 	VXORPS X0, X0, X0
 	MOVQ   208(AX), DI
 	IMUL3Q $+4, DI, DI
 	MOVQ   144(AX), DI
 	MOVQ   152(AX), R8
 
-loop61:
+loop68:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -24061,48 +24802,54 @@ loop61:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop62:
+loop69:
 	VMOVUPS.Z   (R10), K1, Z1
 	VMOVUPS.Z   (R9), K1, Z2
 	VFMADD231PS Z1, Z2, Z0
 	ADDQ        R11, R10
 	ADDQ        R13, R9
 	DECQ        R12
-	JNE         loop62
+	JNE         loop69
 	ADDQ        $+16, DI
 	DECQ        R8
-	JNE         loop61
+	JNE         loop68
 	MOVQ        192(AX), DI
 	IMUL3Q      $+4, DI, DI
 	MOVQ        80(AX), DI
 	CMPQ        DI, $+0
-	JEQ         skip63
+	JEQ         skip70
 	MOVQ        72(AX), DI
 	ADDQ        SI, DI
 	VMOVUPS.Z   (DI), K1, Z1
 	VADDPS      Z1, Z0, Z0
 
-skip63:
+skip70:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip64
+	JEQ       skip71
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	ADDQ      SI, DI
 	VMOVUPS.Z (DI), K1, Z1
 	VADDPS    Z1, Z0, Z0
 
-skip64:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip65
-	VXORPS X1, X1, X1
-	VMAXPS Z0, Z1, Z0
+skip71:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip72
+	VXORPS       X1, X1, X1
+	VMAXPS       Z0, Z1, Z0
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip73
+	VBROADCASTSS 232(AX), Z1
+	VMINPS       Z0, Z1, Z0
 
-skip65:
+skip73:
+skip72:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip66
+	JEQ       skip74
 	VXORPS    X1, X1, X1
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -24111,14 +24858,14 @@ skip65:
 	VCMPPS    $0x12, Z1, Z2, K2
 	VBLENDMPS Z1, Z0, K2, Z0
 
-skip66:
+skip74:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	ADDQ    SI, DI
 	VMOVUPS Z0, K1, (DI)
 	ADDQ    $+64, SI
 
-skip60:
+skip67:
 	MOVQ   208(AX), SI
 	IMUL3Q $+4, SI, SI
 	ADDQ   SI, BX
@@ -24127,9 +24874,9 @@ skip60:
 	ADDQ   SI, CX
 	ADDQ   $-1, DX
 	CMPQ   DX, $+1
-	JGE    loop34
+	JGE    loop38
 
-done35:
+done39:
 	VZEROUPPER
 	RET
 
@@ -24139,35 +24886,35 @@ TEXT ·spreadPatchAVX512(SB), NOSPLIT, $0-8
 	MOVQ     m+0(FP), AX
 	MOVQ     24(AX), BX
 	MOVQ     $+0, CX
-	MOVQ     144(AX), DX
+	MOVQ     152(AX), DX
 	ANDQ     $+15, DX
 	IMUL3Q   $+4, DX, DX
 	LEAQ     constants<>+0(SB), SI
 	SUBQ     DX, SI
 	VMOVUPS  64(SI), Z0
 	VPMOVD2M Z0, K1
-	MOVQ     176(AX), DX
+	MOVQ     184(AX), DX
 	IMUL3Q   $+4, DX, DX
-	MOVQ     152(AX), SI
+	MOVQ     160(AX), SI
 	IMUL3Q   $+4, SI, SI
-	MOVQ     128(AX), DI
+	MOVQ     136(AX), DI
 
 loop1:
 	MOVQ $+0, R8
-	MOVQ 144(AX), R9
+	MOVQ 152(AX), R9
 	CMPQ R9, $+64
 	JLT  done3
 
 loop2:
 	LEAQ (BX)(R8*1), R10
 	LEAQ (CX)(R8*1), R11
-	MOVQ 136(AX), R12
-	MOVQ 200(AX), R13
+	MOVQ 144(AX), R12
+	MOVQ 208(AX), R13
 	MOVQ 120(AX), R14
 	ADDQ R14, R13
 	CMPQ R13, $+0
 	JNE  skip4
-	MOVQ 208(AX), R13
+	MOVQ 216(AX), R13
 	CMPQ R13, $+6
 	JNE  skip5
 
@@ -24312,10 +25059,10 @@ loop6:
 	VMOVUPS      Z6, 128(R13)
 	VMOVUPS      Z0, 192(R13)
 	ADDQ         SI, R13
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
@@ -24352,10 +25099,10 @@ loop8:
 	VXORPS  X22, X22, X22
 	VXORPS  X23, X23, X23
 	MOVQ    R10, R13
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+0
 	JGT     skip9
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+0
 	JLE     skip10
 	VMOVUPS (R13), Z0
@@ -24366,10 +25113,10 @@ loop8:
 
 skip10:
 skip9:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+1
 	JGT     skip11
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
 	JLE     skip12
 	VMOVUPS (R13), Z4
@@ -24380,10 +25127,10 @@ skip9:
 
 skip12:
 skip11:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+2
 	JGT     skip13
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+2
 	JLE     skip14
 	VMOVUPS (R13), Z8
@@ -24394,10 +25141,10 @@ skip11:
 
 skip14:
 skip13:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+3
 	JGT     skip15
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+3
 	JLE     skip16
 	VMOVUPS (R13), Z12
@@ -24408,10 +25155,10 @@ skip13:
 
 skip16:
 skip15:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+4
 	JGT     skip17
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+4
 	JLE     skip18
 	VMOVUPS (R13), Z16
@@ -24422,10 +25169,10 @@ skip15:
 
 skip18:
 skip17:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+5
 	JGT     skip19
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+5
 	JLE     skip20
 	VMOVUPS (R13), Z20
@@ -24545,10 +25292,10 @@ skip19:
 	VMOVUPS      Z6, 128(R13)
 	VMOVUPS      Z0, 192(R13)
 	ADDQ         SI, R13
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
@@ -24567,13 +25314,13 @@ done3:
 loop21:
 	LEAQ (BX)(R8*1), R10
 	LEAQ (CX)(R8*1), R11
-	MOVQ 136(AX), R12
-	MOVQ 200(AX), R13
+	MOVQ 144(AX), R12
+	MOVQ 208(AX), R13
 	MOVQ 120(AX), R14
 	ADDQ R14, R13
 	CMPQ R13, $+0
 	JNE  skip23
-	MOVQ 208(AX), R13
+	MOVQ 216(AX), R13
 	CMPQ R13, $+6
 	JNE  skip24
 
@@ -24658,10 +25405,10 @@ loop25:
 	VMOVUPS      Z2, (R13)
 	VMOVUPS      Z0, 64(R13)
 	ADDQ         SI, R13
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
@@ -24686,10 +25433,10 @@ loop27:
 	VXORPS  X10, X10, X10
 	VXORPS  X11, X11, X11
 	MOVQ    R10, R13
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+0
 	JGT     skip28
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+0
 	JLE     skip29
 	VMOVUPS (R13), Z0
@@ -24698,10 +25445,10 @@ loop27:
 
 skip29:
 skip28:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+1
 	JGT     skip30
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
 	JLE     skip31
 	VMOVUPS (R13), Z2
@@ -24710,10 +25457,10 @@ skip28:
 
 skip31:
 skip30:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+2
 	JGT     skip32
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+2
 	JLE     skip33
 	VMOVUPS (R13), Z4
@@ -24722,10 +25469,10 @@ skip30:
 
 skip33:
 skip32:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+3
 	JGT     skip34
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+3
 	JLE     skip35
 	VMOVUPS (R13), Z6
@@ -24734,10 +25481,10 @@ skip32:
 
 skip35:
 skip34:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+4
 	JGT     skip36
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+4
 	JLE     skip37
 	VMOVUPS (R13), Z8
@@ -24746,10 +25493,10 @@ skip34:
 
 skip37:
 skip36:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+5
 	JGT     skip38
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+5
 	JLE     skip39
 	VMOVUPS (R13), Z10
@@ -24819,10 +25566,10 @@ skip38:
 	VMOVUPS      Z2, (R13)
 	VMOVUPS      Z0, 64(R13)
 	ADDQ         SI, R13
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
@@ -24841,13 +25588,13 @@ done22:
 loop40:
 	LEAQ (BX)(R8*1), R10
 	LEAQ (CX)(R8*1), R11
-	MOVQ 136(AX), R12
-	MOVQ 200(AX), R13
+	MOVQ 144(AX), R12
+	MOVQ 208(AX), R13
 	MOVQ 120(AX), R14
 	ADDQ R14, R13
 	CMPQ R13, $+0
 	JNE  skip42
-	MOVQ 208(AX), R13
+	MOVQ 216(AX), R13
 	CMPQ R13, $+6
 	JNE  skip43
 
@@ -24902,10 +25649,10 @@ loop44:
 	VFMADD231PS  Z2, Z1, Z0
 	VMOVUPS      Z0, (R13)
 	ADDQ         SI, R13
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
@@ -24924,10 +25671,10 @@ loop46:
 	VXORPS  X4, X4, X4
 	VXORPS  X5, X5, X5
 	MOVQ    R10, R13
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+0
 	JGT     skip47
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+0
 	JLE     skip48
 	VMOVUPS (R13), Z0
@@ -24935,10 +25682,10 @@ loop46:
 
 skip48:
 skip47:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+1
 	JGT     skip49
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
 	JLE     skip50
 	VMOVUPS (R13), Z1
@@ -24946,10 +25693,10 @@ skip47:
 
 skip50:
 skip49:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+2
 	JGT     skip51
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+2
 	JLE     skip52
 	VMOVUPS (R13), Z2
@@ -24957,10 +25704,10 @@ skip49:
 
 skip52:
 skip51:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+3
 	JGT     skip53
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+3
 	JLE     skip54
 	VMOVUPS (R13), Z3
@@ -24968,10 +25715,10 @@ skip51:
 
 skip54:
 skip53:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+4
 	JGT     skip55
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+4
 	JLE     skip56
 	VMOVUPS (R13), Z4
@@ -24979,10 +25726,10 @@ skip53:
 
 skip56:
 skip55:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+5
 	JGT     skip57
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+5
 	JLE     skip58
 	VMOVUPS (R13), Z5
@@ -25027,10 +25774,10 @@ skip57:
 	VFMADD231PS  Z2, Z1, Z0
 	VMOVUPS      Z0, (R13)
 	ADDQ         SI, R13
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
@@ -25047,13 +25794,13 @@ done41:
 	JLE  skip59
 	LEAQ (BX)(R8*1), R9
 	LEAQ (CX)(R8*1), R10
-	MOVQ 136(AX), R11
-	MOVQ 200(AX), R12
+	MOVQ 144(AX), R11
+	MOVQ 208(AX), R12
 	MOVQ 120(AX), R13
 	ADDQ R13, R12
 	CMPQ R12, $+0
 	JNE  skip60
-	MOVQ 208(AX), R12
+	MOVQ 216(AX), R12
 	CMPQ R12, $+6
 	JNE  skip61
 
@@ -25108,10 +25855,10 @@ loop62:
 	VFMADD231PS  Z2, Z1, Z0
 	VMOVUPS      Z0, K1, (R12)
 	ADDQ         SI, R12
-	MOVQ         184(AX), R12
+	MOVQ         192(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R9
-	MOVQ         160(AX), R12
+	MOVQ         168(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R10
 	DECQ         R11
@@ -25130,10 +25877,10 @@ loop64:
 	VXORPS    X4, X4, X4
 	VXORPS    X5, X5, X5
 	MOVQ      R9, R12
-	MOVQ      200(AX), R13
+	MOVQ      208(AX), R13
 	CMPQ      R13, $+0
 	JGT       skip65
-	MOVQ      208(AX), R13
+	MOVQ      216(AX), R13
 	CMPQ      R13, $+0
 	JLE       skip66
 	VMOVUPS.Z (R12), K1, Z0
@@ -25141,10 +25888,10 @@ loop64:
 
 skip66:
 skip65:
-	MOVQ      200(AX), R13
+	MOVQ      208(AX), R13
 	CMPQ      R13, $+1
 	JGT       skip67
-	MOVQ      208(AX), R13
+	MOVQ      216(AX), R13
 	CMPQ      R13, $+1
 	JLE       skip68
 	VMOVUPS.Z (R12), K1, Z1
@@ -25152,10 +25899,10 @@ skip65:
 
 skip68:
 skip67:
-	MOVQ      200(AX), R13
+	MOVQ      208(AX), R13
 	CMPQ      R13, $+2
 	JGT       skip69
-	MOVQ      208(AX), R13
+	MOVQ      216(AX), R13
 	CMPQ      R13, $+2
 	JLE       skip70
 	VMOVUPS.Z (R12), K1, Z2
@@ -25163,10 +25910,10 @@ skip67:
 
 skip70:
 skip69:
-	MOVQ      200(AX), R13
+	MOVQ      208(AX), R13
 	CMPQ      R13, $+3
 	JGT       skip71
-	MOVQ      208(AX), R13
+	MOVQ      216(AX), R13
 	CMPQ      R13, $+3
 	JLE       skip72
 	VMOVUPS.Z (R12), K1, Z3
@@ -25174,10 +25921,10 @@ skip69:
 
 skip72:
 skip71:
-	MOVQ      200(AX), R13
+	MOVQ      208(AX), R13
 	CMPQ      R13, $+4
 	JGT       skip73
-	MOVQ      208(AX), R13
+	MOVQ      216(AX), R13
 	CMPQ      R13, $+4
 	JLE       skip74
 	VMOVUPS.Z (R12), K1, Z4
@@ -25185,10 +25932,10 @@ skip71:
 
 skip74:
 skip73:
-	MOVQ      200(AX), R13
+	MOVQ      208(AX), R13
 	CMPQ      R13, $+5
 	JGT       skip75
-	MOVQ      208(AX), R13
+	MOVQ      216(AX), R13
 	CMPQ      R13, $+5
 	JLE       skip76
 	VMOVUPS.Z (R12), K1, Z5
@@ -25233,10 +25980,10 @@ skip75:
 	VFMADD231PS  Z2, Z1, Z0
 	VMOVUPS      Z0, K1, (R12)
 	ADDQ         SI, R12
-	MOVQ         184(AX), R12
+	MOVQ         192(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R9
-	MOVQ         160(AX), R12
+	MOVQ         168(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R10
 	DECQ         R11
@@ -25246,10 +25993,10 @@ skip63:
 	ADDQ $+64, R8
 
 skip59:
-	MOVQ   192(AX), R8
+	MOVQ   200(AX), R8
 	IMUL3Q $+4, R8, R8
 	ADDQ   R8, BX
-	MOVQ   168(AX), R8
+	MOVQ   176(AX), R8
 	IMUL3Q $+4, R8, R8
 	ADDQ   R8, CX
 	DECQ   DI
@@ -25267,35 +26014,35 @@ TEXT ·spreadTileAVX512(SB), NOSPLIT, $0-8
 	MOVQ         m+0(FP), AX
 	MOVQ         24(AX), BX
 	MOVQ         $+0, CX
-	MOVQ         144(AX), DX
+	MOVQ         152(AX), DX
 	ANDQ         $+15, DX
 	IMUL3Q       $+4, DX, DX
 	LEAQ         constants<>+0(SB), SI
 	SUBQ         DX, SI
 	VMOVUPS      64(SI), Z4
 	VPMOVD2M     Z4, K1
-	MOVQ         176(AX), DX
+	MOVQ         184(AX), DX
 	IMUL3Q       $+4, DX, DX
-	MOVQ         152(AX), SI
+	MOVQ         160(AX), SI
 	IMUL3Q       $+4, SI, SI
-	MOVQ         128(AX), DI
+	MOVQ         136(AX), DI
 
 loop1:
 	MOVQ $+0, R8
-	MOVQ 144(AX), R9
+	MOVQ 152(AX), R9
 	CMPQ R9, $+64
 	JLT  done3
 
 loop2:
 	LEAQ (BX)(R8*1), R10
 	LEAQ (CX)(R8*1), R11
-	MOVQ 136(AX), R12
-	MOVQ 200(AX), R13
+	MOVQ 144(AX), R12
+	MOVQ 208(AX), R13
 	MOVQ 120(AX), R14
 	ADDQ R14, R13
 	CMPQ R13, $+0
 	JNE  skip4
-	MOVQ 208(AX), R13
+	MOVQ 216(AX), R13
 	CMPQ R13, $+4
 	JNE  skip5
 
@@ -25400,10 +26147,10 @@ loop6:
 	VMOVUPS      Z18, 128(R13)
 	VMOVUPS      Z19, 192(R13)
 	ADDQ         SI, R13
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
@@ -25432,10 +26179,10 @@ loop8:
 	VXORPS  X18, X18, X18
 	VXORPS  X19, X19, X19
 	MOVQ    R10, R13
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+0
 	JGT     skip9
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+0
 	JLE     skip10
 	VMOVUPS (R13), Z4
@@ -25446,10 +26193,10 @@ loop8:
 
 skip10:
 skip9:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+1
 	JGT     skip11
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
 	JLE     skip12
 	VMOVUPS (R13), Z8
@@ -25460,10 +26207,10 @@ skip9:
 
 skip12:
 skip11:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+2
 	JGT     skip13
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+2
 	JLE     skip14
 	VMOVUPS (R13), Z12
@@ -25474,10 +26221,10 @@ skip11:
 
 skip14:
 skip13:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+3
 	JGT     skip15
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+3
 	JLE     skip16
 	VMOVUPS (R13), Z16
@@ -25567,10 +26314,10 @@ skip15:
 	VMOVUPS      Z18, 128(R13)
 	VMOVUPS      Z19, 192(R13)
 	ADDQ         SI, R13
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
@@ -25589,13 +26336,13 @@ done3:
 loop17:
 	LEAQ (BX)(R8*1), R10
 	LEAQ (CX)(R8*1), R11
-	MOVQ 136(AX), R12
-	MOVQ 200(AX), R13
+	MOVQ 144(AX), R12
+	MOVQ 208(AX), R13
 	MOVQ 120(AX), R14
 	ADDQ R14, R13
 	CMPQ R13, $+0
 	JNE  skip19
-	MOVQ 208(AX), R13
+	MOVQ 216(AX), R13
 	CMPQ R13, $+4
 	JNE  skip20
 
@@ -25656,10 +26403,10 @@ loop21:
 	VMOVUPS      Z10, (R13)
 	VMOVUPS      Z11, 64(R13)
 	ADDQ         SI, R13
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
@@ -25680,10 +26427,10 @@ loop23:
 	VXORPS  X10, X10, X10
 	VXORPS  X11, X11, X11
 	MOVQ    R10, R13
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+0
 	JGT     skip24
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+0
 	JLE     skip25
 	VMOVUPS (R13), Z4
@@ -25692,10 +26439,10 @@ loop23:
 
 skip25:
 skip24:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+1
 	JGT     skip26
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
 	JLE     skip27
 	VMOVUPS (R13), Z6
@@ -25704,10 +26451,10 @@ skip24:
 
 skip27:
 skip26:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+2
 	JGT     skip28
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+2
 	JLE     skip29
 	VMOVUPS (R13), Z8
@@ -25716,10 +26463,10 @@ skip26:
 
 skip29:
 skip28:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+3
 	JGT     skip30
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+3
 	JLE     skip31
 	VMOVUPS (R13), Z10
@@ -25771,10 +26518,10 @@ skip30:
 	VMOVUPS      Z10, (R13)
 	VMOVUPS      Z11, 64(R13)
 	ADDQ         SI, R13
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
@@ -25793,13 +26540,13 @@ done18:
 loop32:
 	LEAQ (BX)(R8*1), R10
 	LEAQ (CX)(R8*1), R11
-	MOVQ 136(AX), R12
-	MOVQ 200(AX), R13
+	MOVQ 144(AX), R12
+	MOVQ 208(AX), R13
 	MOVQ 120(AX), R14
 	ADDQ R14, R13
 	CMPQ R13, $+0
 	JNE  skip34
-	MOVQ 208(AX), R13
+	MOVQ 216(AX), R13
 	CMPQ R13, $+4
 	JNE  skip35
 
@@ -25838,10 +26585,10 @@ loop36:
 	ADDQ         SI, R13
 	VMOVUPS      Z7, (R13)
 	ADDQ         SI, R13
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
@@ -25858,10 +26605,10 @@ loop38:
 	VXORPS  X6, X6, X6
 	VXORPS  X7, X7, X7
 	MOVQ    R10, R13
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+0
 	JGT     skip39
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+0
 	JLE     skip40
 	VMOVUPS (R13), Z4
@@ -25869,10 +26616,10 @@ loop38:
 
 skip40:
 skip39:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+1
 	JGT     skip41
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
 	JLE     skip42
 	VMOVUPS (R13), Z5
@@ -25880,10 +26627,10 @@ skip39:
 
 skip42:
 skip41:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+2
 	JGT     skip43
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+2
 	JLE     skip44
 	VMOVUPS (R13), Z6
@@ -25891,10 +26638,10 @@ skip41:
 
 skip44:
 skip43:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+3
 	JGT     skip45
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+3
 	JLE     skip46
 	VMOVUPS (R13), Z7
@@ -25927,10 +26674,10 @@ skip45:
 	ADDQ         SI, R13
 	VMOVUPS      Z7, (R13)
 	ADDQ         SI, R13
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
@@ -25947,13 +26694,13 @@ done33:
 	JLE  skip47
 	LEAQ (BX)(R8*1), R9
 	LEAQ (CX)(R8*1), R10
-	MOVQ 136(AX), R11
-	MOVQ 200(AX), R12
+	MOVQ 144(AX), R11
+	MOVQ 208(AX), R12
 	MOVQ 120(AX), R13
 	ADDQ R13, R12
 	CMPQ R12, $+0
 	JNE  skip48
-	MOVQ 208(AX), R12
+	MOVQ 216(AX), R12
 	CMPQ R12, $+4
 	JNE  skip49
 
@@ -25992,10 +26739,10 @@ loop50:
 	ADDQ         SI, R12
 	VMOVUPS      Z7, K1, (R12)
 	ADDQ         SI, R12
-	MOVQ         184(AX), R12
+	MOVQ         192(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R9
-	MOVQ         160(AX), R12
+	MOVQ         168(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R10
 	DECQ         R11
@@ -26012,10 +26759,10 @@ loop52:
 	VXORPS    X6, X6, X6
 	VXORPS    X7, X7, X7
 	MOVQ      R9, R12
-	MOVQ      200(AX), R13
+	MOVQ      208(AX), R13
 	CMPQ      R13, $+0
 	JGT       skip53
-	MOVQ      208(AX), R13
+	MOVQ      216(AX), R13
 	CMPQ      R13, $+0
 	JLE       skip54
 	VMOVUPS.Z (R12), K1, Z4
@@ -26023,10 +26770,10 @@ loop52:
 
 skip54:
 skip53:
-	MOVQ      200(AX), R13
+	MOVQ      208(AX), R13
 	CMPQ      R13, $+1
 	JGT       skip55
-	MOVQ      208(AX), R13
+	MOVQ      216(AX), R13
 	CMPQ      R13, $+1
 	JLE       skip56
 	VMOVUPS.Z (R12), K1, Z5
@@ -26034,10 +26781,10 @@ skip53:
 
 skip56:
 skip55:
-	MOVQ      200(AX), R13
+	MOVQ      208(AX), R13
 	CMPQ      R13, $+2
 	JGT       skip57
-	MOVQ      208(AX), R13
+	MOVQ      216(AX), R13
 	CMPQ      R13, $+2
 	JLE       skip58
 	VMOVUPS.Z (R12), K1, Z6
@@ -26045,10 +26792,10 @@ skip55:
 
 skip58:
 skip57:
-	MOVQ      200(AX), R13
+	MOVQ      208(AX), R13
 	CMPQ      R13, $+3
 	JGT       skip59
-	MOVQ      208(AX), R13
+	MOVQ      216(AX), R13
 	CMPQ      R13, $+3
 	JLE       skip60
 	VMOVUPS.Z (R12), K1, Z7
@@ -26081,10 +26828,10 @@ skip59:
 	ADDQ         SI, R12
 	VMOVUPS      Z7, K1, (R12)
 	ADDQ         SI, R12
-	MOVQ         184(AX), R12
+	MOVQ         192(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R9
-	MOVQ         160(AX), R12
+	MOVQ         168(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R10
 	DECQ         R11
@@ -26094,10 +26841,10 @@ skip51:
 	ADDQ $+64, R8
 
 skip47:
-	MOVQ   192(AX), R8
+	MOVQ   200(AX), R8
 	IMUL3Q $+4, R8, R8
 	ADDQ   R8, BX
-	MOVQ   168(AX), R8
+	MOVQ   176(AX), R8
 	IMUL3Q $+4, R8, R8
 	ADDQ   R8, CX
 	DECQ   DI
@@ -26118,29 +26865,29 @@ TEXT ·spreadTapsAVX512(SB), NOSPLIT, $0-8
 	MOVQ         m+0(FP), AX
 	MOVQ         24(AX), BX
 	MOVQ         $+0, CX
-	MOVQ         144(AX), DX
+	MOVQ         152(AX), DX
 	ANDQ         $+15, DX
 	IMUL3Q       $+4, DX, DX
 	LEAQ         constants<>+0(SB), SI
 	SUBQ         DX, SI
 	VMOVUPS      64(SI), Z7
 	VPMOVD2M     Z7, K1
-	MOVQ         176(AX), DX
+	MOVQ         184(AX), DX
 	IMUL3Q       $+4, DX, DX
-	MOVQ         152(AX), SI
+	MOVQ         160(AX), SI
 	IMUL3Q       $+4, SI, SI
-	MOVQ         128(AX), DI
+	MOVQ         136(AX), DI
 
 loop1:
 	MOVQ $+0, R8
-	MOVQ 144(AX), R9
+	MOVQ 152(AX), R9
 	CMPQ R9, $+64
 	JLT  done3
 
 loop2:
 	LEAQ (BX)(R8*1), R10
 	LEAQ (CX)(R8*1), R11
-	MOVQ 136(AX), R12
+	MOVQ 144(AX), R12
 
 loop4:
 	MOVQ         R10, R13
@@ -26238,10 +26985,10 @@ loop4:
 	VMOVUPS      Z17, 128(R13)
 	VMOVUPS      Z18, 192(R13)
 	ADDQ         SI, R13
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
@@ -26258,7 +27005,7 @@ done3:
 loop5:
 	LEAQ (BX)(R8*1), R10
 	LEAQ (CX)(R8*1), R11
-	MOVQ 136(AX), R12
+	MOVQ 144(AX), R12
 
 loop7:
 	MOVQ         R10, R13
@@ -26314,10 +27061,10 @@ loop7:
 	VMOVUPS      Z11, (R13)
 	VMOVUPS      Z12, 64(R13)
 	ADDQ         SI, R13
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
@@ -26334,7 +27081,7 @@ done6:
 loop8:
 	LEAQ (BX)(R8*1), R10
 	LEAQ (CX)(R8*1), R11
-	MOVQ 136(AX), R12
+	MOVQ 144(AX), R12
 
 loop10:
 	MOVQ         R10, R13
@@ -26369,10 +27116,10 @@ loop10:
 	ADDQ         SI, R13
 	VMOVUPS      Z9, (R13)
 	ADDQ         SI, R13
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
@@ -26387,7 +27134,7 @@ done9:
 	JLE  skip11
 	LEAQ (BX)(R8*1), R9
 	LEAQ (CX)(R8*1), R10
-	MOVQ 136(AX), R11
+	MOVQ 144(AX), R11
 
 loop12:
 	MOVQ         R9, R12
@@ -26422,10 +27169,10 @@ loop12:
 	ADDQ         SI, R12
 	VMOVUPS      Z9, K1, (R12)
 	ADDQ         SI, R12
-	MOVQ         184(AX), R12
+	MOVQ         192(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R9
-	MOVQ         160(AX), R12
+	MOVQ         168(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R10
 	DECQ         R11
@@ -26433,10 +27180,10 @@ loop12:
 	ADDQ         $+64, R8
 
 skip11:
-	MOVQ   192(AX), R8
+	MOVQ   200(AX), R8
 	IMUL3Q $+4, R8, R8
 	ADDQ   R8, BX
-	MOVQ   168(AX), R8
+	MOVQ   176(AX), R8
 	IMUL3Q $+4, R8, R8
 	ADDQ   R8, CX
 	DECQ   DI
@@ -26457,29 +27204,29 @@ TEXT ·spreadTapsReversedAVX512(SB), NOSPLIT, $0-8
 	MOVQ         m+0(FP), AX
 	MOVQ         24(AX), BX
 	MOVQ         $+0, CX
-	MOVQ         144(AX), DX
+	MOVQ         152(AX), DX
 	ANDQ         $+15, DX
 	IMUL3Q       $+4, DX, DX
 	LEAQ         constants<>+0(SB), SI
 	SUBQ         DX, SI
 	VMOVUPS      64(SI), Z7
 	VPMOVD2M     Z7, K1
-	MOVQ         176(AX), DX
+	MOVQ         184(AX), DX
 	IMUL3Q       $+4, DX, DX
-	MOVQ         152(AX), SI
+	MOVQ         160(AX), SI
 	IMUL3Q       $+4, SI, SI
-	MOVQ         128(AX), DI
+	MOVQ         136(AX), DI
 
 loop1:
 	MOVQ $+0, R8
-	MOVQ 144(AX), R9
+	MOVQ 152(AX), R9
 	CMPQ R9, $+64
 	JLT  done3
 
 loop2:
 	LEAQ (BX)(R8*1), R10
 	LEAQ (CX)(R8*1), R11
-	MOVQ 136(AX), R12
+	MOVQ 144(AX), R12
 
 loop4:
 	MOVQ         R10, R13
@@ -26577,10 +27324,10 @@ loop4:
 	VMOVUPS      Z9, 128(R13)
 	VMOVUPS      Z10, 192(R13)
 	ADDQ         SI, R13
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
@@ -26597,7 +27344,7 @@ done3:
 loop5:
 	LEAQ (BX)(R8*1), R10
 	LEAQ (CX)(R8*1), R11
-	MOVQ 136(AX), R12
+	MOVQ 144(AX), R12
 
 loop7:
 	MOVQ         R10, R13
@@ -26653,10 +27400,10 @@ loop7:
 	VMOVUPS      Z7, (R13)
 	VMOVUPS      Z8, 64(R13)
 	ADDQ         SI, R13
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
@@ -26673,7 +27420,7 @@ done6:
 loop8:
 	LEAQ (BX)(R8*1), R10
 	LEAQ (CX)(R8*1), R11
-	MOVQ 136(AX), R12
+	MOVQ 144(AX), R12
 
 loop10:
 	MOVQ         R10, R13
@@ -26708,10 +27455,10 @@ loop10:
 	ADDQ         SI, R13
 	VMOVUPS      Z7, (R13)
 	ADDQ         SI, R13
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
@@ -26726,7 +27473,7 @@ done9:
 	JLE  skip11
 	LEAQ (BX)(R8*1), R9
 	LEAQ (CX)(R8*1), R10
-	MOVQ 136(AX), R11
+	MOVQ 144(AX), R11
 
 loop12:
 	MOVQ         R9, R12
@@ -26761,10 +27508,10 @@ loop12:
 	ADDQ         SI, R12
 	VMOVUPS      Z7, K1, (R12)
 	ADDQ         SI, R12
-	MOVQ         184(AX), R12
+	MOVQ         192(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R9
-	MOVQ         160(AX), R12
+	MOVQ         168(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R10
 	DECQ         R11
@@ -26772,10 +27519,10 @@ loop12:
 	ADDQ         $+64, R8
 
 skip11:
-	MOVQ   192(AX), R8
+	MOVQ   200(AX), R8
 	IMUL3Q $+4, R8, R8
 	ADDQ   R8, BX
-	MOVQ   168(AX), R8
+	MOVQ   176(AX), R8
 	IMUL3Q $+4, R8, R8
 	ADDQ   R8, CX
 	DECQ   DI
@@ -26789,30 +27536,30 @@ TEXT ·collectTileAVX512(SB), NOSPLIT, $0-8
 	MOVQ     m+0(FP), AX
 	MOVQ     24(AX), BX
 	MOVQ     $+0, CX
-	MOVQ     144(AX), DX
+	MOVQ     152(AX), DX
 	ANDQ     $+15, DX
 	IMUL3Q   $+4, DX, DX
 	LEAQ     constants<>+0(SB), SI
 	SUBQ     DX, SI
 	VMOVUPS  64(SI), Z0
 	VPMOVD2M Z0, K1
-	MOVQ     176(AX), DX
+	MOVQ     184(AX), DX
 	IMUL3Q   $+4, DX, DX
-	MOVQ     152(AX), SI
+	MOVQ     160(AX), SI
 	IMUL3Q   $+4, SI, SI
-	MOVQ     128(AX), DI
+	MOVQ     136(AX), DI
 
 loop1:
 	MOVQ $+0, R8
-	MOVQ 144(AX), R9
+	MOVQ 152(AX), R9
 	CMPQ R9, $+64
 	JLT  done3
 
 loop2:
 	LEAQ (BX)(R8*1), R10
 	LEAQ (CX)(R8*1), R11
-	MOVQ 136(AX), R12
-	MOVQ 200(AX), R13
+	MOVQ 144(AX), R12
+	MOVQ 208(AX), R13
 	MOVQ 120(AX), R14
 	ADDQ R14, R13
 	MOVQ 56(AX), R14
@@ -26823,7 +27570,7 @@ loop2:
 	ADDQ R14, R13
 	CMPQ R13, $+0
 	JNE  skip4
-	MOVQ 208(AX), R13
+	MOVQ 216(AX), R13
 	CMPQ R13, $+4
 	JNE  skip5
 
@@ -26934,10 +27681,10 @@ loop6:
 	VMOVUPS      Z5, 64(R13)
 	VMOVUPS      Z6, 128(R13)
 	VMOVUPS      Z7, 192(R13)
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
@@ -27066,10 +27813,10 @@ skip9:
 	JEQ     skip10
 	MOVQ    72(AX), R13
 	ADDQ    R11, R13
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+0
 	JGT     skip11
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+0
 	JLE     skip12
 	VMOVUPS (R13), Z12
@@ -27084,10 +27831,10 @@ skip9:
 
 skip12:
 skip11:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+1
 	JGT     skip13
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
 	JLE     skip14
 	VMOVUPS (R13), Z12
@@ -27102,10 +27849,10 @@ skip11:
 
 skip14:
 skip13:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+2
 	JGT     skip15
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+2
 	JLE     skip16
 	VMOVUPS (R13), Z12
@@ -27120,10 +27867,10 @@ skip13:
 
 skip16:
 skip15:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+3
 	JGT     skip17
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+3
 	JLE     skip18
 	VMOVUPS (R13), Z12
@@ -27138,40 +27885,61 @@ skip15:
 skip18:
 skip17:
 skip10:
-	MOVQ   120(AX), R13
-	CMPQ   R13, $+0
-	JEQ    skip19
-	VXORPS X12, X12, X12
-	VMAXPS Z0, Z12, Z0
-	VMAXPS Z1, Z12, Z1
-	VMAXPS Z2, Z12, Z2
-	VMAXPS Z3, Z12, Z3
-	VMAXPS Z9, Z12, Z9
-	VMAXPS Z10, Z12, Z10
-	VMAXPS Z11, Z12, Z11
-	VMAXPS Z8, Z12, Z8
-	VMAXPS Z24, Z12, Z24
-	VMAXPS Z25, Z12, Z25
-	VMAXPS Z26, Z12, Z26
-	VMAXPS Z16, Z12, Z16
-	VMAXPS Z4, Z12, Z4
-	VMAXPS Z5, Z12, Z5
-	VMAXPS Z6, Z12, Z6
-	VMAXPS Z7, Z12, Z7
+	MOVQ         120(AX), R13
+	CMPQ         R13, $+0
+	JEQ          skip19
+	VXORPS       X12, X12, X12
+	VMAXPS       Z0, Z12, Z0
+	VMAXPS       Z1, Z12, Z1
+	VMAXPS       Z2, Z12, Z2
+	VMAXPS       Z3, Z12, Z3
+	VMAXPS       Z9, Z12, Z9
+	VMAXPS       Z10, Z12, Z10
+	VMAXPS       Z11, Z12, Z11
+	VMAXPS       Z8, Z12, Z8
+	VMAXPS       Z24, Z12, Z24
+	VMAXPS       Z25, Z12, Z25
+	VMAXPS       Z26, Z12, Z26
+	VMAXPS       Z16, Z12, Z16
+	VMAXPS       Z4, Z12, Z4
+	VMAXPS       Z5, Z12, Z5
+	VMAXPS       Z6, Z12, Z6
+	VMAXPS       Z7, Z12, Z7
+	MOVQ         120(AX), R13
+	CMPQ         R13, $+2
+	JNE          skip20
+	VBROADCASTSS 128(AX), Z12
+	VMINPS       Z0, Z12, Z0
+	VMINPS       Z1, Z12, Z1
+	VMINPS       Z2, Z12, Z2
+	VMINPS       Z3, Z12, Z3
+	VMINPS       Z9, Z12, Z9
+	VMINPS       Z10, Z12, Z10
+	VMINPS       Z11, Z12, Z11
+	VMINPS       Z8, Z12, Z8
+	VMINPS       Z24, Z12, Z24
+	VMINPS       Z25, Z12, Z25
+	VMINPS       Z26, Z12, Z26
+	VMINPS       Z16, Z12, Z16
+	VMINPS       Z4, Z12, Z4
+	VMINPS       Z5, Z12, Z5
+	VMINPS       Z6, Z12, Z6
+	VMINPS       Z7, Z12, Z7
 
+skip20:
 skip19:
 	MOVQ      104(AX), R13
 	CMPQ      R13, $+0
-	JEQ       skip20
+	JEQ       skip21
 	VXORPS    X12, X12, X12
 	MOVQ      96(AX), R13
 	ADDQ      R11, R13
-	MOVQ      200(AX), R14
-	CMPQ      R14, $+0
-	JGT       skip21
 	MOVQ      208(AX), R14
 	CMPQ      R14, $+0
-	JLE       skip22
+	JGT       skip22
+	MOVQ      216(AX), R14
+	CMPQ      R14, $+0
+	JLE       skip23
 	VMOVUPS   (R13), Z13
 	VMOVUPS   64(R13), Z14
 	VMOVUPS   128(R13), Z15
@@ -27186,14 +27954,14 @@ skip19:
 	VBLENDMPS Z12, Z3, K5, Z3
 	ADDQ      SI, R13
 
+skip23:
 skip22:
-skip21:
-	MOVQ      200(AX), R14
-	CMPQ      R14, $+1
-	JGT       skip23
 	MOVQ      208(AX), R14
 	CMPQ      R14, $+1
-	JLE       skip24
+	JGT       skip24
+	MOVQ      216(AX), R14
+	CMPQ      R14, $+1
+	JLE       skip25
 	VMOVUPS   (R13), Z13
 	VMOVUPS   64(R13), Z14
 	VMOVUPS   128(R13), Z15
@@ -27208,14 +27976,14 @@ skip21:
 	VBLENDMPS Z12, Z8, K5, Z8
 	ADDQ      SI, R13
 
+skip25:
 skip24:
-skip23:
-	MOVQ      200(AX), R14
-	CMPQ      R14, $+2
-	JGT       skip25
 	MOVQ      208(AX), R14
 	CMPQ      R14, $+2
-	JLE       skip26
+	JGT       skip26
+	MOVQ      216(AX), R14
+	CMPQ      R14, $+2
+	JLE       skip27
 	VMOVUPS   (R13), Z13
 	VMOVUPS   64(R13), Z14
 	VMOVUPS   128(R13), Z15
@@ -27230,14 +27998,14 @@ skip23:
 	VBLENDMPS Z12, Z16, K5, Z16
 	ADDQ      SI, R13
 
+skip27:
 skip26:
-skip25:
-	MOVQ      200(AX), R14
-	CMPQ      R14, $+3
-	JGT       skip27
 	MOVQ      208(AX), R14
 	CMPQ      R14, $+3
-	JLE       skip28
+	JGT       skip28
+	MOVQ      216(AX), R14
+	CMPQ      R14, $+3
+	JLE       skip29
 	VMOVUPS   (R13), Z13
 	VMOVUPS   64(R13), Z14
 	VMOVUPS   128(R13), Z15
@@ -27251,70 +28019,70 @@ skip25:
 	VBLENDMPS Z12, Z6, K4, Z6
 	VBLENDMPS Z12, Z7, K5, Z7
 
+skip29:
 skip28:
-skip27:
-skip20:
+skip21:
 	MOVQ    (AX), R13
 	ADDQ    R11, R13
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+0
-	JGT     skip29
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+0
-	JLE     skip30
+	JGT     skip30
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip31
 	VMOVUPS Z0, (R13)
 	VMOVUPS Z1, 64(R13)
 	VMOVUPS Z2, 128(R13)
 	VMOVUPS Z3, 192(R13)
 	ADDQ    SI, R13
 
+skip31:
 skip30:
-skip29:
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+1
-	JGT     skip31
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+1
-	JLE     skip32
+	JGT     skip32
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip33
 	VMOVUPS Z9, (R13)
 	VMOVUPS Z10, 64(R13)
 	VMOVUPS Z11, 128(R13)
 	VMOVUPS Z8, 192(R13)
 	ADDQ    SI, R13
 
+skip33:
 skip32:
-skip31:
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+2
-	JGT     skip33
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+2
-	JLE     skip34
+	JGT     skip34
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip35
 	VMOVUPS Z24, (R13)
 	VMOVUPS Z25, 64(R13)
 	VMOVUPS Z26, 128(R13)
 	VMOVUPS Z16, 192(R13)
 	ADDQ    SI, R13
 
+skip35:
 skip34:
-skip33:
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+3
-	JGT     skip35
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+3
-	JLE     skip36
+	JGT     skip36
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+3
+	JLE     skip37
 	VMOVUPS Z4, (R13)
 	VMOVUPS Z5, 64(R13)
 	VMOVUPS Z6, 128(R13)
 	VMOVUPS Z7, 192(R13)
 
+skip37:
 skip36:
-skip35:
-	MOVQ   184(AX), R13
+	MOVQ   192(AX), R13
 	IMUL3Q $+4, R13, R13
 	ADDQ   R13, R10
-	MOVQ   160(AX), R13
+	MOVQ   168(AX), R13
 	IMUL3Q $+4, R13, R13
 	ADDQ   R13, R11
 	DECQ   R12
@@ -27328,13 +28096,13 @@ skip7:
 
 done3:
 	CMPQ R9, $+32
-	JLT  done38
+	JLT  done39
 
-loop37:
+loop38:
 	LEAQ (BX)(R8*1), R10
 	LEAQ (CX)(R8*1), R11
-	MOVQ 136(AX), R12
-	MOVQ 200(AX), R13
+	MOVQ 144(AX), R12
+	MOVQ 208(AX), R13
 	MOVQ 120(AX), R14
 	ADDQ R14, R13
 	MOVQ 56(AX), R14
@@ -27344,12 +28112,12 @@ loop37:
 	MOVQ 104(AX), R14
 	ADDQ R14, R13
 	CMPQ R13, $+0
-	JNE  skip39
-	MOVQ 208(AX), R13
-	CMPQ R13, $+4
 	JNE  skip40
+	MOVQ 216(AX), R13
+	CMPQ R13, $+4
+	JNE  skip41
 
-loop41:
+loop42:
 	MOVQ         R10, R13
 	VMOVUPS      (R13), Z0
 	VMOVUPS      64(R13), Z1
@@ -27412,21 +28180,21 @@ loop41:
 	ADDQ         SI, R13
 	VMOVUPS      Z2, (R13)
 	VMOVUPS      Z3, 64(R13)
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
-	JNE          loop41
+	JNE          loop42
 
+skip41:
 skip40:
-skip39:
 	CMPQ R12, $+0
-	JEQ  skip42
+	JEQ  skip43
 
-loop43:
+loop44:
 	MOVQ         R10, R13
 	VMOVUPS      (R13), Z0
 	VMOVUPS      64(R13), Z1
@@ -27478,7 +28246,7 @@ loop43:
 	VFMADD231PS  Z9, Z7, Z3
 	MOVQ         56(AX), R13
 	CMPQ         R13, $+0
-	JEQ          skip44
+	JEQ          skip45
 	MOVQ         48(AX), R13
 	ADDQ         R8, R13
 	VMOVUPS      (R13), Z6
@@ -27492,94 +28260,107 @@ loop43:
 	VADDPS       Z6, Z2, Z2
 	VADDPS       Z7, Z3, Z3
 
-skip44:
+skip45:
 	MOVQ    80(AX), R13
 	CMPQ    R13, $+0
-	JEQ     skip45
+	JEQ     skip46
 	MOVQ    72(AX), R13
 	ADDQ    R11, R13
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+0
-	JGT     skip46
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+0
-	JLE     skip47
+	JGT     skip47
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip48
 	VMOVUPS (R13), Z6
 	VMOVUPS 64(R13), Z7
 	VADDPS  Z6, Z0, Z0
 	VADDPS  Z7, Z1, Z1
 	ADDQ    SI, R13
 
+skip48:
 skip47:
-skip46:
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+1
-	JGT     skip48
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+1
-	JLE     skip49
+	JGT     skip49
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip50
 	VMOVUPS (R13), Z6
 	VMOVUPS 64(R13), Z7
 	VADDPS  Z6, Z5, Z5
 	VADDPS  Z7, Z4, Z4
 	ADDQ    SI, R13
 
+skip50:
 skip49:
-skip48:
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+2
-	JGT     skip50
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+2
-	JLE     skip51
+	JGT     skip51
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip52
 	VMOVUPS (R13), Z6
 	VMOVUPS 64(R13), Z7
 	VADDPS  Z6, Z12, Z12
 	VADDPS  Z7, Z8, Z8
 	ADDQ    SI, R13
 
+skip52:
 skip51:
-skip50:
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+3
-	JGT     skip52
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+3
-	JLE     skip53
+	JGT     skip53
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+3
+	JLE     skip54
 	VMOVUPS (R13), Z6
 	VMOVUPS 64(R13), Z7
 	VADDPS  Z6, Z2, Z2
 	VADDPS  Z7, Z3, Z3
 
-skip53:
-skip52:
-skip45:
-	MOVQ   120(AX), R13
-	CMPQ   R13, $+0
-	JEQ    skip54
-	VXORPS X6, X6, X6
-	VMAXPS Z0, Z6, Z0
-	VMAXPS Z1, Z6, Z1
-	VMAXPS Z5, Z6, Z5
-	VMAXPS Z4, Z6, Z4
-	VMAXPS Z12, Z6, Z12
-	VMAXPS Z8, Z6, Z8
-	VMAXPS Z2, Z6, Z2
-	VMAXPS Z3, Z6, Z3
-
 skip54:
+skip53:
+skip46:
+	MOVQ         120(AX), R13
+	CMPQ         R13, $+0
+	JEQ          skip55
+	VXORPS       X6, X6, X6
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z5, Z6, Z5
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z12, Z6, Z12
+	VMAXPS       Z8, Z6, Z8
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	MOVQ         120(AX), R13
+	CMPQ         R13, $+2
+	JNE          skip56
+	VBROADCASTSS 128(AX), Z6
+	VMINPS       Z0, Z6, Z0
+	VMINPS       Z1, Z6, Z1
+	VMINPS       Z5, Z6, Z5
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z12, Z6, Z12
+	VMINPS       Z8, Z6, Z8
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+
+skip56:
+skip55:
 	MOVQ      104(AX), R13
 	CMPQ      R13, $+0
-	JEQ       skip55
+	JEQ       skip57
 	VXORPS    X6, X6, X6
 	MOVQ      96(AX), R13
 	ADDQ      R11, R13
-	MOVQ      200(AX), R14
-	CMPQ      R14, $+0
-	JGT       skip56
 	MOVQ      208(AX), R14
 	CMPQ      R14, $+0
-	JLE       skip57
+	JGT       skip58
+	MOVQ      216(AX), R14
+	CMPQ      R14, $+0
+	JLE       skip59
 	VMOVUPS   (R13), Z7
 	VMOVUPS   64(R13), Z9
 	VCMPPS    $0x12, Z6, Z7, K2
@@ -27588,14 +28369,14 @@ skip54:
 	VBLENDMPS Z6, Z1, K3, Z1
 	ADDQ      SI, R13
 
-skip57:
-skip56:
-	MOVQ      200(AX), R14
-	CMPQ      R14, $+1
-	JGT       skip58
+skip59:
+skip58:
 	MOVQ      208(AX), R14
 	CMPQ      R14, $+1
-	JLE       skip59
+	JGT       skip60
+	MOVQ      216(AX), R14
+	CMPQ      R14, $+1
+	JLE       skip61
 	VMOVUPS   (R13), Z7
 	VMOVUPS   64(R13), Z9
 	VCMPPS    $0x12, Z6, Z7, K2
@@ -27604,14 +28385,14 @@ skip56:
 	VBLENDMPS Z6, Z4, K3, Z4
 	ADDQ      SI, R13
 
-skip59:
-skip58:
-	MOVQ      200(AX), R14
-	CMPQ      R14, $+2
-	JGT       skip60
+skip61:
+skip60:
 	MOVQ      208(AX), R14
 	CMPQ      R14, $+2
-	JLE       skip61
+	JGT       skip62
+	MOVQ      216(AX), R14
+	CMPQ      R14, $+2
+	JLE       skip63
 	VMOVUPS   (R13), Z7
 	VMOVUPS   64(R13), Z9
 	VCMPPS    $0x12, Z6, Z7, K2
@@ -27620,14 +28401,14 @@ skip58:
 	VBLENDMPS Z6, Z8, K3, Z8
 	ADDQ      SI, R13
 
-skip61:
-skip60:
-	MOVQ      200(AX), R14
-	CMPQ      R14, $+3
-	JGT       skip62
+skip63:
+skip62:
 	MOVQ      208(AX), R14
 	CMPQ      R14, $+3
-	JLE       skip63
+	JGT       skip64
+	MOVQ      216(AX), R14
+	CMPQ      R14, $+3
+	JLE       skip65
 	VMOVUPS   (R13), Z7
 	VMOVUPS   64(R13), Z9
 	VCMPPS    $0x12, Z6, Z7, K2
@@ -27635,82 +28416,82 @@ skip60:
 	VBLENDMPS Z6, Z2, K2, Z2
 	VBLENDMPS Z6, Z3, K3, Z3
 
-skip63:
-skip62:
-skip55:
+skip65:
+skip64:
+skip57:
 	MOVQ    (AX), R13
 	ADDQ    R11, R13
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+0
-	JGT     skip64
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+0
-	JLE     skip65
+	JGT     skip66
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip67
 	VMOVUPS Z0, (R13)
 	VMOVUPS Z1, 64(R13)
 	ADDQ    SI, R13
 
-skip65:
-skip64:
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+1
-	JGT     skip66
+skip67:
+skip66:
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+1
-	JLE     skip67
+	JGT     skip68
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip69
 	VMOVUPS Z5, (R13)
 	VMOVUPS Z4, 64(R13)
 	ADDQ    SI, R13
 
-skip67:
-skip66:
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+2
-	JGT     skip68
+skip69:
+skip68:
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+2
-	JLE     skip69
+	JGT     skip70
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip71
 	VMOVUPS Z12, (R13)
 	VMOVUPS Z8, 64(R13)
 	ADDQ    SI, R13
 
-skip69:
-skip68:
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+3
-	JGT     skip70
+skip71:
+skip70:
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+3
-	JLE     skip71
+	JGT     skip72
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+3
+	JLE     skip73
 	VMOVUPS Z2, (R13)
 	VMOVUPS Z3, 64(R13)
 
-skip71:
-skip70:
-	MOVQ   184(AX), R13
+skip73:
+skip72:
+	MOVQ   192(AX), R13
 	IMUL3Q $+4, R13, R13
 	ADDQ   R13, R10
-	MOVQ   160(AX), R13
+	MOVQ   168(AX), R13
 	IMUL3Q $+4, R13, R13
 	ADDQ   R13, R11
 	DECQ   R12
-	JNE    loop43
+	JNE    loop44
 
-skip42:
+skip43:
 	ADDQ $+128, R8
 	ADDQ $-32, R9
 	CMPQ R9, $+32
-	JGE  loop37
+	JGE  loop38
 
-done38:
+done39:
 	CMPQ R9, $+16
-	JLT  done73
+	JLT  done75
 
-loop72:
+loop74:
 	LEAQ (BX)(R8*1), R10
 	LEAQ (CX)(R8*1), R11
-	MOVQ 136(AX), R12
-	MOVQ 200(AX), R13
+	MOVQ 144(AX), R12
+	MOVQ 208(AX), R13
 	MOVQ 120(AX), R14
 	ADDQ R14, R13
 	MOVQ 56(AX), R14
@@ -27720,12 +28501,12 @@ loop72:
 	MOVQ 104(AX), R14
 	ADDQ R14, R13
 	CMPQ R13, $+0
-	JNE  skip74
-	MOVQ 208(AX), R13
+	JNE  skip76
+	MOVQ 216(AX), R13
 	CMPQ R13, $+4
-	JNE  skip75
+	JNE  skip77
 
-loop76:
+loop78:
 	MOVQ         R10, R13
 	VMOVUPS      (R13), Z0
 	ADDQ         DX, R13
@@ -27766,21 +28547,21 @@ loop76:
 	VMOVUPS      Z4, (R13)
 	ADDQ         SI, R13
 	VMOVUPS      Z1, (R13)
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
-	JNE          loop76
+	JNE          loop78
 
-skip75:
-skip74:
+skip77:
+skip76:
 	CMPQ R12, $+0
-	JEQ  skip77
+	JEQ  skip79
 
-loop78:
+loop80:
 	MOVQ         R10, R13
 	VMOVUPS      (R13), Z0
 	ADDQ         DX, R13
@@ -27814,7 +28595,7 @@ loop78:
 	VFMADD231PS  Z5, Z3, Z1
 	MOVQ         56(AX), R13
 	CMPQ         R13, $+0
-	JEQ          skip79
+	JEQ          skip81
 	MOVQ         48(AX), R13
 	ADDQ         R8, R13
 	VMOVUPS      (R13), Z3
@@ -27823,195 +28604,204 @@ loop78:
 	VADDPS       Z3, Z4, Z4
 	VADDPS       Z3, Z1, Z1
 
-skip79:
+skip81:
 	MOVQ    80(AX), R13
 	CMPQ    R13, $+0
-	JEQ     skip80
+	JEQ     skip82
 	MOVQ    72(AX), R13
 	ADDQ    R11, R13
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+0
-	JGT     skip81
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+0
-	JLE     skip82
+	JGT     skip83
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip84
 	VMOVUPS (R13), Z3
 	VADDPS  Z3, Z0, Z0
 	ADDQ    SI, R13
 
-skip82:
-skip81:
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+1
-	JGT     skip83
+skip84:
+skip83:
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+1
-	JLE     skip84
+	JGT     skip85
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip86
 	VMOVUPS (R13), Z3
 	VADDPS  Z3, Z2, Z2
 	ADDQ    SI, R13
 
-skip84:
-skip83:
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+2
-	JGT     skip85
+skip86:
+skip85:
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+2
-	JLE     skip86
+	JGT     skip87
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip88
 	VMOVUPS (R13), Z3
 	VADDPS  Z3, Z4, Z4
 	ADDQ    SI, R13
 
-skip86:
-skip85:
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+3
-	JGT     skip87
+skip88:
+skip87:
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+3
-	JLE     skip88
+	JGT     skip89
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+3
+	JLE     skip90
 	VMOVUPS (R13), Z3
 	VADDPS  Z3, Z1, Z1
 
-skip88:
-skip87:
-skip80:
-	MOVQ   120(AX), R13
-	CMPQ   R13, $+0
-	JEQ    skip89
-	VXORPS X3, X3, X3
-	VMAXPS Z0, Z3, Z0
-	VMAXPS Z2, Z3, Z2
-	VMAXPS Z4, Z3, Z4
-	VMAXPS Z1, Z3, Z1
-
+skip90:
 skip89:
+skip82:
+	MOVQ         120(AX), R13
+	CMPQ         R13, $+0
+	JEQ          skip91
+	VXORPS       X3, X3, X3
+	VMAXPS       Z0, Z3, Z0
+	VMAXPS       Z2, Z3, Z2
+	VMAXPS       Z4, Z3, Z4
+	VMAXPS       Z1, Z3, Z1
+	MOVQ         120(AX), R13
+	CMPQ         R13, $+2
+	JNE          skip92
+	VBROADCASTSS 128(AX), Z3
+	VMINPS       Z0, Z3, Z0
+	VMINPS       Z2, Z3, Z2
+	VMINPS       Z4, Z3, Z4
+	VMINPS       Z1, Z3, Z1
+
+skip92:
+skip91:
 	MOVQ      104(AX), R13
 	CMPQ      R13, $+0
-	JEQ       skip90
+	JEQ       skip93
 	VXORPS    X3, X3, X3
 	MOVQ      96(AX), R13
 	ADDQ      R11, R13
-	MOVQ      200(AX), R14
-	CMPQ      R14, $+0
-	JGT       skip91
 	MOVQ      208(AX), R14
 	CMPQ      R14, $+0
-	JLE       skip92
+	JGT       skip94
+	MOVQ      216(AX), R14
+	CMPQ      R14, $+0
+	JLE       skip95
 	VMOVUPS   (R13), Z5
 	VCMPPS    $0x12, Z3, Z5, K2
 	VBLENDMPS Z3, Z0, K2, Z0
 	ADDQ      SI, R13
 
-skip92:
-skip91:
-	MOVQ      200(AX), R14
-	CMPQ      R14, $+1
-	JGT       skip93
+skip95:
+skip94:
 	MOVQ      208(AX), R14
 	CMPQ      R14, $+1
-	JLE       skip94
+	JGT       skip96
+	MOVQ      216(AX), R14
+	CMPQ      R14, $+1
+	JLE       skip97
 	VMOVUPS   (R13), Z5
 	VCMPPS    $0x12, Z3, Z5, K2
 	VBLENDMPS Z3, Z2, K2, Z2
 	ADDQ      SI, R13
 
-skip94:
-skip93:
-	MOVQ      200(AX), R14
-	CMPQ      R14, $+2
-	JGT       skip95
+skip97:
+skip96:
 	MOVQ      208(AX), R14
 	CMPQ      R14, $+2
-	JLE       skip96
+	JGT       skip98
+	MOVQ      216(AX), R14
+	CMPQ      R14, $+2
+	JLE       skip99
 	VMOVUPS   (R13), Z5
 	VCMPPS    $0x12, Z3, Z5, K2
 	VBLENDMPS Z3, Z4, K2, Z4
 	ADDQ      SI, R13
 
-skip96:
-skip95:
-	MOVQ      200(AX), R14
-	CMPQ      R14, $+3
-	JGT       skip97
+skip99:
+skip98:
 	MOVQ      208(AX), R14
 	CMPQ      R14, $+3
-	JLE       skip98
+	JGT       skip100
+	MOVQ      216(AX), R14
+	CMPQ      R14, $+3
+	JLE       skip101
 	VMOVUPS   (R13), Z5
 	VCMPPS    $0x12, Z3, Z5, K2
 	VBLENDMPS Z3, Z1, K2, Z1
 
-skip98:
-skip97:
-skip90:
+skip101:
+skip100:
+skip93:
 	MOVQ    (AX), R13
 	ADDQ    R11, R13
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+0
-	JGT     skip99
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+0
-	JLE     skip100
+	JGT     skip102
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip103
 	VMOVUPS Z0, (R13)
 	ADDQ    SI, R13
 
-skip100:
-skip99:
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+1
-	JGT     skip101
+skip103:
+skip102:
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+1
-	JLE     skip102
+	JGT     skip104
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip105
 	VMOVUPS Z2, (R13)
 	ADDQ    SI, R13
 
-skip102:
-skip101:
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+2
-	JGT     skip103
+skip105:
+skip104:
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+2
-	JLE     skip104
+	JGT     skip106
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip107
 	VMOVUPS Z4, (R13)
 	ADDQ    SI, R13
 
-skip104:
-skip103:
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+3
-	JGT     skip105
+skip107:
+skip106:
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+3
-	JLE     skip106
+	JGT     skip108
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+3
+	JLE     skip109
 	VMOVUPS Z1, (R13)
 
-skip106:
-skip105:
-	MOVQ   184(AX), R13
+skip109:
+skip108:
+	MOVQ   192(AX), R13
 	IMUL3Q $+4, R13, R13
 	ADDQ   R13, R10
-	MOVQ   160(AX), R13
+	MOVQ   168(AX), R13
 	IMUL3Q $+4, R13, R13
 	ADDQ   R13, R11
 	DECQ   R12
-	JNE    loop78
+	JNE    loop80
 
-skip77:
+skip79:
 	ADDQ $+64, R8
 	ADDQ $-16, R9
 	CMPQ R9, $+16
-	JGE  loop72
+	JGE  loop74
 
-done73:
+done75:
 	CMPQ R9, $+0
-	JLE  skip107
+	JLE  skip110
 	LEAQ (BX)(R8*1), R9
 	LEAQ (CX)(R8*1), R10
-	MOVQ 136(AX), R11
-	MOVQ 200(AX), R12
+	MOVQ 144(AX), R11
+	MOVQ 208(AX), R12
 	MOVQ 120(AX), R13
 	ADDQ R13, R12
 	MOVQ 56(AX), R13
@@ -28021,12 +28811,12 @@ done73:
 	MOVQ 104(AX), R13
 	ADDQ R13, R12
 	CMPQ R12, $+0
-	JNE  skip108
-	MOVQ 208(AX), R12
+	JNE  skip111
+	MOVQ 216(AX), R12
 	CMPQ R12, $+4
-	JNE  skip109
+	JNE  skip112
 
-loop110:
+loop113:
 	MOVQ         R9, R12
 	VMOVUPS.Z    (R12), K1, Z0
 	ADDQ         DX, R12
@@ -28067,21 +28857,21 @@ loop110:
 	VMOVUPS      Z4, K1, (R12)
 	ADDQ         SI, R12
 	VMOVUPS      Z1, K1, (R12)
-	MOVQ         184(AX), R12
+	MOVQ         192(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R9
-	MOVQ         160(AX), R12
+	MOVQ         168(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R10
 	DECQ         R11
-	JNE          loop110
+	JNE          loop113
 
-skip109:
-skip108:
+skip112:
+skip111:
 	CMPQ R11, $+0
-	JEQ  skip111
+	JEQ  skip114
 
-loop112:
+loop115:
 	MOVQ         R9, R12
 	VMOVUPS.Z    (R12), K1, Z0
 	ADDQ         DX, R12
@@ -28115,7 +28905,7 @@ loop112:
 	VFMADD231PS  Z5, Z3, Z1
 	MOVQ         56(AX), R12
 	CMPQ         R12, $+0
-	JEQ          skip113
+	JEQ          skip116
 	MOVQ         48(AX), R12
 	ADDQ         R8, R12
 	VMOVUPS.Z    (R12), K1, Z3
@@ -28124,190 +28914,199 @@ loop112:
 	VADDPS       Z3, Z4, Z4
 	VADDPS       Z3, Z1, Z1
 
-skip113:
+skip116:
 	MOVQ      80(AX), R12
 	CMPQ      R12, $+0
-	JEQ       skip114
+	JEQ       skip117
 	MOVQ      72(AX), R12
 	ADDQ      R10, R12
-	MOVQ      200(AX), R13
-	CMPQ      R13, $+0
-	JGT       skip115
 	MOVQ      208(AX), R13
 	CMPQ      R13, $+0
-	JLE       skip116
+	JGT       skip118
+	MOVQ      216(AX), R13
+	CMPQ      R13, $+0
+	JLE       skip119
 	VMOVUPS.Z (R12), K1, Z3
 	VADDPS    Z3, Z0, Z0
 	ADDQ      SI, R12
 
-skip116:
-skip115:
-	MOVQ      200(AX), R13
-	CMPQ      R13, $+1
-	JGT       skip117
+skip119:
+skip118:
 	MOVQ      208(AX), R13
 	CMPQ      R13, $+1
-	JLE       skip118
+	JGT       skip120
+	MOVQ      216(AX), R13
+	CMPQ      R13, $+1
+	JLE       skip121
 	VMOVUPS.Z (R12), K1, Z3
 	VADDPS    Z3, Z2, Z2
 	ADDQ      SI, R12
 
-skip118:
-skip117:
-	MOVQ      200(AX), R13
-	CMPQ      R13, $+2
-	JGT       skip119
+skip121:
+skip120:
 	MOVQ      208(AX), R13
 	CMPQ      R13, $+2
-	JLE       skip120
+	JGT       skip122
+	MOVQ      216(AX), R13
+	CMPQ      R13, $+2
+	JLE       skip123
 	VMOVUPS.Z (R12), K1, Z3
 	VADDPS    Z3, Z4, Z4
 	ADDQ      SI, R12
 
-skip120:
-skip119:
-	MOVQ      200(AX), R13
-	CMPQ      R13, $+3
-	JGT       skip121
+skip123:
+skip122:
 	MOVQ      208(AX), R13
 	CMPQ      R13, $+3
-	JLE       skip122
+	JGT       skip124
+	MOVQ      216(AX), R13
+	CMPQ      R13, $+3
+	JLE       skip125
 	VMOVUPS.Z (R12), K1, Z3
 	VADDPS    Z3, Z1, Z1
 
-skip122:
-skip121:
-skip114:
-	MOVQ   120(AX), R12
-	CMPQ   R12, $+0
-	JEQ    skip123
-	VXORPS X3, X3, X3
-	VMAXPS Z0, Z3, Z0
-	VMAXPS Z2, Z3, Z2
-	VMAXPS Z4, Z3, Z4
-	VMAXPS Z1, Z3, Z1
+skip125:
+skip124:
+skip117:
+	MOVQ         120(AX), R12
+	CMPQ         R12, $+0
+	JEQ          skip126
+	VXORPS       X3, X3, X3
+	VMAXPS       Z0, Z3, Z0
+	VMAXPS       Z2, Z3, Z2
+	VMAXPS       Z4, Z3, Z4
+	VMAXPS       Z1, Z3, Z1
+	MOVQ         120(AX), R12
+	CMPQ         R12, $+2
+	JNE          skip127
+	VBROADCASTSS 128(AX), Z3
+	VMINPS       Z0, Z3, Z0
+	VMINPS       Z2, Z3, Z2
+	VMINPS       Z4, Z3, Z4
+	VMINPS       Z1, Z3, Z1
 
-skip123:
+skip127:
+skip126:
 	MOVQ      104(AX), R12
 	CMPQ      R12, $+0
-	JEQ       skip124
+	JEQ       skip128
 	VXORPS    X3, X3, X3
 	MOVQ      96(AX), R12
 	ADDQ      R10, R12
-	MOVQ      200(AX), R13
-	CMPQ      R13, $+0
-	JGT       skip125
 	MOVQ      208(AX), R13
 	CMPQ      R13, $+0
-	JLE       skip126
+	JGT       skip129
+	MOVQ      216(AX), R13
+	CMPQ      R13, $+0
+	JLE       skip130
 	VMOVUPS.Z (R12), K1, Z5
 	VCMPPS    $0x12, Z3, Z5, K2
 	VBLENDMPS Z3, Z0, K2, Z0
 	ADDQ      SI, R12
 
-skip126:
-skip125:
-	MOVQ      200(AX), R13
-	CMPQ      R13, $+1
-	JGT       skip127
+skip130:
+skip129:
 	MOVQ      208(AX), R13
 	CMPQ      R13, $+1
-	JLE       skip128
+	JGT       skip131
+	MOVQ      216(AX), R13
+	CMPQ      R13, $+1
+	JLE       skip132
 	VMOVUPS.Z (R12), K1, Z5
 	VCMPPS    $0x12, Z3, Z5, K2
 	VBLENDMPS Z3, Z2, K2, Z2
 	ADDQ      SI, R12
 
-skip128:
-skip127:
-	MOVQ      200(AX), R13
-	CMPQ      R13, $+2
-	JGT       skip129
+skip132:
+skip131:
 	MOVQ      208(AX), R13
 	CMPQ      R13, $+2
-	JLE       skip130
+	JGT       skip133
+	MOVQ      216(AX), R13
+	CMPQ      R13, $+2
+	JLE       skip134
 	VMOVUPS.Z (R12), K1, Z5
 	VCMPPS    $0x12, Z3, Z5, K2
 	VBLENDMPS Z3, Z4, K2, Z4
 	ADDQ      SI, R12
 
-skip130:
-skip129:
-	MOVQ      200(AX), R13
-	CMPQ      R13, $+3
-	JGT       skip131
+skip134:
+skip133:
 	MOVQ      208(AX), R13
 	CMPQ      R13, $+3
-	JLE       skip132
+	JGT       skip135
+	MOVQ      216(AX), R13
+	CMPQ      R13, $+3
+	JLE       skip136
 	VMOVUPS.Z (R12), K1, Z5
 	VCMPPS    $0x12, Z3, Z5, K2
 	VBLENDMPS Z3, Z1, K2, Z1
 
-skip132:
-skip131:
-skip124:
-	MOVQ    (AX), R12
-	ADDQ    R10, R12
-	MOVQ    200(AX), R13
-	CMPQ    R13, $+0
-	JGT     skip133
-	MOVQ    208(AX), R13
-	CMPQ    R13, $+0
-	JLE     skip134
-	VMOVUPS Z0, K1, (R12)
-	ADDQ    SI, R12
-
-skip134:
-skip133:
-	MOVQ    200(AX), R13
-	CMPQ    R13, $+1
-	JGT     skip135
-	MOVQ    208(AX), R13
-	CMPQ    R13, $+1
-	JLE     skip136
-	VMOVUPS Z2, K1, (R12)
-	ADDQ    SI, R12
-
 skip136:
 skip135:
-	MOVQ    200(AX), R13
-	CMPQ    R13, $+2
-	JGT     skip137
+skip128:
+	MOVQ    (AX), R12
+	ADDQ    R10, R12
 	MOVQ    208(AX), R13
-	CMPQ    R13, $+2
+	CMPQ    R13, $+0
+	JGT     skip137
+	MOVQ    216(AX), R13
+	CMPQ    R13, $+0
 	JLE     skip138
-	VMOVUPS Z4, K1, (R12)
+	VMOVUPS Z0, K1, (R12)
 	ADDQ    SI, R12
 
 skip138:
 skip137:
-	MOVQ    200(AX), R13
-	CMPQ    R13, $+3
-	JGT     skip139
 	MOVQ    208(AX), R13
-	CMPQ    R13, $+3
+	CMPQ    R13, $+1
+	JGT     skip139
+	MOVQ    216(AX), R13
+	CMPQ    R13, $+1
 	JLE     skip140
-	VMOVUPS Z1, K1, (R12)
+	VMOVUPS Z2, K1, (R12)
+	ADDQ    SI, R12
 
 skip140:
 skip139:
-	MOVQ   184(AX), R12
+	MOVQ    208(AX), R13
+	CMPQ    R13, $+2
+	JGT     skip141
+	MOVQ    216(AX), R13
+	CMPQ    R13, $+2
+	JLE     skip142
+	VMOVUPS Z4, K1, (R12)
+	ADDQ    SI, R12
+
+skip142:
+skip141:
+	MOVQ    208(AX), R13
+	CMPQ    R13, $+3
+	JGT     skip143
+	MOVQ    216(AX), R13
+	CMPQ    R13, $+3
+	JLE     skip144
+	VMOVUPS Z1, K1, (R12)
+
+skip144:
+skip143:
+	MOVQ   192(AX), R12
 	IMUL3Q $+4, R12, R12
 	ADDQ   R12, R9
-	MOVQ   160(AX), R12
+	MOVQ   168(AX), R12
 	IMUL3Q $+4, R12, R12
 	ADDQ   R12, R10
 	DECQ   R11
-	JNE    loop112
+	JNE    loop115
 
-skip111:
+skip114:
 	ADDQ $+64, R8
 
-skip107:
-	MOVQ   192(AX), R8
+skip110:
+	MOVQ   200(AX), R8
 	IMUL3Q $+4, R8, R8
 	ADDQ   R8, BX
-	MOVQ   168(AX), R8
+	MOVQ   176(AX), R8
 	IMUL3Q $+4, R8, R8
 	ADDQ   R8, CX
 	DECQ   DI
@@ -28321,30 +29120,30 @@ TEXT ·collectTapsAVX512(SB), NOSPLIT, $0-8
 	MOVQ     m+0(FP), AX
 	MOVQ     24(AX), BX
 	MOVQ     $+0, CX
-	MOVQ     144(AX), DX
+	MOVQ     152(AX), DX
 	ANDQ     $+15, DX
 	IMUL3Q   $+4, DX, DX
 	LEAQ     constants<>+0(SB), SI
 	SUBQ     DX, SI
 	VMOVUPS  64(SI), Z0
 	VPMOVD2M Z0, K1
-	MOVQ     176(AX), DX
+	MOVQ     184(AX), DX
 	IMUL3Q   $+4, DX, DX
-	MOVQ     152(AX), SI
+	MOVQ     160(AX), SI
 	IMUL3Q   $+4, SI, SI
-	MOVQ     128(AX), DI
+	MOVQ     136(AX), DI
 
 loop1:
 	MOVQ $+0, R8
-	MOVQ 144(AX), R9
+	MOVQ 152(AX), R9
 	CMPQ R9, $+64
 	JLT  done3
 
 loop2:
 	LEAQ (BX)(R8*1), R10
 	LEAQ (CX)(R8*1), R11
-	MOVQ 136(AX), R12
-	MOVQ 200(AX), R13
+	MOVQ 144(AX), R12
+	MOVQ 208(AX), R13
 	MOVQ 120(AX), R14
 	ADDQ R14, R13
 	MOVQ 56(AX), R14
@@ -28355,7 +29154,7 @@ loop2:
 	ADDQ R14, R13
 	CMPQ R13, $+0
 	JNE  skip4
-	MOVQ 208(AX), R13
+	MOVQ 216(AX), R13
 	CMPQ R13, $+3
 	JNE  skip5
 
@@ -28457,10 +29256,10 @@ loop6:
 	VMOVUPS      Z21, 64(R13)
 	VMOVUPS      Z22, 128(R13)
 	VMOVUPS      Z8, 192(R13)
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
@@ -28581,10 +29380,10 @@ skip9:
 	JEQ     skip10
 	MOVQ    72(AX), R13
 	ADDQ    R11, R13
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+0
 	JGT     skip11
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+0
 	JLE     skip12
 	VMOVUPS (R13), Z9
@@ -28599,10 +29398,10 @@ skip9:
 
 skip12:
 skip11:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+1
 	JGT     skip13
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
 	JLE     skip14
 	VMOVUPS (R13), Z9
@@ -28617,10 +29416,10 @@ skip11:
 
 skip14:
 skip13:
-	MOVQ    200(AX), R14
+	MOVQ    208(AX), R14
 	CMPQ    R14, $+2
 	JGT     skip15
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+2
 	JLE     skip16
 	VMOVUPS (R13), Z9
@@ -28635,36 +29434,53 @@ skip13:
 skip16:
 skip15:
 skip10:
-	MOVQ   120(AX), R13
-	CMPQ   R13, $+0
-	JEQ    skip17
-	VXORPS X9, X9, X9
-	VMAXPS Z0, Z9, Z0
-	VMAXPS Z1, Z9, Z1
-	VMAXPS Z2, Z9, Z2
-	VMAXPS Z3, Z9, Z3
-	VMAXPS Z4, Z9, Z4
-	VMAXPS Z5, Z9, Z5
-	VMAXPS Z6, Z9, Z6
-	VMAXPS Z7, Z9, Z7
-	VMAXPS Z20, Z9, Z20
-	VMAXPS Z21, Z9, Z21
-	VMAXPS Z22, Z9, Z22
-	VMAXPS Z8, Z9, Z8
+	MOVQ         120(AX), R13
+	CMPQ         R13, $+0
+	JEQ          skip17
+	VXORPS       X9, X9, X9
+	VMAXPS       Z0, Z9, Z0
+	VMAXPS       Z1, Z9, Z1
+	VMAXPS       Z2, Z9, Z2
+	VMAXPS       Z3, Z9, Z3
+	VMAXPS       Z4, Z9, Z4
+	VMAXPS       Z5, Z9, Z5
+	VMAXPS       Z6, Z9, Z6
+	VMAXPS       Z7, Z9, Z7
+	VMAXPS       Z20, Z9, Z20
+	VMAXPS       Z21, Z9, Z21
+	VMAXPS       Z22, Z9, Z22
+	VMAXPS       Z8, Z9, Z8
+	MOVQ         120(AX), R13
+	CMPQ         R13, $+2
+	JNE          skip18
+	VBROADCASTSS 128(AX), Z9
+	VMINPS       Z0, Z9, Z0
+	VMINPS       Z1, Z9, Z1
+	VMINPS       Z2, Z9, Z2
+	VMINPS       Z3, Z9, Z3
+	VMINPS       Z4, Z9, Z4
+	VMINPS       Z5, Z9, Z5
+	VMINPS       Z6, Z9, Z6
+	VMINPS       Z7, Z9, Z7
+	VMINPS       Z20, Z9, Z20
+	VMINPS       Z21, Z9, Z21
+	VMINPS       Z22, Z9, Z22
+	VMINPS       Z8, Z9, Z8
 
+skip18:
 skip17:
 	MOVQ      104(AX), R13
 	CMPQ      R13, $+0
-	JEQ       skip18
+	JEQ       skip19
 	VXORPS    X9, X9, X9
 	MOVQ      96(AX), R13
 	ADDQ      R11, R13
-	MOVQ      200(AX), R14
-	CMPQ      R14, $+0
-	JGT       skip19
 	MOVQ      208(AX), R14
 	CMPQ      R14, $+0
-	JLE       skip20
+	JGT       skip20
+	MOVQ      216(AX), R14
+	CMPQ      R14, $+0
+	JLE       skip21
 	VMOVUPS   (R13), Z10
 	VMOVUPS   64(R13), Z11
 	VMOVUPS   128(R13), Z12
@@ -28679,14 +29495,14 @@ skip17:
 	VBLENDMPS Z9, Z3, K5, Z3
 	ADDQ      SI, R13
 
+skip21:
 skip20:
-skip19:
-	MOVQ      200(AX), R14
-	CMPQ      R14, $+1
-	JGT       skip21
 	MOVQ      208(AX), R14
 	CMPQ      R14, $+1
-	JLE       skip22
+	JGT       skip22
+	MOVQ      216(AX), R14
+	CMPQ      R14, $+1
+	JLE       skip23
 	VMOVUPS   (R13), Z10
 	VMOVUPS   64(R13), Z11
 	VMOVUPS   128(R13), Z12
@@ -28701,14 +29517,14 @@ skip19:
 	VBLENDMPS Z9, Z7, K5, Z7
 	ADDQ      SI, R13
 
+skip23:
 skip22:
-skip21:
-	MOVQ      200(AX), R14
-	CMPQ      R14, $+2
-	JGT       skip23
 	MOVQ      208(AX), R14
 	CMPQ      R14, $+2
-	JLE       skip24
+	JGT       skip24
+	MOVQ      216(AX), R14
+	CMPQ      R14, $+2
+	JLE       skip25
 	VMOVUPS   (R13), Z10
 	VMOVUPS   64(R13), Z11
 	VMOVUPS   128(R13), Z12
@@ -28722,56 +29538,56 @@ skip21:
 	VBLENDMPS Z9, Z22, K4, Z22
 	VBLENDMPS Z9, Z8, K5, Z8
 
+skip25:
 skip24:
-skip23:
-skip18:
+skip19:
 	MOVQ    (AX), R13
 	ADDQ    R11, R13
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+0
-	JGT     skip25
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+0
-	JLE     skip26
+	JGT     skip26
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip27
 	VMOVUPS Z0, (R13)
 	VMOVUPS Z1, 64(R13)
 	VMOVUPS Z2, 128(R13)
 	VMOVUPS Z3, 192(R13)
 	ADDQ    SI, R13
 
+skip27:
 skip26:
-skip25:
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+1
-	JGT     skip27
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+1
-	JLE     skip28
+	JGT     skip28
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip29
 	VMOVUPS Z4, (R13)
 	VMOVUPS Z5, 64(R13)
 	VMOVUPS Z6, 128(R13)
 	VMOVUPS Z7, 192(R13)
 	ADDQ    SI, R13
 
+skip29:
 skip28:
-skip27:
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+2
-	JGT     skip29
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+2
-	JLE     skip30
+	JGT     skip30
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip31
 	VMOVUPS Z20, (R13)
 	VMOVUPS Z21, 64(R13)
 	VMOVUPS Z22, 128(R13)
 	VMOVUPS Z8, 192(R13)
 
+skip31:
 skip30:
-skip29:
-	MOVQ   184(AX), R13
+	MOVQ   192(AX), R13
 	IMUL3Q $+4, R13, R13
 	ADDQ   R13, R10
-	MOVQ   160(AX), R13
+	MOVQ   168(AX), R13
 	IMUL3Q $+4, R13, R13
 	ADDQ   R13, R11
 	DECQ   R12
@@ -28785,13 +29601,13 @@ skip7:
 
 done3:
 	CMPQ R9, $+32
-	JLT  done32
+	JLT  done33
 
-loop31:
+loop32:
 	LEAQ (BX)(R8*1), R10
 	LEAQ (CX)(R8*1), R11
-	MOVQ 136(AX), R12
-	MOVQ 200(AX), R13
+	MOVQ 144(AX), R12
+	MOVQ 208(AX), R13
 	MOVQ 120(AX), R14
 	ADDQ R14, R13
 	MOVQ 56(AX), R14
@@ -28801,12 +29617,12 @@ loop31:
 	MOVQ 104(AX), R14
 	ADDQ R14, R13
 	CMPQ R13, $+0
-	JNE  skip33
-	MOVQ 208(AX), R13
-	CMPQ R13, $+3
 	JNE  skip34
+	MOVQ 216(AX), R13
+	CMPQ R13, $+3
+	JNE  skip35
 
-loop35:
+loop36:
 	MOVQ         R10, R13
 	VMOVUPS      (R13), Z0
 	VMOVUPS      64(R13), Z1
@@ -28864,21 +29680,21 @@ loop35:
 	ADDQ         SI, R13
 	VMOVUPS      Z10, (R13)
 	VMOVUPS      Z4, 64(R13)
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
-	JNE          loop35
+	JNE          loop36
 
+skip35:
 skip34:
-skip33:
 	CMPQ R12, $+0
-	JEQ  skip36
+	JEQ  skip37
 
-loop37:
+loop38:
 	MOVQ         R10, R13
 	VMOVUPS      (R13), Z0
 	VMOVUPS      64(R13), Z1
@@ -28928,7 +29744,7 @@ loop37:
 	VFMADD231PS  Z5, Z15, Z4
 	MOVQ         56(AX), R13
 	CMPQ         R13, $+0
-	JEQ          skip38
+	JEQ          skip39
 	MOVQ         48(AX), R13
 	ADDQ         R8, R13
 	VMOVUPS      (R13), Z5
@@ -28940,78 +29756,89 @@ loop37:
 	VADDPS       Z5, Z10, Z10
 	VADDPS       Z6, Z4, Z4
 
-skip38:
+skip39:
 	MOVQ    80(AX), R13
 	CMPQ    R13, $+0
-	JEQ     skip39
+	JEQ     skip40
 	MOVQ    72(AX), R13
 	ADDQ    R11, R13
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+0
-	JGT     skip40
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+0
-	JLE     skip41
+	JGT     skip41
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip42
 	VMOVUPS (R13), Z5
 	VMOVUPS 64(R13), Z6
 	VADDPS  Z5, Z0, Z0
 	VADDPS  Z6, Z1, Z1
 	ADDQ    SI, R13
 
+skip42:
 skip41:
-skip40:
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+1
-	JGT     skip42
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+1
-	JLE     skip43
+	JGT     skip43
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip44
 	VMOVUPS (R13), Z5
 	VMOVUPS 64(R13), Z6
 	VADDPS  Z5, Z2, Z2
 	VADDPS  Z6, Z3, Z3
 	ADDQ    SI, R13
 
+skip44:
 skip43:
-skip42:
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+2
-	JGT     skip44
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+2
-	JLE     skip45
+	JGT     skip45
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip46
 	VMOVUPS (R13), Z5
 	VMOVUPS 64(R13), Z6
 	VADDPS  Z5, Z10, Z10
 	VADDPS  Z6, Z4, Z4
 
-skip45:
-skip44:
-skip39:
-	MOVQ   120(AX), R13
-	CMPQ   R13, $+0
-	JEQ    skip46
-	VXORPS X5, X5, X5
-	VMAXPS Z0, Z5, Z0
-	VMAXPS Z1, Z5, Z1
-	VMAXPS Z2, Z5, Z2
-	VMAXPS Z3, Z5, Z3
-	VMAXPS Z10, Z5, Z10
-	VMAXPS Z4, Z5, Z4
-
 skip46:
+skip45:
+skip40:
+	MOVQ         120(AX), R13
+	CMPQ         R13, $+0
+	JEQ          skip47
+	VXORPS       X5, X5, X5
+	VMAXPS       Z0, Z5, Z0
+	VMAXPS       Z1, Z5, Z1
+	VMAXPS       Z2, Z5, Z2
+	VMAXPS       Z3, Z5, Z3
+	VMAXPS       Z10, Z5, Z10
+	VMAXPS       Z4, Z5, Z4
+	MOVQ         120(AX), R13
+	CMPQ         R13, $+2
+	JNE          skip48
+	VBROADCASTSS 128(AX), Z5
+	VMINPS       Z0, Z5, Z0
+	VMINPS       Z1, Z5, Z1
+	VMINPS       Z2, Z5, Z2
+	VMINPS       Z3, Z5, Z3
+	VMINPS       Z10, Z5, Z10
+	VMINPS       Z4, Z5, Z4
+
+skip48:
+skip47:
 	MOVQ      104(AX), R13
 	CMPQ      R13, $+0
-	JEQ       skip47
+	JEQ       skip49
 	VXORPS    X5, X5, X5
 	MOVQ      96(AX), R13
 	ADDQ      R11, R13
-	MOVQ      200(AX), R14
-	CMPQ      R14, $+0
-	JGT       skip48
 	MOVQ      208(AX), R14
 	CMPQ      R14, $+0
-	JLE       skip49
+	JGT       skip50
+	MOVQ      216(AX), R14
+	CMPQ      R14, $+0
+	JLE       skip51
 	VMOVUPS   (R13), Z6
 	VMOVUPS   64(R13), Z7
 	VCMPPS    $0x12, Z5, Z6, K2
@@ -29020,14 +29847,14 @@ skip46:
 	VBLENDMPS Z5, Z1, K3, Z1
 	ADDQ      SI, R13
 
-skip49:
-skip48:
-	MOVQ      200(AX), R14
-	CMPQ      R14, $+1
-	JGT       skip50
+skip51:
+skip50:
 	MOVQ      208(AX), R14
 	CMPQ      R14, $+1
-	JLE       skip51
+	JGT       skip52
+	MOVQ      216(AX), R14
+	CMPQ      R14, $+1
+	JLE       skip53
 	VMOVUPS   (R13), Z6
 	VMOVUPS   64(R13), Z7
 	VCMPPS    $0x12, Z5, Z6, K2
@@ -29036,14 +29863,14 @@ skip48:
 	VBLENDMPS Z5, Z3, K3, Z3
 	ADDQ      SI, R13
 
-skip51:
-skip50:
-	MOVQ      200(AX), R14
-	CMPQ      R14, $+2
-	JGT       skip52
+skip53:
+skip52:
 	MOVQ      208(AX), R14
 	CMPQ      R14, $+2
-	JLE       skip53
+	JGT       skip54
+	MOVQ      216(AX), R14
+	CMPQ      R14, $+2
+	JLE       skip55
 	VMOVUPS   (R13), Z6
 	VMOVUPS   64(R13), Z7
 	VCMPPS    $0x12, Z5, Z6, K2
@@ -29051,70 +29878,70 @@ skip50:
 	VBLENDMPS Z5, Z10, K2, Z10
 	VBLENDMPS Z5, Z4, K3, Z4
 
-skip53:
-skip52:
-skip47:
+skip55:
+skip54:
+skip49:
 	MOVQ    (AX), R13
 	ADDQ    R11, R13
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+0
-	JGT     skip54
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+0
-	JLE     skip55
+	JGT     skip56
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip57
 	VMOVUPS Z0, (R13)
 	VMOVUPS Z1, 64(R13)
 	ADDQ    SI, R13
 
-skip55:
-skip54:
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+1
-	JGT     skip56
+skip57:
+skip56:
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+1
-	JLE     skip57
+	JGT     skip58
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip59
 	VMOVUPS Z2, (R13)
 	VMOVUPS Z3, 64(R13)
 	ADDQ    SI, R13
 
-skip57:
-skip56:
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+2
-	JGT     skip58
+skip59:
+skip58:
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+2
-	JLE     skip59
+	JGT     skip60
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip61
 	VMOVUPS Z10, (R13)
 	VMOVUPS Z4, 64(R13)
 
-skip59:
-skip58:
-	MOVQ   184(AX), R13
+skip61:
+skip60:
+	MOVQ   192(AX), R13
 	IMUL3Q $+4, R13, R13
 	ADDQ   R13, R10
-	MOVQ   160(AX), R13
+	MOVQ   168(AX), R13
 	IMUL3Q $+4, R13, R13
 	ADDQ   R13, R11
 	DECQ   R12
-	JNE    loop37
+	JNE    loop38
 
-skip36:
+skip37:
 	ADDQ $+128, R8
 	ADDQ $-32, R9
 	CMPQ R9, $+32
-	JGE  loop31
+	JGE  loop32
 
-done32:
+done33:
 	CMPQ R9, $+16
-	JLT  done61
+	JLT  done63
 
-loop60:
+loop62:
 	LEAQ (BX)(R8*1), R10
 	LEAQ (CX)(R8*1), R11
-	MOVQ 136(AX), R12
-	MOVQ 200(AX), R13
+	MOVQ 144(AX), R12
+	MOVQ 208(AX), R13
 	MOVQ 120(AX), R14
 	ADDQ R14, R13
 	MOVQ 56(AX), R14
@@ -29124,12 +29951,12 @@ loop60:
 	MOVQ 104(AX), R14
 	ADDQ R14, R13
 	CMPQ R13, $+0
-	JNE  skip62
-	MOVQ 208(AX), R13
+	JNE  skip64
+	MOVQ 216(AX), R13
 	CMPQ R13, $+3
-	JNE  skip63
+	JNE  skip65
 
-loop64:
+loop66:
 	MOVQ         R10, R13
 	VMOVUPS      (R13), Z0
 	ADDQ         DX, R13
@@ -29167,21 +29994,21 @@ loop64:
 	VMOVUPS      Z1, (R13)
 	ADDQ         SI, R13
 	VMOVUPS      Z2, (R13)
-	MOVQ         184(AX), R13
+	MOVQ         192(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R10
-	MOVQ         160(AX), R13
+	MOVQ         168(AX), R13
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
-	JNE          loop64
+	JNE          loop66
 
-skip63:
-skip62:
+skip65:
+skip64:
 	CMPQ R12, $+0
-	JEQ  skip65
+	JEQ  skip67
 
-loop66:
+loop68:
 	MOVQ         R10, R13
 	VMOVUPS      (R13), Z0
 	ADDQ         DX, R13
@@ -29214,7 +30041,7 @@ loop66:
 	VFMADD231PS  Z3, Z7, Z2
 	MOVQ         56(AX), R13
 	CMPQ         R13, $+0
-	JEQ          skip67
+	JEQ          skip69
 	MOVQ         48(AX), R13
 	ADDQ         R8, R13
 	VMOVUPS      (R13), Z3
@@ -29222,158 +30049,166 @@ loop66:
 	VADDPS       Z3, Z1, Z1
 	VADDPS       Z3, Z2, Z2
 
-skip67:
+skip69:
 	MOVQ    80(AX), R13
 	CMPQ    R13, $+0
-	JEQ     skip68
+	JEQ     skip70
 	MOVQ    72(AX), R13
 	ADDQ    R11, R13
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+0
-	JGT     skip69
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+0
-	JLE     skip70
+	JGT     skip71
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip72
 	VMOVUPS (R13), Z3
 	VADDPS  Z3, Z0, Z0
 	ADDQ    SI, R13
 
-skip70:
-skip69:
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+1
-	JGT     skip71
+skip72:
+skip71:
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+1
-	JLE     skip72
+	JGT     skip73
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip74
 	VMOVUPS (R13), Z3
 	VADDPS  Z3, Z1, Z1
 	ADDQ    SI, R13
 
-skip72:
-skip71:
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+2
-	JGT     skip73
+skip74:
+skip73:
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+2
-	JLE     skip74
+	JGT     skip75
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip76
 	VMOVUPS (R13), Z3
 	VADDPS  Z3, Z2, Z2
 
-skip74:
-skip73:
-skip68:
-	MOVQ   120(AX), R13
-	CMPQ   R13, $+0
-	JEQ    skip75
-	VXORPS X3, X3, X3
-	VMAXPS Z0, Z3, Z0
-	VMAXPS Z1, Z3, Z1
-	VMAXPS Z2, Z3, Z2
-
+skip76:
 skip75:
+skip70:
+	MOVQ         120(AX), R13
+	CMPQ         R13, $+0
+	JEQ          skip77
+	VXORPS       X3, X3, X3
+	VMAXPS       Z0, Z3, Z0
+	VMAXPS       Z1, Z3, Z1
+	VMAXPS       Z2, Z3, Z2
+	MOVQ         120(AX), R13
+	CMPQ         R13, $+2
+	JNE          skip78
+	VBROADCASTSS 128(AX), Z3
+	VMINPS       Z0, Z3, Z0
+	VMINPS       Z1, Z3, Z1
+	VMINPS       Z2, Z3, Z2
+
+skip78:
+skip77:
 	MOVQ      104(AX), R13
 	CMPQ      R13, $+0
-	JEQ       skip76
+	JEQ       skip79
 	VXORPS    X3, X3, X3
 	MOVQ      96(AX), R13
 	ADDQ      R11, R13
-	MOVQ      200(AX), R14
-	CMPQ      R14, $+0
-	JGT       skip77
 	MOVQ      208(AX), R14
 	CMPQ      R14, $+0
-	JLE       skip78
+	JGT       skip80
+	MOVQ      216(AX), R14
+	CMPQ      R14, $+0
+	JLE       skip81
 	VMOVUPS   (R13), Z4
 	VCMPPS    $0x12, Z3, Z4, K2
 	VBLENDMPS Z3, Z0, K2, Z0
 	ADDQ      SI, R13
 
-skip78:
-skip77:
-	MOVQ      200(AX), R14
-	CMPQ      R14, $+1
-	JGT       skip79
+skip81:
+skip80:
 	MOVQ      208(AX), R14
 	CMPQ      R14, $+1
-	JLE       skip80
+	JGT       skip82
+	MOVQ      216(AX), R14
+	CMPQ      R14, $+1
+	JLE       skip83
 	VMOVUPS   (R13), Z4
 	VCMPPS    $0x12, Z3, Z4, K2
 	VBLENDMPS Z3, Z1, K2, Z1
 	ADDQ      SI, R13
 
-skip80:
-skip79:
-	MOVQ      200(AX), R14
-	CMPQ      R14, $+2
-	JGT       skip81
+skip83:
+skip82:
 	MOVQ      208(AX), R14
 	CMPQ      R14, $+2
-	JLE       skip82
+	JGT       skip84
+	MOVQ      216(AX), R14
+	CMPQ      R14, $+2
+	JLE       skip85
 	VMOVUPS   (R13), Z4
 	VCMPPS    $0x12, Z3, Z4, K2
 	VBLENDMPS Z3, Z2, K2, Z2
 
-skip82:
-skip81:
-skip76:
+skip85:
+skip84:
+skip79:
 	MOVQ    (AX), R13
 	ADDQ    R11, R13
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+0
-	JGT     skip83
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+0
-	JLE     skip84
+	JGT     skip86
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip87
 	VMOVUPS Z0, (R13)
 	ADDQ    SI, R13
 
-skip84:
-skip83:
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+1
-	JGT     skip85
+skip87:
+skip86:
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+1
-	JLE     skip86
+	JGT     skip88
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip89
 	VMOVUPS Z1, (R13)
 	ADDQ    SI, R13
 
-skip86:
-skip85:
-	MOVQ    200(AX), R14
-	CMPQ    R14, $+2
-	JGT     skip87
+skip89:
+skip88:
 	MOVQ    208(AX), R14
 	CMPQ    R14, $+2
-	JLE     skip88
+	JGT     skip90
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip91
 	VMOVUPS Z2, (R13)
 
-skip88:
-skip87:
-	MOVQ   184(AX), R13
+skip91:
+skip90:
+	MOVQ   192(AX), R13
 	IMUL3Q $+4, R13, R13
 	ADDQ   R13, R10
-	MOVQ   160(AX), R13
+	MOVQ   168(AX), R13
 	IMUL3Q $+4, R13, R13
 	ADDQ   R13, R11
 	DECQ   R12
-	JNE    loop66
+	JNE    loop68
 
-skip65:
+skip67:
 	ADDQ $+64, R8
 	ADDQ $-16, R9
 	CMPQ R9, $+16
-	JGE  loop60
+	JGE  loop62
 
-done61:
+done63:
 	CMPQ R9, $+0
-	JLE  skip89
+	JLE  skip92
 	LEAQ (BX)(R8*1), R9
 	LEAQ (CX)(R8*1), R10
-	MOVQ 136(AX), R11
-	MOVQ 200(AX), R12
+	MOVQ 144(AX), R11
+	MOVQ 208(AX), R12
 	MOVQ 120(AX), R13
 	ADDQ R13, R12
 	MOVQ 56(AX), R13
@@ -29383,12 +30218,12 @@ done61:
 	MOVQ 104(AX), R13
 	ADDQ R13, R12
 	CMPQ R12, $+0
-	JNE  skip90
-	MOVQ 208(AX), R12
+	JNE  skip93
+	MOVQ 216(AX), R12
 	CMPQ R12, $+3
-	JNE  skip91
+	JNE  skip94
 
-loop92:
+loop95:
 	MOVQ         R9, R12
 	VMOVUPS.Z    (R12), K1, Z0
 	ADDQ         DX, R12
@@ -29426,21 +30261,21 @@ loop92:
 	VMOVUPS      Z1, K1, (R12)
 	ADDQ         SI, R12
 	VMOVUPS      Z2, K1, (R12)
-	MOVQ         184(AX), R12
+	MOVQ         192(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R9
-	MOVQ         160(AX), R12
+	MOVQ         168(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R10
 	DECQ         R11
-	JNE          loop92
+	JNE          loop95
 
-skip91:
-skip90:
+skip94:
+skip93:
 	CMPQ R11, $+0
-	JEQ  skip93
+	JEQ  skip96
 
-loop94:
+loop97:
 	MOVQ         R9, R12
 	VMOVUPS.Z    (R12), K1, Z0
 	ADDQ         DX, R12
@@ -29473,7 +30308,7 @@ loop94:
 	VFMADD231PS  Z3, Z7, Z2
 	MOVQ         56(AX), R12
 	CMPQ         R12, $+0
-	JEQ          skip95
+	JEQ          skip98
 	MOVQ         48(AX), R12
 	ADDQ         R8, R12
 	VMOVUPS.Z    (R12), K1, Z3
@@ -29481,153 +30316,161 @@ loop94:
 	VADDPS       Z3, Z1, Z1
 	VADDPS       Z3, Z2, Z2
 
-skip95:
+skip98:
 	MOVQ      80(AX), R12
 	CMPQ      R12, $+0
-	JEQ       skip96
+	JEQ       skip99
 	MOVQ      72(AX), R12
 	ADDQ      R10, R12
-	MOVQ      200(AX), R13
-	CMPQ      R13, $+0
-	JGT       skip97
 	MOVQ      208(AX), R13
 	CMPQ      R13, $+0
-	JLE       skip98
+	JGT       skip100
+	MOVQ      216(AX), R13
+	CMPQ      R13, $+0
+	JLE       skip101
 	VMOVUPS.Z (R12), K1, Z3
 	VADDPS    Z3, Z0, Z0
 	ADDQ      SI, R12
 
-skip98:
-skip97:
-	MOVQ      200(AX), R13
-	CMPQ      R13, $+1
-	JGT       skip99
+skip101:
+skip100:
 	MOVQ      208(AX), R13
 	CMPQ      R13, $+1
-	JLE       skip100
+	JGT       skip102
+	MOVQ      216(AX), R13
+	CMPQ      R13, $+1
+	JLE       skip103
 	VMOVUPS.Z (R12), K1, Z3
 	VADDPS    Z3, Z1, Z1
 	ADDQ      SI, R12
 
-skip100:
-skip99:
-	MOVQ      200(AX), R13
-	CMPQ      R13, $+2
-	JGT       skip101
+skip103:
+skip102:
 	MOVQ      208(AX), R13
 	CMPQ      R13, $+2
-	JLE       skip102
+	JGT       skip104
+	MOVQ      216(AX), R13
+	CMPQ      R13, $+2
+	JLE       skip105
 	VMOVUPS.Z (R12), K1, Z3
 	VADDPS    Z3, Z2, Z2
 
-skip102:
-skip101:
-skip96:
-	MOVQ   120(AX), R12
-	CMPQ   R12, $+0
-	JEQ    skip103
-	VXORPS X3, X3, X3
-	VMAXPS Z0, Z3, Z0
-	VMAXPS Z1, Z3, Z1
-	VMAXPS Z2, Z3, Z2
+skip105:
+skip104:
+skip99:
+	MOVQ         120(AX), R12
+	CMPQ         R12, $+0
+	JEQ          skip106
+	VXORPS       X3, X3, X3
+	VMAXPS       Z0, Z3, Z0
+	VMAXPS       Z1, Z3, Z1
+	VMAXPS       Z2, Z3, Z2
+	MOVQ         120(AX), R12
+	CMPQ         R12, $+2
+	JNE          skip107
+	VBROADCASTSS 128(AX), Z3
+	VMINPS       Z0, Z3, Z0
+	VMINPS       Z1, Z3, Z1
+	VMINPS       Z2, Z3, Z2
 
-skip103:
+skip107:
+skip106:
 	MOVQ      104(AX), R12
 	CMPQ      R12, $+0
-	JEQ       skip104
+	JEQ       skip108
 	VXORPS    X3, X3, X3
 	MOVQ      96(AX), R12
 	ADDQ      R10, R12
-	MOVQ      200(AX), R13
-	CMPQ      R13, $+0
-	JGT       skip105
 	MOVQ      208(AX), R13
 	CMPQ      R13, $+0
-	JLE       skip106
+	JGT       skip109
+	MOVQ      216(AX), R13
+	CMPQ      R13, $+0
+	JLE       skip110
 	VMOVUPS.Z (R12), K1, Z4
 	VCMPPS    $0x12, Z3, Z4, K2
 	VBLENDMPS Z3, Z0, K2, Z0
 	ADDQ      SI, R12
 
-skip106:
-skip105:
-	MOVQ      200(AX), R13
-	CMPQ      R13, $+1
-	JGT       skip107
+skip110:
+skip109:
 	MOVQ      208(AX), R13
 	CMPQ      R13, $+1
-	JLE       skip108
+	JGT       skip111
+	MOVQ      216(AX), R13
+	CMPQ      R13, $+1
+	JLE       skip112
 	VMOVUPS.Z (R12), K1, Z4
 	VCMPPS    $0x12, Z3, Z4, K2
 	VBLENDMPS Z3, Z1, K2, Z1
 	ADDQ      SI, R12
 
-skip108:
-skip107:
-	MOVQ      200(AX), R13
-	CMPQ      R13, $+2
-	JGT       skip109
+skip112:
+skip111:
 	MOVQ      208(AX), R13
 	CMPQ      R13, $+2
-	JLE       skip110
+	JGT       skip113
+	MOVQ      216(AX), R13
+	CMPQ      R13, $+2
+	JLE       skip114
 	VMOVUPS.Z (R12), K1, Z4
 	VCMPPS    $0x12, Z3, Z4, K2
 	VBLENDMPS Z3, Z2, K2, Z2
 
-skip110:
-skip109:
-skip104:
+skip114:
+skip113:
+skip108:
 	MOVQ    (AX), R12
 	ADDQ    R10, R12
-	MOVQ    200(AX), R13
-	CMPQ    R13, $+0
-	JGT     skip111
 	MOVQ    208(AX), R13
 	CMPQ    R13, $+0
-	JLE     skip112
+	JGT     skip115
+	MOVQ    216(AX), R13
+	CMPQ    R13, $+0
+	JLE     skip116
 	VMOVUPS Z0, K1, (R12)
 	ADDQ    SI, R12
 
-skip112:
-skip111:
-	MOVQ    200(AX), R13
-	CMPQ    R13, $+1
-	JGT     skip113
+skip116:
+skip115:
 	MOVQ    208(AX), R13
 	CMPQ    R13, $+1
-	JLE     skip114
+	JGT     skip117
+	MOVQ    216(AX), R13
+	CMPQ    R13, $+1
+	JLE     skip118
 	VMOVUPS Z1, K1, (R12)
 	ADDQ    SI, R12
 
-skip114:
-skip113:
-	MOVQ    200(AX), R13
-	CMPQ    R13, $+2
-	JGT     skip115
+skip118:
+skip117:
 	MOVQ    208(AX), R13
 	CMPQ    R13, $+2
-	JLE     skip116
+	JGT     skip119
+	MOVQ    216(AX), R13
+	CMPQ    R13, $+2
+	JLE     skip120
 	VMOVUPS Z2, K1, (R12)
 
-skip116:
-skip115:
-	MOVQ   184(AX), R12
+skip120:
+skip119:
+	MOVQ   192(AX), R12
 	IMUL3Q $+4, R12, R12
 	ADDQ   R12, R9
-	MOVQ   160(AX), R12
+	MOVQ   168(AX), R12
 	IMUL3Q $+4, R12, R12
 	ADDQ   R12, R10
 	DECQ   R11
-	JNE    loop94
+	JNE    loop97
 
-skip93:
+skip96:
 	ADDQ $+64, R8
 
-skip89:
-	MOVQ   192(AX), R8
+skip92:
+	MOVQ   200(AX), R8
 	IMUL3Q $+4, R8, R8
 	ADDQ   R8, BX
-	MOVQ   168(AX), R8
+	MOVQ   176(AX), R8
 	IMUL3Q $+4, R8, R8
 	ADDQ   R8, CX
 	DECQ   DI
@@ -29991,23 +30834,36 @@ skip10:
 	VADDPS  Z8, Z7, Z7
 
 skip11:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip12
-	VXORPS X8, X8, X8
-	VMAXPS Z0, Z8, Z0
-	VMAXPS Z1, Z8, Z1
-	VMAXPS Z2, Z8, Z2
-	VMAXPS Z3, Z8, Z3
-	VMAXPS Z4, Z8, Z4
-	VMAXPS Z5, Z8, Z5
-	VMAXPS Z6, Z8, Z6
-	VMAXPS Z7, Z8, Z7
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip12
+	VXORPS       X8, X8, X8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip13
+	VBROADCASTSS 232(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
 
+skip13:
 skip12:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip13
+	JEQ       skip14
 	VXORPS    X8, X8, X8
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -30043,7 +30899,7 @@ skip12:
 	VCMPPS    $0x12, Z8, Z9, K1
 	VBLENDMPS Z8, Z7, K1, Z7
 
-skip13:
+skip14:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -30077,13 +30933,13 @@ skip13:
 
 done2:
 	CMPQ DX, $+6
-	JLT  done15
+	JLT  done16
 	CMPQ DX, $+7
-	JEQ  done15
+	JEQ  done16
 	CMPQ DX, $+8
-	JEQ  done15
+	JEQ  done16
 
-loop14:
+loop15:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -30110,7 +30966,7 @@ loop14:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop16:
+loop17:
 	MOVQ   (DI), R9
 	IMUL3Q $+4, R9, R9
 	LEAQ   (BX)(R9*1), R9
@@ -30124,19 +30980,19 @@ loop16:
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
 	CMPQ   R13, $+16
-	JLT    skip17
+	JLT    skip18
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
-	JNE    skip18
-	MOVQ   304(AX), R14
+	JNE    skip19
+	MOVQ   312(AX), R14
 	CMPQ   R13, $+4
-	JLT    done20
+	JLT    done21
 	CMPQ   R14, $+0
-	JEQ    done20
+	JEQ    done21
 
-loop19:
+loop20:
 	ADDQ         $-1, R14
-	MOVQ         280(AX), R15
+	MOVQ         288(AX), R15
 	MOVQ         (R15)(R14*8), R15
 	PREFETCHT0   (R15)
 	PREFETCHT0   64(R15)
@@ -30274,17 +31130,17 @@ loop19:
 	ADDQ $+16, R10
 	ADDQ $-4, R13
 	CMPQ R13, $+4
-	JLT  done20
+	JLT  done21
 	CMPQ R14, $+0
-	JNE  loop19
+	JNE  loop20
 
-done20:
-	MOVQ    R14, 304(AX)
+done21:
+	MOVQ    R14, 312(AX)
 	CMPQ    R13, $+4
-	JLT     skip21
+	JLT     skip22
 	PCALIGN $+32
 
-loop22:
+loop23:
 	VMOVUPS      (R11), Z6
 	VBROADCASTSS (R9), Z7
 
@@ -30417,18 +31273,18 @@ loop22:
 	ADDQ $+16, R10
 	ADDQ $-4, R13
 	CMPQ R13, $+4
-	JGE  loop22
+	JGE  loop23
 
-skip21:
+skip22:
+skip19:
 skip18:
-skip17:
 	CMPQ    R13, $+0
-	JEQ     skip23
+	JEQ     skip24
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop24:
+loop25:
 	VMOVUPS      (R11), Z6
 	VBROADCASTSS (R9), Z7
 
@@ -30464,17 +31320,17 @@ loop24:
 	ADDQ R14, R9
 	ADDQ R14, R10
 	DECQ R13
-	JNE  loop24
+	JNE  loop25
 
-skip23:
+skip24:
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop16
+	JNE     loop17
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip25
+	JEQ     skip26
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Z6
 	VADDPS  Z6, Z0, Z0
@@ -30484,10 +31340,10 @@ skip23:
 	VADDPS  Z6, Z4, Z4
 	VADDPS  Z6, Z5, Z5
 
-skip25:
+skip26:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip26
+	JEQ     skip27
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z6
@@ -30508,22 +31364,33 @@ skip25:
 	VMOVUPS (DI), Z6
 	VADDPS  Z6, Z5, Z5
 
-skip26:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip27
-	VXORPS X6, X6, X6
-	VMAXPS Z0, Z6, Z0
-	VMAXPS Z1, Z6, Z1
-	VMAXPS Z2, Z6, Z2
-	VMAXPS Z3, Z6, Z3
-	VMAXPS Z4, Z6, Z4
-	VMAXPS Z5, Z6, Z5
-
 skip27:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip28
+	VXORPS       X6, X6, X6
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip29
+	VBROADCASTSS 232(AX), Z6
+	VMINPS       Z0, Z6, Z0
+	VMINPS       Z1, Z6, Z1
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
+
+skip29:
+skip28:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip28
+	JEQ       skip30
 	VXORPS    X6, X6, X6
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -30551,7 +31418,7 @@ skip27:
 	VCMPPS    $0x12, Z6, Z7, K1
 	VBLENDMPS Z6, Z5, K1, Z5
 
-skip28:
+skip30:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -30573,19 +31440,19 @@ skip28:
 	ADDQ    SI, CX
 	ADDQ    $-6, DX
 	CMPQ    DX, $+6
-	JLT     done15
+	JLT     done16
 	CMPQ    DX, $+7
-	JEQ     done15
+	JEQ     done16
 	CMPQ    DX, $+8
-	JNE     loop14
+	JNE     loop15
 
-done15:
+done16:
 	CMPQ DX, $+4
-	JLT  done30
+	JLT  done32
 	CMPQ DX, $+5
-	JEQ  done30
+	JEQ  done32
 
-loop29:
+loop31:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -30606,7 +31473,7 @@ loop29:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop31:
+loop33:
 	MOVQ   (DI), R9
 	IMUL3Q $+4, R9, R9
 	LEAQ   (BX)(R9*1), R9
@@ -30620,19 +31487,19 @@ loop31:
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
 	CMPQ   R13, $+16
-	JLT    skip32
+	JLT    skip34
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
-	JNE    skip33
-	MOVQ   304(AX), R14
+	JNE    skip35
+	MOVQ   312(AX), R14
 	CMPQ   R13, $+4
-	JLT    done35
+	JLT    done37
 	CMPQ   R14, $+0
-	JEQ    done35
+	JEQ    done37
 
-loop34:
+loop36:
 	ADDQ         $-1, R14
-	MOVQ         280(AX), R15
+	MOVQ         288(AX), R15
 	MOVQ         (R15)(R14*8), R15
 	PREFETCHT0   (R15)
 	PREFETCHT0   64(R15)
@@ -30730,17 +31597,17 @@ loop34:
 	ADDQ $+16, R10
 	ADDQ $-4, R13
 	CMPQ R13, $+4
-	JLT  done35
+	JLT  done37
 	CMPQ R14, $+0
-	JNE  loop34
+	JNE  loop36
 
-done35:
-	MOVQ    R14, 304(AX)
+done37:
+	MOVQ    R14, 312(AX)
 	CMPQ    R13, $+4
-	JLT     skip36
+	JLT     skip38
 	PCALIGN $+32
 
-loop37:
+loop39:
 	VMOVUPS      (R11), Z4
 	VBROADCASTSS (R9), Z5
 
@@ -30833,18 +31700,18 @@ loop37:
 	ADDQ $+16, R10
 	ADDQ $-4, R13
 	CMPQ R13, $+4
-	JGE  loop37
+	JGE  loop39
 
-skip36:
-skip33:
-skip32:
+skip38:
+skip35:
+skip34:
 	CMPQ    R13, $+0
-	JEQ     skip38
+	JEQ     skip40
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop39:
+loop41:
 	VMOVUPS      (R11), Z4
 	VBROADCASTSS (R9), Z5
 
@@ -30870,17 +31737,17 @@ loop39:
 	ADDQ R14, R9
 	ADDQ R14, R10
 	DECQ R13
-	JNE  loop39
+	JNE  loop41
 
-skip38:
+skip40:
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop31
+	JNE     loop33
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip40
+	JEQ     skip42
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Z4
 	VADDPS  Z4, Z0, Z0
@@ -30888,10 +31755,10 @@ skip38:
 	VADDPS  Z4, Z2, Z2
 	VADDPS  Z4, Z3, Z3
 
-skip40:
+skip42:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip41
+	JEQ     skip43
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z4
@@ -30906,20 +31773,29 @@ skip40:
 	VMOVUPS (DI), Z4
 	VADDPS  Z4, Z3, Z3
 
-skip41:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip42
-	VXORPS X4, X4, X4
-	VMAXPS Z0, Z4, Z0
-	VMAXPS Z1, Z4, Z1
-	VMAXPS Z2, Z4, Z2
-	VMAXPS Z3, Z4, Z3
+skip43:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip44
+	VXORPS       X4, X4, X4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip45
+	VBROADCASTSS 232(AX), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
 
-skip42:
+skip45:
+skip44:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip43
+	JEQ       skip46
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -30939,7 +31815,7 @@ skip42:
 	VCMPPS    $0x12, Z4, Z5, K1
 	VBLENDMPS Z4, Z3, K1, Z3
 
-skip43:
+skip46:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -30957,15 +31833,15 @@ skip43:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JLT     done30
+	JLT     done32
 	CMPQ    DX, $+5
-	JNE     loop29
+	JNE     loop31
 
-done30:
+done32:
 	CMPQ DX, $+3
-	JLT  done45
+	JLT  done48
 
-loop44:
+loop47:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -30983,7 +31859,7 @@ loop44:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop46:
+loop49:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -30998,7 +31874,7 @@ loop46:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop47:
+loop50:
 	VMOVUPS      (R10), Z3
 	VBROADCASTSS (R9), Z4
 
@@ -31018,25 +31894,25 @@ loop47:
 	ADDQ    R11, R10
 	ADDQ    R13, R9
 	DECQ    R12
-	JNE     loop47
+	JNE     loop50
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop46
+	JNE     loop49
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip48
+	JEQ     skip51
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Z3
 	VADDPS  Z3, Z0, Z0
 	VADDPS  Z3, Z1, Z1
 	VADDPS  Z3, Z2, Z2
 
-skip48:
+skip51:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip49
+	JEQ     skip52
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z3
@@ -31048,19 +31924,27 @@ skip48:
 	VMOVUPS (DI), Z3
 	VADDPS  Z3, Z2, Z2
 
-skip49:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip50
-	VXORPS X3, X3, X3
-	VMAXPS Z0, Z3, Z0
-	VMAXPS Z1, Z3, Z1
-	VMAXPS Z2, Z3, Z2
+skip52:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip53
+	VXORPS       X3, X3, X3
+	VMAXPS       Z0, Z3, Z0
+	VMAXPS       Z1, Z3, Z1
+	VMAXPS       Z2, Z3, Z2
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip54
+	VBROADCASTSS 232(AX), Z3
+	VMINPS       Z0, Z3, Z0
+	VMINPS       Z1, Z3, Z1
+	VMINPS       Z2, Z3, Z2
 
-skip50:
+skip54:
+skip53:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip51
+	JEQ       skip55
 	VXORPS    X3, X3, X3
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -31076,7 +31960,7 @@ skip50:
 	VCMPPS    $0x12, Z3, Z4, K1
 	VBLENDMPS Z3, Z2, K1, Z2
 
-skip51:
+skip55:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -31092,13 +31976,13 @@ skip51:
 	ADDQ    SI, CX
 	ADDQ    $-3, DX
 	CMPQ    DX, $+3
-	JGE     loop44
+	JGE     loop47
 
-done45:
+done48:
 	CMPQ DX, $+2
-	JLT  done53
+	JLT  done57
 
-loop52:
+loop56:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -31113,7 +31997,7 @@ loop52:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop54:
+loop58:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -31128,7 +32012,7 @@ loop54:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop55:
+loop59:
 	VMOVUPS      (R10), Z2
 	VBROADCASTSS (R9), Z3
 
@@ -31143,24 +32027,24 @@ loop55:
 	ADDQ    R11, R10
 	ADDQ    R13, R9
 	DECQ    R12
-	JNE     loop55
+	JNE     loop59
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop54
+	JNE     loop58
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip56
+	JEQ     skip60
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Z2
 	VADDPS  Z2, Z0, Z0
 	VADDPS  Z2, Z1, Z1
 
-skip56:
+skip60:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip57
+	JEQ     skip61
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z2
@@ -31169,18 +32053,25 @@ skip56:
 	VMOVUPS (DI), Z2
 	VADDPS  Z2, Z1, Z1
 
-skip57:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip58
-	VXORPS X2, X2, X2
-	VMAXPS Z0, Z2, Z0
-	VMAXPS Z1, Z2, Z1
+skip61:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip62
+	VXORPS       X2, X2, X2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip63
+	VBROADCASTSS 232(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
 
-skip58:
+skip63:
+skip62:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip59
+	JEQ       skip64
 	VXORPS    X2, X2, X2
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -31192,7 +32083,7 @@ skip58:
 	VCMPPS    $0x12, Z2, Z3, K1
 	VBLENDMPS Z2, Z1, K1, Z1
 
-skip59:
+skip64:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -31206,13 +32097,13 @@ skip59:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop52
+	JGE     loop56
 
-done53:
+done57:
 	CMPQ DX, $+1
-	JLT  done61
+	JLT  done66
 
-loop60:
+loop65:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -31224,7 +32115,7 @@ loop60:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop62:
+loop67:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -31239,7 +32130,7 @@ loop62:
 	IMUL3Q  $+4, R12, R12
 	PCALIGN $+32
 
-loop63:
+loop68:
 	VMOVUPS      (R9), Z1
 	VBROADCASTSS (R8), Z2
 
@@ -31249,39 +32140,45 @@ loop63:
 	ADDQ    R10, R9
 	ADDQ    R12, R8
 	DECQ    R11
-	JNE     loop63
+	JNE     loop68
 	ADDQ    $+16, SI
 	DECQ    DI
-	JNE     loop62
+	JNE     loop67
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), SI
 	CMPQ    SI, $+0
-	JEQ     skip64
+	JEQ     skip69
 	MOVQ    72(AX), SI
 	VMOVUPS (SI), Z1
 	VADDPS  Z1, Z0, Z0
 
-skip64:
+skip69:
 	MOVQ    104(AX), SI
 	CMPQ    SI, $+0
-	JEQ     skip65
+	JEQ     skip70
 	MOVQ    96(AX), SI
 	ADDQ    CX, SI
 	VMOVUPS (SI), Z1
 	VADDPS  Z1, Z0, Z0
 
-skip65:
-	MOVQ   224(AX), SI
-	CMPQ   SI, $+0
-	JEQ    skip66
-	VXORPS X1, X1, X1
-	VMAXPS Z0, Z1, Z0
+skip70:
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+0
+	JEQ          skip71
+	VXORPS       X1, X1, X1
+	VMAXPS       Z0, Z1, Z0
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+2
+	JNE          skip72
+	VBROADCASTSS 232(AX), Z1
+	VMINPS       Z0, Z1, Z0
 
-skip66:
+skip72:
+skip71:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip67
+	JEQ       skip73
 	VXORPS    X1, X1, X1
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -31289,7 +32186,7 @@ skip66:
 	VCMPPS    $0x12, Z1, Z2, K1
 	VBLENDMPS Z1, Z0, K1, Z0
 
-skip67:
+skip73:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Z0, (SI)
@@ -31301,9 +32198,9 @@ skip67:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop60
+	JGE     loop65
 
-done61:
+done66:
 	VZEROUPPER
 	RET
 
@@ -31670,23 +32567,36 @@ skip10:
 	VADDPS    Z8, Z7, Z7
 
 skip11:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip12
-	VXORPS X8, X8, X8
-	VMAXPS Z0, Z8, Z0
-	VMAXPS Z1, Z8, Z1
-	VMAXPS Z2, Z8, Z2
-	VMAXPS Z3, Z8, Z3
-	VMAXPS Z4, Z8, Z4
-	VMAXPS Z5, Z8, Z5
-	VMAXPS Z6, Z8, Z6
-	VMAXPS Z7, Z8, Z7
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip12
+	VXORPS       X8, X8, X8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip13
+	VBROADCASTSS 232(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
 
+skip13:
 skip12:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip13
+	JEQ       skip14
 	VXORPS    X8, X8, X8
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -31722,7 +32632,7 @@ skip12:
 	VCMPPS    $0x12, Z8, Z9, K2
 	VBLENDMPS Z8, Z7, K2, Z7
 
-skip13:
+skip14:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, K1, (DI)
@@ -31756,13 +32666,13 @@ skip13:
 
 done2:
 	CMPQ DX, $+6
-	JLT  done15
+	JLT  done16
 	CMPQ DX, $+7
-	JEQ  done15
+	JEQ  done16
 	CMPQ DX, $+8
-	JEQ  done15
+	JEQ  done16
 
-loop14:
+loop15:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -31789,7 +32699,7 @@ loop14:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop16:
+loop17:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -31803,15 +32713,15 @@ loop16:
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
 	CMPQ    R13, $+16
-	JLT     skip17
+	JLT     skip18
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
-	JNE     skip18
+	JNE     skip19
 	CMPQ    R13, $+4
-	JLT     skip19
+	JLT     skip20
 	PCALIGN $+32
 
-loop20:
+loop21:
 	VMOVUPS.Z    (R11), K1, Z6
 	VBROADCASTSS (R9), Z7
 
@@ -31944,18 +32854,18 @@ loop20:
 	ADDQ $+16, R10
 	ADDQ $-4, R13
 	CMPQ R13, $+4
-	JGE  loop20
+	JGE  loop21
 
+skip20:
 skip19:
 skip18:
-skip17:
 	CMPQ    R13, $+0
-	JEQ     skip21
+	JEQ     skip22
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop22:
+loop23:
 	VMOVUPS.Z    (R11), K1, Z6
 	VBROADCASTSS (R9), Z7
 
@@ -31991,17 +32901,17 @@ loop22:
 	ADDQ R14, R9
 	ADDQ R14, R10
 	DECQ R13
-	JNE  loop22
+	JNE  loop23
 
-skip21:
+skip22:
 	ADDQ      $+16, DI
 	DECQ      R8
-	JNE       loop16
+	JNE       loop17
 	MOVQ      192(AX), SI
 	IMUL3Q    $+4, SI, SI
 	MOVQ      80(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip23
+	JEQ       skip24
 	MOVQ      72(AX), DI
 	VMOVUPS.Z (DI), K1, Z6
 	VADDPS    Z6, Z0, Z0
@@ -32011,10 +32921,10 @@ skip21:
 	VADDPS    Z6, Z4, Z4
 	VADDPS    Z6, Z5, Z5
 
-skip23:
+skip24:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip24
+	JEQ       skip25
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS.Z (DI), K1, Z6
@@ -32035,22 +32945,33 @@ skip23:
 	VMOVUPS.Z (DI), K1, Z6
 	VADDPS    Z6, Z5, Z5
 
-skip24:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip25
-	VXORPS X6, X6, X6
-	VMAXPS Z0, Z6, Z0
-	VMAXPS Z1, Z6, Z1
-	VMAXPS Z2, Z6, Z2
-	VMAXPS Z3, Z6, Z3
-	VMAXPS Z4, Z6, Z4
-	VMAXPS Z5, Z6, Z5
-
 skip25:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip26
+	VXORPS       X6, X6, X6
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip27
+	VBROADCASTSS 232(AX), Z6
+	VMINPS       Z0, Z6, Z0
+	VMINPS       Z1, Z6, Z1
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
+
+skip27:
+skip26:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip26
+	JEQ       skip28
 	VXORPS    X6, X6, X6
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -32078,7 +32999,7 @@ skip25:
 	VCMPPS    $0x12, Z6, Z7, K2
 	VBLENDMPS Z6, Z5, K2, Z5
 
-skip26:
+skip28:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, K1, (DI)
@@ -32100,19 +33021,19 @@ skip26:
 	ADDQ    SI, CX
 	ADDQ    $-6, DX
 	CMPQ    DX, $+6
-	JLT     done15
+	JLT     done16
 	CMPQ    DX, $+7
-	JEQ     done15
+	JEQ     done16
 	CMPQ    DX, $+8
-	JNE     loop14
+	JNE     loop15
 
-done15:
+done16:
 	CMPQ DX, $+4
-	JLT  done28
+	JLT  done30
 	CMPQ DX, $+5
-	JEQ  done28
+	JEQ  done30
 
-loop27:
+loop29:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -32133,7 +33054,7 @@ loop27:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop29:
+loop31:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -32147,15 +33068,15 @@ loop29:
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
 	CMPQ    R13, $+16
-	JLT     skip30
+	JLT     skip32
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
-	JNE     skip31
+	JNE     skip33
 	CMPQ    R13, $+4
-	JLT     skip32
+	JLT     skip34
 	PCALIGN $+32
 
-loop33:
+loop35:
 	VMOVUPS.Z    (R11), K1, Z4
 	VBROADCASTSS (R9), Z5
 
@@ -32248,18 +33169,18 @@ loop33:
 	ADDQ $+16, R10
 	ADDQ $-4, R13
 	CMPQ R13, $+4
-	JGE  loop33
+	JGE  loop35
 
+skip34:
+skip33:
 skip32:
-skip31:
-skip30:
 	CMPQ    R13, $+0
-	JEQ     skip34
+	JEQ     skip36
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop35:
+loop37:
 	VMOVUPS.Z    (R11), K1, Z4
 	VBROADCASTSS (R9), Z5
 
@@ -32285,17 +33206,17 @@ loop35:
 	ADDQ R14, R9
 	ADDQ R14, R10
 	DECQ R13
-	JNE  loop35
+	JNE  loop37
 
-skip34:
+skip36:
 	ADDQ      $+16, DI
 	DECQ      R8
-	JNE       loop29
+	JNE       loop31
 	MOVQ      192(AX), SI
 	IMUL3Q    $+4, SI, SI
 	MOVQ      80(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip36
+	JEQ       skip38
 	MOVQ      72(AX), DI
 	VMOVUPS.Z (DI), K1, Z4
 	VADDPS    Z4, Z0, Z0
@@ -32303,10 +33224,10 @@ skip34:
 	VADDPS    Z4, Z2, Z2
 	VADDPS    Z4, Z3, Z3
 
-skip36:
+skip38:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip37
+	JEQ       skip39
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS.Z (DI), K1, Z4
@@ -32321,20 +33242,29 @@ skip36:
 	VMOVUPS.Z (DI), K1, Z4
 	VADDPS    Z4, Z3, Z3
 
-skip37:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip38
-	VXORPS X4, X4, X4
-	VMAXPS Z0, Z4, Z0
-	VMAXPS Z1, Z4, Z1
-	VMAXPS Z2, Z4, Z2
-	VMAXPS Z3, Z4, Z3
+skip39:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip40
+	VXORPS       X4, X4, X4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip41
+	VBROADCASTSS 232(AX), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
 
-skip38:
+skip41:
+skip40:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip39
+	JEQ       skip42
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -32354,7 +33284,7 @@ skip38:
 	VCMPPS    $0x12, Z4, Z5, K2
 	VBLENDMPS Z4, Z3, K2, Z3
 
-skip39:
+skip42:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, K1, (DI)
@@ -32372,15 +33302,15 @@ skip39:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JLT     done28
+	JLT     done30
 	CMPQ    DX, $+5
-	JNE     loop27
+	JNE     loop29
 
-done28:
+done30:
 	CMPQ DX, $+3
-	JLT  done41
+	JLT  done44
 
-loop40:
+loop43:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -32398,7 +33328,7 @@ loop40:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop42:
+loop45:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -32413,7 +33343,7 @@ loop42:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop43:
+loop46:
 	VMOVUPS.Z    (R10), K1, Z3
 	VBROADCASTSS (R9), Z4
 
@@ -32433,25 +33363,25 @@ loop43:
 	ADDQ      R11, R10
 	ADDQ      R13, R9
 	DECQ      R12
-	JNE       loop43
+	JNE       loop46
 	ADDQ      $+16, DI
 	DECQ      R8
-	JNE       loop42
+	JNE       loop45
 	MOVQ      192(AX), SI
 	IMUL3Q    $+4, SI, SI
 	MOVQ      80(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip44
+	JEQ       skip47
 	MOVQ      72(AX), DI
 	VMOVUPS.Z (DI), K1, Z3
 	VADDPS    Z3, Z0, Z0
 	VADDPS    Z3, Z1, Z1
 	VADDPS    Z3, Z2, Z2
 
-skip44:
+skip47:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip45
+	JEQ       skip48
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS.Z (DI), K1, Z3
@@ -32463,19 +33393,27 @@ skip44:
 	VMOVUPS.Z (DI), K1, Z3
 	VADDPS    Z3, Z2, Z2
 
-skip45:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip46
-	VXORPS X3, X3, X3
-	VMAXPS Z0, Z3, Z0
-	VMAXPS Z1, Z3, Z1
-	VMAXPS Z2, Z3, Z2
+skip48:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip49
+	VXORPS       X3, X3, X3
+	VMAXPS       Z0, Z3, Z0
+	VMAXPS       Z1, Z3, Z1
+	VMAXPS       Z2, Z3, Z2
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip50
+	VBROADCASTSS 232(AX), Z3
+	VMINPS       Z0, Z3, Z0
+	VMINPS       Z1, Z3, Z1
+	VMINPS       Z2, Z3, Z2
 
-skip46:
+skip50:
+skip49:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip47
+	JEQ       skip51
 	VXORPS    X3, X3, X3
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -32491,7 +33429,7 @@ skip46:
 	VCMPPS    $0x12, Z3, Z4, K2
 	VBLENDMPS Z3, Z2, K2, Z2
 
-skip47:
+skip51:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, K1, (DI)
@@ -32507,13 +33445,13 @@ skip47:
 	ADDQ    SI, CX
 	ADDQ    $-3, DX
 	CMPQ    DX, $+3
-	JGE     loop40
+	JGE     loop43
 
-done41:
+done44:
 	CMPQ DX, $+2
-	JLT  done49
+	JLT  done53
 
-loop48:
+loop52:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -32528,7 +33466,7 @@ loop48:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop50:
+loop54:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -32543,7 +33481,7 @@ loop50:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop51:
+loop55:
 	VMOVUPS.Z    (R10), K1, Z2
 	VBROADCASTSS (R9), Z3
 
@@ -32558,24 +33496,24 @@ loop51:
 	ADDQ      R11, R10
 	ADDQ      R13, R9
 	DECQ      R12
-	JNE       loop51
+	JNE       loop55
 	ADDQ      $+16, DI
 	DECQ      R8
-	JNE       loop50
+	JNE       loop54
 	MOVQ      192(AX), SI
 	IMUL3Q    $+4, SI, SI
 	MOVQ      80(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip52
+	JEQ       skip56
 	MOVQ      72(AX), DI
 	VMOVUPS.Z (DI), K1, Z2
 	VADDPS    Z2, Z0, Z0
 	VADDPS    Z2, Z1, Z1
 
-skip52:
+skip56:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip53
+	JEQ       skip57
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS.Z (DI), K1, Z2
@@ -32584,18 +33522,25 @@ skip52:
 	VMOVUPS.Z (DI), K1, Z2
 	VADDPS    Z2, Z1, Z1
 
-skip53:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip54
-	VXORPS X2, X2, X2
-	VMAXPS Z0, Z2, Z0
-	VMAXPS Z1, Z2, Z1
+skip57:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip58
+	VXORPS       X2, X2, X2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip59
+	VBROADCASTSS 232(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
 
-skip54:
+skip59:
+skip58:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip55
+	JEQ       skip60
 	VXORPS    X2, X2, X2
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -32607,7 +33552,7 @@ skip54:
 	VCMPPS    $0x12, Z2, Z3, K2
 	VBLENDMPS Z2, Z1, K2, Z1
 
-skip55:
+skip60:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, K1, (DI)
@@ -32621,13 +33566,13 @@ skip55:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop48
+	JGE     loop52
 
-done49:
+done53:
 	CMPQ DX, $+1
-	JLT  done57
+	JLT  done62
 
-loop56:
+loop61:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -32639,7 +33584,7 @@ loop56:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop58:
+loop63:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -32654,7 +33599,7 @@ loop58:
 	IMUL3Q  $+4, R12, R12
 	PCALIGN $+32
 
-loop59:
+loop64:
 	VMOVUPS.Z    (R9), K1, Z1
 	VBROADCASTSS (R8), Z2
 
@@ -32664,39 +33609,45 @@ loop59:
 	ADDQ      R10, R9
 	ADDQ      R12, R8
 	DECQ      R11
-	JNE       loop59
+	JNE       loop64
 	ADDQ      $+16, SI
 	DECQ      DI
-	JNE       loop58
+	JNE       loop63
 	MOVQ      192(AX), SI
 	IMUL3Q    $+4, SI, SI
 	MOVQ      80(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip60
+	JEQ       skip65
 	MOVQ      72(AX), SI
 	VMOVUPS.Z (SI), K1, Z1
 	VADDPS    Z1, Z0, Z0
 
-skip60:
+skip65:
 	MOVQ      104(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip61
+	JEQ       skip66
 	MOVQ      96(AX), SI
 	ADDQ      CX, SI
 	VMOVUPS.Z (SI), K1, Z1
 	VADDPS    Z1, Z0, Z0
 
-skip61:
-	MOVQ   224(AX), SI
-	CMPQ   SI, $+0
-	JEQ    skip62
-	VXORPS X1, X1, X1
-	VMAXPS Z0, Z1, Z0
+skip66:
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+0
+	JEQ          skip67
+	VXORPS       X1, X1, X1
+	VMAXPS       Z0, Z1, Z0
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+2
+	JNE          skip68
+	VBROADCASTSS 232(AX), Z1
+	VMINPS       Z0, Z1, Z0
 
-skip62:
+skip68:
+skip67:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip63
+	JEQ       skip69
 	VXORPS    X1, X1, X1
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -32704,7 +33655,7 @@ skip62:
 	VCMPPS    $0x12, Z1, Z2, K2
 	VBLENDMPS Z1, Z0, K2, Z0
 
-skip63:
+skip69:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Z0, K1, (SI)
@@ -32716,9 +33667,9 @@ skip63:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop56
+	JGE     loop61
 
-done57:
+done62:
 	VZEROUPPER
 	RET
 
@@ -33284,31 +34235,52 @@ skip10:
 	VADDPS  Z17, Z15, Z15
 
 skip11:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip12
-	VXORPS X16, X16, X16
-	VMAXPS Z0, Z16, Z0
-	VMAXPS Z1, Z16, Z1
-	VMAXPS Z2, Z16, Z2
-	VMAXPS Z3, Z16, Z3
-	VMAXPS Z4, Z16, Z4
-	VMAXPS Z5, Z16, Z5
-	VMAXPS Z6, Z16, Z6
-	VMAXPS Z7, Z16, Z7
-	VMAXPS Z8, Z16, Z8
-	VMAXPS Z9, Z16, Z9
-	VMAXPS Z10, Z16, Z10
-	VMAXPS Z11, Z16, Z11
-	VMAXPS Z12, Z16, Z12
-	VMAXPS Z13, Z16, Z13
-	VMAXPS Z14, Z16, Z14
-	VMAXPS Z15, Z16, Z15
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip12
+	VXORPS       X16, X16, X16
+	VMAXPS       Z0, Z16, Z0
+	VMAXPS       Z1, Z16, Z1
+	VMAXPS       Z2, Z16, Z2
+	VMAXPS       Z3, Z16, Z3
+	VMAXPS       Z4, Z16, Z4
+	VMAXPS       Z5, Z16, Z5
+	VMAXPS       Z6, Z16, Z6
+	VMAXPS       Z7, Z16, Z7
+	VMAXPS       Z8, Z16, Z8
+	VMAXPS       Z9, Z16, Z9
+	VMAXPS       Z10, Z16, Z10
+	VMAXPS       Z11, Z16, Z11
+	VMAXPS       Z12, Z16, Z12
+	VMAXPS       Z13, Z16, Z13
+	VMAXPS       Z14, Z16, Z14
+	VMAXPS       Z15, Z16, Z15
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip13
+	VBROADCASTSS 232(AX), Z16
+	VMINPS       Z0, Z16, Z0
+	VMINPS       Z1, Z16, Z1
+	VMINPS       Z2, Z16, Z2
+	VMINPS       Z3, Z16, Z3
+	VMINPS       Z4, Z16, Z4
+	VMINPS       Z5, Z16, Z5
+	VMINPS       Z6, Z16, Z6
+	VMINPS       Z7, Z16, Z7
+	VMINPS       Z8, Z16, Z8
+	VMINPS       Z9, Z16, Z9
+	VMINPS       Z10, Z16, Z10
+	VMINPS       Z11, Z16, Z11
+	VMINPS       Z12, Z16, Z12
+	VMINPS       Z13, Z16, Z13
+	VMINPS       Z14, Z16, Z14
+	VMINPS       Z15, Z16, Z15
 
+skip13:
 skip12:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip13
+	JEQ       skip14
 	VXORPS    X16, X16, X16
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -33368,7 +34340,7 @@ skip12:
 	VBLENDMPS Z16, Z14, K1, Z14
 	VBLENDMPS Z16, Z15, K2, Z15
 
-skip13:
+skip14:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -33410,13 +34382,13 @@ skip13:
 
 done2:
 	CMPQ DX, $+6
-	JLT  done15
+	JLT  done16
 	CMPQ DX, $+7
-	JEQ  done15
+	JEQ  done16
 	CMPQ DX, $+8
-	JEQ  done15
+	JEQ  done16
 
-loop14:
+loop15:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -33455,7 +34427,7 @@ loop14:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop16:
+loop17:
 	MOVQ   (DI), R9
 	IMUL3Q $+4, R9, R9
 	LEAQ   (BX)(R9*1), R9
@@ -33469,19 +34441,19 @@ loop16:
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
 	CMPQ   R13, $+16
-	JLT    skip17
+	JLT    skip18
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
-	JNE    skip18
-	MOVQ   304(AX), R14
+	JNE    skip19
+	MOVQ   312(AX), R14
 	CMPQ   R13, $+4
-	JLT    done20
+	JLT    done21
 	CMPQ   R14, $+0
-	JEQ    done20
+	JEQ    done21
 
-loop19:
+loop20:
 	ADDQ         $-1, R14
-	MOVQ         280(AX), R15
+	MOVQ         288(AX), R15
 	MOVQ         (R15)(R14*8), R15
 	PREFETCHT0   (R15)
 	PREFETCHT0   64(R15)
@@ -33719,17 +34691,17 @@ loop19:
 	ADDQ $+16, R10
 	ADDQ $-4, R13
 	CMPQ R13, $+4
-	JLT  done20
+	JLT  done21
 	CMPQ R14, $+0
-	JNE  loop19
+	JNE  loop20
 
-done20:
-	MOVQ    R14, 304(AX)
+done21:
+	MOVQ    R14, 312(AX)
 	CMPQ    R13, $+4
-	JLT     skip21
+	JLT     skip22
 	PCALIGN $+32
 
-loop22:
+loop23:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	VBROADCASTSS (R9), Z14
@@ -33962,18 +34934,18 @@ loop22:
 	ADDQ $+16, R10
 	ADDQ $-4, R13
 	CMPQ R13, $+4
-	JGE  loop22
+	JGE  loop23
 
-skip21:
+skip22:
+skip19:
 skip18:
-skip17:
 	CMPQ    R13, $+0
-	JEQ     skip23
+	JEQ     skip24
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop24:
+loop25:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	VBROADCASTSS (R9), Z14
@@ -34034,17 +35006,17 @@ loop24:
 	ADDQ R14, R9
 	ADDQ R14, R10
 	DECQ R13
-	JNE  loop24
+	JNE  loop25
 
-skip23:
+skip24:
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop16
+	JNE     loop17
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip25
+	JEQ     skip26
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Z12
 	VMOVUPS 64(DI), Z13
@@ -34061,10 +35033,10 @@ skip23:
 	VADDPS  Z12, Z10, Z10
 	VADDPS  Z13, Z11, Z11
 
-skip25:
+skip26:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip26
+	JEQ     skip27
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z12
@@ -34097,28 +35069,45 @@ skip25:
 	VADDPS  Z12, Z10, Z10
 	VADDPS  Z13, Z11, Z11
 
-skip26:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip27
-	VXORPS X12, X12, X12
-	VMAXPS Z0, Z12, Z0
-	VMAXPS Z1, Z12, Z1
-	VMAXPS Z2, Z12, Z2
-	VMAXPS Z3, Z12, Z3
-	VMAXPS Z4, Z12, Z4
-	VMAXPS Z5, Z12, Z5
-	VMAXPS Z6, Z12, Z6
-	VMAXPS Z7, Z12, Z7
-	VMAXPS Z8, Z12, Z8
-	VMAXPS Z9, Z12, Z9
-	VMAXPS Z10, Z12, Z10
-	VMAXPS Z11, Z12, Z11
-
 skip27:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip28
+	VXORPS       X12, X12, X12
+	VMAXPS       Z0, Z12, Z0
+	VMAXPS       Z1, Z12, Z1
+	VMAXPS       Z2, Z12, Z2
+	VMAXPS       Z3, Z12, Z3
+	VMAXPS       Z4, Z12, Z4
+	VMAXPS       Z5, Z12, Z5
+	VMAXPS       Z6, Z12, Z6
+	VMAXPS       Z7, Z12, Z7
+	VMAXPS       Z8, Z12, Z8
+	VMAXPS       Z9, Z12, Z9
+	VMAXPS       Z10, Z12, Z10
+	VMAXPS       Z11, Z12, Z11
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip29
+	VBROADCASTSS 232(AX), Z12
+	VMINPS       Z0, Z12, Z0
+	VMINPS       Z1, Z12, Z1
+	VMINPS       Z2, Z12, Z2
+	VMINPS       Z3, Z12, Z3
+	VMINPS       Z4, Z12, Z4
+	VMINPS       Z5, Z12, Z5
+	VMINPS       Z6, Z12, Z6
+	VMINPS       Z7, Z12, Z7
+	VMINPS       Z8, Z12, Z8
+	VMINPS       Z9, Z12, Z9
+	VMINPS       Z10, Z12, Z10
+	VMINPS       Z11, Z12, Z11
+
+skip29:
+skip28:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip28
+	JEQ       skip30
 	VXORPS    X12, X12, X12
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -34164,7 +35153,7 @@ skip27:
 	VBLENDMPS Z12, Z10, K1, Z10
 	VBLENDMPS Z12, Z11, K2, Z11
 
-skip28:
+skip30:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -34192,19 +35181,19 @@ skip28:
 	ADDQ    SI, CX
 	ADDQ    $-6, DX
 	CMPQ    DX, $+6
-	JLT     done15
+	JLT     done16
 	CMPQ    DX, $+7
-	JEQ     done15
+	JEQ     done16
 	CMPQ    DX, $+8
-	JNE     loop14
+	JNE     loop15
 
-done15:
+done16:
 	CMPQ DX, $+4
-	JLT  done30
+	JLT  done32
 	CMPQ DX, $+5
-	JEQ  done30
+	JEQ  done32
 
-loop29:
+loop31:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -34233,7 +35222,7 @@ loop29:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop31:
+loop33:
 	MOVQ   (DI), R9
 	IMUL3Q $+4, R9, R9
 	LEAQ   (BX)(R9*1), R9
@@ -34247,19 +35236,19 @@ loop31:
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
 	CMPQ   R13, $+16
-	JLT    skip32
+	JLT    skip34
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
-	JNE    skip33
-	MOVQ   304(AX), R14
+	JNE    skip35
+	MOVQ   312(AX), R14
 	CMPQ   R13, $+4
-	JLT    done35
+	JLT    done37
 	CMPQ   R14, $+0
-	JEQ    done35
+	JEQ    done37
 
-loop34:
+loop36:
 	ADDQ         $-1, R14
-	MOVQ         280(AX), R15
+	MOVQ         288(AX), R15
 	MOVQ         (R15)(R14*8), R15
 	PREFETCHT0   (R15)
 	PREFETCHT0   64(R15)
@@ -34425,17 +35414,17 @@ loop34:
 	ADDQ $+16, R10
 	ADDQ $-4, R13
 	CMPQ R13, $+4
-	JLT  done35
+	JLT  done37
 	CMPQ R14, $+0
-	JNE  loop34
+	JNE  loop36
 
-done35:
-	MOVQ    R14, 304(AX)
+done37:
+	MOVQ    R14, 312(AX)
 	CMPQ    R13, $+4
-	JLT     skip36
+	JLT     skip38
 	PCALIGN $+32
 
-loop37:
+loop39:
 	VMOVUPS      (R11), Z8
 	VMOVUPS      64(R11), Z9
 	VBROADCASTSS (R9), Z10
@@ -34596,18 +35585,18 @@ loop37:
 	ADDQ $+16, R10
 	ADDQ $-4, R13
 	CMPQ R13, $+4
-	JGE  loop37
+	JGE  loop39
 
-skip36:
-skip33:
-skip32:
+skip38:
+skip35:
+skip34:
 	CMPQ    R13, $+0
-	JEQ     skip38
+	JEQ     skip40
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop39:
+loop41:
 	VMOVUPS      (R11), Z8
 	VMOVUPS      64(R11), Z9
 	VBROADCASTSS (R9), Z10
@@ -34650,17 +35639,17 @@ loop39:
 	ADDQ R14, R9
 	ADDQ R14, R10
 	DECQ R13
-	JNE  loop39
+	JNE  loop41
 
-skip38:
+skip40:
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop31
+	JNE     loop33
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip40
+	JEQ     skip42
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Z8
 	VMOVUPS 64(DI), Z9
@@ -34673,10 +35662,10 @@ skip38:
 	VADDPS  Z8, Z6, Z6
 	VADDPS  Z9, Z7, Z7
 
-skip40:
+skip42:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip41
+	JEQ     skip43
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z8
@@ -34699,24 +35688,37 @@ skip40:
 	VADDPS  Z8, Z6, Z6
 	VADDPS  Z9, Z7, Z7
 
-skip41:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip42
-	VXORPS X8, X8, X8
-	VMAXPS Z0, Z8, Z0
-	VMAXPS Z1, Z8, Z1
-	VMAXPS Z2, Z8, Z2
-	VMAXPS Z3, Z8, Z3
-	VMAXPS Z4, Z8, Z4
-	VMAXPS Z5, Z8, Z5
-	VMAXPS Z6, Z8, Z6
-	VMAXPS Z7, Z8, Z7
+skip43:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip44
+	VXORPS       X8, X8, X8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip45
+	VBROADCASTSS 232(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
 
-skip42:
+skip45:
+skip44:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip43
+	JEQ       skip46
 	VXORPS    X8, X8, X8
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -34748,7 +35750,7 @@ skip42:
 	VBLENDMPS Z8, Z6, K1, Z6
 	VBLENDMPS Z8, Z7, K2, Z7
 
-skip43:
+skip46:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -34770,15 +35772,15 @@ skip43:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JLT     done30
+	JLT     done32
 	CMPQ    DX, $+5
-	JNE     loop29
+	JNE     loop31
 
-done30:
+done32:
 	CMPQ DX, $+3
-	JLT  done45
+	JLT  done48
 
-loop44:
+loop47:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -34802,7 +35804,7 @@ loop44:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop46:
+loop49:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -34817,7 +35819,7 @@ loop46:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop47:
+loop50:
 	VMOVUPS      (R10), Z6
 	VMOVUPS      64(R10), Z7
 	VBROADCASTSS (R9), Z8
@@ -34850,15 +35852,15 @@ loop47:
 	ADDQ    R11, R10
 	ADDQ    R13, R9
 	DECQ    R12
-	JNE     loop47
+	JNE     loop50
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop46
+	JNE     loop49
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip48
+	JEQ     skip51
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Z6
 	VMOVUPS 64(DI), Z7
@@ -34869,10 +35871,10 @@ loop47:
 	VADDPS  Z6, Z4, Z4
 	VADDPS  Z7, Z5, Z5
 
-skip48:
+skip51:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip49
+	JEQ     skip52
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z6
@@ -34890,22 +35892,33 @@ skip48:
 	VADDPS  Z6, Z4, Z4
 	VADDPS  Z7, Z5, Z5
 
-skip49:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip50
-	VXORPS X6, X6, X6
-	VMAXPS Z0, Z6, Z0
-	VMAXPS Z1, Z6, Z1
-	VMAXPS Z2, Z6, Z2
-	VMAXPS Z3, Z6, Z3
-	VMAXPS Z4, Z6, Z4
-	VMAXPS Z5, Z6, Z5
+skip52:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip53
+	VXORPS       X6, X6, X6
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip54
+	VBROADCASTSS 232(AX), Z6
+	VMINPS       Z0, Z6, Z0
+	VMINPS       Z1, Z6, Z1
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
 
-skip50:
+skip54:
+skip53:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip51
+	JEQ       skip55
 	VXORPS    X6, X6, X6
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -34930,7 +35943,7 @@ skip50:
 	VBLENDMPS Z6, Z4, K1, Z4
 	VBLENDMPS Z6, Z5, K2, Z5
 
-skip51:
+skip55:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -34949,13 +35962,13 @@ skip51:
 	ADDQ    SI, CX
 	ADDQ    $-3, DX
 	CMPQ    DX, $+3
-	JGE     loop44
+	JGE     loop47
 
-done45:
+done48:
 	CMPQ DX, $+2
-	JLT  done53
+	JLT  done57
 
-loop52:
+loop56:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -34974,7 +35987,7 @@ loop52:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop54:
+loop58:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -34989,7 +36002,7 @@ loop54:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop55:
+loop59:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VBROADCASTSS (R9), Z6
@@ -35013,15 +36026,15 @@ loop55:
 	ADDQ    R11, R10
 	ADDQ    R13, R9
 	DECQ    R12
-	JNE     loop55
+	JNE     loop59
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop54
+	JNE     loop58
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip56
+	JEQ     skip60
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Z4
 	VMOVUPS 64(DI), Z5
@@ -35030,10 +36043,10 @@ loop55:
 	VADDPS  Z4, Z2, Z2
 	VADDPS  Z5, Z3, Z3
 
-skip56:
+skip60:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip57
+	JEQ     skip61
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z4
@@ -35046,20 +36059,29 @@ skip56:
 	VADDPS  Z4, Z2, Z2
 	VADDPS  Z5, Z3, Z3
 
-skip57:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip58
-	VXORPS X4, X4, X4
-	VMAXPS Z0, Z4, Z0
-	VMAXPS Z1, Z4, Z1
-	VMAXPS Z2, Z4, Z2
-	VMAXPS Z3, Z4, Z3
+skip61:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip62
+	VXORPS       X4, X4, X4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip63
+	VBROADCASTSS 232(AX), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
 
-skip58:
+skip63:
+skip62:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip59
+	JEQ       skip64
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -35077,7 +36099,7 @@ skip58:
 	VBLENDMPS Z4, Z2, K1, Z2
 	VBLENDMPS Z4, Z3, K2, Z3
 
-skip59:
+skip64:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -35093,13 +36115,13 @@ skip59:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop52
+	JGE     loop56
 
-done53:
+done57:
 	CMPQ DX, $+1
-	JLT  done61
+	JLT  done66
 
-loop60:
+loop65:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -35113,7 +36135,7 @@ loop60:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop62:
+loop67:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -35128,7 +36150,7 @@ loop62:
 	IMUL3Q  $+4, R12, R12
 	PCALIGN $+32
 
-loop63:
+loop68:
 	VMOVUPS      (R9), Z2
 	VMOVUPS      64(R9), Z3
 	VBROADCASTSS (R8), Z4
@@ -35143,25 +36165,25 @@ loop63:
 	ADDQ    R10, R9
 	ADDQ    R12, R8
 	DECQ    R11
-	JNE     loop63
+	JNE     loop68
 	ADDQ    $+16, SI
 	DECQ    DI
-	JNE     loop62
+	JNE     loop67
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), SI
 	CMPQ    SI, $+0
-	JEQ     skip64
+	JEQ     skip69
 	MOVQ    72(AX), SI
 	VMOVUPS (SI), Z2
 	VMOVUPS 64(SI), Z3
 	VADDPS  Z2, Z0, Z0
 	VADDPS  Z3, Z1, Z1
 
-skip64:
+skip69:
 	MOVQ    104(AX), SI
 	CMPQ    SI, $+0
-	JEQ     skip65
+	JEQ     skip70
 	MOVQ    96(AX), SI
 	ADDQ    CX, SI
 	VMOVUPS (SI), Z2
@@ -35169,18 +36191,25 @@ skip64:
 	VADDPS  Z2, Z0, Z0
 	VADDPS  Z3, Z1, Z1
 
-skip65:
-	MOVQ   224(AX), SI
-	CMPQ   SI, $+0
-	JEQ    skip66
-	VXORPS X2, X2, X2
-	VMAXPS Z0, Z2, Z0
-	VMAXPS Z1, Z2, Z1
+skip70:
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+0
+	JEQ          skip71
+	VXORPS       X2, X2, X2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+2
+	JNE          skip72
+	VBROADCASTSS 232(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
 
-skip66:
+skip72:
+skip71:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip67
+	JEQ       skip73
 	VXORPS    X2, X2, X2
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -35191,7 +36220,7 @@ skip66:
 	VBLENDMPS Z2, Z0, K1, Z0
 	VBLENDMPS Z2, Z1, K2, Z1
 
-skip67:
+skip73:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Z0, (SI)
@@ -35204,9 +36233,9 @@ skip67:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop60
+	JGE     loop65
 
-done61:
+done66:
 	VZEROUPPER
 	RET
 
@@ -35779,31 +36808,52 @@ skip10:
 	VADDPS    Z17, Z15, Z15
 
 skip11:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip12
-	VXORPS X16, X16, X16
-	VMAXPS Z0, Z16, Z0
-	VMAXPS Z1, Z16, Z1
-	VMAXPS Z2, Z16, Z2
-	VMAXPS Z3, Z16, Z3
-	VMAXPS Z4, Z16, Z4
-	VMAXPS Z5, Z16, Z5
-	VMAXPS Z6, Z16, Z6
-	VMAXPS Z7, Z16, Z7
-	VMAXPS Z8, Z16, Z8
-	VMAXPS Z9, Z16, Z9
-	VMAXPS Z10, Z16, Z10
-	VMAXPS Z11, Z16, Z11
-	VMAXPS Z12, Z16, Z12
-	VMAXPS Z13, Z16, Z13
-	VMAXPS Z14, Z16, Z14
-	VMAXPS Z15, Z16, Z15
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip12
+	VXORPS       X16, X16, X16
+	VMAXPS       Z0, Z16, Z0
+	VMAXPS       Z1, Z16, Z1
+	VMAXPS       Z2, Z16, Z2
+	VMAXPS       Z3, Z16, Z3
+	VMAXPS       Z4, Z16, Z4
+	VMAXPS       Z5, Z16, Z5
+	VMAXPS       Z6, Z16, Z6
+	VMAXPS       Z7, Z16, Z7
+	VMAXPS       Z8, Z16, Z8
+	VMAXPS       Z9, Z16, Z9
+	VMAXPS       Z10, Z16, Z10
+	VMAXPS       Z11, Z16, Z11
+	VMAXPS       Z12, Z16, Z12
+	VMAXPS       Z13, Z16, Z13
+	VMAXPS       Z14, Z16, Z14
+	VMAXPS       Z15, Z16, Z15
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip13
+	VBROADCASTSS 232(AX), Z16
+	VMINPS       Z0, Z16, Z0
+	VMINPS       Z1, Z16, Z1
+	VMINPS       Z2, Z16, Z2
+	VMINPS       Z3, Z16, Z3
+	VMINPS       Z4, Z16, Z4
+	VMINPS       Z5, Z16, Z5
+	VMINPS       Z6, Z16, Z6
+	VMINPS       Z7, Z16, Z7
+	VMINPS       Z8, Z16, Z8
+	VMINPS       Z9, Z16, Z9
+	VMINPS       Z10, Z16, Z10
+	VMINPS       Z11, Z16, Z11
+	VMINPS       Z12, Z16, Z12
+	VMINPS       Z13, Z16, Z13
+	VMINPS       Z14, Z16, Z14
+	VMINPS       Z15, Z16, Z15
 
+skip13:
 skip12:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip13
+	JEQ       skip14
 	VXORPS    X16, X16, X16
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -35863,7 +36913,7 @@ skip12:
 	VBLENDMPS Z16, Z14, K2, Z14
 	VBLENDMPS Z16, Z15, K3, Z15
 
-skip13:
+skip14:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -35905,13 +36955,13 @@ skip13:
 
 done2:
 	CMPQ DX, $+6
-	JLT  done15
+	JLT  done16
 	CMPQ DX, $+7
-	JEQ  done15
+	JEQ  done16
 	CMPQ DX, $+8
-	JEQ  done15
+	JEQ  done16
 
-loop14:
+loop15:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -35950,7 +37000,7 @@ loop14:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop16:
+loop17:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -35964,15 +37014,15 @@ loop16:
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
 	CMPQ    R13, $+16
-	JLT     skip17
+	JLT     skip18
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
-	JNE     skip18
+	JNE     skip19
 	CMPQ    R13, $+4
-	JLT     skip19
+	JLT     skip20
 	PCALIGN $+32
 
-loop20:
+loop21:
 	VMOVUPS      (R11), Z12
 	VMOVUPS.Z    64(R11), K1, Z13
 	VBROADCASTSS (R9), Z14
@@ -36205,18 +37255,18 @@ loop20:
 	ADDQ $+16, R10
 	ADDQ $-4, R13
 	CMPQ R13, $+4
-	JGE  loop20
+	JGE  loop21
 
+skip20:
 skip19:
 skip18:
-skip17:
 	CMPQ    R13, $+0
-	JEQ     skip21
+	JEQ     skip22
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop22:
+loop23:
 	VMOVUPS      (R11), Z12
 	VMOVUPS.Z    64(R11), K1, Z13
 	VBROADCASTSS (R9), Z14
@@ -36277,17 +37327,17 @@ loop22:
 	ADDQ R14, R9
 	ADDQ R14, R10
 	DECQ R13
-	JNE  loop22
+	JNE  loop23
 
-skip21:
+skip22:
 	ADDQ      $+16, DI
 	DECQ      R8
-	JNE       loop16
+	JNE       loop17
 	MOVQ      192(AX), SI
 	IMUL3Q    $+4, SI, SI
 	MOVQ      80(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip23
+	JEQ       skip24
 	MOVQ      72(AX), DI
 	VMOVUPS   (DI), Z12
 	VMOVUPS.Z 64(DI), K1, Z13
@@ -36304,10 +37354,10 @@ skip21:
 	VADDPS    Z12, Z10, Z10
 	VADDPS    Z13, Z11, Z11
 
-skip23:
+skip24:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip24
+	JEQ       skip25
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z12
@@ -36340,28 +37390,45 @@ skip23:
 	VADDPS    Z12, Z10, Z10
 	VADDPS    Z13, Z11, Z11
 
-skip24:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip25
-	VXORPS X12, X12, X12
-	VMAXPS Z0, Z12, Z0
-	VMAXPS Z1, Z12, Z1
-	VMAXPS Z2, Z12, Z2
-	VMAXPS Z3, Z12, Z3
-	VMAXPS Z4, Z12, Z4
-	VMAXPS Z5, Z12, Z5
-	VMAXPS Z6, Z12, Z6
-	VMAXPS Z7, Z12, Z7
-	VMAXPS Z8, Z12, Z8
-	VMAXPS Z9, Z12, Z9
-	VMAXPS Z10, Z12, Z10
-	VMAXPS Z11, Z12, Z11
-
 skip25:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip26
+	VXORPS       X12, X12, X12
+	VMAXPS       Z0, Z12, Z0
+	VMAXPS       Z1, Z12, Z1
+	VMAXPS       Z2, Z12, Z2
+	VMAXPS       Z3, Z12, Z3
+	VMAXPS       Z4, Z12, Z4
+	VMAXPS       Z5, Z12, Z5
+	VMAXPS       Z6, Z12, Z6
+	VMAXPS       Z7, Z12, Z7
+	VMAXPS       Z8, Z12, Z8
+	VMAXPS       Z9, Z12, Z9
+	VMAXPS       Z10, Z12, Z10
+	VMAXPS       Z11, Z12, Z11
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip27
+	VBROADCASTSS 232(AX), Z12
+	VMINPS       Z0, Z12, Z0
+	VMINPS       Z1, Z12, Z1
+	VMINPS       Z2, Z12, Z2
+	VMINPS       Z3, Z12, Z3
+	VMINPS       Z4, Z12, Z4
+	VMINPS       Z5, Z12, Z5
+	VMINPS       Z6, Z12, Z6
+	VMINPS       Z7, Z12, Z7
+	VMINPS       Z8, Z12, Z8
+	VMINPS       Z9, Z12, Z9
+	VMINPS       Z10, Z12, Z10
+	VMINPS       Z11, Z12, Z11
+
+skip27:
+skip26:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip26
+	JEQ       skip28
 	VXORPS    X12, X12, X12
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -36407,7 +37474,7 @@ skip25:
 	VBLENDMPS Z12, Z10, K2, Z10
 	VBLENDMPS Z12, Z11, K3, Z11
 
-skip26:
+skip28:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -36435,19 +37502,19 @@ skip26:
 	ADDQ    SI, CX
 	ADDQ    $-6, DX
 	CMPQ    DX, $+6
-	JLT     done15
+	JLT     done16
 	CMPQ    DX, $+7
-	JEQ     done15
+	JEQ     done16
 	CMPQ    DX, $+8
-	JNE     loop14
+	JNE     loop15
 
-done15:
+done16:
 	CMPQ DX, $+4
-	JLT  done28
+	JLT  done30
 	CMPQ DX, $+5
-	JEQ  done28
+	JEQ  done30
 
-loop27:
+loop29:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -36476,7 +37543,7 @@ loop27:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop29:
+loop31:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -36490,15 +37557,15 @@ loop29:
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
 	CMPQ    R13, $+16
-	JLT     skip30
+	JLT     skip32
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
-	JNE     skip31
+	JNE     skip33
 	CMPQ    R13, $+4
-	JLT     skip32
+	JLT     skip34
 	PCALIGN $+32
 
-loop33:
+loop35:
 	VMOVUPS      (R11), Z8
 	VMOVUPS.Z    64(R11), K1, Z9
 	VBROADCASTSS (R9), Z10
@@ -36659,18 +37726,18 @@ loop33:
 	ADDQ $+16, R10
 	ADDQ $-4, R13
 	CMPQ R13, $+4
-	JGE  loop33
+	JGE  loop35
 
+skip34:
+skip33:
 skip32:
-skip31:
-skip30:
 	CMPQ    R13, $+0
-	JEQ     skip34
+	JEQ     skip36
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop35:
+loop37:
 	VMOVUPS      (R11), Z8
 	VMOVUPS.Z    64(R11), K1, Z9
 	VBROADCASTSS (R9), Z10
@@ -36713,17 +37780,17 @@ loop35:
 	ADDQ R14, R9
 	ADDQ R14, R10
 	DECQ R13
-	JNE  loop35
+	JNE  loop37
 
-skip34:
+skip36:
 	ADDQ      $+16, DI
 	DECQ      R8
-	JNE       loop29
+	JNE       loop31
 	MOVQ      192(AX), SI
 	IMUL3Q    $+4, SI, SI
 	MOVQ      80(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip36
+	JEQ       skip38
 	MOVQ      72(AX), DI
 	VMOVUPS   (DI), Z8
 	VMOVUPS.Z 64(DI), K1, Z9
@@ -36736,10 +37803,10 @@ skip34:
 	VADDPS    Z8, Z6, Z6
 	VADDPS    Z9, Z7, Z7
 
-skip36:
+skip38:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip37
+	JEQ       skip39
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z8
@@ -36762,24 +37829,37 @@ skip36:
 	VADDPS    Z8, Z6, Z6
 	VADDPS    Z9, Z7, Z7
 
-skip37:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip38
-	VXORPS X8, X8, X8
-	VMAXPS Z0, Z8, Z0
-	VMAXPS Z1, Z8, Z1
-	VMAXPS Z2, Z8, Z2
-	VMAXPS Z3, Z8, Z3
-	VMAXPS Z4, Z8, Z4
-	VMAXPS Z5, Z8, Z5
-	VMAXPS Z6, Z8, Z6
-	VMAXPS Z7, Z8, Z7
+skip39:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip40
+	VXORPS       X8, X8, X8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip41
+	VBROADCASTSS 232(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
 
-skip38:
+skip41:
+skip40:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip39
+	JEQ       skip42
 	VXORPS    X8, X8, X8
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -36811,7 +37891,7 @@ skip38:
 	VBLENDMPS Z8, Z6, K2, Z6
 	VBLENDMPS Z8, Z7, K3, Z7
 
-skip39:
+skip42:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -36833,15 +37913,15 @@ skip39:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JLT     done28
+	JLT     done30
 	CMPQ    DX, $+5
-	JNE     loop27
+	JNE     loop29
 
-done28:
+done30:
 	CMPQ DX, $+3
-	JLT  done41
+	JLT  done44
 
-loop40:
+loop43:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -36865,7 +37945,7 @@ loop40:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop42:
+loop45:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -36880,7 +37960,7 @@ loop42:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop43:
+loop46:
 	VMOVUPS      (R10), Z6
 	VMOVUPS.Z    64(R10), K1, Z7
 	VBROADCASTSS (R9), Z8
@@ -36913,15 +37993,15 @@ loop43:
 	ADDQ      R11, R10
 	ADDQ      R13, R9
 	DECQ      R12
-	JNE       loop43
+	JNE       loop46
 	ADDQ      $+16, DI
 	DECQ      R8
-	JNE       loop42
+	JNE       loop45
 	MOVQ      192(AX), SI
 	IMUL3Q    $+4, SI, SI
 	MOVQ      80(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip44
+	JEQ       skip47
 	MOVQ      72(AX), DI
 	VMOVUPS   (DI), Z6
 	VMOVUPS.Z 64(DI), K1, Z7
@@ -36932,10 +38012,10 @@ loop43:
 	VADDPS    Z6, Z4, Z4
 	VADDPS    Z7, Z5, Z5
 
-skip44:
+skip47:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip45
+	JEQ       skip48
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z6
@@ -36953,22 +38033,33 @@ skip44:
 	VADDPS    Z6, Z4, Z4
 	VADDPS    Z7, Z5, Z5
 
-skip45:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip46
-	VXORPS X6, X6, X6
-	VMAXPS Z0, Z6, Z0
-	VMAXPS Z1, Z6, Z1
-	VMAXPS Z2, Z6, Z2
-	VMAXPS Z3, Z6, Z3
-	VMAXPS Z4, Z6, Z4
-	VMAXPS Z5, Z6, Z5
+skip48:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip49
+	VXORPS       X6, X6, X6
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip50
+	VBROADCASTSS 232(AX), Z6
+	VMINPS       Z0, Z6, Z0
+	VMINPS       Z1, Z6, Z1
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
 
-skip46:
+skip50:
+skip49:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip47
+	JEQ       skip51
 	VXORPS    X6, X6, X6
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -36993,7 +38084,7 @@ skip46:
 	VBLENDMPS Z6, Z4, K2, Z4
 	VBLENDMPS Z6, Z5, K3, Z5
 
-skip47:
+skip51:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -37012,13 +38103,13 @@ skip47:
 	ADDQ    SI, CX
 	ADDQ    $-3, DX
 	CMPQ    DX, $+3
-	JGE     loop40
+	JGE     loop43
 
-done41:
+done44:
 	CMPQ DX, $+2
-	JLT  done49
+	JLT  done53
 
-loop48:
+loop52:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -37037,7 +38128,7 @@ loop48:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop50:
+loop54:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -37052,7 +38143,7 @@ loop50:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop51:
+loop55:
 	VMOVUPS      (R10), Z4
 	VMOVUPS.Z    64(R10), K1, Z5
 	VBROADCASTSS (R9), Z6
@@ -37076,15 +38167,15 @@ loop51:
 	ADDQ      R11, R10
 	ADDQ      R13, R9
 	DECQ      R12
-	JNE       loop51
+	JNE       loop55
 	ADDQ      $+16, DI
 	DECQ      R8
-	JNE       loop50
+	JNE       loop54
 	MOVQ      192(AX), SI
 	IMUL3Q    $+4, SI, SI
 	MOVQ      80(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip52
+	JEQ       skip56
 	MOVQ      72(AX), DI
 	VMOVUPS   (DI), Z4
 	VMOVUPS.Z 64(DI), K1, Z5
@@ -37093,10 +38184,10 @@ loop51:
 	VADDPS    Z4, Z2, Z2
 	VADDPS    Z5, Z3, Z3
 
-skip52:
+skip56:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip53
+	JEQ       skip57
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z4
@@ -37109,20 +38200,29 @@ skip52:
 	VADDPS    Z4, Z2, Z2
 	VADDPS    Z5, Z3, Z3
 
-skip53:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip54
-	VXORPS X4, X4, X4
-	VMAXPS Z0, Z4, Z0
-	VMAXPS Z1, Z4, Z1
-	VMAXPS Z2, Z4, Z2
-	VMAXPS Z3, Z4, Z3
+skip57:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip58
+	VXORPS       X4, X4, X4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip59
+	VBROADCASTSS 232(AX), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
 
-skip54:
+skip59:
+skip58:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip55
+	JEQ       skip60
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -37140,7 +38240,7 @@ skip54:
 	VBLENDMPS Z4, Z2, K2, Z2
 	VBLENDMPS Z4, Z3, K3, Z3
 
-skip55:
+skip60:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -37156,13 +38256,13 @@ skip55:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop48
+	JGE     loop52
 
-done49:
+done53:
 	CMPQ DX, $+1
-	JLT  done57
+	JLT  done62
 
-loop56:
+loop61:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -37176,7 +38276,7 @@ loop56:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop58:
+loop63:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -37191,7 +38291,7 @@ loop58:
 	IMUL3Q  $+4, R12, R12
 	PCALIGN $+32
 
-loop59:
+loop64:
 	VMOVUPS      (R9), Z2
 	VMOVUPS.Z    64(R9), K1, Z3
 	VBROADCASTSS (R8), Z4
@@ -37206,25 +38306,25 @@ loop59:
 	ADDQ      R10, R9
 	ADDQ      R12, R8
 	DECQ      R11
-	JNE       loop59
+	JNE       loop64
 	ADDQ      $+16, SI
 	DECQ      DI
-	JNE       loop58
+	JNE       loop63
 	MOVQ      192(AX), SI
 	IMUL3Q    $+4, SI, SI
 	MOVQ      80(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip60
+	JEQ       skip65
 	MOVQ      72(AX), SI
 	VMOVUPS   (SI), Z2
 	VMOVUPS.Z 64(SI), K1, Z3
 	VADDPS    Z2, Z0, Z0
 	VADDPS    Z3, Z1, Z1
 
-skip60:
+skip65:
 	MOVQ      104(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip61
+	JEQ       skip66
 	MOVQ      96(AX), SI
 	ADDQ      CX, SI
 	VMOVUPS   (SI), Z2
@@ -37232,18 +38332,25 @@ skip60:
 	VADDPS    Z2, Z0, Z0
 	VADDPS    Z3, Z1, Z1
 
-skip61:
-	MOVQ   224(AX), SI
-	CMPQ   SI, $+0
-	JEQ    skip62
-	VXORPS X2, X2, X2
-	VMAXPS Z0, Z2, Z0
-	VMAXPS Z1, Z2, Z1
+skip66:
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+0
+	JEQ          skip67
+	VXORPS       X2, X2, X2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+2
+	JNE          skip68
+	VBROADCASTSS 232(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
 
-skip62:
+skip68:
+skip67:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip63
+	JEQ       skip69
 	VXORPS    X2, X2, X2
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -37254,7 +38361,7 @@ skip62:
 	VBLENDMPS Z2, Z0, K2, Z0
 	VBLENDMPS Z2, Z1, K3, Z1
 
-skip63:
+skip69:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Z0, (SI)
@@ -37267,9 +38374,9 @@ skip63:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop56
+	JGE     loop61
 
-done57:
+done62:
 	VZEROUPPER
 	RET
 
@@ -38041,39 +39148,68 @@ skip10:
 	VADDPS  Z26, Z23, Z23
 
 skip11:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip12
-	VXORPS X24, X24, X24
-	VMAXPS Z0, Z24, Z0
-	VMAXPS Z1, Z24, Z1
-	VMAXPS Z2, Z24, Z2
-	VMAXPS Z3, Z24, Z3
-	VMAXPS Z4, Z24, Z4
-	VMAXPS Z5, Z24, Z5
-	VMAXPS Z6, Z24, Z6
-	VMAXPS Z7, Z24, Z7
-	VMAXPS Z8, Z24, Z8
-	VMAXPS Z9, Z24, Z9
-	VMAXPS Z10, Z24, Z10
-	VMAXPS Z11, Z24, Z11
-	VMAXPS Z12, Z24, Z12
-	VMAXPS Z13, Z24, Z13
-	VMAXPS Z14, Z24, Z14
-	VMAXPS Z15, Z24, Z15
-	VMAXPS Z16, Z24, Z16
-	VMAXPS Z17, Z24, Z17
-	VMAXPS Z18, Z24, Z18
-	VMAXPS Z19, Z24, Z19
-	VMAXPS Z20, Z24, Z20
-	VMAXPS Z21, Z24, Z21
-	VMAXPS Z22, Z24, Z22
-	VMAXPS Z23, Z24, Z23
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip12
+	VXORPS       X24, X24, X24
+	VMAXPS       Z0, Z24, Z0
+	VMAXPS       Z1, Z24, Z1
+	VMAXPS       Z2, Z24, Z2
+	VMAXPS       Z3, Z24, Z3
+	VMAXPS       Z4, Z24, Z4
+	VMAXPS       Z5, Z24, Z5
+	VMAXPS       Z6, Z24, Z6
+	VMAXPS       Z7, Z24, Z7
+	VMAXPS       Z8, Z24, Z8
+	VMAXPS       Z9, Z24, Z9
+	VMAXPS       Z10, Z24, Z10
+	VMAXPS       Z11, Z24, Z11
+	VMAXPS       Z12, Z24, Z12
+	VMAXPS       Z13, Z24, Z13
+	VMAXPS       Z14, Z24, Z14
+	VMAXPS       Z15, Z24, Z15
+	VMAXPS       Z16, Z24, Z16
+	VMAXPS       Z17, Z24, Z17
+	VMAXPS       Z18, Z24, Z18
+	VMAXPS       Z19, Z24, Z19
+	VMAXPS       Z20, Z24, Z20
+	VMAXPS       Z21, Z24, Z21
+	VMAXPS       Z22, Z24, Z22
+	VMAXPS       Z23, Z24, Z23
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip13
+	VBROADCASTSS 232(AX), Z24
+	VMINPS       Z0, Z24, Z0
+	VMINPS       Z1, Z24, Z1
+	VMINPS       Z2, Z24, Z2
+	VMINPS       Z3, Z24, Z3
+	VMINPS       Z4, Z24, Z4
+	VMINPS       Z5, Z24, Z5
+	VMINPS       Z6, Z24, Z6
+	VMINPS       Z7, Z24, Z7
+	VMINPS       Z8, Z24, Z8
+	VMINPS       Z9, Z24, Z9
+	VMINPS       Z10, Z24, Z10
+	VMINPS       Z11, Z24, Z11
+	VMINPS       Z12, Z24, Z12
+	VMINPS       Z13, Z24, Z13
+	VMINPS       Z14, Z24, Z14
+	VMINPS       Z15, Z24, Z15
+	VMINPS       Z16, Z24, Z16
+	VMINPS       Z17, Z24, Z17
+	VMINPS       Z18, Z24, Z18
+	VMINPS       Z19, Z24, Z19
+	VMINPS       Z20, Z24, Z20
+	VMINPS       Z21, Z24, Z21
+	VMINPS       Z22, Z24, Z22
+	VMINPS       Z23, Z24, Z23
 
+skip13:
 skip12:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip13
+	JEQ       skip14
 	VXORPS    X24, X24, X24
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -38157,7 +39293,7 @@ skip12:
 	VBLENDMPS Z24, Z22, K2, Z22
 	VBLENDMPS Z24, Z23, K3, Z23
 
-skip13:
+skip14:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -38207,13 +39343,13 @@ skip13:
 
 done2:
 	CMPQ DX, $+6
-	JLT  done15
+	JLT  done16
 	CMPQ DX, $+7
-	JEQ  done15
+	JEQ  done16
 	CMPQ DX, $+8
-	JEQ  done15
+	JEQ  done16
 
-loop14:
+loop15:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -38264,7 +39400,7 @@ loop14:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop16:
+loop17:
 	MOVQ   (DI), R9
 	IMUL3Q $+4, R9, R9
 	LEAQ   (BX)(R9*1), R9
@@ -38278,19 +39414,19 @@ loop16:
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
 	CMPQ   R13, $+16
-	JLT    skip17
+	JLT    skip18
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
-	JNE    skip18
-	MOVQ   304(AX), R14
+	JNE    skip19
+	MOVQ   312(AX), R14
 	CMPQ   R13, $+4
-	JLT    done20
+	JLT    done21
 	CMPQ   R14, $+0
-	JEQ    done20
+	JEQ    done21
 
-loop19:
+loop20:
 	ADDQ         $-1, R14
-	MOVQ         280(AX), R15
+	MOVQ         288(AX), R15
 	MOVQ         (R15)(R14*8), R15
 	PREFETCHT0   (R15)
 	PREFETCHT0   64(R15)
@@ -38628,17 +39764,17 @@ loop19:
 	ADDQ $+16, R10
 	ADDQ $-4, R13
 	CMPQ R13, $+4
-	JLT  done20
+	JLT  done21
 	CMPQ R14, $+0
-	JNE  loop19
+	JNE  loop20
 
-done20:
-	MOVQ    R14, 304(AX)
+done21:
+	MOVQ    R14, 312(AX)
 	CMPQ    R13, $+4
-	JLT     skip21
+	JLT     skip22
 	PCALIGN $+32
 
-loop22:
+loop23:
 	VMOVUPS      (R11), Z18
 	VMOVUPS      64(R11), Z19
 	VMOVUPS      128(R11), Z20
@@ -38971,18 +40107,18 @@ loop22:
 	ADDQ $+16, R10
 	ADDQ $-4, R13
 	CMPQ R13, $+4
-	JGE  loop22
+	JGE  loop23
 
-skip21:
+skip22:
+skip19:
 skip18:
-skip17:
 	CMPQ    R13, $+0
-	JEQ     skip23
+	JEQ     skip24
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop24:
+loop25:
 	VMOVUPS      (R11), Z18
 	VMOVUPS      64(R11), Z19
 	VMOVUPS      128(R11), Z20
@@ -39068,17 +40204,17 @@ loop24:
 	ADDQ R14, R9
 	ADDQ R14, R10
 	DECQ R13
-	JNE  loop24
+	JNE  loop25
 
-skip23:
+skip24:
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop16
+	JNE     loop17
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip25
+	JEQ     skip26
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Z18
 	VMOVUPS 64(DI), Z19
@@ -39102,10 +40238,10 @@ skip23:
 	VADDPS  Z19, Z16, Z16
 	VADDPS  Z20, Z17, Z17
 
-skip25:
+skip26:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip26
+	JEQ     skip27
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z18
@@ -39150,34 +40286,57 @@ skip25:
 	VADDPS  Z19, Z16, Z16
 	VADDPS  Z20, Z17, Z17
 
-skip26:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip27
-	VXORPS X18, X18, X18
-	VMAXPS Z0, Z18, Z0
-	VMAXPS Z1, Z18, Z1
-	VMAXPS Z2, Z18, Z2
-	VMAXPS Z3, Z18, Z3
-	VMAXPS Z4, Z18, Z4
-	VMAXPS Z5, Z18, Z5
-	VMAXPS Z6, Z18, Z6
-	VMAXPS Z7, Z18, Z7
-	VMAXPS Z8, Z18, Z8
-	VMAXPS Z9, Z18, Z9
-	VMAXPS Z10, Z18, Z10
-	VMAXPS Z11, Z18, Z11
-	VMAXPS Z12, Z18, Z12
-	VMAXPS Z13, Z18, Z13
-	VMAXPS Z14, Z18, Z14
-	VMAXPS Z15, Z18, Z15
-	VMAXPS Z16, Z18, Z16
-	VMAXPS Z17, Z18, Z17
-
 skip27:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip28
+	VXORPS       X18, X18, X18
+	VMAXPS       Z0, Z18, Z0
+	VMAXPS       Z1, Z18, Z1
+	VMAXPS       Z2, Z18, Z2
+	VMAXPS       Z3, Z18, Z3
+	VMAXPS       Z4, Z18, Z4
+	VMAXPS       Z5, Z18, Z5
+	VMAXPS       Z6, Z18, Z6
+	VMAXPS       Z7, Z18, Z7
+	VMAXPS       Z8, Z18, Z8
+	VMAXPS       Z9, Z18, Z9
+	VMAXPS       Z10, Z18, Z10
+	VMAXPS       Z11, Z18, Z11
+	VMAXPS       Z12, Z18, Z12
+	VMAXPS       Z13, Z18, Z13
+	VMAXPS       Z14, Z18, Z14
+	VMAXPS       Z15, Z18, Z15
+	VMAXPS       Z16, Z18, Z16
+	VMAXPS       Z17, Z18, Z17
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip29
+	VBROADCASTSS 232(AX), Z18
+	VMINPS       Z0, Z18, Z0
+	VMINPS       Z1, Z18, Z1
+	VMINPS       Z2, Z18, Z2
+	VMINPS       Z3, Z18, Z3
+	VMINPS       Z4, Z18, Z4
+	VMINPS       Z5, Z18, Z5
+	VMINPS       Z6, Z18, Z6
+	VMINPS       Z7, Z18, Z7
+	VMINPS       Z8, Z18, Z8
+	VMINPS       Z9, Z18, Z9
+	VMINPS       Z10, Z18, Z10
+	VMINPS       Z11, Z18, Z11
+	VMINPS       Z12, Z18, Z12
+	VMINPS       Z13, Z18, Z13
+	VMINPS       Z14, Z18, Z14
+	VMINPS       Z15, Z18, Z15
+	VMINPS       Z16, Z18, Z16
+	VMINPS       Z17, Z18, Z17
+
+skip29:
+skip28:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip28
+	JEQ       skip30
 	VXORPS    X18, X18, X18
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -39241,7 +40400,7 @@ skip27:
 	VBLENDMPS Z18, Z16, K2, Z16
 	VBLENDMPS Z18, Z17, K3, Z17
 
-skip28:
+skip30:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -39275,19 +40434,19 @@ skip28:
 	ADDQ    SI, CX
 	ADDQ    $-6, DX
 	CMPQ    DX, $+6
-	JLT     done15
+	JLT     done16
 	CMPQ    DX, $+7
-	JEQ     done15
+	JEQ     done16
 	CMPQ    DX, $+8
-	JNE     loop14
+	JNE     loop15
 
-done15:
+done16:
 	CMPQ DX, $+4
-	JLT  done30
+	JLT  done32
 	CMPQ DX, $+5
-	JEQ  done30
+	JEQ  done32
 
-loop29:
+loop31:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -39324,7 +40483,7 @@ loop29:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop31:
+loop33:
 	MOVQ   (DI), R9
 	IMUL3Q $+4, R9, R9
 	LEAQ   (BX)(R9*1), R9
@@ -39338,19 +40497,19 @@ loop31:
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
 	CMPQ   R13, $+16
-	JLT    skip32
+	JLT    skip34
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
-	JNE    skip33
-	MOVQ   304(AX), R14
+	JNE    skip35
+	MOVQ   312(AX), R14
 	CMPQ   R13, $+4
-	JLT    done35
+	JLT    done37
 	CMPQ   R14, $+0
-	JEQ    done35
+	JEQ    done37
 
-loop34:
+loop36:
 	ADDQ         $-1, R14
-	MOVQ         280(AX), R15
+	MOVQ         288(AX), R15
 	MOVQ         (R15)(R14*8), R15
 	PREFETCHT0   (R15)
 	PREFETCHT0   64(R15)
@@ -39584,17 +40743,17 @@ loop34:
 	ADDQ $+16, R10
 	ADDQ $-4, R13
 	CMPQ R13, $+4
-	JLT  done35
+	JLT  done37
 	CMPQ R14, $+0
-	JNE  loop34
+	JNE  loop36
 
-done35:
-	MOVQ    R14, 304(AX)
+done37:
+	MOVQ    R14, 312(AX)
 	CMPQ    R13, $+4
-	JLT     skip36
+	JLT     skip38
 	PCALIGN $+32
 
-loop37:
+loop39:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	VMOVUPS      128(R11), Z14
@@ -39823,18 +40982,18 @@ loop37:
 	ADDQ $+16, R10
 	ADDQ $-4, R13
 	CMPQ R13, $+4
-	JGE  loop37
+	JGE  loop39
 
-skip36:
-skip33:
-skip32:
+skip38:
+skip35:
+skip34:
 	CMPQ    R13, $+0
-	JEQ     skip38
+	JEQ     skip40
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop39:
+loop41:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	VMOVUPS      128(R11), Z14
@@ -39894,17 +41053,17 @@ loop39:
 	ADDQ R14, R9
 	ADDQ R14, R10
 	DECQ R13
-	JNE  loop39
+	JNE  loop41
 
-skip38:
+skip40:
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop31
+	JNE     loop33
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip40
+	JEQ     skip42
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Z12
 	VMOVUPS 64(DI), Z13
@@ -39922,10 +41081,10 @@ skip38:
 	VADDPS  Z13, Z10, Z10
 	VADDPS  Z14, Z11, Z11
 
-skip40:
+skip42:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip41
+	JEQ     skip43
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z12
@@ -39956,28 +41115,45 @@ skip40:
 	VADDPS  Z13, Z10, Z10
 	VADDPS  Z14, Z11, Z11
 
-skip41:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip42
-	VXORPS X12, X12, X12
-	VMAXPS Z0, Z12, Z0
-	VMAXPS Z1, Z12, Z1
-	VMAXPS Z2, Z12, Z2
-	VMAXPS Z3, Z12, Z3
-	VMAXPS Z4, Z12, Z4
-	VMAXPS Z5, Z12, Z5
-	VMAXPS Z6, Z12, Z6
-	VMAXPS Z7, Z12, Z7
-	VMAXPS Z8, Z12, Z8
-	VMAXPS Z9, Z12, Z9
-	VMAXPS Z10, Z12, Z10
-	VMAXPS Z11, Z12, Z11
+skip43:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip44
+	VXORPS       X12, X12, X12
+	VMAXPS       Z0, Z12, Z0
+	VMAXPS       Z1, Z12, Z1
+	VMAXPS       Z2, Z12, Z2
+	VMAXPS       Z3, Z12, Z3
+	VMAXPS       Z4, Z12, Z4
+	VMAXPS       Z5, Z12, Z5
+	VMAXPS       Z6, Z12, Z6
+	VMAXPS       Z7, Z12, Z7
+	VMAXPS       Z8, Z12, Z8
+	VMAXPS       Z9, Z12, Z9
+	VMAXPS       Z10, Z12, Z10
+	VMAXPS       Z11, Z12, Z11
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip45
+	VBROADCASTSS 232(AX), Z12
+	VMINPS       Z0, Z12, Z0
+	VMINPS       Z1, Z12, Z1
+	VMINPS       Z2, Z12, Z2
+	VMINPS       Z3, Z12, Z3
+	VMINPS       Z4, Z12, Z4
+	VMINPS       Z5, Z12, Z5
+	VMINPS       Z6, Z12, Z6
+	VMINPS       Z7, Z12, Z7
+	VMINPS       Z8, Z12, Z8
+	VMINPS       Z9, Z12, Z9
+	VMINPS       Z10, Z12, Z10
+	VMINPS       Z11, Z12, Z11
 
-skip42:
+skip45:
+skip44:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip43
+	JEQ       skip46
 	VXORPS    X12, X12, X12
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -40021,7 +41197,7 @@ skip42:
 	VBLENDMPS Z12, Z10, K2, Z10
 	VBLENDMPS Z12, Z11, K3, Z11
 
-skip43:
+skip46:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -40047,15 +41223,15 @@ skip43:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JLT     done30
+	JLT     done32
 	CMPQ    DX, $+5
-	JNE     loop29
+	JNE     loop31
 
-done30:
+done32:
 	CMPQ DX, $+3
-	JLT  done45
+	JLT  done48
 
-loop44:
+loop47:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -40085,7 +41261,7 @@ loop44:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop46:
+loop49:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -40100,7 +41276,7 @@ loop46:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop47:
+loop50:
 	VMOVUPS      (R10), Z9
 	VMOVUPS      64(R10), Z10
 	VMOVUPS      128(R10), Z11
@@ -40146,15 +41322,15 @@ loop47:
 	ADDQ    R11, R10
 	ADDQ    R13, R9
 	DECQ    R12
-	JNE     loop47
+	JNE     loop50
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop46
+	JNE     loop49
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip48
+	JEQ     skip51
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Z9
 	VMOVUPS 64(DI), Z10
@@ -40169,10 +41345,10 @@ loop47:
 	VADDPS  Z10, Z7, Z7
 	VADDPS  Z11, Z8, Z8
 
-skip48:
+skip51:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip49
+	JEQ     skip52
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z9
@@ -40196,25 +41372,39 @@ skip48:
 	VADDPS  Z10, Z7, Z7
 	VADDPS  Z11, Z8, Z8
 
-skip49:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip50
-	VXORPS X9, X9, X9
-	VMAXPS Z0, Z9, Z0
-	VMAXPS Z1, Z9, Z1
-	VMAXPS Z2, Z9, Z2
-	VMAXPS Z3, Z9, Z3
-	VMAXPS Z4, Z9, Z4
-	VMAXPS Z5, Z9, Z5
-	VMAXPS Z6, Z9, Z6
-	VMAXPS Z7, Z9, Z7
-	VMAXPS Z8, Z9, Z8
+skip52:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip53
+	VXORPS       X9, X9, X9
+	VMAXPS       Z0, Z9, Z0
+	VMAXPS       Z1, Z9, Z1
+	VMAXPS       Z2, Z9, Z2
+	VMAXPS       Z3, Z9, Z3
+	VMAXPS       Z4, Z9, Z4
+	VMAXPS       Z5, Z9, Z5
+	VMAXPS       Z6, Z9, Z6
+	VMAXPS       Z7, Z9, Z7
+	VMAXPS       Z8, Z9, Z8
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip54
+	VBROADCASTSS 232(AX), Z9
+	VMINPS       Z0, Z9, Z0
+	VMINPS       Z1, Z9, Z1
+	VMINPS       Z2, Z9, Z2
+	VMINPS       Z3, Z9, Z3
+	VMINPS       Z4, Z9, Z4
+	VMINPS       Z5, Z9, Z5
+	VMINPS       Z6, Z9, Z6
+	VMINPS       Z7, Z9, Z7
+	VMINPS       Z8, Z9, Z8
 
-skip50:
+skip54:
+skip53:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip51
+	JEQ       skip55
 	VXORPS    X9, X9, X9
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -40248,7 +41438,7 @@ skip50:
 	VBLENDMPS Z9, Z7, K2, Z7
 	VBLENDMPS Z9, Z8, K3, Z8
 
-skip51:
+skip55:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -40270,13 +41460,13 @@ skip51:
 	ADDQ    SI, CX
 	ADDQ    $-3, DX
 	CMPQ    DX, $+3
-	JGE     loop44
+	JGE     loop47
 
-done45:
+done48:
 	CMPQ DX, $+2
-	JLT  done53
+	JLT  done57
 
-loop52:
+loop56:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -40299,7 +41489,7 @@ loop52:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop54:
+loop58:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -40314,7 +41504,7 @@ loop54:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop55:
+loop59:
 	VMOVUPS      (R10), Z6
 	VMOVUPS      64(R10), Z7
 	VMOVUPS      128(R10), Z8
@@ -40347,15 +41537,15 @@ loop55:
 	ADDQ    R11, R10
 	ADDQ    R13, R9
 	DECQ    R12
-	JNE     loop55
+	JNE     loop59
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop54
+	JNE     loop58
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip56
+	JEQ     skip60
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Z6
 	VMOVUPS 64(DI), Z7
@@ -40367,10 +41557,10 @@ loop55:
 	VADDPS  Z7, Z4, Z4
 	VADDPS  Z8, Z5, Z5
 
-skip56:
+skip60:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip57
+	JEQ     skip61
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z6
@@ -40387,22 +41577,33 @@ skip56:
 	VADDPS  Z7, Z4, Z4
 	VADDPS  Z8, Z5, Z5
 
-skip57:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip58
-	VXORPS X6, X6, X6
-	VMAXPS Z0, Z6, Z0
-	VMAXPS Z1, Z6, Z1
-	VMAXPS Z2, Z6, Z2
-	VMAXPS Z3, Z6, Z3
-	VMAXPS Z4, Z6, Z4
-	VMAXPS Z5, Z6, Z5
+skip61:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip62
+	VXORPS       X6, X6, X6
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip63
+	VBROADCASTSS 232(AX), Z6
+	VMINPS       Z0, Z6, Z0
+	VMINPS       Z1, Z6, Z1
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
 
-skip58:
+skip63:
+skip62:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip59
+	JEQ       skip64
 	VXORPS    X6, X6, X6
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -40426,7 +41627,7 @@ skip58:
 	VBLENDMPS Z6, Z4, K2, Z4
 	VBLENDMPS Z6, Z5, K3, Z5
 
-skip59:
+skip64:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -40444,13 +41645,13 @@ skip59:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop52
+	JGE     loop56
 
-done53:
+done57:
 	CMPQ DX, $+1
-	JLT  done61
+	JLT  done66
 
-loop60:
+loop65:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -40466,7 +41667,7 @@ loop60:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop62:
+loop67:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -40481,7 +41682,7 @@ loop62:
 	IMUL3Q  $+4, R12, R12
 	PCALIGN $+32
 
-loop63:
+loop68:
 	VMOVUPS      (R9), Z3
 	VMOVUPS      64(R9), Z4
 	VMOVUPS      128(R9), Z5
@@ -40501,15 +41702,15 @@ loop63:
 	ADDQ    R10, R9
 	ADDQ    R12, R8
 	DECQ    R11
-	JNE     loop63
+	JNE     loop68
 	ADDQ    $+16, SI
 	DECQ    DI
-	JNE     loop62
+	JNE     loop67
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), SI
 	CMPQ    SI, $+0
-	JEQ     skip64
+	JEQ     skip69
 	MOVQ    72(AX), SI
 	VMOVUPS (SI), Z3
 	VMOVUPS 64(SI), Z4
@@ -40518,10 +41719,10 @@ loop63:
 	VADDPS  Z4, Z1, Z1
 	VADDPS  Z5, Z2, Z2
 
-skip64:
+skip69:
 	MOVQ    104(AX), SI
 	CMPQ    SI, $+0
-	JEQ     skip65
+	JEQ     skip70
 	MOVQ    96(AX), SI
 	ADDQ    CX, SI
 	VMOVUPS (SI), Z3
@@ -40531,19 +41732,27 @@ skip64:
 	VADDPS  Z4, Z1, Z1
 	VADDPS  Z5, Z2, Z2
 
-skip65:
-	MOVQ   224(AX), SI
-	CMPQ   SI, $+0
-	JEQ    skip66
-	VXORPS X3, X3, X3
-	VMAXPS Z0, Z3, Z0
-	VMAXPS Z1, Z3, Z1
-	VMAXPS Z2, Z3, Z2
+skip70:
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+0
+	JEQ          skip71
+	VXORPS       X3, X3, X3
+	VMAXPS       Z0, Z3, Z0
+	VMAXPS       Z1, Z3, Z1
+	VMAXPS       Z2, Z3, Z2
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+2
+	JNE          skip72
+	VBROADCASTSS 232(AX), Z3
+	VMINPS       Z0, Z3, Z0
+	VMINPS       Z1, Z3, Z1
+	VMINPS       Z2, Z3, Z2
 
-skip66:
+skip72:
+skip71:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip67
+	JEQ       skip73
 	VXORPS    X3, X3, X3
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -40557,7 +41766,7 @@ skip66:
 	VBLENDMPS Z3, Z1, K2, Z1
 	VBLENDMPS Z3, Z2, K3, Z2
 
-skip67:
+skip73:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Z0, (SI)
@@ -40571,9 +41780,9 @@ skip67:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop60
+	JGE     loop65
 
-done61:
+done66:
 	VZEROUPPER
 	RET
 
@@ -41352,39 +42561,68 @@ skip10:
 	VADDPS    Z26, Z23, Z23
 
 skip11:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip12
-	VXORPS X24, X24, X24
-	VMAXPS Z0, Z24, Z0
-	VMAXPS Z1, Z24, Z1
-	VMAXPS Z2, Z24, Z2
-	VMAXPS Z3, Z24, Z3
-	VMAXPS Z4, Z24, Z4
-	VMAXPS Z5, Z24, Z5
-	VMAXPS Z6, Z24, Z6
-	VMAXPS Z7, Z24, Z7
-	VMAXPS Z8, Z24, Z8
-	VMAXPS Z9, Z24, Z9
-	VMAXPS Z10, Z24, Z10
-	VMAXPS Z11, Z24, Z11
-	VMAXPS Z12, Z24, Z12
-	VMAXPS Z13, Z24, Z13
-	VMAXPS Z14, Z24, Z14
-	VMAXPS Z15, Z24, Z15
-	VMAXPS Z16, Z24, Z16
-	VMAXPS Z17, Z24, Z17
-	VMAXPS Z18, Z24, Z18
-	VMAXPS Z19, Z24, Z19
-	VMAXPS Z20, Z24, Z20
-	VMAXPS Z21, Z24, Z21
-	VMAXPS Z22, Z24, Z22
-	VMAXPS Z23, Z24, Z23
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip12
+	VXORPS       X24, X24, X24
+	VMAXPS       Z0, Z24, Z0
+	VMAXPS       Z1, Z24, Z1
+	VMAXPS       Z2, Z24, Z2
+	VMAXPS       Z3, Z24, Z3
+	VMAXPS       Z4, Z24, Z4
+	VMAXPS       Z5, Z24, Z5
+	VMAXPS       Z6, Z24, Z6
+	VMAXPS       Z7, Z24, Z7
+	VMAXPS       Z8, Z24, Z8
+	VMAXPS       Z9, Z24, Z9
+	VMAXPS       Z10, Z24, Z10
+	VMAXPS       Z11, Z24, Z11
+	VMAXPS       Z12, Z24, Z12
+	VMAXPS       Z13, Z24, Z13
+	VMAXPS       Z14, Z24, Z14
+	VMAXPS       Z15, Z24, Z15
+	VMAXPS       Z16, Z24, Z16
+	VMAXPS       Z17, Z24, Z17
+	VMAXPS       Z18, Z24, Z18
+	VMAXPS       Z19, Z24, Z19
+	VMAXPS       Z20, Z24, Z20
+	VMAXPS       Z21, Z24, Z21
+	VMAXPS       Z22, Z24, Z22
+	VMAXPS       Z23, Z24, Z23
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip13
+	VBROADCASTSS 232(AX), Z24
+	VMINPS       Z0, Z24, Z0
+	VMINPS       Z1, Z24, Z1
+	VMINPS       Z2, Z24, Z2
+	VMINPS       Z3, Z24, Z3
+	VMINPS       Z4, Z24, Z4
+	VMINPS       Z5, Z24, Z5
+	VMINPS       Z6, Z24, Z6
+	VMINPS       Z7, Z24, Z7
+	VMINPS       Z8, Z24, Z8
+	VMINPS       Z9, Z24, Z9
+	VMINPS       Z10, Z24, Z10
+	VMINPS       Z11, Z24, Z11
+	VMINPS       Z12, Z24, Z12
+	VMINPS       Z13, Z24, Z13
+	VMINPS       Z14, Z24, Z14
+	VMINPS       Z15, Z24, Z15
+	VMINPS       Z16, Z24, Z16
+	VMINPS       Z17, Z24, Z17
+	VMINPS       Z18, Z24, Z18
+	VMINPS       Z19, Z24, Z19
+	VMINPS       Z20, Z24, Z20
+	VMINPS       Z21, Z24, Z21
+	VMINPS       Z22, Z24, Z22
+	VMINPS       Z23, Z24, Z23
 
+skip13:
 skip12:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip13
+	JEQ       skip14
 	VXORPS    X24, X24, X24
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -41468,7 +42706,7 @@ skip12:
 	VBLENDMPS Z24, Z22, K3, Z22
 	VBLENDMPS Z24, Z23, K4, Z23
 
-skip13:
+skip14:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -41518,13 +42756,13 @@ skip13:
 
 done2:
 	CMPQ DX, $+6
-	JLT  done15
+	JLT  done16
 	CMPQ DX, $+7
-	JEQ  done15
+	JEQ  done16
 	CMPQ DX, $+8
-	JEQ  done15
+	JEQ  done16
 
-loop14:
+loop15:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -41575,7 +42813,7 @@ loop14:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop16:
+loop17:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -41589,15 +42827,15 @@ loop16:
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
 	CMPQ    R13, $+16
-	JLT     skip17
+	JLT     skip18
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
-	JNE     skip18
+	JNE     skip19
 	CMPQ    R13, $+4
-	JLT     skip19
+	JLT     skip20
 	PCALIGN $+32
 
-loop20:
+loop21:
 	VMOVUPS      (R11), Z18
 	VMOVUPS      64(R11), Z19
 	VMOVUPS.Z    128(R11), K1, Z20
@@ -41930,18 +43168,18 @@ loop20:
 	ADDQ $+16, R10
 	ADDQ $-4, R13
 	CMPQ R13, $+4
-	JGE  loop20
+	JGE  loop21
 
+skip20:
 skip19:
 skip18:
-skip17:
 	CMPQ    R13, $+0
-	JEQ     skip21
+	JEQ     skip22
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop22:
+loop23:
 	VMOVUPS      (R11), Z18
 	VMOVUPS      64(R11), Z19
 	VMOVUPS.Z    128(R11), K1, Z20
@@ -42027,17 +43265,17 @@ loop22:
 	ADDQ R14, R9
 	ADDQ R14, R10
 	DECQ R13
-	JNE  loop22
+	JNE  loop23
 
-skip21:
+skip22:
 	ADDQ      $+16, DI
 	DECQ      R8
-	JNE       loop16
+	JNE       loop17
 	MOVQ      192(AX), SI
 	IMUL3Q    $+4, SI, SI
 	MOVQ      80(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip23
+	JEQ       skip24
 	MOVQ      72(AX), DI
 	VMOVUPS   (DI), Z18
 	VMOVUPS   64(DI), Z19
@@ -42061,10 +43299,10 @@ skip21:
 	VADDPS    Z19, Z16, Z16
 	VADDPS    Z20, Z17, Z17
 
-skip23:
+skip24:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip24
+	JEQ       skip25
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z18
@@ -42109,34 +43347,57 @@ skip23:
 	VADDPS    Z19, Z16, Z16
 	VADDPS    Z20, Z17, Z17
 
-skip24:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip25
-	VXORPS X18, X18, X18
-	VMAXPS Z0, Z18, Z0
-	VMAXPS Z1, Z18, Z1
-	VMAXPS Z2, Z18, Z2
-	VMAXPS Z3, Z18, Z3
-	VMAXPS Z4, Z18, Z4
-	VMAXPS Z5, Z18, Z5
-	VMAXPS Z6, Z18, Z6
-	VMAXPS Z7, Z18, Z7
-	VMAXPS Z8, Z18, Z8
-	VMAXPS Z9, Z18, Z9
-	VMAXPS Z10, Z18, Z10
-	VMAXPS Z11, Z18, Z11
-	VMAXPS Z12, Z18, Z12
-	VMAXPS Z13, Z18, Z13
-	VMAXPS Z14, Z18, Z14
-	VMAXPS Z15, Z18, Z15
-	VMAXPS Z16, Z18, Z16
-	VMAXPS Z17, Z18, Z17
-
 skip25:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip26
+	VXORPS       X18, X18, X18
+	VMAXPS       Z0, Z18, Z0
+	VMAXPS       Z1, Z18, Z1
+	VMAXPS       Z2, Z18, Z2
+	VMAXPS       Z3, Z18, Z3
+	VMAXPS       Z4, Z18, Z4
+	VMAXPS       Z5, Z18, Z5
+	VMAXPS       Z6, Z18, Z6
+	VMAXPS       Z7, Z18, Z7
+	VMAXPS       Z8, Z18, Z8
+	VMAXPS       Z9, Z18, Z9
+	VMAXPS       Z10, Z18, Z10
+	VMAXPS       Z11, Z18, Z11
+	VMAXPS       Z12, Z18, Z12
+	VMAXPS       Z13, Z18, Z13
+	VMAXPS       Z14, Z18, Z14
+	VMAXPS       Z15, Z18, Z15
+	VMAXPS       Z16, Z18, Z16
+	VMAXPS       Z17, Z18, Z17
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip27
+	VBROADCASTSS 232(AX), Z18
+	VMINPS       Z0, Z18, Z0
+	VMINPS       Z1, Z18, Z1
+	VMINPS       Z2, Z18, Z2
+	VMINPS       Z3, Z18, Z3
+	VMINPS       Z4, Z18, Z4
+	VMINPS       Z5, Z18, Z5
+	VMINPS       Z6, Z18, Z6
+	VMINPS       Z7, Z18, Z7
+	VMINPS       Z8, Z18, Z8
+	VMINPS       Z9, Z18, Z9
+	VMINPS       Z10, Z18, Z10
+	VMINPS       Z11, Z18, Z11
+	VMINPS       Z12, Z18, Z12
+	VMINPS       Z13, Z18, Z13
+	VMINPS       Z14, Z18, Z14
+	VMINPS       Z15, Z18, Z15
+	VMINPS       Z16, Z18, Z16
+	VMINPS       Z17, Z18, Z17
+
+skip27:
+skip26:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip26
+	JEQ       skip28
 	VXORPS    X18, X18, X18
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -42200,7 +43461,7 @@ skip25:
 	VBLENDMPS Z18, Z16, K3, Z16
 	VBLENDMPS Z18, Z17, K4, Z17
 
-skip26:
+skip28:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -42234,19 +43495,19 @@ skip26:
 	ADDQ    SI, CX
 	ADDQ    $-6, DX
 	CMPQ    DX, $+6
-	JLT     done15
+	JLT     done16
 	CMPQ    DX, $+7
-	JEQ     done15
+	JEQ     done16
 	CMPQ    DX, $+8
-	JNE     loop14
+	JNE     loop15
 
-done15:
+done16:
 	CMPQ DX, $+4
-	JLT  done28
+	JLT  done30
 	CMPQ DX, $+5
-	JEQ  done28
+	JEQ  done30
 
-loop27:
+loop29:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -42283,7 +43544,7 @@ loop27:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop29:
+loop31:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -42297,15 +43558,15 @@ loop29:
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
 	CMPQ    R13, $+16
-	JLT     skip30
+	JLT     skip32
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
-	JNE     skip31
+	JNE     skip33
 	CMPQ    R13, $+4
-	JLT     skip32
+	JLT     skip34
 	PCALIGN $+32
 
-loop33:
+loop35:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	VMOVUPS.Z    128(R11), K1, Z14
@@ -42534,18 +43795,18 @@ loop33:
 	ADDQ $+16, R10
 	ADDQ $-4, R13
 	CMPQ R13, $+4
-	JGE  loop33
+	JGE  loop35
 
+skip34:
+skip33:
 skip32:
-skip31:
-skip30:
 	CMPQ    R13, $+0
-	JEQ     skip34
+	JEQ     skip36
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop35:
+loop37:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	VMOVUPS.Z    128(R11), K1, Z14
@@ -42605,17 +43866,17 @@ loop35:
 	ADDQ R14, R9
 	ADDQ R14, R10
 	DECQ R13
-	JNE  loop35
+	JNE  loop37
 
-skip34:
+skip36:
 	ADDQ      $+16, DI
 	DECQ      R8
-	JNE       loop29
+	JNE       loop31
 	MOVQ      192(AX), SI
 	IMUL3Q    $+4, SI, SI
 	MOVQ      80(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip36
+	JEQ       skip38
 	MOVQ      72(AX), DI
 	VMOVUPS   (DI), Z12
 	VMOVUPS   64(DI), Z13
@@ -42633,10 +43894,10 @@ skip34:
 	VADDPS    Z13, Z10, Z10
 	VADDPS    Z14, Z11, Z11
 
-skip36:
+skip38:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip37
+	JEQ       skip39
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z12
@@ -42667,28 +43928,45 @@ skip36:
 	VADDPS    Z13, Z10, Z10
 	VADDPS    Z14, Z11, Z11
 
-skip37:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip38
-	VXORPS X12, X12, X12
-	VMAXPS Z0, Z12, Z0
-	VMAXPS Z1, Z12, Z1
-	VMAXPS Z2, Z12, Z2
-	VMAXPS Z3, Z12, Z3
-	VMAXPS Z4, Z12, Z4
-	VMAXPS Z5, Z12, Z5
-	VMAXPS Z6, Z12, Z6
-	VMAXPS Z7, Z12, Z7
-	VMAXPS Z8, Z12, Z8
-	VMAXPS Z9, Z12, Z9
-	VMAXPS Z10, Z12, Z10
-	VMAXPS Z11, Z12, Z11
+skip39:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip40
+	VXORPS       X12, X12, X12
+	VMAXPS       Z0, Z12, Z0
+	VMAXPS       Z1, Z12, Z1
+	VMAXPS       Z2, Z12, Z2
+	VMAXPS       Z3, Z12, Z3
+	VMAXPS       Z4, Z12, Z4
+	VMAXPS       Z5, Z12, Z5
+	VMAXPS       Z6, Z12, Z6
+	VMAXPS       Z7, Z12, Z7
+	VMAXPS       Z8, Z12, Z8
+	VMAXPS       Z9, Z12, Z9
+	VMAXPS       Z10, Z12, Z10
+	VMAXPS       Z11, Z12, Z11
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip41
+	VBROADCASTSS 232(AX), Z12
+	VMINPS       Z0, Z12, Z0
+	VMINPS       Z1, Z12, Z1
+	VMINPS       Z2, Z12, Z2
+	VMINPS       Z3, Z12, Z3
+	VMINPS       Z4, Z12, Z4
+	VMINPS       Z5, Z12, Z5
+	VMINPS       Z6, Z12, Z6
+	VMINPS       Z7, Z12, Z7
+	VMINPS       Z8, Z12, Z8
+	VMINPS       Z9, Z12, Z9
+	VMINPS       Z10, Z12, Z10
+	VMINPS       Z11, Z12, Z11
 
-skip38:
+skip41:
+skip40:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip39
+	JEQ       skip42
 	VXORPS    X12, X12, X12
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -42732,7 +44010,7 @@ skip38:
 	VBLENDMPS Z12, Z10, K3, Z10
 	VBLENDMPS Z12, Z11, K4, Z11
 
-skip39:
+skip42:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -42758,15 +44036,15 @@ skip39:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JLT     done28
+	JLT     done30
 	CMPQ    DX, $+5
-	JNE     loop27
+	JNE     loop29
 
-done28:
+done30:
 	CMPQ DX, $+3
-	JLT  done41
+	JLT  done44
 
-loop40:
+loop43:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -42796,7 +44074,7 @@ loop40:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop42:
+loop45:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -42811,7 +44089,7 @@ loop42:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop43:
+loop46:
 	VMOVUPS      (R10), Z9
 	VMOVUPS      64(R10), Z10
 	VMOVUPS.Z    128(R10), K1, Z11
@@ -42857,15 +44135,15 @@ loop43:
 	ADDQ      R11, R10
 	ADDQ      R13, R9
 	DECQ      R12
-	JNE       loop43
+	JNE       loop46
 	ADDQ      $+16, DI
 	DECQ      R8
-	JNE       loop42
+	JNE       loop45
 	MOVQ      192(AX), SI
 	IMUL3Q    $+4, SI, SI
 	MOVQ      80(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip44
+	JEQ       skip47
 	MOVQ      72(AX), DI
 	VMOVUPS   (DI), Z9
 	VMOVUPS   64(DI), Z10
@@ -42880,10 +44158,10 @@ loop43:
 	VADDPS    Z10, Z7, Z7
 	VADDPS    Z11, Z8, Z8
 
-skip44:
+skip47:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip45
+	JEQ       skip48
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z9
@@ -42907,25 +44185,39 @@ skip44:
 	VADDPS    Z10, Z7, Z7
 	VADDPS    Z11, Z8, Z8
 
-skip45:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip46
-	VXORPS X9, X9, X9
-	VMAXPS Z0, Z9, Z0
-	VMAXPS Z1, Z9, Z1
-	VMAXPS Z2, Z9, Z2
-	VMAXPS Z3, Z9, Z3
-	VMAXPS Z4, Z9, Z4
-	VMAXPS Z5, Z9, Z5
-	VMAXPS Z6, Z9, Z6
-	VMAXPS Z7, Z9, Z7
-	VMAXPS Z8, Z9, Z8
+skip48:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip49
+	VXORPS       X9, X9, X9
+	VMAXPS       Z0, Z9, Z0
+	VMAXPS       Z1, Z9, Z1
+	VMAXPS       Z2, Z9, Z2
+	VMAXPS       Z3, Z9, Z3
+	VMAXPS       Z4, Z9, Z4
+	VMAXPS       Z5, Z9, Z5
+	VMAXPS       Z6, Z9, Z6
+	VMAXPS       Z7, Z9, Z7
+	VMAXPS       Z8, Z9, Z8
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip50
+	VBROADCASTSS 232(AX), Z9
+	VMINPS       Z0, Z9, Z0
+	VMINPS       Z1, Z9, Z1
+	VMINPS       Z2, Z9, Z2
+	VMINPS       Z3, Z9, Z3
+	VMINPS       Z4, Z9, Z4
+	VMINPS       Z5, Z9, Z5
+	VMINPS       Z6, Z9, Z6
+	VMINPS       Z7, Z9, Z7
+	VMINPS       Z8, Z9, Z8
 
-skip46:
+skip50:
+skip49:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip47
+	JEQ       skip51
 	VXORPS    X9, X9, X9
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -42959,7 +44251,7 @@ skip46:
 	VBLENDMPS Z9, Z7, K3, Z7
 	VBLENDMPS Z9, Z8, K4, Z8
 
-skip47:
+skip51:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -42981,13 +44273,13 @@ skip47:
 	ADDQ    SI, CX
 	ADDQ    $-3, DX
 	CMPQ    DX, $+3
-	JGE     loop40
+	JGE     loop43
 
-done41:
+done44:
 	CMPQ DX, $+2
-	JLT  done49
+	JLT  done53
 
-loop48:
+loop52:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -43010,7 +44302,7 @@ loop48:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop50:
+loop54:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -43025,7 +44317,7 @@ loop50:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop51:
+loop55:
 	VMOVUPS      (R10), Z6
 	VMOVUPS      64(R10), Z7
 	VMOVUPS.Z    128(R10), K1, Z8
@@ -43058,15 +44350,15 @@ loop51:
 	ADDQ      R11, R10
 	ADDQ      R13, R9
 	DECQ      R12
-	JNE       loop51
+	JNE       loop55
 	ADDQ      $+16, DI
 	DECQ      R8
-	JNE       loop50
+	JNE       loop54
 	MOVQ      192(AX), SI
 	IMUL3Q    $+4, SI, SI
 	MOVQ      80(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip52
+	JEQ       skip56
 	MOVQ      72(AX), DI
 	VMOVUPS   (DI), Z6
 	VMOVUPS   64(DI), Z7
@@ -43078,10 +44370,10 @@ loop51:
 	VADDPS    Z7, Z4, Z4
 	VADDPS    Z8, Z5, Z5
 
-skip52:
+skip56:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip53
+	JEQ       skip57
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z6
@@ -43098,22 +44390,33 @@ skip52:
 	VADDPS    Z7, Z4, Z4
 	VADDPS    Z8, Z5, Z5
 
-skip53:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip54
-	VXORPS X6, X6, X6
-	VMAXPS Z0, Z6, Z0
-	VMAXPS Z1, Z6, Z1
-	VMAXPS Z2, Z6, Z2
-	VMAXPS Z3, Z6, Z3
-	VMAXPS Z4, Z6, Z4
-	VMAXPS Z5, Z6, Z5
+skip57:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip58
+	VXORPS       X6, X6, X6
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip59
+	VBROADCASTSS 232(AX), Z6
+	VMINPS       Z0, Z6, Z0
+	VMINPS       Z1, Z6, Z1
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
 
-skip54:
+skip59:
+skip58:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip55
+	JEQ       skip60
 	VXORPS    X6, X6, X6
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -43137,7 +44440,7 @@ skip54:
 	VBLENDMPS Z6, Z4, K3, Z4
 	VBLENDMPS Z6, Z5, K4, Z5
 
-skip55:
+skip60:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -43155,13 +44458,13 @@ skip55:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop48
+	JGE     loop52
 
-done49:
+done53:
 	CMPQ DX, $+1
-	JLT  done57
+	JLT  done62
 
-loop56:
+loop61:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -43177,7 +44480,7 @@ loop56:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop58:
+loop63:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -43192,7 +44495,7 @@ loop58:
 	IMUL3Q  $+4, R12, R12
 	PCALIGN $+32
 
-loop59:
+loop64:
 	VMOVUPS      (R9), Z3
 	VMOVUPS      64(R9), Z4
 	VMOVUPS.Z    128(R9), K1, Z5
@@ -43212,15 +44515,15 @@ loop59:
 	ADDQ      R10, R9
 	ADDQ      R12, R8
 	DECQ      R11
-	JNE       loop59
+	JNE       loop64
 	ADDQ      $+16, SI
 	DECQ      DI
-	JNE       loop58
+	JNE       loop63
 	MOVQ      192(AX), SI
 	IMUL3Q    $+4, SI, SI
 	MOVQ      80(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip60
+	JEQ       skip65
 	MOVQ      72(AX), SI
 	VMOVUPS   (SI), Z3
 	VMOVUPS   64(SI), Z4
@@ -43229,10 +44532,10 @@ loop59:
 	VADDPS    Z4, Z1, Z1
 	VADDPS    Z5, Z2, Z2
 
-skip60:
+skip65:
 	MOVQ      104(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip61
+	JEQ       skip66
 	MOVQ      96(AX), SI
 	ADDQ      CX, SI
 	VMOVUPS   (SI), Z3
@@ -43242,19 +44545,27 @@ skip60:
 	VADDPS    Z4, Z1, Z1
 	VADDPS    Z5, Z2, Z2
 
-skip61:
-	MOVQ   224(AX), SI
-	CMPQ   SI, $+0
-	JEQ    skip62
-	VXORPS X3, X3, X3
-	VMAXPS Z0, Z3, Z0
-	VMAXPS Z1, Z3, Z1
-	VMAXPS Z2, Z3, Z2
+skip66:
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+0
+	JEQ          skip67
+	VXORPS       X3, X3, X3
+	VMAXPS       Z0, Z3, Z0
+	VMAXPS       Z1, Z3, Z1
+	VMAXPS       Z2, Z3, Z2
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+2
+	JNE          skip68
+	VBROADCASTSS 232(AX), Z3
+	VMINPS       Z0, Z3, Z0
+	VMINPS       Z1, Z3, Z1
+	VMINPS       Z2, Z3, Z2
 
-skip62:
+skip68:
+skip67:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip63
+	JEQ       skip69
 	VXORPS    X3, X3, X3
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -43268,7 +44579,7 @@ skip62:
 	VBLENDMPS Z3, Z1, K3, Z1
 	VBLENDMPS Z3, Z2, K4, Z2
 
-skip63:
+skip69:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Z0, (SI)
@@ -43282,9 +44593,9 @@ skip63:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop56
+	JGE     loop61
 
-done57:
+done62:
 	VZEROUPPER
 	RET
 
@@ -43383,7 +44694,7 @@ loop3:
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
 	JNE    skip5
-	MOVQ   304(AX), R14
+	MOVQ   312(AX), R14
 	CMPQ   R13, $+4
 	JLT    done7
 	CMPQ   R14, $+0
@@ -43391,7 +44702,7 @@ loop3:
 
 loop6:
 	ADDQ         $-1, R14
-	MOVQ         280(AX), R15
+	MOVQ         288(AX), R15
 	MOVQ         (R15)(R14*8), R15
 	PREFETCHT0   (R15)
 	PREFETCHT0   64(R15)
@@ -43834,7 +45145,7 @@ loop6:
 	JNE  loop6
 
 done7:
-	MOVQ    R14, 304(AX)
+	MOVQ    R14, 312(AX)
 	CMPQ    R13, $+4
 	JLT     skip8
 	PCALIGN $+32
@@ -44496,39 +45807,68 @@ skip12:
 	VADDPS  Z27, Z23, Z23
 
 skip13:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip14
-	VXORPS X24, X24, X24
-	VMAXPS Z0, Z24, Z0
-	VMAXPS Z1, Z24, Z1
-	VMAXPS Z2, Z24, Z2
-	VMAXPS Z3, Z24, Z3
-	VMAXPS Z4, Z24, Z4
-	VMAXPS Z5, Z24, Z5
-	VMAXPS Z6, Z24, Z6
-	VMAXPS Z7, Z24, Z7
-	VMAXPS Z8, Z24, Z8
-	VMAXPS Z9, Z24, Z9
-	VMAXPS Z10, Z24, Z10
-	VMAXPS Z11, Z24, Z11
-	VMAXPS Z12, Z24, Z12
-	VMAXPS Z13, Z24, Z13
-	VMAXPS Z14, Z24, Z14
-	VMAXPS Z15, Z24, Z15
-	VMAXPS Z16, Z24, Z16
-	VMAXPS Z17, Z24, Z17
-	VMAXPS Z18, Z24, Z18
-	VMAXPS Z19, Z24, Z19
-	VMAXPS Z20, Z24, Z20
-	VMAXPS Z21, Z24, Z21
-	VMAXPS Z22, Z24, Z22
-	VMAXPS Z23, Z24, Z23
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip14
+	VXORPS       X24, X24, X24
+	VMAXPS       Z0, Z24, Z0
+	VMAXPS       Z1, Z24, Z1
+	VMAXPS       Z2, Z24, Z2
+	VMAXPS       Z3, Z24, Z3
+	VMAXPS       Z4, Z24, Z4
+	VMAXPS       Z5, Z24, Z5
+	VMAXPS       Z6, Z24, Z6
+	VMAXPS       Z7, Z24, Z7
+	VMAXPS       Z8, Z24, Z8
+	VMAXPS       Z9, Z24, Z9
+	VMAXPS       Z10, Z24, Z10
+	VMAXPS       Z11, Z24, Z11
+	VMAXPS       Z12, Z24, Z12
+	VMAXPS       Z13, Z24, Z13
+	VMAXPS       Z14, Z24, Z14
+	VMAXPS       Z15, Z24, Z15
+	VMAXPS       Z16, Z24, Z16
+	VMAXPS       Z17, Z24, Z17
+	VMAXPS       Z18, Z24, Z18
+	VMAXPS       Z19, Z24, Z19
+	VMAXPS       Z20, Z24, Z20
+	VMAXPS       Z21, Z24, Z21
+	VMAXPS       Z22, Z24, Z22
+	VMAXPS       Z23, Z24, Z23
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip15
+	VBROADCASTSS 232(AX), Z24
+	VMINPS       Z0, Z24, Z0
+	VMINPS       Z1, Z24, Z1
+	VMINPS       Z2, Z24, Z2
+	VMINPS       Z3, Z24, Z3
+	VMINPS       Z4, Z24, Z4
+	VMINPS       Z5, Z24, Z5
+	VMINPS       Z6, Z24, Z6
+	VMINPS       Z7, Z24, Z7
+	VMINPS       Z8, Z24, Z8
+	VMINPS       Z9, Z24, Z9
+	VMINPS       Z10, Z24, Z10
+	VMINPS       Z11, Z24, Z11
+	VMINPS       Z12, Z24, Z12
+	VMINPS       Z13, Z24, Z13
+	VMINPS       Z14, Z24, Z14
+	VMINPS       Z15, Z24, Z15
+	VMINPS       Z16, Z24, Z16
+	VMINPS       Z17, Z24, Z17
+	VMINPS       Z18, Z24, Z18
+	VMINPS       Z19, Z24, Z19
+	VMINPS       Z20, Z24, Z20
+	VMINPS       Z21, Z24, Z21
+	VMINPS       Z22, Z24, Z22
+	VMINPS       Z23, Z24, Z23
 
+skip15:
 skip14:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip15
+	JEQ       skip16
 	VXORPS    X24, X24, X24
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -44610,7 +45950,7 @@ skip14:
 	VBLENDMPS Z24, Z22, K3, Z22
 	VBLENDMPS Z24, Z23, K4, Z23
 
-skip15:
+skip16:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -44658,11 +45998,11 @@ skip15:
 
 done2:
 	CMPQ DX, $+4
-	JLT  done17
+	JLT  done18
 	CMPQ DX, $+5
-	JEQ  done17
+	JEQ  done18
 
-loop16:
+loop17:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -44707,7 +46047,7 @@ loop16:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop18:
+loop19:
 	MOVQ   (DI), R9
 	IMUL3Q $+4, R9, R9
 	LEAQ   (BX)(R9*1), R9
@@ -44721,19 +46061,19 @@ loop18:
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
 	CMPQ   R13, $+16
-	JLT    skip19
+	JLT    skip20
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
-	JNE    skip20
-	MOVQ   304(AX), R14
+	JNE    skip21
+	MOVQ   312(AX), R14
 	CMPQ   R13, $+4
-	JLT    done22
+	JLT    done23
 	CMPQ   R14, $+0
-	JEQ    done22
+	JEQ    done23
 
-loop21:
+loop22:
 	ADDQ         $-1, R14
-	MOVQ         280(AX), R15
+	MOVQ         288(AX), R15
 	MOVQ         (R15)(R14*8), R15
 	PREFETCHT0   (R15)
 	PREFETCHT0   64(R15)
@@ -45035,17 +46375,17 @@ loop21:
 	ADDQ $+16, R10
 	ADDQ $-4, R13
 	CMPQ R13, $+4
-	JLT  done22
+	JLT  done23
 	CMPQ R14, $+0
-	JNE  loop21
+	JNE  loop22
 
-done22:
-	MOVQ    R14, 304(AX)
+done23:
+	MOVQ    R14, 312(AX)
 	CMPQ    R13, $+4
-	JLT     skip23
+	JLT     skip24
 	PCALIGN $+32
 
-loop24:
+loop25:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -45342,18 +46682,18 @@ loop24:
 	ADDQ $+16, R10
 	ADDQ $-4, R13
 	CMPQ R13, $+4
-	JGE  loop24
+	JGE  loop25
 
-skip23:
+skip24:
+skip21:
 skip20:
-skip19:
 	CMPQ    R13, $+0
-	JEQ     skip25
+	JEQ     skip26
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop26:
+loop27:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -45430,17 +46770,17 @@ loop26:
 	ADDQ R14, R9
 	ADDQ R14, R10
 	DECQ R13
-	JNE  loop26
+	JNE  loop27
 
-skip25:
+skip26:
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop18
+	JNE     loop19
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip27
+	JEQ     skip28
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Z16
 	VMOVUPS 64(DI), Z17
@@ -45463,10 +46803,10 @@ skip25:
 	VADDPS  Z18, Z14, Z14
 	VADDPS  Z19, Z15, Z15
 
-skip27:
+skip28:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip28
+	JEQ     skip29
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z16
@@ -45505,32 +46845,53 @@ skip27:
 	VADDPS  Z18, Z14, Z14
 	VADDPS  Z19, Z15, Z15
 
-skip28:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip29
-	VXORPS X16, X16, X16
-	VMAXPS Z0, Z16, Z0
-	VMAXPS Z1, Z16, Z1
-	VMAXPS Z2, Z16, Z2
-	VMAXPS Z3, Z16, Z3
-	VMAXPS Z4, Z16, Z4
-	VMAXPS Z5, Z16, Z5
-	VMAXPS Z6, Z16, Z6
-	VMAXPS Z7, Z16, Z7
-	VMAXPS Z8, Z16, Z8
-	VMAXPS Z9, Z16, Z9
-	VMAXPS Z10, Z16, Z10
-	VMAXPS Z11, Z16, Z11
-	VMAXPS Z12, Z16, Z12
-	VMAXPS Z13, Z16, Z13
-	VMAXPS Z14, Z16, Z14
-	VMAXPS Z15, Z16, Z15
-
 skip29:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip30
+	VXORPS       X16, X16, X16
+	VMAXPS       Z0, Z16, Z0
+	VMAXPS       Z1, Z16, Z1
+	VMAXPS       Z2, Z16, Z2
+	VMAXPS       Z3, Z16, Z3
+	VMAXPS       Z4, Z16, Z4
+	VMAXPS       Z5, Z16, Z5
+	VMAXPS       Z6, Z16, Z6
+	VMAXPS       Z7, Z16, Z7
+	VMAXPS       Z8, Z16, Z8
+	VMAXPS       Z9, Z16, Z9
+	VMAXPS       Z10, Z16, Z10
+	VMAXPS       Z11, Z16, Z11
+	VMAXPS       Z12, Z16, Z12
+	VMAXPS       Z13, Z16, Z13
+	VMAXPS       Z14, Z16, Z14
+	VMAXPS       Z15, Z16, Z15
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip31
+	VBROADCASTSS 232(AX), Z16
+	VMINPS       Z0, Z16, Z0
+	VMINPS       Z1, Z16, Z1
+	VMINPS       Z2, Z16, Z2
+	VMINPS       Z3, Z16, Z3
+	VMINPS       Z4, Z16, Z4
+	VMINPS       Z5, Z16, Z5
+	VMINPS       Z6, Z16, Z6
+	VMINPS       Z7, Z16, Z7
+	VMINPS       Z8, Z16, Z8
+	VMINPS       Z9, Z16, Z9
+	VMINPS       Z10, Z16, Z10
+	VMINPS       Z11, Z16, Z11
+	VMINPS       Z12, Z16, Z12
+	VMINPS       Z13, Z16, Z13
+	VMINPS       Z14, Z16, Z14
+	VMINPS       Z15, Z16, Z15
+
+skip31:
+skip30:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip30
+	JEQ       skip32
 	VXORPS    X16, X16, X16
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -45586,7 +46947,7 @@ skip29:
 	VBLENDMPS Z16, Z14, K3, Z14
 	VBLENDMPS Z16, Z15, K4, Z15
 
-skip30:
+skip32:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -45616,15 +46977,15 @@ skip30:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JLT     done17
+	JLT     done18
 	CMPQ    DX, $+5
-	JNE     loop16
+	JNE     loop17
 
-done17:
+done18:
 	CMPQ DX, $+3
-	JLT  done32
+	JLT  done34
 
-loop31:
+loop33:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -45660,7 +47021,7 @@ loop31:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop33:
+loop35:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -45675,7 +47036,7 @@ loop33:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop34:
+loop36:
 	VMOVUPS      (R10), Z12
 	VMOVUPS      64(R10), Z13
 	VMOVUPS      128(R10), Z14
@@ -45734,15 +47095,15 @@ loop34:
 	ADDQ    R11, R10
 	ADDQ    R13, R9
 	DECQ    R12
-	JNE     loop34
+	JNE     loop36
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop33
+	JNE     loop35
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip35
+	JEQ     skip37
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Z12
 	VMOVUPS 64(DI), Z13
@@ -45761,10 +47122,10 @@ loop34:
 	VADDPS  Z14, Z10, Z10
 	VADDPS  Z15, Z11, Z11
 
-skip35:
+skip37:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip36
+	JEQ     skip38
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z12
@@ -45794,28 +47155,45 @@ skip35:
 	VADDPS  Z14, Z10, Z10
 	VADDPS  Z15, Z11, Z11
 
-skip36:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip37
-	VXORPS X12, X12, X12
-	VMAXPS Z0, Z12, Z0
-	VMAXPS Z1, Z12, Z1
-	VMAXPS Z2, Z12, Z2
-	VMAXPS Z3, Z12, Z3
-	VMAXPS Z4, Z12, Z4
-	VMAXPS Z5, Z12, Z5
-	VMAXPS Z6, Z12, Z6
-	VMAXPS Z7, Z12, Z7
-	VMAXPS Z8, Z12, Z8
-	VMAXPS Z9, Z12, Z9
-	VMAXPS Z10, Z12, Z10
-	VMAXPS Z11, Z12, Z11
+skip38:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip39
+	VXORPS       X12, X12, X12
+	VMAXPS       Z0, Z12, Z0
+	VMAXPS       Z1, Z12, Z1
+	VMAXPS       Z2, Z12, Z2
+	VMAXPS       Z3, Z12, Z3
+	VMAXPS       Z4, Z12, Z4
+	VMAXPS       Z5, Z12, Z5
+	VMAXPS       Z6, Z12, Z6
+	VMAXPS       Z7, Z12, Z7
+	VMAXPS       Z8, Z12, Z8
+	VMAXPS       Z9, Z12, Z9
+	VMAXPS       Z10, Z12, Z10
+	VMAXPS       Z11, Z12, Z11
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip40
+	VBROADCASTSS 232(AX), Z12
+	VMINPS       Z0, Z12, Z0
+	VMINPS       Z1, Z12, Z1
+	VMINPS       Z2, Z12, Z2
+	VMINPS       Z3, Z12, Z3
+	VMINPS       Z4, Z12, Z4
+	VMINPS       Z5, Z12, Z5
+	VMINPS       Z6, Z12, Z6
+	VMINPS       Z7, Z12, Z7
+	VMINPS       Z8, Z12, Z8
+	VMINPS       Z9, Z12, Z9
+	VMINPS       Z10, Z12, Z10
+	VMINPS       Z11, Z12, Z11
 
-skip37:
+skip40:
+skip39:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip38
+	JEQ       skip41
 	VXORPS    X12, X12, X12
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -45858,7 +47236,7 @@ skip37:
 	VBLENDMPS Z12, Z10, K3, Z10
 	VBLENDMPS Z12, Z11, K4, Z11
 
-skip38:
+skip41:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -45883,13 +47261,13 @@ skip38:
 	ADDQ    SI, CX
 	ADDQ    $-3, DX
 	CMPQ    DX, $+3
-	JGE     loop31
+	JGE     loop33
 
-done32:
+done34:
 	CMPQ DX, $+2
-	JLT  done40
+	JLT  done43
 
-loop39:
+loop42:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -45916,7 +47294,7 @@ loop39:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop41:
+loop44:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -45931,7 +47309,7 @@ loop41:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop42:
+loop45:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      64(R10), Z9
 	VMOVUPS      128(R10), Z10
@@ -45973,15 +47351,15 @@ loop42:
 	ADDQ    R11, R10
 	ADDQ    R13, R9
 	DECQ    R12
-	JNE     loop42
+	JNE     loop45
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop41
+	JNE     loop44
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip43
+	JEQ     skip46
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Z8
 	VMOVUPS 64(DI), Z9
@@ -45996,10 +47374,10 @@ loop42:
 	VADDPS  Z10, Z6, Z6
 	VADDPS  Z11, Z7, Z7
 
-skip43:
+skip46:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip44
+	JEQ     skip47
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Z8
@@ -46020,24 +47398,37 @@ skip43:
 	VADDPS  Z10, Z6, Z6
 	VADDPS  Z11, Z7, Z7
 
-skip44:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip45
-	VXORPS X8, X8, X8
-	VMAXPS Z0, Z8, Z0
-	VMAXPS Z1, Z8, Z1
-	VMAXPS Z2, Z8, Z2
-	VMAXPS Z3, Z8, Z3
-	VMAXPS Z4, Z8, Z4
-	VMAXPS Z5, Z8, Z5
-	VMAXPS Z6, Z8, Z6
-	VMAXPS Z7, Z8, Z7
+skip47:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip48
+	VXORPS       X8, X8, X8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip49
+	VBROADCASTSS 232(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
 
-skip45:
+skip49:
+skip48:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip46
+	JEQ       skip50
 	VXORPS    X8, X8, X8
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -46067,7 +47458,7 @@ skip45:
 	VBLENDMPS Z8, Z6, K3, Z6
 	VBLENDMPS Z8, Z7, K4, Z7
 
-skip46:
+skip50:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -46087,13 +47478,13 @@ skip46:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop39
+	JGE     loop42
 
-done40:
+done43:
 	CMPQ DX, $+1
-	JLT  done48
+	JLT  done52
 
-loop47:
+loop51:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -46111,7 +47502,7 @@ loop47:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop49:
+loop53:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -46126,7 +47517,7 @@ loop49:
 	IMUL3Q  $+4, R12, R12
 	PCALIGN $+32
 
-loop50:
+loop54:
 	VMOVUPS      (R9), Z4
 	VMOVUPS      64(R9), Z5
 	VMOVUPS      128(R9), Z6
@@ -46151,15 +47542,15 @@ loop50:
 	ADDQ    R10, R9
 	ADDQ    R12, R8
 	DECQ    R11
-	JNE     loop50
+	JNE     loop54
 	ADDQ    $+16, SI
 	DECQ    DI
-	JNE     loop49
+	JNE     loop53
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), SI
 	CMPQ    SI, $+0
-	JEQ     skip51
+	JEQ     skip55
 	MOVQ    72(AX), SI
 	VMOVUPS (SI), Z4
 	VMOVUPS 64(SI), Z5
@@ -46170,10 +47561,10 @@ loop50:
 	VADDPS  Z6, Z2, Z2
 	VADDPS  Z7, Z3, Z3
 
-skip51:
+skip55:
 	MOVQ    104(AX), SI
 	CMPQ    SI, $+0
-	JEQ     skip52
+	JEQ     skip56
 	MOVQ    96(AX), SI
 	ADDQ    CX, SI
 	VMOVUPS (SI), Z4
@@ -46185,20 +47576,29 @@ skip51:
 	VADDPS  Z6, Z2, Z2
 	VADDPS  Z7, Z3, Z3
 
-skip52:
-	MOVQ   224(AX), SI
-	CMPQ   SI, $+0
-	JEQ    skip53
-	VXORPS X4, X4, X4
-	VMAXPS Z0, Z4, Z0
-	VMAXPS Z1, Z4, Z1
-	VMAXPS Z2, Z4, Z2
-	VMAXPS Z3, Z4, Z3
+skip56:
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+0
+	JEQ          skip57
+	VXORPS       X4, X4, X4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+2
+	JNE          skip58
+	VBROADCASTSS 232(AX), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
 
-skip53:
+skip58:
+skip57:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip54
+	JEQ       skip59
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -46215,7 +47615,7 @@ skip53:
 	VBLENDMPS Z4, Z2, K3, Z2
 	VBLENDMPS Z4, Z3, K4, Z3
 
-skip54:
+skip59:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Z0, (SI)
@@ -46230,9 +47630,9 @@ skip54:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop47
+	JGE     loop51
 
-done48:
+done52:
 	VZEROUPPER
 	RET
 
@@ -46999,39 +48399,68 @@ skip10:
 	VADDPS    Z27, Z23, Z23
 
 skip11:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip12
-	VXORPS X24, X24, X24
-	VMAXPS Z0, Z24, Z0
-	VMAXPS Z1, Z24, Z1
-	VMAXPS Z2, Z24, Z2
-	VMAXPS Z3, Z24, Z3
-	VMAXPS Z4, Z24, Z4
-	VMAXPS Z5, Z24, Z5
-	VMAXPS Z6, Z24, Z6
-	VMAXPS Z7, Z24, Z7
-	VMAXPS Z8, Z24, Z8
-	VMAXPS Z9, Z24, Z9
-	VMAXPS Z10, Z24, Z10
-	VMAXPS Z11, Z24, Z11
-	VMAXPS Z12, Z24, Z12
-	VMAXPS Z13, Z24, Z13
-	VMAXPS Z14, Z24, Z14
-	VMAXPS Z15, Z24, Z15
-	VMAXPS Z16, Z24, Z16
-	VMAXPS Z17, Z24, Z17
-	VMAXPS Z18, Z24, Z18
-	VMAXPS Z19, Z24, Z19
-	VMAXPS Z20, Z24, Z20
-	VMAXPS Z21, Z24, Z21
-	VMAXPS Z22, Z24, Z22
-	VMAXPS Z23, Z24, Z23
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip12
+	VXORPS       X24, X24, X24
+	VMAXPS       Z0, Z24, Z0
+	VMAXPS       Z1, Z24, Z1
+	VMAXPS       Z2, Z24, Z2
+	VMAXPS       Z3, Z24, Z3
+	VMAXPS       Z4, Z24, Z4
+	VMAXPS       Z5, Z24, Z5
+	VMAXPS       Z6, Z24, Z6
+	VMAXPS       Z7, Z24, Z7
+	VMAXPS       Z8, Z24, Z8
+	VMAXPS       Z9, Z24, Z9
+	VMAXPS       Z10, Z24, Z10
+	VMAXPS       Z11, Z24, Z11
+	VMAXPS       Z12, Z24, Z12
+	VMAXPS       Z13, Z24, Z13
+	VMAXPS       Z14, Z24, Z14
+	VMAXPS       Z15, Z24, Z15
+	VMAXPS       Z16, Z24, Z16
+	VMAXPS       Z17, Z24, Z17
+	VMAXPS       Z18, Z24, Z18
+	VMAXPS       Z19, Z24, Z19
+	VMAXPS       Z20, Z24, Z20
+	VMAXPS       Z21, Z24, Z21
+	VMAXPS       Z22, Z24, Z22
+	VMAXPS       Z23, Z24, Z23
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip13
+	VBROADCASTSS 232(AX), Z24
+	VMINPS       Z0, Z24, Z0
+	VMINPS       Z1, Z24, Z1
+	VMINPS       Z2, Z24, Z2
+	VMINPS       Z3, Z24, Z3
+	VMINPS       Z4, Z24, Z4
+	VMINPS       Z5, Z24, Z5
+	VMINPS       Z6, Z24, Z6
+	VMINPS       Z7, Z24, Z7
+	VMINPS       Z8, Z24, Z8
+	VMINPS       Z9, Z24, Z9
+	VMINPS       Z10, Z24, Z10
+	VMINPS       Z11, Z24, Z11
+	VMINPS       Z12, Z24, Z12
+	VMINPS       Z13, Z24, Z13
+	VMINPS       Z14, Z24, Z14
+	VMINPS       Z15, Z24, Z15
+	VMINPS       Z16, Z24, Z16
+	VMINPS       Z17, Z24, Z17
+	VMINPS       Z18, Z24, Z18
+	VMINPS       Z19, Z24, Z19
+	VMINPS       Z20, Z24, Z20
+	VMINPS       Z21, Z24, Z21
+	VMINPS       Z22, Z24, Z22
+	VMINPS       Z23, Z24, Z23
 
+skip13:
 skip12:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip13
+	JEQ       skip14
 	VXORPS    X24, X24, X24
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -47113,7 +48542,7 @@ skip12:
 	VBLENDMPS Z24, Z22, K4, Z22
 	VBLENDMPS Z24, Z23, K5, Z23
 
-skip13:
+skip14:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -47161,11 +48590,11 @@ skip13:
 
 done2:
 	CMPQ DX, $+4
-	JLT  done15
+	JLT  done16
 	CMPQ DX, $+5
-	JEQ  done15
+	JEQ  done16
 
-loop14:
+loop15:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -47210,7 +48639,7 @@ loop14:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop16:
+loop17:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -47224,15 +48653,15 @@ loop16:
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
 	CMPQ    R13, $+16
-	JLT     skip17
+	JLT     skip18
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
-	JNE     skip18
+	JNE     skip19
 	CMPQ    R13, $+4
-	JLT     skip19
+	JLT     skip20
 	PCALIGN $+32
 
-loop20:
+loop21:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -47529,18 +48958,18 @@ loop20:
 	ADDQ $+16, R10
 	ADDQ $-4, R13
 	CMPQ R13, $+4
-	JGE  loop20
+	JGE  loop21
 
+skip20:
 skip19:
 skip18:
-skip17:
 	CMPQ    R13, $+0
-	JEQ     skip21
+	JEQ     skip22
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop22:
+loop23:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -47617,17 +49046,17 @@ loop22:
 	ADDQ R14, R9
 	ADDQ R14, R10
 	DECQ R13
-	JNE  loop22
+	JNE  loop23
 
-skip21:
+skip22:
 	ADDQ      $+16, DI
 	DECQ      R8
-	JNE       loop16
+	JNE       loop17
 	MOVQ      192(AX), SI
 	IMUL3Q    $+4, SI, SI
 	MOVQ      80(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip23
+	JEQ       skip24
 	MOVQ      72(AX), DI
 	VMOVUPS   (DI), Z16
 	VMOVUPS   64(DI), Z17
@@ -47650,10 +49079,10 @@ skip21:
 	VADDPS    Z18, Z14, Z14
 	VADDPS    Z19, Z15, Z15
 
-skip23:
+skip24:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip24
+	JEQ       skip25
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z16
@@ -47692,32 +49121,53 @@ skip23:
 	VADDPS    Z18, Z14, Z14
 	VADDPS    Z19, Z15, Z15
 
-skip24:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip25
-	VXORPS X16, X16, X16
-	VMAXPS Z0, Z16, Z0
-	VMAXPS Z1, Z16, Z1
-	VMAXPS Z2, Z16, Z2
-	VMAXPS Z3, Z16, Z3
-	VMAXPS Z4, Z16, Z4
-	VMAXPS Z5, Z16, Z5
-	VMAXPS Z6, Z16, Z6
-	VMAXPS Z7, Z16, Z7
-	VMAXPS Z8, Z16, Z8
-	VMAXPS Z9, Z16, Z9
-	VMAXPS Z10, Z16, Z10
-	VMAXPS Z11, Z16, Z11
-	VMAXPS Z12, Z16, Z12
-	VMAXPS Z13, Z16, Z13
-	VMAXPS Z14, Z16, Z14
-	VMAXPS Z15, Z16, Z15
-
 skip25:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip26
+	VXORPS       X16, X16, X16
+	VMAXPS       Z0, Z16, Z0
+	VMAXPS       Z1, Z16, Z1
+	VMAXPS       Z2, Z16, Z2
+	VMAXPS       Z3, Z16, Z3
+	VMAXPS       Z4, Z16, Z4
+	VMAXPS       Z5, Z16, Z5
+	VMAXPS       Z6, Z16, Z6
+	VMAXPS       Z7, Z16, Z7
+	VMAXPS       Z8, Z16, Z8
+	VMAXPS       Z9, Z16, Z9
+	VMAXPS       Z10, Z16, Z10
+	VMAXPS       Z11, Z16, Z11
+	VMAXPS       Z12, Z16, Z12
+	VMAXPS       Z13, Z16, Z13
+	VMAXPS       Z14, Z16, Z14
+	VMAXPS       Z15, Z16, Z15
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip27
+	VBROADCASTSS 232(AX), Z16
+	VMINPS       Z0, Z16, Z0
+	VMINPS       Z1, Z16, Z1
+	VMINPS       Z2, Z16, Z2
+	VMINPS       Z3, Z16, Z3
+	VMINPS       Z4, Z16, Z4
+	VMINPS       Z5, Z16, Z5
+	VMINPS       Z6, Z16, Z6
+	VMINPS       Z7, Z16, Z7
+	VMINPS       Z8, Z16, Z8
+	VMINPS       Z9, Z16, Z9
+	VMINPS       Z10, Z16, Z10
+	VMINPS       Z11, Z16, Z11
+	VMINPS       Z12, Z16, Z12
+	VMINPS       Z13, Z16, Z13
+	VMINPS       Z14, Z16, Z14
+	VMINPS       Z15, Z16, Z15
+
+skip27:
+skip26:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip26
+	JEQ       skip28
 	VXORPS    X16, X16, X16
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -47773,7 +49223,7 @@ skip25:
 	VBLENDMPS Z16, Z14, K4, Z14
 	VBLENDMPS Z16, Z15, K5, Z15
 
-skip26:
+skip28:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -47803,15 +49253,15 @@ skip26:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JLT     done15
+	JLT     done16
 	CMPQ    DX, $+5
-	JNE     loop14
+	JNE     loop15
 
-done15:
+done16:
 	CMPQ DX, $+3
-	JLT  done28
+	JLT  done30
 
-loop27:
+loop29:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -47847,7 +49297,7 @@ loop27:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop29:
+loop31:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -47862,7 +49312,7 @@ loop29:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop30:
+loop32:
 	VMOVUPS      (R10), Z12
 	VMOVUPS      64(R10), Z13
 	VMOVUPS      128(R10), Z14
@@ -47921,15 +49371,15 @@ loop30:
 	ADDQ      R11, R10
 	ADDQ      R13, R9
 	DECQ      R12
-	JNE       loop30
+	JNE       loop32
 	ADDQ      $+16, DI
 	DECQ      R8
-	JNE       loop29
+	JNE       loop31
 	MOVQ      192(AX), SI
 	IMUL3Q    $+4, SI, SI
 	MOVQ      80(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip31
+	JEQ       skip33
 	MOVQ      72(AX), DI
 	VMOVUPS   (DI), Z12
 	VMOVUPS   64(DI), Z13
@@ -47948,10 +49398,10 @@ loop30:
 	VADDPS    Z14, Z10, Z10
 	VADDPS    Z15, Z11, Z11
 
-skip31:
+skip33:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip32
+	JEQ       skip34
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z12
@@ -47981,28 +49431,45 @@ skip31:
 	VADDPS    Z14, Z10, Z10
 	VADDPS    Z15, Z11, Z11
 
-skip32:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip33
-	VXORPS X12, X12, X12
-	VMAXPS Z0, Z12, Z0
-	VMAXPS Z1, Z12, Z1
-	VMAXPS Z2, Z12, Z2
-	VMAXPS Z3, Z12, Z3
-	VMAXPS Z4, Z12, Z4
-	VMAXPS Z5, Z12, Z5
-	VMAXPS Z6, Z12, Z6
-	VMAXPS Z7, Z12, Z7
-	VMAXPS Z8, Z12, Z8
-	VMAXPS Z9, Z12, Z9
-	VMAXPS Z10, Z12, Z10
-	VMAXPS Z11, Z12, Z11
+skip34:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip35
+	VXORPS       X12, X12, X12
+	VMAXPS       Z0, Z12, Z0
+	VMAXPS       Z1, Z12, Z1
+	VMAXPS       Z2, Z12, Z2
+	VMAXPS       Z3, Z12, Z3
+	VMAXPS       Z4, Z12, Z4
+	VMAXPS       Z5, Z12, Z5
+	VMAXPS       Z6, Z12, Z6
+	VMAXPS       Z7, Z12, Z7
+	VMAXPS       Z8, Z12, Z8
+	VMAXPS       Z9, Z12, Z9
+	VMAXPS       Z10, Z12, Z10
+	VMAXPS       Z11, Z12, Z11
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip36
+	VBROADCASTSS 232(AX), Z12
+	VMINPS       Z0, Z12, Z0
+	VMINPS       Z1, Z12, Z1
+	VMINPS       Z2, Z12, Z2
+	VMINPS       Z3, Z12, Z3
+	VMINPS       Z4, Z12, Z4
+	VMINPS       Z5, Z12, Z5
+	VMINPS       Z6, Z12, Z6
+	VMINPS       Z7, Z12, Z7
+	VMINPS       Z8, Z12, Z8
+	VMINPS       Z9, Z12, Z9
+	VMINPS       Z10, Z12, Z10
+	VMINPS       Z11, Z12, Z11
 
-skip33:
+skip36:
+skip35:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip34
+	JEQ       skip37
 	VXORPS    X12, X12, X12
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -48045,7 +49512,7 @@ skip33:
 	VBLENDMPS Z12, Z10, K4, Z10
 	VBLENDMPS Z12, Z11, K5, Z11
 
-skip34:
+skip37:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -48070,13 +49537,13 @@ skip34:
 	ADDQ    SI, CX
 	ADDQ    $-3, DX
 	CMPQ    DX, $+3
-	JGE     loop27
+	JGE     loop29
 
-done28:
+done30:
 	CMPQ DX, $+2
-	JLT  done36
+	JLT  done39
 
-loop35:
+loop38:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -48103,7 +49570,7 @@ loop35:
 	MOVQ       144(AX), DI
 	MOVQ       152(AX), R8
 
-loop37:
+loop40:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -48118,7 +49585,7 @@ loop37:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop38:
+loop41:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      64(R10), Z9
 	VMOVUPS      128(R10), Z10
@@ -48160,15 +49627,15 @@ loop38:
 	ADDQ      R11, R10
 	ADDQ      R13, R9
 	DECQ      R12
-	JNE       loop38
+	JNE       loop41
 	ADDQ      $+16, DI
 	DECQ      R8
-	JNE       loop37
+	JNE       loop40
 	MOVQ      192(AX), SI
 	IMUL3Q    $+4, SI, SI
 	MOVQ      80(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip39
+	JEQ       skip42
 	MOVQ      72(AX), DI
 	VMOVUPS   (DI), Z8
 	VMOVUPS   64(DI), Z9
@@ -48183,10 +49650,10 @@ loop38:
 	VADDPS    Z10, Z6, Z6
 	VADDPS    Z11, Z7, Z7
 
-skip39:
+skip42:
 	MOVQ      104(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip40
+	JEQ       skip43
 	MOVQ      96(AX), DI
 	ADDQ      CX, DI
 	VMOVUPS   (DI), Z8
@@ -48207,24 +49674,37 @@ skip39:
 	VADDPS    Z10, Z6, Z6
 	VADDPS    Z11, Z7, Z7
 
-skip40:
-	MOVQ   224(AX), DI
-	CMPQ   DI, $+0
-	JEQ    skip41
-	VXORPS X8, X8, X8
-	VMAXPS Z0, Z8, Z0
-	VMAXPS Z1, Z8, Z1
-	VMAXPS Z2, Z8, Z2
-	VMAXPS Z3, Z8, Z3
-	VMAXPS Z4, Z8, Z4
-	VMAXPS Z5, Z8, Z5
-	VMAXPS Z6, Z8, Z6
-	VMAXPS Z7, Z8, Z7
+skip43:
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+0
+	JEQ          skip44
+	VXORPS       X8, X8, X8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	MOVQ         224(AX), DI
+	CMPQ         DI, $+2
+	JNE          skip45
+	VBROADCASTSS 232(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
 
-skip41:
+skip45:
+skip44:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip42
+	JEQ       skip46
 	VXORPS    X8, X8, X8
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -48254,7 +49734,7 @@ skip41:
 	VBLENDMPS Z8, Z6, K4, Z6
 	VBLENDMPS Z8, Z7, K5, Z7
 
-skip42:
+skip46:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Z0, (DI)
@@ -48274,13 +49754,13 @@ skip42:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop35
+	JGE     loop38
 
-done36:
+done39:
 	CMPQ DX, $+1
-	JLT  done44
+	JLT  done48
 
-loop43:
+loop47:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -48298,7 +49778,7 @@ loop43:
 	MOVQ       144(AX), SI
 	MOVQ       152(AX), DI
 
-loop45:
+loop49:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -48313,7 +49793,7 @@ loop45:
 	IMUL3Q  $+4, R12, R12
 	PCALIGN $+32
 
-loop46:
+loop50:
 	VMOVUPS      (R9), Z4
 	VMOVUPS      64(R9), Z5
 	VMOVUPS      128(R9), Z6
@@ -48338,15 +49818,15 @@ loop46:
 	ADDQ      R10, R9
 	ADDQ      R12, R8
 	DECQ      R11
-	JNE       loop46
+	JNE       loop50
 	ADDQ      $+16, SI
 	DECQ      DI
-	JNE       loop45
+	JNE       loop49
 	MOVQ      192(AX), SI
 	IMUL3Q    $+4, SI, SI
 	MOVQ      80(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip47
+	JEQ       skip51
 	MOVQ      72(AX), SI
 	VMOVUPS   (SI), Z4
 	VMOVUPS   64(SI), Z5
@@ -48357,10 +49837,10 @@ loop46:
 	VADDPS    Z6, Z2, Z2
 	VADDPS    Z7, Z3, Z3
 
-skip47:
+skip51:
 	MOVQ      104(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip48
+	JEQ       skip52
 	MOVQ      96(AX), SI
 	ADDQ      CX, SI
 	VMOVUPS   (SI), Z4
@@ -48372,20 +49852,29 @@ skip47:
 	VADDPS    Z6, Z2, Z2
 	VADDPS    Z7, Z3, Z3
 
-skip48:
-	MOVQ   224(AX), SI
-	CMPQ   SI, $+0
-	JEQ    skip49
-	VXORPS X4, X4, X4
-	VMAXPS Z0, Z4, Z0
-	VMAXPS Z1, Z4, Z1
-	VMAXPS Z2, Z4, Z2
-	VMAXPS Z3, Z4, Z3
+skip52:
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+0
+	JEQ          skip53
+	VXORPS       X4, X4, X4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	MOVQ         224(AX), SI
+	CMPQ         SI, $+2
+	JNE          skip54
+	VBROADCASTSS 232(AX), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
 
-skip49:
+skip54:
+skip53:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip50
+	JEQ       skip55
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -48402,7 +49891,7 @@ skip49:
 	VBLENDMPS Z4, Z2, K4, Z2
 	VBLENDMPS Z4, Z3, K5, Z3
 
-skip50:
+skip55:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Z0, (SI)
@@ -48417,9 +49906,9 @@ skip50:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop43
+	JGE     loop47
 
-done44:
+done48:
 	VZEROUPPER
 	RET
 

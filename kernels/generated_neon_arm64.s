@@ -12279,11 +12279,26 @@ skip6:
 	WORD $0x4e28f4a5 // fmax v5.4s, v5.4s, v8.4s
 	WORD $0x4e28f4c6 // fmax v6.4s, v6.4s, v8.4s
 	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
+	MOVD 224(R0), R5
+	CMP $2, R5
+	BNE skip8
+	FMOVS 232(R0), F8
+	VDUP V8.S[0], V8.S4
+	WORD $0x4ea8f400 // fmin v0.4s, v0.4s, v8.4s
+	WORD $0x4ea8f421 // fmin v1.4s, v1.4s, v8.4s
+	WORD $0x4ea8f442 // fmin v2.4s, v2.4s, v8.4s
+	WORD $0x4ea8f463 // fmin v3.4s, v3.4s, v8.4s
+	WORD $0x4ea8f484 // fmin v4.4s, v4.4s, v8.4s
+	WORD $0x4ea8f4a5 // fmin v5.4s, v5.4s, v8.4s
+	WORD $0x4ea8f4c6 // fmin v6.4s, v6.4s, v8.4s
+	WORD $0x4ea8f4e7 // fmin v7.4s, v7.4s, v8.4s
+
+skip8:
 
 skip7:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip8
+	BEQ skip9
 	VMOVI $0, V8.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -12319,7 +12334,7 @@ skip7:
 	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
 	WORD $0x6ea91d07 // bit v7.16b, v8.16b, v9.16b
 
-skip8:
+skip9:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -12353,13 +12368,13 @@ skip8:
 
 done2:
 	CMP $6, R3
-	BLT done10
+	BLT done11
 	CMP $7, R3
-	BEQ done10
+	BEQ done11
 	CMP $8, R3
-	BEQ done10
+	BEQ done11
 
-loop9:
+loop10:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -12381,7 +12396,7 @@ loop9:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop11:
+loop12:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -12399,7 +12414,7 @@ loop11:
 	LSL $2, R13, R13
 	PCALIGN $32
 
-loop12:
+loop13:
 	FMOVQ 0(R10), F6
 	FMOVS 0(R8), F7
 	WORD $0x4f8710c0 // fmla v0.4s, v6.4s, v7.s[0]
@@ -12417,15 +12432,15 @@ loop12:
 	ADD R13, R8, R8
 	ADD R13, R9, R9
 	SUBS $1, R12
-	BNE loop12
+	BNE loop13
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop11
+	BNE loop12
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip13
+	BEQ skip14
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
@@ -12435,10 +12450,10 @@ loop12:
 	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 
-skip13:
+skip14:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip14
+	BEQ skip15
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F6
@@ -12459,10 +12474,10 @@ skip13:
 	FMOVQ 0(R5), F6
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 
-skip14:
+skip15:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip15
+	BEQ skip16
 	VMOVI $0, V6.B16
 	WORD $0x4e26f400 // fmax v0.4s, v0.4s, v6.4s
 	WORD $0x4e26f421 // fmax v1.4s, v1.4s, v6.4s
@@ -12470,11 +12485,24 @@ skip14:
 	WORD $0x4e26f463 // fmax v3.4s, v3.4s, v6.4s
 	WORD $0x4e26f484 // fmax v4.4s, v4.4s, v6.4s
 	WORD $0x4e26f4a5 // fmax v5.4s, v5.4s, v6.4s
+	MOVD 224(R0), R5
+	CMP $2, R5
+	BNE skip17
+	FMOVS 232(R0), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4ea6f400 // fmin v0.4s, v0.4s, v6.4s
+	WORD $0x4ea6f421 // fmin v1.4s, v1.4s, v6.4s
+	WORD $0x4ea6f442 // fmin v2.4s, v2.4s, v6.4s
+	WORD $0x4ea6f463 // fmin v3.4s, v3.4s, v6.4s
+	WORD $0x4ea6f484 // fmin v4.4s, v4.4s, v6.4s
+	WORD $0x4ea6f4a5 // fmin v5.4s, v5.4s, v6.4s
 
-skip15:
+skip17:
+
+skip16:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip16
+	BEQ skip18
 	VMOVI $0, V6.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -12502,7 +12530,7 @@ skip15:
 	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
 	WORD $0x6ea71cc5 // bit v5.16b, v6.16b, v7.16b
 
-skip16:
+skip18:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -12526,19 +12554,19 @@ skip16:
 	ADD R4, R2, R2
 	ADD $-6, R3, R3
 	CMP $6, R3
-	BLT done10
+	BLT done11
 	CMP $7, R3
-	BEQ done10
+	BEQ done11
 	CMP $8, R3
-	BNE loop9
+	BNE loop10
 
-done10:
+done11:
 	CMP $4, R3
-	BLT done18
+	BLT done20
 	CMP $5, R3
-	BEQ done18
+	BEQ done20
 
-loop17:
+loop19:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -12556,7 +12584,7 @@ loop17:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop19:
+loop21:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -12574,7 +12602,7 @@ loop19:
 	LSL $2, R13, R13
 	PCALIGN $32
 
-loop20:
+loop22:
 	FMOVQ 0(R10), F4
 	FMOVS 0(R8), F5
 	WORD $0x4f851080 // fmla v0.4s, v4.4s, v5.s[0]
@@ -12588,15 +12616,15 @@ loop20:
 	ADD R13, R8, R8
 	ADD R13, R9, R9
 	SUBS $1, R12
-	BNE loop20
+	BNE loop22
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop19
+	BNE loop21
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip21
+	BEQ skip23
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F4
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
@@ -12604,10 +12632,10 @@ loop20:
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 
-skip21:
+skip23:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip22
+	BEQ skip24
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F4
@@ -12622,20 +12650,31 @@ skip21:
 	FMOVQ 0(R5), F4
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 
-skip22:
+skip24:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip23
+	BEQ skip25
 	VMOVI $0, V4.B16
 	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
 	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
 	WORD $0x4e24f442 // fmax v2.4s, v2.4s, v4.4s
 	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
+	MOVD 224(R0), R5
+	CMP $2, R5
+	BNE skip26
+	FMOVS 232(R0), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4f400 // fmin v0.4s, v0.4s, v4.4s
+	WORD $0x4ea4f421 // fmin v1.4s, v1.4s, v4.4s
+	WORD $0x4ea4f442 // fmin v2.4s, v2.4s, v4.4s
+	WORD $0x4ea4f463 // fmin v3.4s, v3.4s, v4.4s
 
-skip23:
+skip26:
+
+skip25:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip24
+	BEQ skip27
 	VMOVI $0, V4.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -12655,7 +12694,7 @@ skip23:
 	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
 	WORD $0x6ea51c83 // bit v3.16b, v4.16b, v5.16b
 
-skip24:
+skip27:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -12673,15 +12712,15 @@ skip24:
 	ADD R4, R2, R2
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BLT done18
+	BLT done20
 	CMP $5, R3
-	BNE loop17
+	BNE loop19
 
-done18:
+done20:
 	CMP $3, R3
-	BLT done26
+	BLT done29
 
-loop25:
+loop28:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -12697,7 +12736,7 @@ loop25:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop27:
+loop30:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -12712,7 +12751,7 @@ loop27:
 	LSL $2, R12, R12
 	PCALIGN $32
 
-loop28:
+loop31:
 	FMOVQ 0(R9), F3
 	FMOVS 0(R8), F4
 	WORD $0x4f841060 // fmla v0.4s, v3.4s, v4.s[0]
@@ -12723,25 +12762,25 @@ loop28:
 	ADD R10, R9, R9
 	ADD R12, R8, R8
 	SUBS $1, R11
-	BNE loop28
+	BNE loop31
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop27
+	BNE loop30
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip29
+	BEQ skip32
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F3
 	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 
-skip29:
+skip32:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip30
+	BEQ skip33
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F3
@@ -12753,19 +12792,29 @@ skip29:
 	FMOVQ 0(R5), F3
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 
-skip30:
+skip33:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip31
+	BEQ skip34
 	VMOVI $0, V3.B16
 	WORD $0x4e23f400 // fmax v0.4s, v0.4s, v3.4s
 	WORD $0x4e23f421 // fmax v1.4s, v1.4s, v3.4s
 	WORD $0x4e23f442 // fmax v2.4s, v2.4s, v3.4s
+	MOVD 224(R0), R5
+	CMP $2, R5
+	BNE skip35
+	FMOVS 232(R0), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4ea3f400 // fmin v0.4s, v0.4s, v3.4s
+	WORD $0x4ea3f421 // fmin v1.4s, v1.4s, v3.4s
+	WORD $0x4ea3f442 // fmin v2.4s, v2.4s, v3.4s
 
-skip31:
+skip35:
+
+skip34:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip32
+	BEQ skip36
 	VMOVI $0, V3.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -12781,7 +12830,7 @@ skip31:
 	WORD $0x6e24e464 // fcmge v4.4s, v3.4s, v4.4s
 	WORD $0x6ea41c62 // bit v2.16b, v3.16b, v4.16b
 
-skip32:
+skip36:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -12799,13 +12848,13 @@ skip32:
 	ADD R4, R2, R2
 	ADD $-3, R3, R3
 	CMP $3, R3
-	BGE loop25
+	BGE loop28
 
-done26:
+done29:
 	CMP $2, R3
-	BLT done34
+	BLT done38
 
-loop33:
+loop37:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -12818,7 +12867,7 @@ loop33:
 	MOVD 144(R0), R5
 	MOVD 152(R0), R6
 
-loop35:
+loop39:
 	MOVD 0(R5), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R7
@@ -12833,7 +12882,7 @@ loop35:
 	LSL $2, R11, R11
 	PCALIGN $32
 
-loop36:
+loop40:
 	FMOVQ 0(R8), F2
 	FMOVS 0(R7), F3
 	WORD $0x4f831040 // fmla v0.4s, v2.4s, v3.s[0]
@@ -12842,24 +12891,24 @@ loop36:
 	ADD R9, R8, R8
 	ADD R11, R7, R7
 	SUBS $1, R10
-	BNE loop36
+	BNE loop40
 	ADD $16, R5, R5
 	SUBS $1, R6
-	BNE loop35
+	BNE loop39
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip37
+	BEQ skip41
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F2
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 
-skip37:
+skip41:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip38
+	BEQ skip42
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F2
@@ -12868,18 +12917,27 @@ skip37:
 	FMOVQ 0(R5), F2
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 
-skip38:
+skip42:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip39
+	BEQ skip43
 	VMOVI $0, V2.B16
 	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
 	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
+	MOVD 224(R0), R5
+	CMP $2, R5
+	BNE skip44
+	FMOVS 232(R0), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2f400 // fmin v0.4s, v0.4s, v2.4s
+	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
 
-skip39:
+skip44:
+
+skip43:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip40
+	BEQ skip45
 	VMOVI $0, V2.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -12891,7 +12949,7 @@ skip39:
 	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
 	WORD $0x6ea31c41 // bit v1.16b, v2.16b, v3.16b
 
-skip40:
+skip45:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -12905,13 +12963,13 @@ skip40:
 	ADD R4, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop33
+	BGE loop37
 
-done34:
+done38:
 	CMP $1, R3
-	BLT done42
+	BLT done47
 
-loop41:
+loop46:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -12922,7 +12980,7 @@ loop41:
 	MOVD 144(R0), R4
 	MOVD 152(R0), R5
 
-loop43:
+loop48:
 	MOVD 0(R4), R6
 	LSL $2, R6, R6
 	ADD R6, R1, R6
@@ -12937,46 +12995,54 @@ loop43:
 	LSL $2, R10, R10
 	PCALIGN $32
 
-loop44:
+loop49:
 	FMOVQ 0(R7), F1
 	FMOVS 0(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
 	ADD R8, R7, R7
 	ADD R10, R6, R6
 	SUBS $1, R9
-	BNE loop44
+	BNE loop49
 	ADD $16, R4, R4
 	SUBS $1, R5
-	BNE loop43
+	BNE loop48
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R4
 	CMP $0, R4
-	BEQ skip45
+	BEQ skip50
 	MOVD 72(R0), R4
 	FMOVQ 0(R4), F1
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 
-skip45:
+skip50:
 	MOVD 104(R0), R4
 	CMP $0, R4
-	BEQ skip46
+	BEQ skip51
 	MOVD 96(R0), R4
 	ADD R2, R4, R4
 	FMOVQ 0(R4), F1
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 
-skip46:
+skip51:
 	MOVD 224(R0), R4
 	CMP $0, R4
-	BEQ skip47
+	BEQ skip52
 	VMOVI $0, V1.B16
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	MOVD 224(R0), R4
+	CMP $2, R4
+	BNE skip53
+	FMOVS 232(R0), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
 
-skip47:
+skip53:
+
+skip52:
 	MOVD 128(R0), R4
 	CMP $0, R4
-	BEQ skip48
+	BEQ skip54
 	VMOVI $0, V1.B16
 	MOVD 120(R0), R4
 	ADD R2, R4, R4
@@ -12984,7 +13050,7 @@ skip47:
 	WORD $0x6e22e422 // fcmge v2.4s, v1.4s, v2.4s
 	WORD $0x6ea21c20 // bit v0.16b, v1.16b, v2.16b
 
-skip48:
+skip54:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	FMOVQ F0, 0(R4)
@@ -12996,9 +13062,9 @@ skip48:
 	ADD R4, R2, R2
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop41
+	BGE loop46
 
-done42:
+done47:
 	RET
 
 TEXT ·panel1PartialNEON(SB), NOSPLIT, $0-8
@@ -13213,11 +13279,26 @@ skip6:
 	WORD $0x4e28f4a5 // fmax v5.4s, v5.4s, v8.4s
 	WORD $0x4e28f4c6 // fmax v6.4s, v6.4s, v8.4s
 	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
+	MOVD 224(R0), R6
+	CMP $2, R6
+	BNE skip8
+	FMOVS 232(R0), F8
+	VDUP V8.S[0], V8.S4
+	WORD $0x4ea8f400 // fmin v0.4s, v0.4s, v8.4s
+	WORD $0x4ea8f421 // fmin v1.4s, v1.4s, v8.4s
+	WORD $0x4ea8f442 // fmin v2.4s, v2.4s, v8.4s
+	WORD $0x4ea8f463 // fmin v3.4s, v3.4s, v8.4s
+	WORD $0x4ea8f484 // fmin v4.4s, v4.4s, v8.4s
+	WORD $0x4ea8f4a5 // fmin v5.4s, v5.4s, v8.4s
+	WORD $0x4ea8f4c6 // fmin v6.4s, v6.4s, v8.4s
+	WORD $0x4ea8f4e7 // fmin v7.4s, v7.4s, v8.4s
+
+skip8:
 
 skip7:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip8
+	BEQ skip9
 	VMOVI $0, V8.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -13301,7 +13382,7 @@ skip7:
 	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
 	WORD $0x6ea91d07 // bit v7.16b, v8.16b, v9.16b
 
-skip8:
+skip9:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	MOVD $0(R6), R25
@@ -13383,13 +13464,13 @@ skip8:
 
 done2:
 	CMP $6, R4
-	BLT done10
+	BLT done11
 	CMP $7, R4
-	BEQ done10
+	BEQ done11
 	CMP $8, R4
-	BEQ done10
+	BEQ done11
 
-loop9:
+loop10:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -13411,7 +13492,7 @@ loop9:
 	MOVD 144(R0), R7
 	MOVD 152(R0), R8
 
-loop11:
+loop12:
 	MOVD 0(R7), R9
 	LSL $2, R9, R9
 	ADD R9, R1, R9
@@ -13429,7 +13510,7 @@ loop11:
 	LSL $2, R14, R14
 	PCALIGN $32
 
-loop12:
+loop13:
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F6
 	CMP $2, R3
@@ -13453,15 +13534,15 @@ loop12:
 	ADD R14, R9, R9
 	ADD R14, R10, R10
 	SUBS $1, R13
-	BNE loop12
+	BNE loop13
 	ADD $16, R7, R7
 	SUBS $1, R8
-	BNE loop11
+	BNE loop12
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip13
+	BEQ skip14
 	MOVD 72(R0), R6
 	MOVD $0(R6), R25
 	FMOVS.P 4(R25), F6
@@ -13477,10 +13558,10 @@ loop12:
 	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 
-skip13:
+skip14:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip14
+	BEQ skip15
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	MOVD $0(R6), R25
@@ -13537,10 +13618,10 @@ skip13:
 	VLD1.P 4(R25), V6.S[2]
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 
-skip14:
+skip15:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip15
+	BEQ skip16
 	VMOVI $0, V6.B16
 	WORD $0x4e26f400 // fmax v0.4s, v0.4s, v6.4s
 	WORD $0x4e26f421 // fmax v1.4s, v1.4s, v6.4s
@@ -13548,11 +13629,24 @@ skip14:
 	WORD $0x4e26f463 // fmax v3.4s, v3.4s, v6.4s
 	WORD $0x4e26f484 // fmax v4.4s, v4.4s, v6.4s
 	WORD $0x4e26f4a5 // fmax v5.4s, v5.4s, v6.4s
+	MOVD 224(R0), R6
+	CMP $2, R6
+	BNE skip17
+	FMOVS 232(R0), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4ea6f400 // fmin v0.4s, v0.4s, v6.4s
+	WORD $0x4ea6f421 // fmin v1.4s, v1.4s, v6.4s
+	WORD $0x4ea6f442 // fmin v2.4s, v2.4s, v6.4s
+	WORD $0x4ea6f463 // fmin v3.4s, v3.4s, v6.4s
+	WORD $0x4ea6f484 // fmin v4.4s, v4.4s, v6.4s
+	WORD $0x4ea6f4a5 // fmin v5.4s, v5.4s, v6.4s
 
-skip15:
+skip17:
+
+skip16:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip16
+	BEQ skip18
 	VMOVI $0, V6.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -13616,7 +13710,7 @@ skip15:
 	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
 	WORD $0x6ea71cc5 // bit v5.16b, v6.16b, v7.16b
 
-skip16:
+skip18:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	MOVD $0(R6), R25
@@ -13676,19 +13770,19 @@ skip16:
 	ADD R5, R2, R2
 	ADD $-6, R4, R4
 	CMP $6, R4
-	BLT done10
+	BLT done11
 	CMP $7, R4
-	BEQ done10
+	BEQ done11
 	CMP $8, R4
-	BNE loop9
+	BNE loop10
 
-done10:
+done11:
 	CMP $4, R4
-	BLT done18
+	BLT done20
 	CMP $5, R4
-	BEQ done18
+	BEQ done20
 
-loop17:
+loop19:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -13706,7 +13800,7 @@ loop17:
 	MOVD 144(R0), R7
 	MOVD 152(R0), R8
 
-loop19:
+loop21:
 	MOVD 0(R7), R9
 	LSL $2, R9, R9
 	ADD R9, R1, R9
@@ -13724,7 +13818,7 @@ loop19:
 	LSL $2, R14, R14
 	PCALIGN $32
 
-loop20:
+loop22:
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F4
 	CMP $2, R3
@@ -13744,15 +13838,15 @@ loop20:
 	ADD R14, R9, R9
 	ADD R14, R10, R10
 	SUBS $1, R13
-	BNE loop20
+	BNE loop22
 	ADD $16, R7, R7
 	SUBS $1, R8
-	BNE loop19
+	BNE loop21
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip21
+	BEQ skip23
 	MOVD 72(R0), R6
 	MOVD $0(R6), R25
 	FMOVS.P 4(R25), F4
@@ -13766,10 +13860,10 @@ loop20:
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 
-skip21:
+skip23:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip22
+	BEQ skip24
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	MOVD $0(R6), R25
@@ -13808,20 +13902,31 @@ skip21:
 	VLD1.P 4(R25), V4.S[2]
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 
-skip22:
+skip24:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip23
+	BEQ skip25
 	VMOVI $0, V4.B16
 	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
 	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
 	WORD $0x4e24f442 // fmax v2.4s, v2.4s, v4.4s
 	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
+	MOVD 224(R0), R6
+	CMP $2, R6
+	BNE skip26
+	FMOVS 232(R0), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4f400 // fmin v0.4s, v0.4s, v4.4s
+	WORD $0x4ea4f421 // fmin v1.4s, v1.4s, v4.4s
+	WORD $0x4ea4f442 // fmin v2.4s, v2.4s, v4.4s
+	WORD $0x4ea4f463 // fmin v3.4s, v3.4s, v4.4s
 
-skip23:
+skip26:
+
+skip25:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip24
+	BEQ skip27
 	VMOVI $0, V4.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -13865,7 +13970,7 @@ skip23:
 	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
 	WORD $0x6ea51c83 // bit v3.16b, v4.16b, v5.16b
 
-skip24:
+skip27:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	MOVD $0(R6), R25
@@ -13907,15 +14012,15 @@ skip24:
 	ADD R5, R2, R2
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BLT done18
+	BLT done20
 	CMP $5, R4
-	BNE loop17
+	BNE loop19
 
-done18:
+done20:
 	CMP $3, R4
-	BLT done26
+	BLT done29
 
-loop25:
+loop28:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -13931,7 +14036,7 @@ loop25:
 	MOVD 144(R0), R7
 	MOVD 152(R0), R8
 
-loop27:
+loop30:
 	MOVD 0(R7), R9
 	LSL $2, R9, R9
 	ADD R9, R1, R9
@@ -13946,7 +14051,7 @@ loop27:
 	LSL $2, R13, R13
 	PCALIGN $32
 
-loop28:
+loop31:
 	MOVD $0(R10), R25
 	FMOVS.P 4(R25), F3
 	CMP $2, R3
@@ -13963,15 +14068,15 @@ loop28:
 	ADD R11, R10, R10
 	ADD R13, R9, R9
 	SUBS $1, R12
-	BNE loop28
+	BNE loop31
 	ADD $16, R7, R7
 	SUBS $1, R8
-	BNE loop27
+	BNE loop30
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip29
+	BEQ skip32
 	MOVD 72(R0), R6
 	MOVD $0(R6), R25
 	FMOVS.P 4(R25), F3
@@ -13984,10 +14089,10 @@ loop28:
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 
-skip29:
+skip32:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip30
+	BEQ skip33
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	MOVD $0(R6), R25
@@ -14017,19 +14122,29 @@ skip29:
 	VLD1.P 4(R25), V3.S[2]
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 
-skip30:
+skip33:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip31
+	BEQ skip34
 	VMOVI $0, V3.B16
 	WORD $0x4e23f400 // fmax v0.4s, v0.4s, v3.4s
 	WORD $0x4e23f421 // fmax v1.4s, v1.4s, v3.4s
 	WORD $0x4e23f442 // fmax v2.4s, v2.4s, v3.4s
+	MOVD 224(R0), R6
+	CMP $2, R6
+	BNE skip35
+	FMOVS 232(R0), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4ea3f400 // fmin v0.4s, v0.4s, v3.4s
+	WORD $0x4ea3f421 // fmin v1.4s, v1.4s, v3.4s
+	WORD $0x4ea3f442 // fmin v2.4s, v2.4s, v3.4s
 
-skip31:
+skip35:
+
+skip34:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip32
+	BEQ skip36
 	VMOVI $0, V3.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -14063,7 +14178,7 @@ skip31:
 	WORD $0x6e24e464 // fcmge v4.4s, v3.4s, v4.4s
 	WORD $0x6ea41c62 // bit v2.16b, v3.16b, v4.16b
 
-skip32:
+skip36:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	MOVD $0(R6), R25
@@ -14099,13 +14214,13 @@ skip32:
 	ADD R5, R2, R2
 	ADD $-3, R4, R4
 	CMP $3, R4
-	BGE loop25
+	BGE loop28
 
-done26:
+done29:
 	CMP $2, R4
-	BLT done34
+	BLT done38
 
-loop33:
+loop37:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -14118,7 +14233,7 @@ loop33:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop35:
+loop39:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -14133,7 +14248,7 @@ loop35:
 	LSL $2, R12, R12
 	PCALIGN $32
 
-loop36:
+loop40:
 	MOVD $0(R9), R25
 	FMOVS.P 4(R25), F2
 	CMP $2, R3
@@ -14148,15 +14263,15 @@ loop36:
 	ADD R10, R9, R9
 	ADD R12, R8, R8
 	SUBS $1, R11
-	BNE loop36
+	BNE loop40
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop35
+	BNE loop39
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip37
+	BEQ skip41
 	MOVD 72(R0), R6
 	MOVD $0(R6), R25
 	FMOVS.P 4(R25), F2
@@ -14168,10 +14283,10 @@ loop36:
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 
-skip37:
+skip41:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip38
+	BEQ skip42
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	MOVD $0(R6), R25
@@ -14192,18 +14307,27 @@ skip37:
 	VLD1.P 4(R25), V2.S[2]
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 
-skip38:
+skip42:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip39
+	BEQ skip43
 	VMOVI $0, V2.B16
 	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
 	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
+	MOVD 224(R0), R6
+	CMP $2, R6
+	BNE skip44
+	FMOVS 232(R0), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2f400 // fmin v0.4s, v0.4s, v2.4s
+	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
 
-skip39:
+skip44:
+
+skip43:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip40
+	BEQ skip45
 	VMOVI $0, V2.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -14227,7 +14351,7 @@ skip39:
 	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
 	WORD $0x6ea31c41 // bit v1.16b, v2.16b, v3.16b
 
-skip40:
+skip45:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	MOVD $0(R6), R25
@@ -14253,13 +14377,13 @@ skip40:
 	ADD R5, R2, R2
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop33
+	BGE loop37
 
-done34:
+done38:
 	CMP $1, R4
-	BLT done42
+	BLT done47
 
-loop41:
+loop46:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -14270,7 +14394,7 @@ loop41:
 	MOVD 144(R0), R5
 	MOVD 152(R0), R6
 
-loop43:
+loop48:
 	MOVD 0(R5), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R7
@@ -14285,7 +14409,7 @@ loop43:
 	LSL $2, R11, R11
 	PCALIGN $32
 
-loop44:
+loop49:
 	MOVD $0(R8), R25
 	FMOVS.P 4(R25), F1
 	CMP $2, R3
@@ -14298,15 +14422,15 @@ loop44:
 	ADD R9, R8, R8
 	ADD R11, R7, R7
 	SUBS $1, R10
-	BNE loop44
+	BNE loop49
 	ADD $16, R5, R5
 	SUBS $1, R6
-	BNE loop43
+	BNE loop48
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip45
+	BEQ skip50
 	MOVD 72(R0), R5
 	MOVD $0(R5), R25
 	FMOVS.P 4(R25), F1
@@ -14317,10 +14441,10 @@ loop44:
 	VLD1.P 4(R25), V1.S[2]
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 
-skip45:
+skip50:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip46
+	BEQ skip51
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	MOVD $0(R5), R25
@@ -14332,17 +14456,25 @@ skip45:
 	VLD1.P 4(R25), V1.S[2]
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 
-skip46:
+skip51:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip47
+	BEQ skip52
 	VMOVI $0, V1.B16
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	MOVD 224(R0), R5
+	CMP $2, R5
+	BNE skip53
+	FMOVS 232(R0), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
 
-skip47:
+skip53:
+
+skip52:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip48
+	BEQ skip54
 	VMOVI $0, V1.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -14356,7 +14488,7 @@ skip47:
 	WORD $0x6e22e422 // fcmge v2.4s, v1.4s, v2.4s
 	WORD $0x6ea21c20 // bit v0.16b, v1.16b, v2.16b
 
-skip48:
+skip54:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD $0(R5), R25
@@ -14374,9 +14506,9 @@ skip48:
 	ADD R5, R2, R2
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop41
+	BGE loop46
 
-done42:
+done47:
 	RET
 
 TEXT ·panel2WholeNEON(SB), NOSPLIT, $0-8
@@ -14574,11 +14706,34 @@ skip6:
 	WORD $0x4e30f5ad // fmax v13.4s, v13.4s, v16.4s
 	WORD $0x4e30f5ce // fmax v14.4s, v14.4s, v16.4s
 	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
+	MOVD 224(R0), R5
+	CMP $2, R5
+	BNE skip8
+	FMOVS 232(R0), F16
+	VDUP V16.S[0], V16.S4
+	WORD $0x4eb0f400 // fmin v0.4s, v0.4s, v16.4s
+	WORD $0x4eb0f421 // fmin v1.4s, v1.4s, v16.4s
+	WORD $0x4eb0f442 // fmin v2.4s, v2.4s, v16.4s
+	WORD $0x4eb0f463 // fmin v3.4s, v3.4s, v16.4s
+	WORD $0x4eb0f484 // fmin v4.4s, v4.4s, v16.4s
+	WORD $0x4eb0f4a5 // fmin v5.4s, v5.4s, v16.4s
+	WORD $0x4eb0f4c6 // fmin v6.4s, v6.4s, v16.4s
+	WORD $0x4eb0f4e7 // fmin v7.4s, v7.4s, v16.4s
+	WORD $0x4eb0f508 // fmin v8.4s, v8.4s, v16.4s
+	WORD $0x4eb0f529 // fmin v9.4s, v9.4s, v16.4s
+	WORD $0x4eb0f54a // fmin v10.4s, v10.4s, v16.4s
+	WORD $0x4eb0f56b // fmin v11.4s, v11.4s, v16.4s
+	WORD $0x4eb0f58c // fmin v12.4s, v12.4s, v16.4s
+	WORD $0x4eb0f5ad // fmin v13.4s, v13.4s, v16.4s
+	WORD $0x4eb0f5ce // fmin v14.4s, v14.4s, v16.4s
+	WORD $0x4eb0f5ef // fmin v15.4s, v15.4s, v16.4s
+
+skip8:
 
 skip7:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip8
+	BEQ skip9
 	VMOVI $0, V16.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -14638,7 +14793,7 @@ skip7:
 	WORD $0x6eb11e0e // bit v14.16b, v16.16b, v17.16b
 	WORD $0x6eb21e0f // bit v15.16b, v16.16b, v18.16b
 
-skip8:
+skip9:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -14680,13 +14835,13 @@ skip8:
 
 done2:
 	CMP $6, R3
-	BLT done10
+	BLT done11
 	CMP $7, R3
-	BEQ done10
+	BEQ done11
 	CMP $8, R3
-	BEQ done10
+	BEQ done11
 
-loop9:
+loop10:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -14714,7 +14869,7 @@ loop9:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop11:
+loop12:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -14732,7 +14887,7 @@ loop11:
 	LSL $2, R13, R13
 	PCALIGN $32
 
-loop12:
+loop13:
 	FMOVQ 0(R10), F12
 	FMOVQ 16(R10), F13
 	FMOVS 0(R8), F14
@@ -14757,15 +14912,15 @@ loop12:
 	ADD R13, R8, R8
 	ADD R13, R9, R9
 	SUBS $1, R12
-	BNE loop12
+	BNE loop13
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop11
+	BNE loop12
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip13
+	BEQ skip14
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F12
 	FMOVQ 16(R5), F13
@@ -14782,10 +14937,10 @@ loop12:
 	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
 	WORD $0x4e2dd56b // fadd v11.4s, v11.4s, v13.4s
 
-skip13:
+skip14:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip14
+	BEQ skip15
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F12
@@ -14818,10 +14973,10 @@ skip13:
 	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
 	WORD $0x4e2dd56b // fadd v11.4s, v11.4s, v13.4s
 
-skip14:
+skip15:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip15
+	BEQ skip16
 	VMOVI $0, V12.B16
 	WORD $0x4e2cf400 // fmax v0.4s, v0.4s, v12.4s
 	WORD $0x4e2cf421 // fmax v1.4s, v1.4s, v12.4s
@@ -14835,11 +14990,30 @@ skip14:
 	WORD $0x4e2cf529 // fmax v9.4s, v9.4s, v12.4s
 	WORD $0x4e2cf54a // fmax v10.4s, v10.4s, v12.4s
 	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
+	MOVD 224(R0), R5
+	CMP $2, R5
+	BNE skip17
+	FMOVS 232(R0), F12
+	VDUP V12.S[0], V12.S4
+	WORD $0x4eacf400 // fmin v0.4s, v0.4s, v12.4s
+	WORD $0x4eacf421 // fmin v1.4s, v1.4s, v12.4s
+	WORD $0x4eacf442 // fmin v2.4s, v2.4s, v12.4s
+	WORD $0x4eacf463 // fmin v3.4s, v3.4s, v12.4s
+	WORD $0x4eacf484 // fmin v4.4s, v4.4s, v12.4s
+	WORD $0x4eacf4a5 // fmin v5.4s, v5.4s, v12.4s
+	WORD $0x4eacf4c6 // fmin v6.4s, v6.4s, v12.4s
+	WORD $0x4eacf4e7 // fmin v7.4s, v7.4s, v12.4s
+	WORD $0x4eacf508 // fmin v8.4s, v8.4s, v12.4s
+	WORD $0x4eacf529 // fmin v9.4s, v9.4s, v12.4s
+	WORD $0x4eacf54a // fmin v10.4s, v10.4s, v12.4s
+	WORD $0x4eacf56b // fmin v11.4s, v11.4s, v12.4s
 
-skip15:
+skip17:
+
+skip16:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip16
+	BEQ skip18
 	VMOVI $0, V12.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -14885,7 +15059,7 @@ skip15:
 	WORD $0x6ead1d8a // bit v10.16b, v12.16b, v13.16b
 	WORD $0x6eae1d8b // bit v11.16b, v12.16b, v14.16b
 
-skip16:
+skip18:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -14915,19 +15089,19 @@ skip16:
 	ADD R4, R2, R2
 	ADD $-6, R3, R3
 	CMP $6, R3
-	BLT done10
+	BLT done11
 	CMP $7, R3
-	BEQ done10
+	BEQ done11
 	CMP $8, R3
-	BNE loop9
+	BNE loop10
 
-done10:
+done11:
 	CMP $4, R3
-	BLT done18
+	BLT done20
 	CMP $5, R3
-	BEQ done18
+	BEQ done20
 
-loop17:
+loop19:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -14949,7 +15123,7 @@ loop17:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop19:
+loop21:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -14967,7 +15141,7 @@ loop19:
 	LSL $2, R13, R13
 	PCALIGN $32
 
-loop20:
+loop22:
 	FMOVQ 0(R10), F8
 	FMOVQ 16(R10), F9
 	FMOVS 0(R8), F10
@@ -14986,15 +15160,15 @@ loop20:
 	ADD R13, R8, R8
 	ADD R13, R9, R9
 	SUBS $1, R12
-	BNE loop20
+	BNE loop22
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop19
+	BNE loop21
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip21
+	BEQ skip23
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F8
 	FMOVQ 16(R5), F9
@@ -15007,10 +15181,10 @@ loop20:
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 
-skip21:
+skip23:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip22
+	BEQ skip24
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F8
@@ -15033,10 +15207,10 @@ skip21:
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 
-skip22:
+skip24:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip23
+	BEQ skip25
 	VMOVI $0, V8.B16
 	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
 	WORD $0x4e28f421 // fmax v1.4s, v1.4s, v8.4s
@@ -15046,11 +15220,26 @@ skip22:
 	WORD $0x4e28f4a5 // fmax v5.4s, v5.4s, v8.4s
 	WORD $0x4e28f4c6 // fmax v6.4s, v6.4s, v8.4s
 	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
+	MOVD 224(R0), R5
+	CMP $2, R5
+	BNE skip26
+	FMOVS 232(R0), F8
+	VDUP V8.S[0], V8.S4
+	WORD $0x4ea8f400 // fmin v0.4s, v0.4s, v8.4s
+	WORD $0x4ea8f421 // fmin v1.4s, v1.4s, v8.4s
+	WORD $0x4ea8f442 // fmin v2.4s, v2.4s, v8.4s
+	WORD $0x4ea8f463 // fmin v3.4s, v3.4s, v8.4s
+	WORD $0x4ea8f484 // fmin v4.4s, v4.4s, v8.4s
+	WORD $0x4ea8f4a5 // fmin v5.4s, v5.4s, v8.4s
+	WORD $0x4ea8f4c6 // fmin v6.4s, v6.4s, v8.4s
+	WORD $0x4ea8f4e7 // fmin v7.4s, v7.4s, v8.4s
 
-skip23:
+skip26:
+
+skip25:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip24
+	BEQ skip27
 	VMOVI $0, V8.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -15082,7 +15271,7 @@ skip23:
 	WORD $0x6ea91d06 // bit v6.16b, v8.16b, v9.16b
 	WORD $0x6eaa1d07 // bit v7.16b, v8.16b, v10.16b
 
-skip24:
+skip27:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -15104,15 +15293,15 @@ skip24:
 	ADD R4, R2, R2
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BLT done18
+	BLT done20
 	CMP $5, R3
-	BNE loop17
+	BNE loop19
 
-done18:
+done20:
 	CMP $3, R3
-	BLT done26
+	BLT done29
 
-loop25:
+loop28:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -15131,7 +15320,7 @@ loop25:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop27:
+loop30:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -15146,7 +15335,7 @@ loop27:
 	LSL $2, R12, R12
 	PCALIGN $32
 
-loop28:
+loop31:
 	FMOVQ 0(R9), F6
 	FMOVQ 16(R9), F7
 	FMOVS 0(R8), F8
@@ -15161,15 +15350,15 @@ loop28:
 	ADD R10, R9, R9
 	ADD R12, R8, R8
 	SUBS $1, R11
-	BNE loop28
+	BNE loop31
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop27
+	BNE loop30
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip29
+	BEQ skip32
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F6
 	FMOVQ 16(R5), F7
@@ -15180,10 +15369,10 @@ loop28:
 	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
 	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
 
-skip29:
+skip32:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip30
+	BEQ skip33
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F6
@@ -15201,10 +15390,10 @@ skip29:
 	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
 	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
 
-skip30:
+skip33:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip31
+	BEQ skip34
 	VMOVI $0, V6.B16
 	WORD $0x4e26f400 // fmax v0.4s, v0.4s, v6.4s
 	WORD $0x4e26f421 // fmax v1.4s, v1.4s, v6.4s
@@ -15212,11 +15401,24 @@ skip30:
 	WORD $0x4e26f463 // fmax v3.4s, v3.4s, v6.4s
 	WORD $0x4e26f484 // fmax v4.4s, v4.4s, v6.4s
 	WORD $0x4e26f4a5 // fmax v5.4s, v5.4s, v6.4s
+	MOVD 224(R0), R5
+	CMP $2, R5
+	BNE skip35
+	FMOVS 232(R0), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4ea6f400 // fmin v0.4s, v0.4s, v6.4s
+	WORD $0x4ea6f421 // fmin v1.4s, v1.4s, v6.4s
+	WORD $0x4ea6f442 // fmin v2.4s, v2.4s, v6.4s
+	WORD $0x4ea6f463 // fmin v3.4s, v3.4s, v6.4s
+	WORD $0x4ea6f484 // fmin v4.4s, v4.4s, v6.4s
+	WORD $0x4ea6f4a5 // fmin v5.4s, v5.4s, v6.4s
 
-skip31:
+skip35:
+
+skip34:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip32
+	BEQ skip36
 	VMOVI $0, V6.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -15241,7 +15443,7 @@ skip31:
 	WORD $0x6ea71cc4 // bit v4.16b, v6.16b, v7.16b
 	WORD $0x6ea81cc5 // bit v5.16b, v6.16b, v8.16b
 
-skip32:
+skip36:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -15262,13 +15464,13 @@ skip32:
 	ADD R4, R2, R2
 	ADD $-3, R3, R3
 	CMP $3, R3
-	BGE loop25
+	BGE loop28
 
-done26:
+done29:
 	CMP $2, R3
-	BLT done34
+	BLT done38
 
-loop33:
+loop37:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -15283,7 +15485,7 @@ loop33:
 	MOVD 144(R0), R5
 	MOVD 152(R0), R6
 
-loop35:
+loop39:
 	MOVD 0(R5), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R7
@@ -15298,7 +15500,7 @@ loop35:
 	LSL $2, R11, R11
 	PCALIGN $32
 
-loop36:
+loop40:
 	FMOVQ 0(R8), F4
 	FMOVQ 16(R8), F5
 	FMOVS 0(R7), F6
@@ -15310,15 +15512,15 @@ loop36:
 	ADD R9, R8, R8
 	ADD R11, R7, R7
 	SUBS $1, R10
-	BNE loop36
+	BNE loop40
 	ADD $16, R5, R5
 	SUBS $1, R6
-	BNE loop35
+	BNE loop39
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip37
+	BEQ skip41
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F4
 	FMOVQ 16(R5), F5
@@ -15327,10 +15529,10 @@ loop36:
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
 	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
 
-skip37:
+skip41:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip38
+	BEQ skip42
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F4
@@ -15343,20 +15545,31 @@ skip37:
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
 	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
 
-skip38:
+skip42:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip39
+	BEQ skip43
 	VMOVI $0, V4.B16
 	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
 	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
 	WORD $0x4e24f442 // fmax v2.4s, v2.4s, v4.4s
 	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
+	MOVD 224(R0), R5
+	CMP $2, R5
+	BNE skip44
+	FMOVS 232(R0), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4f400 // fmin v0.4s, v0.4s, v4.4s
+	WORD $0x4ea4f421 // fmin v1.4s, v1.4s, v4.4s
+	WORD $0x4ea4f442 // fmin v2.4s, v2.4s, v4.4s
+	WORD $0x4ea4f463 // fmin v3.4s, v3.4s, v4.4s
 
-skip39:
+skip44:
+
+skip43:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip40
+	BEQ skip45
 	VMOVI $0, V4.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -15374,7 +15587,7 @@ skip39:
 	WORD $0x6ea51c82 // bit v2.16b, v4.16b, v5.16b
 	WORD $0x6ea61c83 // bit v3.16b, v4.16b, v6.16b
 
-skip40:
+skip45:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -15390,13 +15603,13 @@ skip40:
 	ADD R4, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop33
+	BGE loop37
 
-done34:
+done38:
 	CMP $1, R3
-	BLT done42
+	BLT done47
 
-loop41:
+loop46:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -15408,7 +15621,7 @@ loop41:
 	MOVD 144(R0), R4
 	MOVD 152(R0), R5
 
-loop43:
+loop48:
 	MOVD 0(R4), R6
 	LSL $2, R6, R6
 	ADD R6, R1, R6
@@ -15423,7 +15636,7 @@ loop43:
 	LSL $2, R10, R10
 	PCALIGN $32
 
-loop44:
+loop49:
 	FMOVQ 0(R7), F2
 	FMOVQ 16(R7), F3
 	FMOVS 0(R6), F4
@@ -15432,25 +15645,25 @@ loop44:
 	ADD R8, R7, R7
 	ADD R10, R6, R6
 	SUBS $1, R9
-	BNE loop44
+	BNE loop49
 	ADD $16, R4, R4
 	SUBS $1, R5
-	BNE loop43
+	BNE loop48
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R4
 	CMP $0, R4
-	BEQ skip45
+	BEQ skip50
 	MOVD 72(R0), R4
 	FMOVQ 0(R4), F2
 	FMOVQ 16(R4), F3
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 
-skip45:
+skip50:
 	MOVD 104(R0), R4
 	CMP $0, R4
-	BEQ skip46
+	BEQ skip51
 	MOVD 96(R0), R4
 	ADD R2, R4, R4
 	FMOVQ 0(R4), F2
@@ -15458,18 +15671,27 @@ skip45:
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 
-skip46:
+skip51:
 	MOVD 224(R0), R4
 	CMP $0, R4
-	BEQ skip47
+	BEQ skip52
 	VMOVI $0, V2.B16
 	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
 	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
+	MOVD 224(R0), R4
+	CMP $2, R4
+	BNE skip53
+	FMOVS 232(R0), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2f400 // fmin v0.4s, v0.4s, v2.4s
+	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
 
-skip47:
+skip53:
+
+skip52:
 	MOVD 128(R0), R4
 	CMP $0, R4
-	BEQ skip48
+	BEQ skip54
 	VMOVI $0, V2.B16
 	MOVD 120(R0), R4
 	ADD R2, R4, R4
@@ -15480,7 +15702,7 @@ skip47:
 	WORD $0x6ea31c40 // bit v0.16b, v2.16b, v3.16b
 	WORD $0x6ea41c41 // bit v1.16b, v2.16b, v4.16b
 
-skip48:
+skip54:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	FMOVQ F0, 0(R4)
@@ -15493,9 +15715,9 @@ skip48:
 	ADD R4, R2, R2
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop41
+	BGE loop46
 
-done42:
+done47:
 	RET
 
 TEXT ·panel2PartialNEON(SB), NOSPLIT, $0-8
@@ -15760,11 +15982,34 @@ skip6:
 	WORD $0x4e30f5ad // fmax v13.4s, v13.4s, v16.4s
 	WORD $0x4e30f5ce // fmax v14.4s, v14.4s, v16.4s
 	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
+	MOVD 224(R0), R6
+	CMP $2, R6
+	BNE skip8
+	FMOVS 232(R0), F16
+	VDUP V16.S[0], V16.S4
+	WORD $0x4eb0f400 // fmin v0.4s, v0.4s, v16.4s
+	WORD $0x4eb0f421 // fmin v1.4s, v1.4s, v16.4s
+	WORD $0x4eb0f442 // fmin v2.4s, v2.4s, v16.4s
+	WORD $0x4eb0f463 // fmin v3.4s, v3.4s, v16.4s
+	WORD $0x4eb0f484 // fmin v4.4s, v4.4s, v16.4s
+	WORD $0x4eb0f4a5 // fmin v5.4s, v5.4s, v16.4s
+	WORD $0x4eb0f4c6 // fmin v6.4s, v6.4s, v16.4s
+	WORD $0x4eb0f4e7 // fmin v7.4s, v7.4s, v16.4s
+	WORD $0x4eb0f508 // fmin v8.4s, v8.4s, v16.4s
+	WORD $0x4eb0f529 // fmin v9.4s, v9.4s, v16.4s
+	WORD $0x4eb0f54a // fmin v10.4s, v10.4s, v16.4s
+	WORD $0x4eb0f56b // fmin v11.4s, v11.4s, v16.4s
+	WORD $0x4eb0f58c // fmin v12.4s, v12.4s, v16.4s
+	WORD $0x4eb0f5ad // fmin v13.4s, v13.4s, v16.4s
+	WORD $0x4eb0f5ce // fmin v14.4s, v14.4s, v16.4s
+	WORD $0x4eb0f5ef // fmin v15.4s, v15.4s, v16.4s
+
+skip8:
 
 skip7:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip8
+	BEQ skip9
 	VMOVI $0, V16.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -15872,7 +16117,7 @@ skip7:
 	WORD $0x6eb11e0e // bit v14.16b, v16.16b, v17.16b
 	WORD $0x6eb21e0f // bit v15.16b, v16.16b, v18.16b
 
-skip8:
+skip9:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -15962,13 +16207,13 @@ skip8:
 
 done2:
 	CMP $6, R4
-	BLT done10
+	BLT done11
 	CMP $7, R4
-	BEQ done10
+	BEQ done11
 	CMP $8, R4
-	BEQ done10
+	BEQ done11
 
-loop9:
+loop10:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -15996,7 +16241,7 @@ loop9:
 	MOVD 144(R0), R7
 	MOVD 152(R0), R8
 
-loop11:
+loop12:
 	MOVD 0(R7), R9
 	LSL $2, R9, R9
 	ADD R9, R1, R9
@@ -16014,7 +16259,7 @@ loop11:
 	LSL $2, R14, R14
 	PCALIGN $32
 
-loop12:
+loop13:
 	FMOVQ 0(R11), F12
 	MOVD $16(R11), R25
 	FMOVS.P 4(R25), F13
@@ -16045,15 +16290,15 @@ loop12:
 	ADD R14, R9, R9
 	ADD R14, R10, R10
 	SUBS $1, R13
-	BNE loop12
+	BNE loop13
 	ADD $16, R7, R7
 	SUBS $1, R8
-	BNE loop11
+	BNE loop12
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip13
+	BEQ skip14
 	MOVD 72(R0), R6
 	FMOVQ 0(R6), F12
 	MOVD $16(R6), R25
@@ -16076,10 +16321,10 @@ loop12:
 	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
 	WORD $0x4e2dd56b // fadd v11.4s, v11.4s, v13.4s
 
-skip13:
+skip14:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip14
+	BEQ skip15
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	FMOVQ 0(R6), F12
@@ -16148,10 +16393,10 @@ skip13:
 	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
 	WORD $0x4e2dd56b // fadd v11.4s, v11.4s, v13.4s
 
-skip14:
+skip15:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip15
+	BEQ skip16
 	VMOVI $0, V12.B16
 	WORD $0x4e2cf400 // fmax v0.4s, v0.4s, v12.4s
 	WORD $0x4e2cf421 // fmax v1.4s, v1.4s, v12.4s
@@ -16165,11 +16410,30 @@ skip14:
 	WORD $0x4e2cf529 // fmax v9.4s, v9.4s, v12.4s
 	WORD $0x4e2cf54a // fmax v10.4s, v10.4s, v12.4s
 	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
+	MOVD 224(R0), R6
+	CMP $2, R6
+	BNE skip17
+	FMOVS 232(R0), F12
+	VDUP V12.S[0], V12.S4
+	WORD $0x4eacf400 // fmin v0.4s, v0.4s, v12.4s
+	WORD $0x4eacf421 // fmin v1.4s, v1.4s, v12.4s
+	WORD $0x4eacf442 // fmin v2.4s, v2.4s, v12.4s
+	WORD $0x4eacf463 // fmin v3.4s, v3.4s, v12.4s
+	WORD $0x4eacf484 // fmin v4.4s, v4.4s, v12.4s
+	WORD $0x4eacf4a5 // fmin v5.4s, v5.4s, v12.4s
+	WORD $0x4eacf4c6 // fmin v6.4s, v6.4s, v12.4s
+	WORD $0x4eacf4e7 // fmin v7.4s, v7.4s, v12.4s
+	WORD $0x4eacf508 // fmin v8.4s, v8.4s, v12.4s
+	WORD $0x4eacf529 // fmin v9.4s, v9.4s, v12.4s
+	WORD $0x4eacf54a // fmin v10.4s, v10.4s, v12.4s
+	WORD $0x4eacf56b // fmin v11.4s, v11.4s, v12.4s
 
-skip15:
+skip17:
+
+skip16:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip16
+	BEQ skip18
 	VMOVI $0, V12.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -16251,7 +16515,7 @@ skip15:
 	WORD $0x6ead1d8a // bit v10.16b, v12.16b, v13.16b
 	WORD $0x6eae1d8b // bit v11.16b, v12.16b, v14.16b
 
-skip16:
+skip18:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -16317,19 +16581,19 @@ skip16:
 	ADD R5, R2, R2
 	ADD $-6, R4, R4
 	CMP $6, R4
-	BLT done10
+	BLT done11
 	CMP $7, R4
-	BEQ done10
+	BEQ done11
 	CMP $8, R4
-	BNE loop9
+	BNE loop10
 
-done10:
+done11:
 	CMP $4, R4
-	BLT done18
+	BLT done20
 	CMP $5, R4
-	BEQ done18
+	BEQ done20
 
-loop17:
+loop19:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -16351,7 +16615,7 @@ loop17:
 	MOVD 144(R0), R7
 	MOVD 152(R0), R8
 
-loop19:
+loop21:
 	MOVD 0(R7), R9
 	LSL $2, R9, R9
 	ADD R9, R1, R9
@@ -16369,7 +16633,7 @@ loop19:
 	LSL $2, R14, R14
 	PCALIGN $32
 
-loop20:
+loop22:
 	FMOVQ 0(R11), F8
 	MOVD $16(R11), R25
 	FMOVS.P 4(R25), F9
@@ -16394,15 +16658,15 @@ loop20:
 	ADD R14, R9, R9
 	ADD R14, R10, R10
 	SUBS $1, R13
-	BNE loop20
+	BNE loop22
 	ADD $16, R7, R7
 	SUBS $1, R8
-	BNE loop19
+	BNE loop21
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip21
+	BEQ skip23
 	MOVD 72(R0), R6
 	FMOVQ 0(R6), F8
 	MOVD $16(R6), R25
@@ -16421,10 +16685,10 @@ loop20:
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 
-skip21:
+skip23:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip22
+	BEQ skip24
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	FMOVQ 0(R6), F8
@@ -16471,10 +16735,10 @@ skip21:
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 
-skip22:
+skip24:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip23
+	BEQ skip25
 	VMOVI $0, V8.B16
 	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
 	WORD $0x4e28f421 // fmax v1.4s, v1.4s, v8.4s
@@ -16484,11 +16748,26 @@ skip22:
 	WORD $0x4e28f4a5 // fmax v5.4s, v5.4s, v8.4s
 	WORD $0x4e28f4c6 // fmax v6.4s, v6.4s, v8.4s
 	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
+	MOVD 224(R0), R6
+	CMP $2, R6
+	BNE skip26
+	FMOVS 232(R0), F8
+	VDUP V8.S[0], V8.S4
+	WORD $0x4ea8f400 // fmin v0.4s, v0.4s, v8.4s
+	WORD $0x4ea8f421 // fmin v1.4s, v1.4s, v8.4s
+	WORD $0x4ea8f442 // fmin v2.4s, v2.4s, v8.4s
+	WORD $0x4ea8f463 // fmin v3.4s, v3.4s, v8.4s
+	WORD $0x4ea8f484 // fmin v4.4s, v4.4s, v8.4s
+	WORD $0x4ea8f4a5 // fmin v5.4s, v5.4s, v8.4s
+	WORD $0x4ea8f4c6 // fmin v6.4s, v6.4s, v8.4s
+	WORD $0x4ea8f4e7 // fmin v7.4s, v7.4s, v8.4s
 
-skip23:
+skip26:
+
+skip25:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip24
+	BEQ skip27
 	VMOVI $0, V8.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -16544,7 +16823,7 @@ skip23:
 	WORD $0x6ea91d06 // bit v6.16b, v8.16b, v9.16b
 	WORD $0x6eaa1d07 // bit v7.16b, v8.16b, v10.16b
 
-skip24:
+skip27:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -16590,15 +16869,15 @@ skip24:
 	ADD R5, R2, R2
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BLT done18
+	BLT done20
 	CMP $5, R4
-	BNE loop17
+	BNE loop19
 
-done18:
+done20:
 	CMP $3, R4
-	BLT done26
+	BLT done29
 
-loop25:
+loop28:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -16617,7 +16896,7 @@ loop25:
 	MOVD 144(R0), R7
 	MOVD 152(R0), R8
 
-loop27:
+loop30:
 	MOVD 0(R7), R9
 	LSL $2, R9, R9
 	ADD R9, R1, R9
@@ -16632,7 +16911,7 @@ loop27:
 	LSL $2, R13, R13
 	PCALIGN $32
 
-loop28:
+loop31:
 	FMOVQ 0(R10), F6
 	MOVD $16(R10), R25
 	FMOVS.P 4(R25), F7
@@ -16653,15 +16932,15 @@ loop28:
 	ADD R11, R10, R10
 	ADD R13, R9, R9
 	SUBS $1, R12
-	BNE loop28
+	BNE loop31
 	ADD $16, R7, R7
 	SUBS $1, R8
-	BNE loop27
+	BNE loop30
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip29
+	BEQ skip32
 	MOVD 72(R0), R6
 	FMOVQ 0(R6), F6
 	MOVD $16(R6), R25
@@ -16678,10 +16957,10 @@ loop28:
 	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
 	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
 
-skip29:
+skip32:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip30
+	BEQ skip33
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	FMOVQ 0(R6), F6
@@ -16717,10 +16996,10 @@ skip29:
 	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
 	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
 
-skip30:
+skip33:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip31
+	BEQ skip34
 	VMOVI $0, V6.B16
 	WORD $0x4e26f400 // fmax v0.4s, v0.4s, v6.4s
 	WORD $0x4e26f421 // fmax v1.4s, v1.4s, v6.4s
@@ -16728,11 +17007,24 @@ skip30:
 	WORD $0x4e26f463 // fmax v3.4s, v3.4s, v6.4s
 	WORD $0x4e26f484 // fmax v4.4s, v4.4s, v6.4s
 	WORD $0x4e26f4a5 // fmax v5.4s, v5.4s, v6.4s
+	MOVD 224(R0), R6
+	CMP $2, R6
+	BNE skip35
+	FMOVS 232(R0), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4ea6f400 // fmin v0.4s, v0.4s, v6.4s
+	WORD $0x4ea6f421 // fmin v1.4s, v1.4s, v6.4s
+	WORD $0x4ea6f442 // fmin v2.4s, v2.4s, v6.4s
+	WORD $0x4ea6f463 // fmin v3.4s, v3.4s, v6.4s
+	WORD $0x4ea6f484 // fmin v4.4s, v4.4s, v6.4s
+	WORD $0x4ea6f4a5 // fmin v5.4s, v5.4s, v6.4s
 
-skip31:
+skip35:
+
+skip34:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip32
+	BEQ skip36
 	VMOVI $0, V6.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -16775,7 +17067,7 @@ skip31:
 	WORD $0x6ea71cc4 // bit v4.16b, v6.16b, v7.16b
 	WORD $0x6ea81cc5 // bit v5.16b, v6.16b, v8.16b
 
-skip32:
+skip36:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -16814,13 +17106,13 @@ skip32:
 	ADD R5, R2, R2
 	ADD $-3, R4, R4
 	CMP $3, R4
-	BGE loop25
+	BGE loop28
 
-done26:
+done29:
 	CMP $2, R4
-	BLT done34
+	BLT done38
 
-loop33:
+loop37:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -16835,7 +17127,7 @@ loop33:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop35:
+loop39:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -16850,7 +17142,7 @@ loop35:
 	LSL $2, R12, R12
 	PCALIGN $32
 
-loop36:
+loop40:
 	FMOVQ 0(R9), F4
 	MOVD $16(R9), R25
 	FMOVS.P 4(R25), F5
@@ -16868,15 +17160,15 @@ loop36:
 	ADD R10, R9, R9
 	ADD R12, R8, R8
 	SUBS $1, R11
-	BNE loop36
+	BNE loop40
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop35
+	BNE loop39
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip37
+	BEQ skip41
 	MOVD 72(R0), R6
 	FMOVQ 0(R6), F4
 	MOVD $16(R6), R25
@@ -16891,10 +17183,10 @@ loop36:
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
 	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
 
-skip37:
+skip41:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip38
+	BEQ skip42
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	FMOVQ 0(R6), F4
@@ -16919,20 +17211,31 @@ skip37:
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
 	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
 
-skip38:
+skip42:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip39
+	BEQ skip43
 	VMOVI $0, V4.B16
 	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
 	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
 	WORD $0x4e24f442 // fmax v2.4s, v2.4s, v4.4s
 	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
+	MOVD 224(R0), R6
+	CMP $2, R6
+	BNE skip44
+	FMOVS 232(R0), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4f400 // fmin v0.4s, v0.4s, v4.4s
+	WORD $0x4ea4f421 // fmin v1.4s, v1.4s, v4.4s
+	WORD $0x4ea4f442 // fmin v2.4s, v2.4s, v4.4s
+	WORD $0x4ea4f463 // fmin v3.4s, v3.4s, v4.4s
 
-skip39:
+skip44:
+
+skip43:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip40
+	BEQ skip45
 	VMOVI $0, V4.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -16962,7 +17265,7 @@ skip39:
 	WORD $0x6ea51c82 // bit v2.16b, v4.16b, v5.16b
 	WORD $0x6ea61c83 // bit v3.16b, v4.16b, v6.16b
 
-skip40:
+skip45:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -16990,13 +17293,13 @@ skip40:
 	ADD R5, R2, R2
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop33
+	BGE loop37
 
-done34:
+done38:
 	CMP $1, R4
-	BLT done42
+	BLT done47
 
-loop41:
+loop46:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -17008,7 +17311,7 @@ loop41:
 	MOVD 144(R0), R5
 	MOVD 152(R0), R6
 
-loop43:
+loop48:
 	MOVD 0(R5), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R7
@@ -17023,7 +17326,7 @@ loop43:
 	LSL $2, R11, R11
 	PCALIGN $32
 
-loop44:
+loop49:
 	FMOVQ 0(R8), F2
 	MOVD $16(R8), R25
 	FMOVS.P 4(R25), F3
@@ -17038,15 +17341,15 @@ loop44:
 	ADD R9, R8, R8
 	ADD R11, R7, R7
 	SUBS $1, R10
-	BNE loop44
+	BNE loop49
 	ADD $16, R5, R5
 	SUBS $1, R6
-	BNE loop43
+	BNE loop48
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip45
+	BEQ skip50
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F2
 	MOVD $16(R5), R25
@@ -17059,10 +17362,10 @@ loop44:
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 
-skip45:
+skip50:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip46
+	BEQ skip51
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F2
@@ -17076,18 +17379,27 @@ skip45:
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 
-skip46:
+skip51:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip47
+	BEQ skip52
 	VMOVI $0, V2.B16
 	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
 	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
+	MOVD 224(R0), R5
+	CMP $2, R5
+	BNE skip53
+	FMOVS 232(R0), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2f400 // fmin v0.4s, v0.4s, v2.4s
+	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
 
-skip47:
+skip53:
+
+skip52:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip48
+	BEQ skip54
 	VMOVI $0, V2.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -17104,7 +17416,7 @@ skip47:
 	WORD $0x6ea31c40 // bit v0.16b, v2.16b, v3.16b
 	WORD $0x6ea41c41 // bit v1.16b, v2.16b, v4.16b
 
-skip48:
+skip54:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -17123,9 +17435,9 @@ skip48:
 	ADD R5, R2, R2
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop41
+	BGE loop46
 
-done42:
+done47:
 	RET
 
 TEXT ·panel3WholeNEON(SB), NOSPLIT, $0-8
@@ -17373,11 +17685,42 @@ skip6:
 	WORD $0x4e38f6b5 // fmax v21.4s, v21.4s, v24.4s
 	WORD $0x4e38f6d6 // fmax v22.4s, v22.4s, v24.4s
 	WORD $0x4e38f6f7 // fmax v23.4s, v23.4s, v24.4s
+	MOVD 224(R0), R5
+	CMP $2, R5
+	BNE skip8
+	FMOVS 232(R0), F24
+	VDUP V24.S[0], V24.S4
+	WORD $0x4eb8f400 // fmin v0.4s, v0.4s, v24.4s
+	WORD $0x4eb8f421 // fmin v1.4s, v1.4s, v24.4s
+	WORD $0x4eb8f442 // fmin v2.4s, v2.4s, v24.4s
+	WORD $0x4eb8f463 // fmin v3.4s, v3.4s, v24.4s
+	WORD $0x4eb8f484 // fmin v4.4s, v4.4s, v24.4s
+	WORD $0x4eb8f4a5 // fmin v5.4s, v5.4s, v24.4s
+	WORD $0x4eb8f4c6 // fmin v6.4s, v6.4s, v24.4s
+	WORD $0x4eb8f4e7 // fmin v7.4s, v7.4s, v24.4s
+	WORD $0x4eb8f508 // fmin v8.4s, v8.4s, v24.4s
+	WORD $0x4eb8f529 // fmin v9.4s, v9.4s, v24.4s
+	WORD $0x4eb8f54a // fmin v10.4s, v10.4s, v24.4s
+	WORD $0x4eb8f56b // fmin v11.4s, v11.4s, v24.4s
+	WORD $0x4eb8f58c // fmin v12.4s, v12.4s, v24.4s
+	WORD $0x4eb8f5ad // fmin v13.4s, v13.4s, v24.4s
+	WORD $0x4eb8f5ce // fmin v14.4s, v14.4s, v24.4s
+	WORD $0x4eb8f5ef // fmin v15.4s, v15.4s, v24.4s
+	WORD $0x4eb8f610 // fmin v16.4s, v16.4s, v24.4s
+	WORD $0x4eb8f631 // fmin v17.4s, v17.4s, v24.4s
+	WORD $0x4eb8f652 // fmin v18.4s, v18.4s, v24.4s
+	WORD $0x4eb8f673 // fmin v19.4s, v19.4s, v24.4s
+	WORD $0x4eb8f694 // fmin v20.4s, v20.4s, v24.4s
+	WORD $0x4eb8f6b5 // fmin v21.4s, v21.4s, v24.4s
+	WORD $0x4eb8f6d6 // fmin v22.4s, v22.4s, v24.4s
+	WORD $0x4eb8f6f7 // fmin v23.4s, v23.4s, v24.4s
+
+skip8:
 
 skip7:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip8
+	BEQ skip9
 	VMOVI $0, V24.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -17461,7 +17804,7 @@ skip7:
 	WORD $0x6eba1f16 // bit v22.16b, v24.16b, v26.16b
 	WORD $0x6ebb1f17 // bit v23.16b, v24.16b, v27.16b
 
-skip8:
+skip9:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -17511,13 +17854,13 @@ skip8:
 
 done2:
 	CMP $6, R3
-	BLT done10
+	BLT done11
 	CMP $7, R3
-	BEQ done10
+	BEQ done11
 	CMP $8, R3
-	BEQ done10
+	BEQ done11
 
-loop9:
+loop10:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -17551,7 +17894,7 @@ loop9:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop11:
+loop12:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -17569,7 +17912,7 @@ loop11:
 	LSL $2, R13, R13
 	PCALIGN $32
 
-loop12:
+loop13:
 	FMOVQ 0(R10), F18
 	FMOVQ 16(R10), F19
 	FMOVQ 32(R10), F20
@@ -17601,15 +17944,15 @@ loop12:
 	ADD R13, R8, R8
 	ADD R13, R9, R9
 	SUBS $1, R12
-	BNE loop12
+	BNE loop13
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop11
+	BNE loop12
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip13
+	BEQ skip14
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F18
 	FMOVQ 16(R5), F19
@@ -17633,10 +17976,10 @@ loop12:
 	WORD $0x4e33d610 // fadd v16.4s, v16.4s, v19.4s
 	WORD $0x4e34d631 // fadd v17.4s, v17.4s, v20.4s
 
-skip13:
+skip14:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip14
+	BEQ skip15
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F18
@@ -17681,10 +18024,10 @@ skip13:
 	WORD $0x4e33d610 // fadd v16.4s, v16.4s, v19.4s
 	WORD $0x4e34d631 // fadd v17.4s, v17.4s, v20.4s
 
-skip14:
+skip15:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip15
+	BEQ skip16
 	VMOVI $0, V18.B16
 	WORD $0x4e32f400 // fmax v0.4s, v0.4s, v18.4s
 	WORD $0x4e32f421 // fmax v1.4s, v1.4s, v18.4s
@@ -17704,11 +18047,36 @@ skip14:
 	WORD $0x4e32f5ef // fmax v15.4s, v15.4s, v18.4s
 	WORD $0x4e32f610 // fmax v16.4s, v16.4s, v18.4s
 	WORD $0x4e32f631 // fmax v17.4s, v17.4s, v18.4s
+	MOVD 224(R0), R5
+	CMP $2, R5
+	BNE skip17
+	FMOVS 232(R0), F18
+	VDUP V18.S[0], V18.S4
+	WORD $0x4eb2f400 // fmin v0.4s, v0.4s, v18.4s
+	WORD $0x4eb2f421 // fmin v1.4s, v1.4s, v18.4s
+	WORD $0x4eb2f442 // fmin v2.4s, v2.4s, v18.4s
+	WORD $0x4eb2f463 // fmin v3.4s, v3.4s, v18.4s
+	WORD $0x4eb2f484 // fmin v4.4s, v4.4s, v18.4s
+	WORD $0x4eb2f4a5 // fmin v5.4s, v5.4s, v18.4s
+	WORD $0x4eb2f4c6 // fmin v6.4s, v6.4s, v18.4s
+	WORD $0x4eb2f4e7 // fmin v7.4s, v7.4s, v18.4s
+	WORD $0x4eb2f508 // fmin v8.4s, v8.4s, v18.4s
+	WORD $0x4eb2f529 // fmin v9.4s, v9.4s, v18.4s
+	WORD $0x4eb2f54a // fmin v10.4s, v10.4s, v18.4s
+	WORD $0x4eb2f56b // fmin v11.4s, v11.4s, v18.4s
+	WORD $0x4eb2f58c // fmin v12.4s, v12.4s, v18.4s
+	WORD $0x4eb2f5ad // fmin v13.4s, v13.4s, v18.4s
+	WORD $0x4eb2f5ce // fmin v14.4s, v14.4s, v18.4s
+	WORD $0x4eb2f5ef // fmin v15.4s, v15.4s, v18.4s
+	WORD $0x4eb2f610 // fmin v16.4s, v16.4s, v18.4s
+	WORD $0x4eb2f631 // fmin v17.4s, v17.4s, v18.4s
 
-skip15:
+skip17:
+
+skip16:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip16
+	BEQ skip18
 	VMOVI $0, V18.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -17772,7 +18140,7 @@ skip15:
 	WORD $0x6eb41e50 // bit v16.16b, v18.16b, v20.16b
 	WORD $0x6eb51e51 // bit v17.16b, v18.16b, v21.16b
 
-skip16:
+skip18:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -17808,19 +18176,19 @@ skip16:
 	ADD R4, R2, R2
 	ADD $-6, R3, R3
 	CMP $6, R3
-	BLT done10
+	BLT done11
 	CMP $7, R3
-	BEQ done10
+	BEQ done11
 	CMP $8, R3
-	BNE loop9
+	BNE loop10
 
-done10:
+done11:
 	CMP $4, R3
-	BLT done18
+	BLT done20
 	CMP $5, R3
-	BEQ done18
+	BEQ done20
 
-loop17:
+loop19:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -17846,7 +18214,7 @@ loop17:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop19:
+loop21:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -17864,7 +18232,7 @@ loop19:
 	LSL $2, R13, R13
 	PCALIGN $32
 
-loop20:
+loop22:
 	FMOVQ 0(R10), F12
 	FMOVQ 16(R10), F13
 	FMOVQ 32(R10), F14
@@ -17888,15 +18256,15 @@ loop20:
 	ADD R13, R8, R8
 	ADD R13, R9, R9
 	SUBS $1, R12
-	BNE loop20
+	BNE loop22
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop19
+	BNE loop21
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip21
+	BEQ skip23
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F12
 	FMOVQ 16(R5), F13
@@ -17914,10 +18282,10 @@ loop20:
 	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
 	WORD $0x4e2ed56b // fadd v11.4s, v11.4s, v14.4s
 
-skip21:
+skip23:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip22
+	BEQ skip24
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F12
@@ -17948,10 +18316,10 @@ skip21:
 	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
 	WORD $0x4e2ed56b // fadd v11.4s, v11.4s, v14.4s
 
-skip22:
+skip24:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip23
+	BEQ skip25
 	VMOVI $0, V12.B16
 	WORD $0x4e2cf400 // fmax v0.4s, v0.4s, v12.4s
 	WORD $0x4e2cf421 // fmax v1.4s, v1.4s, v12.4s
@@ -17965,11 +18333,30 @@ skip22:
 	WORD $0x4e2cf529 // fmax v9.4s, v9.4s, v12.4s
 	WORD $0x4e2cf54a // fmax v10.4s, v10.4s, v12.4s
 	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
+	MOVD 224(R0), R5
+	CMP $2, R5
+	BNE skip26
+	FMOVS 232(R0), F12
+	VDUP V12.S[0], V12.S4
+	WORD $0x4eacf400 // fmin v0.4s, v0.4s, v12.4s
+	WORD $0x4eacf421 // fmin v1.4s, v1.4s, v12.4s
+	WORD $0x4eacf442 // fmin v2.4s, v2.4s, v12.4s
+	WORD $0x4eacf463 // fmin v3.4s, v3.4s, v12.4s
+	WORD $0x4eacf484 // fmin v4.4s, v4.4s, v12.4s
+	WORD $0x4eacf4a5 // fmin v5.4s, v5.4s, v12.4s
+	WORD $0x4eacf4c6 // fmin v6.4s, v6.4s, v12.4s
+	WORD $0x4eacf4e7 // fmin v7.4s, v7.4s, v12.4s
+	WORD $0x4eacf508 // fmin v8.4s, v8.4s, v12.4s
+	WORD $0x4eacf529 // fmin v9.4s, v9.4s, v12.4s
+	WORD $0x4eacf54a // fmin v10.4s, v10.4s, v12.4s
+	WORD $0x4eacf56b // fmin v11.4s, v11.4s, v12.4s
 
-skip23:
+skip26:
+
+skip25:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip24
+	BEQ skip27
 	VMOVI $0, V12.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -18013,7 +18400,7 @@ skip23:
 	WORD $0x6eae1d8a // bit v10.16b, v12.16b, v14.16b
 	WORD $0x6eaf1d8b // bit v11.16b, v12.16b, v15.16b
 
-skip24:
+skip27:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -18039,15 +18426,15 @@ skip24:
 	ADD R4, R2, R2
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BLT done18
+	BLT done20
 	CMP $5, R3
-	BNE loop17
+	BNE loop19
 
-done18:
+done20:
 	CMP $3, R3
-	BLT done26
+	BLT done29
 
-loop25:
+loop28:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -18069,7 +18456,7 @@ loop25:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop27:
+loop30:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -18084,7 +18471,7 @@ loop27:
 	LSL $2, R12, R12
 	PCALIGN $32
 
-loop28:
+loop31:
 	FMOVQ 0(R9), F9
 	FMOVQ 16(R9), F10
 	FMOVQ 32(R9), F11
@@ -18103,15 +18490,15 @@ loop28:
 	ADD R10, R9, R9
 	ADD R12, R8, R8
 	SUBS $1, R11
-	BNE loop28
+	BNE loop31
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop27
+	BNE loop30
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip29
+	BEQ skip32
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F9
 	FMOVQ 16(R5), F10
@@ -18126,10 +18513,10 @@ loop28:
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
 	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
 
-skip29:
+skip32:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip30
+	BEQ skip33
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F9
@@ -18153,10 +18540,10 @@ skip29:
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
 	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
 
-skip30:
+skip33:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip31
+	BEQ skip34
 	VMOVI $0, V9.B16
 	WORD $0x4e29f400 // fmax v0.4s, v0.4s, v9.4s
 	WORD $0x4e29f421 // fmax v1.4s, v1.4s, v9.4s
@@ -18167,11 +18554,27 @@ skip30:
 	WORD $0x4e29f4c6 // fmax v6.4s, v6.4s, v9.4s
 	WORD $0x4e29f4e7 // fmax v7.4s, v7.4s, v9.4s
 	WORD $0x4e29f508 // fmax v8.4s, v8.4s, v9.4s
+	MOVD 224(R0), R5
+	CMP $2, R5
+	BNE skip35
+	FMOVS 232(R0), F9
+	VDUP V9.S[0], V9.S4
+	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
+	WORD $0x4ea9f421 // fmin v1.4s, v1.4s, v9.4s
+	WORD $0x4ea9f442 // fmin v2.4s, v2.4s, v9.4s
+	WORD $0x4ea9f463 // fmin v3.4s, v3.4s, v9.4s
+	WORD $0x4ea9f484 // fmin v4.4s, v4.4s, v9.4s
+	WORD $0x4ea9f4a5 // fmin v5.4s, v5.4s, v9.4s
+	WORD $0x4ea9f4c6 // fmin v6.4s, v6.4s, v9.4s
+	WORD $0x4ea9f4e7 // fmin v7.4s, v7.4s, v9.4s
+	WORD $0x4ea9f508 // fmin v8.4s, v8.4s, v9.4s
 
-skip31:
+skip35:
+
+skip34:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip32
+	BEQ skip36
 	VMOVI $0, V9.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -18205,7 +18608,7 @@ skip31:
 	WORD $0x6eab1d27 // bit v7.16b, v9.16b, v11.16b
 	WORD $0x6eac1d28 // bit v8.16b, v9.16b, v12.16b
 
-skip32:
+skip36:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -18229,13 +18632,13 @@ skip32:
 	ADD R4, R2, R2
 	ADD $-3, R3, R3
 	CMP $3, R3
-	BGE loop25
+	BGE loop28
 
-done26:
+done29:
 	CMP $2, R3
-	BLT done34
+	BLT done38
 
-loop33:
+loop37:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -18252,7 +18655,7 @@ loop33:
 	MOVD 144(R0), R5
 	MOVD 152(R0), R6
 
-loop35:
+loop39:
 	MOVD 0(R5), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R7
@@ -18267,7 +18670,7 @@ loop35:
 	LSL $2, R11, R11
 	PCALIGN $32
 
-loop36:
+loop40:
 	FMOVQ 0(R8), F6
 	FMOVQ 16(R8), F7
 	FMOVQ 32(R8), F8
@@ -18282,15 +18685,15 @@ loop36:
 	ADD R9, R8, R8
 	ADD R11, R7, R7
 	SUBS $1, R10
-	BNE loop36
+	BNE loop40
 	ADD $16, R5, R5
 	SUBS $1, R6
-	BNE loop35
+	BNE loop39
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip37
+	BEQ skip41
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F6
 	FMOVQ 16(R5), F7
@@ -18302,10 +18705,10 @@ loop36:
 	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
 	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
 
-skip37:
+skip41:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip38
+	BEQ skip42
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F6
@@ -18322,10 +18725,10 @@ skip37:
 	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
 	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
 
-skip38:
+skip42:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip39
+	BEQ skip43
 	VMOVI $0, V6.B16
 	WORD $0x4e26f400 // fmax v0.4s, v0.4s, v6.4s
 	WORD $0x4e26f421 // fmax v1.4s, v1.4s, v6.4s
@@ -18333,11 +18736,24 @@ skip38:
 	WORD $0x4e26f463 // fmax v3.4s, v3.4s, v6.4s
 	WORD $0x4e26f484 // fmax v4.4s, v4.4s, v6.4s
 	WORD $0x4e26f4a5 // fmax v5.4s, v5.4s, v6.4s
+	MOVD 224(R0), R5
+	CMP $2, R5
+	BNE skip44
+	FMOVS 232(R0), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4ea6f400 // fmin v0.4s, v0.4s, v6.4s
+	WORD $0x4ea6f421 // fmin v1.4s, v1.4s, v6.4s
+	WORD $0x4ea6f442 // fmin v2.4s, v2.4s, v6.4s
+	WORD $0x4ea6f463 // fmin v3.4s, v3.4s, v6.4s
+	WORD $0x4ea6f484 // fmin v4.4s, v4.4s, v6.4s
+	WORD $0x4ea6f4a5 // fmin v5.4s, v5.4s, v6.4s
 
-skip39:
+skip44:
+
+skip43:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip40
+	BEQ skip45
 	VMOVI $0, V6.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -18361,7 +18777,7 @@ skip39:
 	WORD $0x6ea81cc4 // bit v4.16b, v6.16b, v8.16b
 	WORD $0x6ea91cc5 // bit v5.16b, v6.16b, v9.16b
 
-skip40:
+skip45:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -18379,13 +18795,13 @@ skip40:
 	ADD R4, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop33
+	BGE loop37
 
-done34:
+done38:
 	CMP $1, R3
-	BLT done42
+	BLT done47
 
-loop41:
+loop46:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -18398,7 +18814,7 @@ loop41:
 	MOVD 144(R0), R4
 	MOVD 152(R0), R5
 
-loop43:
+loop48:
 	MOVD 0(R4), R6
 	LSL $2, R6, R6
 	ADD R6, R1, R6
@@ -18413,7 +18829,7 @@ loop43:
 	LSL $2, R10, R10
 	PCALIGN $32
 
-loop44:
+loop49:
 	FMOVQ 0(R7), F3
 	FMOVQ 16(R7), F4
 	FMOVQ 32(R7), F5
@@ -18424,15 +18840,15 @@ loop44:
 	ADD R8, R7, R7
 	ADD R10, R6, R6
 	SUBS $1, R9
-	BNE loop44
+	BNE loop49
 	ADD $16, R4, R4
 	SUBS $1, R5
-	BNE loop43
+	BNE loop48
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R4
 	CMP $0, R4
-	BEQ skip45
+	BEQ skip50
 	MOVD 72(R0), R4
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
@@ -18441,10 +18857,10 @@ loop44:
 	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
 	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
 
-skip45:
+skip50:
 	MOVD 104(R0), R4
 	CMP $0, R4
-	BEQ skip46
+	BEQ skip51
 	MOVD 96(R0), R4
 	ADD R2, R4, R4
 	FMOVQ 0(R4), F3
@@ -18454,19 +18870,29 @@ skip45:
 	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
 	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
 
-skip46:
+skip51:
 	MOVD 224(R0), R4
 	CMP $0, R4
-	BEQ skip47
+	BEQ skip52
 	VMOVI $0, V3.B16
 	WORD $0x4e23f400 // fmax v0.4s, v0.4s, v3.4s
 	WORD $0x4e23f421 // fmax v1.4s, v1.4s, v3.4s
 	WORD $0x4e23f442 // fmax v2.4s, v2.4s, v3.4s
+	MOVD 224(R0), R4
+	CMP $2, R4
+	BNE skip53
+	FMOVS 232(R0), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4ea3f400 // fmin v0.4s, v0.4s, v3.4s
+	WORD $0x4ea3f421 // fmin v1.4s, v1.4s, v3.4s
+	WORD $0x4ea3f442 // fmin v2.4s, v2.4s, v3.4s
 
-skip47:
+skip53:
+
+skip52:
 	MOVD 128(R0), R4
 	CMP $0, R4
-	BEQ skip48
+	BEQ skip54
 	VMOVI $0, V3.B16
 	MOVD 120(R0), R4
 	ADD R2, R4, R4
@@ -18480,7 +18906,7 @@ skip47:
 	WORD $0x6ea51c61 // bit v1.16b, v3.16b, v5.16b
 	WORD $0x6ea61c62 // bit v2.16b, v3.16b, v6.16b
 
-skip48:
+skip54:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	FMOVQ F0, 0(R4)
@@ -18494,9 +18920,9 @@ skip48:
 	ADD R4, R2, R2
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop41
+	BGE loop46
 
-done42:
+done47:
 	RET
 
 TEXT ·panel3PartialNEON(SB), NOSPLIT, $0-8
@@ -18811,11 +19237,42 @@ skip6:
 	WORD $0x4e38f6b5 // fmax v21.4s, v21.4s, v24.4s
 	WORD $0x4e38f6d6 // fmax v22.4s, v22.4s, v24.4s
 	WORD $0x4e38f6f7 // fmax v23.4s, v23.4s, v24.4s
+	MOVD 224(R0), R6
+	CMP $2, R6
+	BNE skip8
+	FMOVS 232(R0), F24
+	VDUP V24.S[0], V24.S4
+	WORD $0x4eb8f400 // fmin v0.4s, v0.4s, v24.4s
+	WORD $0x4eb8f421 // fmin v1.4s, v1.4s, v24.4s
+	WORD $0x4eb8f442 // fmin v2.4s, v2.4s, v24.4s
+	WORD $0x4eb8f463 // fmin v3.4s, v3.4s, v24.4s
+	WORD $0x4eb8f484 // fmin v4.4s, v4.4s, v24.4s
+	WORD $0x4eb8f4a5 // fmin v5.4s, v5.4s, v24.4s
+	WORD $0x4eb8f4c6 // fmin v6.4s, v6.4s, v24.4s
+	WORD $0x4eb8f4e7 // fmin v7.4s, v7.4s, v24.4s
+	WORD $0x4eb8f508 // fmin v8.4s, v8.4s, v24.4s
+	WORD $0x4eb8f529 // fmin v9.4s, v9.4s, v24.4s
+	WORD $0x4eb8f54a // fmin v10.4s, v10.4s, v24.4s
+	WORD $0x4eb8f56b // fmin v11.4s, v11.4s, v24.4s
+	WORD $0x4eb8f58c // fmin v12.4s, v12.4s, v24.4s
+	WORD $0x4eb8f5ad // fmin v13.4s, v13.4s, v24.4s
+	WORD $0x4eb8f5ce // fmin v14.4s, v14.4s, v24.4s
+	WORD $0x4eb8f5ef // fmin v15.4s, v15.4s, v24.4s
+	WORD $0x4eb8f610 // fmin v16.4s, v16.4s, v24.4s
+	WORD $0x4eb8f631 // fmin v17.4s, v17.4s, v24.4s
+	WORD $0x4eb8f652 // fmin v18.4s, v18.4s, v24.4s
+	WORD $0x4eb8f673 // fmin v19.4s, v19.4s, v24.4s
+	WORD $0x4eb8f694 // fmin v20.4s, v20.4s, v24.4s
+	WORD $0x4eb8f6b5 // fmin v21.4s, v21.4s, v24.4s
+	WORD $0x4eb8f6d6 // fmin v22.4s, v22.4s, v24.4s
+	WORD $0x4eb8f6f7 // fmin v23.4s, v23.4s, v24.4s
+
+skip8:
 
 skip7:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip8
+	BEQ skip9
 	VMOVI $0, V24.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -18947,7 +19404,7 @@ skip7:
 	WORD $0x6eba1f16 // bit v22.16b, v24.16b, v26.16b
 	WORD $0x6ebb1f17 // bit v23.16b, v24.16b, v27.16b
 
-skip8:
+skip9:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -19045,13 +19502,13 @@ skip8:
 
 done2:
 	CMP $6, R4
-	BLT done10
+	BLT done11
 	CMP $7, R4
-	BEQ done10
+	BEQ done11
 	CMP $8, R4
-	BEQ done10
+	BEQ done11
 
-loop9:
+loop10:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -19085,7 +19542,7 @@ loop9:
 	MOVD 144(R0), R7
 	MOVD 152(R0), R8
 
-loop11:
+loop12:
 	MOVD 0(R7), R9
 	LSL $2, R9, R9
 	ADD R9, R1, R9
@@ -19103,7 +19560,7 @@ loop11:
 	LSL $2, R14, R14
 	PCALIGN $32
 
-loop12:
+loop13:
 	FMOVQ 0(R11), F18
 	FMOVQ 16(R11), F19
 	MOVD $32(R11), R25
@@ -19141,15 +19598,15 @@ loop12:
 	ADD R14, R9, R9
 	ADD R14, R10, R10
 	SUBS $1, R13
-	BNE loop12
+	BNE loop13
 	ADD $16, R7, R7
 	SUBS $1, R8
-	BNE loop11
+	BNE loop12
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip13
+	BEQ skip14
 	MOVD 72(R0), R6
 	FMOVQ 0(R6), F18
 	FMOVQ 16(R6), F19
@@ -19179,10 +19636,10 @@ loop12:
 	WORD $0x4e33d610 // fadd v16.4s, v16.4s, v19.4s
 	WORD $0x4e34d631 // fadd v17.4s, v17.4s, v20.4s
 
-skip13:
+skip14:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip14
+	BEQ skip15
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	FMOVQ 0(R6), F18
@@ -19263,10 +19720,10 @@ skip13:
 	WORD $0x4e33d610 // fadd v16.4s, v16.4s, v19.4s
 	WORD $0x4e34d631 // fadd v17.4s, v17.4s, v20.4s
 
-skip14:
+skip15:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip15
+	BEQ skip16
 	VMOVI $0, V18.B16
 	WORD $0x4e32f400 // fmax v0.4s, v0.4s, v18.4s
 	WORD $0x4e32f421 // fmax v1.4s, v1.4s, v18.4s
@@ -19286,11 +19743,36 @@ skip14:
 	WORD $0x4e32f5ef // fmax v15.4s, v15.4s, v18.4s
 	WORD $0x4e32f610 // fmax v16.4s, v16.4s, v18.4s
 	WORD $0x4e32f631 // fmax v17.4s, v17.4s, v18.4s
+	MOVD 224(R0), R6
+	CMP $2, R6
+	BNE skip17
+	FMOVS 232(R0), F18
+	VDUP V18.S[0], V18.S4
+	WORD $0x4eb2f400 // fmin v0.4s, v0.4s, v18.4s
+	WORD $0x4eb2f421 // fmin v1.4s, v1.4s, v18.4s
+	WORD $0x4eb2f442 // fmin v2.4s, v2.4s, v18.4s
+	WORD $0x4eb2f463 // fmin v3.4s, v3.4s, v18.4s
+	WORD $0x4eb2f484 // fmin v4.4s, v4.4s, v18.4s
+	WORD $0x4eb2f4a5 // fmin v5.4s, v5.4s, v18.4s
+	WORD $0x4eb2f4c6 // fmin v6.4s, v6.4s, v18.4s
+	WORD $0x4eb2f4e7 // fmin v7.4s, v7.4s, v18.4s
+	WORD $0x4eb2f508 // fmin v8.4s, v8.4s, v18.4s
+	WORD $0x4eb2f529 // fmin v9.4s, v9.4s, v18.4s
+	WORD $0x4eb2f54a // fmin v10.4s, v10.4s, v18.4s
+	WORD $0x4eb2f56b // fmin v11.4s, v11.4s, v18.4s
+	WORD $0x4eb2f58c // fmin v12.4s, v12.4s, v18.4s
+	WORD $0x4eb2f5ad // fmin v13.4s, v13.4s, v18.4s
+	WORD $0x4eb2f5ce // fmin v14.4s, v14.4s, v18.4s
+	WORD $0x4eb2f5ef // fmin v15.4s, v15.4s, v18.4s
+	WORD $0x4eb2f610 // fmin v16.4s, v16.4s, v18.4s
+	WORD $0x4eb2f631 // fmin v17.4s, v17.4s, v18.4s
 
-skip15:
+skip17:
+
+skip16:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip16
+	BEQ skip18
 	VMOVI $0, V18.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -19390,7 +19872,7 @@ skip15:
 	WORD $0x6eb41e50 // bit v16.16b, v18.16b, v20.16b
 	WORD $0x6eb51e51 // bit v17.16b, v18.16b, v21.16b
 
-skip16:
+skip18:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -19462,19 +19944,19 @@ skip16:
 	ADD R5, R2, R2
 	ADD $-6, R4, R4
 	CMP $6, R4
-	BLT done10
+	BLT done11
 	CMP $7, R4
-	BEQ done10
+	BEQ done11
 	CMP $8, R4
-	BNE loop9
+	BNE loop10
 
-done10:
+done11:
 	CMP $4, R4
-	BLT done18
+	BLT done20
 	CMP $5, R4
-	BEQ done18
+	BEQ done20
 
-loop17:
+loop19:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -19500,7 +19982,7 @@ loop17:
 	MOVD 144(R0), R7
 	MOVD 152(R0), R8
 
-loop19:
+loop21:
 	MOVD 0(R7), R9
 	LSL $2, R9, R9
 	ADD R9, R1, R9
@@ -19518,7 +20000,7 @@ loop19:
 	LSL $2, R14, R14
 	PCALIGN $32
 
-loop20:
+loop22:
 	FMOVQ 0(R11), F12
 	FMOVQ 16(R11), F13
 	MOVD $32(R11), R25
@@ -19548,15 +20030,15 @@ loop20:
 	ADD R14, R9, R9
 	ADD R14, R10, R10
 	SUBS $1, R13
-	BNE loop20
+	BNE loop22
 	ADD $16, R7, R7
 	SUBS $1, R8
-	BNE loop19
+	BNE loop21
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip21
+	BEQ skip23
 	MOVD 72(R0), R6
 	FMOVQ 0(R6), F12
 	FMOVQ 16(R6), F13
@@ -19580,10 +20062,10 @@ loop20:
 	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
 	WORD $0x4e2ed56b // fadd v11.4s, v11.4s, v14.4s
 
-skip21:
+skip23:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip22
+	BEQ skip24
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	FMOVQ 0(R6), F12
@@ -19638,10 +20120,10 @@ skip21:
 	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
 	WORD $0x4e2ed56b // fadd v11.4s, v11.4s, v14.4s
 
-skip22:
+skip24:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip23
+	BEQ skip25
 	VMOVI $0, V12.B16
 	WORD $0x4e2cf400 // fmax v0.4s, v0.4s, v12.4s
 	WORD $0x4e2cf421 // fmax v1.4s, v1.4s, v12.4s
@@ -19655,11 +20137,30 @@ skip22:
 	WORD $0x4e2cf529 // fmax v9.4s, v9.4s, v12.4s
 	WORD $0x4e2cf54a // fmax v10.4s, v10.4s, v12.4s
 	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
+	MOVD 224(R0), R6
+	CMP $2, R6
+	BNE skip26
+	FMOVS 232(R0), F12
+	VDUP V12.S[0], V12.S4
+	WORD $0x4eacf400 // fmin v0.4s, v0.4s, v12.4s
+	WORD $0x4eacf421 // fmin v1.4s, v1.4s, v12.4s
+	WORD $0x4eacf442 // fmin v2.4s, v2.4s, v12.4s
+	WORD $0x4eacf463 // fmin v3.4s, v3.4s, v12.4s
+	WORD $0x4eacf484 // fmin v4.4s, v4.4s, v12.4s
+	WORD $0x4eacf4a5 // fmin v5.4s, v5.4s, v12.4s
+	WORD $0x4eacf4c6 // fmin v6.4s, v6.4s, v12.4s
+	WORD $0x4eacf4e7 // fmin v7.4s, v7.4s, v12.4s
+	WORD $0x4eacf508 // fmin v8.4s, v8.4s, v12.4s
+	WORD $0x4eacf529 // fmin v9.4s, v9.4s, v12.4s
+	WORD $0x4eacf54a // fmin v10.4s, v10.4s, v12.4s
+	WORD $0x4eacf56b // fmin v11.4s, v11.4s, v12.4s
 
-skip23:
+skip26:
+
+skip25:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip24
+	BEQ skip27
 	VMOVI $0, V12.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -19727,7 +20228,7 @@ skip23:
 	WORD $0x6eae1d8a // bit v10.16b, v12.16b, v14.16b
 	WORD $0x6eaf1d8b // bit v11.16b, v12.16b, v15.16b
 
-skip24:
+skip27:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -19777,15 +20278,15 @@ skip24:
 	ADD R5, R2, R2
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BLT done18
+	BLT done20
 	CMP $5, R4
-	BNE loop17
+	BNE loop19
 
-done18:
+done20:
 	CMP $3, R4
-	BLT done26
+	BLT done29
 
-loop25:
+loop28:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -19807,7 +20308,7 @@ loop25:
 	MOVD 144(R0), R7
 	MOVD 152(R0), R8
 
-loop27:
+loop30:
 	MOVD 0(R7), R9
 	LSL $2, R9, R9
 	ADD R9, R1, R9
@@ -19822,7 +20323,7 @@ loop27:
 	LSL $2, R13, R13
 	PCALIGN $32
 
-loop28:
+loop31:
 	FMOVQ 0(R10), F9
 	FMOVQ 16(R10), F10
 	MOVD $32(R10), R25
@@ -19847,15 +20348,15 @@ loop28:
 	ADD R11, R10, R10
 	ADD R13, R9, R9
 	SUBS $1, R12
-	BNE loop28
+	BNE loop31
 	ADD $16, R7, R7
 	SUBS $1, R8
-	BNE loop27
+	BNE loop30
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip29
+	BEQ skip32
 	MOVD 72(R0), R6
 	FMOVQ 0(R6), F9
 	FMOVQ 16(R6), F10
@@ -19876,10 +20377,10 @@ loop28:
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
 	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
 
-skip29:
+skip32:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip30
+	BEQ skip33
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	FMOVQ 0(R6), F9
@@ -19921,10 +20422,10 @@ skip29:
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
 	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
 
-skip30:
+skip33:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip31
+	BEQ skip34
 	VMOVI $0, V9.B16
 	WORD $0x4e29f400 // fmax v0.4s, v0.4s, v9.4s
 	WORD $0x4e29f421 // fmax v1.4s, v1.4s, v9.4s
@@ -19935,11 +20436,27 @@ skip30:
 	WORD $0x4e29f4c6 // fmax v6.4s, v6.4s, v9.4s
 	WORD $0x4e29f4e7 // fmax v7.4s, v7.4s, v9.4s
 	WORD $0x4e29f508 // fmax v8.4s, v8.4s, v9.4s
+	MOVD 224(R0), R6
+	CMP $2, R6
+	BNE skip35
+	FMOVS 232(R0), F9
+	VDUP V9.S[0], V9.S4
+	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
+	WORD $0x4ea9f421 // fmin v1.4s, v1.4s, v9.4s
+	WORD $0x4ea9f442 // fmin v2.4s, v2.4s, v9.4s
+	WORD $0x4ea9f463 // fmin v3.4s, v3.4s, v9.4s
+	WORD $0x4ea9f484 // fmin v4.4s, v4.4s, v9.4s
+	WORD $0x4ea9f4a5 // fmin v5.4s, v5.4s, v9.4s
+	WORD $0x4ea9f4c6 // fmin v6.4s, v6.4s, v9.4s
+	WORD $0x4ea9f4e7 // fmin v7.4s, v7.4s, v9.4s
+	WORD $0x4ea9f508 // fmin v8.4s, v8.4s, v9.4s
 
-skip31:
+skip35:
+
+skip34:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip32
+	BEQ skip36
 	VMOVI $0, V9.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -19991,7 +20508,7 @@ skip31:
 	WORD $0x6eab1d27 // bit v7.16b, v9.16b, v11.16b
 	WORD $0x6eac1d28 // bit v8.16b, v9.16b, v12.16b
 
-skip32:
+skip36:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -20033,13 +20550,13 @@ skip32:
 	ADD R5, R2, R2
 	ADD $-3, R4, R4
 	CMP $3, R4
-	BGE loop25
+	BGE loop28
 
-done26:
+done29:
 	CMP $2, R4
-	BLT done34
+	BLT done38
 
-loop33:
+loop37:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -20056,7 +20573,7 @@ loop33:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop35:
+loop39:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -20071,7 +20588,7 @@ loop35:
 	LSL $2, R12, R12
 	PCALIGN $32
 
-loop36:
+loop40:
 	FMOVQ 0(R9), F6
 	FMOVQ 16(R9), F7
 	MOVD $32(R9), R25
@@ -20092,15 +20609,15 @@ loop36:
 	ADD R10, R9, R9
 	ADD R12, R8, R8
 	SUBS $1, R11
-	BNE loop36
+	BNE loop40
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop35
+	BNE loop39
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip37
+	BEQ skip41
 	MOVD 72(R0), R6
 	FMOVQ 0(R6), F6
 	FMOVQ 16(R6), F7
@@ -20118,10 +20635,10 @@ loop36:
 	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
 	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
 
-skip37:
+skip41:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip38
+	BEQ skip42
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	FMOVQ 0(R6), F6
@@ -20150,10 +20667,10 @@ skip37:
 	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
 	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
 
-skip38:
+skip42:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip39
+	BEQ skip43
 	VMOVI $0, V6.B16
 	WORD $0x4e26f400 // fmax v0.4s, v0.4s, v6.4s
 	WORD $0x4e26f421 // fmax v1.4s, v1.4s, v6.4s
@@ -20161,11 +20678,24 @@ skip38:
 	WORD $0x4e26f463 // fmax v3.4s, v3.4s, v6.4s
 	WORD $0x4e26f484 // fmax v4.4s, v4.4s, v6.4s
 	WORD $0x4e26f4a5 // fmax v5.4s, v5.4s, v6.4s
+	MOVD 224(R0), R6
+	CMP $2, R6
+	BNE skip44
+	FMOVS 232(R0), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4ea6f400 // fmin v0.4s, v0.4s, v6.4s
+	WORD $0x4ea6f421 // fmin v1.4s, v1.4s, v6.4s
+	WORD $0x4ea6f442 // fmin v2.4s, v2.4s, v6.4s
+	WORD $0x4ea6f463 // fmin v3.4s, v3.4s, v6.4s
+	WORD $0x4ea6f484 // fmin v4.4s, v4.4s, v6.4s
+	WORD $0x4ea6f4a5 // fmin v5.4s, v5.4s, v6.4s
 
-skip39:
+skip44:
+
+skip43:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip40
+	BEQ skip45
 	VMOVI $0, V6.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -20201,7 +20731,7 @@ skip39:
 	WORD $0x6ea81cc4 // bit v4.16b, v6.16b, v8.16b
 	WORD $0x6ea91cc5 // bit v5.16b, v6.16b, v9.16b
 
-skip40:
+skip45:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -20231,13 +20761,13 @@ skip40:
 	ADD R5, R2, R2
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop33
+	BGE loop37
 
-done34:
+done38:
 	CMP $1, R4
-	BLT done42
+	BLT done47
 
-loop41:
+loop46:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -20250,7 +20780,7 @@ loop41:
 	MOVD 144(R0), R5
 	MOVD 152(R0), R6
 
-loop43:
+loop48:
 	MOVD 0(R5), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R7
@@ -20265,7 +20795,7 @@ loop43:
 	LSL $2, R11, R11
 	PCALIGN $32
 
-loop44:
+loop49:
 	FMOVQ 0(R8), F3
 	FMOVQ 16(R8), F4
 	MOVD $32(R8), R25
@@ -20282,15 +20812,15 @@ loop44:
 	ADD R9, R8, R8
 	ADD R11, R7, R7
 	SUBS $1, R10
-	BNE loop44
+	BNE loop49
 	ADD $16, R5, R5
 	SUBS $1, R6
-	BNE loop43
+	BNE loop48
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip45
+	BEQ skip50
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F3
 	FMOVQ 16(R5), F4
@@ -20305,10 +20835,10 @@ loop44:
 	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
 	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
 
-skip45:
+skip50:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip46
+	BEQ skip51
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F3
@@ -20324,19 +20854,29 @@ skip45:
 	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
 	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
 
-skip46:
+skip51:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip47
+	BEQ skip52
 	VMOVI $0, V3.B16
 	WORD $0x4e23f400 // fmax v0.4s, v0.4s, v3.4s
 	WORD $0x4e23f421 // fmax v1.4s, v1.4s, v3.4s
 	WORD $0x4e23f442 // fmax v2.4s, v2.4s, v3.4s
+	MOVD 224(R0), R5
+	CMP $2, R5
+	BNE skip53
+	FMOVS 232(R0), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4ea3f400 // fmin v0.4s, v0.4s, v3.4s
+	WORD $0x4ea3f421 // fmin v1.4s, v1.4s, v3.4s
+	WORD $0x4ea3f442 // fmin v2.4s, v2.4s, v3.4s
 
-skip47:
+skip53:
+
+skip52:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip48
+	BEQ skip54
 	VMOVI $0, V3.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -20356,7 +20896,7 @@ skip47:
 	WORD $0x6ea51c61 // bit v1.16b, v3.16b, v5.16b
 	WORD $0x6ea61c62 // bit v2.16b, v3.16b, v6.16b
 
-skip48:
+skip54:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -20376,9 +20916,9 @@ skip48:
 	ADD R5, R2, R2
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop41
+	BGE loop46
 
-done42:
+done47:
 	RET
 
 TEXT ·panel4WholeNEON(SB), NOSPLIT, $0-8
@@ -20618,11 +21158,42 @@ skip6:
 	WORD $0x4e38f6b5 // fmax v21.4s, v21.4s, v24.4s
 	WORD $0x4e38f6d6 // fmax v22.4s, v22.4s, v24.4s
 	WORD $0x4e38f6f7 // fmax v23.4s, v23.4s, v24.4s
+	MOVD 224(R0), R5
+	CMP $2, R5
+	BNE skip8
+	FMOVS 232(R0), F24
+	VDUP V24.S[0], V24.S4
+	WORD $0x4eb8f400 // fmin v0.4s, v0.4s, v24.4s
+	WORD $0x4eb8f421 // fmin v1.4s, v1.4s, v24.4s
+	WORD $0x4eb8f442 // fmin v2.4s, v2.4s, v24.4s
+	WORD $0x4eb8f463 // fmin v3.4s, v3.4s, v24.4s
+	WORD $0x4eb8f484 // fmin v4.4s, v4.4s, v24.4s
+	WORD $0x4eb8f4a5 // fmin v5.4s, v5.4s, v24.4s
+	WORD $0x4eb8f4c6 // fmin v6.4s, v6.4s, v24.4s
+	WORD $0x4eb8f4e7 // fmin v7.4s, v7.4s, v24.4s
+	WORD $0x4eb8f508 // fmin v8.4s, v8.4s, v24.4s
+	WORD $0x4eb8f529 // fmin v9.4s, v9.4s, v24.4s
+	WORD $0x4eb8f54a // fmin v10.4s, v10.4s, v24.4s
+	WORD $0x4eb8f56b // fmin v11.4s, v11.4s, v24.4s
+	WORD $0x4eb8f58c // fmin v12.4s, v12.4s, v24.4s
+	WORD $0x4eb8f5ad // fmin v13.4s, v13.4s, v24.4s
+	WORD $0x4eb8f5ce // fmin v14.4s, v14.4s, v24.4s
+	WORD $0x4eb8f5ef // fmin v15.4s, v15.4s, v24.4s
+	WORD $0x4eb8f610 // fmin v16.4s, v16.4s, v24.4s
+	WORD $0x4eb8f631 // fmin v17.4s, v17.4s, v24.4s
+	WORD $0x4eb8f652 // fmin v18.4s, v18.4s, v24.4s
+	WORD $0x4eb8f673 // fmin v19.4s, v19.4s, v24.4s
+	WORD $0x4eb8f694 // fmin v20.4s, v20.4s, v24.4s
+	WORD $0x4eb8f6b5 // fmin v21.4s, v21.4s, v24.4s
+	WORD $0x4eb8f6d6 // fmin v22.4s, v22.4s, v24.4s
+	WORD $0x4eb8f6f7 // fmin v23.4s, v23.4s, v24.4s
+
+skip8:
 
 skip7:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip8
+	BEQ skip9
 	VMOVI $0, V24.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -20704,7 +21275,7 @@ skip7:
 	WORD $0x6ebb1f16 // bit v22.16b, v24.16b, v27.16b
 	WORD $0x6ebc1f17 // bit v23.16b, v24.16b, v28.16b
 
-skip8:
+skip9:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -20754,11 +21325,11 @@ skip8:
 
 done2:
 	CMP $4, R3
-	BLT done10
+	BLT done11
 	CMP $5, R3
-	BEQ done10
+	BEQ done11
 
-loop9:
+loop10:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -20788,7 +21359,7 @@ loop9:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop11:
+loop12:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -20806,7 +21377,7 @@ loop11:
 	LSL $2, R13, R13
 	PCALIGN $32
 
-loop12:
+loop13:
 	FMOVQ 0(R10), F16
 	FMOVQ 16(R10), F17
 	FMOVQ 32(R10), F18
@@ -20835,15 +21406,15 @@ loop12:
 	ADD R13, R8, R8
 	ADD R13, R9, R9
 	SUBS $1, R12
-	BNE loop12
+	BNE loop13
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop11
+	BNE loop12
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip13
+	BEQ skip14
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F16
 	FMOVQ 16(R5), F17
@@ -20866,10 +21437,10 @@ loop12:
 	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
 	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
 
-skip13:
+skip14:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip14
+	BEQ skip15
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F16
@@ -20908,10 +21479,10 @@ skip13:
 	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
 	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
 
-skip14:
+skip15:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip15
+	BEQ skip16
 	VMOVI $0, V16.B16
 	WORD $0x4e30f400 // fmax v0.4s, v0.4s, v16.4s
 	WORD $0x4e30f421 // fmax v1.4s, v1.4s, v16.4s
@@ -20929,11 +21500,34 @@ skip14:
 	WORD $0x4e30f5ad // fmax v13.4s, v13.4s, v16.4s
 	WORD $0x4e30f5ce // fmax v14.4s, v14.4s, v16.4s
 	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
+	MOVD 224(R0), R5
+	CMP $2, R5
+	BNE skip17
+	FMOVS 232(R0), F16
+	VDUP V16.S[0], V16.S4
+	WORD $0x4eb0f400 // fmin v0.4s, v0.4s, v16.4s
+	WORD $0x4eb0f421 // fmin v1.4s, v1.4s, v16.4s
+	WORD $0x4eb0f442 // fmin v2.4s, v2.4s, v16.4s
+	WORD $0x4eb0f463 // fmin v3.4s, v3.4s, v16.4s
+	WORD $0x4eb0f484 // fmin v4.4s, v4.4s, v16.4s
+	WORD $0x4eb0f4a5 // fmin v5.4s, v5.4s, v16.4s
+	WORD $0x4eb0f4c6 // fmin v6.4s, v6.4s, v16.4s
+	WORD $0x4eb0f4e7 // fmin v7.4s, v7.4s, v16.4s
+	WORD $0x4eb0f508 // fmin v8.4s, v8.4s, v16.4s
+	WORD $0x4eb0f529 // fmin v9.4s, v9.4s, v16.4s
+	WORD $0x4eb0f54a // fmin v10.4s, v10.4s, v16.4s
+	WORD $0x4eb0f56b // fmin v11.4s, v11.4s, v16.4s
+	WORD $0x4eb0f58c // fmin v12.4s, v12.4s, v16.4s
+	WORD $0x4eb0f5ad // fmin v13.4s, v13.4s, v16.4s
+	WORD $0x4eb0f5ce // fmin v14.4s, v14.4s, v16.4s
+	WORD $0x4eb0f5ef // fmin v15.4s, v15.4s, v16.4s
 
-skip15:
+skip17:
+
+skip16:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip16
+	BEQ skip18
 	VMOVI $0, V16.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -20989,7 +21583,7 @@ skip15:
 	WORD $0x6eb31e0e // bit v14.16b, v16.16b, v19.16b
 	WORD $0x6eb41e0f // bit v15.16b, v16.16b, v20.16b
 
-skip16:
+skip18:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -21019,15 +21613,15 @@ skip16:
 	ADD R4, R2, R2
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BLT done10
+	BLT done11
 	CMP $5, R3
-	BNE loop9
+	BNE loop10
 
-done10:
+done11:
 	CMP $3, R3
-	BLT done18
+	BLT done20
 
-loop17:
+loop19:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -21052,7 +21646,7 @@ loop17:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop19:
+loop21:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -21067,7 +21661,7 @@ loop19:
 	LSL $2, R12, R12
 	PCALIGN $32
 
-loop20:
+loop22:
 	FMOVQ 0(R9), F12
 	FMOVQ 16(R9), F13
 	FMOVQ 32(R9), F14
@@ -21090,15 +21684,15 @@ loop20:
 	ADD R10, R9, R9
 	ADD R12, R8, R8
 	SUBS $1, R11
-	BNE loop20
+	BNE loop22
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop19
+	BNE loop21
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip21
+	BEQ skip23
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F12
 	FMOVQ 16(R5), F13
@@ -21117,10 +21711,10 @@ loop20:
 	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
 	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
 
-skip21:
+skip23:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip22
+	BEQ skip24
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F12
@@ -21150,10 +21744,10 @@ skip21:
 	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
 	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
 
-skip22:
+skip24:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip23
+	BEQ skip25
 	VMOVI $0, V12.B16
 	WORD $0x4e2cf400 // fmax v0.4s, v0.4s, v12.4s
 	WORD $0x4e2cf421 // fmax v1.4s, v1.4s, v12.4s
@@ -21167,11 +21761,30 @@ skip22:
 	WORD $0x4e2cf529 // fmax v9.4s, v9.4s, v12.4s
 	WORD $0x4e2cf54a // fmax v10.4s, v10.4s, v12.4s
 	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
+	MOVD 224(R0), R5
+	CMP $2, R5
+	BNE skip26
+	FMOVS 232(R0), F12
+	VDUP V12.S[0], V12.S4
+	WORD $0x4eacf400 // fmin v0.4s, v0.4s, v12.4s
+	WORD $0x4eacf421 // fmin v1.4s, v1.4s, v12.4s
+	WORD $0x4eacf442 // fmin v2.4s, v2.4s, v12.4s
+	WORD $0x4eacf463 // fmin v3.4s, v3.4s, v12.4s
+	WORD $0x4eacf484 // fmin v4.4s, v4.4s, v12.4s
+	WORD $0x4eacf4a5 // fmin v5.4s, v5.4s, v12.4s
+	WORD $0x4eacf4c6 // fmin v6.4s, v6.4s, v12.4s
+	WORD $0x4eacf4e7 // fmin v7.4s, v7.4s, v12.4s
+	WORD $0x4eacf508 // fmin v8.4s, v8.4s, v12.4s
+	WORD $0x4eacf529 // fmin v9.4s, v9.4s, v12.4s
+	WORD $0x4eacf54a // fmin v10.4s, v10.4s, v12.4s
+	WORD $0x4eacf56b // fmin v11.4s, v11.4s, v12.4s
 
-skip23:
+skip26:
+
+skip25:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip24
+	BEQ skip27
 	VMOVI $0, V12.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -21214,7 +21827,7 @@ skip23:
 	WORD $0x6eaf1d8a // bit v10.16b, v12.16b, v15.16b
 	WORD $0x6eb01d8b // bit v11.16b, v12.16b, v16.16b
 
-skip24:
+skip27:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -21241,13 +21854,13 @@ skip24:
 	ADD R4, R2, R2
 	ADD $-3, R3, R3
 	CMP $3, R3
-	BGE loop17
+	BGE loop19
 
-done18:
+done20:
 	CMP $2, R3
-	BLT done26
+	BLT done29
 
-loop25:
+loop28:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -21266,7 +21879,7 @@ loop25:
 	MOVD 144(R0), R5
 	MOVD 152(R0), R6
 
-loop27:
+loop30:
 	MOVD 0(R5), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R7
@@ -21281,7 +21894,7 @@ loop27:
 	LSL $2, R11, R11
 	PCALIGN $32
 
-loop28:
+loop31:
 	FMOVQ 0(R8), F8
 	FMOVQ 16(R8), F9
 	FMOVQ 32(R8), F10
@@ -21299,15 +21912,15 @@ loop28:
 	ADD R9, R8, R8
 	ADD R11, R7, R7
 	SUBS $1, R10
-	BNE loop28
+	BNE loop31
 	ADD $16, R5, R5
 	SUBS $1, R6
-	BNE loop27
+	BNE loop30
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip29
+	BEQ skip32
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F8
 	FMOVQ 16(R5), F9
@@ -21322,10 +21935,10 @@ loop28:
 	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
 
-skip29:
+skip32:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip30
+	BEQ skip33
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F8
@@ -21346,10 +21959,10 @@ skip29:
 	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
 
-skip30:
+skip33:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip31
+	BEQ skip34
 	VMOVI $0, V8.B16
 	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
 	WORD $0x4e28f421 // fmax v1.4s, v1.4s, v8.4s
@@ -21359,11 +21972,26 @@ skip30:
 	WORD $0x4e28f4a5 // fmax v5.4s, v5.4s, v8.4s
 	WORD $0x4e28f4c6 // fmax v6.4s, v6.4s, v8.4s
 	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
+	MOVD 224(R0), R5
+	CMP $2, R5
+	BNE skip35
+	FMOVS 232(R0), F8
+	VDUP V8.S[0], V8.S4
+	WORD $0x4ea8f400 // fmin v0.4s, v0.4s, v8.4s
+	WORD $0x4ea8f421 // fmin v1.4s, v1.4s, v8.4s
+	WORD $0x4ea8f442 // fmin v2.4s, v2.4s, v8.4s
+	WORD $0x4ea8f463 // fmin v3.4s, v3.4s, v8.4s
+	WORD $0x4ea8f484 // fmin v4.4s, v4.4s, v8.4s
+	WORD $0x4ea8f4a5 // fmin v5.4s, v5.4s, v8.4s
+	WORD $0x4ea8f4c6 // fmin v6.4s, v6.4s, v8.4s
+	WORD $0x4ea8f4e7 // fmin v7.4s, v7.4s, v8.4s
 
-skip31:
+skip35:
+
+skip34:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip32
+	BEQ skip36
 	VMOVI $0, V8.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -21393,7 +22021,7 @@ skip31:
 	WORD $0x6eab1d06 // bit v6.16b, v8.16b, v11.16b
 	WORD $0x6eac1d07 // bit v7.16b, v8.16b, v12.16b
 
-skip32:
+skip36:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -21413,13 +22041,13 @@ skip32:
 	ADD R4, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop25
+	BGE loop28
 
-done26:
+done29:
 	CMP $1, R3
-	BLT done34
+	BLT done38
 
-loop33:
+loop37:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -21433,7 +22061,7 @@ loop33:
 	MOVD 144(R0), R4
 	MOVD 152(R0), R5
 
-loop35:
+loop39:
 	MOVD 0(R4), R6
 	LSL $2, R6, R6
 	ADD R6, R1, R6
@@ -21448,7 +22076,7 @@ loop35:
 	LSL $2, R10, R10
 	PCALIGN $32
 
-loop36:
+loop40:
 	FMOVQ 0(R7), F4
 	FMOVQ 16(R7), F5
 	FMOVQ 32(R7), F6
@@ -21461,15 +22089,15 @@ loop36:
 	ADD R8, R7, R7
 	ADD R10, R6, R6
 	SUBS $1, R9
-	BNE loop36
+	BNE loop40
 	ADD $16, R4, R4
 	SUBS $1, R5
-	BNE loop35
+	BNE loop39
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R4
 	CMP $0, R4
-	BEQ skip37
+	BEQ skip41
 	MOVD 72(R0), R4
 	FMOVQ 0(R4), F4
 	FMOVQ 16(R4), F5
@@ -21480,10 +22108,10 @@ loop36:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 
-skip37:
+skip41:
 	MOVD 104(R0), R4
 	CMP $0, R4
-	BEQ skip38
+	BEQ skip42
 	MOVD 96(R0), R4
 	ADD R2, R4, R4
 	FMOVQ 0(R4), F4
@@ -21495,20 +22123,31 @@ skip37:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 
-skip38:
+skip42:
 	MOVD 224(R0), R4
 	CMP $0, R4
-	BEQ skip39
+	BEQ skip43
 	VMOVI $0, V4.B16
 	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
 	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
 	WORD $0x4e24f442 // fmax v2.4s, v2.4s, v4.4s
 	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
+	MOVD 224(R0), R4
+	CMP $2, R4
+	BNE skip44
+	FMOVS 232(R0), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4f400 // fmin v0.4s, v0.4s, v4.4s
+	WORD $0x4ea4f421 // fmin v1.4s, v1.4s, v4.4s
+	WORD $0x4ea4f442 // fmin v2.4s, v2.4s, v4.4s
+	WORD $0x4ea4f463 // fmin v3.4s, v3.4s, v4.4s
 
-skip39:
+skip44:
+
+skip43:
 	MOVD 128(R0), R4
 	CMP $0, R4
-	BEQ skip40
+	BEQ skip45
 	VMOVI $0, V4.B16
 	MOVD 120(R0), R4
 	ADD R2, R4, R4
@@ -21525,7 +22164,7 @@ skip39:
 	WORD $0x6ea71c82 // bit v2.16b, v4.16b, v7.16b
 	WORD $0x6ea81c83 // bit v3.16b, v4.16b, v8.16b
 
-skip40:
+skip45:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	FMOVQ F0, 0(R4)
@@ -21540,9 +22179,9 @@ skip40:
 	ADD R4, R2, R2
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop33
+	BGE loop37
 
-done34:
+done38:
 	RET
 
 TEXT ·panel4PartialNEON(SB), NOSPLIT, $0-8
@@ -21837,11 +22476,42 @@ skip6:
 	WORD $0x4e38f6b5 // fmax v21.4s, v21.4s, v24.4s
 	WORD $0x4e38f6d6 // fmax v22.4s, v22.4s, v24.4s
 	WORD $0x4e38f6f7 // fmax v23.4s, v23.4s, v24.4s
+	MOVD 224(R0), R6
+	CMP $2, R6
+	BNE skip8
+	FMOVS 232(R0), F24
+	VDUP V24.S[0], V24.S4
+	WORD $0x4eb8f400 // fmin v0.4s, v0.4s, v24.4s
+	WORD $0x4eb8f421 // fmin v1.4s, v1.4s, v24.4s
+	WORD $0x4eb8f442 // fmin v2.4s, v2.4s, v24.4s
+	WORD $0x4eb8f463 // fmin v3.4s, v3.4s, v24.4s
+	WORD $0x4eb8f484 // fmin v4.4s, v4.4s, v24.4s
+	WORD $0x4eb8f4a5 // fmin v5.4s, v5.4s, v24.4s
+	WORD $0x4eb8f4c6 // fmin v6.4s, v6.4s, v24.4s
+	WORD $0x4eb8f4e7 // fmin v7.4s, v7.4s, v24.4s
+	WORD $0x4eb8f508 // fmin v8.4s, v8.4s, v24.4s
+	WORD $0x4eb8f529 // fmin v9.4s, v9.4s, v24.4s
+	WORD $0x4eb8f54a // fmin v10.4s, v10.4s, v24.4s
+	WORD $0x4eb8f56b // fmin v11.4s, v11.4s, v24.4s
+	WORD $0x4eb8f58c // fmin v12.4s, v12.4s, v24.4s
+	WORD $0x4eb8f5ad // fmin v13.4s, v13.4s, v24.4s
+	WORD $0x4eb8f5ce // fmin v14.4s, v14.4s, v24.4s
+	WORD $0x4eb8f5ef // fmin v15.4s, v15.4s, v24.4s
+	WORD $0x4eb8f610 // fmin v16.4s, v16.4s, v24.4s
+	WORD $0x4eb8f631 // fmin v17.4s, v17.4s, v24.4s
+	WORD $0x4eb8f652 // fmin v18.4s, v18.4s, v24.4s
+	WORD $0x4eb8f673 // fmin v19.4s, v19.4s, v24.4s
+	WORD $0x4eb8f694 // fmin v20.4s, v20.4s, v24.4s
+	WORD $0x4eb8f6b5 // fmin v21.4s, v21.4s, v24.4s
+	WORD $0x4eb8f6d6 // fmin v22.4s, v22.4s, v24.4s
+	WORD $0x4eb8f6f7 // fmin v23.4s, v23.4s, v24.4s
+
+skip8:
 
 skip7:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip8
+	BEQ skip9
 	VMOVI $0, V24.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -21959,7 +22629,7 @@ skip7:
 	WORD $0x6ebb1f16 // bit v22.16b, v24.16b, v27.16b
 	WORD $0x6ebc1f17 // bit v23.16b, v24.16b, v28.16b
 
-skip8:
+skip9:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -22045,11 +22715,11 @@ skip8:
 
 done2:
 	CMP $4, R4
-	BLT done10
+	BLT done11
 	CMP $5, R4
-	BEQ done10
+	BEQ done11
 
-loop9:
+loop10:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -22079,7 +22749,7 @@ loop9:
 	MOVD 144(R0), R7
 	MOVD 152(R0), R8
 
-loop11:
+loop12:
 	MOVD 0(R7), R9
 	LSL $2, R9, R9
 	ADD R9, R1, R9
@@ -22097,7 +22767,7 @@ loop11:
 	LSL $2, R14, R14
 	PCALIGN $32
 
-loop12:
+loop13:
 	FMOVQ 0(R11), F16
 	FMOVQ 16(R11), F17
 	FMOVQ 32(R11), F18
@@ -22132,15 +22802,15 @@ loop12:
 	ADD R14, R9, R9
 	ADD R14, R10, R10
 	SUBS $1, R13
-	BNE loop12
+	BNE loop13
 	ADD $16, R7, R7
 	SUBS $1, R8
-	BNE loop11
+	BNE loop12
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip13
+	BEQ skip14
 	MOVD 72(R0), R6
 	FMOVQ 0(R6), F16
 	FMOVQ 16(R6), F17
@@ -22169,10 +22839,10 @@ loop12:
 	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
 	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
 
-skip13:
+skip14:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip14
+	BEQ skip15
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	FMOVQ 0(R6), F16
@@ -22235,10 +22905,10 @@ skip13:
 	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
 	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
 
-skip14:
+skip15:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip15
+	BEQ skip16
 	VMOVI $0, V16.B16
 	WORD $0x4e30f400 // fmax v0.4s, v0.4s, v16.4s
 	WORD $0x4e30f421 // fmax v1.4s, v1.4s, v16.4s
@@ -22256,11 +22926,34 @@ skip14:
 	WORD $0x4e30f5ad // fmax v13.4s, v13.4s, v16.4s
 	WORD $0x4e30f5ce // fmax v14.4s, v14.4s, v16.4s
 	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
+	MOVD 224(R0), R6
+	CMP $2, R6
+	BNE skip17
+	FMOVS 232(R0), F16
+	VDUP V16.S[0], V16.S4
+	WORD $0x4eb0f400 // fmin v0.4s, v0.4s, v16.4s
+	WORD $0x4eb0f421 // fmin v1.4s, v1.4s, v16.4s
+	WORD $0x4eb0f442 // fmin v2.4s, v2.4s, v16.4s
+	WORD $0x4eb0f463 // fmin v3.4s, v3.4s, v16.4s
+	WORD $0x4eb0f484 // fmin v4.4s, v4.4s, v16.4s
+	WORD $0x4eb0f4a5 // fmin v5.4s, v5.4s, v16.4s
+	WORD $0x4eb0f4c6 // fmin v6.4s, v6.4s, v16.4s
+	WORD $0x4eb0f4e7 // fmin v7.4s, v7.4s, v16.4s
+	WORD $0x4eb0f508 // fmin v8.4s, v8.4s, v16.4s
+	WORD $0x4eb0f529 // fmin v9.4s, v9.4s, v16.4s
+	WORD $0x4eb0f54a // fmin v10.4s, v10.4s, v16.4s
+	WORD $0x4eb0f56b // fmin v11.4s, v11.4s, v16.4s
+	WORD $0x4eb0f58c // fmin v12.4s, v12.4s, v16.4s
+	WORD $0x4eb0f5ad // fmin v13.4s, v13.4s, v16.4s
+	WORD $0x4eb0f5ce // fmin v14.4s, v14.4s, v16.4s
+	WORD $0x4eb0f5ef // fmin v15.4s, v15.4s, v16.4s
 
-skip15:
+skip17:
+
+skip16:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip16
+	BEQ skip18
 	VMOVI $0, V16.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -22340,7 +23033,7 @@ skip15:
 	WORD $0x6eb31e0e // bit v14.16b, v16.16b, v19.16b
 	WORD $0x6eb41e0f // bit v15.16b, v16.16b, v20.16b
 
-skip16:
+skip18:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -22394,15 +23087,15 @@ skip16:
 	ADD R5, R2, R2
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BLT done10
+	BLT done11
 	CMP $5, R4
-	BNE loop9
+	BNE loop10
 
-done10:
+done11:
 	CMP $3, R4
-	BLT done18
+	BLT done20
 
-loop17:
+loop19:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -22427,7 +23120,7 @@ loop17:
 	MOVD 144(R0), R7
 	MOVD 152(R0), R8
 
-loop19:
+loop21:
 	MOVD 0(R7), R9
 	LSL $2, R9, R9
 	ADD R9, R1, R9
@@ -22442,7 +23135,7 @@ loop19:
 	LSL $2, R13, R13
 	PCALIGN $32
 
-loop20:
+loop22:
 	FMOVQ 0(R10), F12
 	FMOVQ 16(R10), F13
 	FMOVQ 32(R10), F14
@@ -22471,15 +23164,15 @@ loop20:
 	ADD R11, R10, R10
 	ADD R13, R9, R9
 	SUBS $1, R12
-	BNE loop20
+	BNE loop22
 	ADD $16, R7, R7
 	SUBS $1, R8
-	BNE loop19
+	BNE loop21
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip21
+	BEQ skip23
 	MOVD 72(R0), R6
 	FMOVQ 0(R6), F12
 	FMOVQ 16(R6), F13
@@ -22504,10 +23197,10 @@ loop20:
 	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
 	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
 
-skip21:
+skip23:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip22
+	BEQ skip24
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	FMOVQ 0(R6), F12
@@ -22555,10 +23248,10 @@ skip21:
 	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
 	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
 
-skip22:
+skip24:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip23
+	BEQ skip25
 	VMOVI $0, V12.B16
 	WORD $0x4e2cf400 // fmax v0.4s, v0.4s, v12.4s
 	WORD $0x4e2cf421 // fmax v1.4s, v1.4s, v12.4s
@@ -22572,11 +23265,30 @@ skip22:
 	WORD $0x4e2cf529 // fmax v9.4s, v9.4s, v12.4s
 	WORD $0x4e2cf54a // fmax v10.4s, v10.4s, v12.4s
 	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
+	MOVD 224(R0), R6
+	CMP $2, R6
+	BNE skip26
+	FMOVS 232(R0), F12
+	VDUP V12.S[0], V12.S4
+	WORD $0x4eacf400 // fmin v0.4s, v0.4s, v12.4s
+	WORD $0x4eacf421 // fmin v1.4s, v1.4s, v12.4s
+	WORD $0x4eacf442 // fmin v2.4s, v2.4s, v12.4s
+	WORD $0x4eacf463 // fmin v3.4s, v3.4s, v12.4s
+	WORD $0x4eacf484 // fmin v4.4s, v4.4s, v12.4s
+	WORD $0x4eacf4a5 // fmin v5.4s, v5.4s, v12.4s
+	WORD $0x4eacf4c6 // fmin v6.4s, v6.4s, v12.4s
+	WORD $0x4eacf4e7 // fmin v7.4s, v7.4s, v12.4s
+	WORD $0x4eacf508 // fmin v8.4s, v8.4s, v12.4s
+	WORD $0x4eacf529 // fmin v9.4s, v9.4s, v12.4s
+	WORD $0x4eacf54a // fmin v10.4s, v10.4s, v12.4s
+	WORD $0x4eacf56b // fmin v11.4s, v11.4s, v12.4s
 
-skip23:
+skip26:
+
+skip25:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip24
+	BEQ skip27
 	VMOVI $0, V12.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -22637,7 +23349,7 @@ skip23:
 	WORD $0x6eaf1d8a // bit v10.16b, v12.16b, v15.16b
 	WORD $0x6eb01d8b // bit v11.16b, v12.16b, v16.16b
 
-skip24:
+skip27:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -22682,13 +23394,13 @@ skip24:
 	ADD R5, R2, R2
 	ADD $-3, R4, R4
 	CMP $3, R4
-	BGE loop17
+	BGE loop19
 
-done18:
+done20:
 	CMP $2, R4
-	BLT done26
+	BLT done29
 
-loop25:
+loop28:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -22707,7 +23419,7 @@ loop25:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop27:
+loop30:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -22722,7 +23434,7 @@ loop27:
 	LSL $2, R12, R12
 	PCALIGN $32
 
-loop28:
+loop31:
 	FMOVQ 0(R9), F8
 	FMOVQ 16(R9), F9
 	FMOVQ 32(R9), F10
@@ -22746,15 +23458,15 @@ loop28:
 	ADD R10, R9, R9
 	ADD R12, R8, R8
 	SUBS $1, R11
-	BNE loop28
+	BNE loop31
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop27
+	BNE loop30
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip29
+	BEQ skip32
 	MOVD 72(R0), R6
 	FMOVQ 0(R6), F8
 	FMOVQ 16(R6), F9
@@ -22775,10 +23487,10 @@ loop28:
 	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
 
-skip29:
+skip32:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip30
+	BEQ skip33
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	FMOVQ 0(R6), F8
@@ -22811,10 +23523,10 @@ skip29:
 	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
 
-skip30:
+skip33:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip31
+	BEQ skip34
 	VMOVI $0, V8.B16
 	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
 	WORD $0x4e28f421 // fmax v1.4s, v1.4s, v8.4s
@@ -22824,11 +23536,26 @@ skip30:
 	WORD $0x4e28f4a5 // fmax v5.4s, v5.4s, v8.4s
 	WORD $0x4e28f4c6 // fmax v6.4s, v6.4s, v8.4s
 	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
+	MOVD 224(R0), R6
+	CMP $2, R6
+	BNE skip35
+	FMOVS 232(R0), F8
+	VDUP V8.S[0], V8.S4
+	WORD $0x4ea8f400 // fmin v0.4s, v0.4s, v8.4s
+	WORD $0x4ea8f421 // fmin v1.4s, v1.4s, v8.4s
+	WORD $0x4ea8f442 // fmin v2.4s, v2.4s, v8.4s
+	WORD $0x4ea8f463 // fmin v3.4s, v3.4s, v8.4s
+	WORD $0x4ea8f484 // fmin v4.4s, v4.4s, v8.4s
+	WORD $0x4ea8f4a5 // fmin v5.4s, v5.4s, v8.4s
+	WORD $0x4ea8f4c6 // fmin v6.4s, v6.4s, v8.4s
+	WORD $0x4ea8f4e7 // fmin v7.4s, v7.4s, v8.4s
 
-skip31:
+skip35:
+
+skip34:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip32
+	BEQ skip36
 	VMOVI $0, V8.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -22870,7 +23597,7 @@ skip31:
 	WORD $0x6eab1d06 // bit v6.16b, v8.16b, v11.16b
 	WORD $0x6eac1d07 // bit v7.16b, v8.16b, v12.16b
 
-skip32:
+skip36:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -22902,13 +23629,13 @@ skip32:
 	ADD R5, R2, R2
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop25
+	BGE loop28
 
-done26:
+done29:
 	CMP $1, R4
-	BLT done34
+	BLT done38
 
-loop33:
+loop37:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -22922,7 +23649,7 @@ loop33:
 	MOVD 144(R0), R5
 	MOVD 152(R0), R6
 
-loop35:
+loop39:
 	MOVD 0(R5), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R7
@@ -22937,7 +23664,7 @@ loop35:
 	LSL $2, R11, R11
 	PCALIGN $32
 
-loop36:
+loop40:
 	FMOVQ 0(R8), F4
 	FMOVQ 16(R8), F5
 	FMOVQ 32(R8), F6
@@ -22956,15 +23683,15 @@ loop36:
 	ADD R9, R8, R8
 	ADD R11, R7, R7
 	SUBS $1, R10
-	BNE loop36
+	BNE loop40
 	ADD $16, R5, R5
 	SUBS $1, R6
-	BNE loop35
+	BNE loop39
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip37
+	BEQ skip41
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F4
 	FMOVQ 16(R5), F5
@@ -22981,10 +23708,10 @@ loop36:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 
-skip37:
+skip41:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip38
+	BEQ skip42
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F4
@@ -23002,20 +23729,31 @@ skip37:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 
-skip38:
+skip42:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip39
+	BEQ skip43
 	VMOVI $0, V4.B16
 	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
 	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
 	WORD $0x4e24f442 // fmax v2.4s, v2.4s, v4.4s
 	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
+	MOVD 224(R0), R5
+	CMP $2, R5
+	BNE skip44
+	FMOVS 232(R0), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4f400 // fmin v0.4s, v0.4s, v4.4s
+	WORD $0x4ea4f421 // fmin v1.4s, v1.4s, v4.4s
+	WORD $0x4ea4f442 // fmin v2.4s, v2.4s, v4.4s
+	WORD $0x4ea4f463 // fmin v3.4s, v3.4s, v4.4s
 
-skip39:
+skip44:
+
+skip43:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip40
+	BEQ skip45
 	VMOVI $0, V4.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -23038,7 +23776,7 @@ skip39:
 	WORD $0x6ea71c82 // bit v2.16b, v4.16b, v7.16b
 	WORD $0x6ea81c83 // bit v3.16b, v4.16b, v8.16b
 
-skip40:
+skip45:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -23059,16 +23797,16 @@ skip40:
 	ADD R5, R2, R2
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop33
+	BGE loop37
 
-done34:
+done38:
 	RET
 
 TEXT ·packingPanelNEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD 24(R0), R1
 	MOVD $0, R2
-	MOVD 232(R0), R3
+	MOVD 240(R0), R3
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -23300,11 +24038,42 @@ skip4:
 	WORD $0x4e38f6b5 // fmax v21.4s, v21.4s, v24.4s
 	WORD $0x4e38f6d6 // fmax v22.4s, v22.4s, v24.4s
 	WORD $0x4e38f6f7 // fmax v23.4s, v23.4s, v24.4s
+	MOVD 224(R0), R3
+	CMP $2, R3
+	BNE skip6
+	FMOVS 232(R0), F24
+	VDUP V24.S[0], V24.S4
+	WORD $0x4eb8f400 // fmin v0.4s, v0.4s, v24.4s
+	WORD $0x4eb8f421 // fmin v1.4s, v1.4s, v24.4s
+	WORD $0x4eb8f442 // fmin v2.4s, v2.4s, v24.4s
+	WORD $0x4eb8f463 // fmin v3.4s, v3.4s, v24.4s
+	WORD $0x4eb8f484 // fmin v4.4s, v4.4s, v24.4s
+	WORD $0x4eb8f4a5 // fmin v5.4s, v5.4s, v24.4s
+	WORD $0x4eb8f4c6 // fmin v6.4s, v6.4s, v24.4s
+	WORD $0x4eb8f4e7 // fmin v7.4s, v7.4s, v24.4s
+	WORD $0x4eb8f508 // fmin v8.4s, v8.4s, v24.4s
+	WORD $0x4eb8f529 // fmin v9.4s, v9.4s, v24.4s
+	WORD $0x4eb8f54a // fmin v10.4s, v10.4s, v24.4s
+	WORD $0x4eb8f56b // fmin v11.4s, v11.4s, v24.4s
+	WORD $0x4eb8f58c // fmin v12.4s, v12.4s, v24.4s
+	WORD $0x4eb8f5ad // fmin v13.4s, v13.4s, v24.4s
+	WORD $0x4eb8f5ce // fmin v14.4s, v14.4s, v24.4s
+	WORD $0x4eb8f5ef // fmin v15.4s, v15.4s, v24.4s
+	WORD $0x4eb8f610 // fmin v16.4s, v16.4s, v24.4s
+	WORD $0x4eb8f631 // fmin v17.4s, v17.4s, v24.4s
+	WORD $0x4eb8f652 // fmin v18.4s, v18.4s, v24.4s
+	WORD $0x4eb8f673 // fmin v19.4s, v19.4s, v24.4s
+	WORD $0x4eb8f694 // fmin v20.4s, v20.4s, v24.4s
+	WORD $0x4eb8f6b5 // fmin v21.4s, v21.4s, v24.4s
+	WORD $0x4eb8f6d6 // fmin v22.4s, v22.4s, v24.4s
+	WORD $0x4eb8f6f7 // fmin v23.4s, v23.4s, v24.4s
+
+skip6:
 
 skip5:
 	MOVD 128(R0), R3
 	CMP $0, R3
-	BEQ skip6
+	BEQ skip7
 	VMOVI $0, V24.B16
 	MOVD 120(R0), R3
 	ADD R2, R3, R3
@@ -23386,7 +24155,7 @@ skip5:
 	WORD $0x6ebb1f16 // bit v22.16b, v24.16b, v27.16b
 	WORD $0x6ebc1f17 // bit v23.16b, v24.16b, v28.16b
 
-skip6:
+skip7:
 	MOVD 0(R0), R0
 	ADD R2, R0, R0
 	FMOVQ F0, 0(R0)
@@ -23590,11 +24359,30 @@ skip8:
 	WORD $0x4e2cf529 // fmax v9.4s, v9.4s, v12.4s
 	WORD $0x4e2cf54a // fmax v10.4s, v10.4s, v12.4s
 	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
+	MOVD 224(R0), R8
+	CMP $2, R8
+	BNE skip10
+	FMOVS 232(R0), F12
+	VDUP V12.S[0], V12.S4
+	WORD $0x4eacf400 // fmin v0.4s, v0.4s, v12.4s
+	WORD $0x4eacf421 // fmin v1.4s, v1.4s, v12.4s
+	WORD $0x4eacf442 // fmin v2.4s, v2.4s, v12.4s
+	WORD $0x4eacf463 // fmin v3.4s, v3.4s, v12.4s
+	WORD $0x4eacf484 // fmin v4.4s, v4.4s, v12.4s
+	WORD $0x4eacf4a5 // fmin v5.4s, v5.4s, v12.4s
+	WORD $0x4eacf4c6 // fmin v6.4s, v6.4s, v12.4s
+	WORD $0x4eacf4e7 // fmin v7.4s, v7.4s, v12.4s
+	WORD $0x4eacf508 // fmin v8.4s, v8.4s, v12.4s
+	WORD $0x4eacf529 // fmin v9.4s, v9.4s, v12.4s
+	WORD $0x4eacf54a // fmin v10.4s, v10.4s, v12.4s
+	WORD $0x4eacf56b // fmin v11.4s, v11.4s, v12.4s
+
+skip10:
 
 skip9:
 	MOVD 128(R0), R8
 	CMP $0, R8
-	BEQ skip10
+	BEQ skip11
 	VMOVI $0, V12.B16
 	MOVD 120(R0), R8
 	ADD R2, R8, R8
@@ -23638,7 +24426,7 @@ skip9:
 	WORD $0x6eaf1d8a // bit v10.16b, v12.16b, v15.16b
 	WORD $0x6eb01d8b // bit v11.16b, v12.16b, v16.16b
 
-skip10:
+skip11:
 	MOVD 0(R0), R8
 	ADD R2, R8, R8
 	ADD R5, R8, R8
@@ -23663,9 +24451,9 @@ skip10:
 
 done4:
 	CMP $8, R6
-	BLT done12
+	BLT done13
 
-loop11:
+loop12:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -23678,7 +24466,7 @@ loop11:
 	MOVD 144(R0), R9
 	MOVD 152(R0), R10
 
-loop13:
+loop14:
 	MOVD 0(R9), R11
 	LSL $2, R11, R11
 	ADD R11, R1, R11
@@ -23695,7 +24483,7 @@ loop13:
 	LSL $2, R15, R15
 	PCALIGN $32
 
-loop14:
+loop15:
 	FMOVQ 0(R12), F6
 	FMOVQ 16(R12), F7
 	FMOVQ 0(R11), F8
@@ -23715,15 +24503,15 @@ loop14:
 	ADD R13, R12, R12
 	ADD R15, R11, R11
 	SUBS $1, R14
-	BNE loop14
+	BNE loop15
 	ADD $16, R9, R9
 	SUBS $1, R10
-	BNE loop13
+	BNE loop14
 	MOVD 192(R0), R7
 	LSL $2, R7, R7
 	MOVD 80(R0), R8
 	CMP $0, R8
-	BEQ skip15
+	BEQ skip16
 	MOVD 72(R0), R8
 	ADD R5, R8, R8
 	FMOVQ 0(R8), F6
@@ -23735,10 +24523,10 @@ loop14:
 	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
 	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
 
-skip15:
+skip16:
 	MOVD 104(R0), R8
 	CMP $0, R8
-	BEQ skip16
+	BEQ skip17
 	MOVD 96(R0), R8
 	ADD R2, R8, R8
 	ADD R5, R8, R8
@@ -23757,10 +24545,10 @@ skip15:
 	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
 	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
 
-skip16:
+skip17:
 	MOVD 224(R0), R8
 	CMP $0, R8
-	BEQ skip17
+	BEQ skip18
 	VMOVI $0, V6.B16
 	WORD $0x4e26f400 // fmax v0.4s, v0.4s, v6.4s
 	WORD $0x4e26f421 // fmax v1.4s, v1.4s, v6.4s
@@ -23768,11 +24556,24 @@ skip16:
 	WORD $0x4e26f463 // fmax v3.4s, v3.4s, v6.4s
 	WORD $0x4e26f484 // fmax v4.4s, v4.4s, v6.4s
 	WORD $0x4e26f4a5 // fmax v5.4s, v5.4s, v6.4s
+	MOVD 224(R0), R8
+	CMP $2, R8
+	BNE skip19
+	FMOVS 232(R0), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4ea6f400 // fmin v0.4s, v0.4s, v6.4s
+	WORD $0x4ea6f421 // fmin v1.4s, v1.4s, v6.4s
+	WORD $0x4ea6f442 // fmin v2.4s, v2.4s, v6.4s
+	WORD $0x4ea6f463 // fmin v3.4s, v3.4s, v6.4s
+	WORD $0x4ea6f484 // fmin v4.4s, v4.4s, v6.4s
+	WORD $0x4ea6f4a5 // fmin v5.4s, v5.4s, v6.4s
 
-skip17:
+skip19:
+
+skip18:
 	MOVD 128(R0), R8
 	CMP $0, R8
-	BEQ skip18
+	BEQ skip20
 	VMOVI $0, V6.B16
 	MOVD 120(R0), R8
 	ADD R2, R8, R8
@@ -23798,7 +24599,7 @@ skip17:
 	WORD $0x6ea71cc4 // bit v4.16b, v6.16b, v7.16b
 	WORD $0x6ea81cc5 // bit v5.16b, v6.16b, v8.16b
 
-skip18:
+skip20:
 	MOVD 0(R0), R8
 	ADD R2, R8, R8
 	ADD R5, R8, R8
@@ -23813,13 +24614,13 @@ skip18:
 	ADD $32, R5, R5
 	ADD $-8, R6, R6
 	CMP $8, R6
-	BGE loop11
+	BGE loop12
 
-done12:
+done13:
 	CMP $4, R6
-	BLT done20
+	BLT done22
 
-loop19:
+loop21:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -23829,7 +24630,7 @@ loop19:
 	MOVD 144(R0), R9
 	MOVD 152(R0), R10
 
-loop21:
+loop23:
 	MOVD 0(R9), R11
 	LSL $2, R11, R11
 	ADD R11, R1, R11
@@ -23846,7 +24647,7 @@ loop21:
 	LSL $2, R15, R15
 	PCALIGN $32
 
-loop22:
+loop24:
 	FMOVQ 0(R12), F3
 	FMOVQ 0(R11), F4
 	WORD $0x4e23cc80 // fmla v0.4s, v4.4s, v3.4s
@@ -23859,15 +24660,15 @@ loop22:
 	ADD R13, R12, R12
 	ADD R15, R11, R11
 	SUBS $1, R14
-	BNE loop22
+	BNE loop24
 	ADD $16, R9, R9
 	SUBS $1, R10
-	BNE loop21
+	BNE loop23
 	MOVD 192(R0), R7
 	LSL $2, R7, R7
 	MOVD 80(R0), R8
 	CMP $0, R8
-	BEQ skip23
+	BEQ skip25
 	MOVD 72(R0), R8
 	ADD R5, R8, R8
 	FMOVQ 0(R8), F3
@@ -23875,10 +24676,10 @@ loop22:
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 
-skip23:
+skip25:
 	MOVD 104(R0), R8
 	CMP $0, R8
-	BEQ skip24
+	BEQ skip26
 	MOVD 96(R0), R8
 	ADD R2, R8, R8
 	ADD R5, R8, R8
@@ -23891,19 +24692,29 @@ skip23:
 	FMOVQ 0(R8), F3
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 
-skip24:
+skip26:
 	MOVD 224(R0), R8
 	CMP $0, R8
-	BEQ skip25
+	BEQ skip27
 	VMOVI $0, V3.B16
 	WORD $0x4e23f400 // fmax v0.4s, v0.4s, v3.4s
 	WORD $0x4e23f421 // fmax v1.4s, v1.4s, v3.4s
 	WORD $0x4e23f442 // fmax v2.4s, v2.4s, v3.4s
+	MOVD 224(R0), R8
+	CMP $2, R8
+	BNE skip28
+	FMOVS 232(R0), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4ea3f400 // fmin v0.4s, v0.4s, v3.4s
+	WORD $0x4ea3f421 // fmin v1.4s, v1.4s, v3.4s
+	WORD $0x4ea3f442 // fmin v2.4s, v2.4s, v3.4s
 
-skip25:
+skip28:
+
+skip27:
 	MOVD 128(R0), R8
 	CMP $0, R8
-	BEQ skip26
+	BEQ skip29
 	VMOVI $0, V3.B16
 	MOVD 120(R0), R8
 	ADD R2, R8, R8
@@ -23920,7 +24731,7 @@ skip25:
 	WORD $0x6e24e464 // fcmge v4.4s, v3.4s, v4.4s
 	WORD $0x6ea41c62 // bit v2.16b, v3.16b, v4.16b
 
-skip26:
+skip29:
 	MOVD 0(R0), R8
 	ADD R2, R8, R8
 	ADD R5, R8, R8
@@ -23932,11 +24743,11 @@ skip26:
 	ADD $16, R5, R5
 	ADD $-4, R6, R6
 	CMP $4, R6
-	BGE loop19
+	BGE loop21
 
-done20:
+done22:
 	CMP $0, R6
-	BLE skip27
+	BLE skip30
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -23946,7 +24757,7 @@ done20:
 	MOVD 144(R0), R8
 	MOVD 152(R0), R9
 
-loop28:
+loop31:
 	MOVD 0(R8), R10
 	LSL $2, R10, R10
 	ADD R10, R1, R10
@@ -23963,7 +24774,7 @@ loop28:
 	LSL $2, R14, R14
 	PCALIGN $32
 
-loop29:
+loop32:
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F3
 	CMP $2, R3
@@ -24000,15 +24811,15 @@ loop29:
 	ADD R12, R11, R11
 	ADD R14, R10, R10
 	SUBS $1, R13
-	BNE loop29
+	BNE loop32
 	ADD $16, R8, R8
 	SUBS $1, R9
-	BNE loop28
+	BNE loop31
 	MOVD 192(R0), R6
 	LSL $2, R6, R6
 	MOVD 80(R0), R7
 	CMP $0, R7
-	BEQ skip30
+	BEQ skip33
 	MOVD 72(R0), R7
 	ADD R5, R7, R7
 	MOVD $0(R7), R25
@@ -24022,10 +24833,10 @@ loop29:
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 
-skip30:
+skip33:
 	MOVD 104(R0), R7
 	CMP $0, R7
-	BEQ skip31
+	BEQ skip34
 	MOVD 96(R0), R7
 	ADD R2, R7, R7
 	ADD R5, R7, R7
@@ -24056,19 +24867,29 @@ skip30:
 	VLD1.P 4(R25), V3.S[2]
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 
-skip31:
+skip34:
 	MOVD 224(R0), R7
 	CMP $0, R7
-	BEQ skip32
+	BEQ skip35
 	VMOVI $0, V3.B16
 	WORD $0x4e23f400 // fmax v0.4s, v0.4s, v3.4s
 	WORD $0x4e23f421 // fmax v1.4s, v1.4s, v3.4s
 	WORD $0x4e23f442 // fmax v2.4s, v2.4s, v3.4s
+	MOVD 224(R0), R7
+	CMP $2, R7
+	BNE skip36
+	FMOVS 232(R0), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4ea3f400 // fmin v0.4s, v0.4s, v3.4s
+	WORD $0x4ea3f421 // fmin v1.4s, v1.4s, v3.4s
+	WORD $0x4ea3f442 // fmin v2.4s, v2.4s, v3.4s
 
-skip32:
+skip36:
+
+skip35:
 	MOVD 128(R0), R7
 	CMP $0, R7
-	BEQ skip33
+	BEQ skip37
 	VMOVI $0, V3.B16
 	MOVD 120(R0), R7
 	ADD R2, R7, R7
@@ -24103,7 +24924,7 @@ skip32:
 	WORD $0x6e24e464 // fcmge v4.4s, v3.4s, v4.4s
 	WORD $0x6ea41c62 // bit v2.16b, v3.16b, v4.16b
 
-skip33:
+skip37:
 	MOVD 0(R0), R7
 	ADD R2, R7, R7
 	ADD R5, R7, R7
@@ -24132,7 +24953,7 @@ skip33:
 	VST1.P V2.S[2], 4(R25)
 	ADD $16, R5, R5
 
-skip27:
+skip30:
 	MOVD 208(R0), R5
 	MOVD $12, R25
 	MUL R25, R5, R5
@@ -24147,15 +24968,15 @@ skip27:
 
 done2:
 	CMP $1, R4
-	BLT done35
+	BLT done39
 
-loop34:
+loop38:
 	MOVD $0, R5
 	MOVD 176(R0), R6
 	CMP $16, R6
-	BLT done37
+	BLT done41
 
-loop36:
+loop40:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -24165,7 +24986,7 @@ loop36:
 	MOVD 144(R0), R7
 	MOVD 152(R0), R8
 
-loop38:
+loop42:
 	MOVD 0(R7), R9
 	LSL $2, R9, R9
 	ADD R9, R1, R9
@@ -24182,7 +25003,7 @@ loop38:
 	LSL $2, R13, R13
 	PCALIGN $32
 
-loop39:
+loop43:
 	FMOVQ 0(R10), F4
 	FMOVQ 16(R10), F5
 	FMOVQ 32(R10), F6
@@ -24198,15 +25019,15 @@ loop39:
 	ADD R11, R10, R10
 	ADD R13, R9, R9
 	SUBS $1, R12
-	BNE loop39
+	BNE loop43
 	ADD $16, R7, R7
 	SUBS $1, R8
-	BNE loop38
+	BNE loop42
 	MOVD 192(R0), R7
 	LSL $2, R7, R7
 	MOVD 80(R0), R7
 	CMP $0, R7
-	BEQ skip40
+	BEQ skip44
 	MOVD 72(R0), R7
 	ADD R5, R7, R7
 	FMOVQ 0(R7), F4
@@ -24218,10 +25039,10 @@ loop39:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 
-skip40:
+skip44:
 	MOVD 104(R0), R7
 	CMP $0, R7
-	BEQ skip41
+	BEQ skip45
 	MOVD 96(R0), R7
 	ADD R2, R7, R7
 	ADD R5, R7, R7
@@ -24234,20 +25055,31 @@ skip40:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 
-skip41:
+skip45:
 	MOVD 224(R0), R7
 	CMP $0, R7
-	BEQ skip42
+	BEQ skip46
 	VMOVI $0, V4.B16
 	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
 	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
 	WORD $0x4e24f442 // fmax v2.4s, v2.4s, v4.4s
 	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
+	MOVD 224(R0), R7
+	CMP $2, R7
+	BNE skip47
+	FMOVS 232(R0), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4f400 // fmin v0.4s, v0.4s, v4.4s
+	WORD $0x4ea4f421 // fmin v1.4s, v1.4s, v4.4s
+	WORD $0x4ea4f442 // fmin v2.4s, v2.4s, v4.4s
+	WORD $0x4ea4f463 // fmin v3.4s, v3.4s, v4.4s
 
-skip42:
+skip47:
+
+skip46:
 	MOVD 128(R0), R7
 	CMP $0, R7
-	BEQ skip43
+	BEQ skip48
 	VMOVI $0, V4.B16
 	MOVD 120(R0), R7
 	ADD R2, R7, R7
@@ -24265,7 +25097,7 @@ skip42:
 	WORD $0x6ea71c82 // bit v2.16b, v4.16b, v7.16b
 	WORD $0x6ea81c83 // bit v3.16b, v4.16b, v8.16b
 
-skip43:
+skip48:
 	MOVD 0(R0), R7
 	ADD R2, R7, R7
 	ADD R5, R7, R7
@@ -24276,13 +25108,13 @@ skip43:
 	ADD $64, R5, R5
 	ADD $-16, R6, R6
 	CMP $16, R6
-	BGE loop36
+	BGE loop40
 
-done37:
+done41:
 	CMP $8, R6
-	BLT done45
+	BLT done50
 
-loop44:
+loop49:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD 208(R0), R7
@@ -24290,7 +25122,7 @@ loop44:
 	MOVD 144(R0), R7
 	MOVD 152(R0), R8
 
-loop46:
+loop51:
 	MOVD 0(R7), R9
 	LSL $2, R9, R9
 	ADD R9, R1, R9
@@ -24307,7 +25139,7 @@ loop46:
 	LSL $2, R13, R13
 	PCALIGN $32
 
-loop47:
+loop52:
 	FMOVQ 0(R10), F2
 	FMOVQ 16(R10), F3
 	FMOVQ 0(R9), F4
@@ -24317,15 +25149,15 @@ loop47:
 	ADD R11, R10, R10
 	ADD R13, R9, R9
 	SUBS $1, R12
-	BNE loop47
+	BNE loop52
 	ADD $16, R7, R7
 	SUBS $1, R8
-	BNE loop46
+	BNE loop51
 	MOVD 192(R0), R7
 	LSL $2, R7, R7
 	MOVD 80(R0), R7
 	CMP $0, R7
-	BEQ skip48
+	BEQ skip53
 	MOVD 72(R0), R7
 	ADD R5, R7, R7
 	FMOVQ 0(R7), F2
@@ -24333,10 +25165,10 @@ loop47:
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 
-skip48:
+skip53:
 	MOVD 104(R0), R7
 	CMP $0, R7
-	BEQ skip49
+	BEQ skip54
 	MOVD 96(R0), R7
 	ADD R2, R7, R7
 	ADD R5, R7, R7
@@ -24345,18 +25177,27 @@ skip48:
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 
-skip49:
+skip54:
 	MOVD 224(R0), R7
 	CMP $0, R7
-	BEQ skip50
+	BEQ skip55
 	VMOVI $0, V2.B16
 	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
 	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
+	MOVD 224(R0), R7
+	CMP $2, R7
+	BNE skip56
+	FMOVS 232(R0), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2f400 // fmin v0.4s, v0.4s, v2.4s
+	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
 
-skip50:
+skip56:
+
+skip55:
 	MOVD 128(R0), R7
 	CMP $0, R7
-	BEQ skip51
+	BEQ skip57
 	VMOVI $0, V2.B16
 	MOVD 120(R0), R7
 	ADD R2, R7, R7
@@ -24368,7 +25209,7 @@ skip50:
 	WORD $0x6ea31c40 // bit v0.16b, v2.16b, v3.16b
 	WORD $0x6ea41c41 // bit v1.16b, v2.16b, v4.16b
 
-skip51:
+skip57:
 	MOVD 0(R0), R7
 	ADD R2, R7, R7
 	ADD R5, R7, R7
@@ -24377,20 +25218,20 @@ skip51:
 	ADD $32, R5, R5
 	ADD $-8, R6, R6
 	CMP $8, R6
-	BGE loop44
+	BGE loop49
 
-done45:
+done50:
 	CMP $4, R6
-	BLT done53
+	BLT done59
 
-loop52:
+loop58:
 	VMOVI $0, V0.B16
 	MOVD 208(R0), R7
 	LSL $2, R7, R7
 	MOVD 144(R0), R7
 	MOVD 152(R0), R8
 
-loop54:
+loop60:
 	MOVD 0(R7), R9
 	LSL $2, R9, R9
 	ADD R9, R1, R9
@@ -24407,48 +25248,56 @@ loop54:
 	LSL $2, R13, R13
 	PCALIGN $32
 
-loop55:
+loop61:
 	FMOVQ 0(R10), F1
 	FMOVQ 0(R9), F2
 	WORD $0x4e21cc40 // fmla v0.4s, v2.4s, v1.4s
 	ADD R11, R10, R10
 	ADD R13, R9, R9
 	SUBS $1, R12
-	BNE loop55
+	BNE loop61
 	ADD $16, R7, R7
 	SUBS $1, R8
-	BNE loop54
+	BNE loop60
 	MOVD 192(R0), R7
 	LSL $2, R7, R7
 	MOVD 80(R0), R7
 	CMP $0, R7
-	BEQ skip56
+	BEQ skip62
 	MOVD 72(R0), R7
 	ADD R5, R7, R7
 	FMOVQ 0(R7), F1
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 
-skip56:
+skip62:
 	MOVD 104(R0), R7
 	CMP $0, R7
-	BEQ skip57
+	BEQ skip63
 	MOVD 96(R0), R7
 	ADD R2, R7, R7
 	ADD R5, R7, R7
 	FMOVQ 0(R7), F1
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 
-skip57:
+skip63:
 	MOVD 224(R0), R7
 	CMP $0, R7
-	BEQ skip58
+	BEQ skip64
 	VMOVI $0, V1.B16
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	MOVD 224(R0), R7
+	CMP $2, R7
+	BNE skip65
+	FMOVS 232(R0), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
 
-skip58:
+skip65:
+
+skip64:
 	MOVD 128(R0), R7
 	CMP $0, R7
-	BEQ skip59
+	BEQ skip66
 	VMOVI $0, V1.B16
 	MOVD 120(R0), R7
 	ADD R2, R7, R7
@@ -24457,7 +25306,7 @@ skip58:
 	WORD $0x6e22e422 // fcmge v2.4s, v1.4s, v2.4s
 	WORD $0x6ea21c20 // bit v0.16b, v1.16b, v2.16b
 
-skip59:
+skip66:
 	MOVD 0(R0), R7
 	ADD R2, R7, R7
 	ADD R5, R7, R7
@@ -24465,18 +25314,18 @@ skip59:
 	ADD $16, R5, R5
 	ADD $-4, R6, R6
 	CMP $4, R6
-	BGE loop52
+	BGE loop58
 
-done53:
+done59:
 	CMP $0, R6
-	BLE skip60
+	BLE skip67
 	VMOVI $0, V0.B16
 	MOVD 208(R0), R6
 	LSL $2, R6, R6
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop61:
+loop68:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -24493,7 +25342,7 @@ loop61:
 	LSL $2, R12, R12
 	PCALIGN $32
 
-loop62:
+loop69:
 	MOVD $0(R9), R25
 	FMOVS.P 4(R25), F1
 	CMP $2, R3
@@ -24512,15 +25361,15 @@ loop62:
 	ADD R10, R9, R9
 	ADD R12, R8, R8
 	SUBS $1, R11
-	BNE loop62
+	BNE loop69
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop61
+	BNE loop68
 	MOVD 192(R0), R6
 	LSL $2, R6, R6
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip63
+	BEQ skip70
 	MOVD 72(R0), R6
 	ADD R5, R6, R6
 	MOVD $0(R6), R25
@@ -24532,10 +25381,10 @@ loop62:
 	VLD1.P 4(R25), V1.S[2]
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 
-skip63:
+skip70:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip64
+	BEQ skip71
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	ADD R5, R6, R6
@@ -24548,17 +25397,25 @@ skip63:
 	VLD1.P 4(R25), V1.S[2]
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 
-skip64:
+skip71:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip65
+	BEQ skip72
 	VMOVI $0, V1.B16
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	MOVD 224(R0), R6
+	CMP $2, R6
+	BNE skip73
+	FMOVS 232(R0), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
 
-skip65:
+skip73:
+
+skip72:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip66
+	BEQ skip74
 	VMOVI $0, V1.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -24573,7 +25430,7 @@ skip65:
 	WORD $0x6e22e422 // fcmge v2.4s, v1.4s, v2.4s
 	WORD $0x6ea21c20 // bit v0.16b, v1.16b, v2.16b
 
-skip66:
+skip74:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	ADD R5, R6, R6
@@ -24586,7 +25443,7 @@ skip66:
 	VST1.P V0.S[2], 4(R25)
 	ADD $16, R5, R5
 
-skip60:
+skip67:
 	MOVD 208(R0), R5
 	LSL $2, R5, R5
 	ADD R5, R1, R1
@@ -24595,9 +25452,9 @@ skip60:
 	ADD R5, R2, R2
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop34
+	BGE loop38
 
-done35:
+done39:
 	RET
 
 TEXT ·spreadPatchNEON(SB), NOSPLIT, $0-8
@@ -24611,34 +25468,34 @@ TEXT ·spreadPatchNEON(SB), NOSPLIT, $0-8
 	MOVD m+0(FP), R0
 	MOVD 24(R0), R1
 	MOVD $0, R2
-	MOVD 144(R0), R3
+	MOVD 152(R0), R3
 	AND $3, R3, R3
 	LSL $2, R3, R4
 	MOVD R24, R5
 	SUB R4, R5, R5
 	FMOVQ 16(R5), F6
-	MOVD 176(R0), R4
+	MOVD 184(R0), R4
 	LSL $2, R4, R4
-	MOVD 152(R0), R5
+	MOVD 160(R0), R5
 	LSL $2, R5, R5
-	MOVD 128(R0), R6
+	MOVD 136(R0), R6
 
 loop1:
 	MOVD $0, R7
-	MOVD 144(R0), R8
+	MOVD 152(R0), R8
 	CMP $8, R8
 	BLT done3
 
 loop2:
 	ADD R7, R1, R9
 	ADD R7, R2, R10
-	MOVD 136(R0), R11
-	MOVD 200(R0), R12
+	MOVD 144(R0), R11
+	MOVD 208(R0), R12
 	MOVD 120(R0), R13
 	ADD R13, R12, R12
 	CMP $0, R12
 	BNE skip4
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	CMP $6, R12
 	BNE skip5
 
@@ -24717,10 +25574,10 @@ loop6:
 	FMOVQ F16, 0(R12)
 	FMOVQ F17, 16(R12)
 	ADD R5, R12, R12
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R9, R9
-	MOVD 160(R0), R12
+	MOVD 168(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
@@ -24746,10 +25603,10 @@ loop8:
 	VMOVI $0, V16.B16
 	VMOVI $0, V17.B16
 	MOVD R9, R12
-	MOVD 200(R0), R13
+	MOVD 208(R0), R13
 	CMP $0, R13
 	BGT skip9
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $0, R13
 	BLE skip10
 	FMOVQ 0(R12), F6
@@ -24759,10 +25616,10 @@ loop8:
 skip10:
 
 skip9:
-	MOVD 200(R0), R13
+	MOVD 208(R0), R13
 	CMP $1, R13
 	BGT skip11
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $1, R13
 	BLE skip12
 	FMOVQ 0(R12), F8
@@ -24772,10 +25629,10 @@ skip9:
 skip12:
 
 skip11:
-	MOVD 200(R0), R13
+	MOVD 208(R0), R13
 	CMP $2, R13
 	BGT skip13
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $2, R13
 	BLE skip14
 	FMOVQ 0(R12), F10
@@ -24785,10 +25642,10 @@ skip11:
 skip14:
 
 skip13:
-	MOVD 200(R0), R13
+	MOVD 208(R0), R13
 	CMP $3, R13
 	BGT skip15
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $3, R13
 	BLE skip16
 	FMOVQ 0(R12), F12
@@ -24798,10 +25655,10 @@ skip13:
 skip16:
 
 skip15:
-	MOVD 200(R0), R13
+	MOVD 208(R0), R13
 	CMP $4, R13
 	BGT skip17
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $4, R13
 	BLE skip18
 	FMOVQ 0(R12), F14
@@ -24811,10 +25668,10 @@ skip15:
 skip18:
 
 skip17:
-	MOVD 200(R0), R13
+	MOVD 208(R0), R13
 	CMP $5, R13
 	BGT skip19
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $5, R13
 	BLE skip20
 	FMOVQ 0(R12), F16
@@ -24879,10 +25736,10 @@ skip19:
 	FMOVQ F16, 0(R12)
 	FMOVQ F17, 16(R12)
 	ADD R5, R12, R12
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R9, R9
-	MOVD 160(R0), R12
+	MOVD 168(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
@@ -24901,13 +25758,13 @@ done3:
 loop21:
 	ADD R7, R1, R9
 	ADD R7, R2, R10
-	MOVD 136(R0), R11
-	MOVD 200(R0), R12
+	MOVD 144(R0), R11
+	MOVD 208(R0), R12
 	MOVD 120(R0), R13
 	ADD R13, R12, R12
 	CMP $0, R12
 	BNE skip23
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	CMP $6, R12
 	BNE skip24
 
@@ -24956,10 +25813,10 @@ loop25:
 	WORD $0x4e21cceb // fmla v11.4s, v7.4s, v1.4s
 	FMOVQ F11, 0(R12)
 	ADD R5, R12, R12
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R9, R9
-	MOVD 160(R0), R12
+	MOVD 168(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
@@ -24979,10 +25836,10 @@ loop27:
 	VMOVI $0, V10.B16
 	VMOVI $0, V11.B16
 	MOVD R9, R12
-	MOVD 200(R0), R13
+	MOVD 208(R0), R13
 	CMP $0, R13
 	BGT skip28
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $0, R13
 	BLE skip29
 	FMOVQ 0(R12), F6
@@ -24991,10 +25848,10 @@ loop27:
 skip29:
 
 skip28:
-	MOVD 200(R0), R13
+	MOVD 208(R0), R13
 	CMP $1, R13
 	BGT skip30
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $1, R13
 	BLE skip31
 	FMOVQ 0(R12), F7
@@ -25003,10 +25860,10 @@ skip28:
 skip31:
 
 skip30:
-	MOVD 200(R0), R13
+	MOVD 208(R0), R13
 	CMP $2, R13
 	BGT skip32
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $2, R13
 	BLE skip33
 	FMOVQ 0(R12), F8
@@ -25015,10 +25872,10 @@ skip30:
 skip33:
 
 skip32:
-	MOVD 200(R0), R13
+	MOVD 208(R0), R13
 	CMP $3, R13
 	BGT skip34
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $3, R13
 	BLE skip35
 	FMOVQ 0(R12), F9
@@ -25027,10 +25884,10 @@ skip32:
 skip35:
 
 skip34:
-	MOVD 200(R0), R13
+	MOVD 208(R0), R13
 	CMP $4, R13
 	BGT skip36
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $4, R13
 	BLE skip37
 	FMOVQ 0(R12), F10
@@ -25039,10 +25896,10 @@ skip34:
 skip37:
 
 skip36:
-	MOVD 200(R0), R13
+	MOVD 208(R0), R13
 	CMP $5, R13
 	BGT skip38
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $5, R13
 	BLE skip39
 	FMOVQ 0(R12), F11
@@ -25082,10 +25939,10 @@ skip38:
 	WORD $0x4e21cceb // fmla v11.4s, v7.4s, v1.4s
 	FMOVQ F11, 0(R12)
 	ADD R5, R12, R12
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R9, R9
-	MOVD 160(R0), R12
+	MOVD 168(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
@@ -25102,13 +25959,13 @@ done22:
 	BLE skip40
 	ADD R7, R1, R8
 	ADD R7, R2, R9
-	MOVD 136(R0), R10
-	MOVD 200(R0), R11
+	MOVD 144(R0), R10
+	MOVD 208(R0), R11
 	MOVD 120(R0), R12
 	ADD R12, R11, R11
 	CMP $0, R11
 	BNE skip41
-	MOVD 208(R0), R11
+	MOVD 216(R0), R11
 	CMP $6, R11
 	BNE skip42
 
@@ -25229,10 +26086,10 @@ loop43:
 	BEQ 2(PC)
 	VST1.P V11.S[2], 4(R25)
 	ADD R5, R11, R11
-	MOVD 184(R0), R11
+	MOVD 192(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R8, R8
-	MOVD 160(R0), R11
+	MOVD 168(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
@@ -25252,10 +26109,10 @@ loop45:
 	VMOVI $0, V10.B16
 	VMOVI $0, V11.B16
 	MOVD R8, R11
-	MOVD 200(R0), R12
+	MOVD 208(R0), R12
 	CMP $0, R12
 	BGT skip46
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	CMP $0, R12
 	BLE skip47
 	MOVD $0(R11), R25
@@ -25270,10 +26127,10 @@ loop45:
 skip47:
 
 skip46:
-	MOVD 200(R0), R12
+	MOVD 208(R0), R12
 	CMP $1, R12
 	BGT skip48
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	CMP $1, R12
 	BLE skip49
 	MOVD $0(R11), R25
@@ -25288,10 +26145,10 @@ skip46:
 skip49:
 
 skip48:
-	MOVD 200(R0), R12
+	MOVD 208(R0), R12
 	CMP $2, R12
 	BGT skip50
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	CMP $2, R12
 	BLE skip51
 	MOVD $0(R11), R25
@@ -25306,10 +26163,10 @@ skip48:
 skip51:
 
 skip50:
-	MOVD 200(R0), R12
+	MOVD 208(R0), R12
 	CMP $3, R12
 	BGT skip52
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	CMP $3, R12
 	BLE skip53
 	MOVD $0(R11), R25
@@ -25324,10 +26181,10 @@ skip50:
 skip53:
 
 skip52:
-	MOVD 200(R0), R12
+	MOVD 208(R0), R12
 	CMP $4, R12
 	BGT skip54
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	CMP $4, R12
 	BLE skip55
 	MOVD $0(R11), R25
@@ -25342,10 +26199,10 @@ skip52:
 skip55:
 
 skip54:
-	MOVD 200(R0), R12
+	MOVD 208(R0), R12
 	CMP $5, R12
 	BGT skip56
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	CMP $5, R12
 	BLE skip57
 	MOVD $0(R11), R25
@@ -25427,10 +26284,10 @@ skip56:
 	BEQ 2(PC)
 	VST1.P V11.S[2], 4(R25)
 	ADD R5, R11, R11
-	MOVD 184(R0), R11
+	MOVD 192(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R8, R8
-	MOVD 160(R0), R11
+	MOVD 168(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
@@ -25440,10 +26297,10 @@ skip44:
 	ADD $16, R7, R7
 
 skip40:
-	MOVD 192(R0), R7
+	MOVD 200(R0), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R1
-	MOVD 168(R0), R7
+	MOVD 176(R0), R7
 	LSL $2, R7, R7
 	ADD R7, R2, R2
 	SUBS $1, R6
@@ -25459,34 +26316,34 @@ TEXT ·spreadTileNEON(SB), NOSPLIT, $0-8
 	MOVD m+0(FP), R0
 	MOVD 24(R0), R1
 	MOVD $0, R2
-	MOVD 144(R0), R3
+	MOVD 152(R0), R3
 	AND $3, R3, R3
 	LSL $2, R3, R4
 	MOVD R24, R5
 	SUB R4, R5, R5
 	FMOVQ 16(R5), F4
-	MOVD 176(R0), R4
+	MOVD 184(R0), R4
 	LSL $2, R4, R4
-	MOVD 152(R0), R5
+	MOVD 160(R0), R5
 	LSL $2, R5, R5
-	MOVD 128(R0), R6
+	MOVD 136(R0), R6
 
 loop1:
 	MOVD $0, R7
-	MOVD 144(R0), R8
+	MOVD 152(R0), R8
 	CMP $16, R8
 	BLT done3
 
 loop2:
 	ADD R7, R1, R9
 	ADD R7, R2, R10
-	MOVD 136(R0), R11
-	MOVD 200(R0), R12
+	MOVD 144(R0), R11
+	MOVD 208(R0), R12
 	MOVD 120(R0), R13
 	ADD R13, R12, R12
 	CMP $0, R12
 	BNE skip4
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	CMP $4, R12
 	BNE skip5
 
@@ -25591,10 +26448,10 @@ loop6:
 	FMOVQ F18, 32(R12)
 	FMOVQ F19, 48(R12)
 	ADD R5, R12, R12
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R9, R9
-	MOVD 160(R0), R12
+	MOVD 168(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
@@ -25624,10 +26481,10 @@ loop8:
 	VMOVI $0, V18.B16
 	VMOVI $0, V19.B16
 	MOVD R9, R12
-	MOVD 200(R0), R13
+	MOVD 208(R0), R13
 	CMP $0, R13
 	BGT skip9
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $0, R13
 	BLE skip10
 	FMOVQ 0(R12), F4
@@ -25639,10 +26496,10 @@ loop8:
 skip10:
 
 skip9:
-	MOVD 200(R0), R13
+	MOVD 208(R0), R13
 	CMP $1, R13
 	BGT skip11
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $1, R13
 	BLE skip12
 	FMOVQ 0(R12), F8
@@ -25654,10 +26511,10 @@ skip9:
 skip12:
 
 skip11:
-	MOVD 200(R0), R13
+	MOVD 208(R0), R13
 	CMP $2, R13
 	BGT skip13
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $2, R13
 	BLE skip14
 	FMOVQ 0(R12), F12
@@ -25669,10 +26526,10 @@ skip11:
 skip14:
 
 skip13:
-	MOVD 200(R0), R13
+	MOVD 208(R0), R13
 	CMP $3, R13
 	BGT skip15
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $3, R13
 	BLE skip16
 	FMOVQ 0(R12), F16
@@ -25763,10 +26620,10 @@ skip15:
 	FMOVQ F18, 32(R12)
 	FMOVQ F19, 48(R12)
 	ADD R5, R12, R12
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R9, R9
-	MOVD 160(R0), R12
+	MOVD 168(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
@@ -25785,13 +26642,13 @@ done3:
 loop17:
 	ADD R7, R1, R9
 	ADD R7, R2, R10
-	MOVD 136(R0), R11
-	MOVD 200(R0), R12
+	MOVD 144(R0), R11
+	MOVD 208(R0), R12
 	MOVD 120(R0), R13
 	ADD R13, R12, R12
 	CMP $0, R12
 	BNE skip19
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	CMP $4, R12
 	BNE skip20
 
@@ -25852,10 +26709,10 @@ loop21:
 	FMOVQ F10, 0(R12)
 	FMOVQ F11, 16(R12)
 	ADD R5, R12, R12
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R9, R9
-	MOVD 160(R0), R12
+	MOVD 168(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
@@ -25877,10 +26734,10 @@ loop23:
 	VMOVI $0, V10.B16
 	VMOVI $0, V11.B16
 	MOVD R9, R12
-	MOVD 200(R0), R13
+	MOVD 208(R0), R13
 	CMP $0, R13
 	BGT skip24
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $0, R13
 	BLE skip25
 	FMOVQ 0(R12), F4
@@ -25890,10 +26747,10 @@ loop23:
 skip25:
 
 skip24:
-	MOVD 200(R0), R13
+	MOVD 208(R0), R13
 	CMP $1, R13
 	BGT skip26
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $1, R13
 	BLE skip27
 	FMOVQ 0(R12), F6
@@ -25903,10 +26760,10 @@ skip24:
 skip27:
 
 skip26:
-	MOVD 200(R0), R13
+	MOVD 208(R0), R13
 	CMP $2, R13
 	BGT skip28
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $2, R13
 	BLE skip29
 	FMOVQ 0(R12), F8
@@ -25916,10 +26773,10 @@ skip26:
 skip29:
 
 skip28:
-	MOVD 200(R0), R13
+	MOVD 208(R0), R13
 	CMP $3, R13
 	BGT skip30
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $3, R13
 	BLE skip31
 	FMOVQ 0(R12), F10
@@ -25972,10 +26829,10 @@ skip30:
 	FMOVQ F10, 0(R12)
 	FMOVQ F11, 16(R12)
 	ADD R5, R12, R12
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R9, R9
-	MOVD 160(R0), R12
+	MOVD 168(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
@@ -25994,13 +26851,13 @@ done18:
 loop32:
 	ADD R7, R1, R9
 	ADD R7, R2, R10
-	MOVD 136(R0), R11
-	MOVD 200(R0), R12
+	MOVD 144(R0), R11
+	MOVD 208(R0), R12
 	MOVD 120(R0), R13
 	ADD R13, R12, R12
 	CMP $0, R12
 	BNE skip34
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	CMP $4, R12
 	BNE skip35
 
@@ -26039,10 +26896,10 @@ loop36:
 	ADD R5, R12, R12
 	FMOVQ F7, 0(R12)
 	ADD R5, R12, R12
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R9, R9
-	MOVD 160(R0), R12
+	MOVD 168(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
@@ -26060,10 +26917,10 @@ loop38:
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
 	MOVD R9, R12
-	MOVD 200(R0), R13
+	MOVD 208(R0), R13
 	CMP $0, R13
 	BGT skip39
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $0, R13
 	BLE skip40
 	FMOVQ 0(R12), F4
@@ -26072,10 +26929,10 @@ loop38:
 skip40:
 
 skip39:
-	MOVD 200(R0), R13
+	MOVD 208(R0), R13
 	CMP $1, R13
 	BGT skip41
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $1, R13
 	BLE skip42
 	FMOVQ 0(R12), F5
@@ -26084,10 +26941,10 @@ skip39:
 skip42:
 
 skip41:
-	MOVD 200(R0), R13
+	MOVD 208(R0), R13
 	CMP $2, R13
 	BGT skip43
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $2, R13
 	BLE skip44
 	FMOVQ 0(R12), F6
@@ -26096,10 +26953,10 @@ skip41:
 skip44:
 
 skip43:
-	MOVD 200(R0), R13
+	MOVD 208(R0), R13
 	CMP $3, R13
 	BGT skip45
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $3, R13
 	BLE skip46
 	FMOVQ 0(R12), F7
@@ -26133,10 +26990,10 @@ skip45:
 	ADD R5, R12, R12
 	FMOVQ F7, 0(R12)
 	ADD R5, R12, R12
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R9, R9
-	MOVD 160(R0), R12
+	MOVD 168(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
@@ -26153,13 +27010,13 @@ done33:
 	BLE skip47
 	ADD R7, R1, R8
 	ADD R7, R2, R9
-	MOVD 136(R0), R10
-	MOVD 200(R0), R11
+	MOVD 144(R0), R10
+	MOVD 208(R0), R11
 	MOVD 120(R0), R12
 	ADD R12, R11, R11
 	CMP $0, R11
 	BNE skip48
-	MOVD 208(R0), R11
+	MOVD 216(R0), R11
 	CMP $4, R11
 	BNE skip49
 
@@ -26258,10 +27115,10 @@ loop50:
 	BEQ 2(PC)
 	VST1.P V7.S[2], 4(R25)
 	ADD R5, R11, R11
-	MOVD 184(R0), R11
+	MOVD 192(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R8, R8
-	MOVD 160(R0), R11
+	MOVD 168(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
@@ -26279,10 +27136,10 @@ loop52:
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
 	MOVD R8, R11
-	MOVD 200(R0), R12
+	MOVD 208(R0), R12
 	CMP $0, R12
 	BGT skip53
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	CMP $0, R12
 	BLE skip54
 	MOVD $0(R11), R25
@@ -26297,10 +27154,10 @@ loop52:
 skip54:
 
 skip53:
-	MOVD 200(R0), R12
+	MOVD 208(R0), R12
 	CMP $1, R12
 	BGT skip55
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	CMP $1, R12
 	BLE skip56
 	MOVD $0(R11), R25
@@ -26315,10 +27172,10 @@ skip53:
 skip56:
 
 skip55:
-	MOVD 200(R0), R12
+	MOVD 208(R0), R12
 	CMP $2, R12
 	BGT skip57
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	CMP $2, R12
 	BLE skip58
 	MOVD $0(R11), R25
@@ -26333,10 +27190,10 @@ skip55:
 skip58:
 
 skip57:
-	MOVD 200(R0), R12
+	MOVD 208(R0), R12
 	CMP $3, R12
 	BGT skip59
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	CMP $3, R12
 	BLE skip60
 	MOVD $0(R11), R25
@@ -26412,10 +27269,10 @@ skip59:
 	BEQ 2(PC)
 	VST1.P V7.S[2], 4(R25)
 	ADD R5, R11, R11
-	MOVD 184(R0), R11
+	MOVD 192(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R8, R8
-	MOVD 160(R0), R11
+	MOVD 168(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
@@ -26425,10 +27282,10 @@ skip51:
 	ADD $16, R7, R7
 
 skip47:
-	MOVD 192(R0), R7
+	MOVD 200(R0), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R1
-	MOVD 168(R0), R7
+	MOVD 176(R0), R7
 	LSL $2, R7, R7
 	ADD R7, R2, R2
 	SUBS $1, R6
@@ -26447,28 +27304,28 @@ TEXT ·spreadTapsNEON(SB), NOSPLIT, $0-8
 	MOVD m+0(FP), R0
 	MOVD 24(R0), R1
 	MOVD $0, R2
-	MOVD 144(R0), R3
+	MOVD 152(R0), R3
 	AND $3, R3, R3
 	LSL $2, R3, R4
 	MOVD R24, R5
 	SUB R4, R5, R5
 	FMOVQ 16(R5), F7
-	MOVD 176(R0), R4
+	MOVD 184(R0), R4
 	LSL $2, R4, R4
-	MOVD 152(R0), R5
+	MOVD 160(R0), R5
 	LSL $2, R5, R5
-	MOVD 128(R0), R6
+	MOVD 136(R0), R6
 
 loop1:
 	MOVD $0, R7
-	MOVD 144(R0), R8
+	MOVD 152(R0), R8
 	CMP $16, R8
 	BLT done3
 
 loop2:
 	ADD R7, R1, R9
 	ADD R7, R2, R10
-	MOVD 136(R0), R11
+	MOVD 144(R0), R11
 
 loop4:
 	MOVD R9, R12
@@ -26566,10 +27423,10 @@ loop4:
 	FMOVQ F17, 32(R12)
 	FMOVQ F18, 48(R12)
 	ADD R5, R12, R12
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R9, R9
-	MOVD 160(R0), R12
+	MOVD 168(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
@@ -26586,7 +27443,7 @@ done3:
 loop5:
 	ADD R7, R1, R9
 	ADD R7, R2, R10
-	MOVD 136(R0), R11
+	MOVD 144(R0), R11
 
 loop7:
 	MOVD R9, R12
@@ -26642,10 +27499,10 @@ loop7:
 	FMOVQ F11, 0(R12)
 	FMOVQ F12, 16(R12)
 	ADD R5, R12, R12
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R9, R9
-	MOVD 160(R0), R12
+	MOVD 168(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
@@ -26662,7 +27519,7 @@ done6:
 loop8:
 	ADD R7, R1, R9
 	ADD R7, R2, R10
-	MOVD 136(R0), R11
+	MOVD 144(R0), R11
 
 loop10:
 	MOVD R9, R12
@@ -26697,10 +27554,10 @@ loop10:
 	ADD R5, R12, R12
 	FMOVQ F9, 0(R12)
 	ADD R5, R12, R12
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R9, R9
-	MOVD 160(R0), R12
+	MOVD 168(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
@@ -26715,7 +27572,7 @@ done9:
 	BLE skip11
 	ADD R7, R1, R8
 	ADD R7, R2, R9
-	MOVD 136(R0), R10
+	MOVD 144(R0), R10
 
 loop12:
 	MOVD R8, R11
@@ -26804,10 +27661,10 @@ loop12:
 	BEQ 2(PC)
 	VST1.P V9.S[2], 4(R25)
 	ADD R5, R11, R11
-	MOVD 184(R0), R11
+	MOVD 192(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R8, R8
-	MOVD 160(R0), R11
+	MOVD 168(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
@@ -26815,10 +27672,10 @@ loop12:
 	ADD $16, R7, R7
 
 skip11:
-	MOVD 192(R0), R7
+	MOVD 200(R0), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R1
-	MOVD 168(R0), R7
+	MOVD 176(R0), R7
 	LSL $2, R7, R7
 	ADD R7, R2, R2
 	SUBS $1, R6
@@ -26837,28 +27694,28 @@ TEXT ·spreadTapsReversedNEON(SB), NOSPLIT, $0-8
 	MOVD m+0(FP), R0
 	MOVD 24(R0), R1
 	MOVD $0, R2
-	MOVD 144(R0), R3
+	MOVD 152(R0), R3
 	AND $3, R3, R3
 	LSL $2, R3, R4
 	MOVD R24, R5
 	SUB R4, R5, R5
 	FMOVQ 16(R5), F7
-	MOVD 176(R0), R4
+	MOVD 184(R0), R4
 	LSL $2, R4, R4
-	MOVD 152(R0), R5
+	MOVD 160(R0), R5
 	LSL $2, R5, R5
-	MOVD 128(R0), R6
+	MOVD 136(R0), R6
 
 loop1:
 	MOVD $0, R7
-	MOVD 144(R0), R8
+	MOVD 152(R0), R8
 	CMP $16, R8
 	BLT done3
 
 loop2:
 	ADD R7, R1, R9
 	ADD R7, R2, R10
-	MOVD 136(R0), R11
+	MOVD 144(R0), R11
 
 loop4:
 	MOVD R9, R12
@@ -26956,10 +27813,10 @@ loop4:
 	FMOVQ F9, 32(R12)
 	FMOVQ F10, 48(R12)
 	ADD R5, R12, R12
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R9, R9
-	MOVD 160(R0), R12
+	MOVD 168(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
@@ -26976,7 +27833,7 @@ done3:
 loop5:
 	ADD R7, R1, R9
 	ADD R7, R2, R10
-	MOVD 136(R0), R11
+	MOVD 144(R0), R11
 
 loop7:
 	MOVD R9, R12
@@ -27032,10 +27889,10 @@ loop7:
 	FMOVQ F7, 0(R12)
 	FMOVQ F8, 16(R12)
 	ADD R5, R12, R12
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R9, R9
-	MOVD 160(R0), R12
+	MOVD 168(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
@@ -27052,7 +27909,7 @@ done6:
 loop8:
 	ADD R7, R1, R9
 	ADD R7, R2, R10
-	MOVD 136(R0), R11
+	MOVD 144(R0), R11
 
 loop10:
 	MOVD R9, R12
@@ -27087,10 +27944,10 @@ loop10:
 	ADD R5, R12, R12
 	FMOVQ F7, 0(R12)
 	ADD R5, R12, R12
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R9, R9
-	MOVD 160(R0), R12
+	MOVD 168(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
@@ -27105,7 +27962,7 @@ done9:
 	BLE skip11
 	ADD R7, R1, R8
 	ADD R7, R2, R9
-	MOVD 136(R0), R10
+	MOVD 144(R0), R10
 
 loop12:
 	MOVD R8, R11
@@ -27194,10 +28051,10 @@ loop12:
 	BEQ 2(PC)
 	VST1.P V7.S[2], 4(R25)
 	ADD R5, R11, R11
-	MOVD 184(R0), R11
+	MOVD 192(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R8, R8
-	MOVD 160(R0), R11
+	MOVD 168(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
@@ -27205,10 +28062,10 @@ loop12:
 	ADD $16, R7, R7
 
 skip11:
-	MOVD 192(R0), R7
+	MOVD 200(R0), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R1
-	MOVD 168(R0), R7
+	MOVD 176(R0), R7
 	LSL $2, R7, R7
 	ADD R7, R2, R2
 	SUBS $1, R6
@@ -27220,29 +28077,29 @@ TEXT ·collectTileNEON(SB), NOSPLIT, $0-8
 	MOVD m+0(FP), R0
 	MOVD 24(R0), R1
 	MOVD $0, R2
-	MOVD 144(R0), R3
+	MOVD 152(R0), R3
 	AND $3, R3, R3
 	LSL $2, R3, R4
 	MOVD R24, R5
 	SUB R4, R5, R5
 	FMOVQ 16(R5), F0
-	MOVD 176(R0), R4
+	MOVD 184(R0), R4
 	LSL $2, R4, R4
-	MOVD 152(R0), R5
+	MOVD 160(R0), R5
 	LSL $2, R5, R5
-	MOVD 128(R0), R6
+	MOVD 136(R0), R6
 
 loop1:
 	MOVD $0, R7
-	MOVD 144(R0), R8
+	MOVD 152(R0), R8
 	CMP $16, R8
 	BLT done3
 
 loop2:
 	ADD R7, R1, R9
 	ADD R7, R2, R10
-	MOVD 136(R0), R11
-	MOVD 200(R0), R12
+	MOVD 144(R0), R11
+	MOVD 208(R0), R12
 	MOVD 120(R0), R13
 	ADD R13, R12, R12
 	MOVD 56(R0), R13
@@ -27253,7 +28110,7 @@ loop2:
 	ADD R13, R12, R12
 	CMP $0, R12
 	BNE skip4
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	CMP $4, R12
 	BNE skip5
 
@@ -27364,10 +28221,10 @@ loop6:
 	FMOVQ F21, 16(R12)
 	FMOVQ F22, 32(R12)
 	FMOVQ F23, 48(R12)
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R9, R9
-	MOVD 160(R0), R12
+	MOVD 168(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
@@ -27497,10 +28354,10 @@ skip9:
 	BEQ skip10
 	MOVD 72(R0), R12
 	ADD R10, R12, R12
-	MOVD 200(R0), R13
+	MOVD 208(R0), R13
 	CMP $0, R13
 	BGT skip11
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $0, R13
 	BLE skip12
 	FMOVQ 0(R12), F4
@@ -27516,10 +28373,10 @@ skip9:
 skip12:
 
 skip11:
-	MOVD 200(R0), R13
+	MOVD 208(R0), R13
 	CMP $1, R13
 	BGT skip13
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $1, R13
 	BLE skip14
 	FMOVQ 0(R12), F4
@@ -27535,10 +28392,10 @@ skip11:
 skip14:
 
 skip13:
-	MOVD 200(R0), R13
+	MOVD 208(R0), R13
 	CMP $2, R13
 	BGT skip15
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $2, R13
 	BLE skip16
 	FMOVQ 0(R12), F4
@@ -27554,10 +28411,10 @@ skip13:
 skip16:
 
 skip15:
-	MOVD 200(R0), R13
+	MOVD 208(R0), R13
 	CMP $3, R13
 	BGT skip17
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $3, R13
 	BLE skip18
 	FMOVQ 0(R12), F4
@@ -27594,20 +28451,43 @@ skip10:
 	WORD $0x4e24f6b5 // fmax v21.4s, v21.4s, v4.4s
 	WORD $0x4e24f6d6 // fmax v22.4s, v22.4s, v4.4s
 	WORD $0x4e24f6f7 // fmax v23.4s, v23.4s, v4.4s
+	MOVD 120(R0), R12
+	CMP $2, R12
+	BNE skip20
+	FMOVS 128(R0), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4f400 // fmin v0.4s, v0.4s, v4.4s
+	WORD $0x4ea4f421 // fmin v1.4s, v1.4s, v4.4s
+	WORD $0x4ea4f442 // fmin v2.4s, v2.4s, v4.4s
+	WORD $0x4ea4f463 // fmin v3.4s, v3.4s, v4.4s
+	WORD $0x4ea4f529 // fmin v9.4s, v9.4s, v4.4s
+	WORD $0x4ea4f54a // fmin v10.4s, v10.4s, v4.4s
+	WORD $0x4ea4f56b // fmin v11.4s, v11.4s, v4.4s
+	WORD $0x4ea4f508 // fmin v8.4s, v8.4s, v4.4s
+	WORD $0x4ea4f718 // fmin v24.4s, v24.4s, v4.4s
+	WORD $0x4ea4f739 // fmin v25.4s, v25.4s, v4.4s
+	WORD $0x4ea4f75a // fmin v26.4s, v26.4s, v4.4s
+	WORD $0x4ea4f610 // fmin v16.4s, v16.4s, v4.4s
+	WORD $0x4ea4f694 // fmin v20.4s, v20.4s, v4.4s
+	WORD $0x4ea4f6b5 // fmin v21.4s, v21.4s, v4.4s
+	WORD $0x4ea4f6d6 // fmin v22.4s, v22.4s, v4.4s
+	WORD $0x4ea4f6f7 // fmin v23.4s, v23.4s, v4.4s
+
+skip20:
 
 skip19:
 	MOVD 104(R0), R12
 	CMP $0, R12
-	BEQ skip20
+	BEQ skip21
 	VMOVI $0, V4.B16
 	MOVD 96(R0), R12
 	ADD R10, R12, R12
-	MOVD 200(R0), R13
-	CMP $0, R13
-	BGT skip21
 	MOVD 208(R0), R13
 	CMP $0, R13
-	BLE skip22
+	BGT skip22
+	MOVD 216(R0), R13
+	CMP $0, R13
+	BLE skip23
 	FMOVQ 0(R12), F5
 	FMOVQ 16(R12), F6
 	FMOVQ 32(R12), F7
@@ -27622,15 +28502,15 @@ skip19:
 	WORD $0x6eac1c83 // bit v3.16b, v4.16b, v12.16b
 	ADD R5, R12, R12
 
-skip22:
+skip23:
 
-skip21:
-	MOVD 200(R0), R13
-	CMP $1, R13
-	BGT skip23
+skip22:
 	MOVD 208(R0), R13
 	CMP $1, R13
-	BLE skip24
+	BGT skip24
+	MOVD 216(R0), R13
+	CMP $1, R13
+	BLE skip25
 	FMOVQ 0(R12), F5
 	FMOVQ 16(R12), F6
 	FMOVQ 32(R12), F7
@@ -27645,15 +28525,15 @@ skip21:
 	WORD $0x6eac1c88 // bit v8.16b, v4.16b, v12.16b
 	ADD R5, R12, R12
 
-skip24:
+skip25:
 
-skip23:
-	MOVD 200(R0), R13
-	CMP $2, R13
-	BGT skip25
+skip24:
 	MOVD 208(R0), R13
 	CMP $2, R13
-	BLE skip26
+	BGT skip26
+	MOVD 216(R0), R13
+	CMP $2, R13
+	BLE skip27
 	FMOVQ 0(R12), F5
 	FMOVQ 16(R12), F6
 	FMOVQ 32(R12), F7
@@ -27668,15 +28548,15 @@ skip23:
 	WORD $0x6eac1c90 // bit v16.16b, v4.16b, v12.16b
 	ADD R5, R12, R12
 
-skip26:
+skip27:
 
-skip25:
-	MOVD 200(R0), R13
-	CMP $3, R13
-	BGT skip27
+skip26:
 	MOVD 208(R0), R13
 	CMP $3, R13
-	BLE skip28
+	BGT skip28
+	MOVD 216(R0), R13
+	CMP $3, R13
+	BLE skip29
 	FMOVQ 0(R12), F5
 	FMOVQ 16(R12), F6
 	FMOVQ 32(R12), F7
@@ -27690,76 +28570,76 @@ skip25:
 	WORD $0x6ea71c96 // bit v22.16b, v4.16b, v7.16b
 	WORD $0x6eac1c97 // bit v23.16b, v4.16b, v12.16b
 
+skip29:
+
 skip28:
 
-skip27:
-
-skip20:
+skip21:
 	MOVD 0(R0), R12
 	ADD R10, R12, R12
-	MOVD 200(R0), R13
-	CMP $0, R13
-	BGT skip29
 	MOVD 208(R0), R13
 	CMP $0, R13
-	BLE skip30
+	BGT skip30
+	MOVD 216(R0), R13
+	CMP $0, R13
+	BLE skip31
 	FMOVQ F0, 0(R12)
 	FMOVQ F1, 16(R12)
 	FMOVQ F2, 32(R12)
 	FMOVQ F3, 48(R12)
 	ADD R5, R12, R12
 
-skip30:
+skip31:
 
-skip29:
-	MOVD 200(R0), R13
-	CMP $1, R13
-	BGT skip31
+skip30:
 	MOVD 208(R0), R13
 	CMP $1, R13
-	BLE skip32
+	BGT skip32
+	MOVD 216(R0), R13
+	CMP $1, R13
+	BLE skip33
 	FMOVQ F9, 0(R12)
 	FMOVQ F10, 16(R12)
 	FMOVQ F11, 32(R12)
 	FMOVQ F8, 48(R12)
 	ADD R5, R12, R12
 
-skip32:
+skip33:
 
-skip31:
-	MOVD 200(R0), R13
-	CMP $2, R13
-	BGT skip33
+skip32:
 	MOVD 208(R0), R13
 	CMP $2, R13
-	BLE skip34
+	BGT skip34
+	MOVD 216(R0), R13
+	CMP $2, R13
+	BLE skip35
 	FMOVQ F24, 0(R12)
 	FMOVQ F25, 16(R12)
 	FMOVQ F26, 32(R12)
 	FMOVQ F16, 48(R12)
 	ADD R5, R12, R12
 
-skip34:
+skip35:
 
-skip33:
-	MOVD 200(R0), R13
-	CMP $3, R13
-	BGT skip35
+skip34:
 	MOVD 208(R0), R13
 	CMP $3, R13
-	BLE skip36
+	BGT skip36
+	MOVD 216(R0), R13
+	CMP $3, R13
+	BLE skip37
 	FMOVQ F20, 0(R12)
 	FMOVQ F21, 16(R12)
 	FMOVQ F22, 32(R12)
 	FMOVQ F23, 48(R12)
 
-skip36:
+skip37:
 
-skip35:
-	MOVD 184(R0), R12
+skip36:
+	MOVD 192(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R9, R9
-	MOVD 160(R0), R12
+	MOVD 168(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
@@ -27773,13 +28653,13 @@ skip7:
 
 done3:
 	CMP $8, R8
-	BLT done38
+	BLT done39
 
-loop37:
+loop38:
 	ADD R7, R1, R9
 	ADD R7, R2, R10
-	MOVD 136(R0), R11
-	MOVD 200(R0), R12
+	MOVD 144(R0), R11
+	MOVD 208(R0), R12
 	MOVD 120(R0), R13
 	ADD R13, R12, R12
 	MOVD 56(R0), R13
@@ -27789,12 +28669,12 @@ loop37:
 	MOVD 104(R0), R13
 	ADD R13, R12, R12
 	CMP $0, R12
-	BNE skip39
-	MOVD 208(R0), R12
-	CMP $4, R12
 	BNE skip40
+	MOVD 216(R0), R12
+	CMP $4, R12
+	BNE skip41
 
-loop41:
+loop42:
 	MOVD R9, R12
 	FMOVQ 0(R12), F0
 	FMOVQ 16(R12), F1
@@ -27857,22 +28737,22 @@ loop41:
 	ADD R5, R12, R12
 	FMOVQ F10, 0(R12)
 	FMOVQ F11, 16(R12)
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R9, R9
-	MOVD 160(R0), R12
+	MOVD 168(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
-	BNE loop41
+	BNE loop42
+
+skip41:
 
 skip40:
-
-skip39:
 	CMP $0, R11
-	BEQ skip42
+	BEQ skip43
 
-loop43:
+loop44:
 	MOVD R9, R12
 	FMOVQ 0(R12), F0
 	FMOVQ 16(R12), F1
@@ -27924,7 +28804,7 @@ loop43:
 	WORD $0x4e22cceb // fmla v11.4s, v7.4s, v2.4s
 	MOVD 56(R0), R12
 	CMP $0, R12
-	BEQ skip44
+	BEQ skip45
 	MOVD 48(R0), R12
 	ADD R7, R12, R12
 	FMOVQ 0(R12), F2
@@ -27938,76 +28818,76 @@ loop43:
 	WORD $0x4e22d54a // fadd v10.4s, v10.4s, v2.4s
 	WORD $0x4e23d56b // fadd v11.4s, v11.4s, v3.4s
 
-skip44:
+skip45:
 	MOVD 80(R0), R12
 	CMP $0, R12
-	BEQ skip45
+	BEQ skip46
 	MOVD 72(R0), R12
 	ADD R10, R12, R12
-	MOVD 200(R0), R13
-	CMP $0, R13
-	BGT skip46
 	MOVD 208(R0), R13
 	CMP $0, R13
-	BLE skip47
+	BGT skip47
+	MOVD 216(R0), R13
+	CMP $0, R13
+	BLE skip48
 	FMOVQ 0(R12), F2
 	FMOVQ 16(R12), F3
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 	ADD R5, R12, R12
 
-skip47:
+skip48:
 
-skip46:
-	MOVD 200(R0), R13
-	CMP $1, R13
-	BGT skip48
+skip47:
 	MOVD 208(R0), R13
 	CMP $1, R13
-	BLE skip49
+	BGT skip49
+	MOVD 216(R0), R13
+	CMP $1, R13
+	BLE skip50
 	FMOVQ 0(R12), F2
 	FMOVQ 16(R12), F3
 	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
 	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
 	ADD R5, R12, R12
 
-skip49:
+skip50:
 
-skip48:
-	MOVD 200(R0), R13
-	CMP $2, R13
-	BGT skip50
+skip49:
 	MOVD 208(R0), R13
 	CMP $2, R13
-	BLE skip51
+	BGT skip51
+	MOVD 216(R0), R13
+	CMP $2, R13
+	BLE skip52
 	FMOVQ 0(R12), F2
 	FMOVQ 16(R12), F3
 	WORD $0x4e22d58c // fadd v12.4s, v12.4s, v2.4s
 	WORD $0x4e23d508 // fadd v8.4s, v8.4s, v3.4s
 	ADD R5, R12, R12
 
-skip51:
+skip52:
 
-skip50:
-	MOVD 200(R0), R13
-	CMP $3, R13
-	BGT skip52
+skip51:
 	MOVD 208(R0), R13
 	CMP $3, R13
-	BLE skip53
+	BGT skip53
+	MOVD 216(R0), R13
+	CMP $3, R13
+	BLE skip54
 	FMOVQ 0(R12), F2
 	FMOVQ 16(R12), F3
 	WORD $0x4e22d54a // fadd v10.4s, v10.4s, v2.4s
 	WORD $0x4e23d56b // fadd v11.4s, v11.4s, v3.4s
 
+skip54:
+
 skip53:
 
-skip52:
-
-skip45:
+skip46:
 	MOVD 120(R0), R12
 	CMP $0, R12
-	BEQ skip54
+	BEQ skip55
 	VMOVI $0, V2.B16
 	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
 	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
@@ -28017,20 +28897,35 @@ skip45:
 	WORD $0x4e22f508 // fmax v8.4s, v8.4s, v2.4s
 	WORD $0x4e22f54a // fmax v10.4s, v10.4s, v2.4s
 	WORD $0x4e22f56b // fmax v11.4s, v11.4s, v2.4s
+	MOVD 120(R0), R12
+	CMP $2, R12
+	BNE skip56
+	FMOVS 128(R0), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2f400 // fmin v0.4s, v0.4s, v2.4s
+	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
+	WORD $0x4ea2f4a5 // fmin v5.4s, v5.4s, v2.4s
+	WORD $0x4ea2f484 // fmin v4.4s, v4.4s, v2.4s
+	WORD $0x4ea2f58c // fmin v12.4s, v12.4s, v2.4s
+	WORD $0x4ea2f508 // fmin v8.4s, v8.4s, v2.4s
+	WORD $0x4ea2f54a // fmin v10.4s, v10.4s, v2.4s
+	WORD $0x4ea2f56b // fmin v11.4s, v11.4s, v2.4s
 
-skip54:
+skip56:
+
+skip55:
 	MOVD 104(R0), R12
 	CMP $0, R12
-	BEQ skip55
+	BEQ skip57
 	VMOVI $0, V2.B16
 	MOVD 96(R0), R12
 	ADD R10, R12, R12
-	MOVD 200(R0), R13
-	CMP $0, R13
-	BGT skip56
 	MOVD 208(R0), R13
 	CMP $0, R13
-	BLE skip57
+	BGT skip58
+	MOVD 216(R0), R13
+	CMP $0, R13
+	BLE skip59
 	FMOVQ 0(R12), F3
 	FMOVQ 16(R12), F6
 	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
@@ -28039,15 +28934,15 @@ skip54:
 	WORD $0x6ea61c41 // bit v1.16b, v2.16b, v6.16b
 	ADD R5, R12, R12
 
-skip57:
+skip59:
 
-skip56:
-	MOVD 200(R0), R13
-	CMP $1, R13
-	BGT skip58
+skip58:
 	MOVD 208(R0), R13
 	CMP $1, R13
-	BLE skip59
+	BGT skip60
+	MOVD 216(R0), R13
+	CMP $1, R13
+	BLE skip61
 	FMOVQ 0(R12), F3
 	FMOVQ 16(R12), F6
 	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
@@ -28056,15 +28951,15 @@ skip56:
 	WORD $0x6ea61c44 // bit v4.16b, v2.16b, v6.16b
 	ADD R5, R12, R12
 
-skip59:
+skip61:
 
-skip58:
-	MOVD 200(R0), R13
-	CMP $2, R13
-	BGT skip60
+skip60:
 	MOVD 208(R0), R13
 	CMP $2, R13
-	BLE skip61
+	BGT skip62
+	MOVD 216(R0), R13
+	CMP $2, R13
+	BLE skip63
 	FMOVQ 0(R12), F3
 	FMOVQ 16(R12), F6
 	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
@@ -28073,15 +28968,15 @@ skip58:
 	WORD $0x6ea61c48 // bit v8.16b, v2.16b, v6.16b
 	ADD R5, R12, R12
 
-skip61:
+skip63:
 
-skip60:
-	MOVD 200(R0), R13
-	CMP $3, R13
-	BGT skip62
+skip62:
 	MOVD 208(R0), R13
 	CMP $3, R13
-	BLE skip63
+	BGT skip64
+	MOVD 216(R0), R13
+	CMP $3, R13
+	BLE skip65
 	FMOVQ 0(R12), F3
 	FMOVQ 16(R12), F6
 	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
@@ -28089,88 +28984,88 @@ skip60:
 	WORD $0x6ea31c4a // bit v10.16b, v2.16b, v3.16b
 	WORD $0x6ea61c4b // bit v11.16b, v2.16b, v6.16b
 
-skip63:
-
-skip62:
-
-skip55:
-	MOVD 0(R0), R12
-	ADD R10, R12, R12
-	MOVD 200(R0), R13
-	CMP $0, R13
-	BGT skip64
-	MOVD 208(R0), R13
-	CMP $0, R13
-	BLE skip65
-	FMOVQ F0, 0(R12)
-	FMOVQ F1, 16(R12)
-	ADD R5, R12, R12
-
 skip65:
 
 skip64:
-	MOVD 200(R0), R13
-	CMP $1, R13
-	BGT skip66
+
+skip57:
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
 	MOVD 208(R0), R13
-	CMP $1, R13
+	CMP $0, R13
+	BGT skip66
+	MOVD 216(R0), R13
+	CMP $0, R13
 	BLE skip67
-	FMOVQ F5, 0(R12)
-	FMOVQ F4, 16(R12)
+	FMOVQ F0, 0(R12)
+	FMOVQ F1, 16(R12)
 	ADD R5, R12, R12
 
 skip67:
 
 skip66:
-	MOVD 200(R0), R13
-	CMP $2, R13
-	BGT skip68
 	MOVD 208(R0), R13
-	CMP $2, R13
+	CMP $1, R13
+	BGT skip68
+	MOVD 216(R0), R13
+	CMP $1, R13
 	BLE skip69
-	FMOVQ F12, 0(R12)
-	FMOVQ F8, 16(R12)
+	FMOVQ F5, 0(R12)
+	FMOVQ F4, 16(R12)
 	ADD R5, R12, R12
 
 skip69:
 
 skip68:
-	MOVD 200(R0), R13
-	CMP $3, R13
-	BGT skip70
 	MOVD 208(R0), R13
-	CMP $3, R13
+	CMP $2, R13
+	BGT skip70
+	MOVD 216(R0), R13
+	CMP $2, R13
 	BLE skip71
-	FMOVQ F10, 0(R12)
-	FMOVQ F11, 16(R12)
+	FMOVQ F12, 0(R12)
+	FMOVQ F8, 16(R12)
+	ADD R5, R12, R12
 
 skip71:
 
 skip70:
-	MOVD 184(R0), R12
+	MOVD 208(R0), R13
+	CMP $3, R13
+	BGT skip72
+	MOVD 216(R0), R13
+	CMP $3, R13
+	BLE skip73
+	FMOVQ F10, 0(R12)
+	FMOVQ F11, 16(R12)
+
+skip73:
+
+skip72:
+	MOVD 192(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R9, R9
-	MOVD 160(R0), R12
+	MOVD 168(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
-	BNE loop43
+	BNE loop44
 
-skip42:
+skip43:
 	ADD $32, R7, R7
 	ADD $-8, R8, R8
 	CMP $8, R8
-	BGE loop37
+	BGE loop38
 
-done38:
+done39:
 	CMP $4, R8
-	BLT done73
+	BLT done75
 
-loop72:
+loop74:
 	ADD R7, R1, R9
 	ADD R7, R2, R10
-	MOVD 136(R0), R11
-	MOVD 200(R0), R12
+	MOVD 144(R0), R11
+	MOVD 208(R0), R12
 	MOVD 120(R0), R13
 	ADD R13, R12, R12
 	MOVD 56(R0), R13
@@ -28180,66 +29075,10 @@ loop72:
 	MOVD 104(R0), R13
 	ADD R13, R12, R12
 	CMP $0, R12
-	BNE skip74
-	MOVD 208(R0), R12
+	BNE skip76
+	MOVD 216(R0), R12
 	CMP $4, R12
-	BNE skip75
-
-loop76:
-	MOVD R9, R12
-	FMOVQ 0(R12), F0
-	ADD R4, R12, R12
-	FMOVQ 0(R12), F1
-	ADD R4, R12, R12
-	FMOVQ 0(R12), F2
-	ADD R4, R12, R12
-	FMOVQ 0(R12), F3
-	ADD R4, R12, R12
-	FMOVQ 0(R12), F4
-	ADD R4, R12, R12
-	FMOVQ 0(R12), F5
-	WORD $0x4e22d426 // fadd v6.4s, v1.4s, v2.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
-	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
-	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
-	FMOVQ 64(R24), F2
-	WORD $0x4e22cce0 // fmla v0.4s, v7.4s, v2.4s
-	FMOVQ 1232(R24), F2
-	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
-	FMOVQ 1264(R24), F4
-	WORD $0x4e24cc62 // fmla v2.4s, v3.4s, v4.4s
-	FMOVQ 1280(R24), F4
-	WORD $0x6e24dcc4 // fmul v4.4s, v6.4s, v4.4s
-	FMOVQ 1296(R24), F6
-	WORD $0x4e26cce4 // fmla v4.4s, v7.4s, v6.4s
-	FMOVQ 1392(R24), F6
-	WORD $0x4e26cc25 // fmla v5.4s, v1.4s, v6.4s
-	FMOVQ 1408(R24), F1
-	WORD $0x4e21cc65 // fmla v5.4s, v3.4s, v1.4s
-	MOVD 0(R0), R12
-	ADD R10, R12, R12
-	FMOVQ F0, 0(R12)
-	ADD R5, R12, R12
-	FMOVQ F2, 0(R12)
-	ADD R5, R12, R12
-	FMOVQ F4, 0(R12)
-	ADD R5, R12, R12
-	FMOVQ F5, 0(R12)
-	MOVD 184(R0), R12
-	LSL $2, R12, R12
-	ADD R12, R9, R9
-	MOVD 160(R0), R12
-	LSL $2, R12, R12
-	ADD R12, R10, R10
-	SUBS $1, R11
-	BNE loop76
-
-skip75:
-
-skip74:
-	CMP $0, R11
-	BEQ skip77
+	BNE skip77
 
 loop78:
 	MOVD R9, R12
@@ -28273,9 +29112,65 @@ loop78:
 	WORD $0x4e26cc25 // fmla v5.4s, v1.4s, v6.4s
 	FMOVQ 1408(R24), F1
 	WORD $0x4e21cc65 // fmla v5.4s, v3.4s, v1.4s
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
+	FMOVQ F0, 0(R12)
+	ADD R5, R12, R12
+	FMOVQ F2, 0(R12)
+	ADD R5, R12, R12
+	FMOVQ F4, 0(R12)
+	ADD R5, R12, R12
+	FMOVQ F5, 0(R12)
+	MOVD 192(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R9, R9
+	MOVD 168(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop78
+
+skip77:
+
+skip76:
+	CMP $0, R11
+	BEQ skip79
+
+loop80:
+	MOVD R9, R12
+	FMOVQ 0(R12), F0
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F1
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F2
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F3
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F4
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F5
+	WORD $0x4e22d426 // fadd v6.4s, v1.4s, v2.4s
+	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	FMOVQ 64(R24), F2
+	WORD $0x4e22cce0 // fmla v0.4s, v7.4s, v2.4s
+	FMOVQ 1232(R24), F2
+	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
+	FMOVQ 1264(R24), F4
+	WORD $0x4e24cc62 // fmla v2.4s, v3.4s, v4.4s
+	FMOVQ 1280(R24), F4
+	WORD $0x6e24dcc4 // fmul v4.4s, v6.4s, v4.4s
+	FMOVQ 1296(R24), F6
+	WORD $0x4e26cce4 // fmla v4.4s, v7.4s, v6.4s
+	FMOVQ 1392(R24), F6
+	WORD $0x4e26cc25 // fmla v5.4s, v1.4s, v6.4s
+	FMOVQ 1408(R24), F1
+	WORD $0x4e21cc65 // fmla v5.4s, v3.4s, v1.4s
 	MOVD 56(R0), R12
 	CMP $0, R12
-	BEQ skip79
+	BEQ skip81
 	MOVD 48(R0), R12
 	ADD R7, R12, R12
 	FMOVQ 0(R12), F1
@@ -28284,209 +29179,220 @@ loop78:
 	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
 	WORD $0x4e21d4a5 // fadd v5.4s, v5.4s, v1.4s
 
-skip79:
+skip81:
 	MOVD 80(R0), R12
 	CMP $0, R12
-	BEQ skip80
+	BEQ skip82
 	MOVD 72(R0), R12
 	ADD R10, R12, R12
-	MOVD 200(R0), R13
-	CMP $0, R13
-	BGT skip81
 	MOVD 208(R0), R13
 	CMP $0, R13
-	BLE skip82
-	FMOVQ 0(R12), F1
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	ADD R5, R12, R12
-
-skip82:
-
-skip81:
-	MOVD 200(R0), R13
-	CMP $1, R13
 	BGT skip83
-	MOVD 208(R0), R13
-	CMP $1, R13
+	MOVD 216(R0), R13
+	CMP $0, R13
 	BLE skip84
 	FMOVQ 0(R12), F1
-	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 	ADD R5, R12, R12
 
 skip84:
 
 skip83:
-	MOVD 200(R0), R13
-	CMP $2, R13
-	BGT skip85
 	MOVD 208(R0), R13
-	CMP $2, R13
+	CMP $1, R13
+	BGT skip85
+	MOVD 216(R0), R13
+	CMP $1, R13
 	BLE skip86
 	FMOVQ 0(R12), F1
-	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
+	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
 	ADD R5, R12, R12
 
 skip86:
 
 skip85:
-	MOVD 200(R0), R13
-	CMP $3, R13
-	BGT skip87
 	MOVD 208(R0), R13
-	CMP $3, R13
+	CMP $2, R13
+	BGT skip87
+	MOVD 216(R0), R13
+	CMP $2, R13
 	BLE skip88
 	FMOVQ 0(R12), F1
-	WORD $0x4e21d4a5 // fadd v5.4s, v5.4s, v1.4s
+	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
+	ADD R5, R12, R12
 
 skip88:
 
 skip87:
+	MOVD 208(R0), R13
+	CMP $3, R13
+	BGT skip89
+	MOVD 216(R0), R13
+	CMP $3, R13
+	BLE skip90
+	FMOVQ 0(R12), F1
+	WORD $0x4e21d4a5 // fadd v5.4s, v5.4s, v1.4s
 
-skip80:
+skip90:
+
+skip89:
+
+skip82:
 	MOVD 120(R0), R12
 	CMP $0, R12
-	BEQ skip89
+	BEQ skip91
 	VMOVI $0, V1.B16
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
 	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
 	WORD $0x4e21f484 // fmax v4.4s, v4.4s, v1.4s
 	WORD $0x4e21f4a5 // fmax v5.4s, v5.4s, v1.4s
+	MOVD 120(R0), R12
+	CMP $2, R12
+	BNE skip92
+	FMOVS 128(R0), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
+	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
+	WORD $0x4ea1f484 // fmin v4.4s, v4.4s, v1.4s
+	WORD $0x4ea1f4a5 // fmin v5.4s, v5.4s, v1.4s
 
-skip89:
+skip92:
+
+skip91:
 	MOVD 104(R0), R12
 	CMP $0, R12
-	BEQ skip90
+	BEQ skip93
 	VMOVI $0, V1.B16
 	MOVD 96(R0), R12
 	ADD R10, R12, R12
-	MOVD 200(R0), R13
-	CMP $0, R13
-	BGT skip91
 	MOVD 208(R0), R13
 	CMP $0, R13
-	BLE skip92
+	BGT skip94
+	MOVD 216(R0), R13
+	CMP $0, R13
+	BLE skip95
 	FMOVQ 0(R12), F3
 	WORD $0x6e23e423 // fcmge v3.4s, v1.4s, v3.4s
 	WORD $0x6ea31c20 // bit v0.16b, v1.16b, v3.16b
 	ADD R5, R12, R12
 
-skip92:
+skip95:
 
-skip91:
-	MOVD 200(R0), R13
-	CMP $1, R13
-	BGT skip93
+skip94:
 	MOVD 208(R0), R13
 	CMP $1, R13
-	BLE skip94
+	BGT skip96
+	MOVD 216(R0), R13
+	CMP $1, R13
+	BLE skip97
 	FMOVQ 0(R12), F3
 	WORD $0x6e23e423 // fcmge v3.4s, v1.4s, v3.4s
 	WORD $0x6ea31c22 // bit v2.16b, v1.16b, v3.16b
 	ADD R5, R12, R12
 
-skip94:
+skip97:
 
-skip93:
-	MOVD 200(R0), R13
-	CMP $2, R13
-	BGT skip95
+skip96:
 	MOVD 208(R0), R13
 	CMP $2, R13
-	BLE skip96
+	BGT skip98
+	MOVD 216(R0), R13
+	CMP $2, R13
+	BLE skip99
 	FMOVQ 0(R12), F3
 	WORD $0x6e23e423 // fcmge v3.4s, v1.4s, v3.4s
 	WORD $0x6ea31c24 // bit v4.16b, v1.16b, v3.16b
 	ADD R5, R12, R12
 
-skip96:
+skip99:
 
-skip95:
-	MOVD 200(R0), R13
-	CMP $3, R13
-	BGT skip97
+skip98:
 	MOVD 208(R0), R13
 	CMP $3, R13
-	BLE skip98
+	BGT skip100
+	MOVD 216(R0), R13
+	CMP $3, R13
+	BLE skip101
 	FMOVQ 0(R12), F3
 	WORD $0x6e23e423 // fcmge v3.4s, v1.4s, v3.4s
 	WORD $0x6ea31c25 // bit v5.16b, v1.16b, v3.16b
 
-skip98:
-
-skip97:
-
-skip90:
-	MOVD 0(R0), R12
-	ADD R10, R12, R12
-	MOVD 200(R0), R13
-	CMP $0, R13
-	BGT skip99
-	MOVD 208(R0), R13
-	CMP $0, R13
-	BLE skip100
-	FMOVQ F0, 0(R12)
-	ADD R5, R12, R12
+skip101:
 
 skip100:
 
-skip99:
-	MOVD 200(R0), R13
-	CMP $1, R13
-	BGT skip101
+skip93:
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
+	MOVD 208(R0), R13
+	CMP $0, R13
+	BGT skip102
+	MOVD 216(R0), R13
+	CMP $0, R13
+	BLE skip103
+	FMOVQ F0, 0(R12)
+	ADD R5, R12, R12
+
+skip103:
+
+skip102:
 	MOVD 208(R0), R13
 	CMP $1, R13
-	BLE skip102
+	BGT skip104
+	MOVD 216(R0), R13
+	CMP $1, R13
+	BLE skip105
 	FMOVQ F2, 0(R12)
 	ADD R5, R12, R12
 
-skip102:
+skip105:
 
-skip101:
-	MOVD 200(R0), R13
-	CMP $2, R13
-	BGT skip103
+skip104:
 	MOVD 208(R0), R13
 	CMP $2, R13
-	BLE skip104
+	BGT skip106
+	MOVD 216(R0), R13
+	CMP $2, R13
+	BLE skip107
 	FMOVQ F4, 0(R12)
 	ADD R5, R12, R12
 
-skip104:
-
-skip103:
-	MOVD 200(R0), R13
-	CMP $3, R13
-	BGT skip105
-	MOVD 208(R0), R13
-	CMP $3, R13
-	BLE skip106
-	FMOVQ F5, 0(R12)
+skip107:
 
 skip106:
+	MOVD 208(R0), R13
+	CMP $3, R13
+	BGT skip108
+	MOVD 216(R0), R13
+	CMP $3, R13
+	BLE skip109
+	FMOVQ F5, 0(R12)
 
-skip105:
-	MOVD 184(R0), R12
+skip109:
+
+skip108:
+	MOVD 192(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R9, R9
-	MOVD 160(R0), R12
+	MOVD 168(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
-	BNE loop78
+	BNE loop80
 
-skip77:
+skip79:
 	ADD $16, R7, R7
 	ADD $-4, R8, R8
 	CMP $4, R8
-	BGE loop72
+	BGE loop74
 
-done73:
+done75:
 	CMP $0, R8
-	BLE skip107
+	BLE skip110
 	ADD R7, R1, R8
 	ADD R7, R2, R9
-	MOVD 136(R0), R10
-	MOVD 200(R0), R11
+	MOVD 144(R0), R10
+	MOVD 208(R0), R11
 	MOVD 120(R0), R12
 	ADD R12, R11, R11
 	MOVD 56(R0), R12
@@ -28496,12 +29402,12 @@ done73:
 	MOVD 104(R0), R12
 	ADD R12, R11, R11
 	CMP $0, R11
-	BNE skip108
-	MOVD 208(R0), R11
+	BNE skip111
+	MOVD 216(R0), R11
 	CMP $4, R11
-	BNE skip109
+	BNE skip112
 
-loop110:
+loop113:
 	MOVD R8, R11
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F0
@@ -28602,22 +29508,22 @@ loop110:
 	VST1.P V5.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V5.S[2], 4(R25)
-	MOVD 184(R0), R11
+	MOVD 192(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R8, R8
-	MOVD 160(R0), R11
+	MOVD 168(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
-	BNE loop110
+	BNE loop113
 
-skip109:
+skip112:
 
-skip108:
+skip111:
 	CMP $0, R10
-	BEQ skip111
+	BEQ skip114
 
-loop112:
+loop115:
 	MOVD R8, R11
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F0
@@ -28687,7 +29593,7 @@ loop112:
 	WORD $0x4e21cc65 // fmla v5.4s, v3.4s, v1.4s
 	MOVD 56(R0), R11
 	CMP $0, R11
-	BEQ skip113
+	BEQ skip116
 	MOVD 48(R0), R11
 	ADD R7, R11, R11
 	MOVD $0(R11), R25
@@ -28702,18 +29608,18 @@ loop112:
 	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
 	WORD $0x4e21d4a5 // fadd v5.4s, v5.4s, v1.4s
 
-skip113:
+skip116:
 	MOVD 80(R0), R11
 	CMP $0, R11
-	BEQ skip114
+	BEQ skip117
 	MOVD 72(R0), R11
 	ADD R9, R11, R11
-	MOVD 200(R0), R12
-	CMP $0, R12
-	BGT skip115
 	MOVD 208(R0), R12
 	CMP $0, R12
-	BLE skip116
+	BGT skip118
+	MOVD 216(R0), R12
+	CMP $0, R12
+	BLE skip119
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F1
 	CMP $2, R3
@@ -28724,15 +29630,15 @@ skip113:
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 	ADD R5, R11, R11
 
-skip116:
+skip119:
 
-skip115:
-	MOVD 200(R0), R12
-	CMP $1, R12
-	BGT skip117
+skip118:
 	MOVD 208(R0), R12
 	CMP $1, R12
-	BLE skip118
+	BGT skip120
+	MOVD 216(R0), R12
+	CMP $1, R12
+	BLE skip121
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F1
 	CMP $2, R3
@@ -28743,15 +29649,15 @@ skip115:
 	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
 	ADD R5, R11, R11
 
-skip118:
+skip121:
 
-skip117:
-	MOVD 200(R0), R12
-	CMP $2, R12
-	BGT skip119
+skip120:
 	MOVD 208(R0), R12
 	CMP $2, R12
-	BLE skip120
+	BGT skip122
+	MOVD 216(R0), R12
+	CMP $2, R12
+	BLE skip123
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F1
 	CMP $2, R3
@@ -28762,15 +29668,15 @@ skip117:
 	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
 	ADD R5, R11, R11
 
-skip120:
+skip123:
 
-skip119:
-	MOVD 200(R0), R12
-	CMP $3, R12
-	BGT skip121
+skip122:
 	MOVD 208(R0), R12
 	CMP $3, R12
-	BLE skip122
+	BGT skip124
+	MOVD 216(R0), R12
+	CMP $3, R12
+	BLE skip125
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F1
 	CMP $2, R3
@@ -28780,33 +29686,44 @@ skip119:
 	VLD1.P 4(R25), V1.S[2]
 	WORD $0x4e21d4a5 // fadd v5.4s, v5.4s, v1.4s
 
-skip122:
+skip125:
 
-skip121:
+skip124:
 
-skip114:
+skip117:
 	MOVD 120(R0), R11
 	CMP $0, R11
-	BEQ skip123
+	BEQ skip126
 	VMOVI $0, V1.B16
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
 	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
 	WORD $0x4e21f484 // fmax v4.4s, v4.4s, v1.4s
 	WORD $0x4e21f4a5 // fmax v5.4s, v5.4s, v1.4s
+	MOVD 120(R0), R11
+	CMP $2, R11
+	BNE skip127
+	FMOVS 128(R0), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
+	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
+	WORD $0x4ea1f484 // fmin v4.4s, v4.4s, v1.4s
+	WORD $0x4ea1f4a5 // fmin v5.4s, v5.4s, v1.4s
 
-skip123:
+skip127:
+
+skip126:
 	MOVD 104(R0), R11
 	CMP $0, R11
-	BEQ skip124
+	BEQ skip128
 	VMOVI $0, V1.B16
 	MOVD 96(R0), R11
 	ADD R9, R11, R11
-	MOVD 200(R0), R12
-	CMP $0, R12
-	BGT skip125
 	MOVD 208(R0), R12
 	CMP $0, R12
-	BLE skip126
+	BGT skip129
+	MOVD 216(R0), R12
+	CMP $0, R12
+	BLE skip130
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F3
 	CMP $2, R3
@@ -28818,15 +29735,15 @@ skip123:
 	WORD $0x6ea31c20 // bit v0.16b, v1.16b, v3.16b
 	ADD R5, R11, R11
 
-skip126:
+skip130:
 
-skip125:
-	MOVD 200(R0), R12
-	CMP $1, R12
-	BGT skip127
+skip129:
 	MOVD 208(R0), R12
 	CMP $1, R12
-	BLE skip128
+	BGT skip131
+	MOVD 216(R0), R12
+	CMP $1, R12
+	BLE skip132
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F3
 	CMP $2, R3
@@ -28838,15 +29755,15 @@ skip125:
 	WORD $0x6ea31c22 // bit v2.16b, v1.16b, v3.16b
 	ADD R5, R11, R11
 
-skip128:
+skip132:
 
-skip127:
-	MOVD 200(R0), R12
-	CMP $2, R12
-	BGT skip129
+skip131:
 	MOVD 208(R0), R12
 	CMP $2, R12
-	BLE skip130
+	BGT skip133
+	MOVD 216(R0), R12
+	CMP $2, R12
+	BLE skip134
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F3
 	CMP $2, R3
@@ -28858,15 +29775,15 @@ skip127:
 	WORD $0x6ea31c24 // bit v4.16b, v1.16b, v3.16b
 	ADD R5, R11, R11
 
-skip130:
+skip134:
 
-skip129:
-	MOVD 200(R0), R12
-	CMP $3, R12
-	BGT skip131
+skip133:
 	MOVD 208(R0), R12
 	CMP $3, R12
-	BLE skip132
+	BGT skip135
+	MOVD 216(R0), R12
+	CMP $3, R12
+	BLE skip136
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F3
 	CMP $2, R3
@@ -28877,19 +29794,19 @@ skip129:
 	WORD $0x6e23e423 // fcmge v3.4s, v1.4s, v3.4s
 	WORD $0x6ea31c25 // bit v5.16b, v1.16b, v3.16b
 
-skip132:
+skip136:
 
-skip131:
+skip135:
 
-skip124:
+skip128:
 	MOVD 0(R0), R11
 	ADD R9, R11, R11
-	MOVD 200(R0), R12
-	CMP $0, R12
-	BGT skip133
 	MOVD 208(R0), R12
 	CMP $0, R12
-	BLE skip134
+	BGT skip137
+	MOVD 216(R0), R12
+	CMP $0, R12
+	BLE skip138
 	MOVD $0(R11), R25
 	FMOVS.P F0, 4(R25)
 	CMP $2, R3
@@ -28899,15 +29816,15 @@ skip124:
 	VST1.P V0.S[2], 4(R25)
 	ADD R5, R11, R11
 
-skip134:
+skip138:
 
-skip133:
-	MOVD 200(R0), R12
-	CMP $1, R12
-	BGT skip135
+skip137:
 	MOVD 208(R0), R12
 	CMP $1, R12
-	BLE skip136
+	BGT skip139
+	MOVD 216(R0), R12
+	CMP $1, R12
+	BLE skip140
 	MOVD $0(R11), R25
 	FMOVS.P F2, 4(R25)
 	CMP $2, R3
@@ -28917,15 +29834,15 @@ skip133:
 	VST1.P V2.S[2], 4(R25)
 	ADD R5, R11, R11
 
-skip136:
+skip140:
 
-skip135:
-	MOVD 200(R0), R12
-	CMP $2, R12
-	BGT skip137
+skip139:
 	MOVD 208(R0), R12
 	CMP $2, R12
-	BLE skip138
+	BGT skip141
+	MOVD 216(R0), R12
+	CMP $2, R12
+	BLE skip142
 	MOVD $0(R11), R25
 	FMOVS.P F4, 4(R25)
 	CMP $2, R3
@@ -28935,15 +29852,15 @@ skip135:
 	VST1.P V4.S[2], 4(R25)
 	ADD R5, R11, R11
 
-skip138:
+skip142:
 
-skip137:
-	MOVD 200(R0), R12
-	CMP $3, R12
-	BGT skip139
+skip141:
 	MOVD 208(R0), R12
 	CMP $3, R12
-	BLE skip140
+	BGT skip143
+	MOVD 216(R0), R12
+	CMP $3, R12
+	BLE skip144
 	MOVD $0(R11), R25
 	FMOVS.P F5, 4(R25)
 	CMP $2, R3
@@ -28952,26 +29869,26 @@ skip137:
 	BEQ 2(PC)
 	VST1.P V5.S[2], 4(R25)
 
-skip140:
+skip144:
 
-skip139:
-	MOVD 184(R0), R11
+skip143:
+	MOVD 192(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R8, R8
-	MOVD 160(R0), R11
+	MOVD 168(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
-	BNE loop112
+	BNE loop115
 
-skip111:
+skip114:
 	ADD $16, R7, R7
 
-skip107:
-	MOVD 192(R0), R7
+skip110:
+	MOVD 200(R0), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R1
-	MOVD 168(R0), R7
+	MOVD 176(R0), R7
 	LSL $2, R7, R7
 	ADD R7, R2, R2
 	SUBS $1, R6
@@ -28983,29 +29900,29 @@ TEXT ·collectTapsNEON(SB), NOSPLIT, $0-8
 	MOVD m+0(FP), R0
 	MOVD 24(R0), R1
 	MOVD $0, R2
-	MOVD 144(R0), R3
+	MOVD 152(R0), R3
 	AND $3, R3, R3
 	LSL $2, R3, R4
 	MOVD R24, R5
 	SUB R4, R5, R5
 	FMOVQ 16(R5), F0
-	MOVD 176(R0), R4
+	MOVD 184(R0), R4
 	LSL $2, R4, R4
-	MOVD 152(R0), R5
+	MOVD 160(R0), R5
 	LSL $2, R5, R5
-	MOVD 128(R0), R6
+	MOVD 136(R0), R6
 
 loop1:
 	MOVD $0, R7
-	MOVD 144(R0), R8
+	MOVD 152(R0), R8
 	CMP $16, R8
 	BLT done3
 
 loop2:
 	ADD R7, R1, R9
 	ADD R7, R2, R10
-	MOVD 136(R0), R11
-	MOVD 200(R0), R12
+	MOVD 144(R0), R11
+	MOVD 208(R0), R12
 	MOVD 120(R0), R13
 	ADD R13, R12, R12
 	MOVD 56(R0), R13
@@ -29016,7 +29933,7 @@ loop2:
 	ADD R13, R12, R12
 	CMP $0, R12
 	BNE skip4
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	CMP $3, R12
 	BNE skip5
 
@@ -29118,10 +30035,10 @@ loop6:
 	FMOVQ F21, 16(R12)
 	FMOVQ F22, 32(R12)
 	FMOVQ F23, 48(R12)
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R9, R9
-	MOVD 160(R0), R12
+	MOVD 168(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
@@ -29243,10 +30160,10 @@ skip9:
 	BEQ skip10
 	MOVD 72(R0), R12
 	ADD R10, R12, R12
-	MOVD 200(R0), R13
+	MOVD 208(R0), R13
 	CMP $0, R13
 	BGT skip11
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $0, R13
 	BLE skip12
 	FMOVQ 0(R12), F8
@@ -29262,10 +30179,10 @@ skip9:
 skip12:
 
 skip11:
-	MOVD 200(R0), R13
+	MOVD 208(R0), R13
 	CMP $1, R13
 	BGT skip13
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $1, R13
 	BLE skip14
 	FMOVQ 0(R12), F8
@@ -29281,10 +30198,10 @@ skip11:
 skip14:
 
 skip13:
-	MOVD 200(R0), R13
+	MOVD 208(R0), R13
 	CMP $2, R13
 	BGT skip15
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $2, R13
 	BLE skip16
 	FMOVQ 0(R12), F8
@@ -29317,20 +30234,39 @@ skip10:
 	WORD $0x4e28f6b5 // fmax v21.4s, v21.4s, v8.4s
 	WORD $0x4e28f6d6 // fmax v22.4s, v22.4s, v8.4s
 	WORD $0x4e28f6f7 // fmax v23.4s, v23.4s, v8.4s
+	MOVD 120(R0), R12
+	CMP $2, R12
+	BNE skip18
+	FMOVS 128(R0), F8
+	VDUP V8.S[0], V8.S4
+	WORD $0x4ea8f400 // fmin v0.4s, v0.4s, v8.4s
+	WORD $0x4ea8f421 // fmin v1.4s, v1.4s, v8.4s
+	WORD $0x4ea8f442 // fmin v2.4s, v2.4s, v8.4s
+	WORD $0x4ea8f463 // fmin v3.4s, v3.4s, v8.4s
+	WORD $0x4ea8f484 // fmin v4.4s, v4.4s, v8.4s
+	WORD $0x4ea8f4a5 // fmin v5.4s, v5.4s, v8.4s
+	WORD $0x4ea8f4c6 // fmin v6.4s, v6.4s, v8.4s
+	WORD $0x4ea8f4e7 // fmin v7.4s, v7.4s, v8.4s
+	WORD $0x4ea8f694 // fmin v20.4s, v20.4s, v8.4s
+	WORD $0x4ea8f6b5 // fmin v21.4s, v21.4s, v8.4s
+	WORD $0x4ea8f6d6 // fmin v22.4s, v22.4s, v8.4s
+	WORD $0x4ea8f6f7 // fmin v23.4s, v23.4s, v8.4s
+
+skip18:
 
 skip17:
 	MOVD 104(R0), R12
 	CMP $0, R12
-	BEQ skip18
+	BEQ skip19
 	VMOVI $0, V8.B16
 	MOVD 96(R0), R12
 	ADD R10, R12, R12
-	MOVD 200(R0), R13
-	CMP $0, R13
-	BGT skip19
 	MOVD 208(R0), R13
 	CMP $0, R13
-	BLE skip20
+	BGT skip20
+	MOVD 216(R0), R13
+	CMP $0, R13
+	BLE skip21
 	FMOVQ 0(R12), F9
 	FMOVQ 16(R12), F10
 	FMOVQ 32(R12), F11
@@ -29345,15 +30281,15 @@ skip17:
 	WORD $0x6eac1d03 // bit v3.16b, v8.16b, v12.16b
 	ADD R5, R12, R12
 
-skip20:
+skip21:
 
-skip19:
-	MOVD 200(R0), R13
-	CMP $1, R13
-	BGT skip21
+skip20:
 	MOVD 208(R0), R13
 	CMP $1, R13
-	BLE skip22
+	BGT skip22
+	MOVD 216(R0), R13
+	CMP $1, R13
+	BLE skip23
 	FMOVQ 0(R12), F9
 	FMOVQ 16(R12), F10
 	FMOVQ 32(R12), F11
@@ -29368,15 +30304,15 @@ skip19:
 	WORD $0x6eac1d07 // bit v7.16b, v8.16b, v12.16b
 	ADD R5, R12, R12
 
-skip22:
+skip23:
 
-skip21:
-	MOVD 200(R0), R13
-	CMP $2, R13
-	BGT skip23
+skip22:
 	MOVD 208(R0), R13
 	CMP $2, R13
-	BLE skip24
+	BGT skip24
+	MOVD 216(R0), R13
+	CMP $2, R13
+	BLE skip25
 	FMOVQ 0(R12), F9
 	FMOVQ 16(R12), F10
 	FMOVQ 32(R12), F11
@@ -29390,61 +30326,61 @@ skip21:
 	WORD $0x6eab1d16 // bit v22.16b, v8.16b, v11.16b
 	WORD $0x6eac1d17 // bit v23.16b, v8.16b, v12.16b
 
+skip25:
+
 skip24:
 
-skip23:
-
-skip18:
+skip19:
 	MOVD 0(R0), R12
 	ADD R10, R12, R12
-	MOVD 200(R0), R13
-	CMP $0, R13
-	BGT skip25
 	MOVD 208(R0), R13
 	CMP $0, R13
-	BLE skip26
+	BGT skip26
+	MOVD 216(R0), R13
+	CMP $0, R13
+	BLE skip27
 	FMOVQ F0, 0(R12)
 	FMOVQ F1, 16(R12)
 	FMOVQ F2, 32(R12)
 	FMOVQ F3, 48(R12)
 	ADD R5, R12, R12
 
-skip26:
+skip27:
 
-skip25:
-	MOVD 200(R0), R13
-	CMP $1, R13
-	BGT skip27
+skip26:
 	MOVD 208(R0), R13
 	CMP $1, R13
-	BLE skip28
+	BGT skip28
+	MOVD 216(R0), R13
+	CMP $1, R13
+	BLE skip29
 	FMOVQ F4, 0(R12)
 	FMOVQ F5, 16(R12)
 	FMOVQ F6, 32(R12)
 	FMOVQ F7, 48(R12)
 	ADD R5, R12, R12
 
-skip28:
+skip29:
 
-skip27:
-	MOVD 200(R0), R13
-	CMP $2, R13
-	BGT skip29
+skip28:
 	MOVD 208(R0), R13
 	CMP $2, R13
-	BLE skip30
+	BGT skip30
+	MOVD 216(R0), R13
+	CMP $2, R13
+	BLE skip31
 	FMOVQ F20, 0(R12)
 	FMOVQ F21, 16(R12)
 	FMOVQ F22, 32(R12)
 	FMOVQ F23, 48(R12)
 
-skip30:
+skip31:
 
-skip29:
-	MOVD 184(R0), R12
+skip30:
+	MOVD 192(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R9, R9
-	MOVD 160(R0), R12
+	MOVD 168(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
@@ -29458,13 +30394,13 @@ skip7:
 
 done3:
 	CMP $8, R8
-	BLT done32
+	BLT done33
 
-loop31:
+loop32:
 	ADD R7, R1, R9
 	ADD R7, R2, R10
-	MOVD 136(R0), R11
-	MOVD 200(R0), R12
+	MOVD 144(R0), R11
+	MOVD 208(R0), R12
 	MOVD 120(R0), R13
 	ADD R13, R12, R12
 	MOVD 56(R0), R13
@@ -29474,12 +30410,12 @@ loop31:
 	MOVD 104(R0), R13
 	ADD R13, R12, R12
 	CMP $0, R12
-	BNE skip33
-	MOVD 208(R0), R12
-	CMP $3, R12
 	BNE skip34
+	MOVD 216(R0), R12
+	CMP $3, R12
+	BNE skip35
 
-loop35:
+loop36:
 	MOVD R9, R12
 	FMOVQ 0(R12), F0
 	FMOVQ 16(R12), F1
@@ -29537,22 +30473,22 @@ loop35:
 	ADD R5, R12, R12
 	FMOVQ F10, 0(R12)
 	FMOVQ F11, 16(R12)
-	MOVD 184(R0), R12
+	MOVD 192(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R9, R9
-	MOVD 160(R0), R12
+	MOVD 168(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
-	BNE loop35
+	BNE loop36
+
+skip35:
 
 skip34:
-
-skip33:
 	CMP $0, R11
-	BEQ skip36
+	BEQ skip37
 
-loop37:
+loop38:
 	MOVD R9, R12
 	FMOVQ 0(R12), F0
 	FMOVQ 16(R12), F1
@@ -29602,7 +30538,7 @@ loop37:
 	WORD $0x4e24cdeb // fmla v11.4s, v15.4s, v4.4s
 	MOVD 56(R0), R12
 	CMP $0, R12
-	BEQ skip38
+	BEQ skip39
 	MOVD 48(R0), R12
 	ADD R7, R12, R12
 	FMOVQ 0(R12), F4
@@ -29614,61 +30550,61 @@ loop37:
 	WORD $0x4e24d54a // fadd v10.4s, v10.4s, v4.4s
 	WORD $0x4e25d56b // fadd v11.4s, v11.4s, v5.4s
 
-skip38:
+skip39:
 	MOVD 80(R0), R12
 	CMP $0, R12
-	BEQ skip39
+	BEQ skip40
 	MOVD 72(R0), R12
 	ADD R10, R12, R12
-	MOVD 200(R0), R13
-	CMP $0, R13
-	BGT skip40
 	MOVD 208(R0), R13
 	CMP $0, R13
-	BLE skip41
+	BGT skip41
+	MOVD 216(R0), R13
+	CMP $0, R13
+	BLE skip42
 	FMOVQ 0(R12), F4
 	FMOVQ 16(R12), F5
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
 	ADD R5, R12, R12
 
-skip41:
+skip42:
 
-skip40:
-	MOVD 200(R0), R13
-	CMP $1, R13
-	BGT skip42
+skip41:
 	MOVD 208(R0), R13
 	CMP $1, R13
-	BLE skip43
+	BGT skip43
+	MOVD 216(R0), R13
+	CMP $1, R13
+	BLE skip44
 	FMOVQ 0(R12), F4
 	FMOVQ 16(R12), F5
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
 	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
 	ADD R5, R12, R12
 
-skip43:
+skip44:
 
-skip42:
-	MOVD 200(R0), R13
-	CMP $2, R13
-	BGT skip44
+skip43:
 	MOVD 208(R0), R13
 	CMP $2, R13
-	BLE skip45
+	BGT skip45
+	MOVD 216(R0), R13
+	CMP $2, R13
+	BLE skip46
 	FMOVQ 0(R12), F4
 	FMOVQ 16(R12), F5
 	WORD $0x4e24d54a // fadd v10.4s, v10.4s, v4.4s
 	WORD $0x4e25d56b // fadd v11.4s, v11.4s, v5.4s
 
+skip46:
+
 skip45:
 
-skip44:
-
-skip39:
+skip40:
 	MOVD 120(R0), R12
 	CMP $0, R12
-	BEQ skip46
+	BEQ skip47
 	VMOVI $0, V4.B16
 	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
 	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
@@ -29676,20 +30612,33 @@ skip39:
 	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
 	WORD $0x4e24f54a // fmax v10.4s, v10.4s, v4.4s
 	WORD $0x4e24f56b // fmax v11.4s, v11.4s, v4.4s
+	MOVD 120(R0), R12
+	CMP $2, R12
+	BNE skip48
+	FMOVS 128(R0), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4f400 // fmin v0.4s, v0.4s, v4.4s
+	WORD $0x4ea4f421 // fmin v1.4s, v1.4s, v4.4s
+	WORD $0x4ea4f442 // fmin v2.4s, v2.4s, v4.4s
+	WORD $0x4ea4f463 // fmin v3.4s, v3.4s, v4.4s
+	WORD $0x4ea4f54a // fmin v10.4s, v10.4s, v4.4s
+	WORD $0x4ea4f56b // fmin v11.4s, v11.4s, v4.4s
 
-skip46:
+skip48:
+
+skip47:
 	MOVD 104(R0), R12
 	CMP $0, R12
-	BEQ skip47
+	BEQ skip49
 	VMOVI $0, V4.B16
 	MOVD 96(R0), R12
 	ADD R10, R12, R12
-	MOVD 200(R0), R13
-	CMP $0, R13
-	BGT skip48
 	MOVD 208(R0), R13
 	CMP $0, R13
-	BLE skip49
+	BGT skip50
+	MOVD 216(R0), R13
+	CMP $0, R13
+	BLE skip51
 	FMOVQ 0(R12), F5
 	FMOVQ 16(R12), F6
 	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
@@ -29698,15 +30647,15 @@ skip46:
 	WORD $0x6ea61c81 // bit v1.16b, v4.16b, v6.16b
 	ADD R5, R12, R12
 
-skip49:
+skip51:
 
-skip48:
-	MOVD 200(R0), R13
-	CMP $1, R13
-	BGT skip50
+skip50:
 	MOVD 208(R0), R13
 	CMP $1, R13
-	BLE skip51
+	BGT skip52
+	MOVD 216(R0), R13
+	CMP $1, R13
+	BLE skip53
 	FMOVQ 0(R12), F5
 	FMOVQ 16(R12), F6
 	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
@@ -29715,15 +30664,15 @@ skip48:
 	WORD $0x6ea61c83 // bit v3.16b, v4.16b, v6.16b
 	ADD R5, R12, R12
 
-skip51:
+skip53:
 
-skip50:
-	MOVD 200(R0), R13
-	CMP $2, R13
-	BGT skip52
+skip52:
 	MOVD 208(R0), R13
 	CMP $2, R13
-	BLE skip53
+	BGT skip54
+	MOVD 216(R0), R13
+	CMP $2, R13
+	BLE skip55
 	FMOVQ 0(R12), F5
 	FMOVQ 16(R12), F6
 	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
@@ -29731,75 +30680,75 @@ skip50:
 	WORD $0x6ea51c8a // bit v10.16b, v4.16b, v5.16b
 	WORD $0x6ea61c8b // bit v11.16b, v4.16b, v6.16b
 
-skip53:
-
-skip52:
-
-skip47:
-	MOVD 0(R0), R12
-	ADD R10, R12, R12
-	MOVD 200(R0), R13
-	CMP $0, R13
-	BGT skip54
-	MOVD 208(R0), R13
-	CMP $0, R13
-	BLE skip55
-	FMOVQ F0, 0(R12)
-	FMOVQ F1, 16(R12)
-	ADD R5, R12, R12
-
 skip55:
 
 skip54:
-	MOVD 200(R0), R13
-	CMP $1, R13
-	BGT skip56
+
+skip49:
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
 	MOVD 208(R0), R13
-	CMP $1, R13
+	CMP $0, R13
+	BGT skip56
+	MOVD 216(R0), R13
+	CMP $0, R13
 	BLE skip57
-	FMOVQ F2, 0(R12)
-	FMOVQ F3, 16(R12)
+	FMOVQ F0, 0(R12)
+	FMOVQ F1, 16(R12)
 	ADD R5, R12, R12
 
 skip57:
 
 skip56:
-	MOVD 200(R0), R13
-	CMP $2, R13
-	BGT skip58
 	MOVD 208(R0), R13
-	CMP $2, R13
+	CMP $1, R13
+	BGT skip58
+	MOVD 216(R0), R13
+	CMP $1, R13
 	BLE skip59
-	FMOVQ F10, 0(R12)
-	FMOVQ F11, 16(R12)
+	FMOVQ F2, 0(R12)
+	FMOVQ F3, 16(R12)
+	ADD R5, R12, R12
 
 skip59:
 
 skip58:
-	MOVD 184(R0), R12
+	MOVD 208(R0), R13
+	CMP $2, R13
+	BGT skip60
+	MOVD 216(R0), R13
+	CMP $2, R13
+	BLE skip61
+	FMOVQ F10, 0(R12)
+	FMOVQ F11, 16(R12)
+
+skip61:
+
+skip60:
+	MOVD 192(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R9, R9
-	MOVD 160(R0), R12
+	MOVD 168(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
-	BNE loop37
+	BNE loop38
 
-skip36:
+skip37:
 	ADD $32, R7, R7
 	ADD $-8, R8, R8
 	CMP $8, R8
-	BGE loop31
+	BGE loop32
 
-done32:
+done33:
 	CMP $4, R8
-	BLT done61
+	BLT done63
 
-loop60:
+loop62:
 	ADD R7, R1, R9
 	ADD R7, R2, R10
-	MOVD 136(R0), R11
-	MOVD 200(R0), R12
+	MOVD 144(R0), R11
+	MOVD 208(R0), R12
 	MOVD 120(R0), R13
 	ADD R13, R12, R12
 	MOVD 56(R0), R13
@@ -29809,63 +30758,10 @@ loop60:
 	MOVD 104(R0), R13
 	ADD R13, R12, R12
 	CMP $0, R12
-	BNE skip62
-	MOVD 208(R0), R12
+	BNE skip64
+	MOVD 216(R0), R12
 	CMP $3, R12
-	BNE skip63
-
-loop64:
-	MOVD R9, R12
-	FMOVQ 0(R12), F0
-	ADD R4, R12, R12
-	FMOVQ 0(R12), F1
-	ADD R4, R12, R12
-	FMOVQ 0(R12), F2
-	ADD R4, R12, R12
-	FMOVQ 0(R12), F3
-	ADD R4, R12, R12
-	FMOVQ 0(R12), F4
-	ADD R4, R12, R12
-	FMOVQ 0(R12), F5
-	WORD $0x4e22d426 // fadd v6.4s, v1.4s, v2.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
-	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
-	FMOVQ 1312(R24), F2
-	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
-	FMOVQ 1328(R24), F2
-	WORD $0x4e22ccc0 // fmla v0.4s, v6.4s, v2.4s
-	FMOVQ 1360(R24), F2
-	WORD $0x4e22cce0 // fmla v0.4s, v7.4s, v2.4s
-	FMOVQ 1344(R24), F2
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	FMOVQ 1376(R24), F2
-	WORD $0x4e22cc61 // fmla v1.4s, v3.4s, v2.4s
-	FMOVQ 1424(R24), F2
-	WORD $0x4e22ccc5 // fmla v5.4s, v6.4s, v2.4s
-	FMOVQ 1440(R24), F2
-	WORD $0x4e22cce5 // fmla v5.4s, v7.4s, v2.4s
-	MOVD 0(R0), R12
-	ADD R10, R12, R12
-	FMOVQ F0, 0(R12)
-	ADD R5, R12, R12
-	FMOVQ F1, 0(R12)
-	ADD R5, R12, R12
-	FMOVQ F5, 0(R12)
-	MOVD 184(R0), R12
-	LSL $2, R12, R12
-	ADD R12, R9, R9
-	MOVD 160(R0), R12
-	LSL $2, R12, R12
-	ADD R12, R10, R10
-	SUBS $1, R11
-	BNE loop64
-
-skip63:
-
-skip62:
-	CMP $0, R11
-	BEQ skip65
+	BNE skip65
 
 loop66:
 	MOVD R9, R12
@@ -29898,9 +30794,62 @@ loop66:
 	WORD $0x4e22ccc5 // fmla v5.4s, v6.4s, v2.4s
 	FMOVQ 1440(R24), F2
 	WORD $0x4e22cce5 // fmla v5.4s, v7.4s, v2.4s
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
+	FMOVQ F0, 0(R12)
+	ADD R5, R12, R12
+	FMOVQ F1, 0(R12)
+	ADD R5, R12, R12
+	FMOVQ F5, 0(R12)
+	MOVD 192(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R9, R9
+	MOVD 168(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop66
+
+skip65:
+
+skip64:
+	CMP $0, R11
+	BEQ skip67
+
+loop68:
+	MOVD R9, R12
+	FMOVQ 0(R12), F0
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F1
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F2
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F3
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F4
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F5
+	WORD $0x4e22d426 // fadd v6.4s, v1.4s, v2.4s
+	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
+	WORD $0x4ea2d421 // fsub v1.4s, v1.4s, v2.4s
+	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	FMOVQ 1312(R24), F2
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	FMOVQ 1328(R24), F2
+	WORD $0x4e22ccc0 // fmla v0.4s, v6.4s, v2.4s
+	FMOVQ 1360(R24), F2
+	WORD $0x4e22cce0 // fmla v0.4s, v7.4s, v2.4s
+	FMOVQ 1344(R24), F2
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	FMOVQ 1376(R24), F2
+	WORD $0x4e22cc61 // fmla v1.4s, v3.4s, v2.4s
+	FMOVQ 1424(R24), F2
+	WORD $0x4e22ccc5 // fmla v5.4s, v6.4s, v2.4s
+	FMOVQ 1440(R24), F2
+	WORD $0x4e22cce5 // fmla v5.4s, v7.4s, v2.4s
 	MOVD 56(R0), R12
 	CMP $0, R12
-	BEQ skip67
+	BEQ skip69
 	MOVD 48(R0), R12
 	ADD R7, R12, R12
 	FMOVQ 0(R12), F2
@@ -29908,169 +30857,179 @@ loop66:
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
 
-skip67:
+skip69:
 	MOVD 80(R0), R12
 	CMP $0, R12
-	BEQ skip68
+	BEQ skip70
 	MOVD 72(R0), R12
 	ADD R10, R12, R12
-	MOVD 200(R0), R13
-	CMP $0, R13
-	BGT skip69
 	MOVD 208(R0), R13
 	CMP $0, R13
-	BLE skip70
-	FMOVQ 0(R12), F2
-	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
-	ADD R5, R12, R12
-
-skip70:
-
-skip69:
-	MOVD 200(R0), R13
-	CMP $1, R13
 	BGT skip71
-	MOVD 208(R0), R13
-	CMP $1, R13
+	MOVD 216(R0), R13
+	CMP $0, R13
 	BLE skip72
 	FMOVQ 0(R12), F2
-	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	ADD R5, R12, R12
 
 skip72:
 
 skip71:
-	MOVD 200(R0), R13
-	CMP $2, R13
-	BGT skip73
 	MOVD 208(R0), R13
-	CMP $2, R13
+	CMP $1, R13
+	BGT skip73
+	MOVD 216(R0), R13
+	CMP $1, R13
 	BLE skip74
 	FMOVQ 0(R12), F2
-	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	ADD R5, R12, R12
 
 skip74:
 
 skip73:
+	MOVD 208(R0), R13
+	CMP $2, R13
+	BGT skip75
+	MOVD 216(R0), R13
+	CMP $2, R13
+	BLE skip76
+	FMOVQ 0(R12), F2
+	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
 
-skip68:
+skip76:
+
+skip75:
+
+skip70:
 	MOVD 120(R0), R12
 	CMP $0, R12
-	BEQ skip75
+	BEQ skip77
 	VMOVI $0, V2.B16
 	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
 	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
 	WORD $0x4e22f4a5 // fmax v5.4s, v5.4s, v2.4s
+	MOVD 120(R0), R12
+	CMP $2, R12
+	BNE skip78
+	FMOVS 128(R0), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2f400 // fmin v0.4s, v0.4s, v2.4s
+	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
+	WORD $0x4ea2f4a5 // fmin v5.4s, v5.4s, v2.4s
 
-skip75:
+skip78:
+
+skip77:
 	MOVD 104(R0), R12
 	CMP $0, R12
-	BEQ skip76
+	BEQ skip79
 	VMOVI $0, V2.B16
 	MOVD 96(R0), R12
 	ADD R10, R12, R12
-	MOVD 200(R0), R13
-	CMP $0, R13
-	BGT skip77
 	MOVD 208(R0), R13
 	CMP $0, R13
-	BLE skip78
+	BGT skip80
+	MOVD 216(R0), R13
+	CMP $0, R13
+	BLE skip81
 	FMOVQ 0(R12), F3
 	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
 	WORD $0x6ea31c40 // bit v0.16b, v2.16b, v3.16b
 	ADD R5, R12, R12
 
-skip78:
+skip81:
 
-skip77:
-	MOVD 200(R0), R13
-	CMP $1, R13
-	BGT skip79
+skip80:
 	MOVD 208(R0), R13
 	CMP $1, R13
-	BLE skip80
+	BGT skip82
+	MOVD 216(R0), R13
+	CMP $1, R13
+	BLE skip83
 	FMOVQ 0(R12), F3
 	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
 	WORD $0x6ea31c41 // bit v1.16b, v2.16b, v3.16b
 	ADD R5, R12, R12
 
-skip80:
+skip83:
 
-skip79:
-	MOVD 200(R0), R13
-	CMP $2, R13
-	BGT skip81
+skip82:
 	MOVD 208(R0), R13
 	CMP $2, R13
-	BLE skip82
+	BGT skip84
+	MOVD 216(R0), R13
+	CMP $2, R13
+	BLE skip85
 	FMOVQ 0(R12), F3
 	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
 	WORD $0x6ea31c45 // bit v5.16b, v2.16b, v3.16b
 
-skip82:
-
-skip81:
-
-skip76:
-	MOVD 0(R0), R12
-	ADD R10, R12, R12
-	MOVD 200(R0), R13
-	CMP $0, R13
-	BGT skip83
-	MOVD 208(R0), R13
-	CMP $0, R13
-	BLE skip84
-	FMOVQ F0, 0(R12)
-	ADD R5, R12, R12
+skip85:
 
 skip84:
 
-skip83:
-	MOVD 200(R0), R13
-	CMP $1, R13
-	BGT skip85
+skip79:
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
+	MOVD 208(R0), R13
+	CMP $0, R13
+	BGT skip86
+	MOVD 216(R0), R13
+	CMP $0, R13
+	BLE skip87
+	FMOVQ F0, 0(R12)
+	ADD R5, R12, R12
+
+skip87:
+
+skip86:
 	MOVD 208(R0), R13
 	CMP $1, R13
-	BLE skip86
+	BGT skip88
+	MOVD 216(R0), R13
+	CMP $1, R13
+	BLE skip89
 	FMOVQ F1, 0(R12)
 	ADD R5, R12, R12
 
-skip86:
-
-skip85:
-	MOVD 200(R0), R13
-	CMP $2, R13
-	BGT skip87
-	MOVD 208(R0), R13
-	CMP $2, R13
-	BLE skip88
-	FMOVQ F5, 0(R12)
+skip89:
 
 skip88:
+	MOVD 208(R0), R13
+	CMP $2, R13
+	BGT skip90
+	MOVD 216(R0), R13
+	CMP $2, R13
+	BLE skip91
+	FMOVQ F5, 0(R12)
 
-skip87:
-	MOVD 184(R0), R12
+skip91:
+
+skip90:
+	MOVD 192(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R9, R9
-	MOVD 160(R0), R12
+	MOVD 168(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
-	BNE loop66
+	BNE loop68
 
-skip65:
+skip67:
 	ADD $16, R7, R7
 	ADD $-4, R8, R8
 	CMP $4, R8
-	BGE loop60
+	BGE loop62
 
-done61:
+done63:
 	CMP $0, R8
-	BLE skip89
+	BLE skip92
 	ADD R7, R1, R8
 	ADD R7, R2, R9
-	MOVD 136(R0), R10
-	MOVD 200(R0), R11
+	MOVD 144(R0), R10
+	MOVD 208(R0), R11
 	MOVD 120(R0), R12
 	ADD R12, R11, R11
 	MOVD 56(R0), R12
@@ -30080,12 +31039,12 @@ done61:
 	MOVD 104(R0), R12
 	ADD R12, R11, R11
 	CMP $0, R11
-	BNE skip90
-	MOVD 208(R0), R11
+	BNE skip93
+	MOVD 216(R0), R11
 	CMP $3, R11
-	BNE skip91
+	BNE skip94
 
-loop92:
+loop95:
 	MOVD R8, R11
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F0
@@ -30177,22 +31136,22 @@ loop92:
 	VST1.P V5.S[1], 4(R25)
 	BEQ 2(PC)
 	VST1.P V5.S[2], 4(R25)
-	MOVD 184(R0), R11
+	MOVD 192(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R8, R8
-	MOVD 160(R0), R11
+	MOVD 168(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
-	BNE loop92
+	BNE loop95
 
-skip91:
+skip94:
 
-skip90:
+skip93:
 	CMP $0, R10
-	BEQ skip93
+	BEQ skip96
 
-loop94:
+loop97:
 	MOVD R8, R11
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F0
@@ -30261,7 +31220,7 @@ loop94:
 	WORD $0x4e22cce5 // fmla v5.4s, v7.4s, v2.4s
 	MOVD 56(R0), R11
 	CMP $0, R11
-	BEQ skip95
+	BEQ skip98
 	MOVD 48(R0), R11
 	ADD R7, R11, R11
 	MOVD $0(R11), R25
@@ -30275,18 +31234,18 @@ loop94:
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
 
-skip95:
+skip98:
 	MOVD 80(R0), R11
 	CMP $0, R11
-	BEQ skip96
+	BEQ skip99
 	MOVD 72(R0), R11
 	ADD R9, R11, R11
-	MOVD 200(R0), R12
-	CMP $0, R12
-	BGT skip97
 	MOVD 208(R0), R12
 	CMP $0, R12
-	BLE skip98
+	BGT skip100
+	MOVD 216(R0), R12
+	CMP $0, R12
+	BLE skip101
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F2
 	CMP $2, R3
@@ -30297,15 +31256,15 @@ skip95:
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	ADD R5, R11, R11
 
-skip98:
+skip101:
 
-skip97:
-	MOVD 200(R0), R12
-	CMP $1, R12
-	BGT skip99
+skip100:
 	MOVD 208(R0), R12
 	CMP $1, R12
-	BLE skip100
+	BGT skip102
+	MOVD 216(R0), R12
+	CMP $1, R12
+	BLE skip103
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F2
 	CMP $2, R3
@@ -30316,15 +31275,15 @@ skip97:
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 	ADD R5, R11, R11
 
-skip100:
+skip103:
 
-skip99:
-	MOVD 200(R0), R12
-	CMP $2, R12
-	BGT skip101
+skip102:
 	MOVD 208(R0), R12
 	CMP $2, R12
-	BLE skip102
+	BGT skip104
+	MOVD 216(R0), R12
+	CMP $2, R12
+	BLE skip105
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F2
 	CMP $2, R3
@@ -30334,32 +31293,42 @@ skip99:
 	VLD1.P 4(R25), V2.S[2]
 	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
 
-skip102:
+skip105:
 
-skip101:
+skip104:
 
-skip96:
+skip99:
 	MOVD 120(R0), R11
 	CMP $0, R11
-	BEQ skip103
+	BEQ skip106
 	VMOVI $0, V2.B16
 	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
 	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
 	WORD $0x4e22f4a5 // fmax v5.4s, v5.4s, v2.4s
+	MOVD 120(R0), R11
+	CMP $2, R11
+	BNE skip107
+	FMOVS 128(R0), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2f400 // fmin v0.4s, v0.4s, v2.4s
+	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
+	WORD $0x4ea2f4a5 // fmin v5.4s, v5.4s, v2.4s
 
-skip103:
+skip107:
+
+skip106:
 	MOVD 104(R0), R11
 	CMP $0, R11
-	BEQ skip104
+	BEQ skip108
 	VMOVI $0, V2.B16
 	MOVD 96(R0), R11
 	ADD R9, R11, R11
-	MOVD 200(R0), R12
-	CMP $0, R12
-	BGT skip105
 	MOVD 208(R0), R12
 	CMP $0, R12
-	BLE skip106
+	BGT skip109
+	MOVD 216(R0), R12
+	CMP $0, R12
+	BLE skip110
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F3
 	CMP $2, R3
@@ -30371,15 +31340,15 @@ skip103:
 	WORD $0x6ea31c40 // bit v0.16b, v2.16b, v3.16b
 	ADD R5, R11, R11
 
-skip106:
+skip110:
 
-skip105:
-	MOVD 200(R0), R12
-	CMP $1, R12
-	BGT skip107
+skip109:
 	MOVD 208(R0), R12
 	CMP $1, R12
-	BLE skip108
+	BGT skip111
+	MOVD 216(R0), R12
+	CMP $1, R12
+	BLE skip112
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F3
 	CMP $2, R3
@@ -30391,15 +31360,15 @@ skip105:
 	WORD $0x6ea31c41 // bit v1.16b, v2.16b, v3.16b
 	ADD R5, R11, R11
 
-skip108:
+skip112:
 
-skip107:
-	MOVD 200(R0), R12
-	CMP $2, R12
-	BGT skip109
+skip111:
 	MOVD 208(R0), R12
 	CMP $2, R12
-	BLE skip110
+	BGT skip113
+	MOVD 216(R0), R12
+	CMP $2, R12
+	BLE skip114
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F3
 	CMP $2, R3
@@ -30410,19 +31379,19 @@ skip107:
 	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
 	WORD $0x6ea31c45 // bit v5.16b, v2.16b, v3.16b
 
-skip110:
+skip114:
 
-skip109:
+skip113:
 
-skip104:
+skip108:
 	MOVD 0(R0), R11
 	ADD R9, R11, R11
-	MOVD 200(R0), R12
-	CMP $0, R12
-	BGT skip111
 	MOVD 208(R0), R12
 	CMP $0, R12
-	BLE skip112
+	BGT skip115
+	MOVD 216(R0), R12
+	CMP $0, R12
+	BLE skip116
 	MOVD $0(R11), R25
 	FMOVS.P F0, 4(R25)
 	CMP $2, R3
@@ -30432,15 +31401,15 @@ skip104:
 	VST1.P V0.S[2], 4(R25)
 	ADD R5, R11, R11
 
-skip112:
+skip116:
 
-skip111:
-	MOVD 200(R0), R12
-	CMP $1, R12
-	BGT skip113
+skip115:
 	MOVD 208(R0), R12
 	CMP $1, R12
-	BLE skip114
+	BGT skip117
+	MOVD 216(R0), R12
+	CMP $1, R12
+	BLE skip118
 	MOVD $0(R11), R25
 	FMOVS.P F1, 4(R25)
 	CMP $2, R3
@@ -30450,15 +31419,15 @@ skip111:
 	VST1.P V1.S[2], 4(R25)
 	ADD R5, R11, R11
 
-skip114:
+skip118:
 
-skip113:
-	MOVD 200(R0), R12
-	CMP $2, R12
-	BGT skip115
+skip117:
 	MOVD 208(R0), R12
 	CMP $2, R12
-	BLE skip116
+	BGT skip119
+	MOVD 216(R0), R12
+	CMP $2, R12
+	BLE skip120
 	MOVD $0(R11), R25
 	FMOVS.P F5, 4(R25)
 	CMP $2, R3
@@ -30467,26 +31436,26 @@ skip113:
 	BEQ 2(PC)
 	VST1.P V5.S[2], 4(R25)
 
-skip116:
+skip120:
 
-skip115:
-	MOVD 184(R0), R11
+skip119:
+	MOVD 192(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R8, R8
-	MOVD 160(R0), R11
+	MOVD 168(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
-	BNE loop94
+	BNE loop97
 
-skip93:
+skip96:
 	ADD $16, R7, R7
 
-skip89:
-	MOVD 192(R0), R7
+skip92:
+	MOVD 200(R0), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R1
-	MOVD 168(R0), R7
+	MOVD 176(R0), R7
 	LSL $2, R7, R7
 	ADD R7, R2, R2
 	SUBS $1, R6

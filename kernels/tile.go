@@ -88,18 +88,16 @@ func (x *tile[T]) chain(e *Epilogue[T], at, column int, first, last bool) {
 		x.Bias, x.Add = from(e.Bias, column), from(e.Add, at)
 	}
 	if last {
-		x.Relu, x.Mask = e.Relu, from(e.Mask, at)
+		x.Relu, x.Ceiling, x.Mask = e.Relu, e.Ceiling, from(e.Mask, at)
 	}
 }
 
 // describe makes p the whole of x.
 func (x *tile[T]) describe(p *panel[T]) {
 	p.c, p.a, p.b, p.bias, p.add, p.mask, p.segments = x.c, x.a, x.b, x.Bias, x.Add, x.Mask, x.segments
-	p.m, p.n, p.k, p.relu = x.m, x.n, x.k, 0
+	p.m, p.n, p.k = x.m, x.n, x.k
 	p.cStride, p.bStride, p.aStride, p.aStep = x.cStride, x.bStride, x.aStride, x.aStep
-	if x.Relu {
-		p.relu = 1
-	}
+	p.relu, p.ceiling = x.activation()
 }
 
 // panelFor returns the micro-kernel for 1 to width columns.

@@ -17,6 +17,9 @@ func (p *panel[T]) store(i, j int, sum T) {
 	if p.relu != 0 {
 		sum = max(sum, 0)
 	}
+	if p.relu == 2 {
+		sum = min(sum, p.ceiling)
+	}
 	if len(p.mask) > 0 && p.mask[at] <= 0 {
 		sum = 0
 	}

@@ -130,9 +130,8 @@ func (x *tiling[T]) collect(t *table[T], w *convScratch[T], src *planes[T], tile
 		m.x, m.xSteps = strip, mixSteps{point: stride, inner: column}
 		m.dst, m.dstSteps = x.data[at:], mixSteps{point: x.offset(0, 1, 0), inner: x.channels}
 		m.outer, m.inner, m.last = 1, min(count*tileSide, x.size[1]-left), min(tileSide, x.size[0]-top)
-		if m.bias, m.add, m.mask = from(e.Bias, channels.lo), from(e.Add, at), from(e.Mask, at); e.Relu {
-			m.relu = 1
-		}
+		m.bias, m.add, m.mask = from(e.Bias, channels.lo), from(e.Add, at), from(e.Mask, at)
+		m.relu, m.ceiling = e.activation()
 		mix(m)
 		tile += count
 	}

@@ -304,6 +304,12 @@ func storeSums(f *fn, p simd.Value, run simd.Run, sums []vec, column *simd.Int, 
 		for _, sum := range sums {
 			f.Set(sum, f.AtLeast(sum, zero))
 		}
+		f.If(f.Int(p.Field("relu")).Is(simd.Equal, 2), func() {
+			ceiling := f.Broadcast(p.Field("ceiling").Address())
+			for _, sum := range sums {
+				f.Set(sum, f.AtMost(sum, ceiling))
+			}
+		})
 	})
 	f.If(given("mask"), func() {
 		zero := f.Zeros(1)
