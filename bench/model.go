@@ -52,6 +52,10 @@ func (r *runner) rate(j job) (Line, error) {
 	if calls, _, err = j.start(dev, eager.WithProfile(profile)); err != nil {
 		return Line{}, err
 	}
+	if err := calls(warmUpCalls); err != nil {
+		return Line{}, err
+	}
+	*profile = eager.Profile{} // the first calls compile, and touch new memory
 	if err := calls(t.calls); err != nil || !r.leads() {
 		return line, err
 	}

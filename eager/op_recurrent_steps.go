@@ -3,6 +3,7 @@ package eager
 import (
 	"fmt"
 
+	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/kernels"
 )
@@ -59,6 +60,12 @@ func (s *sequences[T]) at(b Buffer, row, place int) []T {
 	return Data[T](b)[(row*s.time+place)*n:][:n]
 }
 
+// allAt is at for all the sequences.
+func (s *sequences[T]) allAt(b Buffer, place int) kernels.Matrix[T] {
+	n := b.Shape[2]
+	return kernels.Matrix[T]{Data: Data[T](b)[(s.lo*s.time+place)*n:], Rows: s.hi - s.lo, Cols: n, Stride: s.time * n}
+}
+
 // state returns a sequence's row of an array [batch, width].
 func (s *sequences[T]) state(b Buffer, row int) []T { return Data[T](b)[row*s.width:][:s.width] }
 
@@ -67,21 +74,19 @@ func (s *sequences[T]) allStates(b Buffer) kernels.Matrix[T] {
 	return kernels.Dense(Data[T](b)[s.lo*s.width:s.hi*s.width], s.hi-s.lo, s.width)
 }
 
-// gates returns what the weight makes of all the gates at a place.
-func (s *sequences[T]) gates(b Buffer, place int) kernels.Matrix[T] {
-	n := gateRuns * s.width
-	return kernels.Matrix[T]{Data: Data[T](b)[(s.lo*s.time+place)*n:], Rows: s.hi - s.lo, Cols: s.weightRuns() * s.width, Stride: s.time * n}
-}
-
-func (s *sequences[T]) weight(b Buffer) kernels.Matrix[T] {
-	return kernels.Dense(Data[T](b), s.weightRuns()*s.width, s.width)
-}
-
-// packOnce packs the right factor of every step's product, into the op's scratch memory.
-func packOnce[T kernels.Float](env *Env, b kernels.Matrix[T]) []T {
-	packed := op.ScratchOf[T](env, kernels.PackedSize(b.Rows, b.Cols))
+// prepare returns the packed weight, perhaps transposed, and room for what it makes of one step's
+// gates. That is dense, so that a product finds it in the cache however long the sequences are.
+func (s *sequences[T]) prepare(env *Env, weight Buffer, transposed bool) (packed []T, gates kernels.Matrix[T]) {
+	b := kernels.Dense(Data[T](weight), s.weightRuns()*s.width, s.width)
+	gates = kernels.Matrix[T]{Rows: s.hi - s.lo, Cols: b.Rows, Stride: gateRuns*s.width + array.CacheLine/4}
+	if transposed {
+		b = b.T()
+	}
+	size := kernels.PackedSize(b.Rows, b.Cols)
+	scratch := op.ScratchOf[T](env, size+gates.Rows*gates.Stride)
+	packed, gates.Data = scratch[:size], scratch[size:]
 	kernels.PackMatrix(env.Kernels, env.Workspace, packed, b)
-	return packed
+	return packed, gates
 }
 
 // before returns the state that a sequence has as it comes to a place.
@@ -105,26 +110,28 @@ func evalRecurrent[T kernels.Float](r recurrence, env *Env, in, out []Buffer) er
 	for k := range s.states() {
 		copy(s.allStates(out[1+k]).Data, s.allStates(in[2+k]).Data)
 	}
-	weight := packOnce(env, s.weight(in[1]).T())
+	weight, made := s.prepare(env, in[1], true)
 	for step, longest := 0, s.longest(); step < s.time; step++ {
 		place := s.place(step)
 		if place < longest {
-			added := kernels.Epilogue[T]{Add: s.gates(x, place).Data}
-			kernels.GemmPacked(env.Kernels, env.Workspace, s.gates(gates, place), s.allStates(h), weight, added, kernels.Part{})
+			next := [...]kernels.Matrix[T]{s.allAt(x, place), s.allAt(gates, place), s.allAt(outputs, place), s.allAt(out[len(out)-1], place)}
+			kernels.StepProduct(env.Kernels, env.Workspace, made, s.allStates(h), weight, kernels.Epilogue[T]{}, next[:2+s.states()])
 		}
 		for row := s.lo; row < s.hi; row++ {
 			y, sums := s.at(outputs, row, place), s.at(gates, row, place)
-			switch {
-			case place >= s.length(row):
+			if place >= s.length(row) {
 				clear(y)
 				for _, saved := range out[1+s.states():] {
 					clear(s.at(saved, row, place))
 				}
 				continue
-			case s.gru:
-				copy(sums[3*s.width:], s.at(x, row, place)[3*s.width:]) // the run that the weight adds nothing to
+			}
+			n, given := made.Cols, s.at(x, row, place)
+			kernels.Binary(env.Kernels, kernels.Add, sums[:n], given[:n], made.Data[(row-s.lo)*made.Stride:][:n])
+			copy(sums[n:], given[n:])
+			if s.gru {
 				kernels.GRUCell(env.Kernels, y, sums, s.state(h, row))
-			default:
+			} else {
 				cell := s.at(out[4], row, place)
 				kernels.LSTMCell(env.Kernels, y, cell, sums, s.state(out[2], row))
 				copy(s.state(out[2], row), cell)
@@ -145,13 +152,14 @@ func evalRecurrentGrad[T kernels.Float](o recurrentGradOp, env *Env, in, out []B
 	for k := range s.states() {
 		copy(s.allStates(out[1+k]).Data, s.allStates(in[3+k]).Data)
 	}
-	weight := packOnce(env, s.weight(inputs[1]))
+	weight, dMade := s.prepare(env, inputs[1], false)
 	for step, longest := s.time-1, s.longest(); step >= 0; step-- {
 		place := s.place(step)
 		for row := s.lo; row < s.hi; row++ {
-			dSums, dState := s.at(dGates, row, place), s.state(out[1], row)
+			dSums, dState := dMade.Data[(row-s.lo)*dMade.Stride:][:gateRuns*s.width], s.state(out[1], row)
 			if place >= s.length(row) {
 				clear(dSums)
+				clear(s.at(dGates, row, place))
 				continue
 			}
 			kernels.Binary(env.Kernels, kernels.Add, dState, dState, s.at(dOutputs, row, place))
@@ -162,9 +170,12 @@ func evalRecurrentGrad[T kernels.Float](o recurrentGradOp, env *Env, in, out []B
 				kernels.LSTMCellGrad(env.Kernels, dSums, s.state(out[2], row), dState, s.at(trail, row, place), s.at(gates, row, place), before)
 				clear(dState) // h reaches the next step through the gates alone
 			}
+			copy(s.at(dGates, row, place), dSums)
 		}
 		if place < longest {
-			kernels.GemmPacked(env.Kernels, env.Workspace, dh, s.gates(dGates, place), weight, kernels.Epilogue[T]{Add: dh.Data}, kernels.Part{})
+			place = s.place(max(step-1, 0))
+			next := [...]kernels.Matrix[T]{s.allAt(gates, place), s.allAt(dGates, place), s.allAt(dOutputs, place), s.allAt(trail, s.place(max(step-2, 0)))}
+			kernels.StepProduct(env.Kernels, env.Workspace, dh, dMade, weight, kernels.Epilogue[T]{Add: dh.Data}, next[:])
 		}
 	}
 	return nil

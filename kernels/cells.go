@@ -55,6 +55,19 @@ func GRUCellGrad[T Float](s *Set, dGates, dh, gates, before []T) {
 	}
 }
 
+// StepProduct is [GemmPacked] for one step of a recurrent layer. As it multiplies, it prefetches
+// the matrices that the cells will read and write next, which would otherwise wait for memory.
+func StepProduct[T Float](s *Set, w *Workspace, c, a Matrix[T], packed []T, e Epilogue[T], next []Matrix[T]) {
+	require(a.Rows == c.Rows && a.Cols > 0 && len(packed) == PackedSize(a.Cols, c.Cols) && !c.Transposed, "StepProduct: the shapes do not match")
+	require(a.valid() && e.fits(len(c.Data), c.Rows, c.Cols, c.Stride), "StepProduct: a matrix does not fit its slice")
+	ws := scratchOf[T](w)
+	for _, m := range next {
+		ws.expect(tableOf[T](s), m)
+	}
+	g := blockedProduct[T]{c: c, a: a, packed: packedPanels[T]{packed, a.Cols, c.Cols}, listed: true}
+	g.run(s, ws, &e)
+}
+
 // cellRoutines is the part of a table that this file uses.
 type cellRoutines[T Float] struct {
 	lstm     func(h, c, before, in, forget, candidate, out []T)

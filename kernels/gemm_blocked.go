@@ -7,7 +7,8 @@ type blockedProduct[T Float] struct {
 	// If packed has data, its columns from first on stand for b.
 	packed               packedPanels[T]
 	first                int
-	height, depth, width int // of a block of a, and of a panel of b
+	height, depth, width int  // of a block of a, and of a panel of b
+	listed               bool // the caller has listed what to prefetch
 }
 
 func gemmBlocked[T Float](s *Set, w *scratch[T], c, a, b *Matrix[T], e *Epilogue[T]) {
@@ -25,7 +26,7 @@ func (g *blockedProduct[T]) run(s *Set, w *scratch[T], e *Epilogue[T]) {
 	if limit := s.caches.L2 / 2; m*bytes > limit {
 		g.height = evenPart(m, max(limit/bytes, rowQuantum), rowQuantum)
 	}
-	fetches := (m+n)*k*sizeOf[T]() > s.caches.L2/4 && g.depth >= 64 && m >= 4
+	fetches := !g.listed && (m+n)*k*sizeOf[T]() > s.caches.L2/4 && g.depth >= 64 && m >= 4
 	x := tile[T]{cStride: g.c.Stride, segments: w.origin[:]}
 	for i := 0; i < m; i += g.height {
 		x.m = min(g.height, m-i)
