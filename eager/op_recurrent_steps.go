@@ -23,8 +23,8 @@ func sequencesOf[T kernels.Float](r recurrence, env *Env, in []Buffer) (sequence
 	if len(in) > 2+r.states() {
 		s.lengths = Data[int64](in[len(in)-1])
 	}
-	for row, n := range s.lengths {
-		if n < 0 || n > int64(s.time) {
+	for row := s.lo; row < s.hi && s.lengths != nil; row++ {
+		if n := s.lengths[row]; n < 0 || n > int64(s.time) {
 			return s, fmt.Errorf("%w: the length %d of sequence %d is outside [0, %d]", ErrValue, n, op.Place(env, len(in)-1, row), s.time)
 		}
 	}
