@@ -10,11 +10,12 @@ import (
 
 // A benchmark measures one line. The caller fills in its name and peer.
 type benchmark struct {
-	name    string
-	measure func(*runner) (Line, error)
-	oneCore bool // on one device, and in a cluster by task 0 alone
-	oneTask bool // in a cluster, task 0 measures it alone
-	extra   bool // left out unless a prefix asks for it
+	name     string
+	measure  func(*runner) (Line, error)
+	oneCore  bool // on one device, and in a cluster by task 0 alone
+	oneTask  bool // in a cluster, task 0 measures it alone
+	projects bool // it is a traced model
+	extra    bool // left out unless a prefix asks for it
 }
 
 func catalog() []benchmark {

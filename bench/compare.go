@@ -20,8 +20,8 @@ func Medians(lines []Line) ([]Line, error) {
 		k := key{l.Name, l.Peer}
 		if len(rounds[k]) == 0 {
 			order = append(order, k)
-		} else if first := rounds[k][0]; first.Unit != l.Unit || first.Devices != l.Devices || first.ISA != l.ISA || first.Precision != l.Precision || first.Batch != l.Batch {
-			return nil, fmt.Errorf("the lines of %s for %s differ in unit, devices, isa, precision or batch; keep one kind in a file",
+		} else if first := rounds[k][0]; first.Unit != l.Unit || first.Devices != l.Devices || first.ISA != l.ISA || first.Precision != l.Precision || first.Batch != l.Batch || first.Projected != l.Projected {
+			return nil, fmt.Errorf("the lines of %s for %s differ in unit, devices, isa, precision, batch or projection; keep one kind in a file",
 				message.Quote(l.Peer), message.Quote(l.Name))
 		}
 		rounds[k] = append(rounds[k], l)

@@ -43,7 +43,7 @@ func releasedBenchmarks() (list []benchmark) {
 		list = append(list, training{workload: everydayWorkload(w), family: released + "train/", variant: true}.benchmark())
 	}
 	for _, w := range served(everyday.Workloads()) {
-		list = append(list, benchmark{name: released + "infer/" + w.Name, measure: inference{w}.measure, extra: true, oneTask: true})
+		list = append(list, benchmark{name: released + "infer/" + w.Name, measure: inference{w}.measure, extra: true, oneTask: true, projects: true})
 	}
 	return list
 }

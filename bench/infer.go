@@ -14,7 +14,7 @@ type inference struct{ everyday.Workload }
 
 func inferenceBenchmarks() (list []benchmark) {
 	for _, w := range served(everydayModels()) {
-		list = append(list, benchmark{name: "infer/" + w.Name, measure: inference{w}.measure, oneTask: true})
+		list = append(list, benchmark{name: "infer/" + w.Name, measure: inference{w}.measure, oneTask: true, projects: true})
 	}
 	return list
 }

@@ -53,6 +53,14 @@ type Line struct {
 	// Gonum is the GFLOP/s of gonum's Sgemm on the same product and core.
 	Gonum float64 `json:"gonum,omitempty"`
 
+	// Projected says that Value is the estimate of [Config.Project]. Speedup is then that over one
+	// core's rate, Phases is how often the workers start in a call, and PeakBytes is the memory of
+	// the model, its optimizer, the plan and the workers.
+	Projected bool    `json:"projected,omitempty"`
+	Speedup   float64 `json:"speedup,omitempty"`
+	Phases    int     `json:"phases,omitempty"`
+	PeakBytes float64 `json:"peak_bytes,omitempty"`
+
 	// Rival is the best peer, as Compare finds it, and RivalValue is its figure.
 	Rival      string  `json:"rival,omitempty"`
 	RivalValue float64 `json:"rival_value,omitempty"`
@@ -62,7 +70,7 @@ type Line struct {
 
 // figures lists the measured fields.
 func (l *Line) figures() []*float64 {
-	return []*float64{&l.Value, &l.Spread, &l.GFLOPS, &l.Ceiling, &l.Scaling, &l.Allocs, &l.Bytes, &l.Gonum}
+	return []*float64{&l.Value, &l.Spread, &l.GFLOPS, &l.Ceiling, &l.Scaling, &l.Allocs, &l.Bytes, &l.Gonum, &l.Speedup, &l.PeakBytes}
 }
 
 func (l Line) rounded() Line {

@@ -14,6 +14,9 @@ type job struct {
 
 // measureModel returns a job's rate, with its share of the ceiling and its scaling.
 func (r *runner) measureModel(j job) (Line, error) {
+	if r.Project > 0 {
+		return r.project(j)
+	}
 	line, err := r.rate(j)
 	if err != nil || r.Brief {
 		return line, err

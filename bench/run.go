@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -28,6 +29,10 @@ type Config struct {
 	Batch int
 	// Bfloat16 multiplies in bfloat16, if every task can. A line's Precision says whether it did.
 	Bfloat16 bool
+	// Project, if positive, estimates the rates of traced models on so many cores, in place of
+	// measuring them. Each worker's share of each phase is timed alone. Memory bandwidth is
+	// ignored, so it is an upper estimate.
+	Project int
 	// Window is about how long each of a figure's five windows lasts; 0 for 0.4 s.
 	Window time.Duration
 	// Brief leaves out what takes measurements of its own: a line's Ceiling,
@@ -56,7 +61,9 @@ func Run(ctx context.Context, names []string, cfg Config, report func(Line) erro
 		if at < 0 {
 			return fmt.Errorf("no benchmark is named %s", message.Quote(name))
 		}
-		chosen[i] = all[at]
+		if chosen[i] = all[at]; cfg.Project > 0 && !chosen[i].projects {
+			return fmt.Errorf("%s cannot be projected; choose among train/ and infer/", name)
+		}
 	}
 	for _, b := range chosen {
 		if err := r.agree(r.runOne(b, report)); err != nil {
@@ -82,6 +89,12 @@ func newRunner(ctx context.Context, cfg Config) (*runner, error) {
 	}
 	if cfg.Batch < 0 || cfg.Batch > maxBatch {
 		return nil, fmt.Errorf("%d rows: a batch has from 1 to %d, or 0 for each workload's own", cfg.Batch, maxBatch)
+	}
+	if cfg.Project < 0 || cfg.Project > device.MaxDevices {
+		return nil, fmt.Errorf("%d workers: a projection is for 1 to %d", cfg.Project, device.MaxDevices)
+	}
+	if cfg.Project > 0 && cfg.Cluster != nil && cfg.Cluster.Tasks() > 1 {
+		return nil, errors.New("a projection is for one process, so run it without a launcher")
 	}
 	if cfg.Window < 0 {
 		return nil, fmt.Errorf("the window, %v, is negative", cfg.Window)

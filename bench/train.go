@@ -37,7 +37,7 @@ func variantBenchmarks() (list []benchmark) {
 }
 
 func (b training) benchmark() benchmark {
-	return benchmark{name: b.family + b.name, measure: b.measure, extra: b.variant}
+	return benchmark{name: b.family + b.name, measure: b.measure, extra: b.variant, projects: !b.opByOp}
 }
 
 func (b training) measure(r *runner) (Line, error) {

@@ -123,7 +123,7 @@ func randomEpilogue[T Float](r *rand.Rand, want []float64, channels int) (e Epil
 		}
 		return randomSlice[T](r, n)
 	}
-	e = Epilogue[T]{Bias: maybe(channels), Add: maybe(len(want)), Relu: r.IntN(3) == 0, Ceiling: T(pick(r, 0, 6)), Mask: maybe(len(want))}
+	e = Epilogue[T]{Bias: maybe(channels), Add: maybe(len(want)), Relu: r.IntN(3) == 0, Mask: maybe(len(want))}
 	for i := range want {
 		if e.Bias != nil {
 			want[i] += float64(e.Bias[i%channels])
@@ -134,7 +134,11 @@ func randomEpilogue[T Float](r *rand.Rand, want []float64, channels int) (e Epil
 		if e.Relu && want[i] < 0 || e.Mask != nil && e.Mask[i] <= 0 {
 			want[i] = 0
 		}
-		if e.Relu && e.Ceiling > 0 {
+	}
+	// Errors are measured against the greatest result, so the ceiling stays near it.
+	if e.Relu && len(want) > 0 && r.IntN(2) == 0 {
+		e.Ceiling = T(0.9 * slices.Max(want))
+		for i := range want {
 			want[i] = min(want[i], float64(e.Ceiling))
 		}
 	}

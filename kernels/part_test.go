@@ -138,7 +138,7 @@ func testConvParts[T Float](t *testing.T, s *Set) {
 		ny, nx, nf := c.sizes()
 		x, filter, g := randomSlice[T](r, nx), randomSlice[T](r, nf), randomSlice[T](r, ny)
 		set := func(p Part) *Set { return map[bool]*Set{true: s, false: small}[p == Part{}] }
-		e := randomEpilogue[T](r, make([]float64, ny), c.Filters)
+		e := randomEpilogue[T](r, convert[float64](written(t, ny, func(y []T) { Conv(s, &w, y, x, filter, c, Epilogue[T]{}) })), c.Filters)
 		expectSameInParts(t, r, fmt.Sprint("Conv ", c), ny, func(y []T, p Part) { ConvPart(set(p), &w, y, x, filter, c, e, p) })
 		packed := written(t, PackedFilterSize[T](c), func(packed []T) { PackFilter(s, &w, packed, filter, c) })
 		fromPacked := func(y []T, p Part) { ConvPacked(set(p), &w, y, x, packed, c, e, p) }

@@ -38,10 +38,14 @@ A figure is the median of five windows after a warm-up. Beside it are:
   scaling  the rate on all devices over the rate on one
   allocs   the objects that a call or step allocates
   gonum    the GFLOP/s of gonum's Sgemm, the pure-Go baseline
-  ratio    with --against, how many times as fast as the best peer pdev is`,
+  ratio    with --against, how many times as fast as the best peer pdev is
+
+--project N times each of N workers' shares of a step alone, and adds up the slowest of each phase,
+the serial work and 5 µs a phase. It ignores memory bandwidth, so it is an upper estimate.`,
 		Example: `  pdev bench train/ gemm/
   bench/peers/run best mlp >peers.jsonl
-  pdev bench train/mlp eager/mlp --against peers.jsonl --plot ratios.svg`,
+  pdev bench train/mlp eager/mlp --against peers.jsonl --plot ratios.svg
+  pdev bench --project 64 --batch 256 train/gpt`,
 		ValidArgsFunction: func(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
 			names, _ := bench.Select(typed) // no match, no offer
 			return names, cobra.ShellCompDirectiveNoFileComp
@@ -52,6 +56,7 @@ A figure is the median of five windows after a warm-up. Beside it are:
 	devicesFlag(cmd, &o.Devices)
 	precisionFlag(cmd, &o.Bfloat16)
 	flags.IntVar(&o.Batch, "batch", 0, "the rows of a training step (default: each workload's own)")
+	flags.IntVar(&o.Project, "project", 0, "estimate the models' rates on this many cores, from each worker's share of the plan")
 	pathFlag(cmd, &o.against, "against", "show ratios to the peers' JSON lines in this file")
 	pathFlag(cmd, &o.from, "from", "measure nothing, and report the medians of the lines that --json wrote to this file")
 	pathFlag(cmd, &o.plot, "plot", "draw the ratios of --against in this .png or .svg file")
@@ -60,13 +65,19 @@ A figure is the median of five windows after a warm-up. Beside it are:
 	flags.BoolVar(&o.Brief, "brief", false, "leave out the ceiling, the scaling and gonum, which take as long again")
 	flags.BoolVar(&o.list, "list", false, "print the names, and measure nothing")
 	flags.DurationVar(&o.Window, "window", 400*time.Millisecond, "about how long each of a figure's five windows lasts")
-	for _, measuring := range []string{"devices", "batch", "cpuprofile", "ops", "brief", "window", "list"} {
+	for _, measuring := range []string{"devices", "batch", "cpuprofile", "ops", "brief", "window", "list", "project"} {
 		cmd.MarkFlagsMutuallyExclusive("from", measuring)
+	}
+	for _, measuring := range []string{"devices", "against", "ops"} {
+		cmd.MarkFlagsMutuallyExclusive("project", measuring)
 	}
 	return cmd
 }
 
 func runBench(ctx context.Context, a *app, o benchOptions, prefixes []string) error {
+	if o.Project > 0 && len(prefixes) == 0 {
+		prefixes = []string{"train/"}
+	}
 	names, err := bench.Select(prefixes...)
 	switch {
 	case err != nil:
@@ -75,6 +86,8 @@ func runBench(ctx context.Context, a *app, o benchOptions, prefixes []string) er
 		return usagef("--window must be positive, such as 400ms")
 	case o.Batch < 0:
 		return usagef("--batch must be positive")
+	case o.Project < 0:
+		return usagef("--project must be a number of cores")
 	case o.plot != "" && o.against == "":
 		return usagef("--plot draws ratios, so it needs the peers' lines: add --against FILE")
 	case o.plot != "" && ratioPlotFormat(o.plot) == "":

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize"
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/pdev/pdev/bench"
@@ -48,6 +49,10 @@ func (r *benchReport) add(line bench.Line) error {
 	if line.Rival != "" {
 		r.compared = append(r.compared, line)
 	}
+	if !r.json && line.Projected {
+		r.printProjection(line)
+		return r.out.Err()
+	}
 	if !r.json {
 		r.printRow(line)
 		return r.out.Err()
@@ -79,6 +84,16 @@ func (r *benchReport) printRow(l bench.Line) {
 		row += fmt.Sprintf(rivalColumns, message.Printable(l.Rival), benchFigure(l.RivalValue), formatRatio(l.Ratio))
 	}
 	r.out.Printf("%s\n", strings.TrimRight(row, " "))
+}
+
+func (r *benchReport) printProjection(l bench.Line) {
+	const columns = "%-24s %7v %9s %-9s %7s %6v %8s"
+	if !r.begun {
+		r.begun = true
+		r.out.Printf("%s\n", r.out.Paint(terminal.Bold, fmt.Sprintf(columns, "benchmark", "workers", "at most", "", "speedup", "phases", "memory")))
+	}
+	r.out.Printf(columns+"\n", message.Printable(l.Name), l.Devices, benchFigure(l.Value), message.Printable(l.Unit),
+		formatRatio(l.Speedup), l.Phases, humanize.Bytes(uint64(l.PeakBytes)))
 }
 
 func unlessZero(layout string, v float64) string {

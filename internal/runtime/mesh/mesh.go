@@ -87,6 +87,8 @@ type Team struct {
 	envs    []*op.Env
 	job     Job
 	do      func(thread int)
+
+	rehearsal *Rehearsal // if set, it takes the place of the workers
 }
 
 func newTeam(m *Mesh, workers *device.Workers) *Team {
@@ -103,6 +105,10 @@ func newTeam(m *Mesh, workers *device.Workers) *Team {
 func (t *Team) Run(n int, job Job) {
 	if t.workers == nil || n == 1 {
 		t.RunHere(n, job)
+		return
+	}
+	if t.rehearsal != nil {
+		t.rehearsal.run(t.envs[:n], job)
 		return
 	}
 	t.job = job

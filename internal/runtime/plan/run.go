@@ -36,7 +36,7 @@ type failure struct {
 // Run executes the plan. If it fails, no state has been written, on any task.
 func (f *Frame) Run(r *mesh.Runner) (err error) {
 	alone := !f.plan.parallel
-	if !alone && r.Cluster() == nil && r.Profile == nil {
+	if !alone && r.Cluster() == nil && r.Profile == nil && !r.Mesh.Rehearses() {
 		var timed bool
 		if alone, timed = f.pace.next(); timed {
 			defer func(start time.Time) { f.pace.record(alone, time.Since(start)) }(time.Now())

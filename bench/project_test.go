@@ -1,0 +1,42 @@
+package bench
+
+import (
+	"errors"
+	"math"
+	"testing"
+	"time"
+
+	"github.com/pdev/pdev/internal/testing/expect"
+)
+
+func TestAProjectionAddsSlowestSharesSerialWorkAndForks(t *testing.T) {
+	const us = time.Microsecond
+	steady := rehearsed{1000 * us, [][]time.Duration{{100 * us, 300 * us, 200 * us}, {250 * us, 50 * us}}}
+	disturbed := rehearsed{10000 * us, [][]time.Duration{{9100 * us, 300 * us, 200 * us}, {250 * us, 50 * us}}}
+	got, err := projectedSeconds([]rehearsed{steady, disturbed, steady})
+	if want := (300 + 250 + 100 + 2*5) * 1e-6; err != nil || !(math.Abs(got-want) < 1e-12) {
+		t.Errorf("got %v (%v), want %v", got, err, want)
+	}
+	if _, err := projectedSeconds([]rehearsed{steady, {whole: us}}); !errors.Is(err, errUnsteady) {
+		t.Errorf("calls of different phases gave %v", err)
+	}
+}
+
+func TestProjectedLines(t *testing.T) {
+	cfg := Config{Project: 8, Batch: 64, Window: time.Millisecond}
+	var lines []Line
+	report := func(l Line) error { lines = append(lines, l); return nil }
+	if err := Run(t.Context(), []string{"train/mlp"}, cfg, report); err != nil {
+		t.Fatal(err)
+	}
+	const weights = 4 * (784*512 + 512*256 + 256*10) // and Adam keeps two moments of each
+	if l := lines[0]; !l.Projected || l.Devices != 8 || l.Phases < 2 || !(l.Speedup > 0) || !(l.PeakBytes >= 3*weights) {
+		t.Errorf("%+v", l)
+	}
+	expect.Error(t, Run(t.Context(), []string{"train/mlp", "fma/one-core"}, cfg, report), "fma/one-core", "train/")
+	cfg.Project = -1
+	expect.Error(t, Run(t.Context(), []string{"train/mlp"}, cfg, report), "-1 workers")
+	if len(lines) != 1 {
+		t.Errorf("%d lines were measured before the errors", len(lines)-1)
+	}
+}
