@@ -12,7 +12,7 @@ func ByFloat[F any](d DType, ifFloat32, ifFloat64 F) F {
 		return ifFloat32
 	}
 	if d != Float64 {
-		refuse(d)
+		Refuse(d)
 	}
 	return ifFloat64
 }
@@ -20,7 +20,7 @@ func ByFloat[F any](d DType, ifFloat32, ifFloat64 F) F {
 // ByInteger returns the choice for an integer dtype.
 func ByInteger[F any](d DType, ifInt32, ifInt64, ifUint8 F) F {
 	if !d.IsInteger() {
-		refuse(d)
+		Refuse(d)
 	}
 	return [...]F{ifInt32, ifInt64, ifUint8}[d-Int32]
 }
@@ -33,4 +33,5 @@ func ByNumber[F any](d DType, ifFloat32, ifFloat64, ifInt32, ifInt64, ifUint8 F)
 	return ByInteger(d, ifInt32, ifInt64, ifUint8)
 }
 
-func refuse(d DType) { panic(fmt.Errorf("%w: there is no code for %v", ErrDType, d)) }
+// Refuse is the default case of a switch on a dtype.
+func Refuse(d DType) { panic(fmt.Errorf("%w: there is no code for %v", ErrDType, d)) }

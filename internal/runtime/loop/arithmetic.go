@@ -22,8 +22,10 @@ func Unary(s *kernels.Set, f kernels.UnaryOp, dst, x array.Array) {
 		unaryIntegers(f, elements[int32](dst), elements[int32](x))
 	case array.Int64:
 		unaryIntegers(f, elements[int64](dst), elements[int64](x))
-	default:
+	case array.Uint8:
 		unaryIntegers(f, elements[uint8](dst), elements[uint8](x))
+	default:
+		array.Refuse(dst.DType)
 	}
 }
 
@@ -55,8 +57,10 @@ func Binary(s *kernels.Set, f kernels.BinaryOp, dst, a, b array.Array) {
 		binaryIntegers(s, f, elements[int32](dst), elements[int32](a), elements[int32](b))
 	case array.Int64:
 		binaryIntegers(s, f, elements[int64](dst), elements[int64](a), elements[int64](b))
-	default:
+	case array.Uint8, array.Bool:
 		binaryIntegers(s, f, elements[uint8](dst), elements[uint8](a), elements[uint8](b))
+	default:
+		array.Refuse(dst.DType)
 	}
 }
 
@@ -87,15 +91,10 @@ func Divide(env *op.Env, x array.Array, d int) {
 }
 
 // Mod stores the remainders of floats, with the sign of b.
-func Mod(dst, a, b array.Array) {
-	if dst.DType == array.Float32 {
-		mod(elements[float32](dst), elements[float32](a), elements[float32](b))
-	} else {
-		mod(elements[float64](dst), elements[float64](a), elements[float64](b))
-	}
-}
+func Mod(dst, a, b array.Array) { array.ByFloat(dst.DType, mod[float32], mod[float64])(dst, a, b) }
 
-func mod[T kernels.Float](dst, a, b []T) {
+func mod[T kernels.Float](to, x, y array.Array) {
+	dst, a, b := elements[T](to), elements[T](x), elements[T](y)
 	sa, sb := step(a), step(b)
 	for i := range dst {
 		divisor := float64(b[i&sb])
@@ -148,8 +147,10 @@ func (p Partial) Apply(dst, a, b array.Array) {
 		partial(p, elements[int32](dst), elements[int32](a), elements[int32](b))
 	case array.Int64:
 		partial(p, elements[int64](dst), elements[int64](a), elements[int64](b))
-	default:
+	case array.Uint8:
 		partial(p, elements[uint8](dst), elements[uint8](a), elements[uint8](b))
+	default:
+		array.Refuse(dst.DType)
 	}
 }
 

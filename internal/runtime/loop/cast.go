@@ -43,12 +43,14 @@ func Cast(s *kernels.Set, dst, x array.Array) {
 		cast(dst, elements[int32](x), false)
 	case array.Int64:
 		cast(dst, elements[int64](x), false)
-	default:
+	case array.Uint8, array.Bool:
 		if dst.DType == array.Float32 {
 			kernels.Scale(s, elements[float32](dst), array.Bytes(x), 1)
 		} else {
 			cast(dst, array.Bytes(x), false)
 		}
+	default:
+		array.Refuse(x.DType)
 	}
 }
 
@@ -77,11 +79,13 @@ func cast[T array.Number](dst array.Array, x []T, saturate bool) {
 		toIntegers(elements[int64](dst), x, saturate, math.MinInt64, math.MaxInt64)
 	case array.Uint8:
 		toIntegers(elements[uint8](dst), x, saturate, 0, math.MaxUint8)
-	default:
+	case array.Bool:
 		to := array.Bytes(dst)
 		for i, v := range x {
 			to[i] = bit(v != 0)
 		}
+	default:
+		array.Refuse(dst.DType)
 	}
 }
 

@@ -43,13 +43,15 @@ func Compare(r Relation, dst, a, b array.Array) {
 		compare(r, to, elements[int32](a), elements[int32](b))
 	case array.Int64:
 		compare(r, to, elements[int64](a), elements[int64](b))
-	default:
+	case array.Uint8, array.Bool:
 		x, y := array.Bytes(a), array.Bytes(b)
 		done := 0
 		if r >= And && len(x) == len(y) {
 			done = combineWords(r, to, x, y)
 		}
 		compare(r, to[done:], x[done:], y[done:])
+	default:
+		array.Refuse(a.DType)
 	}
 }
 
@@ -126,9 +128,11 @@ func IsFinite(dst, x array.Array) {
 		isFinite(to, elements[float32](x))
 	case array.Float64:
 		isFinite(to, elements[float64](x))
-	default:
+	case array.Int32, array.Int64, array.Uint8, array.Bool:
 		to[0] = 1
 		repeat(to, 1)
+	default:
+		array.Refuse(x.DType)
 	}
 }
 

@@ -168,8 +168,10 @@ func (r *reduction) foldRows(dst, x array.Array) {
 		foldIntegers(r.f, elements[int32](dst), elements[int32](x))
 	case array.Int64:
 		foldIntegers(r.f, elements[int64](dst), elements[int64](x))
-	default:
+	case array.Uint8, array.Bool:
 		foldIntegers(r.f, elements[uint8](dst), elements[uint8](x))
+	default:
+		array.Refuse(dst.DType)
 	}
 }
 

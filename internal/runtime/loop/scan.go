@@ -27,8 +27,10 @@ func ArgMax(env *op.Env, dst, x array.Array, axis int) {
 		argMax(env, to, elements[int32](x), n, inner)
 	case array.Int64:
 		argMax(env, to, elements[int64](x), n, inner)
-	default:
+	case array.Uint8, array.Bool:
 		argMax(env, to, elements[uint8](x), n, inner)
+	default:
+		array.Refuse(x.DType)
 	}
 }
 
@@ -76,8 +78,10 @@ func CumSum(env *op.Env, dst, x array.Array, axis int, reverse bool) {
 		cumSum[int64](env, elements[int32](dst), elements[int32](x), n, inner, reverse)
 	case array.Int64:
 		cumSum[int64](env, elements[int64](dst), elements[int64](x), n, inner, reverse)
-	default:
+	case array.Uint8:
 		cumSum[int64](env, elements[uint8](dst), elements[uint8](x), n, inner, reverse)
+	default:
+		array.Refuse(x.DType)
 	}
 }
 
