@@ -7,17 +7,16 @@
 //	defer dev.Close()
 //	c := dev.Context()
 //
-//	x := parallel.Shard(c, batch)                 // each device holds some rows
-//	loss := parallel.Mean(c, c.Square(c.Exp(x))) // the whole batch's mean
+//	x := parallel.Split(c, batch)       // the devices share the rows
+//	loss := c.Mean(c.Square(c.Exp(x))) // and this is the whole batch's mean
 //
-// A tensor is shared, one value that all devices see, or parallel, with a component
-// on each. An op with a parallel input runs on each component. An op on shared
-// inputs is computed once, split over the cores if it is big enough.
+// A tensor from [Split] is still one tensor, and every op gives what it gives on one
+// device, up to rounding. So does an op on shared tensors, which all devices see.
 //
-// N devices give the result of one, up to rounding, as long as rows of a batch are
-// combined only through this package: use [Mean] where one device would use c.Mean.
-// Its functions are ops, which are traced and differentiated, and they also work on
-// a context with one device.
+// A parallel tensor, from [Shard] or [Pack], is for code that means each device to have a
+// value of its own. An op runs on each component, and the components meet only in this
+// package's functions, such as [Mean] and [AllReduce]. Those are ops, which are traced and
+// differentiated, and they also work on a context with one device.
 //
 // With a Config.Cluster the device spans every task's cores. Each task then runs
 // the same program, on one context at a time.

@@ -4,7 +4,7 @@
 // for each variable.
 //
 //	loss, grads, err := tape.Gradient(c, []*eager.Variable{w}, func(c *eager.Context) *eager.Tensor {
-//		return parallel.Mean(c, c.Square(c.Mul(c.Read(w), x)))
+//		return c.Mean(c.Square(c.Mul(c.Read(w), x)))
 //	})
 //
 // A [Tape] also watches tensors, takes several targets, and can be used more than

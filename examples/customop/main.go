@@ -54,7 +54,7 @@ func run() error {
 
 	x := eager.NewVariable("x", eager.FromSlice([]float64{-3, 1, 4}))
 	sum := func(c *eager.Context) *eager.Tensor {
-		return parallel.Sum(c, c.Apply(softsign{}, parallel.Shard(c, c.Read(x)))[0])
+		return c.Sum(c.Apply(softsign{}, parallel.Split(c, c.Read(x)))[0])
 	}
 	// Check compares a gradient with finite differences. Run it on every new op.
 	if err := tape.Check(c, []tape.Source{x}, sum, tape.CheckOptions{}); err != nil {

@@ -1,4 +1,4 @@
-// Step fits a line by gradient descent, with no trainer: the parallel device shards
+// Step fits a line by gradient descent, with no trainer: the parallel device splits
 // the rows, the tape gives the whole batch's gradient, and a function compiles the step.
 package main
 
@@ -32,10 +32,10 @@ func fit(cfg parallel.Config, xs, ys []float32) (slope, intercept float64, err e
 	vars := []*eager.Variable{w, b}
 
 	step := eager.NewFunction("step", func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
-		x, y := parallel.Shard(c, in[0]), parallel.Shard(c, in[1]) // each device holds some rows
+		x, y := parallel.Split(c, in[0]), parallel.Split(c, in[1]) // the cores share the rows
 		loss, grads, err := tape.Gradient(c, vars, func(c *eager.Context) *eager.Tensor {
 			predicted := c.Add(c.Mul(x, c.Read(w)), c.Read(b))
-			return parallel.Mean(c, c.Square(c.Sub(predicted, y))) // c.Mean would see one device's rows
+			return c.Mean(c.Square(c.Sub(predicted, y)))
 		})
 		if err != nil {
 			return nil, err
