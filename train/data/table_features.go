@@ -89,7 +89,7 @@ func (s *sheet) kindOf(j int, rows []int) string {
 }
 
 // codeNames are the last words of the names of numbers that are no amounts.
-var codeNames = []string{"id", "uid", "userid", "code", "zip", "zipcode", "postcode", "sku", "rownames"}
+var codeNames = []string{"id", "identifier", "uid", "userid", "code", "zip", "zipcode", "postcode", "sku", "rownames"}
 
 // dateNames are words of the names of numbers that may be dates.
 var dateNames = []string{"date", "datum", "datetime", "timestamp"}

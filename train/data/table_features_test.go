@@ -78,6 +78,8 @@ func TestWhatEachColumnBecomes(t *testing.T) {
 		{"a", kindCode, func(_ int, r *rand.Rand) string { return f("%s%d", pick(r, "1 2 3 PC"), 1000+r.IntN(30)) }},
 		{"a", kindCode, func(i int, _ *rand.Rand) string { return f("%s%d", []string{"", "C"}[count(i%40 == 0)], 536000+i/3) }},
 		{"a", leftOut, func(i int, _ *rand.Rand) string { return f("%d", i+1) }},
+		{"a", kindCode, func(_ int, r *rand.Rand) string { return f("Q1%d", 1900+r.IntN(100)) }},
+		{"identifier", leftOut, func(i int, _ *rand.Rand) string { return f("%d", 3*i) }},
 		{"PassengerId", leftOut, func(i int, _ *rand.Rand) string { return f("%d", i*7919%10007) }},
 		{"a", leftOut, func(_ int, r *rand.Rand) string { return f("%08x-%04x-%012x", r.Uint32(), r.IntN(9), r.Uint32()) }},
 		{"a", leftOut, func(i int, r *rand.Rand) string { return f("user%d@%s.example", i, pick(r, "a b c")) }},
@@ -205,6 +207,7 @@ func TestDatesBecomeTheCalendar(t *testing.T) {
 	sin, cos := math.Sincos(2 * math.Pi * 60 / 365.25)
 	wantEqual(t, "calendar", slices.Concat(rows[0][1:17], rows[0][19:]), []float32{0, 1, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, float32(sin), float32(cos), 0, 0, 0, 0, 0, 1, 0})
 	wantEqual(t, "other spellings", rows[1:], [][]float32{rows[0], rows[0]})
+	wantEqual(t, "quarters", inputsOf(t, iso.Encoding, "'d'\n2024Q1\n2024-Q2\nQ4 2023\n"), inputsOf(t, iso.Encoding, "d\n2024-01-01\n2024-04-01\n2023-10-01\n"))
 
 	// A date in doubt follows the training file, or else the option.
 	doubtful := Options{Purpose: Predicting, Encoding: iso.Encoding}

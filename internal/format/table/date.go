@@ -17,11 +17,14 @@ type date struct {
 }
 
 // parseDate reads 2024-01-31, 20240131, 31/01/2024, 1/31/24, 31.1.2024, 31 Jan 2024,
-// January 31st, 2024, 2024-01 and Jan 2024, each perhaps with a weekday and a time, or
-// a time alone.
+// January 31st, 2024, 2024-01 and Jan 2024, each perhaps with a weekday and a time; a
+// time alone; or a quarter.
 func parseDate(cell string) (d date, ok bool) {
 	if len(cell) < len("1:00") || len(cell) > 60 {
 		return d, false
+	}
+	if day, ok := parseQuarter(cell); ok {
+		return date{days: [2]float64{day, day}}, true
 	}
 	if colon := strings.IndexByte(cell, ':'); colon > 0 {
 		start := colon
@@ -75,6 +78,20 @@ func parseDate(cell string) (d date, ok bool) {
 	}
 	d.days = [2]float64{day, day}
 	return d, !math.IsNaN(day)
+}
+
+// parseQuarter returns the first day of 2024Q1, 2024-Q1 or Q1 2024.
+func parseQuarter(cell string) (day float64, ok bool) {
+	before, after, _ := strings.Cut(cell, "Q")
+	if after == "" || after[0] < '1' || after[0] > '4' || before != "" && len(after) > 1 {
+		return 0, false
+	}
+	year := strings.Trim(before+after[1:], "-/. ")
+	// A code such as Q12024 is none.
+	if len(year) != 4 || !isDigits(year) || year < "18" || year >= "21" || after[1:] == year {
+		return 0, false
+	}
+	return dayOf(year, strconv.Itoa(3*int(after[0]-'0')-2), "1"), true
 }
 
 // countedDate reads a number as a spreadsheet's days since 1900, or as the seconds or

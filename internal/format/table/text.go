@@ -55,9 +55,12 @@ func Words(text string) iter.Seq[string] {
 	}
 }
 
-// Key returns what is left of a name without its letter case, spaces, and the
-// marks that stand for spaces. Names with one key probably mean the same.
+// Key returns what is left of a name without its letter case, spaces, the marks that
+// stand for spaces, and single quotes around it. Names with one key probably mean the same.
 func Key(name string) string {
+	if last := len(name) - 1; last > 1 && name[0] == '\'' && name[last] == '\'' {
+		name = name[1:last]
+	}
 	return strings.Map(func(r rune) rune {
 		if unicode.IsSpace(r) || r == '_' || r == '-' || r == '.' {
 			return -1
