@@ -38,6 +38,9 @@ func (o *trainOptions) peakCopies(devices int) int {
 	if o.trainer.Eager { // nothing is updated in place, and each device has a whole gradient
 		copies += state + 2 + devices
 	}
+	if o.trainer.EMA > 0 {
+		state++
+	}
 	if o.fit.Patience > 0 {
 		state++
 	}

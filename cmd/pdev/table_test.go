@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -66,6 +67,23 @@ func TestSmallTablesPredictAsTheyShould(t *testing.T) {
 				t.Errorf("%s: got %q, want %v", name, got, want)
 			}
 		}
+	}
+}
+
+func TestALinearTargetIsFittedToItsNoise(t *testing.T) {
+	const noise = 0.02
+	random, table := rand.New(rand.NewPCG(1, 2)), []byte("a,b,c,d,y\n")
+	for range 4000 {
+		y := noise * random.NormFloat64()
+		for _, weight := range []float64{2, -1.5, 1, 0.5} {
+			x := random.NormFloat64()
+			y, table = y+weight*x, fmt.Appendf(table, "%.5f,", x)
+		}
+		table = fmt.Appendf(table, "%.5f\n", y)
+	}
+	output := succeed(t, "train", "--data", writeFile(t, "t.csv", string(table)), "--json", "--log-every", "0", "--devices", "1")
+	if rmse := only(t, events(t, output, "done")).number(t, "test_rmse"); !(rmse < 1.15*noise) {
+		t.Errorf("the RMSE is %v, and the noise %v", rmse, noise)
 	}
 }
 

@@ -8,9 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/checkpoint"
 	"github.com/pdev/pdev/train/data"
 	"github.com/pdev/pdev/train/models"
+	"github.com/pdev/pdev/train/optim"
 )
 
 // This file has the defaults that make a table's run good with no flag but --label.
@@ -103,7 +105,7 @@ func (t *training) stopsEarly() bool {
 }
 
 // tuneTable fills in what the flags leave open of a table's run, before rows are held out.
-// The values were chosen on some forty tables of 30 to 20,000 rows; docs/tables.md has them.
+// The values were chosen on some sixty tables of 30 to 20,000 rows; docs/tables.md has them.
 func (t *training) tuneTable() {
 	rows := t.bundle.Train.Len()
 	if t.model.Kind == models.Tabular {
@@ -112,6 +114,14 @@ func (t *training) tuneTable() {
 		}
 		if !t.given("weight-decay") {
 			t.sgd.WeightDecay = 3 / float64(rows) // a prior, which more rows outweigh
+		}
+		if t.optimizer == "adam" {
+			// The linear model gets there first, which leaves the MLP only what is not linear.
+			// The bias has the farthest to go, to the odds of a rare class.
+			t.trainer.Groups = []train.Group{
+				{Names: []string{"*linear.weight"}, Optimizer: optim.Adam{Rate: 4 * t.sgd.Rate, WeightDecay: t.sgd.WeightDecay}},
+				{Names: []string{"*linear.bias"}, Optimizer: optim.Adam{Rate: 12 * t.sgd.Rate}},
+			}
 		}
 	}
 	if !t.stopsEarly() {
@@ -123,6 +133,9 @@ func (t *training) tuneTable() {
 	// The patience is some 400 steps.
 	steps := float64((rows-1)/t.fit.Batch + 1)
 	t.fit.Patience = min(max(int(math.Ceil(400/steps)), 4), 50)
+	if t.model.Kind == models.Tabular { // the rate never falls, so an average takes out the steps' noise
+		t.trainer.EMA = 1 - 1/max(steps, 50)
+	}
 	if t.fit.Epochs == 0 && t.fit.Steps == 0 {
 		t.fit.Epochs = 10 * t.fit.Patience
 	}
