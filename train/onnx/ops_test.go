@@ -2,6 +2,7 @@ package onnx_test
 
 import (
 	"math"
+	"strings"
 	"testing"
 
 	"github.com/pdev/pdev/eager"
@@ -108,6 +109,24 @@ func TestLoopsCarrySequencesAndShapes(t *testing.T) {
 	endless := newGraph().input("turn", eager.Int64).input("going", eager.Bool).input("v", eager.Float32).output("going", "v")
 	_, err := newGraph().input("x", eager.Float32, 6).output("y").node("y = Loop _ _ x", attrs{"body": endless}).load(t).Run(c, tensors{"x": x})
 	expect.Error(t, err, "which is the limit")
+}
+
+func TestAScanIsOneOpUnlessItsBodyNeedsTheElements(t *testing.T) {
+	scanning := func(body *graph) *onnx.Model {
+		body.input("sum", eager.Float32).input("item", eager.Float32).output("next", "next")
+		return newGraph().input("x", eager.Float32, -1).output("y").stored("zero", number(0)).
+			node("last y = Scan zero x", attrs{"body": body, "num_scan_inputs": 1}).load(t)
+	}
+	c := eager.NewContext()
+	summing, ones := scanning(newGraph().node("next = Add sum item")), c.Fill(eager.Float32, 1, 300)
+	wantNear(t, "the sums", run(t, summing, c, tensors{"x": ones})["y"], c.Range(eager.Float32, 1, 301, 1))
+	f := eager.NewFunction("sums", func(c *eager.Context, in []*tensor) ([]*tensor, error) { return summing.Apply(nn.Evaluation(c), in...) })
+	if ops := expect.Must(c.Listing(f, ones)); strings.Count(ops, "Add") > 1 {
+		t.Errorf("the trace is\n%s", ops)
+	}
+	// Each item is the length of a range to add up.
+	counting := newGraph().stored("one", number(1)).node("list = Range zero item one").node("total = ReduceSum list", attrs{"keepdims": 0}).node("next = Add sum total")
+	wantNear(t, "the sums of ranges", run(t, scanning(counting), c, tensors{"x": floats(3, 5)})["y"], floats(3, 13))
 }
 
 // The derivatives are those of pdev's ops, so this checks that no translation loses one on its way.

@@ -90,6 +90,21 @@ type step = func(n *call, states, items []*eager.Tensor) (next, outputs []*eager
 
 // loop runs a body along the first axis of the sequences, and stacks its outputs.
 func (n *call) loop(states, sequences []*eager.Tensor, body step) (last, outputs []*eager.Tensor) {
+	if !n.tracing && sequences[0].Shape()[0] > 0 { // op by op, the body's shapes and branches may depend on elements
+		return n.unrolled(states, sequences, body)
+	}
+	last, outputs, err := n.Context.Scan(states, sequences, eager.ScanOptions{}, func(c *eager.Context, states, items []*eager.Tensor) (next, outputs []*eager.Tensor) {
+		inner := *n
+		inner.Context = c
+		return body(&inner, states, items)
+	})
+	if err != nil {
+		panic(failure{err})
+	}
+	return last, outputs
+}
+
+func (n *call) unrolled(states, sequences []*eager.Tensor, body step) (last, outputs []*eager.Tensor) {
 	var stacks [][]*eager.Tensor
 	for i := range sequences[0].Shape()[0] {
 		var items, results []*eager.Tensor
