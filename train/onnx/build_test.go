@@ -20,7 +20,7 @@ import (
 type (
 	tensor  = eager.Tensor
 	tensors = map[string]*eager.Tensor
-	// attrs gives an attribute as an int, a float64, a string, a list of those, or a *graph.
+	// attrs gives an attribute as an int, a float64, a string, a list of those, a *tensor or a *graph.
 	attrs = map[string]any
 )
 
@@ -94,6 +94,8 @@ func attribute(name string, value any) *onnxfile.Attribute {
 		a.Kind, a.String = onnxfile.KindString, v
 	case []string:
 		a.Kind, a.Strings = onnxfile.KindStrings, v
+	case *tensor:
+		a.Kind, a.Tensor = onnxfile.KindTensor, newGraph().stored("", v).Initializers[0]
 	case *graph:
 		a.Kind, a.Graph = onnxfile.KindGraph, &v.Graph
 	}

@@ -90,6 +90,7 @@ func newLoader(file *onnxfile.File, opts []Option) (l *loader, err error) {
 		}
 	}
 	translate.Untie(file.Model)
+	translate.Hoist(file.Model)
 	if l.program, err = translate.Compile(file.Model); err != nil {
 		return nil, err
 	}

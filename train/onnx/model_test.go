@@ -173,6 +173,24 @@ func TestOnlyWeightsAreTrained(t *testing.T) {
 	}
 }
 
+func TestConstantNodesAreWeightsOnlyInAGraphWithNoInitializer(t *testing.T) {
+	g := newGraph().input("x", eager.Float32, -1, 2).output("y").
+		node("w = Constant", attrs{"value": shaped(floats(1, 2, 3, 4), 2, 2)}).node("half = Constant", attrs{"value": floats(0.5)}).
+		nodes("h = MatMul x w; y = Mul h half")
+	m := g.load(t)
+	if got := slices.Collect(maps.Keys(m.Parameters)); !slices.Equal(got, []string{"w"}) {
+		t.Fatalf("the parameters are %v", got)
+	}
+	c := eager.NewContext()
+	expect.Must(0, c.Assign(m.Parameters["w"].Variable, shaped(floats(2, 4, 6, 8), 2, 2)))
+	var saved bytes.Buffer
+	expect.Must(0, m.Save(&saved))
+	wantNear(t, "y", run(t, expect.Must(loadBytes(saved.Bytes())), c, tensors{"x": shaped(floats(1, 1), 1, 2)})["y"], shaped(floats(4, 6), 1, 2))
+	if m := g.stored("unused", ints(1)).load(t); len(m.Parameters) > 0 {
+		t.Errorf("with an initializer, the parameters are %v", m.Parameters)
+	}
+}
+
 func TestAnIfOnASettingPicksItsBranchForEachValue(t *testing.T) {
 	every := newGraph().stored("start", ints(0)).stored("end", ints(99)).stored("step", ints(2)).node("half = Slice x start end start step").output("half")
 	m := newGraph().input("x", eager.Float32, -1).input("rate", eager.Int64).output("y").stored("high", eager.Scalar[int64](16000)).

@@ -45,6 +45,31 @@ func (p *Program) Judge(m *onnxfile.Model) *Judge {
 // Producer names pdev in the files that it exports, whose initializers are its variables.
 const Producer = "pdev"
 
+// Hoist makes initializers of the float Constant nodes in a graph that has no initializer,
+// since some exporters, such as Paddle's, store their weights that way.
+func Hoist(m *onnxfile.Model) {
+	const firstVersion = 4 // before which an initializer must also be an input
+	g := m.Graph
+	if len(g.Initializers) > 0 || m.IRVersion < firstVersion || m.Producer == Producer || m.Producer == "pytorch" {
+		return
+	}
+	taken := map[string]bool{"": true}
+	for _, v := range slices.Concat(g.Inputs, g.Outputs) {
+		taken[v.Name] = true
+	}
+	g.Nodes = slices.DeleteFunc(g.Nodes, func(n *onnxfile.Node) bool {
+		if n.Op != "Constant" || !isStandard(n.Domain) || len(n.Inputs) > 0 || len(n.Outputs) != 1 || len(n.Attributes) != 1 || taken[n.Outputs[0]] {
+			return false
+		}
+		a := n.Attributes[0]
+		if a.Name != "value" || a.Tensor == nil || !a.Tensor.Type.DType().IsFloat() || len(a.Tensor.Shape) == 0 {
+			return false
+		}
+		a.Tensor.Name, g.Initializers = n.Outputs[0], append(g.Initializers, a.Tensor)
+		return true
+	})
+}
+
 var (
 	constantName = regexp.MustCompile(`(?i)(^|[./:])_?(mean|std|running_mean|running_var|\w*inv_freq|freqs?\w*|(cos|sin)(_cached?)?|(\w+_)?mask|\w*window)$`)
 	weightName   = regexp.MustCompile(`(?i)(^|[./_])(weight|bias)$`)
