@@ -11,7 +11,7 @@ import (
 	"github.com/pdev/pdev/cmd/pdev/internal/infer"
 	"github.com/pdev/pdev/cmd/pdev/internal/terminal"
 	"github.com/pdev/pdev/parallel"
-	"github.com/pdev/pdev/train/models"
+	"github.com/pdev/pdev/train/data"
 )
 
 type generateOptions struct {
@@ -49,7 +49,7 @@ func generate(a *app, path string, o generateOptions) error {
 	if err != nil {
 		return err
 	}
-	if kind := model.Description().Kind; kind != models.GPT {
+	if kind := model.Description().Kind; model.Encoding().Task != data.NextToken {
 		return fmt.Errorf("the model in %s is %s, and only gpt generates text; use pdev predict", path, kind)
 	}
 	dev, err := a.startDevice(o.device)

@@ -58,16 +58,15 @@ func newGPT(d Description, init *nn.Initializer) *gpt {
 }
 
 func (m *gpt) Forward(p *nn.Pass, tokens *eager.Tensor) *eager.Tensor {
-	positions := m.Position.Weight.Value(p)
 	shape, context := tokens.Shape(), m.Position.Weight.Shape()[0]
 	switch {
 	case tokens.Err() != nil:
 		return tokens
 	case len(shape) != 2 || shape[1] < 1 || shape[1] > context:
 		return eager.Fail(fmt.Errorf("%w: the model takes rows of 1 to %d tokens, and the batch is %v", eager.ErrShape, context, shape))
-	case shape[1] < context:
-		positions = p.Slice(positions, 0, 0, shape[1])
 	}
+	// Also at the full length, since an export needs the same ops at every length.
+	positions := p.Slice(m.Position.Weight.Value(p), 0, 0, shape[1])
 	x := p.Add(m.Token.Forward(p, tokens), positions)
 	return m.Head.Forward(p, m.Norm.Forward(p, m.Blocks.Forward(p, x)))
 }
