@@ -49,10 +49,15 @@ func (p *Profile) WriteTrace(w io.Writer) error {
 	fmt.Fprint(out, `{"traceEvents":[`)
 	p.spans.Read(func(spans []mesh.Span, _ map[string]mesh.Total) {
 		origin, devices := time.Duration(0), 0
+		var contexts []int // those that ran an op
 		for _, s := range spans {
 			origin, devices = min(origin, s.Start), max(devices, s.Device+1)
+			if at, found := slices.BinarySearch(contexts, s.Context); !found {
+				contexts = slices.Insert(contexts, at, s.Context)
+			}
 		}
 		for _, s := range spans {
+			s.Context, _ = slices.BinarySearch(contexts, s.Context)
 			key := [2]int{s.Context, s.Device}
 			if tracks[key] == 0 {
 				name := fmt.Sprint("device ", s.Device)
