@@ -84,7 +84,7 @@ func TestTheTutorialCompiles(t *testing.T) {
 	if _, err := exec.LookPath("go"); err != nil {
 		testenv.Missing(t, "the go command is not on the PATH")
 	}
-	blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(page(t, "tutorial.md"), -1)
+	blocks := regexp.MustCompile("(?s)```go\n(package .*?)```").FindAllStringSubmatch(page(t, "tutorial.md"), -1)
 	if len(blocks) != 3 {
 		t.Fatalf("%d Go files, want 3", len(blocks))
 	}
@@ -95,7 +95,7 @@ func TestTheTutorialCompiles(t *testing.T) {
 		}
 		return filepath.Join(dir, name)
 	}
-	for i, name := range []string{"model", "fit", "serve"} {
+	for i, name := range []string{"serve", "model", "fit"} {
 		source := strings.NewReplacer(`"penguins/`, `"github.com/pdev/pdev/examples/tutorial/`, "//go:embed", "//").Replace(blocks[i][1])
 		overlay["tutorial/"+name+"/main.go"] = write(name+".go", []byte(source))
 	}
