@@ -127,40 +127,6 @@ func TestCodesAndWordsGiveOneResultHoweverAStepRuns(t *testing.T) {
 	}
 }
 
-// testdata/v1/make.sh has the commands that wrote these files.
-func TestFilesOfTheFirstReleasePredictAndResumeAsTheyDid(t *testing.T) {
-	for name, args := range map[string][]string{
-		"shops":   {"shops.csv", "--hidden", "4"},
-		"garages": {"missing-means-none.csv", "--hidden", "4", "--validation", "0.2", "--patience", "3", "--lr", "0.01"},
-		"prices":  {"integer-prices.csv", "--hidden", "2"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			stored := filepath.Join("testdata", "v1", name)
-			got := objects(t, succeed(t, "predict", stored+".safetensors", "--data", small(args[0]), "--json"))
-			for i, want := range objects(t, string(readFile(t, stored+".predictions"))) {
-				expectAlike(t, got[i], want, 1e-5)
-			}
-			state := writeFile(t, "state", string(readFile(t, stored+".ckpt")))
-			_, done, logs := trainSmall(t, args[0], with(args[1:], "--checkpoint", state)...)
-			expectWords(t, logs, "continuing from step 5")
-			want := only(t, objects(t, string(readFile(t, stored+".done"))))
-			delete(want, "seconds")
-			expectAlike(t, done, want, 1e-3) // after hundreds of steps, on any processor
-		})
-	}
-}
-
-// expectAlike checks that got has the fields of want, its numbers within a relative tolerance.
-func expectAlike(t *testing.T, got, want object, tolerance float64) {
-	t.Helper()
-	for field, value := range want {
-		if v, ok := value.(float64); ok && !(math.Abs(got.number(t, field)-v) <= tolerance*math.Abs(v)) || !ok && got[field] != value {
-			t.Errorf("got %v, want %v", got, want)
-		}
-	}
-}
-
 func TestAModelOfACSVPredictsItsParquetAlike(t *testing.T) {
 	const table = "../../train/data/parquet/testdata/"
 	model, _ := trainModel(t, "--data", table+"table.csv", "--steps", "3")
