@@ -107,6 +107,9 @@ func TestATablesRunStopsEarlyUnlessItIsGivenALength(t *testing.T) {
 	if expectWords(t, logs, "320 training rows, 80 test rows"); told["steps"] != 40.0 || told["best_epoch"] != nil || whole["validation_loss"] == nil {
 		t.Errorf("with a length: %v; with none: %v", told, whole)
 	}
+	if _, _, logs := trainSmall(t, "overfits.csv", "--patience", "2"); !strings.Contains(logs, "40 validation rows") || !strings.Contains(logs, "for 2 epochs") {
+		t.Errorf("with a patience: %s", logs)
+	}
 	// A checkpoint goes on as it began, whether or not the command now has a length.
 	trainSmall(t, "overfits.csv", "--checkpoint", state)
 	if _, again, _ := trainSmall(t, "overfits.csv", "--checkpoint", state, "--epochs", "999"); again["test_loss"] != whole["test_loss"] {

@@ -17,6 +17,8 @@ import (
 	"github.com/pdev/pdev/train/optim"
 )
 
+const patienceNeedsRows = "--patience needs rows to judge by: add --validation 0.1"
+
 // trainOptions holds the flags of pdev train, where it can in the library's own structs.
 type trainOptions struct {
 	dataPath   string
@@ -133,7 +135,7 @@ func (o *trainOptions) check() error {
 		{o.optimizer == "lazy-adam" && o.sgd.WeightDecay > 0, "--optimizer lazy-adam has no --weight-decay, which would change the rows that are not in use"},
 		{o.sgd.Nesterov && o.sgd.Momentum == 0, "--nesterov needs a --momentum, such as 0.9"},
 		{(o.schedule == "step") != (o.decayEvery > 0), "--schedule step and --decay-every need each other"},
-		{o.fit.Patience > 0 && o.validation == 0 && !o.hasValidationFolder(), "--patience needs rows to judge by: add --validation 0.1"},
+		{o.fit.Patience > 0 && o.validation == 0 && o.dataPath == "", patienceNeedsRows},
 		{o.fit.CheckpointEvery > 0 && o.checkpoint == "", "--checkpoint-every needs a file: add --checkpoint"},
 		{o.plot != "" && o.plotFormat() != curve.PNG && o.plotFormat() != curve.SVG, "--plot needs a name that ends in .png or .svg"},
 	} {

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -57,12 +55,6 @@ func (o *trainOptions) checkImageFlags() error {
 		return errors.New("--model resnet has no hidden layers: size it with --channels and --blocks")
 	}
 	return nil
-}
-
-// hasValidationFolder reports whether a folder of images seems to bring its own validation split.
-func (o *trainOptions) hasValidationFolder() bool {
-	found, _ := fs.Glob(os.DirFS(o.dataPath), "[Vv][Aa][Ll]*/*")
-	return o.dataPath != "" && found != nil
 }
 
 // describeImageModel adds the flags to the model's description. Init is nil without --init.

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 
 	"github.com/pdev/pdev/train/checkpoint"
@@ -89,6 +88,8 @@ func (t *training) loadData() (err error) {
 	if t.bundle, err = t.openRows(); err != nil {
 		if e := t.data.Encoding; e != nil && e.Table != nil {
 			return fmt.Errorf("%w (the model that the run starts from settles the columns, and its label is %q)", err, e.Table.Label.Name)
+		} else if e != nil && e.Images != nil {
+			return fmt.Errorf("%w (the model of --init settles the classes)", err)
 		}
 		return err
 	}
@@ -100,7 +101,7 @@ func (t *training) loadData() (err error) {
 		}
 	}
 	if t.fit.Patience > 0 && t.fit.Validation == nil {
-		return errors.New("--patience needs rows to judge by, and the folder has not both val/ and test/: add --validation 0.1")
+		return usagef(patienceNeedsRows)
 	}
 	t.sizeRun(t.bundle.Train.Len())
 	return t.augmentImages()

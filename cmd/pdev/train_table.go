@@ -96,8 +96,10 @@ func (t *training) defaultKind() string {
 func (t *training) stopsEarly() bool {
 	const fewestRows = 20 // with fewer, those held out would tell nothing
 	switch {
-	case t.bundle.Encoding.Table == nil || t.fit.Patience > 0:
+	case t.bundle.Encoding.Table == nil:
 		return false
+	case t.fit.Patience > 0: // an mlp with both flags keeps the length that the first release gave it
+		return t.model.Kind == models.Tabular || t.validation == 0
 	case t.earlier.Exists:
 		return t.earlier.StopsEarly
 	}
@@ -132,11 +134,12 @@ func (t *training) tuneTable() {
 	t.fit.Batch = cmp.Or(t.fit.Batch, t.defaultBatch(rows))
 	// The patience is some 400 steps.
 	steps := float64((rows-1)/t.fit.Batch + 1)
-	t.fit.Patience = min(max(int(math.Ceil(400/steps)), 4), 50)
+	patience := min(max(int(math.Ceil(400/steps)), 4), 50)
+	t.fit.Patience = cmp.Or(t.fit.Patience, patience)
 	if t.model.Kind == models.Tabular { // the rate never falls, so an average takes out the steps' noise
 		t.trainer.EMA = 1 - 1/max(steps, 50)
 	}
 	if t.fit.Epochs == 0 && t.fit.Steps == 0 {
-		t.fit.Epochs = 10 * t.fit.Patience
+		t.fit.Epochs = 10 * max(t.fit.Patience, patience)
 	}
 }
