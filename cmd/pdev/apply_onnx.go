@@ -65,8 +65,8 @@ func (g *graphFile) assumeEncoding(path string, opts data.Options) (*data.Encodi
 func (g *graphFile) assumeTask(b *data.Bundle) error {
 	e := *b.Encoding
 	e.Task, e.Outputs, e.Classes = data.Regression, 1, nil
-	row, err := g.outputRow(&e, b.Test)
-	if b.Encoding = &e; err == nil && row[0] > 1 {
+	y, err := g.firstOutput(&e, b.Test)
+	if b.Encoding = &e; err == nil && y.Shape()[1] > 1 {
 		e.Task = data.Classification
 	}
 	return err

@@ -129,8 +129,8 @@ func (g *graphFile) openImages(a *app, path string, opts data.Options, want []in
 	return b, advise(err)
 }
 
-// outputRow returns the shape of one row's first output, which it finds by running the graph on rows.
-func (g *graphFile) outputRow(e *data.Encoding, rows data.Dataset) ([]int, error) {
+// firstOutput runs the graph on copies of the first row, to see what it gives.
+func (g *graphFile) firstOutput(e *data.Encoding, rows data.Dataset) (*eager.Tensor, error) {
 	const count = 2 // since a graph may squeeze an axis of size 1
 	buffers, fields := make([]eager.Buffer, len(rows.Fields())), make([]*eager.Tensor, len(rows.Fields()))
 	for i, field := range rows.Fields() {
@@ -151,16 +151,28 @@ func (g *graphFile) outputRow(e *data.Encoding, rows data.Dataset) ([]int, error
 	if y.Err() != nil {
 		return nil, fmt.Errorf("%s: %w", g.path, y.Err())
 	}
-	return y.Shape()[1:], nil
+	return y, nil
+}
+
+// areProbabilities reports numbers that are not negative, and add up to 1 along the last axis.
+func areProbabilities(y *eager.Tensor) bool {
+	c := eager.NewContext()
+	off := c.Add(c.Abs(c.AddScalar(c.Sum(y, -1), -1)), c.Sum(c.Relu(c.Neg(y)), -1))
+	mean, err := c.Mean(off).Item()
+	return err == nil && mean < 1e-5
 }
 
 // fitTo returns a predictor for the data, whose encoding it widens to the graph's classes.
 func (g *graphFile) fitTo(a *app, b *data.Bundle) (*models.Predictor, error) {
 	e := *b.Encoding
 	rows := cmp.Or(b.Train, b.Test)
-	row, err := g.outputRow(&e, rows)
+	y, err := g.firstOutput(&e, rows)
 	if err != nil {
 		return nil, err
+	}
+	row := y.Shape()[1:]
+	if e.Task == data.Classification && areProbabilities(y) {
+		a.log.Warn("the graph's first output looks like probabilities, and is taken for logits; export it without its last softmax, for true losses and probabilities")
 	}
 	if batch := g.fixedBatch(); batch > 0 {
 		a.log.Warn(fmt.Sprintf("the graph has a fixed batch size of %d; export it with a dynamic first axis, to run faster on other batches", batch))

@@ -157,6 +157,17 @@ func TestDataAndFlagsThatDoNotFitAGraphAreRefused(t *testing.T) {
 	expectRefusal(t, pdev(t, with(run, "--out", model)...), 2, "--model")
 }
 
+func TestAGraphThatEndsInASoftmaxIsWarnedOf(t *testing.T) {
+	t.Parallel()
+	rows := writeArrays(t, arrays{"x_train": matrix(1, 1, 2), "y_train": eager.FromSlice([]int64{0, 1})})
+	for last, warned := range map[string]bool{"Softmax": true, "Identity": false} {
+		model := writeGraph(t, []onnx.Value{{Name: "x", Shape: []int{-1, 1}}}, []int{-1, 2}, arrays{"w": matrix(2, 3, -2)}, "h = MatMul x w; y = "+last+" h")
+		if r := pdev(t, "eval", model, "--data", rows); r.status != 0 || strings.Contains(r.stderr, "softmax") != warned {
+			t.Errorf("after %s: exit %d\n%s", last, r.status, r.stderr)
+		}
+	}
+}
+
 func graphRun(t *testing.T) []string {
 	return []string{"train", "--json", "--model", twoInputs(t, -1), "--data", signs(t), "--batch", "4", "--lr", "0.1"}
 }
@@ -196,6 +207,7 @@ func TestAGraphLearnsALabelForEachToken(t *testing.T) {
 	tuned := filepath.Join(t.TempDir(), "tuned.onnx")
 	succeed(t, "train", "--model", model, "--data", rows, "--optimizer", "sgd", "--lr", "1", "--steps", "1", "--out", tuned)
 	expect.Near(t, "half the mean of the four sizes that count", storedValues(t, tuned, "w"), []float64{-1, 1}, 1e-6)
+	expectRefusal(t, pdev(t, "train", "--model", model, "--data", rows, "--augment"), 2, "not their targets")
 }
 
 func TestEveryKindOfModelIsExportedWithItsScores(t *testing.T) {

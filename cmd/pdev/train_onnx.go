@@ -67,6 +67,9 @@ func (t *training) openGraph() (err error) {
 	if t.graph, err = openGraph(t.graphPath); err != nil {
 		return err
 	}
+	if t.images.augment && t.graph.hasWholeTargets() {
+		return usagef("--augment would move the images and not their targets, of which %s has one for each pixel", t.graphPath)
+	}
 	if e := t.graph.encoding; e != nil && (e.Table != nil || e.Images != nil || e.Task == data.NextToken) {
 		t.data.Encoding = e
 	}
