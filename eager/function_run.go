@@ -83,6 +83,7 @@ func (code *compiled) bind(c *Context, arena *plan.Arena, variables []*Variable,
 	if err != nil {
 		return nil, nil, err
 	}
+	frame = frame.Paced(c.runner())
 	for _, t := range in {
 		frame.Bind(t.value())
 	}

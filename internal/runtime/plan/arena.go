@@ -28,7 +28,9 @@ type Arena struct {
 // Frame returns the plan's frame, ready for Bind.
 func (a *Arena) Frame(p *Plan) (*Frame, error) {
 	if a.current != nil && a.current.plan != p {
-		a.current.unbind()
+		if a.current.unbind(); a.current.twin != nil {
+			a.current.twin.unbind()
+		}
 		a.current = nil
 	}
 	if a.current == nil {
@@ -70,7 +72,15 @@ func (a *Arena) add(p *Plan) {
 		}
 		delete(a.frames, other)
 	}
-	f := &Frame{plan: p, arrays: make([]array.Array, len(p.slots)), bound: make([]uintptr, len(p.ports))}
+	f := a.newFrame(p, new(pace))
+	if p.alone != nil {
+		f.twin = a.newFrame(p.alone, f.pace)
+	}
+	a.frames[p] = f
+}
+
+func (a *Arena) newFrame(p *Plan, pace *pace) *Frame {
+	f := &Frame{plan: p, pace: pace, arrays: make([]array.Array, len(p.slots)), bound: make([]uintptr, len(p.ports))}
 	f.waits, f.programs, f.errs = make([]func() error, p.requests), make([]mesh.Execute, p.programs), make([]failure, p.threads)
 	for i, s := range p.slots {
 		switch s.place {
@@ -82,7 +92,7 @@ func (a *Arena) add(p *Plan) {
 			f.arrays[i].Spec = s.spec
 		}
 	}
-	a.frames[p] = f
+	return f
 }
 
 // Bind supplies the next value, in this order: the inputs, the states, the memory

@@ -1,6 +1,11 @@
 package plan
 
-import "time"
+import (
+	"time"
+
+	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/op"
+)
 
 // A step of some microseconds gains from more cores only while they pass cache lines
 // quickly and are free to run, which changes as a host moves its virtual CPUs or a
@@ -10,7 +15,28 @@ const (
 	longestPaced = 300 * time.Microsecond // beyond it, meeting costs are lost in the work
 	trialRuns    = 8                      // each way
 	paceRound    = 2048                   // runs from one trial to the next
+
+	// costliestPaced is about the cost of longestPaced. Up to it, the caller has a plan of its
+	// own, which packs no weights twice.
+	costliestPaced = 150 * op.WorthACore
 )
+
+// Paced chooses how the next Run goes, and returns the frame to bind and run.
+func (f *Frame) Paced(r *mesh.Runner) *Frame {
+	alone, timed := !f.plan.parallel, false
+	if !alone && r.Cluster() == nil && r.Profile == nil && !r.Mesh.Rehearses() {
+		alone, timed = f.pace.next()
+	}
+	chosen, other := f, f.twin
+	if alone && other != nil {
+		chosen, other = other, chosen
+	}
+	if other != nil && f.alone != alone {
+		other.unbind()
+	}
+	f.alone, chosen.alone, chosen.timed, chosen.port = alone, alone, timed, 0
+	return chosen
+}
 
 // pace chooses how a frame runs. The zero value starts with a trial of the team.
 type pace struct {

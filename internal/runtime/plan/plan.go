@@ -40,6 +40,8 @@ type Plan struct {
 	requests int
 	programs int
 	parallel bool // some phase is worth the workers
+	cost     int
+	alone    *Plan // the same for one thread, if the plan is short
 }
 
 type phase struct {
@@ -77,8 +79,15 @@ func Compile(g *graph.Graph, r *mesh.Runner, rules []graph.Rule, names []string)
 		return nil, err
 	}
 	before, invariants := graph.TakeInvariants(optimized, names)
+	graph.FuseChains(optimized)
 	p, err := build(optimized, g.Outputs, r.Mesh, r.Mesh.Threads())
+	if err == nil && p.threads > 1 && p.cost <= costliestPaced && !p.HasUserOps && r.Cluster() == nil {
+		if p.alone, err = build(optimized, g.Outputs, r.Mesh, 1); err == nil {
+			p.ArenaBytes = max(p.ArenaBytes, p.alone.ArenaBytes)
+		}
+	}
 	if err == nil && before != nil {
+		graph.FuseChains(before)
 		p.Invariants = invariants
 		p.Prologue, err = build(before, slices.Clone(before.Outputs), r.Mesh, r.Mesh.Threads())
 	}
@@ -87,7 +96,6 @@ func Compile(g *graph.Graph, r *mesh.Runner, rules []graph.Rule, names []string)
 
 // build returns the plan of an optimized graph for so many threads. Its outputs store the given ones.
 func build(g *graph.Graph, outputs []*graph.Value, m *mesh.Mesh, threads int) (*Plan, error) {
-	graph.FuseChains(g)
 	l := newLowering(g, m, threads)
 	for _, n := range g.Nodes {
 		if err := l.lower(n); err != nil {
@@ -144,6 +152,7 @@ func (p *Plan) emit(jobs []*job) {
 		for _, cost := range load {
 			total += cost
 		}
+		p.cost += total
 		p.phases[i].parallel = total-slices.Max(load) >= op.WorthACore/2
 		p.parallel = p.parallel || p.phases[i].parallel
 	}

@@ -19,7 +19,10 @@ type Frame struct {
 	port     int
 	waits    []func() error
 	programs []mesh.Execute
-	pace     pace
+
+	twin         *Frame // of the plan for one thread, which shares the pace
+	pace         *pace
+	alone, timed bool
 
 	runner  *mesh.Runner
 	phase   *phase
@@ -35,15 +38,11 @@ type failure struct {
 
 // Run executes the plan. If it fails, no state has been written, on any task.
 func (f *Frame) Run(r *mesh.Runner) (err error) {
-	alone := !f.plan.parallel
-	if !alone && r.Cluster() == nil && r.Profile == nil && !r.Mesh.Rehearses() {
-		var timed bool
-		if alone, timed = f.pace.next(); timed {
-			defer func(start time.Time) { f.pace.record(alone, time.Since(start)) }(time.Now())
-		}
+	if f.timed {
+		defer func(start time.Time) { f.pace.record(f.alone, time.Since(start)) }(time.Now())
 	}
 	team := r.Solo()
-	if !alone {
+	if !f.alone {
 		if team, err = r.Team(); err != nil {
 			return r.Agree(err)
 		}

@@ -25,7 +25,7 @@ func (l *lowering) schedule(j *job, from int) {
 		}
 	}
 	if j.Device >= 0 {
-		j.shares = j.onThread(l.mesh.Thread(j.Device))
+		j.shares = j.onThread(min(l.mesh.Thread(j.Device), l.threads-1))
 	} else {
 		j.shares = l.divide(j, from)
 	}
