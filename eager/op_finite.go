@@ -43,15 +43,15 @@ func (o finiteOp) Eval(env *Env, in, out []Buffer) error {
 	if lo == 0 { // one core writes the result
 		Data[bool](out[0])[0] = true
 	}
-	if array.ByFloat(in[0].DType, allFinite[float32], allFinite[float64])(env, array.Flat(in[0], lo, hi)) {
+	if array.ByFloat(in[0].DType, allFinite[float32], allFinite[float64])(env, &in[0], lo, hi) {
 		return nil
 	}
 	return fmt.Errorf("%s is %w", o.Subject, ErrNonFinite)
 }
 
 // allFinite looks at each element only if their sum, which is quicker, is not finite.
-func allFinite[T kernels.Float](env *Env, elements Buffer) bool {
-	x := Data[T](elements)
+func allFinite[T kernels.Float](env *Env, elements *Buffer, lo, hi int) bool {
+	x := Data[T](*elements)[lo:hi]
 	notFinite := func(v T) bool { return math.IsNaN(float64(v)) || math.IsInf(float64(v), 0) }
 	return !notFinite(kernels.Sum(env.Kernels, x)) || !slices.ContainsFunc(x, notFinite)
 }

@@ -122,12 +122,15 @@ func (o matMulOp) work(a, b, result []int) op.Work {
 	if cols >= wide {
 		work.Grain = wideGrain
 	}
-	if o.isOneProduct(b, result) && !sharesRows(rows, depth*cols) && cols > 16 {
+	if o.isOneProduct(b, result) && inBlocks(rows, depth, cols) {
 		// Reading a weight takes as long as several multiply-adds.
 		return op.Work{Units: blockUnits, Cost: max(work.Cost, depth*cols)}
 	}
 	return work
 }
+
+// inBlocks reports whether cores share one product on both axes.
+func inBlocks(rows, depth, cols int) bool { return !sharesRows(rows, depth*cols) && cols > 16 }
 
 // isOneProduct reports whether every row of the result meets the same right factor.
 func (o matMulOp) isOneProduct(b, result []int) bool {
@@ -145,12 +148,14 @@ func evalMatMul[T kernels.Float](o matMulOp, env *Env, in []Buffer, out *Buffer)
 	if lo == hi || array.Len(*out) == 0 {
 		return
 	}
-	a, b, product := storedMatrix[T](&in[0], o.TransposeA), storedMatrix[T](&in[1], o.TransposeB), Data[T](*out)
-	k := a.Cols
+	var a, b kernels.Matrix[T]
+	viewFactor(&a, &in[0], o.TransposeA)
+	viewFactor(&b, &in[1], o.TransposeB)
+	k, product := a.Cols, Data[T](*out)
 	if o.isOneProduct(in[1].Shape, out.Shape) {
 		a.Rows = len(product) / n
-		if work := o.work(in[0].Shape, in[1].Shape, out.Shape); !work.InOrder {
-			kernels.GemmPart(env.Kernels, env.Workspace, kernels.Dense(product, a.Rows, n), a, b, gemmEpilogue[T](o.epilogue, in[2:], 0), partOf(env, work))
+		if inBlocks(a.Rows, k, n) {
+			kernels.GemmPart(env.Kernels, env.Workspace, kernels.Dense(product, a.Rows, n), a, b, gemmEpilogue[T](o.epilogue, in[2:], 0), kernels.Part{Lo: lo, Hi: hi, Of: blockUnits})
 			return
 		}
 		kernels.Gemm(env.Kernels, env.Workspace, kernels.Dense(product[lo*n:hi*n], hi-lo, n),
@@ -169,10 +174,10 @@ func evalMatMul[T kernels.Float](o matMulOp, env *Env, in []Buffer, out *Buffer)
 	}
 }
 
-// storedMatrix views the first matrix of a factor, with the others behind it.
-func storedMatrix[T kernels.Float](factor *Buffer, transposed bool) kernels.Matrix[T] {
-	rows, cols := matrixSides(factor.Shape, transposed)
-	return kernels.Matrix[T]{Data: Data[T](*factor), Rows: rows, Cols: cols, Stride: factor.Shape[len(factor.Shape)-1], Transposed: transposed}
+// viewFactor makes m the first matrix of a factor, with the others behind it.
+func viewFactor[T kernels.Float](m *kernels.Matrix[T], factor *Buffer, transposed bool) {
+	m.Rows, m.Cols = matrixSides(factor.Shape, transposed)
+	m.Data, m.Stride, m.Transposed = Data[T](*factor), factor.Shape[len(factor.Shape)-1], transposed
 }
 
 // broadcastSource maps an index in the shape to into the shape that was broadcast to it.

@@ -134,6 +134,9 @@ func (o adamOp) Eval(env *Env, in, out []Buffer) error {
 
 // biasCorrection returns 1 - beta^step, by squaring.
 func biasCorrection(beta float64, step int64) float64 {
+	if float64(step)*(1-beta) > 42 { // the power is below 2⁻⁶⁰
+		return 1
+	}
 	power := 1.0
 	for ; step > 0; step >>= 1 {
 		if beta < 0x1p-60 { // the power is lost in the 1, and would go on to slow subnormals

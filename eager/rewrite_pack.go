@@ -58,7 +58,9 @@ func (o packMatrixOp) Eval(env *Env, in, out []Buffer) error {
 }
 
 func evalPackMatrix[T kernels.Float](o packMatrixOp, env *Env, b *Buffer, packed Buffer) {
-	kernels.PackMatrix(env.Kernels, env.Workspace, Data[T](packed), storedMatrix[T](b, o.transposed))
+	var m kernels.Matrix[T]
+	viewFactor(&m, b, o.transposed)
+	kernels.PackMatrix(env.Kernels, env.Workspace, Data[T](packed), m)
 }
 
 // packedMatMulOp takes (a, a packed matrix), and the inputs of its epilogue.

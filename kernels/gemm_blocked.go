@@ -28,11 +28,13 @@ func (g *blockedProduct[T]) run(s *Set, w *scratch[T], e *Epilogue[T]) {
 	}
 	fetches := !g.listed && (m+n)*k*sizeOf[T]() > s.caches.L2/4 && g.depth >= 64 && m >= 4
 	x := tile[T]{cStride: g.c.Stride, segments: w.origin[:]}
+	var part Matrix[T]
 	for i := 0; i < m; i += g.height {
 		x.m = min(g.height, m-i)
 		for p := 0; p < k; p += g.depth {
 			run := interval{p, min(p+g.depth, k)}
-			x.useBlock(s, w, g.a.slice(block{interval{i, i + x.m}, run}), n)
+			part.setSlice(&g.a, block{interval{i, i + x.m}, run})
+			x.useBlock(s, w, &part, n)
 			for j := 0; j < n; j += x.n {
 				at := i*g.c.Stride + j
 				x.n, x.c = g.panelAt(j), g.c.Data[at:]
@@ -41,7 +43,8 @@ func (g *blockedProduct[T]) run(s *Set, w *scratch[T], e *Epilogue[T]) {
 					g.expectNext(s, w, i, p, j)
 				}
 				if g.packed.data == nil {
-					x.runPanel(s, w, g.b.slice(block{run, interval{j, j + x.n}}))
+					part.setSlice(&g.b, block{run, interval{j, j + x.n}})
+					x.runPanel(s, w, &part)
 				} else {
 					panel := g.packed.panel(t, p, g.first+j)
 					x.b, x.bStride = panel.Data, panel.Stride
@@ -95,10 +98,10 @@ func (g *blockedProduct[T]) expectNext(s *Set, w *scratch[T], i, p, j int) {
 // useBlock points x at a block of the left factor, for a product with n columns. A block
 // that is read often enough is packed if it is transposed, or so strewn that it would get
 // few of the L2 cache's sets and of the TLB's entries.
-func (x *tile[T]) useBlock(s *Set, w *scratch[T], a Matrix[T], n int) {
+func (x *tile[T]) useBlock(s *Set, w *scratch[T], a *Matrix[T], n int) {
 	t := tableOf[T](s)
 	if t.rounds {
-		x.pairLeft(s, w, a, n)
+		x.pairLeft(s, w, *a, n)
 		return
 	}
 	x.a, x.k = a.Data, a.Cols
@@ -112,10 +115,10 @@ func (x *tile[T]) useBlock(s *Set, w *scratch[T], a Matrix[T], n int) {
 
 // runPanel runs x on a block of the right factor, packing it unless it is read only once
 // or already lies close together.
-func (x *tile[T]) runPanel(s *Set, w *scratch[T], b Matrix[T]) {
+func (x *tile[T]) runPanel(s *Set, w *scratch[T], b *Matrix[T]) {
 	t := tableOf[T](s)
 	if t.rounds {
-		x.pairRight(t, w, b)
+		x.pairRight(t, w, *b)
 		x.runUnchecked(t, w)
 		return
 	}

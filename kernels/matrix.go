@@ -35,6 +35,14 @@ func (m *Matrix[T]) slice(b block) Matrix[T] {
 	return Matrix[T]{m.Data[min(b.rows.lo*down+b.cols.lo*right, len(m.Data)):], b.rows.size(), b.cols.size(), m.Stride, m.Transposed}
 }
 
+// setSlice is slice without the copy of a new struct, which stalls the processor and shows in
+// small products.
+func (m *Matrix[T]) setSlice(of *Matrix[T], b block) {
+	down, right := of.steps()
+	m.Data, m.Rows, m.Cols = of.Data[min(b.rows.lo*down+b.cols.lo*right, len(of.Data)):], b.rows.size(), b.cols.size()
+	m.Stride, m.Transposed = of.Stride, of.Transposed
+}
+
 // steps returns the distances to the next row and the next column.
 func (m *Matrix[T]) steps() (down, right int) {
 	if m.Transposed {

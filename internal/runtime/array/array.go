@@ -2,6 +2,7 @@ package array
 
 import (
 	"fmt"
+	"math/bits"
 	"unsafe"
 )
 
@@ -78,7 +79,7 @@ func Data[T Element](a Array) []T {
 func Bytes(a Array) []byte { return unsafe.Slice((*byte)(a.data), a.bytes) }
 
 // Len returns how many elements the array holds.
-func Len(a Array) int { return a.bytes / max(a.DType.Size(), 1) }
+func Len(a Array) int { return a.bytes >> (bits.TrailingZeros(uint(a.DType.Size())) & 7) }
 
 // Address identifies the array's memory, for comparisons only.
 func Address(a Array) uintptr { return uintptr(a.data) }

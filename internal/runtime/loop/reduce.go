@@ -16,8 +16,16 @@ func Reduce(env *op.Env, f kernels.BinaryOp, dst, x array.Array, axes Axes) {
 		clear(array.Bytes(Part(env, dst)))
 		return
 	}
-	r := reduction{env: env, f: f, x: x}
+	var r reduction
+	r.env, r.f, r.x = env, f, x
 	r.arrange(axes)
+	if to := array.Floats(&dst); r.blocks == 1 && r.cols == len(to) && r.cols > 1 && r.cols <= reduceWidth && !r.joinsRows() {
+		// A bias's gradient is so small that the way below would take longer than its sums.
+		if lo, hi := op.Range(env); lo < hi {
+			foldFloatColumns(&r, to[lo:hi], array.Floats(&x)[lo:], r.rows, r.cols)
+		}
+		return
+	}
 	size := reduceWidth * x.DType.Size()
 	scratch := op.Scratch(env, (2+bits.Len(uint(r.blocks)))*size)
 	r.inner, r.room = array.Run(scratch, x.DType, reduceWidth), array.Run(scratch[size:], x.DType, reduceWidth)
@@ -119,16 +127,19 @@ func (r *reduction) foldStacks(dst array.Array, base, lo, hi int, scratch []byte
 	Binary(r.env.Kernels, r.f, dst, dst, other)
 }
 
+const joinedWidth = 128
+
+// joinsRows reports whether several narrow rows are taken as one, which fills the vectors.
+func (r *reduction) joinsRows() bool { return r.cols <= 32 && r.rows >= 16*(joinedWidth/r.cols) }
+
 // foldBlock folds the rows of a block, from a column on.
 func (r *reduction) foldBlock(dst, block array.Array, col int) {
-	const narrow, wide = 32, 128
-	joined := wide / r.cols
-	switch {
+	switch joined := joinedWidth / r.cols; {
 	case r.cols == 1:
 		r.foldRows(dst, block)
-	case r.cols > narrow || r.rows < 16*joined:
+	case !r.joinsRows():
 		r.foldColumns(dst, array.Flat(block, col, array.Len(block)), r.rows, r.cols)
-	default: // several narrow rows are taken as one, which fills the vectors
+	default:
 		width, rest := joined*r.cols, r.rows%joined*r.cols
 		partial := array.Flat(r.room, 0, width)
 		r.foldColumns(partial, block, r.rows/joined, width)

@@ -101,6 +101,8 @@ func (f *Frame) Bind(v *layout.Value) {
 	if v.Scattered() {
 		stored := v.Stored()
 		f.bindLeaves(&stored)
+	} else if v.Layout() == nil {
+		f.BindLeaf(&v.Array)
 	} else {
 		f.bindLeaves(v)
 	}
