@@ -23,6 +23,8 @@ type Runner struct {
 	Step    *Step    // the innermost transaction, or nil
 	// OneDevice: package parallel answers as if there were one device.
 	OneDevice bool
+	// TileBytes, unless it is 0, is the size to which plans cut tensors for the cache.
+	TileBytes int
 
 	epoch *epoch
 	solo  Team

@@ -7,11 +7,13 @@
 //
 // Compile goes through lower.go (a job for each op on each leaf), schedule.go (its phase,
 // and each thread's share), network.go (collectives between tasks), commit.go (outputs and
-// variables) and memory.go (a place for every intermediate). run.go executes.
+// variables), memory.go (a place for every intermediate) and tile.go (the order in which a
+// thread takes its rows). run.go executes.
 package plan
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/pdev/pdev/internal/runtime/array"
@@ -80,23 +82,23 @@ func Compile(g *graph.Graph, r *mesh.Runner, rules []graph.Rule, names []string)
 	}
 	before, invariants := graph.TakeInvariants(optimized, names)
 	graph.FuseChains(optimized)
-	p, err := build(optimized, g.Outputs, r.Mesh, r.Mesh.Threads())
+	p, err := build(optimized, g.Outputs, r, r.Mesh.Threads())
 	if err == nil && p.threads > 1 && p.cost <= costliestPaced && !p.HasUserOps && r.Cluster() == nil {
-		if p.alone, err = build(optimized, g.Outputs, r.Mesh, 1); err == nil {
+		if p.alone, err = build(optimized, g.Outputs, r, 1); err == nil {
 			p.ArenaBytes = max(p.ArenaBytes, p.alone.ArenaBytes)
 		}
 	}
 	if err == nil && before != nil {
 		graph.FuseChains(before)
 		p.Invariants = invariants
-		p.Prologue, err = build(before, slices.Clone(before.Outputs), r.Mesh, r.Mesh.Threads())
+		p.Prologue, err = build(before, slices.Clone(before.Outputs), r, r.Mesh.Threads())
 	}
 	return p, err
 }
 
 // build returns the plan of an optimized graph for so many threads. Its outputs store the given ones.
-func build(g *graph.Graph, outputs []*graph.Value, m *mesh.Mesh, threads int) (*Plan, error) {
-	l := newLowering(g, m, threads)
+func build(g *graph.Graph, outputs []*graph.Value, r *mesh.Runner, threads int) (*Plan, error) {
+	l := newLowering(g, r.Mesh, threads)
 	for _, n := range g.Nodes {
 		if err := l.lower(n); err != nil {
 			return nil, err
@@ -109,7 +111,7 @@ func build(g *graph.Graph, outputs []*graph.Value, m *mesh.Mesh, threads int) (*
 	})
 	p := &Plan{threads: threads, requests: l.requests, ports: make([][]int, l.ports), ArenaBytes: assignMemory(l.jobs, threads)}
 	p.phases = make([]phase, l.jobs[len(l.jobs)-1].phase+1)
-	p.emit(l.jobs[:len(l.jobs)-1])
+	p.emit(l.jobs[:len(l.jobs)-1], cmp.Or(r.TileBytes, defaultTileBytes))
 	bytes := p.ArenaBytes
 	for _, v := range outputs {
 		p.Outputs, bytes = append(p.Outputs, v.Content.Type()), bytes+v.Content.LocalBytes()
@@ -118,8 +120,8 @@ func build(g *graph.Graph, outputs []*graph.Value, m *mesh.Mesh, threads int) (*
 }
 
 // emit turns the jobs, which are in order, into instructions.
-func (p *Plan) emit(jobs []*job) {
-	loads := make([]int, len(p.phases)*p.threads)
+func (p *Plan) emit(jobs []*job, tileBytes int) {
+	loads, steps := make([]int, len(p.phases)*p.threads), make([][]step, p.threads)
 	for order, j := range jobs {
 		ph := &p.phases[j.phase]
 		ins := instruction{Call: j.Call, name: j.name, site: j.site, order: int32(order), exchange: j.exchange}
@@ -136,11 +138,14 @@ func (p *Plan) emit(jobs []*job) {
 				ph.first = append(ph.first, ins)
 				continue
 			}
-			for len(ph.threads) <= s.thread {
-				ph.threads = append(ph.threads, nil)
-			}
-			ph.threads[s.thread] = append(ph.threads[s.thread], ins)
+			steps[s.thread] = append(steps[s.thread], step{instruction: ins, job: j, share: s})
 			loads[j.phase*p.threads+s.thread] += j.costOf(s)
+		}
+		if order == len(jobs)-1 || jobs[order+1].phase != j.phase {
+			if j.phase == len(p.phases)-1 { // where a variable's two ports may be one memory
+				tileBytes = math.MaxInt
+			}
+			ph.take(steps, tileBytes)
 		}
 		if j.exchange != nil && j.exchange.kind == runProgram {
 			j.exchange.request, p.programs = p.programs, p.programs+1
@@ -155,6 +160,16 @@ func (p *Plan) emit(jobs []*job) {
 		p.cost += total
 		p.phases[i].parallel = total-slices.Max(load) >= op.WorthACore/2
 		p.parallel = p.parallel || p.phases[i].parallel
+	}
+}
+
+// take gives the phase each thread's steps, and empties their lists.
+func (ph *phase) take(steps [][]step, tileBytes int) {
+	for thread, list := range steps {
+		if len(list) > 0 {
+			ph.threads = append(ph.threads, make([][]instruction, thread+1-len(ph.threads))...)
+			ph.threads[thread], steps[thread] = interleave(list, tileBytes), list[:0]
+		}
 	}
 }
 

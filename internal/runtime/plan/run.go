@@ -111,7 +111,7 @@ func (f *Frame) Do(env *op.Env, thread int) {
 		var err error
 		if !f.commits {
 			if ins.order > f.stopAt.Load() {
-				return
+				continue
 			}
 			err = r.Err()
 		}

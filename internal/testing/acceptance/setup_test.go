@@ -119,6 +119,7 @@ func (w world) run(f func(c *eager.Context, task int) error) error {
 		}
 		m, c := mesh.New(w, clusters[task], workers), eager.NewContext()
 		mesh.RunnerOf(c).Attach(m)
+		mesh.RunnerOf(c).TileBytes = 16 // so that small tensors are cut as large ones are
 		tasks.Go(func() {
 			defer m.Close()
 			if err := f(c, task); err != nil {

@@ -1,0 +1,166 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/op"
+)
+
+// Within a phase a thread takes its rows through one job after another. If they are larger than
+// its cache, each job reads from memory what the last has written. So the thread takes a few rows
+// through all the jobs, and then the next few. No job computes anything differently.
+
+const (
+	// defaultTileBytes is the size of a tile's largest tensor. Three of them fit in most L2 caches.
+	defaultTileBytes = 256 << 10
+	// tileWindow is how many jobs are interleaved, which keeps the pass linear.
+	tileWindow = 24
+	mostTiles  = 32 // of one share
+)
+
+// step is a share as its thread runs it, or a tile of one.
+type step struct {
+	instruction
+	job   *job
+	share share
+	due   float64 // the fraction of the thread's rows after which it runs
+	spans []span
+}
+
+// span is memory that a step touches: a piece of the arena, or of a port.
+type span struct {
+	piece
+	port   int // -1 in the arena
+	writes bool
+}
+
+// interleave returns a thread's steps of one phase, cut into tiles and reordered.
+func interleave(steps []step, tileBytes int) (list []instruction) {
+	for window := range slices.Chunk(steps, tileWindow) {
+		if slices.ContainsFunc(window, func(s step) bool { return s.tiles(tileBytes) > 1 }) {
+			window = orderTiles(window, tileBytes)
+		}
+		for i, s := range window {
+			if last := len(list) - 1; i > 0 && window[i-1].job == s.job && list[last].hi == s.lo {
+				list[last].hi = s.hi
+			} else {
+				list = append(list, s.instruction)
+			}
+		}
+	}
+	return list
+}
+
+// tiles returns into how many runs of whole rows to cut a share.
+func (s *step) tiles(tileBytes int) int {
+	// A product packs its weights again for each tile.
+	const leastRowsPerWeights = 16
+	j := s.job
+	if j.rows < 2 || j.blocks == 0 {
+		return 1
+	}
+	units := j.work.Units / j.rows
+	if s.lo%units != 0 || s.hi%units != 0 {
+		return 1
+	}
+	largest, cut, whole := 0, 0, 1
+	for i, r := range slices.Concat(s.share.in, j.out) {
+		if p := j.touches(s.share, i, r); r.store != nil && j.cut[i] {
+			largest, cut = max(largest, p.hi-p.lo), cut+p.hi-p.lo
+		} else if r.store != nil && i < len(j.in) {
+			whole += array.ByteSize(r.spec)
+		}
+	}
+	tiles := 1
+	for 2*tiles <= min((s.hi-s.lo)/units, mostTiles, 2*largest/tileBytes, cut/whole/leastRowsPerWeights) {
+		tiles *= 2
+	}
+	return tiles
+}
+
+// orderTiles makes each tile due when its rows are, or after the last earlier one that it must follow.
+func orderTiles(steps []step, tileBytes int) []step {
+	var all []step
+	var starts []int // of each step's tiles in all
+	for i := range steps {
+		s := &steps[i]
+		s.findSpans()
+		starts = append(starts, len(all))
+		var before []step
+		for k := range i {
+			if steps[k].conflicts(s) {
+				before = append(before, all[starts[k]:starts[k+1]]...)
+			}
+		}
+		for _, tile := range s.cut(s.tiles(tileBytes)) {
+			for k := range before {
+				if before[k].due > tile.due && before[k].conflicts(&tile) {
+					tile.due = before[k].due
+				}
+			}
+			all = append(all, tile)
+		}
+	}
+	slices.SortStableFunc(all, func(a, b step) int { return cmp.Compare(a.due, b.due) })
+	return all
+}
+
+func (s *step) cut(count int) []step {
+	if count == 1 {
+		whole := *s
+		if whole.due = 0; s.job.blocks > 0 && s.job.work.Cost > op.WorthACore { // small work is best out of the way
+			whole.due = 1
+		}
+		return []step{whole}
+	}
+	tiles, units := slices.Repeat([]step{*s}, count), s.job.work.Units/s.job.rows
+	rows := (s.hi - s.lo) / units
+	for k := range tiles {
+		t := &tiles[k]
+		t.lo, t.hi, t.due = s.lo+k*rows/count*units, s.lo+(k+1)*rows/count*units, float64((k+1)*rows/count)/float64(rows)
+		t.share.lo, t.share.hi = t.lo, t.hi
+		t.findSpans()
+	}
+	return tiles
+}
+
+func (s *step) findSpans() {
+	s.spans = nil
+	for i, r := range slices.Concat(s.share.in, s.job.out) {
+		if r.store == nil {
+			continue
+		}
+		root, offset := r.store.root()
+		at := span{s.job.touches(s.share, i, r), -1, i >= len(s.share.in)}
+		at.lo, at.hi = at.lo+root.offset+offset, at.hi+root.offset+offset
+		if root.place == inPort {
+			at.port = root.port
+		}
+		if root.place != inConstant {
+			s.spans = append(s.spans, at)
+		}
+	}
+}
+
+// conflicts reports whether two steps must keep their order. Those that can fail must, so that
+// the first failure is the one that is reported.
+func (s *step) conflicts(other *step) bool {
+	if s.job.canFail() && other.job.canFail() {
+		return true
+	}
+	for _, a := range s.spans {
+		for _, b := range other.spans {
+			if (a.writes || b.writes) && a.port == b.port && a.overlaps(b.piece) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (j *job) canFail() bool {
+	traits, _ := op.TraitsOf(j.Op)
+	return traits.Fallible
+}
