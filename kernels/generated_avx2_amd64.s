@@ -22258,7 +22258,7 @@ done2:
 	RET
 
 // func channelAffineAVX2(dst []float32, x []float32, mean []float32, scale []float32, shift []float32, add []float32, lo float32, hi float32)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·channelAffineAVX2(SB), NOSPLIT, $0-152
 	VBROADCASTSS lo+144(FP), Y0
 	VBROADCASTSS hi+148(FP), Y1
@@ -22280,6 +22280,10 @@ TEXT ·channelAffineAVX2(SB), NOSPLIT, $0-152
 	JGT          done2
 
 loop1:
+	PREFETCHT0  2048(AX)(R8*4)
+	PREFETCHT0  2112(AX)(R8*4)
+	PREFETCHT0  2048(BX)(R8*4)
+	PREFETCHT0  2112(BX)(R8*4)
 	VMOVUPS     (BX)(R8*4), Y3
 	VMOVUPS     32(BX)(R8*4), Y4
 	VMOVUPS     64(BX)(R8*4), Y5
@@ -22357,16 +22361,16 @@ skip5:
 	RET
 
 // func channelAffineAddAVX2(dst []float32, x []float32, mean []float32, scale []float32, shift []float32, add []float32, lo float32, hi float32)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·channelAffineAddAVX2(SB), NOSPLIT, $0-152
 	VBROADCASTSS lo+144(FP), Y0
 	VBROADCASTSS hi+148(FP), Y1
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), BX
-	MOVQ         mean_base+48(FP), CX
-	MOVQ         scale_base+72(FP), DX
-	MOVQ         shift_base+96(FP), SI
-	MOVQ         add_base+120(FP), DI
+	MOVQ         add_base+120(FP), CX
+	MOVQ         mean_base+48(FP), DX
+	MOVQ         scale_base+72(FP), SI
+	MOVQ         shift_base+96(FP), DI
 	MOVQ         dst_len+8(FP), R8
 	MOVQ         R8, R9
 	ANDQ         $+7, R9
@@ -22380,34 +22384,40 @@ TEXT ·channelAffineAddAVX2(SB), NOSPLIT, $0-152
 	JGT          done2
 
 loop1:
+	PREFETCHT0  2048(AX)(R9*4)
+	PREFETCHT0  2112(AX)(R9*4)
+	PREFETCHT0  2048(BX)(R9*4)
+	PREFETCHT0  2112(BX)(R9*4)
+	PREFETCHT0  2048(CX)(R9*4)
+	PREFETCHT0  2112(CX)(R9*4)
 	VMOVUPS     (BX)(R9*4), Y3
 	VMOVUPS     32(BX)(R9*4), Y4
 	VMOVUPS     64(BX)(R9*4), Y5
 	VMOVUPS     96(BX)(R9*4), Y6
-	VMOVUPS     (CX)(R9*4), Y7
-	VMOVUPS     32(CX)(R9*4), Y8
-	VMOVUPS     64(CX)(R9*4), Y9
-	VMOVUPS     96(CX)(R9*4), Y10
-	VSUBPS      Y7, Y3, Y3
-	VSUBPS      Y8, Y4, Y4
-	VSUBPS      Y9, Y5, Y5
-	VSUBPS      Y10, Y6, Y6
 	VMOVUPS     (DX)(R9*4), Y7
 	VMOVUPS     32(DX)(R9*4), Y8
 	VMOVUPS     64(DX)(R9*4), Y9
 	VMOVUPS     96(DX)(R9*4), Y10
-	VMOVUPS     (SI)(R9*4), Y11
-	VMOVUPS     32(SI)(R9*4), Y12
-	VMOVUPS     64(SI)(R9*4), Y13
-	VMOVUPS     96(SI)(R9*4), Y14
+	VSUBPS      Y7, Y3, Y3
+	VSUBPS      Y8, Y4, Y4
+	VSUBPS      Y9, Y5, Y5
+	VSUBPS      Y10, Y6, Y6
+	VMOVUPS     (SI)(R9*4), Y7
+	VMOVUPS     32(SI)(R9*4), Y8
+	VMOVUPS     64(SI)(R9*4), Y9
+	VMOVUPS     96(SI)(R9*4), Y10
+	VMOVUPS     (DI)(R9*4), Y11
+	VMOVUPS     32(DI)(R9*4), Y12
+	VMOVUPS     64(DI)(R9*4), Y13
+	VMOVUPS     96(DI)(R9*4), Y14
 	VFMADD213PS Y11, Y7, Y3
 	VFMADD213PS Y12, Y8, Y4
 	VFMADD213PS Y13, Y9, Y5
 	VFMADD213PS Y14, Y10, Y6
-	VMOVUPS     (DI)(R9*4), Y7
-	VMOVUPS     32(DI)(R9*4), Y8
-	VMOVUPS     64(DI)(R9*4), Y9
-	VMOVUPS     96(DI)(R9*4), Y10
+	VMOVUPS     (CX)(R9*4), Y7
+	VMOVUPS     32(CX)(R9*4), Y8
+	VMOVUPS     64(CX)(R9*4), Y9
+	VMOVUPS     96(CX)(R9*4), Y10
 	VADDPS      Y7, Y3, Y3
 	VADDPS      Y8, Y4, Y4
 	VADDPS      Y9, Y5, Y5
@@ -22435,12 +22445,12 @@ done2:
 
 loop3:
 	VMOVUPS     (BX)(R9*4), Y3
-	VMOVUPS     (CX)(R9*4), Y4
-	VSUBPS      Y4, Y3, Y3
 	VMOVUPS     (DX)(R9*4), Y4
-	VMOVUPS     (SI)(R9*4), Y5
+	VSUBPS      Y4, Y3, Y3
+	VMOVUPS     (SI)(R9*4), Y4
+	VMOVUPS     (DI)(R9*4), Y5
 	VFMADD213PS Y5, Y4, Y3
-	VMOVUPS     (DI)(R9*4), Y4
+	VMOVUPS     (CX)(R9*4), Y4
 	VADDPS      Y4, Y3, Y3
 	VMAXPS      Y3, Y0, Y3
 	VMINPS      Y3, Y1, Y3
@@ -22453,12 +22463,12 @@ done4:
 	CMPQ        R9, R8
 	JGE         skip5
 	VMASKMOVPS  (BX)(R9*4), Y2, Y3
-	VMASKMOVPS  (CX)(R9*4), Y2, Y4
-	VSUBPS      Y4, Y3, Y3
 	VMASKMOVPS  (DX)(R9*4), Y2, Y4
-	VMASKMOVPS  (SI)(R9*4), Y2, Y5
+	VSUBPS      Y4, Y3, Y3
+	VMASKMOVPS  (SI)(R9*4), Y2, Y4
+	VMASKMOVPS  (DI)(R9*4), Y2, Y5
 	VFMADD213PS Y5, Y4, Y3
-	VMASKMOVPS  (DI)(R9*4), Y2, Y4
+	VMASKMOVPS  (CX)(R9*4), Y2, Y4
 	VADDPS      Y4, Y3, Y3
 	VMAXPS      Y3, Y0, Y0
 	VMINPS      Y0, Y1, Y0
@@ -22469,7 +22479,7 @@ skip5:
 	RET
 
 // func channelGradAVX2(dst []float32, grad []float32, x []float32, mean []float32, scale []float32, shift []float32, slope []float32, level []float32, lo float32, hi float32)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·channelGradAVX2(SB), NOSPLIT, $0-200
 	MOVQ    dst_base+0(FP), AX
 	MOVQ    grad_base+24(FP), BX
@@ -22491,6 +22501,9 @@ TEXT ·channelGradAVX2(SB), NOSPLIT, $0-200
 	JGT     done2
 
 loop1:
+	PREFETCHT0  2048(AX)(R10*4)
+	PREFETCHT0  2048(BX)(R10*4)
+	PREFETCHT0  2048(CX)(R10*4)
 	VMOVUPS     (BX)(R10*4), Y1
 	VMOVUPS     32(BX)(R10*4), Y2
 	VMOVUPS     (SI)(R10*4), Y3
@@ -22554,7 +22567,7 @@ skip5:
 	RET
 
 // func channelGatedGradAVX2(dst []float32, grad []float32, x []float32, mean []float32, scale []float32, shift []float32, slope []float32, level []float32, lo float32, hi float32)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·channelGatedGradAVX2(SB), NOSPLIT, $0-200
 	VBROADCASTSS constants<>+32(SB), Y0
 	VBROADCASTSS lo+192(FP), Y1
@@ -22580,6 +22593,9 @@ TEXT ·channelGatedGradAVX2(SB), NOSPLIT, $0-200
 	JGT          done2
 
 loop1:
+	PREFETCHT0  2048(AX)(R11*4)
+	PREFETCHT0  2048(BX)(R11*4)
+	PREFETCHT0  2048(CX)(R11*4)
 	VMOVUPS     (CX)(R11*4), Y4
 	VMOVUPS     32(CX)(R11*4), Y5
 	VMOVUPS     (DX)(R11*4), Y6
@@ -22667,7 +22683,7 @@ skip5:
 	RET
 
 // func channelMomentsAVX2(b channelBlock[float32])
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·channelMomentsAVX2(SB), NOSPLIT, $0-192
 	MOVQ    b_first_len+128(FP), AX
 	MOVQ    b_stride+176(FP), BX
@@ -22706,6 +22722,7 @@ loop3:
 	VMOVUPS     32(DX), Y8
 	VSUBPS      Y1, Y7, Y7
 	VSUBPS      Y2, Y8, Y8
+	PREFETCHT0  8192(DX)
 	VADDPS      Y7, Y3, Y3
 	VADDPS      Y8, Y4, Y4
 	VFMADD231PS Y7, Y7, Y5
@@ -22804,7 +22821,7 @@ skip7:
 	RET
 
 // func channelSumsAVX2(b channelBlock[float32])
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·channelSumsAVX2(SB), NOSPLIT, $0-192
 	MOVQ    b_first_len+128(FP), AX
 	MOVQ    b_stride+176(FP), BX
@@ -22841,11 +22858,13 @@ loop1:
 loop3:
 	VMOVUPS     (SI), Y7
 	VMOVUPS     32(SI), Y8
+	PREFETCHT0  8192(SI)
 	ADDQ        BX, SI
 	VMOVUPS     (DX), Y9
 	VMOVUPS     32(DX), Y10
 	VSUBPS      Y1, Y9, Y9
 	VSUBPS      Y2, Y10, Y10
+	PREFETCHT0  8192(DX)
 	VADDPS      Y7, Y3, Y3
 	VADDPS      Y8, Y4, Y4
 	VFMADD231PS Y9, Y7, Y5

@@ -55945,7 +55945,7 @@ done2:
 	RET
 
 // func channelAffineAVX512(dst []float32, x []float32, mean []float32, scale []float32, shift []float32, add []float32, lo float32, hi float32)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·channelAffineAVX512(SB), NOSPLIT, $0-152
 	VBROADCASTSS lo+144(FP), Z0
 	VBROADCASTSS hi+148(FP), Z1
@@ -55968,6 +55968,14 @@ TEXT ·channelAffineAVX512(SB), NOSPLIT, $0-152
 	JGT          done2
 
 loop1:
+	PREFETCHT0  2048(AX)(R8*4)
+	PREFETCHT0  2112(AX)(R8*4)
+	PREFETCHT0  2176(AX)(R8*4)
+	PREFETCHT0  2240(AX)(R8*4)
+	PREFETCHT0  2048(BX)(R8*4)
+	PREFETCHT0  2112(BX)(R8*4)
+	PREFETCHT0  2176(BX)(R8*4)
+	PREFETCHT0  2240(BX)(R8*4)
 	VMOVUPS     (BX)(R8*4), Z2
 	VMOVUPS     64(BX)(R8*4), Z3
 	VMOVUPS     128(BX)(R8*4), Z4
@@ -56014,6 +56022,8 @@ done2:
 	JGT  done4
 
 loop3:
+	PREFETCHT0  2048(AX)(R8*4)
+	PREFETCHT0  2048(BX)(R8*4)
 	VMOVUPS     (BX)(R8*4), Z2
 	VMOVUPS     (CX)(R8*4), Z3
 	VSUBPS      Z3, Z2, Z2
@@ -56030,6 +56040,8 @@ loop3:
 done4:
 	CMPQ        R8, DI
 	JGE         skip5
+	PREFETCHT0  2048(AX)(R8*4)
+	PREFETCHT0  2048(BX)(R8*4)
 	VMOVUPS.Z   (BX)(R8*4), K1, Z2
 	VMOVUPS.Z   (CX)(R8*4), K1, Z3
 	VSUBPS      Z3, Z2, Z2
@@ -56045,16 +56057,16 @@ skip5:
 	RET
 
 // func channelAffineAddAVX512(dst []float32, x []float32, mean []float32, scale []float32, shift []float32, add []float32, lo float32, hi float32)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·channelAffineAddAVX512(SB), NOSPLIT, $0-152
 	VBROADCASTSS lo+144(FP), Z0
 	VBROADCASTSS hi+148(FP), Z1
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), BX
-	MOVQ         mean_base+48(FP), CX
-	MOVQ         scale_base+72(FP), DX
-	MOVQ         shift_base+96(FP), SI
-	MOVQ         add_base+120(FP), DI
+	MOVQ         add_base+120(FP), CX
+	MOVQ         mean_base+48(FP), DX
+	MOVQ         scale_base+72(FP), SI
+	MOVQ         shift_base+96(FP), DI
 	MOVQ         dst_len+8(FP), R8
 	MOVQ         R8, R9
 	ANDQ         $+15, R9
@@ -56069,34 +56081,46 @@ TEXT ·channelAffineAddAVX512(SB), NOSPLIT, $0-152
 	JGT          done2
 
 loop1:
+	PREFETCHT0  2048(AX)(R9*4)
+	PREFETCHT0  2112(AX)(R9*4)
+	PREFETCHT0  2176(AX)(R9*4)
+	PREFETCHT0  2240(AX)(R9*4)
+	PREFETCHT0  2048(BX)(R9*4)
+	PREFETCHT0  2112(BX)(R9*4)
+	PREFETCHT0  2176(BX)(R9*4)
+	PREFETCHT0  2240(BX)(R9*4)
+	PREFETCHT0  2048(CX)(R9*4)
+	PREFETCHT0  2112(CX)(R9*4)
+	PREFETCHT0  2176(CX)(R9*4)
+	PREFETCHT0  2240(CX)(R9*4)
 	VMOVUPS     (BX)(R9*4), Z2
 	VMOVUPS     64(BX)(R9*4), Z3
 	VMOVUPS     128(BX)(R9*4), Z4
 	VMOVUPS     192(BX)(R9*4), Z5
-	VMOVUPS     (CX)(R9*4), Z6
-	VMOVUPS     64(CX)(R9*4), Z7
-	VMOVUPS     128(CX)(R9*4), Z8
-	VMOVUPS     192(CX)(R9*4), Z9
-	VSUBPS      Z6, Z2, Z2
-	VSUBPS      Z7, Z3, Z3
-	VSUBPS      Z8, Z4, Z4
-	VSUBPS      Z9, Z5, Z5
 	VMOVUPS     (DX)(R9*4), Z6
 	VMOVUPS     64(DX)(R9*4), Z7
 	VMOVUPS     128(DX)(R9*4), Z8
 	VMOVUPS     192(DX)(R9*4), Z9
-	VMOVUPS     (SI)(R9*4), Z10
-	VMOVUPS     64(SI)(R9*4), Z11
-	VMOVUPS     128(SI)(R9*4), Z12
-	VMOVUPS     192(SI)(R9*4), Z13
+	VSUBPS      Z6, Z2, Z2
+	VSUBPS      Z7, Z3, Z3
+	VSUBPS      Z8, Z4, Z4
+	VSUBPS      Z9, Z5, Z5
+	VMOVUPS     (SI)(R9*4), Z6
+	VMOVUPS     64(SI)(R9*4), Z7
+	VMOVUPS     128(SI)(R9*4), Z8
+	VMOVUPS     192(SI)(R9*4), Z9
+	VMOVUPS     (DI)(R9*4), Z10
+	VMOVUPS     64(DI)(R9*4), Z11
+	VMOVUPS     128(DI)(R9*4), Z12
+	VMOVUPS     192(DI)(R9*4), Z13
 	VFMADD213PS Z10, Z6, Z2
 	VFMADD213PS Z11, Z7, Z3
 	VFMADD213PS Z12, Z8, Z4
 	VFMADD213PS Z13, Z9, Z5
-	VMOVUPS     (DI)(R9*4), Z6
-	VMOVUPS     64(DI)(R9*4), Z7
-	VMOVUPS     128(DI)(R9*4), Z8
-	VMOVUPS     192(DI)(R9*4), Z9
+	VMOVUPS     (CX)(R9*4), Z6
+	VMOVUPS     64(CX)(R9*4), Z7
+	VMOVUPS     128(CX)(R9*4), Z8
+	VMOVUPS     192(CX)(R9*4), Z9
 	VADDPS      Z6, Z2, Z2
 	VADDPS      Z7, Z3, Z3
 	VADDPS      Z8, Z4, Z4
@@ -56123,13 +56147,16 @@ done2:
 	JGT  done4
 
 loop3:
+	PREFETCHT0  2048(AX)(R9*4)
+	PREFETCHT0  2048(BX)(R9*4)
+	PREFETCHT0  2048(CX)(R9*4)
 	VMOVUPS     (BX)(R9*4), Z2
-	VMOVUPS     (CX)(R9*4), Z3
-	VSUBPS      Z3, Z2, Z2
 	VMOVUPS     (DX)(R9*4), Z3
-	VMOVUPS     (SI)(R9*4), Z4
+	VSUBPS      Z3, Z2, Z2
+	VMOVUPS     (SI)(R9*4), Z3
+	VMOVUPS     (DI)(R9*4), Z4
 	VFMADD213PS Z4, Z3, Z2
-	VMOVUPS     (DI)(R9*4), Z3
+	VMOVUPS     (CX)(R9*4), Z3
 	VADDPS      Z3, Z2, Z2
 	VMAXPS      Z2, Z0, Z2
 	VMINPS      Z2, Z1, Z2
@@ -56141,13 +56168,16 @@ loop3:
 done4:
 	CMPQ        R9, R8
 	JGE         skip5
+	PREFETCHT0  2048(AX)(R9*4)
+	PREFETCHT0  2048(BX)(R9*4)
+	PREFETCHT0  2048(CX)(R9*4)
 	VMOVUPS.Z   (BX)(R9*4), K1, Z2
-	VMOVUPS.Z   (CX)(R9*4), K1, Z3
-	VSUBPS      Z3, Z2, Z2
 	VMOVUPS.Z   (DX)(R9*4), K1, Z3
-	VMOVUPS.Z   (SI)(R9*4), K1, Z4
+	VSUBPS      Z3, Z2, Z2
+	VMOVUPS.Z   (SI)(R9*4), K1, Z3
+	VMOVUPS.Z   (DI)(R9*4), K1, Z4
 	VFMADD213PS Z4, Z3, Z2
-	VMOVUPS.Z   (DI)(R9*4), K1, Z3
+	VMOVUPS.Z   (CX)(R9*4), K1, Z3
 	VADDPS      Z3, Z2, Z2
 	VMAXPS      Z2, Z0, Z0
 	VMINPS      Z0, Z1, Z0
@@ -56158,7 +56188,7 @@ skip5:
 	RET
 
 // func channelGradAVX512(dst []float32, grad []float32, x []float32, mean []float32, scale []float32, shift []float32, slope []float32, level []float32, lo float32, hi float32)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·channelGradAVX512(SB), NOSPLIT, $0-200
 	MOVQ     dst_base+0(FP), AX
 	MOVQ     grad_base+24(FP), BX
@@ -56181,6 +56211,18 @@ TEXT ·channelGradAVX512(SB), NOSPLIT, $0-200
 	JGT      done2
 
 loop1:
+	PREFETCHT0  2048(AX)(R10*4)
+	PREFETCHT0  2112(AX)(R10*4)
+	PREFETCHT0  2176(AX)(R10*4)
+	PREFETCHT0  2240(AX)(R10*4)
+	PREFETCHT0  2048(BX)(R10*4)
+	PREFETCHT0  2112(BX)(R10*4)
+	PREFETCHT0  2176(BX)(R10*4)
+	PREFETCHT0  2240(BX)(R10*4)
+	PREFETCHT0  2048(CX)(R10*4)
+	PREFETCHT0  2112(CX)(R10*4)
+	PREFETCHT0  2176(CX)(R10*4)
+	PREFETCHT0  2240(CX)(R10*4)
 	VMOVUPS     (BX)(R10*4), Z0
 	VMOVUPS     64(BX)(R10*4), Z1
 	VMOVUPS     128(BX)(R10*4), Z2
@@ -56231,6 +56273,9 @@ done2:
 	JGT  done4
 
 loop3:
+	PREFETCHT0  2048(AX)(R10*4)
+	PREFETCHT0  2048(BX)(R10*4)
+	PREFETCHT0  2048(CX)(R10*4)
 	VMOVUPS     (BX)(R10*4), Z0
 	VMOVUPS     (SI)(R10*4), Z1
 	VMOVUPS     (CX)(R10*4), Z2
@@ -56248,6 +56293,9 @@ loop3:
 done4:
 	CMPQ        R10, R9
 	JGE         skip5
+	PREFETCHT0  2048(AX)(R10*4)
+	PREFETCHT0  2048(BX)(R10*4)
+	PREFETCHT0  2048(CX)(R10*4)
 	VMOVUPS.Z   (BX)(R10*4), K1, Z0
 	VMOVUPS.Z   (SI)(R10*4), K1, Z1
 	VMOVUPS.Z   (CX)(R10*4), K1, Z2
@@ -56264,7 +56312,7 @@ skip5:
 	RET
 
 // func channelGatedGradAVX512(dst []float32, grad []float32, x []float32, mean []float32, scale []float32, shift []float32, slope []float32, level []float32, lo float32, hi float32)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·channelGatedGradAVX512(SB), NOSPLIT, $0-200
 	VBROADCASTSS constants<>+64(SB), Z0
 	VBROADCASTSS lo+192(FP), Z1
@@ -56291,6 +56339,18 @@ TEXT ·channelGatedGradAVX512(SB), NOSPLIT, $0-200
 	JGT          done2
 
 loop1:
+	PREFETCHT0  2048(AX)(R11*4)
+	PREFETCHT0  2112(AX)(R11*4)
+	PREFETCHT0  2176(AX)(R11*4)
+	PREFETCHT0  2240(AX)(R11*4)
+	PREFETCHT0  2048(BX)(R11*4)
+	PREFETCHT0  2112(BX)(R11*4)
+	PREFETCHT0  2176(BX)(R11*4)
+	PREFETCHT0  2240(BX)(R11*4)
+	PREFETCHT0  2048(CX)(R11*4)
+	PREFETCHT0  2112(CX)(R11*4)
+	PREFETCHT0  2176(CX)(R11*4)
+	PREFETCHT0  2240(CX)(R11*4)
 	VMOVUPS     (CX)(R11*4), Z3
 	VMOVUPS     64(CX)(R11*4), Z4
 	VMOVUPS     128(CX)(R11*4), Z5
@@ -56365,6 +56425,9 @@ done2:
 	JGT  done4
 
 loop3:
+	PREFETCHT0  2048(AX)(R11*4)
+	PREFETCHT0  2048(BX)(R11*4)
+	PREFETCHT0  2048(CX)(R11*4)
 	VMOVUPS     (CX)(R11*4), Z3
 	VMOVUPS     (DX)(R11*4), Z4
 	VSUBPS      Z4, Z3, Z3
@@ -56388,6 +56451,9 @@ loop3:
 done4:
 	CMPQ        R11, R10
 	JGE         skip5
+	PREFETCHT0  2048(AX)(R11*4)
+	PREFETCHT0  2048(BX)(R11*4)
+	PREFETCHT0  2048(CX)(R11*4)
 	VMOVUPS.Z   (CX)(R11*4), K1, Z3
 	VMOVUPS.Z   (DX)(R11*4), K1, Z4
 	VSUBPS      Z4, Z3, Z3
@@ -56410,7 +56476,7 @@ skip5:
 	RET
 
 // func channelMomentsAVX512(b channelBlock[float32])
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·channelMomentsAVX512(SB), NOSPLIT, $0-192
 	MOVQ     b_first_len+128(FP), AX
 	MOVQ     b_stride+176(FP), BX
@@ -56460,6 +56526,10 @@ loop3:
 	VSUBPS      Z1, Z13, Z13
 	VSUBPS      Z2, Z14, Z14
 	VSUBPS      Z3, Z15, Z15
+	PREFETCHT0  8192(DX)
+	PREFETCHT0  8256(DX)
+	PREFETCHT0  8320(DX)
+	PREFETCHT0  8384(DX)
 	VADDPS      Z12, Z4, Z4
 	VADDPS      Z13, Z5, Z5
 	VADDPS      Z14, Z6, Z6
@@ -56516,6 +56586,8 @@ loop6:
 	VMOVUPS     64(DX), Z7
 	VSUBPS      Z0, Z6, Z6
 	VSUBPS      Z1, Z7, Z7
+	PREFETCHT0  8192(DX)
+	PREFETCHT0  8256(DX)
 	VADDPS      Z6, Z2, Z2
 	VADDPS      Z7, Z3, Z3
 	VFMADD231PS Z6, Z6, Z4
@@ -56559,6 +56631,7 @@ loop7:
 loop9:
 	VMOVUPS     (DX), Z3
 	VSUBPS      Z0, Z3, Z3
+	PREFETCHT0  8192(DX)
 	VADDPS      Z3, Z1, Z1
 	VFMADD231PS Z3, Z3, Z2
 	ADDQ        BX, DX
@@ -56596,6 +56669,7 @@ done8:
 loop11:
 	VMOVUPS.Z   (AX), K1, Z3
 	VSUBPS      Z0, Z3, Z3
+	PREFETCHT0  8192(AX)
 	VADDPS      Z3, Z1, Z1
 	VFMADD231PS Z3, Z3, Z2
 	ADDQ        BX, AX
@@ -56614,7 +56688,7 @@ skip10:
 	RET
 
 // func channelSumsAVX512(b channelBlock[float32])
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·channelSumsAVX512(SB), NOSPLIT, $0-192
 	MOVQ     b_first_len+128(FP), AX
 	MOVQ     b_stride+176(FP), BX
@@ -56660,6 +56734,10 @@ loop3:
 	VMOVUPS     64(SI), Z13
 	VMOVUPS     128(SI), Z14
 	VMOVUPS     192(SI), Z15
+	PREFETCHT0  8192(SI)
+	PREFETCHT0  8256(SI)
+	PREFETCHT0  8320(SI)
+	PREFETCHT0  8384(SI)
 	ADDQ        BX, SI
 	VMOVUPS     (DX), Z16
 	VMOVUPS     64(DX), Z17
@@ -56669,6 +56747,10 @@ loop3:
 	VSUBPS      Z1, Z17, Z17
 	VSUBPS      Z2, Z18, Z18
 	VSUBPS      Z3, Z19, Z19
+	PREFETCHT0  8192(DX)
+	PREFETCHT0  8256(DX)
+	PREFETCHT0  8320(DX)
+	PREFETCHT0  8384(DX)
 	VADDPS      Z12, Z4, Z4
 	VADDPS      Z13, Z5, Z5
 	VADDPS      Z14, Z6, Z6
@@ -56723,11 +56805,15 @@ loop4:
 loop6:
 	VMOVUPS     (SI), Z6
 	VMOVUPS     64(SI), Z7
+	PREFETCHT0  8192(SI)
+	PREFETCHT0  8256(SI)
 	ADDQ        BX, SI
 	VMOVUPS     (DX), Z8
 	VMOVUPS     64(DX), Z9
 	VSUBPS      Z0, Z8, Z8
 	VSUBPS      Z1, Z9, Z9
+	PREFETCHT0  8192(DX)
+	PREFETCHT0  8256(DX)
 	VADDPS      Z6, Z2, Z2
 	VADDPS      Z7, Z3, Z3
 	VFMADD231PS Z8, Z6, Z4
@@ -56770,9 +56856,11 @@ loop7:
 
 loop9:
 	VMOVUPS     (SI), Z3
+	PREFETCHT0  8192(SI)
 	ADDQ        BX, SI
 	VMOVUPS     (DX), Z4
 	VSUBPS      Z0, Z4, Z4
+	PREFETCHT0  8192(DX)
 	VADDPS      Z3, Z1, Z1
 	VFMADD231PS Z4, Z3, Z2
 	ADDQ        BX, DX
@@ -56809,9 +56897,11 @@ done8:
 
 loop11:
 	VMOVUPS.Z   (DX), K1, Z3
+	PREFETCHT0  8192(DX)
 	ADDQ        BX, DX
 	VMOVUPS.Z   (AX), K1, Z4
 	VSUBPS      Z0, Z4, Z4
+	PREFETCHT0  8192(AX)
 	VADDPS      Z3, Z1, Z1
 	VFMADD231PS Z4, Z3, Z2
 	ADDQ        BX, AX
@@ -56830,7 +56920,7 @@ skip10:
 	RET
 
 // func channelGatedSumsAVX512(b channelBlock[float32])
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·channelGatedSumsAVX512(SB), NOSPLIT, $0-192
 	VBROADCASTSS constants<>+64(SB), Z0
 	MOVQ         b_first_len+128(FP), AX
@@ -56879,11 +56969,15 @@ loop1:
 loop3:
 	VMOVUPS     (SI), Z13
 	VMOVUPS     64(SI), Z14
+	PREFETCHT0  8192(SI)
+	PREFETCHT0  8256(SI)
 	ADDQ        BX, SI
 	VMOVUPS     (DX), Z15
 	VMOVUPS     64(DX), Z16
 	VSUBPS      Z1, Z15, Z15
 	VSUBPS      Z2, Z16, Z16
+	PREFETCHT0  8192(DX)
+	PREFETCHT0  8256(DX)
 	VMOVAPS     Z11, Z17
 	VFMADD231PS Z9, Z15, Z17
 	VMOVAPS     Z12, Z18
@@ -56946,9 +57040,11 @@ loop4:
 
 loop6:
 	VMOVUPS     (SI), Z8
+	PREFETCHT0  8192(SI)
 	ADDQ        BX, SI
 	VMOVUPS     (DX), Z9
 	VSUBPS      Z1, Z9, Z9
+	PREFETCHT0  8192(DX)
 	VMOVAPS     Z7, Z10
 	VFMADD231PS Z6, Z9, Z10
 	VMAXPS      Z10, Z4, Z11
@@ -56999,9 +57095,11 @@ done5:
 
 loop8:
 	VMOVUPS.Z   (DX), K1, Z8
+	PREFETCHT0  8192(DX)
 	ADDQ        BX, DX
 	VMOVUPS.Z   (AX), K1, Z9
 	VSUBPS      Z1, Z9, Z9
+	PREFETCHT0  8192(AX)
 	VMOVAPS     Z7, Z10
 	VFMADD231PS Z6, Z9, Z10
 	VMAXPS      Z10, Z4, Z11

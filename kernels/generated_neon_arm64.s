@@ -38032,10 +38032,10 @@ TEXT ·channelAffineAddNEON(SB), NOSPLIT, $0-152
 	VDUP V1.S[0], V1.S4
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
-	MOVD mean_base+48(FP), R2
-	MOVD scale_base+72(FP), R3
-	MOVD shift_base+96(FP), R4
-	MOVD add_base+120(FP), R5
+	MOVD add_base+120(FP), R2
+	MOVD mean_base+48(FP), R3
+	MOVD scale_base+72(FP), R4
+	MOVD shift_base+96(FP), R5
 	MOVD dst_len+8(FP), R6
 	AND $3, R6, R7
 	LSL $2, R7, R8
@@ -38053,7 +38053,7 @@ loop1:
 	FMOVQ 16(R25), F3
 	FMOVQ 32(R25), F4
 	FMOVQ 48(R25), F5
-	ADD R8<<2, R2, R25
+	ADD R8<<2, R3, R25
 	FMOVQ 0(R25), F6
 	FMOVQ 16(R25), F7
 	FMOVQ 32(R25), F8
@@ -38062,12 +38062,12 @@ loop1:
 	WORD $0x4ea7d463 // fsub v3.4s, v3.4s, v7.4s
 	WORD $0x4ea8d484 // fsub v4.4s, v4.4s, v8.4s
 	WORD $0x4ea9d4a5 // fsub v5.4s, v5.4s, v9.4s
-	ADD R8<<2, R3, R25
+	ADD R8<<2, R4, R25
 	FMOVQ 0(R25), F6
 	FMOVQ 16(R25), F7
 	FMOVQ 32(R25), F8
 	FMOVQ 48(R25), F9
-	ADD R8<<2, R4, R25
+	ADD R8<<2, R5, R25
 	FMOVQ 0(R25), F10
 	FMOVQ 16(R25), F11
 	FMOVQ 32(R25), F12
@@ -38076,7 +38076,7 @@ loop1:
 	WORD $0x4e27cc6b // fmla v11.4s, v3.4s, v7.4s
 	WORD $0x4e28cc8c // fmla v12.4s, v4.4s, v8.4s
 	WORD $0x4e29ccad // fmla v13.4s, v5.4s, v9.4s
-	ADD R8<<2, R5, R25
+	ADD R8<<2, R2, R25
 	FMOVQ 0(R25), F2
 	FMOVQ 16(R25), F3
 	FMOVQ 32(R25), F4
@@ -38110,15 +38110,15 @@ done2:
 loop3:
 	ADD R8<<2, R1, R25
 	FMOVQ 0(R25), F2
-	ADD R8<<2, R2, R25
-	FMOVQ 0(R25), F3
-	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
 	ADD R8<<2, R3, R25
 	FMOVQ 0(R25), F3
+	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
 	ADD R8<<2, R4, R25
+	FMOVQ 0(R25), F3
+	ADD R8<<2, R5, R25
 	FMOVQ 0(R25), F4
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	ADD R8<<2, R5, R25
+	ADD R8<<2, R2, R25
 	FMOVQ 0(R25), F2
 	WORD $0x4e22d482 // fadd v2.4s, v4.4s, v2.4s
 	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
@@ -38140,15 +38140,6 @@ done4:
 	VLD1.P 4(R25), V2.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V2.S[2]
-	ADD R8<<2, R2, R25
-	MOVD $0(R25), R25
-	FMOVS.P 4(R25), F3
-	CMP $2, R7
-	BLT 4(PC)
-	VLD1.P 4(R25), V3.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V3.S[2]
-	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
 	ADD R8<<2, R3, R25
 	MOVD $0(R25), R25
 	FMOVS.P 4(R25), F3
@@ -38157,7 +38148,16 @@ done4:
 	VLD1.P 4(R25), V3.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V3.S[2]
+	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
 	ADD R8<<2, R4, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F3
+	CMP $2, R7
+	BLT 4(PC)
+	VLD1.P 4(R25), V3.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V3.S[2]
+	ADD R8<<2, R5, R25
 	MOVD $0(R25), R25
 	FMOVS.P 4(R25), F4
 	CMP $2, R7
@@ -38166,7 +38166,7 @@ done4:
 	BEQ 2(PC)
 	VLD1.P 4(R25), V4.S[2]
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	ADD R8<<2, R5, R25
+	ADD R8<<2, R2, R25
 	MOVD $0(R25), R25
 	FMOVS.P 4(R25), F2
 	CMP $2, R7

@@ -9,23 +9,23 @@ func channels(g *generator) {
 	}
 	g.routine("channelAffine", affine, func(f *fn) {
 		l := limitsAt(f, f.Arg)
-		sweep(f, "dst x mean scale shift", func(e elements) { e.store("dst", l.clip(f, normal(f, e))) })
+		stream(f, "dst x", "mean scale shift", func(e elements) { e.store("dst", l.clip(f, normal(f, e))) })
 	})
 	g.routine("channelAffineAdd", affine, func(f *fn) {
 		l := limitsAt(f, f.Arg)
-		sweep(f, "dst x mean scale shift add", func(e elements) { e.store("dst", l.clip(f, f.Add(normal(f, e), e.load("add")))) })
+		stream(f, "dst x add", "mean scale shift", func(e elements) { e.store("dst", l.clip(f, f.Add(normal(f, e), e.load("add")))) })
 	})
 
 	const grad = "(dst, grad, x, mean, scale, shift, slope, level []float32, lo, hi float32)"
 	trend := func(f *fn, e elements, centred vec) vec { return f.FMA(centred, e.load("slope"), e.load("level")) }
 	g.routine("channelGrad", grad, func(f *fn) {
-		sweep(f, "dst grad x mean scale slope level", func(e elements) {
+		stream(f, "dst grad x", "mean scale slope level", func(e elements) {
 			e.store("dst", f.FMA(e.load("grad"), e.load("scale"), trend(f, e, f.Sub(e.load("x"), e.load("mean")))))
 		})
 	})
 	g.routine("channelGatedGrad", grad, func(f *fn) {
 		l := limitsAt(f, f.Arg)
-		sweep(f, "dst grad x mean scale shift slope level", func(e elements) {
+		stream(f, "dst grad x", "mean scale shift slope level", func(e elements) {
 			centred, scale := f.Sub(e.load("x"), e.load("mean")), e.load("scale")
 			passed := l.gate(f, e.load("grad"), f.FMA(centred, scale, e.load("shift")))
 			e.store("dst", f.FMA(passed, scale, trend(f, e, centred)))
@@ -49,6 +49,7 @@ type weigher func(grad, centred vec) vec
 
 // channelSums walks down strips of a channelBlock's columns, whose sums stay in registers.
 func (g *generator) channelSums(name string, hasGrad bool, prepare func(f *fn, column func(string) vec) weigher) {
+	const nextBlock = 8192 // bytes
 	g.routine(name, "(b channelBlock[float32])", func(f *fn) {
 		b := f.Arg("b")
 		cols, stride, offset := f.Len(b.Field("first")), f.Bytes(b.Field("stride")), f.Number(0)
@@ -61,9 +62,11 @@ func (g *generator) channelSums(name string, hasGrad bool, prepare func(f *fn, c
 				var grad vec
 				if hasGrad {
 					grad = f.Load(run, grads.At(0))
+					f.PrefetchRun(run, grads.At(nextBlock))
 					f.AdvanceBy(grads, stride)
 				}
 				centred := f.Sub(f.Load(run, x.At(0)), mean)
+				f.PrefetchRun(run, x.At(nextBlock))
 				w := weigh(grad, centred)
 				f.Set(first, f.Add(first, w))
 				f.Set(second, f.FMA(w, centred, second))

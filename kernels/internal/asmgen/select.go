@@ -16,6 +16,18 @@ type elements struct {
 func (e elements) load(name string) vec     { return e.at.Load(e.pointers[name]) }
 func (e elements) store(name string, v vec) { e.at.Store(e.pointers[name], v) }
 
+// stream is sweep for tensors that are often in no cache. One core reads memory half as fast
+// again if it asks for the lines of the large slices ahead.
+func stream(f *fn, large, small string, body func(e elements)) {
+	const ahead = 2048
+	sweep(f, large+" "+small, func(e elements) {
+		for _, name := range strings.Fields(large) {
+			e.at.Prefetch(e.pointers[name], ahead)
+		}
+		body(e)
+	})
+}
+
 // sweep runs body over the slices that are named, which have the length of the first.
 func sweep(f *fn, names string, body func(e elements)) {
 	list, pointers := strings.Fields(names), map[string]simd.Int{}

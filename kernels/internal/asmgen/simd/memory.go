@@ -28,6 +28,13 @@ func (f *Func) StoreFirst(at Address, x Vec) { f.emit(instruction{op: opStoreFir
 // Prefetch asks for the cache line at an address, which need not be valid.
 func (f *Func) Prefetch(at Address) { f.emit(instruction{op: opPrefetch, at: at}) }
 
+// PrefetchRun asks for the whole cache lines that a run at an address would cover.
+func (f *Func) PrefetchRun(run Run, at Address) {
+	for line := range 4 * f.Lanes * run.Vectors / 64 {
+		f.Prefetch(at.Plus(64 * line))
+	}
+}
+
 // Tail is the elements that are left after the whole vectors of a length.
 type Tail struct {
 	Count Int
@@ -151,6 +158,9 @@ func (s Step) Load(p Int) Vec { return s.f.Load(s.run, p.At(0).Element(s.index))
 
 // Store stores the step's elements of the slice at p.
 func (s Step) Store(p Int, x Vec) { s.f.Store(s.run, p.At(0).Element(s.index), x) }
+
+// Prefetch asks for what the slice at p holds so many bytes after the step's elements.
+func (s Step) Prefetch(p Int, ahead int) { s.f.PrefetchRun(s.run, p.At(ahead).Element(s.index)) }
 
 // Accumulate sets the step's share of a bundle of variables to update(share),
 // and leaves the lanes beyond a tail as they were.
