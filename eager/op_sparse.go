@@ -173,6 +173,7 @@ func (o updateRowsOp) Eval(env *Env, in, out []Buffer) error {
 			if skips {
 				operands[k] = array.In(scratch[k*block*width:], spec)
 				results[k] = operands[k]
+				loop.FetchRows(array.Bytes(in[k]), rows[lo:lo+n], width)
 				for i, row := range rows[lo : lo+n] {
 					copy(array.Bytes(operands[k])[i*width:][:width], array.Bytes(in[k])[int(row)*width:])
 				}

@@ -39,6 +39,7 @@ type mixing[T Float] struct {
 	ceiling            T
 	outer, inner, cols int
 	dstSteps, xSteps   mixSteps
+	ahead              int // if not 0, the elements from the pixels to those of an image that are to be prefetched
 	// Only the points first to last-1 exist on the side that is not Winograd's. Others are
 	// read as zeros or are not stored. x starts at the first, and a dst has the point 0.
 	first, last int

@@ -131,7 +131,7 @@ DATA constants<>+492(SB)/4, $0x37800000
 GLOBL constants<>(SB), RODATA|NOPTR, $496
 
 // func negAVX2(dst []float32, x []float32)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·negAVX2(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+64(SB), Y0
 	MOVQ         x_base+24(FP), AX
@@ -149,21 +149,25 @@ TEXT ·negAVX2(SB), NOSPLIT, $0-48
 	JGT          done2
 
 loop1:
-	VMOVUPS (AX)(DX*4), Y2
-	VMOVUPS 32(AX)(DX*4), Y3
-	VMOVUPS 64(AX)(DX*4), Y4
-	VMOVUPS 96(AX)(DX*4), Y5
-	VXORPS  Y0, Y2, Y2
-	VXORPS  Y0, Y3, Y3
-	VXORPS  Y0, Y4, Y4
-	VXORPS  Y0, Y5, Y5
-	VMOVUPS Y2, (BX)(DX*4)
-	VMOVUPS Y3, 32(BX)(DX*4)
-	VMOVUPS Y4, 64(BX)(DX*4)
-	VMOVUPS Y5, 96(BX)(DX*4)
-	ADDQ    $+32, DX
-	CMPQ    DX, SI
-	JLE     loop1
+	PREFETCHT0 2048(BX)(DX*4)
+	PREFETCHT0 2112(BX)(DX*4)
+	PREFETCHT0 2048(AX)(DX*4)
+	PREFETCHT0 2112(AX)(DX*4)
+	VMOVUPS    (AX)(DX*4), Y2
+	VMOVUPS    32(AX)(DX*4), Y3
+	VMOVUPS    64(AX)(DX*4), Y4
+	VMOVUPS    96(AX)(DX*4), Y5
+	VXORPS     Y0, Y2, Y2
+	VXORPS     Y0, Y3, Y3
+	VXORPS     Y0, Y4, Y4
+	VXORPS     Y0, Y5, Y5
+	VMOVUPS    Y2, (BX)(DX*4)
+	VMOVUPS    Y3, 32(BX)(DX*4)
+	VMOVUPS    Y4, 64(BX)(DX*4)
+	VMOVUPS    Y5, 96(BX)(DX*4)
+	ADDQ       $+32, DX
+	CMPQ       DX, SI
+	JLE        loop1
 
 done2:
 	LEAQ -8(CX), SI
@@ -190,7 +194,7 @@ skip5:
 	RET
 
 // func absAVX2(dst []float32, x []float32)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·absAVX2(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+68(SB), Y0
 	MOVQ         x_base+24(FP), AX
@@ -208,21 +212,25 @@ TEXT ·absAVX2(SB), NOSPLIT, $0-48
 	JGT          done2
 
 loop1:
-	VMOVUPS (AX)(DX*4), Y2
-	VMOVUPS 32(AX)(DX*4), Y3
-	VMOVUPS 64(AX)(DX*4), Y4
-	VMOVUPS 96(AX)(DX*4), Y5
-	VANDPS  Y0, Y2, Y2
-	VANDPS  Y0, Y3, Y3
-	VANDPS  Y0, Y4, Y4
-	VANDPS  Y0, Y5, Y5
-	VMOVUPS Y2, (BX)(DX*4)
-	VMOVUPS Y3, 32(BX)(DX*4)
-	VMOVUPS Y4, 64(BX)(DX*4)
-	VMOVUPS Y5, 96(BX)(DX*4)
-	ADDQ    $+32, DX
-	CMPQ    DX, SI
-	JLE     loop1
+	PREFETCHT0 2048(BX)(DX*4)
+	PREFETCHT0 2112(BX)(DX*4)
+	PREFETCHT0 2048(AX)(DX*4)
+	PREFETCHT0 2112(AX)(DX*4)
+	VMOVUPS    (AX)(DX*4), Y2
+	VMOVUPS    32(AX)(DX*4), Y3
+	VMOVUPS    64(AX)(DX*4), Y4
+	VMOVUPS    96(AX)(DX*4), Y5
+	VANDPS     Y0, Y2, Y2
+	VANDPS     Y0, Y3, Y3
+	VANDPS     Y0, Y4, Y4
+	VANDPS     Y0, Y5, Y5
+	VMOVUPS    Y2, (BX)(DX*4)
+	VMOVUPS    Y3, 32(BX)(DX*4)
+	VMOVUPS    Y4, 64(BX)(DX*4)
+	VMOVUPS    Y5, 96(BX)(DX*4)
+	ADDQ       $+32, DX
+	CMPQ       DX, SI
+	JLE        loop1
 
 done2:
 	LEAQ -8(CX), SI
@@ -249,7 +257,7 @@ skip5:
 	RET
 
 // func squareAVX2(dst []float32, x []float32)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·squareAVX2(SB), NOSPLIT, $0-48
 	MOVQ    x_base+24(FP), AX
 	MOVQ    dst_base+0(FP), BX
@@ -266,21 +274,25 @@ TEXT ·squareAVX2(SB), NOSPLIT, $0-48
 	JGT     done2
 
 loop1:
-	VMOVUPS (AX)(DX*4), Y1
-	VMOVUPS 32(AX)(DX*4), Y2
-	VMOVUPS 64(AX)(DX*4), Y3
-	VMOVUPS 96(AX)(DX*4), Y4
-	VMULPS  Y1, Y1, Y1
-	VMULPS  Y2, Y2, Y2
-	VMULPS  Y3, Y3, Y3
-	VMULPS  Y4, Y4, Y4
-	VMOVUPS Y1, (BX)(DX*4)
-	VMOVUPS Y2, 32(BX)(DX*4)
-	VMOVUPS Y3, 64(BX)(DX*4)
-	VMOVUPS Y4, 96(BX)(DX*4)
-	ADDQ    $+32, DX
-	CMPQ    DX, SI
-	JLE     loop1
+	PREFETCHT0 2048(BX)(DX*4)
+	PREFETCHT0 2112(BX)(DX*4)
+	PREFETCHT0 2048(AX)(DX*4)
+	PREFETCHT0 2112(AX)(DX*4)
+	VMOVUPS    (AX)(DX*4), Y1
+	VMOVUPS    32(AX)(DX*4), Y2
+	VMOVUPS    64(AX)(DX*4), Y3
+	VMOVUPS    96(AX)(DX*4), Y4
+	VMULPS     Y1, Y1, Y1
+	VMULPS     Y2, Y2, Y2
+	VMULPS     Y3, Y3, Y3
+	VMULPS     Y4, Y4, Y4
+	VMOVUPS    Y1, (BX)(DX*4)
+	VMOVUPS    Y2, 32(BX)(DX*4)
+	VMOVUPS    Y3, 64(BX)(DX*4)
+	VMOVUPS    Y4, 96(BX)(DX*4)
+	ADDQ       $+32, DX
+	CMPQ       DX, SI
+	JLE        loop1
 
 done2:
 	LEAQ -8(CX), SI
@@ -307,7 +319,7 @@ skip5:
 	RET
 
 // func sqrtAVX2(dst []float32, x []float32)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·sqrtAVX2(SB), NOSPLIT, $0-48
 	MOVQ    x_base+24(FP), AX
 	MOVQ    dst_base+0(FP), BX
@@ -324,21 +336,25 @@ TEXT ·sqrtAVX2(SB), NOSPLIT, $0-48
 	JGT     done2
 
 loop1:
-	VMOVUPS (AX)(DX*4), Y1
-	VMOVUPS 32(AX)(DX*4), Y2
-	VMOVUPS 64(AX)(DX*4), Y3
-	VMOVUPS 96(AX)(DX*4), Y4
-	VSQRTPS Y1, Y1
-	VSQRTPS Y2, Y2
-	VSQRTPS Y3, Y3
-	VSQRTPS Y4, Y4
-	VMOVUPS Y1, (BX)(DX*4)
-	VMOVUPS Y2, 32(BX)(DX*4)
-	VMOVUPS Y3, 64(BX)(DX*4)
-	VMOVUPS Y4, 96(BX)(DX*4)
-	ADDQ    $+32, DX
-	CMPQ    DX, SI
-	JLE     loop1
+	PREFETCHT0 2048(BX)(DX*4)
+	PREFETCHT0 2112(BX)(DX*4)
+	PREFETCHT0 2048(AX)(DX*4)
+	PREFETCHT0 2112(AX)(DX*4)
+	VMOVUPS    (AX)(DX*4), Y1
+	VMOVUPS    32(AX)(DX*4), Y2
+	VMOVUPS    64(AX)(DX*4), Y3
+	VMOVUPS    96(AX)(DX*4), Y4
+	VSQRTPS    Y1, Y1
+	VSQRTPS    Y2, Y2
+	VSQRTPS    Y3, Y3
+	VSQRTPS    Y4, Y4
+	VMOVUPS    Y1, (BX)(DX*4)
+	VMOVUPS    Y2, 32(BX)(DX*4)
+	VMOVUPS    Y3, 64(BX)(DX*4)
+	VMOVUPS    Y4, 96(BX)(DX*4)
+	ADDQ       $+32, DX
+	CMPQ       DX, SI
+	JLE        loop1
 
 done2:
 	LEAQ -8(CX), SI
@@ -365,7 +381,7 @@ skip5:
 	RET
 
 // func rsqrtAVX2(dst []float32, x []float32)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·rsqrtAVX2(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+72(SB), Y0
 	MOVQ         x_base+24(FP), AX
@@ -383,25 +399,29 @@ TEXT ·rsqrtAVX2(SB), NOSPLIT, $0-48
 	JGT          done2
 
 loop1:
-	VMOVUPS (AX)(DX*4), Y2
-	VMOVUPS 32(AX)(DX*4), Y3
-	VMOVUPS 64(AX)(DX*4), Y4
-	VMOVUPS 96(AX)(DX*4), Y5
-	VSQRTPS Y2, Y2
-	VSQRTPS Y3, Y3
-	VSQRTPS Y4, Y4
-	VSQRTPS Y5, Y5
-	VDIVPS  Y2, Y0, Y2
-	VDIVPS  Y3, Y0, Y3
-	VDIVPS  Y4, Y0, Y4
-	VDIVPS  Y5, Y0, Y5
-	VMOVUPS Y2, (BX)(DX*4)
-	VMOVUPS Y3, 32(BX)(DX*4)
-	VMOVUPS Y4, 64(BX)(DX*4)
-	VMOVUPS Y5, 96(BX)(DX*4)
-	ADDQ    $+32, DX
-	CMPQ    DX, SI
-	JLE     loop1
+	PREFETCHT0 2048(BX)(DX*4)
+	PREFETCHT0 2112(BX)(DX*4)
+	PREFETCHT0 2048(AX)(DX*4)
+	PREFETCHT0 2112(AX)(DX*4)
+	VMOVUPS    (AX)(DX*4), Y2
+	VMOVUPS    32(AX)(DX*4), Y3
+	VMOVUPS    64(AX)(DX*4), Y4
+	VMOVUPS    96(AX)(DX*4), Y5
+	VSQRTPS    Y2, Y2
+	VSQRTPS    Y3, Y3
+	VSQRTPS    Y4, Y4
+	VSQRTPS    Y5, Y5
+	VDIVPS     Y2, Y0, Y2
+	VDIVPS     Y3, Y0, Y3
+	VDIVPS     Y4, Y0, Y4
+	VDIVPS     Y5, Y0, Y5
+	VMOVUPS    Y2, (BX)(DX*4)
+	VMOVUPS    Y3, 32(BX)(DX*4)
+	VMOVUPS    Y4, 64(BX)(DX*4)
+	VMOVUPS    Y5, 96(BX)(DX*4)
+	ADDQ       $+32, DX
+	CMPQ       DX, SI
+	JLE        loop1
 
 done2:
 	LEAQ -8(CX), SI
@@ -430,7 +450,7 @@ skip5:
 	RET
 
 // func expAVX2(dst []float32, x []float32)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·expAVX2(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+116(SB), Y0
 	VBROADCASTSS constants<>+88(SB), Y1
@@ -449,6 +469,10 @@ TEXT ·expAVX2(SB), NOSPLIT, $0-48
 	JGT          done2
 
 loop1:
+	PREFETCHT0   2048(BX)(DX*4)
+	PREFETCHT0   2112(BX)(DX*4)
+	PREFETCHT0   2048(AX)(DX*4)
+	PREFETCHT0   2112(AX)(DX*4)
 	VMOVUPS      (AX)(DX*4), Y3
 	VMOVUPS      32(AX)(DX*4), Y4
 	VMOVUPS      64(AX)(DX*4), Y5
@@ -604,7 +628,7 @@ skip5:
 	RET
 
 // func logAVX2(dst []float32, x []float32)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·logAVX2(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+32(SB), Y0
 	VBROADCASTSS constants<>+72(SB), Y1
@@ -623,6 +647,8 @@ TEXT ·logAVX2(SB), NOSPLIT, $0-48
 	JGT          done2
 
 loop1:
+	PREFETCHT0   2048(BX)(DX*4)
+	PREFETCHT0   2048(AX)(DX*4)
 	VMOVUPS      (AX)(DX*4), Y3
 	VMOVUPS      32(AX)(DX*4), Y4
 	VBROADCASTSS constants<>+120(SB), Y5
@@ -794,7 +820,7 @@ skip5:
 	RET
 
 // func log1pAVX2(dst []float32, x []float32)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·log1pAVX2(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+72(SB), Y0
 	VBROADCASTSS constants<>+32(SB), Y1
@@ -813,6 +839,8 @@ TEXT ·log1pAVX2(SB), NOSPLIT, $0-48
 	JGT          done2
 
 loop1:
+	PREFETCHT0   2048(BX)(DX*4)
+	PREFETCHT0   2048(AX)(DX*4)
 	VMOVUPS      (AX)(DX*4), Y3
 	VMOVUPS      32(AX)(DX*4), Y4
 	VADDPS       Y0, Y3, Y5
@@ -975,7 +1003,7 @@ skip5:
 	RET
 
 // func sinAVX2(dst []float32, x []float32)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·sinAVX2(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+32(SB), Y0
 	VBROADCASTSS constants<>+72(SB), Y1
@@ -996,6 +1024,8 @@ TEXT ·sinAVX2(SB), NOSPLIT, $0-48
 	JGT          done2
 
 loop1:
+	PREFETCHT0   2048(BX)(DX*4)
+	PREFETCHT0   2048(AX)(DX*4)
 	VMOVUPS      (AX)(DX*4), Y5
 	VMOVUPS      32(AX)(DX*4), Y6
 	VBROADCASTSS constants<>+164(SB), Y7
@@ -1180,7 +1210,7 @@ skip5:
 	RET
 
 // func cosAVX2(dst []float32, x []float32)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·cosAVX2(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+216(SB), Y0
 	VBROADCASTSS constants<>+72(SB), Y1
@@ -1201,6 +1231,8 @@ TEXT ·cosAVX2(SB), NOSPLIT, $0-48
 	JGT          done2
 
 loop1:
+	PREFETCHT0   2048(BX)(DX*4)
+	PREFETCHT0   2048(AX)(DX*4)
 	VMOVUPS      (AX)(DX*4), Y5
 	VMOVUPS      32(AX)(DX*4), Y6
 	VBROADCASTSS constants<>+164(SB), Y7
@@ -1385,7 +1417,7 @@ skip5:
 	RET
 
 // func tanhAVX2(dst []float32, x []float32)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·tanhAVX2(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+72(SB), Y0
 	VBROADCASTSS constants<>+228(SB), Y1
@@ -1408,6 +1440,8 @@ TEXT ·tanhAVX2(SB), NOSPLIT, $0-48
 	JGT          done2
 
 loop1:
+	PREFETCHT0   2048(BX)(DX*4)
+	PREFETCHT0   2048(AX)(DX*4)
 	VMOVUPS      (AX)(DX*4), Y7
 	VMOVUPS      32(AX)(DX*4), Y8
 	VBROADCASTSS constants<>+68(SB), Y9
@@ -1547,7 +1581,7 @@ skip5:
 	RET
 
 // func erfAVX2(dst []float32, x []float32)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·erfAVX2(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+72(SB), Y0
 	VBROADCASTSS constants<>+116(SB), Y1
@@ -1566,6 +1600,8 @@ TEXT ·erfAVX2(SB), NOSPLIT, $0-48
 	JGT          done2
 
 loop1:
+	PREFETCHT0   2048(BX)(DX*4)
+	PREFETCHT0   2048(AX)(DX*4)
 	VMOVUPS      (AX)(DX*4), Y3
 	VMOVUPS      32(AX)(DX*4), Y4
 	VBROADCASTSS constants<>+68(SB), Y5
@@ -1873,7 +1909,7 @@ skip5:
 	RET
 
 // func sigmoidAVX2(dst []float32, x []float32)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·sigmoidAVX2(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+72(SB), Y0
 	VBROADCASTSS constants<>+116(SB), Y1
@@ -1892,6 +1928,10 @@ TEXT ·sigmoidAVX2(SB), NOSPLIT, $0-48
 	JGT          done2
 
 loop1:
+	PREFETCHT0   2048(BX)(DX*4)
+	PREFETCHT0   2112(BX)(DX*4)
+	PREFETCHT0   2048(AX)(DX*4)
+	PREFETCHT0   2112(AX)(DX*4)
 	VMOVUPS      (AX)(DX*4), Y3
 	VMOVUPS      32(AX)(DX*4), Y4
 	VMOVUPS      64(AX)(DX*4), Y5
@@ -2071,7 +2111,7 @@ skip5:
 	RET
 
 // func reluAVX2(dst []float32, x []float32)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·reluAVX2(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+32(SB), Y0
 	MOVQ         x_base+24(FP), AX
@@ -2089,21 +2129,25 @@ TEXT ·reluAVX2(SB), NOSPLIT, $0-48
 	JGT          done2
 
 loop1:
-	VMOVUPS (AX)(DX*4), Y2
-	VMOVUPS 32(AX)(DX*4), Y3
-	VMOVUPS 64(AX)(DX*4), Y4
-	VMOVUPS 96(AX)(DX*4), Y5
-	VMAXPS  Y2, Y0, Y2
-	VMAXPS  Y3, Y0, Y3
-	VMAXPS  Y4, Y0, Y4
-	VMAXPS  Y5, Y0, Y5
-	VMOVUPS Y2, (BX)(DX*4)
-	VMOVUPS Y3, 32(BX)(DX*4)
-	VMOVUPS Y4, 64(BX)(DX*4)
-	VMOVUPS Y5, 96(BX)(DX*4)
-	ADDQ    $+32, DX
-	CMPQ    DX, SI
-	JLE     loop1
+	PREFETCHT0 2048(BX)(DX*4)
+	PREFETCHT0 2112(BX)(DX*4)
+	PREFETCHT0 2048(AX)(DX*4)
+	PREFETCHT0 2112(AX)(DX*4)
+	VMOVUPS    (AX)(DX*4), Y2
+	VMOVUPS    32(AX)(DX*4), Y3
+	VMOVUPS    64(AX)(DX*4), Y4
+	VMOVUPS    96(AX)(DX*4), Y5
+	VMAXPS     Y2, Y0, Y2
+	VMAXPS     Y3, Y0, Y3
+	VMAXPS     Y4, Y0, Y4
+	VMAXPS     Y5, Y0, Y5
+	VMOVUPS    Y2, (BX)(DX*4)
+	VMOVUPS    Y3, 32(BX)(DX*4)
+	VMOVUPS    Y4, 64(BX)(DX*4)
+	VMOVUPS    Y5, 96(BX)(DX*4)
+	ADDQ       $+32, DX
+	CMPQ       DX, SI
+	JLE        loop1
 
 done2:
 	LEAQ -8(CX), SI
@@ -2130,7 +2174,7 @@ skip5:
 	RET
 
 // func siluAVX2(dst []float32, x []float32)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·siluAVX2(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+72(SB), Y0
 	VBROADCASTSS constants<>+116(SB), Y1
@@ -2153,6 +2197,8 @@ TEXT ·siluAVX2(SB), NOSPLIT, $0-48
 	JGT          done2
 
 loop1:
+	PREFETCHT0   2048(BX)(DX*4)
+	PREFETCHT0   2048(AX)(DX*4)
 	VMOVUPS      (AX)(DX*4), Y7
 	VMOVUPS      32(AX)(DX*4), Y8
 	VBROADCASTSS constants<>+64(SB), Y9
@@ -2277,7 +2323,7 @@ skip5:
 	RET
 
 // func softplusAVX2(dst []float32, x []float32)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·softplusAVX2(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+72(SB), Y0
 	VBROADCASTSS constants<>+116(SB), Y1
@@ -2296,6 +2342,8 @@ TEXT ·softplusAVX2(SB), NOSPLIT, $0-48
 	JGT          done2
 
 loop1:
+	PREFETCHT0   2048(BX)(DX*4)
+	PREFETCHT0   2048(AX)(DX*4)
 	VMOVUPS      (AX)(DX*4), Y3
 	VMOVUPS      32(AX)(DX*4), Y4
 	VBROADCASTSS constants<>+64(SB), Y5
@@ -2524,7 +2572,7 @@ skip5:
 	RET
 
 // func geluAVX2(dst []float32, x []float32)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·geluAVX2(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+72(SB), Y0
 	VBROADCASTSS constants<>+116(SB), Y1
@@ -2547,6 +2595,8 @@ TEXT ·geluAVX2(SB), NOSPLIT, $0-48
 	JGT          done2
 
 loop1:
+	PREFETCHT0   2048(BX)(DX*4)
+	PREFETCHT0   2048(AX)(DX*4)
 	VMOVUPS      (AX)(DX*4), Y7
 	VMOVUPS      32(AX)(DX*4), Y8
 	VMULPS       Y7, Y7, Y9
@@ -2682,7 +2732,7 @@ skip5:
 	RET
 
 // func geluExactAVX2(dst []float32, x []float32)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·geluExactAVX2(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+72(SB), Y0
 	VBROADCASTSS constants<>+116(SB), Y1
@@ -2703,6 +2753,8 @@ TEXT ·geluExactAVX2(SB), NOSPLIT, $0-48
 	JGT          done2
 
 loop1:
+	PREFETCHT0   2048(BX)(DX*4)
+	PREFETCHT0   2048(AX)(DX*4)
 	VMOVUPS      (AX)(DX*4), Y5
 	VMOVUPS      32(AX)(DX*4), Y6
 	VBROADCASTSS constants<>+68(SB), Y7
@@ -2957,7 +3009,7 @@ skip5:
 	RET
 
 // func signAVX2(dst []float32, x []float32)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·signAVX2(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+32(SB), Y0
 	VBROADCASTSS constants<>+72(SB), Y1
@@ -2977,6 +3029,10 @@ TEXT ·signAVX2(SB), NOSPLIT, $0-48
 	JGT          done2
 
 loop1:
+	PREFETCHT0   2048(BX)(DX*4)
+	PREFETCHT0   2112(BX)(DX*4)
+	PREFETCHT0   2048(AX)(DX*4)
+	PREFETCHT0   2112(AX)(DX*4)
 	VMOVUPS      (AX)(DX*4), Y4
 	VMOVUPS      32(AX)(DX*4), Y5
 	VMOVUPS      64(AX)(DX*4), Y6
@@ -3051,7 +3107,7 @@ skip5:
 	RET
 
 // func floorAVX2(dst []float32, x []float32)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·floorAVX2(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+72(SB), Y0
 	VBROADCASTSS constants<>+124(SB), Y1
@@ -3072,33 +3128,35 @@ TEXT ·floorAVX2(SB), NOSPLIT, $0-48
 	JGT          done2
 
 loop1:
-	VMOVUPS   (AX)(DX*4), Y5
-	VMOVUPS   32(AX)(DX*4), Y6
-	VANDPS    Y2, Y5, Y7
-	VANDPS    Y2, Y6, Y8
-	VCMPPS    $0x11, Y1, Y7, Y9
-	VCMPPS    $0x11, Y1, Y8, Y10
-	VADDPS    Y1, Y7, Y7
-	VADDPS    Y1, Y8, Y8
-	VSUBPS    Y1, Y7, Y7
-	VSUBPS    Y1, Y8, Y8
-	VANDPS    Y3, Y5, Y11
-	VANDPS    Y3, Y6, Y12
-	VORPS     Y11, Y7, Y7
-	VORPS     Y12, Y8, Y8
-	VBLENDVPS Y9, Y7, Y5, Y7
-	VBLENDVPS Y10, Y8, Y6, Y8
-	VCMPPS    $0x11, Y7, Y5, Y5
-	VCMPPS    $0x11, Y8, Y6, Y6
-	VSUBPS    Y0, Y7, Y9
-	VSUBPS    Y0, Y8, Y10
-	VBLENDVPS Y5, Y9, Y7, Y5
-	VBLENDVPS Y6, Y10, Y8, Y6
-	VMOVUPS   Y5, (BX)(DX*4)
-	VMOVUPS   Y6, 32(BX)(DX*4)
-	ADDQ      $+16, DX
-	CMPQ      DX, SI
-	JLE       loop1
+	PREFETCHT0 2048(BX)(DX*4)
+	PREFETCHT0 2048(AX)(DX*4)
+	VMOVUPS    (AX)(DX*4), Y5
+	VMOVUPS    32(AX)(DX*4), Y6
+	VANDPS     Y2, Y5, Y7
+	VANDPS     Y2, Y6, Y8
+	VCMPPS     $0x11, Y1, Y7, Y9
+	VCMPPS     $0x11, Y1, Y8, Y10
+	VADDPS     Y1, Y7, Y7
+	VADDPS     Y1, Y8, Y8
+	VSUBPS     Y1, Y7, Y7
+	VSUBPS     Y1, Y8, Y8
+	VANDPS     Y3, Y5, Y11
+	VANDPS     Y3, Y6, Y12
+	VORPS      Y11, Y7, Y7
+	VORPS      Y12, Y8, Y8
+	VBLENDVPS  Y9, Y7, Y5, Y7
+	VBLENDVPS  Y10, Y8, Y6, Y8
+	VCMPPS     $0x11, Y7, Y5, Y5
+	VCMPPS     $0x11, Y8, Y6, Y6
+	VSUBPS     Y0, Y7, Y9
+	VSUBPS     Y0, Y8, Y10
+	VBLENDVPS  Y5, Y9, Y7, Y5
+	VBLENDVPS  Y6, Y10, Y8, Y6
+	VMOVUPS    Y5, (BX)(DX*4)
+	VMOVUPS    Y6, 32(BX)(DX*4)
+	ADDQ       $+16, DX
+	CMPQ       DX, SI
+	JLE        loop1
 
 done2:
 	LEAQ -8(CX), SI
@@ -3143,7 +3201,7 @@ skip5:
 	RET
 
 // func roundAVX2(dst []float32, x []float32)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·roundAVX2(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+124(SB), Y0
 	VBROADCASTSS constants<>+68(SB), Y1
@@ -3163,27 +3221,29 @@ TEXT ·roundAVX2(SB), NOSPLIT, $0-48
 	JGT          done2
 
 loop1:
-	VMOVUPS   (AX)(DX*4), Y4
-	VMOVUPS   32(AX)(DX*4), Y5
-	VANDPS    Y1, Y4, Y6
-	VANDPS    Y1, Y5, Y7
-	VCMPPS    $0x11, Y0, Y6, Y8
-	VCMPPS    $0x11, Y0, Y7, Y9
-	VADDPS    Y0, Y6, Y6
-	VADDPS    Y0, Y7, Y7
-	VSUBPS    Y0, Y6, Y6
-	VSUBPS    Y0, Y7, Y7
-	VANDPS    Y2, Y4, Y10
-	VANDPS    Y2, Y5, Y11
-	VORPS     Y10, Y6, Y6
-	VORPS     Y11, Y7, Y7
-	VBLENDVPS Y8, Y6, Y4, Y4
-	VBLENDVPS Y9, Y7, Y5, Y5
-	VMOVUPS   Y4, (BX)(DX*4)
-	VMOVUPS   Y5, 32(BX)(DX*4)
-	ADDQ      $+16, DX
-	CMPQ      DX, SI
-	JLE       loop1
+	PREFETCHT0 2048(BX)(DX*4)
+	PREFETCHT0 2048(AX)(DX*4)
+	VMOVUPS    (AX)(DX*4), Y4
+	VMOVUPS    32(AX)(DX*4), Y5
+	VANDPS     Y1, Y4, Y6
+	VANDPS     Y1, Y5, Y7
+	VCMPPS     $0x11, Y0, Y6, Y8
+	VCMPPS     $0x11, Y0, Y7, Y9
+	VADDPS     Y0, Y6, Y6
+	VADDPS     Y0, Y7, Y7
+	VSUBPS     Y0, Y6, Y6
+	VSUBPS     Y0, Y7, Y7
+	VANDPS     Y2, Y4, Y10
+	VANDPS     Y2, Y5, Y11
+	VORPS      Y10, Y6, Y6
+	VORPS      Y11, Y7, Y7
+	VBLENDVPS  Y8, Y6, Y4, Y4
+	VBLENDVPS  Y9, Y7, Y5, Y5
+	VMOVUPS    Y4, (BX)(DX*4)
+	VMOVUPS    Y5, 32(BX)(DX*4)
+	ADDQ       $+16, DX
+	CMPQ       DX, SI
+	JLE        loop1
 
 done2:
 	LEAQ -8(CX), SI
@@ -3222,7 +3282,7 @@ skip5:
 	RET
 
 // func addAVX2(dst []float32, a []float32, b []float32)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·addAVX2(SB), NOSPLIT, $0-72
 	MOVQ    a_base+24(FP), AX
 	MOVQ    b_base+48(FP), BX
@@ -3240,25 +3300,31 @@ TEXT ·addAVX2(SB), NOSPLIT, $0-72
 	JGT     done2
 
 loop1:
-	VMOVUPS (AX)(SI*4), Y1
-	VMOVUPS 32(AX)(SI*4), Y2
-	VMOVUPS 64(AX)(SI*4), Y3
-	VMOVUPS 96(AX)(SI*4), Y4
-	VMOVUPS (BX)(SI*4), Y5
-	VMOVUPS 32(BX)(SI*4), Y6
-	VMOVUPS 64(BX)(SI*4), Y7
-	VMOVUPS 96(BX)(SI*4), Y8
-	VADDPS  Y5, Y1, Y1
-	VADDPS  Y6, Y2, Y2
-	VADDPS  Y7, Y3, Y3
-	VADDPS  Y8, Y4, Y4
-	VMOVUPS Y1, (CX)(SI*4)
-	VMOVUPS Y2, 32(CX)(SI*4)
-	VMOVUPS Y3, 64(CX)(SI*4)
-	VMOVUPS Y4, 96(CX)(SI*4)
-	ADDQ    $+32, SI
-	CMPQ    SI, DI
-	JLE     loop1
+	PREFETCHT0 2048(CX)(SI*4)
+	PREFETCHT0 2112(CX)(SI*4)
+	PREFETCHT0 2048(AX)(SI*4)
+	PREFETCHT0 2112(AX)(SI*4)
+	VMOVUPS    (AX)(SI*4), Y1
+	VMOVUPS    32(AX)(SI*4), Y2
+	VMOVUPS    64(AX)(SI*4), Y3
+	VMOVUPS    96(AX)(SI*4), Y4
+	PREFETCHT0 2048(BX)(SI*4)
+	PREFETCHT0 2112(BX)(SI*4)
+	VMOVUPS    (BX)(SI*4), Y5
+	VMOVUPS    32(BX)(SI*4), Y6
+	VMOVUPS    64(BX)(SI*4), Y7
+	VMOVUPS    96(BX)(SI*4), Y8
+	VADDPS     Y5, Y1, Y1
+	VADDPS     Y6, Y2, Y2
+	VADDPS     Y7, Y3, Y3
+	VADDPS     Y8, Y4, Y4
+	VMOVUPS    Y1, (CX)(SI*4)
+	VMOVUPS    Y2, 32(CX)(SI*4)
+	VMOVUPS    Y3, 64(CX)(SI*4)
+	VMOVUPS    Y4, 96(CX)(SI*4)
+	ADDQ       $+32, SI
+	CMPQ       SI, DI
+	JLE        loop1
 
 done2:
 	LEAQ -8(DX), DI
@@ -3287,7 +3353,7 @@ skip5:
 	RET
 
 // func addLeftAVX2(dst []float32, a float32, b []float32)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·addLeftAVX2(SB), NOSPLIT, $0-56
 	VBROADCASTSS a+24(FP), Y0
 	MOVQ         b_base+32(FP), AX
@@ -3305,21 +3371,25 @@ TEXT ·addLeftAVX2(SB), NOSPLIT, $0-56
 	JGT          done2
 
 loop1:
-	VMOVUPS (AX)(DX*4), Y2
-	VMOVUPS 32(AX)(DX*4), Y3
-	VMOVUPS 64(AX)(DX*4), Y4
-	VMOVUPS 96(AX)(DX*4), Y5
-	VADDPS  Y2, Y0, Y2
-	VADDPS  Y3, Y0, Y3
-	VADDPS  Y4, Y0, Y4
-	VADDPS  Y5, Y0, Y5
-	VMOVUPS Y2, (BX)(DX*4)
-	VMOVUPS Y3, 32(BX)(DX*4)
-	VMOVUPS Y4, 64(BX)(DX*4)
-	VMOVUPS Y5, 96(BX)(DX*4)
-	ADDQ    $+32, DX
-	CMPQ    DX, SI
-	JLE     loop1
+	PREFETCHT0 2048(BX)(DX*4)
+	PREFETCHT0 2112(BX)(DX*4)
+	PREFETCHT0 2048(AX)(DX*4)
+	PREFETCHT0 2112(AX)(DX*4)
+	VMOVUPS    (AX)(DX*4), Y2
+	VMOVUPS    32(AX)(DX*4), Y3
+	VMOVUPS    64(AX)(DX*4), Y4
+	VMOVUPS    96(AX)(DX*4), Y5
+	VADDPS     Y2, Y0, Y2
+	VADDPS     Y3, Y0, Y3
+	VADDPS     Y4, Y0, Y4
+	VADDPS     Y5, Y0, Y5
+	VMOVUPS    Y2, (BX)(DX*4)
+	VMOVUPS    Y3, 32(BX)(DX*4)
+	VMOVUPS    Y4, 64(BX)(DX*4)
+	VMOVUPS    Y5, 96(BX)(DX*4)
+	ADDQ       $+32, DX
+	CMPQ       DX, SI
+	JLE        loop1
 
 done2:
 	LEAQ -8(CX), SI
@@ -3346,7 +3416,7 @@ skip5:
 	RET
 
 // func addRightAVX2(dst []float32, a []float32, b float32)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·addRightAVX2(SB), NOSPLIT, $0-52
 	MOVQ         a_base+24(FP), AX
 	VBROADCASTSS b+48(FP), Y0
@@ -3364,21 +3434,25 @@ TEXT ·addRightAVX2(SB), NOSPLIT, $0-52
 	JGT          done2
 
 loop1:
-	VMOVUPS (AX)(DX*4), Y2
-	VMOVUPS 32(AX)(DX*4), Y3
-	VMOVUPS 64(AX)(DX*4), Y4
-	VMOVUPS 96(AX)(DX*4), Y5
-	VADDPS  Y0, Y2, Y2
-	VADDPS  Y0, Y3, Y3
-	VADDPS  Y0, Y4, Y4
-	VADDPS  Y0, Y5, Y5
-	VMOVUPS Y2, (BX)(DX*4)
-	VMOVUPS Y3, 32(BX)(DX*4)
-	VMOVUPS Y4, 64(BX)(DX*4)
-	VMOVUPS Y5, 96(BX)(DX*4)
-	ADDQ    $+32, DX
-	CMPQ    DX, SI
-	JLE     loop1
+	PREFETCHT0 2048(BX)(DX*4)
+	PREFETCHT0 2112(BX)(DX*4)
+	PREFETCHT0 2048(AX)(DX*4)
+	PREFETCHT0 2112(AX)(DX*4)
+	VMOVUPS    (AX)(DX*4), Y2
+	VMOVUPS    32(AX)(DX*4), Y3
+	VMOVUPS    64(AX)(DX*4), Y4
+	VMOVUPS    96(AX)(DX*4), Y5
+	VADDPS     Y0, Y2, Y2
+	VADDPS     Y0, Y3, Y3
+	VADDPS     Y0, Y4, Y4
+	VADDPS     Y0, Y5, Y5
+	VMOVUPS    Y2, (BX)(DX*4)
+	VMOVUPS    Y3, 32(BX)(DX*4)
+	VMOVUPS    Y4, 64(BX)(DX*4)
+	VMOVUPS    Y5, 96(BX)(DX*4)
+	ADDQ       $+32, DX
+	CMPQ       DX, SI
+	JLE        loop1
 
 done2:
 	LEAQ -8(CX), SI
@@ -3405,7 +3479,7 @@ skip5:
 	RET
 
 // func subAVX2(dst []float32, a []float32, b []float32)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·subAVX2(SB), NOSPLIT, $0-72
 	MOVQ    a_base+24(FP), AX
 	MOVQ    b_base+48(FP), BX
@@ -3423,25 +3497,31 @@ TEXT ·subAVX2(SB), NOSPLIT, $0-72
 	JGT     done2
 
 loop1:
-	VMOVUPS (AX)(SI*4), Y1
-	VMOVUPS 32(AX)(SI*4), Y2
-	VMOVUPS 64(AX)(SI*4), Y3
-	VMOVUPS 96(AX)(SI*4), Y4
-	VMOVUPS (BX)(SI*4), Y5
-	VMOVUPS 32(BX)(SI*4), Y6
-	VMOVUPS 64(BX)(SI*4), Y7
-	VMOVUPS 96(BX)(SI*4), Y8
-	VSUBPS  Y5, Y1, Y1
-	VSUBPS  Y6, Y2, Y2
-	VSUBPS  Y7, Y3, Y3
-	VSUBPS  Y8, Y4, Y4
-	VMOVUPS Y1, (CX)(SI*4)
-	VMOVUPS Y2, 32(CX)(SI*4)
-	VMOVUPS Y3, 64(CX)(SI*4)
-	VMOVUPS Y4, 96(CX)(SI*4)
-	ADDQ    $+32, SI
-	CMPQ    SI, DI
-	JLE     loop1
+	PREFETCHT0 2048(CX)(SI*4)
+	PREFETCHT0 2112(CX)(SI*4)
+	PREFETCHT0 2048(AX)(SI*4)
+	PREFETCHT0 2112(AX)(SI*4)
+	VMOVUPS    (AX)(SI*4), Y1
+	VMOVUPS    32(AX)(SI*4), Y2
+	VMOVUPS    64(AX)(SI*4), Y3
+	VMOVUPS    96(AX)(SI*4), Y4
+	PREFETCHT0 2048(BX)(SI*4)
+	PREFETCHT0 2112(BX)(SI*4)
+	VMOVUPS    (BX)(SI*4), Y5
+	VMOVUPS    32(BX)(SI*4), Y6
+	VMOVUPS    64(BX)(SI*4), Y7
+	VMOVUPS    96(BX)(SI*4), Y8
+	VSUBPS     Y5, Y1, Y1
+	VSUBPS     Y6, Y2, Y2
+	VSUBPS     Y7, Y3, Y3
+	VSUBPS     Y8, Y4, Y4
+	VMOVUPS    Y1, (CX)(SI*4)
+	VMOVUPS    Y2, 32(CX)(SI*4)
+	VMOVUPS    Y3, 64(CX)(SI*4)
+	VMOVUPS    Y4, 96(CX)(SI*4)
+	ADDQ       $+32, SI
+	CMPQ       SI, DI
+	JLE        loop1
 
 done2:
 	LEAQ -8(DX), DI
@@ -3470,7 +3550,7 @@ skip5:
 	RET
 
 // func subLeftAVX2(dst []float32, a float32, b []float32)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·subLeftAVX2(SB), NOSPLIT, $0-56
 	VBROADCASTSS a+24(FP), Y0
 	MOVQ         b_base+32(FP), AX
@@ -3488,21 +3568,25 @@ TEXT ·subLeftAVX2(SB), NOSPLIT, $0-56
 	JGT          done2
 
 loop1:
-	VMOVUPS (AX)(DX*4), Y2
-	VMOVUPS 32(AX)(DX*4), Y3
-	VMOVUPS 64(AX)(DX*4), Y4
-	VMOVUPS 96(AX)(DX*4), Y5
-	VSUBPS  Y2, Y0, Y2
-	VSUBPS  Y3, Y0, Y3
-	VSUBPS  Y4, Y0, Y4
-	VSUBPS  Y5, Y0, Y5
-	VMOVUPS Y2, (BX)(DX*4)
-	VMOVUPS Y3, 32(BX)(DX*4)
-	VMOVUPS Y4, 64(BX)(DX*4)
-	VMOVUPS Y5, 96(BX)(DX*4)
-	ADDQ    $+32, DX
-	CMPQ    DX, SI
-	JLE     loop1
+	PREFETCHT0 2048(BX)(DX*4)
+	PREFETCHT0 2112(BX)(DX*4)
+	PREFETCHT0 2048(AX)(DX*4)
+	PREFETCHT0 2112(AX)(DX*4)
+	VMOVUPS    (AX)(DX*4), Y2
+	VMOVUPS    32(AX)(DX*4), Y3
+	VMOVUPS    64(AX)(DX*4), Y4
+	VMOVUPS    96(AX)(DX*4), Y5
+	VSUBPS     Y2, Y0, Y2
+	VSUBPS     Y3, Y0, Y3
+	VSUBPS     Y4, Y0, Y4
+	VSUBPS     Y5, Y0, Y5
+	VMOVUPS    Y2, (BX)(DX*4)
+	VMOVUPS    Y3, 32(BX)(DX*4)
+	VMOVUPS    Y4, 64(BX)(DX*4)
+	VMOVUPS    Y5, 96(BX)(DX*4)
+	ADDQ       $+32, DX
+	CMPQ       DX, SI
+	JLE        loop1
 
 done2:
 	LEAQ -8(CX), SI
@@ -3529,7 +3613,7 @@ skip5:
 	RET
 
 // func subRightAVX2(dst []float32, a []float32, b float32)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·subRightAVX2(SB), NOSPLIT, $0-52
 	MOVQ         a_base+24(FP), AX
 	VBROADCASTSS b+48(FP), Y0
@@ -3547,21 +3631,25 @@ TEXT ·subRightAVX2(SB), NOSPLIT, $0-52
 	JGT          done2
 
 loop1:
-	VMOVUPS (AX)(DX*4), Y2
-	VMOVUPS 32(AX)(DX*4), Y3
-	VMOVUPS 64(AX)(DX*4), Y4
-	VMOVUPS 96(AX)(DX*4), Y5
-	VSUBPS  Y0, Y2, Y2
-	VSUBPS  Y0, Y3, Y3
-	VSUBPS  Y0, Y4, Y4
-	VSUBPS  Y0, Y5, Y5
-	VMOVUPS Y2, (BX)(DX*4)
-	VMOVUPS Y3, 32(BX)(DX*4)
-	VMOVUPS Y4, 64(BX)(DX*4)
-	VMOVUPS Y5, 96(BX)(DX*4)
-	ADDQ    $+32, DX
-	CMPQ    DX, SI
-	JLE     loop1
+	PREFETCHT0 2048(BX)(DX*4)
+	PREFETCHT0 2112(BX)(DX*4)
+	PREFETCHT0 2048(AX)(DX*4)
+	PREFETCHT0 2112(AX)(DX*4)
+	VMOVUPS    (AX)(DX*4), Y2
+	VMOVUPS    32(AX)(DX*4), Y3
+	VMOVUPS    64(AX)(DX*4), Y4
+	VMOVUPS    96(AX)(DX*4), Y5
+	VSUBPS     Y0, Y2, Y2
+	VSUBPS     Y0, Y3, Y3
+	VSUBPS     Y0, Y4, Y4
+	VSUBPS     Y0, Y5, Y5
+	VMOVUPS    Y2, (BX)(DX*4)
+	VMOVUPS    Y3, 32(BX)(DX*4)
+	VMOVUPS    Y4, 64(BX)(DX*4)
+	VMOVUPS    Y5, 96(BX)(DX*4)
+	ADDQ       $+32, DX
+	CMPQ       DX, SI
+	JLE        loop1
 
 done2:
 	LEAQ -8(CX), SI
@@ -3588,7 +3676,7 @@ skip5:
 	RET
 
 // func mulAVX2(dst []float32, a []float32, b []float32)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·mulAVX2(SB), NOSPLIT, $0-72
 	MOVQ    a_base+24(FP), AX
 	MOVQ    b_base+48(FP), BX
@@ -3606,25 +3694,31 @@ TEXT ·mulAVX2(SB), NOSPLIT, $0-72
 	JGT     done2
 
 loop1:
-	VMOVUPS (AX)(SI*4), Y1
-	VMOVUPS 32(AX)(SI*4), Y2
-	VMOVUPS 64(AX)(SI*4), Y3
-	VMOVUPS 96(AX)(SI*4), Y4
-	VMOVUPS (BX)(SI*4), Y5
-	VMOVUPS 32(BX)(SI*4), Y6
-	VMOVUPS 64(BX)(SI*4), Y7
-	VMOVUPS 96(BX)(SI*4), Y8
-	VMULPS  Y5, Y1, Y1
-	VMULPS  Y6, Y2, Y2
-	VMULPS  Y7, Y3, Y3
-	VMULPS  Y8, Y4, Y4
-	VMOVUPS Y1, (CX)(SI*4)
-	VMOVUPS Y2, 32(CX)(SI*4)
-	VMOVUPS Y3, 64(CX)(SI*4)
-	VMOVUPS Y4, 96(CX)(SI*4)
-	ADDQ    $+32, SI
-	CMPQ    SI, DI
-	JLE     loop1
+	PREFETCHT0 2048(CX)(SI*4)
+	PREFETCHT0 2112(CX)(SI*4)
+	PREFETCHT0 2048(AX)(SI*4)
+	PREFETCHT0 2112(AX)(SI*4)
+	VMOVUPS    (AX)(SI*4), Y1
+	VMOVUPS    32(AX)(SI*4), Y2
+	VMOVUPS    64(AX)(SI*4), Y3
+	VMOVUPS    96(AX)(SI*4), Y4
+	PREFETCHT0 2048(BX)(SI*4)
+	PREFETCHT0 2112(BX)(SI*4)
+	VMOVUPS    (BX)(SI*4), Y5
+	VMOVUPS    32(BX)(SI*4), Y6
+	VMOVUPS    64(BX)(SI*4), Y7
+	VMOVUPS    96(BX)(SI*4), Y8
+	VMULPS     Y5, Y1, Y1
+	VMULPS     Y6, Y2, Y2
+	VMULPS     Y7, Y3, Y3
+	VMULPS     Y8, Y4, Y4
+	VMOVUPS    Y1, (CX)(SI*4)
+	VMOVUPS    Y2, 32(CX)(SI*4)
+	VMOVUPS    Y3, 64(CX)(SI*4)
+	VMOVUPS    Y4, 96(CX)(SI*4)
+	ADDQ       $+32, SI
+	CMPQ       SI, DI
+	JLE        loop1
 
 done2:
 	LEAQ -8(DX), DI
@@ -3653,7 +3747,7 @@ skip5:
 	RET
 
 // func mulLeftAVX2(dst []float32, a float32, b []float32)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·mulLeftAVX2(SB), NOSPLIT, $0-56
 	VBROADCASTSS a+24(FP), Y0
 	MOVQ         b_base+32(FP), AX
@@ -3671,21 +3765,25 @@ TEXT ·mulLeftAVX2(SB), NOSPLIT, $0-56
 	JGT          done2
 
 loop1:
-	VMOVUPS (AX)(DX*4), Y2
-	VMOVUPS 32(AX)(DX*4), Y3
-	VMOVUPS 64(AX)(DX*4), Y4
-	VMOVUPS 96(AX)(DX*4), Y5
-	VMULPS  Y2, Y0, Y2
-	VMULPS  Y3, Y0, Y3
-	VMULPS  Y4, Y0, Y4
-	VMULPS  Y5, Y0, Y5
-	VMOVUPS Y2, (BX)(DX*4)
-	VMOVUPS Y3, 32(BX)(DX*4)
-	VMOVUPS Y4, 64(BX)(DX*4)
-	VMOVUPS Y5, 96(BX)(DX*4)
-	ADDQ    $+32, DX
-	CMPQ    DX, SI
-	JLE     loop1
+	PREFETCHT0 2048(BX)(DX*4)
+	PREFETCHT0 2112(BX)(DX*4)
+	PREFETCHT0 2048(AX)(DX*4)
+	PREFETCHT0 2112(AX)(DX*4)
+	VMOVUPS    (AX)(DX*4), Y2
+	VMOVUPS    32(AX)(DX*4), Y3
+	VMOVUPS    64(AX)(DX*4), Y4
+	VMOVUPS    96(AX)(DX*4), Y5
+	VMULPS     Y2, Y0, Y2
+	VMULPS     Y3, Y0, Y3
+	VMULPS     Y4, Y0, Y4
+	VMULPS     Y5, Y0, Y5
+	VMOVUPS    Y2, (BX)(DX*4)
+	VMOVUPS    Y3, 32(BX)(DX*4)
+	VMOVUPS    Y4, 64(BX)(DX*4)
+	VMOVUPS    Y5, 96(BX)(DX*4)
+	ADDQ       $+32, DX
+	CMPQ       DX, SI
+	JLE        loop1
 
 done2:
 	LEAQ -8(CX), SI
@@ -3712,7 +3810,7 @@ skip5:
 	RET
 
 // func mulRightAVX2(dst []float32, a []float32, b float32)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·mulRightAVX2(SB), NOSPLIT, $0-52
 	MOVQ         a_base+24(FP), AX
 	VBROADCASTSS b+48(FP), Y0
@@ -3730,21 +3828,25 @@ TEXT ·mulRightAVX2(SB), NOSPLIT, $0-52
 	JGT          done2
 
 loop1:
-	VMOVUPS (AX)(DX*4), Y2
-	VMOVUPS 32(AX)(DX*4), Y3
-	VMOVUPS 64(AX)(DX*4), Y4
-	VMOVUPS 96(AX)(DX*4), Y5
-	VMULPS  Y0, Y2, Y2
-	VMULPS  Y0, Y3, Y3
-	VMULPS  Y0, Y4, Y4
-	VMULPS  Y0, Y5, Y5
-	VMOVUPS Y2, (BX)(DX*4)
-	VMOVUPS Y3, 32(BX)(DX*4)
-	VMOVUPS Y4, 64(BX)(DX*4)
-	VMOVUPS Y5, 96(BX)(DX*4)
-	ADDQ    $+32, DX
-	CMPQ    DX, SI
-	JLE     loop1
+	PREFETCHT0 2048(BX)(DX*4)
+	PREFETCHT0 2112(BX)(DX*4)
+	PREFETCHT0 2048(AX)(DX*4)
+	PREFETCHT0 2112(AX)(DX*4)
+	VMOVUPS    (AX)(DX*4), Y2
+	VMOVUPS    32(AX)(DX*4), Y3
+	VMOVUPS    64(AX)(DX*4), Y4
+	VMOVUPS    96(AX)(DX*4), Y5
+	VMULPS     Y0, Y2, Y2
+	VMULPS     Y0, Y3, Y3
+	VMULPS     Y0, Y4, Y4
+	VMULPS     Y0, Y5, Y5
+	VMOVUPS    Y2, (BX)(DX*4)
+	VMOVUPS    Y3, 32(BX)(DX*4)
+	VMOVUPS    Y4, 64(BX)(DX*4)
+	VMOVUPS    Y5, 96(BX)(DX*4)
+	ADDQ       $+32, DX
+	CMPQ       DX, SI
+	JLE        loop1
 
 done2:
 	LEAQ -8(CX), SI
@@ -3771,7 +3873,7 @@ skip5:
 	RET
 
 // func divAVX2(dst []float32, a []float32, b []float32)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·divAVX2(SB), NOSPLIT, $0-72
 	MOVQ    a_base+24(FP), AX
 	MOVQ    b_base+48(FP), BX
@@ -3789,25 +3891,31 @@ TEXT ·divAVX2(SB), NOSPLIT, $0-72
 	JGT     done2
 
 loop1:
-	VMOVUPS (AX)(SI*4), Y1
-	VMOVUPS 32(AX)(SI*4), Y2
-	VMOVUPS 64(AX)(SI*4), Y3
-	VMOVUPS 96(AX)(SI*4), Y4
-	VMOVUPS (BX)(SI*4), Y5
-	VMOVUPS 32(BX)(SI*4), Y6
-	VMOVUPS 64(BX)(SI*4), Y7
-	VMOVUPS 96(BX)(SI*4), Y8
-	VDIVPS  Y5, Y1, Y1
-	VDIVPS  Y6, Y2, Y2
-	VDIVPS  Y7, Y3, Y3
-	VDIVPS  Y8, Y4, Y4
-	VMOVUPS Y1, (CX)(SI*4)
-	VMOVUPS Y2, 32(CX)(SI*4)
-	VMOVUPS Y3, 64(CX)(SI*4)
-	VMOVUPS Y4, 96(CX)(SI*4)
-	ADDQ    $+32, SI
-	CMPQ    SI, DI
-	JLE     loop1
+	PREFETCHT0 2048(CX)(SI*4)
+	PREFETCHT0 2112(CX)(SI*4)
+	PREFETCHT0 2048(AX)(SI*4)
+	PREFETCHT0 2112(AX)(SI*4)
+	VMOVUPS    (AX)(SI*4), Y1
+	VMOVUPS    32(AX)(SI*4), Y2
+	VMOVUPS    64(AX)(SI*4), Y3
+	VMOVUPS    96(AX)(SI*4), Y4
+	PREFETCHT0 2048(BX)(SI*4)
+	PREFETCHT0 2112(BX)(SI*4)
+	VMOVUPS    (BX)(SI*4), Y5
+	VMOVUPS    32(BX)(SI*4), Y6
+	VMOVUPS    64(BX)(SI*4), Y7
+	VMOVUPS    96(BX)(SI*4), Y8
+	VDIVPS     Y5, Y1, Y1
+	VDIVPS     Y6, Y2, Y2
+	VDIVPS     Y7, Y3, Y3
+	VDIVPS     Y8, Y4, Y4
+	VMOVUPS    Y1, (CX)(SI*4)
+	VMOVUPS    Y2, 32(CX)(SI*4)
+	VMOVUPS    Y3, 64(CX)(SI*4)
+	VMOVUPS    Y4, 96(CX)(SI*4)
+	ADDQ       $+32, SI
+	CMPQ       SI, DI
+	JLE        loop1
 
 done2:
 	LEAQ -8(DX), DI
@@ -3836,7 +3944,7 @@ skip5:
 	RET
 
 // func divLeftAVX2(dst []float32, a float32, b []float32)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·divLeftAVX2(SB), NOSPLIT, $0-56
 	VBROADCASTSS a+24(FP), Y0
 	MOVQ         b_base+32(FP), AX
@@ -3854,21 +3962,25 @@ TEXT ·divLeftAVX2(SB), NOSPLIT, $0-56
 	JGT          done2
 
 loop1:
-	VMOVUPS (AX)(DX*4), Y2
-	VMOVUPS 32(AX)(DX*4), Y3
-	VMOVUPS 64(AX)(DX*4), Y4
-	VMOVUPS 96(AX)(DX*4), Y5
-	VDIVPS  Y2, Y0, Y2
-	VDIVPS  Y3, Y0, Y3
-	VDIVPS  Y4, Y0, Y4
-	VDIVPS  Y5, Y0, Y5
-	VMOVUPS Y2, (BX)(DX*4)
-	VMOVUPS Y3, 32(BX)(DX*4)
-	VMOVUPS Y4, 64(BX)(DX*4)
-	VMOVUPS Y5, 96(BX)(DX*4)
-	ADDQ    $+32, DX
-	CMPQ    DX, SI
-	JLE     loop1
+	PREFETCHT0 2048(BX)(DX*4)
+	PREFETCHT0 2112(BX)(DX*4)
+	PREFETCHT0 2048(AX)(DX*4)
+	PREFETCHT0 2112(AX)(DX*4)
+	VMOVUPS    (AX)(DX*4), Y2
+	VMOVUPS    32(AX)(DX*4), Y3
+	VMOVUPS    64(AX)(DX*4), Y4
+	VMOVUPS    96(AX)(DX*4), Y5
+	VDIVPS     Y2, Y0, Y2
+	VDIVPS     Y3, Y0, Y3
+	VDIVPS     Y4, Y0, Y4
+	VDIVPS     Y5, Y0, Y5
+	VMOVUPS    Y2, (BX)(DX*4)
+	VMOVUPS    Y3, 32(BX)(DX*4)
+	VMOVUPS    Y4, 64(BX)(DX*4)
+	VMOVUPS    Y5, 96(BX)(DX*4)
+	ADDQ       $+32, DX
+	CMPQ       DX, SI
+	JLE        loop1
 
 done2:
 	LEAQ -8(CX), SI
@@ -3895,7 +4007,7 @@ skip5:
 	RET
 
 // func divRightAVX2(dst []float32, a []float32, b float32)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·divRightAVX2(SB), NOSPLIT, $0-52
 	MOVQ         a_base+24(FP), AX
 	VBROADCASTSS b+48(FP), Y0
@@ -3913,21 +4025,25 @@ TEXT ·divRightAVX2(SB), NOSPLIT, $0-52
 	JGT          done2
 
 loop1:
-	VMOVUPS (AX)(DX*4), Y2
-	VMOVUPS 32(AX)(DX*4), Y3
-	VMOVUPS 64(AX)(DX*4), Y4
-	VMOVUPS 96(AX)(DX*4), Y5
-	VDIVPS  Y0, Y2, Y2
-	VDIVPS  Y0, Y3, Y3
-	VDIVPS  Y0, Y4, Y4
-	VDIVPS  Y0, Y5, Y5
-	VMOVUPS Y2, (BX)(DX*4)
-	VMOVUPS Y3, 32(BX)(DX*4)
-	VMOVUPS Y4, 64(BX)(DX*4)
-	VMOVUPS Y5, 96(BX)(DX*4)
-	ADDQ    $+32, DX
-	CMPQ    DX, SI
-	JLE     loop1
+	PREFETCHT0 2048(BX)(DX*4)
+	PREFETCHT0 2112(BX)(DX*4)
+	PREFETCHT0 2048(AX)(DX*4)
+	PREFETCHT0 2112(AX)(DX*4)
+	VMOVUPS    (AX)(DX*4), Y2
+	VMOVUPS    32(AX)(DX*4), Y3
+	VMOVUPS    64(AX)(DX*4), Y4
+	VMOVUPS    96(AX)(DX*4), Y5
+	VDIVPS     Y0, Y2, Y2
+	VDIVPS     Y0, Y3, Y3
+	VDIVPS     Y0, Y4, Y4
+	VDIVPS     Y0, Y5, Y5
+	VMOVUPS    Y2, (BX)(DX*4)
+	VMOVUPS    Y3, 32(BX)(DX*4)
+	VMOVUPS    Y4, 64(BX)(DX*4)
+	VMOVUPS    Y5, 96(BX)(DX*4)
+	ADDQ       $+32, DX
+	CMPQ       DX, SI
+	JLE        loop1
 
 done2:
 	LEAQ -8(CX), SI
@@ -3954,7 +4070,7 @@ skip5:
 	RET
 
 // func maximumAVX2(dst []float32, a []float32, b []float32)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·maximumAVX2(SB), NOSPLIT, $0-72
 	MOVQ    a_base+24(FP), AX
 	MOVQ    b_base+48(FP), BX
@@ -3972,33 +4088,39 @@ TEXT ·maximumAVX2(SB), NOSPLIT, $0-72
 	JGT     done2
 
 loop1:
-	VMOVUPS   (AX)(SI*4), Y1
-	VMOVUPS   32(AX)(SI*4), Y2
-	VMOVUPS   64(AX)(SI*4), Y3
-	VMOVUPS   96(AX)(SI*4), Y4
-	VMOVUPS   (BX)(SI*4), Y5
-	VMOVUPS   32(BX)(SI*4), Y6
-	VMOVUPS   64(BX)(SI*4), Y7
-	VMOVUPS   96(BX)(SI*4), Y8
-	VMAXPS    Y1, Y5, Y1
-	VMAXPS    Y2, Y6, Y2
-	VMAXPS    Y3, Y7, Y3
-	VMAXPS    Y4, Y8, Y4
-	VCMPPS    $0x00, Y5, Y5, Y9
-	VCMPPS    $0x00, Y6, Y6, Y10
-	VCMPPS    $0x00, Y7, Y7, Y11
-	VCMPPS    $0x00, Y8, Y8, Y12
-	VBLENDVPS Y9, Y1, Y5, Y1
-	VBLENDVPS Y10, Y2, Y6, Y2
-	VBLENDVPS Y11, Y3, Y7, Y3
-	VBLENDVPS Y12, Y4, Y8, Y4
-	VMOVUPS   Y1, (CX)(SI*4)
-	VMOVUPS   Y2, 32(CX)(SI*4)
-	VMOVUPS   Y3, 64(CX)(SI*4)
-	VMOVUPS   Y4, 96(CX)(SI*4)
-	ADDQ      $+32, SI
-	CMPQ      SI, DI
-	JLE       loop1
+	PREFETCHT0 2048(CX)(SI*4)
+	PREFETCHT0 2112(CX)(SI*4)
+	PREFETCHT0 2048(AX)(SI*4)
+	PREFETCHT0 2112(AX)(SI*4)
+	VMOVUPS    (AX)(SI*4), Y1
+	VMOVUPS    32(AX)(SI*4), Y2
+	VMOVUPS    64(AX)(SI*4), Y3
+	VMOVUPS    96(AX)(SI*4), Y4
+	PREFETCHT0 2048(BX)(SI*4)
+	PREFETCHT0 2112(BX)(SI*4)
+	VMOVUPS    (BX)(SI*4), Y5
+	VMOVUPS    32(BX)(SI*4), Y6
+	VMOVUPS    64(BX)(SI*4), Y7
+	VMOVUPS    96(BX)(SI*4), Y8
+	VMAXPS     Y1, Y5, Y1
+	VMAXPS     Y2, Y6, Y2
+	VMAXPS     Y3, Y7, Y3
+	VMAXPS     Y4, Y8, Y4
+	VCMPPS     $0x00, Y5, Y5, Y9
+	VCMPPS     $0x00, Y6, Y6, Y10
+	VCMPPS     $0x00, Y7, Y7, Y11
+	VCMPPS     $0x00, Y8, Y8, Y12
+	VBLENDVPS  Y9, Y1, Y5, Y1
+	VBLENDVPS  Y10, Y2, Y6, Y2
+	VBLENDVPS  Y11, Y3, Y7, Y3
+	VBLENDVPS  Y12, Y4, Y8, Y4
+	VMOVUPS    Y1, (CX)(SI*4)
+	VMOVUPS    Y2, 32(CX)(SI*4)
+	VMOVUPS    Y3, 64(CX)(SI*4)
+	VMOVUPS    Y4, 96(CX)(SI*4)
+	ADDQ       $+32, SI
+	CMPQ       SI, DI
+	JLE        loop1
 
 done2:
 	LEAQ -8(DX), DI
@@ -4031,7 +4153,7 @@ skip5:
 	RET
 
 // func maximumLeftAVX2(dst []float32, a float32, b []float32)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·maximumLeftAVX2(SB), NOSPLIT, $0-56
 	VBROADCASTSS a+24(FP), Y0
 	MOVQ         b_base+32(FP), AX
@@ -4049,29 +4171,33 @@ TEXT ·maximumLeftAVX2(SB), NOSPLIT, $0-56
 	JGT          done2
 
 loop1:
-	VMOVUPS   (AX)(DX*4), Y2
-	VMOVUPS   32(AX)(DX*4), Y3
-	VMOVUPS   64(AX)(DX*4), Y4
-	VMOVUPS   96(AX)(DX*4), Y5
-	VMAXPS    Y0, Y2, Y6
-	VMAXPS    Y0, Y3, Y7
-	VMAXPS    Y0, Y4, Y8
-	VMAXPS    Y0, Y5, Y9
-	VCMPPS    $0x00, Y2, Y2, Y10
-	VCMPPS    $0x00, Y3, Y3, Y11
-	VCMPPS    $0x00, Y4, Y4, Y12
-	VCMPPS    $0x00, Y5, Y5, Y13
-	VBLENDVPS Y10, Y6, Y2, Y2
-	VBLENDVPS Y11, Y7, Y3, Y3
-	VBLENDVPS Y12, Y8, Y4, Y4
-	VBLENDVPS Y13, Y9, Y5, Y5
-	VMOVUPS   Y2, (BX)(DX*4)
-	VMOVUPS   Y3, 32(BX)(DX*4)
-	VMOVUPS   Y4, 64(BX)(DX*4)
-	VMOVUPS   Y5, 96(BX)(DX*4)
-	ADDQ      $+32, DX
-	CMPQ      DX, SI
-	JLE       loop1
+	PREFETCHT0 2048(BX)(DX*4)
+	PREFETCHT0 2112(BX)(DX*4)
+	PREFETCHT0 2048(AX)(DX*4)
+	PREFETCHT0 2112(AX)(DX*4)
+	VMOVUPS    (AX)(DX*4), Y2
+	VMOVUPS    32(AX)(DX*4), Y3
+	VMOVUPS    64(AX)(DX*4), Y4
+	VMOVUPS    96(AX)(DX*4), Y5
+	VMAXPS     Y0, Y2, Y6
+	VMAXPS     Y0, Y3, Y7
+	VMAXPS     Y0, Y4, Y8
+	VMAXPS     Y0, Y5, Y9
+	VCMPPS     $0x00, Y2, Y2, Y10
+	VCMPPS     $0x00, Y3, Y3, Y11
+	VCMPPS     $0x00, Y4, Y4, Y12
+	VCMPPS     $0x00, Y5, Y5, Y13
+	VBLENDVPS  Y10, Y6, Y2, Y2
+	VBLENDVPS  Y11, Y7, Y3, Y3
+	VBLENDVPS  Y12, Y8, Y4, Y4
+	VBLENDVPS  Y13, Y9, Y5, Y5
+	VMOVUPS    Y2, (BX)(DX*4)
+	VMOVUPS    Y3, 32(BX)(DX*4)
+	VMOVUPS    Y4, 64(BX)(DX*4)
+	VMOVUPS    Y5, 96(BX)(DX*4)
+	ADDQ       $+32, DX
+	CMPQ       DX, SI
+	JLE        loop1
 
 done2:
 	LEAQ -8(CX), SI
@@ -4102,7 +4228,7 @@ skip5:
 	RET
 
 // func maximumRightAVX2(dst []float32, a []float32, b float32)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·maximumRightAVX2(SB), NOSPLIT, $0-52
 	MOVQ         a_base+24(FP), AX
 	VBROADCASTSS b+48(FP), Y0
@@ -4120,26 +4246,30 @@ TEXT ·maximumRightAVX2(SB), NOSPLIT, $0-52
 	JGT          done2
 
 loop1:
-	VMOVUPS   (AX)(DX*4), Y2
-	VMOVUPS   32(AX)(DX*4), Y3
-	VMOVUPS   64(AX)(DX*4), Y4
-	VMOVUPS   96(AX)(DX*4), Y5
-	VMAXPS    Y2, Y0, Y2
-	VMAXPS    Y3, Y0, Y3
-	VMAXPS    Y4, Y0, Y4
-	VMAXPS    Y5, Y0, Y5
-	VCMPPS    $0x00, Y0, Y0, Y6
-	VBLENDVPS Y6, Y2, Y0, Y2
-	VBLENDVPS Y6, Y3, Y0, Y3
-	VBLENDVPS Y6, Y4, Y0, Y4
-	VBLENDVPS Y6, Y5, Y0, Y5
-	VMOVUPS   Y2, (BX)(DX*4)
-	VMOVUPS   Y3, 32(BX)(DX*4)
-	VMOVUPS   Y4, 64(BX)(DX*4)
-	VMOVUPS   Y5, 96(BX)(DX*4)
-	ADDQ      $+32, DX
-	CMPQ      DX, SI
-	JLE       loop1
+	PREFETCHT0 2048(BX)(DX*4)
+	PREFETCHT0 2112(BX)(DX*4)
+	PREFETCHT0 2048(AX)(DX*4)
+	PREFETCHT0 2112(AX)(DX*4)
+	VMOVUPS    (AX)(DX*4), Y2
+	VMOVUPS    32(AX)(DX*4), Y3
+	VMOVUPS    64(AX)(DX*4), Y4
+	VMOVUPS    96(AX)(DX*4), Y5
+	VMAXPS     Y2, Y0, Y2
+	VMAXPS     Y3, Y0, Y3
+	VMAXPS     Y4, Y0, Y4
+	VMAXPS     Y5, Y0, Y5
+	VCMPPS     $0x00, Y0, Y0, Y6
+	VBLENDVPS  Y6, Y2, Y0, Y2
+	VBLENDVPS  Y6, Y3, Y0, Y3
+	VBLENDVPS  Y6, Y4, Y0, Y4
+	VBLENDVPS  Y6, Y5, Y0, Y5
+	VMOVUPS    Y2, (BX)(DX*4)
+	VMOVUPS    Y3, 32(BX)(DX*4)
+	VMOVUPS    Y4, 64(BX)(DX*4)
+	VMOVUPS    Y5, 96(BX)(DX*4)
+	ADDQ       $+32, DX
+	CMPQ       DX, SI
+	JLE        loop1
 
 done2:
 	LEAQ -8(CX), SI
@@ -4170,7 +4300,7 @@ skip5:
 	RET
 
 // func minimumAVX2(dst []float32, a []float32, b []float32)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·minimumAVX2(SB), NOSPLIT, $0-72
 	MOVQ    a_base+24(FP), AX
 	MOVQ    b_base+48(FP), BX
@@ -4188,33 +4318,39 @@ TEXT ·minimumAVX2(SB), NOSPLIT, $0-72
 	JGT     done2
 
 loop1:
-	VMOVUPS   (AX)(SI*4), Y1
-	VMOVUPS   32(AX)(SI*4), Y2
-	VMOVUPS   64(AX)(SI*4), Y3
-	VMOVUPS   96(AX)(SI*4), Y4
-	VMOVUPS   (BX)(SI*4), Y5
-	VMOVUPS   32(BX)(SI*4), Y6
-	VMOVUPS   64(BX)(SI*4), Y7
-	VMOVUPS   96(BX)(SI*4), Y8
-	VMINPS    Y1, Y5, Y1
-	VMINPS    Y2, Y6, Y2
-	VMINPS    Y3, Y7, Y3
-	VMINPS    Y4, Y8, Y4
-	VCMPPS    $0x00, Y5, Y5, Y9
-	VCMPPS    $0x00, Y6, Y6, Y10
-	VCMPPS    $0x00, Y7, Y7, Y11
-	VCMPPS    $0x00, Y8, Y8, Y12
-	VBLENDVPS Y9, Y1, Y5, Y1
-	VBLENDVPS Y10, Y2, Y6, Y2
-	VBLENDVPS Y11, Y3, Y7, Y3
-	VBLENDVPS Y12, Y4, Y8, Y4
-	VMOVUPS   Y1, (CX)(SI*4)
-	VMOVUPS   Y2, 32(CX)(SI*4)
-	VMOVUPS   Y3, 64(CX)(SI*4)
-	VMOVUPS   Y4, 96(CX)(SI*4)
-	ADDQ      $+32, SI
-	CMPQ      SI, DI
-	JLE       loop1
+	PREFETCHT0 2048(CX)(SI*4)
+	PREFETCHT0 2112(CX)(SI*4)
+	PREFETCHT0 2048(AX)(SI*4)
+	PREFETCHT0 2112(AX)(SI*4)
+	VMOVUPS    (AX)(SI*4), Y1
+	VMOVUPS    32(AX)(SI*4), Y2
+	VMOVUPS    64(AX)(SI*4), Y3
+	VMOVUPS    96(AX)(SI*4), Y4
+	PREFETCHT0 2048(BX)(SI*4)
+	PREFETCHT0 2112(BX)(SI*4)
+	VMOVUPS    (BX)(SI*4), Y5
+	VMOVUPS    32(BX)(SI*4), Y6
+	VMOVUPS    64(BX)(SI*4), Y7
+	VMOVUPS    96(BX)(SI*4), Y8
+	VMINPS     Y1, Y5, Y1
+	VMINPS     Y2, Y6, Y2
+	VMINPS     Y3, Y7, Y3
+	VMINPS     Y4, Y8, Y4
+	VCMPPS     $0x00, Y5, Y5, Y9
+	VCMPPS     $0x00, Y6, Y6, Y10
+	VCMPPS     $0x00, Y7, Y7, Y11
+	VCMPPS     $0x00, Y8, Y8, Y12
+	VBLENDVPS  Y9, Y1, Y5, Y1
+	VBLENDVPS  Y10, Y2, Y6, Y2
+	VBLENDVPS  Y11, Y3, Y7, Y3
+	VBLENDVPS  Y12, Y4, Y8, Y4
+	VMOVUPS    Y1, (CX)(SI*4)
+	VMOVUPS    Y2, 32(CX)(SI*4)
+	VMOVUPS    Y3, 64(CX)(SI*4)
+	VMOVUPS    Y4, 96(CX)(SI*4)
+	ADDQ       $+32, SI
+	CMPQ       SI, DI
+	JLE        loop1
 
 done2:
 	LEAQ -8(DX), DI
@@ -4247,7 +4383,7 @@ skip5:
 	RET
 
 // func minimumLeftAVX2(dst []float32, a float32, b []float32)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·minimumLeftAVX2(SB), NOSPLIT, $0-56
 	VBROADCASTSS a+24(FP), Y0
 	MOVQ         b_base+32(FP), AX
@@ -4265,29 +4401,33 @@ TEXT ·minimumLeftAVX2(SB), NOSPLIT, $0-56
 	JGT          done2
 
 loop1:
-	VMOVUPS   (AX)(DX*4), Y2
-	VMOVUPS   32(AX)(DX*4), Y3
-	VMOVUPS   64(AX)(DX*4), Y4
-	VMOVUPS   96(AX)(DX*4), Y5
-	VMINPS    Y0, Y2, Y6
-	VMINPS    Y0, Y3, Y7
-	VMINPS    Y0, Y4, Y8
-	VMINPS    Y0, Y5, Y9
-	VCMPPS    $0x00, Y2, Y2, Y10
-	VCMPPS    $0x00, Y3, Y3, Y11
-	VCMPPS    $0x00, Y4, Y4, Y12
-	VCMPPS    $0x00, Y5, Y5, Y13
-	VBLENDVPS Y10, Y6, Y2, Y2
-	VBLENDVPS Y11, Y7, Y3, Y3
-	VBLENDVPS Y12, Y8, Y4, Y4
-	VBLENDVPS Y13, Y9, Y5, Y5
-	VMOVUPS   Y2, (BX)(DX*4)
-	VMOVUPS   Y3, 32(BX)(DX*4)
-	VMOVUPS   Y4, 64(BX)(DX*4)
-	VMOVUPS   Y5, 96(BX)(DX*4)
-	ADDQ      $+32, DX
-	CMPQ      DX, SI
-	JLE       loop1
+	PREFETCHT0 2048(BX)(DX*4)
+	PREFETCHT0 2112(BX)(DX*4)
+	PREFETCHT0 2048(AX)(DX*4)
+	PREFETCHT0 2112(AX)(DX*4)
+	VMOVUPS    (AX)(DX*4), Y2
+	VMOVUPS    32(AX)(DX*4), Y3
+	VMOVUPS    64(AX)(DX*4), Y4
+	VMOVUPS    96(AX)(DX*4), Y5
+	VMINPS     Y0, Y2, Y6
+	VMINPS     Y0, Y3, Y7
+	VMINPS     Y0, Y4, Y8
+	VMINPS     Y0, Y5, Y9
+	VCMPPS     $0x00, Y2, Y2, Y10
+	VCMPPS     $0x00, Y3, Y3, Y11
+	VCMPPS     $0x00, Y4, Y4, Y12
+	VCMPPS     $0x00, Y5, Y5, Y13
+	VBLENDVPS  Y10, Y6, Y2, Y2
+	VBLENDVPS  Y11, Y7, Y3, Y3
+	VBLENDVPS  Y12, Y8, Y4, Y4
+	VBLENDVPS  Y13, Y9, Y5, Y5
+	VMOVUPS    Y2, (BX)(DX*4)
+	VMOVUPS    Y3, 32(BX)(DX*4)
+	VMOVUPS    Y4, 64(BX)(DX*4)
+	VMOVUPS    Y5, 96(BX)(DX*4)
+	ADDQ       $+32, DX
+	CMPQ       DX, SI
+	JLE        loop1
 
 done2:
 	LEAQ -8(CX), SI
@@ -4318,7 +4458,7 @@ skip5:
 	RET
 
 // func minimumRightAVX2(dst []float32, a []float32, b float32)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·minimumRightAVX2(SB), NOSPLIT, $0-52
 	MOVQ         a_base+24(FP), AX
 	VBROADCASTSS b+48(FP), Y0
@@ -4336,26 +4476,30 @@ TEXT ·minimumRightAVX2(SB), NOSPLIT, $0-52
 	JGT          done2
 
 loop1:
-	VMOVUPS   (AX)(DX*4), Y2
-	VMOVUPS   32(AX)(DX*4), Y3
-	VMOVUPS   64(AX)(DX*4), Y4
-	VMOVUPS   96(AX)(DX*4), Y5
-	VMINPS    Y2, Y0, Y2
-	VMINPS    Y3, Y0, Y3
-	VMINPS    Y4, Y0, Y4
-	VMINPS    Y5, Y0, Y5
-	VCMPPS    $0x00, Y0, Y0, Y6
-	VBLENDVPS Y6, Y2, Y0, Y2
-	VBLENDVPS Y6, Y3, Y0, Y3
-	VBLENDVPS Y6, Y4, Y0, Y4
-	VBLENDVPS Y6, Y5, Y0, Y5
-	VMOVUPS   Y2, (BX)(DX*4)
-	VMOVUPS   Y3, 32(BX)(DX*4)
-	VMOVUPS   Y4, 64(BX)(DX*4)
-	VMOVUPS   Y5, 96(BX)(DX*4)
-	ADDQ      $+32, DX
-	CMPQ      DX, SI
-	JLE       loop1
+	PREFETCHT0 2048(BX)(DX*4)
+	PREFETCHT0 2112(BX)(DX*4)
+	PREFETCHT0 2048(AX)(DX*4)
+	PREFETCHT0 2112(AX)(DX*4)
+	VMOVUPS    (AX)(DX*4), Y2
+	VMOVUPS    32(AX)(DX*4), Y3
+	VMOVUPS    64(AX)(DX*4), Y4
+	VMOVUPS    96(AX)(DX*4), Y5
+	VMINPS     Y2, Y0, Y2
+	VMINPS     Y3, Y0, Y3
+	VMINPS     Y4, Y0, Y4
+	VMINPS     Y5, Y0, Y5
+	VCMPPS     $0x00, Y0, Y0, Y6
+	VBLENDVPS  Y6, Y2, Y0, Y2
+	VBLENDVPS  Y6, Y3, Y0, Y3
+	VBLENDVPS  Y6, Y4, Y0, Y4
+	VBLENDVPS  Y6, Y5, Y0, Y5
+	VMOVUPS    Y2, (BX)(DX*4)
+	VMOVUPS    Y3, 32(BX)(DX*4)
+	VMOVUPS    Y4, 64(BX)(DX*4)
+	VMOVUPS    Y5, 96(BX)(DX*4)
+	ADDQ       $+32, DX
+	CMPQ       DX, SI
+	JLE        loop1
 
 done2:
 	LEAQ -8(CX), SI
@@ -4386,7 +4530,7 @@ skip5:
 	RET
 
 // func reluGradAVX2(dst []float32, a []float32, b []float32)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·reluGradAVX2(SB), NOSPLIT, $0-72
 	VBROADCASTSS constants<>+32(SB), Y0
 	MOVQ         a_base+24(FP), AX
@@ -4405,29 +4549,35 @@ TEXT ·reluGradAVX2(SB), NOSPLIT, $0-72
 	JGT          done2
 
 loop1:
-	VMOVUPS   (AX)(SI*4), Y2
-	VMOVUPS   32(AX)(SI*4), Y3
-	VMOVUPS   64(AX)(SI*4), Y4
-	VMOVUPS   96(AX)(SI*4), Y5
-	VMOVUPS   (BX)(SI*4), Y6
-	VMOVUPS   32(BX)(SI*4), Y7
-	VMOVUPS   64(BX)(SI*4), Y8
-	VMOVUPS   96(BX)(SI*4), Y9
-	VCMPPS    $0x12, Y0, Y6, Y6
-	VCMPPS    $0x12, Y0, Y7, Y7
-	VCMPPS    $0x12, Y0, Y8, Y8
-	VCMPPS    $0x12, Y0, Y9, Y9
-	VBLENDVPS Y6, Y0, Y2, Y2
-	VBLENDVPS Y7, Y0, Y3, Y3
-	VBLENDVPS Y8, Y0, Y4, Y4
-	VBLENDVPS Y9, Y0, Y5, Y5
-	VMOVUPS   Y2, (CX)(SI*4)
-	VMOVUPS   Y3, 32(CX)(SI*4)
-	VMOVUPS   Y4, 64(CX)(SI*4)
-	VMOVUPS   Y5, 96(CX)(SI*4)
-	ADDQ      $+32, SI
-	CMPQ      SI, DI
-	JLE       loop1
+	PREFETCHT0 2048(CX)(SI*4)
+	PREFETCHT0 2112(CX)(SI*4)
+	PREFETCHT0 2048(AX)(SI*4)
+	PREFETCHT0 2112(AX)(SI*4)
+	VMOVUPS    (AX)(SI*4), Y2
+	VMOVUPS    32(AX)(SI*4), Y3
+	VMOVUPS    64(AX)(SI*4), Y4
+	VMOVUPS    96(AX)(SI*4), Y5
+	PREFETCHT0 2048(BX)(SI*4)
+	PREFETCHT0 2112(BX)(SI*4)
+	VMOVUPS    (BX)(SI*4), Y6
+	VMOVUPS    32(BX)(SI*4), Y7
+	VMOVUPS    64(BX)(SI*4), Y8
+	VMOVUPS    96(BX)(SI*4), Y9
+	VCMPPS     $0x12, Y0, Y6, Y6
+	VCMPPS     $0x12, Y0, Y7, Y7
+	VCMPPS     $0x12, Y0, Y8, Y8
+	VCMPPS     $0x12, Y0, Y9, Y9
+	VBLENDVPS  Y6, Y0, Y2, Y2
+	VBLENDVPS  Y7, Y0, Y3, Y3
+	VBLENDVPS  Y8, Y0, Y4, Y4
+	VBLENDVPS  Y9, Y0, Y5, Y5
+	VMOVUPS    Y2, (CX)(SI*4)
+	VMOVUPS    Y3, 32(CX)(SI*4)
+	VMOVUPS    Y4, 64(CX)(SI*4)
+	VMOVUPS    Y5, 96(CX)(SI*4)
+	ADDQ       $+32, SI
+	CMPQ       SI, DI
+	JLE        loop1
 
 done2:
 	LEAQ -8(DX), DI
@@ -4458,7 +4608,7 @@ skip5:
 	RET
 
 // func reluGradLeftAVX2(dst []float32, a float32, b []float32)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·reluGradLeftAVX2(SB), NOSPLIT, $0-56
 	VBROADCASTSS constants<>+32(SB), Y0
 	VBROADCASTSS a+24(FP), Y1
@@ -4477,25 +4627,29 @@ TEXT ·reluGradLeftAVX2(SB), NOSPLIT, $0-56
 	JGT          done2
 
 loop1:
-	VMOVUPS   (AX)(DX*4), Y3
-	VMOVUPS   32(AX)(DX*4), Y4
-	VMOVUPS   64(AX)(DX*4), Y5
-	VMOVUPS   96(AX)(DX*4), Y6
-	VCMPPS    $0x12, Y0, Y3, Y3
-	VCMPPS    $0x12, Y0, Y4, Y4
-	VCMPPS    $0x12, Y0, Y5, Y5
-	VCMPPS    $0x12, Y0, Y6, Y6
-	VBLENDVPS Y3, Y0, Y1, Y3
-	VBLENDVPS Y4, Y0, Y1, Y4
-	VBLENDVPS Y5, Y0, Y1, Y5
-	VBLENDVPS Y6, Y0, Y1, Y6
-	VMOVUPS   Y3, (BX)(DX*4)
-	VMOVUPS   Y4, 32(BX)(DX*4)
-	VMOVUPS   Y5, 64(BX)(DX*4)
-	VMOVUPS   Y6, 96(BX)(DX*4)
-	ADDQ      $+32, DX
-	CMPQ      DX, SI
-	JLE       loop1
+	PREFETCHT0 2048(BX)(DX*4)
+	PREFETCHT0 2112(BX)(DX*4)
+	PREFETCHT0 2048(AX)(DX*4)
+	PREFETCHT0 2112(AX)(DX*4)
+	VMOVUPS    (AX)(DX*4), Y3
+	VMOVUPS    32(AX)(DX*4), Y4
+	VMOVUPS    64(AX)(DX*4), Y5
+	VMOVUPS    96(AX)(DX*4), Y6
+	VCMPPS     $0x12, Y0, Y3, Y3
+	VCMPPS     $0x12, Y0, Y4, Y4
+	VCMPPS     $0x12, Y0, Y5, Y5
+	VCMPPS     $0x12, Y0, Y6, Y6
+	VBLENDVPS  Y3, Y0, Y1, Y3
+	VBLENDVPS  Y4, Y0, Y1, Y4
+	VBLENDVPS  Y5, Y0, Y1, Y5
+	VBLENDVPS  Y6, Y0, Y1, Y6
+	VMOVUPS    Y3, (BX)(DX*4)
+	VMOVUPS    Y4, 32(BX)(DX*4)
+	VMOVUPS    Y5, 64(BX)(DX*4)
+	VMOVUPS    Y6, 96(BX)(DX*4)
+	ADDQ       $+32, DX
+	CMPQ       DX, SI
+	JLE        loop1
 
 done2:
 	LEAQ -8(CX), SI
@@ -4524,7 +4678,7 @@ skip5:
 	RET
 
 // func reluGradRightAVX2(dst []float32, a []float32, b float32)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·reluGradRightAVX2(SB), NOSPLIT, $0-52
 	VBROADCASTSS constants<>+32(SB), Y0
 	MOVQ         a_base+24(FP), AX
@@ -4543,22 +4697,26 @@ TEXT ·reluGradRightAVX2(SB), NOSPLIT, $0-52
 	JGT          done2
 
 loop1:
-	VMOVUPS   (AX)(DX*4), Y3
-	VMOVUPS   32(AX)(DX*4), Y4
-	VMOVUPS   64(AX)(DX*4), Y5
-	VMOVUPS   96(AX)(DX*4), Y6
-	VCMPPS    $0x12, Y0, Y1, Y7
-	VBLENDVPS Y7, Y0, Y3, Y3
-	VBLENDVPS Y7, Y0, Y4, Y4
-	VBLENDVPS Y7, Y0, Y5, Y5
-	VBLENDVPS Y7, Y0, Y6, Y6
-	VMOVUPS   Y3, (BX)(DX*4)
-	VMOVUPS   Y4, 32(BX)(DX*4)
-	VMOVUPS   Y5, 64(BX)(DX*4)
-	VMOVUPS   Y6, 96(BX)(DX*4)
-	ADDQ      $+32, DX
-	CMPQ      DX, SI
-	JLE       loop1
+	PREFETCHT0 2048(BX)(DX*4)
+	PREFETCHT0 2112(BX)(DX*4)
+	PREFETCHT0 2048(AX)(DX*4)
+	PREFETCHT0 2112(AX)(DX*4)
+	VMOVUPS    (AX)(DX*4), Y3
+	VMOVUPS    32(AX)(DX*4), Y4
+	VMOVUPS    64(AX)(DX*4), Y5
+	VMOVUPS    96(AX)(DX*4), Y6
+	VCMPPS     $0x12, Y0, Y1, Y7
+	VBLENDVPS  Y7, Y0, Y3, Y3
+	VBLENDVPS  Y7, Y0, Y4, Y4
+	VBLENDVPS  Y7, Y0, Y5, Y5
+	VBLENDVPS  Y7, Y0, Y6, Y6
+	VMOVUPS    Y3, (BX)(DX*4)
+	VMOVUPS    Y4, 32(BX)(DX*4)
+	VMOVUPS    Y5, 64(BX)(DX*4)
+	VMOVUPS    Y6, 96(BX)(DX*4)
+	ADDQ       $+32, DX
+	CMPQ       DX, SI
+	JLE        loop1
 
 done2:
 	LEAQ -8(CX), SI
@@ -4587,7 +4745,7 @@ skip5:
 	RET
 
 // func geluGradAVX2(dst []float32, a []float32, b []float32)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·geluGradAVX2(SB), NOSPLIT, $0-72
 	VBROADCASTSS constants<>+72(SB), Y0
 	VBROADCASTSS constants<>+116(SB), Y1
@@ -4609,8 +4767,11 @@ TEXT ·geluGradAVX2(SB), NOSPLIT, $0-72
 	JGT          done2
 
 loop1:
+	PREFETCHT0   2048(CX)(SI*4)
+	PREFETCHT0   2048(AX)(SI*4)
 	VMOVUPS      (AX)(SI*4), Y5
 	VMOVUPS      32(AX)(SI*4), Y6
+	PREFETCHT0   2048(BX)(SI*4)
 	VMOVUPS      (BX)(SI*4), Y7
 	VMOVUPS      32(BX)(SI*4), Y8
 	VBROADCASTSS constants<>+332(SB), Y9
@@ -4800,7 +4961,7 @@ skip5:
 	RET
 
 // func geluGradLeftAVX2(dst []float32, a float32, b []float32)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·geluGradLeftAVX2(SB), NOSPLIT, $0-56
 	VBROADCASTSS constants<>+72(SB), Y0
 	VBROADCASTSS constants<>+116(SB), Y1
@@ -4823,6 +4984,8 @@ TEXT ·geluGradLeftAVX2(SB), NOSPLIT, $0-56
 	JGT          done2
 
 loop1:
+	PREFETCHT0   2048(BX)(DX*4)
+	PREFETCHT0   2048(AX)(DX*4)
 	VMOVUPS      (AX)(DX*4), Y7
 	VMOVUPS      32(AX)(DX*4), Y8
 	VBROADCASTSS constants<>+332(SB), Y9
@@ -5009,7 +5172,7 @@ skip5:
 	RET
 
 // func geluGradRightAVX2(dst []float32, a []float32, b float32)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·geluGradRightAVX2(SB), NOSPLIT, $0-52
 	VBROADCASTSS constants<>+72(SB), Y0
 	VBROADCASTSS constants<>+116(SB), Y1
@@ -5032,6 +5195,10 @@ TEXT ·geluGradRightAVX2(SB), NOSPLIT, $0-52
 	JGT          done2
 
 loop1:
+	PREFETCHT0   2048(BX)(DX*4)
+	PREFETCHT0   2112(BX)(DX*4)
+	PREFETCHT0   2048(AX)(DX*4)
+	PREFETCHT0   2112(AX)(DX*4)
 	VMOVUPS      (AX)(DX*4), Y7
 	VMOVUPS      32(AX)(DX*4), Y8
 	VMOVUPS      64(AX)(DX*4), Y9
@@ -5195,7 +5362,7 @@ skip5:
 	RET
 
 // func tanhGradAVX2(dst []float32, a []float32, b []float32)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·tanhGradAVX2(SB), NOSPLIT, $0-72
 	VBROADCASTSS constants<>+72(SB), Y0
 	MOVQ         a_base+24(FP), AX
@@ -5214,10 +5381,16 @@ TEXT ·tanhGradAVX2(SB), NOSPLIT, $0-72
 	JGT          done2
 
 loop1:
+	PREFETCHT0   2048(CX)(SI*4)
+	PREFETCHT0   2112(CX)(SI*4)
+	PREFETCHT0   2048(AX)(SI*4)
+	PREFETCHT0   2112(AX)(SI*4)
 	VMOVUPS      (AX)(SI*4), Y2
 	VMOVUPS      32(AX)(SI*4), Y3
 	VMOVUPS      64(AX)(SI*4), Y4
 	VMOVUPS      96(AX)(SI*4), Y5
+	PREFETCHT0   2048(BX)(SI*4)
+	PREFETCHT0   2112(BX)(SI*4)
 	VMOVUPS      (BX)(SI*4), Y6
 	VMOVUPS      32(BX)(SI*4), Y7
 	VMOVUPS      64(BX)(SI*4), Y8
@@ -5267,7 +5440,7 @@ skip5:
 	RET
 
 // func tanhGradLeftAVX2(dst []float32, a float32, b []float32)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·tanhGradLeftAVX2(SB), NOSPLIT, $0-56
 	VBROADCASTSS constants<>+72(SB), Y0
 	VBROADCASTSS a+24(FP), Y1
@@ -5286,6 +5459,10 @@ TEXT ·tanhGradLeftAVX2(SB), NOSPLIT, $0-56
 	JGT          done2
 
 loop1:
+	PREFETCHT0   2048(BX)(DX*4)
+	PREFETCHT0   2112(BX)(DX*4)
+	PREFETCHT0   2048(AX)(DX*4)
+	PREFETCHT0   2112(AX)(DX*4)
 	VMOVUPS      (AX)(DX*4), Y3
 	VMOVUPS      32(AX)(DX*4), Y4
 	VMOVUPS      64(AX)(DX*4), Y5
@@ -5333,7 +5510,7 @@ skip5:
 	RET
 
 // func tanhGradRightAVX2(dst []float32, a []float32, b float32)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·tanhGradRightAVX2(SB), NOSPLIT, $0-52
 	VBROADCASTSS constants<>+72(SB), Y0
 	MOVQ         a_base+24(FP), AX
@@ -5352,6 +5529,10 @@ TEXT ·tanhGradRightAVX2(SB), NOSPLIT, $0-52
 	JGT          done2
 
 loop1:
+	PREFETCHT0   2048(BX)(DX*4)
+	PREFETCHT0   2112(BX)(DX*4)
+	PREFETCHT0   2048(AX)(DX*4)
+	PREFETCHT0   2112(AX)(DX*4)
 	VMOVUPS      (AX)(DX*4), Y3
 	VMOVUPS      32(AX)(DX*4), Y4
 	VMOVUPS      64(AX)(DX*4), Y5
@@ -5398,7 +5579,7 @@ skip5:
 	RET
 
 // func sigmoidGradAVX2(dst []float32, a []float32, b []float32)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·sigmoidGradAVX2(SB), NOSPLIT, $0-72
 	MOVQ    a_base+24(FP), AX
 	MOVQ    b_base+48(FP), BX
@@ -5416,10 +5597,16 @@ TEXT ·sigmoidGradAVX2(SB), NOSPLIT, $0-72
 	JGT     done2
 
 loop1:
+	PREFETCHT0   2048(CX)(SI*4)
+	PREFETCHT0   2112(CX)(SI*4)
+	PREFETCHT0   2048(AX)(SI*4)
+	PREFETCHT0   2112(AX)(SI*4)
 	VMOVUPS      (AX)(SI*4), Y1
 	VMOVUPS      32(AX)(SI*4), Y2
 	VMOVUPS      64(AX)(SI*4), Y3
 	VMOVUPS      96(AX)(SI*4), Y4
+	PREFETCHT0   2048(BX)(SI*4)
+	PREFETCHT0   2112(BX)(SI*4)
 	VMOVUPS      (BX)(SI*4), Y5
 	VMOVUPS      32(BX)(SI*4), Y6
 	VMOVUPS      64(BX)(SI*4), Y7
@@ -5469,7 +5656,7 @@ skip5:
 	RET
 
 // func sigmoidGradLeftAVX2(dst []float32, a float32, b []float32)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·sigmoidGradLeftAVX2(SB), NOSPLIT, $0-56
 	VBROADCASTSS a+24(FP), Y0
 	MOVQ         b_base+32(FP), AX
@@ -5487,6 +5674,10 @@ TEXT ·sigmoidGradLeftAVX2(SB), NOSPLIT, $0-56
 	JGT          done2
 
 loop1:
+	PREFETCHT0   2048(BX)(DX*4)
+	PREFETCHT0   2112(BX)(DX*4)
+	PREFETCHT0   2048(AX)(DX*4)
+	PREFETCHT0   2112(AX)(DX*4)
 	VMOVUPS      (AX)(DX*4), Y2
 	VMOVUPS      32(AX)(DX*4), Y3
 	VMOVUPS      64(AX)(DX*4), Y4
@@ -5534,7 +5725,7 @@ skip5:
 	RET
 
 // func sigmoidGradRightAVX2(dst []float32, a []float32, b float32)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·sigmoidGradRightAVX2(SB), NOSPLIT, $0-52
 	MOVQ         a_base+24(FP), AX
 	VBROADCASTSS b+48(FP), Y0
@@ -5552,6 +5743,10 @@ TEXT ·sigmoidGradRightAVX2(SB), NOSPLIT, $0-52
 	JGT          done2
 
 loop1:
+	PREFETCHT0   2048(BX)(DX*4)
+	PREFETCHT0   2112(BX)(DX*4)
+	PREFETCHT0   2048(AX)(DX*4)
+	PREFETCHT0   2112(AX)(DX*4)
 	VMOVUPS      (AX)(DX*4), Y2
 	VMOVUPS      32(AX)(DX*4), Y3
 	VMOVUPS      64(AX)(DX*4), Y4
@@ -5598,7 +5793,7 @@ skip5:
 	RET
 
 // func siluGradAVX2(dst []float32, a []float32, b []float32)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·siluGradAVX2(SB), NOSPLIT, $0-72
 	VBROADCASTSS constants<>+72(SB), Y0
 	VBROADCASTSS constants<>+116(SB), Y1
@@ -5620,8 +5815,11 @@ TEXT ·siluGradAVX2(SB), NOSPLIT, $0-72
 	JGT          done2
 
 loop1:
+	PREFETCHT0   2048(CX)(SI*4)
+	PREFETCHT0   2048(AX)(SI*4)
 	VMOVUPS      (AX)(SI*4), Y5
 	VMOVUPS      32(AX)(SI*4), Y6
+	PREFETCHT0   2048(BX)(SI*4)
 	VMOVUPS      (BX)(SI*4), Y7
 	VMOVUPS      32(BX)(SI*4), Y8
 	VBROADCASTSS constants<>+64(SB), Y9
@@ -5768,7 +5966,7 @@ skip5:
 	RET
 
 // func siluGradLeftAVX2(dst []float32, a float32, b []float32)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·siluGradLeftAVX2(SB), NOSPLIT, $0-56
 	VBROADCASTSS constants<>+72(SB), Y0
 	VBROADCASTSS constants<>+116(SB), Y1
@@ -5791,6 +5989,8 @@ TEXT ·siluGradLeftAVX2(SB), NOSPLIT, $0-56
 	JGT          done2
 
 loop1:
+	PREFETCHT0   2048(BX)(DX*4)
+	PREFETCHT0   2048(AX)(DX*4)
 	VMOVUPS      (AX)(DX*4), Y7
 	VMOVUPS      32(AX)(DX*4), Y8
 	VBROADCASTSS constants<>+64(SB), Y9
@@ -5934,7 +6134,7 @@ skip5:
 	RET
 
 // func siluGradRightAVX2(dst []float32, a []float32, b float32)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·siluGradRightAVX2(SB), NOSPLIT, $0-52
 	VBROADCASTSS constants<>+72(SB), Y0
 	VBROADCASTSS constants<>+116(SB), Y1
@@ -5958,6 +6158,10 @@ TEXT ·siluGradRightAVX2(SB), NOSPLIT, $0-52
 	JGT          done2
 
 loop1:
+	PREFETCHT0   2048(BX)(DX*4)
+	PREFETCHT0   2112(BX)(DX*4)
+	PREFETCHT0   2048(AX)(DX*4)
+	PREFETCHT0   2112(AX)(DX*4)
 	VMOVUPS      (AX)(DX*4), Y8
 	VMOVUPS      32(AX)(DX*4), Y9
 	VMOVUPS      64(AX)(DX*4), Y10
@@ -6248,7 +6452,7 @@ skip3:
 	RET
 
 // func geluExactGradLeftAVX2(dst []float32, a float32, b []float32)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·geluExactGradLeftAVX2(SB), NOSPLIT, $0-56
 	VBROADCASTSS a+24(FP), Y0
 	MOVQ         b_base+32(FP), AX
@@ -6266,6 +6470,8 @@ TEXT ·geluExactGradLeftAVX2(SB), NOSPLIT, $0-56
 	JGT          done2
 
 loop1:
+	PREFETCHT0   2048(BX)(DX*4)
+	PREFETCHT0   2048(AX)(DX*4)
 	VMOVUPS      (AX)(DX*4), Y2
 	VMOVUPS      32(AX)(DX*4), Y3
 	VBROADCASTSS constants<>+68(SB), Y4
@@ -6554,7 +6760,7 @@ skip5:
 	RET
 
 // func geluExactGradRightAVX2(dst []float32, a []float32, b float32)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·geluExactGradRightAVX2(SB), NOSPLIT, $0-52
 	VBROADCASTSS constants<>+72(SB), Y0
 	VBROADCASTSS constants<>+116(SB), Y1
@@ -6575,6 +6781,10 @@ TEXT ·geluExactGradRightAVX2(SB), NOSPLIT, $0-52
 	JGT          done2
 
 loop1:
+	PREFETCHT0   2048(BX)(DX*4)
+	PREFETCHT0   2112(BX)(DX*4)
+	PREFETCHT0   2048(AX)(DX*4)
+	PREFETCHT0   2112(AX)(DX*4)
 	VMOVUPS      (AX)(DX*4), Y5
 	VMOVUPS      32(AX)(DX*4), Y6
 	VMOVUPS      64(AX)(DX*4), Y7
@@ -6805,7 +7015,7 @@ skip5:
 	RET
 
 // func fillAVX2(dst []float32, v float32)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·fillAVX2(SB), NOSPLIT, $0-28
 	VBROADCASTSS v+24(FP), Y0
 	MOVQ         dst_base+0(FP), AX
@@ -6822,13 +7032,15 @@ TEXT ·fillAVX2(SB), NOSPLIT, $0-28
 	JGT          done2
 
 loop1:
-	VMOVUPS Y0, (AX)(CX*4)
-	VMOVUPS Y0, 32(AX)(CX*4)
-	VMOVUPS Y0, 64(AX)(CX*4)
-	VMOVUPS Y0, 96(AX)(CX*4)
-	ADDQ    $+32, CX
-	CMPQ    CX, DX
-	JLE     loop1
+	PREFETCHT0 2048(AX)(CX*4)
+	PREFETCHT0 2112(AX)(CX*4)
+	VMOVUPS    Y0, (AX)(CX*4)
+	VMOVUPS    Y0, 32(AX)(CX*4)
+	VMOVUPS    Y0, 64(AX)(CX*4)
+	VMOVUPS    Y0, 96(AX)(CX*4)
+	ADDQ       $+32, CX
+	CMPQ       CX, DX
+	JLE        loop1
 
 done2:
 	LEAQ -8(BX), DX
@@ -8823,7 +9035,7 @@ skip5:
 	RET
 
 // func sgdAVX2(wOut []float32, mOut []float32, w []float32, m []float32, grad []float32, c sgdFactors[float32])
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·sgdAVX2(SB), NOSPLIT, $8-140
 	MOVQ     wOut_base+0(FP), AX
 	MOVQ     mOut_base+24(FP), BX
@@ -8848,11 +9060,15 @@ TEXT ·sgdAVX2(SB), NOSPLIT, $8-140
 	JGT      done2
 
 loop1:
+	PREFETCHT0   2048(CX)(R9*4)
+	PREFETCHT0   2112(CX)(R9*4)
 	VMOVUPS      (CX)(R9*4), Y1
 	VMOVUPS      32(CX)(R9*4), Y2
 	VMOVUPS      64(CX)(R9*4), Y3
 	VMOVUPS      96(CX)(R9*4), Y4
 	VBROADCASTSS c_l2+128(FP), Y5
+	PREFETCHT0   2048(SI)(R9*4)
+	PREFETCHT0   2112(SI)(R9*4)
 	VMOVUPS      (SI)(R9*4), Y6
 	VMOVUPS      32(SI)(R9*4), Y7
 	VMOVUPS      64(SI)(R9*4), Y8
@@ -8861,6 +9077,8 @@ loop1:
 	VFMADD231PS  Y5, Y2, Y7
 	VFMADD231PS  Y5, Y3, Y8
 	VFMADD213PS  Y9, Y4, Y5
+	PREFETCHT0   2048(DX)(R9*4)
+	PREFETCHT0   2112(DX)(R9*4)
 	VMOVUPS      (DX)(R9*4), Y9
 	VMOVUPS      32(DX)(R9*4), Y10
 	VMOVUPS      64(DX)(R9*4), Y11
@@ -8980,20 +9198,44 @@ loop1:
 	PREFETCHT0 (SI)
 	ADDQ       DI, SI
 	PREFETCHT0 (SI)
-	VXORPS     X0, X0, X0
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	VXORPS     X3, X3, X3
-	VXORPS     X4, X4, X4
-	VXORPS     X5, X5, X5
-	VXORPS     X6, X6, X6
-	VXORPS     X7, X7, X7
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
+	MOVQ       128(AX), SI
+	CMPQ       SI, $+0
+	JEQ        skip3
+	MOVQ       120(AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
 
-loop3:
+skip3:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	MOVQ   208(AX), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   144(AX), DI
+	MOVQ   152(AX), R8
+
+loop4:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -9009,15 +9251,15 @@ loop3:
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
 	CMPQ    R14, $+16
-	JLT     skip4
+	JLT     skip5
 	MOVQ    216(AX), R15
 	CMPQ    R15, $+1
-	JNE     skip5
+	JNE     skip6
 	CMPQ    R14, $+4
-	JLT     skip6
+	JLT     skip7
 	PCALIGN $+32
 
-loop7:
+loop8:
 	VMOVUPS      (R12), Y8
 	VBROADCASTSS (R9), Y9
 	VFMADD231PS  Y9, Y8, Y0
@@ -9095,18 +9337,18 @@ loop7:
 	ADDQ         $+16, R11
 	ADDQ         $-4, R14
 	CMPQ         R14, $+4
-	JGE          loop7
+	JGE          loop8
 
+skip7:
 skip6:
 skip5:
-skip4:
 	CMPQ    R14, $+0
-	JEQ     skip8
+	JEQ     skip9
 	MOVQ    216(AX), R15
 	IMUL3Q  $+4, R15, R15
 	PCALIGN $+32
 
-loop9:
+loop10:
 	VMOVUPS      (R12), Y8
 	VBROADCASTSS (R9), Y9
 	VFMADD231PS  Y9, Y8, Y0
@@ -9129,17 +9371,17 @@ loop9:
 	ADDQ         R15, R10
 	ADDQ         R15, R11
 	DECQ         R14
-	JNE          loop9
+	JNE          loop10
 
-skip8:
+skip9:
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop3
+	JNE     loop4
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip10
+	JEQ     skip11
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Y8
 	VADDPS  Y8, Y0, Y0
@@ -9151,10 +9393,10 @@ skip8:
 	VADDPS  Y8, Y6, Y6
 	VADDPS  Y8, Y7, Y7
 
-skip10:
+skip11:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip11
+	JEQ     skip12
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y8
@@ -9181,10 +9423,10 @@ skip10:
 	VMOVUPS (DI), Y8
 	VADDPS  Y8, Y7, Y7
 
-skip11:
+skip12:
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip12
+	JEQ          skip13
 	VXORPS       X8, X8, X8
 	VMAXPS       Y0, Y8, Y0
 	VMAXPS       Y1, Y8, Y1
@@ -9196,7 +9438,7 @@ skip11:
 	VMAXPS       Y7, Y8, Y7
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+2
-	JNE          skip13
+	JNE          skip14
 	VBROADCASTSS 232(AX), Y8
 	VMINPS       Y0, Y8, Y0
 	VMINPS       Y1, Y8, Y1
@@ -9207,11 +9449,11 @@ skip11:
 	VMINPS       Y6, Y8, Y6
 	VMINPS       Y7, Y8, Y7
 
+skip14:
 skip13:
-skip12:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip14
+	JEQ       skip15
 	VXORPS    X8, X8, X8
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -9247,7 +9489,7 @@ skip12:
 	VCMPPS    $0x12, Y8, Y9, Y9
 	VBLENDVPS Y9, Y8, Y7, Y7
 
-skip14:
+skip15:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -9281,13 +9523,13 @@ skip14:
 
 done2:
 	CMPQ DX, $+6
-	JLT  done16
+	JLT  done17
 	CMPQ DX, $+7
-	JEQ  done16
+	JEQ  done17
 	CMPQ DX, $+8
-	JEQ  done16
+	JEQ  done17
 
-loop15:
+loop16:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -9303,18 +9545,38 @@ loop15:
 	PREFETCHT0 (SI)
 	ADDQ       DI, SI
 	PREFETCHT0 (SI)
-	VXORPS     X0, X0, X0
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	VXORPS     X3, X3, X3
-	VXORPS     X4, X4, X4
-	VXORPS     X5, X5, X5
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
+	MOVQ       128(AX), SI
+	CMPQ       SI, $+0
+	JEQ        skip18
+	MOVQ       120(AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
 
-loop17:
+skip18:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	MOVQ   208(AX), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   144(AX), DI
+	MOVQ   152(AX), R8
+
+loop19:
 	MOVQ   (DI), R9
 	IMUL3Q $+4, R9, R9
 	LEAQ   (BX)(R9*1), R9
@@ -9328,17 +9590,17 @@ loop17:
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
 	CMPQ   R13, $+16
-	JLT    skip18
+	JLT    skip20
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
-	JNE    skip19
+	JNE    skip21
 	MOVQ   312(AX), R14
 	CMPQ   R13, $+4
-	JLT    done21
+	JLT    done23
 	CMPQ   R14, $+0
-	JEQ    done21
+	JEQ    done23
 
-loop20:
+loop22:
 	ADDQ         $-1, R14
 	MOVQ         288(AX), R15
 	MOVQ         (R15)(R14*8), R15
@@ -9403,17 +9665,17 @@ loop20:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JLT          done21
+	JLT          done23
 	CMPQ         R14, $+0
-	JNE          loop20
+	JNE          loop22
 
-done21:
+done23:
 	MOVQ    R14, 312(AX)
 	CMPQ    R13, $+4
-	JLT     skip22
+	JLT     skip24
 	PCALIGN $+32
 
-loop23:
+loop25:
 	VMOVUPS      (R11), Y6
 	VBROADCASTSS (R9), Y7
 	VFMADD231PS  Y7, Y6, Y0
@@ -9474,18 +9736,18 @@ loop23:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JGE          loop23
+	JGE          loop25
 
-skip22:
-skip19:
-skip18:
+skip24:
+skip21:
+skip20:
 	CMPQ    R13, $+0
-	JEQ     skip24
+	JEQ     skip26
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop25:
+loop27:
 	VMOVUPS      (R11), Y6
 	VBROADCASTSS (R9), Y7
 	VFMADD231PS  Y7, Y6, Y0
@@ -9503,17 +9765,17 @@ loop25:
 	ADDQ         R14, R9
 	ADDQ         R14, R10
 	DECQ         R13
-	JNE          loop25
+	JNE          loop27
 
-skip24:
+skip26:
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop17
+	JNE     loop19
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip26
+	JEQ     skip28
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Y6
 	VADDPS  Y6, Y0, Y0
@@ -9523,10 +9785,10 @@ skip24:
 	VADDPS  Y6, Y4, Y4
 	VADDPS  Y6, Y5, Y5
 
-skip26:
+skip28:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip27
+	JEQ     skip29
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y6
@@ -9547,10 +9809,10 @@ skip26:
 	VMOVUPS (DI), Y6
 	VADDPS  Y6, Y5, Y5
 
-skip27:
+skip29:
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip28
+	JEQ          skip30
 	VXORPS       X6, X6, X6
 	VMAXPS       Y0, Y6, Y0
 	VMAXPS       Y1, Y6, Y1
@@ -9560,7 +9822,7 @@ skip27:
 	VMAXPS       Y5, Y6, Y5
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+2
-	JNE          skip29
+	JNE          skip31
 	VBROADCASTSS 232(AX), Y6
 	VMINPS       Y0, Y6, Y0
 	VMINPS       Y1, Y6, Y1
@@ -9569,11 +9831,11 @@ skip27:
 	VMINPS       Y4, Y6, Y4
 	VMINPS       Y5, Y6, Y5
 
-skip29:
-skip28:
+skip31:
+skip30:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip30
+	JEQ       skip32
 	VXORPS    X6, X6, X6
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -9601,7 +9863,7 @@ skip28:
 	VCMPPS    $0x12, Y6, Y7, Y7
 	VBLENDVPS Y7, Y6, Y5, Y5
 
-skip30:
+skip32:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -9623,19 +9885,19 @@ skip30:
 	ADDQ    SI, CX
 	ADDQ    $-6, DX
 	CMPQ    DX, $+6
-	JLT     done16
+	JLT     done17
 	CMPQ    DX, $+7
-	JEQ     done16
+	JEQ     done17
 	CMPQ    DX, $+8
-	JNE     loop15
+	JNE     loop16
 
-done16:
+done17:
 	CMPQ DX, $+4
-	JLT  done32
+	JLT  done34
 	CMPQ DX, $+5
-	JEQ  done32
+	JEQ  done34
 
-loop31:
+loop33:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -9647,16 +9909,32 @@ loop31:
 	PREFETCHT0 (SI)
 	ADDQ       DI, SI
 	PREFETCHT0 (SI)
-	VXORPS     X0, X0, X0
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	VXORPS     X3, X3, X3
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
+	MOVQ       128(AX), SI
+	CMPQ       SI, $+0
+	JEQ        skip35
+	MOVQ       120(AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
 
-loop33:
+skip35:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   208(AX), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   144(AX), DI
+	MOVQ   152(AX), R8
+
+loop36:
 	MOVQ   (DI), R9
 	IMUL3Q $+4, R9, R9
 	LEAQ   (BX)(R9*1), R9
@@ -9670,17 +9948,17 @@ loop33:
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
 	CMPQ   R13, $+16
-	JLT    skip34
+	JLT    skip37
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
-	JNE    skip35
+	JNE    skip38
 	MOVQ   312(AX), R14
 	CMPQ   R13, $+4
-	JLT    done37
+	JLT    done40
 	CMPQ   R14, $+0
-	JEQ    done37
+	JEQ    done40
 
-loop36:
+loop39:
 	ADDQ         $-1, R14
 	MOVQ         288(AX), R15
 	MOVQ         (R15)(R14*8), R15
@@ -9729,17 +10007,17 @@ loop36:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JLT          done37
+	JLT          done40
 	CMPQ         R14, $+0
-	JNE          loop36
+	JNE          loop39
 
-done37:
+done40:
 	MOVQ    R14, 312(AX)
 	CMPQ    R13, $+4
-	JLT     skip38
+	JLT     skip41
 	PCALIGN $+32
 
-loop39:
+loop42:
 	VMOVUPS      (R11), Y4
 	VBROADCASTSS (R9), Y5
 	VFMADD231PS  Y5, Y4, Y0
@@ -9784,18 +10062,18 @@ loop39:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JGE          loop39
+	JGE          loop42
 
+skip41:
 skip38:
-skip35:
-skip34:
+skip37:
 	CMPQ    R13, $+0
-	JEQ     skip40
+	JEQ     skip43
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop41:
+loop44:
 	VMOVUPS      (R11), Y4
 	VBROADCASTSS (R9), Y5
 	VFMADD231PS  Y5, Y4, Y0
@@ -9809,17 +10087,17 @@ loop41:
 	ADDQ         R14, R9
 	ADDQ         R14, R10
 	DECQ         R13
-	JNE          loop41
+	JNE          loop44
 
-skip40:
+skip43:
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop33
+	JNE     loop36
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip42
+	JEQ     skip45
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Y4
 	VADDPS  Y4, Y0, Y0
@@ -9827,10 +10105,10 @@ skip40:
 	VADDPS  Y4, Y2, Y2
 	VADDPS  Y4, Y3, Y3
 
-skip42:
+skip45:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip43
+	JEQ     skip46
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y4
@@ -9845,10 +10123,10 @@ skip42:
 	VMOVUPS (DI), Y4
 	VADDPS  Y4, Y3, Y3
 
-skip43:
+skip46:
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip44
+	JEQ          skip47
 	VXORPS       X4, X4, X4
 	VMAXPS       Y0, Y4, Y0
 	VMAXPS       Y1, Y4, Y1
@@ -9856,18 +10134,18 @@ skip43:
 	VMAXPS       Y3, Y4, Y3
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+2
-	JNE          skip45
+	JNE          skip48
 	VBROADCASTSS 232(AX), Y4
 	VMINPS       Y0, Y4, Y0
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
 	VMINPS       Y3, Y4, Y3
 
-skip45:
-skip44:
+skip48:
+skip47:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip46
+	JEQ       skip49
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -9887,7 +10165,7 @@ skip44:
 	VCMPPS    $0x12, Y4, Y5, Y5
 	VBLENDVPS Y5, Y4, Y3, Y3
 
-skip46:
+skip49:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -9905,15 +10183,15 @@ skip46:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JLT     done32
+	JLT     done34
 	CMPQ    DX, $+5
-	JNE     loop31
+	JNE     loop33
 
-done32:
+done34:
 	CMPQ DX, $+3
-	JLT  done48
+	JLT  done51
 
-loop47:
+loop50:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -9923,15 +10201,29 @@ loop47:
 	PREFETCHT0 (SI)
 	ADDQ       DI, SI
 	PREFETCHT0 (SI)
-	VXORPS     X0, X0, X0
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
+	MOVQ       128(AX), SI
+	CMPQ       SI, $+0
+	JEQ        skip52
+	MOVQ       120(AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
 
-loop49:
+skip52:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	MOVQ   208(AX), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   144(AX), DI
+	MOVQ   152(AX), R8
+
+loop53:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -9946,7 +10238,7 @@ loop49:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop50:
+loop54:
 	VMOVUPS      (R10), Y3
 	VBROADCASTSS (R9), Y4
 	VFMADD231PS  Y4, Y3, Y0
@@ -9957,25 +10249,25 @@ loop50:
 	ADDQ         R11, R10
 	ADDQ         R13, R9
 	DECQ         R12
-	JNE          loop50
+	JNE          loop54
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop49
+	JNE          loop53
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip51
+	JEQ          skip55
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Y3
 	VADDPS       Y3, Y0, Y0
 	VADDPS       Y3, Y1, Y1
 	VADDPS       Y3, Y2, Y2
 
-skip51:
+skip55:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip52
+	JEQ     skip56
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y3
@@ -9987,27 +10279,27 @@ skip51:
 	VMOVUPS (DI), Y3
 	VADDPS  Y3, Y2, Y2
 
-skip52:
+skip56:
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip53
+	JEQ          skip57
 	VXORPS       X3, X3, X3
 	VMAXPS       Y0, Y3, Y0
 	VMAXPS       Y1, Y3, Y1
 	VMAXPS       Y2, Y3, Y2
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+2
-	JNE          skip54
+	JNE          skip58
 	VBROADCASTSS 232(AX), Y3
 	VMINPS       Y0, Y3, Y0
 	VMINPS       Y1, Y3, Y1
 	VMINPS       Y2, Y3, Y2
 
-skip54:
-skip53:
+skip58:
+skip57:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip55
+	JEQ       skip59
 	VXORPS    X3, X3, X3
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -10023,7 +10315,7 @@ skip53:
 	VCMPPS    $0x12, Y3, Y4, Y4
 	VBLENDVPS Y4, Y3, Y2, Y2
 
-skip55:
+skip59:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -10039,13 +10331,13 @@ skip55:
 	ADDQ    SI, CX
 	ADDQ    $-3, DX
 	CMPQ    DX, $+3
-	JGE     loop47
+	JGE     loop50
 
-done48:
+done51:
 	CMPQ DX, $+2
-	JLT  done57
+	JLT  done61
 
-loop56:
+loop60:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -10053,14 +10345,26 @@ loop56:
 	PREFETCHT0 (SI)
 	ADDQ       DI, SI
 	PREFETCHT0 (SI)
-	VXORPS     X0, X0, X0
-	VXORPS     X1, X1, X1
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
+	MOVQ       128(AX), SI
+	CMPQ       SI, $+0
+	JEQ        skip62
+	MOVQ       120(AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
 
-loop58:
+skip62:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   208(AX), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   144(AX), DI
+	MOVQ   152(AX), R8
+
+loop63:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -10075,7 +10379,7 @@ loop58:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop59:
+loop64:
 	VMOVUPS      (R10), Y2
 	VBROADCASTSS (R9), Y3
 	VFMADD231PS  Y3, Y2, Y0
@@ -10084,24 +10388,24 @@ loop59:
 	ADDQ         R11, R10
 	ADDQ         R13, R9
 	DECQ         R12
-	JNE          loop59
+	JNE          loop64
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop58
+	JNE          loop63
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip60
+	JEQ          skip65
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Y2
 	VADDPS       Y2, Y0, Y0
 	VADDPS       Y2, Y1, Y1
 
-skip60:
+skip65:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip61
+	JEQ     skip66
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y2
@@ -10110,25 +10414,25 @@ skip60:
 	VMOVUPS (DI), Y2
 	VADDPS  Y2, Y1, Y1
 
-skip61:
+skip66:
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip62
+	JEQ          skip67
 	VXORPS       X2, X2, X2
 	VMAXPS       Y0, Y2, Y0
 	VMAXPS       Y1, Y2, Y1
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+2
-	JNE          skip63
+	JNE          skip68
 	VBROADCASTSS 232(AX), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y1, Y2, Y1
 
-skip63:
-skip62:
+skip68:
+skip67:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip64
+	JEQ       skip69
 	VXORPS    X2, X2, X2
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -10140,7 +10444,7 @@ skip62:
 	VCMPPS    $0x12, Y2, Y3, Y3
 	VBLENDVPS Y3, Y2, Y1, Y1
 
-skip64:
+skip69:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -10154,25 +10458,35 @@ skip64:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop56
+	JGE     loop60
 
-done57:
+done61:
 	CMPQ DX, $+1
-	JLT  done66
+	JLT  done71
 
-loop65:
+loop70:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
 	IMUL3Q     $+4, DI, DI
 	PREFETCHT0 (SI)
-	VXORPS     X0, X0, X0
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), SI
-	MOVQ       152(AX), DI
+	MOVQ       128(AX), SI
+	CMPQ       SI, $+0
+	JEQ        skip72
+	MOVQ       120(AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
 
-loop67:
+skip72:
+	VXORPS X0, X0, X0
+	MOVQ   208(AX), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   144(AX), SI
+	MOVQ   152(AX), DI
+
+loop73:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -10187,52 +10501,52 @@ loop67:
 	IMUL3Q  $+4, R12, R12
 	PCALIGN $+32
 
-loop68:
+loop74:
 	VMOVUPS      (R9), Y1
 	VBROADCASTSS (R8), Y2
 	VFMADD231PS  Y2, Y1, Y0
 	ADDQ         R10, R9
 	ADDQ         R12, R8
 	DECQ         R11
-	JNE          loop68
+	JNE          loop74
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop67
+	JNE          loop73
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip69
+	JEQ          skip75
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Y1
 	VADDPS       Y1, Y0, Y0
 
-skip69:
+skip75:
 	MOVQ    104(AX), SI
 	CMPQ    SI, $+0
-	JEQ     skip70
+	JEQ     skip76
 	MOVQ    96(AX), SI
 	ADDQ    CX, SI
 	VMOVUPS (SI), Y1
 	VADDPS  Y1, Y0, Y0
 
-skip70:
+skip76:
 	MOVQ         224(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip71
+	JEQ          skip77
 	VXORPS       X1, X1, X1
 	VMAXPS       Y0, Y1, Y0
 	MOVQ         224(AX), SI
 	CMPQ         SI, $+2
-	JNE          skip72
+	JNE          skip78
 	VBROADCASTSS 232(AX), Y1
 	VMINPS       Y0, Y1, Y0
 
-skip72:
-skip71:
+skip78:
+skip77:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip73
+	JEQ       skip79
 	VXORPS    X1, X1, X1
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -10240,7 +10554,7 @@ skip71:
 	VCMPPS    $0x12, Y1, Y2, Y2
 	VBLENDVPS Y2, Y1, Y0, Y0
 
-skip73:
+skip79:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Y0, (SI)
@@ -10252,9 +10566,9 @@ skip73:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop65
+	JGE     loop70
 
-done66:
+done71:
 	VZEROUPPER
 	RET
 
@@ -10298,20 +10612,44 @@ loop1:
 	PREFETCHT0 (SI)
 	ADDQ       DI, SI
 	PREFETCHT0 (SI)
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	VXORPS     X3, X3, X3
-	VXORPS     X4, X4, X4
-	VXORPS     X5, X5, X5
-	VXORPS     X6, X6, X6
-	VXORPS     X7, X7, X7
-	VXORPS     X8, X8, X8
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
+	MOVQ       128(AX), SI
+	CMPQ       SI, $+0
+	JEQ        skip3
+	MOVQ       120(AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
 
-loop3:
+skip3:
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	MOVQ   208(AX), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   144(AX), DI
+	MOVQ   152(AX), R8
+
+loop4:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -10327,15 +10665,15 @@ loop3:
 	IMUL3Q  $+4, R13, R13
 	MOVQ    184(AX), R14
 	CMPQ    R14, $+16
-	JLT     skip4
+	JLT     skip5
 	MOVQ    216(AX), R15
 	CMPQ    R15, $+1
-	JNE     skip5
+	JNE     skip6
 	CMPQ    R14, $+4
-	JLT     skip6
+	JLT     skip7
 	PCALIGN $+32
 
-loop7:
+loop8:
 	VMASKMOVPS   (R12), Y0, Y9
 	VBROADCASTSS (R9), Y10
 	VFMADD231PS  Y10, Y9, Y1
@@ -10413,18 +10751,18 @@ loop7:
 	ADDQ         $+16, R11
 	ADDQ         $-4, R14
 	CMPQ         R14, $+4
-	JGE          loop7
+	JGE          loop8
 
+skip7:
 skip6:
 skip5:
-skip4:
 	CMPQ    R14, $+0
-	JEQ     skip8
+	JEQ     skip9
 	MOVQ    216(AX), R15
 	IMUL3Q  $+4, R15, R15
 	PCALIGN $+32
 
-loop9:
+loop10:
 	VMASKMOVPS   (R12), Y0, Y9
 	VBROADCASTSS (R9), Y10
 	VFMADD231PS  Y10, Y9, Y1
@@ -10447,17 +10785,17 @@ loop9:
 	ADDQ         R15, R10
 	ADDQ         R15, R11
 	DECQ         R14
-	JNE          loop9
+	JNE          loop10
 
-skip8:
+skip9:
 	ADDQ       $+16, DI
 	DECQ       R8
-	JNE        loop3
+	JNE        loop4
 	MOVQ       192(AX), SI
 	IMUL3Q     $+4, SI, SI
 	MOVQ       80(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip10
+	JEQ        skip11
 	MOVQ       72(AX), DI
 	VMASKMOVPS (DI), Y0, Y9
 	VADDPS     Y9, Y1, Y1
@@ -10469,10 +10807,10 @@ skip8:
 	VADDPS     Y9, Y7, Y7
 	VADDPS     Y9, Y8, Y8
 
-skip10:
+skip11:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip11
+	JEQ        skip12
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS (DI), Y0, Y9
@@ -10499,10 +10837,10 @@ skip10:
 	VMASKMOVPS (DI), Y0, Y9
 	VADDPS     Y9, Y8, Y8
 
-skip11:
+skip12:
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip12
+	JEQ          skip13
 	VXORPS       X9, X9, X9
 	VMAXPS       Y1, Y9, Y1
 	VMAXPS       Y2, Y9, Y2
@@ -10514,7 +10852,7 @@ skip11:
 	VMAXPS       Y8, Y9, Y8
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+2
-	JNE          skip13
+	JNE          skip14
 	VBROADCASTSS 232(AX), Y9
 	VMINPS       Y1, Y9, Y1
 	VMINPS       Y2, Y9, Y2
@@ -10525,11 +10863,11 @@ skip11:
 	VMINPS       Y7, Y9, Y7
 	VMINPS       Y8, Y9, Y8
 
+skip14:
 skip13:
-skip12:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip14
+	JEQ        skip15
 	VXORPS     X9, X9, X9
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -10565,7 +10903,7 @@ skip12:
 	VCMPPS     $0x12, Y9, Y10, Y10
 	VBLENDVPS  Y10, Y9, Y8, Y8
 
-skip14:
+skip15:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS Y1, Y0, (DI)
@@ -10599,13 +10937,13 @@ skip14:
 
 done2:
 	CMPQ DX, $+6
-	JLT  done16
+	JLT  done17
 	CMPQ DX, $+7
-	JEQ  done16
+	JEQ  done17
 	CMPQ DX, $+8
-	JEQ  done16
+	JEQ  done17
 
-loop15:
+loop16:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -10621,18 +10959,38 @@ loop15:
 	PREFETCHT0 (SI)
 	ADDQ       DI, SI
 	PREFETCHT0 (SI)
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	VXORPS     X3, X3, X3
-	VXORPS     X4, X4, X4
-	VXORPS     X5, X5, X5
-	VXORPS     X6, X6, X6
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
+	MOVQ       128(AX), SI
+	CMPQ       SI, $+0
+	JEQ        skip18
+	MOVQ       120(AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
 
-loop17:
+skip18:
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	MOVQ   208(AX), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   144(AX), DI
+	MOVQ   152(AX), R8
+
+loop19:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -10646,15 +11004,15 @@ loop17:
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
 	CMPQ    R13, $+16
-	JLT     skip18
+	JLT     skip20
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
-	JNE     skip19
+	JNE     skip21
 	CMPQ    R13, $+4
-	JLT     skip20
+	JLT     skip22
 	PCALIGN $+32
 
-loop21:
+loop23:
 	VMASKMOVPS   (R11), Y0, Y7
 	VBROADCASTSS (R9), Y8
 	VFMADD231PS  Y8, Y7, Y1
@@ -10715,18 +11073,18 @@ loop21:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JGE          loop21
+	JGE          loop23
 
+skip22:
+skip21:
 skip20:
-skip19:
-skip18:
 	CMPQ    R13, $+0
-	JEQ     skip22
+	JEQ     skip24
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop23:
+loop25:
 	VMASKMOVPS   (R11), Y0, Y7
 	VBROADCASTSS (R9), Y8
 	VFMADD231PS  Y8, Y7, Y1
@@ -10744,17 +11102,17 @@ loop23:
 	ADDQ         R14, R9
 	ADDQ         R14, R10
 	DECQ         R13
-	JNE          loop23
+	JNE          loop25
 
-skip22:
+skip24:
 	ADDQ       $+16, DI
 	DECQ       R8
-	JNE        loop17
+	JNE        loop19
 	MOVQ       192(AX), SI
 	IMUL3Q     $+4, SI, SI
 	MOVQ       80(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip24
+	JEQ        skip26
 	MOVQ       72(AX), DI
 	VMASKMOVPS (DI), Y0, Y7
 	VADDPS     Y7, Y1, Y1
@@ -10764,10 +11122,10 @@ skip22:
 	VADDPS     Y7, Y5, Y5
 	VADDPS     Y7, Y6, Y6
 
-skip24:
+skip26:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip25
+	JEQ        skip27
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS (DI), Y0, Y7
@@ -10788,10 +11146,10 @@ skip24:
 	VMASKMOVPS (DI), Y0, Y7
 	VADDPS     Y7, Y6, Y6
 
-skip25:
+skip27:
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip26
+	JEQ          skip28
 	VXORPS       X7, X7, X7
 	VMAXPS       Y1, Y7, Y1
 	VMAXPS       Y2, Y7, Y2
@@ -10801,7 +11159,7 @@ skip25:
 	VMAXPS       Y6, Y7, Y6
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+2
-	JNE          skip27
+	JNE          skip29
 	VBROADCASTSS 232(AX), Y7
 	VMINPS       Y1, Y7, Y1
 	VMINPS       Y2, Y7, Y2
@@ -10810,11 +11168,11 @@ skip25:
 	VMINPS       Y5, Y7, Y5
 	VMINPS       Y6, Y7, Y6
 
-skip27:
-skip26:
+skip29:
+skip28:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip28
+	JEQ        skip30
 	VXORPS     X7, X7, X7
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -10842,7 +11200,7 @@ skip26:
 	VCMPPS     $0x12, Y7, Y8, Y8
 	VBLENDVPS  Y8, Y7, Y6, Y6
 
-skip28:
+skip30:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS Y1, Y0, (DI)
@@ -10864,19 +11222,19 @@ skip28:
 	ADDQ       SI, CX
 	ADDQ       $-6, DX
 	CMPQ       DX, $+6
-	JLT        done16
+	JLT        done17
 	CMPQ       DX, $+7
-	JEQ        done16
+	JEQ        done17
 	CMPQ       DX, $+8
-	JNE        loop15
+	JNE        loop16
 
-done16:
+done17:
 	CMPQ DX, $+4
-	JLT  done30
+	JLT  done32
 	CMPQ DX, $+5
-	JEQ  done30
+	JEQ  done32
 
-loop29:
+loop31:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -10888,16 +11246,32 @@ loop29:
 	PREFETCHT0 (SI)
 	ADDQ       DI, SI
 	PREFETCHT0 (SI)
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	VXORPS     X3, X3, X3
-	VXORPS     X4, X4, X4
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
+	MOVQ       128(AX), SI
+	CMPQ       SI, $+0
+	JEQ        skip33
+	MOVQ       120(AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
 
-loop31:
+skip33:
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	MOVQ   208(AX), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   144(AX), DI
+	MOVQ   152(AX), R8
+
+loop34:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -10911,15 +11285,15 @@ loop31:
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
 	CMPQ    R13, $+16
-	JLT     skip32
+	JLT     skip35
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
-	JNE     skip33
+	JNE     skip36
 	CMPQ    R13, $+4
-	JLT     skip34
+	JLT     skip37
 	PCALIGN $+32
 
-loop35:
+loop38:
 	VMASKMOVPS   (R11), Y0, Y5
 	VBROADCASTSS (R9), Y6
 	VFMADD231PS  Y6, Y5, Y1
@@ -10964,18 +11338,18 @@ loop35:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JGE          loop35
+	JGE          loop38
 
-skip34:
-skip33:
-skip32:
+skip37:
+skip36:
+skip35:
 	CMPQ    R13, $+0
-	JEQ     skip36
+	JEQ     skip39
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop37:
+loop40:
 	VMASKMOVPS   (R11), Y0, Y5
 	VBROADCASTSS (R9), Y6
 	VFMADD231PS  Y6, Y5, Y1
@@ -10989,17 +11363,17 @@ loop37:
 	ADDQ         R14, R9
 	ADDQ         R14, R10
 	DECQ         R13
-	JNE          loop37
+	JNE          loop40
 
-skip36:
+skip39:
 	ADDQ       $+16, DI
 	DECQ       R8
-	JNE        loop31
+	JNE        loop34
 	MOVQ       192(AX), SI
 	IMUL3Q     $+4, SI, SI
 	MOVQ       80(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip38
+	JEQ        skip41
 	MOVQ       72(AX), DI
 	VMASKMOVPS (DI), Y0, Y5
 	VADDPS     Y5, Y1, Y1
@@ -11007,10 +11381,10 @@ skip36:
 	VADDPS     Y5, Y3, Y3
 	VADDPS     Y5, Y4, Y4
 
-skip38:
+skip41:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip39
+	JEQ        skip42
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS (DI), Y0, Y5
@@ -11025,10 +11399,10 @@ skip38:
 	VMASKMOVPS (DI), Y0, Y5
 	VADDPS     Y5, Y4, Y4
 
-skip39:
+skip42:
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip40
+	JEQ          skip43
 	VXORPS       X5, X5, X5
 	VMAXPS       Y1, Y5, Y1
 	VMAXPS       Y2, Y5, Y2
@@ -11036,18 +11410,18 @@ skip39:
 	VMAXPS       Y4, Y5, Y4
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+2
-	JNE          skip41
+	JNE          skip44
 	VBROADCASTSS 232(AX), Y5
 	VMINPS       Y1, Y5, Y1
 	VMINPS       Y2, Y5, Y2
 	VMINPS       Y3, Y5, Y3
 	VMINPS       Y4, Y5, Y4
 
-skip41:
-skip40:
+skip44:
+skip43:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip42
+	JEQ        skip45
 	VXORPS     X5, X5, X5
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -11067,7 +11441,7 @@ skip40:
 	VCMPPS     $0x12, Y5, Y6, Y6
 	VBLENDVPS  Y6, Y5, Y4, Y4
 
-skip42:
+skip45:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS Y1, Y0, (DI)
@@ -11085,15 +11459,15 @@ skip42:
 	ADDQ       SI, CX
 	ADDQ       $-4, DX
 	CMPQ       DX, $+4
-	JLT        done30
+	JLT        done32
 	CMPQ       DX, $+5
-	JNE        loop29
+	JNE        loop31
 
-done30:
+done32:
 	CMPQ DX, $+3
-	JLT  done44
+	JLT  done47
 
-loop43:
+loop46:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -11103,15 +11477,29 @@ loop43:
 	PREFETCHT0 (SI)
 	ADDQ       DI, SI
 	PREFETCHT0 (SI)
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	VXORPS     X3, X3, X3
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
+	MOVQ       128(AX), SI
+	CMPQ       SI, $+0
+	JEQ        skip48
+	MOVQ       120(AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
 
-loop45:
+skip48:
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   208(AX), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   144(AX), DI
+	MOVQ   152(AX), R8
+
+loop49:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -11126,7 +11514,7 @@ loop45:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop46:
+loop50:
 	VMASKMOVPS   (R10), Y0, Y4
 	VBROADCASTSS (R9), Y5
 	VFMADD231PS  Y5, Y4, Y1
@@ -11137,25 +11525,25 @@ loop46:
 	ADDQ         R11, R10
 	ADDQ         R13, R9
 	DECQ         R12
-	JNE          loop46
+	JNE          loop50
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop45
+	JNE          loop49
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip47
+	JEQ          skip51
 	MOVQ         72(AX), DI
 	VMASKMOVPS   (DI), Y0, Y4
 	VADDPS       Y4, Y1, Y1
 	VADDPS       Y4, Y2, Y2
 	VADDPS       Y4, Y3, Y3
 
-skip47:
+skip51:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip48
+	JEQ        skip52
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS (DI), Y0, Y4
@@ -11167,27 +11555,27 @@ skip47:
 	VMASKMOVPS (DI), Y0, Y4
 	VADDPS     Y4, Y3, Y3
 
-skip48:
+skip52:
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip49
+	JEQ          skip53
 	VXORPS       X4, X4, X4
 	VMAXPS       Y1, Y4, Y1
 	VMAXPS       Y2, Y4, Y2
 	VMAXPS       Y3, Y4, Y3
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+2
-	JNE          skip50
+	JNE          skip54
 	VBROADCASTSS 232(AX), Y4
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
 	VMINPS       Y3, Y4, Y3
 
-skip50:
-skip49:
+skip54:
+skip53:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip51
+	JEQ        skip55
 	VXORPS     X4, X4, X4
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -11203,7 +11591,7 @@ skip49:
 	VCMPPS     $0x12, Y4, Y5, Y5
 	VBLENDVPS  Y5, Y4, Y3, Y3
 
-skip51:
+skip55:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS Y1, Y0, (DI)
@@ -11219,13 +11607,13 @@ skip51:
 	ADDQ       SI, CX
 	ADDQ       $-3, DX
 	CMPQ       DX, $+3
-	JGE        loop43
+	JGE        loop46
 
-done44:
+done47:
 	CMPQ DX, $+2
-	JLT  done53
+	JLT  done57
 
-loop52:
+loop56:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -11233,14 +11621,26 @@ loop52:
 	PREFETCHT0 (SI)
 	ADDQ       DI, SI
 	PREFETCHT0 (SI)
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
+	MOVQ       128(AX), SI
+	CMPQ       SI, $+0
+	JEQ        skip58
+	MOVQ       120(AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
 
-loop54:
+skip58:
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	MOVQ   208(AX), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   144(AX), DI
+	MOVQ   152(AX), R8
+
+loop59:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -11255,7 +11655,7 @@ loop54:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop55:
+loop60:
 	VMASKMOVPS   (R10), Y0, Y3
 	VBROADCASTSS (R9), Y4
 	VFMADD231PS  Y4, Y3, Y1
@@ -11264,24 +11664,24 @@ loop55:
 	ADDQ         R11, R10
 	ADDQ         R13, R9
 	DECQ         R12
-	JNE          loop55
+	JNE          loop60
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop54
+	JNE          loop59
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip56
+	JEQ          skip61
 	MOVQ         72(AX), DI
 	VMASKMOVPS   (DI), Y0, Y3
 	VADDPS       Y3, Y1, Y1
 	VADDPS       Y3, Y2, Y2
 
-skip56:
+skip61:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip57
+	JEQ        skip62
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS (DI), Y0, Y3
@@ -11290,25 +11690,25 @@ skip56:
 	VMASKMOVPS (DI), Y0, Y3
 	VADDPS     Y3, Y2, Y2
 
-skip57:
+skip62:
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip58
+	JEQ          skip63
 	VXORPS       X3, X3, X3
 	VMAXPS       Y1, Y3, Y1
 	VMAXPS       Y2, Y3, Y2
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+2
-	JNE          skip59
+	JNE          skip64
 	VBROADCASTSS 232(AX), Y3
 	VMINPS       Y1, Y3, Y1
 	VMINPS       Y2, Y3, Y2
 
-skip59:
-skip58:
+skip64:
+skip63:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip60
+	JEQ        skip65
 	VXORPS     X3, X3, X3
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -11320,7 +11720,7 @@ skip58:
 	VCMPPS     $0x12, Y3, Y4, Y4
 	VBLENDVPS  Y4, Y3, Y2, Y2
 
-skip60:
+skip65:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS Y1, Y0, (DI)
@@ -11334,25 +11734,35 @@ skip60:
 	ADDQ       SI, CX
 	ADDQ       $-2, DX
 	CMPQ       DX, $+2
-	JGE        loop52
+	JGE        loop56
 
-done53:
+done57:
 	CMPQ DX, $+1
-	JLT  done62
+	JLT  done67
 
-loop61:
+loop66:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
 	IMUL3Q     $+4, DI, DI
 	PREFETCHT0 (SI)
-	VXORPS     X1, X1, X1
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), SI
-	MOVQ       152(AX), DI
+	MOVQ       128(AX), SI
+	CMPQ       SI, $+0
+	JEQ        skip68
+	MOVQ       120(AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
 
-loop63:
+skip68:
+	VXORPS X1, X1, X1
+	MOVQ   208(AX), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   144(AX), SI
+	MOVQ   152(AX), DI
+
+loop69:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -11367,52 +11777,52 @@ loop63:
 	IMUL3Q  $+4, R12, R12
 	PCALIGN $+32
 
-loop64:
+loop70:
 	VMASKMOVPS   (R9), Y0, Y2
 	VBROADCASTSS (R8), Y3
 	VFMADD231PS  Y3, Y2, Y1
 	ADDQ         R10, R9
 	ADDQ         R12, R8
 	DECQ         R11
-	JNE          loop64
+	JNE          loop70
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop63
+	JNE          loop69
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip65
+	JEQ          skip71
 	MOVQ         72(AX), SI
 	VMASKMOVPS   (SI), Y0, Y2
 	VADDPS       Y2, Y1, Y1
 
-skip65:
+skip71:
 	MOVQ       104(AX), SI
 	CMPQ       SI, $+0
-	JEQ        skip66
+	JEQ        skip72
 	MOVQ       96(AX), SI
 	ADDQ       CX, SI
 	VMASKMOVPS (SI), Y0, Y2
 	VADDPS     Y2, Y1, Y1
 
-skip66:
+skip72:
 	MOVQ         224(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip67
+	JEQ          skip73
 	VXORPS       X2, X2, X2
 	VMAXPS       Y1, Y2, Y1
 	MOVQ         224(AX), SI
 	CMPQ         SI, $+2
-	JNE          skip68
+	JNE          skip74
 	VBROADCASTSS 232(AX), Y2
 	VMINPS       Y1, Y2, Y1
 
-skip68:
-skip67:
+skip74:
+skip73:
 	MOVQ       128(AX), SI
 	CMPQ       SI, $+0
-	JEQ        skip69
+	JEQ        skip75
 	VXORPS     X2, X2, X2
 	MOVQ       120(AX), SI
 	ADDQ       CX, SI
@@ -11420,7 +11830,7 @@ skip67:
 	VCMPPS     $0x12, Y2, Y3, Y3
 	VBLENDVPS  Y3, Y2, Y1, Y1
 
-skip69:
+skip75:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	VMASKMOVPS Y1, Y0, (SI)
@@ -11432,9 +11842,9 @@ skip69:
 	ADDQ       SI, CX
 	ADDQ       $-1, DX
 	CMPQ       DX, $+1
-	JGE        loop61
+	JGE        loop66
 
-done62:
+done67:
 	VZEROUPPER
 	RET
 
@@ -11468,24 +11878,44 @@ loop1:
 	PREFETCHT0 (SI)
 	ADDQ       DI, SI
 	PREFETCHT0 (SI)
-	VXORPS     X0, X0, X0
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	VXORPS     X3, X3, X3
-	VXORPS     X4, X4, X4
-	VXORPS     X5, X5, X5
-	VXORPS     X6, X6, X6
-	VXORPS     X7, X7, X7
-	VXORPS     X8, X8, X8
-	VXORPS     X9, X9, X9
-	VXORPS     X10, X10, X10
-	VXORPS     X11, X11, X11
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
+	MOVQ       128(AX), SI
+	CMPQ       SI, $+0
+	JEQ        skip3
+	MOVQ       120(AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
 
-loop3:
+skip3:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	MOVQ   208(AX), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   144(AX), DI
+	MOVQ   152(AX), R8
+
+loop4:
 	MOVQ   (DI), R9
 	IMUL3Q $+4, R9, R9
 	LEAQ   (BX)(R9*1), R9
@@ -11499,17 +11929,17 @@ loop3:
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
 	CMPQ   R13, $+16
-	JLT    skip4
+	JLT    skip5
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
-	JNE    skip5
+	JNE    skip6
 	MOVQ   312(AX), R14
 	CMPQ   R13, $+4
-	JLT    done7
+	JLT    done8
 	CMPQ   R14, $+0
-	JEQ    done7
+	JEQ    done8
 
-loop6:
+loop7:
 	ADDQ         $-1, R14
 	MOVQ         288(AX), R15
 	MOVQ         (R15)(R14*8), R15
@@ -11602,17 +12032,17 @@ loop6:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JLT          done7
+	JLT          done8
 	CMPQ         R14, $+0
-	JNE          loop6
+	JNE          loop7
 
-done7:
+done8:
 	MOVQ    R14, 312(AX)
 	CMPQ    R13, $+4
-	JLT     skip8
+	JLT     skip9
 	PCALIGN $+32
 
-loop9:
+loop10:
 	VMOVUPS      (R11), Y12
 	VMOVUPS      32(R11), Y13
 	VBROADCASTSS (R9), Y14
@@ -11701,18 +12131,18 @@ loop9:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JGE          loop9
+	JGE          loop10
 
-skip8:
+skip9:
+skip6:
 skip5:
-skip4:
 	CMPQ    R13, $+0
-	JEQ     skip10
+	JEQ     skip11
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop11:
+loop12:
 	VMOVUPS      (R11), Y12
 	VMOVUPS      32(R11), Y13
 	VBROADCASTSS (R9), Y14
@@ -11737,17 +12167,17 @@ loop11:
 	ADDQ         R14, R9
 	ADDQ         R14, R10
 	DECQ         R13
-	JNE          loop11
+	JNE          loop12
 
-skip10:
+skip11:
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop3
+	JNE     loop4
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip12
+	JEQ     skip13
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Y12
 	VMOVUPS 32(DI), Y13
@@ -11764,10 +12194,10 @@ skip10:
 	VADDPS  Y12, Y10, Y10
 	VADDPS  Y13, Y11, Y11
 
-skip12:
+skip13:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip13
+	JEQ     skip14
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y12
@@ -11800,10 +12230,10 @@ skip12:
 	VADDPS  Y12, Y10, Y10
 	VADDPS  Y13, Y11, Y11
 
-skip13:
+skip14:
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip14
+	JEQ          skip15
 	VXORPS       X12, X12, X12
 	VMAXPS       Y0, Y12, Y0
 	VMAXPS       Y1, Y12, Y1
@@ -11819,7 +12249,7 @@ skip13:
 	VMAXPS       Y11, Y12, Y11
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+2
-	JNE          skip15
+	JNE          skip16
 	VBROADCASTSS 232(AX), Y12
 	VMINPS       Y0, Y12, Y0
 	VMINPS       Y1, Y12, Y1
@@ -11834,11 +12264,11 @@ skip13:
 	VMINPS       Y10, Y12, Y10
 	VMINPS       Y11, Y12, Y11
 
+skip16:
 skip15:
-skip14:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip16
+	JEQ       skip17
 	VXORPS    X12, X12, X12
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -11884,7 +12314,7 @@ skip14:
 	VBLENDVPS Y13, Y12, Y10, Y10
 	VBLENDVPS Y14, Y12, Y11, Y11
 
-skip16:
+skip17:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -11920,11 +12350,11 @@ skip16:
 
 done2:
 	CMPQ DX, $+4
-	JLT  done18
+	JLT  done19
 	CMPQ DX, $+5
-	JEQ  done18
+	JEQ  done19
 
-loop17:
+loop18:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -11936,20 +12366,36 @@ loop17:
 	PREFETCHT0 (SI)
 	ADDQ       DI, SI
 	PREFETCHT0 (SI)
-	VXORPS     X0, X0, X0
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	VXORPS     X3, X3, X3
-	VXORPS     X4, X4, X4
-	VXORPS     X5, X5, X5
-	VXORPS     X6, X6, X6
-	VXORPS     X7, X7, X7
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
+	MOVQ       128(AX), SI
+	CMPQ       SI, $+0
+	JEQ        skip20
+	MOVQ       120(AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
 
-loop19:
+skip20:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	MOVQ   208(AX), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   144(AX), DI
+	MOVQ   152(AX), R8
+
+loop21:
 	MOVQ   (DI), R9
 	IMUL3Q $+4, R9, R9
 	LEAQ   (BX)(R9*1), R9
@@ -11963,17 +12409,17 @@ loop19:
 	IMUL3Q $+4, R12, R12
 	MOVQ   184(AX), R13
 	CMPQ   R13, $+16
-	JLT    skip20
+	JLT    skip22
 	MOVQ   216(AX), R14
 	CMPQ   R14, $+1
-	JNE    skip21
+	JNE    skip23
 	MOVQ   312(AX), R14
 	CMPQ   R13, $+4
-	JLT    done23
+	JLT    done25
 	CMPQ   R14, $+0
-	JEQ    done23
+	JEQ    done25
 
-loop22:
+loop24:
 	ADDQ         $-1, R14
 	MOVQ         288(AX), R15
 	MOVQ         (R15)(R14*8), R15
@@ -12042,17 +12488,17 @@ loop22:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JLT          done23
+	JLT          done25
 	CMPQ         R14, $+0
-	JNE          loop22
+	JNE          loop24
 
-done23:
+done25:
 	MOVQ    R14, 312(AX)
 	CMPQ    R13, $+4
-	JLT     skip24
+	JLT     skip26
 	PCALIGN $+32
 
-loop25:
+loop27:
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	VBROADCASTSS (R9), Y10
@@ -12117,18 +12563,18 @@ loop25:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JGE          loop25
+	JGE          loop27
 
-skip24:
-skip21:
-skip20:
+skip26:
+skip23:
+skip22:
 	CMPQ    R13, $+0
-	JEQ     skip26
+	JEQ     skip28
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop27:
+loop29:
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	VBROADCASTSS (R9), Y10
@@ -12147,17 +12593,17 @@ loop27:
 	ADDQ         R14, R9
 	ADDQ         R14, R10
 	DECQ         R13
-	JNE          loop27
+	JNE          loop29
 
-skip26:
+skip28:
 	ADDQ    $+16, DI
 	DECQ    R8
-	JNE     loop19
+	JNE     loop21
 	MOVQ    192(AX), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    80(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip28
+	JEQ     skip30
 	MOVQ    72(AX), DI
 	VMOVUPS (DI), Y8
 	VMOVUPS 32(DI), Y9
@@ -12170,10 +12616,10 @@ skip26:
 	VADDPS  Y8, Y6, Y6
 	VADDPS  Y9, Y7, Y7
 
-skip28:
+skip30:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip29
+	JEQ     skip31
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y8
@@ -12196,10 +12642,10 @@ skip28:
 	VADDPS  Y8, Y6, Y6
 	VADDPS  Y9, Y7, Y7
 
-skip29:
+skip31:
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip30
+	JEQ          skip32
 	VXORPS       X8, X8, X8
 	VMAXPS       Y0, Y8, Y0
 	VMAXPS       Y1, Y8, Y1
@@ -12211,7 +12657,7 @@ skip29:
 	VMAXPS       Y7, Y8, Y7
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+2
-	JNE          skip31
+	JNE          skip33
 	VBROADCASTSS 232(AX), Y8
 	VMINPS       Y0, Y8, Y0
 	VMINPS       Y1, Y8, Y1
@@ -12222,11 +12668,11 @@ skip29:
 	VMINPS       Y6, Y8, Y6
 	VMINPS       Y7, Y8, Y7
 
-skip31:
-skip30:
+skip33:
+skip32:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip32
+	JEQ       skip34
 	VXORPS    X8, X8, X8
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -12258,7 +12704,7 @@ skip30:
 	VBLENDVPS Y9, Y8, Y6, Y6
 	VBLENDVPS Y10, Y8, Y7, Y7
 
-skip32:
+skip34:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -12280,15 +12726,15 @@ skip32:
 	ADDQ    SI, CX
 	ADDQ    $-4, DX
 	CMPQ    DX, $+4
-	JLT     done18
+	JLT     done19
 	CMPQ    DX, $+5
-	JNE     loop17
+	JNE     loop18
 
-done18:
+done19:
 	CMPQ DX, $+3
-	JLT  done34
+	JLT  done36
 
-loop33:
+loop35:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -12298,18 +12744,32 @@ loop33:
 	PREFETCHT0 (SI)
 	ADDQ       DI, SI
 	PREFETCHT0 (SI)
-	VXORPS     X0, X0, X0
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	VXORPS     X3, X3, X3
-	VXORPS     X4, X4, X4
-	VXORPS     X5, X5, X5
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
+	MOVQ       128(AX), SI
+	CMPQ       SI, $+0
+	JEQ        skip37
+	MOVQ       120(AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
 
-loop35:
+skip37:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	MOVQ   208(AX), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   144(AX), DI
+	MOVQ   152(AX), R8
+
+loop38:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -12324,7 +12784,7 @@ loop35:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop36:
+loop39:
 	VMOVUPS      (R10), Y6
 	VMOVUPS      32(R10), Y7
 	VBROADCASTSS (R9), Y8
@@ -12339,15 +12799,15 @@ loop36:
 	ADDQ         R11, R10
 	ADDQ         R13, R9
 	DECQ         R12
-	JNE          loop36
+	JNE          loop39
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop35
+	JNE          loop38
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip37
+	JEQ          skip40
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Y6
 	VMOVUPS      32(DI), Y7
@@ -12358,10 +12818,10 @@ loop36:
 	VADDPS       Y6, Y4, Y4
 	VADDPS       Y7, Y5, Y5
 
-skip37:
+skip40:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip38
+	JEQ     skip41
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y6
@@ -12379,10 +12839,10 @@ skip37:
 	VADDPS  Y6, Y4, Y4
 	VADDPS  Y7, Y5, Y5
 
-skip38:
+skip41:
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip39
+	JEQ          skip42
 	VXORPS       X6, X6, X6
 	VMAXPS       Y0, Y6, Y0
 	VMAXPS       Y1, Y6, Y1
@@ -12392,7 +12852,7 @@ skip38:
 	VMAXPS       Y5, Y6, Y5
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+2
-	JNE          skip40
+	JNE          skip43
 	VBROADCASTSS 232(AX), Y6
 	VMINPS       Y0, Y6, Y0
 	VMINPS       Y1, Y6, Y1
@@ -12401,11 +12861,11 @@ skip38:
 	VMINPS       Y4, Y6, Y4
 	VMINPS       Y5, Y6, Y5
 
-skip40:
-skip39:
+skip43:
+skip42:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip41
+	JEQ       skip44
 	VXORPS    X6, X6, X6
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -12430,7 +12890,7 @@ skip39:
 	VBLENDVPS Y7, Y6, Y4, Y4
 	VBLENDVPS Y8, Y6, Y5, Y5
 
-skip41:
+skip44:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -12449,13 +12909,13 @@ skip41:
 	ADDQ    SI, CX
 	ADDQ    $-3, DX
 	CMPQ    DX, $+3
-	JGE     loop33
+	JGE     loop35
 
-done34:
+done36:
 	CMPQ DX, $+2
-	JLT  done43
+	JLT  done46
 
-loop42:
+loop45:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -12463,16 +12923,28 @@ loop42:
 	PREFETCHT0 (SI)
 	ADDQ       DI, SI
 	PREFETCHT0 (SI)
-	VXORPS     X0, X0, X0
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	VXORPS     X3, X3, X3
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
+	MOVQ       128(AX), SI
+	CMPQ       SI, $+0
+	JEQ        skip47
+	MOVQ       120(AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
 
-loop44:
+skip47:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   208(AX), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   144(AX), DI
+	MOVQ   152(AX), R8
+
+loop48:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -12487,7 +12959,7 @@ loop44:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop45:
+loop49:
 	VMOVUPS      (R10), Y4
 	VMOVUPS      32(R10), Y5
 	VBROADCASTSS (R9), Y6
@@ -12499,15 +12971,15 @@ loop45:
 	ADDQ         R11, R10
 	ADDQ         R13, R9
 	DECQ         R12
-	JNE          loop45
+	JNE          loop49
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop44
+	JNE          loop48
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip46
+	JEQ          skip50
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Y4
 	VMOVUPS      32(DI), Y5
@@ -12516,10 +12988,10 @@ loop45:
 	VADDPS       Y4, Y2, Y2
 	VADDPS       Y5, Y3, Y3
 
-skip46:
+skip50:
 	MOVQ    104(AX), DI
 	CMPQ    DI, $+0
-	JEQ     skip47
+	JEQ     skip51
 	MOVQ    96(AX), DI
 	ADDQ    CX, DI
 	VMOVUPS (DI), Y4
@@ -12532,10 +13004,10 @@ skip46:
 	VADDPS  Y4, Y2, Y2
 	VADDPS  Y5, Y3, Y3
 
-skip47:
+skip51:
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip48
+	JEQ          skip52
 	VXORPS       X4, X4, X4
 	VMAXPS       Y0, Y4, Y0
 	VMAXPS       Y1, Y4, Y1
@@ -12543,18 +13015,18 @@ skip47:
 	VMAXPS       Y3, Y4, Y3
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+2
-	JNE          skip49
+	JNE          skip53
 	VBROADCASTSS 232(AX), Y4
 	VMINPS       Y0, Y4, Y0
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
 	VMINPS       Y3, Y4, Y3
 
-skip49:
-skip48:
+skip53:
+skip52:
 	MOVQ      128(AX), DI
 	CMPQ      DI, $+0
-	JEQ       skip50
+	JEQ       skip54
 	VXORPS    X4, X4, X4
 	MOVQ      120(AX), DI
 	ADDQ      CX, DI
@@ -12572,7 +13044,7 @@ skip48:
 	VBLENDVPS Y5, Y4, Y2, Y2
 	VBLENDVPS Y6, Y4, Y3, Y3
 
-skip50:
+skip54:
 	MOVQ    (AX), DI
 	ADDQ    CX, DI
 	VMOVUPS Y0, (DI)
@@ -12588,26 +13060,36 @@ skip50:
 	ADDQ    SI, CX
 	ADDQ    $-2, DX
 	CMPQ    DX, $+2
-	JGE     loop42
+	JGE     loop45
 
-done43:
+done46:
 	CMPQ DX, $+1
-	JLT  done52
+	JLT  done56
 
-loop51:
+loop55:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
 	IMUL3Q     $+4, DI, DI
 	PREFETCHT0 (SI)
-	VXORPS     X0, X0, X0
-	VXORPS     X1, X1, X1
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), SI
-	MOVQ       152(AX), DI
+	MOVQ       128(AX), SI
+	CMPQ       SI, $+0
+	JEQ        skip57
+	MOVQ       120(AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
 
-loop53:
+skip57:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   208(AX), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   144(AX), SI
+	MOVQ   152(AX), DI
+
+loop58:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -12622,7 +13104,7 @@ loop53:
 	IMUL3Q  $+4, R12, R12
 	PCALIGN $+32
 
-loop54:
+loop59:
 	VMOVUPS      (R9), Y2
 	VMOVUPS      32(R9), Y3
 	VBROADCASTSS (R8), Y4
@@ -12631,25 +13113,25 @@ loop54:
 	ADDQ         R10, R9
 	ADDQ         R12, R8
 	DECQ         R11
-	JNE          loop54
+	JNE          loop59
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop53
+	JNE          loop58
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip55
+	JEQ          skip60
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
 	VADDPS       Y2, Y0, Y0
 	VADDPS       Y3, Y1, Y1
 
-skip55:
+skip60:
 	MOVQ    104(AX), SI
 	CMPQ    SI, $+0
-	JEQ     skip56
+	JEQ     skip61
 	MOVQ    96(AX), SI
 	ADDQ    CX, SI
 	VMOVUPS (SI), Y2
@@ -12657,25 +13139,25 @@ skip55:
 	VADDPS  Y2, Y0, Y0
 	VADDPS  Y3, Y1, Y1
 
-skip56:
+skip61:
 	MOVQ         224(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip57
+	JEQ          skip62
 	VXORPS       X2, X2, X2
 	VMAXPS       Y0, Y2, Y0
 	VMAXPS       Y1, Y2, Y1
 	MOVQ         224(AX), SI
 	CMPQ         SI, $+2
-	JNE          skip58
+	JNE          skip63
 	VBROADCASTSS 232(AX), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y1, Y2, Y1
 
-skip58:
-skip57:
+skip63:
+skip62:
 	MOVQ      128(AX), SI
 	CMPQ      SI, $+0
-	JEQ       skip59
+	JEQ       skip64
 	VXORPS    X2, X2, X2
 	MOVQ      120(AX), SI
 	ADDQ      CX, SI
@@ -12686,7 +13168,7 @@ skip57:
 	VBLENDVPS Y3, Y2, Y0, Y0
 	VBLENDVPS Y4, Y2, Y1, Y1
 
-skip59:
+skip64:
 	MOVQ    (AX), SI
 	ADDQ    CX, SI
 	VMOVUPS Y0, (SI)
@@ -12699,9 +13181,9 @@ skip59:
 	ADDQ    SI, CX
 	ADDQ    $-1, DX
 	CMPQ    DX, $+1
-	JGE     loop51
+	JGE     loop55
 
-done52:
+done56:
 	VZEROUPPER
 	RET
 
@@ -12741,24 +13223,44 @@ loop1:
 	PREFETCHT0 (SI)
 	ADDQ       DI, SI
 	PREFETCHT0 (SI)
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	VXORPS     X3, X3, X3
-	VXORPS     X4, X4, X4
-	VXORPS     X5, X5, X5
-	VXORPS     X6, X6, X6
-	VXORPS     X7, X7, X7
-	VXORPS     X8, X8, X8
-	VXORPS     X9, X9, X9
-	VXORPS     X10, X10, X10
-	VXORPS     X11, X11, X11
-	VXORPS     X12, X12, X12
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
+	MOVQ       128(AX), SI
+	CMPQ       SI, $+0
+	JEQ        skip3
+	MOVQ       120(AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
 
-loop3:
+skip3:
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	MOVQ   208(AX), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   144(AX), DI
+	MOVQ   152(AX), R8
+
+loop4:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -12772,15 +13274,15 @@ loop3:
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
 	CMPQ    R13, $+16
-	JLT     skip4
+	JLT     skip5
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
-	JNE     skip5
+	JNE     skip6
 	CMPQ    R13, $+4
-	JLT     skip6
+	JLT     skip7
 	PCALIGN $+32
 
-loop7:
+loop8:
 	VMOVUPS      (R11), Y13
 	VMASKMOVPS   32(R11), Y0, Y14
 	VBROADCASTSS (R9), Y15
@@ -12869,18 +13371,18 @@ loop7:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JGE          loop7
+	JGE          loop8
 
+skip7:
 skip6:
 skip5:
-skip4:
 	CMPQ    R13, $+0
-	JEQ     skip8
+	JEQ     skip9
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop9:
+loop10:
 	VMOVUPS      (R11), Y13
 	VMASKMOVPS   32(R11), Y0, Y14
 	VBROADCASTSS (R9), Y15
@@ -12905,17 +13407,17 @@ loop9:
 	ADDQ         R14, R9
 	ADDQ         R14, R10
 	DECQ         R13
-	JNE          loop9
+	JNE          loop10
 
-skip8:
+skip9:
 	ADDQ       $+16, DI
 	DECQ       R8
-	JNE        loop3
+	JNE        loop4
 	MOVQ       192(AX), SI
 	IMUL3Q     $+4, SI, SI
 	MOVQ       80(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip10
+	JEQ        skip11
 	MOVQ       72(AX), DI
 	VMOVUPS    (DI), Y13
 	VMASKMOVPS 32(DI), Y0, Y14
@@ -12932,10 +13434,10 @@ skip8:
 	VADDPS     Y13, Y11, Y11
 	VADDPS     Y14, Y12, Y12
 
-skip10:
+skip11:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip11
+	JEQ        skip12
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    (DI), Y13
@@ -12968,10 +13470,10 @@ skip10:
 	VADDPS     Y13, Y11, Y11
 	VADDPS     Y14, Y12, Y12
 
-skip11:
+skip12:
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip12
+	JEQ          skip13
 	VXORPS       X13, X13, X13
 	VMAXPS       Y1, Y13, Y1
 	VMAXPS       Y2, Y13, Y2
@@ -12987,7 +13489,7 @@ skip11:
 	VMAXPS       Y12, Y13, Y12
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+2
-	JNE          skip13
+	JNE          skip14
 	VBROADCASTSS 232(AX), Y13
 	VMINPS       Y1, Y13, Y1
 	VMINPS       Y2, Y13, Y2
@@ -13002,11 +13504,11 @@ skip11:
 	VMINPS       Y11, Y13, Y11
 	VMINPS       Y12, Y13, Y12
 
+skip14:
 skip13:
-skip12:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip14
+	JEQ        skip15
 	VXORPS     X13, X13, X13
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -13052,7 +13554,7 @@ skip12:
 	VBLENDVPS  Y14, Y13, Y11, Y11
 	VBLENDVPS  Y15, Y13, Y12, Y12
 
-skip14:
+skip15:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    Y1, (DI)
@@ -13088,11 +13590,11 @@ skip14:
 
 done2:
 	CMPQ DX, $+4
-	JLT  done16
+	JLT  done17
 	CMPQ DX, $+5
-	JEQ  done16
+	JEQ  done17
 
-loop15:
+loop16:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -13104,20 +13606,36 @@ loop15:
 	PREFETCHT0 (SI)
 	ADDQ       DI, SI
 	PREFETCHT0 (SI)
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	VXORPS     X3, X3, X3
-	VXORPS     X4, X4, X4
-	VXORPS     X5, X5, X5
-	VXORPS     X6, X6, X6
-	VXORPS     X7, X7, X7
-	VXORPS     X8, X8, X8
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
+	MOVQ       128(AX), SI
+	CMPQ       SI, $+0
+	JEQ        skip18
+	MOVQ       120(AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
 
-loop17:
+skip18:
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	MOVQ   208(AX), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   144(AX), DI
+	MOVQ   152(AX), R8
+
+loop19:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -13131,15 +13649,15 @@ loop17:
 	IMUL3Q  $+4, R12, R12
 	MOVQ    184(AX), R13
 	CMPQ    R13, $+16
-	JLT     skip18
+	JLT     skip20
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
-	JNE     skip19
+	JNE     skip21
 	CMPQ    R13, $+4
-	JLT     skip20
+	JLT     skip22
 	PCALIGN $+32
 
-loop21:
+loop23:
 	VMOVUPS      (R11), Y9
 	VMASKMOVPS   32(R11), Y0, Y10
 	VBROADCASTSS (R9), Y11
@@ -13204,18 +13722,18 @@ loop21:
 	ADDQ         $+16, R10
 	ADDQ         $-4, R13
 	CMPQ         R13, $+4
-	JGE          loop21
+	JGE          loop23
 
+skip22:
+skip21:
 skip20:
-skip19:
-skip18:
 	CMPQ    R13, $+0
-	JEQ     skip22
+	JEQ     skip24
 	MOVQ    216(AX), R14
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop23:
+loop25:
 	VMOVUPS      (R11), Y9
 	VMASKMOVPS   32(R11), Y0, Y10
 	VBROADCASTSS (R9), Y11
@@ -13234,17 +13752,17 @@ loop23:
 	ADDQ         R14, R9
 	ADDQ         R14, R10
 	DECQ         R13
-	JNE          loop23
+	JNE          loop25
 
-skip22:
+skip24:
 	ADDQ       $+16, DI
 	DECQ       R8
-	JNE        loop17
+	JNE        loop19
 	MOVQ       192(AX), SI
 	IMUL3Q     $+4, SI, SI
 	MOVQ       80(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip24
+	JEQ        skip26
 	MOVQ       72(AX), DI
 	VMOVUPS    (DI), Y9
 	VMASKMOVPS 32(DI), Y0, Y10
@@ -13257,10 +13775,10 @@ skip22:
 	VADDPS     Y9, Y7, Y7
 	VADDPS     Y10, Y8, Y8
 
-skip24:
+skip26:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip25
+	JEQ        skip27
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    (DI), Y9
@@ -13283,10 +13801,10 @@ skip24:
 	VADDPS     Y9, Y7, Y7
 	VADDPS     Y10, Y8, Y8
 
-skip25:
+skip27:
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip26
+	JEQ          skip28
 	VXORPS       X9, X9, X9
 	VMAXPS       Y1, Y9, Y1
 	VMAXPS       Y2, Y9, Y2
@@ -13298,7 +13816,7 @@ skip25:
 	VMAXPS       Y8, Y9, Y8
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+2
-	JNE          skip27
+	JNE          skip29
 	VBROADCASTSS 232(AX), Y9
 	VMINPS       Y1, Y9, Y1
 	VMINPS       Y2, Y9, Y2
@@ -13309,11 +13827,11 @@ skip25:
 	VMINPS       Y7, Y9, Y7
 	VMINPS       Y8, Y9, Y8
 
-skip27:
-skip26:
+skip29:
+skip28:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip28
+	JEQ        skip30
 	VXORPS     X9, X9, X9
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -13345,7 +13863,7 @@ skip26:
 	VBLENDVPS  Y10, Y9, Y7, Y7
 	VBLENDVPS  Y11, Y9, Y8, Y8
 
-skip28:
+skip30:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    Y1, (DI)
@@ -13367,15 +13885,15 @@ skip28:
 	ADDQ       SI, CX
 	ADDQ       $-4, DX
 	CMPQ       DX, $+4
-	JLT        done16
+	JLT        done17
 	CMPQ       DX, $+5
-	JNE        loop15
+	JNE        loop16
 
-done16:
+done17:
 	CMPQ DX, $+3
-	JLT  done30
+	JLT  done32
 
-loop29:
+loop31:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -13385,18 +13903,32 @@ loop29:
 	PREFETCHT0 (SI)
 	ADDQ       DI, SI
 	PREFETCHT0 (SI)
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	VXORPS     X3, X3, X3
-	VXORPS     X4, X4, X4
-	VXORPS     X5, X5, X5
-	VXORPS     X6, X6, X6
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
+	MOVQ       128(AX), SI
+	CMPQ       SI, $+0
+	JEQ        skip33
+	MOVQ       120(AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
 
-loop31:
+skip33:
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	MOVQ   208(AX), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   144(AX), DI
+	MOVQ   152(AX), R8
+
+loop34:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -13411,7 +13943,7 @@ loop31:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop32:
+loop35:
 	VMOVUPS      (R10), Y7
 	VMASKMOVPS   32(R10), Y0, Y8
 	VBROADCASTSS (R9), Y9
@@ -13426,15 +13958,15 @@ loop32:
 	ADDQ         R11, R10
 	ADDQ         R13, R9
 	DECQ         R12
-	JNE          loop32
+	JNE          loop35
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop31
+	JNE          loop34
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip33
+	JEQ          skip36
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Y7
 	VMASKMOVPS   32(DI), Y0, Y8
@@ -13445,10 +13977,10 @@ loop32:
 	VADDPS       Y7, Y5, Y5
 	VADDPS       Y8, Y6, Y6
 
-skip33:
+skip36:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip34
+	JEQ        skip37
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    (DI), Y7
@@ -13466,10 +13998,10 @@ skip33:
 	VADDPS     Y7, Y5, Y5
 	VADDPS     Y8, Y6, Y6
 
-skip34:
+skip37:
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip35
+	JEQ          skip38
 	VXORPS       X7, X7, X7
 	VMAXPS       Y1, Y7, Y1
 	VMAXPS       Y2, Y7, Y2
@@ -13479,7 +14011,7 @@ skip34:
 	VMAXPS       Y6, Y7, Y6
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+2
-	JNE          skip36
+	JNE          skip39
 	VBROADCASTSS 232(AX), Y7
 	VMINPS       Y1, Y7, Y1
 	VMINPS       Y2, Y7, Y2
@@ -13488,11 +14020,11 @@ skip34:
 	VMINPS       Y5, Y7, Y5
 	VMINPS       Y6, Y7, Y6
 
-skip36:
-skip35:
+skip39:
+skip38:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip37
+	JEQ        skip40
 	VXORPS     X7, X7, X7
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -13517,7 +14049,7 @@ skip35:
 	VBLENDVPS  Y8, Y7, Y5, Y5
 	VBLENDVPS  Y9, Y7, Y6, Y6
 
-skip37:
+skip40:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    Y1, (DI)
@@ -13536,13 +14068,13 @@ skip37:
 	ADDQ       SI, CX
 	ADDQ       $-3, DX
 	CMPQ       DX, $+3
-	JGE        loop29
+	JGE        loop31
 
-done30:
+done32:
 	CMPQ DX, $+2
-	JLT  done39
+	JLT  done42
 
-loop38:
+loop41:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
@@ -13550,16 +14082,28 @@ loop38:
 	PREFETCHT0 (SI)
 	ADDQ       DI, SI
 	PREFETCHT0 (SI)
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	VXORPS     X3, X3, X3
-	VXORPS     X4, X4, X4
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
+	MOVQ       128(AX), SI
+	CMPQ       SI, $+0
+	JEQ        skip43
+	MOVQ       120(AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
 
-loop40:
+skip43:
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	MOVQ   208(AX), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   144(AX), DI
+	MOVQ   152(AX), R8
+
+loop44:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -13574,7 +14118,7 @@ loop40:
 	IMUL3Q  $+4, R13, R13
 	PCALIGN $+32
 
-loop41:
+loop45:
 	VMOVUPS      (R10), Y5
 	VMASKMOVPS   32(R10), Y0, Y6
 	VBROADCASTSS (R9), Y7
@@ -13586,15 +14130,15 @@ loop41:
 	ADDQ         R11, R10
 	ADDQ         R13, R9
 	DECQ         R12
-	JNE          loop41
+	JNE          loop45
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop40
+	JNE          loop44
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip42
+	JEQ          skip46
 	MOVQ         72(AX), DI
 	VMOVUPS      (DI), Y5
 	VMASKMOVPS   32(DI), Y0, Y6
@@ -13603,10 +14147,10 @@ loop41:
 	VADDPS       Y5, Y3, Y3
 	VADDPS       Y6, Y4, Y4
 
-skip42:
+skip46:
 	MOVQ       104(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip43
+	JEQ        skip47
 	MOVQ       96(AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    (DI), Y5
@@ -13619,10 +14163,10 @@ skip42:
 	VADDPS     Y5, Y3, Y3
 	VADDPS     Y6, Y4, Y4
 
-skip43:
+skip47:
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+0
-	JEQ          skip44
+	JEQ          skip48
 	VXORPS       X5, X5, X5
 	VMAXPS       Y1, Y5, Y1
 	VMAXPS       Y2, Y5, Y2
@@ -13630,18 +14174,18 @@ skip43:
 	VMAXPS       Y4, Y5, Y4
 	MOVQ         224(AX), DI
 	CMPQ         DI, $+2
-	JNE          skip45
+	JNE          skip49
 	VBROADCASTSS 232(AX), Y5
 	VMINPS       Y1, Y5, Y1
 	VMINPS       Y2, Y5, Y2
 	VMINPS       Y3, Y5, Y3
 	VMINPS       Y4, Y5, Y4
 
-skip45:
-skip44:
+skip49:
+skip48:
 	MOVQ       128(AX), DI
 	CMPQ       DI, $+0
-	JEQ        skip46
+	JEQ        skip50
 	VXORPS     X5, X5, X5
 	MOVQ       120(AX), DI
 	ADDQ       CX, DI
@@ -13659,7 +14203,7 @@ skip44:
 	VBLENDVPS  Y6, Y5, Y3, Y3
 	VBLENDVPS  Y7, Y5, Y4, Y4
 
-skip46:
+skip50:
 	MOVQ       (AX), DI
 	ADDQ       CX, DI
 	VMOVUPS    Y1, (DI)
@@ -13675,26 +14219,36 @@ skip46:
 	ADDQ       SI, CX
 	ADDQ       $-2, DX
 	CMPQ       DX, $+2
-	JGE        loop38
+	JGE        loop41
 
-done39:
+done42:
 	CMPQ DX, $+1
-	JLT  done48
+	JLT  done52
 
-loop47:
+loop51:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	MOVQ       192(AX), DI
 	IMUL3Q     $+4, DI, DI
 	PREFETCHT0 (SI)
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), SI
-	MOVQ       152(AX), DI
+	MOVQ       128(AX), SI
+	CMPQ       SI, $+0
+	JEQ        skip53
+	MOVQ       120(AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
 
-loop49:
+skip53:
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	MOVQ   208(AX), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   144(AX), SI
+	MOVQ   152(AX), DI
+
+loop54:
 	MOVQ    (SI), R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -13709,7 +14263,7 @@ loop49:
 	IMUL3Q  $+4, R12, R12
 	PCALIGN $+32
 
-loop50:
+loop55:
 	VMOVUPS      (R9), Y3
 	VMASKMOVPS   32(R9), Y0, Y4
 	VBROADCASTSS (R8), Y5
@@ -13718,25 +14272,25 @@ loop50:
 	ADDQ         R10, R9
 	ADDQ         R12, R8
 	DECQ         R11
-	JNE          loop50
+	JNE          loop55
 	ADDQ         $+16, SI
 	DECQ         DI
-	JNE          loop49
+	JNE          loop54
 	MOVQ         192(AX), SI
 	IMUL3Q       $+4, SI, SI
 	MOVQ         80(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip51
+	JEQ          skip56
 	MOVQ         72(AX), SI
 	VMOVUPS      (SI), Y3
 	VMASKMOVPS   32(SI), Y0, Y4
 	VADDPS       Y3, Y1, Y1
 	VADDPS       Y4, Y2, Y2
 
-skip51:
+skip56:
 	MOVQ       104(AX), SI
 	CMPQ       SI, $+0
-	JEQ        skip52
+	JEQ        skip57
 	MOVQ       96(AX), SI
 	ADDQ       CX, SI
 	VMOVUPS    (SI), Y3
@@ -13744,25 +14298,25 @@ skip51:
 	VADDPS     Y3, Y1, Y1
 	VADDPS     Y4, Y2, Y2
 
-skip52:
+skip57:
 	MOVQ         224(AX), SI
 	CMPQ         SI, $+0
-	JEQ          skip53
+	JEQ          skip58
 	VXORPS       X3, X3, X3
 	VMAXPS       Y1, Y3, Y1
 	VMAXPS       Y2, Y3, Y2
 	MOVQ         224(AX), SI
 	CMPQ         SI, $+2
-	JNE          skip54
+	JNE          skip59
 	VBROADCASTSS 232(AX), Y3
 	VMINPS       Y1, Y3, Y1
 	VMINPS       Y2, Y3, Y2
 
-skip54:
-skip53:
+skip59:
+skip58:
 	MOVQ       128(AX), SI
 	CMPQ       SI, $+0
-	JEQ        skip55
+	JEQ        skip60
 	VXORPS     X3, X3, X3
 	MOVQ       120(AX), SI
 	ADDQ       CX, SI
@@ -13773,7 +14327,7 @@ skip53:
 	VBLENDVPS  Y4, Y3, Y1, Y1
 	VBLENDVPS  Y5, Y3, Y2, Y2
 
-skip55:
+skip60:
 	MOVQ       (AX), SI
 	ADDQ       CX, SI
 	VMOVUPS    Y1, (SI)
@@ -13786,9 +14340,9 @@ skip55:
 	ADDQ       SI, CX
 	ADDQ       $-1, DX
 	CMPQ       DX, $+1
-	JGE        loop47
+	JGE        loop51
 
-done48:
+done52:
 	VZEROUPPER
 	RET
 
@@ -13814,24 +14368,44 @@ TEXT ·packingPanelAVX2(SB), NOSPLIT, $0-8
 	PREFETCHT0 (SI)
 	ADDQ       DI, SI
 	PREFETCHT0 (SI)
-	VXORPS     X0, X0, X0
-	VXORPS     X1, X1, X1
-	VXORPS     X2, X2, X2
-	VXORPS     X3, X3, X3
-	VXORPS     X4, X4, X4
-	VXORPS     X5, X5, X5
-	VXORPS     X6, X6, X6
-	VXORPS     X7, X7, X7
-	VXORPS     X8, X8, X8
-	VXORPS     X9, X9, X9
-	VXORPS     X10, X10, X10
-	VXORPS     X11, X11, X11
-	MOVQ       208(AX), SI
-	IMUL3Q     $+4, SI, SI
-	MOVQ       144(AX), DI
-	MOVQ       152(AX), R8
+	MOVQ       128(AX), SI
+	CMPQ       SI, $+0
+	JEQ        skip1
+	MOVQ       120(AX), SI
+	ADDQ       CX, SI
+	MOVQ       192(AX), DI
+	IMUL3Q     $+4, DI, DI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
+	ADDQ       DI, SI
+	PREFETCHT0 (SI)
 
-loop1:
+skip1:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	MOVQ   208(AX), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   144(AX), DI
+	MOVQ   152(AX), R8
+
+loop2:
 	MOVQ    (DI), R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (BX)(R9*1), R9
@@ -13848,7 +14422,7 @@ loop1:
 	IMUL3Q  $+4, R14, R14
 	PCALIGN $+32
 
-loop2:
+loop3:
 	VMOVUPS      (R11), Y12
 	VMOVUPS      32(R11), Y13
 	IMUL3Q       $+16, R12, R15
@@ -13879,15 +14453,15 @@ loop2:
 	ADDQ         R14, R9
 	ADDQ         R14, R10
 	DECQ         R13
-	JNE          loop2
+	JNE          loop3
 	ADDQ         $+16, DI
 	DECQ         R8
-	JNE          loop1
+	JNE          loop2
 	MOVQ         192(AX), BX
 	IMUL3Q       $+4, BX, BX
 	MOVQ         80(AX), DX
 	CMPQ         DX, $+0
-	JEQ          skip3
+	JEQ          skip4
 	MOVQ         72(AX), DX
 	VMOVUPS      (DX), Y12
 	VMOVUPS      32(DX), Y13
@@ -13904,10 +14478,10 @@ loop2:
 	VADDPS       Y12, Y10, Y10
 	VADDPS       Y13, Y11, Y11
 
-skip3:
+skip4:
 	MOVQ    104(AX), DX
 	CMPQ    DX, $+0
-	JEQ     skip4
+	JEQ     skip5
 	MOVQ    96(AX), DX
 	ADDQ    CX, DX
 	VMOVUPS (DX), Y12
@@ -13940,10 +14514,10 @@ skip3:
 	VADDPS  Y12, Y10, Y10
 	VADDPS  Y13, Y11, Y11
 
-skip4:
+skip5:
 	MOVQ         224(AX), DX
 	CMPQ         DX, $+0
-	JEQ          skip5
+	JEQ          skip6
 	VXORPS       X12, X12, X12
 	VMAXPS       Y0, Y12, Y0
 	VMAXPS       Y1, Y12, Y1
@@ -13959,7 +14533,7 @@ skip4:
 	VMAXPS       Y11, Y12, Y11
 	MOVQ         224(AX), DX
 	CMPQ         DX, $+2
-	JNE          skip6
+	JNE          skip7
 	VBROADCASTSS 232(AX), Y12
 	VMINPS       Y0, Y12, Y0
 	VMINPS       Y1, Y12, Y1
@@ -13974,11 +14548,11 @@ skip4:
 	VMINPS       Y10, Y12, Y10
 	VMINPS       Y11, Y12, Y11
 
+skip7:
 skip6:
-skip5:
 	MOVQ      128(AX), DX
 	CMPQ      DX, $+0
-	JEQ       skip7
+	JEQ       skip8
 	VXORPS    X12, X12, X12
 	MOVQ      120(AX), DX
 	ADDQ      CX, DX
@@ -14024,7 +14598,7 @@ skip5:
 	VBLENDVPS Y13, Y12, Y10, Y10
 	VBLENDVPS Y14, Y12, Y11, Y11
 
-skip7:
+skip8:
 	MOVQ    (AX), AX
 	ADDQ    CX, AX
 	VMOVUPS Y0, (AX)
@@ -14827,16 +15401,28 @@ loop2:
 	LEAQ (BX)(R8*1), R10
 	LEAQ (CX)(R8*1), R11
 	MOVQ 144(AX), R12
-	MOVQ 208(AX), R13
+	MOVQ 216(AX), R13
 	MOVQ 120(AX), R14
 	ADDQ R14, R13
 	CMPQ R13, $+0
 	JNE  skip4
-	MOVQ 216(AX), R13
+	MOVQ 224(AX), R13
 	CMPQ R13, $+6
 	JNE  skip5
 
 loop6:
+	MOVQ   208(AX), R13
+	CMPQ   R13, $+0
+	JEQ    skip7
+	MOVQ   R10, R13
+	MOVQ   208(AX), R14
+	IMUL3Q $+4, R14, R14
+	ADDQ   R14, R13
+	ADDQ   DX, R13
+	ADDQ   DX, R13
+	ADDQ   DX, R13
+
+skip7:
 	MOVQ         R10, R13
 	VMOVUPS      (R13), Y7
 	ADDQ         DX, R13
@@ -14893,9 +15479,21 @@ loop6:
 skip5:
 skip4:
 	CMPQ R12, $+0
-	JEQ  skip7
+	JEQ  skip8
 
-loop8:
+loop9:
+	MOVQ   208(AX), R13
+	CMPQ   R13, $+0
+	JEQ    skip10
+	MOVQ   R10, R13
+	MOVQ   208(AX), R14
+	IMUL3Q $+4, R14, R14
+	ADDQ   R14, R13
+	ADDQ   DX, R13
+	ADDQ   DX, R13
+	ADDQ   DX, R13
+
+skip10:
 	VXORPS  X7, X7, X7
 	VXORPS  X8, X8, X8
 	VXORPS  X9, X9, X9
@@ -14903,71 +15501,71 @@ loop8:
 	VXORPS  X11, X11, X11
 	VXORPS  X12, X12, X12
 	MOVQ    R10, R13
-	MOVQ    208(AX), R14
-	CMPQ    R14, $+0
-	JGT     skip9
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+0
-	JLE     skip10
-	VMOVUPS (R13), Y7
-	ADDQ    DX, R13
-
-skip10:
-skip9:
-	MOVQ    208(AX), R14
-	CMPQ    R14, $+1
 	JGT     skip11
-	MOVQ    216(AX), R14
-	CMPQ    R14, $+1
+	MOVQ    224(AX), R14
+	CMPQ    R14, $+0
 	JLE     skip12
-	VMOVUPS (R13), Y8
+	VMOVUPS (R13), Y7
 	ADDQ    DX, R13
 
 skip12:
 skip11:
-	MOVQ    208(AX), R14
-	CMPQ    R14, $+2
-	JGT     skip13
 	MOVQ    216(AX), R14
-	CMPQ    R14, $+2
+	CMPQ    R14, $+1
+	JGT     skip13
+	MOVQ    224(AX), R14
+	CMPQ    R14, $+1
 	JLE     skip14
-	VMOVUPS (R13), Y9
+	VMOVUPS (R13), Y8
 	ADDQ    DX, R13
 
 skip14:
 skip13:
-	MOVQ    208(AX), R14
-	CMPQ    R14, $+3
-	JGT     skip15
 	MOVQ    216(AX), R14
-	CMPQ    R14, $+3
+	CMPQ    R14, $+2
+	JGT     skip15
+	MOVQ    224(AX), R14
+	CMPQ    R14, $+2
 	JLE     skip16
-	VMOVUPS (R13), Y10
+	VMOVUPS (R13), Y9
 	ADDQ    DX, R13
 
 skip16:
 skip15:
-	MOVQ    208(AX), R14
-	CMPQ    R14, $+4
-	JGT     skip17
 	MOVQ    216(AX), R14
-	CMPQ    R14, $+4
+	CMPQ    R14, $+3
+	JGT     skip17
+	MOVQ    224(AX), R14
+	CMPQ    R14, $+3
 	JLE     skip18
-	VMOVUPS (R13), Y11
+	VMOVUPS (R13), Y10
 	ADDQ    DX, R13
 
 skip18:
 skip17:
-	MOVQ    208(AX), R14
-	CMPQ    R14, $+5
-	JGT     skip19
 	MOVQ    216(AX), R14
-	CMPQ    R14, $+5
+	CMPQ    R14, $+4
+	JGT     skip19
+	MOVQ    224(AX), R14
+	CMPQ    R14, $+4
 	JLE     skip20
-	VMOVUPS (R13), Y12
+	VMOVUPS (R13), Y11
+	ADDQ    DX, R13
 
 skip20:
 skip19:
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+5
+	JGT     skip21
+	MOVQ    224(AX), R14
+	CMPQ    R14, $+5
+	JLE     skip22
+	VMOVUPS (R13), Y12
+
+skip22:
+skip21:
 	MOVQ         (AX), R13
 	ADDQ         R11, R13
 	VMOVAPS      Y11, Y13
@@ -15007,9 +15605,9 @@ skip19:
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
-	JNE          loop8
+	JNE          loop9
 
-skip7:
+skip8:
 	ADDQ $+32, R8
 	ADDQ $-8, R9
 	CMPQ R9, $+8
@@ -15017,20 +15615,32 @@ skip7:
 
 done3:
 	CMPQ R9, $+0
-	JLE  skip21
+	JLE  skip23
 	LEAQ (BX)(R8*1), R9
 	LEAQ (CX)(R8*1), R10
 	MOVQ 144(AX), R11
-	MOVQ 208(AX), R12
+	MOVQ 216(AX), R12
 	MOVQ 120(AX), R13
 	ADDQ R13, R12
 	CMPQ R12, $+0
-	JNE  skip22
-	MOVQ 216(AX), R12
+	JNE  skip24
+	MOVQ 224(AX), R12
 	CMPQ R12, $+6
-	JNE  skip23
+	JNE  skip25
 
-loop24:
+loop26:
+	MOVQ   208(AX), R12
+	CMPQ   R12, $+0
+	JEQ    skip27
+	MOVQ   R9, R12
+	MOVQ   208(AX), R13
+	IMUL3Q $+4, R13, R13
+	ADDQ   R13, R12
+	ADDQ   DX, R12
+	ADDQ   DX, R12
+	ADDQ   DX, R12
+
+skip27:
 	MOVQ         R9, R12
 	VMASKMOVPS   (R12), Y6, Y7
 	ADDQ         DX, R12
@@ -15082,14 +15692,26 @@ loop24:
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R10
 	DECQ         R11
-	JNE          loop24
+	JNE          loop26
 
-skip23:
-skip22:
+skip25:
+skip24:
 	CMPQ R11, $+0
-	JEQ  skip25
+	JEQ  skip28
 
-loop26:
+loop29:
+	MOVQ   208(AX), R12
+	CMPQ   R12, $+0
+	JEQ    skip30
+	MOVQ   R9, R12
+	MOVQ   208(AX), R13
+	IMUL3Q $+4, R13, R13
+	ADDQ   R13, R12
+	ADDQ   DX, R12
+	ADDQ   DX, R12
+	ADDQ   DX, R12
+
+skip30:
 	VXORPS     X7, X7, X7
 	VXORPS     X8, X8, X8
 	VXORPS     X9, X9, X9
@@ -15097,71 +15719,71 @@ loop26:
 	VXORPS     X11, X11, X11
 	VXORPS     X12, X12, X12
 	MOVQ       R9, R12
-	MOVQ       208(AX), R13
-	CMPQ       R13, $+0
-	JGT        skip27
 	MOVQ       216(AX), R13
 	CMPQ       R13, $+0
-	JLE        skip28
-	VMASKMOVPS (R12), Y6, Y7
-	ADDQ       DX, R12
-
-skip28:
-skip27:
-	MOVQ       208(AX), R13
-	CMPQ       R13, $+1
-	JGT        skip29
-	MOVQ       216(AX), R13
-	CMPQ       R13, $+1
-	JLE        skip30
-	VMASKMOVPS (R12), Y6, Y8
-	ADDQ       DX, R12
-
-skip30:
-skip29:
-	MOVQ       208(AX), R13
-	CMPQ       R13, $+2
 	JGT        skip31
-	MOVQ       216(AX), R13
-	CMPQ       R13, $+2
+	MOVQ       224(AX), R13
+	CMPQ       R13, $+0
 	JLE        skip32
-	VMASKMOVPS (R12), Y6, Y9
+	VMASKMOVPS (R12), Y6, Y7
 	ADDQ       DX, R12
 
 skip32:
 skip31:
-	MOVQ       208(AX), R13
-	CMPQ       R13, $+3
-	JGT        skip33
 	MOVQ       216(AX), R13
-	CMPQ       R13, $+3
+	CMPQ       R13, $+1
+	JGT        skip33
+	MOVQ       224(AX), R13
+	CMPQ       R13, $+1
 	JLE        skip34
-	VMASKMOVPS (R12), Y6, Y10
+	VMASKMOVPS (R12), Y6, Y8
 	ADDQ       DX, R12
 
 skip34:
 skip33:
-	MOVQ       208(AX), R13
-	CMPQ       R13, $+4
-	JGT        skip35
 	MOVQ       216(AX), R13
-	CMPQ       R13, $+4
+	CMPQ       R13, $+2
+	JGT        skip35
+	MOVQ       224(AX), R13
+	CMPQ       R13, $+2
 	JLE        skip36
-	VMASKMOVPS (R12), Y6, Y11
+	VMASKMOVPS (R12), Y6, Y9
 	ADDQ       DX, R12
 
 skip36:
 skip35:
-	MOVQ       208(AX), R13
-	CMPQ       R13, $+5
-	JGT        skip37
 	MOVQ       216(AX), R13
-	CMPQ       R13, $+5
+	CMPQ       R13, $+3
+	JGT        skip37
+	MOVQ       224(AX), R13
+	CMPQ       R13, $+3
 	JLE        skip38
-	VMASKMOVPS (R12), Y6, Y12
+	VMASKMOVPS (R12), Y6, Y10
+	ADDQ       DX, R12
 
 skip38:
 skip37:
+	MOVQ       216(AX), R13
+	CMPQ       R13, $+4
+	JGT        skip39
+	MOVQ       224(AX), R13
+	CMPQ       R13, $+4
+	JLE        skip40
+	VMASKMOVPS (R12), Y6, Y11
+	ADDQ       DX, R12
+
+skip40:
+skip39:
+	MOVQ       216(AX), R13
+	CMPQ       R13, $+5
+	JGT        skip41
+	MOVQ       224(AX), R13
+	CMPQ       R13, $+5
+	JLE        skip42
+	VMASKMOVPS (R12), Y6, Y12
+
+skip42:
+skip41:
 	MOVQ         (AX), R12
 	ADDQ         R10, R12
 	VMOVAPS      Y11, Y13
@@ -15201,12 +15823,12 @@ skip37:
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R10
 	DECQ         R11
-	JNE          loop26
+	JNE          loop29
 
-skip25:
+skip28:
 	ADDQ $+32, R8
 
-skip21:
+skip23:
 	MOVQ   200(AX), R8
 	IMUL3Q $+4, R8, R8
 	ADDQ   R8, BX
@@ -15219,7 +15841,7 @@ skip21:
 	RET
 
 // func spreadTileAVX2(m *mixing[float32])
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·spreadTileAVX2(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+376(SB), Y0
 	MOVQ         m+0(FP), AX
@@ -15247,16 +15869,32 @@ loop2:
 	LEAQ (BX)(R8*1), R10
 	LEAQ (CX)(R8*1), R11
 	MOVQ 144(AX), R12
-	MOVQ 208(AX), R13
+	MOVQ 216(AX), R13
 	MOVQ 120(AX), R14
 	ADDQ R14, R13
 	CMPQ R13, $+0
 	JNE  skip4
-	MOVQ 216(AX), R13
+	MOVQ 224(AX), R13
 	CMPQ R13, $+4
 	JNE  skip5
 
 loop6:
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+0
+	JEQ        skip7
+	MOVQ       R10, R13
+	MOVQ       208(AX), R14
+	IMUL3Q     $+4, R14, R14
+	ADDQ       R14, R13
+	PREFETCHT0 (R13)
+	ADDQ       DX, R13
+	PREFETCHT0 (R13)
+	ADDQ       DX, R13
+	PREFETCHT0 (R13)
+	ADDQ       DX, R13
+	PREFETCHT0 (R13)
+
+skip7:
 	MOVQ         R10, R13
 	VMOVUPS      (R13), Y2
 	VMOVUPS      32(R13), Y3
@@ -15329,9 +15967,25 @@ loop6:
 skip5:
 skip4:
 	CMPQ R12, $+0
-	JEQ  skip7
+	JEQ  skip8
 
-loop8:
+loop9:
+	MOVQ       208(AX), R13
+	CMPQ       R13, $+0
+	JEQ        skip10
+	MOVQ       R10, R13
+	MOVQ       208(AX), R14
+	IMUL3Q     $+4, R14, R14
+	ADDQ       R14, R13
+	PREFETCHT0 (R13)
+	ADDQ       DX, R13
+	PREFETCHT0 (R13)
+	ADDQ       DX, R13
+	PREFETCHT0 (R13)
+	ADDQ       DX, R13
+	PREFETCHT0 (R13)
+
+skip10:
 	VXORPS  X2, X2, X2
 	VXORPS  X3, X3, X3
 	VXORPS  X4, X4, X4
@@ -15341,53 +15995,53 @@ loop8:
 	VXORPS  X8, X8, X8
 	VXORPS  X9, X9, X9
 	MOVQ    R10, R13
-	MOVQ    208(AX), R14
-	CMPQ    R14, $+0
-	JGT     skip9
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+0
-	JLE     skip10
+	JGT     skip11
+	MOVQ    224(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip12
 	VMOVUPS (R13), Y2
 	VMOVUPS 32(R13), Y3
 	ADDQ    DX, R13
 
-skip10:
-skip9:
-	MOVQ    208(AX), R14
-	CMPQ    R14, $+1
-	JGT     skip11
+skip12:
+skip11:
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
-	JLE     skip12
+	JGT     skip13
+	MOVQ    224(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip14
 	VMOVUPS (R13), Y4
 	VMOVUPS 32(R13), Y5
 	ADDQ    DX, R13
 
-skip12:
-skip11:
-	MOVQ    208(AX), R14
-	CMPQ    R14, $+2
-	JGT     skip13
+skip14:
+skip13:
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+2
-	JLE     skip14
+	JGT     skip15
+	MOVQ    224(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip16
 	VMOVUPS (R13), Y6
 	VMOVUPS 32(R13), Y7
 	ADDQ    DX, R13
 
-skip14:
-skip13:
-	MOVQ    208(AX), R14
-	CMPQ    R14, $+3
-	JGT     skip15
+skip16:
+skip15:
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+3
-	JLE     skip16
+	JGT     skip17
+	MOVQ    224(AX), R14
+	CMPQ    R14, $+3
+	JLE     skip18
 	VMOVUPS (R13), Y8
 	VMOVUPS 32(R13), Y9
 
-skip16:
-skip15:
+skip18:
+skip17:
 	MOVQ         (AX), R13
 	ADDQ         R11, R13
 	VMOVUPS      Y2, (R13)
@@ -15443,9 +16097,9 @@ skip15:
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
-	JNE          loop8
+	JNE          loop9
 
-skip7:
+skip8:
 	ADDQ $+64, R8
 	ADDQ $-16, R9
 	CMPQ R9, $+16
@@ -15453,22 +16107,34 @@ skip7:
 
 done3:
 	CMPQ R9, $+8
-	JLT  done18
+	JLT  done20
 
-loop17:
+loop19:
 	LEAQ (BX)(R8*1), R10
 	LEAQ (CX)(R8*1), R11
 	MOVQ 144(AX), R12
-	MOVQ 208(AX), R13
+	MOVQ 216(AX), R13
 	MOVQ 120(AX), R14
 	ADDQ R14, R13
 	CMPQ R13, $+0
-	JNE  skip19
-	MOVQ 216(AX), R13
+	JNE  skip21
+	MOVQ 224(AX), R13
 	CMPQ R13, $+4
-	JNE  skip20
+	JNE  skip22
 
-loop21:
+loop23:
+	MOVQ   208(AX), R13
+	CMPQ   R13, $+0
+	JEQ    skip24
+	MOVQ   R10, R13
+	MOVQ   208(AX), R14
+	IMUL3Q $+4, R14, R14
+	ADDQ   R14, R13
+	ADDQ   DX, R13
+	ADDQ   DX, R13
+	ADDQ   DX, R13
+
+skip24:
 	MOVQ         R10, R13
 	VMOVUPS      (R13), Y2
 	ADDQ         DX, R13
@@ -15514,62 +16180,74 @@ loop21:
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
-	JNE          loop21
+	JNE          loop23
 
-skip20:
-skip19:
+skip22:
+skip21:
 	CMPQ R12, $+0
-	JEQ  skip22
+	JEQ  skip25
 
-loop23:
+loop26:
+	MOVQ   208(AX), R13
+	CMPQ   R13, $+0
+	JEQ    skip27
+	MOVQ   R10, R13
+	MOVQ   208(AX), R14
+	IMUL3Q $+4, R14, R14
+	ADDQ   R14, R13
+	ADDQ   DX, R13
+	ADDQ   DX, R13
+	ADDQ   DX, R13
+
+skip27:
 	VXORPS  X2, X2, X2
 	VXORPS  X3, X3, X3
 	VXORPS  X4, X4, X4
 	VXORPS  X5, X5, X5
 	MOVQ    R10, R13
-	MOVQ    208(AX), R14
-	CMPQ    R14, $+0
-	JGT     skip24
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+0
-	JLE     skip25
-	VMOVUPS (R13), Y2
-	ADDQ    DX, R13
-
-skip25:
-skip24:
-	MOVQ    208(AX), R14
-	CMPQ    R14, $+1
-	JGT     skip26
-	MOVQ    216(AX), R14
-	CMPQ    R14, $+1
-	JLE     skip27
-	VMOVUPS (R13), Y3
-	ADDQ    DX, R13
-
-skip27:
-skip26:
-	MOVQ    208(AX), R14
-	CMPQ    R14, $+2
 	JGT     skip28
-	MOVQ    216(AX), R14
-	CMPQ    R14, $+2
+	MOVQ    224(AX), R14
+	CMPQ    R14, $+0
 	JLE     skip29
-	VMOVUPS (R13), Y4
+	VMOVUPS (R13), Y2
 	ADDQ    DX, R13
 
 skip29:
 skip28:
-	MOVQ    208(AX), R14
-	CMPQ    R14, $+3
-	JGT     skip30
 	MOVQ    216(AX), R14
-	CMPQ    R14, $+3
+	CMPQ    R14, $+1
+	JGT     skip30
+	MOVQ    224(AX), R14
+	CMPQ    R14, $+1
 	JLE     skip31
-	VMOVUPS (R13), Y5
+	VMOVUPS (R13), Y3
+	ADDQ    DX, R13
 
 skip31:
 skip30:
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+2
+	JGT     skip32
+	MOVQ    224(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip33
+	VMOVUPS (R13), Y4
+	ADDQ    DX, R13
+
+skip33:
+skip32:
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+3
+	JGT     skip34
+	MOVQ    224(AX), R14
+	CMPQ    R14, $+3
+	JLE     skip35
+	VMOVUPS (R13), Y5
+
+skip35:
+skip34:
 	MOVQ         (AX), R13
 	ADDQ         R11, R13
 	VMOVUPS      Y2, (R13)
@@ -15607,30 +16285,42 @@ skip30:
 	IMUL3Q       $+4, R13, R13
 	ADDQ         R13, R11
 	DECQ         R12
-	JNE          loop23
+	JNE          loop26
 
-skip22:
+skip25:
 	ADDQ $+32, R8
 	ADDQ $-8, R9
 	CMPQ R9, $+8
-	JGE  loop17
+	JGE  loop19
 
-done18:
+done20:
 	CMPQ R9, $+0
-	JLE  skip32
+	JLE  skip36
 	LEAQ (BX)(R8*1), R9
 	LEAQ (CX)(R8*1), R10
 	MOVQ 144(AX), R11
-	MOVQ 208(AX), R12
+	MOVQ 216(AX), R12
 	MOVQ 120(AX), R13
 	ADDQ R13, R12
 	CMPQ R12, $+0
-	JNE  skip33
-	MOVQ 216(AX), R12
+	JNE  skip37
+	MOVQ 224(AX), R12
 	CMPQ R12, $+4
-	JNE  skip34
+	JNE  skip38
 
-loop35:
+loop39:
+	MOVQ   208(AX), R12
+	CMPQ   R12, $+0
+	JEQ    skip40
+	MOVQ   R9, R12
+	MOVQ   208(AX), R13
+	IMUL3Q $+4, R13, R13
+	ADDQ   R13, R12
+	ADDQ   DX, R12
+	ADDQ   DX, R12
+	ADDQ   DX, R12
+
+skip40:
 	MOVQ         R9, R12
 	VMASKMOVPS   (R12), Y1, Y2
 	ADDQ         DX, R12
@@ -15676,62 +16366,74 @@ loop35:
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R10
 	DECQ         R11
-	JNE          loop35
+	JNE          loop39
 
-skip34:
-skip33:
+skip38:
+skip37:
 	CMPQ R11, $+0
-	JEQ  skip36
+	JEQ  skip41
 
-loop37:
+loop42:
+	MOVQ   208(AX), R12
+	CMPQ   R12, $+0
+	JEQ    skip43
+	MOVQ   R9, R12
+	MOVQ   208(AX), R13
+	IMUL3Q $+4, R13, R13
+	ADDQ   R13, R12
+	ADDQ   DX, R12
+	ADDQ   DX, R12
+	ADDQ   DX, R12
+
+skip43:
 	VXORPS     X2, X2, X2
 	VXORPS     X3, X3, X3
 	VXORPS     X4, X4, X4
 	VXORPS     X5, X5, X5
 	MOVQ       R9, R12
-	MOVQ       208(AX), R13
-	CMPQ       R13, $+0
-	JGT        skip38
 	MOVQ       216(AX), R13
 	CMPQ       R13, $+0
-	JLE        skip39
+	JGT        skip44
+	MOVQ       224(AX), R13
+	CMPQ       R13, $+0
+	JLE        skip45
 	VMASKMOVPS (R12), Y1, Y2
 	ADDQ       DX, R12
 
-skip39:
-skip38:
-	MOVQ       208(AX), R13
-	CMPQ       R13, $+1
-	JGT        skip40
+skip45:
+skip44:
 	MOVQ       216(AX), R13
 	CMPQ       R13, $+1
-	JLE        skip41
+	JGT        skip46
+	MOVQ       224(AX), R13
+	CMPQ       R13, $+1
+	JLE        skip47
 	VMASKMOVPS (R12), Y1, Y3
 	ADDQ       DX, R12
 
-skip41:
-skip40:
-	MOVQ       208(AX), R13
-	CMPQ       R13, $+2
-	JGT        skip42
+skip47:
+skip46:
 	MOVQ       216(AX), R13
 	CMPQ       R13, $+2
-	JLE        skip43
+	JGT        skip48
+	MOVQ       224(AX), R13
+	CMPQ       R13, $+2
+	JLE        skip49
 	VMASKMOVPS (R12), Y1, Y4
 	ADDQ       DX, R12
 
-skip43:
-skip42:
-	MOVQ       208(AX), R13
-	CMPQ       R13, $+3
-	JGT        skip44
+skip49:
+skip48:
 	MOVQ       216(AX), R13
 	CMPQ       R13, $+3
-	JLE        skip45
+	JGT        skip50
+	MOVQ       224(AX), R13
+	CMPQ       R13, $+3
+	JLE        skip51
 	VMASKMOVPS (R12), Y1, Y5
 
-skip45:
-skip44:
+skip51:
+skip50:
 	MOVQ         (AX), R12
 	ADDQ         R10, R12
 	VMASKMOVPS   Y2, Y1, (R12)
@@ -15769,12 +16471,12 @@ skip44:
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R10
 	DECQ         R11
-	JNE          loop37
+	JNE          loop42
 
-skip36:
+skip41:
 	ADDQ $+32, R8
 
-skip32:
+skip36:
 	MOVQ   200(AX), R8
 	IMUL3Q $+4, R8, R8
 	ADDQ   R8, BX
@@ -16269,7 +16971,7 @@ loop2:
 	LEAQ (BX)(R8*1), R10
 	LEAQ (CX)(R8*1), R11
 	MOVQ 144(AX), R12
-	MOVQ 208(AX), R13
+	MOVQ 216(AX), R13
 	MOVQ 120(AX), R14
 	ADDQ R14, R13
 	MOVQ 56(AX), R14
@@ -16280,7 +16982,7 @@ loop2:
 	ADDQ R14, R13
 	CMPQ R13, $+0
 	JNE  skip4
-	MOVQ 216(AX), R13
+	MOVQ 224(AX), R13
 	CMPQ R13, $+4
 	JNE  skip5
 
@@ -16309,30 +17011,43 @@ loop6:
 	VFMADD231PS Y5, Y15, Y14
 	VFMADD213PS Y13, Y0, Y9
 	VFMADD231PS Y6, Y11, Y9
+	MOVQ        208(AX), R13
+	CMPQ        R13, $+0
+	JEQ         skip7
 	MOVQ        (AX), R13
 	ADDQ        R11, R13
-	VMOVUPS     Y8, (R13)
+	MOVQ        208(AX), R14
+	IMUL3Q      $+4, R14, R14
+	ADDQ        R14, R13
 	ADDQ        SI, R13
-	VMOVUPS     Y10, (R13)
 	ADDQ        SI, R13
-	VMOVUPS     Y14, (R13)
 	ADDQ        SI, R13
-	VMOVUPS     Y9, (R13)
-	MOVQ        192(AX), R13
-	IMUL3Q      $+4, R13, R13
-	ADDQ        R13, R10
-	MOVQ        168(AX), R13
-	IMUL3Q      $+4, R13, R13
-	ADDQ        R13, R11
-	DECQ        R12
-	JNE         loop6
+
+skip7:
+	MOVQ    (AX), R13
+	ADDQ    R11, R13
+	VMOVUPS Y8, (R13)
+	ADDQ    SI, R13
+	VMOVUPS Y10, (R13)
+	ADDQ    SI, R13
+	VMOVUPS Y14, (R13)
+	ADDQ    SI, R13
+	VMOVUPS Y9, (R13)
+	MOVQ    192(AX), R13
+	IMUL3Q  $+4, R13, R13
+	ADDQ    R13, R10
+	MOVQ    168(AX), R13
+	IMUL3Q  $+4, R13, R13
+	ADDQ    R13, R11
+	DECQ    R12
+	JNE     loop6
 
 skip5:
 skip4:
 	CMPQ R12, $+0
-	JEQ  skip7
+	JEQ  skip8
 
-loop8:
+loop9:
 	MOVQ        R10, R13
 	VMOVUPS     (R13), Y8
 	ADDQ        DX, R13
@@ -16359,7 +17074,7 @@ loop8:
 	VFMADD231PS Y6, Y11, Y9
 	MOVQ        56(AX), R13
 	CMPQ        R13, $+0
-	JEQ         skip9
+	JEQ         skip10
 	MOVQ        48(AX), R13
 	ADDQ        R8, R13
 	VMOVUPS     (R13), Y11
@@ -16368,63 +17083,76 @@ loop8:
 	VADDPS      Y11, Y14, Y14
 	VADDPS      Y11, Y9, Y9
 
-skip9:
-	MOVQ    80(AX), R13
-	CMPQ    R13, $+0
-	JEQ     skip10
+skip10:
+	MOVQ   80(AX), R13
+	CMPQ   R13, $+0
+	JEQ    skip11
+	MOVQ   208(AX), R13
+	CMPQ   R13, $+0
+	JEQ    skip12
+	MOVQ   72(AX), R13
+	ADDQ   R11, R13
+	MOVQ   208(AX), R14
+	IMUL3Q $+4, R14, R14
+	ADDQ   R14, R13
+	ADDQ   SI, R13
+	ADDQ   SI, R13
+	ADDQ   SI, R13
+
+skip12:
 	MOVQ    72(AX), R13
 	ADDQ    R11, R13
-	MOVQ    208(AX), R14
-	CMPQ    R14, $+0
-	JGT     skip11
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+0
-	JLE     skip12
+	JGT     skip13
+	MOVQ    224(AX), R14
+	CMPQ    R14, $+0
+	JLE     skip14
 	VMOVUPS (R13), Y11
 	VADDPS  Y11, Y8, Y8
 	ADDQ    SI, R13
 
-skip12:
-skip11:
-	MOVQ    208(AX), R14
-	CMPQ    R14, $+1
-	JGT     skip13
+skip14:
+skip13:
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
-	JLE     skip14
+	JGT     skip15
+	MOVQ    224(AX), R14
+	CMPQ    R14, $+1
+	JLE     skip16
 	VMOVUPS (R13), Y11
 	VADDPS  Y11, Y10, Y10
 	ADDQ    SI, R13
 
-skip14:
-skip13:
-	MOVQ    208(AX), R14
-	CMPQ    R14, $+2
-	JGT     skip15
+skip16:
+skip15:
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+2
-	JLE     skip16
+	JGT     skip17
+	MOVQ    224(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip18
 	VMOVUPS (R13), Y11
 	VADDPS  Y11, Y14, Y14
 	ADDQ    SI, R13
 
-skip16:
-skip15:
-	MOVQ    208(AX), R14
-	CMPQ    R14, $+3
-	JGT     skip17
+skip18:
+skip17:
 	MOVQ    216(AX), R14
 	CMPQ    R14, $+3
-	JLE     skip18
+	JGT     skip19
+	MOVQ    224(AX), R14
+	CMPQ    R14, $+3
+	JLE     skip20
 	VMOVUPS (R13), Y11
 	VADDPS  Y11, Y9, Y9
 
-skip18:
-skip17:
-skip10:
+skip20:
+skip19:
+skip11:
 	MOVQ         120(AX), R13
 	CMPQ         R13, $+0
-	JEQ          skip19
+	JEQ          skip21
 	VXORPS       X11, X11, X11
 	VMAXPS       Y8, Y11, Y8
 	VMAXPS       Y10, Y11, Y10
@@ -16432,118 +17160,144 @@ skip10:
 	VMAXPS       Y9, Y11, Y9
 	MOVQ         120(AX), R13
 	CMPQ         R13, $+2
-	JNE          skip20
+	JNE          skip22
 	VBROADCASTSS 128(AX), Y11
 	VMINPS       Y8, Y11, Y8
 	VMINPS       Y10, Y11, Y10
 	VMINPS       Y14, Y11, Y14
 	VMINPS       Y9, Y11, Y9
 
-skip20:
-skip19:
-	MOVQ      104(AX), R13
-	CMPQ      R13, $+0
-	JEQ       skip21
-	VXORPS    X11, X11, X11
+skip22:
+skip21:
+	MOVQ   104(AX), R13
+	CMPQ   R13, $+0
+	JEQ    skip23
+	VXORPS X11, X11, X11
+	MOVQ   208(AX), R13
+	CMPQ   R13, $+0
+	JEQ    skip24
+	MOVQ   96(AX), R13
+	ADDQ   R11, R13
+	MOVQ   208(AX), R14
+	IMUL3Q $+4, R14, R14
+	ADDQ   R14, R13
+	ADDQ   SI, R13
+	ADDQ   SI, R13
+	ADDQ   SI, R13
+
+skip24:
 	MOVQ      96(AX), R13
 	ADDQ      R11, R13
-	MOVQ      208(AX), R14
-	CMPQ      R14, $+0
-	JGT       skip22
 	MOVQ      216(AX), R14
 	CMPQ      R14, $+0
-	JLE       skip23
+	JGT       skip25
+	MOVQ      224(AX), R14
+	CMPQ      R14, $+0
+	JLE       skip26
 	VMOVUPS   (R13), Y12
 	VCMPPS    $0x12, Y11, Y12, Y12
 	VBLENDVPS Y12, Y11, Y8, Y8
 	ADDQ      SI, R13
 
-skip23:
-skip22:
-	MOVQ      208(AX), R14
-	CMPQ      R14, $+1
-	JGT       skip24
+skip26:
+skip25:
 	MOVQ      216(AX), R14
 	CMPQ      R14, $+1
-	JLE       skip25
+	JGT       skip27
+	MOVQ      224(AX), R14
+	CMPQ      R14, $+1
+	JLE       skip28
 	VMOVUPS   (R13), Y12
 	VCMPPS    $0x12, Y11, Y12, Y12
 	VBLENDVPS Y12, Y11, Y10, Y10
 	ADDQ      SI, R13
 
-skip25:
-skip24:
-	MOVQ      208(AX), R14
-	CMPQ      R14, $+2
-	JGT       skip26
+skip28:
+skip27:
 	MOVQ      216(AX), R14
 	CMPQ      R14, $+2
-	JLE       skip27
+	JGT       skip29
+	MOVQ      224(AX), R14
+	CMPQ      R14, $+2
+	JLE       skip30
 	VMOVUPS   (R13), Y12
 	VCMPPS    $0x12, Y11, Y12, Y12
 	VBLENDVPS Y12, Y11, Y14, Y14
 	ADDQ      SI, R13
 
-skip27:
-skip26:
-	MOVQ      208(AX), R14
-	CMPQ      R14, $+3
-	JGT       skip28
+skip30:
+skip29:
 	MOVQ      216(AX), R14
 	CMPQ      R14, $+3
-	JLE       skip29
+	JGT       skip31
+	MOVQ      224(AX), R14
+	CMPQ      R14, $+3
+	JLE       skip32
 	VMOVUPS   (R13), Y12
 	VCMPPS    $0x12, Y11, Y12, Y12
 	VBLENDVPS Y12, Y11, Y9, Y9
 
-skip29:
-skip28:
-skip21:
-	MOVQ    (AX), R13
-	ADDQ    R11, R13
-	MOVQ    208(AX), R14
-	CMPQ    R14, $+0
-	JGT     skip30
-	MOVQ    216(AX), R14
-	CMPQ    R14, $+0
-	JLE     skip31
-	VMOVUPS Y8, (R13)
-	ADDQ    SI, R13
-
+skip32:
 skip31:
-skip30:
-	MOVQ    208(AX), R14
-	CMPQ    R14, $+1
-	JGT     skip32
-	MOVQ    216(AX), R14
-	CMPQ    R14, $+1
-	JLE     skip33
-	VMOVUPS Y10, (R13)
-	ADDQ    SI, R13
+skip23:
+	MOVQ   208(AX), R13
+	CMPQ   R13, $+0
+	JEQ    skip33
+	MOVQ   (AX), R13
+	ADDQ   R11, R13
+	MOVQ   208(AX), R14
+	IMUL3Q $+4, R14, R14
+	ADDQ   R14, R13
+	ADDQ   SI, R13
+	ADDQ   SI, R13
+	ADDQ   SI, R13
 
 skip33:
-skip32:
-	MOVQ    208(AX), R14
-	CMPQ    R14, $+2
-	JGT     skip34
+	MOVQ    (AX), R13
+	ADDQ    R11, R13
 	MOVQ    216(AX), R14
-	CMPQ    R14, $+2
+	CMPQ    R14, $+0
+	JGT     skip34
+	MOVQ    224(AX), R14
+	CMPQ    R14, $+0
 	JLE     skip35
-	VMOVUPS Y14, (R13)
+	VMOVUPS Y8, (R13)
 	ADDQ    SI, R13
 
 skip35:
 skip34:
-	MOVQ    208(AX), R14
-	CMPQ    R14, $+3
-	JGT     skip36
 	MOVQ    216(AX), R14
-	CMPQ    R14, $+3
+	CMPQ    R14, $+1
+	JGT     skip36
+	MOVQ    224(AX), R14
+	CMPQ    R14, $+1
 	JLE     skip37
-	VMOVUPS Y9, (R13)
+	VMOVUPS Y10, (R13)
+	ADDQ    SI, R13
 
 skip37:
 skip36:
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+2
+	JGT     skip38
+	MOVQ    224(AX), R14
+	CMPQ    R14, $+2
+	JLE     skip39
+	VMOVUPS Y14, (R13)
+	ADDQ    SI, R13
+
+skip39:
+skip38:
+	MOVQ    216(AX), R14
+	CMPQ    R14, $+3
+	JGT     skip40
+	MOVQ    224(AX), R14
+	CMPQ    R14, $+3
+	JLE     skip41
+	VMOVUPS Y9, (R13)
+
+skip41:
+skip40:
 	MOVQ   192(AX), R13
 	IMUL3Q $+4, R13, R13
 	ADDQ   R13, R10
@@ -16551,9 +17305,9 @@ skip36:
 	IMUL3Q $+4, R13, R13
 	ADDQ   R13, R11
 	DECQ   R12
-	JNE    loop8
+	JNE    loop9
 
-skip7:
+skip8:
 	ADDQ $+32, R8
 	ADDQ $-8, R9
 	CMPQ R9, $+8
@@ -16561,11 +17315,11 @@ skip7:
 
 done3:
 	CMPQ R9, $+0
-	JLE  skip38
+	JLE  skip42
 	LEAQ (BX)(R8*1), R9
 	LEAQ (CX)(R8*1), R10
 	MOVQ 144(AX), R11
-	MOVQ 208(AX), R12
+	MOVQ 216(AX), R12
 	MOVQ 120(AX), R13
 	ADDQ R13, R12
 	MOVQ 56(AX), R13
@@ -16575,12 +17329,12 @@ done3:
 	MOVQ 104(AX), R13
 	ADDQ R13, R12
 	CMPQ R12, $+0
-	JNE  skip39
-	MOVQ 216(AX), R12
+	JNE  skip43
+	MOVQ 224(AX), R12
 	CMPQ R12, $+4
-	JNE  skip40
+	JNE  skip44
 
-loop41:
+loop45:
 	MOVQ        R9, R12
 	VMASKMOVPS  (R12), Y7, Y8
 	ADDQ        DX, R12
@@ -16605,30 +17359,43 @@ loop41:
 	VFMADD231PS Y5, Y15, Y14
 	VFMADD213PS Y13, Y0, Y9
 	VFMADD231PS Y6, Y11, Y9
+	MOVQ        208(AX), R12
+	CMPQ        R12, $+0
+	JEQ         skip46
 	MOVQ        (AX), R12
 	ADDQ        R10, R12
-	VMASKMOVPS  Y8, Y7, (R12)
+	MOVQ        208(AX), R13
+	IMUL3Q      $+4, R13, R13
+	ADDQ        R13, R12
 	ADDQ        SI, R12
-	VMASKMOVPS  Y10, Y7, (R12)
 	ADDQ        SI, R12
-	VMASKMOVPS  Y14, Y7, (R12)
 	ADDQ        SI, R12
-	VMASKMOVPS  Y9, Y7, (R12)
-	MOVQ        192(AX), R12
-	IMUL3Q      $+4, R12, R12
-	ADDQ        R12, R9
-	MOVQ        168(AX), R12
-	IMUL3Q      $+4, R12, R12
-	ADDQ        R12, R10
-	DECQ        R11
-	JNE         loop41
 
-skip40:
-skip39:
+skip46:
+	MOVQ       (AX), R12
+	ADDQ       R10, R12
+	VMASKMOVPS Y8, Y7, (R12)
+	ADDQ       SI, R12
+	VMASKMOVPS Y10, Y7, (R12)
+	ADDQ       SI, R12
+	VMASKMOVPS Y14, Y7, (R12)
+	ADDQ       SI, R12
+	VMASKMOVPS Y9, Y7, (R12)
+	MOVQ       192(AX), R12
+	IMUL3Q     $+4, R12, R12
+	ADDQ       R12, R9
+	MOVQ       168(AX), R12
+	IMUL3Q     $+4, R12, R12
+	ADDQ       R12, R10
+	DECQ       R11
+	JNE        loop45
+
+skip44:
+skip43:
 	CMPQ R11, $+0
-	JEQ  skip42
+	JEQ  skip47
 
-loop43:
+loop48:
 	MOVQ        R9, R12
 	VMASKMOVPS  (R12), Y7, Y8
 	ADDQ        DX, R12
@@ -16655,7 +17422,7 @@ loop43:
 	VFMADD231PS Y6, Y11, Y9
 	MOVQ        56(AX), R12
 	CMPQ        R12, $+0
-	JEQ         skip44
+	JEQ         skip49
 	MOVQ        48(AX), R12
 	ADDQ        R8, R12
 	VMASKMOVPS  (R12), Y7, Y11
@@ -16664,63 +17431,76 @@ loop43:
 	VADDPS      Y11, Y14, Y14
 	VADDPS      Y11, Y9, Y9
 
-skip44:
-	MOVQ       80(AX), R12
-	CMPQ       R12, $+0
-	JEQ        skip45
+skip49:
+	MOVQ   80(AX), R12
+	CMPQ   R12, $+0
+	JEQ    skip50
+	MOVQ   208(AX), R12
+	CMPQ   R12, $+0
+	JEQ    skip51
+	MOVQ   72(AX), R12
+	ADDQ   R10, R12
+	MOVQ   208(AX), R13
+	IMUL3Q $+4, R13, R13
+	ADDQ   R13, R12
+	ADDQ   SI, R12
+	ADDQ   SI, R12
+	ADDQ   SI, R12
+
+skip51:
 	MOVQ       72(AX), R12
 	ADDQ       R10, R12
-	MOVQ       208(AX), R13
-	CMPQ       R13, $+0
-	JGT        skip46
 	MOVQ       216(AX), R13
 	CMPQ       R13, $+0
-	JLE        skip47
+	JGT        skip52
+	MOVQ       224(AX), R13
+	CMPQ       R13, $+0
+	JLE        skip53
 	VMASKMOVPS (R12), Y7, Y11
 	VADDPS     Y11, Y8, Y8
 	ADDQ       SI, R12
 
-skip47:
-skip46:
-	MOVQ       208(AX), R13
-	CMPQ       R13, $+1
-	JGT        skip48
+skip53:
+skip52:
 	MOVQ       216(AX), R13
 	CMPQ       R13, $+1
-	JLE        skip49
+	JGT        skip54
+	MOVQ       224(AX), R13
+	CMPQ       R13, $+1
+	JLE        skip55
 	VMASKMOVPS (R12), Y7, Y11
 	VADDPS     Y11, Y10, Y10
 	ADDQ       SI, R12
 
-skip49:
-skip48:
-	MOVQ       208(AX), R13
-	CMPQ       R13, $+2
-	JGT        skip50
+skip55:
+skip54:
 	MOVQ       216(AX), R13
 	CMPQ       R13, $+2
-	JLE        skip51
+	JGT        skip56
+	MOVQ       224(AX), R13
+	CMPQ       R13, $+2
+	JLE        skip57
 	VMASKMOVPS (R12), Y7, Y11
 	VADDPS     Y11, Y14, Y14
 	ADDQ       SI, R12
 
-skip51:
-skip50:
-	MOVQ       208(AX), R13
-	CMPQ       R13, $+3
-	JGT        skip52
+skip57:
+skip56:
 	MOVQ       216(AX), R13
 	CMPQ       R13, $+3
-	JLE        skip53
+	JGT        skip58
+	MOVQ       224(AX), R13
+	CMPQ       R13, $+3
+	JLE        skip59
 	VMASKMOVPS (R12), Y7, Y11
 	VADDPS     Y11, Y9, Y9
 
-skip53:
-skip52:
-skip45:
+skip59:
+skip58:
+skip50:
 	MOVQ         120(AX), R12
 	CMPQ         R12, $+0
-	JEQ          skip54
+	JEQ          skip60
 	VXORPS       X11, X11, X11
 	VMAXPS       Y8, Y11, Y8
 	VMAXPS       Y10, Y11, Y10
@@ -16728,118 +17508,144 @@ skip45:
 	VMAXPS       Y9, Y11, Y9
 	MOVQ         120(AX), R12
 	CMPQ         R12, $+2
-	JNE          skip55
+	JNE          skip61
 	VBROADCASTSS 128(AX), Y11
 	VMINPS       Y8, Y11, Y8
 	VMINPS       Y10, Y11, Y10
 	VMINPS       Y14, Y11, Y14
 	VMINPS       Y9, Y11, Y9
 
-skip55:
-skip54:
-	MOVQ       104(AX), R12
-	CMPQ       R12, $+0
-	JEQ        skip56
-	VXORPS     X11, X11, X11
+skip61:
+skip60:
+	MOVQ   104(AX), R12
+	CMPQ   R12, $+0
+	JEQ    skip62
+	VXORPS X11, X11, X11
+	MOVQ   208(AX), R12
+	CMPQ   R12, $+0
+	JEQ    skip63
+	MOVQ   96(AX), R12
+	ADDQ   R10, R12
+	MOVQ   208(AX), R13
+	IMUL3Q $+4, R13, R13
+	ADDQ   R13, R12
+	ADDQ   SI, R12
+	ADDQ   SI, R12
+	ADDQ   SI, R12
+
+skip63:
 	MOVQ       96(AX), R12
 	ADDQ       R10, R12
-	MOVQ       208(AX), R13
-	CMPQ       R13, $+0
-	JGT        skip57
 	MOVQ       216(AX), R13
 	CMPQ       R13, $+0
-	JLE        skip58
+	JGT        skip64
+	MOVQ       224(AX), R13
+	CMPQ       R13, $+0
+	JLE        skip65
 	VMASKMOVPS (R12), Y7, Y12
 	VCMPPS     $0x12, Y11, Y12, Y12
 	VBLENDVPS  Y12, Y11, Y8, Y8
 	ADDQ       SI, R12
 
-skip58:
-skip57:
-	MOVQ       208(AX), R13
-	CMPQ       R13, $+1
-	JGT        skip59
+skip65:
+skip64:
 	MOVQ       216(AX), R13
 	CMPQ       R13, $+1
-	JLE        skip60
+	JGT        skip66
+	MOVQ       224(AX), R13
+	CMPQ       R13, $+1
+	JLE        skip67
 	VMASKMOVPS (R12), Y7, Y12
 	VCMPPS     $0x12, Y11, Y12, Y12
 	VBLENDVPS  Y12, Y11, Y10, Y10
 	ADDQ       SI, R12
 
-skip60:
-skip59:
-	MOVQ       208(AX), R13
-	CMPQ       R13, $+2
-	JGT        skip61
+skip67:
+skip66:
 	MOVQ       216(AX), R13
 	CMPQ       R13, $+2
-	JLE        skip62
+	JGT        skip68
+	MOVQ       224(AX), R13
+	CMPQ       R13, $+2
+	JLE        skip69
 	VMASKMOVPS (R12), Y7, Y12
 	VCMPPS     $0x12, Y11, Y12, Y12
 	VBLENDVPS  Y12, Y11, Y14, Y14
 	ADDQ       SI, R12
 
-skip62:
-skip61:
-	MOVQ       208(AX), R13
-	CMPQ       R13, $+3
-	JGT        skip63
+skip69:
+skip68:
 	MOVQ       216(AX), R13
 	CMPQ       R13, $+3
-	JLE        skip64
+	JGT        skip70
+	MOVQ       224(AX), R13
+	CMPQ       R13, $+3
+	JLE        skip71
 	VMASKMOVPS (R12), Y7, Y12
 	VCMPPS     $0x12, Y11, Y12, Y12
 	VBLENDVPS  Y12, Y11, Y9, Y9
 
-skip64:
-skip63:
-skip56:
+skip71:
+skip70:
+skip62:
+	MOVQ   208(AX), R12
+	CMPQ   R12, $+0
+	JEQ    skip72
+	MOVQ   (AX), R12
+	ADDQ   R10, R12
+	MOVQ   208(AX), R13
+	IMUL3Q $+4, R13, R13
+	ADDQ   R13, R12
+	ADDQ   SI, R12
+	ADDQ   SI, R12
+	ADDQ   SI, R12
+
+skip72:
 	MOVQ       (AX), R12
 	ADDQ       R10, R12
-	MOVQ       208(AX), R13
-	CMPQ       R13, $+0
-	JGT        skip65
 	MOVQ       216(AX), R13
 	CMPQ       R13, $+0
-	JLE        skip66
+	JGT        skip73
+	MOVQ       224(AX), R13
+	CMPQ       R13, $+0
+	JLE        skip74
 	VMASKMOVPS Y8, Y7, (R12)
 	ADDQ       SI, R12
 
-skip66:
-skip65:
-	MOVQ       208(AX), R13
-	CMPQ       R13, $+1
-	JGT        skip67
+skip74:
+skip73:
 	MOVQ       216(AX), R13
 	CMPQ       R13, $+1
-	JLE        skip68
+	JGT        skip75
+	MOVQ       224(AX), R13
+	CMPQ       R13, $+1
+	JLE        skip76
 	VMASKMOVPS Y10, Y7, (R12)
 	ADDQ       SI, R12
 
-skip68:
-skip67:
-	MOVQ       208(AX), R13
-	CMPQ       R13, $+2
-	JGT        skip69
+skip76:
+skip75:
 	MOVQ       216(AX), R13
 	CMPQ       R13, $+2
-	JLE        skip70
+	JGT        skip77
+	MOVQ       224(AX), R13
+	CMPQ       R13, $+2
+	JLE        skip78
 	VMASKMOVPS Y14, Y7, (R12)
 	ADDQ       SI, R12
 
-skip70:
-skip69:
-	MOVQ       208(AX), R13
-	CMPQ       R13, $+3
-	JGT        skip71
+skip78:
+skip77:
 	MOVQ       216(AX), R13
 	CMPQ       R13, $+3
-	JLE        skip72
+	JGT        skip79
+	MOVQ       224(AX), R13
+	CMPQ       R13, $+3
+	JLE        skip80
 	VMASKMOVPS Y9, Y7, (R12)
 
-skip72:
-skip71:
+skip80:
+skip79:
 	MOVQ   192(AX), R12
 	IMUL3Q $+4, R12, R12
 	ADDQ   R12, R9
@@ -16847,12 +17653,12 @@ skip71:
 	IMUL3Q $+4, R12, R12
 	ADDQ   R12, R10
 	DECQ   R11
-	JNE    loop43
+	JNE    loop48
 
-skip42:
+skip47:
 	ADDQ $+32, R8
 
-skip38:
+skip42:
 	MOVQ   200(AX), R8
 	IMUL3Q $+4, R8, R8
 	ADDQ   R8, BX
@@ -16899,7 +17705,7 @@ loop2:
 	LEAQ (BX)(R8*1), R10
 	LEAQ (CX)(R8*1), R11
 	MOVQ 144(AX), R12
-	MOVQ 208(AX), R13
+	MOVQ 216(AX), R13
 	MOVQ 120(AX), R14
 	ADDQ R14, R13
 	MOVQ 56(AX), R14
@@ -16910,7 +17716,7 @@ loop2:
 	ADDQ R14, R13
 	CMPQ R13, $+0
 	JNE  skip4
-	MOVQ 216(AX), R13
+	MOVQ 224(AX), R13
 	CMPQ R13, $+3
 	JNE  skip5
 
@@ -16999,10 +17805,10 @@ skip9:
 	JEQ     skip10
 	MOVQ    72(AX), R13
 	ADDQ    R11, R13
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+0
 	JGT     skip11
-	MOVQ    216(AX), R14
+	MOVQ    224(AX), R14
 	CMPQ    R14, $+0
 	JLE     skip12
 	VMOVUPS (R13), Y10
@@ -17011,10 +17817,10 @@ skip9:
 
 skip12:
 skip11:
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
 	JGT     skip13
-	MOVQ    216(AX), R14
+	MOVQ    224(AX), R14
 	CMPQ    R14, $+1
 	JLE     skip14
 	VMOVUPS (R13), Y10
@@ -17023,10 +17829,10 @@ skip11:
 
 skip14:
 skip13:
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+2
 	JGT     skip15
-	MOVQ    216(AX), R14
+	MOVQ    224(AX), R14
 	CMPQ    R14, $+2
 	JLE     skip16
 	VMOVUPS (R13), Y10
@@ -17058,10 +17864,10 @@ skip17:
 	VXORPS    X10, X10, X10
 	MOVQ      96(AX), R13
 	ADDQ      R11, R13
-	MOVQ      208(AX), R14
+	MOVQ      216(AX), R14
 	CMPQ      R14, $+0
 	JGT       skip20
-	MOVQ      216(AX), R14
+	MOVQ      224(AX), R14
 	CMPQ      R14, $+0
 	JLE       skip21
 	VMOVUPS   (R13), Y11
@@ -17071,10 +17877,10 @@ skip17:
 
 skip21:
 skip20:
-	MOVQ      208(AX), R14
+	MOVQ      216(AX), R14
 	CMPQ      R14, $+1
 	JGT       skip22
-	MOVQ      216(AX), R14
+	MOVQ      224(AX), R14
 	CMPQ      R14, $+1
 	JLE       skip23
 	VMOVUPS   (R13), Y11
@@ -17084,10 +17890,10 @@ skip20:
 
 skip23:
 skip22:
-	MOVQ      208(AX), R14
+	MOVQ      216(AX), R14
 	CMPQ      R14, $+2
 	JGT       skip24
-	MOVQ      216(AX), R14
+	MOVQ      224(AX), R14
 	CMPQ      R14, $+2
 	JLE       skip25
 	VMOVUPS   (R13), Y11
@@ -17099,10 +17905,10 @@ skip24:
 skip19:
 	MOVQ    (AX), R13
 	ADDQ    R11, R13
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+0
 	JGT     skip26
-	MOVQ    216(AX), R14
+	MOVQ    224(AX), R14
 	CMPQ    R14, $+0
 	JLE     skip27
 	VMOVUPS Y8, (R13)
@@ -17110,10 +17916,10 @@ skip19:
 
 skip27:
 skip26:
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+1
 	JGT     skip28
-	MOVQ    216(AX), R14
+	MOVQ    224(AX), R14
 	CMPQ    R14, $+1
 	JLE     skip29
 	VMOVUPS Y9, (R13)
@@ -17121,10 +17927,10 @@ skip26:
 
 skip29:
 skip28:
-	MOVQ    208(AX), R14
+	MOVQ    216(AX), R14
 	CMPQ    R14, $+2
 	JGT     skip30
-	MOVQ    216(AX), R14
+	MOVQ    224(AX), R14
 	CMPQ    R14, $+2
 	JLE     skip31
 	VMOVUPS Y13, (R13)
@@ -17152,7 +17958,7 @@ done3:
 	LEAQ (BX)(R8*1), R9
 	LEAQ (CX)(R8*1), R10
 	MOVQ 144(AX), R11
-	MOVQ 208(AX), R12
+	MOVQ 216(AX), R12
 	MOVQ 120(AX), R13
 	ADDQ R13, R12
 	MOVQ 56(AX), R13
@@ -17163,7 +17969,7 @@ done3:
 	ADDQ R13, R12
 	CMPQ R12, $+0
 	JNE  skip33
-	MOVQ 216(AX), R12
+	MOVQ 224(AX), R12
 	CMPQ R12, $+3
 	JNE  skip34
 
@@ -17252,10 +18058,10 @@ skip38:
 	JEQ        skip39
 	MOVQ       72(AX), R12
 	ADDQ       R10, R12
-	MOVQ       208(AX), R13
+	MOVQ       216(AX), R13
 	CMPQ       R13, $+0
 	JGT        skip40
-	MOVQ       216(AX), R13
+	MOVQ       224(AX), R13
 	CMPQ       R13, $+0
 	JLE        skip41
 	VMASKMOVPS (R12), Y7, Y10
@@ -17264,10 +18070,10 @@ skip38:
 
 skip41:
 skip40:
-	MOVQ       208(AX), R13
+	MOVQ       216(AX), R13
 	CMPQ       R13, $+1
 	JGT        skip42
-	MOVQ       216(AX), R13
+	MOVQ       224(AX), R13
 	CMPQ       R13, $+1
 	JLE        skip43
 	VMASKMOVPS (R12), Y7, Y10
@@ -17276,10 +18082,10 @@ skip40:
 
 skip43:
 skip42:
-	MOVQ       208(AX), R13
+	MOVQ       216(AX), R13
 	CMPQ       R13, $+2
 	JGT        skip44
-	MOVQ       216(AX), R13
+	MOVQ       224(AX), R13
 	CMPQ       R13, $+2
 	JLE        skip45
 	VMASKMOVPS (R12), Y7, Y10
@@ -17311,10 +18117,10 @@ skip46:
 	VXORPS     X10, X10, X10
 	MOVQ       96(AX), R12
 	ADDQ       R10, R12
-	MOVQ       208(AX), R13
+	MOVQ       216(AX), R13
 	CMPQ       R13, $+0
 	JGT        skip49
-	MOVQ       216(AX), R13
+	MOVQ       224(AX), R13
 	CMPQ       R13, $+0
 	JLE        skip50
 	VMASKMOVPS (R12), Y7, Y11
@@ -17324,10 +18130,10 @@ skip46:
 
 skip50:
 skip49:
-	MOVQ       208(AX), R13
+	MOVQ       216(AX), R13
 	CMPQ       R13, $+1
 	JGT        skip51
-	MOVQ       216(AX), R13
+	MOVQ       224(AX), R13
 	CMPQ       R13, $+1
 	JLE        skip52
 	VMASKMOVPS (R12), Y7, Y11
@@ -17337,10 +18143,10 @@ skip49:
 
 skip52:
 skip51:
-	MOVQ       208(AX), R13
+	MOVQ       216(AX), R13
 	CMPQ       R13, $+2
 	JGT        skip53
-	MOVQ       216(AX), R13
+	MOVQ       224(AX), R13
 	CMPQ       R13, $+2
 	JLE        skip54
 	VMASKMOVPS (R12), Y7, Y11
@@ -17352,10 +18158,10 @@ skip53:
 skip48:
 	MOVQ       (AX), R12
 	ADDQ       R10, R12
-	MOVQ       208(AX), R13
+	MOVQ       216(AX), R13
 	CMPQ       R13, $+0
 	JGT        skip55
-	MOVQ       216(AX), R13
+	MOVQ       224(AX), R13
 	CMPQ       R13, $+0
 	JLE        skip56
 	VMASKMOVPS Y8, Y7, (R12)
@@ -17363,10 +18169,10 @@ skip48:
 
 skip56:
 skip55:
-	MOVQ       208(AX), R13
+	MOVQ       216(AX), R13
 	CMPQ       R13, $+1
 	JGT        skip57
-	MOVQ       216(AX), R13
+	MOVQ       224(AX), R13
 	CMPQ       R13, $+1
 	JLE        skip58
 	VMASKMOVPS Y9, Y7, (R12)
@@ -17374,10 +18180,10 @@ skip55:
 
 skip58:
 skip57:
-	MOVQ       208(AX), R13
+	MOVQ       216(AX), R13
 	CMPQ       R13, $+2
 	JGT        skip59
-	MOVQ       216(AX), R13
+	MOVQ       224(AX), R13
 	CMPQ       R13, $+2
 	JLE        skip60
 	VMASKMOVPS Y13, Y7, (R12)
@@ -19622,7 +20428,7 @@ loop1:
 	RET
 
 // func expm1AVX2(dst []float32, x []float32)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·expm1AVX2(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+436(SB), Y0
 	VBROADCASTSS constants<>+232(SB), Y1
@@ -19641,6 +20447,10 @@ TEXT ·expm1AVX2(SB), NOSPLIT, $0-48
 	JGT          done2
 
 loop1:
+	PREFETCHT0   2048(BX)(DX*4)
+	PREFETCHT0   2112(BX)(DX*4)
+	PREFETCHT0   2048(AX)(DX*4)
+	PREFETCHT0   2112(AX)(DX*4)
 	VMOVUPS      (AX)(DX*4), Y3
 	VMOVUPS      32(AX)(DX*4), Y4
 	VMOVUPS      64(AX)(DX*4), Y5
@@ -19814,7 +20624,7 @@ skip5:
 	RET
 
 // func sinhAVX2(dst []float32, x []float32)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·sinhAVX2(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+248(SB), Y0
 	VBROADCASTSS constants<>+436(SB), Y1
@@ -19837,6 +20647,8 @@ TEXT ·sinhAVX2(SB), NOSPLIT, $0-48
 	JGT          done2
 
 loop1:
+	PREFETCHT0   2048(BX)(DX*4)
+	PREFETCHT0   2048(AX)(DX*4)
 	VMOVUPS      (AX)(DX*4), Y7
 	VMOVUPS      32(AX)(DX*4), Y8
 	VBROADCASTSS constants<>+68(SB), Y9
@@ -19987,7 +20799,7 @@ skip5:
 	RET
 
 // func coshAVX2(dst []float32, x []float32)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·coshAVX2(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+252(SB), Y0
 	VBROADCASTSS constants<>+248(SB), Y1
@@ -20006,6 +20818,10 @@ TEXT ·coshAVX2(SB), NOSPLIT, $0-48
 	JGT          done2
 
 loop1:
+	PREFETCHT0   2048(BX)(DX*4)
+	PREFETCHT0   2112(BX)(DX*4)
+	PREFETCHT0   2048(AX)(DX*4)
+	PREFETCHT0   2112(AX)(DX*4)
 	VMOVUPS      (AX)(DX*4), Y3
 	VMOVUPS      32(AX)(DX*4), Y4
 	VMOVUPS      64(AX)(DX*4), Y5
@@ -20340,7 +21156,7 @@ skip3:
 	RET
 
 // func acoshAVX2(dst []float32, x []float32)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·acoshAVX2(SB), NOSPLIT, $0-48
 	MOVQ    x_base+24(FP), AX
 	MOVQ    dst_base+0(FP), BX
@@ -20357,6 +21173,8 @@ TEXT ·acoshAVX2(SB), NOSPLIT, $0-48
 	JGT     done2
 
 loop1:
+	PREFETCHT0   2048(BX)(DX*4)
+	PREFETCHT0   2048(AX)(DX*4)
 	VMOVUPS      (AX)(DX*4), Y1
 	VMOVUPS      32(AX)(DX*4), Y2
 	VBROADCASTSS constants<>+72(SB), Y3
@@ -20592,7 +21410,7 @@ skip5:
 	RET
 
 // func atanhAVX2(dst []float32, x []float32)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·atanhAVX2(SB), NOSPLIT, $0-48
 	MOVQ    x_base+24(FP), AX
 	MOVQ    dst_base+0(FP), BX
@@ -20609,6 +21427,8 @@ TEXT ·atanhAVX2(SB), NOSPLIT, $0-48
 	JGT     done2
 
 loop1:
+	PREFETCHT0   2048(BX)(DX*4)
+	PREFETCHT0   2048(AX)(DX*4)
 	VMOVUPS      (AX)(DX*4), Y1
 	VMOVUPS      32(AX)(DX*4), Y2
 	VBROADCASTSS constants<>+68(SB), Y3
@@ -20829,7 +21649,7 @@ skip5:
 	RET
 
 // func asinAVX2(dst []float32, x []float32)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·asinAVX2(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+448(SB), Y0
 	VBROADCASTSS constants<>+456(SB), Y1
@@ -20850,6 +21670,8 @@ TEXT ·asinAVX2(SB), NOSPLIT, $0-48
 	JGT          done2
 
 loop1:
+	PREFETCHT0   2048(BX)(DX*4)
+	PREFETCHT0   2048(AX)(DX*4)
 	VMOVUPS      (AX)(DX*4), Y5
 	VMOVUPS      32(AX)(DX*4), Y6
 	VBROADCASTSS constants<>+68(SB), Y7
@@ -21005,7 +21827,7 @@ skip5:
 	RET
 
 // func acosAVX2(dst []float32, x []float32)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·acosAVX2(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+72(SB), Y0
 	VBROADCASTSS constants<>+448(SB), Y1
@@ -21028,6 +21850,8 @@ TEXT ·acosAVX2(SB), NOSPLIT, $0-48
 	JGT          done2
 
 loop1:
+	PREFETCHT0   2048(BX)(DX*4)
+	PREFETCHT0   2048(AX)(DX*4)
 	VMOVUPS      (AX)(DX*4), Y7
 	VMOVUPS      32(AX)(DX*4), Y8
 	VSUBPS       Y7, Y0, Y9
@@ -21170,7 +21994,7 @@ skip5:
 	RET
 
 // func atanAVX2(dst []float32, x []float32)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·atanAVX2(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+448(SB), Y0
 	VBROADCASTSS constants<>+456(SB), Y1
@@ -21191,6 +22015,8 @@ TEXT ·atanAVX2(SB), NOSPLIT, $0-48
 	JGT          done2
 
 loop1:
+	PREFETCHT0   2048(BX)(DX*4)
+	PREFETCHT0   2048(AX)(DX*4)
 	VMOVUPS      (AX)(DX*4), Y5
 	VMOVUPS      32(AX)(DX*4), Y6
 	VBROADCASTSS constants<>+68(SB), Y7

@@ -12158,6 +12158,22 @@ loop1:
 	ADD R5, R4, R4
 	ADD R5, R4, R4
 	ADD R5, R4, R4
+	MOVD 128(R0), R4
+	CMP $0, R4
+	BEQ skip3
+	MOVD 120(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+
+skip3:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -12172,7 +12188,7 @@ loop1:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop3:
+loop4:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -12193,7 +12209,7 @@ loop3:
 	LSL $2, R14, R14
 	PCALIGN $32
 
-loop4:
+loop5:
 	FMOVQ 0(R11), F8
 	FMOVS 0(R8), F9
 	WORD $0x4f891100 // fmla v0.4s, v8.4s, v9.s[0]
@@ -12216,15 +12232,15 @@ loop4:
 	ADD R14, R9, R9
 	ADD R14, R10, R10
 	SUBS $1, R13
-	BNE loop4
+	BNE loop5
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop3
+	BNE loop4
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip5
+	BEQ skip6
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
@@ -12236,10 +12252,10 @@ loop4:
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 
-skip5:
+skip6:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip6
+	BEQ skip7
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F8
@@ -12266,10 +12282,10 @@ skip5:
 	FMOVQ 0(R5), F8
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 
-skip6:
+skip7:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip7
+	BEQ skip8
 	VMOVI $0, V8.B16
 	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
 	WORD $0x4e28f421 // fmax v1.4s, v1.4s, v8.4s
@@ -12281,7 +12297,7 @@ skip6:
 	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
 	MOVD 224(R0), R5
 	CMP $2, R5
-	BNE skip8
+	BNE skip9
 	FMOVS 232(R0), F8
 	VDUP V8.S[0], V8.S4
 	WORD $0x4ea8f400 // fmin v0.4s, v0.4s, v8.4s
@@ -12293,12 +12309,12 @@ skip6:
 	WORD $0x4ea8f4c6 // fmin v6.4s, v6.4s, v8.4s
 	WORD $0x4ea8f4e7 // fmin v7.4s, v7.4s, v8.4s
 
-skip8:
+skip9:
 
-skip7:
+skip8:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip9
+	BEQ skip10
 	VMOVI $0, V8.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -12334,7 +12350,7 @@ skip7:
 	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
 	WORD $0x6ea91d07 // bit v7.16b, v8.16b, v9.16b
 
-skip9:
+skip10:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -12368,13 +12384,13 @@ skip9:
 
 done2:
 	CMP $6, R3
-	BLT done11
+	BLT done12
 	CMP $7, R3
-	BEQ done11
+	BEQ done12
 	CMP $8, R3
-	BEQ done11
+	BEQ done12
 
-loop10:
+loop11:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -12384,6 +12400,20 @@ loop10:
 	ADD R5, R4, R4
 	ADD R5, R4, R4
 	ADD R5, R4, R4
+	MOVD 128(R0), R4
+	CMP $0, R4
+	BEQ skip13
+	MOVD 120(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+
+skip13:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -12396,7 +12426,7 @@ loop10:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop12:
+loop14:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -12414,7 +12444,7 @@ loop12:
 	LSL $2, R13, R13
 	PCALIGN $32
 
-loop13:
+loop15:
 	FMOVQ 0(R10), F6
 	FMOVS 0(R8), F7
 	WORD $0x4f8710c0 // fmla v0.4s, v6.4s, v7.s[0]
@@ -12432,15 +12462,15 @@ loop13:
 	ADD R13, R8, R8
 	ADD R13, R9, R9
 	SUBS $1, R12
-	BNE loop13
+	BNE loop15
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop12
+	BNE loop14
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip14
+	BEQ skip16
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
@@ -12450,10 +12480,10 @@ loop13:
 	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 
-skip14:
+skip16:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip15
+	BEQ skip17
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F6
@@ -12474,10 +12504,10 @@ skip14:
 	FMOVQ 0(R5), F6
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 
-skip15:
+skip17:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip16
+	BEQ skip18
 	VMOVI $0, V6.B16
 	WORD $0x4e26f400 // fmax v0.4s, v0.4s, v6.4s
 	WORD $0x4e26f421 // fmax v1.4s, v1.4s, v6.4s
@@ -12487,7 +12517,7 @@ skip15:
 	WORD $0x4e26f4a5 // fmax v5.4s, v5.4s, v6.4s
 	MOVD 224(R0), R5
 	CMP $2, R5
-	BNE skip17
+	BNE skip19
 	FMOVS 232(R0), F6
 	VDUP V6.S[0], V6.S4
 	WORD $0x4ea6f400 // fmin v0.4s, v0.4s, v6.4s
@@ -12497,12 +12527,12 @@ skip15:
 	WORD $0x4ea6f484 // fmin v4.4s, v4.4s, v6.4s
 	WORD $0x4ea6f4a5 // fmin v5.4s, v5.4s, v6.4s
 
-skip17:
+skip19:
 
-skip16:
+skip18:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip18
+	BEQ skip20
 	VMOVI $0, V6.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -12530,7 +12560,7 @@ skip16:
 	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
 	WORD $0x6ea71cc5 // bit v5.16b, v6.16b, v7.16b
 
-skip18:
+skip20:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -12554,19 +12584,19 @@ skip18:
 	ADD R4, R2, R2
 	ADD $-6, R3, R3
 	CMP $6, R3
-	BLT done11
+	BLT done12
 	CMP $7, R3
-	BEQ done11
+	BEQ done12
 	CMP $8, R3
-	BNE loop10
+	BNE loop11
 
-done11:
+done12:
 	CMP $4, R3
-	BLT done20
+	BLT done22
 	CMP $5, R3
-	BEQ done20
+	BEQ done22
 
-loop19:
+loop21:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -12574,6 +12604,18 @@ loop19:
 	ADD R5, R4, R4
 	ADD R5, R4, R4
 	ADD R5, R4, R4
+	MOVD 128(R0), R4
+	CMP $0, R4
+	BEQ skip23
+	MOVD 120(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+
+skip23:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -12584,7 +12626,7 @@ loop19:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop21:
+loop24:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -12602,7 +12644,7 @@ loop21:
 	LSL $2, R13, R13
 	PCALIGN $32
 
-loop22:
+loop25:
 	FMOVQ 0(R10), F4
 	FMOVS 0(R8), F5
 	WORD $0x4f851080 // fmla v0.4s, v4.4s, v5.s[0]
@@ -12616,15 +12658,15 @@ loop22:
 	ADD R13, R8, R8
 	ADD R13, R9, R9
 	SUBS $1, R12
-	BNE loop22
+	BNE loop25
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop21
+	BNE loop24
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip23
+	BEQ skip26
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F4
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
@@ -12632,10 +12674,10 @@ loop22:
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 
-skip23:
+skip26:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip24
+	BEQ skip27
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F4
@@ -12650,10 +12692,10 @@ skip23:
 	FMOVQ 0(R5), F4
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 
-skip24:
+skip27:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip25
+	BEQ skip28
 	VMOVI $0, V4.B16
 	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
 	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
@@ -12661,7 +12703,7 @@ skip24:
 	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
 	MOVD 224(R0), R5
 	CMP $2, R5
-	BNE skip26
+	BNE skip29
 	FMOVS 232(R0), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4ea4f400 // fmin v0.4s, v0.4s, v4.4s
@@ -12669,12 +12711,12 @@ skip24:
 	WORD $0x4ea4f442 // fmin v2.4s, v2.4s, v4.4s
 	WORD $0x4ea4f463 // fmin v3.4s, v3.4s, v4.4s
 
-skip26:
+skip29:
 
-skip25:
+skip28:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip27
+	BEQ skip30
 	VMOVI $0, V4.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -12694,7 +12736,7 @@ skip25:
 	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
 	WORD $0x6ea51c83 // bit v3.16b, v4.16b, v5.16b
 
-skip27:
+skip30:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -12712,21 +12754,32 @@ skip27:
 	ADD R4, R2, R2
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BLT done20
+	BLT done22
 	CMP $5, R3
-	BNE loop19
+	BNE loop21
 
-done20:
+done22:
 	CMP $3, R3
-	BLT done29
+	BLT done32
 
-loop28:
+loop31:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	ADD R5, R4, R4
 	ADD R5, R4, R4
+	MOVD 128(R0), R4
+	CMP $0, R4
+	BEQ skip33
+	MOVD 120(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+
+skip33:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -12736,7 +12789,7 @@ loop28:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop30:
+loop34:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -12751,7 +12804,7 @@ loop30:
 	LSL $2, R12, R12
 	PCALIGN $32
 
-loop31:
+loop35:
 	FMOVQ 0(R9), F3
 	FMOVS 0(R8), F4
 	WORD $0x4f841060 // fmla v0.4s, v3.4s, v4.s[0]
@@ -12762,25 +12815,25 @@ loop31:
 	ADD R10, R9, R9
 	ADD R12, R8, R8
 	SUBS $1, R11
-	BNE loop31
+	BNE loop35
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop30
+	BNE loop34
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip32
+	BEQ skip36
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F3
 	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 
-skip32:
+skip36:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip33
+	BEQ skip37
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F3
@@ -12792,29 +12845,29 @@ skip32:
 	FMOVQ 0(R5), F3
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 
-skip33:
+skip37:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip34
+	BEQ skip38
 	VMOVI $0, V3.B16
 	WORD $0x4e23f400 // fmax v0.4s, v0.4s, v3.4s
 	WORD $0x4e23f421 // fmax v1.4s, v1.4s, v3.4s
 	WORD $0x4e23f442 // fmax v2.4s, v2.4s, v3.4s
 	MOVD 224(R0), R5
 	CMP $2, R5
-	BNE skip35
+	BNE skip39
 	FMOVS 232(R0), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4ea3f400 // fmin v0.4s, v0.4s, v3.4s
 	WORD $0x4ea3f421 // fmin v1.4s, v1.4s, v3.4s
 	WORD $0x4ea3f442 // fmin v2.4s, v2.4s, v3.4s
 
-skip35:
+skip39:
 
-skip34:
+skip38:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip36
+	BEQ skip40
 	VMOVI $0, V3.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -12830,7 +12883,7 @@ skip34:
 	WORD $0x6e24e464 // fcmge v4.4s, v3.4s, v4.4s
 	WORD $0x6ea41c62 // bit v2.16b, v3.16b, v4.16b
 
-skip36:
+skip40:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -12848,18 +12901,28 @@ skip36:
 	ADD R4, R2, R2
 	ADD $-3, R3, R3
 	CMP $3, R3
-	BGE loop28
+	BGE loop31
 
-done29:
+done32:
 	CMP $2, R3
-	BLT done38
+	BLT done42
 
-loop37:
+loop41:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	ADD R5, R4, R4
+	MOVD 128(R0), R4
+	CMP $0, R4
+	BEQ skip43
+	MOVD 120(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+
+skip43:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD 208(R0), R4
@@ -12867,7 +12930,7 @@ loop37:
 	MOVD 144(R0), R5
 	MOVD 152(R0), R6
 
-loop39:
+loop44:
 	MOVD 0(R5), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R7
@@ -12882,7 +12945,7 @@ loop39:
 	LSL $2, R11, R11
 	PCALIGN $32
 
-loop40:
+loop45:
 	FMOVQ 0(R8), F2
 	FMOVS 0(R7), F3
 	WORD $0x4f831040 // fmla v0.4s, v2.4s, v3.s[0]
@@ -12891,24 +12954,24 @@ loop40:
 	ADD R9, R8, R8
 	ADD R11, R7, R7
 	SUBS $1, R10
-	BNE loop40
+	BNE loop45
 	ADD $16, R5, R5
 	SUBS $1, R6
-	BNE loop39
+	BNE loop44
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip41
+	BEQ skip46
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F2
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 
-skip41:
+skip46:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip42
+	BEQ skip47
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F2
@@ -12917,27 +12980,27 @@ skip41:
 	FMOVQ 0(R5), F2
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 
-skip42:
+skip47:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip43
+	BEQ skip48
 	VMOVI $0, V2.B16
 	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
 	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
 	MOVD 224(R0), R5
 	CMP $2, R5
-	BNE skip44
+	BNE skip49
 	FMOVS 232(R0), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4ea2f400 // fmin v0.4s, v0.4s, v2.4s
 	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
 
-skip44:
+skip49:
 
-skip43:
+skip48:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip45
+	BEQ skip50
 	VMOVI $0, V2.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -12949,7 +13012,7 @@ skip43:
 	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
 	WORD $0x6ea31c41 // bit v1.16b, v2.16b, v3.16b
 
-skip45:
+skip50:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -12963,24 +13026,33 @@ skip45:
 	ADD R4, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop37
+	BGE loop41
 
-done38:
+done42:
 	CMP $1, R3
-	BLT done47
+	BLT done52
 
-loop46:
+loop51:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
+	MOVD 128(R0), R4
+	CMP $0, R4
+	BEQ skip53
+	MOVD 120(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+
+skip53:
 	VMOVI $0, V0.B16
 	MOVD 208(R0), R4
 	LSL $2, R4, R4
 	MOVD 144(R0), R4
 	MOVD 152(R0), R5
 
-loop48:
+loop54:
 	MOVD 0(R4), R6
 	LSL $2, R6, R6
 	ADD R6, R1, R6
@@ -12995,54 +13067,54 @@ loop48:
 	LSL $2, R10, R10
 	PCALIGN $32
 
-loop49:
+loop55:
 	FMOVQ 0(R7), F1
 	FMOVS 0(R6), F2
 	WORD $0x4f821020 // fmla v0.4s, v1.4s, v2.s[0]
 	ADD R8, R7, R7
 	ADD R10, R6, R6
 	SUBS $1, R9
-	BNE loop49
+	BNE loop55
 	ADD $16, R4, R4
 	SUBS $1, R5
-	BNE loop48
+	BNE loop54
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R4
 	CMP $0, R4
-	BEQ skip50
+	BEQ skip56
 	MOVD 72(R0), R4
 	FMOVQ 0(R4), F1
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 
-skip50:
+skip56:
 	MOVD 104(R0), R4
 	CMP $0, R4
-	BEQ skip51
+	BEQ skip57
 	MOVD 96(R0), R4
 	ADD R2, R4, R4
 	FMOVQ 0(R4), F1
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 
-skip51:
+skip57:
 	MOVD 224(R0), R4
 	CMP $0, R4
-	BEQ skip52
+	BEQ skip58
 	VMOVI $0, V1.B16
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
 	MOVD 224(R0), R4
 	CMP $2, R4
-	BNE skip53
+	BNE skip59
 	FMOVS 232(R0), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
 
-skip53:
+skip59:
 
-skip52:
+skip58:
 	MOVD 128(R0), R4
 	CMP $0, R4
-	BEQ skip54
+	BEQ skip60
 	VMOVI $0, V1.B16
 	MOVD 120(R0), R4
 	ADD R2, R4, R4
@@ -13050,7 +13122,7 @@ skip52:
 	WORD $0x6e22e422 // fcmge v2.4s, v1.4s, v2.4s
 	WORD $0x6ea21c20 // bit v0.16b, v1.16b, v2.16b
 
-skip54:
+skip60:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	FMOVQ F0, 0(R4)
@@ -13062,9 +13134,9 @@ skip54:
 	ADD R4, R2, R2
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop46
+	BGE loop51
 
-done47:
+done52:
 	RET
 
 TEXT ·panel1PartialNEON(SB), NOSPLIT, $0-8
@@ -13098,6 +13170,22 @@ loop1:
 	ADD R6, R5, R5
 	ADD R6, R5, R5
 	ADD R6, R5, R5
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip3
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+
+skip3:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -13112,7 +13200,7 @@ loop1:
 	MOVD 144(R0), R7
 	MOVD 152(R0), R8
 
-loop3:
+loop4:
 	MOVD 0(R7), R9
 	LSL $2, R9, R9
 	ADD R9, R1, R9
@@ -13133,7 +13221,7 @@ loop3:
 	LSL $2, R15, R15
 	PCALIGN $32
 
-loop4:
+loop5:
 	MOVD $0(R12), R25
 	FMOVS.P 4(R25), F8
 	CMP $2, R3
@@ -13162,15 +13250,15 @@ loop4:
 	ADD R15, R10, R10
 	ADD R15, R11, R11
 	SUBS $1, R14
-	BNE loop4
+	BNE loop5
 	ADD $16, R7, R7
 	SUBS $1, R8
-	BNE loop3
+	BNE loop4
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip5
+	BEQ skip6
 	MOVD 72(R0), R6
 	MOVD $0(R6), R25
 	FMOVS.P 4(R25), F8
@@ -13188,10 +13276,10 @@ loop4:
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 
-skip5:
+skip6:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip6
+	BEQ skip7
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	MOVD $0(R6), R25
@@ -13266,10 +13354,10 @@ skip5:
 	VLD1.P 4(R25), V8.S[2]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 
-skip6:
+skip7:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip7
+	BEQ skip8
 	VMOVI $0, V8.B16
 	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
 	WORD $0x4e28f421 // fmax v1.4s, v1.4s, v8.4s
@@ -13281,7 +13369,7 @@ skip6:
 	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
 	MOVD 224(R0), R6
 	CMP $2, R6
-	BNE skip8
+	BNE skip9
 	FMOVS 232(R0), F8
 	VDUP V8.S[0], V8.S4
 	WORD $0x4ea8f400 // fmin v0.4s, v0.4s, v8.4s
@@ -13293,12 +13381,12 @@ skip6:
 	WORD $0x4ea8f4c6 // fmin v6.4s, v6.4s, v8.4s
 	WORD $0x4ea8f4e7 // fmin v7.4s, v7.4s, v8.4s
 
-skip8:
+skip9:
 
-skip7:
+skip8:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip9
+	BEQ skip10
 	VMOVI $0, V8.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -13382,7 +13470,7 @@ skip7:
 	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
 	WORD $0x6ea91d07 // bit v7.16b, v8.16b, v9.16b
 
-skip9:
+skip10:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	MOVD $0(R6), R25
@@ -13464,13 +13552,13 @@ skip9:
 
 done2:
 	CMP $6, R4
-	BLT done11
+	BLT done12
 	CMP $7, R4
-	BEQ done11
+	BEQ done12
 	CMP $8, R4
-	BEQ done11
+	BEQ done12
 
-loop10:
+loop11:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -13480,6 +13568,20 @@ loop10:
 	ADD R6, R5, R5
 	ADD R6, R5, R5
 	ADD R6, R5, R5
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip13
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+
+skip13:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -13492,7 +13594,7 @@ loop10:
 	MOVD 144(R0), R7
 	MOVD 152(R0), R8
 
-loop12:
+loop14:
 	MOVD 0(R7), R9
 	LSL $2, R9, R9
 	ADD R9, R1, R9
@@ -13510,7 +13612,7 @@ loop12:
 	LSL $2, R14, R14
 	PCALIGN $32
 
-loop13:
+loop15:
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F6
 	CMP $2, R3
@@ -13534,15 +13636,15 @@ loop13:
 	ADD R14, R9, R9
 	ADD R14, R10, R10
 	SUBS $1, R13
-	BNE loop13
+	BNE loop15
 	ADD $16, R7, R7
 	SUBS $1, R8
-	BNE loop12
+	BNE loop14
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip14
+	BEQ skip16
 	MOVD 72(R0), R6
 	MOVD $0(R6), R25
 	FMOVS.P 4(R25), F6
@@ -13558,10 +13660,10 @@ loop13:
 	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 
-skip14:
+skip16:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip15
+	BEQ skip17
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	MOVD $0(R6), R25
@@ -13618,10 +13720,10 @@ skip14:
 	VLD1.P 4(R25), V6.S[2]
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 
-skip15:
+skip17:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip16
+	BEQ skip18
 	VMOVI $0, V6.B16
 	WORD $0x4e26f400 // fmax v0.4s, v0.4s, v6.4s
 	WORD $0x4e26f421 // fmax v1.4s, v1.4s, v6.4s
@@ -13631,7 +13733,7 @@ skip15:
 	WORD $0x4e26f4a5 // fmax v5.4s, v5.4s, v6.4s
 	MOVD 224(R0), R6
 	CMP $2, R6
-	BNE skip17
+	BNE skip19
 	FMOVS 232(R0), F6
 	VDUP V6.S[0], V6.S4
 	WORD $0x4ea6f400 // fmin v0.4s, v0.4s, v6.4s
@@ -13641,12 +13743,12 @@ skip15:
 	WORD $0x4ea6f484 // fmin v4.4s, v4.4s, v6.4s
 	WORD $0x4ea6f4a5 // fmin v5.4s, v5.4s, v6.4s
 
-skip17:
+skip19:
 
-skip16:
+skip18:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip18
+	BEQ skip20
 	VMOVI $0, V6.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -13710,7 +13812,7 @@ skip16:
 	WORD $0x6e27e4c7 // fcmge v7.4s, v6.4s, v7.4s
 	WORD $0x6ea71cc5 // bit v5.16b, v6.16b, v7.16b
 
-skip18:
+skip20:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	MOVD $0(R6), R25
@@ -13770,19 +13872,19 @@ skip18:
 	ADD R5, R2, R2
 	ADD $-6, R4, R4
 	CMP $6, R4
-	BLT done11
+	BLT done12
 	CMP $7, R4
-	BEQ done11
+	BEQ done12
 	CMP $8, R4
-	BNE loop10
+	BNE loop11
 
-done11:
+done12:
 	CMP $4, R4
-	BLT done20
+	BLT done22
 	CMP $5, R4
-	BEQ done20
+	BEQ done22
 
-loop19:
+loop21:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -13790,6 +13892,18 @@ loop19:
 	ADD R6, R5, R5
 	ADD R6, R5, R5
 	ADD R6, R5, R5
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip23
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+
+skip23:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -13800,7 +13914,7 @@ loop19:
 	MOVD 144(R0), R7
 	MOVD 152(R0), R8
 
-loop21:
+loop24:
 	MOVD 0(R7), R9
 	LSL $2, R9, R9
 	ADD R9, R1, R9
@@ -13818,7 +13932,7 @@ loop21:
 	LSL $2, R14, R14
 	PCALIGN $32
 
-loop22:
+loop25:
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F4
 	CMP $2, R3
@@ -13838,15 +13952,15 @@ loop22:
 	ADD R14, R9, R9
 	ADD R14, R10, R10
 	SUBS $1, R13
-	BNE loop22
+	BNE loop25
 	ADD $16, R7, R7
 	SUBS $1, R8
-	BNE loop21
+	BNE loop24
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip23
+	BEQ skip26
 	MOVD 72(R0), R6
 	MOVD $0(R6), R25
 	FMOVS.P 4(R25), F4
@@ -13860,10 +13974,10 @@ loop22:
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 
-skip23:
+skip26:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip24
+	BEQ skip27
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	MOVD $0(R6), R25
@@ -13902,10 +14016,10 @@ skip23:
 	VLD1.P 4(R25), V4.S[2]
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 
-skip24:
+skip27:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip25
+	BEQ skip28
 	VMOVI $0, V4.B16
 	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
 	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
@@ -13913,7 +14027,7 @@ skip24:
 	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
 	MOVD 224(R0), R6
 	CMP $2, R6
-	BNE skip26
+	BNE skip29
 	FMOVS 232(R0), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4ea4f400 // fmin v0.4s, v0.4s, v4.4s
@@ -13921,12 +14035,12 @@ skip24:
 	WORD $0x4ea4f442 // fmin v2.4s, v2.4s, v4.4s
 	WORD $0x4ea4f463 // fmin v3.4s, v3.4s, v4.4s
 
-skip26:
+skip29:
 
-skip25:
+skip28:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip27
+	BEQ skip30
 	VMOVI $0, V4.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -13970,7 +14084,7 @@ skip25:
 	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
 	WORD $0x6ea51c83 // bit v3.16b, v4.16b, v5.16b
 
-skip27:
+skip30:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	MOVD $0(R6), R25
@@ -14012,21 +14126,32 @@ skip27:
 	ADD R5, R2, R2
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BLT done20
+	BLT done22
 	CMP $5, R4
-	BNE loop19
+	BNE loop21
 
-done20:
+done22:
 	CMP $3, R4
-	BLT done29
+	BLT done32
 
-loop28:
+loop31:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
 	LSL $2, R6, R6
 	ADD R6, R5, R5
 	ADD R6, R5, R5
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip33
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+
+skip33:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -14036,7 +14161,7 @@ loop28:
 	MOVD 144(R0), R7
 	MOVD 152(R0), R8
 
-loop30:
+loop34:
 	MOVD 0(R7), R9
 	LSL $2, R9, R9
 	ADD R9, R1, R9
@@ -14051,7 +14176,7 @@ loop30:
 	LSL $2, R13, R13
 	PCALIGN $32
 
-loop31:
+loop35:
 	MOVD $0(R10), R25
 	FMOVS.P 4(R25), F3
 	CMP $2, R3
@@ -14068,15 +14193,15 @@ loop31:
 	ADD R11, R10, R10
 	ADD R13, R9, R9
 	SUBS $1, R12
-	BNE loop31
+	BNE loop35
 	ADD $16, R7, R7
 	SUBS $1, R8
-	BNE loop30
+	BNE loop34
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip32
+	BEQ skip36
 	MOVD 72(R0), R6
 	MOVD $0(R6), R25
 	FMOVS.P 4(R25), F3
@@ -14089,10 +14214,10 @@ loop31:
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 
-skip32:
+skip36:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip33
+	BEQ skip37
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	MOVD $0(R6), R25
@@ -14122,29 +14247,29 @@ skip32:
 	VLD1.P 4(R25), V3.S[2]
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 
-skip33:
+skip37:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip34
+	BEQ skip38
 	VMOVI $0, V3.B16
 	WORD $0x4e23f400 // fmax v0.4s, v0.4s, v3.4s
 	WORD $0x4e23f421 // fmax v1.4s, v1.4s, v3.4s
 	WORD $0x4e23f442 // fmax v2.4s, v2.4s, v3.4s
 	MOVD 224(R0), R6
 	CMP $2, R6
-	BNE skip35
+	BNE skip39
 	FMOVS 232(R0), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4ea3f400 // fmin v0.4s, v0.4s, v3.4s
 	WORD $0x4ea3f421 // fmin v1.4s, v1.4s, v3.4s
 	WORD $0x4ea3f442 // fmin v2.4s, v2.4s, v3.4s
 
-skip35:
+skip39:
 
-skip34:
+skip38:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip36
+	BEQ skip40
 	VMOVI $0, V3.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -14178,7 +14303,7 @@ skip34:
 	WORD $0x6e24e464 // fcmge v4.4s, v3.4s, v4.4s
 	WORD $0x6ea41c62 // bit v2.16b, v3.16b, v4.16b
 
-skip36:
+skip40:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	MOVD $0(R6), R25
@@ -14214,18 +14339,28 @@ skip36:
 	ADD R5, R2, R2
 	ADD $-3, R4, R4
 	CMP $3, R4
-	BGE loop28
+	BGE loop31
 
-done29:
+done32:
 	CMP $2, R4
-	BLT done38
+	BLT done42
 
-loop37:
+loop41:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
 	LSL $2, R6, R6
 	ADD R6, R5, R5
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip43
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+
+skip43:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD 208(R0), R5
@@ -14233,7 +14368,7 @@ loop37:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop39:
+loop44:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -14248,7 +14383,7 @@ loop39:
 	LSL $2, R12, R12
 	PCALIGN $32
 
-loop40:
+loop45:
 	MOVD $0(R9), R25
 	FMOVS.P 4(R25), F2
 	CMP $2, R3
@@ -14263,15 +14398,15 @@ loop40:
 	ADD R10, R9, R9
 	ADD R12, R8, R8
 	SUBS $1, R11
-	BNE loop40
+	BNE loop45
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop39
+	BNE loop44
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip41
+	BEQ skip46
 	MOVD 72(R0), R6
 	MOVD $0(R6), R25
 	FMOVS.P 4(R25), F2
@@ -14283,10 +14418,10 @@ loop40:
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 
-skip41:
+skip46:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip42
+	BEQ skip47
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	MOVD $0(R6), R25
@@ -14307,27 +14442,27 @@ skip41:
 	VLD1.P 4(R25), V2.S[2]
 	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
 
-skip42:
+skip47:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip43
+	BEQ skip48
 	VMOVI $0, V2.B16
 	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
 	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
 	MOVD 224(R0), R6
 	CMP $2, R6
-	BNE skip44
+	BNE skip49
 	FMOVS 232(R0), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4ea2f400 // fmin v0.4s, v0.4s, v2.4s
 	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
 
-skip44:
+skip49:
 
-skip43:
+skip48:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip45
+	BEQ skip50
 	VMOVI $0, V2.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -14351,7 +14486,7 @@ skip43:
 	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
 	WORD $0x6ea31c41 // bit v1.16b, v2.16b, v3.16b
 
-skip45:
+skip50:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	MOVD $0(R6), R25
@@ -14377,24 +14512,33 @@ skip45:
 	ADD R5, R2, R2
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop37
+	BGE loop41
 
-done38:
+done42:
 	CMP $1, R4
-	BLT done47
+	BLT done52
 
-loop46:
+loop51:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
 	LSL $2, R6, R6
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip53
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+
+skip53:
 	VMOVI $0, V0.B16
 	MOVD 208(R0), R5
 	LSL $2, R5, R5
 	MOVD 144(R0), R5
 	MOVD 152(R0), R6
 
-loop48:
+loop54:
 	MOVD 0(R5), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R7
@@ -14409,7 +14553,7 @@ loop48:
 	LSL $2, R11, R11
 	PCALIGN $32
 
-loop49:
+loop55:
 	MOVD $0(R8), R25
 	FMOVS.P 4(R25), F1
 	CMP $2, R3
@@ -14422,15 +14566,15 @@ loop49:
 	ADD R9, R8, R8
 	ADD R11, R7, R7
 	SUBS $1, R10
-	BNE loop49
+	BNE loop55
 	ADD $16, R5, R5
 	SUBS $1, R6
-	BNE loop48
+	BNE loop54
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip50
+	BEQ skip56
 	MOVD 72(R0), R5
 	MOVD $0(R5), R25
 	FMOVS.P 4(R25), F1
@@ -14441,10 +14585,10 @@ loop49:
 	VLD1.P 4(R25), V1.S[2]
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 
-skip50:
+skip56:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip51
+	BEQ skip57
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	MOVD $0(R5), R25
@@ -14456,25 +14600,25 @@ skip50:
 	VLD1.P 4(R25), V1.S[2]
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 
-skip51:
+skip57:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip52
+	BEQ skip58
 	VMOVI $0, V1.B16
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
 	MOVD 224(R0), R5
 	CMP $2, R5
-	BNE skip53
+	BNE skip59
 	FMOVS 232(R0), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
 
-skip53:
+skip59:
 
-skip52:
+skip58:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip54
+	BEQ skip60
 	VMOVI $0, V1.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -14488,7 +14632,7 @@ skip52:
 	WORD $0x6e22e422 // fcmge v2.4s, v1.4s, v2.4s
 	WORD $0x6ea21c20 // bit v0.16b, v1.16b, v2.16b
 
-skip54:
+skip60:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD $0(R5), R25
@@ -14506,9 +14650,9 @@ skip54:
 	ADD R5, R2, R2
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop46
+	BGE loop51
 
-done47:
+done52:
 	RET
 
 TEXT ·panel2WholeNEON(SB), NOSPLIT, $0-8
@@ -14535,6 +14679,22 @@ loop1:
 	ADD R5, R4, R4
 	ADD R5, R4, R4
 	ADD R5, R4, R4
+	MOVD 128(R0), R4
+	CMP $0, R4
+	BEQ skip3
+	MOVD 120(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+
+skip3:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -14557,7 +14717,7 @@ loop1:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop3:
+loop4:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -14578,7 +14738,7 @@ loop3:
 	LSL $2, R14, R14
 	PCALIGN $32
 
-loop4:
+loop5:
 	FMOVQ 0(R11), F16
 	FMOVQ 16(R11), F17
 	FMOVS 0(R8), F18
@@ -14610,15 +14770,15 @@ loop4:
 	ADD R14, R9, R9
 	ADD R14, R10, R10
 	SUBS $1, R13
-	BNE loop4
+	BNE loop5
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop3
+	BNE loop4
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip5
+	BEQ skip6
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F16
 	FMOVQ 16(R5), F17
@@ -14639,10 +14799,10 @@ loop4:
 	WORD $0x4e30d5ce // fadd v14.4s, v14.4s, v16.4s
 	WORD $0x4e31d5ef // fadd v15.4s, v15.4s, v17.4s
 
-skip5:
+skip6:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip6
+	BEQ skip7
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F16
@@ -14685,10 +14845,10 @@ skip5:
 	WORD $0x4e30d5ce // fadd v14.4s, v14.4s, v16.4s
 	WORD $0x4e31d5ef // fadd v15.4s, v15.4s, v17.4s
 
-skip6:
+skip7:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip7
+	BEQ skip8
 	VMOVI $0, V16.B16
 	WORD $0x4e30f400 // fmax v0.4s, v0.4s, v16.4s
 	WORD $0x4e30f421 // fmax v1.4s, v1.4s, v16.4s
@@ -14708,7 +14868,7 @@ skip6:
 	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
 	MOVD 224(R0), R5
 	CMP $2, R5
-	BNE skip8
+	BNE skip9
 	FMOVS 232(R0), F16
 	VDUP V16.S[0], V16.S4
 	WORD $0x4eb0f400 // fmin v0.4s, v0.4s, v16.4s
@@ -14728,12 +14888,12 @@ skip6:
 	WORD $0x4eb0f5ce // fmin v14.4s, v14.4s, v16.4s
 	WORD $0x4eb0f5ef // fmin v15.4s, v15.4s, v16.4s
 
-skip8:
+skip9:
 
-skip7:
+skip8:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip9
+	BEQ skip10
 	VMOVI $0, V16.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -14793,7 +14953,7 @@ skip7:
 	WORD $0x6eb11e0e // bit v14.16b, v16.16b, v17.16b
 	WORD $0x6eb21e0f // bit v15.16b, v16.16b, v18.16b
 
-skip9:
+skip10:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -14835,13 +14995,13 @@ skip9:
 
 done2:
 	CMP $6, R3
-	BLT done11
+	BLT done12
 	CMP $7, R3
-	BEQ done11
+	BEQ done12
 	CMP $8, R3
-	BEQ done11
+	BEQ done12
 
-loop10:
+loop11:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -14851,6 +15011,20 @@ loop10:
 	ADD R5, R4, R4
 	ADD R5, R4, R4
 	ADD R5, R4, R4
+	MOVD 128(R0), R4
+	CMP $0, R4
+	BEQ skip13
+	MOVD 120(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+
+skip13:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -14869,7 +15043,7 @@ loop10:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop12:
+loop14:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -14887,7 +15061,7 @@ loop12:
 	LSL $2, R13, R13
 	PCALIGN $32
 
-loop13:
+loop15:
 	FMOVQ 0(R10), F12
 	FMOVQ 16(R10), F13
 	FMOVS 0(R8), F14
@@ -14912,15 +15086,15 @@ loop13:
 	ADD R13, R8, R8
 	ADD R13, R9, R9
 	SUBS $1, R12
-	BNE loop13
+	BNE loop15
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop12
+	BNE loop14
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip14
+	BEQ skip16
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F12
 	FMOVQ 16(R5), F13
@@ -14937,10 +15111,10 @@ loop13:
 	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
 	WORD $0x4e2dd56b // fadd v11.4s, v11.4s, v13.4s
 
-skip14:
+skip16:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip15
+	BEQ skip17
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F12
@@ -14973,10 +15147,10 @@ skip14:
 	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
 	WORD $0x4e2dd56b // fadd v11.4s, v11.4s, v13.4s
 
-skip15:
+skip17:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip16
+	BEQ skip18
 	VMOVI $0, V12.B16
 	WORD $0x4e2cf400 // fmax v0.4s, v0.4s, v12.4s
 	WORD $0x4e2cf421 // fmax v1.4s, v1.4s, v12.4s
@@ -14992,7 +15166,7 @@ skip15:
 	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
 	MOVD 224(R0), R5
 	CMP $2, R5
-	BNE skip17
+	BNE skip19
 	FMOVS 232(R0), F12
 	VDUP V12.S[0], V12.S4
 	WORD $0x4eacf400 // fmin v0.4s, v0.4s, v12.4s
@@ -15008,12 +15182,12 @@ skip15:
 	WORD $0x4eacf54a // fmin v10.4s, v10.4s, v12.4s
 	WORD $0x4eacf56b // fmin v11.4s, v11.4s, v12.4s
 
-skip17:
+skip19:
 
-skip16:
+skip18:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip18
+	BEQ skip20
 	VMOVI $0, V12.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -15059,7 +15233,7 @@ skip16:
 	WORD $0x6ead1d8a // bit v10.16b, v12.16b, v13.16b
 	WORD $0x6eae1d8b // bit v11.16b, v12.16b, v14.16b
 
-skip18:
+skip20:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -15089,19 +15263,19 @@ skip18:
 	ADD R4, R2, R2
 	ADD $-6, R3, R3
 	CMP $6, R3
-	BLT done11
+	BLT done12
 	CMP $7, R3
-	BEQ done11
+	BEQ done12
 	CMP $8, R3
-	BNE loop10
+	BNE loop11
 
-done11:
+done12:
 	CMP $4, R3
-	BLT done20
+	BLT done22
 	CMP $5, R3
-	BEQ done20
+	BEQ done22
 
-loop19:
+loop21:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -15109,6 +15283,18 @@ loop19:
 	ADD R5, R4, R4
 	ADD R5, R4, R4
 	ADD R5, R4, R4
+	MOVD 128(R0), R4
+	CMP $0, R4
+	BEQ skip23
+	MOVD 120(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+
+skip23:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -15123,7 +15309,7 @@ loop19:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop21:
+loop24:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -15141,7 +15327,7 @@ loop21:
 	LSL $2, R13, R13
 	PCALIGN $32
 
-loop22:
+loop25:
 	FMOVQ 0(R10), F8
 	FMOVQ 16(R10), F9
 	FMOVS 0(R8), F10
@@ -15160,15 +15346,15 @@ loop22:
 	ADD R13, R8, R8
 	ADD R13, R9, R9
 	SUBS $1, R12
-	BNE loop22
+	BNE loop25
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop21
+	BNE loop24
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip23
+	BEQ skip26
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F8
 	FMOVQ 16(R5), F9
@@ -15181,10 +15367,10 @@ loop22:
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 
-skip23:
+skip26:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip24
+	BEQ skip27
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F8
@@ -15207,10 +15393,10 @@ skip23:
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 
-skip24:
+skip27:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip25
+	BEQ skip28
 	VMOVI $0, V8.B16
 	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
 	WORD $0x4e28f421 // fmax v1.4s, v1.4s, v8.4s
@@ -15222,7 +15408,7 @@ skip24:
 	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
 	MOVD 224(R0), R5
 	CMP $2, R5
-	BNE skip26
+	BNE skip29
 	FMOVS 232(R0), F8
 	VDUP V8.S[0], V8.S4
 	WORD $0x4ea8f400 // fmin v0.4s, v0.4s, v8.4s
@@ -15234,12 +15420,12 @@ skip24:
 	WORD $0x4ea8f4c6 // fmin v6.4s, v6.4s, v8.4s
 	WORD $0x4ea8f4e7 // fmin v7.4s, v7.4s, v8.4s
 
-skip26:
+skip29:
 
-skip25:
+skip28:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip27
+	BEQ skip30
 	VMOVI $0, V8.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -15271,7 +15457,7 @@ skip25:
 	WORD $0x6ea91d06 // bit v6.16b, v8.16b, v9.16b
 	WORD $0x6eaa1d07 // bit v7.16b, v8.16b, v10.16b
 
-skip27:
+skip30:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -15293,21 +15479,32 @@ skip27:
 	ADD R4, R2, R2
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BLT done20
+	BLT done22
 	CMP $5, R3
-	BNE loop19
+	BNE loop21
 
-done20:
+done22:
 	CMP $3, R3
-	BLT done29
+	BLT done32
 
-loop28:
+loop31:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	ADD R5, R4, R4
 	ADD R5, R4, R4
+	MOVD 128(R0), R4
+	CMP $0, R4
+	BEQ skip33
+	MOVD 120(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+
+skip33:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -15320,7 +15517,7 @@ loop28:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop30:
+loop34:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -15335,7 +15532,7 @@ loop30:
 	LSL $2, R12, R12
 	PCALIGN $32
 
-loop31:
+loop35:
 	FMOVQ 0(R9), F6
 	FMOVQ 16(R9), F7
 	FMOVS 0(R8), F8
@@ -15350,15 +15547,15 @@ loop31:
 	ADD R10, R9, R9
 	ADD R12, R8, R8
 	SUBS $1, R11
-	BNE loop31
+	BNE loop35
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop30
+	BNE loop34
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip32
+	BEQ skip36
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F6
 	FMOVQ 16(R5), F7
@@ -15369,10 +15566,10 @@ loop31:
 	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
 	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
 
-skip32:
+skip36:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip33
+	BEQ skip37
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F6
@@ -15390,10 +15587,10 @@ skip32:
 	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
 	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
 
-skip33:
+skip37:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip34
+	BEQ skip38
 	VMOVI $0, V6.B16
 	WORD $0x4e26f400 // fmax v0.4s, v0.4s, v6.4s
 	WORD $0x4e26f421 // fmax v1.4s, v1.4s, v6.4s
@@ -15403,7 +15600,7 @@ skip33:
 	WORD $0x4e26f4a5 // fmax v5.4s, v5.4s, v6.4s
 	MOVD 224(R0), R5
 	CMP $2, R5
-	BNE skip35
+	BNE skip39
 	FMOVS 232(R0), F6
 	VDUP V6.S[0], V6.S4
 	WORD $0x4ea6f400 // fmin v0.4s, v0.4s, v6.4s
@@ -15413,12 +15610,12 @@ skip33:
 	WORD $0x4ea6f484 // fmin v4.4s, v4.4s, v6.4s
 	WORD $0x4ea6f4a5 // fmin v5.4s, v5.4s, v6.4s
 
-skip35:
+skip39:
 
-skip34:
+skip38:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip36
+	BEQ skip40
 	VMOVI $0, V6.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -15443,7 +15640,7 @@ skip34:
 	WORD $0x6ea71cc4 // bit v4.16b, v6.16b, v7.16b
 	WORD $0x6ea81cc5 // bit v5.16b, v6.16b, v8.16b
 
-skip36:
+skip40:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -15464,18 +15661,28 @@ skip36:
 	ADD R4, R2, R2
 	ADD $-3, R3, R3
 	CMP $3, R3
-	BGE loop28
+	BGE loop31
 
-done29:
+done32:
 	CMP $2, R3
-	BLT done38
+	BLT done42
 
-loop37:
+loop41:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	ADD R5, R4, R4
+	MOVD 128(R0), R4
+	CMP $0, R4
+	BEQ skip43
+	MOVD 120(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+
+skip43:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -15485,7 +15692,7 @@ loop37:
 	MOVD 144(R0), R5
 	MOVD 152(R0), R6
 
-loop39:
+loop44:
 	MOVD 0(R5), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R7
@@ -15500,7 +15707,7 @@ loop39:
 	LSL $2, R11, R11
 	PCALIGN $32
 
-loop40:
+loop45:
 	FMOVQ 0(R8), F4
 	FMOVQ 16(R8), F5
 	FMOVS 0(R7), F6
@@ -15512,15 +15719,15 @@ loop40:
 	ADD R9, R8, R8
 	ADD R11, R7, R7
 	SUBS $1, R10
-	BNE loop40
+	BNE loop45
 	ADD $16, R5, R5
 	SUBS $1, R6
-	BNE loop39
+	BNE loop44
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip41
+	BEQ skip46
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F4
 	FMOVQ 16(R5), F5
@@ -15529,10 +15736,10 @@ loop40:
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
 	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
 
-skip41:
+skip46:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip42
+	BEQ skip47
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F4
@@ -15545,10 +15752,10 @@ skip41:
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
 	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
 
-skip42:
+skip47:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip43
+	BEQ skip48
 	VMOVI $0, V4.B16
 	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
 	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
@@ -15556,7 +15763,7 @@ skip42:
 	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
 	MOVD 224(R0), R5
 	CMP $2, R5
-	BNE skip44
+	BNE skip49
 	FMOVS 232(R0), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4ea4f400 // fmin v0.4s, v0.4s, v4.4s
@@ -15564,12 +15771,12 @@ skip42:
 	WORD $0x4ea4f442 // fmin v2.4s, v2.4s, v4.4s
 	WORD $0x4ea4f463 // fmin v3.4s, v3.4s, v4.4s
 
-skip44:
+skip49:
 
-skip43:
+skip48:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip45
+	BEQ skip50
 	VMOVI $0, V4.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -15587,7 +15794,7 @@ skip43:
 	WORD $0x6ea51c82 // bit v2.16b, v4.16b, v5.16b
 	WORD $0x6ea61c83 // bit v3.16b, v4.16b, v6.16b
 
-skip45:
+skip50:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -15603,17 +15810,26 @@ skip45:
 	ADD R4, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop37
+	BGE loop41
 
-done38:
+done42:
 	CMP $1, R3
-	BLT done47
+	BLT done52
 
-loop46:
+loop51:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
+	MOVD 128(R0), R4
+	CMP $0, R4
+	BEQ skip53
+	MOVD 120(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+
+skip53:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD 208(R0), R4
@@ -15621,7 +15837,7 @@ loop46:
 	MOVD 144(R0), R4
 	MOVD 152(R0), R5
 
-loop48:
+loop54:
 	MOVD 0(R4), R6
 	LSL $2, R6, R6
 	ADD R6, R1, R6
@@ -15636,7 +15852,7 @@ loop48:
 	LSL $2, R10, R10
 	PCALIGN $32
 
-loop49:
+loop55:
 	FMOVQ 0(R7), F2
 	FMOVQ 16(R7), F3
 	FMOVS 0(R6), F4
@@ -15645,25 +15861,25 @@ loop49:
 	ADD R8, R7, R7
 	ADD R10, R6, R6
 	SUBS $1, R9
-	BNE loop49
+	BNE loop55
 	ADD $16, R4, R4
 	SUBS $1, R5
-	BNE loop48
+	BNE loop54
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R4
 	CMP $0, R4
-	BEQ skip50
+	BEQ skip56
 	MOVD 72(R0), R4
 	FMOVQ 0(R4), F2
 	FMOVQ 16(R4), F3
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 
-skip50:
+skip56:
 	MOVD 104(R0), R4
 	CMP $0, R4
-	BEQ skip51
+	BEQ skip57
 	MOVD 96(R0), R4
 	ADD R2, R4, R4
 	FMOVQ 0(R4), F2
@@ -15671,27 +15887,27 @@ skip50:
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 
-skip51:
+skip57:
 	MOVD 224(R0), R4
 	CMP $0, R4
-	BEQ skip52
+	BEQ skip58
 	VMOVI $0, V2.B16
 	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
 	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
 	MOVD 224(R0), R4
 	CMP $2, R4
-	BNE skip53
+	BNE skip59
 	FMOVS 232(R0), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4ea2f400 // fmin v0.4s, v0.4s, v2.4s
 	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
 
-skip53:
+skip59:
 
-skip52:
+skip58:
 	MOVD 128(R0), R4
 	CMP $0, R4
-	BEQ skip54
+	BEQ skip60
 	VMOVI $0, V2.B16
 	MOVD 120(R0), R4
 	ADD R2, R4, R4
@@ -15702,7 +15918,7 @@ skip52:
 	WORD $0x6ea31c40 // bit v0.16b, v2.16b, v3.16b
 	WORD $0x6ea41c41 // bit v1.16b, v2.16b, v4.16b
 
-skip54:
+skip60:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	FMOVQ F0, 0(R4)
@@ -15715,9 +15931,9 @@ skip54:
 	ADD R4, R2, R2
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop46
+	BGE loop51
 
-done47:
+done52:
 	RET
 
 TEXT ·panel2PartialNEON(SB), NOSPLIT, $0-8
@@ -15751,6 +15967,22 @@ loop1:
 	ADD R6, R5, R5
 	ADD R6, R5, R5
 	ADD R6, R5, R5
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip3
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+
+skip3:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -15773,7 +16005,7 @@ loop1:
 	MOVD 144(R0), R7
 	MOVD 152(R0), R8
 
-loop3:
+loop4:
 	MOVD 0(R7), R9
 	LSL $2, R9, R9
 	ADD R9, R1, R9
@@ -15794,7 +16026,7 @@ loop3:
 	LSL $2, R15, R15
 	PCALIGN $32
 
-loop4:
+loop5:
 	FMOVQ 0(R12), F16
 	MOVD $16(R12), R25
 	FMOVS.P 4(R25), F17
@@ -15832,15 +16064,15 @@ loop4:
 	ADD R15, R10, R10
 	ADD R15, R11, R11
 	SUBS $1, R14
-	BNE loop4
+	BNE loop5
 	ADD $16, R7, R7
 	SUBS $1, R8
-	BNE loop3
+	BNE loop4
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip5
+	BEQ skip6
 	MOVD 72(R0), R6
 	FMOVQ 0(R6), F16
 	MOVD $16(R6), R25
@@ -15867,10 +16099,10 @@ loop4:
 	WORD $0x4e30d5ce // fadd v14.4s, v14.4s, v16.4s
 	WORD $0x4e31d5ef // fadd v15.4s, v15.4s, v17.4s
 
-skip5:
+skip6:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip6
+	BEQ skip7
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	FMOVQ 0(R6), F16
@@ -15961,10 +16193,10 @@ skip5:
 	WORD $0x4e30d5ce // fadd v14.4s, v14.4s, v16.4s
 	WORD $0x4e31d5ef // fadd v15.4s, v15.4s, v17.4s
 
-skip6:
+skip7:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip7
+	BEQ skip8
 	VMOVI $0, V16.B16
 	WORD $0x4e30f400 // fmax v0.4s, v0.4s, v16.4s
 	WORD $0x4e30f421 // fmax v1.4s, v1.4s, v16.4s
@@ -15984,7 +16216,7 @@ skip6:
 	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
 	MOVD 224(R0), R6
 	CMP $2, R6
-	BNE skip8
+	BNE skip9
 	FMOVS 232(R0), F16
 	VDUP V16.S[0], V16.S4
 	WORD $0x4eb0f400 // fmin v0.4s, v0.4s, v16.4s
@@ -16004,12 +16236,12 @@ skip6:
 	WORD $0x4eb0f5ce // fmin v14.4s, v14.4s, v16.4s
 	WORD $0x4eb0f5ef // fmin v15.4s, v15.4s, v16.4s
 
-skip8:
+skip9:
 
-skip7:
+skip8:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip9
+	BEQ skip10
 	VMOVI $0, V16.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -16117,7 +16349,7 @@ skip7:
 	WORD $0x6eb11e0e // bit v14.16b, v16.16b, v17.16b
 	WORD $0x6eb21e0f // bit v15.16b, v16.16b, v18.16b
 
-skip9:
+skip10:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -16207,13 +16439,13 @@ skip9:
 
 done2:
 	CMP $6, R4
-	BLT done11
+	BLT done12
 	CMP $7, R4
-	BEQ done11
+	BEQ done12
 	CMP $8, R4
-	BEQ done11
+	BEQ done12
 
-loop10:
+loop11:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -16223,6 +16455,20 @@ loop10:
 	ADD R6, R5, R5
 	ADD R6, R5, R5
 	ADD R6, R5, R5
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip13
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+
+skip13:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -16241,7 +16487,7 @@ loop10:
 	MOVD 144(R0), R7
 	MOVD 152(R0), R8
 
-loop12:
+loop14:
 	MOVD 0(R7), R9
 	LSL $2, R9, R9
 	ADD R9, R1, R9
@@ -16259,7 +16505,7 @@ loop12:
 	LSL $2, R14, R14
 	PCALIGN $32
 
-loop13:
+loop15:
 	FMOVQ 0(R11), F12
 	MOVD $16(R11), R25
 	FMOVS.P 4(R25), F13
@@ -16290,15 +16536,15 @@ loop13:
 	ADD R14, R9, R9
 	ADD R14, R10, R10
 	SUBS $1, R13
-	BNE loop13
+	BNE loop15
 	ADD $16, R7, R7
 	SUBS $1, R8
-	BNE loop12
+	BNE loop14
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip14
+	BEQ skip16
 	MOVD 72(R0), R6
 	FMOVQ 0(R6), F12
 	MOVD $16(R6), R25
@@ -16321,10 +16567,10 @@ loop13:
 	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
 	WORD $0x4e2dd56b // fadd v11.4s, v11.4s, v13.4s
 
-skip14:
+skip16:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip15
+	BEQ skip17
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	FMOVQ 0(R6), F12
@@ -16393,10 +16639,10 @@ skip14:
 	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
 	WORD $0x4e2dd56b // fadd v11.4s, v11.4s, v13.4s
 
-skip15:
+skip17:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip16
+	BEQ skip18
 	VMOVI $0, V12.B16
 	WORD $0x4e2cf400 // fmax v0.4s, v0.4s, v12.4s
 	WORD $0x4e2cf421 // fmax v1.4s, v1.4s, v12.4s
@@ -16412,7 +16658,7 @@ skip15:
 	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
 	MOVD 224(R0), R6
 	CMP $2, R6
-	BNE skip17
+	BNE skip19
 	FMOVS 232(R0), F12
 	VDUP V12.S[0], V12.S4
 	WORD $0x4eacf400 // fmin v0.4s, v0.4s, v12.4s
@@ -16428,12 +16674,12 @@ skip15:
 	WORD $0x4eacf54a // fmin v10.4s, v10.4s, v12.4s
 	WORD $0x4eacf56b // fmin v11.4s, v11.4s, v12.4s
 
-skip17:
+skip19:
 
-skip16:
+skip18:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip18
+	BEQ skip20
 	VMOVI $0, V12.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -16515,7 +16761,7 @@ skip16:
 	WORD $0x6ead1d8a // bit v10.16b, v12.16b, v13.16b
 	WORD $0x6eae1d8b // bit v11.16b, v12.16b, v14.16b
 
-skip18:
+skip20:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -16581,19 +16827,19 @@ skip18:
 	ADD R5, R2, R2
 	ADD $-6, R4, R4
 	CMP $6, R4
-	BLT done11
+	BLT done12
 	CMP $7, R4
-	BEQ done11
+	BEQ done12
 	CMP $8, R4
-	BNE loop10
+	BNE loop11
 
-done11:
+done12:
 	CMP $4, R4
-	BLT done20
+	BLT done22
 	CMP $5, R4
-	BEQ done20
+	BEQ done22
 
-loop19:
+loop21:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -16601,6 +16847,18 @@ loop19:
 	ADD R6, R5, R5
 	ADD R6, R5, R5
 	ADD R6, R5, R5
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip23
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+
+skip23:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -16615,7 +16873,7 @@ loop19:
 	MOVD 144(R0), R7
 	MOVD 152(R0), R8
 
-loop21:
+loop24:
 	MOVD 0(R7), R9
 	LSL $2, R9, R9
 	ADD R9, R1, R9
@@ -16633,7 +16891,7 @@ loop21:
 	LSL $2, R14, R14
 	PCALIGN $32
 
-loop22:
+loop25:
 	FMOVQ 0(R11), F8
 	MOVD $16(R11), R25
 	FMOVS.P 4(R25), F9
@@ -16658,15 +16916,15 @@ loop22:
 	ADD R14, R9, R9
 	ADD R14, R10, R10
 	SUBS $1, R13
-	BNE loop22
+	BNE loop25
 	ADD $16, R7, R7
 	SUBS $1, R8
-	BNE loop21
+	BNE loop24
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip23
+	BEQ skip26
 	MOVD 72(R0), R6
 	FMOVQ 0(R6), F8
 	MOVD $16(R6), R25
@@ -16685,10 +16943,10 @@ loop22:
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 
-skip23:
+skip26:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip24
+	BEQ skip27
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	FMOVQ 0(R6), F8
@@ -16735,10 +16993,10 @@ skip23:
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 
-skip24:
+skip27:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip25
+	BEQ skip28
 	VMOVI $0, V8.B16
 	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
 	WORD $0x4e28f421 // fmax v1.4s, v1.4s, v8.4s
@@ -16750,7 +17008,7 @@ skip24:
 	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
 	MOVD 224(R0), R6
 	CMP $2, R6
-	BNE skip26
+	BNE skip29
 	FMOVS 232(R0), F8
 	VDUP V8.S[0], V8.S4
 	WORD $0x4ea8f400 // fmin v0.4s, v0.4s, v8.4s
@@ -16762,12 +17020,12 @@ skip24:
 	WORD $0x4ea8f4c6 // fmin v6.4s, v6.4s, v8.4s
 	WORD $0x4ea8f4e7 // fmin v7.4s, v7.4s, v8.4s
 
-skip26:
+skip29:
 
-skip25:
+skip28:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip27
+	BEQ skip30
 	VMOVI $0, V8.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -16823,7 +17081,7 @@ skip25:
 	WORD $0x6ea91d06 // bit v6.16b, v8.16b, v9.16b
 	WORD $0x6eaa1d07 // bit v7.16b, v8.16b, v10.16b
 
-skip27:
+skip30:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -16869,21 +17127,32 @@ skip27:
 	ADD R5, R2, R2
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BLT done20
+	BLT done22
 	CMP $5, R4
-	BNE loop19
+	BNE loop21
 
-done20:
+done22:
 	CMP $3, R4
-	BLT done29
+	BLT done32
 
-loop28:
+loop31:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
 	LSL $2, R6, R6
 	ADD R6, R5, R5
 	ADD R6, R5, R5
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip33
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+
+skip33:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -16896,7 +17165,7 @@ loop28:
 	MOVD 144(R0), R7
 	MOVD 152(R0), R8
 
-loop30:
+loop34:
 	MOVD 0(R7), R9
 	LSL $2, R9, R9
 	ADD R9, R1, R9
@@ -16911,7 +17180,7 @@ loop30:
 	LSL $2, R13, R13
 	PCALIGN $32
 
-loop31:
+loop35:
 	FMOVQ 0(R10), F6
 	MOVD $16(R10), R25
 	FMOVS.P 4(R25), F7
@@ -16932,15 +17201,15 @@ loop31:
 	ADD R11, R10, R10
 	ADD R13, R9, R9
 	SUBS $1, R12
-	BNE loop31
+	BNE loop35
 	ADD $16, R7, R7
 	SUBS $1, R8
-	BNE loop30
+	BNE loop34
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip32
+	BEQ skip36
 	MOVD 72(R0), R6
 	FMOVQ 0(R6), F6
 	MOVD $16(R6), R25
@@ -16957,10 +17226,10 @@ loop31:
 	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
 	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
 
-skip32:
+skip36:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip33
+	BEQ skip37
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	FMOVQ 0(R6), F6
@@ -16996,10 +17265,10 @@ skip32:
 	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
 	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
 
-skip33:
+skip37:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip34
+	BEQ skip38
 	VMOVI $0, V6.B16
 	WORD $0x4e26f400 // fmax v0.4s, v0.4s, v6.4s
 	WORD $0x4e26f421 // fmax v1.4s, v1.4s, v6.4s
@@ -17009,7 +17278,7 @@ skip33:
 	WORD $0x4e26f4a5 // fmax v5.4s, v5.4s, v6.4s
 	MOVD 224(R0), R6
 	CMP $2, R6
-	BNE skip35
+	BNE skip39
 	FMOVS 232(R0), F6
 	VDUP V6.S[0], V6.S4
 	WORD $0x4ea6f400 // fmin v0.4s, v0.4s, v6.4s
@@ -17019,12 +17288,12 @@ skip33:
 	WORD $0x4ea6f484 // fmin v4.4s, v4.4s, v6.4s
 	WORD $0x4ea6f4a5 // fmin v5.4s, v5.4s, v6.4s
 
-skip35:
+skip39:
 
-skip34:
+skip38:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip36
+	BEQ skip40
 	VMOVI $0, V6.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -17067,7 +17336,7 @@ skip34:
 	WORD $0x6ea71cc4 // bit v4.16b, v6.16b, v7.16b
 	WORD $0x6ea81cc5 // bit v5.16b, v6.16b, v8.16b
 
-skip36:
+skip40:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -17106,18 +17375,28 @@ skip36:
 	ADD R5, R2, R2
 	ADD $-3, R4, R4
 	CMP $3, R4
-	BGE loop28
+	BGE loop31
 
-done29:
+done32:
 	CMP $2, R4
-	BLT done38
+	BLT done42
 
-loop37:
+loop41:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
 	LSL $2, R6, R6
 	ADD R6, R5, R5
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip43
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+
+skip43:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -17127,7 +17406,7 @@ loop37:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop39:
+loop44:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -17142,7 +17421,7 @@ loop39:
 	LSL $2, R12, R12
 	PCALIGN $32
 
-loop40:
+loop45:
 	FMOVQ 0(R9), F4
 	MOVD $16(R9), R25
 	FMOVS.P 4(R25), F5
@@ -17160,15 +17439,15 @@ loop40:
 	ADD R10, R9, R9
 	ADD R12, R8, R8
 	SUBS $1, R11
-	BNE loop40
+	BNE loop45
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop39
+	BNE loop44
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip41
+	BEQ skip46
 	MOVD 72(R0), R6
 	FMOVQ 0(R6), F4
 	MOVD $16(R6), R25
@@ -17183,10 +17462,10 @@ loop40:
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
 	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
 
-skip41:
+skip46:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip42
+	BEQ skip47
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	FMOVQ 0(R6), F4
@@ -17211,10 +17490,10 @@ skip41:
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
 	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
 
-skip42:
+skip47:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip43
+	BEQ skip48
 	VMOVI $0, V4.B16
 	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
 	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
@@ -17222,7 +17501,7 @@ skip42:
 	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
 	MOVD 224(R0), R6
 	CMP $2, R6
-	BNE skip44
+	BNE skip49
 	FMOVS 232(R0), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4ea4f400 // fmin v0.4s, v0.4s, v4.4s
@@ -17230,12 +17509,12 @@ skip42:
 	WORD $0x4ea4f442 // fmin v2.4s, v2.4s, v4.4s
 	WORD $0x4ea4f463 // fmin v3.4s, v3.4s, v4.4s
 
-skip44:
+skip49:
 
-skip43:
+skip48:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip45
+	BEQ skip50
 	VMOVI $0, V4.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -17265,7 +17544,7 @@ skip43:
 	WORD $0x6ea51c82 // bit v2.16b, v4.16b, v5.16b
 	WORD $0x6ea61c83 // bit v3.16b, v4.16b, v6.16b
 
-skip45:
+skip50:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -17293,17 +17572,26 @@ skip45:
 	ADD R5, R2, R2
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop37
+	BGE loop41
 
-done38:
+done42:
 	CMP $1, R4
-	BLT done47
+	BLT done52
 
-loop46:
+loop51:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
 	LSL $2, R6, R6
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip53
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+
+skip53:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD 208(R0), R5
@@ -17311,7 +17599,7 @@ loop46:
 	MOVD 144(R0), R5
 	MOVD 152(R0), R6
 
-loop48:
+loop54:
 	MOVD 0(R5), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R7
@@ -17326,7 +17614,7 @@ loop48:
 	LSL $2, R11, R11
 	PCALIGN $32
 
-loop49:
+loop55:
 	FMOVQ 0(R8), F2
 	MOVD $16(R8), R25
 	FMOVS.P 4(R25), F3
@@ -17341,15 +17629,15 @@ loop49:
 	ADD R9, R8, R8
 	ADD R11, R7, R7
 	SUBS $1, R10
-	BNE loop49
+	BNE loop55
 	ADD $16, R5, R5
 	SUBS $1, R6
-	BNE loop48
+	BNE loop54
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip50
+	BEQ skip56
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F2
 	MOVD $16(R5), R25
@@ -17362,10 +17650,10 @@ loop49:
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 
-skip50:
+skip56:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip51
+	BEQ skip57
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F2
@@ -17379,27 +17667,27 @@ skip50:
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 
-skip51:
+skip57:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip52
+	BEQ skip58
 	VMOVI $0, V2.B16
 	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
 	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
 	MOVD 224(R0), R5
 	CMP $2, R5
-	BNE skip53
+	BNE skip59
 	FMOVS 232(R0), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4ea2f400 // fmin v0.4s, v0.4s, v2.4s
 	WORD $0x4ea2f421 // fmin v1.4s, v1.4s, v2.4s
 
-skip53:
+skip59:
 
-skip52:
+skip58:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip54
+	BEQ skip60
 	VMOVI $0, V2.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -17416,7 +17704,7 @@ skip52:
 	WORD $0x6ea31c40 // bit v0.16b, v2.16b, v3.16b
 	WORD $0x6ea41c41 // bit v1.16b, v2.16b, v4.16b
 
-skip54:
+skip60:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -17435,9 +17723,9 @@ skip54:
 	ADD R5, R2, R2
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop46
+	BGE loop51
 
-done47:
+done52:
 	RET
 
 TEXT ·panel3WholeNEON(SB), NOSPLIT, $0-8
@@ -17464,6 +17752,22 @@ loop1:
 	ADD R5, R4, R4
 	ADD R5, R4, R4
 	ADD R5, R4, R4
+	MOVD 128(R0), R4
+	CMP $0, R4
+	BEQ skip3
+	MOVD 120(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+
+skip3:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -17494,7 +17798,7 @@ loop1:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop3:
+loop4:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -17515,7 +17819,7 @@ loop3:
 	LSL $2, R14, R14
 	PCALIGN $32
 
-loop4:
+loop5:
 	FMOVQ 0(R11), F24
 	FMOVQ 16(R11), F25
 	FMOVQ 32(R11), F26
@@ -17556,15 +17860,15 @@ loop4:
 	ADD R14, R9, R9
 	ADD R14, R10, R10
 	SUBS $1, R13
-	BNE loop4
+	BNE loop5
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop3
+	BNE loop4
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip5
+	BEQ skip6
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F24
 	FMOVQ 16(R5), F25
@@ -17594,10 +17898,10 @@ loop4:
 	WORD $0x4e39d6d6 // fadd v22.4s, v22.4s, v25.4s
 	WORD $0x4e3ad6f7 // fadd v23.4s, v23.4s, v26.4s
 
-skip5:
+skip6:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip6
+	BEQ skip7
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F24
@@ -17656,10 +17960,10 @@ skip5:
 	WORD $0x4e39d6d6 // fadd v22.4s, v22.4s, v25.4s
 	WORD $0x4e3ad6f7 // fadd v23.4s, v23.4s, v26.4s
 
-skip6:
+skip7:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip7
+	BEQ skip8
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
@@ -17687,7 +17991,7 @@ skip6:
 	WORD $0x4e38f6f7 // fmax v23.4s, v23.4s, v24.4s
 	MOVD 224(R0), R5
 	CMP $2, R5
-	BNE skip8
+	BNE skip9
 	FMOVS 232(R0), F24
 	VDUP V24.S[0], V24.S4
 	WORD $0x4eb8f400 // fmin v0.4s, v0.4s, v24.4s
@@ -17715,12 +18019,12 @@ skip6:
 	WORD $0x4eb8f6d6 // fmin v22.4s, v22.4s, v24.4s
 	WORD $0x4eb8f6f7 // fmin v23.4s, v23.4s, v24.4s
 
-skip8:
+skip9:
 
-skip7:
+skip8:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip9
+	BEQ skip10
 	VMOVI $0, V24.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -17804,7 +18108,7 @@ skip7:
 	WORD $0x6eba1f16 // bit v22.16b, v24.16b, v26.16b
 	WORD $0x6ebb1f17 // bit v23.16b, v24.16b, v27.16b
 
-skip9:
+skip10:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -17854,13 +18158,13 @@ skip9:
 
 done2:
 	CMP $6, R3
-	BLT done11
+	BLT done12
 	CMP $7, R3
-	BEQ done11
+	BEQ done12
 	CMP $8, R3
-	BEQ done11
+	BEQ done12
 
-loop10:
+loop11:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -17870,6 +18174,20 @@ loop10:
 	ADD R5, R4, R4
 	ADD R5, R4, R4
 	ADD R5, R4, R4
+	MOVD 128(R0), R4
+	CMP $0, R4
+	BEQ skip13
+	MOVD 120(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+
+skip13:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -17894,7 +18212,7 @@ loop10:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop12:
+loop14:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -17912,7 +18230,7 @@ loop12:
 	LSL $2, R13, R13
 	PCALIGN $32
 
-loop13:
+loop15:
 	FMOVQ 0(R10), F18
 	FMOVQ 16(R10), F19
 	FMOVQ 32(R10), F20
@@ -17944,15 +18262,15 @@ loop13:
 	ADD R13, R8, R8
 	ADD R13, R9, R9
 	SUBS $1, R12
-	BNE loop13
+	BNE loop15
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop12
+	BNE loop14
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip14
+	BEQ skip16
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F18
 	FMOVQ 16(R5), F19
@@ -17976,10 +18294,10 @@ loop13:
 	WORD $0x4e33d610 // fadd v16.4s, v16.4s, v19.4s
 	WORD $0x4e34d631 // fadd v17.4s, v17.4s, v20.4s
 
-skip14:
+skip16:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip15
+	BEQ skip17
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F18
@@ -18024,10 +18342,10 @@ skip14:
 	WORD $0x4e33d610 // fadd v16.4s, v16.4s, v19.4s
 	WORD $0x4e34d631 // fadd v17.4s, v17.4s, v20.4s
 
-skip15:
+skip17:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip16
+	BEQ skip18
 	VMOVI $0, V18.B16
 	WORD $0x4e32f400 // fmax v0.4s, v0.4s, v18.4s
 	WORD $0x4e32f421 // fmax v1.4s, v1.4s, v18.4s
@@ -18049,7 +18367,7 @@ skip15:
 	WORD $0x4e32f631 // fmax v17.4s, v17.4s, v18.4s
 	MOVD 224(R0), R5
 	CMP $2, R5
-	BNE skip17
+	BNE skip19
 	FMOVS 232(R0), F18
 	VDUP V18.S[0], V18.S4
 	WORD $0x4eb2f400 // fmin v0.4s, v0.4s, v18.4s
@@ -18071,12 +18389,12 @@ skip15:
 	WORD $0x4eb2f610 // fmin v16.4s, v16.4s, v18.4s
 	WORD $0x4eb2f631 // fmin v17.4s, v17.4s, v18.4s
 
-skip17:
+skip19:
 
-skip16:
+skip18:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip18
+	BEQ skip20
 	VMOVI $0, V18.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -18140,7 +18458,7 @@ skip16:
 	WORD $0x6eb41e50 // bit v16.16b, v18.16b, v20.16b
 	WORD $0x6eb51e51 // bit v17.16b, v18.16b, v21.16b
 
-skip18:
+skip20:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -18176,19 +18494,19 @@ skip18:
 	ADD R4, R2, R2
 	ADD $-6, R3, R3
 	CMP $6, R3
-	BLT done11
+	BLT done12
 	CMP $7, R3
-	BEQ done11
+	BEQ done12
 	CMP $8, R3
-	BNE loop10
+	BNE loop11
 
-done11:
+done12:
 	CMP $4, R3
-	BLT done20
+	BLT done22
 	CMP $5, R3
-	BEQ done20
+	BEQ done22
 
-loop19:
+loop21:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -18196,6 +18514,18 @@ loop19:
 	ADD R5, R4, R4
 	ADD R5, R4, R4
 	ADD R5, R4, R4
+	MOVD 128(R0), R4
+	CMP $0, R4
+	BEQ skip23
+	MOVD 120(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+
+skip23:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -18214,7 +18544,7 @@ loop19:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop21:
+loop24:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -18232,7 +18562,7 @@ loop21:
 	LSL $2, R13, R13
 	PCALIGN $32
 
-loop22:
+loop25:
 	FMOVQ 0(R10), F12
 	FMOVQ 16(R10), F13
 	FMOVQ 32(R10), F14
@@ -18256,15 +18586,15 @@ loop22:
 	ADD R13, R8, R8
 	ADD R13, R9, R9
 	SUBS $1, R12
-	BNE loop22
+	BNE loop25
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop21
+	BNE loop24
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip23
+	BEQ skip26
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F12
 	FMOVQ 16(R5), F13
@@ -18282,10 +18612,10 @@ loop22:
 	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
 	WORD $0x4e2ed56b // fadd v11.4s, v11.4s, v14.4s
 
-skip23:
+skip26:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip24
+	BEQ skip27
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F12
@@ -18316,10 +18646,10 @@ skip23:
 	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
 	WORD $0x4e2ed56b // fadd v11.4s, v11.4s, v14.4s
 
-skip24:
+skip27:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip25
+	BEQ skip28
 	VMOVI $0, V12.B16
 	WORD $0x4e2cf400 // fmax v0.4s, v0.4s, v12.4s
 	WORD $0x4e2cf421 // fmax v1.4s, v1.4s, v12.4s
@@ -18335,7 +18665,7 @@ skip24:
 	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
 	MOVD 224(R0), R5
 	CMP $2, R5
-	BNE skip26
+	BNE skip29
 	FMOVS 232(R0), F12
 	VDUP V12.S[0], V12.S4
 	WORD $0x4eacf400 // fmin v0.4s, v0.4s, v12.4s
@@ -18351,12 +18681,12 @@ skip24:
 	WORD $0x4eacf54a // fmin v10.4s, v10.4s, v12.4s
 	WORD $0x4eacf56b // fmin v11.4s, v11.4s, v12.4s
 
-skip26:
+skip29:
 
-skip25:
+skip28:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip27
+	BEQ skip30
 	VMOVI $0, V12.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -18400,7 +18730,7 @@ skip25:
 	WORD $0x6eae1d8a // bit v10.16b, v12.16b, v14.16b
 	WORD $0x6eaf1d8b // bit v11.16b, v12.16b, v15.16b
 
-skip27:
+skip30:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -18426,21 +18756,32 @@ skip27:
 	ADD R4, R2, R2
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BLT done20
+	BLT done22
 	CMP $5, R3
-	BNE loop19
+	BNE loop21
 
-done20:
+done22:
 	CMP $3, R3
-	BLT done29
+	BLT done32
 
-loop28:
+loop31:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	ADD R5, R4, R4
 	ADD R5, R4, R4
+	MOVD 128(R0), R4
+	CMP $0, R4
+	BEQ skip33
+	MOVD 120(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+
+skip33:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -18456,7 +18797,7 @@ loop28:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop30:
+loop34:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -18471,7 +18812,7 @@ loop30:
 	LSL $2, R12, R12
 	PCALIGN $32
 
-loop31:
+loop35:
 	FMOVQ 0(R9), F9
 	FMOVQ 16(R9), F10
 	FMOVQ 32(R9), F11
@@ -18490,15 +18831,15 @@ loop31:
 	ADD R10, R9, R9
 	ADD R12, R8, R8
 	SUBS $1, R11
-	BNE loop31
+	BNE loop35
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop30
+	BNE loop34
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip32
+	BEQ skip36
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F9
 	FMOVQ 16(R5), F10
@@ -18513,10 +18854,10 @@ loop31:
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
 	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
 
-skip32:
+skip36:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip33
+	BEQ skip37
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F9
@@ -18540,10 +18881,10 @@ skip32:
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
 	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
 
-skip33:
+skip37:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip34
+	BEQ skip38
 	VMOVI $0, V9.B16
 	WORD $0x4e29f400 // fmax v0.4s, v0.4s, v9.4s
 	WORD $0x4e29f421 // fmax v1.4s, v1.4s, v9.4s
@@ -18556,7 +18897,7 @@ skip33:
 	WORD $0x4e29f508 // fmax v8.4s, v8.4s, v9.4s
 	MOVD 224(R0), R5
 	CMP $2, R5
-	BNE skip35
+	BNE skip39
 	FMOVS 232(R0), F9
 	VDUP V9.S[0], V9.S4
 	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
@@ -18569,12 +18910,12 @@ skip33:
 	WORD $0x4ea9f4e7 // fmin v7.4s, v7.4s, v9.4s
 	WORD $0x4ea9f508 // fmin v8.4s, v8.4s, v9.4s
 
-skip35:
+skip39:
 
-skip34:
+skip38:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip36
+	BEQ skip40
 	VMOVI $0, V9.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -18608,7 +18949,7 @@ skip34:
 	WORD $0x6eab1d27 // bit v7.16b, v9.16b, v11.16b
 	WORD $0x6eac1d28 // bit v8.16b, v9.16b, v12.16b
 
-skip36:
+skip40:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -18632,18 +18973,28 @@ skip36:
 	ADD R4, R2, R2
 	ADD $-3, R3, R3
 	CMP $3, R3
-	BGE loop28
+	BGE loop31
 
-done29:
+done32:
 	CMP $2, R3
-	BLT done38
+	BLT done42
 
-loop37:
+loop41:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	ADD R5, R4, R4
+	MOVD 128(R0), R4
+	CMP $0, R4
+	BEQ skip43
+	MOVD 120(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+
+skip43:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -18655,7 +19006,7 @@ loop37:
 	MOVD 144(R0), R5
 	MOVD 152(R0), R6
 
-loop39:
+loop44:
 	MOVD 0(R5), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R7
@@ -18670,7 +19021,7 @@ loop39:
 	LSL $2, R11, R11
 	PCALIGN $32
 
-loop40:
+loop45:
 	FMOVQ 0(R8), F6
 	FMOVQ 16(R8), F7
 	FMOVQ 32(R8), F8
@@ -18685,15 +19036,15 @@ loop40:
 	ADD R9, R8, R8
 	ADD R11, R7, R7
 	SUBS $1, R10
-	BNE loop40
+	BNE loop45
 	ADD $16, R5, R5
 	SUBS $1, R6
-	BNE loop39
+	BNE loop44
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip41
+	BEQ skip46
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F6
 	FMOVQ 16(R5), F7
@@ -18705,10 +19056,10 @@ loop40:
 	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
 	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
 
-skip41:
+skip46:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip42
+	BEQ skip47
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F6
@@ -18725,10 +19076,10 @@ skip41:
 	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
 	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
 
-skip42:
+skip47:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip43
+	BEQ skip48
 	VMOVI $0, V6.B16
 	WORD $0x4e26f400 // fmax v0.4s, v0.4s, v6.4s
 	WORD $0x4e26f421 // fmax v1.4s, v1.4s, v6.4s
@@ -18738,7 +19089,7 @@ skip42:
 	WORD $0x4e26f4a5 // fmax v5.4s, v5.4s, v6.4s
 	MOVD 224(R0), R5
 	CMP $2, R5
-	BNE skip44
+	BNE skip49
 	FMOVS 232(R0), F6
 	VDUP V6.S[0], V6.S4
 	WORD $0x4ea6f400 // fmin v0.4s, v0.4s, v6.4s
@@ -18748,12 +19099,12 @@ skip42:
 	WORD $0x4ea6f484 // fmin v4.4s, v4.4s, v6.4s
 	WORD $0x4ea6f4a5 // fmin v5.4s, v5.4s, v6.4s
 
-skip44:
+skip49:
 
-skip43:
+skip48:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip45
+	BEQ skip50
 	VMOVI $0, V6.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -18777,7 +19128,7 @@ skip43:
 	WORD $0x6ea81cc4 // bit v4.16b, v6.16b, v8.16b
 	WORD $0x6ea91cc5 // bit v5.16b, v6.16b, v9.16b
 
-skip45:
+skip50:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -18795,17 +19146,26 @@ skip45:
 	ADD R4, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop37
+	BGE loop41
 
-done38:
+done42:
 	CMP $1, R3
-	BLT done47
+	BLT done52
 
-loop46:
+loop51:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
+	MOVD 128(R0), R4
+	CMP $0, R4
+	BEQ skip53
+	MOVD 120(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+
+skip53:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -18814,7 +19174,7 @@ loop46:
 	MOVD 144(R0), R4
 	MOVD 152(R0), R5
 
-loop48:
+loop54:
 	MOVD 0(R4), R6
 	LSL $2, R6, R6
 	ADD R6, R1, R6
@@ -18829,7 +19189,7 @@ loop48:
 	LSL $2, R10, R10
 	PCALIGN $32
 
-loop49:
+loop55:
 	FMOVQ 0(R7), F3
 	FMOVQ 16(R7), F4
 	FMOVQ 32(R7), F5
@@ -18840,15 +19200,15 @@ loop49:
 	ADD R8, R7, R7
 	ADD R10, R6, R6
 	SUBS $1, R9
-	BNE loop49
+	BNE loop55
 	ADD $16, R4, R4
 	SUBS $1, R5
-	BNE loop48
+	BNE loop54
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R4
 	CMP $0, R4
-	BEQ skip50
+	BEQ skip56
 	MOVD 72(R0), R4
 	FMOVQ 0(R4), F3
 	FMOVQ 16(R4), F4
@@ -18857,10 +19217,10 @@ loop49:
 	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
 	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
 
-skip50:
+skip56:
 	MOVD 104(R0), R4
 	CMP $0, R4
-	BEQ skip51
+	BEQ skip57
 	MOVD 96(R0), R4
 	ADD R2, R4, R4
 	FMOVQ 0(R4), F3
@@ -18870,29 +19230,29 @@ skip50:
 	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
 	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
 
-skip51:
+skip57:
 	MOVD 224(R0), R4
 	CMP $0, R4
-	BEQ skip52
+	BEQ skip58
 	VMOVI $0, V3.B16
 	WORD $0x4e23f400 // fmax v0.4s, v0.4s, v3.4s
 	WORD $0x4e23f421 // fmax v1.4s, v1.4s, v3.4s
 	WORD $0x4e23f442 // fmax v2.4s, v2.4s, v3.4s
 	MOVD 224(R0), R4
 	CMP $2, R4
-	BNE skip53
+	BNE skip59
 	FMOVS 232(R0), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4ea3f400 // fmin v0.4s, v0.4s, v3.4s
 	WORD $0x4ea3f421 // fmin v1.4s, v1.4s, v3.4s
 	WORD $0x4ea3f442 // fmin v2.4s, v2.4s, v3.4s
 
-skip53:
+skip59:
 
-skip52:
+skip58:
 	MOVD 128(R0), R4
 	CMP $0, R4
-	BEQ skip54
+	BEQ skip60
 	VMOVI $0, V3.B16
 	MOVD 120(R0), R4
 	ADD R2, R4, R4
@@ -18906,7 +19266,7 @@ skip52:
 	WORD $0x6ea51c61 // bit v1.16b, v3.16b, v5.16b
 	WORD $0x6ea61c62 // bit v2.16b, v3.16b, v6.16b
 
-skip54:
+skip60:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	FMOVQ F0, 0(R4)
@@ -18920,9 +19280,9 @@ skip54:
 	ADD R4, R2, R2
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop46
+	BGE loop51
 
-done47:
+done52:
 	RET
 
 TEXT ·panel3PartialNEON(SB), NOSPLIT, $0-8
@@ -18956,6 +19316,22 @@ loop1:
 	ADD R6, R5, R5
 	ADD R6, R5, R5
 	ADD R6, R5, R5
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip3
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+
+skip3:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -18986,7 +19362,7 @@ loop1:
 	MOVD 144(R0), R7
 	MOVD 152(R0), R8
 
-loop3:
+loop4:
 	MOVD 0(R7), R9
 	LSL $2, R9, R9
 	ADD R9, R1, R9
@@ -19007,7 +19383,7 @@ loop3:
 	LSL $2, R15, R15
 	PCALIGN $32
 
-loop4:
+loop5:
 	FMOVQ 0(R12), F24
 	FMOVQ 16(R12), F25
 	MOVD $32(R12), R25
@@ -19054,15 +19430,15 @@ loop4:
 	ADD R15, R10, R10
 	ADD R15, R11, R11
 	SUBS $1, R14
-	BNE loop4
+	BNE loop5
 	ADD $16, R7, R7
 	SUBS $1, R8
-	BNE loop3
+	BNE loop4
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip5
+	BEQ skip6
 	MOVD 72(R0), R6
 	FMOVQ 0(R6), F24
 	FMOVQ 16(R6), F25
@@ -19098,10 +19474,10 @@ loop4:
 	WORD $0x4e39d6d6 // fadd v22.4s, v22.4s, v25.4s
 	WORD $0x4e3ad6f7 // fadd v23.4s, v23.4s, v26.4s
 
-skip5:
+skip6:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip6
+	BEQ skip7
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	FMOVQ 0(R6), F24
@@ -19208,10 +19584,10 @@ skip5:
 	WORD $0x4e39d6d6 // fadd v22.4s, v22.4s, v25.4s
 	WORD $0x4e3ad6f7 // fadd v23.4s, v23.4s, v26.4s
 
-skip6:
+skip7:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip7
+	BEQ skip8
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
@@ -19239,7 +19615,7 @@ skip6:
 	WORD $0x4e38f6f7 // fmax v23.4s, v23.4s, v24.4s
 	MOVD 224(R0), R6
 	CMP $2, R6
-	BNE skip8
+	BNE skip9
 	FMOVS 232(R0), F24
 	VDUP V24.S[0], V24.S4
 	WORD $0x4eb8f400 // fmin v0.4s, v0.4s, v24.4s
@@ -19267,12 +19643,12 @@ skip6:
 	WORD $0x4eb8f6d6 // fmin v22.4s, v22.4s, v24.4s
 	WORD $0x4eb8f6f7 // fmin v23.4s, v23.4s, v24.4s
 
-skip8:
+skip9:
 
-skip7:
+skip8:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip9
+	BEQ skip10
 	VMOVI $0, V24.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -19404,7 +19780,7 @@ skip7:
 	WORD $0x6eba1f16 // bit v22.16b, v24.16b, v26.16b
 	WORD $0x6ebb1f17 // bit v23.16b, v24.16b, v27.16b
 
-skip9:
+skip10:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -19502,13 +19878,13 @@ skip9:
 
 done2:
 	CMP $6, R4
-	BLT done11
+	BLT done12
 	CMP $7, R4
-	BEQ done11
+	BEQ done12
 	CMP $8, R4
-	BEQ done11
+	BEQ done12
 
-loop10:
+loop11:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -19518,6 +19894,20 @@ loop10:
 	ADD R6, R5, R5
 	ADD R6, R5, R5
 	ADD R6, R5, R5
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip13
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+
+skip13:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -19542,7 +19932,7 @@ loop10:
 	MOVD 144(R0), R7
 	MOVD 152(R0), R8
 
-loop12:
+loop14:
 	MOVD 0(R7), R9
 	LSL $2, R9, R9
 	ADD R9, R1, R9
@@ -19560,7 +19950,7 @@ loop12:
 	LSL $2, R14, R14
 	PCALIGN $32
 
-loop13:
+loop15:
 	FMOVQ 0(R11), F18
 	FMOVQ 16(R11), F19
 	MOVD $32(R11), R25
@@ -19598,15 +19988,15 @@ loop13:
 	ADD R14, R9, R9
 	ADD R14, R10, R10
 	SUBS $1, R13
-	BNE loop13
+	BNE loop15
 	ADD $16, R7, R7
 	SUBS $1, R8
-	BNE loop12
+	BNE loop14
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip14
+	BEQ skip16
 	MOVD 72(R0), R6
 	FMOVQ 0(R6), F18
 	FMOVQ 16(R6), F19
@@ -19636,10 +20026,10 @@ loop13:
 	WORD $0x4e33d610 // fadd v16.4s, v16.4s, v19.4s
 	WORD $0x4e34d631 // fadd v17.4s, v17.4s, v20.4s
 
-skip14:
+skip16:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip15
+	BEQ skip17
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	FMOVQ 0(R6), F18
@@ -19720,10 +20110,10 @@ skip14:
 	WORD $0x4e33d610 // fadd v16.4s, v16.4s, v19.4s
 	WORD $0x4e34d631 // fadd v17.4s, v17.4s, v20.4s
 
-skip15:
+skip17:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip16
+	BEQ skip18
 	VMOVI $0, V18.B16
 	WORD $0x4e32f400 // fmax v0.4s, v0.4s, v18.4s
 	WORD $0x4e32f421 // fmax v1.4s, v1.4s, v18.4s
@@ -19745,7 +20135,7 @@ skip15:
 	WORD $0x4e32f631 // fmax v17.4s, v17.4s, v18.4s
 	MOVD 224(R0), R6
 	CMP $2, R6
-	BNE skip17
+	BNE skip19
 	FMOVS 232(R0), F18
 	VDUP V18.S[0], V18.S4
 	WORD $0x4eb2f400 // fmin v0.4s, v0.4s, v18.4s
@@ -19767,12 +20157,12 @@ skip15:
 	WORD $0x4eb2f610 // fmin v16.4s, v16.4s, v18.4s
 	WORD $0x4eb2f631 // fmin v17.4s, v17.4s, v18.4s
 
-skip17:
+skip19:
 
-skip16:
+skip18:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip18
+	BEQ skip20
 	VMOVI $0, V18.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -19872,7 +20262,7 @@ skip16:
 	WORD $0x6eb41e50 // bit v16.16b, v18.16b, v20.16b
 	WORD $0x6eb51e51 // bit v17.16b, v18.16b, v21.16b
 
-skip18:
+skip20:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -19944,19 +20334,19 @@ skip18:
 	ADD R5, R2, R2
 	ADD $-6, R4, R4
 	CMP $6, R4
-	BLT done11
+	BLT done12
 	CMP $7, R4
-	BEQ done11
+	BEQ done12
 	CMP $8, R4
-	BNE loop10
+	BNE loop11
 
-done11:
+done12:
 	CMP $4, R4
-	BLT done20
+	BLT done22
 	CMP $5, R4
-	BEQ done20
+	BEQ done22
 
-loop19:
+loop21:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -19964,6 +20354,18 @@ loop19:
 	ADD R6, R5, R5
 	ADD R6, R5, R5
 	ADD R6, R5, R5
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip23
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+
+skip23:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -19982,7 +20384,7 @@ loop19:
 	MOVD 144(R0), R7
 	MOVD 152(R0), R8
 
-loop21:
+loop24:
 	MOVD 0(R7), R9
 	LSL $2, R9, R9
 	ADD R9, R1, R9
@@ -20000,7 +20402,7 @@ loop21:
 	LSL $2, R14, R14
 	PCALIGN $32
 
-loop22:
+loop25:
 	FMOVQ 0(R11), F12
 	FMOVQ 16(R11), F13
 	MOVD $32(R11), R25
@@ -20030,15 +20432,15 @@ loop22:
 	ADD R14, R9, R9
 	ADD R14, R10, R10
 	SUBS $1, R13
-	BNE loop22
+	BNE loop25
 	ADD $16, R7, R7
 	SUBS $1, R8
-	BNE loop21
+	BNE loop24
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip23
+	BEQ skip26
 	MOVD 72(R0), R6
 	FMOVQ 0(R6), F12
 	FMOVQ 16(R6), F13
@@ -20062,10 +20464,10 @@ loop22:
 	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
 	WORD $0x4e2ed56b // fadd v11.4s, v11.4s, v14.4s
 
-skip23:
+skip26:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip24
+	BEQ skip27
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	FMOVQ 0(R6), F12
@@ -20120,10 +20522,10 @@ skip23:
 	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
 	WORD $0x4e2ed56b // fadd v11.4s, v11.4s, v14.4s
 
-skip24:
+skip27:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip25
+	BEQ skip28
 	VMOVI $0, V12.B16
 	WORD $0x4e2cf400 // fmax v0.4s, v0.4s, v12.4s
 	WORD $0x4e2cf421 // fmax v1.4s, v1.4s, v12.4s
@@ -20139,7 +20541,7 @@ skip24:
 	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
 	MOVD 224(R0), R6
 	CMP $2, R6
-	BNE skip26
+	BNE skip29
 	FMOVS 232(R0), F12
 	VDUP V12.S[0], V12.S4
 	WORD $0x4eacf400 // fmin v0.4s, v0.4s, v12.4s
@@ -20155,12 +20557,12 @@ skip24:
 	WORD $0x4eacf54a // fmin v10.4s, v10.4s, v12.4s
 	WORD $0x4eacf56b // fmin v11.4s, v11.4s, v12.4s
 
-skip26:
+skip29:
 
-skip25:
+skip28:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip27
+	BEQ skip30
 	VMOVI $0, V12.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -20228,7 +20630,7 @@ skip25:
 	WORD $0x6eae1d8a // bit v10.16b, v12.16b, v14.16b
 	WORD $0x6eaf1d8b // bit v11.16b, v12.16b, v15.16b
 
-skip27:
+skip30:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -20278,21 +20680,32 @@ skip27:
 	ADD R5, R2, R2
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BLT done20
+	BLT done22
 	CMP $5, R4
-	BNE loop19
+	BNE loop21
 
-done20:
+done22:
 	CMP $3, R4
-	BLT done29
+	BLT done32
 
-loop28:
+loop31:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
 	LSL $2, R6, R6
 	ADD R6, R5, R5
 	ADD R6, R5, R5
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip33
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+
+skip33:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -20308,7 +20721,7 @@ loop28:
 	MOVD 144(R0), R7
 	MOVD 152(R0), R8
 
-loop30:
+loop34:
 	MOVD 0(R7), R9
 	LSL $2, R9, R9
 	ADD R9, R1, R9
@@ -20323,7 +20736,7 @@ loop30:
 	LSL $2, R13, R13
 	PCALIGN $32
 
-loop31:
+loop35:
 	FMOVQ 0(R10), F9
 	FMOVQ 16(R10), F10
 	MOVD $32(R10), R25
@@ -20348,15 +20761,15 @@ loop31:
 	ADD R11, R10, R10
 	ADD R13, R9, R9
 	SUBS $1, R12
-	BNE loop31
+	BNE loop35
 	ADD $16, R7, R7
 	SUBS $1, R8
-	BNE loop30
+	BNE loop34
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip32
+	BEQ skip36
 	MOVD 72(R0), R6
 	FMOVQ 0(R6), F9
 	FMOVQ 16(R6), F10
@@ -20377,10 +20790,10 @@ loop31:
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
 	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
 
-skip32:
+skip36:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip33
+	BEQ skip37
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	FMOVQ 0(R6), F9
@@ -20422,10 +20835,10 @@ skip32:
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
 	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
 
-skip33:
+skip37:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip34
+	BEQ skip38
 	VMOVI $0, V9.B16
 	WORD $0x4e29f400 // fmax v0.4s, v0.4s, v9.4s
 	WORD $0x4e29f421 // fmax v1.4s, v1.4s, v9.4s
@@ -20438,7 +20851,7 @@ skip33:
 	WORD $0x4e29f508 // fmax v8.4s, v8.4s, v9.4s
 	MOVD 224(R0), R6
 	CMP $2, R6
-	BNE skip35
+	BNE skip39
 	FMOVS 232(R0), F9
 	VDUP V9.S[0], V9.S4
 	WORD $0x4ea9f400 // fmin v0.4s, v0.4s, v9.4s
@@ -20451,12 +20864,12 @@ skip33:
 	WORD $0x4ea9f4e7 // fmin v7.4s, v7.4s, v9.4s
 	WORD $0x4ea9f508 // fmin v8.4s, v8.4s, v9.4s
 
-skip35:
+skip39:
 
-skip34:
+skip38:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip36
+	BEQ skip40
 	VMOVI $0, V9.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -20508,7 +20921,7 @@ skip34:
 	WORD $0x6eab1d27 // bit v7.16b, v9.16b, v11.16b
 	WORD $0x6eac1d28 // bit v8.16b, v9.16b, v12.16b
 
-skip36:
+skip40:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -20550,18 +20963,28 @@ skip36:
 	ADD R5, R2, R2
 	ADD $-3, R4, R4
 	CMP $3, R4
-	BGE loop28
+	BGE loop31
 
-done29:
+done32:
 	CMP $2, R4
-	BLT done38
+	BLT done42
 
-loop37:
+loop41:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
 	LSL $2, R6, R6
 	ADD R6, R5, R5
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip43
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+
+skip43:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -20573,7 +20996,7 @@ loop37:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop39:
+loop44:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -20588,7 +21011,7 @@ loop39:
 	LSL $2, R12, R12
 	PCALIGN $32
 
-loop40:
+loop45:
 	FMOVQ 0(R9), F6
 	FMOVQ 16(R9), F7
 	MOVD $32(R9), R25
@@ -20609,15 +21032,15 @@ loop40:
 	ADD R10, R9, R9
 	ADD R12, R8, R8
 	SUBS $1, R11
-	BNE loop40
+	BNE loop45
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop39
+	BNE loop44
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip41
+	BEQ skip46
 	MOVD 72(R0), R6
 	FMOVQ 0(R6), F6
 	FMOVQ 16(R6), F7
@@ -20635,10 +21058,10 @@ loop40:
 	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
 	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
 
-skip41:
+skip46:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip42
+	BEQ skip47
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	FMOVQ 0(R6), F6
@@ -20667,10 +21090,10 @@ skip41:
 	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
 	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
 
-skip42:
+skip47:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip43
+	BEQ skip48
 	VMOVI $0, V6.B16
 	WORD $0x4e26f400 // fmax v0.4s, v0.4s, v6.4s
 	WORD $0x4e26f421 // fmax v1.4s, v1.4s, v6.4s
@@ -20680,7 +21103,7 @@ skip42:
 	WORD $0x4e26f4a5 // fmax v5.4s, v5.4s, v6.4s
 	MOVD 224(R0), R6
 	CMP $2, R6
-	BNE skip44
+	BNE skip49
 	FMOVS 232(R0), F6
 	VDUP V6.S[0], V6.S4
 	WORD $0x4ea6f400 // fmin v0.4s, v0.4s, v6.4s
@@ -20690,12 +21113,12 @@ skip42:
 	WORD $0x4ea6f484 // fmin v4.4s, v4.4s, v6.4s
 	WORD $0x4ea6f4a5 // fmin v5.4s, v5.4s, v6.4s
 
-skip44:
+skip49:
 
-skip43:
+skip48:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip45
+	BEQ skip50
 	VMOVI $0, V6.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -20731,7 +21154,7 @@ skip43:
 	WORD $0x6ea81cc4 // bit v4.16b, v6.16b, v8.16b
 	WORD $0x6ea91cc5 // bit v5.16b, v6.16b, v9.16b
 
-skip45:
+skip50:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -20761,17 +21184,26 @@ skip45:
 	ADD R5, R2, R2
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop37
+	BGE loop41
 
-done38:
+done42:
 	CMP $1, R4
-	BLT done47
+	BLT done52
 
-loop46:
+loop51:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
 	LSL $2, R6, R6
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip53
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+
+skip53:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -20780,7 +21212,7 @@ loop46:
 	MOVD 144(R0), R5
 	MOVD 152(R0), R6
 
-loop48:
+loop54:
 	MOVD 0(R5), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R7
@@ -20795,7 +21227,7 @@ loop48:
 	LSL $2, R11, R11
 	PCALIGN $32
 
-loop49:
+loop55:
 	FMOVQ 0(R8), F3
 	FMOVQ 16(R8), F4
 	MOVD $32(R8), R25
@@ -20812,15 +21244,15 @@ loop49:
 	ADD R9, R8, R8
 	ADD R11, R7, R7
 	SUBS $1, R10
-	BNE loop49
+	BNE loop55
 	ADD $16, R5, R5
 	SUBS $1, R6
-	BNE loop48
+	BNE loop54
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip50
+	BEQ skip56
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F3
 	FMOVQ 16(R5), F4
@@ -20835,10 +21267,10 @@ loop49:
 	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
 	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
 
-skip50:
+skip56:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip51
+	BEQ skip57
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F3
@@ -20854,29 +21286,29 @@ skip50:
 	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
 	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
 
-skip51:
+skip57:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip52
+	BEQ skip58
 	VMOVI $0, V3.B16
 	WORD $0x4e23f400 // fmax v0.4s, v0.4s, v3.4s
 	WORD $0x4e23f421 // fmax v1.4s, v1.4s, v3.4s
 	WORD $0x4e23f442 // fmax v2.4s, v2.4s, v3.4s
 	MOVD 224(R0), R5
 	CMP $2, R5
-	BNE skip53
+	BNE skip59
 	FMOVS 232(R0), F3
 	VDUP V3.S[0], V3.S4
 	WORD $0x4ea3f400 // fmin v0.4s, v0.4s, v3.4s
 	WORD $0x4ea3f421 // fmin v1.4s, v1.4s, v3.4s
 	WORD $0x4ea3f442 // fmin v2.4s, v2.4s, v3.4s
 
-skip53:
+skip59:
 
-skip52:
+skip58:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip54
+	BEQ skip60
 	VMOVI $0, V3.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -20896,7 +21328,7 @@ skip52:
 	WORD $0x6ea51c61 // bit v1.16b, v3.16b, v5.16b
 	WORD $0x6ea61c62 // bit v2.16b, v3.16b, v6.16b
 
-skip54:
+skip60:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -20916,9 +21348,9 @@ skip54:
 	ADD R5, R2, R2
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop46
+	BGE loop51
 
-done47:
+done52:
 	RET
 
 TEXT ·panel4WholeNEON(SB), NOSPLIT, $0-8
@@ -20943,6 +21375,20 @@ loop1:
 	ADD R5, R4, R4
 	ADD R5, R4, R4
 	ADD R5, R4, R4
+	MOVD 128(R0), R4
+	CMP $0, R4
+	BEQ skip3
+	MOVD 120(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+
+skip3:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -20973,7 +21419,7 @@ loop1:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop3:
+loop4:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -20991,7 +21437,7 @@ loop3:
 	LSL $2, R13, R13
 	PCALIGN $32
 
-loop4:
+loop5:
 	FMOVQ 0(R10), F24
 	FMOVQ 16(R10), F25
 	FMOVQ 32(R10), F26
@@ -21030,15 +21476,15 @@ loop4:
 	ADD R13, R8, R8
 	ADD R13, R9, R9
 	SUBS $1, R12
-	BNE loop4
+	BNE loop5
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop3
+	BNE loop4
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip5
+	BEQ skip6
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F24
 	FMOVQ 16(R5), F25
@@ -21069,10 +21515,10 @@ loop4:
 	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
 	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
 
-skip5:
+skip6:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip6
+	BEQ skip7
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F24
@@ -21129,10 +21575,10 @@ skip5:
 	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
 	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
 
-skip6:
+skip7:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip7
+	BEQ skip8
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
@@ -21160,7 +21606,7 @@ skip6:
 	WORD $0x4e38f6f7 // fmax v23.4s, v23.4s, v24.4s
 	MOVD 224(R0), R5
 	CMP $2, R5
-	BNE skip8
+	BNE skip9
 	FMOVS 232(R0), F24
 	VDUP V24.S[0], V24.S4
 	WORD $0x4eb8f400 // fmin v0.4s, v0.4s, v24.4s
@@ -21188,12 +21634,12 @@ skip6:
 	WORD $0x4eb8f6d6 // fmin v22.4s, v22.4s, v24.4s
 	WORD $0x4eb8f6f7 // fmin v23.4s, v23.4s, v24.4s
 
-skip8:
+skip9:
 
-skip7:
+skip8:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip9
+	BEQ skip10
 	VMOVI $0, V24.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -21275,7 +21721,7 @@ skip7:
 	WORD $0x6ebb1f16 // bit v22.16b, v24.16b, v27.16b
 	WORD $0x6ebc1f17 // bit v23.16b, v24.16b, v28.16b
 
-skip9:
+skip10:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -21325,11 +21771,11 @@ skip9:
 
 done2:
 	CMP $4, R3
-	BLT done11
+	BLT done12
 	CMP $5, R3
-	BEQ done11
+	BEQ done12
 
-loop10:
+loop11:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
@@ -21337,6 +21783,18 @@ loop10:
 	ADD R5, R4, R4
 	ADD R5, R4, R4
 	ADD R5, R4, R4
+	MOVD 128(R0), R4
+	CMP $0, R4
+	BEQ skip13
+	MOVD 120(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+
+skip13:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -21359,7 +21817,7 @@ loop10:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop12:
+loop14:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -21377,7 +21835,7 @@ loop12:
 	LSL $2, R13, R13
 	PCALIGN $32
 
-loop13:
+loop15:
 	FMOVQ 0(R10), F16
 	FMOVQ 16(R10), F17
 	FMOVQ 32(R10), F18
@@ -21406,15 +21864,15 @@ loop13:
 	ADD R13, R8, R8
 	ADD R13, R9, R9
 	SUBS $1, R12
-	BNE loop13
+	BNE loop15
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop12
+	BNE loop14
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip14
+	BEQ skip16
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F16
 	FMOVQ 16(R5), F17
@@ -21437,10 +21895,10 @@ loop13:
 	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
 	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
 
-skip14:
+skip16:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip15
+	BEQ skip17
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F16
@@ -21479,10 +21937,10 @@ skip14:
 	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
 	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
 
-skip15:
+skip17:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip16
+	BEQ skip18
 	VMOVI $0, V16.B16
 	WORD $0x4e30f400 // fmax v0.4s, v0.4s, v16.4s
 	WORD $0x4e30f421 // fmax v1.4s, v1.4s, v16.4s
@@ -21502,7 +21960,7 @@ skip15:
 	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
 	MOVD 224(R0), R5
 	CMP $2, R5
-	BNE skip17
+	BNE skip19
 	FMOVS 232(R0), F16
 	VDUP V16.S[0], V16.S4
 	WORD $0x4eb0f400 // fmin v0.4s, v0.4s, v16.4s
@@ -21522,12 +21980,12 @@ skip15:
 	WORD $0x4eb0f5ce // fmin v14.4s, v14.4s, v16.4s
 	WORD $0x4eb0f5ef // fmin v15.4s, v15.4s, v16.4s
 
-skip17:
+skip19:
 
-skip16:
+skip18:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip18
+	BEQ skip20
 	VMOVI $0, V16.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -21583,7 +22041,7 @@ skip16:
 	WORD $0x6eb31e0e // bit v14.16b, v16.16b, v19.16b
 	WORD $0x6eb41e0f // bit v15.16b, v16.16b, v20.16b
 
-skip18:
+skip20:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -21613,21 +22071,32 @@ skip18:
 	ADD R4, R2, R2
 	ADD $-4, R3, R3
 	CMP $4, R3
-	BLT done11
+	BLT done12
 	CMP $5, R3
-	BNE loop10
+	BNE loop11
 
-done11:
+done12:
 	CMP $3, R3
-	BLT done20
+	BLT done22
 
-loop19:
+loop21:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	ADD R5, R4, R4
 	ADD R5, R4, R4
+	MOVD 128(R0), R4
+	CMP $0, R4
+	BEQ skip23
+	MOVD 120(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+
+skip23:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -21646,7 +22115,7 @@ loop19:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop21:
+loop24:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -21661,7 +22130,7 @@ loop21:
 	LSL $2, R12, R12
 	PCALIGN $32
 
-loop22:
+loop25:
 	FMOVQ 0(R9), F12
 	FMOVQ 16(R9), F13
 	FMOVQ 32(R9), F14
@@ -21684,15 +22153,15 @@ loop22:
 	ADD R10, R9, R9
 	ADD R12, R8, R8
 	SUBS $1, R11
-	BNE loop22
+	BNE loop25
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop21
+	BNE loop24
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip23
+	BEQ skip26
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F12
 	FMOVQ 16(R5), F13
@@ -21711,10 +22180,10 @@ loop22:
 	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
 	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
 
-skip23:
+skip26:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip24
+	BEQ skip27
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F12
@@ -21744,10 +22213,10 @@ skip23:
 	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
 	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
 
-skip24:
+skip27:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip25
+	BEQ skip28
 	VMOVI $0, V12.B16
 	WORD $0x4e2cf400 // fmax v0.4s, v0.4s, v12.4s
 	WORD $0x4e2cf421 // fmax v1.4s, v1.4s, v12.4s
@@ -21763,7 +22232,7 @@ skip24:
 	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
 	MOVD 224(R0), R5
 	CMP $2, R5
-	BNE skip26
+	BNE skip29
 	FMOVS 232(R0), F12
 	VDUP V12.S[0], V12.S4
 	WORD $0x4eacf400 // fmin v0.4s, v0.4s, v12.4s
@@ -21779,12 +22248,12 @@ skip24:
 	WORD $0x4eacf54a // fmin v10.4s, v10.4s, v12.4s
 	WORD $0x4eacf56b // fmin v11.4s, v11.4s, v12.4s
 
-skip26:
+skip29:
 
-skip25:
+skip28:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip27
+	BEQ skip30
 	VMOVI $0, V12.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -21827,7 +22296,7 @@ skip25:
 	WORD $0x6eaf1d8a // bit v10.16b, v12.16b, v15.16b
 	WORD $0x6eb01d8b // bit v11.16b, v12.16b, v16.16b
 
-skip27:
+skip30:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -21854,18 +22323,28 @@ skip27:
 	ADD R4, R2, R2
 	ADD $-3, R3, R3
 	CMP $3, R3
-	BGE loop19
+	BGE loop21
 
-done20:
+done22:
 	CMP $2, R3
-	BLT done29
+	BLT done32
 
-loop28:
+loop31:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	ADD R5, R4, R4
+	MOVD 128(R0), R4
+	CMP $0, R4
+	BEQ skip33
+	MOVD 120(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+
+skip33:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -21879,7 +22358,7 @@ loop28:
 	MOVD 144(R0), R5
 	MOVD 152(R0), R6
 
-loop30:
+loop34:
 	MOVD 0(R5), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R7
@@ -21894,7 +22373,7 @@ loop30:
 	LSL $2, R11, R11
 	PCALIGN $32
 
-loop31:
+loop35:
 	FMOVQ 0(R8), F8
 	FMOVQ 16(R8), F9
 	FMOVQ 32(R8), F10
@@ -21912,15 +22391,15 @@ loop31:
 	ADD R9, R8, R8
 	ADD R11, R7, R7
 	SUBS $1, R10
-	BNE loop31
+	BNE loop35
 	ADD $16, R5, R5
 	SUBS $1, R6
-	BNE loop30
+	BNE loop34
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip32
+	BEQ skip36
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F8
 	FMOVQ 16(R5), F9
@@ -21935,10 +22414,10 @@ loop31:
 	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
 
-skip32:
+skip36:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip33
+	BEQ skip37
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F8
@@ -21959,10 +22438,10 @@ skip32:
 	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
 
-skip33:
+skip37:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip34
+	BEQ skip38
 	VMOVI $0, V8.B16
 	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
 	WORD $0x4e28f421 // fmax v1.4s, v1.4s, v8.4s
@@ -21974,7 +22453,7 @@ skip33:
 	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
 	MOVD 224(R0), R5
 	CMP $2, R5
-	BNE skip35
+	BNE skip39
 	FMOVS 232(R0), F8
 	VDUP V8.S[0], V8.S4
 	WORD $0x4ea8f400 // fmin v0.4s, v0.4s, v8.4s
@@ -21986,12 +22465,12 @@ skip33:
 	WORD $0x4ea8f4c6 // fmin v6.4s, v6.4s, v8.4s
 	WORD $0x4ea8f4e7 // fmin v7.4s, v7.4s, v8.4s
 
-skip35:
+skip39:
 
-skip34:
+skip38:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip36
+	BEQ skip40
 	VMOVI $0, V8.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -22021,7 +22500,7 @@ skip34:
 	WORD $0x6eab1d06 // bit v6.16b, v8.16b, v11.16b
 	WORD $0x6eac1d07 // bit v7.16b, v8.16b, v12.16b
 
-skip36:
+skip40:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -22041,17 +22520,26 @@ skip36:
 	ADD R4, R2, R2
 	ADD $-2, R3, R3
 	CMP $2, R3
-	BGE loop28
+	BGE loop31
 
-done29:
+done32:
 	CMP $1, R3
-	BLT done38
+	BLT done42
 
-loop37:
+loop41:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
+	MOVD 128(R0), R4
+	CMP $0, R4
+	BEQ skip43
+	MOVD 120(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+
+skip43:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -22061,7 +22549,7 @@ loop37:
 	MOVD 144(R0), R4
 	MOVD 152(R0), R5
 
-loop39:
+loop44:
 	MOVD 0(R4), R6
 	LSL $2, R6, R6
 	ADD R6, R1, R6
@@ -22076,7 +22564,7 @@ loop39:
 	LSL $2, R10, R10
 	PCALIGN $32
 
-loop40:
+loop45:
 	FMOVQ 0(R7), F4
 	FMOVQ 16(R7), F5
 	FMOVQ 32(R7), F6
@@ -22089,15 +22577,15 @@ loop40:
 	ADD R8, R7, R7
 	ADD R10, R6, R6
 	SUBS $1, R9
-	BNE loop40
+	BNE loop45
 	ADD $16, R4, R4
 	SUBS $1, R5
-	BNE loop39
+	BNE loop44
 	MOVD 192(R0), R4
 	LSL $2, R4, R4
 	MOVD 80(R0), R4
 	CMP $0, R4
-	BEQ skip41
+	BEQ skip46
 	MOVD 72(R0), R4
 	FMOVQ 0(R4), F4
 	FMOVQ 16(R4), F5
@@ -22108,10 +22596,10 @@ loop40:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 
-skip41:
+skip46:
 	MOVD 104(R0), R4
 	CMP $0, R4
-	BEQ skip42
+	BEQ skip47
 	MOVD 96(R0), R4
 	ADD R2, R4, R4
 	FMOVQ 0(R4), F4
@@ -22123,10 +22611,10 @@ skip41:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 
-skip42:
+skip47:
 	MOVD 224(R0), R4
 	CMP $0, R4
-	BEQ skip43
+	BEQ skip48
 	VMOVI $0, V4.B16
 	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
 	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
@@ -22134,7 +22622,7 @@ skip42:
 	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
 	MOVD 224(R0), R4
 	CMP $2, R4
-	BNE skip44
+	BNE skip49
 	FMOVS 232(R0), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4ea4f400 // fmin v0.4s, v0.4s, v4.4s
@@ -22142,12 +22630,12 @@ skip42:
 	WORD $0x4ea4f442 // fmin v2.4s, v2.4s, v4.4s
 	WORD $0x4ea4f463 // fmin v3.4s, v3.4s, v4.4s
 
-skip44:
+skip49:
 
-skip43:
+skip48:
 	MOVD 128(R0), R4
 	CMP $0, R4
-	BEQ skip45
+	BEQ skip50
 	VMOVI $0, V4.B16
 	MOVD 120(R0), R4
 	ADD R2, R4, R4
@@ -22164,7 +22652,7 @@ skip43:
 	WORD $0x6ea71c82 // bit v2.16b, v4.16b, v7.16b
 	WORD $0x6ea81c83 // bit v3.16b, v4.16b, v8.16b
 
-skip45:
+skip50:
 	MOVD 0(R0), R4
 	ADD R2, R4, R4
 	FMOVQ F0, 0(R4)
@@ -22179,9 +22667,9 @@ skip45:
 	ADD R4, R2, R2
 	ADD $-1, R3, R3
 	CMP $1, R3
-	BGE loop37
+	BGE loop41
 
-done38:
+done42:
 	RET
 
 TEXT ·panel4PartialNEON(SB), NOSPLIT, $0-8
@@ -22213,6 +22701,20 @@ loop1:
 	ADD R6, R5, R5
 	ADD R6, R5, R5
 	ADD R6, R5, R5
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip3
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+
+skip3:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -22243,7 +22745,7 @@ loop1:
 	MOVD 144(R0), R7
 	MOVD 152(R0), R8
 
-loop3:
+loop4:
 	MOVD 0(R7), R9
 	LSL $2, R9, R9
 	ADD R9, R1, R9
@@ -22261,7 +22763,7 @@ loop3:
 	LSL $2, R14, R14
 	PCALIGN $32
 
-loop4:
+loop5:
 	FMOVQ 0(R11), F24
 	FMOVQ 16(R11), F25
 	FMOVQ 32(R11), F26
@@ -22306,15 +22808,15 @@ loop4:
 	ADD R14, R9, R9
 	ADD R14, R10, R10
 	SUBS $1, R13
-	BNE loop4
+	BNE loop5
 	ADD $16, R7, R7
 	SUBS $1, R8
-	BNE loop3
+	BNE loop4
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip5
+	BEQ skip6
 	MOVD 72(R0), R6
 	FMOVQ 0(R6), F24
 	FMOVQ 16(R6), F25
@@ -22351,10 +22853,10 @@ loop4:
 	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
 	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
 
-skip5:
+skip6:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip6
+	BEQ skip7
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	FMOVQ 0(R6), F24
@@ -22447,10 +22949,10 @@ skip5:
 	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
 	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
 
-skip6:
+skip7:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip7
+	BEQ skip8
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
@@ -22478,7 +22980,7 @@ skip6:
 	WORD $0x4e38f6f7 // fmax v23.4s, v23.4s, v24.4s
 	MOVD 224(R0), R6
 	CMP $2, R6
-	BNE skip8
+	BNE skip9
 	FMOVS 232(R0), F24
 	VDUP V24.S[0], V24.S4
 	WORD $0x4eb8f400 // fmin v0.4s, v0.4s, v24.4s
@@ -22506,12 +23008,12 @@ skip6:
 	WORD $0x4eb8f6d6 // fmin v22.4s, v22.4s, v24.4s
 	WORD $0x4eb8f6f7 // fmin v23.4s, v23.4s, v24.4s
 
-skip8:
+skip9:
 
-skip7:
+skip8:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip9
+	BEQ skip10
 	VMOVI $0, V24.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -22629,7 +23131,7 @@ skip7:
 	WORD $0x6ebb1f16 // bit v22.16b, v24.16b, v27.16b
 	WORD $0x6ebc1f17 // bit v23.16b, v24.16b, v28.16b
 
-skip9:
+skip10:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -22715,11 +23217,11 @@ skip9:
 
 done2:
 	CMP $4, R4
-	BLT done11
+	BLT done12
 	CMP $5, R4
-	BEQ done11
+	BEQ done12
 
-loop10:
+loop11:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
@@ -22727,6 +23229,18 @@ loop10:
 	ADD R6, R5, R5
 	ADD R6, R5, R5
 	ADD R6, R5, R5
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip13
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+
+skip13:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -22749,7 +23263,7 @@ loop10:
 	MOVD 144(R0), R7
 	MOVD 152(R0), R8
 
-loop12:
+loop14:
 	MOVD 0(R7), R9
 	LSL $2, R9, R9
 	ADD R9, R1, R9
@@ -22767,7 +23281,7 @@ loop12:
 	LSL $2, R14, R14
 	PCALIGN $32
 
-loop13:
+loop15:
 	FMOVQ 0(R11), F16
 	FMOVQ 16(R11), F17
 	FMOVQ 32(R11), F18
@@ -22802,15 +23316,15 @@ loop13:
 	ADD R14, R9, R9
 	ADD R14, R10, R10
 	SUBS $1, R13
-	BNE loop13
+	BNE loop15
 	ADD $16, R7, R7
 	SUBS $1, R8
-	BNE loop12
+	BNE loop14
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip14
+	BEQ skip16
 	MOVD 72(R0), R6
 	FMOVQ 0(R6), F16
 	FMOVQ 16(R6), F17
@@ -22839,10 +23353,10 @@ loop13:
 	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
 	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
 
-skip14:
+skip16:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip15
+	BEQ skip17
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	FMOVQ 0(R6), F16
@@ -22905,10 +23419,10 @@ skip14:
 	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
 	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
 
-skip15:
+skip17:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip16
+	BEQ skip18
 	VMOVI $0, V16.B16
 	WORD $0x4e30f400 // fmax v0.4s, v0.4s, v16.4s
 	WORD $0x4e30f421 // fmax v1.4s, v1.4s, v16.4s
@@ -22928,7 +23442,7 @@ skip15:
 	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
 	MOVD 224(R0), R6
 	CMP $2, R6
-	BNE skip17
+	BNE skip19
 	FMOVS 232(R0), F16
 	VDUP V16.S[0], V16.S4
 	WORD $0x4eb0f400 // fmin v0.4s, v0.4s, v16.4s
@@ -22948,12 +23462,12 @@ skip15:
 	WORD $0x4eb0f5ce // fmin v14.4s, v14.4s, v16.4s
 	WORD $0x4eb0f5ef // fmin v15.4s, v15.4s, v16.4s
 
-skip17:
+skip19:
 
-skip16:
+skip18:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip18
+	BEQ skip20
 	VMOVI $0, V16.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -23033,7 +23547,7 @@ skip16:
 	WORD $0x6eb31e0e // bit v14.16b, v16.16b, v19.16b
 	WORD $0x6eb41e0f // bit v15.16b, v16.16b, v20.16b
 
-skip18:
+skip20:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -23087,21 +23601,32 @@ skip18:
 	ADD R5, R2, R2
 	ADD $-4, R4, R4
 	CMP $4, R4
-	BLT done11
+	BLT done12
 	CMP $5, R4
-	BNE loop10
+	BNE loop11
 
-done11:
+done12:
 	CMP $3, R4
-	BLT done20
+	BLT done22
 
-loop19:
+loop21:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
 	LSL $2, R6, R6
 	ADD R6, R5, R5
 	ADD R6, R5, R5
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip23
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+	ADD R6, R5, R5
+
+skip23:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -23120,7 +23645,7 @@ loop19:
 	MOVD 144(R0), R7
 	MOVD 152(R0), R8
 
-loop21:
+loop24:
 	MOVD 0(R7), R9
 	LSL $2, R9, R9
 	ADD R9, R1, R9
@@ -23135,7 +23660,7 @@ loop21:
 	LSL $2, R13, R13
 	PCALIGN $32
 
-loop22:
+loop25:
 	FMOVQ 0(R10), F12
 	FMOVQ 16(R10), F13
 	FMOVQ 32(R10), F14
@@ -23164,15 +23689,15 @@ loop22:
 	ADD R11, R10, R10
 	ADD R13, R9, R9
 	SUBS $1, R12
-	BNE loop22
+	BNE loop25
 	ADD $16, R7, R7
 	SUBS $1, R8
-	BNE loop21
+	BNE loop24
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip23
+	BEQ skip26
 	MOVD 72(R0), R6
 	FMOVQ 0(R6), F12
 	FMOVQ 16(R6), F13
@@ -23197,10 +23722,10 @@ loop22:
 	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
 	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
 
-skip23:
+skip26:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip24
+	BEQ skip27
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	FMOVQ 0(R6), F12
@@ -23248,10 +23773,10 @@ skip23:
 	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
 	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
 
-skip24:
+skip27:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip25
+	BEQ skip28
 	VMOVI $0, V12.B16
 	WORD $0x4e2cf400 // fmax v0.4s, v0.4s, v12.4s
 	WORD $0x4e2cf421 // fmax v1.4s, v1.4s, v12.4s
@@ -23267,7 +23792,7 @@ skip24:
 	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
 	MOVD 224(R0), R6
 	CMP $2, R6
-	BNE skip26
+	BNE skip29
 	FMOVS 232(R0), F12
 	VDUP V12.S[0], V12.S4
 	WORD $0x4eacf400 // fmin v0.4s, v0.4s, v12.4s
@@ -23283,12 +23808,12 @@ skip24:
 	WORD $0x4eacf54a // fmin v10.4s, v10.4s, v12.4s
 	WORD $0x4eacf56b // fmin v11.4s, v11.4s, v12.4s
 
-skip26:
+skip29:
 
-skip25:
+skip28:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip27
+	BEQ skip30
 	VMOVI $0, V12.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -23349,7 +23874,7 @@ skip25:
 	WORD $0x6eaf1d8a // bit v10.16b, v12.16b, v15.16b
 	WORD $0x6eb01d8b // bit v11.16b, v12.16b, v16.16b
 
-skip27:
+skip30:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -23394,18 +23919,28 @@ skip27:
 	ADD R5, R2, R2
 	ADD $-3, R4, R4
 	CMP $3, R4
-	BGE loop19
+	BGE loop21
 
-done20:
+done22:
 	CMP $2, R4
-	BLT done29
+	BLT done32
 
-loop28:
+loop31:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
 	LSL $2, R6, R6
 	ADD R6, R5, R5
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip33
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R5, R5
+
+skip33:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -23419,7 +23954,7 @@ loop28:
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop30:
+loop34:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -23434,7 +23969,7 @@ loop30:
 	LSL $2, R12, R12
 	PCALIGN $32
 
-loop31:
+loop35:
 	FMOVQ 0(R9), F8
 	FMOVQ 16(R9), F9
 	FMOVQ 32(R9), F10
@@ -23458,15 +23993,15 @@ loop31:
 	ADD R10, R9, R9
 	ADD R12, R8, R8
 	SUBS $1, R11
-	BNE loop31
+	BNE loop35
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop30
+	BNE loop34
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R6
 	CMP $0, R6
-	BEQ skip32
+	BEQ skip36
 	MOVD 72(R0), R6
 	FMOVQ 0(R6), F8
 	FMOVQ 16(R6), F9
@@ -23487,10 +24022,10 @@ loop31:
 	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
 
-skip32:
+skip36:
 	MOVD 104(R0), R6
 	CMP $0, R6
-	BEQ skip33
+	BEQ skip37
 	MOVD 96(R0), R6
 	ADD R2, R6, R6
 	FMOVQ 0(R6), F8
@@ -23523,10 +24058,10 @@ skip32:
 	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
 
-skip33:
+skip37:
 	MOVD 224(R0), R6
 	CMP $0, R6
-	BEQ skip34
+	BEQ skip38
 	VMOVI $0, V8.B16
 	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
 	WORD $0x4e28f421 // fmax v1.4s, v1.4s, v8.4s
@@ -23538,7 +24073,7 @@ skip33:
 	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
 	MOVD 224(R0), R6
 	CMP $2, R6
-	BNE skip35
+	BNE skip39
 	FMOVS 232(R0), F8
 	VDUP V8.S[0], V8.S4
 	WORD $0x4ea8f400 // fmin v0.4s, v0.4s, v8.4s
@@ -23550,12 +24085,12 @@ skip33:
 	WORD $0x4ea8f4c6 // fmin v6.4s, v6.4s, v8.4s
 	WORD $0x4ea8f4e7 // fmin v7.4s, v7.4s, v8.4s
 
-skip35:
+skip39:
 
-skip34:
+skip38:
 	MOVD 128(R0), R6
 	CMP $0, R6
-	BEQ skip36
+	BEQ skip40
 	VMOVI $0, V8.B16
 	MOVD 120(R0), R6
 	ADD R2, R6, R6
@@ -23597,7 +24132,7 @@ skip34:
 	WORD $0x6eab1d06 // bit v6.16b, v8.16b, v11.16b
 	WORD $0x6eac1d07 // bit v7.16b, v8.16b, v12.16b
 
-skip36:
+skip40:
 	MOVD 0(R0), R6
 	ADD R2, R6, R6
 	FMOVQ F0, 0(R6)
@@ -23629,17 +24164,26 @@ skip36:
 	ADD R5, R2, R2
 	ADD $-2, R4, R4
 	CMP $2, R4
-	BGE loop28
+	BGE loop31
 
-done29:
+done32:
 	CMP $1, R4
-	BLT done38
+	BLT done42
 
-loop37:
+loop41:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	MOVD 192(R0), R6
 	LSL $2, R6, R6
+	MOVD 128(R0), R5
+	CMP $0, R5
+	BEQ skip43
+	MOVD 120(R0), R5
+	ADD R2, R5, R5
+	MOVD 192(R0), R6
+	LSL $2, R6, R6
+
+skip43:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -23649,7 +24193,7 @@ loop37:
 	MOVD 144(R0), R5
 	MOVD 152(R0), R6
 
-loop39:
+loop44:
 	MOVD 0(R5), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R7
@@ -23664,7 +24208,7 @@ loop39:
 	LSL $2, R11, R11
 	PCALIGN $32
 
-loop40:
+loop45:
 	FMOVQ 0(R8), F4
 	FMOVQ 16(R8), F5
 	FMOVQ 32(R8), F6
@@ -23683,15 +24227,15 @@ loop40:
 	ADD R9, R8, R8
 	ADD R11, R7, R7
 	SUBS $1, R10
-	BNE loop40
+	BNE loop45
 	ADD $16, R5, R5
 	SUBS $1, R6
-	BNE loop39
+	BNE loop44
 	MOVD 192(R0), R5
 	LSL $2, R5, R5
 	MOVD 80(R0), R5
 	CMP $0, R5
-	BEQ skip41
+	BEQ skip46
 	MOVD 72(R0), R5
 	FMOVQ 0(R5), F4
 	FMOVQ 16(R5), F5
@@ -23708,10 +24252,10 @@ loop40:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 
-skip41:
+skip46:
 	MOVD 104(R0), R5
 	CMP $0, R5
-	BEQ skip42
+	BEQ skip47
 	MOVD 96(R0), R5
 	ADD R2, R5, R5
 	FMOVQ 0(R5), F4
@@ -23729,10 +24273,10 @@ skip41:
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 
-skip42:
+skip47:
 	MOVD 224(R0), R5
 	CMP $0, R5
-	BEQ skip43
+	BEQ skip48
 	VMOVI $0, V4.B16
 	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
 	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
@@ -23740,7 +24284,7 @@ skip42:
 	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
 	MOVD 224(R0), R5
 	CMP $2, R5
-	BNE skip44
+	BNE skip49
 	FMOVS 232(R0), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4ea4f400 // fmin v0.4s, v0.4s, v4.4s
@@ -23748,12 +24292,12 @@ skip42:
 	WORD $0x4ea4f442 // fmin v2.4s, v2.4s, v4.4s
 	WORD $0x4ea4f463 // fmin v3.4s, v3.4s, v4.4s
 
-skip44:
+skip49:
 
-skip43:
+skip48:
 	MOVD 128(R0), R5
 	CMP $0, R5
-	BEQ skip45
+	BEQ skip50
 	VMOVI $0, V4.B16
 	MOVD 120(R0), R5
 	ADD R2, R5, R5
@@ -23776,7 +24320,7 @@ skip43:
 	WORD $0x6ea71c82 // bit v2.16b, v4.16b, v7.16b
 	WORD $0x6ea81c83 // bit v3.16b, v4.16b, v8.16b
 
-skip45:
+skip50:
 	MOVD 0(R0), R5
 	ADD R2, R5, R5
 	FMOVQ F0, 0(R5)
@@ -23797,9 +24341,9 @@ skip45:
 	ADD R5, R2, R2
 	ADD $-1, R4, R4
 	CMP $1, R4
-	BGE loop37
+	BGE loop41
 
-done38:
+done42:
 	RET
 
 TEXT ·packingPanelNEON(SB), NOSPLIT, $0-8
@@ -23816,6 +24360,20 @@ TEXT ·packingPanelNEON(SB), NOSPLIT, $0-8
 	ADD R5, R4, R4
 	ADD R5, R4, R4
 	ADD R5, R4, R4
+	MOVD 128(R0), R4
+	CMP $0, R4
+	BEQ skip1
+	MOVD 120(R0), R4
+	ADD R2, R4, R4
+	MOVD 192(R0), R5
+	LSL $2, R5, R5
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+	ADD R5, R4, R4
+
+skip1:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -23846,7 +24404,7 @@ TEXT ·packingPanelNEON(SB), NOSPLIT, $0-8
 	MOVD 144(R0), R6
 	MOVD 152(R0), R7
 
-loop1:
+loop2:
 	MOVD 0(R6), R8
 	LSL $2, R8, R8
 	ADD R8, R1, R8
@@ -23864,7 +24422,7 @@ loop1:
 	LSL $2, R13, R13
 	PCALIGN $32
 
-loop2:
+loop3:
 	FMOVQ 0(R10), F24
 	FMOVQ 16(R10), F25
 	FMOVQ 32(R10), F26
@@ -23910,15 +24468,15 @@ loop2:
 	ADD R13, R8, R8
 	ADD R13, R9, R9
 	SUBS $1, R12
-	BNE loop2
+	BNE loop3
 	ADD $16, R6, R6
 	SUBS $1, R7
-	BNE loop1
+	BNE loop2
 	MOVD 192(R0), R1
 	LSL $2, R1, R1
 	MOVD 80(R0), R3
 	CMP $0, R3
-	BEQ skip3
+	BEQ skip4
 	MOVD 72(R0), R3
 	FMOVQ 0(R3), F24
 	FMOVQ 16(R3), F25
@@ -23949,10 +24507,10 @@ loop2:
 	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
 	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
 
-skip3:
+skip4:
 	MOVD 104(R0), R3
 	CMP $0, R3
-	BEQ skip4
+	BEQ skip5
 	MOVD 96(R0), R3
 	ADD R2, R3, R3
 	FMOVQ 0(R3), F24
@@ -24009,10 +24567,10 @@ skip3:
 	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
 	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
 
-skip4:
+skip5:
 	MOVD 224(R0), R3
 	CMP $0, R3
-	BEQ skip5
+	BEQ skip6
 	VMOVI $0, V24.B16
 	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
@@ -24040,7 +24598,7 @@ skip4:
 	WORD $0x4e38f6f7 // fmax v23.4s, v23.4s, v24.4s
 	MOVD 224(R0), R3
 	CMP $2, R3
-	BNE skip6
+	BNE skip7
 	FMOVS 232(R0), F24
 	VDUP V24.S[0], V24.S4
 	WORD $0x4eb8f400 // fmin v0.4s, v0.4s, v24.4s
@@ -24068,12 +24626,12 @@ skip4:
 	WORD $0x4eb8f6d6 // fmin v22.4s, v22.4s, v24.4s
 	WORD $0x4eb8f6f7 // fmin v23.4s, v23.4s, v24.4s
 
-skip6:
+skip7:
 
-skip5:
+skip6:
 	MOVD 128(R0), R3
 	CMP $0, R3
-	BEQ skip7
+	BEQ skip8
 	VMOVI $0, V24.B16
 	MOVD 120(R0), R3
 	ADD R2, R3, R3
@@ -24155,7 +24713,7 @@ skip5:
 	WORD $0x6ebb1f16 // bit v22.16b, v24.16b, v27.16b
 	WORD $0x6ebc1f17 // bit v23.16b, v24.16b, v28.16b
 
-skip7:
+skip8:
 	MOVD 0(R0), R0
 	ADD R2, R0, R0
 	FMOVQ F0, 0(R0)
@@ -25490,16 +26048,28 @@ loop2:
 	ADD R7, R1, R9
 	ADD R7, R2, R10
 	MOVD 144(R0), R11
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	MOVD 120(R0), R13
 	ADD R13, R12, R12
 	CMP $0, R12
 	BNE skip4
-	MOVD 216(R0), R12
+	MOVD 224(R0), R12
 	CMP $6, R12
 	BNE skip5
 
 loop6:
+	MOVD 208(R0), R12
+	CMP $0, R12
+	BEQ skip7
+	MOVD R9, R12
+	MOVD 208(R0), R13
+	LSL $2, R13, R13
+	ADD R13, R12, R12
+	ADD R4, R12, R12
+	ADD R4, R12, R12
+	ADD R4, R12, R12
+
+skip7:
 	MOVD R9, R12
 	FMOVQ 0(R12), F6
 	FMOVQ 16(R12), F7
@@ -25587,9 +26157,21 @@ skip5:
 
 skip4:
 	CMP $0, R11
-	BEQ skip7
+	BEQ skip8
 
-loop8:
+loop9:
+	MOVD 208(R0), R12
+	CMP $0, R12
+	BEQ skip10
+	MOVD R9, R12
+	MOVD 208(R0), R13
+	LSL $2, R13, R13
+	ADD R13, R12, R12
+	ADD R4, R12, R12
+	ADD R4, R12, R12
+	ADD R4, R12, R12
+
+skip10:
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
 	VMOVI $0, V8.B16
@@ -25603,83 +26185,83 @@ loop8:
 	VMOVI $0, V16.B16
 	VMOVI $0, V17.B16
 	MOVD R9, R12
-	MOVD 208(R0), R13
-	CMP $0, R13
-	BGT skip9
 	MOVD 216(R0), R13
 	CMP $0, R13
-	BLE skip10
+	BGT skip11
+	MOVD 224(R0), R13
+	CMP $0, R13
+	BLE skip12
 	FMOVQ 0(R12), F6
 	FMOVQ 16(R12), F7
-	ADD R4, R12, R12
-
-skip10:
-
-skip9:
-	MOVD 208(R0), R13
-	CMP $1, R13
-	BGT skip11
-	MOVD 216(R0), R13
-	CMP $1, R13
-	BLE skip12
-	FMOVQ 0(R12), F8
-	FMOVQ 16(R12), F9
 	ADD R4, R12, R12
 
 skip12:
 
 skip11:
-	MOVD 208(R0), R13
-	CMP $2, R13
-	BGT skip13
 	MOVD 216(R0), R13
-	CMP $2, R13
+	CMP $1, R13
+	BGT skip13
+	MOVD 224(R0), R13
+	CMP $1, R13
 	BLE skip14
-	FMOVQ 0(R12), F10
-	FMOVQ 16(R12), F11
+	FMOVQ 0(R12), F8
+	FMOVQ 16(R12), F9
 	ADD R4, R12, R12
 
 skip14:
 
 skip13:
-	MOVD 208(R0), R13
-	CMP $3, R13
-	BGT skip15
 	MOVD 216(R0), R13
-	CMP $3, R13
+	CMP $2, R13
+	BGT skip15
+	MOVD 224(R0), R13
+	CMP $2, R13
 	BLE skip16
-	FMOVQ 0(R12), F12
-	FMOVQ 16(R12), F13
+	FMOVQ 0(R12), F10
+	FMOVQ 16(R12), F11
 	ADD R4, R12, R12
 
 skip16:
 
 skip15:
-	MOVD 208(R0), R13
-	CMP $4, R13
-	BGT skip17
 	MOVD 216(R0), R13
-	CMP $4, R13
+	CMP $3, R13
+	BGT skip17
+	MOVD 224(R0), R13
+	CMP $3, R13
 	BLE skip18
-	FMOVQ 0(R12), F14
-	FMOVQ 16(R12), F15
+	FMOVQ 0(R12), F12
+	FMOVQ 16(R12), F13
 	ADD R4, R12, R12
 
 skip18:
 
 skip17:
-	MOVD 208(R0), R13
-	CMP $5, R13
-	BGT skip19
 	MOVD 216(R0), R13
-	CMP $5, R13
+	CMP $4, R13
+	BGT skip19
+	MOVD 224(R0), R13
+	CMP $4, R13
 	BLE skip20
-	FMOVQ 0(R12), F16
-	FMOVQ 16(R12), F17
+	FMOVQ 0(R12), F14
+	FMOVQ 16(R12), F15
+	ADD R4, R12, R12
 
 skip20:
 
 skip19:
+	MOVD 216(R0), R13
+	CMP $5, R13
+	BGT skip21
+	MOVD 224(R0), R13
+	CMP $5, R13
+	BLE skip22
+	FMOVQ 0(R12), F16
+	FMOVQ 16(R12), F17
+
+skip22:
+
+skip21:
 	MOVD 0(R0), R12
 	ADD R10, R12, R12
 	VMOV V14.B16, V18.B16
@@ -25743,9 +26325,9 @@ skip19:
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
-	BNE loop8
+	BNE loop9
 
-skip7:
+skip8:
 	ADD $32, R7, R7
 	ADD $-8, R8, R8
 	CMP $8, R8
@@ -25753,160 +26335,46 @@ skip7:
 
 done3:
 	CMP $4, R8
-	BLT done22
+	BLT done24
 
-loop21:
+loop23:
 	ADD R7, R1, R9
 	ADD R7, R2, R10
 	MOVD 144(R0), R11
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	MOVD 120(R0), R13
 	ADD R13, R12, R12
 	CMP $0, R12
-	BNE skip23
-	MOVD 216(R0), R12
+	BNE skip25
+	MOVD 224(R0), R12
 	CMP $6, R12
-	BNE skip24
-
-loop25:
-	MOVD R9, R12
-	FMOVQ 0(R12), F6
-	ADD R4, R12, R12
-	FMOVQ 0(R12), F7
-	ADD R4, R12, R12
-	FMOVQ 0(R12), F8
-	ADD R4, R12, R12
-	FMOVQ 0(R12), F9
-	ADD R4, R12, R12
-	FMOVQ 0(R12), F10
-	ADD R4, R12, R12
-	FMOVQ 0(R12), F11
-	MOVD 0(R0), R12
-	ADD R10, R12, R12
-	VMOV V10.B16, V12.B16
-	WORD $0x4e25cd0c // fmla v12.4s, v8.4s, v5.4s
-	WORD $0x4e21cccc // fmla v12.4s, v6.4s, v1.4s
-	FMOVQ F12, 0(R12)
-	ADD R5, R12, R12
-	VMOV V10.B16, V6.B16
-	WORD $0x4e24cd06 // fmla v6.4s, v8.4s, v4.4s
-	VMOV V9.B16, V12.B16
-	WORD $0x4e24ccec // fmla v12.4s, v7.4s, v4.4s
-	VMOV V6.B16, V13.B16
-	WORD $0x4e20cd8d // fmla v13.4s, v12.4s, v0.4s
-	FMOVQ F13, 0(R12)
-	ADD R5, R12, R12
-	WORD $0x4ea0cd86 // fmls v6.4s, v12.4s, v0.4s
-	FMOVQ F6, 0(R12)
-	ADD R5, R12, R12
-	WORD $0x4e23cd0a // fmla v10.4s, v8.4s, v3.4s
-	VMOV V9.B16, V6.B16
-	WORD $0x4e23cce6 // fmla v6.4s, v7.4s, v3.4s
-	VMOV V10.B16, V8.B16
-	WORD $0x4e22ccc8 // fmla v8.4s, v6.4s, v2.4s
-	FMOVQ F8, 0(R12)
-	ADD R5, R12, R12
-	WORD $0x4ea2ccca // fmls v10.4s, v6.4s, v2.4s
-	FMOVQ F10, 0(R12)
-	ADD R5, R12, R12
-	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
-	WORD $0x4e21cceb // fmla v11.4s, v7.4s, v1.4s
-	FMOVQ F11, 0(R12)
-	ADD R5, R12, R12
-	MOVD 192(R0), R12
-	LSL $2, R12, R12
-	ADD R12, R9, R9
-	MOVD 168(R0), R12
-	LSL $2, R12, R12
-	ADD R12, R10, R10
-	SUBS $1, R11
-	BNE loop25
-
-skip24:
-
-skip23:
-	CMP $0, R11
-	BEQ skip26
+	BNE skip26
 
 loop27:
-	VMOVI $0, V6.B16
-	VMOVI $0, V7.B16
-	VMOVI $0, V8.B16
-	VMOVI $0, V9.B16
-	VMOVI $0, V10.B16
-	VMOVI $0, V11.B16
+	MOVD 208(R0), R12
+	CMP $0, R12
+	BEQ skip28
 	MOVD R9, R12
 	MOVD 208(R0), R13
-	CMP $0, R13
-	BGT skip28
-	MOVD 216(R0), R13
-	CMP $0, R13
-	BLE skip29
-	FMOVQ 0(R12), F6
+	LSL $2, R13, R13
+	ADD R13, R12, R12
 	ADD R4, R12, R12
-
-skip29:
+	ADD R4, R12, R12
+	ADD R4, R12, R12
 
 skip28:
-	MOVD 208(R0), R13
-	CMP $1, R13
-	BGT skip30
-	MOVD 216(R0), R13
-	CMP $1, R13
-	BLE skip31
+	MOVD R9, R12
+	FMOVQ 0(R12), F6
+	ADD R4, R12, R12
 	FMOVQ 0(R12), F7
 	ADD R4, R12, R12
-
-skip31:
-
-skip30:
-	MOVD 208(R0), R13
-	CMP $2, R13
-	BGT skip32
-	MOVD 216(R0), R13
-	CMP $2, R13
-	BLE skip33
 	FMOVQ 0(R12), F8
 	ADD R4, R12, R12
-
-skip33:
-
-skip32:
-	MOVD 208(R0), R13
-	CMP $3, R13
-	BGT skip34
-	MOVD 216(R0), R13
-	CMP $3, R13
-	BLE skip35
 	FMOVQ 0(R12), F9
 	ADD R4, R12, R12
-
-skip35:
-
-skip34:
-	MOVD 208(R0), R13
-	CMP $4, R13
-	BGT skip36
-	MOVD 216(R0), R13
-	CMP $4, R13
-	BLE skip37
 	FMOVQ 0(R12), F10
 	ADD R4, R12, R12
-
-skip37:
-
-skip36:
-	MOVD 208(R0), R13
-	CMP $5, R13
-	BGT skip38
-	MOVD 216(R0), R13
-	CMP $5, R13
-	BLE skip39
 	FMOVQ 0(R12), F11
-
-skip39:
-
-skip38:
 	MOVD 0(R0), R12
 	ADD R10, R12, R12
 	VMOV V10.B16, V12.B16
@@ -25949,27 +26417,177 @@ skip38:
 	BNE loop27
 
 skip26:
+
+skip25:
+	CMP $0, R11
+	BEQ skip29
+
+loop30:
+	MOVD 208(R0), R12
+	CMP $0, R12
+	BEQ skip31
+	MOVD R9, R12
+	MOVD 208(R0), R13
+	LSL $2, R13, R13
+	ADD R13, R12, R12
+	ADD R4, R12, R12
+	ADD R4, R12, R12
+	ADD R4, R12, R12
+
+skip31:
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	MOVD R9, R12
+	MOVD 216(R0), R13
+	CMP $0, R13
+	BGT skip32
+	MOVD 224(R0), R13
+	CMP $0, R13
+	BLE skip33
+	FMOVQ 0(R12), F6
+	ADD R4, R12, R12
+
+skip33:
+
+skip32:
+	MOVD 216(R0), R13
+	CMP $1, R13
+	BGT skip34
+	MOVD 224(R0), R13
+	CMP $1, R13
+	BLE skip35
+	FMOVQ 0(R12), F7
+	ADD R4, R12, R12
+
+skip35:
+
+skip34:
+	MOVD 216(R0), R13
+	CMP $2, R13
+	BGT skip36
+	MOVD 224(R0), R13
+	CMP $2, R13
+	BLE skip37
+	FMOVQ 0(R12), F8
+	ADD R4, R12, R12
+
+skip37:
+
+skip36:
+	MOVD 216(R0), R13
+	CMP $3, R13
+	BGT skip38
+	MOVD 224(R0), R13
+	CMP $3, R13
+	BLE skip39
+	FMOVQ 0(R12), F9
+	ADD R4, R12, R12
+
+skip39:
+
+skip38:
+	MOVD 216(R0), R13
+	CMP $4, R13
+	BGT skip40
+	MOVD 224(R0), R13
+	CMP $4, R13
+	BLE skip41
+	FMOVQ 0(R12), F10
+	ADD R4, R12, R12
+
+skip41:
+
+skip40:
+	MOVD 216(R0), R13
+	CMP $5, R13
+	BGT skip42
+	MOVD 224(R0), R13
+	CMP $5, R13
+	BLE skip43
+	FMOVQ 0(R12), F11
+
+skip43:
+
+skip42:
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
+	VMOV V10.B16, V12.B16
+	WORD $0x4e25cd0c // fmla v12.4s, v8.4s, v5.4s
+	WORD $0x4e21cccc // fmla v12.4s, v6.4s, v1.4s
+	FMOVQ F12, 0(R12)
+	ADD R5, R12, R12
+	VMOV V10.B16, V6.B16
+	WORD $0x4e24cd06 // fmla v6.4s, v8.4s, v4.4s
+	VMOV V9.B16, V12.B16
+	WORD $0x4e24ccec // fmla v12.4s, v7.4s, v4.4s
+	VMOV V6.B16, V13.B16
+	WORD $0x4e20cd8d // fmla v13.4s, v12.4s, v0.4s
+	FMOVQ F13, 0(R12)
+	ADD R5, R12, R12
+	WORD $0x4ea0cd86 // fmls v6.4s, v12.4s, v0.4s
+	FMOVQ F6, 0(R12)
+	ADD R5, R12, R12
+	WORD $0x4e23cd0a // fmla v10.4s, v8.4s, v3.4s
+	VMOV V9.B16, V6.B16
+	WORD $0x4e23cce6 // fmla v6.4s, v7.4s, v3.4s
+	VMOV V10.B16, V8.B16
+	WORD $0x4e22ccc8 // fmla v8.4s, v6.4s, v2.4s
+	FMOVQ F8, 0(R12)
+	ADD R5, R12, R12
+	WORD $0x4ea2ccca // fmls v10.4s, v6.4s, v2.4s
+	FMOVQ F10, 0(R12)
+	ADD R5, R12, R12
+	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
+	WORD $0x4e21cceb // fmla v11.4s, v7.4s, v1.4s
+	FMOVQ F11, 0(R12)
+	ADD R5, R12, R12
+	MOVD 192(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R9, R9
+	MOVD 168(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop30
+
+skip29:
 	ADD $16, R7, R7
 	ADD $-4, R8, R8
 	CMP $4, R8
-	BGE loop21
+	BGE loop23
 
-done22:
+done24:
 	CMP $0, R8
-	BLE skip40
+	BLE skip44
 	ADD R7, R1, R8
 	ADD R7, R2, R9
 	MOVD 144(R0), R10
-	MOVD 208(R0), R11
+	MOVD 216(R0), R11
 	MOVD 120(R0), R12
 	ADD R12, R11, R11
 	CMP $0, R11
-	BNE skip41
-	MOVD 216(R0), R11
+	BNE skip45
+	MOVD 224(R0), R11
 	CMP $6, R11
-	BNE skip42
+	BNE skip46
 
-loop43:
+loop47:
+	MOVD 208(R0), R11
+	CMP $0, R11
+	BEQ skip48
+	MOVD R8, R11
+	MOVD 208(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R11, R11
+	ADD R4, R11, R11
+	ADD R4, R11, R11
+	ADD R4, R11, R11
+
+skip48:
 	MOVD R8, R11
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F6
@@ -26093,15 +26711,27 @@ loop43:
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
-	BNE loop43
+	BNE loop47
 
-skip42:
+skip46:
 
-skip41:
+skip45:
 	CMP $0, R10
-	BEQ skip44
+	BEQ skip49
 
-loop45:
+loop50:
+	MOVD 208(R0), R11
+	CMP $0, R11
+	BEQ skip51
+	MOVD R8, R11
+	MOVD 208(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R11, R11
+	ADD R4, R11, R11
+	ADD R4, R11, R11
+	ADD R4, R11, R11
+
+skip51:
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
 	VMOVI $0, V8.B16
@@ -26109,12 +26739,12 @@ loop45:
 	VMOVI $0, V10.B16
 	VMOVI $0, V11.B16
 	MOVD R8, R11
-	MOVD 208(R0), R12
-	CMP $0, R12
-	BGT skip46
 	MOVD 216(R0), R12
 	CMP $0, R12
-	BLE skip47
+	BGT skip52
+	MOVD 224(R0), R12
+	CMP $0, R12
+	BLE skip53
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F6
 	CMP $2, R3
@@ -26124,15 +26754,15 @@ loop45:
 	VLD1.P 4(R25), V6.S[2]
 	ADD R4, R11, R11
 
-skip47:
+skip53:
 
-skip46:
-	MOVD 208(R0), R12
-	CMP $1, R12
-	BGT skip48
+skip52:
 	MOVD 216(R0), R12
 	CMP $1, R12
-	BLE skip49
+	BGT skip54
+	MOVD 224(R0), R12
+	CMP $1, R12
+	BLE skip55
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F7
 	CMP $2, R3
@@ -26142,15 +26772,15 @@ skip46:
 	VLD1.P 4(R25), V7.S[2]
 	ADD R4, R11, R11
 
-skip49:
+skip55:
 
-skip48:
-	MOVD 208(R0), R12
-	CMP $2, R12
-	BGT skip50
+skip54:
 	MOVD 216(R0), R12
 	CMP $2, R12
-	BLE skip51
+	BGT skip56
+	MOVD 224(R0), R12
+	CMP $2, R12
+	BLE skip57
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F8
 	CMP $2, R3
@@ -26160,15 +26790,15 @@ skip48:
 	VLD1.P 4(R25), V8.S[2]
 	ADD R4, R11, R11
 
-skip51:
+skip57:
 
-skip50:
-	MOVD 208(R0), R12
-	CMP $3, R12
-	BGT skip52
+skip56:
 	MOVD 216(R0), R12
 	CMP $3, R12
-	BLE skip53
+	BGT skip58
+	MOVD 224(R0), R12
+	CMP $3, R12
+	BLE skip59
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F9
 	CMP $2, R3
@@ -26178,15 +26808,15 @@ skip50:
 	VLD1.P 4(R25), V9.S[2]
 	ADD R4, R11, R11
 
-skip53:
+skip59:
 
-skip52:
-	MOVD 208(R0), R12
-	CMP $4, R12
-	BGT skip54
+skip58:
 	MOVD 216(R0), R12
 	CMP $4, R12
-	BLE skip55
+	BGT skip60
+	MOVD 224(R0), R12
+	CMP $4, R12
+	BLE skip61
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F10
 	CMP $2, R3
@@ -26196,15 +26826,15 @@ skip52:
 	VLD1.P 4(R25), V10.S[2]
 	ADD R4, R11, R11
 
-skip55:
+skip61:
 
-skip54:
-	MOVD 208(R0), R12
-	CMP $5, R12
-	BGT skip56
+skip60:
 	MOVD 216(R0), R12
 	CMP $5, R12
-	BLE skip57
+	BGT skip62
+	MOVD 224(R0), R12
+	CMP $5, R12
+	BLE skip63
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F11
 	CMP $2, R3
@@ -26213,9 +26843,9 @@ skip54:
 	BEQ 2(PC)
 	VLD1.P 4(R25), V11.S[2]
 
-skip57:
+skip63:
 
-skip56:
+skip62:
 	MOVD 0(R0), R11
 	ADD R9, R11, R11
 	VMOV V10.B16, V12.B16
@@ -26291,12 +26921,12 @@ skip56:
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
-	BNE loop45
+	BNE loop50
 
-skip44:
+skip49:
 	ADD $16, R7, R7
 
-skip40:
+skip44:
 	MOVD 200(R0), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R1
@@ -26338,16 +26968,28 @@ loop2:
 	ADD R7, R1, R9
 	ADD R7, R2, R10
 	MOVD 144(R0), R11
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	MOVD 120(R0), R13
 	ADD R13, R12, R12
 	CMP $0, R12
 	BNE skip4
-	MOVD 216(R0), R12
+	MOVD 224(R0), R12
 	CMP $4, R12
 	BNE skip5
 
 loop6:
+	MOVD 208(R0), R12
+	CMP $0, R12
+	BEQ skip7
+	MOVD R9, R12
+	MOVD 208(R0), R13
+	LSL $2, R13, R13
+	ADD R13, R12, R12
+	ADD R4, R12, R12
+	ADD R4, R12, R12
+	ADD R4, R12, R12
+
+skip7:
 	MOVD R9, R12
 	FMOVQ 0(R12), F4
 	FMOVQ 16(R12), F5
@@ -26461,9 +27103,21 @@ skip5:
 
 skip4:
 	CMP $0, R11
-	BEQ skip7
+	BEQ skip8
 
-loop8:
+loop9:
+	MOVD 208(R0), R12
+	CMP $0, R12
+	BEQ skip10
+	MOVD R9, R12
+	MOVD 208(R0), R13
+	LSL $2, R13, R13
+	ADD R13, R12, R12
+	ADD R4, R12, R12
+	ADD R4, R12, R12
+	ADD R4, R12, R12
+
+skip10:
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
@@ -26481,65 +27135,65 @@ loop8:
 	VMOVI $0, V18.B16
 	VMOVI $0, V19.B16
 	MOVD R9, R12
-	MOVD 208(R0), R13
-	CMP $0, R13
-	BGT skip9
 	MOVD 216(R0), R13
 	CMP $0, R13
-	BLE skip10
+	BGT skip11
+	MOVD 224(R0), R13
+	CMP $0, R13
+	BLE skip12
 	FMOVQ 0(R12), F4
 	FMOVQ 16(R12), F5
 	FMOVQ 32(R12), F6
 	FMOVQ 48(R12), F7
 	ADD R4, R12, R12
 
-skip10:
+skip12:
 
-skip9:
-	MOVD 208(R0), R13
-	CMP $1, R13
-	BGT skip11
+skip11:
 	MOVD 216(R0), R13
 	CMP $1, R13
-	BLE skip12
+	BGT skip13
+	MOVD 224(R0), R13
+	CMP $1, R13
+	BLE skip14
 	FMOVQ 0(R12), F8
 	FMOVQ 16(R12), F9
 	FMOVQ 32(R12), F10
 	FMOVQ 48(R12), F11
 	ADD R4, R12, R12
 
-skip12:
+skip14:
 
-skip11:
-	MOVD 208(R0), R13
-	CMP $2, R13
-	BGT skip13
+skip13:
 	MOVD 216(R0), R13
 	CMP $2, R13
-	BLE skip14
+	BGT skip15
+	MOVD 224(R0), R13
+	CMP $2, R13
+	BLE skip16
 	FMOVQ 0(R12), F12
 	FMOVQ 16(R12), F13
 	FMOVQ 32(R12), F14
 	FMOVQ 48(R12), F15
 	ADD R4, R12, R12
 
-skip14:
+skip16:
 
-skip13:
-	MOVD 208(R0), R13
-	CMP $3, R13
-	BGT skip15
+skip15:
 	MOVD 216(R0), R13
 	CMP $3, R13
-	BLE skip16
+	BGT skip17
+	MOVD 224(R0), R13
+	CMP $3, R13
+	BLE skip18
 	FMOVQ 0(R12), F16
 	FMOVQ 16(R12), F17
 	FMOVQ 32(R12), F18
 	FMOVQ 48(R12), F19
 
-skip16:
+skip18:
 
-skip15:
+skip17:
 	MOVD 0(R0), R12
 	ADD R10, R12, R12
 	FMOVQ F4, 0(R12)
@@ -26627,9 +27281,9 @@ skip15:
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
-	BNE loop8
+	BNE loop9
 
-skip7:
+skip8:
 	ADD $64, R7, R7
 	ADD $-16, R8, R8
 	CMP $16, R8
@@ -26637,154 +27291,46 @@ skip7:
 
 done3:
 	CMP $8, R8
-	BLT done18
+	BLT done20
 
-loop17:
+loop19:
 	ADD R7, R1, R9
 	ADD R7, R2, R10
 	MOVD 144(R0), R11
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	MOVD 120(R0), R13
 	ADD R13, R12, R12
 	CMP $0, R12
-	BNE skip19
-	MOVD 216(R0), R12
+	BNE skip21
+	MOVD 224(R0), R12
 	CMP $4, R12
-	BNE skip20
-
-loop21:
-	MOVD R9, R12
-	FMOVQ 0(R12), F4
-	FMOVQ 16(R12), F5
-	ADD R4, R12, R12
-	FMOVQ 0(R12), F6
-	FMOVQ 16(R12), F7
-	ADD R4, R12, R12
-	FMOVQ 0(R12), F8
-	FMOVQ 16(R12), F9
-	ADD R4, R12, R12
-	FMOVQ 0(R12), F10
-	FMOVQ 16(R12), F11
-	MOVD 0(R0), R12
-	ADD R10, R12, R12
-	FMOVQ F4, 0(R12)
-	FMOVQ F5, 16(R12)
-	ADD R5, R12, R12
-	VMOV V4.B16, V12.B16
-	WORD $0x4e20cd0c // fmla v12.4s, v8.4s, v0.4s
-	VMOV V5.B16, V13.B16
-	WORD $0x4e20cd2d // fmla v13.4s, v9.4s, v0.4s
-	VMOV V6.B16, V14.B16
-	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
-	VMOV V7.B16, V15.B16
-	WORD $0x4e20cd6f // fmla v15.4s, v11.4s, v0.4s
-	VMOV V12.B16, V16.B16
-	WORD $0x4e21cdd0 // fmla v16.4s, v14.4s, v1.4s
-	VMOV V13.B16, V17.B16
-	WORD $0x4e21cdf1 // fmla v17.4s, v15.4s, v1.4s
-	FMOVQ F16, 0(R12)
-	FMOVQ F17, 16(R12)
-	ADD R5, R12, R12
-	WORD $0x4ea1cdcc // fmls v12.4s, v14.4s, v1.4s
-	WORD $0x4ea1cded // fmls v13.4s, v15.4s, v1.4s
-	FMOVQ F12, 0(R12)
-	FMOVQ F13, 16(R12)
-	ADD R5, R12, R12
-	WORD $0x4e23cd04 // fmla v4.4s, v8.4s, v3.4s
-	WORD $0x4e23cd25 // fmla v5.4s, v9.4s, v3.4s
-	WORD $0x4e23cd46 // fmla v6.4s, v10.4s, v3.4s
-	WORD $0x4e23cd67 // fmla v7.4s, v11.4s, v3.4s
-	VMOV V4.B16, V8.B16
-	WORD $0x4e22ccc8 // fmla v8.4s, v6.4s, v2.4s
-	VMOV V5.B16, V9.B16
-	WORD $0x4e22cce9 // fmla v9.4s, v7.4s, v2.4s
-	FMOVQ F8, 0(R12)
-	FMOVQ F9, 16(R12)
-	ADD R5, R12, R12
-	WORD $0x4ea2ccc4 // fmls v4.4s, v6.4s, v2.4s
-	WORD $0x4ea2cce5 // fmls v5.4s, v7.4s, v2.4s
-	FMOVQ F4, 0(R12)
-	FMOVQ F5, 16(R12)
-	ADD R5, R12, R12
-	FMOVQ F10, 0(R12)
-	FMOVQ F11, 16(R12)
-	ADD R5, R12, R12
-	MOVD 192(R0), R12
-	LSL $2, R12, R12
-	ADD R12, R9, R9
-	MOVD 168(R0), R12
-	LSL $2, R12, R12
-	ADD R12, R10, R10
-	SUBS $1, R11
-	BNE loop21
-
-skip20:
-
-skip19:
-	CMP $0, R11
-	BEQ skip22
+	BNE skip22
 
 loop23:
-	VMOVI $0, V4.B16
-	VMOVI $0, V5.B16
-	VMOVI $0, V6.B16
-	VMOVI $0, V7.B16
-	VMOVI $0, V8.B16
-	VMOVI $0, V9.B16
-	VMOVI $0, V10.B16
-	VMOVI $0, V11.B16
+	MOVD 208(R0), R12
+	CMP $0, R12
+	BEQ skip24
 	MOVD R9, R12
 	MOVD 208(R0), R13
-	CMP $0, R13
-	BGT skip24
-	MOVD 216(R0), R13
-	CMP $0, R13
-	BLE skip25
+	LSL $2, R13, R13
+	ADD R13, R12, R12
+	ADD R4, R12, R12
+	ADD R4, R12, R12
+	ADD R4, R12, R12
+
+skip24:
+	MOVD R9, R12
 	FMOVQ 0(R12), F4
 	FMOVQ 16(R12), F5
 	ADD R4, R12, R12
-
-skip25:
-
-skip24:
-	MOVD 208(R0), R13
-	CMP $1, R13
-	BGT skip26
-	MOVD 216(R0), R13
-	CMP $1, R13
-	BLE skip27
 	FMOVQ 0(R12), F6
 	FMOVQ 16(R12), F7
 	ADD R4, R12, R12
-
-skip27:
-
-skip26:
-	MOVD 208(R0), R13
-	CMP $2, R13
-	BGT skip28
-	MOVD 216(R0), R13
-	CMP $2, R13
-	BLE skip29
 	FMOVQ 0(R12), F8
 	FMOVQ 16(R12), F9
 	ADD R4, R12, R12
-
-skip29:
-
-skip28:
-	MOVD 208(R0), R13
-	CMP $3, R13
-	BGT skip30
-	MOVD 216(R0), R13
-	CMP $3, R13
-	BLE skip31
 	FMOVQ 0(R12), F10
 	FMOVQ 16(R12), F11
-
-skip31:
-
-skip30:
 	MOVD 0(R0), R12
 	ADD R10, R12, R12
 	FMOVQ F4, 0(R12)
@@ -26839,131 +27385,181 @@ skip30:
 	BNE loop23
 
 skip22:
-	ADD $32, R7, R7
-	ADD $-8, R8, R8
-	CMP $8, R8
-	BGE loop17
 
-done18:
-	CMP $4, R8
-	BLT done33
+skip21:
+	CMP $0, R11
+	BEQ skip25
 
-loop32:
-	ADD R7, R1, R9
-	ADD R7, R2, R10
-	MOVD 144(R0), R11
+loop26:
 	MOVD 208(R0), R12
-	MOVD 120(R0), R13
-	ADD R13, R12, R12
 	CMP $0, R12
-	BNE skip34
-	MOVD 216(R0), R12
-	CMP $4, R12
-	BNE skip35
-
-loop36:
+	BEQ skip27
 	MOVD R9, R12
+	MOVD 208(R0), R13
+	LSL $2, R13, R13
+	ADD R13, R12, R12
+	ADD R4, R12, R12
+	ADD R4, R12, R12
+	ADD R4, R12, R12
+
+skip27:
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	MOVD R9, R12
+	MOVD 216(R0), R13
+	CMP $0, R13
+	BGT skip28
+	MOVD 224(R0), R13
+	CMP $0, R13
+	BLE skip29
 	FMOVQ 0(R12), F4
+	FMOVQ 16(R12), F5
 	ADD R4, R12, R12
-	FMOVQ 0(R12), F5
-	ADD R4, R12, R12
+
+skip29:
+
+skip28:
+	MOVD 216(R0), R13
+	CMP $1, R13
+	BGT skip30
+	MOVD 224(R0), R13
+	CMP $1, R13
+	BLE skip31
 	FMOVQ 0(R12), F6
+	FMOVQ 16(R12), F7
 	ADD R4, R12, R12
-	FMOVQ 0(R12), F7
-	MOVD 0(R0), R12
-	ADD R10, R12, R12
-	FMOVQ F4, 0(R12)
-	ADD R5, R12, R12
-	VMOV V4.B16, V8.B16
-	WORD $0x4e20ccc8 // fmla v8.4s, v6.4s, v0.4s
-	VMOV V5.B16, V9.B16
-	WORD $0x4e20cce9 // fmla v9.4s, v7.4s, v0.4s
-	VMOV V8.B16, V10.B16
-	WORD $0x4e21cd2a // fmla v10.4s, v9.4s, v1.4s
-	FMOVQ F10, 0(R12)
-	ADD R5, R12, R12
-	WORD $0x4ea1cd28 // fmls v8.4s, v9.4s, v1.4s
-	FMOVQ F8, 0(R12)
-	ADD R5, R12, R12
-	WORD $0x4e23ccc4 // fmla v4.4s, v6.4s, v3.4s
-	WORD $0x4e23cce5 // fmla v5.4s, v7.4s, v3.4s
-	VMOV V4.B16, V6.B16
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	FMOVQ F6, 0(R12)
-	ADD R5, R12, R12
-	WORD $0x4ea2cca4 // fmls v4.4s, v5.4s, v2.4s
-	FMOVQ F4, 0(R12)
-	ADD R5, R12, R12
-	FMOVQ F7, 0(R12)
-	ADD R5, R12, R12
-	MOVD 192(R0), R12
-	LSL $2, R12, R12
-	ADD R12, R9, R9
-	MOVD 168(R0), R12
-	LSL $2, R12, R12
-	ADD R12, R10, R10
-	SUBS $1, R11
-	BNE loop36
+
+skip31:
+
+skip30:
+	MOVD 216(R0), R13
+	CMP $2, R13
+	BGT skip32
+	MOVD 224(R0), R13
+	CMP $2, R13
+	BLE skip33
+	FMOVQ 0(R12), F8
+	FMOVQ 16(R12), F9
+	ADD R4, R12, R12
+
+skip33:
+
+skip32:
+	MOVD 216(R0), R13
+	CMP $3, R13
+	BGT skip34
+	MOVD 224(R0), R13
+	CMP $3, R13
+	BLE skip35
+	FMOVQ 0(R12), F10
+	FMOVQ 16(R12), F11
 
 skip35:
 
 skip34:
-	CMP $0, R11
-	BEQ skip37
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
+	FMOVQ F4, 0(R12)
+	FMOVQ F5, 16(R12)
+	ADD R5, R12, R12
+	VMOV V4.B16, V12.B16
+	WORD $0x4e20cd0c // fmla v12.4s, v8.4s, v0.4s
+	VMOV V5.B16, V13.B16
+	WORD $0x4e20cd2d // fmla v13.4s, v9.4s, v0.4s
+	VMOV V6.B16, V14.B16
+	WORD $0x4e20cd4e // fmla v14.4s, v10.4s, v0.4s
+	VMOV V7.B16, V15.B16
+	WORD $0x4e20cd6f // fmla v15.4s, v11.4s, v0.4s
+	VMOV V12.B16, V16.B16
+	WORD $0x4e21cdd0 // fmla v16.4s, v14.4s, v1.4s
+	VMOV V13.B16, V17.B16
+	WORD $0x4e21cdf1 // fmla v17.4s, v15.4s, v1.4s
+	FMOVQ F16, 0(R12)
+	FMOVQ F17, 16(R12)
+	ADD R5, R12, R12
+	WORD $0x4ea1cdcc // fmls v12.4s, v14.4s, v1.4s
+	WORD $0x4ea1cded // fmls v13.4s, v15.4s, v1.4s
+	FMOVQ F12, 0(R12)
+	FMOVQ F13, 16(R12)
+	ADD R5, R12, R12
+	WORD $0x4e23cd04 // fmla v4.4s, v8.4s, v3.4s
+	WORD $0x4e23cd25 // fmla v5.4s, v9.4s, v3.4s
+	WORD $0x4e23cd46 // fmla v6.4s, v10.4s, v3.4s
+	WORD $0x4e23cd67 // fmla v7.4s, v11.4s, v3.4s
+	VMOV V4.B16, V8.B16
+	WORD $0x4e22ccc8 // fmla v8.4s, v6.4s, v2.4s
+	VMOV V5.B16, V9.B16
+	WORD $0x4e22cce9 // fmla v9.4s, v7.4s, v2.4s
+	FMOVQ F8, 0(R12)
+	FMOVQ F9, 16(R12)
+	ADD R5, R12, R12
+	WORD $0x4ea2ccc4 // fmls v4.4s, v6.4s, v2.4s
+	WORD $0x4ea2cce5 // fmls v5.4s, v7.4s, v2.4s
+	FMOVQ F4, 0(R12)
+	FMOVQ F5, 16(R12)
+	ADD R5, R12, R12
+	FMOVQ F10, 0(R12)
+	FMOVQ F11, 16(R12)
+	ADD R5, R12, R12
+	MOVD 192(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R9, R9
+	MOVD 168(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop26
 
-loop38:
-	VMOVI $0, V4.B16
-	VMOVI $0, V5.B16
-	VMOVI $0, V6.B16
-	VMOVI $0, V7.B16
+skip25:
+	ADD $32, R7, R7
+	ADD $-8, R8, R8
+	CMP $8, R8
+	BGE loop19
+
+done20:
+	CMP $4, R8
+	BLT done37
+
+loop36:
+	ADD R7, R1, R9
+	ADD R7, R2, R10
+	MOVD 144(R0), R11
+	MOVD 216(R0), R12
+	MOVD 120(R0), R13
+	ADD R13, R12, R12
+	CMP $0, R12
+	BNE skip38
+	MOVD 224(R0), R12
+	CMP $4, R12
+	BNE skip39
+
+loop40:
+	MOVD 208(R0), R12
+	CMP $0, R12
+	BEQ skip41
 	MOVD R9, R12
 	MOVD 208(R0), R13
-	CMP $0, R13
-	BGT skip39
-	MOVD 216(R0), R13
-	CMP $0, R13
-	BLE skip40
-	FMOVQ 0(R12), F4
+	LSL $2, R13, R13
+	ADD R13, R12, R12
 	ADD R4, R12, R12
-
-skip40:
-
-skip39:
-	MOVD 208(R0), R13
-	CMP $1, R13
-	BGT skip41
-	MOVD 216(R0), R13
-	CMP $1, R13
-	BLE skip42
-	FMOVQ 0(R12), F5
 	ADD R4, R12, R12
-
-skip42:
+	ADD R4, R12, R12
 
 skip41:
-	MOVD 208(R0), R13
-	CMP $2, R13
-	BGT skip43
-	MOVD 216(R0), R13
-	CMP $2, R13
-	BLE skip44
+	MOVD R9, R12
+	FMOVQ 0(R12), F4
+	ADD R4, R12, R12
+	FMOVQ 0(R12), F5
+	ADD R4, R12, R12
 	FMOVQ 0(R12), F6
 	ADD R4, R12, R12
-
-skip44:
-
-skip43:
-	MOVD 208(R0), R13
-	CMP $3, R13
-	BGT skip45
-	MOVD 216(R0), R13
-	CMP $3, R13
-	BLE skip46
 	FMOVQ 0(R12), F7
-
-skip46:
-
-skip45:
 	MOVD 0(R0), R12
 	ADD R10, R12, R12
 	FMOVQ F4, 0(R12)
@@ -26997,30 +27593,148 @@ skip45:
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
-	BNE loop38
+	BNE loop40
 
-skip37:
+skip39:
+
+skip38:
+	CMP $0, R11
+	BEQ skip42
+
+loop43:
+	MOVD 208(R0), R12
+	CMP $0, R12
+	BEQ skip44
+	MOVD R9, R12
+	MOVD 208(R0), R13
+	LSL $2, R13, R13
+	ADD R13, R12, R12
+	ADD R4, R12, R12
+	ADD R4, R12, R12
+	ADD R4, R12, R12
+
+skip44:
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD R9, R12
+	MOVD 216(R0), R13
+	CMP $0, R13
+	BGT skip45
+	MOVD 224(R0), R13
+	CMP $0, R13
+	BLE skip46
+	FMOVQ 0(R12), F4
+	ADD R4, R12, R12
+
+skip46:
+
+skip45:
+	MOVD 216(R0), R13
+	CMP $1, R13
+	BGT skip47
+	MOVD 224(R0), R13
+	CMP $1, R13
+	BLE skip48
+	FMOVQ 0(R12), F5
+	ADD R4, R12, R12
+
+skip48:
+
+skip47:
+	MOVD 216(R0), R13
+	CMP $2, R13
+	BGT skip49
+	MOVD 224(R0), R13
+	CMP $2, R13
+	BLE skip50
+	FMOVQ 0(R12), F6
+	ADD R4, R12, R12
+
+skip50:
+
+skip49:
+	MOVD 216(R0), R13
+	CMP $3, R13
+	BGT skip51
+	MOVD 224(R0), R13
+	CMP $3, R13
+	BLE skip52
+	FMOVQ 0(R12), F7
+
+skip52:
+
+skip51:
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
+	FMOVQ F4, 0(R12)
+	ADD R5, R12, R12
+	VMOV V4.B16, V8.B16
+	WORD $0x4e20ccc8 // fmla v8.4s, v6.4s, v0.4s
+	VMOV V5.B16, V9.B16
+	WORD $0x4e20cce9 // fmla v9.4s, v7.4s, v0.4s
+	VMOV V8.B16, V10.B16
+	WORD $0x4e21cd2a // fmla v10.4s, v9.4s, v1.4s
+	FMOVQ F10, 0(R12)
+	ADD R5, R12, R12
+	WORD $0x4ea1cd28 // fmls v8.4s, v9.4s, v1.4s
+	FMOVQ F8, 0(R12)
+	ADD R5, R12, R12
+	WORD $0x4e23ccc4 // fmla v4.4s, v6.4s, v3.4s
+	WORD $0x4e23cce5 // fmla v5.4s, v7.4s, v3.4s
+	VMOV V4.B16, V6.B16
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	FMOVQ F6, 0(R12)
+	ADD R5, R12, R12
+	WORD $0x4ea2cca4 // fmls v4.4s, v5.4s, v2.4s
+	FMOVQ F4, 0(R12)
+	ADD R5, R12, R12
+	FMOVQ F7, 0(R12)
+	ADD R5, R12, R12
+	MOVD 192(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R9, R9
+	MOVD 168(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R10, R10
+	SUBS $1, R11
+	BNE loop43
+
+skip42:
 	ADD $16, R7, R7
 	ADD $-4, R8, R8
 	CMP $4, R8
-	BGE loop32
+	BGE loop36
 
-done33:
+done37:
 	CMP $0, R8
-	BLE skip47
+	BLE skip53
 	ADD R7, R1, R8
 	ADD R7, R2, R9
 	MOVD 144(R0), R10
-	MOVD 208(R0), R11
+	MOVD 216(R0), R11
 	MOVD 120(R0), R12
 	ADD R12, R11, R11
 	CMP $0, R11
-	BNE skip48
-	MOVD 216(R0), R11
+	BNE skip54
+	MOVD 224(R0), R11
 	CMP $4, R11
-	BNE skip49
+	BNE skip55
 
-loop50:
+loop56:
+	MOVD 208(R0), R11
+	CMP $0, R11
+	BEQ skip57
+	MOVD R8, R11
+	MOVD 208(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R11, R11
+	ADD R4, R11, R11
+	ADD R4, R11, R11
+	ADD R4, R11, R11
+
+skip57:
 	MOVD R8, R11
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F4
@@ -27122,26 +27836,38 @@ loop50:
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
-	BNE loop50
+	BNE loop56
 
-skip49:
+skip55:
 
-skip48:
+skip54:
 	CMP $0, R10
-	BEQ skip51
+	BEQ skip58
 
-loop52:
+loop59:
+	MOVD 208(R0), R11
+	CMP $0, R11
+	BEQ skip60
+	MOVD R8, R11
+	MOVD 208(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R11, R11
+	ADD R4, R11, R11
+	ADD R4, R11, R11
+	ADD R4, R11, R11
+
+skip60:
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
 	MOVD R8, R11
-	MOVD 208(R0), R12
-	CMP $0, R12
-	BGT skip53
 	MOVD 216(R0), R12
 	CMP $0, R12
-	BLE skip54
+	BGT skip61
+	MOVD 224(R0), R12
+	CMP $0, R12
+	BLE skip62
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F4
 	CMP $2, R3
@@ -27151,15 +27877,15 @@ loop52:
 	VLD1.P 4(R25), V4.S[2]
 	ADD R4, R11, R11
 
-skip54:
+skip62:
 
-skip53:
-	MOVD 208(R0), R12
-	CMP $1, R12
-	BGT skip55
+skip61:
 	MOVD 216(R0), R12
 	CMP $1, R12
-	BLE skip56
+	BGT skip63
+	MOVD 224(R0), R12
+	CMP $1, R12
+	BLE skip64
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F5
 	CMP $2, R3
@@ -27169,15 +27895,15 @@ skip53:
 	VLD1.P 4(R25), V5.S[2]
 	ADD R4, R11, R11
 
-skip56:
+skip64:
 
-skip55:
-	MOVD 208(R0), R12
-	CMP $2, R12
-	BGT skip57
+skip63:
 	MOVD 216(R0), R12
 	CMP $2, R12
-	BLE skip58
+	BGT skip65
+	MOVD 224(R0), R12
+	CMP $2, R12
+	BLE skip66
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F6
 	CMP $2, R3
@@ -27187,15 +27913,15 @@ skip55:
 	VLD1.P 4(R25), V6.S[2]
 	ADD R4, R11, R11
 
-skip58:
+skip66:
 
-skip57:
-	MOVD 208(R0), R12
-	CMP $3, R12
-	BGT skip59
+skip65:
 	MOVD 216(R0), R12
 	CMP $3, R12
-	BLE skip60
+	BGT skip67
+	MOVD 224(R0), R12
+	CMP $3, R12
+	BLE skip68
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F7
 	CMP $2, R3
@@ -27204,9 +27930,9 @@ skip57:
 	BEQ 2(PC)
 	VLD1.P 4(R25), V7.S[2]
 
-skip60:
+skip68:
 
-skip59:
+skip67:
 	MOVD 0(R0), R11
 	ADD R9, R11, R11
 	MOVD $0(R11), R25
@@ -27276,12 +28002,12 @@ skip59:
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
-	BNE loop52
+	BNE loop59
 
-skip51:
+skip58:
 	ADD $16, R7, R7
 
-skip47:
+skip53:
 	MOVD 200(R0), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R1
@@ -28099,7 +28825,7 @@ loop2:
 	ADD R7, R1, R9
 	ADD R7, R2, R10
 	MOVD 144(R0), R11
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	MOVD 120(R0), R13
 	ADD R13, R12, R12
 	MOVD 56(R0), R13
@@ -28110,7 +28836,7 @@ loop2:
 	ADD R13, R12, R12
 	CMP $0, R12
 	BNE skip4
-	MOVD 216(R0), R12
+	MOVD 224(R0), R12
 	CMP $4, R12
 	BNE skip5
 
@@ -28200,6 +28926,19 @@ loop6:
 	WORD $0x4e24cdb5 // fmla v21.4s, v13.4s, v4.4s
 	WORD $0x4e24cdd6 // fmla v22.4s, v14.4s, v4.4s
 	WORD $0x4e24cdf7 // fmla v23.4s, v15.4s, v4.4s
+	MOVD 208(R0), R12
+	CMP $0, R12
+	BEQ skip7
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
+	MOVD 208(R0), R13
+	LSL $2, R13, R13
+	ADD R13, R12, R12
+	ADD R5, R12, R12
+	ADD R5, R12, R12
+	ADD R5, R12, R12
+
+skip7:
 	MOVD 0(R0), R12
 	ADD R10, R12, R12
 	FMOVQ F0, 0(R12)
@@ -28234,9 +28973,9 @@ skip5:
 
 skip4:
 	CMP $0, R11
-	BEQ skip7
+	BEQ skip8
 
-loop8:
+loop9:
 	MOVD R9, R12
 	FMOVQ 0(R12), F0
 	FMOVQ 16(R12), F1
@@ -28324,7 +29063,7 @@ loop8:
 	WORD $0x4e24cdf7 // fmla v23.4s, v15.4s, v4.4s
 	MOVD 56(R0), R12
 	CMP $0, R12
-	BEQ skip9
+	BEQ skip10
 	MOVD 48(R0), R12
 	ADD R7, R12, R12
 	FMOVQ 0(R12), F4
@@ -28348,18 +29087,31 @@ loop8:
 	WORD $0x4e26d6d6 // fadd v22.4s, v22.4s, v6.4s
 	WORD $0x4e27d6f7 // fadd v23.4s, v23.4s, v7.4s
 
-skip9:
+skip10:
 	MOVD 80(R0), R12
 	CMP $0, R12
-	BEQ skip10
+	BEQ skip11
+	MOVD 208(R0), R12
+	CMP $0, R12
+	BEQ skip12
 	MOVD 72(R0), R12
 	ADD R10, R12, R12
 	MOVD 208(R0), R13
-	CMP $0, R13
-	BGT skip11
+	LSL $2, R13, R13
+	ADD R13, R12, R12
+	ADD R5, R12, R12
+	ADD R5, R12, R12
+	ADD R5, R12, R12
+
+skip12:
+	MOVD 72(R0), R12
+	ADD R10, R12, R12
 	MOVD 216(R0), R13
 	CMP $0, R13
-	BLE skip12
+	BGT skip13
+	MOVD 224(R0), R13
+	CMP $0, R13
+	BLE skip14
 	FMOVQ 0(R12), F4
 	FMOVQ 16(R12), F5
 	FMOVQ 32(R12), F6
@@ -28370,15 +29122,15 @@ skip9:
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 	ADD R5, R12, R12
 
-skip12:
+skip14:
 
-skip11:
-	MOVD 208(R0), R13
-	CMP $1, R13
-	BGT skip13
+skip13:
 	MOVD 216(R0), R13
 	CMP $1, R13
-	BLE skip14
+	BGT skip15
+	MOVD 224(R0), R13
+	CMP $1, R13
+	BLE skip16
 	FMOVQ 0(R12), F4
 	FMOVQ 16(R12), F5
 	FMOVQ 32(R12), F6
@@ -28389,15 +29141,15 @@ skip11:
 	WORD $0x4e27d508 // fadd v8.4s, v8.4s, v7.4s
 	ADD R5, R12, R12
 
-skip14:
+skip16:
 
-skip13:
-	MOVD 208(R0), R13
-	CMP $2, R13
-	BGT skip15
+skip15:
 	MOVD 216(R0), R13
 	CMP $2, R13
-	BLE skip16
+	BGT skip17
+	MOVD 224(R0), R13
+	CMP $2, R13
+	BLE skip18
 	FMOVQ 0(R12), F4
 	FMOVQ 16(R12), F5
 	FMOVQ 32(R12), F6
@@ -28408,15 +29160,15 @@ skip13:
 	WORD $0x4e27d610 // fadd v16.4s, v16.4s, v7.4s
 	ADD R5, R12, R12
 
-skip16:
+skip18:
 
-skip15:
-	MOVD 208(R0), R13
-	CMP $3, R13
-	BGT skip17
+skip17:
 	MOVD 216(R0), R13
 	CMP $3, R13
-	BLE skip18
+	BGT skip19
+	MOVD 224(R0), R13
+	CMP $3, R13
+	BLE skip20
 	FMOVQ 0(R12), F4
 	FMOVQ 16(R12), F5
 	FMOVQ 32(R12), F6
@@ -28426,14 +29178,14 @@ skip15:
 	WORD $0x4e26d6d6 // fadd v22.4s, v22.4s, v6.4s
 	WORD $0x4e27d6f7 // fadd v23.4s, v23.4s, v7.4s
 
-skip18:
+skip20:
 
-skip17:
+skip19:
 
-skip10:
+skip11:
 	MOVD 120(R0), R12
 	CMP $0, R12
-	BEQ skip19
+	BEQ skip21
 	VMOVI $0, V4.B16
 	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
 	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
@@ -28453,7 +29205,7 @@ skip10:
 	WORD $0x4e24f6f7 // fmax v23.4s, v23.4s, v4.4s
 	MOVD 120(R0), R12
 	CMP $2, R12
-	BNE skip20
+	BNE skip22
 	FMOVS 128(R0), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4ea4f400 // fmin v0.4s, v0.4s, v4.4s
@@ -28473,21 +29225,34 @@ skip10:
 	WORD $0x4ea4f6d6 // fmin v22.4s, v22.4s, v4.4s
 	WORD $0x4ea4f6f7 // fmin v23.4s, v23.4s, v4.4s
 
-skip20:
+skip22:
 
-skip19:
+skip21:
 	MOVD 104(R0), R12
 	CMP $0, R12
-	BEQ skip21
+	BEQ skip23
 	VMOVI $0, V4.B16
+	MOVD 208(R0), R12
+	CMP $0, R12
+	BEQ skip24
 	MOVD 96(R0), R12
 	ADD R10, R12, R12
 	MOVD 208(R0), R13
-	CMP $0, R13
-	BGT skip22
+	LSL $2, R13, R13
+	ADD R13, R12, R12
+	ADD R5, R12, R12
+	ADD R5, R12, R12
+	ADD R5, R12, R12
+
+skip24:
+	MOVD 96(R0), R12
+	ADD R10, R12, R12
 	MOVD 216(R0), R13
 	CMP $0, R13
-	BLE skip23
+	BGT skip25
+	MOVD 224(R0), R13
+	CMP $0, R13
+	BLE skip26
 	FMOVQ 0(R12), F5
 	FMOVQ 16(R12), F6
 	FMOVQ 32(R12), F7
@@ -28502,15 +29267,15 @@ skip19:
 	WORD $0x6eac1c83 // bit v3.16b, v4.16b, v12.16b
 	ADD R5, R12, R12
 
-skip23:
+skip26:
 
-skip22:
-	MOVD 208(R0), R13
-	CMP $1, R13
-	BGT skip24
+skip25:
 	MOVD 216(R0), R13
 	CMP $1, R13
-	BLE skip25
+	BGT skip27
+	MOVD 224(R0), R13
+	CMP $1, R13
+	BLE skip28
 	FMOVQ 0(R12), F5
 	FMOVQ 16(R12), F6
 	FMOVQ 32(R12), F7
@@ -28525,15 +29290,15 @@ skip22:
 	WORD $0x6eac1c88 // bit v8.16b, v4.16b, v12.16b
 	ADD R5, R12, R12
 
-skip25:
+skip28:
 
-skip24:
-	MOVD 208(R0), R13
-	CMP $2, R13
-	BGT skip26
+skip27:
 	MOVD 216(R0), R13
 	CMP $2, R13
-	BLE skip27
+	BGT skip29
+	MOVD 224(R0), R13
+	CMP $2, R13
+	BLE skip30
 	FMOVQ 0(R12), F5
 	FMOVQ 16(R12), F6
 	FMOVQ 32(R12), F7
@@ -28548,15 +29313,15 @@ skip24:
 	WORD $0x6eac1c90 // bit v16.16b, v4.16b, v12.16b
 	ADD R5, R12, R12
 
-skip27:
+skip30:
 
-skip26:
-	MOVD 208(R0), R13
-	CMP $3, R13
-	BGT skip28
+skip29:
 	MOVD 216(R0), R13
 	CMP $3, R13
-	BLE skip29
+	BGT skip31
+	MOVD 224(R0), R13
+	CMP $3, R13
+	BLE skip32
 	FMOVQ 0(R12), F5
 	FMOVQ 16(R12), F6
 	FMOVQ 32(R12), F7
@@ -28570,72 +29335,85 @@ skip26:
 	WORD $0x6ea71c96 // bit v22.16b, v4.16b, v7.16b
 	WORD $0x6eac1c97 // bit v23.16b, v4.16b, v12.16b
 
-skip29:
+skip32:
 
-skip28:
+skip31:
 
-skip21:
+skip23:
+	MOVD 208(R0), R12
+	CMP $0, R12
+	BEQ skip33
 	MOVD 0(R0), R12
 	ADD R10, R12, R12
 	MOVD 208(R0), R13
-	CMP $0, R13
-	BGT skip30
+	LSL $2, R13, R13
+	ADD R13, R12, R12
+	ADD R5, R12, R12
+	ADD R5, R12, R12
+	ADD R5, R12, R12
+
+skip33:
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
 	MOVD 216(R0), R13
 	CMP $0, R13
-	BLE skip31
+	BGT skip34
+	MOVD 224(R0), R13
+	CMP $0, R13
+	BLE skip35
 	FMOVQ F0, 0(R12)
 	FMOVQ F1, 16(R12)
 	FMOVQ F2, 32(R12)
 	FMOVQ F3, 48(R12)
 	ADD R5, R12, R12
 
-skip31:
+skip35:
 
-skip30:
-	MOVD 208(R0), R13
-	CMP $1, R13
-	BGT skip32
+skip34:
 	MOVD 216(R0), R13
 	CMP $1, R13
-	BLE skip33
+	BGT skip36
+	MOVD 224(R0), R13
+	CMP $1, R13
+	BLE skip37
 	FMOVQ F9, 0(R12)
 	FMOVQ F10, 16(R12)
 	FMOVQ F11, 32(R12)
 	FMOVQ F8, 48(R12)
 	ADD R5, R12, R12
 
-skip33:
+skip37:
 
-skip32:
-	MOVD 208(R0), R13
-	CMP $2, R13
-	BGT skip34
+skip36:
 	MOVD 216(R0), R13
 	CMP $2, R13
-	BLE skip35
+	BGT skip38
+	MOVD 224(R0), R13
+	CMP $2, R13
+	BLE skip39
 	FMOVQ F24, 0(R12)
 	FMOVQ F25, 16(R12)
 	FMOVQ F26, 32(R12)
 	FMOVQ F16, 48(R12)
 	ADD R5, R12, R12
 
-skip35:
+skip39:
 
-skip34:
-	MOVD 208(R0), R13
-	CMP $3, R13
-	BGT skip36
+skip38:
 	MOVD 216(R0), R13
 	CMP $3, R13
-	BLE skip37
+	BGT skip40
+	MOVD 224(R0), R13
+	CMP $3, R13
+	BLE skip41
 	FMOVQ F20, 0(R12)
 	FMOVQ F21, 16(R12)
 	FMOVQ F22, 32(R12)
 	FMOVQ F23, 48(R12)
 
-skip37:
+skip41:
 
-skip36:
+skip40:
 	MOVD 192(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R9, R9
@@ -28643,9 +29421,9 @@ skip36:
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
-	BNE loop8
+	BNE loop9
 
-skip7:
+skip8:
 	ADD $64, R7, R7
 	ADD $-16, R8, R8
 	CMP $16, R8
@@ -28653,13 +29431,13 @@ skip7:
 
 done3:
 	CMP $8, R8
-	BLT done39
+	BLT done43
 
-loop38:
+loop42:
 	ADD R7, R1, R9
 	ADD R7, R2, R10
 	MOVD 144(R0), R11
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	MOVD 120(R0), R13
 	ADD R13, R12, R12
 	MOVD 56(R0), R13
@@ -28669,12 +29447,12 @@ loop38:
 	MOVD 104(R0), R13
 	ADD R13, R12, R12
 	CMP $0, R12
-	BNE skip40
-	MOVD 216(R0), R12
+	BNE skip44
+	MOVD 224(R0), R12
 	CMP $4, R12
-	BNE skip41
+	BNE skip45
 
-loop42:
+loop46:
 	MOVD R9, R12
 	FMOVQ 0(R12), F0
 	FMOVQ 16(R12), F1
@@ -28724,6 +29502,19 @@ loop42:
 	FMOVQ 1408(R24), F2
 	WORD $0x4e22ccca // fmla v10.4s, v6.4s, v2.4s
 	WORD $0x4e22cceb // fmla v11.4s, v7.4s, v2.4s
+	MOVD 208(R0), R12
+	CMP $0, R12
+	BEQ skip47
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
+	MOVD 208(R0), R13
+	LSL $2, R13, R13
+	ADD R13, R12, R12
+	ADD R5, R12, R12
+	ADD R5, R12, R12
+	ADD R5, R12, R12
+
+skip47:
 	MOVD 0(R0), R12
 	ADD R10, R12, R12
 	FMOVQ F0, 0(R12)
@@ -28744,15 +29535,15 @@ loop42:
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
-	BNE loop42
+	BNE loop46
 
-skip41:
+skip45:
 
-skip40:
+skip44:
 	CMP $0, R11
-	BEQ skip43
+	BEQ skip48
 
-loop44:
+loop49:
 	MOVD R9, R12
 	FMOVQ 0(R12), F0
 	FMOVQ 16(R12), F1
@@ -28804,7 +29595,7 @@ loop44:
 	WORD $0x4e22cceb // fmla v11.4s, v7.4s, v2.4s
 	MOVD 56(R0), R12
 	CMP $0, R12
-	BEQ skip45
+	BEQ skip50
 	MOVD 48(R0), R12
 	ADD R7, R12, R12
 	FMOVQ 0(R12), F2
@@ -28818,76 +29609,89 @@ loop44:
 	WORD $0x4e22d54a // fadd v10.4s, v10.4s, v2.4s
 	WORD $0x4e23d56b // fadd v11.4s, v11.4s, v3.4s
 
-skip45:
+skip50:
 	MOVD 80(R0), R12
 	CMP $0, R12
-	BEQ skip46
+	BEQ skip51
+	MOVD 208(R0), R12
+	CMP $0, R12
+	BEQ skip52
 	MOVD 72(R0), R12
 	ADD R10, R12, R12
 	MOVD 208(R0), R13
-	CMP $0, R13
-	BGT skip47
+	LSL $2, R13, R13
+	ADD R13, R12, R12
+	ADD R5, R12, R12
+	ADD R5, R12, R12
+	ADD R5, R12, R12
+
+skip52:
+	MOVD 72(R0), R12
+	ADD R10, R12, R12
 	MOVD 216(R0), R13
 	CMP $0, R13
-	BLE skip48
+	BGT skip53
+	MOVD 224(R0), R13
+	CMP $0, R13
+	BLE skip54
 	FMOVQ 0(R12), F2
 	FMOVQ 16(R12), F3
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 	ADD R5, R12, R12
 
-skip48:
+skip54:
 
-skip47:
-	MOVD 208(R0), R13
-	CMP $1, R13
-	BGT skip49
+skip53:
 	MOVD 216(R0), R13
 	CMP $1, R13
-	BLE skip50
+	BGT skip55
+	MOVD 224(R0), R13
+	CMP $1, R13
+	BLE skip56
 	FMOVQ 0(R12), F2
 	FMOVQ 16(R12), F3
 	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
 	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
 	ADD R5, R12, R12
 
-skip50:
+skip56:
 
-skip49:
-	MOVD 208(R0), R13
-	CMP $2, R13
-	BGT skip51
+skip55:
 	MOVD 216(R0), R13
 	CMP $2, R13
-	BLE skip52
+	BGT skip57
+	MOVD 224(R0), R13
+	CMP $2, R13
+	BLE skip58
 	FMOVQ 0(R12), F2
 	FMOVQ 16(R12), F3
 	WORD $0x4e22d58c // fadd v12.4s, v12.4s, v2.4s
 	WORD $0x4e23d508 // fadd v8.4s, v8.4s, v3.4s
 	ADD R5, R12, R12
 
-skip52:
+skip58:
 
-skip51:
-	MOVD 208(R0), R13
-	CMP $3, R13
-	BGT skip53
+skip57:
 	MOVD 216(R0), R13
 	CMP $3, R13
-	BLE skip54
+	BGT skip59
+	MOVD 224(R0), R13
+	CMP $3, R13
+	BLE skip60
 	FMOVQ 0(R12), F2
 	FMOVQ 16(R12), F3
 	WORD $0x4e22d54a // fadd v10.4s, v10.4s, v2.4s
 	WORD $0x4e23d56b // fadd v11.4s, v11.4s, v3.4s
 
-skip54:
+skip60:
 
-skip53:
+skip59:
 
-skip46:
+skip51:
 	MOVD 120(R0), R12
 	CMP $0, R12
-	BEQ skip55
+	BEQ skip61
 	VMOVI $0, V2.B16
 	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
 	WORD $0x4e22f421 // fmax v1.4s, v1.4s, v2.4s
@@ -28899,7 +29703,7 @@ skip46:
 	WORD $0x4e22f56b // fmax v11.4s, v11.4s, v2.4s
 	MOVD 120(R0), R12
 	CMP $2, R12
-	BNE skip56
+	BNE skip62
 	FMOVS 128(R0), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4ea2f400 // fmin v0.4s, v0.4s, v2.4s
@@ -28911,21 +29715,34 @@ skip46:
 	WORD $0x4ea2f54a // fmin v10.4s, v10.4s, v2.4s
 	WORD $0x4ea2f56b // fmin v11.4s, v11.4s, v2.4s
 
-skip56:
+skip62:
 
-skip55:
+skip61:
 	MOVD 104(R0), R12
 	CMP $0, R12
-	BEQ skip57
+	BEQ skip63
 	VMOVI $0, V2.B16
+	MOVD 208(R0), R12
+	CMP $0, R12
+	BEQ skip64
 	MOVD 96(R0), R12
 	ADD R10, R12, R12
 	MOVD 208(R0), R13
-	CMP $0, R13
-	BGT skip58
+	LSL $2, R13, R13
+	ADD R13, R12, R12
+	ADD R5, R12, R12
+	ADD R5, R12, R12
+	ADD R5, R12, R12
+
+skip64:
+	MOVD 96(R0), R12
+	ADD R10, R12, R12
 	MOVD 216(R0), R13
 	CMP $0, R13
-	BLE skip59
+	BGT skip65
+	MOVD 224(R0), R13
+	CMP $0, R13
+	BLE skip66
 	FMOVQ 0(R12), F3
 	FMOVQ 16(R12), F6
 	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
@@ -28934,15 +29751,15 @@ skip55:
 	WORD $0x6ea61c41 // bit v1.16b, v2.16b, v6.16b
 	ADD R5, R12, R12
 
-skip59:
+skip66:
 
-skip58:
-	MOVD 208(R0), R13
-	CMP $1, R13
-	BGT skip60
+skip65:
 	MOVD 216(R0), R13
 	CMP $1, R13
-	BLE skip61
+	BGT skip67
+	MOVD 224(R0), R13
+	CMP $1, R13
+	BLE skip68
 	FMOVQ 0(R12), F3
 	FMOVQ 16(R12), F6
 	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
@@ -28951,15 +29768,15 @@ skip58:
 	WORD $0x6ea61c44 // bit v4.16b, v2.16b, v6.16b
 	ADD R5, R12, R12
 
-skip61:
+skip68:
 
-skip60:
-	MOVD 208(R0), R13
-	CMP $2, R13
-	BGT skip62
+skip67:
 	MOVD 216(R0), R13
 	CMP $2, R13
-	BLE skip63
+	BGT skip69
+	MOVD 224(R0), R13
+	CMP $2, R13
+	BLE skip70
 	FMOVQ 0(R12), F3
 	FMOVQ 16(R12), F6
 	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
@@ -28968,15 +29785,15 @@ skip60:
 	WORD $0x6ea61c48 // bit v8.16b, v2.16b, v6.16b
 	ADD R5, R12, R12
 
-skip63:
+skip70:
 
-skip62:
-	MOVD 208(R0), R13
-	CMP $3, R13
-	BGT skip64
+skip69:
 	MOVD 216(R0), R13
 	CMP $3, R13
-	BLE skip65
+	BGT skip71
+	MOVD 224(R0), R13
+	CMP $3, R13
+	BLE skip72
 	FMOVQ 0(R12), F3
 	FMOVQ 16(R12), F6
 	WORD $0x6e23e443 // fcmge v3.4s, v2.4s, v3.4s
@@ -28984,64 +29801,77 @@ skip62:
 	WORD $0x6ea31c4a // bit v10.16b, v2.16b, v3.16b
 	WORD $0x6ea61c4b // bit v11.16b, v2.16b, v6.16b
 
-skip65:
+skip72:
 
-skip64:
+skip71:
 
-skip57:
+skip63:
+	MOVD 208(R0), R12
+	CMP $0, R12
+	BEQ skip73
 	MOVD 0(R0), R12
 	ADD R10, R12, R12
 	MOVD 208(R0), R13
-	CMP $0, R13
-	BGT skip66
+	LSL $2, R13, R13
+	ADD R13, R12, R12
+	ADD R5, R12, R12
+	ADD R5, R12, R12
+	ADD R5, R12, R12
+
+skip73:
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
 	MOVD 216(R0), R13
 	CMP $0, R13
-	BLE skip67
+	BGT skip74
+	MOVD 224(R0), R13
+	CMP $0, R13
+	BLE skip75
 	FMOVQ F0, 0(R12)
 	FMOVQ F1, 16(R12)
 	ADD R5, R12, R12
 
-skip67:
+skip75:
 
-skip66:
-	MOVD 208(R0), R13
-	CMP $1, R13
-	BGT skip68
+skip74:
 	MOVD 216(R0), R13
 	CMP $1, R13
-	BLE skip69
+	BGT skip76
+	MOVD 224(R0), R13
+	CMP $1, R13
+	BLE skip77
 	FMOVQ F5, 0(R12)
 	FMOVQ F4, 16(R12)
 	ADD R5, R12, R12
 
-skip69:
+skip77:
 
-skip68:
-	MOVD 208(R0), R13
-	CMP $2, R13
-	BGT skip70
+skip76:
 	MOVD 216(R0), R13
 	CMP $2, R13
-	BLE skip71
+	BGT skip78
+	MOVD 224(R0), R13
+	CMP $2, R13
+	BLE skip79
 	FMOVQ F12, 0(R12)
 	FMOVQ F8, 16(R12)
 	ADD R5, R12, R12
 
-skip71:
+skip79:
 
-skip70:
-	MOVD 208(R0), R13
-	CMP $3, R13
-	BGT skip72
+skip78:
 	MOVD 216(R0), R13
 	CMP $3, R13
-	BLE skip73
+	BGT skip80
+	MOVD 224(R0), R13
+	CMP $3, R13
+	BLE skip81
 	FMOVQ F10, 0(R12)
 	FMOVQ F11, 16(R12)
 
-skip73:
+skip81:
 
-skip72:
+skip80:
 	MOVD 192(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R9, R9
@@ -29049,23 +29879,23 @@ skip72:
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
-	BNE loop44
+	BNE loop49
 
-skip43:
+skip48:
 	ADD $32, R7, R7
 	ADD $-8, R8, R8
 	CMP $8, R8
-	BGE loop38
+	BGE loop42
 
-done39:
+done43:
 	CMP $4, R8
-	BLT done75
+	BLT done83
 
-loop74:
+loop82:
 	ADD R7, R1, R9
 	ADD R7, R2, R10
 	MOVD 144(R0), R11
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	MOVD 120(R0), R13
 	ADD R13, R12, R12
 	MOVD 56(R0), R13
@@ -29075,12 +29905,12 @@ loop74:
 	MOVD 104(R0), R13
 	ADD R13, R12, R12
 	CMP $0, R12
-	BNE skip76
-	MOVD 216(R0), R12
+	BNE skip84
+	MOVD 224(R0), R12
 	CMP $4, R12
-	BNE skip77
+	BNE skip85
 
-loop78:
+loop86:
 	MOVD R9, R12
 	FMOVQ 0(R12), F0
 	ADD R4, R12, R12
@@ -29112,6 +29942,19 @@ loop78:
 	WORD $0x4e26cc25 // fmla v5.4s, v1.4s, v6.4s
 	FMOVQ 1408(R24), F1
 	WORD $0x4e21cc65 // fmla v5.4s, v3.4s, v1.4s
+	MOVD 208(R0), R12
+	CMP $0, R12
+	BEQ skip87
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
+	MOVD 208(R0), R13
+	LSL $2, R13, R13
+	ADD R13, R12, R12
+	ADD R5, R12, R12
+	ADD R5, R12, R12
+	ADD R5, R12, R12
+
+skip87:
 	MOVD 0(R0), R12
 	ADD R10, R12, R12
 	FMOVQ F0, 0(R12)
@@ -29128,15 +29971,15 @@ loop78:
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
-	BNE loop78
+	BNE loop86
 
-skip77:
+skip85:
 
-skip76:
+skip84:
 	CMP $0, R11
-	BEQ skip79
+	BEQ skip88
 
-loop80:
+loop89:
 	MOVD R9, R12
 	FMOVQ 0(R12), F0
 	ADD R4, R12, R12
@@ -29170,7 +30013,7 @@ loop80:
 	WORD $0x4e21cc65 // fmla v5.4s, v3.4s, v1.4s
 	MOVD 56(R0), R12
 	CMP $0, R12
-	BEQ skip81
+	BEQ skip90
 	MOVD 48(R0), R12
 	ADD R7, R12, R12
 	FMOVQ 0(R12), F1
@@ -29179,68 +30022,81 @@ loop80:
 	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
 	WORD $0x4e21d4a5 // fadd v5.4s, v5.4s, v1.4s
 
-skip81:
+skip90:
 	MOVD 80(R0), R12
 	CMP $0, R12
-	BEQ skip82
+	BEQ skip91
+	MOVD 208(R0), R12
+	CMP $0, R12
+	BEQ skip92
 	MOVD 72(R0), R12
 	ADD R10, R12, R12
 	MOVD 208(R0), R13
-	CMP $0, R13
-	BGT skip83
+	LSL $2, R13, R13
+	ADD R13, R12, R12
+	ADD R5, R12, R12
+	ADD R5, R12, R12
+	ADD R5, R12, R12
+
+skip92:
+	MOVD 72(R0), R12
+	ADD R10, R12, R12
 	MOVD 216(R0), R13
 	CMP $0, R13
-	BLE skip84
+	BGT skip93
+	MOVD 224(R0), R13
+	CMP $0, R13
+	BLE skip94
 	FMOVQ 0(R12), F1
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 	ADD R5, R12, R12
 
-skip84:
+skip94:
 
-skip83:
-	MOVD 208(R0), R13
-	CMP $1, R13
-	BGT skip85
+skip93:
 	MOVD 216(R0), R13
 	CMP $1, R13
-	BLE skip86
+	BGT skip95
+	MOVD 224(R0), R13
+	CMP $1, R13
+	BLE skip96
 	FMOVQ 0(R12), F1
 	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
 	ADD R5, R12, R12
 
-skip86:
+skip96:
 
-skip85:
-	MOVD 208(R0), R13
-	CMP $2, R13
-	BGT skip87
+skip95:
 	MOVD 216(R0), R13
 	CMP $2, R13
-	BLE skip88
+	BGT skip97
+	MOVD 224(R0), R13
+	CMP $2, R13
+	BLE skip98
 	FMOVQ 0(R12), F1
 	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
 	ADD R5, R12, R12
 
-skip88:
+skip98:
 
-skip87:
-	MOVD 208(R0), R13
-	CMP $3, R13
-	BGT skip89
+skip97:
 	MOVD 216(R0), R13
 	CMP $3, R13
-	BLE skip90
+	BGT skip99
+	MOVD 224(R0), R13
+	CMP $3, R13
+	BLE skip100
 	FMOVQ 0(R12), F1
 	WORD $0x4e21d4a5 // fadd v5.4s, v5.4s, v1.4s
 
-skip90:
+skip100:
 
-skip89:
+skip99:
 
-skip82:
+skip91:
 	MOVD 120(R0), R12
 	CMP $0, R12
-	BEQ skip91
+	BEQ skip101
 	VMOVI $0, V1.B16
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
 	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
@@ -29248,7 +30104,7 @@ skip82:
 	WORD $0x4e21f4a5 // fmax v5.4s, v5.4s, v1.4s
 	MOVD 120(R0), R12
 	CMP $2, R12
-	BNE skip92
+	BNE skip102
 	FMOVS 128(R0), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
@@ -29256,121 +30112,147 @@ skip82:
 	WORD $0x4ea1f484 // fmin v4.4s, v4.4s, v1.4s
 	WORD $0x4ea1f4a5 // fmin v5.4s, v5.4s, v1.4s
 
-skip92:
+skip102:
 
-skip91:
+skip101:
 	MOVD 104(R0), R12
 	CMP $0, R12
-	BEQ skip93
+	BEQ skip103
 	VMOVI $0, V1.B16
+	MOVD 208(R0), R12
+	CMP $0, R12
+	BEQ skip104
 	MOVD 96(R0), R12
 	ADD R10, R12, R12
 	MOVD 208(R0), R13
-	CMP $0, R13
-	BGT skip94
+	LSL $2, R13, R13
+	ADD R13, R12, R12
+	ADD R5, R12, R12
+	ADD R5, R12, R12
+	ADD R5, R12, R12
+
+skip104:
+	MOVD 96(R0), R12
+	ADD R10, R12, R12
 	MOVD 216(R0), R13
 	CMP $0, R13
-	BLE skip95
+	BGT skip105
+	MOVD 224(R0), R13
+	CMP $0, R13
+	BLE skip106
 	FMOVQ 0(R12), F3
 	WORD $0x6e23e423 // fcmge v3.4s, v1.4s, v3.4s
 	WORD $0x6ea31c20 // bit v0.16b, v1.16b, v3.16b
 	ADD R5, R12, R12
 
-skip95:
+skip106:
 
-skip94:
-	MOVD 208(R0), R13
-	CMP $1, R13
-	BGT skip96
+skip105:
 	MOVD 216(R0), R13
 	CMP $1, R13
-	BLE skip97
+	BGT skip107
+	MOVD 224(R0), R13
+	CMP $1, R13
+	BLE skip108
 	FMOVQ 0(R12), F3
 	WORD $0x6e23e423 // fcmge v3.4s, v1.4s, v3.4s
 	WORD $0x6ea31c22 // bit v2.16b, v1.16b, v3.16b
 	ADD R5, R12, R12
 
-skip97:
+skip108:
 
-skip96:
-	MOVD 208(R0), R13
-	CMP $2, R13
-	BGT skip98
+skip107:
 	MOVD 216(R0), R13
 	CMP $2, R13
-	BLE skip99
+	BGT skip109
+	MOVD 224(R0), R13
+	CMP $2, R13
+	BLE skip110
 	FMOVQ 0(R12), F3
 	WORD $0x6e23e423 // fcmge v3.4s, v1.4s, v3.4s
 	WORD $0x6ea31c24 // bit v4.16b, v1.16b, v3.16b
 	ADD R5, R12, R12
 
-skip99:
+skip110:
 
-skip98:
-	MOVD 208(R0), R13
-	CMP $3, R13
-	BGT skip100
+skip109:
 	MOVD 216(R0), R13
 	CMP $3, R13
-	BLE skip101
+	BGT skip111
+	MOVD 224(R0), R13
+	CMP $3, R13
+	BLE skip112
 	FMOVQ 0(R12), F3
 	WORD $0x6e23e423 // fcmge v3.4s, v1.4s, v3.4s
 	WORD $0x6ea31c25 // bit v5.16b, v1.16b, v3.16b
 
-skip101:
+skip112:
 
-skip100:
+skip111:
 
-skip93:
+skip103:
+	MOVD 208(R0), R12
+	CMP $0, R12
+	BEQ skip113
 	MOVD 0(R0), R12
 	ADD R10, R12, R12
 	MOVD 208(R0), R13
-	CMP $0, R13
-	BGT skip102
+	LSL $2, R13, R13
+	ADD R13, R12, R12
+	ADD R5, R12, R12
+	ADD R5, R12, R12
+	ADD R5, R12, R12
+
+skip113:
+	MOVD 0(R0), R12
+	ADD R10, R12, R12
 	MOVD 216(R0), R13
 	CMP $0, R13
-	BLE skip103
+	BGT skip114
+	MOVD 224(R0), R13
+	CMP $0, R13
+	BLE skip115
 	FMOVQ F0, 0(R12)
 	ADD R5, R12, R12
 
-skip103:
+skip115:
 
-skip102:
-	MOVD 208(R0), R13
-	CMP $1, R13
-	BGT skip104
+skip114:
 	MOVD 216(R0), R13
 	CMP $1, R13
-	BLE skip105
+	BGT skip116
+	MOVD 224(R0), R13
+	CMP $1, R13
+	BLE skip117
 	FMOVQ F2, 0(R12)
 	ADD R5, R12, R12
 
-skip105:
+skip117:
 
-skip104:
-	MOVD 208(R0), R13
-	CMP $2, R13
-	BGT skip106
+skip116:
 	MOVD 216(R0), R13
 	CMP $2, R13
-	BLE skip107
+	BGT skip118
+	MOVD 224(R0), R13
+	CMP $2, R13
+	BLE skip119
 	FMOVQ F4, 0(R12)
 	ADD R5, R12, R12
 
-skip107:
+skip119:
 
-skip106:
-	MOVD 208(R0), R13
-	CMP $3, R13
-	BGT skip108
+skip118:
 	MOVD 216(R0), R13
 	CMP $3, R13
-	BLE skip109
+	BGT skip120
+	MOVD 224(R0), R13
+	CMP $3, R13
+	BLE skip121
 	FMOVQ F5, 0(R12)
 
-skip109:
+skip121:
 
-skip108:
+skip120:
 	MOVD 192(R0), R12
 	LSL $2, R12, R12
 	ADD R12, R9, R9
@@ -29378,21 +30260,21 @@ skip108:
 	LSL $2, R12, R12
 	ADD R12, R10, R10
 	SUBS $1, R11
-	BNE loop80
+	BNE loop89
 
-skip79:
+skip88:
 	ADD $16, R7, R7
 	ADD $-4, R8, R8
 	CMP $4, R8
-	BGE loop74
+	BGE loop82
 
-done75:
+done83:
 	CMP $0, R8
-	BLE skip110
+	BLE skip122
 	ADD R7, R1, R8
 	ADD R7, R2, R9
 	MOVD 144(R0), R10
-	MOVD 208(R0), R11
+	MOVD 216(R0), R11
 	MOVD 120(R0), R12
 	ADD R12, R11, R11
 	MOVD 56(R0), R12
@@ -29402,12 +30284,12 @@ done75:
 	MOVD 104(R0), R12
 	ADD R12, R11, R11
 	CMP $0, R11
-	BNE skip111
-	MOVD 216(R0), R11
+	BNE skip123
+	MOVD 224(R0), R11
 	CMP $4, R11
-	BNE skip112
+	BNE skip124
 
-loop113:
+loop125:
 	MOVD R8, R11
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F0
@@ -29475,6 +30357,19 @@ loop113:
 	WORD $0x4e26cc25 // fmla v5.4s, v1.4s, v6.4s
 	FMOVQ 1408(R24), F1
 	WORD $0x4e21cc65 // fmla v5.4s, v3.4s, v1.4s
+	MOVD 208(R0), R11
+	CMP $0, R11
+	BEQ skip126
+	MOVD 0(R0), R11
+	ADD R9, R11, R11
+	MOVD 208(R0), R12
+	LSL $2, R12, R12
+	ADD R12, R11, R11
+	ADD R5, R11, R11
+	ADD R5, R11, R11
+	ADD R5, R11, R11
+
+skip126:
 	MOVD 0(R0), R11
 	ADD R9, R11, R11
 	MOVD $0(R11), R25
@@ -29515,15 +30410,15 @@ loop113:
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
-	BNE loop113
+	BNE loop125
 
-skip112:
+skip124:
 
-skip111:
+skip123:
 	CMP $0, R10
-	BEQ skip114
+	BEQ skip127
 
-loop115:
+loop128:
 	MOVD R8, R11
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F0
@@ -29593,7 +30488,7 @@ loop115:
 	WORD $0x4e21cc65 // fmla v5.4s, v3.4s, v1.4s
 	MOVD 56(R0), R11
 	CMP $0, R11
-	BEQ skip116
+	BEQ skip129
 	MOVD 48(R0), R11
 	ADD R7, R11, R11
 	MOVD $0(R11), R25
@@ -29608,18 +30503,31 @@ loop115:
 	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
 	WORD $0x4e21d4a5 // fadd v5.4s, v5.4s, v1.4s
 
-skip116:
+skip129:
 	MOVD 80(R0), R11
 	CMP $0, R11
-	BEQ skip117
+	BEQ skip130
+	MOVD 208(R0), R11
+	CMP $0, R11
+	BEQ skip131
 	MOVD 72(R0), R11
 	ADD R9, R11, R11
 	MOVD 208(R0), R12
-	CMP $0, R12
-	BGT skip118
+	LSL $2, R12, R12
+	ADD R12, R11, R11
+	ADD R5, R11, R11
+	ADD R5, R11, R11
+	ADD R5, R11, R11
+
+skip131:
+	MOVD 72(R0), R11
+	ADD R9, R11, R11
 	MOVD 216(R0), R12
 	CMP $0, R12
-	BLE skip119
+	BGT skip132
+	MOVD 224(R0), R12
+	CMP $0, R12
+	BLE skip133
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F1
 	CMP $2, R3
@@ -29630,15 +30538,15 @@ skip116:
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 	ADD R5, R11, R11
 
-skip119:
+skip133:
 
-skip118:
-	MOVD 208(R0), R12
-	CMP $1, R12
-	BGT skip120
+skip132:
 	MOVD 216(R0), R12
 	CMP $1, R12
-	BLE skip121
+	BGT skip134
+	MOVD 224(R0), R12
+	CMP $1, R12
+	BLE skip135
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F1
 	CMP $2, R3
@@ -29649,15 +30557,15 @@ skip118:
 	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
 	ADD R5, R11, R11
 
-skip121:
+skip135:
 
-skip120:
-	MOVD 208(R0), R12
-	CMP $2, R12
-	BGT skip122
+skip134:
 	MOVD 216(R0), R12
 	CMP $2, R12
-	BLE skip123
+	BGT skip136
+	MOVD 224(R0), R12
+	CMP $2, R12
+	BLE skip137
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F1
 	CMP $2, R3
@@ -29668,15 +30576,15 @@ skip120:
 	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
 	ADD R5, R11, R11
 
-skip123:
+skip137:
 
-skip122:
-	MOVD 208(R0), R12
-	CMP $3, R12
-	BGT skip124
+skip136:
 	MOVD 216(R0), R12
 	CMP $3, R12
-	BLE skip125
+	BGT skip138
+	MOVD 224(R0), R12
+	CMP $3, R12
+	BLE skip139
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F1
 	CMP $2, R3
@@ -29686,14 +30594,14 @@ skip122:
 	VLD1.P 4(R25), V1.S[2]
 	WORD $0x4e21d4a5 // fadd v5.4s, v5.4s, v1.4s
 
-skip125:
+skip139:
 
-skip124:
+skip138:
 
-skip117:
+skip130:
 	MOVD 120(R0), R11
 	CMP $0, R11
-	BEQ skip126
+	BEQ skip140
 	VMOVI $0, V1.B16
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
 	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
@@ -29701,7 +30609,7 @@ skip117:
 	WORD $0x4e21f4a5 // fmax v5.4s, v5.4s, v1.4s
 	MOVD 120(R0), R11
 	CMP $2, R11
-	BNE skip127
+	BNE skip141
 	FMOVS 128(R0), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
@@ -29709,21 +30617,34 @@ skip117:
 	WORD $0x4ea1f484 // fmin v4.4s, v4.4s, v1.4s
 	WORD $0x4ea1f4a5 // fmin v5.4s, v5.4s, v1.4s
 
-skip127:
+skip141:
 
-skip126:
+skip140:
 	MOVD 104(R0), R11
 	CMP $0, R11
-	BEQ skip128
+	BEQ skip142
 	VMOVI $0, V1.B16
+	MOVD 208(R0), R11
+	CMP $0, R11
+	BEQ skip143
 	MOVD 96(R0), R11
 	ADD R9, R11, R11
 	MOVD 208(R0), R12
-	CMP $0, R12
-	BGT skip129
+	LSL $2, R12, R12
+	ADD R12, R11, R11
+	ADD R5, R11, R11
+	ADD R5, R11, R11
+	ADD R5, R11, R11
+
+skip143:
+	MOVD 96(R0), R11
+	ADD R9, R11, R11
 	MOVD 216(R0), R12
 	CMP $0, R12
-	BLE skip130
+	BGT skip144
+	MOVD 224(R0), R12
+	CMP $0, R12
+	BLE skip145
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F3
 	CMP $2, R3
@@ -29735,15 +30656,15 @@ skip126:
 	WORD $0x6ea31c20 // bit v0.16b, v1.16b, v3.16b
 	ADD R5, R11, R11
 
-skip130:
+skip145:
 
-skip129:
-	MOVD 208(R0), R12
-	CMP $1, R12
-	BGT skip131
+skip144:
 	MOVD 216(R0), R12
 	CMP $1, R12
-	BLE skip132
+	BGT skip146
+	MOVD 224(R0), R12
+	CMP $1, R12
+	BLE skip147
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F3
 	CMP $2, R3
@@ -29755,15 +30676,15 @@ skip129:
 	WORD $0x6ea31c22 // bit v2.16b, v1.16b, v3.16b
 	ADD R5, R11, R11
 
-skip132:
+skip147:
 
-skip131:
-	MOVD 208(R0), R12
-	CMP $2, R12
-	BGT skip133
+skip146:
 	MOVD 216(R0), R12
 	CMP $2, R12
-	BLE skip134
+	BGT skip148
+	MOVD 224(R0), R12
+	CMP $2, R12
+	BLE skip149
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F3
 	CMP $2, R3
@@ -29775,15 +30696,15 @@ skip131:
 	WORD $0x6ea31c24 // bit v4.16b, v1.16b, v3.16b
 	ADD R5, R11, R11
 
-skip134:
+skip149:
 
-skip133:
-	MOVD 208(R0), R12
-	CMP $3, R12
-	BGT skip135
+skip148:
 	MOVD 216(R0), R12
 	CMP $3, R12
-	BLE skip136
+	BGT skip150
+	MOVD 224(R0), R12
+	CMP $3, R12
+	BLE skip151
 	MOVD $0(R11), R25
 	FMOVS.P 4(R25), F3
 	CMP $2, R3
@@ -29794,19 +30715,32 @@ skip133:
 	WORD $0x6e23e423 // fcmge v3.4s, v1.4s, v3.4s
 	WORD $0x6ea31c25 // bit v5.16b, v1.16b, v3.16b
 
-skip136:
+skip151:
 
-skip135:
+skip150:
 
-skip128:
+skip142:
+	MOVD 208(R0), R11
+	CMP $0, R11
+	BEQ skip152
 	MOVD 0(R0), R11
 	ADD R9, R11, R11
 	MOVD 208(R0), R12
-	CMP $0, R12
-	BGT skip137
+	LSL $2, R12, R12
+	ADD R12, R11, R11
+	ADD R5, R11, R11
+	ADD R5, R11, R11
+	ADD R5, R11, R11
+
+skip152:
+	MOVD 0(R0), R11
+	ADD R9, R11, R11
 	MOVD 216(R0), R12
 	CMP $0, R12
-	BLE skip138
+	BGT skip153
+	MOVD 224(R0), R12
+	CMP $0, R12
+	BLE skip154
 	MOVD $0(R11), R25
 	FMOVS.P F0, 4(R25)
 	CMP $2, R3
@@ -29816,15 +30750,15 @@ skip128:
 	VST1.P V0.S[2], 4(R25)
 	ADD R5, R11, R11
 
-skip138:
+skip154:
 
-skip137:
-	MOVD 208(R0), R12
-	CMP $1, R12
-	BGT skip139
+skip153:
 	MOVD 216(R0), R12
 	CMP $1, R12
-	BLE skip140
+	BGT skip155
+	MOVD 224(R0), R12
+	CMP $1, R12
+	BLE skip156
 	MOVD $0(R11), R25
 	FMOVS.P F2, 4(R25)
 	CMP $2, R3
@@ -29834,15 +30768,15 @@ skip137:
 	VST1.P V2.S[2], 4(R25)
 	ADD R5, R11, R11
 
-skip140:
+skip156:
 
-skip139:
-	MOVD 208(R0), R12
-	CMP $2, R12
-	BGT skip141
+skip155:
 	MOVD 216(R0), R12
 	CMP $2, R12
-	BLE skip142
+	BGT skip157
+	MOVD 224(R0), R12
+	CMP $2, R12
+	BLE skip158
 	MOVD $0(R11), R25
 	FMOVS.P F4, 4(R25)
 	CMP $2, R3
@@ -29852,15 +30786,15 @@ skip139:
 	VST1.P V4.S[2], 4(R25)
 	ADD R5, R11, R11
 
-skip142:
+skip158:
 
-skip141:
-	MOVD 208(R0), R12
-	CMP $3, R12
-	BGT skip143
+skip157:
 	MOVD 216(R0), R12
 	CMP $3, R12
-	BLE skip144
+	BGT skip159
+	MOVD 224(R0), R12
+	CMP $3, R12
+	BLE skip160
 	MOVD $0(R11), R25
 	FMOVS.P F5, 4(R25)
 	CMP $2, R3
@@ -29869,9 +30803,9 @@ skip141:
 	BEQ 2(PC)
 	VST1.P V5.S[2], 4(R25)
 
-skip144:
+skip160:
 
-skip143:
+skip159:
 	MOVD 192(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R8, R8
@@ -29879,12 +30813,12 @@ skip143:
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
-	BNE loop115
+	BNE loop128
 
-skip114:
+skip127:
 	ADD $16, R7, R7
 
-skip110:
+skip122:
 	MOVD 200(R0), R7
 	LSL $2, R7, R7
 	ADD R7, R1, R1
@@ -29922,7 +30856,7 @@ loop2:
 	ADD R7, R1, R9
 	ADD R7, R2, R10
 	MOVD 144(R0), R11
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	MOVD 120(R0), R13
 	ADD R13, R12, R12
 	MOVD 56(R0), R13
@@ -29933,7 +30867,7 @@ loop2:
 	ADD R13, R12, R12
 	CMP $0, R12
 	BNE skip4
-	MOVD 216(R0), R12
+	MOVD 224(R0), R12
 	CMP $3, R12
 	BNE skip5
 
@@ -30160,10 +31094,10 @@ skip9:
 	BEQ skip10
 	MOVD 72(R0), R12
 	ADD R10, R12, R12
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $0, R13
 	BGT skip11
-	MOVD 216(R0), R13
+	MOVD 224(R0), R13
 	CMP $0, R13
 	BLE skip12
 	FMOVQ 0(R12), F8
@@ -30179,10 +31113,10 @@ skip9:
 skip12:
 
 skip11:
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $1, R13
 	BGT skip13
-	MOVD 216(R0), R13
+	MOVD 224(R0), R13
 	CMP $1, R13
 	BLE skip14
 	FMOVQ 0(R12), F8
@@ -30198,10 +31132,10 @@ skip11:
 skip14:
 
 skip13:
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $2, R13
 	BGT skip15
-	MOVD 216(R0), R13
+	MOVD 224(R0), R13
 	CMP $2, R13
 	BLE skip16
 	FMOVQ 0(R12), F8
@@ -30261,10 +31195,10 @@ skip17:
 	VMOVI $0, V8.B16
 	MOVD 96(R0), R12
 	ADD R10, R12, R12
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $0, R13
 	BGT skip20
-	MOVD 216(R0), R13
+	MOVD 224(R0), R13
 	CMP $0, R13
 	BLE skip21
 	FMOVQ 0(R12), F9
@@ -30284,10 +31218,10 @@ skip17:
 skip21:
 
 skip20:
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $1, R13
 	BGT skip22
-	MOVD 216(R0), R13
+	MOVD 224(R0), R13
 	CMP $1, R13
 	BLE skip23
 	FMOVQ 0(R12), F9
@@ -30307,10 +31241,10 @@ skip20:
 skip23:
 
 skip22:
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $2, R13
 	BGT skip24
-	MOVD 216(R0), R13
+	MOVD 224(R0), R13
 	CMP $2, R13
 	BLE skip25
 	FMOVQ 0(R12), F9
@@ -30333,10 +31267,10 @@ skip24:
 skip19:
 	MOVD 0(R0), R12
 	ADD R10, R12, R12
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $0, R13
 	BGT skip26
-	MOVD 216(R0), R13
+	MOVD 224(R0), R13
 	CMP $0, R13
 	BLE skip27
 	FMOVQ F0, 0(R12)
@@ -30348,10 +31282,10 @@ skip19:
 skip27:
 
 skip26:
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $1, R13
 	BGT skip28
-	MOVD 216(R0), R13
+	MOVD 224(R0), R13
 	CMP $1, R13
 	BLE skip29
 	FMOVQ F4, 0(R12)
@@ -30363,10 +31297,10 @@ skip26:
 skip29:
 
 skip28:
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $2, R13
 	BGT skip30
-	MOVD 216(R0), R13
+	MOVD 224(R0), R13
 	CMP $2, R13
 	BLE skip31
 	FMOVQ F20, 0(R12)
@@ -30400,7 +31334,7 @@ loop32:
 	ADD R7, R1, R9
 	ADD R7, R2, R10
 	MOVD 144(R0), R11
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	MOVD 120(R0), R13
 	ADD R13, R12, R12
 	MOVD 56(R0), R13
@@ -30411,7 +31345,7 @@ loop32:
 	ADD R13, R12, R12
 	CMP $0, R12
 	BNE skip34
-	MOVD 216(R0), R12
+	MOVD 224(R0), R12
 	CMP $3, R12
 	BNE skip35
 
@@ -30556,10 +31490,10 @@ skip39:
 	BEQ skip40
 	MOVD 72(R0), R12
 	ADD R10, R12, R12
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $0, R13
 	BGT skip41
-	MOVD 216(R0), R13
+	MOVD 224(R0), R13
 	CMP $0, R13
 	BLE skip42
 	FMOVQ 0(R12), F4
@@ -30571,10 +31505,10 @@ skip39:
 skip42:
 
 skip41:
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $1, R13
 	BGT skip43
-	MOVD 216(R0), R13
+	MOVD 224(R0), R13
 	CMP $1, R13
 	BLE skip44
 	FMOVQ 0(R12), F4
@@ -30586,10 +31520,10 @@ skip41:
 skip44:
 
 skip43:
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $2, R13
 	BGT skip45
-	MOVD 216(R0), R13
+	MOVD 224(R0), R13
 	CMP $2, R13
 	BLE skip46
 	FMOVQ 0(R12), F4
@@ -30633,10 +31567,10 @@ skip47:
 	VMOVI $0, V4.B16
 	MOVD 96(R0), R12
 	ADD R10, R12, R12
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $0, R13
 	BGT skip50
-	MOVD 216(R0), R13
+	MOVD 224(R0), R13
 	CMP $0, R13
 	BLE skip51
 	FMOVQ 0(R12), F5
@@ -30650,10 +31584,10 @@ skip47:
 skip51:
 
 skip50:
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $1, R13
 	BGT skip52
-	MOVD 216(R0), R13
+	MOVD 224(R0), R13
 	CMP $1, R13
 	BLE skip53
 	FMOVQ 0(R12), F5
@@ -30667,10 +31601,10 @@ skip50:
 skip53:
 
 skip52:
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $2, R13
 	BGT skip54
-	MOVD 216(R0), R13
+	MOVD 224(R0), R13
 	CMP $2, R13
 	BLE skip55
 	FMOVQ 0(R12), F5
@@ -30687,10 +31621,10 @@ skip54:
 skip49:
 	MOVD 0(R0), R12
 	ADD R10, R12, R12
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $0, R13
 	BGT skip56
-	MOVD 216(R0), R13
+	MOVD 224(R0), R13
 	CMP $0, R13
 	BLE skip57
 	FMOVQ F0, 0(R12)
@@ -30700,10 +31634,10 @@ skip49:
 skip57:
 
 skip56:
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $1, R13
 	BGT skip58
-	MOVD 216(R0), R13
+	MOVD 224(R0), R13
 	CMP $1, R13
 	BLE skip59
 	FMOVQ F2, 0(R12)
@@ -30713,10 +31647,10 @@ skip56:
 skip59:
 
 skip58:
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $2, R13
 	BGT skip60
-	MOVD 216(R0), R13
+	MOVD 224(R0), R13
 	CMP $2, R13
 	BLE skip61
 	FMOVQ F10, 0(R12)
@@ -30748,7 +31682,7 @@ loop62:
 	ADD R7, R1, R9
 	ADD R7, R2, R10
 	MOVD 144(R0), R11
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	MOVD 120(R0), R13
 	ADD R13, R12, R12
 	MOVD 56(R0), R13
@@ -30759,7 +31693,7 @@ loop62:
 	ADD R13, R12, R12
 	CMP $0, R12
 	BNE skip64
-	MOVD 216(R0), R12
+	MOVD 224(R0), R12
 	CMP $3, R12
 	BNE skip65
 
@@ -30863,10 +31797,10 @@ skip69:
 	BEQ skip70
 	MOVD 72(R0), R12
 	ADD R10, R12, R12
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $0, R13
 	BGT skip71
-	MOVD 216(R0), R13
+	MOVD 224(R0), R13
 	CMP $0, R13
 	BLE skip72
 	FMOVQ 0(R12), F2
@@ -30876,10 +31810,10 @@ skip69:
 skip72:
 
 skip71:
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $1, R13
 	BGT skip73
-	MOVD 216(R0), R13
+	MOVD 224(R0), R13
 	CMP $1, R13
 	BLE skip74
 	FMOVQ 0(R12), F2
@@ -30889,10 +31823,10 @@ skip71:
 skip74:
 
 skip73:
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $2, R13
 	BGT skip75
-	MOVD 216(R0), R13
+	MOVD 224(R0), R13
 	CMP $2, R13
 	BLE skip76
 	FMOVQ 0(R12), F2
@@ -30928,10 +31862,10 @@ skip77:
 	VMOVI $0, V2.B16
 	MOVD 96(R0), R12
 	ADD R10, R12, R12
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $0, R13
 	BGT skip80
-	MOVD 216(R0), R13
+	MOVD 224(R0), R13
 	CMP $0, R13
 	BLE skip81
 	FMOVQ 0(R12), F3
@@ -30942,10 +31876,10 @@ skip77:
 skip81:
 
 skip80:
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $1, R13
 	BGT skip82
-	MOVD 216(R0), R13
+	MOVD 224(R0), R13
 	CMP $1, R13
 	BLE skip83
 	FMOVQ 0(R12), F3
@@ -30956,10 +31890,10 @@ skip80:
 skip83:
 
 skip82:
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $2, R13
 	BGT skip84
-	MOVD 216(R0), R13
+	MOVD 224(R0), R13
 	CMP $2, R13
 	BLE skip85
 	FMOVQ 0(R12), F3
@@ -30973,10 +31907,10 @@ skip84:
 skip79:
 	MOVD 0(R0), R12
 	ADD R10, R12, R12
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $0, R13
 	BGT skip86
-	MOVD 216(R0), R13
+	MOVD 224(R0), R13
 	CMP $0, R13
 	BLE skip87
 	FMOVQ F0, 0(R12)
@@ -30985,10 +31919,10 @@ skip79:
 skip87:
 
 skip86:
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $1, R13
 	BGT skip88
-	MOVD 216(R0), R13
+	MOVD 224(R0), R13
 	CMP $1, R13
 	BLE skip89
 	FMOVQ F1, 0(R12)
@@ -30997,10 +31931,10 @@ skip86:
 skip89:
 
 skip88:
-	MOVD 208(R0), R13
+	MOVD 216(R0), R13
 	CMP $2, R13
 	BGT skip90
-	MOVD 216(R0), R13
+	MOVD 224(R0), R13
 	CMP $2, R13
 	BLE skip91
 	FMOVQ F5, 0(R12)
@@ -31029,7 +31963,7 @@ done63:
 	ADD R7, R1, R8
 	ADD R7, R2, R9
 	MOVD 144(R0), R10
-	MOVD 208(R0), R11
+	MOVD 216(R0), R11
 	MOVD 120(R0), R12
 	ADD R12, R11, R11
 	MOVD 56(R0), R12
@@ -31040,7 +31974,7 @@ done63:
 	ADD R12, R11, R11
 	CMP $0, R11
 	BNE skip93
-	MOVD 216(R0), R11
+	MOVD 224(R0), R11
 	CMP $3, R11
 	BNE skip94
 
@@ -31240,10 +32174,10 @@ skip98:
 	BEQ skip99
 	MOVD 72(R0), R11
 	ADD R9, R11, R11
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	CMP $0, R12
 	BGT skip100
-	MOVD 216(R0), R12
+	MOVD 224(R0), R12
 	CMP $0, R12
 	BLE skip101
 	MOVD $0(R11), R25
@@ -31259,10 +32193,10 @@ skip98:
 skip101:
 
 skip100:
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	CMP $1, R12
 	BGT skip102
-	MOVD 216(R0), R12
+	MOVD 224(R0), R12
 	CMP $1, R12
 	BLE skip103
 	MOVD $0(R11), R25
@@ -31278,10 +32212,10 @@ skip100:
 skip103:
 
 skip102:
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	CMP $2, R12
 	BGT skip104
-	MOVD 216(R0), R12
+	MOVD 224(R0), R12
 	CMP $2, R12
 	BLE skip105
 	MOVD $0(R11), R25
@@ -31323,10 +32257,10 @@ skip106:
 	VMOVI $0, V2.B16
 	MOVD 96(R0), R11
 	ADD R9, R11, R11
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	CMP $0, R12
 	BGT skip109
-	MOVD 216(R0), R12
+	MOVD 224(R0), R12
 	CMP $0, R12
 	BLE skip110
 	MOVD $0(R11), R25
@@ -31343,10 +32277,10 @@ skip106:
 skip110:
 
 skip109:
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	CMP $1, R12
 	BGT skip111
-	MOVD 216(R0), R12
+	MOVD 224(R0), R12
 	CMP $1, R12
 	BLE skip112
 	MOVD $0(R11), R25
@@ -31363,10 +32297,10 @@ skip109:
 skip112:
 
 skip111:
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	CMP $2, R12
 	BGT skip113
-	MOVD 216(R0), R12
+	MOVD 224(R0), R12
 	CMP $2, R12
 	BLE skip114
 	MOVD $0(R11), R25
@@ -31386,10 +32320,10 @@ skip113:
 skip108:
 	MOVD 0(R0), R11
 	ADD R9, R11, R11
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	CMP $0, R12
 	BGT skip115
-	MOVD 216(R0), R12
+	MOVD 224(R0), R12
 	CMP $0, R12
 	BLE skip116
 	MOVD $0(R11), R25
@@ -31404,10 +32338,10 @@ skip108:
 skip116:
 
 skip115:
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	CMP $1, R12
 	BGT skip117
-	MOVD 216(R0), R12
+	MOVD 224(R0), R12
 	CMP $1, R12
 	BLE skip118
 	MOVD $0(R11), R25
@@ -31422,10 +32356,10 @@ skip115:
 skip118:
 
 skip117:
-	MOVD 208(R0), R12
+	MOVD 216(R0), R12
 	CMP $2, R12
 	BGT skip119
-	MOVD 216(R0), R12
+	MOVD 224(R0), R12
 	CMP $2, R12
 	BLE skip120
 	MOVD $0(R11), R25

@@ -88,12 +88,12 @@ func (x *tiling[T]) spread(t *table[T], w *convScratch[T], dst *planes[T], tiles
 		clear(strip[cols.hi*column:])
 		if cols.size() > 0 {
 			m.x, m.xSteps = x.data[x.offset(image, top+rows.lo, left+cols.lo)+channels.lo:], mixSteps{point: x.offset(0, 1, 0), inner: x.channels}
-			if t.rounds {
+			if m.ahead = x.offset(0, rows.size(), 0); t.rounds {
 				rounded := w.slice.take(rows.size() * cols.size() * stride)
 				for i := range rows.size() {
 					t.copyOperand(rounded[i*cols.size()*stride:], stride, view(m.x[i*m.xSteps.point:], cols.size(), m.cols, x.channels))
 				}
-				m.x, m.xSteps = rounded, mixSteps{point: cols.size() * stride, inner: stride}
+				m.x, m.xSteps, m.ahead = rounded, mixSteps{point: cols.size() * stride, inner: stride}, 0
 			}
 			m.dst, m.dstSteps = strip[cols.lo*column:], mixSteps{point: stride, inner: column}
 			m.outer, m.inner, m.first, m.last = 1, cols.size(), rows.lo, rows.hi
@@ -101,7 +101,7 @@ func (x *tiling[T]) spread(t *table[T], w *convScratch[T], dst *planes[T], tiles
 		}
 		m.x, m.xSteps = strip, mixSteps{point: column, inner: tileSide * column, outer: stride}
 		m.dst, m.dstSteps = dst.data[(tile-tiles.lo)*stride:], mixSteps{point: dst.gap, inner: stride, outer: patchSide * dst.gap}
-		m.outer, m.inner, m.first, m.last = patchSide, count, 0, x.side
+		m.outer, m.inner, m.first, m.last, m.ahead = patchSide, count, 0, x.side, 0
 		mix(m)
 		tile += count
 	}
@@ -132,6 +132,7 @@ func (x *tiling[T]) collect(t *table[T], w *convScratch[T], src *planes[T], tile
 		m.outer, m.inner, m.last = 1, min(count*tileSide, x.size[1]-left), min(tileSide, x.size[0]-top)
 		m.bias, m.add, m.mask = from(e.Bias, channels.lo), from(e.Add, at), from(e.Mask, at)
 		m.relu, m.ceiling = e.activation()
+		m.ahead = x.offset(0, tileSide, 0) // the next row of tiles
 		mix(m)
 		tile += count
 	}

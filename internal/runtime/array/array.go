@@ -25,7 +25,9 @@ func New(s Spec) Array { return In(Alloc(ByteSize(s)), s) }
 // line up, to a cache line, as Go's size classes are for such multiples.
 func Alloc(bytes int) []byte {
 	if bytes > CacheLine {
-		return make([]byte, AlignUp(bytes))[:bytes]
+		memory := make([]byte, AlignUp(bytes))[:bytes]
+		adviseHugePages(memory)
+		return memory
 	}
 	return BytesOf(make([]uint64, (bytes+7)/8))[:bytes]
 }
@@ -62,7 +64,7 @@ func Of[T Element](data []T, shape []int) (Array, error) {
 }
 
 // BytesOf returns the memory of a slice.
-func BytesOf[T Element | uint64](data []T) []byte {
+func BytesOf[T Element | uint32 | uint64](data []T) []byte {
 	var zero T
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(data))), len(data)*int(unsafe.Sizeof(zero)))
 }
@@ -113,7 +115,7 @@ func SliceOf[T Element | uint32 | uint64](memory []byte) []T {
 }
 
 // SizeOf returns the bytes in one T.
-func SizeOf[T Element]() int {
+func SizeOf[T Element | uint32 | uint64]() int {
 	var zero T
 	return int(unsafe.Sizeof(zero))
 }

@@ -49,13 +49,36 @@ func Gather(env *op.Env, dst, x, indices array.Array, axis int) error {
 	return nil
 }
 
+const (
+	// cachedElements is the size of a table from which its rows are seldom in a cache.
+	cachedElements = 1 << 20
+	// fetchedRows is about as many rows as a core can wait for at once.
+	fetchedRows = 32
+)
+
+// FetchRows reads a byte from each end of some rows of a table. Those reads wait for memory
+// together, where copying the rows would wait for one after another. The result means nothing,
+// but keeps the compiler from dropping them.
+//
+//go:noinline
+func FetchRows(table []byte, rows []int64, width int) (sum byte) {
+	for _, row := range rows {
+		sum += table[int(row)*width] + table[int(row)*width+min(width, 2*array.CacheLine)-1]
+	}
+	return sum
+}
+
 // gather is given the indices from the first on.
-func gather[T any](env *op.Env, dst, x []T, places []int64, first, n, size int) {
+func gather[T uint8 | uint32 | uint64](env *op.Env, dst, x []T, places []int64, first, n, size int) {
 	lo, hi := op.Range(env)
 	if lo == hi {
 		return
 	}
+	fetches := len(x) >= cachedElements && len(x) == n*size && size > 1
 	for i, outer, j := lo, (lo-first)/len(places), (lo-first)%len(places); i < hi; i++ {
+		if fetches && (i-lo)%fetchedRows == 0 {
+			FetchRows(array.BytesOf(x), places[j:min(j+fetchedRows, len(places))], size*array.SizeOf[T]())
+		}
 		if from := outer*n + int(places[j]); size == 1 {
 			dst[i] = x[from]
 		} else {

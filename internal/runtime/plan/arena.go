@@ -58,7 +58,6 @@ func (a *Arena) grow(bytes int) error {
 		return err
 	}
 	a.memory = array.Alloc(bytes)
-	adviseHugePages(a.memory)
 	return nil
 }
 

@@ -9,13 +9,20 @@ func optimizers(g *generator) {
 
 func pointer(f *fn, name string) simd.Int { return f.Int(f.Arg(name)) }
 
+// state is slice without its prefetching. Adam's division is slower than memory, and in a small
+// model the lines ahead are another core's.
+func state(f *fn, name string) operand {
+	p := pointer(f, name)
+	return func(at simd.Step) vec { return at.Load(p) }
+}
+
 // factor loads a field of the argument c. That happens inside the loop, where
 // there are loads to spare and registers are short.
 func factor(f *fn, name string) vec { return f.Broadcast(f.Arg("c").Field(name).Address()) }
 
 func adam(f *fn) {
 	wOut, mOut, vOut := pointer(f, "wOut"), pointer(f, "mOut"), pointer(f, "vOut")
-	w, m, v, grad := slice(f, "w"), slice(f, "m"), slice(f, "v"), slice(f, "grad")
+	w, m, v, grad := state(f, "w"), state(f, "m"), state(f, "v"), state(f, "grad")
 	f.FlushingSubnormals(func() {
 		f.Sweep(f.Len(f.Arg("grad"))).Each(func(at simd.Step) {
 			weight := w(at)

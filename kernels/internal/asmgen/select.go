@@ -16,13 +16,11 @@ type elements struct {
 func (e elements) load(name string) vec     { return e.at.Load(e.pointers[name]) }
 func (e elements) store(name string, v vec) { e.at.Store(e.pointers[name], v) }
 
-// stream is sweep for tensors that are often in no cache. One core reads memory half as fast
-// again if it asks for the lines of the large slices ahead.
+// stream is sweep for tensors that are often in no cache. It prefetches the large slices.
 func stream(f *fn, large, small string, body func(e elements)) {
-	const ahead = 2048
 	sweep(f, large+" "+small, func(e elements) {
 		for _, name := range strings.Fields(large) {
-			e.at.Prefetch(e.pointers[name], ahead)
+			e.at.Prefetch(e.pointers[name], streamAhead)
 		}
 		body(e)
 	})

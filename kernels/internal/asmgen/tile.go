@@ -131,16 +131,20 @@ func (w panelWalk) cover(height int, partial bool) {
 	}
 }
 
-// prefetch asks for the next rows of c, so that they arrive during the sums.
+// prefetch asks for the next rows of c and of the mask, so that they arrive during the sums.
 func (w panelWalk) prefetch(rows int) {
 	f := w.f
-	row, stride := f.Sum(f.Int(w.p.Field("c")), w.offset), f.Bytes(w.p.Field("cStride"))
-	for i := range rows {
-		if i > 0 {
-			f.AdvanceBy(row, stride)
+	matrix := func(name string) {
+		row, stride := f.Sum(f.Int(w.p.Field(name)), w.offset), f.Bytes(w.p.Field("cStride"))
+		for i := range rows {
+			if i > 0 {
+				f.AdvanceBy(row, stride)
+			}
+			w.prefetchRow(row)
 		}
-		w.prefetchRow(row)
 	}
+	matrix("c")
+	f.If(f.Len(w.p.Field("mask")).Is(simd.NotEqual, 0), func() { matrix("mask") })
 }
 
 func (w panelWalk) prefetchRow(row simd.Int) {

@@ -149,6 +149,16 @@ func (w mixWalk) load(n int, all bool) []vec {
 	return x
 }
 
+// fetch prefetches four points from at on, if there is a distance at which to do so.
+func (w mixWalk) fetch(at func() simd.Int, step simd.Int) {
+	f := w.f
+	f.If(f.Int(w.m.Field("ahead")).Is(simd.NotEqual, 0), func() {
+		point := at()
+		f.AdvanceBy(point, f.Bytes(w.m.Field("ahead")))
+		w.each(point, step, 4, true, func(_ int, at simd.Address) { f.PrefetchRun(w.run, at) })
+	})
+}
+
 // in returns the run's address in the first point of dst, or of a slice that is laid out as it is.
 func (w mixWalk) in(slice string) simd.Int {
 	at := w.f.Int(w.m.Field(slice))
@@ -174,6 +184,9 @@ func (g *generator) spread(name string, n int, transform func(f *fn, x []vec, em
 		plain = nil
 	}
 	g.mix(name, plain, func(w mixWalk) {
+		if n > 3 {
+			w.fetch(func() simd.Int { return w.f.Copy(w.x) }, w.xStep)
+		}
 		x, at := w.load(n, w.plain), w.in("dst")
 		transform(w.f, x, func(v vec) {
 			w.f.Store(w.run, at.At(0), v)
@@ -187,6 +200,9 @@ func (g *generator) collect(name string, n int, transform func(f *fn, x []vec) [
 	g.mix(name, allPoints(n, "bias", "add", "mask"), func(w mixWalk) {
 		sums := transform(w.f, w.load(6, true))
 		eachSum := func(slice string, body func(vec, simd.Address)) {
+			if n > 3 {
+				w.fetch(func() simd.Int { return w.in(slice) }, w.dstStep)
+			}
 			w.each(w.in(slice), w.dstStep, n, w.plain, func(i int, at simd.Address) { body(sums[i], at) })
 		}
 		if w.plain {

@@ -1,5 +1,5 @@
 //go:build !linux
 
-package plan
+package array
 
 func adviseHugePages([]byte) {}

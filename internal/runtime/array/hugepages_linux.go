@@ -1,4 +1,4 @@
-package plan
+package array
 
 import "golang.org/x/sys/unix"
 
