@@ -66,10 +66,16 @@ func (r axisRun) spread(c *Context, v *Tensor) *Tensor {
 	return v
 }
 
-// channelStrip is how many channels make a unit of work, where rows are summed.
-const channelStrip = 128
+// channelStrip is how many channels make a unit of work, where rows are summed. Narrow rows are
+// not cut, since the kernels would then add them in another order.
+const channelStrip, narrowRow = 16, 64
 
-func stripsOf(channels int) int { return (channels + channelStrip - 1) / channelStrip }
+func stripsOf(channels int) int {
+	if channels < narrowRow {
+		return min(channels, 1)
+	}
+	return (channels + channelStrip - 1) / channelStrip
+}
 
 // eachStrip calls f on the units in the range of env, which are the strips of one
 // matrix after another. It joins the neighbours within a matrix.
@@ -77,7 +83,11 @@ func eachStrip(env *Env, channels int, f func(matrix, first, end int)) {
 	strips := stripsOf(channels)
 	for unit, hi := op.Range(env); unit < hi; {
 		n := min(hi-unit, strips-unit%strips)
-		f(unit/strips, unit%strips*channelStrip, min((unit%strips+n)*channelStrip, channels))
+		end := channels
+		if unit%strips+n < strips {
+			end = (unit%strips + n) * channelStrip
+		}
+		f(unit/strips, unit%strips*channelStrip, end)
 		unit += n
 	}
 }

@@ -158,7 +158,11 @@ func (o mergeMomentsOp) Along(in, out []Spec, input, axis int) (op.Along, bool) 
 
 func (o mergeMomentsOp) Work(in, _ []Spec) op.Work {
 	samples, _, channels := o.run().sizes(in[0].Shape)
-	return op.Work{Units: samples * stripsOf(channels), Cost: in[0].Size(), InOrder: samples > 1}
+	work := op.Work{Units: samples * stripsOf(channels), Cost: in[0].Size(), InOrder: samples > 1}
+	if work.Units > 1 { // one strip is cheap enough for every core to repeat
+		work.Cost *= costScalar
+	}
+	return work
 }
 
 func (o mergeMomentsOp) Eval(env *Env, in, out []Buffer) error {

@@ -74,8 +74,7 @@ func (o PoolOptions) work(y Spec) op.Work {
 type poolPass uint8
 
 const (
-	maxPoolPass poolPass = iota
-	maxPoolGradPass
+	maxPoolGradPass poolPass = iota
 	maxPoolTangentPass
 	avgPoolPass
 	avgPoolGradPass
@@ -96,8 +95,6 @@ func evalPool[T kernels.Float](pass poolPass, g kernels.Geometry, env *Env, in [
 		mask = someImages[T](in[2], lo, hi)
 	}
 	switch pass {
-	case maxPoolPass:
-		kernels.MaxPool(s, w, dst, first, g)
 	case maxPoolGradPass:
 		kernels.MaxPoolGrad(s, w, dst, first, someImages[T](in[1], lo, hi), mask, g)
 	case maxPoolTangentPass:
@@ -114,14 +111,25 @@ type maxPoolOp struct{ PoolOptions }
 func (maxPoolOp) Name() string                      { return "MaxPool2D" }
 func (maxPoolOp) Traits() op.Traits                 { return op.Traits{} }
 func (o maxPoolOp) Infer(in []Spec) ([]Spec, error) { return o.result(in, 1) }
-func (o maxPoolOp) Work(_, out []Spec) op.Work      { return o.work(out[0]) }
+
+// Work counts the rows of the images, so that cores can share a single one.
+func (o maxPoolOp) Work(_, out []Spec) op.Work {
+	work := o.work(out[0])
+	work.Units *= out[0].Shape[1]
+	return work
+}
 
 func (maxPoolOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
 	return eachSample(in, out, input, axis)
 }
 
 func (o maxPoolOp) Eval(env *Env, in, out []Buffer) error {
-	return o.eval(maxPoolPass, in[0].Shape, env, in, out)
+	array.ByFloat(out[0].DType, evalMaxPool[float32], evalMaxPool[float64])(o, env, in[0], out[0])
+	return nil
+}
+
+func evalMaxPool[T kernels.Float](o maxPoolOp, env *Env, x, y Buffer) {
+	kernels.MaxPoolPart(env.Kernels, env.Workspace, Data[T](y), Data[T](x), o.geometry(x.Shape), partOf(env, op.Work{Units: y.Shape[0] * y.Shape[1]}))
 }
 
 func (o maxPoolOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor {

@@ -6,9 +6,16 @@ package kernels
 // MaxPool stores in y the greatest element of each window of x, channel by channel,
 // or NaN if one is. The padding takes no part.
 func MaxPool[T Float](s *Set, w *Workspace, y, x []T, g Geometry) {
+	MaxPoolPart(s, w, y, x, g, Part{})
+}
+
+// MaxPoolPart is a part of [MaxPool], which keeps to the order of the images' rows.
+func MaxPoolPart[T Float](s *Set, w *Workspace, y, x []T, g Geometry, part Part) {
 	p := startPool(w, &g, y, x)
-	p.x = x
-	p.run(tableOf[T](s).poolMax, 0, g.Images)
+	p.x, part.InOrder = x, part != Part{}
+	for b := (grid{rows: g.Images * p.out[0], cols: 1, rowGrain: 1, colGrain: 1}).share(part); b.next(); {
+		p.runLines(tableOf[T](s).poolMax, b.rows)
+	}
 	p.release()
 }
 
@@ -85,26 +92,30 @@ func (g *Geometry) clip(axis, place int) (first, count int) {
 
 // run covers images lo to hi-1.
 func (p *pool[T]) run(routine func(*windowRun[T]), lo, hi int) {
+	p.runLines(routine, interval{lo * p.out[0], hi * p.out[0]})
+}
+
+// runLines covers some rows of the result, which count through the batch.
+func (p *pool[T]) runLines(routine func(*windowRun[T]), lines interval) {
 	if p.Channels == 0 {
 		return
 	}
 	r := p.windows
 	longest := max(8*span/p.Channels/p.Window[0]/p.Window[1], 1)
 	inside := (p.Size[1]+p.Padding[1]-p.Window[1])/p.Stride[1] + 1 // places that end within the row
-	for image := lo; image < hi; image++ {
-		for i := range p.out[0] {
-			var top, left int
-			top, r.rows = p.clip(0, i)
-			for j := 0; j < p.out[1]; j += r.count {
-				left, r.cols = p.clip(1, j)
-				if r.count = 1; r.cols == p.Window[1] {
-					r.count = min(inside-j, longest)
-				}
-				at := (image*p.Size[0]+top)*r.rowStride + left*p.Channels
-				r.x, r.dx = from(p.x, at), from(p.dx, at)
-				r.y = p.y[((image*p.out[0]+i)*p.out[1]+j)*p.Channels:]
-				routine(r)
+	for line := lines.lo; line < lines.hi; line++ {
+		image, i := line/p.out[0], line%p.out[0]
+		var top, left int
+		top, r.rows = p.clip(0, i)
+		for j := 0; j < p.out[1]; j += r.count {
+			left, r.cols = p.clip(1, j)
+			if r.count = 1; r.cols == p.Window[1] {
+				r.count = min(inside-j, longest)
 			}
+			at := (image*p.Size[0]+top)*r.rowStride + left*p.Channels
+			r.x, r.dx = from(p.x, at), from(p.dx, at)
+			r.y = p.y[((image*p.out[0]+i)*p.out[1]+j)*p.Channels:]
+			routine(r)
 		}
 	}
 }
