@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/internal/format/savedfunc"
+	"github.com/pdev/pdev/internal/iface"
 	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/graph"
@@ -36,7 +37,7 @@ func LoadFunction(r io.Reader, ops ...Op) (*Function, []*Variable, error) {
 
 // loadTrace traces a stored program, which has every op check its part.
 func loadTrace(r io.Reader, userOps []Op) (*trace, []*Variable, error) {
-	if r == nil {
+	if iface.IsNil(r) {
 		return nil, nil, fmt.Errorf("%w: the reader is nil", ErrValue)
 	}
 	p, err := savedfunc.Read(r)

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/internal/format/savedfunc"
+	"github.com/pdev/pdev/internal/iface"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/graph"
 	"github.com/pdev/pdev/internal/runtime/op"
@@ -23,7 +24,7 @@ import (
 // give it back. Nothing is written if f cannot be saved.
 func (f *Function) Save(w io.Writer, examples ...*Tensor) error {
 	program, err := f.program(examples)
-	if err == nil && w == nil {
+	if err == nil && iface.IsNil(w) {
 		err = fmt.Errorf("%w: the writer is nil", ErrValue)
 	}
 	if err == nil {

@@ -17,11 +17,13 @@ func (c *Context) Concat(axis int, xs ...*Tensor) *Tensor {
 
 // Stack joins tensors of one shape along a new axis.
 func (c *Context) Stack(axis int, xs ...*Tensor) *Tensor {
-	layers := make([]*Tensor, len(xs))
 	for i, x := range xs {
 		if !array.Compatible(x.spec().Shape, xs[0].spec().Shape) {
 			return c.refuse("Stack", fmt.Errorf("%w: input %d differs from the first", ErrShape, i), xs...)
 		}
+	}
+	layers := make([]*Tensor, len(xs))
+	for i, x := range xs {
 		layers[i] = c.ExpandDims(x, axis)
 	}
 	return c.Concat(axis, layers...)

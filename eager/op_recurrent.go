@@ -1,6 +1,7 @@
 package eager
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -31,11 +32,11 @@ func (c *Context) LSTM(x, weight, h, cell *Tensor, o RecurrentOptions) (outputs,
 // the reset gate, the update gate and the candidate. The bias [3·width] is added to what
 // the weight makes of h, and may be nil.
 func (c *Context) GRU(x, weight, bias, h *Tensor, o RecurrentOptions) (outputs, lastH *Tensor) {
-	if err := firstError([]*Tensor{x, weight, h}); err != nil {
+	if err := firstError([]*Tensor{x, weight, cmp.Or(bias, h), h}); err != nil {
 		return Fail(err), Fail(err)
 	}
 	if weight.Rank() != 2 || x.Rank() != 3 || !array.Compatible(x.Shape()[2:], []int{3 * weight.Shape()[1]}) ||
-		bias != nil && bias.Err() == nil && !slices.Equal(bias.Shape(), weight.Shape()[:1]) {
+		bias != nil && !slices.Equal(bias.Shape(), weight.Shape()[:1]) {
 		failure := c.refuse("GRU", fmt.Errorf("%w: x must be [batch, time, 3·width], the weight [3·width, width] and any bias [3·width]", ErrShape), x, weight, h)
 		return failure, failure
 	}

@@ -11,12 +11,15 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/pdev/pdev/internal/iface"
 	"github.com/pdev/pdev/internal/runtime/mesh"
 )
 
 // Profile records when each op ran on each of this process's devices. The zero
 // value is ready, and several contexts may share one.
 type Profile struct{ spans mesh.Profile }
+
+var errNilProfile = fmt.Errorf("%w: the profile or the writer is nil", ErrValue)
 
 // WithProfile records a context's ops, eager and compiled, in p.
 func WithProfile(p *Profile) Option {
@@ -30,6 +33,9 @@ func WithProfile(p *Profile) Option {
 // WriteTrace writes a timeline with a track for each device of each context, in the
 // Trace Event JSON that Perfetto opens. It holds the first 500,000 ops.
 func (p *Profile) WriteTrace(w io.Writer) error {
+	if p == nil || iface.IsNil(w) {
+		return errNilProfile
+	}
 	type event struct {
 		Name     string            `json:"name"`
 		Phase    string            `json:"ph"`
@@ -76,6 +82,9 @@ func (p *Profile) WriteTrace(w io.Writer) error {
 
 // WriteTable writes the time per op, summed over devices, with the costliest first.
 func (p *Profile) WriteTable(w io.Writer) error {
+	if p == nil || iface.IsNil(w) {
+		return errNilProfile
+	}
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "op\tcalls\ttime\tper call\tshare")
 	p.spans.Read(func(_ []mesh.Span, totals map[string]mesh.Total) {

@@ -24,7 +24,11 @@ func Count(c *eager.Context, x *eager.Tensor) *eager.Tensor {
 	if !x.IsParallel() && layout.ValueOf(x).Size() < 0 {
 		return c.Sum(c.OnesLike(x))
 	}
-	return eager.Constant(x.DType(), float64(layout.ValueOf(x).Size()))
+	count := eager.Constant(x.DType(), float64(layout.ValueOf(x).Size()))
+	if count.Err() != nil {
+		return refuse(c, "Count", fmt.Errorf("%w: %v cannot hold the count; cast the tensor first", eager.ErrValue, x.DType()))
+	}
+	return count
 }
 
 // Mean returns the mean of all elements of all components, as a shared scalar. It
@@ -35,9 +39,9 @@ func Mean(c *eager.Context, x *eager.Tensor) *eager.Tensor {
 	case !x.IsParallel():
 		return Share(c, c.Mean(x))
 	case x.Rank() == 0:
-		return refuse("Mean", fmt.Errorf("%w: the input is already a scalar per device, and a mean of means is not the batch's mean; use parallel.Mean in place of c.Mean", eager.ErrShape))
+		return refuse(c, "Mean", fmt.Errorf("%w: the input is already a scalar per device, and a mean of means is not the batch's mean; use parallel.Mean in place of c.Mean", eager.ErrShape))
 	case !x.DType().IsFloat():
-		return refuse("Mean", fmt.Errorf("%w: it takes floats, not %v", eager.ErrDType, x.DType()))
+		return refuse(c, "Mean", fmt.Errorf("%w: it takes floats, not %v", eager.ErrDType, x.DType()))
 	}
 	return c.Div(Sum(c, x), Count(c, x))
 }

@@ -76,14 +76,24 @@ func startWorkers(cfg Config, cores int) (*device.Workers, error) {
 	return device.NewWorkers(count, cpus[:min(count, len(cpus))])
 }
 
+var errNoDevice = fmt.Errorf("%w: the device was not made by parallel.New", eager.ErrValue)
+
+func (d *Device) made() bool { return d != nil && d.mesh != nil }
+
 // Close stops the work in progress and ends the workers. It may be called again.
 func (d *Device) Close() error {
+	if !d.made() {
+		return errNoDevice
+	}
 	d.mesh.Close()
 	return nil
 }
 
 // Context returns a new context that runs on the device.
 func (d *Device) Context(opts ...eager.Option) *eager.Context {
+	if !d.made() {
+		return eager.NewContext(func(c *eager.Context) { mesh.RunnerOf(c).Broken = errNoDevice })
+	}
 	c := eager.NewContext(append([]eager.Option{eager.WithISA(d.terms.isa)}, opts...)...)
 	if r := mesh.RunnerOf(c); c.Bfloat16() && !d.terms.hasBfloat16 {
 		r.Kernels, r.Broken = device.Kernels(c.ISA())
@@ -95,7 +105,12 @@ func (d *Device) Context(opts ...eager.Option) *eager.Context {
 }
 
 // Len returns the number of devices, on all tasks.
-func (d *Device) Len() int { return d.mesh.Len() }
+func (d *Device) Len() int {
+	if !d.made() {
+		return 0
+	}
+	return d.mesh.Len()
+}
 
 // Names returns the name of each device, in the order of a tensor's components.
 func (d *Device) Names() []device.Name {
@@ -108,29 +123,47 @@ func (d *Device) Names() []device.Name {
 
 // Task returns this process's number in the cluster, or 0.
 func (d *Device) Task() int {
+	if !d.made() {
+		return 0
+	}
 	first, _ := d.mesh.Local()
 	return d.mesh.Name(first).Task
 }
 
 // Tasks returns the number of processes.
-func (d *Device) Tasks() int { return d.mesh.Name(d.Len()-1).Task + 1 }
+func (d *Device) Tasks() int {
+	if !d.made() {
+		return 0
+	}
+	return d.mesh.Name(d.Len()-1).Task + 1
+}
 
 // Cluster returns the link to the other tasks, or nil if there are none.
-func (d *Device) Cluster() collective.Cluster { return d.mesh.Cluster }
+func (d *Device) Cluster() collective.Cluster {
+	if !d.made() {
+		return nil
+	}
+	return d.mesh.Cluster
+}
 
 // Abort makes all work on the contexts that exist now fail, with an error that
 // matches [ErrAborted] and the cause. A step that fails so changes no variable.
 // New contexts work, except in a cluster, where an abort ends the job.
 func (d *Device) Abort(cause error) {
-	if cause == nil {
+	switch {
+	case !d.made():
+	case cause == nil:
 		d.mesh.Abort(ErrAborted)
-		return
+	default:
+		d.mesh.Abort(fmt.Errorf("%w: %w", ErrAborted, cause))
 	}
-	d.mesh.Abort(fmt.Errorf("%w: %w", ErrAborted, cause))
 }
 
 // CheckHealth returns nil if the device is open and every task answers before ctx ends.
 func (d *Device) CheckHealth(ctx context.Context) error {
+	if ctx == nil {
+		return fmt.Errorf("%w: CheckHealth was given a nil context", eager.ErrValue)
+	}
 	if err := d.Context().Err(); err != nil || d.mesh.Cluster == nil {
 		return err
 	}

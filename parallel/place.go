@@ -21,7 +21,7 @@ func Pack(c *eager.Context, components ...*eager.Tensor) *eager.Tensor {
 		return c.Apply(placement.Pack{Topology: m}, components...)[0]
 	}
 	if len(components) != 1 {
-		return refuse("Pack", fmt.Errorf("%w: %d components for 1 device", eager.ErrShape, len(components)))
+		return refuse(c, "Pack", fmt.Errorf("%w: %d components for 1 device", eager.ErrShape, len(components)))
 	}
 	return unchanged(c, components[0])
 }
@@ -75,7 +75,7 @@ func DeviceIDs(c *eager.Context) *eager.Tensor {
 func CopyTo(c *eager.Context, x *eager.Tensor, name string) *eager.Tensor {
 	index, err := find(c, name)
 	if err != nil {
-		return refuse("CopyTo", err)
+		return refuse(c, "CopyTo", err)
 	}
 	if x = own(c, "CopyTo", x); topologyOf(c) == nil {
 		return x
@@ -121,7 +121,7 @@ func find(c *eager.Context, text string) (index int, err error) {
 func own(c *eager.Context, function string, x *eager.Tensor) *eager.Tensor {
 	if x = unchanged(c, x); x.Err() == nil {
 		if err := mesh.RunnerOf(c).Accept(layout.ValueOf(x)); err != nil {
-			return refuse(function, err)
+			return refuse(c, function, err)
 		}
 	}
 	return x
@@ -135,7 +135,8 @@ func unchanged(c *eager.Context, x *eager.Tensor) *eager.Tensor {
 	return x
 }
 
-// refuse returns a failure in the form that ops give theirs.
-func refuse(function string, cause error) *eager.Tensor {
-	return eager.Fail(&op.Error{Op: "parallel." + function, Site: op.Here(), Cause: cause})
+// refuse returns a failure in the form that ops give theirs. It goes through an op, so that
+// the context knows of it as of theirs.
+func refuse(c *eager.Context, function string, cause error) *eager.Tensor {
+	return c.StopGradient(eager.Fail(&op.Error{Op: "parallel." + function, Site: op.Here(), Cause: cause}))
 }

@@ -19,10 +19,10 @@ func Shard(c *eager.Context, x *eager.Tensor) *eager.Tensor {
 		return x
 	}
 	if x.Rank() == 0 {
-		return refuse("Shard", fmt.Errorf("%w: a scalar has no rows; use Replicate", eager.ErrShape))
+		return refuse(c, "Shard", fmt.Errorf("%w: a scalar has no rows; use Replicate", eager.ErrShape))
 	}
 	if x.IsParallel() {
-		return refuse("Shard", fmt.Errorf("%w: the tensor is already parallel", eager.ErrPlacement))
+		return refuse(c, "Shard", fmt.Errorf("%w: the tensor is already parallel", eager.ErrPlacement))
 	}
 	m := visibleTo(c)
 	if m == nil {
@@ -52,7 +52,7 @@ func ShardLocal(c *eager.Context, x *eager.Tensor, total int) *eager.Tensor {
 		return x
 	}
 	if lo, hi := LocalRows(c, total); total < 0 || x.Rank() == 0 || layout.ValueOf(x).Shape[0] != hi-lo {
-		return refuse("ShardLocal", fmt.Errorf("%w: this task has %d of the %d rows, and the tensor is %v", eager.ErrShape, hi-lo, total, x.Shape()))
+		return refuse(c, "ShardLocal", fmt.Errorf("%w: this task has %d of the %d rows, and the tensor is %v", eager.ErrShape, hi-lo, total, x.Shape()))
 	}
 	m := visibleTo(c)
 	if m == nil || m.Cluster == nil || !layout.ValueOf(x).Plain() {

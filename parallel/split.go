@@ -19,9 +19,9 @@ func Split(c *eager.Context, x *eager.Tensor) *eager.Tensor {
 	}
 	switch {
 	case x.Rank() == 0:
-		return refuse("Split", fmt.Errorf("%w: a scalar has no rows", eager.ErrShape))
+		return refuse(c, "Split", fmt.Errorf("%w: a scalar has no rows", eager.ErrShape))
 	case x.IsParallel():
-		return refuse("Split", fmt.Errorf("%w: the tensor is parallel; use AllGather first", eager.ErrPlacement))
+		return refuse(c, "Split", fmt.Errorf("%w: the tensor is parallel; use AllGather first", eager.ErrPlacement))
 	}
 	to := byRows(topologyOf(c), x)
 	if layout.ValueOf(x).Split() == to {

@@ -32,6 +32,9 @@ type finisher func(c *eager.Context, sums []contributions, layouts []*layout.Lay
 // backward returns the sources' gradients, which may all be nil. It skips a target
 // whose upstream gradient is nil.
 func (t *Tape) backward(c *eager.Context, targets, upstream []*eager.Tensor, sources []Source, finish finisher) ([]*eager.Tensor, error) {
+	if t == nil {
+		return nil, fmt.Errorf("%w: the tape is nil", eager.ErrValue)
+	}
 	if t.spent {
 		return nil, ErrSpent
 	}

@@ -9,10 +9,10 @@ type Func func(c *eager.Context, x *eager.Tensor) *eager.Tensor
 // Forward implements [Module].
 func (f Func) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	if err := p.check(); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	if f == nil {
-		return invalid("a Func is nil")
+		return p.invalid("a Func is nil")
 	}
 	return f(p.Context, x)
 }
@@ -23,7 +23,7 @@ type ReLU struct{}
 // Forward implements [Module].
 func (ReLU) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	if err := p.check(); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	return p.Relu(x)
 }
@@ -35,7 +35,7 @@ type GELU struct{ Approximate bool }
 // Forward implements [Module].
 func (g GELU) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	if err := p.check(); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	if g.Approximate {
 		return p.Gelu(x)
@@ -49,7 +49,7 @@ type SiLU struct{}
 // Forward implements [Module].
 func (SiLU) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	if err := p.check(); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	return p.Silu(x)
 }
@@ -60,7 +60,7 @@ type Tanh struct{}
 // Forward implements [Module].
 func (Tanh) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	if err := p.check(); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	return p.Tanh(x)
 }
@@ -71,7 +71,7 @@ type Sigmoid struct{}
 // Forward implements [Module].
 func (Sigmoid) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	if err := p.check(); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	return p.Sigmoid(x)
 }

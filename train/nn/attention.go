@@ -34,7 +34,7 @@ func NewMultiheadAttention(init *Initializer, width, heads int) *MultiheadAttent
 // Forward implements [Module]: x attends to itself.
 func (l *MultiheadAttention) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	if err := p.checkLayer(l); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	qkv := (&Linear{Weight: l.InProjWeight, Bias: l.InProjBias}).Forward(p, x)
 	return l.OutProj.Forward(p, p.SelfAttention(qkv, l.Heads, l.Causal))
@@ -45,18 +45,18 @@ func (l *MultiheadAttention) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 // a mask for padding is bool [batch, 1, 1, memory's time], true where there is none.
 func (l *MultiheadAttention) Attend(p *Pass, x, memory, mask *eager.Tensor) *eager.Tensor {
 	if err := p.checkLayer(l); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	weight := l.InProjWeight.Value(p)
 	if err := firstError(x, memory, weight); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	if x.Rank() != 3 || memory.Rank() != 3 || x.Shape()[1] < 1 || memory.Shape()[1] < 1 {
-		return misshapen("MultiheadAttention takes [batch, time, width] with one time on all devices, not %v and %v", x.Shape(), memory.Shape())
+		return p.misshapen("MultiheadAttention takes [batch, time, width] with one time on all devices, not %v and %v", x.Shape(), memory.Shape())
 	}
 	width := weight.Shape()[0] / 3
 	if l.Heads < 1 || width%l.Heads != 0 {
-		return misshapen("MultiheadAttention: %d heads do not divide a width of %d", l.Heads, width)
+		return p.misshapen("MultiheadAttention: %d heads do not divide a width of %d", l.Heads, width)
 	}
 	project := func(t *eager.Tensor, part int) *eager.Tensor {
 		y := p.MatMulT(t, p.Slice(weight, 0, part*width, (part+1)*width), false, true)

@@ -19,7 +19,7 @@ func NewConv2D(init *Initializer, in, out int, window [2]int, o eager.ConvOption
 // Forward implements [Module].
 func (l *Conv2D) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	if err := p.checkLayer(l); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	return addBias(p, p.Conv2D(x, l.Weight.Value(p), l.Options), l.Bias)
 }
@@ -44,10 +44,10 @@ func NewConv1D(init *Initializer, in, out, taps int, o Conv1DOptions) *Conv1D {
 // Forward implements [Module].
 func (l *Conv1D) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	if err := p.checkLayer(l); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	if x.Err() == nil && x.Rank() != 3 {
-		return misshapen("Conv1D takes [batch, time, channels], not %v", x.Shape())
+		return p.misshapen("Conv1D takes [batch, time, channels], not %v", x.Shape())
 	}
 	o := l.Options
 	y := p.Conv2D(p.ExpandDims(x, 1), p.ExpandDims(l.Weight.Value(p), 2),
@@ -74,7 +74,7 @@ func NewConvTranspose2D(init *Initializer, in, out int, window [2]int, o eager.C
 // Forward implements [Module].
 func (l *ConvTranspose2D) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	if err := p.checkLayer(l); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	return addBias(p, p.ConvTranspose2D(x, l.Weight.Value(p), l.Options, l.OutputPadding), l.Bias)
 }

@@ -19,7 +19,7 @@ func NewEmbedding(init *Initializer, count, width int) *Embedding {
 // Forward implements [Module].
 func (e *Embedding) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	if err := p.checkLayer(e); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	return p.Gather(e.Weight.Value(p), x, 0)
 }
@@ -48,19 +48,19 @@ func (e *EmbeddingBag) Forward(p *Pass, ids *eager.Tensor) *eager.Tensor {
 // the shape of ids, or are nil. The mode must be the sum.
 func (e *EmbeddingBag) Weighted(p *Pass, ids, weights *eager.Tensor) *eager.Tensor {
 	if err := p.checkLayer(e); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	table := e.Weight.Value(p)
 	if err := firstError(ids, table); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	switch {
 	case e.Mode != eager.ReduceSum && e.Mode != eager.ReduceMean && e.Mode != eager.ReduceMax:
-		return invalid("an EmbeddingBag's mode is ReduceSum, ReduceMean or ReduceMax")
+		return p.invalid("an EmbeddingBag's mode is ReduceSum, ReduceMean or ReduceMax")
 	case weights != nil && e.Mode != eager.ReduceSum:
-		return invalid("an EmbeddingBag takes weights only in the mode ReduceSum")
+		return p.invalid("an EmbeddingBag takes weights only in the mode ReduceSum")
 	case ids.Rank() < 2 || !ids.DType().IsInteger():
-		return misshapen("EmbeddingBag takes integers [batch, ..., bag], not %v%v", ids.DType(), ids.Shape())
+		return p.misshapen("EmbeddingBag takes integers [batch, ..., bag], not %v%v", ids.DType(), ids.Shape())
 	}
 	var counts *eager.Tensor // whether each id does, with an axis for the width
 	if len(e.Padding) > 0 {

@@ -9,8 +9,11 @@ type FlattenNCHW struct{}
 
 // Forward implements [Module].
 func (FlattenNCHW) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
-	if x.Err() == nil && x.Rank() != 4 {
-		return misshapen("FlattenNCHW needs images [batch, height, width, channels], and was given %v", x.Shape())
+	if err := p.check(x); err != nil {
+		return p.fail(err)
+	}
+	if x.Rank() != 4 {
+		return p.misshapen("FlattenNCHW needs images [batch, height, width, channels], and was given %v", x.Shape())
 	}
 	return p.Flatten(p.Transpose(x, 0, 3, 1, 2), 1)
 }

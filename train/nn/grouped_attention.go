@@ -41,17 +41,17 @@ func (l *GroupedQueryAttention) Forward(p *Pass, x *eager.Tensor) *eager.Tensor 
 // Masked is Forward with a mask as for [MultiheadAttention.Attend].
 func (l *GroupedQueryAttention) Masked(p *Pass, x, mask *eager.Tensor) *eager.Tensor {
 	if err := p.checkLayer(l); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	if l.QProj == nil || l.KProj == nil || l.VProj == nil || l.OProj == nil {
-		return invalid("a projection is nil; make layers with their New functions")
+		return p.invalid("a projection is nil; make layers with their New functions")
 	}
 	if x.Err() == nil && (x.Rank() != 3 || x.Shape()[1] < 1) {
-		return misshapen("GroupedQueryAttention takes [batch, time, width] with one time on all devices, not %v", x.Shape())
+		return p.misshapen("GroupedQueryAttention takes [batch, time, width] with one time on all devices, not %v", x.Shape())
 	}
 	q, k, v := l.QProj.Forward(p, x), l.KProj.Forward(p, x), l.VProj.Forward(p, x)
 	if err := firstError(q, k, v); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	time, width := q.Shape()[1], q.Shape()[2]
 	if l.Heads < 1 || l.KeyHeads < 1 || width%l.Heads != 0 || l.Heads%l.KeyHeads != 0 {
@@ -59,7 +59,7 @@ func (l *GroupedQueryAttention) Masked(p *Pass, x, mask *eager.Tensor) *eager.Te
 	}
 	depth := width / l.Heads
 	if keys := l.KeyHeads * depth; k.Shape()[2] != keys || v.Shape()[2] != keys {
-		return misshapen("GroupedQueryAttention: %d key heads need keys and values of width %d, not %d and %d", l.KeyHeads, keys, k.Shape()[2], v.Shape()[2])
+		return p.misshapen("GroupedQueryAttention: %d key heads need keys and values of width %d, not %d and %d", l.KeyHeads, keys, k.Shape()[2], v.Shape()[2])
 	}
 	q, k, v = splitHeads(p, q, l.Heads), splitHeads(p, k, l.KeyHeads), splitHeads(p, v, l.KeyHeads)
 	if l.Rotary != nil {

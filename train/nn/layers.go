@@ -9,7 +9,7 @@ type Sequential []Module
 func (s Sequential) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	for i, m := range s {
 		if m == nil {
-			return invalid("module %d of a Sequential is nil", i)
+			return p.invalid("module %d of a Sequential is nil", i)
 		}
 		x = m.Forward(p, x)
 	}
@@ -31,7 +31,7 @@ func NewLinear(init *Initializer, in, out int) *Linear {
 // Forward implements [Module].
 func (l *Linear) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	if err := p.checkLayer(l); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	return l.LoRA.add(p, x, addBias(p, p.MatMulT(x, l.Weight.Value(p), false, true), l.Bias))
 }
@@ -49,7 +49,7 @@ type Flatten struct{}
 // Forward implements [Module].
 func (Flatten) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	if err := p.check(); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	return p.Flatten(x, 1)
 }
@@ -61,11 +61,11 @@ type Dropout struct{ Rate float64 }
 // Forward implements [Module].
 func (d Dropout) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	if err := p.check(); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	switch {
 	case !(d.Rate >= 0 && d.Rate <= 1):
-		return invalid("a dropout rate lies between 0 and 1, and %v does not", d.Rate)
+		return p.invalid("a dropout rate lies between 0 and 1, and %v does not", d.Rate)
 	case !p.Training || d.Rate == 0:
 		return x
 	}

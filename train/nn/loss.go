@@ -36,7 +36,7 @@ func CrossEntropyWith(o CrossEntropyOptions) Loss {
 
 func (o CrossEntropyOptions) loss(p *Pass, logits, labels *eager.Tensor) *eager.Tensor {
 	if err := p.check(logits, labels); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	o.Ignore = slices.Concat(o.Ignore, p.ignoredLabels())
 	p.compared(Prediction{Output: logits, Target: labels, Ignore: o.Ignore})
@@ -47,11 +47,11 @@ func (o CrossEntropyOptions) loss(p *Pass, logits, labels *eager.Tensor) *eager.
 	classes := logits.Shape()[logits.Rank()-1]
 	switch {
 	case !(o.Smoothing >= 0 && o.Smoothing <= 1):
-		return invalid("label smoothing lies between 0 and 1, and %v does not", o.Smoothing)
+		return p.invalid("label smoothing lies between 0 and 1, and %v does not", o.Smoothing)
 	case o.Weights != nil && len(o.Weights) != classes:
-		return misshapen("CrossEntropy has %d weights for %d classes", len(o.Weights), classes)
+		return p.misshapen("CrossEntropy has %d weights for %d classes", len(o.Weights), classes)
 	case slices.ContainsFunc(o.Weights, func(w float64) bool { return !(w >= 0) || math.IsInf(w, 1) }):
-		return invalid("a class's weight is negative or not finite")
+		return p.invalid("a class's weight is negative or not finite")
 	}
 	labels = p.Cast(labels, eager.Int64)
 	counts := p.noneOf(labels, o.Ignore)
@@ -90,7 +90,7 @@ func (p *Pass) noneOf(labels *eager.Tensor, ignored []int) *eager.Tensor {
 // same shape. Its metrics are a classifier's.
 func BinaryCrossEntropy(p *Pass, logits, targets *eager.Tensor) *eager.Tensor {
 	if err := checkPair(p, "BinaryCrossEntropy", logits, targets); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	if !targets.DType().IsFloat() {
 		targets = p.Cast(targets, logits.DType())
@@ -117,7 +117,7 @@ func MeanAbsoluteError(p *Pass, output, target *eager.Tensor) *eager.Tensor {
 func Huber(delta float64) Loss {
 	return func(p *Pass, output, target *eager.Tensor) *eager.Tensor {
 		if !(delta > 0) {
-			return invalid("Huber's delta must be positive, not %v", delta)
+			return p.invalid("Huber's delta must be positive, not %v", delta)
 		}
 		return meanOf(p, "Huber", output, target, func(a, b *eager.Tensor) *eager.Tensor {
 			difference := p.Sub(a, b)
@@ -129,7 +129,7 @@ func Huber(delta float64) Loss {
 
 func meanOf(p *Pass, name string, output, target *eager.Tensor, term func(a, b *eager.Tensor) *eager.Tensor) *eager.Tensor {
 	if err := checkPair(p, name, output, target); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	p.compared(Prediction{Output: output, Target: target})
 	return parallel.Mean(p.Context, term(output, target))

@@ -22,7 +22,7 @@ func NewLayerNorm(init *Initializer, width int) *LayerNorm {
 // Forward implements [Module].
 func (l *LayerNorm) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	if err := p.checkLayer(l); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	gain := l.Weight.Value(p)
 	return p.LayerNorm(x, gain, biasOrZeros(p, l.Bias, gain), l.Eps)
@@ -46,7 +46,7 @@ func NewRMSNorm(init *Initializer, width int) *RMSNorm {
 // Forward implements [Module].
 func (l *RMSNorm) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	if err := p.checkLayer(l); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	return p.RMSNorm(x, l.Weight.Value(p), l.Eps)
 }
@@ -77,21 +77,21 @@ func NewBatchNorm(init *Initializer, channels int) *BatchNorm {
 // Forward implements [Module].
 func (l *BatchNorm) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	if err := p.checkLayer(l); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	gain := l.Weight.Value(p)
 	if err := firstError(x, gain); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	shape := x.Shape()
 	if len(shape) < 2 || gain.Rank() != 1 || shape[len(shape)-1] != gain.Shape()[0] {
-		return misshapen("BatchNorm with %v channels needs them on the last of two or more axes, and was given %v", gain.Shape(), shape)
+		return p.misshapen("BatchNorm with %v channels needs them on the last of two or more axes, and was given %v", gain.Shape(), shape)
 	}
 	mean, variance := p.Read(l.RunningMean), p.Read(l.RunningVar)
 	if p.Training {
 		mean, variance = batchMoments(p, x)
 		if err := l.track(p, x, mean, variance); err != nil {
-			return eager.Fail(err)
+			return p.fail(err)
 		}
 	}
 	return p.Normalize(x, mean, p.Mul(gain, p.Rsqrt(p.AddScalar(variance, l.Eps))), biasOrZeros(p, l.Bias, gain), 0, x.Rank()-1)
@@ -152,15 +152,15 @@ func NewGroupNorm(init *Initializer, groups, channels int) *GroupNorm {
 // Forward implements [Module].
 func (l *GroupNorm) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	if err := p.checkLayer(l); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	gain := l.Weight.Value(p)
 	if err := firstError(x, gain); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	shape, last := x.Shape(), x.Rank()-1
 	if last < 1 || gain.Rank() != 1 || shape[last] != gain.Shape()[0] || l.Groups < 1 || shape[last]%l.Groups != 0 {
-		return misshapen("GroupNorm with %v channels in %d groups needs them on the last of two or more axes, and was given %v", gain.Shape(), l.Groups, shape)
+		return p.misshapen("GroupNorm with %v channels in %d groups needs them on the last of two or more axes, and was given %v", gain.Shape(), l.Groups, shape)
 	}
 	if last == 1 {
 		return p.Squeeze(l.Forward(p, p.ExpandDims(x, 1)), 1)

@@ -22,10 +22,10 @@ func NewParameter(name string, value *eager.Tensor) *Parameter {
 // Value reads the parameter.
 func (w *Parameter) Value(p *Pass) *eager.Tensor {
 	if w == nil {
-		return invalid("a parameter is nil; make layers with their New functions")
+		return p.invalid("a parameter is nil; make layers with their New functions")
 	}
 	if err := p.check(); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	return p.Read(w.Variable)
 }

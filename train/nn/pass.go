@@ -58,14 +58,14 @@ func NewRandomState(seed uint64) *eager.Variable {
 // parallel, that takes the batch to be its first axis.
 func (p *Pass) Uniform(x *eager.Tensor) *eager.Tensor {
 	if err := p.check(); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	if p.Random == nil {
-		return invalid("a random layer needs Pass.Random; make one with nn.NewRandomState")
+		return p.invalid("a random layer needs Pass.Random; make one with nn.NewRandomState")
 	}
 	key := p.Read(p.Random)
 	if err := p.Assign(p.Random, p.Add(key, eager.FromSlice([]int64{0, 1}))); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	piece := p.Piece
 	_, turns, isSplit := parallel.SplitAxis(x)
@@ -91,10 +91,10 @@ func (p *Pass) Uniform(x *eager.Tensor) *eager.Tensor {
 // Unlike a quotient of two sums, it stays exact when the batch runs in pieces.
 func (p *Pass) WeightedMean(values, weights *eager.Tensor) *eager.Tensor {
 	if err := p.check(values, weights); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	if weights.Rank() != values.Rank() {
-		return misshapen("WeightedMean: weights %v need the rank of values %v", weights.Shape(), values.Shape())
+		return p.misshapen("WeightedMean: weights %v need the rank of values %v", weights.Shape(), values.Shape())
 	}
 	weights = p.StopGradient(p.BroadcastLike(weights, values))
 	return p.normalize(p.weigh(values, weights), weights)
@@ -123,6 +123,23 @@ func (p *Pass) check(tensors ...*eager.Tensor) error {
 		return fmt.Errorf("nn: %w: the pass or its context is nil; make one with nn.Training or nn.Evaluation", eager.ErrValue)
 	}
 	return firstError(tensors...)
+}
+
+// fail returns a failed tensor by way of an op. The context then knows the cause, should the
+// model go on to index the tensor's shape and panic.
+func (p *Pass) fail(err error) *eager.Tensor {
+	if p == nil || p.Context == nil {
+		return eager.Fail(err)
+	}
+	return p.StopGradient(eager.Fail(err))
+}
+
+func (p *Pass) invalid(format string, args ...any) *eager.Tensor {
+	return p.fail(invalid(format, args...).Err())
+}
+
+func (p *Pass) misshapen(format string, args ...any) *eager.Tensor {
+	return p.fail(misshapen(format, args...).Err())
 }
 
 // constant returns a scalar with the dtype of like, or its error.

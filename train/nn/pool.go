@@ -12,7 +12,7 @@ type MaxPool2D eager.PoolOptions
 // Forward implements [Module].
 func (l MaxPool2D) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	if err := p.check(); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	return p.MaxPool2D(x, eager.PoolOptions(l))
 }
@@ -23,7 +23,7 @@ type AvgPool2D eager.PoolOptions
 // Forward implements [Module].
 func (l AvgPool2D) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	if err := p.check(); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	return p.AvgPool2D(x, eager.PoolOptions(l))
 }
@@ -35,10 +35,10 @@ type AdaptiveAvgPool2D struct{ Size [2]int }
 // Forward implements [Module].
 func (l AdaptiveAvgPool2D) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	if err := p.check(); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	if err := checkResize("AdaptiveAvgPool2D", x, l.Size); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	if l.Size == [2]int{1, 1} {
 		return p.Reduce(x, eager.ReduceMean, true, 1, 2)
@@ -69,10 +69,10 @@ type AdaptiveMaxPool2D struct{ Size [2]int }
 // Forward implements [Module].
 func (l AdaptiveMaxPool2D) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	if err := p.check(); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	if err := checkResize("AdaptiveMaxPool2D", x, l.Size); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	var window [2]int
 	for i, n := range l.Size {

@@ -49,7 +49,7 @@ func (l *LSTM) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 // [eager.RecurrentOptions].
 func (l *LSTM) Run(p *Pass, x, lengths *eager.Tensor, first State) (outputs *eager.Tensor, last State) {
 	if err := p.checkLayer(l); err != nil {
-		return eager.Fail(err), State{eager.Fail(err), eager.Fail(err)}
+		return p.fail(err), State{p.fail(err), p.fail(err)}
 	}
 	return recurrent{p, l.RecurrentWeights, l.Options, lengths, lstmDirection}.run(x, first)
 }
@@ -85,7 +85,7 @@ func (l *GRU) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 // Run is [LSTM.Run] for a state with no Cell.
 func (l *GRU) Run(p *Pass, x, lengths *eager.Tensor, first State) (outputs *eager.Tensor, last State) {
 	if err := p.checkLayer(l); err != nil {
-		return eager.Fail(err), State{eager.Fail(err), eager.Fail(err)}
+		return p.fail(err), State{p.fail(err), p.fail(err)}
 	}
 	return recurrent{p, l.RecurrentWeights, l.Options, lengths, gruDirection}.run(x, first)
 }
@@ -166,7 +166,7 @@ func (r recurrent) run(x *eager.Tensor, first State) (outputs *eager.Tensor, las
 	p := r.p
 	zeros, err := r.check(x, first)
 	if err != nil {
-		return eager.Fail(err), State{eager.Fail(err), eager.Fail(err)}
+		return p.fail(err), State{p.fail(err), p.fail(err)}
 	}
 	if r.lengths != nil {
 		// A NaN in the padding would reach the weights' gradients, even times 0.

@@ -19,14 +19,14 @@ type Rotary struct {
 // Forward implements [Module], for the positions from 0 on.
 func (r Rotary) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	if err := p.check(); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	if err := r.check(x); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	time := x.Shape()[x.Rank()-2]
 	if time < 0 {
-		return misshapen("Rotary needs one time on all devices, and was given %v", x.Shape())
+		return p.misshapen("Rotary needs one time on all devices, and was given %v", x.Shape())
 	}
 	return r.At(p, x, p.Range(eager.Int64, 0, float64(time), 1))
 }
@@ -34,10 +34,10 @@ func (r Rotary) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 // At is Forward for the given positions, which broadcast to the shape of x without its last axis.
 func (r Rotary) At(p *Pass, x, positions *eager.Tensor) *eager.Tensor {
 	if err := p.check(); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	if err := r.check(x); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	depth := x.Shape()[x.Rank()-1]
 	rates := make([]float64, depth/2)

@@ -20,18 +20,18 @@ type Upsample struct {
 // Forward implements [Module].
 func (l Upsample) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	if err := p.check(); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	switch {
 	case (l.Scale == 0) == (l.Size == [2]int{}) || l.Scale < 0 || l.Scale > maxSide:
-		return invalid("Upsample needs either a Scale from 1 to %d or a Size, and has %d and %v", maxSide, l.Scale, l.Size)
+		return p.invalid("Upsample needs either a Scale from 1 to %d or a Size, and has %d and %v", maxSide, l.Scale, l.Size)
 	case l.AlignCorners && !l.Bilinear:
-		return invalid("Upsample's AlignCorners needs Bilinear")
+		return p.invalid("Upsample's AlignCorners needs Bilinear")
 	case l.Scale > 0 && x.Rank() == 4:
 		l.Size = [2]int{l.Scale * x.Shape()[1], l.Scale * x.Shape()[2]}
 	}
 	if err := checkResize("Upsample", x, l.Size); err != nil {
-		return eager.Fail(err)
+		return p.fail(err)
 	}
 	// The rows come last, since whole lines are the cheaper to copy.
 	return l.resize(p, l.resize(p, x, 2), 1)

@@ -122,10 +122,13 @@ func (g *graph) accept(inputs []*eager.Tensor) error {
 // Forward, for a model of several inputs.
 func (m *Model) First(p *nn.Pass, inputs []*eager.Tensor) *eager.Tensor {
 	outputs, err := m.Apply(p, inputs...)
-	if err != nil {
+	switch {
+	case err == nil:
+		return outputs[0]
+	case p == nil || p.Context == nil:
 		return eager.Fail(err)
 	}
-	return outputs[0]
+	return p.StopGradient(eager.Fail(err)) // so that the context knows of it, as of a failed op
 }
 
 // Forward implements [nn.Module]. It is [Model.First] for a model of one input.

@@ -94,8 +94,8 @@ func (n *network) numbers() ([]float64, error) {
 	return eager.ToSlice[float64](first(n.reader(eager.NewContext(), nil)))
 }
 
-// train returns the state after a few steps.
-func train(c *eager.Context, run mode, hidden, rows int) ([]float64, error) {
+// trainNetwork returns the state after a few steps.
+func trainNetwork(c *eager.Context, run mode, hidden, rows int) ([]float64, error) {
 	n, err := newNetwork(c, hidden)
 	if err != nil {
 		return nil, err
@@ -111,11 +111,11 @@ func train(c *eager.Context, run mode, hidden, rows int) ([]float64, error) {
 
 // trainsAsOneDevice compares training on c with eager training on one device.
 func trainsAsOneDevice(c *eager.Context, run mode, hidden, rows int) error {
-	want, err := train(eager.NewContext(), eagerly, hidden, rows)
+	want, err := trainNetwork(eager.NewContext(), eagerly, hidden, rows)
 	if err != nil {
 		return err
 	}
-	got, err := train(c, run, hidden, rows)
+	got, err := trainNetwork(c, run, hidden, rows)
 	if err != nil {
 		return err
 	}
