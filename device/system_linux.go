@@ -3,8 +3,6 @@ package device
 import (
 	"os"
 	"runtime"
-	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -62,18 +60,5 @@ func systemMemory() int64 {
 	if unix.Sysinfo(&info) == nil {
 		least = min(least, uint64(info.Totalram)*uint64(info.Unit)) //nolint:unconvert // 32 bits on some platforms
 	}
-	status := readText(os.DirFS("/"), "proc/self/status")
-	for resource, field := range map[int]string{unix.RLIMIT_AS: "VmSize:", unix.RLIMIT_DATA: "VmData:"} {
-		var limit unix.Rlimit
-		if unix.Getrlimit(resource, &limit) != nil {
-			continue
-		}
-		_, rest, _ := strings.Cut(status, field)
-		text, _, _ := strings.Cut(rest, "kB")
-		usedKiB, _ := strconv.ParseUint(strings.TrimSpace(text), 10, 64)
-		// The result includes what the heap holds now, as the other limits do.
-		overhead := usedKiB<<10 - min(usedKiB<<10, uint64(heap.InUse()))
-		least = min(least, limit.Cur-min(limit.Cur, overhead))
-	}
-	return int64(least)
+	return min(int64(least), heap.Limit())
 }

@@ -63,14 +63,14 @@ func TestMemoryStaysUnderTheResourceLimit(t *testing.T) {
 		t.Fatal(err)
 	}
 	var applied unix.Rlimit
-	room, getErr := systemMemory(), unix.Getrlimit(unix.RLIMIT_DATA, &applied)
+	usable, getErr := systemMemory(), unix.Getrlimit(unix.RLIMIT_DATA, &applied)
 	if err := unix.Setrlimit(unix.RLIMIT_DATA, &old); err != nil || getErr != nil {
 		t.Fatal(err, getErr)
 	}
 	if applied.Cur != limit {
 		t.Skip("an emulator ignores the limit")
 	}
-	if uint64(room) >= limit {
-		t.Errorf("%d bytes of room under a limit of %d, some of which is in use", room, limit)
+	if uint64(usable) >= limit {
+		t.Errorf("%d bytes are usable under a limit of %d, some of which is in use", usable, limit)
 	}
 }

@@ -28,6 +28,13 @@ func (c *Context) Partial(f *Function, like ...*Tensor) (*PartialRun, error) {
 	if err != nil {
 		return nil, err
 	}
+	if c.txn == nil { // so that the variables are of one step
+		c.txn = &transaction{reads: new(snapshot)}
+		defer func() {
+			c.txn.reads.end()
+			c.txn = nil
+		}()
+	}
 	return &PartialRun{c: c, trace: t, tensors: t.sources(c)}, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/layout"
 )
 
@@ -39,7 +40,7 @@ func (c *Context) Scope(f func() error) error {
 		c.scoped = c.scoped[:first]
 		pool.Close(mark)
 	}()
-	return f()
+	return c.explainPanic(f)
 }
 
 // Keep makes t outlive the context's open scopes, and returns it. If t is on borrowed memory,
@@ -49,6 +50,9 @@ func (c *Context) Keep(t *Tensor) *Tensor {
 		return Fail(errNilContext)
 	}
 	if t.Err() == nil && t.lent {
+		if err := array.Reserve(t.value().LocalBytes(), "a copy of the tensor"); err != nil {
+			return Fail(c.noteFailure(fmt.Errorf("Keep: %w", err)))
+		}
 		*t.value(), t.lent = t.value().Clone(), false
 	}
 	return c.detach(t)

@@ -100,6 +100,9 @@ func ToSlice[T Element](t *Tensor) ([]T, error) {
 	if want := array.DTypeOf[T](); b.DType != want {
 		return nil, fmt.Errorf("%w: the tensor holds %v, not %v", ErrDType, b.DType, want)
 	}
+	if err := array.Reserve(len(array.Bytes(b)), "a copy of the tensor"); err != nil {
+		return nil, err
+	}
 	return append(make([]T, 0, array.Len(b)), Data[T](b)...), nil
 }
 

@@ -159,6 +159,9 @@ func (c *Context) Assign(v *Variable, value *Tensor) error {
 	}
 	stored := newTensor(*value.value())
 	if value.lent || c.inOthersScope(value) {
+		if err := array.Reserve(value.value().LocalBytes(), "its value"); err != nil {
+			return c.failStep(fmt.Errorf("assigning %q: %w", v.name, err))
+		}
 		stored = newTensor(value.value().Clone())
 	} else if value.scope != 0 {
 		c.runner().Pool.Detach(stored.value())

@@ -3,6 +3,7 @@ package train
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -210,16 +211,25 @@ func (r *run) endEpoch(epoch int) error {
 	return r.together(err)
 }
 
-// scoreSplits scores in batches no larger than those that training has found room for.
+// scoreSplit evaluates in batches no larger than those of training, and in smaller ones if
+// those do not fit beside the memory that training keeps.
+func (r *run) scoreSplit(d data.Dataset) (*Metrics, error) {
+	for batch := (r.Batch-1)/r.cfg.Accumulate + 1; ; batch /= 4 {
+		metrics, err := r.evaluate(r.ctx, d, batch)
+		if batch < 4 || r.cluster != nil || !errors.Is(err, eager.ErrTooLarge) {
+			return metrics, err
+		}
+	}
+}
+
 func (r *run) scoreSplits() (err error) {
-	batch := (r.Batch-1)/r.cfg.Accumulate + 1
 	if r.Validation != nil {
-		if r.validation, err = r.evaluate(r.ctx, r.Validation, batch); err != nil {
+		if r.validation, err = r.scoreSplit(r.Validation); err != nil {
 			return fmt.Errorf("scoring the validation data: %w", err)
 		}
 	}
 	if r.Test != nil {
-		if r.test, err = r.evaluate(r.ctx, r.Test, batch); err != nil {
+		if r.test, err = r.scoreSplit(r.Test); err != nil {
 			return fmt.Errorf("scoring the test data: %w", err)
 		}
 	}

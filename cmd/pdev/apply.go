@@ -54,7 +54,7 @@ func applyCommand(a *app, cmd *cobra.Command, purpose data.Purpose, run func(con
 			return err
 		}
 		defer p.dev.Close()
-		return run(ctx, a, p)
+		return adviseOnMemory(run(ctx, a, p), "lower --batch")
 	})
 	return cmd
 }

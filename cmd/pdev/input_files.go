@@ -60,5 +60,5 @@ func advise(err error) error {
 	case errors.Is(err, checkpoint.ErrDamaged):
 		return fmt.Errorf("%w; give a whole safetensors file, such as pdev train --out writes", err)
 	}
-	return err
+	return adviseOnMemory(err, moreMemory)
 }

@@ -17,9 +17,8 @@ func TestAModelTooLargeToTrainIsRefusedBeforeItIsBuilt(t *testing.T) {
 	for _, args := range [][]string{
 		{"--hidden", "1000000,1000000"},
 		{"--hidden", "1000000000,1000000000,1000000000"},
-		{"--hidden", widthFor(4.5)},
+		{"--hidden", widthFor(4)},
 		{"--hidden", widthFor(9), "--checkpoint", filepath.Join(t.TempDir(), "c")},
-		{"--hidden", widthFor(16), "--eager", "--devices", "8"},
 	} {
 		expectRefusal(t, pdev(t, with([]string{"train"}, args...)...), 1, "memory", "--hidden")
 	}

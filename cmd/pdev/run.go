@@ -13,7 +13,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/elements"
 	"github.com/pdev/pdev/internal/format/npy"
@@ -71,7 +70,7 @@ func (r *running) run(path string) error {
 	defer dev.Close()
 	outputs, err := model.Run(dev.Context(), inputs)
 	if err != nil {
-		return err
+		return adviseOnMemory(err, "give it fewer rows at a time")
 	}
 	arrays := map[string]eager.Buffer{}
 	for name, t := range outputs {
@@ -117,7 +116,7 @@ func (r *running) readInputs(wanted []onnx.Value) (map[string]*eager.Tensor, err
 }
 
 func readArrays(path string) (map[string]eager.Buffer, error) {
-	budget := source.NewBudget(device.Memory() / 2)
+	budget := source.ProcessBudget()
 	file, err := source.Open(os.DirFS(filepath.Dir(path)), filepath.Base(path), budget)
 	if err != nil {
 		return nil, err

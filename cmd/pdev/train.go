@@ -83,7 +83,7 @@ func (t *training) run(ctx context.Context) error {
 	}
 	trainer, err := train.New(dev, t.network, t.trainer)
 	if err != nil {
-		return err
+		return adviseOnMemory(err, t.smallerModel())
 	}
 	report := &trainingReport{training: t, dev: dev}
 	t.fit.OnStart, t.fit.OnStep, t.fit.OnEpoch = report.start, report.step, report.epoch
@@ -128,7 +128,7 @@ func (t *training) explain(err error, result train.Result) error {
 	case errors.Is(err, train.ErrNonFinite):
 		return fmt.Errorf("%w (--lr, --clip)", err)
 	case errors.Is(err, eager.ErrTooLarge):
-		return fmt.Errorf("%w; lower --batch or raise --accumulate", err)
+		return adviseOnMemory(err, t.smallerStep())
 	case errors.Is(err, syscall.ENOSPC):
 		return fmt.Errorf("%w; %s", err, diskFullAdvice)
 	case errors.Is(err, checkpoint.ErrDamaged):

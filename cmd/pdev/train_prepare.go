@@ -107,7 +107,7 @@ func (t *training) loadData() (err error) {
 	return t.augmentImages()
 }
 
-// build makes the model, unless there is no room to train it.
+// build makes the model, unless it is too large to train.
 func (t *training) build() error {
 	if t.graph != nil {
 		return t.buildFromGraph()
@@ -122,5 +122,5 @@ func (t *training) build() error {
 	}
 	t.parameters = int(weights)
 	t.network, err = models.Build(t.model, t.trainer.Seed)
-	return err
+	return adviseOnMemory(err, t.smallerModel())
 }

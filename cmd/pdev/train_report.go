@@ -23,6 +23,7 @@ type trainingReport struct {
 
 	began                 time.Time
 	epochs, stepsPerEpoch int
+	stepped               bool
 	headed                bool             // the last line of text is a row of the table of epochs
 	screen                *terminal.Stream // for the bar and the curve
 	bar                   *terminal.Progress
@@ -100,6 +101,12 @@ func (r *trainingReport) describeData() string {
 }
 
 func (r *trainingReport) step(e train.StepEvent) error {
+	if !r.stepped {
+		if err := r.checkSaving(); err != nil {
+			return err
+		}
+	}
+	r.stepped = true
 	r.history.Batch.Add(e.Step, e.Loss)
 	if r.logEvery > 0 && e.Step%r.logEvery == 0 {
 		r.headed = false

@@ -11,6 +11,7 @@ import (
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/format/safetensors"
 	"github.com/pdev/pdev/internal/message"
+	"github.com/pdev/pdev/internal/runtime/array"
 )
 
 // LoadModel sets every variable of a model's [nn.StateDict] from the file, or on an
@@ -133,7 +134,9 @@ func (f *File) assignAll(variables map[string]*eager.Variable, sources map[strin
 	return c.Transaction(func() error {
 		loaded := map[*eager.Variable]string{}
 		for _, name := range slices.Sorted(maps.Keys(sources)) {
-			if err := f.assign(c, variables[name], sources[name], loaded); err != nil {
+			if err := f.assign(c, variables[name], sources[name], loaded); errors.Is(err, eager.ErrTooLarge) {
+				return fmt.Errorf("tensor %s: %w", message.Quote(sources[name]), err)
+			} else if err != nil {
 				return fmt.Errorf("%w: tensor %s: %w", ErrMismatch, message.Quote(sources[name]), err)
 			}
 		}
@@ -151,6 +154,9 @@ func (f *File) assign(c *eager.Context, v *eager.Variable, name string, loaded m
 		return fmt.Errorf("it is %v, and the model's is %v", info.Shape, v.Shape())
 	}
 	t, err := content.Read(name)
+	if err == nil { // decode converts it
+		err = array.Reserve(array.ByteSize(eager.Spec{DType: v.DType(), Shape: v.Shape()}), "a copy of it")
+	}
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,8 @@ import (
 	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/internal/format/safetensors"
 	"github.com/pdev/pdev/internal/iface"
+	"github.com/pdev/pdev/internal/message"
+	"github.com/pdev/pdev/internal/runtime/array"
 )
 
 // File is a model, a checkpoint or another program's weights, checked and held in
@@ -49,7 +51,10 @@ func Read(r io.ReaderAt, size int64) (*File, error) {
 		return nil, err
 	}
 	if size > sizeLimit() {
-		return nil, errTooLarge
+		return nil, tooLarge(size)
+	}
+	if err := array.Reserve(int(size), "the file"); err != nil {
+		return nil, err
 	}
 	// A copy, so that what is loaded is what was checked.
 	all := make([]byte, size)
@@ -106,15 +111,17 @@ func access(s source, use func(io.ReaderAt, int64) error) error {
 	case err != nil:
 		return named(s.name, err)
 	case int64(len(all)) > sizeLimit():
-		return named(s.name, errTooLarge)
+		return named(s.name, tooLarge(sizeLimit()+1))
 	}
 	return named(s.name, use(bytes.NewReader(all), int64(len(all))))
 }
 
-// sizeLimit leaves room for the file and for the variables that it fills.
+// sizeLimit leaves memory for the file and for the variables that it fills.
 func sizeLimit() int64 { return device.Memory() / 2 }
 
-var errTooLarge = errors.New("the file takes more than half of this machine's memory")
+func tooLarge(size int64) error {
+	return fmt.Errorf("%w: a file of %s takes more than half of this process's %s of memory", array.ErrTooLarge, message.Bytes(size), message.Bytes(device.Memory()))
+}
 
 func nameOf(store Store) string {
 	if s, ok := store.(fmt.Stringer); ok {

@@ -77,7 +77,7 @@ func joinShards(index source, limit int64, read func(io.ReaderAt, int64) (*File,
 		var shard *File
 		err := access(index.beside(name), func(r io.ReaderAt, size int64) (err error) {
 			if limit -= size; limit < 0 {
-				return errTooLarge
+				return tooLarge(sizeLimit() - limit)
 			}
 			shard, err = read(r, size)
 			return err

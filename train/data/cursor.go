@@ -3,10 +3,11 @@ package data
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
-	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/runtime/array"
 )
 
 // cursor reads one batch after another.
@@ -65,15 +66,15 @@ func newCursor(d Dataset, cfg LoaderConfig) (*cursor, error) {
 	if !cfg.Shuffle {
 		return c, c.borrow()
 	}
-	if int64(length) > device.Memory()/8 {
-		return nil, fmt.Errorf("data: the order of %d shuffled rows does not fit in memory", length)
+	if err := array.Reserve(min(length, math.MaxInt/8)*8, "it"); err != nil {
+		return nil, fmt.Errorf("data: the order of %d shuffled rows does not fit in memory: %w", length, err)
 	}
 	c.order = make([]int, length)
 	return c, nil
 }
 
 // borrow makes a view of every batch of rows that lie in memory in order, unless
-// batches are so small that a view would take about as much room as a copy.
+// batches are so small that a view would take about as much memory as a copy.
 func (c *cursor) borrow() (err error) {
 	const minLent = 256 // elements
 	m, ok := c.data.(*memory)

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/internal/format/idx"
 	"github.com/pdev/pdev/internal/format/npy"
 	"github.com/pdev/pdev/internal/format/picture"
@@ -110,8 +109,7 @@ func Open(fsys fs.FS, name string, opts Options) (*Bundle, error) {
 	if fsys == nil {
 		return nil, errors.New("data: the file system is nil")
 	}
-	// Half, to leave room for the model and for the garbage collector.
-	b, err := open(fsys, name, opts, source.NewBudget(device.Memory()/2))
+	b, err := open(fsys, name, opts, source.ProcessBudget())
 	return b, inFile(name, err)
 }
 

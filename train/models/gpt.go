@@ -63,7 +63,7 @@ func (m *gpt) Forward(p *nn.Pass, tokens *eager.Tensor) *eager.Tensor {
 	case tokens.Err() != nil:
 		return tokens
 	case len(shape) != 2 || shape[1] < 1 || shape[1] > context:
-		return eager.Fail(fmt.Errorf("%w: the model takes rows of 1 to %d tokens, and the batch is %v", eager.ErrShape, context, shape))
+		return misshapen(p, "the model takes rows of 1 to %d tokens, and the batch is %v", context, shape)
 	}
 	// Also at the full length, since an export needs the same ops at every length.
 	positions := p.Slice(m.Position.Weight.Value(p), 0, 0, shape[1])

@@ -77,7 +77,7 @@ func (m *embedded) Forward(p *nn.Pass, x *eager.Tensor) *eager.Tensor {
 		}
 	}
 	if shape := x.Shape(); x.Err() == nil && (len(shape) != 2 || shape[1] != at) {
-		return eager.Fail(fmt.Errorf("%w: the model takes rows of %d numbers, and the batch is %v", eager.ErrShape, at, shape))
+		return misshapen(p, "the model takes rows of %d numbers, and the batch is %v", at, shape)
 	}
 	y := m.Network.Forward(p, p.Concat(1, inputs...))
 	for _, effect := range effects {

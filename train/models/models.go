@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/pdev/pdev/device"
+	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/format"
 	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/train/data"
@@ -176,7 +177,7 @@ func Build(d Description, seed uint64) (nn.Module, error) {
 	}
 	// A parameter is a copy of the four-byte values that were drawn for it.
 	if memory := float64(device.Memory()); 2*4*plan.weights > memory {
-		return nil, fmt.Errorf("a model of %.3g weights does not fit in this machine's %.1f GB of memory", plan.weights, memory/1e9)
+		return nil, fmt.Errorf("%w: a model of %.3g weights does not fit in this machine's %.1f GB of memory", eager.ErrTooLarge, plan.weights, memory/1e9)
 	}
 	model := plan.build(nn.NewInitializer(seed))
 	if _, err := nn.StateDict(model); err != nil {

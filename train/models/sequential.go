@@ -22,7 +22,7 @@ func (s stack) Forward(p *nn.Pass, x *eager.Tensor) *eager.Tensor {
 	case x.Err() != nil:
 		return x
 	case len(shape) == 0 || product(shape[1:]) != product(s.row):
-		return eager.Fail(fmt.Errorf("%w: the model takes rows of %d numbers, and the batch is %v", eager.ErrShape, product(s.row), shape))
+		return misshapen(p, "the model takes rows of %d numbers, and the batch is %v", product(s.row), shape)
 	case !slices.Equal(shape[1:], s.row):
 		x = p.Reshape(x, append([]int{-1}, s.row...)...)
 	}
@@ -56,4 +56,14 @@ func dense(init *nn.Initializer, sizes []int) nn.Sequential {
 		layers = append(layers, nn.NewLinear(init, sizes[i], size), nn.ReLU{})
 	}
 	return layers[:len(layers)-1]
+}
+
+// misshapen fails by way of an op, so that the context knows the cause should the caller go on
+// to index the result's shape and panic.
+func misshapen(p *nn.Pass, format string, args ...any) *eager.Tensor {
+	failure := eager.Fail(fmt.Errorf("%w: %s", eager.ErrShape, fmt.Sprintf(format, args...)))
+	if p == nil {
+		return failure
+	}
+	return p.StopGradient(failure)
 }

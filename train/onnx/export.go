@@ -83,7 +83,7 @@ func (o ExportOptions) write(w io.Writer, r export.Request, examples []*eager.Te
 		m.Graph, err = export.Graph(r)
 	}
 	if err == nil {
-		err = onnxfile.Write(w, m)
+		err = writeOneStep(w, m)
 	}
 	if err != nil {
 		return fmt.Errorf("exporting to ONNX: %w", err)

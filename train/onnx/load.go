@@ -79,7 +79,7 @@ type loader struct {
 	program *translate.Program
 	judge   *translate.Judge
 	choose  func(name string, trained bool) bool
-	room    []byte // every tensor passes through it, so that reading leaves no garbage
+	scratch []byte // every tensor passes through it, so that reading leaves no garbage
 }
 
 func newLoader(file *onnxfile.File, opts []Option) (l *loader, err error) {
@@ -100,7 +100,7 @@ func newLoader(file *onnxfile.File, opts []Option) (l *loader, err error) {
 
 // read returns a tensor's elements, which are valid until the next call.
 func (l *loader) read(t *onnxfile.Tensor) (eager.Buffer, error) {
-	if l.room == nil {
+	if l.scratch == nil {
 		largest, total := 0, 0
 		l.file.Graph.Tensors(func(t *onnxfile.Tensor) {
 			largest, total = max(largest, array.ByteSize(t.Spec())), total+array.ByteSize(t.Spec())
@@ -108,12 +108,15 @@ func (l *loader) read(t *onnxfile.Tensor) (eager.Buffer, error) {
 		if err := array.CheckMemory(total+largest, "the model"); err != nil {
 			return eager.Buffer{}, err
 		}
-		l.room = array.Alloc(largest)
+		if err := array.Reserve(largest, "the model"); err != nil {
+			return eager.Buffer{}, err
+		}
+		l.scratch = array.Alloc(largest)
 	}
 	if err := array.CheckKnown(t.Spec()); err != nil {
 		return eager.Buffer{}, err
 	}
-	content := array.In(l.room, t.Spec())
+	content := array.In(l.scratch, t.Spec())
 	return content, t.Read(content)
 }
 
@@ -142,6 +145,7 @@ func (l *loader) readAll() (stored map[*onnxfile.Tensor]translate.Stored, err er
 		var s translate.Stored
 		if outermost[t] && l.trains(t, content) {
 			s.Parameter = nn.NewParameter(t.Name, eager.Borrow(content))
+			t.Variable = s.Parameter.Variable
 		} else {
 			s.Constant = elements.Tensor(content)
 		}

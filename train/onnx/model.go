@@ -8,7 +8,9 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/elements"
 	"github.com/pdev/pdev/internal/format/onnxfile"
+	"github.com/pdev/pdev/internal/iface"
 	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/train/nn"
 	"github.com/pdev/pdev/train/onnx/internal/translate"
@@ -141,10 +143,31 @@ func (m *Model) Save(w io.Writer) error {
 	if !m.loaded() {
 		return errNotLoaded
 	}
-	if w == nil {
+	if iface.IsNil(w) {
 		return errors.New("onnx: the writer is nil")
 	}
 	file := *m.graph.file
 	file.Metadata = entries(m.Metadata)
-	return onnxfile.Write(w, &file)
+	return writeOneStep(w, &file)
+}
+
+// writeOneStep writes a model with the weights of one step, though another goroutine may be training them.
+func writeOneStep(w io.Writer, m *onnxfile.Model) error {
+	c, values := eager.NewContext(), map[any]*eager.Tensor{}
+	if err := c.Transaction(func() error {
+		m.Graph.Tensors(func(t *onnxfile.Tensor) {
+			if v, ok := t.Variable.(*eager.Variable); ok {
+				values[v] = c.Read(v)
+			}
+		})
+		return nil
+	}); err != nil {
+		return err
+	}
+	return onnxfile.WriteFrom(w, m, func(t *onnxfile.Tensor) (eager.Buffer, error) {
+		if value := values[t.Variable]; value != nil {
+			return elements.Of(value)
+		}
+		return t.Content()
+	})
 }

@@ -18,6 +18,11 @@ var ErrTooLarge = errors.New("the model takes over 2 GB, which is the limit of a
 
 // Write writes a model as one file. It asks for one tensor's Content at a time, which it may change.
 func Write(w io.Writer, m *Model) error {
+	return WriteFrom(w, m, func(t *Tensor) (array.Array, error) { return t.Content() })
+}
+
+// WriteFrom is [Write] with the tensors' elements from a function.
+func WriteFrom(w io.Writer, m *Model, elements func(*Tensor) (array.Array, error)) error {
 	e := encodeModel(m)
 	if e.size > MaxFileSize {
 		return ErrTooLarge
@@ -30,7 +35,7 @@ func Write(w io.Writer, m *Model) error {
 		if p.tensor == nil {
 			continue
 		}
-		content, err := p.tensor.Content()
+		content, err := elements(p.tensor)
 		if err != nil {
 			return fmt.Errorf("the tensor %s: %w", message.Quote(p.tensor.Name), err)
 		}

@@ -110,6 +110,8 @@ type Tensor struct {
 	Shape []int
 	// Content gives the elements to [Write].
 	Content func() (array.Array, error)
+	// Variable is what holds the elements if they may change, for the caller of [WriteFrom].
+	Variable any
 
 	source source
 	other  []byte

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/internal/message"
+	"github.com/pdev/pdev/internal/runtime/array"
 )
 
 // MaxHeader is the size of the largest header, in bytes.
@@ -91,6 +92,9 @@ func (f *File) Read(name string) (Tensor, error) {
 	}
 	if info.Size > device.Memory()/2 { // the caller converts it, into as much again
 		return Tensor{}, fmt.Errorf("tensor %s of %d MB is too large for this machine's memory", message.Quote(name), info.Size/1e6)
+	}
+	if err := array.Reserve(int(info.Size), "a copy of it"); err != nil {
+		return Tensor{}, err
 	}
 	data := make([]byte, info.Size)
 	if err := readAt(f.r, data, info.Offset); err != nil {

@@ -3,17 +3,19 @@ package array
 import (
 	"errors"
 	"runtime"
+	"runtime/debug"
 	"testing"
 )
 
 func TestMemoryMustFitBesideLiveTensorsButNotGarbage(t *testing.T) {
 	const size, limit = 64 << 20, 100 << 20
-	held := Alloc(size)
-	if err := reserve(size, "it", limit); !errors.Is(err, ErrTooLarge) {
+	held, b := Alloc(size), &budget{limit: limit}
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(-1))
+	if err := b.reserve(size, "it"); !errors.Is(err, ErrTooLarge) {
 		t.Errorf("beside a live tensor: %v", err)
 	}
 	runtime.KeepAlive(held)
-	if err := reserve(size, "it", limit); err != nil {
+	if err := b.reserve(size, "it"); err != nil {
 		t.Errorf("beside garbage: %v", err)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/device"
+	"github.com/pdev/pdev/internal/message"
 )
 
 // MaxRank is the most dimensions that a tensor may have.
@@ -83,7 +84,7 @@ func Check(s Spec) error {
 func CheckMemory[T any](bytes int, what T) error {
 	const surelyFits = 1 << 20
 	if bytes > surelyFits && int64(bytes) > device.Memory() {
-		return fmt.Errorf("%w: %v needs %d bytes, and this process has room for %d", ErrTooLarge, what, bytes, device.Memory())
+		return fmt.Errorf("%w: %v needs %s of memory, and this process may use %s", ErrTooLarge, what, message.Bytes(bytes), message.Bytes(process().limit))
 	}
 	return nil
 }

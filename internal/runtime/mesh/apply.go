@@ -72,17 +72,19 @@ func (r *Runner) applyShared(o op.Op, in []*layout.Value) (out []layout.Value, a
 	for i := 0; err == nil && i < len(results); i++ {
 		bytes, err = bytes+array.ByteSize(results[i]), checkKnown(results[i])
 	}
+	work := op.Work{Units: 1}
 	if aliased = err == nil && isView(o, specs, results); err == nil && !aliased {
-		err = r.reserve(bytes)
+		if splitter, ok := o.(op.Splitter); ok {
+			work = splitter.Work(specs, results)
+		}
+		if bytes >= checkedBytes && work.Cost < op.LeastGrouped { // evalLeaf reserves for itself
+			err = r.reserve(r.Pool.lacks(results))
+		}
 	}
 	if err != nil {
 		return nil, false, r.Describe(o.Name(), specs, -1, op.Here(), err)
 	}
 	now := r.now()
-	work := op.Work{Units: 1}
-	if splitter, ok := o.(op.Splitter); ok && !aliased {
-		work = splitter.Work(specs, results)
-	}
 	switch {
 	case aliased:
 		for k, spec := range results {

@@ -46,9 +46,7 @@ func (b *immediate) View(leaf array.Array, offset int, spec array.Spec) array.Ar
 
 func (b *immediate) Eval(call Call, in []array.Array, out []array.Spec) []array.Array {
 	specs := SpecsOf(in)
-	for _, s := range out {
-		b.bytes += array.ByteSize(s)
-	}
+	b.bytes += b.runner.Pool.lacks(out)
 	if b.err == nil && b.bytes >= checkedBytes {
 		if err := b.runner.reserve(b.bytes); err != nil {
 			b.err = b.runner.Describe(call.Op.Name(), specs, -1, op.Here(), err)

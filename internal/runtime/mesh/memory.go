@@ -8,9 +8,9 @@ import (
 // checkedBytes is the size from which the runner asks whether memory is left.
 const checkedBytes = array.LeastReserved
 
-// reserve is array.Reserve for memory from the pool, which may have it at hand.
+// reserve is array.Reserve for memory that the pool does not have at hand.
 func (r *Runner) reserve(bytes int) error {
-	if bytes < checkedBytes || len(r.Pool.free[bytes]) > 0 {
+	if bytes < checkedBytes {
 		return nil
 	}
 	if array.Reserve(bytes, "the result") == nil {
@@ -20,13 +20,36 @@ func (r *Runner) reserve(bytes int) error {
 	return array.Reserve(bytes, "the result")
 }
 
+// lacks returns how many bytes of these arrays would be new memory.
+func (p *Pool) lacks(specs []array.Spec) (bytes int) {
+	last, taken := 0, 0
+	for _, s := range specs {
+		size := array.ByteSize(s)
+		if size != last {
+			last, taken = size, 0
+		}
+		if taken++; size < checkedBytes || p.depth == 0 || taken > len(p.free[size]) {
+			bytes += size
+		}
+	}
+	return bytes
+}
+
 // Allocate returns a value of a type, whose elements on this task hold anything.
 func (r *Runner) Allocate(typ *layout.Value) (layout.Value, error) {
-	if err := r.reserve(typ.LocalBytes()); err != nil {
-		return layout.Value{}, err
-	}
 	stored := typ.Stored()
 	where := stored.Layout()
+	if bytes := typ.LocalBytes(); bytes >= checkedBytes {
+		var here []array.Spec
+		for leaf, a := range stored.Arrays() {
+			if where.Here(leaf) {
+				here = append(here, a.Spec)
+			}
+		}
+		if err := r.reserve(r.Pool.lacks(here)); err != nil {
+			return layout.Value{}, err
+		}
+	}
 	return typ.Map(func(leaf int, a array.Array) array.Array {
 		if where.Here(leaf) {
 			return r.Pool.New(a.Spec, false)

@@ -55,6 +55,10 @@ func Range(env *Env) (lo, hi int) { return env.lo, env.hi }
 // A second call returns the same memory.
 func Scratch(env *Env, bytes int) []byte {
 	if len(env.scratch) < bytes {
+		env.scratch = nil
+		if err := array.Reserve(bytes, "the op's scratch memory"); err != nil {
+			panic(err) // which the runtime makes the op's error
+		}
 		env.scratch = array.Alloc(bytes)
 	}
 	return env.scratch[:bytes]
@@ -124,7 +128,9 @@ func Recover(err *error) {
 	switch cause := recover().(type) {
 	case nil:
 	case error:
-		*err = fmt.Errorf("%w: %w", ErrPanic, cause)
+		if *err = cause; !errors.Is(cause, array.ErrTooLarge) {
+			*err = fmt.Errorf("%w: %w", ErrPanic, cause)
+		}
 	default:
 		*err = fmt.Errorf("%w: %v", ErrPanic, cause)
 	}

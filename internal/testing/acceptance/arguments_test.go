@@ -283,7 +283,9 @@ func TestWildArgumentsGiveOneResultEagerlyAndTraced(t *testing.T) {
 		for seed := range uint64(60) {
 			want, call, eagerErr := wildly(dev, eagerly, e, seed)
 			got, _, tracedErr := wildly(dev, traced, e, seed)
-			if errors.Is(eagerErr, eager.ErrPanic) || eagerErr != nil != (tracedErr != nil) || causeOf(eagerErr) != causeOf(tracedErr) {
+			// Of two faults, a bad element may come first eagerly, while a trace sees only the other.
+			twoFaults := errors.Is(eagerErr, eager.ErrValue) && (errors.Is(tracedErr, eager.ErrShape) || errors.Is(tracedErr, eager.ErrDType))
+			if errors.Is(eagerErr, eager.ErrPanic) || causeOf(eagerErr) != causeOf(tracedErr) && !twoFaults {
 				t.Errorf("%s:\neagerly: %v\ntraced: %v", call, eagerErr, tracedErr)
 				break
 			}

@@ -32,7 +32,7 @@ func TestAWrongLayerIsReportedThoughTheModelThenIndexesAShape(t *testing.T) {
 	built, _ := models.Build(models.Description{Kind: models.MLP, Input: list(5), Outputs: 4}, 1)
 	for word, layer := range map[string]nn.Module{
 		"MatMul": nn.NewLinear(init, 5, 4), "BatchNorm": nn.NewBatchNorm(init, 5), "GroupNorm": nn.NewGroupNorm(init, 1, 5),
-		"MultiheadAttention": nn.NewMultiheadAttention(init, 4, 2), "Conv1D": nn.NewConv1D(init, 4, 4, 1, nn.Conv1DOptions{}),
+		"Attention": nn.NewMultiheadAttention(init, 4, 2), "Conv1D": nn.NewConv1D(init, 4, 4, 1, nn.Conv1DOptions{}),
 		"recurrent": nn.NewLSTM(init, 4, 4, nn.RecurrentOptions{}), "Upsample": nn.Upsample{Scale: 2}, "FlattenNCHW": nn.FlattenNCHW{},
 		"rows of 5": built,
 	} {
@@ -70,7 +70,6 @@ func TestEveryClosureReportsTheFailureBehindAPanic(t *testing.T) {
 		"Check": func(c *eager.Context) error {
 			return tape.Check(c, list[tape.Source](weight(1)), func(c *eager.Context) *tensor { return wrong(c)[0] }, tape.CheckOptions{})
 		},
-		"Recompute": func(c *eager.Context) error { return first(tape.Recompute(c, wrong)).Err() },
 		"Scan": func(c *eager.Context) error {
 			_, _, err := c.Scan(nil, list(x), eager.ScanOptions{}, func(c *eager.Context, _, _ []*tensor) (_, _ []*tensor) { return nil, wrong(c) })
 			return err

@@ -85,7 +85,7 @@ func (b *builder) variable(v *eager.Variable) string {
 	}
 	name := b.unique(cmp.Or(b.request.Names[v], v.Name()))
 	t := &onnxfile.Tensor{Name: name, Type: onnxfile.TypeOf(v.DType()), Shape: v.Shape()}
-	t.Content = func() (eager.Buffer, error) { return elements.Of(eager.NewContext().Read(v)) }
+	t.Variable, t.Content = v, func() (eager.Buffer, error) { return elements.Of(eager.NewContext().Read(v)) }
 	if b.stored[v] = name; b.request.Fixed[v] {
 		b.nodes = append(b.nodes, &onnxfile.Node{Op: "Constant", Outputs: []string{name}, Attributes: []*onnxfile.Attribute{attribute("value", t)}})
 	} else {

@@ -1,0 +1,47 @@
+package main
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/pdev/pdev/internal/testing/testenv"
+)
+
+func TestARunBeyondTheResourceLimitEndsWithOneLine(t *testing.T) {
+	if testenv.Race() {
+		t.Skip("the race detector maps far more than the limit")
+	}
+	folder := t.TempDir()
+	text, table, out := filepath.Join(folder, "book.txt"), filepath.Join(folder, "t.csv"), filepath.Join(folder, "m")
+	for path, content := range map[string]string{text: strings.Repeat("to be or not\n", 4000), table: "a,b,y\n" + strings.Repeat("1,2,a\n3,4,b\n", 1_500_000)} {
+		if err := os.WriteFile(path, []byte(content), 0o666); err != nil {
+			t.Fatal(err)
+		}
+	}
+	limited := func(args string) result {
+		return finish(t, exec.CommandContext(t.Context(), "sh", "-c", `ulimit -d 262144 && GOMAXPROCS=2 exec "$0" `+args, binary, text, table, out))
+	}
+	succeed(t, "train", "--hidden", "40000", "--steps", "1", "--optimizer", "sgd", "--out", out)
+	for args, advice := range map[string]string{
+		`train --data "$1" --model gpt --batch 192`:                          "--accumulate",
+		`train --data "$1" --model gpt --batch 192 --eager`:                  "--eager",
+		`train --data "$2"`:                                                  "fewer rows",
+		`train --hidden 4000,4000`:                                           "--hidden",
+		`train --model resnet --channels 2000`:                               "--channels",
+		`train --hidden 30000 --batch 1400`:                                  "--accumulate",
+		`train --hidden 40000 --batch 16 --init "$3" --checkpoint "$3.ckpt"`: "--hidden",
+	} {
+		r := limited(args)
+		if last := r.stderr[strings.LastIndex(strings.TrimSpace(r.stderr), "\n")+1:]; r.status != 1 || !strings.HasPrefix(last, "pdev: ") {
+			t.Errorf("%s: exit %d\n%.2000s", args, r.status, r.stderr)
+		} else {
+			expectWords(t, last, " MB of memory", advice)
+		}
+	}
+	if r := limited(`train --data "$1" --model gpt --batch 48 --accumulate 6 --steps 1`); r.status != 0 {
+		t.Errorf("the advice does not help: %.2000s", r.stderr)
+	}
+}
