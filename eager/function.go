@@ -36,7 +36,7 @@ func (f *Function) Name() string {
 }
 
 // Call runs a function as one [Context.Transaction]. Concurrent calls that assign
-// one variable take turns.
+// one variable run one at a time.
 //
 // Under a tape, in a transaction or in another function's body, it applies the traced
 // ops one by one, so that it is differentiated and compiled with what is around it.
@@ -51,7 +51,7 @@ func (c *Context) Call(f *Function, in ...*Tensor) (out []*Tensor, err error) {
 	s, t, err := f.traceFor(c, in)
 	plain := c.top == nil && c.trace == nil && c.txn == nil && !slices.ContainsFunc(in, (*Tensor).needsLayers)
 	if err == nil && plain && t.transient {
-		// It gets a plan for this call alone, since only a plan takes turns on variables.
+		// It gets a plan for this call alone, since only a plan holds the locks of variables.
 		s, plain = &signature{trace: t}, !slices.ContainsFunc(t.captures, (*Tensor).needsLayers)
 	}
 	if err == nil && plain {

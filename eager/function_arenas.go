@@ -15,7 +15,7 @@ const queuedBytes = 1 << 20
 // run at once, however many goroutines make them. The zero value is ready.
 type arenas struct {
 	mutex sync.Mutex
-	// The small ones are kept apart, or each would grow in its turn.
+	// The small ones are kept apart, or each would grow large.
 	small, large []*plan.Arena
 	inUse        chan struct{} // a token for each large one
 }

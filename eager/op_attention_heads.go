@@ -11,7 +11,7 @@ import (
 )
 
 // headLayout reads a tensor [batch, time, Parts·Heads·depth] as Parts tensors [batch,
-// Heads, time, depth]. Its two ops convert between those forms for attentionMotion,
+// Heads, time, depth]. Its two ops convert between those forms for the composite form,
 // which Reshape cannot do when several sizes are unknown.
 type headLayout struct {
 	Parts int `json:"parts"`

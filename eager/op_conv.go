@@ -71,7 +71,7 @@ func (o ConvOptions) result(x, filter Spec) (Spec, error) {
 	return Spec{DType: x.DType, Shape: []int{s.Images, sides[0], sides[1], s.Filters}}, checkPaddedCopies(x.DType, s)
 }
 
-// checkPaddedCopies refuses a convolution whose kernels would find no room for the
+// checkPaddedCopies refuses a convolution whose kernels would have no memory for the
 // padded copy of an image, or of its result's gradient.
 func checkPaddedCopies(dtype DType, s kernels.ConvShape) error {
 	var image, gradient [2]int

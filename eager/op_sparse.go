@@ -60,7 +60,7 @@ func (o uniqueOp) Eval(env *Env, in, out []Buffer) error {
 }
 
 // sortedOrder returns the positions of keys below a limit, by rising key. It is a radix sort,
-// several times quicker than comparing, and needs room for the keys twice over.
+// several times quicker than comparing, and needs memory for the keys twice over.
 func sortedOrder(keys []int64, limit int, scratch []int64) []int64 {
 	const digitBits = 9
 	order, next := scratch[:len(keys)], scratch[len(keys):]

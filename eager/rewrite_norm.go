@@ -49,7 +49,7 @@ func plainNormalize(n *graph.Node) (o normalizeOp, ok bool) {
 }
 
 // clipInNormalize limits a norm as it is stored. The Clip's gradient still reads the norm as
-// it was, until gateOf has had its turn.
+// it was, until gateOf has run.
 func clipInNormalize(e *graph.Editor, n *graph.Node) []*graph.Value {
 	p, l := e.Producer(n.In[0]), limitsOf(e, n)
 	if p == nil || !l.set {

@@ -25,7 +25,7 @@ type transaction struct {
 // and all commit or none does.
 //
 // Of concurrent transactions that assign one variable, the last to end wins. To have
-// them take turns, make the step a [Function].
+// them run one at a time, make the step a [Function].
 func (c *Context) Transaction(f func() error) error {
 	if c == nil {
 		return errNilContext

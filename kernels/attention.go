@@ -59,7 +59,7 @@ func (h *Head[T]) check() {
 	queries, keys := h.Q.Rows, h.K.Rows
 	require(h.Q.is(queries, h.K.Cols) && h.K.is(keys, h.Q.Cols) && h.V.is(keys, h.V.Cols), "Attention: Q, K and V do not match")
 	require(h.Mask == nil || queries == 0 || keys == 0 ||
-		room(room(len(h.Mask), queries, h.MaskSteps[0]), keys, h.MaskSteps[1]) > 0, "Attention: the mask is too short")
+		remaining(remaining(len(h.Mask), queries, h.MaskSteps[0]), keys, h.MaskSteps[1]) > 0, "Attention: the mask is too short")
 }
 
 // is reports whether m is a valid matrix of that shape, and not Transposed.

@@ -82,9 +82,9 @@ func widen[T Float](t *table[T], w *Workspace, vectors [][]T, rows, least int) (
 	if width == channels {
 		return width
 	}
-	room := scratchOf[T](w).row.take(len(vectors) * t.wholeVectors(width))
+	buffer := scratchOf[T](w).row.take(len(vectors) * t.wholeVectors(width))
 	for i, v := range vectors {
-		vectors[i] = room[i*t.wholeVectors(width):][:width]
+		vectors[i] = buffer[i*t.wholeVectors(width):][:width]
 		for n := copy(vectors[i], v); n < width; n *= 2 {
 			copy(vectors[i][n:], vectors[i][:n])
 		}

@@ -54,10 +54,10 @@ func ConvPacked[T Float](s *Set, w *Workspace, y, x, packed []T, c ConvShape, e 
 	r.run(method, p)
 }
 
-// groupSize is the room for a group's blocks in a direct convolution.
+// groupSize is the length of a group's blocks in a direct convolution.
 func (f *filterSource[T]) groupSize() int { return f.taps * f.depth * alignedStride(f.columns) }
 
-// winogradPanelSize is the room for a panel's blocks, each of whose planes may have two lines to spare.
+// winogradPanelSize is the length of a panel's blocks, each of whose planes may have two lines to spare.
 func winogradPanelSize(depth, stride int) int {
 	return winogradPoints * (depth*stride + 32*ceilDiv(depth, winogradWidth))
 }

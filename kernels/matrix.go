@@ -64,12 +64,12 @@ func holds(length, rows, cols, stride int) bool {
 	if rows <= 0 || cols <= 0 {
 		return rows >= 0 && cols >= 0
 	}
-	return (stride >= cols || rows == 1) && room(length, rows, stride) >= cols
+	return (stride >= cols || rows == 1) && remaining(length, rows, stride) >= cols
 }
 
-// room returns how many of length elements remain from the start of the last of
+// remaining returns how many of length elements remain from the start of the last of
 // count > 0 runs that are stride apart, or -1 if it starts outside. It cannot overflow.
-func room(length, count, stride int) int {
+func remaining(length, count, stride int) int {
 	high, last := bits.Mul(uint(count-1), uint(stride))
 	if length < 0 || stride < 0 || high != 0 || last > uint(length) {
 		return -1

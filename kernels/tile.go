@@ -41,10 +41,10 @@ func (x *tile[T]) run(s *Set, w *Workspace) {
 		return
 	}
 	if x.k > 0 {
-		aRoom := room(room(len(x.a), x.m, x.aStride), x.k, x.aStep)
-		bRoom := room(len(x.b), x.k, x.bStride) - x.n
+		aLeft := remaining(remaining(len(x.a), x.m, x.aStride), x.k, x.aStep)
+		bLeft := remaining(len(x.b), x.k, x.bStride) - x.n
 		for _, g := range x.segments {
-			require(g.a >= 0 && g.a < aRoom && g.b >= 0 && g.b <= bRoom, "tile: a segment lies outside a or b")
+			require(g.a >= 0 && g.a < aLeft && g.b >= 0 && g.b <= bLeft, "tile: a segment lies outside a or b")
 		}
 	}
 	x.runUnchecked(tableOf[T](s), scratchOf[T](w))

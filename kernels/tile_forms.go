@@ -51,10 +51,10 @@ func (x *tile[T]) runLanewise(s *Set, w *Workspace) {
 		x.storeZeros()
 		return
 	}
-	aRoom := room(room(len(x.a), x.m, x.aStride), x.k, x.aStep) - x.n
-	bRoom := room(len(x.b), x.k, x.bStride) - x.n
+	aLeft := remaining(remaining(len(x.a), x.m, x.aStride), x.k, x.aStep) - x.n
+	bLeft := remaining(len(x.b), x.k, x.bStride) - x.n
 	for _, g := range x.segments {
-		require(g.a >= 0 && g.a <= aRoom && g.b >= 0 && g.b <= bRoom, "tile: a segment lies outside a or b")
+		require(g.a >= 0 && g.a <= aLeft && g.b >= 0 && g.b <= bLeft, "tile: a segment lies outside a or b")
 	}
 	x.runLanewiseUnchecked(tableOf[T](s), scratchOf[T](w))
 }
@@ -80,10 +80,10 @@ const lanewiseRows = 3
 
 // lanewiseGo is its portable twin.
 func lanewiseGo[T Float](p *panel[T]) {
-	var room [64]T
+	var buffer [64]T
 	for i := range p.m {
-		for left := 0; left < p.n; left += len(room) {
-			sums := room[:min(len(room), p.n-left)]
+		for left := 0; left < p.n; left += len(buffer) {
+			sums := buffer[:min(len(buffer), p.n-left)]
 			clear(sums)
 			for _, g := range p.segments {
 				for q := range p.k {

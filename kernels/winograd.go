@@ -198,8 +198,8 @@ func (r *convPass[T]) runTiles(dst, src *tiling[T], tiles, cols interval) {
 	}
 	for j, n := cols.lo, 0; j < cols.hi; j += n {
 		n = f.panelAt(j, cols.hi)
-		sums, room := planesFor[T](tiles.size(), n)
-		sums.data = w.conv.sums.take(room)
+		sums, length := planesFor[T](tiles.size(), n)
+		sums.data = w.conv.sums.take(length)
 		for p := 0; p < f.depth; p += f.chunk {
 			b := f.block(r.set, w, j, n, p)
 			patches.data = all[p/f.chunk*size:]

@@ -68,8 +68,8 @@ func mixGo[T Float](m *mixing[T], weights [][]float64) {
 	if len(weights) < patchSide {
 		read, weights = interval{0, patchSide}, weights[:m.last]
 	}
-	var room [winogradWidth]T
-	sums := room[:m.cols]
+	var buffer [winogradWidth]T
+	sums := buffer[:m.cols]
 	for outer := range m.outer {
 		for inner := range m.inner {
 			x := m.x[outer*m.xSteps.outer+inner*m.xSteps.inner:]

@@ -34,7 +34,7 @@ type Config struct {
 	Bfloat16 bool
 }
 
-// Device is a parallel device. It is safe to share; its contexts take turns on the cores.
+// Device is a parallel device. It is safe to share; its contexts use the cores one at a time.
 type Device struct {
 	mesh     *mesh.Mesh
 	terms    terms

@@ -37,9 +37,9 @@ func byRows(devices *layout.Topology, x *eager.Tensor) layout.Split {
 	return layout.Split{Topology: devices, Rows: layout.ValueOf(x).Shape[0], Repeat: 1}
 }
 
-// SplitAxis returns the axis along which x is split, if it is. The batch's rows take turns
-// in x's elements so many times: once if they come first, and T times in [T, batch, width].
-func SplitAxis(x *eager.Tensor) (axis, turns int, ok bool) {
+// SplitAxis returns the axis along which x is split, if it is. The batch's rows are gone
+// through so many times in x's elements: once if they come first, and T times in [T, batch, width].
+func SplitAxis(x *eager.Tensor) (axis, repeats int, ok bool) {
 	if x.Err() != nil {
 		return 0, 0, false
 	}

@@ -46,7 +46,7 @@ type entry struct {
 // Rule is a gradient, with the contract of [eager.VJPOp]'s method.
 type Rule func(c *eager.Context, a eager.Application, upstream []*eager.Tensor) []*eager.Tensor
 
-// reserve makes room for a small model, whose step would notice the lists growing.
+// reserve sizes the lists for a small model, whose step would notice them growing.
 func (t *Tape) reserve(variables int) {
 	entries := 4*variables + 4
 	t.nodes = make(map[*eager.Tensor]node, entries)

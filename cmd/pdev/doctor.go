@@ -137,7 +137,7 @@ func checkQuota(m device.Machine, devices int) check {
 	case m.Quota == 0 && m.MaxProcs < len(m.Affinity):
 		c.Detail = fmt.Sprintf("GOMAXPROCS is %d, which idles some of %d CPUs: unset it", m.MaxProcs, len(m.Affinity))
 	case devices > m.Usable:
-		c.Detail = fmt.Sprintf("%d devices take turns on %s: leave out --devices", devices, terminal.Plural(m.Usable, "core"))
+		c.Detail = fmt.Sprintf("%d devices share %s: leave out --devices", devices, terminal.Plural(m.Usable, "core"))
 	default:
 		c.Status, c.Detail = passed, fmt.Sprintf("%s; %s usable", describeQuota(m), terminal.Plural(m.Usable, "core"))
 	}

@@ -29,7 +29,7 @@ func (f figure) String() string {
 
 func (f figure) percent() string { return fmt.Sprintf("%.2f%%", 100*float64(f)) }
 
-// score is the metrics that apply to a task. Errors are in the units of the user's
+// score is the metrics that apply to a kind of target. Errors are in the units of the user's
 // file, while the loss stays the one that was trained on.
 type score struct {
 	Loss     *figure `json:"loss"`

@@ -11,7 +11,7 @@ import (
 	"github.com/pdev/pdev/train/checkpoint"
 )
 
-const diskFullAdvice = "make room on the disk, and run the same command again"
+const diskFullAdvice = "free some space on the disk, and run the same command again"
 
 type flagPath struct{ flag, path string }
 

@@ -10,5 +10,5 @@ import (
 
 func TestAFullDiskIsExplained(t *testing.T) {
 	err := new(training).explain(fmt.Errorf("saving step 3: %w", syscall.ENOSPC), train.Result{})
-	expectWords(t, err.Error(), "saving step 3", "make room")
+	expectWords(t, err.Error(), "saving step 3", "free some space")
 }

@@ -26,7 +26,7 @@ func cInt(i int32) uintptr { return uintptr(i) }
 // frame holds the arguments and results of one call at a time, so that polling allocates nothing.
 type frame struct {
 	args [8]uintptr
-	// results has room for two handles or ints. An int fills the low half, as all
+	// results holds two handles or ints. An int fills the low half, as all
 	// supported processors are little-endian.
 	results       []uintptr
 	first, second uintptr // the addresses of the results

@@ -12,10 +12,10 @@ import (
 	"github.com/pdev/pdev/internal/message"
 )
 
-// Task is what a model is to predict. It decides a row's second field.
+// Task is what a model is to predict, and has nothing to do with a cluster's tasks. It decides a row's second field.
 type Task string
 
-// The tasks. A row's first field is float32, except for NextToken.
+// The kinds of target. A row's first field is float32, except for NextToken.
 const (
 	Classification Task = "classification" // the target is an int32 scalar, the class
 	Regression     Task = "regression"     // the target is float32[Outputs]

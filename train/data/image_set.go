@@ -25,7 +25,7 @@ type imageReader struct {
 	decoders *decoders
 }
 
-// decoders share an amount of memory, so that large images take turns.
+// decoders share an amount of memory, so that large images wait for each other.
 type decoders struct {
 	free   *semaphore.Weighted
 	memory int64

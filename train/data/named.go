@@ -37,7 +37,7 @@ var ErrNotNamed = errors.New("it has none of the model's inputs")
 // OpenNamed is [OpenPath] for an npz file, or a folder of npy files, with an array for each
 // of a model's inputs. A row has those fields in order, and then the target, from y_train.
 // The encoding has the shape of the first input, which other files need not keep to. Scoring
-// and Predicting do without one: for Predicting, the bundle's then has no task.
+// and Predicting do without one: for Predicting, the bundle's then has no Task.
 func OpenNamed(name string, inputs Named, opts Options) (*Bundle, error) {
 	b, err := inputs.open(filepath.ToSlash(name), opts, source.NewBudget(device.Memory()/2))
 	return b, inFile(name, err)

@@ -36,13 +36,13 @@ const (
 type Options struct {
 	Purpose Purpose
 	// Encoding, if set, is applied in place of one fitted to the file, and
-	// settles the task, the columns and the classes.
+	// settles Task, the columns and the classes.
 	Encoding *Encoding
 	// Task overrides what the targets suggest: whole numbers and text are
 	// classes, and other numbers a regression target.
 	Task Task
 	// Tokens reads the file for a language model: any text, or arrays of
-	// tokens. It is the same as the task NextToken.
+	// tokens. It is the same as setting Task to NextToken.
 	Tokens bool
 
 	// ImageSize is the side in pixels to which a folder's images are resized for
@@ -86,7 +86,7 @@ type Bundle struct {
 	Validation Dataset
 	// Files names each row's image, when a folder is opened for Predicting.
 	Files []string
-	// Encoding has the task, the input's shape and the classes.
+	// Encoding has the kind of target, the input's shape and the classes.
 	Encoding *Encoding
 	// AllRows is set if Test is all of the file, because it has no test split.
 	AllRows bool
@@ -143,7 +143,7 @@ func inFile(name string, err error) error {
 func (e *fileError) Error() string { return message.Printable(e.name + ": " + e.err.Error()) }
 func (e *fileError) Unwrap() error { return e.err }
 
-// settle checks the options, and leaves the task, if it is known, in Task alone.
+// settle checks the options, and leaves the kind of target, if it is known, in Task alone.
 func (o *Options) settle() error {
 	switch {
 	case o.Task != "" && o.Task != Classification && o.Task != Regression && o.Task != NextToken:

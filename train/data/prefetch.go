@@ -12,7 +12,7 @@ const ringSize = 3
 
 // prefetcher reads batches on a goroutine, which owns the cursor. A slot goes
 // round from free to that goroutine, to ready, to the caller, and back to free.
-// Both channels have room for every slot, so no send waits.
+// Both channels can hold every slot, so no send waits.
 type prefetcher struct {
 	ctx         context.Context
 	cancel      context.CancelFunc
@@ -21,7 +21,7 @@ type prefetcher struct {
 	held        *slot // by the caller
 
 	// reading is a lock that the goroutine holds for each read, and the caller while it is
-	// paused. It is a channel, so that the two take turns and a wait can be cancelled.
+	// paused. It is a channel, so that the lock is fair and a wait can be cancelled.
 	reading chan struct{}
 	paused  bool
 }

@@ -17,7 +17,7 @@ import (
 // identifier is the kind of a column that tells rows apart and says nothing about them.
 const identifier = "identifier"
 
-// fitFeatures encodes the inputs. The task has been decided.
+// fitFeatures encodes the inputs. The kind of target has been decided.
 func (s *sheet) fitFeatures(rows, train []int, opts Options) (err error) {
 	e := s.bundle.Encoding
 	kinds := make([]string, len(s.inputs))

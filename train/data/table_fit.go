@@ -13,7 +13,7 @@ import (
 	"github.com/pdev/pdev/internal/message"
 )
 
-// fit makes the bundle's encoding: the task and the classes from all labelled rows, and
+// fit makes the bundle's encoding: its Task and classes from all labelled rows, and
 // the scales and values from the training rows.
 func (s *sheet) fit(rows, train []int, opts Options) error {
 	e := &Encoding{Version: encodingVersion, Task: s.taskOf(rows, opts), Outputs: 1, Table: &TableEncoding{}}

@@ -36,7 +36,7 @@ func withLookups(d Description, effects bool, network func(inputs int) design) (
 	}
 	for _, l := range d.Lookups {
 		if l.Slots < 1 || l.Slots > numbers || l.Size < 1 || len(d.Input) != 1 {
-			return design{}, fmt.Errorf("a row of %v has no room for %d ids below %d", d.Input, l.Slots, l.Size)
+			return design{}, fmt.Errorf("a row of %v cannot hold %d ids below %d", d.Input, l.Slots, l.Size)
 		}
 		numbers, ids = numbers-l.Slots, ids+float64(l.Size)
 	}

@@ -109,7 +109,7 @@ func (p *Predictor) WriteONNX(w io.Writer) error {
 	return onnx.ExportModel(w, p.module, o, eager.NewContext().Fill(dtype, 0, append([]int{1}, e.Shape...)...))
 }
 
-// graphModule fits rows to a graph, and its first output to the task.
+// graphModule fits rows to a graph, and its first output to the target.
 type graphModule struct {
 	*onnx.Model
 	inputs   []onnx.Value

@@ -44,7 +44,7 @@ func NewPredictor(module nn.Module, encoding *data.Encoding) (*Predictor, error)
 // Module returns the model itself, to score it or to train it further.
 func (p *Predictor) Module() nn.Module { return p.module }
 
-// Encoding returns the task, the classes and the columns. It must not be changed.
+// Encoding returns the kind of target, the classes and the columns. It must not be changed.
 func (p *Predictor) Encoding() *data.Encoding { return p.encoding }
 
 // Description returns the model's kind and sizes, which are zero after [NewPredictor].

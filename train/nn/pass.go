@@ -68,13 +68,13 @@ func (p *Pass) Uniform(x *eager.Tensor) *eager.Tensor {
 		return p.fail(err)
 	}
 	piece := p.Piece
-	_, turns, isSplit := parallel.SplitAxis(x)
+	_, repeats, isSplit := parallel.SplitAxis(x)
 	switch {
 	case piece == nil || piece.Rows == 0 || !isSplit && !x.IsParallel() && piece.FromRows != nil && !piece.FromRows(x):
-	case turns > 1 && piece.Total > piece.Rows:
+	case repeats > 1 && piece.Total > piece.Rows:
 		// The piece's elements are strewn through the batch's, as in [time, batch, width].
-		width := eager.Spec{Shape: x.Shape()}.Size() / turns / piece.Rows
-		all := p.RandomUniform(key, x.DType(), turns, piece.Total*width)
+		width := eager.Spec{Shape: x.Shape()}.Size() / repeats / piece.Rows
+		all := p.RandomUniform(key, x.DType(), repeats, piece.Total*width)
 		return p.ReshapeLike(p.Slice(all, 1, piece.First*width, (piece.First+piece.Rows)*width), x)
 	case piece.First > 0:
 		// The count comes from the tensor, since the model may have merged axes into the first.

@@ -94,19 +94,19 @@ func TestRecurrentLoopsAgreeWithTheFusedOps(t *testing.T) {
 }
 
 func TestLoopsCarrySequencesAndShapes(t *testing.T) {
-	// Each turn doubles x, and adds the turn's number to a list that becomes a shape.
-	body := newGraph().input("turn", eager.Int64).input("going", eager.Bool).input("v", eager.Float32).input("list", 0).
-		nodes("doubled = Add v v; size = Add turn one; longer = SequenceInsert list size").output("going", "doubled", "longer", "doubled")
-	m := newGraph().input("x", eager.Float32, 6).input("turns", eager.Int64).output("y", "all").stored("one", ints(1)).
-		node("empty = SequenceEmpty").node("last sizes all = Loop turns _ x empty", attrs{"body": body}).
+	// Each trip doubles x, and adds the trip's number to a list that becomes a shape.
+	body := newGraph().input("trip", eager.Int64).input("going", eager.Bool).input("v", eager.Float32).input("list", 0).
+		nodes("doubled = Add v v; size = Add trip one; longer = SequenceInsert list size").output("going", "doubled", "longer", "doubled")
+	m := newGraph().input("x", eager.Float32, 6).input("trips", eager.Int64).output("y", "all").stored("one", ints(1)).
+		node("empty = SequenceEmpty").node("last sizes all = Loop trips _ x empty", attrs{"body": body}).
 		node("shape = ConcatFromSequence sizes", attrs{"axis": 0}).
 		node("z = Reshape last shape").node("rows = SplitToSequence z", attrs{"axis": 1, "keepdims": 0}).node("y = SequenceAt rows one").load(t)
 	c, x := eager.NewContext(), floats(1, 2, 3, 4, 5, 6)
-	out := run(t, m, c, tensors{"x": x, "turns": eager.Scalar[int64](3)})
+	out := run(t, m, c, tensors{"x": x, "trips": eager.Scalar[int64](3)})
 	wantNear(t, "y", out["y"], shaped(floats(32, 40, 48), 1, 3))
 	wantNear(t, "all", out["all"], c.Mul(shaped(floats(2, 4, 8), 3, 1), x))
 
-	endless := newGraph().input("turn", eager.Int64).input("going", eager.Bool).input("v", eager.Float32).output("going", "v")
+	endless := newGraph().input("trip", eager.Int64).input("going", eager.Bool).input("v", eager.Float32).output("going", "v")
 	_, err := newGraph().input("x", eager.Float32, 6).output("y").node("y = Loop _ _ x", attrs{"body": endless}).load(t).Run(c, tensors{"x": x})
 	expect.Error(t, err, "which is the limit")
 }

@@ -112,13 +112,13 @@ func (t *transport) Exchange(send, recv [][]byte) error {
 			return context.Cause(t.life)
 		}
 	}
-	for task, room := range recv {
-		if len(room) == 0 {
+	for task, buffer := range recv {
+		if len(buffer) == 0 {
 			continue
 		}
 		select {
 		case message := <-t.mail[task][t.task]:
-			copy(room, message)
+			copy(buffer, message)
 		case <-t.life.Done():
 			return context.Cause(t.life)
 		}

@@ -67,11 +67,11 @@ func Create(folder string, firstStep int) (*Writer, error) {
 
 // Scalar records one point of a curve, as a float32.
 func (w *Writer) Scalar(tag string, step int, value float64) error {
-	var room [2][64]byte
-	point := appendBytes(room[0][:0], valueTag, []byte(tag))
+	var buffers [2][64]byte
+	point := appendBytes(buffers[0][:0], valueTag, []byte(tag))
 	point = protowire.AppendFixed32(protowire.AppendTag(point, valueSimpleValue, protowire.Fixed32Type), math.Float32bits(float32(value)))
 	now := time.Now()
-	w.write(now, step, eventSummary, appendBytes(room[1][:0], summaryValue, point))
+	w.write(now, step, eventSummary, appendBytes(buffers[1][:0], summaryValue, point))
 	if now.Sub(w.flushed) < flushEvery {
 		return nil
 	}

@@ -2,7 +2,7 @@
 // schema that it takes to run one. It knows what a file holds, and not what an op means.
 //
 // Reading leaves the tensors' elements in the file until [Tensor.Read] asks for them,
-// so a model never needs room for a second copy of its weights. Fields that the schema
+// so a model never needs memory for a second copy of its weights. Fields that the schema
 // lacks are kept as they were, and written back.
 package onnxfile
 

@@ -182,7 +182,7 @@ func (f *File) All() (*Blob, error) {
 }
 
 // Load reads the rest of the file into memory. It refuses the file unless the
-// budget has room for it so many times, for what the caller makes of it.
+// budget can hold it so many times, for what the caller makes of it.
 func (f *File) Load(times int64) ([]byte, error) {
 	limit := f.budget.Left() / times
 	if f.size-f.offset > limit {

@@ -72,7 +72,7 @@ func (g *Grid) EndRow(place int) error {
 	g.places = append(g.places, place)
 	bytes := g.unpaid + 8*int64(len(g.columns)+1)
 	g.unpaid = 0
-	return g.budget.Take(bytes, 2) // a slice that grows has spare room
+	return g.budget.Take(bytes, 2) // a slice that grows has spare capacity
 }
 
 // Table returns the grid as a table. The grid must not change afterwards.

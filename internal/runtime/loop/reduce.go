@@ -28,7 +28,7 @@ func Reduce(env *op.Env, f kernels.BinaryOp, dst, x array.Array, axes Axes) {
 	}
 	size := reduceWidth * x.DType.Size()
 	scratch := op.Scratch(env, (2+bits.Len(uint(r.blocks)))*size)
-	r.inner, r.room = array.Run(scratch, x.DType, reduceWidth), array.Run(scratch[size:], x.DType, reduceWidth)
+	r.inner, r.spare = array.Run(scratch, x.DType, reduceWidth), array.Run(scratch[size:], x.DType, reduceWidth)
 	scratch = scratch[2*size:]
 	for lo, hi := op.Range(env); lo < hi; {
 		switch part := array.Flat(dst, lo, hi); {
@@ -57,7 +57,7 @@ type reduction struct {
 	x                  array.Array
 	rows, cols, blocks int
 	kept, reduced      View
-	inner, room        array.Array // scratch: for folded blocks, and for the folding of one
+	inner, spare       array.Array // scratch: for folded blocks, and for the folding of one
 }
 
 func (r *reduction) arrange(axes Axes) {
@@ -141,7 +141,7 @@ func (r *reduction) foldBlock(dst, block array.Array, col int) {
 		r.foldColumns(dst, array.Flat(block, col, array.Len(block)), r.rows, r.cols)
 	default:
 		width, rest := joined*r.cols, r.rows%joined*r.cols
-		partial := array.Flat(r.room, 0, width)
+		partial := array.Flat(r.spare, 0, width)
 		r.foldColumns(partial, block, r.rows/joined, width)
 		head := array.Flat(partial, 0, rest)
 		Binary(r.env.Kernels, r.f, head, head, array.Flat(block, array.Len(block)-rest, array.Len(block)))
@@ -192,7 +192,7 @@ func foldFloats[T kernels.Float](r *reduction, dst, x []T) {
 	if n < short {
 		for i, most := 0, reduceWidth/n&^15; i < len(dst); i += most {
 			count := min(most, len(dst)-i)
-			columns := kernels.Dense(elements[T](r.room), n, count)
+			columns := kernels.Dense(elements[T](r.spare), n, count)
 			kernels.Transpose(s, columns, kernels.Dense(x[i*n:], count, n))
 			kernels.FoldRows(s, r.env.Workspace, r.f, dst[i:i+count], columns)
 		}

@@ -9,11 +9,11 @@ import (
 func TestNoWakeUpIsLost(t *testing.T) {
 	for _, policy := range []Policy{{}, {patience: time.Microsecond}, {burst: burst, patience: patience}} {
 		var waiters [2]Waiter
-		var turn atomic.Int64
+		var round atomic.Int64
 		play := func(me int64) {
 			for next := me; next < 4000; next += 2 {
-				waiters[me].Wait(func() bool { return turn.Load() == next }, nil)
-				turn.Add(1)
+				waiters[me].Wait(func() bool { return round.Load() == next }, nil)
+				round.Add(1)
 				waiters[1-me].Wake()
 			}
 		}
@@ -21,8 +21,8 @@ func TestNoWakeUpIsLost(t *testing.T) {
 		waiters[1].Init(policy)
 		go play(0)
 		play(1)
-		if turn.Load() != 4000 {
-			t.Errorf("%+v: stopped at turn %d", policy, turn.Load())
+		if round.Load() != 4000 {
+			t.Errorf("%+v: stopped at round %d", policy, round.Load())
 		}
 	}
 }

@@ -18,7 +18,7 @@ func dot(x, y int) rune {
 	return [dotsHigh][dotsWide]rune{{0x01, 0x08}, {0x02, 0x10}, {0x04, 0x20}, {0x40, 0x80}}[y%dotsHigh][x%dotsWide]
 }
 
-// Chart draws a small curve of finite values against steps, if the stream is a terminal with room for one.
+// Chart draws a small curve of finite values against steps, if the stream is a terminal large enough for one.
 func (s *Stream) Chart(title string, points []curve.Point) {
 	const rows, narrowest, widest, gutter = 8, 20, 60, 12 // the gutter holds the labels and the axis
 	if !s.Interactive() || len(points) < 2 {

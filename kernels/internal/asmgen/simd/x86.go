@@ -39,7 +39,7 @@ type x86 struct {
 	*build.Context
 	wide  bool // AVX-512
 	pool  operand.Mem
-	modes operand.Mem // room on the stack for two values of MXCSR
+	modes operand.Mem // space on the stack for two values of MXCSR
 }
 
 func assembleX86(t *Target, routines []*routine, pool []uint32) ([]byte, error) {

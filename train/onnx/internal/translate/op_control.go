@@ -55,11 +55,11 @@ func (n *call) bothBranches(condition *eager.Tensor) []*value {
 // mostLooped bounds the nodes that Loops apply in one call, since a Loop need not end.
 const mostLooped = 1 << 18
 
-// loopOp applies its body once for each turn, so the count and the condition must be known while tracing.
+// loopOp applies its body once for each iteration, so the count and the condition must be known while tracing.
 func loopOp(n *call) []*value {
-	body, turns, goesOn := n.node.bodies["body"], math.MaxInt, true
+	body, trips, goesOn := n.node.bodies["body"], math.MaxInt, true
 	if n.input(0) != nil {
-		turns = only(n.ints(n.in[0]))
+		trips = only(n.ints(n.in[0]))
 	}
 	if n.input(1) != nil {
 		goesOn = only(n.ints(n.in[1])) != 0
@@ -69,11 +69,11 @@ func loopOp(n *call) []*value {
 		failShape("it carries %d values, and its body has %d outputs", len(carried), len(body.outputs))
 	}
 	stacks := make([][]*value, len(body.outputs)-1-len(carried))
-	for turn := 0; turn < turns && goesOn; turn++ {
+	for trip := 0; trip < trips && goesOn; trip++ {
 		if n.looped += len(body.nodes) + 1; n.looped > mostLooped {
 			failValue("the Loops apply over %d nodes, which is the limit", mostLooped)
 		}
-		out := n.graph(n.Context, body, n.scope, append([]*value{known(eager.Scalar(int64(turn))), known(eager.Scalar(true))}, carried...))
+		out := n.graph(n.Context, body, n.scope, append([]*value{known(eager.Scalar(int64(trip))), known(eager.Scalar(true))}, carried...))
 		goesOn, carried = only(n.ints(out[0])) != 0, out[1:1+len(carried)]
 		for i, v := range out[1+len(carried):] {
 			stacks[i] = append(stacks[i], v)

@@ -19,8 +19,8 @@ func hasKernel(x *value, slides []slide) bool {
 
 // evenlyPadded reports whether pdev's pools can also take the padding.
 func (s slide) evenlyPadded() bool {
-	room := s.size + 2*s.before - s.taps
-	return s.before <= s.taps/2 && room >= 0 && s.out == room/s.stride+1
+	slack := s.size + 2*s.before - s.taps
+	return s.before <= s.taps/2 && slack >= 0 && s.out == slack/s.stride+1
 }
 
 func (n *call) pool(x *value, slides []slide, apply func(*eager.Tensor, eager.PoolOptions) *eager.Tensor) *value {

@@ -48,14 +48,14 @@ func (n *call) slides(x *value, taps []int) []slide {
 		if n.padsToSame() {
 			s.before, s.after = n.halves(max(((s.size+s.stride-1)/s.stride-1)*s.stride+s.span()-s.size, 0))
 		}
-		room := s.before + s.size + s.after - s.span()
+		slack := s.before + s.size + s.after - s.span()
 		if n.flag("ceil_mode") && n.text("auto_pad", "NOTSET") == "NOTSET" {
-			room += s.stride - 1
+			slack += s.stride - 1
 		}
-		if room < 0 {
+		if slack < 0 {
 			failShape("the window spans %d elements, and axis %d of %v has %d with its padding", s.span(), 2+i, x.shape, s.before+s.size+s.after)
 		}
-		if s.out = room/s.stride + 1; n.flag("ceil_mode") && s.place(s.out-1, 0) >= s.size {
+		if s.out = slack/s.stride + 1; n.flag("ceil_mode") && s.place(s.out-1, 0) >= s.size {
 			s.out-- // the last window must start in the image
 		}
 	}
