@@ -101,10 +101,8 @@ type modRule struct{}
 
 var _ = register(binaryOp[modRule]{})
 
-func (modRule) about() about { return about{"Mod", floatTypes, costScalar} }
-func (modRule) eval(env *Env, in, out []Buffer) {
-	loop.Map(env, in, out[0], func(dst Buffer, x loop.Operands) { loop.Mod(dst, x[0], x[1]) })
-}
+func (modRule) about() about                                  { return about{"Mod", floatTypes, costScalar} }
+func (modRule) eval(env *Env, in, out []Buffer)               { loop.MapBinary(env, kernels.Mod, in, out) }
 func (modRule) chainA(_ *Context, g, _, _, _ *Tensor) *Tensor { return g }
 func (modRule) chainB(c *Context, g, a, b, y *Tensor) *Tensor {
 	// Unlike ⌊a/b⌋, this is the quotient that y belongs to even if a/b rounds up.

@@ -1,8 +1,6 @@
 package eager
 
 import (
-	"fmt"
-
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/loop"
 	"github.com/pdev/pdev/internal/runtime/op"
@@ -54,56 +52,71 @@ func (o combineOp) Infer(in []Spec) ([]Spec, error) { return scatterOp{Axis: o.A
 
 func (o combineOp) Eval(env *Env, in, out []Buffer) error {
 	_, n, _ := array.Around(out[0].Shape, o.Axis)
-	places := Data[int64](in[1])
-	if count := array.Len(in[1]); in[1].DType != Int64 && count > 0 {
-		wide := array.Run(op.Scratch(env, count*8), Int64, count)
-		loop.Cast(env.Kernels, wide, in[1])
-		places = Data[int64](wide)
-	}
-	for i, index := range places {
-		if index < 0 || index >= int64(n) {
-			return fmt.Errorf("%w: index %d at position %d is outside [0, %d)", ErrValue, index, i, n)
-		}
+	places, err := loop.Indices(env, in[1], 1, 0, array.Len(in[1]), n)
+	if err != nil {
+		return err
 	}
 	copy(array.Bytes(out[0]), array.Bytes(in[0]))
-	switch out[0].DType {
-	case Float32:
-		combineSlices[float32](o, out[0], places, in[2])
-	case Float64:
-		combineSlices[float64](o, out[0], places, in[2])
-	case Int32:
-		combineSlices[int32](o, out[0], places, in[2])
-	case Int64:
-		combineSlices[int64](o, out[0], places, in[2])
-	case Uint8:
-		combineSlices[uint8](o, out[0], places, in[2])
-	}
+	array.ByNumber(out[0].DType, combineSlices[float32], combineSlices[float64], combineSlices[int32], combineSlices[int64], combineSlices[uint8])(o, out[0], places, in[2])
 	return nil
 }
 
 func combineSlices[T array.Number](o combineOp, out Buffer, places []int64, updates Buffer) {
 	outer, n, inner := array.Around(out.Shape, o.Axis)
-	dst, src := Data[T](out), Data[T](updates)
-	for slice := range outer * len(places) {
-		to := dst[(slice/len(places)*n+int(places[slice%len(places)]))*inner:][:inner]
-		from := src[slice*inner:][:inner]
-		switch o.how {
-		case combineSet:
-			copy(to, from)
-		case combineMul:
-			for i, v := range from {
-				to[i] *= v
+	for k := range outer {
+		dst, src := Data[T](out)[k*n*inner:], Data[T](updates)[k*len(places)*inner:]
+		switch {
+		case o.how == combineSet && inner == 1:
+			for j, place := range places {
+				dst[place] = src[j]
 			}
-		case combineMax:
-			for i, v := range from {
-				to[i] = max(to[i], v)
+		case o.how == combineSet:
+			for j, place := range places {
+				copy(dst[int(place)*inner:], src[j*inner:][:inner])
 			}
-		case combineMin:
-			for i, v := range from {
-				to[i] = min(to[i], v)
+		default:
+			for j, place := range places {
+				combine(o.how, dst[int(place)*inner:], src[j*inner:][:inner])
 			}
 		}
 	}
+}
+
+func combine[T array.Number](how combination, to, from []T) {
+	switch how {
+	case combineMul:
+		for i, v := range from {
+			to[i] *= v
+		}
+	case combineMax:
+		for i, v := range from {
+			to[i] = max(to[i], v)
+		}
+	default:
+		for i, v := range from {
+			to[i] = min(to[i], v)
+		}
+	}
+}
+
+// stays reports, for each index, whether no later one is equal. It broadcasts against the updates.
+func (o combineOp) stays(c *Context, x, indices *Tensor) *Tensor {
+	axis, _ := array.Axis(o.Axis, x.Rank())
+	places := c.ExpandDims(c.ZerosLike(x), 0) // so that there is an axis to reduce
+	others := []int{0}
+	for i := range x.Rank() {
+		if i != axis {
+			others = append(others, i+1)
+		}
+	}
+	places = c.Cast(c.StopGradient(c.Sum(places, others...)), Int64)
+	ones := c.OnesLike(c.Cast(indices, Int64))
+	numbers := c.ReshapeLike(c.CumSum(c.Flatten(ones, 0), 0), ones)
+	last := c.Equal(c.Gather(c.ScatterSet(places, indices, numbers, 0), indices, 0), numbers)
+	for range x.Rank() - 1 - axis {
+		last = c.ExpandDims(last, -1)
+	}
+	return last
 }
 
 func (o combineOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor {
@@ -112,11 +125,7 @@ func (o combineOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor 
 	pick := func(t *Tensor) *Tensor { return c.Gather(t, indices, o.Axis) }
 	switch o.how {
 	case combineSet:
-		// Each update gets a number of its own, to see which were overwritten.
-		ones := c.OnesLike(c.Cast(updates, Int64))
-		numbers := c.ReshapeLike(c.CumSum(c.Flatten(ones, 0), 0), ones)
-		stayed := c.apply(o, c.ZerosLike(c.Cast(x, Int64)), indices, numbers)
-		return []*Tensor{c.Where(c.Equal(stayed, constantLike(stayed, 0)), g, zero), nil, c.Where(c.Equal(pick(stayed), numbers), pick(g), zero)}
+		return []*Tensor{c.apply(o, g, indices, c.ZerosLike(updates)), nil, c.Where(o.stays(c, x, indices), pick(g), zero)}
 	case combineMul:
 		// A factor's derivative is the product of the others, so zeros are counted and not divided by.
 		isZero := func(t *Tensor) *Tensor { return c.Cast(c.Equal(t, zero), g.DType()) }

@@ -1,7 +1,11 @@
 package eager_test
 
 import (
+	"cmp"
+	"fmt"
 	"math"
+	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/pdev/pdev/eager"
@@ -39,4 +43,49 @@ func TestArgSortIsStableWithNaNLast(t *testing.T) {
 
 func TestRoundTakesHalvesToEven(t *testing.T) {
 	expect.Tensor(t, "Round", eager.NewContext().Round(vectorOf[float32](0.5, 1.5, 2.5, -2.5, 2.6)), vectorOf[float32](0, 2, 2, -2, 3), 0)
+}
+
+func TestArgSortOfLongLines(t *testing.T) {
+	c, r := eager.NewContext(), rand.New(rand.NewPCG(1, 2))
+	special := []float64{math.NaN(), math.Inf(1), math.Inf(-1), 0, math.Copysign(0, -1)}
+	values := make([]float64, 300)
+	for i := range values {
+		if values[i] = float64(r.IntN(100) - 50); i%7 == 0 {
+			values[i] = special[r.IntN(len(special))]
+		}
+	}
+	for _, dtype := range []eager.DType{eager.Float32, eager.Float64, eager.Int32, eager.Int64, eager.Uint8} {
+		x := c.Cast(eager.FromSlice(values), dtype)
+		keys := expect.Must(eager.ToSlice[float64](c.Cast(x, eager.Float64)))
+		for _, descending := range []bool{false, true} {
+			want := make([]int64, len(keys))
+			for i := range want {
+				want[i] = int64(i)
+			}
+			slices.SortStableFunc(want, func(i, j int64) int {
+				if descending {
+					i, j = j, i
+				}
+				return cmp.Compare(-keys[j], -keys[i]) // which has NaN last
+			})
+			expect.Tensor(t, fmt.Sprint(dtype, descending), c.ArgSort(x, 0, descending), eager.FromSlice(want), 0)
+		}
+	}
+}
+
+func TestSoftmaxOfWideColumnsEqualsThatOfRows(t *testing.T) {
+	c, r := eager.NewContext(), rand.New(rand.NewPCG(1, 2))
+	x, g := eager.NewVariable("x", c.AddScalar(spatialInput(r, 2, 5, 900), 1000)), spatialInput(r, 2, 5, 900)
+	for _, f := range []func(x *eager.Tensor, axis int) *eager.Tensor{c.Softmax, c.LogSoftmax} {
+		var results [2][]*eager.Tensor
+		for k, along := range []func(*eager.Tensor) *eager.Tensor{
+			func(x *eager.Tensor) *eager.Tensor { return f(x, 1) },
+			func(x *eager.Tensor) *eager.Tensor { return c.Transpose(f(c.Transpose(x, 0, 2, 1), 2), 0, 2, 1) },
+		} {
+			_, grads, err := tape.Gradient(c, []*eager.Variable{x}, func(c *eager.Context) *eager.Tensor { return c.Sum(c.Mul(along(c.Read(x)), g)) })
+			results[k] = append(expect.Must(grads, err), along(c.Read(x)))
+		}
+		expect.Tensor(t, "the gradient", results[0][0], results[1][0], 1e-12)
+		expect.Tensor(t, "the result", results[0][1], results[1][1], 1e-12)
+	}
 }

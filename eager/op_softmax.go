@@ -80,7 +80,16 @@ func evalSoftmax[T kernels.Float](kernel softmaxKernel, axis int, env *Env, in [
 		softmaxRows(kernel, env, dst[lo*n:hi*n], x[lo*n:hi*n], y[lo*n:hi*n], n)
 		return
 	}
-	// The lanes are columns: turn a few at a time into rows, and back.
+	if inner >= wideLanes {
+		for most := max(4*wideLanes, 4096/n); lo < hi; {
+			lanes := min(most, inner-lo%inner, hi-lo)
+			at := lo/inner*n*inner + lo%inner
+			softmaxColumns(kernel, env, dst[at:], x[at:], y[at:], kernels.Matrix[T]{Rows: n, Cols: lanes, Stride: inner})
+			lo += lanes
+		}
+		return
+	}
+	// The lanes are narrow columns: turn a few at a time into rows, and back.
 	const mostLanes = 32
 	scratch := op.ScratchOf[T](env, 2*min(mostLanes, inner)*n)
 	for lo < hi {
@@ -97,6 +106,56 @@ func evalSoftmax[T kernels.Float](kernel softmaxKernel, axis int, env *Env, in [
 		kernels.Transpose(env.Kernels, columns(dst), xRows)
 		lo += lanes
 	}
+}
+
+// wideLanes is how many lanes side by side repay a call of a kernel for each of their rows.
+const wideLanes = 64
+
+// softmaxColumns works on the columns of matrices that are laid out as m is.
+func softmaxColumns[T kernels.Float](kernel softmaxKernel, env *Env, dst, x, y []T, m kernels.Matrix[T]) {
+	s, folded := env.Kernels, op.ScratchOf[T](env, m.Cols)
+	fold := func(f kernels.BinaryOp, data []T) {
+		m.Data = data
+		kernels.FoldRows(s, env.Workspace, f, folded, m)
+	}
+	row := func(data []T, i int) []T { return data[i*m.Stride:][:m.Cols] }
+	withFolded := func(f kernels.BinaryOp, from []T) {
+		for i := range m.Rows {
+			kernels.Binary(s, f, row(dst, i), row(from, i), folded)
+		}
+	}
+	multiply := func(from []T) {
+		for i := range m.Rows {
+			kernels.Binary(s, kernels.Mul, row(dst, i), row(from, i), row(y, i))
+		}
+	}
+	if kernel == softmaxBackward {
+		multiply(x)
+		fold(kernels.Add, dst)
+		withFolded(kernels.Sub, x)
+		multiply(dst)
+		return
+	}
+	fold(kernels.Maximum, x)
+	withFolded(kernels.Sub, x)
+	for i := range m.Rows {
+		kernels.Unary(s, kernels.Exp, row(dst, i), row(dst, i))
+	}
+	if kernel == softmaxForward {
+		fold(kernels.Add, dst)
+		withFolded(kernels.Div, dst)
+		return
+	}
+	// The greatest element and the logarithm go off in turn, or a large one would swallow the other.
+	inner, _ := op.Inner(env, 0)
+	greatest := folded
+	folded = op.ScratchOf[T](inner, m.Cols)
+	fold(kernels.Add, dst)
+	kernels.Unary(s, kernels.Log, folded, folded)
+	for i := range m.Rows {
+		kernels.Binary(s, kernels.Sub, row(dst, i), row(x, i), greatest)
+	}
+	withFolded(kernels.Sub, dst)
 }
 
 func softmaxRows[T kernels.Float](kernel softmaxKernel, env *Env, dst, x, y []T, cols int) {

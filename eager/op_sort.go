@@ -2,6 +2,7 @@ package eager
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/pdev/pdev/internal/runtime/array"
@@ -39,40 +40,62 @@ func (o argSortOp) Work(in, _ []Spec) op.Work {
 }
 
 func (o argSortOp) Eval(env *Env, in, out []Buffer) error {
-	switch in[0].DType {
-	case Float32:
-		sortLines[float32](o, env, in[0], out[0])
-	case Float64:
-		sortLines[float64](o, env, in[0], out[0])
-	case Int32:
-		sortLines[int32](o, env, in[0], out[0])
-	case Int64:
-		sortLines[int64](o, env, in[0], out[0])
-	case Uint8:
-		sortLines[uint8](o, env, in[0], out[0])
-	}
+	array.ByNumber(in[0].DType, sortLines[float32], sortLines[float64], sortLines[int32], sortLines[int64], sortLines[uint8])(o, env, in[0], out[0])
 	return nil
 }
 
 func sortLines[T array.Number](o argSortOp, env *Env, in, out Buffer) {
 	_, n, inner := array.Around(in.Shape, o.Axis)
-	x, dst, places := Data[T](in), Data[int64](out), op.ScratchOf[int64](env, n)
-	lo, hi := op.Range(env)
-	for line := lo; line < hi; line++ {
-		first := line/inner*n*inner + line%inner
-		for i := range places {
-			places[i] = int64(i)
-		}
-		slices.SortFunc(places, func(i, j int64) int {
-			a, b := x[first+int(i)*inner], x[first+int(j)*inner]
-			order := cmp.Compare(a, b)
-			if hasNaN := a != a || b != b; hasNaN != o.Descending { // package cmp has NaN as the least
-				order = -order
+	x, dst, scratch := Data[T](in), Data[int64](out), op.ScratchOf[int64](env, 3*n)
+	for line, hi := op.Range(env); line < hi; line++ {
+		first, keys := line/inner*n*inner+line%inner, scratch[:n]
+		for i := range keys {
+			if keys[i] = sortKey(x[first+i*inner], in.DType); o.Descending {
+				keys[i] = ^keys[i]
 			}
-			return cmp.Or(order, cmp.Compare(i, j))
-		})
-		for i, place := range places {
+		}
+		for i, place := range stableOrder(keys, scratch[n:]) {
 			dst[first+i*inner] = place
 		}
 	}
+}
+
+// sortKey returns an integer that has the order of v, with NaN as the greatest and -0 as 0.
+func sortKey[T array.Number](v T, dtype DType) int64 {
+	switch {
+	case !dtype.IsFloat():
+		return int64(v)
+	case dtype == Float32 && v != v:
+		return math.MaxInt32
+	case v != v:
+		return math.MaxInt64
+	}
+	size := int64(math.Float64bits(float64(v)) << 1 >> 1)
+	if dtype == Float32 {
+		size = int64(math.Float32bits(float32(v)) << 1 >> 1)
+	}
+	if v < 0 {
+		return -size
+	}
+	return size
+}
+
+// stableOrder returns the positions of the keys, by rising key. It changes them, and needs
+// memory for them twice over.
+func stableOrder(keys, scratch []int64) []int64 {
+	const fewestForRadix = 64
+	if len(keys) >= fewestForRadix {
+		if least, greatest := slices.Min(keys), slices.Max(keys); uint64(greatest-least) < math.MaxInt {
+			for i := range keys {
+				keys[i] -= least
+			}
+			return sortedOrder(keys, int(greatest-least)+1, scratch)
+		}
+	}
+	order := scratch[:len(keys)]
+	for i := range order {
+		order[i] = int64(i)
+	}
+	slices.SortFunc(order, func(i, j int64) int { return cmp.Or(cmp.Compare(keys[i], keys[j]), cmp.Compare(i, j)) })
+	return order
 }

@@ -57,6 +57,7 @@ const (
 	SigmoidGrad   // (g, y)
 	SiluGrad      // (g, x)
 	GeluExactGrad // (g, x)
+	Mod           // the remainder, with the sign of the second operand
 	binaryOps
 )
 

@@ -51,6 +51,7 @@ func portableBinary[T Float]() [binaryOps]binaryForms[T] {
 		Div:           zipped(func(a, b T) T { return a / b }),
 		Maximum:       zipped(func(a, b T) T { return max(a, b) }),
 		Minimum:       zipped(func(a, b T) T { return min(a, b) }),
+		Mod:           zipped(mod[T]),
 		Pow:           zipped(func(a, b T) T { return T(math.Pow(float64(a), float64(b))) }),
 		ReluGrad:      zipped(reluGrad[T]),
 		GeluGrad:      zipped(func(g, x T) T { return g * T(geluSlope(float64(x))) }),

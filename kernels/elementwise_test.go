@@ -104,6 +104,12 @@ var binaryCases = [binaryOps]struct {
 	Maximum: {"Maximum", func(a, b float64) float64 { return max(a, b) }, 0},
 	Minimum: {"Minimum", func(a, b float64) float64 { return min(a, b) }, 0},
 	Pow:     {"Pow", math.Pow, 0},
+	Mod: {"Mod", func(a, b float64) float64 {
+		if r := math.Mod(a, b); r != 0 && math.Signbit(r) != math.Signbit(b) {
+			return r + b
+		}
+		return math.Mod(a, b)
+	}, 0},
 	ReluGrad: {"ReluGrad", func(g, y float64) float64 {
 		if y > 0 || math.IsNaN(y) {
 			return g

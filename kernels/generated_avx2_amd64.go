@@ -143,6 +143,8 @@ func useAVX2(t *table[float32]) {
 	t.compare[Less][2] = isLessRightAVX2
 	t.compare[LessEqual][2] = isLessEqualRightAVX2
 	t.where[3] = whereBothAVX2
+	t.quickPow = quickPowAVX2
+	t.quickMod = quickModAVX2
 	t.channelAffine = channelAffineAVX2
 	t.channelAffineAdd = channelAffineAddAVX2
 	t.channelGrad = channelGradAVX2
@@ -560,6 +562,12 @@ func isLessEqualRightAVX2(dst []uint8, a []float32, b []float32)
 
 //go:noescape
 func whereBothAVX2(dst []float32, cond []uint8, a []float32, b []float32)
+
+//go:noescape
+func quickPowAVX2(dst []float32, a []float32, b []float32)
+
+//go:noescape
+func quickModAVX2(dst []float32, a []float32, b []float32)
 
 //go:noescape
 func channelAffineAVX2(dst []float32, x []float32, mean []float32, scale []float32, shift []float32, add []float32, lo float32, hi float32)

@@ -128,7 +128,24 @@ DATA constants<>+480(SB)/4, $0x3e4cccab
 DATA constants<>+484(SB)/4, $0xbeaaaaab
 DATA constants<>+488(SB)/4, $0x4f000000
 DATA constants<>+492(SB)/4, $0x37800000
-GLOBL constants<>(SB), RODATA|NOPTR, $496
+DATA constants<>+496(SB)/4, $0xb2aaaaab
+DATA constants<>+500(SB)/4, $0x3e1d89d9
+DATA constants<>+504(SB)/4, $0x3e3a2e8c
+DATA constants<>+508(SB)/4, $0x3f317200
+DATA constants<>+512(SB)/4, $0x35bfbe8e
+DATA constants<>+516(SB)/4, $0x42ac0000
+DATA constants<>+520(SB)/4, $0x2fc00000
+DATA constants<>+524(SB)/4, $0x2b800000
+DATA constants<>+528(SB)/4, $0x3638ef1d
+DATA constants<>+532(SB)/4, $0x37d00d01
+DATA constants<>+536(SB)/4, $0x39500d01
+DATA constants<>+540(SB)/4, $0x3ab60b61
+DATA constants<>+544(SB)/4, $0x3c088889
+DATA constants<>+548(SB)/4, $0x3d2aaaab
+DATA constants<>+552(SB)/4, $0x3e2aaaab
+DATA constants<>+556(SB)/4, $0x35000000
+DATA constants<>+560(SB)/4, $0x4a800000
+GLOBL constants<>(SB), RODATA|NOPTR, $564
 
 // func negAVX2(dst []float32, x []float32)
 // Requires: AVX, MMX+
@@ -23080,6 +23097,477 @@ loop1:
 	JGT       loop1
 
 done2:
+	VZEROUPPER
+	RET
+
+// func quickPowAVX2(dst []float32, a []float32, b []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·quickPowAVX2(SB), NOSPLIT, $0-72
+	VBROADCASTSS constants<>+64(SB), Y0
+	VBROADCASTSS constants<>+72(SB), Y1
+	VBROADCASTSS constants<>+116(SB), Y2
+	VBROADCASTSS constants<>+156(SB), Y3
+	VBROADCASTSS constants<>+68(SB), Y4
+	VBROADCASTSS constants<>+512(SB), Y5
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         a_base+24(FP), BX
+	MOVQ         b_base+48(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	MOVQ         DX, SI
+	ANDQ         $+7, SI
+	IMUL3Q       $+4, SI, SI
+	LEAQ         constants<>+0(SB), DI
+	SUBQ         SI, DI
+	VMOVUPS      32(DI), Y6
+	MOVQ         $+0, SI
+	LEAQ         -8(DX), DI
+	CMPQ         SI, DI
+	JGT          done2
+
+loop1:
+	VMOVUPS      (BX)(SI*4), Y7
+	VMOVUPS      (CX)(SI*4), Y8
+	VBROADCASTSS constants<>+120(SB), Y9
+	VCMPPS       $0x12, Y7, Y9, Y9
+	VBLENDVPS    Y9, Y7, Y3, Y7
+	VBROADCASTSS constants<>+32(SB), Y9
+	VMULPS       Y9, Y7, Y9
+	VADDPS       Y9, Y8, Y8
+	VBROADCASTSS constants<>+132(SB), Y9
+	VPSUBD       Y9, Y7, Y9
+	VPSRAD       $0x17, Y9, Y9
+	VPSLLD       $0x17, Y9, Y10
+	VPSUBD       Y10, Y7, Y7
+	VSUBPS       Y1, Y7, Y10
+	VADDPS       Y1, Y7, Y11
+	VDIVPS       Y11, Y10, Y12
+	VSUBPS       Y1, Y11, Y13
+	VSUBPS       Y13, Y7, Y7
+	VFNMADD231PS Y11, Y12, Y10
+	VFNMADD213PS Y10, Y12, Y7
+	VDIVPS       Y11, Y7, Y7
+	VMULPS       Y12, Y12, Y10
+	VXORPS       Y0, Y10, Y11
+	VFMADD231PS  Y12, Y12, Y11
+	VMOVAPS      Y2, Y13
+	VFMADD231PS  Y10, Y2, Y13
+	VFMADD213PS  Y2, Y10, Y13
+	VMULPS       Y13, Y7, Y7
+	VMULPS       Y12, Y10, Y13
+	VXORPS       Y0, Y13, Y14
+	VFMADD231PS  Y12, Y10, Y14
+	VFMADD213PS  Y14, Y12, Y11
+	VBROADCASTSS constants<>+148(SB), Y14
+	VFMADD231PS  Y14, Y11, Y7
+	VBROADCASTSS constants<>+148(SB), Y11
+	VMULPS       Y11, Y13, Y14
+	VXORPS       Y0, Y14, Y15
+	VFMADD213PS  Y15, Y13, Y11
+	VBROADCASTSS constants<>+496(SB), Y15
+	VADDPS       Y11, Y7, Y7
+	VFMADD231PS  Y15, Y13, Y7
+	VADDPS       Y12, Y12, Y12
+	VADDPS       Y14, Y12, Y11
+	VSUBPS       Y12, Y11, Y12
+	VSUBPS       Y12, Y14, Y12
+	VMULPS       Y10, Y13, Y13
+	VBROADCASTSS constants<>+500(SB), Y14
+	VBROADCASTSS constants<>+504(SB), Y15
+	VFMADD213PS  Y15, Y10, Y14
+	VBROADCASTSS constants<>+136(SB), Y15
+	VFMADD213PS  Y15, Y10, Y14
+	VBROADCASTSS constants<>+140(SB), Y15
+	VFMADD213PS  Y15, Y10, Y14
+	VBROADCASTSS constants<>+144(SB), Y15
+	VFMADD213PS  Y15, Y14, Y10
+	VADDPS       Y12, Y7, Y7
+	VFMADD231PS  Y10, Y13, Y7
+	VCVTDQ2PS    Y9, Y9
+	VBROADCASTSS constants<>+508(SB), Y10
+	VMULPS       Y10, Y9, Y10
+	VADDPS       Y11, Y10, Y12
+	VSUBPS       Y10, Y12, Y10
+	VSUBPS       Y10, Y11, Y10
+	VFMADD213PS  Y10, Y5, Y9
+	VADDPS       Y9, Y7, Y7
+	VMULPS       Y12, Y8, Y9
+	VXORPS       Y0, Y9, Y10
+	VFMADD231PS  Y12, Y8, Y10
+	VFMADD213PS  Y10, Y8, Y7
+	VANDPS       Y4, Y9, Y8
+	VBROADCASTSS constants<>+516(SB), Y10
+	VCMPPS       $0x11, Y10, Y8, Y8
+	VBLENDVPS    Y8, Y9, Y3, Y8
+	VANDPS       Y4, Y8, Y9
+	VBROADCASTSS constants<>+520(SB), Y10
+	VBROADCASTSS constants<>+524(SB), Y11
+	VFMADD213PS  Y11, Y10, Y9
+	VBROADCASTSS constants<>+84(SB), Y10
+	VBROADCASTSS constants<>+228(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+228(SB), Y11
+	VSUBPS       Y11, Y10, Y11
+	VBROADCASTSS constants<>+508(SB), Y12
+	VFNMADD231PS Y12, Y11, Y8
+	VFNMADD231PS Y5, Y11, Y7
+	VADDPS       Y7, Y8, Y11
+	VSUBPS       Y8, Y11, Y12
+	VSUBPS       Y12, Y11, Y13
+	VSUBPS       Y13, Y8, Y8
+	VSUBPS       Y12, Y7, Y7
+	VADDPS       Y7, Y8, Y7
+	VMULPS       Y11, Y11, Y8
+	VXORPS       Y0, Y8, Y12
+	VFMADD231PS  Y11, Y11, Y12
+	VMULPS       Y11, Y8, Y13
+	VBROADCASTSS constants<>+528(SB), Y14
+	VBROADCASTSS constants<>+532(SB), Y15
+	VFMADD213PS  Y15, Y11, Y14
+	VBROADCASTSS constants<>+536(SB), Y15
+	VFMADD213PS  Y15, Y11, Y14
+	VBROADCASTSS constants<>+540(SB), Y15
+	VFMADD213PS  Y15, Y11, Y14
+	VBROADCASTSS constants<>+544(SB), Y15
+	VFMADD213PS  Y15, Y11, Y14
+	VBROADCASTSS constants<>+548(SB), Y15
+	VFMADD213PS  Y15, Y11, Y14
+	VBROADCASTSS constants<>+552(SB), Y15
+	VFMADD213PS  Y15, Y11, Y14
+	VMULPS       Y14, Y13, Y13
+	VBROADCASTSS constants<>+248(SB), Y14
+	VMULPS       Y14, Y8, Y8
+	VADDPS       Y8, Y11, Y14
+	VSUBPS       Y11, Y14, Y11
+	VSUBPS       Y11, Y8, Y8
+	VBROADCASTSS constants<>+248(SB), Y11
+	VFMADD231PS  Y11, Y12, Y8
+	VADDPS       Y14, Y1, Y11
+	VSUBPS       Y1, Y11, Y12
+	VSUBPS       Y12, Y14, Y12
+	VADDPS       Y13, Y11, Y14
+	VADDPS       Y12, Y8, Y8
+	VFMADD213PS  Y8, Y14, Y7
+	VADDPS       Y13, Y7, Y7
+	VANDPS       Y4, Y13, Y13
+	VBROADCASTSS constants<>+556(SB), Y8
+	VFMADD213PS  Y9, Y13, Y8
+	VSUBPS       Y8, Y7, Y9
+	VADDPS       Y9, Y11, Y9
+	VADDPS       Y8, Y7, Y7
+	VADDPS       Y7, Y11, Y7
+	VCMPPS       $0x00, Y7, Y9, Y7
+	VPSLLD       $0x17, Y10, Y10
+	VMULPS       Y10, Y9, Y9
+	VBLENDVPS    Y7, Y9, Y3, Y7
+	VMOVUPS      Y7, (AX)(SI*4)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLE          loop1
+
+done2:
+	CMPQ         SI, DX
+	JGE          skip3
+	VMASKMOVPS   (BX)(SI*4), Y6, Y7
+	VMASKMOVPS   (CX)(SI*4), Y6, Y8
+	VBROADCASTSS constants<>+120(SB), Y9
+	VCMPPS       $0x12, Y7, Y9, Y9
+	VBLENDVPS    Y9, Y7, Y3, Y7
+	VBROADCASTSS constants<>+32(SB), Y9
+	VMULPS       Y9, Y7, Y9
+	VADDPS       Y9, Y8, Y8
+	VBROADCASTSS constants<>+132(SB), Y9
+	VPSUBD       Y9, Y7, Y9
+	VPSRAD       $0x17, Y9, Y9
+	VPSLLD       $0x17, Y9, Y10
+	VPSUBD       Y10, Y7, Y7
+	VSUBPS       Y1, Y7, Y10
+	VADDPS       Y1, Y7, Y11
+	VDIVPS       Y11, Y10, Y12
+	VSUBPS       Y1, Y11, Y13
+	VSUBPS       Y13, Y7, Y7
+	VFNMADD231PS Y11, Y12, Y10
+	VFNMADD213PS Y10, Y12, Y7
+	VDIVPS       Y11, Y7, Y7
+	VMULPS       Y12, Y12, Y10
+	VXORPS       Y0, Y10, Y11
+	VFMADD231PS  Y12, Y12, Y11
+	VMOVAPS      Y2, Y13
+	VFMADD231PS  Y10, Y2, Y13
+	VFMADD231PS  Y10, Y13, Y2
+	VMULPS       Y2, Y7, Y2
+	VMULPS       Y12, Y10, Y7
+	VXORPS       Y0, Y7, Y13
+	VFMADD231PS  Y12, Y10, Y13
+	VFMADD213PS  Y13, Y12, Y11
+	VBROADCASTSS constants<>+148(SB), Y13
+	VFMADD231PS  Y13, Y11, Y2
+	VBROADCASTSS constants<>+148(SB), Y11
+	VMULPS       Y11, Y7, Y13
+	VXORPS       Y0, Y13, Y14
+	VFMADD213PS  Y14, Y7, Y11
+	VBROADCASTSS constants<>+496(SB), Y14
+	VADDPS       Y11, Y2, Y2
+	VFMADD231PS  Y14, Y7, Y2
+	VADDPS       Y12, Y12, Y12
+	VADDPS       Y13, Y12, Y11
+	VSUBPS       Y12, Y11, Y12
+	VSUBPS       Y12, Y13, Y12
+	VMULPS       Y10, Y7, Y7
+	VBROADCASTSS constants<>+500(SB), Y13
+	VBROADCASTSS constants<>+504(SB), Y14
+	VFMADD213PS  Y14, Y10, Y13
+	VBROADCASTSS constants<>+136(SB), Y14
+	VFMADD213PS  Y14, Y10, Y13
+	VBROADCASTSS constants<>+140(SB), Y14
+	VFMADD213PS  Y14, Y10, Y13
+	VBROADCASTSS constants<>+144(SB), Y14
+	VFMADD213PS  Y14, Y13, Y10
+	VADDPS       Y12, Y2, Y2
+	VFMADD231PS  Y10, Y7, Y2
+	VCVTDQ2PS    Y9, Y9
+	VBROADCASTSS constants<>+508(SB), Y7
+	VMULPS       Y7, Y9, Y7
+	VADDPS       Y11, Y7, Y10
+	VSUBPS       Y7, Y10, Y7
+	VSUBPS       Y7, Y11, Y7
+	VFMADD231PS  Y5, Y9, Y7
+	VADDPS       Y7, Y2, Y2
+	VMULPS       Y10, Y8, Y7
+	VXORPS       Y0, Y7, Y9
+	VFMADD231PS  Y10, Y8, Y9
+	VFMADD213PS  Y9, Y8, Y2
+	VANDPS       Y4, Y7, Y8
+	VBROADCASTSS constants<>+516(SB), Y9
+	VCMPPS       $0x11, Y9, Y8, Y8
+	VBLENDVPS    Y8, Y7, Y3, Y7
+	VANDPS       Y4, Y7, Y8
+	VBROADCASTSS constants<>+520(SB), Y9
+	VBROADCASTSS constants<>+524(SB), Y10
+	VFMADD213PS  Y10, Y9, Y8
+	VBROADCASTSS constants<>+84(SB), Y9
+	VBROADCASTSS constants<>+228(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VBROADCASTSS constants<>+228(SB), Y10
+	VSUBPS       Y10, Y9, Y10
+	VBROADCASTSS constants<>+508(SB), Y11
+	VFNMADD231PS Y11, Y10, Y7
+	VFNMADD231PS Y5, Y10, Y2
+	VADDPS       Y2, Y7, Y5
+	VSUBPS       Y7, Y5, Y10
+	VSUBPS       Y10, Y5, Y11
+	VSUBPS       Y11, Y7, Y7
+	VSUBPS       Y10, Y2, Y2
+	VADDPS       Y2, Y7, Y2
+	VMULPS       Y5, Y5, Y7
+	VXORPS       Y0, Y7, Y0
+	VFMADD231PS  Y5, Y5, Y0
+	VMULPS       Y5, Y7, Y10
+	VBROADCASTSS constants<>+528(SB), Y11
+	VBROADCASTSS constants<>+532(SB), Y12
+	VFMADD213PS  Y12, Y5, Y11
+	VBROADCASTSS constants<>+536(SB), Y12
+	VFMADD213PS  Y12, Y5, Y11
+	VBROADCASTSS constants<>+540(SB), Y12
+	VFMADD213PS  Y12, Y5, Y11
+	VBROADCASTSS constants<>+544(SB), Y12
+	VFMADD213PS  Y12, Y5, Y11
+	VBROADCASTSS constants<>+548(SB), Y12
+	VFMADD213PS  Y12, Y5, Y11
+	VBROADCASTSS constants<>+552(SB), Y12
+	VFMADD213PS  Y12, Y5, Y11
+	VMULPS       Y11, Y10, Y10
+	VBROADCASTSS constants<>+248(SB), Y11
+	VMULPS       Y11, Y7, Y7
+	VADDPS       Y7, Y5, Y11
+	VSUBPS       Y5, Y11, Y5
+	VSUBPS       Y5, Y7, Y5
+	VBROADCASTSS constants<>+248(SB), Y7
+	VFMADD213PS  Y5, Y7, Y0
+	VADDPS       Y11, Y1, Y5
+	VSUBPS       Y1, Y5, Y1
+	VSUBPS       Y1, Y11, Y1
+	VADDPS       Y10, Y5, Y7
+	VADDPS       Y1, Y0, Y0
+	VFMADD231PS  Y7, Y2, Y0
+	VADDPS       Y10, Y0, Y0
+	VANDPS       Y4, Y10, Y4
+	VBROADCASTSS constants<>+556(SB), Y1
+	VFMADD213PS  Y8, Y4, Y1
+	VSUBPS       Y1, Y0, Y2
+	VADDPS       Y2, Y5, Y2
+	VADDPS       Y1, Y0, Y0
+	VADDPS       Y0, Y5, Y0
+	VCMPPS       $0x00, Y0, Y2, Y0
+	VPSLLD       $0x17, Y9, Y9
+	VMULPS       Y9, Y2, Y2
+	VBLENDVPS    Y0, Y2, Y3, Y0
+	VMASKMOVPS   Y0, Y6, (AX)(SI*4)
+
+skip3:
+	VZEROUPPER
+	RET
+
+// func quickModAVX2(dst []float32, a []float32, b []float32)
+// Requires: AVX, FMA3
+TEXT ·quickModAVX2(SB), NOSPLIT, $0-72
+	VBROADCASTSS constants<>+64(SB), Y0
+	VBROADCASTSS constants<>+32(SB), Y1
+	VBROADCASTSS constants<>+68(SB), Y2
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         a_base+24(FP), BX
+	MOVQ         b_base+48(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	MOVQ         DX, SI
+	ANDQ         $+7, SI
+	IMUL3Q       $+4, SI, SI
+	LEAQ         constants<>+0(SB), DI
+	SUBQ         SI, DI
+	VMOVUPS      32(DI), Y3
+	MOVQ         $+0, SI
+	LEAQ         -16(DX), DI
+	CMPQ         SI, DI
+	JGT          done2
+
+loop1:
+	VMOVUPS      (BX)(SI*4), Y4
+	VMOVUPS      32(BX)(SI*4), Y5
+	VMOVUPS      (CX)(SI*4), Y6
+	VMOVUPS      32(CX)(SI*4), Y7
+	VDIVPS       Y6, Y4, Y8
+	VDIVPS       Y7, Y5, Y9
+	VANDPS       Y2, Y8, Y10
+	VANDPS       Y2, Y9, Y11
+	VBROADCASTSS constants<>+124(SB), Y12
+	VCMPPS       $0x11, Y12, Y10, Y13
+	VCMPPS       $0x11, Y12, Y11, Y14
+	VADDPS       Y12, Y10, Y10
+	VADDPS       Y12, Y11, Y11
+	VSUBPS       Y12, Y10, Y10
+	VSUBPS       Y12, Y11, Y11
+	VANDPS       Y0, Y8, Y12
+	VANDPS       Y0, Y9, Y15
+	VORPS        Y12, Y10, Y10
+	VORPS        Y15, Y11, Y11
+	VBLENDVPS    Y13, Y10, Y8, Y10
+	VBLENDVPS    Y14, Y11, Y9, Y11
+	VCMPPS       $0x11, Y10, Y8, Y8
+	VCMPPS       $0x11, Y11, Y9, Y9
+	VBROADCASTSS constants<>+72(SB), Y12
+	VSUBPS       Y12, Y10, Y13
+	VSUBPS       Y12, Y11, Y12
+	VBLENDVPS    Y8, Y13, Y10, Y8
+	VBLENDVPS    Y9, Y12, Y11, Y9
+	VMOVAPS      Y4, Y10
+	VFNMADD231PS Y6, Y8, Y10
+	VMOVAPS      Y5, Y11
+	VFNMADD231PS Y7, Y9, Y11
+	VANDPS       Y0, Y6, Y12
+	VANDPS       Y0, Y7, Y13
+	VXORPS       Y12, Y10, Y12
+	VXORPS       Y13, Y11, Y13
+	VCMPPS       $0x11, Y1, Y12, Y12
+	VCMPPS       $0x11, Y1, Y13, Y13
+	VADDPS       Y6, Y10, Y6
+	VADDPS       Y7, Y11, Y7
+	VBLENDVPS    Y12, Y6, Y10, Y6
+	VBLENDVPS    Y13, Y7, Y11, Y7
+	VCMPPS       $0x00, Y1, Y6, Y10
+	VCMPPS       $0x00, Y1, Y7, Y11
+	VANDPS       Y0, Y4, Y4
+	VANDPS       Y0, Y5, Y5
+	VBLENDVPS    Y10, Y4, Y6, Y4
+	VBLENDVPS    Y11, Y5, Y7, Y5
+	VANDPS       Y2, Y8, Y8
+	VANDPS       Y2, Y9, Y9
+	VBROADCASTSS constants<>+560(SB), Y6
+	VCMPPS       $0x11, Y6, Y8, Y8
+	VCMPPS       $0x11, Y6, Y9, Y6
+	VBROADCASTSS constants<>+156(SB), Y7
+	VBLENDVPS    Y8, Y4, Y7, Y4
+	VBLENDVPS    Y6, Y5, Y7, Y5
+	VMOVUPS      Y4, (AX)(SI*4)
+	VMOVUPS      Y5, 32(AX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLE          loop1
+
+done2:
+	LEAQ -8(DX), DI
+	CMPQ SI, DI
+	JGT  done4
+
+loop3:
+	VMOVUPS      (BX)(SI*4), Y4
+	VMOVUPS      (CX)(SI*4), Y5
+	VDIVPS       Y5, Y4, Y6
+	VANDPS       Y2, Y6, Y7
+	VBROADCASTSS constants<>+124(SB), Y8
+	VCMPPS       $0x11, Y8, Y7, Y9
+	VADDPS       Y8, Y7, Y7
+	VSUBPS       Y8, Y7, Y7
+	VANDPS       Y0, Y6, Y8
+	VORPS        Y8, Y7, Y7
+	VBLENDVPS    Y9, Y7, Y6, Y7
+	VCMPPS       $0x11, Y7, Y6, Y6
+	VBROADCASTSS constants<>+72(SB), Y8
+	VSUBPS       Y8, Y7, Y8
+	VBLENDVPS    Y6, Y8, Y7, Y6
+	VMOVAPS      Y4, Y7
+	VFNMADD231PS Y5, Y6, Y7
+	VANDPS       Y0, Y5, Y8
+	VXORPS       Y8, Y7, Y8
+	VCMPPS       $0x11, Y1, Y8, Y8
+	VADDPS       Y5, Y7, Y5
+	VBLENDVPS    Y8, Y5, Y7, Y5
+	VCMPPS       $0x00, Y1, Y5, Y7
+	VANDPS       Y0, Y4, Y4
+	VBLENDVPS    Y7, Y4, Y5, Y4
+	VANDPS       Y2, Y6, Y6
+	VBROADCASTSS constants<>+560(SB), Y5
+	VCMPPS       $0x11, Y5, Y6, Y5
+	VBROADCASTSS constants<>+156(SB), Y6
+	VBLENDVPS    Y5, Y4, Y6, Y4
+	VMOVUPS      Y4, (AX)(SI*4)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLE          loop3
+
+done4:
+	CMPQ         SI, DX
+	JGE          skip5
+	VMASKMOVPS   (BX)(SI*4), Y3, Y4
+	VMASKMOVPS   (CX)(SI*4), Y3, Y5
+	VDIVPS       Y5, Y4, Y6
+	VANDPS       Y2, Y6, Y7
+	VBROADCASTSS constants<>+124(SB), Y8
+	VCMPPS       $0x11, Y8, Y7, Y9
+	VADDPS       Y8, Y7, Y7
+	VSUBPS       Y8, Y7, Y7
+	VANDPS       Y0, Y6, Y8
+	VORPS        Y8, Y7, Y7
+	VBLENDVPS    Y9, Y7, Y6, Y7
+	VCMPPS       $0x11, Y7, Y6, Y6
+	VBROADCASTSS constants<>+72(SB), Y8
+	VSUBPS       Y8, Y7, Y8
+	VBLENDVPS    Y6, Y8, Y7, Y6
+	VMOVAPS      Y4, Y7
+	VFNMADD231PS Y5, Y6, Y7
+	VANDPS       Y0, Y5, Y8
+	VXORPS       Y8, Y7, Y8
+	VCMPPS       $0x11, Y1, Y8, Y8
+	VADDPS       Y5, Y7, Y5
+	VBLENDVPS    Y8, Y5, Y7, Y5
+	VCMPPS       $0x00, Y1, Y5, Y1
+	VANDPS       Y0, Y4, Y0
+	VBLENDVPS    Y1, Y0, Y5, Y0
+	VANDPS       Y2, Y6, Y2
+	VBROADCASTSS constants<>+560(SB), Y1
+	VCMPPS       $0x11, Y1, Y2, Y1
+	VBROADCASTSS constants<>+156(SB), Y2
+	VBLENDVPS    Y1, Y0, Y2, Y0
+	VMASKMOVPS   Y0, Y3, (AX)(SI*4)
+
+skip5:
 	VZEROUPPER
 	RET
 

@@ -154,6 +154,8 @@ func useAVX512(t *table[float32]) {
 	t.compare[Less][2] = isLessRightAVX512
 	t.compare[LessEqual][2] = isLessEqualRightAVX512
 	t.where[3] = whereBothAVX512
+	t.quickPow = quickPowAVX512
+	t.quickMod = quickModAVX512
 	t.channelAffine = channelAffineAVX512
 	t.channelAffineAdd = channelAffineAddAVX512
 	t.channelGrad = channelGradAVX512
@@ -616,6 +618,12 @@ func isLessEqualRightAVX512(dst []uint8, a []float32, b []float32)
 
 //go:noescape
 func whereBothAVX512(dst []float32, cond []uint8, a []float32, b []float32)
+
+//go:noescape
+func quickPowAVX512(dst []float32, a []float32, b []float32)
+
+//go:noescape
+func quickModAVX512(dst []float32, a []float32, b []float32)
 
 //go:noescape
 func channelAffineAVX512(dst []float32, x []float32, mean []float32, scale []float32, shift []float32, add []float32, lo float32, hi float32)

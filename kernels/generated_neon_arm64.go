@@ -144,6 +144,8 @@ func useNEON(t *table[float32]) {
 	t.compare[Less][2] = isLessRightNEON
 	t.compare[LessEqual][2] = isLessEqualRightNEON
 	t.where[3] = whereBothNEON
+	t.quickPow = quickPowNEON
+	t.quickMod = quickModNEON
 	t.channelAffine = channelAffineNEON
 	t.channelAffineAdd = channelAffineAddNEON
 	t.channelGrad = channelGradNEON
@@ -573,6 +575,12 @@ func isLessEqualRightNEON(dst []uint8, a []float32, b []float32)
 
 //go:noescape
 func whereBothNEON(dst []float32, cond []uint8, a []float32, b []float32)
+
+//go:noescape
+func quickPowNEON(dst []float32, a []float32, b []float32)
+
+//go:noescape
+func quickModNEON(dst []float32, a []float32, b []float32)
 
 //go:noescape
 func channelAffineNEON(dst []float32, x []float32, mean []float32, scale []float32, shift []float32, add []float32, lo float32, hi float32)

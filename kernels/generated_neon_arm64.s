@@ -224,7 +224,41 @@ DATA constants<>+1728(SB)/8, $0x4f0000004f000000
 DATA constants<>+1736(SB)/8, $0x4f0000004f000000
 DATA constants<>+1744(SB)/8, $0x3780000037800000
 DATA constants<>+1752(SB)/8, $0x3780000037800000
-GLOBL constants<>(SB), RODATA|NOPTR, $1760
+DATA constants<>+1760(SB)/8, $0xb2aaaaabb2aaaaab
+DATA constants<>+1768(SB)/8, $0xb2aaaaabb2aaaaab
+DATA constants<>+1776(SB)/8, $0x3e1d89d93e1d89d9
+DATA constants<>+1784(SB)/8, $0x3e1d89d93e1d89d9
+DATA constants<>+1792(SB)/8, $0x3e3a2e8c3e3a2e8c
+DATA constants<>+1800(SB)/8, $0x3e3a2e8c3e3a2e8c
+DATA constants<>+1808(SB)/8, $0x3f3172003f317200
+DATA constants<>+1816(SB)/8, $0x3f3172003f317200
+DATA constants<>+1824(SB)/8, $0x35bfbe8e35bfbe8e
+DATA constants<>+1832(SB)/8, $0x35bfbe8e35bfbe8e
+DATA constants<>+1840(SB)/8, $0x42ac000042ac0000
+DATA constants<>+1848(SB)/8, $0x42ac000042ac0000
+DATA constants<>+1856(SB)/8, $0x2fc000002fc00000
+DATA constants<>+1864(SB)/8, $0x2fc000002fc00000
+DATA constants<>+1872(SB)/8, $0x2b8000002b800000
+DATA constants<>+1880(SB)/8, $0x2b8000002b800000
+DATA constants<>+1888(SB)/8, $0x3638ef1d3638ef1d
+DATA constants<>+1896(SB)/8, $0x3638ef1d3638ef1d
+DATA constants<>+1904(SB)/8, $0x37d00d0137d00d01
+DATA constants<>+1912(SB)/8, $0x37d00d0137d00d01
+DATA constants<>+1920(SB)/8, $0x39500d0139500d01
+DATA constants<>+1928(SB)/8, $0x39500d0139500d01
+DATA constants<>+1936(SB)/8, $0x3ab60b613ab60b61
+DATA constants<>+1944(SB)/8, $0x3ab60b613ab60b61
+DATA constants<>+1952(SB)/8, $0x3c0888893c088889
+DATA constants<>+1960(SB)/8, $0x3c0888893c088889
+DATA constants<>+1968(SB)/8, $0x3d2aaaab3d2aaaab
+DATA constants<>+1976(SB)/8, $0x3d2aaaab3d2aaaab
+DATA constants<>+1984(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+1992(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+2000(SB)/8, $0x3500000035000000
+DATA constants<>+2008(SB)/8, $0x3500000035000000
+DATA constants<>+2016(SB)/8, $0x4a8000004a800000
+DATA constants<>+2024(SB)/8, $0x4a8000004a800000
+GLOBL constants<>(SB), RODATA|NOPTR, $2032
 
 TEXT ·negNEON(SB), NOSPLIT, $0-48
 	MOVD $constants<>(SB), R24
@@ -38813,6 +38847,814 @@ loop1:
 	BGT loop1
 
 done2:
+	RET
+
+TEXT ·quickPowNEON(SB), NOSPLIT, $0-72
+	MOVD $constants<>(SB), R24
+	FMOVQ 32(R24), F0
+	FMOVQ 64(R24), F1
+	FMOVQ 240(R24), F2
+	FMOVQ 400(R24), F3
+	FMOVQ 48(R24), F4
+	FMOVQ 1824(R24), F5
+	FMOVQ 768(R24), F6
+	FMOVQ 368(R24), F7
+	FMOVQ 1808(R24), F8
+	FMOVQ 688(R24), F9
+	FMOVQ 16(R24), F10
+	FMOVQ 256(R24), F11
+	FMOVQ 1872(R24), F12
+	FMOVQ 1856(R24), F13
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	MOVD b_base+48(FP), R2
+	MOVD dst_len+8(FP), R3
+	AND $3, R3, R4
+	LSL $2, R4, R5
+	MOVD R24, R6
+	SUB R5, R6, R6
+	FMOVQ 16(R6), F14
+	MOVD $0, R5
+	ADD $-8, R3, R6
+	CMP R6, R5
+	BGT done2
+
+loop1:
+	ADD R5<<2, R1, R25
+	FMOVQ 0(R25), F14
+	FMOVQ 16(R25), F15
+	ADD R5<<2, R2, R25
+	FMOVQ 0(R25), F16
+	FMOVQ 16(R25), F17
+	WORD $0x6e2be5d2 // fcmge v18.4s, v14.4s, v11.4s
+	WORD $0x6e2be5f3 // fcmge v19.4s, v15.4s, v11.4s
+	WORD $0x6ef21c6e // bif v14.16b, v3.16b, v18.16b
+	WORD $0x6ef31c6f // bif v15.16b, v3.16b, v19.16b
+	WORD $0x6e2addd2 // fmul v18.4s, v14.4s, v10.4s
+	WORD $0x6e2addf3 // fmul v19.4s, v15.4s, v10.4s
+	WORD $0x4e32d610 // fadd v16.4s, v16.4s, v18.4s
+	WORD $0x4e33d631 // fadd v17.4s, v17.4s, v19.4s
+	FMOVQ 304(R24), F18
+	WORD $0x6eb285d3 // sub v19.4s, v14.4s, v18.4s
+	WORD $0x6eb285f2 // sub v18.4s, v15.4s, v18.4s
+	WORD $0x4f290673 // sshr v19.4s, v19.4s, #23
+	WORD $0x4f290652 // sshr v18.4s, v18.4s, #23
+	VSHL $23, V19.S4, V20.S4
+	VSHL $23, V18.S4, V21.S4
+	WORD $0x6eb485ce // sub v14.4s, v14.4s, v20.4s
+	WORD $0x6eb585ef // sub v15.4s, v15.4s, v21.4s
+	WORD $0x4ea1d5d4 // fsub v20.4s, v14.4s, v1.4s
+	WORD $0x4ea1d5f5 // fsub v21.4s, v15.4s, v1.4s
+	WORD $0x4e21d5d6 // fadd v22.4s, v14.4s, v1.4s
+	WORD $0x4e21d5f7 // fadd v23.4s, v15.4s, v1.4s
+	WORD $0x6e36fe98 // fdiv v24.4s, v20.4s, v22.4s
+	WORD $0x6e37feb9 // fdiv v25.4s, v21.4s, v23.4s
+	WORD $0x4ea1d6da // fsub v26.4s, v22.4s, v1.4s
+	WORD $0x4ea1d6fb // fsub v27.4s, v23.4s, v1.4s
+	WORD $0x4ebad5ce // fsub v14.4s, v14.4s, v26.4s
+	WORD $0x4ebbd5ef // fsub v15.4s, v15.4s, v27.4s
+	WORD $0x4eb6cf14 // fmls v20.4s, v24.4s, v22.4s
+	WORD $0x4eb7cf35 // fmls v21.4s, v25.4s, v23.4s
+	WORD $0x4eaecf14 // fmls v20.4s, v24.4s, v14.4s
+	WORD $0x4eafcf35 // fmls v21.4s, v25.4s, v15.4s
+	WORD $0x6e36fe94 // fdiv v20.4s, v20.4s, v22.4s
+	WORD $0x6e37feb5 // fdiv v21.4s, v21.4s, v23.4s
+	WORD $0x6e38df0e // fmul v14.4s, v24.4s, v24.4s
+	WORD $0x6e39df2f // fmul v15.4s, v25.4s, v25.4s
+	WORD $0x6e201dd6 // eor v22.16b, v14.16b, v0.16b
+	WORD $0x6e201df7 // eor v23.16b, v15.16b, v0.16b
+	WORD $0x4e38cf16 // fmla v22.4s, v24.4s, v24.4s
+	WORD $0x4e39cf37 // fmla v23.4s, v25.4s, v25.4s
+	VMOV V2.B16, V26.B16
+	WORD $0x4e2ecc5a // fmla v26.4s, v2.4s, v14.4s
+	VMOV V2.B16, V27.B16
+	WORD $0x4e2fcc5b // fmla v27.4s, v2.4s, v15.4s
+	VMOV V2.B16, V28.B16
+	WORD $0x4e2ecf5c // fmla v28.4s, v26.4s, v14.4s
+	VMOV V2.B16, V26.B16
+	WORD $0x4e2fcf7a // fmla v26.4s, v27.4s, v15.4s
+	WORD $0x6e3cde94 // fmul v20.4s, v20.4s, v28.4s
+	WORD $0x6e3adeb5 // fmul v21.4s, v21.4s, v26.4s
+	WORD $0x6e38ddda // fmul v26.4s, v14.4s, v24.4s
+	WORD $0x6e39ddfb // fmul v27.4s, v15.4s, v25.4s
+	WORD $0x6e201f5c // eor v28.16b, v26.16b, v0.16b
+	WORD $0x6e201f7d // eor v29.16b, v27.16b, v0.16b
+	WORD $0x4e38cddc // fmla v28.4s, v14.4s, v24.4s
+	WORD $0x4e39cdfd // fmla v29.4s, v15.4s, v25.4s
+	WORD $0x4e38cedc // fmla v28.4s, v22.4s, v24.4s
+	WORD $0x4e39cefd // fmla v29.4s, v23.4s, v25.4s
+	WORD $0x4e27cf94 // fmla v20.4s, v28.4s, v7.4s
+	WORD $0x4e27cfb5 // fmla v21.4s, v29.4s, v7.4s
+	WORD $0x6e27df56 // fmul v22.4s, v26.4s, v7.4s
+	WORD $0x6e27df77 // fmul v23.4s, v27.4s, v7.4s
+	WORD $0x6e201edc // eor v28.16b, v22.16b, v0.16b
+	WORD $0x6e201efd // eor v29.16b, v23.16b, v0.16b
+	WORD $0x4e27cf5c // fmla v28.4s, v26.4s, v7.4s
+	WORD $0x4e27cf7d // fmla v29.4s, v27.4s, v7.4s
+	FMOVQ 1760(R24), F30
+	WORD $0x4e3cd694 // fadd v20.4s, v20.4s, v28.4s
+	WORD $0x4e3dd6b5 // fadd v21.4s, v21.4s, v29.4s
+	WORD $0x4e3ecf54 // fmla v20.4s, v26.4s, v30.4s
+	WORD $0x4e3ecf75 // fmla v21.4s, v27.4s, v30.4s
+	WORD $0x4e38d718 // fadd v24.4s, v24.4s, v24.4s
+	WORD $0x4e39d739 // fadd v25.4s, v25.4s, v25.4s
+	WORD $0x4e36d71c // fadd v28.4s, v24.4s, v22.4s
+	WORD $0x4e37d73d // fadd v29.4s, v25.4s, v23.4s
+	WORD $0x4eb8d798 // fsub v24.4s, v28.4s, v24.4s
+	WORD $0x4eb9d7b9 // fsub v25.4s, v29.4s, v25.4s
+	WORD $0x4eb8d6d6 // fsub v22.4s, v22.4s, v24.4s
+	WORD $0x4eb9d6f7 // fsub v23.4s, v23.4s, v25.4s
+	WORD $0x6e2edf5a // fmul v26.4s, v26.4s, v14.4s
+	WORD $0x6e2fdf7b // fmul v27.4s, v27.4s, v15.4s
+	FMOVQ 1776(R24), F24
+	FMOVQ 1792(R24), F25
+	VMOV V25.B16, V30.B16
+	WORD $0x4e2ecf1e // fmla v30.4s, v24.4s, v14.4s
+	WORD $0x4e2fcf19 // fmla v25.4s, v24.4s, v15.4s
+	FMOVQ 320(R24), F24
+	VMOV V24.B16, V31.B16
+	WORD $0x4e2ecfdf // fmla v31.4s, v30.4s, v14.4s
+	WORD $0x4e2fcf38 // fmla v24.4s, v25.4s, v15.4s
+	FMOVQ 336(R24), F25
+	VMOV V25.B16, V30.B16
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x4e2fcf19 // fmla v25.4s, v24.4s, v15.4s
+	FMOVQ 352(R24), F24
+	VMOV V24.B16, V31.B16
+	WORD $0x4e2ecfdf // fmla v31.4s, v30.4s, v14.4s
+	WORD $0x4e2fcf38 // fmla v24.4s, v25.4s, v15.4s
+	WORD $0x4e36d694 // fadd v20.4s, v20.4s, v22.4s
+	WORD $0x4e37d6b5 // fadd v21.4s, v21.4s, v23.4s
+	WORD $0x4e3fcf54 // fmla v20.4s, v26.4s, v31.4s
+	WORD $0x4e38cf75 // fmla v21.4s, v27.4s, v24.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x6e28de6e // fmul v14.4s, v19.4s, v8.4s
+	WORD $0x6e28de4f // fmul v15.4s, v18.4s, v8.4s
+	WORD $0x4e3cd5d6 // fadd v22.4s, v14.4s, v28.4s
+	WORD $0x4e3dd5f7 // fadd v23.4s, v15.4s, v29.4s
+	WORD $0x4eaed6ce // fsub v14.4s, v22.4s, v14.4s
+	WORD $0x4eafd6ef // fsub v15.4s, v23.4s, v15.4s
+	WORD $0x4eaed78e // fsub v14.4s, v28.4s, v14.4s
+	WORD $0x4eafd7af // fsub v15.4s, v29.4s, v15.4s
+	WORD $0x4e25ce6e // fmla v14.4s, v19.4s, v5.4s
+	WORD $0x4e25ce4f // fmla v15.4s, v18.4s, v5.4s
+	WORD $0x4e2ed68e // fadd v14.4s, v20.4s, v14.4s
+	WORD $0x4e2fd6af // fadd v15.4s, v21.4s, v15.4s
+	WORD $0x6e36de12 // fmul v18.4s, v16.4s, v22.4s
+	WORD $0x6e37de33 // fmul v19.4s, v17.4s, v23.4s
+	WORD $0x6e201e54 // eor v20.16b, v18.16b, v0.16b
+	WORD $0x6e201e75 // eor v21.16b, v19.16b, v0.16b
+	WORD $0x4e36ce14 // fmla v20.4s, v16.4s, v22.4s
+	WORD $0x4e37ce35 // fmla v21.4s, v17.4s, v23.4s
+	WORD $0x4e2ece14 // fmla v20.4s, v16.4s, v14.4s
+	WORD $0x4e2fce35 // fmla v21.4s, v17.4s, v15.4s
+	WORD $0x4e241e4e // and v14.16b, v18.16b, v4.16b
+	WORD $0x4e241e6f // and v15.16b, v19.16b, v4.16b
+	FMOVQ 1840(R24), F16
+	WORD $0x6eaee60e // fcmgt v14.4s, v16.4s, v14.4s
+	WORD $0x6eafe60f // fcmgt v15.4s, v16.4s, v15.4s
+	WORD $0x6e631e4e // bsl v14.16b, v18.16b, v3.16b
+	WORD $0x6e631e6f // bsl v15.16b, v19.16b, v3.16b
+	WORD $0x4e241dd0 // and v16.16b, v14.16b, v4.16b
+	WORD $0x4e241df1 // and v17.16b, v15.16b, v4.16b
+	VMOV V12.B16, V18.B16
+	WORD $0x4e2dce12 // fmla v18.4s, v16.4s, v13.4s
+	VMOV V12.B16, V16.B16
+	WORD $0x4e2dce30 // fmla v16.4s, v17.4s, v13.4s
+	FMOVQ 112(R24), F17
+	VMOV V9.B16, V19.B16
+	WORD $0x4e31cdd3 // fmla v19.4s, v14.4s, v17.4s
+	VMOV V9.B16, V22.B16
+	WORD $0x4e31cdf6 // fmla v22.4s, v15.4s, v17.4s
+	WORD $0x4ea9d671 // fsub v17.4s, v19.4s, v9.4s
+	WORD $0x4ea9d6d7 // fsub v23.4s, v22.4s, v9.4s
+	WORD $0x4ea8ce2e // fmls v14.4s, v17.4s, v8.4s
+	WORD $0x4ea8ceef // fmls v15.4s, v23.4s, v8.4s
+	WORD $0x4ea5ce34 // fmls v20.4s, v17.4s, v5.4s
+	WORD $0x4ea5cef5 // fmls v21.4s, v23.4s, v5.4s
+	WORD $0x4e34d5d1 // fadd v17.4s, v14.4s, v20.4s
+	WORD $0x4e35d5f7 // fadd v23.4s, v15.4s, v21.4s
+	WORD $0x4eaed638 // fsub v24.4s, v17.4s, v14.4s
+	WORD $0x4eafd6f9 // fsub v25.4s, v23.4s, v15.4s
+	WORD $0x4eb8d63a // fsub v26.4s, v17.4s, v24.4s
+	WORD $0x4eb9d6fb // fsub v27.4s, v23.4s, v25.4s
+	WORD $0x4ebad5ce // fsub v14.4s, v14.4s, v26.4s
+	WORD $0x4ebbd5ef // fsub v15.4s, v15.4s, v27.4s
+	WORD $0x4eb8d694 // fsub v20.4s, v20.4s, v24.4s
+	WORD $0x4eb9d6b5 // fsub v21.4s, v21.4s, v25.4s
+	WORD $0x4e34d5ce // fadd v14.4s, v14.4s, v20.4s
+	WORD $0x4e35d5ef // fadd v15.4s, v15.4s, v21.4s
+	WORD $0x6e31de34 // fmul v20.4s, v17.4s, v17.4s
+	WORD $0x6e37def5 // fmul v21.4s, v23.4s, v23.4s
+	WORD $0x6e201e98 // eor v24.16b, v20.16b, v0.16b
+	WORD $0x6e201eb9 // eor v25.16b, v21.16b, v0.16b
+	WORD $0x4e31ce38 // fmla v24.4s, v17.4s, v17.4s
+	WORD $0x4e37cef9 // fmla v25.4s, v23.4s, v23.4s
+	WORD $0x6e31de9a // fmul v26.4s, v20.4s, v17.4s
+	WORD $0x6e37debb // fmul v27.4s, v21.4s, v23.4s
+	FMOVQ 1888(R24), F28
+	FMOVQ 1904(R24), F29
+	VMOV V29.B16, V30.B16
+	WORD $0x4e31cf9e // fmla v30.4s, v28.4s, v17.4s
+	WORD $0x4e37cf9d // fmla v29.4s, v28.4s, v23.4s
+	FMOVQ 1920(R24), F28
+	VMOV V28.B16, V31.B16
+	WORD $0x4e31cfdf // fmla v31.4s, v30.4s, v17.4s
+	WORD $0x4e37cfbc // fmla v28.4s, v29.4s, v23.4s
+	FMOVQ 1936(R24), F29
+	VMOV V29.B16, V30.B16
+	WORD $0x4e31cffe // fmla v30.4s, v31.4s, v17.4s
+	WORD $0x4e37cf9d // fmla v29.4s, v28.4s, v23.4s
+	FMOVQ 1952(R24), F28
+	VMOV V28.B16, V31.B16
+	WORD $0x4e31cfdf // fmla v31.4s, v30.4s, v17.4s
+	WORD $0x4e37cfbc // fmla v28.4s, v29.4s, v23.4s
+	FMOVQ 1968(R24), F29
+	VMOV V29.B16, V30.B16
+	WORD $0x4e31cffe // fmla v30.4s, v31.4s, v17.4s
+	WORD $0x4e37cf9d // fmla v29.4s, v28.4s, v23.4s
+	FMOVQ 1984(R24), F28
+	VMOV V28.B16, V31.B16
+	WORD $0x4e31cfdf // fmla v31.4s, v30.4s, v17.4s
+	WORD $0x4e37cfbc // fmla v28.4s, v29.4s, v23.4s
+	WORD $0x6e3fdf5a // fmul v26.4s, v26.4s, v31.4s
+	WORD $0x6e3cdf7b // fmul v27.4s, v27.4s, v28.4s
+	WORD $0x6e26de94 // fmul v20.4s, v20.4s, v6.4s
+	WORD $0x6e26deb5 // fmul v21.4s, v21.4s, v6.4s
+	WORD $0x4e34d63c // fadd v28.4s, v17.4s, v20.4s
+	WORD $0x4e35d6fd // fadd v29.4s, v23.4s, v21.4s
+	WORD $0x4eb1d791 // fsub v17.4s, v28.4s, v17.4s
+	WORD $0x4eb7d7b7 // fsub v23.4s, v29.4s, v23.4s
+	WORD $0x4eb1d691 // fsub v17.4s, v20.4s, v17.4s
+	WORD $0x4eb7d6b5 // fsub v21.4s, v21.4s, v23.4s
+	WORD $0x4e26cf11 // fmla v17.4s, v24.4s, v6.4s
+	WORD $0x4e26cf35 // fmla v21.4s, v25.4s, v6.4s
+	WORD $0x4e3cd434 // fadd v20.4s, v1.4s, v28.4s
+	WORD $0x4e3dd437 // fadd v23.4s, v1.4s, v29.4s
+	WORD $0x4ea1d698 // fsub v24.4s, v20.4s, v1.4s
+	WORD $0x4ea1d6f9 // fsub v25.4s, v23.4s, v1.4s
+	WORD $0x4eb8d798 // fsub v24.4s, v28.4s, v24.4s
+	WORD $0x4eb9d7b9 // fsub v25.4s, v29.4s, v25.4s
+	WORD $0x4e3ad69c // fadd v28.4s, v20.4s, v26.4s
+	WORD $0x4e3bd6fd // fadd v29.4s, v23.4s, v27.4s
+	WORD $0x4e38d631 // fadd v17.4s, v17.4s, v24.4s
+	WORD $0x4e39d6b5 // fadd v21.4s, v21.4s, v25.4s
+	WORD $0x4e3ccdd1 // fmla v17.4s, v14.4s, v28.4s
+	WORD $0x4e3dcdf5 // fmla v21.4s, v15.4s, v29.4s
+	WORD $0x4e3ad631 // fadd v17.4s, v17.4s, v26.4s
+	WORD $0x4e3bd6b5 // fadd v21.4s, v21.4s, v27.4s
+	WORD $0x4e241f5a // and v26.16b, v26.16b, v4.16b
+	WORD $0x4e241f7b // and v27.16b, v27.16b, v4.16b
+	FMOVQ 2000(R24), F14
+	WORD $0x4e2ecf52 // fmla v18.4s, v26.4s, v14.4s
+	WORD $0x4e2ecf70 // fmla v16.4s, v27.4s, v14.4s
+	WORD $0x4eb2d62e // fsub v14.4s, v17.4s, v18.4s
+	WORD $0x4eb0d6af // fsub v15.4s, v21.4s, v16.4s
+	WORD $0x4e2ed68e // fadd v14.4s, v20.4s, v14.4s
+	WORD $0x4e2fd6ef // fadd v15.4s, v23.4s, v15.4s
+	WORD $0x4e32d631 // fadd v17.4s, v17.4s, v18.4s
+	WORD $0x4e30d6b0 // fadd v16.4s, v21.4s, v16.4s
+	WORD $0x4e31d691 // fadd v17.4s, v20.4s, v17.4s
+	WORD $0x4e30d6f0 // fadd v16.4s, v23.4s, v16.4s
+	WORD $0x4e31e5d1 // fcmeq v17.4s, v14.4s, v17.4s
+	WORD $0x4e30e5f0 // fcmeq v16.4s, v15.4s, v16.4s
+	VSHL $23, V19.S4, V19.S4
+	VSHL $23, V22.S4, V22.S4
+	WORD $0x6e33ddce // fmul v14.4s, v14.4s, v19.4s
+	WORD $0x6e36ddef // fmul v15.4s, v15.4s, v22.4s
+	WORD $0x6ef11c6e // bif v14.16b, v3.16b, v17.16b
+	WORD $0x6ef01c6f // bif v15.16b, v3.16b, v16.16b
+	ADD R5<<2, R0, R25
+	FMOVQ F14, 0(R25)
+	FMOVQ F15, 16(R25)
+	ADD $8, R5, R5
+	CMP R6, R5
+	BLE loop1
+
+done2:
+	ADD $-4, R3, R6
+	CMP R6, R5
+	BGT done4
+
+loop3:
+	ADD R5<<2, R1, R25
+	FMOVQ 0(R25), F14
+	ADD R5<<2, R2, R25
+	FMOVQ 0(R25), F15
+	WORD $0x6e2be5d0 // fcmge v16.4s, v14.4s, v11.4s
+	WORD $0x6ef01c6e // bif v14.16b, v3.16b, v16.16b
+	WORD $0x6e2addd0 // fmul v16.4s, v14.4s, v10.4s
+	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
+	FMOVQ 304(R24), F16
+	WORD $0x6eb085d0 // sub v16.4s, v14.4s, v16.4s
+	WORD $0x4f290610 // sshr v16.4s, v16.4s, #23
+	VSHL $23, V16.S4, V17.S4
+	WORD $0x6eb185ce // sub v14.4s, v14.4s, v17.4s
+	WORD $0x4ea1d5d1 // fsub v17.4s, v14.4s, v1.4s
+	WORD $0x4e21d5d2 // fadd v18.4s, v14.4s, v1.4s
+	WORD $0x6e32fe33 // fdiv v19.4s, v17.4s, v18.4s
+	WORD $0x4ea1d654 // fsub v20.4s, v18.4s, v1.4s
+	WORD $0x4eb4d5ce // fsub v14.4s, v14.4s, v20.4s
+	WORD $0x4eb2ce71 // fmls v17.4s, v19.4s, v18.4s
+	WORD $0x4eaece71 // fmls v17.4s, v19.4s, v14.4s
+	WORD $0x6e32fe31 // fdiv v17.4s, v17.4s, v18.4s
+	WORD $0x6e33de6e // fmul v14.4s, v19.4s, v19.4s
+	WORD $0x6e201dd2 // eor v18.16b, v14.16b, v0.16b
+	WORD $0x4e33ce72 // fmla v18.4s, v19.4s, v19.4s
+	VMOV V2.B16, V20.B16
+	WORD $0x4e2ecc54 // fmla v20.4s, v2.4s, v14.4s
+	VMOV V2.B16, V21.B16
+	WORD $0x4e2ece95 // fmla v21.4s, v20.4s, v14.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e33ddd4 // fmul v20.4s, v14.4s, v19.4s
+	WORD $0x6e201e95 // eor v21.16b, v20.16b, v0.16b
+	WORD $0x4e33cdd5 // fmla v21.4s, v14.4s, v19.4s
+	WORD $0x4e33ce55 // fmla v21.4s, v18.4s, v19.4s
+	WORD $0x4e27ceb1 // fmla v17.4s, v21.4s, v7.4s
+	WORD $0x6e27de92 // fmul v18.4s, v20.4s, v7.4s
+	WORD $0x6e201e55 // eor v21.16b, v18.16b, v0.16b
+	WORD $0x4e27ce95 // fmla v21.4s, v20.4s, v7.4s
+	FMOVQ 1760(R24), F22
+	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
+	WORD $0x4e36ce91 // fmla v17.4s, v20.4s, v22.4s
+	WORD $0x4e33d673 // fadd v19.4s, v19.4s, v19.4s
+	WORD $0x4e32d675 // fadd v21.4s, v19.4s, v18.4s
+	WORD $0x4eb3d6b3 // fsub v19.4s, v21.4s, v19.4s
+	WORD $0x4eb3d652 // fsub v18.4s, v18.4s, v19.4s
+	WORD $0x6e2ede94 // fmul v20.4s, v20.4s, v14.4s
+	FMOVQ 1776(R24), F19
+	FMOVQ 1792(R24), F22
+	WORD $0x4e2ece76 // fmla v22.4s, v19.4s, v14.4s
+	FMOVQ 320(R24), F19
+	WORD $0x4e2eced3 // fmla v19.4s, v22.4s, v14.4s
+	FMOVQ 336(R24), F22
+	WORD $0x4e2ece76 // fmla v22.4s, v19.4s, v14.4s
+	FMOVQ 352(R24), F19
+	WORD $0x4e2eced3 // fmla v19.4s, v22.4s, v14.4s
+	WORD $0x4e32d631 // fadd v17.4s, v17.4s, v18.4s
+	WORD $0x4e33ce91 // fmla v17.4s, v20.4s, v19.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x6e28de0e // fmul v14.4s, v16.4s, v8.4s
+	WORD $0x4e35d5d2 // fadd v18.4s, v14.4s, v21.4s
+	WORD $0x4eaed64e // fsub v14.4s, v18.4s, v14.4s
+	WORD $0x4eaed6ae // fsub v14.4s, v21.4s, v14.4s
+	WORD $0x4e25ce0e // fmla v14.4s, v16.4s, v5.4s
+	WORD $0x4e2ed62e // fadd v14.4s, v17.4s, v14.4s
+	WORD $0x6e32ddf0 // fmul v16.4s, v15.4s, v18.4s
+	WORD $0x6e201e11 // eor v17.16b, v16.16b, v0.16b
+	WORD $0x4e32cdf1 // fmla v17.4s, v15.4s, v18.4s
+	WORD $0x4e2ecdf1 // fmla v17.4s, v15.4s, v14.4s
+	WORD $0x4e241e0e // and v14.16b, v16.16b, v4.16b
+	FMOVQ 1840(R24), F15
+	WORD $0x6eaee5ee // fcmgt v14.4s, v15.4s, v14.4s
+	WORD $0x6e631e0e // bsl v14.16b, v16.16b, v3.16b
+	WORD $0x4e241dcf // and v15.16b, v14.16b, v4.16b
+	VMOV V12.B16, V16.B16
+	WORD $0x4e2dcdf0 // fmla v16.4s, v15.4s, v13.4s
+	FMOVQ 112(R24), F15
+	VMOV V9.B16, V18.B16
+	WORD $0x4e2fcdd2 // fmla v18.4s, v14.4s, v15.4s
+	WORD $0x4ea9d64f // fsub v15.4s, v18.4s, v9.4s
+	WORD $0x4ea8cdee // fmls v14.4s, v15.4s, v8.4s
+	WORD $0x4ea5cdf1 // fmls v17.4s, v15.4s, v5.4s
+	WORD $0x4e31d5cf // fadd v15.4s, v14.4s, v17.4s
+	WORD $0x4eaed5f3 // fsub v19.4s, v15.4s, v14.4s
+	WORD $0x4eb3d5f4 // fsub v20.4s, v15.4s, v19.4s
+	WORD $0x4eb4d5ce // fsub v14.4s, v14.4s, v20.4s
+	WORD $0x4eb3d631 // fsub v17.4s, v17.4s, v19.4s
+	WORD $0x4e31d5ce // fadd v14.4s, v14.4s, v17.4s
+	WORD $0x6e2fddf1 // fmul v17.4s, v15.4s, v15.4s
+	WORD $0x6e201e33 // eor v19.16b, v17.16b, v0.16b
+	WORD $0x4e2fcdf3 // fmla v19.4s, v15.4s, v15.4s
+	WORD $0x6e2fde34 // fmul v20.4s, v17.4s, v15.4s
+	FMOVQ 1888(R24), F21
+	FMOVQ 1904(R24), F22
+	WORD $0x4e2fceb6 // fmla v22.4s, v21.4s, v15.4s
+	FMOVQ 1920(R24), F21
+	WORD $0x4e2fced5 // fmla v21.4s, v22.4s, v15.4s
+	FMOVQ 1936(R24), F22
+	WORD $0x4e2fceb6 // fmla v22.4s, v21.4s, v15.4s
+	FMOVQ 1952(R24), F21
+	WORD $0x4e2fced5 // fmla v21.4s, v22.4s, v15.4s
+	FMOVQ 1968(R24), F22
+	WORD $0x4e2fceb6 // fmla v22.4s, v21.4s, v15.4s
+	FMOVQ 1984(R24), F21
+	WORD $0x4e2fced5 // fmla v21.4s, v22.4s, v15.4s
+	WORD $0x6e35de94 // fmul v20.4s, v20.4s, v21.4s
+	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
+	WORD $0x4e31d5f5 // fadd v21.4s, v15.4s, v17.4s
+	WORD $0x4eafd6af // fsub v15.4s, v21.4s, v15.4s
+	WORD $0x4eafd62f // fsub v15.4s, v17.4s, v15.4s
+	WORD $0x4e26ce6f // fmla v15.4s, v19.4s, v6.4s
+	WORD $0x4e35d431 // fadd v17.4s, v1.4s, v21.4s
+	WORD $0x4ea1d633 // fsub v19.4s, v17.4s, v1.4s
+	WORD $0x4eb3d6b3 // fsub v19.4s, v21.4s, v19.4s
+	WORD $0x4e34d635 // fadd v21.4s, v17.4s, v20.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	WORD $0x4e35cdcf // fmla v15.4s, v14.4s, v21.4s
+	WORD $0x4e34d5ef // fadd v15.4s, v15.4s, v20.4s
+	WORD $0x4e241e94 // and v20.16b, v20.16b, v4.16b
+	FMOVQ 2000(R24), F14
+	WORD $0x4e2ece90 // fmla v16.4s, v20.4s, v14.4s
+	WORD $0x4eb0d5ee // fsub v14.4s, v15.4s, v16.4s
+	WORD $0x4e2ed62e // fadd v14.4s, v17.4s, v14.4s
+	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
+	WORD $0x4e2fd62f // fadd v15.4s, v17.4s, v15.4s
+	WORD $0x4e2fe5cf // fcmeq v15.4s, v14.4s, v15.4s
+	VSHL $23, V18.S4, V18.S4
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6eef1c6e // bif v14.16b, v3.16b, v15.16b
+	ADD R5<<2, R0, R25
+	FMOVQ F14, 0(R25)
+	ADD $4, R5, R5
+	CMP R6, R5
+	BLE loop3
+
+done4:
+	CMP R3, R5
+	BGE skip5
+	ADD R5<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F14
+	CMP $2, R4
+	BLT 4(PC)
+	VLD1.P 4(R25), V14.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V14.S[2]
+	ADD R5<<2, R2, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F15
+	CMP $2, R4
+	BLT 4(PC)
+	VLD1.P 4(R25), V15.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V15.S[2]
+	WORD $0x6e2be5cb // fcmge v11.4s, v14.4s, v11.4s
+	WORD $0x6e631dcb // bsl v11.16b, v14.16b, v3.16b
+	WORD $0x6e2add6a // fmul v10.4s, v11.4s, v10.4s
+	WORD $0x4e2ad5ea // fadd v10.4s, v15.4s, v10.4s
+	FMOVQ 304(R24), F14
+	WORD $0x6eae856e // sub v14.4s, v11.4s, v14.4s
+	WORD $0x4f2905ce // sshr v14.4s, v14.4s, #23
+	VSHL $23, V14.S4, V15.S4
+	WORD $0x6eaf856b // sub v11.4s, v11.4s, v15.4s
+	WORD $0x4ea1d56f // fsub v15.4s, v11.4s, v1.4s
+	WORD $0x4e21d570 // fadd v16.4s, v11.4s, v1.4s
+	WORD $0x6e30fdf1 // fdiv v17.4s, v15.4s, v16.4s
+	WORD $0x4ea1d612 // fsub v18.4s, v16.4s, v1.4s
+	WORD $0x4eb2d56b // fsub v11.4s, v11.4s, v18.4s
+	WORD $0x4eb0ce2f // fmls v15.4s, v17.4s, v16.4s
+	WORD $0x4eabce2f // fmls v15.4s, v17.4s, v11.4s
+	WORD $0x6e30fdef // fdiv v15.4s, v15.4s, v16.4s
+	WORD $0x6e31de2b // fmul v11.4s, v17.4s, v17.4s
+	WORD $0x6e201d70 // eor v16.16b, v11.16b, v0.16b
+	WORD $0x4e31ce30 // fmla v16.4s, v17.4s, v17.4s
+	VMOV V2.B16, V18.B16
+	WORD $0x4e2bcc52 // fmla v18.4s, v2.4s, v11.4s
+	WORD $0x4e2bce42 // fmla v2.4s, v18.4s, v11.4s
+	WORD $0x6e22dde2 // fmul v2.4s, v15.4s, v2.4s
+	WORD $0x6e31dd6f // fmul v15.4s, v11.4s, v17.4s
+	WORD $0x6e201df2 // eor v18.16b, v15.16b, v0.16b
+	WORD $0x4e31cd72 // fmla v18.4s, v11.4s, v17.4s
+	WORD $0x4e31ce12 // fmla v18.4s, v16.4s, v17.4s
+	WORD $0x4e27ce42 // fmla v2.4s, v18.4s, v7.4s
+	WORD $0x6e27ddf0 // fmul v16.4s, v15.4s, v7.4s
+	WORD $0x6e201e12 // eor v18.16b, v16.16b, v0.16b
+	WORD $0x4e27cdf2 // fmla v18.4s, v15.4s, v7.4s
+	FMOVQ 1760(R24), F7
+	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	WORD $0x4e27cde2 // fmla v2.4s, v15.4s, v7.4s
+	WORD $0x4e31d631 // fadd v17.4s, v17.4s, v17.4s
+	WORD $0x4e30d627 // fadd v7.4s, v17.4s, v16.4s
+	WORD $0x4eb1d4f1 // fsub v17.4s, v7.4s, v17.4s
+	WORD $0x4eb1d610 // fsub v16.4s, v16.4s, v17.4s
+	WORD $0x6e2bddef // fmul v15.4s, v15.4s, v11.4s
+	FMOVQ 1776(R24), F17
+	FMOVQ 1792(R24), F18
+	WORD $0x4e2bce32 // fmla v18.4s, v17.4s, v11.4s
+	FMOVQ 320(R24), F17
+	WORD $0x4e2bce51 // fmla v17.4s, v18.4s, v11.4s
+	FMOVQ 336(R24), F18
+	WORD $0x4e2bce32 // fmla v18.4s, v17.4s, v11.4s
+	FMOVQ 352(R24), F17
+	WORD $0x4e2bce51 // fmla v17.4s, v18.4s, v11.4s
+	WORD $0x4e30d442 // fadd v2.4s, v2.4s, v16.4s
+	WORD $0x4e31cde2 // fmla v2.4s, v15.4s, v17.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x6e28ddcb // fmul v11.4s, v14.4s, v8.4s
+	WORD $0x4e27d56f // fadd v15.4s, v11.4s, v7.4s
+	WORD $0x4eabd5eb // fsub v11.4s, v15.4s, v11.4s
+	WORD $0x4eabd4e7 // fsub v7.4s, v7.4s, v11.4s
+	WORD $0x4e25cdc7 // fmla v7.4s, v14.4s, v5.4s
+	WORD $0x4e27d442 // fadd v2.4s, v2.4s, v7.4s
+	WORD $0x6e2fdd47 // fmul v7.4s, v10.4s, v15.4s
+	WORD $0x6e201ceb // eor v11.16b, v7.16b, v0.16b
+	WORD $0x4e2fcd4b // fmla v11.4s, v10.4s, v15.4s
+	WORD $0x4e22cd4b // fmla v11.4s, v10.4s, v2.4s
+	WORD $0x4e241ce2 // and v2.16b, v7.16b, v4.16b
+	FMOVQ 1840(R24), F10
+	WORD $0x6ea2e542 // fcmgt v2.4s, v10.4s, v2.4s
+	WORD $0x6e631ce2 // bsl v2.16b, v7.16b, v3.16b
+	WORD $0x4e241c47 // and v7.16b, v2.16b, v4.16b
+	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
+	FMOVQ 112(R24), F7
+	VMOV V9.B16, V10.B16
+	WORD $0x4e27cc4a // fmla v10.4s, v2.4s, v7.4s
+	WORD $0x4ea9d549 // fsub v9.4s, v10.4s, v9.4s
+	WORD $0x4ea8cd22 // fmls v2.4s, v9.4s, v8.4s
+	WORD $0x4ea5cd2b // fmls v11.4s, v9.4s, v5.4s
+	WORD $0x4e2bd445 // fadd v5.4s, v2.4s, v11.4s
+	WORD $0x4ea2d4a7 // fsub v7.4s, v5.4s, v2.4s
+	WORD $0x4ea7d4a8 // fsub v8.4s, v5.4s, v7.4s
+	WORD $0x4ea8d442 // fsub v2.4s, v2.4s, v8.4s
+	WORD $0x4ea7d567 // fsub v7.4s, v11.4s, v7.4s
+	WORD $0x4e27d442 // fadd v2.4s, v2.4s, v7.4s
+	WORD $0x6e25dca7 // fmul v7.4s, v5.4s, v5.4s
+	WORD $0x6e201ce0 // eor v0.16b, v7.16b, v0.16b
+	WORD $0x4e25cca0 // fmla v0.4s, v5.4s, v5.4s
+	WORD $0x6e25dce8 // fmul v8.4s, v7.4s, v5.4s
+	FMOVQ 1888(R24), F9
+	FMOVQ 1904(R24), F11
+	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
+	FMOVQ 1920(R24), F9
+	WORD $0x4e25cd69 // fmla v9.4s, v11.4s, v5.4s
+	FMOVQ 1936(R24), F11
+	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
+	FMOVQ 1952(R24), F9
+	WORD $0x4e25cd69 // fmla v9.4s, v11.4s, v5.4s
+	FMOVQ 1968(R24), F11
+	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
+	FMOVQ 1984(R24), F9
+	WORD $0x4e25cd69 // fmla v9.4s, v11.4s, v5.4s
+	WORD $0x6e29dd08 // fmul v8.4s, v8.4s, v9.4s
+	WORD $0x6e26dce7 // fmul v7.4s, v7.4s, v6.4s
+	WORD $0x4e27d4a9 // fadd v9.4s, v5.4s, v7.4s
+	WORD $0x4ea5d525 // fsub v5.4s, v9.4s, v5.4s
+	WORD $0x4ea5d4e5 // fsub v5.4s, v7.4s, v5.4s
+	WORD $0x4e26cc05 // fmla v5.4s, v0.4s, v6.4s
+	WORD $0x4e29d420 // fadd v0.4s, v1.4s, v9.4s
+	WORD $0x4ea1d401 // fsub v1.4s, v0.4s, v1.4s
+	WORD $0x4ea1d521 // fsub v1.4s, v9.4s, v1.4s
+	WORD $0x4e28d406 // fadd v6.4s, v0.4s, v8.4s
+	WORD $0x4e21d4a1 // fadd v1.4s, v5.4s, v1.4s
+	WORD $0x4e26cc41 // fmla v1.4s, v2.4s, v6.4s
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	WORD $0x4e241d04 // and v4.16b, v8.16b, v4.16b
+	FMOVQ 2000(R24), F2
+	WORD $0x4e22cc8c // fmla v12.4s, v4.4s, v2.4s
+	WORD $0x4eacd422 // fsub v2.4s, v1.4s, v12.4s
+	WORD $0x4e22d402 // fadd v2.4s, v0.4s, v2.4s
+	WORD $0x4e2cd421 // fadd v1.4s, v1.4s, v12.4s
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x4e20e440 // fcmeq v0.4s, v2.4s, v0.4s
+	VSHL $23, V10.S4, V10.S4
+	WORD $0x6e2adc42 // fmul v2.4s, v2.4s, v10.4s
+	WORD $0x6e631c40 // bsl v0.16b, v2.16b, v3.16b
+	ADD R5<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R4
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip5:
+	RET
+
+TEXT ·quickModNEON(SB), NOSPLIT, $0-72
+	MOVD $constants<>(SB), R24
+	FMOVQ 32(R24), F0
+	FMOVQ 16(R24), F1
+	FMOVQ 48(R24), F2
+	FMOVQ 64(R24), F3
+	FMOVQ 2016(R24), F4
+	FMOVQ 272(R24), F5
+	FMOVQ 400(R24), F6
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	MOVD b_base+48(FP), R2
+	MOVD dst_len+8(FP), R3
+	AND $3, R3, R4
+	LSL $2, R4, R5
+	MOVD R24, R6
+	SUB R5, R6, R6
+	FMOVQ 16(R6), F7
+	MOVD $0, R5
+	ADD $-16, R3, R6
+	CMP R6, R5
+	BGT done2
+
+loop1:
+	ADD R5<<2, R1, R25
+	FMOVQ 0(R25), F7
+	FMOVQ 16(R25), F8
+	FMOVQ 32(R25), F9
+	FMOVQ 48(R25), F10
+	ADD R5<<2, R2, R25
+	FMOVQ 0(R25), F11
+	FMOVQ 16(R25), F12
+	FMOVQ 32(R25), F13
+	FMOVQ 48(R25), F14
+	WORD $0x6e2bfcef // fdiv v15.4s, v7.4s, v11.4s
+	WORD $0x6e2cfd10 // fdiv v16.4s, v8.4s, v12.4s
+	WORD $0x6e2dfd31 // fdiv v17.4s, v9.4s, v13.4s
+	WORD $0x6e2efd52 // fdiv v18.4s, v10.4s, v14.4s
+	WORD $0x4e221df3 // and v19.16b, v15.16b, v2.16b
+	WORD $0x4e221e14 // and v20.16b, v16.16b, v2.16b
+	WORD $0x4e221e35 // and v21.16b, v17.16b, v2.16b
+	WORD $0x4e221e56 // and v22.16b, v18.16b, v2.16b
+	WORD $0x6eb3e4b7 // fcmgt v23.4s, v5.4s, v19.4s
+	WORD $0x6eb4e4b8 // fcmgt v24.4s, v5.4s, v20.4s
+	WORD $0x6eb5e4b9 // fcmgt v25.4s, v5.4s, v21.4s
+	WORD $0x6eb6e4ba // fcmgt v26.4s, v5.4s, v22.4s
+	WORD $0x4e25d673 // fadd v19.4s, v19.4s, v5.4s
+	WORD $0x4e25d694 // fadd v20.4s, v20.4s, v5.4s
+	WORD $0x4e25d6b5 // fadd v21.4s, v21.4s, v5.4s
+	WORD $0x4e25d6d6 // fadd v22.4s, v22.4s, v5.4s
+	WORD $0x4ea5d673 // fsub v19.4s, v19.4s, v5.4s
+	WORD $0x4ea5d694 // fsub v20.4s, v20.4s, v5.4s
+	WORD $0x4ea5d6b5 // fsub v21.4s, v21.4s, v5.4s
+	WORD $0x4ea5d6d6 // fsub v22.4s, v22.4s, v5.4s
+	WORD $0x4e201dfb // and v27.16b, v15.16b, v0.16b
+	WORD $0x4e201e1c // and v28.16b, v16.16b, v0.16b
+	WORD $0x4e201e3d // and v29.16b, v17.16b, v0.16b
+	WORD $0x4e201e5e // and v30.16b, v18.16b, v0.16b
+	WORD $0x4ebb1e73 // orr v19.16b, v19.16b, v27.16b
+	WORD $0x4ebc1e94 // orr v20.16b, v20.16b, v28.16b
+	WORD $0x4ebd1eb5 // orr v21.16b, v21.16b, v29.16b
+	WORD $0x4ebe1ed6 // orr v22.16b, v22.16b, v30.16b
+	WORD $0x6ef71df3 // bif v19.16b, v15.16b, v23.16b
+	WORD $0x6ef81e14 // bif v20.16b, v16.16b, v24.16b
+	WORD $0x6ef91e35 // bif v21.16b, v17.16b, v25.16b
+	WORD $0x6efa1e56 // bif v22.16b, v18.16b, v26.16b
+	WORD $0x6eafe66f // fcmgt v15.4s, v19.4s, v15.4s
+	WORD $0x6eb0e690 // fcmgt v16.4s, v20.4s, v16.4s
+	WORD $0x6eb1e6b1 // fcmgt v17.4s, v21.4s, v17.4s
+	WORD $0x6eb2e6d2 // fcmgt v18.4s, v22.4s, v18.4s
+	WORD $0x4ea3d677 // fsub v23.4s, v19.4s, v3.4s
+	WORD $0x4ea3d698 // fsub v24.4s, v20.4s, v3.4s
+	WORD $0x4ea3d6b9 // fsub v25.4s, v21.4s, v3.4s
+	WORD $0x4ea3d6da // fsub v26.4s, v22.4s, v3.4s
+	WORD $0x6e731eef // bsl v15.16b, v23.16b, v19.16b
+	WORD $0x6e741f10 // bsl v16.16b, v24.16b, v20.16b
+	WORD $0x6e751f31 // bsl v17.16b, v25.16b, v21.16b
+	WORD $0x6e761f52 // bsl v18.16b, v26.16b, v22.16b
+	VMOV V7.B16, V19.B16
+	WORD $0x4eabcdf3 // fmls v19.4s, v15.4s, v11.4s
+	VMOV V8.B16, V20.B16
+	WORD $0x4eacce14 // fmls v20.4s, v16.4s, v12.4s
+	VMOV V9.B16, V21.B16
+	WORD $0x4eadce35 // fmls v21.4s, v17.4s, v13.4s
+	VMOV V10.B16, V22.B16
+	WORD $0x4eaece56 // fmls v22.4s, v18.4s, v14.4s
+	WORD $0x4e201d77 // and v23.16b, v11.16b, v0.16b
+	WORD $0x4e201d98 // and v24.16b, v12.16b, v0.16b
+	WORD $0x4e201db9 // and v25.16b, v13.16b, v0.16b
+	WORD $0x4e201dda // and v26.16b, v14.16b, v0.16b
+	WORD $0x6e371e77 // eor v23.16b, v19.16b, v23.16b
+	WORD $0x6e381e98 // eor v24.16b, v20.16b, v24.16b
+	WORD $0x6e391eb9 // eor v25.16b, v21.16b, v25.16b
+	WORD $0x6e3a1eda // eor v26.16b, v22.16b, v26.16b
+	WORD $0x6eb7e437 // fcmgt v23.4s, v1.4s, v23.4s
+	WORD $0x6eb8e438 // fcmgt v24.4s, v1.4s, v24.4s
+	WORD $0x6eb9e439 // fcmgt v25.4s, v1.4s, v25.4s
+	WORD $0x6ebae43a // fcmgt v26.4s, v1.4s, v26.4s
+	WORD $0x4e2bd66b // fadd v11.4s, v19.4s, v11.4s
+	WORD $0x4e2cd68c // fadd v12.4s, v20.4s, v12.4s
+	WORD $0x4e2dd6ad // fadd v13.4s, v21.4s, v13.4s
+	WORD $0x4e2ed6ce // fadd v14.4s, v22.4s, v14.4s
+	WORD $0x6ef71e6b // bif v11.16b, v19.16b, v23.16b
+	WORD $0x6ef81e8c // bif v12.16b, v20.16b, v24.16b
+	WORD $0x6ef91ead // bif v13.16b, v21.16b, v25.16b
+	WORD $0x6efa1ece // bif v14.16b, v22.16b, v26.16b
+	WORD $0x4e21e573 // fcmeq v19.4s, v11.4s, v1.4s
+	WORD $0x4e21e594 // fcmeq v20.4s, v12.4s, v1.4s
+	WORD $0x4e21e5b5 // fcmeq v21.4s, v13.4s, v1.4s
+	WORD $0x4e21e5d6 // fcmeq v22.4s, v14.4s, v1.4s
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x6ef31d67 // bif v7.16b, v11.16b, v19.16b
+	WORD $0x6ef41d88 // bif v8.16b, v12.16b, v20.16b
+	WORD $0x6ef51da9 // bif v9.16b, v13.16b, v21.16b
+	WORD $0x6ef61dca // bif v10.16b, v14.16b, v22.16b
+	WORD $0x4e221def // and v15.16b, v15.16b, v2.16b
+	WORD $0x4e221e10 // and v16.16b, v16.16b, v2.16b
+	WORD $0x4e221e31 // and v17.16b, v17.16b, v2.16b
+	WORD $0x4e221e52 // and v18.16b, v18.16b, v2.16b
+	WORD $0x6eafe48f // fcmgt v15.4s, v4.4s, v15.4s
+	WORD $0x6eb0e490 // fcmgt v16.4s, v4.4s, v16.4s
+	WORD $0x6eb1e491 // fcmgt v17.4s, v4.4s, v17.4s
+	WORD $0x6eb2e492 // fcmgt v18.4s, v4.4s, v18.4s
+	WORD $0x6eef1cc7 // bif v7.16b, v6.16b, v15.16b
+	WORD $0x6ef01cc8 // bif v8.16b, v6.16b, v16.16b
+	WORD $0x6ef11cc9 // bif v9.16b, v6.16b, v17.16b
+	WORD $0x6ef21cca // bif v10.16b, v6.16b, v18.16b
+	ADD R5<<2, R0, R25
+	FMOVQ F7, 0(R25)
+	FMOVQ F8, 16(R25)
+	FMOVQ F9, 32(R25)
+	FMOVQ F10, 48(R25)
+	ADD $16, R5, R5
+	CMP R6, R5
+	BLE loop1
+
+done2:
+	ADD $-4, R3, R6
+	CMP R6, R5
+	BGT done4
+
+loop3:
+	ADD R5<<2, R1, R25
+	FMOVQ 0(R25), F7
+	ADD R5<<2, R2, R25
+	FMOVQ 0(R25), F8
+	WORD $0x6e28fce9 // fdiv v9.4s, v7.4s, v8.4s
+	WORD $0x4e221d2a // and v10.16b, v9.16b, v2.16b
+	WORD $0x6eaae4ab // fcmgt v11.4s, v5.4s, v10.4s
+	WORD $0x4e25d54a // fadd v10.4s, v10.4s, v5.4s
+	WORD $0x4ea5d54a // fsub v10.4s, v10.4s, v5.4s
+	WORD $0x4e201d2c // and v12.16b, v9.16b, v0.16b
+	WORD $0x4eac1d4a // orr v10.16b, v10.16b, v12.16b
+	WORD $0x6eeb1d2a // bif v10.16b, v9.16b, v11.16b
+	WORD $0x6ea9e549 // fcmgt v9.4s, v10.4s, v9.4s
+	WORD $0x4ea3d54b // fsub v11.4s, v10.4s, v3.4s
+	WORD $0x6e6a1d69 // bsl v9.16b, v11.16b, v10.16b
+	VMOV V7.B16, V10.B16
+	WORD $0x4ea8cd2a // fmls v10.4s, v9.4s, v8.4s
+	WORD $0x4e201d0b // and v11.16b, v8.16b, v0.16b
+	WORD $0x6e2b1d4b // eor v11.16b, v10.16b, v11.16b
+	WORD $0x6eabe42b // fcmgt v11.4s, v1.4s, v11.4s
+	WORD $0x4e28d548 // fadd v8.4s, v10.4s, v8.4s
+	WORD $0x6eeb1d48 // bif v8.16b, v10.16b, v11.16b
+	WORD $0x4e21e50a // fcmeq v10.4s, v8.4s, v1.4s
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x6eea1d07 // bif v7.16b, v8.16b, v10.16b
+	WORD $0x4e221d29 // and v9.16b, v9.16b, v2.16b
+	WORD $0x6ea9e489 // fcmgt v9.4s, v4.4s, v9.4s
+	WORD $0x6ee91cc7 // bif v7.16b, v6.16b, v9.16b
+	ADD R5<<2, R0, R25
+	FMOVQ F7, 0(R25)
+	ADD $4, R5, R5
+	CMP R6, R5
+	BLE loop3
+
+done4:
+	CMP R3, R5
+	BGE skip5
+	ADD R5<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F7
+	CMP $2, R4
+	BLT 4(PC)
+	VLD1.P 4(R25), V7.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V7.S[2]
+	ADD R5<<2, R2, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F8
+	CMP $2, R4
+	BLT 4(PC)
+	VLD1.P 4(R25), V8.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V8.S[2]
+	WORD $0x6e28fce9 // fdiv v9.4s, v7.4s, v8.4s
+	WORD $0x4e221d2a // and v10.16b, v9.16b, v2.16b
+	WORD $0x6eaae4ab // fcmgt v11.4s, v5.4s, v10.4s
+	WORD $0x4e25d54a // fadd v10.4s, v10.4s, v5.4s
+	WORD $0x4ea5d545 // fsub v5.4s, v10.4s, v5.4s
+	WORD $0x4e201d2a // and v10.16b, v9.16b, v0.16b
+	WORD $0x4eaa1ca5 // orr v5.16b, v5.16b, v10.16b
+	WORD $0x6eeb1d25 // bif v5.16b, v9.16b, v11.16b
+	WORD $0x6ea9e4a9 // fcmgt v9.4s, v5.4s, v9.4s
+	WORD $0x4ea3d4a3 // fsub v3.4s, v5.4s, v3.4s
+	WORD $0x6ee91ca3 // bif v3.16b, v5.16b, v9.16b
+	VMOV V7.B16, V5.B16
+	WORD $0x4ea8cc65 // fmls v5.4s, v3.4s, v8.4s
+	WORD $0x4e201d09 // and v9.16b, v8.16b, v0.16b
+	WORD $0x6e291ca9 // eor v9.16b, v5.16b, v9.16b
+	WORD $0x6ea9e429 // fcmgt v9.4s, v1.4s, v9.4s
+	WORD $0x4e28d4a8 // fadd v8.4s, v5.4s, v8.4s
+	WORD $0x6ea91d05 // bit v5.16b, v8.16b, v9.16b
+	WORD $0x4e21e4a1 // fcmeq v1.4s, v5.4s, v1.4s
+	WORD $0x4e201ce0 // and v0.16b, v7.16b, v0.16b
+	WORD $0x6ee11ca0 // bif v0.16b, v5.16b, v1.16b
+	WORD $0x4e221c62 // and v2.16b, v3.16b, v2.16b
+	WORD $0x6ea2e482 // fcmgt v2.4s, v4.4s, v2.4s
+	WORD $0x6ee21cc0 // bif v0.16b, v6.16b, v2.16b
+	ADD R5<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R4
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip5:
 	RET
 
 TEXT ·channelAffineNEON(SB), NOSPLIT, $0-152

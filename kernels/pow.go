@@ -5,9 +5,9 @@ import "math"
 // A float32 power is rounded from a more exact one, which is found faster than by math.Pow: by a product for the usual
 // exponents, and else from tables, to about 2⁻⁴⁴, which nearly always decides the rounding.
 
-// useFastPowers replaces the power in a table whose other routines are final.
+// useFastPowers replaces the power and the remainder in a table whose other routines are final.
 func useFastPowers(t *table[float32]) {
-	t.binary[Pow] = zipped(pow32)
+	t.binary[Pow], t.binary[Mod] = completed(t, t.quickPow, pow32), completed(t, t.quickMod, mod[float32])
 	general := t.binary[Pow].scalarRight
 	t.binary[Pow].scalarRight = func(dst, a []float32, b float32) {
 		switch b {
@@ -27,6 +27,55 @@ func useFastPowers(t *table[float32]) {
 			general(dst, a, b)
 		}
 	}
+}
+
+// completed returns a function that is quick where that routine is sure, and exact elsewhere.
+func completed(t *table[float32], quick func(dst, a, b []float32), exact func(a, b float32) float32) binaryForms[float32] {
+	if quick == nil {
+		return zipped(exact)
+	}
+	const block = 256
+	vectors := func(dst, a, b []float32) {
+		var memory [block]float32 // since dst may be an operand
+		for i := 0; i < len(dst); i += block {
+			results := onStack(memory[:min(block, len(dst)-i)])
+			quick(results, a[i:], b[i:])
+			if sum := t.sum(results); sum != sum {
+				for j, v := range results {
+					if v != v {
+						results[j] = exact(a[i+j], b[i+j])
+					}
+				}
+			}
+			copy(dst[i:], results)
+		}
+	}
+	withScalar := func(dst, x []float32, v float32, left bool) {
+		var memory [block]float32
+		repeated := onStack(memory[:min(block, len(dst))])
+		t.fill(repeated, v)
+		for i := 0; i < len(dst); i += block {
+			if part := dst[i:min(i+block, len(dst))]; left {
+				vectors(part, repeated, x[i:])
+			} else {
+				vectors(part, x[i:], repeated)
+			}
+		}
+	}
+	return binaryForms[float32]{
+		vectors:     vectors,
+		scalarLeft:  func(dst []float32, a float32, b []float32) { withScalar(dst, b, a, true) },
+		scalarRight: func(dst, a []float32, b float32) { withScalar(dst, a, b, false) },
+	}
+}
+
+// mod returns the remainder with the sign of b.
+func mod[T Float](a, b T) T {
+	r := math.Mod(float64(a), float64(b))
+	if r != 0 && (r < 0) != (b < 0) {
+		r += float64(b)
+	}
+	return T(r)
 }
 
 // cubeGo is correctly rounded in all but about one case in 2²³, as the assembly is.

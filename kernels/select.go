@@ -85,7 +85,9 @@ type selectRoutines[T Float] struct {
 	clipGrad               func(dst, g, x []T, lo, hi T)
 	maxColumns, minColumns func(dst, x []T, rows, stride int)
 	cube                   func(dst, x []T)
-	truncate               func(dst []int32, x []T)
+	// These give NaN where they are not sure. The portable tables have none.
+	quickPow, quickMod func(dst, a, b []T)
+	truncate           func(dst []int32, x []T)
 	// These take whole vectors, and are listed by form.
 	compare [relations][bothSingle]func(dst []uint8, a, b []T)
 	where   [bothSingle + 1]func(dst []T, cond []uint8, a, b []T)

@@ -112,6 +112,25 @@ func TestFloat32PowersAreRoundedFloat64Ones(t *testing.T) {
 	})
 }
 
+func TestFloat32RemaindersAreExact(t *testing.T) {
+	eachSet(t, func(t *testing.T, s *Set) {
+		r := seeded()
+		var a, b []float32
+		for range 5000 { // tenths divide each other nearly or exactly
+			a = append(a, float32(r.IntN(2000)-1000)/10, math.Float32frombits(r.Uint32()))
+			b = append(b, float32(r.IntN(40)-20)/10, float32(r.NormFloat64()))
+		}
+		got := slices.Clone(a)
+		Binary(s, Mod, got, got, b)
+		for i, v := range got {
+			want := float32(binaryCases[Mod].exact(float64(a[i]), float64(b[i])))
+			if math.Float32bits(v) != math.Float32bits(want) && (v == v || want == want) {
+				t.Fatalf("%v mod %v is %v, want %v", a[i], b[i], v, want)
+			}
+		}
+	})
+}
+
 func TestFoldRowsKeepsNaN(t *testing.T) {
 	eachSet(t, func(t *testing.T, s *Set) {
 		const rows, cols = 300, 531

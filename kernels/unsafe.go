@@ -33,3 +33,11 @@ func address[T Float](x []T) uintptr { return uintptr(unsafe.Pointer(unsafe.Slic
 func bytesOf(x []bool) []uint8 {
 	return unsafe.Slice((*uint8)(unsafe.Pointer(unsafe.SliceData(x))), len(x))
 }
+
+// onStack hides x from escape analysis, so that it can be given to a routine of a table and
+// stay on the stack. That is safe because no routine keeps a slice, and the result is a
+// pointer again before any call at which the stack could move.
+func onStack[T Float](x []T) []T {
+	at := uintptr(unsafe.Pointer(unsafe.SliceData(x)))
+	return unsafe.Slice(*(**T)(unsafe.Pointer(&at)), len(x))
+}

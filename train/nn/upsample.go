@@ -58,6 +58,9 @@ func (l Upsample) resize(p *Pass, x *eager.Tensor, axis int) *eager.Tensor {
 		return y
 	}
 	share := p.Cast(eager.FromSlice(shares, []int{n, 1, 1}[:4-axis]...), x.DType())
+	if axis == 2 && x.Shape()[3] > 0 { // whole lines multiply faster than single pixels
+		share = p.Mul(share, p.Fill(x.DType(), 1, x.Shape()[3]))
+	}
 	return p.Add(p.Mul(y, p.Sub(constant(x, 1), share)), p.Mul(p.Gather(x, eager.FromSlice(after), axis), share))
 }
 

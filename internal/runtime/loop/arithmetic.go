@@ -2,7 +2,6 @@ package loop
 
 import (
 	"fmt"
-	"math"
 
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
@@ -88,34 +87,6 @@ func Divide(env *op.Env, x array.Array, d int) {
 	Set(divisor, 0, float64(d))
 	x = Part(env, x)
 	Binary(env.Kernels, kernels.Div, x, x, divisor)
-}
-
-// Mod stores the remainders of floats, with the sign of b.
-func Mod(dst, a, b array.Array) { array.ByFloat(dst.DType, mod[float32], mod[float64])(dst, a, b) }
-
-func mod[T kernels.Float](to, x, y array.Array) {
-	dst, a, b := elements[T](to), elements[T](x), elements[T](y)
-	sa, sb := step(a), step(b)
-	for i := range dst {
-		divisor := float64(b[i&sb])
-		r := remainder(a[i&sa], b[i&sb])
-		if r != 0 && (r < 0) != (divisor < 0) {
-			r += divisor
-		}
-		dst[i] = T(r)
-	}
-}
-
-// remainder is math.Mod. For float32s with a modest quotient, float64 gives it exactly, and far sooner.
-func remainder[T kernels.Float](a, b T) float64 {
-	x, y := float64(a), float64(b)
-	if q := x / y; array.SizeOf[T]() == 4 && math.Abs(q) < 1<<28 && q != 0 {
-		if r := x - float64(int32(q))*y; r != 0 {
-			return r
-		}
-		return math.Copysign(0, x)
-	}
-	return math.Mod(x, y)
 }
 
 // Partial is a function of two integers that some second operands have no result for.

@@ -100,8 +100,8 @@ func mapExpanded(env *op.Env, in []array.Array, out array.Array, views []View, r
 				x[i] = array.Flat(in[i], lo, lo+n)
 			case size == 1:
 				x[i] = in[i]
-			case lo > first && size == run && views[i].stride[0] == 1 && views[i].size[0] == run:
-				x[i] = array.Flat(x[i], 0, n) // a row vector is the same in every block
+			case lo > first && views[i].repeatsRow(run, lo-block, lo+n):
+				x[i] = array.Flat(x[i], 0, n) // it is as in the last block
 			default:
 				x[i] = array.Run(scratch[i*blockBytes:], in[i].DType, n)
 				views[i].Copy(env.Kernels, x[i], in[i], lo)
@@ -109,6 +109,12 @@ func mapExpanded(env *op.Env, in []array.Array, out array.Array, views []View, r
 		}
 		f(array.Flat(out, lo, lo+n), x)
 	}
+}
+
+// repeatsRow reports whether v reads one row of run elements again and again, from lo to hi-1.
+func (v *View) repeatsRow(run, lo, hi int) bool {
+	times, stride := v.axis(1)
+	return v.size[0] == run && stride == 0 && lo/(run*times) == (hi-1)/(run*times)
 }
 
 // elements returns a's memory as Ts, which have the size of its dtype.

@@ -2,6 +2,7 @@ package loop
 
 import (
 	"fmt"
+	"math/bits"
 
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
@@ -75,17 +76,33 @@ func gather[T uint8 | uint32 | uint64](env *op.Env, dst, x []T, places []int64, 
 		return
 	}
 	fetches := len(x) >= cachedElements && len(x) == n*size && size > 1
-	for i, outer, j := lo, (lo-first)/len(places), (lo-first)%len(places); i < hi; i++ {
-		if fetches && (i-lo)%fetchedRows == 0 {
-			FetchRows(array.BytesOf(x), places[j:min(j+fetchedRows, len(places))], size*array.SizeOf[T]())
+	for outer, j := (lo-first)/len(places), (lo-first)%len(places); lo < hi; {
+		some := places[j:min(len(places), j+hi-lo)]
+		if fetches {
+			some = some[:min(len(some), fetchedRows)]
+			FetchRows(array.BytesOf(x), some, size*array.SizeOf[T]())
 		}
-		if from := outer*n + int(places[j]); size == 1 {
-			dst[i] = x[from]
-		} else {
-			copy(dst[i*size:][:size], x[from*size:])
-		}
-		if j++; j == len(places) {
+		pickSlices(dst[lo*size:], x[outer*n*size:], some, size)
+		if lo, j = lo+len(some), j+len(some); j == len(places) {
 			outer, j = outer+1, 0
+		}
+	}
+}
+
+func pickSlices[T any](dst, x []T, places []int64, size int) {
+	switch size {
+	case 1:
+		dst = dst[:len(places)]
+		for i, place := range places {
+			dst[i] = x[place]
+		}
+	case 4:
+		for i, place := range places {
+			*(*[4]T)(dst[4*i:]) = [4]T(x[4*place:])
+		}
+	default:
+		for i, place := range places {
+			copy(dst[i*size:][:size], x[int(place)*size:])
 		}
 	}
 }
@@ -116,13 +133,18 @@ const scatterBlock = 128
 func scatter[T array.Number](env *op.Env, to, from array.Array, places []int64, n, inner int) {
 	lo, hi := op.Range(env)
 	dst, updates := elements[T](to), elements[T](from)
+	crowded := to.DType == array.Float32 && isCrowded(env, places)
 	for outer := lo / n; outer*n < hi; outer++ {
 		first, last := max(lo-outer*n, 0), min(hi-outer*n, n)
+		rows := dst[(outer*n+first)*inner : (outer*n+last)*inner]
+		if !crowded && inner < shortRun {
+			addShortSlices(rows, updates[outer*len(places)*inner:], places, first, inner)
+			continue
+		}
 		var long longSums
-		if to.DType == array.Float32 && len(places) > scatterBlock {
+		if crowded {
 			long = newLongSums(env, last-first, len(places)/scatterBlock, inner)
 		}
-		rows := dst[(outer*n+first)*inner:]
 		for j, place := range places {
 			at, source := int(place)-first, (outer*len(places)+j)*inner
 			if at < 0 || at >= last-first {
@@ -145,6 +167,44 @@ func scatter[T array.Number](env *op.Env, to, from array.Array, places []int64, 
 		for _, at := range long.places {
 			for i, total := range long.total(int(at)) {
 				rows[int(at)*inner+i] = T(total + float64(rows[int(at)*inner+i]))
+			}
+		}
+	}
+}
+
+// isCrowded reports whether some place may have a block of updates. Places share their counters.
+func isCrowded(env *op.Env, places []int64) bool {
+	if len(places) < scatterBlock {
+		return false
+	}
+	env, _ = op.Inner(env, 0) // the op's own scratch memory has the indices
+	counts := op.Scratch(env, 1<<bits.Len(uint(len(places)/4)))
+	clear(counts)
+	for _, place := range places {
+		count := &counts[int(place)&(len(counts)-1)]
+		if *count++; *count == scatterBlock {
+			return true
+		}
+	}
+	return false
+}
+
+// addShortSlices adds each update to its slice, if that is among the rows from the first on.
+func addShortSlices[T array.Number](rows, updates []T, places []int64, first, size int) {
+	if size == 1 {
+		updates = updates[:len(places)]
+		for j, place := range places {
+			if at := int(place) - first; uint(at) < uint(len(rows)) {
+				rows[at] += updates[j]
+			}
+		}
+		return
+	}
+	for j, place := range places {
+		if at := (int(place) - first) * size; uint(at) < uint(len(rows)) {
+			row := rows[at:][:size]
+			for i, v := range updates[j*size:][:size] {
+				row[i] += v
 			}
 		}
 	}
@@ -194,8 +254,24 @@ func OneHot(env *op.Env, dst, indices array.Array, depth int) error {
 		return err
 	}
 	clear(array.Bytes(array.Flat(dst, lo*depth, hi*depth)))
-	for i := lo; i < hi; i++ {
-		Set(dst, i*depth+int(places[i-lo]), 1)
+	if lo < hi {
+		Set(dst, lo*depth+int(places[0]), 1)
+		switch dst.DType.Size() {
+		case 4:
+			mark(elements[uint32](dst)[lo*depth:], places, depth)
+		case 8:
+			mark(elements[uint64](dst)[lo*depth:], places, depth)
+		default:
+			mark(array.Bytes(dst)[lo*depth:], places, depth)
+		}
 	}
 	return nil
+}
+
+// mark repeats the first row's mark at each row's place.
+func mark[T any](rows []T, places []int64, depth int) {
+	one := rows[places[0]]
+	for i, place := range places {
+		rows[i*depth+int(place)] = one
+	}
 }

@@ -1,7 +1,6 @@
 package loop
 
 import (
-	"fmt"
 	"math"
 	"slices"
 	"testing"
@@ -198,19 +197,11 @@ func TestReduceOfLargeArraysIgnoresTheRange(t *testing.T) {
 	}
 }
 
-func TestModAndArgMaxOfFloat32s(t *testing.T) {
-	values := []float32{0, 0.1, -0.1, 0.3, 1, -3, 6, 1e9, -1e-30, float32(math.Inf(1)), float32(math.NaN())}
-	for _, a := range values {
-		for _, b := range values {
-			if got, want := remainder(a, b), math.Mod(float64(a), float64(b)); fmt.Sprint(got) != fmt.Sprint(want) {
-				t.Errorf("the remainder of %v by %v is %v, want %v", a, b, got, want)
-			}
-		}
-	}
+func TestArgMaxOfFloat32s(t *testing.T) {
 	env := bestEnv(t)
 	in, out := array.New(array.Spec{DType: array.Float32, Shape: []int{3, 70}}), array.New(array.Spec{DType: array.Int64, Shape: []int{3}})
 	x, places := elements[float32](in), elements[int64](out)
-	x[70+9], x[70+68], x[140+3], x[140+66], x[140+69] = 1, 1, 1, values[10], values[10]
+	x[70+9], x[70+68], x[140+3], x[140+66], x[140+69] = 1, 1, 1, float32(math.NaN()), float32(math.NaN())
 	op.SetRange(env, 0, 3)
 	ArgMax(env, out, in, 1)
 	if !slices.Equal(places, []int64{0, 9, 66}) {
