@@ -163,6 +163,11 @@ func evalMatMul[T kernels.Float](o matMulOp, env *Env, in []Buffer, out *Buffer)
 		return
 	}
 	lefts, rights, batch := a.Data, b.Data, batchAxes(out.Shape)
+	const tinyProduct = 128 // multiply-adds that take less time than a call of a kernel
+	if m*n*k <= tinyProduct && o.epilogue == (op.Epilogue{}) && !env.Kernels.Bfloat16() && len(lefts) == len(product)/n*k && len(rights) == len(product)/m*k {
+		multiplyTiny(product, &a, &b, lo, hi)
+		return
+	}
 	for lo < hi {
 		index, top := lo/m, lo%m
 		rows := min(m-top, hi-lo)
@@ -171,6 +176,31 @@ func evalMatMul[T kernels.Float](o matMulOp, env *Env, in []Buffer, out *Buffer)
 		kernels.Gemm(env.Kernels, env.Workspace, kernels.Dense(product[lo*n:][:rows*n], rows, n),
 			a.SliceRows(top, top+rows), b, gemmEpilogue[T](o.epilogue, in[2:], lo*n))
 		lo += rows
+	}
+}
+
+// multiplyTiny computes the rows lo to hi-1 of the products of two stacks of matrices.
+func multiplyTiny[T kernels.Float](product []T, a, b *kernels.Matrix[T], lo, hi int) {
+	m, k, n := a.Rows, a.Cols, b.Cols
+	aDown, aRight, bDown, bRight := k, 1, n, 1
+	if a.Transposed {
+		aDown, aRight = 1, m
+	}
+	if b.Transposed {
+		bDown, bRight = 1, k
+	}
+	for row, index, i := lo, lo/m, lo%m; row < hi; row++ {
+		left, right := a.Data[index*m*k:][:m*k], b.Data[index*k*n:][:k*n]
+		for j := range n {
+			var sum T
+			for p, q, end := i*aDown, j*bRight, i*aDown+k*aRight; p < end; p, q = p+aRight, q+bDown {
+				sum += left[p] * right[q]
+			}
+			product[row*n+j] = sum
+		}
+		if i++; i == m {
+			index, i = index+1, 0
+		}
 	}
 }
 

@@ -9,7 +9,9 @@ import (
 	"testing"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/testing/contract"
 	"github.com/pdev/pdev/internal/testing/expect"
+	"github.com/pdev/pdev/kernels"
 	"github.com/pdev/pdev/tape"
 )
 
@@ -88,4 +90,13 @@ func TestSoftmaxOfWideColumnsEqualsThatOfRows(t *testing.T) {
 		expect.Tensor(t, "the gradient", results[0][0], results[1][0], 1e-12)
 		expect.Tensor(t, "the result", results[0][1], results[1][1], 1e-12)
 	}
+}
+
+func TestPadOfLongRowsInDirtyMemory(t *testing.T) {
+	c, seen := eager.NewContext(), new(contract.Witness)
+	x := c.Fill(eager.Float32, 1, 3, 1500)
+	c.With(seen, func() {
+		expect.Tensor(t, "Pad", c.Pad(x, 1, 2, 5), c.Concat(1, c.Fill(eager.Float32, 0, 3, 2), x, c.Fill(eager.Float32, 0, 3, 5)), 0)
+	})
+	seen.Check(t, kernels.Available()[0])
 }

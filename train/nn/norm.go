@@ -165,23 +165,14 @@ func (l *GroupNorm) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	if last == 1 {
 		return p.Squeeze(l.Forward(p, p.ExpandDims(x, 1)), 1)
 	}
+	// The channels' statistics take the one pass over x, and those of a group follow from them.
+	mean, variance, _ := p.Moments(x, 1, last)
 	ofGroup := func(t *eager.Tensor) *eager.Tensor {
 		t = p.Reshape(t, -1, l.Groups, shape[last]/l.Groups)
 		return p.Flatten(p.BroadcastLike(p.Reduce(t, eager.ReduceMean, true, 2), t), 1)
 	}
-	const fewPixels = 32 // which do not repay what Moments spends on each channel
-	var centre, squares *eager.Tensor
-	if pixels := (eager.Spec{Shape: shape[1:last]}).Size(); pixels > 0 && pixels <= fewPixels {
-		rows := p.Reshape(x, -1, pixels, shape[last])
-		centre = ofGroup(p.Mean(rows, 1))
-		squares = p.Mean(p.Square(p.Sub(rows, p.ExpandDims(centre, 1))), 1)
-	} else {
-		// The channels' statistics take the one pass over x, and those of a group follow from them.
-		mean, variance, _ := p.Moments(x, 1, last)
-		centre = ofGroup(mean)
-		squares = p.Add(variance, p.Square(p.Sub(mean, centre)))
-	}
-	scale := p.Mul(gain, p.Rsqrt(p.AddScalar(ofGroup(squares), l.Eps)))
+	centre := ofGroup(mean)
+	scale := p.Mul(gain, p.Rsqrt(p.AddScalar(ofGroup(p.Add(variance, p.Square(p.Sub(mean, centre)))), l.Eps)))
 	return p.Normalize(x, centre, scale, p.BroadcastLike(biasOrZeros(p, l.Bias, gain), centre), 1, last)
 }
 

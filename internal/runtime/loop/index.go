@@ -133,7 +133,7 @@ const scatterBlock = 128
 func scatter[T array.Number](env *op.Env, to, from array.Array, places []int64, n, inner int) {
 	lo, hi := op.Range(env)
 	dst, updates := elements[T](to), elements[T](from)
-	crowded := to.DType == array.Float32 && isCrowded(env, places)
+	crowded := to.DType == array.Float32 && isCrowded(env, places, n)
 	for outer := lo / n; outer*n < hi; outer++ {
 		first, last := max(lo-outer*n, 0), min(hi-outer*n, n)
 		rows := dst[(outer*n+first)*inner : (outer*n+last)*inner]
@@ -173,12 +173,12 @@ func scatter[T array.Number](env *op.Env, to, from array.Array, places []int64, 
 }
 
 // isCrowded reports whether some place may have a block of updates. Places share their counters.
-func isCrowded(env *op.Env, places []int64) bool {
+func isCrowded(env *op.Env, places []int64, n int) bool {
 	if len(places) < scatterBlock {
 		return false
 	}
 	env, _ = op.Inner(env, 0) // the op's own scratch memory has the indices
-	counts := op.Scratch(env, 1<<bits.Len(uint(len(places)/4)))
+	counts := op.Scratch(env, 1<<bits.Len(uint(min(len(places)/4, n))))
 	clear(counts)
 	for _, place := range places {
 		count := &counts[int(place)&(len(counts)-1)]

@@ -27,6 +27,10 @@ func copyFloats[T kernels.Float](s *kernels.Set, dst, src []T, p plane) {
 	const longRun = 256 // from where on Go's copy is as fast as any
 	to := kernels.Matrix[T]{Data: dst, Rows: p.rows, Cols: p.cols, Stride: p.dstStride}
 	switch {
+	case p.colStride == 1 && p.cols == 4: // masked vectors are slow on rows so close together
+		for i := range p.rows {
+			*(*[4]T)(dst[i*p.dstStride:]) = [4]T(src[i*p.rowStride:])
+		}
 	case p.colStride == 0 && p.cols >= shortRun:
 		for i := range p.rows {
 			kernels.Fill(s, dst[i*p.dstStride:][:p.cols], src[i*p.rowStride])

@@ -30,9 +30,15 @@ func copyWindows(env *op.Env, dst array.Array, to, dstStride int, src array.Arra
 
 // Embed is Insert with zeros around the window.
 func Embed(env *op.Env, whole, part array.Array, axis, start int) {
-	_, _, stride := windowOf(part, whole, axis, start)
+	const longWindow = 1024 // which is worth not writing twice
+	size, offset, stride := windowOf(part, whole, axis, start)
 	lo, hi := op.Range(env)
-	clear(array.Bytes(array.Flat(whole, lo*stride, hi*stride)))
+	cleared := lo * stride
+	for unit := lo; unit < hi && size >= longWindow; unit++ {
+		clear(array.Bytes(array.Flat(whole, cleared, unit*stride+offset)))
+		cleared = unit*stride + offset + size
+	}
+	clear(array.Bytes(array.Flat(whole, cleared, hi*stride)))
 	Insert(env, whole, part, axis, start)
 }
 

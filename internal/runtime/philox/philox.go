@@ -3,10 +3,7 @@
 // Dror and Shaw, 2011). Seeds and saved functions rely on these exact numbers.
 package philox
 
-import (
-	"math"
-	"math/bits"
-)
+import "math/bits"
 
 // Key chooses a sequence, whose places are counted from 0.
 type Key [2]uint64
@@ -91,22 +88,3 @@ func halves(word uint64) (low, high float32) {
 	return float32(int32(uint32(word)>>8)) * 0x1p-24, float32(int32(word>>40)) * 0x1p-24
 }
 
-// Normal fills dst with the standard normal numbers from place first on. They are
-// computed in float64, two from each two words.
-func Normal[T float32 | float64](dst []T, key Key, first uint64) {
-	var keys schedule
-	keys.expand(key)
-	for index, skip := first/4, first%4; len(dst) > 0; index, skip = index+1, 0 {
-		a, b, c, d := keys.block(index, normalStream, 0, 0)
-		w, x := boxMuller(a, b)
-		y, z := boxMuller(c, d)
-		numbers := [4]T{T(w), T(x), T(y), T(z)}
-		dst = dst[copy(dst, numbers[skip:]):]
-	}
-}
-
-func boxMuller(a, b uint64) (float64, float64) {
-	radius := math.Sqrt(-2 * math.Log(1-fraction(a)))
-	sin, cos := math.Sincos(2 * math.Pi * fraction(b))
-	return radius * cos, radius * sin
-}

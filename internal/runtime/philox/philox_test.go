@@ -64,3 +64,14 @@ func BenchmarkUniform(b *testing.B) {
 		Uniform(dst, Key{1, 2}, 0)
 	}
 }
+
+func TestFloat32NormalsAreRoundedFloat64Ones(t *testing.T) {
+	narrow, wide := make([]float32, 1<<20+1), make([]float64, 1<<20+1)
+	Normal(narrow, Key{1, 2}, 3)
+	Normal(wide, Key{1, 2}, 3)
+	for i, v := range wide {
+		if narrow[i] != float32(v) {
+			t.Fatalf("number %d is %v, want %v", i, narrow[i], float32(v))
+		}
+	}
+}
