@@ -111,6 +111,14 @@ func TestLoopsCarrySequencesAndShapes(t *testing.T) {
 	expect.Error(t, err, "which is the limit")
 }
 
+func TestListsAndTablesPastTheirLimitsAreRefused(t *testing.T) {
+	for _, nodes := range []string{"shape = Expand one long; y = Reshape x shape", "y = Resize x _ _ longer"} {
+		m := newGraph().input("x", eager.Float32, 2).output("y").stored("one", ints(1)).stored("long", ints(1<<20+1)).stored("longer", ints(1<<23+1)).nodes(nodes).load(t)
+		_, err := m.Run(eager.NewContext(), tensors{"x": floats(1, 2)})
+		expect.Error(t, err, "the limit is")
+	}
+}
+
 func TestAScanIsOneOpUnlessItsBodyNeedsTheElements(t *testing.T) {
 	scanning := func(body *graph) *onnx.Model {
 		body.input("sum", eager.Float32).input("item", eager.Float32).output("next", "next")

@@ -112,6 +112,10 @@ var errOpByOp = fmt.Errorf("the model must run op by op, as with train.Config.Ea
 
 // settled returns the elements of a value that are needed now.
 func (n *call) settled(v *value) eager.Buffer {
+	const most = 1 << 20 // since the list is copied outside the memory's budget
+	if v.size() > most {
+		failShape("a list of sizes, axes or scales has %d elements, and the limit is %d", v.size(), most)
+	}
 	b, err := elements.Of(n.plain(v))
 	if errors.Is(err, eager.ErrTraced) {
 		err = fmt.Errorf("a shape or a branch depends on the elements of an input, so %w", errOpByOp)

@@ -105,7 +105,7 @@ func (n *call) blend(x *value, axis int, places []int, weights []float64, rows i
 
 // tableSize returns the size of a table that is made while tracing.
 func tableSize(sizes ...int) int {
-	const most = 1 << 26
+	const most = 1 << 23
 	if err := array.CheckKnown(eager.Spec{DType: eager.Int64, Shape: sizes}); err != nil || array.Size(sizes) > most {
 		failShape("it needs a table of %v places, and the limit is %d", sizes, most)
 	}
