@@ -50,8 +50,8 @@ func (o *trainOptions) stateCopies() int {
 // savingCopies is how many times its weights a run needs beside those, to save or to resume.
 func (o *trainOptions) savingCopies() int {
 	switch {
-	case o.checkpoint != "": // the file's bytes, and the state that replaces the one saved
-		return 2 * o.stateCopies()
+	case o.checkpoint != "": // the file's bytes, the state that replaces the present one, and a tensor's copies on its way
+		return 2*o.stateCopies() + 2
 	case o.outPath != "" || o.fit.Patience > 0:
 		return 1
 	}
