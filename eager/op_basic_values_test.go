@@ -199,7 +199,7 @@ func TestBasicOpsNameTheirFaults(t *testing.T) {
 		{c.Fill(99, 1), dtype, "not a dtype"},
 		{c.Fill(eager.Float32, 1, -1), shape, "negative"},
 		{c.Fill(eager.Float32, 1, 1<<40, 1<<40), large, "overflows"},
-		{c.Fill(eager.Float32, 1, 1<<50), large, "bytes"},
+		{c.Fill(eager.Float32, 1, 1<<50), large, "needs 4503600 GB of memory"},
 		{c.Range(eager.Float32, 0, 1, 0), value, "step other than 0"},
 		{c.Range(eager.Float32, 0, math.Inf(1), 1), value, "finite"},
 		{c.Range(eager.Float32, 0, 1e300, 1e-300), large, "elements"},
