@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 import torch
-
 from field_peer import MODELS
 
 
