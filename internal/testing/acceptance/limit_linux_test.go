@@ -78,12 +78,14 @@ func TestNoOrderOfSizesExhaustsTheMemory(t *testing.T) {
 	goroutines.Wait()
 }
 
+// The rising sizes add up to more than the limit. Larger ones may be refused, since Go moves no
+// object, and a small one that lives on may divide the heap.
 func TestMemoryThatWasFreedCanBeUsedAgainInOnePiece(t *testing.T) {
 	if !underLimit(t) {
 		return
 	}
 	c := eager.NewContext()
-	for _, size := range list(0.2, 0.3, 0.4, 0.5, 0.6, 0.5, 0.6) {
+	for _, size := range list(0.1, 0.15, 0.2, 0.25, 0.3, 0.25, 0.3) {
 		if err := c.Fill(eager.Float32, 1, share(size)).Err(); err != nil {
 			t.Fatal(size, err)
 		}
