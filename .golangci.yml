@@ -107,6 +107,7 @@ linters:
             - {pkg: github.com/pdev/pdev/, desc: imports run one way; see docs/architecture.md}
           allow:
             - github.com/pdev/pdev/device
+            - github.com/pdev/pdev/internal/message
             - github.com/pdev/pdev/internal/system/
         op:
           files: ["${base-path}/internal/runtime/op/**", "!$test"]

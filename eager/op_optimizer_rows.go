@@ -121,7 +121,7 @@ func evalAdagrad[T kernels.Float](env *Env, in, out []Buffer, eps float64) {
 	carryOver(sum, Data[T](in[1])[lo:hi])
 	for i, g := range Data[T](in[2])[lo:hi] {
 		if g != 0 {
-			sum[i] += T(g * g) // the conversion forbids a fused multiply-add, so all processors agree
+			sum[i] += T(g * g) //nolint:unconvert // the conversion forbids a fused multiply-add, so all processors agree
 			w[i] -= rate * g / (T(math.Sqrt(float64(sum[i]))) + T(eps))
 		}
 	}

@@ -31,7 +31,11 @@ func winogradPays(c *ConvShape, images int, packed bool) bool {
 	in, filters := float64(ceilDiv(c.Channels, maxLanes)), float64(ceilDiv(c.Filters, maxLanes))
 	pairs, filter := min(in*float64(c.Filters), filters*float64(c.Channels)), float64(perFilter)
 	if packed {
-		filter = perPackedFilter
+		// Beyond this, the filters of a deep network would take more memory than all its weights.
+		const mostPairs = 128 * 256
+		if filter = perPackedFilter; c.Channels*c.Filters > mostPairs {
+			return false
+		}
 	}
 	return tiles*(winogradPoints*pairs+perPatch*(in+filters))+filter*pairs < 0.8*9*pixels*pairs
 }

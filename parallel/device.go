@@ -37,7 +37,7 @@ type Config struct {
 // Device is a parallel device. It is safe to share; its contexts use the cores one at a time.
 type Device struct {
 	mesh     *mesh.Mesh
-	terms    terms
+	terms    *terms
 	bfloat16 bool
 }
 
@@ -58,7 +58,7 @@ func New(cfg Config) (*Device, error) {
 		}
 		return nil, err
 	}
-	return &Device{mesh.New(agreed.counts, cfg.Cluster, workers), agreed, cfg.Bfloat16}, nil
+	return &Device{mesh.New(agreed.counts, cfg.Cluster, workers), &agreed, cfg.Bfloat16}, nil
 }
 
 func startWorkers(cfg Config, cores int) (*device.Workers, error) {

@@ -170,7 +170,7 @@ func (g *graphModule) fitInput(p *nn.Pass, x *eager.Tensor, want onnx.Value) *ea
 	}
 	size := eager.Spec{Shape: have}.Size()
 	switch isImage := len(have) == 3 && have[2] <= 4; {
-	case fits(have...) && !(g.encoding.Images != nil && isImage && row[2] < 0):
+	case fits(have...) && (g.encoding.Images == nil || !isImage || row[2] >= 0):
 		return x
 	case isImage && fits(have[2], have[0], have[1]):
 		return p.Transpose(x, 0, 3, 1, 2)

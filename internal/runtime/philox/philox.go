@@ -87,4 +87,3 @@ func uniform32(dst []float32, keys *schedule, first uint64) {
 func halves(word uint64) (low, high float32) {
 	return float32(int32(uint32(word)>>8)) * 0x1p-24, float32(int32(word>>40)) * 0x1p-24
 }
-

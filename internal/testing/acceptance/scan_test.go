@@ -33,7 +33,7 @@ func (k cell) step(c *eager.Context, carry, x []*tensor) (next, y []*tensor) {
 func (k cell) loss(c *eager.Context, batch *tensor, scans, reverse bool) *tensor {
 	xs := c.Transpose(batch, 1, 0, 2)
 	carry, steps := list(c.Scale(c.Mean(batch, 1), 0.5), eager.Scalar[int32](1)), xs.Shape()[0]
-	ys := list(scalar(0), scalar(0))
+	var ys []*tensor
 	if scans {
 		var err error
 		if carry, ys, err = c.Scan(carry, list(xs), eager.ScanOptions{Reverse: reverse}, k.step); err != nil {

@@ -55,7 +55,7 @@ func (c *compiler) checkTypes(g *onnxfile.Graph, inner bool) {
 		c.checkType(t.Type)
 	}
 	for _, v := range slices.Concat(g.Inputs, g.Outputs) {
-		if v.Container != "" && !(inner && v.Container == "sequence") {
+		if v.Container != "" && (!inner || v.Container != "sequence") {
 			c.refuse("type %s", v.Container)
 		} else if v.Type != 0 {
 			c.checkType(v.Type)

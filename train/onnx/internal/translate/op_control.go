@@ -93,7 +93,7 @@ func (n *call) loop(states, sequences []*eager.Tensor, body step) (last, outputs
 	if !n.tracing && sequences[0].Shape()[0] > 0 { // op by op, the body's shapes and branches may depend on elements
 		return n.unrolled(states, sequences, body)
 	}
-	last, outputs, err := n.Context.Scan(states, sequences, eager.ScanOptions{}, func(c *eager.Context, states, items []*eager.Tensor) (next, outputs []*eager.Tensor) {
+	last, outputs, err := n.Scan(states, sequences, eager.ScanOptions{}, func(c *eager.Context, states, items []*eager.Tensor) (next, outputs []*eager.Tensor) {
 		inner := *n
 		inner.Context = c
 		return body(&inner, states, items)

@@ -94,7 +94,7 @@ func (o norm) fits(v *value) bool {
 
 func (n *call) normalize(o norm) *value {
 	switch {
-	case o.bias != nil && !(o.centred && o.fits(o.bias) && (o.gain == nil || o.fits(o.gain))):
+	case o.bias != nil && (!o.centred || !o.fits(o.bias) || o.gain != nil && !o.fits(o.gain)):
 		bias := o.bias
 		o.bias = nil
 		return n.binary(n.Add, n.normalize(o), bias)
