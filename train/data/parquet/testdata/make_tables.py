@@ -16,7 +16,7 @@ draw = random.Random(1)
 
 
 def moment() -> datetime.datetime:
-    return datetime.datetime(1965, 1, 1) + datetime.timedelta(seconds=draw.randrange(2 * 10**9))
+    return datetime.datetime(1965, 1, 1) + datetime.timedelta(seconds=draw.randrange(2 * 10**9))  # noqa: DTZ001 - such a column has no zone
 
 
 def amount() -> decimal.Decimal:
