@@ -31,15 +31,14 @@ func connect(from *launcher, cfg Config) (*link, error) {
 	ready := make(chan error, 1)
 	go func() {
 		runtime.LockOSThread() // never unlocked: the thread holds MPI's thread-local state
-		if err := l.initialize(from); err != nil {
-			ready <- err
-			return
+		err := l.initialize(from)
+		if ready <- err; err == nil {
+			if err := l.serve(); err != nil {
+				l.endJob(err)
+			}
+			l.finalize()
 		}
-		ready <- nil
-		if err := l.serve(); err != nil {
-			l.endJob(err)
-		}
-		l.finalize()
+		select {} // the thread's end would run that state's destructors, which have been unloaded
 	}()
 	select {
 	case err := <-ready:

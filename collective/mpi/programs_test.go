@@ -87,6 +87,7 @@ func runProgram(name string) error {
 	if err := c.Agree(nil); err == nil {
 		return errors.New("a closed cluster still works")
 	}
+	time.Sleep(100 * time.Millisecond) // a program lives on after its library is unloaded
 	fmt.Printf("task %d of %d is done\n", c.Task(), c.Tasks())
 	return c.Close()
 }
