@@ -28,14 +28,20 @@ func OpenGap(bytes, ceiling int64) bool {
 
 // fill allocates pieces until so many bytes of them lie side by side. They are garbage once it returns.
 func fill(bytes, ceiling int64) bool {
-	var pieces [][]byte
+	// The loop allocates nothing else, which would come to lie between the pieces.
+	meter := newMeter()
+	before := meter.read().Mapped
+	pieces := make([]*[pieceBytes]byte, 0, (max(ceiling, before)+Step)/pieceBytes)
 	defer func() { runtime.KeepAlive(pieces) }()
-	before := Read().Mapped
 	for run, end := int64(0), uintptr(0); run < bytes; run += pieceBytes {
-		if now := Read(); now.Mapped > max(ceiling, before) || now.Mapped+Step > ceiling && now.Free < Step {
+		// Some of what counts as free holds no piece: narrow gaps, and up to a Step that the runtime
+		// skips to start its heap at a random address. Allow for more each time that proves too little.
+		now := meter.read()
+		unusable := 2*Step + max(now.Mapped-ceiling, 0)
+		if now.Mapped > max(ceiling, before) || now.Mapped+Step > ceiling && now.Free < unusable {
 			return false
 		}
-		pieces = append(pieces, make([]byte, pieceBytes))
+		pieces = append(pieces, new([pieceBytes]byte))
 		start := reflect.ValueOf(pieces[len(pieces)-1]).Pointer()
 		if start != end {
 			run = 0

@@ -13,13 +13,21 @@ type Usage struct {
 }
 
 // Read returns the present state.
-func Read() Usage {
-	samples := [...]metrics.Sample{
+func Read() Usage { return newMeter().read() }
+
+// meter reads the state again and again without allocating.
+type meter []metrics.Sample
+
+func newMeter() meter {
+	return meter{
 		{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/memory/classes/heap/unused:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"},
 		{Name: "/memory/classes/heap/free:bytes"}, {Name: "/memory/classes/heap/released:bytes"}, {Name: "/gc/heap/allocs:bytes"},
 	}
-	metrics.Read(samples[:])
-	at := func(i int) int64 { return int64(samples[i].Value.Uint64()) }
+}
+
+func (m meter) read() Usage {
+	metrics.Read(m)
+	at := func(i int) int64 { return int64(m[i].Value.Uint64()) }
 	return Usage{InUse: at(0), Free: at(3) + at(4), Mapped: at(0) + at(1) + at(2) + at(3) + at(4), Allocated: at(5)}
 }
 

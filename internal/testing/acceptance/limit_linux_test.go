@@ -97,13 +97,14 @@ func TestPlansVariablesAndFilesShareOneBudget(t *testing.T) {
 		return
 	}
 	c, init, store := eager.NewContext(), nn.NewInitializer(1), checkpoint.Path(filepath.Join(t.TempDir(), "m"))
-	model := nn.NewLinear(init, share(0.2), 1)
 	plan := func() error {
 		return mode(traced).of(c, func(c *eager.Context, in []*tensor) *tensor {
 			return c.Max(c.CumSum(c.BroadcastTo(in[0], share(0.15)), 0))
 		}, eager.Scalar[float32](1)).Err()
 	}
-	if err := errors.Join(checkpoint.SaveModel(store, model, checkpoint.About{}), plan()); err != nil {
+	planned := plan() // first, since the model may come to lie in the middle of the heap
+	model := nn.NewLinear(init, share(0.2), 1)
+	if err := errors.Join(planned, checkpoint.SaveModel(store, model, checkpoint.About{})); err != nil {
 		t.Fatal(err)
 	}
 	var others []*eager.Variable
