@@ -143,7 +143,7 @@ func TestEarlyStoppingKeepsTheBestModel(t *testing.T) {
 
 func TestPlotsAndTrace(t *testing.T) {
 	dir := t.TempDir()
-	args := []string{"train", "--hidden", "8", "--epochs", "2", "--devices", "2"}
+	args := []string{"train", "--hidden", "256", "--epochs", "2", "--devices", "2"} // a narrower step is not worth sharing
 	succeed(t, with(args, "--plot", filepath.Join(dir, "c.PNG"), "--trace", filepath.Join(dir, "t.json"))...)
 	if _, err := png.Decode(bytes.NewReader(readFile(t, filepath.Join(dir, "c.PNG")))); err != nil {
 		t.Error(err)
