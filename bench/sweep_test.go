@@ -3,9 +3,12 @@ package bench
 import (
 	"fmt"
 	"testing"
+
+	"github.com/pdev/pdev/internal/testing/testenv"
 )
 
 func TestEveryOpOfTheSweepRuns(t *testing.T) {
+	testenv.Long(t)
 	ran, names := map[string]bool{}, map[string]bool{}
 	for _, k := range sweepCases() {
 		if names[k.name()] {

@@ -9,6 +9,7 @@ import (
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/testing/contract"
 	"github.com/pdev/pdev/internal/testing/expect"
+	"github.com/pdev/pdev/internal/testing/testenv"
 	"github.com/pdev/pdev/kernels"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/tape"
@@ -152,6 +153,7 @@ func (p pairProblem) compareModes(t *testing.T, c *eager.Context) {
 }
 
 func TestBasicDerivativesMatchFiniteDifferences(t *testing.T) {
+	testenv.Long(t)
 	dev, err := parallel.New(parallel.Config{Devices: 3})
 	if err != nil {
 		t.Fatal(err)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/testing/expect"
+	"github.com/pdev/pdev/internal/testing/testenv"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/models"
@@ -192,6 +193,7 @@ func TestAccumulationSavesMemory(t *testing.T) {
 }
 
 func TestMemoryStaysFlatOverBatchSizesAndSteps(t *testing.T) {
+	testenv.Long(t)
 	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		c := eager.NewContext()
 		x, y := blobTensors(1000, 1)

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/pdev/pdev/internal/testing/testenv"
 )
 
 // small returns the path of an invented file, each of which the first release got wrong.
@@ -71,6 +73,7 @@ func TestSmallTablesPredictAsTheyShould(t *testing.T) {
 }
 
 func TestALinearTargetIsFittedToItsNoise(t *testing.T) {
+	testenv.Long(t)
 	const noise = 0.02
 	random, table := rand.New(rand.NewPCG(1, 2)), []byte("a,b,c,d,y\n")
 	for range 4000 {

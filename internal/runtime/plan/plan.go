@@ -121,7 +121,7 @@ func build(g *graph.Graph, outputs []*graph.Value, r *mesh.Runner, threads int) 
 
 // emit turns the jobs, which are in order, into instructions.
 func (p *Plan) emit(jobs []*job, tileBytes int) {
-	loads, steps := make([]int, len(p.phases)*p.threads), make([][]step, p.threads)
+	loads, steps := make([]int, len(p.phases)*p.threads), make([][]*step, p.threads)
 	for order, j := range jobs {
 		ph := &p.phases[j.phase]
 		ins := instruction{Call: j.Call, name: j.name, site: j.site, order: int32(order), exchange: j.exchange}
@@ -138,7 +138,7 @@ func (p *Plan) emit(jobs []*job, tileBytes int) {
 				ph.first = append(ph.first, ins)
 				continue
 			}
-			steps[s.thread] = append(steps[s.thread], step{instruction: ins, job: j, share: s})
+			steps[s.thread] = append(steps[s.thread], &step{instruction: ins, job: j, share: s})
 			loads[j.phase*p.threads+s.thread] += j.costOf(s)
 		}
 		if order == len(jobs)-1 || jobs[order+1].phase != j.phase {
@@ -164,7 +164,7 @@ func (p *Plan) emit(jobs []*job, tileBytes int) {
 }
 
 // take gives the phase each thread's steps, and empties their lists.
-func (ph *phase) take(steps [][]step, tileBytes int) {
+func (ph *phase) take(steps [][]*step, tileBytes int) {
 	for thread, list := range steps {
 		if len(list) > 0 {
 			ph.threads = append(ph.threads, make([][]instruction, thread+1-len(ph.threads))...)

@@ -27,6 +27,8 @@ type step struct {
 	share share
 	due   float64 // the fraction of the thread's rows after which it runs
 	spans []span
+	// Steps that can fail keep their order, so that the first failure is the one that is reported.
+	fallible bool
 }
 
 // span is memory that a step touches: a piece of the arena, or of a port.
@@ -37,9 +39,9 @@ type span struct {
 }
 
 // interleave returns a thread's steps of one phase, cut into tiles and reordered.
-func interleave(steps []step, tileBytes int) (list []instruction) {
+func interleave(steps []*step, tileBytes int) (list []instruction) {
 	for window := range slices.Chunk(steps, tileWindow) {
-		if slices.ContainsFunc(window, func(s step) bool { return s.tiles(tileBytes) > 1 }) {
+		if slices.ContainsFunc(window, func(s *step) bool { return s.tiles(tileBytes) > 1 }) {
 			window = orderTiles(window, tileBytes)
 		}
 		for i, s := range window {
@@ -81,53 +83,56 @@ func (s *step) tiles(tileBytes int) int {
 }
 
 // orderTiles makes each tile due when its rows are, or after the last earlier one that it must follow.
-func orderTiles(steps []step, tileBytes int) []step {
-	var all []step
-	var starts []int // of each step's tiles in all
-	for i := range steps {
-		s := &steps[i]
+func orderTiles(steps []*step, tileBytes int) []*step {
+	tiles := make([][]*step, len(steps))
+	for i, s := range steps {
+		traits, _ := op.TraitsOf(s.job.Op)
+		s.fallible = traits.Fallible
 		s.findSpans()
-		starts = append(starts, len(all))
-		var before []step
-		for k := range i {
-			if steps[k].conflicts(s) {
-				before = append(before, all[starts[k]:starts[k+1]]...)
+		tiles[i] = s.cut(s.tiles(tileBytes))
+		for k, earlier := range steps[:i] {
+			if earlier.conflicts(s) {
+				follow(tiles[i], tiles[k])
 			}
-		}
-		for _, tile := range s.cut(s.tiles(tileBytes)) {
-			for k := range before {
-				if before[k].due > tile.due && before[k].conflicts(&tile) {
-					tile.due = before[k].due
-				}
-			}
-			all = append(all, tile)
 		}
 	}
-	slices.SortStableFunc(all, func(a, b step) int { return cmp.Compare(a.due, b.due) })
+	all := slices.Concat(tiles...)
+	slices.SortStableFunc(all, func(a, b *step) int { return cmp.Compare(a.due, b.due) })
 	return all
 }
 
-func (s *step) cut(count int) []step {
-	if count == 1 {
-		whole := *s
-		if whole.due = 0; s.job.blocks > 0 && s.job.work.Cost > op.WorthACore { // small work is best out of the way
-			whole.due = 1
+// follow delays each tile until the earlier ones that it conflicts with are due.
+func follow(tiles, earlier []*step) {
+	for _, tile := range tiles {
+		for _, other := range earlier {
+			if other.due > tile.due && other.conflicts(tile) {
+				tile.due = other.due
+			}
 		}
-		return []step{whole}
 	}
-	tiles, units := slices.Repeat([]step{*s}, count), s.job.work.Units/s.job.rows
+}
+
+func (s *step) cut(count int) []*step {
+	if count == 1 {
+		if s.job.blocks > 0 && s.job.work.Cost > op.WorthACore { // small work is best out of the way
+			s.due = 1
+		}
+		return []*step{s}
+	}
+	tiles, units := make([]*step, count), s.job.work.Units/s.job.rows
 	rows := (s.hi - s.lo) / units
 	for k := range tiles {
-		t := &tiles[k]
+		t := *s
 		t.lo, t.hi, t.due = s.lo+k*rows/count*units, s.lo+(k+1)*rows/count*units, float64((k+1)*rows/count)/float64(rows)
 		t.share.lo, t.share.hi = t.lo, t.hi
 		t.findSpans()
+		tiles[k] = &t
 	}
 	return tiles
 }
 
 func (s *step) findSpans() {
-	s.spans = nil
+	s.spans = make([]span, 0, len(s.share.in)+len(s.job.out))
 	for i, r := range slices.Concat(s.share.in, s.job.out) {
 		if r.store == nil {
 			continue
@@ -144,10 +149,9 @@ func (s *step) findSpans() {
 	}
 }
 
-// conflicts reports whether two steps must keep their order. Those that can fail must, so that
-// the first failure is the one that is reported.
+// conflicts reports whether two steps must keep their order.
 func (s *step) conflicts(other *step) bool {
-	if s.job.canFail() && other.job.canFail() {
+	if s.fallible && other.fallible {
 		return true
 	}
 	for _, a := range s.spans {
@@ -158,9 +162,4 @@ func (s *step) conflicts(other *step) bool {
 		}
 	}
 	return false
-}
-
-func (j *job) canFail() bool {
-	traits, _ := op.TraitsOf(j.Op)
-	return traits.Fallible
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/testing/testenv"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/tape"
 )
@@ -99,6 +100,7 @@ func TestNoWeightsGradientExistsOncePerDevice(t *testing.T) {
 }
 
 func TestMillionsOfLookupsOfOneIDSumAccurately(t *testing.T) {
+	testenv.Long(t)
 	const lookups = 5_000_000
 	ids := eager.FromSlice(slices.Repeat([]int32{1}, lookups))
 	inBothModes(t, func(t *testing.T, run mode) {

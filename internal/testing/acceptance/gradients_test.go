@@ -7,6 +7,7 @@ import (
 
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/testing/testenv"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/tape"
 	"github.com/pdev/pdev/train/optim"
@@ -203,6 +204,7 @@ func TestUnusedOutputCountsAsZeros(t *testing.T) {
 
 // Work that grew faster than the chain would show in the bytes allocated, or as a timeout.
 func TestLongChainTakesLinearTimeAndMemory(t *testing.T) {
+	testenv.Long(t)
 	inBothModes(t, func(t *testing.T, run mode) {
 		allocated := func(ops int) uint64 {
 			var before, after runtime.MemStats

@@ -1,6 +1,7 @@
 package acceptance
 
 import (
+	"bytes"
 	"errors"
 	"math/rand/v2"
 	"os"
@@ -26,13 +27,19 @@ func underLimit(t *testing.T) bool {
 	if testenv.Race() {
 		t.Skip("the race detector maps far more than the limit")
 	}
-	cmd := exec.CommandContext(t.Context(), "sh", "-c", `ulimit -d "$`+variable+`" && exec "$@"`, "sh", os.Args[0], "-test.run=^"+t.Name()+"$")
-	cmd.Env = append(os.Environ(), variable+"=262144", "GOMAXPROCS=2")
-	output, err := cmd.CombinedOutput()
-	if err != nil {
-		t.Fatalf("%v\n%.3000s", err, output)
+	// Go moves no object, so about one process in a hundred has a small one in the middle of its
+	// heap, and rightly refuses a large block. Any other failure counts at once.
+	for triesLeft := 2; ; triesLeft-- {
+		cmd := exec.CommandContext(t.Context(), "sh", "-c", `ulimit -d "$`+variable+`" && exec "$@"`, "sh", os.Args[0], "-test.run=^"+t.Name()+"$")
+		cmd.Env = append(os.Environ(), variable+"=262144", "GOMAXPROCS=2")
+		output, err := cmd.CombinedOutput()
+		if err == nil {
+			return false
+		}
+		if triesLeft == 0 || cmd.ProcessState.ExitCode() != 1 || !bytes.Contains(output, []byte("no such gap")) {
+			t.Fatalf("%v\n%.3000s", err, output)
+		}
 	}
-	return false
 }
 
 // share returns how many float32 fill a share of the memory.

@@ -92,6 +92,7 @@ func drawWorld(t *rapid.T, from ...[]world) world {
 }
 
 func TestRandomProgramsAgreeOnAnyDevices(t *testing.T) {
+	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		dtype := oneOf(&generator{t: t}, eager.Float64, eager.Float64, eager.Float32)
 		expectAgreement(t, drawProgram(t, dtype, tinySizes), drawWorld(t, oneTask), drawWorld(t, severalTasks))
@@ -99,6 +100,7 @@ func TestRandomProgramsAgreeOnAnyDevices(t *testing.T) {
 }
 
 func TestRandomProgramsAgreeWhenFusedAndSplit(t *testing.T) {
+	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		dtype := oneOf(&generator{t: t}, eager.Float64, eager.Float32, eager.Float32)
 		expectAgreement(t, drawProgram(t, dtype, largeSizes), drawWorld(t, oneTask, severalTasks))
@@ -106,6 +108,7 @@ func TestRandomProgramsAgreeWhenFusedAndSplit(t *testing.T) {
 }
 
 func TestRandomProgramsAgreeWithFiniteDifferences(t *testing.T) {
+	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		p, w := drawProgram(t, eager.Float64, tinySizes), drawWorld(t, oneTask, severalTasks[:2])
 		inFunction := rapid.Bool().Draw(t, "in a function")

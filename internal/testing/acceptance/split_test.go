@@ -15,6 +15,7 @@ import (
 	"github.com/pdev/pdev/internal/runtime/op"
 	"github.com/pdev/pdev/internal/testing/contract"
 	"github.com/pdev/pdev/internal/testing/rowmixing"
+	"github.com/pdev/pdev/internal/testing/testenv"
 	"github.com/pdev/pdev/kernels"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/tape"
@@ -75,6 +76,7 @@ func sameNumbers(got, want [][]float64) error {
 }
 
 func TestOneDeviceProgramsGiveTheirResultOnSplitTensors(t *testing.T) {
+	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		e := drawEssay(t)
 		want, steps, err := e.results(eager.NewContext(), eagerly, false)
@@ -99,6 +101,7 @@ func TestOneDeviceProgramsGiveTheirResultOnSplitTensors(t *testing.T) {
 
 // A plan has no barrier between ops that keep to their rows, so a false promise would be a race.
 func TestOpsKeepToTheRowsThatTheyPromise(t *testing.T) {
+	testenv.Long(t)
 	for seed := range uint64(300) {
 		random, seen, c := rand.New(rand.NewPCG(seed, 1)), new(contract.Witness), eager.NewContext()
 		e := essay{seed: seed}
@@ -116,6 +119,7 @@ func TestOpsKeepToTheRowsThatTheyPromise(t *testing.T) {
 
 // In one process the devices change nothing at all.
 func TestSplitTensorsGiveTheSameBitsOnAnyDevices(t *testing.T) {
+	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		e := drawEssay(t)
 		e.shape[0] = 64

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/testing/testenv"
 	"github.com/pdev/pdev/parallel"
 )
 
@@ -214,6 +215,7 @@ func expectFlatMemory(t *testing.T, count int, f func(i int) error) {
 }
 
 func TestAThousandBatchSizesNeedFlatMemory(t *testing.T) {
+	testenv.Long(t)
 	inBothModes(t, func(t *testing.T, run mode) {
 		c, all := newDevice(t, 2).Context(), examples(0, 1000)
 		step := run(mustNetwork(t, c, 4).step)
@@ -228,6 +230,7 @@ func TestAThousandBatchSizesNeedFlatMemory(t *testing.T) {
 }
 
 func TestAMillionStepsNeedFlatMemory(t *testing.T) {
+	testenv.Long(t)
 	c, w := newDevice(t, 2).Context(), weight(0)
 	step := traced(func(c *eager.Context, in []*tensor) ([]*tensor, error) {
 		return nil, c.Assign(w, c.Add(c.Read(w), allSum(c, in)))
