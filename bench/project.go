@@ -15,8 +15,8 @@ const forkAndJoin = 5 * time.Microsecond
 
 // rehearsed is one call, with every worker's share run in turn.
 type rehearsed struct {
-	whole time.Duration
-	forks [][]time.Duration
+	serial time.Duration // outside the forks
+	forks  [][]time.Duration
 }
 
 // project estimates a job's rate on r.Project cores. Its calls alternate with calls on one core.
@@ -68,7 +68,7 @@ func (r *runner) alternate(onMany loop, rehearsal *mesh.Rehearsal, onOne loop) (
 		for i, work := range [...]loop{onOne, onMany} {
 			// A short call is timed the second time, when the cache no longer holds the other's data.
 			for range 2 {
-				rehearsal.Forks = nil
+				rehearsal.Forks, rehearsal.Spent = nil, 0
 				if seconds[i], err = r.window(work, 1); err != nil {
 					return nil, nil, err
 				} else if seconds[i] > r.Window.Seconds()/10 && len(calls) > 0 {
@@ -76,7 +76,7 @@ func (r *runner) alternate(onMany loop, rehearsal *mesh.Rehearsal, onOne loop) (
 				}
 			}
 		}
-		calls, alone = append(calls, rehearsed{time.Duration(seconds[1] * 1e9), rehearsal.Forks}), append(alone, seconds[0])
+		calls, alone = append(calls, rehearsed{time.Duration(seconds[1]*1e9) - rehearsal.Spent, rehearsal.Forks}), append(alone, seconds[0])
 	}
 	return calls, alone, nil
 }
@@ -89,7 +89,7 @@ func projectedSeconds(calls []rehearsed) (float64, error) {
 	first := calls[0].forks
 	serial, samples := make([]float64, len(calls)), make([]float64, len(calls))
 	for i, call := range calls {
-		if serial[i] = call.whole.Seconds(); len(call.forks) != len(first) {
+		if serial[i] = call.serial.Seconds(); len(call.forks) != len(first) {
 			return 0, errUnsteady
 		}
 	}
@@ -102,7 +102,6 @@ func projectedSeconds(calls []rehearsed) (float64, error) {
 					return 0, errUnsteady
 				}
 				samples[i] = call.forks[phase][worker].Seconds()
-				serial[i] -= samples[i]
 			}
 			slowest = max(slowest, median(samples))
 		}

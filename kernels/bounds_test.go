@@ -71,6 +71,8 @@ func boundsCases() map[string]boundsCase {
 			FoldRows(s, w, Maximum, x[0][2*n:], Dense(x[1], 3, n))
 			Binary(s, Pow, x[2][2*n:], x[1][2*n:], []float32{3})
 			Truncate(s, unsafe.Slice((*int32)(unsafe.Pointer(unsafe.SliceData(x[3]))), 3*n)[2*n:], x[4][2*n:])
+			Widen(s, make([]float64, n), x[4][2*n:])
+			Narrow(s, x[5][2*n:], make([]float64, n))
 		},
 		"channels": func(s *Set, w *Workspace, n int, x slices) {
 			a, sums := Affine[float32]{x[3][2*n:], x[4][2*n:], x[5][2*n:], -100, 100}, make([]float64, 2*n)

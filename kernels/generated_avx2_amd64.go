@@ -126,7 +126,6 @@ func useAVX2(t *table[float32]) {
 	t.clip = clipAVX2
 	t.clipGrad = clipGradAVX2
 	t.cube = cubeAVX2
-	t.truncate = truncateAVX2
 	t.where[0] = whereAVX2
 	t.compare[Equal][0] = isEqualAVX2
 	t.compare[NotEqual][0] = isNotEqualAVX2
@@ -143,6 +142,9 @@ func useAVX2(t *table[float32]) {
 	t.compare[Less][2] = isLessRightAVX2
 	t.compare[LessEqual][2] = isLessEqualRightAVX2
 	t.where[3] = whereBothAVX2
+	t.truncate = truncateAVX2
+	t.widen = widenAVX2
+	t.narrow = narrowAVX2
 	t.quickPow = quickPowAVX2
 	t.quickMod = quickModAVX2
 	t.channelAffine = channelAffineAVX2
@@ -513,9 +515,6 @@ func clipGradAVX2(dst []float32, grad []float32, x []float32, lo float32, hi flo
 func cubeAVX2(dst []float32, x []float32)
 
 //go:noescape
-func truncateAVX2(dst []int32, x []float32)
-
-//go:noescape
 func whereAVX2(dst []float32, cond []uint8, a []float32, b []float32)
 
 //go:noescape
@@ -562,6 +561,15 @@ func isLessEqualRightAVX2(dst []uint8, a []float32, b []float32)
 
 //go:noescape
 func whereBothAVX2(dst []float32, cond []uint8, a []float32, b []float32)
+
+//go:noescape
+func truncateAVX2(dst []int32, x []float32)
+
+//go:noescape
+func widenAVX2(dst []float64, x []float32)
+
+//go:noescape
+func narrowAVX2(dst []float32, x []float64)
 
 //go:noescape
 func quickPowAVX2(dst []float32, a []float32, b []float32)

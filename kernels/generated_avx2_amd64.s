@@ -127,7 +127,7 @@ DATA constants<>+476(SB)/4, $0xbe1244a9
 DATA constants<>+480(SB)/4, $0x3e4cccab
 DATA constants<>+484(SB)/4, $0xbeaaaaab
 DATA constants<>+488(SB)/4, $0x4f000000
-DATA constants<>+492(SB)/4, $0x37800000
+DATA constants<>+492(SB)/4, $0xcf000000
 DATA constants<>+496(SB)/4, $0xb2aaaaab
 DATA constants<>+500(SB)/4, $0x3e1d89d9
 DATA constants<>+504(SB)/4, $0x3e3a2e8c
@@ -22434,172 +22434,6 @@ skip5:
 	VZEROUPPER
 	RET
 
-// func truncateAVX2(dst []int32, x []float32)
-// Requires: AVX, AVX2, FMA3
-TEXT ·truncateAVX2(SB), NOSPLIT, $0-48
-	VBROADCASTSS constants<>+168(SB), Y0
-	VBROADCASTSS constants<>+68(SB), Y1
-	VBROADCASTSS constants<>+488(SB), Y2
-	VBROADCASTSS constants<>+64(SB), Y3
-	VBROADCASTSS constants<>+32(SB), Y4
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         x_base+24(FP), BX
-	MOVQ         dst_len+8(FP), CX
-	MOVQ         CX, DX
-	ANDQ         $+7, DX
-	IMUL3Q       $+4, DX, DX
-	LEAQ         constants<>+0(SB), SI
-	SUBQ         DX, SI
-	VMOVUPS      32(SI), Y5
-	MOVQ         $+0, DX
-	LEAQ         -16(CX), SI
-	CMPQ         DX, SI
-	JGT          done2
-
-loop1:
-	VMOVUPS      (BX)(DX*4), Y6
-	VMOVUPS      32(BX)(DX*4), Y7
-	VANDPS       Y1, Y6, Y8
-	VANDPS       Y1, Y7, Y9
-	VMINPS       Y8, Y2, Y8
-	VMINPS       Y9, Y2, Y9
-	VANDPS       Y1, Y8, Y10
-	VANDPS       Y1, Y9, Y11
-	VBROADCASTSS constants<>+124(SB), Y12
-	VCMPPS       $0x11, Y12, Y10, Y13
-	VCMPPS       $0x11, Y12, Y11, Y14
-	VADDPS       Y12, Y10, Y10
-	VADDPS       Y12, Y11, Y11
-	VSUBPS       Y12, Y10, Y10
-	VSUBPS       Y12, Y11, Y11
-	VANDPS       Y3, Y8, Y12
-	VANDPS       Y3, Y9, Y15
-	VORPS        Y12, Y10, Y10
-	VORPS        Y15, Y11, Y11
-	VBLENDVPS    Y13, Y10, Y8, Y10
-	VBLENDVPS    Y14, Y11, Y9, Y11
-	VCMPPS       $0x11, Y10, Y8, Y8
-	VCMPPS       $0x11, Y11, Y9, Y9
-	VBROADCASTSS constants<>+72(SB), Y12
-	VSUBPS       Y12, Y10, Y13
-	VSUBPS       Y12, Y11, Y12
-	VBLENDVPS    Y8, Y13, Y10, Y8
-	VBLENDVPS    Y9, Y12, Y11, Y9
-	VANDPS       Y3, Y6, Y10
-	VANDPS       Y3, Y7, Y11
-	VORPS        Y10, Y8, Y8
-	VORPS        Y11, Y9, Y9
-	VBROADCASTSS constants<>+492(SB), Y10
-	VMOVAPS      Y0, Y11
-	VFMADD231PS  Y10, Y8, Y11
-	VFMADD213PS  Y0, Y9, Y10
-	VSUBPS       Y0, Y11, Y12
-	VSUBPS       Y0, Y10, Y13
-	VBROADCASTSS constants<>+220(SB), Y14
-	VFNMADD231PS Y14, Y12, Y8
-	VFNMADD231PS Y14, Y13, Y9
-	VADDPS       Y0, Y8, Y8
-	VADDPS       Y0, Y9, Y9
-	VPSLLD       $0x10, Y11, Y11
-	VPSLLD       $0x10, Y10, Y10
-	VPSUBD       Y0, Y8, Y8
-	VPSUBD       Y0, Y9, Y9
-	VPADDD       Y8, Y11, Y8
-	VPADDD       Y9, Y10, Y9
-	VCMPPS       $0x11, Y2, Y6, Y10
-	VCMPPS       $0x11, Y2, Y7, Y11
-	VBLENDVPS    Y10, Y8, Y1, Y8
-	VBLENDVPS    Y11, Y9, Y1, Y9
-	VCMPPS       $0x00, Y6, Y6, Y6
-	VCMPPS       $0x00, Y7, Y7, Y7
-	VBLENDVPS    Y6, Y8, Y4, Y6
-	VBLENDVPS    Y7, Y9, Y4, Y7
-	VMOVUPS      Y6, (AX)(DX*4)
-	VMOVUPS      Y7, 32(AX)(DX*4)
-	ADDQ         $+16, DX
-	CMPQ         DX, SI
-	JLE          loop1
-
-done2:
-	LEAQ -8(CX), SI
-	CMPQ DX, SI
-	JGT  done4
-
-loop3:
-	VMOVUPS      (BX)(DX*4), Y6
-	VANDPS       Y1, Y6, Y7
-	VMINPS       Y7, Y2, Y7
-	VANDPS       Y1, Y7, Y8
-	VBROADCASTSS constants<>+124(SB), Y9
-	VCMPPS       $0x11, Y9, Y8, Y10
-	VADDPS       Y9, Y8, Y8
-	VSUBPS       Y9, Y8, Y8
-	VANDPS       Y3, Y7, Y9
-	VORPS        Y9, Y8, Y8
-	VBLENDVPS    Y10, Y8, Y7, Y8
-	VCMPPS       $0x11, Y8, Y7, Y7
-	VBROADCASTSS constants<>+72(SB), Y9
-	VSUBPS       Y9, Y8, Y9
-	VBLENDVPS    Y7, Y9, Y8, Y7
-	VANDPS       Y3, Y6, Y8
-	VORPS        Y8, Y7, Y7
-	VBROADCASTSS constants<>+492(SB), Y8
-	VFMADD213PS  Y0, Y7, Y8
-	VSUBPS       Y0, Y8, Y9
-	VBROADCASTSS constants<>+220(SB), Y10
-	VFNMADD231PS Y10, Y9, Y7
-	VADDPS       Y0, Y7, Y7
-	VPSLLD       $0x10, Y8, Y8
-	VPSUBD       Y0, Y7, Y7
-	VPADDD       Y7, Y8, Y7
-	VCMPPS       $0x11, Y2, Y6, Y8
-	VBLENDVPS    Y8, Y7, Y1, Y7
-	VCMPPS       $0x00, Y6, Y6, Y6
-	VBLENDVPS    Y6, Y7, Y4, Y6
-	VMOVUPS      Y6, (AX)(DX*4)
-	ADDQ         $+8, DX
-	CMPQ         DX, SI
-	JLE          loop3
-
-done4:
-	CMPQ         DX, CX
-	JGE          skip5
-	VMASKMOVPS   (BX)(DX*4), Y5, Y6
-	VANDPS       Y1, Y6, Y7
-	VMINPS       Y7, Y2, Y7
-	VANDPS       Y1, Y7, Y8
-	VBROADCASTSS constants<>+124(SB), Y9
-	VCMPPS       $0x11, Y9, Y8, Y10
-	VADDPS       Y9, Y8, Y8
-	VSUBPS       Y9, Y8, Y8
-	VANDPS       Y3, Y7, Y9
-	VORPS        Y9, Y8, Y8
-	VBLENDVPS    Y10, Y8, Y7, Y8
-	VCMPPS       $0x11, Y8, Y7, Y7
-	VBROADCASTSS constants<>+72(SB), Y9
-	VSUBPS       Y9, Y8, Y9
-	VBLENDVPS    Y7, Y9, Y8, Y7
-	VANDPS       Y3, Y6, Y3
-	VORPS        Y3, Y7, Y3
-	VBROADCASTSS constants<>+492(SB), Y7
-	VFMADD213PS  Y0, Y3, Y7
-	VSUBPS       Y0, Y7, Y8
-	VBROADCASTSS constants<>+220(SB), Y9
-	VFNMADD231PS Y9, Y8, Y3
-	VADDPS       Y0, Y3, Y3
-	VPSLLD       $0x10, Y7, Y7
-	VPSUBD       Y0, Y3, Y0
-	VPADDD       Y0, Y7, Y0
-	VCMPPS       $0x11, Y2, Y6, Y2
-	VBLENDVPS    Y2, Y0, Y1, Y0
-	VCMPPS       $0x00, Y6, Y6, Y6
-	VBLENDVPS    Y6, Y0, Y4, Y0
-	VMASKMOVPS   Y0, Y5, (AX)(DX*4)
-
-skip5:
-	VZEROUPPER
-	RET
-
 // func whereAVX2(dst []float32, cond []uint8, a []float32, b []float32)
 // Requires: AVX, AVX2
 TEXT ·whereAVX2(SB), NOSPLIT, $0-96
@@ -23095,6 +22929,150 @@ loop1:
 	ADDQ      $-8, CX
 	CMPQ      CX, $+0
 	JGT       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func truncateAVX2(dst []int32, x []float32)
+// Requires: AVX
+TEXT ·truncateAVX2(SB), NOSPLIT, $0-48
+	VBROADCASTSS constants<>+32(SB), Y0
+	VBROADCASTSS constants<>+488(SB), Y1
+	VBROADCASTSS constants<>+68(SB), Y2
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), BX
+	MOVQ         dst_len+8(FP), CX
+	MOVQ         CX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      32(SI), Y3
+	MOVQ         $+0, DX
+	LEAQ         -32(CX), SI
+	CMPQ         DX, SI
+	JGT          done2
+
+loop1:
+	VMOVUPS      (BX)(DX*4), Y4
+	VMOVUPS      32(BX)(DX*4), Y5
+	VMOVUPS      64(BX)(DX*4), Y6
+	VMOVUPS      96(BX)(DX*4), Y7
+	VCMPPS       $0x11, Y1, Y4, Y8
+	VCMPPS       $0x11, Y1, Y5, Y9
+	VCMPPS       $0x11, Y1, Y6, Y10
+	VCMPPS       $0x11, Y1, Y7, Y11
+	VBROADCASTSS constants<>+492(SB), Y12
+	VMAXPS       Y4, Y12, Y13
+	VMAXPS       Y5, Y12, Y14
+	VMAXPS       Y6, Y12, Y15
+	VMAXPS       Y7, Y12, Y12
+	VCVTTPS2DQ   Y13, Y13
+	VCVTTPS2DQ   Y14, Y14
+	VCVTTPS2DQ   Y15, Y15
+	VCVTTPS2DQ   Y12, Y12
+	VBLENDVPS    Y8, Y13, Y2, Y8
+	VBLENDVPS    Y9, Y14, Y2, Y9
+	VBLENDVPS    Y10, Y15, Y2, Y10
+	VBLENDVPS    Y11, Y12, Y2, Y11
+	VCMPPS       $0x00, Y4, Y4, Y4
+	VCMPPS       $0x00, Y5, Y5, Y5
+	VCMPPS       $0x00, Y6, Y6, Y6
+	VCMPPS       $0x00, Y7, Y7, Y7
+	VBLENDVPS    Y4, Y8, Y0, Y4
+	VBLENDVPS    Y5, Y9, Y0, Y5
+	VBLENDVPS    Y6, Y10, Y0, Y6
+	VBLENDVPS    Y7, Y11, Y0, Y7
+	VMOVUPS      Y4, (AX)(DX*4)
+	VMOVUPS      Y5, 32(AX)(DX*4)
+	VMOVUPS      Y6, 64(AX)(DX*4)
+	VMOVUPS      Y7, 96(AX)(DX*4)
+	ADDQ         $+32, DX
+	CMPQ         DX, SI
+	JLE          loop1
+
+done2:
+	LEAQ -8(CX), SI
+	CMPQ DX, SI
+	JGT  done4
+
+loop3:
+	VMOVUPS      (BX)(DX*4), Y4
+	VCMPPS       $0x11, Y1, Y4, Y5
+	VBROADCASTSS constants<>+492(SB), Y6
+	VMAXPS       Y4, Y6, Y6
+	VCVTTPS2DQ   Y6, Y6
+	VBLENDVPS    Y5, Y6, Y2, Y5
+	VCMPPS       $0x00, Y4, Y4, Y4
+	VBLENDVPS    Y4, Y5, Y0, Y4
+	VMOVUPS      Y4, (AX)(DX*4)
+	ADDQ         $+8, DX
+	CMPQ         DX, SI
+	JLE          loop3
+
+done4:
+	CMPQ         DX, CX
+	JGE          skip5
+	VMASKMOVPS   (BX)(DX*4), Y3, Y4
+	VCMPPS       $0x11, Y1, Y4, Y1
+	VBROADCASTSS constants<>+492(SB), Y5
+	VMAXPS       Y4, Y5, Y5
+	VCVTTPS2DQ   Y5, Y5
+	VBLENDVPS    Y1, Y5, Y2, Y1
+	VCMPPS       $0x00, Y4, Y4, Y4
+	VBLENDVPS    Y4, Y1, Y0, Y0
+	VMASKMOVPS   Y0, Y3, (AX)(DX*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func widenAVX2(dst []float64, x []float32)
+// Requires: AVX
+TEXT ·widenAVX2(SB), NOSPLIT, $0-48
+	MOVQ x_base+24(FP), AX
+	MOVQ dst_base+0(FP), BX
+	MOVQ dst_len+8(FP), CX
+	CMPQ CX, $+0
+	JLE  done2
+
+loop1:
+	VCVTPS2PD (AX), Y0
+	VMOVUPS   Y0, (BX)
+	VCVTPS2PD 16(AX), Y0
+	VMOVUPS   Y0, 32(BX)
+	ADDQ      $+32, AX
+	ADDQ      $+64, BX
+	ADDQ      $-8, CX
+	CMPQ      CX, $+0
+	JGT       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func narrowAVX2(dst []float32, x []float64)
+// Requires: AVX
+TEXT ·narrowAVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), BX
+	MOVQ dst_len+8(FP), CX
+	CMPQ CX, $+0
+	JLE  done2
+
+loop1:
+	VMOVUPS    (BX), Y0
+	VCVTPD2PSY Y0, X0
+	VMOVUPS    X0, (AX)
+	VMOVUPS    32(BX), Y0
+	VCVTPD2PSY Y0, X0
+	VMOVUPS    X0, 16(AX)
+	ADDQ       $+32, AX
+	ADDQ       $+64, BX
+	ADDQ       $-8, CX
+	CMPQ       CX, $+0
+	JGT        loop1
 
 done2:
 	VZEROUPPER

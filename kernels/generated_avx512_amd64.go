@@ -137,7 +137,6 @@ func useAVX512(t *table[float32]) {
 	t.clip = clipAVX512
 	t.clipGrad = clipGradAVX512
 	t.cube = cubeAVX512
-	t.truncate = truncateAVX512
 	t.where[0] = whereAVX512
 	t.compare[Equal][0] = isEqualAVX512
 	t.compare[NotEqual][0] = isNotEqualAVX512
@@ -154,6 +153,9 @@ func useAVX512(t *table[float32]) {
 	t.compare[Less][2] = isLessRightAVX512
 	t.compare[LessEqual][2] = isLessEqualRightAVX512
 	t.where[3] = whereBothAVX512
+	t.truncate = truncateAVX512
+	t.widen = widenAVX512
+	t.narrow = narrowAVX512
 	t.quickPow = quickPowAVX512
 	t.quickMod = quickModAVX512
 	t.channelAffine = channelAffineAVX512
@@ -569,9 +571,6 @@ func clipGradAVX512(dst []float32, grad []float32, x []float32, lo float32, hi f
 func cubeAVX512(dst []float32, x []float32)
 
 //go:noescape
-func truncateAVX512(dst []int32, x []float32)
-
-//go:noescape
 func whereAVX512(dst []float32, cond []uint8, a []float32, b []float32)
 
 //go:noescape
@@ -618,6 +617,15 @@ func isLessEqualRightAVX512(dst []uint8, a []float32, b []float32)
 
 //go:noescape
 func whereBothAVX512(dst []float32, cond []uint8, a []float32, b []float32)
+
+//go:noescape
+func truncateAVX512(dst []int32, x []float32)
+
+//go:noescape
+func widenAVX512(dst []float64, x []float32)
+
+//go:noescape
+func narrowAVX512(dst []float32, x []float64)
 
 //go:noescape
 func quickPowAVX512(dst []float32, a []float32, b []float32)

@@ -159,7 +159,7 @@ DATA constants<>+604(SB)/4, $0xbe1244a9
 DATA constants<>+608(SB)/4, $0x3e4cccab
 DATA constants<>+612(SB)/4, $0xbeaaaaab
 DATA constants<>+616(SB)/4, $0x4f000000
-DATA constants<>+620(SB)/4, $0x37800000
+DATA constants<>+620(SB)/4, $0xcf000000
 DATA constants<>+624(SB)/4, $0xb2aaaaab
 DATA constants<>+628(SB)/4, $0x3e1d89d9
 DATA constants<>+632(SB)/4, $0x3e3a2e8c
@@ -58778,223 +58778,6 @@ skip5:
 	VZEROUPPER
 	RET
 
-// func truncateAVX512(dst []int32, x []float32)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·truncateAVX512(SB), NOSPLIT, $0-48
-	VBROADCASTSS constants<>+232(SB), Z0
-	VBROADCASTSS constants<>+132(SB), Z1
-	VBROADCASTSS constants<>+616(SB), Z2
-	VBROADCASTSS constants<>+128(SB), Z3
-	VBROADCASTSS constants<>+64(SB), Z4
-	VBROADCASTSS constants<>+620(SB), Z5
-	VBROADCASTSS constants<>+136(SB), Z6
-	VBROADCASTSS constants<>+284(SB), Z7
-	VBROADCASTSS constants<>+188(SB), Z8
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         x_base+24(FP), BX
-	MOVQ         dst_len+8(FP), CX
-	MOVQ         CX, DX
-	ANDQ         $+15, DX
-	IMUL3Q       $+4, DX, DX
-	LEAQ         constants<>+0(SB), SI
-	SUBQ         DX, SI
-	VMOVUPS      64(SI), Z9
-	VPMOVD2M     Z9, K1
-	MOVQ         $+0, DX
-	LEAQ         -64(CX), SI
-	CMPQ         DX, SI
-	JGT          done2
-
-loop1:
-	VMOVUPS      (BX)(DX*4), Z9
-	VMOVUPS      64(BX)(DX*4), Z10
-	VMOVUPS      128(BX)(DX*4), Z11
-	VMOVUPS      192(BX)(DX*4), Z12
-	VANDPS       Z1, Z9, Z13
-	VANDPS       Z1, Z10, Z14
-	VANDPS       Z1, Z11, Z15
-	VANDPS       Z1, Z12, Z16
-	VMINPS       Z13, Z2, Z13
-	VMINPS       Z14, Z2, Z14
-	VMINPS       Z15, Z2, Z15
-	VMINPS       Z16, Z2, Z16
-	VANDPS       Z1, Z13, Z17
-	VANDPS       Z1, Z14, Z18
-	VANDPS       Z1, Z15, Z19
-	VANDPS       Z1, Z16, Z20
-	VCMPPS       $0x11, Z8, Z17, K2
-	VCMPPS       $0x11, Z8, Z18, K3
-	VCMPPS       $0x11, Z8, Z19, K4
-	VCMPPS       $0x11, Z8, Z20, K5
-	VADDPS       Z8, Z17, Z17
-	VADDPS       Z8, Z18, Z18
-	VADDPS       Z8, Z19, Z19
-	VADDPS       Z8, Z20, Z20
-	VSUBPS       Z8, Z17, Z17
-	VSUBPS       Z8, Z18, Z18
-	VSUBPS       Z8, Z19, Z19
-	VSUBPS       Z8, Z20, Z20
-	VANDPS       Z3, Z13, Z21
-	VANDPS       Z3, Z14, Z22
-	VANDPS       Z3, Z15, Z23
-	VANDPS       Z3, Z16, Z24
-	VORPS        Z21, Z17, Z17
-	VORPS        Z22, Z18, Z18
-	VORPS        Z23, Z19, Z19
-	VORPS        Z24, Z20, Z20
-	VBLENDMPS    Z17, Z13, K2, Z17
-	VBLENDMPS    Z18, Z14, K3, Z18
-	VBLENDMPS    Z19, Z15, K4, Z19
-	VBLENDMPS    Z20, Z16, K5, Z20
-	VCMPPS       $0x11, Z17, Z13, K2
-	VCMPPS       $0x11, Z18, Z14, K3
-	VCMPPS       $0x11, Z19, Z15, K4
-	VCMPPS       $0x11, Z20, Z16, K5
-	VSUBPS       Z6, Z17, Z13
-	VSUBPS       Z6, Z18, Z14
-	VSUBPS       Z6, Z19, Z15
-	VSUBPS       Z6, Z20, Z16
-	VBLENDMPS    Z13, Z17, K2, Z13
-	VBLENDMPS    Z14, Z18, K3, Z14
-	VBLENDMPS    Z15, Z19, K4, Z15
-	VBLENDMPS    Z16, Z20, K5, Z16
-	VANDPS       Z3, Z9, Z17
-	VANDPS       Z3, Z10, Z18
-	VANDPS       Z3, Z11, Z19
-	VANDPS       Z3, Z12, Z20
-	VORPS        Z17, Z13, Z13
-	VORPS        Z18, Z14, Z14
-	VORPS        Z19, Z15, Z15
-	VORPS        Z20, Z16, Z16
-	VMOVAPS      Z0, Z17
-	VFMADD231PS  Z5, Z13, Z17
-	VMOVAPS      Z0, Z18
-	VFMADD231PS  Z5, Z14, Z18
-	VMOVAPS      Z0, Z19
-	VFMADD231PS  Z5, Z15, Z19
-	VMOVAPS      Z0, Z20
-	VFMADD231PS  Z5, Z16, Z20
-	VSUBPS       Z0, Z17, Z21
-	VSUBPS       Z0, Z18, Z22
-	VSUBPS       Z0, Z19, Z23
-	VSUBPS       Z0, Z20, Z24
-	VFNMADD231PS Z7, Z21, Z13
-	VFNMADD231PS Z7, Z22, Z14
-	VFNMADD231PS Z7, Z23, Z15
-	VFNMADD231PS Z7, Z24, Z16
-	VADDPS       Z0, Z13, Z13
-	VADDPS       Z0, Z14, Z14
-	VADDPS       Z0, Z15, Z15
-	VADDPS       Z0, Z16, Z16
-	VPSLLD       $0x10, Z17, Z17
-	VPSLLD       $0x10, Z18, Z18
-	VPSLLD       $0x10, Z19, Z19
-	VPSLLD       $0x10, Z20, Z20
-	VPSUBD       Z0, Z13, Z13
-	VPSUBD       Z0, Z14, Z14
-	VPSUBD       Z0, Z15, Z15
-	VPSUBD       Z0, Z16, Z16
-	VPADDD       Z13, Z17, Z13
-	VPADDD       Z14, Z18, Z14
-	VPADDD       Z15, Z19, Z15
-	VPADDD       Z16, Z20, Z16
-	VCMPPS       $0x11, Z2, Z9, K2
-	VCMPPS       $0x11, Z2, Z10, K3
-	VCMPPS       $0x11, Z2, Z11, K4
-	VCMPPS       $0x11, Z2, Z12, K5
-	VBLENDMPS    Z13, Z1, K2, Z13
-	VBLENDMPS    Z14, Z1, K3, Z14
-	VBLENDMPS    Z15, Z1, K4, Z15
-	VBLENDMPS    Z16, Z1, K5, Z16
-	VCMPPS       $0x00, Z9, Z9, K2
-	VCMPPS       $0x00, Z10, Z10, K3
-	VCMPPS       $0x00, Z11, Z11, K4
-	VCMPPS       $0x00, Z12, Z12, K5
-	VBLENDMPS    Z13, Z4, K2, Z13
-	VBLENDMPS    Z14, Z4, K3, Z14
-	VBLENDMPS    Z15, Z4, K4, Z15
-	VBLENDMPS    Z16, Z4, K5, Z16
-	VMOVUPS      Z13, (AX)(DX*4)
-	VMOVUPS      Z14, 64(AX)(DX*4)
-	VMOVUPS      Z15, 128(AX)(DX*4)
-	VMOVUPS      Z16, 192(AX)(DX*4)
-	ADDQ         $+64, DX
-	CMPQ         DX, SI
-	JLE          loop1
-
-done2:
-	LEAQ -16(CX), SI
-	CMPQ DX, SI
-	JGT  done4
-
-loop3:
-	VMOVUPS      (BX)(DX*4), Z9
-	VANDPS       Z1, Z9, Z10
-	VMINPS       Z10, Z2, Z10
-	VANDPS       Z1, Z10, Z11
-	VCMPPS       $0x11, Z8, Z11, K2
-	VADDPS       Z8, Z11, Z11
-	VSUBPS       Z8, Z11, Z11
-	VANDPS       Z3, Z10, Z12
-	VORPS        Z12, Z11, Z11
-	VBLENDMPS    Z11, Z10, K2, Z11
-	VCMPPS       $0x11, Z11, Z10, K2
-	VSUBPS       Z6, Z11, Z10
-	VBLENDMPS    Z10, Z11, K2, Z10
-	VANDPS       Z3, Z9, Z11
-	VORPS        Z11, Z10, Z10
-	VMOVAPS      Z0, Z11
-	VFMADD231PS  Z5, Z10, Z11
-	VSUBPS       Z0, Z11, Z12
-	VFNMADD231PS Z7, Z12, Z10
-	VADDPS       Z0, Z10, Z10
-	VPSLLD       $0x10, Z11, Z11
-	VPSUBD       Z0, Z10, Z10
-	VPADDD       Z10, Z11, Z10
-	VCMPPS       $0x11, Z2, Z9, K2
-	VBLENDMPS    Z10, Z1, K2, Z10
-	VCMPPS       $0x00, Z9, Z9, K2
-	VBLENDMPS    Z10, Z4, K2, Z10
-	VMOVUPS      Z10, (AX)(DX*4)
-	ADDQ         $+16, DX
-	CMPQ         DX, SI
-	JLE          loop3
-
-done4:
-	CMPQ         DX, CX
-	JGE          skip5
-	VMOVUPS.Z    (BX)(DX*4), K1, Z9
-	VANDPS       Z1, Z9, Z10
-	VMINPS       Z10, Z2, Z10
-	VANDPS       Z1, Z10, Z11
-	VCMPPS       $0x11, Z8, Z11, K2
-	VADDPS       Z8, Z11, Z11
-	VSUBPS       Z8, Z11, Z8
-	VANDPS       Z3, Z10, Z11
-	VORPS        Z11, Z8, Z8
-	VBLENDMPS    Z8, Z10, K2, Z8
-	VCMPPS       $0x11, Z8, Z10, K2
-	VSUBPS       Z6, Z8, Z6
-	VBLENDMPS    Z6, Z8, K2, Z6
-	VANDPS       Z3, Z9, Z3
-	VORPS        Z3, Z6, Z3
-	VFMADD213PS  Z0, Z3, Z5
-	VSUBPS       Z0, Z5, Z6
-	VFNMADD231PS Z7, Z6, Z3
-	VADDPS       Z0, Z3, Z3
-	VPSLLD       $0x10, Z5, Z5
-	VPSUBD       Z0, Z3, Z0
-	VPADDD       Z0, Z5, Z0
-	VCMPPS       $0x11, Z2, Z9, K2
-	VBLENDMPS    Z0, Z1, K2, Z0
-	VCMPPS       $0x00, Z9, Z9, K2
-	VBLENDMPS    Z0, Z4, K2, Z0
-	VMOVUPS      Z0, K1, (AX)(DX*4)
-
-skip5:
-	VZEROUPPER
-	RET
-
 // func whereAVX512(dst []float32, cond []uint8, a []float32, b []float32)
 // Requires: AVX, AVX512F
 TEXT ·whereAVX512(SB), NOSPLIT, $0-96
@@ -59451,6 +59234,149 @@ loop1:
 	VMOVUPS   Z3, (AX)
 	ADDQ      $+64, AX
 	ADDQ      $+16, BX
+	ADDQ      $-16, CX
+	CMPQ      CX, $+0
+	JGT       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func truncateAVX512(dst []int32, x []float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·truncateAVX512(SB), NOSPLIT, $0-48
+	VBROADCASTSS constants<>+64(SB), Z0
+	VBROADCASTSS constants<>+616(SB), Z1
+	VBROADCASTSS constants<>+132(SB), Z2
+	VBROADCASTSS constants<>+620(SB), Z3
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), BX
+	MOVQ         dst_len+8(FP), CX
+	MOVQ         CX, DX
+	ANDQ         $+15, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      64(SI), Z4
+	VPMOVD2M     Z4, K1
+	MOVQ         $+0, DX
+	LEAQ         -64(CX), SI
+	CMPQ         DX, SI
+	JGT          done2
+
+loop1:
+	VMOVUPS    (BX)(DX*4), Z4
+	VMOVUPS    64(BX)(DX*4), Z5
+	VMOVUPS    128(BX)(DX*4), Z6
+	VMOVUPS    192(BX)(DX*4), Z7
+	VCMPPS     $0x11, Z1, Z4, K2
+	VCMPPS     $0x11, Z1, Z5, K3
+	VCMPPS     $0x11, Z1, Z6, K4
+	VCMPPS     $0x11, Z1, Z7, K5
+	VMAXPS     Z4, Z3, Z8
+	VMAXPS     Z5, Z3, Z9
+	VMAXPS     Z6, Z3, Z10
+	VMAXPS     Z7, Z3, Z11
+	VCVTTPS2DQ Z8, Z8
+	VCVTTPS2DQ Z9, Z9
+	VCVTTPS2DQ Z10, Z10
+	VCVTTPS2DQ Z11, Z11
+	VBLENDMPS  Z8, Z2, K2, Z8
+	VBLENDMPS  Z9, Z2, K3, Z9
+	VBLENDMPS  Z10, Z2, K4, Z10
+	VBLENDMPS  Z11, Z2, K5, Z11
+	VCMPPS     $0x00, Z4, Z4, K2
+	VCMPPS     $0x00, Z5, Z5, K3
+	VCMPPS     $0x00, Z6, Z6, K4
+	VCMPPS     $0x00, Z7, Z7, K5
+	VBLENDMPS  Z8, Z0, K2, Z8
+	VBLENDMPS  Z9, Z0, K3, Z9
+	VBLENDMPS  Z10, Z0, K4, Z10
+	VBLENDMPS  Z11, Z0, K5, Z11
+	VMOVUPS    Z8, (AX)(DX*4)
+	VMOVUPS    Z9, 64(AX)(DX*4)
+	VMOVUPS    Z10, 128(AX)(DX*4)
+	VMOVUPS    Z11, 192(AX)(DX*4)
+	ADDQ       $+64, DX
+	CMPQ       DX, SI
+	JLE        loop1
+
+done2:
+	LEAQ -16(CX), SI
+	CMPQ DX, SI
+	JGT  done4
+
+loop3:
+	VMOVUPS    (BX)(DX*4), Z4
+	VCMPPS     $0x11, Z1, Z4, K2
+	VMAXPS     Z4, Z3, Z5
+	VCVTTPS2DQ Z5, Z5
+	VBLENDMPS  Z5, Z2, K2, Z5
+	VCMPPS     $0x00, Z4, Z4, K2
+	VBLENDMPS  Z5, Z0, K2, Z5
+	VMOVUPS    Z5, (AX)(DX*4)
+	ADDQ       $+16, DX
+	CMPQ       DX, SI
+	JLE        loop3
+
+done4:
+	CMPQ       DX, CX
+	JGE        skip5
+	VMOVUPS.Z  (BX)(DX*4), K1, Z4
+	VCMPPS     $0x11, Z1, Z4, K2
+	VMAXPS     Z4, Z3, Z3
+	VCVTTPS2DQ Z3, Z3
+	VBLENDMPS  Z3, Z2, K2, Z2
+	VCMPPS     $0x00, Z4, Z4, K2
+	VBLENDMPS  Z2, Z0, K2, Z0
+	VMOVUPS    Z0, K1, (AX)(DX*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func widenAVX512(dst []float64, x []float32)
+// Requires: AVX, AVX512F
+TEXT ·widenAVX512(SB), NOSPLIT, $0-48
+	MOVQ x_base+24(FP), AX
+	MOVQ dst_base+0(FP), BX
+	MOVQ dst_len+8(FP), CX
+	CMPQ CX, $+0
+	JLE  done2
+
+loop1:
+	VCVTPS2PD (AX), Z0
+	VMOVUPS   Z0, (BX)
+	VCVTPS2PD 32(AX), Z0
+	VMOVUPS   Z0, 64(BX)
+	ADDQ      $+64, AX
+	ADDQ      $+128, BX
+	ADDQ      $-16, CX
+	CMPQ      CX, $+0
+	JGT       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func narrowAVX512(dst []float32, x []float64)
+// Requires: AVX, AVX512F
+TEXT ·narrowAVX512(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), BX
+	MOVQ dst_len+8(FP), CX
+	CMPQ CX, $+0
+	JLE  done2
+
+loop1:
+	VMOVUPS   (BX), Z0
+	VCVTPD2PS Z0, Y0
+	VMOVUPS   Y0, (AX)
+	VMOVUPS   64(BX), Z0
+	VCVTPD2PS Z0, Y0
+	VMOVUPS   Y0, 32(AX)
+	ADDQ      $+64, AX
+	ADDQ      $+128, BX
 	ADDQ      $-16, CX
 	CMPQ      CX, $+0
 	JGT       loop1

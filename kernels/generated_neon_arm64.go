@@ -127,7 +127,6 @@ func useNEON(t *table[float32]) {
 	t.clip = clipNEON
 	t.clipGrad = clipGradNEON
 	t.cube = cubeNEON
-	t.truncate = truncateNEON
 	t.where[0] = whereNEON
 	t.compare[Equal][0] = isEqualNEON
 	t.compare[NotEqual][0] = isNotEqualNEON
@@ -144,6 +143,9 @@ func useNEON(t *table[float32]) {
 	t.compare[Less][2] = isLessRightNEON
 	t.compare[LessEqual][2] = isLessEqualRightNEON
 	t.where[3] = whereBothNEON
+	t.truncate = truncateNEON
+	t.widen = widenNEON
+	t.narrow = narrowNEON
 	t.quickPow = quickPowNEON
 	t.quickMod = quickModNEON
 	t.channelAffine = channelAffineNEON
@@ -526,9 +528,6 @@ func clipGradNEON(dst []float32, grad []float32, x []float32, lo float32, hi flo
 func cubeNEON(dst []float32, x []float32)
 
 //go:noescape
-func truncateNEON(dst []int32, x []float32)
-
-//go:noescape
 func whereNEON(dst []float32, cond []uint8, a []float32, b []float32)
 
 //go:noescape
@@ -575,6 +574,15 @@ func isLessEqualRightNEON(dst []uint8, a []float32, b []float32)
 
 //go:noescape
 func whereBothNEON(dst []float32, cond []uint8, a []float32, b []float32)
+
+//go:noescape
+func truncateNEON(dst []int32, x []float32)
+
+//go:noescape
+func widenNEON(dst []float64, x []float32)
+
+//go:noescape
+func narrowNEON(dst []float32, x []float64)
 
 //go:noescape
 func quickPowNEON(dst []float32, a []float32, b []float32)

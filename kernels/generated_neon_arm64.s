@@ -222,8 +222,8 @@ DATA constants<>+1712(SB)/8, $0xbeaaaaabbeaaaaab
 DATA constants<>+1720(SB)/8, $0xbeaaaaabbeaaaaab
 DATA constants<>+1728(SB)/8, $0x4f0000004f000000
 DATA constants<>+1736(SB)/8, $0x4f0000004f000000
-DATA constants<>+1744(SB)/8, $0x3780000037800000
-DATA constants<>+1752(SB)/8, $0x3780000037800000
+DATA constants<>+1744(SB)/8, $0xcf000000cf000000
+DATA constants<>+1752(SB)/8, $0xcf000000cf000000
 DATA constants<>+1760(SB)/8, $0xb2aaaaabb2aaaaab
 DATA constants<>+1768(SB)/8, $0xb2aaaaabb2aaaaab
 DATA constants<>+1776(SB)/8, $0x3e1d89d93e1d89d9
@@ -38141,238 +38141,6 @@ done4:
 skip5:
 	RET
 
-TEXT ·truncateNEON(SB), NOSPLIT, $0-48
-	MOVD $constants<>(SB), R24
-	FMOVQ 448(R24), F0
-	FMOVQ 48(R24), F1
-	FMOVQ 1728(R24), F2
-	FMOVQ 32(R24), F3
-	FMOVQ 16(R24), F4
-	FMOVQ 1744(R24), F5
-	FMOVQ 64(R24), F6
-	FMOVQ 656(R24), F7
-	FMOVQ 272(R24), F8
-	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R2
-	AND $3, R2, R3
-	LSL $2, R3, R4
-	MOVD R24, R5
-	SUB R4, R5, R5
-	FMOVQ 16(R5), F9
-	MOVD $0, R4
-	ADD $-16, R2, R5
-	CMP R5, R4
-	BGT done2
-
-loop1:
-	ADD R4<<2, R1, R25
-	FMOVQ 0(R25), F9
-	FMOVQ 16(R25), F10
-	FMOVQ 32(R25), F11
-	FMOVQ 48(R25), F12
-	WORD $0x4e211d2d // and v13.16b, v9.16b, v1.16b
-	WORD $0x4e211d4e // and v14.16b, v10.16b, v1.16b
-	WORD $0x4e211d6f // and v15.16b, v11.16b, v1.16b
-	WORD $0x4e211d90 // and v16.16b, v12.16b, v1.16b
-	WORD $0x4ea2f5ad // fmin v13.4s, v13.4s, v2.4s
-	WORD $0x4ea2f5ce // fmin v14.4s, v14.4s, v2.4s
-	WORD $0x4ea2f5ef // fmin v15.4s, v15.4s, v2.4s
-	WORD $0x4ea2f610 // fmin v16.4s, v16.4s, v2.4s
-	WORD $0x4e211db1 // and v17.16b, v13.16b, v1.16b
-	WORD $0x4e211dd2 // and v18.16b, v14.16b, v1.16b
-	WORD $0x4e211df3 // and v19.16b, v15.16b, v1.16b
-	WORD $0x4e211e14 // and v20.16b, v16.16b, v1.16b
-	WORD $0x6eb1e515 // fcmgt v21.4s, v8.4s, v17.4s
-	WORD $0x6eb2e516 // fcmgt v22.4s, v8.4s, v18.4s
-	WORD $0x6eb3e517 // fcmgt v23.4s, v8.4s, v19.4s
-	WORD $0x6eb4e518 // fcmgt v24.4s, v8.4s, v20.4s
-	WORD $0x4e28d631 // fadd v17.4s, v17.4s, v8.4s
-	WORD $0x4e28d652 // fadd v18.4s, v18.4s, v8.4s
-	WORD $0x4e28d673 // fadd v19.4s, v19.4s, v8.4s
-	WORD $0x4e28d694 // fadd v20.4s, v20.4s, v8.4s
-	WORD $0x4ea8d631 // fsub v17.4s, v17.4s, v8.4s
-	WORD $0x4ea8d652 // fsub v18.4s, v18.4s, v8.4s
-	WORD $0x4ea8d673 // fsub v19.4s, v19.4s, v8.4s
-	WORD $0x4ea8d694 // fsub v20.4s, v20.4s, v8.4s
-	WORD $0x4e231db9 // and v25.16b, v13.16b, v3.16b
-	WORD $0x4e231dda // and v26.16b, v14.16b, v3.16b
-	WORD $0x4e231dfb // and v27.16b, v15.16b, v3.16b
-	WORD $0x4e231e1c // and v28.16b, v16.16b, v3.16b
-	WORD $0x4eb91e31 // orr v17.16b, v17.16b, v25.16b
-	WORD $0x4eba1e52 // orr v18.16b, v18.16b, v26.16b
-	WORD $0x4ebb1e73 // orr v19.16b, v19.16b, v27.16b
-	WORD $0x4ebc1e94 // orr v20.16b, v20.16b, v28.16b
-	WORD $0x6ef51db1 // bif v17.16b, v13.16b, v21.16b
-	WORD $0x6ef61dd2 // bif v18.16b, v14.16b, v22.16b
-	WORD $0x6ef71df3 // bif v19.16b, v15.16b, v23.16b
-	WORD $0x6ef81e14 // bif v20.16b, v16.16b, v24.16b
-	WORD $0x6eade62d // fcmgt v13.4s, v17.4s, v13.4s
-	WORD $0x6eaee64e // fcmgt v14.4s, v18.4s, v14.4s
-	WORD $0x6eafe66f // fcmgt v15.4s, v19.4s, v15.4s
-	WORD $0x6eb0e690 // fcmgt v16.4s, v20.4s, v16.4s
-	WORD $0x4ea6d635 // fsub v21.4s, v17.4s, v6.4s
-	WORD $0x4ea6d656 // fsub v22.4s, v18.4s, v6.4s
-	WORD $0x4ea6d677 // fsub v23.4s, v19.4s, v6.4s
-	WORD $0x4ea6d698 // fsub v24.4s, v20.4s, v6.4s
-	WORD $0x6e711ead // bsl v13.16b, v21.16b, v17.16b
-	WORD $0x6e721ece // bsl v14.16b, v22.16b, v18.16b
-	WORD $0x6e731eef // bsl v15.16b, v23.16b, v19.16b
-	WORD $0x6e741f10 // bsl v16.16b, v24.16b, v20.16b
-	WORD $0x4e231d31 // and v17.16b, v9.16b, v3.16b
-	WORD $0x4e231d52 // and v18.16b, v10.16b, v3.16b
-	WORD $0x4e231d73 // and v19.16b, v11.16b, v3.16b
-	WORD $0x4e231d94 // and v20.16b, v12.16b, v3.16b
-	WORD $0x4eb11dad // orr v13.16b, v13.16b, v17.16b
-	WORD $0x4eb21dce // orr v14.16b, v14.16b, v18.16b
-	WORD $0x4eb31def // orr v15.16b, v15.16b, v19.16b
-	WORD $0x4eb41e10 // orr v16.16b, v16.16b, v20.16b
-	VMOV V0.B16, V17.B16
-	WORD $0x4e25cdb1 // fmla v17.4s, v13.4s, v5.4s
-	VMOV V0.B16, V18.B16
-	WORD $0x4e25cdd2 // fmla v18.4s, v14.4s, v5.4s
-	VMOV V0.B16, V19.B16
-	WORD $0x4e25cdf3 // fmla v19.4s, v15.4s, v5.4s
-	VMOV V0.B16, V20.B16
-	WORD $0x4e25ce14 // fmla v20.4s, v16.4s, v5.4s
-	WORD $0x4ea0d635 // fsub v21.4s, v17.4s, v0.4s
-	WORD $0x4ea0d656 // fsub v22.4s, v18.4s, v0.4s
-	WORD $0x4ea0d677 // fsub v23.4s, v19.4s, v0.4s
-	WORD $0x4ea0d698 // fsub v24.4s, v20.4s, v0.4s
-	WORD $0x4ea7cead // fmls v13.4s, v21.4s, v7.4s
-	WORD $0x4ea7cece // fmls v14.4s, v22.4s, v7.4s
-	WORD $0x4ea7ceef // fmls v15.4s, v23.4s, v7.4s
-	WORD $0x4ea7cf10 // fmls v16.4s, v24.4s, v7.4s
-	WORD $0x4e20d5ad // fadd v13.4s, v13.4s, v0.4s
-	WORD $0x4e20d5ce // fadd v14.4s, v14.4s, v0.4s
-	WORD $0x4e20d5ef // fadd v15.4s, v15.4s, v0.4s
-	WORD $0x4e20d610 // fadd v16.4s, v16.4s, v0.4s
-	VSHL $16, V17.S4, V17.S4
-	VSHL $16, V18.S4, V18.S4
-	VSHL $16, V19.S4, V19.S4
-	VSHL $16, V20.S4, V20.S4
-	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
-	WORD $0x6ea085ce // sub v14.4s, v14.4s, v0.4s
-	WORD $0x6ea085ef // sub v15.4s, v15.4s, v0.4s
-	WORD $0x6ea08610 // sub v16.4s, v16.4s, v0.4s
-	WORD $0x4ead862d // add v13.4s, v17.4s, v13.4s
-	WORD $0x4eae864e // add v14.4s, v18.4s, v14.4s
-	WORD $0x4eaf866f // add v15.4s, v19.4s, v15.4s
-	WORD $0x4eb08690 // add v16.4s, v20.4s, v16.4s
-	WORD $0x6ea9e451 // fcmgt v17.4s, v2.4s, v9.4s
-	WORD $0x6eaae452 // fcmgt v18.4s, v2.4s, v10.4s
-	WORD $0x6eabe453 // fcmgt v19.4s, v2.4s, v11.4s
-	WORD $0x6eace454 // fcmgt v20.4s, v2.4s, v12.4s
-	WORD $0x6ef11c2d // bif v13.16b, v1.16b, v17.16b
-	WORD $0x6ef21c2e // bif v14.16b, v1.16b, v18.16b
-	WORD $0x6ef31c2f // bif v15.16b, v1.16b, v19.16b
-	WORD $0x6ef41c30 // bif v16.16b, v1.16b, v20.16b
-	WORD $0x4e29e529 // fcmeq v9.4s, v9.4s, v9.4s
-	WORD $0x4e2ae54a // fcmeq v10.4s, v10.4s, v10.4s
-	WORD $0x4e2be56b // fcmeq v11.4s, v11.4s, v11.4s
-	WORD $0x4e2ce58c // fcmeq v12.4s, v12.4s, v12.4s
-	WORD $0x6e641da9 // bsl v9.16b, v13.16b, v4.16b
-	WORD $0x6e641dca // bsl v10.16b, v14.16b, v4.16b
-	WORD $0x6e641deb // bsl v11.16b, v15.16b, v4.16b
-	WORD $0x6e641e0c // bsl v12.16b, v16.16b, v4.16b
-	ADD R4<<2, R0, R25
-	FMOVQ F9, 0(R25)
-	FMOVQ F10, 16(R25)
-	FMOVQ F11, 32(R25)
-	FMOVQ F12, 48(R25)
-	ADD $16, R4, R4
-	CMP R5, R4
-	BLE loop1
-
-done2:
-	ADD $-4, R2, R5
-	CMP R5, R4
-	BGT done4
-
-loop3:
-	ADD R4<<2, R1, R25
-	FMOVQ 0(R25), F9
-	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
-	WORD $0x4ea2f54a // fmin v10.4s, v10.4s, v2.4s
-	WORD $0x4e211d4b // and v11.16b, v10.16b, v1.16b
-	WORD $0x6eabe50c // fcmgt v12.4s, v8.4s, v11.4s
-	WORD $0x4e28d56b // fadd v11.4s, v11.4s, v8.4s
-	WORD $0x4ea8d56b // fsub v11.4s, v11.4s, v8.4s
-	WORD $0x4e231d4d // and v13.16b, v10.16b, v3.16b
-	WORD $0x4ead1d6b // orr v11.16b, v11.16b, v13.16b
-	WORD $0x6eec1d4b // bif v11.16b, v10.16b, v12.16b
-	WORD $0x6eaae56a // fcmgt v10.4s, v11.4s, v10.4s
-	WORD $0x4ea6d56c // fsub v12.4s, v11.4s, v6.4s
-	WORD $0x6e6b1d8a // bsl v10.16b, v12.16b, v11.16b
-	WORD $0x4e231d2b // and v11.16b, v9.16b, v3.16b
-	WORD $0x4eab1d4a // orr v10.16b, v10.16b, v11.16b
-	VMOV V0.B16, V11.B16
-	WORD $0x4e25cd4b // fmla v11.4s, v10.4s, v5.4s
-	WORD $0x4ea0d56c // fsub v12.4s, v11.4s, v0.4s
-	WORD $0x4ea7cd8a // fmls v10.4s, v12.4s, v7.4s
-	WORD $0x4e20d54a // fadd v10.4s, v10.4s, v0.4s
-	VSHL $16, V11.S4, V11.S4
-	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x6ea9e44b // fcmgt v11.4s, v2.4s, v9.4s
-	WORD $0x6eeb1c2a // bif v10.16b, v1.16b, v11.16b
-	WORD $0x4e29e529 // fcmeq v9.4s, v9.4s, v9.4s
-	WORD $0x6e641d49 // bsl v9.16b, v10.16b, v4.16b
-	ADD R4<<2, R0, R25
-	FMOVQ F9, 0(R25)
-	ADD $4, R4, R4
-	CMP R5, R4
-	BLE loop3
-
-done4:
-	CMP R2, R4
-	BGE skip5
-	ADD R4<<2, R1, R25
-	MOVD $0(R25), R25
-	FMOVS.P 4(R25), F9
-	CMP $2, R3
-	BLT 4(PC)
-	VLD1.P 4(R25), V9.S[1]
-	BEQ 2(PC)
-	VLD1.P 4(R25), V9.S[2]
-	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
-	WORD $0x4ea2f54a // fmin v10.4s, v10.4s, v2.4s
-	WORD $0x4e211d4b // and v11.16b, v10.16b, v1.16b
-	WORD $0x6eabe50c // fcmgt v12.4s, v8.4s, v11.4s
-	WORD $0x4e28d56b // fadd v11.4s, v11.4s, v8.4s
-	WORD $0x4ea8d568 // fsub v8.4s, v11.4s, v8.4s
-	WORD $0x4e231d4b // and v11.16b, v10.16b, v3.16b
-	WORD $0x4eab1d08 // orr v8.16b, v8.16b, v11.16b
-	WORD $0x6eec1d48 // bif v8.16b, v10.16b, v12.16b
-	WORD $0x6eaae50a // fcmgt v10.4s, v8.4s, v10.4s
-	WORD $0x4ea6d506 // fsub v6.4s, v8.4s, v6.4s
-	WORD $0x6eea1d06 // bif v6.16b, v8.16b, v10.16b
-	WORD $0x4e231d23 // and v3.16b, v9.16b, v3.16b
-	WORD $0x4ea31cc3 // orr v3.16b, v6.16b, v3.16b
-	VMOV V0.B16, V6.B16
-	WORD $0x4e25cc66 // fmla v6.4s, v3.4s, v5.4s
-	WORD $0x4ea0d4c5 // fsub v5.4s, v6.4s, v0.4s
-	WORD $0x4ea7cca3 // fmls v3.4s, v5.4s, v7.4s
-	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
-	VSHL $16, V6.S4, V6.S4
-	WORD $0x6ea08460 // sub v0.4s, v3.4s, v0.4s
-	WORD $0x4ea084c0 // add v0.4s, v6.4s, v0.4s
-	WORD $0x6ea9e442 // fcmgt v2.4s, v2.4s, v9.4s
-	WORD $0x6ee21c20 // bif v0.16b, v1.16b, v2.16b
-	WORD $0x4e29e529 // fcmeq v9.4s, v9.4s, v9.4s
-	WORD $0x6ee91c80 // bif v0.16b, v4.16b, v9.16b
-	ADD R4<<2, R0, R25
-	MOVD $0(R25), R25
-	FMOVS.P F0, 4(R25)
-	CMP $2, R3
-	BLT 4(PC)
-	VST1.P V0.S[1], 4(R25)
-	BEQ 2(PC)
-	VST1.P V0.S[2], 4(R25)
-
-skip5:
-	RET
-
 TEXT ·whereNEON(SB), NOSPLIT, $0-96
 	MOVD $constants<>(SB), R24
 	FMOVQ 16(R24), F0
@@ -38842,6 +38610,159 @@ loop1:
 	FMOVQ F3, 0(R0)
 	ADD $16, R0, R0
 	ADD $4, R1, R1
+	ADD $-4, R2, R2
+	CMP $0, R2
+	BGT loop1
+
+done2:
+	RET
+
+TEXT ·truncateNEON(SB), NOSPLIT, $0-48
+	MOVD $constants<>(SB), R24
+	FMOVQ 16(R24), F0
+	FMOVQ 1728(R24), F1
+	FMOVQ 48(R24), F2
+	FMOVQ 1744(R24), F3
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	AND $3, R2, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F4
+	MOVD $0, R4
+	ADD $-16, R2, R5
+	CMP R5, R4
+	BGT done2
+
+loop1:
+	ADD R4<<2, R1, R25
+	FMOVQ 0(R25), F4
+	FMOVQ 16(R25), F5
+	FMOVQ 32(R25), F6
+	FMOVQ 48(R25), F7
+	WORD $0x6ea4e428 // fcmgt v8.4s, v1.4s, v4.4s
+	WORD $0x6ea5e429 // fcmgt v9.4s, v1.4s, v5.4s
+	WORD $0x6ea6e42a // fcmgt v10.4s, v1.4s, v6.4s
+	WORD $0x6ea7e42b // fcmgt v11.4s, v1.4s, v7.4s
+	WORD $0x4e23f48c // fmax v12.4s, v4.4s, v3.4s
+	WORD $0x4e23f4ad // fmax v13.4s, v5.4s, v3.4s
+	WORD $0x4e23f4ce // fmax v14.4s, v6.4s, v3.4s
+	WORD $0x4e23f4ef // fmax v15.4s, v7.4s, v3.4s
+	WORD $0x4ea1b98c // fcvtzs v12.4s, v12.4s
+	WORD $0x4ea1b9ad // fcvtzs v13.4s, v13.4s
+	WORD $0x4ea1b9ce // fcvtzs v14.4s, v14.4s
+	WORD $0x4ea1b9ef // fcvtzs v15.4s, v15.4s
+	WORD $0x6e621d88 // bsl v8.16b, v12.16b, v2.16b
+	WORD $0x6e621da9 // bsl v9.16b, v13.16b, v2.16b
+	WORD $0x6e621dca // bsl v10.16b, v14.16b, v2.16b
+	WORD $0x6e621deb // bsl v11.16b, v15.16b, v2.16b
+	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
+	WORD $0x4e25e4a5 // fcmeq v5.4s, v5.4s, v5.4s
+	WORD $0x4e26e4c6 // fcmeq v6.4s, v6.4s, v6.4s
+	WORD $0x4e27e4e7 // fcmeq v7.4s, v7.4s, v7.4s
+	WORD $0x6e601d04 // bsl v4.16b, v8.16b, v0.16b
+	WORD $0x6e601d25 // bsl v5.16b, v9.16b, v0.16b
+	WORD $0x6e601d46 // bsl v6.16b, v10.16b, v0.16b
+	WORD $0x6e601d67 // bsl v7.16b, v11.16b, v0.16b
+	ADD R4<<2, R0, R25
+	FMOVQ F4, 0(R25)
+	FMOVQ F5, 16(R25)
+	FMOVQ F6, 32(R25)
+	FMOVQ F7, 48(R25)
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLE loop1
+
+done2:
+	ADD $-4, R2, R5
+	CMP R5, R4
+	BGT done4
+
+loop3:
+	ADD R4<<2, R1, R25
+	FMOVQ 0(R25), F4
+	WORD $0x6ea4e425 // fcmgt v5.4s, v1.4s, v4.4s
+	WORD $0x4e23f486 // fmax v6.4s, v4.4s, v3.4s
+	WORD $0x4ea1b8c6 // fcvtzs v6.4s, v6.4s
+	WORD $0x6e621cc5 // bsl v5.16b, v6.16b, v2.16b
+	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
+	WORD $0x6e601ca4 // bsl v4.16b, v5.16b, v0.16b
+	ADD R4<<2, R0, R25
+	FMOVQ F4, 0(R25)
+	ADD $4, R4, R4
+	CMP R5, R4
+	BLE loop3
+
+done4:
+	CMP R2, R4
+	BGE skip5
+	ADD R4<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F4
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V4.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V4.S[2]
+	WORD $0x6ea4e421 // fcmgt v1.4s, v1.4s, v4.4s
+	WORD $0x4e23f483 // fmax v3.4s, v4.4s, v3.4s
+	WORD $0x4ea1b863 // fcvtzs v3.4s, v3.4s
+	WORD $0x6e621c61 // bsl v1.16b, v3.16b, v2.16b
+	WORD $0x4e24e484 // fcmeq v4.4s, v4.4s, v4.4s
+	WORD $0x6ea41c20 // bit v0.16b, v1.16b, v4.16b
+	ADD R4<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip5:
+	RET
+
+TEXT ·widenNEON(SB), NOSPLIT, $0-48
+	MOVD x_base+24(FP), R0
+	MOVD dst_base+0(FP), R1
+	MOVD dst_len+8(FP), R2
+	CMP $0, R2
+	BLE done2
+
+loop1:
+	FMOVD 0(R0), F0
+	WORD $0x0e617800 // fcvtl v0.2d, v0.2s
+	FMOVQ F0, 0(R1)
+	FMOVD 8(R0), F0
+	WORD $0x0e617800 // fcvtl v0.2d, v0.2s
+	FMOVQ F0, 16(R1)
+	ADD $16, R0, R0
+	ADD $32, R1, R1
+	ADD $-4, R2, R2
+	CMP $0, R2
+	BGT loop1
+
+done2:
+	RET
+
+TEXT ·narrowNEON(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	CMP $0, R2
+	BLE done2
+
+loop1:
+	FMOVQ 0(R1), F0
+	WORD $0x0e616800 // fcvtn v0.2s, v0.2d
+	FMOVD F0, 0(R0)
+	FMOVQ 16(R1), F0
+	WORD $0x0e616800 // fcvtn v0.2s, v0.2d
+	FMOVD F0, 8(R0)
+	ADD $16, R0, R0
+	ADD $32, R1, R1
 	ADD $-4, R2, R2
 	CMP $0, R2
 	BGT loop1

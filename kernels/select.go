@@ -87,7 +87,6 @@ type selectRoutines[T Float] struct {
 	cube                   func(dst, x []T)
 	// These give NaN where they are not sure. The portable tables have none.
 	quickPow, quickMod func(dst, a, b []T)
-	truncate           func(dst []int32, x []T)
 	// These take whole vectors, and are listed by form.
 	compare [relations][bothSingle]func(dst []uint8, a, b []T)
 	where   [bothSingle + 1]func(dst []T, cond []uint8, a, b []T)
@@ -95,7 +94,7 @@ type selectRoutines[T Float] struct {
 
 func portableSelect[T Float]() selectRoutines[T] {
 	t := selectRoutines[T]{
-		clip: clipGo[T], clipGrad: clipGradGo[T], cube: cubeGo[T], truncate: truncateGo[T],
+		clip: clipGo[T], clipGrad: clipGradGo[T], cube: cubeGo[T],
 		maxColumns: extremeColumnsGo[T](true), minColumns: extremeColumnsGo[T](false),
 	}
 	for form := range t.where {

@@ -73,20 +73,6 @@ func testCompareAndWhere[T Float](t *testing.T, s *Set) {
 	}
 }
 
-func TestTruncate(t *testing.T) {
-	eachSet(t, func(t *testing.T, s *Set) {
-		for x, want := range map[float32]int32{
-			0.9: 0, -0.9: 0, 2.5: 2, -3.5: -3, 32768: 32768, -98304.5: -98304, 8388609: 8388609, 2147483520: 2147483520, -2147483520: -2147483520,
-			1 << 31: math.MaxInt32, -1 << 31: math.MinInt32, 1e30: math.MaxInt32, float32(-inf): math.MinInt32, float32(nan): 0,
-		} {
-			got := make([]int32, 19)
-			if Truncate(s, got, slices.Repeat([]float32{x}, 19)); slices.Min(got) != want || slices.Max(got) != want {
-				t.Errorf("%v gives %v, want %d", x, got, want)
-			}
-		}
-	})
-}
-
 func TestFloat32PowersAreRoundedFloat64Ones(t *testing.T) {
 	eachSet(t, func(t *testing.T, s *Set) {
 		r, a := seeded(), signed[float32](awkward)

@@ -51,6 +51,7 @@ type table[T Float] struct {
 	columnTriangle, columnMax, columnExp, columnNormalize, columnDot, columnSoftmaxGrad func(*columnBlock[T])
 
 	selectRoutines[T]
+	convertRoutines[T]
 	channelRoutines[T]
 	cellRoutines[T]
 
@@ -100,6 +101,7 @@ func portableTable[T Float]() table[T] {
 		columnTriangle: columnTriangleGo[T], columnMax: columnMaxGo[T], columnExp: columnExpGo[T],
 		columnNormalize: columnNormalizeGo[T], columnDot: columnDotGo[T], columnSoftmaxGrad: columnSoftmaxGradGo[T],
 		prefetchRows: prefetchRowsGo[T], burn: burnGo[T],
-		selectRoutines: portableSelect[T](), channelRoutines: portableChannels[T](), cellRoutines: portableCells[T](),
+		convertRoutines: convertRoutines[T]{truncateGo[T], convertGo[float64, T], convertGo[T, float64]},
+		selectRoutines:  portableSelect[T](), channelRoutines: portableChannels[T](), cellRoutines: portableCells[T](),
 	}
 }

@@ -162,3 +162,27 @@ func TestInitializationHasPyTorchsDistributions(t *testing.T) {
 		t.Error("the values do not follow from the seed")
 	}
 }
+
+func TestGroupNormFollowsItsDefinitionOnFewPixelsAndOnMany(t *testing.T) {
+	const samples, groups, width = 3, 2, 16
+	for _, pixels := range []int{1, 6, 40} {
+		x, want := make([]float64, samples*pixels*groups*width), make([]float64, samples*pixels*groups*width)
+		sums, squares := make([]float64, samples*groups), make([]float64, samples*groups)
+		groupOf := func(i int) int { return i/(pixels*groups*width)*groups + i/width%groups }
+		for i := range x {
+			x[i] = math.Sin(float64(i * i))
+			sums[groupOf(i)], squares[groupOf(i)] = sums[groupOf(i)]+x[i], squares[groupOf(i)]+x[i]*x[i]
+		}
+		for i, n := 0, float64(pixels*width); i < len(x); i++ {
+			mean, channel := sums[groupOf(i)]/n, i%(groups*width)
+			want[i] = (x[i]-mean)/math.Sqrt(squares[groupOf(i)]/n-mean*mean+1e-5)*x[channel] + x[groups*width+channel]
+		}
+		layer := &nn.GroupNorm{Groups: groups, Eps: 1e-5,
+			Weight: nn.NewParameter("weight", eager.FromSlice(x[:groups*width])), Bias: nn.NewParameter("bias", eager.FromSlice(x[groups*width:][:groups*width]))}
+		expect.BothModes(t, func(t *testing.T, eagerly bool) {
+			c := newContext(t, 4)
+			y := expect.Must(expect.Prepare(eagerly, forward(layer, true, nil))(c, parallel.Shard(c, eager.FromSlice(x, samples, pixels, groups*width))))[0]
+			expect.Near(t, "output", numbers(t, c, y), want, 1e-12)
+		})
+	}
+}

@@ -38,7 +38,11 @@ func Cast(s *kernels.Set, dst, x array.Array) {
 	case array.Float32:
 		castFloat32(s, dst, elements[float32](x))
 	case array.Float64:
-		cast(dst, elements[float64](x), true)
+		if dst.DType == array.Float32 {
+			kernels.Narrow(s, elements[float32](dst), elements[float64](x))
+		} else {
+			cast(dst, elements[float64](x), true)
+		}
 	case array.Int32:
 		cast(dst, elements[int32](x), false)
 	case array.Int64:
@@ -58,6 +62,8 @@ var zero = []float32{0}
 
 func castFloat32(s *kernels.Set, dst array.Array, x []float32) {
 	switch dst.DType {
+	case array.Float64:
+		kernels.Widen(s, elements[float64](dst), x)
 	case array.Int32:
 		kernels.Truncate(s, elements[int32](dst), x)
 	case array.Bool:

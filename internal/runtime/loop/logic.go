@@ -46,10 +46,10 @@ func Compare(r Relation, dst, a, b array.Array) {
 	case array.Uint8, array.Bool:
 		x, y := array.Bytes(a), array.Bytes(b)
 		done := 0
-		if r >= And && len(x) == len(y) {
+		if r >= And {
 			done = combineWords(r, to, x, y)
 		}
-		compare(r, to[done:], x[done:], y[done:])
+		compare(r, to[done:], x[done&step(x):], y[done&step(y):])
 	default:
 		array.Refuse(a.DType)
 	}
@@ -57,8 +57,14 @@ func Compare(r Relation, dst, a, b array.Array) {
 
 // combineWords combines bools eight at a time, and returns how many that covers.
 func combineWords(r Relation, dst, a, b []uint8) (done int) {
-	for ; done+8 <= len(a); done += 8 {
-		u, v := binary.NativeEndian.Uint64(a[done:]), binary.NativeEndian.Uint64(b[done:])
+	word := func(x []uint8) uint64 {
+		if len(x) == 1 {
+			return uint64(x[0]) * 0x0101010101010101
+		}
+		return binary.NativeEndian.Uint64(x[done:])
+	}
+	for ; done+8 <= len(dst); done += 8 {
+		u, v := word(a), word(b)
 		binary.NativeEndian.PutUint64(dst[done:], [...]uint64{u & v, u | v, u ^ v}[r-And])
 	}
 	return done

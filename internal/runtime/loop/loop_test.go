@@ -259,3 +259,22 @@ func TestGatherAndScatterAdd(t *testing.T) {
 		})
 	})
 }
+
+func TestBoolsCombineWithOneBool(t *testing.T) {
+	many := []uint8{0, 1, 1, 0, 1, 0, 0, 0, 1, 1, 0, 1, 0, 1, 1, 1, 0}
+	bools := func(x ...uint8) array.Array { return array.Run(x, array.Bool, len(x)) }
+	for one := range uint8(2) {
+		for r, f := range map[Relation]func(v uint8) uint8{
+			And: func(v uint8) uint8 { return v & one }, Or: func(v uint8) uint8 { return v | one }, Xor: func(v uint8) uint8 { return v ^ one },
+		} {
+			left, right := make([]uint8, len(many)), make([]uint8, len(many))
+			Compare(r, bools(left...), bools(one), bools(many...))
+			Compare(r, bools(right...), bools(many...), bools(one))
+			for i, v := range many {
+				if left[i] != f(v) || right[i] != f(v) {
+					t.Errorf("relation %d of %d and %d gives %d and %d", r, one, v, left[i], right[i])
+				}
+			}
+		}
+	}
+}

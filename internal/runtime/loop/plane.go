@@ -35,7 +35,7 @@ func copyFloats[T kernels.Float](s *kernels.Set, dst, src []T, p plane) {
 		for i := range p.rows {
 			kernels.Fill(s, dst[i*p.dstStride:][:p.cols], src[i*p.rowStride])
 		}
-	case p.rowStride == 1 && p.colStride >= p.rows && p.rows > 1:
+	case p.rowStride == 1 && p.colStride >= p.rows && p.rows >= shortRun/2:
 		kernels.Transpose(s, to, kernels.Matrix[T]{Data: src, Rows: p.cols, Cols: p.rows, Stride: p.colStride})
 	case p.colStride == 1 && p.rowStride >= p.cols && p.cols >= shortRun/2 && p.cols < longRun:
 		kernels.Transpose(s, to, kernels.Matrix[T]{Data: src, Rows: p.rows, Cols: p.cols, Stride: p.rowStride}.T())
@@ -71,7 +71,12 @@ func copyPlane[T any](dst, src []T, p plane) {
 //
 //go:noinline
 func copyStrided[T any](dst, src []T, n, dstStep, srcStep int) {
-	for to, from := 0, 0; n > 0; n, to, from = n-1, to+dstStep, from+srcStep {
+	to, from := 0, 0
+	for ; dstStep == 1 && n >= 4; n, to, from = n-4, to+4, from+4*srcStep {
+		four := dst[to:][:4]
+		four[0], four[1], four[2], four[3] = src[from], src[from+srcStep], src[from+2*srcStep], src[from+3*srcStep]
+	}
+	for ; n > 0; n, to, from = n-1, to+dstStep, from+srcStep {
 		dst[to] = src[from]
 	}
 }

@@ -11,6 +11,8 @@ import (
 type Rehearsal struct {
 	// Forks has, for each time that the workers would have started, how long each took.
 	Forks [][]time.Duration
+	// Spent is the time in all of them, with that of keeping these records.
+	Spent time.Duration
 	// OwnScratch gives each worker its own scratch memory, as on a real machine. There that stays
 	// in the worker's cache, so times are truer without it.
 	OwnScratch bool
@@ -30,6 +32,7 @@ func (m *Mesh) Rehearse(workers int) *Rehearsal {
 func (m *Mesh) Rehearses() bool { return m != nil && m.team != nil && m.team.rehearsal != nil }
 
 func (r *Rehearsal) run(envs []*op.Env, job Job) {
+	begin := time.Now()
 	times := make([]time.Duration, len(envs))
 	for thread, env := range envs {
 		if !r.OwnScratch {
@@ -40,4 +43,5 @@ func (r *Rehearsal) run(envs []*op.Env, job Job) {
 		times[thread] = time.Since(start)
 	}
 	r.Forks = append(r.Forks, times)
+	r.Spent += time.Since(begin)
 }

@@ -218,13 +218,3 @@ func cube(f *fn, x vec) vec {
 	exact := f.FMA(square, x, neg(f, f.Mul(f.FNMA(x, x, square), x)))
 	return withSign(f, abs(f, f.Select(f.Less(abs(f, exact), f.Const(math.Inf(1))), exact, plain)), x)
 }
-
-// truncate gives the bits of an int32, whose two halves it takes from the low bits of floats.
-func truncate(f *fn, x vec) vec {
-	whole := withSign(f, floor(f, f.AtMost(abs(f, x), f.Const(1<<31))), x)
-	high := f.FMA(whole, f.Const(1./(1<<16)), f.Const(rounder))
-	low := f.Add(f.FNMA(f.Sub(high, f.Const(rounder)), f.Const(1<<16), whole), f.Const(rounder))
-	n := f.AddBits(f.ShiftLeft(high, 16), f.SubBits(low, f.Const(rounder)))
-	n = f.Select(f.Less(x, f.Const(1<<31)), n, f.Bits(math.MaxInt32))
-	return f.Select(f.Equal(x, x), n, f.Const(0))
-}

@@ -59,9 +59,6 @@ func selections(g *generator) {
 	g.routine("cube", "(dst, x []float32)", func(f *fn) {
 		sweep(f, "dst x", func(e elements) { e.store("dst", cube(f, e.load("x"))) })
 	})
-	g.routine("truncate", "(dst []int32, x []float32)", func(f *fn) {
-		sweep(f, "dst x", func(e elements) { e.store("dst", truncate(f, e.load("x"))) })
-	})
 	for form, suffix := range []string{"", "Left", "Right", "Both"} {
 		g.set(fmt.Sprintf("where[%d]", form), g.Add("where"+suffix, "(dst []float32, cond []uint8, a, b []float32)", func(f *fn) {
 			where(f, form)

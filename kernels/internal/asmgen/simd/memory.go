@@ -13,6 +13,12 @@ func (f *Func) LoadBytes(at Address) Vec { return f.load(opLoadBytes, at) }
 // StoreBytes stores a byte for each lane of one register, which holds int32s from 0 to 127.
 func (f *Func) StoreBytes(at Address, x Vec) { f.load(opStoreBytes, at, x) }
 
+// LoadWide loads half a vector of float32, as a vector of float64 that can only be stored.
+func (f *Func) LoadWide(at Address) Vec { return f.load(opLoadWide, at) }
+
+// StoreNarrow rounds one register of float64, and stores it as half a vector of float32.
+func (f *Func) StoreNarrow(at Address, x Vec) { f.load(opStoreNarrow, at, x) }
+
 // LoadQuads loads each group of four lanes from an address of its own.
 func (f *Func) LoadQuads(at func(group int) Address) Vec {
 	v := f.load(opLoadQuad, at(0))

@@ -177,6 +177,12 @@ func (n *neon) memory(in *instruction) {
 		n.word(encoding{0x0e612800, "xtn v%d.4h, v%d.4s"}, v, in.src[0].number)
 		n.word(encoding{0x0e212800, "xtn v%d.8b, v%d.8h"}, v, v)
 		n.line("FMOVS F%d, %s", v, n.address(in.at))
+	case opLoadWide:
+		n.line("FMOVD %s, F%d", n.address(in.at), v)
+		n.word(encoding{0x0e617800, "fcvtl v%d.2d, v%d.2s"}, v, v)
+	case opStoreNarrow:
+		n.word(encoding{0x0e616800, "fcvtn v%d.2s, v%d.2d"}, v, in.src[0].number)
+		n.line("FMOVD F%d, %s", v, n.address(in.at))
 	case opPrefetch: // left to the hardware until it has been timed on Arm
 	default:
 		panic(fmt.Sprint("simd: NEON lacks operation ", in.op))
@@ -226,6 +232,7 @@ var neonEncodings = map[op]encoding{
 	opAddScaled: {0x4f801000, "fmla v%d.4s, v%d.4s, v%d.s[0]"},
 	opSqrt:      {0x6ea1f800, "fsqrt v%d.4s, v%d.4s"},
 	opToFloat:   {0x4e21d800, "scvtf v%d.4s, v%d.4s"},
+	opToInt:     {0x4ea1b800, "fcvtzs v%d.4s, v%d.4s"},
 }
 
 func (n *neon) word(e encoding, registers ...int) {

@@ -82,16 +82,18 @@ const (
 	opPoolBase // the address of the constant pool
 
 	opLoad
-	opStore      // a
-	opLoadTail   // the lanes in the tail a, and zero in the rest
-	opStoreTail  // the lanes of a in the tail b
-	opBroadcast  // one element, to all lanes
-	opConstant   // word imm of the constant pool, to all lanes
-	opLoadFactor // one element, for use by opAddScaled alone
-	opStoreFirst // lane 0 of a
-	opLoadBytes  // a byte per lane, as integers
-	opStoreBytes // a byte per lane of a, whose lanes are small integers; dst is scratch
-	opLoadQuad   // a, with its group imm of four lanes loaded; there is no a for group 0
+	opStore       // a
+	opLoadTail    // the lanes in the tail a, and zero in the rest
+	opStoreTail   // the lanes of a in the tail b
+	opBroadcast   // one element, to all lanes
+	opConstant    // word imm of the constant pool, to all lanes
+	opLoadFactor  // one element, for use by opAddScaled alone
+	opStoreFirst  // lane 0 of a
+	opLoadBytes   // a byte per lane, as integers
+	opStoreBytes  // a byte per lane of a, whose lanes are small integers; dst is scratch
+	opLoadWide    // half a vector of float32, as a vector of float64
+	opStoreNarrow // the float64 of a, rounded to half a vector of float32; dst is scratch
+	opLoadQuad    // a, with its group imm of four lanes loaded; there is no a for group 0
 	opPrefetch
 	opAddScaledAt // a times one element, plus b, which is dst
 
@@ -115,6 +117,7 @@ const (
 	opShiftLeft
 	opShiftRight // keeps the sign
 	opToFloat
+	opToInt // drops fractions; undefined for NaN and beyond the range of int32
 
 	opLess // comparisons are false for NaN
 	opLessEqual

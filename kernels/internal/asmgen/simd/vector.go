@@ -154,6 +154,9 @@ func (f *Func) ShiftRight(x Vec, bits int) Vec { return f.opWith(opShiftRight, b
 // ToFloat converts lanes from int32.
 func (f *Func) ToFloat(x Vec) Vec { return f.op(opToFloat, x) }
 
+// ToInt converts lanes to int32, dropping their fractions. NaN and numbers out of range give any value.
+func (f *Func) ToInt(x Vec) Vec { return f.op(opToInt, x) }
+
 // Less reports where a < b.
 func (f *Func) Less(a, b Vec) Mask { return f.compare(opLess, a, b) }
 

@@ -202,6 +202,17 @@ func (x *x86) memory(in *instruction) {
 		x.VPERMQ(evenQuadwords, dst, dst)
 		x.VPACKSSWB(xmm(in.dst), xmm(in.dst), xmm(in.dst))
 		x.VMOVQ(xmm(in.dst), at)
+	case opLoadWide:
+		x.VCVTPS2PD(at, dst)
+	case opStoreNarrow:
+		if x.wide {
+			half := reg.Vector.Lookup(reg.Index(in.dst.number), reg.S256)
+			x.VCVTPD2PS(a, half)
+			x.VMOVUPS(half, at)
+		} else {
+			x.VCVTPD2PSY(a, xmm(in.dst))
+			x.VMOVUPS(xmm(in.dst), at)
+		}
 	case opLoadQuad:
 		switch {
 		case in.imm == 0:
@@ -253,6 +264,8 @@ func (x *x86) arithmetic(in *instruction) {
 		x.VPSRAD(operand.U8(in.imm), a, dst)
 	case opToFloat:
 		x.VCVTDQ2PS(a, dst)
+	case opToInt:
+		x.VCVTTPS2DQ(a, dst)
 	case opEqual, opLess, opLessEqual:
 		x.VCMPPS(map[op]operand.U8{opEqual: 0x00, opLess: 0x11, opLessEqual: 0x12}[in.op], b, a, dst)
 	case opToMask:
