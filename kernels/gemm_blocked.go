@@ -87,10 +87,9 @@ func (g *blockedProduct[T]) expectNext(s *Set, w *scratch[T], i, p, j int) {
 			return
 		}
 	}
-	switch {
-	case g.packed.data != nil:
+	if g.packed.data != nil {
 		w.expect(t, g.packed.panel(t, p, g.first+end))
-	case g.b.Transposed || g.width*sizeOf[T]() > cacheLine: // single lines are better fetched as they are packed
+	} else {
 		w.expect(t, g.b.slice(block{interval{p, min(p+g.depth, k)}, interval{end, end + g.panelAt(end)}}))
 	}
 }
