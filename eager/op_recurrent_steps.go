@@ -54,23 +54,14 @@ func (s *sequences[T]) place(step int) int {
 	return step
 }
 
-// at returns a sequence's elements at a place in an array [batch, time, ...].
-func (s *sequences[T]) at(b Buffer, row, place int) []T {
-	n := b.Shape[2]
-	return Data[T](b)[(row*s.time+place)*n:][:n]
-}
-
-// allAt is at for all the sequences.
-func (s *sequences[T]) allAt(b Buffer, place int) kernels.Matrix[T] {
+// at returns the sequences' elements at a place in an array [batch, time, ...].
+func (s *sequences[T]) at(b Buffer, place int) kernels.Matrix[T] {
 	n := b.Shape[2]
 	return kernels.Matrix[T]{Data: Data[T](b)[(s.lo*s.time+place)*n:], Rows: s.hi - s.lo, Cols: n, Stride: s.time * n}
 }
 
-// state returns a sequence's row of an array [batch, width].
-func (s *sequences[T]) state(b Buffer, row int) []T { return Data[T](b)[row*s.width:][:s.width] }
-
-// allStates returns all the rows of such an array.
-func (s *sequences[T]) allStates(b Buffer) kernels.Matrix[T] {
+// stateOf returns the sequences' rows of an array [batch, width].
+func (s *sequences[T]) stateOf(b Buffer) kernels.Matrix[T] {
 	return kernels.Dense(Data[T](b)[s.lo*s.width:s.hi*s.width], s.hi-s.lo, s.width)
 }
 
@@ -89,54 +80,43 @@ func (s *sequences[T]) prepare(env *Env, weight Buffer, transposed bool) (packed
 	return packed, gates
 }
 
-// before returns the state that a sequence has as it comes to a place.
-func (s *sequences[T]) before(trail, first Buffer, row, place int) []T {
-	previous := place - 1
-	if s.Reverse {
-		previous = place + 1
-	}
-	if previous < 0 || previous >= s.length(row) {
-		return s.state(first, row)
-	}
-	return s.at(trail, row, previous)
-}
+func rowOf[T kernels.Float](m *kernels.Matrix[T], i int) []T { return m.Data[i*m.Stride:][:m.Cols] }
 
 func evalRecurrent[T kernels.Float](r recurrence, env *Env, in, out []Buffer) error {
 	s, err := sequencesOf[T](r, env, in)
 	if err != nil || s.lo == s.hi || s.width == 0 {
 		return err
 	}
-	x, outputs, h, gates := in[0], out[0], out[1], out[1+s.states()]
 	for k := range s.states() {
-		copy(s.allStates(out[1+k]).Data, s.allStates(in[2+k]).Data)
+		copy(s.stateOf(out[1+k]).Data, s.stateOf(in[2+k]).Data)
 	}
+	h, c := s.stateOf(out[1]), s.stateOf(out[s.states()]) // a GRU has h alone
 	weight, made := s.prepare(env, in[1], true)
 	for step, longest := 0, s.longest(); step < s.time; step++ {
 		place := s.place(step)
+		here := [...]kernels.Matrix[T]{s.at(in[0], place), s.at(out[1+s.states()], place), s.at(out[0], place), s.at(out[len(out)-1], place)}
+		x, gates, outputs, cells := &here[0], &here[1], &here[2], &here[3]
 		if place < longest {
-			next := [...]kernels.Matrix[T]{s.allAt(x, place), s.allAt(gates, place), s.allAt(outputs, place), s.allAt(out[len(out)-1], place)}
-			kernels.StepProduct(env.Kernels, env.Workspace, made, s.allStates(h), weight, kernels.Epilogue[T]{}, next[:2+s.states()])
+			kernels.StepProduct(env.Kernels, env.Workspace, made, h, weight, kernels.Epilogue[T]{}, here[:2+s.states()])
 		}
-		for row := s.lo; row < s.hi; row++ {
-			y, sums := s.at(outputs, row, place), s.at(gates, row, place)
-			if place >= s.length(row) {
+		for i := range h.Rows {
+			y, sums := rowOf(outputs, i), rowOf(gates, i)
+			if place >= s.length(s.lo+i) {
 				clear(y)
-				for _, saved := range out[1+s.states():] {
-					clear(s.at(saved, row, place))
-				}
+				clear(sums)
+				clear(rowOf(cells, i))
 				continue
 			}
-			n, given := made.Cols, s.at(x, row, place)
-			kernels.Binary(env.Kernels, kernels.Add, sums[:n], given[:n], made.Data[(row-s.lo)*made.Stride:][:n])
+			n, given := made.Cols, rowOf(x, i)
+			kernels.Binary(env.Kernels, kernels.Add, sums[:n], given[:n], rowOf(&made, i))
 			copy(sums[n:], given[n:])
 			if s.gru {
-				kernels.GRUCell(env.Kernels, y, sums, s.state(h, row))
+				kernels.GRUCell(env.Kernels, y, sums, rowOf(&h, i))
 			} else {
-				cell := s.at(out[4], row, place)
-				kernels.LSTMCell(env.Kernels, y, cell, sums, s.state(out[2], row))
-				copy(s.state(out[2], row), cell)
+				kernels.LSTMCell(env.Kernels, y, rowOf(cells, i), sums, rowOf(&c, i))
+				copy(rowOf(&c, i), rowOf(cells, i))
 			}
-			copy(s.state(h, row), y)
+			copy(rowOf(&h, i), y)
 		}
 	}
 	return nil
@@ -148,33 +128,37 @@ func evalRecurrentGrad[T kernels.Float](o recurrentGradOp, env *Env, in, out []B
 	if err != nil || s.lo == s.hi || s.width == 0 {
 		return err
 	}
-	gates, trail, dOutputs, dGates, dh := in[0], in[1], in[2], out[0], s.allStates(out[1])
 	for k := range s.states() {
-		copy(s.allStates(out[1+k]).Data, s.allStates(in[3+k]).Data)
+		copy(s.stateOf(out[1+k]).Data, s.stateOf(in[3+k]).Data)
 	}
+	dh, dc, first := s.stateOf(out[1]), s.stateOf(out[s.states()]), s.stateOf(inputs[1+s.states()])
 	weight, dMade := s.prepare(env, inputs[1], false)
 	for step, longest := s.time-1, s.longest(); step >= 0; step-- {
-		place := s.place(step)
-		for row := s.lo; row < s.hi; row++ {
-			dSums, dState := dMade.Data[(row-s.lo)*dMade.Stride:][:gateRuns*s.width], s.state(out[1], row)
-			if place >= s.length(row) {
+		place, previous := s.place(step), s.place(max(step-1, 0))
+		gates, trail, earlier := s.at(in[0], place), s.at(in[1], place), s.at(in[1], previous)
+		dOutputs, dGates := s.at(in[2], place), s.at(out[0], place)
+		for i := range dh.Rows {
+			dSums, dState, length := dMade.Data[i*dMade.Stride:][:gateRuns*s.width], rowOf(&dh, i), s.length(s.lo+i)
+			if place >= length {
 				clear(dSums)
-				clear(s.at(dGates, row, place))
+				clear(rowOf(&dGates, i))
 				continue
 			}
-			kernels.Binary(env.Kernels, kernels.Add, dState, dState, s.at(dOutputs, row, place))
-			before := s.before(trail, inputs[1+s.states()], row, place)
+			kernels.Binary(env.Kernels, kernels.Add, dState, dState, rowOf(&dOutputs, i))
+			before := rowOf(&earlier, i)
+			if step == 0 || previous >= length {
+				before = rowOf(&first, i)
+			}
 			if s.gru {
-				kernels.GRUCellGrad(env.Kernels, dSums, dState, s.at(gates, row, place), before)
+				kernels.GRUCellGrad(env.Kernels, dSums, dState, rowOf(&gates, i), before)
 			} else {
-				kernels.LSTMCellGrad(env.Kernels, dSums, s.state(out[2], row), dState, s.at(trail, row, place), s.at(gates, row, place), before)
+				kernels.LSTMCellGrad(env.Kernels, dSums, rowOf(&dc, i), dState, rowOf(&trail, i), rowOf(&gates, i), before)
 				clear(dState) // h reaches the next step through the gates alone
 			}
-			copy(s.at(dGates, row, place), dSums)
+			copy(rowOf(&dGates, i), dSums)
 		}
 		if place < longest {
-			place = s.place(max(step-1, 0))
-			next := [...]kernels.Matrix[T]{s.allAt(gates, place), s.allAt(dGates, place), s.allAt(dOutputs, place), s.allAt(trail, s.place(max(step-2, 0)))}
+			next := [...]kernels.Matrix[T]{s.at(in[0], previous), s.at(out[0], previous), s.at(in[2], previous), s.at(in[1], s.place(max(step-2, 0)))}
 			kernels.StepProduct(env.Kernels, env.Workspace, dh, dMade, weight, kernels.Epilogue[T]{Add: dh.Data}, next[:])
 		}
 	}

@@ -219,6 +219,11 @@ func (l sumLoops) singly() {
 	f := l.f
 	aStep := f.Bytes(l.p.Field("aStep"))
 	f.RepeatAligned(l.k, func() {
+		// Where a is transposed, each step reads another line, and later rows read the lines beside
+		// these. Narrower tiles have no load to spare.
+		if l.column == nil && l.run.Vectors > 2 {
+			f.Prefetch(l.a[0].At(96))
+		}
 		l.step(0)
 		for _, pointer := range l.a {
 			f.AdvanceBy(pointer, aStep)
