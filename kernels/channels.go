@@ -185,8 +185,8 @@ func sumChannels[T Float](t *table[T], w *Workspace, f func(channelBlock[T]), fi
 			}
 			for k := 0; k < cols; k += x.Cols {
 				end := min(k+x.Cols, cols)
-				accumulate(first[j:], sums[k:end])
-				accumulate(second[j:], sums[cols+k:cols+end])
+				t.accumulate(first[j:], sums[k:end])
+				t.accumulate(second[j:], sums[cols+k:cols+end])
 			}
 		}
 	}

@@ -85,13 +85,13 @@ func (a *filterGrad[T]) runDirect(filters, depth interval) {
 		for j := 0; j < out[1]; j += cols {
 			piece := tile[T]{
 				c: sums.chain, a: x.data[j*a.Stride[1]*x.steps[2]:], m: window.length, k: min(cols, out[1]-j),
-				cStride: stride, paired: a.pairing != unpaired, aStride: window.step, aStep: a.Stride[1] * x.steps[2], Epilogue: Epilogue[T]{Add: sums.next(scratch)},
+				cStride: stride, paired: a.pairing != unpaired, aStride: window.step, aStep: a.Stride[1] * x.steps[2], Epilogue: Epilogue[T]{Add: sums.next(tableOf[T](a.set), scratch)},
 			}
 			a.addPiece(&piece, &x, window.segments, batch, rows, j, filters)
 		}
 		line += batch.size() * rows.size()
 	}
-	sums.finish()
+	sums.finish(tableOf[T](a.set))
 	a.store(a.part(filters, depth), sums.chain, depth.size(), stride)
 }
 
@@ -157,13 +157,13 @@ type longSum[T Float] struct {
 }
 
 // next returns what the next piece must add as it is stored in chain: chain itself, or nil.
-func (s *longSum[T]) next(w *scratch[T]) []T {
+func (s *longSum[T]) next(t *table[T], w *scratch[T]) []T {
 	if s.pieces == chainPieces {
 		if s.totals == nil {
 			s.totals = w.totals.take(len(s.chain))
 			clear(s.totals)
 		}
-		accumulate(s.totals, s.chain)
+		t.accumulate(s.totals, s.chain)
 		s.pieces = 0
 	}
 	if s.pieces++; s.pieces == 1 {
@@ -173,9 +173,9 @@ func (s *longSum[T]) next(w *scratch[T]) []T {
 }
 
 // finish leaves the whole sums in chain.
-func (s *longSum[T]) finish() {
+func (s *longSum[T]) finish(t *table[T]) {
 	if s.totals != nil {
-		accumulate(s.totals, s.chain)
-		narrow(s.chain, s.totals)
+		t.accumulate(s.totals, s.chain)
+		t.round(s.chain, s.totals)
 	}
 }

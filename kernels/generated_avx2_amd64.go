@@ -126,6 +126,7 @@ func useAVX2(t *table[float32]) {
 	t.clip = clipAVX2
 	t.clipGrad = clipGradAVX2
 	t.cube = cubeAVX2
+	t.inverseSquare = inverseSquareAVX2
 	t.where[0] = whereAVX2
 	t.compare[Equal][0] = isEqualAVX2
 	t.compare[NotEqual][0] = isNotEqualAVX2
@@ -144,6 +145,7 @@ func useAVX2(t *table[float32]) {
 	t.where[3] = whereBothAVX2
 	t.truncate = truncateAVX2
 	t.widen = widenAVX2
+	t.addWide = addWideAVX2
 	t.narrow = narrowAVX2
 	t.quickPow = quickPowAVX2
 	t.quickMod = quickModAVX2
@@ -515,6 +517,9 @@ func clipGradAVX2(dst []float32, grad []float32, x []float32, lo float32, hi flo
 func cubeAVX2(dst []float32, x []float32)
 
 //go:noescape
+func inverseSquareAVX2(dst []float32, x []float32)
+
+//go:noescape
 func whereAVX2(dst []float32, cond []uint8, a []float32, b []float32)
 
 //go:noescape
@@ -567,6 +572,9 @@ func truncateAVX2(dst []int32, x []float32)
 
 //go:noescape
 func widenAVX2(dst []float64, x []float32)
+
+//go:noescape
+func addWideAVX2(dst []float64, x []float32)
 
 //go:noescape
 func narrowAVX2(dst []float32, x []float64)

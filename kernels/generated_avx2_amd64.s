@@ -126,26 +126,28 @@ DATA constants<>+472(SB)/4, $0x3de3166d
 DATA constants<>+476(SB)/4, $0xbe1244a9
 DATA constants<>+480(SB)/4, $0x3e4cccab
 DATA constants<>+484(SB)/4, $0xbeaaaaab
-DATA constants<>+488(SB)/4, $0x4f000000
-DATA constants<>+492(SB)/4, $0xcf000000
-DATA constants<>+496(SB)/4, $0xb2aaaaab
-DATA constants<>+500(SB)/4, $0x3e1d89d9
-DATA constants<>+504(SB)/4, $0x3e3a2e8c
-DATA constants<>+508(SB)/4, $0x3f317200
-DATA constants<>+512(SB)/4, $0x35bfbe8e
-DATA constants<>+516(SB)/4, $0x42ac0000
-DATA constants<>+520(SB)/4, $0x2fc00000
-DATA constants<>+524(SB)/4, $0x2b800000
-DATA constants<>+528(SB)/4, $0x3638ef1d
-DATA constants<>+532(SB)/4, $0x37d00d01
-DATA constants<>+536(SB)/4, $0x39500d01
-DATA constants<>+540(SB)/4, $0x3ab60b61
-DATA constants<>+544(SB)/4, $0x3c088889
-DATA constants<>+548(SB)/4, $0x3d2aaaab
-DATA constants<>+552(SB)/4, $0x3e2aaaab
-DATA constants<>+556(SB)/4, $0x35000000
-DATA constants<>+560(SB)/4, $0x4a800000
-GLOBL constants<>(SB), RODATA|NOPTR, $564
+DATA constants<>+488(SB)/4, $0x2a000000
+DATA constants<>+492(SB)/4, $0x17800000
+DATA constants<>+496(SB)/4, $0x4f000000
+DATA constants<>+500(SB)/4, $0xcf000000
+DATA constants<>+504(SB)/4, $0xb2aaaaab
+DATA constants<>+508(SB)/4, $0x3e1d89d9
+DATA constants<>+512(SB)/4, $0x3e3a2e8c
+DATA constants<>+516(SB)/4, $0x3f317200
+DATA constants<>+520(SB)/4, $0x35bfbe8e
+DATA constants<>+524(SB)/4, $0x42ac0000
+DATA constants<>+528(SB)/4, $0x2fc00000
+DATA constants<>+532(SB)/4, $0x2b800000
+DATA constants<>+536(SB)/4, $0x3638ef1d
+DATA constants<>+540(SB)/4, $0x37d00d01
+DATA constants<>+544(SB)/4, $0x39500d01
+DATA constants<>+548(SB)/4, $0x3ab60b61
+DATA constants<>+552(SB)/4, $0x3c088889
+DATA constants<>+556(SB)/4, $0x3d2aaaab
+DATA constants<>+560(SB)/4, $0x3e2aaaab
+DATA constants<>+564(SB)/4, $0x35000000
+DATA constants<>+568(SB)/4, $0x4a800000
+GLOBL constants<>(SB), RODATA|NOPTR, $572
 
 // func negAVX2(dst []float32, x []float32)
 // Requires: AVX, MMX+
@@ -22434,6 +22436,123 @@ skip5:
 	VZEROUPPER
 	RET
 
+// func inverseSquareAVX2(dst []float32, x []float32)
+// Requires: AVX, FMA3
+TEXT ·inverseSquareAVX2(SB), NOSPLIT, $0-48
+	VBROADCASTSS constants<>+72(SB), Y0
+	VBROADCASTSS constants<>+156(SB), Y1
+	VBROADCASTSS constants<>+492(SB), Y2
+	VBROADCASTSS constants<>+488(SB), Y3
+	VBROADCASTSS constants<>+64(SB), Y4
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), BX
+	MOVQ         dst_len+8(FP), CX
+	MOVQ         CX, DX
+	ANDQ         $+7, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      32(SI), Y5
+	MOVQ         $+0, DX
+	LEAQ         -16(CX), SI
+	CMPQ         DX, SI
+	JGT          done2
+
+loop1:
+	VMOVUPS      (BX)(DX*4), Y6
+	VMOVUPS      32(BX)(DX*4), Y7
+	VDIVPS       Y6, Y0, Y8
+	VDIVPS       Y7, Y0, Y9
+	VMULPS       Y8, Y8, Y10
+	VMULPS       Y9, Y9, Y11
+	VFNMADD213PS Y0, Y8, Y6
+	VFNMADD213PS Y0, Y9, Y7
+	VADDPS       Y6, Y6, Y6
+	VADDPS       Y7, Y7, Y7
+	VXORPS       Y4, Y10, Y12
+	VXORPS       Y4, Y11, Y13
+	VFMADD213PS  Y12, Y8, Y8
+	VFMADD213PS  Y13, Y9, Y9
+	VFMADD213PS  Y8, Y10, Y6
+	VFMADD213PS  Y9, Y11, Y7
+	VMULPS       Y3, Y10, Y8
+	VMULPS       Y3, Y11, Y9
+	VSUBPS       Y8, Y6, Y12
+	VSUBPS       Y9, Y7, Y13
+	VADDPS       Y12, Y10, Y12
+	VADDPS       Y13, Y11, Y13
+	VADDPS       Y8, Y6, Y6
+	VADDPS       Y9, Y7, Y7
+	VADDPS       Y6, Y10, Y6
+	VADDPS       Y7, Y11, Y7
+	VCMPPS       $0x00, Y6, Y12, Y6
+	VCMPPS       $0x00, Y7, Y13, Y7
+	VBLENDVPS    Y6, Y12, Y1, Y6
+	VBLENDVPS    Y7, Y13, Y1, Y7
+	VCMPPS       $0x11, Y10, Y2, Y10
+	VCMPPS       $0x11, Y11, Y2, Y11
+	VBLENDVPS    Y10, Y6, Y1, Y6
+	VBLENDVPS    Y11, Y7, Y1, Y7
+	VMOVUPS      Y6, (AX)(DX*4)
+	VMOVUPS      Y7, 32(AX)(DX*4)
+	ADDQ         $+16, DX
+	CMPQ         DX, SI
+	JLE          loop1
+
+done2:
+	LEAQ -8(CX), SI
+	CMPQ DX, SI
+	JGT  done4
+
+loop3:
+	VMOVUPS      (BX)(DX*4), Y6
+	VDIVPS       Y6, Y0, Y7
+	VMULPS       Y7, Y7, Y8
+	VFNMADD213PS Y0, Y7, Y6
+	VADDPS       Y6, Y6, Y6
+	VXORPS       Y4, Y8, Y9
+	VFMADD213PS  Y9, Y7, Y7
+	VFMADD213PS  Y7, Y8, Y6
+	VMULPS       Y3, Y8, Y7
+	VSUBPS       Y7, Y6, Y9
+	VADDPS       Y9, Y8, Y9
+	VADDPS       Y7, Y6, Y6
+	VADDPS       Y6, Y8, Y6
+	VCMPPS       $0x00, Y6, Y9, Y6
+	VBLENDVPS    Y6, Y9, Y1, Y6
+	VCMPPS       $0x11, Y8, Y2, Y8
+	VBLENDVPS    Y8, Y6, Y1, Y6
+	VMOVUPS      Y6, (AX)(DX*4)
+	ADDQ         $+8, DX
+	CMPQ         DX, SI
+	JLE          loop3
+
+done4:
+	CMPQ         DX, CX
+	JGE          skip5
+	VMASKMOVPS   (BX)(DX*4), Y5, Y6
+	VDIVPS       Y6, Y0, Y7
+	VMULPS       Y7, Y7, Y8
+	VFNMADD231PS Y6, Y7, Y0
+	VADDPS       Y0, Y0, Y0
+	VXORPS       Y4, Y8, Y4
+	VFMADD231PS  Y7, Y7, Y4
+	VFMADD213PS  Y4, Y8, Y0
+	VMULPS       Y3, Y8, Y3
+	VSUBPS       Y3, Y0, Y4
+	VADDPS       Y4, Y8, Y4
+	VADDPS       Y3, Y0, Y0
+	VADDPS       Y0, Y8, Y0
+	VCMPPS       $0x00, Y0, Y4, Y0
+	VBLENDVPS    Y0, Y4, Y1, Y0
+	VCMPPS       $0x11, Y8, Y2, Y2
+	VBLENDVPS    Y2, Y0, Y1, Y0
+	VMASKMOVPS   Y0, Y5, (AX)(DX*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
 // func whereAVX2(dst []float32, cond []uint8, a []float32, b []float32)
 // Requires: AVX, AVX2
 TEXT ·whereAVX2(SB), NOSPLIT, $0-96
@@ -22938,7 +23057,7 @@ done2:
 // Requires: AVX
 TEXT ·truncateAVX2(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+32(SB), Y0
-	VBROADCASTSS constants<>+488(SB), Y1
+	VBROADCASTSS constants<>+496(SB), Y1
 	VBROADCASTSS constants<>+68(SB), Y2
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), BX
@@ -22963,7 +23082,7 @@ loop1:
 	VCMPPS       $0x11, Y1, Y5, Y9
 	VCMPPS       $0x11, Y1, Y6, Y10
 	VCMPPS       $0x11, Y1, Y7, Y11
-	VBROADCASTSS constants<>+492(SB), Y12
+	VBROADCASTSS constants<>+500(SB), Y12
 	VMAXPS       Y4, Y12, Y13
 	VMAXPS       Y5, Y12, Y14
 	VMAXPS       Y6, Y12, Y15
@@ -23000,7 +23119,7 @@ done2:
 loop3:
 	VMOVUPS      (BX)(DX*4), Y4
 	VCMPPS       $0x11, Y1, Y4, Y5
-	VBROADCASTSS constants<>+492(SB), Y6
+	VBROADCASTSS constants<>+500(SB), Y6
 	VMAXPS       Y4, Y6, Y6
 	VCVTTPS2DQ   Y6, Y6
 	VBLENDVPS    Y5, Y6, Y2, Y5
@@ -23016,7 +23135,7 @@ done4:
 	JGE          skip5
 	VMASKMOVPS   (BX)(DX*4), Y3, Y4
 	VCMPPS       $0x11, Y1, Y4, Y1
-	VBROADCASTSS constants<>+492(SB), Y5
+	VBROADCASTSS constants<>+500(SB), Y5
 	VMAXPS       Y4, Y5, Y5
 	VCVTTPS2DQ   Y5, Y5
 	VBLENDVPS    Y1, Y5, Y2, Y1
@@ -23041,6 +23160,34 @@ loop1:
 	VCVTPS2PD (AX), Y0
 	VMOVUPS   Y0, (BX)
 	VCVTPS2PD 16(AX), Y0
+	VMOVUPS   Y0, 32(BX)
+	ADDQ      $+32, AX
+	ADDQ      $+64, BX
+	ADDQ      $-8, CX
+	CMPQ      CX, $+0
+	JGT       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func addWideAVX2(dst []float64, x []float32)
+// Requires: AVX
+TEXT ·addWideAVX2(SB), NOSPLIT, $0-48
+	MOVQ x_base+24(FP), AX
+	MOVQ dst_base+0(FP), BX
+	MOVQ dst_len+8(FP), CX
+	CMPQ CX, $+0
+	JLE  done2
+
+loop1:
+	VMOVUPS   (BX), Y0
+	VCVTPS2PD (AX), Y1
+	VADDPD    Y1, Y0, Y0
+	VMOVUPS   Y0, (BX)
+	VMOVUPS   32(BX), Y0
+	VCVTPS2PD 16(AX), Y1
+	VADDPD    Y1, Y0, Y0
 	VMOVUPS   Y0, 32(BX)
 	ADDQ      $+32, AX
 	ADDQ      $+64, BX
@@ -23086,7 +23233,7 @@ TEXT ·quickPowAVX2(SB), NOSPLIT, $0-72
 	VBROADCASTSS constants<>+116(SB), Y2
 	VBROADCASTSS constants<>+156(SB), Y3
 	VBROADCASTSS constants<>+68(SB), Y4
-	VBROADCASTSS constants<>+512(SB), Y5
+	VBROADCASTSS constants<>+520(SB), Y5
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         a_base+24(FP), BX
 	MOVQ         b_base+48(FP), CX
@@ -23141,7 +23288,7 @@ loop1:
 	VMULPS       Y11, Y13, Y14
 	VXORPS       Y0, Y14, Y15
 	VFMADD213PS  Y15, Y13, Y11
-	VBROADCASTSS constants<>+496(SB), Y15
+	VBROADCASTSS constants<>+504(SB), Y15
 	VADDPS       Y11, Y7, Y7
 	VFMADD231PS  Y15, Y13, Y7
 	VADDPS       Y12, Y12, Y12
@@ -23149,8 +23296,8 @@ loop1:
 	VSUBPS       Y12, Y11, Y12
 	VSUBPS       Y12, Y14, Y12
 	VMULPS       Y10, Y13, Y13
-	VBROADCASTSS constants<>+500(SB), Y14
-	VBROADCASTSS constants<>+504(SB), Y15
+	VBROADCASTSS constants<>+508(SB), Y14
+	VBROADCASTSS constants<>+512(SB), Y15
 	VFMADD213PS  Y15, Y10, Y14
 	VBROADCASTSS constants<>+136(SB), Y15
 	VFMADD213PS  Y15, Y10, Y14
@@ -23161,7 +23308,7 @@ loop1:
 	VADDPS       Y12, Y7, Y7
 	VFMADD231PS  Y10, Y13, Y7
 	VCVTDQ2PS    Y9, Y9
-	VBROADCASTSS constants<>+508(SB), Y10
+	VBROADCASTSS constants<>+516(SB), Y10
 	VMULPS       Y10, Y9, Y10
 	VADDPS       Y11, Y10, Y12
 	VSUBPS       Y10, Y12, Y10
@@ -23173,19 +23320,19 @@ loop1:
 	VFMADD231PS  Y12, Y8, Y10
 	VFMADD213PS  Y10, Y8, Y7
 	VANDPS       Y4, Y9, Y8
-	VBROADCASTSS constants<>+516(SB), Y10
+	VBROADCASTSS constants<>+524(SB), Y10
 	VCMPPS       $0x11, Y10, Y8, Y8
 	VBLENDVPS    Y8, Y9, Y3, Y8
 	VANDPS       Y4, Y8, Y9
-	VBROADCASTSS constants<>+520(SB), Y10
-	VBROADCASTSS constants<>+524(SB), Y11
+	VBROADCASTSS constants<>+528(SB), Y10
+	VBROADCASTSS constants<>+532(SB), Y11
 	VFMADD213PS  Y11, Y10, Y9
 	VBROADCASTSS constants<>+84(SB), Y10
 	VBROADCASTSS constants<>+228(SB), Y11
 	VFMADD213PS  Y11, Y8, Y10
 	VBROADCASTSS constants<>+228(SB), Y11
 	VSUBPS       Y11, Y10, Y11
-	VBROADCASTSS constants<>+508(SB), Y12
+	VBROADCASTSS constants<>+516(SB), Y12
 	VFNMADD231PS Y12, Y11, Y8
 	VFNMADD231PS Y5, Y11, Y7
 	VADDPS       Y7, Y8, Y11
@@ -23198,11 +23345,7 @@ loop1:
 	VXORPS       Y0, Y8, Y12
 	VFMADD231PS  Y11, Y11, Y12
 	VMULPS       Y11, Y8, Y13
-	VBROADCASTSS constants<>+528(SB), Y14
-	VBROADCASTSS constants<>+532(SB), Y15
-	VFMADD213PS  Y15, Y11, Y14
-	VBROADCASTSS constants<>+536(SB), Y15
-	VFMADD213PS  Y15, Y11, Y14
+	VBROADCASTSS constants<>+536(SB), Y14
 	VBROADCASTSS constants<>+540(SB), Y15
 	VFMADD213PS  Y15, Y11, Y14
 	VBROADCASTSS constants<>+544(SB), Y15
@@ -23210,6 +23353,10 @@ loop1:
 	VBROADCASTSS constants<>+548(SB), Y15
 	VFMADD213PS  Y15, Y11, Y14
 	VBROADCASTSS constants<>+552(SB), Y15
+	VFMADD213PS  Y15, Y11, Y14
+	VBROADCASTSS constants<>+556(SB), Y15
+	VFMADD213PS  Y15, Y11, Y14
+	VBROADCASTSS constants<>+560(SB), Y15
 	VFMADD213PS  Y15, Y11, Y14
 	VMULPS       Y14, Y13, Y13
 	VBROADCASTSS constants<>+248(SB), Y14
@@ -23227,7 +23374,7 @@ loop1:
 	VFMADD213PS  Y8, Y14, Y7
 	VADDPS       Y13, Y7, Y7
 	VANDPS       Y4, Y13, Y13
-	VBROADCASTSS constants<>+556(SB), Y8
+	VBROADCASTSS constants<>+564(SB), Y8
 	VFMADD213PS  Y9, Y13, Y8
 	VSUBPS       Y8, Y7, Y9
 	VADDPS       Y9, Y11, Y9
@@ -23283,7 +23430,7 @@ done2:
 	VMULPS       Y11, Y7, Y13
 	VXORPS       Y0, Y13, Y14
 	VFMADD213PS  Y14, Y7, Y11
-	VBROADCASTSS constants<>+496(SB), Y14
+	VBROADCASTSS constants<>+504(SB), Y14
 	VADDPS       Y11, Y2, Y2
 	VFMADD231PS  Y14, Y7, Y2
 	VADDPS       Y12, Y12, Y12
@@ -23291,8 +23438,8 @@ done2:
 	VSUBPS       Y12, Y11, Y12
 	VSUBPS       Y12, Y13, Y12
 	VMULPS       Y10, Y7, Y7
-	VBROADCASTSS constants<>+500(SB), Y13
-	VBROADCASTSS constants<>+504(SB), Y14
+	VBROADCASTSS constants<>+508(SB), Y13
+	VBROADCASTSS constants<>+512(SB), Y14
 	VFMADD213PS  Y14, Y10, Y13
 	VBROADCASTSS constants<>+136(SB), Y14
 	VFMADD213PS  Y14, Y10, Y13
@@ -23303,7 +23450,7 @@ done2:
 	VADDPS       Y12, Y2, Y2
 	VFMADD231PS  Y10, Y7, Y2
 	VCVTDQ2PS    Y9, Y9
-	VBROADCASTSS constants<>+508(SB), Y7
+	VBROADCASTSS constants<>+516(SB), Y7
 	VMULPS       Y7, Y9, Y7
 	VADDPS       Y11, Y7, Y10
 	VSUBPS       Y7, Y10, Y7
@@ -23315,19 +23462,19 @@ done2:
 	VFMADD231PS  Y10, Y8, Y9
 	VFMADD213PS  Y9, Y8, Y2
 	VANDPS       Y4, Y7, Y8
-	VBROADCASTSS constants<>+516(SB), Y9
+	VBROADCASTSS constants<>+524(SB), Y9
 	VCMPPS       $0x11, Y9, Y8, Y8
 	VBLENDVPS    Y8, Y7, Y3, Y7
 	VANDPS       Y4, Y7, Y8
-	VBROADCASTSS constants<>+520(SB), Y9
-	VBROADCASTSS constants<>+524(SB), Y10
+	VBROADCASTSS constants<>+528(SB), Y9
+	VBROADCASTSS constants<>+532(SB), Y10
 	VFMADD213PS  Y10, Y9, Y8
 	VBROADCASTSS constants<>+84(SB), Y9
 	VBROADCASTSS constants<>+228(SB), Y10
 	VFMADD213PS  Y10, Y7, Y9
 	VBROADCASTSS constants<>+228(SB), Y10
 	VSUBPS       Y10, Y9, Y10
-	VBROADCASTSS constants<>+508(SB), Y11
+	VBROADCASTSS constants<>+516(SB), Y11
 	VFNMADD231PS Y11, Y10, Y7
 	VFNMADD231PS Y5, Y10, Y2
 	VADDPS       Y2, Y7, Y5
@@ -23340,11 +23487,7 @@ done2:
 	VXORPS       Y0, Y7, Y0
 	VFMADD231PS  Y5, Y5, Y0
 	VMULPS       Y5, Y7, Y10
-	VBROADCASTSS constants<>+528(SB), Y11
-	VBROADCASTSS constants<>+532(SB), Y12
-	VFMADD213PS  Y12, Y5, Y11
-	VBROADCASTSS constants<>+536(SB), Y12
-	VFMADD213PS  Y12, Y5, Y11
+	VBROADCASTSS constants<>+536(SB), Y11
 	VBROADCASTSS constants<>+540(SB), Y12
 	VFMADD213PS  Y12, Y5, Y11
 	VBROADCASTSS constants<>+544(SB), Y12
@@ -23352,6 +23495,10 @@ done2:
 	VBROADCASTSS constants<>+548(SB), Y12
 	VFMADD213PS  Y12, Y5, Y11
 	VBROADCASTSS constants<>+552(SB), Y12
+	VFMADD213PS  Y12, Y5, Y11
+	VBROADCASTSS constants<>+556(SB), Y12
+	VFMADD213PS  Y12, Y5, Y11
+	VBROADCASTSS constants<>+560(SB), Y12
 	VFMADD213PS  Y12, Y5, Y11
 	VMULPS       Y11, Y10, Y10
 	VBROADCASTSS constants<>+248(SB), Y11
@@ -23369,7 +23516,7 @@ done2:
 	VFMADD231PS  Y7, Y2, Y0
 	VADDPS       Y10, Y0, Y0
 	VANDPS       Y4, Y10, Y4
-	VBROADCASTSS constants<>+556(SB), Y1
+	VBROADCASTSS constants<>+564(SB), Y1
 	VFMADD213PS  Y8, Y4, Y1
 	VSUBPS       Y1, Y0, Y2
 	VADDPS       Y2, Y5, Y2
@@ -23457,7 +23604,7 @@ loop1:
 	VBLENDVPS    Y11, Y5, Y7, Y5
 	VANDPS       Y2, Y8, Y8
 	VANDPS       Y2, Y9, Y9
-	VBROADCASTSS constants<>+560(SB), Y6
+	VBROADCASTSS constants<>+568(SB), Y6
 	VCMPPS       $0x11, Y6, Y8, Y8
 	VCMPPS       $0x11, Y6, Y9, Y6
 	VBROADCASTSS constants<>+156(SB), Y7
@@ -23501,7 +23648,7 @@ loop3:
 	VANDPS       Y0, Y4, Y4
 	VBLENDVPS    Y7, Y4, Y5, Y4
 	VANDPS       Y2, Y6, Y6
-	VBROADCASTSS constants<>+560(SB), Y5
+	VBROADCASTSS constants<>+568(SB), Y5
 	VCMPPS       $0x11, Y5, Y6, Y5
 	VBROADCASTSS constants<>+156(SB), Y6
 	VBLENDVPS    Y5, Y4, Y6, Y4
@@ -23539,7 +23686,7 @@ done4:
 	VANDPS       Y0, Y4, Y0
 	VBLENDVPS    Y1, Y0, Y5, Y0
 	VANDPS       Y2, Y6, Y2
-	VBROADCASTSS constants<>+560(SB), Y1
+	VBROADCASTSS constants<>+568(SB), Y1
 	VCMPPS       $0x11, Y1, Y2, Y1
 	VBROADCASTSS constants<>+156(SB), Y2
 	VBLENDVPS    Y1, Y0, Y2, Y0

@@ -137,6 +137,7 @@ func useAVX512(t *table[float32]) {
 	t.clip = clipAVX512
 	t.clipGrad = clipGradAVX512
 	t.cube = cubeAVX512
+	t.inverseSquare = inverseSquareAVX512
 	t.where[0] = whereAVX512
 	t.compare[Equal][0] = isEqualAVX512
 	t.compare[NotEqual][0] = isNotEqualAVX512
@@ -155,6 +156,7 @@ func useAVX512(t *table[float32]) {
 	t.where[3] = whereBothAVX512
 	t.truncate = truncateAVX512
 	t.widen = widenAVX512
+	t.addWide = addWideAVX512
 	t.narrow = narrowAVX512
 	t.quickPow = quickPowAVX512
 	t.quickMod = quickModAVX512
@@ -571,6 +573,9 @@ func clipGradAVX512(dst []float32, grad []float32, x []float32, lo float32, hi f
 func cubeAVX512(dst []float32, x []float32)
 
 //go:noescape
+func inverseSquareAVX512(dst []float32, x []float32)
+
+//go:noescape
 func whereAVX512(dst []float32, cond []uint8, a []float32, b []float32)
 
 //go:noescape
@@ -623,6 +628,9 @@ func truncateAVX512(dst []int32, x []float32)
 
 //go:noescape
 func widenAVX512(dst []float64, x []float32)
+
+//go:noescape
+func addWideAVX512(dst []float64, x []float32)
 
 //go:noescape
 func narrowAVX512(dst []float32, x []float64)

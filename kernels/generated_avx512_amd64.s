@@ -158,26 +158,28 @@ DATA constants<>+600(SB)/4, $0x3de3166d
 DATA constants<>+604(SB)/4, $0xbe1244a9
 DATA constants<>+608(SB)/4, $0x3e4cccab
 DATA constants<>+612(SB)/4, $0xbeaaaaab
-DATA constants<>+616(SB)/4, $0x4f000000
-DATA constants<>+620(SB)/4, $0xcf000000
-DATA constants<>+624(SB)/4, $0xb2aaaaab
-DATA constants<>+628(SB)/4, $0x3e1d89d9
-DATA constants<>+632(SB)/4, $0x3e3a2e8c
-DATA constants<>+636(SB)/4, $0x3f317200
-DATA constants<>+640(SB)/4, $0x35bfbe8e
-DATA constants<>+644(SB)/4, $0x42ac0000
-DATA constants<>+648(SB)/4, $0x2fc00000
-DATA constants<>+652(SB)/4, $0x2b800000
-DATA constants<>+656(SB)/4, $0x3638ef1d
-DATA constants<>+660(SB)/4, $0x37d00d01
-DATA constants<>+664(SB)/4, $0x39500d01
-DATA constants<>+668(SB)/4, $0x3ab60b61
-DATA constants<>+672(SB)/4, $0x3c088889
-DATA constants<>+676(SB)/4, $0x3d2aaaab
-DATA constants<>+680(SB)/4, $0x3e2aaaab
-DATA constants<>+684(SB)/4, $0x35000000
-DATA constants<>+688(SB)/4, $0x4a800000
-GLOBL constants<>(SB), RODATA|NOPTR, $692
+DATA constants<>+616(SB)/4, $0x2a000000
+DATA constants<>+620(SB)/4, $0x17800000
+DATA constants<>+624(SB)/4, $0x4f000000
+DATA constants<>+628(SB)/4, $0xcf000000
+DATA constants<>+632(SB)/4, $0xb2aaaaab
+DATA constants<>+636(SB)/4, $0x3e1d89d9
+DATA constants<>+640(SB)/4, $0x3e3a2e8c
+DATA constants<>+644(SB)/4, $0x3f317200
+DATA constants<>+648(SB)/4, $0x35bfbe8e
+DATA constants<>+652(SB)/4, $0x42ac0000
+DATA constants<>+656(SB)/4, $0x2fc00000
+DATA constants<>+660(SB)/4, $0x2b800000
+DATA constants<>+664(SB)/4, $0x3638ef1d
+DATA constants<>+668(SB)/4, $0x37d00d01
+DATA constants<>+672(SB)/4, $0x39500d01
+DATA constants<>+676(SB)/4, $0x3ab60b61
+DATA constants<>+680(SB)/4, $0x3c088889
+DATA constants<>+684(SB)/4, $0x3d2aaaab
+DATA constants<>+688(SB)/4, $0x3e2aaaab
+DATA constants<>+692(SB)/4, $0x35000000
+DATA constants<>+696(SB)/4, $0x4a800000
+GLOBL constants<>(SB), RODATA|NOPTR, $700
 
 // func negAVX512(dst []float32, x []float32)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
@@ -58823,6 +58825,160 @@ skip5:
 	VZEROUPPER
 	RET
 
+// func inverseSquareAVX512(dst []float32, x []float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·inverseSquareAVX512(SB), NOSPLIT, $0-48
+	VBROADCASTSS constants<>+136(SB), Z0
+	VBROADCASTSS constants<>+220(SB), Z1
+	VBROADCASTSS constants<>+620(SB), Z2
+	VBROADCASTSS constants<>+616(SB), Z3
+	VBROADCASTSS constants<>+128(SB), Z4
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), BX
+	MOVQ         dst_len+8(FP), CX
+	MOVQ         CX, DX
+	ANDQ         $+15, DX
+	IMUL3Q       $+4, DX, DX
+	LEAQ         constants<>+0(SB), SI
+	SUBQ         DX, SI
+	VMOVUPS      64(SI), Z5
+	VPMOVD2M     Z5, K1
+	MOVQ         $+0, DX
+	LEAQ         -64(CX), SI
+	CMPQ         DX, SI
+	JGT          done2
+
+loop1:
+	VMOVUPS      (BX)(DX*4), Z5
+	VMOVUPS      64(BX)(DX*4), Z6
+	VMOVUPS      128(BX)(DX*4), Z7
+	VMOVUPS      192(BX)(DX*4), Z8
+	VDIVPS       Z5, Z0, Z9
+	VDIVPS       Z6, Z0, Z10
+	VDIVPS       Z7, Z0, Z11
+	VDIVPS       Z8, Z0, Z12
+	VMULPS       Z9, Z9, Z13
+	VMULPS       Z10, Z10, Z14
+	VMULPS       Z11, Z11, Z15
+	VMULPS       Z12, Z12, Z16
+	VFNMADD213PS Z0, Z9, Z5
+	VFNMADD213PS Z0, Z10, Z6
+	VFNMADD213PS Z0, Z11, Z7
+	VFNMADD213PS Z0, Z12, Z8
+	VADDPS       Z5, Z5, Z5
+	VADDPS       Z6, Z6, Z6
+	VADDPS       Z7, Z7, Z7
+	VADDPS       Z8, Z8, Z8
+	VXORPS       Z4, Z13, Z17
+	VXORPS       Z4, Z14, Z18
+	VXORPS       Z4, Z15, Z19
+	VXORPS       Z4, Z16, Z20
+	VFMADD213PS  Z17, Z9, Z9
+	VFMADD213PS  Z18, Z10, Z10
+	VFMADD213PS  Z19, Z11, Z11
+	VFMADD213PS  Z20, Z12, Z12
+	VFMADD213PS  Z9, Z13, Z5
+	VFMADD213PS  Z10, Z14, Z6
+	VFMADD213PS  Z11, Z15, Z7
+	VFMADD213PS  Z12, Z16, Z8
+	VMULPS       Z3, Z13, Z9
+	VMULPS       Z3, Z14, Z10
+	VMULPS       Z3, Z15, Z11
+	VMULPS       Z3, Z16, Z12
+	VSUBPS       Z9, Z5, Z17
+	VSUBPS       Z10, Z6, Z18
+	VSUBPS       Z11, Z7, Z19
+	VSUBPS       Z12, Z8, Z20
+	VADDPS       Z17, Z13, Z17
+	VADDPS       Z18, Z14, Z18
+	VADDPS       Z19, Z15, Z19
+	VADDPS       Z20, Z16, Z20
+	VADDPS       Z9, Z5, Z5
+	VADDPS       Z10, Z6, Z6
+	VADDPS       Z11, Z7, Z7
+	VADDPS       Z12, Z8, Z8
+	VADDPS       Z5, Z13, Z5
+	VADDPS       Z6, Z14, Z6
+	VADDPS       Z7, Z15, Z7
+	VADDPS       Z8, Z16, Z8
+	VCMPPS       $0x00, Z5, Z17, K2
+	VCMPPS       $0x00, Z6, Z18, K3
+	VCMPPS       $0x00, Z7, Z19, K4
+	VCMPPS       $0x00, Z8, Z20, K5
+	VBLENDMPS    Z17, Z1, K2, Z17
+	VBLENDMPS    Z18, Z1, K3, Z18
+	VBLENDMPS    Z19, Z1, K4, Z19
+	VBLENDMPS    Z20, Z1, K5, Z20
+	VCMPPS       $0x11, Z13, Z2, K2
+	VCMPPS       $0x11, Z14, Z2, K3
+	VCMPPS       $0x11, Z15, Z2, K4
+	VCMPPS       $0x11, Z16, Z2, K5
+	VBLENDMPS    Z17, Z1, K2, Z17
+	VBLENDMPS    Z18, Z1, K3, Z18
+	VBLENDMPS    Z19, Z1, K4, Z19
+	VBLENDMPS    Z20, Z1, K5, Z20
+	VMOVUPS      Z17, (AX)(DX*4)
+	VMOVUPS      Z18, 64(AX)(DX*4)
+	VMOVUPS      Z19, 128(AX)(DX*4)
+	VMOVUPS      Z20, 192(AX)(DX*4)
+	ADDQ         $+64, DX
+	CMPQ         DX, SI
+	JLE          loop1
+
+done2:
+	LEAQ -16(CX), SI
+	CMPQ DX, SI
+	JGT  done4
+
+loop3:
+	VMOVUPS      (BX)(DX*4), Z5
+	VDIVPS       Z5, Z0, Z6
+	VMULPS       Z6, Z6, Z7
+	VFNMADD213PS Z0, Z6, Z5
+	VADDPS       Z5, Z5, Z5
+	VXORPS       Z4, Z7, Z8
+	VFMADD213PS  Z8, Z6, Z6
+	VFMADD213PS  Z6, Z7, Z5
+	VMULPS       Z3, Z7, Z6
+	VSUBPS       Z6, Z5, Z8
+	VADDPS       Z8, Z7, Z8
+	VADDPS       Z6, Z5, Z5
+	VADDPS       Z5, Z7, Z5
+	VCMPPS       $0x00, Z5, Z8, K2
+	VBLENDMPS    Z8, Z1, K2, Z8
+	VCMPPS       $0x11, Z7, Z2, K2
+	VBLENDMPS    Z8, Z1, K2, Z8
+	VMOVUPS      Z8, (AX)(DX*4)
+	ADDQ         $+16, DX
+	CMPQ         DX, SI
+	JLE          loop3
+
+done4:
+	CMPQ         DX, CX
+	JGE          skip5
+	VMOVUPS.Z    (BX)(DX*4), K1, Z5
+	VDIVPS       Z5, Z0, Z6
+	VMULPS       Z6, Z6, Z7
+	VFNMADD231PS Z5, Z6, Z0
+	VADDPS       Z0, Z0, Z0
+	VXORPS       Z4, Z7, Z4
+	VFMADD231PS  Z6, Z6, Z4
+	VFMADD213PS  Z4, Z7, Z0
+	VMULPS       Z3, Z7, Z3
+	VSUBPS       Z3, Z0, Z4
+	VADDPS       Z4, Z7, Z4
+	VADDPS       Z3, Z0, Z0
+	VADDPS       Z0, Z7, Z0
+	VCMPPS       $0x00, Z0, Z4, K2
+	VBLENDMPS    Z4, Z1, K2, Z4
+	VCMPPS       $0x11, Z7, Z2, K2
+	VBLENDMPS    Z4, Z1, K2, Z1
+	VMOVUPS      Z1, K1, (AX)(DX*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
 // func whereAVX512(dst []float32, cond []uint8, a []float32, b []float32)
 // Requires: AVX, AVX512F
 TEXT ·whereAVX512(SB), NOSPLIT, $0-96
@@ -59291,9 +59447,9 @@ done2:
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·truncateAVX512(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+64(SB), Z0
-	VBROADCASTSS constants<>+616(SB), Z1
+	VBROADCASTSS constants<>+624(SB), Z1
 	VBROADCASTSS constants<>+132(SB), Z2
-	VBROADCASTSS constants<>+620(SB), Z3
+	VBROADCASTSS constants<>+628(SB), Z3
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), BX
 	MOVQ         dst_len+8(FP), CX
@@ -59404,6 +59560,34 @@ done2:
 	VZEROUPPER
 	RET
 
+// func addWideAVX512(dst []float64, x []float32)
+// Requires: AVX, AVX512F
+TEXT ·addWideAVX512(SB), NOSPLIT, $0-48
+	MOVQ x_base+24(FP), AX
+	MOVQ dst_base+0(FP), BX
+	MOVQ dst_len+8(FP), CX
+	CMPQ CX, $+0
+	JLE  done2
+
+loop1:
+	VMOVUPS   (BX), Z0
+	VCVTPS2PD (AX), Z1
+	VADDPD    Z1, Z0, Z0
+	VMOVUPS   Z0, (BX)
+	VMOVUPS   64(BX), Z0
+	VCVTPS2PD 32(AX), Z1
+	VADDPD    Z1, Z0, Z0
+	VMOVUPS   Z0, 64(BX)
+	ADDQ      $+64, AX
+	ADDQ      $+128, BX
+	ADDQ      $-16, CX
+	CMPQ      CX, $+0
+	JGT       loop1
+
+done2:
+	VZEROUPPER
+	RET
+
 // func narrowAVX512(dst []float32, x []float64)
 // Requires: AVX, AVX512F
 TEXT ·narrowAVX512(SB), NOSPLIT, $0-48
@@ -59438,16 +59622,16 @@ TEXT ·quickPowAVX512(SB), NOSPLIT, $0-72
 	VBROADCASTSS constants<>+180(SB), Z2
 	VBROADCASTSS constants<>+220(SB), Z3
 	VBROADCASTSS constants<>+132(SB), Z4
-	VBROADCASTSS constants<>+640(SB), Z5
+	VBROADCASTSS constants<>+648(SB), Z5
 	VBROADCASTSS constants<>+312(SB), Z6
 	VBROADCASTSS constants<>+212(SB), Z7
-	VBROADCASTSS constants<>+636(SB), Z8
+	VBROADCASTSS constants<>+644(SB), Z8
 	VBROADCASTSS constants<>+292(SB), Z9
 	VBROADCASTSS constants<>+64(SB), Z10
 	VBROADCASTSS constants<>+184(SB), Z11
-	VBROADCASTSS constants<>+652(SB), Z12
-	VBROADCASTSS constants<>+648(SB), Z13
-	VBROADCASTSS constants<>+684(SB), Z14
+	VBROADCASTSS constants<>+660(SB), Z12
+	VBROADCASTSS constants<>+656(SB), Z13
+	VBROADCASTSS constants<>+692(SB), Z14
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         a_base+24(FP), BX
 	MOVQ         b_base+48(FP), CX
@@ -59532,7 +59716,7 @@ loop1:
 	VXORPS       Z0, Z24, Z30
 	VFMADD231PS  Z7, Z27, Z29
 	VFMADD231PS  Z7, Z28, Z30
-	VBROADCASTSS constants<>+624(SB), Z31
+	VBROADCASTSS constants<>+632(SB), Z31
 	VADDPS       Z29, Z15, Z15
 	VADDPS       Z30, Z16, Z16
 	VFMADD231PS  Z31, Z27, Z15
@@ -59547,8 +59731,8 @@ loop1:
 	VSUBPS       Z26, Z24, Z24
 	VMULPS       Z21, Z27, Z27
 	VMULPS       Z22, Z28, Z28
-	VBROADCASTSS constants<>+628(SB), Z25
-	VBROADCASTSS constants<>+632(SB), Z26
+	VBROADCASTSS constants<>+636(SB), Z25
+	VBROADCASTSS constants<>+640(SB), Z26
 	VMOVAPS      Z26, Z31
 	VFMADD231PS  Z21, Z25, Z31
 	VFMADD213PS  Z26, Z22, Z25
@@ -59589,7 +59773,7 @@ loop1:
 	VFMADD213PS  Z22, Z18, Z16
 	VANDPS       Z4, Z19, Z17
 	VANDPS       Z4, Z20, Z18
-	VBROADCASTSS constants<>+644(SB), Z21
+	VBROADCASTSS constants<>+652(SB), Z21
 	VCMPPS       $0x11, Z21, Z17, K2
 	VCMPPS       $0x11, Z21, Z18, K3
 	VBLENDMPS    Z19, Z3, K2, Z19
@@ -59628,16 +59812,10 @@ loop1:
 	VFMADD231PS  Z24, Z24, Z26
 	VMULPS       Z23, Z19, Z27
 	VMULPS       Z24, Z20, Z28
-	VBROADCASTSS constants<>+656(SB), Z29
-	VBROADCASTSS constants<>+660(SB), Z30
+	VBROADCASTSS constants<>+664(SB), Z29
+	VBROADCASTSS constants<>+668(SB), Z30
 	VMOVAPS      Z30, Z31
 	VFMADD231PS  Z23, Z29, Z31
-	VFMADD213PS  Z30, Z24, Z29
-	VBROADCASTSS constants<>+664(SB), Z30
-	VFMADD213PS  Z30, Z23, Z31
-	VFMADD213PS  Z30, Z24, Z29
-	VBROADCASTSS constants<>+668(SB), Z30
-	VFMADD213PS  Z30, Z23, Z31
 	VFMADD213PS  Z30, Z24, Z29
 	VBROADCASTSS constants<>+672(SB), Z30
 	VFMADD213PS  Z30, Z23, Z31
@@ -59646,6 +59824,12 @@ loop1:
 	VFMADD213PS  Z30, Z23, Z31
 	VFMADD213PS  Z30, Z24, Z29
 	VBROADCASTSS constants<>+680(SB), Z30
+	VFMADD213PS  Z30, Z23, Z31
+	VFMADD213PS  Z30, Z24, Z29
+	VBROADCASTSS constants<>+684(SB), Z30
+	VFMADD213PS  Z30, Z23, Z31
+	VFMADD213PS  Z30, Z24, Z29
+	VBROADCASTSS constants<>+688(SB), Z30
 	VFMADD213PS  Z30, Z23, Z31
 	VFMADD213PS  Z30, Z24, Z29
 	VMULPS       Z31, Z27, Z27
@@ -59740,7 +59924,7 @@ loop3:
 	VMULPS       Z7, Z21, Z19
 	VXORPS       Z0, Z19, Z22
 	VFMADD231PS  Z7, Z21, Z22
-	VBROADCASTSS constants<>+624(SB), Z23
+	VBROADCASTSS constants<>+632(SB), Z23
 	VADDPS       Z22, Z15, Z15
 	VFMADD231PS  Z23, Z21, Z15
 	VADDPS       Z20, Z20, Z20
@@ -59748,8 +59932,8 @@ loop3:
 	VSUBPS       Z20, Z22, Z20
 	VSUBPS       Z20, Z19, Z19
 	VMULPS       Z18, Z21, Z21
-	VBROADCASTSS constants<>+628(SB), Z20
-	VBROADCASTSS constants<>+632(SB), Z23
+	VBROADCASTSS constants<>+636(SB), Z20
+	VBROADCASTSS constants<>+640(SB), Z23
 	VFMADD213PS  Z23, Z18, Z20
 	VBROADCASTSS constants<>+200(SB), Z23
 	VFMADD213PS  Z23, Z18, Z20
@@ -59771,7 +59955,7 @@ loop3:
 	VFMADD231PS  Z19, Z16, Z18
 	VFMADD213PS  Z18, Z16, Z15
 	VANDPS       Z4, Z17, Z16
-	VBROADCASTSS constants<>+644(SB), Z18
+	VBROADCASTSS constants<>+652(SB), Z18
 	VCMPPS       $0x11, Z18, Z16, K2
 	VBLENDMPS    Z17, Z3, K2, Z17
 	VANDPS       Z4, Z17, Z16
@@ -59791,11 +59975,7 @@ loop3:
 	VXORPS       Z0, Z17, Z20
 	VFMADD231PS  Z19, Z19, Z20
 	VMULPS       Z19, Z17, Z21
-	VBROADCASTSS constants<>+656(SB), Z22
-	VBROADCASTSS constants<>+660(SB), Z23
-	VFMADD213PS  Z23, Z19, Z22
-	VBROADCASTSS constants<>+664(SB), Z23
-	VFMADD213PS  Z23, Z19, Z22
+	VBROADCASTSS constants<>+664(SB), Z22
 	VBROADCASTSS constants<>+668(SB), Z23
 	VFMADD213PS  Z23, Z19, Z22
 	VBROADCASTSS constants<>+672(SB), Z23
@@ -59803,6 +59983,10 @@ loop3:
 	VBROADCASTSS constants<>+676(SB), Z23
 	VFMADD213PS  Z23, Z19, Z22
 	VBROADCASTSS constants<>+680(SB), Z23
+	VFMADD213PS  Z23, Z19, Z22
+	VBROADCASTSS constants<>+684(SB), Z23
+	VFMADD213PS  Z23, Z19, Z22
+	VBROADCASTSS constants<>+688(SB), Z23
 	VFMADD213PS  Z23, Z19, Z22
 	VMULPS       Z22, Z21, Z21
 	VMULPS       Z6, Z17, Z17
@@ -59869,7 +60053,7 @@ done4:
 	VMULPS       Z7, Z15, Z17
 	VXORPS       Z0, Z17, Z19
 	VFMADD213PS  Z19, Z15, Z7
-	VBROADCASTSS constants<>+624(SB), Z19
+	VBROADCASTSS constants<>+632(SB), Z19
 	VADDPS       Z7, Z2, Z2
 	VFMADD231PS  Z19, Z15, Z2
 	VADDPS       Z18, Z18, Z18
@@ -59877,8 +60061,8 @@ done4:
 	VSUBPS       Z18, Z7, Z18
 	VSUBPS       Z18, Z17, Z17
 	VMULPS       Z16, Z15, Z15
-	VBROADCASTSS constants<>+628(SB), Z18
-	VBROADCASTSS constants<>+632(SB), Z19
+	VBROADCASTSS constants<>+636(SB), Z18
+	VBROADCASTSS constants<>+640(SB), Z19
 	VFMADD213PS  Z19, Z16, Z18
 	VBROADCASTSS constants<>+200(SB), Z19
 	VFMADD213PS  Z19, Z16, Z18
@@ -59900,7 +60084,7 @@ done4:
 	VFMADD231PS  Z16, Z10, Z11
 	VFMADD213PS  Z11, Z10, Z2
 	VANDPS       Z4, Z7, Z10
-	VBROADCASTSS constants<>+644(SB), Z11
+	VBROADCASTSS constants<>+652(SB), Z11
 	VCMPPS       $0x11, Z11, Z10, K2
 	VBLENDMPS    Z7, Z3, K2, Z7
 	VANDPS       Z4, Z7, Z10
@@ -59920,11 +60104,7 @@ done4:
 	VXORPS       Z0, Z7, Z0
 	VFMADD231PS  Z5, Z5, Z0
 	VMULPS       Z5, Z7, Z8
-	VBROADCASTSS constants<>+656(SB), Z9
-	VBROADCASTSS constants<>+660(SB), Z12
-	VFMADD213PS  Z12, Z5, Z9
-	VBROADCASTSS constants<>+664(SB), Z12
-	VFMADD213PS  Z12, Z5, Z9
+	VBROADCASTSS constants<>+664(SB), Z9
 	VBROADCASTSS constants<>+668(SB), Z12
 	VFMADD213PS  Z12, Z5, Z9
 	VBROADCASTSS constants<>+672(SB), Z12
@@ -59932,6 +60112,10 @@ done4:
 	VBROADCASTSS constants<>+676(SB), Z12
 	VFMADD213PS  Z12, Z5, Z9
 	VBROADCASTSS constants<>+680(SB), Z12
+	VFMADD213PS  Z12, Z5, Z9
+	VBROADCASTSS constants<>+684(SB), Z12
+	VFMADD213PS  Z12, Z5, Z9
+	VBROADCASTSS constants<>+688(SB), Z12
 	VFMADD213PS  Z12, Z5, Z9
 	VMULPS       Z9, Z8, Z8
 	VMULPS       Z6, Z7, Z7
@@ -59969,7 +60153,7 @@ TEXT ·quickModAVX512(SB), NOSPLIT, $0-72
 	VBROADCASTSS constants<>+64(SB), Z1
 	VBROADCASTSS constants<>+132(SB), Z2
 	VBROADCASTSS constants<>+136(SB), Z3
-	VBROADCASTSS constants<>+688(SB), Z4
+	VBROADCASTSS constants<>+696(SB), Z4
 	VBROADCASTSS constants<>+188(SB), Z5
 	VBROADCASTSS constants<>+220(SB), Z6
 	MOVQ         dst_base+0(FP), AX

@@ -127,6 +127,7 @@ func useNEON(t *table[float32]) {
 	t.clip = clipNEON
 	t.clipGrad = clipGradNEON
 	t.cube = cubeNEON
+	t.inverseSquare = inverseSquareNEON
 	t.where[0] = whereNEON
 	t.compare[Equal][0] = isEqualNEON
 	t.compare[NotEqual][0] = isNotEqualNEON
@@ -145,6 +146,7 @@ func useNEON(t *table[float32]) {
 	t.where[3] = whereBothNEON
 	t.truncate = truncateNEON
 	t.widen = widenNEON
+	t.addWide = addWideNEON
 	t.narrow = narrowNEON
 	t.quickPow = quickPowNEON
 	t.quickMod = quickModNEON
@@ -528,6 +530,9 @@ func clipGradNEON(dst []float32, grad []float32, x []float32, lo float32, hi flo
 func cubeNEON(dst []float32, x []float32)
 
 //go:noescape
+func inverseSquareNEON(dst []float32, x []float32)
+
+//go:noescape
 func whereNEON(dst []float32, cond []uint8, a []float32, b []float32)
 
 //go:noescape
@@ -580,6 +585,9 @@ func truncateNEON(dst []int32, x []float32)
 
 //go:noescape
 func widenNEON(dst []float64, x []float32)
+
+//go:noescape
+func addWideNEON(dst []float64, x []float32)
 
 //go:noescape
 func narrowNEON(dst []float32, x []float64)

@@ -220,45 +220,49 @@ DATA constants<>+1696(SB)/8, $0x3e4cccab3e4cccab
 DATA constants<>+1704(SB)/8, $0x3e4cccab3e4cccab
 DATA constants<>+1712(SB)/8, $0xbeaaaaabbeaaaaab
 DATA constants<>+1720(SB)/8, $0xbeaaaaabbeaaaaab
-DATA constants<>+1728(SB)/8, $0x4f0000004f000000
-DATA constants<>+1736(SB)/8, $0x4f0000004f000000
-DATA constants<>+1744(SB)/8, $0xcf000000cf000000
-DATA constants<>+1752(SB)/8, $0xcf000000cf000000
-DATA constants<>+1760(SB)/8, $0xb2aaaaabb2aaaaab
-DATA constants<>+1768(SB)/8, $0xb2aaaaabb2aaaaab
-DATA constants<>+1776(SB)/8, $0x3e1d89d93e1d89d9
-DATA constants<>+1784(SB)/8, $0x3e1d89d93e1d89d9
-DATA constants<>+1792(SB)/8, $0x3e3a2e8c3e3a2e8c
-DATA constants<>+1800(SB)/8, $0x3e3a2e8c3e3a2e8c
-DATA constants<>+1808(SB)/8, $0x3f3172003f317200
-DATA constants<>+1816(SB)/8, $0x3f3172003f317200
-DATA constants<>+1824(SB)/8, $0x35bfbe8e35bfbe8e
-DATA constants<>+1832(SB)/8, $0x35bfbe8e35bfbe8e
-DATA constants<>+1840(SB)/8, $0x42ac000042ac0000
-DATA constants<>+1848(SB)/8, $0x42ac000042ac0000
-DATA constants<>+1856(SB)/8, $0x2fc000002fc00000
-DATA constants<>+1864(SB)/8, $0x2fc000002fc00000
-DATA constants<>+1872(SB)/8, $0x2b8000002b800000
-DATA constants<>+1880(SB)/8, $0x2b8000002b800000
-DATA constants<>+1888(SB)/8, $0x3638ef1d3638ef1d
-DATA constants<>+1896(SB)/8, $0x3638ef1d3638ef1d
-DATA constants<>+1904(SB)/8, $0x37d00d0137d00d01
-DATA constants<>+1912(SB)/8, $0x37d00d0137d00d01
-DATA constants<>+1920(SB)/8, $0x39500d0139500d01
-DATA constants<>+1928(SB)/8, $0x39500d0139500d01
-DATA constants<>+1936(SB)/8, $0x3ab60b613ab60b61
-DATA constants<>+1944(SB)/8, $0x3ab60b613ab60b61
-DATA constants<>+1952(SB)/8, $0x3c0888893c088889
-DATA constants<>+1960(SB)/8, $0x3c0888893c088889
-DATA constants<>+1968(SB)/8, $0x3d2aaaab3d2aaaab
-DATA constants<>+1976(SB)/8, $0x3d2aaaab3d2aaaab
-DATA constants<>+1984(SB)/8, $0x3e2aaaab3e2aaaab
-DATA constants<>+1992(SB)/8, $0x3e2aaaab3e2aaaab
-DATA constants<>+2000(SB)/8, $0x3500000035000000
-DATA constants<>+2008(SB)/8, $0x3500000035000000
-DATA constants<>+2016(SB)/8, $0x4a8000004a800000
-DATA constants<>+2024(SB)/8, $0x4a8000004a800000
-GLOBL constants<>(SB), RODATA|NOPTR, $2032
+DATA constants<>+1728(SB)/8, $0x2a0000002a000000
+DATA constants<>+1736(SB)/8, $0x2a0000002a000000
+DATA constants<>+1744(SB)/8, $0x1780000017800000
+DATA constants<>+1752(SB)/8, $0x1780000017800000
+DATA constants<>+1760(SB)/8, $0x4f0000004f000000
+DATA constants<>+1768(SB)/8, $0x4f0000004f000000
+DATA constants<>+1776(SB)/8, $0xcf000000cf000000
+DATA constants<>+1784(SB)/8, $0xcf000000cf000000
+DATA constants<>+1792(SB)/8, $0xb2aaaaabb2aaaaab
+DATA constants<>+1800(SB)/8, $0xb2aaaaabb2aaaaab
+DATA constants<>+1808(SB)/8, $0x3e1d89d93e1d89d9
+DATA constants<>+1816(SB)/8, $0x3e1d89d93e1d89d9
+DATA constants<>+1824(SB)/8, $0x3e3a2e8c3e3a2e8c
+DATA constants<>+1832(SB)/8, $0x3e3a2e8c3e3a2e8c
+DATA constants<>+1840(SB)/8, $0x3f3172003f317200
+DATA constants<>+1848(SB)/8, $0x3f3172003f317200
+DATA constants<>+1856(SB)/8, $0x35bfbe8e35bfbe8e
+DATA constants<>+1864(SB)/8, $0x35bfbe8e35bfbe8e
+DATA constants<>+1872(SB)/8, $0x42ac000042ac0000
+DATA constants<>+1880(SB)/8, $0x42ac000042ac0000
+DATA constants<>+1888(SB)/8, $0x2fc000002fc00000
+DATA constants<>+1896(SB)/8, $0x2fc000002fc00000
+DATA constants<>+1904(SB)/8, $0x2b8000002b800000
+DATA constants<>+1912(SB)/8, $0x2b8000002b800000
+DATA constants<>+1920(SB)/8, $0x3638ef1d3638ef1d
+DATA constants<>+1928(SB)/8, $0x3638ef1d3638ef1d
+DATA constants<>+1936(SB)/8, $0x37d00d0137d00d01
+DATA constants<>+1944(SB)/8, $0x37d00d0137d00d01
+DATA constants<>+1952(SB)/8, $0x39500d0139500d01
+DATA constants<>+1960(SB)/8, $0x39500d0139500d01
+DATA constants<>+1968(SB)/8, $0x3ab60b613ab60b61
+DATA constants<>+1976(SB)/8, $0x3ab60b613ab60b61
+DATA constants<>+1984(SB)/8, $0x3c0888893c088889
+DATA constants<>+1992(SB)/8, $0x3c0888893c088889
+DATA constants<>+2000(SB)/8, $0x3d2aaaab3d2aaaab
+DATA constants<>+2008(SB)/8, $0x3d2aaaab3d2aaaab
+DATA constants<>+2016(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+2024(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+2032(SB)/8, $0x3500000035000000
+DATA constants<>+2040(SB)/8, $0x3500000035000000
+DATA constants<>+2048(SB)/8, $0x4a8000004a800000
+DATA constants<>+2056(SB)/8, $0x4a8000004a800000
+GLOBL constants<>(SB), RODATA|NOPTR, $2064
 
 TEXT ·negNEON(SB), NOSPLIT, $0-48
 	MOVD $constants<>(SB), R24
@@ -38141,6 +38145,179 @@ done4:
 skip5:
 	RET
 
+TEXT ·inverseSquareNEON(SB), NOSPLIT, $0-48
+	MOVD $constants<>(SB), R24
+	FMOVQ 64(R24), F0
+	FMOVQ 400(R24), F1
+	FMOVQ 1744(R24), F2
+	FMOVQ 1728(R24), F3
+	FMOVQ 32(R24), F4
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	AND $3, R2, R3
+	LSL $2, R3, R4
+	MOVD R24, R5
+	SUB R4, R5, R5
+	FMOVQ 16(R5), F5
+	MOVD $0, R4
+	ADD $-16, R2, R5
+	CMP R5, R4
+	BGT done2
+
+loop1:
+	ADD R4<<2, R1, R25
+	FMOVQ 0(R25), F5
+	FMOVQ 16(R25), F6
+	FMOVQ 32(R25), F7
+	FMOVQ 48(R25), F8
+	WORD $0x6e25fc09 // fdiv v9.4s, v0.4s, v5.4s
+	WORD $0x6e26fc0a // fdiv v10.4s, v0.4s, v6.4s
+	WORD $0x6e27fc0b // fdiv v11.4s, v0.4s, v7.4s
+	WORD $0x6e28fc0c // fdiv v12.4s, v0.4s, v8.4s
+	WORD $0x6e29dd2d // fmul v13.4s, v9.4s, v9.4s
+	WORD $0x6e2add4e // fmul v14.4s, v10.4s, v10.4s
+	WORD $0x6e2bdd6f // fmul v15.4s, v11.4s, v11.4s
+	WORD $0x6e2cdd90 // fmul v16.4s, v12.4s, v12.4s
+	VMOV V0.B16, V17.B16
+	WORD $0x4ea5cd31 // fmls v17.4s, v9.4s, v5.4s
+	VMOV V0.B16, V5.B16
+	WORD $0x4ea6cd45 // fmls v5.4s, v10.4s, v6.4s
+	VMOV V0.B16, V6.B16
+	WORD $0x4ea7cd66 // fmls v6.4s, v11.4s, v7.4s
+	VMOV V0.B16, V7.B16
+	WORD $0x4ea8cd87 // fmls v7.4s, v12.4s, v8.4s
+	WORD $0x4e31d631 // fadd v17.4s, v17.4s, v17.4s
+	WORD $0x4e25d4a5 // fadd v5.4s, v5.4s, v5.4s
+	WORD $0x4e26d4c6 // fadd v6.4s, v6.4s, v6.4s
+	WORD $0x4e27d4e7 // fadd v7.4s, v7.4s, v7.4s
+	WORD $0x6e241da8 // eor v8.16b, v13.16b, v4.16b
+	WORD $0x6e241dd2 // eor v18.16b, v14.16b, v4.16b
+	WORD $0x6e241df3 // eor v19.16b, v15.16b, v4.16b
+	WORD $0x6e241e14 // eor v20.16b, v16.16b, v4.16b
+	WORD $0x4e29cd28 // fmla v8.4s, v9.4s, v9.4s
+	WORD $0x4e2acd52 // fmla v18.4s, v10.4s, v10.4s
+	WORD $0x4e2bcd73 // fmla v19.4s, v11.4s, v11.4s
+	WORD $0x4e2ccd94 // fmla v20.4s, v12.4s, v12.4s
+	WORD $0x4e2dce28 // fmla v8.4s, v17.4s, v13.4s
+	WORD $0x4e2eccb2 // fmla v18.4s, v5.4s, v14.4s
+	WORD $0x4e2fccd3 // fmla v19.4s, v6.4s, v15.4s
+	WORD $0x4e30ccf4 // fmla v20.4s, v7.4s, v16.4s
+	WORD $0x6e23dda5 // fmul v5.4s, v13.4s, v3.4s
+	WORD $0x6e23ddc6 // fmul v6.4s, v14.4s, v3.4s
+	WORD $0x6e23dde7 // fmul v7.4s, v15.4s, v3.4s
+	WORD $0x6e23de09 // fmul v9.4s, v16.4s, v3.4s
+	WORD $0x4ea5d50a // fsub v10.4s, v8.4s, v5.4s
+	WORD $0x4ea6d64b // fsub v11.4s, v18.4s, v6.4s
+	WORD $0x4ea7d66c // fsub v12.4s, v19.4s, v7.4s
+	WORD $0x4ea9d691 // fsub v17.4s, v20.4s, v9.4s
+	WORD $0x4e2ad5aa // fadd v10.4s, v13.4s, v10.4s
+	WORD $0x4e2bd5cb // fadd v11.4s, v14.4s, v11.4s
+	WORD $0x4e2cd5ec // fadd v12.4s, v15.4s, v12.4s
+	WORD $0x4e31d611 // fadd v17.4s, v16.4s, v17.4s
+	WORD $0x4e25d505 // fadd v5.4s, v8.4s, v5.4s
+	WORD $0x4e26d646 // fadd v6.4s, v18.4s, v6.4s
+	WORD $0x4e27d667 // fadd v7.4s, v19.4s, v7.4s
+	WORD $0x4e29d689 // fadd v9.4s, v20.4s, v9.4s
+	WORD $0x4e25d5a5 // fadd v5.4s, v13.4s, v5.4s
+	WORD $0x4e26d5c6 // fadd v6.4s, v14.4s, v6.4s
+	WORD $0x4e27d5e7 // fadd v7.4s, v15.4s, v7.4s
+	WORD $0x4e29d609 // fadd v9.4s, v16.4s, v9.4s
+	WORD $0x4e25e545 // fcmeq v5.4s, v10.4s, v5.4s
+	WORD $0x4e26e566 // fcmeq v6.4s, v11.4s, v6.4s
+	WORD $0x4e27e587 // fcmeq v7.4s, v12.4s, v7.4s
+	WORD $0x4e29e629 // fcmeq v9.4s, v17.4s, v9.4s
+	WORD $0x6e611d45 // bsl v5.16b, v10.16b, v1.16b
+	WORD $0x6e611d66 // bsl v6.16b, v11.16b, v1.16b
+	WORD $0x6e611d87 // bsl v7.16b, v12.16b, v1.16b
+	WORD $0x6e611e29 // bsl v9.16b, v17.16b, v1.16b
+	WORD $0x6ea2e5ad // fcmgt v13.4s, v13.4s, v2.4s
+	WORD $0x6ea2e5ce // fcmgt v14.4s, v14.4s, v2.4s
+	WORD $0x6ea2e5ef // fcmgt v15.4s, v15.4s, v2.4s
+	WORD $0x6ea2e610 // fcmgt v16.4s, v16.4s, v2.4s
+	WORD $0x6eed1c25 // bif v5.16b, v1.16b, v13.16b
+	WORD $0x6eee1c26 // bif v6.16b, v1.16b, v14.16b
+	WORD $0x6eef1c27 // bif v7.16b, v1.16b, v15.16b
+	WORD $0x6ef01c29 // bif v9.16b, v1.16b, v16.16b
+	ADD R4<<2, R0, R25
+	FMOVQ F5, 0(R25)
+	FMOVQ F6, 16(R25)
+	FMOVQ F7, 32(R25)
+	FMOVQ F9, 48(R25)
+	ADD $16, R4, R4
+	CMP R5, R4
+	BLE loop1
+
+done2:
+	ADD $-4, R2, R5
+	CMP R5, R4
+	BGT done4
+
+loop3:
+	ADD R4<<2, R1, R25
+	FMOVQ 0(R25), F5
+	WORD $0x6e25fc06 // fdiv v6.4s, v0.4s, v5.4s
+	WORD $0x6e26dcc7 // fmul v7.4s, v6.4s, v6.4s
+	VMOV V0.B16, V8.B16
+	WORD $0x4ea5ccc8 // fmls v8.4s, v6.4s, v5.4s
+	WORD $0x4e28d508 // fadd v8.4s, v8.4s, v8.4s
+	WORD $0x6e241ce5 // eor v5.16b, v7.16b, v4.16b
+	WORD $0x4e26ccc5 // fmla v5.4s, v6.4s, v6.4s
+	WORD $0x4e27cd05 // fmla v5.4s, v8.4s, v7.4s
+	WORD $0x6e23dce6 // fmul v6.4s, v7.4s, v3.4s
+	WORD $0x4ea6d4a8 // fsub v8.4s, v5.4s, v6.4s
+	WORD $0x4e28d4e8 // fadd v8.4s, v7.4s, v8.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	WORD $0x4e25d4e5 // fadd v5.4s, v7.4s, v5.4s
+	WORD $0x4e25e505 // fcmeq v5.4s, v8.4s, v5.4s
+	WORD $0x6e611d05 // bsl v5.16b, v8.16b, v1.16b
+	WORD $0x6ea2e4e7 // fcmgt v7.4s, v7.4s, v2.4s
+	WORD $0x6ee71c25 // bif v5.16b, v1.16b, v7.16b
+	ADD R4<<2, R0, R25
+	FMOVQ F5, 0(R25)
+	ADD $4, R4, R4
+	CMP R5, R4
+	BLE loop3
+
+done4:
+	CMP R2, R4
+	BGE skip5
+	ADD R4<<2, R1, R25
+	MOVD $0(R25), R25
+	FMOVS.P 4(R25), F5
+	CMP $2, R3
+	BLT 4(PC)
+	VLD1.P 4(R25), V5.S[1]
+	BEQ 2(PC)
+	VLD1.P 4(R25), V5.S[2]
+	WORD $0x6e25fc06 // fdiv v6.4s, v0.4s, v5.4s
+	WORD $0x6e26dcc7 // fmul v7.4s, v6.4s, v6.4s
+	WORD $0x4ea5ccc0 // fmls v0.4s, v6.4s, v5.4s
+	WORD $0x4e20d400 // fadd v0.4s, v0.4s, v0.4s
+	WORD $0x6e241ce4 // eor v4.16b, v7.16b, v4.16b
+	WORD $0x4e26ccc4 // fmla v4.4s, v6.4s, v6.4s
+	WORD $0x4e27cc04 // fmla v4.4s, v0.4s, v7.4s
+	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
+	WORD $0x4ea3d480 // fsub v0.4s, v4.4s, v3.4s
+	WORD $0x4e20d4e0 // fadd v0.4s, v7.4s, v0.4s
+	WORD $0x4e23d483 // fadd v3.4s, v4.4s, v3.4s
+	WORD $0x4e23d4e3 // fadd v3.4s, v7.4s, v3.4s
+	WORD $0x4e23e403 // fcmeq v3.4s, v0.4s, v3.4s
+	WORD $0x6ee31c20 // bif v0.16b, v1.16b, v3.16b
+	WORD $0x6ea2e4e2 // fcmgt v2.4s, v7.4s, v2.4s
+	WORD $0x6ee21c20 // bif v0.16b, v1.16b, v2.16b
+	ADD R4<<2, R0, R25
+	MOVD $0(R25), R25
+	FMOVS.P F0, 4(R25)
+	CMP $2, R3
+	BLT 4(PC)
+	VST1.P V0.S[1], 4(R25)
+	BEQ 2(PC)
+	VST1.P V0.S[2], 4(R25)
+
+skip5:
+	RET
+
 TEXT ·whereNEON(SB), NOSPLIT, $0-96
 	MOVD $constants<>(SB), R24
 	FMOVQ 16(R24), F0
@@ -38620,9 +38797,9 @@ done2:
 TEXT ·truncateNEON(SB), NOSPLIT, $0-48
 	MOVD $constants<>(SB), R24
 	FMOVQ 16(R24), F0
-	FMOVQ 1728(R24), F1
+	FMOVQ 1760(R24), F1
 	FMOVQ 48(R24), F2
-	FMOVQ 1744(R24), F3
+	FMOVQ 1776(R24), F3
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD dst_len+8(FP), R2
@@ -38747,6 +38924,33 @@ loop1:
 done2:
 	RET
 
+TEXT ·addWideNEON(SB), NOSPLIT, $0-48
+	MOVD x_base+24(FP), R0
+	MOVD dst_base+0(FP), R1
+	MOVD dst_len+8(FP), R2
+	CMP $0, R2
+	BLE done2
+
+loop1:
+	FMOVQ 0(R1), F0
+	FMOVD 0(R0), F1
+	WORD $0x0e617821 // fcvtl v1.2d, v1.2s
+	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
+	FMOVQ F0, 0(R1)
+	FMOVQ 16(R1), F0
+	FMOVD 8(R0), F1
+	WORD $0x0e617821 // fcvtl v1.2d, v1.2s
+	WORD $0x4e61d400 // fadd v0.2d, v0.2d, v1.2d
+	FMOVQ F0, 16(R1)
+	ADD $16, R0, R0
+	ADD $32, R1, R1
+	ADD $-4, R2, R2
+	CMP $0, R2
+	BGT loop1
+
+done2:
+	RET
+
 TEXT ·narrowNEON(SB), NOSPLIT, $0-48
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
@@ -38777,15 +38981,15 @@ TEXT ·quickPowNEON(SB), NOSPLIT, $0-72
 	FMOVQ 240(R24), F2
 	FMOVQ 400(R24), F3
 	FMOVQ 48(R24), F4
-	FMOVQ 1824(R24), F5
+	FMOVQ 1856(R24), F5
 	FMOVQ 768(R24), F6
 	FMOVQ 368(R24), F7
-	FMOVQ 1808(R24), F8
+	FMOVQ 1840(R24), F8
 	FMOVQ 688(R24), F9
 	FMOVQ 16(R24), F10
 	FMOVQ 256(R24), F11
-	FMOVQ 1872(R24), F12
-	FMOVQ 1856(R24), F13
+	FMOVQ 1904(R24), F12
+	FMOVQ 1888(R24), F13
 	MOVD dst_base+0(FP), R0
 	MOVD a_base+24(FP), R1
 	MOVD b_base+48(FP), R2
@@ -38872,7 +39076,7 @@ loop1:
 	WORD $0x6e201efd // eor v29.16b, v23.16b, v0.16b
 	WORD $0x4e27cf5c // fmla v28.4s, v26.4s, v7.4s
 	WORD $0x4e27cf7d // fmla v29.4s, v27.4s, v7.4s
-	FMOVQ 1760(R24), F30
+	FMOVQ 1792(R24), F30
 	WORD $0x4e3cd694 // fadd v20.4s, v20.4s, v28.4s
 	WORD $0x4e3dd6b5 // fadd v21.4s, v21.4s, v29.4s
 	WORD $0x4e3ecf54 // fmla v20.4s, v26.4s, v30.4s
@@ -38887,8 +39091,8 @@ loop1:
 	WORD $0x4eb9d6f7 // fsub v23.4s, v23.4s, v25.4s
 	WORD $0x6e2edf5a // fmul v26.4s, v26.4s, v14.4s
 	WORD $0x6e2fdf7b // fmul v27.4s, v27.4s, v15.4s
-	FMOVQ 1776(R24), F24
-	FMOVQ 1792(R24), F25
+	FMOVQ 1808(R24), F24
+	FMOVQ 1824(R24), F25
 	VMOV V25.B16, V30.B16
 	WORD $0x4e2ecf1e // fmla v30.4s, v24.4s, v14.4s
 	WORD $0x4e2fcf19 // fmla v25.4s, v24.4s, v15.4s
@@ -38932,7 +39136,7 @@ loop1:
 	WORD $0x4e2fce35 // fmla v21.4s, v17.4s, v15.4s
 	WORD $0x4e241e4e // and v14.16b, v18.16b, v4.16b
 	WORD $0x4e241e6f // and v15.16b, v19.16b, v4.16b
-	FMOVQ 1840(R24), F16
+	FMOVQ 1872(R24), F16
 	WORD $0x6eaee60e // fcmgt v14.4s, v16.4s, v14.4s
 	WORD $0x6eafe60f // fcmgt v15.4s, v16.4s, v15.4s
 	WORD $0x6e631e4e // bsl v14.16b, v18.16b, v3.16b
@@ -38974,18 +39178,10 @@ loop1:
 	WORD $0x4e37cef9 // fmla v25.4s, v23.4s, v23.4s
 	WORD $0x6e31de9a // fmul v26.4s, v20.4s, v17.4s
 	WORD $0x6e37debb // fmul v27.4s, v21.4s, v23.4s
-	FMOVQ 1888(R24), F28
-	FMOVQ 1904(R24), F29
-	VMOV V29.B16, V30.B16
-	WORD $0x4e31cf9e // fmla v30.4s, v28.4s, v17.4s
-	WORD $0x4e37cf9d // fmla v29.4s, v28.4s, v23.4s
 	FMOVQ 1920(R24), F28
-	VMOV V28.B16, V31.B16
-	WORD $0x4e31cfdf // fmla v31.4s, v30.4s, v17.4s
-	WORD $0x4e37cfbc // fmla v28.4s, v29.4s, v23.4s
 	FMOVQ 1936(R24), F29
 	VMOV V29.B16, V30.B16
-	WORD $0x4e31cffe // fmla v30.4s, v31.4s, v17.4s
+	WORD $0x4e31cf9e // fmla v30.4s, v28.4s, v17.4s
 	WORD $0x4e37cf9d // fmla v29.4s, v28.4s, v23.4s
 	FMOVQ 1952(R24), F28
 	VMOV V28.B16, V31.B16
@@ -38996,6 +39192,14 @@ loop1:
 	WORD $0x4e31cffe // fmla v30.4s, v31.4s, v17.4s
 	WORD $0x4e37cf9d // fmla v29.4s, v28.4s, v23.4s
 	FMOVQ 1984(R24), F28
+	VMOV V28.B16, V31.B16
+	WORD $0x4e31cfdf // fmla v31.4s, v30.4s, v17.4s
+	WORD $0x4e37cfbc // fmla v28.4s, v29.4s, v23.4s
+	FMOVQ 2000(R24), F29
+	VMOV V29.B16, V30.B16
+	WORD $0x4e31cffe // fmla v30.4s, v31.4s, v17.4s
+	WORD $0x4e37cf9d // fmla v29.4s, v28.4s, v23.4s
+	FMOVQ 2016(R24), F28
 	VMOV V28.B16, V31.B16
 	WORD $0x4e31cfdf // fmla v31.4s, v30.4s, v17.4s
 	WORD $0x4e37cfbc // fmla v28.4s, v29.4s, v23.4s
@@ -39027,7 +39231,7 @@ loop1:
 	WORD $0x4e3bd6b5 // fadd v21.4s, v21.4s, v27.4s
 	WORD $0x4e241f5a // and v26.16b, v26.16b, v4.16b
 	WORD $0x4e241f7b // and v27.16b, v27.16b, v4.16b
-	FMOVQ 2000(R24), F14
+	FMOVQ 2032(R24), F14
 	WORD $0x4e2ecf52 // fmla v18.4s, v26.4s, v14.4s
 	WORD $0x4e2ecf70 // fmla v16.4s, v27.4s, v14.4s
 	WORD $0x4eb2d62e // fsub v14.4s, v17.4s, v18.4s
@@ -39096,7 +39300,7 @@ loop3:
 	WORD $0x6e27de92 // fmul v18.4s, v20.4s, v7.4s
 	WORD $0x6e201e55 // eor v21.16b, v18.16b, v0.16b
 	WORD $0x4e27ce95 // fmla v21.4s, v20.4s, v7.4s
-	FMOVQ 1760(R24), F22
+	FMOVQ 1792(R24), F22
 	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
 	WORD $0x4e36ce91 // fmla v17.4s, v20.4s, v22.4s
 	WORD $0x4e33d673 // fadd v19.4s, v19.4s, v19.4s
@@ -39104,8 +39308,8 @@ loop3:
 	WORD $0x4eb3d6b3 // fsub v19.4s, v21.4s, v19.4s
 	WORD $0x4eb3d652 // fsub v18.4s, v18.4s, v19.4s
 	WORD $0x6e2ede94 // fmul v20.4s, v20.4s, v14.4s
-	FMOVQ 1776(R24), F19
-	FMOVQ 1792(R24), F22
+	FMOVQ 1808(R24), F19
+	FMOVQ 1824(R24), F22
 	WORD $0x4e2ece76 // fmla v22.4s, v19.4s, v14.4s
 	FMOVQ 320(R24), F19
 	WORD $0x4e2eced3 // fmla v19.4s, v22.4s, v14.4s
@@ -39127,7 +39331,7 @@ loop3:
 	WORD $0x4e32cdf1 // fmla v17.4s, v15.4s, v18.4s
 	WORD $0x4e2ecdf1 // fmla v17.4s, v15.4s, v14.4s
 	WORD $0x4e241e0e // and v14.16b, v16.16b, v4.16b
-	FMOVQ 1840(R24), F15
+	FMOVQ 1872(R24), F15
 	WORD $0x6eaee5ee // fcmgt v14.4s, v15.4s, v14.4s
 	WORD $0x6e631e0e // bsl v14.16b, v16.16b, v3.16b
 	WORD $0x4e241dcf // and v15.16b, v14.16b, v4.16b
@@ -39149,11 +39353,7 @@ loop3:
 	WORD $0x6e201e33 // eor v19.16b, v17.16b, v0.16b
 	WORD $0x4e2fcdf3 // fmla v19.4s, v15.4s, v15.4s
 	WORD $0x6e2fde34 // fmul v20.4s, v17.4s, v15.4s
-	FMOVQ 1888(R24), F21
-	FMOVQ 1904(R24), F22
-	WORD $0x4e2fceb6 // fmla v22.4s, v21.4s, v15.4s
 	FMOVQ 1920(R24), F21
-	WORD $0x4e2fced5 // fmla v21.4s, v22.4s, v15.4s
 	FMOVQ 1936(R24), F22
 	WORD $0x4e2fceb6 // fmla v22.4s, v21.4s, v15.4s
 	FMOVQ 1952(R24), F21
@@ -39161,6 +39361,10 @@ loop3:
 	FMOVQ 1968(R24), F22
 	WORD $0x4e2fceb6 // fmla v22.4s, v21.4s, v15.4s
 	FMOVQ 1984(R24), F21
+	WORD $0x4e2fced5 // fmla v21.4s, v22.4s, v15.4s
+	FMOVQ 2000(R24), F22
+	WORD $0x4e2fceb6 // fmla v22.4s, v21.4s, v15.4s
+	FMOVQ 2016(R24), F21
 	WORD $0x4e2fced5 // fmla v21.4s, v22.4s, v15.4s
 	WORD $0x6e35de94 // fmul v20.4s, v20.4s, v21.4s
 	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
@@ -39176,7 +39380,7 @@ loop3:
 	WORD $0x4e35cdcf // fmla v15.4s, v14.4s, v21.4s
 	WORD $0x4e34d5ef // fadd v15.4s, v15.4s, v20.4s
 	WORD $0x4e241e94 // and v20.16b, v20.16b, v4.16b
-	FMOVQ 2000(R24), F14
+	FMOVQ 2032(R24), F14
 	WORD $0x4e2ece90 // fmla v16.4s, v20.4s, v14.4s
 	WORD $0x4eb0d5ee // fsub v14.4s, v15.4s, v16.4s
 	WORD $0x4e2ed62e // fadd v14.4s, v17.4s, v14.4s
@@ -39243,7 +39447,7 @@ done4:
 	WORD $0x6e27ddf0 // fmul v16.4s, v15.4s, v7.4s
 	WORD $0x6e201e12 // eor v18.16b, v16.16b, v0.16b
 	WORD $0x4e27cdf2 // fmla v18.4s, v15.4s, v7.4s
-	FMOVQ 1760(R24), F7
+	FMOVQ 1792(R24), F7
 	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
 	WORD $0x4e27cde2 // fmla v2.4s, v15.4s, v7.4s
 	WORD $0x4e31d631 // fadd v17.4s, v17.4s, v17.4s
@@ -39251,8 +39455,8 @@ done4:
 	WORD $0x4eb1d4f1 // fsub v17.4s, v7.4s, v17.4s
 	WORD $0x4eb1d610 // fsub v16.4s, v16.4s, v17.4s
 	WORD $0x6e2bddef // fmul v15.4s, v15.4s, v11.4s
-	FMOVQ 1776(R24), F17
-	FMOVQ 1792(R24), F18
+	FMOVQ 1808(R24), F17
+	FMOVQ 1824(R24), F18
 	WORD $0x4e2bce32 // fmla v18.4s, v17.4s, v11.4s
 	FMOVQ 320(R24), F17
 	WORD $0x4e2bce51 // fmla v17.4s, v18.4s, v11.4s
@@ -39274,7 +39478,7 @@ done4:
 	WORD $0x4e2fcd4b // fmla v11.4s, v10.4s, v15.4s
 	WORD $0x4e22cd4b // fmla v11.4s, v10.4s, v2.4s
 	WORD $0x4e241ce2 // and v2.16b, v7.16b, v4.16b
-	FMOVQ 1840(R24), F10
+	FMOVQ 1872(R24), F10
 	WORD $0x6ea2e542 // fcmgt v2.4s, v10.4s, v2.4s
 	WORD $0x6e631ce2 // bsl v2.16b, v7.16b, v3.16b
 	WORD $0x4e241c47 // and v7.16b, v2.16b, v4.16b
@@ -39295,11 +39499,7 @@ done4:
 	WORD $0x6e201ce0 // eor v0.16b, v7.16b, v0.16b
 	WORD $0x4e25cca0 // fmla v0.4s, v5.4s, v5.4s
 	WORD $0x6e25dce8 // fmul v8.4s, v7.4s, v5.4s
-	FMOVQ 1888(R24), F9
-	FMOVQ 1904(R24), F11
-	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
 	FMOVQ 1920(R24), F9
-	WORD $0x4e25cd69 // fmla v9.4s, v11.4s, v5.4s
 	FMOVQ 1936(R24), F11
 	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
 	FMOVQ 1952(R24), F9
@@ -39307,6 +39507,10 @@ done4:
 	FMOVQ 1968(R24), F11
 	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
 	FMOVQ 1984(R24), F9
+	WORD $0x4e25cd69 // fmla v9.4s, v11.4s, v5.4s
+	FMOVQ 2000(R24), F11
+	WORD $0x4e25cd2b // fmla v11.4s, v9.4s, v5.4s
+	FMOVQ 2016(R24), F9
 	WORD $0x4e25cd69 // fmla v9.4s, v11.4s, v5.4s
 	WORD $0x6e29dd08 // fmul v8.4s, v8.4s, v9.4s
 	WORD $0x6e26dce7 // fmul v7.4s, v7.4s, v6.4s
@@ -39322,7 +39526,7 @@ done4:
 	WORD $0x4e26cc41 // fmla v1.4s, v2.4s, v6.4s
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
 	WORD $0x4e241d04 // and v4.16b, v8.16b, v4.16b
-	FMOVQ 2000(R24), F2
+	FMOVQ 2032(R24), F2
 	WORD $0x4e22cc8c // fmla v12.4s, v4.4s, v2.4s
 	WORD $0x4eacd422 // fsub v2.4s, v1.4s, v12.4s
 	WORD $0x4e22d402 // fadd v2.4s, v0.4s, v2.4s
@@ -39350,7 +39554,7 @@ TEXT ·quickModNEON(SB), NOSPLIT, $0-72
 	FMOVQ 16(R24), F1
 	FMOVQ 48(R24), F2
 	FMOVQ 64(R24), F3
-	FMOVQ 2016(R24), F4
+	FMOVQ 2048(R24), F4
 	FMOVQ 272(R24), F5
 	FMOVQ 400(R24), F6
 	MOVD dst_base+0(FP), R0

@@ -98,9 +98,9 @@ func normalizeGrad[T Float](s *Set, w *Workspace, dx, dgain, dbias, g, x, gain [
 			b.dst = dx[lo:hi]
 			b.run(t.rowNormGrad)
 		}
-		accumulate(totals, sums)
+		t.accumulate(totals, sums)
 	}
-	narrow(dgain, totals)
-	narrow(dbias, totals[cols:])
+	t.round(dgain, totals[:len(dgain)])
+	t.round(dbias, totals[cols:][:len(dbias)])
 	b.release()
 }

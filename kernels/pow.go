@@ -9,6 +9,7 @@ import "math"
 func useFastPowers(t *table[float32]) {
 	t.binary[Pow], t.binary[Mod] = completed(t, t.quickPow, pow32), completed(t, t.quickMod, mod[float32])
 	general := t.binary[Pow].scalarRight
+	inverseSquare := completed(t, func(dst, a, _ []float32) { t.inverseSquare(dst, a) }, pow32).scalarRight
 	t.binary[Pow].scalarRight = func(dst, a []float32, b float32) {
 		switch b {
 		case -1:
@@ -20,9 +21,7 @@ func useFastPowers(t *table[float32]) {
 		case 3:
 			t.cube(dst, a)
 		case -2:
-			for i, v := range a {
-				dst[i] = float32(1 / (float64(v) * float64(v)))
-			}
+			inverseSquare(dst, a, b)
 		default:
 			general(dst, a, b)
 		}
@@ -82,6 +81,12 @@ func mod[T Float](a, b T) T {
 func cubeGo[T Float](dst, x []T) {
 	for i, v := range x {
 		dst[i] = T(float64(v) * float64(v) * float64(v))
+	}
+}
+
+func inverseSquareGo[T Float](dst, x []T) {
+	for i := range dst {
+		dst[i] = T(1 / (float64(x[i]) * float64(x[i])))
 	}
 }
 

@@ -62,32 +62,20 @@ func SumRows[T Float](s *Set, w *Workspace, dst []T, x Matrix[T]) {
 	}
 	// Blocks of rows are summed in T, and the blocks in float64.
 	const height, width = 256, 512
-	f := tableOf[T](s).sumColumns
+	t := tableOf[T](s)
 	for j := 0; j < x.Cols; j += width {
 		part := dst[j:min(j+width, x.Cols)]
 		if x.Rows <= height {
-			f(part, x.Data[j:], x.Rows, x.Stride)
+			t.sumColumns(part, x.Data[j:], x.Rows, x.Stride)
 			continue
 		}
 		totals := scratchOf[T](w).totals.take(len(part))
 		clear(totals)
 		for i := 0; i < x.Rows; i += height {
-			f(part, x.Data[i*x.Stride+j:], min(height, x.Rows-i), x.Stride)
-			accumulate(totals, part)
+			t.sumColumns(part, x.Data[i*x.Stride+j:], min(height, x.Rows-i), x.Stride)
+			t.accumulate(totals, part)
 		}
-		narrow(part, totals)
-	}
-}
-
-func accumulate[T Float](totals []float64, x []T) {
-	for i, v := range x {
-		totals[i] += float64(v)
-	}
-}
-
-func narrow[T Float](dst []T, totals []float64) {
-	for i := range dst {
-		dst[i] = T(totals[i])
+		t.round(part, totals)
 	}
 }
 

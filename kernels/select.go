@@ -85,6 +85,7 @@ type selectRoutines[T Float] struct {
 	clipGrad               func(dst, g, x []T, lo, hi T)
 	maxColumns, minColumns func(dst, x []T, rows, stride int)
 	cube                   func(dst, x []T)
+	inverseSquare          func(dst, x []T) // NaN where it is not sure
 	// These give NaN where they are not sure. The portable tables have none.
 	quickPow, quickMod func(dst, a, b []T)
 	// These take whole vectors, and are listed by form.
@@ -94,7 +95,7 @@ type selectRoutines[T Float] struct {
 
 func portableSelect[T Float]() selectRoutines[T] {
 	t := selectRoutines[T]{
-		clip: clipGo[T], clipGrad: clipGradGo[T], cube: cubeGo[T],
+		clip: clipGo[T], clipGrad: clipGradGo[T], cube: cubeGo[T], inverseSquare: inverseSquareGo[T],
 		maxColumns: extremeColumnsGo[T](true), minColumns: extremeColumnsGo[T](false),
 	}
 	for form := range t.where {

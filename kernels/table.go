@@ -101,7 +101,7 @@ func portableTable[T Float]() table[T] {
 		columnTriangle: columnTriangleGo[T], columnMax: columnMaxGo[T], columnExp: columnExpGo[T],
 		columnNormalize: columnNormalizeGo[T], columnDot: columnDotGo[T], columnSoftmaxGrad: columnSoftmaxGradGo[T],
 		prefetchRows: prefetchRowsGo[T], burn: burnGo[T],
-		convertRoutines: convertRoutines[T]{truncateGo[T], convertGo[float64, T], convertGo[T, float64]},
+		convertRoutines: convertRoutines[T]{truncateGo[T], convertGo[float64, T], addWideGo[T], convertGo[T, float64]},
 		selectRoutines:  portableSelect[T](), channelRoutines: portableChannels[T](), cellRoutines: portableCells[T](),
 	}
 }

@@ -41,7 +41,7 @@ func (a *filterGrad[T]) runWinograd(filters, depth interval) {
 		}
 	}
 	for first := 0; first < count; first += piece {
-		some, add := interval{first, min(first+piece, count)}, sums.next(w)
+		some, add := interval{first, min(first+piece, count)}, sums.next(t, w)
 		eachBlock(func(number int, b block) {
 			if patches.data = all[(b.rows.lo-depth.lo)/chunk*size:]; b.cols.lo == filters.lo {
 				x.spread(t, &w.conv, &patches, some, b.rows)
@@ -59,7 +59,7 @@ func (a *filterGrad[T]) runWinograd(filters, depth interval) {
 		})
 	}
 	if piece < count {
-		sums.finish()
+		sums.finish(t)
 		eachBlock(store)
 	}
 }

@@ -218,3 +218,14 @@ func cube(f *fn, x vec) vec {
 	exact := f.FMA(square, x, neg(f, f.Mul(f.FNMA(x, x, square), x)))
 	return withSign(f, abs(f, f.Select(f.Less(abs(f, exact), f.Const(math.Inf(1))), exact, plain)), x)
 }
+
+// inverseSquare is 1/x² correctly rounded, or NaN where it is not sure.
+func inverseSquare(f *fn, x vec) vec {
+	r := f.Div(f.Const(1), x)
+	square, lost := f.Mul(r, r), f.FNMA(r, x, f.Const(1)) // 1/x is r·(1 + lost)
+	rest := f.FMA(f.Add(lost, lost), square, f.FMA(r, r, neg(f, square)))
+	doubt := f.Mul(square, f.Const(0x1p-43))
+	low, high := f.Add(square, f.Sub(rest, doubt)), f.Add(square, f.Add(rest, doubt))
+	sure := f.Select(f.Equal(low, high), low, f.Const(math.NaN()))
+	return f.Select(f.Less(f.Const(0x1p-80), square), sure, f.Const(math.NaN())) // below, the rest underflows
+}

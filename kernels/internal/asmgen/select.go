@@ -59,6 +59,9 @@ func selections(g *generator) {
 	g.routine("cube", "(dst, x []float32)", func(f *fn) {
 		sweep(f, "dst x", func(e elements) { e.store("dst", cube(f, e.load("x"))) })
 	})
+	g.routine("inverseSquare", "(dst, x []float32)", func(f *fn) {
+		sweep(f, "dst x", func(e elements) { e.store("dst", inverseSquare(f, e.load("x"))) })
+	})
 	for form, suffix := range []string{"", "Left", "Right", "Both"} {
 		g.set(fmt.Sprintf("where[%d]", form), g.Add("where"+suffix, "(dst []float32, cond []uint8, a, b []float32)", func(f *fn) {
 			where(f, form)

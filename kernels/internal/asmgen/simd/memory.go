@@ -13,7 +13,7 @@ func (f *Func) LoadBytes(at Address) Vec { return f.load(opLoadBytes, at) }
 // StoreBytes stores a byte for each lane of one register, which holds int32s from 0 to 127.
 func (f *Func) StoreBytes(at Address, x Vec) { f.load(opStoreBytes, at, x) }
 
-// LoadWide loads half a vector of float32, as a vector of float64 that can only be stored.
+// LoadWide loads half a vector of float32, as a vector of float64.
 func (f *Func) LoadWide(at Address) Vec { return f.load(opLoadWide, at) }
 
 // StoreNarrow rounds one register of float64, and stores it as half a vector of float32.

@@ -214,6 +214,7 @@ func threeVectors(word uint32, name, shape string) encoding {
 
 var neonEncodings = map[op]encoding{
 	opAdd:       threeVectors(0x4e20d400, "fadd", "4s"),
+	opAddWide:   threeVectors(0x4e60d400, "fadd", "2d"),
 	opSub:       threeVectors(0x4ea0d400, "fsub", "4s"),
 	opMul:       threeVectors(0x6e20dc00, "fmul", "4s"),
 	opDiv:       threeVectors(0x6e20fc00, "fdiv", "4s"),

@@ -100,6 +100,7 @@ const (
 	opZero
 	opMove
 	opAdd
+	opAddWide // lanes as float64
 	opSub
 	opMul
 	opDiv

@@ -84,6 +84,9 @@ func (f *Func) Bits(bits uint32) Vec {
 // Add returns a + b.
 func (f *Func) Add(a, b Vec) Vec { return f.op(opAdd, a, b) }
 
+// AddWide returns a + b, for vectors of float64.
+func (f *Func) AddWide(a, b Vec) Vec { return f.op(opAddWide, a, b) }
+
 // Sub returns a - b.
 func (f *Func) Sub(a, b Vec) Vec { return f.op(opSub, a, b) }
 

@@ -237,7 +237,7 @@ type variadic = func(...operand.Op)
 func (x *x86) arithmetic(in *instruction) {
 	dst, a, b, c := x.operands(in)
 	if spell, ok := map[op]variadic{
-		opAdd: x.VADDPS, opSub: x.VSUBPS, opMul: x.VMULPS, opDiv: x.VDIVPS,
+		opAdd: x.VADDPS, opAddWide: x.VADDPD, opSub: x.VSUBPS, opMul: x.VMULPS, opDiv: x.VDIVPS,
 		opAnd: x.VANDPS, opOr: x.VORPS, opXor: x.VXORPS, opAddBits: x.VPADDD, opSubBits: x.VPSUBD,
 	}[in.op]; ok {
 		spell(b, a, dst)
