@@ -219,8 +219,26 @@ func testSegments[T Float](t *testing.T, s *Set) {
 
 func TestTranspose(t *testing.T) { eachKind(t, testTranspose[float32], testTranspose[float64]) }
 
+func TestTransposeOfPairs(t *testing.T) { eachKind(t, testPairs[float32], testPairs[float64]) }
+
+func testPairs[T Float](t *testing.T, s *Set) {
+	for _, n := range []int{15, 16, 17, 50, span + 3, span + 20} {
+		pairs, rows := randomMatrix[T](seeded(), n, 2, 0, false), randomMatrix[T](seeded(), 2, n, 3, false)
+		want := slices.Clone(rows.Data)
+		for i := range n {
+			want[i], want[rows.Stride+i] = pairs.Data[2*i], pairs.Data[2*i+1]
+		}
+		Transpose(s, rows, pairs)
+		expectSame(t, fmt.Sprint(n, " pairs to rows"), rows.Data, want)
+		want = slices.Clone(pairs.Data)
+		clear(pairs.Data)
+		Transpose(s, pairs, rows)
+		expectSame(t, fmt.Sprint("rows to ", n, " pairs"), pairs.Data, want)
+	}
+}
+
 func testTranspose[T Float](t *testing.T, s *Set) {
-	r, sides := seeded(), []int{0, 1, 3, 4, 7, 8, 15, 16, 17, 37, 64, 85}
+	r, sides := seeded(), []int{0, 1, 2, 3, 4, 7, 8, 15, 16, 17, 37, 64, 85}
 	for _, rows := range sides {
 		for _, cols := range sides {
 			x, dst := randomMatrix[T](r, rows, cols, r.IntN(3), r.IntN(5) == 0), randomMatrix[T](r, cols, rows, r.IntN(3), false)

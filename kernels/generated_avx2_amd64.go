@@ -101,6 +101,8 @@ func useAVX2(t *table[float32]) {
 	t.mix[collectTaps] = collectTapsAVX2
 	t.copyRows = copyRowsAVX2
 	t.transposers = []transposer[float32]{{8, transposeAVX2}}
+	t.zip = zipAVX2
+	t.unzip = unzipAVX2
 	t.poolMax = poolMaxAVX2
 	t.poolMaxGrad = poolMaxGradAVX2
 	t.poolMaxTangent = poolMaxTangentAVX2
@@ -440,6 +442,12 @@ func copyRowsAVX2(dst []float32, x []float32, rows int, cols int, dstStride int,
 
 //go:noescape
 func transposeAVX2(dst []float32, x []float32, rows int, cols int, dstStride int, xStride int)
+
+//go:noescape
+func zipAVX2(dst []float32, even []float32, odd []float32)
+
+//go:noescape
+func unzipAVX2(even []float32, odd []float32, x []float32)
 
 //go:noescape
 func poolMaxAVX2(r *windowRun[float32])

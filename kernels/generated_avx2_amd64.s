@@ -18363,6 +18363,74 @@ done2:
 	VZEROUPPER
 	RET
 
+// func zipAVX2(dst []float32, even []float32, odd []float32)
+// Requires: AVX
+TEXT ·zipAVX2(SB), NOSPLIT, $0-72
+	MOVQ even_base+24(FP), AX
+	MOVQ odd_base+48(FP), BX
+	MOVQ dst_base+0(FP), CX
+	MOVQ even_len+32(FP), DX
+	CMPQ DX, $+0
+	JLE  done2
+
+loop1:
+	VMOVUPS     (AX), X0
+	VINSERTF128 $0x01, 8(AX), Y0, Y0
+	VMOVUPS     (BX), X1
+	VINSERTF128 $0x01, 8(BX), Y1, Y1
+	VUNPCKLPS   Y1, Y0, Y2
+	VUNPCKHPS   Y1, Y0, Y0
+	VMOVUPS     8(AX), X0
+	VINSERTF128 $0x01, 16(AX), Y0, Y0
+	VMOVUPS     8(BX), X1
+	VINSERTF128 $0x01, 16(BX), Y1, Y1
+	VUNPCKLPS   Y1, Y0, Y3
+	VUNPCKHPS   Y1, Y0, Y0
+	VMOVUPS     Y2, (CX)
+	VMOVUPS     Y0, 32(CX)
+	ADDQ        $+32, AX
+	ADDQ        $+32, BX
+	ADDQ        $+64, CX
+	ADDQ        $-8, DX
+	CMPQ        DX, $+0
+	JGT         loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func unzipAVX2(even []float32, odd []float32, x []float32)
+// Requires: AVX
+TEXT ·unzipAVX2(SB), NOSPLIT, $0-72
+	MOVQ even_base+0(FP), AX
+	MOVQ odd_base+24(FP), BX
+	MOVQ x_base+48(FP), CX
+	MOVQ even_len+8(FP), DX
+	CMPQ DX, $+0
+	JLE  done2
+
+loop1:
+	VMOVUPS     (CX), X0
+	VINSERTF128 $0x01, 32(CX), Y0, Y0
+	VMOVUPS     16(CX), X1
+	VINSERTF128 $0x01, 48(CX), Y1, Y1
+	VUNPCKLPS   Y1, Y0, Y2
+	VUNPCKHPS   Y1, Y0, Y0
+	VUNPCKLPS   Y0, Y2, Y1
+	VUNPCKHPS   Y0, Y2, Y0
+	VMOVUPS     Y1, (AX)
+	VMOVUPS     Y0, (BX)
+	ADDQ        $+32, AX
+	ADDQ        $+32, BX
+	ADDQ        $+64, CX
+	ADDQ        $-8, DX
+	CMPQ        DX, $+0
+	JGT         loop1
+
+done2:
+	VZEROUPPER
+	RET
+
 // func poolMaxAVX2(r *windowRun[float32])
 // Requires: AVX
 TEXT ·poolMaxAVX2(SB), NOSPLIT, $0-8

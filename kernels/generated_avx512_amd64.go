@@ -112,6 +112,8 @@ func useAVX512(t *table[float32]) {
 	t.pairColumns = pairColumnsAVX512
 	t.copyRows = copyRowsAVX512
 	t.transposers = []transposer[float32]{{16, transposeAVX512}}
+	t.zip = zipAVX512
+	t.unzip = unzipAVX512
 	t.poolMax = poolMaxAVX512
 	t.poolMaxGrad = poolMaxGradAVX512
 	t.poolMaxTangent = poolMaxTangentAVX512
@@ -496,6 +498,12 @@ func copyRowsAVX512(dst []float32, x []float32, rows int, cols int, dstStride in
 
 //go:noescape
 func transposeAVX512(dst []float32, x []float32, rows int, cols int, dstStride int, xStride int)
+
+//go:noescape
+func zipAVX512(dst []float32, even []float32, odd []float32)
+
+//go:noescape
+func unzipAVX512(even []float32, odd []float32, x []float32)
 
 //go:noescape
 func poolMaxAVX512(r *windowRun[float32])

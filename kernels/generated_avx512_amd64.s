@@ -53883,6 +53883,86 @@ done2:
 	VZEROUPPER
 	RET
 
+// func zipAVX512(dst []float32, even []float32, odd []float32)
+// Requires: AVX, AVX512F
+TEXT ·zipAVX512(SB), NOSPLIT, $0-72
+	MOVQ even_base+24(FP), AX
+	MOVQ odd_base+48(FP), BX
+	MOVQ dst_base+0(FP), CX
+	MOVQ even_len+32(FP), DX
+	CMPQ DX, $+0
+	JLE  done2
+
+loop1:
+	VMOVUPS      (AX), X0
+	VINSERTF32X4 $0x01, 8(AX), Z0, Z0
+	VINSERTF32X4 $0x02, 16(AX), Z0, Z0
+	VINSERTF32X4 $0x03, 24(AX), Z0, Z0
+	VMOVUPS      (BX), X1
+	VINSERTF32X4 $0x01, 8(BX), Z1, Z1
+	VINSERTF32X4 $0x02, 16(BX), Z1, Z1
+	VINSERTF32X4 $0x03, 24(BX), Z1, Z1
+	VUNPCKLPS    Z1, Z0, Z2
+	VUNPCKHPS    Z1, Z0, Z0
+	VMOVUPS      24(AX), X0
+	VINSERTF32X4 $0x01, 32(AX), Z0, Z0
+	VINSERTF32X4 $0x02, 40(AX), Z0, Z0
+	VINSERTF32X4 $0x03, 48(AX), Z0, Z0
+	VMOVUPS      24(BX), X1
+	VINSERTF32X4 $0x01, 32(BX), Z1, Z1
+	VINSERTF32X4 $0x02, 40(BX), Z1, Z1
+	VINSERTF32X4 $0x03, 48(BX), Z1, Z1
+	VUNPCKLPS    Z1, Z0, Z3
+	VUNPCKHPS    Z1, Z0, Z0
+	VMOVUPS      Z2, (CX)
+	VMOVUPS      Z0, 64(CX)
+	ADDQ         $+64, AX
+	ADDQ         $+64, BX
+	ADDQ         $+128, CX
+	ADDQ         $-16, DX
+	CMPQ         DX, $+0
+	JGT          loop1
+
+done2:
+	VZEROUPPER
+	RET
+
+// func unzipAVX512(even []float32, odd []float32, x []float32)
+// Requires: AVX, AVX512F
+TEXT ·unzipAVX512(SB), NOSPLIT, $0-72
+	MOVQ even_base+0(FP), AX
+	MOVQ odd_base+24(FP), BX
+	MOVQ x_base+48(FP), CX
+	MOVQ even_len+8(FP), DX
+	CMPQ DX, $+0
+	JLE  done2
+
+loop1:
+	VMOVUPS      (CX), X0
+	VINSERTF32X4 $0x01, 32(CX), Z0, Z0
+	VINSERTF32X4 $0x02, 64(CX), Z0, Z0
+	VINSERTF32X4 $0x03, 96(CX), Z0, Z0
+	VMOVUPS      16(CX), X1
+	VINSERTF32X4 $0x01, 48(CX), Z1, Z1
+	VINSERTF32X4 $0x02, 80(CX), Z1, Z1
+	VINSERTF32X4 $0x03, 112(CX), Z1, Z1
+	VUNPCKLPS    Z1, Z0, Z2
+	VUNPCKHPS    Z1, Z0, Z0
+	VUNPCKLPS    Z0, Z2, Z1
+	VUNPCKHPS    Z0, Z2, Z0
+	VMOVUPS      Z1, (AX)
+	VMOVUPS      Z0, (BX)
+	ADDQ         $+64, AX
+	ADDQ         $+64, BX
+	ADDQ         $+128, CX
+	ADDQ         $-16, DX
+	CMPQ         DX, $+0
+	JGT          loop1
+
+done2:
+	VZEROUPPER
+	RET
+
 // func poolMaxAVX512(r *windowRun[float32])
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·poolMaxAVX512(SB), NOSPLIT, $0-8

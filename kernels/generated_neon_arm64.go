@@ -102,6 +102,8 @@ func useNEON(t *table[float32]) {
 	t.mix[collectTaps] = collectTapsNEON
 	t.copyRows = copyRowsNEON
 	t.transposers = []transposer[float32]{{4, transposeNEON}}
+	t.zip = zipNEON
+	t.unzip = unzipNEON
 	t.poolMax = poolMaxNEON
 	t.poolMaxGrad = poolMaxGradNEON
 	t.poolMaxTangent = poolMaxTangentNEON
@@ -453,6 +455,12 @@ func copyRowsNEON(dst []float32, x []float32, rows int, cols int, dstStride int,
 
 //go:noescape
 func transposeNEON(dst []float32, x []float32, rows int, cols int, dstStride int, xStride int)
+
+//go:noescape
+func zipNEON(dst []float32, even []float32, odd []float32)
+
+//go:noescape
+func unzipNEON(even []float32, odd []float32, x []float32)
 
 //go:noescape
 func poolMaxNEON(r *windowRun[float32])

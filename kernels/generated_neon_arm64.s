@@ -32573,6 +32573,62 @@ done4:
 done2:
 	RET
 
+TEXT ·zipNEON(SB), NOSPLIT, $0-72
+	MOVD even_base+24(FP), R0
+	MOVD odd_base+48(FP), R1
+	MOVD dst_base+0(FP), R2
+	MOVD even_len+32(FP), R3
+	CMP $0, R3
+	BLE done2
+
+loop1:
+	FMOVQ 0(R0), F0
+	FMOVQ 0(R1), F1
+	VZIP1 V1.S4, V0.S4, V2.S4
+	VZIP2 V1.S4, V0.S4, V0.S4
+	FMOVQ 0(R0), F0
+	FMOVQ 0(R1), F1
+	VZIP1 V1.S4, V0.S4, V3.S4
+	VZIP2 V1.S4, V0.S4, V0.S4
+	FMOVQ F2, 0(R2)
+	FMOVQ F0, 16(R2)
+	ADD $16, R0, R0
+	ADD $16, R1, R1
+	ADD $32, R2, R2
+	ADD $-4, R3, R3
+	CMP $0, R3
+	BGT loop1
+
+done2:
+	RET
+
+TEXT ·unzipNEON(SB), NOSPLIT, $0-72
+	MOVD even_base+0(FP), R0
+	MOVD odd_base+24(FP), R1
+	MOVD x_base+48(FP), R2
+	MOVD even_len+8(FP), R3
+	CMP $0, R3
+	BLE done2
+
+loop1:
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F1
+	VZIP1 V1.S4, V0.S4, V2.S4
+	VZIP2 V1.S4, V0.S4, V0.S4
+	VZIP1 V0.S4, V2.S4, V1.S4
+	VZIP2 V0.S4, V2.S4, V0.S4
+	FMOVQ F1, 0(R0)
+	FMOVQ F0, 0(R1)
+	ADD $16, R0, R0
+	ADD $16, R1, R1
+	ADD $32, R2, R2
+	ADD $-4, R3, R3
+	CMP $0, R3
+	BGT loop1
+
+done2:
+	RET
+
 TEXT ·poolMaxNEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R24
 	FMOVQ 416(R24), F0

@@ -45,6 +45,9 @@ type table[T Float] struct {
 	copyRows     func(dst, x []T, rows, cols, dstStride, xStride int)
 	prefetchRows func(x []T, rows, cols, stride int)
 	transposers  []transposer[T] // the tallest first
+	// These take whole vectors of even and odd.
+	zip   func(dst, even, odd []T)
+	unzip func(even, odd, x []T)
 
 	poolMax, poolMaxGrad, poolMaxTangent, poolMean, poolMeanGrad func(*windowRun[T])
 
@@ -95,7 +98,7 @@ func portableTable[T Float]() table[T] {
 		lanewise: lanewiseGo[T], mix: portableMix[T](),
 		pairPanels:  []panelForms[T]{{pairPanelGo[T], pairPanelGo[T]}},
 		pairColumns: pairColumnsGo[T], pairRows: pairRowsGo[T], roundRows: roundRowsGo[T],
-		copyRows: copyRowsGo[T], transposers: []transposer[T]{{8, transposeGo[T]}},
+		copyRows: copyRowsGo[T], transposers: []transposer[T]{{8, transposeGo[T]}}, zip: zipGo[T], unzip: unzipGo[T],
 		poolMax: poolMaxGo[T], poolMaxGrad: poolMaxGradGo[T], poolMaxTangent: poolMaxTangentGo[T],
 		poolMean: poolMeanGo[T], poolMeanGrad: poolMeanGradGo[T],
 		columnTriangle: columnTriangleGo[T], columnMax: columnMaxGo[T], columnExp: columnExpGo[T],

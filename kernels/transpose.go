@@ -12,11 +12,14 @@ func Transpose[T Float](s *Set, dst, x Matrix[T]) {
 		return
 	}
 	const side = 64 // a block of each matrix stays in the L1 cache
-	t := tableOf[T](s)
-	for i := 0; i < x.Rows; i += side {
-		for j := 0; j < x.Cols; j += side {
+	t, height, width := tableOf[T](s), side, side
+	if min(x.Rows, x.Cols) == 2 {
+		height, width = span, span
+	}
+	for i := 0; i < x.Rows; i += height {
+		for j := 0; j < x.Cols; j += width {
 			t.transposeBlock(dst.Data[j*dst.Stride+i:], x.Data[i*x.Stride+j:],
-				min(side, x.Rows-i), min(side, x.Cols-j), dst.Stride, x.Stride)
+				min(height, x.Rows-i), min(width, x.Cols-j), dst.Stride, x.Stride)
 		}
 	}
 }
@@ -29,7 +32,35 @@ func (t *table[T]) transposeBlock(dst, x []T, rows, cols, dstStride, xStride int
 			return
 		}
 	}
-	transposeGo(dst, x, rows, cols, dstStride, xStride)
+	switch {
+	case cols == 2 && xStride == 2 && rows >= maxLanes:
+		for _, v := range wholeVectorsOver(rows) {
+			t.unzip(dst[v.lo:v.hi], dst[dstStride+v.lo:dstStride+v.hi], x[2*v.lo:2*v.hi])
+		}
+	case rows == 2 && dstStride == 2 && cols >= maxLanes:
+		for _, v := range wholeVectorsOver(cols) {
+			t.zip(dst[2*v.lo:2*v.hi], x[v.lo:v.hi], x[xStride+v.lo:xStride+v.hi])
+		}
+	default:
+		transposeGo(dst, x, rows, cols, dstStride, xStride)
+	}
+}
+
+// wholeVectorsOver covers n elements, which are a vector or more, with runs that may overlap.
+func wholeVectorsOver(n int) [2]interval {
+	return [2]interval{{0, n &^ (maxLanes - 1)}, {n - maxLanes, n}}
+}
+
+func unzipGo[T Float](even, odd, x []T) {
+	for i := range even {
+		even[i], odd[i] = x[2*i], x[2*i+1]
+	}
+}
+
+func zipGo[T Float](dst, even, odd []T) {
+	for i := range even {
+		dst[2*i], dst[2*i+1] = even[i], odd[i]
+	}
 }
 
 // cover does ragged edges as whole blocks that overlap their neighbours.

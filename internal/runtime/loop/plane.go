@@ -35,7 +35,7 @@ func copyFloats[T kernels.Float](s *kernels.Set, dst, src []T, p plane) {
 		for i := range p.rows {
 			kernels.Fill(s, dst[i*p.dstStride:][:p.cols], src[i*p.rowStride])
 		}
-	case p.rowStride == 1 && p.colStride >= p.rows && p.rows >= shortRun/2:
+	case p.rowStride == 1 && p.colStride >= p.rows && (p.rows >= shortRun/2 || p.rows == 2 && p.colStride == 2):
 		kernels.Transpose(s, to, kernels.Matrix[T]{Data: src, Rows: p.cols, Cols: p.rows, Stride: p.colStride})
 	case p.colStride == 1 && p.rowStride >= p.cols && p.cols >= shortRun/2 && p.cols < longRun:
 		kernels.Transpose(s, to, kernels.Matrix[T]{Data: src, Rows: p.rows, Cols: p.cols, Stride: p.rowStride}.T())

@@ -184,11 +184,16 @@ func (f *Func) Fold(x Vec, combine func(f *Func, a, b Vec) Vec) Vec {
 	return x
 }
 
+// ZipQuads interleaves the low halves, and the high halves, of each group of four lanes of a and b.
+func (f *Func) ZipQuads(a, b Vec) (low, high Vec) {
+	return f.opWith(opZipLow, 1, a, b), f.opWith(opZipHigh, 1, a, b)
+}
+
 // TransposeQuads treats each group of four lanes of four registers as a 4 × 4
 // matrix, and transposes it.
 func (f *Func) TransposeQuads(x Vec) Vec {
 	even, odd := Vec{x[0], x[2]}, Vec{x[1], x[3]}
-	low, high := f.opWith(opZipLow, 1, even, odd), f.opWith(opZipHigh, 1, even, odd)
+	low, high := f.ZipQuads(even, odd)
 	upper, lower := Vec{low[0], high[0]}, Vec{low[1], high[1]}
 	left, right := f.opWith(opZipLow, 2, upper, lower), f.opWith(opZipHigh, 2, upper, lower)
 	return Vec{left[0], right[0], left[1], right[1]}
