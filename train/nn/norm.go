@@ -165,9 +165,6 @@ func (l *GroupNorm) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	if last == 1 {
 		return p.Squeeze(l.Forward(p, p.ExpandDims(x, 1)), 1)
 	}
-	if pixels := (eager.Spec{Shape: shape[1:last]}).Size(); pixels > 0 && pixels <= fewPixels && shape[last]/l.Groups >= wideGroup {
-		return p.Add(p.Mul(l.standardize(p, x, pixels), gain), biasOrZeros(p, l.Bias, gain))
-	}
 	// The channels' statistics take the one pass over x, and those of a group follow from them.
 	mean, variance, _ := p.Moments(x, 1, last)
 	ofGroup := func(t *eager.Tensor) *eager.Tensor {
@@ -177,17 +174,6 @@ func (l *GroupNorm) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	centre := ofGroup(mean)
 	scale := p.Mul(gain, p.Rsqrt(p.AddScalar(ofGroup(p.Add(variance, p.Square(p.Sub(mean, centre)))), l.Eps)))
 	return p.Normalize(x, centre, scale, p.BroadcastLike(biasOrZeros(p, l.Bias, gain), centre), 1, last)
-}
-
-// With so few pixels, and so many channels in a group, the channels' statistics cost more than copies of x.
-const fewPixels, wideGroup = 32, 16
-
-// standardize makes a row of each group, gives it mean 0 and variance 1, and puts it back.
-func (l *GroupNorm) standardize(p *Pass, x *eager.Tensor, pixels int) *eager.Tensor {
-	width := x.Shape()[x.Rank()-1] / l.Groups
-	rows := p.Transpose(p.Reshape(x, -1, pixels, l.Groups, width), 0, 2, 1, 3)
-	rows = p.LayerNorm(rows, p.Fill(x.DType(), 1, pixels, width), p.Fill(x.DType(), 0, pixels, width), l.Eps)
-	return p.ReshapeLike(p.Transpose(rows, 0, 2, 1, 3), x)
 }
 
 func biasOrZeros(p *Pass, bias *Parameter, gain *eager.Tensor) *eager.Tensor {
