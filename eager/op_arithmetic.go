@@ -125,9 +125,11 @@ var _ = register(binaryOp[powRule]{})
 func (powRule) about() about                    { return about{"Pow", floatTypes, costScalar} }
 func (powRule) eval(env *Env, in, out []Buffer) { loop.MapBinary(env, kernels.Pow, in, out) }
 func (powRule) chainA(c *Context, g, a, b, _ *Tensor) *Tensor {
-	zero := constantLike(a, 0)
-	base := c.Where(c.And(c.Equal(a, zero), c.Equal(b, zero)), constantLike(a, 1), a) // a⁰ is flat at 0 too
-	return c.Mul(g, c.Mul(b, c.Pow(base, c.AddScalar(b, -1))))
+	if power, known := b.number(); !known || power == 0 {
+		zero := constantLike(a, 0)
+		a = c.Where(c.And(c.Equal(a, zero), c.Equal(b, zero)), constantLike(a, 1), a) // a⁰ is flat at 0 too
+	}
+	return c.Mul(g, c.Mul(b, c.Pow(a, c.AddScalar(b, -1))))
 }
 func (powRule) chainB(c *Context, g, a, b, y *Tensor) *Tensor {
 	zero := constantLike(a, 0)

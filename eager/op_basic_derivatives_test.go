@@ -193,6 +193,8 @@ func TestBasicGradientConventions(t *testing.T) {
 		"Maximum halves a tie":      {func(c *context, x *tensor) *tensor { return c.Maximum(x, f64(1)) }, f64(0, 1, 2), f64(0, 0.5, 1)},
 		"Min shares among ties":     {func(c *context, x *tensor) *tensor { return c.Min(x) }, f64(1, 2, 1), f64(0.5, 0, 0.5)},
 		"a power of 0":              {func(c *context, x *tensor) *tensor { return c.Pow(x, f64(0, 1, 2)) }, f64(0, 0, 0), f64(0, 1, 0)},
+		"a scalar power of 0":       {func(c *context, x *tensor) *tensor { return c.Pow(x, eager.Scalar(0.0)) }, f64(0, 2), f64(0, 0)},
+		"a scalar power of 1":       {func(c *context, x *tensor) *tensor { return c.Pow(x, eager.Scalar(1.0)) }, f64(0, 2), f64(1, 1)},
 		"0 to a power":              {func(c *context, x *tensor) *tensor { return c.Pow(f64(0), x) }, f64(0, 2), f64(0, 0)},
 		"a negative base":           {func(c *context, x *tensor) *tensor { return c.Pow(x, f64(3)) }, f64(-2), f64(12)},
 		"Mod just below a multiple": {func(c *context, x *tensor) *tensor { return c.Mod(f64(1), x) }, f64(0.1), f64(-9)},

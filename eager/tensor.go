@@ -118,6 +118,14 @@ func (t *Tensor) Item() (float64, error) {
 	return array.Float(b, 0), nil
 }
 
+// number returns the value of a scalar that is at hand, and the same on every device and in every call.
+func (t *Tensor) number() (v float64, known bool) {
+	if t.Err() != nil || t.traced != nil || t.lent || t.Rank() != 0 || t.value().Layout() != nil {
+		return 0, false
+	}
+	return array.Float(*t.value().Leaf(0), 0), true
+}
+
 // buffer returns the elements of a tensor that has them in one piece, here.
 func (t *Tensor) buffer() (Buffer, error) {
 	if err := t.Err(); err != nil {
