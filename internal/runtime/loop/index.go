@@ -55,6 +55,8 @@ const (
 	cachedElements = 1 << 20
 	// fetchedRows is about as many rows as a core can wait for at once.
 	fetchedRows = 32
+	// shortList is the number of indices below which a call for each row costs more than they do.
+	shortList = 32
 )
 
 // FetchRows reads a byte from each end of some rows of a table. Those reads wait for memory
@@ -77,6 +79,11 @@ func gather[T uint8 | uint32 | uint64](env *op.Env, dst, x []T, places []int64, 
 	}
 	fetches := len(x) >= cachedElements && len(x) == n*size && size > 1
 	for outer, j := (lo-first)/len(places), (lo-first)%len(places); lo < hi; {
+		if rows := (hi - lo) / len(places); size == 1 && len(places) < shortList && j == 0 && rows > 0 {
+			pickColumns(dst[lo:][:rows*len(places)], x[outer*n:], places, n)
+			lo, outer = lo+rows*len(places), outer+rows
+			continue
+		}
 		some := places[j:min(len(places), j+hi-lo)]
 		if fetches {
 			some = some[:min(len(some), fetchedRows)]
@@ -85,6 +92,19 @@ func gather[T uint8 | uint32 | uint64](env *op.Env, dst, x []T, places []int64, 
 		pickSlices(dst[lo*size:], x[outer*n*size:], some, size)
 		if lo, j = lo+len(some), j+len(some); j == len(places) {
 			outer, j = outer+1, 0
+		}
+	}
+}
+
+// pickColumns fills dst with the places of one row of n elements after another. Inlined, its
+// loop would lose its registers.
+//
+//go:noinline
+func pickColumns[T any](dst, x []T, places []int64, n int) {
+	for to, from := 0, 0; to < len(dst); to, from = to+len(places), from+n {
+		row := dst[to:][:len(places)]
+		for i, place := range places {
+			row[i] = x[from+int(place)]
 		}
 	}
 }
@@ -136,6 +156,11 @@ func scatter[T array.Number](env *op.Env, to, from array.Array, places []int64, 
 	crowded := to.DType == array.Float32 && isCrowded(env, places, n)
 	for outer := lo / n; outer*n < hi; outer++ {
 		first, last := max(lo-outer*n, 0), min(hi-outer*n, n)
+		if whole := hi/n - outer; !crowded && inner == 1 && len(places) < shortList && first == 0 && whole > 0 {
+			addColumns(dst[outer*n:][:whole*n], updates[outer*len(places):], places, n)
+			outer += whole - 1
+			continue
+		}
 		rows := dst[(outer*n+first)*inner : (outer*n+last)*inner]
 		if !crowded && inner < shortRun {
 			addShortSlices(rows, updates[outer*len(places)*inner:], places, first, inner)
@@ -187,6 +212,18 @@ func isCrowded(env *op.Env, places []int64, n int) bool {
 		}
 	}
 	return false
+}
+
+// addColumns adds a row of updates to the places of each row of n elements. It is apart for
+// the reason that pickColumns is.
+//
+//go:noinline
+func addColumns[T array.Number](dst, updates []T, places []int64, n int) {
+	for to, from := 0, 0; to < len(dst); to, from = to+n, from+len(places) {
+		for j, v := range updates[from:][:len(places)] {
+			dst[to+int(places[j])] += v
+		}
+	}
 }
 
 // addShortSlices adds each update to its slice, if that is among the rows from the first on.

@@ -57,15 +57,18 @@ func Compare(r Relation, dst, a, b array.Array) {
 
 // combineWords combines bools eight at a time, and returns how many that covers.
 func combineWords(r Relation, dst, a, b []uint8) (done int) {
-	word := func(x []uint8) uint64 {
-		if len(x) == 1 {
-			return uint64(x[0]) * 0x0101010101010101
-		}
-		return binary.NativeEndian.Uint64(x[done:])
+	both, one := -uint64(bit(r != Xor)), -uint64(bit(r != And)) // what is true if both are, and if one is
+	var single [8]uint8
+	if len(a) == 1 {
+		a, b = b, a
+	}
+	along := step(b)
+	if along == 0 {
+		b = binary.NativeEndian.AppendUint64(single[:0], uint64(b[0])*0x0101010101010101)
 	}
 	for ; done+8 <= len(dst); done += 8 {
-		u, v := word(a), word(b)
-		binary.NativeEndian.PutUint64(dst[done:], [...]uint64{u & v, u | v, u ^ v}[r-And])
+		u, v := binary.NativeEndian.Uint64(a[done:done+8]), binary.NativeEndian.Uint64(b[done&along:][:8])
+		binary.NativeEndian.PutUint64(dst[done:done+8], u&v&both|(u^v)&one)
 	}
 	return done
 }
@@ -148,33 +151,26 @@ func isFinite[T kernels.Float](dst []uint8, x []T) {
 	}
 }
 
-// MapWhere is Map of Where.
+// MapWhere takes each element from the second input where the first is true, and else from the third.
 func MapWhere(env *op.Env, in []array.Array, out array.Array) {
 	Map(env, in, out, func(dst array.Array, x Operands) {
-		if dst.DType.Size() == 4 && array.Len(x[0]) == array.Len(dst) {
-			kernels.Where(env.Kernels, elements[float32](dst), array.Bytes(x[0]), elements[float32](x[1]), elements[float32](x[2]))
-		} else {
-			Where(dst, x[0], x[1], x[2])
+		switch cond := array.Bytes(x[0]); {
+		case len(cond) == 1:
+			repeat(array.Bytes(dst), copy(array.Bytes(dst), array.Bytes(x[2-bit(cond[0] != 0)])))
+		case dst.DType.Size() == 4:
+			kernels.Where(env.Kernels, elements[float32](dst), cond, elements[float32](x[1]), elements[float32](x[2]))
+		case dst.DType.Size() == 8:
+			where(elements[uint64](dst), cond, elements[uint64](x[1]), elements[uint64](x[2]))
+		default:
+			where(array.Bytes(dst), cond, array.Bytes(x[1]), array.Bytes(x[2]))
 		}
 	})
 }
 
-// Where takes each element from a if cond is true there, and else from b.
-func Where(dst, cond, a, b array.Array) {
-	switch dst.DType.Size() {
-	case 4:
-		where(elements[uint32](dst), array.Bytes(cond), elements[uint32](a), elements[uint32](b))
-	case 8:
-		where(elements[uint64](dst), array.Bytes(cond), elements[uint64](a), elements[uint64](b))
-	default:
-		where(array.Bytes(dst), array.Bytes(cond), array.Bytes(a), array.Bytes(b))
-	}
-}
-
-func where[T uint8 | uint32 | uint64](dst []T, cond []uint8, a, b []T) {
-	sc, sa, sb := step(cond), step(a), step(b)
+func where[T uint8 | uint64](dst []T, cond []uint8, a, b []T) {
+	sa, sb := step(a), step(b)
 	for i := range dst {
-		mask := -T(bit(cond[i&sc] != 0))
+		mask := -T(bit(cond[i] != 0))
 		dst[i] = a[i&sa]&mask | b[i&sb]&^mask
 	}
 }

@@ -96,7 +96,7 @@ func TestMapBroadcasts(t *testing.T) {
 			chosen[i], sums[i] = x[2-int(x[0])], x[1]+x[2]
 		}
 		expect(t, out, out.Size(), chosen, func(env *op.Env, dst array.Array) {
-			Map(env, in, dst, func(dst array.Array, x Operands) { Where(dst, x[0], x[1], x[2]) })
+			MapWhere(env, in, dst)
 		})
 		expect(t, out, out.Size(), sums, func(env *op.Env, dst array.Array) {
 			MapBinary(env, kernels.Add, in[1:], []array.Array{dst})

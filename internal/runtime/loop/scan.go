@@ -87,9 +87,8 @@ func CumSum(env *op.Env, dst, x array.Array, axis int, reverse bool) {
 
 func cumSum[Wide float64 | int64, T array.Number](env *op.Env, dst, x []T, n, inner int, reverse bool) {
 	if inner == 1 {
-		for i, hi := op.Range(env); i < hi; i++ {
-			cumSumRow[Wide](dst[i*n:][:n], x[i*n:][:n], reverse)
-		}
+		lo, hi := op.Range(env)
+		cumSumRows[Wide](dst[lo*n:hi*n], x[lo*n:], n, reverse)
 		return
 	}
 	var block [64]Wide // neighbouring lines go together, since they share cache lines
@@ -111,17 +110,16 @@ func cumSum[Wide float64 | int64, T array.Number](env *op.Env, dst, x []T, n, in
 	}
 }
 
-func cumSumRow[Wide float64 | int64, T array.Number](dst, x []T, reverse bool) {
-	var total Wide
-	if !reverse {
-		for i, v := range x {
-			total += Wide(v)
+func cumSumRows[Wide float64 | int64, T array.Number](dst, x []T, n int, reverse bool) {
+	i, step := 0, 1
+	if x = x[:len(dst)]; reverse {
+		i, step = len(dst)-1, -1
+	}
+	for uint(i) < uint(len(dst)) {
+		var total Wide
+		for end := i + n*step; i != end; i += step {
+			total += Wide(x[i])
 			dst[i] = T(total)
 		}
-		return
-	}
-	for i := len(x) - 1; i >= 0; i-- {
-		total += Wide(x[i])
-		dst[i] = T(total)
 	}
 }

@@ -26,18 +26,18 @@ func boxMuller(a, b uint64) (float64, float64) {
 	return radius * cos, radius * sin
 }
 
-// normal32 draws the words of many pairs first, so that the processor can overlap their arithmetic.
+// normal32 takes many pairs through one step after another, so that the processor can overlap their arithmetic.
 func normal32(dst []float32, keys *schedule, first uint64) {
 	var words [64]uint64
 	var numbers [len(words)]float32
+	var radii [len(words) / 2]float64
 	for index, skip := first/4, int(first%4); len(dst) > 0; skip = 0 {
 		n := min(len(words), (skip+len(dst)+3)&^3)
 		for i := 0; i < n; i, index = i+4, index+1 {
 			words[i], words[i+1], words[i+2], words[i+3] = keys.block(index, normalStream, 0, 0)
 		}
-		for i := 0; i < n; i += 2 {
-			numbers[i], numbers[i+1] = boxMuller32(words[i], words[i+1])
-		}
+		findRadii(radii[:n/2], words[:n])
+		turnRadii(numbers[:n], radii[:n/2], words[:n])
 		dst = dst[copy(dst, numbers[skip:n]):]
 	}
 }
@@ -57,24 +57,40 @@ func normalTables() (logs, turns [steps][2]float64) {
 	return logs, turns
 }
 
-// boxMuller32 is boxMuller rounded to float32. Tables give it to about 2⁻⁴², which nearly always
-// decides the rounding.
-func boxMuller32(a, b uint64) (float32, float32) {
+// findRadii stores the radius of boxMuller for each pair of words, to about 2⁻⁴².
+func findRadii(radii []float64, words []uint64) {
 	const mantissa = 1<<52 - 1
-	bits := math.Float64bits(1 - fraction(a))
-	step := &logSteps[bits&mantissa>>(52-stepBits)]
-	r := math.Float64frombits(bits&mantissa|1022<<52)*step[0] - 1
-	log := float64(int64(bits>>52)-1022)*math.Ln2 + step[1] + (r + r*r*(r*(1.0/3)-0.5+r*r*(r*0.2-0.25)))
-	radius := math.Sqrt(-2 * log)
-
-	turn := &turnSteps[b>>(64-stepBits)]
-	t := float64(int64(b>>11&(1<<(53-stepBits)-1))) * (2 * math.Pi * 0x1p-53)
-	t2 := t * t
-	sin, cos := radius*t*(1+t2*(t2*(1.0/120)-1.0/6)), radius*(1+t2*(t2*(1.0/24)-0.5))
-	x, y := turn[0]*cos-turn[1]*sin, turn[1]*cos+turn[0]*sin
-	if doubt := radius * 0x1p-41; radius > 0x1p-4 && float32(x-doubt) == float32(x+doubt) && float32(y-doubt) == float32(y+doubt) {
-		return float32(x), float32(y)
+	for i := range radii {
+		bits := math.Float64bits(1 - fraction(words[2*i]))
+		step := &logSteps[bits&mantissa>>(52-stepBits)]
+		r := math.Float64frombits(bits&mantissa|1022<<52)*step[0] - 1
+		radii[i] = float64(int64(bits>>52)-1022)*math.Ln2 + step[1] + (r + r*r*(r*(1.0/3)-0.5+r*r*(r*0.2-0.25)))
 	}
-	x, y = boxMuller(a, b)
-	return float32(x), float32(y)
+	for i, log := range radii {
+		radii[i] = math.Sqrt(-2 * log)
+	}
+}
+
+// turnRadii stores boxMuller of each pair of words, rounded to float32. The tables nearly always
+// decide the rounding.
+func turnRadii(numbers []float32, radii []float64, words []uint64) {
+	var doubtful uint64 // a bit for each pair
+	for i, radius := range radii {
+		b := words[2*i+1]
+		turn := &turnSteps[b>>(64-stepBits)]
+		t := float64(int64(b>>11&(1<<(53-stepBits)-1))) * (2 * math.Pi * 0x1p-53)
+		t2 := t * t
+		sin, cos := radius*t*(1+t2*(t2*(1.0/120)-1.0/6)), radius*(1+t2*(t2*(1.0/24)-0.5))
+		x, y, doubt := turn[0]*cos-turn[1]*sin, turn[1]*cos+turn[0]*sin, radius*0x1p-41
+		first, second := float32(x-doubt), float32(y-doubt)
+		if numbers[2*i], numbers[2*i+1] = first, second; !(radius > 0x1p-4 && first == float32(x+doubt) && second == float32(y+doubt)) {
+			doubtful |= 1 << i
+		}
+	}
+	for i := 0; doubtful != 0; i, doubtful = i+2, doubtful>>1 {
+		if doubtful&1 != 0 {
+			x, y := boxMuller(words[i], words[i+1])
+			numbers[i], numbers[i+1] = float32(x), float32(y)
+		}
+	}
 }
