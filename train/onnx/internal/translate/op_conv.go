@@ -70,7 +70,8 @@ func convOptions(rows, columns slide, groups int) eager.ConvOptions {
 
 // convolveByPlanes moves the first spatial axis into the batch, and adds up a convolution for each of its taps.
 func (n *call) convolveByPlanes(x, filter *value, slides []slide, groups int) (sum *value) {
-	depth := slides[0]
+	depth, order := slides[0], channelsLast(x.rank())
+	x = permuted(n.arranged(x, order), order) // once for all the taps
 	for tap := range depth.taps {
 		first := tap * depth.dilation
 		planes := n.picked(x, 2, n.Range(eager.Int64, float64(first), float64(first+depth.out*depth.stride), float64(depth.stride)))

@@ -14,7 +14,7 @@ var (
 
 // hasKernel reports whether pdev's pools can take the window, whatever its padding.
 func hasKernel(x *value, slides []slide) bool {
-	return x.dtype().IsFloat() && len(slides) <= 2 && !slices.ContainsFunc(slides, func(s slide) bool { return s.dilation > 1 })
+	return x.dtype().IsFloat() && !slices.ContainsFunc(slides, func(s slide) bool { return s.dilation > 1 })
 }
 
 // evenlyPadded reports whether pdev's pools can also take the padding.
@@ -24,6 +24,11 @@ func (s slide) evenlyPadded() bool {
 }
 
 func (n *call) pool(x *value, slides []slide, apply func(*eager.Tensor, eager.PoolOptions) *eager.Tensor) *value {
+	if len(slides) > 2 { // each plane, and then across the planes, so that the first of equal elements still wins
+		planes := n.pool(n.moved(x, 2, 1).merged(0, 2), slides[1:], apply)
+		y := n.moved(planes.unmerged(0, x.shape[0], x.shape[2]), 1, 2)
+		return n.pool(y.merged(3, y.rank()), []slide{slides[0], still}, apply).unmerged(3, y.shape[3:]...)
+	}
 	return n.planar(x, slides, func(images *eager.Tensor, rows, columns slide) *eager.Tensor {
 		return apply(images, eager.PoolOptions{
 			Window: [2]int{rows.taps, columns.taps}, Stride: [2]int{rows.stride, columns.stride}, Padding: [2]int{rows.before, columns.before},

@@ -25,7 +25,7 @@ func resize(n *call) *value {
 		x = n.converted(x, eager.Float64)
 	}
 	var outside []*value
-	for _, s := range n.stretches(x) {
+	for _, s := range slices.Backward(n.stretches(x)) { // the outer axes last, since they are the cheaper to copy
 		if s.from == s.to && s.scale == 1 && s.start == 0 && s.end == 1 {
 			continue
 		}

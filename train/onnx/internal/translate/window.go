@@ -18,6 +18,9 @@ type slide struct {
 	out                          int // the window's places
 }
 
+// still is for an axis along which the window is one element.
+var still = slide{size: 1, taps: 1, stride: 1, dilation: 1, out: 1}
+
 func (s slide) span() int { return (s.taps-1)*s.dilation + 1 }
 
 // place returns where a tap of a window lies, which may be in the padding or, in ceil mode, past it.
@@ -84,8 +87,7 @@ func (n *call) planar(x *value, slides []slide, apply func(images *eager.Tensor,
 	if len(slides) == 2 {
 		return permuted(apply(t, slides[0], slides[1]), channelsLast(4))
 	}
-	row := slide{size: 1, taps: 1, stride: 1, dilation: 1, out: 1}
-	return permuted(apply(n.ExpandDims(t, 1), row, slides[0]), channelsLast(4)).unmerged(2)
+	return permuted(apply(n.ExpandDims(t, 1), still, slides[0]), channelsLast(4)).unmerged(2)
 }
 
 // perChannel returns a vector in the shape that broadcasts along the channels of x.
@@ -96,10 +98,20 @@ func perChannel(vector, x *value) *value {
 // blend replaces an axis with sums of its elements. The tables have a row for each sum.
 func (n *call) blend(x *value, axis int, places []int, weights []float64, rows int) *value {
 	return n.along(x, axis, func(t *eager.Tensor, axis int) *eager.Tensor {
-		taps := len(places) / max(rows, 1)
-		shape := append([]int{rows, taps}, slices.Repeat([]int{1}, t.Rank()-axis-1)...)
-		terms := n.Mul(n.Gather(t, indices(places, rows, taps), axis), n.host.Cast(eager.FromSlice(weights, shape...), t.DType()))
-		return n.Sum(terms, axis+1)
+		taps, last := len(places)/max(rows, 1), t.Rank()-1
+		at := indices(places, rows, taps)
+		factors := n.host.Cast(eager.FromSlice(weights, append([]int{rows, taps}, slices.Repeat([]int{1}, last-axis)...)...), t.DType())
+		if taps != 2 {
+			return n.Sum(n.Mul(n.Gather(t, at, axis), factors), axis+1)
+		}
+		if axis == last-1 { // whole lines multiply faster than single pixels
+			factors = n.host.BroadcastTo(factors, rows, taps, t.Shape()[last])
+		}
+		term := func(tap int) *eager.Tensor {
+			of := func(table *eager.Tensor) *eager.Tensor { return n.host.Gather(table, eager.Scalar(int64(tap)), 1) }
+			return n.Mul(n.Gather(t, of(at), axis), of(factors))
+		}
+		return n.Add(term(0), term(1))
 	})
 }
 
