@@ -106,9 +106,10 @@ func TestMapBroadcasts(t *testing.T) {
 
 func TestCopyPermutes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		x := patterned(drawDType(t), drawShape(t, 0), 251)
+		shuffledPixels := []int{3, 11, 2, 13, 2, 5}
+		x := patterned(drawDType(t), rapid.SampledFrom([][]int{drawShape(t, 0), shuffledPixels}).Draw(t, "shape"), 251)
 		rank := len(x.Shape)
-		perm := rapid.Permutation([]int{0, 1, 2, 3}[:rank]).Draw(t, "perm")
+		perm := rapid.Permutation([]int{0, 1, 2, 3, 4, 5}[:rank]).Draw(t, "perm")
 		out := array.Spec{DType: x.DType, Shape: make([]int, rank)}
 		for i, axis := range perm {
 			out.Shape[i] = x.Shape[axis]

@@ -79,6 +79,10 @@ func (v *View) Copy(s *kernels.Set, dst, src array.Array, first int) {
 	width := dst.DType.Size()
 	cols, colStride := v.axis(0)
 	height, rowStride := v.axis(1)
+	if v.rank > 2 && (cols*height < smallPlane || cols < shortRun/2 && rowStride > 1) && array.Len(dst) >= 4*tableSize && width == 4 {
+		copyByTable(v, elements[uint32](dst), elements[uint32](src), first)
+		return
+	}
 	for done, n := 0, array.Len(dst); done < n; {
 		at := first + done
 		p := plane{rows: 1, cols: min(cols-at%cols, n-done), rowStride: rowStride, colStride: colStride}
@@ -89,6 +93,32 @@ func (v *View) Copy(s *kernels.Set, dst, src array.Array, first int) {
 		to, from := array.Bytes(dst)[done*width:][:p.rows*p.cols*width], array.Bytes(src)[v.offset(at)*width:]
 		p.copy(s, to, from, width)
 		done += p.rows * p.cols
+	}
+}
+
+const (
+	// smallPlane is the size below which finding a plane takes longer than copying it.
+	smallPlane = 128
+	tableSize  = 256
+)
+
+// copyByTable is Copy by way of a list of the offsets within the inner axes, and some of the next.
+func copyByTable(v *View, dst, src []uint32, first int) {
+	axis, inner := 0, 1
+	for ; axis < v.rank-1 && inner*v.size[axis] <= tableSize; axis++ {
+		inner *= v.size[axis]
+	}
+	var table [tableSize]int64
+	whole := inner * v.size[axis]
+	offsets := table[:min(tableSize/inner*inner, whole)]
+	for i := range offsets {
+		offsets[i] = int64(v.offset(i))
+	}
+	for at := first; len(dst) > 0; {
+		skip := at % inner
+		n := min(len(offsets)-skip, whole-at%whole, len(dst))
+		pickSlices(dst, src[v.offset(at-skip):], offsets[skip:][:n], 1)
+		at, dst = at+n, dst[n:]
 	}
 }
 
