@@ -71,6 +71,13 @@ func TestArgSortOfLongLines(t *testing.T) {
 				return cmp.Compare(-keys[j], -keys[i]) // which has NaN last
 			})
 			expect.Tensor(t, fmt.Sprint(dtype, descending), c.ArgSort(x, 0, descending), eager.FromSlice(want), 0)
+			for _, k := range []int{0, 1, 32, 33} { // a plan finds only the first k
+				first := eager.NewFunction("first", func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
+					return []*eager.Tensor{c.Slice(c.ArgSort(in[0], -2, descending), 1, 0, k)}, nil
+				})
+				lines := func(t *eager.Tensor) *eager.Tensor { return c.BroadcastTo(c.ExpandDims(t, 1), 2, t.Shape()[0], 3) }
+				expect.Tensor(t, fmt.Sprint(dtype, descending, k), expect.Must(c.Call(first, lines(x)))[0], lines(eager.FromSlice(want[:k])), 0)
+			}
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/graph"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
 
@@ -46,6 +47,7 @@ func (o argSortOp) Eval(env *Env, in, out []Buffer) error {
 
 func sortLines[T array.Number](o argSortOp, env *Env, in, out Buffer) {
 	_, n, inner := array.Around(in.Shape, o.Axis)
+	_, kept, _ := array.Around(out.Shape, o.Axis)
 	x, dst, scratch := Data[T](in), Data[int64](out), op.ScratchOf[int64](env, 3*n)
 	for line, hi := op.Range(env); line < hi; line++ {
 		first, keys := line/inner*n*inner+line%inner, scratch[:n]
@@ -54,8 +56,8 @@ func sortLines[T array.Number](o argSortOp, env *Env, in, out Buffer) {
 				keys[i] = ^keys[i]
 			}
 		}
-		for i, place := range stableOrder(keys, scratch[n:]) {
-			dst[first+i*inner] = place
+		for i, place := range stableOrder(keys, scratch[n:], kept) {
+			dst[(line/inner*kept+i)*inner+line%inner] = place
 		}
 	}
 }
@@ -80,16 +82,19 @@ func sortKey[T array.Number](v T, dtype DType) int64 {
 	return size
 }
 
-// stableOrder returns the positions of the keys, by rising key. It changes them, and needs
-// memory for them twice over.
-func stableOrder(keys, scratch []int64) []int64 {
-	const fewestForRadix = 64
+// stableOrder returns the first so many positions of the keys, by rising key. It changes them,
+// and needs memory for them twice over.
+func stableOrder(keys, scratch []int64, count int) []int64 {
+	const mostForInsertion, fewestForRadix = 32, 64
+	if count <= mostForInsertion {
+		return leastFew(keys, scratch[:count])
+	}
 	if len(keys) >= fewestForRadix {
 		if least, greatest := slices.Min(keys), slices.Max(keys); uint64(greatest-least) < math.MaxInt {
 			for i := range keys {
 				keys[i] -= least
 			}
-			return sortedOrder(keys, int(greatest-least)+1, scratch)
+			return sortedOrder(keys, int(greatest-least)+1, scratch)[:count]
 		}
 	}
 	order := scratch[:len(keys)]
@@ -97,5 +102,47 @@ func stableOrder(keys, scratch []int64) []int64 {
 		order[i] = int64(i)
 	}
 	slices.SortFunc(order, func(i, j int64) int { return cmp.Or(cmp.Compare(keys[i], keys[j]), cmp.Compare(i, j)) })
+	return order[:count]
+}
+
+// leastFew fills order by insertion. Once that is full, most keys take one comparison.
+func leastFew(keys, order []int64) []int64 {
+	for i, key := range keys {
+		at := min(i, len(order))
+		for ; at > 0 && keys[order[at-1]] > key; at-- {
+			if at < len(order) {
+				order[at] = order[at-1]
+			}
+		}
+		if at < len(order) {
+			order[at] = int64(i)
+		}
+	}
 	return order
+}
+
+// sortOnlyFirst makes a slice from the start of an order, as for the top k, find no more than that.
+func sortOnlyFirst(e *graph.Editor, n *graph.Node) []*graph.Value {
+	slice, isSlice := n.Op.(sliceOp)
+	p := e.Sole(n.In[0])
+	if !isSlice || slice.Start != 0 || p == nil {
+		return nil
+	}
+	if sort, is := p.Op.(argSortOp); is && (sort.Axis-slice.Axis)%len(p.In[0].Content.Shape) == 0 {
+		return e.Replace(n, firstSortedOp{sort, slice.End}, p.In[0])
+	}
+	return nil
+}
+
+// firstSortedOp gives the first places of argSortOp.
+type firstSortedOp struct {
+	argSortOp
+	count int
+}
+
+func (firstSortedOp) Name() string { return "ArgSort+Slice" }
+
+func (o firstSortedOp) Infer(in []Spec) ([]Spec, error) {
+	axis, err := array.Axis(o.Axis, len(in[0].Shape))
+	return []Spec{{DType: Int64, Shape: array.WithDim(in[0].Shape, axis, o.count)}}, err
 }

@@ -7,6 +7,7 @@ import "github.com/pdev/pdev/internal/runtime/graph"
 // a rewrite makes needs no derivative, no JSON and no Infer.
 var rewrites = []graph.Rule{
 	{Op: "Scan", Rewrite: dropUnusedResults},
+	{Op: "Slice", Rewrite: sortOnlyFirst},
 
 	// Sums over tasks.
 	{Op: "Add", Rewrite: addBeforeReducing},
