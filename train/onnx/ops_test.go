@@ -2,10 +2,14 @@ package onnx_test
 
 import (
 	"math"
+	"slices"
 	"strings"
 	"testing"
 
+	"pgregory.net/rapid"
+
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/testing/expect"
 	"github.com/pdev/pdev/tape"
 	"github.com/pdev/pdev/train/nn"
@@ -54,6 +58,36 @@ func TestOpsAtTheirEdges(t *testing.T) {
 			wantClose(t, "y", run(t, g.load(t), eager.NewContext(), tensors{"x": k.x})["y"], k.want, 1e-6, 0)
 		})
 	}
+}
+
+// Indices that were broadcast along the last axes name whole rows, which must not change the result.
+func TestBroadcastIndicesNameTheirElements(t *testing.T) {
+	c := eager.NewContext()
+	rapid.Check(t, func(r *rapid.T) {
+		axis, shape, wide, narrow, times := rapid.IntRange(0, 2).Draw(r, "axis"), []int{3, 4, 2}, make([]int, 3), make([]int, 3), make([]int, 3)
+		for i, size := range shape {
+			wide[i] = size - rapid.SampledFrom([]int{0, 0, 1}).Draw(r, "fewer")
+			narrow[i] = rapid.SampledFrom([]int{1, wide[i]}).Draw(r, "narrow")
+			times[i] = wide[i] / narrow[i]
+		}
+		places := rapid.SliceOfN(rapid.IntRange(-shape[axis], shape[axis]-1), array.Size(narrow), array.Size(narrow)).Draw(r, "places")
+		x, updates := random(1, shape...), random(2, wide...)
+		elements := expect.Must(eager.ToSlice[float32](x))
+		picked, sums := make([]float32, array.Size(wide)), slices.Clone(elements)
+		for i, update := range expect.Must(eager.ToSlice[float32](updates)) {
+			at := coordinates(i, [3]int(wide))
+			at[axis] = (places[(at[0]%narrow[0]*narrow[1]+at[1]%narrow[1])*narrow[2]+at[2]%narrow[2]] + shape[axis]) % shape[axis]
+			place := (at[0]*shape[1]+at[1])*shape[2] + at[2]
+			picked[i], sums[place] = elements[place], sums[place]+update
+		}
+		g := newGraph().input("x", eager.Float32, shape...).input("narrow", eager.Int64, narrow...).
+			stored("wide", ints(wide...)).stored("times", ints(times...)).stored("updates", updates).
+			node(rapid.SampledFrom([]string{"at = Expand narrow wide", "at = Tile narrow times"}).Draw(r, "op")).
+			node("picked = GatherElements x at", attrs{"axis": axis}).node("sums = ScatterElements x at updates", attrs{"axis": axis, "reduction": "add"})
+		got := run(t, g.output("picked", "sums").load(t), c, tensors{"x": x, "narrow": c.Reshape(ints(places...), narrow...)})
+		wantNear(t, "picked", got["picked"], eager.FromSlice(picked, wide...))
+		wantNear(t, "sums", got["sums"], eager.FromSlice(sums, shape...))
+	})
 }
 
 func TestAnIndexOutOfRangeIsNoOtherElement(t *testing.T) {

@@ -70,18 +70,17 @@ func convOptions(rows, columns slide, groups int) eager.ConvOptions {
 
 // convolveByPlanes moves the first spatial axis into the batch, and adds up a convolution for each of its taps.
 func (n *call) convolveByPlanes(x, filter *value, slides []slide, groups int) (sum *value) {
-	depth, order := slides[0], channelsLast(x.rank())
-	x = permuted(n.arranged(x, order), order) // once for all the taps
+	depth, x := slides[0], n.inChannelsLast(x) // once for all the taps
 	for tap := range depth.taps {
 		first := tap * depth.dilation
-		planes := n.picked(x, 2, n.Range(eager.Int64, float64(first), float64(first+depth.out*depth.stride), float64(depth.stride)))
-		y := n.convolve(n.moved(planes, 2, 1).merged(0, 2), n.sliced(filter, 2, tap, tap+1).unmerged(2), slides[1:], groups)
+		met := n.picked(x, 2, n.Range(eager.Int64, float64(first), float64(first+depth.out*depth.stride), float64(depth.stride)))
+		y := n.convolve(n.planes(met), n.sliced(filter, 2, tap, tap+1).unmerged(2), slides[1:], groups)
 		if sum != nil {
 			y = n.binary(n.Add, sum, y)
 		}
 		sum = y
 	}
-	return n.moved(sum.unmerged(0, x.shape[0], depth.out), 1, 2)
+	return n.stacked(sum, x.shape[0], depth.out)
 }
 
 func convTranspose(n *call) *value {
@@ -112,8 +111,12 @@ func convTranspose(n *call) *value {
 			failShape("axis %d of the result would have %d elements", 2+i, s.out)
 		}
 	}
+	return n.addBias(n.convolveTransposed(x, filter, slides, groups))
+}
+
+func (n *call) convolveTransposed(x, filter *value, slides []slide, groups int) *value {
 	if len(slides) > 2 {
-		return n.addBias(n.convolveSpread(x, filter, slides, groups))
+		return n.spreadPlanes(x, filter, slides, groups)
 	}
 	// The op cuts the same from both ends, and then adds less than a stride. Anything else is done after it.
 	direct := slices.Clone(slides)
@@ -129,7 +132,7 @@ func convTranspose(n *call) *value {
 	for i, s := range slides {
 		y = n.margined(y, 2+i, direct[i].before-s.before, direct[i].after-s.after)
 	}
-	return n.addBias(y)
+	return y
 }
 
 // margined adds zeros at each end of an axis or, for a negative margin, cuts that much off.
@@ -138,17 +141,20 @@ func (n *call) margined(x *value, axis, before, after int) *value {
 	return n.sliced(x, axis, max(-before, 0), x.shape[axis]-max(-after, 0))
 }
 
-// convolveSpread is a transposed convolution as a plain one: of the images with zeros
-// between their pixels, and the filter turned round.
-func (n *call) convolveSpread(x, filter *value, slides []slide, groups int) *value {
-	filter = n.moved(filter.unmerged(0, groups, filter.shape[0]/groups), 1, 2).merged(0, 2)
-	plain := make([]slide, len(slides))
-	for i, s := range slides {
-		axis := 2 + i
-		filter = n.flipped(filter, axis)
-		x = n.bordered(x.unmerged(axis, s.size, 1), axis+1, 0, s.stride-1, nil).merged(axis, axis+2)
-		x = n.margined(x, axis, s.span()-1-s.before, s.span()-s.after-s.stride)
-		plain[i] = slide{size: x.shape[axis], taps: s.taps, stride: 1, dilation: s.dilation, out: s.out}
+// spreadPlanes convolves each plane of the first spatial axis with each of its taps, and adds the results where they land.
+func (n *call) spreadPlanes(x, filter *value, slides []slide, groups int) *value {
+	depth := slides[0]
+	planes, places := n.planes(n.inChannelsLast(x)), make([]int, 0, tableSize(depth.taps, depth.size))
+	parts := make([]*value, depth.taps)
+	for tap := range parts {
+		parts[tap] = n.stacked(n.convolveTransposed(planes, n.sliced(filter, 2, tap, tap+1).unmerged(2), slides[1:], groups), x.shape[0], depth.size)
+		for plane := range depth.size {
+			places = append(places, plane*depth.stride+tap*depth.dilation)
+		}
 	}
-	return n.convolve(x, filter, plain, groups)
+	whole := n.along(n.joined(2, parts...), 2, func(t *eager.Tensor, axis int) *eager.Tensor {
+		zeros := n.Fill(t.DType(), 0, array.WithDim(t.Shape(), axis, slices.Max(places)+1)...)
+		return n.ScatterAdd(zeros, indices(places), t, axis)
+	})
+	return n.margined(whole, 2, -depth.before, -depth.after)
 }

@@ -73,8 +73,22 @@ func (n *call) takeAlong(x *value, at *eager.Tensor, axis int) *eager.Tensor {
 	return n.Gather(n.plain(x.reshaped(x.size())), n.elementPlaces(x.shape, at, axis), 0)
 }
 
+// indexedRows returns x as rows, and the places of those that the indices of GatherElements or
+// ScatterElements name. A row is one element, unless the indices were broadcast along the last axes.
+func (n *call) indexedRows(x, at *value) (rows *value, places *eager.Tensor) {
+	axis, lead := resolve(n.integer("axis", 0), x.rank()), x.rank()
+	if small := at.small; small != nil && at.rank() == lead && at.size() > 0 {
+		for lead > axis+1 && small.shape[lead-1] == 1 && at.shape[lead-1] == x.shape[lead-1] {
+			lead--
+		}
+		at = n.expanded(small.reshaped(small.shape[:lead]...), at.shape[:lead])
+	}
+	return x.merged(0, lead), n.elementPlaces(x.shape[:lead], n.plain(at), axis)
+}
+
 func gatherElements(n *call) *value {
-	return newValue(n.takeAlong(n.in[0], n.tensor(1), resolve(n.integer("axis", 0), n.in[0].rank())))
+	rows, places := n.indexedRows(n.in[0], n.in[1])
+	return newValue(n.Gather(n.plain(rows), places, 0))
 }
 
 // slicePlaces returns x with the axes that the indices' last axis covers as one, and the places in that axis.
@@ -115,10 +129,7 @@ func (n *call) scatter(rows *value, places *eager.Tensor) *value {
 	return newValue(n.cast(result, rows.dtype())).reshaped(n.in[0].shape...)
 }
 
-func scatterElements(n *call) *value {
-	x := n.in[0]
-	return n.scatter(x.reshaped(x.size()), n.elementPlaces(x.shape, n.tensor(1), resolve(n.integer("axis", 0), x.rank())))
-}
+func scatterElements(n *call) *value { return n.scatter(n.indexedRows(n.in[0], n.in[1])) }
 
 func scatterND(n *call) *value { return n.scatter(n.slicePlaces(n.in[0], n.in[1], 0)) }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/runtime/array"
 )
 
 var (
@@ -23,12 +24,23 @@ func (s slide) evenlyPadded() bool {
 	return s.before <= s.taps/2 && slack >= 0 && s.out == slack/s.stride+1
 }
 
+// moves reports whether a pool changes anything along the axis.
+func (s slide) moves() bool { return s.taps > 1 || s.stride > 1 }
+
 func (n *call) pool(x *value, slides []slide, apply func(*eager.Tensor, eager.PoolOptions) *eager.Tensor) *value {
-	if len(slides) > 2 { // each plane, and then across the planes, so that the first of equal elements still wins
-		planes := n.pool(n.moved(x, 2, 1).merged(0, 2), slides[1:], apply)
-		y := n.moved(planes.unmerged(0, x.shape[0], x.shape[2]), 1, 2)
-		return n.pool(y.merged(3, y.rank()), []slide{slides[0], still}, apply).unmerged(3, y.shape[3:]...)
+	if slices.ContainsFunc(slides[1:], slide.moves) && len(slides) > 2 {
+		// Each plane, and then across the planes, so that the first of equal elements still wins.
+		x = n.stacked(n.pool(n.planes(x), slides[1:], apply), x.shape[0], x.shape[2])
+	} else if slices.ContainsFunc(slides[1:], slide.moves) {
+		return n.poolImages(x, slides, apply)
 	}
+	// The axes that the window does not move along join the channels, which fills the kernels' vectors.
+	t := n.arranged(x, channelsLast(x.rank()))
+	y := n.poolImages(permuted(n.reshape(t, x.shape[0], x.shape[2], x.shape[1]*array.Size(x.shape[3:])), channelsLast(3)), slides[:1], apply)
+	return permuted(n.reshape(n.arranged(y, channelsLast(3)), array.WithDim(t.Shape(), 1, y.shape[2])...), channelsLast(x.rank()))
+}
+
+func (n *call) poolImages(x *value, slides []slide, apply func(*eager.Tensor, eager.PoolOptions) *eager.Tensor) *value {
 	return n.planar(x, slides, func(images *eager.Tensor, rows, columns slide) *eager.Tensor {
 		return apply(images, eager.PoolOptions{
 			Window: [2]int{rows.taps, columns.taps}, Stride: [2]int{rows.stride, columns.stride}, Padding: [2]int{rows.before, columns.before},

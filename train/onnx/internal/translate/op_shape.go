@@ -1,6 +1,7 @@
 package translate
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/pdev/pdev/eager"
@@ -135,11 +136,13 @@ func expand(n *call) *value { return n.expanded(n.in[0], broadcast(n.in[0].shape
 
 // expanded returns v, repeated to fill a shape.
 func (n *call) expanded(v *value, shape []int) *value {
-	if v = v.padded(len(shape)); slices.Equal(v.shape, shape) {
+	if v = cmp.Or(v.small, v).padded(len(shape)); slices.Equal(v.shape, shape) {
 		return v
 	}
 	t, perm := n.layout(v)
-	return permuted(n.BroadcastTo(t, pick(shape, inverse(perm))...), perm)
+	large := permuted(n.BroadcastTo(t, pick(shape, inverse(perm))...), perm)
+	large.small = v
+	return large
 }
 
 // repeated repeats v along an axis: as a whole, or else each element in turn.
@@ -158,7 +161,11 @@ func tile(n *call) *value {
 		failShape("%v does not have a count for each axis of %v", repeats, x.shape)
 	}
 	for axis, times := range repeats {
-		x = n.repeated(x, axis, times, true)
+		if x.shape[axis] == 1 {
+			x = n.expanded(x, array.WithDim(x.shape, axis, times))
+		} else {
+			x = n.repeated(x, axis, times, true)
+		}
 	}
 	return x
 }

@@ -19,6 +19,7 @@ type value struct {
 	items []*value // not nil for a sequence, which has no tensor
 	from  *call    // while tracing, the node that made it
 	norm  *norm    // set if it is a spelled-out norm, or the start of one
+	small *value   // set if it is this value of the same rank, broadcast
 }
 
 func newValue(t *eager.Tensor) *value { return permuted(t, nil) }

@@ -18,9 +18,6 @@ type slide struct {
 	out                          int // the window's places
 }
 
-// still is for an axis along which the window is one element.
-var still = slide{size: 1, taps: 1, stride: 1, dilation: 1, out: 1}
-
 func (s slide) span() int { return (s.taps-1)*s.dilation + 1 }
 
 // place returns where a tap of a window lies, which may be in the padding or, in ceil mode, past it.
@@ -81,13 +78,26 @@ func (n *call) halves(total int) (before, after int) {
 // channelsLast is the layout in which pdev's ops take images.
 func channelsLast(rank int) []int { return slices.Insert(upTo(rank-1), 1, rank-1) }
 
+// inChannelsLast returns x, stored in that layout.
+func (n *call) inChannelsLast(x *value) *value {
+	return permuted(n.arranged(x, channelsLast(x.rank())), channelsLast(x.rank()))
+}
+
+// planes moves the first spatial axis into the batch, and stacked moves it back.
+func (n *call) planes(x *value) *value { return n.moved(x, 2, 1).merged(0, 2) }
+
+func (n *call) stacked(planes *value, batch, depth int) *value {
+	return n.moved(planes.unmerged(0, batch, depth), 1, 2)
+}
+
 // planar applies an op on NHWC images to images with one or two spatial axes. One is taken as a row.
 func (n *call) planar(x *value, slides []slide, apply func(images *eager.Tensor, rows, columns slide) *eager.Tensor) *value {
 	t := n.arranged(x, channelsLast(x.rank()))
 	if len(slides) == 2 {
 		return permuted(apply(t, slides[0], slides[1]), channelsLast(4))
 	}
-	return permuted(apply(n.ExpandDims(t, 1), still, slides[0]), channelsLast(4)).unmerged(2)
+	row := slide{size: 1, taps: 1, stride: 1, dilation: 1, out: 1}
+	return permuted(apply(n.ExpandDims(t, 1), row, slides[0]), channelsLast(4)).unmerged(2)
 }
 
 // perChannel returns a vector in the shape that broadcasts along the channels of x.
