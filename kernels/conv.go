@@ -15,6 +15,7 @@ type convScratch[T Float] struct {
 	slice, strip    buffer[T] // a little of a filter or an image, between two steps
 	taps, rows      []segment
 	runs            []pixelRun
+	places          []int
 	mixing          mixing[T]
 }
 
@@ -183,6 +184,8 @@ func (r *convPass[T]) run(method convMethod, p Part) {
 		r.runDepthwise(p)
 	case method == winograd:
 		r.runWinograd(p)
+	case r.filter.backward && r.worthScattering():
+		r.runScattered(p)
 	default:
 		r.runDirect(p)
 	}

@@ -101,6 +101,8 @@ func randomConv(r *rand.Rand) ConvShape {
 func convCases() []ConvShape {
 	wide := squareConv(2, 2, 2, 3, 2, 1, 1, 1)
 	wide.Size[1] = 2*piecePixels + 7
+	words := squareConv(2, 40, 1, 20, 3, 1, 0, 1)
+	words.Size[0], words.Window[1] = 70, 40
 	cases := []ConvShape{
 		squareConv(0, 5, 3, 4, 3, 1, 1, 1), squareConv(2, 5, 0, 4, 3, 1, 1, 1), squareConv(2, 5, 3, 0, 3, 1, 1, 1),
 		squareConv(2, 0, 3, 4, 1, 1, 1, 1), squareConv(2, 6, 20, 24, 1, 1, 0, 1), squareConv(1, 20, 3, 32, 5, 1, 2, 1),
@@ -108,6 +110,7 @@ func convCases() []ConvShape {
 		squareConv(30, 4, 2, 3, 3, 1, 1, 1), squareConv(chainPieces+3, 15, 1, 2, 2, 1, 0, 1), wide, // many pieces
 		squareConv(chainPieces+3, 15, 2, 2, 2, 1, 0, 2), squareConv(2, 40, 1, 9, 3, 1, 1, 1),
 		squareConv(1, 70, 19, 1, 2, 1, 1, 1), squareConv(2, 9, 1, 37, 3, 2, 1, 1), squareConv(2, 5, 40, 2, 3, 1, 1, 2), // few outputs
+		squareConv(3, 5, 4, 30, 5, 1, 0, 1), squareConv(2, 11, 2, 40, 7, 2, 1, 2), squareConv(1, 300, 1, 4, 9, 9, 0, 1), words, // scattered gradients
 	}
 	for r := seeded(); len(cases) < rounds(120); {
 		cases = append(cases, randomConv(r))
