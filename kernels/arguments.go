@@ -69,7 +69,7 @@ type windowRun[T Float] struct {
 	y                           []T // a pixel per window, dense
 	x, dx                       []T // the image and its derivative, from the first window's corner
 	count, rows, cols, channels int
-	step, rowStride             int // in x and dx, to the next window and the next row
+	step, colStride, rowStride  int // in x and dx, to the next window, pixel and row
 	add                         int // 1 to add a gradient to dx, 0 to store it
 	rectified                   int // 1 to drop the gradient of a maximum <= 0
 	scale                       T   // of a sum, to make it a mean

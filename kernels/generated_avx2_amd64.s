@@ -18438,7 +18438,7 @@ TEXT ·poolMaxAVX2(SB), NOSPLIT, $0-8
 	MOVQ         r+0(FP), AX
 	MOVQ         (AX), BX
 	MOVQ         $+0, CX
-	MOVQ         96(AX), DX
+	MOVQ         112(AX), DX
 	IMUL3Q       $+4, DX, DX
 	MOVQ         96(AX), SI
 	ANDQ         $+7, SI
@@ -18478,7 +18478,7 @@ loop5:
 	ADDQ      DX, R12
 	DECQ      R13
 	JNE       loop5
-	MOVQ      112(AX), R12
+	MOVQ      120(AX), R12
 	IMUL3Q    $+4, R12, R12
 	ADDQ      R12, R10
 	DECQ      R11
@@ -18513,7 +18513,7 @@ loop9:
 	ADDQ      DX, R12
 	DECQ      R13
 	JNE       loop9
-	MOVQ      112(AX), R12
+	MOVQ      120(AX), R12
 	IMUL3Q    $+4, R12, R12
 	ADDQ      R12, R10
 	DECQ      R11
@@ -18545,7 +18545,7 @@ loop12:
 	ADDQ       DX, R11
 	DECQ       R12
 	JNE        loop12
-	MOVQ       112(AX), R11
+	MOVQ       120(AX), R11
 	IMUL3Q     $+4, R11, R11
 	ADDQ       R11, R9
 	DECQ       R10
@@ -18555,7 +18555,9 @@ loop12:
 	ADDQ       $+32, R8
 
 skip10:
-	ADDQ   DX, BX
+	MOVQ   96(AX), DI
+	IMUL3Q $+4, DI, DI
+	ADDQ   DI, BX
 	MOVQ   104(AX), DI
 	IMUL3Q $+4, DI, DI
 	ADDQ   DI, CX
@@ -18574,7 +18576,7 @@ TEXT ·poolMaxGradAVX2(SB), NOSPLIT, $0-8
 	MOVQ         r+0(FP), AX
 	MOVQ         (AX), BX
 	MOVQ         $+0, CX
-	MOVQ         96(AX), DX
+	MOVQ         112(AX), DX
 	IMUL3Q       $+4, DX, DX
 	MOVQ         96(AX), SI
 	ANDQ         $+7, SI
@@ -18624,14 +18626,14 @@ loop5:
 	ADDQ      DX, R12
 	DECQ      R13
 	JNE       loop5
-	MOVQ      112(AX), R12
+	MOVQ      120(AX), R12
 	IMUL3Q    $+4, R12, R12
 	ADDQ      R12, R10
 	DECQ      R11
 	JNE       loop4
 	VMOVUPS   (DI), Y9
 	VMOVUPS   32(DI), Y10
-	MOVQ      128(AX), R10
+	MOVQ      136(AX), R10
 	CMPQ      R10, $+0
 	JEQ       skip6
 	VCMPPS    $0x12, Y0, Y5, Y5
@@ -18641,7 +18643,7 @@ loop5:
 
 skip6:
 	VMOVAPS Y2, Y5
-	MOVQ    120(AX), R10
+	MOVQ    128(AX), R10
 	CMPQ    R10, $+0
 	JNE     skip7
 	MOVQ    48(AX), R10
@@ -18663,14 +18665,14 @@ loop9:
 	ADDQ      DX, R12
 	DECQ      R13
 	JNE       loop9
-	MOVQ      112(AX), R12
+	MOVQ      120(AX), R12
 	IMUL3Q    $+4, R12, R12
 	ADDQ      R12, R10
 	DECQ      R11
 	JNE       loop8
 
 skip7:
-	MOVQ 120(AX), R10
+	MOVQ 128(AX), R10
 	CMPQ R10, $+0
 	JEQ  skip10
 	MOVQ 48(AX), R10
@@ -18696,7 +18698,7 @@ loop12:
 	ADDQ      DX, R12
 	DECQ      R13
 	JNE       loop12
-	MOVQ      112(AX), R12
+	MOVQ      120(AX), R12
 	IMUL3Q    $+4, R12, R12
 	ADDQ      R12, R10
 	DECQ      R11
@@ -18737,13 +18739,13 @@ loop16:
 	ADDQ      DX, R12
 	DECQ      R13
 	JNE       loop16
-	MOVQ      112(AX), R12
+	MOVQ      120(AX), R12
 	IMUL3Q    $+4, R12, R12
 	ADDQ      R12, R10
 	DECQ      R11
 	JNE       loop15
 	VMOVUPS   (DI), Y7
-	MOVQ      128(AX), R10
+	MOVQ      136(AX), R10
 	CMPQ      R10, $+0
 	JEQ       skip17
 	VCMPPS    $0x12, Y0, Y5, Y5
@@ -18751,7 +18753,7 @@ loop16:
 
 skip17:
 	VMOVAPS Y2, Y5
-	MOVQ    120(AX), R10
+	MOVQ    128(AX), R10
 	CMPQ    R10, $+0
 	JNE     skip18
 	MOVQ    48(AX), R10
@@ -18770,14 +18772,14 @@ loop20:
 	ADDQ      DX, R12
 	DECQ      R13
 	JNE       loop20
-	MOVQ      112(AX), R12
+	MOVQ      120(AX), R12
 	IMUL3Q    $+4, R12, R12
 	ADDQ      R12, R10
 	DECQ      R11
 	JNE       loop19
 
 skip18:
-	MOVQ 120(AX), R10
+	MOVQ 128(AX), R10
 	CMPQ R10, $+0
 	JEQ  skip21
 	MOVQ 48(AX), R10
@@ -18798,7 +18800,7 @@ loop23:
 	ADDQ      DX, R12
 	DECQ      R13
 	JNE       loop23
-	MOVQ      112(AX), R12
+	MOVQ      120(AX), R12
 	IMUL3Q    $+4, R12, R12
 	ADDQ      R12, R10
 	DECQ      R11
@@ -18837,13 +18839,13 @@ loop26:
 	ADDQ       DX, R11
 	DECQ       R12
 	JNE        loop26
-	MOVQ       112(AX), R11
+	MOVQ       120(AX), R11
 	IMUL3Q     $+4, R11, R11
 	ADDQ       R11, R9
 	DECQ       R10
 	JNE        loop25
 	VMASKMOVPS (DI), Y4, Y7
-	MOVQ       128(AX), R9
+	MOVQ       136(AX), R9
 	CMPQ       R9, $+0
 	JEQ        skip27
 	VCMPPS     $0x12, Y0, Y5, Y5
@@ -18851,7 +18853,7 @@ loop26:
 
 skip27:
 	VMOVAPS Y2, Y5
-	MOVQ    120(AX), R9
+	MOVQ    128(AX), R9
 	CMPQ    R9, $+0
 	JNE     skip28
 	MOVQ    48(AX), R9
@@ -18870,14 +18872,14 @@ loop30:
 	ADDQ       DX, R11
 	DECQ       R12
 	JNE        loop30
-	MOVQ       112(AX), R11
+	MOVQ       120(AX), R11
 	IMUL3Q     $+4, R11, R11
 	ADDQ       R11, R9
 	DECQ       R10
 	JNE        loop29
 
 skip28:
-	MOVQ 120(AX), R9
+	MOVQ 128(AX), R9
 	CMPQ R9, $+0
 	JEQ  skip31
 	MOVQ 48(AX), R9
@@ -18898,7 +18900,7 @@ loop33:
 	ADDQ       DX, R11
 	DECQ       R12
 	JNE        loop33
-	MOVQ       112(AX), R11
+	MOVQ       120(AX), R11
 	IMUL3Q     $+4, R11, R11
 	ADDQ       R11, R9
 	DECQ       R10
@@ -18909,7 +18911,9 @@ skip31:
 	ADDQ $+32, R8
 
 skip24:
-	ADDQ   DX, BX
+	MOVQ   96(AX), DI
+	IMUL3Q $+4, DI, DI
+	ADDQ   DI, BX
 	MOVQ   104(AX), DI
 	IMUL3Q $+4, DI, DI
 	ADDQ   DI, CX
@@ -18927,7 +18931,7 @@ TEXT ·poolMaxTangentAVX2(SB), NOSPLIT, $0-8
 	MOVQ         r+0(FP), AX
 	MOVQ         (AX), BX
 	MOVQ         $+0, CX
-	MOVQ         96(AX), DX
+	MOVQ         112(AX), DX
 	IMUL3Q       $+4, DX, DX
 	MOVQ         96(AX), SI
 	ANDQ         $+7, SI
@@ -18977,7 +18981,7 @@ loop5:
 	ADDQ      DX, R12
 	DECQ      R13
 	JNE       loop5
-	MOVQ      112(AX), R12
+	MOVQ      120(AX), R12
 	IMUL3Q    $+4, R12, R12
 	ADDQ      R12, R10
 	DECQ      R11
@@ -19004,7 +19008,7 @@ loop7:
 	ADDQ      DX, R12
 	DECQ      R13
 	JNE       loop7
-	MOVQ      112(AX), R12
+	MOVQ      120(AX), R12
 	IMUL3Q    $+4, R12, R12
 	ADDQ      R12, R10
 	DECQ      R11
@@ -19045,7 +19049,7 @@ loop11:
 	ADDQ      DX, R12
 	DECQ      R13
 	JNE       loop11
-	MOVQ      112(AX), R12
+	MOVQ      120(AX), R12
 	IMUL3Q    $+4, R12, R12
 	ADDQ      R12, R10
 	DECQ      R11
@@ -19068,7 +19072,7 @@ loop13:
 	ADDQ      DX, R12
 	DECQ      R13
 	JNE       loop13
-	MOVQ      112(AX), R12
+	MOVQ      120(AX), R12
 	IMUL3Q    $+4, R12, R12
 	ADDQ      R12, R10
 	DECQ      R11
@@ -19106,7 +19110,7 @@ loop16:
 	ADDQ       DX, R11
 	DECQ       R12
 	JNE        loop16
-	MOVQ       112(AX), R11
+	MOVQ       120(AX), R11
 	IMUL3Q     $+4, R11, R11
 	ADDQ       R11, R9
 	DECQ       R10
@@ -19129,7 +19133,7 @@ loop18:
 	ADDQ       DX, R11
 	DECQ       R12
 	JNE        loop18
-	MOVQ       112(AX), R11
+	MOVQ       120(AX), R11
 	IMUL3Q     $+4, R11, R11
 	ADDQ       R11, R9
 	DECQ       R10
@@ -19139,7 +19143,9 @@ loop18:
 	ADDQ       $+32, R8
 
 skip14:
-	ADDQ   DX, BX
+	MOVQ   96(AX), DI
+	IMUL3Q $+4, DI, DI
+	ADDQ   DI, BX
 	MOVQ   104(AX), DI
 	IMUL3Q $+4, DI, DI
 	ADDQ   DI, CX
@@ -19154,7 +19160,7 @@ TEXT ·poolMeanAVX2(SB), NOSPLIT, $0-8
 	MOVQ    r+0(FP), AX
 	MOVQ    (AX), BX
 	MOVQ    $+0, CX
-	MOVQ    96(AX), DX
+	MOVQ    112(AX), DX
 	IMUL3Q  $+4, DX, DX
 	MOVQ    96(AX), SI
 	ANDQ    $+7, SI
@@ -19204,12 +19210,12 @@ loop5:
 	VADDPS       Y6, Y2, Y2
 	VADDPS       Y7, Y3, Y3
 	VADDPS       Y8, Y4, Y4
-	MOVQ         112(AX), R12
+	MOVQ         120(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R10
 	DECQ         R11
 	JNE          loop4
-	VBROADCASTSS 136(AX), Y5
+	VBROADCASTSS 144(AX), Y5
 	VMULPS       Y5, Y1, Y1
 	VMULPS       Y5, Y2, Y2
 	VMULPS       Y5, Y3, Y3
@@ -19251,12 +19257,12 @@ loop9:
 	JNE          loop9
 	VADDPS       Y3, Y1, Y1
 	VADDPS       Y4, Y2, Y2
-	MOVQ         112(AX), R12
+	MOVQ         120(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R10
 	DECQ         R11
 	JNE          loop8
-	VBROADCASTSS 136(AX), Y3
+	VBROADCASTSS 144(AX), Y3
 	VMULPS       Y3, Y1, Y1
 	VMULPS       Y3, Y2, Y2
 	VMOVUPS      Y1, (DI)
@@ -19289,12 +19295,12 @@ loop13:
 	DECQ         R13
 	JNE          loop13
 	VADDPS       Y2, Y1, Y1
-	MOVQ         112(AX), R12
+	MOVQ         120(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R10
 	DECQ         R11
 	JNE          loop12
-	VBROADCASTSS 136(AX), Y2
+	VBROADCASTSS 144(AX), Y2
 	VMULPS       Y2, Y1, Y1
 	VMOVUPS      Y1, (DI)
 	ADDQ         $+32, DI
@@ -19323,19 +19329,21 @@ loop16:
 	DECQ         R12
 	JNE          loop16
 	VADDPS       Y2, Y1, Y1
-	MOVQ         112(AX), R11
+	MOVQ         120(AX), R11
 	IMUL3Q       $+4, R11, R11
 	ADDQ         R11, R9
 	DECQ         R10
 	JNE          loop15
-	VBROADCASTSS 136(AX), Y2
+	VBROADCASTSS 144(AX), Y2
 	VMULPS       Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (DI)
 	ADDQ         $+32, DI
 	ADDQ         $+32, R8
 
 skip14:
-	ADDQ   DX, BX
+	MOVQ   96(AX), DI
+	IMUL3Q $+4, DI, DI
+	ADDQ   DI, BX
 	MOVQ   104(AX), DI
 	IMUL3Q $+4, DI, DI
 	ADDQ   DI, CX
@@ -19350,7 +19358,7 @@ TEXT ·poolMeanGradAVX2(SB), NOSPLIT, $0-8
 	MOVQ    r+0(FP), AX
 	MOVQ    (AX), BX
 	MOVQ    $+0, CX
-	MOVQ    96(AX), DX
+	MOVQ    112(AX), DX
 	IMUL3Q  $+4, DX, DX
 	MOVQ    96(AX), SI
 	ANDQ    $+7, SI
@@ -19372,12 +19380,12 @@ loop2:
 	VMOVUPS      32(DI), Y2
 	VMOVUPS      64(DI), Y3
 	VMOVUPS      96(DI), Y4
-	VBROADCASTSS 136(AX), Y5
+	VBROADCASTSS 144(AX), Y5
 	VMULPS       Y5, Y1, Y1
 	VMULPS       Y5, Y2, Y2
 	VMULPS       Y5, Y3, Y3
 	VMULPS       Y5, Y4, Y4
-	MOVQ         120(AX), R10
+	MOVQ         128(AX), R10
 	CMPQ         R10, $+0
 	JNE          skip4
 	MOVQ         48(AX), R10
@@ -19396,14 +19404,14 @@ loop6:
 	ADDQ    DX, R12
 	DECQ    R13
 	JNE     loop6
-	MOVQ    112(AX), R12
+	MOVQ    120(AX), R12
 	IMUL3Q  $+4, R12, R12
 	ADDQ    R12, R10
 	DECQ    R11
 	JNE     loop5
 
 skip4:
-	MOVQ 120(AX), R10
+	MOVQ 128(AX), R10
 	CMPQ R10, $+0
 	JEQ  skip7
 	MOVQ 48(AX), R10
@@ -19430,7 +19438,7 @@ loop9:
 	ADDQ    DX, R12
 	DECQ    R13
 	JNE     loop9
-	MOVQ    112(AX), R12
+	MOVQ    120(AX), R12
 	IMUL3Q  $+4, R12, R12
 	ADDQ    R12, R10
 	DECQ    R11
@@ -19450,10 +19458,10 @@ done3:
 loop10:
 	VMOVUPS      (DI), Y1
 	VMOVUPS      32(DI), Y2
-	VBROADCASTSS 136(AX), Y3
+	VBROADCASTSS 144(AX), Y3
 	VMULPS       Y3, Y1, Y1
 	VMULPS       Y3, Y2, Y2
-	MOVQ         120(AX), R10
+	MOVQ         128(AX), R10
 	CMPQ         R10, $+0
 	JNE          skip12
 	MOVQ         48(AX), R10
@@ -19470,14 +19478,14 @@ loop14:
 	ADDQ    DX, R12
 	DECQ    R13
 	JNE     loop14
-	MOVQ    112(AX), R12
+	MOVQ    120(AX), R12
 	IMUL3Q  $+4, R12, R12
 	ADDQ    R12, R10
 	DECQ    R11
 	JNE     loop13
 
 skip12:
-	MOVQ 120(AX), R10
+	MOVQ 128(AX), R10
 	CMPQ R10, $+0
 	JEQ  skip15
 	MOVQ 48(AX), R10
@@ -19498,7 +19506,7 @@ loop17:
 	ADDQ    DX, R12
 	DECQ    R13
 	JNE     loop17
-	MOVQ    112(AX), R12
+	MOVQ    120(AX), R12
 	IMUL3Q  $+4, R12, R12
 	ADDQ    R12, R10
 	DECQ    R11
@@ -19517,9 +19525,9 @@ done11:
 
 loop18:
 	VMOVUPS      (DI), Y1
-	VBROADCASTSS 136(AX), Y2
+	VBROADCASTSS 144(AX), Y2
 	VMULPS       Y2, Y1, Y1
-	MOVQ         120(AX), R10
+	MOVQ         128(AX), R10
 	CMPQ         R10, $+0
 	JNE          skip20
 	MOVQ         48(AX), R10
@@ -19535,14 +19543,14 @@ loop22:
 	ADDQ    DX, R12
 	DECQ    R13
 	JNE     loop22
-	MOVQ    112(AX), R12
+	MOVQ    120(AX), R12
 	IMUL3Q  $+4, R12, R12
 	ADDQ    R12, R10
 	DECQ    R11
 	JNE     loop21
 
 skip20:
-	MOVQ 120(AX), R10
+	MOVQ 128(AX), R10
 	CMPQ R10, $+0
 	JEQ  skip23
 	MOVQ 48(AX), R10
@@ -19560,7 +19568,7 @@ loop25:
 	ADDQ    DX, R12
 	DECQ    R13
 	JNE     loop25
-	MOVQ    112(AX), R12
+	MOVQ    120(AX), R12
 	IMUL3Q  $+4, R12, R12
 	ADDQ    R12, R10
 	DECQ    R11
@@ -19577,9 +19585,9 @@ done19:
 	CMPQ         R9, $+0
 	JLE          skip26
 	VMASKMOVPS   (DI), Y0, Y1
-	VBROADCASTSS 136(AX), Y2
+	VBROADCASTSS 144(AX), Y2
 	VMULPS       Y2, Y1, Y1
-	MOVQ         120(AX), R9
+	MOVQ         128(AX), R9
 	CMPQ         R9, $+0
 	JNE          skip27
 	MOVQ         48(AX), R9
@@ -19595,14 +19603,14 @@ loop29:
 	ADDQ       DX, R11
 	DECQ       R12
 	JNE        loop29
-	MOVQ       112(AX), R11
+	MOVQ       120(AX), R11
 	IMUL3Q     $+4, R11, R11
 	ADDQ       R11, R9
 	DECQ       R10
 	JNE        loop28
 
 skip27:
-	MOVQ 120(AX), R9
+	MOVQ 128(AX), R9
 	CMPQ R9, $+0
 	JEQ  skip30
 	MOVQ 48(AX), R9
@@ -19620,7 +19628,7 @@ loop32:
 	ADDQ       DX, R11
 	DECQ       R12
 	JNE        loop32
-	MOVQ       112(AX), R11
+	MOVQ       120(AX), R11
 	IMUL3Q     $+4, R11, R11
 	ADDQ       R11, R9
 	DECQ       R10
@@ -19631,7 +19639,9 @@ skip30:
 	ADDQ $+32, R8
 
 skip26:
-	ADDQ   DX, BX
+	MOVQ   96(AX), DI
+	IMUL3Q $+4, DI, DI
+	ADDQ   DI, BX
 	MOVQ   104(AX), DI
 	IMUL3Q $+4, DI, DI
 	ADDQ   DI, CX

@@ -53970,7 +53970,7 @@ TEXT ·poolMaxAVX512(SB), NOSPLIT, $0-8
 	MOVQ         r+0(FP), AX
 	MOVQ         (AX), BX
 	MOVQ         $+0, CX
-	MOVQ         96(AX), DX
+	MOVQ         112(AX), DX
 	IMUL3Q       $+4, DX, DX
 	MOVQ         96(AX), SI
 	ANDQ         $+15, SI
@@ -54021,7 +54021,7 @@ loop5:
 	ADDQ      DX, R12
 	DECQ      R13
 	JNE       loop5
-	MOVQ      112(AX), R12
+	MOVQ      120(AX), R12
 	IMUL3Q    $+4, R12, R12
 	ADDQ      R12, R10
 	DECQ      R11
@@ -54063,7 +54063,7 @@ loop9:
 	ADDQ      DX, R12
 	DECQ      R13
 	JNE       loop9
-	MOVQ      112(AX), R12
+	MOVQ      120(AX), R12
 	IMUL3Q    $+4, R12, R12
 	ADDQ      R12, R10
 	DECQ      R11
@@ -54098,7 +54098,7 @@ loop13:
 	ADDQ      DX, R12
 	DECQ      R13
 	JNE       loop13
-	MOVQ      112(AX), R12
+	MOVQ      120(AX), R12
 	IMUL3Q    $+4, R12, R12
 	ADDQ      R12, R10
 	DECQ      R11
@@ -54130,7 +54130,7 @@ loop16:
 	ADDQ      DX, R11
 	DECQ      R12
 	JNE       loop16
-	MOVQ      112(AX), R11
+	MOVQ      120(AX), R11
 	IMUL3Q    $+4, R11, R11
 	ADDQ      R11, R9
 	DECQ      R10
@@ -54140,7 +54140,9 @@ loop16:
 	ADDQ      $+64, R8
 
 skip14:
-	ADDQ   DX, BX
+	MOVQ   96(AX), DI
+	IMUL3Q $+4, DI, DI
+	ADDQ   DI, BX
 	MOVQ   104(AX), DI
 	IMUL3Q $+4, DI, DI
 	ADDQ   DI, CX
@@ -54159,7 +54161,7 @@ TEXT ·poolMaxGradAVX512(SB), NOSPLIT, $0-8
 	MOVQ         r+0(FP), AX
 	MOVQ         (AX), BX
 	MOVQ         $+0, CX
-	MOVQ         96(AX), DX
+	MOVQ         112(AX), DX
 	IMUL3Q       $+4, DX, DX
 	MOVQ         96(AX), SI
 	ANDQ         $+15, SI
@@ -54228,7 +54230,7 @@ loop5:
 	ADDQ      DX, R12
 	DECQ      R13
 	JNE       loop5
-	MOVQ      112(AX), R12
+	MOVQ      120(AX), R12
 	IMUL3Q    $+4, R12, R12
 	ADDQ      R12, R10
 	DECQ      R11
@@ -54237,7 +54239,7 @@ loop5:
 	VMOVUPS   64(DI), Z13
 	VMOVUPS   128(DI), Z14
 	VMOVUPS   192(DI), Z15
-	MOVQ      128(AX), R10
+	MOVQ      136(AX), R10
 	CMPQ      R10, $+0
 	JEQ       skip6
 	VCMPPS    $0x12, Z0, Z4, K2
@@ -54251,7 +54253,7 @@ loop5:
 
 skip6:
 	VMOVAPS Z2, Z4
-	MOVQ    120(AX), R10
+	MOVQ    128(AX), R10
 	CMPQ    R10, $+0
 	JNE     skip7
 	MOVQ    48(AX), R10
@@ -54279,14 +54281,14 @@ loop9:
 	ADDQ      DX, R12
 	DECQ      R13
 	JNE       loop9
-	MOVQ      112(AX), R12
+	MOVQ      120(AX), R12
 	IMUL3Q    $+4, R12, R12
 	ADDQ      R12, R10
 	DECQ      R11
 	JNE       loop8
 
 skip7:
-	MOVQ 120(AX), R10
+	MOVQ 128(AX), R10
 	CMPQ R10, $+0
 	JEQ  skip10
 	MOVQ 48(AX), R10
@@ -54322,7 +54324,7 @@ loop12:
 	ADDQ      DX, R12
 	DECQ      R13
 	JNE       loop12
-	MOVQ      112(AX), R12
+	MOVQ      120(AX), R12
 	IMUL3Q    $+4, R12, R12
 	ADDQ      R12, R10
 	DECQ      R11
@@ -54372,14 +54374,14 @@ loop16:
 	ADDQ      DX, R12
 	DECQ      R13
 	JNE       loop16
-	MOVQ      112(AX), R12
+	MOVQ      120(AX), R12
 	IMUL3Q    $+4, R12, R12
 	ADDQ      R12, R10
 	DECQ      R11
 	JNE       loop15
 	VMOVUPS   (DI), Z8
 	VMOVUPS   64(DI), Z9
-	MOVQ      128(AX), R10
+	MOVQ      136(AX), R10
 	CMPQ      R10, $+0
 	JEQ       skip17
 	VCMPPS    $0x12, Z0, Z4, K2
@@ -54389,7 +54391,7 @@ loop16:
 
 skip17:
 	VMOVAPS Z2, Z4
-	MOVQ    120(AX), R10
+	MOVQ    128(AX), R10
 	CMPQ    R10, $+0
 	JNE     skip18
 	MOVQ    48(AX), R10
@@ -54411,14 +54413,14 @@ loop20:
 	ADDQ      DX, R12
 	DECQ      R13
 	JNE       loop20
-	MOVQ      112(AX), R12
+	MOVQ      120(AX), R12
 	IMUL3Q    $+4, R12, R12
 	ADDQ      R12, R10
 	DECQ      R11
 	JNE       loop19
 
 skip18:
-	MOVQ 120(AX), R10
+	MOVQ 128(AX), R10
 	CMPQ R10, $+0
 	JEQ  skip21
 	MOVQ 48(AX), R10
@@ -54444,7 +54446,7 @@ loop23:
 	ADDQ      DX, R12
 	DECQ      R13
 	JNE       loop23
-	MOVQ      112(AX), R12
+	MOVQ      120(AX), R12
 	IMUL3Q    $+4, R12, R12
 	ADDQ      R12, R10
 	DECQ      R11
@@ -54485,13 +54487,13 @@ loop27:
 	ADDQ      DX, R12
 	DECQ      R13
 	JNE       loop27
-	MOVQ      112(AX), R12
+	MOVQ      120(AX), R12
 	IMUL3Q    $+4, R12, R12
 	ADDQ      R12, R10
 	DECQ      R11
 	JNE       loop26
 	VMOVUPS   (DI), Z6
-	MOVQ      128(AX), R10
+	MOVQ      136(AX), R10
 	CMPQ      R10, $+0
 	JEQ       skip28
 	VCMPPS    $0x12, Z0, Z4, K2
@@ -54499,7 +54501,7 @@ loop27:
 
 skip28:
 	VMOVAPS Z2, Z4
-	MOVQ    120(AX), R10
+	MOVQ    128(AX), R10
 	CMPQ    R10, $+0
 	JNE     skip29
 	MOVQ    48(AX), R10
@@ -54518,14 +54520,14 @@ loop31:
 	ADDQ      DX, R12
 	DECQ      R13
 	JNE       loop31
-	MOVQ      112(AX), R12
+	MOVQ      120(AX), R12
 	IMUL3Q    $+4, R12, R12
 	ADDQ      R12, R10
 	DECQ      R11
 	JNE       loop30
 
 skip29:
-	MOVQ 120(AX), R10
+	MOVQ 128(AX), R10
 	CMPQ R10, $+0
 	JEQ  skip32
 	MOVQ 48(AX), R10
@@ -54546,7 +54548,7 @@ loop34:
 	ADDQ      DX, R12
 	DECQ      R13
 	JNE       loop34
-	MOVQ      112(AX), R12
+	MOVQ      120(AX), R12
 	IMUL3Q    $+4, R12, R12
 	ADDQ      R12, R10
 	DECQ      R11
@@ -54585,13 +54587,13 @@ loop37:
 	ADDQ      DX, R11
 	DECQ      R12
 	JNE       loop37
-	MOVQ      112(AX), R11
+	MOVQ      120(AX), R11
 	IMUL3Q    $+4, R11, R11
 	ADDQ      R11, R9
 	DECQ      R10
 	JNE       loop36
 	VMOVUPS.Z (DI), K1, Z6
-	MOVQ      128(AX), R9
+	MOVQ      136(AX), R9
 	CMPQ      R9, $+0
 	JEQ       skip38
 	VCMPPS    $0x12, Z0, Z4, K2
@@ -54599,7 +54601,7 @@ loop37:
 
 skip38:
 	VMOVAPS Z2, Z4
-	MOVQ    120(AX), R9
+	MOVQ    128(AX), R9
 	CMPQ    R9, $+0
 	JNE     skip39
 	MOVQ    48(AX), R9
@@ -54618,14 +54620,14 @@ loop41:
 	ADDQ      DX, R11
 	DECQ      R12
 	JNE       loop41
-	MOVQ      112(AX), R11
+	MOVQ      120(AX), R11
 	IMUL3Q    $+4, R11, R11
 	ADDQ      R11, R9
 	DECQ      R10
 	JNE       loop40
 
 skip39:
-	MOVQ 120(AX), R9
+	MOVQ 128(AX), R9
 	CMPQ R9, $+0
 	JEQ  skip42
 	MOVQ 48(AX), R9
@@ -54646,7 +54648,7 @@ loop44:
 	ADDQ      DX, R11
 	DECQ      R12
 	JNE       loop44
-	MOVQ      112(AX), R11
+	MOVQ      120(AX), R11
 	IMUL3Q    $+4, R11, R11
 	ADDQ      R11, R9
 	DECQ      R10
@@ -54657,7 +54659,9 @@ skip42:
 	ADDQ $+64, R8
 
 skip35:
-	ADDQ   DX, BX
+	MOVQ   96(AX), DI
+	IMUL3Q $+4, DI, DI
+	ADDQ   DI, BX
 	MOVQ   104(AX), DI
 	IMUL3Q $+4, DI, DI
 	ADDQ   DI, CX
@@ -54675,7 +54679,7 @@ TEXT ·poolMaxTangentAVX512(SB), NOSPLIT, $0-8
 	MOVQ         r+0(FP), AX
 	MOVQ         (AX), BX
 	MOVQ         $+0, CX
-	MOVQ         96(AX), DX
+	MOVQ         112(AX), DX
 	IMUL3Q       $+4, DX, DX
 	MOVQ         96(AX), SI
 	ANDQ         $+15, SI
@@ -54744,7 +54748,7 @@ loop5:
 	ADDQ      DX, R12
 	DECQ      R13
 	JNE       loop5
-	MOVQ      112(AX), R12
+	MOVQ      120(AX), R12
 	IMUL3Q    $+4, R12, R12
 	ADDQ      R12, R10
 	DECQ      R11
@@ -54779,7 +54783,7 @@ loop7:
 	ADDQ      DX, R12
 	DECQ      R13
 	JNE       loop7
-	MOVQ      112(AX), R12
+	MOVQ      120(AX), R12
 	IMUL3Q    $+4, R12, R12
 	ADDQ      R12, R10
 	DECQ      R11
@@ -54831,7 +54835,7 @@ loop11:
 	ADDQ      DX, R12
 	DECQ      R13
 	JNE       loop11
-	MOVQ      112(AX), R12
+	MOVQ      120(AX), R12
 	IMUL3Q    $+4, R12, R12
 	ADDQ      R12, R10
 	DECQ      R11
@@ -54858,7 +54862,7 @@ loop13:
 	ADDQ      DX, R12
 	DECQ      R13
 	JNE       loop13
-	MOVQ      112(AX), R12
+	MOVQ      120(AX), R12
 	IMUL3Q    $+4, R12, R12
 	ADDQ      R12, R10
 	DECQ      R11
@@ -54899,7 +54903,7 @@ loop17:
 	ADDQ      DX, R12
 	DECQ      R13
 	JNE       loop17
-	MOVQ      112(AX), R12
+	MOVQ      120(AX), R12
 	IMUL3Q    $+4, R12, R12
 	ADDQ      R12, R10
 	DECQ      R11
@@ -54922,7 +54926,7 @@ loop19:
 	ADDQ      DX, R12
 	DECQ      R13
 	JNE       loop19
-	MOVQ      112(AX), R12
+	MOVQ      120(AX), R12
 	IMUL3Q    $+4, R12, R12
 	ADDQ      R12, R10
 	DECQ      R11
@@ -54960,7 +54964,7 @@ loop22:
 	ADDQ      DX, R11
 	DECQ      R12
 	JNE       loop22
-	MOVQ      112(AX), R11
+	MOVQ      120(AX), R11
 	IMUL3Q    $+4, R11, R11
 	ADDQ      R11, R9
 	DECQ      R10
@@ -54983,7 +54987,7 @@ loop24:
 	ADDQ      DX, R11
 	DECQ      R12
 	JNE       loop24
-	MOVQ      112(AX), R11
+	MOVQ      120(AX), R11
 	IMUL3Q    $+4, R11, R11
 	ADDQ      R11, R9
 	DECQ      R10
@@ -54993,7 +54997,9 @@ loop24:
 	ADDQ      $+64, R8
 
 skip20:
-	ADDQ   DX, BX
+	MOVQ   96(AX), DI
+	IMUL3Q $+4, DI, DI
+	ADDQ   DI, BX
 	MOVQ   104(AX), DI
 	IMUL3Q $+4, DI, DI
 	ADDQ   DI, CX
@@ -55008,7 +55014,7 @@ TEXT ·poolMeanAVX512(SB), NOSPLIT, $0-8
 	MOVQ     r+0(FP), AX
 	MOVQ     (AX), BX
 	MOVQ     $+0, CX
-	MOVQ     96(AX), DX
+	MOVQ     112(AX), DX
 	IMUL3Q   $+4, DX, DX
 	MOVQ     96(AX), SI
 	ANDQ     $+15, SI
@@ -55059,12 +55065,12 @@ loop5:
 	VADDPS       Z5, Z1, Z1
 	VADDPS       Z6, Z2, Z2
 	VADDPS       Z7, Z3, Z3
-	MOVQ         112(AX), R12
+	MOVQ         120(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R10
 	DECQ         R11
 	JNE          loop4
-	VBROADCASTSS 136(AX), Z4
+	VBROADCASTSS 144(AX), Z4
 	VMULPS       Z4, Z0, Z0
 	VMULPS       Z4, Z1, Z1
 	VMULPS       Z4, Z2, Z2
@@ -55106,12 +55112,12 @@ loop9:
 	JNE          loop9
 	VADDPS       Z2, Z0, Z0
 	VADDPS       Z3, Z1, Z1
-	MOVQ         112(AX), R12
+	MOVQ         120(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R10
 	DECQ         R11
 	JNE          loop8
-	VBROADCASTSS 136(AX), Z2
+	VBROADCASTSS 144(AX), Z2
 	VMULPS       Z2, Z0, Z0
 	VMULPS       Z2, Z1, Z1
 	VMOVUPS      Z0, (DI)
@@ -55144,12 +55150,12 @@ loop13:
 	DECQ         R13
 	JNE          loop13
 	VADDPS       Z1, Z0, Z0
-	MOVQ         112(AX), R12
+	MOVQ         120(AX), R12
 	IMUL3Q       $+4, R12, R12
 	ADDQ         R12, R10
 	DECQ         R11
 	JNE          loop12
-	VBROADCASTSS 136(AX), Z1
+	VBROADCASTSS 144(AX), Z1
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, (DI)
 	ADDQ         $+64, DI
@@ -55178,19 +55184,21 @@ loop16:
 	DECQ         R12
 	JNE          loop16
 	VADDPS       Z1, Z0, Z0
-	MOVQ         112(AX), R11
+	MOVQ         120(AX), R11
 	IMUL3Q       $+4, R11, R11
 	ADDQ         R11, R9
 	DECQ         R10
 	JNE          loop15
-	VBROADCASTSS 136(AX), Z1
+	VBROADCASTSS 144(AX), Z1
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (DI)
 	ADDQ         $+64, DI
 	ADDQ         $+64, R8
 
 skip14:
-	ADDQ   DX, BX
+	MOVQ   96(AX), DI
+	IMUL3Q $+4, DI, DI
+	ADDQ   DI, BX
 	MOVQ   104(AX), DI
 	IMUL3Q $+4, DI, DI
 	ADDQ   DI, CX
@@ -55205,7 +55213,7 @@ TEXT ·poolMeanGradAVX512(SB), NOSPLIT, $0-8
 	MOVQ     r+0(FP), AX
 	MOVQ     (AX), BX
 	MOVQ     $+0, CX
-	MOVQ     96(AX), DX
+	MOVQ     112(AX), DX
 	IMUL3Q   $+4, DX, DX
 	MOVQ     96(AX), SI
 	ANDQ     $+15, SI
@@ -55228,12 +55236,12 @@ loop2:
 	VMOVUPS      64(DI), Z1
 	VMOVUPS      128(DI), Z2
 	VMOVUPS      192(DI), Z3
-	VBROADCASTSS 136(AX), Z4
+	VBROADCASTSS 144(AX), Z4
 	VMULPS       Z4, Z0, Z0
 	VMULPS       Z4, Z1, Z1
 	VMULPS       Z4, Z2, Z2
 	VMULPS       Z4, Z3, Z3
-	MOVQ         120(AX), R10
+	MOVQ         128(AX), R10
 	CMPQ         R10, $+0
 	JNE          skip4
 	MOVQ         48(AX), R10
@@ -55252,14 +55260,14 @@ loop6:
 	ADDQ    DX, R12
 	DECQ    R13
 	JNE     loop6
-	MOVQ    112(AX), R12
+	MOVQ    120(AX), R12
 	IMUL3Q  $+4, R12, R12
 	ADDQ    R12, R10
 	DECQ    R11
 	JNE     loop5
 
 skip4:
-	MOVQ 120(AX), R10
+	MOVQ 128(AX), R10
 	CMPQ R10, $+0
 	JEQ  skip7
 	MOVQ 48(AX), R10
@@ -55286,7 +55294,7 @@ loop9:
 	ADDQ    DX, R12
 	DECQ    R13
 	JNE     loop9
-	MOVQ    112(AX), R12
+	MOVQ    120(AX), R12
 	IMUL3Q  $+4, R12, R12
 	ADDQ    R12, R10
 	DECQ    R11
@@ -55306,10 +55314,10 @@ done3:
 loop10:
 	VMOVUPS      (DI), Z0
 	VMOVUPS      64(DI), Z1
-	VBROADCASTSS 136(AX), Z2
+	VBROADCASTSS 144(AX), Z2
 	VMULPS       Z2, Z0, Z0
 	VMULPS       Z2, Z1, Z1
-	MOVQ         120(AX), R10
+	MOVQ         128(AX), R10
 	CMPQ         R10, $+0
 	JNE          skip12
 	MOVQ         48(AX), R10
@@ -55326,14 +55334,14 @@ loop14:
 	ADDQ    DX, R12
 	DECQ    R13
 	JNE     loop14
-	MOVQ    112(AX), R12
+	MOVQ    120(AX), R12
 	IMUL3Q  $+4, R12, R12
 	ADDQ    R12, R10
 	DECQ    R11
 	JNE     loop13
 
 skip12:
-	MOVQ 120(AX), R10
+	MOVQ 128(AX), R10
 	CMPQ R10, $+0
 	JEQ  skip15
 	MOVQ 48(AX), R10
@@ -55354,7 +55362,7 @@ loop17:
 	ADDQ    DX, R12
 	DECQ    R13
 	JNE     loop17
-	MOVQ    112(AX), R12
+	MOVQ    120(AX), R12
 	IMUL3Q  $+4, R12, R12
 	ADDQ    R12, R10
 	DECQ    R11
@@ -55373,9 +55381,9 @@ done11:
 
 loop18:
 	VMOVUPS      (DI), Z0
-	VBROADCASTSS 136(AX), Z1
+	VBROADCASTSS 144(AX), Z1
 	VMULPS       Z1, Z0, Z0
-	MOVQ         120(AX), R10
+	MOVQ         128(AX), R10
 	CMPQ         R10, $+0
 	JNE          skip20
 	MOVQ         48(AX), R10
@@ -55391,14 +55399,14 @@ loop22:
 	ADDQ    DX, R12
 	DECQ    R13
 	JNE     loop22
-	MOVQ    112(AX), R12
+	MOVQ    120(AX), R12
 	IMUL3Q  $+4, R12, R12
 	ADDQ    R12, R10
 	DECQ    R11
 	JNE     loop21
 
 skip20:
-	MOVQ 120(AX), R10
+	MOVQ 128(AX), R10
 	CMPQ R10, $+0
 	JEQ  skip23
 	MOVQ 48(AX), R10
@@ -55416,7 +55424,7 @@ loop25:
 	ADDQ    DX, R12
 	DECQ    R13
 	JNE     loop25
-	MOVQ    112(AX), R12
+	MOVQ    120(AX), R12
 	IMUL3Q  $+4, R12, R12
 	ADDQ    R12, R10
 	DECQ    R11
@@ -55433,9 +55441,9 @@ done19:
 	CMPQ         R9, $+0
 	JLE          skip26
 	VMOVUPS.Z    (DI), K1, Z0
-	VBROADCASTSS 136(AX), Z1
+	VBROADCASTSS 144(AX), Z1
 	VMULPS       Z1, Z0, Z0
-	MOVQ         120(AX), R9
+	MOVQ         128(AX), R9
 	CMPQ         R9, $+0
 	JNE          skip27
 	MOVQ         48(AX), R9
@@ -55451,14 +55459,14 @@ loop29:
 	ADDQ    DX, R11
 	DECQ    R12
 	JNE     loop29
-	MOVQ    112(AX), R11
+	MOVQ    120(AX), R11
 	IMUL3Q  $+4, R11, R11
 	ADDQ    R11, R9
 	DECQ    R10
 	JNE     loop28
 
 skip27:
-	MOVQ 120(AX), R9
+	MOVQ 128(AX), R9
 	CMPQ R9, $+0
 	JEQ  skip30
 	MOVQ 48(AX), R9
@@ -55476,7 +55484,7 @@ loop32:
 	ADDQ      DX, R11
 	DECQ      R12
 	JNE       loop32
-	MOVQ      112(AX), R11
+	MOVQ      120(AX), R11
 	IMUL3Q    $+4, R11, R11
 	ADDQ      R11, R9
 	DECQ      R10
@@ -55487,7 +55495,9 @@ skip30:
 	ADDQ $+64, R8
 
 skip26:
-	ADDQ   DX, BX
+	MOVQ   96(AX), DI
+	IMUL3Q $+4, DI, DI
+	ADDQ   DI, BX
 	MOVQ   104(AX), DI
 	IMUL3Q $+4, DI, DI
 	ADDQ   DI, CX

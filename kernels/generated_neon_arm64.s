@@ -32635,7 +32635,7 @@ TEXT ·poolMaxNEON(SB), NOSPLIT, $0-8
 	MOVD r+0(FP), R0
 	MOVD 0(R0), R1
 	MOVD $0, R2
-	MOVD 96(R0), R3
+	MOVD 112(R0), R3
 	LSL $2, R3, R3
 	MOVD 96(R0), R4
 	AND $3, R4, R4
@@ -32677,7 +32677,7 @@ loop5:
 	ADD R3, R11, R11
 	SUBS $1, R12
 	BNE loop5
-	MOVD 112(R0), R11
+	MOVD 120(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
@@ -32715,7 +32715,7 @@ loop9:
 	ADD R3, R11, R11
 	SUBS $1, R12
 	BNE loop9
-	MOVD 112(R0), R11
+	MOVD 120(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
@@ -32748,7 +32748,7 @@ loop13:
 	ADD R3, R11, R11
 	SUBS $1, R12
 	BNE loop13
-	MOVD 112(R0), R11
+	MOVD 120(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
@@ -32784,7 +32784,7 @@ loop16:
 	ADD R3, R10, R10
 	SUBS $1, R11
 	BNE loop16
-	MOVD 112(R0), R10
+	MOVD 120(R0), R10
 	LSL $2, R10, R10
 	ADD R10, R8, R8
 	SUBS $1, R9
@@ -32800,7 +32800,9 @@ loop16:
 	ADD $16, R7, R7
 
 skip14:
-	ADD R3, R1, R1
+	MOVD 96(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R1, R1
 	MOVD 104(R0), R6
 	LSL $2, R6, R6
 	ADD R6, R2, R2
@@ -32817,7 +32819,7 @@ TEXT ·poolMaxGradNEON(SB), NOSPLIT, $0-8
 	MOVD r+0(FP), R0
 	MOVD 0(R0), R1
 	MOVD $0, R2
-	MOVD 96(R0), R3
+	MOVD 112(R0), R3
 	LSL $2, R3, R3
 	MOVD 96(R0), R4
 	AND $3, R4, R4
@@ -32893,7 +32895,7 @@ loop5:
 	ADD R3, R11, R11
 	SUBS $1, R12
 	BNE loop5
-	MOVD 112(R0), R11
+	MOVD 120(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
@@ -32902,7 +32904,7 @@ loop5:
 	FMOVQ 16(R6), F13
 	FMOVQ 32(R6), F14
 	FMOVQ 48(R6), F15
-	MOVD 128(R0), R9
+	MOVD 136(R0), R9
 	CMP $0, R9
 	BEQ skip6
 	WORD $0x6e24e404 // fcmge v4.4s, v0.4s, v4.4s
@@ -32916,7 +32918,7 @@ loop5:
 
 skip6:
 	VMOV V2.B16, V4.B16
-	MOVD 120(R0), R9
+	MOVD 128(R0), R9
 	CMP $0, R9
 	BNE skip7
 	MOVD 48(R0), R9
@@ -32944,14 +32946,14 @@ loop9:
 	ADD R3, R11, R11
 	SUBS $1, R12
 	BNE loop9
-	MOVD 112(R0), R11
+	MOVD 120(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
 	BNE loop8
 
 skip7:
-	MOVD 120(R0), R9
+	MOVD 128(R0), R9
 	CMP $0, R9
 	BEQ skip10
 	MOVD 48(R0), R9
@@ -32987,7 +32989,7 @@ loop12:
 	ADD R3, R11, R11
 	SUBS $1, R12
 	BNE loop12
-	MOVD 112(R0), R11
+	MOVD 120(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
@@ -33041,14 +33043,14 @@ loop16:
 	ADD R3, R11, R11
 	SUBS $1, R12
 	BNE loop16
-	MOVD 112(R0), R11
+	MOVD 120(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
 	BNE loop15
 	FMOVQ 0(R6), F8
 	FMOVQ 16(R6), F9
-	MOVD 128(R0), R9
+	MOVD 136(R0), R9
 	CMP $0, R9
 	BEQ skip17
 	WORD $0x6e24e404 // fcmge v4.4s, v0.4s, v4.4s
@@ -33058,7 +33060,7 @@ loop16:
 
 skip17:
 	VMOV V2.B16, V4.B16
-	MOVD 120(R0), R9
+	MOVD 128(R0), R9
 	CMP $0, R9
 	BNE skip18
 	MOVD 48(R0), R9
@@ -33080,14 +33082,14 @@ loop20:
 	ADD R3, R11, R11
 	SUBS $1, R12
 	BNE loop20
-	MOVD 112(R0), R11
+	MOVD 120(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
 	BNE loop19
 
 skip18:
-	MOVD 120(R0), R9
+	MOVD 128(R0), R9
 	CMP $0, R9
 	BEQ skip21
 	MOVD 48(R0), R9
@@ -33113,7 +33115,7 @@ loop23:
 	ADD R3, R11, R11
 	SUBS $1, R12
 	BNE loop23
-	MOVD 112(R0), R11
+	MOVD 120(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
@@ -33156,13 +33158,13 @@ loop27:
 	ADD R3, R11, R11
 	SUBS $1, R12
 	BNE loop27
-	MOVD 112(R0), R11
+	MOVD 120(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
 	BNE loop26
 	FMOVQ 0(R6), F6
-	MOVD 128(R0), R9
+	MOVD 136(R0), R9
 	CMP $0, R9
 	BEQ skip28
 	WORD $0x6e24e404 // fcmge v4.4s, v0.4s, v4.4s
@@ -33170,7 +33172,7 @@ loop27:
 
 skip28:
 	VMOV V2.B16, V4.B16
-	MOVD 120(R0), R9
+	MOVD 128(R0), R9
 	CMP $0, R9
 	BNE skip29
 	MOVD 48(R0), R9
@@ -33189,14 +33191,14 @@ loop31:
 	ADD R3, R11, R11
 	SUBS $1, R12
 	BNE loop31
-	MOVD 112(R0), R11
+	MOVD 120(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
 	BNE loop30
 
 skip29:
-	MOVD 120(R0), R9
+	MOVD 128(R0), R9
 	CMP $0, R9
 	BEQ skip32
 	MOVD 48(R0), R9
@@ -33217,7 +33219,7 @@ loop34:
 	ADD R3, R11, R11
 	SUBS $1, R12
 	BNE loop34
-	MOVD 112(R0), R11
+	MOVD 120(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
@@ -33264,7 +33266,7 @@ loop37:
 	ADD R3, R10, R10
 	SUBS $1, R11
 	BNE loop37
-	MOVD 112(R0), R10
+	MOVD 120(R0), R10
 	LSL $2, R10, R10
 	ADD R10, R8, R8
 	SUBS $1, R9
@@ -33276,7 +33278,7 @@ loop37:
 	VLD1.P 4(R25), V6.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V6.S[2]
-	MOVD 128(R0), R8
+	MOVD 136(R0), R8
 	CMP $0, R8
 	BEQ skip38
 	WORD $0x6e24e404 // fcmge v4.4s, v0.4s, v4.4s
@@ -33284,7 +33286,7 @@ loop37:
 
 skip38:
 	VMOV V2.B16, V4.B16
-	MOVD 120(R0), R8
+	MOVD 128(R0), R8
 	CMP $0, R8
 	BNE skip39
 	MOVD 48(R0), R8
@@ -33309,14 +33311,14 @@ loop41:
 	ADD R3, R10, R10
 	SUBS $1, R11
 	BNE loop41
-	MOVD 112(R0), R10
+	MOVD 120(R0), R10
 	LSL $2, R10, R10
 	ADD R10, R8, R8
 	SUBS $1, R9
 	BNE loop40
 
 skip39:
-	MOVD 120(R0), R8
+	MOVD 128(R0), R8
 	CMP $0, R8
 	BEQ skip42
 	MOVD 48(R0), R8
@@ -33349,7 +33351,7 @@ loop44:
 	ADD R3, R10, R10
 	SUBS $1, R11
 	BNE loop44
-	MOVD 112(R0), R10
+	MOVD 120(R0), R10
 	LSL $2, R10, R10
 	ADD R10, R8, R8
 	SUBS $1, R9
@@ -33360,7 +33362,9 @@ skip42:
 	ADD $16, R7, R7
 
 skip35:
-	ADD R3, R1, R1
+	MOVD 96(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R1, R1
 	MOVD 104(R0), R6
 	LSL $2, R6, R6
 	ADD R6, R2, R2
@@ -33376,7 +33380,7 @@ TEXT ·poolMaxTangentNEON(SB), NOSPLIT, $0-8
 	MOVD r+0(FP), R0
 	MOVD 0(R0), R1
 	MOVD $0, R2
-	MOVD 96(R0), R3
+	MOVD 112(R0), R3
 	LSL $2, R3, R3
 	MOVD 96(R0), R4
 	AND $3, R4, R4
@@ -33452,7 +33456,7 @@ loop5:
 	ADD R3, R11, R11
 	SUBS $1, R12
 	BNE loop5
-	MOVD 112(R0), R11
+	MOVD 120(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
@@ -33487,7 +33491,7 @@ loop7:
 	ADD R3, R11, R11
 	SUBS $1, R12
 	BNE loop7
-	MOVD 112(R0), R11
+	MOVD 120(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
@@ -33543,7 +33547,7 @@ loop11:
 	ADD R3, R11, R11
 	SUBS $1, R12
 	BNE loop11
-	MOVD 112(R0), R11
+	MOVD 120(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
@@ -33570,7 +33574,7 @@ loop13:
 	ADD R3, R11, R11
 	SUBS $1, R12
 	BNE loop13
-	MOVD 112(R0), R11
+	MOVD 120(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
@@ -33613,7 +33617,7 @@ loop17:
 	ADD R3, R11, R11
 	SUBS $1, R12
 	BNE loop17
-	MOVD 112(R0), R11
+	MOVD 120(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
@@ -33636,7 +33640,7 @@ loop19:
 	ADD R3, R11, R11
 	SUBS $1, R12
 	BNE loop19
-	MOVD 112(R0), R11
+	MOVD 120(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
@@ -33682,7 +33686,7 @@ loop22:
 	ADD R3, R10, R10
 	SUBS $1, R11
 	BNE loop22
-	MOVD 112(R0), R10
+	MOVD 120(R0), R10
 	LSL $2, R10, R10
 	ADD R10, R8, R8
 	SUBS $1, R9
@@ -33711,7 +33715,7 @@ loop24:
 	ADD R3, R10, R10
 	SUBS $1, R11
 	BNE loop24
-	MOVD 112(R0), R10
+	MOVD 120(R0), R10
 	LSL $2, R10, R10
 	ADD R10, R8, R8
 	SUBS $1, R9
@@ -33727,7 +33731,9 @@ loop24:
 	ADD $16, R7, R7
 
 skip20:
-	ADD R3, R1, R1
+	MOVD 96(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R1, R1
 	MOVD 104(R0), R6
 	LSL $2, R6, R6
 	ADD R6, R2, R2
@@ -33740,7 +33746,7 @@ TEXT ·poolMeanNEON(SB), NOSPLIT, $0-8
 	MOVD r+0(FP), R0
 	MOVD 0(R0), R1
 	MOVD $0, R2
-	MOVD 96(R0), R3
+	MOVD 112(R0), R3
 	LSL $2, R3, R3
 	MOVD 96(R0), R4
 	AND $3, R4, R4
@@ -33790,12 +33796,12 @@ loop5:
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	MOVD 112(R0), R11
+	MOVD 120(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
 	BNE loop4
-	FMOVS 136(R0), F4
+	FMOVS 144(R0), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
 	WORD $0x6e24dc21 // fmul v1.4s, v1.4s, v4.4s
@@ -33838,12 +33844,12 @@ loop9:
 	BNE loop9
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
-	MOVD 112(R0), R11
+	MOVD 120(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
 	BNE loop8
-	FMOVS 136(R0), F2
+	FMOVS 144(R0), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
@@ -33877,12 +33883,12 @@ loop13:
 	SUBS $1, R12
 	BNE loop13
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	MOVD 112(R0), R11
+	MOVD 120(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
 	BNE loop12
-	FMOVS 136(R0), F1
+	FMOVS 144(R0), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
 	FMOVQ F0, 0(R6)
@@ -33918,12 +33924,12 @@ loop16:
 	SUBS $1, R11
 	BNE loop16
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	MOVD 112(R0), R10
+	MOVD 120(R0), R10
 	LSL $2, R10, R10
 	ADD R10, R8, R8
 	SUBS $1, R9
 	BNE loop15
-	FMOVS 136(R0), F1
+	FMOVS 144(R0), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
 	MOVD $0(R6), R25
@@ -33937,7 +33943,9 @@ loop16:
 	ADD $16, R7, R7
 
 skip14:
-	ADD R3, R1, R1
+	MOVD 96(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R1, R1
 	MOVD 104(R0), R6
 	LSL $2, R6, R6
 	ADD R6, R2, R2
@@ -33950,7 +33958,7 @@ TEXT ·poolMeanGradNEON(SB), NOSPLIT, $0-8
 	MOVD r+0(FP), R0
 	MOVD 0(R0), R1
 	MOVD $0, R2
-	MOVD 96(R0), R3
+	MOVD 112(R0), R3
 	LSL $2, R3, R3
 	MOVD 96(R0), R4
 	AND $3, R4, R4
@@ -33972,13 +33980,13 @@ loop2:
 	FMOVQ 16(R6), F1
 	FMOVQ 32(R6), F2
 	FMOVQ 48(R6), F3
-	FMOVS 136(R0), F4
+	FMOVS 144(R0), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
 	WORD $0x6e24dc21 // fmul v1.4s, v1.4s, v4.4s
 	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
 	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	MOVD 120(R0), R9
+	MOVD 128(R0), R9
 	CMP $0, R9
 	BNE skip4
 	MOVD 48(R0), R9
@@ -33997,14 +34005,14 @@ loop6:
 	ADD R3, R11, R11
 	SUBS $1, R12
 	BNE loop6
-	MOVD 112(R0), R11
+	MOVD 120(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
 	BNE loop5
 
 skip4:
-	MOVD 120(R0), R9
+	MOVD 128(R0), R9
 	CMP $0, R9
 	BEQ skip7
 	MOVD 48(R0), R9
@@ -34031,7 +34039,7 @@ loop9:
 	ADD R3, R11, R11
 	SUBS $1, R12
 	BNE loop9
-	MOVD 112(R0), R11
+	MOVD 120(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
@@ -34051,11 +34059,11 @@ done3:
 loop10:
 	FMOVQ 0(R6), F0
 	FMOVQ 16(R6), F1
-	FMOVS 136(R0), F2
+	FMOVS 144(R0), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	MOVD 120(R0), R9
+	MOVD 128(R0), R9
 	CMP $0, R9
 	BNE skip12
 	MOVD 48(R0), R9
@@ -34072,14 +34080,14 @@ loop14:
 	ADD R3, R11, R11
 	SUBS $1, R12
 	BNE loop14
-	MOVD 112(R0), R11
+	MOVD 120(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
 	BNE loop13
 
 skip12:
-	MOVD 120(R0), R9
+	MOVD 128(R0), R9
 	CMP $0, R9
 	BEQ skip15
 	MOVD 48(R0), R9
@@ -34100,7 +34108,7 @@ loop17:
 	ADD R3, R11, R11
 	SUBS $1, R12
 	BNE loop17
-	MOVD 112(R0), R11
+	MOVD 120(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
@@ -34119,10 +34127,10 @@ done11:
 
 loop18:
 	FMOVQ 0(R6), F0
-	FMOVS 136(R0), F1
+	FMOVS 144(R0), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
-	MOVD 120(R0), R9
+	MOVD 128(R0), R9
 	CMP $0, R9
 	BNE skip20
 	MOVD 48(R0), R9
@@ -34138,14 +34146,14 @@ loop22:
 	ADD R3, R11, R11
 	SUBS $1, R12
 	BNE loop22
-	MOVD 112(R0), R11
+	MOVD 120(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
 	BNE loop21
 
 skip20:
-	MOVD 120(R0), R9
+	MOVD 128(R0), R9
 	CMP $0, R9
 	BEQ skip23
 	MOVD 48(R0), R9
@@ -34163,7 +34171,7 @@ loop25:
 	ADD R3, R11, R11
 	SUBS $1, R12
 	BNE loop25
-	MOVD 112(R0), R11
+	MOVD 120(R0), R11
 	LSL $2, R11, R11
 	ADD R11, R9, R9
 	SUBS $1, R10
@@ -34186,10 +34194,10 @@ done19:
 	VLD1.P 4(R25), V0.S[1]
 	BEQ 2(PC)
 	VLD1.P 4(R25), V0.S[2]
-	FMOVS 136(R0), F1
+	FMOVS 144(R0), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
-	MOVD 120(R0), R8
+	MOVD 128(R0), R8
 	CMP $0, R8
 	BNE skip27
 	MOVD 48(R0), R8
@@ -34211,14 +34219,14 @@ loop29:
 	ADD R3, R10, R10
 	SUBS $1, R11
 	BNE loop29
-	MOVD 112(R0), R10
+	MOVD 120(R0), R10
 	LSL $2, R10, R10
 	ADD R10, R8, R8
 	SUBS $1, R9
 	BNE loop28
 
 skip27:
-	MOVD 120(R0), R8
+	MOVD 128(R0), R8
 	CMP $0, R8
 	BEQ skip30
 	MOVD 48(R0), R8
@@ -34248,7 +34256,7 @@ loop32:
 	ADD R3, R10, R10
 	SUBS $1, R11
 	BNE loop32
-	MOVD 112(R0), R10
+	MOVD 120(R0), R10
 	LSL $2, R10, R10
 	ADD R10, R8, R8
 	SUBS $1, R9
@@ -34259,7 +34267,9 @@ skip30:
 	ADD $16, R7, R7
 
 skip26:
-	ADD R3, R1, R1
+	MOVD 96(R0), R6
+	LSL $2, R6, R6
+	ADD R6, R1, R1
 	MOVD 104(R0), R6
 	LSL $2, R6, R6
 	ADD R6, R2, R2

@@ -74,7 +74,7 @@ func startPool[T Float](w *Workspace, g *Geometry, y, images []T) pool[T] {
 	require(fills(images, g.Images, g.Size, g.Channels) && fills(y, g.Images, out, g.Channels), "pool: the sizes do not match")
 	r := &scratchOf[T](w).windows
 	*r = windowRun[T]{
-		channels: g.Channels, step: g.Stride[1] * g.Channels, rowStride: g.Size[1] * g.Channels,
+		step: g.Stride[1] * g.Channels, colStride: g.Channels, rowStride: g.Size[1] * g.Channels,
 		scale: T(1 / float64(g.Window[0]*g.Window[1])),
 	}
 	return pool[T]{Geometry: *g, out: out, y: y, windows: r}
@@ -107,10 +107,14 @@ func (p *pool[T]) runLines(routine func(*windowRun[T]), lines interval) {
 		image, i := line/p.out[0], line%p.out[0]
 		var top, left int
 		top, r.rows = p.clip(0, i)
-		for j := 0; j < p.out[1]; j += r.count {
+		for j, count := 0, 0; j < p.out[1]; j += count {
 			left, r.cols = p.clip(1, j)
-			if r.count = 1; r.cols == p.Window[1] {
-				r.count = min(inside-j, longest)
+			if count = 1; r.cols == p.Window[1] {
+				count = min(inside-j, longest)
+			}
+			// Windows that lie a pixel apart are one window of more channels, which fills the vectors.
+			if r.count, r.channels = count, p.Channels; p.Stride[1] == 1 && p.Channels%maxLanes != 0 {
+				r.count, r.channels = 1, count*p.Channels
 			}
 			at := (image*p.Size[0]+top)*r.rowStride + left*p.Channels
 			r.x, r.dx = from(p.x, at), from(p.dx, at)

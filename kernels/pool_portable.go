@@ -2,7 +2,7 @@ package kernels
 
 // pixel returns the channels of x at row i and column j of window n.
 func (r *windowRun[T]) pixel(x []T, n, i, j int) []T {
-	return x[n*r.step+i*r.rowStride+j*r.channels:][:r.channels]
+	return x[n*r.step+i*r.rowStride+j*r.colStride:][:r.channels]
 }
 
 func (r *windowRun[T]) result(n int) []T { return r.y[n*r.channels:][:r.channels] }
@@ -29,7 +29,7 @@ func poolMeanGo[T Float](r *windowRun[T]) {
 			var sum float64
 			for i := range r.rows {
 				for j := range r.cols {
-					sum += float64(r.x[n*r.step+i*r.rowStride+j*r.channels+c])
+					sum += float64(r.x[n*r.step+i*r.rowStride+j*r.colStride+c])
 				}
 			}
 			y[c] = T(sum) * r.scale
@@ -43,7 +43,7 @@ func (r *windowRun[T]) winner(n, c int) int {
 	winner, best := corner, r.x[corner]
 	for i := range r.rows {
 		for j := range r.cols {
-			at := corner + i*r.rowStride + j*r.channels
+			at := corner + i*r.rowStride + j*r.colStride
 			if v := r.x[at]; v > best || v != v {
 				winner, best = at, v
 			}

@@ -13,7 +13,7 @@ type window struct {
 	run    simd.Run
 	y      simd.Int // the channels of its result
 	offset simd.Int // those of its first pixel in x and dx, in bytes
-	pixel  simd.Int // the bytes in a pixel
+	pixel  simd.Int // the bytes to the next pixel
 }
 
 // perWindow describes a routine that runs body on each window of a windowRun, for as
@@ -21,7 +21,7 @@ type window struct {
 func (g *generator) perWindow(name string, body func(f *fn, w window)) {
 	g.routine(name, "(r *windowRun[float32])", func(f *fn) {
 		r := f.Deref(f.Arg("r"))
-		y, corner, pixel := f.Int(r.Field("y")), f.Number(0), f.Bytes(r.Field("channels"))
+		y, corner, pixel := f.Int(r.Field("y")), f.Number(0), f.Bytes(r.Field("colStride"))
 		tail := f.Tail(f.Int(r.Field("channels")))
 		f.Repeat(f.Int(r.Field("count")), func() {
 			result, offset := f.Copy(y), f.Copy(corner)
@@ -30,7 +30,7 @@ func (g *generator) perWindow(name string, body func(f *fn, w window)) {
 				f.Advance(result, 4*f.Lanes*run.Vectors)
 				f.Advance(offset, 4*f.Lanes*run.Vectors)
 			})
-			f.AdvanceBy(y, pixel)
+			f.AdvanceBy(y, f.Bytes(r.Field("channels")))
 			f.AdvanceBy(corner, f.Bytes(r.Field("step")))
 		})
 	})
