@@ -27,6 +27,9 @@ func (g *blockedProduct[T]) run(s *Set, w *scratch[T], e *Epilogue[T]) {
 		g.height = evenPart(m, max(limit/bytes, rowQuantum), rowQuantum)
 	}
 	fetches := !g.listed && (m+n)*k*sizeOf[T]() > s.caches.L2/4 && g.depth >= 64 && m >= 4
+	if m <= inPlaceRows && !fetches && !t.rounds && g.packed.data == nil && !g.b.Transposed {
+		g.width = n // no panel is packed, so one call can take them all
+	}
 	x := tile[T]{cStride: g.c.Stride, segments: w.origin[:]}
 	var part Matrix[T]
 	for i := 0; i < m; i += g.height {
@@ -112,6 +115,9 @@ func (x *tile[T]) useBlock(s *Set, w *scratch[T], a *Matrix[T], n int) {
 	}
 }
 
+// inPlaceRows is the most rows of a that do not repay the packing of b.
+const inPlaceRows = 8
+
 // runPanel runs x on a block of the right factor, packing it unless it is read only once
 // or already lies close together.
 func (x *tile[T]) runPanel(s *Set, w *scratch[T], b *Matrix[T]) {
@@ -122,7 +128,7 @@ func (x *tile[T]) runPanel(s *Set, w *scratch[T], b *Matrix[T]) {
 		return
 	}
 	x.b, x.bStride = b.Data, b.Stride
-	if !b.Transposed && (x.m <= 8 || x.k*b.Stride*sizeOf[T]() <= s.caches.L1) {
+	if !b.Transposed && (x.m <= inPlaceRows || x.k*b.Stride*sizeOf[T]() <= s.caches.L1) {
 		x.runUnchecked(t, w)
 		return
 	}

@@ -29,7 +29,7 @@ func MaxPoolGrad[T Float](s *Set, w *Workspace, dx, up, x, mask []T, g Geometry)
 	if mask != nil && address(mask) == address(x) {
 		p.windows.rectified, mask = 1, nil
 	}
-	p.scatter(s, tableOf[T](s).poolMaxGrad, mask)
+	p.scatter(s, tableOf[T](s).poolMaxGrad, poolMaxGradGo[T], mask)
 }
 
 // MaxPoolTangent stores in y the element of dx that [MaxPoolGrad] would choose in each
@@ -56,7 +56,7 @@ func AvgPoolGrad[T Float](s *Set, w *Workspace, dx, up, mask []T, g Geometry) {
 	require(mask == nil || len(mask) == len(dx), "AvgPoolGrad: the lengths differ")
 	p := startPool(w, &g, up, dx)
 	p.dx = dx
-	p.scatter(s, tableOf[T](s).poolMeanGrad, mask)
+	p.scatter(s, tableOf[T](s).poolMeanGrad, poolMeanGradGo[T], mask)
 }
 
 // pool hands the windows of some images to a routine, in runs of one shape.
@@ -126,7 +126,11 @@ func (p *pool[T]) runLines(routine func(*windowRun[T]), lines interval) {
 
 // scatter runs a gradient's routine and releases p. Windows that tile the image write
 // each element once. Others add to an image that has just been cleared, and so is in cache.
-func (p *pool[T]) scatter(s *Set, routine func(*windowRun[T]), mask []T) {
+func (p *pool[T]) scatter(s *Set, routine, twin func(*windowRun[T]), mask []T) {
+	// Masked stores that overlap are slower than scalar ones.
+	if joined := p.Stride[1] == 1 && p.out[1] >= maxLanes; p.Channels < 3 && !joined {
+		routine = twin
+	}
 	for axis, places := range p.out {
 		if p.Stride[axis] != p.Window[axis] || places*p.Window[axis]-p.Padding[axis] < p.Size[axis] {
 			p.windows.add = 1

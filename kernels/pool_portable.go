@@ -84,11 +84,12 @@ func poolMaxGradGo[T Float](r *windowRun[T]) {
 func poolMeanGradGo[T Float](r *windowRun[T]) {
 	for n := range r.count {
 		r.startGradient(n)
-		for i := range r.rows {
-			for j := range r.cols {
-				dx := r.pixel(r.dx, n, i, j)
-				for c, up := range r.result(n) {
-					dx[c] += up * r.scale
+		for c, up := range r.result(n) {
+			share, step := T(up*r.scale), r.colStride //nolint:unconvert // forbids an FMA
+			for i := range r.rows {
+				dx := r.dx[n*r.step+i*r.rowStride+c:][:(r.cols-1)*step+1]
+				for j := 0; j < len(dx); j += step {
+					dx[j] += share
 				}
 			}
 		}
