@@ -50,20 +50,31 @@ func (o combineOp) Name() string                    { return string(o.how) }
 func (combineOp) Traits() op.Traits                 { return op.Traits{Fallible: true} }
 func (o combineOp) Infer(in []Spec) ([]Spec, error) { return scatterOp{Axis: o.Axis}.Infer(in) }
 
+func (o combineOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
+	return scatterOp{Axis: o.Axis}.Along(in, out, input, axis)
+}
+
+// Work counts the indices before the axis.
+func (o combineOp) Work(in, out []Spec) op.Work {
+	outer, _, _ := array.Around(out[0].Shape, o.Axis)
+	return op.Work{Units: outer, Cost: out[0].Size() + in[2].Size(), InOrder: true}
+}
+
 func (o combineOp) Eval(env *Env, in, out []Buffer) error {
 	_, n, _ := array.Around(out[0].Shape, o.Axis)
 	places, err := loop.Indices(env, in[1], 1, 0, array.Len(in[1]), n)
 	if err != nil {
 		return err
 	}
-	copy(array.Bytes(out[0]), array.Bytes(in[0]))
-	array.ByNumber(out[0].DType, combineSlices[float32], combineSlices[float64], combineSlices[int32], combineSlices[int64], combineSlices[uint8])(o, out[0], places, in[2])
+	array.ByNumber(out[0].DType, combineSlices[float32], combineSlices[float64], combineSlices[int32], combineSlices[int64], combineSlices[uint8])(o, env, out[0], in[0], places, in[2])
 	return nil
 }
 
-func combineSlices[T array.Number](o combineOp, out Buffer, places []int64, updates Buffer) {
-	outer, n, inner := array.Around(out.Shape, o.Axis)
-	for k := range outer {
+func combineSlices[T array.Number](o combineOp, env *Env, out, x Buffer, places []int64, updates Buffer) {
+	_, n, inner := array.Around(out.Shape, o.Axis)
+	lo, hi := op.Range(env)
+	copy(Data[T](out)[lo*n*inner:hi*n*inner], Data[T](x)[lo*n*inner:])
+	for k := lo; k < hi; k++ {
 		dst, src := Data[T](out)[k*n*inner:], Data[T](updates)[k*len(places)*inner:]
 		switch {
 		case o.how == combineSet && inner == 1:

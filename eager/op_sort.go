@@ -76,10 +76,8 @@ func sortKey[T array.Number](v T, dtype DType) int64 {
 	if dtype == Float32 {
 		size = int64(math.Float32bits(float32(v)) << 1 >> 1)
 	}
-	if v < 0 {
-		return -size
-	}
-	return size
+	sign := int64(math.Float64bits(float64(v))) >> 63 // a branch would be unpredictable
+	return (size ^ sign) - sign
 }
 
 // stableOrder returns the first so many positions of the keys, by rising key. It changes them,

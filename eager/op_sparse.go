@@ -62,21 +62,24 @@ func (o uniqueOp) Eval(env *Env, in, out []Buffer) error {
 // sortedOrder returns the positions of keys below a limit, by rising key. It is a radix sort,
 // several times quicker than comparing, and needs memory for the keys twice over.
 func sortedOrder(keys []int64, limit int, scratch []int64) []int64 {
-	const digitBits = 9
+	const mostBits = 9
+	var memory [1<<mostBits + 1]int
+	digitBits := min(bits.Len(uint(len(keys))|16)-1, mostBits) // counting the digits must not outweigh the keys
+	starts, mask := memory[:1<<digitBits+1], int64(1)<<digitBits-1
 	order, next := scratch[:len(keys)], scratch[len(keys):]
 	for i := range order {
 		order[i] = int64(i)
 	}
 	for shift := 0; shift < bits.Len(uint(limit-1)); shift += digitBits {
-		var starts [1<<digitBits + 1]int
+		clear(starts)
 		for _, key := range keys {
-			starts[key>>shift&(1<<digitBits-1)+1]++
+			starts[key>>shift&mask+1]++
 		}
 		for digit := range 1 << digitBits {
 			starts[digit+1] += starts[digit]
 		}
 		for _, i := range order {
-			start := &starts[keys[i]>>shift&(1<<digitBits-1)]
+			start := &starts[keys[i]>>shift&mask]
 			next[*start] = i
 			*start++
 		}

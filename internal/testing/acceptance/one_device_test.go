@@ -259,7 +259,8 @@ var moves = map[string]move{
 		_, x = a.last(x)
 		axis := a.below(x.Rank())
 		at := eager.FromSlice([]int32{int32(a.slip(x.Shape()[axis] - 1)), 0, 0})
-		return a.ScatterAdd(x, at, a.Sin(a.Gather(x, at, axis)), axis)
+		updates := a.Sin(a.Gather(x, at, axis))
+		return a.ScatterSet(a.ScatterAdd(x, at, updates, axis), a.Slice(at, 0, 0, 1), a.Slice(updates, axis, 0, 1), axis)
 	},
 	"classify": func(a *author, x *tensor) *tensor {
 		n, x := a.last(x)
