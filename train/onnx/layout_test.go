@@ -28,7 +28,7 @@ func TestPutOffLayoutsGiveThePlainResult(t *testing.T) {
 			}
 			shape := want.Shape()
 			axis := rapid.IntRange(0, len(shape)-1).Draw(r, "axis")
-			switch op := rapid.SampledFrom([]string{"Transpose", "Transpose", "Reshape", "Reshape", "Add", "Softmax", "ReduceSum", "Gather", "Concat", "MatMul"}).Draw(r, "op"); op {
+			switch op := rapid.SampledFrom([]string{"Transpose", "Transpose", "Reshape", "Reshape", "Add", "Softmax", "ReduceSum", "Gather", "Concat", "MatMul", "ScatterND"}).Draw(r, "op"); op {
 			case "Transpose":
 				perm := rapid.Permutation([]int{0, 1, 2, 3, 4}[:len(shape)]).Draw(r, "perm")
 				node(op, "", attrs{"perm": perm})
@@ -59,6 +59,10 @@ func TestPutOffLayoutsGiveThePlainResult(t *testing.T) {
 				other := random(3, slices.Clone(shape)...)
 				node(op, constant(other), attrs{"axis": axis})
 				want = c.Concat(axis, want, other)
+			case "ScatterND":
+				other := random(5, array.WithDim(shape, 0, 2)...)
+				node(op, constant(shaped(ints(-1, 0), 2, 1))+" "+constant(other), attrs{"reduction": "add"})
+				want = c.ScatterAdd(want, ints(shape[0]-1, 0), other, 0)
 			case "MatMul":
 				other := random(4, shape[len(shape)-1], 3)
 				node(op, constant(other))

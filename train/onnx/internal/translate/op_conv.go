@@ -25,6 +25,9 @@ func (n *call) filter() (filter *value, taps []int, groups int) {
 
 func (n *call) addBias(y *value) *value {
 	if bias := n.input(2); bias != nil {
+		if bias.size() != y.shape[1] {
+			failShape("its bias %q is %v, for %d filters", n.node.Inputs[2], bias.shape, y.shape[1])
+		}
 		// On the tensor as the convolution gave it, so that the compiler can fuse them.
 		if y.perm != nil && y.t.Shape()[y.t.Rank()-1] == y.shape[1] && y.perm[1] == y.t.Rank()-1 {
 			return y.with(n.Add(y.t, n.plain(bias.reshaped(y.shape[1]))))

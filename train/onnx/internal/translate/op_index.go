@@ -125,8 +125,16 @@ func (n *call) scatter(rows *value, places *eager.Tensor) *value {
 	if dtype == eager.Bool {
 		dtype = eager.Int32
 	}
-	result := combine(n.cast(n.plain(rows), dtype), places, n.plain(n.converted(n.in[2], dtype)), 0)
-	return newValue(n.cast(result, rows.dtype())).reshaped(n.in[0].shape...)
+	updates := n.converted(n.in[2], dtype)
+	apply := func(t, updates *eager.Tensor, axis int) *eager.Tensor {
+		return n.cast(combine(n.cast(t, dtype), places, updates, axis), rows.dtype())
+	}
+	// PyTorch exports an assignment to a slice between two transposes, which this spares.
+	if places.Rank() == 1 && updates.rank() == rows.rank() {
+		t, perm := n.layout(rows)
+		return permuted(apply(t, n.arranged(updates, perm), perm[0]), perm).reshaped(n.in[0].shape...)
+	}
+	return newValue(apply(n.plain(rows), n.plain(updates), 0)).reshaped(n.in[0].shape...)
 }
 
 func scatterElements(n *call) *value { return n.scatter(n.indexedRows(n.in[0], n.in[1])) }
