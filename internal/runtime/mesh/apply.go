@@ -3,6 +3,7 @@ package mesh
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/layout"
@@ -47,7 +48,57 @@ func (r *Runner) Apply(o op.Op, in []*layout.Value) (out []layout.Value, aliased
 	if out, err = r.Infer(o, in); err != nil {
 		return nil, false, err
 	}
+	if r.isSimple(o, in, out) {
+		return out, false, r.fillLeaves(o, in, out)
+	}
 	return r.Run(o, in, out)
+}
+
+// isSimple reports whether an op is small, cannot fail, and computes each leaf from inputs that lie
+// with it or are shared.
+func (r *Runner) isSimple(o op.Op, in []*layout.Value, out []layout.Value) bool {
+	switch o.(type) {
+	case layout.Router, layout.Reducer, layout.Regroup, op.Viewer:
+		return false
+	}
+	if traits, builtin := op.TraitsOf(o); !builtin || traits.Fallible || r.Cluster() != nil || len(out) == 0 || out[0].Layout() == nil {
+		return false
+	}
+	bytes := 0
+	for k := range out {
+		if out[k].Spec.Size() < 0 {
+			return false
+		}
+		bytes += out[k].LocalBytes()
+	}
+	return bytes < checkedBytes && !slices.ContainsFunc(in, func(v *layout.Value) bool { return v.Layout() != nil && v.Layout() != out[0].Layout() })
+}
+
+// fillLeaves is what Run does for a simple op, without the lists that would take longer than it.
+// The types become the results.
+func (r *Runner) fillLeaves(o op.Op, in []*layout.Value, out []layout.Value) error {
+	now, where, call := r.now(), out[0].Layout(), Call{Op: o}
+	r.arrays = r.arrays[:0]
+	for leaf := range where.Leaves() {
+		first := len(r.arrays)
+		for _, v := range in {
+			r.arrays = append(r.arrays, *v.Leaf(leaf))
+		}
+		for k := range out {
+			*out[k].Leaf(leaf) = r.Pool.New(out[k].Leaf(leaf).Spec, false)
+			r.arrays = append(r.arrays, *out[k].Leaf(leaf))
+		}
+		arrays := slices.Clip(r.arrays[first:])
+		r.specs = r.specs[:0]
+		for _, a := range arrays {
+			r.specs = append(r.specs, a.Spec)
+		}
+		call.Device = where.Device(leaf)
+		now.queue(call, arrays[:len(in):len(in)], arrays[len(in):], op.WorkOf(o, r.specs[:len(in)], r.specs[len(in):]))
+		call.Offset += r.specs[len(in)].Size()
+	}
+	now.flush()
+	return now.err
 }
 
 // Refuse returns the failure that keeps an op from running, once the tasks that

@@ -65,9 +65,14 @@ func (b *immediate) Eval(call Call, in []array.Array, out []array.Spec) []array.
 		return b.share(call, in[:len(in):len(in)], out, work)[len(in):]
 	}
 	arrays := b.outputs(call.Op, nil, out)
-	b.evals = append(b.evals, eval{call, b.runner.Mesh.Thread(call.Device), 0, work.Units, in, arrays, nil})
-	b.cost += work.Cost
+	b.queue(call, in, arrays, work)
 	return arrays
+}
+
+// queue leaves a call to its device's thread.
+func (b *immediate) queue(call Call, in, out []array.Array, work op.Work) {
+	b.evals = append(b.evals, eval{call, b.runner.Mesh.Thread(call.Device), 0, work.Units, in, out, nil})
+	b.cost += work.Cost
 }
 
 // outputs appends memory for an op's outputs.
