@@ -127,7 +127,7 @@ func sortOnlyFirst(e *graph.Editor, n *graph.Node) []*graph.Value {
 		return nil
 	}
 	if sort, is := p.Op.(argSortOp); is && (sort.Axis-slice.Axis)%len(p.In[0].Content.Shape) == 0 {
-		return e.Replace(n, firstSortedOp{sort, slice.End}, p.In[0])
+		return e.Replace(n, firstSortedOp{sort, slice}, p.In[0])
 	}
 	return nil
 }
@@ -135,12 +135,11 @@ func sortOnlyFirst(e *graph.Editor, n *graph.Node) []*graph.Value {
 // firstSortedOp gives the first places of argSortOp.
 type firstSortedOp struct {
 	argSortOp
-	count int
+	first sliceOp
 }
 
 func (firstSortedOp) Name() string { return "ArgSort+Slice" }
 
 func (o firstSortedOp) Infer(in []Spec) ([]Spec, error) {
-	axis, err := array.Axis(o.Axis, len(in[0].Shape))
-	return []Spec{{DType: Int64, Shape: array.WithDim(in[0].Shape, axis, o.count)}}, err
+	return o.first.Infer([]Spec{{DType: Int64, Shape: in[0].Shape}})
 }

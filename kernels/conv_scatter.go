@@ -6,6 +6,9 @@ package kernels
 
 // worthScattering compares the multiply-adds of the two ways, for a tap of one group in one image.
 func (r *convPass[T]) worthScattering() bool {
+	if r.Padding[0] > r.Size[0] || r.Padding[1] > r.Size[1] { // the canvas would be mostly padding
+		return false
+	}
 	lanes := tableOf[T](r.set).lanes
 	if lanes > maxLanes {
 		lanes = 1
