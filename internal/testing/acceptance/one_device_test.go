@@ -260,7 +260,7 @@ var moves = map[string]move{
 		axis := a.below(x.Rank())
 		at := eager.FromSlice([]int32{int32(a.slip(x.Shape()[axis] - 1)), 0, 0})
 		updates := a.Sin(a.Gather(x, at, axis))
-		return a.ScatterSet(a.ScatterAdd(x, at, updates, axis), a.Slice(at, 0, 0, 1), a.Slice(updates, axis, 0, 1), axis)
+		return a.Add(a.ScatterAdd(x, at, updates, axis), a.ScatterSet(x, at, updates, axis))
 	},
 	"classify": func(a *author, x *tensor) *tensor {
 		n, x := a.last(x)
