@@ -56,8 +56,9 @@ func sortLines[T array.Number](o argSortOp, env *Env, in, out Buffer) {
 				keys[i] = ^keys[i]
 			}
 		}
+		first = line/inner*kept*inner + line%inner
 		for i, place := range stableOrder(keys, scratch[n:], kept) {
-			dst[(line/inner*kept+i)*inner+line%inner] = place
+			dst[first+i*inner] = place
 		}
 	}
 }

@@ -72,11 +72,7 @@ func (r *convPass[T]) scatterBlock(batch, rows interval) {
 			}
 		}
 	}
-	for image := range batch.size() {
-		for row := rows.lo; row < rows.hi; row++ {
-			r.storeRow(r.dst.offset(batch.lo+image, row, 0), sums.data[sums.offset(image, row+r.Padding[0]-origin, r.Padding[1]):])
-		}
-	}
+	r.storeRows(batch, rows, &sums, top-origin)
 }
 
 // addAt is not inlined, so that its loop keeps its few variables in registers.
@@ -88,15 +84,21 @@ func addAt[T Float](sums, terms []T, places []int) {
 	}
 }
 
-// storeRow passes a row of sums through the epilogue, as their products with 1.
-func (r *convPass[T]) storeRow(at int, sums []T) {
+// storeRows passes the rows of sums from the first on through the epilogue, as their products with 1.
+func (r *convPass[T]) storeRows(batch, rows interval, sums *images[T], first int) {
 	w := scratchOf[T](r.work)
-	x := tile[T]{c: r.dst.data[at:], a: sums, m: r.Size[1], n: r.Channels, k: 1, segments: w.origin[:]}
+	x := tile[T]{m: r.Size[1], n: r.Channels, k: 1, segments: w.origin[:]}
 	if r.Bias == nil {
 		x.m, x.n = 1, x.m*x.n
 	}
 	x.b, x.aStride, x.cStride = w.row.take(x.n), x.n, x.n
 	Fill(r.set, x.b, 1)
-	x.chain(&r.Epilogue, at, 0, true, true)
-	x.runLanewise(r.set, r.work)
+	for image := range batch.size() {
+		for row := range rows.size() {
+			at := r.dst.offset(batch.lo+image, rows.lo+row, 0)
+			x.c, x.a = r.dst.data[at:], sums.data[sums.offset(image, first+row, r.Padding[1]):]
+			x.chain(&r.Epilogue, at, 0, true, true)
+			x.runLanewise(r.set, r.work)
+		}
+	}
 }

@@ -28,11 +28,12 @@ func (s slide) evenlyPadded() bool {
 func (s slide) moves() bool { return s.taps > 1 || s.stride > 1 }
 
 func (n *call) pool(x *value, slides []slide, apply func(*eager.Tensor, eager.PoolOptions) *eager.Tensor) *value {
-	if slices.ContainsFunc(slides[1:], slide.moves) && len(slides) > 2 {
+	if slices.ContainsFunc(slides[1:], slide.moves) {
+		if len(slides) == 2 {
+			return n.poolImages(x, slides, apply)
+		}
 		// Each plane, and then across the planes, so that the first of equal elements still wins.
 		x = n.stacked(n.pool(n.planes(x), slides[1:], apply), x.shape[0], x.shape[2])
-	} else if slices.ContainsFunc(slides[1:], slide.moves) {
-		return n.poolImages(x, slides, apply)
 	}
 	// The axes that the window does not move along join the channels, which fills the kernels' vectors.
 	t := n.arranged(x, channelsLast(x.rank()))

@@ -148,6 +148,9 @@ func (n *call) expanded(v *value, shape []int) *value {
 // repeated repeats v along an axis: as a whole, or else each element in turn.
 func (n *call) repeated(v *value, axis, times int, whole bool) *value {
 	size := v.shape[axis]
+	if size == 1 {
+		return n.expanded(v, array.WithDim(v.shape, axis, times))
+	}
 	from, to := []int{size, 1}, []int{size, times}
 	if whole {
 		from, to = []int{1, size}, []int{times, size}
@@ -161,11 +164,7 @@ func tile(n *call) *value {
 		failShape("%v does not have a count for each axis of %v", repeats, x.shape)
 	}
 	for axis, times := range repeats {
-		if x.shape[axis] == 1 {
-			x = n.expanded(x, array.WithDim(x.shape, axis, times))
-		} else {
-			x = n.repeated(x, axis, times, true)
-		}
+		x = n.repeated(x, axis, times, true)
 	}
 	return x
 }
