@@ -1,0 +1,2 @@
+// Package imports has the test that says which package may import which.
+package imports
