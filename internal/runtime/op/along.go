@@ -142,7 +142,8 @@ func RowsOf(o Op, in, out []array.Spec, input int) (a Along, rows int, ok bool) 
 }
 
 // BlocksOf returns into how many equal blocks an op's work divides, each of which touches only
-// its own block of the tensors that the rule cuts. It is 0 unless the work is in order.
+// its own block of the tensors that the rule cuts. It is 0 unless the work is in order and the op
+// has such a rule.
 func BlocksOf(o Op, in, out []array.Spec, work Work) (Along, int) {
 	if !work.InOrder {
 		return Along{}, 0
@@ -152,12 +153,7 @@ func BlocksOf(o Op, in, out []array.Spec, work Work) (Along, int) {
 			return a, rows
 		}
 	}
-	// With no rule for its rows, the op still writes them in order.
-	if len(out) != 1 || out[0].Size() <= 1 || work.Units%out[0].Shape[LeadingAxis(out[0])] != 0 {
-		return Along{}, 0
-	}
-	axis := LeadingAxis(out[0])
-	return Axes(len(in), append(slices.Repeat([]int{Whole}, len(in)), axis)...), out[0].Shape[axis]
+	return Along{}, 0
 }
 
 // GCD returns the greatest common divisor of two numbers that are not negative.
