@@ -19,6 +19,7 @@ import (
 	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/train"
+	"github.com/pdev/pdev/train/recipe"
 )
 
 // app is what all commands share. Its fields are ready inside [app.onEveryTask]
@@ -158,7 +159,7 @@ func (a *app) report(cmd *cobra.Command, err error) (status int) {
 		return 0
 	}
 	text, status := err.Error(), 1
-	if errors.As(err, new(usageError)) {
+	if errors.As(err, new(usageError)) || errors.Is(err, recipe.ErrConfig) {
 		// Cobra lists its suggestions on lines of their own.
 		text = strings.NewReplacer("\n\nDid you mean this?\n\t", "; try ", "\n\t", " or ").Replace(strings.TrimSpace(text))
 		text, status = fmt.Sprintf("%s (see '%s --help')", text, cmd.CommandPath()), 2

@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pdev/pdev/cmd/pdev/internal/terminal"
-	"github.com/pdev/pdev/train"
+	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/train/data"
-	"github.com/pdev/pdev/train/metric"
+	"github.com/pdev/pdev/train/recipe"
 )
 
 func newEvalCommand(a *app) *cobra.Command {
@@ -26,17 +26,9 @@ A table has a test split only if it is the one that the model was trained on.`,
 	}, data.Scoring, evaluate)
 }
 
-func evaluate(ctx context.Context, a *app, p *application) error {
-	cfg := p.config
-	encoding, auc := p.model.Encoding(), metric.AUC()
-	if encoding.Task == data.Classification && encoding.Outputs == 2 {
-		cfg.Metrics = []metric.Metric{auc}
-	}
-	trainer, err := train.New(p.dev, p.model.Module(), cfg)
-	if err != nil {
-		return err
-	}
-	m, err := trainer.Evaluate(ctx, p.bundle.Test, p.batch)
+func evaluate(ctx context.Context, a *app, in *recipe.Inference, dev *parallel.Device) error {
+	encoding := in.Model.Encoding()
+	m, err := in.Evaluate(ctx, dev)
 	if err != nil {
 		return err
 	}
@@ -48,10 +40,10 @@ func evaluate(ctx context.Context, a *app, p *application) error {
 		Classes   []string `json:"classes,omitempty"`
 		Confusion [][]int  `json:"confusion,omitempty"`
 	}{score: scoreOf(m, encoding), Examples: m.Examples, Rows: "test"}
-	if value, ok := m.Scores[auc.Name]; ok {
+	if value, ok := m.Scores["auc"]; ok {
 		report.AUC = new(figure(value))
 	}
-	if p.bundle.AllRows {
+	if in.Rows.AllRows {
 		report.Rows = "all"
 	}
 	if encoding.Task == data.Classification {

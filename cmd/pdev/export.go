@@ -9,6 +9,7 @@ import (
 	"github.com/pdev/pdev/internal/format/onnxfile"
 	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/train/checkpoint"
+	"github.com/pdev/pdev/train/recipe"
 )
 
 func newExportCommand(a *app) *cobra.Command {
@@ -28,13 +29,13 @@ batch size. The file's metadata has the classes and the encoding of the data.`,
 }
 
 func export(a *app, path, outPath string) error {
-	if err := checkOutput(outPath, []flagPath{{"the model", path}}); err != nil {
+	if err := checkOut(outPath, recipe.File{Flag: "the model", Path: path}); err != nil {
 		return err
 	}
 	if onnxfile.IsPath(path) {
 		return fmt.Errorf("%s is ONNX already", path)
 	}
-	model, err := openModel(path)
+	model, err := recipe.OpenModel(path)
 	if err != nil {
 		return err
 	}
@@ -46,4 +47,9 @@ func export(a *app, path, outPath string) error {
 	}
 	a.log.Info("wrote " + message.Printable(outPath))
 	return nil
+}
+
+// checkOut reports, before any work is done, an --out that cannot be written or is one of the inputs.
+func checkOut(path string, inputs ...recipe.File) error {
+	return recipe.CheckOutputs([]recipe.File{{Flag: "--out", Path: path}}, inputs)
 }

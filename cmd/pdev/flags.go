@@ -42,15 +42,31 @@ const manyTimes = math.MaxInt32
 // numberFlag adds a flag for a finite number that is at least 0 and below limit.
 func numberFlag(cmd *cobra.Command, p *float64, name string, limit float64, usage string) {
 	cmd.Flags().Var(&checkedFlag{"F", fmt.Sprint(*p), func(text string) (err error) {
-		if *p, err = strconv.ParseFloat(text, 64); err == nil && *p >= 0 && *p < limit {
-			return nil
-		}
-		if limit == anyNumber {
-			return fmt.Errorf("give a finite number, 0 or more")
-		}
-		return fmt.Errorf("give a number that is at least 0 and below %v", limit)
+		*p, err = parseNumber(text, limit)
+		return err
 	}}, name, usage)
 	completeWith(cmd, name)
+}
+
+// optionalNumberFlag is numberFlag for a number whose default is not 0. It leaves *p nil unless it is given.
+func optionalNumberFlag(cmd *cobra.Command, p **float64, name, usage string) {
+	cmd.Flags().Var(&checkedFlag{"F", "", func(text string) error {
+		number, err := parseNumber(text, anyNumber)
+		*p = &number
+		return err
+	}}, name, usage)
+	completeWith(cmd, name)
+}
+
+func parseNumber(text string, limit float64) (float64, error) {
+	number, err := strconv.ParseFloat(text, 64)
+	switch {
+	case err == nil && number >= 0 && number < limit:
+		return number, nil
+	case limit == anyNumber:
+		return 0, fmt.Errorf("give a finite number, 0 or more")
+	}
+	return 0, fmt.Errorf("give a number that is at least 0 and below %v", limit)
 }
 
 const anyNumber = math.MaxFloat32

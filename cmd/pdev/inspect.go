@@ -14,6 +14,7 @@ import (
 	"github.com/pdev/pdev/internal/format/onnxfile"
 	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/train/checkpoint"
+	"github.com/pdev/pdev/train/recipe"
 )
 
 func newInspectCommand(a *app) *cobra.Command {
@@ -41,7 +42,7 @@ Of an ONNX file, list the inputs, the outputs, what would be trained, and what i
 func inspect(a *app, path string) error {
 	summary, err := checkpoint.Inspect(checkpoint.Path(path))
 	if err != nil {
-		return advise(err)
+		return recipe.Advise(err)
 	}
 	if a.json {
 		return a.emit(summary)

@@ -13,6 +13,7 @@ import (
 	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/train/models"
 	"github.com/pdev/pdev/train/onnx"
+	"github.com/pdev/pdev/train/recipe"
 )
 
 // graphReport is what pdev inspect --json prints for an ONNX file.
@@ -40,7 +41,7 @@ type valueReport struct {
 func inspectONNX(a *app, path string, nodes bool) error {
 	s, err := onnx.Inspect(path)
 	if err != nil {
-		return advise(err)
+		return recipe.Advise(err)
 	}
 	ops := map[string]int{}
 	for _, n := range s.Nodes {

@@ -1,127 +1,13 @@
 package main
 
 import (
-	"errors"
-	"fmt"
-	"runtime"
 	"runtime/debug"
 
 	"github.com/pdev/pdev/device"
-	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/message"
-	"github.com/pdev/pdev/internal/runtime/array"
-	"github.com/pdev/pdev/train/models"
-	"github.com/pdev/pdev/train/nn"
 )
-
-const moreMemory = "give pdev more memory"
 
 // limitGarbage makes the collector run before memory runs out. Left alone, it lets
 // the heap grow to twice what is in use. A lower GOMEMLIMIT stays.
 func limitGarbage() {
 	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), device.Memory()/2))
-}
-
-// adviseOnMemory adds the way out to an error that is for want of memory.
-func adviseOnMemory(err error, advice string) error {
-	if errors.Is(err, eager.ErrTooLarge) {
-		return fmt.Errorf("%w; %s", err, advice)
-	}
-	return err
-}
-
-// stateCopies is how many times its trained weights a run keeps from step to step.
-func (o *trainOptions) stateCopies() int {
-	copies := 3 // the weights, and Adam's two moments
-	if plain, ok := map[string]int{"sgd": 1, "rmsprop": 2, "adagrad": 2}[o.optimizer]; ok {
-		if copies = plain; o.sgd.Momentum > 0 {
-			copies++
-		}
-	}
-	if o.trainer.EMA > 0 {
-		copies++
-	}
-	if o.fit.Patience > 0 {
-		copies++
-	}
-	return copies
-}
-
-// savingCopies is how many times its weights a run needs beside those, to save or to resume.
-func (o *trainOptions) savingCopies() int {
-	switch {
-	case o.checkpoint != "": // the file's bytes, the state that replaces the present one, and a tensor's copies on its way
-		return 2*o.stateCopies() + 2
-	case o.outPath != "" || o.fit.Patience > 0:
-		return 1
-	}
-	return 0
-}
-
-// checkMemory refuses, before it is built, a model that no batch would be small enough to train.
-func (t *training) checkMemory(weights float64) error {
-	copies := t.stateCopies() + 1 + t.savingCopies() // with the gradient
-	if len(t.freeze) > 0 {                           // which may leave few weights to train
-		copies = 1
-	}
-	needed := 4 * weights * float64(copies)
-	if t.graph != nil { // it has been loaded
-		needed -= 4 * weights
-	}
-	if runtime.GC(); needed <= float64(array.Available()) {
-		return nil
-	}
-	return fmt.Errorf("training %.3g parameters takes at least %s of memory, %d times the weights, and %s is left; %s",
-		weights, message.Bytes(needed), copies, message.Bytes(array.Available()), t.smallerModel())
-}
-
-// checkSaving follows the first step, by which the plan has taken its memory. A run that
-// could not save should end now, and not after its training.
-func (t *training) checkSaving() error {
-	trained, err := nn.Trainable(t.network)
-	if err != nil || !t.first() {
-		return err
-	}
-	weights := 0
-	for _, v := range trained {
-		weights += eager.Spec{Shape: v.Shape()}.Size()
-	}
-	needed := 4 * int64(weights) * int64(t.savingCopies())
-	if t.outPath != "" { // which has the frozen weights too
-		needed = max(needed, 4*int64(t.parameters))
-	}
-	if needed > array.Available() {
-		runtime.GC()
-	}
-	if left := array.Available(); needed > left {
-		return fmt.Errorf("%w: saving needs %s of memory, and a step leaves %s", eager.ErrTooLarge, message.Bytes(needed), message.Bytes(left))
-	}
-	return nil
-}
-
-// smallerModel is the way out when the weights are too many.
-func (t *training) smallerModel() string {
-	switch t.model.Kind {
-	case models.CNN:
-		return "lower --hidden, --channels or --image-size"
-	case models.ResNet:
-		return "lower --channels or --blocks"
-	case models.ONNX:
-		return "train fewer weights with --freeze"
-	case models.GPT:
-		return moreMemory
-	}
-	return "choose a smaller --hidden"
-}
-
-// smallerStep is the way out when a step does not fit.
-func (t *training) smallerStep() string {
-	advice := "lower --batch or raise --accumulate, or else "
-	if t.fit.Batch <= max(t.trainer.Accumulate, 1) {
-		advice = ""
-	}
-	if t.trainer.Eager {
-		advice = "leave out --eager, or " + advice
-	}
-	return advice + t.smallerModel()
 }

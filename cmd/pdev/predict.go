@@ -10,8 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pdev/pdev/internal/message"
+	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/train/data"
 	"github.com/pdev/pdev/train/models"
+	"github.com/pdev/pdev/train/recipe"
 )
 
 func newPredictCommand(a *app) *cobra.Command {
@@ -25,10 +27,10 @@ and the label need not be there. For a folder, a tab and the image's path follow
 	}, data.Predicting, predict)
 }
 
-func predict(ctx context.Context, a *app, p *application) error {
+func predict(ctx context.Context, a *app, in *recipe.Inference, dev *parallel.Device) error {
 	out := bufio.NewWriter(a.out)
-	files := p.bundle.Files
-	err := p.model.PredictEach(ctx, p.dev, p.bundle.Test, p.batch, func(result models.Prediction) error {
+	files := in.Rows.Files
+	err := in.Predict(ctx, dev, func(result models.Prediction) error {
 		var value any = result
 		line := message.Printable(result.String())
 		if len(files) > 0 {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -22,6 +23,7 @@ import (
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/train/checkpoint"
 	"github.com/pdev/pdev/train/onnx"
+	"github.com/pdev/pdev/train/recipe"
 )
 
 func newRunCommand(a *app) *cobra.Command {
@@ -50,14 +52,13 @@ type running struct {
 }
 
 func (r *running) run(path string) error {
-	if r.outPath != "" {
-		if err := checkOutput(r.outPath, append(onnxFiles("the model", path), flagPath{"--inputs", r.inputsPath})); err != nil {
-			return err
-		}
+	files := append(recipe.GraphFiles("the model", path), recipe.File{Flag: "--inputs", Path: r.inputsPath})
+	if err := checkOut(r.outPath, files...); err != nil {
+		return err
 	}
 	model, err := onnx.Load(path)
 	if err != nil {
-		return advise(err)
+		return recipe.Advise(err)
 	}
 	inputs, err := r.readInputs(model.Inputs())
 	if err != nil {
@@ -69,8 +70,11 @@ func (r *running) run(path string) error {
 	}
 	defer dev.Close()
 	outputs, err := model.Run(dev.Context(), inputs)
+	if errors.Is(err, eager.ErrTooLarge) {
+		return fmt.Errorf("%w; give it fewer rows at a time", err)
+	}
 	if err != nil {
-		return adviseOnMemory(err, "give it fewer rows at a time")
+		return err
 	}
 	arrays := map[string]eager.Buffer{}
 	for name, t := range outputs {
@@ -91,7 +95,7 @@ func (r *running) readInputs(wanted []onnx.Value) (map[string]*eager.Tensor, err
 	if r.inputsPath != "" {
 		var err error
 		if arrays, err = readArrays(r.inputsPath); err != nil {
-			return nil, advise(fmt.Errorf("--inputs %s: %w", r.inputsPath, err))
+			return nil, recipe.Advise(fmt.Errorf("--inputs %s: %w", r.inputsPath, err))
 		}
 	}
 	if only, ok := arrays[""]; ok && len(wanted) == 1 {

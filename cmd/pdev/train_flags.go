@@ -1,9 +1,9 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -11,107 +11,168 @@ import (
 
 	"github.com/pdev/pdev/cmd/pdev/internal/curve"
 	"github.com/pdev/pdev/parallel"
-	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/data"
 	"github.com/pdev/pdev/train/models"
-	"github.com/pdev/pdev/train/optim"
+	"github.com/pdev/pdev/train/recipe"
 )
 
-const patienceNeedsRows = "--patience needs rows to judge by: add --validation 0.1"
-
-// trainOptions holds the flags of pdev train, where it can in the library's own structs.
+// trainOptions holds the flags of pdev train.
 type trainOptions struct {
-	dataPath   string
-	data       data.Options
-	validation float64
-	model      models.Description
-	images     imageOptions
-	device     parallel.Config
-	trainer    train.Config
-	fit        train.FitConfig
-
-	optimizer          string
-	sgd                optim.SGD // the others take its rate and weight decay too
-	classWeights       string
-	schedule           string
-	warmup, decayEvery int
-
-	init, outPath, checkpoint, plot, trace string
-	logEvery                               int
-
-	fineTuning
-
-	given func(flag string) bool // on the command line
+	config      recipe.Config
+	device      parallel.Config
+	plot, trace string
+	logEvery    int
 }
 
 func (o *trainOptions) addFlags(cmd *cobra.Command) {
-	o.optimizer, o.schedule, o.sgd.Rate = "adam", "constant", 0.001
-	flags := cmd.Flags()
-	flags.SortFlags, o.given = false, flags.Changed
-
-	pathFlag(cmd, &o.dataPath, "data", "a table (CSV, TSV, JSON Lines, Parquet), a folder of images, an npz, a folder of IDX or npy files, or a text (default: the embedded digits)")
-	flags.StringVar(&o.data.Label, "label", "", "the `NAME` of a table's target column (default: the last)")
-	choiceFlag(cmd, (*string)(&o.data.Task), "task", "what to predict (default: classification for text and for a few whole numbers)", string(data.Classification), string(data.Regression))
-	o.addColumnFlags(cmd)
-
-	o.addModelFlags(cmd, "the architecture, or an ONNX file to fine-tune (default: mlp; for a table tabular, for a folder of images resnet)")
-	flags.Var(&checkedFlag{"N,N", "", o.parseHidden}, "hidden", "widths of the hidden layers, or none (default: 512,256; for cnn 128)")
-	o.addImageFlags(cmd)
-	pathFlag(cmd, &o.init, "init", "start from these weights, written by pdev or PyTorch")
-
-	countFlag(cmd, &o.fit.Epochs, "epochs", 1, manyTimes, "passes over the data in all (default: by the data's size; a table's run stops early)")
-	countFlag(cmd, &o.fit.Steps, "steps", 1, manyTimes, "steps in all, over as many epochs as they need")
-	countFlag(cmd, &o.fit.Batch, "batch", 1, manyTimes, "rows per step, over all devices and machines (default: by the data's size)")
-	countFlag(cmd, &o.trainer.Accumulate, "accumulate", 1, manyTimes, "run each batch as N smaller ones, in less memory")
-	seedFlag(cmd, &o.trainer.Seed, "the seed of the first weights, the order of the rows and the splits")
-	flags.BoolVar(&o.fit.NoShuffle, "no-shuffle", false, "keep the file's order in every epoch")
-	numberFlag(cmd, &o.validation, "validation", 1, "hold out this share of the training rows, and score them after each epoch")
-	countFlag(cmd, &o.fit.Patience, "patience", 1, manyTimes, "stop after N epochs with no better validation loss, and keep the best model")
-	choiceFlag(cmd, &o.classWeights, "class-weights", "weigh the loss so that rare classes count as much as common ones", "balanced")
-
-	choiceFlag(cmd, &o.optimizer, "optimizer", "the update rule", "adam", "adamw", "sgd", "rmsprop", "adagrad", "lazy-adam")
-	numberFlag(cmd, &o.sgd.Rate, "lr", anyNumber, "the learning rate")
-	numberFlag(cmd, &o.sgd.Momentum, "momentum", anyNumber, "the momentum of sgd or rmsprop")
-	flags.BoolVar(&o.sgd.Nesterov, "nesterov", false, "use Nesterov's momentum")
-	numberFlag(cmd, &o.sgd.WeightDecay, "weight-decay", anyNumber, "the L2 penalty; for adamw, the decoupled decay")
-	numberFlag(cmd, &o.trainer.Clip, "clip", anyNumber, "limit the norm of all gradients together")
-	choiceFlag(cmd, &o.schedule, "schedule", "how the learning rate falls", "constant", "cosine", "step")
-	countFlag(cmd, &o.decayEvery, "decay-every", 1, manyTimes, "for --schedule step, divide the rate by 10 every N steps")
-	countFlag(cmd, &o.warmup, "warmup", 0, manyTimes, "first raise the learning rate over N steps")
+	cmd.Flags().SortFlags = false
+	c := &o.config
+	addDataFlags(cmd, c)
+	addModelFlags(cmd, c)
+	addRunFlags(cmd, c)
+	addOptimizerFlags(cmd, c)
 
 	devicesFlag(cmd, &o.device.Devices)
 	precisionFlag(cmd, &o.device.Bfloat16)
-	flags.BoolVar(&o.device.Pin, "pin", false, "bind each worker to a CPU, on a machine that runs nothing else")
-	flags.BoolVar(&o.trainer.Eager, "eager", false, "run op by op, with no tracing")
+	cmd.Flags().BoolVar(&o.device.Pin, "pin", false, "bind each worker to a CPU, on a machine that runs nothing else")
+	cmd.Flags().BoolVar(&c.Eager, "eager", false, "run op by op, with no tracing")
 
-	pathFlag(cmd, &o.outPath, "out", "write the trained model, as safetensors or, if the name ends in .onnx, as ONNX")
-	pathFlag(cmd, &o.checkpoint, "checkpoint", "save all training state here, and continue from it if it exists")
-	countFlag(cmd, &o.fit.CheckpointEvery, "checkpoint-every", 1, manyTimes, "steps between checkpoints (default: an epoch)")
-	countFlag(cmd, &o.logEvery, "log-every", 0, manyTimes, "print every Nth step's loss (default: 1 with --json, else none)")
+	pathFlag(cmd, &c.Out, "out", "write the trained model, as safetensors or, if the name ends in .onnx, as ONNX")
+	pathFlag(cmd, &c.Checkpoint, "checkpoint", "save all training state here, and continue from it if it exists")
+	countFlag(cmd, &c.CheckpointEvery, "checkpoint-every", 1, manyTimes, "steps between checkpoints (default: an epoch)")
+	countFlag(cmd, &o.logEvery, "log-every", 0, manyTimes,
+		"print every Nth step's loss (default: 1 with --json, else none)")
 	pathFlag(cmd, &o.plot, "plot", "draw the curves, as .png or .svg")
-	pathFlag(cmd, &o.fit.TensorBoard, "tensorboard", "record the loss, the rate and the scores in this folder, for TensorBoard")
+	pathFlag(cmd, &c.TensorBoard, "tensorboard",
+		"record the loss, the rate and the scores in this folder, for TensorBoard")
 	pathFlag(cmd, &o.trace, "trace", "write a timeline of each device's ops, for Perfetto")
-	for _, name := range []string{"label", "hidden"} {
+}
+
+func addDataFlags(cmd *cobra.Command, c *recipe.Config) {
+	dataFlag(cmd, &c.Data, "a table (CSV, TSV, JSON Lines, Parquet), a folder of images, an npz, "+
+		"a folder of IDX or npy files, or a text (default: the embedded digits)")
+	cmd.Flags().StringVar(&c.Label, "label", "", "the `NAME` of a table's target column (default: the last)")
+	completeWith(cmd, "label")
+	taskFlag(cmd, &c.Task, "what to predict (default: classification for text and for a few whole numbers)")
+	for _, f := range []struct {
+		names       *[]string
+		name, usage string
+	}{
+		{&c.Ignore, "ignore", "to leave out, separated by commas"},
+		{&c.Categorical, "categorical", "to read as categories, even if they hold numbers, and with letter case kept"},
+		{&c.Numeric, "numeric", "to read as amounts, even if they look like identifiers"},
+		{&c.Dates, "dates", "to read as dates or times"},
+		{&c.Text, "text", "to read as words"},
+	} {
+		cmd.Flags().StringSliceVar(f.names, f.name, nil, "`NAMES` of columns "+f.usage)
+		completeWith(cmd, f.name)
+	}
+	spellingFlags(cmd, &c.Decimal, &c.DateOrder)
+	countFlag(cmd, &c.ImageSize, "image-size", 1, 4096,
+		"resize a folder's images to N by N (default: their one size up to 128, or else 64)")
+	cmd.Flags().BoolVar(&c.Augment, "augment", false, "shift and mirror the training images at random")
+}
+
+func dataFlag(cmd *cobra.Command, paths *[]string, usage string) {
+	cmd.Flags().Var(&checkedFlag{"PATH", "", func(text string) error {
+		if text == "" {
+			return errors.New("give a path")
+		}
+		*paths = []string{text}
+		return nil
+	}}, "data", usage)
+}
+
+func taskFlag(cmd *cobra.Command, task *data.Task, usage string) {
+	choiceFlag(cmd, (*string)(task), "task", usage, string(data.Classification), string(data.Regression))
+}
+
+// spellingFlags settle what a table leaves in doubt.
+func spellingFlags(cmd *cobra.Command, decimal, dateOrder *string) {
+	decimalFlag(cmd, decimal)
+	choiceFlag(cmd, dateOrder, "date-order",
+		"whether a table's 01/02/2024 has the day or the month first, if no date shows it", "dmy", "mdy")
+}
+
+func addModelFlags(cmd *cobra.Command, c *recipe.Config) {
+	kinds := models.Kinds()
+	cmd.Flags().Var(&checkedFlag{strings.Join(kinds, "|") + "|M.onnx", "", func(text string) error {
+		c.Model = text
+		if text == "" {
+			return errors.New("give a kind of model or a path")
+		}
+		return nil
+	}}, "model", "the architecture, or an ONNX file to fine-tune "+
+		"(default: mlp; for a table tabular, for a folder of images resnet)")
+	complete := func(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+		if slices.ContainsFunc(kinds, func(kind string) bool { return strings.HasPrefix(kind, typed) }) {
+			return kinds, cobra.ShellCompDirectiveNoFileComp
+		}
+		return []string{"onnx"}, cobra.ShellCompDirectiveFilterFileExt
+	}
+	_ = cmd.RegisterFlagCompletionFunc("model", complete) // it fails only for a flag that does not exist
+
+	cmd.Flags().Var(&checkedFlag{"N,N", "", func(text string) (err error) {
+		c.Hidden = []int{}
+		if text != "none" {
+			c.Hidden, err = parseWidths(text, "give positive widths such as 512,256, or none")
+		}
+		return err
+	}}, "hidden", "widths of the hidden layers, or none (default: 512,256; for cnn 128)")
+	cmd.Flags().Var(&checkedFlag{"N,N", "", func(text string) (err error) {
+		c.Channels, err = parseWidths(text, "give positive widths such as 32,64")
+		return err
+	}}, "channels", "widths of a cnn's convolutions or a resnet's stages (default: 32,64; for resnet by the images' size)")
+	countFlag(cmd, &c.Blocks, "blocks", 1, 1000, "residual blocks in each stage of a resnet (default 1)")
+	choiceFlag(cmd, &c.Flatten, "flatten",
+		"a cnn's order of features; nchw exchanges weights with PyTorch (default nhwc)", "nhwc", "nchw")
+	pathFlag(cmd, &c.Init, "init", "start from these weights, written by pdev or PyTorch")
+	cmd.Flags().StringArrayVar(&c.Freeze, "freeze", nil,
+		"keep the weights whose names match this `PATTERN`, such as 'encoder.*', as they are; it may be repeated")
+	for _, name := range []string{"hidden", "channels", "freeze"} {
 		completeWith(cmd, name)
 	}
 }
 
-func (o *trainOptions) parseHidden(text string) (err error) {
-	if o.model.Hidden = []int{}; text != "none" {
-		o.model.Hidden, err = parseWidths(text)
-	}
-	return err
-}
-
-func parseWidths(text string) (widths []int, err error) {
+func parseWidths(text, advice string) (widths []int, err error) {
 	for word := range strings.SplitSeq(text, ",") {
 		width, err := strconv.Atoi(strings.TrimSpace(word))
 		if err != nil || width < 1 || width > manyTimes {
-			return nil, errors.New("give positive widths such as 512,256, or none")
+			return nil, errors.New(advice)
 		}
 		widths = append(widths, width)
 	}
 	return widths, nil
+}
+
+func addRunFlags(cmd *cobra.Command, c *recipe.Config) {
+	countFlag(cmd, &c.Epochs, "epochs", 1, manyTimes,
+		"passes over the data in all (default: by the data's size; a table's run stops early)")
+	countFlag(cmd, &c.Steps, "steps", 1, manyTimes, "steps in all, over as many epochs as they need")
+	countFlag(cmd, &c.Batch, "batch", 1, manyTimes,
+		"rows per step, over all devices and machines (default: by the data's size)")
+	countFlag(cmd, &c.Accumulate, "accumulate", 1, manyTimes, "run each batch as N smaller ones, in less memory")
+	seedFlag(cmd, &c.Seed, "the seed of the first weights, the order of the rows and the splits")
+	cmd.Flags().BoolVar(&c.NoShuffle, "no-shuffle", false, "keep the file's order in every epoch")
+	numberFlag(cmd, &c.Validation, "validation", 1,
+		"hold out this share of the training rows, and score them after each epoch")
+	countFlag(cmd, &c.Patience, "patience", 1, manyTimes,
+		"stop after N epochs with no better validation loss, and keep the best model")
+	choiceFlag(cmd, &c.ClassWeights, "class-weights",
+		"weigh the loss so that rare classes count as much as common ones", "balanced")
+}
+
+func addOptimizerFlags(cmd *cobra.Command, c *recipe.Config) {
+	choiceFlag(cmd, &c.Optimizer, "optimizer", "the update rule (default adam)", recipe.Optimizers()...)
+	optionalNumberFlag(cmd, &c.Rate, "lr", "the learning rate (default: 0.001; for tabular 0.002, with adagrad 0.01)")
+	numberFlag(cmd, &c.Momentum, "momentum", anyNumber, "the momentum of sgd or rmsprop")
+	cmd.Flags().BoolVar(&c.Nesterov, "nesterov", false, "use Nesterov's momentum")
+	optionalNumberFlag(cmd, &c.WeightDecay, "weight-decay", "the L2 penalty; for adamw, the decoupled decay")
+	numberFlag(cmd, &c.Clip, "clip", anyNumber, "limit the norm of all gradients together")
+	choiceFlag(cmd, &c.Schedule, "schedule", "how the learning rate falls (default constant)",
+		"constant", "cosine", "step")
+	countFlag(cmd, &c.DecayEvery, "decay-every", 1, manyTimes, "for --schedule step, divide the rate by 10 every N steps")
+	countFlag(cmd, &c.Warmup, "warmup", 0, manyTimes, "first raise the learning rate over N steps")
 }
 
 func (o *trainOptions) plotFormat() curve.Format {
@@ -120,92 +181,8 @@ func (o *trainOptions) plotFormat() curve.Format {
 
 // check refuses flags that contradict each other, or that would be silently ignored.
 func (o *trainOptions) check() error {
-	gpt := o.model.Kind == models.GPT
-	for _, rule := range []struct {
-		broken bool
-		advice string
-	}{
-		{o.dataPath == "" && gpt, "--model gpt needs a text to learn: give --data"},
-		{o.dataPath == "" && (o.namesColumns() || o.data.Decimal+o.data.DateOrder != "" || o.data.Task == data.Regression),
-			"--label, --task, --decimal and the flags about columns say how to read a file: give --data"},
-		{gpt && o.model.Hidden != nil, "--model gpt has no hidden layers to size: leave out --hidden"},
-		{gpt && (o.namesColumns() || o.data.Task != ""), "--model gpt predicts the next byte: leave out --label, --task and the flags about columns"},
-		{o.optimizer != "sgd" && (o.sgd.Nesterov || o.sgd.Momentum > 0 && o.optimizer != "rmsprop"),
-			"--momentum and --nesterov need --optimizer sgd; rmsprop takes a --momentum too"},
-		{o.optimizer == "lazy-adam" && o.sgd.WeightDecay > 0, "--optimizer lazy-adam has no --weight-decay, which would change the rows that are not in use"},
-		{o.sgd.Nesterov && o.sgd.Momentum == 0, "--nesterov needs a --momentum, such as 0.9"},
-		{(o.schedule == "step") != (o.decayEvery > 0), "--schedule step and --decay-every need each other"},
-		{o.fit.Patience > 0 && o.validation == 0 && o.dataPath == "", patienceNeedsRows},
-		{o.fit.CheckpointEvery > 0 && o.checkpoint == "", "--checkpoint-every needs a file: add --checkpoint"},
-		{o.plot != "" && o.plotFormat() != curve.PNG && o.plotFormat() != curve.SVG, "--plot needs a name that ends in .png or .svg"},
-	} {
-		if rule.broken {
-			return errors.New(rule.advice)
-		}
+	if o.plot != "" && o.plotFormat() != curve.PNG && o.plotFormat() != curve.SVG {
+		return errors.New("--plot needs a name that ends in .png or .svg")
 	}
-	return cmp.Or(o.checkImageFlags(), optim.Validate(o.algorithm()))
-}
-
-func (o *trainOptions) namesColumns() bool {
-	return o.data.Label != "" || o.listedColumns() > 0
-}
-
-func (o *trainOptions) algorithm() optim.Algorithm {
-	adam := optim.Adam{Rate: o.sgd.Rate, WeightDecay: o.sgd.WeightDecay}
-	adagrad := optim.Adagrad{WeightDecay: o.sgd.WeightDecay}
-	if o.given("lr") { // its steps shrink, so it needs its own, higher default
-		adagrad.Rate = o.sgd.Rate
-	}
-	return map[string]optim.Algorithm{
-		"adam": adam, "adamw": optim.AdamW(adam), "sgd": o.sgd, "adagrad": adagrad, "lazy-adam": optim.LazyAdam{Rate: o.sgd.Rate},
-		"rmsprop": optim.RMSprop{Rate: o.sgd.Rate, Momentum: o.sgd.Momentum, WeightDecay: o.sgd.WeightDecay},
-	}[o.optimizer]
-}
-
-func (o *trainOptions) rateSchedule() optim.Schedule {
-	if o.sgd.Rate == 0 { // which an optimizer would take for its default
-		return optim.ScheduleFunc(func(int, int) float64 { return 0 })
-	}
-	schedule := map[string]optim.Schedule{"cosine": optim.Cosine{}, "step": optim.StepDecay{Every: o.decayEvery}}[o.schedule]
-	if o.warmup > 0 {
-		return optim.Warmup{Steps: o.warmup, Then: schedule}
-	}
-	return schedule
-}
-
-// sizeRun fills in the batch and the length. They follow from the data and never
-// from the machine, so that one command gives one result on any number of devices.
-func (o *trainOptions) sizeRun(rows int) {
-	// Adam at 0.001 needs some hundreds of steps however few the rows, so small
-	// data gets small batches and more epochs.
-	const leastSteps, mostEpochs = 600, 100
-	leastEpochs := 10
-	if o.model.Kind == models.GPT {
-		leastEpochs = 5
-	}
-	o.fit.Batch = cmp.Or(o.fit.Batch, o.defaultBatch(rows))
-	if o.fit.Epochs == 0 && o.fit.Steps == 0 {
-		steps := (max(rows, 1)-1)/o.fit.Batch + 1
-		o.fit.Epochs = min(max((leastSteps-1)/steps+1, leastEpochs), mostEpochs)
-	}
-}
-
-func (o *trainOptions) defaultBatch(rows int) int {
-	const stepsPerEpoch = 16
-	batch := 16
-	for batch < largestBatch(o.model.Kind) && 2*batch*stepsPerEpoch <= rows {
-		batch *= 2
-	}
-	return batch
-}
-
-// largestBatch is the default batch for ample data. A gpt's row is 128 predictions.
-func largestBatch(kind string) int {
-	switch kind {
-	case models.GPT:
-		return 16
-	case models.ONNX: // whose rows may be long texts or large images
-		return 32
-	}
-	return 256
+	return o.config.Check()
 }

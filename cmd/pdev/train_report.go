@@ -1,12 +1,12 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/pdev/pdev/cmd/pdev/internal/curve"
@@ -14,16 +14,17 @@ import (
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/recipe"
 )
 
 // trainingReport turns the trainer's events into lines, a progress bar and curves.
 type trainingReport struct {
 	*training
+	run *recipe.Run
 	dev *parallel.Device
 
 	began                 time.Time
 	epochs, stepsPerEpoch int
-	stepped               bool
 	headed                bool             // the last line of text is a row of the table of epochs
 	screen                *terminal.Stream // for the bar and the curve
 	bar                   *terminal.Progress
@@ -41,12 +42,19 @@ type heldOut struct {
 }
 
 func (r *trainingReport) heldOut(validation, test *train.Metrics) heldOut {
-	v, t := scoreOf(validation, r.bundle.Encoding), scoreOf(test, r.bundle.Encoding)
+	v, t := scoreOf(validation, r.run.Rows.Encoding), scoreOf(test, r.run.Rows.Encoding)
 	return heldOut{v.Loss, v.Accuracy, v.RMSE, t.Loss, t.Accuracy, t.RMSE}
 }
 
 func (r *trainingReport) title() string {
-	return r.model.Kind + " on " + shorten(filepath.Base(cmp.Or(r.dataPath, "the UCI digits")), 40)
+	var names []string
+	for _, path := range r.run.Data {
+		names = append(names, filepath.Base(path))
+	}
+	if names == nil {
+		names = []string{"the UCI digits"}
+	}
+	return r.run.Kind + " on " + shorten(strings.Join(names, ", "), 40)
 }
 
 func (r *trainingReport) start(e train.StartEvent) error {
@@ -57,7 +65,7 @@ func (r *trainingReport) start(e train.StartEvent) error {
 	r.bar = terminal.NewProgress(r.screen, e.Step, e.Steps)
 
 	r.log.Info("data: " + r.describeData())
-	for _, line := range r.bundle.Columns {
+	for _, line := range r.run.Rows.Columns {
 		r.log.Info(line)
 	}
 	arithmetic := string(r.dev.Context().ISA())
@@ -68,26 +76,26 @@ func (r *trainingReport) start(e train.StartEvent) error {
 	if r.dev.Tasks() > 1 {
 		where += " of " + terminal.Plural(r.dev.Tasks(), "task")
 	}
-	r.log.Info(fmt.Sprintf("%s: %s; %s of %s on %s (%s)", r.model.Kind, terminal.Plural(r.parameters, "parameter"),
-		terminal.Plural(e.Steps, "step"), terminal.Plural(min(r.fit.Batch, r.bundle.Train.Len()), "row"), where, arithmetic))
+	r.log.Info(fmt.Sprintf("%s: %s; %s of %s on %s (%s)", r.run.Kind, terminal.Plural(r.run.Parameters, "parameter"),
+		terminal.Plural(e.Steps, "step"), terminal.Plural(min(r.run.Batch, r.run.Rows.Train.Len()), "row"), where, arithmetic))
 	if e.Step > 0 {
-		r.log.Info(fmt.Sprintf("continuing from step %d in %s", e.Step, r.checkpoint))
+		r.log.Info(fmt.Sprintf("continuing from step %d in %s", e.Step, r.run.Checkpoint))
 	}
 	return nil
 }
 
 func (r *trainingReport) describeData() string {
-	text := terminal.Plural(r.bundle.Train.Len(), "training row")
-	if r.dataPath == "" {
+	text := terminal.Plural(r.run.Rows.Train.Len(), "training row")
+	if len(r.run.Data) == 0 {
 		text = "UCI digits; " + text
 	}
-	if r.fit.Validation != nil {
-		text += ", " + terminal.Plural(r.fit.Validation.Len(), "validation row")
+	if r.run.Rows.Validation != nil {
+		text += ", " + terminal.Plural(r.run.Rows.Validation.Len(), "validation row")
 	}
-	if r.fit.Test != nil {
-		text += ", " + terminal.Plural(r.fit.Test.Len(), "test row")
+	if r.run.Rows.Test != nil {
+		text += ", " + terminal.Plural(r.run.Rows.Test.Len(), "test row")
 	}
-	e := r.bundle.Encoding
+	e := r.run.Rows.Encoding
 	switch e.Task {
 	case data.Classification:
 		text += "; " + terminal.Plural(e.Outputs, "class")
@@ -101,12 +109,6 @@ func (r *trainingReport) describeData() string {
 }
 
 func (r *trainingReport) step(e train.StepEvent) error {
-	if !r.stepped {
-		if err := r.checkSaving(); err != nil {
-			return err
-		}
-	}
-	r.stepped = true
 	r.history.Batch.Add(e.Step, e.Loss)
 	if r.logEvery > 0 && e.Step%r.logEvery == 0 {
 		r.headed = false
@@ -152,7 +154,7 @@ func (r *trainingReport) scoreColumns(validation, test *train.Metrics) (columns 
 	if validation != nil {
 		columns = append(columns, column{"validation loss", terminal.Number(validation.Loss)})
 	}
-	switch s := scoreOf(test, r.bundle.Encoding); {
+	switch s := scoreOf(test, r.run.Rows.Encoding); {
 	case s.Accuracy != nil:
 		columns = append(columns, column{"test loss", s.Loss.String()}, column{"test accuracy", s.Accuracy.percent()})
 	case s.RMSE != nil:
@@ -192,12 +194,12 @@ func (r *trainingReport) finish(result train.Result) {
 func (r *trainingReport) done(result train.Result) error {
 	r.screen.Chart("training loss", r.history.Batch.Points())
 	if result.StoppedEarly {
-		r.log.Info(fmt.Sprintf("stopped early: the validation loss has not fallen for %s", terminal.Plural(r.fit.Patience, "epoch")))
+		r.log.Info(fmt.Sprintf("stopped early: the validation loss has not fallen for %s", terminal.Plural(r.run.Patience, "epoch")))
 	}
 	if result.BestEpoch > 0 {
 		r.log.Info(fmt.Sprintf("kept the model of epoch %d, the best on the validation rows", result.BestEpoch))
 	}
-	for _, path := range []string{r.outPath, r.plot, r.trace} {
+	for _, path := range []string{r.run.Out, r.plot, r.trace} {
 		if path != "" {
 			r.log.Info("wrote " + path)
 		}

@@ -1,4 +1,4 @@
-package main
+package recipe
 
 import (
 	"cmp"
@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"slices"
+
+	"go.uber.org/zap"
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/message"
@@ -28,7 +30,7 @@ type graphFile struct {
 func openGraph(path string) (*graphFile, error) {
 	model, err := onnx.Load(path)
 	if err != nil {
-		return nil, advise(err)
+		return nil, Advise(err)
 	}
 	g := &graphFile{Model: model, path: path}
 	if p, err := models.FromONNX(model, nil); err == nil {
@@ -62,32 +64,32 @@ func (g *graphFile) hasWholeTargets() bool {
 }
 
 // openData reads the arrays of the graph's inputs or, for a lone input, any data of pdev train.
-func (g *graphFile) openData(a *app, path string, opts data.Options) (*data.Bundle, error) {
+func (g *graphFile) openData(s Source) (*data.Bundle, error) {
 	named := data.Named{WholeTargets: g.hasWholeTargets()}
 	for _, v := range g.Inputs() {
 		named.Names, named.DTypes = append(named.Names, v.Name), append(named.DTypes, cmp.Or(v.DType, eager.Float32))
 	}
-	if path != "" {
-		b, err := data.OpenNamed(path, named, opts)
+	if len(s.Paths) == 1 {
+		b, err := data.OpenNamed(s.Paths[0], named, s.Options)
 		if err == nil {
-			reportData(a, b)
+			s.report(b)
 		}
 		if !errors.Is(err, data.ErrNotNamed) || len(named.Names) > 1 {
-			return b, advise(err)
+			return b, Advise(err)
 		}
 	} else if len(named.Names) > 1 {
 		return nil, fmt.Errorf("%s takes the inputs %s; give their arrays as --data", g.path, message.QuoteList(named.Names))
 	}
-	if path != "" && opts.Encoding == nil && opts.Purpose != data.Training {
+	if len(s.Paths) > 0 && s.Encoding == nil && s.Purpose != data.Training {
 		var err error
-		if opts.Encoding, err = g.assumeEncoding(path, opts); err != nil {
+		if s.Encoding, err = g.assumeEncoding(s); err != nil {
 			return nil, err
 		}
 	}
-	if image := g.imageShape(); image != nil && opts.Encoding == nil && isImageFolder(path) {
-		return g.openImages(a, path, opts, image)
+	if image := g.imageShape(); image != nil && s.Encoding == nil && slices.ContainsFunc(s.Paths, isImageFolder) {
+		return g.openImages(s, image)
 	}
-	return openData(a, path, opts)
+	return s.Open()
 }
 
 // imageShape returns the height, width and channels of the graph's images, with -1 for any size, or nil.
@@ -110,12 +112,12 @@ func isImageFolder(path string) bool {
 }
 
 // openImages reads a folder at the size and with the channels that the graph takes.
-func (g *graphFile) openImages(a *app, path string, opts data.Options, want []int) (*data.Bundle, error) {
-	if want[0] > 0 && opts.ImageSize > 0 && (opts.ImageSize != want[0] || opts.ImageSize != want[1]) {
-		return nil, usagef("%s takes images of %dx%d: leave out --image-size", g.path, want[1], want[0])
+func (g *graphFile) openImages(s Source, want []int) (*data.Bundle, error) {
+	if want[0] > 0 && s.ImageSize > 0 && (s.ImageSize != want[0] || s.ImageSize != want[1]) {
+		return nil, configErrorf("%s takes images of %dx%d: leave out --image-size", g.path, want[1], want[0])
 	}
-	opts.ImageSize = max(opts.ImageSize, want[0])
-	b, err := openData(a, path, opts)
+	s.ImageSize = max(s.ImageSize, want[0])
+	b, err := s.Open()
 	if err != nil || b.Encoding.Images == nil {
 		return b, err
 	}
@@ -124,9 +126,8 @@ func (g *graphFile) openImages(a *app, path string, opts data.Options, want []in
 	if (eager.Spec{Shape: e.Shape}).Size() == (eager.Spec{Shape: b.Encoding.Shape}).Size() {
 		return b, nil
 	}
-	opts.ImageSize, opts.Encoding = 0, &e
-	b, err = data.OpenPath(path, opts) // which has nothing new to report
-	return b, advise(err)
+	s.ImageSize, s.Encoding = 0, &e
+	return s.read() // there is nothing new to report
 }
 
 // firstOutput runs the graph on copies of the first row, to see what it gives.
@@ -163,7 +164,7 @@ func areProbabilities(y *eager.Tensor) bool {
 }
 
 // fitTo returns a predictor for the data, whose encoding it widens to the graph's classes.
-func (g *graphFile) fitTo(a *app, b *data.Bundle) (*models.Predictor, error) {
+func (g *graphFile) fitTo(log *zap.Logger, b *data.Bundle) (*models.Predictor, error) {
 	e := *b.Encoding
 	rows := cmp.Or(b.Train, b.Test)
 	y, err := g.firstOutput(&e, rows)
@@ -172,10 +173,10 @@ func (g *graphFile) fitTo(a *app, b *data.Bundle) (*models.Predictor, error) {
 	}
 	row := y.Shape()[1:]
 	if e.Task == data.Classification && areProbabilities(y) {
-		a.log.Warn("the graph's first output looks like probabilities, and is taken for logits; export it without its last softmax, for true losses and probabilities")
+		log.Warn("the graph's first output looks like probabilities, and is taken for logits; export it without its last softmax, for true losses and probabilities")
 	}
 	if batch := g.fixedBatch(); batch > 0 {
-		a.log.Warn(fmt.Sprintf("the graph has a fixed batch size of %d; export it with a dynamic first axis, to run faster on other batches", batch))
+		log.Warn(fmt.Sprintf("the graph has a fixed batch size of %d; export it with a dynamic first axis, to run faster on other batches", batch))
 	}
 	switch {
 	case len(row) > 1 && e.Task == data.Classification:

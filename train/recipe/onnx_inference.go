@@ -1,4 +1,4 @@
-package main
+package recipe
 
 import (
 	"cmp"
@@ -8,36 +8,36 @@ import (
 	"github.com/pdev/pdev/train/data"
 )
 
-// openGraph is [application.open] for an ONNX file.
-func (p *application) openGraph(a *app, path string) error {
+// openGraph is [Open] for an ONNX file.
+func (in *Inference) openGraph(path string, s Source) error {
 	g, err := openGraph(path)
 	if err != nil {
 		return err
 	}
-	if p.data.Purpose == data.Predicting && g.hasWholeTargets() {
+	if s.Purpose == data.Predicting && g.hasWholeTargets() {
 		return fmt.Errorf("the first output of %s is %v, and not one result for a row; use pdev run", path, g.Outputs()[0])
 	}
-	p.data.Encoding = g.encoding
-	if p.bundle, err = g.openData(a, p.path, p.data); err != nil {
+	s.Encoding = g.encoding
+	if in.Rows, err = g.openData(s); err != nil {
 		return err
 	}
-	if g.encoding == nil && p.data.Purpose == data.Predicting {
-		if err := g.assumeTask(p.bundle); err != nil {
+	if g.encoding == nil && s.Purpose == data.Predicting {
+		if err := g.assumeTask(in.Rows); err != nil {
 			return err
 		}
 	}
-	if p.model, err = g.fitTo(a, p.bundle); err != nil {
+	if in.Model, err = g.fitTo(s.Logger, in.Rows); err != nil {
 		return err
 	}
-	g.configure(&p.config, p.model)
-	p.batch = cmp.Or(p.batch, g.defaultBatch(), largestBatch(p.model.Description().Kind))
+	g.configure(&in.Scorer, in.Model)
+	in.Batch = cmp.Or(in.Batch, g.defaultBatch())
 	return nil
 }
 
 // assumeEncoding returns an encoding for a graph that pdev did not write, and data that is not its
 // named arrays. Classes are numbered as training would number them, which for a folder of
 // images is also PyTorch's way.
-func (g *graphFile) assumeEncoding(path string, opts data.Options) (*data.Encoding, error) {
+func (g *graphFile) assumeEncoding(s Source) (*data.Encoding, error) {
 	e := &data.Encoding{Version: 1, Task: data.Classification, Shape: []int{1}, Outputs: 1}
 	if image := g.imageShape(); image != nil {
 		const usualSide = 224
@@ -45,14 +45,14 @@ func (g *graphFile) assumeEncoding(path string, opts data.Options) (*data.Encodi
 	} else if shape := g.Inputs()[0].Shape; len(shape) > 1 && !slices.Contains(shape[1:], -1) {
 		e.Shape = shape[1:]
 	}
-	if opts.Purpose == data.Predicting {
+	if s.Purpose == data.Predicting {
 		return e, nil
 	}
-	opts.Purpose = data.Training
-	b, err := data.OpenPath(path, opts)
+	s.Purpose = data.Training
+	b, err := s.read()
 	switch {
 	case err != nil:
-		return nil, advise(err)
+		return nil, err
 	case b.Encoding.Table != nil:
 		return nil, fmt.Errorf("pdev did not write %s, so it does not say how a table's columns are encoded; give its input as an array", g.path)
 	case b.Encoding.Images != nil && e.Scaled:

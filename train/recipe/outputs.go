@@ -1,4 +1,4 @@
-package main
+package recipe
 
 import (
 	"errors"
@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"syscall"
 
 	"github.com/pdev/pdev/train/checkpoint"
@@ -13,32 +14,39 @@ import (
 
 const diskFullAdvice = "free some space on the disk, and run the same command again"
 
-type flagPath struct{ flag, path string }
+// File is a path, with the flag or the words by which an error names it.
+type File struct{ Flag, Path string }
 
-// checkOutputs reports, before any work is done, a file that cannot be written or must not be.
-func (o *trainOptions) checkOutputs() error {
-	taken := append(dataFiles(o.dataPath), flagPath{"--init", o.init})
-	if o.graphPath != "" {
-		taken = append(taken, onnxFiles("--model", o.graphPath)...)
+func (r *Run) checkOutputs() error {
+	inputs := append(r.Recipe.Files(), File{"--init", r.Init})
+	for _, path := range r.Data {
+		inputs = append(inputs, dataFiles(path)...)
 	}
-	for _, output := range []flagPath{{"--checkpoint", o.checkpoint}, {"--out", o.outPath}, {"--plot", o.plot}, {"--trace", o.trace}} {
-		if output.path == "" {
+	return CheckOutputs(append([]File{{"--checkpoint", r.Checkpoint}, {"--out", r.Out}}, r.OtherOutputs...), inputs)
+}
+
+// CheckOutputs reports, before any work is done, an output that cannot be written, or that is one of
+// the inputs or another output. It passes over empty paths.
+func CheckOutputs(outputs, inputs []File) error {
+	taken := slices.Clone(inputs)
+	for _, output := range outputs {
+		if output.Path == "" {
 			continue
 		}
 		for _, other := range taken {
-			if other.path != "" && sameFile(output.path, other.path) {
-				return usagef("%s %s would overwrite the file of %s: choose another name", output.flag, output.path, other.flag)
+			if other.Path != "" && sameFile(output.Path, other.Path) {
+				return configErrorf("%s %s would overwrite the file of %s: choose another name", output.Flag, output.Path, other.Flag)
 			}
 		}
-		if err := checkpoint.Check(checkpoint.Path(output.path)); err != nil {
+		if err := checkpoint.Check(checkpoint.Path(output.Path)); err != nil {
 			if errors.Is(err, checkpoint.ErrInUse) {
-				return fmt.Errorf("%s: %w", output.flag, err)
+				return fmt.Errorf("%s: %w", output.Flag, err)
 			}
 			advice := "name a file in a folder that exists and that you may write to"
 			if errors.Is(err, syscall.ENOSPC) {
 				advice = diskFullAdvice
 			}
-			return fmt.Errorf("%s: %w; %s", output.flag, err, advice)
+			return fmt.Errorf("%s: %w; %s", output.Flag, err, advice)
 		}
 		taken = append(taken, output)
 	}
@@ -46,8 +54,8 @@ func (o *trainOptions) checkOutputs() error {
 }
 
 // dataFiles lists a data file, or the arrays in a data folder, which may hold a run's outputs too.
-func dataFiles(path string) []flagPath {
-	files := []flagPath{{"--data", path}}
+func dataFiles(path string) []File {
+	files := []File{{"--data", path}}
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		return files
 	}
@@ -55,7 +63,7 @@ func dataFiles(path string) []flagPath {
 	entries, _ := os.ReadDir(path) // the data's reader reports a folder that cannot be listed
 	for _, entry := range entries {
 		if array.MatchString(entry.Name()) {
-			files = append(files, flagPath{"--data", filepath.Join(path, entry.Name())})
+			files = append(files, File{"--data", filepath.Join(path, entry.Name())})
 		}
 	}
 	return files

@@ -1,4 +1,4 @@
-package infer
+package recipe
 
 import (
 	"math"

@@ -1,0 +1,114 @@
+package recipe
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"github.com/pdev/pdev/internal/format/onnxfile"
+	"github.com/pdev/pdev/parallel"
+	"github.com/pdev/pdev/train"
+	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/metric"
+	"github.com/pdev/pdev/train/models"
+)
+
+// Input says which rows to give a saved model. Each field is the flag of pdev eval and pdev predict
+// that has its name.
+type Input struct {
+	// Data has the paths of the rows. With none, they are the test split of the embedded digits.
+	Data               []string
+	Decimal, DateOrder string
+	Batch              int
+	// Logger is told what was assumed about the data and the model.
+	Logger *zap.Logger
+}
+
+func (in Input) source(purpose data.Purpose) Source {
+	return Source{Paths: in.Data, Logger: cmp.Or(in.Logger, zap.NewNop()), Options: data.Options{
+		Purpose: purpose, Decimal: in.Decimal, DateOrder: in.DateOrder,
+	}}
+}
+
+// Inference is a saved model with rows to run it on.
+type Inference struct {
+	Model *models.Predictor
+	// Rows has the rows as its Test.
+	Rows *data.Bundle
+	// Batch is how many rows run at a time.
+	Batch int
+	// Scorer configures the trainer that scores the model.
+	Scorer train.Config
+}
+
+// OpenModel is [models.Open], with errors that say what to do.
+func OpenModel(path string) (*models.Predictor, error) {
+	model, err := models.Open(path)
+	if errors.Is(err, models.ErrNoDescription) {
+		return nil, fmt.Errorf("%w; add that with 'pdev train --init %s --steps 1 --lr 0 --out FILE' "+
+			"and your --data, --model and --hidden", err, path)
+	}
+	return model, Advise(err)
+}
+
+// Open reads a model, a checkpoint or an ONNX file, and rows for it. The purpose is [data.Scoring]
+// for [Inference.Evaluate], or [data.Predicting] for [Inference.Predict].
+func Open(path string, input Input, purpose data.Purpose) (*Inference, error) {
+	in := &Inference{Batch: input.Batch}
+	open := in.openBuiltIn
+	if onnxfile.IsPath(path) {
+		open = in.openGraph
+	}
+	if err := open(path, input.source(purpose)); err != nil {
+		return nil, err
+	}
+	in.Batch = cmp.Or(in.Batch, largestBatch(in.Model.Description().Kind))
+	return in, nil
+}
+
+func (in *Inference) openBuiltIn(path string, s Source) (err error) {
+	in.Model, err = OpenModel(path)
+	if err != nil {
+		return err
+	}
+	e := in.Model.Encoding()
+	if e.Task == data.NextToken && s.Purpose == data.Predicting {
+		return fmt.Errorf("the model in %s is gpt, which continues a text; use pdev generate", path)
+	}
+	s.Encoding = e
+	in.Rows, err = s.Open()
+	if err != nil || len(s.Paths) > 0 {
+		return err
+	}
+	digits := in.Rows.Encoding
+	if e.Table != nil || e.Scaled || e.Outputs != digits.Outputs || !slices.Equal(e.Shape, digits.Shape) {
+		return fmt.Errorf("%s was not trained on the embedded digits; give --data", path)
+	}
+	return nil
+}
+
+// Evaluate scores the rows. For two classes the scores include "auc". With a nil device it
+// runs on the calling goroutine.
+func (in *Inference) Evaluate(ctx context.Context, dev *parallel.Device) (*train.Metrics, error) {
+	cfg := in.Scorer
+	if e := in.Model.Encoding(); e.Task == data.Classification && e.Outputs == 2 {
+		cfg.Metrics = []metric.Metric{metric.AUC()}
+	}
+	trainer, err := train.New(dev, in.Model.Module(), cfg)
+	if err != nil {
+		return nil, adviseOnMemory(err, smallerBatch)
+	}
+	scores, err := trainer.Evaluate(ctx, in.Rows.Test, in.Batch)
+	return scores, adviseOnMemory(err, smallerBatch)
+}
+
+// Predict calls each with the result for every row, in order, until there is an error.
+func (in *Inference) Predict(ctx context.Context, dev *parallel.Device, each func(models.Prediction) error) error {
+	return adviseOnMemory(in.Model.PredictEach(ctx, dev, in.Rows.Test, in.Batch, each), smallerBatch)
+}
+
+const smallerBatch = "lower --batch"

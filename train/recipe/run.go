@@ -1,0 +1,266 @@
+package recipe
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"syscall"
+
+	"go.uber.org/zap"
+
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/parallel"
+	"github.com/pdev/pdev/train"
+	"github.com/pdev/pdev/train/checkpoint"
+	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/models"
+	"github.com/pdev/pdev/train/nn"
+)
+
+// Recipe is what one kind of model decides about a run. A value serves one run, which
+// calls its methods in the order of this list.
+type Recipe interface {
+	// Files lists the files that the model is read from, which no output may replace.
+	Files() []File
+	// Open sets the run's Kind, and its Rows from the source. It also fills in those
+	// settings of the run that were left out and for which this kind has its own defaults.
+	Open(r *Run, source Source) error
+	// Build sets the run's Network, Parameters and About, and adds what the model needs to its Trainer.
+	Build(r *Run) error
+	// Load gives the network the weights of [Config.Init]. Only the first task calls it.
+	Load(r *Run, weights *checkpoint.File) error
+	// Save replaces what is at path with the trained model. Only the first task calls it.
+	Save(r *Run, path string) error
+}
+
+// Run is a model with its data and its settings. It belongs to one goroutine at a time.
+type Run struct {
+	// Config has the settings, with the defaults that the data and the model have decided.
+	Config
+	// Kind is the kind of model, such as "tabular".
+	Kind string
+	// Rows has the training, validation and test rows, and their encoding.
+	Rows *data.Bundle
+	// Network is the model, and Parameters counts its weights.
+	Network    nn.Module
+	Parameters int
+	// About is what a checkpoint records of the model.
+	About checkpoint.About
+	// Trainer says what a step does.
+	Trainer train.Config
+	// Result is how far [Run.Fit] came.
+	Result train.Result
+
+	start startingPoint
+}
+
+// startingPoint is what the first task found in the files that only it reads.
+type startingPoint struct {
+	Init    *checkpoint.About // nil without Config.Init
+	Earlier earlierRun
+}
+
+// Train trains a model on every core, and writes it to cfg.Out if that is set.
+func Train(ctx context.Context, cfg Config) (*Run, error) {
+	r, err := New(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	dev, err := parallel.New(parallel.Config{Cluster: cfg.Cluster})
+	if err != nil {
+		return nil, err
+	}
+	defer dev.Close()
+	if err := r.Fit(ctx, dev); err != nil {
+		return nil, err
+	}
+	if err := r.Save(); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+// New reads the data, fills in the defaults and builds the model. It does all that can fail before
+// the first step, with the quickest checks first. In a cluster every task calls it.
+func New(ctx context.Context, cfg Config) (*Run, error) {
+	if err := cfg.Check(); err != nil {
+		return nil, err
+	}
+	r := &Run{Config: cfg}
+	r.Logger = cmp.Or(r.Logger, zap.NewNop())
+	r.Trainer = train.Config{Seed: cfg.Seed, Clip: cfg.Clip, Accumulate: cfg.Accumulate, Eager: cfg.Eager}
+	switch {
+	case r.Recipe != nil:
+	case isGraph(r.Model):
+		r.Recipe = &graphRecipe{path: r.Model}
+	default:
+		r.Recipe = &builtIn{}
+	}
+	weights, err := r.findStart()
+	if err != nil {
+		return nil, err
+	}
+	if err := r.prepareRows(); err != nil {
+		return nil, err
+	}
+	if err := r.Recipe.Build(r); err != nil {
+		return nil, err
+	}
+	if err := r.freezeWeights(); err != nil {
+		return nil, err
+	}
+	if weights != nil {
+		if err := r.Recipe.Load(r, weights); err != nil {
+			return nil, fmt.Errorf("--init: %w", err)
+		}
+	}
+	r.Trainer.Optimizer, r.Trainer.Schedule = r.algorithm(), r.rateSchedule()
+	if err := r.weighClasses(ctx); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+// first reports whether this is the task that reads Init and the checkpoint, and writes files.
+func (r *Run) first() bool { return r.Cluster == nil || r.Cluster.Task() == 0 }
+
+// findStart tells every task where the run starts from, and returns the weights of Init on the
+// first. The trainer gives them to the others.
+func (r *Run) findStart() (weights *checkpoint.File, err error) {
+	if r.first() {
+		if err := r.checkOutputs(); err != nil {
+			return nil, err
+		}
+		if r.Init != "" {
+			weights, err = checkpoint.Open(checkpoint.Path(r.Init))
+			if err != nil {
+				return nil, fmt.Errorf("--init: %w", Advise(err))
+			}
+			r.start.Init = &weights.About
+		}
+		r.start.Earlier = readEarlierRun(r.Checkpoint)
+	}
+	if r.Cluster == nil {
+		return weights, nil
+	}
+	mine, err := json.Marshal(r.start)
+	if err != nil {
+		return nil, err
+	}
+	all, err := r.Cluster.AllGather(mine)
+	if err != nil || r.first() {
+		return weights, err
+	}
+	if err := json.Unmarshal(all[0], &r.start); err != nil {
+		return nil, fmt.Errorf("task:0 runs another command or version of pdev: %w", err)
+	}
+	return nil, nil
+}
+
+// prepareRows reads the data, holds out the validation rows, and sizes the run.
+func (r *Run) prepareRows() (err error) {
+	if err := r.Recipe.Open(r, r.source()); err != nil {
+		return err
+	}
+	r.planEarlyStop()
+	if r.Validation > 0 {
+		r.Rows.Train, r.Rows.Validation, err = data.Split(r.Rows.Train, r.Validation, r.Seed)
+		if err != nil {
+			return fmt.Errorf("--validation: %w", err)
+		}
+	}
+	if r.Patience > 0 && r.Rows.Validation == nil {
+		return configErrorf(patienceNeedsRows)
+	}
+	r.sizeRun()
+	if err := r.augmentImages(); err != nil {
+		return err
+	}
+	return r.checkImageSettings(r.Kind)
+}
+
+func (r *Run) weighClasses(ctx context.Context) (err error) {
+	if r.ClassWeights == "" {
+		return nil
+	}
+	if r.Rows.Encoding.Task != data.Classification {
+		return configErrorf("--class-weights needs classes, and this run predicts a number or a text; " +
+			"leave it out, or give --task classification")
+	}
+	r.Trainer.ClassWeights, err = data.BalancedWeights(ctx, r.Rows.Train, r.Rows.Encoding.Outputs)
+	return err
+}
+
+// Fit trains the network on a device, which in a cluster spans all tasks, and sets Result.
+// If the checkpoint exists, the run continues from it.
+func (r *Run) Fit(ctx context.Context, dev *parallel.Device) error {
+	trainer, err := train.New(dev, r.Network, r.Trainer)
+	if err != nil {
+		return adviseOnMemory(err, r.smallerModel())
+	}
+	fit := train.FitConfig{
+		Epochs: r.Epochs, Steps: r.Steps, Batch: r.Batch, NoShuffle: r.NoShuffle, Patience: r.Patience,
+		Validation: r.Rows.Validation, Test: r.Rows.Test, About: r.About, CheckpointEvery: r.CheckpointEvery,
+		TensorBoard: r.TensorBoard, Stop: r.Stop, OnStart: r.OnStart, OnEpoch: r.OnEpoch,
+	}
+	if r.Checkpoint != "" {
+		fit.Checkpoint = checkpoint.Path(r.Checkpoint)
+	}
+	stepped := false
+	fit.OnStep = func(e train.StepEvent) error {
+		if !stepped {
+			stepped = true
+			if err := r.checkSaving(); err != nil {
+				return err
+			}
+		}
+		if r.OnStep == nil {
+			return nil
+		}
+		return r.OnStep(e)
+	}
+	r.Result, err = trainer.Fit(ctx, r.Rows.Train, fit)
+	return r.explain(err)
+}
+
+// Save writes the model to Out, if that is set and this is the first task.
+func (r *Run) Save() error {
+	if r.Out == "" || !r.first() {
+		return nil
+	}
+	return r.explain(r.Recipe.Save(r, r.Out))
+}
+
+// Predictor returns the network with its encoding, ready for new rows.
+func (r *Run) Predictor() (*models.Predictor, error) {
+	return models.NewPredictor(r.Network, r.Rows.Encoding)
+}
+
+// explain says what to do about a run that did not finish.
+func (r *Run) explain(err error) error {
+	switch {
+	case errors.Is(err, train.ErrStopped) && r.Checkpoint != "":
+		return stopped(fmt.Sprintf("stopped after step %d, which is saved in %s; run the same command to continue",
+			r.Result.Steps, r.Checkpoint))
+	case errors.Is(err, train.ErrStopped):
+		return stopped(fmt.Sprintf("stopped after step %d with nothing saved; give --checkpoint to be able to continue",
+			r.Result.Steps))
+	case errors.Is(err, train.ErrNonFinite):
+		return fmt.Errorf("%w (--lr, --clip)", err)
+	case errors.Is(err, eager.ErrTooLarge):
+		return adviseOnMemory(err, r.smallerStep())
+	case errors.Is(err, syscall.ENOSPC):
+		return fmt.Errorf("%w; %s", err, diskFullAdvice)
+	case errors.Is(err, checkpoint.ErrDamaged):
+		return fmt.Errorf("%w; restore it from a copy, or give another --checkpoint to start again", err)
+	}
+	return err
+}
+
+// stopped is [train.ErrStopped] in other words.
+type stopped string
+
+func (s stopped) Error() string { return string(s) }
+func (stopped) Unwrap() error   { return train.ErrStopped }

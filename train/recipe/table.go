@@ -1,0 +1,93 @@
+package recipe
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/pdev/pdev/train"
+	"github.com/pdev/pdev/train/checkpoint"
+	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/models"
+	"github.com/pdev/pdev/train/optim"
+)
+
+// This file has the defaults that make a table's run good with no setting but the label. They were
+// chosen on some sixty tables of 30 to 20,000 rows; docs/tables.md has them.
+
+// earlierRun is what a checkpoint settles of the defaults, since it can be continued
+// only as it began: perhaps by the first release, or with a length given.
+type earlierRun struct {
+	Exists       bool
+	Kind         string
+	PlainColumns bool
+	StopsEarly   bool
+}
+
+// readEarlierRun leaves it to the trainer to report a checkpoint that cannot be read.
+func readEarlierRun(path string) earlierRun {
+	if path == "" {
+		return earlierRun{}
+	}
+	s, err := checkpoint.Inspect(checkpoint.Path(path))
+	if err != nil || s.Encoding == nil || s.Encoding.Table == nil {
+		return earlierRun{}
+	}
+	was, _ := models.Parse(s.Description)
+	keepsBest := func(t checkpoint.TensorInfo) bool { return t.State && strings.HasPrefix(t.Name, "pdev/best/") }
+	return earlierRun{true, was.Kind, hasPlainColumns(s.Encoding), slices.ContainsFunc(s.Tensors, keepsBest)}
+}
+
+func hasPlainColumns(e *data.Encoding) bool { return e.Table.Inputs[0].Kind == "" }
+
+// stopsEarly reports whether the run finds its own length.
+func (r *Run) stopsEarly() bool {
+	const fewestRows = 20 // with fewer, those held out would tell nothing
+	switch {
+	case r.Rows.Encoding.Table == nil:
+		return false
+	case r.Patience > 0: // an mlp with both flags keeps the length that the first release gave it
+		return r.Kind == models.Tabular || r.Validation == 0
+	case r.start.Earlier.Exists:
+		return r.start.Earlier.StopsEarly
+	}
+	return r.Epochs == 0 && r.Steps == 0 && (r.Rows.Train.Len() >= fewestRows || r.Validation > 0)
+}
+
+// tuneTabular fills in the tabular model's optimizer, before rows are held out.
+func (r *Run) tuneTabular() {
+	if r.Rate == nil && r.Optimizer != "adagrad" {
+		r.Rate = new(0.002)
+	}
+	if r.WeightDecay == nil {
+		r.WeightDecay = new(3 / float64(r.Rows.Train.Len())) // a prior, which more rows outweigh
+	}
+	if cmp.Or(r.Optimizer, "adam") == "adam" {
+		// The linear model gets there first, which leaves the MLP only what is not linear.
+		// The bias has the farthest to go, to the odds of a rare class.
+		r.Trainer.Groups = []train.Group{
+			{Names: []string{"*linear.weight"}, Optimizer: optim.Adam{Rate: 4 * r.rate(), WeightDecay: r.weightDecay()}},
+			{Names: []string{"*linear.bias"}, Optimizer: optim.Adam{Rate: 12 * r.rate()}},
+		}
+	}
+}
+
+// planEarlyStop lets a table's run find its own length. It comes before rows are held out.
+func (r *Run) planEarlyStop() {
+	if !r.stopsEarly() {
+		return
+	}
+	const mostHeldOut, patienceInSteps = 20_000, 400
+	r.Validation = cmp.Or(r.Validation, min(0.125, mostHeldOut/float64(r.Rows.Train.Len())))
+	r.Batch = cmp.Or(r.Batch, r.defaultBatch())
+	steps := float64(r.stepsPerEpoch())
+	patience := min(max(int(math.Ceil(patienceInSteps/steps)), 4), 50)
+	r.Patience = cmp.Or(r.Patience, patience)
+	if r.Kind == models.Tabular { // the rate never falls, so an average takes out the steps' noise
+		r.Trainer.EMA = 1 - 1/max(steps, 50)
+	}
+	if r.Epochs == 0 && r.Steps == 0 {
+		r.Epochs = 10 * max(r.Patience, patience)
+	}
+}
