@@ -21,7 +21,10 @@ func applyCommand(a *app, cmd *cobra.Command, purpose data.Purpose, apply applie
 	var digits bool
 	dataFlag(cmd, &input.Data, "the rows, in any format that pdev train reads")
 	cmd.Flags().BoolVar(&digits, "digits", false, "use the embedded digits' test split in place of --data")
-	spellingFlags(cmd, &input.Decimal, &input.DateOrder)
+	testFlag(cmd, &input.Test, "which rows are the test split (default: those that training held out)")
+	taskFlag(cmd, &input.Task, "what the outputs mean, for a model that does not say")
+	spellingFlags(cmd, &input.Encoding, &input.Decimal, &input.DateOrder)
+	pixelFlags(cmd, &input.Normalize, &input.Crop)
 	countFlag(cmd, &input.Batch, "batch", 1, manyTimes, "rows at a time (default: 256; for gpt 16, for ONNX 32)")
 	devicesFlag(cmd, &device.Devices)
 	precisionFlag(cmd, &device.Bfloat16)

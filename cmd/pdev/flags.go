@@ -92,6 +92,17 @@ func pathFlag(cmd *cobra.Command, p *string, name, usage string) {
 	}}, name, usage)
 }
 
+// textFlag adds a flag for a text that the library checks. As for a path, an empty one is refused.
+func textFlag(cmd *cobra.Command, p *string, name, form, usage string) {
+	cmd.Flags().Var(&checkedFlag{form, "", func(text string) error {
+		*p = text
+		if text == "" {
+			return fmt.Errorf("give %s", form)
+		}
+		return nil
+	}}, name, usage)
+}
+
 func devicesFlag(cmd *cobra.Command, p *int) {
 	countFlag(cmd, p, "devices", 1, device.MaxDevices, "devices in this process (default: one for each usable core)")
 }

@@ -51,6 +51,8 @@ func (o *trainOptions) addFlags(cmd *cobra.Command) {
 func addDataFlags(cmd *cobra.Command, c *recipe.Config) {
 	dataFlag(cmd, &c.Data, "a table (CSV, TSV, JSON Lines, Parquet), a folder of images, an npz, "+
 		"a folder of IDX or npy files, or a text (default: the embedded digits)")
+	testFlag(cmd, &c.Test, "the test rows (default: the data's own; the last fifth of a table sorted by a date; "+
+		"else a random fifth)")
 	cmd.Flags().StringVar(&c.Label, "label", "", "the `NAME` of a table's target column (default: the last)")
 	completeWith(cmd, "label")
 	taskFlag(cmd, &c.Task, "what to predict (default: classification for text and for a few whole numbers)")
@@ -67,9 +69,10 @@ func addDataFlags(cmd *cobra.Command, c *recipe.Config) {
 		cmd.Flags().StringSliceVar(f.names, f.name, nil, "`NAMES` of columns "+f.usage)
 		completeWith(cmd, f.name)
 	}
-	spellingFlags(cmd, &c.Decimal, &c.DateOrder)
+	spellingFlags(cmd, &c.Encoding, &c.Decimal, &c.DateOrder)
 	countFlag(cmd, &c.ImageSize, "image-size", 1, 4096,
 		"resize a folder's images to N by N (default: their one size up to 128, or else 64)")
+	pixelFlags(cmd, &c.Normalize, &c.Crop)
 	cmd.Flags().BoolVar(&c.Augment, "augment", false, "shift and mirror the training images at random")
 }
 
@@ -78,9 +81,29 @@ func dataFlag(cmd *cobra.Command, paths *[]string, usage string) {
 		if text == "" {
 			return errors.New("give a path")
 		}
-		*paths = []string{text}
+		*paths = append(*paths, text)
 		return nil
-	}}, "data", usage)
+	}}, "data", usage+"; it may be repeated")
+}
+
+func testFlag(cmd *cobra.Command, test *string, usage string) {
+	textFlag(cmd, test, "test", "PATH|last|random|none", usage)
+}
+
+// pixelFlags say how an image becomes a model's input.
+func pixelFlags(cmd *cobra.Command, normalize *string, crop *float64) {
+	textFlag(cmd, normalize, "normalize", "imagenet|none|MEAN/STD",
+		"subtract a mean from pixels of 0 to 1 and divide by a deviation, as in 0.5/0.5")
+	completeWith(cmd, "normalize", "imagenet", "none")
+	cmd.Flags().Var(&checkedFlag{"F", "", func(text string) (err error) {
+		*crop, err = strconv.ParseFloat(text, 64)
+		if err != nil || !(*crop > 0 && *crop <= 1) {
+			return errors.New("give a share that is above 0 and at most 1, as in --crop=0.875")
+		}
+		return nil
+	}}, "crop", "keep an image's proportions, and cut out its centre: this share of the shorter side")
+	cmd.Flag("crop").NoOptDefVal = "1"
+	completeWith(cmd, "crop")
 }
 
 func taskFlag(cmd *cobra.Command, task *data.Task, usage string) {
@@ -88,7 +111,9 @@ func taskFlag(cmd *cobra.Command, task *data.Task, usage string) {
 }
 
 // spellingFlags settle what a table leaves in doubt.
-func spellingFlags(cmd *cobra.Command, decimal, dateOrder *string) {
+func spellingFlags(cmd *cobra.Command, encoding, decimal, dateOrder *string) {
+	textFlag(cmd, encoding, "encoding", "NAME", "the character set of a table or a text, such as shift_jis")
+	completeWith(cmd, "encoding")
 	decimalFlag(cmd, decimal)
 	choiceFlag(cmd, dateOrder, "date-order",
 		"whether a table's 01/02/2024 has the day or the month first, if no date shows it", "dmy", "mdy")

@@ -19,9 +19,13 @@ import (
 // Config says what to train. Each field is the flag of pdev train that has its name, as docs/cli.md
 // describes it, and its zero value is that flag left out. So the zero Config trains an MLP on the digits.
 type Config struct {
-	// Data has the paths of the rows.
+	// Data has the paths of the rows, which are read as one set.
 	Data []string
-	Task data.Task
+	// Test chooses the test rows: a path, "last", "random" or "none".
+	Test string
+	// Encoding is the character set of a table or a text, such as "shift_jis".
+	Encoding string
+	Task     data.Task
 
 	// How to read a table, as in [data.Options].
 	Label                                     string
@@ -30,7 +34,11 @@ type Config struct {
 
 	// How to read images.
 	ImageSize int
-	Augment   bool
+	// Normalize is "imagenet", "none" or MEAN/STD, as in "0.5/0.5" or "0.5,0.4,0.4/0.2,0.2,0.3".
+	Normalize string
+	// Crop is the share of the shorter side that is kept of an image's centre. With 0 images are stretched.
+	Crop    float64
+	Augment bool
 
 	// Model is one of [models.Kinds], or the path of an ONNX file.
 	Model string
@@ -143,8 +151,9 @@ func (c *Config) listedColumns() int {
 
 // source returns where the training rows are, and how to read them.
 func (c *Config) source() Source {
-	return Source{Paths: c.Data, Logger: c.Logger, Options: data.Options{
-		Task: c.Task, Seed: c.Seed, ImageSize: c.ImageSize, Label: c.Label, Decimal: c.Decimal, DateOrder: c.DateOrder,
-		Ignore: c.Ignore, Categorical: c.Categorical, Numeric: c.Numeric, Dates: c.Dates, Text: c.Text,
-	}}
+	return Source{Paths: c.Data, Logger: c.Logger, Normalize: c.Normalize,
+		Test: c.Test, Charset: c.Encoding, Crop: c.Crop, Options: data.Options{
+			Task: c.Task, Seed: c.Seed, ImageSize: c.ImageSize, Label: c.Label, Decimal: c.Decimal, DateOrder: c.DateOrder,
+			Ignore: c.Ignore, Categorical: c.Categorical, Numeric: c.Numeric, Dates: c.Dates, Text: c.Text,
+		}}
 }

@@ -21,17 +21,22 @@ import (
 // that has its name.
 type Input struct {
 	// Data has the paths of the rows. With none, they are the test split of the embedded digits.
-	Data               []string
-	Decimal, DateOrder string
-	Batch              int
+	Data                         []string
+	Test                         string
+	Task                         data.Task
+	Encoding, Decimal, DateOrder string
+	Normalize                    string
+	Crop                         float64
+	Batch                        int
 	// Logger is told what was assumed about the data and the model.
 	Logger *zap.Logger
 }
 
 func (in Input) source(purpose data.Purpose) Source {
-	return Source{Paths: in.Data, Logger: cmp.Or(in.Logger, zap.NewNop()), Options: data.Options{
-		Purpose: purpose, Decimal: in.Decimal, DateOrder: in.DateOrder,
-	}}
+	return Source{Paths: in.Data, Logger: cmp.Or(in.Logger, zap.NewNop()), Normalize: in.Normalize,
+		Test: in.Test, Charset: in.Encoding, Crop: in.Crop, Options: data.Options{
+			Purpose: purpose, Task: in.Task, Decimal: in.Decimal, DateOrder: in.DateOrder,
+		}}
 }
 
 // Inference is a saved model with rows to run it on.

@@ -17,6 +17,10 @@ import (
 type Source struct {
 	// Paths is empty for the embedded digits.
 	Paths []string
+	// Normalize is [Config.Normalize]. It is empty unless the user has stated it, and "none" is a statement.
+	Normalize     string
+	Test, Charset string
+	Crop          float64
 	data.Options
 	Logger *zap.Logger
 }
@@ -36,8 +40,8 @@ func (s Source) read() (*data.Bundle, error) {
 	if len(s.Paths) == 0 {
 		return data.Digits()
 	}
-	if len(s.Paths) > 1 {
-		return nil, configErrorf("--data takes one path")
+	if len(s.Paths) > 1 || s.Normalize+s.Test+s.Charset != "" || s.Crop != 0 {
+		return nil, configErrorf("several --data, --test, --encoding, --normalize and --crop cannot be applied yet")
 	}
 	s.Parquet = parquet.Read
 	b, err := data.OpenPath(s.Paths[0], s.Options)
