@@ -60,6 +60,64 @@ func TestOpsAtTheirEdges(t *testing.T) {
 	}
 }
 
+// The results are those of PyTorch and ONNX Runtime, from which ONNX's reference differs.
+func TestResizeFollowsTheRuntimes(t *testing.T) {
+	for name, k := range map[string]struct {
+		mode, coordinates string
+		size              int
+		scale             float32
+		want              *tensor
+	}{
+		"a third":             {"nearest", "asymmetric", 9, 1.0 / 3, floats(0, 3, 6)},
+		"aligned corners":     {"linear", "align_corners", 7, 0.5, floats(0, 3, 6)},
+		"a lone element":      {"linear", "pytorch_half_pixel", 5, 0.3, floats(0)},
+		"a size that is kept": {"linear", "half_pixel", 3, 1.1, floats(0, 1, 2)},
+	} {
+		c := eager.NewContext()
+		settings := attrs{"mode": k.mode, "coordinate_transformation_mode": k.coordinates, "nearest_mode": "floor"}
+		g := newGraph().input("x", eager.Float32, -1).stored("s", floats(k.scale)).node("y = Resize x _ s", settings)
+		got := run(t, g.output("y").load(t), c, tensors{"x": c.Range(eager.Float32, 0, float64(k.size), 1)})
+		wantNear(t, name, got["y"], k.want)
+	}
+}
+
+// All scores are equal, so a query gets the mean of the values that it sees, which are 1, 2, 6 and 100.
+func TestAttentionSeesOnlyWhatItShould(t *testing.T) {
+	hidden := float32(math.Inf(-1))
+	for name, k := range map[string]struct {
+		inputs   string
+		settings attrs
+		want     *tensor
+	}{
+		"a cap and a causal mask": {"", attrs{"is_causal": 1, "softcap": 1.0}, floats(1, 1.5)},
+		"a cap and a float mask":  {"mask", attrs{"softcap": 1.0}, floats(3.5, 0)},
+		"a row with no key":       {"mask", nil, floats(3.5, 0)},
+		"a padded cache":          {"_ _ _ three", attrs{"is_causal": 1}, floats(1.5, 3)},
+		"a cache of one key":      {"_ _ _ one", attrs{"is_causal": 1, "softcap": 1.0}, floats(0, 1)},
+	} {
+		c := eager.NewContext()
+		g := newGraph().stored("q", c.Fill(eager.Float32, 1, 1, 1, 2, 1)).stored("k", c.Fill(eager.Float32, 1, 1, 1, 4, 1)).
+			stored("v", shaped(floats(1, 2, 6, 100), 1, 1, 4, 1)).stored("three", ints(3)).stored("one", ints(1)).
+			stored("mask", shaped(floats(0, hidden, 0, hidden, hidden, hidden, hidden, hidden), 2, 4)).
+			node("y = Attention q k v "+k.inputs, k.settings).output("y")
+		g.opset = 24
+		m := g.load(t, onnx.WithParameters(func(name string, _ bool) bool { return name == "q" }))
+		wantNear(t, name, run(t, m, c, nil)["y"], shaped(k.want, 1, 1, 2, 1))
+		_, grads, err := tape.Gradient(c, expect.Must(nn.Trainable(m)), func(c *eager.Context) *tensor {
+			return c.Sum(m.First(nn.Evaluation(c), nil))
+		})
+		wantNear(t, name+", the gradient", expect.Must(grads, err)[0], shaped(floats(0, 0), 1, 1, 2, 1))
+	}
+}
+
+func TestLpNormalizationKeepsZeros(t *testing.T) {
+	for p, want := range map[int]*tensor{1: floats(0, 0, 3.0/7, -4.0/7), 2: floats(0, 0, 0.6, -0.8)} {
+		m := newGraph().input("x", eager.Float32, 2, 2).node("y = LpNormalization x", attrs{"p": p}).output("y").load(t)
+		got := run(t, m, eager.NewContext(), tensors{"x": shaped(floats(0, 0, 3, -4), 2, 2)})
+		wantNear(t, "y", got["y"], shaped(want, 2, 2))
+	}
+}
+
 // Indices that were broadcast along the last axes name whole rows, which must not change the result.
 func TestBroadcastIndicesNameTheirElements(t *testing.T) {
 	c := eager.NewContext()

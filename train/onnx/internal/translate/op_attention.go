@@ -54,8 +54,14 @@ func attention(n *call) []*value {
 	causal := n.flag("is_causal")
 	visible, bias := n.attentionMask(k.shape[2])
 	fused := bias == nil && n.number("softcap", 0) <= 0 && !n.wants(3)
-	if causal && (past > 0 || !fused) {
-		causal, visible = false, n.both(visible, n.LessEqual(n.diagonals(q.shape[2], k.shape[2]), eager.Scalar(int64(past))))
+	lengths := n.input(6)
+	if causal && (past > 0 || lengths != nil || !fused) {
+		// The queries come after the past keys or, in a padded cache, go with its last keys.
+		before := eager.Scalar(int64(past))
+		if lengths != nil && n.input(4) == nil {
+			before = n.Sub(n.plain(lengths.reshaped(lengths.size(), 1, 1, 1)), eager.Scalar(int64(q.shape[2])))
+		}
+		causal, visible = false, n.both(visible, n.LessEqual(n.diagonals(q.shape[2], k.shape[2]), before))
 	}
 	if fused {
 		out[0] = n.rejoined(n.attend(q, k, v, scale, visible, causal))
@@ -64,17 +70,21 @@ func attention(n *call) []*value {
 	// The stages are those that qk_matmul_output_mode counts.
 	var stages [4]*eager.Tensor
 	stages[0] = n.Scale(n.plain(n.matMul(q, n.swapped(k))), scale)
-	if stages[1] = stages[0]; bias != nil {
-		stages[1] = n.Add(stages[1], bias)
-	}
-	if visible != nil {
-		stages[1] = n.Where(visible, stages[1], like(q.t, math.Inf(-1)))
+	stages[1] = stages[0]
+	if limit := n.number("softcap", 0); limit > 0 {
+		stages[1] = n.Scale(n.Tanh(n.Scale(stages[0], 1/limit)), limit)
 	}
 	stages[2] = stages[1]
-	if limit := n.number("softcap", 0); limit > 0 {
-		stages[2] = n.Scale(n.Tanh(n.Scale(stages[1], 1/limit)), limit)
+	hidden := like(q.t, math.Inf(-1))
+	if bias != nil {
+		stages[2] = n.Add(stages[2], bias)
 	}
-	stages[3] = n.Softmax(stages[2], -1)
+	if visible != nil {
+		stages[2] = n.Where(visible, stages[2], hidden)
+	}
+	// A query that sees no key gets zeros. Its scores are replaced too, or its gradient would be NaN.
+	blind, zero := n.Equal(n.ExpandDims(n.Max(stages[2], -1), -1), hidden), like(q.t, 0)
+	stages[3] = n.Where(blind, zero, n.Softmax(n.Where(blind, zero, stages[2]), -1))
 	out[0], out[3] = n.rejoined(n.matMul(newValue(stages[3]), v)), newValue(stages[resolve(n.integer("qk_matmul_output_mode", 0), 4)])
 	return out
 }

@@ -197,6 +197,6 @@ func lpNorm(n *call) *value {
 		if p == 1 {
 			length = n.sum(n.Abs(t), []int{axis})
 		}
-		return n.Div(t, length)
+		return n.Div(t, n.Where(n.Equal(length, like(t, 0)), like(t, 1), length)) // zeros stay zeros
 	})
 }

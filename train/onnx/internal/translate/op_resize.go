@@ -24,14 +24,26 @@ func resize(n *call) *value {
 	if !nearest && !x.dtype().IsFloat() {
 		x = n.converted(x, eager.Float64)
 	}
+	stretches := n.stretches(x)
+	whole := func(s stretch) bool { return s.from == s.to && s.start == 0 && s.end == 1 }
+	if !slices.ContainsFunc(stretches, func(s stretch) bool { return !whole(s) }) {
+		return n.in[0] // whatever the scales are, as in PyTorch and ONNX Runtime
+	}
+	// The nearest element is chosen in float32, as ONNX Runtime chooses it. In float64, a scale
+	// of 0.33333334 would put the third element at 2.9999999.
+	place := source[float64]
+	if nearest {
+		place = source[float32]
+	}
+	mode := n.text("coordinate_transformation_mode", "half_pixel")
 	var outside []*value
-	for _, s := range slices.Backward(n.stretches(x)) { // the outer axes last, since they are the cheaper to copy
-		if s.from == s.to && s.scale == 1 && s.start == 0 && s.end == 1 {
+	for _, s := range slices.Backward(stretches) { // the outer axes last, since they are the cheaper to copy
+		if whole(s) && s.scale == 1 {
 			continue
 		}
 		sources, beyond := make([]float64, tableSize(s.to)), make([]bool, s.to)
 		for i := range sources {
-			sources[i], beyond[i] = s.source(n.text("coordinate_transformation_mode", "half_pixel"), float64(i))
+			sources[i], beyond[i] = place(s, mode, i)
 		}
 		if nearest {
 			x = n.picked(x, s.axis, indices(n.nearest(s, sources)))
@@ -98,41 +110,38 @@ func (n *call) stretches(x *value) []stretch {
 	return stretches
 }
 
-// source returns the place in the input that an element of the output stands for.
-func (s stretch) source(mode string, at float64) (place float64, outside bool) {
-	last, length := float64(s.from-1), s.scale*float64(s.from)
-	if math.Abs(length-float64(s.to)) < 1e-9 {
-		length = float64(s.to)
-	}
+// source returns the place in the input that an element of the output stands for. The corners
+// align by the output's whole size, and not by the fraction that size × scale may have.
+func source[F float32 | float64](s stretch, mode string, element int) (place float64, outside bool) {
+	at, scale, last, lastOut := F(element), F(s.scale), F(s.from-1), F(s.to-1)
+	var shift F
 	switch {
 	case mode == "asymmetric":
-		return at / s.scale, false
+		return float64(at / scale), false
 	case mode == "tf_half_pixel_for_nn":
-		return (at + 0.5) / s.scale, false
+		return float64((at + 0.5) / scale), false
 	case mode == "tf_crop_and_resize":
-		if place = (s.start + s.end) * last / 2; length != 1 {
-			place = s.start*last + at*(s.end-s.start)*last/(length-1)
+		place = (s.start + s.end) * float64(last) / 2
+		if s.to > 1 {
+			place = float64(F(s.start)*last + at*F(s.end-s.start)*last/lastOut)
 		}
-		if !(place >= 0 && place <= last) {
+		if !(place >= 0 && place <= float64(last)) {
 			return 0, true
 		}
 		return place, false
-	case length == 1 && (mode == "align_corners" || mode == "pytorch_half_pixel"):
+	case s.to == 1 && (mode == "align_corners" || mode == "pytorch_half_pixel"):
 		return 0, false
 	case mode == "align_corners":
-		return at * last / (length - 1), false
+		return float64(at * last / lastOut), false
 	case mode == "half_pixel_symmetric":
-		place = float64(s.from) / 2 * (1 - float64(s.to)/length)
+		shift = F(s.from) / 2 * (1 - F(s.to)/(scale*F(s.from)))
 	}
-	return place + (at+0.5)/s.scale - 0.5, false
+	return float64(shift + (at+0.5)/scale - 0.5), false
 }
 
 func (n *call) nearest(s stretch, sources []float64) []int {
 	places, mode := make([]int, len(sources)), n.text("nearest_mode", "round_prefer_floor")
 	for i, at := range sources {
-		if half := math.Round(2*at) / 2; math.Abs(at-half) < 1e-9 { // the rounding of a division must not decide
-			at = half
-		}
 		switch mode {
 		case "floor":
 			at = math.Floor(at)
