@@ -31,11 +31,12 @@ type ExportOptions struct {
 }
 
 // Export writes a function and the present values of its variables as an ONNX model of
-// opset 20. The examples give the inputs' dtypes and shapes; nothing is computed.
+// opset 20. The examples give the inputs' dtypes and shapes.
 //
-// The function is traced at a few sizes of each free axis, and may use those sizes in
-// shapes, slices and scales. It is an error, which matches [errors.ErrUnsupported], if it applies
-// other ops at other sizes, assigns a variable, or has an op with no form in ONNX. Nothing is written then.
+// The function is traced at several sizes of each free axis, from 1 to the largest that it takes,
+// and may use those sizes in shapes, slices and scales. It is an error, which matches
+// [errors.ErrUnsupported], if no one graph holds at all those sizes, if the function assigns a
+// variable, or if it has an op with no form in ONNX. Nothing is written then.
 func Export(w io.Writer, f *eager.Function, o ExportOptions, examples ...*eager.Tensor) error {
 	return o.write(w, export.Request{Function: f}, examples)
 }
@@ -79,6 +80,11 @@ func (o ExportOptions) write(w io.Writer, r export.Request, examples []*eager.Te
 		Producer: translate.Producer, Metadata: entries(o.Metadata),
 	}
 	r.Outputs = o.Outputs
+	r.Agrees = func(g *onnxfile.Graph, specs []eager.Spec) bool {
+		file := *m
+		file.Graph = g
+		return agrees(&file, r.Function, resized(examples, specs))
+	}
 	if r.Inputs, err = o.inputs(examples); err == nil {
 		m.Graph, err = export.Graph(r)
 	}

@@ -128,6 +128,37 @@ func TestExportedFunctionsHoldAtOtherSizes(t *testing.T) {
 	}
 }
 
+func TestExportKeepsTheDigitsOfSmallAndLargeNumbers(t *testing.T) {
+	x := floats(1e-8, -1e-8, 3e-5, -0.3, 0, 0.99, 40, 1.7e9, -1.7e9)
+	mod := func(by float64) func(float64) float64 {
+		return func(v float64) float64 { return math.Mod(math.Mod(v, by)+by, by) }
+	}
+	for name, k := range map[string]struct {
+		f    formula
+		want func(float64) float64
+	}{
+		"log1p":    {(*eager.Context).Log1p, math.Log1p},
+		"expm1":    {(*eager.Context).Expm1, math.Expm1},
+		"mod":      {func(c *eager.Context, x *tensor) *tensor { return c.Mod(x, number(60)) }, mod(60)},
+		"negative": {func(c *eager.Context, x *tensor) *tensor { return c.Mod(x, number(-7)) }, mod(-7)},
+		"small loss": {
+			func(c *eager.Context, x *tensor) *tensor { return c.SigmoidCrossEntropy(x, c.OnesLike(x)) },
+			func(v float64) float64 { return max(-v, 0) + math.Log1p(math.Exp(-math.Abs(v))) },
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var file bytes.Buffer
+			expect.Must(0, onnx.Export(&file, function(k.f), onnx.ExportOptions{}, x))
+			want := expect.Must(eager.ToSlice[float32](x))
+			for i, v := range want {
+				want[i] = float32(k.want(float64(v)))
+			}
+			m := wantExport(t, file.Bytes(), x, floats(want...))
+			wantClose(t, "y", run(t, m, eager.NewContext(), tensors{"input": x})["output"], floats(want...), 2e-6, 0)
+		})
+	}
+}
+
 // padded runs an LSTM on sequences whose lengths it takes from their first numbers.
 type padded struct{ *nn.LSTM }
 
@@ -235,6 +266,26 @@ func TestExportRefusesWhatWouldNotHold(t *testing.T) {
 		expect.ErrorIs(t, onnx.Export(&file, function(f), freeRowsAndLength, random(2, 1, 9, 6)), errors.ErrUnsupported, want)
 		if file.Len() > 0 {
 			t.Errorf("%s: something was written", want)
+		}
+	}
+	for name, rule := range map[string]func(n int) int{
+		"a quarter":     func(n int) int { return n / 4 },
+		"a floor":       func(n int) int { return max(n-8, 0) },
+		"a ceiling":     func(n int) int { return min(n, 512) },
+		"a late change": func(n int) int { return n + max(n-2000, 0) },
+		"a lone row":    func(n int) int { return max(n, 2) },
+	} {
+		for _, limit := range []int{2050, math.MaxInt} {
+			f := function(func(c *eager.Context, x *tensor) *tensor {
+				if x.Shape()[1] > limit {
+					return eager.Fail(errors.New("too long"))
+				}
+				return c.Scale(x, float64(rule(x.Shape()[1])))
+			})
+			err := onnx.Export(new(bytes.Buffer), f, freeRowsAndLength, eager.NewContext().Fill(eager.Float32, 0, 1, 11))
+			if !errors.Is(err, errors.ErrUnsupported) {
+				t.Errorf("%s, up to a length of %d: %v", name, limit, err)
+			}
 		}
 	}
 	identity := function(func(_ *eager.Context, x *tensor) *tensor { return x })

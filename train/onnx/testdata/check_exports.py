@@ -16,6 +16,8 @@ def check(model: Path) -> None:
     call = np.load(model.with_suffix(".npz"))
     (got,) = onnxruntime.InferenceSession(model).run(None, {"input": call["input"]})
     np.testing.assert_allclose(got, call["output"], rtol=1e-4, atol=1e-5, strict=True)
+    if model.stem in {"log1p", "expm1", "small_loss"}:  # whose small results count
+        np.testing.assert_allclose(got, call["output"], rtol=1e-5)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,8 @@
 //
 // A trace has fixed sizes, and a model's code may use them as numbers. So the function is
 // traced at several sizes of each free axis, and the graphs are compared: a number that
-// follows the sizes is computed from the inputs' shapes. See sizes.go.
+// follows the sizes is computed from the inputs' shapes (sizes.go). The rules that are found
+// near the example's sizes must then hold at small and far ones (probe.go).
 package export
 
 import (
@@ -34,6 +35,9 @@ type Request struct {
 	Names map[*eager.Variable]string
 	// Fixed holds the variables that become constants. The rest become initializers.
 	Fixed map[*eager.Variable]bool
+	// Agrees reports whether the graph computes what the function does, for inputs of these shapes.
+	// It is asked only about small sizes, at which the function's trace has another form.
+	Agrees func(g *onnxfile.Graph, inputs []eager.Spec) bool
 }
 
 // Graph returns the function's graph.
@@ -52,26 +56,47 @@ func Graph(r Request) (*onnxfile.Graph, error) {
 		}
 		trials = append(trials, t)
 	}
-	return generalize(axes, trials)
+	if err := compare(axes, trials); err != nil {
+		return nil, err
+	}
+	far, err := r.farTrials(axes, trials[0].sizes)
+	if err != nil {
+		return nil, err
+	}
+	trials = append(trials, far...)
+	doubtful := r.doubtfulTrials(axes, trials)
+	g, err := generalize(axes, trials)
+	if err != nil {
+		return nil, err
+	}
+	for _, t := range doubtful {
+		if !r.Agrees(g, t.specs) {
+			return nil, refuse("the function follows another rule", axes, trials[0], t)
+		}
+	}
+	return g, nil
 }
 
 // trial is the graph for some sizes of the free axes.
 type trial struct {
 	*builder
 	sizes   []int
+	specs   []eager.Spec
 	inputs  []*onnxfile.Value
 	outputs []*onnxfile.Value
 }
 
+// translate returns no trial if the function does not take these sizes.
 func (r Request) translate(axes []freeAxis, sizes []int) (*trial, error) {
-	t := &trial{sizes: sizes}
 	specs := make([]eager.Spec, len(r.Inputs))
+	t := &trial{sizes: sizes, specs: specs}
 	for i, v := range r.Inputs {
 		input := &onnxfile.Value{Name: v.Name, Type: v.Type, HasShape: true, Shape: slices.Clone(v.Shape)}
 		specs[i].DType, t.inputs = v.Type.DType(), append(t.inputs, input)
 		for k, dim := range v.Shape {
 			if dim.Name != "" {
-				dim.Size, input.Shape[k].Size = sizes[slices.IndexFunc(axes, func(a freeAxis) bool { return a.name == dim.Name })], -1
+				axis := slices.IndexFunc(axes, func(a freeAxis) bool { return a.name == dim.Name })
+				dim.Size, input.Shape[k].Size = sizes[axis], -1
 			}
 			specs[i].Shape = append(specs[i].Shape, dim.Size)
 		}

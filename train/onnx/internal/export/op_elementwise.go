@@ -29,8 +29,8 @@ var _ = func() struct{} {
 var _ = define(map[string]func(n *operation) string{
 	"Square":   func(n *operation) string { return n.op("Mul", n.x(0), n.x(0)) },
 	"Rsqrt":    func(n *operation) string { return n.op("Reciprocal", n.op("Sqrt", n.x(0))) },
-	"Log1p":    func(n *operation) string { return n.op("Log", n.op("Add", n.x(0), n.number(1))) },
-	"Expm1":    func(n *operation) string { return n.op("Sub", n.op("Exp", n.x(0)), n.number(1)) },
+	"Log1p":    func(n *operation) string { return n.log1p(n.x(0)) },
+	"Expm1":    func(n *operation) string { return n.expm1(n.x(0)) },
 	"Silu":     func(n *operation) string { return n.op("Mul", n.x(0), n.op("Sigmoid", n.x(0))) },
 	"Gelu":     func(n *operation) string { return n.with("Gelu", "approximate", "tanh", n.x(0)) },
 	"NotEqual": func(n *operation) string { return n.op("Not", n.op("Equal", n.all()...)) },
@@ -42,8 +42,10 @@ var _ = define(map[string]func(n *operation) string{
 		}
 		return n.op("Cos", n.x(0))
 	},
-	"Mod": func(n *operation) string {
-		return n.op("Sub", n.x(0), n.op("Mul", n.x(1), n.op("Floor", n.op("Div", n.all()...))))
+	"Mod": func(n *operation) string { // ONNX's is exact, but has the sign of the dividend
+		rest, zero := n.with("Mod", "fmod", true, n.all()...), n.number(0)
+		opposed := n.op("Less", n.op("Mul", n.op("Sign", rest), n.op("Sign", n.x(1))), zero)
+		return n.op("Where", opposed, n.op("Add", rest, n.x(1)), rest)
 	},
 	"IntegerDiv": func(n *operation) string { // ONNX's rounds towards zero
 		return n.op("Div", n.op("Sub", n.x(0), n.op("Mod", n.all()...)), n.x(1))
@@ -61,9 +63,32 @@ var _ = define(map[string]func(n *operation) string{
 		return n.op("Where", n.all()...)
 	},
 	"SigmoidCrossEntropy": func(n *operation) string {
-		return n.op("Sub", n.op("Softplus", n.x(0)), n.op("Mul", n.all()...))
+		// Softplus(x) - x·y would lose the small loss of a large logit.
+		small := n.log1p(n.op("Exp", n.op("Neg", n.op("Abs", n.x(0)))))
+		return n.op("Add", n.op("Sub", n.op("Relu", n.x(0)), n.op("Mul", n.all()...)), small)
 	},
 })
 
 // isFinite uses that x - x is 0 only for a finite x.
 func (n *operation) isFinite(x string) string { return n.op("Equal", n.op("Sub", x, x), n.number(0)) }
+
+// log1p corrects the logarithm of 1 + x for what that sum has rounded away.
+func (n *operation) log1p(x string) string {
+	one := n.number(1)
+	sum := n.op("Add", x, one)
+	kept := n.op("Sub", sum, one)
+	lost, exact := n.op("Equal", sum, one), n.op("Equal", kept, x)
+	plain := n.op("Or", lost, exact)
+	ratio := n.op("Div", n.op("Where", plain, one, x), n.op("Where", plain, one, kept))
+	return n.op("Where", lost, x, n.op("Mul", n.op("Log", sum), ratio))
+}
+
+// expm1 corrects exp(x) - 1 in the same way, where x is small.
+func (n *operation) expm1(x string) string {
+	one, two := n.number(1), n.number(2)
+	power := n.op("Exp", x)
+	lost, small := n.op("Equal", power, one), n.op("Less", n.op("Abs", x), one)
+	plain := n.op("Or", lost, n.op("Not", small))
+	ratio := n.op("Where", plain, one, n.op("Div", x, n.op("Log", n.op("Where", plain, two, power))))
+	return n.op("Where", lost, x, n.op("Mul", n.op("Sub", power, one), ratio))
+}

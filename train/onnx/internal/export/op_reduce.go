@@ -33,8 +33,8 @@ var _ = define(map[string]func(n *operation) string{
 	},
 	"Normalize": func(n *operation) string {
 		from, to := setting[int](n, "from"), setting[int](n, "to")
-		if from == 0 { // as a scale and a shift, which a runtime can fold into a convolution
-			return n.op("Add", n.op("Mul", n.x(0), n.x(2)), n.op("Sub", n.x(3), n.op("Mul", n.x(1), n.x(2))))
+		if from == 0 { // with Add and Mul alone, which a runtime can fold into a convolution
+			return n.op("Add", n.op("Mul", n.op("Add", n.x(0), n.op("Neg", n.x(1))), n.x(2)), n.x(3))
 		}
 		spread := func(i int) string { return n.op("Unsqueeze", n.x(i), n.ints(between(from, to)...)) }
 		return n.op("Add", n.op("Mul", n.op("Sub", n.x(0), spread(1)), spread(2)), spread(3))

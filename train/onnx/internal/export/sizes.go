@@ -62,22 +62,26 @@ func describeSizes(axes []freeAxis, sizes []int) string {
 	return strings.Join(parts, ", ")
 }
 
+// compare reports trials that no one graph stands for.
+func compare(axes []freeAxis, trials []*trial) error {
+	_, err := generalizer{axes: axes, trials: trials}.merge()
+	return err
+}
+
 // generalize returns the first trial's graph, made to hold at any size.
 func generalize(axes []freeAxis, trials []*trial) (*onnxfile.Graph, error) {
 	first := trials[0]
-	g := generalizer{first.builder, axes, trials}
-	lists := make([][]*onnxfile.Node, len(trials))
-	for i, t := range trials {
-		lists[i] = t.nodes
-	}
-	nodes, err := g.nodesOf(lists)
+	nodes, err := generalizer{first.builder, axes, trials}.merge()
 	if err != nil {
 		return nil, err
 	}
 	for i, v := range first.outputs {
 		for k, dim := range v.Shape {
 			follows := func(size func(t *trial) int) bool {
-				return !slices.ContainsFunc(trials, func(t *trial) bool { return t != first && t.outputs[i].Shape[k].Size != size(t) })
+				return !slices.ContainsFunc(trials[1:], func(t *trial) bool {
+					shape := t.outputs[i].Shape
+					return k >= len(shape) || shape[k].Size != size(t)
+				})
 			}
 			if follows(func(*trial) int { return dim.Size }) {
 				continue
@@ -93,16 +97,28 @@ func generalize(axes []freeAxis, trials []*trial) (*onnxfile.Graph, error) {
 	return &onnxfile.Graph{Name: "main", Nodes: nodes, Initializers: first.initializers, Inputs: first.inputs, Outputs: first.outputs}, first.err
 }
 
-// generalizer adds its nodes with the first trial's builder.
+// generalizer adds its nodes with the first trial's builder. With no builder it only compares.
 type generalizer struct {
 	*builder
 	axes   []freeAxis
 	trials []*trial
 }
 
-func (g generalizer) refuse(what string, trial int) error {
+func refuse(what string, axes []freeAxis, first, other *trial) error {
 	return fmt.Errorf("%w: %s between %s and %s; export it with a fixed size there", errors.ErrUnsupported,
-		what, describeSizes(g.axes, g.trials[0].sizes), describeSizes(g.axes, g.trials[trial].sizes))
+		what, describeSizes(axes, first.sizes), describeSizes(axes, other.sizes))
+}
+
+func (g generalizer) refuse(what string, trial int) error {
+	return refuse(what, g.axes, g.trials[0], g.trials[trial])
+}
+
+func (g generalizer) merge() ([]*onnxfile.Node, error) {
+	lists := make([][]*onnxfile.Node, len(g.trials))
+	for i, t := range g.trials {
+		lists[i] = t.nodes
+	}
+	return g.nodesOf(lists)
 }
 
 // nodesOf merges a list of nodes from each trial.
@@ -121,17 +137,21 @@ func (g generalizer) nodesOf(lists [][]*onnxfile.Node) (merged []*onnxfile.Node,
 			for trial, list := range lists {
 				inner[trial] = list[i].Attributes[k].Graph.Nodes
 			}
-			if a.Graph.Nodes, err = g.nodesOf(inner); err != nil {
+			body, err := g.nodesOf(inner)
+			if err != nil {
+				return nil, err
+			}
+			if g.builder != nil {
+				a.Graph.Nodes = body
+			}
+		}
+		nodes := []*onnxfile.Node{n}
+		if g.trials[0].constants[n] != nil {
+			if nodes, err = g.constantAt(lists, i); err != nil {
 				return nil, err
 			}
 		}
-		g.nodes = []*onnxfile.Node{n}
-		if g.constants[n] != nil {
-			if err := g.constantAt(lists, i); err != nil {
-				return nil, err
-			}
-		}
-		merged = append(merged, g.nodes...)
+		merged = append(merged, nodes...)
 	}
 	return merged, nil
 }
@@ -143,42 +163,69 @@ func sameNode(a, b *onnxfile.Node) bool {
 		})
 }
 
-// constantAt replaces the builder's nodes, which are a constant, if that differs between the trials.
-func (g generalizer) constantAt(lists [][]*onnxfile.Node, at int) error {
+// constantAt returns the nodes for a constant, which compute it if it differs between the trials.
+func (g generalizer) constantAt(lists [][]*onnxfile.Node, at int) ([]*onnxfile.Node, error) {
 	contents, differing := make([]eager.Buffer, len(lists)), 0
+	node := lists[0][at]
 	for i, list := range lists {
+		t := g.trials[i].constants[list[at]]
+		if i > 0 && t == g.trials[0].constants[node] {
+			contents[i] = contents[0]
+			continue
+		}
 		var err error
-		if contents[i], err = elements.Of(g.trials[i].constants[list[at]]); err != nil {
-			return fmt.Errorf("a tensor that the function captures: %w", err)
+		if contents[i], err = elements.Of(t); err != nil {
+			return nil, fmt.Errorf("a tensor that the function captures: %w", err)
 		}
-		if same := array.Same(contents[i].Spec, contents[0].Spec); !same || !bytes.Equal(array.Bytes(contents[i]), array.Bytes(contents[0])) {
-			if differing = i; !same || contents[i].Size() > array.MaxRank {
-				return g.refuse(fmt.Sprintf("a tensor that Go code makes, %v, changes", contents[0].Spec), i)
-			}
+		sameShape := array.Same(contents[i].Spec, contents[0].Spec)
+		if sameShape && bytes.Equal(array.Bytes(contents[i]), array.Bytes(contents[0])) {
+			continue
 		}
+		if !sameShape || contents[i].Size() > array.MaxRank {
+			return nil, g.refuse(fmt.Sprintf("a tensor that Go code makes, %v, changes", contents[0].Spec), i)
+		}
+		differing = i
 	}
 	if differing == 0 {
-		return nil
+		return lists[0][at : at+1], nil
 	}
-	spec, name := contents[0].Spec, g.nodes[0].Outputs[0]
-	g.nodes = nil
-	parts := make([]string, spec.Size())
-	for k := range parts {
+	spec := contents[0].Spec
+	formulas := make([]*formula, spec.Size()) // nil for an element that stays as it is
+	for k := range formulas {
 		numbers := make([]float64, len(contents))
 		for i, b := range contents {
 			numbers[i] = array.Float(b, k)
 		}
-		if !slices.ContainsFunc(numbers, func(v float64) bool { return v != numbers[0] }) {
-			parts[k] = g.constant(elements.Tensor(array.View(contents[0], k, eager.Spec{DType: spec.DType, Shape: []int{1}})))
-		} else if f, ok := g.fit(numbers, spec.DType.IsFloat()); ok && spec.DType != eager.Bool {
-			parts[k] = g.compute(f, spec.DType)
-		} else {
-			return g.refuse(fmt.Sprintf("a number goes from %v to %v, by no simple rule,", numbers[0], numbers[differing]), differing)
+		other := slices.IndexFunc(numbers, func(v float64) bool { return v != numbers[0] })
+		if other < 0 {
+			continue
 		}
+		f, ok := g.fit(numbers, spec.DType.IsFloat())
+		if !ok || spec.DType == eager.Bool {
+			if numbers[differing] != numbers[0] {
+				other = differing
+			}
+			what := fmt.Sprintf("a number goes from %v to %v, by no simple rule,", numbers[0], numbers[other])
+			return nil, g.refuse(what, other)
+		}
+		formulas[k] = &f
+	}
+	if g.builder == nil {
+		return nil, nil
+	}
+	g.nodes = nil
+	parts := make([]string, len(formulas))
+	for k, f := range formulas {
+		if f != nil {
+			parts[k] = g.compute(*f, spec.DType)
+			continue
+		}
+		element := array.View(contents[0], k, eager.Spec{DType: spec.DType, Shape: []int{1}})
+		parts[k] = g.constant(elements.Tensor(element))
 	}
 	g.op("Reshape", g.with("Concat", "axis", 0, parts...), g.ints(spec.Shape...))
-	g.nodes[len(g.nodes)-1].Outputs[0] = name
-	return nil
+	g.nodes[len(g.nodes)-1].Outputs[0] = node.Outputs[0]
+	return g.nodes, nil
 }
 
 // formula is offset + factor · the product of the free sizes, each to its power.
@@ -233,7 +280,14 @@ func (g generalizer) fit(numbers []float64, float bool) (formula, bool) {
 	givesAll := func() bool {
 		return !slices.ContainsFunc(between(0, len(numbers)), func(i int) bool { return !gives(i) })
 	}
-	if proportional(); !givesAll() {
+	proportional()
+	if changed > 0 && !givesAll() {
+		// The trial that differs most gives the factor with the most digits.
+		for i, v := range numbers {
+			if math.Abs(v-numbers[0]) > math.Abs(numbers[changed]-numbers[0]) {
+				changed = i
+			}
+		}
 		solve(changed)
 	}
 	return f, givesAll() && (float || f.factor == math.Trunc(f.factor))
