@@ -7,6 +7,7 @@ import (
 	"math"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/data/order"
 	"github.com/pdev/pdev/internal/format/dense"
 	"github.com/pdev/pdev/internal/format/source"
 )
@@ -82,7 +83,7 @@ func (s *arraySet) Read(rows []int, dst []eager.Buffer) error {
 	}
 	inputs := eager.Data[float32](dst[0])
 	if err := s.x.Inputs(inputs, rows); err != nil {
-		return inFile(s.x.name, err)
+		return source.InFile(s.x.name, err)
 	}
 	if !s.finite {
 		for i, v := range inputs {
@@ -124,7 +125,7 @@ func (s *arraySet) checkValues() error {
 func (a *storedArray) inRuns(use func(rows []int) error) error {
 	rows := make([]int, min(max(16<<10/a.Width(), 1), a.Shape[0]))
 	for first := 0; first < a.Shape[0]; first += len(rows) {
-		if err := use(sequence(rows[:min(len(rows), a.Shape[0]-first)], first)); err != nil {
+		if err := use(order.Sequence(rows[:min(len(rows), a.Shape[0]-first)], first)); err != nil {
 			return err
 		}
 	}
@@ -141,10 +142,10 @@ func (a *storedArray) tokens(dst []int32, rows []int) error {
 	if err == nil && bad >= 0 {
 		return a.errorAt(rows[bad/window], "%v is not a token; tokens are whole numbers from 0 to %d", value, vocabulary-1)
 	}
-	return inFile(a.name, err)
+	return source.InFile(a.name, err)
 }
 
 // errorAt returns an error about a row, which it counts from 0 as NumPy does.
 func (a *storedArray) errorAt(row int, message string, args ...any) error {
-	return inFile(a.name, fmt.Errorf("row %d: %s", row, fmt.Sprintf(message, args...)))
+	return source.InFile(a.name, fmt.Errorf("row %d: %s", row, fmt.Sprintf(message, args...)))
 }

@@ -127,12 +127,12 @@ func loadArrays(entries []source.Entry, opts Options, budget *source.Budget) (ar
 			continue
 		}
 		if files[role], err = e.Open(); err != nil {
-			return arrays, inFile(e.Name, err)
+			return arrays, source.InFile(e.Name, err)
 		}
 		defer files[role].Close()
 		arrays[role] = &storedArray{name: e.Name}
 		if arrays[role].header, err = readHeader(files[role]); err != nil {
-			return arrays, inFile(e.Name, err)
+			return arrays, source.InFile(e.Name, err)
 		}
 		if size, _ := arrays[role].header.Size(); !files[role].Seekable() {
 			toLoad += min(size, 1<<60)
@@ -151,7 +151,7 @@ func loadArrays(entries []source.Entry, opts Options, budget *source.Budget) (ar
 				elements, _ = format.Elements(y.header.Shape) // readHeader has checked it
 			}
 			if err := budget.Take(int64(elements), 8); err != nil {
-				return arrays, inFile(y.name, err)
+				return arrays, source.InFile(y.name, err)
 			}
 		}
 	}
@@ -167,7 +167,7 @@ func loadArrays(entries []source.Entry, opts Options, budget *source.Budget) (ar
 	}
 	if group.Wait() != nil {
 		role := slices.IndexFunc(errs[:], func(err error) bool { return err != nil })
-		return arrays, inFile(arrays[role].name, errs[role])
+		return arrays, source.InFile(arrays[role].name, errs[role])
 	}
 	return arrays, nil
 }

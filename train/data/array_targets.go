@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/internal/format/dense"
+	"github.com/pdev/pdev/internal/format/source"
 	"github.com/pdev/pdev/internal/format/table"
 	"github.com/pdev/pdev/internal/message"
 )
@@ -123,7 +124,7 @@ func (a *storedArray) targets(e *Encoding) ([]float32, error) {
 			})
 		}
 		if err != nil {
-			return inFile(a.name, err)
+			return source.InFile(a.name, err)
 		}
 		return bad
 	})
@@ -144,7 +145,7 @@ func textClasses(ys [2]*storedArray) ([]string, error) {
 			return err
 		})
 		if err != nil {
-			return nil, inFile(y.name, err)
+			return nil, source.InFile(y.name, err)
 		}
 	}
 	return slices.Sorted(maps.Keys(seen)), nil

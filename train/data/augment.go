@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/data/order"
 	"github.com/pdev/pdev/internal/format/picture"
 )
 
@@ -154,7 +155,7 @@ func (t *transformed) ForEpoch(seed uint64, epoch int) Dataset {
 	if inner, ok := t.Dataset.(Varying); ok {
 		varied.Dataset = inner.ForEpoch(seed, epoch)
 	}
-	varied.inEpoch, varied.stream = true, mix(mix(mix(seed+golden)+uint64(epoch))+uint64(t.depth))
+	varied.inEpoch, varied.stream = true, order.Mix(order.Mix(order.Mix(seed+order.Golden)+uint64(epoch))+uint64(t.depth))
 	return &varied
 }
 
@@ -178,7 +179,7 @@ func (t *transformed) Read(rows []int, dst []eager.Buffer) error {
 		} else {
 			img.Pixels = values
 		}
-		source.Seed(t.stream, mix(t.stream+golden*uint64(row)))
+		source.Seed(t.stream, order.Mix(t.stream+order.Golden*uint64(row)))
 		for _, transform := range t.transforms {
 			if err := transform(img, random); err != nil {
 				return fmt.Errorf("data: transforming row %d: %w", row, err)

@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/data/order"
 	"github.com/pdev/pdev/internal/testing/expect"
 )
 
@@ -125,7 +126,7 @@ func TestTransformsRefused(t *testing.T) {
 
 func BenchmarkAugmentedBatch(b *testing.B) {
 	d := epochOf(expect.Must(Augment(numbered(256, 32, 32, 3), RandomCrop(4), RandomFlip())), 0, 0)
-	rows, buffers := sequence(make([]int, 256), 0), expect.Must(newBuffers(d.Fields(), 256))
+	rows, buffers := order.Sequence(make([]int, 256), 0), expect.Must(newBuffers(d.Fields(), 256))
 	for b.Loop() {
 		expect.Must(0, d.Read(rows, buffers))
 	}

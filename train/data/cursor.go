@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/data/order"
 	"github.com/pdev/pdev/internal/runtime/array"
 )
 
@@ -109,10 +110,10 @@ func (c *cursor) fill(s *slot) (err error) {
 	rows := slices.Grow(s.Rows[:0], n)[:n]
 	s.Batch = Batch{Position: at, Last: which == 1, Total: p.total, Offset: p.lo, Rows: rows, Fields: s.buffers[which]}
 	if !c.cfg.Shuffle {
-		sequence(rows, first)
+		order.Sequence(rows, first)
 	} else {
 		if c.ordered != at.Epoch {
-			permute(c.order, c.cfg.Seed, uint64(at.Epoch))
+			order.Permute(c.order, c.cfg.Seed, uint64(at.Epoch))
 			c.ordered = at.Epoch
 		}
 		copy(rows, c.order[first:])

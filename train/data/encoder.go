@@ -3,13 +3,10 @@ package data
 import (
 	"errors"
 	"fmt"
-	"math"
-	"slices"
 
 	"github.com/pdev/pdev/device"
-	"github.com/pdev/pdev/internal/format/source"
-	"github.com/pdev/pdev/internal/format/table"
-	"github.com/pdev/pdev/internal/message"
+	"github.com/pdev/pdev/internal/data/images"
+	"github.com/pdev/pdev/internal/data/tabular"
 )
 
 // Row is one row of a table, by the columns' names. A value is a string, a number, a
@@ -20,8 +17,8 @@ type Row = map[string]any
 // [Predicting]. It is safe for concurrent use. Its errors count rows from 1.
 type Encoder struct {
 	encoding *Encoding
-	decoders *decoders  // of images
-	matchers []*matcher // of a table's inputs, which take long to make
+	decoders *images.Decoders
+	table    *tabular.Encoder
 }
 
 var errNoEncoder = errors.New("data: the encoder was not made by NewEncoder")
@@ -31,9 +28,9 @@ func NewEncoder(e *Encoding) (*Encoder, error) {
 	if err := e.Validate(); err != nil {
 		return nil, err
 	}
-	encoder := &Encoder{encoding: e, decoders: newDecoders(device.Memory() / 4)}
+	encoder := &Encoder{encoding: e, decoders: images.NewDecoders(device.Memory() / 4)}
 	if e.Table != nil {
-		encoder.matchers = matchersOf(e.Table)
+		encoder.table = tabular.NewEncoder(e.scheme())
 	}
 	return encoder, nil
 }
@@ -48,62 +45,11 @@ func (e *Encoder) Rows(rows []Row) (Dataset, error) {
 	if e.encoding.Table == nil {
 		return nil, errors.New("the model was not trained on a table; give it arrays or images")
 	}
-	budget := source.NewBudget(math.MaxInt64) // the caller holds more than this takes
-	grid := table.NewGrid("row", budget)
-	columns := e.encoding.Table.Inputs
-	for _, c := range columns {
-		if _, err := grid.AddColumn(c.Name); err != nil {
-			return nil, err
-		}
-	}
-	var cell []byte
-	for i, row := range rows {
-		for j, c := range columns {
-			value, err := lookUp(row, c.Name)
-			if err == nil {
-				cell, err = table.AppendValue(cell[:0], value)
-			}
-			if err != nil {
-				return nil, fmt.Errorf("row %d, column %s: %w", i+1, message.Quote(c.Name), err)
-			}
-			grid.Set(j, cell)
-		}
-		if err := grid.EndRow(i + 1); err != nil {
-			return nil, err
-		}
-	}
-	t, err := grid.Table()
+	inputs, err := e.table.Encode(rows)
 	if err != nil {
 		return nil, err
 	}
-	s, err := readSheet(&sheet{Table: t, independent: true, matchers: e.matchers}, Options{Purpose: Predicting, Encoding: e.encoding}, budget)
-	if err != nil {
-		return nil, err
-	}
-	return s.encode(sequence(make([]int, len(rows)), 0), Predicting)
-}
-
-// lookUp returns the value with this name, or else the one whose name differs only in
-// letter case, spaces and the like.
-func lookUp(row Row, name string) (any, error) {
-	if value, ok := row[name]; ok {
-		return value, nil
-	}
-	var found []string
-	key := table.Key(name)
-	for other := range row {
-		if table.Key(other) == key {
-			found = append(found, other)
-		}
-	}
-	switch len(found) {
-	case 0:
-		return nil, errors.New("the row lacks it; give it a value, or null if it is missing")
-	case 1:
-		return row[found[0]], nil
-	}
-	slices.Sort(found)
-	return nil, fmt.Errorf("it could be any of %s; spell its name exactly", message.QuoteList(found))
+	return tableRows(len(rows), e.encoding.fields(Predicting), inputs, nil), nil
 }
 
 // Arrays encodes rows of arrays, each flattened. The numbers are those of the training

@@ -6,21 +6,22 @@ import (
 	"image"
 	"io"
 
+	"github.com/pdev/pdev/internal/data/images"
 	"github.com/pdev/pdev/internal/format/picture"
 	"github.com/pdev/pdev/internal/iface"
 )
 
 // Images encodes images for a model that was trained on a folder of them, or on uint8 arrays
 // of 1 or 3 channels. They may have any size and mode, and are converted as files are.
-func (e *Encoder) Images(images []image.Image) (Dataset, error) {
-	return e.encodeImages(len(images), func(i int, dst []byte, l picture.Layout) error {
-		if iface.IsNil(images[i]) || images[i].Bounds().Empty() {
+func (e *Encoder) Images(pictures []image.Image) (Dataset, error) {
+	return e.encodeImages(len(pictures), func(i int, dst []byte, l picture.Layout) error {
+		if iface.IsNil(pictures[i]) || pictures[i].Bounds().Empty() {
 			return errNoImage
 		}
-		if size := images[i].Bounds().Size(); size.X > picture.MaxPixels/size.Y {
+		if size := pictures[i].Bounds().Size(); size.X > picture.MaxPixels/size.Y {
 			return fmt.Errorf("its size of %dx%d exceeds the limit of 250 million pixels", size.X, size.Y)
 		}
-		picture.Convert(dst, l, images[i])
+		picture.Convert(dst, l, pictures[i])
 		return nil
 	})
 }
@@ -36,7 +37,7 @@ func (e *Encoder) ImageFiles(files []io.Reader) (Dataset, error) {
 		if err != nil {
 			return err
 		}
-		return e.decoders.decode(dst, l, f)
+		return e.decoders.Decode(dst, l, f)
 	})
 }
 
@@ -55,7 +56,7 @@ func (e *Encoder) encodeImages(count int, convert func(i int, dst []byte, l pict
 		if err := convert(i, pixels, l); err != nil {
 			return nil, fmt.Errorf("image %d: %w", i+1, err)
 		}
-		scalePixels(values[i*l.Size():], pixels)
+		images.ScalePixels(values[i*l.Size():], pixels)
 	}
 	return &memory{count, e.encoding.fields(Predicting), []elements{values}}, nil
 }

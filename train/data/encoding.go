@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/data/tabular"
 	"github.com/pdev/pdev/internal/format"
 	"github.com/pdev/pdev/internal/message"
 )
@@ -23,8 +24,8 @@ const (
 )
 
 const (
-	encodingVersion = 1 // of any encoding that the first release can apply
-	featuresVersion = 2 // of a table under Options.Features
+	encodingVersion = 1                       // of any encoding that the first release can apply
+	featuresVersion = tabular.FeaturesVersion // of a table under Options.Features
 	newestVersion   = featuresVersion
 	window          = 128 // tokens in a row
 	vocabulary      = 256
@@ -51,17 +52,22 @@ type Encoding struct {
 	Images *ImageEncoding `json:"images,omitempty"`
 }
 
-// TableEncoding is the part of an [Encoding] that only tables have.
-type TableEncoding struct {
-	// Inputs are the columns that make up a row's input, in order.
-	Inputs []Column `json:"inputs"`
-	// Label is the target's column. For regression it is standardised too.
-	Label Column `json:"label"`
-	// NumericClasses is set if the classes are numbers, so that 1.0 is class 1.
-	NumericClasses bool `json:"numeric_classes,omitempty"`
-	// Fingerprint and Seed identify the table that was trained on, and its test rows.
-	Fingerprint string `json:"fingerprint"`
-	Seed        uint64 `json:"seed,string"`
+// TableEncoding is the part of an [Encoding] that only tables have: its input columns and its label.
+type TableEncoding = tabular.Encoding
+
+// Column is the encoding of one column of a table. docs/tables.md defines each kind.
+type Column = tabular.Column
+
+// Lookup describes some of a row's inputs that are ids, for a model to look up in an
+// embedding: Slots whole numbers below Size, of which 0 stands for nothing.
+type Lookup = tabular.Lookup
+
+// Lookups describes the last inputs of a row, in order. Only [Options.Features] makes any.
+func (e *Encoding) Lookups() []Lookup {
+	if e == nil || e.Table == nil {
+		return nil
+	}
+	return e.Table.Lookups()
 }
 
 // fields returns the fields of a row that e encodes.
@@ -141,15 +147,15 @@ func (e *Encoding) check() error {
 		return fmt.Errorf("it names %d of %d classes", len(e.Classes), e.Outputs)
 	case e.Table == nil:
 		return nil
-	case e.Task == Regression && !e.Table.Label.hasScale():
+	case e.Task == Regression && !e.Table.Label.HasScale():
 		return errors.New("its label has no scale")
 	}
 	width := 0
 	for _, c := range e.Table.Inputs {
-		if err := c.check(e.Version); err != nil {
+		if err := c.Check(e.Version); err != nil {
 			return fmt.Errorf("column %s %w", message.Quote(c.Name), err)
 		}
-		width += c.width()
+		width += c.Width()
 	}
 	if !slices.Equal(e.Shape, []int{width}) {
 		return fmt.Errorf("its columns make %d inputs, but its shape is %v", width, e.Shape)

@@ -4,10 +4,10 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
-	"hash"
-	"hash/crc32"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/data/digest"
+	"github.com/pdev/pdev/internal/data/order"
 	"github.com/pdev/pdev/internal/runtime/array"
 )
 
@@ -30,7 +30,7 @@ func FingerprintContext(ctx context.Context, d Dataset) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	sum, rowBytes := newDigest(), 0
+	sum, rowBytes := digest.New(), 0
 	fmt.Fprint(sum, length)
 	for _, field := range fields {
 		fmt.Fprint(sum, " ", field.DType.String(), field.Shape)
@@ -57,11 +57,11 @@ func FingerprintContext(ctx context.Context, d Dataset) (string, error) {
 				return "", err
 			}
 		}
-		if err := read(d, sequence(rows, first), buffers); err != nil {
+		if err := read(d, order.Sequence(rows, first), buffers); err != nil {
 			return "", err
 		}
 		for _, b := range buffers {
-			sum.add(b)
+			addBuffer(sum, b)
 		}
 	}
 	if varies(d) && length > 0 {
@@ -71,16 +71,16 @@ func FingerprintContext(ctx context.Context, d Dataset) (string, error) {
 }
 
 // addVaried adds the first rows of one epoch, so that a run cannot resume with other transforms.
-func addVaried(sum digest, d Dataset, rows int, fields []eager.Spec) error {
+func addVaried(sum digest.Sum, d Dataset, rows int, fields []eager.Spec) error {
 	buffers, err := newBuffers(fields, rows)
 	if err == nil {
 		d, err = forEpoch(d, 0, 0)
 	}
 	if err == nil {
-		err = read(d, sequence(make([]int, rows), 0), buffers)
+		err = read(d, order.Sequence(make([]int, rows), 0), buffers)
 	}
 	for _, b := range buffers {
-		sum.add(b)
+		addBuffer(sum, b)
 	}
 	return err
 }
@@ -96,36 +96,19 @@ func builtIn(d Dataset) bool {
 	return ok
 }
 
-// digest is two CRC-32s, which processors compute at the speed of memory.
-type digest [2]hash.Hash32
-
-func newDigest() digest { return digest{crc32.NewIEEE(), crc32.New(crc32.MakeTable(crc32.Castagnoli))} }
-
-func (d digest) Write(p []byte) (int, error) {
-	d.bytes(p)
-	return len(p), nil
-}
-
-func (d digest) bytes(p []byte) {
-	d[0].Write(p)
-	d[1].Write(p)
-}
-
-func (d digest) add(b eager.Buffer) {
+func addBuffer(d digest.Sum, b eager.Buffer) {
 	switch b.DType {
 	case eager.Float32:
-		d.bytes(array.BytesOf(eager.Data[float32](b)))
+		d.Add(array.BytesOf(eager.Data[float32](b)))
 	case eager.Float64:
-		d.bytes(array.BytesOf(eager.Data[float64](b)))
+		d.Add(array.BytesOf(eager.Data[float64](b)))
 	case eager.Int32:
-		d.bytes(array.BytesOf(eager.Data[int32](b)))
+		d.Add(array.BytesOf(eager.Data[int32](b)))
 	case eager.Int64:
-		d.bytes(array.BytesOf(eager.Data[int64](b)))
+		d.Add(array.BytesOf(eager.Data[int64](b)))
 	case eager.Uint8:
-		d.bytes(eager.Data[uint8](b))
+		d.Add(eager.Data[uint8](b))
 	case eager.Bool:
 		_ = binary.Write(d, binary.LittleEndian, eager.Data[bool](b)) // a digest takes any bytes
 	}
 }
-
-func (d digest) String() string { return fmt.Sprintf("%08x%08x", d[0].Sum32(), d[1].Sum32()) }

@@ -2,13 +2,14 @@ package data
 
 import (
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"path"
 
+	"github.com/pdev/pdev/internal/data/images"
+	"github.com/pdev/pdev/internal/data/order"
 	"github.com/pdev/pdev/internal/format/picture"
 	"github.com/pdev/pdev/internal/format/source"
 )
@@ -48,16 +49,16 @@ func (e *Encoding) imageLayout() (picture.Layout, error) {
 type imageOpening struct {
 	Options
 	bundle *Bundle
-	reader *imageReader
+	reader *images.Reader
 	budget *source.Budget
 }
 
 func newImageOpening(fsys fs.FS, top string, opts Options, budget *source.Budget) (*imageOpening, error) {
-	o := &imageOpening{opts, &Bundle{Encoding: opts.Encoding}, &imageReader{fsys: fsys, top: top}, budget}
-	o.reader.decoders = newDecoders(budget.Left() / 2)
+	o := &imageOpening{opts, &Bundle{Encoding: opts.Encoding}, &images.Reader{FS: fsys, Top: top}, budget}
+	o.reader.Decoders = images.NewDecoders(budget.Left() / 2)
 	if opts.Encoding != nil {
 		var err error
-		if o.reader.layout, err = opts.Encoding.imageLayout(); err != nil {
+		if o.reader.Layout, err = opts.Encoding.imageLayout(); err != nil {
 			return nil, err
 		}
 	}
@@ -85,9 +86,9 @@ func openImage(f *source.File, opts Options) (*Bundle, error) {
 
 // openImageFolder returns no bundle and no error if there is no image below the folder.
 func openImageFolder(fsys fs.FS, name string, opts Options, budget *source.Budget) (*Bundle, error) {
-	search := &imageSearch{fsys: fsys, top: name, budget: budget}
-	top, err := search.list(".", 0)
-	if err != nil || len(top.images)+len(top.folders) == 0 {
+	search := &images.Search{FS: fsys, Top: name, Budget: budget}
+	top, err := search.List(".", 0)
+	if err != nil || len(top.Images)+len(top.Folders) == 0 {
 		return nil, err
 	}
 	o, err := newImageOpening(fsys, name, opts, budget)
@@ -95,15 +96,16 @@ func openImageFolder(fsys fs.FS, name string, opts Options, budget *source.Budge
 		return nil, err
 	}
 	b := o.bundle
-	search.report(b)
+	search.Report(b.note)
 	if opts.Purpose == Predicting {
-		all := &imageSet{files: top.all(nil)}
-		for _, file := range all.files {
+		all := &images.Set{Files: top.All(nil)}
+		for _, file := range all.Files {
 			b.Files = append(b.Files, path.Join(name, file))
 		}
-		b.Test, b.AllRows = all, true
-		if _, err = o.readHeaders(all); err == nil {
+		b.AllRows = true
+		if _, err = o.reader.Survey(all); err == nil {
 			err = o.decode(all)
+			b.Test = o.rows(all)
 		}
 	} else {
 		err = o.openClasses(top)
@@ -114,8 +116,8 @@ func openImageFolder(fsys fs.FS, name string, opts Options, budget *source.Budge
 	return b, nil
 }
 
-func (o *imageOpening) openClasses(top *imageFolder) error {
-	if len(top.folders) == 0 {
+func (o *imageOpening) openClasses(top *images.Folder) error {
+	if len(top.Folders) == 0 {
 		return errors.New("its images lie in no subfolder; put those of each class in a subfolder of that name")
 	}
 	b := o.bundle
@@ -126,53 +128,55 @@ func (o *imageOpening) openClasses(top *imageFolder) error {
 			classes[e.ClassName(class)] = class
 		}
 	}
-	splits := findSplits(top, classes, b)
-	if o.Purpose == Scoring && splits.test != nil {
-		splits = imageSplits{test: splits.test}
-	} else if splits.train == nil {
+	splits := images.FindSplits(top, classes, b.note)
+	if o.Purpose == Scoring && splits.Test != nil {
+		splits = images.Splits{Test: splits.Test}
+	} else if splits.Train == nil {
 		return errors.New("it has no folder named train")
 	}
 	if o.Encoding == nil {
-		names, err := splits.classes(b)
+		names, err := splits.Classes(b.note)
 		if err != nil {
 			return err
 		}
 		b.Encoding = &Encoding{Version: encodingVersion, Task: Classification, Outputs: len(names), Classes: names, Scaled: true}
 		classes = indexOf(names)
 	}
-	var sets [3]*imageSet
-	for i, split := range []*imageFolder{splits.train, splits.validation, splits.test} {
-		files, targets, err := labelled(cmp.Or(split, &imageFolder{}), classes)
+	var sets [3]*images.Set
+	for i, split := range []*images.Folder{splits.Train, splits.Validation, splits.Test} {
+		files, targets, err := images.Labelled(cmp.Or(split, &images.Folder{}), classes)
 		if err != nil {
 			return err
 		}
-		sets[i] = &imageSet{files: files, classes: targets}
+		sets[i] = &images.Set{Files: files, Classes: targets}
 	}
 	train, validation, test := sets[0], sets[1], sets[2]
-	survey, err := o.readHeaders(sets[:]...)
+	survey, err := o.reader.Survey(sets[:]...)
 	if err != nil {
 		return err
 	}
 	record := ImageEncoding{}
-	if splits.test == nil {
-		if record, err = o.holdOut(train, test, survey.fingerprint); err != nil {
+	if splits.Test == nil {
+		if record, err = o.holdOut(train, test, survey.Fingerprint); err != nil {
 			return err
 		}
 	}
 	if o.Purpose == Scoring {
-		b.Test = test
-		return o.decode(test)
+		err := o.decode(test)
+		b.Test = o.rows(test)
+		return err
 	}
 	o.fitLayout(survey, record)
-	if b.Train, b.Test = train, test; validation.Len() > 0 {
-		b.Validation = validation
+	err = o.decode(train, validation, test)
+	if b.Train, b.Test = o.rows(train), o.rows(test); validation.Len() > 0 {
+		b.Validation = o.rows(validation)
 	}
-	return o.decode(train, validation, test)
+	return err
 }
 
 // holdOut moves a fifth of the training images to the test set. For scoring,
 // that is the fifth that the model has not seen, or else all of them.
-func (o *imageOpening) holdOut(train, test *imageSet, fingerprint string) (ImageEncoding, error) {
+func (o *imageOpening) holdOut(train, test *images.Set, fingerprint string) (ImageEncoding, error) {
 	record := ImageEncoding{fingerprint, o.Seed}
 	switch e := o.Encoding; {
 	case e != nil && e.Images != nil && e.Images.Fingerprint == fingerprint:
@@ -185,50 +189,24 @@ func (o *imageOpening) holdOut(train, test *imageSet, fingerprint string) (Image
 		return record, errors.New("it has one image, and training needs at least two")
 	}
 	all := *train
-	rest, held := choose(all.Len(), max(all.Len()/5, 1), record.Seed, testStream)
-	for set, rows := range map[*imageSet][]int{train: rest, test: held} {
-		*set = imageSet{}
+	rest, held := order.Choose(all.Len(), max(all.Len()/5, 1), record.Seed, order.TestStream)
+	for set, rows := range map[*images.Set][]int{train: rest, test: held} {
+		*set = images.Set{}
 		for _, row := range rows {
-			set.files, set.classes = append(set.files, all.files[row]), append(set.classes, all.classes[row])
+			set.Files, set.Classes = append(set.Files, all.Files[row]), append(set.Classes, all.Classes[row])
 		}
 	}
 	return record, nil
 }
 
-// imageSurvey is what the headers of all images say.
-type imageSurvey struct {
-	headers     []picture.Header
-	fingerprint string
-}
-
-// readHeaders finds most bad files, before any time is spent on decoding.
-func (o *imageOpening) readHeaders(sets ...*imageSet) (imageSurvey, error) {
-	var files []string
-	for _, s := range sets {
-		files = append(files, s.files...)
-	}
-	headers := make([]picture.Header, len(files))
-	err := eachImage(files, func(i int) error {
-		return o.reader.open(files[i], func(f *picture.File) error {
-			headers[i] = f.Header
-			return nil
-		})
-	})
-	sum := newDigest()
-	for i, h := range headers {
-		sum.bytes(binary.LittleEndian.AppendUint32([]byte(files[i]), h.Checksum))
-	}
-	return imageSurvey{headers, sum.String()}, err
-}
-
 // fitLayout settles the size and the channels, and completes the encoding with them.
-func (o *imageOpening) fitLayout(survey imageSurvey, record ImageEncoding) {
-	l, e := &o.reader.layout, *o.bundle.Encoding
+func (o *imageOpening) fitLayout(survey images.Survey, record ImageEncoding) {
+	l, e := &o.reader.Layout, *o.bundle.Encoding
 	if o.Encoding == nil {
-		first := survey.headers[0]
+		first := survey.Headers[0]
 		*l = picture.Layout{Height: first.Height, Width: first.Width, Channels: 1}
 		oneSize, longest := true, 0
-		for _, h := range survey.headers {
+		for _, h := range survey.Headers {
 			if !h.Grey {
 				l.Channels = 3
 			}
@@ -249,18 +227,22 @@ func (o *imageOpening) fitLayout(survey imageSurvey, record ImageEncoding) {
 }
 
 // decode keeps the pixels of the sets in turn, in half of the budget. The other half is the decoders'.
-func (o *imageOpening) decode(sets ...*imageSet) error {
-	left, later := max(o.budget.Left()-o.reader.decoders.memory, 0), 0
+func (o *imageOpening) decode(sets ...*images.Set) error {
+	left, later := max(o.budget.Left()-o.reader.Decoders.Memory, 0), 0
 	for _, s := range sets {
-		s.reader, s.fields = o.reader, o.bundle.Encoding.fields(o.Purpose)
-		taken, err := s.keep(left)
+		taken, err := s.Keep(o.reader, left)
 		if err != nil {
 			return err
 		}
-		left, later = left-taken, later+s.Len()-s.kept
+		left, later = left-taken, later+s.Left()
 	}
 	if later > 0 && o.Purpose == Training {
 		o.bundle.note("%d images do not fit in memory, so they are decoded again in each epoch", later)
 	}
 	return nil
+}
+
+// rows returns images that have been decoded as a data set.
+func (o *imageOpening) rows(s *images.Set) Dataset {
+	return &gathered{s.Len(), o.bundle.Encoding.fields(o.Purpose), s.Gather, slice[int32](s.Classes), s.Left() == 0}
 }

@@ -9,6 +9,7 @@ import (
 	"image/color"
 	"image/draw"
 	"image/png"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -145,14 +146,21 @@ func TestImagesBeyondTheMemoryAreDecodedAsTheyAreRead(t *testing.T) {
 	want, got := expect.Must(Open(fsys, ".", Options{ImageSize: 32})), expect.Must(open(fsys, ".", Options{ImageSize: 32}, source.NewBudget(budget)))
 	wantEqual(t, "training rows", contents(got.Train), contents(want.Train))
 	wantEqual(t, "test rows", contents(got.Test, 5, 0, 5), contents(want.Test, 5, 0, 5))
-	train := got.Train.(*imageSet)
-	if held := len(train.pixels) + len(got.Test.(*imageSet).pixels); held == 0 || held > budget/2 || !strings.Contains(fmt.Sprint(got.Notes), "do not fit") {
-		t.Errorf("%d bytes are kept, and the notes are %q", held, got.Notes)
+	// Only the images that were kept can be read once the files are gone.
+	files, kept := maps.Clone(fsys), 0
+	clear(fsys)
+	for row := range got.Train.Len() {
+		if err := got.Train.Read([]int{row}, expect.Must(newBuffers(got.Train.Fields(), 1))); err == nil {
+			kept += 32 * 32
+		} else {
+			expect.Error(t, err, ".png", "does not exist")
+		}
 	}
-	last := train.files[train.Len()-1]
-	delete(fsys, last)
-	expect.Error(t, train.Read([]int{train.Len() - 1}, expect.Must(newBuffers(train.fields, 1))), last, "does not exist")
+	if kept == 0 || kept > budget/2 || !strings.Contains(fmt.Sprint(got.Notes), "do not fit") {
+		t.Errorf("%d bytes are kept, and the notes are %q", kept, got.Notes)
+	}
 
+	fsys = files
 	fsys["car/000.png"] = plainPNG(200, 200, color.Gray{})
 	_, err := open(fsys, ".", Options{ImageSize: 8}, source.NewBudget(budget))
 	expect.Error(t, err, "car/000.png", "200x200 needs")

@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/data/order"
 	"github.com/pdev/pdev/internal/testing/expect"
 )
 
@@ -57,20 +58,20 @@ func TestOrderIsFixedForGood(t *testing.T) {
 	defer l.Close()
 	wantEqual(t, "epoch 0", values(expect.Must(l.Next())), []int{4, 7, 9, 6, 1, 5, 2, 0, 8, 3})
 	wantEqual(t, "epoch 1", values(expect.Must(l.Next())), []int{9, 5, 8, 6, 7, 3, 0, 2, 1, 4})
-	_, test := splitRows(sequence(make([]int, 20), 0), 42)
+	_, test := splitRows(order.Sequence(make([]int, 20), 0), 42)
 	wantEqual(t, "test split", test, []int{11, 12, 13, 15})
 }
 
 func TestEveryOrderIsEquallyLikely(t *testing.T) {
 	counts := map[[3]int]int{}
 	for epoch := range uint64(6000) {
-		var order [3]int
-		permute(order[:], 0, epoch)
-		counts[order]++
+		var drawn [3]int
+		order.Permute(drawn[:], 0, epoch)
+		counts[drawn]++
 	}
-	for order, n := range counts {
+	for drawn, n := range counts {
 		if len(counts) != 6 || n < 880 || n > 1120 { // four standard deviations
-			t.Errorf("%v came %d times in 6000, among %d orders", order, n, len(counts))
+			t.Errorf("%v came %d times in 6000, among %d orders", drawn, n, len(counts))
 		}
 	}
 }
@@ -106,7 +107,7 @@ func TestTasksAndResumedRunsSeeTheSameBatches(t *testing.T) {
 				if cfg.Shuffle {
 					slices.Sort(epoch)
 				}
-				if !slices.Equal(epoch, sequence(make([]int, n), 0)) {
+				if !slices.Equal(epoch, order.Sequence(make([]int, n), 0)) {
 					t.Fatalf("an epoch had the rows %v", epoch)
 				}
 				epoch = nil
@@ -236,7 +237,7 @@ func BenchmarkNext(b *testing.B) {
 	const rows = 60_000
 	images := make([]byte, rows*784)
 	for i := range images {
-		images[i] = byte(mix(uint64(i)))
+		images[i] = byte(order.Mix(uint64(i)))
 	}
 	bundle := expect.Must(Open(folder(npyOf("|u1", images, rows, 784), npyOf("|u1", make([]byte, rows), rows)), ".", Options{}))
 	for _, c := range []struct {

@@ -40,7 +40,7 @@ var ErrNotNamed = errors.New("it has none of the model's inputs")
 // and Predicting do without one: for Predicting, the bundle's then has no Task.
 func OpenNamed(name string, inputs Named, opts Options) (*Bundle, error) {
 	b, err := inputs.open(filepath.ToSlash(name), opts, source.NewBudget(device.Memory()/2))
-	return b, inFile(name, err)
+	return b, source.InFile(name, err)
 }
 
 func (n Named) open(name string, opts Options, budget *source.Budget) (*Bundle, error) {
@@ -143,7 +143,7 @@ func (n Named) load(entries []source.Entry, budget *source.Budget) (*namedSet, e
 	for i, e := range entries {
 		f, err := e.Open()
 		if err != nil {
-			return nil, inFile(e.Name, err)
+			return nil, source.InFile(e.Name, err)
 		}
 		a := &storedArray{name: e.Name}
 		if a.header, err = readHeader(f); err == nil {
@@ -152,7 +152,7 @@ func (n Named) load(entries []source.Entry, budget *source.Budget) (*namedSet, e
 		f.Close()
 		switch s.arrays = append(s.arrays, a); {
 		case err != nil:
-			return nil, inFile(e.Name, err)
+			return nil, source.InFile(e.Name, err)
 		case a.Shape[0] != s.Len():
 			return nil, fmt.Errorf("%s has %d rows, but %s has %d", s.arrays[0].name, s.Len(), a.name, a.Shape[0])
 		case a.Type.IsText() && (i < s.inputs || n.WholeTargets):
@@ -272,7 +272,7 @@ func (a *storedArray) convert(dst eager.Buffer, rows []int) error {
 	if err == nil && bad >= 0 {
 		return a.errorAt(rows[bad/a.Width()], "element %d is %v, and the model takes %v; replace or remove it", bad%a.Width(), value, dst.DType)
 	}
-	return inFile(a.name, err)
+	return source.InFile(a.name, err)
 }
 
 func setElement(dst eager.Buffer, at int, v float64) {

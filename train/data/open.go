@@ -9,11 +9,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pdev/pdev/internal/data/tabular"
 	"github.com/pdev/pdev/internal/format/idx"
 	"github.com/pdev/pdev/internal/format/npy"
 	"github.com/pdev/pdev/internal/format/picture"
 	"github.com/pdev/pdev/internal/format/source"
-	"github.com/pdev/pdev/internal/message"
 )
 
 // Purpose is what a file is opened for.
@@ -110,7 +110,7 @@ func Open(fsys fs.FS, name string, opts Options) (*Bundle, error) {
 		return nil, errors.New("data: the file system is nil")
 	}
 	b, err := open(fsys, name, opts, source.ProcessBudget())
-	return b, inFile(name, err)
+	return b, source.InFile(name, err)
 }
 
 // OpenPath is [Open] for a path of the operating system.
@@ -124,25 +124,6 @@ type hostFS struct{}
 func (hostFS) Open(name string) (fs.File, error)     { return os.Open(name) }
 func (hostFS) Stat(name string) (fs.FileInfo, error) { return os.Stat(name) }
 
-// fileError is an error in a file, as one line of printable text.
-type fileError struct {
-	name string
-	err  error
-}
-
-func inFile(name string, err error) error {
-	if err == nil {
-		return nil
-	}
-	if e, ok := errors.AsType[*fs.PathError](err); ok && error(e) == err { //nolint:errorlint // only if nothing wraps it
-		err = e.Err // it would name the file again
-	}
-	return &fileError{name, err}
-}
-
-func (e *fileError) Error() string { return message.Printable(e.name + ": " + e.err.Error()) }
-func (e *fileError) Unwrap() error { return e.err }
-
 // settle checks the options, and leaves the kind of target, if it is known, in Task alone.
 func (o *Options) settle() error {
 	switch {
@@ -152,7 +133,7 @@ func (o *Options) settle() error {
 		return fmt.Errorf("a language model predicts tokens, and cannot do %s", o.Task)
 	case o.Decimal != "" && o.Decimal != "." && o.Decimal != ",":
 		return fmt.Errorf(`the decimal mark is "." or ",", not %q`, o.Decimal)
-	case !validDateOrder(o.DateOrder):
+	case !tabular.ValidDateOrder(o.DateOrder):
 		return fmt.Errorf(`the date order is "dmy" or "mdy", not %q`, o.DateOrder)
 	case !o.Features && o.Encoding == nil && (len(o.Numeric)+len(o.Dates)+len(o.Text) > 0 || o.DateOrder != ""):
 		return errors.New("the numeric, dates, text and date order options are only for columns that are encoded as features; leave them out")
@@ -231,11 +212,11 @@ func open(fsys fs.FS, name string, opts Options, budget *source.Budget) (*Bundle
 	}
 	only, err := entries[0].Open()
 	if err != nil {
-		return nil, inFile(entries[0].Name, err)
+		return nil, source.InFile(entries[0].Name, err)
 	}
 	defer only.Close()
 	b, err := openFile(only, opts, budget)
-	return b, inFile(entries[0].Name, err)
+	return b, source.InFile(entries[0].Name, err)
 }
 
 var errNoImages = errors.New("it is not a folder of images, so leave out the image size")
@@ -273,7 +254,7 @@ func openFile(f *source.File, opts Options, budget *source.Budget) (*Bundle, err
 		}
 		return nil, errors.New("it is one array, with no targets; give a folder or an .npz that holds x_train and y_train, or the folder of the IDX files")
 	}
-	if isParquet(head) && opts.Parquet != nil && opts.Task != NextToken {
+	if tabular.IsParquet(head) && opts.Parquet != nil && opts.Task != NextToken {
 		return openTable(f, opts, budget)
 	}
 	if kind := foreignFormat(head); kind != "" {

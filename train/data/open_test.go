@@ -16,6 +16,7 @@ import (
 	"unicode"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/data/order"
 	"github.com/pdev/pdev/internal/format/source"
 	"github.com/pdev/pdev/internal/testing/expect"
 	"github.com/pdev/pdev/internal/testing/testenv"
@@ -31,7 +32,7 @@ func wantEqual[T any](t *testing.T, what string, got, want T) {
 // contents returns each field of the rows, or of all rows, as float32.
 func contents(d Dataset, rows ...int) (fields [][]float32) {
 	if rows == nil {
-		rows = sequence(make([]int, d.Len()), 0)
+		rows = order.Sequence(make([]int, d.Len()), 0)
 	}
 	buffers := expect.Must(newBuffers(d.Fields(), len(rows)))
 	expect.Must(0, d.Read(rows, buffers))
@@ -209,7 +210,7 @@ func FuzzArrays(f *testing.F) {
 
 func checkOpen(t *testing.T, fsys fs.FS, name string, opts Options) {
 	b, err := open(fsys, name, opts, source.NewBudget(64<<20))
-	if err = inFile(name, err); err != nil {
+	if err = source.InFile(name, err); err != nil {
 		b = &Bundle{Notes: []string{err.Error()}}
 	}
 	if text := strings.Join(b.Notes, " "); strings.ContainsFunc(text, unicode.IsControl) {

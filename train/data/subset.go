@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/data/order"
 )
 
 // Subset returns the given rows of d, in that order. It copies no data.
@@ -32,7 +33,7 @@ func Split(d Dataset, fraction float64, seed uint64) (rest, held Dataset, err er
 		return nil, nil, fmt.Errorf("data: cannot hold out %v of %d rows: a split takes a fraction between 0 and 1, and 2 rows", fraction, length)
 	}
 	count := min(max(int(math.Round(fraction*float64(length))), 1), length-1)
-	restRows, heldRows := choose(length, count, seed, validationStream)
+	restRows, heldRows := order.Choose(length, count, seed, order.ValidationStream)
 	return &subset{Dataset: d, rows: restRows}, &subset{Dataset: d, rows: heldRows}, nil
 }
 

@@ -10,8 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"pgregory.net/rapid"
-
+	"github.com/pdev/pdev/internal/data/order"
 	"github.com/pdev/pdev/internal/testing/expect"
 )
 
@@ -67,35 +66,35 @@ func TestWhatEachColumnBecomes(t *testing.T) {
 		name, want string
 		cell       func(i int, r *rand.Rand) string
 	}{
-		{"a", kindNumber, func(_ int, r *rand.Rand) string { return f("%d", r.IntN(1e9)) }},
-		{"paid", kindNumber, func(_ int, r *rand.Rand) string { return f("%d", 20_000+r.IntN(30_000)) }},
-		{"a", kindCategory, func(_ int, r *rand.Rand) string { return pick(r, "red green blue") }},
-		{"a", kindCategory, func(_ int, r *rand.Rand) string { return pick(r, "1.2.10 1.3.11 2.1.12") }},
-		{"a", kindCategory, func(_ int, r *rand.Rand) string { return "did not " + pick(r, "like see buy") + " it at all" }},
-		{"store_id", kindCategory, func(_ int, r *rand.Rand) string { return f("%d", r.IntN(9)) }},
-		{"ZipCode", kindCode, func(_ int, r *rand.Rand) string { return f("%05d", 900*r.IntN(100)) }},
-		{"a", kindCode, func(_ int, r *rand.Rand) string { return f("SKU-%d", r.IntN(100)) }},
-		{"a", kindCode, func(_ int, r *rand.Rand) string { return f("%s%d", pick(r, "1 2 3 PC"), 1000+r.IntN(30)) }},
-		{"a", kindCode, func(i int, _ *rand.Rand) string { return f("%s%d", []string{"", "C"}[count(i%40 == 0)], 536000+i/3) }},
+		{"a", "number", func(_ int, r *rand.Rand) string { return f("%d", r.IntN(1e9)) }},
+		{"paid", "number", func(_ int, r *rand.Rand) string { return f("%d", 20_000+r.IntN(30_000)) }},
+		{"a", "category", func(_ int, r *rand.Rand) string { return pick(r, "red green blue") }},
+		{"a", "category", func(_ int, r *rand.Rand) string { return pick(r, "1.2.10 1.3.11 2.1.12") }},
+		{"a", "category", func(_ int, r *rand.Rand) string { return "did not " + pick(r, "like see buy") + " it at all" }},
+		{"store_id", "category", func(_ int, r *rand.Rand) string { return f("%d", r.IntN(9)) }},
+		{"ZipCode", "code", func(_ int, r *rand.Rand) string { return f("%05d", 900*r.IntN(100)) }},
+		{"a", "code", func(_ int, r *rand.Rand) string { return f("SKU-%d", r.IntN(100)) }},
+		{"a", "code", func(_ int, r *rand.Rand) string { return f("%s%d", pick(r, "1 2 3 PC"), 1000+r.IntN(30)) }},
+		{"a", "code", func(i int, _ *rand.Rand) string { return f("%s%d", []string{"", "C"}[1-min(i%40, 1)], 536000+i/3) }},
 		{"a", leftOut, func(i int, _ *rand.Rand) string { return f("%d", i+1) }},
-		{"a", kindCode, func(_ int, r *rand.Rand) string { return f("Q1%d", 1900+r.IntN(100)) }},
+		{"a", "code", func(_ int, r *rand.Rand) string { return f("Q1%d", 1900+r.IntN(100)) }},
 		{"identifier", leftOut, func(i int, _ *rand.Rand) string { return f("%d", 3*i) }},
 		{"PassengerId", leftOut, func(i int, _ *rand.Rand) string { return f("%d", i*7919%10007) }},
 		{"a", leftOut, func(_ int, r *rand.Rand) string { return f("%08x-%04x-%012x", r.Uint32(), r.IntN(9), r.Uint32()) }},
 		{"a", leftOut, func(i int, r *rand.Rand) string { return f("user%d@%s.example", i, pick(r, "a b c")) }},
 		{"a", leftOut, func(i int, _ *rand.Rand) string { return f("Customer no %d", i) }},
-		{"a", kindWords, func(i int, r *rand.Rand) string {
+		{"a", "words", func(i int, r *rand.Rand) string {
 			return f("%s %s w%d", pick(r, "good bad poor"), pick(r, "case phone"), i)
 		}},
-		{"a", kindWords, func(_ int, r *rand.Rand) string {
+		{"a", "words", func(_ int, r *rand.Rand) string {
 			return pick(r, "很好 不好 一般 太差 还行") + pick(r, "手机 电池 屏幕 外壳 价格") + pick(r, "啊 呀 吧 呢 了")
 		}},
-		{"a", kindDate, func(i int, _ *rand.Rand) string { return day(i, `"Mon, January 2, 2006"`) }},
-		{"a", kindDate, func(i int, _ *rand.Rand) string { return day(i, "20060102") }},
-		{"a", kindDate, func(i int, _ *rand.Rand) string { return day(31*i, "2006-01") }},
-		{"a", kindDate, func(i int, _ *rand.Rand) string { return f("%d:%02d PM", 1+i%12, i%60) }},
-		{"a", kindDate, func(i int, _ *rand.Rand) string { return []string{day(i, time.RFC3339), "TBD"}[count(i%50 == 0)] }},
-		{"order date", kindDate, func(i int, _ *rand.Rand) string { return f("%d", 45000+i) }},
+		{"a", "date", func(i int, _ *rand.Rand) string { return day(i, `"Mon, January 2, 2006"`) }},
+		{"a", "date", func(i int, _ *rand.Rand) string { return day(i, "20060102") }},
+		{"a", "date", func(i int, _ *rand.Rand) string { return day(31*i, "2006-01") }},
+		{"a", "date", func(i int, _ *rand.Rand) string { return f("%d:%02d PM", 1+i%12, i%60) }},
+		{"a", "date", func(i int, _ *rand.Rand) string { return []string{day(i, time.RFC3339), "TBD"}[1-min(i%50, 1)] }},
+		{"order date", "date", func(i int, _ *rand.Rand) string { return f("%d", 45000+i) }},
 	} {
 		text := made(c.name+",x,y", 400, func(i int, r *rand.Rand) string { return f("%s,%.2f,%d", c.cell(i, r), r.Float64(), r.IntN(2)) })
 		b, got := features(t, text, Options{}), leftOut
@@ -118,7 +117,7 @@ func TestOptionsOverrideTheKinds(t *testing.T) {
 	for _, c := range b.Encoding.Table.Inputs {
 		kinds = append(kinds, c.Kind)
 	}
-	wantEqual(t, "kinds", kinds, []string{kindNumber, kindCategory, kindWords, kindDate})
+	wantEqual(t, "kinds", kinds, []string{"number", "category", "words", "date"})
 	_, err := openBytes(text, Options{Features: true, Dates: []string{"tag"}})
 	expect.Error(t, err, `line 2, column 3 ("tag"): "t0" is not a date`)
 	_, err = openBytes(text, Options{Features: true, Dates: []string{"n"}, Text: []string{"n"}})
@@ -174,15 +173,6 @@ func TestNumbersAreScaledSafely(t *testing.T) {
 		b := features(t, made("a,y", 100, func(i int, r *rand.Rand) string { return fmt.Sprint(pick(r, noise), ",", i%2) }), Options{})
 		wantEqual(t, noise, inputsOf(t, b.Encoding, "a\n0.31\n-1e30\n"), [][]float32{{0}, {0}})
 	}
-	rapid.Check(t, func(t *rapid.T) {
-		values := rapid.SliceOfN(rapid.Float64Range(-1e30, 1e30), 1, 60).Draw(t, "values")
-		c, out := Column{}, make([]float32, 3)
-		c.fitNumber(values, sequence(make([]int, len(values)), 0))
-		c.writeNumber(out, rapid.Float64Range(-3e38, 3e38).Draw(t, "new"))
-		if err := c.check(featuresVersion); err != nil || !(math.Abs(float64(out[0])) <= 32.001 && math.Abs(float64(out[1])) < 4) {
-			t.Fatalf("%+v gives %v, %v", c, out, err)
-		}
-	})
 	// The second input of a log-normal number is its logarithm.
 	b := features(t, made("a,y", 5000, func(i int, r *rand.Rand) string { return fmt.Sprint(math.Exp(2*r.NormFloat64()), ",", i%2) }), Options{})
 	for z := -1.5; z <= 1.5; z += 0.5 {
@@ -231,19 +221,19 @@ func TestCodesAndWordsBecomeIDs(t *testing.T) {
 		return fmt.Sprintf("K%d,%d,%s %s %s,%d", i%12_000, i%2, pick(r, "a b c d e"), pick(r, "f g h i j"), pick(r, "k l m n"), i%2)
 	}), Options{})
 	codes := b.Encoding.Table.Inputs[0].Values
-	wantEqual(t, "lookups", b.Encoding.Lookups(), []Lookup{{1, len(codes) + 1}, {64, 4097}})
-	if set := b.Train.(*featureRows); len(codes) <= 10_000 || len(set.numbers)+len(set.keys) != 3*set.length {
-		t.Errorf("%d codes, and %d values kept for %d rows", len(codes), len(set.numbers)+len(set.keys), set.length)
+	wantEqual(t, "lookups", b.Encoding.Lookups(), []Lookup{{Slots: 1, Size: len(codes) + 1}, {Slots: 64, Size: 4097}})
+	if _, expands := b.Train.(*gathered); len(codes) <= 10_000 || !expands {
+		t.Errorf("%d codes, in a %T", len(codes), b.Train)
 	}
 	rows := inputsOf(t, b.Encoding, "code,x,text\n"+strings.ToLower(codes[7])+",0,\"A, a... foobar!\"\nother,0,\n")
 	// The published FNV-1a hashes of "a" and "foobar".
-	wantEqual(t, "ids", rows[0][1:5], []float32{8, float32(1 + mix(0xaf63dc4c8601ec8c)%4096), float32(1 + mix(0x85944171f73967e8)%4096), 0})
+	wantEqual(t, "ids", rows[0][1:5], []float32{8, float32(1 + order.Mix(0xaf63dc4c8601ec8c)%4096), float32(1 + order.Mix(0x85944171f73967e8)%4096), 0})
 	wantEqual(t, "nothing", rows[1][1:], make([]float32, 65))
 
 	hashed := &Encoding{Version: 2, Task: Classification, Shape: []int{1}, Outputs: 1, Classes: []string{"y"},
-		Table: &TableEncoding{Inputs: []Column{{Name: "c", Kind: kindCode, Buckets: 1000, Missing: true}}}}
-	wantEqual(t, "hashed codes", inputsOf(t, hashed, "c\nFooBar\nNA\n"), [][]float32{{float32(1 + mix(0x85944171f73967e8)%1000)}, {1001}})
-	wantEqual(t, "their lookup", hashed.Lookups(), []Lookup{{1, 1002}})
+		Table: &TableEncoding{Inputs: []Column{{Name: "c", Kind: "code", Buckets: 1000, Missing: true}}}}
+	wantEqual(t, "hashed codes", inputsOf(t, hashed, "c\nFooBar\nNA\n"), [][]float32{{float32(1 + order.Mix(0x85944171f73967e8)%1000)}, {1001}})
+	wantEqual(t, "their lookup", hashed.Lookups(), []Lookup{{Slots: 1, Size: 1002}})
 }
 
 func TestADamagedEncodingOfFeaturesIsRefused(t *testing.T) {

@@ -1,4 +1,4 @@
-package data
+package tabular
 
 import (
 	"math"
@@ -7,7 +7,7 @@ import (
 
 // holdsAmounts reports whether a label of whole numbers is an amount, such as a price
 // or an age, and not a numbering of classes.
-func (s *sheet) holdsAmounts(rows []int) bool {
+func (s *Sheet) holdsAmounts(rows []int) bool {
 	const few = 10 // values are always classes: digits, grades, stars
 	label := s.columns[s.label].Cells
 	counts := map[float64]int{}
@@ -39,7 +39,7 @@ func (s *sheet) holdsAmounts(rows []int) bool {
 // whether the columns of numbers show that clearly. Of the differences between the values'
 // mean inputs, a straight line explains most for an amount, and about one value's share
 // for classes that were numbered at will.
-func (s *sheet) followsInputs(rows []int, counts map[float64]int) (ordered, sure bool) {
+func (s *Sheet) followsInputs(rows []int, counts map[float64]int) (ordered, sure bool) {
 	values := make([]float64, 0, len(counts))
 	for v := range counts {
 		values = append(values, v)

@@ -1,4 +1,4 @@
-package data
+package tabular
 
 import (
 	"errors"
@@ -11,15 +11,14 @@ import (
 	"github.com/pdev/pdev/internal/message"
 )
 
-// This file chooses what each column becomes under Options.Features. Each kind is fitted
-// and applied in a file of its own: table_numbers.go, table_dates.go and table_text.go.
+// This file chooses what each column becomes under Options.Features.
 
 // identifier is the kind of a column that tells rows apart and says nothing about them.
 const identifier = "identifier"
 
 // fitFeatures encodes the inputs. The kind of target has been decided.
-func (s *sheet) fitFeatures(rows, train []int, opts Options) (err error) {
-	e := s.bundle.Encoding
+func (s *Sheet) fitFeatures(rows, train []int, opts Options) (err error) {
+	e := s.Scheme
 	kinds := make([]string, len(s.inputs))
 	for i, j := range s.inputs {
 		if kinds[i] = s.forced[j]; kinds[i] == "" {
@@ -32,7 +31,7 @@ func (s *sheet) fitFeatures(rows, train []int, opts Options) (err error) {
 		c := Column{Name: s.Names[j]}
 		switch present := slices.ContainsFunc(train, s.columns[j].Has); {
 		case !present:
-			s.bundle.note("column %s is empty in the training rows, and is left out", message.Quote(c.Name))
+			s.note("column %s is empty in the training rows, and is left out", message.Quote(c.Name))
 			continue
 		case kinds[i] == identifier:
 			identifiers = append(identifiers, c.Name)
@@ -53,7 +52,7 @@ func (s *sheet) fitFeatures(rows, train []int, opts Options) (err error) {
 		kept, e.Table.Inputs = append(kept, j), append(e.Table.Inputs, c)
 	}
 	for _, name := range identifiers {
-		s.bundle.note("column %s has another value in nearly every row, like an identifier, and is left out; list it in the categorical, numeric or text option to keep it", message.Quote(name))
+		s.note("column %s has another value in nearly every row, like an identifier, and is left out; list it in the categorical, numeric or text option to keep it", message.Quote(name))
 	}
 	if s.inputs = kept; len(kept) == 0 && len(identifiers) > 0 {
 		return errors.New("beside the label there is only " + message.QuoteList(identifiers) + ", with another value in nearly every row, like an identifier; list it in the categorical, numeric or text option to use it")
@@ -62,7 +61,7 @@ func (s *sheet) fitFeatures(rows, train []int, opts Options) (err error) {
 }
 
 // kindOf returns the kind that a column's cells suggest. A category may yet become a code.
-func (s *sheet) kindOf(j int, rows []int) string {
+func (s *Sheet) kindOf(j int, rows []int) string {
 	c := s.columns[j]
 	switch {
 	case c.HoldsDates():
@@ -109,7 +108,7 @@ func nameWords(name string) []string {
 }
 
 // isCounter reports a first column that numbers the rows.
-func (s *sheet) isCounter(j int) bool {
+func (s *Sheet) isCounter(j int) bool {
 	cells := s.columns[j].Cells
 	for row := 1; row < len(cells) && j == 0; row++ {
 		if cells[row] != cells[row-1]+1 {
@@ -122,8 +121,8 @@ func (s *sheet) isCounter(j int) bool {
 // needsCounter reports whether the rows' numbers are an input after all: the only one, or
 // one that an amount rises or falls with, as with a year. If they tell a class, the file
 // is merely sorted.
-func (s *sheet) needsCounter(j int, rows []int) bool {
-	return len(s.inputs) == 1 || s.bundle.Encoding.Task == Regression &&
+func (s *Sheet) needsCounter(j int, rows []int) bool {
+	return len(s.inputs) == 1 || s.Scheme.Regression &&
 		math.Abs(correlation(s.columns[j].Cells, s.columns[s.label].Cells, rows)) > 2.5/math.Sqrt(float64(len(rows)))
 }
 
@@ -142,8 +141,8 @@ func countDistinct(c *table.Column, rows []int) (distinct, present int) {
 // nearlyAll reports whether there are about as many values as rows, and enough to tell.
 func nearlyAll(distinct, rows int) bool { return distinct >= 16 && 10*distinct >= 9*rows }
 
-// describe tells what became of the columns, a line for each way.
-func (t *TableEncoding) describe() (lines []string) {
+// Describe tells what became of the columns, a line for each way.
+func (t *Encoding) Describe() (lines []string) {
 	var ways []string
 	names := map[string][]string{}
 	add := func(way, name string) {

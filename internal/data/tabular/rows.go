@@ -1,10 +1,10 @@
-package data
+package tabular
 
 import (
 	"math"
 	"slices"
 
-	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/data/order"
 	"github.com/pdev/pdev/internal/format/table"
 )
 
@@ -14,9 +14,7 @@ type writer func(out []float32, key int32)
 // featureRows is a table whose cells may each make many inputs. It keeps the inputs of
 // its numbers, and a key for every other cell, which it expands as rows are read.
 type featureRows struct {
-	length  int
-	fields  []eager.Spec
-	targets elements
+	width int
 
 	numbers []float32
 	places  []int // in a row, of each of its numbers
@@ -29,15 +27,8 @@ type keyedColumn struct {
 	write        writer
 }
 
-func (t *featureRows) Len() int             { return t.length }
-func (t *featureRows) Fields() []eager.Spec { return t.fields }
-func (t *featureRows) inMemory() bool       { return true }
-
-func (t *featureRows) Read(rows []int, dst []eager.Buffer) error {
-	if err := checkRead(rows, dst, t.length, t.fields); err != nil {
-		return err
-	}
-	all, width := eager.Data[float32](dst[0]), t.fields[0].Size()
+func (t *featureRows) Gather(dst []float32, rows []int) {
+	all, width := dst, t.width
 	clear(all)
 	for at, row := range rows {
 		out := all[at*width:][:width]
@@ -49,10 +40,6 @@ func (t *featureRows) Read(rows []int, dst []eager.Buffer) error {
 			c.write(out[c.place:][:c.width], key)
 		}
 	}
-	if t.targets != nil {
-		t.targets.gather(dst[1], rows, 1)
-	}
-	return nil
 }
 
 // placesOf returns where each column's inputs begin in a row: in order, but with all ids last.
@@ -61,7 +48,7 @@ func placesOf(columns []Column) []int {
 	for _, lookups := range []bool{false, true} {
 		for i := range columns {
 			if c := &columns[i]; c.isLookup() == lookups {
-				places[i], at = at, at+c.width()
+				places[i], at = at, at+c.Width()
 			}
 		}
 	}
@@ -69,9 +56,9 @@ func placesOf(columns []Column) []int {
 }
 
 // prepareFeatures brings the columns of a file to the form that fitting left its own in.
-func (s *sheet) prepareFeatures(opts Options) error {
+func (s *Sheet) prepareFeatures(opts Options) error {
 	for i, j := range s.inputs {
-		switch c, cells := &opts.Encoding.Table.Inputs[i], s.columns[j]; {
+		switch c, cells := &opts.Known.Table.Inputs[i], s.columns[j]; {
 		case c.Kind == kindDate:
 			how := table.DateOrder{Forced: opts.DateOrder, Usual: c.DateOrder, Alone: s.independent}
 			if _, err := s.ReadDates(cells, j, s.lines, how); err != nil {
@@ -90,28 +77,28 @@ func (s *sheet) prepareFeatures(opts Options) error {
 }
 
 // encodeFeatures returns some rows as a data set, and counts the cells that tell it nothing.
-func (s *sheet) encodeFeatures(rows []int, purpose Purpose) (_ Dataset, err error) {
-	e := s.bundle.Encoding
-	set := &featureRows{length: len(rows), fields: e.fields(purpose)}
+func (s *Sheet) encodeFeatures(rows []int) (Inputs, error) {
+	e := s.Scheme
+	set := &featureRows{width: e.Table.Width()}
 	var numbers []int                    // the inputs that are numbers
 	var keysOf []func(row int) (key int) // for each of the others
 	for i, place := range placesOf(e.Table.Inputs) {
 		c := &e.Table.Inputs[i]
 		if c.Kind == kindNumber {
-			numbers, set.places = append(numbers, i), append(set.places, sequence(make([]int, c.width()), place)...)
+			numbers, set.places = append(numbers, i), append(set.places, order.Sequence(make([]int, c.Width()), place)...)
 		} else {
 			write, keyOf := s.keyed(i)
-			set.keyed, keysOf = append(set.keyed, keyedColumn{place, c.width(), write}), append(keysOf, keyOf)
+			set.keyed, keysOf = append(set.keyed, keyedColumn{place, c.Width(), write}), append(keysOf, keyOf)
 		}
 		if cells := s.columns[s.inputs[i]]; !c.Missing && c.Kind != kindWords {
 			for _, row := range rows {
-				s.bundle.Imputed += count(!cells.Has(row))
+				s.Imputed += count(!cells.Has(row))
 			}
 		}
 	}
 	// Reading the table has counted one input for each number.
 	if err := s.budget.Take(int64(len(rows)), 4*int64(len(set.places)-len(numbers))); err != nil {
-		return nil, err
+		return Inputs{}, err
 	}
 	set.numbers, set.keys = make([]float32, len(rows)*len(set.places)), make([]int32, len(rows)*len(keysOf))
 	// In blocks of rows, since the cells lie by columns and the inputs by rows.
@@ -123,7 +110,7 @@ func (s *sheet) encodeFeatures(rows []int, purpose Purpose) (_ Dataset, err erro
 			for at, row := range some {
 				c.writeNumber(set.numbers[(first+at)*len(set.places)+place:], cells[row])
 			}
-			place += c.width()
+			place += c.Width()
 		}
 		for k, keyOf := range keysOf {
 			for at, row := range some {
@@ -131,20 +118,15 @@ func (s *sheet) encodeFeatures(rows []int, purpose Purpose) (_ Dataset, err erro
 			}
 		}
 	}
-	if purpose != Predicting {
-		if set.targets, err = s.targets(rows); err != nil {
-			return nil, err
-		}
-	}
 	if len(set.keyed) == 0 {
-		return &memory{len(rows), set.fields, []elements{slice[float32](set.numbers), set.targets}[:len(set.fields)]}, nil
+		return Inputs{Dense: set.numbers}, nil
 	}
-	return set, nil
+	return Inputs{Gather: set.Gather}, nil
 }
 
 // keyed returns the writer of an input that is no number, and the key of each row's cell.
-func (s *sheet) keyed(i int) (write writer, keyOf func(row int) int) {
-	c, cells := &s.bundle.Encoding.Table.Inputs[i], s.columns[s.inputs[i]]
+func (s *Sheet) keyed(i int) (write writer, keyOf func(row int) int) {
+	c, cells := &s.Scheme.Table.Inputs[i], s.columns[s.inputs[i]]
 	switch c.Kind {
 	case kindDate:
 		return c.dateWriter(cells.Cells), func(row int) int { return row }
@@ -169,20 +151,20 @@ func (s *sheet) keyed(i int) (write writer, keyOf func(row int) int) {
 			return c.missingIndex()
 		}
 		index := indices[int(cells.Cells[row])]
-		s.bundle.Unseen += count(index == unseen)
+		s.Unseen += count(index == unseen)
 		return index
 	}
 }
 
-// noteExtremes names the first number of each column that the encoding limits.
-func (s *sheet) noteExtremes() {
+// NoteExtremes names the first number of each column that the encoding limits.
+func (s *Sheet) NoteExtremes() {
 	for i, j := range s.inputs {
-		c, cells := &s.bundle.Encoding.Table.Inputs[i], s.columns[j].Cells
+		c, cells := &s.Scheme.Table.Inputs[i], s.columns[j].Cells
 		if c.Kind != kindNumber || c.Low == c.High {
 			continue
 		}
 		if row := slices.IndexFunc(cells, func(v float64) bool { return v < c.Low || v > c.High }); row >= 0 {
-			s.bundle.note("%v", s.Errorf(s.lines[row], j, "%g is far beyond the training rows' values, and is read as %.6g", cells[row], math.Min(math.Max(cells[row], c.Low), c.High)))
+			s.note("%v", s.Errorf(s.lines[row], j, "%g is far beyond the training rows' values, and is read as %.6g", cells[row], math.Min(math.Max(cells[row], c.Low), c.High)))
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package data
+package tabular
 
 import (
 	"cmp"
@@ -12,17 +12,9 @@ import (
 	"github.com/pdev/pdev/internal/message"
 )
 
-func parseTable(f *source.File, opts Options, budget *source.Budget) (*table.Table, error) {
-	head := f.Peek(4 << 10)
-	if !table.IsText(head) && !isParquet(head) {
-		return nil, errors.New("it is not text, nor any format that pdev reads: IDX, npy, npz, CSV, TSV, JSON Lines or Parquet, with or without gzip")
-	}
-	hints := table.Hints{Label: opts.Label, EveryRow: opts.Purpose == Predicting}
-	if e := opts.Encoding; e != nil && e.Images != nil {
-		return nil, errors.New("it is text or a table, but the model was trained on images; give a JPEG or PNG file, or a folder of them")
-	} else if e != nil && e.Table == nil {
-		return nil, errors.New("it is text or a table, but the model was trained on arrays; give an .npz, or a folder of npy or IDX files")
-	} else if e != nil {
+func parse(f *source.File, opts Options, budget *source.Budget) (*table.Table, error) {
+	hints := table.Hints{Label: opts.Label, EveryRow: opts.Predicting}
+	if e := opts.Known; e != nil {
 		hints.Label = cmp.Or(opts.Label, e.Table.Label.Name)
 		for _, c := range e.Table.Inputs {
 			hints.Inputs = append(hints.Inputs, c.Name)
@@ -32,19 +24,19 @@ func parseTable(f *source.File, opts Options, budget *source.Budget) (*table.Tab
 	if err != nil {
 		return nil, err
 	}
-	if isParquet(raw) {
+	if IsParquet(raw) {
 		return readWith(opts.Parquet, raw, budget)
 	}
 	return table.Parse(raw, hints, budget)
 }
 
 // readSheet reads the columns of a sheet's table that the options need.
-func readSheet(s *sheet, opts Options, budget *source.Budget) (_ *sheet, err error) {
-	s.bundle, s.label, s.words = &Bundle{Encoding: opts.Encoding}, -1, map[int]writer{}
+func readSheet(s *Sheet, opts Options, budget *source.Budget) (_ *Sheet, err error) {
+	s.Scheme, s.label, s.words = opts.Known, -1, map[int]writer{}
 	s.budget = budget
 	plan := make([]table.As, len(s.Names))
-	if opts.Encoding != nil {
-		opts.Features = opts.Encoding.Version >= featuresVersion
+	if opts.Known != nil {
+		opts.Features = opts.Known.Version >= FeaturesVersion
 		err = s.planKnown(plan, opts)
 	} else {
 		err = s.planNew(plan, opts)
@@ -59,7 +51,7 @@ func readSheet(s *sheet, opts Options, budget *source.Budget) (_ *sheet, err err
 		}
 		return nil, err
 	}
-	for s.label < 0 && opts.Encoding == nil { // the last column, which with no header is the last that holds anything
+	for s.label < 0 && opts.Known == nil { // the last column, which with no header is the last that holds anything
 		last := s.inputs[len(s.inputs)-1]
 		if s.inputs = s.inputs[:len(s.inputs)-1]; !s.Headerless || !s.columns[last].IsEmpty() || len(s.inputs) == 0 {
 			s.label = last
@@ -75,8 +67,8 @@ func readSheet(s *sheet, opts Options, budget *source.Budget) (_ *sheet, err err
 	}
 	switch {
 	case !opts.Features:
-	case opts.Encoding != nil:
-		if s.label >= 0 && slices.Contains(opts.Encoding.Classes, "NA") {
+	case opts.Known != nil:
+		if s.label >= 0 && slices.Contains(opts.Known.Classes, "NA") {
 			s.columns[s.label].KeepNA()
 		}
 		return s, s.prepareFeatures(opts)
@@ -89,7 +81,7 @@ func readSheet(s *sheet, opts Options, budget *source.Budget) (_ *sheet, err err
 }
 
 // planNew says how to read each column of a table that has no encoding yet.
-func (s *sheet) planNew(plan []table.As, opts Options) (err error) {
+func (s *Sheet) planNew(plan []table.As, opts Options) (err error) {
 	for j := range plan {
 		plan[j] = table.Detect
 	}
@@ -138,17 +130,17 @@ func (s *sheet) planNew(plan []table.As, opts Options) (err error) {
 	switch {
 	case used < 2:
 		return errors.New("a table needs a label and another column, separated by commas, semicolons or tabs; plain text is for a language model (gpt)")
-	case opts.Task == Regression && s.label >= 0:
+	case opts.Regression && s.label >= 0:
 		plan[s.label] = table.Numbers
-	case opts.Task == Regression:
+	case opts.Regression:
 		plan[s.inputs[len(s.inputs)-1]] = table.Numbers
 	}
 	return nil
 }
 
 // planKnown finds the columns of an encoding.
-func (s *sheet) planKnown(plan []table.As, opts Options) error {
-	e := opts.Encoding.Table
+func (s *Sheet) planKnown(plan []table.As, opts Options) error {
+	e := opts.Known.Table
 	add := func(name string, text bool) (int, error) {
 		j, err := s.Find(name)
 		if err != nil {
@@ -162,7 +154,7 @@ func (s *sheet) planKnown(plan []table.As, opts Options) error {
 		}
 		return j, nil
 	}
-	if s.Headerless && len(s.Names) == len(e.Inputs) && opts.Purpose == Predicting && strings.HasPrefix(e.Label.Name, "column ") {
+	if s.Headerless && len(s.Names) == len(e.Inputs) && opts.Predicting && strings.HasPrefix(e.Label.Name, "column ") {
 		// Trained with no header too, and now the label's column is cut out.
 		for j, c := range e.Inputs {
 			s.Names[j] = c.Name
@@ -176,10 +168,10 @@ func (s *sheet) planKnown(plan []table.As, opts Options) error {
 		}
 		s.inputs = append(s.inputs, j)
 	}
-	if opts.Purpose == Predicting {
+	if opts.Predicting {
 		return nil
 	}
 	var err error
-	s.label, err = add(cmp.Or(opts.Label, e.Label.Name), opts.Task == Classification && !e.NumericClasses)
+	s.label, err = add(cmp.Or(opts.Label, e.Label.Name), opts.Classification && !e.NumericClasses)
 	return err
 }

@@ -1,4 +1,4 @@
-package data
+package tabular
 
 import (
 	"errors"
@@ -13,29 +13,24 @@ import (
 	"github.com/pdev/pdev/internal/message"
 )
 
-// fit makes the bundle's encoding: its Task and classes from all labelled rows, and
+// Fit makes the scheme: its task and classes from all labelled rows, and
 // the scales and values from the training rows.
-func (s *sheet) fit(rows, train []int, opts Options) error {
-	e := &Encoding{Version: encodingVersion, Task: s.taskOf(rows, opts), Outputs: 1, Table: &TableEncoding{}}
-	s.bundle.Encoding = e
+func (s *Sheet) Fit(rows, train []int, opts Options) error {
+	e := &Scheme{Version: 1, Regression: s.isRegression(rows, opts), Table: &Encoding{}}
+	s.Scheme = e
 	if opts.Features {
-		e.Version = featuresVersion
+		e.Version = FeaturesVersion
 		if err := s.fitFeatures(rows, train, opts); err != nil {
 			return err
 		}
-		s.bundle.Columns = e.Table.describe()
 	} else {
 		s.fitPlain(train)
 	}
-	width := 0
-	for _, c := range e.Table.Inputs {
-		width += c.width()
-	}
-	if e.Shape = []int{width}; width == 0 {
+	if len(e.Table.Inputs) == 0 {
 		return errors.New("no column but the label has values")
 	}
 	name := message.Quote(s.Names[s.label])
-	if e.Task == Regression {
+	if e.Regression {
 		if s.columns[s.label].Values != nil {
 			return fmt.Errorf("the label %s holds text, which is no regression target", name)
 		}
@@ -47,54 +42,53 @@ func (s *sheet) fit(rows, train []int, opts Options) error {
 		return err
 	}
 	switch {
-	case e.Outputs == 1:
-		s.bundle.note("the label %s has only one value; is it the right column?", name)
-	case e.Table.NumericClasses && e.Outputs > 10 && opts.Task == "":
-		s.bundle.note("the label %s has %d distinct whole numbers, each read as a class; set the task to regression if they are amounts", name, e.Outputs)
-	case nearlyAll(e.Outputs, len(rows)):
-		s.bundle.note("the label %s has another value in nearly every row, so nothing can be learned; is it the right column?", name)
+	case len(e.Classes) == 1:
+		s.note("the label %s has only one value; is it the right column?", name)
+	case e.Table.NumericClasses && len(e.Classes) > 10 && !opts.Classification:
+		s.note("the label %s has %d distinct whole numbers, each read as a class; set the task to regression if they are amounts", name, len(e.Classes))
+	case nearlyAll(len(e.Classes), len(rows)):
+		s.note("the label %s has another value in nearly every row, so nothing can be learned; is it the right column?", name)
 	}
 	return nil
 }
 
-func (s *sheet) taskOf(rows []int, opts Options) Task {
+func (s *Sheet) isRegression(rows []int, opts Options) bool {
 	label := s.columns[s.label]
 	switch {
-	case opts.Task != "":
-		return opts.Task
+	case opts.Regression || opts.Classification:
+		return opts.Regression
 	case label.Values != nil:
-		return Classification
+		return false
 	case s.forced[s.label] == kindNumber, slices.ContainsFunc(rows, func(row int) bool { return label.Cells[row] != math.Trunc(label.Cells[row]) }):
-		return Regression
+		return true
 	case opts.Features && s.holdsAmounts(rows):
-		s.bundle.note("the label %s has many distinct whole numbers, so this is a regression; set the task to classification if they are classes", message.Quote(s.Names[s.label]))
-		return Regression
+		s.note("the label %s has many distinct whole numbers, so this is a regression; set the task to classification if they are classes", message.Quote(s.Names[s.label]))
+		return true
 	}
-	return Classification
+	return false
 }
 
 // fitPlain encodes the inputs as the first release did, which its checkpoints rely on.
-func (s *sheet) fitPlain(train []int) {
-	e := s.bundle.Encoding.Table
+func (s *Sheet) fitPlain(train []int) {
+	e := s.Scheme.Table
 	var kept []int
 	for _, j := range s.inputs {
 		if c, ok := s.fitColumn(j, train); ok {
 			kept, e.Inputs = append(kept, j), append(e.Inputs, c)
 		} else {
-			s.bundle.note("column %s is empty in the training rows, and is left out", message.Quote(c.Name))
+			s.note("column %s is empty in the training rows, and is left out", message.Quote(c.Name))
 		}
 	}
 	s.inputs = kept
 }
 
-func (s *sheet) fitClasses(e *Encoding, rows []int) error {
+func (s *Sheet) fitClasses(e *Scheme, rows []int) error {
 	label := s.columns[s.label]
 	if len(label.Values) > table.MaxValues {
 		return fmt.Errorf("the label %s has more than the limit of 10,000 distinct values; is it the right column?", message.Quote(s.Names[s.label]))
 	}
 	if label.Values != nil {
 		e.Classes = sortedValues(label.Values)
-		e.Outputs = len(e.Classes)
 		s.noteLookalikes(s.label)
 		return nil
 	}
@@ -111,7 +105,7 @@ func (s *sheet) fitClasses(e *Encoding, rows []int) error {
 	for _, v := range slices.Sorted(maps.Keys(seen)) {
 		e.Classes = append(e.Classes, numberName(v))
 	}
-	e.Outputs, e.Table.NumericClasses = len(e.Classes), true
+	e.Table.NumericClasses = true
 	return nil
 }
 
@@ -122,7 +116,7 @@ func sortedValues(values []string) []string {
 }
 
 // fitColumn returns a column's encoding, and whether any of the rows has a value.
-func (s *sheet) fitColumn(j int, rows []int) (Column, bool) {
+func (s *Sheet) fitColumn(j int, rows []int) (Column, bool) {
 	c, fitted := s.columns[j], Column{Name: s.Names[j]}
 	present := func(yield func(float64) bool) {
 		for _, row := range rows {
@@ -156,7 +150,7 @@ func (s *sheet) fitColumn(j int, rows []int) (Column, bool) {
 		}
 	}
 	if len(counts) > 20 && 2*len(counts) > len(rows) {
-		s.bundle.note("column %s has another text in most rows, like a name or a date, and each becomes an input; list it in the ignore option to leave it out", message.Quote(fitted.Name))
+		s.note("column %s has another text in most rows, like a name or a date, and each becomes an input; list it in the ignore option to leave it out", message.Quote(fitted.Name))
 	}
 	s.noteLookalikes(j)
 	return fitted, len(counts) > 0

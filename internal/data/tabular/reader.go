@@ -1,4 +1,4 @@
-package data
+package tabular
 
 import (
 	"bytes"
@@ -9,15 +9,13 @@ import (
 	"github.com/pdev/pdev/internal/format/table"
 )
 
-// TableReader reads a file whose format another package knows. It returns the columns'
-// names and the rows, each with a value for every column, as a [Row] has. A value that
-// cannot be read is an error, which is reported only if its column is used. A row is
-// valid until the next.
-type TableReader func(file io.ReaderAt, size int64) (names []string, rows iter.Seq2[[]any, error], err error)
+// Reader reads a file whose format another package knows. data.TableReader describes it.
+type Reader = func(file io.ReaderAt, size int64) (names []string, rows iter.Seq2[[]any, error], err error)
 
-func isParquet(head []byte) bool { return bytes.HasPrefix(head, []byte("PAR1\x15")) }
+// IsParquet reports whether a file that begins with head is Parquet.
+func IsParquet(head []byte) bool { return bytes.HasPrefix(head, []byte("PAR1\x15")) }
 
-func readWith(read TableReader, file []byte, budget *source.Budget) (*table.Table, error) {
+func readWith(read Reader, file []byte, budget *source.Budget) (*table.Table, error) {
 	names, rows, err := read(bytes.NewReader(file), int64(len(file)))
 	if err != nil {
 		return nil, err

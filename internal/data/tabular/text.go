@@ -1,4 +1,4 @@
-package data
+package tabular
 
 import (
 	"math/bits"
@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/pdev/pdev/internal/data/order"
 	"github.com/pdev/pdev/internal/format/table"
 	"github.com/pdev/pdev/internal/message"
 )
@@ -75,7 +76,7 @@ func usedValues(c *table.Column, rows []int) (used []bool, distinct, present int
 }
 
 // fitCategory makes a column a category, or a code if it has many values.
-func (s *sheet) fitCategory(c *Column, j int, train []int) {
+func (s *Sheet) fitCategory(c *Column, j int, train []int) {
 	cells := s.columns[j]
 	if c.Numeric = cells.Values == nil; c.Numeric {
 		cells.AsText()
@@ -103,9 +104,9 @@ func (s *sheet) fitCategory(c *Column, j int, train []int) {
 	}
 }
 
-func (s *sheet) keepNA(j int) {
+func (s *Sheet) keepNA(j int) {
 	s.columns[j].KeepNA()
-	s.bundle.note(`column %s has "NA" among other codes, so that is read as a value, and not as missing`, message.Quote(s.Names[j]))
+	s.note(`column %s has "NA" among other codes, so that is read as a value, and not as missing`, message.Quote(s.Names[j]))
 }
 
 func (c *Column) fitWords(cells *table.Column, train []int) {
@@ -135,7 +136,7 @@ func hashText(text string) uint64 {
 	for i := range len(text) {
 		h = (h ^ uint64(text[i])) * 1099511628211
 	}
-	return mix(h)
+	return order.Mix(h)
 }
 
 // wordsWriter writes the ids of a text's distinct words, as many as there are slots for.

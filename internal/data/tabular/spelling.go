@@ -1,4 +1,4 @@
-package data
+package tabular
 
 import (
 	"math"
@@ -17,7 +17,7 @@ func isCodes(values []string) bool {
 
 // mergeSpellings makes one value of those that differ only in letter case and
 // spaces, spelled as in most rows.
-func (s *sheet) mergeSpellings(j int) {
+func (s *Sheet) mergeSpellings(j int) {
 	c := s.columns[j]
 	if isCodes(c.Values) {
 		return
@@ -45,7 +45,7 @@ func (s *sheet) mergeSpellings(j int) {
 		}
 		to := merged[int(v)]
 		if spelled := c.Values[int(v)]; spelled != values[to] && !noted {
-			s.bundle.note("%v", s.Errorf(s.lines[row], j, "%s is read as %s; list the column in the categorical option if letter case or spaces tell its values apart",
+			s.note("%v", s.Errorf(s.lines[row], j, "%s is read as %s; list the column in the categorical option if letter case or spaces tell its values apart",
 				message.Quote(spelled), message.Quote(values[to])))
 			noted = true
 		}
@@ -68,13 +68,13 @@ func groupSpellings(values []string) (groups []int, count int) {
 }
 
 // noteLookalikes warns of two values that stay apart, but may be one typed in two ways.
-func (s *sheet) noteLookalikes(j int) {
+func (s *Sheet) noteLookalikes(j int) {
 	c, first := s.columns[j], map[string]string{}
 	for i, v := range c.Values {
 		key := table.Key(v)
 		if other, ok := first[key]; ok {
 			line := s.lines[slices.Index(c.Cells, float64(i))]
-			s.bundle.note("%v", s.Errorf(line, j, "%s is read as another value than %s; spell them alike if they are one", message.Quote(v), message.Quote(other)))
+			s.note("%v", s.Errorf(line, j, "%s is read as another value than %s; spell them alike if they are one", message.Quote(v), message.Quote(other)))
 			return
 		}
 		first[key] = v
@@ -120,14 +120,14 @@ func (m *matcher) match(values []string) []int {
 }
 
 // matcher returns that of the encoding's input i.
-func (s *sheet) matcher(i int) *matcher {
+func (s *Sheet) matcher(i int) *matcher {
 	if s.matchers == nil {
-		s.matchers = matchersOf(s.bundle.Encoding.Table)
+		s.matchers = matchersOf(s.Scheme.Table)
 	}
 	return s.matchers[i]
 }
 
-func matchersOf(t *TableEncoding) []*matcher {
+func matchersOf(t *Encoding) []*matcher {
 	matchers := make([]*matcher, len(t.Inputs))
 	for i := range t.Inputs {
 		matchers[i] = newMatcher(t.Inputs[i].Values)

@@ -1,4 +1,4 @@
-package data
+package tabular
 
 import (
 	"cmp"
@@ -62,12 +62,9 @@ type Lookup struct {
 
 // Lookups describes the last inputs of a row, in order. Only [Options.Features] makes any.
 func (e *Encoding) Lookups() (lookups []Lookup) {
-	if e == nil || e.Table == nil {
-		return nil
-	}
-	for _, c := range e.Table.Inputs {
+	for _, c := range e.Inputs {
 		if c.isLookup() {
-			lookups = append(lookups, Lookup{Slots: c.width(), Size: 1 + len(c.Values) + c.Buckets + count(c.Missing)})
+			lookups = append(lookups, Lookup{Slots: c.Width(), Size: 1 + len(c.Values) + c.Buckets + count(c.Missing)})
 		}
 	}
 	return lookups
@@ -87,8 +84,8 @@ func (c Column) isText() bool {
 	return (len(c.Values) > 0 || c.isLookup() || c.Kind == kindDate) && !c.Numeric
 }
 
-// width returns the number of inputs that the column makes.
-func (c Column) width() int {
+// Width returns the number of inputs that the column makes.
+func (c Column) Width() int {
 	switch c.Kind {
 	case kindNumber:
 		return 1 + count(len(c.Quantiles) > 0) + count(c.Missing)
@@ -108,22 +105,23 @@ func (c Column) width() int {
 	return max(len(c.Values), 1)
 }
 
-func (c Column) hasScale() bool {
+// HasScale reports whether the mean and the scale can be applied.
+func (c Column) HasScale() bool {
 	return c.Scale > 0 && !math.IsInf(c.Scale, 0) && !math.IsNaN(c.Mean) && !math.IsInf(c.Mean, 0)
 }
 
-// check reports a column that is damaged.
-func (c Column) check(version int) error {
+// Check reports a column that is damaged.
+func (c Column) Check(version int) error {
 	const mostIDs = 1 << 23 // a float32 holds each exactly
-	scaled := c.hasScale() && c.Low <= c.High && len(c.Values) == 0 && !c.Numeric
+	scaled := c.HasScale() && c.Low <= c.High && len(c.Values) == 0 && !c.Numeric
 	var sound bool
 	switch c.Kind {
 	case "":
-		sound = c.Mode >= 0 && c.Mode < c.width() && (c.isText() || c.hasScale()) && !c.Numeric
+		sound = c.Mode >= 0 && c.Mode < c.Width() && (c.isText() || c.HasScale()) && !c.Numeric
 	case kindNumber:
 		sound = scaled && slices.IsSortedFunc(c.Quantiles, func(a, b [2]float64) int { return cmp.Compare(a[0], b[0]) })
 	case kindDate:
-		sound = scaled && validDateOrder(c.DateOrder) && !slices.ContainsFunc(c.Calendar, func(name string) bool { return calendar[name].width == 0 })
+		sound = scaled && ValidDateOrder(c.DateOrder) && !slices.ContainsFunc(c.Calendar, func(name string) bool { return calendar[name].width == 0 })
 	case kindCategory:
 		sound = len(c.Values) > 0
 	case kindCode:
@@ -131,7 +129,7 @@ func (c Column) check(version int) error {
 	case kindWords:
 		sound = c.Buckets > 0 && c.Buckets <= mostIDs && c.Slots > 0 && c.Slots <= mostSlots && len(c.Values) == 0 && !c.Numeric
 	}
-	if (c.Kind == "") != (version < featuresVersion) {
+	if (c.Kind == "") != (version < FeaturesVersion) {
 		return fmt.Errorf("is not of version %d", version)
 	} else if !sound {
 		return errors.New("has no scale, no values, or sizes that are wrong")
@@ -139,6 +137,7 @@ func (c Column) check(version int) error {
 	return nil
 }
 
-func validDateOrder(order string) bool {
+// ValidDateOrder reports whether a date order is known, or empty.
+func ValidDateOrder(order string) bool {
 	return order == "" || order == table.DayFirst || order == table.MonthFirst
 }

@@ -1,0 +1,6 @@
+// Package tabular turns the columns of a table into a model's numbers.
+//
+// [Read] takes the columns that are needed from a file, as a [Sheet]. [Sheet.Fit] chooses
+// what each becomes, which makes an [Encoding], and [Sheet.Encode] applies that, or a model's,
+// to some of the rows. Each kind of column has a file: numbers.go, dates.go and text.go.
+package tabular

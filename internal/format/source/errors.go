@@ -1,0 +1,29 @@
+package source
+
+import (
+	"errors"
+	"io/fs"
+
+	"github.com/pdev/pdev/internal/message"
+)
+
+// fileError is an error in a file, as one line of printable text.
+type fileError struct {
+	name string
+	err  error
+}
+
+// InFile puts a file's name before an error, unless that is nil.
+func InFile(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if e, ok := errors.AsType[*fs.PathError](err); ok && error(e) == err { //nolint:errorlint // only if nothing wraps it
+		err = e.Err // it would name the file again
+	}
+	return &fileError{name, err}
+}
+
+func (e *fileError) Error() string { return message.Printable(e.name + ": " + e.err.Error()) }
+
+func (e *fileError) Unwrap() error { return e.err }
