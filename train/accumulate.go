@@ -5,6 +5,7 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/tape"
+	"github.com/pdev/pdev/train/internal/batch"
 	"github.com/pdev/pdev/train/nn"
 )
 
@@ -23,7 +24,7 @@ func (t *Trainer) accumulate(c *eager.Context, in []*eager.Tensor) (loss *eager.
 				return err
 			}
 			p := nn.Training(c, t.random)
-			p.Piece = piece.dividedBy(c, totals, eager.Scalar(piece.share()))
+			batch.Of(p).Piece = piece.dividedBy(c, totals, eager.Scalar(piece.share()))
 			var recording tape.Tape
 			var part *eager.Tensor
 			recording.Watch(sources...)
@@ -55,12 +56,12 @@ func plus(c *eager.Context, a, b *eager.Tensor) *eager.Tensor {
 
 // lossOf returns the loss of one piece. It follows what is computed from the piece's rows,
 // so that dropout can tell those tensors from the weights.
-func (t *Trainer) lossOf(p *nn.Pass, piece piece, batch []*eager.Tensor) (loss *eager.Tensor) {
-	fields, derived := piece.of(p.Context, batch), descendants{}
+func (t *Trainer) lossOf(p *nn.Pass, piece piece, whole []*eager.Tensor) (loss *eager.Tensor) {
+	fields, derived := piece.of(p.Context, whole), descendants{}
 	for _, field := range fields {
 		derived[field] = true
 	}
-	p.Piece.Total, p.Piece.FromRows = piece.total, func(x *eager.Tensor) bool { return derived[x] }
+	batch.Of(p).Piece.Total, batch.Of(p).Piece.FromRows = piece.total, func(x *eager.Tensor) bool { return derived[x] }
 	p.With(derived, func() { loss, _ = t.objective(p, fields) })
 	return loss
 }

@@ -10,25 +10,26 @@ import (
 	"github.com/pdev/pdev/internal/iface"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/internal/batch"
 	"github.com/pdev/pdev/train/nn"
 )
 
-// Evaluate scores every row of d once, in evaluation mode, batch rows at a time (0: 64).
+// Evaluate scores every row of d once, in evaluation mode, size rows at a time (0: 64).
 // Up to rounding, the result depends on neither that nor the devices.
-func (t *Trainer) Evaluate(ctx context.Context, d data.Dataset, batch int) (*Metrics, error) {
+func (t *Trainer) Evaluate(ctx context.Context, d data.Dataset, size int) (*Metrics, error) {
 	release, err := t.bind(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer release()
-	if err := t.agreeOnRows(ctx, d, batch); err != nil {
+	if err := t.agreeOnRows(ctx, d, size); err != nil {
 		return nil, err
 	}
-	return t.evaluate(ctx, d, batch)
+	return t.evaluate(ctx, d, size)
 }
 
-func (t *Trainer) evaluate(ctx context.Context, d data.Dataset, batch int) (*Metrics, error) {
-	totals, err := t.weighAll(ctx, d, batch)
+func (t *Trainer) evaluate(ctx context.Context, d data.Dataset, size int) (*Metrics, error) {
+	totals, err := t.weighAll(ctx, d, size)
 	if err != nil {
 		return nil, err
 	}
@@ -36,7 +37,7 @@ func (t *Trainer) evaluate(ctx context.Context, d data.Dataset, batch int) (*Met
 	if err := t.together(err); err != nil {
 		return nil, err
 	}
-	err = t.sweep(ctx, d, batch, func(_ int, fields []*eager.Tensor) (bool, error) {
+	err = t.sweep(ctx, d, size, func(_ int, fields []*eager.Tensor) (bool, error) {
 		rows := t.pieces[0].rows
 		share := float64(rows) / float64(d.Len())
 		out, err := t.run(t.score, slices.Concat(fields, []*eager.Tensor{eager.Scalar(share)}, totals))
@@ -55,11 +56,11 @@ func (t *Trainer) evaluate(ctx context.Context, d data.Dataset, batch int) (*Met
 }
 
 // weighAll returns the totals of the loss's weighted means over a whole data set.
-func (t *Trainer) weighAll(ctx context.Context, d data.Dataset, batch int) (totals []*eager.Tensor, err error) {
+func (t *Trainer) weighAll(ctx context.Context, d data.Dataset, size int) (totals []*eager.Tensor, err error) {
 	if t.evalWeights.needless {
 		return nil, nil
 	}
-	err = t.sweep(ctx, d, batch, func(_ int, fields []*eager.Tensor) (bool, error) {
+	err = t.sweep(ctx, d, size, func(_ int, fields []*eager.Tensor) (bool, error) {
 		parts, err := t.evalWeights.weigh(fields)
 		for i, part := range parts {
 			if i == len(totals) {
@@ -77,13 +78,13 @@ func (t *Trainer) weighAll(ctx context.Context, d data.Dataset, batch int) (tota
 func (t *Trainer) scoreBody(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
 	piece := t.pieces[0]
 	p := nn.Evaluation(c)
-	p.Piece = piece.dividedBy(c, in[t.fields+1:], in[t.fields])
+	batch.Of(p).Piece = piece.dividedBy(c, in[t.fields+1:], in[t.fields])
 	fields := piece.of(c, in[:t.fields])
 	loss, output := t.objective(p, fields)
 	if loss.Err() != nil {
 		return nil, loss.Err()
 	}
-	prediction, ok := t.prediction(p.Scoring, output, fields[t.fields-1])
+	prediction, ok := t.prediction(batch.Of(p).Scoring, output, fields[t.fields-1])
 	if !ok && len(t.cfg.Metrics) > 0 {
 		return nil, invalid("Metrics need to know what to score; in the Objective, call Pass.Report")
 	}
@@ -94,24 +95,24 @@ func (t *Trainer) scoreBody(c *eager.Context, in []*eager.Tensor) ([]*eager.Tens
 	return append([]*eager.Tensor{loss}, gathered...), err
 }
 
-// Predict runs the model on every row of d, in order and in evaluation mode, batch
+// Predict runs the model on every row of d, in order and in evaluation mode, size
 // rows at a time (0: 64). It calls each with the index of a batch's first row and
 // its outputs, a shared tensor that is valid during the call.
 //
 // An [nn.Module] is given a row's first field, and [Config.Forward] all of them.
-func (t *Trainer) Predict(ctx context.Context, d data.Dataset, batch int, each func(first int, outputs *eager.Tensor) error) error {
+func (t *Trainer) Predict(ctx context.Context, d data.Dataset, size int, each func(first int, outputs *eager.Tensor) error) error {
 	release, err := t.bind(ctx)
 	if err != nil {
 		return err
 	}
 	defer release()
-	if err := t.agreeOnRows(ctx, d, batch); err != nil {
+	if err := t.agreeOnRows(ctx, d, size); err != nil {
 		return err
 	}
 	if each == nil {
 		return t.together(invalid("Predict needs a function to give the outputs to"))
 	}
-	return t.sweep(ctx, d, batch, func(first int, inputs []*eager.Tensor) (bool, error) {
+	return t.sweep(ctx, d, size, func(first int, inputs []*eager.Tensor) (bool, error) {
 		if t.cfg.Forward == nil {
 			inputs = inputs[:1]
 		}
@@ -128,7 +129,7 @@ func (t *Trainer) predictBody(c *eager.Context, in []*eager.Tensor) ([]*eager.Te
 }
 
 // agreeOnRows checks the arguments of Evaluate and Predict.
-func (t *Trainer) agreeOnRows(ctx context.Context, d data.Dataset, batch int) error {
+func (t *Trainer) agreeOnRows(ctx context.Context, d data.Dataset, size int) error {
 	err := t.followFreezing()
 	if iface.IsNil(d) {
 		err = invalid("the data set is nil")
@@ -140,13 +141,13 @@ func (t *Trainer) agreeOnRows(ctx context.Context, d data.Dataset, batch int) er
 	if err := t.together(err); err != nil {
 		return err
 	}
-	return t.agreeOn(settings{}.with("data", identity).with("batch size", batch))
+	return t.agreeOn(settings{}.with("data", identity).with("batch size", size))
 }
 
 // sweep calls visit with each batch of d, in order, as one piece, until it has had
 // enough. An error of visit's must be one that every task has.
-func (t *Trainer) sweep(ctx context.Context, d data.Dataset, batch int, visit func(first int, fields []*eager.Tensor) (more bool, err error)) error {
-	loader, err := t.newLoader(ctx, d, 1, data.LoaderConfig{Batch: cmp.Or(batch, defaultBatch), Plain: true})
+func (t *Trainer) sweep(ctx context.Context, d data.Dataset, size int, visit func(first int, fields []*eager.Tensor) (more bool, err error)) error {
+	loader, err := t.newLoader(ctx, d, 1, data.LoaderConfig{Batch: cmp.Or(size, defaultBatch), Plain: true})
 	if err == nil {
 		defer loader.Close()
 	}

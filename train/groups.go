@@ -3,7 +3,6 @@ package train
 import (
 	"crypto/sha256"
 	"fmt"
-	"path"
 	"strings"
 
 	"github.com/pdev/pdev/eager"
@@ -16,7 +15,7 @@ import (
 type Group struct {
 	// Part is a part of the model: a parameter, a layer, or a slice of any of these.
 	Part any
-	// Names are patterns for [path.Match], such as "head.*" or "*.bias".
+	// Names are patterns for [nn.Match], such as "head" or "*.bias".
 	Names []string
 	// Optimizer takes the place of the trainer's. The schedule scales its rate too.
 	Optimizer optim.Algorithm
@@ -24,10 +23,10 @@ type Group struct {
 
 // assignGroups returns the first group that takes each parameter. Whatever matches nothing
 // is an error, since a slip of the pen would otherwise train at the wrong rate.
-func assignGroups(groups []Group, all []nn.Named) (map[*eager.Variable]int, error) {
+func assignGroups(groups []Group, model any, all []nn.Named) (map[*eager.Variable]int, error) {
 	assigned := map[*eager.Variable]int{}
 	for i, group := range groups {
-		taken, err := group.take(all)
+		taken, err := group.take(model, all)
 		if err == nil {
 			err = optim.Validate(group.Optimizer)
 		}
@@ -47,7 +46,7 @@ func assignGroups(groups []Group, all []nn.Named) (map[*eager.Variable]int, erro
 	return assigned, nil
 }
 
-func (g Group) take(all []nn.Named) (taken []*eager.Variable, err error) {
+func (g Group) take(model any, all []nn.Named) (taken []*eager.Variable, err error) {
 	if g.Part != nil {
 		part, err := nn.Parameters(g.Part)
 		if err != nil {
@@ -58,22 +57,19 @@ func (g Group) take(all []nn.Named) (taken []*eager.Variable, err error) {
 			inModel[p.Variable] = true
 		}
 		for _, p := range part {
-			if taken = append(taken, p.Variable); !inModel[p.Variable] {
+			if !inModel[p.Variable] {
 				return nil, invalid("the Part is not of the model that is trained")
 			}
+			taken = append(taken, p.Variable)
 		}
 	}
 	for _, pattern := range g.Names {
-		before := len(taken)
-		for _, p := range all {
-			if ok, err := path.Match(pattern, p.Name); err != nil {
-				return nil, invalid("%q is not a pattern", pattern)
-			} else if ok {
-				taken = append(taken, p.Variable)
-			}
+		matched, err := nn.Match(model, pattern)
+		if err != nil {
+			return nil, err
 		}
-		if len(taken) == before {
-			return nil, invalid("no parameter's name matches %q; nn.Parameters lists them", pattern)
+		for _, p := range matched {
+			taken = append(taken, p.Variable)
 		}
 	}
 	return taken, nil

@@ -42,7 +42,7 @@ func (t *Trainer) findParameters() (err error) {
 	if p.vars, err = nn.Trainable(t.model); err != nil {
 		return err
 	}
-	if p.groups, err = assignGroups(t.cfg.Groups, p.all); err != nil {
+	if p.groups, err = assignGroups(t.cfg.Groups, t.model, p.all); err != nil {
 		return err
 	}
 	for _, named := range p.all {

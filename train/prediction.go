@@ -5,7 +5,7 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/parallel"
-	"github.com/pdev/pdev/train/nn"
+	"github.com/pdev/pdev/train/internal/batch"
 )
 
 // form is what a prediction's outputs and targets are.
@@ -20,7 +20,7 @@ const (
 
 // prediction returns what the metrics score, after a pass that has computed the loss. The
 // output is the model's, and nil under an Objective.
-func (t *Trainer) prediction(s *nn.Scoring, output, target *eager.Tensor) (p nn.Prediction, ok bool) {
+func (t *Trainer) prediction(s *batch.Scoring, output, target *eager.Tensor) (p batch.Prediction, ok bool) {
 	switch one := len(s.Compared) == 1; {
 	case s.Reported != nil:
 		p = *s.Reported
@@ -29,25 +29,25 @@ func (t *Trainer) prediction(s *nn.Scoring, output, target *eager.Tensor) (p nn.
 	case output == nil:
 		return p, false
 	default:
-		p = nn.Prediction{Output: output, Target: target, Ignore: ignoredByAll(s.Compared)}
-		p.Binary = slices.ContainsFunc(s.Compared, func(c nn.Prediction) bool { return c.Binary && c.Output == output })
+		p = batch.Prediction{Output: output, Target: target, Ignore: ignoredByAll(s.Compared)}
+		p.Binary = slices.ContainsFunc(s.Compared, func(c batch.Prediction) bool { return c.Binary && c.Output == output })
 	}
 	p.Ignore = slices.Concat(p.Ignore, t.cfg.IgnoreLabels)
 	return p, true
 }
 
 // ignoredByAll returns the labels that none of the losses on labels counts.
-func ignoredByAll(compared []nn.Prediction) []int {
-	onLabels := slices.DeleteFunc(slices.Clone(compared), func(p nn.Prediction) bool { return !p.Target.DType().IsInteger() })
+func ignoredByAll(compared []batch.Prediction) []int {
+	onLabels := slices.DeleteFunc(slices.Clone(compared), func(p batch.Prediction) bool { return !p.Target.DType().IsInteger() })
 	if len(onLabels) == 0 {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(onLabels[0].Ignore), func(label int) bool {
-		return slices.ContainsFunc(onLabels, func(p nn.Prediction) bool { return !slices.Contains(p.Ignore, label) })
+		return slices.ContainsFunc(onLabels, func(p batch.Prediction) bool { return !slices.Contains(p.Ignore, label) })
 	})
 }
 
-func (t *Trainer) formOf(p nn.Prediction) (f form, classes int) {
+func (t *Trainer) formOf(p batch.Prediction) (f form, classes int) {
 	shape := p.Output.Shape()
 	switch {
 	case !p.Output.DType().IsFloat():
@@ -64,7 +64,7 @@ func (t *Trainer) formOf(p nn.Prediction) (f form, classes int) {
 // gather returns a prediction for tally.add, whole on every task: its form, its number of
 // classes and its ignored labels in one tensor; its targets; and its outputs. For labels those
 // are only the best classes, and the scores follow if Config.Metrics needs them.
-func (t *Trainer) gather(c *eager.Context, p nn.Prediction) ([]*eager.Tensor, error) {
+func (t *Trainer) gather(c *eager.Context, p batch.Prediction) ([]*eager.Tensor, error) {
 	if err := firstError([]*eager.Tensor{p.Output, p.Target}); err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/pdev/pdev/internal/iface"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/internal/batch"
 	"github.com/pdev/pdev/train/metric"
 	"github.com/pdev/pdev/train/nn"
 	"github.com/pdev/pdev/train/optim"
@@ -190,7 +191,7 @@ func (t *Trainer) forward(p *nn.Pass, inputs []*eager.Tensor) *eager.Tensor {
 
 // objective returns a batch's loss, and the model's output unless an Objective hides it.
 func (t *Trainer) objective(p *nn.Pass, fields []*eager.Tensor) (loss, output *eager.Tensor) {
-	p.Scoring = &nn.Scoring{Ignore: t.cfg.IgnoreLabels}
+	batch.Of(p).Scoring = &batch.Scoring{Ignore: t.cfg.IgnoreLabels}
 	if t.cfg.Objective != nil {
 		return t.cfg.Objective(p, fields), nil
 	}
@@ -210,8 +211,8 @@ func (t *Trainer) objective(p *nn.Pass, fields []*eager.Tensor) (loss, output *e
 	}
 	output = t.forward(p, fields[:last:last])
 	loss = compare(p, output, target)
-	if compared := p.Scoring.Compared; len(t.cfg.IgnoreLabels) > 0 && target.DType().IsFloat() && len(compared) > 0 &&
-		!slices.ContainsFunc(compared, func(c nn.Prediction) bool { return c.Binary || c.Target.DType().IsInteger() }) {
+	if compared := batch.Of(p).Scoring.Compared; len(t.cfg.IgnoreLabels) > 0 && target.DType().IsFloat() && len(compared) > 0 &&
+		!slices.ContainsFunc(compared, func(c batch.Prediction) bool { return c.Binary || c.Target.DType().IsInteger() }) {
 		return eager.Fail(invalid("IgnoreLabels needs a cross-entropy; to leave out targets of a regression, set a Loss that uses Pass.WeightedMean")), nil
 	}
 	return loss, output

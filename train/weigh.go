@@ -6,6 +6,7 @@ import (
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/parallel"
+	"github.com/pdev/pdev/train/internal/batch"
 	"github.com/pdev/pdev/train/nn"
 )
 
@@ -41,8 +42,9 @@ func (w *weigher) body(c *eager.Context, in []*eager.Tensor) (totals []*eager.Te
 	t := w.trainer
 	for k, piece := range t.pieces {
 		next := 0
-		p := &nn.Pass{Context: c, Training: w.training, Random: t.random, Piece: &nn.Piece{First: piece.first, Rows: piece.rows}}
-		p.Piece.Divisor = func(weights *eager.Tensor) *eager.Tensor {
+		p := &nn.Pass{Context: c, Training: w.training, Random: t.random}
+		batch.Of(p).Piece = &batch.Piece{First: piece.first, Rows: piece.rows}
+		batch.Of(p).Piece.Divisor = func(weights *eager.Tensor) *eager.Tensor {
 			if next == len(totals) {
 				totals = append(totals, nil)
 			}
@@ -70,8 +72,8 @@ func (w *weigher) body(c *eager.Context, in []*eager.Tensor) (totals []*eager.Te
 
 // dividedBy returns the piece as a pass sees it. Its loss will be multiplied by its
 // share of the rows, so a weighted mean is divided by that share of its total.
-func (p piece) dividedBy(c *eager.Context, totals []*eager.Tensor, share *eager.Tensor) *nn.Piece {
-	return &nn.Piece{First: p.first, Rows: p.rows, Divisor: func(weights *eager.Tensor) *eager.Tensor {
+func (p piece) dividedBy(c *eager.Context, totals []*eager.Tensor, share *eager.Tensor) *batch.Piece {
+	return &batch.Piece{First: p.first, Rows: p.rows, Divisor: func(weights *eager.Tensor) *eager.Tensor {
 		switch {
 		case weights.Err() != nil:
 			return weights

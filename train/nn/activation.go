@@ -8,12 +8,6 @@ type Func func(c *eager.Context, x *eager.Tensor) *eager.Tensor
 
 // Forward implements [Module].
 func (f Func) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
-	if err := p.check(); err != nil {
-		return p.fail(err)
-	}
-	if f == nil {
-		return p.invalid("a Func is nil")
-	}
 	return f(p.Context, x)
 }
 
@@ -22,9 +16,6 @@ type ReLU struct{}
 
 // Forward implements [Module].
 func (ReLU) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
-	if err := p.check(); err != nil {
-		return p.fail(err)
-	}
 	return p.Relu(x)
 }
 
@@ -34,9 +25,6 @@ type GELU struct{ Approximate bool }
 
 // Forward implements [Module].
 func (g GELU) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
-	if err := p.check(); err != nil {
-		return p.fail(err)
-	}
 	if g.Approximate {
 		return p.Gelu(x)
 	}
@@ -48,9 +36,6 @@ type SiLU struct{}
 
 // Forward implements [Module].
 func (SiLU) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
-	if err := p.check(); err != nil {
-		return p.fail(err)
-	}
 	return p.Silu(x)
 }
 
@@ -59,9 +44,6 @@ type Tanh struct{}
 
 // Forward implements [Module].
 func (Tanh) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
-	if err := p.check(); err != nil {
-		return p.fail(err)
-	}
 	return p.Tanh(x)
 }
 
@@ -70,8 +52,5 @@ type Sigmoid struct{}
 
 // Forward implements [Module].
 func (Sigmoid) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
-	if err := p.check(); err != nil {
-		return p.fail(err)
-	}
 	return p.Sigmoid(x)
 }

@@ -33,9 +33,6 @@ func NewMultiheadAttention(init *Initializer, width, heads int) *MultiheadAttent
 
 // Forward implements [Module]: x attends to itself.
 func (l *MultiheadAttention) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
-	if err := p.checkLayer(l); err != nil {
-		return p.fail(err)
-	}
 	qkv := (&Linear{Weight: l.InProjWeight, Bias: l.InProjBias}).Forward(p, x)
 	return l.OutProj.Forward(p, p.SelfAttention(qkv, l.Heads, l.Causal))
 }
@@ -44,9 +41,6 @@ func (l *MultiheadAttention) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 // [eager.Context.Attention] that broadcasts to [batch, heads, time, memory's time]:
 // a mask for padding is bool [batch, 1, 1, memory's time], true where there is none.
 func (l *MultiheadAttention) Attend(p *Pass, x, memory, mask *eager.Tensor) *eager.Tensor {
-	if err := p.checkLayer(l); err != nil {
-		return p.fail(err)
-	}
 	weight := l.InProjWeight.Value(p)
 	if err := firstError(x, memory, weight); err != nil {
 		return p.fail(err)

@@ -18,9 +18,6 @@ func NewConv2D(init *Initializer, in, out int, window [2]int, o eager.ConvOption
 
 // Forward implements [Module].
 func (l *Conv2D) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
-	if err := p.checkLayer(l); err != nil {
-		return p.fail(err)
-	}
 	return addBias(p, p.Conv2D(x, l.Weight.Value(p), l.Options), l.Bias)
 }
 
@@ -43,9 +40,6 @@ func NewConv1D(init *Initializer, in, out, taps int, o Conv1DOptions) *Conv1D {
 
 // Forward implements [Module].
 func (l *Conv1D) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
-	if err := p.checkLayer(l); err != nil {
-		return p.fail(err)
-	}
 	if x.Err() == nil && x.Rank() != 3 {
 		return p.misshapen("Conv1D takes [batch, time, channels], not %v", x.Shape())
 	}
@@ -73,9 +67,6 @@ func NewConvTranspose2D(init *Initializer, in, out int, window [2]int, o eager.C
 
 // Forward implements [Module].
 func (l *ConvTranspose2D) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
-	if err := p.checkLayer(l); err != nil {
-		return p.fail(err)
-	}
 	return addBias(p, p.ConvTranspose2D(x, l.Weight.Value(p), l.Options, l.OutputPadding), l.Bias)
 }
 

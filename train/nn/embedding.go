@@ -18,9 +18,6 @@ func NewEmbedding(init *Initializer, count, width int) *Embedding {
 
 // Forward implements [Module].
 func (e *Embedding) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
-	if err := p.checkLayer(e); err != nil {
-		return p.fail(err)
-	}
 	return p.Gather(e.Weight.Value(p), x, 0)
 }
 
@@ -47,9 +44,6 @@ func (e *EmbeddingBag) Forward(p *Pass, ids *eager.Tensor) *eager.Tensor {
 // Weighted is Forward with each vector multiplied by a weight first. The weights have
 // the shape of ids, or are nil. The mode must be the sum.
 func (e *EmbeddingBag) Weighted(p *Pass, ids, weights *eager.Tensor) *eager.Tensor {
-	if err := p.checkLayer(e); err != nil {
-		return p.fail(err)
-	}
 	table := e.Weight.Value(p)
 	if err := firstError(ids, table); err != nil {
 		return p.fail(err)

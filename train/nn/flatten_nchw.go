@@ -9,7 +9,7 @@ type FlattenNCHW struct{}
 
 // Forward implements [Module].
 func (FlattenNCHW) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
-	if err := p.check(x); err != nil {
+	if err := firstError(x); err != nil {
 		return p.fail(err)
 	}
 	if x.Rank() != 4 {

@@ -40,9 +40,6 @@ func (l *GroupedQueryAttention) Forward(p *Pass, x *eager.Tensor) *eager.Tensor 
 
 // Masked is Forward with a mask as for [MultiheadAttention.Attend].
 func (l *GroupedQueryAttention) Masked(p *Pass, x, mask *eager.Tensor) *eager.Tensor {
-	if err := p.checkLayer(l); err != nil {
-		return p.fail(err)
-	}
 	if l.QProj == nil || l.KProj == nil || l.VProj == nil || l.OProj == nil {
 		return p.invalid("a projection is nil; make layers with their New functions")
 	}

@@ -50,9 +50,6 @@ func (in *Initializer) Fill(v float64, shape ...int) *eager.Tensor {
 func (in *Initializer) unit() float64 { return float64(in.source.Uint64()>>11+1) / (1 << 53) }
 
 func (in *Initializer) generate(shape []int, next func() float64) *eager.Tensor {
-	if in == nil {
-		return invalid("the initializer is nil; make one with nn.NewInitializer")
-	}
 	spec := eager.Spec{DType: in.DType, Shape: shape}
 	if spec.DType == 0 {
 		spec.DType = eager.Float32

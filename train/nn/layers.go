@@ -1,6 +1,10 @@
 package nn
 
-import "github.com/pdev/pdev/eager"
+import (
+	"fmt"
+
+	"github.com/pdev/pdev/eager"
+)
 
 // Sequential applies its modules in order. They are named 0, 1, 2 and so on.
 type Sequential []Module
@@ -11,9 +15,33 @@ func (s Sequential) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 		if m == nil {
 			return p.invalid("module %d of a Sequential is nil", i)
 		}
-		x = m.Forward(p, x)
+		y := m.Forward(p, x)
+		if y.Err() != nil && x.Err() == nil {
+			return p.fail(s.locate(i, y.Err()))
+		}
+		x = y
 	}
 	return x
+}
+
+// locate adds to the error of module i where that was made, since no line of the user's calls it.
+// Only parameters know that, so a module without any is placed by the nearest one that has some.
+func (s Sequential) locate(i int, err error) error {
+	phrase := fmt.Sprintf("in module %d of a Sequential (%T)", i, s[i])
+	for distance := range len(s) {
+		for _, j := range []int{i - distance, i + distance} {
+			if j < 0 || j >= len(s) {
+				continue
+			}
+			if found, _ := Parameters(s[j]); len(found) > 0 && found[0].made.String() != "" {
+				if j != i {
+					return found[0].made.Explain(err, fmt.Sprintf("%s, whose module %d was made at", phrase, j))
+				}
+				return found[0].made.Explain(err, phrase+", made at")
+			}
+		}
+	}
+	return err
 }
 
 // Linear computes x·Weightᵀ + Bias along the last axis.
@@ -30,10 +58,11 @@ func NewLinear(init *Initializer, in, out int) *Linear {
 
 // Forward implements [Module].
 func (l *Linear) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
-	if err := p.checkLayer(l); err != nil {
-		return p.fail(err)
+	y := addBias(p, p.MatMulT(x, l.Weight.Value(p), false, true), l.Bias)
+	if l.LoRA == nil {
+		return y
 	}
-	return l.LoRA.add(p, x, addBias(p, p.MatMulT(x, l.Weight.Value(p), false, true), l.Bias))
+	return l.LoRA.add(p, x, y)
 }
 
 func addBias(p *Pass, x *eager.Tensor, bias *Parameter) *eager.Tensor {
@@ -48,9 +77,6 @@ type Flatten struct{}
 
 // Forward implements [Module].
 func (Flatten) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
-	if err := p.check(); err != nil {
-		return p.fail(err)
-	}
 	return p.Flatten(x, 1)
 }
 
@@ -60,9 +86,6 @@ type Dropout struct{ Rate float64 }
 
 // Forward implements [Module].
 func (d Dropout) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
-	if err := p.check(); err != nil {
-		return p.fail(err)
-	}
 	switch {
 	case !(d.Rate >= 0 && d.Rate <= 1):
 		return p.invalid("a dropout rate lies between 0 and 1, and %v does not", d.Rate)

@@ -8,6 +8,7 @@ import (
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/testing/expect"
 	"github.com/pdev/pdev/parallel"
+	"github.com/pdev/pdev/train/internal/batch"
 	"github.com/pdev/pdev/train/nn"
 )
 
@@ -76,7 +77,7 @@ func TestAPieceDrawsItsRowsOfTheBatchEvenWithMergedAxes(t *testing.T) {
 	c := newContext(t, 2)
 	draw := func(first, rows int) []float64 {
 		p := nn.Training(c, nn.NewRandomState(1))
-		p.Piece = &nn.Piece{First: first, Rows: rows}
+		batch.Of(p).Piece = &batch.Piece{First: first, Rows: rows}
 		return numbers(t, c, p.Uniform(c.Reshape(parallel.Shard(c, c.Fill(eager.Float32, 0, rows, 3, 5)), -1, 5)))
 	}
 	expect.Near(t, "draws", slices.Concat(draw(0, 3), draw(3, 1), draw(4, 3)), draw(0, 7), 0)
@@ -135,7 +136,6 @@ func TestBadInputIsAnError(t *testing.T) {
 		"the length 5":                run(labels, nn.State{}),
 		"lengths are integers":        run(vector, nn.State{}),
 		"state is [1, batch, width]":  run(nil, nn.State{H: column}),
-		"initializer is nil":          nn.NewRMSNorm(nil, 1).Forward(p, column),
 	} {
 		expect.Error(t, x.Err(), want)
 	}

@@ -18,9 +18,6 @@ type LoRA struct {
 
 // add adds the adapter's share of the output for x to y.
 func (l *LoRA) add(p *Pass, x, y *eager.Tensor) *eager.Tensor {
-	if l == nil {
-		return y
-	}
 	low := p.Scale(p.MatMulT(x, l.A.Value(p), false, true), l.Scale)
 	return p.Add(y, p.MatMulT(low, l.B.Value(p), false, true))
 }
@@ -32,8 +29,6 @@ func AddLoRA(init *Initializer, model any, rank int, alpha float64) error {
 	switch {
 	case err != nil:
 		return err
-	case init == nil:
-		return init.Fill(0).Err()
 	case rank < 1 || !(alpha > 0) || math.IsInf(alpha, 1):
 		return invalid("LoRA needs a positive rank and alpha, not %d and %v", rank, alpha).Err()
 	case len(found.linears) == 0:
@@ -57,6 +52,20 @@ func AddLoRA(init *Initializer, model any, rank int, alpha float64) error {
 		l.LoRA = adapters[i]
 	}
 	return err
+}
+
+// Adapters returns a model's adapters by name, such as "blocks.0.up.lora".
+func Adapters(model any) (map[string]*LoRA, error) {
+	found, err := search(model)
+	adapters := map[string]*LoRA{}
+	for layer, names := range found.layers {
+		for _, name := range names {
+			if layer.LoRA != nil {
+				adapters[join(name, "lora")] = layer.LoRA
+			}
+		}
+	}
+	return adapters, err
 }
 
 // MergeLoRA adds each of a model's adapters into its layer's weight, and removes it. The

@@ -35,7 +35,7 @@ func CrossEntropyWith(o CrossEntropyOptions) Loss {
 }
 
 func (o CrossEntropyOptions) loss(p *Pass, logits, labels *eager.Tensor) *eager.Tensor {
-	if err := p.check(logits, labels); err != nil {
+	if err := firstError(logits, labels); err != nil {
 		return p.fail(err)
 	}
 	o.Ignore = slices.Concat(o.Ignore, p.ignoredLabels())
@@ -137,8 +137,9 @@ func meanOf(p *Pass, name string, output, target *eager.Tensor, term func(a, b *
 
 // checkPair refuses to broadcast, which would compare each of [N, 1] with all of [N].
 func checkPair(p *Pass, name string, output, target *eager.Tensor) error {
-	if err := p.check(output, target); err != nil || slices.Equal(output.Shape(), target.Shape()) {
+	if err := firstError(output, target); err != nil || slices.Equal(output.Shape(), target.Shape()) {
 		return err
 	}
-	return misshapen("%s: the output is %v and the target %v; reshape one to match the other", name, output.Shape(), target.Shape()).Err()
+	return p.misshapen("%s: the output is %v and the target %v; reshape one to match the other",
+		name, output.Shape(), target.Shape()).Err()
 }

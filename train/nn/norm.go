@@ -6,6 +6,7 @@ import (
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/parallel"
+	"github.com/pdev/pdev/train/internal/batch"
 )
 
 // LayerNorm gives the last axis mean 0 and variance 1, then scales and shifts it.
@@ -21,9 +22,6 @@ func NewLayerNorm(init *Initializer, width int) *LayerNorm {
 
 // Forward implements [Module].
 func (l *LayerNorm) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
-	if err := p.checkLayer(l); err != nil {
-		return p.fail(err)
-	}
 	gain := l.Weight.Value(p)
 	return p.LayerNorm(x, gain, biasOrZeros(p, l.Bias, gain), l.Eps)
 }
@@ -45,9 +43,6 @@ func NewRMSNorm(init *Initializer, width int) *RMSNorm {
 
 // Forward implements [Module].
 func (l *RMSNorm) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
-	if err := p.checkLayer(l); err != nil {
-		return p.fail(err)
-	}
 	return p.RMSNorm(x, l.Weight.Value(p), l.Eps)
 }
 
@@ -76,9 +71,6 @@ func NewBatchNorm(init *Initializer, channels int) *BatchNorm {
 
 // Forward implements [Module].
 func (l *BatchNorm) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
-	if err := p.checkLayer(l); err != nil {
-		return p.fail(err)
-	}
 	gain := l.Weight.Value(p)
 	if err := firstError(x, gain); err != nil {
 		return p.fail(err)
@@ -88,7 +80,7 @@ func (l *BatchNorm) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 		return p.misshapen("BatchNorm with %v channels needs them on the last of two or more axes, and was given %v", gain.Shape(), shape)
 	}
 	mean, variance := p.Read(l.RunningMean), p.Read(l.RunningVar)
-	if p.Training {
+	if piece := batch.Of(p).Piece; p.Training && (piece == nil || !piece.Apart) {
 		mean, variance = batchMoments(p, x)
 		if err := l.track(p, x, mean, variance); err != nil {
 			return p.fail(err)
@@ -120,9 +112,9 @@ func valuesPerChannel(p *Pass, x *eager.Tensor) *eager.Tensor {
 func (l *BatchNorm) track(p *Pass, x, mean, variance *eager.Tensor) error {
 	one, count := constant(x, 1), valuesPerChannel(p, x)
 	momentum := p.Where(p.Greater(count, one), constant(x, l.Momentum), constant(x, 0))
-	follow := func(running *eager.Variable, batch *eager.Tensor) error {
+	follow := func(running *eager.Variable, latest *eager.Tensor) error {
 		old := p.Read(running)
-		return p.Assign(running, p.Add(old, p.Mul(momentum, p.Sub(batch, old))))
+		return p.Assign(running, p.Add(old, p.Mul(momentum, p.Sub(latest, old))))
 	}
 	unbiased := p.Mul(p.StopGradient(variance), p.Div(count, p.Maximum(p.Sub(count, one), one)))
 	if err := unbiased.Err(); err != nil {
@@ -151,9 +143,6 @@ func NewGroupNorm(init *Initializer, groups, channels int) *GroupNorm {
 
 // Forward implements [Module].
 func (l *GroupNorm) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
-	if err := p.checkLayer(l); err != nil {
-		return p.fail(err)
-	}
 	gain := l.Weight.Value(p)
 	if err := firstError(x, gain); err != nil {
 		return p.fail(err)

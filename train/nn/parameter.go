@@ -2,7 +2,7 @@ package nn
 
 import (
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/iface"
+	"github.com/pdev/pdev/internal/callsite"
 )
 
 // Parameter is a variable that training changes. A model's plain *eager.Variable
@@ -11,12 +11,17 @@ type Parameter struct {
 	*eager.Variable
 	// Frozen keeps the parameter out of [Trainable]. A trainer sees a change at its next step.
 	Frozen bool
+	// Aliases are other names for [Match], each in place of the field's name or the map's key.
+	// They do not appear in files.
+	Aliases []string
+
+	made callsite.Site // for errors of a layer that no line of the user's calls
 }
 
 // NewParameter returns a parameter that holds a copy of value. The name is for error
 // messages; the field that holds the parameter names it in files.
 func NewParameter(name string, value *eager.Tensor) *Parameter {
-	return &Parameter{Variable: eager.NewVariable(name, value)}
+	return &Parameter{Variable: eager.NewVariable(name, value), made: callsite.Here()}
 }
 
 // Value reads the parameter.
@@ -24,18 +29,7 @@ func (w *Parameter) Value(p *Pass) *eager.Tensor {
 	if w == nil {
 		return p.invalid("a parameter is nil; make layers with their New functions")
 	}
-	if err := p.check(); err != nil {
-		return p.fail(err)
-	}
 	return p.Read(w.Variable)
-}
-
-// checkLayer is check for a layer that is held by a pointer.
-func (p *Pass) checkLayer(layer any) error {
-	if iface.IsNil(layer) {
-		return invalid("a %T is nil; make layers with their New functions", layer).Err()
-	}
-	return p.check()
 }
 
 // StateDict returns a model's parameters and buffers by name, as PyTorch's

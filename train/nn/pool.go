@@ -11,9 +11,6 @@ type MaxPool2D eager.PoolOptions
 
 // Forward implements [Module].
 func (l MaxPool2D) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
-	if err := p.check(); err != nil {
-		return p.fail(err)
-	}
 	return p.MaxPool2D(x, eager.PoolOptions(l))
 }
 
@@ -22,9 +19,6 @@ type AvgPool2D eager.PoolOptions
 
 // Forward implements [Module].
 func (l AvgPool2D) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
-	if err := p.check(); err != nil {
-		return p.fail(err)
-	}
 	return p.AvgPool2D(x, eager.PoolOptions(l))
 }
 
@@ -34,9 +28,6 @@ type AdaptiveAvgPool2D struct{ Size [2]int }
 
 // Forward implements [Module].
 func (l AdaptiveAvgPool2D) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
-	if err := p.check(); err != nil {
-		return p.fail(err)
-	}
 	if err := checkResize("AdaptiveAvgPool2D", x, l.Size); err != nil {
 		return p.fail(err)
 	}
@@ -68,9 +59,6 @@ type AdaptiveMaxPool2D struct{ Size [2]int }
 
 // Forward implements [Module].
 func (l AdaptiveMaxPool2D) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
-	if err := p.check(); err != nil {
-		return p.fail(err)
-	}
 	if err := checkResize("AdaptiveMaxPool2D", x, l.Size); err != nil {
 		return p.fail(err)
 	}

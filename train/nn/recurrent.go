@@ -48,9 +48,6 @@ func (l *LSTM) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 // lengths is nil, or says how many steps of each sequence are not padding, as in
 // [eager.RecurrentOptions].
 func (l *LSTM) Run(p *Pass, x, lengths *eager.Tensor, first State) (outputs *eager.Tensor, last State) {
-	if err := p.checkLayer(l); err != nil {
-		return p.fail(err), State{p.fail(err), p.fail(err)}
-	}
 	return recurrent{p, l.RecurrentWeights, l.Options, lengths, lstmDirection}.run(x, first)
 }
 
@@ -84,9 +81,6 @@ func (l *GRU) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 
 // Run is [LSTM.Run] for a state with no Cell.
 func (l *GRU) Run(p *Pass, x, lengths *eager.Tensor, first State) (outputs *eager.Tensor, last State) {
-	if err := p.checkLayer(l); err != nil {
-		return p.fail(err), State{p.fail(err), p.fail(err)}
-	}
 	return recurrent{p, l.RecurrentWeights, l.Options, lengths, gruDirection}.run(x, first)
 }
 

@@ -18,9 +18,6 @@ type Rotary struct {
 
 // Forward implements [Module], for the positions from 0 on.
 func (r Rotary) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
-	if err := p.check(); err != nil {
-		return p.fail(err)
-	}
 	if err := r.check(x); err != nil {
 		return p.fail(err)
 	}
@@ -33,9 +30,6 @@ func (r Rotary) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 
 // At is Forward for the given positions, which broadcast to the shape of x without its last axis.
 func (r Rotary) At(p *Pass, x, positions *eager.Tensor) *eager.Tensor {
-	if err := p.check(); err != nil {
-		return p.fail(err)
-	}
 	if err := r.check(x); err != nil {
 		return p.fail(err)
 	}

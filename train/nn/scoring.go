@@ -1,6 +1,9 @@
 package nn
 
-import "github.com/pdev/pdev/eager"
+import (
+	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/train/internal/batch"
+)
 
 // Prediction is what metrics are computed from.
 type Prediction struct {
@@ -13,34 +16,24 @@ type Prediction struct {
 	Ignore []int
 }
 
-// Scoring keeps a pass's losses and the metrics in agreement. The trainer gives each pass one.
-type Scoring struct {
-	// Ignore lists labels that no cross-entropy counts, beside those of its own options.
-	Ignore []int
-	// Compared has what each loss of this package was given.
-	Compared []Prediction
-	// Reported is from [Pass.Report].
-	Reported *Prediction
-}
-
 // Report says what the trainer's metrics are to score. A loss or an objective of your own
 // needs it only if that is not the model's output and the row's target, nor what one loss
 // of this package was given.
 func (p *Pass) Report(prediction Prediction) {
-	if p != nil && p.Scoring != nil {
-		p.Scoring.Reported = &prediction
+	if scoring := batch.Of(p).Scoring; scoring != nil {
+		scoring.Reported = (*batch.Prediction)(&prediction)
 	}
 }
 
 func (p *Pass) compared(prediction Prediction) {
-	if p.Scoring != nil {
-		p.Scoring.Compared = append(p.Scoring.Compared, prediction)
+	if scoring := batch.Of(p).Scoring; scoring != nil {
+		scoring.Compared = append(scoring.Compared, batch.Prediction(prediction))
 	}
 }
 
 func (p *Pass) ignoredLabels() []int {
-	if p.Scoring == nil {
-		return nil
+	if scoring := batch.Of(p).Scoring; scoring != nil {
+		return scoring.Ignore
 	}
-	return p.Scoring.Ignore
+	return nil
 }

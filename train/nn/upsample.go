@@ -19,9 +19,6 @@ type Upsample struct {
 
 // Forward implements [Module].
 func (l Upsample) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
-	if err := p.check(); err != nil {
-		return p.fail(err)
-	}
 	switch {
 	case (l.Scale == 0) == (l.Size == [2]int{}) || l.Scale < 0 || l.Scale > maxSide:
 		return p.invalid("Upsample needs either a Scale from 1 to %d or a Size, and has %d and %v", maxSide, l.Scale, l.Size)

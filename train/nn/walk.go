@@ -16,6 +16,7 @@ import (
 // entry is one name of a model's variable.
 type entry struct {
 	name      string
+	owner     string // the name of what holds it
 	variable  *eager.Variable
 	parameter *Parameter // nil for a buffer
 	field     uintptr    // the address that holds it, which a layer under two names has once
@@ -24,7 +25,8 @@ type entry struct {
 // walker finds the variables of a model.
 type walker struct {
 	entries []entry
-	linears []*Linear // each once
+	linears []*Linear            // each once
+	layers  map[*Linear][]string // their names
 	names   map[string]bool
 	open    map[reference]bool // being searched, so meeting one again is a cycle
 	err     error
@@ -46,14 +48,16 @@ func search(model any) (walker, error) {
 	if !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
 		return walker{}, errors.New("nn: the model is nil")
 	}
-	w := walker{names: map[string]bool{}, open: map[reference]bool{}}
-	if w.visit("", v); w.err != nil {
+	w := walker{names: map[string]bool{}, layers: map[*Linear][]string{}, open: map[reference]bool{}}
+	w.visit("", "", v)
+	if w.err != nil {
 		return walker{}, fmt.Errorf("nn: %w", w.err)
 	}
 	return w, nil
 }
 
-func (w *walker) visit(name string, v reflect.Value) {
+// visit searches a value that its owner holds under a key, which may be empty.
+func (w *walker) visit(owner, key string, v reflect.Value) {
 	if w.err != nil || !mayHoldVariables(v.Type()) {
 		return
 	}
@@ -68,13 +72,18 @@ func (w *walker) visit(name string, v reflect.Value) {
 			defer delete(w.open, ref)
 		}
 	}
+	name := join(owner, key)
 	switch v.Type() {
 	case reflect.TypeFor[*Parameter](), reflect.TypeFor[*eager.Variable]():
-		w.add(name, v)
+		w.add(owner, name, v)
 		return
 	case reflect.TypeFor[Linear]():
-		if v.CanAddr() && v.CanInterface() && !slices.Contains(w.linears, v.Addr().Interface().(*Linear)) {
-			w.linears = append(w.linears, v.Addr().Interface().(*Linear))
+		if v.CanAddr() && v.CanInterface() {
+			layer := v.Addr().Interface().(*Linear)
+			if w.layers[layer] == nil {
+				w.linears = append(w.linears, layer)
+			}
+			w.layers[layer] = append(w.layers[layer], name)
 		}
 	case reflect.TypeFor[Parameter](), reflect.TypeFor[eager.Variable]():
 		w.err = fmt.Errorf("%q is a %v; hold a pointer to it", name, v.Type())
@@ -83,11 +92,11 @@ func (w *walker) visit(name string, v reflect.Value) {
 	switch v.Kind() {
 	case reflect.Pointer, reflect.Interface:
 		if !v.IsNil() {
-			w.visit(name, v.Elem())
+			w.visit(owner, key, v.Elem())
 		}
 	case reflect.Slice, reflect.Array:
 		for i := range v.Len() {
-			w.visit(join(name, strconv.Itoa(i)), v.Index(i))
+			w.visit(name, strconv.Itoa(i), v.Index(i))
 		}
 	case reflect.Map:
 		w.visitMap(name, v)
@@ -100,7 +109,7 @@ func (w *walker) visitMap(name string, v reflect.Value) {
 	keys := v.MapKeys()
 	slices.SortFunc(keys, func(a, b reflect.Value) int { return strings.Compare(fmt.Sprint(a), fmt.Sprint(b)) })
 	for _, key := range keys {
-		w.visit(join(name, fmt.Sprint(key)), v.MapIndex(key))
+		w.visit(name, fmt.Sprint(key), v.MapIndex(key))
 	}
 }
 
@@ -110,25 +119,26 @@ func (w *walker) visitFields(name string, v reflect.Value) {
 		switch tag := field.Tag.Get("nn"); {
 		case tag == "-":
 		case tag != "":
-			w.visit(join(name, tag), v.Field(i))
+			w.visit(name, tag, v.Field(i))
 		case field.Anonymous:
-			w.visit(name, v.Field(i))
+			w.visit(name, "", v.Field(i))
 		default:
-			w.visit(join(name, snakeCase(field.Name)), v.Field(i))
+			w.visit(name, snakeCase(field.Name), v.Field(i))
 		}
 	}
 }
 
-func (w *walker) add(name string, v reflect.Value) {
+func (w *walker) add(owner, name string, v reflect.Value) {
 	if !v.CanInterface() {
 		w.err = fmt.Errorf("%q lies in an unexported field; export the field, or tag it `nn:\"-\"`", name)
 		return
 	}
-	e := entry{name: name}
+	e := entry{name: name, owner: owner}
 	if v.CanAddr() {
 		e.field = v.Addr().Pointer()
 	}
-	if e.parameter, _ = v.Interface().(*Parameter); e.parameter != nil {
+	e.parameter, _ = v.Interface().(*Parameter)
+	if e.parameter != nil {
 		e.variable = e.parameter.Variable
 	} else {
 		e.variable = v.Interface().(*eager.Variable)
@@ -145,7 +155,8 @@ func (w *walker) add(name string, v reflect.Value) {
 // mayHoldVariables spares the search a model's numbers and the runtime's insides.
 func mayHoldVariables(t reflect.Type) bool {
 	switch t {
-	case reflect.TypeFor[*eager.Tensor](), reflect.TypeFor[*eager.Context](), reflect.TypeFor[*eager.Function](), reflect.TypeFor[*parallel.Device]():
+	case reflect.TypeFor[*eager.Tensor](), reflect.TypeFor[*eager.Context](),
+		reflect.TypeFor[*eager.Function](), reflect.TypeFor[*parallel.Device]():
 		return false
 	}
 	kind := t.Kind()
@@ -160,8 +171,8 @@ func mayHoldVariables(t reflect.Type) bool {
 }
 
 func join(prefix, name string) string {
-	if prefix == "" {
-		return name
+	if prefix == "" || name == "" {
+		return prefix + name
 	}
 	return prefix + "." + name
 }

@@ -1,10 +1,9 @@
 package op
 
 import (
-	"fmt"
-	"runtime"
 	"strings"
 
+	"github.com/pdev/pdev/internal/callsite"
 	"github.com/pdev/pdev/internal/runtime/array"
 )
 
@@ -38,29 +37,14 @@ func (e *Error) Error() string {
 
 func (e *Error) Unwrap() error { return e.Cause }
 
+// Line returns the line of the user's program that applied the op, or "".
+func (e *Error) Line() string { return e.Site.String() }
+
 // Site is the call stack on which an op was applied.
-type Site []uintptr
+type Site = callsite.Site
 
 // Here returns the caller's Site.
-func Here() Site {
-	var stack [48]uintptr
-	return append(Site(nil), stack[:runtime.Callers(2, stack[:])]...)
-}
-
-// String returns the file and line of the innermost caller outside the library.
-func (s Site) String() string {
-	const module = "github.com/pdev/pdev/"
-	frames := runtime.CallersFrames(s)
-	for more := len(s) > 0; more; {
-		var frame runtime.Frame
-		frame, more = frames.Next()
-		path, ours := strings.CutPrefix(frame.Function, module)
-		if !ours || strings.HasPrefix(path, "examples/") || strings.HasSuffix(frame.File, "_test.go") {
-			return fmt.Sprintf("%s:%d", frame.File[strings.LastIndexByte(frame.File, '/')+1:], frame.Line)
-		}
-	}
-	return ""
-}
+func Here() Site { return callsite.Here() }
 
 // Structural is embedded to complete an op that only passes or moves whole
 // tensors. The runtime does that itself, and calls neither Infer nor Eval.

@@ -14,7 +14,7 @@ import (
 // order lists the module's folders. A package may import those on earlier lines. A folder stands
 // for all the packages in it that are not listed by themselves, and those may import each other.
 const order = `
-	internal/iface internal/message internal/system internal/runtime/philox
+	internal/callsite internal/iface internal/message internal/system internal/runtime/philox
 	kernels
 	device
 	internal/runtime/array
@@ -30,7 +30,7 @@ const order = `
 	internal/runtime/placement internal/elements
 	tape
 	parallel
-	internal
+	internal train/internal
 	train/nn train/optim train/metric train/data
 	train/checkpoint
 	train/onnx
