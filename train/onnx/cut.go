@@ -35,7 +35,7 @@ func (m *Model) Cut(outputs ...string) (*Model, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cutting a model: %w", err)
 	}
-	cut := newModel(&file, program, m.graph.stored)
+	cut := newModel(&file, program, m.graph.stored, m.graph.notes)
 	cut.Metadata = maps.Clone(m.Metadata)
 	cut.describeOutputs(values)
 	return cut, nil

@@ -2,6 +2,7 @@ package onnx
 
 import (
 	"github.com/pdev/pdev/internal/format/onnxfile"
+	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/train/onnx/internal/translate"
 )
 
@@ -11,7 +12,12 @@ type Summary struct {
 	Opset           int
 	Inputs, Outputs []Value
 	// Parameters are the initializers that would be trained, and Constants are the rest.
+	// The Parameters include weights that are quantized, or in half precision.
 	Parameters, Constants []Value
+	// Size counts the numbers in the Parameters, some of which may be packed several to an element.
+	Size int
+	// Guesses is as from [Model.Guesses].
+	Guesses []string
 	// Origins is as from [Model.Origins].
 	Origins map[string]string
 	// Nodes lists the main graph's nodes, whose outputs are where it can be cut.
@@ -41,27 +47,43 @@ func Inspect(path string) (Summary, error) {
 		return Summary{}, fileError(path, err)
 	}
 	s := Summary{
-		Producer: file.Producer, Opset: l.program.Opset, Inputs: describe(l.program.Inputs), Outputs: describe(file.Graph.Outputs),
-		Unsupported: l.program.Unsupported, External: file.External, Metadata: metadataOf(file.Model), Origins: map[string]string{},
+		Producer: file.Producer, Opset: l.program.Opset, Metadata: metadataOf(file.Model), External: file.External,
+		Inputs: describe(l.program.Inputs), Outputs: describe(file.Graph.Outputs),
+		Unsupported: l.program.Unsupported, Origins: map[string]string{},
 	}
-	origins := translate.Origins(file.Graph)
+	if l.faulty != nil {
+		s.Unsupported = append(s.Unsupported, l.faulty.Error())
+	}
 	for _, n := range file.Graph.Nodes {
 		s.Nodes = append(s.Nodes, Node{n.Op, n.Inputs, n.Outputs})
 	}
+	notes, quantized := l.notes(), translate.Quantized(file.Graph)
 	for _, t := range file.Graph.Initializers {
-		list := &s.Constants
-		if t.Type.DType().IsFloat() {
+		size, isQuantized := quantized[t.Name]
+		trained := size > 0
+		switch {
+		case isQuantized:
+		case t.Type.DType().IsFloat():
 			elements, err := l.read(t)
 			if err != nil {
 				return Summary{}, fileError(path, err)
 			}
-			if l.trains(t, elements) {
-				if list = &s.Parameters; origins[t.Name] != "" {
-					s.Origins[t.Name] = origins[t.Name]
-				}
-			}
+			size, trained = elements.Size(), l.trains(t, elements)
+		case t.Type.IsHalf():
+			size, trained = array.Size(t.Shape), l.judge.MayBeWeight(t)
 		}
-		*list = append(*list, Value{Name: t.Name, DType: t.Type.DType(), Shape: append([]int{}, t.Shape...)})
+		v := Value{Name: t.Name, DType: t.Type.DType(), Shape: append([]int{}, t.Shape...), stored: t.Type}
+		if notes[t.Name].guessed && !isQuantized {
+			s.Guesses = append(s.Guesses, t.Name)
+		}
+		if !trained {
+			s.Constants = append(s.Constants, v)
+			continue
+		}
+		s.Parameters, s.Size = append(s.Parameters, v), s.Size+size
+		if origin := notes[t.Name].origin(t.Name); origin != "" {
+			s.Origins[t.Name] = origin
+		}
 	}
 	return s, nil
 }

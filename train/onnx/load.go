@@ -4,13 +4,16 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/elements"
 	"github.com/pdev/pdev/internal/format/onnxfile"
+	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/train/nn"
+	"github.com/pdev/pdev/train/onnx/internal/pytorch"
 	"github.com/pdev/pdev/train/onnx/internal/translate"
 )
 
@@ -22,6 +25,10 @@ type Option func(*loader)
 func WithParameters(choose func(name string, trained bool) bool) Option {
 	return func(l *loader) { l.choose = choose }
 }
+
+// Verbatim keeps the weights as the exporter left them: those that the new exporter merged stay
+// one, and a transposed copy stays a second. Checkpoints of pdev's earlier releases have them so.
+func Verbatim() Option { return func(l *loader) { l.verbatim = true } }
 
 // Load reads a model, with any external data from its folder. A model that needs what is
 // not supported is an error that names all of it, and matches [errors.ErrUnsupported].
@@ -51,11 +58,14 @@ func load(name string, file *onnxfile.File, err error, opts []Option) (*Model, e
 	if list := l.program.Unsupported; len(list) > 0 {
 		return nil, fileError(name, unsupportedError(list))
 	}
+	if l.faulty != nil {
+		return nil, fileError(name, l.faulty)
+	}
 	stored, err := l.readAll()
 	if err != nil {
 		return nil, fileError(name, err)
 	}
-	return newModel(file.Model, l.program, stored), nil
+	return newModel(file.Model, l.program, stored, l.notes()), nil
 }
 
 func fileError(name string, err error) error {
@@ -75,11 +85,14 @@ func (unsupportedError) Unwrap() error { return errors.ErrUnsupported }
 
 // loader reads the tensors of a file whose graph is well formed.
 type loader struct {
-	file    *onnxfile.File
-	program *translate.Program
-	judge   *translate.Judge
-	choose  func(name string, trained bool) bool
-	scratch []byte // every tensor passes through it, so that reading leaves no garbage
+	file     *onnxfile.File
+	program  *translate.Program
+	judge    *translate.Judge
+	sources  map[string]pytorch.Source
+	faulty   error // why the graph does not compute what its module did
+	choose   func(name string, trained bool) bool
+	verbatim bool
+	scratch  []byte // every tensor passes through it, so that reading leaves no garbage
 }
 
 func newLoader(file *onnxfile.File, opts []Option) (l *loader, err error) {
@@ -89,18 +102,63 @@ func newLoader(file *onnxfile.File, opts []Option) (l *loader, err error) {
 			opt(l)
 		}
 	}
-	translate.Untie(file.Model)
+	merged := pytorch.Untie(file.Model)
 	translate.Hoist(file.Model)
+	if !l.verbatim {
+		if err := l.checkBiases(); err != nil {
+			return nil, err
+		}
+		pytorch.Rejoin(file.Model, merged)
+		pytorch.Part(file.Model)
+		if err := pytorch.Tie(file.Model, l.read); err != nil {
+			return nil, err
+		}
+	}
 	if l.program, err = translate.Compile(file.Model); err != nil {
 		return nil, err
 	}
-	l.judge = l.program.Judge(file.Model)
+	l.sources = pytorch.Sources(file.Model)
+	l.judge = l.program.Judge(file.Model, l.sources)
 	return l, nil
+}
+
+// checkBiases looks for a bias that the exporter gave to two layers. Zeros are those of an
+// untrained model, which are right for both, and a file that pdev tuned has learnt to do with one.
+func (l *loader) checkBiases() error {
+	if onnxfile.Lookup(l.file.Metadata, "pdev.encoding") != "" {
+		return nil
+	}
+	for _, t := range pytorch.SharedBiases(l.file.Model) {
+		if !t.Type.DType().IsFloat() {
+			continue
+		}
+		content, err := l.read(t)
+		if err != nil {
+			return err
+		}
+		for i := range content.Size() {
+			if array.Float(content, i) != 0 {
+				l.faulty = fmt.Errorf("PyTorch's exporter gave two layers the one folded bias %s, so the graph "+
+					"does not compute what the model did; export it again with optimize=False", message.Quote(t.Name))
+				return nil
+			}
+		}
+	}
+	return nil
+}
+
+// notes returns what is known of each initializer.
+func (l *loader) notes() map[string]note {
+	notes := map[string]note{}
+	for _, t := range l.file.Graph.Initializers {
+		notes[t.Name] = note{l.sources[t.Name], l.judge.IsGuess(t)}
+	}
+	return notes
 }
 
 // read returns a tensor's elements, which are valid until the next call.
 func (l *loader) read(t *onnxfile.Tensor) (eager.Buffer, error) {
-	if l.scratch == nil {
+	if len(l.scratch) < array.ByteSize(t.Spec()) || l.scratch == nil {
 		largest, total := 0, 0
 		l.file.Graph.Tensors(func(t *onnxfile.Tensor) {
 			largest, total = max(largest, array.ByteSize(t.Spec())), total+array.ByteSize(t.Spec())
@@ -121,7 +179,7 @@ func (l *loader) read(t *onnxfile.Tensor) (eager.Buffer, error) {
 }
 
 func (l *loader) trains(t *onnxfile.Tensor, content eager.Buffer) bool {
-	trained := l.judge.IsWeight(t.Name, content)
+	trained := l.judge.IsWeight(t, content)
 	if l.choose != nil && content.DType.IsFloat() {
 		return l.choose(t.Name, trained)
 	}
@@ -145,6 +203,7 @@ func (l *loader) readAll() (stored map[*onnxfile.Tensor]translate.Stored, err er
 		var s translate.Stored
 		if outermost[t] && l.trains(t, content) {
 			s.Parameter = nn.NewParameter(t.Name, eager.Borrow(content))
+			s.Parameter.Aliases = slices.Concat(l.sources[t.Name].Names, l.sources[t.Name].Tied)
 			t.Variable = s.Parameter.Variable
 		} else {
 			s.Constant = elements.Tensor(content)

@@ -98,6 +98,8 @@ func TestBadFilesAreRefusedInLittleMemory(t *testing.T) {
 	for want, file := range map[string][]byte{
 		"is empty":                    nil,
 		"Git LFS pointer":             []byte("version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n"),
+		"but safetensors":             []byte("\x02\x00\x00\x00\x00\x00\x00\x00{}"),
+		".ort format":                 []byte("\x14\x00\x00\x00ORTM\x00\x00"),
 		"torch.onnx.export":           []byte("PK\x03\x04archive/data.pkl"),
 		"not an ONNX model":           []byte("<!DOCTYPE html><html>"),
 		`cycle through "a"`:           with("a = Add x y; y = Relu a"),

@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/elements"
@@ -13,6 +14,7 @@ import (
 	"github.com/pdev/pdev/internal/iface"
 	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/train/nn"
+	"github.com/pdev/pdev/train/onnx/internal/pytorch"
 	"github.com/pdev/pdev/train/onnx/internal/translate"
 )
 
@@ -34,18 +36,39 @@ type Model struct {
 type graph struct {
 	file    *onnxfile.Model
 	program *translate.Program
-	stored  map[*onnxfile.Tensor]translate.Stored
+	stored  storage
+	notes   map[string]note
 	inputs  []Value
 	plans   plans
+	// overridden is the graph that Run used last for inputs that replace initializers.
+	overridden atomic.Pointer[graph]
+}
+
+// note is what is known of an initializer.
+type note struct {
+	pytorch.Source
+	guessed bool // whether it is to be trained
+}
+
+// origin returns the tensor's name in PyTorch, if that is known and is not its name in the graph.
+func (n note) origin(name string) string {
+	if len(n.Names) == 0 || n.Names[0] == name {
+		return ""
+	}
+	return n.Names[0]
 }
 
 var errNotLoaded = fmt.Errorf("onnx: %w: the model is not one that Load returned", eager.ErrValue)
 
-func newModel(file *onnxfile.Model, program *translate.Program, stored map[*onnxfile.Tensor]translate.Stored) *Model {
+// storage holds the tensors of a file, once it is loaded.
+type storage = map[*onnxfile.Tensor]translate.Stored
+
+func newModel(file *onnxfile.Model, program *translate.Program, stored storage, notes map[string]note) *Model {
 	m := &Model{Parameters: Parameters{}, Metadata: metadataOf(file)}
-	m.graph = &graph{file: file, program: program, stored: map[*onnxfile.Tensor]translate.Stored{}, inputs: describe(program.Inputs)}
+	m.graph = &graph{file: file, program: program, stored: storage{}, notes: notes, inputs: describe(program.Inputs)}
 	file.Graph.Tensors(func(t *onnxfile.Tensor) {
-		if m.graph.stored[t] = stored[t]; stored[t].Parameter != nil {
+		m.graph.stored[t] = stored[t]
+		if stored[t].Parameter != nil {
 			m.Parameters[t.Name] = stored[t].Parameter
 		}
 	})
@@ -91,9 +114,38 @@ func (m *Model) Origins() map[string]string {
 	if !m.loaded() {
 		return nil
 	}
-	origins := translate.Origins(m.graph.file.Graph)
-	maps.DeleteFunc(origins, func(name, _ string) bool { return m.Parameters[name] == nil })
+	origins := map[string]string{}
+	for name := range m.Parameters {
+		if origin := m.graph.notes[name].origin(name); origin != "" {
+			origins[name] = origin
+		}
+	}
 	return origins
+}
+
+// Guesses lists the initializers of which the file does not say whether they are weights or constants.
+// Those that are among the Parameters were taken for weights. [WithParameters] overrules a guess.
+func (m *Model) Guesses() (names []string) {
+	if !m.loaded() {
+		return nil
+	}
+	for _, t := range m.graph.file.Graph.Initializers {
+		if m.graph.notes[t.Name].guessed {
+			names = append(names, t.Name)
+		}
+	}
+	return names
+}
+
+// Optional describes the inputs that have a stored value, which [Model.Run] may be given too.
+func (m *Model) Optional() []Value {
+	if !m.loaded() {
+		return nil
+	}
+	required := m.graph.program.Inputs
+	return describe(slices.DeleteFunc(slices.Clone(m.graph.file.Graph.Inputs), func(v *onnxfile.Value) bool {
+		return slices.Contains(required, v)
+	}))
 }
 
 // Apply applies the graph's ops to its inputs, in the order of [Model.Inputs], as part of

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"testing"
@@ -133,6 +135,34 @@ func TestRunNamesWhatIsWrongWithItsInputs(t *testing.T) {
 	}
 	_, err := new(onnx.Model).Run(c, nil)
 	expect.Error(t, err, "not one that Load returned")
+}
+
+func TestAnInputReplacesItsInitializer(t *testing.T) {
+	m := newGraph().input("x", eager.Float32, 2).input("w", eager.Float32, 2).input("b", eager.Float32, 2).
+		stored("w", floats(2, 3)).stored("b", floats(1, 1)).nodes("h = Mul x w; y = Add h b").output("y").load(t)
+	c, x := eager.NewContext(), floats(1, 10)
+	for range 2 {
+		wantNear(t, "as stored", run(t, m, c, tensors{"x": x})["y"], floats(3, 31))
+		wantNear(t, "with w", run(t, m, c, tensors{"x": x, "w": floats(5, 6)})["y"], floats(6, 61))
+		wantNear(t, "with b", run(t, m, c, tensors{"x": x, "b": floats(5, 6)})["y"], floats(7, 36))
+	}
+	_, err := m.Run(c, tensors{"x": x, "h": x})
+	expect.Error(t, err, `was given ["h", "x"]`)
+}
+
+func TestInspectCountsQuantizedWeights(t *testing.T) {
+	c := eager.NewContext()
+	g := newGraph().input("ids", eager.Int64, -1).output("y").
+		stored("table_quantized", c.Fill(eager.Uint8, 1, 10, 4)).stored("table_scale", number(1)).
+		stored("w_quantized", c.Fill(eager.Uint8, 1, 4, 3)).stored("w_scale", random(1, 3)).
+		stored("w_zero_point", c.Fill(eager.Uint8, 1, 3)).stored("bias", random(1, 3)).
+		nodes(`a = Gather table_quantized ids; b = DequantizeLinear a table_scale; q s z = DynamicQuantizeLinear b;
+			h = MatMulInteger q w_quantized z w_zero_point; both = Mul s w_scale; i = Mul h both; y = Add i bias`)
+	path := filepath.Join(t.TempDir(), "m.onnx")
+	expect.Must(0, os.WriteFile(path, g.bytes(), 0o600))
+	if s := expect.Must(onnx.Inspect(path)); s.Size != 10*4+4*3+3 {
+		t.Errorf("it counts %d in %v", s.Size, s.Parameters)
+	}
 }
 
 func TestOnlyWeightsAreTrained(t *testing.T) {

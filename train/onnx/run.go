@@ -10,6 +10,7 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/elements"
+	"github.com/pdev/pdev/internal/format/onnxfile"
 	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/parallel"
@@ -18,7 +19,8 @@ import (
 )
 
 // Run computes the outputs for inputs, both by name. It traces the graph once for each
-// set of shapes, and from then on runs a compiled plan on all of c's devices.
+// set of shapes, and from then on runs a compiled plan on all of c's devices. An input that is
+// [Model.Optional] takes the place of its stored value.
 //
 // A few integers that decide shapes or branches, such as a sample rate, also get a plan
 // for each of their values. If anything else decides those, the graph runs op by op.
@@ -29,7 +31,10 @@ func (m *Model) Run(c *eager.Context, inputs map[string]*eager.Tensor) (map[stri
 	if c == nil {
 		return nil, fmt.Errorf("onnx: %w: the context is nil", eager.ErrValue)
 	}
-	g := m.graph
+	g, err := m.graphFor(inputs)
+	if err != nil {
+		return nil, err
+	}
 	in := make([]*eager.Tensor, len(g.inputs))
 	for i, v := range g.inputs {
 		in[i] = inputs[v.Name]
@@ -50,6 +55,30 @@ func (m *Model) Run(c *eager.Context, inputs map[string]*eager.Tensor) (map[stri
 		outputs[v.Name] = out[i]
 	}
 	return outputs, nil
+}
+
+// graphFor returns the graph without the initializers that the inputs replace.
+func (m *Model) graphFor(inputs map[string]*eager.Tensor) (*graph, error) {
+	if len(inputs) <= len(m.graph.inputs) {
+		return m.graph, nil
+	}
+	takes := func(v Value) bool { return inputs[v.Name] != nil }
+	last := m.graph.overridden.Load()
+	if last != nil && len(last.inputs) == len(inputs) && !slices.ContainsFunc(last.inputs, func(v Value) bool { return !takes(v) }) {
+		return last, nil
+	}
+	replaced := map[string]bool{}
+	for _, v := range m.Optional() {
+		replaced[v.Name] = takes(v)
+	}
+	d := m.draft()
+	d.Initializers = slices.DeleteFunc(d.Initializers, func(t *onnxfile.Tensor) bool { return replaced[t.Name] })
+	other, err := d.model()
+	if err != nil {
+		return nil, err
+	}
+	m.graph.overridden.Store(other.graph)
+	return other.graph, nil
 }
 
 const (

@@ -20,6 +20,8 @@ type Value struct {
 	Shape []int
 	// Axes has a name, such as "batch", for each free size, and else "".
 	Axes []string
+
+	stored onnxfile.Type // which may be one that pdev has no dtype for
 }
 
 // String returns the dtype and the shape, in the form float32[batch 3 224 224].
@@ -27,6 +29,8 @@ func (v Value) String() string {
 	dtype, sizes := "?", []string{"..."}
 	if v.DType != 0 {
 		dtype = v.DType.String()
+	} else if v.stored != 0 {
+		dtype = v.stored.String()
 	}
 	if v.Shape != nil {
 		sizes = nil
@@ -52,6 +56,9 @@ func describe(values []*onnxfile.Value) []Value {
 	list := make([]Value, len(values))
 	for i, v := range values {
 		list[i] = Value{Name: v.Name, DType: v.Type.DType()}
+		if list[i].DType == 0 {
+			list[i].stored = v.Type
+		}
 		if v.HasShape {
 			list[i].Shape, list[i].Axes = make([]int, len(v.Shape)), make([]string, len(v.Shape))
 		}

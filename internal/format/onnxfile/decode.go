@@ -17,6 +17,33 @@ var errPointer = errors.New("the file is a Git LFS pointer, and not what that po
 
 func isPointer(head []byte) bool { return bytes.HasPrefix(head, []byte("version https://git-lfs")) }
 
+func isSafetensors(head []byte) bool {
+	const length = 8 // a small number, after which comes JSON
+	return len(head) > length && head[length] == '{' && bytes.Equal(head[4:length], make([]byte, 4))
+}
+
+// otherFormat names the format of a model that is not ONNX, with the way to one that is, or gives "".
+func otherFormat(head []byte) string {
+	at := func(offset int, mark string) bool {
+		return bytes.HasPrefix(head[min(offset, len(head)):], []byte(mark))
+	}
+	switch {
+	case isSafetensors(head):
+		return "safetensors, which holds weights and no graph; if pdev wrote it, use pdev predict or pdev export"
+	case at(4, "ORTM"):
+		return "in ONNX Runtime's own .ort format; give the .onnx file that it was made from"
+	case at(4, "TFL3"):
+		return "a TensorFlow Lite model; convert it with tf2onnx"
+	case at(0, "\x89HDF"):
+		return "HDF5, such as Keras writes; convert it with tf2onnx"
+	case at(0, "GGUF"):
+		return "GGUF, which holds weights and no graph"
+	case len(head) > 1 && head[0] == 0x80 && head[1] >= 2 && head[1] <= 5:
+		return "a pickle, such as torch.save writes; make one with torch.onnx.export"
+	}
+	return ""
+}
+
 // decode reads all of a model but its tensors' elements.
 func decode(file io.ReaderAt, size int64) (*Model, error) {
 	d, m := &decoder{file: file, size: size}, new(Model)
@@ -26,9 +53,13 @@ func decode(file io.ReaderAt, size int64) (*Model, error) {
 	case isPointer(head):
 		return nil, errPointer
 	case bytes.HasPrefix(head, []byte("PK\x03\x04")):
-		return nil, errors.New("the file is a zip archive, such as torch.save writes, and not an ONNX model; make one with torch.onnx.export")
+		return nil, errors.New("the file is a zip archive, such as torch.save writes, and not an ONNX model; " +
+			"make one with torch.onnx.export")
+	case otherFormat(head) != "":
+		return nil, errors.New("the file is not an ONNX model, but " + otherFormat(head))
 	case size > MaxFileSize:
-		return nil, errors.New("the file has over 2 GB, which is ONNX's limit; a larger model keeps its weights as external data")
+		return nil, errors.New("the file has over 2 GB, which is ONNX's limit; " +
+			"a larger model keeps its weights as external data")
 	}
 	for f := range d.fields(span{0, size}) {
 		switch f.number {
@@ -137,6 +168,8 @@ func (d *decoder) node(of field, depth int) *Node {
 			n.Attributes = append(n.Attributes, d.attribute(f, depth))
 		case nodeDomain:
 			n.Domain = d.text(f)
+		case nodeMetadata:
+			n.Metadata = append(n.Metadata, d.entry(f))
 		default:
 			d.keep(&n.other, f)
 		}

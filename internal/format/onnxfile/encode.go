@@ -148,6 +148,7 @@ func (e *encoder) node(n *Node) {
 	e.text(nodeOp, n.Op)
 	messages(e, nodeAttribute, (*encoder).attribute, n.Attributes...)
 	e.text(nodeDomain, n.Domain)
+	messages(e, nodeMetadata, (*encoder).entry, n.Metadata...)
 	e.raw(n.other)
 }
 

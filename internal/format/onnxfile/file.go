@@ -224,12 +224,11 @@ func (f *File) Close() {
 // is reports whether a file of this name, which begins with head, is meant as an ONNX model.
 // The format has no mark, but its writers put the IR version first.
 func is(name string, head []byte) bool {
-	const safetensorsLength = 8 // a small number, after which comes JSON
-	if len(head) > safetensorsLength && head[safetensorsLength] == '{' && bytes.Equal(head[4:safetensorsLength], make([]byte, 4)) {
+	if isSafetensors(head) {
 		return false
 	}
 	const newestConceivable = 31
-	return strings.EqualFold(path.Ext(name), ".onnx") ||
+	return strings.EqualFold(path.Ext(name), ".onnx") || strings.EqualFold(path.Ext(name), ".ort") ||
 		len(head) > 2 && head[0] == modelIRVersion<<3 && head[1] >= 1 && head[1] <= newestConceivable && head[2]&7 == 2
 }
 

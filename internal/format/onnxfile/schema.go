@@ -52,7 +52,18 @@ type Node struct {
 	Name, Op, Domain string
 	Inputs, Outputs  []string
 	Attributes       []*Attribute
+	Metadata         []Entry
 	other            []byte
+}
+
+// Int returns an integer attribute, or its default.
+func (n *Node) Int(name string, otherwise int64) int64 {
+	for _, a := range n.Attributes {
+		if a.Name == name {
+			return a.Int
+		}
+	}
+	return otherwise
 }
 
 // Kind says which field of an [Attribute] holds its value.
@@ -125,6 +136,9 @@ var dtypes = map[Type]array.DType{1: array.Float32, 2: array.Uint8, 6: array.Int
 // DType returns the type as a dtype, or 0 if there is no such.
 func (t Type) DType() array.DType { return dtypes[t] }
 
+// IsHalf reports float16 and bfloat16.
+func (t Type) IsHalf() bool { return t == 10 || t == 16 }
+
 // TypeOf returns the type of a dtype.
 func TypeOf(dtype array.DType) Type {
 	for t, d := range dtypes {
@@ -175,7 +189,7 @@ const (
 	graphNode, graphName, graphInitializer, graphInput, graphOutput = 1, 2, 5, 11, 12
 	graphValue, graphSparse, graphMetadata                          = 13, 15, 16
 
-	nodeInput, nodeOutput, nodeName, nodeOp, nodeAttribute, nodeDomain = 1, 2, 3, 4, 5, 7
+	nodeInput, nodeOutput, nodeName, nodeOp, nodeAttribute, nodeDomain, nodeMetadata = 1, 2, 3, 4, 5, 7, 9
 
 	attributeName, attributeFloat, attributeInt, attributeString, attributeTensor   = 1, 2, 3, 4, 5
 	attributeGraph, attributeFloats, attributeInts, attributeStrings, attributeKind = 6, 7, 8, 9, 20

@@ -27,6 +27,9 @@ type source struct {
 	message span
 }
 
+// Zeros returns a tensor that is in no file, and reads as zeros.
+func Zeros(t Type, shape ...int) *Tensor { return &Tensor{Type: t, Shape: shape} }
+
 // Spec returns the tensor's dtype, which is 0 if there is none for its type, and its shape.
 func (t *Tensor) Spec() array.Spec { return array.Spec{DType: t.Type.DType(), Shape: t.Shape} }
 
@@ -101,6 +104,8 @@ func (t *Tensor) Read(dst array.Array) (err error) {
 			rest = rest[copy(rest, element[:size]):]
 		}
 		err = t.source.lists.err
+	} else {
+		clear(memory)
 	}
 	if err != nil {
 		return fmt.Errorf("the tensor %s: %w", message.Quote(t.Name), err)

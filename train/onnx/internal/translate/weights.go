@@ -8,6 +8,7 @@ import (
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/format/onnxfile"
 	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/train/onnx/internal/pytorch"
 )
 
 // ONNX stores weights and constants alike. This file tells them apart: by the notes that
@@ -21,18 +22,27 @@ const (
 	asOperand                   // of other arithmetic
 	asAngle                     // of a sine or a cosine, perhaps after a product with positions
 	asStatistic                 // of a BatchNorm
+	asScale                     // what is subtracted or divided by, which is usually a mean or a deviation
+	asLayer                     // a weight of an op that takes little else, as a convolution does
 )
 
 // Judge tells the weights among a model's initializers.
 type Judge struct {
 	uses     map[string]use
 	makers   map[string]*node
-	declared map[string]bool // whether PyTorch had it as a parameter, where the file says
+	declared map[string]bool // whether it was a parameter, where the file says
+	pytorch  bool
 }
 
 // Judge returns a judge of the model that p was compiled from.
-func (p *Program) Judge(m *onnxfile.Model) *Judge {
-	j := &Judge{uses: map[string]use{}, makers: map[string]*node{}, declared: declared(m.Graph)}
+func (p *Program) Judge(m *onnxfile.Model, sources map[string]pytorch.Source) *Judge {
+	j := &Judge{uses: map[string]use{}, makers: map[string]*node{}, declared: map[string]bool{}}
+	j.pytorch = m.Producer == pytorch.Producer
+	for name, s := range sources {
+		if s.Stated {
+			j.declared[name] = s.Parameter
+		}
+	}
 	if m.Producer == Producer {
 		for _, t := range m.Graph.Initializers {
 			j.declared[t.Name] = true
@@ -50,7 +60,7 @@ const Producer = "pdev"
 func Hoist(m *onnxfile.Model) {
 	const firstVersion = 4 // before which an initializer must also be an input
 	g := m.Graph
-	if len(g.Initializers) > 0 || m.IRVersion < firstVersion || m.Producer == Producer || m.Producer == "pytorch" {
+	if len(g.Initializers) > 0 || m.IRVersion < firstVersion || m.Producer == Producer || m.Producer == pytorch.Producer {
 		return
 	}
 	taken := map[string]bool{"": true}
@@ -107,19 +117,24 @@ func (j *Judge) useBy(n *node, i int, after use) use {
 		maker := j.makers[n.Inputs[input]]
 		return maker != nil && slices.Contains(ops, maker.Op)
 	}
-	switch role := n.role(i); {
+	role := n.role(i)
+	switch {
 	case n.Op == "BatchNormalization" && i >= 3:
 		return asStatistic
 	case n.Op == "InstanceNormalization" && i > 0 && madeBy(0, "Reshape") && !weightName.MatchString(n.Inputs[i]):
 		return 0 // the ones and zeros in PyTorch's spelling of GroupNorm
 	case n.Op == "Sin" || n.Op == "Cos":
 		return asAngle
-	case role == roleMoved, role == roleList, after == asAngle && slices.Contains([]string{"Mul", "Div", "MatMul", "Einsum"}, n.Op):
+	case role == roleMoved, role == roleList:
 		return after
+	case after == asAngle && slices.Contains([]string{"Mul", "Div", "MatMul", "Einsum"}, n.Op):
+		return after
+	case role == roleWeight && n.Op != "MatMul" && n.Op != "Einsum":
+		return asWeight | asLayer
 	case role == roleWeight, n.Op == "Add" && len(n.Inputs) == 2 && madeBy(1-i, "MatMul", "Conv"):
 		return asWeight
-	case (n.Op == "Sub" || n.Op == "Div") && i == 1: // a mean and a deviation
-		return 0
+	case (n.Op == "Sub" || n.Op == "Div") && i == 1, after == asScale && role == roleData:
+		return asScale
 	case role == roleData:
 		return asOperand
 	}
@@ -127,23 +142,45 @@ func (j *Judge) useBy(n *node, i int, after use) use {
 }
 
 // IsWeight reports whether an initializer of the main graph, with these elements, is something to learn.
-func (j *Judge) IsWeight(name string, elements eager.Buffer) bool {
-	uses := j.uses[name]
-	if !elements.DType.IsFloat() || elements.Size() == 0 || uses&asStatistic != 0 {
+func (j *Judge) IsWeight(t *onnxfile.Tensor, elements eager.Buffer) bool {
+	if !elements.DType.IsFloat() || !j.MayBeWeight(t) {
 		return false
 	}
-	if is, stated := j.declared[name]; stated {
+	isNamed := weightName.MatchString(t.Name) || j.pytorch && pytorch.IsLayers(t.Name)
+	return j.declared[t.Name] || isNamed || !isMask(elements) && !isSinusoid(elements)
+}
+
+// MayBeWeight is [Judge.IsWeight] for floats whose elements are not at hand.
+func (j *Judge) MayBeWeight(t *onnxfile.Tensor) bool {
+	uses, size := j.uses[t.Name], array.Size(t.Shape)
+	if size == 0 || uses&asStatistic != 0 {
+		return false
+	}
+	if is, stated := j.declared[t.Name]; stated {
 		return is
 	}
 	switch {
-	case uses&(asWeight|asOperand) == 0 || constantName.MatchString(name):
-		return false
-	case weightName.MatchString(name):
+	case j.pytorch && pytorch.IsLayers(t.Name) && uses != 0:
 		return true
-	case len(elements.Shape) == 0 || uses&asWeight == 0 && elements.Size() == 1:
+	case uses&(asWeight|asOperand) == 0 || constantName.MatchString(t.Name):
 		return false
 	}
-	return !isMask(elements) && !isSinusoid(elements)
+	return weightName.MatchString(t.Name) || len(t.Shape) > 0 && (uses&asWeight != 0 || size > 1)
+}
+
+// IsGuess reports whether [Judge.IsWeight] could be wrong about an initializer in a way that changes training.
+func (j *Judge) IsGuess(t *onnxfile.Tensor) bool {
+	uses := j.uses[t.Name]
+	_, stated := j.declared[t.Name]
+	switch {
+	case stated || !t.Type.DType().IsFloat() || uses == 0 || uses&asStatistic != 0:
+		return false
+	case weightName.MatchString(t.Name) || pytorch.IsLayers(t.Name):
+		return false
+	case j.pytorch && !pytorch.IsInvented(t.Name): // the module held it, as a parameter or as a buffer
+		return true
+	}
+	return uses&asLayer == 0 && array.Size(t.Shape) > 1
 }
 
 // isMask reports a matrix of zeros and ones, or anything with a fill value.
