@@ -1,7 +1,8 @@
 package bench
 
 import (
-	"github.com/pdev/pdev/device"
+	"sync"
+
 	"github.com/pdev/pdev/kernels"
 )
 
@@ -29,17 +30,16 @@ func (r *runner) ceiling(cores int) (Line, error) {
 	key := team{all, r.Cluster != nil}
 	t, known := r.ceilings[key]
 	if !known {
-		workers, err := device.NewWorkers(cores, nil)
-		if err != nil {
-			return Line{}, err
-		}
-		defer workers.Close()
 		t, err = r.time(func(calls int) error {
-			workers.Run(cores, func(int) {
-				for range calls {
-					kernels.BurnFMA(r.set)
-				}
-			})
+			var burners sync.WaitGroup
+			for range cores {
+				burners.Go(func() {
+					for range calls {
+						kernels.BurnFMA(r.set)
+					}
+				})
+			}
+			burners.Wait()
 			return r.agree(nil)
 		})
 		if err != nil {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/workers"
 	"github.com/pdev/pdev/internal/system/heap"
 	"github.com/pdev/pdev/parallel"
 )
@@ -28,8 +29,8 @@ func (r *runner) project(j job) (Line, error) {
 		return Line{}, err
 	}
 	defer many.Close()
-	rehearsal := mesh.RunnerOf(many.Context()).Mesh.Rehearse(r.Project)
-	rehearsal.OwnScratch = true
+	rehearsal := &workers.Rehearsal{OwnScratch: true}
+	mesh.RunnerOf(many.Context()).Mesh.Rehearse(r.Project, rehearsal)
 	onMany, flops, err := j.start(many)
 	if err == nil {
 		_, err = r.window(onMany, warmUpCalls)
@@ -61,7 +62,7 @@ func (r *runner) project(j job) (Line, error) {
 }
 
 // alternate times both loops for as long as any other benchmark, and at least once a window.
-func (r *runner) alternate(onMany loop, rehearsal *mesh.Rehearsal, onOne loop) (calls []rehearsed, alone []float64, err error) {
+func (r *runner) alternate(onMany loop, rehearsal *workers.Rehearsal, onOne loop) (calls []rehearsed, alone []float64, err error) {
 	const mostCalls = 1000
 	for start := time.Now(); len(calls) < windows || len(calls) < mostCalls && time.Since(start) < windows*r.Window; {
 		var seconds [2]float64

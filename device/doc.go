@@ -1,19 +1,10 @@
-// Package device describes the machine and puts its cores to work.
+// Package device describes the machine.
 //
 // [Detect] reports the processor, its caches, cores and NUMA nodes, and how
-// much of it this process may use. [Cores] and [Memory] are the two figures
+// much of it this process may use. [Cores], [Workers] and [Memory] are the figures
 // that size a run, and [Kernels] picks the kernel set for the processor.
 //
-// A device is one core's share of the work. It has a [Name] in TensorFlow's
-// form, and [Workers] gives each device a goroutine:
+// A device is one place of a parallel device. It has a [Name] in TensorFlow's form.
 //
-//	workers, err := device.NewWorkers(device.Cores(), nil)
-//	if err != nil {
-//		return err
-//	}
-//	defer workers.Close()
-//	workers.Run(workers.Len(), func(worker int) { /* this worker's rows */ })
-//
-// Topology, affinity, quotas and pinning come from Linux. Elsewhere every CPU
-// counts as usable, and pinning is an error.
+// Topology, affinity and quotas come from Linux. Elsewhere every CPU counts as usable.
 package device

@@ -10,6 +10,7 @@ import (
 
 	"github.com/klauspost/cpuid/v2"
 
+	"github.com/pdev/pdev/internal/system/cpus"
 	"github.com/pdev/pdev/kernels"
 )
 
@@ -62,7 +63,7 @@ func Detect() Machine {
 		Caches:   caches(),
 		Cores:    readCores(root),
 		Nodes:    readNodes(root),
-		Affinity: affinity(),
+		Affinity: cpus.Allowed(),
 		Quota:    quota(),
 		MaxProcs: runtime.GOMAXPROCS(0),
 		Usable:   Cores(),
@@ -97,16 +98,16 @@ func (m Machine) PinOrder() []int {
 	return order
 }
 
-// Cores returns how many devices can run at once: the least of the CPUs in the
+// Cores returns how many workers can run at once: the least of the CPUs in the
 // affinity mask, GOMAXPROCS, and the whole CPUs in the quota of the process's cgroup
 // or of a parent's. The quota is read on the first call.
-func Cores() int { return usableCores(len(affinity()), runtime.GOMAXPROCS(0), quota()) }
+func Cores() int { return usableCores(len(cpus.Allowed()), runtime.GOMAXPROCS(0), quota()) }
 
 // usableCores applies the quota itself, because GOMAXPROCS ignores the parent
-// cgroups, rounds up, and is at least 2. Devices wait for each other, so when
-// one is throttled all stand still.
-func usableCores(cpus, maxProcs int, quota float64) int {
-	cores := min(cpus, maxProcs, MaxDevices)
+// cgroups, rounds up, and is at least 2. A process that overdraws its quota has
+// all of its workers stopped until the period ends.
+func usableCores(allowed, maxProcs int, quota float64) int {
+	cores := min(allowed, maxProcs, MaxDevices)
 	if quota > 0 && quota < float64(cores) {
 		return max(int(quota), 1)
 	}
@@ -133,12 +134,3 @@ var caches = sync.OnceValue(func() Caches {
 		L3: cmp.Or(max(cpu.L3, 0), system.L3),
 	}
 })
-
-// allCPUs stands in for the affinity mask where there is none to read.
-func allCPUs() []int {
-	cpus := make([]int, runtime.NumCPU())
-	for i := range cpus {
-		cpus[i] = i
-	}
-	return cpus
-}

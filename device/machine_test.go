@@ -8,6 +8,8 @@ import (
 	"testing"
 	"testing/fstest"
 
+	"github.com/pdev/pdev/internal/system/cpus"
+
 	"github.com/pdev/pdev/kernels"
 )
 
@@ -129,7 +131,7 @@ func FuzzParseList(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if list := parseList(text); list != nil && (slices.Min(list) < 0 || slices.Max(list) >= maxCPUs) {
+		if list := parseList(text); list != nil && (slices.Min(list) < 0 || slices.Max(list) >= cpus.Most) {
 			t.Errorf("%q has CPUs out of range", text)
 		}
 	})

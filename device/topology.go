@@ -5,6 +5,8 @@ import (
 	"io/fs"
 	"strconv"
 	"strings"
+
+	"github.com/pdev/pdev/internal/system/cpus"
 )
 
 // The readers here take the root of the file system, and find nothing outside Linux.
@@ -12,8 +14,6 @@ import (
 const (
 	cpuDir  = "sys/devices/system/cpu"
 	nodeDir = "sys/devices/system/node"
-
-	maxCPUs = 1 << 16 // above any kernel's NR_CPUS
 )
 
 func readCores(root fs.FS) []Core {
@@ -72,7 +72,7 @@ func parseList(s string) []int {
 		}
 		first, err1 := strconv.Atoi(from)
 		last, err2 := strconv.Atoi(to)
-		if err1 != nil || err2 != nil || last < first || last >= maxCPUs || len(list) >= maxCPUs {
+		if err1 != nil || err2 != nil || last < first || last >= cpus.Most || len(list) >= cpus.Most {
 			return nil
 		}
 		for i := first; i <= last; i++ {

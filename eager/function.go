@@ -98,7 +98,11 @@ func (f *Function) traceFor(c *Context, in []*Tensor) (*signature, *trace, error
 				t, err := c.record(f.name, f.body, s.types)
 				return s, t, err
 			}
-			<-s.traced
+			select {
+			case <-s.traced:
+			case <-c.runner().Done():
+				return nil, nil, c.Err()
+			}
 		}
 		if s.trace != nil {
 			return s, s.trace, nil

@@ -2,6 +2,7 @@ package eager
 
 import (
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/pdev/pdev/internal/runtime/mesh"
@@ -20,34 +21,35 @@ type arenas struct {
 	inUse        chan struct{} // a token for each large one
 }
 
-// queues reports whether a plan's calls wait for an arena. A user's op may itself wait for
-// another call of the function.
-func queues(p *plan.Plan) bool { return p.ArenaBytes >= queuedBytes && !p.HasUserOps }
+// queues reports whether a schedule's calls wait for an arena. A user's op may itself wait for
+// another call of the function. In a cluster the calls that hold the arenas may be other tasks of
+// this process, which wait for this one.
+func queues(r *mesh.Runner, s *plan.Schedule) bool {
+	return s.ArenaBytes >= queuedBytes && !s.HasUserOps && r.Cluster() == nil
+}
 
-func (a *arenas) idle(p *plan.Plan) *[]*plan.Arena {
-	if p.ArenaBytes >= queuedBytes {
+func (a *arenas) idle(s *plan.Schedule) *[]*plan.Arena {
+	if s.ArenaBytes >= queuedBytes {
 		return &a.large
 	}
 	return &a.small
 }
 
-func (a *arenas) take(r *mesh.Runner, p *plan.Plan) (*plan.Arena, error) {
-	// In a cluster the calls that hold the arenas may be other tasks of this process, which
-	// wait for this one.
-	if queues(p) && r.Cluster() == nil {
+func (a *arenas) take(r *mesh.Runner, s *plan.Schedule) (*plan.Arena, error) {
+	if queues(r, s) {
 		if err := r.Acquire(a.tokens()); err != nil {
 			return nil, err
 		}
 	}
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
-	idle := a.idle(p)
+	idle := a.idle(s)
 	last := len(*idle) - 1
 	if last < 0 {
 		return new(plan.Arena), nil
 	}
 	arena := (*idle)[last]
-	*idle = (*idle)[:last]
+	(*idle)[last], *idle = nil, (*idle)[:last]
 	return arena, nil
 }
 
@@ -60,14 +62,21 @@ func (a *arenas) tokens() chan struct{} {
 	return a.inUse
 }
 
-func (a *arenas) give(r *mesh.Runner, arena *plan.Arena, p *plan.Plan) {
+func (a *arenas) give(r *mesh.Runner, arena *plan.Arena, s *plan.Schedule) {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
-	idle := a.idle(p)
-	if len(*idle) < runtime.GOMAXPROCS(0) || p.ArenaBytes < queuedBytes {
+	// GOMAXPROCS takes a lock, which a lone caller need not pay for.
+	if idle := a.idle(s); len(*idle) == 0 || len(*idle) < runtime.GOMAXPROCS(0) {
 		*idle = append(*idle, arena)
 	}
-	if queues(p) && r.Cluster() == nil {
+	if queues(r, s) {
 		<-a.inUse
 	}
+}
+
+// shrink drops the idle arenas that only plans which are gone have needed, given the most that one needs now.
+func (a *arenas) shrink(needed int) {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	a.large = slices.DeleteFunc(a.large, func(arena *plan.Arena) bool { return arena.Bytes() > 2*needed })
 }

@@ -4,21 +4,19 @@ import (
 	"hash/maphash"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/kernels"
 )
 
-// A function keeps the signatures that it used last: at least fewestKept, and up to usuallyKept
-// while their graphs are small. Shapes that come once therefore take flat memory. Each signature
-// that comes back after it was dropped raises the least number kept, so that a program which
-// cycles through many shapes traces each at most twice.
+// A function keeps the signatures that it used last, up to usuallyKept. Each signature that comes back
+// after it was dropped raises that number, so that a program which cycles through many shapes
+// traces each at most twice. Whatever their number, they are bounded in bytes: see trim.
 const (
-	fewestKept  = 32
 	usuallyKept = 96
 	mostKept    = 1024
-	keptNodes   = 16 << 10 // some ten megabytes of traces and plans
 )
 
 // signature is one entry of a function's cache.
@@ -28,22 +26,21 @@ type signature struct {
 	kernels   *kernels.Set
 	types     []layout.Value
 
-	nodes int // in the trace
+	size footprint // of the trace, under the cache's mutex
 
 	traced chan struct{} // closed when tracing has ended
 	trace  *trace        // nil if that failed, or must not be reused
 
 	compiling sync.Mutex
-	compiled  *compiled
+	compiled  atomic.Pointer[compiled]
 }
 
 // cache is a function's signatures. The zero value is ready.
 type cache struct {
 	mutex      sync.Mutex
 	signatures []*signature // most recently used first
-	nodes      int
-	dropped    []uint64 // the hashes of the last mostKept that were dropped
-	returned   int      // how many of those have come back
+	dropped    []uint64     // the hashes of the last mostKept that were dropped
+	returned   int          // how many of those have come back
 	seed       maphash.Seed
 }
 
@@ -52,7 +49,8 @@ func (c *cache) lookUp(r *mesh.Runner, in []*Tensor) (s *signature, fresh bool) 
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	at := slices.IndexFunc(c.signatures, func(s *signature) bool { return s.matches(r, in) })
-	if fresh = at < 0; fresh {
+	fresh = at < 0
+	if fresh {
 		s = &signature{mesh: r.Mesh, oneDevice: r.OneDevice, kernels: r.Kernels, traced: make(chan struct{})}
 		for _, t := range in {
 			s.types = append(s.types, t.value().Type())
@@ -68,15 +66,23 @@ func (c *cache) lookUp(r *mesh.Runner, in []*Tensor) (s *signature, fresh bool) 
 func (c *cache) add(s *signature) (at int) {
 	if i := slices.Index(c.dropped, c.hash(s)); i >= 0 {
 		c.dropped = slices.Delete(c.dropped, i, i+1)
-		c.returned = min(max(c.returned, len(c.signatures)-fewestKept)+1, mostKept-fewestKept)
+		c.returned = min(c.returned+1, mostKept-usuallyKept)
 	}
-	for n := len(c.signatures); n >= fewestKept+c.returned && (n >= usuallyKept || c.nodes > keptNodes); n-- {
-		last := c.signatures[n-1]
-		c.dropped = append(slices.Delete(c.dropped, 0, max(0, len(c.dropped)+1-mostKept)), c.hash(last))
-		c.signatures, c.nodes = slices.Delete(c.signatures, n-1, n), c.nodes-last.nodes
-	}
+	c.keep(usuallyKept + c.returned - 1)
 	c.signatures = append(c.signatures, s)
 	return len(c.signatures) - 1
+}
+
+// keep drops all but the last so many signatures.
+func (c *cache) keep(n int) {
+	if n >= len(c.signatures) {
+		return
+	}
+	for _, s := range c.signatures[n:] {
+		c.dropped = append(c.dropped, c.hash(s))
+	}
+	c.dropped = slices.Delete(c.dropped, 0, max(0, len(c.dropped)-mostKept))
+	c.signatures = slices.Delete(c.signatures, n, len(c.signatures))
 }
 
 // hash stands for a signature's device and shapes.
@@ -100,15 +106,13 @@ func (c *cache) hash(s *signature) uint64 {
 // settle counts a signature's trace, or forgets the signature if it has none to reuse.
 func (c *cache) settle(s *signature) {
 	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	switch at := slices.Index(c.signatures, s); {
-	case at < 0:
-	case s.trace == nil:
+	if s.trace != nil {
+		s.size.add(s.trace.graph.Bytes(), s.trace.graph.Constants)
+	} else if at := slices.Index(c.signatures, s); at >= 0 {
 		c.signatures = slices.Delete(c.signatures, at, at+1)
-	default:
-		s.nodes = len(s.trace.graph.Nodes)
-		c.nodes += s.nodes
 	}
+	c.mutex.Unlock()
+	c.trim()
 }
 
 func (s *signature) matches(r *mesh.Runner, in []*Tensor) bool {

@@ -76,7 +76,11 @@ func (s *invariants) refresh(r *mesh.Runner, code *compiled, variables []*Variab
 		return nil
 	}
 	prologue := code.plan.Prologue
-	frame, err := new(plan.Arena).Frame(prologue)
+	schedule, err := prologue.For(r.Mesh.Expected())
+	if err != nil {
+		return err
+	}
+	frame, err := new(plan.Arena).Frame(schedule)
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package eager
 import (
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/mesh"
@@ -14,19 +15,19 @@ type compiled struct {
 	plan       *plan.Plan
 	assigned   []*Variable // in the order of the graph's states
 	invariants []*invariant
-	locks      []variableLock // in the order of locking
-}
-
-type variableLock struct {
-	variable *Variable
-	assigns  bool
+	locks      locks
+	size       footprint    // of its constants and invariants
+	counted    atomic.Int64 // the size of the plan's code when the cache last looked
 }
 
 func (s *signature) compile(r *mesh.Runner, kept *invariants) (*compiled, error) {
+	if code := s.compiled.Load(); code != nil {
+		return code, nil
+	}
 	s.compiling.Lock()
 	defer s.compiling.Unlock()
-	if s.compiled != nil {
-		return s.compiled, nil
+	if code := s.compiled.Load(); code != nil {
+		return code, nil
 	}
 	names := make([]string, len(s.trace.graph.Inputs))
 	for _, v := range s.trace.variables {
@@ -36,18 +37,25 @@ func (s *signature) compile(r *mesh.Runner, kept *invariants) (*compiled, error)
 	if err != nil {
 		return nil, err
 	}
-	s.compiled = &compiled{plan: p, invariants: kept.find(p, s.trace.variables, r.Kernels)}
+	code := &compiled{plan: p, invariants: kept.find(p, s.trace.variables, r.Kernels)}
 	for i, v := range s.trace.variables {
 		assigns := s.trace.graph.States[i].After != nil
-		if s.compiled.locks = append(s.compiled.locks, variableLock{v, assigns}); assigns {
-			s.compiled.assigned = append(s.compiled.assigned, v)
+		code.locks = append(code.locks, variableLock{v, assigns})
+		if assigns {
+			code.assigned = append(code.assigned, v)
 		}
 	}
-	slices.SortFunc(s.compiled.locks, func(a, b variableLock) int { return compareVariables(a.variable, b.variable) })
-	return s.compiled, nil
+	slices.SortFunc(code.locks, func(a, b variableLock) int { return compareVariables(a.variable, b.variable) })
+	code.size.add(0, p.Constants())
+	for i, v := range code.invariants {
+		code.size.addBlock(v, p.Prologue.Outputs[i].LocalBytes())
+	}
+	s.compiled.Store(code)
+	return code, nil
 }
 
-// run executes a signature's plan, which updates variables in place.
+// run executes a signature's plan, which updates variables in place. A call takes what it may have to
+// wait for in one order: the variables, a core, and only then memory.
 func (f *Function) run(c *Context, s *signature, in []*Tensor) ([]*Tensor, error) {
 	r, kept := c.runner(), &f.invariants
 	if s.trace.transient { // its constants may have other elements at the next call
@@ -57,33 +65,47 @@ func (f *Function) run(c *Context, s *signature, in []*Tensor) ([]*Tensor, error
 	if err != nil {
 		return nil, r.Agree(err)
 	}
-	code.lock()
-	defer code.unlock()
+	if err := code.locks.acquire(r); err != nil {
+		return nil, r.Agree(err)
+	}
+	defer code.locks.release()
+	call, err := code.plan.Call(r)
+	if err != nil {
+		return nil, r.Agree(err)
+	}
+	if size := int64(code.plan.Size().Code); size != code.counted.Load() {
+		code.counted.Store(size)
+		f.arenas.shrink(f.cache.trim())
+	}
 	if len(code.invariants) > 0 {
 		if err := kept.refresh(r, code, s.trace.variables, in); err != nil {
 			return nil, r.Agree(err)
 		}
 	}
-	arena, err := f.arenas.take(r, code.plan)
+	team, err := call.Team(r)
 	if err != nil {
 		return nil, r.Agree(err)
 	}
-	defer f.arenas.give(r, arena, code.plan)
-	frame, out, err := code.bind(c, arena, s.trace.variables, in)
+	defer team.Release()
+	arena, err := f.arenas.take(r, call.Schedule)
+	if err != nil {
+		return nil, r.Agree(err)
+	}
+	defer f.arenas.give(r, arena, call.Schedule)
+	frame, err := arena.Frame(call.Schedule)
+	if err != nil {
+		return nil, r.Agree(err)
+	}
+	out, err := code.bind(c, frame, s.trace.variables, in)
 	if err != nil {
 		return nil, r.Agree(err)
 	}
 	c.markUnseen(out, in, s.trace.variables)
-	return out, frame.Run(r)
+	return out, call.Run(r, team, frame)
 }
 
-// bind returns the plan's frame, ready to run, and the tensors that it will fill.
-func (code *compiled) bind(c *Context, arena *plan.Arena, variables []*Variable, in []*Tensor) (*plan.Frame, []*Tensor, error) {
-	frame, err := arena.Frame(code.plan)
-	if err != nil {
-		return nil, nil, err
-	}
-	frame = frame.Paced(c.runner())
+// bind makes the frame ready to run, and returns the tensors that it will fill.
+func (code *compiled) bind(c *Context, frame *plan.Frame, variables []*Variable, in []*Tensor) ([]*Tensor, error) {
 	for _, t := range in {
 		frame.Bind(t.value())
 	}
@@ -92,9 +114,10 @@ func (code *compiled) bind(c *Context, arena *plan.Arena, variables []*Variable,
 	}
 	preserve(code.assigned)
 	for _, v := range code.assigned {
-		if v.version++; v.seen.Load() {
+		v.version++
+		if v.seen.Load() {
 			if err := array.Reserve(v.value.LocalBytes(), "a variable's next value"); err != nil {
-				return nil, nil, err
+				return nil, err
 			}
 			v.value = v.value.Clone()
 			v.seen.Store(false)
@@ -108,31 +131,13 @@ func (code *compiled) bind(c *Context, arena *plan.Arena, variables []*Variable,
 	}
 	out := make([]*Tensor, len(code.plan.Outputs))
 	for i := range out {
-		out[i] = c.newResult()
-		if *out[i].value(), err = c.runner().Allocate(&code.plan.Outputs[i]); err != nil {
-			return nil, nil, err
+		value, err := c.runner().Allocate(&code.plan.Outputs[i])
+		if err != nil {
+			return nil, err
 		}
+		out[i] = c.newResult()
+		*out[i].value() = value
 		frame.Bind(out[i].value())
 	}
-	return frame, out, nil
-}
-
-func (code *compiled) lock() {
-	for _, t := range code.locks {
-		if t.assigns {
-			t.variable.lock.Lock()
-		} else {
-			t.variable.lock.RLock()
-		}
-	}
-}
-
-func (code *compiled) unlock() {
-	for _, t := range code.locks {
-		if t.assigns {
-			t.variable.lock.Unlock()
-		} else {
-			t.variable.lock.RUnlock()
-		}
-	}
+	return out, nil
 }

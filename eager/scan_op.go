@@ -39,6 +39,9 @@ func (o *scanOp) Traits() op.Traits {
 	return op.Traits{Fallible: true, Opaque: true, Effect: effect}
 }
 
+// Bytes estimates the memory of the body's trace, and of its plan.
+func (o *scanOp) Bytes() int { return 4 * o.body.graph.Bytes() }
+
 func (o *scanOp) HasUserOps() bool {
 	return slices.ContainsFunc(o.body.graph.Nodes, func(n *graph.Node) bool {
 		_, builtin := n.Op.(op.Builtin)
@@ -72,6 +75,7 @@ func (o *scanOp) compile(r *mesh.Runner) (_ *plan.Plan, err error) {
 // scanRun is the memory for one run of a loop at a time.
 type scanRun struct {
 	*scanOp
+	step, before     *plan.Schedule // of the body, and of its prologue if it has one
 	arena, prologue  plan.Arena
 	carried, stepped int      // the leaves of the carries, and of the sequences
 	elements         []Spec   // of each leaf of the sequences, then of the stacked results
@@ -79,12 +83,19 @@ type scanRun struct {
 	invariants       []Buffer
 }
 
-func (o *scanOp) Prepare(r *mesh.Runner) (mesh.Execute, error) {
+func (o *scanOp) Prepare(r *mesh.Runner, workers int) (mesh.Execute, error) {
 	p, err := o.compile(r)
 	if err != nil {
 		return nil, err
 	}
 	g, run := o.body.graph, &scanRun{scanOp: o}
+	run.step, err = p.For(workers)
+	if err == nil && p.Prologue != nil {
+		run.before, err = p.Prologue.For(workers)
+	}
+	if err != nil {
+		return nil, err
+	}
 	for i, v := range slices.Concat(g.Inputs[:o.carries+o.xs], g.Outputs[o.carries:]) {
 		stored := v.Content.Stored()
 		for leaf, a := range stored.Arrays() {
@@ -110,7 +121,7 @@ func (o *scanOp) Prepare(r *mesh.Runner) (mesh.Execute, error) {
 	return run.execute, nil
 }
 
-func (s *scanRun) execute(r *mesh.Runner, team *mesh.Team, in, out []Buffer) error {
+func (s *scanRun) execute(r *mesh.Runner, team mesh.Team, in, out []Buffer) error {
 	carry, xs, fixed := in[:s.carried], in[s.carried:s.carried+s.stepped], in[s.carried+s.stepped:]
 	if s.Steps == 0 {
 		for i := range carry {
@@ -118,8 +129,8 @@ func (s *scanRun) execute(r *mesh.Runner, team *mesh.Team, in, out []Buffer) err
 		}
 		return nil
 	}
-	if s.plan.Prologue != nil {
-		frame, err := s.prologue.Frame(s.plan.Prologue)
+	if s.before != nil {
+		frame, err := s.prologue.Frame(s.before)
 		if err != nil {
 			return err
 		}
@@ -129,7 +140,7 @@ func (s *scanRun) execute(r *mesh.Runner, team *mesh.Team, in, out []Buffer) err
 		}
 	}
 	for step := range s.Steps {
-		frame, err := s.arena.Frame(s.plan)
+		frame, err := s.arena.Frame(s.step)
 		if err != nil {
 			return err
 		}

@@ -1,15 +1,18 @@
 package parallel
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/workers"
 )
 
 var (
@@ -21,8 +24,8 @@ var (
 
 // Config describes a [Device]. The zero value uses every core of this process.
 type Config struct {
-	// Devices is how many devices this process has; 0 for one per usable core.
-	// With more devices than cores, each core runs several in turn.
+	// Devices is how many devices this process has; 0 for one per worker. There is a worker for each
+	// usable core, or as many as PDEV_WORKERS says, and each runs several devices in turn if need be.
 	Devices int
 	// Pin binds each worker to a CPU. It helps only on a machine that runs nothing else.
 	Pin bool
@@ -34,7 +37,8 @@ type Config struct {
 	Bfloat16 bool
 }
 
-// Device is a parallel device. It is safe to share; its contexts use the cores one at a time.
+// Device is a parallel device. It is safe to share: a lone call has all of its cores, and
+// concurrent calls divide them.
 type Device struct {
 	mesh     *mesh.Mesh
 	terms    *terms
@@ -47,33 +51,38 @@ func New(cfg Config) (*Device, error) {
 	if cfg.Cluster != nil {
 		cores = min(cores, cfg.Cluster.Cores())
 	}
-	if cfg.Devices == 0 {
-		cfg.Devices = min(cores, device.MaxDevices)
+	var pool *workers.Pool
+	count, err := device.Workers(cores)
+	cfg.Devices = cmp.Or(cfg.Devices, count)
+	if err != nil {
+		err = fmt.Errorf("%w: %w", eager.ErrValue, err)
+	} else {
+		pool, err = startWorkers(cfg, min(cfg.Devices, count))
 	}
-	workers, err := startWorkers(cfg, cores)
 	agreed, err := negotiate(cfg, err)
 	if err != nil {
-		if workers != nil {
-			workers.Close()
+		if pool != nil {
+			pool.Close()
 		}
 		return nil, err
 	}
-	return &Device{mesh.New(agreed.counts, cfg.Cluster, workers), &agreed, cfg.Bfloat16}, nil
+	return &Device{mesh.New(agreed.counts, cfg.Cluster, pool), &agreed, cfg.Bfloat16}, nil
 }
 
-func startWorkers(cfg Config, cores int) (*device.Workers, error) {
+func startWorkers(cfg Config, count int) (*workers.Pool, error) {
 	if cfg.Devices < 0 || cfg.Devices > device.MaxDevices {
-		return nil, fmt.Errorf("%w: %d devices; choose 1 to %d, or 0 for one per core", eager.ErrValue, cfg.Devices, device.MaxDevices)
+		return nil, fmt.Errorf("%w: %d devices; choose 1 to %d, or 0 for one per core",
+			eager.ErrValue, cfg.Devices, device.MaxDevices)
 	}
-	count := min(cfg.Devices, cores)
 	if !cfg.Pin {
-		return device.NewWorkers(count, nil)
+		return workers.New(count, nil)
 	}
 	cpus := device.Detect().PinOrder()
 	if cfg.Cluster != nil && len(cpus) > cfg.Cluster.Cores() && cfg.Cluster.Tasks() > 1 {
-		return nil, fmt.Errorf("%w: Pin would put the tasks of this host on the same CPUs; let the launcher bind them", eager.ErrValue)
+		return nil, fmt.Errorf("%w: Pin would put the tasks of this host on the same CPUs; let the launcher bind them",
+			eager.ErrValue)
 	}
-	return device.NewWorkers(count, cpus[:min(count, len(cpus))])
+	return workers.New(count, slices.Repeat(cpus, count/len(cpus)+1)[:count])
 }
 
 var errNoDevice = fmt.Errorf("%w: the device was not made by parallel.New", eager.ErrValue)
@@ -110,6 +119,14 @@ func (d *Device) Len() int {
 		return 0
 	}
 	return d.mesh.Len()
+}
+
+// Workers returns the number of goroutines that compute for this task's devices.
+func (d *Device) Workers() int {
+	if !d.made() {
+		return 0
+	}
+	return d.mesh.Workers()
 }
 
 // Names returns the name of each device, in the order of a tensor's components.

@@ -164,3 +164,10 @@ func Floats(a *Array) []float32 {
 func SetLike(a, like *Array, memory []byte) {
 	a.DType, a.Shape, a.data, a.bytes = like.DType, like.Shape, unsafe.Pointer(&memory[0]), len(memory[:like.bytes])
 }
+
+// Poison fills memory with NaNs, or with indices of -1, for tests that it is not read.
+func Poison(memory []byte) {
+	for i := range memory {
+		memory[i] = 0xff
+	}
+}

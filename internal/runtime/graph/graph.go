@@ -44,3 +44,22 @@ type Graph struct {
 
 // NewValue returns a value of the graph.
 func (g *Graph) NewValue(content layout.Value) *Value { return &Value{content, g} }
+
+// Bytes estimates the memory of the graph, without its constants' elements.
+func (g *Graph) Bytes() int {
+	const nodeBytes, valueBytes, recipeBytes, wordBytes = 192, 176, 768, 8
+	bytes := valueBytes * (len(g.Inputs) + len(g.Constants) + len(g.States))
+	for _, n := range g.Nodes {
+		bytes += nodeBytes + wordBytes*(len(n.In)+len(n.Site))
+		for _, v := range n.Out {
+			bytes += valueBytes * v.Content.Leaves()
+		}
+		if holder, ok := n.Op.(interface{ Bytes() int }); ok { // of a graph of its own
+			bytes += holder.Bytes()
+		}
+		if n.Recipe != nil {
+			bytes += recipeBytes
+		}
+	}
+	return bytes
+}

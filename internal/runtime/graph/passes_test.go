@@ -6,12 +6,12 @@ import (
 	"testing"
 
 	"github.com/pdev/pdev/collective"
-	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/graph"
 	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/internal/runtime/op"
+	"github.com/pdev/pdev/internal/runtime/workers"
 )
 
 // fake is an op with the given traits, which adds K to its first input.
@@ -133,11 +133,11 @@ func TestHoistReductionsPutsEachAfterItsProducer(t *testing.T) {
 }
 
 func TestJoinSumsOnlyWhereTheInputsAreSmaller(t *testing.T) {
-	workers, err := device.NewWorkers(1, nil)
+	pool, err := workers.New(1, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
-	m := mesh.New([]int{2}, nil, workers)
+	m := mesh.New([]int{2}, nil, pool)
 	defer m.Close()
 	onBoth := func(shape ...int) layout.Value {
 		return layout.NewValue(m.Parallel(), []array.Array{zeros(shape...).Array, zeros(shape...).Array})

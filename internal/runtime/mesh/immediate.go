@@ -1,11 +1,11 @@
 package mesh
 
 import (
-	"sort"
 	"time"
 
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/op"
+	"github.com/pdev/pdev/internal/runtime/workers"
 )
 
 // immediate is the Backend of eager ops. It runs shared work at once, and collects the
@@ -13,7 +13,9 @@ import (
 // nothing more, and its leaves have no elements.
 type immediate struct {
 	runner *Runner
-	evals  []eval // in the order of their threads
+	evals  []eval          // in the order of their lanes
+	shares []workers.Share // one for each eval
+	phase  [1]workers.Phase
 	cost   int
 	bytes  int // allocated since the memory was last checked
 	viewed bool
@@ -22,9 +24,9 @@ type immediate struct {
 
 type eval struct {
 	Call
-	thread, lo, hi int
-	in, out        []array.Array
-	err            error
+	lane    int
+	in, out []array.Array
+	err     error
 }
 
 // now returns the runner's backend, ready for another op.
@@ -69,10 +71,15 @@ func (b *immediate) Eval(call Call, in []array.Array, out []array.Spec) []array.
 	return arrays
 }
 
-// queue leaves a call to its device's thread.
+// queue leaves a call to its device's lane.
 func (b *immediate) queue(call Call, in, out []array.Array, work op.Work) {
-	b.evals = append(b.evals, eval{call, b.runner.Mesh.Thread(call.Device), 0, work.Units, in, out, nil})
-	b.cost += work.Cost
+	m := b.runner.Mesh
+	b.add(eval{call, m.Lane(call.Device, m.Workers()), in, out, nil}, 0, work.Units, work.Cost)
+}
+
+func (b *immediate) add(e eval, lo, hi, cost int) {
+	b.shares = append(b.shares, workers.Share{Item: len(b.evals), Lo: lo, Hi: hi, Cost: cost})
+	b.evals, b.cost = append(b.evals, e), b.cost+cost
 }
 
 // outputs appends memory for an op's outputs.
@@ -87,10 +94,10 @@ func (b *immediate) outputs(o op.Op, arrays []array.Array, out []array.Spec) []a
 // share runs a call on as many cores as it is worth, and appends its outputs to its inputs.
 func (b *immediate) share(call Call, in []array.Array, out []array.Spec, work op.Work) []array.Array {
 	b.flush()
-	arrays, parts := b.outputs(call.Op, in, out), work.Parts(b.runner.Mesh.Threads())
+	arrays, parts := b.outputs(call.Op, in, out), work.Parts(b.runner.Mesh.Expected())
 	for part := range parts {
 		lo, hi := work.Share(part, parts)
-		b.evals = append(b.evals, eval{call, part, lo, hi, arrays[:len(in):len(in)], arrays[len(in):], nil})
+		b.add(eval{call, part, arrays[:len(in):len(in)], arrays[len(in):], nil}, lo, hi, work.Cost/parts)
 	}
 	b.cost = work.Cost
 	b.flush()
@@ -112,24 +119,30 @@ func (b *immediate) Broadcast(leaf array.Array, sender int) array.Array {
 	return leaf
 }
 
-// Do runs the evals of a thread. It implements Job.
-func (b *immediate) Do(env *op.Env, thread int) {
-	// The search copies no eval, since another thread may be setting its error.
-	first := sort.Search(len(b.evals), func(i int) bool { return b.evals[i].thread >= thread })
-	for i := first; i < len(b.evals) && b.evals[i].thread == thread; i++ {
-		b.eval(env, &b.evals[i])
+// Do runs an eval. It implements workers.Job.
+func (b *immediate) Do(env *op.Env, worker, item, lo, hi int) {
+	r, e := b.runner, &b.evals[item]
+	env.Kernels, env.Device, env.Offset = r.Kernels, max(e.Device, 0), e.Offset
+	op.SetOrigins(env, e.Origins)
+	if r.Profile != nil {
+		defer r.Record(e.Op.Name(), e.Device, worker, time.Now())
+	}
+	if err := op.Eval(e.Op, env, lo, hi, e.in, e.out); err != nil {
+		e.err = err
 	}
 }
 
-func (b *immediate) eval(env *op.Env, e *eval) {
-	env.Device, env.Offset = max(e.Device, 0), e.Offset
-	op.SetOrigins(env, e.Origins)
-	if r := b.runner; r.Profile != nil {
-		defer r.Record(e.Op.Name(), e.Device, e.thread, time.Now())
+// phases returns the evals as one phase.
+func (b *immediate) phases() []workers.Phase {
+	lanes := b.phase[0][:0]
+	for first, end := 0, 0; first < len(b.evals); first = end {
+		for end < len(b.evals) && b.evals[end].lane == b.evals[first].lane {
+			end++
+		}
+		lanes = append(lanes, b.shares[first:end])
 	}
-	if err := op.Eval(e.Op, env, e.lo, e.hi, e.in, e.out); err != nil {
-		e.err = err
-	}
+	b.phase[0] = lanes
+	return b.phase[:]
 }
 
 // flush does the evals, which are of one op, and keeps the first error.
@@ -141,7 +154,7 @@ func (b *immediate) flush() {
 		b.err = b.runEvals()
 	}
 	clear(b.evals)
-	b.evals, b.cost = b.evals[:0], 0
+	b.evals, b.shares, b.cost = b.evals[:0], b.shares[:0], 0
 }
 
 func (b *immediate) runEvals() error {
@@ -151,7 +164,7 @@ func (b *immediate) runEvals() error {
 		r.busy = true
 		defer func() { r.busy = false }()
 	}
-	if len(b.evals) > 1 && (!builtin || b.cost >= 2*op.WorthACore) {
+	if b.cost >= 2*op.WorthACore && builtin || len(b.evals) > 1 && !builtin {
 		team, err := r.Team()
 		if err != nil {
 			return err
@@ -161,11 +174,11 @@ func (b *immediate) runEvals() error {
 			team.CountUserOps(1)
 			defer team.CountUserOps(-1)
 		}
-		team.Run(b.evals[len(b.evals)-1].thread+1, b)
+		team.Run(b.phases(), b)
 	} else {
-		env := r.Solo().envs[0]
-		for i := range b.evals {
-			b.eval(env, &b.evals[i])
+		env := r.Solo().env
+		for _, s := range b.shares {
+			b.Do(env, 0, s.Item, s.Lo, s.Hi)
 		}
 	}
 	for i := range b.evals {

@@ -7,47 +7,69 @@ import (
 	"sync/atomic"
 
 	"github.com/pdev/pdev/collective"
-	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/internal/runtime/layout"
-	"github.com/pdev/pdev/internal/runtime/op"
+	"github.com/pdev/pdev/internal/runtime/workers"
 )
 
 // Mesh is the devices of every task, and the workers behind this task's.
 type Mesh struct {
 	*layout.Topology
 
-	team    *Team
-	lent    chan struct{} // holds a token while a runner has the team
-	userOps atomic.Int32  // how many are running on the team
-	epoch   atomic.Pointer[epoch]
+	pool *workers.Pool
+	// In a cluster a call holds this token with its team, so that its collectives do not
+	// interleave with another's.
+	exclusive chan struct{}
+	userOps   atomic.Int32 // how many calls are running users' ops
+	epoch     atomic.Pointer[epoch]
 }
 
 // epoch is the time between two aborts.
 type epoch struct{ aborted atomic.Pointer[error] }
 
-// New returns a mesh of devices[t] devices on task t, which owns the workers.
-func New(devices []int, cluster collective.Cluster, workers *device.Workers) *Mesh {
-	m := &Mesh{Topology: layout.NewTopology(devices, cluster), lent: make(chan struct{}, 1)}
-	m.team = newTeam(m, workers)
+// New returns a mesh of devices[t] devices on task t, which owns the pool.
+func New(devices []int, cluster collective.Cluster, pool *workers.Pool) *Mesh {
+	m := &Mesh{Topology: layout.NewTopology(devices, cluster), pool: pool, exclusive: make(chan struct{}, 1)}
 	m.epoch.Store(new(epoch))
 	return m
 }
 
-// Threads returns how many workers run this task's devices. A nil mesh has one,
+// Workers returns how many workers run this task's devices. A nil mesh has one,
 // and so has one that is only a topology.
-// With more devices than cores a worker runs several in turn, which is faster
+// With more devices than workers each runs several in turn, which is faster
 // than letting the scheduler do so and gives the same bits.
-func (m *Mesh) Threads() int {
-	if m == nil || m.team == nil {
+func (m *Mesh) Workers() int {
+	if m == nil || m.pool == nil {
 		return 1
 	}
-	return len(m.team.envs)
+	return m.pool.Len()
 }
 
-// Thread returns the worker that runs one of this task's devices.
-func (m *Mesh) Thread(device int) int {
+// Expected returns how many workers a call would have if it began now.
+func (m *Mesh) Expected() int {
+	if m.Workers() == 1 {
+		return 1
+	}
+	return max(1, m.pool.Expected())
+}
+
+// Lane returns which of so many lanes has the work of one of this task's devices.
+func (m *Mesh) Lane(device, lanes int) int {
 	first, end := m.Local()
-	return (device - first) * m.Threads() / (end - first)
+	return (device - first) * lanes / (end - first)
+}
+
+// Rehearse makes a mesh that has run nothing yet compile for so many workers, which r stands in for.
+func (m *Mesh) Rehearse(n int, r *workers.Rehearsal) {
+	m.pool.Close()
+	m.pool = workers.Rehearse(n, r)
+}
+
+// Rehearsal returns what Rehearse was given, or nil.
+func (m *Mesh) Rehearsal() *workers.Rehearsal {
+	if m == nil || m.pool == nil {
+		return nil
+	}
+	return m.pool.Rehearsal()
 }
 
 // Abort fails, with the cause, all work on the runners that exist now.
@@ -63,86 +85,18 @@ func (m *Mesh) Abort(cause error) {
 func (m *Mesh) Close() {
 	m.MarkClosed()
 	if m.userOps.Load() > 0 {
-		go m.stopWorkers()
+		go m.pool.Close()
 		return
 	}
-	m.stopWorkers()
+	m.pool.Close()
 }
 
-func (m *Mesh) stopWorkers() {
-	m.lent <- struct{}{}
-	m.team.workers.Close()
-	<-m.lent
-}
-
-// Job is work for each thread of a Team. It does not panic.
-type Job interface {
-	Do(env *op.Env, thread int)
-}
-
-// Team is the workers, lent to one runner.
-type Team struct {
-	mesh    *Mesh
-	workers *device.Workers // nil: the caller does every thread's work
-	envs    []*op.Env
-	job     Job
-	do      func(thread int)
-
-	rehearsal *Rehearsal // if set, it takes the place of the workers
-}
-
-func newTeam(m *Mesh, workers *device.Workers) *Team {
-	t := &Team{mesh: m, workers: workers}
-	for range workers.Len() {
-		t.envs = append(t.envs, op.NewEnv(nil))
-	}
-	t.do = func(thread int) { t.job.Do(t.envs[thread], thread) }
-	return t
-}
-
-// Run does the job on threads 0 to n-1, and returns when all have ended. What
-// one Run wrote, the next may read from any thread.
-func (t *Team) Run(n int, job Job) {
-	if t.workers == nil || n == 1 {
-		t.RunHere(n, job)
-		return
-	}
-	if t.rehearsal != nil {
-		t.rehearsal.run(t.envs[:n], job)
-		return
-	}
-	t.job = job
-	t.workers.Run(n, t.do)
-	t.job = nil
-}
-
-// RunHere is Run on the calling goroutine, for work too small to hand out.
-func (t *Team) RunHere(n int, job Job) {
-	for thread := range n {
-		job.Do(t.envs[0], thread)
-	}
-}
-
-// CountUserOps notes that users' ops start (1) or stop (-1) running on the team.
-func (t *Team) CountUserOps(change int32) {
-	if t.mesh != nil {
-		t.mesh.userOps.Add(change)
-	}
-}
-
-// Release gives the team back.
-func (t *Team) Release() {
-	if t.mesh != nil {
-		<-t.mesh.lent
-	}
-}
-
-// lane returns the device under which a timeline shows work: its own, or for
-// shared work the first device of the thread that did it.
-func (m *Mesh) lane(device, thread int) int {
+// shownOn returns the device under which a timeline shows work: its own, or for
+// shared work the first device of the worker that did it.
+func (m *Mesh) shownOn(device, worker int) int {
 	if m == nil || device >= 0 {
 		return max(device, 0)
 	}
 	first, end := m.Local()
-	return first + (thread*(end-first)+m.Threads()-1)/m.Threads()
+	return first + (worker*(end-first)+m.Workers()-1)/m.Workers()
 }

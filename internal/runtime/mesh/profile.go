@@ -35,8 +35,8 @@ type Profile struct {
 func (r *Runner) UseProfile(p *Profile) { r.Profile, r.track = p, p.contexts.Add(1)-1 }
 
 // Record adds the span from start until now to the runner's profile. The device is -1 for
-// work that a thread does for all.
-func (r *Runner) Record(name string, device, thread int, start time.Time) {
+// work that a worker does for all.
+func (r *Runner) Record(name string, device, worker int, start time.Time) {
 	p, duration := r.Profile, time.Since(start)
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
@@ -46,7 +46,7 @@ func (r *Runner) Record(name string, device, thread int, start time.Time) {
 	total := p.totals[name]
 	p.totals[name] = Total{total.Calls + 1, total.Time + duration}
 	if len(p.spans) < MaxSpans {
-		p.spans = append(p.spans, Span{name, int(r.track), r.Mesh.lane(device, thread), start.Sub(p.start), duration})
+		p.spans = append(p.spans, Span{name, int(r.track), r.Mesh.shownOn(device, worker), start.Sub(p.start), duration})
 	}
 }
 

@@ -17,13 +17,13 @@ type Program interface {
 	Outputs() []layout.Value
 	// HasUserOps reports whether some op in the graph is a user's.
 	HasUserOps() bool
-	// Prepare compiles the op. The result serves one run at a time.
-	Prepare(r *Runner) (Execute, error)
+	// Prepare compiles the op for so many workers. The result serves one run at a time.
+	Prepare(r *Runner, workers int) (Execute, error)
 }
 
 // Execute fills the leaves of a Program's outputs, given those of its inputs. Both lists
 // have all leaves of one value, and then those of the next.
-type Execute func(r *Runner, team *Team, in, out []array.Array) error
+type Execute func(r *Runner, team Team, in, out []array.Array) error
 
 func (r *Runner) runProgram(p Program, in []*layout.Value) ([]layout.Value, error) {
 	out, err := r.execute(p, in)
@@ -36,7 +36,7 @@ func (r *Runner) runProgram(p Program, in []*layout.Value) ([]layout.Value, erro
 }
 
 func (r *Runner) execute(p Program, in []*layout.Value) ([]layout.Value, error) {
-	execute, err := p.Prepare(r)
+	execute, err := p.Prepare(r, r.Mesh.Expected())
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/op"
+	"github.com/pdev/pdev/internal/runtime/workers"
 	"github.com/pdev/pdev/kernels"
 )
 
@@ -27,7 +28,8 @@ type Runner struct {
 	TileBytes int
 
 	epoch *epoch
-	solo  Team
+	solo  *op.Env       // for work that takes no team
+	team  *workers.Team // the one that the runner holds, if any
 	busy  bool
 	track int32 // the runner's number in its profile
 
@@ -72,51 +74,22 @@ func (r *Runner) Accept(v *layout.Value) error {
 	return fmt.Errorf("%w: the tensor belongs to another parallel device; unpack it there first", layout.ErrPlacement)
 }
 
-// Solo returns the team that is the calling goroutine alone.
-func (r *Runner) Solo() *Team {
-	if r.solo.envs == nil {
-		r.solo.envs = []*op.Env{op.NewEnv(r.Kernels)}
-	}
-	return &r.solo
-}
-
-// Team waits for the mesh's workers. If a user's op is running on them, it may
-// be the caller, who would wait for ever; then the team is Solo.
-func (r *Runner) Team() (*Team, error) {
-	m := r.Mesh
-	if m.Threads() == 1 {
-		return r.Solo(), nil
-	}
-	select {
-	case m.lent <- struct{}{}:
-	default:
-		if m.userOps.Load() > 0 {
-			return r.Solo(), nil
-		}
-		if err := r.Acquire(m.lent); err != nil {
-			return nil, err
-		}
-	}
-	if m.team.envs[0].Kernels != r.Kernels {
-		for _, env := range m.team.envs {
-			env.Kernels = r.Kernels
-		}
-	}
-	return m.team, nil
-}
-
 // Acquire puts a token in a channel, unless the runner is cancelled while it waits.
 func (r *Runner) Acquire(tokens chan<- struct{}) error {
-	var cancelled <-chan struct{}
-	if r.Cancel != nil {
-		cancelled = r.Cancel.Done()
-	}
 	select {
 	case tokens <- struct{}{}:
 		return nil
-	case <-cancelled:
+	case <-r.Done():
 		return r.Err()
 	}
+}
+
+// Done returns a channel that is closed when the runner is cancelled, or nil if it cannot be.
+func (r *Runner) Done() <-chan struct{} {
+	if r.Cancel == nil {
+		return nil
+	}
+	return r.Cancel.Done()
 }
 
 // Topology returns the runner's devices, or nil if it has no mesh.

@@ -141,21 +141,6 @@ func RowsOf(o Op, in, out []array.Spec, input int) (a Along, rows int, ok bool) 
 	return a, rows, ok && rows > 1
 }
 
-// BlocksOf returns into how many equal blocks an op's work divides, each of which touches only
-// its own block of the tensors that the rule cuts. It is 0 unless the work is in order and the op
-// has such a rule.
-func BlocksOf(o Op, in, out []array.Spec, work Work) (Along, int) {
-	if !work.InOrder {
-		return Along{}, 0
-	}
-	for input := range in {
-		if a, rows, ok := RowsOf(o, in, out, input); ok && !a.Folds() && work.Units%rows == 0 {
-			return a, rows
-		}
-	}
-	return Along{}, 0
-}
-
 // GCD returns the greatest common divisor of two numbers that are not negative.
 func GCD(a, b int) int {
 	for b != 0 {

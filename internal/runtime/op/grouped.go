@@ -112,11 +112,14 @@ func (g *Grouped) Work(_, _ []array.Spec) Work {
 	return Work{Units: g.groups * g.grains(), Cost: g.groups * g.work.Cost}
 }
 
-// Groups returns the number of groups, and how many rows they divide.
-func (g *Grouped) Groups() (groups, rows int) { return g.groups, g.rows }
+// isPartial reports whether a tensor, counted through the inputs and the outputs, has a partial
+// result for each group.
+func (g *Grouped) isPartial(tensor int) bool {
+	return tensor >= len(g.Along.In) && g.Along.Out[tensor-len(g.Along.In)] == Whole
+}
 
-// FirstRow returns where a group begins.
-func (g *Grouped) FirstRow(group int) int { return group * g.rows / g.groups }
+// firstRow returns where a group begins.
+func (g *Grouped) firstRow(group int) int { return group * g.rows / g.groups }
 
 // Eval implements Op.
 func (g *Grouped) Eval(env *Env, in, out []array.Array) error {
@@ -125,8 +128,8 @@ func (g *Grouped) Eval(env *Env, in, out []array.Array) error {
 	defer clear(parts)
 	for grains := g.grains(); lo < hi; lo += grains - lo%grains {
 		group := lo / grains
-		first := g.FirstRow(group)
-		specs := g.specs[g.FirstRow(group+1)-first-g.rows/g.groups]
+		first := g.firstRow(group)
+		specs := g.specs[g.firstRow(group+1)-first-g.rows/g.groups]
 		for i, a := range in {
 			parts[i] = g.part(a, g.Along.In[i], first, 0, specs[i])
 		}

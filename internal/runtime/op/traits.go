@@ -52,6 +52,7 @@ type Work struct {
 	// InOrder: the units follow the outputs' rows. A range of whole rows then touches only
 	// those rows of the tensors that the op's Along cuts, so a core that has computed them
 	// goes on without waiting for the others. A plan may cut there, whatever the Grain.
+	// See Claim.
 	InOrder bool
 }
 

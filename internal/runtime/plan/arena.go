@@ -2,6 +2,7 @@ package plan
 
 import (
 	"runtime/debug"
+	"slices"
 
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/layout"
@@ -9,9 +10,9 @@ import (
 )
 
 const (
-	// mostFrames bounds the plans that an arena stays bound to. Binding one again takes a
-	// pass over its slots, which costs far less than running it.
-	mostFrames = 32
+	// boundBytes bounds the schedules that an arena stays bound to, beyond the last few. Binding one
+	// again takes a pass over its slots, which costs far less than running it.
+	boundBytes, fewestBound = 2 << 20, 4
 	// returnedBytes is the size from which an arena that is outgrown goes back to the system at
 	// once. Left to the collector, a few rising sizes would all be held together.
 	returnedBytes = 16 << 20
@@ -20,30 +21,46 @@ const (
 // Arena is the memory for one run at a time. All plans of a function share it, so
 // many batch sizes cost no more than the largest. The zero value is ready.
 type Arena struct {
-	memory  []byte
-	frames  map[*Plan]*Frame
-	current *Frame // the only one that holds on to the caller's values
+	memory []byte
+	frames []*Frame // most recently used first; only that one holds on to the caller's values
 }
 
-// Frame returns the plan's frame, ready for Bind.
-func (a *Arena) Frame(p *Plan) (*Frame, error) {
-	if a.current != nil && a.current.plan != p {
-		if a.current.unbind(); a.current.twin != nil {
-			a.current.twin.unbind()
-		}
-		a.current = nil
-	}
-	if a.current == nil {
-		if err := a.grow(p.ArenaBytes); err != nil {
+// Bytes returns the size of the arena.
+func (a *Arena) Bytes() int { return len(a.memory) }
+
+// Frame returns the schedule's frame, ready for Bind.
+func (a *Arena) Frame(s *Schedule) (*Frame, error) {
+	if len(a.frames) == 0 || a.frames[0].schedule != s {
+		if err := a.switchTo(s); err != nil {
 			return nil, err
 		}
-		if a.frames[p] == nil {
-			a.add(p)
-		}
-		a.current = a.frames[p]
 	}
-	a.current.port = 0
-	return a.current, nil
+	a.frames[0].port = 0
+	return a.frames[0], nil
+}
+
+func (a *Arena) switchTo(s *Schedule) error {
+	if len(a.frames) > 0 {
+		a.frames[0].unbind()
+	}
+	if err := a.grow(s.ArenaBytes); err != nil {
+		return err
+	}
+	if at := slices.IndexFunc(a.frames, func(f *Frame) bool { return f.schedule == s }); at >= 0 {
+		f := a.frames[at]
+		a.frames = slices.Insert(slices.Delete(a.frames, at, at+1), 0, f)
+		return nil
+	}
+	a.frames = slices.Insert(a.frames, 0, a.newFrame(s))
+	bytes := 0
+	for i, f := range a.frames {
+		bytes += f.schedule.bytes()
+		if i >= fewestBound && bytes > boundBytes {
+			a.frames = slices.Delete(a.frames, i, len(a.frames))
+			break
+		}
+	}
+	return nil
 }
 
 func (a *Arena) grow(bytes int) error {
@@ -51,7 +68,8 @@ func (a *Arena) grow(bytes int) error {
 		return nil
 	}
 	large := len(a.memory) >= returnedBytes
-	if a.memory, a.frames = nil, nil; large {
+	a.memory, a.frames = nil, nil
+	if large {
 		debug.FreeOSMemory()
 	}
 	if err := array.Reserve(bytes, "the function"); err != nil {
@@ -61,27 +79,15 @@ func (a *Arena) grow(bytes int) error {
 	return nil
 }
 
-func (a *Arena) add(p *Plan) {
-	if a.frames == nil {
-		a.frames = map[*Plan]*Frame{}
+func (a *Arena) newFrame(schedule *Schedule) *Frame {
+	f := &Frame{
+		schedule: schedule,
+		arrays:   make([]array.Array, len(schedule.slots)),
+		bound:    make([]uintptr, len(schedule.ports)),
+		waits:    make([]func() error, schedule.requests),
+		programs: make([]mesh.Execute, schedule.programs),
 	}
-	for other := range a.frames { // a random one goes, so that a cycle of plans mostly stays
-		if len(a.frames) < mostFrames {
-			break
-		}
-		delete(a.frames, other)
-	}
-	f := a.newFrame(p, new(pace))
-	if p.alone != nil {
-		f.twin = a.newFrame(p.alone, f.pace)
-	}
-	a.frames[p] = f
-}
-
-func (a *Arena) newFrame(p *Plan, pace *pace) *Frame {
-	f := &Frame{plan: p, pace: pace, arrays: make([]array.Array, len(p.slots)), bound: make([]uintptr, len(p.ports))}
-	f.waits, f.programs, f.errs = make([]func() error, p.requests), make([]mesh.Execute, p.programs), make([]failure, p.threads)
-	for i, s := range p.slots {
+	for i, s := range schedule.slots {
 		switch s.place {
 		case inArena:
 			f.arrays[i] = array.In(a.memory[s.offset:], s.spec)
@@ -118,8 +124,8 @@ func (f *Frame) BindLeaf(a *array.Array) {
 	// Slots keep the last memory alive, so an equal address is the same memory.
 	if f.bound[f.port] != array.Address(*a) {
 		f.bound[f.port] = array.Address(*a)
-		for _, i := range f.plan.ports[f.port] {
-			s := &f.plan.slots[i]
+		for _, i := range f.schedule.ports[f.port] {
+			s := &f.schedule.slots[i]
 			f.arrays[i] = array.In(array.Bytes(*a)[s.offset:], s.spec)
 		}
 	}
@@ -130,7 +136,7 @@ func (f *Frame) BindLeaf(a *array.Array) {
 func (f *Frame) unbind() {
 	clear(f.bound)
 	clear(f.programs)
-	for _, slots := range f.plan.ports {
+	for _, slots := range f.schedule.ports {
 		for _, i := range slots {
 			f.arrays[i] = array.Array{Spec: f.arrays[i].Spec}
 		}

@@ -13,7 +13,7 @@ func (copyOp) Infer(in []array.Spec) ([]array.Spec, error) { return in, nil }
 func (copyOp) Traits() op.Traits                           { return op.Traits{Elementwise: true} }
 
 func (copyOp) Work(_, out []array.Spec) op.Work {
-	return op.Work{Units: out[0].Size(), Grain: array.CacheLine, Cost: out[0].Size()}
+	return op.Work{Units: out[0].Size(), Grain: array.CacheLine, Cost: out[0].Size(), InOrder: true}
 }
 
 func (copyOp) Eval(env *op.Env, in, out []array.Array) error {

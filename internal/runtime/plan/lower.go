@@ -11,23 +11,23 @@ import (
 
 // lowering is a plan being built. It is the mesh.Backend that writes jobs.
 type lowering struct {
-	mesh    *mesh.Mesh
-	threads int
-	leaves  map[*graph.Value][]ref
-	ports   int
-	node    *graph.Node // being lowered
-	flat    bool        // whether that is graph.IsFlat
+	mesh   *mesh.Mesh
+	lanes  int
+	leaves map[*graph.Value][]ref
+	ports  int
+	node   *graph.Node // being lowered
+	flat   bool        // whether that is graph.IsFlat
 
 	jobs     []*job
 	repeated map[repetition]*job
-	load     [][]int // the cost on each thread in each phase
+	load     [][]int // the cost on each lane in each phase
 	floor    int     // the phase that the program has reached
 	ahead    int     // the bytes of the jobs beyond it
 	network
 }
 
-func newLowering(g *graph.Graph, m *mesh.Mesh, threads int) *lowering {
-	l := &lowering{mesh: m, threads: threads, leaves: map[*graph.Value][]ref{}, repeated: map[repetition]*job{}}
+func newLowering(g *graph.Graph, m *mesh.Mesh, lanes int) *lowering {
+	l := &lowering{mesh: m, lanes: lanes, leaves: map[*graph.Value][]ref{}, repeated: map[repetition]*job{}}
 	l.inFlight = map[*graph.Value]*bucket{}
 	// Ports are numbered in the order in which Run binds them.
 	for _, v := range g.Inputs {

@@ -12,34 +12,34 @@ type lifetime struct {
 	store       *store
 	region      *region
 	placed      bool
-	private     bool // one thread alone uses it, in a region of its own
+	private     bool // one lane alone uses it, in a region of its own
 	last        *job
 	first, tail usage // in the phases of its first use and of its last
 }
 
-// usage is the bytes of a store that each thread touches in one phase.
+// usage is the bytes of a store that each lane touches in one phase.
 type usage struct {
 	phase  int
-	pieces []piece // one for each thread that touches any
+	pieces []piece // one for each lane that touches any
 }
 
 func (u *usage) add(p piece) {
 	if p.lo >= p.hi {
 		return
 	}
-	// Threads come in order, so a share's piece is usually found at once.
-	at := p.thread
-	if at < 0 || at >= len(u.pieces) || u.pieces[at].thread != p.thread {
-		at = slices.IndexFunc(u.pieces, func(other piece) bool { return other.thread == p.thread })
+	// Lanes come in order, so a share's piece is usually found at once.
+	at := p.lane
+	if at < 0 || at >= len(u.pieces) || u.pieces[at].lane != p.lane {
+		at = slices.IndexFunc(u.pieces, func(other piece) bool { return other.lane == p.lane })
 	}
 	if at < 0 {
 		u.pieces = append(u.pieces, p)
 	} else {
-		u.pieces[at] = piece{p.thread, min(p.lo, u.pieces[at].lo), max(p.hi, u.pieces[at].hi)}
+		u.pieces[at] = piece{p.lane, min(p.lo, u.pieces[at].lo), max(p.hi, u.pieces[at].hi)}
 	}
 }
 
-// with returns both usages together, and whether no byte in them is touched by two threads.
+// with returns both usages together, and whether no byte in them is touched by two lanes.
 func (u usage) with(other usage) (both usage, apart bool) {
 	both = usage{u.phase, slices.Clone(u.pieces)}
 	for _, p := range other.pieces {
@@ -56,21 +56,21 @@ func (u usage) with(other usage) (both usage, apart bool) {
 
 // allocator gives stores their offsets, as the jobs go by in the order in which they run.
 //
-// Memory that only one thread uses lies in that thread's region, and is free as soon as the
-// thread is done with it. Any other lies in a common region, and is free from the next phase
-// on. Until then it can go only to a store of its size in which each thread keeps to bytes
+// Memory that only one lane uses lies in that lane's region, and is free as soon as the
+// lane is done with it. Any other lies in a common region, and is free from the next phase
+// on. Until then it can go only to a store of its size in which each lane keeps to bytes
 // that no other has touched, as when both hold the same rows of a batch.
 type allocator struct {
 	lifetimes map[*store]*lifetime
-	regions   []region // of each thread, and then the common one
+	regions   []region // of each lane, and then the common one
 	waiting   []*lifetime
 	waitBytes int
 }
 
 // assignMemory gives every intermediate a place in the arena, and returns the arena's size.
 // The jobs are in order. It ends a phase early where that saves much memory.
-func assignMemory(jobs []*job, threads int) (bytes int) {
-	a := allocator{lifetimes: map[*store]*lifetime{}, regions: make([]region, threads+1)}
+func assignMemory(jobs []*job, lanes int) (bytes int) {
+	a := allocator{lifetimes: map[*store]*lifetime{}, regions: make([]region, lanes+1)}
 	used := make([][]*lifetime, len(jobs))
 	for i, j := range jobs {
 		used[i] = a.observe(j)
@@ -123,14 +123,14 @@ func (a *allocator) observe(j *job) (used []*lifetime) {
 			t := a.lifetimes[root]
 			if t == nil {
 				t = &lifetime{store: root, region: common, first: usage{phase: j.phase}, tail: usage{phase: j.phase}}
-				if a.lifetimes[root] = t; s.thread != caller {
-					t.private, t.region = true, &a.regions[s.thread]
+				if a.lifetimes[root] = t; s.lane != caller {
+					t.private, t.region = true, &a.regions[s.lane]
 				}
 			}
 			if t.last != j {
 				t.last, used = j, append(used, t)
 			}
-			if s.thread == caller || t.region != &a.regions[s.thread] {
+			if s.lane == caller || t.region != &a.regions[s.lane] {
 				t.private, t.region = false, common
 			}
 			p := j.touches(s, i, r)
@@ -166,7 +166,7 @@ func (a *allocator) inherit(j *job, t *lifetime) bool {
 	return false
 }
 
-// reuse gives t the memory of a store that has died in this phase, if no thread can notice.
+// reuse gives t the memory of a store that has died in this phase, if no lane can notice.
 func (a *allocator) reuse(t *lifetime) bool {
 	const mostTried = 64 // keeps the pass linear
 	for i := len(a.waiting) - 1; !t.private && i >= max(0, len(a.waiting)-mostTried); i-- {
@@ -178,7 +178,7 @@ func (a *allocator) reuse(t *lifetime) bool {
 	return false
 }
 
-// takeOver puts t where old is, if their threads keep apart.
+// takeOver puts t where old is, if their lanes keep apart.
 func (t *lifetime) takeOver(old *lifetime) bool {
 	if old.store.bytes != t.store.bytes {
 		return false

@@ -7,6 +7,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/op"
 )
 
 func TestRegionNeverOverlapsLiveBlocksAndCoalesces(t *testing.T) {
@@ -42,15 +43,17 @@ func TestRegionNeverOverlapsLiveBlocksAndCoalesces(t *testing.T) {
 }
 
 // relay returns jobs that each read the last one's output of so many floats, in one phase. The
-// units of each are divided among the threads listed for it.
-func relay(flat bool, sizes []int, threads ...int) []*job {
+// units of each are divided among the lanes listed for it.
+func relay(flat bool, sizes []int, lanes ...int) []*job {
 	var jobs []*job
 	var in []ref
 	for _, size := range sizes {
 		j := &job{in: in, out: []ref{newRef(array.Spec{DType: array.Float32, Shape: []int{size}})}, flat: flat}
-		j.work.Units, j.blocks, j.cut = len(threads), len(threads), []bool{true, true}
-		for part, thread := range threads {
-			j.shares = append(j.shares, share{thread, part, part + 1, in})
+		j.work.Units = len(lanes)
+		rows := []array.Spec{{Shape: []int{len(lanes)}}}
+		j.claim = op.ClaimOf(copyOp{}, rows, rows, op.Work{Units: len(lanes), InOrder: true})
+		for part, lane := range lanes {
+			j.shares = append(j.shares, share{lane, part, part + 1, in})
 		}
 		j.out[0].store.writer = j
 		jobs, in = append(jobs, j), j.out
@@ -58,18 +61,18 @@ func relay(flat bool, sizes []int, threads ...int) []*job {
 	return jobs
 }
 
-func TestMemoryIsReusedOnlyWhenNoThreadCanNeedIt(t *testing.T) {
+func TestMemoryIsReusedOnlyWhenNoLaneCanNeedIt(t *testing.T) {
 	equal := []int{32, 32, 32, 32, 32}
 	for name, c := range map[string]struct {
 		jobs   []*job
 		floats int
 	}{
-		"one thread alternates two blocks":        {relay(false, equal, 0), 64},
-		"elementwise jobs work in place":          {relay(true, equal, 0), 32},
-		"threads that keep to their rows do both": {slices.Concat(relay(false, equal, 0, 1), relay(true, equal, 0, 1)), 64},
-		"threads do not share a region":           {slices.Concat(relay(true, equal, 0), relay(true, equal, 1)), 64},
-		"nor take over each other's rows":         {slices.Concat(relay(true, equal, 0, 1), relay(true, equal, 1, 0)), 64},
-		"nor memory that is cut elsewhere":        {relay(false, []int{128, 32, 64}, 0, 1), 224},
+		"one lane alternates two blocks":        {relay(false, equal, 0), 64},
+		"elementwise jobs work in place":        {relay(true, equal, 0), 32},
+		"lanes that keep to their rows do both": {slices.Concat(relay(false, equal, 0, 1), relay(true, equal, 0, 1)), 64},
+		"lanes do not share a region":           {slices.Concat(relay(true, equal, 0), relay(true, equal, 1)), 64},
+		"nor take over each other's rows":       {slices.Concat(relay(true, equal, 0, 1), relay(true, equal, 1, 0)), 64},
+		"nor memory that is cut elsewhere":      {relay(false, []int{128, 32, 64}, 0, 1), 224},
 	} {
 		if got := assignMemory(c.jobs, 2); got != 4*c.floats {
 			t.Errorf("%s: %d bytes, want %d", name, got, 4*c.floats)

@@ -91,7 +91,7 @@ func (l *lowering) await(b *bucket) {
 	// It lists both buffers, to keep them from being reused while MPI has them.
 	wait := &job{name: "AwaitAllReduce", in: []ref{b.start.in[0], total}, phase: max(b.start.phase, l.floor+1)}
 	wait.exchange = &exchange{kind: awaitReduction, request: b.start.exchange.request}
-	wait.shares = wait.onThread(caller)
+	wait.shares = wait.onLane(caller)
 	l.add(wait)
 	total.store.phase = wait.phase
 	offset := 0
@@ -126,6 +126,6 @@ func (l *lowering) Broadcast(leaf ref, sender int) ref {
 
 func (l *lowering) issue(j *job, e exchange) {
 	l.issued = max(l.issued, j.afterInputs())
-	j.exchange, j.shares, j.phase = &e, j.onThread(caller), l.issued
+	j.exchange, j.shares, j.phase = &e, j.onLane(caller), l.issued
 	l.add(j)
 }

@@ -1,9 +1,9 @@
 package plan
 
 import (
+	"sync"
 	"time"
 
-	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/internal/runtime/op"
 )
 
@@ -16,36 +16,22 @@ const (
 	trialRuns    = 8                      // each way
 	paceRound    = 2048                   // runs from one trial to the next
 
-	// costliestPaced is about the cost of longestPaced. Up to it, the caller has a plan of its
+	// costliestPaced is about the cost of longestPaced. Up to it, the caller has a schedule of its
 	// own, which packs no weights twice.
 	costliestPaced = 150 * op.WorthACore
 )
 
-// Paced chooses how the next Run goes, and returns the frame to bind and run.
-func (f *Frame) Paced(r *mesh.Runner) *Frame {
-	alone, timed := !f.plan.parallel, false
-	if !alone && r.Cluster() == nil && r.Profile == nil && !r.Mesh.Rehearses() {
-		alone, timed = f.pace.next()
-	}
-	chosen, other := f, f.twin
-	if alone && other != nil {
-		chosen, other = other, chosen
-	}
-	if other != nil && f.alone != alone {
-		other.unbind()
-	}
-	f.alone, chosen.alone, chosen.timed, chosen.port = alone, alone, timed, 0
-	return chosen
-}
-
-// pace chooses how a frame runs. The zero value starts with a trial of the team.
+// pace chooses how a plan runs. The zero value starts with a trial of the team.
 type pace struct {
+	mutex        sync.Mutex
 	run          int // within the round
 	team, caller time.Duration
 }
 
 // next reports whether the caller should run alone, and whether to time the run.
 func (p *pace) next() (alone, timed bool) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
 	run := p.run
 	p.run = (run + 1) % paceRound
 	switch {
@@ -62,6 +48,8 @@ func (p *pace) next() (alone, timed bool) {
 
 // record notes a timed run. The first half of a trial only warms the caches.
 func (p *pace) record(alone bool, took time.Duration) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
 	if (p.run-1)%trialRuns < trialRuns/2 {
 		return
 	}

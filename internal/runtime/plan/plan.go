@@ -1,75 +1,45 @@
 // Package plan compiles a graph for the workers of a mesh, and runs the result.
 //
-// A plan is a list of phases. In each, every worker runs its own instructions, and needs
-// nothing that another writes in that phase; workers meet only between phases, where the
-// caller also talks to other tasks. The last phase alone writes variables and cannot fail,
-// so a step that fails or is cancelled before it changes nothing.
+// A plan has a schedule for each number of workers that its calls get. That is a list of phases, each
+// of lanes that need nothing which another writes in that phase. Between phases the caller may talk
+// to other tasks. The last phase alone writes variables and cannot fail, so a step that fails or is
+// cancelled before it changes nothing.
 //
-// Compile goes through lower.go (a job for each op on each leaf), schedule.go (its phase,
-// and each thread's share), network.go (collectives between tasks), commit.go (outputs and
-// variables), memory.go (a place for every intermediate) and tile.go (the order in which a
-// thread takes its rows). run.go executes.
+// A schedule goes through lower.go (a job for each op on each leaf), divide.go (its phase, and each
+// lane's share), network.go (collectives between tasks), commit.go (outputs and variables),
+// memory.go (a place for every intermediate) and tile.go (the order in which a lane takes its
+// rows). run.go executes it.
 package plan
 
 import (
 	"cmp"
-	"math"
 	"slices"
+	"sync"
+	"sync/atomic"
 
-	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/graph"
 	"github.com/pdev/pdev/internal/runtime/layout"
 	"github.com/pdev/pdev/internal/runtime/mesh"
-	"github.com/pdev/pdev/internal/runtime/op"
 )
 
-// Plan is a compiled graph. It is immutable; what changes in a run is in an Arena.
+// Plan is a compiled graph. It is safe to share; what changes in a run is in an Arena.
 type Plan struct {
 	Outputs []layout.Value // their types
-	// ArenaBytes is the memory that a run needs for its intermediates.
-	ArenaBytes int
-	// HasUserOps: some op is a user's, which may wait or call the library.
-	HasUserOps bool
 	// Prologue, if set, computes the Invariants from the same inputs and states. A run takes them
 	// as further inputs.
 	Prologue   *Plan
 	Invariants []graph.Invariant
 
-	phases   []phase // the last commits
-	slots    []slot
-	ports    [][]int // the slots in each leaf of the caller's values
-	threads  int
-	requests int
-	programs int
-	parallel bool // some phase is worth the workers
-	cost     int
-	alone    *Plan // the same for one thread, if the plan is short
-}
+	graph     *graph.Graph
+	mesh      *mesh.Mesh
+	tileBytes int
+	pace      pace
 
-type phase struct {
-	first    []instruction // the caller's, before the workers start
-	threads  [][]instruction
-	parallel bool
-}
+	mutex     sync.Mutex
+	schedules []*Schedule
 
-// instruction is one Eval, on consecutive slots.
-type instruction struct {
-	mesh.Call
-	name         string
-	site         op.Site
-	in, out, end int
-	lo, hi       int
-	order        int32 // of its job, so that the first of several failures is reported
-	zeroOutputs  bool
-	exchange     *exchange
-}
-
-// slot says where an instruction finds one array.
-type slot struct {
-	spec     array.Spec
-	place    place
-	offset   int // in bytes
-	constant []byte
+	graphBytes                int
+	scheduleBytes, arenaBytes atomic.Int64 // read without waiting for a schedule that is being made
 }
 
 // Compile returns the plan of g for the runner's devices, after the rewrites of the table. Names
@@ -81,110 +51,42 @@ func Compile(g *graph.Graph, r *mesh.Runner, rules []graph.Rule, names []string)
 		return nil, err
 	}
 	before, invariants := graph.TakeInvariants(optimized, names)
-	graph.FuseChains(optimized)
-	p, err := build(optimized, g.Outputs, r, r.Mesh.Threads())
-	if err == nil && p.threads > 1 && p.cost <= costliestPaced && !p.HasUserOps && r.Cluster() == nil {
-		if p.alone, err = build(optimized, g.Outputs, r, 1); err == nil {
-			p.ArenaBytes = max(p.ArenaBytes, p.alone.ArenaBytes)
-		}
+	p := newPlan(optimized, g.Outputs, r)
+	if before != nil {
+		p.Prologue, p.Invariants = newPlan(before, before.Outputs, r), invariants
 	}
-	if err == nil && before != nil {
-		graph.FuseChains(before)
-		p.Invariants = invariants
-		p.Prologue, err = build(before, slices.Clone(before.Outputs), r, r.Mesh.Threads())
-	}
-	return p, err
+	return p, nil
 }
 
-// build returns the plan of an optimized graph for so many threads. Its outputs store the given ones.
-func build(g *graph.Graph, outputs []*graph.Value, r *mesh.Runner, threads int) (*Plan, error) {
-	l := newLowering(g, r.Mesh, threads)
-	for _, n := range g.Nodes {
-		if err := l.lower(n); err != nil {
-			return nil, err
-		}
-	}
-	// The mark keeps the last phase, even if it is empty, through what follows.
-	l.add(&job{Call: mesh.Call{Op: mark{}}, phase: l.commit(g), shares: []share{{}}})
-	slices.SortStableFunc(l.jobs, func(a, b *job) int {
-		return cmp.Or(cmp.Compare(a.phase, b.phase), cmp.Compare(min(a.shares[0].thread, 0), min(b.shares[0].thread, 0)))
-	})
-	p := &Plan{threads: threads, requests: l.requests, ports: make([][]int, l.ports), ArenaBytes: assignMemory(l.jobs, threads)}
-	p.phases = make([]phase, l.jobs[len(l.jobs)-1].phase+1)
-	p.emit(l.jobs[:len(l.jobs)-1], cmp.Or(r.TileBytes, defaultTileBytes))
-	bytes := p.ArenaBytes
+// newPlan returns the plan of an optimized graph, whose outputs store the given ones.
+func newPlan(g *graph.Graph, outputs []*graph.Value, r *mesh.Runner) *Plan {
+	p := &Plan{graph: g, mesh: r.Mesh, tileBytes: cmp.Or(r.TileBytes, defaultTileBytes)}
 	for _, v := range outputs {
-		p.Outputs, bytes = append(p.Outputs, v.Content.Type()), bytes+v.Content.LocalBytes()
+		p.Outputs = append(p.Outputs, v.Content.Type())
 	}
-	return p, array.CheckMemory(bytes, "the function")
+	graph.FuseChains(g)
+	p.graphBytes = g.Bytes()
+	return p
 }
 
-// emit turns the jobs, which are in order, into instructions.
-func (p *Plan) emit(jobs []*job, tileBytes int) {
-	loads, steps := make([]int, len(p.phases)*p.threads), make([][]*step, p.threads)
-	for order, j := range jobs {
-		ph := &p.phases[j.phase]
-		ins := instruction{Call: j.Call, name: j.name, site: j.site, order: int32(order), exchange: j.exchange}
-		if j.Op != nil {
-			_, builtin := op.TraitsOf(j.Op)
-			ins.zeroOutputs, p.HasUserOps = !builtin, p.HasUserOps || !builtin
-		}
-		for k, s := range j.shares {
-			if k == 0 || len(s.in) > 0 && &s.in[0] != &j.shares[k-1].in[0] {
-				ins.in, ins.out = p.addSlots(s.in), p.addSlots(j.out)
-				ins.end = len(p.slots)
-			}
-			if ins.lo, ins.hi = s.lo, s.hi; j.onCaller() {
-				ph.first = append(ph.first, ins)
-				continue
-			}
-			steps[s.thread] = append(steps[s.thread], &step{instruction: ins, job: j, share: s})
-			loads[j.phase*p.threads+s.thread] += j.costOf(s)
-		}
-		if order == len(jobs)-1 || jobs[order+1].phase != j.phase {
-			if j.phase == len(p.phases)-1 { // where a variable's two ports may be one memory
-				tileBytes = math.MaxInt
-			}
-			ph.take(steps, tileBytes)
-		}
-		if j.exchange != nil && j.exchange.kind == runProgram {
-			j.exchange.request, p.programs = p.programs, p.programs+1
-			p.parallel, p.HasUserOps = true, p.HasUserOps || j.Op.(mesh.Program).HasUserOps()
-		}
+// For returns the schedule for a call that has so many workers. All give the same bits. Their lanes are
+// the mesh's workers, halved as often as that leaves enough, so that a plan has few of them.
+func (p *Plan) For(workers int) (*Schedule, error) {
+	lanes := p.mesh.Workers()
+	for lanes > 1 && (lanes+1)/2 >= workers {
+		lanes = (lanes + 1) / 2
 	}
-	for i := range p.phases {
-		total, load := 0, loads[i*p.threads:][:p.threads]
-		for _, cost := range load {
-			total += cost
-		}
-		p.cost += total
-		p.phases[i].parallel = total-slices.Max(load) >= op.WorthACore/2
-		p.parallel = p.parallel || p.phases[i].parallel
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if at := slices.IndexFunc(p.schedules, func(s *Schedule) bool { return s.lanes == lanes }); at >= 0 {
+		return p.schedules[at], nil
 	}
-}
-
-// take gives the phase each thread's steps, and empties their lists.
-func (ph *phase) take(steps [][]*step, tileBytes int) {
-	for thread, list := range steps {
-		if len(list) > 0 {
-			ph.threads = append(ph.threads, make([][]instruction, thread+1-len(ph.threads))...)
-			ph.threads[thread], steps[thread] = interleave(list, tileBytes), list[:0]
-		}
+	s, err := newSchedule(p, lanes)
+	if err != nil {
+		return nil, err
 	}
-}
-
-func (p *Plan) addSlots(refs []ref) (first int) {
-	first = len(p.slots)
-	for _, r := range refs {
-		s := slot{spec: r.spec}
-		if r.store != nil {
-			root, offset := r.store.root()
-			s.place, s.offset, s.constant = root.place, root.offset+offset+r.offset, root.constant
-			if root.place == inPort {
-				p.ports[root.port] = append(p.ports[root.port], len(p.slots))
-			}
-		}
-		p.slots = append(p.slots, s)
-	}
-	return first
+	p.schedules = append(p.schedules, s)
+	p.scheduleBytes.Add(int64(s.bytes()))
+	p.arenaBytes.Store(max(p.arenaBytes.Load(), int64(s.ArenaBytes)))
+	return s, nil
 }

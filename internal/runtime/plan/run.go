@@ -3,71 +3,59 @@ package plan
 import (
 	"cmp"
 	"math"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/internal/runtime/op"
+	"github.com/pdev/pdev/internal/runtime/workers"
 )
 
-// Frame is a plan bound to an arena and to the caller's values.
+// Frame is a schedule bound to an arena and to the caller's values.
 type Frame struct {
-	plan     *Plan
+	schedule *Schedule
 	arrays   []array.Array // one for each slot
 	bound    []uintptr     // the address in each port
 	port     int
 	waits    []func() error
 	programs []mesh.Execute
 
-	twin         *Frame // of the plan for one thread, which shares the pace
-	pace         *pace
-	alone, timed bool
-
-	runner  *mesh.Runner
-	phase   *phase
-	commits bool
-	stopAt  atomic.Int32 // the order of the earliest instruction known to have failed
-	errs    []failure    // by thread
+	runner    *mesh.Runner
+	rehearsal *workers.Rehearsal
+	commits   bool
+	stopAt    atomic.Int32 // the order of the first failure so far
+	mutex     sync.Mutex
+	failure   error
+	failedAt  int // the first unit of the share that failed
 }
 
-type failure struct {
-	order int32
-	err   error
-}
-
-// Run executes the plan. If it fails, no state has been written, on any task.
-func (f *Frame) Run(r *mesh.Runner) (err error) {
-	if f.timed {
-		defer func(start time.Time) { f.pace.record(f.alone, time.Since(start)) }(time.Now())
+// Run executes the schedule. If it fails, no state has been written, on any task.
+func (f *Frame) Run(r *mesh.Runner, team mesh.Team) error {
+	if err := r.Agree(cmp.Or(f.RunWithin(r, team), r.Err())); err != nil {
+		return err
 	}
-	team := r.Solo()
-	if !f.alone {
-		if team, err = r.Team(); err != nil {
-			return r.Agree(err)
-		}
-		defer team.Release()
-	}
-	if err = r.Agree(cmp.Or(f.RunWithin(r, team), r.Err())); err == nil {
-		f.runner, f.commits = r, true
-		err = f.runPhase(team, &f.plan.phases[len(f.plan.phases)-1])
-		f.runner = nil
-	}
+	f.runner, f.commits = r, true
+	err := f.runStage(team, &f.schedule.stages[len(f.schedule.stages)-1])
+	f.runner = nil
 	return err
 }
 
-// RunWithin executes all phases but the last, on a team that the caller has. For a plan that
-// assigns no state, that is all there is.
-func (f *Frame) RunWithin(r *mesh.Runner, team *mesh.Team) (err error) {
-	if f.plan.HasUserOps {
+// RunWithin executes all phases but the last. For a plan that assigns no state, that is all there is.
+func (f *Frame) RunWithin(r *mesh.Runner, team mesh.Team) (err error) {
+	if f.schedule.HasUserOps {
 		team.CountUserOps(1)
 		defer team.CountUserOps(-1)
 	}
-	f.runner, f.commits = r, false
+	f.runner, f.rehearsal, f.commits, f.failure = r, r.Mesh.Rehearsal(), false, nil
 	f.stopAt.Store(math.MaxInt32)
-	phases := f.plan.phases
-	for i := 0; i < len(phases)-1 && err == nil; i++ {
-		err = f.runPhase(team, &phases[i])
+	stages := f.schedule.stages[:len(f.schedule.stages)-1]
+	if f.rehearsal != nil && f.rehearsal.Poison {
+		f.poison(stages)
+	}
+	for i := 0; i < len(stages) && err == nil; i++ {
+		err = f.runStage(team, &stages[i])
 	}
 	for i, wait := range f.waits {
 		if wait != nil {
@@ -78,55 +66,74 @@ func (f *Frame) RunWithin(r *mesh.Runner, team *mesh.Team) (err error) {
 	return err
 }
 
-func (f *Frame) runPhase(team *mesh.Team, ph *phase) error {
-	for i := range ph.first {
-		if err := f.runOnCaller(team, &ph.first[i]); err != nil {
+// poison spoils all that the stages will write, so that reading any of it too soon shows.
+func (f *Frame) poison(stages []stage) {
+	spoil := func(item int) {
+		ins := &f.schedule.instructions[item]
+		for _, a := range f.arrays[ins.out:ins.end] {
+			array.Poison(array.Bytes(a))
+		}
+	}
+	spoiled := make([]bool, len(f.schedule.instructions))
+	for _, stage := range stages {
+		for _, item := range stage.first {
+			spoil(item)
+		}
+		for _, phase := range stage.phases {
+			for _, lane := range phase {
+				for _, share := range lane {
+					if !spoiled[share.Item] {
+						spoil(share.Item)
+					}
+					spoiled[share.Item] = true
+				}
+			}
+		}
+	}
+}
+
+func (f *Frame) runStage(team mesh.Team, s *stage) error {
+	for _, item := range s.first {
+		if err := f.runOnCaller(team, &f.schedule.instructions[item]); err != nil {
 			return err
 		}
 	}
-	if f.phase = ph; ph.parallel {
-		team.Run(len(ph.threads), f)
-	} else {
-		team.RunHere(len(ph.threads), f)
+	if len(s.phases) > 0 {
+		team.Run(s.phases, f)
 	}
-	if f.stopAt.Load() == math.MaxInt32 {
-		return nil
-	}
-	var first failure
-	for _, failed := range f.errs {
-		if failed.err != nil && (first.err == nil || failed.order < first.order) {
-			first = failed
-		}
-	}
-	clear(f.errs)
-	return first.err
+	return f.failure
 }
 
-// Do runs one thread's instructions of the current phase. It implements mesh.Job. After
-// another thread's failure it still runs those that come no later, which may fail first.
-func (f *Frame) Do(env *op.Env, thread int) {
-	r, list := f.runner, f.phase.threads[thread]
-	for i := range list {
-		ins := &list[i]
-		var err error
-		if !f.commits {
-			if ins.order > f.stopAt.Load() {
-				continue
-			}
-			err = r.Err()
-		}
-		if err == nil {
-			err = f.eval(env, ins, thread)
-		}
-		if err != nil {
-			f.errs[thread] = failure{ins.order, err}
-			f.stopAt.Store(ins.order) // a later one may overwrite it, which only stops less
+// Do runs a part of an instruction. It implements workers.Job. After a failure it still runs the
+// instructions that come no later, which may fail first.
+func (f *Frame) Do(env *op.Env, worker, item, lo, hi int) {
+	ins := &f.schedule.instructions[item]
+	var err error
+	if !f.commits {
+		if ins.order > f.stopAt.Load() {
 			return
 		}
+		err = f.runner.Err()
+	}
+	if err == nil {
+		err = f.eval(env, ins, worker, lo, hi)
+	}
+	if err != nil {
+		f.fail(ins.order, lo, err)
 	}
 }
 
-func (f *Frame) eval(env *op.Env, ins *instruction, thread int) error {
+// fail keeps the failure that one worker would have met first.
+func (f *Frame) fail(order int32, lo int, err error) {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	if first := f.stopAt.Load(); order < first || order == first && lo < f.failedAt {
+		f.failure, f.failedAt = err, lo
+		f.stopAt.Store(order)
+	}
+}
+
+func (f *Frame) eval(env *op.Env, ins *instruction, worker, lo, hi int) error {
 	r, in, out := f.runner, f.arrays[ins.in:ins.out:ins.out], f.arrays[ins.out:ins.end:ins.end]
 	if ins.zeroOutputs {
 		for _, a := range out {
@@ -137,24 +144,28 @@ func (f *Frame) eval(env *op.Env, ins *instruction, thread int) error {
 	if r.Profile != nil {
 		start = time.Now()
 	}
-	env.Device, env.Offset = max(ins.Device, 0), ins.Offset
+	env.Kernels, env.Device, env.Offset = r.Kernels, max(ins.Device, 0), ins.Offset
 	op.SetOrigins(env, ins.Origins)
-	if err := op.Eval(ins.Op, env, ins.lo, ins.hi, in, out); err != nil {
+	if f.rehearsal != nil && f.rehearsal.Inspect != nil {
+		f.rehearsal.Inspect(env, ins.Op, in, out)
+	}
+	if err := op.Eval(ins.Op, env, lo, hi, in, out); err != nil {
 		return r.Describe(ins.Op.Name(), mesh.SpecsOf(in), ins.Device, ins.site, err)
 	}
 	if r.Profile != nil {
-		r.Record(ins.name, ins.Device, thread, start)
+		r.Record(ins.name, ins.Device, worker, start)
 	}
 	return nil
 }
 
-func (f *Frame) runOnCaller(team *mesh.Team, ins *instruction) (err error) {
+func (f *Frame) runOnCaller(team mesh.Team, ins *instruction) (err error) {
 	r, e, arrays := f.runner, ins.exchange, f.arrays[ins.in:ins.end]
 	if e.kind == runProgram { // whose own instructions show in a profile
 		if f.programs[e.request] == nil {
-			if f.programs[e.request], err = ins.Op.(mesh.Program).Prepare(r); err != nil {
-				return err
-			}
+			f.programs[e.request], err = ins.Op.(mesh.Program).Prepare(r, f.schedule.lanes)
+		}
+		if err != nil {
+			return err
 		}
 		return f.programs[e.request](r, team, f.arrays[ins.in:ins.out], f.arrays[ins.out:ins.end])
 	}

@@ -1,174 +1,169 @@
 package plan
 
 import (
+	"cmp"
+	"math"
 	"slices"
 
 	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/mesh"
 	"github.com/pdev/pdev/internal/runtime/op"
+	"github.com/pdev/pdev/internal/runtime/workers"
 )
 
-const (
-	// barrierCost is what it costs for the workers to meet between two phases.
-	barrierCost = op.WorthACore
-	// aheadBytes is how much memory, for each thread, may be tied up in jobs that are put off
-	// to a later phase while the rest goes on. Touching it takes about ten barriers' time.
-	aheadBytes = 256 << 10
-)
+// Schedule is a plan divided among a number of lanes. It is immutable.
+type Schedule struct {
+	// ArenaBytes is the memory that a run needs for its intermediates.
+	ArenaBytes int
+	// HasUserOps: some op is a user's, which may wait or call the library.
+	HasUserOps bool
 
-// schedule puts a job in the earliest phase, from the given one on, that its inputs allow.
-// Jobs keep roughly to the program's order, which is what bounds the memory in use.
-func (l *lowering) schedule(j *job, from int) {
-	from = max(from, l.floor)
-	for _, r := range j.in {
-		if r.store != nil {
-			from = max(from, r.store.phase)
+	lanes        int
+	stages       []stage // the last commits
+	instructions []instruction
+	slots        []slot
+	ports        [][]int // the slots in each leaf of the caller's values
+	shares       int
+	requests     int
+	programs     int
+	cost         int
+	parallel     bool // some phase has several lanes, or runs a program
+}
+
+// stage is phases that the workers go through without the caller.
+type stage struct {
+	first  []int // the instructions that the caller runs before them
+	phases []workers.Phase
+}
+
+// instruction is an op, and the consecutive slots of its arguments.
+type instruction struct {
+	mesh.Call
+	name         string
+	site         op.Site
+	in, out, end int
+	order        int32 // of its job, so that the first of several failures is reported
+	zeroOutputs  bool
+	exchange     *exchange
+}
+
+// slot says where an instruction finds one array.
+type slot struct {
+	spec     array.Spec
+	place    place
+	offset   int // in bytes
+	constant []byte
+}
+
+func newSchedule(p *Plan, lanes int) (*Schedule, error) {
+	l := newLowering(p.graph, p.mesh, lanes)
+	for _, n := range p.graph.Nodes {
+		if err := l.lower(n); err != nil {
+			return nil, err
 		}
 	}
-	if j.Device >= 0 {
-		j.shares = j.onThread(min(l.mesh.Thread(j.Device), l.threads-1))
-	} else {
-		j.shares = l.divide(j, from)
+	// The mark keeps the last phase, even if it is empty, through what follows.
+	end := &job{Call: mesh.Call{Op: mark{}}, phase: l.commit(p.graph), shares: []share{{}}}
+	l.add(end)
+	slices.SortStableFunc(l.jobs, func(a, b *job) int {
+		return cmp.Or(cmp.Compare(a.phase, b.phase), cmp.Compare(min(a.shares[0].lane, 0), min(b.shares[0].lane, 0)))
+	})
+	s := &Schedule{lanes: lanes, requests: l.requests, ports: make([][]int, l.ports)}
+	s.ArenaBytes = assignMemory(l.jobs, lanes)
+	s.emit(l.jobs[:len(l.jobs)-1], end.phase, p.tileBytes)
+	bytes := s.ArenaBytes
+	for i := range p.Outputs {
+		bytes += p.Outputs[i].LocalBytes()
 	}
-	if j.phase = from; !l.repeatInputs(j, j.shares, from, false) {
-		j.phase++
-	} else {
-		l.repeatInputs(j, j.shares, from, true)
-	}
-	l.add(j)
-	if j.phase > l.floor {
-		for _, r := range slices.Concat(j.in, j.out) {
-			if r.store != nil && r.store.place == inArena {
-				l.ahead += array.ByteSize(r.spec)
+	return s, array.CheckMemory(bytes, "the function")
+}
+
+// emit turns the jobs, which are in order, into instructions and phases, up to the last phase.
+func (s *Schedule) emit(jobs []*job, last, tileBytes int) {
+	steps, order := make([][]*step, s.lanes), 0
+	for phase := 0; phase <= last; phase++ {
+		onCaller := order < len(jobs) && jobs[order].phase == phase && jobs[order].onCaller()
+		if phase == 0 || phase == last || onCaller {
+			s.stages = append(s.stages, stage{})
+		}
+		current := &s.stages[len(s.stages)-1]
+		for ; order < len(jobs) && jobs[order].phase == phase; order++ {
+			j := jobs[order]
+			for k, part := range j.shares {
+				if k == 0 || len(part.in) > 0 && &part.in[0] != &j.shares[k-1].in[0] {
+					s.addInstruction(j, part.in, order)
+				}
+				if item := len(s.instructions) - 1; j.onCaller() {
+					current.first = append(current.first, item)
+				} else {
+					steps[part.lane] = append(steps[part.lane], &step{share: part, job: j, item: item})
+				}
 			}
 		}
-		if j.Device >= 0 || l.ahead > aheadBytes*l.threads {
-			l.floor, l.ahead = j.phase, 0
+		if phase == last { // where a variable's two ports may be one memory
+			tileBytes = math.MaxInt
+		}
+		if lanes := s.phaseOf(steps, tileBytes); len(lanes) > 0 {
+			current.phases = append(current.phases, lanes)
 		}
 	}
 }
 
-func (j *job) onThread(thread int) []share { return []share{{thread, 0, j.work.Units, j.in}} }
-
-// divide chooses the shares that end soonest, counting a barrier if they need one.
-func (l *lowering) divide(j *job, phase int) []share {
-	if l.threads == 1 {
-		return j.onThread(0)
+func (s *Schedule) addInstruction(j *job, in []ref, order int) {
+	ins := instruction{Call: j.Call, name: j.name, site: j.site, order: int32(order), exchange: j.exchange}
+	ins.in, ins.out = s.addSlots(in), s.addSlots(j.out)
+	ins.end = len(s.slots)
+	if j.Op != nil {
+		_, builtin := op.TraitsOf(j.Op)
+		ins.zeroOutputs, s.HasUserOps = !builtin, s.HasUserOps || !builtin
 	}
-	best := l.evenly(j, phase)
-	if !l.repeatInputs(j, best, phase, false) {
-		best = l.evenly(j, phase+1)
+	if j.exchange != nil && j.exchange.kind == runProgram {
+		j.exchange.request, s.programs = s.programs, s.programs+1
+		s.parallel, s.HasUserOps = true, s.HasUserOps || j.Op.(mesh.Program).HasUserOps()
 	}
-	time := func(shares []share) (slowest int) {
-		for _, s := range shares {
-			slowest = max(slowest, j.costOf(s))
-		}
-		if !l.repeatInputs(j, shares, phase, false) {
-			slowest += barrierCost
-		}
-		return slowest
-	}
-	// Whole rows are worth a small delay, since they may spare the next job a barrier.
-	least := time(best)
-	for _, shares := range [...][]share{l.byRows(j), beside(j, phase)} {
-		if shares != nil && time(shares) <= least+barrierCost/4 {
-			best, least = shares, time(shares)
-		}
-	}
-	return best
+	s.instructions = append(s.instructions, ins)
 }
 
-// evenly divides a job among as many threads as it is worth, from the idlest on.
-func (l *lowering) evenly(j *job, phase int) []share {
-	shares, first := make([]share, j.work.Parts(l.threads)), 0
-	if len(shares) < l.threads { // equal divisions keep a slice on one core
-		load := l.loadOf(phase)
-		first = slices.Index(load, slices.Min(load))
-	}
-	for part := range shares {
-		lo, hi := j.work.Share(part, len(shares))
-		shares[part] = share{(first + part) % l.threads, lo, hi, j.in}
-	}
-	return shares
-}
-
-// byRows gives each thread whole rows, unless the job is so small that each could repeat it.
-func (l *lowering) byRows(j *job) []share {
-	if j.rows < 2 || j.work.Cost <= repeatedCost {
-		return nil
-	}
-	shares, units := make([]share, min(l.threads, j.rows)), j.work.Units/j.rows
-	for part := range shares {
-		shares[part] = share{part, part * j.rows / len(shares) * units, (part + 1) * j.rows / len(shares) * units, j.in}
-	}
-	return shares
-}
-
-// beside gives each thread the rows that it has written, in this phase, of some input.
-func beside(j *job, phase int) []share {
-	var shares []share
-	for i, r := range j.in {
-		if r.store == nil || r.store.phase != phase || r.store.pieces == nil {
+// phaseOf returns the phase of each lane's steps, and empties their lists. If the work is not worth
+// several workers, it is one lane.
+func (s *Schedule) phaseOf(steps [][]*step, tileBytes int) (phase workers.Phase) {
+	total, most := 0, 0
+	for lane, list := range steps {
+		if len(list) == 0 {
 			continue
 		}
-		if _, grouped := j.Op.(*op.Grouped); j.blocks > 0 && j.cut[i] && !grouped {
-			if follow := j.following(r); len(follow) > len(shares) {
-				shares = follow
+		phase = append(phase, make(workers.Phase, lane+1-len(phase))...)
+		load := 0
+		for _, step := range interleave(list, tileBytes) {
+			share := workers.Share{Item: step.item, Lo: step.lo, Hi: step.hi, Cost: step.job.costOf(step.share)}
+			if step.job.Device < 0 {
+				share.Grain = max(step.job.work.Grain, 1)
 			}
-		} else if len(r.store.pieces) == 1 && shares == nil {
-			shares = j.onThread(r.store.pieces[0].thread)
+			phase[lane], load = append(phase[lane], share), load+share.Cost
 		}
+		phase[lane], steps[lane] = slices.Clone(phase[lane]), list[:0]
+		total, most, s.shares = total+load, max(most, load), s.shares+len(phase[lane])
 	}
-	return shares
+	s.cost += total
+	if len(phase) > 1 && total-most < op.WorthACore/2 {
+		return workers.Phase{slices.Concat(phase...)}
+	}
+	s.parallel = s.parallel || len(phase) > 1
+	return phase
 }
 
-// following returns the shares that match the pieces of a cut input, if they cover it exactly.
-func (j *job) following(r ref) (shares []share) {
-	bytes := array.ByteSize(r.spec)
-	block, units, next := bytes/j.blocks, j.work.Units/j.blocks, 0
-	for _, p := range r.store.pieces {
-		lo, hi := max(p.lo-r.offset, 0), min(p.hi-r.offset, bytes)
-		if lo >= hi {
-			continue
-		}
-		if lo != next || hi%block != 0 {
-			return nil
-		}
-		shares, next = append(shares, share{p.thread, lo / block * units, hi / block * units, j.in}), hi
-	}
-	if next != bytes {
-		return nil
-	}
-	return shares
-}
-
-func (l *lowering) loadOf(phase int) []int {
-	for len(l.load) <= phase {
-		l.load = append(l.load, make([]int, l.threads))
-	}
-	return l.load[phase]
-}
-
-// add records a job that has its phase and shares.
-func (l *lowering) add(j *job) {
-	load := l.loadOf(j.phase)
-	for _, r := range j.in {
+func (s *Schedule) addSlots(refs []ref) (first int) {
+	first = len(s.slots)
+	for _, r := range refs {
+		at := slot{spec: r.spec}
 		if r.store != nil {
-			r.store.reads++
+			root, offset := r.store.root()
+			at.place, at.offset, at.constant = root.place, root.offset+offset+r.offset, root.constant
+			if root.place == inPort {
+				s.ports[root.port] = append(s.ports[root.port], len(s.slots))
+			}
 		}
+		s.slots = append(s.slots, at)
 	}
-	for _, r := range j.out {
-		if r.store != nil {
-			r.store.writer, r.store.phase, r.store.pieces = j, j.phase, nil
-		}
-	}
-	for _, s := range j.shares {
-		if s.thread == caller {
-			break
-		}
-		load[s.thread] += j.costOf(s)
-		for k, r := range j.out {
-			r.store.pieces = append(r.store.pieces, j.touches(s, len(j.in)+k, r))
-		}
-	}
-	l.jobs = append(l.jobs, j)
+	return first
 }

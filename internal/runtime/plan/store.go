@@ -25,14 +25,14 @@ type store struct {
 
 	writer *job    // nil unless one job writes all of it
 	phase  int     // in which it is written
-	pieces []piece // which thread writes what; none if it is complete when that phase starts
+	pieces []piece // which lane writes what; none if it is complete when that phase starts
 	reads  int
 
 	offset int // in the arena
 }
 
-// piece is the bytes of a store that one thread touches.
-type piece struct{ thread, lo, hi int }
+// piece is the bytes of a store that one lane touches.
+type piece struct{ lane, lo, hi int }
 
 func (p piece) overlaps(other piece) bool { return max(p.lo, other.lo) < min(p.hi, other.hi) }
 
@@ -43,7 +43,7 @@ func (s *store) root() (root *store, offset int) {
 	return s, offset
 }
 
-// readyForAll returns the first phase in which every thread may read all of the store.
+// readyForAll returns the first phase in which every lane may read all of the store.
 func (s *store) readyForAll() int {
 	if s.pieces == nil {
 		return s.phase
@@ -51,10 +51,10 @@ func (s *store) readyForAll() int {
 	return s.phase + 1
 }
 
-// readable reports whether a thread may read a piece in a phase, which is not before the store's.
+// readable reports whether a lane may read a piece in a phase, which is not before the store's.
 func (s *store) readable(read piece, phase int) bool {
 	for i := 0; phase == s.phase && i < len(s.pieces); i++ {
-		if written := s.pieces[i]; written.thread != read.thread && written.overlaps(read) {
+		if written := s.pieces[i]; written.lane != read.lane && written.overlaps(read) {
 			return false
 		}
 	}

@@ -8,8 +8,8 @@ import (
 	"github.com/pdev/pdev/internal/runtime/op"
 )
 
-// Within a phase a thread takes its rows through one job after another. If they are larger than
-// its cache, each job reads from memory what the last has written. So the thread takes a few rows
+// Within a phase a lane takes its rows through one job after another. If they are larger than
+// its cache, each job reads from memory what the last has written. So the lane takes a few rows
 // through all the jobs, and then the next few. No job computes anything differently.
 
 const (
@@ -20,12 +20,12 @@ const (
 	mostTiles  = 32 // of one share
 )
 
-// step is a share as its thread runs it, or a tile of one.
+// step is a share as it stands in its lane, or a tile of one.
 type step struct {
-	instruction
+	share
 	job   *job
-	share share
-	due   float64 // the fraction of the thread's rows after which it runs
+	item  int     // its instruction
+	due   float64 // the fraction of the lane's rows after which it runs
 	spans []span
 	// Steps that can fail keep their order, so that the first failure is the one that is reported.
 	fallible bool
@@ -38,17 +38,17 @@ type span struct {
 	writes bool
 }
 
-// interleave returns a thread's steps of one phase, cut into tiles and reordered.
-func interleave(steps []*step, tileBytes int) (list []instruction) {
+// interleave returns a lane's steps of one phase, cut into tiles and reordered.
+func interleave(steps []*step, tileBytes int) (list []*step) {
 	for window := range slices.Chunk(steps, tileWindow) {
 		if slices.ContainsFunc(window, func(s *step) bool { return s.tiles(tileBytes) > 1 }) {
 			window = orderTiles(window, tileBytes)
 		}
-		for i, s := range window {
-			if last := len(list) - 1; i > 0 && window[i-1].job == s.job && list[last].hi == s.lo {
+		for _, s := range window {
+			if last := len(list) - 1; last >= 0 && list[last].item == s.item && list[last].hi == s.lo {
 				list[last].hi = s.hi
 			} else {
-				list = append(list, s.instruction)
+				list = append(list, s)
 			}
 		}
 	}
@@ -60,16 +60,16 @@ func (s *step) tiles(tileBytes int) int {
 	// A product packs its weights again for each tile.
 	const leastRowsPerWeights = 16
 	j := s.job
-	if j.rows < 2 || j.blocks == 0 {
+	if j.claim.Rows < 2 {
 		return 1
 	}
-	units := j.work.Units / j.rows
+	units := j.work.Units / j.claim.Rows
 	if s.lo%units != 0 || s.hi%units != 0 {
 		return 1
 	}
 	largest, cut, whole := 0, 0, 1
-	for i, r := range slices.Concat(s.share.in, j.out) {
-		if p := j.touches(s.share, i, r); r.store != nil && j.cut[i] {
+	for i, r := range slices.Concat(s.in, j.out) {
+		if p := j.touches(s.share, i, r); r.store != nil && j.claim.Cuts(i) {
 			largest, cut = max(largest, p.hi-p.lo), cut+p.hi-p.lo
 		} else if r.store != nil && i < len(j.in) {
 			whole += array.ByteSize(r.spec)
@@ -114,17 +114,17 @@ func follow(tiles, earlier []*step) {
 
 func (s *step) cut(count int) []*step {
 	if count == 1 {
-		if s.job.blocks > 0 && s.job.work.Cost > op.WorthACore { // small work is best out of the way
+		if s.job.claim.Blocks > 0 && s.job.work.Cost > op.WorthACore { // small work is best out of the way
 			s.due = 1
 		}
 		return []*step{s}
 	}
-	tiles, units := make([]*step, count), s.job.work.Units/s.job.rows
+	tiles, units := make([]*step, count), s.job.work.Units/s.job.claim.Rows
 	rows := (s.hi - s.lo) / units
 	for k := range tiles {
 		t := *s
-		t.lo, t.hi, t.due = s.lo+k*rows/count*units, s.lo+(k+1)*rows/count*units, float64((k+1)*rows/count)/float64(rows)
-		t.share.lo, t.share.hi = t.lo, t.hi
+		first, end := k*rows/count, (k+1)*rows/count
+		t.lo, t.hi, t.due = s.lo+first*units, s.lo+end*units, float64(end)/float64(rows)
 		t.findSpans()
 		tiles[k] = &t
 	}
@@ -132,13 +132,13 @@ func (s *step) cut(count int) []*step {
 }
 
 func (s *step) findSpans() {
-	s.spans = make([]span, 0, len(s.share.in)+len(s.job.out))
-	for i, r := range slices.Concat(s.share.in, s.job.out) {
+	s.spans = make([]span, 0, len(s.in)+len(s.job.out))
+	for i, r := range slices.Concat(s.in, s.job.out) {
 		if r.store == nil {
 			continue
 		}
 		root, offset := r.store.root()
-		at := span{s.job.touches(s.share, i, r), -1, i >= len(s.share.in)}
+		at := span{s.job.touches(s.share, i, r), -1, i >= len(s.in)}
 		at.lo, at.hi = at.lo+root.offset+offset, at.hi+root.offset+offset
 		if root.place == inPort {
 			at.port = root.port

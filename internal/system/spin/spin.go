@@ -70,6 +70,12 @@ func (w *Waiter) Wait(ready func() bool, cancel <-chan struct{}) bool {
 	return ready() || w.policy.poll(ready) || w.park(ready, cancel)
 }
 
+// Glance polls for about as long as a few cache lines take to cross cores, if the policy polls at all,
+// and reports whether ready came true.
+func (w *Waiter) Glance(ready func() bool) bool {
+	return w.policy.burst > 0 && (pollBriefly(ready) || pollBriefly(ready)) || ready()
+}
+
 // Wake makes a parked Wait look at its condition again. It is one load when nobody is parked.
 func (w *Waiter) Wake() {
 	if w.parked.Load() && w.parked.CompareAndSwap(true, false) {

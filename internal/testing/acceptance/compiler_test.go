@@ -13,16 +13,17 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/workers"
 	"github.com/pdev/pdev/internal/testing/testenv"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/tape"
 )
 
 // ran returns how often each op of a step ran, and on how many devices, with so many workers.
-func ran(t *testing.T, workers int, step body, in ...*tensor) (calls, devices map[string]int) {
+func ran(t *testing.T, count int, step body, in ...*tensor) (calls, devices map[string]int) {
 	t.Helper()
-	dev, profile := newDevice(t, workers), new(eager.Profile)
-	mesh.RunnerOf(dev.Context()).Mesh.Rehearse(workers)
+	dev, profile := newDevice(t, count), new(eager.Profile)
+	mesh.RunnerOf(dev.Context()).Mesh.Rehearse(count, new(workers.Rehearsal))
 	var text bytes.Buffer
 	var trace struct {
 		TraceEvents []struct {

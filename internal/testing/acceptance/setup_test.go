@@ -14,10 +14,10 @@ import (
 	"time"
 
 	"github.com/pdev/pdev/collective"
-	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/cluster/localcluster"
 	"github.com/pdev/pdev/internal/runtime/mesh"
+	"github.com/pdev/pdev/internal/runtime/workers"
 	"github.com/pdev/pdev/parallel"
 )
 
@@ -113,11 +113,11 @@ func (w world) run(f func(c *eager.Context, task int) error) error {
 	errs := make([]error, len(w))
 	var tasks sync.WaitGroup
 	for task, devices := range w {
-		workers, err := device.NewWorkers(workersFor(devices), nil)
+		pool, err := workers.New(workersFor(devices), nil)
 		if err != nil {
 			return err
 		}
-		m, c := mesh.New(w, clusters[task], workers), eager.NewContext()
+		m, c := mesh.New(w, clusters[task], pool), eager.NewContext()
 		mesh.RunnerOf(c).Attach(m)
 		mesh.RunnerOf(c).TileBytes = 16 // so that small tensors are cut as large ones are
 		tasks.Go(func() {

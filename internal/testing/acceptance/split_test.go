@@ -37,16 +37,12 @@ func drawEssay(t *rapid.T) essay {
 	return essay{seed: rapid.Uint64().Draw(t, "seed"), shape: shape}
 }
 
-// results returns the loss, the last value, and the gradients for the weights and the batch.
-func (e essay) results(c *eager.Context, run mode, split bool) (numbers [][]float64, steps []string, err error) {
+// body gives the loss, the last value, and the gradients for the weights and the batch. It notes its steps.
+func (e essay) body(steps *[]string) body {
 	weights := eager.NewVariable("weights", noise(1, eager.Float64, 1, weightCount))
-	x := noise(2, eager.Float64, 1, e.shape...)
-	if split {
-		x = parallel.Split(c, x)
-	}
-	out, err := run(func(c *eager.Context, in []*tensor) ([]*tensor, error) {
+	return func(c *eager.Context, in []*tensor) ([]*tensor, error) {
 		a := &author{Context: c, random: rand.New(rand.NewPCG(e.seed, 0)), careless: e.careless}
-		defer func() { steps = a.steps }()
+		defer func() { *steps = a.steps }()
 		var t tape.Tape
 		var loss, last *tensor
 		t.Watch(weights, in[0])
@@ -57,7 +53,16 @@ func (e essay) results(c *eager.Context, run mode, split bool) (numbers [][]floa
 		})
 		grads, err := t.Gradient(c, loss, weights, in[0])
 		return append(list(loss, last), grads...), err
-	})(c, list(x))
+	}
+}
+
+// results returns the elements of what the body gives.
+func (e essay) results(c *eager.Context, run mode, split bool) (numbers [][]float64, steps []string, err error) {
+	x := noise(2, eager.Float64, 1, e.shape...)
+	if split {
+		x = parallel.Split(c, x)
+	}
+	out, err := run(e.body(&steps))(c, list(x))
 	for i := 0; err == nil && i < len(out); i++ {
 		var elements []float64
 		elements, err = eager.ToSlice[float64](out[i])
@@ -113,7 +118,7 @@ func TestOpsKeepToTheRowsThatTheyPromise(t *testing.T) {
 				t.Fatalf("%v\n%v", err, steps)
 			}
 		})
-		seen.CheckOrder(t, kernels.Available()[0])
+		seen.CheckClaims(t, kernels.Available()[0])
 	}
 }
 

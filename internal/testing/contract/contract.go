@@ -56,17 +56,18 @@ func (w *Witness) Check(t *testing.T, isa kernels.ISA) {
 	for _, use := range w.uses {
 		use.checkEval(t, env)
 		use.checkInfer(t)
-		use.checkAlong(t, env)
-		use.checkInOrder(t, env)
+		CheckParts(t, env, use.op, use.in, use.out)
 	}
 }
 
-// CheckOrder is the part of Check on which plans leave out barriers. It is quick on large tensors.
-func (w *Witness) CheckOrder(t *testing.T, isa kernels.ISA) {
+// CheckClaims is the part of Check on which plans leave out barriers. It is quick on large tensors.
+func (w *Witness) CheckClaims(t *testing.T, isa kernels.ISA) {
 	t.Helper()
 	env := w.newEnv(t, isa)
 	for _, use := range w.uses {
-		use.checkInOrder(t, env)
+		if err := use.checkClaims(env); err != nil {
+			t.Error(err)
+		}
 	}
 }
 
@@ -95,7 +96,7 @@ func (u opUse) checkEval(t *testing.T, env *eager.Env) {
 	}
 	for k, b := range u.out {
 		out[k] = array.New(b.Spec)
-		copy(array.Bytes(out[k]), bytes.Repeat([]byte{0xff}, array.ByteSize(b.Spec)))
+		array.Poison(array.Bytes(out[k]))
 	}
 	units := op.WorkOf(u.op, mesh.SpecsOf(u.in), mesh.SpecsOf(u.out)).Units
 	allocations := testing.AllocsPerRun(20, func() {

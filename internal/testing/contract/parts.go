@@ -1,7 +1,6 @@
 package contract
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 	"testing"
@@ -69,7 +68,7 @@ func (u opUse) fromParts(t *testing.T, env *eager.Env, along op.Along, cuts []in
 		}
 		for k, b := range u.out {
 			out = append(out, part(b, along.Out[k]))
-			soil(array.Bytes(out[k]))
+			array.Poison(array.Bytes(out[k]))
 		}
 		if err := op.EvalAll(along.On(u.op), env, in, out); err != nil {
 			t.Fatalf("%s: %v", u.op.Name(), err)
@@ -94,50 +93,11 @@ func (u opUse) fromParts(t *testing.T, env *eager.Env, along op.Along, cuts []in
 	return results
 }
 
-// soil fills memory with NaNs, or with indices that are out of range.
-func soil(memory []byte) {
-	for i := range memory {
-		memory[i] = 0xff
-	}
-}
-
-// checkInOrder requires an op that promises so to compute its last row from that row alone,
-// and to write no other. A plan has no barrier between such ops.
-func (u opUse) checkInOrder(t *testing.T, env *eager.Env) {
-	inSpecs, outSpecs := mesh.SpecsOf(u.in), mesh.SpecsOf(u.out)
-	work := op.WorkOf(u.op, inSpecs, outSpecs)
-	along, rows := op.BlocksOf(u.op, inSpecs, outSpecs, work)
-	if viewer, ok := u.op.(op.Viewer); ok && rows > 0 {
-		if _, _, free := viewer.View(inSpecs, outSpecs, 0); free {
-			return // no plan evaluates it
-		}
-	}
-	if rows == 0 {
-		return
-	}
-	others := func(b eager.Buffer) []byte { return array.Bytes(b)[:len(array.Bytes(b))/rows*(rows-1)] }
-	var in, out []eager.Buffer
-	for i, b := range u.in {
-		if in = append(in, array.Clone(b)); along.In[i] != op.Whole {
-			soil(others(in[i]))
-		}
-	}
-	for k, b := range u.out {
-		out = append(out, array.Clone(b))
-		soil(array.Bytes(out[k]))
-	}
-	err := op.Eval(u.op, env, work.Units/rows*(rows-1), work.Units, in, out)
-	for k, b := range u.out {
-		want := array.Clone(b)
-		if soil(others(want)); err != nil || !bytes.Equal(array.Bytes(out[k]), array.Bytes(want)) {
-			t.Errorf("%s%v is not in order: %v", u.op.Name(), inSpecs, err)
-		}
-	}
-}
-
 // CheckParts holds one use of an op to what it says of its parts and of their order.
 func CheckParts(t *testing.T, env *eager.Env, o eager.Op, in, out []eager.Buffer) {
 	t.Helper()
 	opUse{o, in, out}.checkAlong(t, env)
-	opUse{o, in, out}.checkInOrder(t, env)
+	if err := (opUse{o, in, out}).checkClaims(env); err != nil {
+		t.Error(err)
+	}
 }

@@ -20,7 +20,7 @@ const order = `
 	internal/runtime/array
 	collective
 	internal/runtime/op internal/cluster
-	internal/runtime/loop internal/runtime/layout internal/format
+	internal/runtime/workers internal/runtime/loop internal/runtime/layout internal/format
 	internal/runtime/split
 	internal/runtime/mesh
 	internal/runtime/graph

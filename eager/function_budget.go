@@ -1,0 +1,85 @@
+package eager
+
+import (
+	"github.com/pdev/pdev/device"
+	"github.com/pdev/pdev/internal/runtime/array"
+	"github.com/pdev/pdev/internal/runtime/graph"
+)
+
+const (
+	// keptBytes is what a function may hold in traces, plans, constants and packed weights, beyond
+	// what its largest signature needs.
+	keptBytes = 32 << 20
+	// fewestKept signatures stay whatever their size: a run has full batches and a last one, for
+	// training and for evaluation.
+	fewestKept = 4
+)
+
+// footprint is memory that a signature keeps alive.
+type footprint struct {
+	own    int
+	blocks []block // which other signatures may share
+}
+
+type block struct {
+	id    any
+	bytes int
+}
+
+// add counts bytes of the signature's own, and constants.
+func (f *footprint) add(bytes int, constants []*graph.Value) {
+	f.own += bytes
+	for _, v := range constants {
+		stored := v.Content.Stored()
+		for _, a := range stored.Arrays() {
+			f.addBlock(array.Address(a), len(array.Bytes(a)))
+		}
+	}
+}
+
+func (f *footprint) addBlock(id any, bytes int) {
+	const leastShared = 4 << 10 // smaller blocks are not worth telling apart
+	if bytes < leastShared {
+		f.own += bytes
+	} else {
+		f.blocks = append(f.blocks, block{id, bytes})
+	}
+}
+
+// trim drops the signatures that were used longest ago until the rest fit, and returns the largest
+// arena that those need. A quarter of the largest signature is allowed on top, so that a large
+// model's weights can be packed in a second way.
+func (c *cache) trim() (arena int) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	budget := int(min(keptBytes, device.Memory()/16))
+	total, largest, lastSeen := 0, 0, map[any]*signature{}
+	for i, s := range c.signatures {
+		alone, needs := 0, 0
+		count := func(f footprint) {
+			alone, total = alone+f.own, total+f.own
+			for _, b := range f.blocks {
+				if lastSeen[b.id] == nil {
+					total += b.bytes
+				}
+				if lastSeen[b.id] != s {
+					alone += b.bytes
+				}
+				lastSeen[b.id] = s
+			}
+		}
+		count(s.size)
+		if code := s.compiled.Load(); code != nil {
+			size := code.plan.Size()
+			count(footprint{code.size.own + size.Code, code.size.blocks})
+			needs = size.Arena
+		}
+		largest = max(largest, alone)
+		if i >= fewestKept && total > budget+largest+largest/4 {
+			c.keep(i)
+			break
+		}
+		arena = max(arena, needs)
+	}
+	return arena
+}
