@@ -3,6 +3,7 @@ package eager
 import (
 	"cmp"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/pdev/pdev/internal/runtime/graph"
 	"github.com/pdev/pdev/internal/runtime/layout"
@@ -18,6 +19,7 @@ type trace struct {
 	variables []*Variable // the variable behind each of its states
 	// transient: a capture is traced, watched or soon to be overwritten, so it is of this call only.
 	transient bool
+	script    atomic.Pointer[script] // what [Context.Outdated] compares with
 }
 
 // tracer records ops in place of running them.
@@ -28,37 +30,55 @@ type tracer struct {
 	site      op.Site     // of the node that is being replayed, if any
 	constants map[*Tensor]*graph.Value
 	states    map[*Variable]int
+	rehearsal *rehearsal // set while a body is compared with an earlier trace
 }
 
 // record traces a body on inputs of the given types.
-func (c *Context) record(name string, body func(*Context, []*Tensor) ([]*Tensor, error), types []layout.Value) (*trace, error) {
+func (c *Context) record(
+	name string, body func(*Context, []*Tensor) ([]*Tensor, error), types []layout.Value,
+) (*trace, error) {
+	t := c.newTracer(name)
+	for _, typ := range types {
+		t.graph.Inputs = append(t.graph.Inputs, t.graph.NewValue(typ))
+	}
+	if err := t.run(c, body); err != nil {
+		return nil, err
+	}
+	return &t.trace, nil
+}
+
+func (c *Context) newTracer(name string) *tracer {
 	t := &tracer{outer: c.trace, layers: c.top, constants: map[*Tensor]*graph.Value{}, states: map[*Variable]int{}}
 	t.graph = &graph.Graph{Name: name}
+	return t
+}
+
+// run completes a graph that has only its inputs so far.
+func (t *tracer) run(c *Context, body func(*Context, []*Tensor) ([]*Tensor, error)) error {
 	txn, outerTxn := new(transaction), c.txn
 	c.top, c.trace, c.txn = nil, t, txn
 	defer func() { c.top, c.trace, c.txn = t.layers, t.outer, outerTxn }()
 
-	in := make([]*Tensor, len(types))
-	for i, typ := range types {
-		t.graph.Inputs = append(t.graph.Inputs, t.graph.NewValue(typ))
-		in[i] = t.tensor(t.graph.Inputs[i])
+	in := make([]*Tensor, len(t.graph.Inputs))
+	for i, v := range t.graph.Inputs {
+		in[i] = tensorFor(v)
 	}
 	var out []*Tensor
 	err := c.explainPanic(func() (err error) {
 		out, err = body(c, in)
 		return err
 	})
-	if err = cmp.Or(err, txn.failure); err != nil {
-		return nil, err
+	if err := cmp.Or(err, txn.failure); err != nil {
+		return err
 	}
 	for i, result := range out {
 		switch {
 		case result == nil:
-			return nil, fmt.Errorf("output %d: %w", i, errNilTensor)
+			return fmt.Errorf("output %d: %w", i, errNilTensor)
 		case result.Err() != nil:
-			return nil, result.Err()
+			return result.Err()
 		case result.traced != nil && !t.knows(result.traced):
-			return nil, fmt.Errorf("output %d: %w: it is from another function's body", i, ErrTraced)
+			return fmt.Errorf("output %d: %w: it is from another function's body", i, ErrTraced)
 		}
 		t.graph.Outputs = append(t.graph.Outputs, t.operand(c, result))
 	}
@@ -66,12 +86,16 @@ func (c *Context) record(name string, body func(*Context, []*Tensor) ([]*Tensor,
 		state := t.state(v)
 		t.graph.States[state].After = txn.pending[v].traced
 	}
-	return &t.trace, nil
+	return nil
 }
 
 // knows reports whether v belongs to this trace or to one around it.
 func (t *tracer) knows(v *graph.Value) bool {
-	return t != nil && (v.Graph == t.graph || t.outer.knows(v))
+	return t != nil && (t.owns(v) || t.outer.knows(v))
+}
+
+func (t *tracer) owns(v *graph.Value) bool {
+	return v.Graph == t.graph || t.rehearsal != nil && v.Graph == t.rehearsal.graph
 }
 
 // depth returns how many bodies are being traced.
@@ -82,7 +106,7 @@ func (t *tracer) depth() int {
 	return 1 + t.outer.depth()
 }
 
-func (t *tracer) tensor(v *graph.Value) *Tensor {
+func tensorFor(v *graph.Value) *Tensor {
 	tensor := newTensor(v.Content.Type())
 	tensor.traced = v
 	return tensor
@@ -90,7 +114,7 @@ func (t *tracer) tensor(v *graph.Value) *Tensor {
 
 // operand returns the value that x stands for, capturing x if it is from outside.
 func (t *tracer) operand(c *Context, x *Tensor) *graph.Value {
-	if x.traced != nil && x.traced.Graph == t.graph {
+	if x.traced != nil && t.owns(x.traced) {
 		return x.traced
 	}
 	if t.constants[x] == nil {
@@ -107,6 +131,11 @@ func (t *tracer) operand(c *Context, x *Tensor) *graph.Value {
 func (t *tracer) apply(c *Context, o Op, in []*Tensor) []*Tensor {
 	if loop, ok := o.(*scanOp); ok && c.unrolls && t.outer == nil {
 		return loop.unroll(c, in)
+	}
+	if t.rehearsal != nil {
+		if out := t.rehearsal.next(c, o, in); out != nil {
+			return out
+		}
 	}
 	node := &graph.Node{Op: o, In: make([]*graph.Value, len(in)), Site: t.site}
 	if node.Site == nil {
@@ -129,7 +158,7 @@ func (t *tracer) apply(c *Context, o Op, in []*Tensor) []*Tensor {
 	out := make([]*Tensor, len(types))
 	for i, typ := range types {
 		node.Out = append(node.Out, t.graph.NewValue(typ))
-		out[i] = t.tensor(node.Out[i])
+		out[i] = tensorFor(node.Out[i])
 	}
 	t.graph.Nodes = append(t.graph.Nodes, node)
 	return out
@@ -146,8 +175,11 @@ func (t *tracer) state(v *Variable) int {
 }
 
 func (t *tracer) read(v *Variable) *Tensor {
+	if t.rehearsal != nil && t.rehearsal.states[v].Before != nil {
+		return tensorFor(t.rehearsal.states[v].Before)
+	}
 	state := t.state(v)
-	return t.tensor(t.graph.States[state].Before)
+	return tensorFor(t.graph.States[state].Before)
 }
 
 // replay applies a trace's ops one by one, so that the context's layers see them.
@@ -220,7 +252,8 @@ func applyAt(c *Context, node *graph.Node, in []*Tensor) ([]*Tensor, error) {
 	}
 	out := c.Apply(node.Op, in...)
 	err := firstError(out)
-	if failure, ok := err.(*op.Error); ok && node.Site != nil && firstError(in) == nil { //nolint:errorlint // a wrapped one is not this op's
+	failure, ok := err.(*op.Error) //nolint:errorlint // a wrapped one is not this op's
+	if ok && node.Site != nil && firstError(in) == nil {
 		located := *failure
 		located.Site = node.Site
 		err = &located

@@ -154,7 +154,7 @@ func (c *Context) Assign(v *Variable, value *Tensor) error {
 		return c.failStep(fmt.Errorf("assigning %q: %w", v.name, ErrTraced))
 	}
 	if c.trace != nil {
-		c.txn.write(v, c.trace.tensor(c.trace.operand(c, value)))
+		c.txn.write(v, tensorFor(c.trace.operand(c, value)))
 		return nil
 	}
 	stored := newTensor(*value.value())
