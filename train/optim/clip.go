@@ -2,7 +2,6 @@ package optim
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/pdev/pdev/eager"
 )
@@ -12,10 +11,6 @@ import (
 // a float64 scalar, which is infinite if a square overflows a gradient's dtype. The
 // gradients are the whole batch's, so shared; nil ones stay nil.
 func ClipNorm(c *eager.Context, grads []*eager.Tensor, limit float64) (clipped []*eager.Tensor, norm *eager.Tensor) {
-	if c == nil {
-		norm = eager.Fail(errNoContext)
-		return slices.Repeat([]*eager.Tensor{norm}, len(grads)), norm
-	}
 	squares := eager.Scalar(0.0)
 	if !(limit > 0) {
 		squares = eager.Fail(fmt.Errorf("optim: %w: the norm to clip to must be positive, not %v", eager.ErrValue, limit))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/parallel"
@@ -13,10 +14,13 @@ import (
 // Optimizer applies an [Algorithm] to a list of variables, and perhaps others to more.
 type Optimizer struct {
 	members  []member
+	has      map[*eager.Variable]bool
 	baseRate float64
 	rate     *eager.Variable
-	steps    *eager.Variable // a count for each variable, so that one op advances all
-	counted  bool            // some rule needs the counts
+	counted  bool // some rule needs the counts of steps
+
+	growing sync.Mutex
+	steps   *eager.Variable // a count for each variable, so that one op advances all; see counts
 }
 
 // member is a variable, with how it is updated.
@@ -27,11 +31,6 @@ type member struct {
 	moments  map[string]*eager.Variable
 }
 
-var (
-	errNoContext   = fmt.Errorf("optim: %w: the context is nil", eager.ErrValue)
-	errNoOptimizer = fmt.Errorf("optim: %w: the optimizer was not made by New", eager.ErrValue)
-)
-
 // New returns an optimizer for float variables, each listed once.
 func New(c *eager.Context, a Algorithm, vars []*eager.Variable) (*Optimizer, error) {
 	r, err := ruleOf(a)
@@ -39,6 +38,7 @@ func New(c *eager.Context, a Algorithm, vars []*eager.Variable) (*Optimizer, err
 		return nil, err
 	}
 	o := &Optimizer{
+		has:      map[*eager.Variable]bool{},
 		baseRate: r.rate,
 		rate:     eager.NewVariable("rate", eager.Scalar(r.rate)),
 		steps:    eager.NewVariable("steps", eager.FromSlice([]int64{})),
@@ -53,45 +53,62 @@ func New(c *eager.Context, a Algorithm, vars []*eager.Variable) (*Optimizer, err
 // proportion to the first algorithm's. A step that was traced before must be traced anew.
 func (o *Optimizer) Add(c *eager.Context, a Algorithm, vars []*eager.Variable) error {
 	r, err := ruleOf(a)
-	if err = cmp.Or(o.check(c), err); err != nil {
+	if err != nil {
 		return err
 	}
-	members, seen := o.members, map[*eager.Variable]bool{}
-	for _, m := range members {
-		seen[m.variable] = true
-	}
+	members, listed := o.members, map[*eager.Variable]bool{}
 	for _, v := range vars {
 		switch {
 		case v.Err() != nil:
 			return fmt.Errorf("optim: %w", v.Err())
 		case !v.DType().IsFloat():
 			return fmt.Errorf("optim: %w: variable %q holds %v", eager.ErrDType, v.Name(), v.DType())
-		case seen[v]:
+		case o.has[v] || listed[v]:
 			return fmt.Errorf("optim: %w: variable %q is listed twice", eager.ErrValue, v.Name())
 		}
 		m, err := newMember(c, r, v, len(members))
 		if err != nil {
 			return fmt.Errorf("optim: %w", err)
 		}
-		members, seen[v] = append(members, m), true
+		members, listed[v] = append(members, m), true
 	}
-	counts, err := eager.ToSlice[int64](c.Read(o.steps))
-	if err != nil {
-		return fmt.Errorf("optim: %w", err)
-	}
-	o.steps = eager.NewVariable("steps", eager.FromSlice(append(counts, make([]int64, len(vars))...)))
+	maps.Copy(o.has, listed)
 	o.members, o.counted = members, o.counted || r.counted
 	return nil
 }
 
-func (o *Optimizer) check(c *eager.Context) error {
-	switch {
-	case o == nil || o.rate == nil:
-		return errNoOptimizer
-	case c == nil:
-		return errNoContext
+// Remove drops variables and their moments. The others keep their order and their state.
+// A step that was traced before must be traced anew.
+func (o *Optimizer) Remove(vars []*eager.Variable) error {
+	before, err := eager.ToSlice[int64](eager.NewContext().Read(o.counts()))
+	if err != nil {
+		return fmt.Errorf("optim: %w", err)
 	}
+	for _, v := range vars {
+		delete(o.has, v)
+	}
+	var members []member
+	var counts []int64
+	for i, m := range o.members {
+		if o.has[m.variable] {
+			members, counts = append(members, m), append(counts, before[i])
+		}
+	}
+	o.members, o.steps = members, eager.NewVariable("steps", eager.FromSlice(counts))
 	return nil
+}
+
+// counts returns the variable with each member's count of steps. It grows here and not in Add,
+// where adding variables one by one would copy it for each.
+func (o *Optimizer) counts() *eager.Variable {
+	o.growing.Lock()
+	defer o.growing.Unlock()
+	if o.steps.Err() == nil && o.steps.Shape()[0] < len(o.members) {
+		c := eager.NewContext()
+		zeros := eager.FromSlice(make([]int64, len(o.members)-o.steps.Shape()[0]))
+		o.steps = eager.NewVariable("steps", c.Concat(0, c.Read(o.steps), zeros))
+	}
+	return o.steps
 }
 
 func newMember(c *eager.Context, r rule, v *eager.Variable, index int) (member, error) {
@@ -128,17 +145,15 @@ func zerosLike(c *eager.Context, x *eager.Tensor) *eager.Tensor {
 // Step updates the variables, given a gradient for each, as one transaction. A nil
 // gradient leaves its variable, with its moments and its step count, alone.
 func (o *Optimizer) Step(c *eager.Context, grads []*eager.Tensor) error {
-	if err := o.check(c); err != nil {
-		return err
-	}
 	return c.Transaction(func() error {
 		if len(grads) != len(o.members) {
 			return fmt.Errorf("optim: %w: %d gradients for %d variables", eager.ErrShape, len(grads), len(o.members))
 		}
 		var steps *eager.Tensor
 		if o.counted {
-			steps = c.Add(c.Read(o.steps), present(grads))
-			if err := c.Assign(o.steps, steps); err != nil {
+			counts := o.counts()
+			steps = c.Add(c.Read(counts), present(grads))
+			if err := c.Assign(counts, steps); err != nil {
 				return err
 			}
 		}
@@ -190,17 +205,12 @@ func present(grads []*eager.Tensor) *eager.Tensor {
 }
 
 // BaseRate returns the first algorithm's learning rate, which a [Schedule] scales.
-func (o *Optimizer) BaseRate() float64 {
-	if o == nil {
-		return 0
-	}
-	return o.baseRate
-}
+func (o *Optimizer) BaseRate() float64 { return o.baseRate }
 
 // SetRate sets the learning rate of later steps. Call it outside a traced function,
 // which would keep the number that it first saw.
 func (o *Optimizer) SetRate(c *eager.Context, rate float64) error {
-	if err := cmp.Or(o.check(c), check("learning rate", rate)); err != nil {
+	if err := check("learning rate", rate); err != nil {
 		return err
 	}
 	return c.Assign(o.rate, eager.Scalar(rate))
@@ -209,13 +219,10 @@ func (o *Optimizer) SetRate(c *eager.Context, rate float64) error {
 // State returns the optimizer's own variables, for a checkpoint: "rate", "steps",
 // and moments such as "0.exp_avg", which belongs to the first variable.
 func (o *Optimizer) State() map[string]*eager.Variable {
-	if o == nil {
-		return nil
-	}
-	state := map[string]*eager.Variable{"rate": o.rate, "steps": o.steps}
-	for _, m := range o.members {
-		for _, moment := range m.moments {
-			state[moment.Name()] = moment
+	state := map[string]*eager.Variable{"rate": o.rate, "steps": o.counts()}
+	for i, m := range o.members {
+		for name, moment := range m.moments {
+			state[fmt.Sprintf("%d.%s", i, name)] = moment
 		}
 	}
 	return state
