@@ -61,17 +61,41 @@ func wantEqual(t *testing.T, got, want any) {
 	}
 }
 
-func TestVersion1FilesOpenAndAreWhatIsWritten(t *testing.T) {
-	want, folder := sample(1), t.TempDir()
-	expect.Must(0, checkpoint.SaveModel(checkpoint.Path(filepath.Join(folder, "model-v1.safetensors")), want.Model, want.About))
-	expect.Must(0, checkpoint.Save(checkpoint.Path(filepath.Join(folder, "checkpoint-v1.safetensors")), want))
-	for kind, tensors := range map[checkpoint.Kind]int{checkpoint.KindModel: 2, checkpoint.KindCheckpoint: 7} {
-		name := string(kind) + "-v1.safetensors"
-		if !bytes.Equal(expect.Must(os.ReadFile(filepath.Join(folder, name))), expect.Must(os.ReadFile("testdata/"+name))) {
+func TestVersion3FilesOpenAndAreWhatIsWritten(t *testing.T) {
+	adapted := func(factor float32) checkpoint.Checkpoint {
+		c := sample(factor)
+		c.Encoding = nil // which has versions of its own
+		c.Model.(nn.Sequential)[0].(*nn.Linear).LoRA = &nn.LoRA{
+			A: nn.NewParameter("a", eager.FromSlice([]float32{factor, 0, 0, factor}, 2, 2)),
+			B: nn.NewParameter("b", eager.FromSlice([]float32{factor, 3}, 1, 2)), Scale: 4,
+		}
+		return c
+	}
+	want, folder := adapted(1), t.TempDir()
+	model, run := "model-v3.safetensors", "checkpoint-v3.safetensors"
+	expect.Must(0, checkpoint.SaveModel(checkpoint.Path(filepath.Join(folder, model)), want.Model, want.About))
+	expect.Must(0, checkpoint.Save(checkpoint.Path(filepath.Join(folder, run)), want))
+	for _, name := range []string{model, run} {
+		stored := expect.Must(os.ReadFile("testdata/" + name))
+		if !bytes.Equal(expect.Must(os.ReadFile(filepath.Join(folder, name))), stored) {
 			t.Errorf("%s is written differently now; that needs a new version", name)
 		}
+		file, got := expect.Must(read(stored)), adapted(0)
+		if file.Version != 3 || file.Metadata["pdev.lora_alpha"] != `{"0.lora":8}` {
+			t.Errorf("%s is %+v", name, file.Summary)
+		}
+		expect.Must(0, file.LoadModel(got.Model))
+		wantEqual(t, got.Model, want.Model)
+	}
+}
+
+func TestVersion1FilesOpen(t *testing.T) {
+	want := sample(1)
+	for kind, tensors := range map[checkpoint.Kind]int{checkpoint.KindModel: 2, checkpoint.KindCheckpoint: 7} {
+		name := string(kind) + "-v1.safetensors"
 		file, got := expect.Must(checkpoint.OpenFS(os.DirFS("testdata"), name)), sample(0)
-		if file.Kind != kind || file.Version != 1 || len(file.Tensors) != tensors || !reflect.DeepEqual(file.About, want.About) {
+		if file.Kind != kind || file.Version != 1 || len(file.Tensors) != tensors ||
+			!bytes.Equal(file.Description, want.Description) || file.Encoding.Task != data.Regression {
 			t.Errorf("%s is %+v", name, file.Summary)
 		}
 		if summary := expect.Must(checkpoint.Inspect(checkpoint.Path("testdata/" + name))); !reflect.DeepEqual(*summary, file.Summary) {

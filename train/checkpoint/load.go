@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,14 +10,15 @@ import (
 	"strings"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/internal/format/safetensors"
 	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/internal/runtime/array"
 )
 
 // LoadModel sets every variable of a model's [nn.StateDict] from the file, or on an
 // error none. Floats may be F32, F64, F16 or BF16. A missing, extra or misshapen
-// tensor is [ErrMismatch], with its name. As in PyTorch, a tied parameter needs only one
+// tensor is [ErrMismatch], with its name, and so is an adapter with another alpha.
+//
+// As in PyTorch, a tied parameter needs only one
 // of its names, and a BatchNorm's num_batches_tracked may be missing. Of a checkpoint it
 // loads just the model, which must already have the tensors that the file omits.
 func (f *File) LoadModel(model any) error { return f.load(model, nil, false) }
@@ -24,7 +26,7 @@ func (f *File) LoadModel(model any) error { return f.load(model, nil, false) }
 // Restore is [File.LoadModel] for a checkpoint, with the variables that it was
 // saved with as State.
 func (f *File) Restore(model any, state map[string]*eager.Variable) error {
-	if f != nil && f.contents != nil && f.Kind != KindCheckpoint {
+	if f.Kind != KindCheckpoint {
 		return named(f.name, fmt.Errorf("%w: it holds only a model's weights, and is not a checkpoint", ErrMismatch))
 	}
 	return f.load(model, state, true)
@@ -37,7 +39,7 @@ func (f *File) load(model any, state map[string]*eager.Variable, withState bool)
 	}
 	sources, err := f.matchAll(variables, withState)
 	if err == nil {
-		err = f.verifyOmitted(variables)
+		err = cmp.Or(f.verifyOmitted(variables), f.verifyAlphas(model, sources))
 	}
 	if err == nil {
 		err = f.assignAll(variables, sources)
@@ -46,9 +48,6 @@ func (f *File) load(model any, state map[string]*eager.Variable, withState bool)
 }
 
 func (f *File) variablesOf(model any, state map[string]*eager.Variable) (map[string]*eager.Variable, error) {
-	if f == nil || f.contents == nil {
-		return nil, errors.New("checkpoint: the File was not made by Open, OpenFS or Read")
-	}
 	variables, err := combine(model, state)
 	return variables, named(f.name, err)
 }
@@ -83,7 +82,8 @@ func (f *File) matchAll(variables map[string]*eager.Variable, withState bool) (s
 	}
 	found := sourced(variables, sources)
 	for _, name := range slices.Sorted(maps.Keys(f.Omitted)) {
-		if found[variables[name]] = true; variables[name] == nil {
+		found[variables[name]] = true
+		if variables[name] == nil {
 			extra = append(extra, name)
 		}
 	}
@@ -161,8 +161,8 @@ func (f *File) assign(c *eager.Context, v *eager.Variable, name string, loaded m
 		return err
 	}
 	if first, tied := loaded[v]; tied {
-		var twin safetensors.Tensor
-		if twin, err = f.contents[first].Read(first); err == nil && !bytes.Equal(twin.Data, t.Data) {
+		twin, err := f.contents[first].Read(first)
+		if err == nil && !bytes.Equal(twin.Data, t.Data) {
 			err = fmt.Errorf("it differs from %s, to which the model ties it", message.Quote(first))
 		}
 		return err

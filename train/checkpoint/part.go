@@ -77,6 +77,9 @@ func (f *File) LoadPart(model any, rename func(name string) string) (Report, err
 	if len(sources) == 0 {
 		return report, named(f.name, fmt.Errorf("%w: %v", ErrMismatch, report))
 	}
+	if err := f.verifyAlphas(model, sources); err != nil {
+		return Report{}, named(f.name, err)
+	}
 	if err := f.assignAll(variables, sources); err != nil {
 		return Report{}, named(f.name, err)
 	}

@@ -106,10 +106,10 @@ func TestAVersion2CheckpointVerifiesWhatItOmits(t *testing.T) {
 	want, path := sample(1), filepath.Join(t.TempDir(), "checkpoint")
 	want.Omit = []string{"0.weight"}
 	expect.Must(0, checkpoint.Save(checkpoint.Path(path), want))
-	if !reflect.DeepEqual(expect.Must(os.ReadFile(path)), expect.Must(os.ReadFile("testdata/checkpoint-v2.safetensors"))) {
-		t.Error("the file is written differently now; that needs a new version")
-	}
 	file, got := expect.Must(checkpoint.Open(checkpoint.Path("testdata/checkpoint-v2.safetensors"))), sample(0)
+	if now := expect.Must(checkpoint.Inspect(checkpoint.Path(path))); !reflect.DeepEqual(now.Omitted, file.Omitted) {
+		t.Errorf("the digests are now %v, and were %v", now.Omitted, file.Omitted)
+	}
 	expect.ErrorIs(t, file.Restore(got.Model, got.State), checkpoint.ErrMismatch, `frozen tensor "0.weight"`)
 	wantEqual(t, got.Model, sample(0).Model)
 

@@ -20,9 +20,8 @@ import (
 
 // The format, as docs/training.md describes it.
 const (
-	// Version 2 adds omittedKey. A file without that is written as version 1, which
-	// every release reads.
-	formatVersion = 2
+	// Version 2 added omittedKey, and version 3 alphaKey. An older file is read as it is.
+	formatVersion = 3
 
 	versionKey  = "pdev.version"
 	kindKey     = "pdev.kind"
@@ -31,6 +30,7 @@ const (
 	progressKey = "pdev.progress"
 	checksumKey = "pdev.checksum"
 	omittedKey  = "pdev.omitted"
+	alphaKey    = "pdev.lora_alpha"
 
 	statePrefix = "pdev/" // of a checkpoint's tensors that are not the model's
 )
@@ -126,13 +126,14 @@ func omit(names []string, values map[string]*eager.Tensor, metadata map[string]s
 		if values[name] == nil || strings.HasPrefix(name, statePrefix) {
 			return fmt.Errorf("checkpoint: the model has no tensor %q to omit", name)
 		}
-		if digests[name], err = digest(values[name]); err != nil {
+		digests[name], err = digest(values[name])
+		if err != nil {
 			return fmt.Errorf("saving %q: %w", name, err)
 		}
 	}
 	maps.DeleteFunc(values, func(name string, _ *eager.Tensor) bool { return digests[name] != "" })
 	text, err := json.Marshal(digests)
-	metadata[omittedKey], metadata[versionKey] = string(text), strconv.Itoa(formatVersion)
+	metadata[omittedKey] = string(text)
 	return err
 }
 
@@ -147,15 +148,23 @@ func blankChecksum() string { return strings.Repeat("0", 2*sha256.Size) }
 
 func (c Checkpoint) metadata(kind Kind) (map[string]string, error) {
 	// Python's libraries take "format" to say whose layouts the tensors have.
-	metadata := map[string]string{"format": "pt", versionKey: "1", kindKey: string(kind)}
-	var encoding json.RawMessage
+	metadata := map[string]string{"format": "pt", versionKey: strconv.Itoa(formatVersion), kindKey: string(kind)}
+	texts := map[string]json.RawMessage{modelKey: c.Description, progressKey: c.Progress}
 	if c.Encoding != nil {
-		var err error
-		if encoding, err = json.Marshal(c.Encoding); err != nil || c.Encoding.Validate() != nil {
-			return nil, fmt.Errorf("saving the data's encoding: %w", errors.Join(err, c.Encoding.Validate()))
+		text, err := json.Marshal(c.Encoding)
+		if err := errors.Join(err, c.Encoding.Validate()); err != nil {
+			return nil, fmt.Errorf("saving the data's encoding: %w", err)
 		}
+		texts[encodingKey] = text
 	}
-	for key, text := range map[string]json.RawMessage{modelKey: c.Description, encodingKey: encoding, progressKey: c.Progress} {
+	alphas, err := alphasOf(c.Model)
+	if len(alphas) > 0 {
+		texts[alphaKey], err = json.Marshal(alphas)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for key, text := range texts {
 		if len(text) == 0 {
 			continue
 		}

@@ -47,6 +47,8 @@ type Summary struct {
 	Tensors  []TensorInfo      `json:"tensors"`  // by name
 	// Omitted has a digest, by name, of each of the model's tensors that a checkpoint leaves out.
 	Omitted map[string]string `json:"omitted,omitempty"`
+	// Alphas has the alpha of each LoRA adapter, by its name in [nn.Adapters].
+	Alphas map[string]float64 `json:"lora_alpha,omitempty"`
 }
 
 // TensorInfo describes one tensor of a file.
@@ -105,7 +107,8 @@ func (s *Summary) readKind() (err error) {
 		return nil
 	}
 	s.Kind = Kind(s.Metadata[kindKey])
-	switch s.Version, err = strconv.Atoi(version); {
+	s.Version, err = strconv.Atoi(version)
+	switch {
 	case err != nil || s.Version < 1:
 		return fmt.Errorf("%w: its version is %s", ErrDamaged, message.Quote(version))
 	case s.Version > formatVersion:
@@ -117,7 +120,10 @@ func (s *Summary) readKind() (err error) {
 }
 
 func (s *Summary) readJSON() error {
-	for key, into := range map[string]any{modelKey: &s.Description, encodingKey: &s.Encoding, progressKey: &s.Progress, omittedKey: &s.Omitted} {
+	for key, into := range map[string]any{
+		modelKey: &s.Description, encodingKey: &s.Encoding, progressKey: &s.Progress,
+		omittedKey: &s.Omitted, alphaKey: &s.Alphas,
+	} {
 		if text, ok := s.Metadata[key]; ok {
 			if err := json.Unmarshal([]byte(text), into); err != nil {
 				return fmt.Errorf("%s: %w", key, err)
