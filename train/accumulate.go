@@ -9,38 +9,55 @@ import (
 	"github.com/pdev/pdev/train/nn"
 )
 
-// accumulate adds up the losses and gradients of the pieces, each weighted by its
-// share of the rows. The inputs are the batch's fields, then the weigher's totals.
-//
-// In a cluster the compiler adds each task's gradients up first, so that they cross the
-// network once. An eager step sends them for each piece.
-func (t *Trainer) accumulate(c *eager.Context, in []*eager.Tensor) (loss *eager.Tensor, grads []*eager.Tensor, err error) {
-	sources := tape.Sources(t.vars)
-	grads = make([]*eager.Tensor, len(sources))
+// eachPiece calls visit for each piece of a step, with the function that computes that piece's
+// share of the loss. The inputs are the batch's fields, then the weigher's totals.
+func (t *Trainer) eachPiece(c *eager.Context, in []*eager.Tensor, visit func(loss func() *eager.Tensor) error) error {
+	if len(t.pieces) == 1 {
+		return visit(func() *eager.Tensor { return t.wholeLoss(c, in) })
+	}
 	fields, totals, random := in[:t.fields], in[t.fields:], c.Read(t.random)
 	for k, piece := range t.pieces {
 		err := t.scope(c, k, func() error {
 			if err := c.Assign(t.random, random); err != nil { // every piece makes the same draws
 				return err
 			}
-			p := nn.Training(c, t.random)
-			batch.Of(p).Piece = piece.dividedBy(c, totals, eager.Scalar(piece.share()))
-			var recording tape.Tape
-			var part *eager.Tensor
-			recording.Watch(sources...)
-			recording.Record(c, func() { part = c.Scale(t.lossOf(p, piece, fields), piece.share()) })
-			parts, err := recording.Gradient(c, part, sources...)
-			for i := range parts {
-				grads[i] = plus(c, grads[i], parts[i])
-			}
-			loss = plus(c, loss, part)
-			return err
+			p := t.trainingPass(c, piece, totals, piece.share())
+			return visit(func() *eager.Tensor { return c.Scale(t.lossOf(p, piece, fields), piece.share()) })
 		})
 		if err != nil {
-			return nil, nil, err
+			return err
 		}
 	}
-	return loss, grads, nil
+	return nil
+}
+
+// trainingPass returns the pass over a piece that has this share of the rows behind the totals.
+func (t *Trainer) trainingPass(c *eager.Context, part piece, totals []*eager.Tensor, share float64) *nn.Pass {
+	p := nn.Training(c, t.random)
+	batch.Of(p).Piece = part.dividedBy(c, totals, eager.Scalar(share))
+	return p
+}
+
+// accumulate adds up the losses and gradients of the pieces.
+//
+// In a cluster the compiler adds each task's gradients up first, so that they cross the
+// network once. An eager step sends them for each piece.
+func (t *Trainer) accumulate(c *eager.Context, in []*eager.Tensor) (*eager.Tensor, []*eager.Tensor, error) {
+	var total *eager.Tensor
+	sources, grads := tape.Sources(t.vars), make([]*eager.Tensor, len(t.vars))
+	err := t.eachPiece(c, in, func(loss func() *eager.Tensor) error {
+		var recording tape.Tape
+		var part *eager.Tensor
+		recording.Watch(sources...)
+		recording.Record(c, func() { part = loss() })
+		parts, err := recording.Gradient(c, part, sources...)
+		for i := range parts {
+			grads[i] = plus(c, grads[i], parts[i])
+		}
+		total = plus(c, total, part)
+		return err
+	})
+	return total, grads, err
 }
 
 // plus adds tensors of which either may be nil. The sum outlives the piece's scope.
@@ -61,7 +78,8 @@ func (t *Trainer) lossOf(p *nn.Pass, piece piece, whole []*eager.Tensor) (loss *
 	for _, field := range fields {
 		derived[field] = true
 	}
-	batch.Of(p).Piece.Total, batch.Of(p).Piece.FromRows = piece.total, func(x *eager.Tensor) bool { return derived[x] }
+	seen := batch.Of(p).Piece
+	seen.Total, seen.FromRows = piece.total, func(x *eager.Tensor) bool { return derived[x] }
 	p.With(derived, func() { loss, _ = t.objective(p, fields) })
 	return loss
 }

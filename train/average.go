@@ -10,10 +10,8 @@ import (
 // [Config.EMA] keeps, so that f can score or save that. f cannot train.
 func (t *Trainer) WithAverage(f func() error) (err error) {
 	switch {
-	case !t.made():
-		return errNoTrainer
-	case f == nil || t.cfg.EMA == 0:
-		return invalid("WithAverage needs a function, and Config.EMA")
+	case t.cfg.EMA == 0:
+		return invalid("WithAverage needs Config.EMA")
 	case t.averaged:
 		return f()
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/pdev/pdev/eager"
@@ -15,13 +16,10 @@ import (
 )
 
 // Evaluate scores every row of d once, in evaluation mode, size rows at a time (0: 64).
-// Up to rounding, the result depends on neither that nor the devices.
+// For a loss that is a mean over the rows, the result depends on neither that nor the devices,
+// up to rounding. Any other loss is averaged over the batches.
 func (t *Trainer) Evaluate(ctx context.Context, d data.Dataset, size int) (*Metrics, error) {
-	release, err := t.bind(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer release()
+	defer t.bind(ctx)()
 	if err := t.agreeOnRows(ctx, d, size); err != nil {
 		return nil, err
 	}
@@ -29,6 +27,10 @@ func (t *Trainer) Evaluate(ctx context.Context, d data.Dataset, size int) (*Metr
 }
 
 func (t *Trainer) evaluate(ctx context.Context, d data.Dataset, size int) (*Metrics, error) {
+	return afresh(func() (*Metrics, error) { return t.scoreAll(ctx, d, size) })
+}
+
+func (t *Trainer) scoreAll(ctx context.Context, d data.Dataset, size int) (*Metrics, error) {
 	totals, err := t.weighAll(ctx, d, size)
 	if err != nil {
 		return nil, err
@@ -44,7 +46,8 @@ func (t *Trainer) evaluate(ctx context.Context, d data.Dataset, size int) (*Metr
 		if err != nil {
 			return false, err
 		}
-		if err = tally.add(rows, out); len(t.cfg.Metrics) > 0 { // a user's code may fail on one task
+		err = tally.add(rows, out)
+		if len(t.cfg.Metrics) > 0 { // a user's code may fail on one task
 			err = t.together(err)
 		}
 		return true, err
@@ -77,8 +80,7 @@ func (t *Trainer) weighAll(ctx context.Context, d data.Dataset, size int) (total
 // It returns the loss, and then what gather does.
 func (t *Trainer) scoreBody(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
 	piece := t.pieces[0]
-	p := nn.Evaluation(c)
-	batch.Of(p).Piece = piece.dividedBy(c, in[t.fields+1:], in[t.fields])
+	p := t.evaluationPass(c, piece.dividedBy(c, in[t.fields+1:], in[t.fields]))
 	fields := piece.of(c, in[:t.fields])
 	loss, output := t.objective(p, fields)
 	if loss.Err() != nil {
@@ -100,23 +102,18 @@ func (t *Trainer) scoreBody(c *eager.Context, in []*eager.Tensor) ([]*eager.Tens
 // its outputs, a shared tensor that is valid during the call.
 //
 // An [nn.Module] is given a row's first field, and [Config.Forward] all of them.
-func (t *Trainer) Predict(ctx context.Context, d data.Dataset, size int, each func(first int, outputs *eager.Tensor) error) error {
-	release, err := t.bind(ctx)
-	if err != nil {
-		return err
-	}
-	defer release()
+func (t *Trainer) Predict(
+	ctx context.Context, d data.Dataset, size int, each func(first int, outputs *eager.Tensor) error,
+) error {
+	defer t.bind(ctx)()
 	if err := t.agreeOnRows(ctx, d, size); err != nil {
 		return err
-	}
-	if each == nil {
-		return t.together(invalid("Predict needs a function to give the outputs to"))
 	}
 	return t.sweep(ctx, d, size, func(first int, inputs []*eager.Tensor) (bool, error) {
 		if t.cfg.Forward == nil {
 			inputs = inputs[:1]
 		}
-		out, err := t.run(t.predict, inputs)
+		out, err := afresh(func() ([]*eager.Tensor, error) { return t.run(t.predict, inputs) })
 		if err != nil {
 			return false, err
 		}
@@ -125,16 +122,17 @@ func (t *Trainer) Predict(ctx context.Context, d data.Dataset, size int, each fu
 }
 
 func (t *Trainer) predictBody(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
-	return []*eager.Tensor{parallel.AllGather(c, t.forward(nn.Evaluation(c), t.pieces[0].of(c, in)))}, nil
+	p := t.evaluationPass(c, &batch.Piece{Rows: t.pieces[0].rows})
+	return []*eager.Tensor{parallel.AllGather(c, t.forward(p, t.pieces[0].of(c, in)))}, nil
 }
 
 // agreeOnRows checks the arguments of Evaluate and Predict.
 func (t *Trainer) agreeOnRows(ctx context.Context, d data.Dataset, size int) error {
-	err := t.followFreezing()
+	err := t.followModel()
 	if iface.IsNil(d) {
 		err = invalid("the data set is nil")
 	}
-	if err = t.together(err); err != nil || t.cluster == nil {
+	if err := t.together(err); err != nil || t.cluster == nil {
 		return err
 	}
 	identity, err := identify(ctx, d)
@@ -146,7 +144,9 @@ func (t *Trainer) agreeOnRows(ctx context.Context, d data.Dataset, size int) err
 
 // sweep calls visit with each batch of d, in order, as one piece, until it has had
 // enough. An error of visit's must be one that every task has.
-func (t *Trainer) sweep(ctx context.Context, d data.Dataset, size int, visit func(first int, fields []*eager.Tensor) (more bool, err error)) error {
+func (t *Trainer) sweep(
+	ctx context.Context, d data.Dataset, size int, visit func(first int, fields []*eager.Tensor) (more bool, err error),
+) error {
 	loader, err := t.newLoader(ctx, d, 1, data.LoaderConfig{Batch: cmp.Or(size, defaultBatch), Plain: true})
 	if err == nil {
 		defer loader.Close()
@@ -159,7 +159,7 @@ func (t *Trainer) sweep(ctx context.Context, d data.Dataset, size int, visit fun
 		b, err := loader.Next()
 		if err == nil {
 			fields = borrow(fields[:0], b)
-			err = t.cut(fields, 1)
+			err = cmp.Or(t.cut(fields, 1), t.seekNoise(first))
 		}
 		if err := t.together(err); err != nil {
 			return err
@@ -168,8 +168,33 @@ func (t *Trainer) sweep(ctx context.Context, d data.Dataset, size int, visit fun
 		if err != nil {
 			return fmt.Errorf("rows %d to %d: %w", first, first+b.Total-1, err)
 		}
-		if first += b.Total; b.Last || !more {
+		if b.Last || !more {
 			return nil
 		}
+		first += b.Total
 	}
+}
+
+// scoringNoise is what a model draws from in Evaluate and Predict. It is apart from the state that
+// training draws from, so scoring does not change a run. A row's noise follows from the seed, the
+// step and the row's place in the data set.
+type scoringNoise struct{ noise, firstRow *eager.Variable }
+
+func newScoringNoise() scoringNoise {
+	return scoringNoise{nn.NewRandomState(0), eager.NewVariable("first row", eager.Scalar[int64](0))}
+}
+
+// seekNoise prepares for the batch that begins at this row.
+func (t *Trainer) seekNoise(row int) error {
+	const drawsPerStep = 1 << 24
+	count := math.MinInt64 + int64(t.steps)*drawsPerStep // training counts up from 0, and never gets here
+	c := eager.NewContext()
+	return cmp.Or(c.Assign(t.noise, eager.FromSlice([]int64{int64(t.cfg.Seed), count})),
+		c.Assign(t.firstRow, eager.Scalar(int64(row))))
+}
+
+func (t *Trainer) evaluationPass(c *eager.Context, part *batch.Piece) *nn.Pass {
+	p := nn.Evaluation(c)
+	p.Random, part.Start, batch.Of(p).Piece = t.noise, t.firstRow, part
+	return p
 }

@@ -192,3 +192,29 @@ func TestLoRAChangesNoOutputByComingOrGoing(t *testing.T) {
 	check(t, nn.AddLoRA(init, tied, 1, 1))
 	expect.Error(t, nn.MergeLoRA(tied), "tied")
 }
+
+func TestAnAdapterLoadsOnlyUnderItsAlpha(t *testing.T) {
+	adapted := func(alpha float64) nn.Sequential {
+		model := classifier(1)
+		check(t, nn.AddLoRA(nn.NewInitializer(1), model, 3, alpha))
+		return model
+	}
+	resume := func(model any, store checkpoint.Store) error {
+		_, _, err := fit(t, nil, model, train.Config{}, blobs(4, 1), train.FitConfig{Checkpoint: store, OmitFrozen: true})
+		return err
+	}
+	run, saved := new(memoryStore), new(memoryStore)
+	check(t, errors.Join(resume(adapted(16), run), checkpoint.SaveModel(saved, adapted(16), checkpoint.About{})))
+	file := expect.Must(checkpoint.Open(saved))
+	for _, load := range []func(model nn.Sequential) error{
+		func(model nn.Sequential) error { return resume(model, run) },
+		func(model nn.Sequential) error { return file.LoadModel(model) },
+		func(model nn.Sequential) error {
+			_, err := file.LoadPart(struct{ Body nn.Module }{model}, func(name string) string { return "body." + name })
+			return err
+		},
+	} {
+		check(t, load(adapted(16)))
+		expect.ErrorIs(t, load(adapted(8)), checkpoint.ErrMismatch, `0.lora"`, "alpha 16", "has 8")
+	}
+}

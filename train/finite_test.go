@@ -88,3 +88,52 @@ func TestAModelsOwnErrorIsNotTakenForTheTrainers(t *testing.T) {
 		}
 	})
 }
+
+func TestAStepThatDivergesReplacesNoCheckpoint(t *testing.T) {
+	stop := make(chan struct{}, 1)
+	expect.BothModes(t, func(t *testing.T, eagerly bool) {
+		for name, run := range map[string]train.FitConfig{
+			"the last":          {Steps: 3, Batch: 3, CheckpointEvery: 2},
+			"an epoch's last":   {Epochs: 2, Batch: 5},
+			"one that is saved": {Epochs: 2, Batch: 3, CheckpointEvery: 1},
+			"one before a stop": {Epochs: 2, Batch: 3, CheckpointEvery: 2, Stop: stop},
+		} {
+			for _, rate := range []float64{1e30, 1e8} { // the weights stay finite, and at the second so does the loss
+				if run.Stop != nil && rate == 1e8 {
+					continue // the next batch has no earlier loss to compare with
+				}
+				store := new(memoryStore)
+				var good []byte
+				for _, j := range launch(t, []int{1, 1}, func(j *job) {
+					model := classifier(1)
+					model[1] = nn.ReLU{}
+					j.model, j.run = model, run
+					j.run.Checkpoint = store
+					j.cfg = train.Config{Eager: eagerly, Optimizer: optim.SGD{Rate: 1}, Schedule: optim.ScheduleFunc(
+						func(step, _ int) float64 { return map[int]float64{2: rate}[step] })}
+					j.run.OnStep = func(e train.StepEvent) error {
+						if e.Step == 3 && j.task == 0 {
+							good = store.content
+							if run.Stop != nil {
+								stop <- struct{}{}
+							}
+						}
+						return nil
+					}
+				}) {
+					expect.Error(t, j.err, "step 3 diverged")
+				}
+				if !slices.Equal(store.content, good) {
+					t.Errorf("%s step replaced the checkpoint", name)
+				}
+				select {
+				case <-stop:
+				default:
+				}
+			}
+		}
+		_, _, err := fit(t, nil, newDistance(1), train.Config{Eager: eagerly, Optimizer: optim.SGD{Rate: 1e30}},
+			dataOf(eager.FromSlice([]float32{0}, 1, 1), eager.FromSlice([]float32{0})), train.FitConfig{})
+		expect.ErrorIs(t, err, train.ErrNonFinite, "step 1 diverged")
+	})
+}

@@ -106,14 +106,10 @@ type Result struct {
 // [checkpoint.ErrMismatch]. The run's length, the devices, Accumulate and Eager may
 // change. With the same ones, the run ends with the bits of an unbroken one.
 func (t *Trainer) Fit(ctx context.Context, d data.Dataset, cfg FitConfig) (Result, error) {
-	release, err := t.bind(ctx)
-	if err != nil {
-		return Result{}, err
-	}
-	defer release()
+	defer t.bind(ctx)()
 	r := &run{Trainer: t, FitConfig: cfg, ctx: ctx, data: d}
 	defer r.end()
-	err = r.start()
+	err := r.start()
 	if err == nil {
 		err = r.loop()
 	}

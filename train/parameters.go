@@ -1,7 +1,9 @@
 package train
 
 import (
+	"cmp"
 	"errors"
+	"maps"
 	"math"
 	"slices"
 
@@ -12,11 +14,15 @@ import (
 
 // parameters is what the trainer knows of a model's parameters, as of their last change.
 type parameters struct {
-	all    []nn.Named
-	frozen []bool                     // the flag of each of them
-	vars   []*eager.Variable          // those that are trained, in the model's order
-	names  map[*eager.Variable]string // the first name of each
-	groups map[*eager.Variable]int    // the index in Config.Groups, if it is in one
+	watch    watch
+	state    map[string]*eager.Variable // buffers too
+	all      []nn.Named
+	frozen   []bool                     // the flag of each of them
+	vars     []*eager.Variable          // those that are trained, in the model's order
+	names    map[*eager.Variable]string // the first name of each
+	groups   map[*eager.Variable]int    // the index in Config.Groups, if it is in one
+	badGroup error                      // why the groups do not fit, which matters only for training
+	version  int                        // rises when the model gains or loses a variable
 }
 
 // optimization is the state of training. A parameter joins it at the first step that trains
@@ -33,48 +39,100 @@ type member struct {
 	average  *eager.Variable // with Config.EMA
 }
 
-// findParameters looks at the model anew, and drops what was traced for it.
-func (t *Trainer) findParameters() (err error) {
-	p := parameters{names: map[*eager.Variable]string{}}
-	if p.all, err = nn.Parameters(t.model); err != nil {
+// findParameters looks at the model anew.
+func (t *Trainer) findParameters() error {
+	state, errState := nn.StateDict(t.model)
+	all, errAll := nn.Parameters(t.model)
+	vars, errVars := nn.Trainable(t.model)
+	if err := cmp.Or(errState, errAll, errVars); err != nil {
 		return err
 	}
-	if p.vars, err = nn.Trainable(t.model); err != nil {
-		return err
+	p := parameters{state: state, all: all, vars: vars, names: map[*eager.Variable]string{}, version: t.version}
+	p.watch = newWatch(t.model, t.cfg.Forward, t.cfg.Loss, t.cfg.Objective)
+	p.groups, p.badGroup = assignGroups(t.cfg.Groups, t.model, all)
+	for _, named := range all {
+		p.frozen = append(p.frozen, named.Frozen)
+		p.names[named.Variable] = cmp.Or(p.names[named.Variable], named.Name)
 	}
-	if p.groups, err = assignGroups(t.cfg.Groups, t.model, p.all); err != nil {
-		return err
-	}
-	for _, named := range p.all {
-		if p.frozen = append(p.frozen, named.Frozen); p.names[named.Variable] == "" {
-			p.names[named.Variable] = named.Name
-		}
+	if !maps.Equal(state, t.state) {
+		p.version++
 	}
 	t.parameters, t.complete = p, false
-	t.newPrograms()
 	return nil
 }
 
-// followFreezing takes in a change of what is frozen. The caller passes an error to together.
-func (t *Trainer) followFreezing() error {
-	if slices.EqualFunc(t.all, t.frozen, func(p nn.Named, frozen bool) bool { return p.Frozen == frozen }) {
+func (t *Trainer) nameOf(v *eager.Variable) string { return cmp.Or(t.names[v], v.Name()) }
+
+// followModel takes in any change of the model's fields. The caller passes an error to together.
+func (t *Trainer) followModel() error {
+	if !t.watch.changed() {
 		return nil
 	}
 	before := t.parameters
-	err := t.findParameters()
-	if err == nil && t.cluster != nil {
-		if err = t.agreeOn(t.settings()); err != nil {
-			t.parameters = before // so that the next step asks again
+	if err := t.findParameters(); err != nil {
+		return err
+	}
+	same := t.version == before.version && slices.Equal(t.vars, before.vars)
+	// With code of the user's, the next run finds out whether the change matters.
+	if !same || !t.watch.userCode || !before.watch.userCode {
+		t.newPrograms()
+	}
+	if same {
+		return nil
+	}
+	var err error
+	if t.cluster != nil {
+		err = t.agreeOn(t.settings())
+		if err == nil && t.version != before.version {
+			err = t.shareState(nil) // each task has drawn the new weights for itself
 		}
 	}
+	if err == nil {
+		err = t.dropMembers()
+	}
+	if err != nil {
+		t.parameters = before // so that the next step tries again
+	}
 	return err
+}
+
+// dropMembers takes the parameters that have left the model out of the optimizer.
+func (t *Trainer) dropMembers() error {
+	var kept []member
+	var gone []*eager.Variable
+	for _, m := range t.members {
+		if name, ok := t.names[m.variable]; ok {
+			kept = append(kept, member{name, m.variable, m.average})
+		} else {
+			gone = append(gone, m.variable)
+		}
+	}
+	if len(gone) > 0 {
+		if err := t.optimizer.Remove(gone); err != nil {
+			return err
+		}
+	}
+	t.members = kept
+	return nil
+}
+
+// hasRule reports whether some optimizer is the user's own code.
+func (t *Trainer) hasRule() bool {
+	algorithms := []any{t.cfg.Optimizer}
+	for _, group := range t.cfg.Groups {
+		algorithms = append(algorithms, group.Optimizer)
+	}
+	return newWatch(algorithms...).userCode
 }
 
 // needOptimizer has the trained parameters join the optimizer, whose moments a trainer that
 // only scores never needs.
 func (t *Trainer) needOptimizer() error {
-	if err := t.followFreezing(); err != nil || t.complete {
+	if err := t.followModel(); err != nil || t.complete {
 		return err
+	}
+	if t.badGroup != nil {
+		return t.badGroup
 	}
 	if len(t.vars) == 0 {
 		return errors.New("train: the model has no parameter to train: it has none, or all are frozen")
@@ -87,7 +145,8 @@ func (t *Trainer) needOptimizer() error {
 // join adds variables to the optimizer, unless it has them.
 func (t *Trainer) join(vars []*eager.Variable) (err error) {
 	if t.optimizer == nil {
-		if t.optimizer, err = optim.New(t.c, t.cfg.Optimizer, nil); err != nil {
+		t.optimizer, err = optim.New(t.c, t.cfg.Optimizer, nil)
+		if err != nil {
 			return err
 		}
 	}
@@ -168,17 +227,21 @@ func (t *Trainer) adopt(s *selection) (undo func(), err error) {
 		t.parameters, t.optimization = before, state
 		t.newPrograms()
 	}
-	byName := map[string]*eager.Variable{}
+	trained := map[string]bool{}
+	for _, name := range s.Trained {
+		trained[name] = true
+	}
 	for _, p := range t.all {
-		byName[p.Name], p.Frozen = p.Variable, !slices.Contains(s.Trained, t.names[p.Variable])
+		p.Frozen = !trained[t.names[p.Variable]]
 	}
 	var optimized []*eager.Variable
 	for _, name := range s.Optimized {
-		optimized = append(optimized, byName[name])
+		optimized = append(optimized, t.state[name])
 	}
 	t.optimization, t.rate = optimization{}, math.NaN()
-	if err = t.findParameters(); err == nil {
-		err = t.join(optimized)
+	if err := t.findParameters(); err != nil {
+		return undo, err
 	}
-	return undo, err
+	t.newPrograms()
+	return undo, t.join(optimized)
 }

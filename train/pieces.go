@@ -64,6 +64,9 @@ func (p piece) of(c *eager.Context, fields []*eager.Tensor) []*eager.Tensor {
 // Both follow from their inputs, so they hold for every call of a trace.
 func (t *Trainer) cut(fields []*eager.Tensor, count int) error {
 	total, err := countRows(fields)
+	if err == nil && total == 0 {
+		err = fmt.Errorf("train: %w: the batch has no rows", eager.ErrShape)
+	}
 	t.pieces, t.fields = appendPieces(t.pieces[:0], total, count), len(fields)
 	for k := range t.pieces {
 		t.pieces[k].perDevice = t.cfg.PerDevice
@@ -83,9 +86,6 @@ func countRows(fields []*eager.Tensor) (rows int, err error) {
 		default:
 			rows = shape[0]
 		}
-	}
-	if rows == 0 {
-		return 0, fmt.Errorf("train: %w: the batch has no rows", eager.ErrShape)
 	}
 	return rows, nil
 }
@@ -119,7 +119,8 @@ func (d *ownRows) Read(rows []int, dst []eager.Buffer) error {
 	d.pieces = appendPieces(d.pieces[:0], len(rows), d.count)
 	for _, p := range d.pieces {
 		lo, hi := parallel.LocalRows(d.c, p.rows)
-		if lo, hi = p.first+lo, p.first+hi; lo == hi {
+		lo, hi = p.first+lo, p.first+hi
+		if lo == hi {
 			continue
 		}
 		d.views = d.views[:0]

@@ -1,6 +1,11 @@
 package train
 
-import "github.com/pdev/pdev/eager"
+import (
+	"cmp"
+	"errors"
+
+	"github.com/pdev/pdev/eager"
+)
 
 type body = func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error)
 
@@ -8,17 +13,79 @@ type body = func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error)
 type program struct {
 	body     body
 	function *eager.Function
+	// userPart is the part of the body that runs the user's Go code, or nil if there is none.
+	userPart body
 }
 
-func newProgram(name string, b body) *program {
-	return &program{body: b, function: eager.NewFunction(name, b)}
+func (t *Trainer) newProgram(name string, b, userPart body) *program {
+	if !t.watch.userCode {
+		userPart = nil
+	}
+	return &program{body: b, function: eager.NewFunction(name, b), userPart: userPart}
 }
 
-func (t *Trainer) run(p *program, in []*eager.Tensor) ([]*eager.Tensor, error) {
+// newPrograms drops all traces, which hold only for the model and the Go values that they were made with.
+func (t *Trainer) newPrograms() {
+	t.update = t.newProgram("train", t.updateBody, t.lossBody)
+	if t.hasRule() {
+		t.update.userPart = t.updateBody
+	}
+	t.score = t.newProgram("evaluate", t.scoreBody, t.scoreBody)
+	t.predict = t.newProgram("predict", t.predictBody, t.predictBody)
+	t.trainWeights, t.evalWeights = t.newWeigher(true), t.newWeigher(false)
+	t.separability.steps, t.separability.next = 0, 0
+}
+
+var errOutdated = invalid("the model or the loss keeps changing as it is traced; set Config.Eager")
+
+// isOutdated reports whether the user's code has changed since it was traced. Then run has dropped
+// the traces, and its caller starts again, with afresh.
+func isOutdated(err error) bool { return errors.Is(err, errOutdated) || errors.Is(err, errUnweighed) }
+
+func (t *Trainer) run(p *program, in []*eager.Tensor) (_ []*eager.Tensor, err error) {
+	defer func() {
+		if isOutdated(err) {
+			t.newPrograms()
+		}
+	}()
 	if t.cfg.Eager {
 		return runEagerly(t.c, p.body, in)
 	}
+	if p.userPart != nil {
+		outdated, err := t.c.Outdated(p.function, p.userPart, in...)
+		if err != nil {
+			return nil, t.together(t.made.Explain(err, "in the model or loss given at"))
+		}
+		if outdated {
+			return nil, errOutdated
+		}
+	}
 	return t.c.Call(p.function, in...)
+}
+
+// afresh calls f, and once more if it has found a trace outdated.
+func afresh[T any](f func() (T, error)) (T, error) {
+	result, err := f()
+	if isOutdated(err) {
+		return f()
+	}
+	return result, err
+}
+
+// runOnce is run for a body that is seldom needed, and whose memory is not worth keeping.
+func (t *Trainer) runOnce(b body, in []*eager.Tensor) ([]*eager.Tensor, error) {
+	return t.run(t.newProgram("train", b, nil), in)
+}
+
+var errUndo = errors.New("undo the assignments")
+
+// undone runs f, and drops what it has assigned.
+func undone(c *eager.Context, f func() error) error {
+	err := c.Transaction(func() error { return cmp.Or(f(), errUndo) })
+	if errors.Is(err, errUndo) {
+		return nil
+	}
+	return err
 }
 
 func runEagerly(c *eager.Context, b body, in []*eager.Tensor) (out []*eager.Tensor, err error) {

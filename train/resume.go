@@ -26,10 +26,18 @@ type progress struct {
 	Lowerings   int     `json:"lowerings,omitempty"`
 
 	Parameters *selection `json:"parameters,omitempty"`
+	Curves     string     `json:"curves,omitempty"` // the run's first file in TensorBoard's folder
 }
 
-// state returns the variables that a checkpoint has beside the model's, if it omits those tensors.
-func (r *run) state(omitted []string) map[string]*eager.Variable {
+// migrate brings the progress of a file of an earlier version up to date.
+func (p *progress) migrate(version int) {
+	if version < 3 {
+		p.Curves = "." // all runs wrote to the folder itself
+	}
+}
+
+// variables returns those that a checkpoint has beside the model's, if it omits those tensors.
+func (r *run) variables(omitted []string) map[string]*eager.Variable {
 	state := map[string]*eager.Variable{"random": r.random}
 	for name, v := range r.optimizer.State() {
 		state["optimizer/"+name] = v
@@ -65,7 +73,8 @@ func (r *run) omitted() (names []string) {
 
 // resume leaves every task with task 0's state, which is its checkpoint's if it has one.
 func (r *run) resume() (err error) {
-	if r.saving, err = r.poll(nil, r.leads() && r.Checkpoint != nil); err != nil || !r.saving && r.cluster == nil {
+	r.saving, err = r.poll(nil, r.leads() && r.Checkpoint != nil)
+	if err != nil || !r.saving && r.cluster == nil {
 		return err
 	}
 	r.progress.Settings, err = r.runSettings()
@@ -95,7 +104,7 @@ func (r *run) resume() (err error) {
 	if err := r.together(err); err != nil {
 		return err
 	}
-	return r.shareState(r.state(nil))
+	return r.shareState(r.variables(nil))
 }
 
 // agreeOnRun compares the settings, with those that a resumed run may change.
@@ -134,7 +143,7 @@ func (r *run) load() error {
 	}
 	undo, err := r.adopt(found.Parameters)
 	if err == nil {
-		err = file.Restore(r.model, r.state(slices.Collect(maps.Keys(file.Omitted))))
+		err = file.Restore(r.model, r.variables(slices.Collect(maps.Keys(file.Omitted))))
 	}
 	if err != nil {
 		undo()
@@ -152,6 +161,7 @@ func (r *run) accept(file *checkpoint.File) (found progress, err error) {
 	if json.Unmarshal(file.Progress, &found) != nil || found.Settings == nil || min(found.Step, found.Lowerings) < 0 {
 		return found, fmt.Errorf("%w: it was not saved by the trainer", checkpoint.ErrMismatch)
 	}
+	found.migrate(file.Version)
 	mine := r.progress.Settings
 	if found.Parameters != nil && slices.Equal(found.Parameters.Trained, r.began) {
 		// The model may be frozen as when the run began, or as when it saved.
@@ -172,7 +182,8 @@ func (r *run) save() (err error) {
 		return nil
 	}
 	// The curves go first, since a resumed run does not record the saved steps again.
-	if err = cmp.Or(r.followFreezing(), r.checkWeights(), r.board.flush()); err == nil && r.leads() {
+	err = cmp.Or(r.checkWeights(), r.board.flush())
+	if err == nil && r.leads() {
 		err = r.write()
 	}
 	r.saved = r.steps
@@ -186,7 +197,7 @@ func (r *run) write() error {
 	text, err := json.Marshal(r.progress)
 	if err == nil {
 		omitted := r.omitted()
-		err = checkpoint.Save(r.Checkpoint, checkpoint.Checkpoint{Model: r.model, About: r.About, State: r.state(omitted), Progress: text, Omit: omitted})
+		err = checkpoint.Save(r.Checkpoint, checkpoint.Checkpoint{Model: r.model, About: r.About, State: r.variables(omitted), Progress: text, Omit: omitted})
 	}
 	if err != nil {
 		return fmt.Errorf("saving step %d: %w", r.steps, err)

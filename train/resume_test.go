@@ -180,7 +180,13 @@ func TestAVersion1CheckpointResumes(t *testing.T) {
 	model, rows, want := reference(referenceModels[0], "adam")
 	run := referenceRun
 	run.Checkpoint = &memoryStore{content: expect.Must(os.ReadFile("testdata/checkpoint-v1.safetensors"))}
+	run.TensorBoard = t.TempDir() // the run's curves go on beside its earlier ones
+	_, _, err := fit(t, nil, classifier(1), train.Config{}, blobs(4, 1), train.FitConfig{Steps: 4, TensorBoard: run.TensorBoard})
+	check(t, err)
 	losses, _, err := fit(t, newDevice(t, 2), model, referenceConfigs["adam"], rows, run)
 	check(t, err)
 	expect.Near(t, "losses", losses, want[4:], 1e-4)
+	if steps, _ := curves(t, run.TensorBoard); len(steps["loss"]) != len(want) {
+		t.Errorf("the curve has the steps %v", steps["loss"])
+	}
 }

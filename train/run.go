@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"time"
 
@@ -27,6 +28,7 @@ type run struct {
 	perEpoch int
 	progress progress
 	best     bestWeights
+	followed int      // the version of the model that began, best and the settings are of
 	began    []string // the names of the parameters that the run began to train
 	board    board
 	unlock   func() // the store, if it has been locked
@@ -57,12 +59,12 @@ func (r *run) start() error {
 	r.steps, r.rate, r.lowered = r.progress.Step, math.NaN(), r.loweredBy()
 	var err error
 	if r.TensorBoard != "" && r.leads() {
-		err = r.board.open(r.TensorBoard, r.steps+1)
+		r.progress.Curves, err = r.board.open(r.TensorBoard, r.progress.Curves, r.steps+1)
 	}
 	if err == nil && r.OnStart != nil {
 		err = r.OnStart(StartEvent{Step: r.steps, Steps: r.total, StepsPerEpoch: r.perEpoch})
 	}
-	return r.together(err)
+	return r.afterCallback(err)
 }
 
 func (r *run) end() {
@@ -89,17 +91,41 @@ func (r *run) check() (err error) {
 		return err
 	}
 	if r.Checkpoint != nil && r.leads() {
-		if r.unlock, err = checkpoint.Lock(r.Checkpoint); err != nil {
+		r.unlock, err = checkpoint.Lock(r.Checkpoint)
+		if err != nil {
 			return err
 		}
 	}
 	if err := r.needOptimizer(); err != nil {
 		return err
 	}
-	if r.began = r.selection().Trained; r.Patience > 0 {
+	return cmp.Or(r.takeModel(), r.restartAverage())
+}
+
+// takeModel notes the model's variables, at the start and whenever a callback has added or removed some.
+// The best epoch of another model is of no use to this one, so the search for it starts again.
+func (r *run) takeModel() (err error) {
+	r.followed, r.began = r.version, r.selection().Trained
+	r.progress.BestEpoch, r.progress.BestScore, r.progress.StaleEpochs = 0, 0, 0
+	if r.progress.Settings != nil {
+		maps.Copy(r.progress.Settings, r.settings())
+	}
+	if r.Patience > 0 {
 		r.best, err = newBestWeights(r.c, r.model)
 	}
-	return cmp.Or(err, r.restartAverage())
+	return err
+}
+
+// afterCallback returns a callback's error, or takes in what it has done to the model.
+func (r *run) afterCallback(err error) error {
+	if err := r.together(err); err != nil {
+		return err
+	}
+	err = r.followModel()
+	if err == nil && r.followed != r.version {
+		err = r.takeModel()
+	}
+	return r.together(err)
 }
 
 func (r *run) loop() error {
@@ -109,7 +135,9 @@ func (r *run) loop() error {
 	})
 	r.loader = loader
 	defer func() {
-		loader.Close()
+		if loader != nil {
+			loader.Close()
+		}
 		r.loader = nil
 	}()
 	r.clock = time.Now()
@@ -124,21 +152,34 @@ func (r *run) loop() error {
 		if failure != nil {
 			return failure
 		}
-		if stop {
-			return cmp.Or(r.save(), fmt.Errorf("%w after step %d", ErrStopped, r.steps))
-		}
 		fields = borrow(fields[:0], batch)
-		loss, failure := r.Step(fields...)
+		if stop {
+			return r.stop(fields)
+		}
+		loss, failure := r.advance(fields)
 		if failure != nil {
 			return failure
 		}
-		if err = r.endStep(batch, loss); batch.Last || r.saveIsDue(batch) {
-			if failure := r.pause(err, batch); failure != nil {
+		err = r.endStep(batch, loss)
+		if batch.Last || r.saveIsDue(batch) || r.steps == r.total {
+			if failure := r.pause(err, batch, fields, loss); failure != nil {
 				return failure
 			}
 		}
 	}
 	return r.together(err)
+}
+
+// stop ends the run on request. It is given the batch that would have come next.
+func (r *run) stop(fields []*eager.Tensor) error {
+	err := r.afterCallback(nil)
+	if err == nil && r.saving && r.saved != r.steps && r.clocked > 0 {
+		err = r.checkUpdate(fields, math.Inf(1))
+	}
+	if err == nil {
+		err = r.save()
+	}
+	return cmp.Or(err, fmt.Errorf("%w after step %d", ErrStopped, r.steps))
 }
 
 func (r *run) stopRequested() bool {
@@ -168,9 +209,13 @@ func (r *run) saveIsDue(batch *data.Batch) bool {
 	return r.saving && r.steps%r.CheckpointEvery == 0
 }
 
-// pause ends an epoch, saves, or both, unless some task's step ended in an error.
-func (r *run) pause(failure error, batch *data.Batch) error {
-	err := r.together(failure)
+// pause follows a step that ends an epoch or the run, or is to be saved, unless some task's step ended in an error.
+func (r *run) pause(failure error, batch *data.Batch, fields []*eager.Tensor, loss float64) error {
+	err := r.afterCallback(failure)
+	mayBeKept := r.saving || r.steps == r.total || r.Patience > 0 && r.bestEpoch() == 0
+	if err == nil && mayBeKept {
+		err = r.checkUpdate(fields, loss)
+	}
 	if err == nil && batch.Last {
 		err = r.endEpoch(batch.Epoch + 1)
 	}
@@ -208,7 +253,7 @@ func (r *run) endEpoch(epoch int) error {
 		err = r.OnEpoch(event)
 	}
 	r.clock, r.clocked = time.Now(), 0
-	return r.together(err)
+	return r.afterCallback(err)
 }
 
 // scoreSplit evaluates in batches no larger than those of training, and in smaller ones if
@@ -224,12 +269,14 @@ func (r *run) scoreSplit(d data.Dataset) (*Metrics, error) {
 
 func (r *run) scoreSplits() (err error) {
 	if r.Validation != nil {
-		if r.validation, err = r.scoreSplit(r.Validation); err != nil {
+		r.validation, err = r.scoreSplit(r.Validation)
+		if err != nil {
 			return fmt.Errorf("scoring the validation data: %w", err)
 		}
 	}
 	if r.Test != nil {
-		if r.test, err = r.scoreSplit(r.Test); err != nil {
+		r.test, err = r.scoreSplit(r.Test)
+		if err != nil {
 			return fmt.Errorf("scoring the test data: %w", err)
 		}
 	}
@@ -238,9 +285,6 @@ func (r *run) scoreSplits() (err error) {
 }
 
 func (r *run) finish() error {
-	if err := r.together(r.checkWeights()); err != nil {
-		return err
-	}
 	if err := r.save(); err != nil {
 		return err
 	}

@@ -13,7 +13,6 @@ import (
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/train/data"
-	"github.com/pdev/pdev/train/nn"
 	"github.com/pdev/pdev/train/optim"
 )
 
@@ -42,7 +41,7 @@ func (s settings) difference(other settings) (name, mine, theirs string) {
 }
 
 func (t *Trainer) settings() settings {
-	state, _ := nn.StateDict(t.model) // New has checked it
+	state := t.state
 	trained := map[*eager.Variable]int{}
 	for i, v := range t.vars {
 		trained[v] = i + 1
@@ -63,7 +62,6 @@ func (t *Trainer) settings() settings {
 		"seed":                  fmt.Sprint(t.cfg.Seed),
 		"set of ignored labels": fmt.Sprint(slices.Sorted(slices.Values(t.cfg.IgnoreLabels))),
 	}
-	// Absent unless they are used, as in the checkpoints from before they existed.
 	if len(t.cfg.Groups) > 0 {
 		s["list of groups"] = t.describeGroups()
 	}

@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"errors"
 	"flag"
+	"fmt"
 	"io"
 	"io/fs"
 	"math/rand/v2"
+	"path/filepath"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -136,4 +139,19 @@ func (d watched) Read(rows []int, dst []eager.Buffer) error {
 		return err
 	}
 	return d.Dataset.Read(rows, dst)
+}
+
+func dataOf(fields ...*eager.Tensor) data.Dataset { return expect.Must(data.FromTensors(fields...)) }
+
+// nextLine names the line after its call, as an error would.
+func nextLine() string {
+	_, file, line, _ := runtime.Caller(1)
+	return fmt.Sprintf("%s:%d", filepath.Base(file), line+1)
+}
+
+// totalBytes counts all that the process has allocated.
+func totalBytes() uint64 {
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return stats.TotalAlloc
 }

@@ -16,18 +16,31 @@ import (
 // Step updates the model from one batch, and returns the loss before the update. On
 // an error it changes nothing.
 //
-// The fields are shared tensors with the whole batch's rows, of which a task reads
-// only its own. They are not kept, so they may be from [eager.Borrow].
+// The fields are not kept, so they may be from [eager.Borrow]. In a cluster every task passes
+// the same batch, and computes with its part of it. For other rows on each, use [Trainer.StepLocal].
+//
+// A change to the model or the loss since the last step, such as a new layer or another weight
+// of a term, takes effect in this one. The step is then compiled again.
 func (t *Trainer) Step(fields ...*eager.Tensor) (loss float64, err error) {
-	if !t.made() {
-		return 0, errNoTrainer
+	if t.cluster != nil {
+		if err := t.agreeOnBatch(fields); err != nil {
+			return 0, t.inStep(t.together(err))
+		}
 	}
-	if loss, err = t.step(fields); err != nil {
-		return 0, fmt.Errorf("step %d: %w", t.steps+1, err)
+	return t.advance(fields)
+}
+
+// advance takes a step on fields of which only this task's rows need be filled in.
+func (t *Trainer) advance(fields []*eager.Tensor) (float64, error) {
+	loss, err := afresh(func() (float64, error) { return t.step(fields) })
+	if err != nil {
+		return 0, t.inStep(err)
 	}
 	t.steps++
 	return loss, nil
 }
+
+func (t *Trainer) inStep(err error) error { return fmt.Errorf("step %d: %w", t.steps+1, err) }
 
 func (t *Trainer) step(fields []*eager.Tensor) (float64, error) {
 	err := t.needOptimizer()
@@ -43,21 +56,33 @@ func (t *Trainer) step(fields []*eager.Tensor) (float64, error) {
 	if err != nil {
 		return 0, t.together(err) // in place of the call that the other tasks make
 	}
-	if len(t.pieces) > 1 {
-		totals, err := t.trainWeights.weigh(fields)
-		if err != nil {
-			return 0, err
-		}
-		fields = slices.Concat(fields, totals)
-	}
-	out, err := t.run(t.update, fields)
-	if errors.Is(err, ErrNonFinite) {
-		err = cmp.Or(t.explain(fields), err)
+	in, err := t.withTotals(fields)
+	if err == nil && len(t.pieces) > 1 {
+		err = t.checkSeparable(in)
 	}
 	if err != nil {
 		return 0, err
 	}
+	out, err := t.run(t.update, in)
+	if errors.Is(err, ErrNonFinite) {
+		err = cmp.Or(t.explain(in), err)
+	}
+	if err != nil {
+		return 0, err
+	}
+	if len(t.pieces) > 1 {
+		t.separability.steps++
+	}
 	return out[0].Item()
+}
+
+// withTotals returns the inputs of a step: the fields, and the weigher's totals if there are several pieces.
+func (t *Trainer) withTotals(fields []*eager.Tensor) ([]*eager.Tensor, error) {
+	if len(t.pieces) == 1 {
+		return fields, nil
+	}
+	totals, err := t.trainWeights.weigh(fields)
+	return slices.Concat(fields, totals), err
 }
 
 func (t *Trainer) setRate() error {
@@ -109,8 +134,21 @@ func (t *Trainer) gradients(c *eager.Context, in []*eager.Tensor) (*eager.Tensor
 	if len(t.pieces) > 1 {
 		return t.accumulate(c, in)
 	}
-	return tape.Gradient(c, t.vars, func(c *eager.Context) *eager.Tensor {
-		loss, _ := t.objective(nn.Training(c, t.random), t.pieces[0].of(c, in))
-		return loss
+	return tape.Gradient(c, t.vars, func(c *eager.Context) *eager.Tensor { return t.wholeLoss(c, in) })
+}
+
+// wholeLoss returns the loss of a batch that is one piece.
+func (t *Trainer) wholeLoss(c *eager.Context, fields []*eager.Tensor) *eager.Tensor {
+	loss, _ := t.objective(nn.Training(c, t.random), t.pieces[0].of(c, fields))
+	return loss
+}
+
+// lossBody is the forward pass of a step.
+func (t *Trainer) lossBody(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
+	var total *eager.Tensor
+	err := t.eachPiece(c, in, func(loss func() *eager.Tensor) error {
+		total = plus(c, total, loss())
+		return total.Err()
 	})
+	return []*eager.Tensor{total}, err
 }

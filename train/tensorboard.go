@@ -13,9 +13,10 @@ import (
 // have, writes nothing.
 type board struct{ file *events.Writer }
 
-func (b *board) open(folder string, firstStep int) (err error) {
-	b.file, err = events.Create(folder, firstStep)
-	return forBoard(err)
+// open is given the name of the run's first file if the run has one, and returns that name.
+func (b *board) open(folder, first string, step int) (_ string, err error) {
+	b.file, first, err = events.Open(folder, first, step)
+	return first, forBoard(err)
 }
 
 func (b *board) step(e StepEvent) error {

@@ -9,12 +9,12 @@ import (
 	"slices"
 	"testing"
 
-	"google.golang.org/protobuf/encoding/protowire"
-
 	"github.com/pdev/pdev/internal/testing/expect"
 	"github.com/pdev/pdev/train"
+	"github.com/pdev/pdev/train/checkpoint"
 	"github.com/pdev/pdev/train/metric"
 	"github.com/pdev/pdev/train/optim"
+	"google.golang.org/protobuf/encoding/protowire"
 )
 
 // fieldsOf returns each field of a protocol buffer, as it is encoded after its tag and any length.
@@ -35,6 +35,9 @@ func fieldsOf(message []byte) map[protowire.Number][]byte {
 func curves(t *testing.T, folder string) (steps, values map[string][]float64) {
 	steps, values = map[string][]float64{}, map[string][]float64{}
 	for _, entry := range expect.Must(os.ReadDir(folder)) {
+		if entry.IsDir() {
+			continue
+		}
 		content := expect.Must(os.ReadFile(filepath.Join(folder, entry.Name())))
 		take := func(n int) (part []byte) {
 			crc := crc32.Checksum(content[:n], crc32.MakeTable(crc32.Castagnoli))
@@ -83,4 +86,24 @@ func TestTensorBoardGetsEachStepOnceThoughTheRunIsResumed(t *testing.T) {
 
 	_, _, err := fit(t, nil, classifier(1), train.Config{}, blobs(4, 1), train.FitConfig{TensorBoard: "tensorboard_test.go"})
 	expect.Error(t, err, "TensorBoard", "tensorboard_test.go")
+}
+
+func TestEachRunInOneFolderKeepsItsCurves(t *testing.T) {
+	folder, store := t.TempDir(), new(memoryStore)
+	run := func(folder string, steps int, store checkpoint.Store) {
+		cfg := train.FitConfig{Steps: steps, TensorBoard: folder, Checkpoint: store}
+		_, _, err := fit(t, nil, classifier(1), train.Config{}, blobs(4, 1), cfg)
+		check(t, err)
+	}
+	elsewhere := new(memoryStore)
+	run(t.TempDir(), 1, elsewhere)
+	run(folder, 3, nil)
+	run(folder, 2, store)
+	run(folder, 1, nil)
+	run(folder, 4, store)
+	run(folder, 2, elsewhere)
+	for own, want := range map[string][]float64{".": {1, 2, 3}, "run-2": {1, 2, 3, 4}, "run-3": {1}, "run-4": {2}} {
+		steps, _ := curves(t, filepath.Join(folder, own))
+		expect.Near(t, own, steps["loss"], want, 0)
+	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/callsite"
 	"github.com/pdev/pdev/internal/iface"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/train/data"
@@ -29,14 +30,14 @@ type Config struct {
 	Schedule optim.Schedule
 	// Clip, if positive, limits the norm of all gradients together.
 	Clip float64
-	// Accumulate runs each batch as this many smaller ones, to save memory. The result
-	// is the same except under BatchNorm, if the loss is a mean over the rows, or a
-	// sum of such means and of terms that do not depend on the rows.
+	// Accumulate runs each batch as this many smaller pieces, to save memory. BatchNorm then takes
+	// its statistics from one piece at a time. Otherwise the result is the same, or a step returns
+	// an error: the loss must be a mean over the rows, or a sum of such means and of other terms.
 	Accumulate int
 	// EMA, if positive, is the decay of a moving average of the weights, such as 0.999.
 	// Fit scores the average, and ends with it in the model. See [Trainer.WithAverage].
 	EMA float64
-	// Seed chooses the order of the rows and what dropout draws.
+	// Seed chooses the order of the rows and what dropout and other noise draw.
 	Seed uint64
 	// PerDevice hands the model parallel tensors, with each device's rows as a component, for
 	// code that means each device to see only its own. The result may then depend on the
@@ -71,11 +72,14 @@ type Trainer struct {
 	dev     *parallel.Device   // nil: the calling goroutine
 	cluster collective.Cluster // nil: one task
 	c       *eager.Context
+	made    callsite.Site // of the call to New, for errors that have no nearer line
 
 	model any
 	parameters
 	optimization
-	random   *eager.Variable
+	separability separability
+	random       *eager.Variable
+	scoringNoise
 	newShare *eager.Variable // of the next step's weights in their average
 	averaged bool            // the model holds the average, and the average's variables its weights
 
@@ -97,9 +101,13 @@ type Trainer struct {
 // tasks agree, and gives them all task 0's weights.
 func New(dev *parallel.Device, model any, cfg Config) (*Trainer, error) {
 	cfg.Options, cfg.IgnoreLabels = slices.Clone(cfg.Options), slices.Clone(cfg.IgnoreLabels)
-	cfg.Groups, cfg.Metrics, cfg.ClassWeights = slices.Clone(cfg.Groups), slices.Clone(cfg.Metrics), slices.Clone(cfg.ClassWeights)
-	t := &Trainer{cfg: cfg, dev: dev, model: model, random: nn.NewRandomState(cfg.Seed), rate: math.NaN(), lowered: 1}
-	t.newShare = eager.NewVariable("average_share", eager.Scalar(1.0))
+	cfg.Groups, cfg.Metrics = slices.Clone(cfg.Groups), slices.Clone(cfg.Metrics)
+	cfg.ClassWeights = slices.Clone(cfg.ClassWeights)
+	t := &Trainer{
+		cfg: cfg, dev: dev, model: model, made: callsite.Here(), rate: math.NaN(), lowered: 1,
+		random: nn.NewRandomState(cfg.Seed), scoringNoise: newScoringNoise(),
+		newShare: eager.NewVariable("average_share", eager.Scalar(1.0)),
+	}
 	if dev != nil {
 		t.cluster = dev.Cluster()
 	}
@@ -108,7 +116,8 @@ func New(dev *parallel.Device, model any, cfg Config) (*Trainer, error) {
 		return nil, err
 	}
 	if t.cluster != nil {
-		if err := t.agreeOn(t.settings().with("accumulation", t.cfg.Accumulate).with("eager mode", cfg.Eager).with("number of metrics", len(cfg.Metrics))); err != nil {
+		all := t.settings().with("accumulation", t.cfg.Accumulate).with("eager mode", cfg.Eager)
+		if err := t.agreeOn(all.with("number of metrics", len(cfg.Metrics))); err != nil {
 			return nil, err
 		}
 		if err := t.shareState(nil); err != nil {
@@ -116,19 +125,6 @@ func New(dev *parallel.Device, model any, cfg Config) (*Trainer, error) {
 		}
 	}
 	return t, nil
-}
-
-var (
-	errNoTrainer = invalid("the trainer was not made by New")
-	errNoContext = invalid("the context is nil")
-)
-
-func (t *Trainer) made() bool { return t != nil && t.c != nil }
-
-// newPrograms drops all traces, which hold only for the parameters that they were made with.
-func (t *Trainer) newPrograms() {
-	t.update, t.score, t.predict = newProgram("train", t.updateBody), newProgram("evaluate", t.scoreBody), newProgram("predict", t.predictBody)
-	t.trainWeights, t.evalWeights = t.newWeigher(true), t.newWeigher(false)
 }
 
 // prepare checks the configuration and fills in its defaults.
@@ -148,7 +144,10 @@ func (t *Trainer) prepare() error {
 	case cfg.Schedule != nil && iface.IsNil(cfg.Schedule):
 		return invalid("the Schedule is a nil %T", cfg.Schedule)
 	}
-	if err := cmp.Or(t.findParameters(), checkMetrics(cfg.Metrics)); err != nil {
+	if err := t.findParameters(); err != nil {
+		return err
+	}
+	if err := cmp.Or(t.badGroup, checkMetrics(cfg.Metrics)); err != nil {
 		return err
 	}
 	if _, isModule := t.model.(nn.Module); !isModule && cfg.Forward == nil && cfg.Objective == nil {
@@ -158,21 +157,18 @@ func (t *Trainer) prepare() error {
 		cfg.Optimizer = optim.Adam{}
 	}
 	cfg.Accumulate = max(cfg.Accumulate, 1)
+	t.newPrograms()
 	return cmp.Or(optim.Validate(cfg.Optimizer), t.c.Err())
 }
 
 // bind makes ctx cancel the trainer's work, until release.
-func (t *Trainer) bind(ctx context.Context) (release func(), err error) {
-	switch {
-	case !t.made():
-		return nil, errNoTrainer
-	case ctx == nil:
-		return nil, t.together(errNoContext) // in place of the call that the other tasks make
+func (t *Trainer) bind(ctx context.Context) (release func()) {
+	if t.loader != nil {
+		t.loader.Pause() // a callback of Fit may be about to read the rows that it trains on
 	}
-	t.loader.Pause() // a callback of Fit may be about to read the rows that it trains on
 	previous := t.c
 	t.c = t.newContext(eager.WithCancel(ctx))
-	return func() { t.c = previous }, nil
+	return func() { t.c = previous }
 }
 
 // forward runs the model on a batch's inputs.
@@ -180,20 +176,28 @@ func (t *Trainer) forward(p *nn.Pass, inputs []*eager.Tensor) *eager.Tensor {
 	module, isModule := t.model.(nn.Module)
 	switch {
 	case t.cfg.Forward != nil:
-		return t.cfg.Forward(p, inputs)
+		return t.locate(t.cfg.Forward(p, inputs), "in the Forward given at")
 	case !isModule:
 		return eager.Fail(invalid("%T is not an nn.Module, so it needs Config.Forward to predict", t.model))
 	case len(inputs) != 1:
 		return eager.Fail(invalid("a row has %d inputs, and an nn.Module takes one; set Config.Forward", len(inputs)))
 	}
-	return module.Forward(p, inputs[0])
+	return t.locate(module.Forward(p, inputs[0]), "in the model given at")
+}
+
+// locate adds the line of the call to New to the error of a tensor, if that names no line.
+func (t *Trainer) locate(x *eager.Tensor, phrase string) *eager.Tensor {
+	if x.Err() == nil {
+		return x
+	}
+	return eager.Fail(t.made.Explain(x.Err(), phrase))
 }
 
 // objective returns a batch's loss, and the model's output unless an Objective hides it.
 func (t *Trainer) objective(p *nn.Pass, fields []*eager.Tensor) (loss, output *eager.Tensor) {
 	batch.Of(p).Scoring = &batch.Scoring{Ignore: t.cfg.IgnoreLabels}
 	if t.cfg.Objective != nil {
-		return t.cfg.Objective(p, fields), nil
+		return t.locate(t.cfg.Objective(p, fields), "in the Objective given at"), nil
 	}
 	last := len(fields) - 1
 	if last < 1 {
@@ -210,10 +214,13 @@ func (t *Trainer) objective(p *nn.Pass, fields []*eager.Tensor) (loss, output *e
 		compare = nn.MeanSquaredError
 	}
 	output = t.forward(p, fields[:last:last])
-	loss = compare(p, output, target)
-	if compared := batch.Of(p).Scoring.Compared; len(t.cfg.IgnoreLabels) > 0 && target.DType().IsFloat() && len(compared) > 0 &&
-		!slices.ContainsFunc(compared, func(c batch.Prediction) bool { return c.Binary || c.Target.DType().IsInteger() }) {
-		return eager.Fail(invalid("IgnoreLabels needs a cross-entropy; to leave out targets of a regression, set a Loss that uses Pass.WeightedMean")), nil
+	loss = t.locate(compare(p, output, target), "in the loss of the Config given at")
+	compared := batch.Of(p).Scoring.Compared
+	hasLabels := func(c batch.Prediction) bool { return c.Binary || c.Target.DType().IsInteger() }
+	regression := target.DType().IsFloat() && len(compared) > 0 && !slices.ContainsFunc(compared, hasLabels)
+	if regression && len(t.cfg.IgnoreLabels) > 0 {
+		return eager.Fail(invalid("IgnoreLabels needs a cross-entropy; " +
+			"to leave out targets of a regression, set a Loss that uses Pass.WeightedMean")), nil
 	}
 	return loss, output
 }

@@ -1,8 +1,6 @@
 package train
 
 import (
-	"errors"
-
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/parallel"
@@ -22,7 +20,7 @@ type weigher struct {
 
 func (t *Trainer) newWeigher(training bool) *weigher {
 	w := &weigher{trainer: t, training: training}
-	w.program = newProgram("weigh", w.body)
+	w.program = t.newProgram("weigh", w.body, w.body)
 	return w
 }
 
@@ -36,15 +34,17 @@ func (w *weigher) weigh(in []*eager.Tensor) ([]*eager.Tensor, error) {
 	return totals, err
 }
 
-var errUndo = errors.New("undo the assignments")
-
 func (w *weigher) body(c *eager.Context, in []*eager.Tensor) (totals []*eager.Tensor, err error) {
 	t := w.trainer
 	for k, piece := range t.pieces {
 		next := 0
-		p := &nn.Pass{Context: c, Training: w.training, Random: t.random}
-		batch.Of(p).Piece = &batch.Piece{First: piece.first, Rows: piece.rows}
-		batch.Of(p).Piece.Divisor = func(weights *eager.Tensor) *eager.Tensor {
+		p, seen := nn.Training(c, t.random), &batch.Piece{First: piece.first, Rows: piece.rows}
+		if w.training {
+			batch.Of(p).Piece = seen
+		} else {
+			p = t.evaluationPass(c, seen)
+		}
+		seen.Divisor = func(weights *eager.Tensor) *eager.Tensor {
 			if next == len(totals) {
 				totals = append(totals, nil)
 			}
@@ -53,14 +53,9 @@ func (w *weigher) body(c *eager.Context, in []*eager.Tensor) (totals []*eager.Te
 			return c.Cast(eager.Scalar(1.0), weights.DType())
 		}
 		err := t.scope(c, k, func() error {
-			return c.Transaction(func() error {
-				if loss := t.lossOf(p, piece, in); loss.Err() != nil {
-					return loss.Err()
-				}
-				return errUndo
-			})
+			return undone(c, func() error { return t.lossOf(p, piece, in).Err() })
 		})
-		if !errors.Is(err, errUndo) {
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -70,6 +65,9 @@ func (w *weigher) body(c *eager.Context, in []*eager.Tensor) (totals []*eager.Te
 	return totals, nil
 }
 
+// errUnweighed is from a loss that has more weighted means than the weigher has found.
+var errUnweighed = invalid("the loss must take the same weighted means for every batch")
+
 // dividedBy returns the piece as a pass sees it. Its loss will be multiplied by its
 // share of the rows, so a weighted mean is divided by that share of its total.
 func (p piece) dividedBy(c *eager.Context, totals []*eager.Tensor, share *eager.Tensor) *batch.Piece {
@@ -78,7 +76,7 @@ func (p piece) dividedBy(c *eager.Context, totals []*eager.Tensor, share *eager.
 		case weights.Err() != nil:
 			return weights
 		case len(totals) == 0:
-			return eager.Fail(invalid("the loss must take the same weighted means for every batch"))
+			return eager.Fail(errUnweighed)
 		}
 		total := totals[0]
 		totals = totals[1:]

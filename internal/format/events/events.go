@@ -10,9 +10,13 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io/fs"
 	"math"
 	"os"
+	"path"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -44,25 +48,61 @@ type Writer struct {
 	flushed time.Time
 }
 
-// Create starts a new file in a folder, which it makes if need be. TensorBoard drops what the
-// folder's earlier files have from the given step on, so a resumed run shows each step once.
-func Create(folder string, firstStep int) (*Writer, error) {
+const filePrefix = "events.out.tfevents."
+
+// Open starts a file for a run's points from the given step on, in a folder that it makes if need be.
+//
+// TensorBoard takes each folder for one run. The first run gets the folder itself, and later ones
+// get run-2, run-3 and so on within it. A run is known by the path of its first file within the
+// folder, which Open returns. Given that, it continues the run, and TensorBoard drops what the
+// earlier files have from the step on. A run that is not there, such as "", starts anew.
+func Open(folder, run string, firstStep int) (*Writer, string, error) {
 	if err := os.MkdirAll(folder, 0o777); err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	now := time.Now() // the files are read in the order of their names
-	name := fmt.Sprintf("events.out.tfevents.%010d.%09d.%d", now.Unix(), now.Nanosecond(), os.Getpid())
-	file, err := os.OpenFile(filepath.Join(folder, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	name := fmt.Sprintf("%s%010d.%09d.%d", filePrefix, now.Unix(), now.Nanosecond(), os.Getpid())
+	_, err := os.Stat(filepath.Join(folder, run))
+	if err != nil || !filepath.IsLocal(run) {
+		run, err = startRun(folder, name)
+	}
 	if err != nil {
-		return nil, err
+		return nil, "", err
+	}
+	file, err := os.OpenFile(filepath.Join(folder, path.Dir(run), name), os.O_WRONLY|os.O_CREATE, 0o666)
+	if err != nil {
+		return nil, "", err
 	}
 	w := &Writer{file: file, buffer: bufio.NewWriter(file)}
 	w.write(now, 0, eventFileVersion, []byte("brain.Event:2"))
-	w.write(now, firstStep, eventSessionLog, protowire.AppendVarint(protowire.AppendTag(nil, sessionStatus, protowire.VarintType), statusStart))
+	status := protowire.AppendVarint(protowire.AppendTag(nil, sessionStatus, protowire.VarintType), statusStart)
+	w.write(now, firstStep, eventSessionLog, status)
 	if err := w.Flush(); err != nil {
-		return nil, errors.Join(err, file.Close())
+		return nil, "", errors.Join(err, file.Close())
 	}
-	return w, nil
+	return w, run, nil
+}
+
+// startRun returns the path for a new run's first file. It claims a place before it looks whether
+// that was free, so that two runs which start at once do not share one.
+func startRun(folder, name string) (string, error) {
+	if err := os.WriteFile(filepath.Join(folder, name), nil, 0o666); err != nil {
+		return "", err
+	}
+	entries, err := os.ReadDir(folder)
+	isOthers := func(e fs.DirEntry) bool { return e.Name() != name && strings.Contains(e.Name(), "tfevents") }
+	if err != nil || !slices.ContainsFunc(entries, isOthers) {
+		return name, err
+	}
+	if err := os.Remove(filepath.Join(folder, name)); err != nil {
+		return "", err
+	}
+	for number := 2; ; number++ {
+		own := fmt.Sprint("run-", number)
+		if err := os.Mkdir(filepath.Join(folder, own), 0o777); !errors.Is(err, fs.ErrExist) {
+			return path.Join(own, name), err
+		}
+	}
 }
 
 // Scalar records one point of a curve, as a float32.
