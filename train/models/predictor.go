@@ -1,17 +1,18 @@
 package models
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"image"
 	"io"
-	"slices"
+	"runtime"
+	"sync/atomic"
 
-	"github.com/pdev/pdev/eager"
+	"golang.org/x/sync/semaphore"
+
 	"github.com/pdev/pdev/internal/iface"
 	"github.com/pdev/pdev/parallel"
-	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/data"
 	"github.com/pdev/pdev/train/nn"
 )
@@ -19,14 +20,18 @@ import (
 // Predictor is a trained model with the encoding of its data. It is safe for concurrent
 // use, and needs no closing. Its methods give exactly one result for each row, in order,
 // or an error and none. A row's result does not depend on the rows beside it.
+//
+// The model is compiled on first use. Calls share the cores and wait their turn, for
+// as long as their context lets them.
 type Predictor struct {
 	module      nn.Module
 	encoding    *data.Encoding
 	encoder     *data.Encoder
 	description Description
-}
 
-var errNoPredictor = errors.New("models: the predictor was not made by Open, OpenFS or NewPredictor")
+	compiled atomic.Pointer[compiled]
+	turns    *semaphore.Weighted // one for each batch that may be in memory
+}
 
 // NewPredictor returns a predictor for a model of your own, which gives [rows, Outputs]
 // for the rows that the encoding makes.
@@ -38,7 +43,8 @@ func NewPredictor(module nn.Module, encoding *data.Encoding) (*Predictor, error)
 	if err != nil {
 		return nil, err
 	}
-	return &Predictor{module: module, encoding: encoding, encoder: encoder}, nil
+	turns := semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0)))
+	return &Predictor{module: module, encoding: encoding, encoder: encoder, turns: turns}, nil
 }
 
 // Module returns the model itself, to score it or to train it further.
@@ -51,40 +57,48 @@ func (p *Predictor) Encoding() *data.Encoding { return p.encoding }
 func (p *Predictor) Description() Description { return p.description }
 
 // Predict takes rows of the table that the model was trained on, as [data.Encoder.Rows] does.
-// It runs on the calling goroutine.
 func (p *Predictor) Predict(ctx context.Context, rows ...data.Row) ([]Prediction, error) {
-	return predictAll(ctx, p, (*data.Encoder).Rows, rows)
+	return predictAll(ctx, p, p.encoder.Rows, rows)
 }
 
 // PredictArrays is [Predictor.Predict] for a model of arrays, as [data.Encoder.Arrays] takes them.
 func (p *Predictor) PredictArrays(ctx context.Context, rows ...[]float32) ([]Prediction, error) {
-	return predictAll(ctx, p, (*data.Encoder).Arrays, rows)
+	return predictAll(ctx, p, p.encoder.Arrays, rows)
 }
 
 // PredictImages is [Predictor.Predict] for a model of images, as [data.Encoder.Images] takes them.
 func (p *Predictor) PredictImages(ctx context.Context, images ...image.Image) ([]Prediction, error) {
-	return predictAll(ctx, p, (*data.Encoder).Images, images)
+	return predictAll(ctx, p, p.encoder.Images, images)
 }
 
 // PredictImageFiles is [Predictor.PredictImages] for the contents of files, such as uploads,
 // as [data.Encoder.ImageFiles] takes them.
 func (p *Predictor) PredictImageFiles(ctx context.Context, files ...io.Reader) ([]Prediction, error) {
-	return predictAll(ctx, p, (*data.Encoder).ImageFiles, files)
-}
-
-func predictAll[T any](ctx context.Context, p *Predictor, encode func(*data.Encoder, []T) (data.Dataset, error), rows []T) ([]Prediction, error) {
-	if p == nil || p.encoder == nil {
-		return nil, errNoPredictor
+	if len(files) == 0 {
+		return []Prediction{}, nil
 	}
-	results := make([]Prediction, 0, len(rows))
-	if len(rows) == 0 {
-		return results, nil
-	}
-	encoded, err := encode(p.encoder, rows)
+	// The files are read before the call takes a turn, which a slow upload would otherwise keep from others.
+	d, err := p.encoder.ImageFiles(files)
 	if err != nil {
 		return nil, err
 	}
-	err = p.PredictEach(ctx, nil, encoded, 0, func(result Prediction) error {
+	return p.collect(ctx, whole(d), len(files))
+}
+
+func predictAll[T any](ctx context.Context, p *Predictor, encode func([]T) (data.Dataset, error), rows []T) ([]Prediction, error) {
+	return p.collect(ctx, func(first, end int) (data.Dataset, int, error) {
+		d, err := encode(rows[first:end])
+		if err != nil && first > 0 { // its error would count rows from the batch's start
+			d, err = encode(rows[:end])
+			return d, first, err
+		}
+		return d, 0, err
+	}, len(rows))
+}
+
+func (p *Predictor) collect(ctx context.Context, source rowSource, count int) ([]Prediction, error) {
+	results := []Prediction{}
+	err := p.predict(ctx, nil, source, count, defaultBatch, func(result Prediction) error {
 		results = append(results, result)
 		return nil
 	})
@@ -94,41 +108,21 @@ func predictAll[T any](ctx context.Context, p *Predictor, encode func(*data.Enco
 	return results, nil
 }
 
-// PredictEach calls each with the result for every row of a data set that was opened
-// with the model's encoding, until there is an error. It runs batch rows at a time (0: 64)
-// on a device, or with nil on the calling goroutine.
-func (p *Predictor) PredictEach(ctx context.Context, dev *parallel.Device, d data.Dataset, batch int, each func(Prediction) error) error {
-	switch {
-	case p == nil || p.encoder == nil:
-		return errNoPredictor
-	case each == nil:
-		return errors.New("models: PredictEach needs a function to give the results to")
-	case p.encoding.Task == data.NextToken:
-		return errors.New("the model continues a text, and has no one result for a row")
+func whole(d data.Dataset) rowSource {
+	return func(first, _ int) (data.Dataset, int, error) { return d, first, nil }
+}
+
+// PredictEach calls each with the result for every row of a data set that was opened with the
+// model's encoding, until there is an error. It runs batch rows at a time (0: 64). The device may be nil.
+func (p *Predictor) PredictEach(ctx context.Context, dev *parallel.Device, d data.Dataset, batch int,
+	each func(Prediction) error,
+) error {
+	if batch < 0 {
+		return errors.New("models: the batch size is negative")
 	}
-	// Tracing would cost more than the few rows of a request do.
-	trainer, err := train.New(dev, p.module, train.Config{Eager: dev == nil, Forward: p.Forward})
-	if err != nil {
-		return err
+	err := p.predict(ctx, dev, whole(d), d.Len(), cmp.Or(batch, defaultBatch), each)
+	if dev != nil && dev.Cluster() != nil { // so that a task which fails alone leaves none waiting
+		return dev.Cluster().Agree(err)
 	}
-	width := p.encoding.Outputs
-	return trainer.Predict(ctx, d, batch, func(first int, outputs *eager.Tensor) error {
-		values, err := eager.ToSlice[float32](outputs)
-		if err != nil {
-			return err
-		}
-		if shape := outputs.Shape(); len(shape) == 0 || len(values) != shape[0]*width {
-			return fmt.Errorf("%w: the model gives %v, and its encoding has %d outputs a row", eager.ErrShape, shape, width)
-		}
-		row := first
-		for one := range slices.Chunk(values, width) {
-			if row++; slices.ContainsFunc(one, func(v float32) bool { return v-v != 0 }) {
-				return fmt.Errorf("the model's output for row %d is not finite; check that row for huge values", row)
-			}
-			if err := each(newPrediction(p.encoding, one)); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	return err
 }

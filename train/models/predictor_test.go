@@ -7,11 +7,15 @@ import (
 	"image"
 	"math"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/testing/expect"
 	"github.com/pdev/pdev/train/checkpoint"
 	"github.com/pdev/pdev/train/data"
 	"github.com/pdev/pdev/train/models"
@@ -40,10 +44,11 @@ func linear(t *testing.T, e *data.Encoding, weights ...float32) *models.Predicto
 
 // prices gives 100 + 10 * ((area-50)/2 + 1 for a flat, or 3 for a house).
 func prices(t *testing.T) *models.Predictor {
-	return linear(t, &data.Encoding{Version: 1, Task: data.Regression, Shape: []int{3}, Outputs: 1, Table: &data.TableEncoding{
-		Inputs: []data.Column{{Name: "Floor area", Mean: 50, Scale: 2}, {Name: "kind", Values: []string{"flat", "house"}}},
-		Label:  data.Column{Name: "price", Mean: 100, Scale: 10},
-	}}, 1, 1, 3)
+	e := new(data.Encoding)
+	expect.Must(0, json.Unmarshal([]byte(`{"version": 1, "task": "regression", "shape": [3], "outputs": 1, "table": {
+		"inputs": [{"name": "Floor area", "mean": 50, "scale": 2}, {"name": "kind", "values": ["flat", "house"]}],
+		"label": {"name": "price", "mean": 100, "scale": 10}, "seed": "0"}}`), e))
+	return linear(t, e, 1, 1, 3)
 }
 
 func TestEveryRowGetsItsOwnResultFromAnyGoroutine(t *testing.T) {
@@ -120,4 +125,96 @@ func TestArraysAndImagesAreScaledAsInTraining(t *testing.T) {
 	if _, err := p.PredictArrays(t.Context(), []float32{1}); err == nil {
 		t.Error("a short row was taken")
 	}
+}
+
+// hooked is a linear layer that calls a function in each pass.
+type hooked struct {
+	Layer nn.Module
+	hook  func(x *eager.Tensor) error
+}
+
+func (m *hooked) Forward(p *nn.Pass, x *eager.Tensor) *eager.Tensor {
+	if err := m.hook(x); err != nil {
+		return eager.Fail(err)
+	}
+	return m.Layer.Forward(p, x)
+}
+
+func times(factor float32) nn.Module {
+	return &nn.Linear{Weight: nn.NewParameter("weight", eager.FromSlice([]float32{factor}, 1, 1))}
+}
+
+func doubler(hook func(*eager.Tensor) error) (*hooked, *models.Predictor) {
+	m := &hooked{times(2), hook}
+	e := &data.Encoding{Version: 1, Task: data.Regression, Shape: []int{1}, Outputs: 1}
+	return m, expect.Must(models.NewPredictor(m, e))
+}
+
+func TestCallsOfEverySizeShareAFewTraces(t *testing.T) {
+	traces := 0
+	_, p := doubler(func(*eager.Tensor) error { traces++; return nil })
+	var rows [][]float32
+	for n := range 150 {
+		rows = append(rows, []float32{float32(n)})
+		results := expect.Must(p.PredictArrays(t.Context(), rows...))
+		for i := range rows {
+			if len(results) != len(rows) || results[i].Value != float64(2*i) {
+				t.Fatalf("%d rows give %v", len(rows), results)
+			}
+		}
+	}
+	if traces > 7 { // the powers of two up to 64
+		t.Errorf("%d traces", traces)
+	}
+	rows[139] = nil
+	_, err := p.PredictArrays(t.Context(), rows...)
+	expect.Error(t, err, "row 140")
+}
+
+func TestAPredictorFollowsItsModel(t *testing.T) {
+	m, p := doubler(func(*eager.Tensor) error { return nil })
+	check := func(want float64) {
+		t.Helper()
+		if got := expect.Must(p.PredictArrays(t.Context(), []float32{1}))[0].Value; got != want {
+			t.Errorf("got %v, want %v", got, want)
+		}
+	}
+	check(2)
+	expect.Must(0, eager.NewContext().Assign(m.Layer.(*nn.Linear).Weight.Variable, eager.FromSlice([]float32{3}, 1, 1)))
+	check(3)
+	m.Layer = times(5)
+	check(5)
+}
+
+func TestCallsWaitTheirTurnUntilTheyAreCancelled(t *testing.T) {
+	var inside atomic.Int64
+	full, release := make(chan struct{}), make(chan struct{})
+	cores := runtime.GOMAXPROCS(0)
+	// The model reads its input, so it cannot be traced, and each call runs the hook.
+	_, p := doubler(func(x *eager.Tensor) error {
+		if _, err := eager.ToSlice[float32](x); err != nil {
+			return err
+		}
+		if inside.Add(1) == int64(cores) {
+			close(full)
+		}
+		<-release
+		return nil
+	})
+	var group sync.WaitGroup
+	for range cores + 3 {
+		group.Go(func() {
+			if got, err := p.PredictArrays(t.Context(), []float32{4}); err != nil || got[0].Value != 8 {
+				t.Errorf("got %v, %v", got, err)
+			}
+		})
+	}
+	<-full
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+	defer cancel()
+	if _, err := p.PredictArrays(ctx, []float32{1}); !errors.Is(err, context.DeadlineExceeded) || inside.Load() != int64(cores) {
+		t.Errorf("got %v, with %d calls running on %d cores", err, inside.Load(), cores)
+	}
+	close(release)
+	group.Wait()
 }
