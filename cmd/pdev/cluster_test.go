@@ -95,7 +95,8 @@ func TestAFailureOfOneTaskEndsAllWithItsCause(t *testing.T) {
 	mpitest.Each(t, func(t *testing.T, m mpitest.MPI) {
 		t.Parallel()
 		onSecond := func(flags string) *mpitest.Run {
-			return m.Start(t, job(2, `[ $task = 1 ] && set -- "$@" `+flags, "train", "--data", table, "--hidden", "4"))
+			apart := fmt.Sprintf(`if [ $task = 1 ]; then set -- "$@" %s; else set -- "$@" --data '%s'; fi`, flags, table)
+			return m.Start(t, job(2, apart, "train", "--hidden", "4"))
 		}
 		expectEnd(t, onSecond("--data absent.csv"), "task:1", "absent.csv")
 		expectEnd(t, onSecond("--data '"+other+"'"), "task:1", "disagree")
@@ -143,8 +144,9 @@ func TestASlowTaskIsLeftAlone(t *testing.T) {
 		t.Parallel()
 		// The second task's data comes through a pipe, later than the timeout.
 		table, pipe := fruit(t, 36), filepath.Join(t.TempDir(), "pipe")
-		slow := fmt.Sprintf(`if [ $task = 1 ]; then mkfifo '%s'; (sleep 3; cat '%s') >'%[1]s' & set -- "$@" --data '%[1]s'; fi`, pipe, table)
-		output := launch(t, m, job(2, slow, "train", "--json", "--data", table, "--hidden", "4", "--steps", "2", "--peer-timeout", "1500ms"))
+		slow := fmt.Sprintf(`rows='%s'; if [ $task = 1 ]; then mkfifo '%s'; (sleep 3; cat "$rows") >'%[2]s' & rows='%[2]s'; fi; `+
+			`set -- "$@" --data "$rows"`, table, pipe)
+		output := launch(t, m, job(2, slow, "train", "--json", "--hidden", "4", "--steps", "2", "--peer-timeout", "1500ms"))
 		only(t, events(t, output, "done"))
 	})
 }

@@ -8,16 +8,19 @@ import (
 	"image/draw"
 	"image/jpeg"
 	"image/png"
-	"math"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"testing/fstest"
 
+	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/testing/expect"
+	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/checkpoint"
-	"github.com/pdev/pdev/train/models"
+	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/nn"
+	"github.com/pdev/pdev/train/optim"
 )
 
 // photos writes a folder for each of the paths, with 10 images of many sizes. Those of
@@ -123,25 +126,29 @@ func TestImageFlagsThatWouldChangeNothingAreRefused(t *testing.T) {
 	expectRefusal(t, pdev(t, "train", "--data", square, "--augment", "--log-level", "error"), 1, "--augment needs images")
 }
 
-func TestACNNKeepsItsOrderOfFlattening(t *testing.T) {
-	cnn := []string{"--model", "cnn", "--channels", "4,4", "--hidden", "none"}
-	model, trained := trainModel(t, with(cnn, "--flatten", "nchw", "--steps", "60", "--lr", "0.02")...)
-	foreign := filepath.Join(t.TempDir(), "foreign.safetensors")
-	expect.Must(0, checkpoint.SaveModel(checkpoint.Path(foreign), expect.Must(models.Open(model)).Module(), checkpoint.About{}))
-	for _, c := range []struct {
-		flags        []string
-		same, warned bool
-	}{
-		{[]string{"--init", model}, true, false},
-		{with(cnn, "--init", foreign, "--flatten", "nchw"), true, false},
-		{with(cnn, "--init", foreign, "--flatten", "nhwc"), false, false},
-		{with(cnn, "--init", foreign), false, true},
-	} {
-		r := pdev(t, with(c.flags, "train", "--json", "--steps", "1", "--lr", "0")...)
-		loss := only(t, events(t, r.stdout, "done")).number(t, "test_loss")
-		if same := math.Abs(loss-trained.number(t, "test_loss")) <= 1e-5; same != c.same || strings.Contains(r.stderr, "--flatten nchw") != c.warned {
-			t.Errorf("%v: the loss is %v after %v, and the log is %s", c.flags, loss, trained, r.stderr)
-		}
+func TestACNNTakesForeignWeightsInPyTorchsOrder(t *testing.T) {
+	// These weights have no description. The second are those of a cnn that flattens as NHWC.
+	foreign := func(module nn.Module) string {
+		path := filepath.Join(t.TempDir(), "foreign.safetensors")
+		expect.Must(0, checkpoint.SaveModel(checkpoint.Path(path), module, checkpoint.About{}))
+		return path
 	}
-	expectRefusal(t, pdev(t, "train", "--init", model, "--flatten", "nhwc"), 1, "flattens as nchw")
+	layers := func(flatten nn.Module) nn.Module {
+		init := nn.NewInitializer(1)
+		conv := nn.NewConv2D(init, 1, 4, [2]int{3, 3}, eager.ConvOptions{Padding: [2]int{1, 1}})
+		return nn.Sequential{conv, nn.ReLU{}, nn.MaxPool2D{Window: [2]int{2, 2}}, flatten, nn.NewLinear(init, 64, 10)}
+	}
+	for _, c := range []struct {
+		module nn.Module
+		flags  []string
+	}{{layers(nn.FlattenNCHW{}), nil}, {layers(nn.Flatten{}), []string{"--flatten", "nhwc"}}} {
+		forward := func(p *nn.Pass, x []*eager.Tensor) *eager.Tensor { return c.module.Forward(p, p.ExpandDims(x[0], 3)) }
+		trainer := expect.Must(train.New(nil, c.module, train.Config{Forward: forward, Optimizer: optim.Adam{Rate: 0.02}}))
+		digits := expect.Must(data.Digits())
+		want := expect.Must(trainer.Fit(t.Context(), digits.Train, train.FitConfig{Steps: 20, Test: digits.Test})).Test.Loss
+		model, done := trainModel(t, with(c.flags, "--model", "cnn", "--channels", "4", "--hidden", "none",
+			"--init", foreign(c.module), "--steps", "1", "--lr", "0")...)
+		expect.Near(t, "the loss", []float64{done.number(t, "test_loss")}, []float64{want}, 1e-5)
+		expectWords(t, succeed(t, "inspect", model), `"flatten":"nchw"`)
+	}
 }

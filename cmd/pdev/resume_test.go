@@ -125,5 +125,6 @@ func TestABadCheckpointIsRefusedAndLeftUntouched(t *testing.T) {
 	}
 	refused(good[:len(good)/2])
 	refused(good, "--hidden", "5")
-	refused(good, "--data", fruit(t, 31))
+	args[2] = fruit(t, 31)
+	refused(good)
 }

@@ -150,7 +150,7 @@ func addModelFlags(cmd *cobra.Command, c *recipe.Config) {
 	}}, "channels", "widths of a cnn's convolutions or a resnet's stages (default: 32,64; for resnet by the images' size)")
 	countFlag(cmd, &c.Blocks, "blocks", 1, 1000, "residual blocks in each stage of a resnet (default 1)")
 	choiceFlag(cmd, &c.Flatten, "flatten",
-		"a cnn's order of features; nchw exchanges weights with PyTorch (default nhwc)", "nhwc", "nchw")
+		"the order in which another program's cnn, given as --init, flattens its features (default nchw)", "nchw", "nhwc")
 	pathFlag(cmd, &c.Init, "init", "start from these weights, written by pdev or PyTorch")
 	cmd.Flags().StringArrayVar(&c.Freeze, "freeze", nil,
 		"keep the weights whose names match this `PATTERN`, such as 'encoder.*', as they are; it may be repeated")
@@ -192,7 +192,8 @@ func addOptimizerFlags(cmd *cobra.Command, c *recipe.Config) {
 	optionalNumberFlag(cmd, &c.Rate, "lr", "the learning rate (default: 0.001; for tabular 0.002, with adagrad 0.01)")
 	numberFlag(cmd, &c.Momentum, "momentum", anyNumber, "the momentum of sgd or rmsprop")
 	cmd.Flags().BoolVar(&c.Nesterov, "nesterov", false, "use Nesterov's momentum")
-	optionalNumberFlag(cmd, &c.WeightDecay, "weight-decay", "the L2 penalty; for adamw, the decoupled decay")
+	optionalNumberFlag(cmd, &c.WeightDecay, "weight-decay",
+		"the L2 penalty, or adamw's decoupled decay (default: 0; with adamw 0.01, for tabular by the rows)")
 	numberFlag(cmd, &c.Clip, "clip", anyNumber, "limit the norm of all gradients together")
 	choiceFlag(cmd, &c.Schedule, "schedule", "how the learning rate falls (default constant)",
 		"constant", "cosine", "step")

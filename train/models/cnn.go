@@ -1,6 +1,7 @@
 package models
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -10,10 +11,14 @@ import (
 	"github.com/pdev/pdev/train/nn"
 )
 
-// FlattenNCHW is the [Description.Flatten] of a CNN that exchanges its weights with PyTorch.
-const FlattenNCHW = "nchw"
+// The values of [Description.Flatten].
+const (
+	FlattenNCHW = "nchw" // PyTorch's order, and the default
+	FlattenNHWC = "nhwc" // the order of the pixels in memory
+)
 
 func completeCNN(d *Description) {
+	d.Flatten = cmp.Or(d.Flatten, FlattenNCHW)
 	d.Hidden = orDefault(d.Hidden, 128)
 	if len(d.Channels) == 0 {
 		d.Channels = []int{32, 64}

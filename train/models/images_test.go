@@ -33,7 +33,7 @@ func TestImageModelsFollowPyTorchsNCHWModels(t *testing.T) {
 	nhwc, y := eager.FromSlice(pixels, 5, 13, 10, 3), eager.FromSlice([]int32{0, 1, 2, 0, 1})
 	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		for name, d := range map[string]models.Description{
-			"cnn":     {Kind: models.CNN, Hidden: []int{7}, Flatten: models.FlattenNCHW},
+			"cnn":     {Kind: models.CNN, Hidden: []int{7}},
 			"resnet3": {Kind: models.ResNet, Blocks: 2},
 			"resnet7": {Kind: models.ResNet, Stem: 7},
 		} {

@@ -2,6 +2,7 @@ package models
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -75,7 +76,7 @@ type Description struct {
 	// ResNet's stages (16, 64, 128; after a Stem of 7, it is 32, 64, 128, 256).
 	Channels []int `json:"channels,omitempty"`
 	// Flatten is the order in which a CNN's first linear layer takes its features:
-	// "" for NHWC, or [FlattenNCHW] for that of an ordinary PyTorch CNN.
+	// [FlattenNCHW], the default, or [FlattenNHWC]. In JSON it is left out for the latter.
 	Flatten string `json:"flatten,omitempty"`
 	// Stem is the window of a ResNet's first convolution: 3, or 7, which with its stride
 	// and pooling quarters each side. Images with both sides above 48 get 7.
@@ -92,18 +93,29 @@ const maxLayers = 10_000
 
 // Parse reads the description in a model file.
 func Parse(text json.RawMessage) (Description, error) {
-	var d Description
+	var d struct {
+		Description
+		Defaults int `json:"defaults"` // of a checkpoint's run, which do not concern the model
+	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&d); err != nil {
-		return d, fmt.Errorf("the file does not describe a model that this pdev knows: %s", message.Printable(err.Error()))
+		return d.Description, fmt.Errorf("the file does not describe a model that this pdev knows: %s",
+			message.Printable(err.Error()))
 	}
-	return d, nil
+	if d.Kind == CNN {
+		d.Flatten = cmp.Or(d.Flatten, FlattenNHWC)
+	}
+	return d.Description, nil
 }
 
 // JSON returns the description, with every size filled in, for a model file.
 func (d Description) JSON() json.RawMessage {
-	text, _ := json.Marshal(d.Complete()) // numbers and a string cannot fail
+	d = d.Complete()
+	if d.Flatten == FlattenNHWC {
+		d.Flatten = ""
+	}
+	text, _ := json.Marshal(d) // numbers and a string cannot fail
 	return text
 }
 
@@ -148,8 +160,9 @@ func (d Description) design() (design, error) {
 	if _, err := format.Elements(d.Input); err != nil {
 		return design{}, fmt.Errorf("the model's input: %w", err)
 	}
-	if d.Flatten != "" && (d.Flatten != FlattenNCHW || d.Kind != CNN) {
-		return design{}, fmt.Errorf("only a cnn has an order of flattening to choose, and that is %q, not %s", FlattenNCHW, message.Quote(d.Flatten))
+	if d.Flatten != "" && (d.Kind != CNN || d.Flatten != FlattenNCHW && d.Flatten != FlattenNHWC) {
+		return design{}, fmt.Errorf("only a cnn has an order of flattening, which is nchw or nhwc, and this %s has %s",
+			message.Quote(d.Kind), message.Quote(d.Flatten))
 	}
 	k, ok := kindNamed(d.Kind)
 	if !ok {

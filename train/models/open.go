@@ -45,6 +45,10 @@ func load(file *checkpoint.File, name string) (*Predictor, error) {
 	if file.Description == nil || file.Encoding == nil {
 		return nil, fmt.Errorf("%s %w", name, ErrNoDescription)
 	}
+	file, _, err := Migrate(file)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
 	d, err := Parse(file.Description)
 	if d.Kind == ONNX {
 		return nil, fmt.Errorf("%s has the weights of an ONNX model, without its graph; run pdev train again with an --out that ends in .onnx", name)

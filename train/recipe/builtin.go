@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/train/checkpoint"
+	"github.com/pdev/pdev/train/data"
 	"github.com/pdev/pdev/train/models"
 )
 
@@ -28,13 +29,12 @@ func (b *builtIn) Open(r *Run, source Source) (err error) {
 	r.inheritEncoding(&source)
 	source.Tokens = b.model.Kind == models.GPT
 	// Another program's weights, and a model of images, need one input for each number.
-	source.Features = !r.start.Earlier.PlainColumns && r.start.Init == nil &&
-		slices.Contains([]string{"", models.MLP, models.Tabular}, b.model.Kind)
+	source.Features = r.start.Init == nil && slices.Contains([]string{"", models.MLP, models.Tabular}, b.model.Kind)
 	r.Rows, err = source.Open()
 	if err != nil {
 		return source.blameEncoding(err)
 	}
-	b.model.Kind = cmp.Or(b.model.Kind, defaultKind(r))
+	b.model.Kind = cmp.Or(b.model.Kind, defaultKind(r, source.Features))
 	r.Kind = b.model.Kind
 	if r.Kind == models.Tabular {
 		r.tuneTabular()
@@ -45,6 +45,7 @@ func (b *builtIn) Open(r *Run, source Source) (err error) {
 // inheritEncoding takes the encoding of Init. Its weights mean something only with its table's
 // columns and scales, or its images' size, and its classes.
 func (r *Run) inheritEncoding(source *Source) {
+	defer r.keepOldEncoding(source)
 	if r.start.Init == nil {
 		return
 	}
@@ -59,16 +60,16 @@ func (r *Run) inheritEncoding(source *Source) {
 }
 
 // defaultKind is the mlp for settings that were chosen for one.
-func defaultKind(r *Run) string {
-	e := r.Rows.Encoding
+func defaultKind(r *Run, features bool) string {
+	e, earlier := r.Rows.Encoding, r.start.Earlier.model().Kind
 	switch {
 	case e.Images != nil && r.Hidden == nil:
 		return models.ResNet
 	case e.Table == nil:
 		return models.MLP
-	case r.start.Earlier.Kind == models.Tabular:
-		return models.Tabular
-	case hasPlainColumns(e) || r.Hidden != nil || r.Optimizer != "":
+	case earlier == models.Tabular || earlier == models.MLP:
+		return earlier
+	case !features || r.Hidden != nil || r.Optimizer != "":
 		return models.MLP
 	}
 	return models.Tabular
@@ -76,9 +77,7 @@ func defaultKind(r *Run) string {
 
 // Build makes the model, unless it is too large to train.
 func (b *builtIn) Build(r *Run) error {
-	if err := b.describeImageModel(r); err != nil {
-		return err
-	}
+	b.describeImageModel(r)
 	b.model = b.model.For(r.Rows.Encoding)
 	weights, err := b.model.Weights()
 	if err != nil {
@@ -93,11 +92,38 @@ func (b *builtIn) Build(r *Run) error {
 	return adviseOnMemory(err, r.smallerModel())
 }
 
-func (*builtIn) Load(r *Run, weights *checkpoint.File) error {
-	if err := weights.LoadModel(r.Network); err != nil {
-		return fmt.Errorf("%w; check --model, --hidden and --data", err)
+// Load gives the model a new last layer unless that of the weights is for the data's targets.
+func (b *builtIn) Load(r *Run, weights *checkpoint.File) (err error) {
+	if b.model.Kind == models.CNN && r.Flatten == models.FlattenNHWC && weights.Description == nil {
+		was := b.model
+		was.Flatten = models.FlattenNHWC
+		weights.Description = was.JSON()
+		weights, _, err = models.Migrate(weights)
+		if err != nil {
+			return err
+		}
 	}
+	newTarget := weights.Encoding != nil && !sameTarget(weights.Encoding, r.Rows.Encoding)
+	if !newTarget {
+		err = weights.LoadModel(r.Network)
+		if err == nil {
+			return nil
+		}
+	}
+	outputs, errBody := models.LoadBody(r.Network, weights)
+	if errBody != nil || !newTarget && outputs == b.model.Outputs {
+		return fmt.Errorf("%w; check --model, --hidden and --data", cmp.Or(err, errBody))
+	}
+	r.Logger.Info(fmt.Sprintf("the last layer of --init is for other targets (%s), so the model gets a new one (%s)",
+		plural(outputs, "output"), plural(b.model.Outputs, "output")))
 	return nil
+}
+
+// sameTarget reports whether two encodings' outputs mean the same, as far as both name them.
+func sameTarget(a, b *data.Encoding) bool {
+	return a.Task == b.Task && a.Outputs == b.Outputs &&
+		(len(a.Classes) == 0 || len(b.Classes) == 0 || slices.Equal(a.Classes, b.Classes)) &&
+		(a.Table == nil || b.Table == nil || a.Table.Label.Name == b.Table.Label.Name)
 }
 
 func (*builtIn) Save(r *Run, path string) error {

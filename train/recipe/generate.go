@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/format/onnxfile"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/train/data"
 	"github.com/pdev/pdev/train/models"
@@ -27,6 +28,10 @@ type Sampling struct {
 // OpenGenerator is [OpenModel] for a model that continues texts.
 func OpenGenerator(path string) (*models.Predictor, error) {
 	model, err := OpenModel(path)
+	if errors.Is(err, models.ErrNoDescription) && onnxfile.IsPath(path) {
+		return nil, fmt.Errorf("pdev did not write %s, so it does not say how a text becomes its tokens; "+
+			"give token ids to pdev run", path)
+	}
 	if err != nil {
 		return nil, err
 	}

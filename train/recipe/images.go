@@ -3,14 +3,11 @@ package recipe
 import (
 	"cmp"
 	"errors"
-	"fmt"
 
 	"github.com/pdev/pdev/internal/format/picture"
 	"github.com/pdev/pdev/train/data"
 	"github.com/pdev/pdev/train/models"
 )
-
-const flattenNHWC = "nhwc"
 
 // checkImageSettings refuses settings that a kind of model would ignore. The kind is "" until it is settled.
 func (c *Config) checkImageSettings(kind string) error {
@@ -33,27 +30,14 @@ func (c *Config) checkImageSettings(kind string) error {
 }
 
 // describeImageModel adds the settings to the model's description.
-func (b *builtIn) describeImageModel(r *Run) error {
-	init := r.start.Init
+func (b *builtIn) describeImageModel(r *Run) {
 	if r.Channels != nil {
 		b.model.Channels = r.Channels
 	}
 	b.model.Blocks = cmp.Or(r.Blocks, b.model.Blocks)
-	if b.model.Kind != models.CNN {
-		return nil
+	if b.model.Kind == models.CNN {
+		b.model.Flatten = cmp.Or(r.start.Earlier.model().Flatten, b.model.Flatten)
 	}
-	// The wrong order gives weights of the right shapes, so nothing else would notice it.
-	foreign, order := init != nil && init.Description == nil, cmp.Or(b.model.Flatten, flattenNHWC)
-	switch {
-	case foreign && r.Flatten == "":
-		r.Logger.Warn("pdev did not write the file of --init: the weights of an ordinary PyTorch CNN need --flatten nchw, " +
-			"and score no better than chance without it; if they are in pdev's order, say --flatten nhwc")
-	case init != nil && !foreign && cmp.Or(r.Flatten, order) != order:
-		return fmt.Errorf("the model of --init flattens as %s, and its weights mean nothing in another order: leave out --flatten", order)
-	case r.Flatten == models.FlattenNCHW:
-		b.model.Flatten = models.FlattenNCHW
-	}
-	return nil
 }
 
 // augmentImages comes after rows are held out.

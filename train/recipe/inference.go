@@ -84,8 +84,15 @@ func (in *Inference) openBuiltIn(path string, s Source) (err error) {
 	if e.Task == data.NextToken && s.Purpose == data.Predicting {
 		return fmt.Errorf("the model in %s is gpt, which continues a text; use pdev generate", path)
 	}
+	task := s.Task
+	if s.Purpose == data.Predicting {
+		s.Task = ""
+	}
 	s.Encoding = e
 	in.Rows, err = s.Open()
+	if err == nil && task != "" && task != e.Task {
+		err = in.overrideTask(task, s.Purpose)
+	}
 	if err != nil || len(s.Paths) > 0 {
 		return err
 	}
@@ -94,6 +101,17 @@ func (in *Inference) openBuiltIn(path string, s Source) (err error) {
 		return fmt.Errorf("%s was not trained on the embedded digits; give --data", path)
 	}
 	return nil
+}
+
+// overrideTask makes the model's outputs plain values, or the logits of numbered classes.
+func (in *Inference) overrideTask(task data.Task, purpose data.Purpose) (err error) {
+	e := in.Model.Encoding()
+	if purpose != data.Predicting || e.Outputs == 1 {
+		return configErrorf("the model was trained for %s, not %s: leave out --task", e.Task, task)
+	}
+	bare := &data.Encoding{Version: e.Version, Task: task, Shape: e.Shape, Outputs: e.Outputs}
+	in.Model, err = models.NewPredictor(in.Model.Module(), bare)
+	return err
 }
 
 // Evaluate scores the rows. For two classes the scores include "auc". With a nil device it

@@ -18,8 +18,11 @@ func (c *Config) rate() float64 {
 }
 
 func (c *Config) weightDecay() float64 {
-	if c.WeightDecay != nil {
+	switch {
+	case c.WeightDecay != nil:
 		return *c.WeightDecay
+	case c.Optimizer == "adamw": // as in PyTorch
+		return 0.01
 	}
 	return 0
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"syscall"
 
 	"go.uber.org/zap"
@@ -54,6 +55,7 @@ type Run struct {
 	Result train.Result
 
 	start startingPoint
+	store checkpoint.Store // of the checkpoint, on the first task
 }
 
 // startingPoint is what the first task found in the files that only it reads.
@@ -102,6 +104,7 @@ func New(ctx context.Context, cfg Config) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.keepOldSettings()
 	if err := r.prepareRows(); err != nil {
 		return nil, err
 	}
@@ -135,12 +138,15 @@ func (r *Run) findStart() (weights *checkpoint.File, err error) {
 		}
 		if r.Init != "" {
 			weights, err = checkpoint.Open(checkpoint.Path(r.Init))
+			if err == nil {
+				weights, _, err = models.Migrate(weights)
+			}
 			if err != nil {
 				return nil, fmt.Errorf("--init: %w", Advise(err))
 			}
 			r.start.Init = &weights.About
 		}
-		r.start.Earlier = readEarlierRun(r.Checkpoint)
+		r.readEarlierRun()
 	}
 	if r.Cluster == nil {
 		return weights, nil
@@ -202,16 +208,13 @@ func (r *Run) Fit(ctx context.Context, dev *parallel.Device) error {
 	}
 	fit := train.FitConfig{
 		Epochs: r.Epochs, Steps: r.Steps, Batch: r.Batch, NoShuffle: r.NoShuffle, Patience: r.Patience,
-		Validation: r.Rows.Validation, Test: r.Rows.Test, About: r.About, CheckpointEvery: r.CheckpointEvery,
-		TensorBoard: r.TensorBoard, Stop: r.Stop, OnStart: r.OnStart, OnEpoch: r.OnEpoch,
+		Validation: r.Rows.Validation, Test: r.Rows.Test, About: r.checkpointAbout(), CheckpointEvery: r.CheckpointEvery,
+		Checkpoint: r.store, TensorBoard: r.TensorBoard, Stop: r.Stop, OnStart: r.OnStart, OnEpoch: r.OnEpoch,
 	}
-	if r.Checkpoint != "" {
-		fit.Checkpoint = checkpoint.Path(r.Checkpoint)
-	}
-	stepped := false
+	firstLoss := math.NaN()
 	fit.OnStep = func(e train.StepEvent) error {
-		if !stepped {
-			stepped = true
+		if math.IsNaN(firstLoss) {
+			firstLoss = e.Loss
 			if err := r.checkSaving(); err != nil {
 				return err
 			}
@@ -222,6 +225,9 @@ func (r *Run) Fit(ctx context.Context, dev *parallel.Device) error {
 		return r.OnStep(e)
 	}
 	r.Result, err = trainer.Fit(ctx, r.Rows.Train, fit)
+	if err == nil {
+		err = r.checkLastStep(ctx, trainer, firstLoss)
+	}
 	return r.explain(err)
 }
 
@@ -242,11 +248,11 @@ func (r *Run) Predictor() (*models.Predictor, error) {
 func (r *Run) explain(err error) error {
 	switch {
 	case errors.Is(err, train.ErrStopped) && r.Checkpoint != "":
-		return stopped(fmt.Sprintf("stopped after step %d, which is saved in %s; run the same command to continue",
-			r.Result.Steps, r.Checkpoint))
+		return reworded{err, fmt.Sprintf("stopped after step %d, which is saved in %s; run the same command to continue",
+			r.Result.Steps, r.Checkpoint)}
 	case errors.Is(err, train.ErrStopped):
-		return stopped(fmt.Sprintf("stopped after step %d with nothing saved; give --checkpoint to be able to continue",
-			r.Result.Steps))
+		return reworded{err, fmt.Sprintf("stopped after step %d with nothing saved; give --checkpoint to be able to continue",
+			r.Result.Steps)}
 	case errors.Is(err, train.ErrNonFinite):
 		return fmt.Errorf("%w (--lr, --clip)", err)
 	case errors.Is(err, eager.ErrTooLarge):
@@ -259,8 +265,11 @@ func (r *Run) explain(err error) error {
 	return err
 }
 
-// stopped is [train.ErrStopped] in other words.
-type stopped string
+// reworded is an error in other words, which errors.Is still matches.
+type reworded struct {
+	cause error
+	text  string
+}
 
-func (s stopped) Error() string { return string(s) }
-func (stopped) Unwrap() error   { return train.ErrStopped }
+func (e reworded) Error() string { return e.text }
+func (e reworded) Unwrap() error { return e.cause }

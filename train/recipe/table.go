@@ -8,7 +8,6 @@ import (
 
 	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/checkpoint"
-	"github.com/pdev/pdev/train/data"
 	"github.com/pdev/pdev/train/models"
 	"github.com/pdev/pdev/train/optim"
 )
@@ -16,39 +15,19 @@ import (
 // This file has the defaults that make a table's run good with no setting but the label. They were
 // chosen on some sixty tables of 30 to 20,000 rows; docs/tables.md has them.
 
-// earlierRun is what a checkpoint settles of the defaults, since it can be continued
-// only as it began: perhaps by the first release, or with a length given.
-type earlierRun struct {
-	Exists       bool
-	Kind         string
-	PlainColumns bool
-	StopsEarly   bool
+// keepsBest reports whether a checkpoint is of a run that stops early.
+func keepsBest(s *checkpoint.Summary) bool {
+	return slices.ContainsFunc(s.Tensors, func(t checkpoint.TensorInfo) bool { return strings.HasPrefix(t.Name, "pdev/best/") })
 }
-
-// readEarlierRun leaves it to the trainer to report a checkpoint that cannot be read.
-func readEarlierRun(path string) earlierRun {
-	if path == "" {
-		return earlierRun{}
-	}
-	s, err := checkpoint.Inspect(checkpoint.Path(path))
-	if err != nil || s.Encoding == nil || s.Encoding.Table == nil {
-		return earlierRun{}
-	}
-	was, _ := models.Parse(s.Description)
-	keepsBest := func(t checkpoint.TensorInfo) bool { return t.State && strings.HasPrefix(t.Name, "pdev/best/") }
-	return earlierRun{true, was.Kind, hasPlainColumns(s.Encoding), slices.ContainsFunc(s.Tensors, keepsBest)}
-}
-
-func hasPlainColumns(e *data.Encoding) bool { return e.Table.Inputs[0].Kind == "" }
 
 // stopsEarly reports whether the run finds its own length.
 func (r *Run) stopsEarly() bool {
 	const fewestRows = 20 // with fewer, those held out would tell nothing
 	switch {
-	case r.Rows.Encoding.Table == nil:
+	case r.Rows.Encoding.Table == nil || r.keepsOldLength():
 		return false
-	case r.Patience > 0: // an mlp with both flags keeps the length that the first release gave it
-		return r.Kind == models.Tabular || r.Validation == 0
+	case r.Patience > 0:
+		return true
 	case r.start.Earlier.Exists:
 		return r.start.Earlier.StopsEarly
 	}
@@ -60,7 +39,7 @@ func (r *Run) tuneTabular() {
 	if r.Rate == nil && r.Optimizer != "adagrad" {
 		r.Rate = new(0.002)
 	}
-	if r.WeightDecay == nil {
+	if r.WeightDecay == nil && (r.Optimizer != "adamw" || r.start.Earlier.Old) {
 		r.WeightDecay = new(3 / float64(r.Rows.Train.Len())) // a prior, which more rows outweigh
 	}
 	if cmp.Or(r.Optimizer, "adam") == "adam" {
