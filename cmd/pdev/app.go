@@ -48,7 +48,8 @@ func (a *app) addFlags(root *cobra.Command) {
 	flags := root.PersistentFlags()
 	flags.BoolVar(&a.json, "json", false, "print JSON in place of text")
 	flags.Var(levelFlag{&a.logLevel}, "log-level", "the least severe log lines to print: debug, info, warn or error")
-	flags.DurationVar(&a.peerTimeout, "peer-timeout", time.Minute, "under MPI, how long a task may stay silent before the job is ended")
+	flags.DurationVar(&a.peerTimeout, "peer-timeout", time.Minute,
+		"under MPI, how long a task may stay silent before the job is ended")
 	completeWith(root, "log-level", "debug", "info", "warn", "error")
 }
 
@@ -161,7 +162,8 @@ func (a *app) report(cmd *cobra.Command, err error) (status int) {
 	text, status := err.Error(), 1
 	if errors.As(err, new(usageError)) || errors.Is(err, recipe.ErrConfig) {
 		// Cobra lists its suggestions on lines of their own.
-		text = strings.NewReplacer("\n\nDid you mean this?\n\t", "; try ", "\n\t", " or ").Replace(strings.TrimSpace(text))
+		oneLine := strings.NewReplacer("\n\nDid you mean this?\n\t", "; try ", "\n\t", " or ")
+		text = oneLine.Replace(strings.TrimSpace(text))
 		text, status = fmt.Sprintf("%s (see '%s --help')", text, cmd.CommandPath()), 2
 	}
 	a.status.ClearLine()

@@ -121,7 +121,8 @@ func TestDoctor(t *testing.T) {
 	for _, c := range report["checks"].([]any) {
 		statuses[c.(map[string]any)["name"]] = c.(map[string]any)["status"]
 	}
-	if report["ok"] != true || statuses["collectives"] != "ok" || statuses["gradient"] != "ok" || statuses["mpi"] != "skipped" {
+	if report["ok"] != true || statuses["collectives"] != "ok" || statuses["gradient"] != "ok" ||
+		statuses["mpi"] != "skipped" {
 		t.Errorf("got %v", report)
 	}
 	throttled := checkQuota(device.Machine{Quota: 0.5, MaxProcs: 2, Usable: 1}, 0)

@@ -50,15 +50,19 @@ the serial work and 5 µs a phase. It ignores memory bandwidth, so it is an uppe
 			names, _ := bench.Select(typed) // no match, no offer
 			return names, cobra.ShellCompDirectiveNoFileComp
 		},
-		RunE: a.onEveryTask(func(ctx context.Context, prefixes []string) error { return runBench(ctx, a, o, prefixes) }),
+		RunE: a.onEveryTask(func(ctx context.Context, prefixes []string) error {
+			return runBench(ctx, a, o, prefixes)
+		}),
 	}
 	flags := cmd.Flags()
 	devicesFlag(cmd, &o.Devices)
 	precisionFlag(cmd, &o.Bfloat16)
 	flags.IntVar(&o.Batch, "batch", 0, "the rows of a training step (default: each workload's own)")
-	flags.IntVar(&o.Project, "project", 0, "estimate the models' rates on this many cores, from each worker's share of the plan")
+	flags.IntVar(&o.Project, "project", 0,
+		"estimate the models' rates on this many cores, from each worker's share of the plan")
 	pathFlag(cmd, &o.against, "against", "show ratios to the peers' JSON lines in this file")
-	pathFlag(cmd, &o.from, "from", "measure nothing, and report the medians of the lines that --json wrote to this file")
+	pathFlag(cmd, &o.from, "from",
+		"measure nothing, and report the medians of the lines that --json wrote to this file")
 	pathFlag(cmd, &o.plot, "plot", "draw the ratios of --against in this .png or .svg file")
 	pathFlag(cmd, &o.cpuProfile, "cpuprofile", "write a profile for 'go tool pprof' to this file; implies --brief")
 	flags.BoolVar(&o.ops, "ops", false, "print each training benchmark's time per op to standard error")
@@ -128,7 +132,8 @@ func listBenchmarks(a *app, names []string) error {
 	return nil
 }
 
-func measureBenchmarks(ctx context.Context, a *app, o benchOptions, names []string, report func(bench.Line) error) (err error) {
+func measureBenchmarks(ctx context.Context, a *app, o benchOptions, names []string,
+	report func(bench.Line) error) (err error) {
 	o.Cluster = a.cluster
 	o.Brief = o.Brief || o.cpuProfile != ""
 	if o.ops {
@@ -178,7 +183,8 @@ func replayBenchmarks(path string, prefixes []string, report func(bench.Line) er
 		}
 	}
 	if !found {
-		return fmt.Errorf("--from %s: it has no line of pdev for these benchmarks; write them with 'pdev bench --json'", path)
+		return fmt.Errorf("--from %s: it has no line of pdev for these benchmarks; write them with 'pdev bench --json'",
+			path)
 	}
 	return nil
 }

@@ -35,13 +35,15 @@ const (
 
 func saveRatioPlot(path string, lines []bench.Line) error {
 	if len(lines) > mostRatioRows {
-		return fmt.Errorf("--plot draws at most %d ratios, and there are %d; choose some by their prefix", mostRatioRows, len(lines))
+		return fmt.Errorf("--plot draws at most %d ratios, and there are %d; choose some by their prefix",
+			mostRatioRows, len(lines))
 	}
 	p, err := ratioPlot(lines)
 	if err != nil {
 		return err
 	}
-	image, err := draw.NewFormattedCanvas(ratioPlotWidth, vg.Length(ratioFrame+ratioRowHeight*len(lines)), ratioPlotFormat(path))
+	image, err := draw.NewFormattedCanvas(ratioPlotWidth, vg.Length(ratioFrame+ratioRowHeight*len(lines)),
+		ratioPlotFormat(path))
 	if err != nil {
 		return err
 	}

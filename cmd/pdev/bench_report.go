@@ -71,14 +71,17 @@ const (
 func (r *benchReport) printRow(l bench.Line) {
 	if !r.begun {
 		r.begun = true
-		header := fmt.Sprintf(benchColumns, "benchmark", "devices", "median", "", "spread", "GFLOP/s", "ceiling", "scaling", "allocs", "gonum")
+		header := fmt.Sprintf(benchColumns, "benchmark", "devices", "median", "", "spread", "GFLOP/s", "ceiling",
+			"scaling", "allocs", "gonum")
 		if r.peers != nil {
 			header += fmt.Sprintf(rivalColumns, "best peer", "median", "ratio")
 		}
 		r.out.Printf("%s\n", r.out.Paint(terminal.Bold, header))
 	}
-	row := fmt.Sprintf(benchColumns, message.Printable(l.Name), unlessZero("%.0f", float64(l.Devices)), benchFigure(l.Value),
-		message.Printable(l.Unit), fmt.Sprintf("%.1f%%", 100*l.Spread), benchFigure(l.GFLOPS), unlessZero("%.0f%%", 100*l.Ceiling),
+	row := fmt.Sprintf(benchColumns, message.Printable(l.Name), unlessZero("%.0f", float64(l.Devices)),
+		benchFigure(l.Value),
+		message.Printable(l.Unit), fmt.Sprintf("%.1f%%", 100*l.Spread), benchFigure(l.GFLOPS),
+		unlessZero("%.0f%%", 100*l.Ceiling),
 		unlessZero("%.2fx", l.Scaling), fmt.Sprintf("%.0f", l.Allocs), benchFigure(l.Gonum))
 	if l.Rival != "" {
 		row += fmt.Sprintf(rivalColumns, message.Printable(l.Rival), benchFigure(l.RivalValue), formatRatio(l.Ratio))
@@ -90,7 +93,8 @@ func (r *benchReport) printProjection(l bench.Line) {
 	const columns = "%-24s %7v %9s %-9s %7s %6v %8s"
 	if !r.begun {
 		r.begun = true
-		r.out.Printf("%s\n", r.out.Paint(terminal.Bold, fmt.Sprintf(columns, "benchmark", "workers", "at most", "", "speedup", "phases", "memory")))
+		r.out.Printf("%s\n", r.out.Paint(terminal.Bold,
+			fmt.Sprintf(columns, "benchmark", "workers", "at most", "", "speedup", "phases", "memory")))
 	}
 	r.out.Printf(columns+"\n", message.Printable(l.Name), l.Devices, benchFigure(l.Value), message.Printable(l.Unit),
 		formatRatio(l.Speedup), l.Phases, humanize.Bytes(uint64(l.PeakBytes)))
@@ -118,7 +122,8 @@ func (r *benchReport) finish(o benchOptions) error {
 		return nil
 	}
 	if len(r.compared) == 0 {
-		return fmt.Errorf("--against %s: no peer in it has a figure for these benchmarks; see bench/peers/README.md", o.against)
+		return fmt.Errorf("--against %s: no peer in it has a figure for these benchmarks; see bench/peers/README.md",
+			o.against)
 	}
 	if !r.json {
 		r.printMeans()
@@ -143,9 +148,11 @@ func (r *benchReport) printMeans() {
 		ratios[family] = append(ratios[family], line.Ratio)
 	}
 	const columns = "%-21s %7v %14s %7s"
-	r.out.Printf("\n%s\n", r.out.Paint(terminal.Bold, fmt.Sprintf(columns, "family", "ratios", "geometric mean", "lowest")))
+	r.out.Printf("\n%s\n", r.out.Paint(terminal.Bold,
+		fmt.Sprintf(columns, "family", "ratios", "geometric mean", "lowest")))
 	for _, family := range families {
 		all := ratios[family]
-		r.out.Printf(columns+"\n", message.Printable(family), len(all), formatRatio(stat.GeometricMean(all, nil)), formatRatio(slices.Min(all)))
+		r.out.Printf(columns+"\n", message.Printable(family), len(all), formatRatio(stat.GeometricMean(all, nil)),
+			formatRatio(slices.Min(all)))
 	}
 }

@@ -41,36 +41,43 @@ func squeezed(table string) string { return strings.Join(strings.Fields(table), 
 
 func TestBenchPrintsThePeersFormat(t *testing.T) {
 	out := succeed(t, "bench", "--json", "--window", "100us", "--devices", "3", "gemm/nn-64x", "train/tiny", "train/t")
-	if got, want := namesAndPeers(t, out), "train/tiny pdev, gemm/nn-64x64x64 pdev, gemm/nn-64x64x64 gonum"; got != want {
+	if got, want := namesAndPeers(t, out),
+		"train/tiny pdev, gemm/nn-64x64x64 pdev, gemm/nn-64x64x64 gonum"; got != want {
 		t.Fatalf("got %s, want %s", got, want)
 	}
-	if o := objects(t, out)[0]; o.number(t, "devices") != 3 || o.number(t, "scaling") <= 0 || o.number(t, "ceiling") <= 0 {
+	if o := objects(t, out)[0]; o.number(t, "devices") != 3 || o.number(t, "scaling") <= 0 ||
+		o.number(t, "ceiling") <= 0 {
 		t.Errorf("got %v", o)
 	}
 	saved := writeFile(t, "saved.jsonl", out)
 	if again := succeed(t, "bench", "--json", "--from", saved); again != out {
 		t.Errorf("%s came back as %s", out, again)
 	}
-	expectWords(t, squeezed(succeed(t, "bench", "--from", saved)), "spread GFLOP/s ceiling scaling allocs gonum", "train/tiny 3 ", "samples/s")
+	expectWords(t, squeezed(succeed(t, "bench", "--from", saved)), "spread GFLOP/s ceiling scaling allocs gonum",
+		"train/tiny 3 ", "samples/s")
 }
 
 func TestBenchProfiles(t *testing.T) {
 	profile := filepath.Join(t.TempDir(), "cpu.prof")
 	r := pdev(t, "bench", "--json", "--window", "100us", "--ops", "--cpuprofile", profile, "eager/tiny")
 	expectWords(t, r.stderr, "eager/tiny", "MatMul", "per call")
-	if r.status != 0 || namesAndPeers(t, r.stdout) != "eager/tiny pdev" || !bytes.HasPrefix(readFile(t, profile), []byte("\x1f\x8b")) {
+	if r.status != 0 || namesAndPeers(t, r.stdout) != "eager/tiny pdev" ||
+		!bytes.HasPrefix(readFile(t, profile), []byte("\x1f\x8b")) {
 		t.Errorf("got %+v, want one line and a gzipped profile", r)
 	}
 }
 
 func TestBenchRatiosOfSavedRounds(t *testing.T) {
-	own := benchLines(t, "train/mlp pdev 100 samples/s", "eager/mlp pdev 40 samples/s", "kernel/exp pdev 1 us", "kernel/sum pdev 4 us",
+	own := benchLines(t, "train/mlp pdev 100 samples/s", "eager/mlp pdev 40 samples/s", "kernel/exp pdev 1 us",
+		"kernel/sum pdev 4 us",
 		"train/mlp pdev 300 samples/s", "train/mlp pdev 900 samples/s", "fma/one-core pdev 99 GFLOP/s")
-	peers := benchLines(t, "train/mlp torch-eager 80 samples/s", "train/mlp jax-jit 200 samples/s", "kernel/exp torch 2 us", `kernel/sum <b>&\u001b 32 us`)
+	peers := benchLines(t, "train/mlp torch-eager 80 samples/s", "train/mlp jax-jit 200 samples/s",
+		"kernel/exp torch 2 us", `kernel/sum <b>&\u001b 32 us`)
 	args, dir := []string{"bench", "--from", own, "--against", peers}, t.TempDir()
 
 	table := succeed(t, with(args, "--plot", filepath.Join(dir, "ratios.svg"))...)
-	expectWords(t, squeezed(table), "train/mlp 300 samples/s", "jax-jit 200 1.50x", "torch-eager 80.0 0.500x", `<b>&\x1b 32.0 8.00x`, "kernel/ 2 4.00x 2.00x")
+	expectWords(t, squeezed(table), "train/mlp 300 samples/s", "jax-jit 200 1.50x", "torch-eager 80.0 0.500x",
+		`<b>&\x1b 32.0 8.00x`, "kernel/ 2 4.00x 2.00x")
 	var svg struct {
 		Texts []string `xml:"g>text"`
 	}
@@ -106,11 +113,13 @@ func TestBenchRefusesBeforeMeasuring(t *testing.T) {
 
 func TestBenchAcrossTasks(t *testing.T) {
 	mpitest.Each(t, func(t *testing.T, m mpitest.MPI) {
-		run := m.Start(t, mpitest.Job{Tasks: 2, Command: []string{binary, "bench", "--json", "--window", "1ms", "--devices", "2", "train/tiny", "kernel/sum", "allreduce/1KiB"}})
+		run := m.Start(t, mpitest.Job{Tasks: 2, Command: []string{binary, "bench", "--json", "--window", "1ms",
+			"--devices", "2", "train/tiny", "kernel/sum", "allreduce/1KiB"}})
 		if status := run.Wait(); status != 0 {
 			t.Fatalf("exit %d:\n%s", status, run.Output())
 		}
-		if got, want := namesAndPeers(t, run.Stdout()), "train/tiny pdev, kernel/sum pdev, allreduce/1KiB pdev"; got != want {
+		if got, want := namesAndPeers(t, run.Stdout()),
+			"train/tiny pdev, kernel/sum pdev, allreduce/1KiB pdev"; got != want {
 			t.Fatalf("got %s, want %s", got, want)
 		}
 		for i, o := range objects(t, run.Stdout()) {
@@ -142,8 +151,10 @@ echo '{"name": "train/tiny", "peer": "torch-eager", "value": 12345, "unit": "sam
 			t.Fatal(err)
 		}
 	}
-	cmd := exec.CommandContext(t.Context(), "bash", "../../bench/compare", "-r", "2", "-o", dir, "kernel/sum", "eager/tiny")
-	cmd.Env = append(os.Environ(), "DIR="+dir, "BINARY="+binary, "PDEV="+filepath.Join(dir, "pdev"), "PDEV_PEERS_RUN="+filepath.Join(dir, "peers"))
+	cmd := exec.CommandContext(t.Context(), "bash", "../../bench/compare", "-r", "2", "-o", dir, "kernel/sum",
+		"eager/tiny")
+	cmd.Env = append(os.Environ(), "DIR="+dir, "BINARY="+binary, "PDEV="+filepath.Join(dir, "pdev"),
+		"PDEV_PEERS_RUN="+filepath.Join(dir, "peers"))
 	r := finish(t, cmd)
 	if r.status != 0 {
 		t.Fatalf("exit %d:\n%s", r.status, r.stderr)

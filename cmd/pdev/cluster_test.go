@@ -22,7 +22,8 @@ const taskNumber = "${OMPI_COMM_WORLD_RANK:-$PMI_RANK}"
 
 // job runs pdev as some tasks, each after a line of shell that may set it apart.
 func job(tasks int, setUp string, args ...string) mpitest.Job {
-	return mpitest.Job{Tasks: tasks, Command: append([]string{"sh", "-c", "task=" + taskNumber + "; " + setUp + `; exec "$0" "$@"`, binary}, args...)}
+	return mpitest.Job{Tasks: tasks, Command: append([]string{"sh", "-c",
+		"task=" + taskNumber + "; " + setUp + `; exec "$0" "$@"`, binary}, args...)}
 }
 
 func launch(t *testing.T, m mpitest.MPI, j mpitest.Job) string {
@@ -57,10 +58,12 @@ func TestTasksFollowOneProcess(t *testing.T) {
 	reference := succeed(t, with(args, "--devices", "1")...)
 	mpitest.Each(t, func(t *testing.T, m mpitest.MPI) {
 		t.Parallel()
-		for network, name := range map[mpitest.Network]string{mpitest.SharedMemory: "one host", mpitest.TwoHosts: "two hosts"} {
+		for network, name := range map[mpitest.Network]string{mpitest.SharedMemory: "one host",
+			mpitest.TwoHosts: "two hosts"} {
 			for tasks, devices := range map[int]string{2: "2", 3: "1"} {
 				t.Run(fmt.Sprintf("%d tasks of %s on %s", tasks, devices, name), func(t *testing.T) {
-					j := mpitest.Job{Tasks: tasks, Network: network, Command: append([]string{binary}, with(args, "--devices", devices)...)}
+					j := mpitest.Job{Tasks: tasks, Network: network,
+						Command: append([]string{binary}, with(args, "--devices", devices)...)}
 					expectLosses(t, launch(t, m, j), reference, 12)
 				})
 			}
@@ -82,7 +85,8 @@ func TestOnlyTheFirstTaskNeedsTheFilesAndTheClusterMayChange(t *testing.T) {
 		fromThree := writeFile(t, "state", string(readFile(t, filepath.Join(first, "state"))))
 
 		expectLosses(t, launch(t, m, job(2, apart, with(files, "--steps", "12")...)), reference, 8)
-		expectLosses(t, succeed(t, with(args, "--init", start, "--checkpoint", fromThree, "--steps", "12")...), reference, 8)
+		expectLosses(t, succeed(t, with(args, "--init", start, "--checkpoint", fromThree, "--steps", "12")...),
+			reference, 8)
 		if wrote, _ := os.ReadDir(others); len(wrote) > 0 {
 			t.Errorf("another task wrote %v", wrote)
 		}
@@ -95,7 +99,8 @@ func TestAFailureOfOneTaskEndsAllWithItsCause(t *testing.T) {
 	mpitest.Each(t, func(t *testing.T, m mpitest.MPI) {
 		t.Parallel()
 		onSecond := func(flags string) *mpitest.Run {
-			apart := fmt.Sprintf(`if [ $task = 1 ]; then set -- "$@" %s; else set -- "$@" --data '%s'; fi`, flags, table)
+			apart := fmt.Sprintf(`if [ $task = 1 ]; then set -- "$@" %s; else set -- "$@" --data '%s'; fi`,
+				flags, table)
 			return m.Start(t, job(2, apart, "train", "--hidden", "4"))
 		}
 		expectEnd(t, onSecond("--data absent.csv"), "task:1", "absent.csv")
@@ -108,7 +113,8 @@ func TestAFailureOfOneTaskEndsAllWithItsCause(t *testing.T) {
 
 		j := job(2, ":", "train", "--json")
 		j.Env = []string{"PDEV_MPI_LIB=" + filepath.Join(t.TempDir(), "absent.so")}
-		if run := m.Start(t, j); run.Wait() == 0 || strings.Contains(run.Stdout(), "event") || !strings.Contains(run.Stderr(), "PDEV_MPI_LIB") {
+		if run := m.Start(t, j); run.Wait() == 0 || strings.Contains(run.Stdout(), "event") ||
+			!strings.Contains(run.Stderr(), "PDEV_MPI_LIB") {
 			t.Errorf("without a library:\n%s", run.Output())
 		}
 	})
@@ -144,9 +150,10 @@ func TestASlowTaskIsLeftAlone(t *testing.T) {
 		t.Parallel()
 		// The second task's data comes through a pipe, later than the timeout.
 		table, pipe := fruit(t, 36), filepath.Join(t.TempDir(), "pipe")
-		slow := fmt.Sprintf(`rows='%s'; if [ $task = 1 ]; then mkfifo '%s'; (sleep 3; cat "$rows") >'%[2]s' & rows='%[2]s'; fi; `+
-			`set -- "$@" --data "$rows"`, table, pipe)
-		output := launch(t, m, job(2, slow, "train", "--json", "--hidden", "4", "--steps", "2", "--peer-timeout", "1500ms"))
+		slow := fmt.Sprintf(`rows='%s'; if [ $task = 1 ]; then mkfifo '%s'; `+
+			`(sleep 3; cat "$rows") >'%[2]s' & rows='%[2]s'; fi; set -- "$@" --data "$rows"`, table, pipe)
+		output := launch(t, m, job(2, slow, "train", "--json", "--hidden", "4", "--steps", "2",
+			"--peer-timeout", "1500ms"))
 		only(t, events(t, output, "done"))
 	})
 }
@@ -183,11 +190,13 @@ func TestDevicesAndDoctorCoverEveryTask(t *testing.T) {
 			names = append(names, d.(map[string]any)["name"])
 		}
 		const worker = "/job:worker/replica:0/"
-		if got := fmt.Sprint(names); got != "["+worker+"task:0/device:CPU:0 "+worker+"task:1/device:CPU:0 "+worker+"task:1/device:CPU:1]" {
+		if got := fmt.Sprint(names); got != "["+worker+"task:0/device:CPU:0 "+worker+"task:1/device:CPU:0 "+
+			""+worker+"task:1/device:CPU:1]" {
 			t.Errorf("got %s", got)
 		}
 		report := launch(t, m, job(2, unequal, "doctor"))
-		expectWords(t, strings.Join(strings.Fields(report), " "), "task:0 ok peers", "task:1 ok peers", "task:1 ok collectives as expected on 3 devices")
+		expectWords(t, strings.Join(strings.Fields(report), " "), "task:0 ok peers", "task:1 ok peers",
+			"task:1 ok collectives as expected on 3 devices")
 		if strings.Contains(report, "\x1b") {
 			t.Errorf("colour in a pipe: %q", report)
 		}
@@ -196,7 +205,8 @@ func TestDevicesAndDoctorCoverEveryTask(t *testing.T) {
 
 func TestABindingThatIdlesCoresIsWarnedOf(t *testing.T) {
 	t.Parallel()
-	if machine := device.Detect(); machine.Quota > 0 || len(machine.Cores) < 2 || len(machine.Affinity) < len(machine.Cores) {
+	if machine := device.Detect(); machine.Quota > 0 || len(machine.Cores) < 2 ||
+		len(machine.Affinity) < len(machine.Cores) {
 		t.Skip("one bound task idles no core here")
 	}
 	mpitest.Each(t, func(t *testing.T, m mpitest.MPI) {

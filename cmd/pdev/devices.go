@@ -117,7 +117,8 @@ func gather[T any](a *app, mine T) ([]T, error) {
 
 // field prints a line of a two-column report.
 func (a *app) field(name, layout string, args ...any) {
-	a.out.Printf("%s %s\n", a.out.Paint(terminal.Bold, fmt.Sprintf("%-10s", name)), message.Printable(fmt.Sprintf(layout, args...)))
+	a.out.Printf("%s %s\n", a.out.Paint(terminal.Bold, fmt.Sprintf("%-10s", name)),
+		message.Printable(fmt.Sprintf(layout, args...)))
 }
 
 func describeMachine(a *app, m device.Machine) {
@@ -131,16 +132,17 @@ func describeMachine(a *app, m device.Machine) {
 	}
 	a.field("Caches", "L1 %s, L2 %s, L3 %s", size(m.Caches.L1), size(m.Caches.L2), size(m.Caches.L3))
 
-	threads, sockets := 0, map[int]bool{}
+	cpus, sockets := 0, map[int]bool{}
 	var siblings []string
 	for _, core := range m.Cores {
-		threads += len(core.CPUs)
+		cpus += len(core.CPUs)
 		sockets[core.Socket] = true
 		if len(core.CPUs) > 1 {
 			siblings = append(siblings, terminal.Ranges(core.CPUs))
 		}
 	}
-	a.field("Cores", "%s, %s, %s", terminal.Plural(len(sockets), "socket"), terminal.Plural(len(m.Cores), "core"), terminal.Plural(threads, "thread"))
+	a.field("Cores", "%s, %s, %s", terminal.Plural(len(sockets), "socket"), terminal.Plural(len(m.Cores), "core"),
+		terminal.Plural(cpus, "CPU"))
 	const shown = 8 // enough to see the pattern; the JSON has all
 	switch {
 	case len(siblings) == 0:

@@ -82,12 +82,14 @@ func doctor(ctx context.Context, a *app, cfg parallel.Config) error {
 		}
 		return failure
 	}
-	styles := map[verdict]terminal.Style{passed: terminal.Green, warned: terminal.Yellow, failed: terminal.Red, skipped: terminal.Faint}
+	styles := map[verdict]terminal.Style{passed: terminal.Green, warned: terminal.Yellow, failed: terminal.Red,
+		skipped: terminal.Faint}
 	for _, c := range checks {
 		if len(tasks) > 1 {
 			a.out.Printf("task:%-3d", c.Task)
 		}
-		a.out.Printf("%s %-16s %s\n", a.out.Paint(styles[c.Status], fmt.Sprintf("%-7s", c.Status)), c.Name, message.Printable(c.Detail))
+		a.out.Printf("%s %-16s %s\n",
+			a.out.Paint(styles[c.Status], fmt.Sprintf("%-7s", c.Status)), c.Name, message.Printable(c.Detail))
 	}
 	return failure
 }
@@ -99,7 +101,8 @@ func checkKernels() []check {
 	}
 	checks := []check{outcome("kernels", nil, fmt.Sprintf("%s is in use", chosen.ISA()))}
 	if best := kernels.Available()[0]; chosen.ISA() != best {
-		checks[0].Status, checks[0].Detail = warned, fmt.Sprintf("%s is in use, though %s is faster: unset PDEV_ISA", chosen.ISA(), best)
+		checks[0].Status, checks[0].Detail = warned,
+			fmt.Sprintf("%s is in use, though %s is faster: unset PDEV_ISA", chosen.ISA(), best)
 	}
 	for _, isa := range kernels.Available() {
 		if isa == kernels.Portable {
@@ -112,15 +115,18 @@ func checkKernels() []check {
 				err = fmt.Errorf("%w; set PDEV_ISA to another kernel set", err)
 			}
 		}
-		checks = append(checks, outcome("kernels/"+string(isa), err, fmt.Sprintf("%d kernels match their portable twins", count)))
+		checks = append(checks, outcome("kernels/"+string(isa), err,
+			fmt.Sprintf("%d kernels match their portable twins", count)))
 	}
 	return append(checks, checkBfloat16(chosen))
 }
 
 func checkBfloat16(set *kernels.Set) check {
 	const name = "kernels/bf16"
-	if set = device.Bfloat16Kernels(set); !set.Bfloat16() {
-		return check{Name: name, Status: skipped, Detail: fmt.Sprintf("%s cannot multiply bfloat16 here, so --precision bf16 uses float32", set.ISA())}
+	set = device.Bfloat16Kernels(set)
+	if !set.Bfloat16() {
+		return check{Name: name, Status: skipped,
+			Detail: fmt.Sprintf("%s cannot multiply bfloat16 here, so --precision bf16 uses float32", set.ISA())}
 	}
 	count, err := selftest.Kernels(set)
 	if err != nil {
@@ -151,7 +157,8 @@ func checkParallel(a *app, cfg parallel.Config) []check {
 	}
 	defer dev.Close()
 	right := "as expected on " + terminal.Plural(dev.Len(), "device")
-	return []check{outcome("collectives", selftest.Collectives(dev), right), outcome("gradient", selftest.Gradient(dev), right)}
+	return []check{outcome("collectives", selftest.Collectives(dev), right),
+		outcome("gradient", selftest.Gradient(dev), right)}
 }
 
 func checkCluster(ctx context.Context, a *app) []check {
@@ -165,7 +172,9 @@ func checkCluster(ctx context.Context, a *app) []check {
 	ctx, cancel := context.WithTimeout(ctx, a.peerTimeout)
 	defer cancel()
 	return []check{
-		outcome("mpi", nil, fmt.Sprintf("%s; %s for this task", a.cluster.Library(), terminal.Plural(a.cluster.Cores(), "core"))),
-		outcome("peers", a.cluster.CheckHealth(ctx), fmt.Sprintf("all of %s answer", terminal.Plural(a.cluster.Tasks(), "task"))),
+		outcome("mpi", nil, fmt.Sprintf("%s; %s for this task",
+			a.cluster.Library(), terminal.Plural(a.cluster.Cores(), "core"))),
+		outcome("peers", a.cluster.CheckHealth(ctx),
+			fmt.Sprintf("all of %s answer", terminal.Plural(a.cluster.Tasks(), "task"))),
 	}
 }

@@ -28,7 +28,8 @@ func (f *checkedFlag) Set(text string) error {
 // countFlag adds a flag for a whole number from lo to hi. Its default is *p, which may be 0 for "not given".
 func countFlag(cmd *cobra.Command, p *int, name string, lo, hi int, usage string) {
 	cmd.Flags().Var(&checkedFlag{"N", strconv.Itoa(*p), func(text string) (err error) {
-		if *p, err = strconv.Atoi(text); err != nil || *p < lo || *p > hi {
+		*p, err = strconv.Atoi(text)
+		if err != nil || *p < lo || *p > hi {
 			return fmt.Errorf("give a whole number from %d to %d", lo, hi)
 		}
 		return nil
@@ -74,7 +75,8 @@ const anyNumber = math.MaxFloat32
 // choiceFlag adds a flag for one of a few words.
 func choiceFlag(cmd *cobra.Command, p *string, name, usage string, choices ...string) {
 	cmd.Flags().Var(&checkedFlag{strings.Join(choices, "|"), *p, func(text string) error {
-		if *p = text; !slices.Contains(choices, text) {
+		*p = text
+		if !slices.Contains(choices, text) {
 			return fmt.Errorf("choose one of %s", strings.Join(choices, " "))
 		}
 		return nil
@@ -85,7 +87,8 @@ func choiceFlag(cmd *cobra.Command, p *string, name, usage string, choices ...st
 // pathFlag adds a flag for a path. An empty one, as from an unset shell variable, must not pass for "not given".
 func pathFlag(cmd *cobra.Command, p *string, name, usage string) {
 	cmd.Flags().Var(&checkedFlag{"PATH", "", func(text string) error {
-		if *p = text; text == "" {
+		*p = text
+		if text == "" {
 			return fmt.Errorf("give a path")
 		}
 		return nil

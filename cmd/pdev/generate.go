@@ -32,7 +32,8 @@ func newGenerateCommand(a *app) *cobra.Command {
 	cmd.Flags().StringVar(&o.prompt, "prompt", "", "the `TEXT` to continue")
 	completeWith(cmd, "prompt")
 	countFlag(cmd, &o.Length, "length", 0, manyTimes, "bytes to add")
-	numberFlag(cmd, &o.Temperature, "temperature", anyNumber, "0 takes the likeliest byte each time; 1 follows the model's odds")
+	numberFlag(cmd, &o.Temperature, "temperature", anyNumber,
+		"0 takes the likeliest byte each time; 1 follows the model's odds")
 	seedFlag(cmd, &o.Seed, "the seed of the draws")
 	devicesFlag(cmd, &o.device.Devices)
 	precisionFlag(cmd, &o.device.Bfloat16)
@@ -63,7 +64,8 @@ func generate(ctx context.Context, a *app, path string, o generateOptions) error
 		return err
 	}
 	if a.json {
-		return a.emit(map[string]string{"prompt": o.prompt, "continuation": string(text[len(o.prompt):]), "text": string(text)})
+		return a.emit(map[string]string{"prompt": o.prompt, "continuation": string(text[len(o.prompt):]),
+			"text": string(text)})
 	}
 	a.out.Printf("%s\n", terminal.Prose(string(text[shown:])))
 	return nil

@@ -42,7 +42,8 @@ func photos(t *testing.T, folders ...string) string {
 			} else {
 				expect.Must(0, jpeg.Encode(&content, img, nil))
 			}
-			files[fmt.Sprintf("%s/%d.%s", folder, i, []string{"png", "JPG"}[i%2])] = &fstest.MapFile{Data: content.Bytes()}
+			files[fmt.Sprintf("%s/%d.%s",
+				folder, i, []string{"png", "JPG"}[i%2])] = &fstest.MapFile{Data: content.Bytes()}
 		}
 	}
 	dir := t.TempDir()
@@ -51,7 +52,8 @@ func photos(t *testing.T, folders ...string) string {
 }
 
 func imageRun(dir string) []string {
-	return []string{"--data", dir, "--image-size", "8", "--channels", "4,8", "--augment=true", "--batch", "7", "--lr", "0.02"}
+	return []string{"--data", dir, "--image-size", "8", "--channels", "4,8", "--augment=true", "--batch", "7",
+		"--lr", "0.02"}
 }
 
 func TestAFolderOfImagesIsLearnedScoredAndPredicted(t *testing.T) {
@@ -70,13 +72,15 @@ func TestAFolderOfImagesIsLearnedScoredAndPredicted(t *testing.T) {
 	expectWords(t, succeed(t, "predict", model, "--data", dir), "grass\t"+filepath.ToSlash(dir)+"/grass/0.png\n")
 	all := objects(t, succeed(t, "predict", model, "--data", dir, "--json"))
 	for _, o := range all {
-		if file, _ := o["file"].(string); len(all) != 20 || o["prediction"] != filepath.Base(filepath.Dir(file)) || !(o.number(t, "probability") > 0.5) {
+		if file, _ := o["file"].(string); len(all) != 20 || o["prediction"] != filepath.Base(filepath.Dir(file)) ||
+			!(o.number(t, "probability") > 0.5) {
 			t.Errorf("one of %d results is %v", len(all), o)
 		}
 	}
 
 	// --init brings the size, the classes and the held-out images.
-	_, again := trainModel(t, "--data", dir, "--init", model, "--seed", "9", "--steps", "1", "--lr", "0", "--batch", "16")
+	_, again := trainModel(t, "--data", dir, "--init", model, "--seed", "9", "--steps", "1", "--lr", "0",
+		"--batch", "16")
 	if again["test_accuracy"] != 1.0 {
 		t.Errorf("training further ends in %v", again)
 	}
@@ -100,7 +104,8 @@ func TestAnAugmentedRunResumesExactlyAndOnAnyDevices(t *testing.T) {
 
 func TestAFoldersValidationSplitJudgesTheRun(t *testing.T) {
 	dir := photos(t, "train/grass", "train/sky", "val/sky", "test/grass")
-	if _, done := trainModel(t, with(imageRun(dir), "--epochs", "2", "--patience", "1")...); done["validation_loss"] == nil || done["best_epoch"] == nil {
+	if _, done := trainModel(t, with(imageRun(dir), "--epochs", "2", "--patience",
+		"1")...); done["validation_loss"] == nil || done["best_epoch"] == nil {
 		t.Errorf("the run ended in %v", done)
 	}
 }
@@ -117,13 +122,15 @@ func TestArraysAreAugmentedInTrainingOnly(t *testing.T) {
 func TestImageFlagsThatWouldChangeNothingAreRefused(t *testing.T) {
 	for flags, want := range map[string]string{
 		"--image-size 8": "--data", "--model mlp --channels 4": "--channels", "--model cnn --blocks 2": "--blocks",
-		"--model resnet --flatten nchw": "--flatten", "--model resnet --hidden 4": "--channels", "--channels 4,x": "--channels",
+		"--model resnet --flatten nchw": "--flatten", "--model resnet --hidden 4": "--channels",
+		"--channels 4,x": "--channels",
 	} {
 		expectRefusal(t, pdev(t, with(strings.Fields(flags), "train")...), 2, want)
 	}
 	expectRefusal(t, pdev(t, "train", "--flatten", "nchw"), 1, "--model cnn")
 	square := writeFile(t, "t.csv", "a,b,c,d,y\n"+strings.Repeat("1,2,3,4,x\n4,3,2,1,z\n", 5))
-	expectRefusal(t, pdev(t, "train", "--data", square, "--augment", "--log-level", "error"), 1, "--augment needs images")
+	expectRefusal(t, pdev(t, "train", "--data", square, "--augment", "--log-level", "error"), 1,
+		"--augment needs images")
 }
 
 func TestACNNTakesForeignWeightsInPyTorchsOrder(t *testing.T) {
@@ -142,10 +149,14 @@ func TestACNNTakesForeignWeightsInPyTorchsOrder(t *testing.T) {
 		module nn.Module
 		flags  []string
 	}{{layers(nn.FlattenNCHW{}), nil}, {layers(nn.Flatten{}), []string{"--flatten", "nhwc"}}} {
-		forward := func(p *nn.Pass, x []*eager.Tensor) *eager.Tensor { return c.module.Forward(p, p.ExpandDims(x[0], 3)) }
-		trainer := expect.Must(train.New(nil, c.module, train.Config{Forward: forward, Optimizer: optim.Adam{Rate: 0.02}}))
+		forward := func(p *nn.Pass, x []*eager.Tensor) *eager.Tensor {
+			return c.module.Forward(p, p.ExpandDims(x[0], 3))
+		}
+		trainer := expect.Must(train.New(nil, c.module,
+			train.Config{Forward: forward, Optimizer: optim.Adam{Rate: 0.02}}))
 		digits := expect.Must(data.Digits())
-		want := expect.Must(trainer.Fit(t.Context(), digits.Train, train.FitConfig{Steps: 20, Test: digits.Test})).Test.Loss
+		want := expect.Must(trainer.Fit(t.Context(), digits.Train,
+			train.FitConfig{Steps: 20, Test: digits.Test})).Test.Loss
 		model, done := trainModel(t, with(c.flags, "--model", "cnn", "--channels", "4", "--hidden", "none",
 			"--init", foreign(c.module), "--steps", "1", "--lr", "0")...)
 		expect.Near(t, "the loss", []float64{done.number(t, "test_loss")}, []float64{want}, 1e-5)

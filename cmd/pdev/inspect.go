@@ -60,12 +60,14 @@ func inspect(a *app, path string) error {
 	} else {
 		a.field("Kind", "%s, format version %d", summary.Kind, summary.Version)
 	}
-	a.field("Size", "%s; %s in %s", terminal.Plural(values, "parameter"), terminal.Bytes(bytes), terminal.Plural(len(summary.Tensors), "tensor"))
+	a.field("Size", "%s; %s in %s", terminal.Plural(values, "parameter"), terminal.Bytes(bytes),
+		terminal.Plural(len(summary.Tensors), "tensor"))
 
 	table := tabwriter.NewWriter(a.out, 0, 0, 2, ' ', 0)
 	fmt.Fprint(table, "\ntensor\tdtype\tshape\tsize\n")
 	for _, t := range summary.Tensors {
-		fmt.Fprintf(table, "%s\t%s\t%v\t%s\n", message.Printable(t.Name), message.Printable(t.DType), t.Shape, terminal.Bytes(t.Bytes))
+		fmt.Fprintf(table, "%s\t%s\t%v\t%s\n",
+			message.Printable(t.Name), message.Printable(t.DType), t.Shape, terminal.Bytes(t.Bytes))
 	}
 	printMetadata(table, summary.Metadata)
 	return table.Flush()

@@ -72,7 +72,8 @@ func pdev(t *testing.T, args ...string) result {
 func finish(t *testing.T, cmd *exec.Cmd) result {
 	t.Helper()
 	var stdout, stderr strings.Builder
-	if cmd.Stderr = &stderr; cmd.Stdout == nil {
+	cmd.Stderr = &stderr
+	if cmd.Stdout == nil {
 		cmd.Stdout = &stdout
 	}
 	if err := cmd.Run(); cmd.ProcessState == nil {
@@ -94,7 +95,8 @@ func succeed(t *testing.T, args ...string) string {
 // expectRefusal checks for a failure of one line, with no results.
 func expectRefusal(t *testing.T, r result, status int, words ...string) {
 	t.Helper()
-	if r.status != status || r.stdout != "" || !strings.HasPrefix(r.stderr, "pdev: ") || strings.Count(r.stderr, "\n") != 1 {
+	if r.status != status || r.stdout != "" || !strings.HasPrefix(r.stderr, "pdev: ") ||
+		strings.Count(r.stderr, "\n") != 1 {
 		t.Errorf("want exit %d and one line, got exit %d\nstdout: %s\nstderr: %s", status, r.status, r.stdout, r.stderr)
 	}
 	expectWords(t, r.stderr, words...)
@@ -200,7 +202,8 @@ func fruit(t *testing.T, rows int) string {
 	table := "size,colour,price,kind\n"
 	for i := range rows {
 		size := float64(3*(i%3)) + random.Float64()
-		table += fmt.Sprintf("%.3f,%s,%.2f,%s\n", size, []string{"red", "green", "green"}[i%3], 100+10*size, []string{"cherry", "lime", "melon"}[i%3])
+		table += fmt.Sprintf("%.3f,%s,%.2f,%s\n",
+			size, []string{"red", "green", "green"}[i%3], 100+10*size, []string{"cherry", "lime", "melon"}[i%3])
 	}
 	return writeFile(t, "fruit.csv", table)
 }

@@ -16,13 +16,15 @@ func TestARunBeyondTheResourceLimitEndsWithOneLine(t *testing.T) {
 	}
 	folder := t.TempDir()
 	text, table, out := filepath.Join(folder, "book.txt"), filepath.Join(folder, "t.csv"), filepath.Join(folder, "m")
-	for path, content := range map[string]string{text: strings.Repeat("to be or not\n", 4000), table: "a,b,y\n" + strings.Repeat("1,2,a\n3,4,b\n", 1_500_000)} {
+	for path, content := range map[string]string{text: strings.Repeat("to be or not\n", 4000),
+		table: "a,b,y\n" + strings.Repeat("1,2,a\n3,4,b\n", 1_500_000)} {
 		if err := os.WriteFile(path, []byte(content), 0o666); err != nil {
 			t.Fatal(err)
 		}
 	}
 	limited := func(args string) result {
-		return finish(t, exec.CommandContext(t.Context(), "sh", "-c", `ulimit -d 262144 && GOMAXPROCS=2 exec "$0" `+args, binary, text, table, out))
+		return finish(t, exec.CommandContext(t.Context(), "sh", "-c",
+			`ulimit -d 262144 && GOMAXPROCS=2 exec "$0" `+args, binary, text, table, out))
 	}
 	succeed(t, "train", "--hidden", "40000", "--steps", "1", "--optimizer", "sgd", "--out", out)
 	for args, advice := range map[string]string{
@@ -35,7 +37,8 @@ func TestARunBeyondTheResourceLimitEndsWithOneLine(t *testing.T) {
 		`train --hidden 40000 --batch 16 --init "$3" --checkpoint "$3.ckpt"`: "--hidden",
 	} {
 		r := limited(args)
-		if last := r.stderr[strings.LastIndex(strings.TrimSpace(r.stderr), "\n")+1:]; r.status != 1 || !strings.HasPrefix(last, "pdev: ") {
+		if last := r.stderr[strings.LastIndex(strings.TrimSpace(r.stderr), "\n")+1:]; r.status != 1 ||
+			!strings.HasPrefix(last, "pdev: ") {
 			t.Errorf("%s: exit %d\n%.2000s", args, r.status, r.stderr)
 		} else {
 			expectWords(t, last, " MB of memory", advice)

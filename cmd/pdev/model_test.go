@@ -23,7 +23,8 @@ func TestATableIsMatchedByColumnNames(t *testing.T) {
 	table := fruit(t, 90)
 	model, done := trainModel(t, "--data", table, "--hidden", "32", "--lr", "0.01", "--ignore", "price")
 	score := only(t, objects(t, succeed(t, "eval", model, "--data", table, "--json")))
-	if score["examples"] != 18.0 || score["accuracy"] != 1.0 || !(math.Abs(score.number(t, "loss")-done.number(t, "test_loss")) <= 1e-6) {
+	if score["examples"] != 18.0 || score["accuracy"] != 1.0 ||
+		!(math.Abs(score.number(t, "loss")-done.number(t, "test_loss")) <= 1e-6) {
 		t.Errorf("eval gives %v, and train gave %v", score, done)
 	}
 
@@ -37,12 +38,15 @@ func TestATableIsMatchedByColumnNames(t *testing.T) {
 	}
 
 	// All rows of another table are scored. Its second row is a melon that is labelled lime.
-	other := writeFile(t, "other.csv", "kind,colour,size\nmelon,green,6.5\nlime,green,6.5\ncherry,red,0.5\nlime,green,3.5\n")
+	other := writeFile(t, "other.csv",
+		"kind,colour,size\nmelon,green,6.5\nlime,green,6.5\ncherry,red,0.5\nlime,green,3.5\n")
 	score = only(t, objects(t, succeed(t, "eval", model, "--data", other, "--json")))
-	if got := fmt.Sprint(score["examples"], score["accuracy"], score["classes"], score["confusion"]); got != "4 0.75 [cherry lime melon] [[1 0 0] [0 1 1] [0 0 1]]" {
+	if got := fmt.Sprint(score["examples"], score["accuracy"], score["classes"],
+		score["confusion"]); got != "4 0.75 [cherry lime melon] [[1 0 0] [0 1 1] [0 0 1]]" {
 		t.Errorf("got %s", got)
 	}
-	expectWords(t, strings.Join(strings.Fields(succeed(t, "eval", model, "--data", other)), " "), "75.00%", "lime 0 1 1")
+	expectWords(t, strings.Join(strings.Fields(succeed(t, "eval", model, "--data", other)), " "), "75.00%",
+		"lime 0 1 1")
 
 	expectRefusal(t, pdev(t, "predict", model, "--data", writeFile(t, "few.csv", "size,weight\n1,2\n")), 1, `"colour"`)
 	expectRefusal(t, pdev(t, "eval", model), 2, "--data")
@@ -52,7 +56,8 @@ func TestATableIsMatchedByColumnNames(t *testing.T) {
 
 func TestARegressionPredictsInTheTablesUnits(t *testing.T) {
 	table := fruit(t, 90)
-	model, done := trainModel(t, "--data", table, "--label", "PRICE", "--ignore", "kind,colour", "--hidden", "none", "--optimizer", "sgd", "--lr", "0.2")
+	model, done := trainModel(t, "--data", table, "--label", "PRICE", "--ignore", "kind,colour", "--hidden", "none",
+		"--optimizer", "sgd", "--lr", "0.2")
 	if _, ok := done["test_accuracy"]; ok {
 		t.Errorf("a regression has no accuracy: %v", done)
 	}
@@ -61,7 +66,8 @@ func TestARegressionPredictsInTheTablesUnits(t *testing.T) {
 		t.Errorf("got %q, want 150", got)
 	}
 	// These prices are off by 3 and 4.
-	score := only(t, objects(t, succeed(t, "eval", model, "--json", "--data", writeFile(t, "off.csv", "size,price\n1,113\n2,116\n"))))
+	score := only(t, objects(t, succeed(t, "eval", model, "--json", "--data",
+		writeFile(t, "off.csv", "size,price\n1,113\n2,116\n"))))
 	if !(math.Abs(score.number(t, "rmse")-math.Sqrt(12.5)) <= 0.01) {
 		t.Errorf("got %v", score)
 	}
@@ -82,7 +88,8 @@ func TestAUsersTextStaysText(t *testing.T) {
 	table := writeFile(t, "t.csv", "x,label\n"+strings.Repeat("0,"+class+"\n9,plain\n", 20))
 	model, _ := trainModel(t, "--data", table, "--hidden", "8", "--lr", "0.05")
 	foreign := writeWeights(t, safetensors.New(class, []int32{1, 2}, []int{2}))
-	for _, args := range [][]string{{"predict", model, "--data", table}, {"eval", model, "--data", table}, {"inspect", foreign}} {
+	for _, args := range [][]string{{"predict", model, "--data", table}, {"eval", model, "--data", table},
+		{"inspect", foreign}} {
 		text, encoded := succeed(t, args...), succeed(t, with(args, "--json")...)
 		expectWords(t, text, shown)
 		expectWords(t, fmt.Sprint(objects(t, encoded)), class)
@@ -95,7 +102,8 @@ func TestAUsersTextStaysText(t *testing.T) {
 func TestInspect(t *testing.T) {
 	model, _ := trainModel(t, "--hidden", "8", "--steps", "1")
 	// 64·8 + 8 + 8·10 + 10 parameters.
-	expectWords(t, strings.Join(strings.Fields(succeed(t, "inspect", model)), " "), "610 parameters", "0.weight F32 [8 64]", "2.bias F32 [10]", `"mlp"`)
+	expectWords(t, strings.Join(strings.Fields(succeed(t, "inspect", model)), " "), "610 parameters",
+		"0.weight F32 [8 64]", "2.bias F32 [10]", `"mlp"`)
 	cut := writeFile(t, "cut.safetensors", string(readFile(t, model)[:1000]))
 	expectRefusal(t, pdev(t, "inspect", cut), 1, "cut.safetensors")
 }
@@ -104,14 +112,16 @@ func TestGenerateContinuesAPatternThatItLearned(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it trains a gpt")
 	}
-	model, _ := trainModel(t, "--model", "gpt", "--data", writeFile(t, "t.txt", strings.Repeat("abcde", 400)), "--batch", "2", "--steps", "15")
+	model, _ := trainModel(t, "--model", "gpt", "--data",
+		writeFile(t, "t.txt", strings.Repeat("abcde", 400)), "--batch", "2", "--steps", "15")
 	prompt := strings.Repeat("abcde", 25) // so the text outgrows the model's 128 bytes
 	args := []string{"generate", model, "--prompt", prompt, "--length", "7"}
 	if got := succeed(t, with(args, "--temperature", "0")...); got != prompt+"abcdeab\n" {
 		t.Errorf("got %q", got)
 	}
 	wild := func(seed string) any {
-		return only(t, objects(t, succeed(t, with(args, "--json", "--temperature", "100", "--seed", seed)...)))["continuation"]
+		return only(t, objects(t, succeed(t,
+			with(args, "--json", "--temperature", "100", "--seed", seed)...)))["continuation"]
 	}
 	if first, again, other := wild("1"), wild("1"), wild("2"); first != again || first == other {
 		t.Errorf("seed 1 gives %q and %q, and seed 2 gives %q", first, again, other)

@@ -20,9 +20,11 @@ func TestPrecision(t *testing.T) {
 		withISA(t, kernels.Portable, with(train, "--out", path("plain"))...)
 		for _, args := range [][]string{
 			bf16(train, "--out", path("asked")), bf16([]string{"eval", path("plain"), "--data", rows}),
-			bf16([]string{"predict", path("plain"), "--data", rows}), bf16([]string{"bench", "gemm/nn-64x", "--brief", "--window", "1ms"}),
+			bf16([]string{"predict", path("plain"), "--data", rows}),
+			bf16([]string{"bench", "gemm/nn-64x", "--brief", "--window", "1ms"}),
 		} {
-			if r := withISA(t, kernels.Portable, args...); r.status != 0 || strings.Count(r.stderr, "using float32") != 1 {
+			if r := withISA(t, kernels.Portable, args...); r.status != 0 ||
+				strings.Count(r.stderr, "using float32") != 1 {
 				t.Errorf("%v gave %+v", args, r)
 			}
 		}
@@ -40,7 +42,8 @@ func TestPrecision(t *testing.T) {
 		if rounded == exact || !(math.Abs(rounded/exact-1) < 0.01) {
 			t.Errorf("the loss is %v in bfloat16, and %v in float32", rounded, exact)
 		}
-		if got := only(t, objects(t, succeed(t, bf16([]string{"bench", "gemm/nn-64x", "--brief", "--window", "1ms", "--json"})...))); got["precision"] != "bf16" {
+		if got := only(t, objects(t, succeed(t, bf16([]string{"bench", "gemm/nn-64x", "--brief", "--window", "1ms",
+			"--json"})...))); got["precision"] != "bf16" {
 			t.Errorf("got %v", got)
 		}
 		expectWords(t, succeed(t, "doctor"), "twins in bfloat16")

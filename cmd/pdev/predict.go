@@ -23,7 +23,8 @@ func newPredictCommand(a *app) *cobra.Command {
 		Long: `Print one prediction a line, in order: for every row of a table, for one image or every
 image in a folder, and otherwise for the rows that eval scores. Columns are matched by name,
 and the label need not be there. For a folder, a tab and the image's path follow the class.`,
-		Example: "  pdev predict penguins.safetensors --data new.csv --json\n  pdev predict flowers.safetensors --data photo.jpg",
+		Example: `  pdev predict penguins.safetensors --data new.csv --json
+  pdev predict flowers.safetensors --data photo.jpg`,
 	}, data.Predicting, predict)
 }
 

@@ -16,9 +16,10 @@ func TestAGoProgramGetsTheCommandsBits(t *testing.T) {
 		flags  []string
 		config recipe.Config
 	}{
-		"table.safetensors":  {[]string{"--data", table}, recipe.Config{Data: []string{table}}},
-		"images.safetensors": {[]string{"--data", folder, "--steps", "2"}, recipe.Config{Data: []string{folder}, Steps: 2}},
-		"tuned.onnx":         {[]string{"--model", graph}, recipe.Config{Model: graph}},
+		"table.safetensors": {[]string{"--data", table}, recipe.Config{Data: []string{table}}},
+		"images.safetensors": {[]string{"--data", folder, "--steps", "2"},
+			recipe.Config{Data: []string{folder}, Steps: 2}},
+		"tuned.onnx": {[]string{"--model", graph}, recipe.Config{Model: graph}},
 	} {
 		want := filepath.Join(t.TempDir(), name)
 		succeed(t, with([]string{"train", "--out", want}, c.flags...)...)

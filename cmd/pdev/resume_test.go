@@ -95,7 +95,8 @@ func TestASignalSavesAStepThatWasNotDue(t *testing.T) {
 	args := []string{"train", "--json", "--hidden", "8", "--steps", endless, "--log-level", "warn"}
 	r := interrupt(t, with(args, "--checkpoint", state, "--checkpoint-every", endless), 3, 0, syscall.SIGTERM)
 	steps := len(events(t, r.stdout, "step"))
-	if r.stdout = ""; savedStep(t, state) != steps {
+	r.stdout = ""
+	if savedStep(t, state) != steps {
 		t.Errorf("step %d was not saved", steps)
 	}
 	expectRefusal(t, r, 1, fmt.Sprint("step ", steps), "same command")

@@ -47,5 +47,6 @@ func scoreOf(m *train.Metrics, e *data.Encoding) score {
 		return score{Loss: new(figure(m.Loss)), Accuracy: new(figure(m.Accuracy))}
 	}
 	unit := e.Value(1) - e.Value(0)
-	return score{Loss: new(figure(m.Loss)), RMSE: new(figure(unit * m.RMSE)), MAE: new(figure(unit * m.MAE)), R2: new(figure(m.R2))}
+	return score{Loss: new(figure(m.Loss)), RMSE: new(figure(unit * m.RMSE)), MAE: new(figure(unit * m.MAE)),
+		R2: new(figure(m.R2))}
 }

@@ -102,7 +102,8 @@ func TestStoredCheckpointsResumeAsTheyDid(t *testing.T) {
 		for i, step := range want[:len(want)-1] {
 			expectAlike(t, got[i], step, 1e-5)
 		}
-		expectAlike(t, only(t, events(t, rest, "done")), want[len(want)-1], 1e-3) // after hundreds of steps, on any processor
+		// After hundreds of steps, on any processor.
+		expectAlike(t, only(t, events(t, rest, "done")), want[len(want)-1], 1e-3)
 	})
 }
 

@@ -19,7 +19,8 @@ func small(name string) string { return filepath.Join("testdata", "tables", name
 func trainSmall(t *testing.T, name string, flags ...string) (model string, done object, logs string) {
 	t.Helper()
 	model = filepath.Join(t.TempDir(), "model")
-	r := pdev(t, with([]string{"train", "--data", small(name), "--out", model, "--json", "--log-every", "0", "--devices", "1"}, flags...)...)
+	r := pdev(t, with([]string{"train", "--data", small(name), "--out", model, "--json", "--log-every", "0",
+		"--devices", "1"}, flags...)...)
 	if r.status != 0 {
 		t.Fatalf("%s: %s", name, r.stderr)
 	}
@@ -32,7 +33,8 @@ func TestSmallTablesScoreAsTheyShould(t *testing.T) {
 		least, most float64
 		logs        []string
 	}{
-		{"integer-prices.csv", "test_rmse", 0, 6000, []string{`"price" has many distinct whole numbers`}}, // the prices' deviation is 45,000
+		// The prices' deviation is 45,000.
+		{"integer-prices.csv", "test_rmse", 0, 6000, []string{`"price" has many distinct whole numbers`}},
 		{"overfits.csv", "test_loss", 0, 0.52, []string{"kept the model of epoch"}},
 		{"identifier.csv", "test_accuracy", 0.75, 1, []string{`"id"`, "left out"}},
 		{"dates.csv", "test_rmse", 0, 1.15, []string{`calendar features: "date"`}},
@@ -41,7 +43,8 @@ func TestSmallTablesScoreAsTheyShould(t *testing.T) {
 		{"mixed-codes.csv", "test_accuracy", 0.9, 1, []string{`"booking"`, "read as text"}},
 		{"quote-in-tsv.tsv", "test_accuracy", 1, 1, []string{"16 training rows, 4 test rows"}},
 		{"rows.jsonl", "test_loss", 0, math.Ln2, []string{`numbers: "a", "b"`, `2 classes of "kind"`}},
-		{"spaces-then-tab.data", "steps", 1, math.MaxInt32, []string{"no header", `"column 3", "column 4"`, `label "column 5" has another value in nearly every row`}},
+		{"spaces-then-tab.data", "steps", 1, math.MaxInt32,
+			[]string{"no header", `"column 3", "column 4"`, `label "column 5" has another value in nearly every row`}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
@@ -65,7 +68,8 @@ func TestSmallTablesPredictAsTheyShould(t *testing.T) {
 	for name, want := range map[string][]float64{"missing-means-none": {100, 140}, "near-constant": {3, 3}} {
 		got := predictions(name)
 		for i := range want {
-			if v, _ := strconv.ParseFloat(got[i], 64); len(got) != len(want) || !(math.Abs(v-want[i]) <= 0.2+want[i]/100) {
+			if v, _ := strconv.ParseFloat(got[i], 64); len(got) != len(want) ||
+				!(math.Abs(v-want[i]) <= 0.2+want[i]/100) {
 				t.Errorf("%s: got %q, want %v", name, got, want)
 			}
 		}
@@ -84,7 +88,8 @@ func TestALinearTargetIsFittedToItsNoise(t *testing.T) {
 		}
 		table = fmt.Appendf(table, "%.5f\n", y)
 	}
-	output := succeed(t, "train", "--data", writeFile(t, "t.csv", string(table)), "--json", "--log-every", "0", "--devices", "1")
+	output := succeed(t, "train", "--data", writeFile(t, "t.csv", string(table)), "--json", "--log-every", "0",
+		"--devices", "1")
 	if rmse := only(t, events(t, output, "done")).number(t, "test_rmse"); !(rmse < 1.15*noise) {
 		t.Errorf("the RMSE is %v, and the noise %v", rmse, noise)
 	}
@@ -107,15 +112,18 @@ func TestATablesRunStopsEarlyUnlessItIsGivenALength(t *testing.T) {
 	state := filepath.Join(t.TempDir(), "state")
 	_, whole, _ := trainSmall(t, "overfits.csv")
 	_, told, logs := trainSmall(t, "overfits.csv", "--epochs", "2")
-	if expectWords(t, logs, "320 training rows, 80 test rows"); told["steps"] != 40.0 || told["best_epoch"] != nil || whole["validation_loss"] == nil {
+	expectWords(t, logs, "320 training rows, 80 test rows")
+	if told["steps"] != 40.0 || told["best_epoch"] != nil || whole["validation_loss"] == nil {
 		t.Errorf("with a length: %v; with none: %v", told, whole)
 	}
-	if _, _, logs := trainSmall(t, "overfits.csv", "--patience", "2"); !strings.Contains(logs, "40 validation rows") || !strings.Contains(logs, "for 2 epochs") {
+	if _, _, logs := trainSmall(t, "overfits.csv", "--patience", "2"); !strings.Contains(logs, "40 validation rows") ||
+		!strings.Contains(logs, "for 2 epochs") {
 		t.Errorf("with a patience: %s", logs)
 	}
 	// A checkpoint goes on as it began, whether or not the command now has a length.
 	trainSmall(t, "overfits.csv", "--checkpoint", state)
-	if _, again, _ := trainSmall(t, "overfits.csv", "--checkpoint", state, "--epochs", "999"); again["test_loss"] != whole["test_loss"] {
+	if _, again, _ := trainSmall(t, "overfits.csv", "--checkpoint", state, "--epochs",
+		"999"); again["test_loss"] != whole["test_loss"] {
 		t.Errorf("continued: %v; whole: %v", again, whole)
 	}
 }
@@ -126,7 +134,8 @@ func TestCodesAndWordsGiveOneResultHoweverAStepRuns(t *testing.T) {
 		table += fmt.Sprintf("K%d,a w%d b c d e,%d\n", i%90, i%70, i%3)
 	}
 	for _, model := range []string{"tabular", "mlp"} {
-		args := []string{"train", "--json", "--data", writeFile(t, "t.csv", table), "--steps", "8", "--batch", "25", "--model", model, "--hidden", "8"}
+		args := []string{"train", "--json", "--data", writeFile(t, "t.csv", table), "--steps", "8", "--batch", "25",
+			"--model", model, "--hidden", "8"}
 		reference := succeed(t, with(args, "--devices", "1")...)
 		expectLosses(t, succeed(t, with(args, "--devices", "3", "--accumulate", "2")...), reference, 8)
 		expectLosses(t, succeed(t, with(args, "--devices", "2", "--eager")...), reference, 8)

@@ -39,7 +39,8 @@ func (o *trainOptions) addFlags(cmd *cobra.Command) {
 
 	pathFlag(cmd, &c.Out, "out", "write the trained model, as safetensors or, if the name ends in .onnx, as ONNX")
 	pathFlag(cmd, &c.Checkpoint, "checkpoint", "save all training state here, and continue from it if it exists")
-	countFlag(cmd, &c.CheckpointEvery, "checkpoint-every", 1, manyTimes, "steps between checkpoints (default: an epoch)")
+	countFlag(cmd, &c.CheckpointEvery, "checkpoint-every", 1, manyTimes,
+		"steps between checkpoints (default: an epoch)")
 	countFlag(cmd, &o.logEvery, "log-every", 0, manyTimes,
 		"print every Nth step's loss (default: 1 with --json, else none)")
 	pathFlag(cmd, &o.plot, "plot", "draw the curves, as .png or .svg")
@@ -147,10 +148,12 @@ func addModelFlags(cmd *cobra.Command, c *recipe.Config) {
 	cmd.Flags().Var(&checkedFlag{"N,N", "", func(text string) (err error) {
 		c.Channels, err = parseWidths(text, "give positive widths such as 32,64")
 		return err
-	}}, "channels", "widths of a cnn's convolutions or a resnet's stages (default: 32,64; for resnet by the images' size)")
+	}}, "channels", "widths of a cnn's convolutions or a resnet's stages (default: 32,64; "+
+		"for resnet by the images' size)")
 	countFlag(cmd, &c.Blocks, "blocks", 1, 1000, "residual blocks in each stage of a resnet (default 1)")
 	choiceFlag(cmd, &c.Flatten, "flatten",
-		"the order in which another program's cnn, given as --init, flattens its features (default nchw)", "nchw", "nhwc")
+		"the order in which another program's cnn, given as --init, flattens its features (default nchw)",
+		"nchw", "nhwc")
 	pathFlag(cmd, &c.Init, "init", "start from these weights, written by pdev or PyTorch")
 	cmd.Flags().StringArrayVar(&c.Freeze, "freeze", nil,
 		"keep the weights whose names match this `PATTERN`, such as 'encoder.*', as they are; it may be repeated")
@@ -197,7 +200,8 @@ func addOptimizerFlags(cmd *cobra.Command, c *recipe.Config) {
 	numberFlag(cmd, &c.Clip, "clip", anyNumber, "limit the norm of all gradients together")
 	choiceFlag(cmd, &c.Schedule, "schedule", "how the learning rate falls (default constant)",
 		"constant", "cosine", "step")
-	countFlag(cmd, &c.DecayEvery, "decay-every", 1, manyTimes, "for --schedule step, divide the rate by 10 every N steps")
+	countFlag(cmd, &c.DecayEvery, "decay-every", 1, manyTimes,
+		"for --schedule step, divide the rate by 10 every N steps")
 	countFlag(cmd, &c.Warmup, "warmup", 0, manyTimes, "first raise the learning rate over N steps")
 }
 

@@ -59,7 +59,8 @@ func (r *trainingReport) title() string {
 
 func (r *trainingReport) start(e train.StartEvent) error {
 	r.began, r.epochs, r.stepsPerEpoch = time.Now(), (e.Steps-1)/e.StepsPerEpoch+1, e.StepsPerEpoch
-	if r.screen = r.status; r.json { // the events would tear the bar, also through a pipe to jq
+	r.screen = r.status
+	if r.json { // the events would tear the bar, also through a pipe to jq
 		r.screen = terminal.New(io.Discard)
 	}
 	r.bar = terminal.NewProgress(r.screen, e.Step, e.Steps)
@@ -77,7 +78,8 @@ func (r *trainingReport) start(e train.StartEvent) error {
 		where += " of " + terminal.Plural(r.dev.Tasks(), "task")
 	}
 	r.log.Info(fmt.Sprintf("%s: %s; %s of %s on %s (%s)", r.run.Kind, terminal.Plural(r.run.Parameters, "parameter"),
-		terminal.Plural(e.Steps, "step"), terminal.Plural(min(r.run.Batch, r.run.Rows.Train.Len()), "row"), where, arithmetic))
+		terminal.Plural(e.Steps, "step"), terminal.Plural(min(r.run.Batch, r.run.Rows.Train.Len()), "row"), where,
+		arithmetic))
 	if e.Step > 0 {
 		r.log.Info(fmt.Sprintf("continuing from step %d in %s", e.Step, r.run.Checkpoint))
 	}
@@ -194,7 +196,8 @@ func (r *trainingReport) finish(result train.Result) {
 func (r *trainingReport) done(result train.Result) error {
 	r.screen.Chart("training loss", r.history.Batch.Points())
 	if result.StoppedEarly {
-		r.log.Info(fmt.Sprintf("stopped early: the validation loss has not fallen for %s", terminal.Plural(r.run.Patience, "epoch")))
+		r.log.Info(fmt.Sprintf("stopped early: the validation loss has not fallen for %s",
+			terminal.Plural(r.run.Patience, "epoch")))
 	}
 	if result.BestEpoch > 0 {
 		r.log.Info(fmt.Sprintf("kept the model of epoch %d, the best on the validation rows", result.BestEpoch))
@@ -215,7 +218,8 @@ func (r *trainingReport) done(result train.Result) error {
 		heldOut
 		BestEpoch int     `json:"best_epoch,omitempty"`
 		Seconds   float64 `json:"seconds"`
-	}{"done", result.Steps, r.heldOut(result.Validation, result.Test), result.BestEpoch, seconds}, r.out.Paint(terminal.Bold, text))
+	}{"done", result.Steps, r.heldOut(result.Validation, result.Test), result.BestEpoch, seconds},
+		r.out.Paint(terminal.Bold, text))
 	return r.out.Err()
 }
 

@@ -43,8 +43,10 @@ func TestEventsAndTheirFields(t *testing.T) {
 	}
 	steps := events(t, output, "step")
 	for i, epoch := range events(t, output, "epoch") {
-		mean := (30*steps[3*i].number(t, "loss") + 30*steps[3*i+1].number(t, "loss") + 20*steps[3*i+2].number(t, "loss")) / 80
-		if epoch["epoch"] != float64(i+1) || !(math.Abs(epoch.number(t, "loss")-mean) <= 1e-6) || epoch.number(t, "samples_per_second") <= 0 ||
+		mean := (30*steps[3*i].number(t, "loss") + 30*steps[3*i+1].number(t, "loss") +
+			20*steps[3*i+2].number(t, "loss")) / 80
+		if epoch["epoch"] != float64(i+1) || !(math.Abs(epoch.number(t, "loss")-mean) <= 1e-6) ||
+			epoch.number(t, "samples_per_second") <= 0 ||
 			epoch.number(t, "test_loss") <= 0 || epoch.number(t, "test_accuracy") > 1 {
 			t.Errorf("got %v; the mean loss is %v", epoch, mean)
 		}
@@ -92,8 +94,10 @@ func TestOptimizerFlagsFollowTheirDefinitions(t *testing.T) {
 	for i := range 50 {
 		table += fmt.Sprintf("1,%d.5\n", i)
 	}
-	start := writeWeights(t, safetensors.New("0.weight", []float64{0}, []int{1, 1}), safetensors.New("0.bias", []float64{1}, []int{1}))
-	args := []string{"train", "--json", "--data", writeFile(t, "t.csv", table), "--hidden", "none", "--init", start, "--batch", "40", "--steps", "3"}
+	start := writeWeights(t, safetensors.New("0.weight", []float64{0}, []int{1, 1}),
+		safetensors.New("0.bias", []float64{1}, []int{1}))
+	args := []string{"train", "--json", "--data", writeFile(t, "t.csv", table), "--hidden", "none", "--init",
+		start, "--batch", "40", "--steps", "3"}
 	for flags, biases := range map[string][]float64{
 		"":       {1, 0.999},
 		"--lr 0": {1, 1, 1},
@@ -124,7 +128,8 @@ func TestEarlyStoppingKeepsTheBestModel(t *testing.T) {
 	}
 	model := filepath.Join(t.TempDir(), "m.safetensors")
 	path := writeFile(t, "noise.csv", table)
-	output := succeed(t, "train", "--json", "--data", path, "--hidden", "64", "--lr", "0.02", "--epochs", "500", "--validation", "0.3", "--patience", "3", "--out", model)
+	output := succeed(t, "train", "--json", "--data", path, "--hidden", "64", "--lr", "0.02", "--epochs", "500",
+		"--validation", "0.3", "--patience", "3", "--out", model)
 	epochs := events(t, output, "epoch")
 	if len(epochs) == 500 || len(epochs) < 4 {
 		t.Fatalf("it ran %d epochs", len(epochs))
@@ -136,14 +141,16 @@ func TestEarlyStoppingKeepsTheBestModel(t *testing.T) {
 		}
 	}
 	saved := only(t, objects(t, succeed(t, "eval", model, "--data", path, "--json"))).number(t, "loss")
-	if done := only(t, events(t, output, "done")); !(math.Abs(saved-best.number(t, "test_loss")) <= 1e-5) || !(math.Abs(saved-done.number(t, "test_loss")) <= 1e-5) {
+	if done := only(t, events(t, output, "done")); !(math.Abs(saved-best.number(t, "test_loss")) <= 1e-5) ||
+		!(math.Abs(saved-done.number(t, "test_loss")) <= 1e-5) {
 		t.Errorf("the saved model has loss %v; the best epoch is %v, and the run reported %v", saved, best, done)
 	}
 }
 
 func TestPlotsAndTrace(t *testing.T) {
 	dir := t.TempDir()
-	args := []string{"train", "--hidden", "256", "--epochs", "2", "--devices", "2"} // a narrower step is not worth sharing
+	// A narrower step is not worth sharing.
+	args := []string{"train", "--hidden", "256", "--epochs", "2", "--devices", "2"}
 	succeed(t, with(args, "--plot", filepath.Join(dir, "c.PNG"), "--trace", filepath.Join(dir, "t.json"))...)
 	if _, err := png.Decode(bytes.NewReader(readFile(t, filepath.Join(dir, "c.PNG")))); err != nil {
 		t.Error(err)
@@ -189,7 +196,8 @@ func TestBadFilesAreReportedBeforeTraining(t *testing.T) {
 		expectRefusal(t, pdev(t, with(args, flag, link)...), 2, flag, "--data")
 	}
 	same := filepath.Join(dir, "m.safetensors")
-	expectRefusal(t, pdev(t, with(args, "--out", same, "--checkpoint", dir+"/./m.safetensors")...), 2, "--out", "--checkpoint")
+	expectRefusal(t, pdev(t, with(args, "--out", same, "--checkpoint", dir+"/./m.safetensors")...), 2, "--out",
+		"--checkpoint")
 	expectRefusal(t, pdev(t, "train", "--data", filepath.Dir(arrays), "--out", arrays), 2, "--out", "--data")
 	expectRefusal(t, pdev(t, with(args, "--init", same)...), 1, "m.safetensors")
 	expectRefusal(t, pdev(t, with(args, "--label", "weight")...), 1, `"weight"`, `"size", "colour", "price", "kind"`)
@@ -202,7 +210,8 @@ func TestBadFilesAreReportedBeforeTraining(t *testing.T) {
 func TestANonFiniteLossStopsTrainingAndKeepsTheCheckpoint(t *testing.T) {
 	dir := t.TempDir()
 	state, model := filepath.Join(dir, "c"), filepath.Join(dir, "m")
-	r := pdev(t, "train", "--json", "--hidden", "8", "--optimizer", "sgd", "--lr", "1e25", "--checkpoint", state, "--checkpoint-every", "1", "--out", model)
+	r := pdev(t, "train", "--json", "--hidden", "8", "--optimizer", "sgd", "--lr", "1e25", "--checkpoint",
+		state, "--checkpoint-every", "1", "--out", model)
 	expectWords(t, r.stderr, fmt.Sprint("step ", len(events(t, r.stdout, "step"))+1), "--lr")
 	if _, err := os.Stat(model); r.status != 1 || err == nil {
 		t.Errorf("exit %d, and the model: %v", r.status, err)
@@ -216,7 +225,8 @@ func TestInitKeepsATablesScalesAndClasses(t *testing.T) {
 	model, _ := trainModel(t, "--data", fruit(t, 90), "--hidden", "32", "--lr", "0.01", "--ignore", "price")
 	// An encoding that was fitted to this table would have one class, and other scales.
 	melons := writeFile(t, "melons.csv", "kind,colour,size\n"+strings.Repeat("melon,green,6.5\n", 10))
-	if _, done := trainModel(t, "--init", model, "--data", melons, "--steps", "1", "--lr", "0"); done["test_accuracy"] != 1.0 {
+	if _, done := trainModel(t, "--init", model, "--data", melons, "--steps", "1", "--lr",
+		"0"); done["test_accuracy"] != 1.0 {
 		t.Errorf("got %v", done)
 	}
 }

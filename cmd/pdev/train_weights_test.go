@@ -22,24 +22,30 @@ func screening() string {
 }
 
 func TestBalancedWeightsFindTheRareClassAndEvalGivesTheAUC(t *testing.T) {
-	trainingRows := writeFile(t, "train.csv", screening()+strings.Repeat(strings.TrimPrefix(screening(), "test,state\n"), 4))
+	trainingRows := writeFile(t, "train.csv",
+		screening()+strings.Repeat(strings.TrimPrefix(screening(), "test,state\n"), 4))
 	rows, model := writeFile(t, "rows.csv", screening()), filepath.Join(t.TempDir(), "m")
-	args := []string{"train", "--data", trainingRows, "--hidden", "none", "--steps", "150", "--batch", "480", "--lr", "0.05", "--out", model}
+	args := []string{"train", "--data", trainingRows, "--hidden", "none", "--steps", "150", "--batch", "480", "--lr",
+		"0.05", "--out", model}
 	// Unweighted, the best guess is always "well". Weighted, it is "ill" after a positive test.
 	for accuracy, more := range map[float64][]string{105.0 / 120: nil, 95.0 / 120: {"--class-weights", "balanced"}} {
 		succeed(t, with(args, more...)...)
 		report := only(t, objects(t, succeed(t, "eval", model, "--data", rows, "--json")))
-		expect.Near(t, "accuracy and AUC", []float64{report.number(t, "accuracy"), report.number(t, "auc")}, []float64{accuracy, (1 + 10.0/15 - 20.0/105) / 2}, 1e-12)
+		expect.Near(t, "accuracy and AUC", []float64{report.number(t, "accuracy"), report.number(t, "auc")},
+			[]float64{accuracy, (1 + 10.0/15 - 20.0/105) / 2}, 1e-12)
 	}
 	expectWords(t, succeed(t, "eval", model, "--data", rows), "AUC")
-	expectWords(t, succeed(t, "eval", model, "--data", writeFile(t, "well.csv", "test,state\n0,well\n1,well\n"), "--json"), `"auc":null`)
-	expectRefusal(t, pdev(t, "train", "--data", rows, "--label", "test", "--task", "regression", "--class-weights", "balanced"), 2, "--class-weights")
+	expectWords(t, succeed(t, "eval", model, "--data",
+		writeFile(t, "well.csv", "test,state\n0,well\n1,well\n"), "--json"), `"auc":null`)
+	expectRefusal(t, pdev(t, "train", "--data", rows, "--label", "test", "--task", "regression", "--class-weights",
+		"balanced"), 2, "--class-weights")
 }
 
 func TestEveryOptimizerLearnsAndTensorBoardGetsAFile(t *testing.T) {
 	for _, more := range [][]string{{"rmsprop", "--momentum", "0.5"}, {"adagrad"}, {"lazy-adam"}} {
 		folder := filepath.Join(t.TempDir(), "runs", "1")
-		output := succeed(t, with([]string{"train", "--json", "--hidden", "128", "--steps", "120", "--tensorboard", folder, "--optimizer"}, more...)...)
+		output := succeed(t, with([]string{"train", "--json", "--hidden", "128", "--steps", "120", "--tensorboard",
+			folder, "--optimizer"}, more...)...)
 		if loss := only(t, events(t, output, "done")).number(t, "test_loss"); !(loss < math.Log(10)/2) {
 			t.Errorf("%v: the loss is %v", more, loss)
 		}

@@ -2,9 +2,10 @@
 // its table over HTTP, for any number of clients at once. The table here is invented.
 //
 //	go run ./examples/server &
-//	curl -d '[{"farm": "East", "weight": 1540, "width": 8, "colour": "yellow", "picked": "2024-04-12"}]' localhost:8080/predict
+//	curl localhost:8080/predict \
+//		-d '[{"farm": "East", "weight": 1540, "width": 8, "colour": "yellow", "picked": "2024-04-12"}]'
 //
-//go:generate go run ../../cmd/pdev train --data fruit.csv --label kind --model tabular --hidden 16 --out model.safetensors
+//go:generate go run ../../cmd/pdev train --data fruit.csv --model tabular --hidden 16 --out model.safetensors
 package main
 
 import (

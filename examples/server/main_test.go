@@ -39,7 +39,8 @@ func TestConcurrentRequestsGetTheirOwnAnswers(t *testing.T) {
 			row[name] = cells[j]
 		}
 		clients.Go(func() {
-			if _, reply := ask(string(expect.Must(json.Marshal([]data.Row{row})))); strings.HasPrefix(reply, `[{"prediction":"`+cells[5]+`"`) {
+			if _, reply := ask(string(expect.Must(json.Marshal([]data.Row{row})))); strings.HasPrefix(reply,
+				`[{"prediction":"`+cells[5]+`"`) {
 				right.Add(1)
 			}
 		})
@@ -52,7 +53,8 @@ func TestConcurrentRequestsGetTheirOwnAnswers(t *testing.T) {
 func TestRequests(t *testing.T) {
 	const lemon = `{"farm": "East", "weight": 1540, "width": 8, "colour": "yellow", "picked": "2024-04-12"}`
 	ask := start(t)
-	if status, reply := ask("[" + lemon + "," + strings.Replace(lemon, "1540", "null", 1) + "]"); status != http.StatusOK || strings.Count(reply, `"lemon"`) != 2 {
+	if status, reply := ask("[" + lemon + "," + strings.Replace(lemon, "1540", "null", 1) +
+		"]"); status != http.StatusOK || strings.Count(reply, `"lemon"`) != 2 {
 		t.Errorf("got %d, %s", status, reply)
 	}
 	for body, want := range map[string]string{

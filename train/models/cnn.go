@@ -28,7 +28,8 @@ func completeCNN(d *Description) {
 func designCNN(d Description) (design, error) {
 	image, ok := picture.LayoutOf(d.Input)
 	if !ok {
-		return design{}, fmt.Errorf("a cnn needs images, [height, width] or [height, width, channels], and a row is %v; try the mlp", d.Input)
+		return design{}, fmt.Errorf("a cnn needs images, [height, width] or [height, width, channels], "+
+			"and a row is %v; try the mlp", d.Input)
 	}
 	s, height, width, channels := imageStack(image), image.Height, image.Width, image.Channels
 	least := 1 << min(len(d.Channels), 30) // each pooling halves the image

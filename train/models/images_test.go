@@ -40,10 +40,12 @@ func TestImageModelsFollowPyTorchsNCHWModels(t *testing.T) {
 			for i, x := range []*eager.Tensor{nhwc, c.Transpose(nhwc, 0, 3, 1, 2)} {
 				d.Input, d.Channels, d.Outputs = x.Shape()[1:], []int{4, 6}, 3
 				model := expect.Must(models.Build(expect.Must(models.Parse(d.JSON())), 0))
-				expect.Must(0, expect.Must(checkpoint.Open(checkpoint.Path("testdata/"+name+".safetensors"))).LoadModel(model))
+				file := expect.Must(checkpoint.Open(checkpoint.Path("testdata/" + name + ".safetensors")))
+				expect.Must(0, file.LoadModel(model))
 				dev := expect.Must(parallel.New(parallel.Config{Devices: 1 + 2*i}))
 				defer dev.Close()
-				trainer := expect.Must(train.New(dev, model, train.Config{Optimizer: optim.SGD{Rate: 0.1}, Eager: eagerly}))
+				trainer := expect.Must(train.New(dev, model,
+					train.Config{Optimizer: optim.SGD{Rate: 0.1}, Eager: eagerly}))
 				var losses []float64
 				for range 3 {
 					losses = append(losses, expect.Must(trainer.Step(x, y)))
@@ -58,7 +60,8 @@ func TestImageModelsFollowPyTorchsNCHWModels(t *testing.T) {
 
 // torchvision documents 11,689,512 parameters for its resnet18.
 func TestResNet18HasTorchvisionsSize(t *testing.T) {
-	d := models.Description{Kind: models.ResNet, Input: []int{224, 224, 3}, Channels: []int{64, 128, 256, 512}, Blocks: 2, Outputs: 1000}
+	d := models.Description{Kind: models.ResNet, Input: []int{224, 224, 3}, Channels: []int{64, 128, 256, 512},
+		Blocks: 2, Outputs: 1000}
 	if got, err := d.Weights(); got != 11_689_512 {
 		t.Errorf("%v weights, %v", got, err)
 	}
@@ -90,7 +93,8 @@ func TestAnImageAndItsFileGetOnePrediction(t *testing.T) {
 	var file bytes.Buffer
 	expect.Must(0, png.Encode(&file, img))
 	want := expect.Must(p.PredictImages(t.Context(), img, image.NewGray(image.Rect(0, 0, 1, 1))))
-	if got := expect.Must(p.PredictImageFiles(t.Context(), &file)); !reflect.DeepEqual(got, want[:1]) || reflect.DeepEqual(want[0], want[1]) {
+	if got := expect.Must(p.PredictImageFiles(t.Context(), &file)); !reflect.DeepEqual(got, want[:1]) ||
+		reflect.DeepEqual(want[0], want[1]) {
 		t.Errorf("the file gives %v, and the image and a black one %v", got, want)
 	}
 	for _, bad := range []image.Image{nil, (*image.Gray)(nil), &image.Gray{}, image.White} {

@@ -52,7 +52,8 @@ func withLookups(d Description, effects bool, network func(inputs int) design) (
 		}
 		m := &embedded{Network: inner.build(init), lookups: d.Lookups, numbers: numbers}
 		for _, l := range d.Lookups {
-			if m.Embeddings = append(m.Embeddings, zeros(l.Size, embeddingWidth)); effects {
+			m.Embeddings = append(m.Embeddings, zeros(l.Size, embeddingWidth))
+			if effects {
 				m.Effects = append(m.Effects, zeros(l.Size, d.Outputs))
 			}
 		}
@@ -70,10 +71,12 @@ func (m *embedded) Forward(p *nn.Pass, x *eager.Tensor) *eager.Tensor {
 		slots := p.Slice(x, 1, at, at+l.Slots)
 		ids, used := p.Cast(slots, eager.Int32), p.ExpandDims(p.Sign(slots), 2) // id 0 stands for nothing
 		sum := func(e *nn.Embedding) *eager.Tensor { return p.Sum(p.Mul(e.Forward(p, ids), used), 1) }
-		if at += l.Slots; m.Effects == nil {
+		at += l.Slots
+		if m.Effects == nil {
 			inputs = append(inputs, sum(m.Embeddings[i]))
 		} else {
-			inputs, effects = append(inputs, p.Scale(sum(m.Embeddings[i]), embeddingGain)), append(effects, p.Scale(sum(m.Effects[i]), effectGain))
+			inputs = append(inputs, p.Scale(sum(m.Embeddings[i]), embeddingGain))
+			effects = append(effects, p.Scale(sum(m.Effects[i]), effectGain))
 		}
 	}
 	if shape := x.Shape(); x.Err() == nil && (len(shape) != 2 || shape[1] != at) {

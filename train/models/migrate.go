@@ -46,7 +46,8 @@ func Migrate(file *checkpoint.File) (current *checkpoint.File, content []byte, e
 		v := all[name]
 		byPixel := c.Reshape(c.Read(v), v.Shape()[0], -1, channels)
 		if err := c.Assign(v, c.Reshape(c.Transpose(byPixel, 0, 2, 1), v.Shape()...)); err != nil {
-			return nil, nil, fmt.Errorf("%w: its %s does not follow %d channels", checkpoint.ErrMismatch, name, channels)
+			return nil, nil, fmt.Errorf("%w: its %s does not follow %d channels",
+				checkpoint.ErrMismatch, name, channels)
 		}
 	}
 	var store memoryStore
@@ -104,7 +105,8 @@ func afterFlatten(file *checkpoint.File, d Description) (names []string) {
 // variablesFor returns a variable for each tensor of a file: the model's, the others, and all by the file's names.
 func variablesFor(file *checkpoint.File) (model, state, all map[string]*eager.Variable) {
 	model, state, all = map[string]*eager.Variable{}, map[string]*eager.Variable{}, map[string]*eager.Variable{}
-	dtypes, c := map[string]eager.DType{"F64": eager.Float64, "I32": eager.Int32, "I64": eager.Int64}, eager.NewContext()
+	c := eager.NewContext()
+	dtypes := map[string]eager.DType{"F64": eager.Float64, "I32": eager.Int32, "I64": eager.Int64}
 	for _, t := range file.Tensors {
 		all[t.Name] = eager.NewVariable(t.Name, c.Fill(cmp.Or(dtypes[t.DType], eager.Float32), 0, t.Shape...))
 		if t.State {
@@ -120,7 +122,8 @@ func variablesFor(file *checkpoint.File) (model, state, all map[string]*eager.Va
 func withDescription(progress, description json.RawMessage) json.RawMessage {
 	var fields map[string]json.RawMessage
 	var settings map[string]string
-	if json.Unmarshal(progress, &fields) != nil || json.Unmarshal(fields["settings"], &settings) != nil || settings == nil {
+	if json.Unmarshal(progress, &fields) != nil || json.Unmarshal(fields["settings"], &settings) != nil ||
+		settings == nil {
 		return progress // the trainer did not write it
 	}
 	settings["model description"] = string(description)

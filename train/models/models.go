@@ -152,7 +152,8 @@ func (d Description) design() (design, error) {
 	d = d.Complete()
 	sizes := slices.Concat(d.Input, d.Hidden, d.Channels, []int{d.Outputs})
 	if slices.Min(sizes) < 1 {
-		return design{}, fmt.Errorf("a model's sizes must be positive: inputs %v, hidden layers %v, channels %v, outputs %d", d.Input, d.Hidden, d.Channels, d.Outputs)
+		return design{}, fmt.Errorf("a model's sizes must be positive: inputs %v, hidden layers %v, channels %v, "+
+			"outputs %d", d.Input, d.Hidden, d.Channels, d.Outputs)
 	}
 	if max(len(sizes), d.Blocks, len(d.Lookups)) > maxLayers {
 		return design{}, fmt.Errorf("a model may have at most %d layers", maxLayers)
@@ -166,7 +167,8 @@ func (d Description) design() (design, error) {
 	}
 	k, ok := kindNamed(d.Kind)
 	if !ok {
-		return design{}, fmt.Errorf("there is no model %s; choose one of %s", message.Quote(d.Kind), strings.Join(Kinds(), ", "))
+		return design{}, fmt.Errorf("there is no model %s; choose one of %s",
+			message.Quote(d.Kind), strings.Join(Kinds(), ", "))
 	}
 	if len(d.Lookups) > 0 && d.Kind != MLP && d.Kind != Tabular {
 		return design{}, fmt.Errorf("a %s takes no codes or words; choose mlp or tabular", d.Kind)
@@ -190,7 +192,8 @@ func Build(d Description, seed uint64) (nn.Module, error) {
 	}
 	// A parameter is a copy of the four-byte values that were drawn for it.
 	if memory := float64(device.Memory()); 2*4*plan.weights > memory {
-		return nil, fmt.Errorf("%w: a model of %.3g weights does not fit in this machine's %.1f GB of memory", eager.ErrTooLarge, plan.weights, memory/1e9)
+		return nil, fmt.Errorf("%w: a model of %.3g weights does not fit in this machine's %.1f GB of memory",
+			eager.ErrTooLarge, plan.weights, memory/1e9)
 	}
 	model := plan.build(nn.NewInitializer(seed))
 	if _, err := nn.StateDict(model); err != nil {

@@ -20,12 +20,17 @@ func TestSizesAndShapes(t *testing.T) {
 		batch, output []int
 		weights       int
 	}{
-		{models.Description{Kind: "mlp", Input: []int{28, 28}, Outputs: 10}, []int{2, 28, 28}, []int{2, 10}, 785*512 + 513*256 + 257*10},
+		{models.Description{Kind: "mlp", Input: []int{28, 28}, Outputs: 10}, []int{2, 28, 28}, []int{2, 10},
+			785*512 + 513*256 + 257*10},
 		{models.Description{Kind: "mlp", Input: []int{}, Hidden: []int{}, Outputs: 1}, []int{2}, []int{2, 1}, 2},
-		{models.Description{Kind: "cnn", Input: []int{28, 28}, Outputs: 10}, []int{2, 28, 28}, []int{2, 10}, convolutions + (49*64+1)*128 + 1290},
-		{models.Description{Kind: "cnn", Input: []int{64}, Outputs: 10}, []int{0, 64}, []int{0, 10}, convolutions + (4*64+1)*128 + 1290},
-		{models.Description{Kind: "cnn", Input: []int{1, 8, 9}, Outputs: 10}, []int{2, 1, 8, 9}, []int{2, 10}, convolutions + (4*64+1)*128 + 1290},
-		{models.Description{Kind: "gpt"}, []int{2, 5}, []int{2, 5, 256}, (256+128)*128 + 4*(12*128*128+13*128) + 256 + 129*256},
+		{models.Description{Kind: "cnn", Input: []int{28, 28}, Outputs: 10}, []int{2, 28, 28}, []int{2, 10},
+			convolutions + (49*64+1)*128 + 1290},
+		{models.Description{Kind: "cnn", Input: []int{64}, Outputs: 10}, []int{0, 64}, []int{0, 10},
+			convolutions + (4*64+1)*128 + 1290},
+		{models.Description{Kind: "cnn", Input: []int{1, 8, 9}, Outputs: 10}, []int{2, 1, 8, 9}, []int{2, 10},
+			convolutions + (4*64+1)*128 + 1290},
+		{models.Description{Kind: "gpt"}, []int{2, 5}, []int{2, 5, 256},
+			(256+128)*128 + 4*(12*128*128+13*128) + 256 + 129*256},
 	} {
 		d, err := models.Parse(c.JSON())
 		if err != nil || !reflect.DeepEqual(d, c.Complete()) {
@@ -47,7 +52,8 @@ func TestSizesAndShapes(t *testing.T) {
 		if d.Kind == models.GPT {
 			dtype = eager.Int32
 		}
-		if y := model.Forward(p, p.Fill(dtype, 1, c.batch...)); !slices.Equal(y.Shape(), c.output) || weights != c.weights {
+		if y := model.Forward(p, p.Fill(dtype, 1, c.batch...)); !slices.Equal(y.Shape(), c.output) ||
+			weights != c.weights {
 			t.Errorf("%s has %d weights, want %d, and gives %v, %v", c.JSON(), weights, c.weights, y.Shape(), y.Err())
 		}
 		if y := model.Forward(p, p.Fill(dtype, 1, 2, 1568)); y.Err() == nil {

@@ -51,13 +51,16 @@ func load(file *checkpoint.File, name string) (*Predictor, error) {
 	}
 	d, err := Parse(file.Description)
 	if d.Kind == ONNX {
-		return nil, fmt.Errorf("%s has the weights of an ONNX model, without its graph; run pdev train again with an --out that ends in .onnx", name)
+		return nil, fmt.Errorf("%s has the weights of an ONNX model, without its graph; "+
+			"run pdev train again with an --out that ends in .onnx", name)
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	d = d.Complete()
-	if e := file.Encoding; d.Outputs != e.Outputs || !slices.Equal(d.Input, e.Shape) || !slices.Equal(d.Lookups, e.Lookups()) || (d.Kind == GPT) != (e.Task == data.NextToken) {
-		return nil, fmt.Errorf("%s: its model does not fit its data's encoding; write the file again with pdev train", name)
+	if e := file.Encoding; d.Outputs != e.Outputs || !slices.Equal(d.Input, e.Shape) ||
+		!slices.Equal(d.Lookups, e.Lookups()) || (d.Kind == GPT) != (e.Task == data.NextToken) {
+		return nil, fmt.Errorf("%s: its model does not fit its data's encoding; write the file again with pdev train",
+			name)
 	}
 	module, err := Build(d, 0)
 	if err != nil {

@@ -85,7 +85,8 @@ func (p *Predictor) PredictImageFiles(ctx context.Context, files ...io.Reader) (
 	return p.collect(ctx, whole(d), len(files))
 }
 
-func predictAll[T any](ctx context.Context, p *Predictor, encode func([]T) (data.Dataset, error), rows []T) ([]Prediction, error) {
+func predictAll[T any](ctx context.Context, p *Predictor, encode func([]T) (data.Dataset, error),
+	rows []T) ([]Prediction, error) {
 	return p.collect(ctx, func(first, end int) (data.Dataset, int, error) {
 		d, err := encode(rows[first:end])
 		if err != nil && first > 0 { // its error would count rows from the batch's start

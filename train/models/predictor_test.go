@@ -32,7 +32,8 @@ func linear(t *testing.T, e *data.Encoding, weights ...float32) *models.Predicto
 		Bias:   nn.NewParameter("bias", eager.FromSlice(make([]float32, e.Outputs), e.Outputs)),
 	}}
 	path := filepath.Join(t.TempDir(), "m")
-	if err := checkpoint.SaveModel(checkpoint.Path(path), model, checkpoint.About{Description: d.JSON(), Encoding: e}); err != nil {
+	if err := checkpoint.SaveModel(checkpoint.Path(path), model,
+		checkpoint.About{Description: d.JSON(), Encoding: e}); err != nil {
 		t.Fatal(err)
 	}
 	p, err := models.Open(path)
@@ -113,12 +114,14 @@ func TestArraysAndImagesAreScaledAsInTraining(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	fromImage, err := p.PredictImages(t.Context(), &image.Gray{Pix: []uint8{7, 255}, Stride: 2, Rect: image.Rect(5, 5, 7, 6)})
+	fromImage, err := p.PredictImages(t.Context(),
+		&image.Gray{Pix: []uint8{7, 255}, Stride: 2, Rect: image.Rect(5, 5, 7, 6)})
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, result := range append(fromArray, fromImage...) {
-		if text, _ := json.Marshal(result); string(text) != `{"prediction":1,"probability":0.75}` || result.Probabilities[0] != 0.25 {
+		if text, _ := json.Marshal(result); string(text) != `{"prediction":1,"probability":0.75}` ||
+			result.Probabilities[0] != 0.25 {
 			t.Errorf("got %s and %v", text, result.Probabilities)
 		}
 	}
@@ -212,7 +215,8 @@ func TestCallsWaitTheirTurnUntilTheyAreCancelled(t *testing.T) {
 	<-full
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	defer cancel()
-	if _, err := p.PredictArrays(ctx, []float32{1}); !errors.Is(err, context.DeadlineExceeded) || inside.Load() != int64(cores) {
+	if _, err := p.PredictArrays(ctx, []float32{1}); !errors.Is(err, context.DeadlineExceeded) ||
+		inside.Load() != int64(cores) {
 		t.Errorf("got %v, with %d calls running on %d cores", err, inside.Load(), cores)
 	}
 	close(release)

@@ -18,13 +18,15 @@ const (
 
 func completeResNet(d *Description) {
 	if image, _ := picture.LayoutOf(d.Input); d.Stem == 0 {
-		if d.Stem = smallStem; min(image.Height, image.Width) > largestSmallImage {
+		d.Stem = smallStem
+		if min(image.Height, image.Width) > largestSmallImage {
 			d.Stem = largeStem
 		}
 	}
 	if len(d.Channels) == 0 {
 		// The first stage is narrow, because at its resolution a channel costs the most.
-		if d.Channels = []int{16, 64, 128}; d.Stem == largeStem {
+		d.Channels = []int{16, 64, 128}
+		if d.Stem == largeStem {
 			d.Channels = []int{32, 64, 128, 256}
 		}
 	}
@@ -35,22 +37,26 @@ func designResNet(d Description) (design, error) {
 	image, ok := picture.LayoutOf(d.Input)
 	switch {
 	case !ok:
-		return design{}, fmt.Errorf("a resnet needs images, [height, width] or [height, width, channels], and a row is %v; try the mlp", d.Input)
+		return design{}, fmt.Errorf("a resnet needs images, [height, width] or [height, width, channels], "+
+			"and a row is %v; try the mlp", d.Input)
 	case d.Stem != smallStem && d.Stem != largeStem || d.Blocks < 1 || len(d.Hidden) > 0:
-		return design{}, fmt.Errorf("a resnet has a stem of 3 or 7, at least 1 block a stage and no hidden layers, not %d, %d and %v", d.Stem, d.Blocks, d.Hidden)
+		return design{}, fmt.Errorf("a resnet has a stem of 3 or 7, at least 1 block a stage and no hidden layers, "+
+			"not %d, %d and %v", d.Stem, d.Blocks, d.Hidden)
 	case len(d.Channels) > maxStages:
 		return design{}, fmt.Errorf("a resnet has at most %d stages, and the channels are %v", maxStages, d.Channels)
 	}
 	convNorm := func(in, out, window int) float64 { return (float64(in)*float64(window*window) + 2) * float64(out) }
 	weights, last := convNorm(image.Channels, d.Channels[0], d.Stem), d.Channels[len(d.Channels)-1]
 	d.eachBlock(func(_, in, out, stride int) {
-		if weights += convNorm(in, out, 3) + convNorm(out, out, 3); stride > 1 {
+		weights += convNorm(in, out, 3) + convNorm(out, out, 3)
+		if stride > 1 {
 			weights += convNorm(in, out, 1)
 		}
 	})
 	return design{weights + chainWeights(1, []int{last, d.Outputs}), func(init *nn.Initializer) nn.Module {
 		m := &resNet{image: image, large: d.Stem == largeStem}
-		if m.Conv1 = newConv(init, image.Channels, d.Channels[0], d.Stem, 1); m.large {
+		m.Conv1 = newConv(init, image.Channels, d.Channels[0], d.Stem, 1)
+		if m.large {
 			m.Conv1.Options.Stride = [2]int{2, 2}
 		}
 		m.BN1 = nn.NewBatchNorm(init, d.Channels[0])
@@ -128,7 +134,8 @@ func (b *basicBlock) Forward(p *nn.Pass, x *eager.Tensor) *eager.Tensor {
 
 // newConv leaves out the bias, which the BatchNorm that follows would cancel.
 func newConv(init *nn.Initializer, in, out, window, stride int) *nn.Conv2D {
-	conv := nn.NewConv2D(init, in, out, [2]int{window, window}, eager.ConvOptions{Stride: [2]int{stride, stride}, Padding: [2]int{window / 2, window / 2}})
+	conv := nn.NewConv2D(init, in, out, [2]int{window, window},
+		eager.ConvOptions{Stride: [2]int{stride, stride}, Padding: [2]int{window / 2, window / 2}})
 	conv.Bias = nil
 	return conv
 }

@@ -29,7 +29,8 @@ func completeTabular(d *Description) { d.Hidden = orDefault(d.Hidden, 128, 128) 
 func designTabular(d Description) (design, error) {
 	return withLookups(d, d.Outputs <= mostEffects, func(inputs int) design {
 		sizes := slices.Concat([]int{inputs}, d.Hidden, []int{d.Outputs})
-		return design{chainWeights(1, sizes) + chainWeights(1, []int{inputs, d.Outputs}), func(init *nn.Initializer) nn.Module {
+		weights := chainWeights(1, sizes) + chainWeights(1, []int{inputs, d.Outputs})
+		return design{weights, func(init *nn.Initializer) nn.Module {
 			return &tabular{
 				Deep: stack{Sequential: dense(init, sizes), row: sizes[:1]},
 				Linear: &nn.Linear{

@@ -107,8 +107,9 @@ func (c *Config) Check() error {
 		advice string
 	}{
 		{c.Recipe != nil && c.Model != "", "set Model or Recipe, not both"},
-		{!isOneOf(c.Model, models.Kinds()...) && !isGraph(c.Model), fmt.Sprintf("--model %s: choose one of %s, or give an ONNX file",
-			message.Quote(c.Model), strings.Join(models.Kinds(), " "))},
+		{!isOneOf(c.Model, models.Kinds()...) && !isGraph(c.Model),
+			fmt.Sprintf("--model %s: choose one of %s, or give an ONNX file",
+				message.Quote(c.Model), strings.Join(models.Kinds(), " "))},
 		{!isOneOf(c.Optimizer, Optimizers()...), "--optimizer: choose one of " + strings.Join(Optimizers(), " ")},
 		{!isOneOf(c.Schedule, "constant", "cosine", "step"), "--schedule: choose one of constant cosine step"},
 		{!isOneOf(c.ClassWeights, "balanced"), "--class-weights can only be balanced"},
@@ -153,7 +154,8 @@ func (c *Config) listedColumns() int {
 func (c *Config) source() Source {
 	return Source{Paths: c.Data, Logger: c.Logger, Normalize: c.Normalize,
 		Test: c.Test, Charset: c.Encoding, Crop: c.Crop, Options: data.Options{
-			Task: c.Task, Seed: c.Seed, ImageSize: c.ImageSize, Label: c.Label, Decimal: c.Decimal, DateOrder: c.DateOrder,
-			Ignore: c.Ignore, Categorical: c.Categorical, Numeric: c.Numeric, Dates: c.Dates, Text: c.Text,
+			Task: c.Task, Seed: c.Seed, ImageSize: c.ImageSize, Label: c.Label, Decimal: c.Decimal,
+			DateOrder: c.DateOrder,
+			Ignore:    c.Ignore, Categorical: c.Categorical, Numeric: c.Numeric, Dates: c.Dates, Text: c.Text,
 		}}
 }

@@ -1,7 +1,7 @@
 // Package recipe trains, scores and samples models as the pdev command does, with its
 // defaults and to the same bits.
 //
-//	run, err := recipe.Train(ctx, recipe.Config{Data: []string{"penguins.csv"}, Label: "species", Out: "penguins.safetensors"})
+//	run, err := recipe.Train(ctx, recipe.Config{Data: []string{"penguins.csv"}, Label: "species"})
 //	...
 //	fmt.Println(run.Result.Test.Accuracy)
 //

@@ -84,7 +84,7 @@ func nextLogits(c *eager.Context, model nn.Module, text []byte) ([]float32, erro
 	if err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(logits, func(v float32) bool { return math.IsNaN(float64(v)) || math.IsInf(float64(v), 0) }) {
+	if slices.ContainsFunc(logits, func(v float32) bool { return v-v != 0 }) {
 		return nil, errors.New("the model's output is not finite: train it again with a lower --lr")
 	}
 	return logits, nil
@@ -102,7 +102,8 @@ func draw(logits []float32, temperature float64, random *rand.Rand) int {
 		}
 		left := random.Float64() * total
 		for i, weight := range weights {
-			if left -= weight; left < 0 {
+			left -= weight
+			if left < 0 {
 				return i
 			}
 		}

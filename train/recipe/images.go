@@ -48,7 +48,8 @@ func (r *Run) augmentImages() (err error) {
 	image, ok := picture.LayoutOf(r.Rows.Encoding.Shape)
 	side := min(image.Height, image.Width)
 	if !ok || side < 2 || r.Rows.Encoding.Table != nil {
-		return errors.New("--augment needs images: a folder of them, or arrays of shape [N, height, width] or [N, height, width, channels]")
+		return errors.New("--augment needs images: a folder of them, " +
+			"or arrays of shape [N, height, width] or [N, height, width, channels]")
 	}
 	// Larger shifts pay only in runs of many more epochs than a CPU has time for.
 	r.Rows.Train, err = data.Augment(r.Rows.Train, data.RandomCrop(max(side/12, 1)), data.RandomFlip())

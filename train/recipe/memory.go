@@ -26,7 +26,8 @@ func adviseOnMemory(err error, advice string) error {
 func (r *Run) stateCopies() int {
 	copies := 3 // the weights, and Adam's two moments
 	if plain, ok := map[string]int{"sgd": 1, "rmsprop": 2, "adagrad": 2}[r.Optimizer]; ok {
-		if copies = plain; r.Momentum > 0 {
+		copies = plain
+		if r.Momentum > 0 {
 			copies++
 		}
 	}
@@ -42,7 +43,8 @@ func (r *Run) stateCopies() int {
 // savingCopies is how many times its weights a run needs beside those, to save or to resume.
 func (r *Run) savingCopies() int {
 	switch {
-	case r.Checkpoint != "": // the file's bytes, the state that replaces the present one, and a tensor's copies on its way
+	case r.Checkpoint != "":
+		// Resuming holds the file's bytes, the state that replaces the present one, and two copies of a tensor.
 		return 2*r.stateCopies() + 2
 	case r.Out != "" || r.Patience > 0:
 		return 1
@@ -60,7 +62,8 @@ func (r *Run) checkMemory(weights float64) error {
 	if r.Network != nil { // it has been loaded already
 		needed -= 4 * weights
 	}
-	if runtime.GC(); needed <= float64(array.Available()) {
+	runtime.GC()
+	if needed <= float64(array.Available()) {
 		return nil
 	}
 	return fmt.Errorf("training %.3g parameters takes at least %s of memory, %d times the weights, and %s is left; %s",
@@ -86,7 +89,8 @@ func (r *Run) checkSaving() error {
 		runtime.GC()
 	}
 	if left := array.Available(); needed > left {
-		return fmt.Errorf("%w: saving needs %s of memory, and a step leaves %s", eager.ErrTooLarge, message.Bytes(needed), message.Bytes(left))
+		return fmt.Errorf("%w: saving needs %s of memory, and a step leaves %s",
+			eager.ErrTooLarge, message.Bytes(needed), message.Bytes(left))
 	}
 	return nil
 }

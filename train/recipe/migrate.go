@@ -73,7 +73,8 @@ func (r *Run) checkpointAbout() checkpoint.About {
 
 // keepOldSettings states what an earlier release assumed, where today's default is another.
 func (r *Run) keepOldSettings() {
-	if r.start.Earlier.Old && r.Optimizer == "adamw" && r.WeightDecay == nil && r.start.Earlier.model().Kind != models.Tabular {
+	earlier := r.start.Earlier
+	if earlier.Old && r.Optimizer == "adamw" && r.WeightDecay == nil && earlier.model().Kind != models.Tabular {
 		r.WeightDecay = new(0.0)
 	}
 }

@@ -35,7 +35,8 @@ func CheckOutputs(outputs, inputs []File) error {
 		}
 		for _, other := range taken {
 			if other.Path != "" && sameFile(output.Path, other.Path) {
-				return configErrorf("%s %s would overwrite the file of %s: choose another name", output.Flag, output.Path, other.Flag)
+				return configErrorf("%s %s would overwrite the file of %s: choose another name",
+					output.Flag, output.Path, other.Flag)
 			}
 		}
 		if err := checkpoint.Check(checkpoint.Path(output.Path)); err != nil {

@@ -208,8 +208,9 @@ func (r *Run) Fit(ctx context.Context, dev *parallel.Device) error {
 	}
 	fit := train.FitConfig{
 		Epochs: r.Epochs, Steps: r.Steps, Batch: r.Batch, NoShuffle: r.NoShuffle, Patience: r.Patience,
-		Validation: r.Rows.Validation, Test: r.Rows.Test, About: r.checkpointAbout(), CheckpointEvery: r.CheckpointEvery,
-		Checkpoint: r.store, TensorBoard: r.TensorBoard, Stop: r.Stop, OnStart: r.OnStart, OnEpoch: r.OnEpoch,
+		Validation: r.Rows.Validation, Test: r.Rows.Test, TensorBoard: r.TensorBoard,
+		Checkpoint: r.store, CheckpointEvery: r.CheckpointEvery, About: r.checkpointAbout(),
+		Stop: r.Stop, OnStart: r.OnStart, OnEpoch: r.OnEpoch,
 	}
 	firstLoss := math.NaN()
 	fit.OnStep = func(e train.StepEvent) error {
@@ -248,11 +249,11 @@ func (r *Run) Predictor() (*models.Predictor, error) {
 func (r *Run) explain(err error) error {
 	switch {
 	case errors.Is(err, train.ErrStopped) && r.Checkpoint != "":
-		return reworded{err, fmt.Sprintf("stopped after step %d, which is saved in %s; run the same command to continue",
-			r.Result.Steps, r.Checkpoint)}
+		return reworded{err, fmt.Sprintf("stopped after step %d, which is saved in %s; "+
+			"run the same command to continue", r.Result.Steps, r.Checkpoint)}
 	case errors.Is(err, train.ErrStopped):
-		return reworded{err, fmt.Sprintf("stopped after step %d with nothing saved; give --checkpoint to be able to continue",
-			r.Result.Steps)}
+		return reworded{err, fmt.Sprintf("stopped after step %d with nothing saved; "+
+			"give --checkpoint to be able to continue", r.Result.Steps)}
 	case errors.Is(err, train.ErrNonFinite):
 		return fmt.Errorf("%w (--lr, --clip)", err)
 	case errors.Is(err, eager.ErrTooLarge):

@@ -17,7 +17,9 @@ import (
 
 // keepsBest reports whether a checkpoint is of a run that stops early.
 func keepsBest(s *checkpoint.Summary) bool {
-	return slices.ContainsFunc(s.Tensors, func(t checkpoint.TensorInfo) bool { return strings.HasPrefix(t.Name, "pdev/best/") })
+	return slices.ContainsFunc(s.Tensors, func(t checkpoint.TensorInfo) bool {
+		return strings.HasPrefix(t.Name, "pdev/best/")
+	})
 }
 
 // stopsEarly reports whether the run finds its own length.
@@ -45,9 +47,10 @@ func (r *Run) tuneTabular() {
 	if cmp.Or(r.Optimizer, "adam") == "adam" {
 		// The linear model gets there first, which leaves the MLP only what is not linear.
 		// The bias has the farthest to go, to the odds of a rare class.
+		weight, bias := optim.Adam{Rate: 4 * r.rate(), WeightDecay: r.weightDecay()}, optim.Adam{Rate: 12 * r.rate()}
 		r.Trainer.Groups = []train.Group{
-			{Names: []string{"*linear.weight"}, Optimizer: optim.Adam{Rate: 4 * r.rate(), WeightDecay: r.weightDecay()}},
-			{Names: []string{"*linear.bias"}, Optimizer: optim.Adam{Rate: 12 * r.rate()}},
+			{Names: []string{"*linear.weight"}, Optimizer: weight},
+			{Names: []string{"*linear.bias"}, Optimizer: bias},
 		}
 	}
 }

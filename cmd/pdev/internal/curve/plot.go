@@ -39,7 +39,8 @@ func (h *History) Plot(w io.Writer, kind Format, title string) error {
 	pale, blue := color.RGBA{176, 208, 232, 255}, color.RGBA{0, 114, 178, 255}
 	green, orange := color.RGBA{0, 158, 115, 255}, color.RGBA{213, 94, 0, 255}
 
-	loss, err := newPanel(message.Printable(title), "loss", line{"batches", &h.Batch, pale, false}, line{"training", &h.Epoch, blue, true},
+	loss, err := newPanel(message.Printable(title), "loss",
+		line{"batches", &h.Batch, pale, false}, line{"training", &h.Epoch, blue, true},
 		line{"validation", &h.Validation.Loss, green, true}, line{"test", &h.Test.Loss, orange, true})
 	if err != nil {
 		return err
@@ -47,7 +48,8 @@ func (h *History) Plot(w io.Writer, kind Format, title string) error {
 	loss.Legend.Top, loss.Y.Min = true, 0
 	panels := []*plot.Plot{loss}
 	if len(h.Test.Accuracy.Points())+len(h.Validation.Accuracy.Points()) > 0 {
-		accuracy, err := newPanel(" ", "accuracy", line{"validation", &h.Validation.Accuracy, green, true}, line{"test", &h.Test.Accuracy, orange, true})
+		accuracy, err := newPanel(" ", "accuracy",
+			line{"validation", &h.Validation.Accuracy, green, true}, line{"test", &h.Test.Accuracy, orange, true})
 		if err != nil {
 			return err
 		}
@@ -63,7 +65,8 @@ func (h *History) Plot(w io.Writer, kind Format, title string) error {
 		canvas = vgimg.PngCanvas{Canvas: vgimg.NewWith(vgimg.UseWH(width, height), vgimg.UseDPI(144))}
 	}
 	const pad = 12
-	tiles := draw.Tiles{Rows: 1, Cols: len(panels), PadX: 2 * pad, PadLeft: pad, PadRight: pad, PadTop: pad, PadBottom: pad}
+	tiles := draw.Tiles{Rows: 1, Cols: len(panels), PadX: 2 * pad, PadLeft: pad, PadRight: pad, PadTop: pad,
+		PadBottom: pad}
 	page := draw.New(canvas)
 	page.SetColor(color.White)
 	page.Fill(page.Path())

@@ -74,7 +74,8 @@ func near(got, want []float32) error {
 
 func probes() (all []probe) {
 	add := func(name string, run func(s *kernels.Set, dst, a, b []float32)) {
-		all = append(all, probe{name, func(s *kernels.Set, dst, a, b []float32) error { run(s, dst, a, b); return nil }})
+		all = append(all, probe{name,
+			func(s *kernels.Set, dst, a, b []float32) error { run(s, dst, a, b); return nil }})
 	}
 	for op := kernels.Neg; op <= kernels.GeluExact; op++ {
 		add(fmt.Sprint("unary op ", op), func(s *kernels.Set, dst, a, b []float32) {
@@ -85,7 +86,8 @@ func probes() (all []probe) {
 		})
 	}
 	for op := kernels.Add; op <= kernels.SigmoidGrad; op++ {
-		add(fmt.Sprint("binary op ", op), func(s *kernels.Set, dst, a, b []float32) { kernels.Binary(s, op, dst, a, b) })
+		add(fmt.Sprint("binary op ", op),
+			func(s *kernels.Set, dst, a, b []float32) { kernels.Binary(s, op, dst, a, b) })
 	}
 	add("reductions", func(s *kernels.Set, dst, a, b []float32) {
 		dst[0], dst[1], dst[2], dst[3] = kernels.Sum(s, a), kernels.Dot(s, a, a), kernels.Max(s, b), kernels.Min(s, b)
@@ -101,18 +103,22 @@ func probes() (all []probe) {
 	}
 	for form, name := range []string{"a·b", "aᵀ·b", "a·bᵀ", "aᵀ·bᵀ"} {
 		add("gemm "+name, func(s *kernels.Set, dst, a, b []float32) {
-			kernels.Gemm(s, w, matrix(dst, rows, cols, false), matrix(a, rows, rows, form&1 != 0), matrix(b, rows, cols, form&2 != 0),
+			kernels.Gemm(s, w, matrix(dst, rows, cols, false), matrix(a, rows, rows, form&1 != 0),
+				matrix(b, rows, cols, form&2 != 0),
 				kernels.Epilogue[float32]{Bias: b[:cols], Relu: form == 0})
 		})
 	}
 	add("softmax", func(s *kernels.Set, dst, _, b []float32) { kernels.Softmax(s, w, dst, b, cols) })
-	add("layer norm", func(s *kernels.Set, dst, a, b []float32) { kernels.LayerNorm(s, w, dst, b, a[:cols], b[:cols], 1e-5) })
+	add("layer norm", func(s *kernels.Set, dst, a, b []float32) {
+		kernels.LayerNorm(s, w, dst, b, a[:cols], b[:cols], 1e-5)
+	})
 	add("layer norm gradient", func(s *kernels.Set, dst, a, b []float32) {
 		kernels.LayerNormGrad(s, w, dst, nil, nil, b, a, a[:cols], 1e-5)
 	})
 	add("adam", func(s *kernels.Set, dst, a, b []float32) {
 		m, v := make([]float32, len(dst)), make([]float32, len(dst))
-		kernels.Adam(s, dst, m, v, b, b, a, b, kernels.AdamParams{Beta1: 0.9, Beta2: 0.999, Eps: 1e-8, StepSize: 0.5, Correction2: 0.5})
+		kernels.Adam(s, dst, m, v, b, b, a, b,
+			kernels.AdamParams{Beta1: 0.9, Beta2: 0.999, Eps: 1e-8, StepSize: 0.5, Correction2: 0.5})
 	})
 	add("attention", func(s *kernels.Set, dst, a, b []float32) {
 		q, k := matrix(a, rows, cols, false), matrix(b, rows, cols, false)
@@ -120,11 +126,13 @@ func probes() (all []probe) {
 	})
 
 	const side, channels, filters = 7, 5, 19
-	window := kernels.Geometry{Images: 2, Channels: channels, Size: [2]int{side, side}, Window: [2]int{3, 3}, Stride: [2]int{1, 1}, Padding: [2]int{1, 1}}
+	window := kernels.Geometry{Images: 2, Channels: channels, Size: [2]int{side, side}, Window: [2]int{3, 3},
+		Stride: [2]int{1, 1}, Padding: [2]int{1, 1}}
 	const pixels = 2 * side * side
 	add("convolution", func(s *kernels.Set, dst, a, b []float32) {
 		shape := kernels.ConvShape{Geometry: window, Dilation: [2]int{1, 1}, Filters: filters, Groups: 1}
-		kernels.Conv(s, w, dst[:pixels*filters], a[:pixels*channels], b[:filters*channels*9], shape, kernels.Epilogue[float32]{})
+		kernels.Conv(s, w, dst[:pixels*filters], a[:pixels*channels], b[:filters*channels*9], shape,
+			kernels.Epilogue[float32]{})
 	})
 	add("convolution by Winograd's method", func(s *kernels.Set, dst, a, b []float32) {
 		const width = 16

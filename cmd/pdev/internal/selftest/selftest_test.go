@@ -18,7 +18,8 @@ func TestAFaultyKernelIsCaught(t *testing.T) {
 			runs := 0
 			faulty := probe{run: func(s *kernels.Set, dst, a, b []float32) error {
 				err := p.run(s, dst, a, b)
-				if runs++; runs == 1 {
+				runs++
+				if runs == 1 {
 					largest := slices.Index(dst, slices.Max(dst))
 					dst[largest] *= fault
 				}

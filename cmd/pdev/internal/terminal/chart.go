@@ -38,7 +38,8 @@ func (s *Stream) Chart(title string, points []curve.Point) {
 		case rows - 1:
 			label, axis = Number(low), "┤"
 		}
-		s.Printf("%*s %s%s\n", gutter-2, label, axis, s.Paint(Cyan, strings.ReplaceAll(string(line), string(blankCell), " ")))
+		s.Printf("%*s %s%s\n", gutter-2, label, axis,
+			s.Paint(Cyan, strings.ReplaceAll(string(line), string(blankCell), " ")))
 	}
 	from, to := Count(int(points[0].Step)), fmt.Sprint("step ", Count(int(points[len(points)-1].Step)))
 	s.Printf("%*s└%s\n", gutter-1, "", strings.Repeat("─", columns))

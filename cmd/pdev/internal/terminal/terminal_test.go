@@ -43,7 +43,8 @@ func TestProgressOfAResumedRun(t *testing.T) {
 		}
 	}
 	text.Reset()
-	if s.ClearLine(); !strings.Contains(text.String(), "\x1b[2K") {
+	s.ClearLine()
+	if !strings.Contains(text.String(), "\x1b[2K") {
 		t.Errorf("%q does not erase the line", text)
 	}
 }
@@ -92,7 +93,7 @@ func TestEscapedTextPrintsAndKeepsItsMeaning(t *testing.T) {
 func TestFigures(t *testing.T) {
 	for _, c := range [][2]string{
 		{Count(999), "999"}, {Count(1234567), "1,234,567"}, {Count(-123456), "-123,456"},
-		{Bytes(1023), "1023 B"}, {Bytes(1536), "1.5 KiB"}, {Bytes(32 << 20), "32 MiB"},
+		{Bytes(999), "999 B"}, {Bytes(1500), "1.5 kB"}, {Bytes(32e6), "32 MB"},
 		{Ranges([]int{0, 1, 2, 3, 8, 10, 11}), "0-3,8,10-11"},
 		{Plural(1, "row"), "1 row"}, {Plural(2000, "row"), "2,000 rows"}, {Plural(3, "class"), "3 classes"},
 		{Number(0.52), "0.5200"}, {Number(3e-7), "3.0e-07"}, {Number(-9999.99999), "-1.0e+04"},

@@ -50,8 +50,8 @@ func Count(n int) string { return humanize.Comma(int64(n)) }
 // Plural returns a count with its noun, as in "1 device" or "2 devices".
 func Plural(n int, noun string) string { return Count(n) + " " + english.PluralWord(n, noun, "") }
 
-// Bytes returns a size in binary units, as in 1.5 MiB.
-func Bytes(n int64) string { return humanize.IBytes(uint64(n)) }
+// Bytes returns a size in powers of ten, as in 1.5 MB.
+func Bytes(n int64) string { return humanize.Bytes(uint64(n)) }
 
 // Ranges returns ascending numbers with their runs joined, as in 0-3,8.
 func Ranges(numbers []int) string {

@@ -1,4 +1,7 @@
-"""Writes the invented inputs of make.sh, and first weights that make a cnn and a gpt small. It needs NumPy and Pillow."""
+"""Writes the invented inputs of make.sh, and first weights that make a cnn and a gpt small.
+
+It needs NumPy and Pillow.
+"""
 
 import json
 import struct
