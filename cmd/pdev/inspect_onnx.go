@@ -9,7 +9,6 @@ import (
 	"text/tabwriter"
 
 	"github.com/pdev/pdev/cmd/pdev/internal/terminal"
-	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/train/models"
 	"github.com/pdev/pdev/train/onnx"
@@ -24,6 +23,7 @@ type graphReport struct {
 	Inputs      []valueReport     `json:"inputs"`
 	Outputs     []valueReport     `json:"outputs"`
 	Parameters  []valueReport     `json:"parameters"`
+	Size        int               `json:"parameter_count"`
 	Constants   []valueReport     `json:"constants"`
 	Ops         map[string]int    `json:"ops"`
 	Unsupported []string          `json:"unsupported"`
@@ -31,11 +31,12 @@ type graphReport struct {
 }
 
 type valueReport struct {
-	Name   string   `json:"name"`
-	DType  string   `json:"dtype,omitempty"`
-	Shape  []int    `json:"shape"`
-	Axes   []string `json:"axes,omitempty"`
-	Origin string   `json:"origin,omitempty"`
+	Name    string   `json:"name"`
+	DType   string   `json:"dtype,omitempty"`
+	Shape   []int    `json:"shape"`
+	Axes    []string `json:"axes,omitempty"`
+	Origin  string   `json:"origin,omitempty"`
+	Guessed bool     `json:"guessed,omitempty"`
 }
 
 func inspectONNX(a *app, path string, nodes bool) error {
@@ -51,25 +52,23 @@ func inspectONNX(a *app, path string, nodes bool) error {
 		report := func(values []onnx.Value) []valueReport {
 			list := make([]valueReport, len(values))
 			for i, v := range values {
-				if list[i] = (valueReport{v.Name, "", v.Shape, v.Axes, s.Origins[v.Name]}); v.DType != 0 {
-					list[i].DType = v.DType.String()
-				}
+				dtype, _, _ := strings.Cut(strings.TrimPrefix(v.String(), "?"), "[")
+				list[i] = valueReport{v.Name, dtype, v.Shape, v.Axes, s.Origins[v.Name], slices.Contains(s.Guesses, v.Name)}
 			}
 			return list
 		}
-		return a.emit(graphReport{models.ONNX, s.Producer, s.Opset, report(s.Inputs), report(s.Outputs), report(s.Parameters), report(s.Constants),
-			ops, append([]string{}, s.Unsupported...), s.Metadata})
-	}
-	trained := 0
-	for _, v := range s.Parameters {
-		trained += eager.Spec{Shape: v.Shape}.Size()
+		return a.emit(graphReport{
+			models.ONNX, s.Producer, s.Opset, report(s.Inputs), report(s.Outputs), report(s.Parameters), s.Size,
+			report(s.Constants), ops, append([]string{}, s.Unsupported...), s.Metadata,
+		})
 	}
 	var counts []string
 	for _, op := range slices.Sorted(maps.Keys(ops)) {
 		counts = append(counts, fmt.Sprint(shorten(op, 40), " ", ops[op]))
 	}
 	a.field("Kind", "ONNX of opset %d, written by %s", s.Opset, shorten(cmp.Or(s.Producer, "an unknown program"), 60))
-	a.field("Size", "%s in %s; %s", terminal.Plural(trained, "parameter"), terminal.Plural(len(s.Parameters), "tensor"), terminal.Plural(len(s.Nodes), "node"))
+	a.field("Size", "%s in %s; %s", terminal.Plural(s.Size, "parameter"),
+		terminal.Plural(len(s.Parameters), "tensor"), terminal.Plural(len(s.Nodes), "node"))
 	a.field("Ops", "%s", strings.Join(counts, ", "))
 	if len(s.Unsupported) > 0 {
 		a.field("Unsupported", "%s", message.Printable(strings.Join(s.Unsupported, ", ")))
@@ -84,7 +83,11 @@ func inspectONNX(a *app, path string, nodes bool) error {
 			if origin := s.Origins[name]; origin != "" {
 				name += " (" + origin + ")"
 			}
-			fmt.Fprintf(table, "%s\t%v\n", message.Printable(name), v)
+			kind := v.String()
+			if slices.Contains(s.Guesses, v.Name) {
+				kind += " (a guess)"
+			}
+			fmt.Fprintf(table, "%s\t%s\n", message.Printable(name), kind)
 		}
 	}
 	section("input", s.Inputs)
@@ -94,7 +97,8 @@ func inspectONNX(a *app, path string, nodes bool) error {
 	if nodes {
 		fmt.Fprint(table, "\nvalue\tcomputed by\n")
 		for _, n := range s.Nodes {
-			fmt.Fprintf(table, "%s\t%s\n", message.Printable(strings.Join(n.Outputs, ", ")), message.Printable(n.Op+"("+strings.Join(n.Inputs, ", ")+")"))
+			call := n.Op + "(" + strings.Join(n.Inputs, ", ") + ")"
+			fmt.Fprintf(table, "%s\t%s\n", message.Printable(strings.Join(n.Outputs, ", ")), message.Printable(call))
 		}
 	}
 	printMetadata(table, s.Metadata)

@@ -157,14 +157,28 @@ func TestDataAndFlagsThatDoNotFitAGraphAreRefused(t *testing.T) {
 	expectRefusal(t, pdev(t, with(run, "--out", model)...), 2, "--model")
 }
 
-func TestAGraphThatEndsInASoftmaxIsWarnedOf(t *testing.T) {
+// The logits are ±ln 3, so the right class has odds of 3 to 1 on both rows.
+func TestAGraphThatEndsInProbabilitiesIsScoredByThem(t *testing.T) {
 	t.Parallel()
-	rows := writeArrays(t, arrays{"x_train": matrix(1, 1, 2), "y_train": eager.FromSlice([]int64{0, 1})})
-	for last, warned := range map[string]bool{"Softmax": true, "Identity": false} {
-		model := writeGraph(t, []onnx.Value{{Name: "x", Shape: []int{-1, 1}}}, []int{-1, 2}, arrays{"w": matrix(2, 3, -2)}, "h = MatMul x w; y = "+last+" h")
-		if r := pdev(t, "eval", model, "--data", rows); r.status != 0 || strings.Contains(r.stderr, "softmax") != warned {
-			t.Errorf("after %s: exit %d\n%s", last, r.status, r.stderr)
+	rows := writeArrays(t, arrays{"x_train": matrix(1, 1, -1), "y_train": eager.FromSlice([]int64{1, 0})})
+	odds := float32(math.Log(3))
+	stored := arrays{"one": matrix(1, odds), "two": matrix(2, 0, odds), "last": eager.FromSlice([]int64{1})}
+	for nodes, width := range map[string]int{
+		"h = MatMul x one; y = Sigmoid h":                 1,
+		"h = MatMul x two; y = Softmax h":                 2,
+		"h = MatMul x two; p = Softmax h; y = Identity p": 2,
+		"h = MatMul x two; l = LogSoftmax h; y = Exp l":   2,
+	} {
+		model := writeGraph(t, []onnx.Value{{Name: "x", Shape: []int{-1, 1}}}, []int{-1, width}, stored, nodes)
+		tuned := filepath.Join(t.TempDir(), "tuned.onnx")
+		succeed(t, "train", "--model", model, "--data", rows, "--lr", "0", "--steps", "1", "--out", tuned)
+		for _, file := range []string{model, tuned} {
+			score := only(t, objects(t, succeed(t, "eval", file, "--data", rows, "--json")))
+			first := objects(t, succeed(t, "predict", file, "--data", rows, "--json"))[0]
+			got := []float64{score.number(t, "loss"), score.number(t, "accuracy"), first.number(t, "probability")}
+			expect.Near(t, nodes, got, []float64{-math.Log(0.75), 1, 0.75}, 1e-5)
 		}
+		expectWords(t, succeed(t, "run", tuned, "--inputs", writeArrays(t, arrays{"x": matrix(1, 1)})), "0.75")
 	}
 }
 

@@ -60,7 +60,7 @@ func (r *running) run(path string) error {
 	if err != nil {
 		return recipe.Advise(err)
 	}
-	inputs, err := r.readInputs(model.Inputs())
+	inputs, err := r.readInputs(model.Inputs(), model.Optional())
 	if err != nil {
 		return err
 	}
@@ -90,7 +90,7 @@ func (r *running) run(path string) error {
 	return r.summarize(model.Outputs(), arrays)
 }
 
-func (r *running) readInputs(wanted []onnx.Value) (map[string]*eager.Tensor, error) {
+func (r *running) readInputs(wanted, optional []onnx.Value) (map[string]*eager.Tensor, error) {
 	var arrays map[string]eager.Buffer
 	if r.inputsPath != "" {
 		var err error
@@ -112,6 +112,12 @@ func (r *running) readInputs(wanted []onnx.Value) (map[string]*eager.Tensor, err
 		}
 		inputs[v.Name] = asDType(eager.Borrow(a), v.DType)
 		delete(arrays, v.Name)
+	}
+	for _, v := range optional {
+		if a, ok := arrays[v.Name]; ok {
+			inputs[v.Name] = asDType(eager.Borrow(a), v.DType)
+			delete(arrays, v.Name)
+		}
 	}
 	if len(arrays) > 0 {
 		r.log.Warn("the model does not take " + message.QuoteList(slices.Sorted(maps.Keys(arrays))))

@@ -46,6 +46,12 @@ func LoadFS(fsys fs.FS, name string, opts ...Option) (*Model, error) {
 	return load(name, file, err, opts)
 }
 
+// Read is [Load] for the bytes of a file that has no external data.
+func Read(content []byte) (*Model, error) {
+	file, err := onnxfile.OpenBytes(content)
+	return load("the model", file, err, nil)
+}
+
 func load(name string, file *onnxfile.File, err error, opts []Option) (*Model, error) {
 	if err != nil {
 		return nil, fileError(name, err)

@@ -261,3 +261,22 @@ func TestAShapeMayDependOnTheData(t *testing.T) {
 	wantNear(t, "before the greatest", run(t, m, c, tensors{"x": floats(1, 2, 9, 3)})["y"], floats(1, 2))
 	wantNear(t, "before the greatest", run(t, m, c, tensors{"x": floats(4, 9, 2, 3)})["y"], floats(4))
 }
+
+func TestAGraphThatScalesItsInputTellsItsPixels(t *testing.T) {
+	for nodes, want := range map[string]string{
+		"y = Relu x":                                        "0 0 false",
+		"y = Add x image":                                   "0 0 false",
+		"h = Sub x mean; y = Div h mean":                    "0 1 true",
+		"h = Mul full x; y = Sub h full":                    "0 1 true",
+		"h = Transpose x; y = Div h full":                   "0 255 true",
+		"h = Sub x full; y = Relu h":                        "0 255 true",
+		"h = Div x full; i = Sub h mean; y = Div i mean":    "0 255 true",
+		"by = CastLike full x; h = Div x by; y = Sigmoid h": "0 255 true",
+	} {
+		m := newGraph().input("x", eager.Float32, -1, 3, 2, 2).stored("full", number(255)).stored("image", random(1, 3, 2, 2)).
+			stored("mean", shaped(floats(0.4, 0.5, 0.6), 3, 1, 1)).nodes(nodes).output("y").load(t)
+		if got := fmt.Sprint(m.PixelRange()); got != want {
+			t.Errorf("%s: got %s, want %s", nodes, got, want)
+		}
+	}
+}

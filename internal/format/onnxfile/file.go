@@ -98,9 +98,21 @@ func openRegular(fsys fs.FS, name string) (fs.File, error) {
 func open(file fs.File, beside func(string) (fs.File, error)) (*File, error) {
 	f := &File{beside: beside, data: map[string]*content{}}
 	whole, err := f.adopt(file)
-	if err == nil {
-		f.Model, err = decode(whole, whole.size)
+	if err != nil {
+		f.Close()
+		return nil, err
 	}
+	return f.read(whole)
+}
+
+// OpenBytes is Open for a file in memory, which can have no external data.
+func OpenBytes(file []byte) (*File, error) {
+	f := &File{beside: func(string) (fs.File, error) { return nil, errOutside }}
+	return f.read(&content{ReaderAt: bytes.NewReader(file), size: int64(len(file))})
+}
+
+func (f *File) read(whole *content) (_ *File, err error) {
+	f.Model, err = decode(whole, whole.size)
 	if err == nil {
 		f.Graph.Tensors(func(t *Tensor) {
 			if err == nil {
