@@ -157,7 +157,9 @@ func addModelFlags(cmd *cobra.Command, c *recipe.Config) {
 	pathFlag(cmd, &c.Init, "init", "start from these weights, written by pdev or PyTorch")
 	cmd.Flags().StringArrayVar(&c.Freeze, "freeze", nil,
 		"keep the weights whose names match this `PATTERN`, such as 'encoder.*', as they are; it may be repeated")
-	for _, name := range []string{"hidden", "channels", "freeze"} {
+	cmd.Flags().StringArrayVar(&c.Unfreeze, "unfreeze", nil,
+		"train the tensors of an ONNX file that match this `PATTERN`, which pdev took for constants")
+	for _, name := range []string{"hidden", "channels", "freeze", "unfreeze"} {
 		completeWith(cmd, name)
 	}
 }

@@ -50,8 +50,8 @@ type Config struct {
 	Blocks   int
 	Flatten  string
 	// Init is the path of the weights to start from.
-	Init   string
-	Freeze []string
+	Init             string
+	Freeze, Unfreeze []string
 
 	Epochs, Steps, Batch, Accumulate int
 	Seed                             uint64
@@ -110,6 +110,7 @@ func (c *Config) Check() error {
 		{!isOneOf(c.Model, models.Kinds()...) && !isGraph(c.Model),
 			fmt.Sprintf("--model %s: choose one of %s, or give an ONNX file",
 				message.Quote(c.Model), strings.Join(models.Kinds(), " "))},
+		{len(c.Unfreeze) > 0 && !isGraph(c.Model), "--unfreeze needs a --model that is an ONNX file"},
 		{!isOneOf(c.Optimizer, Optimizers()...), "--optimizer: choose one of " + strings.Join(Optimizers(), " ")},
 		{!isOneOf(c.Schedule, "constant", "cosine", "step"), "--schedule: choose one of constant cosine step"},
 		{!isOneOf(c.ClassWeights, "balanced"), "--class-weights can only be balanced"},

@@ -26,6 +26,7 @@ type Input struct {
 	Task                         data.Task
 	Encoding, Decimal, DateOrder string
 	Normalize                    string
+	ImageSize                    int
 	Crop                         float64
 	Batch                        int
 	// Logger is told what was assumed about the data and the model.
@@ -35,7 +36,8 @@ type Input struct {
 func (in Input) source(purpose data.Purpose) Source {
 	return Source{Paths: in.Data, Logger: cmp.Or(in.Logger, zap.NewNop()), Normalize: in.Normalize,
 		Test: in.Test, Charset: in.Encoding, Crop: in.Crop, Options: data.Options{
-			Purpose: purpose, Task: in.Task, Decimal: in.Decimal, DateOrder: in.DateOrder,
+			Purpose: purpose, Task: in.Task, ImageSize: in.ImageSize,
+			Decimal: in.Decimal, DateOrder: in.DateOrder,
 		}}
 }
 

@@ -54,8 +54,9 @@ type Run struct {
 	// Result is how far [Run.Fit] came.
 	Result train.Result
 
-	start startingPoint
-	store checkpoint.Store // of the checkpoint, on the first task
+	start    startingPoint
+	initFile *checkpoint.File // on the first task, until it is loaded
+	store    checkpoint.Store // of the checkpoint, on the first task
 }
 
 // startingPoint is what the first task found in the files that only it reads.
@@ -100,8 +101,7 @@ func New(ctx context.Context, cfg Config) (*Run, error) {
 	default:
 		r.Recipe = &builtIn{}
 	}
-	weights, err := r.findStart()
-	if err != nil {
+	if err := r.findStart(); err != nil {
 		return nil, err
 	}
 	r.keepOldSettings()
@@ -114,10 +114,11 @@ func New(ctx context.Context, cfg Config) (*Run, error) {
 	if err := r.freezeWeights(); err != nil {
 		return nil, err
 	}
-	if weights != nil {
-		if err := r.Recipe.Load(r, weights); err != nil {
+	if r.initFile != nil {
+		if err := r.Recipe.Load(r, r.initFile); err != nil {
 			return nil, fmt.Errorf("--init: %w", err)
 		}
+		r.initFile = nil
 	}
 	r.Trainer.Optimizer, r.Trainer.Schedule = r.algorithm(), r.rateSchedule()
 	if err := r.weighClasses(ctx); err != nil {
@@ -129,40 +130,48 @@ func New(ctx context.Context, cfg Config) (*Run, error) {
 // first reports whether this is the task that reads Init and the checkpoint, and writes files.
 func (r *Run) first() bool { return r.Cluster == nil || r.Cluster.Task() == 0 }
 
-// findStart tells every task where the run starts from, and returns the weights of Init on the
-// first. The trainer gives them to the others.
-func (r *Run) findStart() (weights *checkpoint.File, err error) {
+// findStart tells every task where the run starts from. The trainer gives them the first one's weights.
+func (r *Run) findStart() error {
 	if r.first() {
 		if err := r.checkOutputs(); err != nil {
-			return nil, err
+			return err
 		}
-		if r.Init != "" {
-			weights, err = checkpoint.Open(checkpoint.Path(r.Init))
-			if err == nil {
-				weights, _, err = models.Migrate(weights)
-			}
-			if err != nil {
-				return nil, fmt.Errorf("--init: %w", Advise(err))
-			}
-			r.start.Init = &weights.About
+		if err := r.openInit(); err != nil {
+			return fmt.Errorf("--init: %w", Advise(err))
 		}
 		r.readEarlierRun()
 	}
 	if r.Cluster == nil {
-		return weights, nil
+		return nil
 	}
 	mine, err := json.Marshal(r.start)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	all, err := r.Cluster.AllGather(mine)
 	if err != nil || r.first() {
-		return weights, err
+		return err
 	}
 	if err := json.Unmarshal(all[0], &r.start); err != nil {
-		return nil, fmt.Errorf("task:0 runs another command or version of pdev: %w", err)
+		return fmt.Errorf("task:0 runs another command or version of pdev: %w", err)
 	}
-	return nil, nil
+	return nil
+}
+
+func (r *Run) openInit() error {
+	if r.Init == "" {
+		return nil
+	}
+	file, err := checkpoint.Open(checkpoint.Path(r.Init))
+	if err != nil {
+		return err
+	}
+	r.initFile, _, err = models.Migrate(file)
+	if err != nil {
+		return err
+	}
+	r.start.Init = new(r.initFile.About) // a copy, so that the weights can be freed
+	return nil
 }
 
 // prepareRows reads the data, holds out the validation rows, and sizes the run.
