@@ -181,7 +181,8 @@ func addRunFlags(cmd *cobra.Command, c *recipe.Config) {
 	countFlag(cmd, &c.Steps, "steps", 1, manyTimes, "steps in all, over as many epochs as they need")
 	countFlag(cmd, &c.Batch, "batch", 1, manyTimes,
 		"rows per step, over all devices and machines (default: by the data's size)")
-	countFlag(cmd, &c.Accumulate, "accumulate", 1, manyTimes, "run each batch as N smaller ones, in less memory")
+	countFlag(cmd, &c.Accumulate, "accumulate", 1, manyTimes,
+		"run each batch as N smaller ones, in less memory; BatchNorm sees one at a time")
 	seedFlag(cmd, &c.Seed, "the seed of the first weights, the order of the rows and the splits")
 	cmd.Flags().BoolVar(&c.NoShuffle, "no-shuffle", false, "keep the file's order in every epoch")
 	numberFlag(cmd, &c.Validation, "validation", 1,

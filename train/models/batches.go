@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/bits"
 	"slices"
-	"sync/atomic"
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/parallel"
@@ -31,15 +30,11 @@ func (p *Predictor) predict(ctx context.Context, dev *parallel.Device, source ro
 	if dev != nil {
 		c = dev.Context(options...)
 	}
-	f, err := p.function()
-	if err != nil {
-		return err
-	}
 	width := p.encoding.Outputs
 	for first := 0; first < count; {
 		size := batchSize(count-first, batch)
 		end := min(first+size, count)
-		outputs, err := p.runBatch(ctx, c, f, source, first, end, size)
+		outputs, err := p.runBatch(ctx, c, source, first, end, size)
 		if err != nil {
 			return err
 		}
@@ -70,7 +65,7 @@ func batchSize(left, largest int) int {
 }
 
 // runBatch returns the outputs for the rows from first up to end, in a batch that the last row fills up to its size.
-func (p *Predictor) runBatch(ctx context.Context, c *eager.Context, f *compiled, source rowSource,
+func (p *Predictor) runBatch(ctx context.Context, c *eager.Context, source rowSource,
 	first, end, size int,
 ) ([]float32, error) {
 	// A call that has to wait should hold no encoded rows meanwhile.
@@ -90,7 +85,7 @@ func (p *Predictor) runBatch(ctx context.Context, c *eager.Context, f *compiled,
 	if err != nil {
 		return nil, err
 	}
-	out, err := f.call(c, fields)
+	out, err := p.call(c, fields)
 	if err != nil {
 		return nil, fmt.Errorf("rows %d to %d: %w", first+1, end, err)
 	}
@@ -113,54 +108,32 @@ func readFields(d data.Dataset, rows []int) (fields []*eager.Tensor, err error) 
 	return fields, d.Read(rows, buffers)
 }
 
-// compiled is a model's forward pass, for the parameters that the model had when it was made.
-type compiled struct {
-	function   *eager.Function
-	body       func(*eager.Context, []*eager.Tensor) ([]*eager.Tensor, error)
-	parameters []nn.Named
-	// untraceable is set once the model has turned out to look at its tensors' elements.
-	untraceable atomic.Bool
+// body is the model's forward pass, with the rows shared among the devices.
+func (p *Predictor) body(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
+	fields := make([]*eager.Tensor, len(in))
+	for i, field := range in {
+		fields[i] = parallel.Split(c, field)
+	}
+	y := parallel.AllGather(c, p.Forward(nn.Evaluation(c), fields))
+	return []*eager.Tensor{y}, y.Err()
 }
 
-// function returns the predictor's function. It makes a new one if layers have been added or
-// replaced, as by LoRA, because a trace would go on using the old ones.
-func (p *Predictor) function() (*compiled, error) {
-	parameters, err := nn.Parameters(p.module)
-	if err != nil {
-		return nil, err
-	}
-	if f := p.compiled.Load(); f != nil && slices.Equal(f.parameters, parameters) {
-		return f, nil
-	}
-	f := &compiled{parameters: parameters}
-	f.body = func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
-		fields := make([]*eager.Tensor, len(in))
-		for i, field := range in {
-			fields[i] = parallel.Split(c, field)
-		}
-		y := parallel.AllGather(c, p.Forward(nn.Evaluation(c), fields))
-		return []*eager.Tensor{y}, y.Err()
-	}
-	f.function = eager.NewFunction("predict", f.body)
-	p.compiled.Store(f)
-	return f, nil
-}
-
-func (f *compiled) call(c *eager.Context, fields []*eager.Tensor) (*eager.Tensor, error) {
-	if !f.untraceable.Load() {
-		out, err := c.Call(f.function, fields...)
+// call runs the compiled function, or goes op by op if the model has turned out to allow no trace.
+func (p *Predictor) call(c *eager.Context, fields []*eager.Tensor) (*eager.Tensor, error) {
+	if f := p.currentFunction(c, fields); f != nil {
+		out, err := c.Call(f, fields...)
 		if err == nil {
 			return out[0], nil
 		}
 		if !errors.Is(err, eager.ErrTraced) {
 			return nil, err
 		}
-		f.untraceable.Store(true)
+		p.function.Store(nil)
 	}
 	var out []*eager.Tensor
 	err := c.Scope(func() error {
 		return c.Transaction(func() (err error) { // so that a step of training cannot come between two layers
-			out, err = f.body(c, fields)
+			out, err = p.body(c, fields)
 			c.Keep(out[0])
 			return err
 		})
@@ -169,4 +142,23 @@ func (f *compiled) call(c *eager.Context, fields []*eager.Tensor) (*eager.Tensor
 		return nil, err
 	}
 	return out[0], nil
+}
+
+// currentFunction replaces the function if the program has changed the model, as by adding LoRA,
+// because a trace would go on using the old layers. It returns nil if the model allows no trace.
+func (p *Predictor) currentFunction(c *eager.Context, fields []*eager.Tensor) *eager.Function {
+	for {
+		f := p.function.Load()
+		if f == nil || p.sealed.Load() {
+			return f
+		}
+		outdated, err := c.Outdated(f, nil, fields...)
+		switch {
+		case err != nil: // going op by op either works or reports the cause
+			return nil
+		case !outdated:
+			return f
+		}
+		p.function.CompareAndSwap(f, eager.NewFunction("predict", p.body))
+	}
 }

@@ -20,25 +20,33 @@ var ErrNoDescription = errors.New("does not describe its model and data")
 // Open reads a model or a checkpoint that pdev train wrote, or an ONNX file that it or pdev export did.
 func Open(path string) (*Predictor, error) {
 	if onnxfile.IsPath(path) {
-		return withStoredEncoding(onnx.Load(path))
+		return seal(withStoredEncoding(onnx.Load(path)))
 	}
 	file, err := checkpoint.Open(checkpoint.Path(path))
 	if err != nil {
 		return nil, err
 	}
-	return load(file, message.Printable(path))
+	return seal(load(file, message.Printable(path)))
 }
 
 // OpenFS is [Open] for any file system, such as an embed.FS.
 func OpenFS(fsys fs.FS, name string) (*Predictor, error) {
-	if fsys != nil && onnxfile.IsFile(fsys, name) {
-		return withStoredEncoding(onnx.LoadFS(fsys, name))
+	if onnxfile.IsFile(fsys, name) {
+		return seal(withStoredEncoding(onnx.LoadFS(fsys, name)))
 	}
 	file, err := checkpoint.OpenFS(fsys, name)
 	if err != nil {
 		return nil, err
 	}
-	return load(file, message.Printable(name))
+	return seal(load(file, message.Printable(name)))
+}
+
+// seal spares a predictor that was read from a file the check for changes of its model.
+func seal(p *Predictor, err error) (*Predictor, error) {
+	if err == nil {
+		p.sealed.Store(true)
+	}
+	return p, err
 }
 
 func load(file *checkpoint.File, name string) (*Predictor, error) {

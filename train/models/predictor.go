@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/iface"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/train/data"
@@ -29,8 +30,9 @@ type Predictor struct {
 	encoder     *data.Encoder
 	description Description
 
-	compiled atomic.Pointer[compiled]
-	turns    *semaphore.Weighted // one for each batch that may be in memory
+	function atomic.Pointer[eager.Function] // nil if the model looks at its tensors' elements
+	sealed   atomic.Bool                    // the program has never had the module, and so cannot have changed it
+	turns    *semaphore.Weighted            // one for each batch that may be in memory
 }
 
 // NewPredictor returns a predictor for a model of your own, which gives [rows, Outputs]
@@ -43,12 +45,17 @@ func NewPredictor(module nn.Module, encoding *data.Encoding) (*Predictor, error)
 	if err != nil {
 		return nil, err
 	}
-	turns := semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0)))
-	return &Predictor{module: module, encoding: encoding, encoder: encoder, turns: turns}, nil
+	p := &Predictor{module: module, encoding: encoding, encoder: encoder}
+	p.turns = semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0)))
+	p.function.Store(eager.NewFunction("predict", p.body))
+	return p, nil
 }
 
 // Module returns the model itself, to score it or to train it further.
-func (p *Predictor) Module() nn.Module { return p.module }
+func (p *Predictor) Module() nn.Module {
+	p.sealed.Store(false)
+	return p.module
+}
 
 // Encoding returns the kind of target, the classes and the columns. It must not be changed.
 func (p *Predictor) Encoding() *data.Encoding { return p.encoding }

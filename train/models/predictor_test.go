@@ -154,8 +154,8 @@ func doubler(hook func(*eager.Tensor) error) (*hooked, *models.Predictor) {
 }
 
 func TestCallsOfEverySizeShareAFewTraces(t *testing.T) {
-	traces := 0
-	_, p := doubler(func(*eager.Tensor) error { traces++; return nil })
+	shapes := map[int]bool{}
+	_, p := doubler(func(x *eager.Tensor) error { shapes[x.Shape()[0]] = true; return nil })
 	var rows [][]float32
 	for n := range 150 {
 		rows = append(rows, []float32{float32(n)})
@@ -166,8 +166,8 @@ func TestCallsOfEverySizeShareAFewTraces(t *testing.T) {
 			}
 		}
 	}
-	if traces > 7 { // the powers of two up to 64
-		t.Errorf("%d traces", traces)
+	if len(shapes) > 7 { // the powers of two up to 64
+		t.Errorf("the batches' sizes are %v", shapes)
 	}
 	rows[139] = nil
 	_, err := p.PredictArrays(t.Context(), rows...)

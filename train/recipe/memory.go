@@ -112,7 +112,7 @@ func (r *Run) smallerModel() string {
 
 // smallerStep is the way out when a step does not fit.
 func (r *Run) smallerStep() string {
-	advice := "lower --batch or raise --accumulate, or else "
+	advice := "lower --batch or raise --accumulate (BatchNorm then sees one piece at a time), or else "
 	if r.Batch <= max(r.Trainer.Accumulate, 1) {
 		advice = ""
 	}

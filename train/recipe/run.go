@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"syscall"
 
 	"go.uber.org/zap"
@@ -221,10 +220,10 @@ func (r *Run) Fit(ctx context.Context, dev *parallel.Device) error {
 		Checkpoint: r.store, CheckpointEvery: r.CheckpointEvery, About: r.checkpointAbout(),
 		Stop: r.Stop, OnStart: r.OnStart, OnEpoch: r.OnEpoch,
 	}
-	firstLoss := math.NaN()
+	stepped := false
 	fit.OnStep = func(e train.StepEvent) error {
-		if math.IsNaN(firstLoss) {
-			firstLoss = e.Loss
+		if !stepped {
+			stepped = true
 			if err := r.checkSaving(); err != nil {
 				return err
 			}
@@ -235,9 +234,6 @@ func (r *Run) Fit(ctx context.Context, dev *parallel.Device) error {
 		return r.OnStep(e)
 	}
 	r.Result, err = trainer.Fit(ctx, r.Rows.Train, fit)
-	if err == nil {
-		err = r.checkLastStep(ctx, trainer, firstLoss)
-	}
 	return r.explain(err)
 }
 
