@@ -66,7 +66,7 @@ func (g *graphFile) assumeTask(b *data.Bundle) error {
 	e := *b.Encoding
 	e.Task, e.Outputs, e.Classes = data.Regression, 1, nil
 	y, err := g.firstOutput(&e, b.Test)
-	if b.Encoding = &e; err == nil && y.Shape()[1] > 1 {
+	if b.Encoding = &e; err == nil && (y.Shape()[1] > 1 || g.Activation() != "") {
 		e.Task = data.Classification
 	}
 	return err
