@@ -144,3 +144,11 @@ func TestAClosedPipeEndsACommandInOrder(t *testing.T) {
 		writer.Close()
 	}
 }
+
+func TestDevicesCountsTheWorkers(t *testing.T) {
+	cmd := command(t, "devices", "--json", "--devices", "5")
+	cmd.Env = append(os.Environ(), "PDEV_WORKERS=3")
+	if got := only(t, objects(t, finish(t, cmd).stdout))["workers"]; got != 3.0 {
+		t.Errorf("%v workers", got)
+	}
+}

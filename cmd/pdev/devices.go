@@ -26,7 +26,7 @@ func newDevicesCommand(a *app) *cobra.Command {
 the kernel set and its precisions, and the devices by name. Under a launcher, show those
 of every task.
 
-PDEV_ISA=portable|avx2|avx512|neon forces a kernel set.`,
+PDEV_ISA=portable|avx2|avx512|neon forces a kernel set, and PDEV_WORKERS=N the number of workers.`,
 		Example: `  pdev devices
   mpirun -np 2 --host a,b --bind-to none pdev devices --json`,
 		Args:              arguments(),
@@ -72,10 +72,11 @@ func showDevices(a *app, cfg parallel.Config) error {
 		return a.emit(struct {
 			ISA      kernels.ISA  `json:"isa"`
 			Bfloat16 bool         `json:"bf16"`
+			Workers  int          `json:"workers"`
 			Devices  []deviceInfo `json:"devices"`
 			Tasks    []taskInfo   `json:"tasks"`
 			MPI      string       `json:"mpi,omitempty"`
-		}{isa, bfloat16, devices, tasks, a.cluster.Library()})
+		}{isa, bfloat16, dev.Workers(), devices, tasks, a.cluster.Library()})
 	}
 	for _, task := range tasks {
 		if len(tasks) > 1 {
@@ -89,6 +90,7 @@ func showDevices(a *app, cfg parallel.Config) error {
 	}
 	a.field("Kernels", "%s", isa)
 	a.field("Precision", "%s", strings.Join(precisions, " "))
+	a.field("Workers", "%d", dev.Workers())
 	a.field("Devices", "%d", len(devices))
 	for _, d := range devices {
 		a.out.Printf("  %s\n", a.out.Paint(terminal.Cyan, d.Name))

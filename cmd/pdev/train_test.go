@@ -210,9 +210,10 @@ func TestBadFilesAreReportedBeforeTraining(t *testing.T) {
 func TestANonFiniteLossStopsTrainingAndKeepsTheCheckpoint(t *testing.T) {
 	dir := t.TempDir()
 	state, model := filepath.Join(dir, "c"), filepath.Join(dir, "m")
-	r := pdev(t, "train", "--json", "--hidden", "8", "--optimizer", "sgd", "--lr", "1e25", "--checkpoint",
-		state, "--checkpoint-every", "1", "--out", model)
-	expectWords(t, r.stderr, fmt.Sprint("step ", len(events(t, r.stdout, "step"))+1), "--lr")
+	// At this rate the weights grow 99-fold with each step, until they overflow.
+	r := pdev(t, "train", "--json", "--hidden", "none", "--optimizer", "sgd", "--lr", "1", "--weight-decay", "100",
+		"--checkpoint", state, "--checkpoint-every", "1", "--out", model)
+	expectWords(t, r.stderr, fmt.Sprint("step ", savedStep(t, state)+1), "--lr")
 	if _, err := os.Stat(model); r.status != 1 || err == nil {
 		t.Errorf("exit %d, and the model: %v", r.status, err)
 	}
