@@ -64,11 +64,8 @@ type CompositeOp interface {
 	Composite(c *Context, in []*Tensor) []*Tensor
 }
 
-// SplitOp is an op that says how it runs on the parts of a split tensor.
-//
-// An op that does not say runs on each device's part if Infer shows that the split axis is
-// also an axis of each output, and otherwise on whole tensors. So an op that keeps the shape
-// and yet mixes rows, as a softmax over the batch does, must implement SplitOp and refuse.
+// SplitOp is an op that says how it runs on the parts of a split tensor, so that the devices share it.
+// An op that does not say runs once, on whole tensors.
 type SplitOp interface {
 	Op
 	// SplitAxes is given the specs of the whole inputs, one of which is split along an axis.

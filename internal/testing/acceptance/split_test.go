@@ -290,7 +290,25 @@ func (o statedColumnSum) SplitAxes(_ []eager.Spec, _, axis int) (inAxes, outAxes
 	return list(0), list(o.out), axis == 0
 }
 
-func TestAUsersOpRunsOnPartsWhereThatIsRight(t *testing.T) {
+// statedVisit says that any axis may be cut.
+type statedVisit struct{ visit }
+
+func (statedVisit) SplitAxes(_ []eager.Spec, _, axis int) (inAxes, outAxes []int, ok bool) {
+	return list(axis), list(axis), true
+}
+
+// runningSum is a user's op that keeps the shape, and yet mixes rows of two numbers.
+type runningSum struct{ visit }
+
+func (runningSum) Eval(_ *eager.Env, in, out []eager.Buffer) error {
+	sums := eager.Data[float64](out[0])
+	for i := copy(sums, eager.Data[float64](in[0])[:2]); i < len(sums); i++ {
+		sums[i] = sums[i-2] + eager.Data[float64](in[0])[i]
+	}
+	return nil
+}
+
+func TestAUsersOpRunsOnPartsOnlyIfItSaysThatItMay(t *testing.T) {
 	inBothModes(t, func(t *testing.T, run mode) {
 		c := newDevice(t, 3).Context()
 		x := parallel.Split(c, eager.FromSlice([]float64{1, 2, 3, 4, 5, 6, 7, 8}, 4, 2))
@@ -307,7 +325,10 @@ func TestAUsersOpRunsOnPartsWhereThatIsRight(t *testing.T) {
 			}
 			return y
 		}
-		expect(t, c, c.Mean(apply(visit{func(device int) error { seen <- device; return nil }}, 0, 1, 2)), 4.5)
+		copies := visit{func(device int) error { seen <- device; return nil }}
+		expect(t, c, c.Mean(apply(copies, 0)), 4.5)
+		expect(t, c, c.Mean(apply(statedVisit{copies}, 0, 1, 2)), 4.5)
+		expect(t, c, apply(runningSum{}), 1, 2, 4, 6, 9, 12, 16, 20)
 		sum := columnSum{func(rows int) { seen <- rows }}
 		expect(t, c, apply(sum, 4), 16, 20)
 		expect(t, c, apply(statedColumnSum{sum, -1}, 1, 1, 2), 16, 20)
