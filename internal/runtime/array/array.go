@@ -167,7 +167,7 @@ func SetLike(a, like *Array, memory []byte) {
 
 // Poison fills memory with NaNs, or with indices of -1, for tests that it is not read.
 func Poison(memory []byte) {
-	for i := range memory {
-		memory[i] = 0xff
+	for done := copy(memory, []byte{0xff}); done < len(memory); done *= 2 {
+		copy(memory[done:], memory[:done])
 	}
 }

@@ -47,10 +47,6 @@ func (b *budget) reserve(bytes int64, what string) error {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	now, ceiling := heap.Read(), b.ceiling(bytes)
-	if now.InUse+bytes > b.limit/2 {
-		// Left alone, the collector would let garbage double the heap.
-		debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), b.limit))
-	}
 	if owed := bytes + max(b.promised-now.Allocated, 0); !b.inGap && now.InUse+owed <= b.limit && now.Mapped+owed <= ceiling {
 		b.promised = now.Allocated + owed
 		return nil

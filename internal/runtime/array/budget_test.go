@@ -10,13 +10,16 @@ import (
 func TestMemoryMustFitBesideLiveTensorsButNotGarbage(t *testing.T) {
 	const size, limit = 64 << 20, 100 << 20
 	held, b := Alloc(size), &budget{limit: limit}
-	defer debug.SetMemoryLimit(debug.SetMemoryLimit(-1))
+	before := debug.SetMemoryLimit(-1)
 	if err := b.reserve(size, "it"); !errors.Is(err, ErrTooLarge) {
 		t.Errorf("beside a live tensor: %v", err)
 	}
 	runtime.KeepAlive(held)
 	if err := b.reserve(size, "it"); err != nil {
 		t.Errorf("beside garbage: %v", err)
+	}
+	if now := debug.SetMemoryLimit(-1); now != before {
+		t.Errorf("the process's memory limit went from %d to %d", before, now)
 	}
 }
 
