@@ -20,7 +20,7 @@ type benchmark struct {
 
 func catalog() []benchmark {
 	return slices.Concat(trainingBenchmarks(), inferenceBenchmarks(), gemmBenchmarks(), kernelBenchmarks(),
-		dispatchBenchmarks(), allReduceBenchmarks(), ceilingBenchmarks(), variantBenchmarks(), releasedBenchmarks(), sweepBenchmarks())
+		dispatchBenchmarks(), allReduceBenchmarks(), ceilingBenchmarks(), variantBenchmarks(), sweepBenchmarks())
 }
 
 // Select returns the names of the benchmarks that begin with any of the prefixes,

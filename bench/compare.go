@@ -58,8 +58,8 @@ func mergeRounds(rounds []Line) Line {
 
 // Compare returns pdev's line with its Rival, RivalValue and Ratio, which stay zero
 // if no peer has a figure for it. The rival is the peer with the best median under
-// the same name and batch. For eager/NAME it is torch-eager's train/NAME, and for
-// released/NAME the best under NAME. Lines of pdev and gonum among the peers' are ignored.
+// the same name and batch. For eager/NAME it is torch-eager's train/NAME.
+// Lines of pdev and gonum among the peers' are ignored.
 func Compare(own Line, peers []Line) (Line, error) {
 	peers, err := Medians(slices.DeleteFunc(slices.Clone(peers), func(p Line) bool { return !rivals(own, p) }))
 	if err != nil {
@@ -90,5 +90,5 @@ func rivals(own, peer Line) bool {
 	if workload, eager := strings.CutPrefix(own.Name, "eager/"); eager && peer.Peer == "torch-eager" && peer.Name == "train/"+workload {
 		return true
 	}
-	return peer.Name == strings.TrimPrefix(own.Name, released) && peer.Peer != self && peer.Peer != baseline
+	return peer.Name == own.Name && peer.Peer != self && peer.Peer != baseline
 }

@@ -12,7 +12,6 @@
 //	allreduce/  a float32 sum over all devices, in µs
 //	fma/        the processor's float32 ceiling, in GFLOP/s
 //	variant/    training at odd sizes and large batches; run only when asked for
-//	released/   the everyday models on the first release's API alone; likewise
 //	op/         every op and its gradient on one core, in µs; likewise
 //
 // A figure is the median of five windows of about 0.4 s, after a warm-up. The

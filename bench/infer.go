@@ -13,7 +13,7 @@ import (
 type inference struct{ everyday.Workload }
 
 func inferenceBenchmarks() (list []benchmark) {
-	for _, w := range served(everydayModels()) {
+	for _, w := range served(everyday.Workloads()) {
 		list = append(list, benchmark{name: "infer/" + w.Name, measure: inference{w}.measure, oneTask: true, projects: true})
 	}
 	return list

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pdev/pdev/bench/internal/everyday"
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/testing/expect"
 	"github.com/pdev/pdev/parallel"
@@ -23,7 +24,7 @@ func BenchmarkONNX(b *testing.B) {
 	}
 	dev := expect.Must(parallel.New(parallel.Config{}))
 	defer dev.Close()
-	for _, w := range served(everydayModels()) {
+	for _, w := range served(everyday.Workloads()) {
 		for _, exporter := range []string{"dynamo", "script"} {
 			load := func() *onnx.Model { return expect.Must(onnx.Load(filepath.Join(folder, w.Name+"-"+exporter+".onnx"))) }
 			b.Run("infer/"+w.Name+"/"+exporter, func(b *testing.B) {

@@ -3,6 +3,7 @@ package bench
 import (
 	"cmp"
 
+	"github.com/pdev/pdev/bench/internal/everyday"
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/train"
@@ -20,7 +21,7 @@ func trainingBenchmarks() (list []benchmark) {
 	for _, w := range peersWorkloads() {
 		list = append(list, training{workload: w.workload(), family: "train/"}.benchmark())
 	}
-	for _, w := range everydayModels() {
+	for _, w := range everyday.Workloads() {
 		list = append(list, training{workload: everydayWorkload(w), family: "train/"}.benchmark())
 	}
 	for _, w := range peersWorkloads() {

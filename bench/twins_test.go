@@ -68,13 +68,8 @@ func TestEverydayModelsGiveTheirTwinsLosses(t *testing.T) {
 	}
 	var twins map[string]twin
 	expect.Must(0, json.Unmarshal(expect.Must(os.ReadFile("testdata/twins.json")), &twins))
-	for _, w := range everydayModels() {
-		t.Run(w.Name, func(t *testing.T) { checkTwin(t, w, twins[w.Name]) })
-	}
 	for _, w := range everyday.Workloads() {
-		if w.Name == "lstm" || w.Name == "llama" { // modernize leaves the others as they are
-			t.Run(released+w.Name, func(t *testing.T) { checkTwin(t, w, twins[w.Name]) })
-		}
+		t.Run(w.Name, func(t *testing.T) { checkTwin(t, w, twins[w.Name]) })
 	}
 }
 

@@ -1,6 +1,4 @@
-// Package everyday has the seven models of bench/peers/field_peer.py, with the same
-// parameter names, written as a user of pdev's first release would write them. It
-// uses nothing that was added since, so it shows what an unchanged program gains.
+// Package everyday has the seven models of bench/peers/field_peer.py, with the same parameter names.
 package everyday
 
 import (
@@ -58,11 +56,12 @@ func Workloads() []Workload {
 		{"bert", 16, adamW, newBert, func(rng *rand.Rand, n int) []*eager.Tensor {
 			return []*eager.Tensor{integers(rng, bertTokens, n, bertContext), integers(rng, 2, n)}
 		}},
-		{"llama", 4, adamW, func(init *nn.Initializer) Model { return NewLlama(init) }, func(rng *rand.Rand, n int) []*eager.Tensor {
-			return []*eager.Tensor{integers(rng, llamaTokens, n, llamaContext), integers(rng, llamaTokens, n, llamaContext)}
+		{"llama", 4, adamW, newLlama, func(rng *rand.Rand, n int) []*eager.Tensor {
+			tokens := func() *eager.Tensor { return integers(rng, llamaTokens, n, llamaContext) }
+			return []*eager.Tensor{tokens(), tokens()}
 		}},
-		{"lstm", 64, optim.Adam{}, func(init *nn.Initializer) Model { return NewSequenceClassifier(init) }, func(rng *rand.Rand, n int) []*eager.Tensor {
-			return []*eager.Tensor{floats(rng, n, lstmSteps, LSTMInputs), integers(rng, classes, n)}
+		{"lstm", 64, optim.Adam{}, newSequenceClassifier, func(rng *rand.Rand, n int) []*eager.Tensor {
+			return []*eager.Tensor{floats(rng, n, lstmSteps, lstmInputs), integers(rng, classes, n)}
 		}},
 		{"dlrm", 1024, optim.SGD{Rate: 1e-3}, newDLRM, func(rng *rand.Rand, n int) []*eager.Tensor {
 			return []*eager.Tensor{floats(rng, n, dlrmNumbers), integers(rng, dlrmIDs, n, dlrmTables), integers(rng, 2, n)}

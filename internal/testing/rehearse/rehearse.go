@@ -4,9 +4,9 @@
 package rehearse
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
+	"hash/maphash"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -85,8 +85,8 @@ func mingle(phase workers.Phase, random *rand.Rand) workers.Phase {
 // Check reports whether a program gives one worker's bits on several, in every order. It also holds
 // each op of its plans to its claim, including the ops that only the compiler makes.
 func Check(program Program, o Options) error {
-	var want [][]byte
-	err := o.run(program, 1, func(_ int, got []byte) error {
+	var want []uint64
+	err := o.run(program, 1, func(_ int, got uint64) error {
 		want = append(want, got)
 		return nil
 	})
@@ -97,8 +97,8 @@ func Check(program Program, o Options) error {
 		o.Workers = []int{2, 3, 7, 64}
 	}
 	for _, count := range o.Workers {
-		err := o.run(program, count, func(round int, got []byte) error {
-			if !bytes.Equal(got, want[round]) {
+		err := o.run(program, count, func(round int, got uint64) error {
+			if got != want[round] {
 				return fmt.Errorf("%s, the bits differ from one worker's", orders[round].name)
 			}
 			return nil
@@ -110,8 +110,8 @@ func Check(program Program, o Options) error {
 	return nil
 }
 
-// run makes the step once in each order, and shows the bytes of its results to see.
-func (o Options) run(program Program, count int, see func(round int, got []byte) error) error {
+// run makes the step once in each order, and shows a hash of its results to see.
+func (o Options) run(program Program, count int, see func(round int, got uint64) error) error {
 	dev, err := parallel.New(parallel.Config{Devices: cmp.Or(o.Devices, count)})
 	if err != nil {
 		return err
@@ -143,26 +143,29 @@ func (o Options) run(program Program, count int, see func(round int, got []byte)
 	for ; err == nil && round < len(orders); round++ {
 		var results []*eager.Tensor
 		results, err = step()
-		var got []byte
+		var got maphash.Hash
+		got.SetSeed(seed)
 		for i := 0; err == nil && i < len(results); i++ {
-			got, err = appendBytes(got, results[i])
+			err = write(&got, results[i])
 		}
 		if err = cmp.Or(falseClaim, err); err == nil {
-			err = see(round, got)
+			err = see(round, got.Sum64())
 		}
 	}
 	return err
 }
 
-func appendBytes(all []byte, t *eager.Tensor) ([]byte, error) {
+var seed = maphash.MakeSeed()
+
+func write(h *maphash.Hash, t *eager.Tensor) error {
 	if err := t.Err(); err != nil {
-		return nil, err
+		return err
 	}
 	stored := layout.ValueOf(t).Stored()
 	for _, leaf := range stored.Arrays() {
-		all = append(all, array.Bytes(leaf)...)
+		h.Write(array.Bytes(leaf))
 	}
-	return all, nil
+	return nil
 }
 
 // Function returns the program that calls a body, as a function, on the inputs.
