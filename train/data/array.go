@@ -1,62 +1,162 @@
 package data
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/data/order"
 	"github.com/pdev/pdev/internal/format/dense"
 	"github.com/pdev/pdev/internal/format/source"
+	"github.com/pdev/pdev/internal/message"
 )
 
-// openArrays reads the arrays of a folder or an archive.
-func openArrays(entries []source.Entry, opts Options, budget *source.Budget) (*Bundle, error) {
-	arrays, err := loadArrays(entries, opts, budget)
-	if err = cmp.Or(err, opts.refuseTableOptions("arrays")); err != nil {
+// openArrays reads the arrays of folders or archives.
+func openArrays(inputs []*input, opts Options, budget *source.Budget) (*Bundle, error) {
+	var splits [2][]*arraySet
+	var untested []string
+	for _, in := range inputs {
+		arrays, err := loadArrays(in.entries, opts, budget)
+		if err != nil {
+			return nil, source.InFile(in.name, err)
+		}
+		for _, a := range arrays {
+			if a != nil {
+				a.name = in.nameOf(a.name)
+			}
+		}
+		for i := range splits {
+			if arrays[2*i] != nil {
+				splits[i] = append(splits[i], &arraySet{x: arrays[2*i], y: arrays[2*i+1]})
+			}
+		}
+		if arrays[testInputs] == nil {
+			untested = append(untested, in.name)
+		}
+		if opts.Purpose == Predicting && len(inputs) > 1 { // every input has rows to predict, in order
+			splits = [2][]*arraySet{slices.Concat(splits[0], splits[1])}
+		}
+	}
+	b := &Bundle{Encoding: opts.Encoding}
+	if opts.Purpose == Scoring && splits[1] != nil {
+		splits[0] = nil
+		b.noteUntested(untested)
+	}
+	if err := b.encodeArrays(slices.Concat(splits[0], splits[1]), len(splits[0]), opts); err != nil {
 		return nil, err
 	}
-	x := cmp.Or(arrays[trainInputs], arrays[testInputs])
-	b := &Bundle{Encoding: opts.Encoding}
-	switch {
-	case opts.Encoding != nil && opts.Encoding.Table != nil:
-		return nil, errors.New("it holds arrays, but the model was trained on a table; give a table with the same columns")
-	case opts.Task == NextToken:
+	return b, setSplits(b, splits, &opts)
+}
+
+// setSplits checks and joins the training and the test sets, and holds out what the options ask for.
+func setSplits[T interface {
+	Dataset
+	checkValues() error
+}](b *Bundle, splits [2][]T, opts *Options) error {
+	for i, split := range []*Dataset{&b.Train, &b.Test} {
+		var parts []Dataset
+		for _, set := range splits[i] {
+			if err := set.checkValues(); err != nil {
+				return err
+			}
+			parts = append(parts, set)
+		}
+		*split = join(parts)
+	}
+	return b.holdOut(opts)
+}
+
+// encodeArrays settles the encoding, and the fields and targets of the sets. The first ones are for training.
+func (b *Bundle) encodeArrays(sets []*arraySet, training int, opts Options) error {
+	if err := opts.refuseTableOptions("arrays"); err != nil {
+		return err
+	}
+	var xs, ys []*storedArray
+	for _, s := range sets {
+		xs, ys = append(xs, s.x), append(ys, s.y)
+		if err := checkShapes([roles]*storedArray{xs[0], ys[0], s.x, s.y}, opts); err != nil {
+			return err
+		}
+	}
+	if opts.Task == NextToken {
 		b.Encoding = tokenEncoding()
-	case opts.Encoding == nil:
-		b.Encoding = &Encoding{Version: encodingVersion, Task: opts.Task, Shape: x.Shape[1:], Scaled: x.Type.IsByte()}
+	} else if err := b.encodeInputs(xs, true, opts); err != nil {
+		return err
+	}
+	targets := make([]elements, len(sets))
+	if opts.Task != NextToken && opts.Purpose != Predicting {
+		var err error
+		if targets, err = b.readTargets(ys, training, opts.Encoding == nil); err != nil {
+			return err
+		}
+	}
+	for i, s := range sets {
+		s.targets, s.fields = targets[i], b.Encoding.fields(opts.Purpose)
+	}
+	return nil
+}
+
+// encodeInputs begins the encoding if there is none, and settles whether the arrays of a model's
+// first input are divided by 255, which only floats can be.
+func (b *Bundle) encodeInputs(xs []*storedArray, asFloats bool, opts Options) error {
+	x, e := xs[0], b.Encoding
+	switch {
+	case e == nil:
+		b.Encoding = &Encoding{Version: EncodingVersion, Task: opts.Task, Shape: x.Shape[1:]}
+		b.Encoding.Scaled = asFloats && scaleImages(xs, false)
 		if len(x.Shape) == 1 {
 			b.Encoding.Shape = []int{1}
 		}
-	case opts.Encoding.Scaled != x.Type.IsByte():
-		b.note("only uint8 inputs are divided by 255, and just one of this file (%v) and the training data is uint8; check their scales", x.Type)
+		return nil
+	case e.Table != nil:
+		return errors.New("it holds arrays, but the model was trained on a table; give a table with the same columns")
+	case !asFloats:
+		return nil
+	case e.Scaled && !x.Type.IsByte() && x.holdsBytes():
+		return fmt.Errorf("%s has numbers from 0 to 255 as %v, and the model was trained on uint8, which is divided by 255; save them as uint8", x.name, x.Type)
 	}
-	var targets [2]elements
-	if opts.Task != NextToken && opts.Purpose != Predicting {
-		if targets, err = readTargets(b, [2]*storedArray{arrays[trainTargets], arrays[testTargets]}, opts.Encoding == nil); err != nil {
-			return nil, err
-		}
+	if scaleImages(xs, e.Scaled || e.OldReading) && !e.Scaled {
+		b.note("%s holds images of uint8, which are divided by 255; the model was trained on other numbers, which were not", message.Printable(x.name))
 	}
-	for i, split := range []*Dataset{&b.Train, &b.Test} {
-		if arrays[2*i] == nil {
-			continue
-		}
-		set := &arraySet{x: arrays[2*i], y: arrays[2*i+1], targets: targets[i], fields: b.Encoding.fields(opts.Purpose)}
-		if err := set.checkValues(); err != nil {
-			return nil, err
-		}
-		*split = set
+	return nil
+}
+
+// scaleImages reports whether the arrays of one input are images of uint8, and leaves them unscaled
+// if they are not: a mask, of only 0 and 1, or a few numbers a row.
+func scaleImages(xs []*storedArray, known bool) bool {
+	const smallestFlat = 8 * 8
+	x := xs[0]
+	scaled := x.Type.IsByte() && (known || (len(x.Shape) > 2 || x.Width() >= smallestFlat) &&
+		slices.ContainsFunc(xs, func(a *storedArray) bool { return !a.holdsOnlyBits() }))
+	for _, a := range xs {
+		a.unscaled = a.Type.IsByte() && !scaled
 	}
-	if opts.Purpose != Training && b.Test == nil {
-		b.Train, b.Test, b.AllRows = nil, b.Train, true
+	return scaled
+}
+
+// holdsBytes reports whether the first rows have only whole numbers from 0 to 255, and not just 0 and 1.
+func (a *storedArray) holdsBytes() bool {
+	whole, most := true, 0.0
+	rows := order.Sequence(make([]int, min(max(1<<20/a.Width(), 1), a.Shape[0])), 0)
+	_ = a.Numbers(rows, func(_ int, v float64) { // reading the rows reports a damaged file
+		whole, most = whole && v >= 0 && v == math.Trunc(v), max(most, v)
+	})
+	return whole && most > 1 && most <= 255
+}
+
+// inputs writes rows as float32.
+func (a *storedArray) inputs(dst []float32, rows []int) error {
+	if a.unscaled {
+		return a.Numbers(rows, func(at int, v float64) { dst[at] = float32(v) })
 	}
-	return b, nil
+	return a.Inputs(dst, rows)
 }
 
 // arraySet converts the rows of an array as they are read.
 type arraySet struct {
+	origin
 	x, y    *storedArray
 	targets elements // of y, unless they are tokens
 	fields  []eager.Spec
@@ -82,7 +182,7 @@ func (s *arraySet) Read(rows []int, dst []eager.Buffer) error {
 		return nil
 	}
 	inputs := eager.Data[float32](dst[0])
-	if err := s.x.Inputs(inputs, rows); err != nil {
+	if err := s.x.inputs(inputs, rows); err != nil {
 		return source.InFile(s.x.name, err)
 	}
 	if !s.finite {
@@ -135,7 +235,8 @@ func (a *storedArray) inRuns(use func(rows []int) error) error {
 func (a *storedArray) tokens(dst []int32, rows []int) error {
 	bad, value := -1, 0.0
 	err := a.Numbers(rows, func(at int, v float64) {
-		if dst[at] = int32(v); bad < 0 && (v < 0 || v >= vocabulary || v != math.Trunc(v)) {
+		dst[at] = int32(v)
+		if bad < 0 && (v < 0 || v >= vocabulary || v != math.Trunc(v)) {
 			bad, value = at, v
 		}
 	})
@@ -146,6 +247,6 @@ func (a *storedArray) tokens(dst []int32, rows []int) error {
 }
 
 // errorAt returns an error about a row, which it counts from 0 as NumPy does.
-func (a *storedArray) errorAt(row int, message string, args ...any) error {
-	return source.InFile(a.name, fmt.Errorf("row %d: %s", row, fmt.Sprintf(message, args...)))
+func (a *storedArray) errorAt(row int, format string, args ...any) error {
+	return source.InFile(a.name, fmt.Errorf("row %d: %s", row, fmt.Sprintf(format, args...)))
 }

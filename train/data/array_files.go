@@ -64,7 +64,8 @@ func findArrays(entries []source.Entry, purpose Purpose) (found [roles]*source.E
 	}
 	needed := []int{trainInputs, trainTargets}
 	if found[testInputs] != nil || found[testTargets] != nil {
-		if needed = append(needed, testInputs, testTargets); purpose != Training {
+		needed = append(needed, testInputs, testTargets)
+		if purpose != Training {
 			needed, found[trainInputs], found[trainTargets] = needed[2:], nil, nil
 		}
 	}
@@ -86,8 +87,9 @@ func findArrays(entries []source.Entry, purpose Purpose) (found [roles]*source.E
 
 // storedArray is an array of a folder or an archive.
 type storedArray struct {
-	name   string
-	header dense.Header
+	name     string
+	header   dense.Header
+	unscaled bool // it is uint8, and yet not divided by 255
 	*dense.Array
 }
 

@@ -2,20 +2,23 @@ package data
 
 import (
 	"fmt"
+	"io"
 	"maps"
 	"math"
 	"slices"
 
+	"github.com/pdev/pdev/internal/format"
 	"github.com/pdev/pdev/internal/format/dense"
 	"github.com/pdev/pdev/internal/format/source"
 	"github.com/pdev/pdev/internal/format/table"
 	"github.com/pdev/pdev/internal/message"
 )
 
-// readTargets converts the targets of both splits, of which either may be nil.
+// readTargets converts the targets of all sets, of which the first ones are for training.
 // If fit is set, it completes the bundle's encoding from them.
-func readTargets(b *Bundle, ys [2]*storedArray, fit bool) (targets [2]elements, err error) {
+func (b *Bundle) readTargets(ys []*storedArray, training int, fit bool) (targets []elements, err error) {
 	e := b.Encoding
+	targets = make([]elements, len(ys))
 	if fit && ys[0].Type.IsText() {
 		if e.Classes, err = textClasses(ys); err != nil {
 			return targets, err
@@ -29,18 +32,16 @@ func readTargets(b *Bundle, ys [2]*storedArray, fit bool) (targets [2]elements, 
 	if fit && e.Task == Regression {
 		e.Outputs = ys[0].Width()
 	}
-	var values [2][]float32 // exact for any class
+	values := make([][]float32, len(ys)) // exact for any class
 	for i, y := range ys {
-		if y != nil {
-			if values[i], err = y.targets(e); err != nil {
-				return targets, err
-			}
+		if values[i], err = y.targets(e); err != nil {
+			return targets, err
 		}
 	}
 	if e.Task == "" {
 		e.Task = Classification
 		if y := ys[0]; y.Type.Kind == dense.Float && y.Width() == 1 {
-			if looksLikeClasses(values) {
+			if looksLikeClasses(values, training) {
 				b.note("%s holds only small whole numbers, so they are read as classes; set the task to regression if they are not", message.Printable(y.name))
 			} else {
 				e.Task, e.Outputs = Regression, 1
@@ -49,7 +50,6 @@ func readTargets(b *Bundle, ys [2]*storedArray, fit bool) (targets [2]elements, 
 	}
 	for i, y := range ys {
 		switch {
-		case y == nil:
 		case e.Task == Regression:
 			targets[i] = slice[float32](values[i])
 		default:
@@ -57,7 +57,7 @@ func readTargets(b *Bundle, ys [2]*storedArray, fit bool) (targets [2]elements, 
 			if targets[i], err = y.classes(values[i], e, fit); err != nil {
 				return targets, err
 			}
-			if i > 0 && e.Outputs > before {
+			if i >= training && before > 0 && e.Outputs > before {
 				b.note("%s has class %d, but the training rows have none above %d", message.Printable(y.name), e.Outputs-1, before-1)
 			}
 		}
@@ -68,8 +68,12 @@ func readTargets(b *Bundle, ys [2]*storedArray, fit bool) (targets [2]elements, 
 // holdsOnlyBits reports whether every number is 0 or 1.
 func (a *storedArray) holdsOnlyBits() bool {
 	only := true
-	_ = a.inRuns(func(rows []int) error { // targets reports a file that cannot be read
-		return a.Numbers(rows, func(_ int, v float64) { only = only && (v == 0 || v == 1) })
+	_ = a.inRuns(func(rows []int) error { // reading the rows reports a damaged file
+		err := a.Numbers(rows, func(_ int, v float64) { only = only && (v == 0 || v == 1) })
+		if !only {
+			return io.EOF
+		}
+		return err
 	})
 	return only
 }
@@ -89,11 +93,11 @@ func (a *storedArray) targets(e *Encoding) ([]float32, error) {
 		each = width
 	}
 	values := make([]float32, a.Shape[0]*each)
-	classes := indexOf(e.Classes)
+	classOf := e.classFinder()
 	return values, a.inRuns(func(rows []int) (bad error) {
-		fail := func(at int, message string, args ...any) {
+		fail := func(at int, text string, args ...any) {
 			if bad == nil {
-				bad = a.errorAt(rows[at/width], message, args...)
+				bad = a.errorAt(rows[at/width], text, args...)
 			}
 		}
 		var err error
@@ -101,14 +105,16 @@ func (a *storedArray) targets(e *Encoding) ([]float32, error) {
 		switch {
 		case a.Type.IsText():
 			err = a.Texts(rows, func(at int, name string) {
-				class, ok := classes[name]
-				if out[at] = float32(class); !ok {
+				class, ok := classOf(name)
+				out[at] = float32(class)
+				if !ok {
 					fail(at, "%s is not one of the model's classes", message.Quote(name))
 				}
 			})
 		case width == each:
 			err = a.Numbers(rows, func(at int, v float64) {
-				if out[at] = float32(v); out[at]-out[at] != 0 {
+				out[at] = float32(v)
+				if out[at]-out[at] != 0 {
 					fail(at, "the target is %v, which is not finite as float32; replace or remove it", v)
 				}
 			})
@@ -131,14 +137,11 @@ func (a *storedArray) targets(e *Encoding) ([]float32, error) {
 }
 
 // textClasses returns the sorted distinct texts.
-func textClasses(ys [2]*storedArray) ([]string, error) {
+func textClasses(ys []*storedArray) ([]string, error) {
 	seen := map[string]bool{}
 	for _, y := range ys {
-		if y == nil {
-			continue
-		}
 		err := y.inRuns(func(rows []int) error {
-			err := y.Texts(rows, func(_ int, name string) { seen[name] = true })
+			err := y.Texts(rows, func(_ int, name string) { seen[format.ValidText(name)] = true })
 			if len(seen) > table.MaxValues {
 				return fmt.Errorf("it has more than the limit of %d distinct texts", table.MaxValues)
 			}
@@ -153,10 +156,14 @@ func textClasses(ys [2]*storedArray) ([]string, error) {
 
 // looksLikeClasses reports whether floats are class indices, as Keras users
 // often keep them: whole, from 0 or 1 up with few gaps, and repeated.
-func looksLikeClasses(values [2][]float32) bool {
+func looksLikeClasses(values [][]float32, training int) bool {
 	seen := map[float32]bool{}
 	var highest float32
-	for _, split := range values {
+	rows := 0
+	for i, split := range values {
+		if i < max(training, 1) {
+			rows += len(split)
+		}
 		for _, v := range split {
 			if v < 0 || v >= table.MaxValues || v != float32(int(v)) {
 				return false
@@ -164,7 +171,7 @@ func looksLikeClasses(values [2][]float32) bool {
 			seen[v], highest = true, max(highest, v)
 		}
 	}
-	return (seen[0] || seen[1]) && 4*len(seen) >= 3*int(highest) && 2*len(seen) <= len(values[0])
+	return (seen[0] || seen[1]) && 4*len(seen) >= 3*int(highest) && 2*len(seen) <= rows
 }
 
 // classes checks that the values are classes. If fit is set, e grows to hold them.
@@ -181,18 +188,10 @@ func (a *storedArray) classes(values []float32, e *Encoding, fit bool) (slice[in
 		case v >= maxClasses:
 			return nil, a.errorAt(row, "class %.0f exceeds the limit of 100,000 classes; number the classes from 0, or set the task to regression", v)
 		}
-		if classes[row] = int32(v); fit {
+		classes[row] = int32(v)
+		if fit {
 			e.Outputs = max(e.Outputs, int(v)+1, min(a.Width(), maxClasses))
 		}
 	}
 	return classes, nil
-}
-
-// indexOf returns the index of each name.
-func indexOf(names []string) map[string]int {
-	index := make(map[string]int, len(names))
-	for i, name := range names {
-		index[name] = i
-	}
-	return index
 }

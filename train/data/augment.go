@@ -3,7 +3,6 @@ package data
 import (
 	"errors"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"slices"
 
@@ -33,42 +32,28 @@ func Augment(d Dataset, transforms ...Transform) (Dataset, error) {
 	if slices.ContainsFunc(transforms, func(t Transform) bool { return t == nil }) {
 		return nil, errors.New("data: a transform is nil")
 	}
-	return newTransformed(d, slices.Clone(transforms), true)
+	t, err := newTransformed(d, slices.Clone(transforms), true)
+	if err != nil {
+		return nil, err
+	}
+	return t, nil
 }
 
 // MapImages returns d with every image changed by f, in training and in scoring alike.
-// A model that was trained on the result needs f applied to what it predicts, too.
+// A model that was trained on the result needs f applied to what it predicts, too. So if d is
+// a [Bundle]'s, its encoding becomes Mapped, and an [Encoder] refuses images that lack f.
 func MapImages(d Dataset, f func(img Image) error) (Dataset, error) {
 	if f == nil {
 		return nil, errors.New("data: the function is nil")
 	}
-	return newTransformed(d, []Transform{func(img Image, _ *rand.Rand) error { return f(img) }}, false)
-}
-
-// Normalize is [MapImages] that turns channel c of each pixel into (x - mean[c]) / std[c].
-func Normalize(d Dataset, mean, std []float32) (Dataset, error) {
-	mean, std = slices.Clone(mean), slices.Clone(std)
-	normalized, err := MapImages(d, func(img Image) error {
-		for pixel := range slices.Chunk(img.Pixels, img.Channels) {
-			for c, x := range pixel {
-				pixel[c] = (x - mean[c]) / std[c]
-			}
-		}
-		return nil
-	})
+	t, err := newTransformed(d, []Transform{func(img Image, _ *rand.Rand) error { return f(img) }}, false)
 	if err != nil {
 		return nil, err
 	}
-	channels := normalized.(*transformed).layout.Channels
-	if len(mean) != channels || len(std) != channels {
-		return nil, fmt.Errorf("data: %d means and %d deviations for images of %d channels", len(mean), len(std), channels)
+	if from := originOf(d); from.training {
+		from.encoding.Mapped = true
 	}
-	for c := range channels {
-		if !(std[c] > 0 && std[c] <= math.MaxFloat32 && math.Abs(float64(mean[c])) <= math.MaxFloat32) {
-			return nil, fmt.Errorf("data: channel %d has mean %v and deviation %v; both must be finite, and the deviation positive", c, mean[c], std[c])
-		}
-	}
-	return normalized, nil
+	return t, nil
 }
 
 // RandomFlip mirrors half of the images from left to right.
@@ -121,12 +106,13 @@ type transformed struct {
 	transforms []Transform
 	random     bool // the transforms are for training only
 	depth      int  // how many other transformed sets lie beneath, which must draw other numbers
+	encoded    bool // it is the encoding's normalization, and not a transform of the user's
 
 	inEpoch bool // ForEpoch made it
 	stream  uint64
 }
 
-func newTransformed(d Dataset, transforms []Transform, random bool) (Dataset, error) {
+func newTransformed(d Dataset, transforms []Transform, random bool) (*transformed, error) {
 	_, fields, err := describe(d)
 	if err != nil {
 		return nil, err
@@ -136,17 +122,23 @@ func newTransformed(d Dataset, transforms []Transform, random bool) (Dataset, er
 		return nil, fmt.Errorf("data: images are float32 of shape [height, width] or [height, width, channels], and a row's input is %v", fields[0])
 	}
 	t := &transformed{Dataset: d, layout: layout, transforms: transforms, random: random}
-	for d != nil {
+	inner, _ := unwrap(d)
+	t.depth = len(inner)
+	return t, nil
+}
+
+// unwrap returns the transformed sets that d consists of, from the outermost, and the rows beneath them.
+func unwrap(d Dataset) (layers []*transformed, rows Dataset) {
+	for {
 		switch inner := d.(type) {
 		case *transformed:
-			d, t.depth = inner.Dataset, t.depth+1
+			layers, d = append(layers, inner), inner.Dataset
 		case *subset:
 			d = inner.Dataset
 		default:
-			d = nil
+			return layers, d
 		}
 	}
-	return t, nil
 }
 
 // ForEpoch implements [Varying].

@@ -21,8 +21,6 @@ type Encoder struct {
 	table    *tabular.Encoder
 }
 
-var errNoEncoder = errors.New("data: the encoder was not made by NewEncoder")
-
 // NewEncoder checks an encoding, which must not change afterwards.
 func NewEncoder(e *Encoding) (*Encoder, error) {
 	if err := e.Validate(); err != nil {
@@ -39,9 +37,6 @@ func NewEncoder(e *Encoding) (*Encoder, error) {
 // misspelt name is not taken for a missing value; others are ignored. Names match, and
 // strings are read, as in a file.
 func (e *Encoder) Rows(rows []Row) (Dataset, error) {
-	if e == nil || e.encoding == nil {
-		return nil, errNoEncoder
-	}
 	if e.encoding.Table == nil {
 		return nil, errors.New("the model was not trained on a table; give it arrays or images")
 	}
@@ -53,11 +48,8 @@ func (e *Encoder) Rows(rows []Row) (Dataset, error) {
 }
 
 // Arrays encodes rows of arrays, each flattened. The numbers are those of the training
-// file, so from 0 to 255 if that held uint8.
+// file, so from 0 to 255 if that held images of uint8.
 func (e *Encoder) Arrays(rows [][]float32) (Dataset, error) {
-	if e == nil || e.encoding == nil {
-		return nil, errNoEncoder
-	}
 	if e.encoding.Table != nil || e.encoding.Task == NextToken {
 		return nil, errors.New("the model was trained on a table or a text, not on arrays")
 	}
@@ -77,5 +69,14 @@ func (e *Encoder) Arrays(rows [][]float32) (Dataset, error) {
 			values = append(values, v)
 		}
 	}
-	return &memory{len(rows), fields, []elements{values}}, nil
+	return e.rowsOf(len(rows), values)
+}
+
+// rowsOf returns the inputs of images or arrays as a data set, normalised as in training.
+func (e *Encoder) rowsOf(count int, values []float32) (Dataset, error) {
+	if e.encoding.Mapped {
+		return nil, errors.New("the model was trained on images that data.MapImages changed; open these with its encoding, wrap them in the same way, and predict that data set")
+	}
+	rows := &memory{length: count, fields: e.encoding.fields(Predicting), columns: []elements{slice[float32](values)}}
+	return e.encoding.Normalization.applyFirst(rows)
 }

@@ -14,49 +14,44 @@ import (
 // Images encodes images for a model that was trained on a folder of them, or on uint8 arrays
 // of 1 or 3 channels. They may have any size and mode, and are converted as files are.
 func (e *Encoder) Images(pictures []image.Image) (Dataset, error) {
-	return e.encodeImages(len(pictures), func(i int, dst []byte, l picture.Layout) error {
+	return e.encodeImages(len(pictures), func(i int, to picture.Format) ([]uint16, error) {
 		if iface.IsNil(pictures[i]) || pictures[i].Bounds().Empty() {
-			return errNoImage
+			return nil, errNoImage
 		}
-		if size := pictures[i].Bounds().Size(); size.X > picture.MaxPixels/size.Y {
-			return fmt.Errorf("its size of %dx%d exceeds the limit of 250 million pixels", size.X, size.Y)
+		if err := picture.CheckSize(pictures[i].Bounds().Dx(), pictures[i].Bounds().Dy()); err != nil {
+			return nil, err
 		}
-		picture.Convert(dst, l, pictures[i])
-		return nil
+		pixels := make([]uint16, to.Size())
+		picture.Convert(pixels, to, pictures[i])
+		return pixels, nil
 	})
 }
 
 // ImageFiles is [Encoder.Images] for the contents of files, such as uploads. Unlike
 // image.Decode, it turns a photo as its EXIF data says, and refuses an enormous one unread.
 func (e *Encoder) ImageFiles(files []io.Reader) (Dataset, error) {
-	return e.encodeImages(len(files), func(i int, dst []byte, l picture.Layout) error {
+	return e.encodeImages(len(files), func(i int, to picture.Format) ([]uint16, error) {
 		if iface.IsNil(files[i]) {
-			return errNoImage
+			return nil, errNoImage
 		}
-		f, err := picture.Open(files[i])
-		if err != nil {
-			return err
-		}
-		return e.decoders.Decode(dst, l, f)
+		return e.decoders.Decode(files[i], to)
 	})
 }
 
 var errNoImage = errors.New("it is nil or empty")
 
-func (e *Encoder) encodeImages(count int, convert func(i int, dst []byte, l picture.Layout) error) (Dataset, error) {
-	if e == nil || e.encoding == nil {
-		return nil, errNoEncoder
-	}
-	l, err := e.encoding.imageLayout()
+func (e *Encoder) encodeImages(count int, pixelsOf func(i int, to picture.Format) ([]uint16, error)) (Dataset, error) {
+	to, err := e.encoding.imageFormat()
 	if err != nil {
 		return nil, err
 	}
-	pixels, values := make([]byte, l.Size()), make(slice[float32], count*l.Size())
+	values := make([]float32, count*to.Size())
 	for i := range count {
-		if err := convert(i, pixels, l); err != nil {
+		pixels, err := pixelsOf(i, to)
+		if err != nil {
 			return nil, fmt.Errorf("image %d: %w", i+1, err)
 		}
-		images.ScalePixels(values[i*l.Size():], pixels)
+		images.ScalePixels(values[i*to.Size():], pixels)
 	}
-	return &memory{count, e.encoding.fields(Predicting), []elements{values}}, nil
+	return e.rowsOf(count, values)
 }

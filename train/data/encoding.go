@@ -6,8 +6,12 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
+
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/data/images"
 	"github.com/pdev/pdev/internal/data/tabular"
 	"github.com/pdev/pdev/internal/format"
 	"github.com/pdev/pdev/internal/message"
@@ -24,17 +28,18 @@ const (
 )
 
 const (
-	encodingVersion = 1                       // of any encoding that the first release can apply
-	featuresVersion = tabular.FeaturesVersion // of a table under Options.Features
-	newestVersion   = featuresVersion
-	window          = 128 // tokens in a row
-	vocabulary      = 256
-	maxClasses      = 100_000
+	window     = 128 // tokens in a row
+	vocabulary = 256
+	maxClasses = images.MaxClasses
 )
+
+// EncodingVersion is the version that encodings are written in. Older ones are migrated as they are read.
+const EncodingVersion = 3
 
 // Encoding records how a file's rows became a model's numbers. Keep it with the
 // model, as JSON, to read other files in the same way. Unmarshalling checks it.
 type Encoding struct {
+	// Version may be left out of a literal.
 	Version int  `json:"version"`
 	Task    Task `json:"task"`
 	// Shape is that of one row's input, such as [28 28] for an image.
@@ -44,12 +49,20 @@ type Encoding struct {
 	Outputs int `json:"outputs"`
 	// Classes names the classes. It is empty where a class is just its index.
 	Classes []string `json:"classes,omitempty"`
-	// Scaled is set if the inputs were uint8, and so divided by 255.
+	// Scaled is set if the inputs were images, whose bytes are divided by 255.
 	Scaled bool `json:"scaled,omitempty"`
+	// Normalization, if set, is applied to images after that.
+	Normalization *Normalization `json:"normalization,omitempty"`
+	// Mapped is set if [MapImages] changed the images, which only the program that has its function can do again.
+	Mapped bool `json:"mapped,omitempty"`
 	// Table is nil unless the file was a table.
 	Table *TableEncoding `json:"table,omitempty"`
 	// Images is nil unless the data was a folder of images.
 	Images *ImageEncoding `json:"images,omitempty"`
+	// Holdout tells which rows training left out for testing. It is nil if the data had its own test split.
+	Holdout *Holdout `json:"holdout,omitempty"`
+	// OldReading is set for a model of version 1 or 2, whose files are read as they were then: see migrate.go.
+	OldReading bool `json:"old_reading,omitempty"`
 }
 
 // TableEncoding is the part of an [Encoding] that only tables have: its input columns and its label.
@@ -102,16 +115,51 @@ func (e *Encoding) Value(output float32) float64 {
 	return e.Table.Label.Mean + e.Table.Label.Scale*float64(output)
 }
 
+// encodingFields is an Encoding without its methods.
+type encodingFields Encoding
+
+// MarshalJSON implements json.Marshaler.
+func (e Encoding) MarshalJSON() ([]byte, error) {
+	e.Version = EncodingVersion
+	return json.Marshal(encodingFields(e))
+}
+
 // UnmarshalJSON implements json.Unmarshaler.
 func (e *Encoding) UnmarshalJSON(text []byte) error {
-	type plain Encoding
-	var read plain
+	*e = Encoding{}
+	err := json.Unmarshal(text, (*encodingFields)(e))
+	if err == nil && e.Version < EncodingVersion {
+		err = e.migrate(text)
+	}
 	// A newer version is reported first, since its fields may have other types.
-	if err := json.Unmarshal(text, &read); err != nil && read.Version <= newestVersion {
+	if err != nil && e.Version <= EncodingVersion {
 		return fmt.Errorf("the data's encoding is damaged: %s", message.Printable(err.Error()))
 	}
-	*e = Encoding(read)
 	return e.Validate()
+}
+
+// classFinder returns the function that finds a class by the name of a folder or a text of an array.
+// Where the classes have no names, 7 and 007 are both class 7.
+func (e *Encoding) classFinder() func(name string) (class int, ok bool) {
+	index := make(map[string]int, e.Outputs)
+	for class := range e.Outputs {
+		index[e.ClassName(class)] = class
+	}
+	return func(name string) (int, bool) {
+		spellings := []string{format.ValidText(name), norm.NFC.String(format.ValidText(name))}
+		if e.OldReading {
+			spellings = append(spellings, norm.NFC.String(strings.ToValidUTF8(name, "\uFFFD")))
+		}
+		if n, err := strconv.Atoi(name); err == nil && len(e.Classes) == 0 {
+			spellings = append(spellings, strconv.Itoa(n))
+		}
+		for _, spelling := range spellings {
+			if class, ok := index[spelling]; ok {
+				return class, true
+			}
+		}
+		return 0, false
+	}
 }
 
 // Validate reports an encoding that is damaged, or of a newer version.
@@ -119,8 +167,8 @@ func (e *Encoding) Validate() error {
 	if e == nil {
 		return errors.New("data: the encoding is nil")
 	}
-	if e.Version > newestVersion {
-		return fmt.Errorf("the data's encoding has version %d, and this pdev reads up to %d; use a newer pdev", e.Version, newestVersion)
+	if e.Version > EncodingVersion {
+		return fmt.Errorf("the data's encoding has version %d, and this pdev reads up to %d; use a newer pdev", e.Version, EncodingVersion)
 	}
 	if err := e.check(); err != nil {
 		return fmt.Errorf("the data's encoding is damaged: %w", err)
@@ -133,8 +181,6 @@ func (e *Encoding) check() error {
 	switch {
 	case err != nil:
 		return err
-	case e.Version < 1:
-		return errors.New("it has no version")
 	case size == 0 || len(e.Shape) == 0:
 		return fmt.Errorf("its input shape is %v", e.Shape)
 	case e.Task != Classification && e.Task != Regression && e.Task != NextToken:
@@ -145,19 +191,23 @@ func (e *Encoding) check() error {
 		return errors.New("it is not for 128 tokens of 256 kinds")
 	case len(e.Classes) != e.Outputs && (len(e.Classes) > 0 || e.Table != nil && e.Task == Classification):
 		return fmt.Errorf("it names %d of %d classes", len(e.Classes), e.Outputs)
+	case e.Holdout != nil && !slices.Contains([]string{TestRandom, TestLast, testFirst, TestNone}, e.Holdout.Rows):
+		return fmt.Errorf("its test rows are %s", message.Quote(e.Holdout.Rows))
+	case e.Images != nil && !validCrop(e.Images.Crop):
+		return fmt.Errorf("its crop is %v", e.Images.Crop)
+	case e.Normalization != nil:
+		return e.checkNormalization()
 	case e.Table == nil:
 		return nil
 	case e.Task == Regression && !e.Table.Label.HasScale():
 		return errors.New("its label has no scale")
 	}
-	width := 0
 	for _, c := range e.Table.Inputs {
-		if err := c.Check(e.Version); err != nil {
+		if err := c.Check(); err != nil {
 			return fmt.Errorf("column %s %w", message.Quote(c.Name), err)
 		}
-		width += c.Width()
 	}
-	if !slices.Equal(e.Shape, []int{width}) {
+	if width := e.Table.Width(); !slices.Equal(e.Shape, []int{width}) {
 		return fmt.Errorf("its columns make %d inputs, but its shape is %v", width, e.Shape)
 	}
 	return nil

@@ -86,13 +86,8 @@ func addVaried(sum digest.Sum, d Dataset, rows int, fields []eager.Spec) error {
 }
 
 func builtIn(d Dataset) bool {
-	if t, ok := d.(*transformed); ok {
-		return builtIn(t.Dataset)
-	}
-	if s, ok := d.(*subset); ok {
-		return builtIn(s.Dataset)
-	}
-	_, ok := d.(resident)
+	_, rows := unwrap(d)
+	_, ok := rows.(resident)
 	return ok
 }
 

@@ -4,6 +4,7 @@ import "github.com/pdev/pdev/eager"
 
 // gathered is a data set whose inputs a function writes as they are read: a table's or images.
 type gathered struct {
+	origin
 	length   int
 	fields   []eager.Spec
 	inputs   func(dst []float32, rows []int) error

@@ -4,45 +4,37 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"path"
 
 	"github.com/pdev/pdev/internal/data/images"
-	"github.com/pdev/pdev/internal/data/order"
 	"github.com/pdev/pdev/internal/format/picture"
 	"github.com/pdev/pdev/internal/format/source"
+	"github.com/pdev/pdev/internal/message"
 )
 
-const (
-	maxImageSize = 4096
-	// Images that all have one size keep it, up to largestOwnSize. Others get defaultImageSize,
-	// at which a few cores train on thousands in minutes.
-	largestOwnSize   = 128
-	defaultImageSize = 64
-)
+const maxImageSize = 4096
 
-// ImageEncoding is the part of an [Encoding] that only folders of images have.
+// ImageEncoding is the part of an [Encoding] that only image files have.
 // The size and the channels are in [Encoding.Shape].
 type ImageEncoding struct {
-	// Fingerprint and Seed identify the images that were trained on, and those
-	// held out of them. They are empty if the folder had a test split.
-	Fingerprint string `json:"fingerprint,omitempty"`
-	Seed        uint64 `json:"seed,string"`
+	// Crop is as in [Options]. With 0 the whole image is stretched.
+	Crop float64 `json:"crop,omitempty"`
 }
 
-// imageLayout returns how a model of images takes them. One of uint8 arrays may be that too.
-func (e *Encoding) imageLayout() (picture.Layout, error) {
+func validCrop(crop float64) bool { return crop == 0 || crop >= 0.01 && crop <= 1 }
+
+// imageFormat returns how a model of images takes them. One of uint8 arrays may be that too.
+func (e *Encoding) imageFormat() (picture.Format, error) {
 	l, ok := picture.LayoutOf(e.Shape)
+	f := picture.Format{Layout: l, Crop: cmp.Or(e.Images, &ImageEncoding{}).Crop, OldReading: e.OldReading}
 	switch {
 	case e.Table != nil || e.Task == NextToken:
-		return l, errors.New("the model was trained on a table or a text, not on images")
+		return f, errors.New("the model was trained on a table or a text, not on images")
 	case !ok || !e.Scaled || l.Channels != 1 && l.Channels != 3:
-		return l, fmt.Errorf("the model was not trained on images of bytes with 1 or 3 channels, but on rows of %v", e.Shape)
+		return f, fmt.Errorf("the model was not trained on images of bytes with 1 or 3 channels, but on rows of %v", e.Shape)
 	case max(l.Height, l.Width) > maxImageSize:
-		return l, fmt.Errorf("the model's images of %dx%d exceed the limit of %d a side", l.Width, l.Height, maxImageSize)
+		return f, fmt.Errorf("the model's images of %dx%d exceed the limit of %d a side", l.Width, l.Height, maxImageSize)
 	}
-	return l, nil
+	return f, nil
 }
 
 // imageOpening is one call of Open on images.
@@ -50,199 +42,252 @@ type imageOpening struct {
 	Options
 	bundle *Bundle
 	reader *images.Reader
-	budget *source.Budget
 }
 
-func newImageOpening(fsys fs.FS, top string, opts Options, budget *source.Budget) (*imageOpening, error) {
-	o := &imageOpening{opts, &Bundle{Encoding: opts.Encoding}, &images.Reader{FS: fsys, Top: top}, budget}
-	o.reader.Decoders = images.NewDecoders(budget.Left() / 2)
-	if opts.Encoding != nil {
-		var err error
-		if o.reader.Layout, err = opts.Encoding.imageLayout(); err != nil {
-			return nil, err
+func openImages(o opener, inputs []*input, opts Options) (*Bundle, error) {
+	var paths []string
+	for _, in := range inputs {
+		if in.file != nil && opts.Purpose != Predicting {
+			return nil, source.InFile(in.name, errors.New("it is one image, with no class; give a folder that has a subfolder of images for each class"))
+		}
+		paths = append(paths, in.path)
+	}
+	if opts.Encoding != nil && opts.Crop > 0 {
+		opts.Encoding.Images = &ImageEncoding{opts.Crop}
+	}
+	if len(inputs) == 1 && inputs[0].file != nil && opts.Encoding != nil {
+		return openImage(inputs[0].entries[0], opts, o.budget)
+	}
+	search := images.NewSearch(o.fsys, paths, o.budget)
+	tops, err := search.List()
+	if err != nil {
+		return nil, err
+	}
+	for i, top := range tops {
+		if len(top.Images)+len(top.Folders) == 0 {
+			_, err := findArrays(inputs[i].entries, opts.Purpose) // whose error lists what there is
+			return nil, source.InFile(inputs[i].name, err)
 		}
 	}
-	if opts.Purpose != Predicting && opts.Task != "" && opts.Task != Classification {
-		return nil, fmt.Errorf("it holds images, whose folders name classes; for %s, give arrays or a text", opts.Task)
-	}
-	return o, opts.refuseTableOptions("images")
-}
-
-// openImage reads one image, to predict its class.
-func openImage(f *source.File, opts Options) (*Bundle, error) {
-	if opts.Purpose != Predicting {
-		return nil, errors.New("it is one image, with no class; give a folder that has a subfolder of images for each class")
-	}
-	e, err := NewEncoder(opts.Encoding)
-	if err != nil {
+	if err := opts.checkForImages(); err != nil {
 		return nil, err
 	}
-	rows, err := e.ImageFiles([]io.Reader{f})
-	if err != nil {
-		return nil, cmp.Or(errors.Unwrap(err), err) // without the image's number
+	fitted := &Encoding{
+		Version: EncodingVersion, Task: Classification, Outputs: max(len(opts.Classes), 1), Classes: opts.Classes,
+		Scaled: true, Images: &ImageEncoding{opts.Crop},
 	}
-	return &Bundle{Test: rows, Encoding: opts.Encoding, AllRows: true}, nil
-}
-
-// openImageFolder returns no bundle and no error if there is no image below the folder.
-func openImageFolder(fsys fs.FS, name string, opts Options, budget *source.Budget) (*Bundle, error) {
-	search := &images.Search{FS: fsys, Top: name, Budget: budget}
-	top, err := search.List(".", 0)
-	if err != nil || len(top.Images)+len(top.Folders) == 0 {
-		return nil, err
-	}
-	o, err := newImageOpening(fsys, name, opts, budget)
-	if err != nil {
-		return nil, err
-	}
-	b := o.bundle
-	search.Report(b.note)
+	opening := &imageOpening{opts, &Bundle{Encoding: cmp.Or(opts.Encoding, fitted)}, images.NewReader(search)}
+	search.Report(opening.bundle.note)
 	if opts.Purpose == Predicting {
-		all := &images.Set{Files: top.All(nil)}
-		for _, file := range all.Files {
-			b.Files = append(b.Files, path.Join(name, file))
-		}
-		b.AllRows = true
-		if _, err = o.reader.Survey(all); err == nil {
-			err = o.decode(all)
-			b.Test = o.rows(all)
-		}
-	} else {
-		err = o.openClasses(top)
+		return opening.bundle, opening.openAll(search, tops)
 	}
+	splits, err := opening.findSplits(inputs, tops)
 	if err != nil {
 		return nil, err
 	}
-	return b, nil
+	return opening.bundle, opening.openClasses(splits)
 }
 
-func (o *imageOpening) openClasses(top *images.Folder) error {
-	if len(top.Folders) == 0 {
-		return errors.New("its images lie in no subfolder; put those of each class in a subfolder of that name")
+func (o *Options) checkForImages() error {
+	if o.Encoding != nil {
+		if _, err := o.Encoding.imageFormat(); err != nil {
+			return err
+		}
 	}
+	if o.Purpose != Predicting && o.Task != "" && o.Task != Classification {
+		return fmt.Errorf("it holds images, whose folders name classes; for %s, give arrays or a text", o.Task)
+	}
+	return o.refuseTableOptions("images")
+}
+
+// openImage reads one image to predict. Its file may be a pipe, which can be read only once.
+func openImage(file source.Entry, opts Options, budget *source.Budget) (*Bundle, error) {
+	format, err := opts.Encoding.imageFormat()
+	if err != nil {
+		return nil, err
+	}
+	f, err := file.Open()
+	if err != nil {
+		return nil, err
+	}
+	pixels, err := images.NewDecoders(budget.Left()/2).Decode(f, format)
+	if err != nil {
+		return nil, err
+	}
+	values := make(slice[float32], len(pixels))
+	images.ScalePixels(values, pixels)
+	row := &memory{length: 1, fields: opts.Encoding.fields(Predicting), columns: []elements{values}}
+	return &Bundle{Test: row, Encoding: opts.Encoding, AllRows: true}, nil
+}
+
+// openAll reads every image, to predict it.
+func (o *imageOpening) openAll(search *images.Search, tops []*images.Folder) (err error) {
+	b, all := o.bundle, &images.Set{}
+	for _, top := range tops {
+		all.Files = top.All(all.Files)
+	}
+	for _, file := range all.Files {
+		b.Files = append(b.Files, search.Path(file))
+	}
+	if _, err := o.survey(all); err != nil {
+		return err
+	}
+	b.AllRows = true
+	return o.decode([]*images.Set{all}, &b.Test)
+}
+
+// findSplits joins the splits of all folders, fits the classes if they are not known, and returns
+// those that the purpose needs.
+func (o *imageOpening) findSplits(inputs []*input, tops []*images.Folder) (splits images.Splits, err error) {
+	e, fit := o.bundle.Encoding, o.Encoding == nil && o.Classes == nil
+	var known images.ClassOf
+	if !fit {
+		known = e.classFinder()
+	} else if o.Purpose == Scoring {
+		known = func(string) (int, bool) { return 0, false } // so that a test split needs no train beside it
+	}
+	var untested []string
+	for i, top := range tops {
+		if len(top.Folders) == 0 {
+			return splits, source.InFile(inputs[i].name, errors.New("its images lie in no subfolder; put those of each class in a subfolder of that name"))
+		}
+		found := images.FindSplits(top, known, o.bundle.note)
+		splits.Add(found)
+		if found.Test == nil {
+			untested = append(untested, inputs[i].name)
+		}
+	}
+	if fit {
+		if e.Classes, err = splits.Classes(o.Purpose == Training, o.bundle.note); err != nil {
+			return splits, err
+		}
+		e.Outputs = len(e.Classes)
+	}
+	switch {
+	case o.Purpose == Scoring && splits.Test != nil:
+		o.bundle.noteUntested(untested)
+		return images.Splits{Test: splits.Test}, nil
+	case splits.Train == nil:
+		return splits, errors.New("it has no folder named train")
+	case o.Test != "":
+		return splits.WithoutTest(), nil
+	}
+	return splits, nil
+}
+
+// noteUntested names the inputs that are not scored, because others have a test split and they have none.
+func (b *Bundle) noteUntested(names []string) {
+	if len(names) > 0 {
+		b.note("only the test splits are scored, and there is none in %s", message.QuoteList(names))
+	}
+}
+
+func (o *imageOpening) openClasses(splits images.Splits) error {
 	b := o.bundle
-	var classes map[string]int
-	if e := o.Encoding; e != nil {
-		classes = map[string]int{}
-		for class := range e.Outputs {
-			classes[e.ClassName(class)] = class
-		}
-	}
-	splits := images.FindSplits(top, classes, b.note)
-	if o.Purpose == Scoring && splits.Test != nil {
-		splits = images.Splits{Test: splits.Test}
-	} else if splits.Train == nil {
-		return errors.New("it has no folder named train")
-	}
-	if o.Encoding == nil {
-		names, err := splits.Classes(b.note)
+	var sets []*images.Set
+	for _, split := range []*images.Folder{splits.Train, splits.Validation, splits.Test} {
+		set, err := images.Labelled(split, b.Encoding.classFinder())
 		if err != nil {
 			return err
 		}
-		b.Encoding = &Encoding{Version: encodingVersion, Task: Classification, Outputs: len(names), Classes: names, Scaled: true}
-		classes = indexOf(names)
-	}
-	var sets [3]*images.Set
-	for i, split := range []*images.Folder{splits.Train, splits.Validation, splits.Test} {
-		files, targets, err := images.Labelled(cmp.Or(split, &images.Folder{}), classes)
-		if err != nil {
-			return err
-		}
-		sets[i] = &images.Set{Files: files, Classes: targets}
+		sets = append(sets, set)
 	}
 	train, validation, test := sets[0], sets[1], sets[2]
-	survey, err := o.reader.Survey(sets[:]...)
+	fingerprint, err := o.survey(sets...)
 	if err != nil {
 		return err
 	}
-	record := ImageEncoding{}
+	var h *Holdout
 	if splits.Test == nil {
-		if record, err = o.holdOut(train, test, survey.Fingerprint); err != nil {
+		if h, err = o.holdout(fingerprint, TestRandom); err != nil {
+			return err
+		}
+		if train, test, err = holdOutImages(train, h); err != nil {
 			return err
 		}
 	}
 	if o.Purpose == Scoring {
-		err := o.decode(test)
-		b.Test = o.rows(test)
+		b.AllRows = len(test.Files) == 0
+		if b.AllRows {
+			test = train
+		}
+		return o.decode([]*images.Set{test}, &b.Test)
+	}
+	b.Encoding.Holdout, b.Encoding.Images = h, cmp.Or(b.Encoding.Images, &ImageEncoding{})
+	return o.decode([]*images.Set{train, validation, test}, &b.Train, &b.Validation, &b.Test)
+}
+
+// holdOutImages takes a fifth of the images. They are sorted by class, so the last are those of each.
+func holdOutImages(all *images.Set, h *Holdout) (train, test *images.Set, err error) {
+	n := len(all.Files)
+	if n < 2 && h.Rows != TestNone {
+		return nil, nil, errors.New("it has one image, and training needs at least two")
+	}
+	rest, held := h.split(n, max(n/5, 1))
+	if h.Rows == TestLast {
+		sizes, seen := map[int32]int{}, map[int32]int{}
+		for _, class := range all.Classes {
+			sizes[class]++
+		}
+		rest, held = nil, nil
+		for row, class := range all.Classes {
+			seen[class]++
+			if seen[class] > sizes[class]-sizes[class]/5 {
+				held = append(held, row)
+			} else {
+				rest = append(rest, row)
+			}
+		}
+	}
+	return all.Part(rest), all.Part(held), nil
+}
+
+// survey reads the headers, and settles the size and the channels.
+func (o *imageOpening) survey(sets ...*images.Set) (fingerprint string, err error) {
+	survey, err := o.reader.Survey(sets...)
+	if err != nil || o.Encoding != nil && o.ImageSize == 0 {
+		return survey.Fingerprint, err
+	}
+	l := survey.Layout
+	if o.Encoding != nil {
+		l, _ = picture.LayoutOf(o.Encoding.Shape) // checkForImages has checked it
+	} else if o.Normalization != nil && len(o.Normalization.Mean) == 3 {
+		l.Channels = 3
+	}
+	shape, chosen := []int{cmp.Or(o.ImageSize, l.Height), cmp.Or(o.ImageSize, l.Width), l.Channels}, o.ImageSize == 0
+	for i, size := range o.ImageShape {
+		if size > 0 && o.Encoding == nil {
+			shape[i], chosen = size, chosen && i == 2
+		}
+	}
+	if chosen && survey.Resized {
+		o.bundle.note("the images are resized to %dx%[1]d; the image size option chooses another size", l.Height)
+	}
+	o.bundle.Encoding.Shape = shape
+	return survey.Fingerprint, nil
+}
+
+// decode keeps the pixels of the sets in turn, and makes a split of each that has images.
+func (o *imageOpening) decode(sets []*images.Set, splits ...*Dataset) (err error) {
+	e := o.bundle.Encoding
+	if o.reader.Format, err = e.imageFormat(); err != nil {
 		return err
 	}
-	o.fitLayout(survey, record)
-	err = o.decode(train, validation, test)
-	if b.Train, b.Test = o.rows(train), o.rows(test); validation.Len() > 0 {
-		b.Validation = o.rows(validation)
-	}
-	return err
-}
-
-// holdOut moves a fifth of the training images to the test set. For scoring,
-// that is the fifth that the model has not seen, or else all of them.
-func (o *imageOpening) holdOut(train, test *images.Set, fingerprint string) (ImageEncoding, error) {
-	record := ImageEncoding{fingerprint, o.Seed}
-	switch e := o.Encoding; {
-	case e != nil && e.Images != nil && e.Images.Fingerprint == fingerprint:
-		record = *e.Images
-	case o.Purpose == Scoring:
-		*test, o.bundle.AllRows = *train, true
-		return record, nil
-	}
-	if train.Len() < 2 {
-		return record, errors.New("it has one image, and training needs at least two")
-	}
-	all := *train
-	rest, held := order.Choose(all.Len(), max(all.Len()/5, 1), record.Seed, order.TestStream)
-	for set, rows := range map[*images.Set][]int{train: rest, test: held} {
-		*set = images.Set{}
-		for _, row := range rows {
-			set.Files, set.Classes = append(set.Files, all.Files[row]), append(set.Classes, all.Classes[row])
-		}
-	}
-	return record, nil
-}
-
-// fitLayout settles the size and the channels, and completes the encoding with them.
-func (o *imageOpening) fitLayout(survey images.Survey, record ImageEncoding) {
-	l, e := &o.reader.Layout, *o.bundle.Encoding
-	if o.Encoding == nil {
-		first := survey.Headers[0]
-		*l = picture.Layout{Height: first.Height, Width: first.Width, Channels: 1}
-		oneSize, longest := true, 0
-		for _, h := range survey.Headers {
-			if !h.Grey {
-				l.Channels = 3
-			}
-			oneSize, longest = oneSize && h.Width == first.Width && h.Height == first.Height, max(longest, h.Width, h.Height)
-		}
-		if o.ImageSize == 0 && (!oneSize || longest > largestOwnSize) {
-			l.Height, l.Width = min(longest, defaultImageSize), min(longest, defaultImageSize)
-			o.bundle.note("the images are resized to %dx%[1]d; the image size option chooses another size", l.Height)
-		}
-	}
-	if o.ImageSize > 0 {
-		*l = picture.Layout{Height: o.ImageSize, Width: o.ImageSize, Channels: l.Channels}
-	}
-	if e.Images = &record; o.Encoding == nil || o.ImageSize > 0 {
-		e.Shape = []int{l.Height, l.Width, l.Channels}
-	}
-	o.bundle.Encoding = &e
-}
-
-// decode keeps the pixels of the sets in turn, in half of the budget. The other half is the decoders'.
-func (o *imageOpening) decode(sets ...*images.Set) error {
-	left, later := max(o.budget.Left()-o.reader.Decoders.Memory, 0), 0
-	for _, s := range sets {
-		taken, err := s.Keep(o.reader, left)
-		if err != nil {
+	later := 0
+	for i, s := range sets {
+		if err := o.reader.Keep(s); err != nil {
 			return err
 		}
-		left, later = left-taken, later+s.Left()
+		later += s.Left()
+		if len(s.Files) > 0 {
+			*splits[i] = &gathered{
+				length: len(s.Files), fields: e.fields(o.Purpose),
+				inputs: s.Gather, targets: slice[int32](s.Classes), resident: s.Left() == 0,
+			}
+		}
 	}
 	if later > 0 && o.Purpose == Training {
 		o.bundle.note("%d images do not fit in memory, so they are decoded again in each epoch", later)
 	}
 	return nil
-}
-
-// rows returns images that have been decoded as a data set.
-func (o *imageOpening) rows(s *images.Set) Dataset {
-	return &gathered{s.Len(), o.bundle.Encoding.fields(o.Purpose), s.Gather, slice[int32](s.Classes), s.Left() == 0}
 }

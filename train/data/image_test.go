@@ -179,7 +179,7 @@ func TestImageFoldersRefused(t *testing.T) {
 		name string
 		opts Options
 	}{
-		{"a/bad.jpg: it is not a JPEG, PNG, GIF, BMP or WebP image; replace or remove it, and b/worse.png", damaged, ".", Options{}},
+		{"a/bad.jpg: it is not a JPEG, PNG, GIF, BMP, WebP or TIFF image; replace or remove it, and b/worse.png", damaged, ".", Options{}},
 		{"car/002.png: the PNG image is", cut, ".", Options{}},
 		{"lie in no subfolder", two, "a", Options{}},
 		{"lie in no subfolder", greyFiles("train/cat.1.png", "test/1.png"), ".", Options{}},

@@ -58,7 +58,7 @@ func TestOrderIsFixedForGood(t *testing.T) {
 	defer l.Close()
 	wantEqual(t, "epoch 0", values(expect.Must(l.Next())), []int{4, 7, 9, 6, 1, 5, 2, 0, 8, 3})
 	wantEqual(t, "epoch 1", values(expect.Must(l.Next())), []int{9, 5, 8, 6, 7, 3, 0, 2, 1, 4})
-	_, test := splitRows(order.Sequence(make([]int, 20), 0), 42)
+	_, test := (&Holdout{Rows: TestRandom, Seed: 42}).split(20, 4)
 	wantEqual(t, "test split", test, []int{11, 12, 13, 15})
 }
 

@@ -78,6 +78,7 @@ func copyAs[T eager.Element](t *eager.Tensor) (eager.Buffer, error) {
 
 // memory is a data set whose fields lie in memory as Read returns them.
 type memory struct {
+	origin
 	length  int
 	fields  []eager.Spec
 	columns []elements

@@ -4,14 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"math"
+	"os"
 	"path"
-	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 
-	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/format/dense"
 	"github.com/pdev/pdev/internal/format/source"
@@ -24,7 +23,7 @@ type Named struct {
 	// Names has a name for each input. Input NAME is the array NAME_train, and NAME_test.
 	// A lone input may also be x_train.
 	Names []string
-	// DTypes has the dtype of each input. uint8 that becomes a float is divided by 255.
+	// DTypes has the dtype of each input. Images of uint8 that become floats are divided by 255.
 	DTypes []eager.DType
 	// WholeTargets keeps the shape of y_train, which has a target for each token or pixel:
 	// integers are labels, and floats are values. The encoding's Outputs is then not fitted.
@@ -39,52 +38,111 @@ var ErrNotNamed = errors.New("it has none of the model's inputs")
 // The encoding has the shape of the first input, which other files need not keep to. Scoring
 // and Predicting do without one: for Predicting, the bundle's then has no Task.
 func OpenNamed(name string, inputs Named, opts Options) (*Bundle, error) {
-	b, err := inputs.open(filepath.ToSlash(name), opts, source.NewBudget(device.Memory()/2))
-	return b, source.InFile(name, err)
+	isUnknown := func(d eager.DType) bool { return d.Size() == 0 }
+	if len(inputs.Names) == 0 || len(inputs.Names) != len(inputs.DTypes) || slices.ContainsFunc(inputs.DTypes, isUnknown) {
+		return nil, source.InFile(name, errors.New("there must be an input, and a dtype for each"))
+	}
+	if info, err := os.Stat(name); err == nil && !info.IsDir() && !info.Mode().IsRegular() {
+		return nil, source.InFile(name, ErrNotNamed) // a pipe can be read only once
+	}
+	return opener{hostFS{}, source.ProcessBudget(), inputs.read}.open(name, opts)
 }
 
-func (n Named) open(name string, opts Options, budget *source.Budget) (*Bundle, error) {
-	if len(n.Names) == 0 || len(n.Names) != len(n.DTypes) || slices.ContainsFunc(n.DTypes, func(d eager.DType) bool { return d.Size() == 0 }) {
-		return nil, errors.New("there must be an input, and a dtype for each")
+func (n Named) read(o opener, inputs []*input, opts Options) (*Bundle, error) {
+	var splits [2][]*namedSet
+	var untested []string
+	for _, in := range inputs {
+		found, err := n.find(in.entries, opts.Purpose)
+		for i := 0; i < len(found) && err == nil; i++ {
+			if found[i] != nil {
+				var set *namedSet
+				set, err = n.load(in, found[i], o.budget)
+				splits[i] = append(splits[i], set)
+			}
+		}
+		if err != nil {
+			return nil, source.InFile(in.name, err)
+		}
+		if found[1] == nil {
+			untested = append(untested, in.name)
+		}
+		if opts.Purpose == Predicting && len(inputs) > 1 { // every input has rows to predict, in order
+			splits = [2][]*namedSet{slices.Concat(splits[0], splits[1])}
+		}
 	}
-	settled := opts
-	settled.Purpose = Training // which needs no encoding
-	if err := settled.settle(); err != nil {
+	if err := cmp.Or(opts.refuseTableOptions("arrays"), opts.refuseFolderOptions()); err != nil {
 		return nil, err
 	}
-	opts.Task = settled.Task
-	entries, err := source.Folder(hostFS{}, name, budget)
-	if info, errStat := fs.Stat(hostFS{}, name); errStat == nil && !info.IsDir() && !info.Mode().IsRegular() {
-		return nil, ErrNotNamed // a pipe can be read only once
-	} else if errStat == nil && !info.IsDir() {
-		var f *source.File
-		if f, err = source.Open(hostFS{}, name, budget); err != nil {
+	b := &Bundle{Encoding: opts.Encoding}
+	if opts.Purpose == Scoring && splits[1] != nil {
+		splits[0] = nil
+		b.noteUntested(untested)
+	}
+	sets := slices.Concat(splits[0], splits[1])
+	if err := n.encodeInputs(b, sets, opts); err != nil {
+		return nil, err
+	}
+	if opts.Purpose != Predicting {
+		if err := n.addTargets(b, sets, len(splits[0]), opts); err != nil {
 			return nil, err
 		}
-		defer f.Close()
-		if source.IsArchive(f.Peek(4)) {
-			entries, err = f.Archive()
+	}
+	for _, split := range splits {
+		for _, s := range split {
+			if first := split[0]; !reflect.DeepEqual(s.fields, first.fields) {
+				return nil, fmt.Errorf("the rows of %s are %v, but those of %s are %v; give all files one shape",
+					s.arrays[0].name, s.fields, first.arrays[0].name, first.fields)
+			}
 		}
 	}
-	if err != nil {
-		return nil, err
+	return b, setSplits(b, splits, &opts)
+}
+
+// arraysAt returns each set's array for a field.
+func arraysAt(sets []*namedSet, field int) (arrays []*storedArray) {
+	for _, s := range sets {
+		arrays = append(arrays, s.arrays[field])
 	}
-	splits, err := n.find(entries, opts.Purpose)
-	if err = cmp.Or(err, opts.refuseTableOptions("arrays")); err != nil {
-		return nil, err
-	} else if opts.ImageSize > 0 {
-		return nil, errNoImages
+	return arrays
+}
+
+// encodeInputs begins the encoding if there is none, and settles which inputs are divided by 255.
+func (n Named) encodeInputs(b *Bundle, sets []*namedSet, opts Options) error {
+	if err := b.encodeInputs(arraysAt(sets, 0), n.DTypes[0].IsFloat(), opts); err != nil {
+		return err
 	}
-	var sets [2]*namedSet
-	for i, split := range splits {
-		if split == nil {
-			continue
+	for i := 1; i < len(n.Names); i++ {
+		scaleImages(arraysAt(sets, i), b.Encoding.OldReading)
+	}
+	return nil
+}
+
+func (n Named) addTargets(b *Bundle, sets []*namedSet, training int, opts Options) (err error) {
+	e, ys := b.Encoding, arraysAt(sets, len(n.Names))
+	for _, y := range ys {
+		if y.Type.IsText() != ys[0].Type.IsText() {
+			return fmt.Errorf("%s is %v, but %s is %v; give both one dtype", ys[0].name, ys[0].Type, y.name, y.Type)
+		} else if y.Type.IsText() && opts.Task == Regression {
+			return fmt.Errorf("%s holds text, where numbers are needed", y.name)
 		}
-		if sets[i], err = n.load(split, budget); err != nil {
-			return nil, err
-		}
 	}
-	return n.bundle(sets, opts)
+	targets := make([]elements, len(sets))
+	if !n.WholeTargets {
+		if targets, err = b.readTargets(ys, training, opts.Encoding == nil); err != nil {
+			return err
+		}
+	} else if opts.Encoding == nil {
+		usual := map[bool]Task{false: Classification, true: Regression}[ys[0].Type.Kind == dense.Float]
+		e.Task, e.Outputs = cmp.Or(e.Task, usual), 1
+	}
+	for i, s := range sets {
+		field := e.fields(Training)[1]
+		if n.WholeTargets {
+			field.Shape, ys[i].unscaled = ys[i].Shape[1:], ys[i].Type.IsByte() && !e.OldReading && ys[i].holdsOnlyBits()
+		}
+		s.fields, s.targets = append(s.fields, field), targets[i]
+	}
+	return nil
 }
 
 // find returns the entries of the training and the test split: the inputs, and then any
@@ -132,25 +190,27 @@ func (n Named) find(entries []source.Entry, purpose Purpose) (splits [2][]source
 
 // namedSet converts the rows of several arrays as they are read.
 type namedSet struct {
+	origin
 	arrays  []*storedArray // one for each field
 	fields  []eager.Spec
 	inputs  int
 	targets elements // in place of the last array, unless the targets are whole
 }
 
-func (n Named) load(entries []source.Entry, budget *source.Budget) (*namedSet, error) {
+func (n Named) load(in *input, entries []source.Entry, budget *source.Budget) (*namedSet, error) {
 	s := &namedSet{inputs: len(n.Names)}
 	for i, e := range entries {
 		f, err := e.Open()
 		if err != nil {
 			return nil, source.InFile(e.Name, err)
 		}
-		a := &storedArray{name: e.Name}
+		a := &storedArray{name: in.nameOf(e.Name)}
 		if a.header, err = readHeader(f); err == nil {
 			a.Array, err = dense.Read(f, a.header, budget)
 		}
 		f.Close()
-		switch s.arrays = append(s.arrays, a); {
+		s.arrays = append(s.arrays, a)
+		switch {
 		case err != nil:
 			return nil, source.InFile(e.Name, err)
 		case a.Shape[0] != s.Len():
@@ -162,74 +222,6 @@ func (n Named) load(entries []source.Entry, budget *source.Budget) (*namedSet, e
 		}
 	}
 	return s, nil
-}
-
-func (n Named) bundle(sets [2]*namedSet, opts Options) (b *Bundle, err error) {
-	x := cmp.Or(sets[0], sets[1]).arrays[0]
-	if b = (&Bundle{Encoding: opts.Encoding}); b.Encoding == nil {
-		b.Encoding = &Encoding{Version: encodingVersion, Task: opts.Task, Shape: x.Shape[1:], Scaled: x.Type.IsByte() && n.DTypes[0].IsFloat()}
-		if len(x.Shape) == 1 {
-			b.Encoding.Shape = []int{1}
-		}
-	} else if b.Encoding.Table != nil {
-		return nil, errors.New("it holds arrays, but the model was trained on a table; give a table with the same columns")
-	}
-	if opts.Purpose != Predicting {
-		if err := n.addTargets(b, sets, opts.Encoding == nil); err != nil {
-			return nil, err
-		}
-	}
-	for i, split := range []*Dataset{&b.Train, &b.Test} {
-		if sets[i] == nil {
-			continue
-		}
-		if err := sets[i].checkValues(); err != nil {
-			return nil, err
-		}
-		*split = sets[i]
-	}
-	if opts.Purpose != Training && b.Test == nil {
-		b.Train, b.Test, b.AllRows = nil, b.Train, true
-	}
-	return b, nil
-}
-
-func (n Named) addTargets(b *Bundle, sets [2]*namedSet, fit bool) (err error) {
-	var ys [2]*storedArray
-	for i, s := range sets {
-		if s != nil {
-			ys[i] = s.arrays[s.inputs]
-		}
-	}
-	if ys[0] != nil && ys[1] != nil && ys[0].Type.IsText() != ys[1].Type.IsText() {
-		return fmt.Errorf("%s is %v, but %s is %v; give both one dtype", ys[0].name, ys[0].Type, ys[1].name, ys[1].Type)
-	} else if y := cmp.Or(ys[0], ys[1]); y.Type.IsText() && b.Encoding.Task == Regression {
-		return fmt.Errorf("%s holds text, where numbers are needed", y.name)
-	}
-	if ys[0] == nil { // an encoding is fitted to the first
-		ys, sets = [2]*storedArray{ys[1]}, [2]*namedSet{sets[1]}
-	}
-	var targets [2]elements
-	e := b.Encoding
-	if !n.WholeTargets {
-		if targets, err = readTargets(b, ys, fit); err != nil {
-			return err
-		}
-	} else if fit {
-		usual := map[bool]Task{false: Classification, true: Regression}[ys[0].Type.Kind == dense.Float]
-		e.Task, e.Outputs = cmp.Or(e.Task, usual), 1
-	}
-	for i, s := range sets {
-		if s == nil {
-			continue
-		}
-		field := e.fields(Training)[1]
-		if n.WholeTargets {
-			field.Shape = ys[i].Shape[1:]
-		}
-		s.fields, s.targets = append(s.fields, field), targets[i]
-	}
-	return nil
 }
 
 func (s *namedSet) Len() int             { return s.arrays[0].Shape[0] }
@@ -257,14 +249,15 @@ func (a *storedArray) convert(dst eager.Buffer, rows []int) error {
 	bad, value := -1, 0.0
 	var err error
 	if floats := eager.Data[float32](dst); floats != nil {
-		err = a.Inputs(floats, rows)
+		err = a.inputs(floats, rows)
 		bad, value = slices.IndexFunc(floats, func(v float32) bool { return v != v }), math.NaN()
 	} else {
 		err = a.Numbers(rows, func(at int, v float64) {
-			if dst.DType.IsFloat() && a.Type.IsByte() {
+			if dst.DType.IsFloat() && a.Type.IsByte() && !a.unscaled {
 				v /= 255
 			}
-			if setElement(dst, at, v); bad < 0 && array.Float(dst, at) != v {
+			setElement(dst, at, v)
+			if bad < 0 && array.Float(dst, at) != v {
 				bad, value = at, v
 			}
 		})

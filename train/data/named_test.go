@@ -14,7 +14,7 @@ func TestNamedArraysBecomeTheFieldsOfTheModelsDTypes(t *testing.T) {
 		dir := t.TempDir()
 		expect.Must(0, os.CopyFS(dir, fstest.MapFS{
 			"ids_train.npy":    {Data: npyOf("<f8", ids, 2, 2)},
-			"pixels_train.npy": {Data: npyOf("|u1", []uint8{51, 255}, 2)},
+			"pixels_train.npy": {Data: npyOf("|u1", []uint8{51, 255}, 2, 1, 1)},
 			"y_train.npy":      {Data: npyOf("<i8", []int64{1, 0}, 2)},
 		}))
 		return OpenNamed(dir, named, Options{})

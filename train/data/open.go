@@ -5,78 +5,12 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
-	"slices"
-	"strings"
 
-	"github.com/pdev/pdev/internal/data/tabular"
-	"github.com/pdev/pdev/internal/format/idx"
-	"github.com/pdev/pdev/internal/format/npy"
-	"github.com/pdev/pdev/internal/format/picture"
 	"github.com/pdev/pdev/internal/format/source"
+	"github.com/pdev/pdev/internal/message"
 )
-
-// Purpose is what a file is opened for.
-type Purpose int
-
-// The purposes. The last two need an [Encoding], and fill only [Bundle.Test].
-const (
-	// Training gives the training split and, if there is one, the test split.
-	Training Purpose = iota
-	// Scoring gives the test split, or else all rows. A table has a test split
-	// only if it is the one that was trained on.
-	Scoring
-	// Predicting gives rows with no target, and needs none in the file: every
-	// row of a table, in order, every image in and below a folder, and
-	// otherwise the rows that Scoring gives.
-	Predicting
-)
-
-// Options says how to read a file. The zero value suits most.
-type Options struct {
-	Purpose Purpose
-	// Encoding, if set, is applied in place of one fitted to the file, and
-	// settles Task, the columns and the classes.
-	Encoding *Encoding
-	// Task overrides what the targets suggest: whole numbers and text are
-	// classes, and other numbers a regression target.
-	Task Task
-	// Tokens reads the file for a language model: any text, or arrays of
-	// tokens. It is the same as setting Task to NextToken.
-	Tokens bool
-
-	// ImageSize is the side in pixels to which a folder's images are resized for
-	// training. By default, images of one size up to 128 keep it, and others get 64.
-	ImageSize int
-
-	// The rest is for tables.
-
-	// Label names the target's column, in any letter case. The default is the last.
-	Label string
-	// Seed chooses the fifth of the rows that is the test split, also of
-	// a folder of images that has none.
-	Seed uint64
-	// Ignore names columns to leave out.
-	Ignore []string
-	// Categorical names columns to read as text, whatever they hold.
-	Categorical []string
-	// Decimal is the decimal mark, "." or ",", for a file that leaves it in doubt.
-	Decimal string
-	// Parquet reads Parquet files, which are refused without it. Set it to parquet.Read.
-	Parquet TableReader
-
-	// Features encodes each column by what it holds, as the pdev command does: a missing
-	// value is information, dates become calendar features, sentences and codes of many
-	// values become ids (see [Encoding.Lookups]), identifiers are left out, and a label of
-	// many whole numbers is an amount. Without it a number makes one input, and a text
-	// one for each of its values.
-	Features bool
-	// Numeric, Dates and Text name columns to read as numbers, dates or words, whatever
-	// Features would make of them.
-	Numeric, Dates, Text []string
-	// DateOrder is "dmy" or "mdy", for dates such as 01/02/2024 that leave it in doubt.
-	DateOrder string
-}
 
 // Bundle is what a file holds. A row has an input and, except for Predicting, a
 // target. A bundle needs no closing.
@@ -90,6 +24,8 @@ type Bundle struct {
 	Encoding *Encoding
 	// AllRows is set if Test is all of the file, because it has no test split.
 	AllRows bool
+	// InOrder is set if the test rows are the latest ones; see [Bundle.Split].
+	InOrder bool
 	// Imputed counts a table's missing cells, Dropped its rows with no label,
 	// and Unseen its cells with a text that no training row has.
 	Imputed, Dropped, Unseen int
@@ -100,8 +36,8 @@ type Bundle struct {
 	Columns []string
 }
 
-func (b *Bundle) note(message string, args ...any) {
-	b.Notes = append(b.Notes, fmt.Sprintf(message, args...))
+func (b *Bundle) note(format string, args ...any) {
+	b.Notes = append(b.Notes, fmt.Sprintf(format, args...))
 }
 
 // Open reads a file or a folder of fsys. Its content decides the format.
@@ -109,184 +45,131 @@ func Open(fsys fs.FS, name string, opts Options) (*Bundle, error) {
 	if fsys == nil {
 		return nil, errors.New("data: the file system is nil")
 	}
-	b, err := open(fsys, name, opts, source.ProcessBudget())
-	return b, source.InFile(name, err)
+	return open(fsys, name, opts, source.ProcessBudget())
 }
 
 // OpenPath is [Open] for a path of the operating system.
-func OpenPath(path string, opts Options) (*Bundle, error) {
-	return Open(hostFS{}, filepath.ToSlash(path), opts)
-}
+func OpenPath(path string, opts Options) (*Bundle, error) { return Open(hostFS{}, path, opts) }
 
 // hostFS takes any path, where os.DirFS takes only those below its root.
 type hostFS struct{}
 
-func (hostFS) Open(name string) (fs.File, error)     { return os.Open(name) }
+func (hostFS) Open(name string) (fs.File, error) { return os.Open(name) }
+
 func (hostFS) Stat(name string) (fs.FileInfo, error) { return os.Stat(name) }
 
-// settle checks the options, and leaves the kind of target, if it is known, in Task alone.
-func (o *Options) settle() error {
-	switch {
-	case o.Task != "" && o.Task != Classification && o.Task != Regression && o.Task != NextToken:
-		return fmt.Errorf("unknown task %q; use classification or regression", o.Task)
-	case o.Tokens && o.Task != "" && o.Task != NextToken:
-		return fmt.Errorf("a language model predicts tokens, and cannot do %s", o.Task)
-	case o.Decimal != "" && o.Decimal != "." && o.Decimal != ",":
-		return fmt.Errorf(`the decimal mark is "." or ",", not %q`, o.Decimal)
-	case !tabular.ValidDateOrder(o.DateOrder):
-		return fmt.Errorf(`the date order is "dmy" or "mdy", not %q`, o.DateOrder)
-	case !o.Features && o.Encoding == nil && (len(o.Numeric)+len(o.Dates)+len(o.Text) > 0 || o.DateOrder != ""):
-		return errors.New("the numeric, dates, text and date order options are only for columns that are encoded as features; leave them out")
-	case o.ImageSize < 0 || o.ImageSize > maxImageSize:
-		return fmt.Errorf("the image size must be from 1 to %d, not %d", maxImageSize, o.ImageSize)
-	case o.ImageSize > 0 && o.Purpose != Training:
-		return errors.New("the model settles the image size; leave it out")
-	case o.Purpose < Training || o.Purpose > Predicting:
-		return fmt.Errorf("unknown purpose %d", o.Purpose)
-	case o.Purpose != Training && o.Encoding == nil:
-		return errors.New("scoring and predicting need the model's encoding")
-	case o.Tokens:
-		o.Task = NextToken
-	}
-	if o.Encoding == nil {
-		return nil
-	}
-	if err := o.Encoding.Validate(); err != nil {
-		return err
-	}
-	if o.Task != "" && o.Task != o.Encoding.Task {
-		return fmt.Errorf("the model was trained for %s, not %s", o.Encoding.Task, o.Task)
-	}
-	o.Task = o.Encoding.Task
-	return nil
-}
-
-// refuseTableOptions reports options that would be silently ignored.
-func (o *Options) refuseTableOptions(kind string) error {
-	if o.Label != "" || len(o.Ignore)+len(o.Categorical)+len(o.Numeric)+len(o.Dates)+len(o.Text) > 0 {
-		return fmt.Errorf("it holds %s, not a table, so it has no columns to name; leave out the label and other columns", kind)
-	}
-	return nil
-}
-
 func open(fsys fs.FS, name string, opts Options, budget *source.Budget) (*Bundle, error) {
+	return opener{fsys, budget, readInputs}.open(name, opts)
+}
+
+// opener does what all kinds of data have in common.
+type opener struct {
+	fsys   fs.FS
+	budget *source.Budget
+	// read makes a bundle of the inputs, with options that are settled, and whose Test is no path.
+	read func(o opener, inputs []*input, opts Options) (*Bundle, error)
+}
+
+func (o opener) open(name string, opts Options) (*Bundle, error) {
 	if err := opts.settle(); err != nil {
+		return nil, source.InFile(name, err)
+	}
+	paths, test := append([]string{name}, opts.More...), opts.testPath()
+	if err := o.checkDistinct(append(paths, test)); err != nil {
 		return nil, err
 	}
-	info, err := fs.Stat(fsys, name)
+	if test != "" {
+		opts.Test = TestNone
+	}
+	b, err := o.openPaths(paths, opts)
+	if err != nil || test == "" {
+		return b, err
+	}
+	scored, err := o.openPaths([]string{test}, Options{
+		Purpose: Scoring, Encoding: b.Encoding, Task: b.Encoding.Task, Test: TestNone,
+		Decimal: opts.Decimal, DateOrder: opts.DateOrder, Parquet: opts.Parquet, charset: opts.charset,
+	})
 	if err != nil {
 		return nil, err
 	}
-	if info.IsDir() {
-		return openFolder(fsys, name, opts, budget)
+	b.Test = scored.Test
+	setOrigin(b.Test, origin{b.Encoding, true})
+	b.Imputed, b.Dropped, b.Unseen = b.Imputed+scored.Imputed, b.Dropped+scored.Dropped, b.Unseen+scored.Unseen
+	for _, note := range scored.Notes {
+		b.note("%s: %s", message.Printable(test), note)
 	}
-	f, err := source.Open(fsys, name, budget)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	if picture.Is(f.Peek(picture.SignatureSize)) {
-		return openImage(f, opts)
-	}
-	if opts.ImageSize > 0 {
-		return nil, errNoImages
-	}
-	if !source.IsArchive(f.Peek(4)) {
-		return openFile(f, opts, budget)
-	}
-	entries, err := f.Archive()
-	if err != nil {
-		return nil, err
-	}
-	for _, e := range entries {
-		if strings.HasPrefix(e.Name, "xl/workbook.") || e.Name == "META-INF/manifest.xml" {
-			return nil, errors.New("it is a spreadsheet's workbook; save the sheet as CSV")
-		}
-	}
-	isImage := func(e source.Entry) bool { return picture.IsName(e.Name) }
-	if slices.ContainsFunc(entries, isImage) && !hasArrays(entries) {
-		return nil, errors.New("it is an archive of images; unpack it, and give the folder")
-	}
-	if len(entries) != 1 || roleOf(entries[0].Name) >= 0 {
-		return openArrays(entries, opts, budget)
-	}
-	only, err := entries[0].Open()
-	if err != nil {
-		return nil, source.InFile(entries[0].Name, err)
-	}
-	defer only.Close()
-	b, err := openFile(only, opts, budget)
-	return b, source.InFile(entries[0].Name, err)
+	return b, nil
 }
 
-var errNoImages = errors.New("it is not a folder of images, so leave out the image size")
-
-func hasArrays(entries []source.Entry) bool {
-	return slices.ContainsFunc(entries, func(e source.Entry) bool { return roleOf(e.Name) >= 0 })
+// checkDistinct refuses data that is given twice, since its rows would be both trained and tested on.
+func (o opener) checkDistinct(paths []string) error {
+	var seen []fs.FileInfo
+	for i, name := range paths {
+		info, _ := fs.Stat(o.fsys, name) // opening reports what is not there
+		for j, other := range seen {
+			if name != "" && (path.Clean(name) == path.Clean(paths[j]) || os.SameFile(info, other)) {
+				return source.InFile(paths[i], errors.New("it is given twice; give each file or folder once"))
+			}
+		}
+		seen = append(seen, info)
+	}
+	return nil
 }
 
-// openFolder reads the arrays in a folder, or else the images below it.
-func openFolder(fsys fs.FS, name string, opts Options, budget *source.Budget) (*Bundle, error) {
-	entries, err := source.Folder(fsys, name, budget)
-	if err != nil {
+func (o opener) openPaths(paths []string, opts Options) (b *Bundle, err error) {
+	if len(paths) == 1 {
+		defer func() { err = source.InFile(paths[0], err) }()
+	}
+	inputs := make([]*input, len(paths))
+	for i, name := range paths {
+		in := &input{path: name}
+		if _, onHost := o.fsys.(hostFS); onHost {
+			in.path = filepath.ToSlash(name)
+		}
+		if len(paths) > 1 {
+			in.name = name
+		}
+		defer in.close()
+		if err := in.look(o.fsys, o.budget); err != nil {
+			return nil, source.InFile(in.name, err)
+		}
+		inputs[i] = in
+	}
+	if b, err = o.read(o, inputs, opts); err != nil {
 		return nil, err
 	}
-	if !hasArrays(entries) {
-		if b, err := openImageFolder(fsys, name, opts, budget); b != nil || err != nil {
-			return b, err
-		}
-	}
-	if opts.ImageSize > 0 {
-		return nil, errNoImages
-	}
-	return openArrays(entries, opts, budget)
+	return b, b.normalize(&opts)
 }
 
-// openFile reads a file that is neither a folder nor an archive.
-func openFile(f *source.File, opts Options, budget *source.Budget) (*Bundle, error) {
-	head := f.Peek(4 << 10)
-	if npy.Is(head) || idx.Is(head) {
-		if opts.Purpose == Predicting {
-			return openArrays([]source.Entry{{Name: "x_test", Open: func() (*source.File, error) { return f, nil }}}, opts, budget)
+// readInputs reads data in any of the formats.
+func readInputs(o opener, inputs []*input, opts Options) (*Bundle, error) {
+	first := inputs[0]
+	for _, in := range inputs {
+		if err := in.classify(o.fsys, opts); err != nil {
+			return nil, source.InFile(in.name, err)
 		}
-		if _, err := readHeader(f); err != nil {
-			return nil, err
+		if in.kind != first.kind {
+			return nil, fmt.Errorf("%s holds %s, and %s holds %s; give data of one kind",
+				message.Quote(first.name), first.kind, message.Quote(in.name), in.kind)
 		}
-		return nil, errors.New("it is one array, with no targets; give a folder or an .npz that holds x_train and y_train, or the folder of the IDX files")
 	}
-	if tabular.IsParquet(head) && opts.Parquet != nil && opts.Task != NextToken {
-		return openTable(f, opts, budget)
+	if first.kind == holdsImages {
+		return openImages(o, inputs, opts)
 	}
-	if kind := foreignFormat(head); kind != "" {
-		return nil, errors.New("it is " + kind)
+	if err := opts.refuseFolderOptions(); err != nil {
+		return nil, err
+	} else if opts.Purpose != Training && opts.Encoding == nil {
+		return nil, errors.New("scoring and predicting need the model's encoding")
+	}
+	if first.kind == holdsArrays {
+		return openArrays(inputs, opts, o.budget)
+	}
+	var files []source.Entry
+	for _, in := range inputs {
+		files = append(files, in.files()...)
 	}
 	if opts.Task == NextToken {
-		return openText(f, opts)
+		return openText(files, opts)
 	}
-	return openTable(f, opts, budget)
-}
-
-// foreignFormat names a format that is often given by mistake, and the way out.
-func foreignFormat(head []byte) string {
-	for _, known := range [...][2]string{
-		{"\xfd7zXZ\x00", "compressed with xz; unpack it, or use gzip"},
-		{"\x28\xb5\x2f\xfd", "compressed with zstd; unpack it, or use gzip"},
-		{"BZh91AY", "compressed with bzip2; unpack it, or use gzip"},
-		{"\xd0\xcf\x11\xe0", "a spreadsheet's workbook; save the sheet as CSV"},
-		{"PAR1\x15", "a Parquet file, which is read only as a table, and with the Parquet option; or save it as CSV"},
-		{"\x89HDF", "an HDF5 file; save its arrays as .npz"},
-		{"\x80\x02", "a Python pickle, which is refused; save its arrays as .npz"},
-		{"\x80\x03", "a Python pickle, which is refused; save its arrays as .npz"},
-		{"\x80\x04", "a Python pickle, which is refused; save its arrays as .npz"},
-		{"\x80\x05", "a Python pickle, which is refused; save its arrays as .npz"},
-		{"version https://git-lfs", "a Git LFS pointer, not the data; run git lfs pull"},
-	} {
-		if strings.HasPrefix(string(head), known[0]) {
-			return known[1]
-		}
-	}
-	if len(head) > 262 && string(head[257:262]) == "ustar" && head[256] == 0 {
-		return "a tar archive; unpack it"
-	}
-	return ""
+	return openTable(files, opts, o.budget)
 }

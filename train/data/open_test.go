@@ -210,7 +210,7 @@ func FuzzArrays(f *testing.F) {
 
 func checkOpen(t *testing.T, fsys fs.FS, name string, opts Options) {
 	b, err := open(fsys, name, opts, source.NewBudget(64<<20))
-	if err = source.InFile(name, err); err != nil {
+	if err != nil {
 		b = &Bundle{Notes: []string{err.Error()}}
 	}
 	if text := strings.Join(b.Notes, " "); strings.ContainsFunc(text, unicode.IsControl) {

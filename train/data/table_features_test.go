@@ -149,7 +149,7 @@ func TestWholeNumbersAreAmountsOrClasses(t *testing.T) {
 		if got := features(t, text, Options{}).Encoding.Task; got != c.want {
 			t.Errorf("%s: %s", name, got)
 		}
-		if got := expect.Must(openBytes(text, Options{})).Encoding.Task; got != Classification {
+		if got := expect.Must(openBytes(text, Options{})).Encoding.Task; got != c.want {
 			t.Errorf("%s, without features: %s", name, got)
 		}
 	}
@@ -239,7 +239,7 @@ func TestCodesAndWordsBecomeIDs(t *testing.T) {
 func TestADamagedEncodingOfFeaturesIsRefused(t *testing.T) {
 	text := string(expect.Must(json.Marshal(features(t, fruit, Options{Text: []string{"colour"}}).Encoding)))
 	for _, damage := range [][]string{
-		{`"version":2`, `"version":1`}, {`"number"`, `"amount"`}, {`"weekday"`, `"moon"`}, {`"buckets":4096`, `"buckets":0`},
+		{`"version":3`, `"version":1`}, {`"number"`, `"amount"`}, {`"weekday"`, `"moon"`}, {`"buckets":4096`, `"buckets":0`},
 		{`"slots":64`, `"slots":63`}, {`"high":`, `"high":-9`}, {`"kind":"words"`, `"kind":"words","numeric":true`},
 	} {
 		expect.Error(t, json.Unmarshal([]byte(replace(text, damage...)), new(Encoding)), "the data's encoding is damaged")

@@ -52,7 +52,7 @@ func TestTableHoweverItWasSaved(t *testing.T) {
 		"CR":                replace(fruit, "\n", "\r"),
 		"no last line end":  strings.TrimSpace(fruit),
 		"UTF-16LE tabs":     expect.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(replace(fruit, ",", "\t"))),
-		"UTF-16BE unmarked": expect.Must(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewEncoder().String(fruit)),
+		"UTF-16BE":          expect.Must(unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String(fruit)),
 		"Windows-1252":      expect.Must(charmap.Windows1252.NewEncoder().String(fruit)),
 		"decomposed":        strings.Replace(fruit, "é", "e\u0301", 1),
 		"gzip":              string(gzipped([]byte(fruit))),
@@ -154,7 +154,7 @@ func TestStoredEncoding(t *testing.T) {
 	expect.Error(t, err, `line 2, column 3 ("ripe"): "rotten" is not one of`)
 
 	for _, damage := range [][]string{
-		{`"version": 1`, `"version": 2`}, {`"version": 1`, `"version": 3`}, {`[3]`, `[4]`}, {`[3]`, `[-3]`}, {`"outputs": 2`, `"outputs": 3`},
+		{`"version": 1`, `"version": 2`}, {`"version": 1`, `"version": 4`}, {`[3]`, `[4]`}, {`[3]`, `[-3]`}, {`"outputs": 2`, `"outputs": 3`},
 		{`"scale": 2`, `"scale": 0`}, {`"mode": 1`, `"mode": 2`}, {`"classification"`, `"regression"`}, {`"classification"`, `7`},
 	} {
 		expect.Error(t, json.Unmarshal([]byte(replace(string(text), damage...)), new(Encoding)), "the data's encoding")

@@ -1,22 +1,28 @@
 package data
 
 import (
+	"errors"
 	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/data/tabular"
 	"github.com/pdev/pdev/internal/format/source"
 	"github.com/pdev/pdev/internal/format/table"
 )
 
 func tokenEncoding() *Encoding {
-	return &Encoding{Version: encodingVersion, Task: NextToken, Shape: []int{window}, Outputs: vocabulary}
+	return &Encoding{Version: EncodingVersion, Task: NextToken, Shape: []int{window}, Outputs: vocabulary}
 }
 
-func openText(f *source.File, opts Options) (*Bundle, error) {
+func openText(files []source.Entry, opts Options) (*Bundle, error) {
 	if err := opts.refuseTableOptions("text"); err != nil {
 		return nil, err
 	}
-	text, err := textBytes(f)
+	text, err := joinTexts(files, opts.charset)
 	if err != nil {
 		return nil, err
 	}
@@ -28,35 +34,56 @@ func openText(f *source.File, opts Options) (*Bundle, error) {
 		}
 		return &windows{text, start, (end - start - 1) / window, b.Encoding.fields(opts.Purpose)}
 	}
-	cut := size - size/10
-	b.Train, b.Test = part(0, cut), part(cut, size)
-	if b.Test == nil {
-		b.Train = part(0, size)
-	}
-	switch {
-	case b.Train == nil:
+	b.Train = part(0, size)
+	if b.Train == nil {
 		return nil, fmt.Errorf("the text has %d bytes, and one window needs %d; use a longer text", size, window+1)
-	case opts.Purpose == Training && b.Test == nil:
-		b.note("the text's last tenth is less than a window, so there is no test split")
-	case opts.Purpose != Training && b.Test == nil:
-		b.Train, b.Test, b.AllRows = nil, b.Train, true
-	case opts.Purpose != Training:
-		b.Train = nil
 	}
-	return b, nil
+	// The last tenth is a text's own test split, unless the model was trained with another.
+	ownSplit := opts.Test == "" && (opts.Encoding == nil || opts.Encoding.Holdout == nil)
+	if ownSplit || opts.Test == TestLast {
+		opts.Test, opts.Encoding = "", nil
+		cut := size - size/10
+		b.Test = part(cut, size)
+		if b.Test != nil {
+			b.Train = part(0, cut)
+		} else if opts.Purpose == Training {
+			b.note("the text's last tenth is less than a window, so there is no test split")
+		}
+	}
+	return b, b.holdOut(&opts)
 }
 
-// textBytes returns the file's bytes, as UTF-8 if a mark names their character set.
-func textBytes(f *source.File) (*source.Blob, error) {
-	if !table.HasMark(f.Peek(4)) {
-		return f.All()
+// joinTexts returns the files' bytes end to end. A lone file may be mapped.
+func joinTexts(files []source.Entry, charset encoding.Encoding) (*source.Blob, error) {
+	var all []byte
+	for _, file := range files {
+		f, err := file.Open()
+		if err != nil {
+			return nil, source.InFile(file.Name, err)
+		}
+		defer f.Close()
+		head := string(f.Peek(8))
+		if tabular.IsParquet([]byte(head)) {
+			return nil, source.InFile(file.Name, errors.New("it is a Parquet file, which is read only as a table"))
+		}
+		isMark := func(mark string) bool { return strings.HasPrefix(head, mark) }
+		decode := charset != nil || slices.ContainsFunc([]string{"\uFEFF", "\xff\xfe", "\xfe\xff"}, isMark)
+		if len(files) == 1 && !decode {
+			text, err := f.All()
+			return text, source.InFile(file.Name, err)
+		}
+		raw, err := f.Load(4)
+		if err == nil && decode {
+			var text string
+			text, err = table.Decode(raw, charset)
+			raw = []byte(text)
+		}
+		if err != nil {
+			return nil, source.InFile(file.Name, err)
+		}
+		all = append(all, raw...)
 	}
-	raw, err := f.Load(4)
-	if err != nil {
-		return nil, err
-	}
-	text, err := table.Decode(raw)
-	return source.Memory([]byte(text)), err
+	return source.Memory(all), nil
 }
 
 // windows is a text in consecutive windows, whose targets are one byte further on.

@@ -9,15 +9,10 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/unicode/norm"
-
 	"github.com/pdev/pdev/internal/format/picture"
 	"github.com/pdev/pdev/internal/format/source"
 	"github.com/pdev/pdev/internal/message"
 )
-
-// MaxClasses is the most subfolders that a split may have.
-const MaxClasses = 100_000
 
 // Note tells the user what was passed over or assumed.
 type Note func(format string, args ...any)
@@ -43,13 +38,55 @@ func (f *Folder) All(images []string) []string {
 
 // Search lists the images below a folder.
 type Search struct {
-	FS     fs.FS
-	Top    string
-	Budget *source.Budget
+	fsys   fs.FS
+	top    string // what the files' names are relative to: the folder, if there is only one
+	paths  []string
+	budget *source.Budget
 
 	others     int // files that are no images, and not a system's clutter
 	firstOther string
 	empty      []string // folders with no image
+}
+
+// NewSearch returns a search of folders or image files.
+func NewSearch(fsys fs.FS, paths []string, budget *source.Budget) *Search {
+	s := &Search{fsys: fsys, paths: paths, budget: budget}
+	if info, err := fs.Stat(fsys, paths[0]); len(paths) == 1 && err == nil && info.IsDir() {
+		s.top, s.paths = paths[0], []string{"."}
+	}
+	return s
+}
+
+// List returns what lies at each of the paths. A file is a folder with that one image.
+func (s *Search) List() ([]*Folder, error) {
+	folders := make([]*Folder, len(s.paths))
+	for i, name := range s.paths {
+		info, err := fs.Stat(s.fsys, s.Path(name))
+		if err == nil && info.IsDir() {
+			folders[i], err = s.list(name, 0)
+		} else {
+			folders[i] = &Folder{Images: []string{name}}
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return folders, nil
+}
+
+// Path returns the whole path of a file that was found.
+func (s *Search) Path(name string) string { return path.Join(s.top, name) }
+
+func (s *Search) open(name string) (fs.File, error) { return s.fsys.Open(s.Path(name)) }
+
+// withinFolder returns a file's name from the folder that it was found in.
+func (s *Search) withinFolder(name string) string {
+	for _, folder := range s.paths {
+		if rest, ok := strings.CutPrefix(name, path.Clean(folder)+"/"); ok {
+			return rest
+		}
+	}
+	return name
 }
 
 // isClutter reports what systems and tools leave in folders unasked.
@@ -57,12 +94,11 @@ func isClutter(name string) bool {
 	return strings.HasPrefix(name, ".") || slices.Contains([]string{"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "__macosx", "@eadir"}, strings.ToLower(name))
 }
 
-// List returns a folder that lies so many levels below the top.
-func (s *Search) List(dir string, depth int) (*Folder, error) {
+func (s *Search) list(dir string, depth int) (*Folder, error) {
 	if depth > maxDepth {
 		return nil, fmt.Errorf("%s is more than %d folders deep; remove the link that leads back up", message.Quote(dir), maxDepth)
 	}
-	entries, err := fs.ReadDir(s.FS, path.Join(s.Top, dir))
+	entries, err := fs.ReadDir(s.fsys, s.Path(dir))
 	if err != nil {
 		return nil, source.InFile(dir, err)
 	}
@@ -73,7 +109,7 @@ func (s *Search) List(dir string, depth int) (*Folder, error) {
 		}
 		name, mode := path.Join(dir, e.Name()), e.Type()
 		if mode&fs.ModeSymlink != 0 {
-			info, err := fs.Stat(s.FS, path.Join(s.Top, name))
+			info, err := fs.Stat(s.fsys, s.Path(name))
 			if err != nil {
 				return nil, source.InFile(name, errors.New("the link leads nowhere; repair or remove it"))
 			}
@@ -81,7 +117,7 @@ func (s *Search) List(dir string, depth int) (*Folder, error) {
 		}
 		switch {
 		case mode.IsDir():
-			sub, err := s.List(name, depth+1)
+			sub, err := s.list(name, depth+1)
 			if err != nil {
 				return nil, err
 			}
@@ -92,12 +128,13 @@ func (s *Search) List(dir string, depth int) (*Folder, error) {
 			}
 		case mode.IsRegular() && (picture.IsName(name) || s.looksLikeImage(name)):
 			const bookkeeping = 96 // its entries in the lists, its class and its header
-			if err := s.Budget.Take(1, int64(len(name))+bookkeeping); err != nil {
+			if err := s.budget.Take(1, int64(len(name))+bookkeeping); err != nil {
 				return nil, errors.New("the names of its images alone exceed the memory; use fewer")
 			}
 			f.Images = append(f.Images, name)
 		default:
-			if s.others++; s.others == 1 {
+			s.others++
+			if s.others == 1 {
 				s.firstOther = name
 			}
 		}
@@ -106,7 +143,7 @@ func (s *Search) List(dir string, depth int) (*Folder, error) {
 }
 
 func (s *Search) looksLikeImage(name string) bool {
-	file, err := s.FS.Open(path.Join(s.Top, name))
+	file, err := s.open(name)
 	if err != nil {
 		return false // and so the note names it
 	}
@@ -119,7 +156,7 @@ func (s *Search) looksLikeImage(name string) bool {
 // Report notes what was passed over.
 func (s *Search) Report(note Note) {
 	if s.others > 0 {
-		note("passed over the files that are not JPEG, PNG, GIF, BMP or WebP images: %s", andMore(s.firstOther, s.others))
+		note("passed over the files that are no images: %s", andMore(s.firstOther, s.others))
 	}
 	if len(s.empty) > 0 {
 		note("passed over the folders that hold no images: %s", andMore(s.empty[0], len(s.empty)))
@@ -132,109 +169,4 @@ func andMore(first string, count int) string {
 		return message.Printable(first)
 	}
 	return fmt.Sprintf("%s and %d more", message.Printable(first), count-1)
-}
-
-// Splits are the folders that have a subfolder for each class. Any may be nil.
-type Splits struct{ Train, Validation, Test *Folder }
-
-var (
-	trainNames      = []string{"train", "training"}
-	validationNames = []string{"val", "valid", "validation"}
-	testNames       = []string{"test", "testing"}
-)
-
-func isSplitName(name string) bool {
-	return slices.Contains(slices.Concat(trainNames, validationNames, testNames), strings.ToLower(name))
-}
-
-// FindSplits takes train/ for a split only if it holds classes, since it may be a class
-// itself, among vehicles. Known are the classes of a model that is being scored.
-func FindSplits(top *Folder, known map[string]int, note Note) (s Splits) {
-	find := func(names []string) *Folder {
-		for _, f := range top.Folders {
-			if slices.Contains(names, strings.ToLower(f.name)) && len(f.Folders) > 0 {
-				return f
-			}
-		}
-		return nil
-	}
-	s = Splits{find(trainNames), find(validationNames), find(testNames)}
-	if s.Test == nil {
-		s.Test, s.Validation = s.Validation, nil
-	}
-	isSplit := func(f *Folder) bool {
-		if f == nil {
-			return false
-		}
-		_, isClass := known[className(f)]
-		return !isClass
-	}
-	switch {
-	case s.Train != nil && s.Test != nil:
-	case isSplit(s.Train) && len(s.Train.Folders) > len(s.Train.Images):
-	case known != nil && isSplit(s.Test):
-	default:
-		s = Splits{Train: top}
-	}
-	used := []*Folder{s.Train, s.Validation, s.Test}
-	for _, f := range top.Folders {
-		if s.Train != top && !slices.Contains(used, f) {
-			note("passed over the folder %s, which is not train, val or test with a subfolder for each class", message.Quote(f.name))
-		}
-	}
-	if s.Train != top {
-		used = append(used, top)
-	}
-	for _, f := range used {
-		if f != nil && len(f.Images) > 0 && len(f.Folders) > 0 {
-			note("passed over the images that lie in no class's folder: %s", andMore(f.Images[0], len(f.Images)))
-		}
-	}
-	return s
-}
-
-// className spells a folder's name in one way on all systems: macOS takes accents apart.
-func className(f *Folder) string { return norm.NFC.String(strings.ToValidUTF8(f.name, "\uFFFD")) }
-
-// Classes returns the sorted names of all splits' classes.
-func (s Splits) Classes(note Note) ([]string, error) {
-	var names []string
-	for _, split := range []*Folder{s.Train, s.Validation, s.Test} {
-		if split == nil {
-			continue
-		}
-		seen := slices.Sorted(slices.Values(names))
-		for _, f := range split.Folders {
-			if _, ok := slices.BinarySearch(seen, className(f)); !ok && split != s.Train {
-				note("%s has the class %s, of which there are no training images", message.Quote(split.name), message.Quote(f.name))
-			}
-			names = append(names, className(f))
-		}
-	}
-	slices.Sort(names)
-	switch names = slices.Compact(names); {
-	case !slices.ContainsFunc(names, func(name string) bool { return !isSplitName(name) }):
-		return nil, fmt.Errorf("the images of %s lie in no subfolder; put those of each class in a subfolder of that name", message.QuoteList(names))
-	case len(names) == 1 && len(s.Train.Folders[0].Folders) > 0:
-		return nil, fmt.Errorf("its only class is %s, which has subfolders; give that folder instead", message.Quote(names[0]))
-	case len(names) == 1:
-		return nil, fmt.Errorf("its only class is %s; give a folder with a subfolder for each of at least two", message.Quote(names[0]))
-	case len(names) > MaxClasses:
-		return nil, errors.New("its subfolders exceed the limit of 100,000 classes")
-	}
-	return names, nil
-}
-
-// Labelled returns a split's images with their classes.
-func Labelled(split *Folder, classes map[string]int) (files []string, targets []int32, err error) {
-	for _, f := range split.Folders {
-		class, ok := classes[className(f)]
-		if !ok {
-			return nil, nil, fmt.Errorf("the folder %s is not one of the model's classes", message.Quote(f.name))
-		}
-		for files = f.All(files); len(targets) < len(files); {
-			targets = append(targets, int32(class))
-		}
-	}
-	return files, targets, nil
 }

@@ -3,29 +3,23 @@ package tabular
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 
 	"github.com/pdev/pdev/internal/format/table"
 )
 
-// Column is the encoding of one column of a table. docs/formats.md defines each kind.
-//
-// With no Kind, a number x becomes (x-Mean)/Scale, and a missing one 0. A text becomes a 1
-// at its index in Values and 0 elsewhere; a missing one is Values[Mode], and an unseen one
-// all zeros.
+// Column is the encoding of one column of a table. docs/tables.md defines each kind.
 type Column struct {
-	Name   string   `json:"name"`
-	Mean   float64  `json:"mean,omitempty"`
-	Scale  float64  `json:"scale,omitempty"`
-	Values []string `json:"values,omitempty"`
-	Mode   int      `json:"mode,omitempty"`
-
-	// The rest is set only by [Options.Features].
-
+	Name string `json:"name"`
 	// Kind is "number", "date", "category", "code" or "words".
 	Kind string `json:"kind,omitempty"`
+	// A number x becomes (x-Mean)/Scale, and a missing one 0.
+	Mean  float64 `json:"mean,omitempty"`
+	Scale float64 `json:"scale,omitempty"`
+	// Values are those of a category or a code. Fill, if set, is the one that a missing cell is read as.
+	Values []string `json:"values,omitempty"`
+	Fill   string   `json:"fill,omitempty"`
 	// Missing is set if a missing cell has an input, or an id, of its own.
 	Missing bool `json:"missing,omitempty"`
 	// Low and High limit a number, or a date's seconds since 1970, before it is scaled.
@@ -102,7 +96,7 @@ func (c Column) Width() int {
 	case kindWords:
 		return c.Slots
 	}
-	return max(len(c.Values), 1)
+	return 0
 }
 
 // HasScale reports whether the mean and the scale can be applied.
@@ -111,13 +105,11 @@ func (c Column) HasScale() bool {
 }
 
 // Check reports a column that is damaged.
-func (c Column) Check(version int) error {
+func (c Column) Check() error {
 	const mostIDs = 1 << 23 // a float32 holds each exactly
 	scaled := c.HasScale() && c.Low <= c.High && len(c.Values) == 0 && !c.Numeric
 	var sound bool
 	switch c.Kind {
-	case "":
-		sound = c.Mode >= 0 && c.Mode < c.Width() && (c.isText() || c.HasScale()) && !c.Numeric
 	case kindNumber:
 		sound = scaled && slices.IsSortedFunc(c.Quantiles, func(a, b [2]float64) int { return cmp.Compare(a[0], b[0]) })
 	case kindDate:
@@ -129,10 +121,8 @@ func (c Column) Check(version int) error {
 	case kindWords:
 		sound = c.Buckets > 0 && c.Buckets <= mostIDs && c.Slots > 0 && c.Slots <= mostSlots && len(c.Values) == 0 && !c.Numeric
 	}
-	if (c.Kind == "") != (version < FeaturesVersion) {
-		return fmt.Errorf("is not of version %d", version)
-	} else if !sound {
-		return errors.New("has no scale, no values, or sizes that are wrong")
+	if !sound || c.Fill != "" && !slices.Contains(c.Values, c.Fill) {
+		return errors.New("has no kind, no scale, no values, or sizes that are wrong")
 	}
 	return nil
 }
@@ -140,4 +130,15 @@ func (c Column) Check(version int) error {
 // ValidDateOrder reports whether a date order is known, or empty.
 func ValidDateOrder(order string) bool {
 	return order == "" || order == table.DayFirst || order == table.MonthFirst
+}
+
+// PlainNumber returns a column that is only standardised. Its limits just keep the input within float32.
+func PlainNumber(name string, mean, scale float64) Column {
+	reach := min(float64(1e38*scale), 1e39)
+	return Column{Name: name, Kind: kindNumber, Mean: mean, Scale: scale, Low: mean - reach, High: mean + reach}
+}
+
+// PlainCategory returns a column that is only one-hot, and in which a missing cell is read as fill.
+func PlainCategory(name string, values []string, fill string) Column {
+	return Column{Name: name, Kind: kindCategory, Values: values, Fill: fill}
 }

@@ -41,7 +41,7 @@ func (e *Encoder) Encode(rows []map[string]any) (Inputs, error) {
 			if err != nil {
 				return Inputs{}, fmt.Errorf("row %d, column %s: %w", i+1, message.Quote(c.Name), err)
 			}
-			grid.Set(j, cell)
+			grid.Set(j, cell, false)
 		}
 		if err := grid.EndRow(i + 1); err != nil {
 			return Inputs{}, err

@@ -11,17 +11,18 @@ import (
 	"github.com/pdev/pdev/internal/message"
 )
 
-// This file chooses what each column becomes under Options.Features.
+// This file chooses what each column becomes.
 
 // identifier is the kind of a column that tells rows apart and says nothing about them.
 const identifier = "identifier"
 
-// fitFeatures encodes the inputs. The kind of target has been decided.
-func (s *Sheet) fitFeatures(rows, train []int, opts Options) (err error) {
+// fitInputs encodes the inputs. The kind of target has been decided.
+func (s *Sheet) fitInputs(rows, train []int, opts Options) (err error) {
 	e := s.Scheme
 	kinds := make([]string, len(s.inputs))
 	for i, j := range s.inputs {
-		if kinds[i] = s.forced[j]; kinds[i] == "" {
+		kinds[i] = s.forced[j]
+		if kinds[i] == "" && opts.Features {
 			kinds[i] = s.kindOf(j, rows)
 		}
 	}
@@ -33,6 +34,8 @@ func (s *Sheet) fitFeatures(rows, train []int, opts Options) (err error) {
 		case !present:
 			s.note("column %s is empty in the training rows, and is left out", message.Quote(c.Name))
 			continue
+		case !opts.Features:
+			c = s.fitPlain(j, train)
 		case kinds[i] == identifier:
 			identifiers = append(identifiers, c.Name)
 			continue
@@ -54,7 +57,8 @@ func (s *Sheet) fitFeatures(rows, train []int, opts Options) (err error) {
 	for _, name := range identifiers {
 		s.note("column %s has another value in nearly every row, like an identifier, and is left out; list it in the categorical, numeric or text option to keep it", message.Quote(name))
 	}
-	if s.inputs = kept; len(kept) == 0 && len(identifiers) > 0 {
+	s.inputs = kept
+	if len(kept) == 0 && len(identifiers) > 0 {
 		return errors.New("beside the label there is only " + message.QuoteList(identifiers) + ", with another value in nearly every row, like an identifier; list it in the categorical, numeric or text option to use it")
 	}
 	return nil
@@ -70,7 +74,7 @@ func (s *Sheet) kindOf(j int, rows []int) string {
 		return kindOfText(c, rows)
 	}
 	name := nameWords(s.Names[j])
-	if slices.ContainsFunc(name, func(word string) bool { return slices.Contains(dateNames, word) }) && c.MayCountDates() {
+	if namesDates(name) && c.MayCountDates() {
 		return kindDate
 	}
 	named := len(name) > 0 && slices.Contains(codeNames, name[len(name)-1]) || len(name) > 1 && name[0] == "id"
@@ -90,8 +94,12 @@ func (s *Sheet) kindOf(j int, rows []int) string {
 // codeNames are the last words of the names of numbers that are no amounts.
 var codeNames = []string{"id", "identifier", "uid", "userid", "code", "zip", "zipcode", "postcode", "sku", "rownames"}
 
-// dateNames are words of the names of numbers that may be dates.
-var dateNames = []string{"date", "datum", "datetime", "timestamp"}
+// namesDates reports whether the words of a column's name say that its numbers may be dates.
+func namesDates(name []string) bool {
+	return slices.ContainsFunc(name, func(word string) bool {
+		return word == "date" || word == "datum" || word == "datetime" || word == "timestamp"
+	})
+}
 
 // nameWords splits a name such as "PassengerId" or "store_id" into words, in lower case.
 func nameWords(name string) []string {
@@ -140,45 +148,3 @@ func countDistinct(c *table.Column, rows []int) (distinct, present int) {
 
 // nearlyAll reports whether there are about as many values as rows, and enough to tell.
 func nearlyAll(distinct, rows int) bool { return distinct >= 16 && 10*distinct >= 9*rows }
-
-// Describe tells what became of the columns, a line for each way.
-func (t *Encoding) Describe() (lines []string) {
-	var ways []string
-	names := map[string][]string{}
-	add := func(way, name string) {
-		if names[way] == nil {
-			ways = append(ways, way)
-		}
-		names[way] = append(names[way], name)
-	}
-	for _, c := range t.Inputs {
-		way := map[string]string{
-			kindNumber: "numbers", kindDate: "dates, as calendar features", kindCategory: "categories, one-hot",
-			kindCode: "codes of many values, as embeddings", kindWords: "text, as hashed words",
-		}[c.Kind]
-		switch {
-		case c.Kind == kindNumber && c.Low == c.High:
-			way = "constant numbers, which have no effect"
-		case len(c.Quantiles) > 0:
-			way = "skewed numbers, also as ranks"
-		}
-		add(way, c.Name)
-	}
-	for _, c := range t.Inputs {
-		if c.Missing {
-			add("missing is a value of its own in", c.Name)
-		}
-	}
-	for _, way := range ways {
-		const mostNames = 200 // beyond which they are pixels, or the like
-		var lists []string
-		for some := range slices.Chunk(names[way], 40) { // as many as a list shows
-			lists = append(lists, message.QuoteList(some))
-		}
-		if len(names[way]) > mostNames {
-			lists = []string{message.QuoteList(names[way])}
-		}
-		lines = append(lines, way+": "+strings.Join(lists, ", "))
-	}
-	return lines
-}

@@ -1,6 +1,7 @@
 package tabular
 
 import (
+	"cmp"
 	"math"
 	"slices"
 )
@@ -70,7 +71,8 @@ func (c *Column) fitRange(m moments, rows int) {
 	// The scale keeps a training row's input within ±8, however rare its value. Another
 	// row's may lie beyond theirs by three times their reach, which a long tail needs.
 	reach := m.most - m.least
-	if c.Scale = max(m.deviation, reach/8); c.Scale > 0 {
+	c.Scale = max(m.deviation, reach/8)
+	if c.Scale > 0 {
 		c.Low, c.High = m.least-float64(3*reach), m.most+float64(3*reach)
 	} else {
 		c.Scale, c.Low, c.High = 1, c.Mean, c.Mean
@@ -136,7 +138,8 @@ func (c *Column) writeNumber(out []float32, v float64) {
 		}
 		return
 	}
-	if out[0] = c.scale(v); len(c.Quantiles) > 0 {
+	out[0] = c.scale(v)
+	if len(c.Quantiles) > 0 {
 		out[1] = float32(interpolate(c.Quantiles, v))
 	}
 }
@@ -152,4 +155,19 @@ func interpolate(points [][2]float64, x float64) float64 {
 		}
 	}
 	return points[len(points)-1][1]
+}
+
+// standardScale returns the mean and the deviation, or 1 if there is none. Welford's method is
+// exact for a constant column, and for a large mean.
+func standardScale(cells []float64, rows []int) (mean, scale float64) {
+	var n, squares float64
+	for _, row := range rows {
+		if v := cells[row]; !math.IsNaN(v) {
+			n++
+			step := v - mean
+			mean += step / n
+			squares += float64(step * (v - mean))
+		}
+	}
+	return mean, cmp.Or(math.Sqrt(squares/n), 1)
 }

@@ -15,7 +15,7 @@ func TestNoNumberMakesAHugeInput(t *testing.T) {
 		c, out := Column{}, make([]float32, 3)
 		c.fitNumber(values, order.Sequence(make([]int, len(values)), 0))
 		c.writeNumber(out, rapid.Float64Range(-3e38, 3e38).Draw(t, "new"))
-		if err := c.Check(FeaturesVersion); err != nil || !(math.Abs(float64(out[0])) <= 32.001 && math.Abs(float64(out[1])) < 4) {
+		if err := c.Check(); err != nil || !(math.Abs(float64(out[0])) <= 32.001 && math.Abs(float64(out[1])) < 4) {
 			t.Fatalf("%+v gives %v, %v", c, out, err)
 		}
 	})

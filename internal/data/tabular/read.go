@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/pdev/pdev/internal/format/source"
@@ -12,7 +11,26 @@ import (
 	"github.com/pdev/pdev/internal/message"
 )
 
-func parse(f *source.File, opts Options, budget *source.Budget) (*table.Table, error) {
+func parse(file source.Entry, opts Options, budget *source.Budget) (*table.Table, error) {
+	f, err := file.Open()
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	if head := f.Peek(4 << 10); !IsParquet(head) {
+		if err := table.CheckText(head, opts.Charset); err != nil {
+			return nil, err
+		}
+	} else if opts.Parquet == nil {
+		return nil, errors.New("it is a Parquet file, which needs the Parquet option; or save it as CSV")
+	}
+	raw, err := f.Load(4) // the bytes, and their text if it is not UTF-8; the cells are counted later
+	if err != nil {
+		return nil, err
+	}
+	if IsParquet(raw) {
+		return readWith(opts.Parquet, raw, opts.Known != nil && opts.Known.OldReading, budget)
+	}
 	hints := table.Hints{Label: opts.Label, EveryRow: opts.Predicting}
 	if e := opts.Known; e != nil {
 		hints.Label = cmp.Or(opts.Label, e.Table.Label.Name)
@@ -20,14 +38,11 @@ func parse(f *source.File, opts Options, budget *source.Budget) (*table.Table, e
 			hints.Inputs = append(hints.Inputs, c.Name)
 		}
 	}
-	raw, err := f.Load(4) // the bytes, and their text if it is not UTF-8; the cells are counted later
+	text, err := table.Decode(raw, opts.Charset)
 	if err != nil {
 		return nil, err
 	}
-	if IsParquet(raw) {
-		return readWith(opts.Parquet, raw, budget)
-	}
-	return table.Parse(raw, hints, budget)
+	return table.Parse(text, hints, budget)
 }
 
 // readSheet reads the columns of a sheet's table that the options need.
@@ -36,7 +51,7 @@ func readSheet(s *Sheet, opts Options, budget *source.Budget) (_ *Sheet, err err
 	s.budget = budget
 	plan := make([]table.As, len(s.Names))
 	if opts.Known != nil {
-		opts.Features = opts.Known.Version >= FeaturesVersion
+		s.Untyped = opts.Known.OldReading
 		err = s.planKnown(plan, opts)
 	} else {
 		err = s.planNew(plan, opts)
@@ -44,40 +59,55 @@ func readSheet(s *Sheet, opts Options, budget *source.Budget) (_ *Sheet, err err
 	if err != nil {
 		return nil, err
 	}
-	s.AnyValues = opts.Features
+	s.AnyValues = opts.Features || opts.Known != nil
 	if s.lines, s.columns, err = s.Read(plan, (opts.Decimal + "\x00")[0], budget); err != nil {
 		if s.Irregular {
 			err = fmt.Errorf("it does not look like a table, and plain text is for a language model (gpt): %w", err)
 		}
 		return nil, err
 	}
-	for s.label < 0 && opts.Known == nil { // the last column, which with no header is the last that holds anything
+	// The label is the last column, which with no header is the last that holds anything.
+	for s.label < 0 && opts.Known == nil {
 		last := s.inputs[len(s.inputs)-1]
-		if s.inputs = s.inputs[:len(s.inputs)-1]; !s.Headerless || !s.columns[last].IsEmpty() || len(s.inputs) == 0 {
+		s.inputs = s.inputs[:len(s.inputs)-1]
+		if !s.Headerless || !s.columns[last].IsEmpty() || len(s.inputs) == 0 {
 			s.label = last
 		}
 	}
 	for j, c := range s.columns {
-		if c == nil || opts.Features && j != s.label { // whose kind decides how it is spelled
+		if c == nil || j != s.label && (opts.Features || opts.Known != nil) { // whose kind decides how it is spelled
 			continue
 		}
-		if table.RespellDates(c.Values); plan[j] == table.Detect {
+		table.RespellDates(c.Values)
+		if plan[j] == table.Detect {
 			s.mergeSpellings(j)
 		}
 	}
-	switch {
-	case !opts.Features:
-	case opts.Known != nil:
-		if s.label >= 0 && slices.Contains(opts.Known.Classes, "NA") {
-			s.columns[s.label].KeepNA()
-		}
-		return s, s.prepareFeatures(opts)
-	default:
-		if s.columns[s.label].MayMeanNA() {
-			s.keepNA(s.label)
-		}
+	if opts.Known != nil {
+		return s, s.prepareKnown(opts)
+	}
+	if s.columns[s.label].MayMeanNA() {
+		s.keepNA(s.label)
 	}
 	return s, nil
+}
+
+// prepareKnown brings the columns of a file to the form that fitting left its own in.
+func (s *Sheet) prepareKnown(opts Options) error {
+	for i, j := range s.inputs {
+		switch c, cells := &opts.Known.Table.Inputs[i], s.columns[j]; {
+		case c.Kind == kindDate:
+			how := table.DateOrder{Forced: opts.DateOrder, Usual: c.DateOrder, Alone: s.independent}
+			if _, err := s.ReadDates(cells, j, s.lines, how); err != nil {
+				return err
+			}
+		case c.Numeric:
+			cells.AsText()
+		case len(c.Values) > 0:
+			table.RespellDates(cells.Values)
+		}
+	}
+	return nil
 }
 
 // planNew says how to read each column of a table that has no encoding yet.
@@ -123,7 +153,8 @@ func (s *Sheet) planNew(plan []table.As, opts Options) (err error) {
 		if _, err := s.Find(s.Names[j]); err != nil { // a name must find its column again
 			return err
 		}
-		if used++; j != s.label {
+		used++
+		if j != s.label {
 			s.inputs = append(s.inputs, j)
 		}
 	}
@@ -141,7 +172,8 @@ func (s *Sheet) planNew(plan []table.As, opts Options) (err error) {
 // planKnown finds the columns of an encoding.
 func (s *Sheet) planKnown(plan []table.As, opts Options) error {
 	e := opts.Known.Table
-	add := func(name string, text bool) (int, error) {
+	s.Known = map[int][]string{}
+	add := func(name string, text bool, values []string) (int, error) {
 		j, err := s.Find(name)
 		if err != nil {
 			return 0, fmt.Errorf("the model's columns do not match: %w", err)
@@ -149,8 +181,9 @@ func (s *Sheet) planKnown(plan []table.As, opts Options) error {
 		if plan[j] != table.Skip {
 			return 0, fmt.Errorf("column %s matches two of the model's columns; spell its name exactly", message.Quote(s.Names[j]))
 		}
-		if plan[j] = table.Numbers; text {
-			plan[j] = table.Known
+		plan[j] = table.Numbers
+		if text {
+			plan[j], s.Known[j] = table.Known, values
 		}
 		return j, nil
 	}
@@ -162,7 +195,7 @@ func (s *Sheet) planKnown(plan []table.As, opts Options) error {
 		s.Index()
 	}
 	for _, c := range e.Inputs {
-		j, err := add(c.Name, c.isText())
+		j, err := add(c.Name, c.isText(), c.Values)
 		if err != nil {
 			return err
 		}
@@ -172,6 +205,6 @@ func (s *Sheet) planKnown(plan []table.As, opts Options) error {
 		return nil
 	}
 	var err error
-	s.label, err = add(cmp.Or(opts.Label, e.Label.Name), opts.Classification && !e.NumericClasses)
+	s.label, err = add(cmp.Or(opts.Label, e.Label.Name), !opts.Known.Regression && !e.NumericClasses, opts.Known.Classes)
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"iter"
+	"time"
 
 	"github.com/pdev/pdev/internal/format/source"
 	"github.com/pdev/pdev/internal/format/table"
@@ -15,7 +16,7 @@ type Reader = func(file io.ReaderAt, size int64) (names []string, rows iter.Seq2
 // IsParquet reports whether a file that begins with head is Parquet.
 func IsParquet(head []byte) bool { return bytes.HasPrefix(head, []byte("PAR1\x15")) }
 
-func readWith(read Reader, file []byte, budget *source.Budget) (*table.Table, error) {
+func readWith(read Reader, file []byte, oldReading bool, budget *source.Budget) (*table.Table, error) {
 	names, rows, err := read(bytes.NewReader(file), int64(len(file)))
 	if err != nil {
 		return nil, err
@@ -36,12 +37,13 @@ func readWith(read Reader, file []byte, budget *source.Budget) (*table.Table, er
 		for j, value := range row[:min(len(row), len(names))] {
 			fault, _ := value.(error)
 			if fault == nil {
-				cell, fault = table.AppendValue(cell[:0], value)
+				cell, fault = table.AppendValue(cell[:0], cellOf(value, oldReading))
 			}
 			if fault != nil {
 				grid.Refuse(j, place, fault)
 			} else {
-				grid.Set(j, cell)
+				_, isString := value.(string)
+				grid.Set(j, cell, isString)
 			}
 		}
 		if err := grid.EndRow(place); err != nil {
@@ -49,4 +51,19 @@ func readWith(read Reader, file []byte, budget *source.Budget) (*table.Table, er
 		}
 	}
 	return grid.Table()
+}
+
+func cellOf(value any, oldReading bool) any {
+	switch v := value.(type) {
+	case time.Time:
+		if oldReading {
+			return v.UTC()
+		}
+	case table.Duration:
+		if oldReading {
+			return v.Count
+		}
+		return v.Seconds()
+	}
+	return value
 }

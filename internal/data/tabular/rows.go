@@ -1,19 +1,19 @@
 package tabular
 
-import (
-	"math"
-	"slices"
+import "github.com/pdev/pdev/internal/data/order"
 
-	"github.com/pdev/pdev/internal/data/order"
-	"github.com/pdev/pdev/internal/format/table"
-)
+// Inputs is the inputs of some rows. One of its fields is set.
+type Inputs struct {
+	Dense  []float32                       // row after row, where a cell makes few inputs
+	Gather func(dst []float32, rows []int) // writes some of the rows
+}
 
 // writer writes the inputs of one cell, which it knows by a key, to out, which holds zeros.
 type writer func(out []float32, key int32)
 
-// featureRows is a table whose cells may each make many inputs. It keeps the inputs of
+// keyedRows is a table whose cells may each make many inputs. It keeps the inputs of
 // its numbers, and a key for every other cell, which it expands as rows are read.
-type featureRows struct {
+type keyedRows struct {
 	width int
 
 	numbers []float32
@@ -27,7 +27,7 @@ type keyedColumn struct {
 	write        writer
 }
 
-func (t *featureRows) Gather(dst []float32, rows []int) {
+func (t *keyedRows) Gather(dst []float32, rows []int) {
 	all, width := dst, t.width
 	clear(all)
 	for at, row := range rows {
@@ -55,31 +55,10 @@ func placesOf(columns []Column) []int {
 	return places
 }
 
-// prepareFeatures brings the columns of a file to the form that fitting left its own in.
-func (s *Sheet) prepareFeatures(opts Options) error {
-	for i, j := range s.inputs {
-		switch c, cells := &opts.Known.Table.Inputs[i], s.columns[j]; {
-		case c.Kind == kindDate:
-			how := table.DateOrder{Forced: opts.DateOrder, Usual: c.DateOrder, Alone: s.independent}
-			if _, err := s.ReadDates(cells, j, s.lines, how); err != nil {
-				return err
-			}
-		case c.Numeric:
-			cells.AsText()
-		case len(c.Values) > 0:
-			table.RespellDates(cells.Values)
-			if _, ok := s.matcher(i).exact["NA"]; ok {
-				cells.KeepNA()
-			}
-		}
-	}
-	return nil
-}
-
-// encodeFeatures returns some rows as a data set, and counts the cells that tell it nothing.
-func (s *Sheet) encodeFeatures(rows []int) (Inputs, error) {
+// Encode returns the inputs of some rows, and counts the cells that tell it nothing.
+func (s *Sheet) Encode(rows []int) (Inputs, error) {
 	e := s.Scheme
-	set := &featureRows{width: e.Table.Width()}
+	set := &keyedRows{width: e.Table.Width()}
 	var numbers []int                    // the inputs that are numbers
 	var keysOf []func(row int) (key int) // for each of the others
 	for i, place := range placesOf(e.Table.Inputs) {
@@ -145,26 +124,13 @@ func (s *Sheet) keyed(i int) (write writer, keyOf func(row int) int) {
 	default:
 		write = writeCategory
 	}
-	indices := c.indices(cells.Values, s.matcher(i))
+	indices, missing := c.indices(cells.Values, s.matcher(i)), c.missingIndex()
 	return write, func(row int) int {
 		if !cells.Has(row) {
-			return c.missingIndex()
+			return missing
 		}
 		index := indices[int(cells.Cells[row])]
 		s.Unseen += count(index == unseen)
 		return index
-	}
-}
-
-// NoteExtremes names the first number of each column that the encoding limits.
-func (s *Sheet) NoteExtremes() {
-	for i, j := range s.inputs {
-		c, cells := &s.Scheme.Table.Inputs[i], s.columns[j].Cells
-		if c.Kind != kindNumber || c.Low == c.High {
-			continue
-		}
-		if row := slices.IndexFunc(cells, func(v float64) bool { return v < c.Low || v > c.High }); row >= 0 {
-			s.note("%v", s.Errorf(s.lines[row], j, "%g is far beyond the training rows' values, and is read as %.6g", cells[row], math.Min(math.Max(cells[row], c.Low), c.High)))
-		}
 	}
 }

@@ -1,16 +1,16 @@
 package tabular
 
 import (
+	"errors"
 	"fmt"
-	"math"
 	"slices"
 
-	"github.com/pdev/pdev/internal/data/digest"
+	"golang.org/x/text/encoding"
+
 	"github.com/pdev/pdev/internal/data/order"
 	"github.com/pdev/pdev/internal/format/source"
 	"github.com/pdev/pdev/internal/format/table"
 	"github.com/pdev/pdev/internal/message"
-	"github.com/pdev/pdev/internal/runtime/array"
 )
 
 // Options says how to read a table. Those with no comment are as in package data.
@@ -24,6 +24,7 @@ type Options struct {
 	Ignore, Categorical, Numeric, Dates, Text []string
 	Decimal, DateOrder                        string
 	Features                                  bool
+	Charset                                   encoding.Encoding
 	Parquet                                   Reader
 }
 
@@ -46,57 +47,43 @@ type Sheet struct {
 	words       map[int]writer // likewise
 }
 
-// Fingerprint identifies the values that the encoding uses, however they are
-// spelled and wherever their columns stand. float32 hides the digits that a
-// spreadsheet drops.
-func (s *Sheet) Fingerprint(rows []int) string {
-	sum, cells := digest.New(), make([]float32, len(rows))
-	for _, j := range append(slices.Clone(s.inputs), s.label) {
-		c := s.columns[j]
-		if s.Scheme.Version >= FeaturesVersion && c.Values != nil { // perhaps millions of them
-			hashes := make([]float32, len(c.Values))
-			for i, v := range c.Values {
-				hashes[i] = float32(hashText(table.Fold(v)) >> 40) // as many bits as a float32 holds
-			}
-			for i, row := range rows {
-				if cells[i] = -1; c.Has(row) {
-					cells[i] = hashes[int(c.Cells[row])]
-				}
-			}
-			sum.Add(array.BytesOf(cells))
+// Read parses files as one table, and reads the columns that the options need. Errors name a
+// file by its entry, unless that has no name.
+func Read(files []source.Entry, opts Options, budget *source.Budget) (*Sheet, error) {
+	var names []string
+	var tables []*table.Table
+	for _, file := range files {
+		t, err := parse(file, opts, budget)
+		if errors.Is(err, table.ErrNoRows) && len(files) > 1 { // as some of a large table's parts have
 			continue
+		} else if err != nil {
+			return nil, source.InFile(file.Name, err)
 		}
-		groups, count := groupSpellings(c.Values)
-		renumbered := make([]float32, count) // as if the dropped rows were not there
-		next := float32(0)
-		for i, row := range rows {
-			switch v := c.Cells[row]; {
-			case math.IsNaN(v):
-				cells[i] = float32(math.Inf(1))
-			case c.Values == nil:
-				cells[i] = float32(v)
-			default:
-				group := groups[int(v)]
-				if renumbered[group] == 0 {
-					next++
-					renumbered[group] = next
-					fmt.Fprintf(sum, "%q", table.Fold(c.Values[int(v)]))
-				}
-				cells[i] = renumbered[group]
-			}
-		}
-		sum.Add(array.BytesOf(cells))
+		names, tables = append(names, file.Name), append(tables, t)
 	}
-	return sum.String()
-}
-
-// Read parses a file, and reads the columns that the options need.
-func Read(f *source.File, opts Options, budget *source.Budget) (*Sheet, error) {
-	t, err := parse(f, opts, budget)
+	switch {
+	case len(tables) == 0:
+		return nil, table.ErrNoRows
+	case len(files) == 1:
+		s, err := readSheet(&Sheet{Table: tables[0]}, opts, budget)
+		return s, source.InFile(names[0], err)
+	}
+	t, err := table.Join(names, tables)
 	if err != nil {
 		return nil, err
 	}
 	return readSheet(&Sheet{Table: t}, opts, budget)
+}
+
+// SortedByDate returns the name of a column by whose dates the rows are sorted, or "".
+func (s *Sheet) SortedByDate() (name string, newestFirst bool) {
+	j, newestFirst := s.Table.SortedByDate(func(j int) bool {
+		return s.forced[j] == kindDate || namesDates(nameWords(s.Names[j]))
+	})
+	if j < 0 {
+		return "", false
+	}
+	return s.Names[j], newestFirst
 }
 
 // Labelled returns the rows that have a label, or all if none is needed, and counts the others.

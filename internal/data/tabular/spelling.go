@@ -134,3 +134,6 @@ func matchersOf(t *Encoding) []*matcher {
 	}
 	return matchers
 }
+
+// unseen is the index of a text that the encoding lacks.
+const unseen = -1

@@ -12,7 +12,8 @@ func (s *Sheet) holdsAmounts(rows []int) bool {
 	label := s.columns[s.label].Cells
 	counts := map[float64]int{}
 	for _, row := range rows {
-		if counts[label[row]]++; len(counts) > 2000 {
+		counts[label[row]]++
+		if len(counts) > 2000 {
 			return true
 		}
 	}

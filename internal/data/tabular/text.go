@@ -37,7 +37,8 @@ func kindOfText(c *table.Column, rows []int) string {
 	// Words say something if they are shared by some texts, and not by all.
 	var words, shared int
 	for word, n := range texts {
-		if words += n; n > 1 && 10*n < 9*len(sample) && strings.ContainsFunc(word, unicode.IsLetter) {
+		words += n
+		if n > 1 && 10*n < 9*len(sample) && strings.ContainsFunc(word, unicode.IsLetter) {
 			shared += n
 		}
 	}
@@ -78,7 +79,8 @@ func usedValues(c *table.Column, rows []int) (used []bool, distinct, present int
 // fitCategory makes a column a category, or a code if it has many values.
 func (s *Sheet) fitCategory(c *Column, j int, train []int) {
 	cells := s.columns[j]
-	if c.Numeric = cells.Values == nil; c.Numeric {
+	c.Numeric = cells.Values == nil
+	if c.Numeric {
 		cells.AsText()
 	} else if s.forced[j] == "" && len(cells.Values) <= mostNamedCodes {
 		s.mergeSpellings(j)
@@ -98,7 +100,8 @@ func (s *Sheet) fitCategory(c *Column, j int, train []int) {
 			c.Values = append(c.Values, v)
 		}
 	}
-	if c.Values = sortedValues(c.Values); distinct <= mostCategories {
+	c.Values = sortedValues(c.Values)
+	if distinct <= mostCategories {
 		c.Kind = kindCategory
 		s.noteLookalikes(j)
 	}
@@ -120,7 +123,8 @@ func (c *Column) fitWords(cells *table.Column, train []int) {
 		}
 		n := 0
 		for word := range table.Words(v) {
-			if n++; len(vocabulary) < mostBuckets {
+			n++
+			if len(vocabulary) < mostBuckets {
 				vocabulary[hashText(word)] = true
 			}
 		}
@@ -175,12 +179,15 @@ func (c *Column) indices(values []string, known *matcher) []int {
 	return indices
 }
 
-// missingIndex returns the place of a missing value, which follows the others, or unseen.
+// missingIndex returns the place of a missing value: its own after the others, the fill's, or unseen.
 func (c *Column) missingIndex() int {
-	if !c.Missing {
-		return unseen
+	switch {
+	case c.Missing:
+		return len(c.Values) + c.Buckets
+	case c.Fill != "":
+		return slices.Index(c.Values, c.Fill)
 	}
-	return len(c.Values) + c.Buckets
+	return unseen
 }
 
 func writeCategory(out []float32, index int32) {

@@ -92,7 +92,7 @@ func (t Type) number(p []byte) float64 {
 // text returns the element p.
 func (t Type) text(p []byte) string {
 	if t.Kind == Bytes {
-		return strings.ToValidUTF8(string(bytes.TrimRight(p, "\x00")), "\uFFFD")
+		return string(bytes.TrimRight(p, "\x00"))
 	}
 	var b strings.Builder
 	for unit := (Type{Size: 4, BigEndian: t.BigEndian}); len(p) >= 4; p = p[4:] {

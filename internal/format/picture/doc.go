@@ -1,7 +1,6 @@
-// Package picture decodes image files to bytes of one size and one layout.
+// Package picture decodes image files to pixels of one size and one layout.
 //
-// [Open] reads a file's header, which tells its size and what decoding will cost.
-// [File.Decode] then writes its pixels, upright and resized to a [Layout], and
-// [Convert] does the same for an image in memory. Whatever a file's mode, the
-// result has 8 bits a channel, and what is transparent is white.
+// [Open] reads a file, and tells its size and what decoding will cost. [File.Decode] then writes
+// its pixels, upright and in a [Format], and [Convert] does the same for an image in memory.
+// Each format's file adds what its decoder leaves out, such as the EXIF orientation.
 package picture

@@ -28,12 +28,26 @@ func samples() map[string][]byte {
 }
 
 func decode(content []byte, l Layout) (Header, []byte, error) {
-	f, err := Open(bytes.NewReader(content))
+	f, err := Open(bytes.NewReader(content), 1<<20)
 	if err != nil {
 		return Header{}, nil, err
 	}
-	pixels := make([]byte, l.Size())
-	return f.Header, pixels, f.Decode(pixels, l)
+	pixels := make([]uint16, l.Size())
+	err = f.Decode(pixels, Format{Layout: l})
+	return f.Header, upperBytes(pixels), err
+}
+
+func upperBytes(pixels []uint16) (upper []byte) {
+	for _, p := range pixels {
+		upper = append(upper, byte(p>>8))
+	}
+	return upper
+}
+
+func converted(to Format, img image.Image) []uint16 {
+	pixels := make([]uint16, to.Size())
+	Convert(pixels, to, img)
+	return pixels
 }
 
 func floats(pixels []byte) (values []float64) {
@@ -81,8 +95,7 @@ func TestAnImageOfTheRightSizeKeepsItsBytes(t *testing.T) {
 		planes := Layout{Height: l.Height, Width: l.Width, Channels: 3, ChannelsFirst: true}
 		for _, img := range []image.Image{grey.SubImage(part), deep.SubImage(part), colour.SubImage(part)} {
 			for _, l := range []Layout{l, planes} {
-				got := make([]byte, l.Size())
-				if Convert(got, l, img); !slices.Equal(got, bytes.Repeat(want, l.Channels)) {
+				if got := upperBytes(converted(Format{Layout: l}, img)); !slices.Equal(got, bytes.Repeat(want, l.Channels)) {
 					t.Fatalf("%T in %+v gives %v, want %v", img, l, got, want)
 				}
 			}
@@ -92,8 +105,7 @@ func TestAnImageOfTheRightSizeKeepsItsBytes(t *testing.T) {
 
 func TestColourBecomesItsLuma(t *testing.T) {
 	img := &image.RGBA{Pix: []byte{255, 0, 0, 255, 0, 255, 0, 255, 0, 0, 255, 255, 0, 0, 0, 0}, Stride: 16, Rect: image.Rect(0, 0, 4, 1)}
-	got := make([]byte, 4)
-	Convert(got, Layout{Height: 1, Width: 4, Channels: 1}, img)
+	got := upperBytes(converted(Format{Layout: Layout{Height: 1, Width: 4, Channels: 1}}, img))
 	expect.Near(t, "red, green, blue and nothing", floats(got), []float64{0.299 * 255, 0.587 * 255, 0.114 * 255, 255}, 0.5)
 }
 
@@ -125,14 +137,14 @@ func FuzzDecode(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, content []byte) {
 		l := Layout{Height: 2, Width: 3, Channels: 3}
-		file, err := Open(bytes.NewReader(content))
+		file, err := Open(bytes.NewReader(content), 1<<20)
 		if err != nil {
 			return
 		}
 		if need := file.Memory(l); file.Width < 1 || file.Height < 1 || need < int64(file.Width)*int64(file.Height) {
 			t.Fatalf("accepted %+v, for %d bytes", file.Header, need)
 		} else if need < 1<<20 {
-			if err := file.Decode(make([]byte, l.Size()), l); err != nil && strings.Contains(err.Error(), "runtime error") {
+			if err := file.Decode(make([]uint16, l.Size()), Format{Layout: l}); err != nil && strings.Contains(err.Error(), "runtime error") {
 				t.Fatal(err)
 			}
 		}

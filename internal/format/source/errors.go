@@ -13,10 +13,10 @@ type fileError struct {
 	err  error
 }
 
-// InFile puts a file's name before an error, unless that is nil.
+// InFile puts a file's name before an error, unless that is nil or the name is empty.
 func InFile(name string, err error) error {
-	if err == nil {
-		return nil
+	if err == nil || name == "" {
+		return err
 	}
 	if e, ok := errors.AsType[*fs.PathError](err); ok && error(e) == err { //nolint:errorlint // only if nothing wraps it
 		err = e.Err // it would name the file again

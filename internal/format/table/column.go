@@ -36,7 +36,9 @@ type Column struct {
 
 	as           As
 	seen         tally
-	decimalComma bool
+	decimalComma bool           // in the file that is being read
+	typed        bool           // likewise: its cells are strings of JSON or Parquet
+	known        []string       // the spellings of a missing cell that are values here
 	spelled      map[string]int // the index of each spelling seen, and of each value's identity
 	na           []int32        // the rows that hold "NA", among text
 }
@@ -90,121 +92,14 @@ func (c *Column) IsMissingOtherwise(row int) bool {
 
 // KeepNA makes "NA" a value of a column of text, where it was missing.
 func (c *Column) KeepNA() {
+	if len(c.na) > 0 && !slices.Contains(c.Values, "NA") {
+		c.Values = append(c.Values, "NA")
+	}
+	index := float64(slices.Index(c.Values, "NA"))
 	for _, row := range c.na {
-		c.Cells[row] = float64(len(c.Values))
+		c.Cells[row] = index
 	}
-	if len(c.na) > 0 {
-		c.Values, c.na = append(c.Values, "NA"), nil
-	}
-}
-
-// Read returns the line of each row, and the columns; those skipped are nil.
-// decimal is the decimal mark, '.' or ',', or 0 to detect it.
-func (t *Table) Read(plan []As, decimal byte, budget *source.Budget) (lines []int, columns []*Column, err error) {
-	columns = make([]*Column, len(plan))
-	var wanted []int
-	for j, as := range plan {
-		if as != Skip {
-			if wanted = append(wanted, j); t.grid != nil && t.grid.columns[j].fault != nil {
-				return nil, nil, t.Errorf(t.grid.columns[j].faultAt, j, "%v", t.grid.columns[j].fault)
-			}
-		}
-	}
-	const perColumn = 400 // a Column, and its part of an encoding
-	if err := budget.Take(int64(len(wanted)), perColumn); err != nil {
-		return nil, nil, err
-	}
-	for _, j := range wanted {
-		columns[j] = &Column{as: plan[j]}
-	}
-	// Each cell is a float64 here, and then a float32 in a data set.
-	perRow := int64(12*len(wanted) + 32)
-	if err := t.checkSize(perRow, budget); err != nil {
-		return nil, nil, err
-	}
-	end, rows := t.footer(), 0
-	err = t.rows(end, func(line int, cells []string) error {
-		for _, j := range wanted {
-			columns[j].seen.add(line, cells[j])
-		}
-		rows++
-		return nil
-	})
-	if err != nil {
-		return nil, nil, err
-	} else if rows == 0 {
-		return nil, nil, errNoRows
-	}
-	if err := budget.Take(int64(rows), perRow); err != nil {
-		return nil, nil, err
-	}
-	if err := t.decide(columns, wanted, decimal); err != nil {
-		return nil, nil, err
-	}
-	lines = make([]int, 0, rows)
-	for _, j := range wanted {
-		columns[j].Cells = make([]float64, rows)
-	}
-	err = t.rows(end, func(line int, cells []string) error {
-		for _, j := range wanted {
-			v, err := t.convert(columns[j], j, line, cells[j], budget)
-			if err != nil {
-				return err
-			}
-			if columns[j].Cells[len(lines)] = v; cells[j] == "NA" && columns[j].spelled != nil {
-				columns[j].na = append(columns[j].na, int32(len(lines)))
-			}
-		}
-		lines = append(lines, line)
-		return nil
-	})
-	for _, j := range wanted {
-		c := columns[j]
-		if err == nil && c.as == Detect && c.Values != nil {
-			err = t.checkText(c, j)
-		}
-		c.spelled = nil
-	}
-	return lines, columns, err
-}
-
-// checkSize refuses a table that is far too large without reading its rows,
-// which it counts by their separators.
-func (t *Table) checkSize(perRow int64, budget *source.Budget) error {
-	text := t.body.text[min(t.body.at, len(t.body.text)):]
-	rows := max(strings.Count(text, "\n"), strings.Count(text, "\r"))
-	if len(t.Names) > 1 {
-		rows = min(rows, strings.Count(text, string(rune(t.body.separator)))/(len(t.Names)-1))
-	}
-	if int64(rows) > budget.Left()/perRow {
-		return budget.Take(int64(rows), perRow)
-	}
-	return nil
-}
-
-// decide settles which columns hold text, and how the others write numbers.
-func (t *Table) decide(columns []*Column, wanted []int, decimal byte) (err error) {
-	var used marks
-	for _, j := range wanted {
-		c := columns[j]
-		words, numbers := c.seen.words(), c.seen.numbers()
-		switch {
-		case words > 0 && (c.as == Numbers || c.as == Detect && numbers > words && (words < 3 || words < numbers/20 && !c.seen.mayBeCodes())):
-			return t.strayWord(j, &c.seen, c.as == Numbers)
-		case c.as == Text || c.as == Known || words > 0 || c.as == Detect && numbers == 0 && c.seen.count[blank] > 0:
-			c.spelled = map[string]int{}
-		default:
-			used.add(&c.seen)
-		}
-	}
-	for _, j := range wanted {
-		if c := columns[j]; c.spelled == nil {
-			if c.decimalComma, err = t.decimalComma(j, &c.seen, used, decimal); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	c.na = nil
 }
 
 func (t *Table) convert(c *Column, column, line int, cell string, budget *source.Budget) (float64, error) {
@@ -219,7 +114,10 @@ func (t *Table) convert(c *Column, column, line int, cell string, budget *source
 		return v, nil
 	}
 	i, ok := c.spelled[cell]
-	if isMissing(cell) {
+	if cell == "" || isMissing(cell) && !c.typed && !slices.Contains(c.known, cell) {
+		if cell == "NA" {
+			c.na = append(c.na, int32(len(c.Cells)))
+		}
 		return math.NaN(), nil
 	} else if ok {
 		return float64(i), nil

@@ -11,9 +11,10 @@ import (
 type date struct {
 	// days has the day, counted from 1970, if the day comes first and if the month does.
 	// They are equal unless the cell is in doubt, and NaN where that reading is no date.
-	days    [2]float64
-	seconds float64 // since midnight, by the cell's own clock
-	dotted  bool    // as in 1.2.2024, where the day always comes first
+	days     [2]float64
+	seconds  float64 // since midnight, by the cell's own clock
+	dotted   bool    // as in 1.2.2024, where the day always comes first
+	timeOnly bool
 }
 
 // parseDate reads 2024-01-31, 20240131, 31/01/2024, 1/31/24, 31.1.2024, 31 Jan 2024,
@@ -31,7 +32,9 @@ func parseDate(cell string) (d date, ok bool) {
 		for start > 0 && isDigit(cell[start-1]) {
 			start--
 		}
-		if d.seconds, ok = parseClock(cell[start:]); !ok || start == 0 {
+		d.seconds, ok = parseClock(cell[start:])
+		d.timeOnly = start == 0
+		if !ok || d.timeOnly {
 			return d, ok
 		}
 		cell = strings.TrimSuffix(cell[:start], "T")

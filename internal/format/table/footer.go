@@ -6,54 +6,47 @@ import (
 	"strings"
 )
 
-// footer returns the line on which the data ends: that of a last row of totals, of
-// notes of one cell each that follow a blank row, or of the empty rows that a
-// spreadsheet leaves below a table.
-func (t *Table) footer() int {
+// footer returns the line on which the data ends: that of a last row of totals, or of notes of
+// one cell each that follow a blank row. Of rows to predict, it takes none that has the table's
+// columns, unless its word stands in a first column that the model needs numbers in.
+func (t *Table) footer(needsNumbers bool) int {
 	if t.grid != nil || t.endsInData() {
 		return math.MaxInt
 	}
 	var cells []string
-	var notes, total place // if no data has followed
-	var empty, empties int // the line and number of the empty rows since the last that is not
+	var notes, total int // their lines, if no data has followed
 	s, gap := t.body, false
 	for first := true; !s.done(); {
-		here := place{line: s.line, gap: cmp.Or(empty, s.line)}
+		line := s.line
 		var err error
 		if cells, err = s.row(cells); err != nil {
-			return here.line + 1 // for rows to report
+			return line + 1 // for rows to report
 		}
 		switch n := extent(cells); {
 		case n == 0:
-			if gap = true; t.isEmptyRow(&s, cells) {
-				empty, empties = here.gap, empties+1
-			}
+			gap = true
 			continue
-		case n == 1 && len(t.Names) > 2 && !first && (gap || notes.line > 0) && t.isNote(cells):
-			notes = cmp.Or(notes, here)
+		case t.everyRow && len(cells) >= len(t.Names) && !needsNumbers:
+			notes, total = 0, 0
+		case n == 1 && len(t.Names) > 2 && !first && (gap || notes > 0) && classify(cells[0]) == word:
+			notes = cmp.Or(notes, line)
 		case isTotal(cells[0]) && !first:
-			notes, total = place{}, here
+			notes, total = 0, line
 		case len(cells) >= len(t.Names) || !isComment(cells):
-			notes, total = place{}, place{}
+			notes, total = 0, 0
 		}
-		first, gap, empty, empties = false, false, 0, 0
+		first, gap = false, false
 	}
 	switch {
-	case total.line > 0 && t.addsUp(total.line):
-		t.note("line %d is a row of totals, and was skipped", total.line)
-		return total.gap
-	case notes.line > 0:
-		t.note("the table ends before line %d; what follows was skipped", notes.line)
-		return notes.gap
-	case empties > 1 && empty > t.body.line: // one alone is likelier a row with no values
-		t.note("the rows from line %d on are empty, and were skipped", empty)
-		return empty
+	case total > 0 && t.addsUp(total):
+		t.note("line %d is a row of totals, and was skipped", total)
+		return total
+	case notes > 0:
+		t.note("the table ends before line %d; what follows was skipped", notes)
+		return notes
 	}
 	return math.MaxInt
 }
-
-// place is the line of a row, and the line on which the empty rows above it begin.
-type place struct{ line, gap int }
 
 // endsInData reports, without reading the others, that the last row is plainly data.
 func (t *Table) endsInData() bool {
@@ -71,18 +64,6 @@ func (t *Table) isEmptyRow(s *scanner, cells []string) bool {
 		return t.everyRow && strings.HasSuffix(strings.TrimRight(s.text[:min(s.at, len(s.text))], "\r\n"), `""`) && !s.blank
 	}
 	return t.everyRow && len(cells) >= len(t.Names)
-}
-
-// isNote reports whether a row with only a first cell is a footnote. Among rows to
-// predict it may be data whose other cells are missing, unless it reads as a remark.
-func (t *Table) isNote(cells []string) bool {
-	if classify(cells[0]) != word {
-		return false
-	}
-	if _, isDate := parseDate(cells[0]); t.everyRow && len(cells) >= len(t.Names) {
-		return !isDate && (t.startsWithNumbers || strings.Contains(cells[0], ": ") || strings.HasPrefix(cells[0], "*"))
-	}
-	return true
 }
 
 func isTotal(cell string) bool {
@@ -111,7 +92,7 @@ func (t *Table) addsUp(line int) bool {
 	// A cell such as 1,234 is added up both ways, since the decimal mark is not yet known.
 	sums, counts := make([][2]float64, len(row)), make([]float64, len(row))
 	var words, dates int                                 // in the first column
-	var repeats bool                                     // another of its words is a value of its column
+	var repeats bool                                     // one of its words is a value of its column
 	_ = t.rows(line, func(_ int, cells []string) error { // Read reports a bad row
 		for j, cell := range cells[:len(row)] {
 			switch k := classify(cell); {
@@ -119,7 +100,7 @@ func (t *Table) addsUp(line int) bool {
 				sums[j][0] += value(cell, k == comma)
 				sums[j][1] += value(cell, k != point)
 				counts[j]++
-			case k == word && j > 0:
+			case k == word && (j > 0 || cell == row[0]):
 				repeats = repeats || cell == row[j]
 			case k == word:
 				if _, isDate := parseDate(cell); isDate {

@@ -24,6 +24,8 @@ type Grid struct {
 type gridColumn struct {
 	text []byte
 	ends []int
+	// A column that has only strings holds text, whatever that looks like.
+	hasStrings, hasOthers bool
 
 	fault   error // why the column cannot be read, which matters only if it is wanted
 	faultAt int
@@ -45,10 +47,13 @@ func (g *Grid) AddColumn(name string) (int, error) {
 }
 
 // Set gives the current row its cell in a column. It reports false if it has one already.
-func (g *Grid) Set(column int, cell []byte) bool {
+func (g *Grid) Set(column int, cell []byte, isString bool) bool {
 	c := &g.columns[column]
 	if len(c.ends) > len(g.places) {
 		return false
+	}
+	if len(cell) > 0 {
+		c.hasStrings, c.hasOthers = c.hasStrings || isString, c.hasOthers || !isString
 	}
 	c.text = append(c.text, cell...)
 	c.ends = append(c.ends, len(c.text))
@@ -67,7 +72,7 @@ func (g *Grid) Refuse(column, place int, cause error) {
 // were not set are missing.
 func (g *Grid) EndRow(place int) error {
 	for j := range g.columns {
-		g.Set(j, nil)
+		g.Set(j, nil, false)
 	}
 	g.places = append(g.places, place)
 	bytes := g.unpaid + 8*int64(len(g.columns)+1)
@@ -78,7 +83,7 @@ func (g *Grid) EndRow(place int) error {
 // Table returns the grid as a table. The grid must not change afterwards.
 func (g *Grid) Table() (*Table, error) {
 	if len(g.places) == 0 || len(g.names) == 0 {
-		return nil, errNoRows
+		return nil, ErrNoRows
 	}
 	t := &Table{Names: g.names, grid: g}
 	t.RowNames = len(t.Names) > 1 && isRowNames(t.Names[0])

@@ -112,11 +112,13 @@ func (r *jsonReader) object() error {
 			}
 			r.columns[name], r.after[column], r.after[previous] = column, r.after[previous], column
 		}
+		r.skipSpaces()
+		isString := strings.HasPrefix(r.text[r.at:], `"`)
 		cell, err := r.value(column)
 		if err != nil {
 			return err
 		}
-		if !r.grid.Set(column, []byte(cell)) {
+		if !r.grid.Set(column, []byte(cell), isString) {
 			return fmt.Errorf("the row has %s twice; remove one", message.Quote(name))
 		}
 		if previous = column; !r.accept(',') && !strings.HasPrefix(r.text[r.at:], "}") {
@@ -150,7 +152,6 @@ func (r *jsonReader) string() (text string, err error) {
 }
 
 func (r *jsonReader) value(column int) (cell string, err error) {
-	r.skipSpaces()
 	rest := r.text[r.at:]
 	if strings.HasPrefix(rest, `"`) {
 		return r.string()
@@ -169,7 +170,9 @@ func (r *jsonReader) value(column int) (cell string, err error) {
 		end++
 	}
 	switch cell = rest[:end]; cell {
-	case "null", "true", "false", "NaN", "Infinity", "-Infinity":
+	case "null", "NaN":
+		cell = ""
+	case "true", "false", "Infinity", "-Infinity":
 	default:
 		if _, _, decimals := plainNumber(cell); decimals < 0 && !json.Valid([]byte(cell)) {
 			return "", r.expected("a value")

@@ -2,6 +2,7 @@ package table
 
 import (
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -171,7 +172,7 @@ func undress(s string) string {
 	plain := true
 	for i := range len(s) {
 		if c := s[i] | 0x20; c >= 'a' && c <= 'z' && c != 'e' {
-			return s
+			return asSeconds(s)
 		}
 		plain = plain && s[i] < utf8.RuneSelf
 	}
@@ -202,6 +203,25 @@ func undress(s string) string {
 		s = strings.TrimRight(rest, " ") + "e-2"
 	}
 	return sign + s
+}
+
+// duration is how pandas and Python write one: 1 days 02:30:00, -1 days +23:00:00 or 1 day, 2:30:00.5.
+var duration = regexp.MustCompile(`\A(-?\d{1,6}) days?,? \+?(\d\d?):(\d\d):(\d\d(?:\.\d+)?)\z`)
+
+// asSeconds rewrites a duration as a number with no decimal mark, and returns other text as it is.
+func asSeconds(s string) string {
+	if !isDigit(s[len(s)-1]) || !strings.Contains(s, " day") {
+		return s
+	}
+	parts := duration.FindStringSubmatch(s)
+	if parts == nil {
+		return s
+	}
+	var seconds float64
+	for i, unit := range [...]float64{secondsPerDay, 3600, 60, 1} {
+		seconds += float64(unit * value(parts[i+1], false))
+	}
+	return strconv.FormatFloat(seconds*1e6, 'f', 0, 64) + "e-6"
 }
 
 // value returns the number in a cell, which classify has found to be one. It is

@@ -1,9 +1,14 @@
 package table
 
 import (
+	"cmp"
 	"errors"
 	"regexp"
 	"strings"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 var (
@@ -44,4 +49,26 @@ func isLibSVM(head string) bool {
 		}
 	}
 	return pairs > 1 // one could be a time of day
+}
+
+// isBinary reports more control characters than a text has. A few zeros are padding.
+func isBinary(head []byte) bool {
+	var zeros, controls int
+	for _, b := range head {
+		if b == 0 {
+			zeros++
+		} else if b < '\t' || b > '\r' && b < 0x1a {
+			controls++
+		}
+	}
+	return zeros > len(head)/4 || controls > 2+len(head)/50
+}
+
+// CheckText refuses a file that begins with head if it is no text, so that it need not be loaded.
+func CheckText(head []byte, charset encoding.Encoding) error {
+	text, _, _ := transform.Bytes(unicode.BOMOverride(cmp.Or(charset, encoding.Nop).NewDecoder()), head)
+	if isBinary(text) {
+		return errors.New("it is not text, nor IDX, npy, npz, Parquet or an image; if it is text, " + nameTheCharset)
+	}
+	return nil
 }

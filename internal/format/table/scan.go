@@ -156,3 +156,7 @@ func filled(cells []string) (n int) {
 func isComment(cells []string) bool {
 	return strings.HasPrefix(cells[0], "#") || strings.HasPrefix(cells[0], "```")
 }
+
+func lineBreaks(s string) int {
+	return strings.Count(s, "\n") + strings.Count(s, "\r") - strings.Count(s, "\r\n")
+}

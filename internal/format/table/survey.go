@@ -18,8 +18,18 @@ type tally struct {
 
 func (t *tally) add(line int, cell string) {
 	k := classify(cell)
-	if t.count[k]++; t.count[k] == 1 {
+	t.count[k]++
+	if t.count[k] == 1 {
 		t.first[k] = sighting{line, cell}
+	}
+}
+
+func (t *tally) merge(later *tally) {
+	for k, count := range later.count {
+		if t.count[k] == 0 {
+			t.first[k] = later.first[k]
+		}
+		t.count[k] += count
 	}
 }
 
@@ -47,7 +57,7 @@ func (m *marks) add(t *tally) {
 
 // decimalComma decides how a column writes numbers: by its own cells, or else
 // by the other columns', or else by the separator. forced is '.', ',' or 0.
-func (t *Table) decimalComma(column int, seen *tally, others marks, forced byte) (bool, error) {
+func (t *Table) decimalComma(file part, column int, seen *tally, others marks, forced byte) (bool, error) {
 	points, commas := seen.count[point], seen.count[comma]
 	if forced == '.' && commas > 0 || forced == 0 && commas > 0 && points >= commas {
 		odd := seen.first[comma]
@@ -58,16 +68,16 @@ func (t *Table) decimalComma(column int, seen *tally, others marks, forced byte)
 		return false, t.Errorf(odd.line, column, "%s has a decimal point, but the column has decimal commas; write all its numbers one way", message.Quote(odd.cell))
 	}
 	dots, doubtfulCommas := seen.count[dotted] > 0, seen.count[commaed] > 0
-	semicolons := t.body.separator == ';'
+	semicolons := file.body.separator == ';'
 	switch {
 	case forced != 0:
 		return forced == ',', nil
 	case points > 0 || commas > 0 || !dots && !doubtfulCommas:
 		return commas > 0, nil
 	case dots && doubtfulCommas: // one of them sets off thousands
-	case t.grid != nil && dots: // as JSON and Go write numbers
+	case file.grid != nil && dots: // as JSON and Go write numbers
 		return false, nil
-	case t.grid != nil:
+	case file.grid != nil:
 	case others.point != others.comma:
 		return others.comma, nil
 	case dots && !semicolons && !others.comma:

@@ -11,7 +11,8 @@ import (
 	"github.com/pdev/pdev/internal/message"
 )
 
-var errNoRows = errors.New("the table has no rows of data")
+// ErrNoRows is the error of a table that has a header at most.
+var ErrNoRows = errors.New("the table has no rows of data")
 
 // Table is a file whose layout is known.
 type Table struct {
@@ -26,11 +27,16 @@ type Table struct {
 	Irregular bool
 	// AnyValues lifts the limit of MaxValues, for a caller that does not make an input of each.
 	AnyValues bool
+	// Known has, for some columns, the values that a model knows. Those are never missing, as "NA" is otherwise.
+	Known map[int][]string
+	// Untyped reads the strings of JSON and Parquet as the cells of a CSV file.
+	Untyped bool
 	// Notes tells what was skipped or assumed.
 	Notes []string
 
-	everyRow          bool
-	startsWithNumbers bool // the first column holds them
+	everyRow bool
+	end      int    // the line on which Read found the data to end
+	parts    []part // the files, if it joins several
 
 	header []string // as in the file
 	body   scanner
@@ -44,16 +50,12 @@ type Hints struct {
 	// Label is a name that the header may have, and Inputs are those that a model needs.
 	Label  string
 	Inputs []string
-	// EveryRow keeps a row whose cells are all empty, since each needs a prediction.
+	// EveryRow keeps each row that has the table's columns, even an empty one: all need a prediction.
 	EveryRow bool
 }
 
-// Parse finds the layout of a file of text, which must not change afterwards.
-func Parse(data []byte, hints Hints, budget *source.Budget) (*Table, error) {
-	text, err := Decode(data)
-	if err != nil {
-		return nil, err
-	}
+// Parse finds the layout of a file's text.
+func Parse(text string, hints Hints, budget *source.Budget) (*Table, error) {
 	if start, ok := jsonStart(text); ok {
 		return parseJSON(text, start, budget)
 	}
@@ -76,12 +78,15 @@ func Parse(data []byte, hints Hints, budget *source.Budget) (*Table, error) {
 	}
 	l := newLayout(records, f.width)
 	header, first := l.findWith(hints)
-	t := &Table{Irregular: f.share < 0.6 && len(records) > 20, Headerless: header < 0, everyRow: hints.EveryRow, startsWithNumbers: l.numeric[0]}
+	t := &Table{Irregular: f.share < 0.6 && len(records) > 20, Headerless: header < 0, everyRow: hints.EveryRow}
+	for hints.EveryRow && header < 0 && first > 0 && len(records[first-1].cells) >= f.width {
+		first--
+	}
 	switch {
 	case hints.EveryRow && header >= 0 && scanErr == nil:
 		t.body = records[header].after
 	case first == len(records):
-		return nil, cmp.Or(scanErr, errNoRows)
+		return nil, cmp.Or(scanErr, ErrNoRows)
 	case hints.EveryRow && first == 0:
 		t.body = start
 	default:
@@ -156,6 +161,10 @@ func (t *Table) Find(name string) (int, error) {
 
 // Errorf returns an error about a cell.
 func (t *Table) Errorf(line, column int, text string, args ...any) error {
+	if n := len(t.parts); n > 0 {
+		p := t.parts[line%n]
+		return source.InFile(p.name, p.Errorf(line/n, max(p.places[column], 0), text, args...))
+	}
 	if t.grid != nil {
 		return fmt.Errorf("%s %d, column %s: %s", t.grid.unit, line, message.Quote(t.Names[column]), fmt.Sprintf(text, args...))
 	}

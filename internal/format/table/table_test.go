@@ -17,7 +17,11 @@ import (
 
 // describe returns each column as its name and cells.
 func describe(text string) (string, error) {
-	t, err := Parse([]byte(text), Hints{}, source.NewBudget(1<<26))
+	text, err := Decode([]byte(text), nil)
+	if err != nil {
+		return "", err
+	}
+	t, err := Parse(text, Hints{}, source.NewBudget(1<<26))
 	if err != nil {
 		return "", err
 	}
@@ -101,7 +105,7 @@ var refused = map[string]string{
 	"a,b\nmm,kg\n1,2\n3,4\n5,6\n":      `line 2, column 1 ("a"): "mm" is not a number`,
 	"oops,1.5\n1,2\n3,4\n5,6\n":        `line 1, column 1 ("column 1"): "oops" is not a number`,
 	"a,b\n" + strings.Repeat(",", 1e6): "limit of 1000000 columns",
-	"a,b\n\x81,1\n":                    "line 2 is neither",
+	"a,b\n\x81,1\n":                    "line 2 has bytes that are no text",
 	"a,b\n":                            "no rows",
 	"a,b\n" + strings.ReplaceAll("1 2 3 4 5 6 7 8 9 ", " ", " kg,1\n"): "number with a unit",
 	"Report, May\na,b\n1,2\n3,4\n":                                     `line 2, column 1 ("Report"): "a" is not a number`,

@@ -24,7 +24,7 @@ func TestParquetGivesTheCSVsResult(t *testing.T) {
 				t.Fatal(err)
 			}
 			if expect.Must(data.Fingerprint(got.Train)) != expect.Must(data.Fingerprint(want.Train)) ||
-				got.Encoding.Table.Fingerprint != want.Encoding.Table.Fingerprint || !reflect.DeepEqual(got.Columns, want.Columns) {
+				got.Encoding.Holdout.Fingerprint != want.Encoding.Holdout.Fingerprint || !reflect.DeepEqual(got.Columns, want.Columns) {
 				t.Errorf("%s gives\n%+v, and the CSV\n%+v", name, got.Encoding.Table, want.Encoding.Table)
 			}
 			rows := expect.Must(data.OpenPath("testdata/"+name+".parquet", data.Options{Parquet: parquet.Read, Purpose: data.Predicting, Encoding: want.Encoding}))

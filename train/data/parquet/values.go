@@ -3,6 +3,7 @@ package parquet
 import (
 	"encoding/binary"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math/big"
@@ -14,6 +15,7 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 
 	pdevformat "github.com/pdev/pdev/internal/format"
+	"github.com/pdev/pdev/internal/format/table"
 )
 
 // converter returns a value that is not null as a row of package data has it, or an error.
@@ -21,7 +23,7 @@ type converter func(parquet.Value) any
 
 const wayOut = "convert the column, or list it in the ignore option"
 
-func converterOf(c *parquet.Column, element *format.SchemaElement) (converter, error) {
+func converterOf(c *parquet.Column, element *format.SchemaElement, h hint) (converter, error) {
 	if !c.Leaf() || c.Repeated() {
 		return nil, errors.New("the column is nested (a Parquet list, map or struct); give each part a column of its own, or list the column in the ignore option")
 	}
@@ -30,6 +32,15 @@ func converterOf(c *parquet.Column, element *format.SchemaElement) (converter, e
 		logical = t.Value
 	}
 	kind := c.Type().Kind()
+	zone, err := h.location()
+	switch {
+	case err != nil:
+		return nil, err
+	case h.unit != 0 && kind == parquet.Int64:
+		return func(v parquet.Value) any { return table.Duration{Count: v.Int64(), Unit: h.unit} }, nil
+	case kind == parquet.Int96:
+		return func(v parquet.Value) any { return sparkTime(v).In(zone) }, nil
+	}
 	switch t := logical.(type) {
 	case nil, *format.StringType, *format.EnumType, *format.NullType:
 	case *format.IntType:
@@ -40,7 +51,7 @@ func converterOf(c *parquet.Column, element *format.SchemaElement) (converter, e
 		}
 	case *format.DecimalType:
 		if t.Scale >= 0 && t.Scale <= 1000 {
-			return func(v parquet.Value) any { return decimal(v, int(t.Scale)) }, nil
+			return func(v parquet.Value) any { return json.Number(decimal(v, int(t.Scale))) }, nil
 		}
 		return nil, fmt.Errorf("the Parquet type %v is not supported; %s", t, wayOut)
 	case *format.Float16Type:
@@ -50,7 +61,7 @@ func converterOf(c *parquet.Column, element *format.SchemaElement) (converter, e
 	case *format.DateType:
 		return func(v parquet.Value) any { return time.Unix(int64(v.Int32())*secondsPerDay, 0).UTC() }, nil
 	case *format.TimestampType:
-		return func(v parquet.Value) any { return timeOf(v, t.Unit) }, nil
+		return func(v parquet.Value) any { return timeOf(v, t.Unit).In(zone) }, nil
 	case *format.TimeType:
 		return func(v parquet.Value) any { return timeOf(v, t.Unit).Format(time.TimeOnly) }, nil
 	default:
@@ -76,15 +87,18 @@ func physical(v parquet.Value) any {
 		return v.Float()
 	case parquet.Double:
 		return v.Double()
-	case parquet.Int96: // Spark's timestamp: the nanoseconds of a day, and its Julian number
-		const julian1970 = 2_440_588
-		n := v.Int96()
-		return time.Unix((int64(n[2])-julian1970)*secondsPerDay, int64(n[1])<<32|int64(n[0])).UTC()
 	}
 	if !utf8.Valid(v.ByteArray()) {
 		return errors.New("the Parquet type BYTE_ARRAY holds bytes that are not text; " + wayOut)
 	}
 	return string(v.ByteArray())
+}
+
+// sparkTime reads the nanoseconds of a day, and its Julian number.
+func sparkTime(v parquet.Value) time.Time {
+	const julian1970 = 2_440_588
+	n := v.Int96()
+	return time.Unix((int64(n[2])-julian1970)*secondsPerDay, int64(n[1])<<32|int64(n[0]))
 }
 
 func integer(v parquet.Value) int64 {

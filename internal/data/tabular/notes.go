@@ -1,0 +1,88 @@
+package tabular
+
+import (
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/pdev/pdev/internal/message"
+)
+
+// NoteEmptyRow names the first row that gets a prediction though it has no input.
+func (s *Sheet) NoteEmptyRow() {
+	for row, line := range s.lines {
+		if !slices.ContainsFunc(s.inputs, func(j int) bool { return s.columns[j].Has(row) }) {
+			s.note("%v", s.Errorf(line, s.inputs[0], "the row has no value here nor in any other input; it gets a prediction all the same"))
+			return
+		}
+	}
+}
+
+// NoteUnseen names the first text of each column that the encoding lacks.
+func (s *Sheet) NoteUnseen() {
+	for i, j := range s.inputs {
+		c := s.columns[j]
+		if len(s.Scheme.Table.Inputs[i].Values) == 0 {
+			continue
+		}
+		if first := slices.Index(s.matcher(i).match(c.Values), unseen); first >= 0 {
+			line := s.lines[slices.Index(c.Cells, float64(first))]
+			s.note("%v", s.Errorf(line, j, "%s was not seen in training, so it is encoded as none of the column's values", message.Quote(c.Values[first])))
+		}
+	}
+}
+
+// NoteExtremes names the first number of each column that the encoding limits.
+func (s *Sheet) NoteExtremes() {
+	for i, j := range s.inputs {
+		c, cells := &s.Scheme.Table.Inputs[i], s.columns[j].Cells
+		if c.Kind != kindNumber || c.Low == c.High {
+			continue
+		}
+		if row := slices.IndexFunc(cells, func(v float64) bool { return v < c.Low || v > c.High }); row >= 0 {
+			s.note("%v", s.Errorf(s.lines[row], j, "%g is far beyond the training rows' values, and is read as %.6g", cells[row], math.Min(math.Max(cells[row], c.Low), c.High)))
+		}
+	}
+}
+
+// Describe tells what became of the columns, a line for each way.
+func (e *Encoding) Describe() (lines []string) {
+	var ways []string
+	names := map[string][]string{}
+	add := func(way, name string) {
+		if names[way] == nil {
+			ways = append(ways, way)
+		}
+		names[way] = append(names[way], name)
+	}
+	for _, c := range e.Inputs {
+		way := map[string]string{
+			kindNumber: "numbers", kindDate: "dates, as calendar features", kindCategory: "categories, one-hot",
+			kindCode: "codes of many values, as embeddings", kindWords: "text, as hashed words",
+		}[c.Kind]
+		switch {
+		case c.Kind == kindNumber && c.Low == c.High:
+			way = "constant numbers, which have no effect"
+		case len(c.Quantiles) > 0:
+			way = "skewed numbers, also as ranks"
+		}
+		add(way, c.Name)
+	}
+	for _, c := range e.Inputs {
+		if c.Missing {
+			add("missing is a value of its own in", c.Name)
+		}
+	}
+	for _, way := range ways {
+		const mostNames = 200 // beyond which they are pixels, or the like
+		var lists []string
+		for some := range slices.Chunk(names[way], 40) { // as many as a list shows
+			lists = append(lists, message.QuoteList(some))
+		}
+		if len(names[way]) > mostNames {
+			lists = []string{message.QuoteList(names[way])}
+		}
+		lines = append(lines, way+": "+strings.Join(lists, ", "))
+	}
+	return lines
+}
