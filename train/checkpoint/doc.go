@@ -9,7 +9,7 @@
 //	file, err := checkpoint.Open(checkpoint.Path("net.safetensors"))
 //	err = file.LoadModel(model)
 //
-// A model that flattens images needs nn.FlattenNCHW for that, or the weights load and are wrong.
+// PyTorch's Flatten of images is nn.FlattenNCHW.
 //
 // [File.LoadPart] loads what fits of another model's file, for fine-tuning.
 //
