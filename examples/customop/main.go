@@ -33,6 +33,12 @@ func (softsign) Eval(_ *eager.Env, in, out []eager.Buffer) error {
 	return nil
 }
 
+// SplitAxes says that the devices may share the work along any axis, since each element stands alone.
+// An op without this method runs on whole tensors.
+func (softsign) SplitAxes(_ []eager.Spec, _, axis int) (inAxes, outAxes []int, ok bool) {
+	return []int{axis}, []int{axis}, true
+}
+
 // VJP is written with ops, so higher derivatives and forward mode follow from it.
 func (softsign) VJP(c *eager.Context, a eager.Application, upstream []*eager.Tensor) []*eager.Tensor {
 	return []*eager.Tensor{c.Div(upstream[0], c.Square(c.AddScalar(c.Abs(a.In[0]), 1)))}
