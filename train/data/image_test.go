@@ -28,9 +28,7 @@ func plainPNG(width, height int, c color.Color) *fstest.MapFile {
 		img = image.NewGray(img.Bounds())
 	}
 	draw.Draw(img, img.Bounds(), image.NewUniform(c), image.Point{}, draw.Src)
-	var b bytes.Buffer
-	expect.Must(0, png.Encode(&b, img))
-	return &fstest.MapFile{Data: b.Bytes()}
+	return pngOf(img)
 }
 
 // greyFiles gives the ith name an image of 3x2 whose every byte is i.
@@ -172,6 +170,8 @@ func TestImageFoldersRefused(t *testing.T) {
 	damaged, cut := greyFiles("a/1.png", "b/2.png", "b/3.png"), greyFiles(vehicles(5)...)
 	damaged["a/bad.jpg"], damaged["b/worse.png"] = &fstest.MapFile{Data: []byte("<html>")}, &fstest.MapFile{}
 	cut["car/002.png"].Data = cut["car/002.png"].Data[:45]
+	phone := greyFiles("a/x.png", "b/x.png")
+	phone["c/x.heic"] = &fstest.MapFile{Data: []byte("\x00\x00\x00\x18ftypheic")}
 	table := expect.Must(openBytes("x,y\n1,a\n2,b\n3,a\n4,b\n5,a\n", Options{})).Encoding
 	for _, c := range []struct {
 		want string
@@ -180,6 +180,7 @@ func TestImageFoldersRefused(t *testing.T) {
 		opts Options
 	}{
 		{"a/bad.jpg: it is not a JPEG, PNG, GIF, BMP, WebP or TIFF image; replace or remove it, and b/worse.png", damaged, ".", Options{}},
+		{"c/x.heic: its format is HEIC", phone, ".", Options{}},
 		{"car/002.png: the PNG image is", cut, ".", Options{}},
 		{"lie in no subfolder", two, "a", Options{}},
 		{"lie in no subfolder", greyFiles("train/cat.1.png", "test/1.png"), ".", Options{}},
@@ -211,4 +212,65 @@ func TestLinksAreFollowedButNotInCircles(t *testing.T) {
 	expect.Must(0, os.Symlink("..", filepath.Join(dir, "set", "a", "up")))
 	_, err := OpenPath(filepath.Join(dir, "set"), Options{})
 	expect.Error(t, err, "leads back up")
+}
+
+func pngOf(img image.Image) *fstest.MapFile {
+	var b bytes.Buffer
+	expect.Must(0, png.Encode(&b, img))
+	return &fstest.MapFile{Data: b.Bytes()}
+}
+
+func TestSixteenBitsSurvive(t *testing.T) {
+	deep := image.NewGray16(image.Rect(0, 0, 3, 2))
+	for x := range 3 {
+		deep.SetGray16(x, 0, color.Gray16{uint16(1000 + x)})
+	}
+	fsys := fstest.MapFS{"a/x.png": pngOf(deep), "b/x.png": plainPNG(3, 2, color.Gray{51})}
+	want := []float32{1000. / 65535, 1001. / 65535, 1002. / 65535, 0, 0, 0, 0.2, 0.2, 0.2, 0.2, 0.2, 0.2}
+	wantEqual(t, "pixels", contents(expect.Must(Open(fsys, ".", Options{Test: TestNone})).Train)[0], want)
+}
+
+func TestTheCropIsKeptInTheEncoding(t *testing.T) {
+	wide := &image.Gray{Pix: []byte{9, 51, 102, 9, 9, 153, 204, 9}, Stride: 4, Rect: image.Rect(0, 0, 4, 2)}
+	fsys := fstest.MapFS{"a/x.png": pngOf(wide), "b/x.png": pngOf(wide)}
+	b := expect.Must(Open(fsys, ".", Options{ImageSize: 2, Crop: 1}))
+	served := expect.Must(expect.Must(NewEncoder(b.Encoding)).Images([]image.Image{wide}))
+	for _, d := range []Dataset{b.Train, served} {
+		wantEqual(t, "the centre", contents(d)[0], []float32{0.2, 0.4, 0.6, 0.8})
+	}
+}
+
+func TestClassesKeepTheirNumbers(t *testing.T) {
+	numbered := &Encoding{Task: Classification, Shape: []int{2, 3, 1}, Outputs: 11, Scaled: true}
+	for _, c := range []struct {
+		files string
+		opts  Options
+		want  []float32
+	}{
+		{"c/x.png", Options{Classes: []string{"b", "a", "c"}}, []float32{2}},
+		{"a/x.png c/x.png", Options{Classes: []string{"b", "a", "c"}}, []float32{1, 2}},
+		{"10/x.png 002/x.png", Options{Encoding: numbered}, []float32{2, 10}},
+		{"train/a/x.png train/b/x.png test/b/x.png", Options{}, []float32{1}},
+	} {
+		c.opts.Purpose = Scoring
+		b := expect.Must(Open(greyFiles(strings.Fields(c.files)...), ".", c.opts))
+		wantEqual(t, c.files, contents(b.Test)[1], c.want)
+	}
+	b := expect.Must(Open(greyFiles("x.png"), "x.png", Options{Purpose: Predicting, ImageShape: []int{-1, 5, 3}}))
+	wantEqual(t, "the shape of a model with no encoding", b.Test.Fields()[0].Shape, []int{2, 5, 3})
+}
+
+func TestClassesWhoseNamesAreNotUTF8StayApart(t *testing.T) {
+	dir := t.TempDir()
+	for _, name := range []string{"caf\xe8", "caf\xe9"} {
+		if err := os.Mkdir(filepath.Join(dir, name), 0o700); err != nil {
+			t.Skip(err) // some file systems take only Unicode
+		}
+		expect.Must(0, os.WriteFile(filepath.Join(dir, name, "x.png"), plainPNG(1, 1, color.Gray{}).Data, 0o600))
+	}
+	arrays := folder(npyOf("<f4", []float32{1, 2}, 2), npyOf("|S4", []byte("caf\xe8caf\xe9"), 2))
+	for _, b := range []*Bundle{expect.Must(OpenPath(dir, Options{Test: TestNone})), expect.Must(Open(arrays, ".", Options{}))} {
+		wantEqual(t, "classes", b.Encoding.Classes, []string{`caf\xe8`, `caf\xe9`})
+		wantEqual(t, "targets", contents(b.Train)[1], []float32{0, 1})
+	}
 }

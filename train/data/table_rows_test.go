@@ -143,3 +143,41 @@ func BenchmarkOpenTable(b *testing.B) {
 		}
 	}
 }
+
+func TestTheStringsOfJSONStayText(t *testing.T) {
+	const lines = `{"code": "007", "y": "1.10"} {"code": "7", "y": "1.1"} {"code": "NA", "y": "NA"} {"code": null, "y": "1.1"}`
+	b := features(t, lines, Options{})
+	wantEqual(t, "classes", b.Encoding.Classes, []string{"1.1", "1.10", "NA"})
+	want := [][]float32{{1, 0, 0, 0}, {0, 1, 0, 0}, {0, 0, 1, 0}, {0, 0, 0, 1}}
+	wantEqual(t, "rows", inputsOf(t, b.Encoding, lines), want)
+	wantEqual(t, "the same rows as CSV", inputsOf(t, b.Encoding, "code,z\n007,1\n7,1\nNA,1\n,1\n"), want)
+	wantEqual(t, "as numbers", features(t, lines, Options{Numeric: []string{"code"}}).Encoding.Table.Inputs[0].Mean, 7)
+}
+
+func TestARowOfTotalsIsSkippedOnlyIfItCannotBePredicted(t *testing.T) {
+	e := expect.Must(openBytes("n,m,y\n1,2,a\n3,4,b\n", Options{})).Encoding
+	wantEqual(t, "rows", inputsOf(t, e, "n,m\n1,2\n3,4\nTotal,6\n"), [][]float32{{-1, -1}, {1, 1}})
+}
+
+func TestCharacterSets(t *testing.T) {
+	late := "x,y\n" + strings.Repeat("1,a\n", 2000) + "2,"
+	for _, c := range []struct{ text, charset, class, refusal string }{
+		{text: late + "é", class: "é"},
+		{text: late + "\xe9", class: "é"},
+		{text: late + "\x8c\xa2\x94\x4c", charset: "Shift_JIS", class: "犬猫"},
+		{text: late + "\xea\xee\xf2", charset: "windows-1251", class: "кот"},
+		{text: "x\x00,\x00y\x00\n\x001\x00,\x00a\x00\n\x002\x00,\x00\xe9\x00", charset: "utf-16le", class: "é"},
+		{text: "\uFEFF" + late + "é", charset: "windows-1251", class: "é"},
+		{text: "x\x00,\x00y\x00\n\x001\x00,\x00a\x00", refusal: "encoding option"},
+		{text: late + "\xe9\n3,é", refusal: "line 2002 has bytes that are no text"},
+		{text: late + "\xe9", charset: "utf-8", refusal: "line 2002"},
+		{text: late, charset: "klingon", refusal: "unknown encoding"},
+	} {
+		b, err := openBytes(c.text, Options{Charset: c.charset})
+		if c.refusal != "" {
+			expect.Error(t, err, c.refusal)
+		} else {
+			wantEqual(t, c.charset, expect.Must(b, err).Encoding.Classes, []string{"a", c.class})
+		}
+	}
+}

@@ -6,19 +6,26 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"image"
+	"image/color"
+	"image/png"
+	"io"
 	"io/fs"
+	"math"
 	"slices"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
 
+	"github.com/pdev/pdev/internal/format/npy"
 	"github.com/pdev/pdev/internal/testing/expect"
 )
 
 // samples returns the files that testdata/make_images.py wrote.
-func samples() map[string][]byte {
-	archive := expect.Must(zip.OpenReader("testdata/images.zip"))
+func samples() map[string][]byte { return unzip("testdata/images.zip") }
+
+func unzip(name string) map[string][]byte {
+	archive := expect.Must(zip.OpenReader(name))
 	defer archive.Close()
 	files := map[string][]byte{}
 	for _, member := range archive.File {
@@ -60,7 +67,7 @@ func floats(pixels []byte) (values []float64) {
 func TestEveryModeMatchesPillow(t *testing.T) {
 	files := samples()
 	for name, content := range files {
-		if strings.HasSuffix(name, ".rgb") {
+		if files[name+".rgb"] == nil {
 			continue
 		}
 		t.Run(name, func(t *testing.T) {
@@ -77,6 +84,56 @@ func TestEveryModeMatchesPillow(t *testing.T) {
 				t.Errorf("the header is %+v", h)
 			}
 		})
+	}
+}
+
+// writers.zip has files as rarer programs write them, each beside Pillow's pixels as an npy file.
+func TestRareFilesMatchPillowOrAreRefusedForTheirCause(t *testing.T) {
+	refused := map[string]string{"cmyk-420.jpg": "subsampling", "progressive-restart.jpg": "restart markers"}
+	files := unzip("testdata/writers.zip")
+	for name, content := range files {
+		if strings.HasSuffix(name, ".npy") {
+			continue
+		}
+		array := bytes.NewReader(files[name+".npy"])
+		shape := expect.Must(npy.ReadHeader(array)).Shape
+		want := expect.Must(io.ReadAll(array))
+		h, got, err := decode(content, Layout{Height: shape[0], Width: shape[1], Channels: 3})
+		if cause := refused[name]; cause != "" {
+			expect.Error(t, err, "does not read", cause)
+			continue
+		} else if err != nil || h.Height != shape[0] || h.Width != shape[1] {
+			t.Fatalf("%s is %+v: %v", name, h, err)
+		}
+		// Pillow interpolates subsampled colours and Go repeats them, which leaves the brightness alone.
+		var colour, brightness float64
+		for i := 0; i < len(want); i += 3 {
+			d := func(c int) float64 { return float64(got[i+c]) - float64(want[i+c]) }
+			colour += (math.Abs(d(0)) + math.Abs(d(1)) + math.Abs(d(2))) / float64(len(want))
+			brightness += 3 * math.Abs(0.299*d(0)+0.587*d(1)+0.114*d(2)) / float64(len(want))
+		}
+		lossy := strings.HasSuffix(name, ".jpg") || name == "exif6.webp"
+		if brightness > 0.5 || colour > 3 || colour > 0.5 && !lossy {
+			t.Errorf("%s differs on average by %.2f, and in brightness by %.2f", name, colour, brightness)
+		}
+	}
+}
+
+func TestACropMatchesTorchvision(t *testing.T) {
+	files := samples()
+	to := Format{Layout: Layout{Height: 12, Width: 12, Channels: 3}, Crop: 0.75}
+	got := converted(to, expect.Must(png.Decode(bytes.NewReader(files["colour.png"]))))
+	expect.Near(t, "pixels", floats(upperBytes(got)), floats(files["cropped.rgb"]), 2)
+}
+
+func TestShapesOnATransparentGroundStayVisible(t *testing.T) {
+	for shade, want := range map[uint8][]byte{0: {255, 0, 255}, 127: {255, 127, 255}, 255: {127, 255, 127}} {
+		img := image.NewNRGBA(image.Rect(0, 0, 3, 1))
+		img.SetNRGBA(1, 0, color.NRGBA{shade, shade, shade, 255})
+		got := upperBytes(converted(Format{Layout: Layout{Height: 1, Width: 3, Channels: 1}}, img))
+		if !slices.Equal(got, want) {
+			t.Errorf("a shape of %d gives %v, want %v", shade, got, want)
+		}
 	}
 }
 
@@ -117,12 +174,15 @@ func TestBadFilesAreRefused(t *testing.T) {
 	flipped := bytes.Clone(files["colour.png"])
 	flipped[len(flipped)-30] ^= 1
 	for want, content := range map[string][]byte{
-		"empty":                     nil,
-		"not a JPEG":                []byte("<html>"),
-		"65536x65536 exceeds":       enormous,
-		"the PNG image is damaged":  flipped,
-		"the PNG image is truncate": files["colour.png"][:20],
-		"the JPEG image is":         files["colour.jpg"][:len(files["colour.jpg"])-40],
+		"empty": nil,
+		"does not read (tiff: unsupported feature: compression": files["refused/jpeg.tif"],
+		"its format is BigTIFF":                                 files["refused/big.tif"],
+		"exceeds the limit here of 1.0 MB":                      append(bytes.Clone(files["colour.png"]), make([]byte, 1<<20)...),
+		"not a JPEG":                                            []byte("<html>"),
+		"65536x65536 exceeds":                                   enormous,
+		"the PNG image is damaged":                              flipped,
+		"the PNG image is truncate":                             files["colour.png"][:20],
+		"the JPEG image is":                                     files["colour.jpg"][:len(files["colour.jpg"])-40],
 	} {
 		_, _, err := decode(content, Layout{Height: 2, Width: 2, Channels: 3})
 		expect.Error(t, err, want)

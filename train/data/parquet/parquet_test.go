@@ -63,8 +63,47 @@ func TestATruncatedFileIsRefused(t *testing.T) {
 }
 
 func FuzzRead(f *testing.F) {
-	for _, name := range []string{"snappy", "zstd", "unsupported"} {
+	for _, name := range []string{"snappy", "zstd", "unsupported", "times"} {
 		f.Add(expect.Must(os.ReadFile("testdata/" + name + ".parquet")))
 	}
 	f.Fuzz(func(_ *testing.T, file []byte) { _ = open(file) }) // it must neither panic nor hang
+}
+
+// testdata/make_frames.py writes the first files. Those in writers are as other programs leave them.
+func TestWhatOtherProgramsWriteGivesTheCSVsResult(t *testing.T) {
+	for name, csv := range map[string]string{
+		"times":                       "times",
+		"dated":                       "dated",
+		"writers/lz4-legacy":          "writers/expected",
+		"writers/parts":               "writers/expected",
+		"writers/v2-null-page-snappy": "writers/expected",
+	} {
+		opts := data.Options{Parquet: parquet.Read, Features: true}
+		want := expect.Must(data.OpenPath("testdata/"+csv+".csv", opts))
+		got, err := data.OpenPath("testdata/"+name+".parquet", opts)
+		if err != nil {
+			t.Error(err)
+		} else if !reflect.DeepEqual(got.Encoding, want.Encoding) || got.Encoding.Table.Label.Name != "y" {
+			t.Errorf("%s gives\n%+v, and the CSV\n%+v", name, got.Encoding.Table, want.Encoding.Table)
+		}
+	}
+}
+
+func TestStringsStayText(t *testing.T) {
+	e := expect.Must(data.OpenPath("testdata/text.parquet", data.Options{Parquet: parquet.Read})).Encoding
+	got := slices.Concat(e.Table.Inputs[0].Values, e.Classes)
+	if want := []string{"007", "7", "NA", "1.1", "1.10", "NA"}; !slices.Equal(got, want) {
+		t.Errorf("the values and classes are %q, want %q", got, want)
+	}
+}
+
+func TestFoldersThatAreNotJustPartsAreRefused(t *testing.T) {
+	part := &fstest.MapFile{Data: expect.Must(os.ReadFile("testdata/text.parquet"))}
+	for want, fsys := range map[string]fstest.MapFS{
+		"partitioned":      {"year=2024/part-0.parquet": part},
+		"not for training": {"train-0.parquet": part, "test-0.parquet": part},
+	} {
+		_, err := data.Open(fsys, ".", data.Options{Parquet: parquet.Read})
+		expect.Error(t, err, want)
+	}
 }

@@ -25,11 +25,20 @@ def expected(content: bytes) -> bytes:
     return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB").resize(SIZE, Image.BILINEAR).tobytes()
 
 
-def add(archive: zipfile.ZipFile, name: str, image: Image.Image, **options: Any) -> None:
+def write(archive: zipfile.ZipFile, name: str, content: bytes) -> None:
+    archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+
+
+def saved(name: str, image: Image.Image, **options: Any) -> bytes:
     file = io.BytesIO()
     image.save(file, Image.registered_extensions()[name[name.index(".") :]], **options)
-    for member, content in (name, file.getvalue()), (name + ".rgb", expected(file.getvalue())):
-        archive.writestr(zipfile.ZipInfo(member), content, zipfile.ZIP_DEFLATED)
+    return file.getvalue()
+
+
+def add(archive: zipfile.ZipFile, name: str, image: Image.Image, **options: Any) -> None:
+    content = saved(name, image, **options)
+    write(archive, name, content)
+    write(archive, name + ".rgb", expected(content))
 
 
 with zipfile.ZipFile("images.zip", "w") as z:
@@ -56,3 +65,28 @@ with zipfile.ZipFile("images.zip", "w") as z:
         exif[0x010F], exif[0x0112] = "a maker", value
         add(z, f"turned-{value}.jpg", colour, exif=exif, subsampling=0)
         add(z, f"turned-{value}.png", colour, exif=exif)
+        add(z, f"turned-{value}.webp", colour, exif=exif, lossless=True)
+        add(z, f"turned-{value}.tif", colour, exif=exif, compression="tiff_lzw")
+
+    # The orientation follows 200 kB of other segments, or of other chunks and the pixels.
+    content = saved("a.jpg", colour, exif=exif, subsampling=0)
+    late = content[:2] + (b"\xff\xe2" + (50_002).to_bytes(2, "big") + bytes(50_000)) * 4 + content[2:]
+    write(z, "turned-late.jpg", late)
+    write(z, "turned-late.jpg.rgb", expected(late))
+    add(z, "turned-late.webp", colour, exif=exif, lossless=True, icc_profile=bytes(200_000))
+
+    for compression in "raw", "packbits", "tiff_adobe_deflate":
+        add(z, f"colour-{compression}.tif", colour, compression=compression)
+    add(z, "grey-fax.tif", grey.convert("1"), compression="group4")
+    add(z, "grey-fax-white-is-zero.tif", grey.convert("1"), compression="group4", tiffinfo={262: 0})
+    add(z, "grey-16-bits.tif", Image.fromarray(np.asarray(grey).astype(np.uint16) * 256 + 77))
+    add(z, "grey.bmp", grey)
+    add(z, "grey-1-bit.bmp", grey.convert("1"))
+    add(z, "animated.webp", colour, save_all=True, append_images=[grey.convert("RGB")], lossless=True)
+    add(z, "lossy-animated.webp", Image.merge("RGBA", [*colour.split(), alpha]), save_all=True,
+        append_images=[grey.convert("RGBA")], quality=100)
+    write(z, "refused/jpeg.tif", saved("a.tif", colour, compression="jpeg"))
+    write(z, "refused/big.tif", saved("a.tif", colour, big_tiff=True))
+
+    # What torchvision's Resize(16) and CenterCrop(12) give: 26x16, and then the part from (7, 2).
+    write(z, "cropped.rgb", colour.resize((26, 16), Image.BILINEAR).crop((7, 2, 19, 14)).tobytes())
