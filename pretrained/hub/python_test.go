@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"strings"
 	"testing"
 
 	"github.com/pdev/pdev/internal/testing/expect"
@@ -56,6 +57,8 @@ func TestPythonUsesWhatWasCached(t *testing.T) {
 
 func TestUsesWhatPythonCached(t *testing.T) {
 	s, c := setUp(t)
+	// To Python, another port is not another host.
+	s.storage.URL = strings.Replace(s.storage.URL, "127.0.0.1", "localhost", 1)
 	python(t, c, "0")
 	if len(s.downloads()) == 0 {
 		t.Fatal("Python downloaded nothing")
