@@ -28,7 +28,7 @@ func newBenchCommand(a *app) *cobra.Command {
 		Short: "Measure training, kernels and collectives on this machine",
 		Long: `Run the benchmarks whose names begin with a prefix, or all that have a peer: train/, eager/,
 infer/, gemm/, kernel/, dispatch/, allreduce/ and fma/. The prefix variant/ adds odd sizes and large
-batches, released/ the everyday models as they are written on the first release's API, and op/ a
+batches, and op/ a
 sweep of every op.
 Under a launcher the devices span all tasks.
 

@@ -25,11 +25,14 @@ func (p *Predictor) predict(ctx context.Context, dev *parallel.Device, source ro
 	if p.encoding.Task == data.NextToken {
 		return errors.New("the model continues a text, and has no one result for a row")
 	}
-	options := []eager.Option{eager.WithCancel(ctx), parallel.AsOneDevice()}
-	c := eager.NewContext(options...)
-	if dev != nil {
-		c = dev.Context(options...)
+	if dev == nil {
+		var err error
+		dev, err = p.device()
+		if err != nil {
+			return err
+		}
 	}
+	c := dev.Context(eager.WithCancel(ctx), parallel.AsOneDevice())
 	width := p.encoding.Outputs
 	for first := 0; first < count; {
 		size := batchSize(count-first, batch)

@@ -7,6 +7,7 @@ import (
 	"image"
 	"io"
 	"runtime"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
@@ -30,9 +31,10 @@ type Predictor struct {
 	encoder     *data.Encoder
 	description Description
 
-	function atomic.Pointer[eager.Function] // nil if the model looks at its tensors' elements
-	sealed   atomic.Bool                    // the program has never had the module, and so cannot have changed it
-	turns    *semaphore.Weighted            // one for each batch that may be in memory
+	device   func() (*parallel.Device, error) // on all cores, started by the first call that needs it
+	function atomic.Pointer[eager.Function]   // nil if the model looks at its tensors' elements
+	sealed   atomic.Bool                      // the program has never had the module, and so cannot have changed it
+	turns    *semaphore.Weighted              // one for each batch that may be in memory
 }
 
 // NewPredictor returns a predictor for a model of your own, which gives [rows, Outputs]
@@ -47,8 +49,17 @@ func NewPredictor(module nn.Module, encoding *data.Encoding) (*Predictor, error)
 	}
 	p := &Predictor{module: module, encoding: encoding, encoder: encoder}
 	p.turns = semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0)))
+	p.device = sync.OnceValues(p.startDevice)
 	p.function.Store(eager.NewFunction("predict", p.body))
 	return p, nil
+}
+
+func (p *Predictor) startDevice() (*parallel.Device, error) {
+	dev, err := parallel.New(parallel.Config{})
+	if err == nil { // its workers end once the program has let go of the predictor
+		runtime.AddCleanup(p, func(dev *parallel.Device) { _ = dev.Close() }, dev)
+	}
+	return dev, err
 }
 
 // Module returns the model itself, to score it or to train it further.
@@ -121,7 +132,7 @@ func whole(d data.Dataset) rowSource {
 }
 
 // PredictEach calls each with the result for every row of a data set that was opened with the
-// model's encoding, until there is an error. It runs batch rows at a time (0: 64). The device may be nil.
+// model's encoding, until there is an error. It runs batch rows at a time (0: 64). With a nil device it uses all cores.
 func (p *Predictor) PredictEach(ctx context.Context, dev *parallel.Device, d data.Dataset, batch int,
 	each func(Prediction) error,
 ) error {

@@ -222,3 +222,18 @@ func TestCallsWaitTheirTurnUntilTheyAreCancelled(t *testing.T) {
 	close(release)
 	group.Wait()
 }
+
+func TestAForgottenPredictorLeavesNoWorkers(t *testing.T) {
+	t.Setenv("PDEV_WORKERS", "4")
+	before := runtime.NumGoroutine()
+	for range 5 {
+		_, p := doubler(func(*eager.Tensor) error { return nil })
+		expect.Must(p.PredictArrays(t.Context(), []float32{1}))
+	}
+	for deadline := time.Now().Add(10 * time.Second); runtime.NumGoroutine() > before; time.Sleep(time.Millisecond) {
+		runtime.GC()
+		if time.Now().After(deadline) {
+			t.Fatalf("%d goroutines, after %d", runtime.NumGoroutine(), before)
+		}
+	}
+}

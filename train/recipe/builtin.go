@@ -2,11 +2,11 @@ package recipe
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/pdev/pdev/train/checkpoint"
-	"github.com/pdev/pdev/train/data"
 	"github.com/pdev/pdev/train/models"
 )
 
@@ -30,9 +30,9 @@ func (b *builtIn) Open(r *Run, source Source) (err error) {
 	source.Tokens = b.model.Kind == models.GPT
 	// Another program's weights, and a model of images, need one input for each number.
 	source.Features = r.start.Init == nil && slices.Contains([]string{"", models.MLP, models.Tabular}, b.model.Kind)
-	r.Rows, err = source.Open()
+	r.Rows, err = source.openRetargeted()
 	if err != nil {
-		return source.blameEncoding(err)
+		return err
 	}
 	b.model.Kind = cmp.Or(b.model.Kind, defaultKind(r, source.Features))
 	r.Kind = b.model.Kind
@@ -40,23 +40,6 @@ func (b *builtIn) Open(r *Run, source Source) (err error) {
 		r.tuneTabular()
 	}
 	return nil
-}
-
-// inheritEncoding takes the encoding of Init. Its weights mean something only with its table's
-// columns and scales, or its images' size, and its classes.
-func (r *Run) inheritEncoding(source *Source) {
-	defer r.keepOldEncoding(source)
-	if r.start.Init == nil {
-		return
-	}
-	e := r.start.Init.Encoding
-	if e == nil || e.Images == nil && e.Table == nil {
-		return
-	}
-	source.Encoding = e
-	if e.Table != nil && r.listedColumns() > 0 {
-		r.Logger.Warn("the model of --init settles the columns, so the flags that list columns change nothing")
-	}
 }
 
 // defaultKind is the mlp for settings that were chosen for one.
@@ -114,16 +97,14 @@ func (b *builtIn) Load(r *Run, weights *checkpoint.File) (err error) {
 	if errBody != nil || !newTarget && outputs == b.model.Outputs {
 		return fmt.Errorf("%w; check --model, --hidden and --data", cmp.Or(err, errBody))
 	}
+	// Such a file does not say how its pixels were scaled, and most are ImageNet's.
+	const imageNetClasses = 1000
+	if weights.Encoding == nil && outputs == imageNetClasses && r.Rows.Encoding.Scaled && r.Normalize == "" {
+		return errors.New("these weights do not say how they take pixels: give --normalize imagenet, none or MEAN/STD")
+	}
 	r.Logger.Info(fmt.Sprintf("the last layer of --init is for other targets (%s), so the model gets a new one (%s)",
 		plural(outputs, "output"), plural(b.model.Outputs, "output")))
 	return nil
-}
-
-// sameTarget reports whether two encodings' outputs mean the same, as far as both name them.
-func sameTarget(a, b *data.Encoding) bool {
-	return a.Task == b.Task && a.Outputs == b.Outputs &&
-		(len(a.Classes) == 0 || len(b.Classes) == 0 || slices.Equal(a.Classes, b.Classes)) &&
-		(a.Table == nil || b.Table == nil || a.Table.Label.Name == b.Table.Label.Name)
 }
 
 func (*builtIn) Save(r *Run, path string) error {

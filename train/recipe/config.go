@@ -138,7 +138,7 @@ func (c *Config) Check() error {
 			return configError{errors.New(rule.advice)}
 		}
 	}
-	if err := cmp.Or(c.checkImageSettings(c.Model), c.checkOptimizer()); err != nil {
+	if err := cmp.Or(c.source().check(), c.checkImageSettings(c.Model), c.checkOptimizer()); err != nil {
 		return configError{err}
 	}
 	return nil
@@ -153,10 +153,9 @@ func (c *Config) listedColumns() int {
 
 // source returns where the training rows are, and how to read them.
 func (c *Config) source() Source {
-	return Source{Paths: c.Data, Logger: c.Logger, Normalize: c.Normalize,
-		Test: c.Test, Charset: c.Encoding, Crop: c.Crop, Options: data.Options{
-			Task: c.Task, Seed: c.Seed, ImageSize: c.ImageSize, Label: c.Label, Decimal: c.Decimal,
-			DateOrder: c.DateOrder,
-			Ignore:    c.Ignore, Categorical: c.Categorical, Numeric: c.Numeric, Dates: c.Dates, Text: c.Text,
-		}}
+	return Source{Paths: c.Data, Normalize: c.Normalize, Logger: c.Logger, Options: data.Options{
+		Test: c.Test, Task: c.Task, Seed: c.Seed, ImageSize: c.ImageSize, Crop: c.Crop,
+		Label: c.Label, Charset: c.Encoding, Decimal: c.Decimal, DateOrder: c.DateOrder,
+		Ignore: c.Ignore, Categorical: c.Categorical, Numeric: c.Numeric, Dates: c.Dates, Text: c.Text,
+	}}
 }

@@ -34,11 +34,11 @@ type Input struct {
 }
 
 func (in Input) source(purpose data.Purpose) Source {
-	return Source{Paths: in.Data, Logger: cmp.Or(in.Logger, zap.NewNop()), Normalize: in.Normalize,
-		Test: in.Test, Charset: in.Encoding, Crop: in.Crop, Options: data.Options{
-			Purpose: purpose, Task: in.Task, ImageSize: in.ImageSize,
-			Decimal: in.Decimal, DateOrder: in.DateOrder,
-		}}
+	log := cmp.Or(in.Logger, zap.NewNop())
+	return Source{Paths: in.Data, Normalize: in.Normalize, Logger: log, Options: data.Options{
+		Purpose: purpose, Test: in.Test, Task: in.Task, ImageSize: in.ImageSize, Crop: in.Crop,
+		Charset: in.Encoding, Decimal: in.Decimal, DateOrder: in.DateOrder,
+	}}
 }
 
 // Inference is a saved model with rows to run it on.
@@ -65,12 +65,19 @@ func OpenModel(path string) (*models.Predictor, error) {
 // Open reads a model, a checkpoint or an ONNX file, and rows for it. The purpose is [data.Scoring]
 // for [Inference.Evaluate], or [data.Predicting] for [Inference.Predict].
 func Open(path string, input Input, purpose data.Purpose) (*Inference, error) {
+	source := input.source(purpose)
+	if err := source.check(); err != nil {
+		return nil, configError{err}
+	}
+	if input.Test != "" && !slices.Contains([]string{data.TestLast, data.TestRandom, data.TestNone}, input.Test) {
+		source.Paths, source.Test = []string{input.Test}, data.TestNone // as in the run, those rows are the test split
+	}
 	in := &Inference{Batch: input.Batch}
 	open := in.openBuiltIn
 	if onnxfile.IsPath(path) {
 		open = in.openGraph
 	}
-	if err := open(path, input.source(purpose)); err != nil {
+	if err := open(path, source); err != nil {
 		return nil, err
 	}
 	in.Batch = cmp.Or(in.Batch, largestBatch(in.Model.Description().Kind))

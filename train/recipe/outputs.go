@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/pdev/pdev/train/checkpoint"
+	"github.com/pdev/pdev/train/data"
 )
 
 const diskFullAdvice = "free some space on the disk, and run the same command again"
@@ -21,6 +22,11 @@ func (r *Run) checkOutputs() error {
 	inputs := append(r.Recipe.Files(), File{"--init", r.Init})
 	for _, path := range r.Data {
 		inputs = append(inputs, dataFiles(path)...)
+	}
+	if !slices.Contains([]string{"", data.TestLast, data.TestRandom, data.TestNone}, r.Test) {
+		for _, file := range dataFiles(r.Test) {
+			inputs = append(inputs, File{"--test", file.Path})
+		}
 	}
 	return CheckOutputs(append([]File{{"--checkpoint", r.Checkpoint}, {"--out", r.Out}}, r.OtherOutputs...), inputs)
 }
@@ -54,13 +60,13 @@ func CheckOutputs(outputs, inputs []File) error {
 	return nil
 }
 
-// dataFiles lists a data file, or the arrays in a data folder, which may hold a run's outputs too.
+// dataFiles lists a data file, or the arrays and Parquet parts in a data folder, which may hold a run's outputs too.
 func dataFiles(path string) []File {
 	files := []File{{"--data", path}}
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		return files
 	}
-	array := regexp.MustCompile(`(?i)^(train|t10k|test)[-_.](images|labels)|\.npy(\.gz)?$`)
+	array := regexp.MustCompile(`(?i)^(train|t10k|test)[-_.](images|labels)|\.(npy(\.gz)?|parquet)$`)
 	entries, _ := os.ReadDir(path) // the data's reader reports a folder that cannot be listed
 	for _, entry := range entries {
 		if array.MatchString(entry.Name()) {

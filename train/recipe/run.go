@@ -157,22 +157,6 @@ func (r *Run) findStart() error {
 	return nil
 }
 
-func (r *Run) openInit() error {
-	if r.Init == "" {
-		return nil
-	}
-	file, err := checkpoint.Open(checkpoint.Path(r.Init))
-	if err != nil {
-		return err
-	}
-	r.initFile, _, err = models.Migrate(file)
-	if err != nil {
-		return err
-	}
-	r.start.Init = new(r.initFile.About) // a copy, so that the weights can be freed
-	return nil
-}
-
 // prepareRows reads the data, holds out the validation rows, and sizes the run.
 func (r *Run) prepareRows() (err error) {
 	if err := r.Recipe.Open(r, r.source()); err != nil {
@@ -180,7 +164,7 @@ func (r *Run) prepareRows() (err error) {
 	}
 	r.planEarlyStop()
 	if r.Validation > 0 {
-		r.Rows.Train, r.Rows.Validation, err = data.Split(r.Rows.Train, r.Validation, r.Seed)
+		r.Rows.Train, r.Rows.Validation, err = r.Rows.Split(r.Validation, r.splitSeed())
 		if err != nil {
 			return fmt.Errorf("--validation: %w", err)
 		}
@@ -193,6 +177,14 @@ func (r *Run) prepareRows() (err error) {
 		return err
 	}
 	return r.checkImageSettings(r.Kind)
+}
+
+// splitSeed is the seed that chose the test rows. On its own data a model thus keeps its validation rows too.
+func (r *Run) splitSeed() uint64 {
+	if h := r.Rows.Encoding.Holdout; h != nil && !r.start.Earlier.Old {
+		return h.Seed
+	}
+	return r.Seed
 }
 
 func (r *Run) weighClasses(ctx context.Context) (err error) {

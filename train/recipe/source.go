@@ -4,10 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
+	"strconv"
+	"strings"
 	"syscall"
 
 	"go.uber.org/zap"
 
+	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/train/checkpoint"
 	"github.com/pdev/pdev/train/data"
 	"github.com/pdev/pdev/train/data/parquet"
@@ -18,9 +22,7 @@ type Source struct {
 	// Paths is empty for the embedded digits.
 	Paths []string
 	// Normalize is [Config.Normalize]. It is empty unless the user has stated it, and "none" is a statement.
-	Normalize     string
-	Test, Charset string
-	Crop          float64
+	Normalize string
 	data.Options
 	Logger *zap.Logger
 }
@@ -40,12 +42,71 @@ func (s Source) read() (*data.Bundle, error) {
 	if len(s.Paths) == 0 {
 		return data.Digits()
 	}
-	if len(s.Paths) > 1 || s.Normalize+s.Test+s.Charset != "" || s.Crop != 0 {
-		return nil, configErrorf("several --data, --test, --encoding, --normalize and --crop cannot be applied yet")
+	opts, err := s.options()
+	if err != nil {
+		return nil, err
 	}
-	s.Parquet = parquet.Read
-	b, err := data.OpenPath(s.Paths[0], s.Options)
+	b, err := data.OpenPath(s.Paths[0], opts)
 	return b, Advise(err)
+}
+
+// options returns all that package data needs to know, beside the first path.
+func (s Source) options() (opts data.Options, err error) {
+	opts = s.Options
+	opts.More, opts.Parquet = s.Paths[1:], parquet.Read
+	opts.Normalization, err = parseNormalization(s.Normalize)
+	if s.Encoding != nil && s.Encoding.Mapped {
+		return opts, errors.New("the model was trained on images that a Go program changed with data.MapImages, " +
+			"which only that program can do again")
+	}
+	if s.Encoding != nil && s.Normalize == "none" {
+		opts.Encoding = new(*s.Encoding)
+		opts.Encoding.Normalization = nil
+	}
+	return opts, err
+}
+
+// check refuses settings that are wrong whatever the files hold.
+func (s Source) check() error {
+	switch {
+	case len(s.Paths) == 0 && (s.Test+s.Charset != "" || s.Crop != 0 || s.Normalize != "" && s.Normalize != "none"):
+		return errors.New("--test, --encoding, --normalize and --crop say how to read a file: give --data")
+	case !(s.Crop >= 0 && s.Crop <= 1):
+		return errors.New("--crop is a share of the shorter side: above 0, and at most 1")
+	}
+	_, err := parseNormalization(s.Normalize)
+	return err
+}
+
+// parseNormalization returns nil for "" and "none".
+func parseNormalization(text string) (*data.Normalization, error) {
+	switch text {
+	case "", "none":
+		return nil, nil
+	case "imagenet":
+		return data.ImageNet(), nil
+	}
+	means, deviations, _ := strings.Cut(text, "/")
+	n := &data.Normalization{Mean: parseNumbers(means), Std: parseNumbers(deviations)}
+	if n.Mean == nil || n.Std == nil || slices.Min(n.Std) <= 0 || len(n.Mean) != len(n.Std) && min(len(n.Mean), len(n.Std)) > 1 {
+		return nil, fmt.Errorf("--normalize %s: give imagenet, none, or means and positive deviations, "+
+			"as in 0.5/0.5 or 0.5,0.4,0.4/0.2,0.2,0.3", message.Quote(text))
+	}
+	channels := max(len(n.Mean), len(n.Std))
+	n.Mean, n.Std = slices.Repeat(n.Mean, channels/len(n.Mean)), slices.Repeat(n.Std, channels/len(n.Std))
+	return n, nil
+}
+
+// parseNumbers returns nil unless the text is finite numbers with commas between them.
+func parseNumbers(text string) (numbers []float32) {
+	for word := range strings.SplitSeq(text, ",") {
+		v, err := strconv.ParseFloat(strings.TrimSpace(word), 32)
+		if err != nil || v-v != 0 {
+			return nil
+		}
+		numbers = append(numbers, float32(v))
+	}
+	return numbers
 }
 
 func (s Source) report(b *data.Bundle) {

@@ -1,0 +1,100 @@
+package recipe
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/pdev/pdev/internal/format/table"
+	"github.com/pdev/pdev/train/checkpoint"
+	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/models"
+)
+
+// This file has what a run takes from the model that it starts from.
+
+func (r *Run) openInit() error {
+	if r.Init == "" {
+		return nil
+	}
+	file, err := checkpoint.Open(checkpoint.Path(r.Init))
+	if err != nil {
+		return err
+	}
+	r.initFile, _, err = models.Migrate(file)
+	if err != nil {
+		return err
+	}
+	r.start.Init = new(r.initFile.About) // a copy, so that the weights can be freed
+	return nil
+}
+
+// inheritEncoding takes the encoding of Init, if that says more than the data does. The weights mean
+// something only with its columns and scales, its form of images, its classes and its held-out rows.
+func (r *Run) inheritEncoding(source *Source) {
+	if init := r.start.Init; init != nil && init.Encoding != nil {
+		e := init.Encoding
+		if e.Table != nil || e.Images != nil || e.Normalization != nil || e.Holdout != nil || e.Mapped {
+			source.Encoding = e
+		}
+		if e.Table != nil && r.listedColumns() > 0 {
+			r.Logger.Warn("the model of --init settles the columns, so the flags that list columns change nothing")
+		}
+	}
+	r.keepOldEncoding(source)
+}
+
+// openRetargeted is Open for a model that can be given a new last layer. If the source's encoding
+// does not have the data's classes or its target, it settles only the inputs.
+func (s Source) openRetargeted() (*data.Bundle, error) {
+	e := s.Encoding
+	if e == nil || e.Task == data.NextToken {
+		return s.Open()
+	}
+	isLabel := func(c data.Column) bool { return table.Key(c.Name) == table.Key(s.Label) }
+	otherLabel := e.Table != nil && s.Label != "" && !isLabel(e.Table.Label)
+	if otherLabel && slices.ContainsFunc(e.Table.Inputs, isLabel) {
+		return nil, fmt.Errorf("the model of --init takes %q as an input, and so cannot learn to predict it", s.Label)
+	}
+	// Known classes under another name are the same target. Other amounts need a scale of their own.
+	var misfit error
+	if !otherLabel || e.Task == data.Classification {
+		b, err := s.Open()
+		if err == nil {
+			return b, nil
+		}
+		misfit = s.blameEncoding(err)
+	}
+	alone := s
+	alone.Encoding, alone.Features = nil, true
+	if e.Table != nil && !otherLabel {
+		alone.Label, alone.Task = e.Table.Label.Name, cmp.Or(s.Task, e.Task)
+	}
+	b, err := alone.read()
+	switch {
+	case err != nil:
+		return nil, cmp.Or(misfit, err)
+	case (b.Encoding.Table == nil) != (e.Table == nil), misfit != nil && sameTarget(e, b.Encoding) && len(e.Classes) > 0:
+		return nil, cmp.Or(misfit, errors.New("the model of --init takes a table"))
+	}
+	s.Encoding = withTarget(*e, b.Encoding)
+	return s.Open()
+}
+
+// withTarget returns an encoding with the inputs of e and the target of another.
+func withTarget(e data.Encoding, other *data.Encoding) *data.Encoding {
+	e.Task, e.Outputs, e.Classes = other.Task, other.Outputs, other.Classes
+	if e.Table != nil {
+		e.Table = new(*e.Table)
+		e.Table.Label, e.Table.NumericClasses = other.Table.Label, other.Table.NumericClasses
+	}
+	return &e
+}
+
+// sameTarget reports whether two encodings' outputs mean the same, as far as both name them.
+func sameTarget(a, b *data.Encoding) bool {
+	return a.Task == b.Task && a.Outputs == b.Outputs &&
+		(len(a.Classes) == 0 || len(b.Classes) == 0 || slices.Equal(a.Classes, b.Classes)) &&
+		(a.Table == nil || b.Table == nil || table.Key(a.Table.Label.Name) == table.Key(b.Table.Label.Name))
+}
