@@ -20,7 +20,7 @@ func render(source string, variables []byte) (Result, error) {
 	return t.Render(variables, time.Date(2024, 7, 6, 15, 4, 9, 0, time.UTC))
 }
 
-type cases struct {
+type stored struct {
 	Variables json.RawMessage
 	Cases     []struct {
 		Template string
@@ -28,7 +28,7 @@ type cases struct {
 	}
 }
 
-func readCases(t testing.TB) (c cases) {
+func readCases(t testing.TB) (c stored) {
 	if err := json.Unmarshal(expect.Must(os.ReadFile("testdata/cases.json")), &c); err != nil {
 		t.Fatal(err)
 	}
