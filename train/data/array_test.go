@@ -230,3 +230,12 @@ func TestFileTruncatedWhileMapped(t *testing.T) {
 		}
 	}
 }
+
+func TestArraysAreScoredAndPredictedWithNoEncoding(t *testing.T) {
+	x := npyOf("<f4", []float32{1, 2}, 2)
+	scored := expect.Must(Open(folder(x, npyOf("<i8", []int64{2, 0}, 2)), ".", Options{Purpose: Scoring}))
+	wantEqual(t, "scored", contents(scored.Test), [][]float32{{1, 2}, {2, 0}})
+	wantEqual(t, "predicted", contents(expect.Must(openBytes(x, Options{Purpose: Predicting})).Test), [][]float32{{1, 2}})
+	_, err := openBytes(fruit, Options{Purpose: Predicting})
+	expect.ErrorIs(t, err, ErrNoEncoding)
+}

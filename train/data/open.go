@@ -40,6 +40,9 @@ func (b *Bundle) note(format string, args ...any) {
 	b.Notes = append(b.Notes, fmt.Sprintf(format, args...))
 }
 
+// ErrNoEncoding matches a table or a text that is to be scored or predicted without an [Encoding].
+var ErrNoEncoding = errors.New("scoring and predicting a table or a text need the model's encoding")
+
 // Open reads a file or a folder of fsys. Its content decides the format.
 func Open(fsys fs.FS, name string, opts Options) (*Bundle, error) {
 	if fsys == nil {
@@ -158,11 +161,12 @@ func readInputs(o opener, inputs []*input, opts Options) (*Bundle, error) {
 	}
 	if err := opts.refuseFolderOptions(); err != nil {
 		return nil, err
-	} else if opts.Purpose != Training && opts.Encoding == nil {
-		return nil, errors.New("scoring and predicting need the model's encoding")
 	}
 	if first.kind == holdsArrays {
 		return openArrays(inputs, opts, o.budget)
+	}
+	if opts.Purpose != Training && opts.Encoding == nil {
+		return nil, ErrNoEncoding
 	}
 	var files []source.Entry
 	for _, in := range inputs {

@@ -13,7 +13,7 @@ import (
 // Purpose is what a file is opened for.
 type Purpose int
 
-// The purposes. The last two fill only [Bundle.Test], and need an [Encoding] unless the data is image files.
+// The purposes. The last two fill only [Bundle.Test], and for a table or a text need an [Encoding].
 const (
 	// Training gives the training split and, if there is one, the test split.
 	Training Purpose = iota
