@@ -53,7 +53,8 @@ func inspectONNX(a *app, path string, nodes bool) error {
 			list := make([]valueReport, len(values))
 			for i, v := range values {
 				dtype, _, _ := strings.Cut(strings.TrimPrefix(v.String(), "?"), "[")
-				list[i] = valueReport{v.Name, dtype, v.Shape, v.Axes, s.Origins[v.Name], slices.Contains(s.Guesses, v.Name)}
+				list[i] = valueReport{v.Name, dtype, v.Shape, v.Axes, s.Origins[v.Name],
+					slices.Contains(s.Guesses, v.Name)}
 			}
 			return list
 		}

@@ -83,7 +83,8 @@ func (r *running) run(path string) error {
 		}
 	}
 	if r.outPath != "" {
-		if err := checkpoint.Path(r.outPath).Replace(func(w io.Writer) error { return npy.WriteArchive(w, arrays) }); err != nil || !r.json {
+		err := checkpoint.Path(r.outPath).Replace(func(w io.Writer) error { return npy.WriteArchive(w, arrays) })
+		if err != nil || !r.json {
 			return err
 		}
 	}
@@ -108,7 +109,8 @@ func (r *running) readInputs(wanted, optional []onnx.Value) (map[string]*eager.T
 		case r.inputsPath == "":
 			return nil, usagef("--inputs is missing: the model takes %s, which is %v", message.Quote(v.Name), v)
 		case !ok:
-			return nil, fmt.Errorf("%s has no array %s, which the model takes as %v; it has [%s]", r.inputsPath, message.Quote(v.Name), v, message.QuoteList(given))
+			return nil, fmt.Errorf("%s has no array %s, which the model takes as %v; it has [%s]", r.inputsPath,
+				message.Quote(v.Name), v, message.QuoteList(given))
 		}
 		inputs[v.Name] = asDType(eager.Borrow(a), v.DType)
 		delete(arrays, v.Name)
@@ -194,7 +196,8 @@ func (r *running) summarize(outputs []onnx.Value, arrays map[string]eager.Buffer
 	table := tabwriter.NewWriter(r.out, 0, 0, 2, ' ', 0)
 	fmt.Fprint(table, "output\tdtype\tshape\tmin\tmean\tmax\tnot finite\n")
 	for _, s := range summaries {
-		fmt.Fprintf(table, "%s\t%s\t%v\t%s\t%s\t%s\t%d\n", message.Printable(s.Name), s.DType, s.Shape, number(s.Min), number(s.Mean), number(s.Max), s.NonFinite)
+		fmt.Fprintf(table, "%s\t%s\t%v\t%s\t%s\t%s\t%d\n", message.Printable(s.Name), s.DType, s.Shape, number(s.Min),
+			number(s.Mean), number(s.Max), s.NonFinite)
 	}
 	return table.Flush()
 }

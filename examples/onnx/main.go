@@ -44,7 +44,8 @@ func fineTune(dev *parallel.Device, path string) (accuracy float64) {
 
 	digits := must(data.Digits())
 	trainer := must(train.New(dev, model, train.Config{}))
-	result := must(trainer.Fit(context.Background(), digits.Train, train.FitConfig{Epochs: 10, Batch: 32, Test: digits.Test}))
+	result := must(trainer.Fit(context.Background(), digits.Train,
+		train.FitConfig{Epochs: 10, Batch: 32, Test: digits.Test}))
 
 	var file bytes.Buffer
 	names := onnx.ExportOptions{Inputs: []string{"image"}, Outputs: []string{"logits"}}

@@ -29,9 +29,11 @@ func TestTheTunedModelServesDigitsThatPyTorchNeverSaw(t *testing.T) {
 	}
 	const row = 6 // of the training rows, which start by counting and lack every fifth: a 7
 	pixels := make([]float32, 64)
-	must(0, must(data.Digits()).Train.Read([]int{row}, []eager.Buffer{must(eager.BufferOf(pixels, 1, 8, 8)), must(eager.BufferOf([]int32{0}))}))
+	must(0, must(data.Digits()).Train.Read([]int{row},
+		[]eager.Buffer{must(eager.BufferOf(pixels, 1, 8, 8)), must(eager.BufferOf([]int32{0}))}))
 	var scores []float32
-	if err := json.Unmarshal(post(pixels).Body.Bytes(), &scores); err != nil || len(scores) != 10 || scores[7] != slices.Max(scores) {
+	if err := json.Unmarshal(post(pixels).Body.Bytes(), &scores); err != nil || len(scores) != 10 ||
+		scores[7] != slices.Max(scores) {
 		t.Errorf("a 7 gets %v: %v", scores, err)
 	}
 	if code := post(pixels[1:]).Code; code != http.StatusBadRequest {

@@ -52,7 +52,8 @@ func (g *graph) output(names ...string) *graph {
 
 func (g *graph) stored(name string, t *tensor) *graph {
 	content := func() (eager.Buffer, error) { return elements.Of(t) }
-	g.Initializers = append(g.Initializers, &onnxfile.Tensor{Name: name, Type: onnxfile.TypeOf(t.DType()), Shape: t.Shape(), Content: content})
+	g.Initializers = append(g.Initializers,
+		&onnxfile.Tensor{Name: name, Type: onnxfile.TypeOf(t.DType()), Shape: t.Shape(), Content: content})
 	return g
 }
 
@@ -104,7 +105,8 @@ func attribute(name string, value any) *onnxfile.Attribute {
 
 func (g *graph) bytes() []byte {
 	var file bytes.Buffer
-	m := &onnxfile.Model{IRVersion: 9, Producer: g.producer, Graph: &g.Graph, Opsets: []onnxfile.Opset{{Version: g.opset}, {Domain: "unused", Version: 1}}}
+	m := &onnxfile.Model{IRVersion: 9, Producer: g.producer, Graph: &g.Graph,
+		Opsets: []onnxfile.Opset{{Version: g.opset}, {Domain: "unused", Version: 1}}}
 	expect.Must(0, onnxfile.Write(&file, m))
 	return file.Bytes()
 }
@@ -167,7 +169,8 @@ func wantClose(t testing.TB, what string, got, want *tensor, relative, absolute 
 	}
 	for i := range have.Size() {
 		a, b := array.Float(have, i), array.Float(expected, i)
-		if same := a == b || math.IsNaN(a) && math.IsNaN(b) || !math.IsInf(b, 0) && math.Abs(a-b) <= absolute+relative*math.Abs(b); !same {
+		if same := a == b || math.IsNaN(a) && math.IsNaN(b) ||
+			!math.IsInf(b, 0) && math.Abs(a-b) <= absolute+relative*math.Abs(b); !same {
 			t.Fatalf("%s: element %d is %v, want %v", what, i, a, b)
 		}
 	}

@@ -78,7 +78,8 @@ func TestNodeCases(t *testing.T) {
 		})
 	}
 	const asOnnxRuntime = 1105
-	if t.Logf("%d cases passed", passed); passed < asOnnxRuntime {
+	t.Logf("%d cases passed", passed)
+	if passed < asOnnxRuntime {
 		t.Errorf("%d cases passed, and ONNX Runtime passes %d", passed, asOnnxRuntime)
 	}
 }

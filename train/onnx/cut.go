@@ -14,9 +14,6 @@ import (
 // Cut returns the part of the model that computes the named values, which become its
 // outputs. It has only the inputs and parameters that they need, and shares the parameters with m.
 func (m *Model) Cut(outputs ...string) (*Model, error) {
-	if !m.loaded() {
-		return nil, errNotLoaded
-	}
 	whole := m.graph.file.Graph
 	described := slices.Concat(whole.Outputs, whole.Inputs, whole.Values)
 	values := make([]*onnxfile.Value, len(outputs))
@@ -29,7 +26,8 @@ func (m *Model) Cut(outputs ...string) (*Model, error) {
 	file := *m.graph.file
 	var program *translate.Program
 	var err error
-	if file.Graph, err = m.graph.program.Cut(whole, values); err == nil {
+	file.Graph, err = m.graph.program.Cut(whole, values)
+	if err == nil {
 		program, err = translate.Compile(&file)
 	}
 	if err != nil {
@@ -72,7 +70,8 @@ func (m *Model) describeOutputs(outputs []*onnxfile.Value) {
 	}
 	for i, v := range outputs {
 		small, large := results[0][i], results[1][i]
-		if v.Type = onnxfile.TypeOf(small.DType); v.HasShape || len(small.Shape) != len(large.Shape) {
+		v.Type = onnxfile.TypeOf(small.DType)
+		if v.HasShape || len(small.Shape) != len(large.Shape) {
 			continue
 		}
 		v.HasShape = true

@@ -10,7 +10,8 @@
 //
 // Its weights are parameters under the graph's names, so package train trains it and
 // package checkpoint stores it. [Model.Save] writes the graph with the weights as they
-// are now. [Model.Cut] ends the graph at any of its values, to take a new head.
+// are now, and [Model.StateDict] gives them as PyTorch has them. [Model.Logits] and
+// [Model.WithHead] prepare a classifier for other classes, and [Model.Cut] ends the graph at any value.
 //
 // [Export] and [ExportModel] write a traced function or a model as ONNX.
 //

@@ -1,7 +1,6 @@
 package onnx
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -9,7 +8,6 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/format/onnxfile"
-	"github.com/pdev/pdev/internal/iface"
 	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/train/nn"
 	"github.com/pdev/pdev/train/onnx/internal/export"
@@ -56,7 +54,8 @@ func ExportModel(w io.Writer, model any, o ExportOptions, examples ...*eager.Ten
 	if module, ok := model.(nn.Module); forward == nil && ok && len(examples) == 1 {
 		forward = func(p *nn.Pass, in []*eager.Tensor) *eager.Tensor { return module.Forward(p, in[0]) }
 	} else if forward == nil {
-		return fmt.Errorf("onnx: %w: %T with %d inputs needs ExportOptions.Forward", eager.ErrValue, model, len(examples))
+		return fmt.Errorf("onnx: %w: %T with %d inputs needs ExportOptions.Forward", eager.ErrValue, model,
+			len(examples))
 	}
 	r := export.Request{Names: map[*eager.Variable]string{}, Fixed: map[*eager.Variable]bool{}}
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(state))) { // a tied parameter gets its first name
@@ -72,9 +71,6 @@ func ExportModel(w io.Writer, model any, o ExportOptions, examples ...*eager.Ten
 }
 
 func (o ExportOptions) write(w io.Writer, r export.Request, examples []*eager.Tensor) (err error) {
-	if iface.IsNil(w) {
-		return errors.New("onnx: the writer is nil")
-	}
 	m := &onnxfile.Model{
 		IRVersion: export.IRVersion, Opsets: []onnxfile.Opset{{Version: export.Opset}},
 		Producer: translate.Producer, Metadata: entries(o.Metadata),
@@ -85,7 +81,8 @@ func (o ExportOptions) write(w io.Writer, r export.Request, examples []*eager.Te
 		file.Graph = g
 		return agrees(&file, r.Function, resized(examples, specs))
 	}
-	if r.Inputs, err = o.inputs(examples); err == nil {
+	r.Inputs, err = o.inputs(examples)
+	if err == nil {
 		m.Graph, err = export.Graph(r)
 	}
 	if err == nil {
@@ -99,7 +96,8 @@ func (o ExportOptions) write(w io.Writer, r export.Request, examples []*eager.Te
 
 func (o ExportOptions) inputs(examples []*eager.Tensor) ([]*onnxfile.Value, error) {
 	if len(o.Inputs) > len(examples) {
-		return nil, fmt.Errorf("%w: there are %d examples, and %d inputs are named", eager.ErrValue, len(examples), len(o.Inputs))
+		return nil, fmt.Errorf("%w: there are %d examples, and %d inputs are named", eager.ErrValue, len(examples),
+			len(o.Inputs))
 	}
 	inputs, byName := make([]*onnxfile.Value, len(examples)), map[string]*onnxfile.Value{}
 	for i, x := range examples {
@@ -117,7 +115,8 @@ func (o ExportOptions) inputs(examples []*eager.Tensor) ([]*onnxfile.Value, erro
 			v.Shape = append(v.Shape, onnxfile.Dim{Size: size})
 		}
 		inputs[i], byName[v.Name] = v, v
-		if first := inputs[0].Shape; o.Axes == nil && len(first) > 0 && len(v.Shape) > 0 && v.Shape[0].Size == first[0].Size {
+		first := inputs[0].Shape
+		if o.Axes == nil && len(first) > 0 && len(v.Shape) > 0 && v.Shape[0].Size == first[0].Size {
 			v.Shape[0].Name = "batch"
 		}
 	}
@@ -125,7 +124,8 @@ func (o ExportOptions) inputs(examples []*eager.Tensor) ([]*onnxfile.Value, erro
 		for axis, name := range axes {
 			v := byName[input]
 			if v == nil || axis < 0 || axis >= len(v.Shape) || name == "" {
-				return nil, fmt.Errorf("%w: Axes gives the name %s to axis %d of %s, and needs a name, an axis and an input that exist",
+				return nil, fmt.Errorf(
+					"%w: Axes gives the name %s to axis %d of %s, and needs a name, an axis and an input that exist",
 					eager.ErrValue, message.Quote(name), axis, message.Quote(input))
 			}
 			v.Shape[axis].Name = name

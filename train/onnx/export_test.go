@@ -31,9 +31,11 @@ func wantExport(t *testing.T, file []byte, x, want *tensor) *onnx.Model {
 	wantClose(t, "the output", run(t, m, eager.NewContext(), tensors{"input": x})["output"], want, 1e-4, 1e-5)
 	if folder := os.Getenv("PDEV_ONNX_EXPORTS"); folder != "" {
 		var call bytes.Buffer
-		expect.Must(0, npy.WriteArchive(&call, map[string]eager.Buffer{"input": expect.Must(elements.Of(x)), "output": expect.Must(elements.Of(want))}))
+		expect.Must(0, npy.WriteArchive(&call,
+			map[string]eager.Buffer{"input": expect.Must(elements.Of(x)), "output": expect.Must(elements.Of(want))}))
 		name := filepath.Join(folder, filepath.Base(t.Name()))
-		expect.Must(0, errors.Join(os.WriteFile(name+".onnx", file, 0o600), os.WriteFile(name+".npz", call.Bytes(), 0o600)))
+		expect.Must(0, errors.Join(os.WriteFile(name+".onnx", file, 0o600),
+			os.WriteFile(name+".npz", call.Bytes(), 0o600)))
 	}
 	return m
 }
@@ -41,7 +43,9 @@ func wantExport(t *testing.T, file []byte, x, want *tensor) *onnx.Model {
 type formula = func(c *eager.Context, x *tensor) *tensor
 
 func function(f formula) *eager.Function {
-	return eager.NewFunction("f", func(c *eager.Context, in []*tensor) ([]*tensor, error) { return []*tensor{f(c, in[0])}, nil })
+	return eager.NewFunction("f", func(c *eager.Context, in []*tensor) ([]*tensor, error) {
+		return []*tensor{f(c, in[0])}, nil
+	})
 }
 
 var freeRowsAndLength = onnx.ExportOptions{Axes: map[string]map[int]string{"input": {0: "rows", 1: "length"}}}
@@ -61,16 +65,21 @@ func exportedOps() map[string]formula {
 	}
 	at := eager.FromSlice([]int32{4, 0, 2, 1}, 2, 2)
 	return map[string]formula{
-		"unary": each((*context).Neg, (*context).Abs, (*context).Sign, (*context).Floor, (*context).Round, (*context).Square, (*context).Exp,
-			(*context).Expm1, (*context).Log1p, (*context).Erf, (*context).Sin, (*context).Cos, (*context).Tan, (*context).Asin, (*context).Acos,
-			(*context).Atan, (*context).Sinh, (*context).Cosh, (*context).Tanh, (*context).Asinh, (*context).Atanh, (*context).StopGradient),
-		"activations": each((*context).Relu, (*context).Sigmoid, (*context).Silu, (*context).Softplus, (*context).Gelu, (*context).GeluExact),
+		"unary": each((*context).Neg, (*context).Abs, (*context).Sign, (*context).Floor, (*context).Round,
+			(*context).Square, (*context).Exp,
+			(*context).Expm1, (*context).Log1p, (*context).Erf, (*context).Sin, (*context).Cos, (*context).Tan,
+			(*context).Asin, (*context).Acos,
+			(*context).Atan, (*context).Sinh, (*context).Cosh, (*context).Tanh, (*context).Asinh, (*context).Atanh,
+			(*context).StopGradient),
+		"activations": each((*context).Relu, (*context).Sigmoid, (*context).Silu, (*context).Softplus, (*context).Gelu,
+			(*context).GeluExact),
 		"roots": func(c *context, x *tensor) *tensor {
 			return each((*context).Sqrt, (*context).Rsqrt, (*context).Log, (*context).Acosh)(c, c.AddScalar(x, 2.5))
 		},
 		"binary": func(c *context, x *tensor) *tensor {
 			y := c.AddScalar(random(1, 6), 2)
-			return c.Stack(1, c.Sub(x, y), c.Div(x, y), c.Mod(x, y), c.Pow(y, x), c.Maximum(x, c.Neg(x)), c.Minimum(x, c.Neg(x)), c.BiasAdd(x, y),
+			return c.Stack(1, c.Sub(x, y), c.Div(x, y), c.Mod(x, y), c.Pow(y, x), c.Maximum(x, c.Neg(x)),
+				c.Minimum(x, c.Neg(x)), c.BiasAdd(x, y),
 				c.Clip(x, -0.2, 0.5), c.SigmoidCrossEntropy(x, c.Abs(x)))
 		},
 		"integers": func(c *context, x *tensor) *tensor {
@@ -79,11 +88,13 @@ func exportedOps() map[string]formula {
 		},
 		"logic": func(c *context, x *tensor) *tensor {
 			a, b := c.Less(x, number(0.3)), c.GreaterEqual(x, number(-0.2))
-			return c.Stack(0, c.And(a, b), c.Or(c.Not(a), b), c.Xor(a, b), c.Where(a, b, c.Not(b)), c.NotEqual(c.Floor(x), number(0)),
+			return c.Stack(0, c.And(a, b), c.Or(c.Not(a), b), c.Xor(a, b), c.Where(a, b, c.Not(b)),
+				c.NotEqual(c.Floor(x), number(0)),
 				c.IsFinite(c.Log(x)), c.Greater(x, number(0)), c.LessEqual(x, number(0)))
 		},
 		"reductions": func(c *context, x *tensor) *tensor {
-			return c.Add(c.Stack(0, c.Sum(x, 1), c.Mean(x, -2), c.Max(x, 1), c.Min(x, 1), c.LogSumExp(x, 1)), c.Add(c.Mean(x), c.SumLike(x, random(1, 6))))
+			return c.Add(c.Stack(0, c.Sum(x, 1), c.Mean(x, -2), c.Max(x, 1), c.Min(x, 1), c.LogSumExp(x, 1)),
+				c.Add(c.Mean(x), c.SumLike(x, random(1, 6))))
 		},
 		"lines": func(c *context, x *tensor) *tensor {
 			return c.Stack(0, c.CumSum(x, 1), c.Softmax(x, 0), c.LogSoftmax(x, -1))
@@ -98,13 +109,19 @@ func exportedOps() map[string]formula {
 		},
 		"indices": func(c *context, x *tensor) *tensor {
 			picked := c.Gather(x, at, 2)
-			return c.Stack(0, c.ScatterAdd(x, at, picked, 2), c.ScatterSet(x, at, c.Neg(picked), 2), c.ScatterMul(x, at, picked, 2),
+			return c.Stack(0, c.ScatterAdd(x, at, picked, 2), c.ScatterSet(x, at, c.Neg(picked), 2),
+				c.ScatterMul(x, at, picked, 2),
 				c.ScatterMax(x, at, c.Neg(picked), 2), c.OneHot(c.ArgMax(x, 2), 6, eager.Float32))
 		},
-		"loss":     func(c *context, x *tensor) *tensor { return c.SparseSoftmaxCrossEntropy(x, c.ArgMax(c.Abs(x), 2)) },
-		"products": func(c *context, x *tensor) *tensor { return c.MatMulT(c.MatMulT(x, x, false, true), x, true, false) },
+		"loss": func(c *context, x *tensor) *tensor {
+			return c.SparseSoftmaxCrossEntropy(x, c.ArgMax(c.Abs(x), 2))
+		},
+		"products": func(c *context, x *tensor) *tensor {
+			return c.MatMulT(c.MatMulT(x, x, false, true), x, true, false)
+		},
 		"attention": func(c *context, x *tensor) *tensor {
-			return c.Attention(x, c.Neg(x), c.Sin(x), c.Greater(c.Transpose(c.Slice(x, 2, 0, 1), 0, 2, 1), number(0)), true)
+			return c.Attention(x, c.Neg(x), c.Sin(x), c.Greater(c.Transpose(c.Slice(x, 2, 0, 1), 0, 2, 1), number(0)),
+				true)
 		},
 		"sizes as numbers": func(c *context, x *tensor) *tensor {
 			rows, length := x.Shape()[0], x.Shape()[1]
@@ -170,7 +187,8 @@ func (m padded) Forward(p *nn.Pass, x *tensor) *tensor {
 
 func TestExportedModelsHoldAtOtherSizes(t *testing.T) {
 	init, c := nn.NewInitializer(1), eager.NewContext()
-	images, sequences := func(rows int) *tensor { return random(2, rows, 12, 12, 4) }, func(rows int) *tensor { return random(2, rows, 4+rows, 6) }
+	images, sequences := func(rows int) *tensor { return random(2, rows, 12, 12, 4) },
+		func(rows int) *tensor { return random(2, rows, 4+rows, 6) }
 	tokens := func(rows int) *tensor { return c.Cast(c.Scale(c.Abs(random(2, rows, 4+rows)), 19), eager.Int32) }
 	built := func(d models.Description) nn.Module { return expect.Must(models.Build(d, 1)) }
 	deep := nn.RecurrentOptions{Layers: 2, Bidirectional: true}
@@ -180,22 +198,31 @@ func TestExportedModelsHoldAtOtherSizes(t *testing.T) {
 		model nn.Module
 		rows  func(int) *tensor
 	}{
-		"mlp":         {built(models.Description{Kind: models.MLP, Input: []int{12, 12, 4}, Outputs: 3, Hidden: []int{8}}), images},
-		"cnn":         {built(models.Description{Kind: models.CNN, Input: []int{12, 12, 4}, Outputs: 3, Hidden: []int{8}, Channels: []int{4, 6}}), images},
-		"gpt":         {built(models.Description{Kind: models.GPT, Input: []int{16}, Outputs: 20, Width: 16, Heads: 2, Blocks: 2}), tokens},
-		"resnet":      {built(models.Description{Kind: models.ResNet, Input: []int{12, 12, 4}, Outputs: 3, Channels: []int{4, 6}}), images},
+		"mlp": {built(models.Description{Kind: models.MLP, Input: []int{12, 12, 4}, Outputs: 3,
+			Hidden: []int{8}}), images},
+		"cnn": {built(models.Description{Kind: models.CNN, Input: []int{12, 12, 4}, Outputs: 3,
+			Hidden: []int{8}, Channels: []int{4, 6}}), images},
+		"gpt": {built(models.Description{Kind: models.GPT, Input: []int{16}, Outputs: 20, Width: 16, Heads: 2,
+			Blocks: 2}), tokens},
+		"resnet": {built(models.Description{Kind: models.ResNet, Input: []int{12, 12, 4}, Outputs: 3,
+			Channels: []int{4, 6}}), images},
 		"lstm":        {nn.NewLSTM(init, 6, 5, deep), sequences},
 		"padded lstm": {padded{nn.NewLSTM(init, 6, 5, deep)}, sequences},
 		"gru":         {nn.NewGRU(init, 6, 5, deep), sequences},
 		"sequence layers": {nn.Sequential{
-			nn.NewConv1D(init, 6, 8, 3, nn.Conv1DOptions{Padding: 1}), nn.NewRMSNorm(init, 8), nn.NewMultiheadAttention(init, 8, 2), nn.Dropout{Rate: 0.5},
+			nn.NewConv1D(init, 6, 8, 3, nn.Conv1DOptions{Padding: 1}), nn.NewRMSNorm(init, 8),
+			nn.NewMultiheadAttention(init, 8, 2), nn.Dropout{Rate: 0.5},
 			rotating,
 		}, sequences},
 		"image layers": {nn.Sequential{
-			nn.NewConv2D(init, 4, 6, [2]int{3, 2}, eager.ConvOptions{Stride: [2]int{2, 1}, Dilation: [2]int{1, 2}, Groups: 2}),
-			nn.NewBatchNorm(init, 6), nn.NewGroupNorm(init, 2, 6), nn.AvgPool2D{Window: [2]int{2, 2}, Padding: [2]int{1, 0}},
-			nn.NewConvTranspose2D(init, 6, 2, [2]int{3, 3}, eager.ConvOptions{Stride: [2]int{2, 3}, Padding: [2]int{1, 0}}),
-			nn.Upsample{Scale: 2, Bilinear: true}, nn.AdaptiveAvgPool2D{Size: [2]int{3, 5}}, nn.AdaptiveMaxPool2D{Size: [2]int{2, 2}},
+			nn.NewConv2D(init, 4, 6, [2]int{3, 2},
+				eager.ConvOptions{Stride: [2]int{2, 1}, Dilation: [2]int{1, 2}, Groups: 2}),
+			nn.NewBatchNorm(init, 6), nn.NewGroupNorm(init, 2, 6),
+			nn.AvgPool2D{Window: [2]int{2, 2}, Padding: [2]int{1, 0}},
+			nn.NewConvTranspose2D(init, 6, 2, [2]int{3, 3},
+				eager.ConvOptions{Stride: [2]int{2, 3}, Padding: [2]int{1, 0}}),
+			nn.Upsample{Scale: 2, Bilinear: true}, nn.AdaptiveAvgPool2D{Size: [2]int{3, 5}},
+			nn.AdaptiveMaxPool2D{Size: [2]int{2, 2}},
 		}, images},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -231,7 +258,8 @@ func TestExportDescribesItsGraph(t *testing.T) {
 	for _, v := range slices.Concat(m.Inputs(), m.Outputs()) {
 		got += fmt.Sprint(v.Name, " ", v, "; ")
 	}
-	if want := "x float32[batch 3]; input_1 float32[3]; y float32[batch 3]; output_1 float32[output_1_0]; output_2 float32[3]; "; got != want || m.Metadata["author"] != "me" {
+	if want := "x float32[batch 3]; input_1 float32[3]; y float32[batch 3]; output_1 float32[output_1_0]; " +
+		"output_2 float32[3]; "; got != want || m.Metadata["author"] != "me" {
 		t.Errorf("got %s and %v, want %s", got, m.Metadata, want)
 	}
 }
@@ -253,17 +281,23 @@ func TestExportRefusesWhatWouldNotHold(t *testing.T) {
 			_ = c.Assign(state, c.Sum(x)) // which also fails the trace
 			return x
 		},
-		"other ops, as a loop in Go does, between rows = 4, length = 9 and rows = 4, length = 8": func(c *eager.Context, x *tensor) *tensor {
+		"other ops, as a loop in Go does, between rows = 4, length = 9 and rows = 4, length = 8": func(
+			c *eager.Context, x *tensor) *tensor {
 			for range x.Shape()[1] {
 				x = c.Tanh(x)
 			}
 			return x
 		},
-		"a tensor that Go code makes": func(c *eager.Context, x *tensor) *tensor { return c.Add(x, random(1, x.Shape()[1], 1)) },
-		"by no simple rule":           func(c *eager.Context, x *tensor) *tensor { return c.Slice(x, 1, 0, x.Shape()[1]/2) },
+		"a tensor that Go code makes": func(c *eager.Context, x *tensor) *tensor {
+			return c.Add(x, random(1, x.Shape()[1], 1))
+		},
+		"by no simple rule": func(c *eager.Context, x *tensor) *tensor {
+			return c.Slice(x, 1, 0, x.Shape()[1]/2)
+		},
 	} {
 		var file bytes.Buffer
-		expect.ErrorIs(t, onnx.Export(&file, function(f), freeRowsAndLength, random(2, 1, 9, 6)), errors.ErrUnsupported, want)
+		expect.ErrorIs(t, onnx.Export(&file, function(f), freeRowsAndLength, random(2, 1, 9, 6)),
+			errors.ErrUnsupported, want)
 		if file.Len() > 0 {
 			t.Errorf("%s: something was written", want)
 		}
@@ -282,7 +316,8 @@ func TestExportRefusesWhatWouldNotHold(t *testing.T) {
 				}
 				return c.Scale(x, float64(rule(x.Shape()[1])))
 			})
-			err := onnx.Export(new(bytes.Buffer), f, freeRowsAndLength, eager.NewContext().Fill(eager.Float32, 0, 1, 11))
+			err := onnx.Export(new(bytes.Buffer), f, freeRowsAndLength,
+				eager.NewContext().Fill(eager.Float32, 0, 1, 11))
 			if !errors.Is(err, errors.ErrUnsupported) {
 				t.Errorf("%s, up to a length of %d: %v", name, limit, err)
 			}

@@ -15,9 +15,6 @@ import (
 // that the first output comes from. Its weights keep their names, and start as those of [nn.NewLinear].
 // The other parameters are shared with m. A last Sigmoid becomes a Softmax, if there are several outputs.
 func (m *Model) WithHead(init *nn.Initializer, outputs int) (*Model, error) {
-	if !m.loaded() {
-		return nil, errNotLoaded
-	}
 	d := m.draft()
 	h, err := d.findHead()
 	if err != nil {
@@ -35,10 +32,11 @@ func (m *Model) WithHead(init *nn.Initializer, outputs int) (*Model, error) {
 	}
 	d.replace(h.weight, weight)
 	for _, bias := range h.biases {
-		shape := array.WithDim(bias.Shape, max(slices.Index(bias.Shape, h.outputs()), 0), outputs)
-		if h.outputs() == 1 && len(shape) > 1 && shape[0] == outputs && (h.Op != "Conv" || len(shape) == len(h.weight.Shape)) {
-			shape[0], shape[1] = 1, outputs // which is the axis of the channels
+		axis := len(bias.Shape) - 1
+		if h.Op == "Conv" { // whose channels come before the image's axes, if the bias has those
+			axis = max(axis-(len(h.weight.Shape)-2), 0)
 		}
+		shape := array.WithDim(bias.Shape, axis, outputs)
 		d.replace(bias, c.Cast(c.Reshape(c.Read(fresh.Bias.Variable), shape...), bias.Type.DType()))
 	}
 	for _, n := range h.tail {
@@ -98,7 +96,8 @@ func (d *draft) findHead() (h head, err error) {
 	var transposed bool
 	h.Node = n
 	h.weight, transposed = d.storedAs(n.Inputs[1])
-	if h.weight == nil || d.stored[h.weight].Parameter == nil || len(h.weight.Shape) < 2 || array.Size(h.weight.Shape) == 0 {
+	if h.weight == nil || d.stored[h.weight].Parameter == nil || len(h.weight.Shape) < 2 ||
+		array.Size(h.weight.Shape) == 0 {
 		return h, errNoHead
 	}
 	if n.Op != "Conv" && transposed == (n.Int("transB", 0) != 0) {
@@ -202,7 +201,9 @@ func (d *draft) forgetShapes(h head, outputs int) {
 			}
 		}
 	}
-	d.Values = slices.DeleteFunc(d.Values, func(v *onnxfile.Value) bool { return behind[v.Name] && d.makers[v.Name] != nil })
+	d.Values = slices.DeleteFunc(d.Values, func(v *onnxfile.Value) bool {
+		return behind[v.Name] && d.makers[v.Name] != nil
+	})
 	for i, v := range d.Outputs {
 		if !behind[v.Name] || len(v.Shape) == 0 {
 			continue

@@ -21,14 +21,17 @@ func TestPutOffLayoutsGiveThePlainResult(t *testing.T) {
 		g, want := newGraph().input("v0", eager.Float32, x.Shape()...), x
 		steps := rapid.IntRange(1, 10).Draw(r, "steps")
 		for i := range steps {
-			node := func(op, others string, a ...attrs) { g.node(fmt.Sprintf("v%d = %s v%d %s", i+1, op, i, others), a...) }
+			node := func(op, others string, a ...attrs) {
+				g.node(fmt.Sprintf("v%d = %s v%d %s", i+1, op, i, others), a...)
+			}
 			constant := func(t *tensor) string {
 				g.stored(fmt.Sprint("c", len(g.Initializers)), t)
 				return g.Initializers[len(g.Initializers)-1].Name
 			}
 			shape := want.Shape()
 			axis := rapid.IntRange(0, len(shape)-1).Draw(r, "axis")
-			switch op := rapid.SampledFrom([]string{"Transpose", "Transpose", "Reshape", "Reshape", "Add", "Softmax", "ReduceSum", "Gather", "Concat", "MatMul", "ScatterND"}).Draw(r, "op"); op {
+			switch op := rapid.SampledFrom([]string{"Transpose", "Transpose", "Reshape", "Reshape", "Add", "Softmax",
+				"ReduceSum", "Gather", "Concat", "MatMul", "ScatterND"}).Draw(r, "op"); op {
 			case "Transpose":
 				perm := rapid.Permutation([]int{0, 1, 2, 3, 4}[:len(shape)]).Draw(r, "perm")
 				node(op, "", attrs{"perm": perm})
@@ -72,7 +75,8 @@ func TestPutOffLayoutsGiveThePlainResult(t *testing.T) {
 		m := expect.Must(loadBytes(g.output(fmt.Sprint("v", steps)).bytes()))
 		got := expect.Must(m.Run(c, tensors{"v0": x}))[m.Outputs()[0].Name]
 		difference, err := c.Max(c.Abs(c.Sub(got, want))).Item()
-		if size := expect.Must(c.Max(c.Abs(want)).Item()); err != nil || !slices.Equal(got.Shape(), want.Shape()) || !(difference <= 1e-4*(1+size)) {
+		if size := expect.Must(c.Max(c.Abs(want)).Item()); err != nil || !slices.Equal(got.Shape(), want.Shape()) ||
+			!(difference <= 1e-4*(1+size)) {
 			r.Fatalf("got %v, want %v", got, want)
 		}
 	})

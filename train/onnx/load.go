@@ -39,9 +39,6 @@ func Load(path string, opts ...Option) (*Model, error) {
 
 // LoadFS is [Load] for a file of fsys, such as an embedded one.
 func LoadFS(fsys fs.FS, name string, opts ...Option) (*Model, error) {
-	if fsys == nil {
-		return nil, fmt.Errorf("onnx: %w: the file system is nil", eager.ErrValue)
-	}
 	file, err := onnxfile.OpenFS(fsys, name)
 	return load(name, file, err, opts)
 }
@@ -104,9 +101,7 @@ type loader struct {
 func newLoader(file *onnxfile.File, opts []Option) (l *loader, err error) {
 	l = &loader{file: file}
 	for _, opt := range opts {
-		if opt != nil {
-			opt(l)
-		}
+		opt(l)
 	}
 	merged := pytorch.Untie(file.Model)
 	translate.Hoist(file.Model)

@@ -31,7 +31,8 @@ func varint(number protowire.Number, v int64) []byte {
 // modelOfTensor has a TensorProto's fields as its one initializer and output, "t".
 func modelOfTensor(fields ...[]byte) []byte {
 	name := []byte("t")
-	return slices.Concat(field(7, field(5, slices.Concat(fields...), field(8, name)), field(12, field(1, name))), field(8, varint(2, 20)))
+	return slices.Concat(field(7, field(5, slices.Concat(fields...), field(8, name)), field(12, field(1, name))),
+		field(8, varint(2, 20)))
 }
 
 func littleEndian(v any) []byte { return expect.Must(binary.Append(nil, binary.LittleEndian, v)) }
@@ -44,14 +45,16 @@ func TestTensorsAreReadFromEveryField(t *testing.T) {
 		want *tensor
 	}{
 		{modelOfTensor(two, varint(dataType, 1), field(4, littleEndian([]float32{1.5, -2}))), floats(1.5, -2)},
-		{modelOfTensor(field(dims, []byte{2}), varint(dataType, 11), field(10, littleEndian([]float64{1.5, -2}))), eager.FromSlice([]float64{1.5, -2})},
+		{modelOfTensor(field(dims, []byte{2}), varint(dataType, 11), field(10, littleEndian([]float64{1.5, -2}))),
+			eager.FromSlice([]float64{1.5, -2})},
 		{modelOfTensor(two, varint(dataType, 7), varint(7, -3), varint(7, 1<<40)), ints(-3, 1<<40)},
 		{modelOfTensor(two, varint(dataType, 6), varint(5, -3), varint(5, 300)), eager.FromSlice([]int32{-3, 300})},
 		{modelOfTensor(two, varint(dataType, 2), varint(5, 200), varint(5, 1)), eager.FromSlice([]uint8{200, 1})},
 		{modelOfTensor(two, varint(dataType, 9), field(9, []byte{0, 7})), eager.FromSlice([]bool{false, true})},
 		{modelOfTensor(varint(dims, 0), varint(dataType, 1)), floats()},
 	} {
-		wantNear(t, fmt.Sprint("tensor ", i), run(t, expect.Must(loadBytes(k.file)), eager.NewContext(), nil)["t"], k.want)
+		wantNear(t, fmt.Sprint("tensor ", i), run(t, expect.Must(loadBytes(k.file)), eager.NewContext(), nil)["t"],
+			k.want)
 	}
 }
 
@@ -66,9 +69,11 @@ func TestSavingKeepsFieldsThatAreNotRead(t *testing.T) {
 
 func TestAllThatIsNotSupportedIsNamedAtOnce(t *testing.T) {
 	g := newGraph().input("x", eager.Float32, 2).output("y").
-		nodes("a = NonZero x; b = Fancy a; c = Resize b").node("d = Relu c", attrs{"leak": 0.5}).node("e = Cast d", attrs{"to": 10}).
+		nodes("a = NonZero x; b = Fancy a; c = Resize b").node("d = Relu c", attrs{"leak": 0.5}).
+		node("e = Cast d", attrs{"to": 10}).
 		node("f = Pad e", attrs{"mode": "mirror"}).
-		node("y = If f", attrs{"then_branch": newGraph().node("t = Det x").output("t"), "else_branch": newGraph().output("x")})
+		node("y = If f",
+			attrs{"then_branch": newGraph().node("t = Det x").output("t"), "else_branch": newGraph().output("x")})
 	g.opset, g.Nodes[1].Domain, g.Inputs[0].Type = 10, "com.example", 16
 	want := []string{
 		"attribute leak of Relu", "attribute mode=mirror of Pad", "dtype bfloat16", "dtype float16",
@@ -96,18 +101,20 @@ func TestBadFilesAreRefusedInLittleMemory(t *testing.T) {
 	}
 	opset := field(8, varint(2, 20))
 	for want, file := range map[string][]byte{
-		"is empty":                    nil,
-		"Git LFS pointer":             []byte("version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n"),
-		"but safetensors":             []byte("\x02\x00\x00\x00\x00\x00\x00\x00{}"),
-		".ort format":                 []byte("\x14\x00\x00\x00ORTM\x00\x00"),
-		"torch.onnx.export":           []byte("PK\x03\x04archive/data.pkl"),
-		"not an ONNX model":           []byte("<!DOCTYPE html><html>"),
-		`cycle through "a"`:           with("a = Add x y; y = Relu a"),
-		`reads "z", which nothing`:    with("y = Add x z"),
-		`defines "y" twice`:           with("y = Relu x; y = Neg x"),
-		"(Add): it lacks input 2":     with("y = Add x"),
-		"lacks the attribute axis":    with("y = Concat x x"),
-		"axis is of the wrong type":   newGraph().input("x", eager.Float32, 2).output("y").node("y = Softmax x", attrs{"axis": 0.5}).bytes(),
+		"is empty": nil,
+		"Git LFS pointer": []byte(
+			"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n"),
+		"but safetensors":          []byte("\x02\x00\x00\x00\x00\x00\x00\x00{}"),
+		".ort format":              []byte("\x14\x00\x00\x00ORTM\x00\x00"),
+		"torch.onnx.export":        []byte("PK\x03\x04archive/data.pkl"),
+		"not an ONNX model":        []byte("<!DOCTYPE html><html>"),
+		`cycle through "a"`:        with("a = Add x y; y = Relu a"),
+		`reads "z", which nothing`: with("y = Add x z"),
+		`defines "y" twice`:        with("y = Relu x; y = Neg x"),
+		"(Add): it lacks input 2":  with("y = Add x"),
+		"lacks the attribute axis": with("y = Concat x x"),
+		"axis is of the wrong type": newGraph().input("x", eager.Float32, 2).output("y").
+			node("y = Softmax x", attrs{"axis": 0.5}).bytes(),
 		"nested over 32 deep":         nested.bytes(),
 		"over 200000 nodes":           slices.Concat(field(7, bytes.Repeat(field(1), onnxfile.MaxNodes+1)), opset),
 		"over 256 MB":                 slices.Concat(field(7, bytes.Repeat(field(13), 1<<21)), opset),
@@ -121,7 +128,8 @@ func TestBadFilesAreRefusedInLittleMemory(t *testing.T) {
 		runtime.ReadMemStats(&before)
 		_, err := loadBytes(file)
 		runtime.ReadMemStats(&after)
-		if expect.Error(t, err, "m.onnx", want); after.TotalAlloc-before.TotalAlloc > onnxfile.MaxStructure {
+		expect.Error(t, err, "m.onnx", want)
+		if after.TotalAlloc-before.TotalAlloc > onnxfile.MaxStructure {
 			t.Errorf("%s: it took %d bytes", want, after.TotalAlloc-before.TotalAlloc)
 		}
 	}
@@ -140,15 +148,19 @@ func TestEveryTruncationIsRefused(t *testing.T) {
 func TestExternalDataMustLieInTheModelsFolder(t *testing.T) {
 	root := t.TempDir()
 	weights := littleEndian([]float32{9, 1, 2})
-	for name, content := range map[string][]byte{"secret": weights, "model/sub/data": weights, "model/lfs": []byte("version https://git-lfs.github.com/spec/v1\n")} {
-		expect.Must(0, errors.Join(os.MkdirAll(filepath.Dir(filepath.Join(root, name)), 0o700), os.WriteFile(filepath.Join(root, name), content, 0o600)))
+	for name, content := range map[string][]byte{"secret": weights, "model/sub/data": weights,
+		"model/lfs": []byte("version https://git-lfs.github.com/spec/v1\n")} {
+		expect.Must(0, errors.Join(os.MkdirAll(filepath.Dir(filepath.Join(root, name)), 0o700),
+			os.WriteFile(filepath.Join(root, name), content, 0o600)))
 	}
 	path := filepath.Join(root, "model", "m.onnx")
 	load := func(location, offset string) (byPath, byFS error) {
 		entry := func(key, value string) []byte { return field(13, field(1, []byte(key)), field(2, []byte(value))) }
-		expect.Must(0, os.WriteFile(path, modelOfTensor(varint(1, 2), varint(2, 1), varint(14, 1), entry("location", location), entry("offset", offset)), 0o600))
+		expect.Must(0, os.WriteFile(path, modelOfTensor(varint(1, 2), varint(2, 1), varint(14, 1),
+			entry("location", location), entry("offset", offset)), 0o600))
 		m, byPath := onnx.Load(path)
-		if _, byFS = onnx.LoadFS(os.DirFS(root), "model/m.onnx"); byPath == nil {
+		_, byFS = onnx.LoadFS(os.DirFS(root), "model/m.onnx")
+		if byPath == nil {
 			wantNear(t, "the external tensor", run(t, m, eager.NewContext(), nil)["t"], floats(1, 2))
 		}
 		return byPath, byFS
@@ -157,11 +169,14 @@ func TestExternalDataMustLieInTheModelsFolder(t *testing.T) {
 		t.Error(err)
 	}
 	refusals := [][3]string{
-		{"../secret", "4", "outside the model's folder"}, {filepath.Join(root, "secret"), "4", "outside the model's folder"},
-		{`sub\..\..\secret`, "4", "outside the model's folder"}, {"gone", "4", "keep it beside the model"}, {"sub", "4", "not a regular file"},
+		{"../secret", "4", "outside the model's folder"},
+		{filepath.Join(root, "secret"), "4", "outside the model's folder"},
+		{`sub\..\..\secret`, "4", "outside the model's folder"}, {"gone", "4", "keep it beside the model"},
+		{"sub", "4", "not a regular file"},
 		{"sub/data", "8", "truncated"}, {"sub/data", "-4", `offset is "-4"`}, {"lfs", "0", "Git LFS pointer"},
 	}
-	if os.Symlink(filepath.Join(root, "secret"), filepath.Join(root, "model", "link")) == nil { // Windows may not allow it
+	// Windows may not allow it.
+	if os.Symlink(filepath.Join(root, "secret"), filepath.Join(root, "model", "link")) == nil {
 		refusals = append(refusals, [3]string{"link", "4", "outside the model's folder"})
 	}
 	for _, k := range refusals {
@@ -175,7 +190,8 @@ func TestExternalDataMustLieInTheModelsFolder(t *testing.T) {
 func FuzzLoad(f *testing.F) {
 	f.Add(classifier().bytes())
 	f.Add(modelOfTensor(varint(1, 2), varint(2, 7), varint(7, -3), varint(7, 5)))
-	f.Add(newGraph().input("x", eager.Bool).output("y").node("y = If x", attrs{"then_branch": newGraph().output("x"), "else_branch": newGraph().output("x")}).bytes())
+	f.Add(newGraph().input("x", eager.Bool).output("y").
+		node("y = If x", attrs{"then_branch": newGraph().output("x"), "else_branch": newGraph().output("x")}).bytes())
 	f.Fuzz(func(t *testing.T, file []byte) {
 		m, err := loadBytes(file)
 		if err != nil {

@@ -1,7 +1,6 @@
 package onnx
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -11,7 +10,6 @@ import (
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/elements"
 	"github.com/pdev/pdev/internal/format/onnxfile"
-	"github.com/pdev/pdev/internal/iface"
 	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/train/nn"
 	"github.com/pdev/pdev/train/onnx/internal/pytorch"
@@ -58,8 +56,6 @@ func (n note) origin(name string) string {
 	return n.Names[0]
 }
 
-var errNotLoaded = fmt.Errorf("onnx: %w: the model is not one that Load returned", eager.ErrValue)
-
 // storage holds the tensors of a file, once it is loaded.
 type storage = map[*onnxfile.Tensor]translate.Stored
 
@@ -90,30 +86,19 @@ func entries(metadata map[string]string) (list []onnxfile.Entry) {
 	return list
 }
 
-func (m *Model) loaded() bool { return m != nil && m.graph != nil }
-
 // Inputs describes what the model takes, in order.
 func (m *Model) Inputs() []Value {
-	if !m.loaded() {
-		return nil
-	}
 	return describe(m.graph.program.Inputs)
 }
 
 // Outputs describes what the model gives, in order.
 func (m *Model) Outputs() []Value {
-	if !m.loaded() {
-		return nil
-	}
 	return describe(m.graph.file.Graph.Outputs)
 }
 
 // Origins gives the name that a parameter had in PyTorch, for those that the exporter renamed
 // when it transposed them or folded a BatchNorm into them: "val_7" may be "fc.weight".
 func (m *Model) Origins() map[string]string {
-	if !m.loaded() {
-		return nil
-	}
 	origins := map[string]string{}
 	for name := range m.Parameters {
 		if origin := m.graph.notes[name].origin(name); origin != "" {
@@ -126,9 +111,6 @@ func (m *Model) Origins() map[string]string {
 // Guesses lists the initializers of which the file does not say whether they are weights or constants.
 // Those that are among the Parameters were taken for weights. [WithParameters] overrules a guess.
 func (m *Model) Guesses() (names []string) {
-	if !m.loaded() {
-		return nil
-	}
 	for _, t := range m.graph.file.Graph.Initializers {
 		if m.graph.notes[t.Name].guessed {
 			names = append(names, t.Name)
@@ -139,9 +121,6 @@ func (m *Model) Guesses() (names []string) {
 
 // Optional describes the inputs that have a stored value, which [Model.Run] may be given too.
 func (m *Model) Optional() []Value {
-	if !m.loaded() {
-		return nil
-	}
 	required := m.graph.program.Inputs
 	return describe(slices.DeleteFunc(slices.Clone(m.graph.file.Graph.Inputs), func(v *onnxfile.Value) bool {
 		return slices.Contains(required, v)
@@ -151,9 +130,6 @@ func (m *Model) Optional() []Value {
 // Apply applies the graph's ops to its inputs, in the order of [Model.Inputs], as part of
 // a larger model or of a training step. It returns the outputs in the order of [Model.Outputs].
 func (m *Model) Apply(p *nn.Pass, inputs ...*eager.Tensor) ([]*eager.Tensor, error) {
-	if !m.loaded() {
-		return nil, errNotLoaded
-	}
 	if err := m.graph.accept(inputs); err != nil {
 		return nil, err
 	}
@@ -162,7 +138,8 @@ func (m *Model) Apply(p *nn.Pass, inputs ...*eager.Tensor) ([]*eager.Tensor, err
 
 func (g *graph) accept(inputs []*eager.Tensor) error {
 	if len(inputs) != len(g.inputs) {
-		return fmt.Errorf("%w: the model takes the inputs %s, and was given %d", eager.ErrShape, message.QuoteList(names(g.inputs)), len(inputs))
+		return fmt.Errorf("%w: the model takes the inputs %s, and was given %d", eager.ErrShape,
+			message.QuoteList(names(g.inputs)), len(inputs))
 	}
 	for i, v := range g.inputs {
 		if err := v.accept(inputs[i]); err != nil {
@@ -176,11 +153,8 @@ func (g *graph) accept(inputs []*eager.Tensor) error {
 // Forward, for a model of several inputs.
 func (m *Model) First(p *nn.Pass, inputs []*eager.Tensor) *eager.Tensor {
 	outputs, err := m.Apply(p, inputs...)
-	switch {
-	case err == nil:
+	if err == nil {
 		return outputs[0]
-	case p == nil || p.Context == nil:
-		return eager.Fail(err)
 	}
 	return p.StopGradient(eager.Fail(err)) // so that the context knows of it, as of a failed op
 }
@@ -192,12 +166,6 @@ func (m *Model) Forward(p *nn.Pass, x *eager.Tensor) *eager.Tensor {
 
 // Save writes the graph with its weights as they are now, as one file.
 func (m *Model) Save(w io.Writer) error {
-	if !m.loaded() {
-		return errNotLoaded
-	}
-	if iface.IsNil(w) {
-		return errors.New("onnx: the writer is nil")
-	}
 	file := *m.graph.file
 	file.Metadata = entries(m.Metadata)
 	return writeOneStep(w, &file)

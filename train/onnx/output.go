@@ -35,9 +35,6 @@ func (d *draft) givesProbabilities(n *onnxfile.Node) bool {
 
 // Activation returns "Sigmoid" or "Softmax" if the first output has that op's probabilities, and else "".
 func (m *Model) Activation() string {
-	if !m.loaded() {
-		return ""
-	}
 	d := m.draft()
 	switch n := d.before(slices.Concat(rearranging, blending)...); {
 	case !d.givesProbabilities(n):
@@ -51,9 +48,6 @@ func (m *Model) Activation() string {
 // Logits returns the model without the Sigmoid or Softmax that its first output ends in, which
 // is what a loss needs. It shares the parameters with m. If there is no such node, it returns m.
 func (m *Model) Logits() (*Model, error) {
-	if !m.loaded() {
-		return nil, errNotLoaded
-	}
 	d := m.draft()
 	n := d.before(rearranging...)
 	if !d.givesProbabilities(n) {
@@ -76,9 +70,6 @@ const (
 // Rescaled returns the model with scale·y + shift in place of its first output y, as for a
 // regression whose targets were standardised. It shares the parameters with m.
 func (m *Model) Rescaled(scale, shift float64) (*Model, error) {
-	if !m.loaded() {
-		return nil, errNotLoaded
-	}
 	d := m.draft()
 	y := d.Outputs[0]
 	dtype := y.Type.DType()
@@ -95,9 +86,6 @@ func (m *Model) Rescaled(scale, shift float64) (*Model, error) {
 
 // Unscaled undoes [Model.Rescaled], also after a save. It returns any other model as it is.
 func (m *Model) Unscaled() (*Model, error) {
-	if !m.loaded() {
-		return nil, errNotLoaded
-	}
 	d := m.draft()
 	y := d.Outputs[0].Name
 	if last := d.makers[y]; last == nil || !slices.Equal(last.Inputs, []string{scaledName, shiftName}) {

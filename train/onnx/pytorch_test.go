@@ -82,7 +82,8 @@ func TestAStepGivesPyTorchsStateDict(t *testing.T) {
 			}
 			wantState(t, m, results, "after.")
 			wantState(t, reloaded(m), results, "after.")
-			wantNear(t, "y with the first state", run(t, expect.Must(m.WithStateDict(before)), c, in)["y"], results["y"])
+			wantNear(t, "y with the first state", run(t, expect.Must(m.WithStateDict(before)), c, in)["y"],
+				results["y"])
 		})
 	}
 }
@@ -100,7 +101,8 @@ func TestAFoldedTensorGoesWithItsLayer(t *testing.T) {
 		for _, p := range expect.Must(nn.Match(m, "layer*")) {
 			shapes = append(shapes, fmt.Sprint(p.Shape()))
 		}
-		if slices.Sort(shapes); fmt.Sprint(shapes) != "[[4 4 3 3] [4]]" {
+		slices.Sort(shapes)
+		if fmt.Sprint(shapes) != "[[4 4 3 3] [4]]" {
 			t.Errorf("in %s, layer* matches %v", name, shapes)
 		}
 		_, err := m.StateDict()
@@ -125,7 +127,8 @@ func TestLogitsComeBeforeTheLastActivation(t *testing.T) {
 		m, results := exported(t, name)
 		y := expect.Must(m.Logits()).Forward(nn.Evaluation(c), results["x"])
 		y = map[string]*tensor{"Sigmoid": c.Sigmoid(y), "Softmax": c.Softmax(y, -1), "": y}[want]
-		if wantNear(t, name, y, results["y"]); m.Activation() != want {
+		wantNear(t, name, y, results["y"])
+		if m.Activation() != want {
 			t.Errorf("%s ends in %q", name, m.Activation())
 		}
 	}

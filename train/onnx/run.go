@@ -25,12 +25,6 @@ import (
 // A few integers that decide shapes or branches, such as a sample rate, also get a plan
 // for each of their values. If anything else decides those, the graph runs op by op.
 func (m *Model) Run(c *eager.Context, inputs map[string]*eager.Tensor) (map[string]*eager.Tensor, error) {
-	if !m.loaded() {
-		return nil, errNotLoaded
-	}
-	if c == nil {
-		return nil, fmt.Errorf("onnx: %w: the context is nil", eager.ErrValue)
-	}
 	g, err := m.graphFor(inputs)
 	if err != nil {
 		return nil, err
@@ -62,14 +56,14 @@ func (m *Model) graphFor(inputs map[string]*eager.Tensor) (*graph, error) {
 	if len(inputs) <= len(m.graph.inputs) {
 		return m.graph, nil
 	}
-	takes := func(v Value) bool { return inputs[v.Name] != nil }
 	last := m.graph.overridden.Load()
-	if last != nil && len(last.inputs) == len(inputs) && !slices.ContainsFunc(last.inputs, func(v Value) bool { return !takes(v) }) {
+	lacks := func(v Value) bool { return inputs[v.Name] == nil }
+	if last != nil && len(last.inputs) == len(inputs) && !slices.ContainsFunc(last.inputs, lacks) {
 		return last, nil
 	}
 	replaced := map[string]bool{}
 	for _, v := range m.Optional() {
-		replaced[v.Name] = takes(v)
+		replaced[v.Name] = !lacks(v)
 	}
 	d := m.draft()
 	d.Initializers = slices.DeleteFunc(d.Initializers, func(t *onnxfile.Tensor) bool { return replaced[t.Name] })
@@ -127,7 +121,8 @@ func (g *graph) planFor(in []*eager.Tensor) *plan {
 	recent := g.plans.recent
 	at := slices.IndexFunc(recent, func(p *plan) bool { return p.settings == string(key) })
 	if at < 0 {
-		recent = append(recent[:min(len(recent), mostSettings-1)], &plan{settings: string(key), function: g.function(settings)})
+		recent = append(recent[:min(len(recent), mostSettings-1)],
+			&plan{settings: string(key), function: g.function(settings)})
 		at = len(recent) - 1
 	}
 	p := recent[at]
@@ -140,10 +135,11 @@ func (g *graph) planFor(in []*eager.Tensor) *plan {
 func (g *graph) function(settings map[int]eager.Buffer) *eager.Function {
 	return eager.NewFunction("onnx", func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
 		in = slices.Clone(in)
+		shared := len(in) > 0 && sharesEvenly(rows(in), parallel.Len(c))
 		for i, x := range in {
 			if b, isSetting := settings[i]; isSetting {
 				in[i] = elements.Tensor(b)
-			} else if x.Rank() > 0 && !x.IsParallel() && sharesEvenly(x.Shape()[0], parallel.Len(c)) && x.Shape()[0] == rows(in) {
+			} else if x.Rank() > 0 && !x.IsParallel() && x.Shape()[0] == rows(in) && shared {
 				in[i] = parallel.Split(c, x)
 			}
 		}

@@ -31,9 +31,6 @@ func (m *Model) savedAs(t *onnxfile.Tensor) (pytorch.Source, error) {
 // PyTorch, for checkpoint.SaveModel. They are copies. It is an error if the exporter folded some
 // together. A graph of another program gives its parameters as they are.
 func (m *Model) StateDict() (map[string]*eager.Variable, error) {
-	if !m.loaded() {
-		return nil, errNotLoaded
-	}
 	c, state := eager.NewContext(), map[string]*eager.Variable{}
 	for _, t := range m.graph.file.Graph.Initializers {
 		s, err := m.savedAs(t)
@@ -63,9 +60,6 @@ func (m *Model) StateDict() (map[string]*eager.Variable, error) {
 // WithStateDict returns the model with the values of a [Model.StateDict], into which a file may
 // have been loaded. It shares no weight with m.
 func (m *Model) WithStateDict(state map[string]*eager.Variable) (*Model, error) {
-	if !m.loaded() {
-		return nil, errNotLoaded
-	}
 	c, d := eager.NewContext(), m.draft()
 	for _, t := range m.graph.file.Graph.Initializers {
 		s, err := m.savedAs(t)
@@ -84,7 +78,8 @@ func (m *Model) WithStateDict(state map[string]*eager.Variable) (*Model, error) 
 		}
 		x := fromPyTorch(c, s, parts, t.Shape)
 		if x.Err() != nil || x.DType() != t.Type.DType() || !slices.Equal(x.Shape(), t.Shape) {
-			return nil, fmt.Errorf("%w: %s does not fit the graph's %v", eager.ErrShape, message.Quote(s.Names[0]), t.Spec())
+			return nil, fmt.Errorf("%w: %s does not fit the graph's %v", eager.ErrShape, message.Quote(s.Names[0]),
+				t.Spec())
 		}
 		d.replace(t, x)
 	}

@@ -94,7 +94,8 @@ func (v Value) accept(x *eager.Tensor) error {
 	default:
 		for axis, size := range v.Shape {
 			if size >= 0 && have[axis] != size {
-				if advice = ""; kind == nil && axis == 0 {
+				advice = ""
+				if kind == nil && axis == 0 {
 					advice = "; for other batch sizes, export the model with a dynamic first axis"
 				}
 				kind = eager.ErrShape
@@ -104,5 +105,6 @@ func (v Value) accept(x *eager.Tensor) error {
 	if kind == nil {
 		return nil
 	}
-	return fmt.Errorf("%w: the input %s is %v, and was given %v%v%s", kind, message.Quote(v.Name), v, x.DType(), have, advice)
+	return fmt.Errorf("%w: the input %s is %v, and was given %v%v%s", kind, message.Quote(v.Name), v, x.DType(), have,
+		advice)
 }

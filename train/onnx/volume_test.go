@@ -20,7 +20,8 @@ func drawVolumes(r *rapid.T) (v volumes) {
 	for i := range 3 {
 		v.taps[i], v.stride[i] = rapid.IntRange(1, 3).Draw(r, "taps"), rapid.IntRange(1, 2).Draw(r, "stride")
 		v.size[i] = v.taps[i] + rapid.IntRange(0, 2).Draw(r, "slack")
-		v.before[i], v.after[i] = rapid.IntRange(0, v.taps[i]-1).Draw(r, "before"), rapid.IntRange(0, v.taps[i]-1).Draw(r, "after")
+		v.before[i], v.after[i] = rapid.IntRange(0, v.taps[i]-1).Draw(r, "before"),
+			rapid.IntRange(0, v.taps[i]-1).Draw(r, "after")
 		v.out[i] = (v.before[i]+v.size[i]+v.after[i]-v.taps[i])/v.stride[i] + 1
 	}
 	return v
@@ -72,11 +73,17 @@ func TestPoolsOfVolumesFollowTheirDefinition(t *testing.T) {
 			}
 		}
 		m := newGraph().stored("x", eager.FromSlice(x, batch, channels, v.size[0], v.size[1], v.size[2])).
-			node("y = "+op+" x", attrs{"kernel_shape": v.taps[:], "strides": v.stride[:], "pads": append(v.before[:], v.after[:]...)}).
+			node("y = "+op+" x",
+				attrs{"kernel_shape": v.taps[:], "strides": v.stride[:], "pads": append(v.before[:], v.after[:]...)}).
 			output("y").load(t, onnx.WithParameters(func(string, bool) bool { return true }))
-		wantClose(t, op, m.First(nn.Evaluation(c), nil), eager.FromSlice(want, batch, channels, v.out[0], v.out[1], v.out[2]), 1e-12, 1e-12)
-		_, grads, err := tape.Gradient(c, []*eager.Variable{m.Parameters["x"].Variable}, func(c *eager.Context) *tensor { return c.Sum(m.First(nn.Evaluation(c), nil)) })
-		wantClose(t, op+"'s gradient", c.Reshape(expect.Must(grads, err)[0], -1), eager.FromSlice(wantGrad), 1e-12, 1e-12)
+		wantClose(t, op, m.First(nn.Evaluation(c), nil),
+			eager.FromSlice(want, batch, channels, v.out[0], v.out[1], v.out[2]), 1e-12, 1e-12)
+		_, grads, err := tape.Gradient(c, []*eager.Variable{m.Parameters["x"].Variable},
+			func(c *eager.Context) *tensor {
+				return c.Sum(m.First(nn.Evaluation(c), nil))
+			})
+		wantClose(t, op+"'s gradient", c.Reshape(expect.Must(grads, err)[0], -1), eager.FromSlice(wantGrad), 1e-12,
+			1e-12)
 	})
 }
 
@@ -87,10 +94,12 @@ func TestTransposedConvolutionsOfVolumesFollowTheirDefinition(t *testing.T) {
 		v := drawVolumes(r)
 		var dilation, extra [3]int
 		for i := range 3 {
-			dilation[i], extra[i] = rapid.IntRange(1, 2).Draw(r, "dilation"), rapid.IntRange(0, v.stride[i]-1).Draw(r, "extra")
+			dilation[i], extra[i] = rapid.IntRange(1, 2).Draw(r, "dilation"),
+				rapid.IntRange(0, v.stride[i]-1).Draw(r, "extra")
 			v.out[i] = (v.size[i]-1)*v.stride[i] + (v.taps[i]-1)*dilation[i] + 1 - v.before[i] - v.after[i] + extra[i]
 		}
-		x, w := random(1, batch, groups*inputs, v.size[0], v.size[1], v.size[2]), random(2, groups*inputs, outputs, v.taps[0], v.taps[1], v.taps[2])
+		x, w := random(1, batch, groups*inputs, v.size[0], v.size[1], v.size[2]),
+			random(2, groups*inputs, outputs, v.taps[0], v.taps[1], v.taps[2])
 		want, weights := make([]float32, batch*groups*outputs*volumeOf(v.out)), expect.Must(eager.ToSlice[float32](w))
 		for i, element := range expect.Must(eager.ToSlice[float32](x)) {
 			channel, each := i/volumeOf(v.size), outputs*volumeOf(v.taps)
@@ -106,8 +115,10 @@ func TestTransposedConvolutionsOfVolumesFollowTheirDefinition(t *testing.T) {
 			}
 		}
 		m := newGraph().input("x", eager.Float32, x.Shape()...).stored("w", w).node("y = ConvTranspose x w", attrs{
-			"group": groups, "strides": v.stride[:], "dilations": dilation[:], "output_padding": extra[:], "pads": append(v.before[:], v.after[:]...),
+			"group": groups, "strides": v.stride[:], "dilations": dilation[:], "output_padding": extra[:],
+			"pads": append(v.before[:], v.after[:]...),
 		}).output("y").load(t)
-		wantClose(t, "y", run(t, m, c, tensors{"x": x})["y"], eager.FromSlice(want, batch, groups*outputs, v.out[0], v.out[1], v.out[2]), 1e-5, 1e-5)
+		wantClose(t, "y", run(t, m, c, tensors{"x": x})["y"],
+			eager.FromSlice(want, batch, groups*outputs, v.out[0], v.out[1], v.out[2]), 1e-5, 1e-5)
 	})
 }

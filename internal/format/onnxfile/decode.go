@@ -150,7 +150,8 @@ func (d *decoder) graph(of field, depth int) *Graph {
 }
 
 func (d *decoder) node(of field, depth int) *Node {
-	if d.nodes++; d.nodes > MaxNodes {
+	d.nodes++
+	if d.nodes > MaxNodes {
 		d.fail(fmt.Errorf("the model has over %d nodes, which is the limit", MaxNodes))
 	}
 	n := new(Node)
@@ -216,7 +217,9 @@ func (d *decoder) attribute(of field, depth int) *Attribute {
 	return a
 }
 
-var containers = map[protowire.Number]string{typeSequence: "sequence", typeMap: "map", typeSparse: "sparse tensor", typeOptional: "optional"}
+var containers = map[protowire.Number]string{
+	typeSequence: "sequence", typeMap: "map", typeSparse: "sparse tensor", typeOptional: "optional",
+}
 
 func (d *decoder) value(of field) *Value {
 	v := new(Value)

@@ -191,7 +191,8 @@ func (e *encoder) value(v *Value) {
 func (e *encoder) tensorType(v *Value) {
 	e.integer(tensorTypeElement, int64(v.Type))
 	if v.HasShape {
-		messages(e, tensorTypeShape, func(e *encoder, shape []Dim) { messages(e, shapeDim, (*encoder).dim, shape...) }, v.Shape)
+		messages(e, tensorTypeShape, func(e *encoder, shape []Dim) { messages(e, shapeDim, (*encoder).dim, shape...) },
+			v.Shape)
 	}
 }
 

@@ -154,7 +154,8 @@ func (f *File) locate(t *Tensor) error {
 	if t.source.elsewhere {
 		if err := f.locateExternal(t); err != nil {
 			location := Lookup(t.source.external, "location")
-			return fmt.Errorf("the external data %s of the tensor %s: %w", message.Quote(location), message.Quote(t.Name), err)
+			return fmt.Errorf("the external data %s of the tensor %s: %w", message.Quote(location),
+				message.Quote(t.Name), err)
 		}
 	}
 	if err := t.check(); err != nil {
@@ -175,18 +176,21 @@ func (f *File) locateExternal(t *Tensor) error {
 	numbers := map[string]int64{"offset": 0, "length": int64(elements * t.Type.DType().Size())}
 	for key := range numbers {
 		if text := Lookup(t.source.external, key); text != "" {
-			if numbers[key], err = strconv.ParseInt(text, 10, 64); err != nil || numbers[key] < 0 {
+			numbers[key], err = strconv.ParseInt(text, 10, 64)
+			if err != nil || numbers[key] < 0 {
 				return fmt.Errorf("its %s is %s", key, message.Quote(text))
 			}
 		}
 	}
 	offset, length := numbers["offset"], numbers["length"]
 	if length > data.size-offset {
-		return fmt.Errorf("the file is truncated: it has %d bytes, and the tensor takes %d from byte %d on", data.size, length, offset)
+		return fmt.Errorf("the file is truncated: it has %d bytes, and the tensor takes %d from byte %d on", data.size,
+			length, offset)
 	}
 	// Tied weights may share their bytes, but a small file must not fill the memory that way.
 	const mostUses = 4
-	if data.claimed += length; data.claimed/mostUses > data.size {
+	data.claimed += length
+	if data.claimed/mostUses > data.size {
 		return fmt.Errorf("the tensors take over %d times the file's size, which is the limit", mostUses)
 	}
 	t.source.file, t.source.raw = data, span{offset, offset + length}

@@ -131,7 +131,9 @@ type Tensor struct {
 // Type is an element type.
 type Type int64
 
-var dtypes = map[Type]array.DType{1: array.Float32, 2: array.Uint8, 6: array.Int32, 7: array.Int64, 9: array.Bool, 11: array.Float64}
+var dtypes = map[Type]array.DType{
+	1: array.Float32, 2: array.Uint8, 6: array.Int32, 7: array.Int64, 9: array.Bool, 11: array.Float64,
+}
 
 // DType returns the type as a dtype, or 0 if there is no such.
 func (t Type) DType() array.DType { return dtypes[t] }
@@ -200,6 +202,7 @@ const (
 	tensorTypeElement, tensorTypeShape                          = 1, 2
 	shapeDim, dimSize, dimName                                  = 1, 1, 2
 
-	tensorDims, tensorType, tensorSegment, tensorFloats, tensorInt32s, tensorStrings, tensorInt64s = 1, 2, 3, 4, 5, 6, 7
-	tensorName, tensorRaw, tensorDoubles, tensorUint64s, tensorExternal, tensorLocation            = 8, 9, 10, 11, 13, 14
+	tensorDims, tensorType, tensorSegment, tensorFloats, tensorInt32s = 1, 2, 3, 4, 5
+	tensorStrings, tensorInt64s, tensorName, tensorRaw, tensorDoubles = 6, 7, 8, 9, 10
+	tensorUint64s, tensorExternal, tensorLocation                     = 11, 13, 14
 )

@@ -53,7 +53,8 @@ func (d *decoder) malformed(at int64) { d.fail(fmt.Errorf("%w (at byte %d)", err
 
 // spend accounts for memory before it is allocated.
 func (d *decoder) spend(bytes int64) bool {
-	if d.spent += bytes; d.spent > MaxStructure {
+	d.spent += bytes
+	if d.spent > MaxStructure {
 		d.fail(fmt.Errorf("the graph takes over %d MB apart from its weights, which is the limit", MaxStructure>>20))
 	}
 	return d.err == nil
@@ -136,7 +137,8 @@ func (d *decoder) overrun(s span, f field) {
 		d.malformed(s.start)
 		return
 	}
-	d.fail(fmt.Errorf("the file is truncated, or is not an ONNX model: it has %d bytes, and needs at least %d", d.size, f.body.start+int64(f.value)))
+	d.fail(fmt.Errorf("the file is truncated, or is not an ONNX model: it has %d bytes, and needs at least %d", d.size,
+		f.body.start+int64(f.value)))
 }
 
 func (d *decoder) expect(f field, wire protowire.Type) bool {
@@ -198,7 +200,8 @@ func (d *decoder) numbers(f field, wire protowire.Type) iter.Seq[uint64] {
 				d.malformed(s.start)
 				return
 			}
-			if s.start += int64(size); !yield(value) {
+			s.start += int64(size)
+			if !yield(value) {
 				return
 			}
 		}

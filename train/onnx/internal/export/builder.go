@@ -40,7 +40,8 @@ func newBuilder(r Request, rec *recording) *builder {
 
 func (b *builder) failure() error {
 	if len(b.unsupported) > 0 {
-		return fmt.Errorf("%w: ONNX has no form of the ops %s", errors.ErrUnsupported, strings.Join(slices.Sorted(maps.Keys(b.unsupported)), ", "))
+		return fmt.Errorf("%w: ONNX has no form of the ops %s", errors.ErrUnsupported,
+			strings.Join(slices.Sorted(maps.Keys(b.unsupported)), ", "))
 	}
 	return b.err
 }
@@ -86,8 +87,10 @@ func (b *builder) variable(v *eager.Variable) string {
 	name := b.unique(cmp.Or(b.request.Names[v], v.Name()))
 	t := &onnxfile.Tensor{Name: name, Type: onnxfile.TypeOf(v.DType()), Shape: v.Shape()}
 	t.Variable, t.Content = v, func() (eager.Buffer, error) { return elements.Of(eager.NewContext().Read(v)) }
-	if b.stored[v] = name; b.request.Fixed[v] {
-		b.nodes = append(b.nodes, &onnxfile.Node{Op: "Constant", Outputs: []string{name}, Attributes: []*onnxfile.Attribute{attribute("value", t)}})
+	b.stored[v] = name
+	if b.request.Fixed[v] {
+		b.nodes = append(b.nodes, &onnxfile.Node{Op: "Constant", Outputs: []string{name},
+			Attributes: []*onnxfile.Attribute{attribute("value", t)}})
 	} else {
 		b.initializers = append(b.initializers, t)
 	}
@@ -97,7 +100,8 @@ func (b *builder) variable(v *eager.Variable) string {
 func (b *builder) constant(t *eager.Tensor) string {
 	b.err = cmp.Or(b.err, t.Err())
 	content := func() (eager.Buffer, error) { return elements.Of(t) }
-	name := b.add("Constant", nil, 1, attribute("value", &onnxfile.Tensor{Type: onnxfile.TypeOf(t.DType()), Shape: t.Shape(), Content: content}))[0]
+	name := b.add("Constant", nil, 1,
+		attribute("value", &onnxfile.Tensor{Type: onnxfile.TypeOf(t.DType()), Shape: t.Shape(), Content: content}))[0]
 	b.constants[b.nodes[len(b.nodes)-1]] = t
 	return name
 }
@@ -135,7 +139,8 @@ func attribute(name string, value any) *onnxfile.Attribute {
 	a := &onnxfile.Attribute{Name: name}
 	switch v := value.(type) {
 	case bool:
-		if a.Kind = onnxfile.KindInt; v {
+		a.Kind = onnxfile.KindInt
+		if v {
 			a.Int = 1
 		}
 	case int:

@@ -106,7 +106,8 @@ func (r Request) translate(axes []freeAxis, sizes []int) (*trial, error) {
 		return nil, err
 	}
 	if len(rec.outputs) == 0 || len(r.Outputs) > len(rec.outputs) {
-		return nil, fmt.Errorf("%w: the function has %d outputs, and %d are named", eager.ErrValue, len(rec.outputs), len(r.Outputs))
+		return nil, fmt.Errorf("%w: the function has %d outputs, and %d are named", eager.ErrValue, len(rec.outputs),
+			len(r.Outputs))
 	}
 	t.builder = newBuilder(r, rec)
 	for i, x := range rec.outputs {

@@ -11,12 +11,14 @@ var _ = define(map[string]func(n *operation) string{
 	"Conv2D": func(n *operation) string { return n.onImages("Conv", n.convolution(), n.x(1)) },
 	"Conv2DInputGrad": func(n *operation) string {
 		strides, dilations, padding := n.pair("stride", 1), n.pair("dilation", 1), n.pair("padding", 0)
-		// Where the stride leaves pixels over, the sizes decide how many, so those are cut from the most that there can be.
+		// Where the stride leaves pixels over, the sizes decide how many, so those are cut from the most
+		// that there can be.
 		most := []int{strides[0] - 1, strides[1] - 1}
 		y := n.onImages("ConvTranspose", append(n.convolution(), attribute("output_padding", most)), n.x(1))
 		cut := make([]int, 4)
 		for axis := range most {
-			whole := (n.in[0].Shape()[1+axis]-1)*strides[axis] - 2*padding[axis] + dilations[axis]*(n.in[1].Shape()[2+axis]-1) + 1 + most[axis]
+			whole := (n.in[0].Shape()[1+axis]-1)*strides[axis] - 2*padding[axis] +
+				dilations[axis]*(n.in[1].Shape()[2+axis]-1) + 1 + most[axis]
 			cut[2+axis] = n.out[0].Shape()[1+axis] - whole
 		}
 		return n.op("Pad", y, n.ints(cut...), "", n.ints(1, 2))

@@ -20,14 +20,16 @@ var _ = define(map[string]func(n *operation) string{
 	},
 	"ArgSort": func(n *operation) string {
 		inputs := []string{n.x(0), n.size(n.x(0), n.axis())}
-		return n.add("TopK", inputs, 2, attribute("axis", n.axis()), attribute("largest", setting[bool](n, "descending")))[1]
+		return n.add("TopK", inputs, 2, attribute("axis", n.axis()),
+			attribute("largest", setting[bool](n, "descending")))[1]
 	},
 	"ArgMax": func(n *operation) string {
 		return n.add("ArgMax", []string{n.ordered(0)}, 1, attribute("axis", n.axis()), attribute("keepdims", false))[0]
 	},
 	"SparseSoftmaxCrossEntropy": func(n *operation) string {
 		logs, last := n.with("LogSoftmax", "axis", -1, n.x(0)), n.ints(-1)
-		return n.op("Neg", n.op("Squeeze", n.with("GatherElements", "axis", -1, logs, n.op("Unsqueeze", n.indices(1), last)), last))
+		return n.op("Neg",
+			n.op("Squeeze", n.with("GatherElements", "axis", -1, logs, n.op("Unsqueeze", n.indices(1), last)), last))
 	},
 })
 
@@ -57,7 +59,8 @@ func scatter(reduction string) func(n *operation) string {
 	return func(n *operation) string {
 		axis, rank, indexRank := n.axis(), n.in[0].Rank(), n.in[1].Rank()
 		x := n.transpose(n.x(0), slices.Concat([]int{axis}, between(0, axis), between(axis+1, rank))...)
-		updates := n.transpose(n.x(2), slices.Concat(between(axis, axis+indexRank), between(0, axis), between(axis+indexRank, rank+indexRank-1))...)
+		updates := n.transpose(n.x(2), slices.Concat(between(axis, axis+indexRank), between(0, axis),
+			between(axis+indexRank, rank+indexRank-1))...)
 		attributes := []*onnxfile.Attribute{attribute("reduction", reduction)}
 		y := n.add("ScatterND", []string{x, n.op("Unsqueeze", n.indices(1), n.ints(-1)), updates}, 1, attributes...)[0]
 		return n.transpose(y, slices.Insert(between(1, rank), axis, 0)...)

@@ -29,7 +29,8 @@ var _ = define(map[string]func(n *operation) string{
 		depth := n.in[0].Shape()[2] / (3 * heads)
 		all := n.transpose(n.op("Reshape", n.x(0), n.ints(0, 0, 3*heads, depth)), 0, 2, 1, 3)
 		qkv := n.add("Split", []string{all, n.ints(heads, heads, heads)}, 3, attribute("axis", 1))
-		return n.op("Reshape", n.transpose(n.attention(qkv[0], qkv[1], qkv[2], "", 4, depth), 0, 2, 1, 3), n.ints(0, 0, heads*depth))
+		return n.op("Reshape", n.transpose(n.attention(qkv[0], qkv[1], qkv[2], "", 4, depth), 0, 2, 1, 3),
+			n.ints(0, 0, heads*depth))
 	},
 })
 
@@ -44,7 +45,8 @@ func (n *operation) attention(q, k, v, mask string, rank, depth int) string {
 	visible := mask
 	if setting[bool](n, "causal") {
 		queries := n.op("Unsqueeze", n.positions(n.size(q, rank-2)), n.ints(1))
-		if visible = n.op("LessOrEqual", n.positions(n.size(k, rank-2)), queries); mask != "" {
+		visible = n.op("LessOrEqual", n.positions(n.size(k, rank-2)), queries)
+		if mask != "" {
 			visible = n.op("And", visible, mask)
 		}
 	}

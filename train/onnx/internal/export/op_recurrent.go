@@ -46,14 +46,16 @@ func (n *operation) projection(gates *eager.Tensor) (x, weight, bias string) {
 	if p == nil || p.in[0].Rank() != 3 || p.in[1].Rank() != 2 || setting[bool](p, "transposeA") {
 		return n.name(product), n.op("EyeLike", n.zeros(size, size)), bias
 	}
-	if weight = p.x(1); !setting[bool](p, "transposeB") {
+	weight = p.x(1)
+	if !setting[bool](p, "transposeB") {
 		weight = n.swapped(weight, 2)
 	}
 	return p.x(0), weight, bias
 }
 
 // recurrent adds an LSTM or a GRU. order gives, for each of ONNX's gates, its place among pdev's.
-func (n *operation) recurrent(gates *eager.Tensor, hiddenBias string, order []int, states int, attributes ...*onnxfile.Attribute) []string {
+func (n *operation) recurrent(gates *eager.Tensor, hiddenBias string, order []int, states int,
+	attributes ...*onnxfile.Attribute) []string {
 	width, first := n.in[1].Shape()[1], n.ints(0)
 	reordered := func(x string) string {
 		parts := n.add("Split", []string{x}, len(order), attribute("num_outputs", len(order)))
@@ -64,20 +66,23 @@ func (n *operation) recurrent(gates *eager.Tensor, hiddenBias string, order []in
 		return n.op("Unsqueeze", n.with("Concat", "axis", 0, sorted...), first)
 	}
 	x, weight, bias := n.projection(gates)
-	inputs := []string{n.transpose(x, 1, 0, 2), reordered(weight), reordered(n.x(1)), n.with("Concat", "axis", 1, reordered(bias), reordered(hiddenBias)), ""}
+	inputs := []string{n.transpose(x, 1, 0, 2), reordered(weight), reordered(n.x(1)),
+		n.with("Concat", "axis", 1, reordered(bias), reordered(hiddenBias)), ""}
 	if lengths := 2 + states; len(n.in) > lengths {
 		inputs[4] = n.cast(n.x(lengths), eager.Int32)
 	}
 	for i := range states {
 		inputs = append(inputs, n.op("Unsqueeze", n.x(2+i), first))
 	}
-	if attributes = append(attributes, attribute("hidden_size", width)); setting[bool](n, "reverse") {
+	attributes = append(attributes, attribute("hidden_size", width))
+	if setting[bool](n, "reverse") {
 		attributes = append(attributes, attribute("direction", "reverse"))
 	}
 	out := n.add(n.kind.Name(), inputs, 1+states, attributes...)
 	out[0] = n.transpose(n.op("Squeeze", out[0], n.ints(1)), 1, 0, 2)
 	for i := 1; i < len(out); i++ {
-		if out[i] = n.op("Squeeze", out[i], first); inputs[4] != "" { // ONNX Runtime gives an empty sequence a state of zeros
+		out[i] = n.op("Squeeze", out[i], first)
+		if inputs[4] != "" { // ONNX Runtime gives an empty sequence a state of zeros
 			empty := n.op("Equal", n.op("Unsqueeze", inputs[4], n.ints(1)), n.constant(eager.Scalar[int32](0)))
 			out[i] = n.op("Where", empty, n.x(1+i), out[i])
 		}

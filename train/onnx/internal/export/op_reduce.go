@@ -26,10 +26,12 @@ var _ = define(map[string]func(n *operation) string{
 	"LogSoftmax": func(n *operation) string { return n.with("LogSoftmax", "axis", n.axis(), n.x(0)) },
 	"RMSNorm": func(n *operation) string {
 		squares := n.reduce("ReduceMean", n.op("Mul", n.x(0), n.x(0)), true, between(-n.in[1].Rank(), 0))
-		return n.op("Mul", n.op("Div", n.x(0), n.op("Sqrt", n.op("Add", squares, n.number(setting[float64](n, "eps"))))), n.x(1))
+		return n.op("Mul",
+			n.op("Div", n.x(0), n.op("Sqrt", n.op("Add", squares, n.number(setting[float64](n, "eps"))))), n.x(1))
 	},
 	"LayerNorm": func(n *operation) string {
-		return n.add("LayerNormalization", n.all(), 1, attribute("axis", -n.in[1].Rank()), attribute("epsilon", setting[float64](n, "eps")))[0]
+		return n.add("LayerNormalization", n.all(), 1, attribute("axis", -n.in[1].Rank()),
+			attribute("epsilon", setting[float64](n, "eps")))[0]
 	},
 	"Normalize": func(n *operation) string {
 		from, to := setting[int](n, "from"), setting[int](n, "to")
@@ -49,7 +51,8 @@ var _ = defineMany(map[string]func(n *operation) []string{
 		centred := n.op("Sub", x, mean)
 		variance := n.reduce("ReduceMean", n.op("Mul", centred, centred), false, axes)
 		count := n.reduce("ReduceProd", n.op("Gather", n.op("Shape", x), n.ints(axes...)), false, nil)
-		return []string{n.op("Squeeze", mean, n.ints(axes...)), variance, n.op("Expand", n.cast(count, n.in[3].DType()), n.op("Shape", variance))}
+		return []string{n.op("Squeeze", mean, n.ints(axes...)), variance,
+			n.op("Expand", n.cast(count, n.in[3].DType()), n.op("Shape", variance))}
 	},
 })
 

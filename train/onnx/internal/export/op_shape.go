@@ -13,7 +13,9 @@ var _ = define(map[string]func(n *operation) string{
 		shape := setting[[]int](n, "shape")
 		return n.with("Reshape", "allowzero", slices.Contains(shape, 0), n.x(0), n.ints(shape...))
 	},
-	"ReshapeLike": func(n *operation) string { return n.with("Reshape", "allowzero", true, n.x(0), n.op("Shape", n.x(1))) },
+	"ReshapeLike": func(n *operation) string {
+		return n.with("Reshape", "allowzero", true, n.x(0), n.op("Shape", n.x(1)))
+	},
 	"Flatten": func(n *operation) string {
 		return n.op("Reshape", n.x(0), n.ints(append(make([]int, n.out[0].Rank()-1), -1)...))
 	},
@@ -22,7 +24,9 @@ var _ = define(map[string]func(n *operation) string{
 	"Squeeze": func(n *operation) string {
 		axes := setting[[]int](n, "axes")
 		if len(axes) == 0 { // those of the trace, since a free axis may have size 1 later
-			axes = slices.DeleteFunc(between(0, n.in[0].Rank()), func(axis int) bool { return n.in[0].Shape()[axis] != 1 })
+			axes = slices.DeleteFunc(between(0, n.in[0].Rank()), func(axis int) bool {
+				return n.in[0].Shape()[axis] != 1
+			})
 		}
 		if len(axes) == 0 {
 			return n.x(0)
@@ -47,7 +51,8 @@ var _ = define(map[string]func(n *operation) string{
 		for _, name := range []string{"start", "stop", "step"} {
 			v := setting[float64](n, name)
 			if dtype == eager.Int64 { // only the stop can have a fraction
-				v = math.Copysign(1, setting[float64](n, "step")) * math.Ceil(v*math.Copysign(1, setting[float64](n, "step")))
+				sign := math.Copysign(1, setting[float64](n, "step"))
+				v = sign * math.Ceil(v*sign)
 			}
 			limits = append(limits, n.constant(eager.Constant(dtype, v)))
 		}

@@ -44,8 +44,9 @@ func (r Request) farTrials(axes []freeAxis, first []int) (trials []*trial, err e
 		taken, next := start, start+1
 		for taken < farthest && takes(next) {
 			trials, taken = append(trials, largest), next
-			if next++; next > start+2 {
-				next = min(8*next+1, farthest)
+			next = taken + 1
+			if taken >= start+2 {
+				next = min(8*taken+9, farthest)
 			}
 		}
 		for taken < farthest && next-taken > 1 {

@@ -47,7 +47,8 @@ func (r *recording) Read(c *eager.Context, v *eager.Variable) *eager.Tensor {
 }
 
 func (r *recording) Assign(_ *eager.Context, v *eager.Variable, _ *eager.Tensor) error {
-	return fmt.Errorf("%w: it assigns the variable %s, and an ONNX graph has no state; use an evaluation pass", errors.ErrUnsupported, message.Quote(v.Name()))
+	return fmt.Errorf("%w: it assigns the variable %s, and an ONNX graph has no state; use an evaluation pass",
+		errors.ErrUnsupported, message.Quote(v.Name()))
 }
 
 func (r *recording) Tracks(*eager.Tensor) bool { return false }

@@ -27,7 +27,8 @@ func freeAxes(inputs []*onnxfile.Value) (axes []freeAxis, err error) {
 		for axis, dim := range v.Shape {
 			at := slices.IndexFunc(axes, func(a freeAxis) bool { return a.name == dim.Name })
 			if at >= 0 && axes[at].example != dim.Size {
-				return nil, fmt.Errorf("%w: the axis %s has the sizes %d and %d in the examples", eager.ErrShape, message.Quote(dim.Name), axes[at].example, dim.Size)
+				return nil, fmt.Errorf("%w: the axis %s has the sizes %d and %d in the examples", eager.ErrShape,
+					message.Quote(dim.Name), axes[at].example, dim.Size)
 			} else if at < 0 && dim.Name != "" {
 				axes = append(axes, freeAxis{dim.Name, v.Name, axis, dim.Size})
 			}
@@ -94,7 +95,8 @@ func generalize(axes []freeAxis, trials []*trial) (*onnxfile.Graph, error) {
 			}
 		}
 	}
-	return &onnxfile.Graph{Name: "main", Nodes: nodes, Initializers: first.initializers, Inputs: first.inputs, Outputs: first.outputs}, first.err
+	return &onnxfile.Graph{Name: "main", Nodes: nodes, Initializers: first.initializers, Inputs: first.inputs,
+		Outputs: first.outputs}, first.err
 }
 
 // generalizer adds its nodes with the first trial's builder. With no builder it only compares.
@@ -159,7 +161,8 @@ func (g generalizer) nodesOf(lists [][]*onnxfile.Node) (merged []*onnxfile.Node,
 func sameNode(a, b *onnxfile.Node) bool {
 	return a.Op == b.Op && slices.Equal(a.Inputs, b.Inputs) && slices.Equal(a.Outputs, b.Outputs) &&
 		slices.EqualFunc(a.Attributes, b.Attributes, func(a, b *onnxfile.Attribute) bool {
-			return a.Name == b.Name && a.Int == b.Int && a.Float == b.Float && a.String == b.String && slices.Equal(a.Ints, b.Ints)
+			return a.Name == b.Name && a.Int == b.Int && a.Float == b.Float && a.String == b.String &&
+				slices.Equal(a.Ints, b.Ints)
 		})
 }
 
@@ -273,7 +276,8 @@ func (g generalizer) fit(numbers []float64, float bool) (formula, bool) {
 				return gives(once) && gives(twice)
 			}
 		}
-		if !slices.ContainsFunc(powers, holds(proportional)) && !slices.ContainsFunc(powers, holds(func() { solve(twice) })) {
+		withOffset := func() { solve(twice) }
+		if !slices.ContainsFunc(powers, holds(proportional)) && !slices.ContainsFunc(powers, holds(withOffset)) {
 			return f, false
 		}
 	}

@@ -25,7 +25,8 @@ func Untie(m *onnxfile.Model) map[string]string {
 			return false
 		}
 		kept, twin := n.Inputs[0], n.Outputs[0]
-		if g.stored[kept] == nil || merged[kept] != "" || outputs[kept] || outputs[twin] || !g.add(*g.stored[kept], twin) {
+		if g.stored[kept] == nil || merged[kept] != "" || outputs[kept] || outputs[twin] ||
+			!g.add(*g.stored[kept], twin) {
 			return false
 		}
 		merged[twin] = kept

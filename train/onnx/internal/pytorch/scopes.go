@@ -99,7 +99,8 @@ func (s scopes) isLayer(n *onnxfile.Node) bool {
 
 func (s scopes) source(t *onnxfile.Tensor) Source {
 	readers := s.readers[t.Name]
-	if !IsInvented(t.Name) && !(len(readers) > 0 && readers[0].is(2, layers...) && t.Name == readers[0].Inputs[0]+"_bias") {
+	isFoldedBias := len(readers) > 0 && readers[0].is(2, layers...) && t.Name == readers[0].Inputs[0]+"_bias"
+	if !IsInvented(t.Name) && !isFoldedBias {
 		return Source{Names: []string{t.Name}, Tied: s.tied(t), Layout: Same, Saved: true}
 	}
 	if len(readers) == 0 {
@@ -132,7 +133,8 @@ func (s scopes) source(t *onnxfile.Tensor) Source {
 		return s.gates(u, t, module)
 	case u.is(1, "MatMul") && len(t.Shape) == 2 && s.isLayer(u.Node):
 		return parameter("weight", Transposed)
-	case u.is(1, "MatMul") && len(t.Shape) == 2 && t.Shape[1] == 3*t.Shape[0] && s.stored[join(module, "out_proj.weight")] != nil:
+	case u.is(1, "MatMul") && len(t.Shape) == 2 && t.Shape[1] == 3*t.Shape[0] &&
+		s.stored[join(module, "out_proj.weight")] != nil:
 		return parameter("in_proj_weight", Transposed)
 	case u.is(2, "Gemm"):
 		return Source{Names: []string{join(module, "bias")}}
@@ -148,7 +150,8 @@ func (s scopes) tied(t *onnxfile.Tensor) (names []string) {
 	}
 	for _, u := range uses {
 		name := join(s.moduleOf(u.Node), "weight")
-		isAgain := callNumber.MatchString(scopeOf(u.Node)) && s.ops[callNumber.ReplaceAllString(scopeOf(u.Node), "")] != nil
+		isAgain := callNumber.MatchString(scopeOf(u.Node)) &&
+			s.ops[callNumber.ReplaceAllString(scopeOf(u.Node), "")] != nil
 		isUser := u.is(0, "Gather") || u.is(1, "MatMul", "Gemm")
 		if isUser && s.isLayer(u.Node) && !isAgain && s.stored[name] == nil && !slices.Contains(names, name) {
 			names = append(names, name)
@@ -162,7 +165,8 @@ var gateOrders = map[string][]int{"LSTM": {0, 2, 3, 1}, "GRU": {1, 0, 2}, "RNN":
 func (s scopes) gates(u use, t *onnxfile.Tensor, module string) Source {
 	source := Source{Order: gateOrders[u.Op], Stated: true, Parameter: true}
 	fields := [][]string{1: {"weight_ih"}, 2: {"weight_hh"}, 3: {"bias_ih", "bias_hh"}}[u.input]
-	if len(t.Shape) != 4-len(fields) || t.Shape[0] < 1 || t.Shape[0] > 2 || t.Shape[1]%(len(fields)*len(source.Order)) != 0 {
+	if len(t.Shape) != 4-len(fields) || t.Shape[0] < 1 || t.Shape[0] > 2 ||
+		t.Shape[1]%(len(fields)*len(source.Order)) != 0 {
 		return source
 	}
 	for _, direction := range []string{"", "_reverse"}[:t.Shape[0]] {

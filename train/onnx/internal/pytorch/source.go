@@ -73,10 +73,12 @@ func (g *graph) notedSource(t *onnxfile.Tensor, present map[string]bool) Source 
 	case name == t.Name:
 		s.Layout = Same
 	case len(readers) == 0:
-	case len(inputs) == 1 && len(t.Shape) == 2 && transposition.MatchString(t.Name) && readers[0].is(1, "MatMul", "Gemm"):
+	case len(inputs) == 1 && len(t.Shape) == 2 && transposition.MatchString(t.Name) &&
+		readers[0].is(1, "MatMul", "Gemm"):
 		s.Layout = Transposed
 	default:
-		if argument, layout := callOf(readers[0].Node).argument(readers[0]); layout == Vector && g.placeholders[argument] == name {
+		argument, layout := callOf(readers[0].Node).argument(readers[0])
+		if layout == Vector && g.placeholders[argument] == name {
 			s.Layout = Vector
 		}
 	}

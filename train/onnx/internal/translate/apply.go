@@ -91,7 +91,8 @@ func (r *run) graph(c *eager.Context, g *graph, outer *scope, inputs []*value) [
 			panic(failure{fmt.Errorf("%s: %w", describe(n.Node), err)})
 		}
 		for _, name := range n.reads {
-			if unread[name]--; unread[name] == 0 { // so that a run op by op need not keep all that it has computed
+			unread[name]--
+			if unread[name] == 0 { // so that a run op by op need not keep all that it has computed
 				delete(s.values, name)
 			}
 		}
@@ -109,7 +110,8 @@ func (r *run) node(c *eager.Context, source *node, s *scope) (err error) {
 	for i, name := range source.Inputs {
 		if name != "" {
 			n.in[i] = s.find(name)
-			if either := source.Op == "Identity" || source.Op == "Loop"; !either && n.in[i].isSequence() != (source.role(i) == roleList) {
+			takesEither := source.Op == "Identity" || source.Op == "Loop"
+			if !takesEither && n.in[i].isSequence() != (source.role(i) == roleList) {
 				failShape("input %d is a sequence in place of a tensor, or the reverse", i+1)
 			}
 		}
@@ -156,7 +158,8 @@ const smallKnown = 64
 
 // computableNow reports whether the node is to be computed while tracing.
 func (n *call) computableNow() bool {
-	grows := slices.Contains([]string{"ConstantOfShape", "Expand", "EyeLike", "OneHot", "Pad", "Range", "Resize", "Tile"}, n.node.Op)
+	grows := slices.Contains([]string{"ConstantOfShape", "Expand", "EyeLike", "OneHot", "Pad", "Range", "Resize",
+		"Tile"}, n.node.Op)
 	if n.node.bodies != nil || n.node.Op == "Dropout" || grows && !n.node.settled {
 		return false
 	}

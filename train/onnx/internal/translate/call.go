@@ -174,7 +174,8 @@ func resolve(axis, rank int) int {
 func resolveAll(axes []int, rank int) []int {
 	resolved := make([]int, len(axes))
 	for i, axis := range axes {
-		if resolved[i] = resolve(axis, rank); slices.Contains(resolved[:i], resolved[i]) {
+		resolved[i] = resolve(axis, rank)
+		if slices.Contains(resolved[:i], resolved[i]) {
 			failShape("%v names an axis twice", axes)
 		}
 	}

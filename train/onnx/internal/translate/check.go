@@ -74,7 +74,8 @@ func (c *compiler) checkNode(n *node) error {
 			continue
 		case seen[a.Name]:
 			return fmt.Errorf("it has the attribute %s twice", a.Name)
-		case a.Kind != want.kind || a.Kind == onnxfile.KindTensor && a.Tensor == nil || a.Kind == onnxfile.KindGraph && a.Graph == nil:
+		case a.Kind != want.kind || a.Kind == onnxfile.KindTensor && a.Tensor == nil ||
+			a.Kind == onnxfile.KindGraph && a.Graph == nil:
 			return fmt.Errorf("its attribute %s is of the wrong type", a.Name)
 		}
 		seen[a.Name] = true

@@ -65,7 +65,8 @@ func defineMany(op string, since int, inputs, attributes string, apply func(*cal
 func parseAttribute(kind string) (a attribute) {
 	kinds := map[string]onnxfile.Kind{
 		"int": onnxfile.KindInt, "ints": onnxfile.KindInts, "float": onnxfile.KindFloat, "floats": onnxfile.KindFloats,
-		"string": onnxfile.KindString, "tensor": onnxfile.KindTensor, "graph": onnxfile.KindGraph, "dtype": onnxfile.KindInt,
+		"string": onnxfile.KindString, "tensor": onnxfile.KindTensor, "graph": onnxfile.KindGraph,
+		"dtype": onnxfile.KindInt,
 	}
 	kind, a.required = strings.CutSuffix(kind, "!")
 	a.kind, a.dtype = kinds[kind], kind == "dtype"

@@ -18,7 +18,8 @@ func TestTheManualListsTheOps(t *testing.T) {
 	for _, row := range regexp.MustCompile(`(?m)\| (\w[\w, ]*) \|$`).FindAllStringSubmatch(table, -1) {
 		listed = append(listed, strings.Split(row[1], ", ")...)
 	}
-	if slices.Sort(listed); !slices.Equal(listed, slices.Sorted(maps.Keys(definitions))) {
+	slices.Sort(listed)
+	if !slices.Equal(listed, slices.Sorted(maps.Keys(definitions))) {
 		t.Errorf("docs/onnx.md lists %v, and there are %v", listed, slices.Sorted(maps.Keys(definitions)))
 	}
 }

@@ -21,7 +21,8 @@ func (n *call) fuse(v *value) *value {
 	var fused *value
 	switch n.node.Op {
 	case "Mul", "Div", "Add":
-		if made.norm = spelledNorm(&made); made.norm != nil {
+		made.norm = spelledNorm(&made)
+		if made.norm != nil {
 			fused = n.normalize(*made.norm)
 		} else if n.node.Op != "Add" {
 			fused = n.spelledGate(&made)
@@ -222,7 +223,8 @@ func normBy(x, divisor *value) *norm {
 		if in := x.madeBy("Sub"); in != nil {
 			// Some exporters subtract the mean a second time for the variance.
 			centred := x
-			if twin := slices.Concat(squares.madeBy("Pow"), squares.madeBy("Mul")); twin != nil && slices.Equal(twin[0].madeBy("Sub"), in) {
+			twin := slices.Concat(squares.madeBy("Pow"), squares.madeBy("Mul"))
+			if twin != nil && slices.Equal(twin[0].madeBy("Sub"), in) {
 				centred = twin[0]
 			}
 			if of, over := in[1].meanOf(); of == in[0] && over == axes && squares.isSquare(centred) {
@@ -271,7 +273,8 @@ func (n *call) spelledAttention(weights, values *value) *value {
 	}
 	scores, mask := unmasked(in[0])
 	scores, scale := scores.unscaled()
-	if in = scores.madeBy("MatMul"); in == nil || !slices.Equal(scores.shape, weights.shape) {
+	in = scores.madeBy("MatMul")
+	if in == nil || !slices.Equal(scores.shape, weights.shape) {
 		return nil
 	}
 	q, scaleQ := in[0].unscaled()
@@ -284,7 +287,8 @@ func (n *call) spelledAttention(weights, values *value) *value {
 	}
 	var visible *eager.Tensor
 	if mask != nil {
-		if visible = n.plain(mask.condition.padded(weights.rank())); mask.hides {
+		visible = n.plain(mask.condition.padded(weights.rank()))
+		if mask.hides {
 			visible = n.Not(visible)
 		}
 		if !math.IsInf(mask.fill, -1) {

@@ -13,7 +13,9 @@ var (
 	_ = define("Softsign", 1, "x", "", unary((*call).softsign))
 	_ = define("Gelu", 20, "x", "approximate:none|tanh", unary(gelu))
 	_ = define("PRelu", 7, "xw", "", folded(pRelu))
-	_ = define("Mish", 18, "x", "", unary(func(n *call, x *eager.Tensor) *eager.Tensor { return n.Mul(x, n.Tanh(n.Softplus(x))) }))
+	_ = define("Mish", 18, "x", "", unary(func(n *call, x *eager.Tensor) *eager.Tensor {
+		return n.Mul(x, n.Tanh(n.Softplus(x)))
+	}))
 	_ = define("Swish", 24, "x", "alpha:float", unary(swish))
 	_ = define("LeakyRelu", 1, "x", "alpha:float", unary(func(n *call, x *eager.Tensor) *eager.Tensor {
 		return n.leakyRelu(x, n.number("alpha", 0.01))
@@ -25,7 +27,8 @@ var (
 		return n.elu(x, n.number("alpha", 1), 1/n.number("alpha", 1))
 	}))
 	_ = define("Selu", 6, "x", "alpha:float gamma:float", unary(func(n *call, x *eager.Tensor) *eager.Tensor {
-		return n.Scale(n.elu(x, n.number("alpha", 1.67326319217681884765625), 1), n.number("gamma", 1.05070102214813232421875))
+		return n.Scale(n.elu(x, n.number("alpha", 1.67326319217681884765625), 1),
+			n.number("gamma", 1.05070102214813232421875))
 	}))
 	_ = define("HardSigmoid", 1, "x", "alpha:float beta:float", unary(func(n *call, x *eager.Tensor) *eager.Tensor {
 		return n.hardSigmoid(x, n.number("alpha", 0.2), n.number("beta", 0.5))
@@ -115,7 +118,8 @@ func dropout(n *call) []*value {
 		out[0] = newValue(n.Mul(t, n.Div(n.Cast(kept, x.dtype()), n.Sub(like(t, 1), ratio))))
 	}
 	if n.wants(1) {
-		if out[1] = newValue(n.BroadcastTo(kept, x.shape...)); n.opset < 10 {
+		out[1] = newValue(n.BroadcastTo(kept, x.shape...))
+		if n.opset < 10 {
 			out[1] = n.converted(out[1], x.dtype())
 		}
 	}

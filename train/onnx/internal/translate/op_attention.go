@@ -8,14 +8,16 @@ import (
 )
 
 var (
-	_ = defineMany("Attention", 23, "xxx?kxxk", `is_causal:int kv_num_heads:int q_num_heads:int qk_matmul_output_mode:int
-		scale:float softcap:float softmax_precision:int`, attention)
-	_ = define("RotaryEmbedding", 23, "xkk?k", "interleaved:int num_heads:int rotary_embedding_dim:int", rotaryEmbedding)
+	_ = defineMany("Attention", 23, "xxx?kxxk", `is_causal:int kv_num_heads:int q_num_heads:int
+		qk_matmul_output_mode:int scale:float softcap:float softmax_precision:int`, attention)
+	_ = define("RotaryEmbedding", 23, "xkk?k", "interleaved:int num_heads:int rotary_embedding_dim:int",
+		rotaryEmbedding)
 )
 
 // heads returns [batch, heads, time, depth], given that or [batch, time, heads·depth].
 func (n *call) heads(v *value, attribute string) *value {
-	if v.needRank("an input", 3, 4); v.rank() == 4 {
+	v.needRank("an input", 3, 4)
+	if v.rank() == 4 {
 		return v
 	}
 	count := n.integer(attribute, 0)
@@ -85,7 +87,8 @@ func attention(n *call) []*value {
 	// A query that sees no key gets zeros. Its scores are replaced too, or its gradient would be NaN.
 	blind, zero := n.Equal(n.ExpandDims(n.Max(stages[2], -1), -1), hidden), like(q.t, 0)
 	stages[3] = n.Where(blind, zero, n.Softmax(n.Where(blind, zero, stages[2]), -1))
-	out[0], out[3] = n.rejoined(n.matMul(newValue(stages[3]), v)), newValue(stages[resolve(n.integer("qk_matmul_output_mode", 0), 4)])
+	out[0], out[3] = n.rejoined(n.matMul(newValue(stages[3]), v)),
+		newValue(stages[resolve(n.integer("qk_matmul_output_mode", 0), 4)])
 	return out
 }
 
@@ -148,7 +151,8 @@ func rotaryEmbedding(n *call) *value {
 	cos, sin := table(n.in[1]), table(n.in[2])
 	parts := n.parts(n.sliced(x, 3, 0, width).unmerged(3, pairs...), pairAxis, 1, 1)
 	times := func(part int, by *value) *value { return n.binary(n.Mul, parts[part], by) }
-	y := n.joined(pairAxis, n.binary(n.Sub, times(0, cos), times(1, sin)), n.binary(n.Add, times(0, sin), times(1, cos))).merged(3, 5)
+	y := n.joined(pairAxis, n.binary(n.Sub, times(0, cos), times(1, sin)),
+		n.binary(n.Add, times(0, sin), times(1, cos))).merged(3, 5)
 	if width < depth {
 		y = n.joined(3, y, n.sliced(x, 3, width, depth))
 	}

@@ -5,7 +5,8 @@ import (
 )
 
 var (
-	_ = define("Constant", 1, "", "value:tensor value_float:float value_floats:floats value_int:int value_ints:ints", constant)
+	_ = define("Constant", 1, "", "value:tensor value_float:float value_floats:floats value_int:int value_ints:ints",
+		constant)
 	_ = define("ConstantOfShape", 9, "s", "value:tensor", constantOfShape)
 	_ = define("Range", 11, "sss", "", rangeOp)
 	_ = define("EyeLike", 9, "l", "dtype:dtype k:int", eyeLike)

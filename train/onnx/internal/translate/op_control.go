@@ -70,10 +70,12 @@ func loopOp(n *call) []*value {
 	}
 	stacks := make([][]*value, len(body.outputs)-1-len(carried))
 	for trip := 0; trip < trips && goesOn; trip++ {
-		if n.looped += len(body.nodes) + 1; n.looped > mostLooped {
+		n.looped += len(body.nodes) + 1
+		if n.looped > mostLooped {
 			failValue("the Loops apply over %d nodes, which is the limit", mostLooped)
 		}
-		out := n.graph(n.Context, body, n.scope, append([]*value{known(eager.Scalar(int64(trip))), known(eager.Scalar(true))}, carried...))
+		out := n.graph(n.Context, body, n.scope,
+			append([]*value{known(eager.Scalar(int64(trip))), known(eager.Scalar(true))}, carried...))
 		goesOn, carried = only(n.ints(out[0])) != 0, out[1:1+len(carried)]
 		for i, v := range out[1+len(carried):] {
 			stacks[i] = append(stacks[i], v)
@@ -85,7 +87,8 @@ func loopOp(n *call) []*value {
 	return carried
 }
 
-// step is the body of a loop. It takes the states and an item of each sequence, and gives the next states and its outputs.
+// step is the body of a loop. It takes the states and an item of each sequence, and gives the next
+// states and its outputs.
 type step = func(n *call, states, items []*eager.Tensor) (next, outputs []*eager.Tensor)
 
 // loop runs a body along the first axis of the sequences, and stacks its outputs.
@@ -93,11 +96,12 @@ func (n *call) loop(states, sequences []*eager.Tensor, body step) (last, outputs
 	if !n.tracing && sequences[0].Shape()[0] > 0 { // op by op, the body's shapes and branches may depend on elements
 		return n.unrolled(states, sequences, body)
 	}
-	last, outputs, err := n.Scan(states, sequences, eager.ScanOptions{}, func(c *eager.Context, states, items []*eager.Tensor) (next, outputs []*eager.Tensor) {
-		inner := *n
-		inner.Context = c
-		return body(&inner, states, items)
-	})
+	last, outputs, err := n.Scan(states, sequences, eager.ScanOptions{},
+		func(c *eager.Context, states, items []*eager.Tensor) (next, outputs []*eager.Tensor) {
+			inner := *n
+			inner.Context = c
+			return body(&inner, states, items)
+		})
 	if err != nil {
 		panic(failure{err})
 	}
@@ -129,7 +133,8 @@ func scan(n *call) []*value {
 	body, scanned := n.node.bodies["body"], n.integer("num_scan_inputs", 0)
 	carried := len(n.in) - scanned
 	if scanned < 1 || carried < 0 || len(body.outputs) < carried {
-		failShape("it has %d inputs, of which %d are scanned, and a body with %d outputs", len(n.in), scanned, len(body.outputs))
+		failShape("it has %d inputs, of which %d are scanned, and a body with %d outputs", len(n.in), scanned,
+			len(body.outputs))
 	}
 	setting := func(name string, i int) int {
 		if list := n.integers(name); i < len(list) {
@@ -140,18 +145,20 @@ func scan(n *call) []*value {
 	tensors := make([]*eager.Tensor, len(n.in))
 	for i, v := range n.in {
 		if i >= carried {
-			if v = n.moved(v, resolve(setting("scan_input_axes", i-carried), v.rank()), 0); setting("scan_input_directions", i-carried) != 0 {
+			v = n.moved(v, resolve(setting("scan_input_axes", i-carried), v.rank()), 0)
+			if setting("scan_input_directions", i-carried) != 0 {
 				v = n.flipped(v, 0)
 			}
 		}
 		tensors[i] = n.plain(v)
 	}
-	last, stacked := n.loop(tensors[:carried], tensors[carried:], func(n *call, states, items []*eager.Tensor) (next, outputs []*eager.Tensor) {
-		for _, v := range n.graph(n.Context, body, n.scope, values(slices.Concat(states, items))) {
-			next = append(next, n.plain(v))
-		}
-		return next[:carried], next[carried:]
-	})
+	last, stacked := n.loop(tensors[:carried], tensors[carried:],
+		func(n *call, states, items []*eager.Tensor) (next, outputs []*eager.Tensor) {
+			for _, v := range n.graph(n.Context, body, n.scope, values(slices.Concat(states, items))) {
+				next = append(next, n.plain(v))
+			}
+			return next[:carried], next[carried:]
+		})
 	out := values(last)
 	for i, v := range values(stacked) {
 		if setting("scan_output_directions", i) != 0 {

@@ -9,7 +9,8 @@ import (
 
 var (
 	_ = define("Conv", 1, "xw?w", windowAttributes+"kernel_shape:ints group:int", conv)
-	_ = define("ConvTranspose", 1, "xw?w", windowAttributes+"kernel_shape:ints group:int output_padding:ints output_shape:ints", convTranspose)
+	_ = define("ConvTranspose", 1, "xw?w",
+		windowAttributes+"kernel_shape:ints group:int output_padding:ints output_shape:ints", convTranspose)
 )
 
 // filter returns a convolution's filter, its window and its groups.
@@ -17,7 +18,8 @@ func (n *call) filter() (filter *value, taps []int, groups int) {
 	filter, groups = n.in[1], n.integer("group", 1)
 	filter.needRank("the filter", 3, array.MaxRank)
 	taps = filter.shape[2:]
-	if declared := n.integers("kernel_shape"); declared != nil && !slices.Equal(declared, taps) || groups < 1 || filter.shape[0]%groups != 0 {
+	declared := n.integers("kernel_shape")
+	if declared != nil && !slices.Equal(declared, taps) || groups < 1 || filter.shape[0]%groups != 0 {
 		failShape("the filter %v does not have the window %v and %d groups", filter.shape, declared, groups)
 	}
 	return filter, taps, groups
@@ -76,7 +78,8 @@ func (n *call) convolveByPlanes(x, filter *value, slides []slide, groups int) (s
 	depth, x := slides[0], n.inChannelsLast(x) // once for all the taps
 	for tap := range depth.taps {
 		first := tap * depth.dilation
-		met := n.picked(x, 2, n.Range(eager.Int64, float64(first), float64(first+depth.out*depth.stride), float64(depth.stride)))
+		met := n.picked(x, 2,
+			n.Range(eager.Int64, float64(first), float64(first+depth.out*depth.stride), float64(depth.stride)))
 		y := n.convolve(n.planes(met), n.sliced(filter, 2, tap, tap+1).unmerged(2), slides[1:], groups)
 		if sum != nil {
 			y = n.binary(n.Add, sum, y)
@@ -110,7 +113,8 @@ func convTranspose(n *call) *value {
 			s.before, s.after = n.halves(whole + extra[i] - s.size*s.stride)
 		}
 		s.after -= extra[i]
-		if s.out = whole - s.before - s.after; s.out < 1 || s.out > longestAxis || s.size < 1 {
+		s.out = whole - s.before - s.after
+		if s.out < 1 || s.out > longestAxis || s.size < 1 {
 			failShape("axis %d of the result would have %d elements", 2+i, s.out)
 		}
 	}
@@ -144,13 +148,15 @@ func (n *call) margined(x *value, axis, before, after int) *value {
 	return n.sliced(x, axis, max(-before, 0), x.shape[axis]-max(-after, 0))
 }
 
-// spreadPlanes convolves each plane of the first spatial axis with each of its taps, and adds the results where they land.
+// spreadPlanes convolves each plane of the first spatial axis with each of its taps, and adds the
+// results where they land.
 func (n *call) spreadPlanes(x, filter *value, slides []slide, groups int) *value {
 	depth := slides[0]
 	planes, places := n.planes(n.inChannelsLast(x)), make([]int, 0, tableSize(depth.taps, depth.size))
 	parts := make([]*value, depth.taps)
 	for tap := range parts {
-		parts[tap] = n.stacked(n.convolveTransposed(planes, n.sliced(filter, 2, tap, tap+1).unmerged(2), slides[1:], groups), x.shape[0], depth.size)
+		parts[tap] = n.stacked(n.convolveTransposed(planes, n.sliced(filter, 2, tap, tap+1).unmerged(2), slides[1:],
+			groups), x.shape[0], depth.size)
 		for plane := range depth.size {
 			places = append(places, plane*depth.stride+tap*depth.dilation)
 		}

@@ -72,7 +72,8 @@ func parseEinsum(equation string, operands []*value) (terms []term, result []run
 			counts[label]++
 		}
 	}
-	if result = labels(right, spread); !explicit {
+	result = labels(right, spread)
+	if !explicit {
 		for label, count := range counts {
 			if count == 1 || label < 0 {
 				result = append(result, label)
@@ -149,7 +150,8 @@ func (n *call) contract(a, b term, later []rune, sizes map[rune]int) term {
 		return list
 	}
 	stack := func(t term, down, across []rune) *value {
-		return n.ordered(t, slices.Concat(batch, down, across)).reshaped(append(shape(batch), array.Size(shape(down)), array.Size(shape(across)))...)
+		return n.ordered(t, slices.Concat(batch, down, across)).reshaped(append(shape(batch), array.Size(shape(down)),
+			array.Size(shape(across)))...)
 	}
 	labels := slices.Concat(batch, rows, columns)
 	return term{n.matMul(stack(a, rows, inner), stack(b, inner, columns)).reshaped(shape(labels)...), labels}

@@ -31,8 +31,9 @@ var _ = func() struct{} {
 	for op, f := range map[string]unaryFunc{
 		"Abs": (*call).Abs, "Neg": (*call).Neg, "Sign": (*call).Sign, "Floor": (*call).Floor, "Round": (*call).Round,
 		"Sqrt": (*call).Sqrt, "Exp": (*call).Exp, "Log": (*call).Log, "Erf": (*call).Erf,
-		"Sin": (*call).Sin, "Cos": (*call).Cos, "Tan": (*call).Tan, "Asin": (*call).Asin, "Acos": (*call).Acos, "Atan": (*call).Atan,
-		"Sinh": (*call).Sinh, "Cosh": (*call).Cosh, "Tanh": (*call).Tanh, "Asinh": (*call).Asinh, "Acosh": (*call).Acosh, "Atanh": (*call).Atanh,
+		"Sin": (*call).Sin, "Cos": (*call).Cos, "Tan": (*call).Tan, "Asin": (*call).Asin, "Acos": (*call).Acos,
+		"Atan": (*call).Atan, "Sinh": (*call).Sinh, "Cosh": (*call).Cosh, "Tanh": (*call).Tanh, "Asinh": (*call).Asinh,
+		"Acosh": (*call).Acosh, "Atanh": (*call).Atanh,
 		"Ceil":       func(n *call, x *eager.Tensor) *eager.Tensor { return n.Neg(n.Floor(n.Neg(x))) },
 		"Reciprocal": func(n *call, x *eager.Tensor) *eager.Tensor { return n.Div(like(x, 1), x) },
 	} {
@@ -64,8 +65,12 @@ var (
 	_ = define("Where", 9, "kxx", "", where)
 	_ = define("Clip", 1, "x?kk", "min:float max:float", clip)
 	_ = define("Identity", 1, "m", "", func(n *call) *value { return n.in[0] })
-	_ = define("Cast", 6, "m", "to:dtype! saturate:int round_mode:string", func(n *call) *value { return n.converted(n.in[0], n.dtype("to", 0)) })
-	_ = define("CastLike", 15, "ml", "saturate:int round_mode:string", func(n *call) *value { return n.converted(n.in[0], n.in[1].dtype()) })
+	_ = define("Cast", 6, "m", "to:dtype! saturate:int round_mode:string", func(n *call) *value {
+		return n.converted(n.in[0], n.dtype("to", 0))
+	})
+	_ = define("CastLike", 15, "ml", "saturate:int round_mode:string", func(n *call) *value {
+		return n.converted(n.in[0], n.in[1].dtype())
+	})
 )
 
 func (n *call) dtype(name string, otherwise eager.DType) eager.DType {

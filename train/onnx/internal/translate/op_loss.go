@@ -8,7 +8,9 @@ import (
 const lossAttributes = "ignore_index:int reduction:none|sum|mean"
 
 var (
-	_ = define("NegativeLogLikelihoodLoss", 12, "xk?k", lossAttributes, func(n *call) *value { return n.likelihoodLoss(n.in[0]) })
+	_ = define("NegativeLogLikelihoodLoss", 12, "xk?k", lossAttributes, func(n *call) *value {
+		return n.likelihoodLoss(n.in[0])
+	})
 	_ = defineMany("SoftmaxCrossEntropyLoss", 12, "xk?k", lossAttributes, func(n *call) []*value {
 		logs := n.along(n.in[0], 1, n.LogSoftmax)
 		return []*value{n.likelihoodLoss(logs), logs}

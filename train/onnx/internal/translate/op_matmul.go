@@ -59,7 +59,8 @@ func matMulOp(n *call) *value {
 func gemm(n *call) *value {
 	factors := slices.Clone(n.in[:2])
 	for i, name := range []string{"transA", "transB"} {
-		if factors[i].needRank("a factor", 2, 2); n.flag(name) {
+		factors[i].needRank("a factor", 2, 2)
+		if n.flag(name) {
 			factors[i] = n.swapped(factors[i])
 		}
 	}

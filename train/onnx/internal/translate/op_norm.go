@@ -8,7 +8,8 @@ import (
 )
 
 var (
-	_ = defineMany("BatchNormalization", 7, "xwwkk", "epsilon:float momentum:float training_mode:int spatial:int", batchNorm)
+	_ = defineMany("BatchNormalization", 7, "xwwkk", "epsilon:float momentum:float training_mode:int spatial:int",
+		batchNorm)
 	_ = defineMany("LayerNormalization", 17, "xw?w", "axis:int epsilon:float stash_type:int", layerNorm)
 	_ = define("RMSNormalization", 23, "xw", "axis:int epsilon:float stash_type:int", rmsNorm)
 	_ = define("InstanceNormalization", 1, "xww", "epsilon:float", func(n *call) *value { return n.groupNorm(0) })
@@ -64,7 +65,8 @@ func (n *call) affine(x, scale, shift *value) *value {
 // variables, so the filter is scaled in every call: that pays where it is smaller than an image.
 func (n *call) foldIntoConv(x *value, mean, scale, shift *eager.Tensor) *value {
 	operands := x.madeBy("Conv")
-	if operands == nil || x.from.scope.readers[x.from.node.Outputs[0]] != 1 || operands[1].size() > array.Size(x.shape[1:]) {
+	if operands == nil || x.from.scope.readers[x.from.node.Outputs[0]] != 1 ||
+		operands[1].size() > array.Size(x.shape[1:]) {
 		return nil
 	}
 	filter := operands[1]
@@ -73,7 +75,8 @@ func (n *call) foldIntoConv(x *value, mean, scale, shift *eager.Tensor) *value {
 		mean = n.Sub(mean, n.plain(bias))
 	}
 	shift = n.Sub(shift, n.Mul(mean, scale))
-	return conv(&call{Context: n.Context, run: n.run, node: x.from.node, in: []*value{operands[0], filter, newValue(shift)}})
+	return conv(&call{Context: n.Context, run: n.run, node: x.from.node,
+		in: []*value{operands[0], filter, newValue(shift)}})
 }
 
 // norm is a normalization over the last axes.
@@ -152,11 +155,13 @@ func (n *call) groupNorm(groups int) *value {
 	if groups == 0 {
 		groups = max(channels, 1)
 	} else if n.opset < 21 { // which had a scale for each group
-		scale, shift = n.repeated(scale.reshaped(groups), 0, channels/groups, false), n.repeated(shift.reshaped(groups), 0, channels/groups, false)
+		scale, shift = n.repeated(scale.reshaped(groups), 0, channels/groups, false),
+			n.repeated(shift.reshaped(groups), 0, channels/groups, false)
 	}
 	// PyTorch spells GroupNorm as an InstanceNormalization, with no weights, of reshaped images.
 	images, weighted := x, !scale.is(1) || !shift.is(0)
-	if in := x.madeBy("Reshape"); in != nil && !weighted && in[0].rank() > 2 && in[0].shape[0] == x.shape[0] && in[0].shape[1]%groups == 0 {
+	in := x.madeBy("Reshape")
+	if in != nil && !weighted && in[0].rank() > 2 && in[0].shape[0] == x.shape[0] && in[0].shape[1]%groups == 0 {
 		images = in[0]
 	}
 	if t, perm := n.layout(images); x.size() > 0 && len(perm) > 2 && perm[0] == 0 && perm[1] == len(perm)-1 {
@@ -184,7 +189,8 @@ func (n *call) normalizeGroups(images *eager.Tensor, groups int, gain, bias *eag
 	}
 	centre := pooled(mean)
 	variance = pooled(n.Add(variance, n.Square(n.Sub(mean, centre))))
-	return n.Normalize(images, centre, n.Mul(gain, n.Rsqrt(n.AddScalar(variance, n.epsilon()))), n.BroadcastLike(bias, centre), 1, last)
+	return n.Normalize(images, centre, n.Mul(gain, n.Rsqrt(n.AddScalar(variance, n.epsilon()))),
+		n.BroadcastLike(bias, centre), 1, last)
 }
 
 func lpNorm(n *call) *value {

@@ -10,7 +10,8 @@ import (
 
 var (
 	_ = defineMany("MaxPool", 1, "x", windowAttributes+"kernel_shape:ints! ceil_mode:int storage_order:int", maxPool)
-	_ = define("AveragePool", 1, "x", windowAttributes+"kernel_shape:ints! ceil_mode:int count_include_pad:int", averagePool)
+	_ = define("AveragePool", 1, "x", windowAttributes+"kernel_shape:ints! ceil_mode:int count_include_pad:int",
+		averagePool)
 )
 
 // hasKernel reports whether pdev's pools can take the window, whatever its padding.
@@ -37,14 +38,17 @@ func (n *call) pool(x *value, slides []slide, apply func(*eager.Tensor, eager.Po
 	}
 	// The axes that the window does not move along join the channels, which fills the kernels' vectors.
 	t := n.arranged(x, channelsLast(x.rank()))
-	y := n.poolImages(permuted(n.reshape(t, x.shape[0], x.shape[2], x.shape[1]*array.Size(x.shape[3:])), channelsLast(3)), slides[:1], apply)
-	return permuted(n.reshape(n.arranged(y, channelsLast(3)), array.WithDim(t.Shape(), 1, y.shape[2])...), channelsLast(x.rank()))
+	y := n.poolImages(permuted(n.reshape(t, x.shape[0], x.shape[2], x.shape[1]*array.Size(x.shape[3:])),
+		channelsLast(3)), slides[:1], apply)
+	return permuted(n.reshape(n.arranged(y, channelsLast(3)), array.WithDim(t.Shape(), 1, y.shape[2])...),
+		channelsLast(x.rank()))
 }
 
 func (n *call) poolImages(x *value, slides []slide, apply func(*eager.Tensor, eager.PoolOptions) *eager.Tensor) *value {
 	return n.planar(x, slides, func(images *eager.Tensor, rows, columns slide) *eager.Tensor {
 		return apply(images, eager.PoolOptions{
-			Window: [2]int{rows.taps, columns.taps}, Stride: [2]int{rows.stride, columns.stride}, Padding: [2]int{rows.before, columns.before},
+			Window: [2]int{rows.taps, columns.taps}, Stride: [2]int{rows.stride, columns.stride},
+			Padding: [2]int{rows.before, columns.before},
 		})
 	})
 }
@@ -74,7 +78,8 @@ func (n *call) maxPoolByTable(x *value, slides []slide) []*value {
 	for i, s := range slides {
 		places := make([]int, 0, tableSize(s.out, s.taps))
 		for window := range s.out {
-			first, last := max(0, (s.dilation-1-s.place(window, 0))/s.dilation), min(s.taps-1, (s.size-1-s.place(window, 0))/s.dilation)
+			first, last := max(0, (s.dilation-1-s.place(window, 0))/s.dilation),
+				min(s.taps-1, (s.size-1-s.place(window, 0))/s.dilation)
 			for tap := range s.taps {
 				places = append(places, s.place(window, min(max(tap, first), last)))
 			}
@@ -82,7 +87,8 @@ func (n *call) maxPoolByTable(x *value, slides []slide) []*value {
 		table := alongAxis(s.out, i, 2*count)
 		table[count+i] = s.taps
 		along := n.checked(indices(places, table...), s.size)
-		byRows, byColumns = n.Add(n.Scale(byRows, float64(s.size)), along), n.Add(byColumns, n.Scale(along, float64(pixels)))
+		byRows, byColumns = n.Add(n.Scale(byRows, float64(s.size)), along),
+			n.Add(byColumns, n.Scale(along, float64(pixels)))
 		shape, windows, taps, pixels = append(shape, s.out), windows*s.out, taps*s.taps, pixels*s.size
 	}
 	images := x.merged(2, x.rank())
@@ -125,7 +131,8 @@ func averagePool(n *call) *value {
 				factors[window] = float64(s.taps) / float64(s.counted(window, withPadding))
 			}
 			if slices.Max(factors) > 1 {
-				y = n.binary(n.Mul, y, known(n.host.Cast(eager.FromSlice(factors, alongAxis(s.out, 2+i, x.rank())...), x.dtype())))
+				y = n.binary(n.Mul, y,
+					known(n.host.Cast(eager.FromSlice(factors, alongAxis(s.out, 2+i, x.rank())...), x.dtype())))
 			}
 		}
 		return y

@@ -13,8 +13,10 @@ const recurrentAttributes = `hidden_size:int direction:forward|reverse|bidirecti
 
 var (
 	_ = defineMany("RNN", 7, "xww?wkx", recurrentAttributes, cell{1, 1, []string{"tanh"}, runRNN}.apply)
-	_ = defineMany("GRU", 7, "xww?wkx", recurrentAttributes+"linear_before_reset:int", cell{3, 1, []string{"sigmoid", "tanh"}, runGRU}.apply)
-	_ = defineMany("LSTM", 7, "xww?wkxxw", recurrentAttributes+"input_forget:int", cell{4, 2, []string{"sigmoid", "tanh", "tanh"}, runLSTM}.apply)
+	_ = defineMany("GRU", 7, "xww?wkx", recurrentAttributes+"linear_before_reset:int",
+		cell{3, 1, []string{"sigmoid", "tanh"}, runGRU}.apply)
+	_ = defineMany("LSTM", 7, "xww?wkxxw", recurrentAttributes+"input_forget:int",
+		cell{4, 2, []string{"sigmoid", "tanh", "tanh"}, runLSTM}.apply)
 )
 
 // cell is a kind of recurrent layer.
@@ -68,7 +70,8 @@ func (c cell) apply(n *call) []*value {
 		if isState := i == 5 || i == 6; isState && batchFirst && v.rank() == 3 {
 			v = swap(v)
 		}
-		if want := append([]int{count}, shape...); !slices.Equal(v.shape, want) || n.integer("hidden_size", width) != width {
+		want := append([]int{count}, shape...)
+		if !slices.Equal(v.shape, want) || n.integer("hidden_size", width) != width {
 			failShape("input %d is %v, and not %v, or hidden_size is not %d", i+1, v.shape, want, width)
 		}
 		return n.plain(n.sliced(v, 0, way, way+1).unmerged(0))
@@ -78,7 +81,8 @@ func (c cell) apply(n *call) []*value {
 		biases := n.Split(operand(3, i, 2*gates), 0, gates, gates)
 		d := direction{
 			reverse: way == "reverse" || i == 1, width: width, x: n.plain(x), lengths: n.tensor(4),
-			input: operand(1, i, gates, x.shape[2]), hidden: operand(2, i, gates, width), inputBias: biases[0], hiddenBias: biases[1],
+			input: operand(1, i, gates, x.shape[2]), hidden: operand(2, i, gates, width), inputBias: biases[0],
+			hiddenBias:  biases[1],
 			activations: activations[i*len(c.activations):][:len(c.activations)],
 		}
 		for k := range c.states {
@@ -111,7 +115,8 @@ func (n *call) activations(names []string) []activation {
 		names = a.Strings
 	}
 	defaults := map[string][]float64{
-		"affine": {1, 0}, "leakyrelu": {0.01}, "thresholdedrelu": {1}, "scaledtanh": {1, 1}, "hardsigmoid": {0.2, 0.5}, "elu": {1},
+		"affine": {1, 0}, "leakyrelu": {0.01}, "thresholdedrelu": {1}, "scaledtanh": {1, 1}, "hardsigmoid": {0.2, 0.5},
+		"elu": {1},
 	}
 	var given [2][]float32
 	for i, name := range []string{"activation_alpha", "activation_beta"} {
@@ -172,9 +177,12 @@ func (n *call) linear(x, weight *eager.Tensor) *eager.Tensor {
 }
 
 // recur runs a cell, whose first state is its output, over what the input adds to its gates.
-func (n *call) recur(d direction, gates *eager.Tensor, next func(n *call, gates *eager.Tensor, states []*eager.Tensor) []*eager.Tensor) (*eager.Tensor, []*eager.Tensor) {
+func (n *call) recur(d direction, gates *eager.Tensor,
+	next func(n *call, gates *eager.Tensor, states []*eager.Tensor) []*eager.Tensor,
+) (*eager.Tensor, []*eager.Tensor) {
 	timeFirst := func(v *value) *eager.Tensor {
-		if v = n.transposed(v, 1, 0, 2); d.reverse {
+		v = n.transposed(v, 1, 0, 2)
+		if d.reverse {
 			v = n.flipped(v, 0)
 		}
 		return n.plain(v)
@@ -184,16 +192,18 @@ func (n *call) recur(d direction, gates *eager.Tensor, next func(n *call, gates 
 		live := n.Less(n.positions(shape[1], 1, 3), n.Reshape(n.cast(d.lengths, eager.Int64), shape[0], 1, 1))
 		sequences = append(sequences, timeFirst(newValue(live)))
 	}
-	last, outputs := n.loop(d.states, sequences, func(n *call, states, items []*eager.Tensor) (after, outputs []*eager.Tensor) {
-		if after = next(n, items[0], states); len(items) == 1 {
-			return after, after[:1]
-		}
-		outputs = []*eager.Tensor{n.Where(items[1], after[0], like(after[0], 0))}
-		for i := range after {
-			after[i] = n.Where(items[1], after[i], states[i])
-		}
-		return after, outputs
-	})
+	last, outputs := n.loop(d.states, sequences,
+		func(n *call, states, items []*eager.Tensor) (after, outputs []*eager.Tensor) {
+			after = next(n, items[0], states)
+			if len(items) == 1 {
+				return after, after[:1]
+			}
+			outputs = []*eager.Tensor{n.Where(items[1], after[0], like(after[0], 0))}
+			for i := range after {
+				after[i] = n.Where(items[1], after[i], states[i])
+			}
+			return after, outputs
+		})
 	y := newValue(outputs[0])
 	if d.reverse {
 		y = n.flipped(y, 0)
@@ -203,7 +213,8 @@ func (n *call) recur(d direction, gates *eager.Tensor, next func(n *call, gates 
 
 // isUsual reports whether a direction is one that pdev's own op can run.
 func (n *call) isUsual(d direction) bool {
-	return d.activations[0].name == "sigmoid" && !slices.ContainsFunc(d.activations[1:], func(a activation) bool { return a.name != "tanh" }) &&
+	isOther := func(a activation) bool { return a.name != "tanh" }
+	return d.activations[0].name == "sigmoid" && !slices.ContainsFunc(d.activations[1:], isOther) &&
 		!n.has("clip") && !n.flag("input_forget") && d.peepholes == nil
 }
 
@@ -227,23 +238,29 @@ func runRNN(n *call, d direction) (*eager.Tensor, []*eager.Tensor) {
 func runGRU(n *call, d direction) (*eager.Tensor, []*eager.Tensor) {
 	if n.isUsual(d) && n.flag("linear_before_reset") {
 		ours := func(t *eager.Tensor) *eager.Tensor { return n.reordered(t, d.width, 1, 0, 2) }
-		outputs, h := n.GRU(n.Add(n.linear(d.x, ours(d.input)), ours(d.inputBias)), ours(d.hidden), ours(d.hiddenBias), d.states[0], d.options())
+		outputs, h := n.GRU(n.Add(n.linear(d.x, ours(d.input)), ours(d.inputBias)), ours(d.hidden), ours(d.hiddenBias),
+			d.states[0], d.options())
 		return outputs, []*eager.Tensor{h}
 	}
-	weights, biases := n.Split(d.hidden, 0, d.width, d.width, d.width), n.Split(d.hiddenBias, 0, d.width, d.width, d.width)
-	return n.recur(d, n.Add(n.linear(d.x, d.input), d.inputBias), func(n *call, gates *eager.Tensor, states []*eager.Tensor) []*eager.Tensor {
-		h, x := states[0], n.Split(gates, 1, d.width, d.width, d.width)
-		of := func(h *eager.Tensor, gate int) *eager.Tensor { return n.Add(n.linear(h, weights[gate]), biases[gate]) }
-		update, reset := n.gate(d.activations[0], n.Add(of(h, 0), x[0])), n.gate(d.activations[0], n.Add(of(h, 1), x[1]))
-		var recalled *eager.Tensor
-		if n.flag("linear_before_reset") {
-			recalled = n.Mul(reset, of(h, 2))
-		} else {
-			recalled = of(n.Mul(reset, h), 2)
-		}
-		candidate := n.gate(d.activations[1], n.Add(recalled, x[2]))
-		return []*eager.Tensor{n.Add(candidate, n.Mul(update, n.Sub(h, candidate)))}
-	})
+	weights, biases := n.Split(d.hidden, 0, d.width, d.width, d.width),
+		n.Split(d.hiddenBias, 0, d.width, d.width, d.width)
+	return n.recur(d, n.Add(n.linear(d.x, d.input), d.inputBias),
+		func(n *call, gates *eager.Tensor, states []*eager.Tensor) []*eager.Tensor {
+			h, x := states[0], n.Split(gates, 1, d.width, d.width, d.width)
+			of := func(h *eager.Tensor, gate int) *eager.Tensor {
+				return n.Add(n.linear(h, weights[gate]), biases[gate])
+			}
+			update, reset := n.gate(d.activations[0], n.Add(of(h, 0), x[0])),
+				n.gate(d.activations[0], n.Add(of(h, 1), x[1]))
+			var recalled *eager.Tensor
+			if n.flag("linear_before_reset") {
+				recalled = n.Mul(reset, of(h, 2))
+			} else {
+				recalled = of(n.Mul(reset, h), 2)
+			}
+			candidate := n.gate(d.activations[1], n.Add(recalled, x[2]))
+			return []*eager.Tensor{n.Add(candidate, n.Mul(update, n.Sub(h, candidate)))}
+		})
 }
 
 // runLSTM has the gates in ONNX's order: input, output, forget, candidate.

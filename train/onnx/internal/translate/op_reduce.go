@@ -19,7 +19,9 @@ var _ = func() struct{} {
 		"ReduceL1":        func(n *call, x *eager.Tensor, axes []int) *eager.Tensor { return n.sum(n.Abs(x), axes) },
 		"ReduceSumSquare": func(n *call, x *eager.Tensor, axes []int) *eager.Tensor { return n.sum(n.Square(x), axes) },
 		"ReduceL2":        inFloats((*call).length),
-		"ReduceLogSum":    inFloats(func(n *call, x *eager.Tensor, axes []int) *eager.Tensor { return n.Log(n.sum(x, axes)) }),
+		"ReduceLogSum": inFloats(func(n *call, x *eager.Tensor, axes []int) *eager.Tensor {
+			return n.Log(n.sum(x, axes))
+		}),
 	} {
 		define(op, 1, "x?s", "axes:ints keepdims:int noop_with_empty_axes:int", func(n *call) *value {
 			x, axes := n.in[0], n.list(1, "axes")
@@ -35,14 +37,17 @@ var _ = func() struct{} {
 var (
 	_ = define("GlobalAveragePool", 1, "x", "", globalPool((*call).average))
 	_ = define("GlobalMaxPool", 1, "x", "", globalPool(extreme(eager.ReduceMax, -1)))
-	_ = define("ArgMax", 1, "k", "axis:int keepdims:int select_last_index:int", func(n *call) *value { return n.argMax(n.in[0]) })
+	_ = define("ArgMax", 1, "k", "axis:int keepdims:int select_last_index:int", func(n *call) *value {
+		return n.argMax(n.in[0])
+	})
 	_ = define("ArgMin", 1, "k", "axis:int keepdims:int select_last_index:int", argMin)
 	_ = define("CumSum", 11, "xs", "exclusive:int reverse:int", cumSum)
 )
 
 func (n *call) reduced(v *value, reduce reducer, axes []int, keep bool) *value {
 	t, perm := n.layout(v)
-	if v = permuted(reduce(n, t, pick(perm, axes)), perm); keep {
+	v = permuted(reduce(n, t, pick(perm, axes)), perm)
+	if keep {
 		return v
 	}
 	return v.without(axes)
@@ -155,7 +160,8 @@ func cumSum(n *call) *value {
 	if n.flag("exclusive") {
 		x = n.bordered(n.sliced(x, axis, 0, x.shape[axis]-1), axis, 1, 0, nil)
 	}
-	if x = n.along(x, axis, n.CumSum); n.flag("reverse") {
+	x = n.along(x, axis, n.CumSum)
+	if n.flag("reverse") {
 		return n.flipped(x, axis)
 	}
 	return x

@@ -7,8 +7,10 @@ import (
 	"github.com/pdev/pdev/eager"
 )
 
-var _ = define("Resize", 11, "x?sss", `mode:nearest|linear|cubic nearest_mode:round_prefer_floor|round_prefer_ceil|floor|ceil
-	coordinate_transformation_mode:half_pixel|half_pixel_symmetric|pytorch_half_pixel|align_corners|asymmetric|tf_half_pixel_for_nn|tf_crop_and_resize
+var _ = define("Resize", 11, "x?sss", `mode:nearest|linear|cubic
+	nearest_mode:round_prefer_floor|round_prefer_ceil|floor|ceil
+	coordinate_transformation_mode:half_pixel|half_pixel_symmetric|pytorch_half_pixel|align_corners|asymmetric|`+
+	`tf_half_pixel_for_nn|tf_crop_and_resize
 	keep_aspect_ratio_policy:stretch|not_larger|not_smaller
 	antialias:int axes:ints cubic_coeff_a:float exclude_outside:int extrapolation_value:float`, resize)
 
@@ -75,7 +77,8 @@ func (n *call) stretches(x *value) []stretch {
 	}
 	region := slices.Concat(make([]float64, len(axes)), slices.Repeat([]float64{1}, len(axes)))
 	if n.text("coordinate_transformation_mode", "") == "tf_crop_and_resize" {
-		if region = n.floats(n.input(1)); len(region) != 2*len(axes) {
+		region = n.floats(n.input(1))
+		if len(region) != 2*len(axes) {
 			failShape("the region %v does not have two ends for each of %d axes", region, len(axes))
 		}
 	}
@@ -100,7 +103,8 @@ func (n *call) stretches(x *value) []stretch {
 			s.scale = slices.Max(scales)
 			to = s.scale*float64(s.from) + 0.5
 		}
-		if s.to = int(to); s.from == 0 && to == 0 {
+		s.to = int(to)
+		if s.from == 0 && to == 0 {
 			s.scale = 1
 		} else if !(to >= 1 && to <= longestAxis) || s.from == 0 {
 			failShape("axis %d cannot go from %d elements to %v", axis, s.from, to)

@@ -10,8 +10,12 @@ import (
 var (
 	_ = define("SequenceEmpty", 11, "", "dtype:dtype", func(*call) *value { return sequence(nil) })
 	_ = define("SequenceConstruct", 11, "m*", "", func(n *call) *value { return sequence(n.in) })
-	_ = define("SequenceLength", 11, "q", "", func(n *call) *value { return known(eager.Scalar(int64(len(n.in[0].items)))) })
-	_ = define("SequenceAt", 11, "qs", "", func(n *call) *value { return n.in[0].items[n.position(1, len(n.in[0].items)-1)] })
+	_ = define("SequenceLength", 11, "q", "", func(n *call) *value {
+		return known(eager.Scalar(int64(len(n.in[0].items))))
+	})
+	_ = define("SequenceAt", 11, "qs", "", func(n *call) *value {
+		return n.in[0].items[n.position(1, len(n.in[0].items)-1)]
+	})
 	_ = define("SequenceInsert", 11, "qm?s", "", func(n *call) *value {
 		return sequence(slices.Insert(slices.Clone(n.in[0].items), n.position(2, len(n.in[0].items)), n.in[1]))
 	})
@@ -32,7 +36,8 @@ func sequence(items []*value) *value {
 	if len(items) > longestSequence {
 		failShape("a sequence has over %d tensors, which is the limit", longestSequence)
 	}
-	return &value{items: append([]*value{}, items...), known: !slices.ContainsFunc(items, func(v *value) bool { return !v.known })}
+	isTraced := func(v *value) bool { return !v.known }
+	return &value{items: append([]*value{}, items...), known: !slices.ContainsFunc(items, isTraced)}
 }
 
 func (v *value) isSequence() bool { return v.items != nil }
@@ -41,7 +46,8 @@ func (v *value) isSequence() bool { return v.items != nil }
 func (n *call) position(i, last int) int {
 	at := last
 	if n.input(i) != nil {
-		if at = only(n.ints(n.in[i])); at < 0 {
+		at = only(n.ints(n.in[i]))
+		if at < 0 {
 			at += len(n.in[0].items)
 		}
 	}

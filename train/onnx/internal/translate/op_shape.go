@@ -42,7 +42,8 @@ func clamped(place, size, lo, hi int) int {
 
 func shapeOf(n *call) *value {
 	shape := n.in[0].shape
-	start, end := clamped(n.integer("start", 0), len(shape), 0, len(shape)), clamped(n.integer("end", len(shape)), len(shape), 0, len(shape))
+	start, end := clamped(n.integer("start", 0), len(shape), 0, len(shape)),
+		clamped(n.integer("end", len(shape)), len(shape), 0, len(shape))
 	return known(indices(shape[start:max(start, end)]))
 }
 
@@ -136,7 +137,8 @@ func expand(n *call) *value { return n.expanded(n.in[0], broadcast(n.in[0].shape
 
 // expanded returns v, repeated to fill a shape.
 func (n *call) expanded(v *value, shape []int) *value {
-	if v = cmp.Or(v.small, v).padded(len(shape)); slices.Equal(v.shape, shape) {
+	v = cmp.Or(v.small, v).padded(len(shape))
+	if slices.Equal(v.shape, shape) {
 		return v
 	}
 	t, perm := n.layout(v)
@@ -155,7 +157,8 @@ func (n *call) repeated(v *value, axis, times int, whole bool) *value {
 	if whole {
 		from, to = []int{1, size}, []int{times, size}
 	}
-	return n.expanded(v.unmerged(axis, from...), slices.Concat(v.shape[:axis], to, v.shape[axis+1:])).merged(axis, axis+2)
+	wide := slices.Concat(v.shape[:axis], to, v.shape[axis+1:])
+	return n.expanded(v.unmerged(axis, from...), wide).merged(axis, axis+2)
 }
 
 func tile(n *call) *value {

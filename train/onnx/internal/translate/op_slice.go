@@ -42,12 +42,14 @@ func slice(n *call) *value {
 	if steps == nil {
 		steps = slices.Repeat([]int{1}, len(starts))
 	}
-	if starts == nil || len(ends) != len(starts) || len(axes) != len(starts) || len(steps) != len(starts) || slices.Contains(steps, 0) {
+	if starts == nil || len(ends) != len(starts) || len(axes) != len(starts) || len(steps) != len(starts) ||
+		slices.Contains(steps, 0) {
 		failValue("the starts %v, ends %v, axes %v and steps %v do not match", starts, ends, axes, steps)
 	}
 	for i, axis := range resolveAll(axes, x.rank()) {
 		size := x.shape[axis]
-		start, end, step := clamped(starts[i], size, 0, size), clamped(ends[i], size, 0, size), min(max(steps[i], -size), size)
+		start, end, step := clamped(starts[i], size, 0, size), clamped(ends[i], size, 0, size),
+			min(max(steps[i], -size), size)
 		if step < 0 {
 			start, end = clamped(starts[i], size, 0, size-1), clamped(ends[i], size, -1, size-1)
 		}
@@ -75,7 +77,8 @@ func (n *call) joined(axis int, parts ...*value) *value {
 		if part.rank() != leader.rank() {
 			failShape("%v and %v cannot be joined", leader.shape, part.shape)
 		}
-		if tensors[i] = t; part != leader {
+		tensors[i] = t
+		if part != leader {
 			tensors[i] = n.arranged(part, perm)
 		}
 	}

@@ -59,7 +59,8 @@ func Compile(m *onnxfile.Model) (*Program, error) {
 	case len(main.outputs) == 0:
 		return nil, fmt.Errorf("the graph has no output")
 	}
-	p := &Program{Opset: c.opset, main: main, settled: map[string]bool{}, Unsupported: slices.Sorted(maps.Keys(c.unsupported))}
+	p := &Program{Opset: c.opset, main: main, settled: map[string]bool{},
+		Unsupported: slices.Sorted(maps.Keys(c.unsupported))}
 	p.Inputs = fed(m.Graph)
 	main.settle(p.settled)
 	return p, nil
@@ -129,7 +130,8 @@ func (c *compiler) graph(source *onnxfile.Graph, inner bool) (*graph, error) {
 		}
 	}
 	slices.Sort(g.captures)
-	if c.captured += len(g.captures); c.captured > mostCaptures {
+	c.captured += len(g.captures)
+	if c.captured > mostCaptures {
 		return nil, fmt.Errorf("the inner graphs read over %d outer values, which is the limit", mostCaptures)
 	}
 	if err == nil {
@@ -171,7 +173,8 @@ func order(nodes []*node, makers map[string]*node) ([]*node, error) {
 	for _, root := range nodes {
 		for path := []visit{{node: root}}; len(path) > 0 && state[root] != done; {
 			at := &path[len(path)-1]
-			if state[at.node] = open; at.next == len(at.reads) {
+			state[at.node] = open
+			if at.next == len(at.reads) {
 				state[at.node], ordered, path = done, append(ordered, at.node), path[:len(path)-1]
 				continue
 			}
@@ -252,8 +255,11 @@ func (p *Program) Cut(source *onnxfile.Graph, outputs []*onnxfile.Value) (*onnxf
 	}
 	slices.Reverse(cut.Nodes)
 	unused := func(v *onnxfile.Value) bool { return !needed[v.Name] }
-	cut.Inputs, cut.Values = slices.DeleteFunc(slices.Clone(source.Inputs), unused), slices.DeleteFunc(slices.Clone(source.Values), unused)
-	cut.Initializers = slices.DeleteFunc(slices.Clone(source.Initializers), func(t *onnxfile.Tensor) bool { return !needed[t.Name] })
+	cut.Inputs, cut.Values = slices.DeleteFunc(slices.Clone(source.Inputs), unused),
+		slices.DeleteFunc(slices.Clone(source.Values), unused)
+	cut.Initializers = slices.DeleteFunc(slices.Clone(source.Initializers), func(t *onnxfile.Tensor) bool {
+		return !needed[t.Name]
+	})
 	for _, v := range cut.Inputs {
 		defined[v.Name] = true
 	}

@@ -45,7 +45,8 @@ func Quantized(g *onnxfile.Graph) map[string]int {
 	}
 	if len(sizes) > 0 { // dynamic quantization multiplies its scales with plain ops
 		for name := range stored {
-			if quantizationSetting.MatchString(name) && stored[quantizationSetting.ReplaceAllString(name, "_quantized")] != nil {
+			if quantizationSetting.MatchString(name) &&
+				stored[quantizationSetting.ReplaceAllString(name, "_quantized")] != nil {
 				sizes[name] = 0
 			}
 		}

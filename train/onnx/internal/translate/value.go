@@ -34,7 +34,8 @@ func known(t *eager.Tensor) *value {
 func permuted(t *eager.Tensor, perm []int) *value {
 	shape := check(t).Shape()
 	if slices.Contains(shape, array.Unknown) {
-		failShape("a tensor is %v, and an ONNX graph needs every size: give it whole or split tensors, and not per-device ones", shape)
+		failShape("a tensor is %v, and an ONNX graph needs every size: give it whole or split tensors, "+
+			"and not per-device ones", shape)
 	}
 	if slices.IsSorted(perm) {
 		return &value{t: t, shape: shape}
@@ -60,7 +61,7 @@ func (v *value) with(t *eager.Tensor) *value {
 
 // reshaped returns v in a shape of the same size.
 func (v *value) reshaped(shape ...int) *value {
-	if err := array.CheckKnown(eager.Spec{DType: v.dtype(), Shape: shape}); err != nil || array.Size(shape) != v.size() {
+	if array.CheckKnown(eager.Spec{DType: v.dtype(), Shape: shape}) != nil || array.Size(shape) != v.size() {
 		failShape("the elements of %v do not fill the shape %v", v.shape, shape)
 	}
 	return &value{t: v.t, perm: v.perm, shape: shape}
@@ -137,7 +138,8 @@ func (n *call) arranged(v *value, perm []int) *eager.Tensor {
 // trailing is layout for an op that needs the last count axes to be last, and in order.
 func (n *call) trailing(v *value, count int) (t *eager.Tensor, perm []int) {
 	all := upTo(v.rank())
-	if t, perm = n.layout(v); slices.Equal(perm[v.rank()-count:], all[v.rank()-count:]) {
+	t, perm = n.layout(v)
+	if slices.Equal(perm[v.rank()-count:], all[v.rank()-count:]) {
 		return t, perm
 	}
 	return n.plain(v), all
@@ -199,7 +201,8 @@ func (n *call) elementwise(apply func(t []*eager.Tensor) *eager.Tensor, operands
 	tensors := make([]*eager.Tensor, len(operands))
 	if !slices.ContainsFunc(operands, func(v *value) bool { return v != leader && v.size() != 1 }) {
 		for i, v := range operands {
-			if tensors[i] = v.t; v != leader {
+			tensors[i] = v.t
+			if v != leader {
 				tensors[i] = n.reshape(v.t)
 			}
 		}

@@ -60,7 +60,8 @@ const Producer = "pdev"
 func Hoist(m *onnxfile.Model) {
 	const firstVersion = 4 // before which an initializer must also be an input
 	g := m.Graph
-	if len(g.Initializers) > 0 || m.IRVersion < firstVersion || m.Producer == Producer || m.Producer == pytorch.Producer {
+	if len(g.Initializers) > 0 || m.IRVersion < firstVersion || m.Producer == Producer ||
+		m.Producer == pytorch.Producer {
 		return
 	}
 	taken := map[string]bool{"": true}
@@ -68,7 +69,8 @@ func Hoist(m *onnxfile.Model) {
 		taken[v.Name] = true
 	}
 	g.Nodes = slices.DeleteFunc(g.Nodes, func(n *onnxfile.Node) bool {
-		if n.Op != "Constant" || !isStandard(n.Domain) || len(n.Inputs) > 0 || len(n.Outputs) != 1 || len(n.Attributes) != 1 || taken[n.Outputs[0]] {
+		if n.Op != "Constant" || !isStandard(n.Domain) || len(n.Inputs) > 0 || len(n.Outputs) != 1 ||
+			len(n.Attributes) != 1 || taken[n.Outputs[0]] {
 			return false
 		}
 		a := n.Attributes[0]
@@ -81,8 +83,9 @@ func Hoist(m *onnxfile.Model) {
 }
 
 var (
-	constantName = regexp.MustCompile(`(?i)(^|[./:])_?(mean|std|running_mean|running_var|\w*inv_freq|freqs?\w*|(cos|sin)(_cached?)?|(\w+_)?mask|\w*window)$`)
-	weightName   = regexp.MustCompile(`(?i)(^|[./_])(weight|bias)$`)
+	constantName = regexp.MustCompile(`(?i)(^|[./:])_?(mean|std|running_mean|running_var|\w*inv_freq|freqs?\w*|` +
+		`(cos|sin)(_cached?)?|(\w+_)?mask|\w*window)$`)
+	weightName = regexp.MustCompile(`(?i)(^|[./_])(weight|bias)$`)
 )
 
 // visit finds the uses of a graph's values, from its outputs back.

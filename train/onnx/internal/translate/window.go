@@ -53,9 +53,11 @@ func (n *call) slides(x *value, taps []int) []slide {
 			slack += s.stride - 1
 		}
 		if slack < 0 {
-			failShape("the window spans %d elements, and axis %d of %v has %d with its padding", s.span(), 2+i, x.shape, s.before+s.size+s.after)
+			failShape("the window spans %d elements, and axis %d of %v has %d with its padding", s.span(), 2+i,
+				x.shape, s.before+s.size+s.after)
 		}
-		if s.out = slack/s.stride + 1; n.flag("ceil_mode") && s.place(s.out-1, 0) >= s.size {
+		s.out = slack/s.stride + 1
+		if n.flag("ceil_mode") && s.place(s.out-1, 0) >= s.size {
 			s.out-- // the last window must start in the image
 		}
 	}
@@ -91,7 +93,8 @@ func (n *call) stacked(planes *value, batch, depth int) *value {
 }
 
 // planar applies an op on NHWC images to images with one or two spatial axes. One is taken as a row.
-func (n *call) planar(x *value, slides []slide, apply func(images *eager.Tensor, rows, columns slide) *eager.Tensor) *value {
+func (n *call) planar(x *value, slides []slide,
+	apply func(images *eager.Tensor, rows, columns slide) *eager.Tensor) *value {
 	t := n.arranged(x, channelsLast(x.rank()))
 	if len(slides) == 2 {
 		return permuted(apply(t, slides[0], slides[1]), channelsLast(4))
@@ -110,7 +113,8 @@ func (n *call) blend(x *value, axis int, places []int, weights []float64, rows i
 	return n.along(x, axis, func(t *eager.Tensor, axis int) *eager.Tensor {
 		taps, last := len(places)/max(rows, 1), t.Rank()-1
 		at := indices(places, rows, taps)
-		factors := n.host.Cast(eager.FromSlice(weights, append([]int{rows, taps}, slices.Repeat([]int{1}, last-axis)...)...), t.DType())
+		factors := n.host.Cast(eager.FromSlice(weights,
+			append([]int{rows, taps}, slices.Repeat([]int{1}, last-axis)...)...), t.DType())
 		if taps != 2 {
 			return n.Sum(n.Mul(n.Gather(t, at, axis), factors), axis+1)
 		}
