@@ -18,6 +18,9 @@ const (
 // schedule puts a job in the earliest phase, from the given one on, that its inputs allow.
 // Jobs keep roughly to the program's order, which is what bounds the memory in use.
 func (l *lowering) schedule(j *job, from int) {
+	if r := l.mesh.Rehearsal(); r != nil && r.Fine {
+		j.work.Cost, j.work.Grain = max(j.work.Cost, l.lanes*l.lanes*barrierCost), 1
+	}
 	from = max(from, l.floor)
 	for _, r := range j.in {
 		if r.store != nil {

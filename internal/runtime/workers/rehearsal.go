@@ -15,6 +15,8 @@ type Rehearsal struct {
 	// OwnScratch gives each lane its own scratch memory, as on a real machine. There that stays
 	// in the worker's cache, so times are truer without it.
 	OwnScratch bool
+	// Fine has plans divide even the smallest ops, as if they were large.
+	Fine bool
 	// Poison has plans fill their memory with NaNs before they run.
 	Poison bool
 	// Inspect, if set, is called before each share of a plan.

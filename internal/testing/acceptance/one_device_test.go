@@ -267,7 +267,9 @@ var moves = map[string]move{
 		labels := a.classes(a.RandomUniformLike(a.key(), x), n)
 		return a.Add(a.ExpandDims(a.SparseSoftmaxCrossEntropy(x, labels), -1), a.SigmoidCrossEntropy(x, a.OneHot(labels, n, x.DType())))
 	},
-	"user": func(a *author, x *tensor) *tensor { return a.Apply(statedVisit{}, a.IdentityN(a.StopGradient(x), x)[1])[0] },
+	"user": func(a *author, x *tensor) *tensor {
+		return a.Apply(statedVisit{}, a.IdentityN(a.StopGradient(x), x)[1])[0]
+	},
 	"recompute": func(a *author, x *tensor) *tensor {
 		return first(tape.Recompute(a.Context, func(*eager.Context) []*tensor { return list(a.project(x, 3)) }))
 	},

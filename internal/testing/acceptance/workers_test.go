@@ -16,10 +16,12 @@ import (
 	"github.com/pdev/pdev/parallel"
 )
 
-// drawRehearsal draws a kernel set, and whether small tensors are cut for the cache.
+// drawRehearsal draws a kernel set, and whether small tensors are cut as large ones are.
 func drawRehearsal(t *rapid.T) rehearse.Options {
 	g := &generator{t: t}
-	return rehearse.Options{ISA: oneOf(g, kernels.Available()...), TileBytes: oneOf(g, 0, 16, 4096)}
+	return rehearse.Options{
+		ISA: oneOf(g, kernels.Available()...), Bfloat16: g.chance(3), TileBytes: oneOf(g, 0, 16, 4096), Fine: g.chance(2),
+	}
 }
 
 func TestRandomProgramsGiveOneWorkersBits(t *testing.T) {

@@ -33,10 +33,13 @@ type Options struct {
 	Workers []int // 2, 3, 7 and 64 if nil
 	// Devices is their number for all runs, for a program whose bits depend on it. With 0 there is one
 	// for each worker.
-	Devices int
-	ISA     kernels.ISA
+	Devices  int
+	ISA      kernels.ISA
+	Bfloat16 bool
 	// TileBytes, unless it is 0, has small tensors cut for the cache as large ones are.
 	TileBytes int
+	// Fine has the workers share even the smallest ops.
+	Fine bool
 	// NoClaims leaves out the check of each op's claim, which takes tens of times as long as the op.
 	NoClaims bool
 	// Damage, if set, changes the phases of several workers, for a test that the check can fail.
@@ -112,13 +115,13 @@ func Check(program Program, o Options) error {
 
 // run makes the step once in each order, and shows a hash of its results to see.
 func (o Options) run(program Program, count int, see func(round int, got uint64) error) error {
-	dev, err := parallel.New(parallel.Config{Devices: cmp.Or(o.Devices, count)})
+	dev, err := parallel.New(parallel.Config{Devices: cmp.Or(o.Devices, count), Bfloat16: o.Bfloat16})
 	if err != nil {
 		return err
 	}
 	defer dev.Close()
 	round, random, tileBytes := 0, rand.New(rand.NewPCG(uint64(count), 1)), o.TileBytes
-	rehearsal := &workers.Rehearsal{Poison: true}
+	rehearsal := &workers.Rehearsal{Poison: true, Fine: o.Fine}
 	var falseClaim error
 	if count > 1 {
 		rehearsal.Arrange = func(phases []workers.Phase) (arranged []workers.Phase) {
