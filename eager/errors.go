@@ -34,7 +34,8 @@ var (
 )
 
 var (
-	errStray       = fmt.Errorf("%w: an input was computed from a watched tensor or variable on another context, which the tape cannot see", ErrPlacement)
+	errStray = fmt.Errorf("%w: an input was computed from a watched tensor or variable on another context, "+
+		"which the tape cannot see", ErrPlacement)
 	errNilContext  = fmt.Errorf("%w: the context is nil", ErrValue)
 	errNilTensor   = errors.New("the tensor is nil, or was not made by this package")
 	errNilVariable = errors.New("the variable is nil, or was not made by NewVariable")
@@ -55,7 +56,8 @@ func (c *Context) explainPanic(f func() error) (err error) {
 	c.failure = nil
 	defer func() {
 		failure := c.failure
-		if c.failure = cmp.Or(earlier, failure); failure == nil {
+		c.failure = cmp.Or(earlier, failure)
+		if failure == nil {
 			return
 		}
 		switch cause := recover().(type) {

@@ -56,13 +56,14 @@ func (c *Context) Outdated(
 	s = newScript(first)
 	s.whole = whole
 	if again := s.rehearse(c, part); !again.same {
-		return false, again.site.Explain(fmt.Errorf("%w: the Go code gives other ops or numbers each time it runs, "+
-			"so it cannot be traced; keep counters in variables, draw noise with ops, and go through maps in a fixed order",
-			ErrValue), "at")
+		return false, again.site.Explain(errImpure, "at")
 	}
 	t.script.Store(s)
 	return false, nil
 }
+
+var errImpure = fmt.Errorf("%w: the Go code gives other ops or numbers each time it runs, so it cannot be traced; "+
+	"keep counters in variables, draw noise with ops, and go through maps in a fixed order", ErrValue)
 
 func typesOf(values []*graph.Value) []layout.Value {
 	types := make([]layout.Value, len(values))

@@ -36,7 +36,10 @@ func (c *Context) RandomNormalLike(key, like *Tensor) *Tensor {
 	return c.apply(randomLikeOp{randomDraw{normal: true}}, key, like)
 }
 
-var _ = register(randomOp{}, randomOp{randomDraw: randomDraw{normal: true}}, randomLikeOp{}, randomLikeOp{randomDraw{normal: true}})
+var _ = register(
+	randomOp{}, randomOp{randomDraw: randomDraw{normal: true}},
+	randomLikeOp{}, randomLikeOp{randomDraw{normal: true}},
+)
 
 // randomDraw is what the random ops share.
 type randomDraw struct{ normal bool }
@@ -46,7 +49,8 @@ func (randomDraw) check(key Spec, dtype DType) error {
 	case key.DType != Int64:
 		return fmt.Errorf("%w: the key is int64, not %v", ErrDType, key.DType)
 	case !array.Compatible(key.Shape, []int{2}) && !array.Compatible(key.Shape, []int{3}):
-		return fmt.Errorf("%w: the key is a seed, a counter and perhaps a first place, of shape [2] or [3], not %v", ErrShape, key.Shape)
+		return fmt.Errorf("%w: the key is a seed, a counter and perhaps a first place, of shape [2] or [3], not %v",
+			ErrShape, key.Shape)
 	case !dtype.IsFloat():
 		return fmt.Errorf("%w: it draws float32 or float64, not %v", ErrDType, dtype)
 	}

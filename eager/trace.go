@@ -149,8 +149,11 @@ func (t *tracer) apply(c *Context, o Op, in []*Tensor) []*Tensor {
 	var err error
 	if _, runsAsStored := o.(mesh.Program); runsAsStored || !split.Applies(o, operands) {
 		types, err = c.runner().Infer(o, operands)
-	} else if node.Recipe, err = c.runner().Recipe(o, operands); err == nil {
-		types = node.Recipe.Types
+	} else {
+		node.Recipe, err = c.runner().Recipe(o, operands)
+		if err == nil {
+			types = node.Recipe.Types
+		}
 	}
 	if err != nil {
 		return failed(c.noteFailure(err))

@@ -31,7 +31,9 @@ type finisher func(c *eager.Context, sums []contributions, layouts []*layout.Lay
 
 // backward returns the sources' gradients, which may all be nil. It skips a target
 // whose upstream gradient is nil.
-func (t *Tape) backward(c *eager.Context, targets, upstream []*eager.Tensor, sources []Source, finish finisher) ([]*eager.Tensor, error) {
+func (t *Tape) backward(
+	c *eager.Context, targets, upstream []*eager.Tensor, sources []Source, finish finisher,
+) ([]*eager.Tensor, error) {
 	if t == nil {
 		return nil, fmt.Errorf("%w: the tape is nil", eager.ErrValue)
 	}
@@ -39,9 +41,11 @@ func (t *Tape) backward(c *eager.Context, targets, upstream []*eager.Tensor, sou
 		return nil, ErrSpent
 	}
 	p := pass{c: c, tape: *t, states: make([]nodeState, t.count+1)}
-	nodes, layouts, splits := make([]node, len(sources)), make([]*layout.Layout, len(sources)), make([]layout.Split, len(sources))
+	nodes := make([]node, len(sources))
+	layouts, splits := make([]*layout.Layout, len(sources)), make([]layout.Split, len(sources))
 	for i, s := range sources {
-		if nodes[i] = t.nodeOf(s); nodes[i] == 0 {
+		nodes[i] = t.nodeOf(s)
+		if nodes[i] == 0 {
 			return nil, fmt.Errorf("%s: %w: the tape does not watch it", describe(s, i), eager.ErrValue)
 		}
 		p.states[nodes[i]] = nodeState{source: true, reached: true}
@@ -118,7 +122,8 @@ func (p *pass) visit(e entry) error {
 		if s := placement.SplitOf(a.Out[k]); s.IsSet() || !isLibrarys(e.op) {
 			g = placement.SplitLike(p.c, g, s)
 		}
-		if state.sum = (contributions{}); state.source {
+		state.sum = contributions{}
+		if state.source {
 			state.sum.first = g
 		}
 		if g != nil && g.Err() != nil {
@@ -151,7 +156,9 @@ func (p *pass) visit(e entry) error {
 }
 
 // collect finishes each source once, however often it is listed.
-func (p *pass) collect(nodes []node, layouts []*layout.Layout, splits []layout.Split, finish finisher) ([]*eager.Tensor, error) {
+func (p *pass) collect(
+	nodes []node, layouts []*layout.Layout, splits []layout.Split, finish finisher,
+) ([]*eager.Tensor, error) {
 	sums := make([]contributions, len(nodes))
 	for i, n := range nodes {
 		sums[i], p.states[n].sum = p.states[n].sum, contributions{}

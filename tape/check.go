@@ -47,7 +47,8 @@ func Check(c *eager.Context, sources []Source, f func(c *eager.Context) *eager.T
 		})
 		for i := 0; err == nil && i < len(sources); i++ {
 			p := newProbe(c, sources[i], f, o, loss.DType())
-			if err = p.check(grads[i]); err != nil {
+			err = p.check(grads[i])
+			if err != nil {
 				err = fmt.Errorf("%s: %w", describe(sources[i], i), err)
 			}
 		}
@@ -74,7 +75,9 @@ type probe struct {
 	epsilon float64 // of the loss's rounding
 }
 
-func newProbe(c *eager.Context, s Source, f func(*eager.Context) *eager.Tensor, o CheckOptions, loss eager.DType) *probe {
+func newProbe(
+	c *eager.Context, s Source, f func(*eager.Context) *eager.Tensor, o CheckOptions, loss eager.DType,
+) *probe {
 	step, tolerance, epsilon := 1e-6, 1e-6, 0x1p-53
 	if loss == eager.Float32 || s.DType() == eager.Float32 {
 		step, tolerance, epsilon = 5e-3, 1e-2, 0x1p-24
@@ -163,7 +166,8 @@ func (p *probe) difference(at site, step float64) (slope, rounding float64, err 
 func (p *probe) lossAt(at site) (loss float64, err error) {
 	c, moved := p.c, new(eager.Tensor)
 	content := layout.ValueOf(moved)
-	if *content = layout.ValueOf(placement.SplitLike(c, p.value, layout.Split{})).Clone(); content.Layout().Here(at.leaf) {
+	*content = layout.ValueOf(placement.SplitLike(c, p.value, layout.Split{})).Clone()
+	if content.Layout().Here(at.leaf) {
 		if leaf := *content.Leaf(at.leaf); leaf.DType == eager.Float32 {
 			array.Data[float32](leaf)[at.index] = float32(at.value)
 		} else {

@@ -82,7 +82,8 @@ func reduceAll(c *eager.Context, sums []contributions, layouts []*layout.Layout)
 func reduceLater(c *eager.Context, sums []contributions, layouts []*layout.Layout) []*eager.Tensor {
 	grads := make([]*eager.Tensor, len(sums))
 	for i, s := range sums {
-		if grads[i] = s.first; len(s.others) > 0 {
+		grads[i] = s.first
+		if len(s.others) > 0 {
 			grads[i] = s.total(c, layouts[i])
 		}
 	}

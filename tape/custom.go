@@ -14,7 +14,10 @@ import (
 // In a traced function backward may run long after the body, so it must take the
 // body's tensors from its arguments alone. Forward mode and higher derivatives come
 // from differentiating it.
-func Custom(c *eager.Context, inputs []*eager.Tensor, forward func(c *eager.Context, in []*eager.Tensor) []*eager.Tensor, backward Rule) ([]*eager.Tensor, error) {
+func Custom(
+	c *eager.Context, inputs []*eager.Tensor, forward func(c *eager.Context, in []*eager.Tensor) []*eager.Tensor,
+	backward Rule,
+) ([]*eager.Tensor, error) {
 	if err := checkCall(c, forward != nil && backward != nil); err != nil {
 		return nil, fmt.Errorf("tape.Custom: %w", err)
 	}

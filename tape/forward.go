@@ -19,7 +19,9 @@ import (
 //
 // A result that depends on no source has a nil derivative; if all are nil, that is
 // [ErrNoPath]. Like [Gradient], it is a transaction.
-func JVP(c *eager.Context, sources []Source, direction []*eager.Tensor, f func(c *eager.Context) []*eager.Tensor) (results, derivatives []*eager.Tensor, err error) {
+func JVP(
+	c *eager.Context, sources []Source, direction []*eager.Tensor, f func(c *eager.Context) []*eager.Tensor,
+) (results, derivatives []*eager.Tensor, err error) {
 	if err := checkCall(c, f != nil); err != nil {
 		return nil, nil, fmt.Errorf("tape.JVP: %w", err)
 	}
@@ -34,7 +36,8 @@ func JVP(c *eager.Context, sources []Source, direction []*eager.Tensor, f func(c
 		}
 		tangents := make([]*eager.Tensor, len(results))
 		for i, y := range results {
-			if tangents[i] = layer.tensors[y]; tangents[i] != nil && tangents[i].Err() != nil {
+			tangents[i] = layer.tensors[y]
+			if tangents[i] != nil && tangents[i].Err() != nil {
 				return nil, tangents[i].Err()
 			}
 		}
@@ -66,7 +69,8 @@ func newForward(c *eager.Context, sources []Source, direction []*eager.Tensor) (
 		}
 		from, to := placement.LayoutOf(tangent), placement.LayoutOf(value)
 		if _, ok := layout.Spread(from, to); !ok {
-			return nil, fmt.Errorf("the tangent of %s: %w: it is %v, and its source is %v", describe(s, i), eager.ErrPlacement, from, to)
+			return nil, fmt.Errorf("the tangent of %s: %w: it is %v, and its source is %v",
+				describe(s, i), eager.ErrPlacement, from, to)
 		}
 		// A source that is listed twice moves along both tangents.
 		tangent = placement.SplitLike(c, placement.Conform(c, tangent, to), placement.SplitOf(value))
@@ -127,7 +131,8 @@ func (f *forward) Apply(c *eager.Context, o eager.Op, in []*eager.Tensor) []*eag
 	}
 	var tangents []*eager.Tensor
 	if err == nil {
-		if tangents, err = applyJVP(c, o, a, given); err != nil {
+		tangents, err = applyJVP(c, o, a, given)
+		if err != nil {
 			err = fmt.Errorf("the tangent of %s: %w", o.Name(), err)
 		}
 	}
@@ -173,7 +178,8 @@ func applyJVP(c *eager.Context, o eager.Op, a eager.Application, given []*eager.
 		if err := checkFit(tangents[k], y); err != nil {
 			return nil, fmt.Errorf("output %d: %w", k, err)
 		}
-		tangents[k] = placement.SplitLike(c, placement.Conform(c, tangents[k], placement.LayoutOf(y)), placement.SplitOf(y))
+		tangents[k] = placement.SplitLike(c, placement.Conform(c, tangents[k], placement.LayoutOf(y)),
+			placement.SplitOf(y))
 	}
 	return tangents, nil
 }
@@ -187,7 +193,9 @@ func surelySameShape(a, b *eager.Tensor) bool {
 }
 
 // pushThrough returns the tangents of an op's composite form.
-func pushThrough(c *eager.Context, o eager.CompositeOp, a eager.Application, given []*eager.Tensor) ([]*eager.Tensor, error) {
+func pushThrough(
+	c *eager.Context, o eager.CompositeOp, a eager.Application, given []*eager.Tensor,
+) ([]*eager.Tensor, error) {
 	in, layer := c.IdentityN(a.In...), &forward{tensors: map[*eager.Tensor]*eager.Tensor{}}
 	for i, tangent := range given {
 		if tangent != nil {
@@ -219,7 +227,9 @@ func transposeVJP(c *eager.Context, o eager.Op, a eager.Application, given []*ea
 }
 
 // pullBack differentiates f on a tape of its own. Any source or upstream gradient may be nil.
-func pullBack(c *eager.Context, sources, upstream []*eager.Tensor, finish finisher, f func() ([]*eager.Tensor, error)) ([]*eager.Tensor, error) {
+func pullBack(
+	c *eager.Context, sources, upstream []*eager.Tensor, finish finisher, f func() ([]*eager.Tensor, error),
+) ([]*eager.Tensor, error) {
 	var t Tape
 	var watched []Source
 	for _, x := range sources {
@@ -234,7 +244,8 @@ func pullBack(c *eager.Context, sources, upstream []*eager.Tensor, finish finish
 	t.Watch(watched...)
 	var targets []*eager.Tensor
 	var err error
-	if t.Record(c, func() { targets, err = f() }); err != nil {
+	t.Record(c, func() { targets, err = f() })
+	if err != nil {
 		return nil, err
 	}
 	found, err := t.backward(c, targets, upstream, watched, finish)

@@ -15,7 +15,9 @@ import (
 // It is a transaction: what f assigns is committed only on success. Once f has
 // assigned a variable, reading it stands for the assigned tensor. Tensors that f
 // stores outside itself, such as logits for a metric, stay valid.
-func Gradient(c *eager.Context, vars []*eager.Variable, f func(c *eager.Context) *eager.Tensor) (loss *eager.Tensor, grads []*eager.Tensor, err error) {
+func Gradient(
+	c *eager.Context, vars []*eager.Variable, f func(c *eager.Context) *eager.Tensor,
+) (loss *eager.Tensor, grads []*eager.Tensor, err error) {
 	if err := checkCall(c, f != nil); err != nil {
 		return nil, nil, fmt.Errorf("tape.Gradient: %w", err)
 	}
@@ -49,7 +51,8 @@ func (t *Tape) Gradient(c *eager.Context, loss *eager.Tensor, sources ...Source)
 func (t *Tape) VJP(c *eager.Context, targets, upstream []*eager.Tensor, sources ...Source) ([]*eager.Tensor, error) {
 	return transact(c, sources, func() ([]*eager.Tensor, error) {
 		if len(targets) != len(upstream) {
-			return nil, fmt.Errorf("%w: %d upstream gradients for %d targets", eager.ErrShape, len(upstream), len(targets))
+			return nil, fmt.Errorf("%w: %d upstream gradients for %d targets", eager.ErrShape,
+				len(upstream), len(targets))
 		}
 		for i, target := range targets {
 			if err := checkSource(target); err != nil {
@@ -64,12 +67,15 @@ func (t *Tape) VJP(c *eager.Context, targets, upstream []*eager.Tensor, sources 
 }
 
 // transact runs a backward pass so that all tasks of a cluster share its outcome.
-func transact(c *eager.Context, sources []Source, pass func() ([]*eager.Tensor, error)) (grads []*eager.Tensor, err error) {
+func transact(
+	c *eager.Context, sources []Source, pass func() ([]*eager.Tensor, error),
+) (grads []*eager.Tensor, err error) {
 	if err := checkCall(c, true); err != nil {
 		return nil, err
 	}
 	err = c.Transaction(func() error {
-		if err = checkSources(sources); err == nil {
+		err = checkSources(sources)
+		if err == nil {
 			grads, err = pass()
 		}
 		return err
@@ -98,11 +104,13 @@ func checkLoss(loss *eager.Tensor) error {
 	case loss.Err() != nil:
 		return loss.Err()
 	case loss.IsParallel():
-		return fmt.Errorf("%w: the loss is per-device, and a mean of the devices' means is not the batch's; use parallel.Split in place of Shard, or parallel.Mean in place of c.Mean", eager.ErrPlacement)
+		return fmt.Errorf("%w: the loss is per-device, and a mean of the devices' means is not the batch's; "+
+			"use parallel.Split in place of Shard, or parallel.Mean in place of c.Mean", eager.ErrPlacement)
 	case !loss.DType().IsFloat():
 		return fmt.Errorf("%w: the loss is %v, not a float", eager.ErrDType, loss.DType())
 	case layout.ValueOf(loss).Size() != 1:
-		return fmt.Errorf("%w: the loss has shape %v, and must be a scalar; reduce it with c.Mean, or with parallel.Mean if it is per-device", eager.ErrShape, loss.Shape())
+		return fmt.Errorf("%w: the loss has shape %v, and must be a scalar; reduce it with c.Mean, "+
+			"or with parallel.Mean if it is per-device", eager.ErrShape, loss.Shape())
 	}
 	return nil
 }

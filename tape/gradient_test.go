@@ -158,9 +158,15 @@ func TestBadLossesAndArguments(t *testing.T) {
 		return err
 	}
 	read := func(c *context) *tensor { return c.Read(w) }
-	expectError(t, gradient(list(w), func(c *context) *tensor { return c.Mean(c.Mul(x, read(c))) }), eager.ErrPlacement, "parallel.Mean in place of c.Mean")
-	expectError(t, gradient(list(w), func(c *context) *tensor { return c.Mul(vector(1, 2), read(c)) }), eager.ErrShape, "scalar")
-	expectError(t, gradient(list(w), func(c *context) *tensor { return c.Cast(read(c), eager.Int32) }), eager.ErrDType, "int32")
+	expectError(t, gradient(list(w), func(c *context) *tensor {
+		return c.Mean(c.Mul(x, read(c)))
+	}), eager.ErrPlacement, "parallel.Mean in place of c.Mean")
+	expectError(t, gradient(list(w), func(c *context) *tensor {
+		return c.Mul(vector(1, 2), read(c))
+	}), eager.ErrShape, "scalar")
+	expectError(t, gradient(list(w), func(c *context) *tensor {
+		return c.Cast(read(c), eager.Int32)
+	}), eager.ErrDType, "int32")
 	expectError(t, gradient(list(w), func(*context) *tensor { return eager.Fail(mine) }), mine)
 	expectError(t, gradient(list(w, eager.NewVariable("steps", eager.Scalar[int64](0))), read), eager.ErrDType, "steps")
 	expectError(t, gradient(nil, read), tape.ErrNoPath)

@@ -34,7 +34,8 @@ type parts struct {
 func (s *contributions) addPart(c *eager.Context, p part) {
 	gradient := layout.ValueOf(p.upstream)
 	if s.parts != nil {
-		if first := s.parts.list[0]; !first.op.PlacesWith(p.op) || !layout.ValueOf(first.upstream).Layout().Equal(gradient.Layout()) {
+		first := s.parts.list[0]
+		if !first.op.PlacesWith(p.op) || !layout.ValueOf(first.upstream).Layout().Equal(gradient.Layout()) {
 			s.addParts(c)
 		}
 	}
@@ -54,7 +55,8 @@ func (s *contributions) addParts(c *eager.Context) {
 		return
 	}
 	list := s.parts.list
-	ops, in, upstream := make([]eager.Op, len(list)), make([][]*eager.Tensor, len(list)), make([]*eager.Tensor, len(list))
+	ops := make([]eager.Op, len(list))
+	in, upstream := make([][]*eager.Tensor, len(list)), make([]*eager.Tensor, len(list))
 	for i, p := range list {
 		ops[i], in[i], upstream[i] = p.op, p.in, p.upstream
 	}

@@ -103,7 +103,8 @@ type leakError struct{}
 func (leakError) Unwrap() error { return eager.ErrReleased }
 
 func (leakError) Error() string {
-	return "the tensor was computed inside tape.Recompute, and has no gradient outside; return it from the block, or store its StopGradient"
+	return "the tensor was computed inside tape.Recompute, and has no gradient outside; return it from the block, " +
+		"or store its StopGradient"
 }
 
 func (t *transcriber) Tracks(x *eager.Tensor) bool {

@@ -16,7 +16,9 @@ type sparse interface{ takesNilUpstream() }
 
 // applyVJP calls an op's gradient rule, or the override if there is one, and checks
 // the results. It fills the gaps in upstream.
-func applyVJP(c *eager.Context, o eager.Op, override Rule, a eager.Application, upstream []*eager.Tensor) ([]*eager.Tensor, error) {
+func applyVJP(
+	c *eager.Context, o eager.Op, override Rule, a eager.Application, upstream []*eager.Tensor,
+) ([]*eager.Tensor, error) {
 	_, takesNil := o.(sparse)
 	if _, loops := o.(looper); !takesNil && !loops || override != nil {
 		fillZeros(c, upstream, a.Out)
@@ -58,7 +60,9 @@ func checkGradients(grads []*eager.Tensor, a eager.Application) error {
 	return nil
 }
 
-func callVJP(c *eager.Context, o eager.Op, override Rule, a eager.Application, upstream []*eager.Tensor) (grads []*eager.Tensor, err error) {
+func callVJP(
+	c *eager.Context, o eager.Op, override Rule, a eager.Application, upstream []*eager.Tensor,
+) (grads []*eager.Tensor, err error) {
 	defer op.Recover(&err)
 	if override != nil {
 		return override(c, a, upstream), nil
@@ -68,7 +72,9 @@ func callVJP(c *eager.Context, o eager.Op, override Rule, a eager.Application, u
 	}
 	switch special := o.(type) {
 	case eager.CompositeOp:
-		return pullThrough(c, a.In, a.Needed, upstream, func(in []*eager.Tensor) []*eager.Tensor { return special.Composite(c, in) })
+		return pullThrough(c, a.In, a.Needed, upstream, func(in []*eager.Tensor) []*eager.Tensor {
+			return special.Composite(c, in)
+		})
 	case looper:
 		return special.LoopVJP(c, a, upstream, pullThrough)
 	case split.Move:
@@ -82,11 +88,15 @@ type looper interface {
 	LoopVJP(c *eager.Context, a eager.Application, upstream []*eager.Tensor, pull puller) ([]*eager.Tensor, error)
 }
 
-type puller = func(c *eager.Context, in []*eager.Tensor, needed []bool, upstream []*eager.Tensor, f func(in []*eager.Tensor) []*eager.Tensor) ([]*eager.Tensor, error)
+type puller = func(c *eager.Context, in []*eager.Tensor, needed []bool, upstream []*eager.Tensor,
+	f func(in []*eager.Tensor) []*eager.Tensor) ([]*eager.Tensor, error)
 
 // pullThrough returns the gradients of f for the needed inputs, given one for each of its
 // results, or nil.
-func pullThrough(c *eager.Context, in []*eager.Tensor, needed []bool, upstream []*eager.Tensor, f func(in []*eager.Tensor) []*eager.Tensor) ([]*eager.Tensor, error) {
+func pullThrough(
+	c *eager.Context, in []*eager.Tensor, needed []bool, upstream []*eager.Tensor,
+	f func(in []*eager.Tensor) []*eager.Tensor,
+) ([]*eager.Tensor, error) {
 	// New tensors keep an input that is given twice apart from itself.
 	in = c.IdentityN(in...)
 	sources := make([]*eager.Tensor, len(in))

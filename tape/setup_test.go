@@ -85,7 +85,8 @@ func reverse(w *eager.Variable, f lossFunc) lossFunc {
 
 func forward(w *eager.Variable, f lossFunc) lossFunc {
 	return func(c *context) *tensor {
-		_, tangents, err := tape.JVP(c, list[tape.Source](w), list(scalar(1)), func(c *context) []*tensor { return list(f(c)) })
+		_, tangents, err := tape.JVP(c, list[tape.Source](w), list(scalar(1)),
+			func(c *context) []*tensor { return list(f(c)) })
 		return first(tangents, err)
 	}
 }

@@ -104,7 +104,8 @@ func (t *Tape) Record(c *eager.Context, f func()) {
 	outer := t.recording
 	t.recording = c
 	defer func() {
-		if t.recording = outer; outer == nil {
+		t.recording = outer
+		if outer == nil {
 			t.assigned = nil // the variables may change unseen from here on
 		}
 	}()

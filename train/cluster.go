@@ -53,7 +53,8 @@ func (t *Trainer) agreeOn(s settings) error {
 			return disagreement{fmt.Errorf("task:%d is not at the same point of the program as the others", task)}
 		}
 		if name, first, other := each[0].difference(each[task]); name != "" {
-			return disagreement{fmt.Errorf("the tasks disagree on the %s: task:0 has %s, and task:%d has %s", name, first, task, other)}
+			return disagreement{fmt.Errorf("the tasks disagree on the %s: task:0 has %s, and task:%d has %s",
+				name, first, task, other)}
 		}
 	}
 	return nil
@@ -69,7 +70,8 @@ func (t *Trainer) fromLeader(produce func() ([]byte, error), consume func([]byte
 	var mine []byte
 	if t.leads() {
 		var err error
-		if mine, err = produce(); err != nil {
+		mine, err = produce()
+		if err != nil {
 			return t.cluster.Fail(err)
 		}
 	}
@@ -85,7 +87,9 @@ func (t *Trainer) fromLeader(produce func() ([]byte, error), consume func([]byte
 
 // shareJSON sets what v points to from task 0's.
 func (t *Trainer) shareJSON(v any) error {
-	return t.fromLeader(func() ([]byte, error) { return json.Marshal(v) }, func(text []byte) error { return json.Unmarshal(text, v) })
+	return t.fromLeader(
+		func() ([]byte, error) { return json.Marshal(v) },
+		func(text []byte) error { return json.Unmarshal(text, v) })
 }
 
 // shareState sets the model's variables, and the given ones, from task 0's.

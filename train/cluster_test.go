@@ -52,7 +52,8 @@ func launch(t *testing.T, devices []int, adjust func(j *job)) []*job {
 	for task, cluster := range localcluster.New(len(devices)) {
 		j := &job{
 			task: task, model: stateful(uint64(task)), data: blobs(15, 1), link: &countingCluster{Cluster: cluster},
-			cfg: train.Config{Optimizer: optim.SGD{Rate: 0.1, Momentum: 0.5}}, run: train.FitConfig{Epochs: 3, Batch: 7, Test: blobs(9, 2)},
+			cfg: train.Config{Optimizer: optim.SGD{Rate: 0.1, Momentum: 0.5}},
+			run: train.FitConfig{Epochs: 3, Batch: 7, Test: blobs(9, 2)},
 		}
 		adjust(j)
 		jobs = append(jobs, j)
@@ -101,7 +102,8 @@ func TestTasksGiveOneProcesssResultFromTask0sWeights(t *testing.T) {
 				expect.Near(t, "losses", j.losses, want.losses, 1e-4)
 				expect.Near(t, "weights", weights(j.model), weights(want.model), 1e-4)
 				expect.Near(t, "copies", weights(j.model), weights(jobs[0].model), 0)
-				expect.Near(t, "metrics", []float64{j.result.Test.Loss, j.result.Test.Accuracy}, []float64{want.result.Test.Loss, want.result.Test.Accuracy}, 1e-4)
+				expect.Near(t, "metrics", []float64{j.result.Test.Loss, j.result.Test.Accuracy},
+					[]float64{want.result.Test.Loss, want.result.Test.Accuracy}, 1e-4)
 			}
 		}
 	})
@@ -113,7 +115,10 @@ func TestATaskLoadsOnlyItsRowsAndSendsGradientsOnce(t *testing.T) {
 		jobs := launch(t, []int{1, 1}, func(j *job) {
 			j.model, j.cfg.Eager, j.cfg.Accumulate = classifier(1), eagerly, 3
 			j.run = train.FitConfig{Steps: 1, Batch: 10, NoShuffle: true, DataID: "blobs"}
-			j.data = watched{blobs(10, 1), func(rows []int) error { read[j.task] = append(read[j.task], rows...); return nil }}
+			j.data = watched{blobs(10, 1), func(rows []int) error {
+				read[j.task] = append(read[j.task], rows...)
+				return nil
+			}}
 		})
 		check(t, jobs[0].err)
 		if !slices.Equal(read[0], []int{0, 1, 4, 5, 7, 8}) || !slices.Equal(read[1], []int{2, 3, 6, 9}) {
@@ -123,7 +128,8 @@ func TestATaskLoadsOnlyItsRowsAndSendsGradientsOnce(t *testing.T) {
 		if eagerly { // nothing looks ahead to the next piece
 			times = 3
 		}
-		if sent, parameters := jobs[0].link.numbers, len(weights(jobs[0].model)); sent < times*parameters || sent >= (times+1)*parameters {
+		if sent, parameters := jobs[0].link.numbers, len(weights(jobs[0].model)); sent < times*parameters ||
+			sent >= (times+1)*parameters {
 			t.Errorf("a step sent %d numbers for %d parameters", sent, parameters)
 		}
 	})
@@ -189,7 +195,8 @@ func TestABadRowOnOneTaskFailsTheStepOnAll(t *testing.T) {
 		for _, pieces := range []int{1, 2} {
 			for _, j := range launch(t, []int{1, 1}, func(j *job) {
 				j.cfg.Eager, j.cfg.Accumulate, j.run = eagerly, pieces, train.FitConfig{NoShuffle: true}
-				j.data = expect.Must(data.FromTensors(nn.NewInitializer(1).Fill(1, 4, 4), eager.FromSlice([]int32{0, 1, 2, 7})))
+				j.data = expect.Must(data.FromTensors(nn.NewInitializer(1).Fill(1, 4, 4),
+					eager.FromSlice([]int32{0, 1, 2, 7})))
 			}) {
 				expect.Error(t, j.err, "step 1", "task:1", "label 7")
 				expect.Near(t, "weights", weights(j.model), weights(stateful(0)), 0)

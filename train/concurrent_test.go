@@ -19,7 +19,8 @@ func TestASecondRunOnOnePathIsRefusedAtItsStart(t *testing.T) {
 	folder := t.TempDir()
 	path := filepath.Join(folder, "run")
 	again := func() ([]float64, error) {
-		losses, _, err := fit(t, nil, classifier(1), train.Config{}, blobs(8, 1), train.FitConfig{Epochs: 3, Checkpoint: checkpoint.Path(path)})
+		losses, _, err := fit(t, nil, classifier(1), train.Config{}, blobs(8, 1),
+			train.FitConfig{Epochs: 3, Checkpoint: checkpoint.Path(path)})
 		return losses, err
 	}
 	_, _, err := fit(t, nil, classifier(1), train.Config{}, blobs(8, 1), train.FitConfig{
@@ -60,7 +61,9 @@ func TestAFileThatIsSavedDuringTrainingIsOfOneStep(t *testing.T) {
 			}
 			return loss
 		}
-		trainer := expect.Must(train.New(nil, model, train.Config{Eager: eagerly, Objective: objective, Optimizer: optim.SGD{Rate: 1}}))
+		trainer := expect.Must(train.New(nil, model, train.Config{
+			Eager: eagerly, Objective: objective, Optimizer: optim.SGD{Rate: 1},
+		}))
 		var group sync.WaitGroup
 		done := make(chan struct{})
 		defer group.Wait()
@@ -93,14 +96,19 @@ func TestAFileThatIsSavedDuringTrainingIsOfOneStep(t *testing.T) {
 
 func TestAPanicAfterAFailedOpGivesThatOpsError(t *testing.T) {
 	expect.BothModes(t, func(t *testing.T, eagerly bool) {
-		reshape := nn.Func(func(c *eager.Context, h *eager.Tensor) *eager.Tensor { return c.Reshape(h, -1, h.Shape()[1]) })
+		reshape := nn.Func(func(c *eager.Context, h *eager.Tensor) *eager.Tensor {
+			return c.Reshape(h, -1, h.Shape()[1])
+		})
 		model, d := classifier(1, nn.NewLinear(nn.NewInitializer(1), 7, 8), reshape), blobs(6, 1)
 		for _, pieces := range []int{1, 2} {
 			trainer := expect.Must(train.New(newDevice(t, 2), model, train.Config{Eager: eagerly, Accumulate: pieces}))
 			_, errStep := trainer.Step(blobTensors(6, 1))
 			_, errFit := trainer.Fit(t.Context(), d, train.FitConfig{})
 			_, errEvaluate := trainer.Evaluate(t.Context(), d, 0)
-			for _, err := range []error{errStep, errFit, errEvaluate, trainer.Predict(t.Context(), d, 0, func(int, *eager.Tensor) error { return nil })} {
+			for _, err := range []error{
+				errStep, errFit, errEvaluate,
+				trainer.Predict(t.Context(), d, 0, func(int, *eager.Tensor) error { return nil }),
+			} {
 				expect.ErrorIs(t, err, eager.ErrShape, "MatMul")
 			}
 		}

@@ -54,7 +54,8 @@ func (r *run) checkMonitor() error {
 	case r.Monitor != "" && !r.judges():
 		return invalid("Monitor needs Patience or LowerAfter")
 	case !known:
-		return invalid("Monitor is loss, accuracy, mae, rmse, r2 or the name of one of Config.Metrics, not %q", r.Monitor)
+		return invalid("Monitor is loss, accuracy, mae, rmse, r2 or the name of one of Config.Metrics, not %q",
+			r.Monitor)
 	case !(r.LowerBy >= 0 && r.LowerBy < 1) || r.LowerBy > 0 && r.LowerAfter == 0:
 		return invalid("LowerBy is a factor less than 1, and needs LowerAfter")
 	}

@@ -28,12 +28,15 @@ func TestEveryRowCountsOnce(t *testing.T) {
 	}
 	d := expect.Must(data.FromTensors(eager.FromSlice(logits, rows, 3), eager.FromSlice(labels)))
 	expect.BothModes(t, func(t *testing.T, eagerly bool) {
-		m, err := expect.Must(train.New(newDevice(t, 3), identity, train.Config{Eager: eagerly})).Evaluate(t.Context(), d, 1000)
+		m, err := expect.Must(train.New(newDevice(t, 3), identity,
+			train.Config{Eager: eagerly})).Evaluate(t.Context(), d, 1000)
 		check(t, err)
 		if m.Examples != rows || m.Classes != 3 || !reflect.DeepEqual(m.Confusion, confusion) {
 			t.Errorf("got %+v, want the confusion %v", m, confusion)
 		}
-		expect.Near(t, "accuracy", []float64{m.Accuracy}, []float64{float64(confusion[0][0]+confusion[1][1]+confusion[2][2]) / rows}, 0)
+		expect.Near(t, "accuracy", []float64{m.Accuracy}, []float64{
+			float64(confusion[0][0]+confusion[1][1]+confusion[2][2]) / rows,
+		}, 0)
 		expect.Near(t, "loss", []float64{m.Loss}, []float64{loss}, 1e-6)
 	})
 }
@@ -44,7 +47,8 @@ func TestIgnoredLabelsCountInNoMetric(t *testing.T) {
 	d := expect.Must(data.FromTensors(logits, eager.FromSlice([]int64{1, 1, 0, -100, 1})))
 	want := (math.Log(math.E+2) - 1 + math.Log(math.Exp(2)+2) - 2 + math.Log(math.Exp(3)+2)) / 3
 	expect.BothModes(t, func(t *testing.T, eagerly bool) {
-		trainer := expect.Must(train.New(newDevice(t, 2), identity, train.Config{Eager: eagerly, IgnoreLabels: []int{0, -100}}))
+		trainer := expect.Must(train.New(newDevice(t, 2), identity,
+			train.Config{Eager: eagerly, IgnoreLabels: []int{0, -100}}))
 		m, err := trainer.Evaluate(t.Context(), d, 2)
 		check(t, err)
 		expect.Near(t, "loss and accuracy", []float64{m.Loss, m.Accuracy}, []float64{want, 2.0 / 3}, 1e-6)
@@ -52,11 +56,14 @@ func TestIgnoredLabelsCountInNoMetric(t *testing.T) {
 }
 
 func TestRegressionMetrics(t *testing.T) {
-	d := expect.Must(data.FromTensors(eager.FromSlice([]float32{1, 2, 3, 8}, 4, 1), eager.FromSlice([]float32{2, 2, 4, 4}, 4, 1)))
+	d := expect.Must(data.FromTensors(eager.FromSlice([]float32{1, 2, 3, 8}, 4, 1),
+		eager.FromSlice([]float32{2, 2, 4, 4}, 4, 1)))
 	expect.BothModes(t, func(t *testing.T, eagerly bool) {
-		m, err := expect.Must(train.New(newDevice(t, 2), identity, train.Config{Eager: eagerly})).Evaluate(t.Context(), d, 3)
+		m, err := expect.Must(train.New(newDevice(t, 2), identity,
+			train.Config{Eager: eagerly})).Evaluate(t.Context(), d, 3)
 		check(t, err)
-		expect.Near(t, "metrics", []float64{m.Loss, m.MAE, m.RMSE, m.R2, float64(m.Classes)}, []float64{4.5, 1.5, math.Sqrt(4.5), 1 - 18.0/4, 0}, 1e-6)
+		expect.Near(t, "metrics", []float64{m.Loss, m.MAE, m.RMSE, m.R2, float64(m.Classes)},
+			[]float64{4.5, 1.5, math.Sqrt(4.5), 1 - 18.0/4, 0}, 1e-6)
 	})
 }
 
@@ -76,7 +83,8 @@ func TestPredictGivesEveryRowInOrder(t *testing.T) {
 			expect.Near(t, "outputs", got, want, 1e-6)
 		}
 		closed := errors.New("the pipe is closed")
-		if err := trainer.Predict(t.Context(), blobs(3, 1), 0, func(int, *eager.Tensor) error { return closed }); !errors.Is(err, closed) {
+		if err := trainer.Predict(t.Context(), blobs(3, 1), 0,
+			func(int, *eager.Tensor) error { return closed }); !errors.Is(err, closed) {
 			t.Errorf("got %v, want the callback's error", err)
 		}
 	})

@@ -27,7 +27,10 @@ func TestFineTuningIsPyTorchs(t *testing.T) {
 	reference := struct {
 		X, Y, Losses *eager.Variable
 		Merged       nn.Sequential
-	}{eager.NewVariable("", init.Fill(0, 12, 4)), eager.NewVariable("", eager.FromSlice(make([]int64, 12))), eager.NewVariable("", init.Fill(0, 8)), threeLayers()}
+	}{
+		eager.NewVariable("", init.Fill(0, 12, 4)), eager.NewVariable("", eager.FromSlice(make([]int64, 12))),
+		eager.NewVariable("", init.Fill(0, 8)), threeLayers(),
+	}
 	expect.Must(file.LoadPart(&reference, nil))
 	c := eager.NewContext()
 	rows := expect.Must(data.FromTensors(c.Read(reference.X), c.Read(reference.Y)))
@@ -35,7 +38,8 @@ func TestFineTuningIsPyTorchs(t *testing.T) {
 	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		for _, j := range launch(t, []int{1, 2}, func(j *job) {
 			model := threeLayers()
-			check(t, expect.Must(checkpoint.OpenFS(os.DirFS("testdata"), "shards/model.safetensors.index.json")).LoadModel(model))
+			check(t, expect.Must(checkpoint.OpenFS(os.DirFS("testdata"),
+				"shards/model.safetensors.index.json")).LoadModel(model))
 			check(t, nn.AddLoRA(init, model[:4], 2, 3))
 			expect.Must(file.LoadPart(model, strings.NewReplacer("lora_A.default.weight", "lora.a").Replace))
 			j.model, j.data, j.run = model, rows, train.FitConfig{Epochs: 8, Test: rows}
@@ -52,7 +56,8 @@ func TestFineTuningIsPyTorchs(t *testing.T) {
 			expect.Near(t, "losses", j.losses, weights(reference.Losses), 1e-5)
 			check(t, nn.MergeLoRA(j.model))
 			expect.Near(t, "merged average", weights(j.model), weights(reference.Merged), 1e-5)
-			want := expect.Must(expect.Must(train.New(nil, reference.Merged, train.Config{})).Evaluate(t.Context(), rows, 0))
+			want := expect.Must(expect.Must(train.New(nil, reference.Merged,
+				train.Config{})).Evaluate(t.Context(), rows, 0))
 			expect.Near(t, "the score of the average", []float64{j.result.Test.Loss}, []float64{want.Loss}, 1e-5)
 		}
 	})
@@ -61,7 +66,9 @@ func TestFineTuningIsPyTorchs(t *testing.T) {
 func TestWithAverageLendsTheAverage(t *testing.T) {
 	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		model := classifier(1)
-		trainer := expect.Must(train.New(newDevice(t, 2), model, train.Config{Eager: eagerly, EMA: 0.75, Optimizer: optim.SGD{Rate: 1}}))
+		trainer := expect.Must(train.New(newDevice(t, 2), model, train.Config{
+			Eager: eagerly, EMA: 0.75, Optimizer: optim.SGD{Rate: 1},
+		}))
 		expect.Must(trainer.Step(blobTensors(6, 1)))
 		want := weights(model)
 		expect.Must(trainer.Step(blobTensors(6, 2)))
@@ -82,13 +89,20 @@ func TestFreezingTakesEffectAtTheNextStep(t *testing.T) {
 	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		// The gradient is always 1, so with momentum 1/2 a parameter's steps are 1, 3/2, 7/4.
 		model := []*nn.Parameter{nn.NewParameter("a", eager.Scalar(0.0)), nn.NewParameter("b", eager.Scalar(0.0))}
-		objective := func(p *nn.Pass, _ []*eager.Tensor) *eager.Tensor { return p.Add(model[0].Value(p), model[1].Value(p)) }
+		objective := func(p *nn.Pass, _ []*eager.Tensor) *eager.Tensor {
+			return p.Add(model[0].Value(p), model[1].Value(p))
+		}
 		model[0].Frozen = true
-		trainer := expect.Must(train.New(newDevice(t, 2), model, train.Config{Eager: eagerly, Objective: objective, Optimizer: optim.SGD{Rate: 1, Momentum: 0.5}}))
+		trainer := expect.Must(train.New(newDevice(t, 2), model, train.Config{
+			Eager: eagerly, Objective: objective, Optimizer: optim.SGD{Rate: 1, Momentum: 0.5},
+		}))
 		for _, step := range []struct {
 			frozen [2]bool
 			want   []float64
-		}{{[2]bool{true, false}, []float64{0, -1}}, {[2]bool{false, true}, []float64{-1, -1}}, {[2]bool{}, []float64{-2.5, -2.5}}, {[2]bool{true, false}, []float64{-2.5, -4.25}}} {
+		}{
+			{[2]bool{true, false}, []float64{0, -1}}, {[2]bool{false, true}, []float64{-1, -1}},
+			{[2]bool{}, []float64{-2.5, -2.5}}, {[2]bool{true, false}, []float64{-2.5, -4.25}},
+		} {
 			check(t, errors.Join(nn.Freeze(model[0], step.frozen[0]), nn.Freeze(model[1], step.frozen[1])))
 			expect.Must(trainer.Step(eager.FromSlice([]float64{0})))
 			expect.Near(t, "weights", weights(model), step.want, 0)
@@ -101,7 +115,9 @@ func TestTasksThatFreezeDifferentlyGetAnError(t *testing.T) {
 		for _, j := range launch(t, []int{1, 1}, func(j *job) {
 			init := nn.NewInitializer(1)
 			model := classifier(1, nn.NewLinear(init, 8, 8), nn.NewLinear(init, 8, 8))
-			j.model, j.run.OnStep = model, func(train.StepEvent) error { return nn.Freeze(model[2+j.task], j.task < freezers) }
+			j.model, j.run.OnStep = model, func(train.StepEvent) error {
+				return nn.Freeze(model[2+j.task], j.task < freezers)
+			}
 		}) {
 			expect.Error(t, j.err, "step 2", "disagree")
 		}
@@ -112,9 +128,12 @@ func TestTasksThatFreezeDifferentlyGetAnError(t *testing.T) {
 func unfreezing(j *job, store checkpoint.Store) {
 	model := threeLayers()
 	expect.Must(0, nn.Freeze(model[:4], true))
-	j.model, j.cfg = model, train.Config{EMA: 0.5, Groups: []train.Group{{Part: model[2], Optimizer: optim.RMSprop{Centered: true}}}}
+	j.model, j.cfg = model, train.Config{
+		EMA: 0.5, Groups: []train.Group{{Part: model[2], Optimizer: optim.RMSprop{Centered: true}}},
+	}
 	j.run = train.FitConfig{
-		Epochs: 3, Batch: 7, Validation: blobs(9, 2), Patience: 9, Checkpoint: store, CheckpointEvery: 1, OmitFrozen: true,
+		Epochs: 3, Batch: 7, Validation: blobs(9, 2), Patience: 9, Checkpoint: store,
+		CheckpointEvery: 1, OmitFrozen: true,
 		OnEpoch: func(e train.EpochEvent) error { return nn.Freeze(model[min(2*e.Epoch, 4)], e.Epoch > 1) },
 	}
 }
@@ -138,14 +157,17 @@ func TestARunThatUnfreezesResumesExactlyWithoutItsFrozenWeights(t *testing.T) {
 	}
 	summary := expect.Must(checkpoint.Inspect(whole))
 	if !bytes.Equal(broken.content, whole.content) || len(summary.Omitted) != 2 ||
-		slices.ContainsFunc(summary.Tensors, func(t checkpoint.TensorInfo) bool { return strings.HasSuffix(t.Name, "0.weight") }) {
+		slices.ContainsFunc(summary.Tensors, func(t checkpoint.TensorInfo) bool {
+			return strings.HasSuffix(t.Name, "0.weight")
+		}) {
 		t.Errorf("the checkpoints differ, or hold the first layer: %v", summary.Tensors)
 	}
 
 	// The first weights differ. Every task gets the kind of error, and keeps its flags.
 	for _, j := range launch(t, []int{1, 1}, func(j *job) {
 		unfreezing(j, whole)
-		check(t, eager.NewContext().Assign(j.model.(nn.Sequential)[0].(*nn.Linear).Bias.Variable, nn.NewInitializer(1).Fill(0, 8)))
+		check(t, eager.NewContext().Assign(j.model.(nn.Sequential)[0].(*nn.Linear).Bias.Variable,
+			nn.NewInitializer(1).Fill(0, 8)))
 	}) {
 		expect.ErrorIs(t, j.err, checkpoint.ErrMismatch, `frozen tensor "0.bias"`)
 		if head := j.model.(nn.Sequential)[4].(*nn.Linear); head.Weight.Frozen {
@@ -171,7 +193,8 @@ func TestBadGroupsAreErrors(t *testing.T) {
 func TestLoRAChangesNoOutputByComingOrGoing(t *testing.T) {
 	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		model, d := threeLayers(), blobs(9, 1)
-		trainer := expect.Must(train.New(newDevice(t, 2), model, train.Config{Eager: eagerly, Optimizer: optim.Adam{Rate: 0.1}}))
+		trainer := expect.Must(train.New(newDevice(t, 2), model,
+			train.Config{Eager: eagerly, Optimizer: optim.Adam{Rate: 0.1}}))
 		loss := func() []float64 { return []float64{expect.Must(trainer.Evaluate(t.Context(), d, 0)).Loss} }
 		before := loss()
 		check(t, nn.AddLoRA(nn.NewInitializer(1), model, 2, 4))
@@ -200,7 +223,8 @@ func TestAnAdapterLoadsOnlyUnderItsAlpha(t *testing.T) {
 		return model
 	}
 	resume := func(model any, store checkpoint.Store) error {
-		_, _, err := fit(t, nil, model, train.Config{}, blobs(4, 1), train.FitConfig{Checkpoint: store, OmitFrozen: true})
+		_, _, err := fit(t, nil, model, train.Config{}, blobs(4, 1),
+			train.FitConfig{Checkpoint: store, OmitFrozen: true})
 		return err
 	}
 	run, saved := new(memoryStore), new(memoryStore)

@@ -40,8 +40,9 @@ func (t *Trainer) explain(in []*eager.Tensor) error {
 			return fmt.Errorf("the loss is %w: %s", ErrNonFinite,
 				cmp.Or(t.blameLoss(in), "lower the learning rate, clip the gradients or check the data"))
 		case i <= len(t.vars):
-			return fmt.Errorf("the gradient of %q is %w, at a finite loss; look for a root, a logarithm or a quotient at 0, "+
-				"or lower the learning rate", t.nameOf(t.vars[i-1]), ErrNonFinite)
+			return fmt.Errorf("the gradient of %q is %w, at a finite loss; "+
+				"look for a root, a logarithm or a quotient at 0, or lower the learning rate",
+				t.nameOf(t.vars[i-1]), ErrNonFinite)
 		default:
 			return fmt.Errorf("the gradient's norm is %w; lower the learning rate or check the data", ErrNonFinite)
 		}
@@ -78,7 +79,8 @@ func (t *Trainer) checkWeights() error {
 	c := eager.NewContext()
 	for _, m := range t.members {
 		if errors.Is(c.AssertFinite(c.Read(m.variable), m.name), ErrNonFinite) {
-			return fmt.Errorf("step %d: the update left weights that are %w; %s", t.steps, ErrNonFinite, divergenceAdvice)
+			return fmt.Errorf("step %d: the update left weights that are %w; %s", t.steps,
+				ErrNonFinite, divergenceAdvice)
 		}
 	}
 	return nil
@@ -120,7 +122,8 @@ func (t *Trainer) checkUpdate(fields []*eager.Tensor, before float64) error {
 	case !isFinite(after):
 		return fmt.Errorf("step %d diverged: after it the loss is %w; %s", t.steps, ErrNonFinite, divergenceAdvice)
 	case after > blowUp*max(math.Abs(before), 1):
-		return fmt.Errorf("step %d diverged: it took the loss from %.3g to %.3g; %s", t.steps, before, after, divergenceAdvice)
+		return fmt.Errorf("step %d diverged: it took the loss from %.3g to %.3g; %s", t.steps,
+			before, after, divergenceAdvice)
 	}
 	return err
 }

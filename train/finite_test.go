@@ -54,7 +54,9 @@ func TestFiniteGradientsPassThoughTheirSumOverflows(t *testing.T) {
 			objective := func(p *nn.Pass, f []*eager.Tensor) *eager.Tensor {
 				return parallel.Sum(p.Context, p.Mul(f[0], w.Value(p)))
 			}
-			trainer := expect.Must(train.New(newDevice(t, 2), w, train.Config{Eager: eagerly, Objective: objective, Optimizer: optim.SGD{Rate: 0x1p-125}}))
+			trainer := expect.Must(train.New(newDevice(t, 2), w, train.Config{
+				Eager: eagerly, Objective: objective, Optimizer: optim.SGD{Rate: 0x1p-125},
+			}))
 			expect.Must(trainer.Step(nn.NewInitializer(1).Fill(0x1p126, 1, width)))
 			expect.Near(t, "weights", weights(w), slices.Repeat([]float64{-2}, width), 0)
 		}
@@ -64,7 +66,8 @@ func TestFiniteGradientsPassThoughTheirSumOverflows(t *testing.T) {
 func TestEveryTaskGetsErrNonFinite(t *testing.T) {
 	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		for want, bad := range map[string]float64{`the gradient of "bad"`: 1, "the loss is not finite": math.Inf(1)} {
-			d := expect.Must(data.FromTensors(eager.FromSlice([]float32{0, 0, 0, float32(bad)}, 4, 1), eager.FromSlice(make([]float32, 4))))
+			d := expect.Must(data.FromTensors(eager.FromSlice([]float32{0, 0, 0, float32(bad)}, 4, 1),
+				eager.FromSlice(make([]float32, 4))))
 			for _, j := range launch(t, []int{1, 2}, func(j *job) {
 				j.model, j.data, j.run.Test, j.cfg.Eager = newDistance(20_000), d, nil, eagerly
 			}) {
@@ -81,7 +84,9 @@ func TestAModelsOwnErrorIsNotTakenForTheTrainers(t *testing.T) {
 			_ = c.Assert(c.Less(x, x), text)
 			return x
 		})
-		for _, j := range launch(t, []int{1, 2}, func(j *job) { j.model, j.cfg.Eager = classifier(1, asserting), eagerly }) {
+		for _, j := range launch(t, []int{1, 2}, func(j *job) {
+			j.model, j.cfg.Eager = classifier(1, asserting), eagerly
+		}) {
 			if expect.Error(t, j.err, text); errors.Is(j.err, train.ErrNonFinite) {
 				t.Errorf("%v is taken for ErrNonFinite", j.err)
 			}

@@ -15,7 +15,9 @@ import (
 )
 
 func TestEventsAndTheLengthOfARun(t *testing.T) {
-	for _, c := range []struct{ epochs, steps, wantSteps, wantEpochs int }{{0, 0, 3, 1}, {2, 0, 6, 2}, {0, 7, 7, 2}, {1, 7, 3, 1}, {5, 2, 2, 0}} {
+	for _, c := range []struct{ epochs, steps, wantSteps, wantEpochs int }{
+		{0, 0, 3, 1}, {2, 0, 6, 2}, {0, 7, 7, 2}, {1, 7, 3, 1}, {5, 2, 2, 0},
+	} {
 		var start train.StartEvent
 		var epochs []train.EpochEvent
 		losses, result, err := fit(t, nil, classifier(1), train.Config{}, blobs(10, 1), train.FitConfig{
@@ -24,13 +26,16 @@ func TestEventsAndTheLengthOfARun(t *testing.T) {
 			OnEpoch: func(e train.EpochEvent) error { epochs = append(epochs, e); return nil },
 		})
 		check(t, err)
-		if start != (train.StartEvent{Steps: c.wantSteps, StepsPerEpoch: 3}) || len(losses) != c.wantSteps || len(epochs) != c.wantEpochs ||
+		if start != (train.StartEvent{Steps: c.wantSteps, StepsPerEpoch: 3}) ||
+			len(losses) != c.wantSteps || len(epochs) != c.wantEpochs ||
 			result.Steps != c.wantSteps || result.Epochs != c.wantEpochs || result.Test.Examples != 5 {
-			t.Errorf("%+v: started with %+v, had %d steps and %d epochs, and ended with %+v", c, start, len(losses), len(epochs), result)
+			t.Errorf("%+v: started with %+v, had %d steps and %d epochs, and ended with %+v",
+				c, start, len(losses), len(epochs), result)
 		}
 		for i, e := range epochs {
 			l := losses[3*i:]
-			expect.Near(t, "epoch", []float64{float64(e.Epoch), e.Loss}, []float64{float64(i + 1), (4*l[0] + 4*l[1] + 2*l[2]) / 10}, 1e-12)
+			expect.Near(t, "epoch", []float64{float64(e.Epoch), e.Loss},
+				[]float64{float64(i + 1), (4*l[0] + 4*l[1] + 2*l[2]) / 10}, 1e-12)
 		}
 	}
 }
@@ -38,7 +43,8 @@ func TestEventsAndTheLengthOfARun(t *testing.T) {
 func TestShufflingIsNewEachEpochAndTheSameOnAnyDevices(t *testing.T) {
 	order := func(devices int, seed uint64) (rows []int) {
 		d := watched{blobs(20, 1), func(some []int) error { rows = append(rows, some...); return nil }}
-		_, _, err := fit(t, newDevice(t, devices), classifier(1), train.Config{Seed: seed}, d, train.FitConfig{Epochs: 2, Batch: 6})
+		_, _, err := fit(t, newDevice(t, devices), classifier(1), train.Config{Seed: seed},
+			d, train.FitConfig{Epochs: 2, Batch: 6})
 		check(t, err)
 		return rows[:40] // a slow read may have been followed by reading ahead
 	}
@@ -59,7 +65,8 @@ func TestSeveralInputsAndALossOfOnesOwn(t *testing.T) {
 			x[i], groups[i] = float32(i)/6-1, int32(i%2)
 			y[i] = 3*x[i] + 1 - 3*float32(groups[i])
 		}
-		d := expect.Must(data.FromTensors(eager.FromSlice(x, 12, 1), eager.FromSlice(groups), eager.FromSlice(y, 12, 1)))
+		d := expect.Must(data.FromTensors(eager.FromSlice(x, 12, 1), eager.FromSlice(groups),
+			eager.FromSlice(y, 12, 1)))
 		for _, whole := range []bool{false, true} {
 			init := nn.NewInitializer(1)
 			model := struct {
@@ -73,7 +80,9 @@ func TestSeveralInputsAndALossOfOnesOwn(t *testing.T) {
 			cfg := train.Config{Eager: eagerly, Optimizer: optim.SGD{Rate: 0.5}, Forward: forward, Loss: nn.Huber(2)}
 			if whole {
 				cfg.Forward, cfg.Loss = nil, nil
-				cfg.Objective = func(p *nn.Pass, f []*eager.Tensor) *eager.Tensor { return nn.Huber(2)(p, forward(p, f), f[2]) }
+				cfg.Objective = func(p *nn.Pass, f []*eager.Tensor) *eager.Tensor {
+					return nn.Huber(2)(p, forward(p, f), f[2])
+				}
 			}
 			_, result, err := fit(t, newDevice(t, 2), model, cfg, d, train.FitConfig{Epochs: 80, Test: d})
 			check(t, err)
@@ -84,7 +93,9 @@ func TestSeveralInputsAndALossOfOnesOwn(t *testing.T) {
 
 // overfitting returns a run whose validation loss soon rises.
 func overfitting() (train.Config, data.Dataset, train.FitConfig) {
-	return train.Config{Optimizer: optim.Adam{Rate: 0.1}}, blobs(12, 1), train.FitConfig{Epochs: 200, Batch: 6, Validation: blobs(40, 2), Patience: 3}
+	return train.Config{Optimizer: optim.Adam{Rate: 0.1}}, blobs(12, 1), train.FitConfig{
+		Epochs: 200, Batch: 6, Validation: blobs(40, 2), Patience: 3,
+	}
 }
 
 func TestEarlyStoppingKeepsTheBestEpoch(t *testing.T) {
@@ -99,7 +110,8 @@ func TestEarlyStoppingKeepsTheBestEpoch(t *testing.T) {
 	_, result, err := fit(t, newDevice(t, 2), model, cfg, d, run)
 	check(t, err)
 	best := slices.Index(losses, slices.Min(losses))
-	if !result.StoppedEarly || result.BestEpoch != best+1 || result.Epochs != best+4 || result.Validation.Loss != losses[best] {
+	if !result.StoppedEarly || result.BestEpoch != best+1 || result.Epochs != best+4 ||
+		result.Validation.Loss != losses[best] {
 		t.Fatalf("ended with %+v after the losses %v", result, losses)
 	}
 	expect.Near(t, "weights", weights(model), history[best], 0)
@@ -109,12 +121,13 @@ func TestCancellationEndsARunAndLeavesTheTrainerUsable(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	trainer := expect.Must(train.New(newDevice(t, 2), classifier(1), train.Config{}))
-	result, err := trainer.Fit(ctx, blobs(10, 1), train.FitConfig{Steps: 1000, Batch: 4, OnStep: func(e train.StepEvent) error {
-		if e.Step == 2 {
-			cancel()
-		}
-		return nil
-	}})
+	result, err := trainer.Fit(ctx, blobs(10, 1),
+		train.FitConfig{Steps: 1000, Batch: 4, OnStep: func(e train.StepEvent) error {
+			if e.Step == 2 {
+				cancel()
+			}
+			return nil
+		}})
 	if !errors.Is(err, context.Canceled) || result.Steps != 2 {
 		t.Errorf("ended with %v after %d steps", err, result.Steps)
 	}
@@ -124,9 +137,10 @@ func TestCancellationEndsARunAndLeavesTheTrainerUsable(t *testing.T) {
 
 func TestBadRunsAreErrors(t *testing.T) {
 	for want, run := range map[string]train.FitConfig{
-		"cannot be negative":  {Batch: -1},
-		"Patience needs":      {Patience: 2},
-		"scoring the test":    {Test: expect.Must(data.FromTensors(eager.FromSlice([]float32{1}, 1, 1), eager.FromSlice([]int32{0})))},
+		"cannot be negative": {Batch: -1},
+		"Patience needs":     {Patience: 2},
+		"scoring the test": {Test: expect.Must(data.FromTensors(eager.FromSlice([]float32{1}, 1, 1),
+			eager.FromSlice([]int32{0})))},
 		"the callback failed": {OnEpoch: func(train.EpochEvent) error { return errors.New("the callback failed") }},
 	} {
 		_, _, err := fit(t, nil, classifier(1), train.Config{}, blobs(4, 1), run)

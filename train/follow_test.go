@@ -71,7 +71,9 @@ var changing = map[string]func(j *job) (change func()){
 	},
 	"an op's setting": func(j *job) func() {
 		limit := 1.0
-		j.model = classifier(1, nn.Func(func(c *eager.Context, x *eager.Tensor) *eager.Tensor { return c.Clip(x, -limit, limit) }))
+		j.model = classifier(1, nn.Func(func(c *eager.Context, x *eager.Tensor) *eager.Tensor {
+			return c.Clip(x, -limit, limit)
+		}))
 		return func() { limit = 0.2 }
 	},
 	"a private field": func(j *job) func() {
@@ -256,7 +258,8 @@ func TestManyTensorsJoinTheOptimizerInLinearWork(t *testing.T) {
 		}
 		objective := func(p *nn.Pass, _ []*eager.Tensor) *eager.Tensor { return p.Square(model[0].Value(p)) }
 		before := totalBytes()
-		expect.Must(expect.Must(train.New(nil, model, train.Config{Objective: objective})).Step(eager.FromSlice([]float32{0})))
+		expect.Must(expect.Must(train.New(nil, model,
+			train.Config{Objective: objective})).Step(eager.FromSlice([]float32{0})))
 		return totalBytes() - before
 	}
 	if few, many := allocated(1000), allocated(10_000); many > 15*few {

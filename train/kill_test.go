@@ -38,12 +38,18 @@ func runWithEverything(t *testing.T, folder string, eagerly bool, onStep func())
 		_, labels := blobTensors(22, seed)
 		return expect.Must(data.FromTensors(nn.NewInitializer(seed).Normal(1, 22, 3, 3, 1), labels))
 	}
-	model := nn.Sequential{nn.Flatten{}, nn.NewLinear(init, 9, 8), nn.NewBatchNorm(init, 8), nn.Dropout{Rate: 0.2}, nn.NewLinear(init, 8, 3)}
+	model := nn.Sequential{
+		nn.Flatten{}, nn.NewLinear(init, 9, 8), nn.NewBatchNorm(init, 8), nn.Dropout{Rate: 0.2},
+		nn.NewLinear(init, 8, 3),
+	}
 	check(t, nn.AddLoRA(init, model[1], 2, 2))
 	cfg := train.Config{
 		Eager: eagerly, Seed: 3, EMA: 0.9, Schedule: optim.Cosine{}, Metrics: []metric.Metric{metric.AUC()},
 		Optimizer: optim.Custom{Rule: signum{0.9}, Rate: 0.05},
-		Groups:    []train.Group{{Names: []string{"*.bias"}, Optimizer: optim.Adagrad{RateDecay: 0.1}}, {Part: model[2], Optimizer: optim.RMSprop{}}},
+		Groups: []train.Group{
+			{Names: []string{"*.bias"}, Optimizer: optim.Adagrad{RateDecay: 0.1}},
+			{Part: model[2], Optimizer: optim.RMSprop{}},
+		},
 	}
 	augmented := expect.Must(data.Augment(images(1), data.RandomCrop(1), data.RandomFlip()))
 	_, _, err := fit(t, newDevice(t, 2), model, cfg, augmented, train.FitConfig{
@@ -91,7 +97,8 @@ func TestARunWithEverythingResumesBitForBitAfterSIGKILL(t *testing.T) {
 			t.Errorf("%d steps were left, so the killed runs saved too little", left)
 		}
 		for _, name := range []string{"run", "model"} {
-			if !bytes.Equal(expect.Must(os.ReadFile(filepath.Join(broken, name))), expect.Must(os.ReadFile(filepath.Join(whole, name)))) {
+			if !bytes.Equal(expect.Must(os.ReadFile(filepath.Join(broken, name))),
+				expect.Must(os.ReadFile(filepath.Join(whole, name)))) {
 				t.Errorf("the file %q differs from the unbroken run's", name)
 			}
 		}

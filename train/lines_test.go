@@ -17,7 +17,8 @@ func TestTheFirstNaNIsNamedWithItsLine(t *testing.T) {
 	for want, layer := range map[string]nn.Func{
 		"Log(float32[": func(c *eager.Context, x tensor) tensor {
 			harmless := c.Where(eager.Scalar(true), x, c.Sqrt(c.AddScalar(x, -9)))
-			harmless = c.Softmax(c.MaskedFill(harmless, c.Less(x, c.Reduce(x, eager.ReduceMax, true, 1)), math.Inf(-1)), 1)
+			harmless = c.Softmax(c.MaskedFill(harmless, c.Less(x, c.Reduce(x, eager.ReduceMax, true, 1)),
+				math.Inf(-1)), 1)
 			line = nextLine()
 			return c.Tanh(c.Log(c.AddScalar(harmless, -2)))
 		},
@@ -72,7 +73,8 @@ func TestAWrongShapeIsNamedWithTheLineOfItsLayerOrLoss(t *testing.T) {
 		line := nextLine()
 		wrong := nn.NewLinear(init, 7, 8)
 		fails(classifier(1, nn.Sequential{nn.ReLU{}, wrong}), train.Config{}, labels, line, "module 1", "Linear")
-		fails(nn.Sequential{nn.MaxPool2D{Window: [2]int{2, 2}}, wrong}, train.Config{}, labels, line, "module 0", "MaxPool2D")
+		fails(nn.Sequential{nn.MaxPool2D{Window: [2]int{2, 2}}, wrong}, train.Config{}, labels,
+			line, "module 0", "MaxPool2D")
 		fails(wrong, train.Config{}, labels, "")
 		fails(classifier(1), train.Config{}, x, "", "MeanSquaredError")
 		fails(classifier(1), train.Config{}, eager.FromSlice(make([]int32, 12), 6, 2), "", "CrossEntropy")

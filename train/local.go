@@ -16,7 +16,8 @@ import (
 // numbers may differ. The rows cross the network. Without a cluster it is Step.
 func (t *Trainer) StepLocal(fields ...*eager.Tensor) (loss float64, err error) {
 	if t.cluster != nil {
-		if fields, err = t.joinRows(fields); err != nil {
+		fields, err = t.joinRows(fields)
+		if err != nil {
 			return 0, t.inStep(t.together(err))
 		}
 	}
@@ -76,7 +77,8 @@ func (t *Trainer) agreeOnBatch(fields []*eager.Tensor) error {
 	for _, field := range fields {
 		mine = binary.LittleEndian.AppendUint64(mine, uint64(field.Shape()[0]))
 		if v := layout.ValueOf(field); v.Plain() { // any other is one tensor across the tasks already
-			mine = binary.LittleEndian.AppendUint32(mine, crc32.Checksum(array.Bytes(v.Array), crc32.MakeTable(crc32.Castagnoli)))
+			checksum := crc32.Checksum(array.Bytes(v.Array), crc32.MakeTable(crc32.Castagnoli))
+			mine = binary.LittleEndian.AppendUint32(mine, checksum)
 		}
 	}
 	all, err := t.cluster.AllGather(mine)

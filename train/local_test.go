@@ -34,7 +34,9 @@ func TestTasksWithRowsOfTheirOwnNeedStepLocal(t *testing.T) {
 			expect.Error(t, err, "disagree on the fields of a row")
 
 			bounds := []int{0, 7, 7, 9}
-			got := []float64{expect.Must(trainer.StepLocal(rows(bounds[task], bounds[task+1]))), expect.Must(trainer.Step(x, y))}
+			got := []float64{
+				expect.Must(trainer.StepLocal(rows(bounds[task], bounds[task+1]))), expect.Must(trainer.Step(x, y)),
+			}
 			expect.Near(t, "losses", got, want, 1e-5)
 			expect.Near(t, "weights", weights(model), weights(alone), 1e-5)
 		})
@@ -51,7 +53,9 @@ func TestPerDeviceGivesEachDeviceItsOwnRows(t *testing.T) {
 				y := p.Mul(fields[0], w.Value(p))
 				return parallel.Mean(p.Context, p.Square(p.Sub(y, p.Mean(y))))
 			}
-			cfg := train.Config{Eager: eagerly, PerDevice: perDevice, Objective: objective, Optimizer: optim.SGD{Rate: 0.01}}
+			cfg := train.Config{
+				Eager: eagerly, PerDevice: perDevice, Objective: objective, Optimizer: optim.SGD{Rate: 0.01},
+			}
 			trainer, x := expect.Must(train.New(newDevice(t, 2), w, cfg)), eager.FromSlice([]float64{1, 3, 10, 14})
 			scored := expect.Must(trainer.Evaluate(t.Context(), dataOf(x), 0)).Loss
 			got := append([]float64{scored, expect.Must(trainer.Step(x))}, weights(w)...)
@@ -67,6 +71,7 @@ func TestPerDeviceGivesEachDeviceItsOwnRows(t *testing.T) {
 		}
 		got, want := run(true)[0], run(false)[0]
 		check(t, got.err)
-		expect.Near(t, "losses", append(got.losses, got.result.Test.Loss), append(want.losses, want.result.Test.Loss), 1e-4)
+		expect.Near(t, "losses", append(got.losses, got.result.Test.Loss),
+			append(want.losses, want.result.Test.Loss), 1e-4)
 	})
 }

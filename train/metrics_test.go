@@ -19,7 +19,8 @@ import (
 
 // score evaluates the identity on some fields, two rows at a time.
 func score(t *testing.T, cfg train.Config, fields ...*eager.Tensor) (*train.Metrics, error) {
-	return expect.Must(train.New(newDevice(t, 3), identity, cfg)).Evaluate(t.Context(), expect.Must(data.FromTensors(fields...)), 2)
+	return expect.Must(train.New(newDevice(t, 3), identity, cfg)).Evaluate(t.Context(),
+		expect.Must(data.FromTensors(fields...)), 2)
 }
 
 // counted is a metric that says how many predictions it was given.
@@ -33,10 +34,12 @@ func (c *counter) Value() float64           { return float64(*c) }
 func TestR2IsTheMeanOverTheOutputs(t *testing.T) {
 	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		targets := eager.FromSlice([]float32{1, 101, 2, 103, 3, 102}, 3, 2)
-		m := expect.Must(score(t, train.Config{Eager: eagerly}, eager.FromSlice(slices.Repeat([]float32{2, 102}, 3), 3, 2), targets))
+		m := expect.Must(score(t, train.Config{Eager: eagerly},
+			eager.FromSlice(slices.Repeat([]float32{2, 102}, 3), 3, 2), targets))
 		expect.Near(t, "errors", []float64{m.R2, m.MAE, m.RMSE}, []float64{0, 4.0 / 6, math.Sqrt(4.0 / 6)}, 1e-12)
 		constant := eager.FromSlice([]float32{5, 5, 5})
-		expect.Near(t, "R² of a constant", []float64{expect.Must(score(t, train.Config{Eager: eagerly}, constant, constant)).All()["r2"]}, []float64{1}, 0)
+		expect.Near(t, "R² of a constant", []float64{expect.Must(score(t, train.Config{Eager: eagerly},
+			constant, constant)).All()["r2"]}, []float64{1}, 0)
 	})
 }
 
@@ -47,10 +50,13 @@ func TestBinaryCrossEntropyHasAClassifiersMetrics(t *testing.T) {
 	logits := []float32{9, -9, 9, 9, -9}
 	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		for _, m := range []*train.Metrics{
-			expect.Must(score(t, train.Config{Eager: eagerly, Loss: nn.BinaryCrossEntropy}, eager.FromSlice(logits), eager.FromSlice([]float32{1, 0, 1, 1, 0}))),
-			expect.Must(score(t, train.Config{Eager: eagerly, Loss: wrapped}, eager.FromSlice(logits, 5, 1), eager.FromSlice([]int32{1, 0, 1, 1, 0}))),
+			expect.Must(score(t, train.Config{Eager: eagerly, Loss: nn.BinaryCrossEntropy},
+				eager.FromSlice(logits), eager.FromSlice([]float32{1, 0, 1, 1, 0}))),
+			expect.Must(score(t, train.Config{Eager: eagerly, Loss: wrapped},
+				eager.FromSlice(logits, 5, 1), eager.FromSlice([]int32{1, 0, 1, 1, 0}))),
 		} {
-			if want := (train.Metrics{Examples: 5, Loss: m.Loss, Classes: 2, Accuracy: 1, Confusion: [][]int{{2, 0}, {0, 3}}}); !reflect.DeepEqual(*m, want) {
+			if want := (train.Metrics{Examples: 5, Loss: m.Loss, Classes: 2, Accuracy: 1,
+				Confusion: [][]int{{2, 0}, {0, 3}}}); !reflect.DeepEqual(*m, want) {
 				t.Errorf("got %+v, want %+v", *m, want)
 			}
 		}
@@ -59,7 +65,8 @@ func TestBinaryCrossEntropyHasAClassifiersMetrics(t *testing.T) {
 
 func TestAnIgnoredLabelIsInNeitherTheLossNorTheMetrics(t *testing.T) {
 	// Rows 0 and 4 count: one is right, and one is wrong.
-	logits, labels := eager.FromSlice([]float64{0, 1, 5, 0, 5, 0, 5, 0, 2, 0}, 5, 2), eager.FromSlice([]int32{1, 0, 0, 0, 1})
+	logits, labels := eager.FromSlice([]float64{0, 1, 5, 0, 5, 0, 5, 0, 2, 0}, 5,
+		2), eager.FromSlice([]int32{1, 0, 0, 0, 1})
 	want := []float64{(math.Log1p(math.Exp(-1)) + math.Log1p(math.Exp(2))) / 2, 0.5, 2}
 	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		verify := func(cfg train.Config, fields ...*eager.Tensor) {
@@ -68,15 +75,19 @@ func TestAnIgnoredLabelIsInNeitherTheLossNorTheMetrics(t *testing.T) {
 			expect.Near(t, "loss, accuracy and count", []float64{m.Loss, m.Accuracy, m.Scores["count"]}, want, 1e-12)
 
 			unused := nn.NewParameter("w", eager.Scalar(1.0))
-			cfg.Accumulate, cfg.Forward = 3, func(p *nn.Pass, in []*eager.Tensor) *eager.Tensor { return p.Mul(in[0], unused.Value(p)) }
+			cfg.Accumulate, cfg.Forward = 3, func(p *nn.Pass, in []*eager.Tensor) *eager.Tensor {
+				return p.Mul(in[0], unused.Value(p))
+			}
 			loss := expect.Must(expect.Must(train.New(newDevice(t, 2), unused, cfg)).Step(fields...))
 			expect.Near(t, "a step's loss", []float64{loss}, want[:1], 1e-12)
 		}
 		verify(train.Config{Loss: nn.CrossEntropyWith(nn.CrossEntropyOptions{Ignore: []int{0}})}, logits, labels)
 		verify(train.Config{Loss: nn.CrossEntropy, IgnoreLabels: []int{0}}, logits, labels)
-		verify(train.Config{Loss: nn.CrossEntropyWith(nn.CrossEntropyOptions{Weights: []float64{3, 2}}), IgnoreLabels: []int{0}}, logits, labels)
+		verify(train.Config{Loss: nn.CrossEntropyWith(nn.CrossEntropyOptions{Weights: []float64{3, 2}}),
+			IgnoreLabels: []int{0}}, logits, labels)
 		verify(train.Config{ClassWeights: []float64{3, 2}, IgnoreLabels: []int{0}}, logits, labels)
-		verify(train.Config{Loss: nn.BinaryCrossEntropy, IgnoreLabels: []int{-1}}, eager.FromSlice([]float64{1, 5, 5, 5, -2}), eager.FromSlice([]float64{1, -1, -1, -1, 1}))
+		verify(train.Config{Loss: nn.BinaryCrossEntropy, IgnoreLabels: []int{-1}},
+			eager.FromSlice([]float64{1, 5, 5, 5, -2}), eager.FromSlice([]float64{1, -1, -1, -1, 1}))
 
 		_, err := score(t, train.Config{Eager: eagerly, Loss: nn.Huber(1), IgnoreLabels: []int{0}}, logits, logits)
 		expect.Error(t, err, "IgnoreLabels", "WeightedMean")
@@ -86,12 +97,14 @@ func TestAnIgnoredLabelIsInNeitherTheLossNorTheMetrics(t *testing.T) {
 func TestAValueOfWeightZeroDoesNotCount(t *testing.T) {
 	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		weighted := func(p *nn.Pass, f []*eager.Tensor) *eager.Tensor { return p.WeightedMean(f[0], f[1]) }
-		m := expect.Must(score(t, train.Config{Eager: eagerly, Objective: weighted}, eager.FromSlice([]float64{1, 2, math.NaN(), math.Inf(1)}), eager.FromSlice([]float64{1, 1, 0, 0})))
+		m := expect.Must(score(t, train.Config{Eager: eagerly, Objective: weighted},
+			eager.FromSlice([]float64{1, 2, math.NaN(), math.Inf(1)}), eager.FromSlice([]float64{1, 1, 0, 0})))
 		expect.Near(t, "the mean", []float64{m.Loss}, []float64{1.5}, 1e-12)
 
 		// The last class is masked out, and has no weight: the rest are equally likely.
 		loss := nn.CrossEntropyWith(nn.CrossEntropyOptions{Weights: []float64{1, 1, 0}, Smoothing: 0.3})
-		m = expect.Must(score(t, train.Config{Eager: eagerly, Loss: loss}, eager.FromSlice([]float64{0, 0, math.Inf(-1), 0, 0, math.Inf(-1)}, 2, 3), eager.FromSlice([]int32{0, 2})))
+		m = expect.Must(score(t, train.Config{Eager: eagerly, Loss: loss},
+			eager.FromSlice([]float64{0, 0, math.Inf(-1), 0, 0, math.Inf(-1)}, 2, 3), eager.FromSlice([]int32{0, 2})))
 		expect.Near(t, "the cross-entropy", []float64{m.Loss}, []float64{(0.7 + 4*0.1) * math.Ln2}, 1e-12)
 	})
 }
@@ -110,7 +123,8 @@ func TestMetricsScoreWhatAnObjectiveReports(t *testing.T) {
 		} {
 			cfg.Objective = objective
 			m := expect.Must(score(t, cfg, labels, scores))
-			expect.Near(t, "scores", []float64{m.Scores["auc"], m.Scores["sum"], m.Accuracy}, []float64{0.75, 3.65 / 4, 0.5}, 1e-12)
+			expect.Near(t, "scores", []float64{m.Scores["auc"], m.Scores["sum"], m.Accuracy},
+				[]float64{0.75, 3.65 / 4, 0.5}, 1e-12)
 		}
 		cfg.Objective = func(p *nn.Pass, f []*eager.Tensor) *eager.Tensor { return parallel.Mean(p.Context, f[0]) }
 		_, err := score(t, cfg, labels, scores)
@@ -120,7 +134,8 @@ func TestMetricsScoreWhatAnObjectiveReports(t *testing.T) {
 
 func TestEachTokenIsAPrediction(t *testing.T) {
 	logits := eager.FromSlice([]float32{3, 2, 1, 3, 2, 1, 3, 2, 1, 3, 2, 1, 3, 2, 1, 1, 2, 3}, 3, 2, 3)
-	m := expect.Must(score(t, train.Config{Metrics: []metric.Metric{metric.TopK(2)}, IgnoreLabels: []int{-100}}, logits, eager.FromSlice([]int32{0, 1, 2, -100, 2, 2}, 3, 2)))
+	m := expect.Must(score(t, train.Config{Metrics: []metric.Metric{metric.TopK(2)}, IgnoreLabels: []int{-100}},
+		logits, eager.FromSlice([]int32{0, 1, 2, -100, 2, 2}, 3, 2)))
 	expect.Near(t, "accuracy and top 2", []float64{m.Accuracy, m.Scores["top2"]}, []float64{0.4, 0.6}, 1e-12)
 }
 
@@ -142,7 +157,8 @@ func TestARunStopsAndLowersItsRateOnAnyMetric(t *testing.T) {
 		var best []float64
 		cfg := train.Config{Optimizer: optim.SGD{Rate: 1}, Metrics: []metric.Metric{scripted(&epoch, lower, values...)}}
 		run := train.FitConfig{
-			Epochs: 20, Validation: blobs(1, 2), Monitor: "scripted", MinDelta: 0.5, Patience: 5, LowerAfter: 2, LowerBy: 0.5, Checkpoint: new(memoryStore),
+			Epochs: 20, Validation: blobs(1, 2), Monitor: "scripted", MinDelta: 0.5, Patience: 5,
+			LowerAfter: 2, LowerBy: 0.5, Checkpoint: new(memoryStore),
 			OnEpoch: func(e train.EpochEvent) error {
 				if e.Epoch == 6 {
 					best = weights(model)

@@ -80,9 +80,11 @@ func countRows(fields []*eager.Tensor) (rows int, err error) {
 		case field.Err() != nil:
 			return 0, field.Err()
 		case field.IsParallel():
-			return 0, fmt.Errorf("train: %w: field %d is parallel; the trainer splits the batch itself", eager.ErrPlacement, i)
+			return 0, fmt.Errorf("train: %w: field %d is parallel; the trainer splits the batch itself",
+				eager.ErrPlacement, i)
 		case len(shape) == 0 || i > 0 && shape[0] != rows:
-			return 0, fmt.Errorf("train: %w: the fields need one number of rows, but the first is %v and field %d is %v", eager.ErrShape, fields[0].Shape(), i, shape)
+			return 0, fmt.Errorf("train: %w: the fields need one number of rows, "+
+				"but the first is %v and field %d is %v", eager.ErrShape, fields[0].Shape(), i, shape)
 		default:
 			rows = shape[0]
 		}
@@ -91,7 +93,9 @@ func countRows(fields []*eager.Tensor) (rows int, err error) {
 }
 
 // newLoader returns a loader for batches that will be cut into count pieces.
-func (t *Trainer) newLoader(ctx context.Context, d data.Dataset, count int, cfg data.LoaderConfig) (*data.Loader, error) {
+func (t *Trainer) newLoader(
+	ctx context.Context, d data.Dataset, count int, cfg data.LoaderConfig,
+) (*data.Loader, error) {
 	if t.cluster != nil {
 		d = &ownRows{Dataset: d, c: t.dev.Context(), count: count}
 	}

@@ -30,7 +30,9 @@ func (t *Trainer) prediction(s *batch.Scoring, output, target *eager.Tensor) (p 
 		return p, false
 	default:
 		p = batch.Prediction{Output: output, Target: target, Ignore: ignoredByAll(s.Compared)}
-		p.Binary = slices.ContainsFunc(s.Compared, func(c batch.Prediction) bool { return c.Binary && c.Output == output })
+		p.Binary = slices.ContainsFunc(s.Compared, func(c batch.Prediction) bool {
+			return c.Binary && c.Output == output
+		})
 	}
 	p.Ignore = slices.Concat(p.Ignore, t.cfg.IgnoreLabels)
 	return p, true
@@ -38,7 +40,9 @@ func (t *Trainer) prediction(s *batch.Scoring, output, target *eager.Tensor) (p 
 
 // ignoredByAll returns the labels that none of the losses on labels counts.
 func ignoredByAll(compared []batch.Prediction) []int {
-	onLabels := slices.DeleteFunc(slices.Clone(compared), func(p batch.Prediction) bool { return !p.Target.DType().IsInteger() })
+	onLabels := slices.DeleteFunc(slices.Clone(compared), func(p batch.Prediction) bool {
+		return !p.Target.DType().IsInteger()
+	})
 	if len(onLabels) == 0 {
 		return nil
 	}

@@ -94,7 +94,8 @@ func runEagerly(c *eager.Context, b body, in []*eager.Tensor) (out []*eager.Tens
 			if err := firstError(in); err != nil {
 				return err
 			}
-			if out, err = b(c, in); err != nil {
+			out, err = b(c, in)
+			if err != nil {
 				return err
 			}
 			for _, result := range out {

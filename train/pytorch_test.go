@@ -30,7 +30,8 @@ var (
 		"adam":  {Optimizer: optim.Adam{Rate: 0.01, WeightDecay: 0.05}},
 		"adamw": {Optimizer: optim.AdamW{Rate: 0.01, WeightDecay: 0.5}},
 		"nesterov-clip-cosine": {
-			Optimizer: optim.SGD{Rate: 0.3, Momentum: 0.8, Nesterov: true, WeightDecay: 0.01}, Clip: 0.5, Schedule: optim.Cosine{},
+			Optimizer: optim.SGD{Rate: 0.3, Momentum: 0.8, Nesterov: true, WeightDecay: 0.01},
+			Clip:      0.5, Schedule: optim.Cosine{},
 		},
 	}
 	referenceRun = train.FitConfig{Epochs: 3, Batch: 7, NoShuffle: true}
@@ -58,13 +59,14 @@ func TestLossesFollowPyTorchThroughABatchOfOneRow(t *testing.T) {
 		for _, d := range referenceModels {
 			for name, cfg := range referenceConfigs {
 				for _, split := range [][2]int{{1, 1}, {2, 1}, {3, 1}, {2, 3}} {
-					t.Run(fmt.Sprintf("%s/%s/%d devices/%d pieces", d.Kind, name, split[0], split[1]), func(t *testing.T) {
-						model, rows, want := reference(d, name)
-						cfg.Eager, cfg.Accumulate = eagerly, split[1]
-						got, _, err := fit(t, newDevice(t, split[0]), model, cfg, rows, referenceRun)
-						check(t, err)
-						expect.Near(t, "losses", got, want, 1e-4)
-					})
+					t.Run(fmt.Sprintf("%s/%s/%d devices/%d pieces", d.Kind, name, split[0], split[1]),
+						func(t *testing.T) {
+							model, rows, want := reference(d, name)
+							cfg.Eager, cfg.Accumulate = eagerly, split[1]
+							got, _, err := fit(t, newDevice(t, split[0]), model, cfg, rows, referenceRun)
+							check(t, err)
+							expect.Near(t, "losses", got, want, 1e-4)
+						})
 				}
 			}
 		}

@@ -43,7 +43,10 @@ func TestFitReadsOneAtATime(t *testing.T) {
 		check(t, err)
 		_, err = trainer.Fit(t.Context(), rest, train.FitConfig{Epochs: 3, Batch: 6, Validation: held})
 		check(t, err)
-		_, err = trainer.Fit(t.Context(), rest, train.FitConfig{Epochs: 3, Batch: 6, OnEpoch: func(train.EpochEvent) error { return slow.onRead(nil) }})
+		_, err = trainer.Fit(t.Context(), rest,
+			train.FitConfig{Epochs: 3, Batch: 6, OnEpoch: func(train.EpochEvent) error {
+				return slow.onRead(nil)
+			}})
 		check(t, err)
 	})
 }
@@ -56,7 +59,8 @@ func TestTheFingerprintEndsWithItsContext(t *testing.T) {
 		cancel()
 		return nil
 	}}
-	_, err := expect.Must(train.New(nil, classifier(1), train.Config{})).Fit(ctx, d, train.FitConfig{Checkpoint: new(memoryStore)})
+	_, err := expect.Must(train.New(nil, classifier(1), train.Config{})).Fit(ctx, d,
+		train.FitConfig{Checkpoint: new(memoryStore)})
 	if expect.ErrorIs(t, err, context.Canceled); reads != 1 {
 		t.Errorf("%d reads, though the first ended the context", reads)
 	}

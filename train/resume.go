@@ -156,7 +156,8 @@ func (r *run) load() error {
 // accept returns the progress of a checkpoint of this run.
 func (r *run) accept(file *checkpoint.File) (found progress, err error) {
 	if file.Kind != checkpoint.KindCheckpoint {
-		return found, fmt.Errorf("%w: it holds only a model's weights; choose another file for the checkpoint", checkpoint.ErrMismatch)
+		return found, fmt.Errorf("%w: it holds only a model's weights; choose another file for the checkpoint",
+			checkpoint.ErrMismatch)
 	}
 	if json.Unmarshal(file.Progress, &found) != nil || found.Settings == nil || min(found.Step, found.Lowerings) < 0 {
 		return found, fmt.Errorf("%w: it was not saved by the trainer", checkpoint.ErrMismatch)
@@ -168,10 +169,12 @@ func (r *run) accept(file *checkpoint.File) (found progress, err error) {
 		mine = mine.with(trainedSetting, found.Settings[trainedSetting])
 	}
 	if name, was, is := found.Settings.difference(mine); name != "" {
-		return found, fmt.Errorf("%w: its %s is %s, and this run's is %s; use the same, or another checkpoint file", checkpoint.ErrMismatch, name, was, is)
+		return found, fmt.Errorf("%w: its %s is %s, and this run's is %s; use the same, or another checkpoint file",
+			checkpoint.ErrMismatch, name, was, is)
 	}
 	if found.Step > r.total {
-		return found, fmt.Errorf("%w: it is at step %d, past this run's %d; train for longer, or use another checkpoint file", checkpoint.ErrMismatch, found.Step, r.total)
+		return found, fmt.Errorf("%w: it is at step %d, past this run's %d; train for longer, "+
+			"or use another checkpoint file", checkpoint.ErrMismatch, found.Step, r.total)
 	}
 	return found, nil
 }
@@ -191,13 +194,16 @@ func (r *run) save() (err error) {
 }
 
 func (r *run) write() error {
-	if now := r.selection(); r.progress.Parameters != nil || !slices.Equal(now.Trained, r.began) || !slices.Equal(now.Optimized, r.began) {
+	now := r.selection()
+	if r.progress.Parameters != nil || !slices.Equal(now.Trained, r.began) || !slices.Equal(now.Optimized, r.began) {
 		r.progress.Parameters = &now
 	}
 	text, err := json.Marshal(r.progress)
 	if err == nil {
 		omitted := r.omitted()
-		err = checkpoint.Save(r.Checkpoint, checkpoint.Checkpoint{Model: r.model, About: r.About, State: r.variables(omitted), Progress: text, Omit: omitted})
+		err = checkpoint.Save(r.Checkpoint, checkpoint.Checkpoint{
+			Model: r.model, About: r.About, State: r.variables(omitted), Progress: text, Omit: omitted,
+		})
 	}
 	if err != nil {
 		return fmt.Errorf("saving step %d: %w", r.steps, err)

@@ -66,7 +66,8 @@ func TestAKilledRunEndsWithTheBitsOfAnUnbrokenOne(t *testing.T) {
 			check(t, err)
 			expect.Near(t, "weights", weights(model), weights(unbroken), 0)
 			if len(losses) > most || got.BestEpoch != want.BestEpoch || !bytes.Equal(store.content, final.content) {
-				t.Errorf("after %d steps the result is %+v, want %+v, or the checkpoints differ", len(losses), got, want)
+				t.Errorf("after %d steps the result is %+v, want %+v, or the checkpoints differ",
+					len(losses), got, want)
 			}
 		}
 	})
@@ -94,7 +95,9 @@ func TestStopSavesAndALongerRunContinues(t *testing.T) {
 	var model nn.Sequential
 	for _, c := range [][2]int{{2, 2}, {4, 6}} {
 		model = stateful(2)
-		losses, _, err := fit(t, nil, model, train.Config{}, d, train.FitConfig{Epochs: c[0], Batch: 4, Checkpoint: checkpoint.Path(path)})
+		losses, _, err := fit(t, nil, model, train.Config{}, d, train.FitConfig{
+			Epochs: c[0], Batch: 4, Checkpoint: checkpoint.Path(path),
+		})
 		if err != nil || len(losses) != c[1] {
 			t.Fatalf("up to epoch %d: %d steps, %v", c[0], len(losses), err)
 		}
@@ -111,7 +114,9 @@ func TestACheckpointOfAnotherRunIsRefusedAndUntouched(t *testing.T) {
 	}
 	store := new(memoryStore)
 	first := func() *attempt {
-		return &attempt{classifier(1), train.Config{}, blobs(10, 1), train.FitConfig{Epochs: 2, Batch: 4, Checkpoint: store}}
+		return &attempt{
+			classifier(1), train.Config{}, blobs(10, 1), train.FitConfig{Epochs: 2, Batch: 4, Checkpoint: store},
+		}
 	}
 	a := first()
 	_, _, err := fit(t, nil, a.model, a.cfg, a.data, a.run)
@@ -142,7 +147,8 @@ func TestACheckpointOfAnotherRunIsRefusedAndUntouched(t *testing.T) {
 	}
 
 	store.content[len(store.content)-1] ^= 1
-	if _, _, err := fit(t, nil, a.model, a.cfg, a.data, a.run); !errors.Is(err, checkpoint.ErrDamaged) || store.saves != saves {
+	if _, _, err := fit(t, nil, a.model, a.cfg, a.data, a.run); !errors.Is(err, checkpoint.ErrDamaged) ||
+		store.saves != saves {
 		t.Errorf("a damaged file gave %v", err)
 	}
 	check(t, checkpoint.SaveModel(store, a.model, checkpoint.About{}))
@@ -152,7 +158,8 @@ func TestACheckpointOfAnotherRunIsRefusedAndUntouched(t *testing.T) {
 
 func TestAnUnwritablePathIsReportedBeforeTraining(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "missing", "run.safetensors")
-	losses, _, err := fit(t, nil, classifier(1), train.Config{}, blobs(4, 1), train.FitConfig{Checkpoint: checkpoint.Path(path)})
+	losses, _, err := fit(t, nil, classifier(1), train.Config{}, blobs(4, 1),
+		train.FitConfig{Checkpoint: checkpoint.Path(path)})
 	if expect.Error(t, err, "cannot write "+path); len(losses) > 0 {
 		t.Error("it trained")
 	}
@@ -167,7 +174,8 @@ func TestANonFiniteRunKeepsTheLastGoodCheckpoint(t *testing.T) {
 			return p.Sum(p.Sqrt(p.Add(f[0], change)))
 		}
 		store := new(memoryStore)
-		_, _, err := fit(t, nil, w, train.Config{Objective: objective}, expect.Must(data.FromTensors(eager.FromSlice([]float64{1, 1, bad, 1}))),
+		_, _, err := fit(t, nil, w, train.Config{Objective: objective},
+			expect.Must(data.FromTensors(eager.FromSlice([]float64{1, 1, bad, 1}))),
 			train.FitConfig{Batch: 1, NoShuffle: true, Checkpoint: store, CheckpointEvery: 1})
 		if expect.Error(t, err, "step 3"); !errors.Is(err, train.ErrNonFinite) || store.saves != 2 {
 			t.Errorf("ended with %v after %d saves", err, store.saves)
@@ -181,7 +189,8 @@ func TestAVersion1CheckpointResumes(t *testing.T) {
 	run := referenceRun
 	run.Checkpoint = &memoryStore{content: expect.Must(os.ReadFile("testdata/checkpoint-v1.safetensors"))}
 	run.TensorBoard = t.TempDir() // the run's curves go on beside its earlier ones
-	_, _, err := fit(t, nil, classifier(1), train.Config{}, blobs(4, 1), train.FitConfig{Steps: 4, TensorBoard: run.TensorBoard})
+	_, _, err := fit(t, nil, classifier(1), train.Config{}, blobs(4, 1),
+		train.FitConfig{Steps: 4, TensorBoard: run.TensorBoard})
 	check(t, err)
 	losses, _, err := fit(t, newDevice(t, 2), model, referenceConfigs["adam"], rows, run)
 	check(t, err)

@@ -48,9 +48,10 @@ func (t *Trainer) checkSeparable(in []*eager.Tensor) error {
 		}
 		s.scale = max(s.scale, math.Abs(together), math.Abs(first), math.Abs(second))
 		if apart := (first + second) / 2; math.Abs(together-apart) > tolerance*s.scale+1e-6 {
-			return t.made.Explain(invalid("Accumulate would change this loss: some rows give %.6g together, and %.6g in two pieces. "+
-				"It must be a mean over rows that do not depend on each other, as from Pass.Mean or Pass.WeightedMean, "+
-				"with noise from Pass.Normal or Pass.Uniform; for any other, set no Accumulate", together, apart), "in the Config given at")
+			err := invalid("Accumulate would change this loss: some rows give %.6g together, and %.6g in two pieces; "+
+				"make it a mean over independent rows, as with Pass.Mean or Pass.WeightedMean, or set no Accumulate",
+				together, apart)
+			return t.made.Explain(err, "in the Config given at")
 		}
 	}
 	s.next = 8*s.steps + 7

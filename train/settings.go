@@ -34,7 +34,8 @@ func (s settings) difference(other settings) (name, mine, theirs string) {
 	names := slices.Concat([]string{"model"}, slices.Sorted(maps.Keys(s)), slices.Sorted(maps.Keys(other)))
 	for _, name := range names {
 		if s[name] != other[name] {
-			return message.Printable(name), message.Printable(cmp.Or(s[name], "none")), message.Printable(cmp.Or(other[name], "none"))
+			return message.Printable(name), message.Printable(cmp.Or(s[name], "none")),
+				message.Printable(cmp.Or(other[name], "none"))
 		}
 	}
 	return "", "", ""
@@ -92,7 +93,8 @@ func (r *run) runSettings() (s settings, err error) {
 			s["early stopping"] = fmt.Sprintf("patience %d and delta %v on %s", r.Patience, r.MinDelta, validation)
 		}
 		if r.LowerAfter > 0 {
-			s["lowering of the rate"] = fmt.Sprintf("by %v after %d epochs with delta %v on %s", r.LowerBy, r.LowerAfter, r.MinDelta, validation)
+			s["lowering of the rate"] = fmt.Sprintf("by %v after %d epochs with delta %v on %s",
+				r.LowerBy, r.LowerAfter, r.MinDelta, validation)
 		}
 		if r.Monitor != lossName {
 			s["monitored score"] = r.Monitor

@@ -76,7 +76,8 @@ func blobTensors(rows int, seed uint64) (inputs, labels *eager.Tensor) {
 // classifier returns a model for blobs, with more layers in its middle.
 func classifier(seed uint64, middle ...nn.Module) nn.Sequential {
 	init := nn.NewInitializer(seed)
-	return slices.Concat(nn.Sequential{nn.NewLinear(init, 4, 8), nn.Tanh{}}, middle, nn.Sequential{nn.NewLinear(init, 8, 3)})
+	return slices.Concat(nn.Sequential{nn.NewLinear(init, 4, 8), nn.Tanh{}}, middle,
+		nn.Sequential{nn.NewLinear(init, 8, 3)})
 }
 
 // stateful has every kind of state that a checkpoint must keep.
@@ -85,7 +86,9 @@ func stateful(seed uint64) nn.Sequential {
 }
 
 // fit returns the loss of each step of a run.
-func fit(t testing.TB, dev *parallel.Device, model any, cfg train.Config, d data.Dataset, run train.FitConfig) (losses []float64, result train.Result, err error) {
+func fit(
+	t testing.TB, dev *parallel.Device, model any, cfg train.Config, d data.Dataset, run train.FitConfig,
+) (losses []float64, result train.Result, err error) {
 	trainer, err := train.New(dev, model, cfg)
 	if err != nil {
 		return nil, result, err

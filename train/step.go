@@ -90,7 +90,8 @@ func (t *Trainer) setRate() error {
 	if t.cfg.Schedule != nil {
 		factor := t.cfg.Schedule.Factor(t.steps, t.total)
 		if !(factor >= 0) || math.IsInf(factor, 1) {
-			return invalid("the schedule %s gives the factor %v; check its numbers of steps", describeSchedule(t.cfg.Schedule), factor)
+			return invalid("the schedule %s gives the factor %v; check its numbers of steps",
+				describeSchedule(t.cfg.Schedule), factor)
 		}
 		rate *= factor
 	}

@@ -42,7 +42,8 @@ func TestAFailedStepLeavesNoTrace(t *testing.T) {
 			poisoned[23] = float32(math.NaN()) // in the last piece
 			cfg := train.Config{Eager: eagerly, Accumulate: pieces, Schedule: optim.Warmup{Steps: 5}}
 			model, twin := stateful(1), stateful(1)
-			trainer, unbroken := expect.Must(train.New(newDevice(t, 2), model, cfg)), expect.Must(train.New(newDevice(t, 2), twin, cfg))
+			trainer, unbroken := expect.Must(train.New(newDevice(t, 2), model, cfg)),
+				expect.Must(train.New(newDevice(t, 2), twin, cfg))
 			expect.Must(trainer.Step(x, y))
 			_, err := trainer.Step(eager.FromSlice(poisoned, 6, 4), y)
 			if expect.Error(t, err, "step 2", "loss is not finite"); !errors.Is(err, train.ErrNonFinite) {
@@ -75,7 +76,8 @@ func mixedLoss(penalized *nn.Parameter) nn.Loss {
 		rows := p.WeightedMean(p.Mean(p.Square(logits), 1), p.Cast(labels, eager.Float32))
 		weight := p.IdentityN(penalized.Value(p), logits)[0] // still shared, though it has met the rows
 		penalty := parallel.Sum(p.Context, p.Square(weight))
-		return p.Add(p.Add(weighted(p, logits, labels), nn.CrossEntropy(p, logits, labels)), p.Scale(p.Add(rows, penalty), 0.1))
+		return p.Add(p.Add(weighted(p, logits, labels), nn.CrossEntropy(p, logits, labels)),
+			p.Scale(p.Add(rows, penalty), 0.1))
 	}
 }
 
@@ -86,9 +88,11 @@ func TestAccumulationAndDevicesDoNotChangeTheResult(t *testing.T) {
 		x, y := blobTensors(rapid.IntRange(1, 12).Draw(r, "rows"), seed)
 		steps := func(dev *parallel.Device, cfg train.Config) []float64 {
 			model := classifier(seed, nn.Dropout{Rate: 0.3}, nn.Dropout{Rate: 0.1})
-			cfg.Optimizer, cfg.Clip, cfg.Loss = optim.SGD{Rate: 0.1, Momentum: 0.5}, 1, mixedLoss(model[0].(*nn.Linear).Weight)
+			cfg.Optimizer, cfg.Clip, cfg.Loss = optim.SGD{Rate: 0.1,
+				Momentum: 0.5}, 1, mixedLoss(model[0].(*nn.Linear).Weight)
 			trainer := expect.Must(train.New(dev, model, cfg))
-			return append([]float64{expect.Must(trainer.Step(x, y)), expect.Must(trainer.Step(x, y))}, weights(model)...)
+			return append([]float64{expect.Must(trainer.Step(x, y)), expect.Must(trainer.Step(x, y))},
+				weights(model)...)
 		}
 		want := steps(nil, train.Config{Eager: true})
 		got := steps(rapid.SampledFrom(devices).Draw(r, "device"), train.Config{
@@ -131,20 +135,22 @@ func TestBadArgumentsAreErrors(t *testing.T) {
 		cfg    train.Config
 		fields []*eager.Tensor
 	}{
-		"the model is nil":        {nil, train.Config{}, nil},
-		"is not an nn.Module":     {&struct{}{}, train.Config{}, nil},
-		"Clip":                    {classifier(1), train.Config{Clip: math.NaN()}, nil},
-		"Accumulate":              {classifier(1), train.Config{Accumulate: -1}, nil},
-		"learning rate":           {classifier(1), train.Config{Optimizer: optim.SGD{Rate: -1}}, nil},
-		"all are frozen":          {frozen, train.Config{}, []*eager.Tensor{x, y}},
-		"check its numbers":       {classifier(1), train.Config{Schedule: optim.Cosine{}}, []*eager.Tensor{x, y}},
-		"no rows":                 {classifier(1), train.Config{}, nil},
-		"the tensor is nil":       {classifier(1), train.Config{}, []*eager.Tensor{x, nil}},
-		"one number of rows":      {classifier(1), train.Config{}, []*eager.Tensor{x, eager.FromSlice([]int32{1})}},
-		"splits the batch itself": {classifier(1), train.Config{}, []*eager.Tensor{parallel.Shard(dev.Context(), x), y}},
-		"an input and a target":   {classifier(1), train.Config{}, []*eager.Tensor{x}},
-		"set Config.Forward":      {classifier(1), train.Config{}, []*eager.Tensor{x, x, y}},
-		"reshape one":             {nn.NewLinear(nn.NewInitializer(1), 4, 1), train.Config{}, []*eager.Tensor{x, eager.FromSlice(make([]float32, 6))}},
+		"the model is nil":    {nil, train.Config{}, nil},
+		"is not an nn.Module": {&struct{}{}, train.Config{}, nil},
+		"Clip":                {classifier(1), train.Config{Clip: math.NaN()}, nil},
+		"Accumulate":          {classifier(1), train.Config{Accumulate: -1}, nil},
+		"learning rate":       {classifier(1), train.Config{Optimizer: optim.SGD{Rate: -1}}, nil},
+		"all are frozen":      {frozen, train.Config{}, []*eager.Tensor{x, y}},
+		"check its numbers":   {classifier(1), train.Config{Schedule: optim.Cosine{}}, []*eager.Tensor{x, y}},
+		"no rows":             {classifier(1), train.Config{}, nil},
+		"the tensor is nil":   {classifier(1), train.Config{}, []*eager.Tensor{x, nil}},
+		"one number of rows":  {classifier(1), train.Config{}, []*eager.Tensor{x, eager.FromSlice([]int32{1})}},
+		"splits the batch itself": {classifier(1), train.Config{},
+			[]*eager.Tensor{parallel.Shard(dev.Context(), x), y}},
+		"an input and a target": {classifier(1), train.Config{}, []*eager.Tensor{x}},
+		"set Config.Forward":    {classifier(1), train.Config{}, []*eager.Tensor{x, x, y}},
+		"reshape one": {nn.NewLinear(nn.NewInitializer(1), 4, 1), train.Config{},
+			[]*eager.Tensor{x, eager.FromSlice(make([]float32, 6))}},
 	} {
 		trainer, err := train.New(dev, c.model, c.cfg)
 		if err == nil {
@@ -155,11 +161,15 @@ func TestBadArgumentsAreErrors(t *testing.T) {
 }
 
 func TestASteadyStepAllocatesLittleAtAnyDepth(t *testing.T) {
-	x, y := expect.Must(eager.NewBuffer(eager.Spec{DType: eager.Float32, Shape: []int{8, 4}})), expect.Must(eager.BufferOf(make([]int32, 8)))
+	x, y := expect.Must(eager.NewBuffer(eager.Spec{DType: eager.Float32, Shape: []int{8, 4}})),
+		expect.Must(eager.BufferOf(make([]int32, 8)))
 	for _, depth := range []int{1, 12} {
 		for _, devices := range []int{1, 2, 16} {
-			model := expect.Must(models.Build(models.Description{Kind: models.MLP, Input: []int{4}, Hidden: slices.Repeat([]int{8}, depth), Outputs: 3}, 1))
-			trainer := expect.Must(train.New(newDevice(t, devices), model, train.Config{Clip: 1, Schedule: optim.Cosine{Steps: 1000}}))
+			model := expect.Must(models.Build(models.Description{
+				Kind: models.MLP, Input: []int{4}, Hidden: slices.Repeat([]int{8}, depth), Outputs: 3,
+			}, 1))
+			trainer := expect.Must(train.New(newDevice(t, devices), model,
+				train.Config{Clip: 1, Schedule: optim.Cosine{Steps: 1000}}))
 			step := func() { expect.Must(trainer.Step(eager.Borrow(x), eager.Borrow(y))) }
 			if step(); testing.AllocsPerRun(20, step) > 20 {
 				t.Errorf("%d layers on %d devices: %v objects a step", depth, devices, testing.AllocsPerRun(20, step))
@@ -179,7 +189,9 @@ func TestAccumulationSavesMemory(t *testing.T) {
 	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		tokens := eager.FromSlice(make([]int32, 32*64), 32, 64)
 		held := func(pieces int) int {
-			model := expect.Must(models.Build(models.Description{Kind: models.GPT, Input: []int{64}, Width: 32, Blocks: 2}, 1))
+			model := expect.Must(models.Build(models.Description{
+				Kind: models.GPT, Input: []int{64}, Width: 32, Blocks: 2,
+			}, 1))
 			before := liveBytes()
 			trainer := expect.Must(train.New(newDevice(t, 2), model, train.Config{Eager: eagerly, Accumulate: pieces}))
 			expect.Must(trainer.Step(tokens, tokens))
@@ -197,7 +209,8 @@ func TestMemoryStaysFlatOverBatchSizesAndSteps(t *testing.T) {
 	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		c := eager.NewContext()
 		x, y := blobTensors(1000, 1)
-		trainer := expect.Must(train.New(newDevice(t, 2), nn.NewLinear(nn.NewInitializer(1), 4, 3), train.Config{Eager: eagerly}))
+		trainer := expect.Must(train.New(newDevice(t, 2), nn.NewLinear(nn.NewInitializer(1), 4, 3),
+			train.Config{Eager: eagerly}))
 		step := func(rows int) { expect.Must(trainer.Step(c.Slice(x, 0, 0, rows), c.Slice(y, 0, 0, rows))) }
 		for rows := 1000; rows > 900; rows-- {
 			step(rows)
@@ -217,13 +230,16 @@ func TestMemoryStaysFlatOverBatchSizesAndSteps(t *testing.T) {
 }
 
 func BenchmarkStep(b *testing.B) {
-	x, y := expect.Must(eager.NewBuffer(eager.Spec{DType: eager.Float32, Shape: []int{64, 64}})), expect.Must(eager.BufferOf(make([]int32, 64)))
+	x, y := expect.Must(eager.NewBuffer(eager.Spec{DType: eager.Float32, Shape: []int{64, 64}})),
+		expect.Must(eager.BufferOf(make([]int32, 64)))
 	for i := range eager.Data[float32](x) {
 		eager.Data[float32](x)[i], eager.Data[int32](y)[i%64] = float32(math.Sin(float64(i*i))), int32(i%10)
 	}
 	for _, devices := range []int{1, 2} {
 		b.Run(fmt.Sprint(devices, " devices"), func(b *testing.B) {
-			model := expect.Must(models.Build(models.Description{Kind: models.MLP, Input: []int{64}, Hidden: []int{64, 64}, Outputs: 10}, 1))
+			model := expect.Must(models.Build(models.Description{
+				Kind: models.MLP, Input: []int{64}, Hidden: []int{64, 64}, Outputs: 10,
+			}, 1))
 			trainer := expect.Must(train.New(newDevice(b, devices), model, train.Config{}))
 			b.ReportAllocs()
 			for b.Loop() {

@@ -32,9 +32,11 @@ type column struct {
 func newTally(asked []metric.Metric) (*tally, error) {
 	t := &tally{asked: asked}
 	for _, m := range asked {
-		if t.tallies = append(t.tallies, m.New()); iface.IsNil(t.tallies[len(t.tallies)-1]) {
+		one := m.New()
+		if iface.IsNil(one) {
 			return nil, invalid("the metric %q gave a nil tally", m.Name)
 		}
+		t.tallies = append(t.tallies, one)
 	}
 	return t, nil
 }
@@ -53,7 +55,8 @@ func (t *tally) add(rows int, out []*eager.Tensor) error {
 	}
 	values := make([][]float64, len(out)-2)
 	for i := range values {
-		if values[i], err = eager.ToSlice[float64](out[2+i]); err != nil {
+		values[i], err = eager.ToSlice[float64](out[2+i])
+		if err != nil {
 			return err
 		}
 	}
@@ -64,8 +67,8 @@ func (t *tally) add(rows int, out []*eager.Tensor) error {
 	}
 	counts := func(label float64) bool {
 		// A label out of range is an error in the loss, unless the loss ignores it.
-		return f != formLabels && f != formBinary ||
-			label >= 0 && label < float64(classes) && !slices.ContainsFunc(ignore, func(i int64) bool { return float64(i) == label })
+		ignored := slices.ContainsFunc(ignore, func(i int64) bool { return float64(i) == label })
+		return f != formLabels && f != formBinary || label >= 0 && label < float64(classes) && !ignored
 	}
 	switch f {
 	case formLabels, formBinary:
@@ -128,7 +131,8 @@ func (t *tally) addAsked(predictions int, outputs, targets []float64, counts fun
 		return nil
 	}
 	if len(outputs)%predictions != 0 || len(targets)%predictions != 0 {
-		return invalid("Metrics need outputs and targets for each of %d rows, and there are %d and %d numbers", predictions, len(outputs), len(targets))
+		return invalid("Metrics need outputs and targets for each of %d rows, and there are %d and %d numbers",
+			predictions, len(outputs), len(targets))
 	}
 	n, m := len(outputs)/predictions, len(targets)/predictions
 	for i := range predictions {

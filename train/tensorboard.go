@@ -27,7 +27,8 @@ func (b *board) step(e StepEvent) error {
 }
 
 func (b *board) epoch(e EpochEvent) error {
-	return cmp.Or(b.scalars("epoch/", e.Step, map[string]float64{"loss": e.Loss, "samples_per_second": e.SamplesPerSecond}), b.scores(e.Step, e.Validation, e.Test))
+	own := map[string]float64{"loss": e.Loss, "samples_per_second": e.SamplesPerSecond}
+	return cmp.Or(b.scalars("epoch/", e.Step, own), b.scores(e.Step, e.Validation, e.Test))
 }
 
 func (b *board) scores(step int, validation, test *Metrics) error {

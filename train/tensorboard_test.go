@@ -84,7 +84,8 @@ func TestTensorBoardGetsEachStepOnceThoughTheRunIsResumed(t *testing.T) {
 	expect.Near(t, "scored steps", steps["test/accuracy"], []float64{3, 6, 7}, 0)
 	expect.Near(t, "the last AUC", values["test/auc"][2:], []float64{resumed.result.Test.Scores["auc"]}, 1e-7)
 
-	_, _, err := fit(t, nil, classifier(1), train.Config{}, blobs(4, 1), train.FitConfig{TensorBoard: "tensorboard_test.go"})
+	_, _, err := fit(t, nil, classifier(1), train.Config{}, blobs(4, 1),
+		train.FitConfig{TensorBoard: "tensorboard_test.go"})
 	expect.Error(t, err, "TensorBoard", "tensorboard_test.go")
 }
 

@@ -168,7 +168,8 @@ func (w *watcher) leadsToLayers(t reflect.Type) bool {
 	return leads
 }
 
-// isLibrary reports whether a qualified name is from a package whose code depends on exported fields alone.
+// isLibrary reports whether a qualified name is of the library's own layers, losses and models. What
+// they do depends on their exported fields alone, and apart from BatchNorm they mix no rows.
 func isLibrary(name string) bool {
 	name, ours := strings.CutPrefix(name, callsite.Module)
 	pkg, _, _ := strings.Cut(name, ".")

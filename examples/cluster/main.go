@@ -27,7 +27,8 @@ func main() {
 	init := nn.NewInitializer(1)
 	model := nn.Sequential{nn.Flatten{}, nn.NewLinear(init, 64, 64), nn.ReLU{}, nn.NewLinear(init, 64, 10)}
 	trainer := must(train.New(dev, model, train.Config{}))
-	result := must(trainer.Fit(context.Background(), digits.Train, train.FitConfig{Epochs: 5, Batch: 64, Test: digits.Test}))
+	run := train.FitConfig{Epochs: 5, Batch: 64, Test: digits.Test}
+	result := must(trainer.Fit(context.Background(), digits.Train, run))
 	if dev.Task() == 0 { // every task has the same result
 		fmt.Printf("tasks: %d, test loss: %.6f\n", dev.Tasks(), result.Test.Loss)
 	}

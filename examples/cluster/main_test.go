@@ -25,7 +25,8 @@ func TestMain(m *testing.M) {
 func loss(t *testing.T, printed string, wantTasks int) (loss float64) {
 	t.Helper()
 	var tasks int
-	if _, err := fmt.Sscanf(printed, "tasks: %d, test loss: %g", &tasks, &loss); err != nil || tasks != wantTasks || strings.Count(printed, "\n") != 1 {
+	if _, err := fmt.Sscanf(printed, "tasks: %d, test loss: %g", &tasks, &loss); err != nil ||
+		tasks != wantTasks || strings.Count(printed, "\n") != 1 {
 		t.Fatalf("it printed %q (%v); want one line for %d tasks", printed, err, wantTasks)
 	}
 	return loss

@@ -17,9 +17,10 @@ func Example() {
 
 func TestForwardModeInATracedFunction(t *testing.T) {
 	f := eager.NewFunction("f", func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
-		y, dy, err := tape.JVP(c, tape.Sources(in), []*eager.Tensor{c.OnesLike(in[0])}, func(c *eager.Context) []*eager.Tensor {
-			return c.Apply(softsign{}, in[0])
-		})
+		y, dy, err := tape.JVP(c, tape.Sources(in), []*eager.Tensor{c.OnesLike(in[0])},
+			func(c *eager.Context) []*eager.Tensor {
+				return c.Apply(softsign{}, in[0])
+			})
 		return append(y, dy...), err
 	})
 	out, err := eager.NewContext().Call(f, eager.FromSlice([]float64{-3, 1}))

@@ -44,7 +44,8 @@ func run() (accuracy float64) {
 		Optimizer: optim.Custom{Rule: lion{Beta1: 0.9, Beta2: 0.99, WeightDecay: 0.1}, Rate: 2e-3},
 		Schedule:  optim.Cosine{},
 	}))
-	return must(trainer.Fit(context.Background(), digits.Train, train.FitConfig{Epochs: 15, Test: digits.Test})).Test.Accuracy
+	run := train.FitConfig{Epochs: 15, Test: digits.Test}
+	return must(trainer.Fit(context.Background(), digits.Train, run)).Test.Accuracy
 }
 
 func must[T any](v T, err error) T {

@@ -30,7 +30,8 @@ func main() {
 	init := nn.NewInitializer(1)
 	model := &net{nn.NewLinear(init, 64, 96), nn.NewLinear(init, 96, 96), nn.NewLinear(init, 96, 10)}
 	trainer := must(train.New(dev, model, train.Config{Optimizer: optim.Adam{Rate: 3e-3}}))
-	result := must(trainer.Fit(context.Background(), digits.Train, train.FitConfig{Epochs: 15, Batch: 64, Test: digits.Test}))
+	run := train.FitConfig{Epochs: 15, Batch: 64, Test: digits.Test}
+	result := must(trainer.Fit(context.Background(), digits.Train, run))
 	fmt.Printf("test accuracy: %.3f\n", result.Test.Accuracy)
 }
 

@@ -41,7 +41,8 @@ func TestTheStepIsPyTorchs(t *testing.T) {
 		t.Fatal(err)
 	}
 	near := func(a, b float32) bool { return math.Abs(float64(a-b)) < 1e-5 }
-	before, got, want := weights(t, "testdata/export.safetensors"), weights(t, out), weights(t, "testdata/stepped.safetensors")
+	before, got, want := weights(t, "testdata/export.safetensors"), weights(t, out), weights(t,
+		"testdata/stepped.safetensors")
 	if len(want) != 6 {
 		t.Fatalf("the model has %d tensors, want 6", len(want))
 	}

@@ -54,7 +54,8 @@ func fit(cfg parallel.Config, xs, ys []float32) (slope, intercept float64, err e
 			return 0, 0, err
 		}
 	}
-	if slope, err = c.Read(w).Item(); err != nil {
+	slope, err = c.Read(w).Item()
+	if err != nil {
 		return 0, 0, err
 	}
 	intercept, err = c.Read(b).Item()

@@ -19,9 +19,11 @@ func Example() {
 func TestAnyDeviceCountFindsTheLeastSquaresLine(t *testing.T) {
 	wantIntercept, wantSlope := stat.LinearRegression([]float64{0, 1, 2, -1, -3}, []float64{1, 0, 5, -2, 2}, nil, false)
 	for _, devices := range []int{1, 2, 3, 7} {
-		slope, intercept, err := fit(parallel.Config{Devices: devices}, []float32{0, 1, 2, -1, -3}, []float32{1, 0, 5, -2, 2})
+		slope, intercept, err := fit(parallel.Config{Devices: devices}, []float32{0, 1, 2, -1, -3},
+			[]float32{1, 0, 5, -2, 2})
 		if err != nil || !(math.Hypot(slope-wantSlope, intercept-wantIntercept) < 1e-5) {
-			t.Errorf("%d devices: %v x + %v, %v; want %v x + %v", devices, slope, intercept, err, wantSlope, wantIntercept)
+			t.Errorf("%d devices: %v x + %v, %v; want %v x + %v", devices, slope, intercept,
+				err, wantSlope, wantIntercept)
 		}
 	}
 }

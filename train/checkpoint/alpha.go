@@ -33,8 +33,8 @@ func (f *File) verifyAlphas(model any, sources map[string]string) error {
 	for _, name := range slices.Sorted(maps.Keys(alphas)) {
 		stored, known := f.Alphas[strings.TrimSuffix(sources[name+".b"], ".b")]
 		if known && !(math.Abs(stored-alphas[name]) <= 1e-9*math.Abs(stored)) {
-			return fmt.Errorf("%w: the adapter %s was trained with alpha %.9g, and the model's has %.9g; give AddLoRA the same",
-				ErrMismatch, message.Quote(name), stored, alphas[name])
+			return fmt.Errorf("%w: the adapter %s was trained with alpha %.9g, and the model's has %.9g; "+
+				"give AddLoRA the same", ErrMismatch, message.Quote(name), stored, alphas[name])
 		}
 	}
 	return err

@@ -98,7 +98,8 @@ func TestVersion1FilesOpen(t *testing.T) {
 			!bytes.Equal(file.Description, want.Description) || file.Encoding.Task != data.Regression {
 			t.Errorf("%s is %+v", name, file.Summary)
 		}
-		if summary := expect.Must(checkpoint.Inspect(checkpoint.Path("testdata/" + name))); !reflect.DeepEqual(*summary, file.Summary) {
+		if summary := expect.Must(checkpoint.Inspect(checkpoint.Path("testdata/" + name))); !reflect.DeepEqual(*summary,
+			file.Summary) {
 			t.Errorf("Inspect gives %+v, and Open %+v", summary, file.Summary)
 		}
 		expect.Must(0, file.LoadModel(got.Model))
@@ -141,11 +142,15 @@ func TestANewerFormatSaysSo(t *testing.T) {
 
 func TestOtherProgramsFloatsLoad(t *testing.T) {
 	halves := func(name string, dtype safetensors.DType, shape []int, bits ...uint16) safetensors.Tensor {
-		return safetensors.Tensor{Name: name, DType: dtype, Shape: shape, Data: expect.Must(binary.Append(nil, binary.LittleEndian, bits))}
+		return safetensors.Tensor{
+			Name: name, DType: dtype, Shape: shape, Data: expect.Must(binary.Append(nil, binary.LittleEndian, bits)),
+		}
 	}
 	for _, tensors := range [][]safetensors.Tensor{
-		{halves("0.weight", safetensors.F16, []int{1, 2}, 0x3c00, 0xc000), halves("0.bias", safetensors.BF16, []int{1}, 0x3f00)},
-		{safetensors.New("0.weight", []float64{1, -2}, []int{1, 2}), safetensors.New("0.bias", []float32{0.5}, []int{1})},
+		{halves("0.weight", safetensors.F16, []int{1, 2}, 0x3c00, 0xc000),
+			halves("0.bias", safetensors.BF16, []int{1}, 0x3f00)},
+		{safetensors.New("0.weight", []float64{1, -2}, []int{1, 2}),
+			safetensors.New("0.bias", []float32{0.5}, []int{1})},
 	} {
 		file, single := expect.Must(read(fileOf(nil, tensors...))), sample(0).Model
 		expect.Must(0, file.LoadModel(single))
@@ -155,14 +160,16 @@ func TestOtherProgramsFloatsLoad(t *testing.T) {
 		init.DType = eager.Float64
 		double := nn.NewLinear(init, 2, 1)
 		expect.Must(0, file.LoadModel(nn.Sequential{double}))
-		if bias := expect.Must(eager.NewContext().Read(double.Bias.Variable).Item()); bias != 0.5 || file.Kind != checkpoint.KindWeights {
+		if bias := expect.Must(eager.NewContext().Read(double.Bias.Variable).Item()); bias != 0.5 ||
+			file.Kind != checkpoint.KindWeights {
 			t.Errorf("a float64 bias is %v, from a file of kind %q", bias, file.Kind)
 		}
 	}
 }
 
 func TestAMismatchNamesTheTensorAndChangesNothing(t *testing.T) {
-	weight, bias := safetensors.New("0.weight", []float32{7, 7}, []int{1, 2}), safetensors.New("0.bias", []float32{7}, []int{1})
+	weight, bias := safetensors.New("0.weight", []float32{7, 7}, []int{1, 2}), safetensors.New("0.bias",
+		[]float32{7}, []int{1})
 	for want, tensors := range map[string][]safetensors.Tensor{
 		`missing tensors "0.bias"`:       {weight},
 		`extra tensors "1.\x1b"`:         {weight, bias, safetensors.New("1.\x1b", []float32{1}, nil)},

@@ -122,7 +122,8 @@ func (f *File) verifyOmitted(variables map[string]*eager.Variable) error {
 			return err
 		}
 		if have != f.Omitted[name] {
-			return fmt.Errorf("%w: it leaves out the frozen tensor %s, and the model's differs; first load the weights that the run began with", ErrMismatch, message.Quote(name))
+			return fmt.Errorf("%w: it leaves out the frozen tensor %s, and the model's differs; "+
+				"first load the weights that the run began with", ErrMismatch, message.Quote(name))
 		}
 	}
 	return nil

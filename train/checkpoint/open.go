@@ -83,7 +83,8 @@ func readSource(s source, limit int64, read func(io.ReaderAt, int64) (*File, err
 		return joinShards(s, limit, read)
 	}
 	err = access(s, func(r io.ReaderAt, size int64) (err error) {
-		if f, err = read(r, size); err == nil {
+		f, err = read(r, size)
+		if err == nil {
 			f.name = s.name
 		}
 		return err
@@ -120,7 +121,8 @@ func access(s source, use func(io.ReaderAt, int64) error) error {
 func sizeLimit() int64 { return device.Memory() / 2 }
 
 func tooLarge(size int64) error {
-	return fmt.Errorf("%w: a file of %s takes more than half of this process's %s of memory", array.ErrTooLarge, message.Bytes(size), message.Bytes(device.Memory()))
+	return fmt.Errorf("%w: a file of %s takes more than half of this process's %s of memory",
+		array.ErrTooLarge, message.Bytes(size), message.Bytes(device.Memory()))
 }
 
 func nameOf(store Store) string {

@@ -22,7 +22,8 @@ func (r Report) String() string {
 	text := fmt.Sprintf("loaded %d tensors", len(r.Loaded))
 	for i, names := range [][]string{r.Missing, r.Misshapen, r.Unused} {
 		if len(names) > 0 {
-			text += fmt.Sprintf("; %s: %s", []string{"not in the file", "of another shape", "not in the model"}[i], message.QuoteList(names))
+			text += fmt.Sprintf("; %s: %s", []string{"not in the file", "of another shape", "not in the model"}[i],
+				message.QuoteList(names))
 		}
 	}
 	return text
@@ -56,7 +57,8 @@ func (f *File) LoadPart(model any, rename func(name string) string) (Report, err
 				report.Unused = append(report.Unused, name)
 			}
 		case sources[target] != "":
-			return Report{}, named(f.name, fmt.Errorf("%w: %s and %s are both renamed to %s", ErrMismatch, message.Quote(sources[target]), message.Quote(name), message.Quote(target)))
+			return Report{}, named(f.name, fmt.Errorf("%w: %s and %s are both renamed to %s",
+				ErrMismatch, message.Quote(sources[target]), message.Quote(name), message.Quote(target)))
 		case !slices.Equal(byName[stored].Shape, v.Shape()):
 			misshapen[v] = true
 		default:

@@ -29,7 +29,8 @@ func numbers(values map[string]float32) map[string]*nn.Parameter {
 }
 
 func TestAPartLoadsWithAReport(t *testing.T) {
-	file := expect.Must(read(fileOf(nil, number("net.body", 1), number("net.old", 2), number("skipped", 3), safetensors.New("net.head", []float32{4, 4}, []int{2}))))
+	file := expect.Must(read(fileOf(nil, number("net.body", 1), number("net.old", 2),
+		number("skipped", 3), safetensors.New("net.head", []float32{4, 4}, []int{2}))))
 	before := map[string]float32{"body": 0, "head": 0, "skipped": 0}
 	model := numbers(before)
 	_, err := file.LoadPart(model, func(string) string { return "body" })
@@ -39,7 +40,10 @@ func TestAPartLoadsWithAReport(t *testing.T) {
 	wantEqual(t, model, numbers(before))
 
 	report := expect.Must(file.LoadPart(model, strings.NewReplacer("net.", "", "skipped", "").Replace))
-	want := checkpoint.Report{Loaded: []string{"body"}, Missing: []string{"skipped"}, Misshapen: []string{"head"}, Unused: []string{"net.old", "skipped"}}
+	want := checkpoint.Report{
+		Loaded: []string{"body"}, Missing: []string{"skipped"}, Misshapen: []string{"head"},
+		Unused: []string{"net.old", "skipped"},
+	}
 	if !reflect.DeepEqual(report, want) {
 		t.Errorf("got %v, want %v", report, want)
 	}
@@ -54,11 +58,16 @@ func TestWhatPyTorchLeavesOutLoads(t *testing.T) {
 	norm := nn.NewBatchNorm(nn.NewInitializer(1), 1)
 	expect.Must(0, expect.Must(read(fileOf(nil, tensors...))).LoadModel(nn.Sequential{norm}))
 	wantEqual(t, norm.RunningVar, eager.NewVariable("", eager.FromSlice([]float32{7})))
-	expect.ErrorIs(t, expect.Must(read(fileOf(nil, tensors[:3]...))).LoadModel(nn.Sequential{norm}), checkpoint.ErrMismatch, "running_var")
+	expect.ErrorIs(t, expect.Must(read(fileOf(nil, tensors[:3]...))).LoadModel(nn.Sequential{norm}),
+		checkpoint.ErrMismatch, "running_var")
 
 	// As safetensors' save_model writes a tied weight. The model may tie it, copy it, or have only the other name.
-	file, tied := expect.Must(read(fileOf(map[string]string{"head": "token", "format": "pt"}, number("token", 5)))), nn.NewParameter("w", eager.Scalar[float32](0))
-	for _, model := range []map[string]*nn.Parameter{{"head": tied, "token": tied}, numbers(map[string]float32{"head": 0, "token": 0}), numbers(map[string]float32{"head": 0})} {
+	file, tied := expect.Must(read(fileOf(map[string]string{"head": "token", "format": "pt"}, number("token", 5)))),
+		nn.NewParameter("w", eager.Scalar[float32](0))
+	for _, model := range []map[string]*nn.Parameter{
+		{"head": tied, "token": tied}, numbers(map[string]float32{"head": 0, "token": 0}),
+		numbers(map[string]float32{"head": 0}),
+	} {
 		expect.Must(0, file.LoadModel(model))
 		wantEqual(t, model, numbers(map[string]float32{"head": 5}))
 		if report := expect.Must(file.LoadPart(model, nil)); len(report.Loaded) != len(model) {
@@ -70,14 +79,18 @@ func TestWhatPyTorchLeavesOutLoads(t *testing.T) {
 func TestShardsOpenAsOneFile(t *testing.T) {
 	const index = "m/model.safetensors.index.json"
 	folder := func(text string) fstest.MapFS {
-		return fstest.MapFS{index: {Data: []byte(text)}, "m/1": {Data: fileOf(nil, number("a", 1), number("b", 9))}, "m/2": {Data: fileOf(nil, number("b", 2))}}
+		return fstest.MapFS{
+			index: {Data: []byte(text)}, "m/1": {Data: fileOf(nil, number("a", 1), number("b", 9))},
+			"m/2": {Data: fileOf(nil, number("b", 2))},
+		}
 	}
 	dir := t.TempDir()
 	expect.Must(0, os.CopyFS(dir, folder(`{"weight_map": {"a": "1", "b": "2"}}`)))
 	store, model := checkpoint.Path(filepath.Join(dir, index)), numbers(map[string]float32{"a": 0, "b": 0})
 	expect.Must(0, expect.Must(checkpoint.Open(store)).LoadModel(model))
 	wantEqual(t, model, numbers(map[string]float32{"a": 1, "b": 2}))
-	if summary := expect.Must(checkpoint.Inspect(store)); len(summary.Tensors) != 2 || summary.Kind != checkpoint.KindWeights {
+	if summary := expect.Must(checkpoint.Inspect(store)); len(summary.Tensors) != 2 ||
+		summary.Kind != checkpoint.KindWeights {
 		t.Errorf("got %+v", summary)
 	}
 	for want, text := range map[string]string{
@@ -95,7 +108,8 @@ func TestShardsOpenAsOneFile(t *testing.T) {
 func FuzzIndex(f *testing.F) {
 	f.Add([]byte(`{"weight_map": {"a": "1"}}`))
 	f.Fuzz(func(t *testing.T, index []byte) {
-		file, err := checkpoint.OpenFS(fstest.MapFS{"m.index.json": {Data: index}, "1": {Data: fileOf(nil, number("a", 1))}}, "m.index.json")
+		file, err := checkpoint.OpenFS(fstest.MapFS{"m.index.json": {Data: index},
+			"1": {Data: fileOf(nil, number("a", 1))}}, "m.index.json")
 		if err == nil && len(file.Tensors) != 1 {
 			t.Errorf("got %v", file.Tensors)
 		}

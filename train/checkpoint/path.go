@@ -67,7 +67,8 @@ func (s *pathStore) Replace(write func(io.Writer) error) error {
 	}
 	defer protect(temporary.Name())()
 	defer temporary.Close()
-	if err = write(temporary); err == nil {
+	err = write(temporary)
+	if err == nil {
 		err = cmp.Or(temporary.Sync(), temporary.Close())
 	}
 	if err == nil {
@@ -94,7 +95,8 @@ func (s *pathStore) describe(err error) error {
 
 // create opens a new temporary file beside the file that the path leads to.
 func (s *pathStore) create() (temporary *os.File, target string, err error) {
-	if target, err = followLinks(s.path); err != nil {
+	target, err = followLinks(s.path)
+	if err != nil {
 		return nil, "", err
 	}
 	existing, err := writable(target)
@@ -151,7 +153,8 @@ func followLinks(path string) (string, error) {
 		if err != nil {
 			return path, nil
 		}
-		if path = link; !filepath.IsAbs(link) {
+		path = link
+		if !filepath.IsAbs(link) {
 			path = folder + string(filepath.Separator) + link
 		}
 	}

@@ -24,7 +24,8 @@ func put(store checkpoint.Store, text string, failure error) error {
 
 func wantFolder(t *testing.T, path, text string, files int) {
 	t.Helper()
-	if got, entries := string(expect.Must(os.ReadFile(path))), expect.Must(os.ReadDir(filepath.Dir(path))); got != text || len(entries) != files {
+	if got, entries := string(expect.Must(os.ReadFile(path))),
+		expect.Must(os.ReadDir(filepath.Dir(path))); got != text || len(entries) != files {
 		t.Errorf("the file has %q and its folder %v, want %q and %d files", got, entries, text, files)
 	}
 }
@@ -85,7 +86,9 @@ func TestLinksAndPermissionsSurvive(t *testing.T) {
 func TestPathsThatCannotBeWritten(t *testing.T) {
 	folder := t.TempDir()
 	expect.Must(0, os.WriteFile(filepath.Join(folder, "file"), nil, 0o666))
-	for _, path := range []string{"", folder, folder + "/", filepath.Join(folder, "none", "m"), filepath.Join(folder, "file", "m")} {
+	for _, path := range []string{
+		"", folder, folder + "/", filepath.Join(folder, "none", "m"), filepath.Join(folder, "file", "m"),
+	} {
 		expect.Error(t, checkpoint.Check(checkpoint.Path(path)), "cannot write "+path)
 	}
 	_, err := checkpoint.Open(checkpoint.Path(folder))

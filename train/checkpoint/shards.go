@@ -55,7 +55,8 @@ func readIndex(r io.ReaderAt, size int64) (map[string]string, error) {
 	}
 	for _, shard := range index.Shards {
 		if !filepath.IsLocal(shard) || message.Printable(shard) != shard {
-			return nil, fmt.Errorf("%w: the shard %s is no file in the index's folder", ErrDamaged, message.Quote(shard))
+			return nil, fmt.Errorf("%w: the shard %s is no file in the index's folder",
+				ErrDamaged, message.Quote(shard))
 		}
 	}
 	return index.Shards, nil
@@ -72,11 +73,15 @@ func joinShards(index source, limit int64, read func(io.ReaderAt, int64) (*File,
 	if err != nil {
 		return nil, err
 	}
-	whole := &File{Summary: Summary{Kind: KindWeights, Metadata: map[string]string{}}, name: index.name, contents: map[string]*safetensors.File{}}
+	whole := &File{
+		Summary: Summary{Kind: KindWeights, Metadata: map[string]string{}}, name: index.name,
+		contents: map[string]*safetensors.File{},
+	}
 	for _, name := range slices.Compact(slices.Sorted(maps.Values(shardOf))) {
 		var shard *File
 		err := access(index.beside(name), func(r io.ReaderAt, size int64) (err error) {
-			if limit -= size; limit < 0 {
+			limit -= size
+			if limit < 0 {
 				return tooLarge(sizeLimit() - limit)
 			}
 			shard, err = read(r, size)
@@ -97,7 +102,8 @@ func joinShards(index source, limit int64, read func(io.ReaderAt, int64) (*File,
 	}
 	for _, name := range slices.Sorted(maps.Keys(shardOf)) {
 		if _, ok := whole.contents[name]; !ok {
-			return nil, named(index.name, fmt.Errorf("%w: the shard %s lacks the tensor %s", ErrDamaged, message.Quote(shardOf[name]), message.Quote(name)))
+			return nil, named(index.name, fmt.Errorf("%w: the shard %s lacks the tensor %s",
+				ErrDamaged, message.Quote(shardOf[name]), message.Quote(name)))
 		}
 	}
 	sortByName(whole.Tensors)

@@ -67,7 +67,10 @@ func summarize(r io.ReaderAt, size int64) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &File{Summary: Summary{Kind: KindWeights, Metadata: content.Metadata, Tensors: []TensorInfo{}}, contents: map[string]*safetensors.File{}}
+	f := &File{
+		Summary:  Summary{Kind: KindWeights, Metadata: content.Metadata, Tensors: []TensorInfo{}},
+		contents: map[string]*safetensors.File{},
+	}
 	s := &f.Summary
 	if err := s.readKind(); err != nil {
 		return nil, err
@@ -112,7 +115,8 @@ func (s *Summary) readKind() (err error) {
 	case err != nil || s.Version < 1:
 		return fmt.Errorf("%w: its version is %s", ErrDamaged, message.Quote(version))
 	case s.Version > formatVersion:
-		return fmt.Errorf("%w: it has version %d, and this pdev reads up to %d; upgrade pdev", ErrNewer, s.Version, formatVersion)
+		return fmt.Errorf("%w: it has version %d, and this pdev reads up to %d; upgrade pdev",
+			ErrNewer, s.Version, formatVersion)
 	case s.Kind != KindModel && s.Kind != KindCheckpoint:
 		return fmt.Errorf("%w: its kind is %s", ErrDamaged, message.Quote(string(s.Kind)))
 	}

@@ -47,7 +47,9 @@ func decode(t safetensors.Tensor, dtype eager.DType) *eager.Tensor {
 	return eager.NewContext().Cast(decodeAs(t, dtype, safetensors.Tensor.Float32), dtype)
 }
 
-func decodeAs[T eager.Element](t safetensors.Tensor, dtype eager.DType, read func(safetensors.Tensor) ([]T, error)) *eager.Tensor {
+func decodeAs[T eager.Element](
+	t safetensors.Tensor, dtype eager.DType, read func(safetensors.Tensor) ([]T, error),
+) *eager.Tensor {
 	values, err := read(t)
 	switch {
 	case err != nil:

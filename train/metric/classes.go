@@ -95,7 +95,8 @@ func (t *classTally) Add(output, target []float64) error {
 	case t.average < Binary || t.average > Micro:
 		return invalid("%d is not an Average", t.average)
 	case t.average == Binary && (t.multilabel || len(output) > 2):
-		return invalid("Binary is for two classes, and there are %d outputs; choose an average such as Macro", len(output))
+		return invalid("Binary is for two classes, and there are %d outputs; choose an average such as Macro",
+			len(output))
 	case label >= 0:
 		t.count(label, floats.MaxIdx(output))
 	case !t.multilabel:

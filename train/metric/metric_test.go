@@ -94,7 +94,10 @@ func TestWhatThePredictionsDoNotDefineIsNaN(t *testing.T) {
 
 func TestPredictionsOfNoClassifierAreRefused(t *testing.T) {
 	for _, m := range every() {
-		for _, bad := range [][2][]float64{{nil, nil}, {nil, {0}}, {{1}, {7}}, {{1, 2}, {2}}, {{1, 2}, {0.5}}, {{1, 2, 3}, {0, 1}}, {{1, 2}, {math.NaN()}}} {
+		for _, bad := range [][2][]float64{
+			{nil, nil}, {nil, {0}}, {{1}, {7}}, {{1, 2}, {2}}, {{1, 2}, {0.5}}, {{1, 2, 3}, {0, 1}},
+			{{1, 2}, {math.NaN()}},
+		} {
 			expect.ErrorIs(t, m.New().Add(bad[0], bad[1]), eager.ErrValue)
 		}
 	}

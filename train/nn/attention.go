@@ -26,8 +26,10 @@ func NewMultiheadAttention(init *Initializer, width, heads int) *MultiheadAttent
 	return &MultiheadAttention{
 		InProjWeight: NewParameter("in_proj_weight", weight),
 		InProjBias:   NewParameter("in_proj_bias", init.Fill(0, 3*width)),
-		OutProj:      &Linear{Weight: init.fanIn("weight", width, width, width), Bias: NewParameter("bias", init.Fill(0, width))},
-		Heads:        heads,
+		OutProj: &Linear{
+			Weight: init.fanIn("weight", width, width, width), Bias: NewParameter("bias", init.Fill(0, width)),
+		},
+		Heads: heads,
 	}
 }
 
@@ -46,7 +48,8 @@ func (l *MultiheadAttention) Attend(p *Pass, x, memory, mask *eager.Tensor) *eag
 		return p.fail(err)
 	}
 	if x.Rank() != 3 || memory.Rank() != 3 || x.Shape()[1] < 1 || memory.Shape()[1] < 1 {
-		return p.misshapen("MultiheadAttention takes [batch, time, width] with one time on all devices, not %v and %v", x.Shape(), memory.Shape())
+		return p.misshapen("MultiheadAttention takes [batch, time, width] with one time on all devices, not %v and %v",
+			x.Shape(), memory.Shape())
 	}
 	width := weight.Shape()[0] / 3
 	if l.Heads < 1 || width%l.Heads != 0 {

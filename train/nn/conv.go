@@ -45,7 +45,10 @@ func (l *Conv1D) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	}
 	o := l.Options
 	y := p.Conv2D(p.ExpandDims(x, 1), p.ExpandDims(l.Weight.Value(p), 2),
-		eager.ConvOptions{Stride: [2]int{1, o.Stride}, Padding: [2]int{0, o.Padding}, Dilation: [2]int{1, o.Dilation}, Groups: o.Groups})
+		eager.ConvOptions{
+			Stride: [2]int{1, o.Stride}, Padding: [2]int{0, o.Padding}, Dilation: [2]int{1, o.Dilation},
+			Groups: o.Groups,
+		})
 	return p.Squeeze(addBias(p, y, l.Bias), 1)
 }
 
@@ -71,9 +74,12 @@ func (l *ConvTranspose2D) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 }
 
 // filter draws a weight [filters, channels/groups, window...] and so many biases.
-func (in *Initializer) filter(layer string, groups, biases, filters, channels int, window ...int) (weight, bias *Parameter) {
+func (in *Initializer) filter(
+	layer string, groups, biases, filters, channels int, window ...int,
+) (weight, bias *Parameter) {
 	if groups < 0 || channels%max(groups, 1) != 0 || filters%max(groups, 1) != 0 {
-		return NewParameter("weight", misshapen("%s: %d groups do not divide %d and %d channels", layer, groups, channels, filters)), nil
+		return NewParameter("weight",
+			misshapen("%s: %d groups do not divide %d and %d channels", layer, groups, channels, filters)), nil
 	}
 	shape := append([]int{filters, channels / max(groups, 1)}, window...)
 	inputs := eager.Spec{Shape: shape[1:]}.Size()

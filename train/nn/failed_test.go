@@ -18,14 +18,16 @@ func TestLayersAndLossesPassOnAnEarlierError(t *testing.T) {
 	grouped := nn.NewGroupedQueryAttention(init, 4, 2, 1)
 	withLengths, _ := lstm.Run(p, sequences, failed, nn.State{})
 	results := map[string]*eager.Tensor{
-		"memory": attention.Attend(p, sequences, failed, nil), "mask": attention.Attend(p, sequences, sequences, failed),
+		"memory":       attention.Attend(p, sequences, failed, nil),
+		"mask":         attention.Attend(p, sequences, sequences, failed),
 		"grouped mask": grouped.Masked(p, sequences, failed), "lengths": withLengths, "noise": p.Normal(failed),
 	}
 	for _, layer := range []nn.Module{
 		nn.NewLinear(init, 4, 2), nn.NewEmbedding(init, 4, 2), nn.NewEmbeddingBag(init, 4, 2, eager.ReduceSum),
 		nn.NewConv1D(init, 4, 2, 2, nn.Conv1DOptions{}), nn.NewConv2D(init, 4, 2, window, conv),
 		nn.NewConvTranspose2D(init, 4, 2, window, conv), nn.NewLayerNorm(init, 4), nn.NewRMSNorm(init, 4),
-		nn.NewBatchNorm(init, 4), nn.NewGroupNorm(init, 2, 4), attention, grouped, lstm, nn.NewGRU(init, 4, 2, recurrent),
+		nn.NewBatchNorm(init, 4), nn.NewGroupNorm(init, 2, 4), attention, grouped, lstm,
+		nn.NewGRU(init, 4, 2, recurrent),
 		nn.ReLU{}, nn.GELU{}, nn.SiLU{}, nn.Tanh{}, nn.Sigmoid{}, nn.Func((*eager.Context).Neg), nn.Flatten{},
 		nn.FlattenNCHW{}, nn.Dropout{Rate: 0.5}, nn.Sequential{nn.ReLU{}}, nn.MaxPool2D{Window: window},
 		nn.AvgPool2D{Window: window}, nn.AdaptiveAvgPool2D{Size: window}, nn.AdaptiveMaxPool2D{Size: window},

@@ -35,7 +35,9 @@ func normNet() nn.Module {
 }
 
 // normResults returns the gradients of a step, and then the loss in evaluation.
-func normResults(c *eager.Context, eagerly bool, place func(*eager.Context, *eager.Tensor) *eager.Tensor, rows int) ([]float64, error) {
+func normResults(
+	c *eager.Context, eagerly bool, place func(*eager.Context, *eager.Tensor) *eager.Tensor, rows int,
+) ([]float64, error) {
 	model, init := normNet(), nn.NewInitializer(2)
 	init.DType = eager.Float64
 	x := init.Normal(1, rows, 40, 20, 3)
@@ -45,7 +47,9 @@ func normResults(c *eager.Context, eagerly bool, place func(*eager.Context, *eag
 	var all []float64
 	for _, body := range []expect.Body{
 		func(c *eager.Context, _ []*eager.Tensor) ([]*eager.Tensor, error) {
-			_, grads, err := tape.Gradient(c, expect.Must(nn.Trainable(model)), func(c *eager.Context) *eager.Tensor { return loss(nn.Training(c, nil)) })
+			_, grads, err := tape.Gradient(c, expect.Must(nn.Trainable(model)), func(c *eager.Context) *eager.Tensor {
+				return loss(nn.Training(c, nil))
+			})
 			return grads, err
 		},
 		func(c *eager.Context, _ []*eager.Tensor) ([]*eager.Tensor, error) {
@@ -67,7 +71,9 @@ func TestFusedNormsGiveTheResultsOfTheirOps(t *testing.T) {
 	whole := func(_ *eager.Context, x *eager.Tensor) *eager.Tensor { return x }
 	for _, rows := range []int{4, 7} {
 		want := expect.Must(normResults(eager.NewContext(), true, whole, rows))
-		for name, place := range map[string]func(*eager.Context, *eager.Tensor) *eager.Tensor{"split": parallel.Split, "sharded": parallel.Shard} {
+		for name, place := range map[string]func(*eager.Context, *eager.Tensor) *eager.Tensor{
+			"split": parallel.Split, "sharded": parallel.Shard,
+		} {
 			for _, tasks := range []int{1, 2} {
 				var running sync.WaitGroup
 				for _, cluster := range localcluster.New(tasks) {

@@ -30,7 +30,8 @@ func NewGroupedQueryAttention(init *Initializer, width, heads, keyHeads int) *Gr
 }
 
 func (l *GroupedQueryAttention) unevenHeads(width int) *eager.Tensor {
-	return misshapen("GroupedQueryAttention: %d key heads must divide %d heads, and those a width of %d", l.KeyHeads, l.Heads, width)
+	return misshapen("GroupedQueryAttention: %d key heads must divide %d heads, and those a width of %d",
+		l.KeyHeads, l.Heads, width)
 }
 
 // Forward implements [Module].
@@ -44,7 +45,8 @@ func (l *GroupedQueryAttention) Masked(p *Pass, x, mask *eager.Tensor) *eager.Te
 		return p.invalid("a projection is nil; make layers with their New functions")
 	}
 	if x.Err() == nil && (x.Rank() != 3 || x.Shape()[1] < 1) {
-		return p.misshapen("GroupedQueryAttention takes [batch, time, width] with one time on all devices, not %v", x.Shape())
+		return p.misshapen("GroupedQueryAttention takes [batch, time, width] with one time on all devices, not %v",
+			x.Shape())
 	}
 	q, k, v := l.QProj.Forward(p, x), l.KProj.Forward(p, x), l.VProj.Forward(p, x)
 	if err := firstError(q, k, v); err != nil {
@@ -56,7 +58,8 @@ func (l *GroupedQueryAttention) Masked(p *Pass, x, mask *eager.Tensor) *eager.Te
 	}
 	depth := width / l.Heads
 	if keys := l.KeyHeads * depth; k.Shape()[2] != keys || v.Shape()[2] != keys {
-		return p.misshapen("GroupedQueryAttention: %d key heads need keys and values of width %d, not %d and %d", l.KeyHeads, keys, k.Shape()[2], v.Shape()[2])
+		return p.misshapen("GroupedQueryAttention: %d key heads need keys and values of width %d, not %d and %d",
+			l.KeyHeads, keys, k.Shape()[2], v.Shape()[2])
 	}
 	q, k, v = splitHeads(p, q, l.Heads), splitHeads(p, k, l.KeyHeads), splitHeads(p, v, l.KeyHeads)
 	if l.Rotary != nil {

@@ -23,10 +23,12 @@ func TestBatchNormSeesTheWholeBatch(t *testing.T) {
 	expect.BothModes(t, func(t *testing.T, eagerly bool) {
 		for _, mean := range []float32{0, 1 << 16} { // E[x²]-E[x]² would lose every digit to the second
 			c, layer := newContext(t, 3), nn.NewBatchNorm(nn.NewInitializer(0), 1)
-			x := parallel.Pack(c, eager.FromSlice([]float32{mean + 1, mean + 2, mean + 3}, 3, 1), eager.FromSlice([]float32{mean + 10}, 1, 1), eager.FromSlice([]float32{}, 0, 1))
+			x := parallel.Pack(c, eager.FromSlice([]float32{mean + 1, mean + 2, mean + 3}, 3, 1),
+				eager.FromSlice([]float32{mean + 10}, 1, 1), eager.FromSlice([]float32{}, 0, 1))
 			y := expect.Must(expect.Prepare(eagerly, forward(layer, true, nil))(c, x))[0]
 			expect.Near(t, "output", numbers(t, c, y), []float64{-0.848528, -0.565685, -0.282843, 1.697056}, 1e-6)
-			expect.Near(t, "running mean", numbers(t, c, c.Read(layer.RunningMean)), []float64{0.4 + float64(mean)/10}, 1e-6+1e-8*float64(mean))
+			expect.Near(t, "running mean", numbers(t, c, c.Read(layer.RunningMean)),
+				[]float64{0.4 + float64(mean)/10}, 1e-6+1e-8*float64(mean))
 			expect.Near(t, "running variance", numbers(t, c, c.Read(layer.RunningVar)), []float64{2.566667}, 1e-6)
 		}
 	})
@@ -86,7 +88,8 @@ func TestAPieceDrawsItsRowsOfTheBatchEvenWithMergedAxes(t *testing.T) {
 func TestALossWithNothingToCountIsZero(t *testing.T) {
 	c := newContext(t, 2)
 	loss := nn.CrossEntropyWith(nn.CrossEntropyOptions{Ignore: []int{-100}})
-	got := loss(nn.Evaluation(c), parallel.Shard(c, c.Fill(eager.Float32, 1, 3, 2)), parallel.Shard(c, eager.FromSlice([]int32{-100, -100, -100})))
+	got := loss(nn.Evaluation(c), parallel.Shard(c, c.Fill(eager.Float32, 1, 3, 2)),
+		parallel.Shard(c, eager.FromSlice([]int32{-100, -100, -100})))
 	expect.Near(t, "loss", numbers(t, c, got), []float64{0}, 0)
 }
 
@@ -105,24 +108,29 @@ func TestBadInputIsAnError(t *testing.T) {
 		expect.Error(t, loss(p, nil, vector).Err(), "nil")
 	}
 	for want, x := range map[string]*eager.Tensor{
-		"need the rank":               p.WeightedMean(column, vector),
-		"2 weights for 1":             nn.CrossEntropyWith(nn.CrossEntropyOptions{Weights: []float64{1, 2}})(p, column, labels),
-		"label 5":                     nn.CrossEntropyWith(nn.CrossEntropyOptions{Weights: []float64{1}})(p, column, labels),
-		"smoothing":                   nn.CrossEntropyWith(nn.CrossEntropyOptions{Smoothing: 2})(p, column, labels),
-		"needs Pass.Random":           nn.Dropout{Rate: 0.5}.Forward(p, column),
-		"dropout rate":                nn.Dropout{Rate: math.NaN()}.Forward(p, column),
-		"a parameter is nil":          new(nn.Linear).Forward(p, column),
-		"module 0":                    nn.Sequential{nil}.Forward(p, column),
-		"BatchNorm with [2]":          nn.NewBatchNorm(init, 2).Forward(p, column),
-		"4 heads":                     nn.NewMultiheadAttention(init, 6, 4).Forward(p, column),
-		"[batch, time, width]":        nn.NewMultiheadAttention(init, 6, 2).Attend(p, column, column, nil),
-		"2 groups":                    nn.NewConv2D(init, 3, 4, [2]int{1, 1}, eager.ConvOptions{Groups: 2}).Forward(p, column),
-		`variable "weight"`:           nn.NewLinear(init, -2, 3).Forward(p, column),
-		"3 groups do not divide 4":    nn.NewGroupNorm(init, 3, 4).Forward(p, column),
-		"GroupNorm with [4]":          nn.NewGroupNorm(init, 2, 4).Forward(p, column),
-		"Conv1D takes":                nn.NewConv1D(init, 1, 1, 1, nn.Conv1DOptions{}).Forward(p, column),
-		"output padding [0 1]":        (&nn.ConvTranspose2D{Weight: nn.NewParameter("w", init.Fill(1, 1, 1, 1, 1)), OutputPadding: [2]int{0, 1}}).Forward(p, images),
-		"leaves no pixel":             nn.NewConvTranspose2D(init, 1, 1, [2]int{1, 1}, eager.ConvOptions{Padding: [2]int{1, 1}}).Forward(p, images),
+		"need the rank": p.WeightedMean(column, vector),
+		"2 weights for 1": nn.CrossEntropyWith(nn.CrossEntropyOptions{Weights: []float64{1, 2}})(p,
+			column, labels),
+		"label 5": nn.CrossEntropyWith(nn.CrossEntropyOptions{Weights: []float64{1}})(p,
+			column, labels),
+		"smoothing":            nn.CrossEntropyWith(nn.CrossEntropyOptions{Smoothing: 2})(p, column, labels),
+		"needs Pass.Random":    nn.Dropout{Rate: 0.5}.Forward(p, column),
+		"dropout rate":         nn.Dropout{Rate: math.NaN()}.Forward(p, column),
+		"a parameter is nil":   new(nn.Linear).Forward(p, column),
+		"module 0":             nn.Sequential{nil}.Forward(p, column),
+		"BatchNorm with [2]":   nn.NewBatchNorm(init, 2).Forward(p, column),
+		"4 heads":              nn.NewMultiheadAttention(init, 6, 4).Forward(p, column),
+		"[batch, time, width]": nn.NewMultiheadAttention(init, 6, 2).Attend(p, column, column, nil),
+		"2 groups": nn.NewConv2D(init, 3, 4, [2]int{1, 1},
+			eager.ConvOptions{Groups: 2}).Forward(p, column),
+		`variable "weight"`:        nn.NewLinear(init, -2, 3).Forward(p, column),
+		"3 groups do not divide 4": nn.NewGroupNorm(init, 3, 4).Forward(p, column),
+		"GroupNorm with [4]":       nn.NewGroupNorm(init, 2, 4).Forward(p, column),
+		"Conv1D takes":             nn.NewConv1D(init, 1, 1, 1, nn.Conv1DOptions{}).Forward(p, column),
+		"output padding [0 1]": (&nn.ConvTranspose2D{Weight: nn.NewParameter("w", init.Fill(1, 1, 1, 1, 1)),
+			OutputPadding: [2]int{0, 1}}).Forward(p, images),
+		"leaves no pixel": nn.NewConvTranspose2D(init, 1, 1, [2]int{1, 1},
+			eager.ConvOptions{Padding: [2]int{1, 1}}).Forward(p, images),
 		"either a Scale":              nn.Upsample{}.Forward(p, images),
 		"Upsample takes images":       nn.Upsample{Scale: 2}.Forward(p, column),
 		"needs Bilinear":              nn.Upsample{Scale: 2, AlignCorners: true}.Forward(p, images),
@@ -147,9 +155,10 @@ func TestInitializationHasPyTorchsDistributions(t *testing.T) {
 		parameter           *nn.Parameter
 		deviation, kurtosis float64
 	}{
-		"linear":    {nn.NewLinear(init, 100, 400).Weight, 0.1 / math.Sqrt(3), 1.8},
-		"bias":      {nn.NewLinear(init, 4, 40000).Bias, 0.5 / math.Sqrt(3), 1.8},
-		"conv":      {nn.NewConv2D(init, 8, 400, [2]int{5, 5}, eager.ConvOptions{Groups: 2}).Weight, 0.1 / math.Sqrt(3), 1.8},
+		"linear": {nn.NewLinear(init, 100, 400).Weight, 0.1 / math.Sqrt(3), 1.8},
+		"bias":   {nn.NewLinear(init, 4, 40000).Bias, 0.5 / math.Sqrt(3), 1.8},
+		"conv": {nn.NewConv2D(init, 8, 400, [2]int{5, 5}, eager.ConvOptions{Groups: 2}).Weight,
+			0.1 / math.Sqrt(3), 1.8},
 		"attention": {nn.NewMultiheadAttention(init, 128, 4).InProjWeight, 1.0 / 16, 1.8},
 		"embedding": {nn.NewEmbedding(init, 400, 400).Weight, 1, 3},
 	} {
@@ -178,10 +187,12 @@ func TestGroupNormFollowsItsDefinitionOnFewPixelsAndOnMany(t *testing.T) {
 			want[i] = (x[i]-mean)/math.Sqrt(squares[groupOf(i)]/n-mean*mean+1e-5)*x[channel] + x[groups*width+channel]
 		}
 		layer := &nn.GroupNorm{Groups: groups, Eps: 1e-5,
-			Weight: nn.NewParameter("weight", eager.FromSlice(x[:groups*width])), Bias: nn.NewParameter("bias", eager.FromSlice(x[groups*width:][:groups*width]))}
+			Weight: nn.NewParameter("weight", eager.FromSlice(x[:groups*width])),
+			Bias:   nn.NewParameter("bias", eager.FromSlice(x[groups*width:][:groups*width]))}
 		expect.BothModes(t, func(t *testing.T, eagerly bool) {
 			c := newContext(t, 4)
-			y := expect.Must(expect.Prepare(eagerly, forward(layer, true, nil))(c, parallel.Shard(c, eager.FromSlice(x, samples, pixels, groups*width))))[0]
+			y := expect.Must(expect.Prepare(eagerly, forward(layer, true, nil))(c,
+				parallel.Shard(c, eager.FromSlice(x, samples, pixels, groups*width))))[0]
 			expect.Near(t, "output", numbers(t, c, y), want, 1e-12)
 		})
 	}

@@ -42,7 +42,10 @@ func AddLoRA(init *Initializer, model any, rank int, alpha float64) error {
 		}
 		out, in := l.Weight.Shape()[0], l.Weight.Shape()[1]
 		init.DType = l.Weight.DType()
-		adapters[i] = &LoRA{A: init.fanIn("lora.a", in, rank, in), B: NewParameter("lora.b", init.Fill(0, out, rank)), Scale: alpha / float64(rank)}
+		adapters[i] = &LoRA{
+			A: init.fanIn("lora.a", in, rank, in), B: NewParameter("lora.b", init.Fill(0, out, rank)),
+			Scale: alpha / float64(rank),
+		}
 		if err := errors.Join(adapters[i].A.Err(), adapters[i].B.Err()); err != nil {
 			return fmt.Errorf("nn: %w", err)
 		}
@@ -95,10 +98,12 @@ func MergeLoRA(model any) error {
 				return merged.Err()
 			}
 			if len(holders[l.Weight.Variable]) > 1 {
-				return invalid("an adapted weight %v is tied to another layer's, which merging would change too", l.Weight.Shape()).Err()
+				return invalid("an adapted weight %v is tied to another layer's, which merging would change too",
+					l.Weight.Shape()).Err()
 			}
 			// A function that was traced before still adds the adapter, so that must add nothing.
-			if err := errors.Join(p.Assign(l.Weight.Variable, merged), p.Assign(l.LoRA.B.Variable, p.ZerosLike(b))); err != nil {
+			err := errors.Join(p.Assign(l.Weight.Variable, merged), p.Assign(l.LoRA.B.Variable, p.ZerosLike(b)))
+			if err != nil {
 				return err
 			}
 		}

@@ -105,12 +105,16 @@ func BinaryCrossEntropy(p *Pass, logits, targets *eager.Tensor) *eager.Tensor {
 
 // MeanSquaredError is the [Loss] for predictions and targets of one shape.
 func MeanSquaredError(p *Pass, output, target *eager.Tensor) *eager.Tensor {
-	return meanOf(p, "MeanSquaredError", output, target, func(a, b *eager.Tensor) *eager.Tensor { return p.Square(p.Sub(a, b)) })
+	return meanOf(p, "MeanSquaredError", output, target, func(a, b *eager.Tensor) *eager.Tensor {
+		return p.Square(p.Sub(a, b))
+	})
 }
 
 // MeanAbsoluteError is the [Loss] for predictions and targets of one shape.
 func MeanAbsoluteError(p *Pass, output, target *eager.Tensor) *eager.Tensor {
-	return meanOf(p, "MeanAbsoluteError", output, target, func(a, b *eager.Tensor) *eager.Tensor { return p.Abs(p.Sub(a, b)) })
+	return meanOf(p, "MeanAbsoluteError", output, target, func(a, b *eager.Tensor) *eager.Tensor {
+		return p.Abs(p.Sub(a, b))
+	})
 }
 
 // Huber returns the [Loss] that is half the squared error up to delta, and linear beyond.
@@ -127,7 +131,9 @@ func Huber(delta float64) Loss {
 	}
 }
 
-func meanOf(p *Pass, name string, output, target *eager.Tensor, term func(a, b *eager.Tensor) *eager.Tensor) *eager.Tensor {
+func meanOf(
+	p *Pass, name string, output, target *eager.Tensor, term func(a, b *eager.Tensor) *eager.Tensor,
+) *eager.Tensor {
 	if err := checkPair(p, name, output, target); err != nil {
 		return p.fail(err)
 	}

@@ -18,7 +18,8 @@ func Match(model any, pattern string) ([]Named, error) {
 	}
 	_, malformed := path.Match(pattern, "")
 	matches := func(name string) bool {
-		return name == pattern || strings.HasPrefix(name, pattern+".") || glob(pattern, name) || glob(pattern+".*", name)
+		return name == pattern || strings.HasPrefix(name, pattern+".") || glob(pattern, name) ||
+			glob(pattern+".*", name)
 	}
 	var found []Named
 	for _, e := range entries {

@@ -35,7 +35,9 @@ func TestMatchTakesNamesLayersWildcardsAndAliases(t *testing.T) {
 			t.Errorf("%q matches %q, want %q", pattern, got, want)
 		}
 	}
-	for pattern, want := range map[string]string{"hea": "no parameter's name", "layer1": "no parameter's name", "[": "not a pattern"} {
+	for pattern, want := range map[string]string{
+		"hea": "no parameter's name", "layer1": "no parameter's name", "[": "not a pattern",
+	} {
 		_, err := nn.Match(model, pattern)
 		expect.Error(t, err, want)
 	}

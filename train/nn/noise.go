@@ -40,15 +40,49 @@ func (p *Pass) Read(v *eager.Variable) *eager.Tensor {
 	return key
 }
 
-// RandomUniformLike is [eager.Context.RandomUniformLike]. When the trainer runs a batch in
-// pieces, each gets its own part of the whole batch's numbers.
+// The four random ops are those of the context, except that when the trainer runs a batch or a data
+// set in pieces, each piece gets its own part of the numbers.
+
+// RandomUniformLike is [eager.Context.RandomUniformLike] for the pass's rows.
 func (p *Pass) RandomUniformLike(key, like *eager.Tensor) *eager.Tensor {
-	return p.draw(key, like, p.RandomUniform, p.Context.RandomUniformLike)
+	return p.draw(key, like, p.Context.RandomUniform, p.Context.RandomUniformLike)
 }
 
-// RandomNormalLike is [Pass.RandomUniformLike] for the standard normal distribution.
+// RandomNormalLike is [eager.Context.RandomNormalLike] for the pass's rows.
 func (p *Pass) RandomNormalLike(key, like *eager.Tensor) *eager.Tensor {
-	return p.draw(key, like, p.RandomNormal, p.Context.RandomNormalLike)
+	return p.draw(key, like, p.Context.RandomNormal, p.Context.RandomNormalLike)
+}
+
+// RandomUniform is [eager.Context.RandomUniform] for the pass's rows, if the shape begins with them.
+func (p *Pass) RandomUniform(key *eager.Tensor, dtype eager.DType, shape ...int) *eager.Tensor {
+	return p.Context.RandomUniform(p.keyForShape(key, shape), dtype, shape...)
+}
+
+// RandomNormal is [eager.Context.RandomNormal] for the pass's rows, if the shape begins with them.
+func (p *Pass) RandomNormal(key *eager.Tensor, dtype eager.DType, shape ...int) *eager.Tensor {
+	return p.Context.RandomNormal(p.keyForShape(key, shape), dtype, shape...)
+}
+
+func (p *Pass) keyForShape(key *eager.Tensor, shape []int) *eager.Tensor {
+	piece := batch.Of(p).Piece
+	if piece == nil || !isPlainKey(key) || piece.Start == nil && (len(shape) == 0 || shape[0] != piece.Rows) {
+		return key
+	}
+	return p.skipEarlierRows(key, eager.Scalar(int64(eager.Spec{Shape: shape}.Size())))
+}
+
+// isPlainKey reports whether a key does not yet say where its numbers start.
+func isPlainKey(key *eager.Tensor) bool { return slices.Equal(key.Shape(), []int{2}) }
+
+// skipEarlierRows returns the key that starts at the piece's first row, for a draw of so many elements.
+func (p *Pass) skipEarlierRows(key, elements *eager.Tensor) *eager.Tensor {
+	piece := batch.Of(p).Piece
+	row := eager.Scalar(int64(piece.First))
+	if piece.Start != nil {
+		row = p.Read(piece.Start)
+	}
+	first := p.Div(p.Mul(elements, row), eager.Scalar(int64(piece.Rows)))
+	return p.Concat(0, key, p.Reshape(first, 1))
 }
 
 // draw is given the two ops of a distribution: the one that takes a shape, and the one that takes a tensor.
@@ -58,10 +92,9 @@ func (p *Pass) draw(
 	like func(key, x *eager.Tensor) *eager.Tensor,
 ) *eager.Tensor {
 	piece := batch.Of(p).Piece
-	if piece == nil || !slices.Equal(key.Shape(), []int{2}) {
+	if piece == nil || !isPlainKey(key) {
 		return like(key, x)
 	}
-	var firstRow *eager.Tensor
 	switch _, repeats, isSplit := parallel.SplitAxis(x); {
 	case !isSplit && !x.IsParallel() && piece.FromRows != nil && !piece.FromRows(x):
 		return like(key, x)
@@ -70,15 +103,9 @@ func (p *Pass) draw(
 		width := eager.Spec{Shape: x.Shape()}.Size() / repeats / piece.Rows
 		all := shaped(key, x.DType(), repeats, piece.Total*width)
 		return p.ReshapeLike(p.Slice(all, 1, piece.First*width, (piece.First+piece.Rows)*width), x)
-	case piece.Start != nil:
-		firstRow = p.Read(piece.Start)
-	case piece.First > 0:
-		firstRow = eager.Scalar(int64(piece.First))
-	default:
+	case piece.Start == nil && piece.First == 0:
 		return like(key, x)
 	}
 	// The count comes from the tensor, since the model may have merged axes into the first.
-	elements := parallel.Count(p.Context, p.Cast(x, eager.Int64))
-	first := p.Div(p.Mul(elements, firstRow), eager.Scalar(int64(piece.Rows)))
-	return like(p.Concat(0, key, p.Reshape(first, 1)), x)
+	return like(p.skipEarlierRows(key, parallel.Count(p.Context, p.Cast(x, eager.Int64))), x)
 }

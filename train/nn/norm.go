@@ -17,7 +17,9 @@ type LayerNorm struct {
 
 // NewLayerNorm returns a layer with Eps 1e-5.
 func NewLayerNorm(init *Initializer, width int) *LayerNorm {
-	return &LayerNorm{Weight: NewParameter("weight", init.Fill(1, width)), Bias: NewParameter("bias", init.Fill(0, width)), Eps: 1e-5}
+	return &LayerNorm{
+		Weight: NewParameter("weight", init.Fill(1, width)), Bias: NewParameter("bias", init.Fill(0, width)), Eps: 1e-5,
+	}
 }
 
 // Forward implements [Module].
@@ -77,7 +79,8 @@ func (l *BatchNorm) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	}
 	shape := x.Shape()
 	if len(shape) < 2 || gain.Rank() != 1 || shape[len(shape)-1] != gain.Shape()[0] {
-		return p.misshapen("BatchNorm with %v channels needs them on the last of two or more axes, and was given %v", gain.Shape(), shape)
+		return p.misshapen("BatchNorm with %v channels needs them on the last of two or more axes, and was given %v",
+			gain.Shape(), shape)
 	}
 	mean, variance := p.Read(l.RunningMean), p.Read(l.RunningVar)
 	if piece := batch.Of(p).Piece; p.Training && (piece == nil || !piece.Apart) {
@@ -86,7 +89,8 @@ func (l *BatchNorm) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 			return p.fail(err)
 		}
 	}
-	return p.Normalize(x, mean, p.Mul(gain, p.Rsqrt(p.AddScalar(variance, l.Eps))), biasOrZeros(p, l.Bias, gain), 0, x.Rank()-1)
+	scale := p.Mul(gain, p.Rsqrt(p.AddScalar(variance, l.Eps)))
+	return p.Normalize(x, mean, scale, biasOrZeros(p, l.Bias, gain), 0, x.Rank()-1)
 }
 
 // batchMoments returns each channel's mean and variance. Where every device has a batch
@@ -138,7 +142,10 @@ func NewGroupNorm(init *Initializer, groups, channels int) *GroupNorm {
 	if groups < 1 || channels%groups != 0 {
 		weight = misshapen("GroupNorm: %d groups do not divide %d channels", groups, channels)
 	}
-	return &GroupNorm{Weight: NewParameter("weight", weight), Bias: NewParameter("bias", init.Fill(0, channels)), Groups: groups, Eps: 1e-5}
+	return &GroupNorm{
+		Weight: NewParameter("weight", weight), Bias: NewParameter("bias", init.Fill(0, channels)),
+		Groups: groups, Eps: 1e-5,
+	}
 }
 
 // Forward implements [Module].
@@ -149,7 +156,8 @@ func (l *GroupNorm) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	}
 	shape, last := x.Shape(), x.Rank()-1
 	if last < 1 || gain.Rank() != 1 || shape[last] != gain.Shape()[0] || l.Groups < 1 || shape[last]%l.Groups != 0 {
-		return p.misshapen("GroupNorm with %v channels in %d groups needs them on the last of two or more axes, and was given %v", gain.Shape(), l.Groups, shape)
+		return p.misshapen("GroupNorm with %v channels in %d groups needs them on the last of two or more axes, "+
+			"and was given %v", gain.Shape(), l.Groups, shape)
 	}
 	if last == 1 {
 		return p.Squeeze(l.Forward(p, p.ExpandDims(x, 1)), 1)

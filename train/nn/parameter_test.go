@@ -27,17 +27,21 @@ func TestNamesTiesBuffersAndFreezing(t *testing.T) {
 	init := nn.NewInitializer(1)
 	m := &tiedModel{
 		trunk: trunk{nn.NewBatchNorm(init, 2)}, Token: nn.NewEmbedding(init, 3, 2), Skipped: nn.NewLinear(init, 1, 1),
-		Experts: map[string]nn.Module{"a": nn.Sequential{nn.ReLU{}, nn.NewRMSNorm(init, 2)}}, numbers: make([]float32, 9),
+		Experts: map[string]nn.Module{"a": nn.Sequential{nn.ReLU{}, nn.NewRMSNorm(init, 2)}},
+		numbers: make([]float32, 9),
 	}
 	m.LMHead, m.Self = &nn.Linear{Weight: m.Token.Weight}, m
 	state := expect.Must(nn.StateDict(m))
 	want := []string{
-		"lm_head.weight", "mix.a.1.weight", "norm1.bias", "norm1.num_batches_tracked", "norm1.running_mean", "norm1.running_var", "norm1.weight", "token.weight",
+		"lm_head.weight", "mix.a.1.weight", "norm1.bias", "norm1.num_batches_tracked",
+		"norm1.running_mean", "norm1.running_var", "norm1.weight", "token.weight",
 	}
 	if got := slices.Sorted(maps.Keys(state)); !slices.Equal(got, want) {
 		t.Fatalf("the names are %q", got)
 	}
-	trained := []*eager.Variable{state["norm1.weight"], state["norm1.bias"], state["token.weight"], state["mix.a.1.weight"]}
+	trained := []*eager.Variable{
+		state["norm1.weight"], state["norm1.bias"], state["token.weight"], state["mix.a.1.weight"],
+	}
 	if !slices.Equal(expect.Must(nn.Trainable(m)), trained) {
 		t.Error("the trainable variables are not the parameters, once each and in order")
 	}

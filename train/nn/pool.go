@@ -39,7 +39,8 @@ func (l AdaptiveAvgPool2D) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	for i, n := range l.Size {
 		size := x.Shape()[1+i]
 		w := adaptWindows(size, n)
-		if window[i] = w.length; size%n != 0 {
+		window[i] = w.length
+		if size%n != 0 {
 			// Short windows are filled up from a line of zeros, and their means corrected.
 			x = p.Gather(p.Pad(x, 1+i, 0, 1), w.places(func(int) int { return size }), 1+i)
 			corrections[i] = p.Cast(eager.FromSlice(w.shortfalls(), []int{n, 1, 1}[:3-i]...), x.DType())
@@ -66,7 +67,8 @@ func (l AdaptiveMaxPool2D) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	for i, n := range l.Size {
 		size := x.Shape()[1+i]
 		w := adaptWindows(size, n)
-		if window[i] = w.length; size%n != 0 {
+		window[i] = w.length
+		if size%n != 0 {
 			x = p.Gather(x, w.places(func(end int) int { return end - 1 }), 1+i)
 		}
 	}

@@ -71,13 +71,16 @@ func (r reference) modules() map[string]nn.Module {
 	return map[string]nn.Module{
 		"linear":    nn.NewLinear(init, 4, 3),
 		"embedding": nn.NewEmbedding(init, 6, 3),
-		"conv":      nn.NewConv2D(init, 4, 6, [2]int{3, 2}, eager.ConvOptions{Stride: [2]int{2, 1}, Padding: [2]int{1, 0}, Dilation: [2]int{1, 2}, Groups: 2}),
-		"pools":     nn.Sequential{nn.AvgPool2D{Window: [2]int{2, 2}, Stride: [2]int{1, 1}}, nn.MaxPool2D{Window: [2]int{2, 2}}},
+		"conv": nn.NewConv2D(init, 4, 6, [2]int{3, 2},
+			eager.ConvOptions{Stride: [2]int{2, 1}, Padding: [2]int{1, 0}, Dilation: [2]int{1, 2}, Groups: 2}),
+		"pools": nn.Sequential{nn.AvgPool2D{Window: [2]int{2, 2}, Stride: [2]int{1, 1}},
+			nn.MaxPool2D{Window: [2]int{2, 2}}},
 		"batchnorm": nn.NewBatchNorm(init, 3),
 		"layernorm": nn.NewLayerNorm(init, 6),
 		"rmsnorm":   nn.NewRMSNorm(init, 6),
 		"activations": nn.Sequential{
-			nn.GELU{}, nn.SiLU{}, nn.Tanh{}, nn.GELU{Approximate: true}, nn.Sigmoid{}, nn.Func((*eager.Context).Softplus),
+			nn.GELU{}, nn.SiLU{}, nn.Tanh{}, nn.GELU{Approximate: true}, nn.Sigmoid{},
+			nn.Func((*eager.Context).Softplus),
 		},
 		"causal": causal,
 		"cross": custom{cross, func(p *nn.Pass, x *eager.Tensor) *eager.Tensor {
@@ -97,12 +100,15 @@ func (r reference) modules() map[string]nn.Module {
 func (r reference) moreModules() map[string]nn.Module {
 	init := nn.NewInitializer(1)
 	init.DType = eager.Float64
-	transposed := nn.NewConvTranspose2D(init, 4, 6, [2]int{3, 2}, eager.ConvOptions{Stride: [2]int{2, 1}, Padding: [2]int{1, 0}, Dilation: [2]int{1, 2}, Groups: 2})
+	transposed := nn.NewConvTranspose2D(init, 4, 6, [2]int{3, 2}, eager.ConvOptions{
+		Stride: [2]int{2, 1}, Padding: [2]int{1, 0}, Dilation: [2]int{1, 2}, Groups: 2,
+	})
 	transposed.OutputPadding = [2]int{1, 1}
 	grouped := nn.NewGroupedQueryAttention(init, 8, 4, 2)
 	grouped.Causal, grouped.Rotary = true, &nn.Rotary{}
 	both, stacked := nn.RecurrentOptions{Bidirectional: true}, nn.RecurrentOptions{Layers: 2, Bidirectional: true}
-	lstm, gru, weighted := nn.NewLSTM(init, 2, 3, both), nn.NewGRU(init, 2, 3, both), nn.NewEmbeddingBag(init, 6, 3, eager.ReduceSum)
+	lstm, gru, weighted := nn.NewLSTM(init, 2, 3, both), nn.NewGRU(init, 2, 3,
+		both), nn.NewEmbeddingBag(init, 6, 3, eager.ReduceSum)
 	for _, weights := range []nn.RecurrentWeights{lstm.RecurrentWeights, gru.RecurrentWeights} {
 		maps.DeleteFunc(weights, func(name string, _ *nn.Parameter) bool { return strings.HasPrefix(name, "bias") })
 	}
@@ -119,19 +125,22 @@ func (r reference) moreModules() map[string]nn.Module {
 		"adaptive-mean-up": nn.AdaptiveAvgPool2D{Size: [2]int{2, 6}},
 		"global-mean":      nn.AdaptiveAvgPool2D{Size: [2]int{1, 1}},
 		"adaptive-max":     nn.AdaptiveMaxPool2D{Size: [2]int{3, 3}},
-		"conv1d":           nn.NewConv1D(init, 4, 6, 3, nn.Conv1DOptions{Stride: 2, Padding: 1, Dilation: 2, Groups: 2}),
-		"lstm":             lstm,
-		"gru":              gru,
-		"lstm-stacked":     r.withState(nn.NewLSTM(init, 2, 2, stacked)),
-		"gru-stacked":      r.withState(nn.NewGRU(init, 2, 2, stacked)),
-		"rotary":           nn.Rotary{},
-		"interleaved":      nn.Rotary{Base: 50, Interleaved: true},
-		"grouped-queries":  grouped,
+		"conv1d": nn.NewConv1D(init, 4, 6, 3,
+			nn.Conv1DOptions{Stride: 2, Padding: 1, Dilation: 2, Groups: 2}),
+		"lstm":            lstm,
+		"gru":             gru,
+		"lstm-stacked":    r.withState(nn.NewLSTM(init, 2, 2, stacked)),
+		"gru-stacked":     r.withState(nn.NewGRU(init, 2, 2, stacked)),
+		"rotary":          nn.Rotary{},
+		"interleaved":     nn.Rotary{Base: 50, Interleaved: true},
+		"grouped-queries": grouped,
 		"weighted-bag": custom{weighted, func(p *nn.Pass, ids *eager.Tensor) *eager.Tensor {
 			return weighted.Weighted(p, ids, parallel.Shard(p.Context, r["bag-weights"]))
 		}},
 	}
-	for name, mode := range map[string]eager.Reduction{"sum": eager.ReduceSum, "mean": eager.ReduceMean, "max": eager.ReduceMax} {
+	for name, mode := range map[string]eager.Reduction{
+		"sum": eager.ReduceSum, "mean": eager.ReduceMean, "max": eager.ReduceMax,
+	} {
 		padded := nn.NewEmbeddingBag(init, 6, 3, mode)
 		padded.Padding = []int{0}
 		modules["bag-"+name], modules["padded-bag-"+name] = nn.NewEmbeddingBag(init, 6, 3, mode), padded
@@ -166,7 +175,9 @@ func TestLayersAndLossesMatchPyTorch(t *testing.T) {
 			modules := all.modules()
 			maps.Copy(modules, all.moreModules())
 			for name, module := range modules {
-				t.Run(fmt.Sprintf("%s on %d", name, devices), func(t *testing.T) { compare(t, c, eagerly, module, all.under(name+"/")) })
+				t.Run(fmt.Sprintf("%s on %d", name, devices), func(t *testing.T) {
+					compare(t, c, eagerly, module, all.under(name+"/"))
+				})
 			}
 		}
 	})

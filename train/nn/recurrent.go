@@ -51,7 +51,9 @@ func (l *LSTM) Run(p *Pass, x, lengths *eager.Tensor, first State) (outputs *eag
 	return recurrent{p, l.RecurrentWeights, l.Options, lengths, lstmDirection}.run(x, first)
 }
 
-func lstmDirection(p *Pass, x *eager.Tensor, w directionWeights, first State, o eager.RecurrentOptions) (outputs *eager.Tensor, last State) {
+func lstmDirection(
+	p *Pass, x *eager.Tensor, w directionWeights, first State, o eager.RecurrentOptions,
+) (outputs *eager.Tensor, last State) {
 	bias := w.inputBias
 	if bias == nil {
 		bias = w.hiddenBias
@@ -84,7 +86,9 @@ func (l *GRU) Run(p *Pass, x, lengths *eager.Tensor, first State) (outputs *eage
 	return recurrent{p, l.RecurrentWeights, l.Options, lengths, gruDirection}.run(x, first)
 }
 
-func gruDirection(p *Pass, x *eager.Tensor, w directionWeights, first State, o eager.RecurrentOptions) (outputs *eager.Tensor, last State) {
+func gruDirection(
+	p *Pass, x *eager.Tensor, w directionWeights, first State, o eager.RecurrentOptions,
+) (outputs *eager.Tensor, last State) {
 	outputs, last.H = p.GRU(w.project(p, x, w.inputBias), w.hidden, w.hiddenBias, first.H, o)
 	return outputs, last
 }
@@ -104,7 +108,8 @@ func suffix(layer, direction int) string {
 func (o RecurrentOptions) draw(init *Initializer, gates, inputs, width int) RecurrentWeights {
 	const mostLayers = 1 << 10
 	if o.Layers < 0 || o.Layers > mostLayers || width < 1 {
-		failure := invalid("a recurrent layer has a positive width and up to %d layers, not %d and %d", mostLayers, width, o.Layers)
+		failure := invalid("a recurrent layer has a positive width and up to %d layers, not %d and %d",
+			mostLayers, width, o.Layers)
 		return RecurrentWeights{"weight_hh_l0": NewParameter("weight_hh_l0", failure)}
 	}
 	weights := RecurrentWeights{}
@@ -134,7 +139,10 @@ func (w RecurrentWeights) read(p *Pass, suffix string) directionWeights {
 		}
 		return w[name].Value(p)
 	}
-	return directionWeights{w["weight_ih"+suffix].Value(p), w["weight_hh"+suffix].Value(p), bias("bias_ih" + suffix), bias("bias_hh" + suffix)}
+	return directionWeights{
+		w["weight_ih"+suffix].Value(p), w["weight_hh"+suffix].Value(p), bias("bias_ih" + suffix),
+		bias("bias_hh" + suffix),
+	}
 }
 
 // project computes what the inputs add to the gates, for all steps in one product.
@@ -153,7 +161,8 @@ type recurrent struct {
 	RecurrentOptions
 	lengths *eager.Tensor
 	// direction runs one direction of one layer, whose states are [batch, width].
-	direction func(p *Pass, x *eager.Tensor, w directionWeights, first State, o eager.RecurrentOptions) (*eager.Tensor, State)
+	direction func(p *Pass, x *eager.Tensor, w directionWeights, first State,
+		o eager.RecurrentOptions) (*eager.Tensor, State)
 }
 
 func (r recurrent) run(x *eager.Tensor, first State) (outputs *eager.Tensor, last State) {
@@ -181,15 +190,18 @@ func (r recurrent) run(x *eager.Tensor, first State) (outputs *eager.Tensor, las
 		}
 		sides := make([]*eager.Tensor, r.directions())
 		for d := range sides {
-			sides[d], last = r.direction(p, x, r.weights.read(p, suffix(layer, d)), State{start(first.H), start(first.Cell)},
+			sides[d], last = r.direction(p, x, r.weights.read(p, suffix(layer, d)),
+				State{start(first.H), start(first.Cell)},
 				eager.RecurrentOptions{Lengths: r.lengths, Reverse: d == 1})
 			hs, cells = append(hs, last.H), append(cells, last.Cell)
 		}
-		if x = sides[0]; r.Bidirectional {
+		x = sides[0]
+		if r.Bidirectional {
 			x = p.Concat(2, sides...)
 		}
 	}
-	if last.H = p.Stack(0, hs...); last.Cell != nil {
+	last.H = p.Stack(0, hs...)
+	if last.Cell != nil {
 		last.Cell = p.Stack(0, cells...)
 	}
 	return x, last
@@ -202,7 +214,8 @@ func (r recurrent) check(x *eager.Tensor, first State) (zeros *eager.Tensor, err
 		return nil, err
 	}
 	if shape := x.Shape(); len(shape) != 3 || min(shape[1], shape[2]) < 1 || hidden.Rank() != 2 {
-		return nil, misshapen("a recurrent layer takes [batch, time, inputs] with one time, of a step or more, on all devices, not %v", shape).Err()
+		return nil, misshapen("a recurrent layer takes [batch, time, inputs] with one time, of a step or more, "+
+			"on all devices, not %v", shape).Err()
 	}
 	if r.lengths != nil && r.lengths.Err() == nil && (r.lengths.Rank() != 1 || !r.lengths.DType().IsInteger()) {
 		return nil, misshapen("the lengths are integers [batch], not %v%v", r.lengths.DType(), r.lengths.Shape()).Err()

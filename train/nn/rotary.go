@@ -43,14 +43,16 @@ func (r Rotary) At(p *Pass, x, positions *eager.Tensor) *eager.Tensor {
 	cos, sin := p.Cast(p.Cos(angles), x.DType()), p.Cast(p.Sin(angles), x.DType())
 	if !r.Interleaved {
 		halves := p.Split(x, -1, depth/2, depth/2)
-		return p.Add(p.Mul(x, p.Concat(-1, cos, cos)), p.Mul(p.Concat(-1, halves[1], halves[0]), p.Concat(-1, p.Neg(sin), sin)))
+		return p.Add(p.Mul(x, p.Concat(-1, cos, cos)),
+			p.Mul(p.Concat(-1, halves[1], halves[0]), p.Concat(-1, p.Neg(sin), sin)))
 	}
 	partners := make([]int32, depth)
 	for i := range partners {
 		partners[i] = int32(i ^ 1)
 	}
 	interleave := func(a, b *eager.Tensor) *eager.Tensor { return p.Flatten(p.Stack(-1, a, b), positions.Rank()) }
-	return p.Add(p.Mul(x, interleave(cos, cos)), p.Mul(p.Gather(x, eager.FromSlice(partners), -1), interleave(p.Neg(sin), sin)))
+	return p.Add(p.Mul(x, interleave(cos, cos)),
+		p.Mul(p.Gather(x, eager.FromSlice(partners), -1), interleave(p.Neg(sin), sin)))
 }
 
 func (r Rotary) check(x *eager.Tensor) error {

@@ -21,7 +21,8 @@ type Upsample struct {
 func (l Upsample) Forward(p *Pass, x *eager.Tensor) *eager.Tensor {
 	switch {
 	case (l.Scale == 0) == (l.Size == [2]int{}) || l.Scale < 0 || l.Scale > maxSide:
-		return p.invalid("Upsample needs either a Scale from 1 to %d or a Size, and has %d and %v", maxSide, l.Scale, l.Size)
+		return p.invalid("Upsample needs either a Scale from 1 to %d or a Size, and has %d and %v",
+			maxSide, l.Scale, l.Size)
 	case l.AlignCorners && !l.Bilinear:
 		return p.invalid("Upsample's AlignCorners needs Bilinear")
 	case l.Scale > 0 && x.Rank() == 4:
@@ -70,7 +71,8 @@ func checkResize(layer string, x *eager.Tensor, size [2]int) error {
 	case x.Err() != nil:
 		return x.Err()
 	case len(shape) != 4 || min(shape[1], shape[2]) < 1:
-		return misshapen("%s takes images [batch, height, width, channels] of one size, with a pixel or more, not %v", layer, shape).Err()
+		return misshapen("%s takes images [batch, height, width, channels] of one size, with a pixel or more, not %v",
+			layer, shape).Err()
 	case min(size[0], size[1]) < 1 || max(size[0], size[1]) > maxSide:
 		return invalid("%s gives sides from 1 to %d, not %v", layer, maxSide, size).Err()
 	}

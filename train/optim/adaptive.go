@@ -27,7 +27,8 @@ func (p RMSprop) withDefaults() RMSprop {
 // String implements [Algorithm].
 func (p RMSprop) String() string {
 	p = p.withDefaults()
-	return fmt.Sprintf("rmsprop(rate %v, alpha %v, eps %v, momentum %v, centered %v, weight decay %v)", p.Rate, p.Alpha, p.Eps, p.Momentum, p.Centered, p.WeightDecay)
+	return fmt.Sprintf("rmsprop(rate %v, alpha %v, eps %v, momentum %v, centered %v, weight decay %v)",
+		p.Rate, p.Alpha, p.Eps, p.Momentum, p.Centered, p.WeightDecay)
 }
 
 func (p RMSprop) rule() (rule, error) {
@@ -42,10 +43,13 @@ func (p RMSprop) rule() (rule, error) {
 	if p.Momentum != 0 {
 		r.moments = append(r.moments, momentum)
 	}
-	return r, cmp.Or(check("learning rate", p.Rate), check("eps", p.Eps), check("momentum", p.Momentum), check("weight decay", p.WeightDecay))
+	return r, cmp.Or(check("learning rate", p.Rate), check("eps", p.Eps), check("momentum", p.Momentum),
+		check("weight decay", p.WeightDecay))
 }
 
-func (p RMSprop) update(c *eager.Context, w, grad, rate, _ *eager.Tensor, moments map[string]*eager.Tensor) *eager.Tensor {
+func (p RMSprop) update(
+	c *eager.Context, w, grad, rate, _ *eager.Tensor, moments byName,
+) *eager.Tensor {
 	average := func(name string, x *eager.Tensor) *eager.Tensor {
 		moments[name] = c.Add(c.Scale(moments[name], p.Alpha), c.Scale(x, 1-p.Alpha))
 		return moments[name]
@@ -89,7 +93,8 @@ func (a Adagrad) withDefaults() Adagrad {
 // String implements [Algorithm].
 func (a Adagrad) String() string {
 	a = a.withDefaults()
-	return fmt.Sprintf("adagrad(rate %v, rate decay %v, initial sum %v, eps %v, weight decay %v)", a.Rate, a.RateDecay, a.InitialSum, a.Eps, a.WeightDecay)
+	return fmt.Sprintf("adagrad(rate %v, rate decay %v, initial sum %v, eps %v, weight decay %v)",
+		a.Rate, a.RateDecay, a.InitialSum, a.Eps, a.WeightDecay)
 }
 
 func (a Adagrad) rule() (rule, error) {
@@ -101,13 +106,14 @@ func (a Adagrad) rule() (rule, error) {
 		}
 		return map[string]*eager.Tensor{"sum": c.AddScalar(zerosLike(c, w), a.InitialSum)}
 	}
-	r.update = func(c *eager.Context, w, grad, rate, step *eager.Tensor, moments map[string]*eager.Tensor) *eager.Tensor {
+	r.update = func(c *eager.Context, w, grad, rate, step *eager.Tensor, moments byName) *eager.Tensor {
 		if a.RateDecay != 0 {
 			rate = c.Div(rate, c.AddScalar(c.Scale(c.AddScalar(c.Cast(step, eager.Float64), -1), a.RateDecay), 1))
 		}
 		w, moments["sum"] = c.AdagradStep(w, moments["sum"], decayed(c, w, grad, a.WeightDecay), rate, a.Eps)
 		return w
 	}
-	return r, cmp.Or(check("learning rate", a.Rate), check("rate's decay", a.RateDecay), check("initial sum", a.InitialSum),
+	return r, cmp.Or(check("learning rate", a.Rate), check("rate's decay", a.RateDecay),
+		check("initial sum", a.InitialSum),
 		check("eps", a.Eps), check("weight decay", a.WeightDecay))
 }

@@ -25,8 +25,11 @@ type rule struct {
 	// start, if set, returns the first moments by name, in place of zeros for those above.
 	start func(c *eager.Context, w *eager.Tensor) map[string]*eager.Tensor
 	// update returns the new weights, and replaces the moments. The rate is a float64.
-	update func(c *eager.Context, w, grad, rate, step *eager.Tensor, moments map[string]*eager.Tensor) *eager.Tensor
+	update func(c *eager.Context, w, grad, rate, step *eager.Tensor, moments byName) *eager.Tensor
 }
+
+// byName holds one parameter's moments.
+type byName = map[string]*eager.Tensor
 
 const defaultRate = 1e-3
 
@@ -47,13 +50,14 @@ type SGD struct {
 
 // String implements [Algorithm].
 func (s SGD) String() string {
-	return fmt.Sprintf("sgd(rate %v, momentum %v, nesterov %v, weight decay %v)", cmp.Or(s.Rate, defaultRate), s.Momentum, s.Nesterov, s.WeightDecay)
+	return fmt.Sprintf("sgd(rate %v, momentum %v, nesterov %v, weight decay %v)",
+		cmp.Or(s.Rate, defaultRate), s.Momentum, s.Nesterov, s.WeightDecay)
 }
 
 func (s SGD) rule() (rule, error) {
 	r := rule{rate: cmp.Or(s.Rate, defaultRate)}
 	options := eager.SGDOptions{Momentum: s.Momentum, Nesterov: s.Nesterov, WeightDecay: s.WeightDecay}
-	r.update = func(c *eager.Context, w, grad, rate, _ *eager.Tensor, moments map[string]*eager.Tensor) *eager.Tensor {
+	r.update = func(c *eager.Context, w, grad, rate, _ *eager.Tensor, moments byName) *eager.Tensor {
 		if len(moments) == 0 {
 			w, _ = c.SGDStep(w, nil, grad, rate, options)
 		} else {
@@ -66,7 +70,8 @@ func (s SGD) rule() (rule, error) {
 	} else if s.Nesterov {
 		return r, fmt.Errorf("optim: %w: Nesterov needs a momentum", eager.ErrValue)
 	}
-	return r, cmp.Or(check("learning rate", s.Rate), check("momentum", s.Momentum), check("weight decay", s.WeightDecay))
+	return r, cmp.Or(check("learning rate", s.Rate), check("momentum", s.Momentum),
+		check("weight decay", s.WeightDecay))
 }
 
 // Adam is Kingma and Ba's algorithm.
@@ -91,7 +96,9 @@ func (a Adam) rule() (rule, error)  { return a.ruleWith(false) }
 func (a AdamW) rule() (rule, error) { return Adam(a).ruleWith(true) }
 
 func (a Adam) withDefaults() Adam {
-	return Adam{cmp.Or(a.Rate, defaultRate), cmp.Or(a.Betas, [2]float64{0.9, 0.999}), cmp.Or(a.Eps, 1e-8), a.WeightDecay}
+	return Adam{
+		cmp.Or(a.Rate, defaultRate), cmp.Or(a.Betas, [2]float64{0.9, 0.999}), cmp.Or(a.Eps, 1e-8), a.WeightDecay,
+	}
 }
 
 func (a Adam) settings() string {
@@ -106,10 +113,13 @@ func (a Adam) ruleWith(decoupled bool) (rule, error) {
 			return rule{}, fmt.Errorf("optim: %w: a beta is at least 0 and less than 1, not %v", eager.ErrValue, beta)
 		}
 	}
-	options := eager.AdamOptions{Beta1: a.Betas[0], Beta2: a.Betas[1], Eps: a.Eps, WeightDecay: a.WeightDecay, Decoupled: decoupled}
+	options := eager.AdamOptions{
+		Beta1: a.Betas[0], Beta2: a.Betas[1], Eps: a.Eps, WeightDecay: a.WeightDecay, Decoupled: decoupled,
+	}
 	r := rule{rate: a.Rate, moments: []string{mean, meanSquared}, counted: true}
-	r.update = func(c *eager.Context, w, grad, rate, step *eager.Tensor, moments map[string]*eager.Tensor) *eager.Tensor {
-		w, moments[mean], moments[meanSquared] = c.AdamStep(w, moments[mean], moments[meanSquared], grad, rate, step, options)
+	r.update = func(c *eager.Context, w, grad, rate, step *eager.Tensor, moments byName) *eager.Tensor {
+		w, moments[mean], moments[meanSquared] = c.AdamStep(w, moments[mean], moments[meanSquared],
+			grad, rate, step, options)
 		return w
 	}
 	return r, cmp.Or(check("learning rate", a.Rate), check("eps", a.Eps), check("weight decay", a.WeightDecay))
@@ -132,8 +142,9 @@ func (l LazyAdam) rule() (rule, error) {
 	a := l.adam()
 	options := eager.AdamOptions{Beta1: a.Betas[0], Beta2: a.Betas[1], Eps: a.Eps}
 	r, err := a.rule()
-	r.update = func(c *eager.Context, w, grad, rate, step *eager.Tensor, moments map[string]*eager.Tensor) *eager.Tensor {
-		w, moments[mean], moments[meanSquared] = c.LazyAdamStep(w, moments[mean], moments[meanSquared], grad, rate, step, options)
+	r.update = func(c *eager.Context, w, grad, rate, step *eager.Tensor, moments byName) *eager.Tensor {
+		w, moments[mean], moments[meanSquared] = c.LazyAdamStep(w, moments[mean],
+			moments[meanSquared], grad, rate, step, options)
 		return w
 	}
 	return r, err

@@ -13,11 +13,13 @@ import (
 func ClipNorm(c *eager.Context, grads []*eager.Tensor, limit float64) (clipped []*eager.Tensor, norm *eager.Tensor) {
 	squares := eager.Scalar(0.0)
 	if !(limit > 0) {
-		squares = eager.Fail(fmt.Errorf("optim: %w: the norm to clip to must be positive, not %v", eager.ErrValue, limit))
+		squares = eager.Fail(fmt.Errorf("optim: %w: the norm to clip to must be positive, not %v",
+			eager.ErrValue, limit))
 	}
 	for _, grad := range grads {
 		if grad.IsParallel() {
-			squares = eager.Fail(fmt.Errorf("optim: %w: ClipNorm was given a per-device gradient; all-reduce it first", eager.ErrPlacement))
+			squares = eager.Fail(fmt.Errorf("optim: %w: ClipNorm was given a per-device gradient; all-reduce it first",
+				eager.ErrPlacement))
 		}
 		if grad != nil {
 			squares = c.Add(squares, c.Cast(c.Sum(c.Square(grad)), eager.Float64))

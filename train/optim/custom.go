@@ -59,7 +59,9 @@ func (a Custom) rule() (rule, error) {
 		if err := grad.Err(); err != nil {
 			return grad
 		}
-		return a.Rule.Update(c, Update{Weight: w, Gradient: grad, Rate: c.Cast(rate, w.DType()), Step: step, State: state})
+		return a.Rule.Update(c, Update{
+			Weight: w, Gradient: grad, Rate: c.Cast(rate, w.DType()), Step: step, State: state,
+		})
 	}
 	return r, check("learning rate", a.Rate)
 }

@@ -31,7 +31,8 @@ func stepper(t *testing.T, eagerly bool) (*eager.Context, func(step func() error
 	t.Cleanup(func() { dev.Close() })
 	c := dev.Context()
 	return c, func(step func() error) func() {
-		call := expect.Prepare(eagerly, func(*eager.Context, []*eager.Tensor) ([]*eager.Tensor, error) { return nil, step() })
+		call := expect.Prepare(eagerly,
+			func(*eager.Context, []*eager.Tensor) ([]*eager.Tensor, error) { return nil, step() })
 		return func() { expect.Must(call(c)) }
 	}
 }
@@ -105,7 +106,9 @@ func TestAFailedStepChangesNothing(t *testing.T) {
 	c := eager.NewContext()
 	a, b := eager.NewVariable("a", eager.Scalar(1.0)), eager.NewVariable("b", eager.Scalar(1.0))
 	opt := expect.Must(optim.New(c, optim.Adam{}, []*eager.Variable{a, b}))
-	for _, grads := range [][]*eager.Tensor{{eager.Scalar(1.0)}, {eager.Scalar(1.0), eager.FromSlice([]float64{1, 2})}} {
+	for _, grads := range [][]*eager.Tensor{
+		{eager.Scalar(1.0)}, {eager.Scalar(1.0), eager.FromSlice([]float64{1, 2})},
+	} {
 		if err := opt.Step(c, grads); !errors.Is(err, eager.ErrShape) {
 			t.Errorf("got %v, want ErrShape", err)
 		}
@@ -140,7 +143,9 @@ func TestSchedules(t *testing.T) {
 		{optim.Warmup{Steps: 3, Then: optim.Cosine{}}, []float64{1.0 / 3, 2.0 / 3, 1, 1, 0.75, 0.25}},
 		{optim.Cosine{Steps: 2, Floor: 0.2}, []float64{1, 0.6, 0.2, 0.2, 0.2, 0.2}},
 		{optim.StepDecay{Every: 2}, []float64{1, 1, 0.1, 0.1, 0.01, 0.01}},
-		{optim.ScheduleFunc(func(step, total int) float64 { return float64(total - step) }), []float64{6, 5, 4, 3, 2, 1}},
+		{optim.ScheduleFunc(func(step, total int) float64 {
+			return float64(total - step)
+		}), []float64{6, 5, 4, 3, 2, 1}},
 	} {
 		for step, want := range c.want {
 			wantNear(t, eager.Scalar(c.schedule.Factor(step, 6)), want)
@@ -156,7 +161,9 @@ func BenchmarkAdamAsMomentsDecay(b *testing.B) {
 			c := eager.NewContext()
 			w := eager.NewVariable("w", c.Fill(eager.Float32, 1, 1<<14))
 			opt := expect.Must(optim.New(c, optim.Adam{Betas: [2]float64{0.9, 0.9}}, []*eager.Variable{w}))
-			step := eager.NewFunction("step", func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) { return nil, opt.Step(c, in) })
+			step := eager.NewFunction("step", func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
+				return nil, opt.Step(c, in)
+			})
 			expect.Must(c.Call(step, c.Fill(eager.Float32, 1e-3, 1<<14)))
 			grad := c.Fill(eager.Float32, gradient, 1<<14)
 			for range 800 {

@@ -188,7 +188,8 @@ func (o *Optimizer) update(c *eager.Context, i int, grad, rate, steps *eager.Ten
 		err = cmp.Or(err, c.Assign(m.moments[name], moments[name]))
 	}
 	if err == nil && len(moments) > len(m.names) {
-		return fmt.Errorf("optim: %w: the rule's Update set the state %q, and its Start gave only %q", eager.ErrValue, slices.Sorted(maps.Keys(moments)), m.names)
+		return fmt.Errorf("optim: %w: the rule's Update set the state %q, and its Start gave only %q",
+			eager.ErrValue, slices.Sorted(maps.Keys(moments)), m.names)
 	}
 	return err
 }

@@ -36,10 +36,12 @@ func TestStepsArePyTorchs(t *testing.T) {
 		algorithm optim.Algorithm
 	}{
 		{"rmsprop", optim.RMSprop{}},
-		{"rmsprop with options", optim.RMSprop{Rate: 0.05, Alpha: 0.8, Eps: 1e-3, Momentum: 0.6, Centered: true, WeightDecay: 0.1}},
+		{"rmsprop with options", optim.RMSprop{Rate: 0.05, Alpha: 0.8, Eps: 1e-3, Momentum: 0.6,
+			Centered: true, WeightDecay: 0.1}},
 		{"adagrad", optim.Adagrad{}},
 		{"adagrad", optim.Custom{Rule: adagrad{1e-10}, Rate: 0.01}},
-		{"adagrad with options", optim.Adagrad{Rate: 0.3, RateDecay: 0.2, InitialSum: 0.5, Eps: 1e-3, WeightDecay: 0.1}},
+		{"adagrad with options", optim.Adagrad{Rate: 0.3, RateDecay: 0.2, InitialSum: 0.5,
+			Eps: 1e-3, WeightDecay: 0.1}},
 		{"lazy adam", optim.LazyAdam{}},
 		{"lazy adam with options", optim.LazyAdam{Rate: 0.1, Betas: [2]float64{0.7, 0.9}, Eps: 1e-2}},
 	}
@@ -63,7 +65,8 @@ func TestStepsArePyTorchs(t *testing.T) {
 				expect.Must(step(c, table(gradient)))
 				for i, k := range cases {
 					got := expect.Must(eager.ToSlice[float64](c.Cast(c.Read(vars[i]), eager.Float64)))
-					expect.Near(t, k.algorithm.String(), got, slices.Repeat(reference.Weights[k.name][s], copies), tolerance)
+					expect.Near(t, k.algorithm.String(), got,
+						slices.Repeat(reference.Weights[k.name][s], copies), tolerance)
 				}
 			}
 		}
@@ -98,7 +101,9 @@ func TestARuleSeesItsStepAndItsMistakesChangeNothing(t *testing.T) {
 		} {
 			c, w := eager.NewContext(), eager.NewVariable("w", eager.Scalar(1.0))
 			opt := expect.Must(optim.New(c, optim.Custom{Rule: rule}, []*eager.Variable{w}))
-			step := expect.Prepare(eagerly, func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) { return nil, opt.Step(c, in) })
+			step := expect.Prepare(eagerly, func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
+				return nil, opt.Step(c, in)
+			})
 			if _, err := step(c, eager.Scalar(1.0)); want != "" {
 				expect.Error(t, err, want)
 			} else {
@@ -112,8 +117,10 @@ func TestARuleSeesItsStepAndItsMistakesChangeNothing(t *testing.T) {
 
 func TestBadAdaptiveSettingsAreRefused(t *testing.T) {
 	for want, a := range map[string]optim.Algorithm{
-		"alpha": optim.RMSprop{Alpha: 1}, "momentum": optim.RMSprop{Momentum: -1}, "initial sum": optim.Adagrad{InitialSum: -1},
-		"beta": optim.LazyAdam{Betas: [2]float64{1, 0}}, "no Rule": optim.Custom{}, "rate": optim.Custom{Rule: adagrad{}, Rate: -1},
+		"alpha": optim.RMSprop{Alpha: 1}, "momentum": optim.RMSprop{Momentum: -1},
+		"initial sum": optim.Adagrad{InitialSum: -1},
+		"beta":        optim.LazyAdam{Betas: [2]float64{1, 0}}, "no Rule": optim.Custom{},
+		"rate": optim.Custom{Rule: adagrad{}, Rate: -1},
 	} {
 		expect.ErrorIs(t, optim.Validate(a), eager.ErrValue, want)
 	}

@@ -109,7 +109,8 @@ func startRun(folder, name string) (string, error) {
 func (w *Writer) Scalar(tag string, step int, value float64) error {
 	var buffers [2][64]byte
 	point := appendBytes(buffers[0][:0], valueTag, []byte(tag))
-	point = protowire.AppendFixed32(protowire.AppendTag(point, valueSimpleValue, protowire.Fixed32Type), math.Float32bits(float32(value)))
+	point = protowire.AppendFixed32(protowire.AppendTag(point, valueSimpleValue, protowire.Fixed32Type),
+		math.Float32bits(float32(value)))
 	now := time.Now()
 	w.write(now, step, eventSummary, appendBytes(buffers[1][:0], summaryValue, point))
 	if now.Sub(w.flushed) < flushEvery {
@@ -126,7 +127,8 @@ func appendBytes(b []byte, field protowire.Number, value []byte) []byte {
 func (w *Writer) write(at time.Time, step int, field protowire.Number, value []byte) {
 	const headerSize = 8 + 4
 	record := append(w.buffer.AvailableBuffer(), make([]byte, headerSize)...)
-	record = protowire.AppendFixed64(protowire.AppendTag(record, eventWallTime, protowire.Fixed64Type), math.Float64bits(float64(at.UnixMicro())/1e6))
+	record = protowire.AppendFixed64(protowire.AppendTag(record, eventWallTime, protowire.Fixed64Type),
+		math.Float64bits(float64(at.UnixMicro())/1e6))
 	record = protowire.AppendVarint(protowire.AppendTag(record, eventStep, protowire.VarintType), uint64(step))
 	record = appendBytes(record, field, value)
 	binary.LittleEndian.PutUint64(record, uint64(len(record)-headerSize))

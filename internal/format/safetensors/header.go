@@ -165,7 +165,8 @@ func (f *File) locate(start, size int64) error {
 			return fmt.Errorf("damaged header: tensor %s overlaps another or follows a gap", message.Quote(t.Name))
 		}
 		if t.Size > size-end {
-			return fmt.Errorf("the file is truncated: tensor %s needs %d bytes, and %d remain", message.Quote(t.Name), t.Size, size-end)
+			return fmt.Errorf("the file is truncated: tensor %s needs %d bytes, and %d remain",
+				message.Quote(t.Name), t.Size, size-end)
 		}
 		t.Offset = end
 		end += t.Size

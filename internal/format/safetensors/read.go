@@ -51,7 +51,8 @@ func Open(r io.ReaderAt, size int64) (*File, error) {
 	opening := start[8] == '{' || bytes.ContainsAny(start[8:], " \t\r\n")
 	switch {
 	case bytes.HasPrefix(start[:], []byte("PK\x03\x04")) && start[8] != '{':
-		return nil, fmt.Errorf("%w: it is a zip archive, as torch.save and numpy.savez write; save it with safetensors.torch.save_file", ErrFormat)
+		return nil, fmt.Errorf("%w: it is a zip archive, as torch.save and numpy.savez write; "+
+			"save it with safetensors.torch.save_file", ErrFormat)
 	case length > MaxHeader && (start[8] == '{' || opening && length <= uint64(size)):
 		return nil, fmt.Errorf("the header of %d bytes exceeds the limit of 100 MB", length)
 	case length > MaxHeader:
@@ -91,7 +92,8 @@ func (f *File) Read(name string) (Tensor, error) {
 		return Tensor{}, fmt.Errorf("the file has no tensor %s", message.Quote(name))
 	}
 	if info.Size > device.Memory()/2 { // the caller converts it, into as much again
-		return Tensor{}, fmt.Errorf("tensor %s of %d MB is too large for this machine's memory", message.Quote(name), info.Size/1e6)
+		return Tensor{}, fmt.Errorf("tensor %s of %d MB is too large for this machine's memory",
+			message.Quote(name), info.Size/1e6)
 	}
 	if err := array.Reserve(int(info.Size), "a copy of it"); err != nil {
 		return Tensor{}, err

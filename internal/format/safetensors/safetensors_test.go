@@ -37,7 +37,8 @@ func TestReadsWhatPythonWrote(t *testing.T) {
 		}
 		got, err := tensor.Float32()
 		want := []float32{0, 1, -2.5, 0x1p-24, 0x1p-14, 49152}
-		if err != nil || !slices.Equal(got, want) || !slices.Equal(tensor.Shape, []int{2, 3}) || string(tensor.DType) != name {
+		if err != nil || !slices.Equal(got, want) || !slices.Equal(tensor.Shape, []int{2, 3}) ||
+			string(tensor.DType) != name {
 			t.Errorf("%s: %v %v, %v", name, tensor.Shape, got, err)
 		}
 	}
@@ -60,7 +61,8 @@ func TestReadsWhatPythonWrote(t *testing.T) {
 
 func TestWriteFollowsTheSpecification(t *testing.T) {
 	tensors := []Tensor{New("a", []bool{true}, nil), New("b", []float32{1}, []int{1, 1})}
-	header := `{"__metadata__":{"k":"v"},"a":{"dtype":"BOOL","shape":[],"data_offsets":[4,5]},"b":{"dtype":"F32","shape":[1,1],"data_offsets":[0,4]}}`
+	header := `{"__metadata__":{"k":"v"},"a":{"dtype":"BOOL","shape":[],"data_offsets":[4,5]},` +
+		`"b":{"dtype":"F32","shape":[1,1],"data_offsets":[0,4]}}`
 	want := append(file(header+strings.Repeat(" ", -len(header)&7), 0), 0, 0, 0x80, 0x3f, 1)
 	for range 2 {
 		var b bytes.Buffer
@@ -168,7 +170,8 @@ func FuzzOpen(f *testing.F) {
 		}
 		for _, want := range tensors {
 			got, err := again.Read(want.Name)
-			if err != nil || got.DType != want.DType || !slices.Equal(got.Shape, want.Shape) || !bytes.Equal(got.Data, want.Data) {
+			if err != nil || got.DType != want.DType || !slices.Equal(got.Shape, want.Shape) ||
+				!bytes.Equal(got.Data, want.Data) {
 				t.Fatalf("got %v, %v; want %v", got, err, want)
 			}
 		}

@@ -92,7 +92,8 @@ func TestTheNamesInTheTextExist(t *testing.T) {
 			packages[file.Name.Name] = true
 		}
 	}
-	receivers := strings.NewReplacer("`c.", "`eager.Context.", "`dev.", "`parallel.Device.", "`trainer.", "`train.Trainer.")
+	receivers := strings.NewReplacer("`c.", "`eager.Context.", "`dev.", "`parallel.Device.",
+		"`trainer.", "`train.Trainer.")
 	qualified, found := regexp.MustCompile("`(([a-z]+)\\.[A-Z]\\w*)(\\.[A-Z]\\w*)?"), 0
 	for _, page := range pages() {
 		text := receivers.Replace(read(page))

@@ -207,7 +207,8 @@ func (b *builder) importPaths() map[string]string {
 }
 
 func (b *builder) importsFor(code string, known map[string]string) (imports string) {
-	for _, name := range b.parse("package p\n" + code).Unresolved { //nolint:staticcheck // it suffices for packages' names
+	//nolint:staticcheck // it suffices for packages' names
+	for _, name := range b.parse("package p\n" + code).Unresolved {
 		if importPath, ok := known[name.Name]; ok {
 			imports += fmt.Sprintf("import %q\n", importPath)
 			delete(known, name.Name)

@@ -151,5 +151,7 @@ func place(pkg string) (folder string, line int) {
 }
 
 func within(pkg, folders string) bool {
-	return slices.ContainsFunc(strings.Fields(folders), func(f string) bool { return strings.HasPrefix(pkg+"/", f+"/") })
+	return slices.ContainsFunc(strings.Fields(folders), func(f string) bool {
+		return strings.HasPrefix(pkg+"/", f+"/")
+	})
 }
