@@ -122,7 +122,7 @@ func usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 
 // execute runs the command that args name, and returns the exit status.
 func (a *app) execute(root *cobra.Command, args []string) (status int) {
-	root.SetArgs(args)
+	root.SetArgs(joinCrop(args))
 	root.SetOut(a.out)
 	root.SetErr(a.status)
 	cmd, err := root.ExecuteC()

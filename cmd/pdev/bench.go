@@ -28,9 +28,7 @@ func newBenchCommand(a *app) *cobra.Command {
 		Short: "Measure training, kernels and collectives on this machine",
 		Long: `Run the benchmarks whose names begin with a prefix, or all that have a peer: train/, eager/,
 infer/, gemm/, kernel/, dispatch/, allreduce/ and fma/. The prefix variant/ adds odd sizes and large
-batches, and op/ a
-sweep of every op.
-Under a launcher the devices span all tasks.
+batches, and op/ a sweep of every op. Under a launcher the devices span all tasks.
 
 A figure is the median of five windows after a warm-up. Beside it are:
   spread   the range of the windows (with --from, of the rounds) over the median

@@ -130,6 +130,10 @@ func TestInitGetsANewLastLayerForOtherTargets(t *testing.T) {
 	}
 	model, _ := trainModel(t, "--data", rows, "--hidden", "4", "--steps", "1")
 	expectRefusal(t, pdev(t, "train", "--init", model, "--data", rows, "--label", "a"), 1, `"a"`, "input")
+	for _, flag := range []string{"--ignore", "--categorical"} {
+		expectRefusal(t, pdev(t, "train", "--init", model, "--data", rows, flag, "A"), 2, flag, `"a"`)
+	}
+	logOf(t, "--init", model, "--data", rows, "--numeric", "a")
 }
 
 func weightOf(t *testing.T, path, layer string) []float64 {
@@ -149,7 +153,8 @@ func TestAFolderThatLacksAClassKeepsTheOthersNumbers(t *testing.T) {
 func TestNormalizeAndCropStayWithTheModel(t *testing.T) {
 	folder := photos(t, "grass", "sky")
 	losses := map[float64]bool{}
-	for _, flags := range [][]string{nil, {"--normalize", "imagenet"}, {"--normalize", "0.5/0.25", "--crop"}} {
+	for _, flags := range [][]string{nil, {"--normalize", "imagenet"},
+		{"--crop", "--normalize=0.5/0.25"}, {"--crop", "0.5", "--normalize=0.5/0.3,0.3,0.1"}} {
 		args := with(flags, "--data", folder, "--image-size", "6", "--hidden", "4", "--steps", "5")
 		model, done := trainModel(t, args...)
 		losses[done.number(t, "test_loss")] = true
@@ -162,7 +167,7 @@ func TestNormalizeAndCropStayWithTheModel(t *testing.T) {
 		printed := only(t, objects(t, succeed(t, "predict", model, "--data", photo, "--json")))
 		expectAlike(t, printed, object{"probability": float64(served[0].Probability)}, 1e-5)
 	}
-	if len(losses) != 3 {
+	if len(losses) != 4 {
 		t.Errorf("the losses are %v", losses)
 	}
 }

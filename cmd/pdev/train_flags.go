@@ -99,12 +99,24 @@ func pixelFlags(cmd *cobra.Command, normalize *string, crop *float64) {
 	cmd.Flags().Var(&checkedFlag{"F", "", func(text string) (err error) {
 		*crop, err = strconv.ParseFloat(text, 64)
 		if err != nil || !(*crop > 0 && *crop <= 1) {
-			return errors.New("give a share that is above 0 and at most 1, as in --crop=0.875")
+			return errors.New("give a share that is above 0 and at most 1, such as 0.875")
 		}
 		return nil
 	}}, "crop", "keep an image's proportions, and cut out its centre: this share of the shorter side")
 	cmd.Flag("crop").NoOptDefVal = "1"
 	completeWith(cmd, "crop")
+}
+
+// joinCrop turns "--crop 0.875" into one argument, which is the only way that pflag takes an optional value.
+func joinCrop(args []string) []string {
+	i := slices.Index(args, "--crop")
+	if i < 0 || i+1 == len(args) {
+		return args
+	}
+	if _, err := strconv.ParseFloat(args[i+1], 64); err != nil {
+		return args
+	}
+	return slices.Concat(args[:i], []string{"--crop=" + args[i+1]}, args[i+2:])
 }
 
 func taskFlag(cmd *cobra.Command, task *data.Task, usage string) {

@@ -8,10 +8,9 @@
 //
 // A [Predictor] takes rows as they stood in the training file, applies the encoding that
 // the model was trained with, and gives one [Prediction] for each. Any number of
-// goroutines may share it.
+// goroutines may share it: a lone call gets every core, and many calls divide them.
 //
-// [Build] makes an untrained model from a [Description]. The mlp, cnn and gpt have the
-// names and layouts of their PyTorch references in bench/peers, and the resnet those of
-// torchvision. A model takes rows as
-// package data gives them.
+// [Build] makes an untrained model from a [Description], for rows as package data gives them.
+// Its weights have PyTorch's layouts. The mlp, cnn and gpt have the names of their references
+// in bench/peers, and the resnet those of torchvision. Package recipe trains them.
 package models

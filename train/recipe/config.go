@@ -144,11 +144,16 @@ func (c *Config) Check() error {
 	return nil
 }
 
-func (c *Config) namesColumns() bool { return c.Label != "" || c.listedColumns() > 0 }
+func (c *Config) namesColumns() bool {
+	return c.Label != "" || len(c.Ignore)+len(c.Categorical)+len(c.Numeric)+len(c.Dates)+len(c.Text) > 0
+}
 
-// listedColumns counts the columns that the settings say how to read.
-func (c *Config) listedColumns() int {
-	return len(c.Ignore) + len(c.Categorical) + len(c.Numeric) + len(c.Dates) + len(c.Text)
+// testPath returns the value of --test if that is a path.
+func testPath(test string) string {
+	if test == data.TestLast || test == data.TestRandom || test == data.TestNone {
+		return ""
+	}
+	return test
 }
 
 // source returns where the training rows are, and how to read them.

@@ -69,7 +69,7 @@ func Open(path string, input Input, purpose data.Purpose) (*Inference, error) {
 	if err := source.check(); err != nil {
 		return nil, configError{err}
 	}
-	if input.Test != "" && !slices.Contains([]string{data.TestLast, data.TestRandom, data.TestNone}, input.Test) {
+	if testPath(input.Test) != "" && purpose == data.Scoring {
 		source.Paths, source.Test = []string{input.Test}, data.TestNone // as in the run, those rows are the test split
 	}
 	in := &Inference{Batch: input.Batch}

@@ -38,11 +38,34 @@ func (r *Run) inheritEncoding(source *Source) {
 		if e.Table != nil || e.Images != nil || e.Normalization != nil || e.Holdout != nil || e.Mapped {
 			source.Encoding = e
 		}
-		if e.Table != nil && r.listedColumns() > 0 {
-			r.Logger.Warn("the model of --init settles the columns, so the flags that list columns change nothing")
-		}
 	}
 	r.keepOldEncoding(source)
+}
+
+// checkColumns refuses a setting that would read a column in another way than the encoding does.
+func (s Source) checkColumns() error {
+	if s.Encoding == nil || s.Encoding.Table == nil {
+		return nil
+	}
+	for _, list := range []struct {
+		flag         string
+		names, kinds []string
+	}{
+		{"--ignore", s.Ignore, nil},
+		{"--categorical", s.Categorical, []string{"category", "code"}},
+		{"--numeric", s.Numeric, []string{"number"}},
+		{"--dates", s.Dates, []string{"date"}},
+		{"--text", s.Text, []string{"words"}},
+	} {
+		for _, c := range s.Encoding.Table.Inputs {
+			isIt := func(name string) bool { return table.Key(name) == table.Key(c.Name) }
+			if slices.ContainsFunc(list.names, isIt) && !slices.Contains(list.kinds, c.Kind) {
+				return configErrorf("the model that the run starts from takes the column %q as a %s input, "+
+					"which %s cannot change: leave it out, or train a new model", c.Name, c.Kind, list.flag)
+			}
+		}
+	}
+	return nil
 }
 
 // openRetargeted is Open for a model that can be given a new last layer. If the source's encoding
@@ -61,8 +84,8 @@ func (s Source) openRetargeted() (*data.Bundle, error) {
 	var misfit error
 	if !otherLabel || e.Task == data.Classification {
 		b, err := s.Open()
-		if err == nil {
-			return b, nil
+		if err == nil || errors.Is(err, ErrConfig) {
+			return b, err
 		}
 		misfit = s.blameEncoding(err)
 	}

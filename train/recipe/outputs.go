@@ -10,7 +10,6 @@ import (
 	"syscall"
 
 	"github.com/pdev/pdev/train/checkpoint"
-	"github.com/pdev/pdev/train/data"
 )
 
 const diskFullAdvice = "free some space on the disk, and run the same command again"
@@ -23,10 +22,8 @@ func (r *Run) checkOutputs() error {
 	for _, path := range r.Data {
 		inputs = append(inputs, dataFiles(path)...)
 	}
-	if !slices.Contains([]string{"", data.TestLast, data.TestRandom, data.TestNone}, r.Test) {
-		for _, file := range dataFiles(r.Test) {
-			inputs = append(inputs, File{"--test", file.Path})
-		}
+	for _, file := range dataFiles(testPath(r.Test)) {
+		inputs = append(inputs, File{"--test", file.Path})
 	}
 	return CheckOutputs(append([]File{{"--checkpoint", r.Checkpoint}, {"--out", r.Out}}, r.OtherOutputs...), inputs)
 }

@@ -1,6 +1,7 @@
 package recipe
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -63,7 +64,7 @@ func (s Source) options() (opts data.Options, err error) {
 		opts.Encoding = new(*s.Encoding)
 		opts.Encoding.Normalization = nil
 	}
-	return opts, err
+	return opts, cmp.Or(err, s.checkColumns())
 }
 
 // check refuses settings that are wrong whatever the files hold.
@@ -134,7 +135,7 @@ func plural(n int, noun string) string {
 // blameEncoding adds to an error in reading the rows that a model has settled how they are read.
 func (s Source) blameEncoding(err error) error {
 	switch e := s.Encoding; {
-	case err == nil || e == nil:
+	case err == nil || e == nil || errors.Is(err, ErrConfig):
 	case e.Table != nil:
 		return fmt.Errorf("%w (the model that the run starts from settles the columns, and its label is %q)",
 			err, e.Table.Label.Name)
