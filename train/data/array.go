@@ -10,7 +10,6 @@ import (
 	"github.com/pdev/pdev/internal/data/order"
 	"github.com/pdev/pdev/internal/format/dense"
 	"github.com/pdev/pdev/internal/format/source"
-	"github.com/pdev/pdev/internal/message"
 )
 
 // openArrays reads the arrays of folders or archives.
@@ -114,11 +113,11 @@ func (b *Bundle) encodeInputs(xs []*storedArray, asFloats bool, opts Options) er
 		return errors.New("it holds arrays, but the model was trained on a table; give a table with the same columns")
 	case !asFloats:
 		return nil
-	case e.Scaled && !x.Type.IsByte() && x.holdsBytes():
-		return fmt.Errorf("%s has numbers from 0 to 255 as %v, and the model was trained on uint8, which is divided by 255; save them as uint8", x.name, x.Type)
+	case e.Scaled && !x.Type.IsByte() && !x.holdsShares():
+		return fmt.Errorf("%s is %v and not from 0 to 1, but the model was trained on images that are; save it as uint8, or as floats from 0 to 1", x.name, x.Type)
 	}
-	if scaleImages(xs, e.Scaled || e.OldReading) && !e.Scaled {
-		b.note("%s holds images of uint8, which are divided by 255; the model was trained on other numbers, which were not", message.Printable(x.name))
+	if scaleImages(xs, e.Scaled || e.OldReading) && !e.Scaled && !e.OldReading {
+		return fmt.Errorf("%s holds images of uint8, but the model was trained on other numbers; save it as floats, on the scale of the training data", x.name)
 	}
 	return nil
 }
@@ -136,14 +135,14 @@ func scaleImages(xs []*storedArray, known bool) bool {
 	return scaled
 }
 
-// holdsBytes reports whether the first rows have only whole numbers from 0 to 255, and not just 0 and 1.
-func (a *storedArray) holdsBytes() bool {
-	whole, most := true, 0.0
+// holdsShares reports whether the first rows have only numbers from 0 to 1, give or take resizing's error.
+func (a *storedArray) holdsShares() bool {
+	const slack = 0.25
+	within := true
 	rows := order.Sequence(make([]int, min(max(1<<20/a.Width(), 1), a.Shape[0])), 0)
-	_ = a.Numbers(rows, func(_ int, v float64) { // reading the rows reports a damaged file
-		whole, most = whole && v >= 0 && v == math.Trunc(v), max(most, v)
-	})
-	return whole && most > 1 && most <= 255
+	// Reading the rows reports a damaged file, and NaN.
+	_ = a.Numbers(rows, func(_ int, v float64) { within = within && !(v < -slack || v > 1+slack) })
+	return within
 }
 
 // inputs writes rows as float32.

@@ -56,5 +56,8 @@ func TestOnlyImagesAreDividedBy255(t *testing.T) {
 	wantEqual(t, "a lone mask", []any{contents(mask.Train)[0], mask.Encoding.Scaled}, []any{want["mask"], false})
 	e := expect.Must(Open(folder(npyOf("|u1", []uint8{51, 255}, 1, 1, 2), y), ".", Options{})).Encoding
 	_, err := openBytes(npyOf("<i8", []int64{51, 255}, 1, 1, 2), Options{Purpose: Predicting, Encoding: e})
-	expect.Error(t, err, "save them as uint8")
+	expect.Error(t, err, "save it as uint8")
+	e.Scaled = false
+	_, err = openBytes(npyOf("|u1", []uint8{51, 255}, 1, 1, 2), Options{Purpose: Predicting, Encoding: e})
+	expect.Error(t, err, "save it as floats")
 }

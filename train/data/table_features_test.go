@@ -211,9 +211,11 @@ func TestDatesBecomeTheCalendar(t *testing.T) {
 	all := slices.Collect(slices.Chunk(contents(served)[0], len(rows[0])))
 	wantEqual(t, "whatever rows are beside it", [][]float32{all[0], all[2]}, rows[:2])
 	monthly := features(t, made("d,y", 30, func(i int, _ *rand.Rand) string { return fmt.Sprintf("%d/1/%d,%d", 1+i%12, 2020+i/12, i%2) }), Options{})
-	if monthly.Encoding.Table.Inputs[0].DateOrder != "mdy" || !strings.Contains(fmt.Sprint(monthly.Notes), "date order") {
-		t.Errorf("the firsts of months: %+v, %q", monthly.Encoding.Table.Inputs[0], monthly.Notes)
+	if monthly.Encoding.Table.Inputs[0].DateOrder != "mdy" {
+		t.Errorf("the firsts of months: %+v", monthly.Encoding.Table.Inputs[0])
 	}
+	_, err = openBytes("d,y\n1/2/2024,a\n1/3/2024,b\n", Options{Features: true})
+	expect.Error(t, err, `"1/2/2024" is ambiguous`, "date order")
 }
 
 func TestCodesAndWordsBecomeIDs(t *testing.T) {

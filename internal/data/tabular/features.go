@@ -42,7 +42,7 @@ func (s *Sheet) fitInputs(rows, train []int, opts Options) (err error) {
 		case kinds[i] == kindNumber:
 			c.fitNumber(s.columns[j].Cells, train)
 		case kinds[i] == kindDate:
-			how := table.DateOrder{Forced: opts.DateOrder, Guess: true}
+			how := table.DateOrder{Forced: opts.DateOrder}
 			if c.DateOrder, err = s.ReadDates(s.columns[j], j, s.lines, how); err != nil {
 				return err
 			}
@@ -97,7 +97,7 @@ var codeNames = []string{"id", "identifier", "uid", "userid", "code", "zip", "zi
 // namesDates reports whether the words of a column's name say that its numbers may be dates.
 func namesDates(name []string) bool {
 	return slices.ContainsFunc(name, func(word string) bool {
-		return word == "date" || word == "datum" || word == "datetime" || word == "timestamp"
+		return slices.Contains([]string{"date", "datum", "day", "datetime", "timestamp"}, word)
 	})
 }
 

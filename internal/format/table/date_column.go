@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/pdev/pdev/internal/message"
 )
@@ -56,7 +57,6 @@ func (c *Column) MayCountDates() bool {
 type DateOrder struct {
 	Forced string // whatever the column shows
 	Usual  string // if the column shows nothing
-	Guess  bool   // with a note, if there is no usual order either; otherwise that is an error
 	Alone  bool   // no cell may depend on what the others show
 }
 
@@ -81,9 +81,7 @@ func (t *Table) ReadDates(c *Column, column int, lines []int, how DateOrder) (or
 		}
 		switch {
 		case !ok:
-			if d = (date{seconds: math.NaN()}); !isBlank(v) {
-				strays[i] = true
-			}
+			d, strays[i] = date{seconds: math.NaN()}, !isBlank(v)
 		case math.IsNaN(d.days[1]):
 			only[0]++
 		case math.IsNaN(d.days[0]):
@@ -97,7 +95,8 @@ func (t *Table) ReadDates(c *Column, column int, lines []int, how DateOrder) (or
 		var odd, all int
 		for _, v := range cells {
 			if !math.IsNaN(v) {
-				if all++; strays[int(v)] {
+				all++
+				if strays[int(v)] {
 					odd++
 				}
 			}
@@ -120,11 +119,12 @@ func (t *Table) ReadDates(c *Column, column int, lines []int, how DateOrder) (or
 		order = how.Usual
 	case dates[doubtful].dotted:
 		order = DayFirst
-	case !how.Guess:
-		return "", fail(doubtful, `is ambiguous: its day or its month may come first; set the date order to "dmy" or "mdy", or write it as 2024-01-31`)
+	case !how.Alone && firstsOfMonths(dates, 0):
+		order = DayFirst
+	case !how.Alone && firstsOfMonths(dates, 1):
+		order = MonthFirst
 	default:
-		order = likelierOrder(dates)
-		t.note("%v", fail(doubtful, `may have its day or its month first, and is read as "`+order+`"; set the date order if that is wrong`))
+		return "", fail(doubtful, `is ambiguous: its day or its month may come first; set the date order to "dmy" or "mdy", or write it as 2024-01-31`)
 	}
 	seconds := make([]float64, len(dates))
 	for i, d := range dates {
@@ -133,7 +133,8 @@ func (t *Table) ReadDates(c *Column, column int, lines []int, how DateOrder) (or
 			day = d.days[1]
 		}
 		if math.IsNaN(day) && how.Alone { // the one reading that it has
-			if day = d.days[0]; math.IsNaN(day) {
+			day = d.days[0]
+			if math.IsNaN(day) {
 				day = d.days[1]
 			}
 		} else if math.IsNaN(day) {
@@ -150,26 +151,16 @@ func (t *Table) ReadDates(c *Column, column int, lines []int, how DateOrder) (or
 	return order, nil
 }
 
-// likelierOrder returns the order in which the dates leave the smaller gap in time:
-// 1/2/2024 among the firsts of each month is in February.
-func likelierOrder(dates []date) string {
-	var widest [2]float64
-	for order := range widest {
-		days := make([]float64, len(dates))
-		for i, d := range dates {
-			if days[i] = d.days[order]; math.IsNaN(d.seconds) {
-				days[i] = math.NaN() // which sorts first, and makes no gap
-			}
-		}
-		slices.Sort(days)
-		for i := 1; i < len(days); i++ {
-			if gap := days[i] - days[i-1]; gap > widest[order] {
-				widest[order] = gap
-			}
+// firstsOfMonths reports whether, in an order, the dates are the firsts of months in several years.
+// In the other they would all lie in January.
+func firstsOfMonths(dates []date, order int) bool {
+	years := map[int]bool{}
+	for _, d := range dates {
+		if t := time.Unix(int64(d.days[order])*secondsPerDay, 0).UTC(); t.Day() != 1 {
+			return false
+		} else if !math.IsNaN(d.seconds) {
+			years[t.Year()] = true
 		}
 	}
-	if widest[1] < widest[0] {
-		return MonthFirst
-	}
-	return DayFirst
+	return len(years) > 1
 }
