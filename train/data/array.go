@@ -114,10 +114,12 @@ func (b *Bundle) encodeInputs(xs []*storedArray, asFloats bool, opts Options) er
 	case !asFloats:
 		return nil
 	case e.Scaled && !x.Type.IsByte() && !x.holdsShares():
-		return fmt.Errorf("%s is %v and not from 0 to 1, but the model was trained on images that are; save it as uint8, or as floats from 0 to 1", x.name, x.Type)
+		return fmt.Errorf("%s is %v and not from 0 to 1, but the model was trained on images that are; "+
+			"save it as uint8, or as floats from 0 to 1", x.name, x.Type)
 	}
 	if scaleImages(xs, e.Scaled || e.OldReading) && !e.Scaled && !e.OldReading {
-		return fmt.Errorf("%s holds images of uint8, but the model was trained on other numbers; save it as floats, on the scale of the training data", x.name)
+		return fmt.Errorf("%s holds images of uint8, but the model was trained on other numbers; "+
+			"save it as floats, on the scale of the training data", x.name)
 	}
 	return nil
 }
@@ -187,7 +189,8 @@ func (s *arraySet) Read(rows []int, dst []eager.Buffer) error {
 	if !s.finite {
 		for i, v := range inputs {
 			if v-v != 0 {
-				return s.x.errorAt(rows[i/s.x.Width()], "input %d is %v as float32, which is not finite; replace or remove it", i%s.x.Width(), v)
+				return s.x.errorAt(rows[i/s.x.Width()],
+					"input %d is %v as float32, which is not finite; replace or remove it", i%s.x.Width(), v)
 			}
 		}
 	}
@@ -240,7 +243,8 @@ func (a *storedArray) tokens(dst []int32, rows []int) error {
 		}
 	})
 	if err == nil && bad >= 0 {
-		return a.errorAt(rows[bad/window], "%v is not a token; tokens are whole numbers from 0 to %d", value, vocabulary-1)
+		return a.errorAt(rows[bad/window], "%v is not a token; tokens are whole numbers from 0 to %d",
+			value, vocabulary-1)
 	}
 	return source.InFile(a.name, err)
 }

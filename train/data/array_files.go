@@ -29,15 +29,18 @@ const (
 var (
 	npyNames = [roles]string{"x_train", "y_train", "x_test", "y_test"}
 	// otherNames are MedMNIST's, and other usual ones.
-	otherNames = [roles][]string{{"train_images", "train_x"}, {"train_labels", "train_y"}, {"test_images", "test_x"}, {"test_labels", "test_y"}}
-	idxNames   = [roles]string{"train-images", "train-labels", "t10k-images", "t10k-labels"}
+	otherNames = [roles][]string{
+		{"train_images", "train_x"}, {"train_labels", "train_y"}, {"test_images", "test_x"}, {"test_labels", "test_y"},
+	}
+	idxNames = [roles]string{"train-images", "train-labels", "t10k-images", "t10k-labels"}
 )
 
 // roleOf returns the role that a file's name gives it, or -1.
 func roleOf(name string) int {
 	name = strings.TrimSuffix(strings.ToLower(path.Base(name)), ".gz")
 	for role := range roles {
-		if bare := strings.TrimSuffix(name, ".npy"); bare == npyNames[role] || slices.Contains(otherNames[role], bare) || strings.HasPrefix(name, idxNames[role]) {
+		if bare := strings.TrimSuffix(name, ".npy"); bare == npyNames[role] ||
+			slices.Contains(otherNames[role], bare) || strings.HasPrefix(name, idxNames[role]) {
 			return role
 		}
 	}
@@ -55,11 +58,14 @@ func findArrays(entries []source.Entry, purpose Purpose) (found [roles]*source.E
 		case found[role] == nil || found[role].Name == e.Name+".gz": // an unpacked copy can be mapped
 			found[role] = &entries[i]
 		case e.Name != found[role].Name+".gz":
-			return found, fmt.Errorf("both %s and %s could be %s; remove one", message.Quote(found[role].Name), message.Quote(e.Name), npyNames[role])
+			return found, fmt.Errorf("both %s and %s could be %s; remove one",
+				message.Quote(found[role].Name), message.Quote(e.Name), npyNames[role])
 		}
 	}
 	wanted := npyNames
-	if slices.ContainsFunc(found[:], func(e *source.Entry) bool { return e != nil && strings.Contains(path.Base(e.Name), "-") }) {
+	if slices.ContainsFunc(found[:], func(e *source.Entry) bool {
+		return e != nil && strings.Contains(path.Base(e.Name), "-")
+	}) {
 		wanted = idxNames
 	}
 	needed := []int{trainInputs, trainTargets}
@@ -77,7 +83,8 @@ func findArrays(entries []source.Entry, purpose Purpose) (found [roles]*source.E
 		case len(names) == 0:
 			return found, errors.New("it is empty, or has neither images nor arrays")
 		case found == [roles]*source.Entry{}:
-			return found, fmt.Errorf("it has no images, and neither x_train and y_train nor train-images* and train-labels*, but %s; name the arrays so, or give one file", message.QuoteList(names))
+			return found, fmt.Errorf("it has no images, and neither x_train and y_train nor train-images* and "+
+				"train-labels*, but %s; name the arrays so, or give one file", message.QuoteList(names))
 		case found[role] == nil:
 			return found, fmt.Errorf("%s is missing; it holds %s", wanted[role], message.QuoteList(names))
 		}
@@ -182,19 +189,24 @@ func checkShapes(arrays [roles]*storedArray, opts Options) error {
 		h, isTarget := a.header, role%2 == 1
 		switch {
 		case isTarget && h.Shape[0] != arrays[role-1].header.Shape[0]:
-			return fmt.Errorf("%s has %d rows, but %s has %d; each input needs one target", arrays[role-1].name, arrays[role-1].header.Shape[0], a.name, h.Shape[0])
+			return fmt.Errorf("%s has %d rows, but %s has %d; each input needs one target",
+				arrays[role-1].name, arrays[role-1].header.Shape[0], a.name, h.Shape[0])
 		case h.Type.IsText() && (!isTarget || opts.Task == NextToken || opts.Task == Regression):
 			return fmt.Errorf("%s holds text, where numbers are needed", a.name)
 		case opts.Task == NextToken && !slices.Equal(h.Shape[1:], []int{window}):
-			return fmt.Errorf("%s has shape %v, but a language model needs tokens of shape [N %d]", a.name, h.Shape, window)
+			return fmt.Errorf("%s has shape %v, but a language model needs tokens of shape [N %d]",
+				a.name, h.Shape, window)
 		case !isTarget && opts.Encoding != nil && !sameLayout(h.Shape[1:], opts.Encoding.Shape):
-			return fmt.Errorf("the rows of %s have shape %v, but the model was trained on %v", a.name, h.Shape[1:], opts.Encoding.Shape)
+			return fmt.Errorf("the rows of %s have shape %v, but the model was trained on %v",
+				a.name, h.Shape[1:], opts.Encoding.Shape)
 		case role < testInputs || arrays[role-2] == nil:
 		case !isTarget && !sameLayout(h.Shape[1:], arrays[trainInputs].header.Shape[1:]):
-			return fmt.Errorf("the rows of %s have shape %v, but those of %s have %v", a.name, h.Shape[1:], arrays[trainInputs].name, arrays[trainInputs].header.Shape[1:])
+			return fmt.Errorf("the rows of %s have shape %v, but those of %s have %v",
+				a.name, h.Shape[1:], arrays[trainInputs].name, arrays[trainInputs].header.Shape[1:])
 		case !isTarget && opts.Task != NextToken && h.Type.IsByte() != arrays[trainInputs].header.Type.IsByte(),
 			h.Type.IsText() != arrays[role-2].header.Type.IsText():
-			return fmt.Errorf("%s is %v, but %s is %v, which is read differently; give both one dtype", a.name, h.Type, arrays[role-2].name, arrays[role-2].header.Type)
+			return fmt.Errorf("%s is %v, but %s is %v, which is read differently; give both one dtype",
+				a.name, h.Type, arrays[role-2].name, arrays[role-2].header.Type)
 		}
 	}
 	return nil

@@ -25,9 +25,11 @@ func (b *Bundle) readTargets(ys []*storedArray, training int, fit bool) (targets
 		}
 		e.Task, e.Outputs = Classification, len(e.Classes)
 	}
-	if y := ys[0]; fit && e.Task == "" && len(y.Shape) == 2 && y.Width() > 1 && y.Type.Kind == dense.Float && !y.holdsOnlyBits() {
+	if y := ys[0]; fit && e.Task == "" && len(y.Shape) == 2 && y.Width() > 1 && y.Type.Kind == dense.Float &&
+		!y.holdsOnlyBits() {
 		e.Task = Regression
-		b.note("%s has shape %v and is not one-hot, so this is a regression of %d targets", message.Printable(y.name), y.Shape, y.Width())
+		b.note("%s has shape %v and is not one-hot, so this is a regression of %d targets",
+			message.Printable(y.name), y.Shape, y.Width())
 	}
 	if fit && e.Task == Regression {
 		e.Outputs = ys[0].Width()
@@ -42,7 +44,8 @@ func (b *Bundle) readTargets(ys []*storedArray, training int, fit bool) (targets
 		e.Task = Classification
 		if y := ys[0]; y.Type.Kind == dense.Float && y.Width() == 1 {
 			if looksLikeClasses(values, training) {
-				b.note("%s holds only small whole numbers, so they are read as classes; set the task to regression if they are not", message.Printable(y.name))
+				b.note("%s holds only small whole numbers, so they are read as classes; "+
+					"set the task to regression if they are not", message.Printable(y.name))
 			} else {
 				e.Task, e.Outputs = Regression, 1
 			}
@@ -58,7 +61,8 @@ func (b *Bundle) readTargets(ys []*storedArray, training int, fit bool) (targets
 				return targets, err
 			}
 			if i >= training && before > 0 && e.Outputs > before {
-				b.note("%s has class %d, but the training rows have none above %d", message.Printable(y.name), e.Outputs-1, before-1)
+				b.note("%s has class %d, but the training rows have none above %d",
+					message.Printable(y.name), e.Outputs-1, before-1)
 			}
 		}
 	}
@@ -84,7 +88,8 @@ func (a *storedArray) targets(e *Encoding) ([]float32, error) {
 	width, each := a.Width(), 1
 	switch {
 	case width > 1 && (len(a.Shape) > 2 || a.Type.IsText()):
-		return nil, fmt.Errorf("%s has shape %v, but targets have shape [N] or [N 1], or as numbers [N K]", a.name, a.Shape)
+		return nil, fmt.Errorf("%s has shape %v, but targets have shape [N] or [N 1], or as numbers [N K]",
+			a.name, a.Shape)
 	case e.Task == Regression && width != e.Outputs:
 		return nil, fmt.Errorf("%s has shape %v, but the regression has %d targets a row", a.name, a.Shape, e.Outputs)
 	case e.Task == Regression && width > maxClasses:
@@ -125,7 +130,8 @@ func (a *storedArray) targets(e *Encoding) ([]float32, error) {
 					ones++
 				}
 				if v != 0 && v != 1 || at%width == width-1 && ones != at/width+1 {
-					fail(at, "the targets have shape %v, but this row is not one-hot; give one class a row, or set the task to regression", a.Shape)
+					fail(at, "the targets have shape %v, but this row is not one-hot; "+
+						"give one class a row, or set the task to regression", a.Shape)
 				}
 			})
 		}
@@ -182,11 +188,13 @@ func (a *storedArray) classes(values []float32, e *Encoding, fit bool) (slice[in
 		case exact != math.Trunc(exact):
 			return nil, a.errorAt(row, "%v is not a class, which is a whole number; set the task to regression", v)
 		case v < 0:
-			return nil, a.errorAt(row, "class %.0f is negative; number the classes from 0, or set the task to regression", v)
+			return nil, a.errorAt(row,
+				"class %.0f is negative; number the classes from 0, or set the task to regression", v)
 		case !fit && exact >= float64(e.Outputs):
 			return nil, a.errorAt(row, "class %.0f is not one of the model's %d classes", v, e.Outputs)
 		case v >= maxClasses:
-			return nil, a.errorAt(row, "class %.0f exceeds the limit of 100,000 classes; number the classes from 0, or set the task to regression", v)
+			return nil, a.errorAt(row, "class %.0f exceeds the limit of 100,000 classes; "+
+				"number the classes from 0, or set the task to regression", v)
 		}
 		classes[row] = int32(v)
 		if fit {

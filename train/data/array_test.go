@@ -66,17 +66,20 @@ func TestArraysAsNumPyWritesThem(t *testing.T) {
 			name := kind + "/" + entry.Name()
 			b := expect.Must(Open(archive, name, Options{}))
 			wantEqual(t, name, contents(b.Train), [][]float32{ramp(36, f), {0, 1, 2, 0, 1, 2}})
-			wantEqual(t, name, []any{b.Encoding.Task, b.Encoding.Shape, b.Encoding.Outputs}, []any{Classification, []int{2, 3}, 3})
+			wantEqual(t, name, []any{b.Encoding.Task, b.Encoding.Shape, b.Encoding.Outputs},
+				[]any{Classification, []int{2, 3}, 3})
 		}
 	}
-	wantEqual(t, "class names", expect.Must(Open(archive, "unsigned/unicode", Options{})).Encoding.Classes, []string{"a", "bé", "c"})
+	wantEqual(t, "class names", expect.Must(Open(archive, "unsigned/unicode", Options{})).Encoding.Classes,
+		[]string{"a", "bé", "c"})
 	for _, cause := range []string{"pickled", "complex", "structured"} {
 		_, err := Open(archive, "refused/"+cause, Options{})
 		expect.Error(t, errors.Unwrap(err), cause)
 	}
 	for _, name := range []string{"stored.npz", "deflated.npz"} {
 		content := expect.Must(os.ReadFile("testdata/" + name))
-		for _, fsys := range []fs.FS{os.DirFS("testdata"), streams{os.DirFS("testdata")}, fstest.MapFS{name: {Data: gzipped(content)}}} {
+		for _, fsys := range []fs.FS{os.DirFS("testdata"), streams{os.DirFS("testdata")},
+			fstest.MapFS{name: {Data: gzipped(content)}}} {
 			b := expect.Must(Open(fsys, name, Options{}))
 			wantEqual(t, name, contents(b.Test), [][]float32{ramp(12, func(i float32) float32 { return i }), {0, 1}})
 		}
@@ -92,7 +95,9 @@ func TestIDXAndEveryByte(t *testing.T) {
 		"train-images.idx3-ubyte":    {Data: gzipped(idxOf(pixels, 2, 7, 37))},
 		"train-labels-idx1-ubyte.gz": {Data: idxOf([]byte{3, 0}, 2)},
 	}, ".", Options{}))
-	wantEqual(t, "rows", contents(b.Train), [][]float32{ramp(len(pixels), func(i float32) float32 { return float32(byte(int(i))) / 255 }), {3, 0}})
+	wantEqual(t, "rows", contents(b.Train), [][]float32{ramp(len(pixels), func(i float32) float32 {
+		return float32(byte(int(i))) / 255
+	}), {3, 0}})
 	wantEqual(t, "classes", b.Encoding.Outputs, 4)
 }
 
@@ -204,7 +209,9 @@ func TestStoredArraysMayExceedMemory(t *testing.T) {
 				}
 				train := expect.Must(open(fsys, "a", Options{}, source.NewBudget(budget))).Train
 				runtime.GC()
-				wantEqual(t, "a row", contents(train, 599)[0], ramp(bigWidth, func(i float32) float32 { return 599*bigWidth + i }))
+				wantEqual(t, "a row", contents(train, 599)[0], ramp(bigWidth, func(i float32) float32 {
+					return 599*bigWidth + i
+				}))
 			}
 		}
 		archive[len(archive)/2] ^= 1
@@ -235,7 +242,8 @@ func TestArraysAreScoredAndPredictedWithNoEncoding(t *testing.T) {
 	x := npyOf("<f4", []float32{1, 2}, 2)
 	scored := expect.Must(Open(folder(x, npyOf("<i8", []int64{2, 0}, 2)), ".", Options{Purpose: Scoring}))
 	wantEqual(t, "scored", contents(scored.Test), [][]float32{{1, 2}, {2, 0}})
-	wantEqual(t, "predicted", contents(expect.Must(openBytes(x, Options{Purpose: Predicting})).Test), [][]float32{{1, 2}})
+	wantEqual(t, "predicted", contents(expect.Must(openBytes(x, Options{Purpose: Predicting})).Test),
+		[][]float32{{1, 2}})
 	_, err := openBytes(fruit, Options{Purpose: Predicting})
 	expect.ErrorIs(t, err, ErrNoEncoding)
 }

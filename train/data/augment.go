@@ -63,7 +63,8 @@ func RandomFlip() Transform {
 			return nil
 		}
 		for line := range slices.Chunk(img.Pixels, img.Width*img.Channels) {
-			for left, right := 0, len(line)-img.Channels; left < right; left, right = left+img.Channels, right-img.Channels {
+			for left, right := 0, len(line)-img.Channels; left < right; left, right = left+img.Channels,
+				right-img.Channels {
 				for c := range img.Channels {
 					line[left+c], line[right+c] = line[right+c], line[left+c]
 				}
@@ -78,7 +79,8 @@ func RandomFlip() Transform {
 func RandomCrop(padding int) Transform {
 	return func(img Image, random *rand.Rand) error {
 		if padding < 0 || padding >= min(img.Height, img.Width) {
-			return fmt.Errorf("a crop's padding must be from 0 to %d for images of %dx%d, not %d", min(img.Height, img.Width)-1, img.Width, img.Height, padding)
+			return fmt.Errorf("a crop's padding must be from 0 to %d for images of %dx%d, not %d",
+				min(img.Height, img.Width)-1, img.Width, img.Height, padding)
 		}
 		down, right := random.IntN(2*padding+1)-padding, random.IntN(2*padding+1)-padding
 		shift(img.Pixels, down*img.Width*img.Channels)
@@ -119,7 +121,8 @@ func newTransformed(d Dataset, transforms []Transform, random bool) (*transforme
 	}
 	layout, ok := picture.LayoutOf(fields[0].Shape)
 	if !ok || fields[0].DType != eager.Float32 {
-		return nil, fmt.Errorf("data: images are float32 of shape [height, width] or [height, width, channels], and a row's input is %v", fields[0])
+		return nil, fmt.Errorf("data: images are float32 of shape [height, width] or [height, width, channels], "+
+			"and a row's input is %v", fields[0])
 	}
 	t := &transformed{Dataset: d, layout: layout, transforms: transforms, random: random}
 	inner, _ := unwrap(d)
@@ -147,7 +150,8 @@ func (t *transformed) ForEpoch(seed uint64, epoch int) Dataset {
 	if inner, ok := t.Dataset.(Varying); ok {
 		varied.Dataset = inner.ForEpoch(seed, epoch)
 	}
-	varied.inEpoch, varied.stream = true, order.Mix(order.Mix(order.Mix(seed+order.Golden)+uint64(epoch))+uint64(t.depth))
+	varied.inEpoch, varied.stream = true,
+		order.Mix(order.Mix(order.Mix(seed+order.Golden)+uint64(epoch))+uint64(t.depth))
 	return &varied
 }
 

@@ -18,7 +18,8 @@ import (
 // numbered has the same image in every row, whose elements count from 1.
 func numbered(rows int, shape ...int) Dataset {
 	one := ramp(eager.Spec{Shape: shape}.Size(), func(i float32) float32 { return i + 1 })
-	return expect.Must(FromBuffers(expect.Must(eager.BufferOf(slices.Repeat(one, rows), append([]int{rows}, shape...)...))))
+	return expect.Must(FromBuffers(expect.Must(eager.BufferOf(slices.Repeat(one, rows),
+		append([]int{rows}, shape...)...))))
 }
 
 func epochOf(d Dataset, seed uint64, epoch int) Dataset { return d.(Varying).ForEpoch(seed, epoch) }
@@ -73,7 +74,8 @@ func TestADrawDependsOnTheSeedTheEpochAndTheRowAlone(t *testing.T) {
 				rt.Fatalf("row %d is %v among %v, and %v among all", rows[i], got, rows, all[rows[i]])
 			}
 		}
-		if slices.Equal(all, contents(epochOf(d, seed+1, epoch))[0]) || slices.Equal(all, contents(epochOf(d, seed, epoch+1))[0]) || slices.Min(all) == slices.Max(all) {
+		if slices.Equal(all, contents(epochOf(d, seed+1, epoch))[0]) ||
+			slices.Equal(all, contents(epochOf(d, seed, epoch+1))[0]) || slices.Min(all) == slices.Max(all) {
 			rt.Fatal("the seed, the epoch or the row changes nothing")
 		}
 	})

@@ -20,7 +20,8 @@ func BalancedWeights(ctx context.Context, d Dataset, classes int) ([]float64, er
 	}
 	defer loader.Close()
 	if fields := d.Fields(); classes < 1 || !fields[len(fields)-1].DType.IsInteger() {
-		return nil, fmt.Errorf("data: balancing needs integer labels and a number of classes, not %v and %d", fields[len(fields)-1].DType, classes)
+		return nil, fmt.Errorf("data: balancing needs integer labels and a number of classes, not %v and %d",
+			fields[len(fields)-1].DType, classes)
 	}
 	weights, c := make([]float64, classes), eager.NewContext()
 	var total, present float64
@@ -46,7 +47,8 @@ func BalancedWeights(ctx context.Context, d Dataset, classes int) ([]float64, er
 		last = b.Last
 	}
 	for class, count := range weights {
-		if weights[class] = 1; count > 0 {
+		weights[class] = 1
+		if count > 0 {
 			weights[class] = total / (present * count)
 		}
 	}

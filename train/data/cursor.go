@@ -49,9 +49,13 @@ func newCursor(d Dataset, cfg LoaderConfig) (*cursor, error) {
 		return nil, fmt.Errorf("data: a batch needs at least one row, not %d", cfg.Batch)
 	}
 	cfg.Batch = min(cfg.Batch, length)
-	c := &cursor{data: d, fields: fields, length: length, cfg: cfg, perEpoch: (length-1)/cfg.Batch + 1, at: cfg.Start, ordered: -1}
+	c := &cursor{
+		data: d, fields: fields, length: length, cfg: cfg, perEpoch: (length-1)/cfg.Batch + 1, at: cfg.Start,
+		ordered: -1,
+	}
 	if c.at.Epoch < 0 || c.at.Batch < 0 || c.at.Batch >= c.perEpoch {
-		return nil, fmt.Errorf("data: cannot start at batch %d of epoch %d: an epoch has %d batches", c.at.Batch, c.at.Epoch, c.perEpoch)
+		return nil, fmt.Errorf("data: cannot start at batch %d of epoch %d: an epoch has %d batches",
+			c.at.Batch, c.at.Epoch, c.perEpoch)
 	}
 	for i, total := range []int{cfg.Batch, length - (c.perEpoch-1)*cfg.Batch} {
 		p := part{total, 0, total}
@@ -60,7 +64,8 @@ func newCursor(d Dataset, cfg LoaderConfig) (*cursor, error) {
 		} else if cfg.Rows != nil {
 			p.lo, p.hi = cfg.Rows(total)
 		}
-		if c.parts[i] = p; p.lo < 0 || p.lo > p.hi || p.hi > total {
+		c.parts[i] = p
+		if p.lo < 0 || p.lo > p.hi || p.hi > total {
 			return nil, fmt.Errorf("data: rows [%d, %d) are not part of a batch of %d", p.lo, p.hi, total)
 		}
 	}
@@ -95,7 +100,8 @@ func (c *cursor) borrow() (err error) {
 // fill reads the next batch into s.
 func (c *cursor) fill(s *slot) (err error) {
 	at, which := c.at, 0
-	if c.at.Batch++; c.at.Batch == c.perEpoch {
+	c.at.Batch++
+	if c.at.Batch == c.perEpoch {
 		c.at, which = Position{Epoch: at.Epoch + 1}, 1
 	}
 	p := c.parts[which]

@@ -36,7 +36,8 @@ func batchShape(field eager.Spec, rows int) []int { return append([]int{rows}, f
 func newBuffers(fields []eager.Spec, rows int) (buffers []eager.Buffer, err error) {
 	buffers = make([]eager.Buffer, len(fields))
 	for i, field := range fields {
-		if buffers[i], err = eager.NewBuffer(eager.Spec{DType: field.DType, Shape: batchShape(field, rows)}); err != nil {
+		if buffers[i], err = eager.NewBuffer(eager.Spec{DType: field.DType,
+			Shape: batchShape(field, rows)}); err != nil {
 			return nil, fmt.Errorf("data: field %d of a batch: %w", i, err)
 		}
 	}
@@ -58,7 +59,8 @@ func checkRead(rows []int, dst []eager.Buffer, length int, fields []eager.Spec) 
 		return fmt.Errorf("data: %d buffers for %d fields", len(dst), len(fields))
 	}
 	for i, b := range dst {
-		if b.DType != fields[i].DType || len(b.Shape) == 0 || b.Shape[0] != len(rows) || !slices.Equal(b.Shape[1:], fields[i].Shape) {
+		if b.DType != fields[i].DType || len(b.Shape) == 0 || b.Shape[0] != len(rows) ||
+			!slices.Equal(b.Shape[1:], fields[i].Shape) {
 			return fmt.Errorf("data: buffer %d is %v, not %d rows of %v", i, b.Spec, len(rows), fields[i])
 		}
 	}
@@ -71,7 +73,8 @@ func describe(d Dataset) (length int, fields []eager.Spec, err error) {
 		return 0, nil, errors.New("data: the data set is nil")
 	}
 	defer catch(&err)
-	if length, fields = d.Len(), d.Fields(); length < 0 || len(fields) == 0 {
+	length, fields = d.Len(), d.Fields()
+	if length < 0 || len(fields) == 0 {
 		err = fmt.Errorf("data: the data set has %d rows and %d fields", length, len(fields))
 	}
 	return length, fields, err

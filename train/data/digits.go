@@ -40,10 +40,14 @@ func Digits() (*Bundle, error) {
 			}
 		}
 	}
-	b := &Bundle{Encoding: &Encoding{Version: EncodingVersion, Task: Classification, Shape: []int{side, side}, Outputs: 10}}
+	b := &Bundle{Encoding: &Encoding{
+		Version: EncodingVersion, Task: Classification, Shape: []int{side, side}, Outputs: 10,
+	}}
 	fields := b.Encoding.fields(Training)
 	split := func(i int) Dataset {
-		return &memory{origin{b.Encoding, true}, len(labels[i]), fields, []elements{slice[float32](images[i]), slice[int32](labels[i])}}
+		return &memory{origin{b.Encoding, true}, len(labels[i]), fields, []elements{
+			slice[float32](images[i]), slice[int32](labels[i]),
+		}}
 	}
 	b.Train, b.Test = split(0), split(1)
 	return b, nil

@@ -3,7 +3,7 @@
 // A [Dataset] is rows that can be read in any order. A row has one or more
 // fields; by convention the last is the target and the others are inputs.
 //
-//	Open, OpenPath            IDX, npy and npz arrays, CSV and TSV tables, text, folders of images
+//	Open, OpenPath            arrays, tables, text and folders of images, in one file or several
 //	Digits                    1,797 handwritten digits, embedded
 //	FromTensors, FromBuffers  what is in memory already
 //	Subset, Split             some rows of another data set

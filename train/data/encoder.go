@@ -75,7 +75,8 @@ func (e *Encoder) Arrays(rows [][]float32) (Dataset, error) {
 // rowsOf returns the inputs of images or arrays as a data set, normalised as in training.
 func (e *Encoder) rowsOf(count int, values []float32) (Dataset, error) {
 	if e.encoding.Mapped {
-		return nil, errors.New("the model was trained on images that data.MapImages changed; open these with its encoding, wrap them in the same way, and predict that data set")
+		return nil, errors.New("the model was trained on images that data.MapImages changed; " +
+			"open these with its encoding, wrap them in the same way, and predict that data set")
 	}
 	rows := &memory{length: count, fields: e.encoding.fields(Predicting), columns: []elements{slice[float32](values)}}
 	return e.encoding.Normalization.applyFirst(rows)

@@ -77,7 +77,7 @@ type Lookup = tabular.Lookup
 
 // Lookups describes the last inputs of a row, in order. Only [Options.Features] makes any.
 func (e *Encoding) Lookups() []Lookup {
-	if e == nil || e.Table == nil {
+	if e.Table == nil {
 		return nil
 	}
 	return e.Table.Lookups()
@@ -101,7 +101,7 @@ func (e *Encoding) fields(purpose Purpose) []eager.Spec {
 // ClassName returns the name of a class, as the file spelled it. It is a user's
 // text, so escape it for a terminal.
 func (e *Encoding) ClassName(class int) string {
-	if e != nil && class >= 0 && class < len(e.Classes) {
+	if class >= 0 && class < len(e.Classes) {
 		return e.Classes[class]
 	}
 	return strconv.Itoa(class)
@@ -109,7 +109,7 @@ func (e *Encoding) ClassName(class int) string {
 
 // Value returns what a regression model's output means in the file's units.
 func (e *Encoding) Value(output float32) float64 {
-	if e == nil || e.Table == nil || e.Task != Regression {
+	if e.Table == nil || e.Task != Regression {
 		return float64(output)
 	}
 	return e.Table.Label.Mean + e.Table.Label.Scale*float64(output)
@@ -168,7 +168,8 @@ func (e *Encoding) Validate() error {
 		return errors.New("data: the encoding is nil")
 	}
 	if e.Version > EncodingVersion {
-		return fmt.Errorf("the data's encoding has version %d, and this pdev reads up to %d; use a newer pdev", e.Version, EncodingVersion)
+		return fmt.Errorf("the data's encoding has version %d, and this pdev reads up to %d; use a newer pdev",
+			e.Version, EncodingVersion)
 	}
 	if err := e.check(); err != nil {
 		return fmt.Errorf("the data's encoding is damaged: %w", err)

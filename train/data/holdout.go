@@ -40,7 +40,8 @@ func (o *Options) holdout(fingerprint, usual string) (*Holdout, error) {
 	case TestNone:
 		return &Holdout{TestNone, fingerprint, o.Seed}, nil
 	}
-	return nil, fmt.Errorf("the model was trained on this data, and so on rows that %q would test on; leave out the test option", o.Test)
+	return nil, fmt.Errorf("the model was trained on this data, and so on rows that %q would test on; "+
+		"leave out the test option", o.Test)
 }
 
 // split divides n rows, of which count are to be tested on.

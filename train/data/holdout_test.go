@@ -25,7 +25,9 @@ func texts(namesAndTexts ...string) fstest.MapFS {
 
 // counted returns a table of 20 rows whose label is the row's number, from first on, and a half.
 func counted(first int, cell func(i int) string) string {
-	return made("a,x,y", 20, func(i int, r *rand.Rand) string { return fmt.Sprintf("%s,%d,%d.5", cell(i), r.IntN(9), first+i) })
+	return made("a,x,y", 20, func(i int, r *rand.Rand) string {
+		return fmt.Sprintf("%s,%d,%d.5", cell(i), r.IntN(9), first+i)
+	})
 }
 
 func constant(int) string { return "1" }
@@ -76,7 +78,8 @@ func TestATableSortedByADateTestsOnItsLatestRows(t *testing.T) {
 func TestTheTestRowsOfATable(t *testing.T) {
 	fsys := texts("a", counted(0, constant), "b", counted(100, constant))
 	all := order.Sequence(make([]int, 20), 0)
-	for test, want := range map[string][]int{TestLast: all[16:], TestNone: nil, "b": order.Sequence(make([]int, 20), 100)} {
+	for test, want := range map[string][]int{TestLast: all[16:], TestNone: nil,
+		"b": order.Sequence(make([]int, 20), 100)} {
 		b := expect.Must(Open(fsys, "a", Options{Test: test}))
 		trained := all[:20-len(want)%20]
 		wantEqual(t, test, rowsOf(b.Train, b.Encoding), trained)
@@ -127,7 +130,8 @@ func TestTheTestRowsOfOtherData(t *testing.T) {
 
 	fsys = texts("a", strings.Repeat("a", 20*128+1), "b", strings.Repeat("b", 30*128+1))
 	b = expect.Must(Open(fsys, "a", Options{Tokens: true, Test: "b"}))
-	wantEqual(t, "another text", []any{b.Train.Len(), b.Test.Len(), contents(b.Test)[0][0]}, []any{20, 30, float32('b')})
+	wantEqual(t, "another text", []any{b.Train.Len(), b.Test.Len(), contents(b.Test)[0][0]},
+		[]any{20, 30, float32('b')})
 	if scored := expect.Must(Open(fsys, "a", Options{Purpose: Scoring, Encoding: b.Encoding})); !scored.AllRows {
 		t.Error("text that was trained on is scored as a test split")
 	}

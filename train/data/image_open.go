@@ -30,9 +30,11 @@ func (e *Encoding) imageFormat() (picture.Format, error) {
 	case e.Table != nil || e.Task == NextToken:
 		return f, errors.New("the model was trained on a table or a text, not on images")
 	case !ok || !e.Scaled || l.Channels != 1 && l.Channels != 3:
-		return f, fmt.Errorf("the model was not trained on images of bytes with 1 or 3 channels, but on rows of %v", e.Shape)
+		return f, fmt.Errorf("the model was not trained on images of bytes with 1 or 3 channels, but on rows of %v",
+			e.Shape)
 	case max(l.Height, l.Width) > maxImageSize:
-		return f, fmt.Errorf("the model's images of %dx%d exceed the limit of %d a side", l.Width, l.Height, maxImageSize)
+		return f, fmt.Errorf("the model's images of %dx%d exceed the limit of %d a side",
+			l.Width, l.Height, maxImageSize)
 	}
 	return f, nil
 }
@@ -48,7 +50,8 @@ func openImages(o opener, inputs []*input, opts Options) (*Bundle, error) {
 	var paths []string
 	for _, in := range inputs {
 		if in.file != nil && opts.Purpose != Predicting {
-			return nil, source.InFile(in.name, errors.New("it is one image, with no class; give a folder that has a subfolder of images for each class"))
+			return nil, source.InFile(in.name, errors.New("it is one image, with no class; "+
+				"give a folder that has a subfolder of images for each class"))
 		}
 		paths = append(paths, in.path)
 	}
@@ -149,7 +152,8 @@ func (o *imageOpening) findSplits(inputs []*input, tops []*images.Folder) (split
 	var untested []string
 	for i, top := range tops {
 		if len(top.Folders) == 0 {
-			return splits, source.InFile(inputs[i].name, errors.New("its images lie in no subfolder; put those of each class in a subfolder of that name"))
+			return splits, source.InFile(inputs[i].name,
+				errors.New("its images lie in no subfolder; put those of each class in a subfolder of that name"))
 		}
 		found := images.FindSplits(top, known, o.bundle.note)
 		splits.Add(found)

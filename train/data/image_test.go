@@ -60,12 +60,27 @@ func TestFolderLayouts(t *testing.T) {
 	for _, c := range []struct{ files, train, validation, test, note string }{
 		{files: "train/b/x.png train/a/x.PNG test/b/x.png", train: "1:a 0:b", test: "2:b"},
 		{files: "Train/a/x.png Train/b/deep/er/x.jpg val/a/no-extension", train: "0:a 1:b", test: "2:a"},
-		{files: "train/a/x.png train/b/x.png valid/a/x.png test/b/x.png", train: "0:a 1:b", validation: "2:a", test: "3:b"},
-		{files: "train/a/x.png train/b/x.png val/a/x.png test/x.png", train: "0:a 1:b", test: "2:a", note: `folder "test"`},
+		{
+			files: "train/a/x.png train/b/x.png valid/a/x.png test/b/x.png",
+			train: "0:a 1:b", validation: "2:a", test: "3:b",
+		},
+		{
+			files: "train/a/x.png train/b/x.png val/a/x.png test/x.png",
+			train: "0:a 1:b", test: "2:a", note: `folder "test"`,
+		},
 		{files: "train/a/x.png train/b/x.png test/c/x.png", train: "0:a 1:b", test: "2:c", note: "no training images"},
-		{files: "train/a/x.png train/b/x.png test/a/x.png train/x.png", train: "0:a 1:b", test: "2:a", note: "no class's folder: train/x.png"},
-		{files: "train/cafe\u0301/x.png train/b/x.png test/caf\u00e9/x.png", train: "1:b 0:caf\u00e9", test: "2:caf\u00e9"},
-		{files: "train/a/x.png train/b/x.png test/a/x.png train/a/._x.png train/.cache/x.png __MACOSX/a/x.png train/a/Thumbs.db train/b/.DS_Store", train: "0:a 1:b", test: "2:a"},
+		{
+			files: "train/a/x.png train/b/x.png test/a/x.png train/x.png",
+			train: "0:a 1:b", test: "2:a", note: "no class's folder: train/x.png",
+		},
+		{
+			files: "train/cafe\u0301/x.png train/b/x.png test/caf\u00e9/x.png",
+			train: "1:b 0:caf\u00e9", test: "2:caf\u00e9",
+		},
+		{
+			files: "train/a/x.png train/b/x.png test/a/x.png train/a/._x.png train/.cache/x.png __MACOSX/a/x.png " +
+				"train/a/Thumbs.db train/b/.DS_Store", train: "0:a 1:b", test: "2:a",
+		},
 	} {
 		b := expect.Must(Open(greyFiles(strings.Fields(c.files)...), ".", Options{}))
 		for i, d := range []Dataset{b.Train, b.Validation, b.Test} {
@@ -92,7 +107,8 @@ func TestAFifthIsHeldOutAndFoundAgain(t *testing.T) {
 	var e *Encoding
 	expect.Must(0, json.Unmarshal(expect.Must(json.Marshal(b.Encoding)), &e))
 	wantEqual(t, "classes", e.Classes, []string{"car", "train"})
-	if notes := strings.Join(b.Notes, "\n"); !strings.Contains(notes, "car/notes.txt and 1 more") || !strings.Contains(notes, "no images: empty") {
+	if notes := strings.Join(b.Notes, "\n"); !strings.Contains(notes, "car/notes.txt and 1 more") ||
+		!strings.Contains(notes, "no images: empty") {
 		t.Errorf("the notes are %q", notes)
 	}
 	held := shades(b.Test, e)
@@ -104,17 +120,20 @@ func TestAFifthIsHeldOutAndFoundAgain(t *testing.T) {
 		t.Error("the seed changes nothing")
 	}
 	for _, purpose := range []Purpose{Scoring, Training} {
-		wantEqual(t, "the test rows", shades(expect.Must(Open(fsys, ".", Options{Purpose: purpose, Encoding: e})).Test, e), held)
+		wantEqual(t, "the test rows",
+			shades(expect.Must(Open(fsys, ".", Options{Purpose: purpose, Encoding: e})).Test, e), held)
 	}
 	fsys["car/000.png"] = plainPNG(3, 2, color.Gray{99})
-	if other := expect.Must(Open(fsys, ".", Options{Purpose: Scoring, Encoding: e})); !other.AllRows || other.Test.Len() != 20 {
+	if other := expect.Must(Open(fsys, ".", Options{Purpose: Scoring, Encoding: e})); !other.AllRows ||
+		other.Test.Len() != 20 {
 		t.Errorf("%d rows of other images are scored", other.Test.Len())
 	}
 
 	predicted := expect.Must(Open(fsys, "train", Options{Purpose: Predicting, Encoding: e}))
 	wantEqual(t, "files", predicted.Files, vehicles(10)[10:])
 	wantEqual(t, "rows", shades(predicted.Test, e), strings.Fields("10 11 12 13 14 15 16 17 18 19"))
-	wantEqual(t, "one image", shades(expect.Must(Open(fsys, "car/007.png", Options{Purpose: Predicting, Encoding: e})).Test, e), []string{"7"})
+	wantEqual(t, "one image", shades(expect.Must(Open(fsys, "car/007.png",
+		Options{Purpose: Predicting, Encoding: e})).Test, e), []string{"7"})
 }
 
 func TestSizeAndChannelsFollowTheImages(t *testing.T) {
@@ -129,7 +148,8 @@ func TestSizeAndChannelsFollowTheImages(t *testing.T) {
 		{plainPNG(5, 9, grey), plainPNG(12, 1, red), 0, []int{12, 12, 3}},
 		{plainPNG(300, 200, grey), plainPNG(1, 1, red), 7, []int{7, 7, 3}},
 	} {
-		b := expect.Must(Open(fstest.MapFS{"train/a/x.png": c.a, "train/b/x.png": c.b, "test/a/x.png": c.a}, ".", Options{ImageSize: c.size}))
+		b := expect.Must(Open(fstest.MapFS{"train/a/x.png": c.a, "train/b/x.png": c.b, "test/a/x.png": c.a}, ".",
+			Options{ImageSize: c.size}))
 		wantEqual(t, "shape", b.Encoding.Shape, c.shape)
 		wantEqual(t, "grey", contents(b.Test)[0], slices.Repeat([]float32{0.2}, c.shape[0]*c.shape[1]*c.shape[2]))
 		if c.shape[2] == 3 {
@@ -141,7 +161,8 @@ func TestSizeAndChannelsFollowTheImages(t *testing.T) {
 func TestImagesBeyondTheMemoryAreDecodedAsTheyAreRead(t *testing.T) {
 	const budget = 100 << 10
 	fsys := greyFiles(vehicles(60)...)
-	want, got := expect.Must(Open(fsys, ".", Options{ImageSize: 32})), expect.Must(open(fsys, ".", Options{ImageSize: 32}, source.NewBudget(budget)))
+	want, got := expect.Must(Open(fsys, ".", Options{ImageSize: 32})),
+		expect.Must(open(fsys, ".", Options{ImageSize: 32}, source.NewBudget(budget)))
 	wantEqual(t, "training rows", contents(got.Train), contents(want.Train))
 	wantEqual(t, "test rows", contents(got.Test, 5, 0, 5), contents(want.Test, 5, 0, 5))
 	// Only the images that were kept can be read once the files are gone.
@@ -179,7 +200,10 @@ func TestImageFoldersRefused(t *testing.T) {
 		name string
 		opts Options
 	}{
-		{"a/bad.jpg: it is not a JPEG, PNG, GIF, BMP, WebP or TIFF image; replace or remove it, and b/worse.png", damaged, ".", Options{}},
+		{
+			"a/bad.jpg: it is not a JPEG, PNG, GIF, BMP, WebP or TIFF image; replace or remove it, and b/worse.png",
+			damaged, ".", Options{},
+		},
 		{"c/x.heic: its format is HEIC", phone, ".", Options{}},
 		{"car/002.png: the PNG image is", cut, ".", Options{}},
 		{"lie in no subfolder", two, "a", Options{}},
@@ -192,8 +216,14 @@ func TestImageFoldersRefused(t *testing.T) {
 		{"for regression", two, ".", Options{Task: Regression}},
 		{"from 1 to 4096", two, ".", Options{ImageSize: -1}},
 		{"leave out the image size", fstest.MapFS{"f": {Data: []byte("x,y\n1,2\n")}}, "f", Options{ImageSize: 8}},
-		{`"c" is not one of the model's classes`, greyFiles("a/x.png", "c/x.png"), ".", Options{Purpose: Scoring, Encoding: e}},
-		{"trained on images", fstest.MapFS{"f": {Data: []byte("x,y\n1,2\n")}}, "f", Options{Purpose: Predicting, Encoding: e}},
+		{
+			`"c" is not one of the model's classes`,
+			greyFiles("a/x.png", "c/x.png"), ".", Options{Purpose: Scoring, Encoding: e},
+		},
+		{
+			"trained on images", fstest.MapFS{"f": {Data: []byte("x,y\n1,2\n")}}, "f",
+			Options{Purpose: Predicting, Encoding: e},
+		},
 		{"trained on a table", two, "a/x.png", Options{Purpose: Predicting, Encoding: table}},
 	} {
 		_, err := Open(c.fsys, c.name, c.opts)
@@ -269,7 +299,8 @@ func TestClassesWhoseNamesAreNotUTF8StayApart(t *testing.T) {
 		expect.Must(0, os.WriteFile(filepath.Join(dir, name, "x.png"), plainPNG(1, 1, color.Gray{}).Data, 0o600))
 	}
 	arrays := folder(npyOf("<f4", []float32{1, 2}, 2), npyOf("|S4", []byte("caf\xe8caf\xe9"), 2))
-	for _, b := range []*Bundle{expect.Must(OpenPath(dir, Options{Test: TestNone})), expect.Must(Open(arrays, ".", Options{}))} {
+	for _, b := range []*Bundle{expect.Must(OpenPath(dir, Options{Test: TestNone})),
+		expect.Must(Open(arrays, ".", Options{}))} {
 		wantEqual(t, "classes", b.Encoding.Classes, []string{`caf\xe8`, `caf\xe9`})
 		wantEqual(t, "targets", contents(b.Train)[1], []float32{0, 1})
 	}

@@ -91,7 +91,9 @@ func (in *input) classify(fsys fs.FS, opts Options) error {
 // classifyFile is classify for a lone file, which may be the member of an archive.
 func (in *input) classifyFile(member string, f *source.File, opts Options) error {
 	head := f.Peek(4 << 10)
-	in.kind, in.entries = holdsText, []source.Entry{{Name: member, Open: func() (*source.File, error) { return f, nil }}}
+	in.kind, in.entries = holdsText, []source.Entry{{Name: member, Open: func() (*source.File, error) {
+		return f, nil
+	}}}
 	switch {
 	case picture.Is(head):
 		in.kind = holdsImages
@@ -99,7 +101,8 @@ func (in *input) classifyFile(member string, f *source.File, opts Options) error
 		in.kind, in.entries[0].Name = holdsArrays, npyNames[testInputs]
 		if opts.Purpose != Predicting {
 			_, err := readHeader(f)
-			return cmp.Or(err, errors.New("it is one array, with no targets; give a folder or an .npz that holds x_train and y_train, or the folder of the IDX files"))
+			return cmp.Or(err, errors.New("it is one array, with no targets; "+
+				"give a folder or an .npz that holds x_train and y_train, or the folder of the IDX files"))
 		}
 	case foreignFormat(head) != "":
 		return errors.New("it is " + foreignFormat(head))
@@ -109,27 +112,33 @@ func (in *input) classifyFile(member string, f *source.File, opts Options) error
 
 // classifyFolder tells the parts of a table, as Spark and others write them, from images.
 func (in *input) classifyFolder(fsys fs.FS) error {
-	in.kind = holdsImages
-	isPart := func(e source.Entry) bool {
-		return strings.HasSuffix(e.Name, ".parquet") || strings.HasPrefix(e.Name, "part-") && !picture.IsName(e.Name)
-	}
-	listed, _ := fs.ReadDir(fsys, in.path) // look has read it
-	folders := slices.DeleteFunc(listed, func(e fs.DirEntry) bool {
-		return e.Type().IsRegular() || isBookkeeping(e.Name()) || isPart(source.Entry{Name: e.Name()})
-	})
 	for _, pattern := range []string{"*=*/*.parquet", "*=*/*=*/*.parquet"} {
 		if parts, _ := fs.Glob(fsys, path.Join(in.path, pattern)); len(parts) > 0 {
-			return errors.New("it is a table that is partitioned into key=value folders, which pdev does not read; save it without partitions")
+			return errors.New("it is a table that is partitioned into key=value folders, which pdev does not read; " +
+				"save it without partitions")
 		}
 	}
-	parts := slices.DeleteFunc(slices.Clone(in.entries), func(e source.Entry) bool { return isBookkeeping(e.Name) || !isPart(e) })
-	hasImages := slices.ContainsFunc(in.entries, func(e source.Entry) bool { return picture.IsName(e.Name) })
-	if len(parts) == 0 || len(folders) > 0 || hasImages {
+	in.kind = holdsImages
+	isPart := func(name string) bool {
+		return strings.HasSuffix(name, ".parquet") || strings.HasPrefix(name, "part-") && !picture.IsName(name)
+	}
+	listed, _ := fs.ReadDir(fsys, in.path) // look has read it
+	listed = slices.DeleteFunc(listed, func(e fs.DirEntry) bool { return isBookkeeping(e.Name()) })
+	parts := slices.DeleteFunc(slices.Clone(in.entries), func(e source.Entry) bool {
+		return isBookkeeping(e.Name) || !isPart(e.Name)
+	})
+	mayBeImages := func(e fs.DirEntry) bool { return e.IsDir() || picture.IsName(e.Name()) }
+	if len(parts) == 0 || slices.ContainsFunc(listed, mayBeImages) {
 		return nil
 	}
-	for _, e := range parts {
-		if name := strings.ToLower(e.Name); strings.HasPrefix(name, "test") || strings.HasPrefix(name, "val") {
-			return fmt.Errorf("%s is not for training; give the training parts as the data, and that file as the test option", message.Quote(e.Name))
+	for _, e := range listed {
+		switch name := strings.ToLower(e.Name()); {
+		case !isPart(e.Name()):
+			return fmt.Errorf("%s lies among the parts of a table, and is not named like one; "+
+				"move it, or give each file as data", message.Quote(e.Name()))
+		case strings.HasPrefix(name, "test") || strings.HasPrefix(name, "val"):
+			return fmt.Errorf("%s is not for training; give the training parts as the data, "+
+				"and that file as the test option", message.Quote(e.Name()))
 		}
 	}
 	in.kind, in.entries = holdsText, parts
@@ -138,7 +147,7 @@ func (in *input) classifyFolder(fsys fs.FS) error {
 
 // isBookkeeping reports what lies beside a table's parts, such as _SUCCESS.
 func isBookkeeping(name string) bool {
-	return strings.HasPrefix(name, "_") || strings.HasPrefix(name, ".")
+	return name[0] == '_' || name[0] == '.' || strings.HasPrefix(name, "README") || strings.HasPrefix(name, "LICENSE")
 }
 
 // files returns the entries, with the names that errors give them.

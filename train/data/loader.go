@@ -71,7 +71,6 @@ const (
 var (
 	errClosed    = errors.New("data: the loader is closed")
 	errNoContext = errors.New("data: the context is nil")
-	errNoLoader  = errors.New("data: the loader was not made by NewLoader")
 )
 
 // NewLoader returns a loader, which stops when ctx ends. The caller closes it.
@@ -88,22 +87,17 @@ func NewLoader(ctx context.Context, d Dataset, cfg LoaderConfig) (*Loader, error
 
 // Batches returns the number of batches in an epoch.
 func (l *Loader) Batches() int {
-	if l == nil || l.batches == nil {
-		return 0
-	}
 	return l.batches.perEpoch
 }
 
 // Next returns the next batch. After an error it returns that error again.
 func (l *Loader) Next() (*Batch, error) {
-	if l == nil || l.batches == nil {
-		return nil, errNoLoader
-	}
 	if l.err != nil {
 		return nil, l.err
 	}
 	batch, err := l.next()
-	if l.err = err; err != nil {
+	l.err = err
+	if err != nil {
 		return nil, err
 	}
 	return batch, nil
@@ -130,16 +124,13 @@ func (l *Loader) next() (*Batch, error) {
 // Pause waits for a Read that is under way, and begins no other until Next is called.
 // Meanwhile the caller may read the data set itself.
 func (l *Loader) Pause() {
-	if l != nil && l.ahead != nil {
+	if l.ahead != nil {
 		l.ahead.pause()
 	}
 }
 
 // Close stops the loader, and waits for a Read that is under way.
 func (l *Loader) Close() {
-	if l == nil {
-		return
-	}
 	if l.ahead != nil {
 		l.ahead.stop()
 	}

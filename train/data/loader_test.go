@@ -80,7 +80,10 @@ func TestTasksAndResumedRunsSeeTheSameBatches(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		n, tasks := rapid.IntRange(1, 40).Draw(t, "rows"), rapid.IntRange(1, 4).Draw(t, "tasks")
 		d := rapid.SampledFrom([]Dataset{counting{length: n}, countingInMemory(n)}).Draw(t, "data")
-		cfg := LoaderConfig{Batch: rapid.IntRange(1, 45).Draw(t, "batch"), Shuffle: rapid.Bool().Draw(t, "shuffle"), Seed: rapid.Uint64().Draw(t, "seed")}
+		cfg := LoaderConfig{
+			Batch: rapid.IntRange(1, 45).Draw(t, "batch"), Shuffle: rapid.Bool().Draw(t, "shuffle"),
+			Seed: rapid.Uint64().Draw(t, "seed"),
+		}
 		whole := expect.Must(NewLoader(context.Background(), d, cfg))
 		defer whole.Close()
 		var epoch []int
@@ -92,7 +95,8 @@ func TestTasksAndResumedRunsSeeTheSameBatches(t *testing.T) {
 				cfg.Rows = func(total int) (int, int) { return total * task / tasks, total * (task + 1) / tasks }
 				l := expect.Must(NewLoader(context.Background(), d, cfg))
 				got := expect.Must(l.Next())
-				if got.Position != want.Position || got.Total != len(want.Rows) || got.Offset != len(joined) || got.Fields[0].Shape[0] != len(got.Rows) {
+				if got.Position != want.Position || got.Total != len(want.Rows) || got.Offset != len(joined) ||
+					got.Fields[0].Shape[0] != len(got.Rows) {
 					t.Fatalf("task %d got %+v of %+v", task, got, want)
 				}
 				joined = append(joined, values(got)...)
@@ -101,7 +105,8 @@ func TestTasksAndResumedRunsSeeTheSameBatches(t *testing.T) {
 			if !slices.Equal(joined, values(want)) || !slices.Equal(joined, want.Rows) {
 				t.Fatalf("the tasks read %v, and one alone %v", joined, values(want))
 			}
-			if epoch = append(epoch, joined...); want.Last != (len(epoch) == n) {
+			epoch = append(epoch, joined...)
+			if want.Last != (len(epoch) == n) {
 				t.Fatalf("Last is %v after %d rows", want.Last, len(epoch))
 			} else if want.Last {
 				if cfg.Shuffle {
@@ -199,7 +204,8 @@ func TestSteadyBatchesAllocateNothing(t *testing.T) {
 		"arrays": expect.Must(OpenPath("testdata/stored.npz", Options{})).Train,
 	} {
 		for _, shuffle := range []bool{false, true} {
-			loaders[fmt.Sprint(name, shuffle)] = expect.Must(NewLoader(t.Context(), d, LoaderConfig{Batch: 5, Shuffle: shuffle}))
+			loaders[fmt.Sprint(name, shuffle)] = expect.Must(NewLoader(t.Context(), d,
+				LoaderConfig{Batch: 5, Shuffle: shuffle}))
 		}
 	}
 	for name, l := range loaders {
@@ -239,7 +245,8 @@ func BenchmarkNext(b *testing.B) {
 	for i := range images {
 		images[i] = byte(order.Mix(uint64(i)))
 	}
-	bundle := expect.Must(Open(folder(npyOf("|u1", images, rows, 784), npyOf("|u1", make([]byte, rows), rows)), ".", Options{}))
+	bundle := expect.Must(Open(folder(npyOf("|u1", images, rows, 784), npyOf("|u1", make([]byte, rows), rows)), ".",
+		Options{}))
 	for _, c := range []struct {
 		name string
 		data Dataset

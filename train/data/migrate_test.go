@@ -37,7 +37,8 @@ func TestStoredEncodingsGiveTheirReleasesBits(t *testing.T) {
 			}
 			training := open(data.Training)
 			var got []string
-			for _, d := range []data.Dataset{training.Train, training.Test, open(data.Scoring).Test, open(data.Predicting).Test} {
+			for _, d := range []data.Dataset{training.Train, training.Test, open(data.Scoring).Test,
+				open(data.Predicting).Test} {
 				got = append(got, expect.Must(data.Fingerprint(d)))
 			}
 			if want := []string{stored.Train, stored.Test, stored.Test, stored.Predict}; !slices.Equal(got, want) {
@@ -63,7 +64,8 @@ func TestFittingAgainGivesTheReleasesBits(t *testing.T) {
 	for file, features := range map[string]bool{"c1f02f1-table": false, "322bf27-features": true} {
 		var stored struct{ Train string }
 		expect.Must(0, json.Unmarshal(expect.Must(os.ReadFile("testdata/stored/"+file+".json")), &stored))
-		b := expect.Must(data.Open(inputs, "table.csv", data.Options{Seed: 5, Test: data.TestRandom, Features: features}))
+		b := expect.Must(data.Open(inputs, "table.csv",
+			data.Options{Seed: 5, Test: data.TestRandom, Features: features}))
 		if got := expect.Must(data.Fingerprint(b.Train)); got != stored.Train {
 			t.Errorf("%s: the rows are %s, want %s", file, got, stored.Train)
 		}

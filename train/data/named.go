@@ -39,7 +39,8 @@ var ErrNotNamed = errors.New("it has none of the model's inputs")
 // and Predicting do without one: for Predicting, the bundle's then has no Task.
 func OpenNamed(name string, inputs Named, opts Options) (*Bundle, error) {
 	isUnknown := func(d eager.DType) bool { return d.Size() == 0 }
-	if len(inputs.Names) == 0 || len(inputs.Names) != len(inputs.DTypes) || slices.ContainsFunc(inputs.DTypes, isUnknown) {
+	if len(inputs.Names) == 0 || len(inputs.Names) != len(inputs.DTypes) ||
+		slices.ContainsFunc(inputs.DTypes, isUnknown) {
 		return nil, source.InFile(name, errors.New("there must be an input, and a dtype for each"))
 	}
 	if info, err := os.Stat(name); err == nil && !info.IsDir() && !info.Mode().IsRegular() {
@@ -165,7 +166,8 @@ func (n Named) find(entries []source.Entry, purpose Purpose) (splits [2][]source
 	suffixes := [2]string{"_train", "_test"}
 	switch {
 	case !has(names, "_train", "_test") && (purpose != Predicting || !has(names, "")):
-		return splits, fmt.Errorf("%w, which are the arrays %s with _train or _test after their names", ErrNotNamed, message.QuoteList(names))
+		return splits, fmt.Errorf("%w, which are the arrays %s with _train or _test after their names",
+			ErrNotNamed, message.QuoteList(names))
 	case !has(names, "_train", "_test"): // as for pdev run
 		suffixes[0] = ""
 	}
@@ -181,7 +183,8 @@ func (n Named) find(entries []source.Entry, purpose Purpose) (splits [2][]source
 			if e, ok := byName[name+suffix]; ok && wanted[i] {
 				splits[i] = append(splits[i], e)
 			} else if wanted[i] {
-				return splits, fmt.Errorf("%s is missing; it holds %s", message.Quote(name+suffix), message.QuoteList(all))
+				return splits, fmt.Errorf("%s is missing; it holds %s",
+					message.Quote(name+suffix), message.QuoteList(all))
 			}
 		}
 	}
@@ -263,7 +266,8 @@ func (a *storedArray) convert(dst eager.Buffer, rows []int) error {
 		})
 	}
 	if err == nil && bad >= 0 {
-		return a.errorAt(rows[bad/a.Width()], "element %d is %v, and the model takes %v; replace or remove it", bad%a.Width(), value, dst.DType)
+		return a.errorAt(rows[bad/a.Width()], "element %d is %v, and the model takes %v; replace or remove it",
+			bad%a.Width(), value, dst.DType)
 	}
 	return source.InFile(a.name, err)
 }

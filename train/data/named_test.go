@@ -48,7 +48,8 @@ func TestOnlyImagesAreDividedBy255(t *testing.T) {
 		b := expect.Must(OpenNamed(dir, named, Options{}))
 		predicted := expect.Must(OpenNamed(dir, named, Options{Purpose: Predicting, Encoding: b.Encoding}))
 		for i, name := range names {
-			wantEqual(t, name, [][]float32{contents(b.Train)[i], contents(predicted.Test)[i]}, [][]float32{want[name], want[name]})
+			wantEqual(t, name, [][]float32{contents(b.Train)[i], contents(predicted.Test)[i]},
+				[][]float32{want[name], want[name]})
 		}
 	}
 	y := npyOf("<i8", []int64{0}, 1)

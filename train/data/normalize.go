@@ -40,7 +40,8 @@ func Normalize(d Dataset, mean, std []float32) (Dataset, error) {
 	case from.encoding == nil:
 	case mapped: // the program repeats it, as it does the MapImages before it
 	case from.encoding.Normalization != nil && !reflect.DeepEqual(from.encoding.Normalization, n):
-		return nil, fmt.Errorf("data: the encoding has the normalization %v already; open the data again for another", *from.encoding.Normalization)
+		return nil, fmt.Errorf("data: the encoding has the normalization %v already; open the data again for another",
+			*from.encoding.Normalization)
 	case slices.ContainsFunc(layers, func(t *transformed) bool { return t.encoded }):
 		return d, nil
 	case from.training:
@@ -55,7 +56,8 @@ func (n *Normalization) check(channels int) error {
 	}
 	for c, std := range n.Std {
 		if !(std > 0 && std <= math.MaxFloat32 && math.Abs(float64(n.Mean[c])) <= math.MaxFloat32) {
-			return fmt.Errorf("channel %d has mean %v and deviation %v; both must be finite, and the deviation positive", c, n.Mean[c], std)
+			return fmt.Errorf("channel %d has mean %v and deviation %v; "+
+				"both must be finite, and the deviation positive", c, n.Mean[c], std)
 		}
 	}
 	return nil

@@ -35,9 +35,10 @@ func TestTheEncodingHasTheNormalization(t *testing.T) {
 		encoder := expect.Must(NewEncoder(&stored))
 		scored := expect.Must(Open(fsys, ".", Options{Purpose: Scoring, Encoding: &stored})).Test
 		for name, d := range map[string]Dataset{
-			"a file":           expect.Must(encoder.ImageFiles([]io.Reader{bytes.NewReader(fsys["car/000.png"].Data)})),
-			"an array":         expect.Must(encoder.Arrays([][]float32{{255, 0, 51}})),
-			"one image":        expect.Must(Open(fsys, "car/000.png", Options{Purpose: Predicting, Encoding: &stored})).Test,
+			"a file":   expect.Must(encoder.ImageFiles([]io.Reader{bytes.NewReader(fsys["car/000.png"].Data)})),
+			"an array": expect.Must(encoder.Arrays([][]float32{{255, 0, 51}})),
+			"one image": expect.Must(Open(fsys, "car/000.png",
+				Options{Purpose: Predicting, Encoding: &stored})).Test,
 			"a folder":         scored,
 			"normalised again": expect.Must(Normalize(scored, mean, std)),
 		} {

@@ -104,7 +104,8 @@ func TestOpenRefuses(t *testing.T) {
 		_, err := openBytes(c.content, c.opts)
 		expect.Error(t, err, c.want)
 	}
-	if _, err := OpenPath(filepath.Join(t.TempDir(), "absent"), Options{}); !errors.Is(err, fs.ErrNotExist) || strings.Count(err.Error(), "absent") != 1 {
+	if _, err := OpenPath(filepath.Join(t.TempDir(), "absent"), Options{}); !errors.Is(err, fs.ErrNotExist) ||
+		strings.Count(err.Error(), "absent") != 1 {
 		t.Errorf("a missing file: %v", err)
 	}
 }
@@ -150,7 +151,9 @@ func TestTextWindows(t *testing.T) {
 func TestDigits(t *testing.T) {
 	b := expect.Must(Digits())
 	wantEqual(t, "rows", []int{b.Train.Len(), b.Test.Len()}, []int{1438, 359})
-	wantEqual(t, "first pixels", contents(b.Train, 0)[0][:8], []float32{-5. / 6, -5. / 6, 0, 8. / 6, 4. / 6, -4. / 6, -5. / 6, -5. / 6})
+	wantEqual(t, "first pixels", contents(b.Train, 0)[0][:8], []float32{
+		-5. / 6, -5. / 6, 0, 8. / 6, 4. / 6, -4. / 6, -5. / 6, -5. / 6,
+	})
 	wantEqual(t, "first test labels", contents(b.Test, 0, 1, 2)[1], []float32{4, 9, 4})
 	wantEqual(t, "encoding", b.Encoding.Validate(), nil)
 }
@@ -180,14 +183,19 @@ func TestPenguins(t *testing.T) {
 	b := expect.Must(OpenPath(path, Options{Label: "Species"}))
 	wantEqual(t, "classes", b.Encoding.Classes, []string{"Adelie", "Chinstrap", "Gentoo"})
 	// 3 islands, 4 measurements, 2 sexes and the year. 2 birds were not measured, and 11 not sexed.
-	wantEqual(t, "counts", []int{b.Train.Len(), b.Test.Len(), b.Encoding.Shape[0], b.Imputed}, []int{276, 68, 10, 2*4 + 11})
+	wantEqual(t, "counts", []int{b.Train.Len(), b.Test.Len(), b.Encoding.Shape[0], b.Imputed},
+		[]int{276, 68, 10, 2*4 + 11})
 }
 
 // FuzzOpen checks that whatever opens can be read, and read again with its encoding.
 func FuzzOpen(f *testing.F) {
-	arrays := fstest.MapFS{"x_train.npy": {Data: npyOf("<f4", []float32{1, 2}, 2, 1)}, "y_train.npy": {Data: npyOf("|u1", []byte{0, 1}, 2)}}
+	arrays := fstest.MapFS{
+		"x_train.npy": {Data: npyOf("<f4", []float32{1, 2}, 2, 1)},
+		"y_train.npy": {Data: npyOf("|u1", []byte{0, 1}, 2)},
+	}
 	for _, seed := range [][]byte{
-		[]byte(fruit), gzipped([]byte(fruit)), zipped(zip.Store, arrays), expect.Must(os.ReadFile("testdata/deflated.npz")),
+		[]byte(fruit), gzipped([]byte(fruit)), zipped(zip.Store, arrays),
+		expect.Must(os.ReadFile("testdata/deflated.npz")),
 		[]byte("sep=;\r\nTitle\r\n\r\na;b\r\n1,5;x\r\n;y\r\n"), []byte("1 2 3\n4 5 6.5\n"),
 	} {
 		f.Add(seed, false)
@@ -202,7 +210,8 @@ func FuzzOpen(f *testing.F) {
 func FuzzArrays(f *testing.F) {
 	f.Add(npyOf("<f8", []float64{1, 2, 3, 4}, 2, 2), npyOf("|S1", []byte("ab"), 2))
 	f.Add(idxOf([]byte{1, 2, 3, 4}, 2, 1, 2), idxOf([]byte{0, 1}, 2))
-	f.Add(bytes.Replace(npyOf("<f2", []uint16{1, 2, 3, 4}, 2, 2), []byte("False"), []byte("True "), 1), npyOf("|b1", []byte{0, 1, 1, 0}, 2, 2))
+	f.Add(bytes.Replace(npyOf("<f2", []uint16{1, 2, 3, 4}, 2, 2), []byte("False"), []byte("True "), 1),
+		npyOf("|b1", []byte{0, 1, 1, 0}, 2, 2))
 	f.Fuzz(func(t *testing.T, x, y []byte) {
 		checkOpen(t, fstest.MapFS{"x_train.npy": {Data: x}, "y_train.npy": {Data: y}}, ".", Options{})
 	})

@@ -105,7 +105,8 @@ func (o *Options) settle() error {
 	case !tabular.ValidDateOrder(o.DateOrder):
 		return fmt.Errorf(`the date order is "dmy" or "mdy", not %q`, o.DateOrder)
 	case !o.Features && o.Encoding == nil && (len(o.Numeric)+len(o.Dates)+len(o.Text) > 0 || o.DateOrder != ""):
-		return errors.New("the numeric, dates, text and date order options are only for columns that are encoded as features; leave them out")
+		return errors.New("the numeric, dates, text and date order options are only for columns that are encoded as " +
+			"features; leave them out")
 	case o.ImageSize < 0 || o.ImageSize > maxImageSize:
 		return fmt.Errorf("the image size must be from 1 to %d, not %d", maxImageSize, o.ImageSize)
 	case o.ImageSize > 0 && o.Purpose != Training && o.Encoding != nil:
@@ -126,7 +127,8 @@ func (o *Options) settle() error {
 	if o.Charset != "" {
 		var err error
 		if o.charset, err = htmlindex.Get(o.Charset); err != nil {
-			return fmt.Errorf("unknown encoding %q; use a name such as utf-16le, windows-1251, shift_jis or gbk", o.Charset)
+			return fmt.Errorf("unknown encoding %q; use a name such as utf-16le, windows-1251, shift_jis or gbk",
+				o.Charset)
 		}
 	}
 	if o.Encoding == nil {
@@ -163,7 +165,8 @@ func (o *Options) refuseFolderOptions() error {
 // refuseTableOptions reports options that would be silently ignored.
 func (o *Options) refuseTableOptions(kind string) error {
 	if o.Label != "" || len(o.Ignore)+len(o.Categorical)+len(o.Numeric)+len(o.Dates)+len(o.Text) > 0 {
-		return fmt.Errorf("it holds %s, not a table, so it has no columns to name; leave out the label and other columns", kind)
+		return fmt.Errorf("it holds %s, not a table, so it has no columns to name; "+
+			"leave out the label and other columns", kind)
 	}
 	return nil
 }

@@ -27,7 +27,10 @@ type prefetcher struct {
 }
 
 func prefetch(ctx context.Context, batches *cursor, held *slot) *prefetcher {
-	p := &prefetcher{free: make(chan *slot, ringSize), ready: make(chan *slot, ringSize), held: held, reading: make(chan struct{}, 1)}
+	p := &prefetcher{
+		free: make(chan *slot, ringSize), ready: make(chan *slot, ringSize), held: held,
+		reading: make(chan struct{}, 1),
+	}
 	p.ctx, p.cancel = context.WithCancel(ctx)
 	for range ringSize - 1 {
 		p.free <- new(slot)

@@ -30,7 +30,8 @@ func Split(d Dataset, fraction float64, seed uint64) (rest, held Dataset, err er
 		return nil, nil, err
 	}
 	if !(fraction > 0 && fraction < 1) || length < 2 {
-		return nil, nil, fmt.Errorf("data: cannot hold out %v of %d rows: a split takes a fraction between 0 and 1, and 2 rows", fraction, length)
+		return nil, nil, fmt.Errorf("data: cannot hold out %v of %d rows: a split takes a fraction between 0 and 1, "+
+			"and 2 rows", fraction, length)
 	}
 	count := min(max(int(math.Round(fraction*float64(length))), 1), length-1)
 	restRows, heldRows := order.Choose(length, count, seed, order.ValidationStream)

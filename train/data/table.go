@@ -23,7 +23,9 @@ func (e *Encoding) scheme() *tabular.Scheme {
 	if e == nil {
 		return nil
 	}
-	return &tabular.Scheme{Table: e.Table, Regression: e.Task == Regression, Classes: e.Classes, OldReading: e.OldReading}
+	return &tabular.Scheme{
+		Table: e.Table, Regression: e.Task == Regression, Classes: e.Classes, OldReading: e.OldReading,
+	}
 }
 
 func encodingOf(s *tabular.Scheme) *Encoding {
@@ -47,9 +49,11 @@ func (o *Options) forTable() tabular.Options {
 func openTable(files []source.Entry, opts Options, budget *source.Budget) (*Bundle, error) {
 	switch e := opts.Encoding; {
 	case e != nil && e.Images != nil:
-		return nil, errors.New("it is text or a table, but the model was trained on images; give a JPEG or PNG file, or a folder of them")
+		return nil, errors.New("it is text or a table, but the model was trained on images; " +
+			"give a JPEG or PNG file, or a folder of them")
 	case e != nil && e.Table == nil:
-		return nil, errors.New("it is text or a table, but the model was trained on arrays; give an .npz, or a folder of npy or IDX files")
+		return nil, errors.New("it is text or a table, but the model was trained on arrays; " +
+			"give an .npz, or a folder of npy or IDX files")
 	}
 	s, err := tabular.Read(files, opts.forTable(), budget)
 	if err != nil {
@@ -126,7 +130,8 @@ func (b *Bundle) splitTable(s *tabular.Sheet, rows []int, opts *Options) (train,
 		b.Columns = s.Scheme.Table.Describe()
 	}
 	if dates != "" && b.InOrder {
-		b.note(`the rows are sorted by the dates of column %s, so the latest fifth is the test split; set the test option to "random" if their order means nothing`, message.Quote(dates))
+		b.note(`the rows are sorted by the dates of column %s, so the latest fifth is the test split; `+
+			`set the test option to "random" if their order means nothing`, message.Quote(dates))
 	}
 	return train, test, nil
 }
@@ -147,7 +152,9 @@ func encodeRows(s *tabular.Sheet, rows []int, fields []eager.Spec) (Dataset, err
 
 func tableRows(length int, fields []eager.Spec, inputs tabular.Inputs, targets elements) Dataset {
 	if inputs.Gather == nil {
-		return &memory{length: length, fields: fields, columns: []elements{slice[float32](inputs.Dense), targets}[:len(fields)]}
+		return &memory{
+			length: length, fields: fields, columns: []elements{slice[float32](inputs.Dense), targets}[:len(fields)],
+		}
 	}
 	gather := func(dst []float32, rows []int) error {
 		inputs.Gather(dst, rows)

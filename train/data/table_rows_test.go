@@ -86,16 +86,18 @@ func TestJSONGivesTheCSVsResult(t *testing.T) {
 		}
 	}
 	late := expect.Must(openBytes(`{"a": 1, "y": "p"}`+"\n"+`{"a": 2, "b": 1.234, "y": "q"}`+"\n{}", Options{}))
-	wantEqual(t, "a name that the first row lacks", fmt.Sprint(late.Encoding.Table.Label.Name, late.Encoding.Table.Inputs[1].Mean), "y1.234")
+	wantEqual(t, "a name that the first row lacks",
+		fmt.Sprint(late.Encoding.Table.Label.Name, late.Encoding.Table.Inputs[1].Mean), "y1.234")
 }
 
 func TestOtherFormatsAndBadJSONAreNamed(t *testing.T) {
 	const row = `{"a": 1, "y": 2}` + "\n"
 	for text, want := range map[string]string{
-		row + `{"a": {"b": 1}, "y": 2}`:            `line 2, column "a": the value is a nested JSON`,
-		row + "\n" + `{"a": 1, "y": [2]}`:          `line 3, column "y": the value is a nested JSON`,
-		row + `{"a": 1, "a": 2}`:                   `line 2: the row has "a" twice`,
-		row + `{"a": one}`:                         `line 2: it is not valid JSON Lines: "one}" stands in place of a value`,
+		row + `{"a": {"b": 1}, "y": 2}`:   `line 2, column "a": the value is a nested JSON`,
+		row + "\n" + `{"a": 1, "y": [2]}`: `line 3, column "y": the value is a nested JSON`,
+		row + `{"a": 1, "a": 2}`:          `line 2: the row has "a" twice`,
+		row + `{"a": one}`: `line 2: it is not valid JSON Lines: "one}" stands in place of a ` +
+			`value`,
 		row + `{"a": 1,5, "y": 2}`:                 "line 2: it is not valid JSON",
 		row + `{"a": 1, "y": "2`:                   "ends inside",
 		row + "[1, 2]":                             "line 2: it is not valid JSON",
@@ -123,7 +125,8 @@ func FuzzJSON(f *testing.F) {
 		if err != nil {
 			return // the number may be too large
 		}
-		wantEqual(t, "inputs", contents(b.Train)[0], contents(expect.Must(expect.Must(NewEncoder(b.Encoding)).Rows([]Row{row})))[0])
+		wantEqual(t, "inputs", contents(b.Train)[0],
+			contents(expect.Must(expect.Must(NewEncoder(b.Encoding)).Rows([]Row{row})))[0])
 		wantEqual(t, "the number", b.Encoding.Table.Inputs[0].Mean, number)
 	})
 }
@@ -131,10 +134,13 @@ func FuzzJSON(f *testing.F) {
 func BenchmarkOpenTable(b *testing.B) {
 	for _, rows := range []int{60_000, 600_000} {
 		text := made("id,code,day,a,b,c,d,e,f,colour,shape,y", rows, func(i int, r *rand.Rand) string {
-			return fmt.Sprintf("R%d,K%d,%s,%.3f,%.2f,%.2f,%d,%d,%.4f,%s,%s,%d", i, r.IntN(5000), day(r.IntN(900), "2006-01-02"), r.NormFloat64(),
-				100*r.ExpFloat64(), r.Float64(), r.IntN(90), r.IntN(5), r.Float64(), pick(r, "red green blue NA"), pick(r, "round flat"), r.IntN(2))
+			return fmt.Sprintf("R%d,K%d,%s,%.3f,%.2f,%.2f,%d,%d,%.4f,%s,%s,%d",
+				i, r.IntN(5000), day(r.IntN(900), "2006-01-02"), r.NormFloat64(),
+				100*r.ExpFloat64(), r.Float64(), r.IntN(90), r.IntN(5), r.Float64(), pick(r, "red green blue NA"),
+				pick(r, "round flat"), r.IntN(2))
 		})
-		for name, opts := range map[string]Options{"plain": {Ignore: []string{"id"}}, "features": {Ignore: []string{"id"}, Features: true}, "identifiers": {Features: true}} {
+		for name, opts := range map[string]Options{"plain": {Ignore: []string{"id"}},
+			"features": {Ignore: []string{"id"}, Features: true}, "identifiers": {Features: true}} {
 			b.Run(fmt.Sprint(name, "/", rows), func(b *testing.B) {
 				for b.Loop() {
 					expect.Must(openBytes(text, opts))
@@ -145,7 +151,8 @@ func BenchmarkOpenTable(b *testing.B) {
 }
 
 func TestTheStringsOfJSONStayText(t *testing.T) {
-	const lines = `{"code": "007", "y": "1.10"} {"code": "7", "y": "1.1"} {"code": "NA", "y": "NA"} {"code": null, "y": "1.1"}`
+	const lines = `{"code": "007", "y": "1.10"} {"code": "7", "y": "1.1"} {"code": "NA", "y": "NA"} {"code": null, ` +
+		`"y": "1.1"}`
 	b := features(t, lines, Options{})
 	wantEqual(t, "classes", b.Encoding.Classes, []string{"1.1", "1.10", "NA"})
 	want := [][]float32{{1, 0, 0, 0}, {0, 1, 0, 0}, {0, 0, 1, 0}, {0, 0, 0, 1}}

@@ -47,16 +47,18 @@ func TestTableHoweverItWasSaved(t *testing.T) {
 	european := replace(fruit, ",", ";", ".", ",")
 	header, body, _ := strings.Cut(fruit, "\n")
 	for name, saved := range map[string]string{
-		"BOM":               "\uFEFF" + fruit,
-		"CRLF":              replace(fruit, "\n", "\r\n"),
-		"CR":                replace(fruit, "\n", "\r"),
-		"no last line end":  strings.TrimSpace(fruit),
-		"UTF-16LE tabs":     expect.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(replace(fruit, ",", "\t"))),
-		"UTF-16BE":          expect.Must(unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String(fruit)),
-		"Windows-1252":      expect.Must(charmap.Windows1252.NewEncoder().String(fruit)),
-		"decomposed":        strings.Replace(fruit, "é", "e\u0301", 1),
-		"gzip":              string(gzipped([]byte(fruit))),
-		"zip":               string(zipped(zip.Deflate, fstest.MapFS{"a.csv": {Data: []byte(fruit)}, "__MACOSX/._a.csv": {}})),
+		"BOM":              "\uFEFF" + fruit,
+		"CRLF":             replace(fruit, "\n", "\r\n"),
+		"CR":               replace(fruit, "\n", "\r"),
+		"no last line end": strings.TrimSpace(fruit),
+		"UTF-16LE tabs": expect.Must(unicode.UTF16(unicode.LittleEndian,
+			unicode.UseBOM).NewEncoder().String(replace(fruit, ",", "\t"))),
+		"UTF-16BE":     expect.Must(unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String(fruit)),
+		"Windows-1252": expect.Must(charmap.Windows1252.NewEncoder().String(fruit)),
+		"decomposed":   strings.Replace(fruit, "é", "e\u0301", 1),
+		"gzip":         string(gzipped([]byte(fruit))),
+		"zip": string(zipped(zip.Deflate,
+			fstest.MapFS{"a.csv": {Data: []byte(fruit)}, "__MACOSX/._a.csv": {}})),
 		"semicolons":        replace(fruit, ",", ";"),
 		"decimal commas":    european,
 		"sep line":          "sep=;\r\n" + european,
@@ -103,9 +105,13 @@ func TestTableHoweverItWasSaved(t *testing.T) {
 func TestScoringKnowsTheTableThatWasTrainedOn(t *testing.T) {
 	b := expect.Must(openBytes(fruit, Options{Seed: 1}))
 	opts := Options{Purpose: Scoring, Encoding: b.Encoding}
-	reversed := eachRow(fruit, func(_ int, cells []string) []string { slices.Reverse(cells); return append(cells, "extra") })
+	reversed := eachRow(fruit, func(_ int, cells []string) []string {
+		slices.Reverse(cells)
+		return append(cells, "extra")
+	})
 	wantEqual(t, "other column order", contents(expect.Must(openBytes(reversed, opts)).Test), contents(b.Test))
-	for _, other := range []string{replace(fruit, "950", "951"), replace(fruit, "green", "lime"), fruit + "1,1,red,,true\n"} {
+	for _, other := range []string{replace(fruit, "950", "951"), replace(fruit, "green", "lime"),
+		fruit + "1,1,red,,true\n"} {
 		if scored := expect.Must(openBytes(other, opts)); !scored.AllRows || scored.Test.Len() < 10 {
 			t.Errorf("scored %d rows of another table", scored.Test.Len())
 		}
@@ -147,15 +153,18 @@ func TestStoredEncoding(t *testing.T) {
 	b := expect.Must(openBytes("COLOUR,id,size\nblue,a,14\nNA,b,9\nmauve,c,\nRed,d,10\n", opts))
 	wantEqual(t, "rows", contents(b.Test), [][]float32{{2, 1, 0, -0.5, 0, 1, 0, 0, 0, 0, 0, 1}})
 	wantEqual(t, "counts", []int{b.Imputed, b.Unseen, len(b.Notes)}, []int{2, 1, 1})
-	wantEqual(t, "one row", contents(expect.Must(openBytes("size,colour,ripe\n,blue,\n", opts)).Test), [][]float32{{0, 1, 0}})
+	wantEqual(t, "one row", contents(expect.Must(openBytes("size,colour,ripe\n,blue,\n",
+		opts)).Test), [][]float32{{0, 1, 0}})
 	_, err := openBytes("size,ripe\n1,no\n", opts)
 	expect.Error(t, err, `no column is named "colour"`)
 	_, err = openBytes("size,colour,ripe\n1,red,rotten\n", Options{Purpose: Scoring, Encoding: &e})
 	expect.Error(t, err, `line 2, column 3 ("ripe"): "rotten" is not one of`)
 
 	for _, damage := range [][]string{
-		{`"version": 1`, `"version": 2`}, {`"version": 1`, `"version": 4`}, {`[3]`, `[4]`}, {`[3]`, `[-3]`}, {`"outputs": 2`, `"outputs": 3`},
-		{`"scale": 2`, `"scale": 0`}, {`"mode": 1`, `"mode": 2`}, {`"classification"`, `"regression"`}, {`"classification"`, `7`},
+		{`"version": 1`, `"version": 2`}, {`"version": 1`, `"version": 4`}, {`[3]`, `[4]`}, {`[3]`, `[-3]`},
+		{`"outputs": 2`, `"outputs": 3`},
+		{`"scale": 2`, `"scale": 0`}, {`"mode": 1`, `"mode": 2`}, {`"classification"`, `"regression"`},
+		{`"classification"`, `7`},
 	} {
 		expect.Error(t, json.Unmarshal([]byte(replace(string(text), damage...)), new(Encoding)), "the data's encoding")
 	}
@@ -179,7 +188,10 @@ func TestTablesRefused(t *testing.T) {
 		{"a,b\n1,\n2,NA\n", Options{}, "no row has a value"},
 		{"a,b\n,1\nNA,2\n", Options{}, "no column but the label"},
 		{"a\n1\n2\n", Options{}, "a label and another column"},
-		{"id,y\n" + ids.String(), Options{}, `line 10002, column 1 ("id"): the column has more than the limit of 10,000`},
+		{
+			"id,y\n" + ids.String(), Options{},
+			`line 10002, column 1 ("id"): the column has more than the limit of 10,000`,
+		},
 	} {
 		_, err := openBytes(c.text, c.opts)
 		expect.Error(t, err, c.want)
@@ -187,7 +199,8 @@ func TestTablesRefused(t *testing.T) {
 }
 
 func TestTableOptions(t *testing.T) {
-	b := expect.Must(openBytes("id;zip;a;y\np;10;1.234;2.000\nq;20;2.345;3.500\n", Options{Ignore: []string{"ID"}, Categorical: []string{"zip"}, Decimal: ","}))
+	b := expect.Must(openBytes("id;zip;a;y\np;10;1.234;2.000\nq;20;2.345;3.500\n",
+		Options{Ignore: []string{"ID"}, Categorical: []string{"zip"}, Decimal: ","}))
 	wantEqual(t, "inputs", contents(b.Train)[0], []float32{1, 0, -1, 0, 1, 1})
 	wantEqual(t, "classes", b.Encoding.Classes, []string{"2000", "3500"})
 }

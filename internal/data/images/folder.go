@@ -91,12 +91,14 @@ func (s *Search) withinFolder(name string) string {
 
 // isClutter reports what systems and tools leave in folders unasked.
 func isClutter(name string) bool {
-	return strings.HasPrefix(name, ".") || slices.Contains([]string{"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "__macosx", "@eadir"}, strings.ToLower(name))
+	known := []string{"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "__macosx", "@eadir"}
+	return strings.HasPrefix(name, ".") || slices.Contains(known, strings.ToLower(name))
 }
 
 func (s *Search) list(dir string, depth int) (*Folder, error) {
 	if depth > maxDepth {
-		return nil, fmt.Errorf("%s is more than %d folders deep; remove the link that leads back up", message.Quote(dir), maxDepth)
+		return nil, fmt.Errorf("%s is more than %d folders deep; remove the link that leads back up",
+			message.Quote(dir), maxDepth)
 	}
 	entries, err := fs.ReadDir(s.fsys, s.Path(dir))
 	if err != nil {

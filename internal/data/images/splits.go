@@ -61,7 +61,8 @@ func FindSplits(top *Folder, known ClassOf, note Note) (s Splits) {
 	used := []*Folder{s.Train, s.Validation, s.Test}
 	for _, f := range top.Folders {
 		if s.Train != top && !slices.Contains(used, f) {
-			note("passed over the folder %s, which is not train, val or test with a subfolder for each class", message.Quote(f.name))
+			note("passed over the folder %s, which is not train, val or test with a subfolder for each class",
+				message.Quote(f.name))
 		}
 	}
 	if s.Train != top {
@@ -110,7 +111,8 @@ func (s Splits) Classes(training bool, note Note) ([]string, error) {
 		seen := slices.Sorted(slices.Values(names))
 		for _, f := range split.Folders {
 			if _, ok := slices.BinarySearch(seen, className(f)); !ok && split != s.Train && training {
-				note("%s has the class %s, of which there are no training images", message.Quote(split.name), message.Quote(f.name))
+				note("%s has the class %s, of which there are no training images",
+					message.Quote(split.name), message.Quote(f.name))
 			}
 			names = append(names, className(f))
 		}
@@ -119,12 +121,15 @@ func (s Splits) Classes(training bool, note Note) ([]string, error) {
 	names = slices.Compact(names)
 	switch {
 	case !slices.ContainsFunc(names, func(name string) bool { return !isSplitName(name) }):
-		return nil, fmt.Errorf("the images of %s lie in no subfolder; put those of each class in a subfolder of that name", message.QuoteList(names))
+		return nil, fmt.Errorf("the images of %s lie in no subfolder; "+
+			"put those of each class in a subfolder of that name", message.QuoteList(names))
 	case !training && len(names) == 1:
 	case len(names) == 1 && len(s.Train.Folders[0].Folders) > 0:
-		return nil, fmt.Errorf("its only class is %s, which has subfolders; give that folder instead", message.Quote(names[0]))
+		return nil, fmt.Errorf("its only class is %s, which has subfolders; give that folder instead",
+			message.Quote(names[0]))
 	case len(names) == 1:
-		return nil, fmt.Errorf("its only class is %s; give a folder with a subfolder for each of at least two", message.Quote(names[0]))
+		return nil, fmt.Errorf("its only class is %s; give a folder with a subfolder for each of at least two",
+			message.Quote(names[0]))
 	case len(names) > MaxClasses:
 		return nil, errors.New("its subfolders exceed the limit of 100,000 classes")
 	}

@@ -113,13 +113,15 @@ func (c Column) Check() error {
 	case kindNumber:
 		sound = scaled && slices.IsSortedFunc(c.Quantiles, func(a, b [2]float64) int { return cmp.Compare(a[0], b[0]) })
 	case kindDate:
-		sound = scaled && ValidDateOrder(c.DateOrder) && !slices.ContainsFunc(c.Calendar, func(name string) bool { return calendar[name].width == 0 })
+		sound = scaled && ValidDateOrder(c.DateOrder) &&
+			!slices.ContainsFunc(c.Calendar, func(name string) bool { return calendar[name].width == 0 })
 	case kindCategory:
 		sound = len(c.Values) > 0
 	case kindCode:
 		sound = c.Buckets >= 0 && (c.Buckets > 0) != (len(c.Values) > 0) && max(c.Buckets, len(c.Values)) <= mostIDs
 	case kindWords:
-		sound = c.Buckets > 0 && c.Buckets <= mostIDs && c.Slots > 0 && c.Slots <= mostSlots && len(c.Values) == 0 && !c.Numeric
+		sound = c.Buckets > 0 && c.Buckets <= mostIDs && c.Slots > 0 && c.Slots <= mostSlots && len(c.Values) == 0 &&
+			!c.Numeric
 	}
 	if !sound || c.Fill != "" && !slices.Contains(c.Values, c.Fill) {
 		return errors.New("has no kind, no scale, no values, or sizes that are wrong")

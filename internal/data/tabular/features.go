@@ -1,7 +1,7 @@
 package tabular
 
 import (
-	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -55,11 +55,14 @@ func (s *Sheet) fitInputs(rows, train []int, opts Options) (err error) {
 		kept, e.Table.Inputs = append(kept, j), append(e.Table.Inputs, c)
 	}
 	for _, name := range identifiers {
-		s.note("column %s has another value in nearly every row, like an identifier, and is left out; list it in the categorical, numeric or text option to keep it", message.Quote(name))
+		s.note("column %s has another value in nearly every row, like an identifier, and is left out; "+
+			"list it in the categorical, numeric or text option to keep it", message.Quote(name))
 	}
 	s.inputs = kept
 	if len(kept) == 0 && len(identifiers) > 0 {
-		return errors.New("beside the label there is only " + message.QuoteList(identifiers) + ", with another value in nearly every row, like an identifier; list it in the categorical, numeric or text option to use it")
+		return fmt.Errorf("beside the label there is only %s, with another value in nearly every row, "+
+			"like an identifier; list it in the categorical, numeric or text option to use it",
+			message.QuoteList(identifiers))
 	}
 	return nil
 }
@@ -79,7 +82,7 @@ func (s *Sheet) kindOf(j int, rows []int) string {
 	}
 	named := len(name) > 0 && slices.Contains(codeNames, name[len(name)-1]) || len(name) > 1 && name[0] == "id"
 	counter := s.isCounter(j) && !s.needsCounter(j, rows)
-	if !named && !counter || slices.ContainsFunc(rows, func(row int) bool { return c.Has(row) && c.Cells[row] != math.Trunc(c.Cells[row]) }) {
+	if !named && !counter || hasFractions(c, rows) {
 		return kindNumber
 	}
 	switch distinct, present := countDistinct(c, rows); {

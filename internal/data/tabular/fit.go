@@ -37,7 +37,8 @@ func (s *Sheet) fitPlain(j int, train []int) Column {
 		}
 	}
 	if len(counts) > 20 && 2*len(counts) > len(train) {
-		s.note("column %s has another text in most rows, like a name or a date, and each becomes an input; list it in the ignore option to leave it out", message.Quote(name))
+		s.note("column %s has another text in most rows, like a name or a date, and each becomes an input; "+
+			"list it in the ignore option to leave it out", message.Quote(name))
 	}
 	s.noteLookalikes(j)
 	values := sortedValues(slices.Collect(maps.Keys(counts)))
@@ -45,5 +46,7 @@ func (s *Sheet) fitPlain(j int, train []int) Column {
 }
 
 func sortedValues(values []string) []string {
-	return slices.SortedFunc(slices.Values(values), func(a, b string) int { return strings.Compare(table.Identity(a), table.Identity(b)) })
+	return slices.SortedFunc(slices.Values(values), func(a, b string) int {
+		return strings.Compare(table.Identity(a), table.Identity(b))
+	})
 }

@@ -29,9 +29,11 @@ func (s *Sheet) fitLabel(rows, train []int, opts Options) error {
 	case classes == 1:
 		s.note("the label %s has only one value; is it the right column?", name)
 	case e.Table.NumericClasses && classes > 10 && !opts.Classification:
-		s.note("the label %s has %d distinct whole numbers, each read as a class; set the task to regression if they are amounts", name, classes)
+		s.note("the label %s has %d distinct whole numbers, each read as a class; "+
+			"set the task to regression if they are amounts", name, classes)
 	case nearlyAll(classes, len(rows)):
-		s.note("the label %s has another value in nearly every row, so nothing can be learned; is it the right column?", name)
+		s.note("the label %s has another value in nearly every row, so nothing can be learned; is it the right column?",
+			name)
 	}
 	return nil
 }
@@ -43,10 +45,11 @@ func (s *Sheet) isRegression(rows []int, opts Options) bool {
 		return opts.Regression
 	case label.Values != nil:
 		return false
-	case s.forced[s.label] == kindNumber, slices.ContainsFunc(rows, func(row int) bool { return label.Cells[row] != math.Trunc(label.Cells[row]) }):
+	case s.forced[s.label] == kindNumber, hasFractions(label, rows):
 		return true
 	case s.holdsAmounts(rows):
-		s.note("the label %s has many distinct whole numbers, so this is a regression; set the task to classification if they are classes", message.Quote(s.Names[s.label]))
+		s.note("the label %s has many distinct whole numbers, so this is a regression; "+
+			"set the task to classification if they are classes", message.Quote(s.Names[s.label]))
 		return true
 	}
 	return false
@@ -55,7 +58,8 @@ func (s *Sheet) isRegression(rows []int, opts Options) bool {
 func (s *Sheet) fitClasses(e *Scheme, rows []int) error {
 	label := s.columns[s.label]
 	if len(label.Values) > table.MaxValues {
-		return fmt.Errorf("the label %s has more than the limit of 10,000 distinct values; is it the right column?", message.Quote(s.Names[s.label]))
+		return fmt.Errorf("the label %s has more than the limit of 10,000 distinct values; is it the right column?",
+			message.Quote(s.Names[s.label]))
 	}
 	if label.Values != nil {
 		e.Classes = sortedValues(label.Values)
@@ -67,10 +71,12 @@ func (s *Sheet) fitClasses(e *Scheme, rows []int) error {
 		v := label.Cells[row]
 		seen[v] = true
 		if len(seen) > table.MaxValues {
-			return s.Errorf(s.lines[row], s.label, "the label has more than the limit of 10,000 distinct values; set the task to regression if they are amounts")
+			return s.Errorf(s.lines[row], s.label, "the label has more than the limit of 10,000 distinct values; "+
+				"set the task to regression if they are amounts")
 		}
 		if math.Abs(v) >= 1<<53 {
-			return s.Errorf(s.lines[row], s.label, "the class has too many digits for a number; list the column in the categorical option, or set the task to regression")
+			return s.Errorf(s.lines[row], s.label, "the class has too many digits for a number; "+
+				"list the column in the categorical option, or set the task to regression")
 		}
 	}
 	for _, v := range slices.Sorted(maps.Keys(seen)) {
@@ -114,7 +120,8 @@ func (s *Sheet) Classes(rows []int) ([]int32, error) {
 		}
 		classes[i] = int32(class)
 		if class == unseen {
-			return nil, s.Errorf(s.lines[row], s.label, "%s is not one of the model's classes, %s", message.Quote(name), message.QuoteList(e.Classes))
+			return nil, s.Errorf(s.lines[row], s.label, "%s is not one of the model's classes, %s",
+				message.Quote(name), message.QuoteList(e.Classes))
 		}
 	}
 	return classes, nil

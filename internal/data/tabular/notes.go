@@ -12,7 +12,8 @@ import (
 func (s *Sheet) NoteEmptyRow() {
 	for row, line := range s.lines {
 		if !slices.ContainsFunc(s.inputs, func(j int) bool { return s.columns[j].Has(row) }) {
-			s.note("%v", s.Errorf(line, s.inputs[0], "the row has no value here nor in any other input; it gets a prediction all the same"))
+			s.note("%v", s.Errorf(line, s.inputs[0],
+				"the row has no value here nor in any other input; it gets a prediction all the same"))
 			return
 		}
 	}
@@ -27,7 +28,8 @@ func (s *Sheet) NoteUnseen() {
 		}
 		if first := slices.Index(s.matcher(i).match(c.Values), unseen); first >= 0 {
 			line := s.lines[slices.Index(c.Cells, float64(first))]
-			s.note("%v", s.Errorf(line, j, "%s was not seen in training, so it is encoded as none of the column's values", message.Quote(c.Values[first])))
+			s.note("%v", s.Errorf(line, j, "%s was not seen in training, "+
+				"so it is encoded as none of the column's values", message.Quote(c.Values[first])))
 		}
 	}
 }
@@ -40,7 +42,8 @@ func (s *Sheet) NoteExtremes() {
 			continue
 		}
 		if row := slices.IndexFunc(cells, func(v float64) bool { return v < c.Low || v > c.High }); row >= 0 {
-			s.note("%v", s.Errorf(s.lines[row], j, "%g is far beyond the training rows' values, and is read as %.6g", cells[row], math.Min(math.Max(cells[row], c.Low), c.High)))
+			s.note("%v", s.Errorf(s.lines[row], j, "%g is far beyond the training rows' values, and is read as %.6g",
+				cells[row], math.Min(math.Max(cells[row], c.Low), c.High)))
 		}
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"slices"
+
+	"github.com/pdev/pdev/internal/format/table"
 )
 
 // Products here are converted before they are added, which keeps a processor from fusing
@@ -170,4 +172,8 @@ func standardScale(cells []float64, rows []int) (mean, scale float64) {
 		}
 	}
 	return mean, cmp.Or(math.Sqrt(squares/n), 1)
+}
+
+func hasFractions(c *table.Column, rows []int) bool {
+	return slices.ContainsFunc(rows, func(row int) bool { return c.Cells[row] > math.Floor(c.Cells[row]) })
 }

@@ -134,7 +134,8 @@ func (s *Sheet) planNew(plan []table.As, opts Options) (err error) {
 				return err
 			}
 			if was := s.forced[j]; was != "" && option.kind != "" && was != option.kind {
-				return fmt.Errorf("column %s is listed both as a %s and as another kind; choose one", message.Quote(s.Names[j]), was)
+				return fmt.Errorf("column %s is listed both as a %s and as another kind; choose one",
+					message.Quote(s.Names[j]), was)
 			}
 			plan[j], s.forced[j] = option.as, option.kind
 		}
@@ -160,7 +161,8 @@ func (s *Sheet) planNew(plan []table.As, opts Options) (err error) {
 	}
 	switch {
 	case used < 2:
-		return errors.New("a table needs a label and another column, separated by commas, semicolons or tabs; plain text is for a language model (gpt)")
+		return errors.New("a table needs a label and another column, separated by commas, semicolons or tabs; " +
+			"plain text is for a language model (gpt)")
 	case opts.Regression && s.label >= 0:
 		plan[s.label] = table.Numbers
 	case opts.Regression:
@@ -179,7 +181,8 @@ func (s *Sheet) planKnown(plan []table.As, opts Options) error {
 			return 0, fmt.Errorf("the model's columns do not match: %w", err)
 		}
 		if plan[j] != table.Skip {
-			return 0, fmt.Errorf("column %s matches two of the model's columns; spell its name exactly", message.Quote(s.Names[j]))
+			return 0, fmt.Errorf("column %s matches two of the model's columns; spell its name exactly",
+				message.Quote(s.Names[j]))
 		}
 		plan[j] = table.Numbers
 		if text {
@@ -205,6 +208,7 @@ func (s *Sheet) planKnown(plan []table.As, opts Options) error {
 		return nil
 	}
 	var err error
-	s.label, err = add(cmp.Or(opts.Label, e.Label.Name), !opts.Known.Regression && !e.NumericClasses, opts.Known.Classes)
+	text := !opts.Known.Regression && !e.NumericClasses
+	s.label, err = add(cmp.Or(opts.Label, e.Label.Name), text, opts.Known.Classes)
 	return err
 }

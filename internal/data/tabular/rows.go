@@ -64,7 +64,8 @@ func (s *Sheet) Encode(rows []int) (Inputs, error) {
 	for i, place := range placesOf(e.Table.Inputs) {
 		c := &e.Table.Inputs[i]
 		if c.Kind == kindNumber {
-			numbers, set.places = append(numbers, i), append(set.places, order.Sequence(make([]int, c.Width()), place)...)
+			numbers = append(numbers, i)
+			set.places = append(set.places, order.Sequence(make([]int, c.Width()), place)...)
 		} else {
 			write, keyOf := s.keyed(i)
 			set.keyed, keysOf = append(set.keyed, keyedColumn{place, c.Width(), write}), append(keysOf, keyOf)

@@ -45,7 +45,8 @@ func (s *Sheet) mergeSpellings(j int) {
 		}
 		to := merged[int(v)]
 		if spelled := c.Values[int(v)]; spelled != values[to] && !noted {
-			s.note("%v", s.Errorf(s.lines[row], j, "%s is read as %s; list the column in the categorical option if letter case or spaces tell its values apart",
+			s.note("%v", s.Errorf(s.lines[row], j, "%s is read as %s; "+
+				"list the column in the categorical option if letter case or spaces tell its values apart",
 				message.Quote(spelled), message.Quote(values[to])))
 			noted = true
 		}
@@ -74,7 +75,8 @@ func (s *Sheet) noteLookalikes(j int) {
 		key := table.Key(v)
 		if other, ok := first[key]; ok {
 			line := s.lines[slices.Index(c.Cells, float64(i))]
-			s.note("%v", s.Errorf(line, j, "%s is read as another value than %s; spell them alike if they are one", message.Quote(v), message.Quote(other)))
+			s.note("%v", s.Errorf(line, j, "%s is read as another value than %s; spell them alike if they are one",
+				message.Quote(v), message.Quote(other)))
 			return
 		}
 		first[key] = v
@@ -109,10 +111,12 @@ func (m *matcher) match(values []string) []int {
 	indices := make([]int, len(values))
 	for i, v := range values {
 		var ok bool
-		if indices[i], ok = m.exact[table.Identity(v)]; ok {
+		indices[i], ok = m.exact[table.Identity(v)]
+		if ok {
 			continue
 		}
-		if indices[i], ok = m.folded[table.Fold(v)]; !ok {
+		indices[i], ok = m.folded[table.Fold(v)]
+		if !ok {
 			indices[i] = unseen
 		}
 	}

@@ -53,7 +53,8 @@ func kindOfText(c *table.Column, rows []int) string {
 }
 
 func separatesWords(r rune) bool {
-	return r == ' ' || r == ',' || r == ';' || r == '|' || r > unicode.MaxASCII && unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai)
+	return r == ' ' || r == ',' || r == ';' || r == '|' ||
+		r > unicode.MaxASCII && unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai)
 }
 
 func countFunc(text string, f func(rune) bool) (n int) {
@@ -109,7 +110,8 @@ func (s *Sheet) fitCategory(c *Column, j int, train []int) {
 
 func (s *Sheet) keepNA(j int) {
 	s.columns[j].KeepNA()
-	s.note(`column %s has "NA" among other codes, so that is read as a value, and not as missing`, message.Quote(s.Names[j]))
+	s.note(`column %s has "NA" among other codes, so that is read as a value, and not as missing`,
+		message.Quote(s.Names[j]))
 }
 
 func (c *Column) fitWords(cells *table.Column, train []int) {

@@ -36,7 +36,8 @@ func parseHeader(text string) (dense.Header, error) {
 				h.Type, l.err = parseType(descr)
 			}
 		case key == "fortran_order":
-			if h.Fortran = l.accept("True"); !h.Fortran {
+			h.Fortran = l.accept("True")
+			if !h.Fortran {
 				l.expect("False")
 			}
 		case key == "shape":
@@ -54,7 +55,8 @@ func parseHeader(text string) (dense.Header, error) {
 
 func (l *literal) fail(want string) {
 	if l.err == nil {
-		l.err = fmt.Errorf("the npy header is damaged: expected %s at %s", want, message.Quote(strings.TrimSpace(l.rest)))
+		l.err = fmt.Errorf("the npy header is damaged: expected %s at %s",
+			want, message.Quote(strings.TrimSpace(l.rest)))
 	}
 }
 

@@ -65,8 +65,10 @@ var aliases = func() map[string]string {
 	all := map[string]string{}
 	for plain, names := range map[string]string{
 		"b1": "? bool bool_",
-		"i1": "b int8 byte", "i2": "h int16 short", "i4": "i int32 intc", "i8": "l q n p int64 int int_ long longlong intp",
-		"u1": "B uint8 ubyte", "u2": "H uint16 ushort", "u4": "I uint32 uintc", "u8": "L Q N P uint64 uint ulong ulonglong uintp",
+		"i1": "b int8 byte", "i2": "h int16 short", "i4": "i int32 intc",
+		"i8": "l q n p int64 int int_ long longlong intp",
+		"u1": "B uint8 ubyte", "u2": "H uint16 ushort", "u4": "I uint32 uintc",
+		"u8": "L Q N P uint64 uint ulong ulonglong uintp",
 		"f2": "e float16 half", "f4": "f float32 single", "f8": "d float64 float double",
 		"c8": "F complex64 csingle", "c16": "D complex128 complex cdouble",
 		"O": "object object_",
@@ -81,7 +83,8 @@ var aliases = func() map[string]string {
 // parseType reads NumPy's name for a type, such as "<f4", "<f" or "float32".
 func parseType(descr string) (dense.Type, error) {
 	name := strings.TrimLeft(descr, "<>|=")
-	unsupported := fmt.Errorf("dtype %s is not supported; convert the array with astype(\"float32\")", message.Quote(descr))
+	unsupported := fmt.Errorf("dtype %s is not supported; convert the array with astype(\"float32\")",
+		message.Quote(descr))
 	if len(descr) > len(name)+1 {
 		return dense.Type{}, unsupported
 	}
@@ -89,7 +92,8 @@ func parseType(descr string) (dense.Type, error) {
 		name = plain
 	}
 	if strings.HasPrefix(name, "O") {
-		return dense.Type{}, errors.New("it holds pickled Python objects (dtype object), which are refused; convert the array with astype(\"float32\") or astype(str)")
+		return dense.Type{}, errors.New("it holds pickled Python objects (dtype object), which are refused; " +
+			"convert the array with astype(\"float32\") or astype(str)")
 	}
 	if len(name) < 2 {
 		return dense.Type{}, unsupported
@@ -110,7 +114,8 @@ func parseType(descr string) (dense.Type, error) {
 	case dense.Unicode:
 		t.Size *= 4
 	case 'c':
-		return dense.Type{}, fmt.Errorf("dtype %s holds complex numbers, which are not supported; save the real and imaginary parts as floats", message.Quote(descr))
+		return dense.Type{}, fmt.Errorf("dtype %s holds complex numbers, which are not supported; "+
+			"save the real and imaginary parts as floats", message.Quote(descr))
 	}
 	if t.Size == 0 || !t.IsText() && !slices.Contains(sizes, t.Size) {
 		return dense.Type{}, unsupported

@@ -35,8 +35,9 @@ func TestHeaderInAnyStyle(t *testing.T) {
 // The right sides are what NumPy 2 gives for np.dtype(left).str.
 func TestEveryNameOfAType(t *testing.T) {
 	for descr, plain := range map[string]string{
-		"<f": "<f4", ">d": ">f8", "e": "<f2", "=f4": "<f4", "|f4": "<f4", "float32": "<f4", "float": "<f8", "half": "<f2",
-		"|?": "|b1", "bool": "|b1", "b": "|i1", "<B": "|u1", ">h": ">i2", "<I": "<u4", "l": "<i8", ">Q": ">u8",
+		"<f": "<f4", ">d": ">f8", "e": "<f2", "=f4": "<f4", "|f4": "<f4", "float32": "<f4", "float": "<f8",
+		"half": "<f2",
+		"|?":   "|b1", "bool": "|b1", "b": "|i1", "<B": "|u1", ">h": ">i2", "<I": "<u4", "l": "<i8", ">Q": ">u8",
 		"uint8": "|u1", "intc": "<i4", "int": "<i8", "uint": "<u8",
 	} {
 		want := dense.Type{Kind: dense.Kind(plain[1]), Size: int(plain[2] - '0'), BigEndian: plain[0] == '>'}
@@ -45,7 +46,8 @@ func TestEveryNameOfAType(t *testing.T) {
 		}
 	}
 	for descr, cause := range map[string]string{
-		"<float32": "not supported", "g": "not supported", "<<f": "not supported", "": "not supported", "?1": "not supported",
+		"<float32": "not supported", "g": "not supported", "<<f": "not supported", "": "not supported",
+		"?1":     "not supported",
 		"object": "pickled", "complex64": "complex numbers", "<D": "complex numbers",
 	} {
 		if _, err := parseType(descr); err == nil || !strings.Contains(err.Error(), cause) {

@@ -14,7 +14,9 @@ import (
 
 // Write writes an array as an npy file of version 1, in this machine's byte order.
 func Write(w io.Writer, a array.Array) error {
-	kinds := map[array.DType]string{array.Float32: "f", array.Float64: "f", array.Int32: "i", array.Int64: "i", array.Uint8: "u", array.Bool: "b"}
+	kinds := map[array.DType]string{
+		array.Float32: "f", array.Float64: "f", array.Int32: "i", array.Int64: "i", array.Uint8: "u", array.Bool: "b",
+	}
 	order, shape := "<", ""
 	if binary.NativeEndian.Uint16([]byte{0, 1}) == 1 {
 		order = ">"
@@ -23,9 +25,11 @@ func Write(w io.Writer, a array.Array) error {
 		shape += fmt.Sprint(size, ",")
 	}
 	const preamble, alignment = "\x93NUMPY\x01\x00", 64
-	header := fmt.Sprintf("{'descr': '%s%s%d', 'fortran_order': False, 'shape': (%s), }", order, kinds[a.DType], a.DType.Size(), shape)
+	header := fmt.Sprintf("{'descr': '%s%s%d', 'fortran_order': False, 'shape': (%s), }",
+		order, kinds[a.DType], a.DType.Size(), shape)
 	header += strings.Repeat(" ", alignment-1-(len(preamble)+2+len(header))%alignment) + "\n"
-	if _, err := w.Write(append(binary.LittleEndian.AppendUint16([]byte(preamble), uint16(len(header))), header...)); err != nil {
+	start := binary.LittleEndian.AppendUint16([]byte(preamble), uint16(len(header)))
+	if _, err := w.Write(append(start, header...)); err != nil {
 		return err
 	}
 	_, err := w.Write(array.Bytes(a))

@@ -154,7 +154,8 @@ func (u unsupported) Error() string { return string(u) }
 func (f *File) explain(err error) error {
 	switch err.(type) { //nolint:errorlint // the decoders return them as they are
 	case unsupported, jpeg.UnsupportedError, png.UnsupportedError, tiff.UnsupportedError, gobmp.UnsupportedError:
-		return fmt.Errorf("the %s image is of a kind that pdev does not read (%w); convert it to PNG", f.codec.name, err)
+		return fmt.Errorf("the %s image is of a kind that pdev does not read (%w); convert it to PNG",
+			f.codec.name, err)
 	}
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return fmt.Errorf("the %s image is truncated", f.codec.name)

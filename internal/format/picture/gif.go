@@ -25,7 +25,8 @@ func decodeGIF(f *File) (image.Image, error) {
 		canvas.Pix[i] = byte(ground)
 	}
 	for y := frame.Rect.Min.Y; y < frame.Rect.Max.Y; y++ {
-		copy(canvas.Pix[canvas.PixOffset(frame.Rect.Min.X, y):], frame.Pix[frame.PixOffset(frame.Rect.Min.X, y):][:frame.Rect.Dx()])
+		copy(canvas.Pix[canvas.PixOffset(frame.Rect.Min.X, y):],
+			frame.Pix[frame.PixOffset(frame.Rect.Min.X, y):][:frame.Rect.Dx()])
 	}
 	return canvas, nil
 }

@@ -80,7 +80,8 @@ func TestEveryModeMatchesPillow(t *testing.T) {
 				tolerance = 5 // decoders differ in their transform, and in how they spread the colour planes
 			}
 			expect.Near(t, "pixels", floats(got), floats(files[name+".rgb"]), tolerance)
-			if sideways := name >= "turned-5"; h.Grey != strings.HasPrefix(name, "grey") || h.Width*h.Height != 40*24 || (h.Width == 24) != sideways {
+			if sideways := name >= "turned-5"; h.Grey != strings.HasPrefix(name, "grey") || h.Width*h.Height != 40*24 ||
+				(h.Width == 24) != sideways {
 				t.Errorf("the header is %+v", h)
 			}
 		})
@@ -139,7 +140,9 @@ func TestShapesOnATransparentGroundStayVisible(t *testing.T) {
 
 func TestAnImageOfTheRightSizeKeepsItsBytes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		l := Layout{Height: rapid.IntRange(1, 5).Draw(t, "height"), Width: rapid.IntRange(1, 5).Draw(t, "width"), Channels: 1}
+		l := Layout{
+			Height: rapid.IntRange(1, 5).Draw(t, "height"), Width: rapid.IntRange(1, 5).Draw(t, "width"), Channels: 1,
+		}
 		want := rapid.SliceOfN(rapid.Byte(), l.Size(), l.Size()).Draw(t, "pixels")
 		whole, part := image.Rect(0, 0, 9, 9), image.Rect(2, 3, 2+l.Width, 3+l.Height)
 		grey, deep, colour := image.NewGray(whole), image.NewGray16(whole), image.NewNRGBA(whole)
@@ -152,7 +155,8 @@ func TestAnImageOfTheRightSizeKeepsItsBytes(t *testing.T) {
 		planes := Layout{Height: l.Height, Width: l.Width, Channels: 3, ChannelsFirst: true}
 		for _, img := range []image.Image{grey.SubImage(part), deep.SubImage(part), colour.SubImage(part)} {
 			for _, l := range []Layout{l, planes} {
-				if got := upperBytes(converted(Format{Layout: l}, img)); !slices.Equal(got, bytes.Repeat(want, l.Channels)) {
+				if got := upperBytes(converted(Format{Layout: l}, img)); !slices.Equal(got,
+					bytes.Repeat(want, l.Channels)) {
 					t.Fatalf("%T in %+v gives %v, want %v", img, l, got, want)
 				}
 			}
@@ -161,9 +165,13 @@ func TestAnImageOfTheRightSizeKeepsItsBytes(t *testing.T) {
 }
 
 func TestColourBecomesItsLuma(t *testing.T) {
-	img := &image.RGBA{Pix: []byte{255, 0, 0, 255, 0, 255, 0, 255, 0, 0, 255, 255, 0, 0, 0, 0}, Stride: 16, Rect: image.Rect(0, 0, 4, 1)}
+	img := &image.RGBA{
+		Pix: []byte{255, 0, 0, 255, 0, 255, 0, 255, 0, 0, 255, 255, 0, 0, 0, 0}, Stride: 16,
+		Rect: image.Rect(0, 0, 4, 1),
+	}
 	got := upperBytes(converted(Format{Layout: Layout{Height: 1, Width: 4, Channels: 1}}, img))
-	expect.Near(t, "red, green, blue and nothing", floats(got), []float64{0.299 * 255, 0.587 * 255, 0.114 * 255, 255}, 0.5)
+	expect.Near(t, "red, green, blue and nothing",
+		floats(got), []float64{0.299 * 255, 0.587 * 255, 0.114 * 255, 255}, 0.5)
 }
 
 func TestBadFilesAreRefused(t *testing.T) {
@@ -177,12 +185,13 @@ func TestBadFilesAreRefused(t *testing.T) {
 		"empty": nil,
 		"does not read (tiff: unsupported feature: compression": files["refused/jpeg.tif"],
 		"its format is BigTIFF":                                 files["refused/big.tif"],
-		"exceeds the limit here of 1.0 MB":                      append(bytes.Clone(files["colour.png"]), make([]byte, 1<<20)...),
-		"not a JPEG":                                            []byte("<html>"),
-		"65536x65536 exceeds":                                   enormous,
-		"the PNG image is damaged":                              flipped,
-		"the PNG image is truncate":                             files["colour.png"][:20],
-		"the JPEG image is":                                     files["colour.jpg"][:len(files["colour.jpg"])-40],
+		"exceeds the limit here of 1.0 MB": append(bytes.Clone(files["colour.png"]),
+			make([]byte, 1<<20)...),
+		"not a JPEG":                []byte("<html>"),
+		"65536x65536 exceeds":       enormous,
+		"the PNG image is damaged":  flipped,
+		"the PNG image is truncate": files["colour.png"][:20],
+		"the JPEG image is":         files["colour.jpg"][:len(files["colour.jpg"])-40],
 	} {
 		_, _, err := decode(content, Layout{Height: 2, Width: 2, Channels: 3})
 		expect.Error(t, err, want)
@@ -204,7 +213,8 @@ func FuzzDecode(f *testing.F) {
 		if need := file.Memory(l); file.Width < 1 || file.Height < 1 || need < int64(file.Width)*int64(file.Height) {
 			t.Fatalf("accepted %+v, for %d bytes", file.Header, need)
 		} else if need < 1<<20 {
-			if err := file.Decode(make([]uint16, l.Size()), Format{Layout: l}); err != nil && strings.Contains(err.Error(), "runtime error") {
+			if err := file.Decode(make([]uint16, l.Size()), Format{Layout: l}); err != nil &&
+				strings.Contains(err.Error(), "runtime error") {
 				t.Fatal(err)
 			}
 		}

@@ -1,7 +1,6 @@
 package source
 
 import (
-	"errors"
 	"io/fs"
 
 	"github.com/pdev/pdev/internal/message"
@@ -18,7 +17,7 @@ func InFile(name string, err error) error {
 	if err == nil || name == "" {
 		return err
 	}
-	if e, ok := errors.AsType[*fs.PathError](err); ok && error(e) == err { //nolint:errorlint // only if nothing wraps it
+	if e, ok := err.(*fs.PathError); ok { //nolint:errorlint // only if nothing wraps it
 		err = e.Err // it would name the file again
 	}
 	return &fileError{name, err}

@@ -213,7 +213,8 @@ func (f *File) Load(times int64) ([]byte, error) {
 func (f *File) fill(p []byte) ([]byte, error) {
 	for n := 0; n < len(p); {
 		more, err := f.Read(p[n:])
-		if n += more; err != nil {
+		n += more
+		if err != nil {
 			return p[:n], err
 		}
 	}

@@ -28,7 +28,9 @@ func Folder(fsys fs.FS, dir string, budget *Budget) ([]Entry, error) {
 	var entries []Entry
 	for _, e := range listed {
 		if !e.IsDir() && !hidden(e.Name()) {
-			entries = append(entries, Entry{e.Name(), func() (*File, error) { return Open(fsys, path.Join(dir, e.Name()), budget) }})
+			entries = append(entries, Entry{e.Name(), func() (*File, error) {
+				return Open(fsys, path.Join(dir, e.Name()), budget)
+			}})
 		}
 	}
 	return entries, err
@@ -59,7 +61,9 @@ func (f *File) Archive() ([]Entry, error) {
 	var entries []Entry
 	for _, member := range archive.File {
 		if !strings.HasSuffix(member.Name, "/") && !hidden(member.Name) {
-			entries = append(entries, Entry{member.Name, func() (*File, error) { return openMember(member, whole, size, f.budget) }})
+			entries = append(entries, Entry{member.Name, func() (*File, error) {
+				return openMember(member, whole, size, f.budget)
+			}})
 		}
 	}
 	return entries, nil
@@ -75,8 +79,8 @@ func openMember(member *zip.File, whole *region, archiveSize int64, budget *Budg
 	}
 	packed, size := member.CompressedSize64, member.UncompressedSize64
 	stored := member.Method == zip.Store
-	if start < 0 || start > archiveSize || packed > uint64(archiveSize-start) || size > math.MaxInt64/2 || stored && size != packed ||
-		member.Method == zip.Deflate && size/maxInflation > packed {
+	if start < 0 || start > archiveSize || packed > uint64(archiveSize-start) || size > math.MaxInt64/2 ||
+		stored && size != packed || member.Method == zip.Deflate && size/maxInflation > packed {
 		return nil, errors.New("the archive is damaged: it declares a size that it cannot hold")
 	}
 	r, err := member.Open()

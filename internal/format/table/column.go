@@ -57,7 +57,8 @@ func (c *Column) texts() (values []string, cells []float64) {
 	index := map[float64]int{}
 	cells = make([]float64, len(c.Cells))
 	for row, v := range c.Cells {
-		if cells[row] = v; math.IsNaN(v) {
+		cells[row] = v
+		if math.IsNaN(v) {
 			continue
 		}
 		if _, ok := index[v]; !ok {
@@ -109,7 +110,8 @@ func (t *Table) convert(c *Column, column, line int, cell string, budget *source
 		}
 		v := value(cell, c.decimalComma)
 		if math.Abs(v) > math.MaxFloat32 {
-			return 0, t.Errorf(line, column, "%s is too large for float32; correct or empty the cell", message.Quote(cell))
+			return 0, t.Errorf(line, column, "%s is too large for float32; correct or empty the cell",
+				message.Quote(cell))
 		}
 		return v, nil
 	}
@@ -132,11 +134,13 @@ func (t *Table) convert(c *Column, column, line int, cell string, budget *source
 		i, ok = c.spelled[identity]
 	}
 	if !ok {
-		if i = len(c.Values); i == MaxValues && c.as != Known && !t.AnyValues {
+		i = len(c.Values)
+		if i == MaxValues && c.as != Known && !t.AnyValues {
 			if c.as == Detect && c.seen.numbers() > c.seen.words() {
 				return 0, t.strayWord(column, &c.seen, false)
 			}
-			return 0, t.Errorf(line, column, "the column has more than the limit of 10,000 distinct values; remove it, or list it in the ignore option")
+			return 0, t.Errorf(line, column, "the column has more than the limit of 10,000 distinct values; "+
+				"remove it, or list it in the ignore option")
 		}
 		c.spelled[identity], c.Values = i, append(c.Values, text)
 	}
@@ -169,13 +173,15 @@ func (t *Table) checkText(c *Column, column int) error {
 	odd := c.seen.first[word]
 	switch words := len(c.Values) - numbers; {
 	case measures > few/2 && len(units) <= 3 && 2*measures > words:
-		return t.Errorf(odd.line, column, "%s is a number with a unit; remove the units, or list the column in the categorical option", message.Quote(odd.cell))
+		return t.Errorf(odd.line, column, "%s is a number with a unit; "+
+			"remove the units, or list the column in the categorical option", message.Quote(odd.cell))
 	case fractions == 0 && codes >= 5 && 2*codes > words: // tickets such as 113803 and PC 17599
 	case numbers > words && (numbers > few || fractions > 0), c.seen.words() < c.seen.numbers()/20:
 		return t.strayWord(column, &c.seen, false)
 	}
 	if c.seen.numbers() > c.seen.words() {
-		t.note("%v", t.Errorf(odd.line, column, "%s is not a number, so the column is read as text", message.Quote(odd.cell)))
+		t.note("%v", t.Errorf(odd.line, column, "%s is not a number, so the column is read as text",
+			message.Quote(odd.cell)))
 	}
 	return nil
 }
@@ -183,7 +189,8 @@ func (t *Table) checkText(c *Column, column int) error {
 // isCode reports letters with digits, as in "PC 17599" or "ab12", but not "about 950".
 func isCode(cell string) bool {
 	if strings.Contains(cell, " ") {
-		return strings.ContainsAny(cell, "0123456789") && strings.ContainsFunc(cell, unicode.IsUpper) && !unicode.IsLower(rune(cell[1]))
+		return strings.ContainsAny(cell, "0123456789") && strings.ContainsFunc(cell, unicode.IsUpper) &&
+			!unicode.IsLower(rune(cell[1]))
 	}
 	return strings.ContainsAny(cell, "0123456789") && strings.ContainsFunc(cell, unicode.IsLetter)
 }

@@ -41,7 +41,8 @@ func parseDate(cell string) (d date, ok bool) {
 	}
 	var numbers [3]string
 	count, month := 0, 0
-	for field := range strings.FieldsFuncSeq(cell, func(r rune) bool { return strings.ContainsRune("-/., \u00a0年月日", r) }) {
+	separates := func(r rune) bool { return strings.ContainsRune("-/., \u00a0年月日", r) }
+	for field := range strings.FieldsFuncSeq(cell, separates) {
 		if n := len(field) - 2; n > 0 && n < 3 && isDigits(field[:n]) && strings.Contains("st nd rd th", field[n:]) {
 			field = field[:n]
 		}
@@ -58,7 +59,8 @@ func parseDate(cell string) (d date, ok bool) {
 	a, b, c := numbers[0], numbers[1], numbers[2]
 	named := strconv.Itoa(month)
 	var day float64
-	switch d.dotted = strings.Contains(cell, "."); {
+	d.dotted = strings.Contains(cell, ".")
+	switch {
 	case month > 0 && count == 1 && len(a) == 4:
 		day = dayOf(a, named, "1")
 	case month > 0 && count == 2 && len(a) == 4:
@@ -73,7 +75,8 @@ func parseDate(cell string) (d date, ok bool) {
 		day = dayOf(a, b, "1")
 	case count == 3 && len(a) == 4:
 		day = dayOf(a, b, c)
-	case count == 3 && (len(c) == 4 || strings.Count(cell, "/") == 2 || len(a) == 2 && len(b) == 2): // and not version 1.2.10
+	// A version such as 1.2.10 is no date.
+	case count == 3 && (len(c) == 4 || strings.Count(cell, "/") == 2 || len(a) == 2 && len(b) == 2):
 		d.days = [2]float64{dayOf(c, b, a), dayOf(c, a, b)}
 		return d, !math.IsNaN(d.days[0]) || !math.IsNaN(d.days[1])
 	default:
@@ -175,7 +178,8 @@ func parseClock(s string) (seconds float64, ok bool) {
 	}
 	rest = strings.ToUpper(strings.TrimSpace(rest))
 	if half := rest[:min(len(rest), 2)]; (half == "AM" || half == "PM") && parts[0] <= 12 {
-		if parts[0] %= 12; half == "PM" {
+		parts[0] %= 12
+		if half == "PM" {
 			parts[0] += 12
 		}
 		rest = rest[2:]

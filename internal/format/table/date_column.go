@@ -29,7 +29,8 @@ func (c *Column) HoldsDates() bool {
 		case v < 19000101 || v > 20991231:
 			return false
 		default:
-			if _, ok = parseDate(strconv.FormatFloat(v, 'f', -1, 64)); !ok {
+			_, ok = parseDate(strconv.FormatFloat(v, 'f', -1, 64))
+			if !ok {
 				return false
 			}
 		}
@@ -124,7 +125,8 @@ func (t *Table) ReadDates(c *Column, column int, lines []int, how DateOrder) (or
 	case !how.Alone && firstsOfMonths(dates, 1):
 		order = MonthFirst
 	default:
-		return "", fail(doubtful, `is ambiguous: its day or its month may come first; set the date order to "dmy" or "mdy", or write it as 2024-01-31`)
+		return "", fail(doubtful, `is ambiguous: its day or its month may come first; `+
+			`set the date order to "dmy" or "mdy", or write it as 2024-01-31`)
 	}
 	seconds := make([]float64, len(dates))
 	for i, d := range dates {

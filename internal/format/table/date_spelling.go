@@ -11,7 +11,8 @@ import (
 func RespellDates(values []string) {
 	var found []string
 	for _, layout := range []string{
-		"2006-1-2", "2006/1/2", "2/1/2006", "1/2/2006", "2.1.2006", "2-1-2006", "1-2-2006", "2 Jan 2006", "2-Jan-2006", "Jan 2, 2006",
+		"2006-1-2", "2006/1/2", "2/1/2006", "1/2/2006", "2.1.2006", "2-1-2006", "1-2-2006", "2 Jan 2006", "2-Jan-2006",
+		"Jan 2, 2006",
 	} {
 		dates, ok := parseDates(values, layout)
 		switch {

@@ -61,7 +61,8 @@ func (t *Table) endsInData() bool {
 // still one to predict: it has all its separators, or is the "" of a lone column.
 func (t *Table) isEmptyRow(s *scanner, cells []string) bool {
 	if len(t.Names) == 1 && len(cells) == 1 {
-		return t.everyRow && strings.HasSuffix(strings.TrimRight(s.text[:min(s.at, len(s.text))], "\r\n"), `""`) && !s.blank
+		return t.everyRow && strings.HasSuffix(strings.TrimRight(s.text[:min(s.at, len(s.text))], "\r\n"), `""`) &&
+			!s.blank
 	}
 	return t.everyRow && len(cells) >= len(t.Names)
 }

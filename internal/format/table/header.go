@@ -44,14 +44,16 @@ func (l layout) findWith(hints Hints) (header, first int) {
 	}
 	if slices.ContainsFunc(hints.Inputs, func(name string) bool { return classify(name) == word }) {
 		for i, r := range l.records {
-			if extent(r.cells) >= min(2, len(l.numeric)) && len(r.cells) >= len(l.numeric)-1 && hasAll(r.cells, inputs) {
+			if extent(r.cells) >= min(2, len(l.numeric)) && len(r.cells) >= len(l.numeric)-1 &&
+				hasAll(r.cells, inputs) {
 				return i, i + 1
 			}
 		}
 	}
 	inputs[Key(hints.Label)] = true
 	delete(inputs, "")
-	if header, first = l.find(inputs); header == 0 && hints.hadNoHeader() && l.count(l.records[0]).words == 0 && !l.names(0, inputs) {
+	header, first = l.find(inputs)
+	if header == 0 && hints.hadNoHeader() && l.count(l.records[0]).words == 0 && !l.names(0, inputs) {
 		return -1, 0 // words alone do not show that there is no header
 	}
 	return header, first
@@ -152,7 +154,8 @@ func (l layout) score(r record, known map[string]bool) int {
 	if extent(r.cells) <= len(l.numeric) && !isComment(r.cells) {
 		score++
 	}
-	if len(known) > 0 && slices.ContainsFunc(r.cells, func(cell string) bool { return known[Key(cell)] }) && slices.Contains(l.numeric, true) {
+	if len(known) > 0 && slices.ContainsFunc(r.cells, func(cell string) bool { return known[Key(cell)] }) &&
+		slices.Contains(l.numeric, true) {
 		score += 2
 	}
 	return score
@@ -195,7 +198,8 @@ func (c content) counts() bool {
 			return false
 		}
 	}
-	return len(c.numbers) > 0 && (c.numbers[0] == 0 || c.numbers[0] >= 1800 && c.numbers[0] <= 2200 && c.numbers[0] == float64(int(c.numbers[0])))
+	isYear := func(v float64) bool { return v >= 1800 && v <= 2200 && v == float64(int(v)) }
+	return len(c.numbers) > 0 && (c.numbers[0] == 0 || isYear(c.numbers[0]))
 }
 
 func (l layout) isData(r record) bool {
@@ -216,7 +220,8 @@ func (l layout) isNumberedHeader(i int) bool {
 		return false
 	}
 	named := filled(r.cells) > len(c.numbers) && !l.recurs(i) // beside the numbers stands a name
-	return c.counts() && (len(c.numbers) > 2 || named) || named && len(c.numbers) > 7 && !l.count(l.records[i+1]).rises()
+	return c.counts() && (len(c.numbers) > 2 || named) ||
+		named && len(c.numbers) > 7 && !l.count(l.records[i+1]).rises()
 }
 
 // names reports whether row i has a name that is known, and not a value.
@@ -234,7 +239,8 @@ func (l layout) recurs(i int) bool {
 	var words, again int
 	for j, cell := range l.records[i].cells {
 		if classify(cell) == word {
-			if words++; l.below(i, j) {
+			words++
+			if l.below(i, j) {
 				again++
 			}
 		}

@@ -36,7 +36,10 @@ type jsonReader struct {
 }
 
 func parseJSON(text string, start int, budget *source.Budget) (*Table, error) {
-	r := &jsonReader{text: text, at: start, line: 1 + lineBreaks(text[:start]), grid: NewGrid("line", budget), columns: map[string]int{}, after: map[int]int{}}
+	r := &jsonReader{
+		text: text, at: start, line: 1 + lineBreaks(text[:start]), grid: NewGrid("line", budget),
+		columns: map[string]int{}, after: map[int]int{},
+	}
 	inArray := r.accept('[')
 	for r.skipSpaces(); r.at < len(text) && !strings.HasPrefix(text[r.at:], "```"); r.skipSpaces() {
 		if inArray && r.accept(']') {
@@ -90,7 +93,8 @@ func (r *jsonReader) expected(what string) error {
 		return errors.New("the file ends inside a JSON object; copy or download it again")
 	}
 	rest := r.text[r.at:min(r.at+20, len(r.text))]
-	return fmt.Errorf("it is not valid JSON Lines: %s stands in place of %s", message.Quote(strings.TrimSpace(rest)), what)
+	return fmt.Errorf("it is not valid JSON Lines: %s stands in place of %s",
+		message.Quote(strings.TrimSpace(rest)), what)
 }
 
 func (r *jsonReader) object() error {
@@ -121,7 +125,8 @@ func (r *jsonReader) object() error {
 		if !r.grid.Set(column, []byte(cell), isString) {
 			return fmt.Errorf("the row has %s twice; remove one", message.Quote(name))
 		}
-		if previous = column; !r.accept(',') && !strings.HasPrefix(r.text[r.at:], "}") {
+		previous = column
+		if !r.accept(',') && !strings.HasPrefix(r.text[r.at:], "}") {
 			return r.expected("a comma or a closing brace")
 		}
 	}
@@ -141,7 +146,8 @@ func (r *jsonReader) string() (text string, err error) {
 	if r.at == len(r.text) || r.text[r.at] != '"' {
 		return "", r.expected("a closing quote")
 	}
-	if r.at++; !escaped {
+	r.at++
+	if !escaped {
 		return r.text[start : r.at-1], nil
 	}
 	var unescaped string
@@ -169,7 +175,8 @@ func (r *jsonReader) value(column int) (cell string, err error) {
 	for end < len(rest) && rest[end] > ' ' && rest[end] != ',' && rest[end] != '}' {
 		end++
 	}
-	switch cell = rest[:end]; cell {
+	cell = rest[:end]
+	switch cell {
 	case "null", "NaN":
 		cell = ""
 	case "true", "false", "Infinity", "-Infinity":
@@ -182,4 +189,5 @@ func (r *jsonReader) value(column int) (cell string, err error) {
 	return cell, nil
 }
 
-var errNested = errors.New("the value is a nested JSON object or array; give each part a column of its own, or list the column in the ignore option")
+var errNested = errors.New("the value is a nested JSON object or array; " +
+	"give each part a column of its own, or list the column in the ignore option")

@@ -137,7 +137,8 @@ func numberKind(s string) kind {
 func isDecimal(s string, mark, group byte) bool {
 	if i := strings.IndexByte(s, mark); i >= 0 {
 		fraction := s[i+1:]
-		if s = s[:i]; s == "" || fraction != "" && !isDigits(fraction) {
+		s = s[:i]
+		if s == "" || fraction != "" && !isDigits(fraction) {
 			return s == "" && isDigits(fraction)
 		}
 	}

@@ -14,8 +14,9 @@ import (
 var (
 	arff = regexp.MustCompile(`(?i)\A(\s*%[^\r\n]*[\r\n])*\s*@relation\s`)
 	// A label, and then index:value for each input that is not zero.
-	libsvmRow = regexp.MustCompile(`\A[-+]?[0-9][-+0-9.,eE]*([ \t]+qid:[0-9]+)?([ \t]+[0-9]+:[-+0-9.eE]+)*[ \t]*(#.*)?\z`)
-	markup    = regexp.MustCompile(`(?i)\A\s*<(\?xml|!doctype html|html[ >])`)
+	libsvmRow = regexp.MustCompile(`\A[-+]?[0-9][-+0-9.,eE]*([ \t]+qid:[0-9]+)?([ \t]+[0-9]+:[-+0-9.eE]+)*[ ` +
+		`\t]*(#.*)?\z`)
+	markup = regexp.MustCompile(`(?i)\A\s*<(\?xml|!doctype html|html[ >])`)
 )
 
 // refuseOtherFormats names a format of text that would fail as a table for a wrong cause.
@@ -35,7 +36,8 @@ func refuseOtherFormats(text string) error {
 func isLibSVM(head string) bool {
 	var rows, pairs int
 	for line := range strings.FieldsFuncSeq(head, func(r rune) bool { return r == '\n' || r == '\r' }) {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		if len(line) > 200 { // whose end may be cut off
@@ -44,7 +46,8 @@ func isLibSVM(head string) bool {
 		if !libsvmRow.MatchString(line) {
 			return false
 		}
-		if rows, pairs = rows+1, max(pairs, strings.Count(line, ":")); rows == 20 {
+		rows, pairs = rows+1, max(pairs, strings.Count(line, ":"))
+		if rows == 20 {
 			break
 		}
 	}

@@ -134,7 +134,8 @@ func (r *reading) decide(j int) error {
 		if c.as == Detect && r.isTyped(i, j) {
 			c.as = Text
 			if numbers > words {
-				r.note("column %s holds numbers as strings, which stay text; list it in the numeric option if they are amounts",
+				r.note("column %s holds numbers as strings, which stay text; "+
+					"list it in the numeric option if they are amounts",
 					message.Quote(r.Names[j]))
 			}
 		}

@@ -30,7 +30,8 @@ func (s *scanner) row(cells []string) ([]string, error) {
 	for at < len(text) && (text[at] == '\n' || text[at] == '\r') {
 		at++
 	}
-	if s.blank = at > s.at; s.blank {
+	s.blank = at > s.at
+	if s.blank {
 		s.at, s.line = at, s.line+lineBreaks(text[s.at:at])
 		return append(cells, ""), nil
 	}
@@ -41,7 +42,8 @@ func (s *scanner) row(cells []string) ([]string, error) {
 		if quoted {
 			inside, end, err := s.quoted(at, len(cells))
 			// TSV has no quoting, unless a spreadsheet wrote it: "Big Night" was dull.
-			if quoted = separator != '\t' || err == nil && !joinsRows(text, at, end); quoted && err != nil {
+			quoted = separator != '\t' || err == nil && !joinsRows(text, at, end)
+			if quoted && err != nil {
 				return nil, err
 			} else if quoted {
 				cell, at = inside, end
@@ -92,7 +94,8 @@ func (s *scanner) quoted(start, column int) (cell string, end int, err error) {
 		if next < 0 {
 			return "", 0, fmt.Errorf("line %d, column %d: a quote is opened and never closed", s.line, column+1)
 		}
-		if end += next + 1; end == len(s.text) || s.text[end] != '"' {
+		end += next + 1
+		if end == len(s.text) || s.text[end] != '"' {
 			break
 		}
 	}
@@ -101,7 +104,8 @@ func (s *scanner) quoted(start, column int) (cell string, end int, err error) {
 		end = s.skipSpaces(end)
 	}
 	if end < len(s.text) && !ends(s.text[end], s.separator) {
-		return "", 0, fmt.Errorf("line %d, column %d: text follows the cell's closing quote; close the quote, and write a quote inside a cell twice", s.line, column+1)
+		return "", 0, fmt.Errorf("line %d, column %d: text follows the cell's closing quote; "+
+			"close the quote, and write a quote inside a cell twice", s.line, column+1)
 	}
 	return cell, end, nil
 }
@@ -125,7 +129,8 @@ func joinsRows(text string, start, end int) bool {
 // trim removes spaces, and what is as invisible: padding zeros, the end-of-file
 // mark of DOS, and the byte-order marks of files that were joined.
 func trim(cell string) string {
-	if n := len(cell); n == 0 || cell[0] > ' ' && cell[0] < utf8.RuneSelf && cell[n-1] > ' ' && cell[n-1] < utf8.RuneSelf {
+	if n := len(cell); n == 0 ||
+		cell[0] > ' ' && cell[0] < utf8.RuneSelf && cell[n-1] > ' ' && cell[n-1] < utf8.RuneSelf {
 		return cell
 	}
 	return strings.TrimFunc(cell, func(r rune) bool {

@@ -72,7 +72,8 @@ func detectSeparator(text string) scanner {
 	first := text[:min(len(text), 200)]
 	if end := strings.IndexAny(first, "\r\n"); end >= 0 {
 		hint := strings.TrimLeft(first[:end], `" `)
-		if len(hint) > 4 && strings.EqualFold(hint[:4], "sep=") && strings.Trim(hint[5:], "\",; \t") == "" && hint[4] != '"' && hint[4] < 0x80 {
+		if len(hint) > 4 && strings.EqualFold(hint[:4], "sep=") && strings.Trim(hint[5:], "\",; \t") == "" &&
+			hint[4] != '"' && hint[4] < 0x80 {
 			s := scanner{text: text, separator: hint[4], at: end + 1, line: 2}
 			if strings.HasPrefix(text[end:], "\r\n") {
 				s.at++
@@ -91,7 +92,8 @@ func detectSeparator(text string) scanner {
 		if separator == '\t' {
 			tabsFallShort = holdRunsOfNumbers(records)
 		}
-		if separator == ' ' && (bestFit.share > 0.5 && (best.separator != '\t' || !tabsFallShort) || f.share < 0.8 || f.numbers < 0.4) {
+		if separator == ' ' &&
+			(bestFit.share > 0.5 && (best.separator != '\t' || !tabsFallShort) || f.share < 0.8 || f.numbers < 0.4) {
 			continue // spaces separate only what is clearly a table of numbers
 		}
 		// Decimal commas can split every row alike too, but not into numbers.
@@ -107,7 +109,8 @@ func detectSeparator(text string) scanner {
 func holdRunsOfNumbers(records []record) bool {
 	isRun := func(cell string) bool {
 		fields := strings.Fields(cell)
-		return len(fields) > 1 && classify(cell) == word && !slices.ContainsFunc(fields, func(f string) bool { return classify(f) == word })
+		return len(fields) > 1 && classify(cell) == word &&
+			!slices.ContainsFunc(fields, func(f string) bool { return classify(f) == word })
 	}
 	runs := 0
 	for _, r := range records {

@@ -61,11 +61,13 @@ func (t *Table) decimalComma(file part, column int, seen *tally, others marks, f
 	points, commas := seen.count[point], seen.count[comma]
 	if forced == '.' && commas > 0 || forced == 0 && commas > 0 && points >= commas {
 		odd := seen.first[comma]
-		return false, t.Errorf(odd.line, column, "%s has a decimal comma, but the column has decimal points; write all its numbers one way", message.Quote(odd.cell))
+		return false, t.Errorf(odd.line, column, "%s has a decimal comma, but the column has decimal points; "+
+			"write all its numbers one way", message.Quote(odd.cell))
 	}
 	if points > 0 && (forced == ',' || forced == 0 && commas > 0) {
 		odd := seen.first[point]
-		return false, t.Errorf(odd.line, column, "%s has a decimal point, but the column has decimal commas; write all its numbers one way", message.Quote(odd.cell))
+		return false, t.Errorf(odd.line, column, "%s has a decimal point, but the column has decimal commas; "+
+			"write all its numbers one way", message.Quote(odd.cell))
 	}
 	dots, doubtfulCommas := seen.count[dotted] > 0, seen.count[commaed] > 0
 	semicolons := file.body.separator == ';'
@@ -89,14 +91,16 @@ func (t *Table) decimalComma(file part, column int, seen *tally, others marks, f
 	if !dots {
 		odd = seen.first[commaed]
 	}
-	return false, t.Errorf(odd.line, column, `%s is ambiguous: its mark may be decimal or set off thousands; set the decimal option to "." or ","`, message.Quote(odd.cell))
+	return false, t.Errorf(odd.line, column, `%s is ambiguous: its mark may be decimal or set off thousands; `+
+		`set the decimal option to "." or ","`, message.Quote(odd.cell))
 }
 
 // strayWord returns the error for a column of numbers that has a word in it.
 func (t *Table) strayWord(column int, seen *tally, forced bool) error {
 	odd := seen.first[word]
 	if Key(unsigned(odd.cell)) == "inf" || Key(unsigned(odd.cell)) == "infinity" {
-		return t.Errorf(odd.line, column, "%s is not a finite number; correct or empty the cell", message.Quote(odd.cell))
+		return t.Errorf(odd.line, column, "%s is not a finite number; correct or empty the cell",
+			message.Quote(odd.cell))
 	}
 	fix := "correct or empty the cell, or list the column in the categorical option"
 	if forced {

@@ -131,7 +131,8 @@ func (t *Table) note(message string, args ...any) {
 func (t *Table) Index() {
 	t.exact, t.folded = map[string][]int{}, map[string][]int{}
 	for j, name := range t.Names {
-		if name = clean(name); name == "" {
+		name = clean(name)
+		if name == "" {
 			name = "column " + strconv.Itoa(j+1)
 		}
 		t.Names[j] = name
@@ -152,7 +153,8 @@ func (t *Table) Find(name string) (int, error) {
 	}
 	switch len(found) {
 	case 0:
-		return 0, fmt.Errorf("no column is named %s; the columns are %s", message.Quote(name), message.QuoteList(t.Names))
+		return 0, fmt.Errorf("no column is named %s; the columns are %s",
+			message.Quote(name), message.QuoteList(t.Names))
 	case 1:
 		return found[0], nil
 	}
@@ -166,9 +168,11 @@ func (t *Table) Errorf(line, column int, text string, args ...any) error {
 		return source.InFile(p.name, p.Errorf(line/n, max(p.places[column], 0), text, args...))
 	}
 	if t.grid != nil {
-		return fmt.Errorf("%s %d, column %s: %s", t.grid.unit, line, message.Quote(t.Names[column]), fmt.Sprintf(text, args...))
+		return fmt.Errorf("%s %d, column %s: %s", t.grid.unit, line, message.Quote(t.Names[column]),
+			fmt.Sprintf(text, args...))
 	}
-	return fmt.Errorf("line %d, column %d (%s): %s", line, column+1, message.Quote(t.Names[column]), fmt.Sprintf(text, args...))
+	return fmt.Errorf("line %d, column %d (%s): %s",
+		line, column+1, message.Quote(t.Names[column]), fmt.Sprintf(text, args...))
 }
 
 // rows calls use with each row of data that begins before line end, and its
@@ -189,10 +193,12 @@ func (t *Table) rows(end int, use func(line int, cells []string) error) (err err
 		case n == 0 && !t.isEmptyRow(&s, cells), len(cells) < width && isComment(cells), t.repeatsHeader(cells[:n]):
 			continue
 		case n > width:
-			return fmt.Errorf("line %d, column %d: the row has %d cells, but the table has %d columns; name every column, and quote a cell that holds %s",
+			return fmt.Errorf("line %d, column %d: the row has %d cells, but the table has %d columns; "+
+				"name every column, and quote a cell that holds %s",
 				line, n, n, width, strconv.QuoteRune(rune(s.separator)))
 		case len(cells) < width:
-			return t.Errorf(line, len(cells), "the row ends after %d of %d cells; add the missing cells, or remove the row", len(cells), width)
+			return t.Errorf(line, len(cells),
+				"the row ends after %d of %d cells; add the missing cells, or remove the row", len(cells), width)
 		}
 		if err := use(line, cells[:width]); err != nil {
 			return err
@@ -203,5 +209,6 @@ func (t *Table) rows(end int, use func(line int, cells []string) error) (err err
 
 // repeatsHeader reports the header of a file that was joined on.
 func (t *Table) repeatsHeader(cells []string) bool {
-	return len(t.header) > 1 && len(cells) > 0 && cells[0] == t.header[0] && slices.Equal(cells, t.header[:extent(t.header)]) && classify(cells[len(cells)-1]) == word
+	return len(t.header) > 1 && len(cells) > 0 && cells[0] == t.header[0] &&
+		slices.Equal(cells, t.header[:extent(t.header)]) && classify(cells[len(cells)-1]) == word
 }

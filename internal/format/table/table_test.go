@@ -108,7 +108,8 @@ var refused = map[string]string{
 	"a,b\n\x81,1\n":                    "line 2 has bytes that are no text",
 	"a,b\n":                            "no rows",
 	"a,b\n" + strings.ReplaceAll("1 2 3 4 5 6 7 8 9 ", " ", " kg,1\n"): "number with a unit",
-	"Report, May\na,b\n1,2\n3,4\n":                                     `line 2, column 1 ("Report"): "a" is not a number`,
+	"Report, May\na,b\n1,2\n3,4\n": `line 2, column 1 ("Report"): "a" is not a ` +
+		`number`,
 }
 
 func TestAmbiguitiesAreNamed(t *testing.T) {
@@ -143,7 +144,8 @@ func TestNumbersAreRoundedAsStrconvDoes(t *testing.T) {
 		cell := rapid.StringMatching(`-?[0-9]{1,10}(\.[0-9]{0,10})?(e-?[0-9])?`).Draw(t, "cell")
 		want, _ := strconv.ParseFloat(cell, 64)
 		european := strings.Replace(cell, ".", ",", 1)
-		if value(cell, false) != want || value(european, true) != want || classify(european) != numberKind(european) || !classify(cell).isNumber() {
+		if value(cell, false) != want || value(european, true) != want || classify(european) != numberKind(european) ||
+			!classify(cell).isNumber() {
 			t.Fatalf("got %v and %v, want %v", value(cell, false), value(european, true), want)
 		}
 	})

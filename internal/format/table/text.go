@@ -38,7 +38,8 @@ func Words(text string) iter.Seq[string] {
 		text = strings.ToLower(text)
 		start := -1
 		for at, r := range text + " " {
-			alone := r > unicode.MaxASCII && unicode.In(r, unicode.So, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai)
+			alone := r > unicode.MaxASCII &&
+				unicode.In(r, unicode.So, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai)
 			inWord := !alone && (unicode.IsLetter(r) || unicode.IsDigit(r) || unicode.IsMark(r))
 			if inWord && start < 0 {
 				start = at
@@ -111,7 +112,8 @@ func isBlank(cell string) bool {
 	if cell == "" || len(cell) > len("missing") || strings.IndexByte("nNmM?-.\xe2", cell[0]) < 0 {
 		return false
 	}
-	for _, name := range [...]string{"na", "n/a", "n.a.", "nan", "-nan", "null", "none", "missing", "?", "-", "--", ".", "–", "—"} {
+	for _, name := range [...]string{"na", "n/a", "n.a.", "nan", "-nan", "null", "none", "missing", "?", "-", "--", ".",
+		"–", "—"} {
 		if strings.EqualFold(cell, name) {
 			return true
 		}

@@ -92,11 +92,13 @@ func checkGroups(f *parquet.File) error {
 		for _, c := range group.Columns {
 			bytes += float64(c.MetaData.TotalUncompressedSize)
 			if c.MetaData.Codec == format.LZO {
-				return errors.New("the Parquet file is compressed with LZO, which pdev does not read; save it with Snappy or zstd")
+				return errors.New("the Parquet file is compressed with LZO, which pdev does not read; " +
+					"save it with Snappy or zstd")
 			}
 		}
 		if limit := float64(device.Memory() / 4); bytes > limit {
-			return fmt.Errorf("a row group of the Parquet file needs %.0f MB of memory, and the limit here is %.0f MB; use fewer rows", bytes/1e6, limit/1e6)
+			return fmt.Errorf("a row group of the Parquet file needs %.0f MB of memory, "+
+				"and the limit here is %.0f MB; use fewer rows", bytes/1e6, limit/1e6)
 		}
 	}
 	return nil
@@ -178,8 +180,10 @@ func (r *reader) fill(values parquet.Row) (err error) {
 func damaged(cause error) error {
 	text, _, _ := strings.Cut(cause.Error(), "\n")
 	text = message.Printable(text)
-	if strings.Contains(text, "unsupported") || strings.Contains(text, "not supported") || strings.Contains(text, "crypt") {
-		return fmt.Errorf("the Parquet file has something that pdev does not read (%s); save it again with the default settings", text)
+	if strings.Contains(text, "unsupported") || strings.Contains(text, "not supported") ||
+		strings.Contains(text, "crypt") {
+		return fmt.Errorf("the Parquet file has something that pdev does not read (%s); "+
+			"save it again with the default settings", text)
 	}
 	return fmt.Errorf("the Parquet file is truncated or damaged (%s); copy or download it again", text)
 }

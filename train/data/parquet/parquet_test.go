@@ -24,10 +24,12 @@ func TestParquetGivesTheCSVsResult(t *testing.T) {
 				t.Fatal(err)
 			}
 			if expect.Must(data.Fingerprint(got.Train)) != expect.Must(data.Fingerprint(want.Train)) ||
-				got.Encoding.Holdout.Fingerprint != want.Encoding.Holdout.Fingerprint || !reflect.DeepEqual(got.Columns, want.Columns) {
+				got.Encoding.Holdout.Fingerprint != want.Encoding.Holdout.Fingerprint ||
+				!reflect.DeepEqual(got.Columns, want.Columns) {
 				t.Errorf("%s gives\n%+v, and the CSV\n%+v", name, got.Encoding.Table, want.Encoding.Table)
 			}
-			rows := expect.Must(data.OpenPath("testdata/"+name+".parquet", data.Options{Parquet: parquet.Read, Purpose: data.Predicting, Encoding: want.Encoding}))
+			rows := expect.Must(data.OpenPath("testdata/"+name+".parquet",
+				data.Options{Parquet: parquet.Read, Purpose: data.Predicting, Encoding: want.Encoding}))
 			if rows.Test.Len() != 30 {
 				t.Errorf("%s has %d rows to predict", name, rows.Test.Len())
 			}
@@ -38,10 +40,14 @@ func TestParquetGivesTheCSVsResult(t *testing.T) {
 }
 
 func TestAColumnThatCannotBeReadIsNamedUnlessItIsIgnored(t *testing.T) {
-	causes := map[string]string{"list": "nested", "struct": "nested", "bytes": "not text", "fixed": "FIXED_LEN_BYTE_ARRAY", "json": "JSON"}
+	causes := map[string]string{
+		"list": "nested", "struct": "nested", "bytes": "not text", "fixed": "FIXED_LEN_BYTE_ARRAY", "json": "JSON",
+	}
 	all := []string{"list", "struct", "bytes", "fixed", "json"}
 	for i, name := range all {
-		_, err := data.OpenPath("testdata/unsupported.parquet", data.Options{Parquet: parquet.Read, Ignore: slices.Delete(slices.Clone(all), i, i+1)})
+		_, err := data.OpenPath("testdata/unsupported.parquet", data.Options{
+			Parquet: parquet.Read, Ignore: slices.Delete(slices.Clone(all), i, i+1),
+		})
 		expect.Error(t, err, `column "`+name+`"`, causes[name], "ignore")
 	}
 	b := expect.Must(data.OpenPath("testdata/unsupported.parquet", data.Options{Parquet: parquet.Read, Ignore: all}))
@@ -100,8 +106,9 @@ func TestStringsStayText(t *testing.T) {
 func TestFoldersThatAreNotJustPartsAreRefused(t *testing.T) {
 	part := &fstest.MapFile{Data: expect.Must(os.ReadFile("testdata/text.parquet"))}
 	for want, fsys := range map[string]fstest.MapFS{
-		"partitioned":      {"year=2024/part-0.parquet": part},
-		"not for training": {"train-0.parquet": part, "test-0.parquet": part},
+		"partitioned":           {"year=2024/part-0.parquet": part},
+		`"more.csv" lies among`: {"part-0.parquet": part, "more.csv": {}},
+		"not for training":      {"train-0.parquet": part, "test-0.parquet": part},
 	} {
 		_, err := data.Open(fsys, ".", data.Options{Parquet: parquet.Read})
 		expect.Error(t, err, want)

@@ -25,7 +25,8 @@ const wayOut = "convert the column, or list it in the ignore option"
 
 func converterOf(c *parquet.Column, element *format.SchemaElement, h hint) (converter, error) {
 	if !c.Leaf() || c.Repeated() {
-		return nil, errors.New("the column is nested (a Parquet list, map or struct); give each part a column of its own, or list the column in the ignore option")
+		return nil, errors.New("the column is nested (a Parquet list, map or struct); " +
+			"give each part a column of its own, or list the column in the ignore option")
 	}
 	logical := element.LogicalType.Value
 	if t := c.Type().LogicalType(); logical == nil && t != nil { // as an old file's converted type implies
