@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -28,14 +27,12 @@ var ErrNoChatTemplate = errors.New("the model has no chat template; choose one t
 	"or put a chat_template.jinja in its folder")
 
 // A chatTemplate is parsed on first use, so that one which cannot be leaves the rest of the tokenizer of use.
-type chatTemplate struct {
-	parsed func() (*jinja.Template, error)
-}
+type chatTemplate func() (*jinja.Template, error)
 
-func newChatTemplates(sources namedTemplates) map[string]*chatTemplate {
-	templates := map[string]*chatTemplate{}
+func newChatTemplates(sources namedTemplates) map[string]chatTemplate {
+	templates := map[string]chatTemplate{}
 	for name, source := range sources {
-		templates[name] = &chatTemplate{sync.OnceValues(func() (*jinja.Template, error) { return jinja.Parse(source) })}
+		templates[name] = sync.OnceValues(func() (*jinja.Template, error) { return jinja.Parse(source) })
 	}
 	return templates
 }
@@ -75,7 +72,7 @@ func (t *Tokenizer) render(messages []Message, o ChatOptions) (result jinja.Resu
 	if o.Now.IsZero() {
 		o.Now = time.Now()
 	}
-	parsed, err := template.parsed()
+	parsed, err := template()
 	if err == nil {
 		result, err = parsed.Render(variables, o.Now)
 	}
@@ -104,42 +101,4 @@ func (t *Tokenizer) chatVariables(messages []Message, o ChatOptions) ([]byte, er
 	maps.Copy(variables, o.Variables)
 	variables["messages"], variables["add_generation_prompt"] = written, o.Prompt
 	return json.Marshal(variables)
-}
-
-// EncodeAnswers returns the ids of a conversation, and for each whether it is in one of the assistant's answers.
-// Those are the tokens that a model should learn to generate.
-//
-// A template may mark its answers with {% generation %}. For one that does not, an answer is what the assistant's
-// message adds to the prompt for it, with the token that ends the turn.
-func (t *Tokenizer) EncodeAnswers(messages []Message, o ChatOptions) (ids []int32, answer []bool, err error) {
-	if o.Now.IsZero() {
-		o.Now = time.Now()
-	}
-	whole, err := t.render(messages, o)
-	if err != nil {
-		return nil, nil, err
-	}
-	answers := whole.Generated
-	if answers == nil {
-		answers, err = t.findAnswers(messages, o, whole.Text)
-		if err != nil {
-			return nil, nil, err
-		}
-	}
-	// A token of nothing but space would have no place if the offsets were trimmed.
-	untrimmed := &frame{}
-	e, err := t.encode(untrimmed, []slot{textSlot(0, 0)}, Options{Offsets: true}, whole.Text)
-	if err != nil {
-		return nil, nil, err
-	}
-	answers = slices.DeleteFunc(answers, func(s jinja.Span) bool { return s.Start >= s.End })
-	slices.SortFunc(answers, func(a, b jinja.Span) int { return a.Start - b.Start })
-	answer = make([]bool, len(e.IDs))
-	for i, token := range e.Offsets {
-		for len(answers) > 0 && answers[0].End <= token.Start {
-			answers = answers[1:]
-		}
-		answer[i] = len(answers) > 0 && answers[0].Start < token.End
-	}
-	return e.IDs, answer, nil
 }

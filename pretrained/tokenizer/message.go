@@ -43,7 +43,9 @@ func (m Message) MarshalJSON() ([]byte, error) {
 func (m *Message) UnmarshalJSON(data []byte) error {
 	*m = Message{}
 	var rest []byte
+	says := false
 	err := eachField(data, func(key string, value json.RawMessage) error {
+		says = says || (key == "content" || key == "tool_calls") && string(value) != "null"
 		switch {
 		case key == "role":
 			return json.Unmarshal(value, &m.Role)
@@ -56,8 +58,9 @@ func (m *Message) UnmarshalJSON(data []byte) error {
 	switch {
 	case err != nil || m.Role == "":
 		return errors.New(`a message is not an object with a "role"`)
-	case rest == nil && m.Content == "":
-		return errors.New(`a message has no "content"`)
+	case !says:
+		// Many templates would write nothing for it, or "None".
+		return errors.New(`a message has neither "content" nor "tool_calls"`)
 	case rest != nil && string(rest) != `{"content":""`:
 		m.Rest = append(rest, '}')
 	}

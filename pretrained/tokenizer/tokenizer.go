@@ -17,7 +17,7 @@ type Tokenizer struct {
 	needsOffsets bool
 	frame        *frame
 	stages       []stage
-	templates    map[string]*chatTemplate
+	templates    map[string]chatTemplate
 
 	named               map[string]string
 	maxLength           int

@@ -7,10 +7,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/pdev/pdev/internal/testing/expect"
 	"github.com/pdev/pdev/internal/testing/testenv"
+	"github.com/pdev/pdev/pretrained/tokenizer"
 )
 
 func python(t *testing.T, args ...string) *exec.Cmd {
@@ -24,9 +26,8 @@ func python(t *testing.T, args ...string) *exec.Cmd {
 	return command
 }
 
-// compareFolders compares each tokenizer in a folder on PDEV_TEXTS generated texts, or else on the count.
-func compareFolders(t *testing.T, parent, count string) {
-	folders := expect.Must(filepath.Glob(filepath.Join(parent, "*")))
+// compareFolders compares each tokenizer on PDEV_TEXTS generated texts, or else on the count.
+func compareFolders(t *testing.T, folders []string, count string) {
 	args := append([]string{"testdata/results.py", cmp.Or(os.Getenv("PDEV_TEXTS"), count)}, folders...)
 	command := python(t, args...)
 	results := expect.Must(command.StdoutPipe())
@@ -39,12 +40,22 @@ func compareFolders(t *testing.T, parent, count string) {
 	}
 }
 
-func TestPublishedTokenizers(t *testing.T) {
+func published(t testing.TB) []string {
 	parent := os.Getenv("PDEV_MODELS")
 	if parent == "" {
 		testenv.Missing(t, "PDEV_MODELS does not name a folder of published models' folders")
 	}
-	compareFolders(t, parent, "100000")
+	return inside(parent)
+}
+
+func inside(parent string) []string { return expect.Must(filepath.Glob(filepath.Join(parent, "*"))) }
+
+func TestPublishedTokenizers(t *testing.T) { compareFolders(t, published(t), "100000") }
+
+func TestPublishedOnTenMBWithNoSpace(t *testing.T) {
+	for _, folder := range published(t) {
+		checkLongWords(t, filepath.Base(folder), expect.Must(tokenizer.Open(os.DirFS(folder))), 10_000_000)
+	}
 }
 
 func TestEveryComponent(t *testing.T) {
@@ -52,5 +63,26 @@ func TestEveryComponent(t *testing.T) {
 	if err := python(t, "testdata/make_tokenizers.py", parent).Run(); err != nil {
 		t.Fatal(err)
 	}
-	compareFolders(t, parent, "2000")
+	compareFolders(t, inside(parent), "2000")
+}
+
+func BenchmarkPublished(b *testing.B) {
+	root := strings.TrimSpace(string(expect.Must(exec.Command("go", "env", "GOROOT").Output())))
+	book := string(expect.Must(os.ReadFile(filepath.Join(root, "src/testdata/Isaac.Newton-Opticks.txt"))))
+	for _, folder := range published(b) {
+		b.Run("open/"+filepath.Base(folder), func(b *testing.B) {
+			for b.Loop() {
+				expect.Must(tokenizer.Open(os.DirFS(folder)))
+			}
+		})
+		b.Run("encode/"+filepath.Base(folder), func(b *testing.B) {
+			tok := expect.Must(tokenizer.Open(os.DirFS(folder)))
+			b.SetBytes(int64(len(book)))
+			for b.Loop() {
+				for paragraph := range strings.SplitSeq(book, "\n\n") {
+					expect.Must(tok.Encode(paragraph, tokenizer.Options{}))
+				}
+			}
+		})
+	}
 }

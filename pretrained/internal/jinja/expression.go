@@ -1,6 +1,7 @@
 package jinja
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -212,18 +213,35 @@ func (p *parser) subscript(owner expression) expression {
 func (p *parser) arguments() func(*state) arguments {
 	var positional, named []expression
 	var names []string
+	var morePositional, moreNamed expression
 	if p.accept("(") {
 		p.list(")", func() {
-			if p.peek(1).is("=") {
+			switch {
+			case morePositional == nil && p.accept("*"):
+				morePositional = p.expression()
+			case moreNamed == nil && p.accept("**"):
+				moreNamed = p.expression()
+			case p.peek(1).is("="):
 				names = append(names, p.name())
 				p.take()
 				named = append(named, p.expression())
-			} else {
+			default:
 				positional = append(positional, p.expression())
 			}
 		})
 	}
-	return func(s *state) arguments { return arguments{s.evalAll(positional), names, s.evalAll(named)} }
+	return func(s *state) arguments {
+		a := arguments{s.evalAll(positional), slices.Clip(names), s.evalAll(named)}
+		if morePositional != nil {
+			a.positional = append(a.positional, s.items(s.eval(morePositional))...)
+		}
+		if moreNamed != nil {
+			for _, pair := range s.items(s.dictFilter("items", s.eval(moreNamed), arguments{})) {
+				a.names, a.named = append(a.names, mustString(s.item(pair, 0))), append(a.named, s.item(pair, 1))
+			}
+		}
+		return a
+	}
 }
 
 func (p *parser) primary() expression {

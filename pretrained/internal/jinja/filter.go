@@ -109,7 +109,7 @@ func (s *state) textFilter(name, text string, a arguments) any {
 	case "trim":
 		return s.strip(text, "strip", given(a.bind(s, name, "chars")[0], nil))
 	case "title":
-		return s.fill(titleWord, text, func(word string) string { return changeCase(word, "capitalize") })
+		return s.fill(titleWord, text, func(word string) string { return s.changeCase(word, "capitalize") })
 	case "replace":
 		args := a.bind(s, name, "old", "new", "count")
 		return s.replace(text, s.text(args[0]), s.text(args[1]), mustInt(given(args[2], -1)))
@@ -125,7 +125,7 @@ func (s *state) textFilter(name, text string, a arguments) any {
 		}
 		return s.join(lines, "\n", mustString)
 	}
-	return changeCase(text, name)
+	return s.changeCase(text, name)
 }
 
 func (s *state) dictFilter(name string, value any, a arguments) any {

@@ -85,7 +85,7 @@ func TestRefusals(t *testing.T) {
 		{again("'a'", "n.x.replace('a', n.x ~ 'a')", ""), spent},
 		{again("1", "[n.x, n.x] if i < 60 else n.x", "{{ n.x == n.x }}"), spent},
 		{again("1", "[n.x]", "{{ n.x }}"), deep},
-		{"{{ " + strings.Repeat("(", 5000), deep},
+		{"{{ " + strings.Repeat("(", 5000) + " }}", deep},
 		{"{{ 1" + strings.Repeat("+1", 5000) + " }}", deep},
 		{strings.Repeat("a", maxSourceBytes+1), "the limit is"},
 		{"\n\n{{ raise_exception('roles must\nalternate') }}", `line 3: it refuses the conversation: "roles must\nalternate"`},

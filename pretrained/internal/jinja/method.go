@@ -1,6 +1,7 @@
 package jinja
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -147,7 +148,7 @@ func stringMethod(text, name string) function {
 	case "strip", "lstrip", "rstrip":
 		return method(func(s *state, args []any) any { return s.strip(text, name, given(args[0], nil)) }, "chars")
 	case "lower", "upper", "title", "capitalize":
-		return method(func(*state, []any) any { return changeCase(text, name) })
+		return method(func(s *state, _ []any) any { return s.changeCase(text, name) })
 	case "startswith", "endswith":
 		has := map[string]func(string, string) bool{"startswith": strings.HasPrefix, "endswith": strings.HasSuffix}
 		return method(func(s *state, args []any) any {
@@ -205,7 +206,8 @@ func (s *state) strip(text, method string, characters any) string {
 	return text
 }
 
-func changeCase(text, method string) string {
+func (s *state) changeCase(text, method string) string {
+	s.charge(len(text)+4*stepCost, 8)
 	switch method {
 	case "lower":
 		return cases.Lower(language.Und).String(text)
@@ -213,18 +215,12 @@ func changeCase(text, method string) string {
 		return cases.Upper(language.Und).String(text)
 	case "capitalize":
 		_, first := utf8.DecodeRuneInString(text)
-		return cases.Title(language.Und).String(text[:first]) + changeCase(text[first:], "lower")
+		return cases.Title(language.Und).String(text[:first]) + s.changeCase(text[first:], "lower")
 	}
-	inWord := false
-	return strings.Map(func(c rune) rune {
-		continues := inWord
-		inWord = unicode.In(c, unicode.Upper, unicode.Lower, unicode.Title)
-		if continues {
-			return unicode.ToLower(c)
-		}
-		return unicode.ToTitle(c)
-	}, text)
+	return casedWord.ReplaceAllStringFunc(text, func(word string) string { return s.changeCase(word, "capitalize") })
 }
+
+var casedWord = regexp.MustCompile(`[\p{Lu}\p{Ll}\p{Lt}]+`)
 
 func find(text, part, method string) int {
 	at := strings.Index(text, part)

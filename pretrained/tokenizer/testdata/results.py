@@ -110,6 +110,10 @@ def cases(folder: Path, count: int) -> Iterator[Case]:
             chat = [{"role": role, "content": text(rng, known, added)} for role in roles]
             ids = tokenizer.apply_chat_template(chat, add_generation_prompt=roles[-1] == "user")["input_ids"]
             yield {"chat": chat, "ids": ids}
+    # A long comparison also has every character of the planes in use, by itself and after a letter.
+    if count >= 10_000:
+        for first in [*range(0, 0xD800, 64), *range(0xE000, 0x34000, 64), *range(0xE0000, 0xE0200, 64)]:
+            yield encoded(tokenizer, ["".join(f"{chr(c)} e{chr(c)} " for c in range(first, first + 64))], 0, False)
 
 
 if __name__ == "__main__":

@@ -51,7 +51,8 @@ messages | map(attribute='tool_calls', default=0) | list, messages[2:] | map(att
 messages | selectattr('role', 'equalto', 'user') | list | length, messages | rejectattr('content') | list | length
 words | select('in', ['fig']) | list, [0, 1] | select | list, [1, 2, 3] | reject('odd') | list, nothing | select | list
 'yes' if [] | select else 'no' ;; words | select | length ;; messages | sort(attribute='role') | map(attribute='role') | list
-{'b': 1, 'A': 2} | dictsort, {'b': 1, 'A': 2} | dictsort(by='value', reverse=true), missing | items | list ;; words | items
+{'b': 1, 'A': 2} | dictsort, {'b': 1, 'A': 2} | dictsort(by='value', reverse=true), missing | items | list
+words | items | list ;; nothing | items | list
 'a\n\nb\n' | indent, 'a\n\nb' | indent(2, true), 'a\n\nb' | indent('>', blank=true) ;; '<a>' | e ;; '<' + '<' | safe + '"'
 '<' ~ '<' | safe ;; 1 is eq 1, 1 is not none, 4 is divisibleby(2), 3 is even, 1 is in [1], 2 is gt 1, nothing is sameas none
 1 | nonsense ;; 1 is nonsense ;; 1 + ;; (1 ;; 'a ;; missing() ;; 1 $ 2
@@ -77,7 +78,7 @@ TEMPLATES = [
     "{% set a, b = 1, 2 %}{% if a %}{% set words = words[b:] %}{% endif %}{{ words }}",
     "{% set a %} x{% set b = 1 %} {% endset %}{% set c | trim | upper %} y {% endset %}[{{ a }}{{ b }}{{ c }}]",
     "{% filter upper %}a{{ 'b' }}{% endfilter %}",
-    "{% macro m(a, b=a + 1, c) %}{% endmacro %}",
+    "{% macro m(a, b, c, d) %}{{ a, b, c, d }}{% endmacro %}{{ m(1, *[2], d=4, **{'c': 3}) }}",
     "{% macro m(a, b=a) %}{{ a, b, g, w }}{% set h = 0 %}{% endmacro %}{% set g = 1 %}{{ m(1) }}{{ m(b=2) }}{{ h }}",
     "{% macro m(n) %}{{ n }}{{ m(n - 1) | trim if n }}{% endmacro %}{% for w in [1] %}{{ m(3) }}{% endfor %}",
     "{% macro m(a) %}{% endmacro %}{{ m(1, 2) }}",
