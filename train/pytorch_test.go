@@ -22,7 +22,10 @@ import (
 var (
 	referenceModels = []models.Description{
 		{Kind: models.MLP, Input: []int{9}, Hidden: []int{17, 8}, Outputs: 4},
-		{Kind: models.CNN, Input: []int{9, 8, 2}, Channels: []int{5, 6}, Hidden: []int{10}, Outputs: 4},
+		{
+			Kind: models.CNN, Input: []int{9, 8, 2}, Channels: []int{5, 6}, Hidden: []int{10}, Outputs: 4,
+			Flatten: models.FlattenNHWC,
+		},
 		{Kind: models.GPT, Input: []int{6}, Width: 12, Heads: 3, Blocks: 2, Outputs: 11},
 	}
 	referenceConfigs = map[string]train.Config{
