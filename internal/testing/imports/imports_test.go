@@ -34,8 +34,9 @@ const order = `
 	train/nn train/optim train/metric train/data
 	train/checkpoint
 	train/onnx
-	train
-	train/models
+	train train/models
+	pretrained/internal
+	pretrained/hub pretrained/tokenizer
 	pretrained
 	train/recipe
 	bench
@@ -51,6 +52,9 @@ var confined = map[string]string{
 	"github.com/schollz":           "cmd",
 	"gonum.org/v1/plot":            "cmd",
 	"github.com/ebitengine/purego": "collective/mpi",
+	"github.com/parquet-go":        "train/data/parquet",
+	"github.com/dlclark/regexp2":   "pretrained",
+	"github.com/rivo/uniseg":       "pretrained cmd",
 }
 
 // These use no more of the module than any user can: the folders on the left import none on the right.
@@ -99,6 +103,7 @@ func TestWrongImportsAreRefused(t *testing.T) {
 		{"eager", module + "tape"},
 		{"train/nn", module + "train/optim"},
 		{"train", module + "pretrained/hub"},
+		{"train/models", module + "train"},
 		{"train", module + "collective/mpi"},
 		{"train/nn", module + "internal/runtime/plan"},
 		{"train/data", "github.com/spf13/cobra"},
