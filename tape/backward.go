@@ -118,7 +118,7 @@ func (p *pass) visit(e entry) error {
 	for k, n := range outputs {
 		state := &p.states[n]
 		g := state.sum.total(p.c, placement.LayoutOf(a.Out[k]))
-		// A user's rule meets the gradient held as the output is. A built-in one needs no join.
+		// A user's rule gets the gradient split as the output is. A built-in rule takes any split.
 		if s := placement.SplitOf(a.Out[k]); s.IsSet() || !isLibrarys(e.op) {
 			g = placement.SplitLike(p.c, g, s)
 		}

@@ -130,7 +130,7 @@ func (p *probe) compare(at site, slope, allowed float64) error {
 	if err != nil || math.Abs(measured-slope) <= allowed+rounding {
 		return err
 	}
-	// Curvature may explain it. The error that it causes grows fourfold with twice the step.
+	// The loss's curvature may explain the difference. If so, twice the step gives four times the error.
 	coarser, _, err := p.difference(at, 2*step)
 	if err != nil || math.Abs((4*measured-coarser)/3-slope) <= allowed+2*rounding+1e-3*math.Abs(measured-coarser) {
 		return err

@@ -58,7 +58,7 @@ func (s *contributions) total(c *eager.Context, where *layout.Layout) *eager.Ten
 
 // reduceAll is the finisher that gives each gradient its layout, with one all-reduce.
 func reduceAll(c *eager.Context, sums []contributions, layouts []*layout.Layout) []*eager.Tensor {
-	// The first parts come first, and then the others in order.
+	// Each sum's first part is listed first, and then all the other parts in order.
 	parts := make([]*eager.Tensor, len(sums))
 	for i, s := range sums {
 		parts[i] = s.first

@@ -29,7 +29,7 @@ func Custom(
 	return marker.apply(c, forward(c, detached), inputs)
 }
 
-// checked holds a user's rule to the contract of a VJP, in terms of the block's own inputs.
+// checked wraps a user's rule so that a gradient of the wrong count, shape or dtype is an error.
 func checked(backward Rule) Rule {
 	return func(c *eager.Context, a eager.Application, upstream []*eager.Tensor) []*eager.Tensor {
 		fillZeros(c, upstream, a.Out)
@@ -41,7 +41,7 @@ func checked(backward Rule) Rule {
 	}
 }
 
-// failures is how a block's rule reports an error.
+// failures returns a failed tensor for each input, which is how a rule reports an error.
 func failures(err error, inputs int) []*eager.Tensor {
 	return slices.Repeat([]*eager.Tensor{eager.Fail(err)}, inputs)
 }

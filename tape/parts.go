@@ -25,7 +25,7 @@ type part struct {
 	upstream *eager.Tensor
 }
 
-// parts can all be placed together.
+// parts is a list of applications whose gradients can all be placed together.
 type parts struct {
 	list []part
 	size int // of their gradients

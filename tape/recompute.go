@@ -27,7 +27,7 @@ func Recompute(c *eager.Context, f func(c *eager.Context) []*eager.Tensor) ([]*e
 		return nil, err
 	}
 
-	// What f assigned counts as a result, since a later read stands for it.
+	// What f assigned counts as a result, because a later read of the variable needs its gradient too.
 	count := len(results)
 	results = slices.Clone(results)
 	var assigned []*eager.Variable

@@ -97,7 +97,7 @@ func pullThrough(
 	c *eager.Context, in []*eager.Tensor, needed []bool, upstream []*eager.Tensor,
 	f func(in []*eager.Tensor) []*eager.Tensor,
 ) ([]*eager.Tensor, error) {
-	// New tensors keep an input that is given twice apart from itself.
+	// An input may be given twice. New tensors let each use have a gradient of its own.
 	in = c.IdentityN(in...)
 	sources := make([]*eager.Tensor, len(in))
 	for i, x := range in {

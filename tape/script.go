@@ -20,7 +20,7 @@ type step struct {
 
 // vjp is the block's gradient: it runs the script again, under a tape.
 func (s script) vjp(c *eager.Context, a eager.Application, upstream []*eager.Tensor) []*eager.Tensor {
-	// Sharing the fence with the upstream gradients also ties the second run to their time.
+	// The upstream gradients go through the same fence, so the second run waits until they are ready.
 	var wanted []int
 	guarded := slices.Clone(a.In)
 	for k, g := range upstream {
