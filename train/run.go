@@ -59,6 +59,7 @@ func (r *run) start() error {
 	r.steps, r.rate, r.lowered = r.progress.Step, math.NaN(), r.loweredBy()
 	var err error
 	if r.TensorBoard != "" && r.leads() {
+		r.board.encoding = r.About.Encoding
 		r.progress.Curves, err = r.board.open(r.TensorBoard, r.progress.Curves, r.steps+1)
 	}
 	if err == nil && r.OnStart != nil {

@@ -4,14 +4,20 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/pdev/pdev/internal/format/events"
+	"github.com/pdev/pdev/train/data"
 )
 
 // board writes a run's curves for TensorBoard. The zero value, which all tasks but the first
 // have, writes nothing.
-type board struct{ file *events.Writer }
+type board struct {
+	file *events.Writer
+	// encoding, if set, says how the targets were scaled, so that errors can be shown in the data's own units.
+	encoding *data.Encoding
+}
 
 // open is given the name of the run's first file if the run has one, and returns that name.
 func (b *board) open(folder, first string, step int) (_ string, err error) {
@@ -32,7 +38,17 @@ func (b *board) epoch(e EpochEvent) error {
 }
 
 func (b *board) scores(step int, validation, test *Metrics) error {
-	return cmp.Or(b.scalars("validation/", step, validation.All()), b.scalars("test/", step, test.All()), b.flush())
+	return cmp.Or(b.scalars("validation/", step, b.inUnits(validation)), b.scalars("test/", step, b.inUnits(test)),
+		b.flush())
+}
+
+func (b *board) inUnits(m *Metrics) map[string]float64 {
+	all := m.All()
+	if _, hasErrors := all[maeName]; hasErrors && b.encoding != nil {
+		unit := math.Abs(b.encoding.Value(1) - b.encoding.Value(0))
+		all[maeName], all[rmseName] = unit*m.MAE, unit*m.RMSE
+	}
+	return all
 }
 
 func (b *board) scalars(prefix string, step int, values map[string]float64) (err error) {

@@ -2,17 +2,21 @@ package train_test
 
 import (
 	"encoding/binary"
+	"fmt"
 	"hash/crc32"
 	"math"
 	"os"
 	"path/filepath"
 	"slices"
 	"testing"
+	"testing/fstest"
 
 	"github.com/pdev/pdev/internal/testing/expect"
 	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/checkpoint"
+	"github.com/pdev/pdev/train/data"
 	"github.com/pdev/pdev/train/metric"
+	"github.com/pdev/pdev/train/nn"
 	"github.com/pdev/pdev/train/optim"
 	"google.golang.org/protobuf/encoding/protowire"
 )
@@ -106,5 +110,24 @@ func TestEachRunInOneFolderKeepsItsCurves(t *testing.T) {
 	for own, want := range map[string][]float64{".": {1, 2, 3}, "run-2": {1, 2, 3, 4}, "run-3": {1}, "run-4": {2}} {
 		steps, _ := curves(t, filepath.Join(folder, own))
 		expect.Near(t, own, steps["loss"], want, 0)
+	}
+}
+
+func TestTensorBoardHasErrorsInTheDatasUnits(t *testing.T) {
+	table := "x,y\n"
+	for i := range 40 {
+		table += fmt.Sprintf("%d,%d.5\n", i%7, 1000*i)
+	}
+	rows := expect.Must(data.Open(fstest.MapFS{"t.csv": {Data: []byte(table)}}, "t.csv", data.Options{}))
+	model, folder := nn.NewLinear(nn.NewInitializer(1), rows.Encoding.Shape[0], 1), t.TempDir()
+	run := train.FitConfig{TensorBoard: folder, Test: rows.Test, About: checkpoint.About{Encoding: rows.Encoding}}
+	inUnits := metric.Mean("miss", func(output, target []float64) float64 {
+		return math.Abs(rows.Encoding.Value(float32(output[0])) - rows.Encoding.Value(float32(target[0])))
+	})
+	_, result, err := fit(t, nil, model, train.Config{Metrics: []metric.Metric{inUnits}}, rows.Train, run)
+	check(t, err)
+	misses := result.Test.Scores["miss"]
+	if _, values := curves(t, folder); misses < 100 || !(math.Abs(values["test/mae"][0]/misses-1) < 1e-5) {
+		t.Errorf("the curve has %v, and the mean error is %v", values["test/mae"], misses)
 	}
 }
