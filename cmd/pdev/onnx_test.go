@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -34,7 +35,9 @@ func writeArrays(t *testing.T, all arrays) string {
 
 // writeGraph writes a model with float inputs, in whose shapes -1 is free, and with the output y.
 // Its nodes are written as "h = MatMul x w; y = Relu h".
-func writeGraph(t *testing.T, inputs []onnx.Value, output []int, stored arrays, nodes string) string {
+// The metadata is keys and values in turn.
+func writeGraph(t *testing.T, inputs []onnx.Value, output []int, stored arrays, nodes string,
+	metadata ...string) string {
 	value := func(name string, shape []int) *onnxfile.Value {
 		v := &onnxfile.Value{Name: name, Type: onnxfile.TypeOf(eager.Float32), HasShape: true}
 		for _, size := range shape {
@@ -48,14 +51,19 @@ func writeGraph(t *testing.T, inputs []onnx.Value, output []int, stored arrays, 
 	}
 	for name, x := range stored {
 		content := func() (eager.Buffer, error) { return elements.Of(x) }
-		g.Initializers = append(g.Initializers, &onnxfile.Tensor{Name: name, Type: onnxfile.TypeOf(x.DType()), Shape: x.Shape(), Content: content})
+		g.Initializers = append(g.Initializers,
+			&onnxfile.Tensor{Name: name, Type: onnxfile.TypeOf(x.DType()), Shape: x.Shape(), Content: content})
 	}
 	for node := range strings.SplitSeq(nodes, ";") {
 		words := strings.Fields(node)
 		g.Nodes = append(g.Nodes, &onnxfile.Node{Outputs: words[:1], Op: words[2], Inputs: words[3:]})
 	}
 	var file bytes.Buffer
-	expect.Must(0, onnxfile.Write(&file, &onnxfile.Model{IRVersion: 9, Graph: g, Opsets: []onnxfile.Opset{{Version: 20}}}))
+	m := &onnxfile.Model{IRVersion: 9, Graph: g, Opsets: []onnxfile.Opset{{Version: 20}}}
+	for pair := range slices.Chunk(metadata, 2) {
+		m.Metadata = append(m.Metadata, onnxfile.Entry{Key: pair[0], Value: pair[1]})
+	}
+	expect.Must(0, onnxfile.Write(&file, m))
 	return writeFile(t, "model.onnx", file.String())
 }
 
@@ -65,39 +73,47 @@ func matrix(columns int, values ...float32) *eager.Tensor {
 
 // twoInputs gives the logits 2·(a + b)·w + bias for so many rows. Both weights start at zero.
 func twoInputs(t *testing.T, rows int) string {
-	return writeGraph(t, []onnx.Value{{Name: "a", Shape: []int{rows, 1}}, {Name: "b", Shape: []int{rows, 1}}}, []int{rows, 2},
-		arrays{"fc.weight": matrix(2, 0, 0), "fc.bias": eager.FromSlice([]float32{0, 0}), "two": eager.Scalar[float32](2)},
+	return writeGraph(t, []onnx.Value{{Name: "a", Shape: []int{rows, 1}}, {Name: "b", Shape: []int{rows, 1}}},
+		[]int{rows, 2},
+		arrays{"fc.weight": matrix(2, 0, 0), "fc.bias": eager.FromSlice([]float32{0, 0}),
+			"two": eager.Scalar[float32](2)},
 		"s = Add a b; d = Mul s two; h = MatMul d fc.weight; y = Add h fc.bias")
 }
 
 // signs has rows for [twoInputs], whose class is 1 where a + b is positive.
 func signs(t *testing.T) string {
 	return writeArrays(t, arrays{
-		"a_train": matrix(1, 1, -2, 3, 0, 1), "b_train": matrix(1, 0, 1, -1, -2, 1), "y_train": eager.FromSlice([]int64{1, 0, 1, 0, 1}),
-		"a_test": matrix(1, 2, -2, 0), "b_test": matrix(1, -1, 1, 3), "y_test": eager.FromSlice([]int64{1, 0, 0}),
+		"a_train": matrix(1, 1, -2, 3, 0, 1), "b_train": matrix(1, 0, 1, -1, -2, 1),
+		"y_train": eager.FromSlice([]int64{1, 0, 1, 0, 1}),
+		"a_test":  matrix(1, 2, -2, 0), "b_test": matrix(1, -1, 1, 3), "y_test": eager.FromSlice([]int64{1, 0, 0}),
 	})
 }
 
 func storedValues(t *testing.T, path, name string) []float64 {
 	t.Helper()
 	c := eager.NewContext()
-	return expect.Must(eager.ToSlice[float64](c.Cast(c.Read(expect.Must(onnx.Load(path)).Parameters[name].Variable), eager.Float64)))
+	return expect.Must(
+		eager.ToSlice[float64](c.Cast(c.Read(expect.Must(onnx.Load(path)).Parameters[name].Variable), eager.Float64)))
 }
 
 func TestRunWritesAndSummarizesTheOutputs(t *testing.T) {
 	t.Parallel()
-	model := writeGraph(t, []onnx.Value{{Name: "x", Shape: []int{-1, 2}}}, []int{-1, 2}, arrays{"w": matrix(2, 1, 2, 3, 4)}, "y = MatMul x w")
-	in, out := writeArrays(t, arrays{"x": eager.FromSlice([]float64{1, 0, 1, 1}, 2, 2)}), filepath.Join(t.TempDir(), "out.npz")
+	model := writeGraph(t, []onnx.Value{{Name: "x", Shape: []int{-1, 2}}}, []int{-1, 2},
+		arrays{"w": matrix(2, 1, 2, 3, 4)}, "y = MatMul x w")
+	in, out := writeArrays(t, arrays{"x": eager.FromSlice([]float64{1, 0, 1, 1}, 2, 2)}),
+		filepath.Join(t.TempDir(), "out.npz")
 	succeed(t, "run", model, "--inputs", in, "--out", out)
 	if y := expect.Must(readArrays(out))["y"]; fmt.Sprint(y.Shape, eager.Data[float32](y)) != "[2 2] [1 2 4 6]" {
 		t.Errorf("y is %v", y)
 	}
-	expectWords(t, strings.Join(strings.Fields(succeed(t, "run", model, "--inputs", in)), " "), "y float32 [2 2] 1 3.25 6 0")
+	expectWords(t, strings.Join(strings.Fields(succeed(t, "run", model, "--inputs", in)), " "),
+		"y float32 [2 2] 1 3.25 6 0")
 	expectWords(t, succeed(t, "run", model, "--inputs", in, "--json"), `"name":"y"`, `"mean":3.25`)
 
 	expectRefusal(t, pdev(t, "run", model), 2, "--inputs", `"x"`)
 	expectRefusal(t, pdev(t, "run", model, "--inputs", out), 1, `no array "x"`, `"y"`)
-	expectRefusal(t, pdev(t, "run", model, "--inputs", writeArrays(t, arrays{"x": matrix(3, 1, 2, 3)})), 1, "float32[? 2]", "[1 3]")
+	expectRefusal(t, pdev(t, "run", model, "--inputs", writeArrays(t, arrays{"x": matrix(3, 1, 2, 3)})), 1,
+		"float32[? 2]", "[1 3]")
 	expectRefusal(t, pdev(t, "run", model, "--inputs", in, "--out", model), 2, "overwrite")
 }
 
@@ -105,14 +121,17 @@ func TestInspectShowsWhatIsTrainedAndWhatIsNotSupported(t *testing.T) {
 	t.Parallel()
 	model := twoInputs(t, -1)
 	expectWords(t, strings.Join(strings.Fields(succeed(t, "inspect", model, "--nodes")), " "),
-		"opset 20", "4 parameters in 2 tensors", "input type a float32[? 1] b", "constant type two", "h MatMul(d, fc.weight)")
-	if report := only(t, objects(t, succeed(t, "inspect", model, "--json"))); report["kind"] != "onnx" || len(report["parameters"].([]any)) != 2 {
+		"opset 20", "4 parameters in 2 tensors", "input type a float32[? 1] b", "constant type two",
+		"h MatMul(d, fc.weight)")
+	if report := only(t, objects(t, succeed(t, "inspect", model, "--json"))); report["kind"] != "onnx" ||
+		len(report["parameters"].([]any)) != 2 {
 		t.Errorf("got %v", report)
 	}
 	odd := writeGraph(t, []onnx.Value{{Name: "x", Shape: []int{2}}}, nil, nil, "h = NonZero x; y = Det h")
 	expectWords(t, succeed(t, "inspect", odd), "op Det, op NonZero")
 	expectRefusal(t, pdev(t, "train", "--model", odd), 1, "op Det, op NonZero")
-	expectRefusal(t, pdev(t, "eval", writeFile(t, "cut.onnx", string(readFile(t, model)[:50])), "--digits"), 1, "truncated")
+	expectRefusal(t, pdev(t, "eval", writeFile(t, "cut.onnx", string(readFile(t, model)[:50])), "--digits"), 1,
+		"truncated")
 }
 
 func TestAGraphTakesItsStepOfSGDAndIsScored(t *testing.T) {
@@ -120,16 +139,19 @@ func TestAGraphTakesItsStepOfSGDAndIsScored(t *testing.T) {
 	rows := signs(t)
 	for _, batch := range []int{-1, 2} { // a fixed batch size changes nothing
 		model, tuned := twoInputs(t, batch), filepath.Join(t.TempDir(), "tuned.onnx")
-		step := []string{"train", "--json", "--model", model, "--data", rows, "--optimizer", "sgd", "--lr", "1", "--steps", "1", "--batch", "5", "--out", tuned}
+		step := []string{"train", "--json", "--model", model, "--data", rows, "--optimizer", "sgd", "--lr", "1",
+			"--steps", "1", "--batch", "5", "--out", tuned}
 		// At even odds, the gradient of a logit is ±1/2. The sum of |2·(a + b)| is 16, and class 1 has one row more.
 		loss := only(t, events(t, succeed(t, with(step, "--devices", "3")...), "step")).number(t, "loss")
 		expect.Near(t, "the loss", []float64{loss}, []float64{math.Ln2}, 1e-6)
 		expect.Near(t, "the weight", storedValues(t, tuned, "fc.weight"), []float64{-1.6, 1.6}, 1e-6)
 		expect.Near(t, "the bias", storedValues(t, tuned, "fc.bias"), []float64{-0.1, 0.1}, 1e-6)
-		if score := only(t, objects(t, succeed(t, "eval", tuned, "--data", rows, "--json"))); fmt.Sprint(score["confusion"]) != "[[1 1] [0 1]]" {
+		if score := only(t, objects(t,
+			succeed(t, "eval", tuned, "--data", rows, "--json"))); fmt.Sprint(score["confusion"]) != "[[1 1] [0 1]]" {
 			t.Errorf("got %v", score)
 		}
-		if got := succeed(t, "predict", tuned, "--data", writeArrays(t, arrays{"a": matrix(1, 5, 1), "b": matrix(1, -7, 0)})); got != "0\n1\n" {
+		if got := succeed(t, "predict", tuned, "--data",
+			writeArrays(t, arrays{"a": matrix(1, 5, 1), "b": matrix(1, -7, 0)})); got != "0\n1\n" {
 			t.Errorf("got %q", got)
 		}
 		succeed(t, with(step, "--freeze", "*.weight")...)
@@ -144,9 +166,10 @@ func TestDataAndFlagsThatDoNotFitAGraphAreRefused(t *testing.T) {
 	run := []string{"train", "--log-level", "error", "--model", model, "--data"}
 	for want, rows := range map[string]arrays{
 		`"b_train" is missing`: {"a_train": one, "y_train": eager.FromSlice([]int64{0, 1, 0})},
-		"has 2":                {"a_train": one, "b_train": matrix(1, 1, 2), "y_train": eager.FromSlice([]int64{0, 1, 0})},
-		"logits for 2 classes": {"a_train": one, "b_train": one, "y_train": eager.FromSlice([]int64{0, 1, 2})},
-		"NaN":                  {"a_train": one, "b_train": matrix(1, 1, float32(math.NaN()), 3), "y_train": eager.FromSlice([]int64{0, 1, 0})},
+		"has 2": {"a_train": one, "b_train": matrix(1, 1, 2),
+			"y_train": eager.FromSlice([]int64{0, 1, 0})},
+		"NaN": {"a_train": one, "b_train": matrix(1, 1, float32(math.NaN()), 3),
+			"y_train": eager.FromSlice([]int64{0, 1, 0})},
 	} {
 		expectRefusal(t, pdev(t, with(run, writeArrays(t, rows))...), 1, want)
 	}
@@ -164,10 +187,11 @@ func TestAGraphThatEndsInProbabilitiesIsScoredByThem(t *testing.T) {
 	odds := float32(math.Log(3))
 	stored := arrays{"one": matrix(1, odds), "two": matrix(2, 0, odds), "last": eager.FromSlice([]int64{1})}
 	for nodes, width := range map[string]int{
-		"h = MatMul x one; y = Sigmoid h":                 1,
-		"h = MatMul x two; y = Softmax h":                 2,
-		"h = MatMul x two; p = Softmax h; y = Identity p": 2,
-		"h = MatMul x two; l = LogSoftmax h; y = Exp l":   2,
+		"h = MatMul x one; y = Sigmoid h":                                1,
+		"h = MatMul x two; y = Softmax h":                                2,
+		"h = MatMul x two; p = Softmax h; y = Identity p":                2,
+		"h = MatMul x two; l = LogSoftmax h; y = Exp l":                  2,
+		"h = MatMul x two; e = Exp h; s = ReduceSum e last; y = Div e s": 2,
 	} {
 		model := writeGraph(t, []onnx.Value{{Name: "x", Shape: []int{-1, 1}}}, []int{-1, width}, stored, nodes)
 		tuned := filepath.Join(t.TempDir(), "tuned.onnx")
@@ -189,10 +213,12 @@ func graphRun(t *testing.T) []string {
 func TestAGraphsRunResumesExactlyAndOnlyWithThatGraph(t *testing.T) {
 	t.Parallel()
 	args, dir := graphRun(t), t.TempDir()
-	state, whole, resumed := filepath.Join(dir, "state"), filepath.Join(dir, "whole.onnx"), filepath.Join(dir, "resumed.onnx")
+	state, whole, resumed := filepath.Join(dir, "state"), filepath.Join(dir, "whole.onnx"),
+		filepath.Join(dir, "resumed.onnx")
 	reference := succeed(t, with(args, "--steps", "8", "--out", whole)...)
 	succeed(t, with(args, "--steps", "3", "--checkpoint", state)...)
-	expectRefusal(t, pdev(t, with(args, "--log-level", "error", "--model", twoInputs(t, 4), "--steps", "8", "--checkpoint", state)...), 1, "cannot resume")
+	expectRefusal(t, pdev(t, with(args, "--log-level", "error", "--model", twoInputs(t, 4), "--steps", "8",
+		"--checkpoint", state)...), 1, "cannot resume")
 	expectLosses(t, succeed(t, with(args, "--steps", "8", "--checkpoint", state, "--out", resumed)...), reference, 5)
 	expectSameFile(t, resumed, whole)
 	expectRefusal(t, pdev(t, "eval", state, "--data", signs(t)), 1, "without its graph")
@@ -203,7 +229,8 @@ func TestAGraphOfImagesLearnsAFolder(t *testing.T) {
 	model := writeGraph(t, []onnx.Value{{Name: "pixels", Shape: []int{-1, 3, 6, 4}}}, []int{-1, 2, 1, 1},
 		arrays{"w": eager.FromSlice(make([]float32, 6), 2, 3, 1, 1)}, "h = Conv pixels w; y = GlobalAveragePool h")
 	dir, tuned := photos(t, "grass", "sky"), filepath.Join(t.TempDir(), "tuned.onnx")
-	succeed(t, "train", "--model", model, "--data", dir, "--steps", "20", "--lr", "0.1", "--out", tuned)
+	succeed(t, "train", "--model", model, "--data", dir, "--normalize", "none", "--steps", "20", "--lr", "0.1",
+		"--out", tuned)
 	if w := storedValues(t, tuned, "w"); !(w[1] > 1 && w[2] < -1) {
 		t.Errorf("grass has the weights %v for red, green and blue", w[:3])
 	}
@@ -214,12 +241,15 @@ func TestAGraphOfImagesLearnsAFolder(t *testing.T) {
 
 func TestAGraphLearnsALabelForEachToken(t *testing.T) {
 	t.Parallel()
-	model := writeGraph(t, []onnx.Value{{Name: "x", Shape: []int{-1, -1, 1}}}, []int{-1, -1, 2}, arrays{"w": matrix(2, 0, 0)}, "y = MatMul x w")
+	model := writeGraph(t, []onnx.Value{{Name: "x", Shape: []int{-1, -1, 1}}}, []int{-1, -1, 2},
+		arrays{"w": matrix(2, 0, 0)}, "y = MatMul x w")
 	rows := writeArrays(t, arrays{
-		"x_train": eager.FromSlice([]float32{1, -2, 100, 3, -2, 100}, 2, 3, 1), "y_train": eager.FromSlice([]int64{1, 0, -100, 1, 0, -100}, 2, 3),
+		"x_train": eager.FromSlice([]float32{1, -2, 100, 3, -2, 100}, 2, 3, 1),
+		"y_train": eager.FromSlice([]int64{1, 0, -100, 1, 0, -100}, 2, 3),
 	})
 	tuned := filepath.Join(t.TempDir(), "tuned.onnx")
-	succeed(t, "train", "--model", model, "--data", rows, "--optimizer", "sgd", "--lr", "1", "--steps", "1", "--out", tuned)
+	succeed(t, "train", "--model", model, "--data", rows, "--optimizer", "sgd", "--lr", "1", "--steps", "1", "--out",
+		tuned)
 	expect.Near(t, "half the mean of the four sizes that count", storedValues(t, tuned, "w"), []float64{-1, 1}, 1e-6)
 	expectRefusal(t, pdev(t, "train", "--model", model, "--data", rows, "--augment"), 2, "not their targets")
 }
@@ -227,7 +257,8 @@ func TestAGraphLearnsALabelForEachToken(t *testing.T) {
 func TestEveryKindOfModelIsExportedWithItsScores(t *testing.T) {
 	t.Parallel()
 	table, text := fruit(t, 60), writeFile(t, "book.txt", strings.Repeat("to be or not to be ", 70))
-	for kind, rows := range map[string][]string{"mlp": nil, "cnn": nil, "resnet": nil, "tabular": {"--data", table}, "gpt": {"--data", text}} {
+	for kind, rows := range map[string][]string{"mlp": nil, "cnn": nil, "resnet": nil, "tabular": {"--data", table},
+		"gpt": {"--data", text}} {
 		t.Run(kind, func(t *testing.T) {
 			if testing.Short() && kind != "tabular" {
 				t.Skip("slow under the race detector")
@@ -250,7 +281,8 @@ func TestEveryKindOfModelIsExportedWithItsScores(t *testing.T) {
 				}
 			case "tabular":
 				var classes []string
-				if err := json.Unmarshal([]byte(graph.Metadata["classes"]), &classes); err != nil || fmt.Sprint(classes) != "[cherry lime melon]" {
+				if err := json.Unmarshal([]byte(graph.Metadata["classes"]), &classes); err != nil ||
+					fmt.Sprint(classes) != "[cherry lime melon]" {
 					t.Errorf("the classes are %v: %v", classes, err)
 				}
 				served := expect.Must(models.OpenFS(os.DirFS(filepath.Dir(exported)), "model.onnx"))

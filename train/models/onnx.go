@@ -19,7 +19,7 @@ const ONNX = "onnx"
 
 // The metadata that an ONNX file gets. The first two are JSON.
 const (
-	encodingKey = "pdev.encoding"
+	EncodingKey = "pdev.encoding"
 	ClassesKey  = "classes"
 	// OutputKey says what the first output has: [Logits], [Probabilities] or "values".
 	OutputKey = "pdev.output"
@@ -43,7 +43,7 @@ func FromONNX(graph *onnx.Model, encoding *data.Encoding) (*Predictor, error) {
 		return nil, errors.New("the graph has no input to give rows to")
 	}
 	if encoding == nil {
-		text, ok := graph.Metadata[encodingKey]
+		text, ok := graph.Metadata[EncodingKey]
 		if !ok {
 			return nil, fmt.Errorf("the graph %w", ErrNoDescription)
 		}
@@ -124,7 +124,7 @@ func (p *Predictor) metadata() (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	metadata := map[string]string{encodingKey: string(encoding), OutputKey: Logits}
+	metadata := map[string]string{EncodingKey: string(encoding), OutputKey: Logits}
 	if g, ok := p.module.(*graphModule); ok && g.output != "" {
 		metadata[OutputKey] = g.output
 	}

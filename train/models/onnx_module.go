@@ -35,7 +35,7 @@ func newGraphModule(graph *onnx.Model, e *data.Encoding) (g *graphModule, err er
 	switch stated := graph.Metadata[OutputKey]; {
 	case stated == Logits || stated == Probabilities:
 		g.output = stated
-	case stated == "" && graph.Metadata[encodingKey] != "": // an earlier release tuned its output as logits
+	case stated == "" && graph.Metadata[EncodingKey] != "": // an earlier release tuned its output as logits
 		g.output = Logits
 	case graph.Activation() != "":
 		g.output = Probabilities
@@ -58,7 +58,8 @@ func (g *graphModule) run(p *nn.Pass, fields []*eager.Tensor) *eager.Tensor {
 	}
 	inputs := make([]*eager.Tensor, len(fields))
 	for i, x := range fields {
-		if inputs[i] = g.fitInput(p, x, g.inputs[i]); inputs[i].Err() != nil {
+		inputs[i] = g.fitInput(p, x, g.inputs[i])
+		if inputs[i].Err() != nil {
 			return inputs[i]
 		}
 	}
@@ -68,7 +69,8 @@ func (g *graphModule) run(p *nn.Pass, fields []*eager.Tensor) *eager.Tensor {
 	}
 	rows, shape := inputs[0].Shape()[0], y.Shape()
 	if len(shape) == 0 || shape[0] != rows || !y.DType().IsFloat() {
-		return eager.Fail(fmt.Errorf("%w: for %d rows the graph's first output is %v%v, and not floats for each row", eager.ErrShape, rows, y.DType(), shape))
+		return eager.Fail(fmt.Errorf("%w: for %d rows the graph's first output is %v%v, and not floats for each row",
+			eager.ErrShape, rows, y.DType(), shape))
 	}
 	if y.DType() != eager.Float32 {
 		y = p.Cast(y, eager.Float32)
@@ -120,12 +122,14 @@ func (g *graphModule) fitInput(p *nn.Pass, x *eager.Tensor, want onnx.Value) *ea
 		return p.ExpandDims(x, 1)
 	case len(have) == 2 && fits(have[0], have[1], 1):
 		return p.ExpandDims(x, 3)
-	case (len(have) == 2 || isImage && have[2] == 1) && g.encoding.Scaled && fits(3, have[0], have[1]): // grey as colour
+	case (len(have) == 2 || isImage && have[2] == 1) && g.encoding.Scaled &&
+		fits(3, have[0], have[1]): // grey as colour
 		return p.BroadcastTo(p.Reshape(x, rows, 1, have[0], have[1]), rows, 3, have[0], have[1])
 	case (len(have) <= 1 || len(row) <= 1) && size == (eager.Spec{Shape: row}).Size():
 		return p.Reshape(x, append([]int{rows}, row...)...)
 	}
-	return eager.Fail(fmt.Errorf("%w: the graph's input %s is %v, and a row of the data is %v", eager.ErrShape, message.Quote(want.Name), want, have))
+	return eager.Fail(fmt.Errorf("%w: the graph's input %s is %v, and a row of the data is %v", eager.ErrShape,
+		message.Quote(want.Name), want, have))
 }
 
 // inBatches runs a graph with a fixed batch size as often as it takes, and fills the last batch with its last row.

@@ -14,6 +14,8 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/testing/expect"
+	"github.com/pdev/pdev/internal/testing/rehearse"
+	"github.com/pdev/pdev/parallel"
 	"github.com/pdev/pdev/train/nn"
 	"github.com/pdev/pdev/train/onnx"
 )
@@ -72,6 +74,9 @@ func TestNodeCases(t *testing.T) {
 				wantClose(t, v.Name+", traced", traced[v.Name], stored("output", i), 1e-3, 1e-5)
 				wantClose(t, v.Name+", op by op", opByOp[i], stored("output", i), 1e-3, 1e-5)
 			}
+			if err := rehearse.Check(running(m, named), rehearse.Options{TileBytes: 16, Fine: true}); err != nil {
+				t.Fatal(err)
+			}
 			if differing[path.Dir(model)] == nil {
 				passed++
 			}
@@ -81,6 +86,19 @@ func TestNodeCases(t *testing.T) {
 	t.Logf("%d cases passed", passed)
 	if passed < asOnnxRuntime {
 		t.Errorf("%d cases passed, and ONNX Runtime passes %d", passed, asOnnxRuntime)
+	}
+}
+
+// running returns the program that runs a model, and gives its outputs in order.
+func running(m *onnx.Model, inputs tensors) rehearse.Program {
+	return func(dev *parallel.Device, options ...eager.Option) (rehearse.Step, error) {
+		return func() (list []*tensor, err error) {
+			outputs, err := m.Run(dev.Context(options...), inputs)
+			for _, v := range m.Outputs() {
+				list = append(list, outputs[v.Name])
+			}
+			return list, err
+		}, nil
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/pdev/pdev/internal/format/npy"
 	"github.com/pdev/pdev/internal/format/source"
 	"github.com/pdev/pdev/internal/testing/expect"
+	"github.com/pdev/pdev/internal/testing/rehearse"
 	"github.com/pdev/pdev/tape"
 	"github.com/pdev/pdev/train/nn"
 	"github.com/pdev/pdev/train/onnx"
@@ -169,4 +170,24 @@ func TestRescalingIsUndoneAfterASave(t *testing.T) {
 	scaled := reloaded(expect.Must(m.Rescaled(100, 7)))
 	wantClose(t, "rescaled", run(t, scaled, c, in)["y"], c.AddScalar(c.Scale(results["y"], 100), 7), 1e-5, 1e-3)
 	wantNear(t, "unscaled", run(t, expect.Must(scaled.Unscaled()), c, in)["y"], results["y"])
+}
+
+func TestExportsGiveOneWorkersBitsOnMany(t *testing.T) {
+	for _, name := range []string{"language-new", "shortcut-plain"} {
+		m, results := exported(t, name)
+		weights := expect.Must(nn.Trainable(m))
+		step := func(c *eager.Context, in []*tensor) ([]*tensor, error) {
+			loss, grads, err := tape.Gradient(c, weights, func(c *eager.Context) *tensor {
+				return c.Sum(c.Sin(m.Forward(nn.Evaluation(c), in[0])))
+			})
+			return append(grads, loss), err
+		}
+		for _, rows := range []*tensor{ints(0), ints(0, 1), ints(0, 1, 0)} {
+			x := eager.NewContext().Gather(results["x"], rows, 0)
+			if err := rehearse.Check(rehearse.Function(step, x),
+				rehearse.Options{TileBytes: 16, Fine: true}); err != nil {
+				t.Errorf("%s on %d rows: %v", name, x.Shape()[0], err)
+			}
+		}
+	}
 }

@@ -2,6 +2,7 @@ package recipe
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -14,19 +15,32 @@ func (in *Inference) openGraph(path string, s Source) error {
 	if err != nil {
 		return err
 	}
-	if s.Purpose == data.Predicting && g.hasWholeTargets() {
-		return fmt.Errorf("the first output of %s is %v, and not one result for a row; use pdev run", path, g.Outputs()[0])
+	predicting, task := s.Purpose == data.Predicting, s.Task
+	if predicting && g.hasWholeTargets() {
+		return fmt.Errorf("the first output of %s is %v, and not one result for a row; use pdev run", path,
+			g.Outputs()[0])
+	}
+	if predicting {
+		s.Task = ""
 	}
 	s.Encoding = g.encoding
-	if in.Rows, err = g.openData(s); err != nil {
+	in.Rows, err = g.openData(s)
+	if errors.Is(err, data.ErrNoEncoding) {
+		return fmt.Errorf("pdev did not write %s, so it does not say how a table or a text is encoded; "+
+			"give its input as an array", path)
+	} else if err != nil {
 		return err
 	}
-	if g.encoding == nil && s.Purpose == data.Predicting {
-		if err := g.assumeTask(in.Rows); err != nil {
+	if len(s.Paths) == 1 && slices.Equal(in.Rows.Files, s.Paths) { // a lone image's result needs no name
+		in.Rows.Files = nil
+	}
+	if predicting && (g.encoding == nil || task != "" && task != g.encoding.Task) {
+		if err := g.chooseTask(in.Rows, task); err != nil {
 			return err
 		}
 	}
-	if in.Model, err = g.fitTo(s.Logger, in.Rows); err != nil {
+	in.Model, err = g.fitTo(s.Logger, in.Rows)
+	if err != nil {
 		return err
 	}
 	g.configure(&in.Scorer, in.Model)
@@ -34,40 +48,26 @@ func (in *Inference) openGraph(path string, s Source) error {
 	return nil
 }
 
-// assumeEncoding returns an encoding for a graph that pdev did not write, and data that is not its
-// named arrays. Classes are numbered as training would number them, which for a folder of
-// images is also PyTorch's way.
-func (g *graphFile) assumeEncoding(s Source) (*data.Encoding, error) {
-	e := &data.Encoding{Version: 1, Task: data.Classification, Shape: []int{1}, Outputs: 1}
-	if image := g.imageShape(); image != nil {
-		const usualSide = 224
-		e.Shape, e.Scaled = []int{cmp.Or(max(image[0], 0), usualSide), cmp.Or(max(image[1], 0), usualSide), image[2]}, true
-	} else if shape := g.Inputs()[0].Shape; len(shape) > 1 && !slices.Contains(shape[1:], -1) {
-		e.Shape = shape[1:]
+// chooseTask settles what is predicted, where no target tells. Unless the user has said, the
+// outputs are values. They are for classes if the file names those, or gives their probabilities.
+func (g *graphFile) chooseTask(b *data.Bundle, task data.Task) error {
+	was := b.Encoding
+	if was.Table != nil && was.Task == data.Regression {
+		return configErrorf("the model was trained for %s, not %s: leave out --task", was.Task, task)
 	}
-	if s.Purpose == data.Predicting {
-		return e, nil
+	y, err := g.firstOutput(was, b.Test)
+	if err != nil {
+		return err
 	}
-	s.Purpose = data.Training
-	b, err := s.read()
-	switch {
-	case err != nil:
-		return nil, err
-	case b.Encoding.Table != nil:
-		return nil, fmt.Errorf("pdev did not write %s, so it does not say how a table's columns are encoded; give its input as an array", g.path)
-	case b.Encoding.Images != nil && e.Scaled:
-		b.Encoding.Shape, b.Encoding.Images = e.Shape, &data.ImageEncoding{}
+	outputs := y.Shape()[1]
+	if task == "" {
+		task = data.Regression
+		activation := g.Activation()
+		isBinary := activation == "Sigmoid" && outputs == 1
+		if len(g.classes) == max(outputs, 2) || activation == "Softmax" || isBinary || areProbabilities(y) {
+			task = data.Classification
+		}
 	}
-	return b.Encoding, nil
-}
-
-// assumeTask takes several outputs for logits and one for a value, since there is no target to tell.
-func (g *graphFile) assumeTask(b *data.Bundle) error {
-	e := *b.Encoding
-	e.Task, e.Outputs, e.Classes = data.Regression, 1, nil
-	y, err := g.firstOutput(&e, b.Test)
-	if b.Encoding = &e; err == nil && (y.Shape()[1] > 1 || g.Activation() != "") {
-		e.Task = data.Classification
-	}
-	return err
+	b.Encoding = &data.Encoding{Task: task, Shape: was.Shape, Outputs: outputs, Scaled: was.Scaled, Images: was.Images}
+	return nil
 }

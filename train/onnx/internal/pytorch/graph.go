@@ -20,7 +20,8 @@ type graph struct {
 	values  map[string]*onnxfile.Value
 	readers map[string][]use
 	defined map[string]bool
-	copied  int // bytes
+	origins map[string][]string // what madeFrom has found
+	copied  int                 // bytes
 }
 
 // use is one input of a node.
@@ -38,6 +39,7 @@ func index(source *onnxfile.Graph) *graph {
 	g := &graph{
 		Graph: source, signature: signatureOf(source), stored: map[string]*onnxfile.Tensor{},
 		values: map[string]*onnxfile.Value{}, readers: map[string][]use{}, defined: map[string]bool{},
+		origins: map[string][]string{},
 	}
 	for _, t := range g.Initializers {
 		g.stored[t.Name], g.defined[t.Name] = t, true

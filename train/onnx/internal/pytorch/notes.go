@@ -72,7 +72,14 @@ func (g *graph) madeFrom(name string) []string {
 	if g.holds(name) {
 		return []string{name}
 	}
-	return slices.DeleteFunc(quoted(g.note(name, foldedKey)), func(source string) bool { return !g.holds(source) })
+	sources, known := g.origins[name]
+	if !known {
+		sources = slices.DeleteFunc(quoted(g.note(name, foldedKey)), func(source string) bool {
+			return !g.holds(source)
+		})
+		g.origins[name] = sources
+	}
+	return sources
 }
 
 // present returns the module's tensors that the initializers stand for.

@@ -199,7 +199,7 @@ func (p parting) partBias(n *onnxfile.Node) {
 	}
 	weight := p.stored[n.Inputs[1]]
 	module, field := split(weight.Name)
-	if field != "weight" || !p.holds(weight.Name) || len(weight.Shape) < 2 {
+	if field != "weight" || !p.holds(weight.Name) || len(weight.Shape) < 2 || weight.Spec().Size() == 0 {
 		return
 	}
 	u, name := use{n, 2}, join(module, "bias")

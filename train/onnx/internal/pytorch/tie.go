@@ -20,7 +20,7 @@ func Tie(m *onnxfile.Model, read func(*onnxfile.Tensor) (array.Array, error)) er
 		return slices.ContainsFunc(g.readers[t.Name], func(u use) bool { return u.is(0, "Gather") })
 	}
 	matrices := slices.DeleteFunc(slices.Clone(g.Initializers), func(t *onnxfile.Tensor) bool {
-		return len(t.Shape) != 2 || !t.Type.DType().IsFloat()
+		return len(t.Shape) != 2 || t.Spec().Size() == 0 || !t.Type.DType().IsFloat()
 	})
 	for _, t := range matrices {
 		if isTable(t) {
