@@ -24,7 +24,8 @@ func applyCommand(a *app, cmd *cobra.Command, purpose data.Purpose, apply applie
 	testFlag(cmd, &input.Test, "which rows are the test split (default: those that training held out)")
 	taskFlag(cmd, &input.Task, "what the outputs mean, for a model that does not say")
 	spellingFlags(cmd, &input.Encoding, &input.Decimal, &input.DateOrder)
-	countFlag(cmd, &input.ImageSize, "image-size", 1, 4096, "resize images to N by N, for an ONNX file that takes any size")
+	countFlag(cmd, &input.ImageSize, "image-size", 1, 4096,
+		"resize images to N by N, for an ONNX file that takes any size")
 	pixelFlags(cmd, &input.Normalize, &input.Crop)
 	countFlag(cmd, &input.Batch, "batch", 1, manyTimes, "rows at a time (default: 256; for gpt 16, for ONNX 32)")
 	devicesFlag(cmd, &device.Devices)

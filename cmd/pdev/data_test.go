@@ -110,7 +110,8 @@ func TestInitGetsANewLastLayerForOtherTargets(t *testing.T) {
 		kept        string // a layer
 		classes     string
 	}{
-		"more classes":  {[]string{"--data", rows}, []string{"--data", noise(t, "y", "p", "q", "r")}, "deep.0", "[p q r]"},
+		"more classes": {[]string{"--data", rows}, []string{"--data", noise(t, "y", "p", "q", "r")}, "deep.0",
+			"[p q r]"},
 		"other classes": {[]string{"--data", rows}, []string{"--data", noise(t, "y", "u", "v")}, "deep.0", "[u v]"},
 		"other label": {[]string{"--data", rows, "--hidden", "4"},
 			[]string{"--data", noise(t, "z", "0.5", "1.5"), "--label", "z"}, "0", "<nil>"},
@@ -121,7 +122,8 @@ func TestInitGetsANewLastLayerForOtherTargets(t *testing.T) {
 			t.Parallel()
 			first, _ := trainModel(t, with(c.first, "--steps", "2")...)
 			tuned := filepath.Join(t.TempDir(), "tuned")
-			expectWords(t, logOf(t, with(c.then, "--init", first, "--seed", "5", "--lr", "0", "--out", tuned)...), "a new one")
+			expectWords(t, logOf(t, with(c.then, "--init", first, "--seed", "5", "--lr", "0", "--out", tuned)...),
+				"a new one")
 			if got := evalJSON(t, tuned, c.then[:2]...)["classes"]; fmt.Sprint(got) != c.classes {
 				t.Errorf("the classes are %v", got)
 			}
@@ -163,7 +165,8 @@ func TestNormalizeAndCropStayWithTheModel(t *testing.T) {
 		expectAlike(t, again, object{"test_loss": done["test_loss"]}, 1e-5)
 
 		photo := filepath.Join(folder, "sky", "0.png")
-		served := expect.Must(expect.Must(models.Open(model)).PredictImageFiles(t.Context(), bytes.NewReader(readFile(t, photo))))
+		served := expect.Must(expect.Must(models.Open(model)).PredictImageFiles(t.Context(),
+			bytes.NewReader(readFile(t, photo))))
 		printed := only(t, objects(t, succeed(t, "predict", model, "--data", photo, "--json")))
 		expectAlike(t, printed, object{"probability": float64(served[0].Probability)}, 1e-5)
 	}
@@ -176,7 +179,8 @@ func TestTaskOverridesWhatPredictPrints(t *testing.T) {
 	pairs := small("two-targets.npz")
 	model, _ := trainModel(t, "--data", pairs, "--hidden", "4", "--steps", "2")
 	values := objects(t, succeed(t, "predict", model, "--data", pairs, "--json"))
-	for i, class := range objects(t, succeed(t, "predict", model, "--data", pairs, "--json", "--task", "classification")) {
+	for i, class := range objects(t,
+		succeed(t, "predict", model, "--data", pairs, "--json", "--task", "classification")) {
 		pair := values[i]["prediction"].([]any)
 		if secondIsLarger := pair[1].(float64) > pair[0].(float64); secondIsLarger != (class["prediction"] == 1.0) {
 			t.Errorf("%v gives %v", pair, class)
@@ -190,5 +194,6 @@ func TestGenerateSaysWhyItCannotUseAnotherProgramsGraph(t *testing.T) {
 	graph.Metadata = nil
 	var content bytes.Buffer
 	expect.Must(0, graph.Save(&content))
-	expectRefusal(t, pdev(t, "generate", writeFile(t, "g.onnx", content.String()), "--prompt", "a"), 1, "tokens", "pdev run")
+	expectRefusal(t, pdev(t, "generate", writeFile(t, "g.onnx", content.String()), "--prompt", "a"), 1, "tokens",
+		"pdev run")
 }

@@ -5,10 +5,12 @@ import (
 	"encoding/json"
 	"image"
 	"image/png"
+	"math"
 	"os"
 	"reflect"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/testing/expect"
@@ -103,4 +105,15 @@ func TestAnImageAndItsFileGetOnePrediction(t *testing.T) {
 	}
 	_, err := p.PredictImageFiles(t.Context(), strings.NewReader("<html>"))
 	expect.Error(t, err, "image 1", "not a JPEG")
+}
+
+// The second logit is the one pixel, and a grey of 0.2 is normalized to -2.
+func TestAPredictorNormalizesAsTrainingDid(t *testing.T) {
+	var grey bytes.Buffer
+	expect.Must(0, png.Encode(&grey, &image.Gray{Pix: []uint8{51}, Stride: 1, Rect: image.Rect(0, 0, 1, 1)}))
+	folder := fstest.MapFS{"dark/0.png": {Data: grey.Bytes()}, "light/0.png": {Data: grey.Bytes()}}
+	b := expect.Must(data.Open(folder, ".", data.Options{}))
+	expect.Must(data.Normalize(b.Train, []float32{0.6}, []float32{0.2}))
+	got := expect.Must(linear(t, b.Encoding, 0, 1).PredictImageFiles(t.Context(), &grey))[0]
+	expect.Near(t, "the probability", []float64{float64(got.Probabilities[1])}, []float64{1 / (1 + math.Exp(2))}, 1e-6)
 }

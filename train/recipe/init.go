@@ -98,7 +98,7 @@ func (s Source) openRetargeted() (*data.Bundle, error) {
 	switch {
 	case err != nil:
 		return nil, cmp.Or(misfit, err)
-	case (b.Encoding.Table == nil) != (e.Table == nil), misfit != nil && sameTarget(e, b.Encoding) && len(e.Classes) > 0:
+	case (b.Encoding.Table == nil) != (e.Table == nil):
 		return nil, cmp.Or(misfit, errors.New("the model of --init takes a table"))
 	}
 	s.Encoding = withTarget(*e, b.Encoding)

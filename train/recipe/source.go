@@ -89,7 +89,8 @@ func parseNormalization(text string) (*data.Normalization, error) {
 	}
 	means, deviations, _ := strings.Cut(text, "/")
 	n := &data.Normalization{Mean: parseNumbers(means), Std: parseNumbers(deviations)}
-	if n.Mean == nil || n.Std == nil || slices.Min(n.Std) <= 0 || len(n.Mean) != len(n.Std) && min(len(n.Mean), len(n.Std)) > 1 {
+	paired := len(n.Mean) == len(n.Std) || min(len(n.Mean), len(n.Std)) == 1
+	if n.Mean == nil || n.Std == nil || !paired || slices.Min(n.Std) <= 0 {
 		return nil, fmt.Errorf("--normalize %s: give imagenet, none, or means and positive deviations, "+
 			"as in 0.5/0.5 or 0.5,0.4,0.4/0.2,0.2,0.3", message.Quote(text))
 	}
