@@ -7,6 +7,7 @@ linters:
   default: standard
   enable:
     - errorlint
+    - lll
     - misspell
     - revive
     - unconvert
@@ -14,6 +15,9 @@ linters:
     presets:
       - std-error-handling
   settings:
+    lll:
+      line-length: 120
+      tab-width: 4
     revive:
       rules:
         - name: exported
