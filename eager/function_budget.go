@@ -47,13 +47,13 @@ func (f *footprint) addBlock(id any, bytes int) {
 }
 
 // trim drops the signatures that were used longest ago until the rest fit, and returns the largest
-// arena that those need. A quarter of the largest signature is allowed on top, so that a large
-// model's weights can be packed in a second way.
+// arena that those need. On top of the budget comes a quarter of all that the largest call takes, so
+// that a large model can have more plans, and its weights packed in a second way.
 func (c *cache) trim() (arena int) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	budget := int(min(keptBytes, device.Memory()/16))
-	total, largest, lastSeen := 0, 0, map[any]*signature{}
+	total, largest, allowance, lastSeen := 0, 0, 0, map[any]*signature{}
 	for i, s := range c.signatures {
 		alone, needs := 0, 0
 		count := func(f footprint) {
@@ -72,10 +72,10 @@ func (c *cache) trim() (arena int) {
 		if code := s.compiled.Load(); code != nil {
 			size := code.plan.Size()
 			count(footprint{code.size.own + size.Code, code.size.blocks})
-			needs = size.Arena
+			needs, allowance = size.Arena, max(allowance, (alone+size.Arena+code.variableBytes)/4)
 		}
 		largest = max(largest, alone)
-		if i >= fewestKept && total > budget+largest+largest/4 {
+		if i >= fewestKept && total > budget+largest+allowance {
 			c.keep(i)
 			break
 		}

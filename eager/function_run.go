@@ -12,12 +12,13 @@ import (
 
 // compiled is a trace's plan, with the variables that a run holds.
 type compiled struct {
-	plan       *plan.Plan
-	assigned   []*Variable // in the order of the graph's states
-	invariants []*invariant
-	locks      locks
-	size       footprint    // of its constants and invariants
-	counted    atomic.Int64 // the size of the plan's code when the cache last looked
+	plan          *plan.Plan
+	assigned      []*Variable // in the order of the graph's states
+	invariants    []*invariant
+	locks         locks
+	variableBytes int
+	size          footprint    // of its constants and invariants
+	counted       atomic.Int64 // the size of the plan's code when the cache last looked
 }
 
 func (s *signature) compile(r *mesh.Runner, kept *invariants) (*compiled, error) {
@@ -40,6 +41,7 @@ func (s *signature) compile(r *mesh.Runner, kept *invariants) (*compiled, error)
 	code := &compiled{plan: p, invariants: kept.find(p, s.trace.variables, r.Kernels)}
 	for i, v := range s.trace.variables {
 		assigns := s.trace.graph.States[i].After != nil
+		code.variableBytes += s.trace.graph.States[i].Before.Content.LocalBytes()
 		code.locks = append(code.locks, variableLock{v, assigns})
 		if assigns {
 			code.assigned = append(code.assigned, v)

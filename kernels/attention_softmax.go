@@ -6,6 +6,9 @@ import "math"
 func (p *strip[T]) weigh() {
 	p.prefetch(&p.Q)
 	p.dots(p.weights, &p.k, &p.Q, p.scale)
+	if p.Bias != nil {
+		p.addBias()
+	}
 	p.hide()
 	p.prefetch(&p.K)
 	c := &p.scratch.attention.columns
@@ -42,6 +45,9 @@ func (p *strip[T]) hide() {
 				p.runOn(b, p.table.columnTriangle, p.weights, nil)
 			}
 		}
+	}
+	if p.Window > 0 && p.Window < max(p.keys, p.top+p.count) {
+		p.hideFar()
 	}
 	if p.Mask == nil {
 		return

@@ -1,10 +1,14 @@
 package kernels
 
-import "math"
+import (
+	"cmp"
+	"math"
+)
 
 // attentionScratch is the part of a Workspace that attention uses.
 type attentionScratch[T Float] struct {
 	k, v, queries, weights, slopes buffer[T]
+	factors                        buffer[T] // of dropout
 	blocks                         []keyBlock
 	columns                        columnBlock[T]
 }
@@ -47,7 +51,7 @@ const (
 // start readies a strip to advance to the first queries of a head that has keys.
 func (p *strip[T]) start(s *Set, w *Workspace, h *Head[T]) {
 	p.Head, p.set, p.table, p.scratch = *h, s, tableOf[T](s), scratchOf[T](w)
-	p.scale = T(1 / math.Sqrt(float64(max(h.Q.Cols, 1))))
+	p.scale = cmp.Or(h.Scale, T(1/math.Sqrt(float64(max(h.Q.Cols, 1)))))
 	// Narrow strips keep the scores of few keys in the L1 cache. Wide ones read many keys less often.
 	if p.width = stripQueries; h.K.Rows <= blockKeys {
 		p.width /= 2
@@ -144,8 +148,8 @@ func (p *strip[T]) sumOverKeys(dst *Matrix[T], scores []T, values *Matrix[T]) {
 }
 
 // sumOverQueries adds to each key's row of dst the strip's rows of values, with its
-// scores as factors. The row of a key that no earlier strip saw counts as zeros.
-func (p *strip[T]) sumOverQueries(dst *Matrix[T], scores []T, values *Matrix[T]) {
+// scores as factors. The row of a key that no earlier strip saw counts as zeros, unless adds.
+func (p *strip[T]) sumOverQueries(dst *Matrix[T], scores []T, values *Matrix[T], adds bool) {
 	if dst.Cols == 0 {
 		return
 	}
@@ -153,7 +157,7 @@ func (p *strip[T]) sumOverQueries(dst *Matrix[T], scores []T, values *Matrix[T])
 	for _, b := range p.blocks {
 		x.m, x.k, x.Add = b.hi-b.lo, p.count-b.skip, nil
 		x.c, x.a, x.b = dst.Data[b.lo*dst.Stride:], scores[b.lo*p.width+b.skip:], values.Data[(p.top+b.skip)*values.Stride:]
-		if b.lo < p.before {
+		if adds || b.lo < p.before {
 			x.Add = x.c
 		}
 		x.runProduct(p.set, p.scratch)

@@ -14,6 +14,8 @@ type Rotary struct {
 	// Interleaved pairs neighbours, as GPT-J does. Otherwise the vector's first half is
 	// paired with its second, as in Hugging Face's Llama.
 	Interleaved bool
+	// Rates, if set, has each pair's angle for one position, in place of the powers of Base.
+	Rates []float64
 }
 
 // Forward implements [Module], for the positions from 0 on.
@@ -34,13 +36,8 @@ func (r Rotary) At(p *Pass, x, positions *eager.Tensor) *eager.Tensor {
 		return p.fail(err)
 	}
 	depth := x.Shape()[x.Rank()-1]
-	rates := make([]float64, depth/2)
-	for i := range rates {
-		rates[i] = math.Pow(cmp.Or(r.Base, 1e4), -2*float64(i)/float64(depth))
-	}
-	// In float32 the angle of a late position would keep only a few digits.
-	angles := p.Mul(p.ExpandDims(p.Cast(positions, eager.Float64), -1), eager.FromSlice(rates))
-	cos, sin := p.Cast(p.Cos(angles), x.DType()), p.Cast(p.Sin(angles), x.DType())
+	turn := r.Angles(p, positions, depth, x.DType())
+	cos, sin := turn.cos, turn.sin
 	if !r.Interleaved {
 		halves := p.Split(x, -1, depth/2, depth/2)
 		return p.Add(p.Mul(x, p.Concat(-1, cos, cos)),
@@ -54,6 +51,23 @@ func (r Rotary) At(p *Pass, x, positions *eager.Tensor) *eager.Tensor {
 	return p.Add(p.Mul(x, interleave(cos, cos)),
 		p.Mul(p.Gather(x, eager.FromSlice(partners), -1), interleave(p.Neg(sin), sin)))
 }
+
+// Angles is what a [Rotary] turns each token by. A model finds them once, for all of its layers.
+type Angles struct{ cos, sin *eager.Tensor }
+
+// Angles returns those of the given positions, for heads of a depth and a dtype.
+func (r Rotary) Angles(p *Pass, positions *eager.Tensor, depth int, dtype eager.DType) Angles {
+	rates := r.Rates
+	for i := 0; r.Rates == nil && i < depth/2; i++ {
+		rates = append(rates, math.Pow(cmp.Or(r.Base, 1e4), -2*float64(i)/float64(depth)))
+	}
+	// In float32 the angle of a late position would keep only a few digits.
+	angles := p.Mul(p.ExpandDims(p.Cast(positions, eager.Float64), -1), eager.FromSlice(rates))
+	return Angles{p.Cast(p.Cos(angles), dtype), p.Cast(p.Sin(angles), dtype)}
+}
+
+// Turn turns x [..., heads, depth], for positions [...]. It pairs the halves of each head, as [eager.Context.Rotate] says.
+func (a Angles) Turn(p *Pass, x *eager.Tensor) *eager.Tensor { return p.Rotate(x, a.cos, a.sin) }
 
 func (r Rotary) check(x *eager.Tensor) error {
 	switch shape := x.Shape(); {

@@ -12,6 +12,7 @@ type Key [2]uint64
 const (
 	uniformStream = iota
 	normalStream
+	dropoutStream
 )
 
 // schedule is the key of each round.
