@@ -16,7 +16,8 @@ def export(name: str, folder: Path) -> None:
     with torch.no_grad():
         for weight in model.parameters():  # the exporters merge tensors that are equal
             weight += 0.01 * torch.randn_like(weight)
-    torch.onnx.export(model, example, folder / f"{name}-dynamo.onnx", dynamic_shapes=[{0: "batch"}], verbose=False)
+    torch.onnx.export(model, example, folder / f"{name}-dynamo.onnx", dynamic_shapes=[{0: "batch"}], verbose=False,
+                      optimize=False)  # the optimizer can give two convolutions one folded bias
     torch.onnx.export(model, example, folder / f"{name}-script.onnx", input_names=["x"], dynamic_axes={"x": {0: "batch"}},
                       dynamo=False, do_constant_folding=False)
 

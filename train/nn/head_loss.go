@@ -38,7 +38,9 @@ func (l *Linear) CrossEntropies(p *Pass, x, labels *eager.Tensor) *eager.Tensor 
 		if p.Training && len(trained) == 0 {
 			out, err = withSlope(p, part, loss)
 		} else {
-			out, err = tape.Recompute(p.Context, func(*eager.Context) []*eager.Tensor { return []*eager.Tensor{loss(part)} })
+			out, err = tape.Recompute(p.Context, func(*eager.Context) []*eager.Tensor {
+				return []*eager.Tensor{loss(part)}
+			})
 		}
 		if err != nil {
 			return p.fail(err)

@@ -66,7 +66,8 @@ func (r Rotary) Angles(p *Pass, positions *eager.Tensor, depth int, dtype eager.
 	return Angles{p.Cast(p.Cos(angles), dtype), p.Cast(p.Sin(angles), dtype)}
 }
 
-// Turn turns x [..., heads, depth], for positions [...]. It pairs the halves of each head, as [eager.Context.Rotate] says.
+// Turn turns x [..., heads, depth], for positions [...]. It pairs the halves of each head, as
+// [eager.Context.Rotate] says.
 func (a Angles) Turn(p *Pass, x *eager.Tensor) *eager.Tensor { return p.Rotate(x, a.cos, a.sin) }
 
 func (r Rotary) check(x *eager.Tensor) error {

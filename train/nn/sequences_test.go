@@ -315,7 +315,9 @@ func TestCachedAttentionMatchesItsDefinitionHoweverItIsCutIntoSteps(t *testing.T
 	b.lengths = []int{3, 150}
 	err := rehearse.Check(func(dev *parallel.Device, options ...eager.Option) (rehearse.Step, error) {
 		return func() ([]*eager.Tensor, error) {
-			return b.decode(dev.Context(options...), eager.AttentionOptions{}, func(step int) int { return max(147-200*step, 1) })
+			return b.decode(dev.Context(options...), eager.AttentionOptions{}, func(step int) int {
+				return max(147-200*step, 1)
+			})
 		}, nil
 	}, rehearse.Options{Fine: true})
 	if err != nil {
@@ -325,7 +327,8 @@ func TestCachedAttentionMatchesItsDefinitionHoweverItIsCutIntoSteps(t *testing.T
 
 func TestACacheWithoutRoomOrInUseTwiceIsRefused(t *testing.T) {
 	b := texts{[]int{2, 2}, 1, 1, 4, eager.Float32}
-	k, p, cache := nn.NewPacking(b.lengths, 1), nn.Evaluation(eager.NewContext()), expect.Must(eager.NewKVCache(1, 1, 4))
+	k, p := nn.NewPacking(b.lengths, 1), nn.Evaluation(eager.NewContext())
+	cache := expect.Must(eager.NewKVCache(1, 1, 4))
 	s, in := k.Sequences(), b.qkv(k)
 	s.Caches = &eager.KVTable{Caches: []*eager.KVCache{cache, cache}}
 	for _, words := range []string{"Grow", "earlier one"} {
@@ -355,7 +358,9 @@ func TestAHeadInBlocksGivesThePlainLossAndGradients(t *testing.T) {
 	})
 	for _, frozen := range []bool{false, true} { // a tape may watch a frozen weight all the same
 		expect.Must(0, nn.Freeze(head, frozen))
-		got := gradients(frozen, sources, func(p *nn.Pass) *eager.Tensor { return head.CrossEntropies(p, x.Value(p), labels) })
+		got := gradients(frozen, sources, func(p *nn.Pass) *eager.Tensor {
+			return head.CrossEntropies(p, x.Value(p), labels)
+		})
 		for i := range want {
 			expect.Tensor(t, fmt.Sprint("frozen ", frozen, ", result ", i), got[i], want[i], 1e-4)
 		}

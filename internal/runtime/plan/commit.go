@@ -28,7 +28,8 @@ func (l *lowering) commit(g *graph.Graph) (last int) {
 		}
 		for leaf, port := range l.newPorts(&state.Before.Content) {
 			if port.store != nil {
-				a := &assignment{l.leaves[state.After][leaf], l.leaves[state.Before][leaf], port, l.deviceOf(&state.Before.Content, leaf)}
+				device := l.deviceOf(&state.Before.Content, leaf)
+				a := &assignment{l.leaves[state.After][leaf], l.leaves[state.Before][leaf], port, device}
 				assignments, overwritten[a.old.store] = append(assignments, a), true
 			}
 		}

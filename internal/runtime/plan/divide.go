@@ -32,7 +32,8 @@ func (l *lowering) schedule(j *job, from int) {
 	} else {
 		j.shares = l.divide(j, from)
 	}
-	if j.phase = from; !l.repeatInputs(j, j.shares, from, false) {
+	j.phase = from
+	if !l.repeatInputs(j, j.shares, from, false) {
 		j.phase++
 	} else {
 		l.repeatInputs(j, j.shares, from, true)
@@ -101,7 +102,8 @@ func (l *lowering) byRows(j *job) []share {
 	}
 	shares, units := make([]share, min(l.lanes, j.claim.Rows)), j.work.Units/j.claim.Rows
 	for part := range shares {
-		shares[part] = share{part, part * j.claim.Rows / len(shares) * units, (part + 1) * j.claim.Rows / len(shares) * units, j.in}
+		first, end := part*j.claim.Rows/len(shares), (part+1)*j.claim.Rows/len(shares)
+		shares[part] = share{part, first * units, end * units, j.in}
 	}
 	return shares
 }

@@ -48,7 +48,8 @@ func newLowering(g *graph.Graph, m *mesh.Mesh, lanes int) *lowering {
 func refsFor(v *layout.Value, newStore func(leaf int) *store) []ref {
 	refs := make([]ref, v.Leaves())
 	for leaf := range refs {
-		if refs[leaf].spec = v.Leaf(leaf).Spec; v.Layout().Here(leaf) {
+		refs[leaf].spec = v.Leaf(leaf).Spec
+		if v.Layout().Here(leaf) {
 			refs[leaf].store = newStore(leaf)
 			refs[leaf].store.bytes = array.ByteSize(refs[leaf].spec)
 		}
@@ -87,7 +88,8 @@ func (l *lowering) lower(n *graph.Node) error {
 	traits := n.Traits()
 	in := make([]mesh.Operand[ref], len(n.In))
 	for i, v := range n.In {
-		if in[i].Type = &v.Content; traits.ReadsData(i) {
+		in[i].Type = &v.Content
+		if traits.ReadsData(i) {
 			in[i].Leaves = l.read(v)
 		}
 	}

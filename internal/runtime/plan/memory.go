@@ -123,7 +123,8 @@ func (a *allocator) observe(j *job) (used []*lifetime) {
 			t := a.lifetimes[root]
 			if t == nil {
 				t = &lifetime{store: root, region: common, first: usage{phase: j.phase}, tail: usage{phase: j.phase}}
-				if a.lifetimes[root] = t; s.lane != caller {
+				a.lifetimes[root] = t
+				if s.lane != caller {
 					t.private, t.region = true, &a.regions[s.lane]
 				}
 			}
@@ -138,7 +139,8 @@ func (a *allocator) observe(j *job) (used []*lifetime) {
 			if t.tail.phase != j.phase {
 				t.tail = usage{phase: j.phase}
 			}
-			if t.tail.add(p); t.first.phase == j.phase {
+			t.tail.add(p)
+			if t.first.phase == j.phase {
 				t.first.add(p)
 			}
 		}
@@ -158,7 +160,8 @@ func (a *allocator) inherit(j *job, t *lifetime) bool {
 			continue
 		}
 		// A single element of the same store would be overwritten before its last use.
-		if !slices.ContainsFunc(j.shares[0].in, func(other ref) bool { return other.store == r.store && !other.whole() }) && t.takeOver(old) {
+		isElement := func(other ref) bool { return other.store == r.store && !other.whole() }
+		if !slices.ContainsFunc(j.shares[0].in, isElement) && t.takeOver(old) {
 			old.last = nil
 			return true
 		}

@@ -67,12 +67,14 @@ func TestMemoryIsReusedOnlyWhenNoLaneCanNeedIt(t *testing.T) {
 		jobs   []*job
 		floats int
 	}{
-		"one lane alternates two blocks":        {relay(false, equal, 0), 64},
-		"elementwise jobs work in place":        {relay(true, equal, 0), 32},
-		"lanes that keep to their rows do both": {slices.Concat(relay(false, equal, 0, 1), relay(true, equal, 0, 1)), 64},
-		"lanes do not share a region":           {slices.Concat(relay(true, equal, 0), relay(true, equal, 1)), 64},
-		"nor take over each other's rows":       {slices.Concat(relay(true, equal, 0, 1), relay(true, equal, 1, 0)), 64},
-		"nor memory that is cut elsewhere":      {relay(false, []int{128, 32, 64}, 0, 1), 224},
+		"one lane alternates two blocks": {relay(false, equal, 0), 64},
+		"elementwise jobs work in place": {relay(true, equal, 0), 32},
+		"lanes that keep to their rows do both": {slices.Concat(relay(false, equal, 0, 1),
+			relay(true, equal, 0, 1)), 64},
+		"lanes do not share a region": {slices.Concat(relay(true, equal, 0), relay(true, equal, 1)), 64},
+		"nor take over each other's rows": {slices.Concat(relay(true, equal, 0, 1),
+			relay(true, equal, 1, 0)), 64},
+		"nor memory that is cut elsewhere": {relay(false, []int{128, 32, 64}, 0, 1), 224},
 	} {
 		if got := assignMemory(c.jobs, 2); got != 4*c.floats {
 			t.Errorf("%s: %d bytes, want %d", name, got, 4*c.floats)

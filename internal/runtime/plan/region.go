@@ -22,14 +22,16 @@ func (r *region) reserve(bytes int) (offset int) {
 		}
 	}
 	if best < 0 { // grow, into the gap at the end if there is one
-		if best = len(r.gaps) - 1; best < 0 || r.gaps[best].end != r.size {
+		best = len(r.gaps) - 1
+		if best < 0 || r.gaps[best].end != r.size {
 			best, r.gaps = best+1, append(r.gaps, gap{r.size, r.size})
 		}
 		r.size = r.gaps[best].start + bytes
 		r.gaps[best].end = r.size
 	}
 	offset = r.gaps[best].start
-	if r.gaps[best].start += bytes; r.gaps[best].start == r.gaps[best].end {
+	r.gaps[best].start += bytes
+	if r.gaps[best].start == r.gaps[best].end {
 		r.gaps = slices.Delete(r.gaps, best, best+1)
 	}
 	return offset

@@ -49,7 +49,9 @@ func (l *lowering) repeatable(s *store, lane, phase int, budget *int) bool {
 		return false
 	}
 	*budget -= w.costOf(w.shares[0])
-	return *budget >= 0 && !slices.ContainsFunc(w.in, func(r ref) bool { return r.store != nil && !l.repeatable(r.store, lane, phase, budget) })
+	return *budget >= 0 && !slices.ContainsFunc(w.in, func(r ref) bool {
+		return r.store != nil && !l.repeatable(r.store, lane, phase, budget)
+	})
 }
 
 // repeat returns a lane's own copy of r.

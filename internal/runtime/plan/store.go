@@ -119,7 +119,8 @@ func adjacent(refs []ref) (root *store, start int, ok bool) {
 	next := 0
 	for i, r := range refs {
 		within, offset := r.store.root()
-		if offset += r.offset; i == 0 {
+		offset += r.offset
+		if i == 0 {
 			root, start = within, offset
 		} else if within != root || offset != next {
 			return nil, 0, false

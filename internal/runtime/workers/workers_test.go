@@ -79,7 +79,8 @@ func newLedger(random *rand.Rand, lanes int) *ledger {
 			}
 			ends = append(ends, before...)
 		}
-		if l.phases = append(l.phases, phase); len(ends) > 0 {
+		l.phases = append(l.phases, phase)
+		if len(ends) > 0 {
 			previous = ends[max(0, len(ends)-8):]
 		}
 	}
@@ -128,7 +129,8 @@ func TestEveryUnitRunsOnceAndInOrderWhileCallsComeAndGo(t *testing.T) {
 						run(p, l.do, l.phases...)
 						for item := range l.done {
 							if l.wrong.Load() || !l.ended(item) {
-								t.Errorf("round %d: item %d ran %v times, or something ran too soon", round, item, l.done[item])
+								t.Errorf("round %d: item %d ran %v times, or something ran too soon",
+									round, item, l.done[item])
 								return
 							}
 						}
@@ -189,7 +191,8 @@ func TestWaitingCallsAreServedInOrderOrCancelled(t *testing.T) {
 	close(cancel)
 	got := []int{<-served}
 	first.Release()
-	if got = append(got, <-served, <-served, <-served); fmt.Sprint(got) != "[-1 0 2 3]" {
+	got = append(got, <-served, <-served, <-served)
+	if fmt.Sprint(got) != "[-1 0 2 3]" {
 		t.Errorf("the calls ended as %v", got)
 	}
 }
