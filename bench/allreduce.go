@@ -10,14 +10,17 @@ import (
 )
 
 func allReduceBenchmarks() []benchmark {
-	return []benchmark{allReduceBenchmark("1KiB", 1<<8), allReduceBenchmark("4MiB", 1<<20), allReduceBenchmark("64MiB", 1<<24)}
+	return []benchmark{
+		allReduceBenchmark("1KiB", 1<<8), allReduceBenchmark("4MiB", 1<<20), allReduceBenchmark("64MiB", 1<<24),
+	}
 }
 
 // allReduceBenchmark times parallel.AllReduce in a compiled function, as a training step runs it.
 func allReduceBenchmark(size string, floats int) benchmark {
 	return benchmark{name: "allreduce/" + size, measure: func(r *runner) (Line, error) {
 		if need := int64(r.Devices+3) * int64(floats) * 4; need > device.Memory() {
-			return Line{}, fmt.Errorf("%d devices need %d MiB, more than this process may hold; use fewer", r.Devices, need>>20)
+			return Line{}, fmt.Errorf("%d devices need %d MiB, more than this process may hold; use fewer",
+				r.Devices, need>>20)
 		}
 		dev, err := r.newDevice()
 		if err != nil {
@@ -43,9 +46,10 @@ type allReduce struct {
 func newAllReduce(c *eager.Context, floats int) *allReduce {
 	// The addition gives each device memory of its own, where Replicate would share one block.
 	x := c.Add(c.Fill(eager.Float32, 1, floats), c.Cast(parallel.DeviceIDs(c), eager.Float32))
-	return &allReduce{c, eager.NewFunction("allreduce", func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
-		return []*eager.Tensor{parallel.AllReduce(c, in[0], collective.Sum)}, nil
-	}), []*eager.Tensor{x}}
+	return &allReduce{c,
+		eager.NewFunction("allreduce", func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
+			return []*eager.Tensor{parallel.AllReduce(c, in[0], collective.Sum)}, nil
+		}), []*eager.Tensor{x}}
 }
 
 func (a *allReduce) loop(calls int) error {

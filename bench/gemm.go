@@ -71,5 +71,6 @@ func gonumGemm(c, a, b kernels.Matrix[float32]) {
 		}
 		return blas.NoTrans
 	}
-	gonum.Implementation{}.Sgemm(form(a), form(b), c.Rows, c.Cols, a.Cols, 1, a.Data, a.Stride, b.Data, b.Stride, 0, c.Data, c.Stride)
+	gonum.Implementation{}.Sgemm(form(a), form(b), c.Rows, c.Cols, a.Cols, 1, a.Data, a.Stride,
+		b.Data, b.Stride, 0, c.Data, c.Stride)
 }

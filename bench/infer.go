@@ -14,7 +14,9 @@ type inference struct{ everyday.Workload }
 
 func inferenceBenchmarks() (list []benchmark) {
 	for _, w := range served(everyday.Workloads()) {
-		list = append(list, benchmark{name: "infer/" + w.Name, measure: inference{w}.measure, oneTask: true, projects: true})
+		list = append(list, benchmark{
+			name: "infer/" + w.Name, measure: inference{w}.measure, oneTask: true, projects: true,
+		})
 	}
 	return list
 }

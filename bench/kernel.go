@@ -20,7 +20,9 @@ func kernelBenchmarks() []benchmark {
 		kernelBenchmark("exp", func(a *kernelArguments) { kernels.Unary(a.set, kernels.Exp, a.out, a.x) }),
 		kernelBenchmark("tanh", func(a *kernelArguments) { kernels.Unary(a.set, kernels.Tanh, a.out, a.x) }),
 		kernelBenchmark("gelu", func(a *kernelArguments) { kernels.Unary(a.set, kernels.Gelu, a.out, a.x) }),
-		kernelBenchmark("softmax", func(a *kernelArguments) { kernels.Softmax(a.set, a.workspace, a.out, a.x, kernelSide) }),
+		kernelBenchmark("softmax", func(a *kernelArguments) {
+			kernels.Softmax(a.set, a.workspace, a.out, a.x, kernelSide)
+		}),
 		kernelBenchmark("layernorm", func(a *kernelArguments) {
 			kernels.LayerNorm(a.set, a.workspace, a.out, a.x, a.ones, a.ones, 1e-5)
 		}),
@@ -31,7 +33,9 @@ func kernelBenchmarks() []benchmark {
 func kernelBenchmark(name string, call func(*kernelArguments)) benchmark {
 	return benchmark{name: "kernel/" + name, oneCore: true, measure: func(r *runner) (Line, error) {
 		x := normal(kernelSide * kernelSide)
-		a := &kernelArguments{r.set, new(kernels.Workspace), make([]float32, len(x)), x, slices.Repeat([]float32{1}, kernelSide)}
+		a := &kernelArguments{
+			r.set, new(kernels.Workspace), make([]float32, len(x)), x, slices.Repeat([]float32{1}, kernelSide),
+		}
 		t, err := r.time(repeat(func() { call(a) }))
 		return t.microseconds(), err
 	}}

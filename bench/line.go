@@ -70,7 +70,9 @@ type Line struct {
 
 // figures lists the measured fields.
 func (l *Line) figures() []*float64 {
-	return []*float64{&l.Value, &l.Spread, &l.GFLOPS, &l.Ceiling, &l.Scaling, &l.Allocs, &l.Bytes, &l.Gonum, &l.Speedup, &l.PeakBytes}
+	return []*float64{
+		&l.Value, &l.Spread, &l.GFLOPS, &l.Ceiling, &l.Scaling, &l.Allocs, &l.Bytes, &l.Gonum, &l.Speedup, &l.PeakBytes,
+	}
 }
 
 func (l Line) rounded() Line {
@@ -108,8 +110,10 @@ func Read(r io.Reader) ([]Line, error) {
 		}
 		line, err := parseLine(text)
 		if err != nil {
-			return nil, fmt.Errorf(`line %d: %w, in %s; a line is like {"name": "train/mlp", "peer": "jax-jit", "value": 47900, "unit": "samples/s"}`,
-				number, err, message.Quote(string(text)))
+			return nil,
+				fmt.Errorf(
+					`line %d: %w, in %s; a line is like {"name": "train/mlp", "peer": "jax-jit", "value": 47900, "unit": "samples/s"}`,
+					number, err, message.Quote(string(text)))
 		}
 		lines = append(lines, line)
 	}

@@ -18,8 +18,12 @@ const (
 )
 
 func TestReadTakesAFileHoweverItWasSaved(t *testing.T) {
-	want := []Line{{Name: "train/mlp", Peer: "jax-jit", Value: 47900, Unit: "samples/s"}, {Name: "kernel/exp", Peer: "torch", Value: 0.5, Unit: "us"}}
-	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(jaxLine + "\r\n" + torchLine + "\r\n")
+	want := []Line{
+		{Name: "train/mlp", Peer: "jax-jit", Value: 47900, Unit: "samples/s"},
+		{Name: "kernel/exp", Peer: "torch", Value: 0.5, Unit: "us"},
+	}
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(jaxLine +
+		"\r\n" + torchLine + "\r\n")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -52,7 +56,8 @@ func TestReadNamesTheLineAndTheCause(t *testing.T) {
 		{strings.Repeat("x", 2<<20), "longer than"},
 	} {
 		_, err := Read(strings.NewReader(jaxLine + "\r\n\r\n" + test[0] + "\r\n"))
-		if err == nil || !strings.HasPrefix(err.Error(), "line 3: ") || !strings.Contains(err.Error(), test[1]) || strings.Contains(err.Error(), "\x1b") {
+		if err == nil || !strings.HasPrefix(err.Error(), "line 3: ") ||
+			!strings.Contains(err.Error(), test[1]) || strings.Contains(err.Error(), "\x1b") {
 			t.Errorf("%.40q: got %v, want line 3 and %s", test[0], err, test[1])
 		}
 	}

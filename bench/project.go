@@ -39,7 +39,9 @@ func (r *runner) project(j job) (Line, error) {
 		return Line{}, err
 	}
 	runtime.GC()
-	line := Line{Unit: samplesPerSecond, Devices: r.Project, Projected: true, PeakBytes: float64(max(heap.InUse()-before, 0))}
+	line := Line{
+		Unit: samplesPerSecond, Devices: r.Project, Projected: true, PeakBytes: float64(max(heap.InUse()-before, 0)),
+	}
 	rehearsal.OwnScratch = false
 
 	one, err := r.oneCore().newDevice()
@@ -62,7 +64,9 @@ func (r *runner) project(j job) (Line, error) {
 }
 
 // alternate times both loops for as long as any other benchmark, and at least once a window.
-func (r *runner) alternate(onMany loop, rehearsal *workers.Rehearsal, onOne loop) (calls []rehearsed, alone []float64, err error) {
+func (r *runner) alternate(
+	onMany loop, rehearsal *workers.Rehearsal, onOne loop,
+) (calls []rehearsed, alone []float64, err error) {
 	const mostCalls = 1000
 	for start := time.Now(); len(calls) < windows || len(calls) < mostCalls && time.Since(start) < windows*r.Window; {
 		var seconds [2]float64
@@ -77,7 +81,8 @@ func (r *runner) alternate(onMany loop, rehearsal *workers.Rehearsal, onOne loop
 				}
 			}
 		}
-		calls, alone = append(calls, rehearsed{time.Duration(seconds[1]*1e9) - rehearsal.Spent, rehearsal.Forks}), append(alone, seconds[0])
+		calls, alone = append(calls, rehearsed{time.Duration(seconds[1]*1e9) - rehearsal.Spent,
+			rehearsal.Forks}), append(alone, seconds[0])
 	}
 	return calls, alone, nil
 }

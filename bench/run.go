@@ -85,7 +85,8 @@ type runner struct {
 
 func newRunner(ctx context.Context, cfg Config) (*runner, error) {
 	if cfg.Devices < 0 || cfg.Devices > device.MaxDevices {
-		return nil, fmt.Errorf("%d devices: the count is from 1 to %d, or 0 for every core", cfg.Devices, device.MaxDevices)
+		return nil, fmt.Errorf("%d devices: the count is from 1 to %d, or 0 for every core",
+			cfg.Devices, device.MaxDevices)
 	}
 	if cfg.Batch < 0 || cfg.Batch > maxBatch {
 		return nil, fmt.Errorf("%d rows: a batch has from 1 to %d, or 0 for each workload's own", cfg.Batch, maxBatch)

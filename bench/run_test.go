@@ -34,7 +34,8 @@ func collect(t *testing.T, cfg Config, prefixes ...string) (lines []Line, err er
 
 func TestEveryFamilyReportsItsFields(t *testing.T) {
 	procs := runtime.GOMAXPROCS(0)
-	lines, err := collect(t, Config{Devices: 3}, "train/tiny", "eager/tiny", "gemm/nn-64x", "kernel/", "dispatch/", "allreduce/1KiB", "fma/")
+	lines, err := collect(t, Config{Devices: 3}, "train/tiny", "eager/tiny", "gemm/nn-64x",
+		"kernel/", "dispatch/", "allreduce/1KiB", "fma/")
 	if err != nil || len(lines) != 14 {
 		t.Fatalf("%d lines, %v; want 14", len(lines), err)
 	}
@@ -75,10 +76,13 @@ func TestBriefAndProfile(t *testing.T) {
 		tables[name] = table.String()
 		return err
 	}}, "train/tiny", "eager/tiny", "gemm/nn-64x")
-	if err != nil || len(lines) != 3 || slices.ContainsFunc(lines, func(l Line) bool { return l.Ceiling+l.Scaling+l.Gonum != 0 }) {
+	if err != nil || len(lines) != 3 || slices.ContainsFunc(lines, func(l Line) bool {
+		return l.Ceiling+l.Scaling+l.Gonum != 0
+	}) {
 		t.Errorf("got %+v, %v; want three lines with no further measurements", lines, err)
 	}
-	if len(tables) != 2 || !strings.Contains(tables["train/tiny"], "MatMul") || !strings.Contains(tables["eager/tiny"], "MatMul") {
+	if len(tables) != 2 || !strings.Contains(tables["train/tiny"], "MatMul") ||
+		!strings.Contains(tables["eager/tiny"], "MatMul") {
 		t.Errorf("the profiles are %q", tables)
 	}
 }
@@ -153,7 +157,9 @@ func TestOnlyTheFirstTaskReports(t *testing.T) {
 func TestAFailedReportEndsEveryTask(t *testing.T) {
 	onTasks([]int{1, 1}, func(task int, cfg Config) {
 		cfg.Window = tinyWindow
-		err := Run(t.Context(), []string{"kernel/sum", "allreduce/1KiB"}, cfg, func(Line) error { return errors.New("the disk is full") })
+		err := Run(t.Context(), []string{"kernel/sum", "allreduce/1KiB"}, cfg, func(Line) error {
+			return errors.New("the disk is full")
+		})
 		if err == nil || !strings.Contains(err.Error(), "the disk is full") {
 			t.Errorf("task %d: got %v, want the cause", task, err)
 		}
@@ -161,8 +167,11 @@ func TestAFailedReportEndsEveryTask(t *testing.T) {
 }
 
 func TestBadCallsAreRefusedBeforeMeasuring(t *testing.T) {
-	for want, cfg := range map[string]Config{"-1 devices": {Devices: -1}, "negative": {Window: -1}, "-2 rows": {Batch: -2}, `"gemm"`: {}} {
-		if err := Run(t.Context(), []string{"kernel/sum", "gemm"}, cfg, nil); err == nil || !strings.Contains(err.Error(), want) {
+	for want, cfg := range map[string]Config{
+		"-1 devices": {Devices: -1}, "negative": {Window: -1}, "-2 rows": {Batch: -2}, `"gemm"`: {},
+	} {
+		if err := Run(t.Context(), []string{"kernel/sum", "gemm"}, cfg, nil); err == nil ||
+			!strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}

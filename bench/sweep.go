@@ -81,7 +81,9 @@ func integers(list, separator string) (numbers []int) {
 func (k sweepCase) call() func() error {
 	c, rng := eager.NewContext(), newRandom()
 	draw := func(shape []int) *eager.Tensor {
-		return eager.FromSlice(generate(eager.Spec{Shape: shape}.Size(), func() float32 { return rng.Float32() + 0.5 }), shape...)
+		return eager.FromSlice(generate(eager.Spec{Shape: shape}.Size(), func() float32 {
+			return rng.Float32() + 0.5
+		}), shape...)
 	}
 	var inputs []*eager.Tensor
 	for shape := range strings.SplitSeq(k.inputs, "+") {

@@ -10,7 +10,9 @@ import (
 
 // prepareOp returns the call that peers/op_peer.py makes for an op of the sweep, and
 // the sources of its gradient.
-func prepareOp(c *eager.Context, op string, in []*eager.Tensor, args []int) (call func() *eager.Tensor, sources []tape.Source) {
+func prepareOp(
+	c *eager.Context, op string, in []*eager.Tensor, args []int,
+) (call func() *eager.Tensor, sources []tape.Source) {
 	x := in[0]
 	if layer, parameters := sweepLayer(op, in, args); layer != nil {
 		p := nn.Training(c, nn.NewRandomState(0))
@@ -38,9 +40,11 @@ func unaryOps(c *eager.Context) map[string]func(*eager.Tensor) *eager.Tensor {
 	}
 	return map[string]func(*eager.Tensor) *eager.Tensor{
 		"Neg": c.Neg, "Abs": c.Abs, "Square": c.Square, "Sqrt": c.Sqrt, "Rsqrt": c.Rsqrt, "Exp": c.Exp, "Log": c.Log,
-		"Log1p": c.Log1p, "Sin": c.Sin, "Cos": c.Cos, "Tanh": c.Tanh, "Erf": c.Erf, "Sigmoid": c.Sigmoid, "Relu": c.Relu,
+		"Log1p": c.Log1p, "Sin": c.Sin, "Cos": c.Cos, "Tanh": c.Tanh, "Erf": c.Erf,
+		"Sigmoid": c.Sigmoid, "Relu": c.Relu,
 		"Silu": c.Silu, "Softplus": c.Softplus, "Gelu": c.Gelu, "GeluExact": c.GeluExact,
-		"Tan": c.Tan, "Atan": c.Atan, "Sinh": c.Sinh, "Cosh": c.Cosh, "Asinh": c.Asinh, "Expm1": c.Expm1, "Round": c.Round,
+		"Tan": c.Tan, "Atan": c.Atan, "Sinh": c.Sinh, "Cosh": c.Cosh, "Asinh": c.Asinh,
+		"Expm1": c.Expm1, "Round": c.Round,
 		"Asin": moved(c.Asin, -1), "Acos": moved(c.Acos, -1), "Atanh": moved(c.Atanh, -1), "Acosh": moved(c.Acosh, 1),
 		"Sign": c.Sign, "Floor": c.Floor, "IsFinite": c.IsFinite,
 		"ToFloat64": cast(eager.Float64), "ToInt32": cast(eager.Int32), "ToBool": cast(eager.Bool),
@@ -54,9 +58,11 @@ func unaryOps(c *eager.Context) map[string]func(*eager.Tensor) *eager.Tensor {
 
 func binaryOps(c *eager.Context) map[string]func(a, b *eager.Tensor) *eager.Tensor {
 	return map[string]func(a, b *eager.Tensor) *eager.Tensor{
-		"Add": c.Add, "Sub": c.Sub, "Mul": c.Mul, "Div": c.Div, "Maximum": c.Maximum, "Minimum": c.Minimum, "Pow": c.Pow, "Mod": c.Mod,
-		"Equal": c.Equal, "Less": c.Less, "GreaterEqual": c.GreaterEqual, "MatMul": c.MatMul, "SigmoidCrossEntropy": c.SigmoidCrossEntropy,
-		"RMSNorm": func(x, gain *eager.Tensor) *eager.Tensor { return c.RMSNorm(x, gain, 1e-7) },
+		"Add": c.Add, "Sub": c.Sub, "Mul": c.Mul, "Div": c.Div, "Maximum": c.Maximum,
+		"Minimum": c.Minimum, "Pow": c.Pow, "Mod": c.Mod,
+		"Equal": c.Equal, "Less": c.Less, "GreaterEqual": c.GreaterEqual, "MatMul": c.MatMul,
+		"SigmoidCrossEntropy": c.SigmoidCrossEntropy,
+		"RMSNorm":             func(x, gain *eager.Tensor) *eager.Tensor { return c.RMSNorm(x, gain, 1e-7) },
 	}
 }
 
@@ -66,7 +72,8 @@ func opsOnAxes(c *eager.Context) map[string]func(*eager.Tensor, ...int) *eager.T
 		return func(x *tensor, axes ...int) *tensor { return f(x, axes[0]) }
 	}
 	return map[string]func(*tensor, ...int) *tensor{
-		"Sum": c.Sum, "Mean": c.Mean, "Max": c.Max, "Min": c.Min, "LogSumExp": c.LogSumExp, "Transpose": c.Transpose, "BroadcastTo": c.BroadcastTo,
+		"Sum": c.Sum, "Mean": c.Mean, "Max": c.Max, "Min": c.Min, "LogSumExp": c.LogSumExp,
+		"Transpose": c.Transpose, "BroadcastTo": c.BroadcastTo,
 		"ArgMax": one(c.ArgMax), "CumSum": one(c.CumSum), "Softmax": one(c.Softmax), "LogSoftmax": one(c.LogSoftmax),
 		"ArgSort":   one(func(x *tensor, axis int) *tensor { return c.ArgSort(x, axis, false) }),
 		"PowScalar": one(func(x *tensor, n int) *tensor { return c.Pow(x, eager.Scalar(float32(n))) }),

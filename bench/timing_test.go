@@ -29,9 +29,12 @@ func TestTheTimingRule(t *testing.T) {
 		calls          []int
 		median, spread float64
 	}{
-		"the warm-up does not count": {[]time.Duration{900 * ms, 30 * ms, 10 * ms, 50 * ms, 20 * ms, 11 * ms, 40 * ms}, []int{3, 5, 13, 13, 13, 13, 13}, 20e-3, 2},
-		"slow calls come in twos":    {slices.Repeat([]time.Duration{time.Second}, 7), []int{3, 5, 2, 2, 2, 2, 2}, 1, 0},
-		"short calls are probed twice": {append([]time.Duration{90 * us, 90 * us}, slices.Repeat([]time.Duration{30 * us}, 6)...),
+		"the warm-up does not count": {[]time.Duration{900 * ms, 30 * ms, 10 * ms, 50 * ms, 20 * ms, 11 * ms, 40 * ms},
+			[]int{3, 5, 13, 13, 13, 13, 13}, 20e-3, 2},
+		"slow calls come in twos": {slices.Repeat([]time.Duration{time.Second}, 7),
+			[]int{3, 5, 2, 2, 2, 2, 2}, 1, 0},
+		"short calls are probed twice": {append([]time.Duration{90 * us, 90 * us},
+			slices.Repeat([]time.Duration{30 * us}, 6)...),
 			[]int{3, 5, 444, 13333, 13333, 13333, 13333, 13333}, 30e-6, 0},
 	} {
 		r := testRunner(t, Config{})
@@ -43,8 +46,10 @@ func TestTheTimingRule(t *testing.T) {
 				return nil
 			})
 			line := got.microseconds()
-			if err != nil || !slices.Equal(calls, test.calls) || !near(line.Value, 1e6*test.median) || !near(line.Spread, test.spread) {
-				t.Errorf("%s: calls %v gave %+v, %v; want %v, %v s and a spread of %v", name, calls, line, err, test.calls, test.median, test.spread)
+			if err != nil || !slices.Equal(calls, test.calls) || !near(line.Value, 1e6*test.median) ||
+				!near(line.Spread, test.spread) {
+				t.Errorf("%s: calls %v gave %+v, %v; want %v, %v s and a spread of %v", name,
+					calls, line, err, test.calls, test.median, test.spread)
 			}
 		})
 	}

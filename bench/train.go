@@ -44,9 +44,10 @@ func (b training) benchmark() benchmark {
 func (b training) measure(r *runner) (Line, error) {
 	rows := cmp.Or(r.Batch, b.batch)
 	batches := b.batches(rows)
-	line, err := r.measureModel(job{samples: rows, start: func(dev *parallel.Device, options ...eager.Option) (loop, float64, error) {
-		return b.steps(dev, batches, options)
-	}})
+	line, err := r.measureModel(job{samples: rows,
+		start: func(dev *parallel.Device, options ...eager.Option) (loop, float64, error) {
+			return b.steps(dev, batches, options)
+		}})
 	if rows != b.batch {
 		line.Batch = rows
 	}
@@ -54,7 +55,9 @@ func (b training) measure(r *runner) (Line, error) {
 }
 
 // steps returns the loop that trains a new model on the batches in turn, and its FLOPs per sample.
-func (b training) steps(dev *parallel.Device, batches [][]*eager.Tensor, options []eager.Option) (loop, float64, error) {
+func (b training) steps(
+	dev *parallel.Device, batches [][]*eager.Tensor, options []eager.Option,
+) (loop, float64, error) {
 	t, err := b.build()
 	if err != nil {
 		return nil, 0, err

@@ -85,7 +85,8 @@ func checkTwin(t *testing.T, w everyday.Workload, want twin) {
 		bert.Drop.Rate = 0
 	}
 	state, trainable := expect.Must(nn.StateDict(model)), expect.Must(nn.Trainable(model))
-	if names := strings.Join(slices.Sorted(maps.Keys(state)), " "); crc32.ChecksumIEEE([]byte(names)) != want.Names || w.Batch != want.Batch {
+	if names := strings.Join(slices.Sorted(maps.Keys(state)), " "); crc32.ChecksumIEEE([]byte(names)) != want.Names ||
+		w.Batch != want.Batch {
 		t.Fatalf("the batch of %d or the names are not PyTorch's: %s", w.Batch, names)
 	}
 	// PyTorch does not count attention, which is under a twentieth of the work, or an LSTM.

@@ -53,7 +53,8 @@ func peersWorkloads() []described {
 		{"tiny", mlp(64, 64, 64, 10), 64},
 		{"mlp", mlp(784, 512, 256, 10), 256},
 		{"cnn", cnn(28, 28, 1), 128},
-		{"gpt", models.Description{Kind: models.GPT, Input: []int{128}, Outputs: 256, Width: 128, Heads: 4, Blocks: 4}, 16},
+		{"gpt", models.Description{Kind: models.GPT, Input: []int{128}, Outputs: 256, Width: 128,
+			Heads: 4, Blocks: 4}, 16},
 	}
 }
 
@@ -112,7 +113,10 @@ func (w described) randomBatches(rows int) [][]*eager.Tensor {
 	spec := eager.Spec{Shape: append([]int{rows}, m.Input...)}
 	return generate(batchCount, func() []*eager.Tensor {
 		if m.Kind != models.GPT {
-			return []*eager.Tensor{eager.FromSlice(generate(spec.Size(), rng.Float32), spec.Shape...), eager.FromSlice(generate(rows, class), rows)}
+			return []*eager.Tensor{
+				eager.FromSlice(generate(spec.Size(), rng.Float32), spec.Shape...),
+				eager.FromSlice(generate(rows, class), rows),
+			}
 		}
 		var tokens, next []int32
 		for range rows {

@@ -25,7 +25,8 @@ func ExampleAllReduce() {
 	var ranks sync.WaitGroup
 	for i, mine := range gradients {
 		ranks.Go(func() {
-			if err := collective.AllReduce(context.Background(), group.Rank(i), collective.Sum, mine, mine); err != nil {
+			if err := collective.AllReduce(context.Background(), group.Rank(i), collective.Sum,
+				mine, mine); err != nil {
 				log.Print(err)
 			}
 		})

@@ -39,7 +39,8 @@ func TestCollectivesMatchTheirDefinitions(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		ranks, op := rapid.IntRange(1, 7).Draw(t, "ranks"), rapid.SampledFrom(ops).Draw(t, "op")
 		n := rapid.OneOf(rapid.IntRange(0, 9), rapid.IntRange(3000, 9000)).Draw(t, "length")
-		root, srcs := rapid.IntRange(0, ranks-1).Draw(t, "root"), randomSources(rapid.Uint64().Draw(t, "seed"), ranks, n)
+		root, srcs := rapid.IntRange(0, ranks-1).Draw(t,
+			"root"), randomSources(rapid.Uint64().Draw(t, "seed"), ranks, n)
 		want, shared, parts := leftFold(op, srcs), make([]float32, n), make([][]float32, ranks)
 		for i := range n {
 			parts[i%ranks] = append(parts[i%ranks], 0)
@@ -51,7 +52,8 @@ func TestCollectivesMatchTheirDefinitions(t *testing.T) {
 					faults = errors.Join(faults, errors.New(name+" is wrong"), err)
 				}
 			}
-			dst, inPlace, copied, all := make([]float32, n), slices.Clone(srcs[i]), slices.Clone(srcs[i]), make([]float32, n*ranks)
+			dst, inPlace, copied, all := make([]float32,
+				n), slices.Clone(srcs[i]), slices.Clone(srcs[i]), make([]float32, n*ranks)
 			check("AllReduce", collective.AllReduce(background, r, op, dst, srcs[i]), dst, want)
 			check("AllReduce in place", collective.AllReduce(background, r, op, inPlace, inPlace), inPlace, want)
 			check("AllReduceShared", collective.AllReduceShared(background, r, op, shared, srcs[i]), shared, want)
@@ -109,7 +111,9 @@ func TestMistakesNameTheRanksAndLeaveTheGroupUsable(t *testing.T) {
 			x := floats(3)
 			return collective.AllReduce(background, r, collective.Sum, x[1:], x[:2])
 		},
-		"the ranks are 0 to 2": func(r *collective.Rank) error { return collective.Broadcast(background, r, floats(2), 3) },
+		"the ranks are 0 to 2": func(r *collective.Rank) error {
+			return collective.Broadcast(background, r, floats(2), 3)
+		},
 	} {
 		for i, err := range onEachRank(g, func(i int, r *collective.Rank) error {
 			if i == 1 {
@@ -126,7 +130,9 @@ func TestMistakesNameTheRanksAndLeaveTheGroupUsable(t *testing.T) {
 				t.Errorf("rank %d got %v, want %q", i, err, want)
 			}
 		}
-		if err := errors.Join(onEachRank(g, func(_ int, r *collective.Rank) error { return collective.Barrier(background, r) })...); err != nil {
+		if err := errors.Join(onEachRank(g, func(_ int, r *collective.Rank) error {
+			return collective.Barrier(background, r)
+		})...); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -44,7 +44,9 @@ func leftFold(op collective.Op, srcs [][]float32) []float32 {
 }
 
 func equal(a, b []float32) bool {
-	return slices.EqualFunc(a, b, func(x, y float32) bool { return x == y || math.IsNaN(float64(x)) && math.IsNaN(float64(y)) })
+	return slices.EqualFunc(a, b, func(x, y float32) bool {
+		return x == y || math.IsNaN(float64(x)) && math.IsNaN(float64(y))
+	})
 }
 
 // randomSources has magnitudes far apart, so that another order rounds differently, and a few NaNs.

@@ -23,7 +23,8 @@ func files(texts map[string]string) fstest.MapFS {
 
 func TestDetectDescribesThisMachine(t *testing.T) {
 	m := Detect()
-	if len(m.Affinity) != runtime.NumCPU() || m.Memory < 1<<20 || m.Brand == "" || len(m.Cores) == 0 || len(m.Nodes) == 0 {
+	if len(m.Affinity) != runtime.NumCPU() || m.Memory < 1<<20 || m.Brand == "" ||
+		len(m.Cores) == 0 || len(m.Nodes) == 0 {
 		t.Errorf("%+v", m)
 	}
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
@@ -106,7 +107,8 @@ func TestCgroupLimits(t *testing.T) {
 			"cg/cpu.cfs_period_us": "100000",
 		}, 0, noLimit},
 	} {
-		if quota, memory := cgroupQuota(files(c.files)), cgroupMemory(files(c.files)); quota != c.quota || memory != c.memory {
+		if quota, memory := cgroupQuota(files(c.files)), cgroupMemory(files(c.files)); quota != c.quota ||
+			memory != c.memory {
 			t.Errorf("%s: %v CPUs and %d bytes", name, quota, memory)
 		}
 	}
@@ -118,7 +120,8 @@ func TestQuotaBoundsTheCores(t *testing.T) {
 		quota          float64
 		want           int
 	}{
-		{64, 64, 0, 64}, {64, 64, 4, 4}, {64, 2, 1, 1}, {64, 2, 0.25, 1}, {64, 3, 2.5, 2}, {64, 2, 8, 2}, {4, 8, 1e30, 4},
+		{64, 64, 0, 64}, {64, 64, 4, 4}, {64, 2, 1, 1}, {64, 2, 0.25, 1}, {64, 3, 2.5, 2},
+		{64, 2, 8, 2}, {4, 8, 1e30, 4},
 	} {
 		if got := usableCores(c.cpus, c.maxProcs, c.quota); got != c.want {
 			t.Errorf("%+v: %d cores", c, got)
@@ -154,7 +157,8 @@ func TestKernelsFollowsTheEnvironment(t *testing.T) {
 	}
 	for _, name := range []string{"sse9", string(lacking)} {
 		t.Setenv("PDEV_ISA", name)
-		if _, err := Kernels(""); err == nil || !strings.Contains(err.Error(), "PDEV_ISA") || !strings.Contains(err.Error(), name) {
+		if _, err := Kernels(""); err == nil || !strings.Contains(err.Error(), "PDEV_ISA") ||
+			!strings.Contains(err.Error(), name) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}

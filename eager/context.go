@@ -152,7 +152,8 @@ func (c *Context) admit(o Op, in []*Tensor) (source *Tensor, err error) {
 			break
 		}
 		if t.traced != nil && !c.trace.knows(t.traced) {
-			err = fmt.Errorf("%s: %w: it was used outside its function's body, or on another context", o.Name(), ErrTraced)
+			err = fmt.Errorf("%s: %w: it was used outside its function's body, or on another context",
+				o.Name(), ErrTraced)
 			break
 		}
 		if t.origin == nil || t.origin.popped.Load() {

@@ -61,8 +61,10 @@ func TestZeroAndNilValuesGiveErrorsNotPanics(t *testing.T) {
 	_, callErr := c.Call(nil)
 	for i, err := range []error{
 		c.Neg(nil).Err(), c.Neg(new(eager.Tensor)).Err(), c.Read(nil).Err(), c.Read(new(eager.Variable)).Err(),
-		c.Scope(nil), c.Transaction(nil), c.Assign(nil, filled(1, 1)), c.Apply(nil)[0].Err(), eager.Fail(nil).Err(), callErr,
-		eager.FromSlice([]float32{1}, 2).Err(), eager.FromSlice([]float32{1}, -1).Err(), eager.Borrow(eager.Buffer{}).Err(),
+		c.Scope(nil), c.Transaction(nil), c.Assign(nil, filled(1, 1)), c.Apply(nil)[0].Err(),
+		eager.Fail(nil).Err(), callErr,
+		eager.FromSlice([]float32{1}, 2).Err(), eager.FromSlice([]float32{1}, -1).Err(),
+		eager.Borrow(eager.Buffer{}).Err(),
 		eager.NewContext(eager.WithISA("z80")).Neg(filled(1, 1)).Err(),
 	} {
 		if err == nil {
@@ -161,7 +163,8 @@ func TestBorrowedMemoryIsNotKept(t *testing.T) {
 	if err := c.Assign(v, c.Reshape(eager.Borrow(buffer), 2)); err != nil {
 		t.Fatal(err)
 	}
-	out := callOne(c, functionOf(func(_ *eager.Context, in []*eager.Tensor) *eager.Tensor { return in[0] }), eager.Borrow(buffer))
+	out := callOne(c, functionOf(func(_ *eager.Context, in []*eager.Tensor) *eager.Tensor { return in[0] }),
+		eager.Borrow(buffer))
 	data[0] = 9
 	wantFloats(t, c.Read(v), 1, 2)
 	wantFloats(t, out, 1, 2)

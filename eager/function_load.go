@@ -88,13 +88,16 @@ func restoreOps(nodes []savedfunc.Node, userOps []Op) (_ []Op, err error) {
 			return nil, fmt.Errorf("%w: it uses the op %s, which %s", ErrValue, message.Quote(node.Op), remedy)
 		}
 		if ops[i], err = savedfunc.DecodeOp(node.Op, node.Attributes, prototype); err != nil {
-			return nil, fmt.Errorf("%w: the attributes of the op %s do not fit: %w", ErrValue, message.Quote(node.Op), err)
+			return nil, fmt.Errorf("%w: the attributes of the op %s do not fit: %w", ErrValue,
+				message.Quote(node.Op), err)
 		}
 	}
 	return ops, nil
 }
 
-func interpretProgram(c *Context, p *savedfunc.Program, ops []Op, variables []*Variable, in []*Tensor) ([]*Tensor, error) {
+func interpretProgram(
+	c *Context, p *savedfunc.Program, ops []Op, variables []*Variable, in []*Tensor,
+) ([]*Tensor, error) {
 	values := slices.Clone(in)
 	numbered := func(numbers []int) []*Tensor {
 		tensors := make([]*Tensor, len(numbers))
@@ -115,7 +118,8 @@ func interpretProgram(c *Context, p *savedfunc.Program, ops []Op, variables []*V
 			return nil, err
 		}
 		if len(out) != node.Outputs {
-			return nil, fmt.Errorf("%w: %s has %d outputs, not %d", ErrShape, message.Quote(node.Op), len(out), node.Outputs)
+			return nil, fmt.Errorf("%w: %s has %d outputs, not %d", ErrShape, message.Quote(node.Op),
+				len(out), node.Outputs)
 		}
 		values = append(values, out...)
 	}
@@ -157,7 +161,8 @@ func checkSavedInputs(g *graph.Graph, in []*Tensor) error {
 			if passes {
 				spread[v] = spread[node.In[k]]
 			} else if spread[v] = parallel; batched && v.Content.Size() >= 0 && !traits.Effect {
-				return fmt.Errorf("%w: its %s combines the rows of the batch, so its inputs cannot be parallel; pass shared ones, or save the part before that op",
+				return fmt.Errorf("%w: its %s combines the rows of the batch, so its inputs cannot be parallel; "+
+					"pass shared ones, or save the part before that op",
 					ErrPlacement, message.Printable(node.Op.Name()))
 			}
 		}

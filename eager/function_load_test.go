@@ -35,7 +35,9 @@ func savedByTheManual(t testing.TB, graph string, tensors []safetensors.Tensor) 
 	number := func(to []byte, n int) []byte { return binary.LittleEndian.AppendUint64(to, uint64(n)) }
 	text := func(to []byte, s string) []byte { return append(number(to, len(s)), s...) }
 	summed := text(nil, graph)
-	for _, x := range slices.SortedFunc(slices.Values(tensors), func(a, b safetensors.Tensor) int { return strings.Compare(a.Name, b.Name) }) {
+	for _, x := range slices.SortedFunc(slices.Values(tensors), func(a, b safetensors.Tensor) int {
+		return strings.Compare(a.Name, b.Name)
+	}) {
 		summed = number(text(text(summed, x.Name), string(x.DType)), len(x.Shape))
 		for _, n := range x.Shape {
 			summed = number(summed, n)
@@ -44,7 +46,8 @@ func savedByTheManual(t testing.TB, graph string, tensors []safetensors.Tensor) 
 	}
 	var file bytes.Buffer
 	if err := safetensors.Write(&file, tensors, map[string]string{
-		"pdev.function.version": "1", "pdev.function.graph": graph, "pdev.function.sha256": fmt.Sprintf("%x", sha256.Sum256(summed)),
+		"pdev.function.version": "1", "pdev.function.graph": graph,
+		"pdev.function.sha256": fmt.Sprintf("%x", sha256.Sum256(summed)),
 	}); err != nil {
 		t.Fatal(err)
 	}
@@ -60,7 +63,8 @@ func savedWithGraph(t *testing.T, old, edited string) []byte {
 func TestLoadFunctionNamesWhatIsWrongWithAFile(t *testing.T) {
 	file := savedVersion1(t)
 	var weights bytes.Buffer
-	if err := safetensors.Write(&weights, []safetensors.Tensor{safetensors.New("w", []float32{1}, nil)}, nil); err != nil {
+	if err := safetensors.Write(&weights, []safetensors.Tensor{safetensors.New("w", []float32{1}, nil)},
+		nil); err != nil {
 		t.Fatal(err)
 	}
 	for cause, content := range map[string][]byte{
@@ -77,12 +81,14 @@ func TestLoadFunctionNamesWhatIsWrongWithAFile(t *testing.T) {
 		"has 1 outputs, not 2":       savedWithGraph(t, `"outputs":1`, `"outputs":2`),
 		`tensor "w" is missing`:      savedWithGraph(t, `"tensor":"calls"`, `"tensor":"w"`),
 	} {
-		if _, _, err := eager.LoadFunction(bytes.NewReader(content), savedScale{}); err == nil || !strings.Contains(err.Error(), cause) {
+		if _, _, err := eager.LoadFunction(bytes.NewReader(content), savedScale{}); err == nil ||
+			!strings.Contains(err.Error(), cause) {
 			t.Errorf("%s: got %v", cause, err)
 		}
 	}
 	for _, ops := range [][]eager.Op{nil, {nil}, {(*savedScale)(nil)}, {savedScale{}, savedTwin{}}} {
-		if _, _, err := eager.LoadFunction(bytes.NewReader(file), ops...); err == nil || ops == nil && !strings.Contains(err.Error(), `"SavedScale"`) {
+		if _, _, err := eager.LoadFunction(bytes.NewReader(file), ops...); err == nil ||
+			ops == nil && !strings.Contains(err.Error(), `"SavedScale"`) {
 			t.Errorf("with the ops %#v: got %v", ops, err)
 		}
 	}

@@ -73,7 +73,9 @@ func withStorableMarkers(nodes []*graph.Node) []*graph.Node {
 }
 
 // blockEntrances walks back from a block's results to the nodes that detach its inputs.
-func blockEntrances(nodes []*graph.Node, producers map[*graph.Value]int, results, inputs []*graph.Value) (entrances []int) {
+func blockEntrances(
+	nodes []*graph.Node, producers map[*graph.Value]int, results, inputs []*graph.Value,
+) (entrances []int) {
 	seen, pending := map[int]bool{}, slices.Clone(results)
 	for len(pending) > 0 {
 		i, computed := producers[pending[len(pending)-1]]
@@ -82,7 +84,8 @@ func blockEntrances(nodes []*graph.Node, producers map[*graph.Value]int, results
 			continue
 		}
 		seen[i] = true
-		if _, stops := nodes[i].Op.(op.Stopper); stops && len(nodes[i].In) == 1 && slices.Contains(inputs, nodes[i].In[0]) {
+		if _, stops := nodes[i].Op.(op.Stopper); stops && len(nodes[i].In) == 1 &&
+			slices.Contains(inputs, nodes[i].In[0]) {
 			entrances = append(entrances, i)
 		} else {
 			pending = append(pending, nodes[i].In...)

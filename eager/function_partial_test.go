@@ -23,7 +23,9 @@ func stagedFunction(evals *atomic.Int32) (*eager.Function, *eager.Variable) {
 	}), w
 }
 
-func startStaged(t *testing.T, c *eager.Context, f *eager.Function, like *eager.Tensor, fed ...*eager.Tensor) *eager.PartialRun {
+func startStaged(
+	t *testing.T, c *eager.Context, f *eager.Function, like *eager.Tensor, fed ...*eager.Tensor,
+) *eager.PartialRun {
 	t.Helper()
 	run, err := c.Partial(f, like, like)
 	for i := 0; err == nil && i < len(fed); i++ {
@@ -86,7 +88,9 @@ func TestAPartialRunRefusesBadFeedsAndFailsWhole(t *testing.T) {
 	_, noOutput := run.Fetch(2)
 	_, noFunction := c.Partial(nil)
 	for kind, failures := range map[error][]error{
-		eager.ErrValue:     {run.Feed(0, x), run.Feed(2, x), run.Feed(-1, x), noOutput, noFunction, new(eager.PartialRun).Feed(0, x)},
+		eager.ErrValue: {
+			run.Feed(0, x), run.Feed(2, x), run.Feed(-1, x), noOutput, noFunction, new(eager.PartialRun).Feed(0, x),
+		},
 		eager.ErrShape:     {run.Feed(1, denseOf(nil, 1))},
 		eager.ErrDType:     {run.Feed(1, c.Cast(x, eager.Float32))},
 		eager.ErrPlacement: {run.Feed(1, parallel.Replicate(c, x))},
@@ -124,7 +128,8 @@ func TestAPartialRunIsDifferentiated(t *testing.T) {
 func TestInferringAndListingRunNothing(t *testing.T) {
 	var evals atomic.Int32
 	f, w := stagedFunction(&evals)
-	out, err := f.Infer(eager.Spec{DType: eager.Float64, Shape: []int{-1, 1}}, eager.Spec{DType: eager.Float64, Shape: []int{4}})
+	out, err := f.Infer(eager.Spec{DType: eager.Float64, Shape: []int{-1, 1}},
+		eager.Spec{DType: eager.Float64, Shape: []int{4}})
 	if err != nil || !slices.Equal(out[0].Shape, []int{-1, 1}) || !slices.Equal(out[1].Shape, []int{-1, 4}) {
 		t.Errorf("got %v, %v", out, err)
 	}
@@ -134,7 +139,10 @@ func TestInferringAndListingRunNothing(t *testing.T) {
 	c := denseDevices(t, 2)
 	x := parallel.Shard(c, denseOf(nil, 1, 2, 3))
 	text, err := c.Listing(f, x, x)
-	for _, want := range []string{"%0 = input 0 : float64[-1] parallel on 2 devices\n", `SavedScale{"Factor":2}(%0)`, "= AllReduce", `assign "w" = %`} {
+	for _, want := range []string{
+		"%0 = input 0 : float64[-1] parallel on 2 devices\n", `SavedScale{"Factor":2}(%0)`,
+		"= AllReduce", `assign "w" = %`,
+	} {
 		if !strings.Contains(text, want) {
 			t.Errorf("%q is not in:\n%s%v", want, text, err)
 		}
@@ -155,7 +163,8 @@ func TestListingsKeepUsersNamesAsText(t *testing.T) {
 		t.Errorf("got %q, %v", listing, err)
 	}
 	drawing, err := c.Graphviz(f)
-	if err != nil || strings.Count(drawing, "\n") != 8 || !strings.Contains(drawing, `label="a\"];\\n\\x1b\\N&amp;lt;";`) {
+	if err != nil || strings.Count(drawing, "\n") != 8 ||
+		!strings.Contains(drawing, `label="a\"];\\n\\x1b\\N&amp;lt;";`) {
 		t.Errorf("got %s%v", drawing, err)
 	}
 }

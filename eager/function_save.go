@@ -20,7 +20,8 @@ import (
 // first axis of each input unknown, and then runs the examples, changing no variable,
 // to check that the body did not use that size as a number.
 //
-// A [Context.Scan] is stored step by step. An op of your own is stored as its name and its JSON, and refused if those do not
+// A [Context.Scan] is stored step by step. An op of your own is stored as its name and its JSON, and refused
+// if those do not
 // give it back. Nothing is written if f cannot be saved.
 func (f *Function) Save(w io.Writer, examples ...*Tensor) error {
 	program, err := f.program(examples)
@@ -85,14 +86,18 @@ func (t *trace) program(values []*Tensor) (*savedfunc.Program, error) {
 	}
 	p := &savedfunc.Program{Name: g.Name, Outputs: number(g.Outputs)}
 	for _, v := range g.Inputs {
-		p.Inputs = append(p.Inputs, savedfunc.Input{DType: v.Content.DType.String(), Shape: append([]int{}, v.Content.Shape...)})
+		p.Inputs = append(p.Inputs, savedfunc.Input{
+			DType: v.Content.DType.String(), Shape: append([]int{}, v.Content.Shape...),
+		})
 	}
 	for i, state := range g.States {
 		content, err := values[i].buffer()
 		if err != nil {
 			return nil, fmt.Errorf("variable %q: %w", state.Name, err)
 		}
-		p.Variables = append(p.Variables, savedfunc.Variable{Name: state.Name, Tensor: p.AddTensor(state.Name, content)})
+		p.Variables = append(p.Variables, savedfunc.Variable{
+			Name: state.Name, Tensor: p.AddTensor(state.Name, content),
+		})
 		if state.After != nil {
 			assigned := numbers[state.After]
 			p.Variables[i].Assigned = &assigned
@@ -161,14 +166,17 @@ func (f *Function) checkGeneral(general *trace, values, examples []*Tensor) erro
 		same = same && gotAfter[v] != nil && nearlyEqual(gotAfter[v], value)
 	}
 	if !same {
-		return fmt.Errorf("%w: the results change when the batch size is unknown; take it from a tensor, as Mean and ReshapeLike do, because Shape then holds -1", ErrShape)
+		return fmt.Errorf("%w: the results change when the batch size is unknown; take it from a tensor, "+
+			"as Mean and ReshapeLike do, because Shape then holds -1", ErrShape)
 	}
 	return nil
 }
 
 // rehearse replays a trace from the given values of variables, and returns its
 // assignments in place of committing them.
-func (t *trace) rehearse(c *Context, before map[*Variable]*Tensor, in []*Tensor) (out []*Tensor, after map[*Variable]*Tensor, err error) {
+func (t *trace) rehearse(
+	c *Context, before map[*Variable]*Tensor, in []*Tensor,
+) (out []*Tensor, after map[*Variable]*Tensor, err error) {
 	outer, start := c.txn, new(transaction)
 	defer func() { c.txn = outer }()
 	for v, value := range before {

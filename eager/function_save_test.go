@@ -87,12 +87,14 @@ func savedVersion1(t testing.TB) []byte {
 // savedLayer is the function in the version 1 file: 3·relu(x·wᵀ + b), and its sum by
 // rows as float32. It counts its calls.
 func savedLayer() (*eager.Function, []*eager.Variable) {
-	w, calls := eager.NewVariable("w", denseOf([]int{2, 2}, 1, 2, 3, 4)), eager.NewVariable("calls", eager.Scalar[int64](7))
+	w, calls := eager.NewVariable("w", denseOf([]int{2, 2}, 1, 2, 3, 4)), eager.NewVariable("calls",
+		eager.Scalar[int64](7))
 	b := denseOf(nil, 10, -10)
 	return eager.NewFunction("layer", func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
 		_ = c.Assert(c.IsFinite(in[0]), "x is finite")
 		y := c.Apply(savedScale{Factor: 3}, c.Relu(c.Add(c.MatMulT(in[0], c.Read(w), false, true), b)))[0]
-		return []*eager.Tensor{y, c.Cast(c.Sum(y, 1), eager.Float32)}, c.Assign(calls, c.Add(c.Read(calls), eager.Scalar[int64](1)))
+		return []*eager.Tensor{y, c.Cast(c.Sum(y, 1), eager.Float32)},
+			c.Assign(calls, c.Add(c.Read(calls), eager.Scalar[int64](1)))
 	}), []*eager.Variable{w, calls}
 }
 
@@ -163,7 +165,9 @@ func TestSavingKeepsEveryDTypeAndAwkwardName(t *testing.T) {
 	c := eager.NewContext()
 	names := []string{"", "", "__metadata__", "constant/0", "é\"\n", "#1"}
 	var variables []*eager.Variable
-	for i, dtype := range []eager.DType{eager.Float32, eager.Float64, eager.Int32, eager.Int64, eager.Uint8, eager.Bool} {
+	for i, dtype := range []eager.DType{
+		eager.Float32, eager.Float64, eager.Int32, eager.Int64, eager.Uint8, eager.Bool,
+	} {
 		variables = append(variables, eager.NewVariable(names[i], c.Fill(dtype, 1, i)))
 	}
 	f, copies := savedAndLoaded(t, savedUnary(func(c *eager.Context, x *eager.Tensor) *eager.Tensor {
@@ -212,7 +216,8 @@ func TestSaveRefusesWhatItCannotKeep(t *testing.T) {
 		}),
 	} {
 		var file bytes.Buffer
-		if err := f.Save(&file, denseOf(nil, 1, 2)); err == nil || !strings.Contains(err.Error(), cause) || file.Len() > 0 {
+		if err := f.Save(&file, denseOf(nil, 1, 2)); err == nil || !strings.Contains(err.Error(), cause) ||
+			file.Len() > 0 {
 			t.Errorf("%s: wrote %d bytes, and got %v", cause, file.Len(), err)
 		}
 	}
@@ -257,7 +262,9 @@ func TestSavingNeverChangesAGradientSilently(t *testing.T) {
 		}, 1, 2},
 		"recomputed twice": {func(c *eager.Context, x *eager.Tensor) *eager.Tensor {
 			return recompute(c, func() *eager.Tensor {
-				return c.Mul(c.Mul(x, c.StopGradient(x)), recompute(c, func() *eager.Tensor { return c.Mul(x, c.Read(w)) }))
+				return c.Mul(c.Mul(x, c.StopGradient(x)), recompute(c, func() *eager.Tensor {
+					return c.Mul(x, c.Read(w))
+				}))
 			})
 		}, 24, 8},
 	} {
@@ -269,9 +276,10 @@ func TestSavingNeverChangesAGradientSilently(t *testing.T) {
 				var y *eager.Tensor
 				recording.Watch(source)
 				recording.Record(c, func() { y = savedCall(c, f, x) })
-				_, forward, err := tape.JVP(c, []tape.Source{source}, tensors{eager.Scalar(1.0)}, func(c *eager.Context) tensors {
-					return tensors{savedCall(c, f, x)}
-				})
+				_, forward, err := tape.JVP(c, []tape.Source{source}, tensors{eager.Scalar(1.0)},
+					func(c *eager.Context) tensors {
+						return tensors{savedCall(c, f, x)}
+					})
 				for _, got := range (tensors{first(recording.Gradient(c, y, source)), first(forward, err)}) {
 					if !math.IsNaN(want) {
 						expectDense(t, got, want)
@@ -286,7 +294,9 @@ func TestSavingNeverChangesAGradientSilently(t *testing.T) {
 
 func TestASavedBatchMeanIsNotTakenPerDevice(t *testing.T) {
 	x, c := denseOf(nil, 1, 2, 6), denseDevices(t, 2)
-	f, _ := savedAndLoaded(t, savedUnary(func(c *eager.Context, x *eager.Tensor) *eager.Tensor { return c.Sub(x, parallel.Mean(c, x)) }), x)
+	f, _ := savedAndLoaded(t, savedUnary(func(c *eager.Context, x *eager.Tensor) *eager.Tensor {
+		return c.Sub(x, parallel.Mean(c, x))
+	}), x)
 	expectDense(t, savedCall(c, f, x), -2, -1, 3)
 	if err := savedCall(c, f, parallel.Shard(c, x)).Err(); !errors.Is(err, eager.ErrPlacement) {
 		t.Errorf("got %v", err)

@@ -74,7 +74,8 @@ func (t *KVTable) cacheOf(sequence, tokens, layer, heads, depth int) (*KVCache, 
 	}
 	c := t.Caches[sequence]
 	if layer >= c.layers || heads != c.heads || depth != c.depth {
-		return nil, fmt.Errorf("%w: a cache of %d layers and %d heads of depth %d is given layer %d, with %d heads of depth %d",
+		return nil, fmt.Errorf("%w: a cache of %d layers and %d heads of depth %d is given layer %d, "+
+			"with %d heads of depth %d",
 			ErrShape, c.layers, c.heads, c.depth, layer, heads, depth)
 	}
 	if c.length+tokens > c.room() {

@@ -40,7 +40,8 @@ func attentionResult(in []Spec) (Spec, error) {
 	if lead < 0 || len(k) != len(q) || len(v) != len(q) ||
 		!array.Compatible(q[:lead], k[:lead]) || !array.Compatible(q[lead+1:], k[lead+1:]) ||
 		!array.Compatible(q[:lead], v[:lead]) || !array.Compatible(k[:lead+1], v[:lead+1]) {
-		return Spec{}, fmt.Errorf("%w: q, k and v must be [..., queries, depth], [..., keys, depth] and [..., keys, width], not %v, %v and %v", ErrShape, q, k, v)
+		return Spec{}, fmt.Errorf("%w: q, k and v must be [..., queries, depth], [..., keys, depth] and [..., keys, "+
+			"width], not %v, %v and %v", ErrShape, q, k, v)
 	}
 	if len(in) == 4 {
 		if err := checkAttentionMask(in[3], array.WithDim(q, lead+1, k[lead])); err != nil {
@@ -90,7 +91,9 @@ func headMatrix[T kernels.Float](b Buffer, n int) kernels.Matrix[T] {
 
 // separateHead returns head n of (q, k, v) and perhaps a mask.
 func separateHead[T kernels.Float](in []Buffer, n int, causal bool) kernels.Head[T] {
-	h := kernels.Head[T]{Q: headMatrix[T](in[0], n), K: headMatrix[T](in[1], n), V: headMatrix[T](in[2], n), Causal: causal}
+	h := kernels.Head[T]{
+		Q: headMatrix[T](in[0], n), K: headMatrix[T](in[1], n), V: headMatrix[T](in[2], n), Causal: causal,
+	}
 	if len(in) == 3 {
 		return h
 	}
@@ -191,7 +194,8 @@ func (o attentionGradOp) Eval(env *Env, in, out []Buffer) error {
 func evalAttentionGrad[T kernels.Float](env *Env, in, out []Buffer, causal bool) {
 	elements := array.Len(out[0]) + array.Len(out[1]) + array.Len(out[2])
 	for n, end := op.Range(env); n < end && elements > 0; n++ {
-		kernels.AttentionGrad(env.Kernels, env.Workspace, headMatrix[T](out[0], n), headMatrix[T](out[1], n), headMatrix[T](out[2], n),
+		kernels.AttentionGrad(env.Kernels, env.Workspace, headMatrix[T](out[0], n),
+			headMatrix[T](out[1], n), headMatrix[T](out[2], n),
 			headMatrix[T](in[0], n), separateHead[T](in[1:], n, causal))
 	}
 }

@@ -52,7 +52,8 @@ func (l headLayout) depth(in []Spec) (int, error) {
 	}
 	switch x := in[0].Shape; {
 	case len(x) != 3 || max(x[2], 0)%(l.Parts*l.Heads) != 0:
-		return 0, fmt.Errorf("%w: the input must be [batch, time, %d·width], with a width that %d heads divide, not %v", ErrShape, l.Parts, l.Heads, x)
+		return 0, fmt.Errorf("%w: the input must be [batch, time, %d·width], with a width that %d heads divide, not %v",
+			ErrShape, l.Parts, l.Heads, x)
 	case x[2] == array.Unknown:
 		return array.Unknown, nil
 	default:
@@ -67,7 +68,10 @@ func (l headLayout) width(depth int) int { return max(l.Parts*l.Heads*depth, arr
 func packedHead[T kernels.Float](l headLayout, b Buffer, part, n int) kernels.Matrix[T] {
 	time, stride := b.Shape[1], b.Shape[2]
 	depth := stride / (l.Parts * l.Heads)
-	return kernels.Matrix[T]{Data: Data[T](b)[n/l.Heads*time*stride+(part*l.Heads+n%l.Heads)*depth:], Rows: time, Cols: depth, Stride: stride}
+	return kernels.Matrix[T]{
+		Data: Data[T](b)[n/l.Heads*time*stride+(part*l.Heads+n%l.Heads)*depth:], Rows: time,
+		Cols: depth, Stride: stride,
+	}
 }
 
 // move copies a packed tensor into its parts, or back.
@@ -127,7 +131,8 @@ func (o joinHeadsOp) Infer(in []Spec) ([]Spec, error) {
 	x := in[0].Shape
 	for _, part := range in {
 		if len(x) != 4 || !array.Compatible(part.Shape, []int{x[0], o.Heads, x[2], x[3]}) {
-			return nil, fmt.Errorf("%w: the parts must all be [batch, %d, time, depth], not %v and %v", ErrShape, o.Heads, x, part.Shape)
+			return nil, fmt.Errorf("%w: the parts must all be [batch, %d, time, depth], not %v and %v",
+				ErrShape, o.Heads, x, part.Shape)
 		}
 	}
 	return []Spec{{DType: in[0].DType, Shape: []int{x[0], x[2], o.width(x[3])}}}, nil

@@ -81,7 +81,8 @@ func checkHeads(in []Spec) error {
 	}
 	q, k := in[0].Shape, in[1].Shape
 	if len(q) != 4 || !array.Compatible(k, array.WithDim(q, 2, -1)) || !array.Compatible(in[2].Shape, k) {
-		return fmt.Errorf("%w: q is [packs, tokens, heads, depth], and k and v differ from it only in their heads", ErrShape)
+		return fmt.Errorf("%w: q is [packs, tokens, heads, depth], and k and v differ from it only in their heads",
+			ErrShape)
 	}
 	if q[2] == 0 || k[2] == 0 || q[3] == 0 || min(q[2], k[2]) > 0 && q[2]%k[2] != 0 {
 		return fmt.Errorf("%w: %d heads of keys do not divide %d of queries, or the depth is 0", ErrShape, k[2], q[2])
@@ -105,7 +106,8 @@ func (o packedAttentionOp) Infer(in []Spec) ([]Spec, error) {
 	}
 	if o.Biased {
 		bias := in[biasInput]
-		if bias.DType != in[0].DType || !array.Compatible(bias.Shape, []int{in[0].Shape[2], -1}) || bias.Shape[1]%2 == 0 {
+		if bias.DType != in[0].DType || !array.Compatible(bias.Shape, []int{in[0].Shape[2], -1}) ||
+			bias.Shape[1]%2 == 0 {
 			return nil, fmt.Errorf("%w: the bias must be %v[heads, 2n-1], not %v", ErrShape, in[0].DType, bias)
 		}
 	}
@@ -177,7 +179,8 @@ func sequenceHead[T kernels.Float](o packedAttentionOp, in []Buffer, pack, head,
 	if o.Dropout != 0 {
 		key, place := Data[int64](in[o.inputs()-2]), Data[int32](in[o.inputs()-1])[pack*in[0].Shape[1]+lo]
 		h.Dropout = kernels.Dropout{
-			Rate: o.Dropout, Key: philox.Key{uint64(key[0]), uint64(key[1])}, Head: uint64(uint32(place))<<32 | uint64(head),
+			Rate: o.Dropout, Key: philox.Key{uint64(key[0]), uint64(key[1])},
+			Head: uint64(uint32(place))<<32 | uint64(head),
 		}
 	}
 	return h, nil
@@ -242,7 +245,9 @@ func (o packedAttentionGradOp) Infer(in []Spec) ([]Spec, error) {
 		if tokens := in[0].Shape[1]; tokens >= 0 {
 			blocks = blocksOf(tokens)
 		}
-		out = append(out, Spec{DType: in[0].DType, Shape: append([]int{in[0].Shape[0], blocks}, in[biasInput].Shape...)})
+		out = append(out, Spec{
+			DType: in[0].DType, Shape: append([]int{in[0].Shape[0], blocks}, in[biasInput].Shape...),
+		})
 	}
 	return out, cmp.Or(floatTypes.checkAll([]Spec{in[0], in[last]}, 2), checkUpstream(in[last], in[0]))
 }

@@ -58,7 +58,10 @@ func (o selfAttentionOp) Eval(env *Env, in, out []Buffer) error {
 // packedQKV returns head n of a projection, or of its gradient.
 func packedQKV[T kernels.Float](o selfAttentionOp, qkv Buffer, n int) kernels.Head[T] {
 	l := o.qkv()
-	return kernels.Head[T]{Q: packedHead[T](l, qkv, 0, n), K: packedHead[T](l, qkv, 1, n), V: packedHead[T](l, qkv, 2, n), Causal: o.Causal}
+	return kernels.Head[T]{
+		Q: packedHead[T](l, qkv, 0, n), K: packedHead[T](l, qkv, 1, n), V: packedHead[T](l, qkv, 2, n),
+		Causal: o.Causal,
+	}
 }
 
 func evalSelfAttention[T kernels.Float](o selfAttentionOp, env *Env, qkv, out Buffer) {
@@ -95,13 +98,15 @@ func (selfAttentionGradOp) Along(in, out []Spec, input, axis int) (op.Along, boo
 func (o selfAttentionGradOp) Work(in, _ []Spec) op.Work { return selfAttentionOp(o).work(in[0], 5) }
 
 func (o selfAttentionGradOp) Eval(env *Env, in, out []Buffer) error {
-	array.ByFloat(out[0].DType, evalSelfAttentionGrad[float32], evalSelfAttentionGrad[float64])(selfAttentionOp(o), env, in[0], in[1], out[0])
+	array.ByFloat(out[0].DType, evalSelfAttentionGrad[float32], evalSelfAttentionGrad[float64])(selfAttentionOp(o),
+		env, in[0], in[1], out[0])
 	return nil
 }
 
 func evalSelfAttentionGrad[T kernels.Float](o selfAttentionOp, env *Env, g, qkv, out Buffer) {
 	for n, end := op.Range(env); n < end; n++ {
 		d := packedQKV[T](o, out, n)
-		kernels.AttentionGrad(env.Kernels, env.Workspace, d.Q, d.K, d.V, packedHead[T](o.result(), g, 0, n), packedQKV[T](o, qkv, n))
+		kernels.AttentionGrad(env.Kernels, env.Workspace, d.Q, d.K, d.V, packedHead[T](o.result(), g, 0, n),
+			packedQKV[T](o, qkv, n))
 	}
 }

@@ -47,15 +47,23 @@ func differentiableOps() map[string]pairFunc {
 		"Gelu": signed((*context).Gelu), "GeluExact": signed((*context).GeluExact),
 		"Log": positive((*context).Log), "Log1p": positive((*context).Log1p),
 		"Sqrt": positive((*context).Sqrt), "Rsqrt": positive((*context).Rsqrt),
-		"Tan": small((*context).Tan), "Asin": small((*context).Asin), "Acos": small((*context).Acos), "Atan": signed((*context).Atan),
-		"Sinh": small((*context).Sinh), "Cosh": small((*context).Cosh), "Asinh": signed((*context).Asinh), "Atanh": small((*context).Atanh),
-		"Acosh": positive(func(c *context, x *tensor) *tensor { return c.Acosh(c.AddScalar(x, 1)) }), "Expm1": small((*context).Expm1),
+		"Tan": small((*context).Tan), "Asin": small((*context).Asin), "Acos": small((*context).Acos),
+		"Atan": signed((*context).Atan),
+		"Sinh": small((*context).Sinh), "Cosh": small((*context).Cosh), "Asinh": signed((*context).Asinh),
+		"Atanh": small((*context).Atanh),
+		"Acosh": positive(func(c *context, x *tensor) *tensor {
+			return c.Acosh(c.AddScalar(x, 1))
+		}), "Expm1": small((*context).Expm1),
 		"ScatterSet": scattered((*context).ScatterSet), "ScatterMul": scattered((*context).ScatterMul),
 		"ScatterMax": scattered((*context).ScatterMax), "ScatterMin": scattered((*context).ScatterMin),
-		"Round":   signed(func(c *context, x *tensor) *tensor { return c.Mul(x, c.Round(x)) }),
-		"ArgSort": signed(func(c *context, x *tensor) *tensor { return c.Mul(x, c.Cast(c.ArgSort(x, 1, true), x.DType())) }),
-		"Add":     (*context).Add, "Sub": (*context).Sub, "Mul": (*context).Mul, "Div": (*context).Div, "Mod": (*context).Mod,
-		"Pow": (*context).Pow, "Maximum": (*context).Maximum, "Minimum": (*context).Minimum, "BiasAdd": (*context).BiasAdd,
+		"Round": signed(func(c *context, x *tensor) *tensor { return c.Mul(x, c.Round(x)) }),
+		"ArgSort": signed(func(c *context, x *tensor) *tensor {
+			return c.Mul(x, c.Cast(c.ArgSort(x, 1, true), x.DType()))
+		}),
+		"Add": (*context).Add, "Sub": (*context).Sub, "Mul": (*context).Mul, "Div": (*context).Div,
+		"Mod": (*context).Mod,
+		"Pow": (*context).Pow, "Maximum": (*context).Maximum, "Minimum": (*context).Minimum,
+		"BiasAdd": (*context).BiasAdd,
 
 		"Sum":       reduced(eager.ReduceSum, false, 0),
 		"Mean":      reduced(eager.ReduceMean, true, -1),
@@ -63,17 +71,22 @@ func differentiableOps() map[string]pairFunc {
 		"Min":       reduced(eager.ReduceMin, true, 1),
 		"LogSumExp": reduced(eager.ReduceLogSumExp, false, 1),
 
-		"Floor":         signed(func(c *context, x *tensor) *tensor { return c.Mul(x, c.Floor(x)) }),
-		"Clip":          signed(func(c *context, x *tensor) *tensor { return c.Clip(x, -0.5, 0.7) }),
-		"Cast":          signed(func(c *context, x *tensor) *tensor { return c.Cast(x, eager.Float64) }),
-		"CumSum":        signed(func(c *context, x *tensor) *tensor { return c.CumSum(x, 0) }),
-		"Reshape":       signed(func(c *context, x *tensor) *tensor { return c.Reshape(x, 3, -1) }),
-		"Flatten":       signed(func(c *context, x *tensor) *tensor { return c.Flatten(x, 0) }),
-		"Squeeze":       signed(func(c *context, x *tensor) *tensor { return c.Squeeze(c.ExpandDims(x, 1), 1) }),
-		"Transpose":     signed(func(c *context, x *tensor) *tensor { return c.Transpose(c.BroadcastTo(x, 2, -1, 3), 1, -1, 0) }),
-		"Slice":         signed(func(c *context, x *tensor) *tensor { return c.Slice(x, 1, 1, 3) }),
-		"Pad":           signed(func(c *context, x *tensor) *tensor { return c.Pad(c.Pad(x, 0, 1, 2), 1, 2, 0) }),
-		"Split":         signed(func(c *context, x *tensor) *tensor { p := c.Split(x, 1, 1, 1, 1); return c.Mul(p[0], p[2]) }),
+		"Floor":   signed(func(c *context, x *tensor) *tensor { return c.Mul(x, c.Floor(x)) }),
+		"Clip":    signed(func(c *context, x *tensor) *tensor { return c.Clip(x, -0.5, 0.7) }),
+		"Cast":    signed(func(c *context, x *tensor) *tensor { return c.Cast(x, eager.Float64) }),
+		"CumSum":  signed(func(c *context, x *tensor) *tensor { return c.CumSum(x, 0) }),
+		"Reshape": signed(func(c *context, x *tensor) *tensor { return c.Reshape(x, 3, -1) }),
+		"Flatten": signed(func(c *context, x *tensor) *tensor { return c.Flatten(x, 0) }),
+		"Squeeze": signed(func(c *context, x *tensor) *tensor { return c.Squeeze(c.ExpandDims(x, 1), 1) }),
+		"Transpose": signed(func(c *context, x *tensor) *tensor {
+			return c.Transpose(c.BroadcastTo(x, 2, -1, 3), 1, -1, 0)
+		}),
+		"Slice": signed(func(c *context, x *tensor) *tensor { return c.Slice(x, 1, 1, 3) }),
+		"Pad":   signed(func(c *context, x *tensor) *tensor { return c.Pad(c.Pad(x, 0, 1, 2), 1, 2, 0) }),
+		"Split": signed(func(c *context, x *tensor) *tensor {
+			p := c.Split(x, 1, 1, 1, 1)
+			return c.Mul(p[0], p[2])
+		}),
 		"Stack":         signed(func(c *context, x *tensor) *tensor { return c.Stack(1, x, c.Sin(x), c.OnesLike(x)) }),
 		"Gather":        signed(func(c *context, x *tensor) *tensor { return c.Gather(x, at, 1) }),
 		"ScatterAdd":    signed(func(c *context, x *tensor) *tensor { return c.ScatterAdd(c.Sin(x), at, x, 1) }),
@@ -124,7 +137,9 @@ func (p pairProblem) reverse(loss func(*eager.Context) *eager.Tensor) func(*eage
 
 func (p pairProblem) forward(loss func(*eager.Context) *eager.Tensor) func(*eager.Context) *eager.Tensor {
 	return func(c *eager.Context) *eager.Tensor {
-		_, slopes, err := tape.JVP(c, tape.Sources(p.at), p.along, func(c *eager.Context) []*eager.Tensor { return []*eager.Tensor{loss(c)} })
+		_, slopes, err := tape.JVP(c, tape.Sources(p.at), p.along, func(c *eager.Context) []*eager.Tensor {
+			return []*eager.Tensor{loss(c)}
+		})
 		if err != nil {
 			return eager.Fail(err)
 		}
@@ -162,7 +177,9 @@ func TestBasicDerivativesMatchFiniteDifferences(t *testing.T) {
 	for name, f := range differentiableOps() {
 		t.Run(name, func(t *testing.T) {
 			y, dy := positiveTensor(1, 3), positiveTensor(2, 3)
-			p := pairProblem{f, []*eager.Tensor{positiveTensor(3, 4, 3), y}, []*eager.Tensor{positiveTensor(4, 4, 3), dy}}
+			p := pairProblem{
+				f, []*eager.Tensor{positiveTensor(3, 4, 3), y}, []*eager.Tensor{positiveTensor(4, 4, 3), dy},
+			}
 			c, seen := eager.NewContext(), new(contract.Witness)
 			p.check(t, c)
 			c.With(seen, func() { p.compareModes(t, c) })
@@ -170,7 +187,8 @@ func TestBasicDerivativesMatchFiniteDifferences(t *testing.T) {
 
 			c = dev.Context()
 			ragged := func(seed uint64) *eager.Tensor {
-				return parallel.Pack(c, positiveTensor(seed, 2, 3), positiveTensor(seed+1, 1, 3), positiveTensor(0, 0, 3))
+				return parallel.Pack(c, positiveTensor(seed, 2, 3), positiveTensor(seed+1, 1, 3),
+					positiveTensor(0, 0, 3))
 			}
 			p.at[0], p.along[0] = ragged(5), ragged(7)
 			p.check(t, c)
@@ -189,29 +207,56 @@ func TestBasicGradientConventions(t *testing.T) {
 		f       func(c *context, x *tensor) *tensor
 		x, want *tensor
 	}{
-		"Clip passes on its limits": {func(c *context, x *tensor) *tensor { return c.Clip(x, 0, 1) }, f64(-1, 0, 1, 2), f64(0, 1, 1, 0)},
-		"Maximum halves a tie":      {func(c *context, x *tensor) *tensor { return c.Maximum(x, f64(1)) }, f64(0, 1, 2), f64(0, 0.5, 1)},
-		"Min shares among ties":     {func(c *context, x *tensor) *tensor { return c.Min(x) }, f64(1, 2, 1), f64(0.5, 0, 0.5)},
-		"a power of 0":              {func(c *context, x *tensor) *tensor { return c.Pow(x, f64(0, 1, 2)) }, f64(0, 0, 0), f64(0, 1, 0)},
-		"a scalar power of 0":       {func(c *context, x *tensor) *tensor { return c.Pow(x, eager.Scalar(0.0)) }, f64(0, 2), f64(0, 0)},
-		"a scalar power of 1":       {func(c *context, x *tensor) *tensor { return c.Pow(x, eager.Scalar(1.0)) }, f64(0, 2), f64(1, 1)},
-		"0 to a power":              {func(c *context, x *tensor) *tensor { return c.Pow(f64(0), x) }, f64(0, 2), f64(0, 0)},
-		"a negative base":           {func(c *context, x *tensor) *tensor { return c.Pow(x, f64(3)) }, f64(-2), f64(12)},
-		"Mod just below a multiple": {func(c *context, x *tensor) *tensor { return c.Mod(f64(1), x) }, f64(0.1), f64(-9)},
-		"a masked LogSumExp":        {func(c *context, x *tensor) *tensor { return c.LogSumExp(x) }, f64(math.Inf(-1), 1e9, 1e9), f64(0, 0.5, 0.5)},
-		"StopGradient":              {func(c *context, x *tensor) *tensor { return c.Mul(x, c.StopGradient(x)) }, f64(3), f64(3)},
-		"Cast between floats":       {func(c *context, x *tensor) *tensor { return c.Square(c.Cast(x, eager.Float32)) }, f64(3), f64(6)},
-		"Cast through integers":     {func(c *context, x *tensor) *tensor { return c.Mul(x, c.Cast(c.Cast(x, eager.Int32), eager.Float64)) }, f64(2.5), f64(2)},
+		"Clip passes on its limits": {func(c *context, x *tensor) *tensor { return c.Clip(x, 0, 1) },
+			f64(-1, 0, 1, 2), f64(0, 1, 1, 0)},
+		"Maximum halves a tie": {func(c *context, x *tensor) *tensor {
+			return c.Maximum(x, f64(1))
+		}, f64(0, 1, 2), f64(0, 0.5, 1)},
+		"Min shares among ties": {func(c *context, x *tensor) *tensor { return c.Min(x) },
+			f64(1, 2, 1), f64(0.5, 0, 0.5)},
+		"a power of 0": {func(c *context, x *tensor) *tensor {
+			return c.Pow(x, f64(0, 1, 2))
+		}, f64(0, 0, 0), f64(0, 1, 0)},
+		"a scalar power of 0": {func(c *context, x *tensor) *tensor {
+			return c.Pow(x, eager.Scalar(0.0))
+		}, f64(0, 2), f64(0, 0)},
+		"a scalar power of 1": {func(c *context, x *tensor) *tensor {
+			return c.Pow(x, eager.Scalar(1.0))
+		}, f64(0, 2), f64(1, 1)},
+		"0 to a power": {func(c *context, x *tensor) *tensor {
+			return c.Pow(f64(0), x)
+		}, f64(0, 2), f64(0, 0)},
+		"a negative base": {func(c *context, x *tensor) *tensor {
+			return c.Pow(x, f64(3))
+		}, f64(-2), f64(12)},
+		"Mod just below a multiple": {func(c *context, x *tensor) *tensor {
+			return c.Mod(f64(1), x)
+		}, f64(0.1), f64(-9)},
+		"a masked LogSumExp": {func(c *context, x *tensor) *tensor { return c.LogSumExp(x) },
+			f64(math.Inf(-1), 1e9, 1e9), f64(0, 0.5, 0.5)},
+		"StopGradient": {func(c *context, x *tensor) *tensor {
+			return c.Mul(x, c.StopGradient(x))
+		}, f64(3), f64(3)},
+		"Cast between floats": {func(c *context, x *tensor) *tensor {
+			return c.Square(c.Cast(x, eager.Float32))
+		}, f64(3), f64(6)},
+		"Cast through integers": {func(c *context, x *tensor) *tensor {
+			return c.Mul(x, c.Cast(c.Cast(x, eager.Int32), eager.Float64))
+		}, f64(2.5), f64(2)},
 	} {
 		v := eager.NewVariable("x", k.x)
-		_, grads, err := tape.Gradient(eager.NewContext(), []*eager.Variable{v}, func(c *context) *tensor { return c.Sum(k.f(c, c.Read(v))) })
+		_, grads, err := tape.Gradient(eager.NewContext(), []*eager.Variable{v}, func(c *context) *tensor {
+			return c.Sum(k.f(c, c.Read(v)))
+		})
 		if err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
 		expect.Tensor(t, name, grads[0], k.want, 1e-12)
 	}
 	v := eager.NewVariable("x", f64(1))
-	_, _, err := tape.Gradient(eager.NewContext(), []*eager.Variable{v}, func(c *context) *tensor { return c.Sum(c.OnesLike(c.Read(v))) })
+	_, _, err := tape.Gradient(eager.NewContext(), []*eager.Variable{v}, func(c *context) *tensor {
+		return c.Sum(c.OnesLike(c.Read(v)))
+	})
 	if !errors.Is(err, tape.ErrNoPath) {
 		t.Errorf("a loss of a shape alone: got %v, want ErrNoPath", err)
 	}

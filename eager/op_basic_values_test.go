@@ -35,7 +35,8 @@ func TestBasicOpValues(t *testing.T) {
 
 func basicOpValues(t *testing.T, c *eager.Context) {
 	nan, inf := math.NaN(), math.Inf(1)
-	f32, f64, i32, i64, u8, truths := vectorOf[float32], vectorOf[float64], vectorOf[int32], vectorOf[int64], vectorOf[uint8], vectorOf[bool]
+	f32, f64, i32, i64, u8, truths := vectorOf[float32], vectorOf[float64], vectorOf[int32],
+		vectorOf[int64], vectorOf[uint8], vectorOf[bool]
 	const T, F = true, false
 	grid := matrixOf[int32](2, 1, 2, 3, 4, 5, 6)
 	a, b := f64(1, 2, 3, nan), f64(2, 2, 2, nan)
@@ -65,7 +66,8 @@ func basicOpValues(t *testing.T, c *eager.Context) {
 		{"integer Add", c.Add(grid, matrixOf[int32](2, 10, 20)), matrixOf[int32](2, 11, 12, 13, 24, 25, 26)},
 		{"integer Sub", c.Sub(u8(1), u8(2, 1)), u8(255, 0)},
 		{"integer Mul", c.Mul(i64(1<<31+1), i64(1<<31-1)), i64(1<<62 - 1)},
-		{"integer Div", c.Div(i32(7, -7, 7, -7, -6, math.MinInt32), i32(2, 2, -2, -2, 2, -1)), i32(3, -4, -4, 3, -3, math.MinInt32)},
+		{"integer Div", c.Div(i32(7, -7, 7, -7, -6, math.MinInt32), i32(2, 2, -2, -2, 2, -1)),
+			i32(3, -4, -4, 3, -3, math.MinInt32)},
 		{"integer Mod", c.Mod(i64(7, -7, 7, -7, -6), i64(2, 2, -2, -2, 2)), i64(1, 1, -1, -1, 0)},
 		{"integer Pow", c.Pow(i64(3, -2, 0), i64(39, 3, 0)), i64(4052555153018976267, -8, 1)},
 		{"integer Maximum", c.Maximum(i32(1, -5), eager.Scalar[int32](0)), i32(1, 0)},
@@ -90,7 +92,8 @@ func basicOpValues(t *testing.T, c *eager.Context) {
 		{"Max of bools is any", c.Max(matrixOf(2, F, F, F, T), 1), truths(F, T)},
 		{"Where keeps NaN out", c.Where(q, eager.Scalar(0.0), a), f64(1, 0, 3, 0)},
 
-		{"Cast saturates", c.Cast(f64(-1.9, 1.9, 1e10, -inf, nan), eager.Int32), i32(-1, 1, math.MaxInt32, math.MinInt32, 0)},
+		{"Cast saturates", c.Cast(f64(-1.9, 1.9, 1e10, -inf, nan), eager.Int32),
+			i32(-1, 1, math.MaxInt32, math.MinInt32, 0)},
 		{"Cast to int64", c.Cast(f32(1e19, -1e19), eager.Int64), i64(math.MaxInt64, math.MinInt64)},
 		{"Cast to uint8", c.Cast(f32(-1, 254.9, 256), eager.Uint8), u8(0, 254, 255)},
 		{"Cast wraps integers", c.Cast(i64(257, -1), eager.Uint8), u8(1, 255)},
@@ -105,7 +108,8 @@ func basicOpValues(t *testing.T, c *eager.Context) {
 		{"Range", c.Range(eager.Float32, 1, 2, 0.25), f32(1, 1.25, 1.5, 1.75)},
 		{"Range downwards", c.Range(eager.Uint8, 5, -1, -2), u8(5, 3, 1)},
 		{"Range of nothing", c.Range(eager.Int64, 3, 1, 1), i64()},
-		{"Range across blocks", c.Slice(c.Range(eager.Int64, 1<<53, 1<<53+600, 1), 0, 511, 513), i64(1<<53+511, 1<<53+512)},
+		{"Range across blocks", c.Slice(c.Range(eager.Int64, 1<<53, 1<<53+600, 1), 0, 511, 513),
+			i64(1<<53+511, 1<<53+512)},
 		{"StopGradient", c.StopGradient(a), a},
 		{"IdentityN", c.IdentityN(a, grid)[1], grid},
 
@@ -154,7 +158,8 @@ func TestReshapesAndLeadingSlicesCopyNothing(t *testing.T) {
 	c := eager.NewContext()
 	x := c.Fill(eager.Float32, 1, 4, 1, 3)
 	for i, view := range []*eager.Tensor{
-		c.Reshape(x, -1), c.Flatten(x, 1), c.Squeeze(x), c.ExpandDims(x, 0), c.Transpose(x, 1, 0, 2), c.Slice(x, 0, 1, 3),
+		c.Reshape(x, -1), c.Flatten(x, 1), c.Squeeze(x), c.ExpandDims(x, 0), c.Transpose(x, 1, 0, 2),
+		c.Slice(x, 0, 1, 3),
 		c.Split(x, 0, 1, 3)[1], c.Cast(x, eager.Float32), c.SumLike(x, x), c.BroadcastLike(x, x), c.StopGradient(x),
 	} {
 		if !array.Within(array.Address(layout.ValueOf(view).Array), array.Bytes(layout.ValueOf(x).Array)) {
@@ -246,7 +251,8 @@ func TestBasicOpsNameTheirFaults(t *testing.T) {
 		{c.OneHot(ints, -1, eager.Float32), shape, "negative"},
 	} {
 		err := row.got.Err()
-		if !errors.Is(err, row.kind) || !strings.Contains(err.Error(), row.text) || !strings.Contains(err.Error(), "op_basic_values_test.go:") {
+		if !errors.Is(err, row.kind) || !strings.Contains(err.Error(), row.text) ||
+			!strings.Contains(err.Error(), "op_basic_values_test.go:") {
 			t.Errorf("got %v, want %v with %q and this file's line", err, row.kind, row.text)
 		}
 	}
@@ -257,8 +263,10 @@ func TestBasicOpsPassOnAFailedInput(t *testing.T) {
 	for _, bad := range []*eager.Tensor{nil, {}, eager.Fail(cause)} {
 		v := vectorOf(1.0)
 		for i, got := range []*eager.Tensor{
-			c.Div(bad, v), c.Mod(v, bad), c.Scale(bad, 2), c.Clip(bad, 0, 1), c.ZerosLike(bad), c.LogSumExp(bad), c.Transpose(bad),
-			c.Stack(0, v, bad), c.Split(bad, 0, 1, 1)[1], c.IdentityN(v, bad)[1], c.SumLike(v, bad), c.Reduce(bad, 9, false),
+			c.Div(bad, v), c.Mod(v, bad), c.Scale(bad, 2), c.Clip(bad, 0, 1), c.ZerosLike(bad),
+			c.LogSumExp(bad), c.Transpose(bad),
+			c.Stack(0, v, bad), c.Split(bad, 0, 1, 1)[1], c.IdentityN(v, bad)[1], c.SumLike(v, bad),
+			c.Reduce(bad, 9, false),
 		} {
 			if !errors.Is(got.Err(), bad.Err()) {
 				t.Errorf("result %d: got %v, want %v", i, got.Err(), bad.Err())

@@ -34,12 +34,14 @@ func (r axisRun) sizes(shape []int) (samples, rows, channels int) {
 // perChannel checks x and some tensors with a value per channel, and describes one of those.
 func (r axisRun) perChannel(x Spec, values ...Spec) (Spec, error) {
 	if r.From < 0 || r.From >= r.To || r.To > len(x.Shape) {
-		return Spec{}, fmt.Errorf("%w: the axes from %d to before %d are none, or not all in %v", ErrShape, r.From, r.To, x.Shape)
+		return Spec{}, fmt.Errorf("%w: the axes from %d to before %d are none, or not all in %v",
+			ErrShape, r.From, r.To, x.Shape)
 	}
 	spec := Spec{DType: x.DType, Shape: slices.Concat(x.Shape[:r.From], x.Shape[r.To:])}
 	for _, v := range values {
 		if !array.Compatible(v.Shape, spec.Shape) {
-			return Spec{}, fmt.Errorf("%w: a mean, scale or shift must have the shape %v, not %v", ErrShape, spec.Shape, v.Shape)
+			return Spec{}, fmt.Errorf("%w: a mean, scale or shift must have the shape %v, not %v",
+				ErrShape, spec.Shape, v.Shape)
 		}
 	}
 	return spec, nil
@@ -95,7 +97,9 @@ func eachStrip(env *Env, channels int, f func(matrix, first, end int)) {
 // stripOf returns the channels first to end-1 of some rows of an array.
 func stripOf[T kernels.Float](b Buffer, channels, top, rows, first, end int) kernels.Matrix[T] {
 	data := Data[T](b)
-	return kernels.Matrix[T]{Data: data[min(top*channels+first, len(data)):], Rows: rows, Cols: end - first, Stride: channels}
+	return kernels.Matrix[T]{
+		Data: data[min(top*channels+first, len(data)):], Rows: rows, Cols: end - first, Stride: channels,
+	}
 }
 
 // eachSample calls f on the rows in the range of env, a sample at a time. It gives
@@ -116,7 +120,8 @@ func (r axisRun) rowWork(x Spec, cost int) op.Work {
 
 // affineOf returns the channels first to end-1 of a mean, a scale and a shift.
 func affineOf[T kernels.Float](mean, scale, shift Buffer, first, end int) kernels.Affine[T] {
-	return kernels.Affine[T]{Mean: Data[T](mean)[first:end], Scale: Data[T](scale)[first:end], Shift: Data[T](shift)[first:end]}.NoLimits()
+	return kernels.Affine[T]{Mean: Data[T](mean)[first:end], Scale: Data[T](scale)[first:end],
+		Shift: Data[T](shift)[first:end]}.NoLimits()
 }
 
 // normalizeOp takes (x, mean, scale, shift).
@@ -239,9 +244,11 @@ func evalCentredSums[T kernels.Float](o centredSumsOp, env *Env, in, out []Buffe
 	}
 	eachStrip(env, channels, func(sample, first, end int) {
 		n, at := end-first, sample*channels+first
-		g, x := stripOf[T](in[0], channels, sample*rows, rows, first, end), stripOf[T](in[1], channels, sample*rows, rows, first, end)
+		g, x := stripOf[T](in[0], channels, sample*rows, rows, first, end), stripOf[T](in[1],
+			channels, sample*rows, rows, first, end)
 		totals := op.ScratchOf[float64](env, 2*n)
-		kernels.ChannelSums(env.Kernels, env.Workspace, totals[:n], totals[n:], g, x, limited(affineOf[T](in[2], scale, shift, at, at+n), o.gate))
+		kernels.ChannelSums(env.Kernels, env.Workspace, totals[:n], totals[n:], g, x,
+			limited(affineOf[T](in[2], scale, shift, at, at+n), o.gate))
 		sums, products := Data[T](out[0])[at:at+n], Data[T](out[1])[at:at+n]
 		for j := range n {
 			sums[j], products[j] = T(totals[j]), T(totals[n+j])

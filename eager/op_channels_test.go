@@ -52,7 +52,8 @@ func TestMomentsAreThoseOfPlainOps(t *testing.T) {
 		var mean, variance, count *eager.Tensor
 		c.With(seen, func() { mean, variance, count = c.Moments(x, k.from, k.to) })
 		expect.Tensor(t, fmt.Sprint("the mean of ", k), c.Cast(mean, eager.Float64), c.Mean(exact, axes...), 1e-3)
-		expect.Tensor(t, fmt.Sprint("the variance of ", k), c.Cast(variance, eager.Float64), c.Mean(c.Square(centred), axes...), 1e-7)
+		expect.Tensor(t, fmt.Sprint("the variance of ", k), c.Cast(variance, eager.Float64),
+			c.Mean(c.Square(centred), axes...), 1e-7)
 		expect.Tensor(t, fmt.Sprint("the count of ", k), count, c.Sum(c.OnesLike(x), axes...), 0)
 		seen.Check(t, kernels.Available()[0])
 	}

@@ -126,7 +126,8 @@ func evalClipGrad[T kernels.Float](env *Env, in []Buffer, out Buffer) {
 		to, g, x := Data[T](dst), Data[T](operands[0]), Data[T](operands[1])
 		// A plan may give one number for either.
 		for i, n := 0, min(len(g), len(x)); i < len(to); i += n {
-			kernels.ClipGrad(env.Kernels, to[i:][:n], g[i%len(g):][:n], x[i%len(x):][:n], Data[T](in[2])[0], Data[T](in[3])[0])
+			kernels.ClipGrad(env.Kernels, to[i:][:n], g[i%len(g):][:n], x[i%len(x):][:n],
+				Data[T](in[2])[0], Data[T](in[3])[0])
 		}
 	})
 }

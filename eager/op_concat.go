@@ -49,7 +49,8 @@ func (o concatOp) Infer(in []Spec) ([]Spec, error) {
 	shape, sizes := array.WithDim(in[0].Shape, axis, array.Unknown), make([]int, len(in))
 	for i, s := range in {
 		if !array.Compatible(shape, s.Shape) {
-			return nil, fmt.Errorf("%w: input %d, %v, does not fit those before it, except along axis %d", ErrShape, i, s, axis)
+			return nil, fmt.Errorf("%w: input %d, %v, does not fit those before it, except along axis %d",
+				ErrShape, i, s, axis)
 		}
 		for k, n := range s.Shape {
 			shape[k] = max(shape[k], n)

@@ -51,17 +51,20 @@ func (o ConvOptions) result(x, filter Spec) (Spec, error) {
 		return Spec{}, err
 	}
 	if len(filter.Shape) != 4 || filter.Shape[2] == 0 || filter.Shape[3] == 0 {
-		return Spec{}, fmt.Errorf("%w: the filter must be [filters, channels, rows, columns] with at least one row and column, not %v", ErrShape, filter.Shape)
+		return Spec{}, fmt.Errorf("%w: the filter must be [filters, channels, rows, "+
+			"columns] with at least one row and column, not %v", ErrShape, filter.Shape)
 	}
 	if o.Groups < 0 {
 		return Spec{}, fmt.Errorf("%w: the number of groups is %d", ErrValue, o.Groups)
 	}
 	s := o.shape(x.Shape, filter.Shape)
 	if max(s.Channels, 0)%s.Groups != 0 || max(s.Filters, 0)%s.Groups != 0 {
-		return Spec{}, fmt.Errorf("%w: %d groups do not divide %d channels and %d filters", ErrShape, s.Groups, s.Channels, s.Filters)
+		return Spec{}, fmt.Errorf("%w: %d groups do not divide %d channels and %d filters",
+			ErrShape, s.Groups, s.Channels, s.Filters)
 	}
 	if depth := filter.Shape[1]; min(s.Channels, depth) >= 0 && depth != s.Channels/s.Groups {
-		return Spec{}, fmt.Errorf("%w: the filter takes %d channels, but the images, whose channels come last, have %d in each of %d groups",
+		return Spec{}, fmt.Errorf("%w: the filter takes %d channels, but the images, whose channels come last, "+
+			"have %d in each of %d groups",
 			ErrShape, depth, s.Channels/s.Groups, s.Groups)
 	}
 	sides, err := windowPlaces(s.Geometry, s.Dilation)
@@ -148,7 +151,8 @@ func (o convOp) Eval(env *Env, in, out []Buffer) error {
 }
 
 func evalConv[T kernels.Float](o convOp, env *Env, in []Buffer, y Buffer) {
-	kernels.ConvPart(env.Kernels, env.Workspace, Data[T](y), Data[T](in[0]), Data[T](in[1]), o.shape(in[0].Shape, in[1].Shape),
+	kernels.ConvPart(env.Kernels, env.Workspace, Data[T](y), Data[T](in[0]), Data[T](in[1]),
+		o.shape(in[0].Shape, in[1].Shape),
 		gemmEpilogue[T](o.epilogue, in[2:], 0), partOf(env, o.work(y.Shape, y.Shape, in[1].Shape)))
 }
 

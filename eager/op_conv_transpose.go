@@ -29,12 +29,15 @@ func (c *Context) ConvTranspose2D(x, filter *Tensor, o ConvOptions, extra [2]int
 			x = c.Pad(x, 1+axis, 0, more)
 		}
 	}
-	return c.convInputGrad(o, x, filter, c.BroadcastTo(corner, -1, sides[0], sides[1], filter.Shape()[1]*cmp.Or(o.Groups, 1)))
+	return c.convInputGrad(o, x, filter,
+		c.BroadcastTo(corner, -1, sides[0], sides[1], filter.Shape()[1]*cmp.Or(o.Groups, 1)))
 }
 
 func (o ConvOptions) transposedSides(x, filter []int, extra [2]int) (sides [2]int, err error) {
-	if len(x) != 4 || len(filter) != 4 || min(x[1], x[2], x[3], filter[1], filter[2], filter[3]) < 1 || x[3] != filter[0] {
-		return sides, fmt.Errorf("%w: it takes images [batch, height, width, filters] and a filter [filters, channels/groups, rows, columns], with no empty axis but the batch", ErrShape)
+	if len(x) != 4 || len(filter) != 4 || min(x[1], x[2], x[3], filter[1], filter[2], filter[3]) < 1 ||
+		x[3] != filter[0] {
+		return sides, fmt.Errorf("%w: it takes images [batch, height, width, filters] and a filter [filters, "+
+			"channels/groups, rows, columns], with no empty axis but the batch", ErrShape)
 	}
 	if o.Groups < 0 || o.Groups > filter[0] {
 		return sides, fmt.Errorf("%w: the number of groups is %d", ErrValue, o.Groups)
@@ -42,12 +45,15 @@ func (o ConvOptions) transposedSides(x, filter []int, extra [2]int) (sides [2]in
 	for axis := range sides {
 		stride, padding, dilation := cmp.Or(o.Stride[axis], 1), o.Padding[axis], cmp.Or(o.Dilation[axis], 1)
 		if min(stride, padding, dilation) < 0 || max(stride, padding, dilation) > math.MaxInt32 {
-			return sides, fmt.Errorf("%w: the stride %v, padding %v or dilation %v is out of range", ErrValue, o.Stride, o.Padding, o.Dilation)
+			return sides, fmt.Errorf("%w: the stride %v, padding %v or dilation %v is out of range",
+				ErrValue, o.Stride, o.Padding, o.Dilation)
 		}
 		if extra[axis] < 0 || extra[axis] >= max(stride, dilation) {
-			return sides, fmt.Errorf("%w: the output padding %v must be less than the stride or the dilation, and not negative", ErrValue, extra)
+			return sides, fmt.Errorf("%w: the output padding %v must be less than the stride or the dilation, "+
+				"and not negative", ErrValue, extra)
 		}
-		if sides[axis] = (x[1+axis]-1)*stride - 2*padding + dilation*(filter[2+axis]-1) + 1 + extra[axis]; sides[axis] < 1 {
+		if sides[axis] = (x[1+axis]-1)*stride - 2*padding + dilation*(filter[2+axis]-1) + 1 +
+			extra[axis]; sides[axis] < 1 {
 			return sides, fmt.Errorf("%w: the padding %v leaves no pixel", ErrShape, o.Padding)
 		}
 	}

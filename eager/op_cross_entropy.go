@@ -37,7 +37,8 @@ func (labelledRows) check(logits, labels Spec) error {
 	case rank == 0:
 		return fmt.Errorf("%w: the logits need an axis of classes", ErrShape)
 	case !array.Compatible(logits.Shape[:rank-1], labels.Shape):
-		return fmt.Errorf("%w: logits %v need labels %v, not %v", ErrShape, logits.Shape, logits.Shape[:rank-1], labels.Shape)
+		return fmt.Errorf("%w: logits %v need labels %v, not %v", ErrShape, logits.Shape,
+			logits.Shape[:rank-1], labels.Shape)
 	}
 	return nil
 }
@@ -58,7 +59,8 @@ func (labelledRows) Eval(env *Env, in, out []Buffer) error {
 }
 
 func evalCrossEntropy[T kernels.Float](env *Env, in []Buffer, out *Buffer) error {
-	return array.ByInteger(in[len(in)-1].DType, crossEntropyRows[T, int32], crossEntropyRows[T, int64], crossEntropyRows[T, uint8])(env, in, out)
+	return array.ByInteger(in[len(in)-1].DType, crossEntropyRows[T, int32], crossEntropyRows[T, int64],
+		crossEntropyRows[T, uint8])(env, in, out)
 }
 
 // crossEntropyRows computes the loss or, given an upstream gradient first, the gradient.
@@ -72,13 +74,15 @@ func crossEntropyRows[T kernels.Float, L int32 | int64 | uint8](env *Env, in []B
 	classes := logits.Shape[len(logits.Shape)-1]
 	rows, dst := Data[T](*logits)[lo*classes:hi*classes], Data[T](*out)
 	if len(in) == 2 {
-		if err := kernels.SoftmaxCrossEntropy(env.Kernels, env.Workspace, dst[lo:hi], rows, labels[lo:hi], classes); err != nil {
+		if err := kernels.SoftmaxCrossEntropy(env.Kernels, env.Workspace, dst[lo:hi], rows,
+			labels[lo:hi], classes); err != nil {
 			return inWholeBatch(err, env, 1, lo)
 		}
 		return nil
 	}
 	upstream := Data[T](in[0])[lo:hi]
-	if err := kernels.SoftmaxCrossEntropyGrad(env.Kernels, env.Workspace, dst[lo*classes:hi*classes], upstream, rows, labels[lo:hi], classes); err != nil {
+	if err := kernels.SoftmaxCrossEntropyGrad(env.Kernels, env.Workspace, dst[lo*classes:hi*classes],
+		upstream, rows, labels[lo:hi], classes); err != nil {
 		return inWholeBatch(err, env, 2, lo)
 	}
 	return nil
@@ -160,7 +164,8 @@ func (sigmoidCrossEntropyOp) Infer(in []Spec) ([]Spec, error) {
 		return nil, err
 	}
 	if !array.Compatible(in[0].Shape, in[1].Shape) {
-		return nil, fmt.Errorf("%w: the logits are %v and the targets %v; they do not broadcast here", ErrShape, in[0].Shape, in[1].Shape)
+		return nil, fmt.Errorf("%w: the logits are %v and the targets %v; they do not broadcast here",
+			ErrShape, in[0].Shape, in[1].Shape)
 	}
 	return in[:1], nil
 }

@@ -71,7 +71,8 @@ func expectInPieces(t *testing.T, o eager.Op, inputs, outputs []*eager.Tensor) {
 }
 
 func TestDenseOpsSplitWithoutAllocating(t *testing.T) {
-	unseen := []string{"MatMul", "Softmax", "LogSoftmax", "SoftmaxGrad", "SparseSoftmaxCrossEntropy", "SparseSoftmaxCrossEntropyGrad",
+	unseen := []string{"MatMul", "Softmax", "LogSoftmax", "SoftmaxGrad", "SparseSoftmaxCrossEntropy",
+		"SparseSoftmaxCrossEntropyGrad",
 		"SigmoidCrossEntropy", "LayerNorm", "LayerNormGrad", "RMSNorm", "RMSNormGrad", "AdamStep", "SGDStep", "Assert",
 		"RandomUniform", "RandomNormal", "RandomUniformLike", "RandomNormalLike"}
 	names := slices.Clone(unseen)
@@ -113,7 +114,8 @@ func TestDenseOpsSplitWithoutAllocating(t *testing.T) {
 
 func TestMatMulEpiloguesEqualTheirSteps(t *testing.T) {
 	c := eager.NewContext()
-	whole := func(x *eager.Tensor) *eager.Tensor { return c.Cast(c.Floor(c.Scale(x, 3)), eager.Float32) } // so sums are exact
+	// so sums are exact
+	whole := func(x *eager.Tensor) *eager.Tensor { return c.Cast(c.Floor(c.Scale(x, 3)), eager.Float32) }
 	for _, d := range denseCases(5, 19) {
 		var host op.Host
 		var factors []*eager.Tensor
@@ -128,7 +130,8 @@ func TestMatMulEpiloguesEqualTheirSteps(t *testing.T) {
 			e := op.Epilogue{Bias: steps&1 != 0, Add: steps&2 != 0, Relu: steps&4 != 0, Mask: steps&8 != 0}
 			in, want := slices.Clone(factors), product
 			operand := func(shape ...int) *eager.Tensor {
-				in = append(in, whole(c.RandomNormal(eager.FromSlice([]int64{0, int64(len(in))}), eager.Float32, shape...)))
+				in = append(in,
+					whole(c.RandomNormal(eager.FromSlice([]int64{0, int64(len(in))}), eager.Float32, shape...)))
 				return in[len(in)-1]
 			}
 			if e.Bias {
@@ -159,7 +162,8 @@ func TestALayersGradientsAreTwoProductsOfWhichOneSumsRows(t *testing.T) {
 		recording.Record(c, func() { y = c.MatMulT(x, w, false, transposed) })
 		var computed []string
 		c.With(denseSpy{see: func(o eager.Op, in, out []*eager.Tensor) {
-			if along, ok := op.AlongOf(o, mesh.SpecsOf(denseBuffers(in)), mesh.SpecsOf(denseBuffers(out)), 0, 0); ok && along.Folds() {
+			if along, ok := op.AlongOf(o, mesh.SpecsOf(denseBuffers(in)), mesh.SpecsOf(denseBuffers(out)), 0, 0); ok &&
+				along.Folds() {
 				computed = append(computed, "rows")
 			} else if _, view := o.(op.Viewer); !view || o.Name() == "SumLike" || o.Name() == "Transpose" {
 				computed = append(computed, o.Name())

@@ -85,18 +85,21 @@ func TestDenseValues(t *testing.T) {
 			got  *eager.Tensor
 			want []float64
 		}{
-			"MatMul":             {c.MatMul(a, b), []float64{19, 22, 43, 50}},
-			"MatMul aT":          {c.MatMulT(a, b, true, false), []float64{26, 30, 38, 44}},
-			"MatMul bT":          {c.MatMulT(a, b, false, true), []float64{17, 23, 39, 53}},
-			"MatMul aT bT":       {c.MatMulT(a, b, true, true), []float64{23, 31, 34, 46}},
-			"MatMul broadcast":   {c.MatMul(c.Reshape(a, 2, 1, 1, 2), c.Reshape(b, 2, 2, 1)), []float64{17, 23, 39, 53}},
+			"MatMul":       {c.MatMul(a, b), []float64{19, 22, 43, 50}},
+			"MatMul aT":    {c.MatMulT(a, b, true, false), []float64{26, 30, 38, 44}},
+			"MatMul bT":    {c.MatMulT(a, b, false, true), []float64{17, 23, 39, 53}},
+			"MatMul aT bT": {c.MatMulT(a, b, true, true), []float64{23, 31, 34, 46}},
+			"MatMul broadcast": {c.MatMul(c.Reshape(a, 2, 1, 1, 2), c.Reshape(b, 2, 2, 1)),
+				[]float64{17, 23, 39, 53}},
 			"MatMul of no depth": {c.MatMul(c.Fill(dtype, 1, 2, 1, 0), c.Fill(dtype, 1, 0, 2)), []float64{0, 0, 0, 0}},
 			"Softmax":            {c.Softmax(odds, -1), []float64{0.25, 0.75, 0.5, 0.5}},
 			"Softmax of columns": {c.Softmax(m(2, 0, 1000, ln3, -inf), 0), []float64{0.25, 1, 0.75, 0}},
 			"LogSoftmax":         {c.LogSoftmax(m(2, 0, ln3, 1000, 0), 1), []float64{-2 * ln2, ln3 - 2*ln2, 0, -1000}},
-			"uint8 labels":       {c.SparseSoftmaxCrossEntropy(odds, eager.FromSlice([]uint8{0, 1})), []float64{2 * ln2, ln2}},
-			"int32 labels":       {c.SparseSoftmaxCrossEntropy(odds, eager.FromSlice([]int32{1, 0})), []float64{2*ln2 - ln3, ln2}},
-			"one int64 label":    {c.SparseSoftmaxCrossEntropy(v(0, 1000), eager.Scalar[int64](0)), []float64{1000}},
+			"uint8 labels": {c.SparseSoftmaxCrossEntropy(odds, eager.FromSlice([]uint8{0, 1})),
+				[]float64{2 * ln2, ln2}},
+			"int32 labels": {c.SparseSoftmaxCrossEntropy(odds, eager.FromSlice([]int32{1, 0})),
+				[]float64{2*ln2 - ln3, ln2}},
+			"one int64 label": {c.SparseSoftmaxCrossEntropy(v(0, 1000), eager.Scalar[int64](0)), []float64{1000}},
 			"SigmoidCrossEntropy": {c.SigmoidCrossEntropy(v(0, ln3, -200, inf, -inf), v(0.3, 0, 1, 1, 0)),
 				[]float64{ln2, 2 * ln2, 200, 0, 0}},
 			"LayerNorm":          {c.LayerNorm(m(2, 1, 7, 5, 5), v(5, 10), v(1, 2), 16), []float64{-2, 8, 1, 2}},
@@ -142,17 +145,27 @@ func denseCases(rows, width int) []denseCase {
 		{"MatMul broadcast", product(false, false), [][]int{{rows, 1, 2, 3}, {2, 3, width}}, 1},
 		{"MatMul matrix by batch", func(c *eager.Context, in tensors) *eager.Tensor { return c.MatMul(in[1], in[0]) },
 			[][]int{{rows, 3, width}, {2, 3}}, 1},
-		{"Softmax", func(c *eager.Context, in tensors) *eager.Tensor { return c.Softmax(in[0], -1) }, [][]int{{rows, width}}, 1},
-		{"Softmax inner", func(c *eager.Context, in tensors) *eager.Tensor { return c.Softmax(in[0], 1) }, [][]int{{rows, 3, width}}, 1},
-		{"LogSoftmax", func(c *eager.Context, in tensors) *eager.Tensor { return c.LogSoftmax(in[0], -2) }, [][]int{{rows, 3, width}}, 1},
+		{"Softmax", func(c *eager.Context, in tensors) *eager.Tensor {
+			return c.Softmax(in[0], -1)
+		}, [][]int{{rows, width}}, 1},
+		{"Softmax inner", func(c *eager.Context, in tensors) *eager.Tensor {
+			return c.Softmax(in[0], 1)
+		}, [][]int{{rows, 3, width}}, 1},
+		{"LogSoftmax", func(c *eager.Context, in tensors) *eager.Tensor {
+			return c.LogSoftmax(in[0], -2)
+		}, [][]int{{rows, 3, width}}, 1},
 		{"SparseSoftmaxCrossEntropy", func(c *eager.Context, in tensors) *eager.Tensor {
 			return c.SparseSoftmaxCrossEntropy(in[0], c.ArgMax(c.Sin(c.Scale(in[0], 5)), -1))
 		}, [][]int{{rows, 2, width}}, 1},
-		{"SigmoidCrossEntropy", func(c *eager.Context, in tensors) *eager.Tensor { return c.SigmoidCrossEntropy(in[0], in[1]) },
+		{"SigmoidCrossEntropy", func(c *eager.Context, in tensors) *eager.Tensor {
+			return c.SigmoidCrossEntropy(in[0], in[1])
+		},
 			[][]int{{rows, width}, {rows, width}}, 2},
 		{"LayerNorm", layerNorm, [][]int{{rows, width}, {width}, {width}}, 1},
 		{"LayerNorm two axes", layerNorm, [][]int{{rows, 2, width}, {2, width}, {2, width}}, 1},
-		{"RMSNorm", func(c *eager.Context, in tensors) *eager.Tensor { return c.RMSNorm(in[0], in[1], 0.1) }, [][]int{{rows, width}, {width}}, 1},
+		{"RMSNorm", func(c *eager.Context, in tensors) *eager.Tensor {
+			return c.RMSNorm(in[0], in[1], 0.1)
+		}, [][]int{{rows, width}, {width}}, 1},
 		{"RandomUniformLike", func(c *eager.Context, in tensors) *eager.Tensor {
 			return c.Mul(in[0], c.RandomUniformLike(eager.FromSlice([]int64{1, 2}), in[0]))
 		}, [][]int{{rows, width}}, 1},
@@ -208,19 +221,24 @@ func TestDenseDerivativesMatchFiniteDifferences(t *testing.T) {
 			t.Run(d.name, func(t *testing.T) {
 				in, direction := d.inputs(1), d.inputs(2)
 				sources, options := tape.Sources(in), tape.CheckOptions{Elements: 12}
-				expectDense(t, parallel.AllGather(c, d.sharded(c, in)), denseValues(t, d.apply(eager.NewContext(), in))...)
-				if err := tape.Check(c, sources, func(c *eager.Context) *eager.Tensor { return d.loss(c, in) }, options); err != nil {
+				expectDense(t, parallel.AllGather(c, d.sharded(c, in)),
+					denseValues(t, d.apply(eager.NewContext(), in))...)
+				if err := tape.Check(c, sources, func(c *eager.Context) *eager.Tensor { return d.loss(c, in) },
+					options); err != nil {
 					t.Errorf("first derivative: %v", err)
 				}
-				if err := tape.Check(c, sources, func(c *eager.Context) *eager.Tensor { return d.slope(c, in, direction) }, options); err != nil {
+				if err := tape.Check(c, sources, func(c *eager.Context) *eager.Tensor {
+					return d.slope(c, in, direction)
+				}, options); err != nil {
 					t.Errorf("second derivative: %v", err)
 				}
 				// Forward mode, an input at a time, adds up to reverse mode.
 				total := eager.Scalar(0.0)
 				for i := range in {
-					_, tangents, err := tape.JVP(c, sources[i:i+1], direction[i:i+1], func(c *eager.Context) []*eager.Tensor {
-						return []*eager.Tensor{d.loss(c, in)}
-					})
+					_, tangents, err := tape.JVP(c, sources[i:i+1], direction[i:i+1],
+						func(c *eager.Context) []*eager.Tensor {
+							return []*eager.Tensor{d.loss(c, in)}
+						})
 					if err != nil {
 						t.Fatal(err)
 					}
@@ -247,7 +265,8 @@ func TestDenseOpsTakeUnknownAndZeroSizes(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%s: %v", d.name, err)
 		}
-		if none := d.apply(c, empty).Shape(); out[0].Shape[0] != -1 || !slices.Equal(none, array.WithDim(out[0].Shape, 0, 0)) {
+		if none := d.apply(c, empty).Shape(); out[0].Shape[0] != -1 ||
+			!slices.Equal(none, array.WithDim(out[0].Shape, 0, 0)) {
 			t.Errorf("%s gives %v for unknown rows, and %v for none", d.name, out[0], none)
 		}
 		expectDense(t, d.slope(c, empty, empty), 0)
@@ -269,24 +288,34 @@ func TestDenseOpsRefuseBadInput(t *testing.T) {
 	}
 	for kind, results := range map[error][]*eager.Tensor{
 		eager.ErrShape: {
-			c.MatMul(f(2, 3), f(4, 2)), c.MatMul(f(3), f(3, 2)), c.MatMul(f(2, 1, 1), f(3, 1, 1)), c.MatMulT(f(2, 3), f(3, 2), true, false),
-			c.Softmax(f(2), 1), c.LogSoftmax(f(), 0), c.SparseSoftmaxCrossEntropy(f(2, 3), n(0, 3)), c.SparseSoftmaxCrossEntropy(f(), n(0)),
-			c.SigmoidCrossEntropy(f(2, 1), f(2)), c.LayerNorm(f(2, 3), f(3), f(2, 3), 1), c.RMSNorm(f(3), f(), 1), c.RMSNorm(f(3), f(1, 3), 1),
-			adam(f(3), f(), n(1), good), adam(f(2), f(2), n(1), good), adam(f(2), f(), n(1, 0), good), sgd(f(1), eager.SGDOptions{Momentum: 1}),
+			c.MatMul(f(2, 3), f(4, 2)), c.MatMul(f(3), f(3, 2)), c.MatMul(f(2, 1, 1), f(3, 1, 1)),
+			c.MatMulT(f(2, 3), f(3, 2), true, false),
+			c.Softmax(f(2), 1), c.LogSoftmax(f(), 0), c.SparseSoftmaxCrossEntropy(f(2, 3), n(0, 3)),
+			c.SparseSoftmaxCrossEntropy(f(), n(0)),
+			c.SigmoidCrossEntropy(f(2, 1), f(2)), c.LayerNorm(f(2, 3), f(3), f(2, 3), 1),
+			c.RMSNorm(f(3), f(), 1), c.RMSNorm(f(3), f(1, 3), 1),
+			adam(f(3), f(), n(1), good), adam(f(2), f(2), n(1), good), adam(f(2), f(), n(1, 0), good),
+			sgd(f(1), eager.SGDOptions{Momentum: 1}),
 			c.RandomUniform(n(0, 4), eager.Float32), c.RandomNormal(n(0, 2), eager.Float32, -1),
 		},
 		eager.ErrDType: {
 			c.MatMul(n(1, 1, 1), n(1, 1, 1)), c.MatMul(f(1, 1), c.Fill(eager.Float64, 1, 1, 1)), c.Softmax(n(1, 2), 0),
-			c.SparseSoftmaxCrossEntropy(f(2, 3), f(2)), c.SigmoidCrossEntropy(f(2), n(1, 2)), c.LayerNorm(f(3), f(3), n(1, 3), 1),
-			adam(f(2), n(1), n(1), good), adam(f(2), f(), f(), good), c.RandomUniform(f(2), eager.Float32), c.RandomNormalLike(n(0, 2), n(0, 2)),
+			c.SparseSoftmaxCrossEntropy(f(2, 3), f(2)), c.SigmoidCrossEntropy(f(2), n(1, 2)),
+			c.LayerNorm(f(3), f(3), n(1, 3), 1),
+			adam(f(2), n(1), n(1), good), adam(f(2), f(), f(), good), c.RandomUniform(f(2), eager.Float32),
+			c.RandomNormalLike(n(0, 2), n(0, 2)),
 			eager.Fail(c.Assert(f(), "")),
 		},
 		eager.ErrValue: {
-			c.SparseSoftmaxCrossEntropy(f(2, 3), n(3, 2)), c.SparseSoftmaxCrossEntropy(f(2, 3), n(-1, 2)), c.SparseSoftmaxCrossEntropy(f(2, 0), n(0, 2)),
+			c.SparseSoftmaxCrossEntropy(f(2, 3), n(3, 2)), c.SparseSoftmaxCrossEntropy(f(2, 3), n(-1, 2)),
+			c.SparseSoftmaxCrossEntropy(f(2, 0), n(0, 2)),
 			c.RMSNorm(f(3), f(3), -1), c.LayerNorm(f(3), f(3), f(3), math.NaN()),
-			adam(f(2), f(), n(0), good), adam(f(2), f(), n(1), eager.AdamOptions{}), adam(f(2), f(), n(1), eager.AdamOptions{Beta2: 1, Eps: 1}),
-			adam(f(2), f(), n(1), eager.AdamOptions{Eps: 1, WeightDecay: math.Inf(1)}), sgd(nil, eager.SGDOptions{Momentum: 1}),
-			sgd(f(2), eager.SGDOptions{}), sgd(nil, eager.SGDOptions{Nesterov: true}), sgd(f(2), eager.SGDOptions{Momentum: -1}),
+			adam(f(2), f(), n(0), good), adam(f(2), f(), n(1), eager.AdamOptions{}),
+			adam(f(2), f(), n(1), eager.AdamOptions{Beta2: 1, Eps: 1}),
+			adam(f(2), f(), n(1), eager.AdamOptions{Eps: 1, WeightDecay: math.Inf(1)}),
+			sgd(nil, eager.SGDOptions{Momentum: 1}),
+			sgd(f(2), eager.SGDOptions{}), sgd(nil, eager.SGDOptions{Nesterov: true}),
+			sgd(f(2), eager.SGDOptions{Momentum: -1}),
 		},
 	} {
 		for i, result := range results {
@@ -295,7 +324,8 @@ func TestDenseOpsRefuseBadInput(t *testing.T) {
 			}
 		}
 	}
-	if adam(nil, nil, nil, good).Err() == nil || c.LayerNorm(f(3), nil, nil, 1).Err() == nil || c.Assert(nil, "") == nil {
+	if adam(nil, nil, nil, good).Err() == nil || c.LayerNorm(f(3), nil, nil, 1).Err() == nil ||
+		c.Assert(nil, "") == nil {
 		t.Error("a nil tensor was accepted")
 	}
 }
@@ -307,13 +337,14 @@ func TestABadLabelIsNamedWithItsRowInTheWholeBatch(t *testing.T) {
 	c := denseDevices(t, 3)
 	logits, labels := c.Fill(eager.Float32, 0, rows, classes), eager.FromSlice(numbers)
 	// Nothing uses the loss itself here, so the plan may run only its gradient.
-	_, traced := c.Call(eager.NewFunction("gradient", func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
-		var recording tape.Tape
-		var loss *eager.Tensor
-		recording.Watch(in[0])
-		recording.Record(c, func() { loss = parallel.Sum(c, c.SparseSoftmaxCrossEntropy(in[0], in[1])) })
-		return recording.Gradient(c, loss, in[0])
-	}), parallel.Shard(c, logits), parallel.Shard(c, labels))
+	_, traced := c.Call(eager.NewFunction("gradient",
+		func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
+			var recording tape.Tape
+			var loss *eager.Tensor
+			recording.Watch(in[0])
+			recording.Record(c, func() { loss = parallel.Sum(c, c.SparseSoftmaxCrossEntropy(in[0], in[1])) })
+			return recording.Gradient(c, loss, in[0])
+		}), parallel.Shard(c, logits), parallel.Shard(c, labels))
 	for _, err := range []error{
 		c.SparseSoftmaxCrossEntropy(logits, labels).Err(),
 		c.SparseSoftmaxCrossEntropy(parallel.Shard(c, logits), parallel.Shard(c, labels)).Err(),
@@ -333,15 +364,18 @@ func TestRandomOpsFollowTheirKeyAndDistribution(t *testing.T) {
 	expectDense(t, c.RandomUniform(key(42, 7), eager.Float64, 2), 0.18679404565457447, 0.5581283214608338)
 	expectDense(t, c.RandomUniform(key(42, 7, 3), eager.Float32), 0.558128297328949)
 	for _, dtype := range []eager.DType{eager.Float32, eager.Float64} {
-		u, z, next := c.RandomUniform(key(1, 0), dtype, n), c.RandomNormal(key(1, 0), dtype, n), c.RandomNormal(key(1, 1), dtype, n)
+		u, z, next := c.RandomUniform(key(1, 0), dtype, n), c.RandomNormal(key(1, 0), dtype,
+			n), c.RandomNormal(key(1, 1), dtype, n)
 		for i, moment := range []struct {
 			of             *eager.Tensor
 			mean, variance float64
 		}{
-			{u, 1. / 2, 1. / 12}, {c.Square(u), 1. / 3, 4. / 45}, {z, 0, 1}, {c.Square(z), 1, 2}, {c.Square(c.Square(z)), 3, 96},
+			{u, 1. / 2, 1. / 12}, {c.Square(u), 1. / 3, 4. / 45}, {z, 0, 1}, {c.Square(z), 1, 2},
+			{c.Square(c.Square(z)), 3, 96},
 			{c.Mul(u, z), 0, 1. / 3}, {c.Mul(z, next), 0, 1},
 		} {
-			if got := denseValues(t, c.Mean(moment.of))[0]; !(math.Abs(got-moment.mean) < 4*math.Sqrt(moment.variance/n)) {
+			if got := denseValues(t,
+				c.Mean(moment.of))[0]; !(math.Abs(got-moment.mean) < 4*math.Sqrt(moment.variance/n)) {
 				t.Errorf("%v moment %d is %v, not %v", dtype, i, got, moment.mean)
 			}
 		}

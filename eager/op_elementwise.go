@@ -138,7 +138,9 @@ func (class dtypeClass) check(d DType) error {
 }
 
 func (class dtypeClass) refuse(d DType) error {
-	wanted := map[dtypeClass]string{floatTypes: "floats", integerTypes: "integers", boolTypes: "bools", numberTypes: "numbers"}[class]
+	wanted := map[dtypeClass]string{
+		floatTypes: "floats", integerTypes: "integers", boolTypes: "bools", numberTypes: "numbers",
+	}[class]
 	if wanted == "" || d.Size() == 0 {
 		return fmt.Errorf("%w: %v is not a dtype", ErrDType, d)
 	}

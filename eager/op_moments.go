@@ -61,7 +61,9 @@ func (o blockMomentsOp) Infer(in []Spec) ([]Spec, error) {
 		return nil, err
 	}
 	x := in[0].Shape
-	return []Spec{{DType: Float64, Shape: slices.Concat(x[:o.From], []int{o.blocks(x), blockStatistics}, x[o.To:])}}, nil
+	return []Spec{
+		{DType: Float64, Shape: slices.Concat(x[:o.From], []int{o.blocks(x), blockStatistics}, x[o.To:])},
+	}, nil
 }
 
 // blocks returns how many blocks a sample has. Each is a whole number of slices of the
@@ -101,7 +103,10 @@ func (o blockMomentsOp) Along(in, out []Spec, input, axis int) (op.Along, bool) 
 
 func (o blockMomentsOp) Work(in, out []Spec) op.Work {
 	samples, _, channels := o.sizes(in[0].Shape)
-	return op.Work{Units: samples * out[0].Shape[o.From] * stripsOf(channels), Cost: in[0].Size() + costScalar*out[0].Size(), InOrder: true}
+	return op.Work{
+		Units: samples * out[0].Shape[o.From] * stripsOf(channels), Cost: in[0].Size() + costScalar*out[0].Size(),
+		InOrder: true,
+	}
 }
 
 func (o blockMomentsOp) Eval(env *Env, in, out []Buffer) error {
@@ -118,7 +123,8 @@ func evalBlockMoments[T kernels.Float](o blockMomentsOp, env *Env, x, out Buffer
 			return Data[float64](out)[(block*blockStatistics+statistic)*channels:][first:end]
 		}
 		kernels.Fill(env.Kernels, of(blockCount), float64(bottom-top))
-		kernels.ChannelMoments(env.Kernels, env.Workspace, of(blockMean), of(blockSquares), stripOf[T](x, channels, top, bottom-top, first, end))
+		kernels.ChannelMoments(env.Kernels, env.Workspace, of(blockMean), of(blockSquares),
+			stripOf[T](x, channels, top, bottom-top, first, end))
 	})
 }
 

@@ -45,7 +45,8 @@ func (o normalizer) check(x Spec, parameters []Spec) error {
 	axes := len(parameters[0].Shape)
 	for _, p := range parameters {
 		if axes == 0 || axes > len(x.Shape) || !array.Compatible(x.Shape[len(x.Shape)-axes:], p.Shape) {
-			return fmt.Errorf("%w: the gain and any bias need one shape, that of the last axes of %v, not %v", ErrShape, x.Shape, p.Shape)
+			return fmt.Errorf("%w: the gain and any bias need one shape, that of the last axes of %v, not %v",
+				ErrShape, x.Shape, p.Shape)
 		}
 	}
 	return nil
@@ -150,7 +151,8 @@ func evalNormGrad[T kernels.Float](o normGradOp, env *Env, in, out []Buffer) {
 	switch g, x, gain := Data[T](in[0]), Data[T](in[1]), Data[T](in[2]); {
 	case len(gain) == 0:
 	case o.centred:
-		kernels.LayerNormGrad(env.Kernels, env.Workspace, Data[T](out[0]), Data[T](out[1]), Data[T](out[2]), g, x, gain, o.Eps)
+		kernels.LayerNormGrad(env.Kernels, env.Workspace, Data[T](out[0]), Data[T](out[1]),
+			Data[T](out[2]), g, x, gain, o.Eps)
 	default:
 		kernels.RMSNormGrad(env.Kernels, env.Workspace, Data[T](out[0]), Data[T](out[1]), g, x, gain, o.Eps)
 	}

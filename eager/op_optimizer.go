@@ -39,7 +39,8 @@ type SGDOptions struct {
 func (c *Context) AdamStep(w, m, v, g, rate, step *Tensor, o AdamOptions) (w2, m2, v2 *Tensor) {
 	if step.Err() == nil && step.traced == nil && step.value().Layout() == nil {
 		if count := Data[int64](step.value().Array); len(count) == 1 && count[0] < 1 {
-			step = c.refuse("AdamStep", fmt.Errorf("%w: the step is %d, and is counted from 1", ErrValue, count[0]), w, m, v, g, rate, step)
+			step = c.refuse("AdamStep", fmt.Errorf("%w: the step is %d, and is counted from 1", ErrValue, count[0]),
+				w, m, v, g, rate, step)
 		}
 	}
 	out := c.applyMany(adamOp{o}, 3, w, m, v, g, rate, step)
@@ -52,7 +53,8 @@ func (c *Context) AdamStep(w, m, v, g, rate, step *Tensor, o AdamOptions) (w2, m
 func (c *Context) SGDStep(w, m, g, rate *Tensor, o SGDOptions) (w2, m2 *Tensor) {
 	switch {
 	case (m == nil) != (o.Momentum == 0):
-		failure := c.refuse("SGDStep", fmt.Errorf("%w: the momentum is %v, and the velocity must be nil exactly if that is 0", ErrValue, o.Momentum), w, g, rate)
+		failure := c.refuse("SGDStep", fmt.Errorf("%w: the momentum is %v, and the velocity must be nil exactly if "+
+			"that is 0", ErrValue, o.Momentum), w, g, rate)
 		return failure, failure
 	case m == nil:
 		return c.apply(sgdOp{o}, w, g, rate), nil
@@ -74,7 +76,8 @@ func inferUpdate(in []Spec, updates, count int) ([]Spec, error) {
 	}
 	for _, s := range in[1 : updates+1] {
 		if !array.Compatible(s.Shape, in[0].Shape) {
-			return nil, fmt.Errorf("%w: the gradient and the moments need the weights' shape %v, not %v", ErrShape, in[0].Shape, s.Shape)
+			return nil, fmt.Errorf("%w: the gradient and the moments need the weights' shape %v, not %v",
+				ErrShape, in[0].Shape, s.Shape)
 		}
 	}
 	switch rate := in[updates+1]; {
@@ -103,7 +106,8 @@ func (o adamOp) Infer(in []Spec) ([]Spec, error) {
 	case len(in[5].Shape) != 0:
 		return nil, fmt.Errorf("%w: the step is a scalar, not %v", ErrShape, in[5].Shape)
 	case !(o.Beta1 >= 0 && o.Beta1 < 1 && o.Beta2 >= 0 && o.Beta2 < 1):
-		return nil, fmt.Errorf("%w: Beta1 is %v and Beta2 is %v, and both must be in [0, 1)", ErrValue, o.Beta1, o.Beta2)
+		return nil, fmt.Errorf("%w: Beta1 is %v and Beta2 is %v, and both must be in [0, 1)",
+			ErrValue, o.Beta1, o.Beta2)
 	case !finiteFromZero(o.Eps) || o.Eps == 0:
 		return nil, fmt.Errorf("%w: Eps is %v, and must be finite and positive", ErrValue, o.Eps)
 	case !finiteFromZero(o.WeightDecay):
@@ -171,7 +175,8 @@ func (o sgdOp) Traits() op.Traits {
 func (o sgdOp) Infer(in []Spec) ([]Spec, error) {
 	switch {
 	case !finiteFromZero(o.Momentum) || !finiteFromZero(o.WeightDecay):
-		return nil, fmt.Errorf("%w: Momentum is %v and WeightDecay is %v, and both must be finite and not negative", ErrValue, o.Momentum, o.WeightDecay)
+		return nil, fmt.Errorf("%w: Momentum is %v and WeightDecay is %v, and both must be finite and not negative",
+			ErrValue, o.Momentum, o.WeightDecay)
 	case o.Nesterov && o.Momentum == 0:
 		return nil, fmt.Errorf("%w: Nesterov needs a Momentum", ErrValue)
 	}
@@ -184,7 +189,9 @@ func (sgdOp) Work(in, out []Spec) op.Work {
 }
 
 func (o sgdOp) Eval(env *Env, in, out []Buffer) error {
-	p := kernels.SGDParams{Rate: array.Float(in[len(in)-1], 0), Momentum: o.Momentum, L2: o.WeightDecay, Nesterov: o.Nesterov}
+	p := kernels.SGDParams{
+		Rate: array.Float(in[len(in)-1], 0), Momentum: o.Momentum, L2: o.WeightDecay, Nesterov: o.Nesterov,
+	}
 	array.ByFloat(out[0].DType, evalSGD[float32], evalSGD[float64])(env, in, out, p)
 	return nil
 }

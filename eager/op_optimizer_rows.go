@@ -78,7 +78,8 @@ func evalLazyAdam[T kernels.Float](env *Env, in, out []Buffer, p kernels.AdamPar
 	for row := lo; row < hi; row++ {
 		i, j := row*width, (row+1)*width
 		if slices.ContainsFunc(g[i:j], func(x T) bool { return x != 0 }) {
-			kernels.Adam(env.Kernels, next[0][i:j], next[1][i:j], next[2][i:j], state[0][i:j], state[1][i:j], state[2][i:j], g[i:j], p)
+			kernels.Adam(env.Kernels, next[0][i:j], next[1][i:j], next[2][i:j], state[0][i:j],
+				state[1][i:j], state[2][i:j], g[i:j], p)
 		}
 	}
 }
@@ -121,7 +122,8 @@ func evalAdagrad[T kernels.Float](env *Env, in, out []Buffer, eps float64) {
 	carryOver(sum, Data[T](in[1])[lo:hi])
 	for i, g := range Data[T](in[2])[lo:hi] {
 		if g != 0 {
-			sum[i] += T(g * g) //nolint:unconvert // the conversion forbids a fused multiply-add, so all processors agree
+			//nolint:unconvert // the conversion forbids a fused multiply-add, so all processors agree
+			sum[i] += T(g * g)
 			w[i] -= rate * g / (T(math.Sqrt(float64(sum[i]))) + T(eps))
 		}
 	}

@@ -30,7 +30,8 @@ func (c *Context) AvgPool2D(x *Tensor, o PoolOptions) *Tensor { return c.apply(a
 var _ = register(maxPoolOp{}, maxPoolGradOp{}, maxPoolTangentOp{}, avgPoolOp{}, avgPoolGradOp{})
 
 func (o PoolOptions) geometry(x []int) kernels.Geometry {
-	return imageGeometry(x, o.Window, [2]int{cmp.Or(o.Stride[0], o.Window[0]), cmp.Or(o.Stride[1], o.Window[1])}, o.Padding)
+	return imageGeometry(x, o.Window,
+		[2]int{cmp.Or(o.Stride[0], o.Window[0]), cmp.Or(o.Stride[1], o.Window[1])}, o.Padding)
 }
 
 // result checks the options and count inputs, the last of which is the images, and
@@ -129,7 +130,8 @@ func (o maxPoolOp) Eval(env *Env, in, out []Buffer) error {
 }
 
 func evalMaxPool[T kernels.Float](o maxPoolOp, env *Env, x, y Buffer) {
-	kernels.MaxPoolPart(env.Kernels, env.Workspace, Data[T](y), Data[T](x), o.geometry(x.Shape), partOf(env, op.Work{Units: y.Shape[0] * y.Shape[1]}))
+	kernels.MaxPoolPart(env.Kernels, env.Workspace, Data[T](y), Data[T](x), o.geometry(x.Shape),
+		partOf(env, op.Work{Units: y.Shape[0] * y.Shape[1]}))
 }
 
 func (o maxPoolOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor {
@@ -197,7 +199,9 @@ func (o maxPoolTangentOp) Eval(env *Env, in, out []Buffer) error {
 }
 
 func (o maxPoolTangentOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor {
-	return firstGradient(a, func() *Tensor { return c.apply(maxPoolGradOp{PoolOptions: o.PoolOptions}, upstream[0], a.In[1]) })
+	return firstGradient(a, func() *Tensor {
+		return c.apply(maxPoolGradOp{PoolOptions: o.PoolOptions}, upstream[0], a.In[1])
+	})
 }
 
 func (o maxPoolTangentOp) JVP(c *Context, a Application, tangents []*Tensor) []*Tensor {

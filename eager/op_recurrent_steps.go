@@ -25,7 +25,8 @@ func sequencesOf[T kernels.Float](r recurrence, env *Env, in []Buffer) (sequence
 	}
 	for row := s.lo; row < s.hi && s.lengths != nil; row++ {
 		if n := s.lengths[row]; n < 0 || n > int64(s.time) {
-			return s, fmt.Errorf("%w: the length %d of sequence %d is outside [0, %d]", ErrValue, n, op.Place(env, len(in)-1, row), s.time)
+			return s, fmt.Errorf("%w: the length %d of sequence %d is outside [0, %d]",
+				ErrValue, n, op.Place(env, len(in)-1, row), s.time)
 		}
 	}
 	return s, nil
@@ -94,7 +95,9 @@ func evalRecurrent[T kernels.Float](r recurrence, env *Env, in, out []Buffer) er
 	weight, made := s.prepare(env, in[1], true)
 	for step, longest := 0, s.longest(); step < s.time; step++ {
 		place := s.place(step)
-		here := [...]kernels.Matrix[T]{s.at(in[0], place), s.at(out[1+s.states()], place), s.at(out[0], place), s.at(out[len(out)-1], place)}
+		here := [...]kernels.Matrix[T]{
+			s.at(in[0], place), s.at(out[1+s.states()], place), s.at(out[0], place), s.at(out[len(out)-1], place),
+		}
 		x, gates, outputs, cells := &here[0], &here[1], &here[2], &here[3]
 		if place < longest {
 			kernels.StepProduct(env.Kernels, env.Workspace, made, h, weight, kernels.Epilogue[T]{}, here[:2+s.states()])
@@ -152,14 +155,19 @@ func evalRecurrentGrad[T kernels.Float](o recurrentGradOp, env *Env, in, out []B
 			if s.gru {
 				kernels.GRUCellGrad(env.Kernels, dSums, dState, rowOf(&gates, i), before)
 			} else {
-				kernels.LSTMCellGrad(env.Kernels, dSums, rowOf(&dc, i), dState, rowOf(&trail, i), rowOf(&gates, i), before)
+				kernels.LSTMCellGrad(env.Kernels, dSums, rowOf(&dc, i), dState, rowOf(&trail, i),
+					rowOf(&gates, i), before)
 				clear(dState) // h reaches the next step through the gates alone
 			}
 			copy(rowOf(&dGates, i), dSums)
 		}
 		if place < longest {
-			next := [...]kernels.Matrix[T]{s.at(in[0], previous), s.at(out[0], previous), s.at(in[2], previous), s.at(in[1], s.place(max(step-2, 0)))}
-			kernels.StepProduct(env.Kernels, env.Workspace, dh, dMade, weight, kernels.Epilogue[T]{Add: dh.Data}, next[:])
+			next := [...]kernels.Matrix[T]{
+				s.at(in[0], previous), s.at(out[0], previous), s.at(in[2], previous),
+				s.at(in[1], s.place(max(step-2, 0))),
+			}
+			kernels.StepProduct(env.Kernels, env.Workspace, dh, dMade, weight,
+				kernels.Epilogue[T]{Add: dh.Data}, next[:])
 		}
 	}
 	return nil

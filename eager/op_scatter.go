@@ -44,7 +44,8 @@ type combineOp struct {
 	how  combination
 }
 
-var _ = register(combineOp{how: combineSet}, combineOp{how: combineMul}, combineOp{how: combineMax}, combineOp{how: combineMin})
+var _ = register(combineOp{how: combineSet}, combineOp{how: combineMul}, combineOp{how: combineMax},
+	combineOp{how: combineMin})
 
 func (o combineOp) Name() string                    { return string(o.how) }
 func (combineOp) Traits() op.Traits                 { return op.Traits{Fallible: true} }
@@ -66,7 +67,8 @@ func (o combineOp) Eval(env *Env, in, out []Buffer) error {
 	if err != nil {
 		return err
 	}
-	array.ByNumber(out[0].DType, combineSlices[float32], combineSlices[float64], combineSlices[int32], combineSlices[int64], combineSlices[uint8])(o, env, out[0], in[0], places, in[2])
+	array.ByNumber(out[0].DType, combineSlices[float32], combineSlices[float64], combineSlices[int32],
+		combineSlices[int64], combineSlices[uint8])(o, env, out[0], in[0], places, in[2])
 	return nil
 }
 
@@ -136,7 +138,9 @@ func (o combineOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor 
 	pick := func(t *Tensor) *Tensor { return c.Gather(t, indices, o.Axis) }
 	switch o.how {
 	case combineSet:
-		return []*Tensor{c.apply(o, g, indices, c.ZerosLike(updates)), nil, c.Where(o.stays(c, x, indices), pick(g), zero)}
+		return []*Tensor{
+			c.apply(o, g, indices, c.ZerosLike(updates)), nil, c.Where(o.stays(c, x, indices), pick(g), zero),
+		}
 	case combineMul:
 		// A factor's derivative is the product of the others, so zeros are counted and not divided by.
 		isZero := func(t *Tensor) *Tensor { return c.Cast(c.Equal(t, zero), g.DType()) }

@@ -84,7 +84,8 @@ func evalSoftmax[T kernels.Float](kernel softmaxKernel, axis int, env *Env, in [
 		for most := max(4*wideLanes, 4096/n); lo < hi; {
 			lanes := min(most, inner-lo%inner, hi-lo)
 			at := lo/inner*n*inner + lo%inner
-			softmaxColumns(kernel, env, dst[at:], x[at:], y[at:], kernels.Matrix[T]{Rows: n, Cols: lanes, Stride: inner})
+			softmaxColumns(kernel, env, dst[at:], x[at:], y[at:],
+				kernels.Matrix[T]{Rows: n, Cols: lanes, Stride: inner})
 			lo += lanes
 		}
 		return

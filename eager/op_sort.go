@@ -41,7 +41,8 @@ func (o argSortOp) Work(in, _ []Spec) op.Work {
 }
 
 func (o argSortOp) Eval(env *Env, in, out []Buffer) error {
-	array.ByNumber(in[0].DType, sortLines[float32], sortLines[float64], sortLines[int32], sortLines[int64], sortLines[uint8])(o, env, in[0], out[0])
+	array.ByNumber(in[0].DType, sortLines[float32], sortLines[float64], sortLines[int32],
+		sortLines[int64], sortLines[uint8])(o, env, in[0], out[0])
 	return nil
 }
 

@@ -181,7 +181,8 @@ func (o updateRowsOp) Eval(env *Env, in, out []Buffer) error {
 					copy(array.Bytes(operands[k])[i*width:][:width], array.Bytes(in[k])[int(row)*width:])
 				}
 			} else {
-				operands[k], results[k] = array.In(array.Bytes(in[k])[lo*width:], spec), array.In(array.Bytes(out[k])[lo*width:], spec)
+				operands[k], results[k] = array.In(array.Bytes(in[k])[lo*width:],
+					spec), array.In(array.Bytes(out[k])[lo*width:], spec)
 			}
 		}
 		if skips {

@@ -53,13 +53,21 @@ func TestSpatialDerivatives(t *testing.T) {
 		shapes [][]int
 		f      func(c *eager.Context, in tensors) *eager.Tensor
 	}{
-		"Conv2D":           {[][]int{images, {4, 2, 3, 2}}, func(c *eager.Context, in tensors) *eager.Tensor { return c.Conv2D(in[0], in[1], conv) }},
-		"MaxPool2D":        {[][]int{images}, func(c *eager.Context, in tensors) *eager.Tensor { return c.MaxPool2D(in[0], pool) }},
-		"AvgPool2D":        {[][]int{images}, func(c *eager.Context, in tensors) *eager.Tensor { return c.AvgPool2D(in[0], pool) }},
+		"Conv2D": {[][]int{images, {4, 2, 3, 2}}, func(c *eager.Context, in tensors) *eager.Tensor {
+			return c.Conv2D(in[0], in[1], conv)
+		}},
+		"MaxPool2D": {[][]int{images}, func(c *eager.Context, in tensors) *eager.Tensor {
+			return c.MaxPool2D(in[0], pool)
+		}},
+		"AvgPool2D": {[][]int{images}, func(c *eager.Context, in tensors) *eager.Tensor {
+			return c.AvgPool2D(in[0], pool)
+		}},
 		"Attention":        {heads, attention(nil, false)},
 		"causal Attention": {heads, attention(spatialMask(r, 2, 1, 4, 5), true)},
 		"blind Attention":  {heads, attention(blind, false)},
-		"SelfAttention":    {[][]int{{2, 4, 12}}, func(c *eager.Context, in tensors) *eager.Tensor { return c.SelfAttention(in[0], 2, true) }},
+		"SelfAttention": {[][]int{{2, 4, 12}}, func(c *eager.Context, in tensors) *eager.Tensor {
+			return c.SelfAttention(in[0], 2, true)
+		}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := eager.NewContext()
@@ -81,7 +89,8 @@ func TestSpatialDerivatives(t *testing.T) {
 			seen.Check(t, kernels.Available()[0])
 			// Each round checks a loss, and replaces it with its slope in the direction.
 			for order := 1; order <= 3; order++ {
-				if err := tape.Check(c, tape.Sources(variables), loss, tape.CheckOptions{Elements: 120 / order / order}); err != nil {
+				if err := tape.Check(c, tape.Sources(variables), loss,
+					tape.CheckOptions{Elements: 120 / order / order}); err != nil {
 					t.Fatalf("derivative %d: %v", order, err)
 				}
 				inner := loss
@@ -96,7 +105,9 @@ func TestSpatialDerivatives(t *testing.T) {
 					}
 					return slope
 				}
-				_, forward, err := tape.JVP(c, tape.Sources(variables), direction, func(c *eager.Context) tensors { return tensors{inner(c)} })
+				_, forward, err := tape.JVP(c, tape.Sources(variables), direction, func(c *eager.Context) tensors {
+					return tensors{inner(c)}
+				})
 				if err != nil {
 					t.Fatal(err)
 				}
@@ -109,7 +120,9 @@ func TestSpatialDerivatives(t *testing.T) {
 func TestAttentionBroadcastsItsMask(t *testing.T) {
 	c, r := eager.NewContext(), rand.New(rand.NewPCG(1, 2))
 	q, k, v := spatialInput(r, 2, 3, 4, 9), spatialInput(r, 2, 3, 5, 9), spatialInput(r, 2, 3, 5, 2)
-	for _, shape := range [][]int{{}, {5}, {4, 1}, {4, 5}, {3, 1, 5}, {2, 1, 1, 5}, {1, 3, 4, 1}, {2, 1, 4, 5}, {2, 3, 4, 5}} {
+	for _, shape := range [][]int{
+		{}, {5}, {4, 1}, {4, 5}, {3, 1, 5}, {2, 1, 1, 5}, {1, 3, 4, 1}, {2, 1, 4, 5}, {2, 3, 4, 5},
+	} {
 		mask := spatialMask(r, shape...)
 		weights := c.Mul(c.Exp(c.Scale(c.MatMulT(q, k, false, true), 1.0/3)), c.Cast(mask, eager.Float64))
 		want := c.Div(c.MatMul(weights, v), c.AddScalar(c.Reduce(weights, eager.ReduceSum, true, -1), 1e-300))

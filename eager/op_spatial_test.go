@@ -77,7 +77,8 @@ func spatialBuffers(specs []Spec, value func() float64) (buffers []Buffer) {
 // spatialEval runs an op in some parts on outputs full of NaN, and returns their elements.
 func spatialEval(t *testing.T, o Op, in []Buffer, outSpecs []Spec, parts int) (elements []float64) {
 	t.Helper()
-	env, out, traits := op.NewEnv(NewContext().runner().Kernels), spatialBuffers(outSpecs, math.NaN), o.(op.Builtin).Traits()
+	env, out, traits := op.NewEnv(NewContext().runner().Kernels), spatialBuffers(outSpecs,
+		math.NaN), o.(op.Builtin).Traits()
 	in, specs := slices.Clone(in), make([]Spec, len(in))
 	for i := range in {
 		if specs[i] = in[i].Spec; !traits.ReadsData(i) {
@@ -174,7 +175,9 @@ func TestSpatialOpsTakeUnknownSizes(t *testing.T) {
 			}
 		}
 		got, err := op.Infer(s.op, in)
-		if err != nil || !slices.EqualFunc(got, want, func(a, b Spec) bool { return array.Compatible(a.Shape, b.Shape) }) {
+		if err != nil || !slices.EqualFunc(got, want, func(a, b Spec) bool {
+			return array.Compatible(a.Shape, b.Shape)
+		}) {
 			t.Fatalf("%s%v is %v, %v; want %v", s.op.Name(), in, got, err, want)
 		}
 	}
@@ -183,7 +186,8 @@ func TestSpatialOpsTakeUnknownSizes(t *testing.T) {
 func TestSpatialOpsSurviveSavingAndDamage(t *testing.T) {
 	for _, s := range spatialCases(4) {
 		loaded := reflect.New(reflect.TypeOf(builtins[s.op.Name()]))
-		if text, err := json.Marshal(s.op); err != nil || json.Unmarshal(text, loaded.Interface()) != nil || loaded.Elem().Interface() != s.op {
+		if text, err := json.Marshal(s.op); err != nil || json.Unmarshal(text, loaded.Interface()) != nil ||
+			loaded.Elem().Interface() != s.op {
 			t.Errorf("%s does not come back from %s: %v", s.op.Name(), text, err)
 		}
 		in := s.specs(Float32)
@@ -216,7 +220,8 @@ func TestSpatialOpsNameTheirFaults(t *testing.T) {
 		{c.Conv2D(x, filter, ConvOptions{Groups: 2}), ErrShape, "takes 4 channels"},
 		{c.Conv2D(x, filter, ConvOptions{Dilation: two}), ErrShape, "spans 5"},
 		{c.Conv2D(x, ones(6, 4, 0, 3), ConvOptions{}), ErrShape, "at least one row"},
-		{c.Conv2D(x, filter, ConvOptions{Stride: [2]int{1 << 30, 1 << 30}, Padding: [2]int{1 << 28, 1 << 28}}), ErrTooLarge, "padded"},
+		{c.Conv2D(x, filter, ConvOptions{Stride: [2]int{1 << 30, 1 << 30}, Padding: [2]int{1 << 28, 1 << 28}}),
+			ErrTooLarge, "padded"},
 		{c.Conv2D(x, c.Cast(filter, Float64), ConvOptions{}), ErrDType, "float64"},
 		{c.Conv2D(x, nil, ConvOptions{}), errNilTensor, "nil"},
 		{c.MaxPool2D(x, PoolOptions{}), ErrValue, "window"},

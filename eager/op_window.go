@@ -19,7 +19,9 @@ func checkImages(x Spec) error {
 }
 
 func imageGeometry(x []int, window, stride, padding [2]int) kernels.Geometry {
-	return kernels.Geometry{Images: x[0], Size: [2]int(x[1:]), Channels: x[3], Window: window, Stride: stride, Padding: padding}
+	return kernels.Geometry{
+		Images: x[0], Size: [2]int(x[1:]), Channels: x[3], Window: window, Stride: stride, Padding: padding,
+	}
 }
 
 // windowPlaces checks a geometry, in which sizes may be unknown, and returns the sides of the result.
@@ -28,7 +30,10 @@ func windowPlaces(g kernels.Geometry, dilation [2]int) (sides [2]int, err error)
 		name  string
 		pair  [2]int
 		least int
-	}{{"stride", g.Stride, 1}, {"padding", g.Padding, 0}, {"dilation", dilation, 1}, {"window", g.Window, array.Unknown}, {"image size", g.Size, array.Unknown}} {
+	}{
+		{"stride", g.Stride, 1}, {"padding", g.Padding, 0}, {"dilation", dilation, 1},
+		{"window", g.Window, array.Unknown}, {"image size", g.Size, array.Unknown},
+	} {
 		if pair := option.pair; min(pair[0], pair[1]) < option.least || max(pair[0], pair[1]) > math.MaxInt32 {
 			return sides, fmt.Errorf("%w: the %s %v is out of range", ErrValue, option.name, pair)
 		}
@@ -39,7 +44,8 @@ func windowPlaces(g kernels.Geometry, dilation [2]int) (sides [2]int, err error)
 		case g.Size[axis] == array.Unknown || g.Window[axis] == array.Unknown:
 			sides[axis] = array.Unknown
 		case size < span:
-			return sides, fmt.Errorf("%w: the window spans %d pixels, but the %s of the images, with padding, is %d", ErrShape, span, name, size)
+			return sides, fmt.Errorf("%w: the window spans %d pixels, but the %s of the images, with padding, is %d",
+				ErrShape, span, name, size)
 		default:
 			sides[axis] = (size-span)/g.Stride[axis] + 1
 		}

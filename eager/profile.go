@@ -71,9 +71,15 @@ func (p *Profile) WriteTrace(w io.Writer) error {
 					name += fmt.Sprint(" of context ", s.Context)
 				}
 				tracks[key] = s.Context*devices + s.Device + 1
-				emit(event{Name: "thread_name", Phase: "M", Process: 1, Thread: tracks[key], Args: map[string]string{"name": name}})
+				emit(event{
+					Name: "thread_name", Phase: "M", Process: 1, Thread: tracks[key],
+					Args: map[string]string{"name": name},
+				})
 			}
-			emit(event{Name: s.Op, Phase: "X", Process: 1, Thread: tracks[key], Start: float64(s.Start-origin) / 1e3, Duration: float64(max(s.Duration, 1)) / 1e3})
+			emit(event{
+				Name: s.Op, Phase: "X", Process: 1, Thread: tracks[key], Start: float64(s.Start-origin) / 1e3,
+				Duration: float64(max(s.Duration, 1)) / 1e3,
+			})
 		}
 	})
 	fmt.Fprint(out, "\n]}\n")
@@ -96,7 +102,8 @@ func (p *Profile) WriteTable(w io.Writer) error {
 			return cmp.Or(cmp.Compare(totals[b].Time, totals[a].Time), cmp.Compare(a, b))
 		}) {
 			t := totals[name]
-			fmt.Fprintf(table, "%s\t%d\t%v\t%v\t%.1f%%\n", name, t.Calls, t.Time.Round(time.Microsecond), t.Time/time.Duration(t.Calls), 100*float64(t.Time)/float64(max(all, 1)))
+			fmt.Fprintf(table, "%s\t%d\t%v\t%v\t%.1f%%\n", name, t.Calls, t.Time.Round(time.Microsecond),
+				t.Time/time.Duration(t.Calls), 100*float64(t.Time)/float64(max(all, 1)))
 		}
 	})
 	return table.Flush()

@@ -93,7 +93,8 @@ func joinNormGradient(e *graph.Editor, n *graph.Node) []*graph.Value {
 	for i := range n.In {
 		direct, indirect := e.Sole(n.In[i]), e.Sole(n.In[1-i])
 		o, ok := plainNormalize(indirect)
-		if !ok || direct == nil || direct.Op.Name() != "Mul" || !direct.Aligned() || !indirect.Aligned() || !n.Aligned() {
+		if !ok || direct == nil || direct.Op.Name() != "Mul" || !direct.Aligned() ||
+			!indirect.Aligned() || !n.Aligned() {
 			continue
 		}
 		g, scale, x, mean := direct.In[0], direct.In[1], indirect.In[0], indirect.In[1]
@@ -139,7 +140,9 @@ func (o normalizeGradOp) Eval(env *Env, in, out []Buffer) error {
 
 func evalNormalizeGrad[T kernels.Float](o normalizeGradOp, env *Env, in []Buffer, out Buffer) {
 	o.eachSample(env, out.Shape, func(lo, hi, first, end int) {
-		kernels.NormalizeGrad(env.Kernels, env.Workspace, Data[T](out)[lo:hi], Data[T](in[0])[lo:hi], Data[T](in[1])[lo:hi],
-			limited(affineOf[T](in[2], in[3], in[4], first, end), o.gate), Data[T](in[5])[first:end], Data[T](in[6])[first:end])
+		kernels.NormalizeGrad(env.Kernels, env.Workspace, Data[T](out)[lo:hi], Data[T](in[0])[lo:hi],
+			Data[T](in[1])[lo:hi],
+			limited(affineOf[T](in[2], in[3], in[4], first, end), o.gate), Data[T](in[5])[first:end],
+			Data[T](in[6])[first:end])
 	})
 }

@@ -27,7 +27,9 @@ type ScanOptions struct {
 // Step is traced, as a function's body is, so its Go code runs once. It may use tensors from
 // outside, and read and assign variables; all get their derivatives, of any order. The
 // backward pass keeps each step's carry, and computes the rest of the step again.
-func (c *Context) Scan(init, xs []*Tensor, o ScanOptions, step func(c *Context, carry, x []*Tensor) (next, y []*Tensor)) (last, ys []*Tensor, err error) {
+func (c *Context) Scan(
+	init, xs []*Tensor, o ScanOptions, step func(c *Context, carry, x []*Tensor) (next, y []*Tensor),
+) (last, ys []*Tensor, err error) {
 	if last, ys, err = c.scanClosure(init, xs, o, step); err != nil {
 		return nil, nil, c.noteFailure(fmt.Errorf("Scan: %w", err))
 	}
@@ -36,7 +38,9 @@ func (c *Context) Scan(init, xs []*Tensor, o ScanOptions, step func(c *Context, 
 
 // scanClosure makes all that step takes from outside an input of the loop. The variables that
 // it assigns are more carries.
-func (c *Context) scanClosure(init, xs []*Tensor, o ScanOptions, step func(*Context, []*Tensor, []*Tensor) (next, y []*Tensor)) (last, ys []*Tensor, err error) {
+func (c *Context) scanClosure(
+	init, xs []*Tensor, o ScanOptions, step func(*Context, []*Tensor, []*Tensor) (next, y []*Tensor),
+) (last, ys []*Tensor, err error) {
 	if err := cmp.Or(c.Err(), firstError(init), firstError(xs)); err != nil {
 		return nil, nil, err
 	}
@@ -50,7 +54,8 @@ func (c *Context) scanClosure(init, xs []*Tensor, o ScanOptions, step func(*Cont
 	t, err := c.record("step", func(c *Context, in []*Tensor) ([]*Tensor, error) {
 		next, y := step(c, in[:len(init):len(init)], in[len(init):])
 		if len(next) != len(init) {
-			return nil, cmp.Or(firstError(next), fmt.Errorf("%w: the step returns %d carries, and was given %d", ErrShape, len(next), len(init)))
+			return nil, cmp.Or(firstError(next),
+				fmt.Errorf("%w: the step returns %d carries, and was given %d", ErrShape, len(next), len(init)))
 		}
 		return slices.Concat(next, y), nil
 	}, l.types())
@@ -72,7 +77,9 @@ func (c *Context) scanClosure(init, xs []*Tensor, o ScanOptions, step func(*Cont
 		}
 	}
 	sources, results := slices.Concat(carried, g.Inputs[len(init):], fixed), slices.Concat(next, g.Outputs[len(init):])
-	last, ys, err = l.run(c, func(c *Context, in []*Tensor) ([]*Tensor, error) { return replayNodes(c, g, nil, sources, in, results) })
+	last, ys, err = l.run(c, func(c *Context, in []*Tensor) ([]*Tensor, error) {
+		return replayNodes(c, g, nil, sources, in, results)
+	})
 	for i := 0; err == nil && i < len(assigned); i++ {
 		err = c.Assign(assigned[i], last[len(init)+i])
 	}
@@ -84,7 +91,9 @@ func (c *Context) scanClosure(init, xs []*Tensor, o ScanOptions, step func(*Cont
 
 // replayNodes applies a graph's ops, given tensors for its constants and for other sources,
 // and returns some of its values.
-func replayNodes(c *Context, g *graph.Graph, captures []*Tensor, sources []*graph.Value, in []*Tensor, results []*graph.Value) ([]*Tensor, error) {
+func replayNodes(
+	c *Context, g *graph.Graph, captures []*Tensor, sources []*graph.Value, in []*Tensor, results []*graph.Value,
+) ([]*Tensor, error) {
 	tensors := make(map[*graph.Value]*Tensor, len(g.Nodes))
 	for i, t := range captures {
 		tensors[g.Constants[i]] = t
@@ -115,7 +124,8 @@ func (l *loopInputs) prepare(c *Context) error {
 	}
 	for i, x := range l.xs {
 		if x.Rank() == 0 || x.spec().Shape[0] < 0 && x.IsParallel() {
-			return fmt.Errorf("%w: sequence %d is %v, and needs a first axis with one size on all devices", ErrShape, i, x.spec())
+			return fmt.Errorf("%w: sequence %d is %v, and needs a first axis with one size on all devices",
+				ErrShape, i, x.spec())
 		}
 		if steps := x.spec().Shape[0]; i == 0 && l.Steps == 0 {
 			l.Steps = steps
@@ -152,8 +162,13 @@ func reshapeType(v *layout.Value, moved int, reshape func([]int) []int) layout.V
 }
 
 // run applies the loop with a body.
-func (l *loopInputs) run(c *Context, body func(*Context, []*Tensor) ([]*Tensor, error)) (last, ys []*Tensor, err error) {
-	o := &scanOp{Steps: l.Steps, Reverse: l.Reverse, carries: len(l.carries), xs: len(l.xs), history: c.top != nil || c.trace != nil}
+func (l *loopInputs) run(
+	c *Context, body func(*Context, []*Tensor) ([]*Tensor, error),
+) (last, ys []*Tensor, err error) {
+	o := &scanOp{
+		Steps: l.Steps, Reverse: l.Reverse, carries: len(l.carries), xs: len(l.xs), history: c.top != nil ||
+			c.trace != nil,
+	}
 	// A carry that starts shared may come back split, or per-device. Then it must start so.
 	for settled := false; !settled; {
 		if err := firstError(slices.Concat(l.carries, l.xs, l.fixed)); err != nil {
@@ -170,11 +185,14 @@ func (l *loopInputs) run(c *Context, body func(*Context, []*Tensor) ([]*Tensor, 
 		}
 	}
 	if o.body.transient || len(o.body.variables) > 0 {
-		return nil, nil, fmt.Errorf("%w: a gradient rule in the step uses a tensor or a variable that it was not given", ErrTraced)
+		return nil, nil,
+			fmt.Errorf("%w: a gradient rule in the step uses a tensor or a variable that it was not given", ErrTraced)
 	}
 	for k, v := range o.body.graph.Outputs {
 		if o.outputs = append(o.outputs, v.Content.Type()); k >= o.carries {
-			o.outputs[k] = reshapeType(&v.Content, 1, func(shape []int) []int { return slices.Concat([]int{o.Steps}, shape) })
+			o.outputs[k] = reshapeType(&v.Content, 1, func(shape []int) []int {
+				return slices.Concat([]int{o.Steps}, shape)
+			})
 			if err := array.Check(o.outputs[k].Spec); err != nil {
 				return nil, nil, err
 			}
@@ -192,7 +210,9 @@ func (l *loopInputs) run(c *Context, body func(*Context, []*Tensor) ([]*Tensor, 
 
 // keepingTypes returns the body whose next carries are held as those that it was given, unless
 // they are spread further, and whose last results are those given ones if it keeps a history.
-func (o *scanOp) keepingTypes(body func(*Context, []*Tensor) ([]*Tensor, error)) func(*Context, []*Tensor) ([]*Tensor, error) {
+func (o *scanOp) keepingTypes(
+	body func(*Context, []*Tensor) ([]*Tensor, error),
+) func(*Context, []*Tensor) ([]*Tensor, error) {
 	return func(c *Context, in []*Tensor) ([]*Tensor, error) {
 		out, err := body(c, in)
 		if err != nil {
@@ -207,10 +227,13 @@ func (o *scanOp) keepingTypes(body func(*Context, []*Tensor) ([]*Tensor, error))
 			switch {
 			case out[i].Err() != nil:
 			case have.DType != want.DType:
-				return nil, fmt.Errorf("%w: carry %d is %v, and the step makes it %v", ErrDType, i, want.Spec, have.Spec)
+				return nil, fmt.Errorf("%w: carry %d is %v, and the step makes it %v", ErrDType,
+					i, want.Spec, have.Spec)
 			case spread(have) <= spread(want) && !layout.SameType(have, want),
-				len(have.Shape) != len(want.Shape) || have.Layout() == nil && !slices.Equal(have.Shape, want.Shape) && have.Size() >= 0:
-				return nil, fmt.Errorf("%w: carry %d is %v, and the step makes it %v", ErrShape, i, want.Spec, have.Spec)
+				len(have.Shape) != len(want.Shape) || have.Layout() == nil &&
+					!slices.Equal(have.Shape, want.Shape) && have.Size() >= 0:
+				return nil, fmt.Errorf("%w: carry %d is %v, and the step makes it %v", ErrShape,
+					i, want.Spec, have.Spec)
 			}
 		}
 		if o.history {

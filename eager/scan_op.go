@@ -192,7 +192,8 @@ func dropUnusedResults(e *graph.Editor, n *graph.Node) []*graph.Value {
 			body.Outputs, types = append(body.Outputs, o.body.graph.Outputs[k]), append(types, v.Content)
 		}
 	}
-	kept := e.Add(&scanOp{Steps: o.Steps, Reverse: o.Reverse, body: &trace{graph: &body}, carries: o.carries, xs: o.xs}, types, n.In...)
+	kept := e.Add(&scanOp{Steps: o.Steps, Reverse: o.Reverse, body: &trace{graph: &body}, carries: o.carries, xs: o.xs},
+		types, n.In...)
 	values := make([]*graph.Value, len(n.Out))
 	for k, v := range n.Out {
 		if values[k] = e.StandIn(v); k < o.carries || e.Used(v) {
@@ -205,7 +206,8 @@ func dropUnusedResults(e *graph.Editor, n *graph.Node) []*graph.Value {
 // unroll applies the ops of every step, for a file, which has no loops.
 func (o *scanOp) unroll(c *Context, in []*Tensor) []*Tensor {
 	if o.Steps <= 0 {
-		return failed(fmt.Errorf("%w: Scan is stored step by step, so it needs steps, and a number of them that does not depend on the batch", ErrShape))
+		return failed(fmt.Errorf("%w: Scan is stored step by step, so it needs steps, "+
+			"and a number of them that does not depend on the batch", ErrShape))
 	}
 	g, operands := o.body.graph, slices.Clone(in)
 	results := make([][]*Tensor, len(g.Outputs)-o.carries)

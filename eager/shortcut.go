@@ -39,7 +39,8 @@ func (c *Context) applyBinary(f kernels.BinaryOp, o Op, a, b *Tensor) *Tensor {
 // isSmallAndPlain reports whether t is a few shared float32s that no layer tracks.
 // A failed, traced or parallel tensor has no elements of its own.
 func (t *Tensor) isSmallAndPlain() bool {
-	return t != nil && t.origin == nil && t.value().Plain() && uint(len(array.Floats(&t.value().Array))-1) < shortcutSize
+	return t != nil && t.origin == nil && t.value().Plain() &&
+		uint(len(array.Floats(&t.value().Array))-1) < shortcutSize
 }
 
 // isPlain reports whether an op would go straight to its Eval.

@@ -26,7 +26,8 @@ func Count(c *eager.Context, x *eager.Tensor) *eager.Tensor {
 	}
 	count := eager.Constant(x.DType(), float64(layout.ValueOf(x).Size()))
 	if count.Err() != nil {
-		return refuse(c, "Count", fmt.Errorf("%w: %v cannot hold the count; cast the tensor first", eager.ErrValue, x.DType()))
+		return refuse(c, "Count", fmt.Errorf("%w: %v cannot hold the count; cast the tensor first",
+			eager.ErrValue, x.DType()))
 	}
 	return count
 }
@@ -39,7 +40,8 @@ func Mean(c *eager.Context, x *eager.Tensor) *eager.Tensor {
 	case !x.IsParallel():
 		return Share(c, c.Mean(x))
 	case x.Rank() == 0:
-		return refuse(c, "Mean", fmt.Errorf("%w: the input is already a scalar per device, and a mean of means is not the batch's mean; use parallel.Mean in place of c.Mean", eager.ErrShape))
+		return refuse(c, "Mean", fmt.Errorf("%w: the input is already a scalar per device, "+
+			"and a mean of means is not the batch's mean; use parallel.Mean in place of c.Mean", eager.ErrShape))
 	case !x.DType().IsFloat():
 		return refuse(c, "Mean", fmt.Errorf("%w: it takes floats, not %v", eager.ErrDType, x.DType()))
 	}
@@ -56,7 +58,9 @@ func Min(c *eager.Context, x *eager.Tensor) *eager.Tensor {
 	return batchExtreme(c, x, collective.Min, c.Min)
 }
 
-func batchExtreme(c *eager.Context, x *eager.Tensor, how collective.Op, reduce func(*eager.Tensor, ...int) *eager.Tensor) *eager.Tensor {
+func batchExtreme(
+	c *eager.Context, x *eager.Tensor, how collective.Op, reduce func(*eager.Tensor, ...int) *eager.Tensor,
+) *eager.Tensor {
 	if !x.IsParallel() || layout.ValueOf(x).Size() == 0 {
 		return Share(c, reduce(x))
 	}

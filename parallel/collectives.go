@@ -14,7 +14,9 @@ import (
 // and in the order of the devices. The result is shared. A tensor that is not
 // parallel is its own reduction.
 func AllReduce(c *eager.Context, x *eager.Tensor, op collective.Op) *eager.Tensor {
-	if !slices.Contains([]collective.Op{collective.Sum, collective.Prod, collective.Min, collective.Max, collective.Mean}, op) {
+	if !slices.Contains([]collective.Op{
+		collective.Sum, collective.Prod, collective.Min, collective.Max, collective.Mean,
+	}, op) {
 		return refuse(c, "AllReduce", fmt.Errorf("%w: %v is not a reduction", eager.ErrValue, op))
 	}
 	if x = own(c, "AllReduce", x); !x.IsParallel() {
@@ -74,7 +76,8 @@ func ReduceScatter(c *eager.Context, x *eager.Tensor, op collective.Op) *eager.T
 // Broadcast returns the component of device root, for all devices to see.
 func Broadcast(c *eager.Context, x *eager.Tensor, root int) *eager.Tensor {
 	if devices := topologyOf(c).Len(); root < 0 || root >= devices {
-		return refuse(c, "Broadcast", fmt.Errorf("%w: the root %d is not one of the %d devices", eager.ErrValue, root, devices))
+		return refuse(c, "Broadcast", fmt.Errorf("%w: the root %d is not one of the %d devices",
+			eager.ErrValue, root, devices))
 	}
 	components, err := Unpack(c, x)
 	if err != nil {

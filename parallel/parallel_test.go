@@ -55,7 +55,8 @@ func vector(values ...float64) *eager.Tensor { return eager.FromSlice(values) }
 func gradient(x *eager.Tensor, f func(c *eager.Context, x *eager.Tensor) *eager.Tensor) body {
 	v := eager.NewVariable("x", x)
 	return func(c *eager.Context) *eager.Tensor {
-		_, grads, err := tape.Gradient(c, []*eager.Variable{v}, func(c *eager.Context) *eager.Tensor { return f(c, c.Read(v)) })
+		_, grads, err := tape.Gradient(c, []*eager.Variable{v},
+			func(c *eager.Context) *eager.Tensor { return f(c, c.Read(v)) })
 		if err != nil {
 			return eager.Fail(err)
 		}
@@ -81,7 +82,9 @@ func TestCollectivesKeepTheirMeaningOnThreeDevicesOfAnyTasks(t *testing.T) {
 		{"min", reduced(collective.Min), []float64{1, -2}},
 		{"max", reduced(collective.Max), []float64{5, 6}},
 		{"mean", reduced(collective.Mean), []float64{3, 8.0 / 3}},
-		{"broadcast", func(c *eager.Context) *eager.Tensor { return parallel.Broadcast(c, pairs(c), 2) }, []float64{5, 4}},
+		{"broadcast", func(c *eager.Context) *eager.Tensor {
+			return parallel.Broadcast(c, pairs(c), 2)
+		}, []float64{5, 4}},
 		{"reduce-scatter", func(c *eager.Context) *eager.Tensor {
 			return parallel.Broadcast(c, parallel.ReduceScatter(c, pairs(c), collective.Sum), 1)
 		}, []float64{8}},
@@ -95,22 +98,27 @@ func TestCollectivesKeepTheirMeaningOnThreeDevicesOfAnyTasks(t *testing.T) {
 			lo, hi := parallel.LocalRows(c, 4)
 			return parallel.AllGather(c, parallel.ShardLocal(c, vector([]float64{1, 2, 3, 4}[lo:hi]...), 4))
 		}, []float64{1, 2, 3, 4}},
-		{"gradient of a product with a zero", gradient(vector(2, 0, 5), func(c *eager.Context, x *eager.Tensor) *eager.Tensor {
-			return c.Sum(parallel.AllReduce(c, parallel.Shard(c, x), collective.Prod))
-		}), []float64{0, 10, 0}},
-		{"ties share a minimum's gradient across devices", gradient(vector(1, 1, 1, 4, 7), func(c *eager.Context, x *eager.Tensor) *eager.Tensor {
-			return parallel.Min(c, parallel.Shard(c, x))
-		}), []float64{1.0 / 3, 1.0 / 3, 1.0 / 3, 0, 0}},
-		{"gradient of an all-gather", gradient(vector(1, 2, 3, 4), func(c *eager.Context, x *eager.Tensor) *eager.Tensor {
-			return weigh(c, parallel.AllGather(c, c.Square(parallel.Shard(c, x))), 1, 10, 100, 1000)
-		}), []float64{2, 40, 600, 8000}},
+		{"gradient of a product with a zero",
+			gradient(vector(2, 0, 5), func(c *eager.Context, x *eager.Tensor) *eager.Tensor {
+				return c.Sum(parallel.AllReduce(c, parallel.Shard(c, x), collective.Prod))
+			}), []float64{0, 10, 0}},
+		{"ties share a minimum's gradient across devices",
+			gradient(vector(1, 1, 1, 4, 7), func(c *eager.Context, x *eager.Tensor) *eager.Tensor {
+				return parallel.Min(c, parallel.Shard(c, x))
+			}), []float64{1.0 / 3, 1.0 / 3, 1.0 / 3, 0, 0}},
+		{"gradient of an all-gather",
+			gradient(vector(1, 2, 3, 4), func(c *eager.Context, x *eager.Tensor) *eager.Tensor {
+				return weigh(c, parallel.AllGather(c, c.Square(parallel.Shard(c, x))), 1, 10, 100, 1000)
+			}), []float64{2, 40, 600, 8000}},
 	}
 	for _, devices := range [][]int{{3}, {2, 1}, {1, 1, 1}} {
 		onTasks(t, devices, func(dev *parallel.Device) {
 			for _, tc := range cases {
 				for mode, result := range eagerAndTraced(dev.Context(), tc.f) {
 					got, err := eager.ToSlice[float64](result)
-					if err != nil || !slices.EqualFunc(got, tc.want, func(a, b float64) bool { return math.Abs(a-b) < 1e-12 }) {
+					if err != nil || !slices.EqualFunc(got, tc.want, func(a, b float64) bool {
+						return math.Abs(a-b) < 1e-12
+					}) {
 						t.Errorf("%s, %s, on %v: got %v, %v; want %v", tc.name, mode, devices, got, err, tc.want)
 					}
 				}
@@ -169,7 +177,8 @@ func TestStartedWorkIsJoinedCancelledOrAborted(t *testing.T) {
 		if _, err := aborted.Join(); !errors.Is(err, cause) || !errors.Is(err, parallel.ErrAborted) {
 			t.Errorf("aborted: %v", err)
 		}
-		if _, err := dev.Start(func(*eager.Context) ([]*eager.Tensor, error) { panic("oops") }).Join(); !errors.Is(err, eager.ErrPanic) {
+		if _, err := dev.Start(func(*eager.Context) ([]*eager.Tensor, error) { panic("oops") }).Join(); !errors.Is(err,
+			eager.ErrPanic) {
 			t.Errorf("panicked: %v", err)
 		}
 		if err := dev.CheckHealth(t.Context()); err != nil {

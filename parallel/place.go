@@ -110,7 +110,9 @@ func find(c *eager.Context, text string) (index int, err error) {
 		if m := topologyOf(c); m != nil {
 			name = m.Name(i)
 		}
-		if name == (device.Name{Job: cmp.Or(want.Job, name.Job), Replica: want.Replica, Task: want.Task, Index: want.Index}) {
+		if name == (device.Name{
+			Job: cmp.Or(want.Job, name.Job), Replica: want.Replica, Task: want.Task, Index: want.Index,
+		}) {
 			return i, nil
 		}
 	}

@@ -18,7 +18,8 @@ func TestBfloat16IsUsedOnlyWhenAskedForAndFast(t *testing.T) {
 	square := eager.NewFunction("square", func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
 		return []*eager.Tensor{c.MatMul(in[0], in[0])}, nil
 	})
-	dev, rounding := expect.Must(parallel.New(parallel.Config{})), expect.Must(parallel.New(parallel.Config{Bfloat16: true}))
+	dev, rounding := expect.Must(parallel.New(parallel.Config{})),
+		expect.Must(parallel.New(parallel.Config{Bfloat16: true}))
 	defer dev.Close()
 	defer rounding.Close()
 	fast, portable := kernels.HasBfloat16(dev.Context().ISA()), eager.WithISA(kernels.Portable)
@@ -33,9 +34,12 @@ func TestBfloat16IsUsedOnlyWhenAskedForAndFast(t *testing.T) {
 	} {
 		want := map[bool]float32{true: 1, false: x * x}[test.want]
 		single := eager.FromSlice([]float32{x}, 1, 1)
-		for _, got := range []*eager.Tensor{test.c.MatMul(single, single), expect.Must(test.c.Call(square, single))[0]} {
+		for _, got := range []*eager.Tensor{
+			test.c.MatMul(single, single), expect.Must(test.c.Call(square, single))[0],
+		} {
 			if got := expect.Must(eager.ToSlice[float32](got))[0]; got != want || test.c.Bfloat16() != test.want {
-				t.Errorf("context %d gives %v, and says that bfloat16 is %v; want %v and %v", i, got, test.c.Bfloat16(), want, test.want)
+				t.Errorf("context %d gives %v, and says that bfloat16 is %v; want %v and %v",
+					i, got, test.c.Bfloat16(), want, test.want)
 			}
 		}
 		double := eager.FromSlice([]float64{x}, 1, 1)

@@ -52,7 +52,8 @@ func ShardLocal(c *eager.Context, x *eager.Tensor, total int) *eager.Tensor {
 		return x
 	}
 	if lo, hi := LocalRows(c, total); total < 0 || x.Rank() == 0 || layout.ValueOf(x).Shape[0] != hi-lo {
-		return refuse(c, "ShardLocal", fmt.Errorf("%w: this task has %d of the %d rows, and the tensor is %v", eager.ErrShape, hi-lo, total, x.Shape()))
+		return refuse(c, "ShardLocal", fmt.Errorf("%w: this task has %d of the %d rows, and the tensor is %v",
+			eager.ErrShape, hi-lo, total, x.Shape()))
 	}
 	m := visibleTo(c)
 	if m == nil || m.Cluster == nil || !layout.ValueOf(x).Plain() {

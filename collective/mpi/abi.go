@@ -33,7 +33,8 @@ type constants struct {
 
 var (
 	mpichABI = constants{
-		world: 0x44000000, byteType: 0x4c00010d, errorsReturn: 0x54000001, anySource: cInt(-2), statusIgnore: 1, threadFunneled: 1,
+		world: 0x44000000, byteType: 0x4c00010d, errorsReturn: 0x54000001, anySource: cInt(-2),
+		statusIgnore: 1, threadFunneled: 1,
 	}
 	// standardABI is version 1 of the ABI that MPI 5.0 defines.
 	standardABI = constants{
@@ -68,7 +69,8 @@ func (lib *library) identify(version string) error {
 	case major == 1:
 		lib.constants = standardABI
 	case major >= 0 || lib.namedForStandardABI():
-		return fmt.Errorf("%s (%s) has a version of MPI's standard ABI other than that of MPI 5.0: use the libmpi beside it", lib.file, lib.version)
+		return fmt.Errorf("%s (%s) has a version of MPI's standard ABI other than that of MPI 5.0: "+
+			"use the libmpi beside it", lib.file, lib.version)
 	}
 	return nil
 }

@@ -41,7 +41,8 @@ func divideCores(c collective.Cluster, log *zap.Logger) (int, error) {
 	}
 	s := shareOf(all, c.Task(), machine.Quota)
 	if offered := launcherCPUs(); s.place == 0 && s.hostCPUs < offered && machine.Quota == 0 {
-		log.Warn("the launcher bound the tasks to some of this host's cores and the rest are idle: pass --bind-to none to mpirun",
+		log.Warn("the launcher bound the tasks to some of this host's cores and the rest are idle: "+
+			"pass --bind-to none to mpirun",
 			zap.String("host", host), zap.Int("used", s.hostCPUs), zap.Int("available", offered))
 	}
 	return min(s.cores, machine.Usable), nil

@@ -59,7 +59,8 @@ func Join(cfg Config) (*Cluster, error) {
 	cfg.JoinTimeout = cmp.Or(cfg.JoinTimeout, max(cfg.PeerTimeout, 2*time.Minute))
 	cfg.Logger = cmp.Or(cfg.Logger, zap.NewNop())
 	if cfg.PeerTimeout < minPeerTimeout {
-		return nil, fmt.Errorf("mpi: a peer timeout of %v is too short: the least is %v", cfg.PeerTimeout, minPeerTimeout)
+		return nil, fmt.Errorf("mpi: a peer timeout of %v is too short: the least is %v",
+			cfg.PeerTimeout, minPeerTimeout)
 	}
 	if cfg.JoinTimeout < 0 {
 		return nil, fmt.Errorf("mpi: the join timeout %v is negative", cfg.JoinTimeout)
@@ -73,7 +74,8 @@ func Join(cfg Config) (*Cluster, error) {
 		return &Cluster{protocol: alone, close: sync.OnceValue(alone.Leave)}, nil
 	}
 	if joined.Swap(true) {
-		return nil, errors.New("mpi: this process has called Join before, and MPI starts only once: share the first cluster")
+		return nil, errors.New("mpi: this process has called Join before, and MPI starts only once: " +
+			"share the first cluster")
 	}
 	if launcher.doubtful {
 		// Open MPI may end the process as it starts, so this cannot wait for an error.

@@ -111,7 +111,8 @@ func TestFrozenTaskEndsTheJobAndIsNamed(t *testing.T) {
 				if took := time.Since(start); took > peerTimeout+5*time.Second {
 					t.Errorf("the job took %v to end", took)
 				}
-				for _, blamed := range regexp.MustCompile(`task:(\d+) has been silent`).FindAllStringSubmatch(run.Output(), -1) {
+				for _, blamed := range regexp.MustCompile(`task:(\d+) has been silent`).FindAllStringSubmatch(
+					run.Output(), -1) {
 					if blamed[1] != strconv.Itoa(frozen) {
 						t.Errorf("a living task was blamed:\n%s", run.Output())
 					}
@@ -173,7 +174,8 @@ func TestEarlyCloseIsAnErrorForTheOthers(t *testing.T) {
 func TestAbortReachesEveryTaskAndEndsTheJob(t *testing.T) {
 	each(t, func(t *testing.T, m mpitest.MPI) {
 		const cause = "task:1 aborted the job: the disk is full"
-		fails(t, launch(t, m, "abort", mpitest.Job{Tasks: 2}), "task 0 got: "+cause, "task 1 got: "+cause, `"error":"`+cause)
+		fails(t, launch(t, m, "abort", mpitest.Job{Tasks: 2}), "task 0 got: "+cause,
+			"task 1 got: "+cause, `"error":"`+cause)
 	})
 }
 

@@ -46,7 +46,9 @@ func findLauncher(getenv func(string) string) (*launcher, error) {
 		l = launcher{name: "a PMI launcher", families: []family{mpich, openMPI}}
 		taskVar, tasksVar = "PMI_RANK", "PMI_SIZE"
 	case has("SLURM_STEP_NUM_TASKS"):
-		l = launcher{name: "Slurm's srun", families: []family{openMPI, mpich}, doubtful: !has("PMIX_RANK") && !has("PMI_RANK")}
+		l = launcher{
+			name: "Slurm's srun", families: []family{openMPI, mpich}, doubtful: !has("PMIX_RANK") && !has("PMI_RANK"),
+		}
 		taskVar, tasksVar = "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"
 	case has("PMIX_RANK"):
 		l = launcher{name: "a PMIx launcher", families: []family{openMPI, mpich}}
@@ -80,6 +82,8 @@ func (l *launcher) check(lib *library, task, tasks int) error {
 	if l.tasks != unknown {
 		started = strconv.Itoa(l.tasks)
 	}
-	return fmt.Errorf("%s (%s) sees a job of %d, but %s started %s tasks: set PDEV_MPI_LIB to the launcher's own libmpi, "+
-		"or under srun choose --mpi=pmix for Open MPI and --mpi=pmi2 for MPICH, or %s", lib.file, lib.version, tasks, l.name, started, runAlone)
+	return fmt.Errorf("%s (%s) sees a job of %d, but %s started %s tasks: "+
+		"set PDEV_MPI_LIB to the launcher's own libmpi, "+
+		"or under srun choose --mpi=pmix for Open MPI and --mpi=pmi2 for MPICH, or %s",
+		lib.file, lib.version, tasks, l.name, started, runAlone)
 }

@@ -32,8 +32,10 @@ func TestEachLauncherGetsItsOwnLibrary(t *testing.T) {
 
 func TestStandardABIConforms(t *testing.T) {
 	library := "PDEV_MPI_LIB=" + mpitest.MPICH5.Prefix(t) + "/lib/libmpi_abi.so"
-	succeeds(t, launch(t, mpitest.MPICH5, "conform", mpitest.Job{Tasks: 3, Env: []string{library}}), "task 2 of 3 is done")
-	fails(t, launch(t, mpitest.MPICH5, "abort", mpitest.Job{Tasks: 2, Env: []string{library}}), "task 0 got: task:1 aborted the job")
+	succeeds(t, launch(t, mpitest.MPICH5, "conform", mpitest.Job{Tasks: 3, Env: []string{library}}),
+		"task 2 of 3 is done")
+	fails(t, launch(t, mpitest.MPICH5, "abort", mpitest.Job{Tasks: 2, Env: []string{library}}),
+		"task 0 got: task:1 aborted the job")
 }
 
 // A library of that name that claims no version has a draft's handles.
@@ -43,7 +45,8 @@ func TestDraftOfTheStandardABIIsRefusedByName(t *testing.T) {
 	if err := os.Symlink(mpitest.MPICH5.Prefix(t)+"/lib/libmpi.so.12", draft); err != nil {
 		t.Fatal(err)
 	}
-	fails(t, launch(t, mpitest.MPICH5, "cores", mpitest.Job{Tasks: 1, Env: []string{"PDEV_MPI_LIB=" + draft}}), "libmpi_abi.so", "standard ABI")
+	fails(t, launch(t, mpitest.MPICH5, "cores", mpitest.Job{Tasks: 1, Env: []string{"PDEV_MPI_LIB=" + draft}}),
+		"libmpi_abi.so", "standard ABI")
 }
 
 // Under PALS, a rank whose library does not know the launcher must not train alone.
@@ -56,7 +59,9 @@ func TestRankOfPALSNeverRunsAlone(t *testing.T) {
 
 func TestTasksRunAloneWhenDetectionIsOff(t *testing.T) {
 	t.Parallel()
-	run := launch(t, mpitest.MPICH, "cores", mpitest.Job{Tasks: 2, Env: []string{"PDEV_MPI=off", "PDEV_MPI_LIB=/no/such/libmpi.so"}})
+	run := launch(t, mpitest.MPICH, "cores", mpitest.Job{
+		Tasks: 2, Env: []string{"PDEV_MPI=off", "PDEV_MPI_LIB=/no/such/libmpi.so"},
+	})
 	if succeeds(t, run); strings.Count(run.Stdout(), "task 0 of 1 is done") != 2 {
 		t.Errorf("want two jobs of one task:\n%s", run.Output())
 	}

@@ -65,7 +65,8 @@ func (l *link) initialize(from *launcher) error {
 	code := lib.frame.call(lib.fn.initThread, 0, 0, lib.threadFunneled, lib.frame.first)
 	lib.signals.restore(lib.frame)
 	if code != 0 {
-		return fmt.Errorf("%s did not start under %s (error %d): set PDEV_MPI_LIB to the launcher's own libmpi", lib.file, from.name, code)
+		return fmt.Errorf("%s did not start under %s (error %d): set PDEV_MPI_LIB to the launcher's own libmpi",
+			lib.file, from.name, code)
 	}
 	if err := lib.call(lib.fn.commSetErrhandler, lib.world, lib.errorsReturn); err != nil {
 		return err
@@ -106,7 +107,8 @@ func (l *link) finalize() {
 	// MPI_Finalize waits for every task, and heartbeats have stopped.
 	limit := l.cfg.PeerTimeout + stuckGrace
 	watchdog := time.AfterFunc(limit, func() {
-		l.reportEnd(fmt.Errorf("MPI has not shut down in %v: one of %s is frozen", limit, message.Names("task", others)))
+		l.reportEnd(fmt.Errorf("MPI has not shut down in %v: one of %s is frozen", limit,
+			message.Names("task", others)))
 		os.Exit(1)
 	})
 	defer watchdog.Stop()

@@ -5,7 +5,8 @@ package mpi
 import "errors"
 
 // errNoLoader is returned before any of the functions below is reached.
-var errNoLoader = errors.New("this build cannot load libmpi: build for Linux or macOS on amd64 or arm64 without the nompi tag")
+var errNoLoader = errors.New("this build cannot load libmpi: " +
+	"build for Linux or macOS on amd64 or arm64 without the nompi tag")
 
 func dlopen(string) (uintptr, error)   { return 0, errNoLoader }
 func dlclose(uintptr)                  {}

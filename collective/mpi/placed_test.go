@@ -19,7 +19,8 @@ func TestAFunctionAddsVariablesOfThreeTasks(t *testing.T) {
 	mpitest.Each(t, func(t *testing.T, m mpitest.MPI) {
 		var want []string
 		for task := range 3 {
-			want = append(want, fmt.Sprintf("task %d: sum [14], gradient outside [196 28 56 84], inside [196 28 56 84]", task))
+			want = append(want,
+				fmt.Sprintf("task %d: sum [14], gradient outside [196 28 56 84], inside [196 28 56 84]", task))
 		}
 		succeeds(t, launch(t, m, "placed", mpitest.Job{Tasks: 3, Env: []string{"GOMAXPROCS=1"}}), want...)
 	})
@@ -34,10 +35,13 @@ func addPlacedVariables(cluster *mpi.Cluster) error {
 	c := dev.Context()
 	var vars []*eager.Variable
 	for task, name := range dev.Names() {
-		vars = append(vars, eager.NewVariable(name.String(), parallel.CopyTo(c, eager.Scalar(float64(task+1)), name.String())))
+		vars = append(vars,
+			eager.NewVariable(name.String(), parallel.CopyTo(c, eager.Scalar(float64(task+1)), name.String())))
 	}
 	add := eager.NewFunction("add", func(c *eager.Context, _ []*eager.Tensor) ([]*eager.Tensor, error) {
-		return []*eager.Tensor{c.Add(c.Add(c.Read(vars[0]), c.Scale(c.Read(vars[1]), 2)), c.Scale(c.Read(vars[2]), 3))}, nil
+		return []*eager.Tensor{
+			c.Add(c.Add(c.Read(vars[0]), c.Scale(c.Read(vars[1]), 2)), c.Scale(c.Read(vars[2]), 3)),
+		}, nil
 	})
 	differentiate := func(c *eager.Context, _ []*eager.Tensor) ([]*eager.Tensor, error) {
 		loss, grads, err := tape.Gradient(c, vars, func(c *eager.Context) *eager.Tensor {
@@ -71,7 +75,8 @@ func addPlacedVariables(cluster *mpi.Cluster) error {
 
 func TestLossesThatMixRowsOnTwoTasks(t *testing.T) {
 	mpitest.Each(t, func(t *testing.T, m mpitest.MPI) {
-		succeeds(t, launch(t, m, "mixing", mpitest.Job{Tasks: 2, Env: []string{"GOMAXPROCS=1"}}), "task 0 agrees", "task 1 agrees")
+		succeeds(t, launch(t, m, "mixing", mpitest.Job{Tasks: 2, Env: []string{"GOMAXPROCS=1"}}),
+			"task 0 agrees", "task 1 agrees")
 	})
 }
 

@@ -27,7 +27,8 @@ func TestWhichLibraryIsTriedFirst(t *testing.T) {
 	t.Setenv("PATH", root+"/ompi/bin")
 	const hydra, srun = "PMI_SIZE=2 MPI_LOCALNRANKS=2 ", "SLURM_STEP_NUM_TASKS=2 "
 	for _, c := range []struct{ env, program, own, first string }{
-		{env: "OMPI_COMM_WORLD_SIZE=2 LD_LIBRARY_PATH=@/ompi5/lib", program: "@/ompi/bin/orted", own: "@/ompi/lib64/libmpi.so.40"},
+		{env: "OMPI_COMM_WORLD_SIZE=2 LD_LIBRARY_PATH=@/ompi5/lib", program: "@/ompi/bin/orted",
+			own: "@/ompi/lib64/libmpi.so.40"},
 		{env: "OMPI_COMM_WORLD_SIZE=2 OMPI_LIBDIR_LOC=@/ompi5/lib", own: "@/ompi5/lib/libmpi.so.40"},
 		{env: hydra, program: "@/intel/bin/hydra_pmi_proxy", own: "@/intel/lib/release/libmpi.so.12"},
 		{env: hydra, program: "@/bare/bin/hydra_pmi_proxy", first: "libmpi.so.12"},
@@ -41,7 +42,8 @@ func TestWhichLibraryIsTriedFirst(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if own, others := libraryFiles(l, getenv, place(c.program)); own != place(c.own) || own == "" && others[0] != place(c.first) {
+		if own, others := libraryFiles(l, getenv, place(c.program)); own != place(c.own) ||
+			own == "" && others[0] != place(c.first) {
 			t.Errorf("%+v: its own is %q, and the others are %q", c, own, others)
 		}
 	}

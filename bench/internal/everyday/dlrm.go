@@ -32,7 +32,10 @@ func newDLRM(init *nn.Initializer) Model {
 }
 
 func (*dlrm) Cost() Cost {
-	return Cost{OnData: dlrmNumbers * 256, Rest: 256*dlrmWidth + dlrmPairs*dlrmWidth + (dlrmWidth+dlrmPairs)*256 + 256*128 + 128*2}
+	return Cost{
+		OnData: dlrmNumbers * 256, Rest: 256*dlrmWidth + dlrmPairs*dlrmWidth +
+			(dlrmWidth+dlrmPairs)*256 + 256*128 + 128*2,
+	}
 }
 
 func (m *dlrm) Logits(p *nn.Pass, in []*eager.Tensor) *eager.Tensor {

@@ -64,7 +64,9 @@ func Workloads() []Workload {
 			return []*eager.Tensor{floats(rng, n, lstmSteps, lstmInputs), integers(rng, classes, n)}
 		}},
 		{"dlrm", 1024, optim.SGD{Rate: 1e-3}, newDLRM, func(rng *rand.Rand, n int) []*eager.Tensor {
-			return []*eager.Tensor{floats(rng, n, dlrmNumbers), integers(rng, dlrmIDs, n, dlrmTables), integers(rng, 2, n)}
+			return []*eager.Tensor{
+				floats(rng, n, dlrmNumbers), integers(rng, dlrmIDs, n, dlrmTables), integers(rng, 2, n),
+			}
 		}},
 	}
 }

@@ -68,7 +68,10 @@ func (b *builder) resNet(layers nn.Sequential, depth int, widths ...int) Model {
 	for _, out := range widths {
 		for range depth {
 			stride := out / in
-			block := &residual{Body: nn.Sequential{b.convNorm(in, out, 3, stride, 1), nn.ReLU{}, b.convNorm(out, out, 3, 1, 1)}, relu: true}
+			block := &residual{
+				Body: nn.Sequential{b.convNorm(in, out, 3, stride, 1), nn.ReLU{},
+					b.convNorm(out, out, 3, 1, 1)}, relu: true,
+			}
 			if stride > 1 {
 				b.side *= stride // the skip starts from the block's input
 				block.Skip = b.convNorm(in, out, 1, stride, 1)
@@ -86,7 +89,11 @@ func newResNet20(init *nn.Initializer) Model {
 
 func newResNet18(init *nn.Initializer) Model {
 	b := &builder{init: init, side: largeImage}
-	stem := nn.Sequential{b.convNorm(3, 64, 7, 2, 1), nn.ReLU{}, nn.MaxPool2D{Window: [2]int{3, 3}, Stride: [2]int{2, 2}, Padding: [2]int{1, 1}}}
+	stem := nn.Sequential{
+		b.convNorm(3, 64, 7, 2, 1), nn.ReLU{}, nn.MaxPool2D{
+			Window: [2]int{3, 3}, Stride: [2]int{2, 2}, Padding: [2]int{1, 1},
+		},
+	}
 	b.side /= 2
 	return b.resNet(stem, 2, 64, 128, 256, 512)
 }
@@ -104,7 +111,8 @@ func newMobileNet(init *nn.Initializer) Model {
 			if stage.expand > 1 {
 				body = nn.Sequential{b.convNorm(in, wide, 1, 1, 1), relu6}
 			}
-			body = append(body, b.convNorm(wide, wide, 3, stage.stride, wide), relu6, b.convNorm(wide, stage.out, 1, 1, 1))
+			body = append(body, b.convNorm(wide, wide, 3, stage.stride, wide), relu6,
+				b.convNorm(wide, stage.out, 1, 1, 1))
 			if stage.stride == 1 && in == stage.out {
 				layers = append(layers, &residual{Body: body})
 			} else {

@@ -43,7 +43,8 @@ func startAllReduce[T collective.Number](c *Cluster, anyDst any, src []T, op col
 	case !ok:
 		return c.startFail(fmt.Errorf("all-reduce of %T into %T: the types must be equal", src, anyDst))
 	case len(dst) != len(src):
-		return c.startFail(fmt.Errorf("all-reduce of %d elements into %d: the lengths must be equal", len(src), len(dst)))
+		return c.startFail(fmt.Errorf("all-reduce of %d elements into %d: the lengths must be equal",
+			len(src), len(dst)))
 	case array.Overlap(array.BytesOf(dst), array.BytesOf(src)):
 		return c.startFail(errors.New("all-reduce in place: the source and the destination must not overlap"))
 	case op < collective.Sum || op > collective.Max:

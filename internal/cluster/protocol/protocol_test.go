@@ -28,7 +28,9 @@ func onEachTask(tasks int, f func(c *protocol.Cluster) error) []error {
 
 func TestConforms(t *testing.T) {
 	for _, tasks := range []int{2, 3, 4} {
-		if err := errors.Join(onEachTask(tasks, func(c *protocol.Cluster) error { return clustertest.Check(c) })...); err != nil {
+		if err := errors.Join(onEachTask(tasks, func(c *protocol.Cluster) error {
+			return clustertest.Check(c)
+		})...); err != nil {
 			t.Errorf("%d tasks: %v", tasks, err)
 		}
 	}
@@ -51,7 +53,8 @@ func TestAnyStepEndsTogether(t *testing.T) {
 		steps := rapid.SliceOfN(rapid.SliceOfN(rapid.IntRange(0, len(actions)-1), 0, 3), 1, 4).Draw(t, "steps")
 		wantSuccess := true
 		for _, step := range steps {
-			wantSuccess = wantSuccess && fmt.Sprint(step) == fmt.Sprint(steps[0]) && !strings.Contains(fmt.Sprint(step), "0")
+			wantSuccess = wantSuccess && fmt.Sprint(step) == fmt.Sprint(steps[0]) &&
+				!strings.Contains(fmt.Sprint(step), "0")
 		}
 		verdicts := make([]error, len(steps))
 		afterwards := onEachTask(len(steps), func(c *protocol.Cluster) error {
@@ -63,7 +66,8 @@ func TestAnyStepEndsTogether(t *testing.T) {
 			return errors.Join(sum(c, 5), c.Agree(nil), c.Leave())
 		})
 		for task, verdict := range verdicts {
-			if (verdict == nil) != wantSuccess || fmt.Sprint(verdict) != fmt.Sprint(verdicts[0]) || afterwards[task] != nil {
+			if (verdict == nil) != wantSuccess || fmt.Sprint(verdict) != fmt.Sprint(verdicts[0]) ||
+				afterwards[task] != nil {
 				t.Fatalf("verdicts %v, and afterwards %v", verdicts, afterwards)
 			}
 		}
@@ -89,7 +93,8 @@ func TestLeavingEarlyIsAnErrorForEveryone(t *testing.T) {
 	})
 	for task, err := range errs {
 		const want = "task:2: no such file; task:1 closed the cluster"
-		if !errors.Is(err, collective.ErrPeer) || !strings.HasPrefix(err.Error(), want) || errors.Is(err, cause) != (task == 2) {
+		if !errors.Is(err, collective.ErrPeer) || !strings.HasPrefix(err.Error(), want) ||
+			errors.Is(err, cause) != (task == 2) {
 			t.Errorf("task %d: %v", task, err)
 		}
 	}

@@ -96,7 +96,8 @@ func Read(r io.Reader) (*Program, error) {
 	case err != nil || version < 1:
 		return nil, fmt.Errorf("%w: %s is not a version", ErrDamaged, message.Quote(text))
 	case version > Version:
-		return nil, fmt.Errorf("the file has format version %d, and this pdev reads up to %d; use a newer one", version, Version)
+		return nil, fmt.Errorf("the file has format version %d, and this pdev reads up to %d; use a newer one",
+			version, Version)
 	}
 	tensors := make([]safetensors.Tensor, len(file.Tensors))
 	for i, info := range file.Tensors {
@@ -130,7 +131,8 @@ func open(r io.Reader) (*safetensors.File, error) {
 		return nil, err
 	}
 	if int64(len(data)) == limit {
-		return nil, fmt.Errorf("%w: the file is over %d bytes, and loading takes %d times its size", array.ErrTooLarge, limit, copies)
+		return nil, fmt.Errorf("%w: the file is over %d bytes, and loading takes %d times its size",
+			array.ErrTooLarge, limit, copies)
 	}
 	file, err := safetensors.Open(bytes.NewReader(data), int64(len(data)))
 	if err != nil {

@@ -29,7 +29,8 @@ func fuseChain(e *Editor, n *Node) []*Value {
 	}
 	for input, v := range n.In {
 		p := e.Sole(v)
-		if p == nil || !IsFlat(p) || v.Content.Size() != n.Out[0].Content.Size() || !v.Content.Layout().Equal(n.Layout()) || e.HoldsMore(p, n) {
+		if p == nil || !IsFlat(p) || v.Content.Size() != n.Out[0].Content.Size() ||
+			!v.Content.Layout().Equal(n.Layout()) || e.HoldsMore(p, n) {
 			continue
 		}
 		if head, tail := asChain(p), asChain(n); len(head.steps)+len(tail.steps) <= longestChain {

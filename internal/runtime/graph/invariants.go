@@ -18,7 +18,8 @@ type Invariant struct {
 }
 
 // TakeInvariants moves what depends only on constants, and on the inputs and states that have a
-// name in the list, which has those of the inputs first, into a graph of its own with the same inputs and states. Its outputs become further inputs
+// name in the list, which has those of the inputs first, into a graph of its own with the same inputs and
+// states. Its outputs become further inputs
 // of g. It returns nil if there is nothing to move.
 func TakeInvariants(g *Graph, names []string) (*Graph, []Invariant) {
 	known := map[*Value]*Invariant{}
@@ -45,7 +46,9 @@ func TakeInvariants(g *Graph, names []string) (*Graph, []Invariant) {
 		// which may well change for every run.
 		before.Nodes = append(before.Nodes, &Node{Op: n.Op, In: slices.Clone(n.In), Out: n.Out, Site: n.Site})
 		const few = 16
-		moves := !n.isView() && slices.ContainsFunc(slices.Concat(n.In, n.Out), func(v *Value) bool { return v.Content.Size() > few })
+		moves := !n.isView() && slices.ContainsFunc(slices.Concat(n.In, n.Out), func(v *Value) bool {
+			return v.Content.Size() > few
+		})
 		for _, v := range n.Out {
 			computed[v] = moves
 		}
@@ -89,7 +92,9 @@ func (n *Node) describeInvariant(known map[*Value]*Invariant) bool {
 			}
 		}
 	}
-	if slices.ContainsFunc(n.Out, func(v *Value) bool { return v.Content.Layout() != nil || v.Content.Size() > mostGrowth*read+slack }) {
+	if slices.ContainsFunc(n.Out, func(v *Value) bool {
+		return v.Content.Layout() != nil || v.Content.Size() > mostGrowth*read+slack
+	}) {
 		return false
 	}
 	text := fmt.Appendf(nil, "%#v", n.Op)

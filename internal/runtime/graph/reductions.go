@@ -92,7 +92,8 @@ func SummedRows(n *Node) (cut []bool, ok bool) {
 		}
 		rows := 0
 		for leaf := range where.Leaves() {
-			if rows += v.Content.Leaf(leaf).Shape[0]; v.Content.Leaf(leaf).Shape[0] != n.In[first].Content.Leaf(leaf).Shape[0] {
+			if rows += v.Content.Leaf(leaf).Shape[0]; v.Content.Leaf(leaf).Shape[0] != n.In[first].Content.Leaf(
+				leaf).Shape[0] {
 				return nil, false
 			}
 		}

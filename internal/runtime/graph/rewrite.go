@@ -40,7 +40,10 @@ type Editor struct {
 
 // Rewrite applies the first rule that fits to each node, in order.
 func Rewrite(g *Graph, r *mesh.Runner, rules []Rule) {
-	e := &Editor{graph: g, runner: r, rules: rules, uses: g.uses(), producers: map[*Value]*Node{}, constants: map[*Value]bool{}, replaced: map[*Value]*Value{}}
+	e := &Editor{
+		graph: g, runner: r, rules: rules, uses: g.uses(), producers: map[*Value]*Node{},
+		constants: map[*Value]bool{}, replaced: map[*Value]*Value{},
+	}
 	for _, v := range g.Constants {
 		e.constants[v] = true
 	}

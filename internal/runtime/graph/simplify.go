@@ -52,7 +52,8 @@ func identity(n *Node) []*Value {
 		return nil
 	}
 	for leaf := range n.Layout().Leaves() {
-		if input, offset, ok := viewer.View(LeafSpecs(n.In, leaf), LeafSpecs(n.Out, leaf), 0); !ok || input != 0 || offset != 0 {
+		if input, offset, ok := viewer.View(LeafSpecs(n.In, leaf), LeafSpecs(n.Out, leaf), 0); !ok ||
+			input != 0 || offset != 0 {
 			return nil
 		}
 	}

@@ -17,7 +17,9 @@ func (e *Editor) Unchanging(v *Value) bool {
 		case budget < 0 || v.Content.Layout() != nil:
 			return false
 		case n == nil:
-			return e.constants[v] || slices.ContainsFunc(e.graph.States, func(s State) bool { return s.Before == v && s.After == nil })
+			return e.constants[v] || slices.ContainsFunc(e.graph.States, func(s State) bool {
+				return s.Before == v && s.After == nil
+			})
 		}
 		traits := n.Traits()
 		for i, input := range n.In {

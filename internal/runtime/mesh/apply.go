@@ -61,7 +61,8 @@ func (r *Runner) isSimple(o op.Op, in []*layout.Value, out []layout.Value) bool 
 	case layout.Router, layout.Reducer, layout.Regroup, op.Viewer:
 		return false
 	}
-	if traits, builtin := op.TraitsOf(o); !builtin || traits.Fallible || r.Cluster() != nil || len(out) == 0 || out[0].Layout() == nil {
+	if traits, builtin := op.TraitsOf(o); !builtin || traits.Fallible || r.Cluster() != nil ||
+		len(out) == 0 || out[0].Layout() == nil {
 		return false
 	}
 	bytes := 0
@@ -71,7 +72,9 @@ func (r *Runner) isSimple(o op.Op, in []*layout.Value, out []layout.Value) bool 
 		}
 		bytes += out[k].LocalBytes()
 	}
-	return bytes < checkedBytes && !slices.ContainsFunc(in, func(v *layout.Value) bool { return v.Layout() != nil && v.Layout() != out[0].Layout() })
+	return bytes < checkedBytes && !slices.ContainsFunc(in, func(v *layout.Value) bool {
+		return v.Layout() != nil && v.Layout() != out[0].Layout()
+	})
 }
 
 // fillLeaves is what Run does for a simple op, without the lists that would take longer than it.
@@ -173,7 +176,8 @@ func (r *Runner) Run(o op.Op, in []*layout.Value, types []layout.Value) (out []l
 		outTypes[k], spans = &types[k], spans || types[k].Layout() != nil
 		for leaf := range types[k].Leaves() {
 			if err := checkKnown(types[k].Leaf(leaf).Spec); err != nil {
-				return nil, false, r.Describe(o.Name(), layout.Specs(in), types[k].Layout().Device(leaf), op.Here(), err)
+				return nil, false,
+					r.Describe(o.Name(), layout.Specs(in), types[k].Layout().Device(leaf), op.Here(), err)
 			}
 		}
 	}

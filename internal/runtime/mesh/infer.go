@@ -61,7 +61,8 @@ func (r *Runner) checkReduction(v *layout.Value) error {
 	}
 	for leaf := range v.Leaves() {
 		if first, other := v.Leaf(0).Shape, v.Leaf(leaf).Shape; !slices.Equal(first, other) {
-			return fmt.Errorf("%w: components must have one shape, but 0 is %v and %d is %v", array.ErrShape, first, leaf, other)
+			return fmt.Errorf("%w: components must have one shape, but 0 is %v and %d is %v",
+				array.ErrShape, first, leaf, other)
 		}
 	}
 	return nil
@@ -115,7 +116,8 @@ func (r *Runner) inferLeaves(o op.Op, given []*layout.Value) (out []layout.Value
 		for k, spec := range result {
 			if first := leaves[min(k*count, len(leaves)-1)]; len(result)*count != len(leaves) ||
 				leaf > 0 && (first.DType != spec.DType || len(first.Shape) != len(spec.Shape)) {
-				return nil, where.Device(leaf), fmt.Errorf("%w: the components' results differ in number, dtype or rank", array.ErrShape)
+				return nil, where.Device(leaf), fmt.Errorf("%w: the components' results differ in number, "+
+					"dtype or rank", array.ErrShape)
 			}
 			leaves[k*count+leaf].Spec = spec
 		}

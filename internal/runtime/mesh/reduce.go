@@ -25,7 +25,8 @@ func (fold) Work(in, out []array.Spec) op.Work {
 }
 
 func (f fold) Eval(env *op.Env, in, out []array.Array) error {
-	array.ByNumber(out[0].DType, foldAs[float32], foldAs[float64], foldAs[int32], foldAs[int64], foldAs[uint8])(env, f.how, in, out[0])
+	array.ByNumber(out[0].DType, foldAs[float32], foldAs[float64], foldAs[int32], foldAs[int64],
+		foldAs[uint8])(env, f.how, in, out[0])
 	return nil
 }
 
@@ -59,7 +60,8 @@ func (foldGroups) Work(in, out []array.Spec) op.Work {
 
 func (f foldGroups) Eval(env *op.Env, in, out []array.Array) error {
 	const firstAxis, fewSums = loop.Axes(1), 16
-	if partials, sums := array.Data[float32](in[0]), array.Data[float32](out[0]); f.how == collective.Sum && len(sums) > 0 && len(sums) <= fewSums {
+	if partials, sums := array.Data[float32](in[0]), array.Data[float32](out[0]); f.how == collective.Sum &&
+		len(sums) > 0 && len(sums) <= fewSums {
 		// These may be the sums of millions, such as counts, which should round only once.
 		for i, hi := op.Range(env); i < hi; i++ {
 			total := 0.0
@@ -69,7 +71,9 @@ func (f foldGroups) Eval(env *op.Env, in, out []array.Array) error {
 			sums[i] = float32(total)
 		}
 	} else {
-		kernel := [...]kernels.BinaryOp{collective.Sum: kernels.Add, collective.Min: kernels.Minimum, collective.Max: kernels.Maximum}[f.how]
+		kernel := [...]kernels.BinaryOp{
+			collective.Sum: kernels.Add, collective.Min: kernels.Minimum, collective.Max: kernels.Maximum,
+		}[f.how]
 		loop.Reduce(env, kernel, out[0], in[0], firstAxis)
 	}
 	if f.then != nil {
@@ -80,7 +84,8 @@ func (f foldGroups) Eval(env *op.Env, in, out []array.Array) error {
 
 // Elements returns a numeric array as the slice that a Cluster takes.
 func Elements(a array.Array) any {
-	return array.ByNumber(a.DType, elements[float32], elements[float64], elements[int32], elements[int64], elements[uint8])(a)
+	return array.ByNumber(a.DType, elements[float32], elements[float64], elements[int32],
+		elements[int64], elements[uint8])(a)
 }
 
 func elements[T array.Number](a array.Array) any { return array.Data[T](a) }

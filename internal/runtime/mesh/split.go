@@ -39,7 +39,8 @@ func (r *Runner) applySplit(o op.Op, in []*layout.Value) (out []layout.Value, al
 				r.Record(split.Join, -1, 0, start)
 			}
 		}
-		values, borrowed = append(values, results...), append(borrowed, slices.Repeat([]bool{views && fromInputs}, len(results))...)
+		values, borrowed = append(values, results...), append(borrowed,
+			slices.Repeat([]bool{views && fromInputs}, len(results))...)
 	}
 	for k, at := range recipe.Results {
 		typ := &recipe.Types[k]
@@ -54,7 +55,9 @@ func (r *Runner) staysWhole(o op.Op, in []*layout.Value) bool {
 	case layout.Router, split.Move:
 		return false
 	case op.Builtin:
-		return r.Cluster() == nil && !slices.ContainsFunc(in, func(v *layout.Value) bool { return v.Layout() != nil || v.Scattered() })
+		return r.Cluster() == nil && !slices.ContainsFunc(in, func(v *layout.Value) bool {
+			return v.Layout() != nil || v.Scattered()
+		})
 	}
 	return false
 }

@@ -83,7 +83,8 @@ func turnRadii(numbers []float32, radii []float64, words []uint64) {
 		sin, cos := radius*t*(1+t2*(t2*(1.0/120)-1.0/6)), radius*(1+t2*(t2*(1.0/24)-0.5))
 		x, y, doubt := turn[0]*cos-turn[1]*sin, turn[1]*cos+turn[0]*sin, radius*0x1p-41
 		first, second := float32(x-doubt), float32(y-doubt)
-		if numbers[2*i], numbers[2*i+1] = first, second; !(radius > 0x1p-4 && first == float32(x+doubt) && second == float32(y+doubt)) {
+		if numbers[2*i], numbers[2*i+1] = first, second; !(radius > 0x1p-4 && first == float32(x+doubt) &&
+			second == float32(y+doubt)) {
 			doubtful |= 1 << i
 		}
 	}

@@ -30,7 +30,8 @@ func Conform(c *eager.Context, x *eager.Tensor, to *layout.Layout) *eager.Tensor
 		return Conform(c, c.Apply(Sum{}, x)[0], to)
 	}
 	if to.Parallel() && from.Topology != to.Topology {
-		return eager.Fail(fmt.Errorf("%w: a gradient belongs to another parallel device than its tensor", eager.ErrPlacement))
+		return eager.Fail(fmt.Errorf("%w: a gradient belongs to another parallel device than its tensor",
+			eager.ErrPlacement))
 	}
 	// Nested devices are dealt with a level at a time.
 	components := c.Apply(Unpack{}, x)
@@ -53,7 +54,8 @@ func Conform(c *eager.Context, x *eager.Tensor, to *layout.Layout) *eager.Tensor
 // SplitLike returns a gradient or tangent split as its tensor is, or whole if that is. It
 // leaves alone one that is nil, has failed or is per-device.
 func SplitLike(c *eager.Context, x *eager.Tensor, like layout.Split) *eager.Tensor {
-	if x.Err() != nil || LayoutOf(x) != nil || SplitOf(x).Equal(like) || like.IsSet() && like.Topology != mesh.RunnerOf(c).Topology() {
+	if x.Err() != nil || LayoutOf(x) != nil || SplitOf(x).Equal(like) ||
+		like.IsSet() && like.Topology != mesh.RunnerOf(c).Topology() {
 		return x
 	}
 	return c.Apply(split.Move{To: like}, x)[0]
@@ -68,7 +70,8 @@ func ConformAll(c *eager.Context, xs []*eager.Tensor, to []*layout.Layout) {
 	var summed []int
 	var parts []*eager.Tensor
 	for i, x := range xs {
-		if x.Err() == nil && x.IsParallel() && !to[i].Parallel() && LayoutOf(x).Topology == mesh.RunnerOf(c).Topology() {
+		if x.Err() == nil && x.IsParallel() && !to[i].Parallel() &&
+			LayoutOf(x).Topology == mesh.RunnerOf(c).Topology() {
 			summed, parts = append(summed, i), append(parts, x)
 		}
 	}

@@ -86,13 +86,15 @@ func (p Pack) Route(in []*layout.Value) ([]layout.Route, error) {
 		case v.DType != in[0].DType:
 			return nil, fmt.Errorf("%w: component 0 is %v, and %d is %v", eager.ErrDType, in[0].DType, i, v.DType)
 		case len(v.Shape) != len(in[0].Shape):
-			return nil, fmt.Errorf("%w: component 0 has rank %d, and %d has rank %d", eager.ErrShape, len(in[0].Shape), i, len(v.Shape))
+			return nil, fmt.Errorf("%w: component 0 has rank %d, and %d has rank %d",
+				eager.ErrShape, len(in[0].Shape), i, len(v.Shape))
 		case where.Parallel() && where.Topology == p.Topology:
 			return nil, fmt.Errorf("%w: component %d is already parallel on this device", eager.ErrPlacement, i)
 		case where != nil && where.Topology.Closed():
 			return nil, fmt.Errorf("%w: component %d: %w", eager.ErrPlacement, i, layout.ErrClosed)
 		case where != nil && where.Topology != p.Topology && where.Topology.Cluster != nil:
-			return nil, fmt.Errorf("%w: component %d is of a device that spans tasks, which cannot be nested", eager.ErrPlacement, i)
+			return nil, fmt.Errorf("%w: component %d is of a device that spans tasks, which cannot be nested",
+				eager.ErrPlacement, i)
 		case where.Parallel():
 			nested[i] = where
 		}

@@ -119,7 +119,8 @@ func (r *Recipe) onWholes(o op.Op, in []int, out []layout.Value, want []layout.S
 		if want[k].IsSet() {
 			typ = layout.SplitType(typ.Spec, want[k])
 		}
-		r.Results, r.Types = append(r.Results, r.convert(first+k, layout.Split{}, want[k], typ.Spec, true)), append(r.Types, typ)
+		r.Results, r.Types = append(r.Results,
+			r.convert(first+k, layout.Split{}, want[k], typ.Spec, true)), append(r.Types, typ)
 	}
 }
 
@@ -155,7 +156,8 @@ func (r *Recipe) convert(at int, have, want layout.Split, whole array.Spec, read
 	case !read && tasks != nil:
 		return r.add(nil, nil, partsIn(tasks, want, whole))
 	case have.IsSet() && read:
-		at = r.add(layout.Regroup{Label: Join, Axis: have.Axis, Repeat: have.Repeat, Gathers: tasks != nil}, []int{at}, partsIn(nil, have, whole))
+		at = r.add(layout.Regroup{Label: Join, Axis: have.Axis, Repeat: have.Repeat, Gathers: tasks != nil},
+			[]int{at}, partsIn(nil, have, whole))
 	}
 	if want.IsSet() && tasks != nil {
 		at = r.regroup("Cut", at, want, want.Parts(whole, tasks))

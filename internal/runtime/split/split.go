@@ -85,7 +85,8 @@ func (d *Decision) adopt(along op.Along, in, out []array.Spec, lead layout.Split
 		return false
 	}
 	// Only a sum has a result for an empty part.
-	return fit(d.In, along.In, in) && fit(d.Out, along.Out, out) && (along.Fold == collective.Sum || !along.Folds() || onEveryTask(lead))
+	return fit(d.In, along.In, in) && fit(d.Out, along.Out, out) &&
+		(along.Fold == collective.Sum || !along.Folds() || onEveryTask(lead))
 }
 
 func onEveryTask(s layout.Split) bool {

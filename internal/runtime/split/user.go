@@ -50,7 +50,8 @@ func ask(rule statedRule, in, out []array.Spec, input, axis int) (a op.Along, ok
 	}
 	exists := func(axis int, s array.Spec) bool { return axis >= op.Whole && axis < len(s.Shape) }
 	if !slices.EqualFunc(a.In, in, exists) || !slices.EqualFunc(a.Out, out, exists) || a.In[input] != axis {
-		err = fmt.Errorf("%w: SplitAxes gave %v and %v for axis %d of input %d; it must give that axis, and an axis or -1 for each other input and each output",
+		err = fmt.Errorf("%w: SplitAxes gave %v and %v for axis %d of input %d; it must give that axis, "+
+			"and an axis or -1 for each other input and each output",
 			array.ErrValue, a.In, a.Out, axis, input)
 	}
 	return a, err == nil, err
@@ -71,7 +72,9 @@ func (d *Decision) infersParts(o op.Op, in, out []array.Spec, devices *layout.To
 			specs[i] = inParts[i].Leaf(device).Spec
 		}
 		got, err := op.Infer(o, specs)
-		if err != nil || !slices.EqualFunc(got, outParts, func(s array.Spec, v layout.Value) bool { return array.Same(s, v.Leaf(device).Spec) }) {
+		if err != nil || !slices.EqualFunc(got, outParts, func(s array.Spec, v layout.Value) bool {
+			return array.Same(s, v.Leaf(device).Spec)
+		}) {
 			return false
 		}
 	}

@@ -29,18 +29,24 @@ type entry struct {
 
 // entries has every method of the types of eager, tape and parallel, and their functions.
 func entries() (all []entry) {
-	for _, receiver := range list[any]((*eager.Context)(nil), (*tensor)(nil), (*eager.Variable)(nil), (*eager.Function)(nil),
-		(*eager.PartialRun)(nil), (*eager.Profile)(nil), (*tape.Tape)(nil), (*parallel.Device)(nil), (*parallel.Future)(nil)) {
+	for _, receiver := range list[any]((*eager.Context)(nil), (*tensor)(nil), (*eager.Variable)(nil),
+		(*eager.Function)(nil),
+		(*eager.PartialRun)(nil), (*eager.Profile)(nil), (*tape.Tape)(nil), (*parallel.Device)(nil),
+		(*parallel.Future)(nil)) {
 		for method := range reflect.TypeOf(receiver).Methods() {
 			all = append(all, entry{reflect.TypeOf(receiver).Elem().Name() + "." + method.Name, method.Func})
 		}
 	}
-	for _, f := range list[any](eager.NewVariable, eager.ToSlice[float64], eager.ToMatrix, eager.ToVector, eager.FromMatrix, eager.FromVector,
+	for _, f := range list[any](eager.NewVariable, eager.ToSlice[float64], eager.ToMatrix,
+		eager.ToVector, eager.FromMatrix, eager.FromVector,
 		eager.LoadFunction, eager.NewContext, eager.WithCancel, eager.WithProfile, eager.Constant,
 		tape.Check, tape.Custom, tape.Gradient, tape.JVP, tape.Recompute,
-		parallel.Sum, parallel.Count, parallel.Mean, parallel.Max, parallel.Min, parallel.AllReduce, parallel.AllGather, parallel.ReduceScatter,
-		parallel.Broadcast, parallel.Barrier, parallel.Len, parallel.Pack, parallel.Unpack, parallel.Replicate, parallel.PerDevice[int32],
-		parallel.DeviceIDs, parallel.CopyTo, parallel.Share, parallel.DeviceOf, parallel.Shard, parallel.LocalRows, parallel.ShardLocal,
+		parallel.Sum, parallel.Count, parallel.Mean, parallel.Max, parallel.Min, parallel.AllReduce,
+		parallel.AllGather, parallel.ReduceScatter,
+		parallel.Broadcast, parallel.Barrier, parallel.Len, parallel.Pack, parallel.Unpack,
+		parallel.Replicate, parallel.PerDevice[int32],
+		parallel.DeviceIDs, parallel.CopyTo, parallel.Share, parallel.DeviceOf, parallel.Shard,
+		parallel.LocalRows, parallel.ShardLocal,
 		parallel.Split, parallel.SplitAxis) {
 		name := runtime.FuncForPC(reflect.ValueOf(f).Pointer()).Name()
 		all = append(all, entry{name[strings.LastIndex(name, "/")+1:], reflect.ValueOf(f)})
@@ -75,8 +81,10 @@ func (k caller) tensor() *tensor {
 	if k.random == nil {
 		return noise(1, eager.Float64, 1, 2, 2)
 	}
-	shape := list(list[int](), list(2), list(0, 2), list(2, 2), list(2, 2), list(2, 3), list(2, 2, 6), list(2, 2, 2, 2))[k.random.IntN(8)]
-	x := noise(1, list(eager.Float64, eager.Float64, eager.Float64, eager.Int64, eager.Bool)[k.random.IntN(5)], 2, append(shape, 1)...)
+	shape := list(list[int](), list(2), list(0, 2), list(2, 2), list(2, 2), list(2, 3),
+		list(2, 2, 6), list(2, 2, 2, 2))[k.random.IntN(8)]
+	x := noise(1, list(eager.Float64, eager.Float64, eager.Float64, eager.Int64, eager.Bool)[k.random.IntN(5)],
+		2, append(shape, 1)...)
 	x = k.c.Reshape(x, shape...)
 	if k.random.IntN(3) == 0 && len(shape) > 0 {
 		return list(parallel.Split, parallel.Shard)[k.random.IntN(2)](k.c, x)
@@ -85,7 +93,9 @@ func (k caller) tensor() *tensor {
 }
 
 func (k caller) argument(typ reflect.Type) reflect.Value {
-	function := eager.NewFunction("f", func(c *eager.Context, in []*tensor) ([]*tensor, error) { return c.IdentityN(in...), nil })
+	function := eager.NewFunction("f", func(c *eager.Context, in []*tensor) ([]*tensor, error) {
+		return c.IdentityN(in...), nil
+	})
 	switch typ {
 	case reflect.TypeFor[*tensor](), reflect.TypeFor[tape.Source]():
 		return reflect.ValueOf(k.tensor())
@@ -97,7 +107,8 @@ func (k caller) argument(typ reflect.Type) reflect.Value {
 	case reflect.TypeFor[*parallel.Future]():
 		return reflect.ValueOf(k.dev.Start(func(*eager.Context) ([]*tensor, error) { return nil, nil }))
 	}
-	for _, known := range list[any](k.c, k.dev, function, new(eager.Profile), new(tape.Tape), idle{}, context.Background(), new(bytes.Buffer), mat.NewVecDense(1, nil), io.EOF) {
+	for _, known := range list[any](k.c, k.dev, function, new(eager.Profile), new(tape.Tape),
+		idle{}, context.Background(), new(bytes.Buffer), mat.NewVecDense(1, nil), io.EOF) {
 		if reflect.TypeOf(known).AssignableTo(typ) {
 			return reflect.ValueOf(known)
 		}
@@ -188,7 +199,8 @@ func (e entry) call(args []reflect.Value) (tensors []*tensor, carries bool, err 
 func spoilings(typ reflect.Type, good reflect.Value) (bad []reflect.Value) {
 	if typ.Kind() == reflect.Slice && good.Len() > 0 {
 		for _, element := range spoilings(typ.Elem(), good.Index(0)) {
-			bad = append(bad, reflect.AppendSlice(reflect.Append(reflect.Zero(typ), element), good.Slice(1, good.Len())))
+			bad = append(bad, reflect.AppendSlice(reflect.Append(reflect.Zero(typ), element),
+				good.Slice(1, good.Len())))
 		}
 	}
 	if !slices.Contains(list(reflect.Pointer, reflect.Interface, reflect.Func), typ.Kind()) {
@@ -196,9 +208,11 @@ func spoilings(typ reflect.Type, good reflect.Value) (bad []reflect.Value) {
 	}
 	switch good.Interface().(type) {
 	case *tensor:
-		bad = append(bad, reflect.ValueOf(eager.Fail(errInjected)), reflect.ValueOf(new(tensor)), reflect.ValueOf((*tensor)(nil)))
+		bad = append(bad, reflect.ValueOf(eager.Fail(errInjected)), reflect.ValueOf(new(tensor)),
+			reflect.ValueOf((*tensor)(nil)))
 	case *eager.Variable:
-		bad = append(bad, reflect.ValueOf(eager.NewVariable("v", eager.Fail(errInjected))), reflect.ValueOf(new(eager.Variable)))
+		bad = append(bad, reflect.ValueOf(eager.NewVariable("v", eager.Fail(errInjected))),
+			reflect.ValueOf(new(eager.Variable)))
 	case *eager.Function, *eager.PartialRun, *parallel.Device, *parallel.Future:
 		bad = append(bad, reflect.New(typ.Elem()))
 	case *bytes.Buffer, *mat.VecDense:
@@ -242,7 +256,8 @@ func TestNilAndFailedArgumentsAreErrors(t *testing.T) {
 					what := fmt.Sprintf("%s with argument %d spoilt in way %d", e.name, i, way)
 					within(t, k.c, run, what, func() {
 						_, carries, err := e.call(slices.Replace(k.arguments(e), i, i+1, bad))
-						if carries && (err == nil && !slices.Contains(mayBeNil[e.name], i) || errors.Is(err, eager.ErrPanic) || hasFailed(bad) && !errors.Is(err, errInjected)) {
+						if carries && (err == nil && !slices.Contains(mayBeNil[e.name], i) ||
+							errors.Is(err, eager.ErrPanic) || hasFailed(bad) && !errors.Is(err, errInjected)) {
 							t.Errorf("%s gives %v", what, err)
 						}
 					})
@@ -277,14 +292,16 @@ func TestWildArgumentsGiveOneResultEagerlyAndTraced(t *testing.T) {
 	dev, failures, successes := newDevice(t, 2), 0, 0
 	for _, e := range entries() {
 		typ := e.function.Type()
-		if typ.NumIn() == 0 || typ.In(0) != reflect.TypeFor[*eager.Context]() || e.name == "tape.Check" { // which needs elements
+		// which needs elements
+		if typ.NumIn() == 0 || typ.In(0) != reflect.TypeFor[*eager.Context]() || e.name == "tape.Check" {
 			continue
 		}
 		for seed := range uint64(60) {
 			want, call, eagerErr := wildly(dev, eagerly, e, seed)
 			got, _, tracedErr := wildly(dev, traced, e, seed)
 			// Of two faults, a bad element may come first eagerly, while a trace sees only the other.
-			twoFaults := errors.Is(eagerErr, eager.ErrValue) && (errors.Is(tracedErr, eager.ErrShape) || errors.Is(tracedErr, eager.ErrDType))
+			twoFaults := errors.Is(eagerErr, eager.ErrValue) &&
+				(errors.Is(tracedErr, eager.ErrShape) || errors.Is(tracedErr, eager.ErrDType))
 			if errors.Is(eagerErr, eager.ErrPanic) || causeOf(eagerErr) != causeOf(tracedErr) && !twoFaults {
 				t.Errorf("%s:\neagerly: %v\ntraced: %v", call, eagerErr, tracedErr)
 				break

@@ -31,20 +31,24 @@ func TestAWrongLayerIsReportedThoughTheModelThenIndexesAShape(t *testing.T) {
 	rows, _ := data.FromTensors(x, x)
 	built, _ := models.Build(models.Description{Kind: models.MLP, Input: list(5), Outputs: 4}, 1)
 	for word, layer := range map[string]nn.Module{
-		"MatMul": nn.NewLinear(init, 5, 4), "BatchNorm": nn.NewBatchNorm(init, 5), "GroupNorm": nn.NewGroupNorm(init, 1, 5),
+		"MatMul": nn.NewLinear(init, 5, 4), "BatchNorm": nn.NewBatchNorm(init, 5),
+		"GroupNorm": nn.NewGroupNorm(init, 1, 5),
 		"Attention": nn.NewMultiheadAttention(init, 4, 2), "Conv1D": nn.NewConv1D(init, 4, 4, 1, nn.Conv1DOptions{}),
-		"recurrent": nn.NewLSTM(init, 4, 4, nn.RecurrentOptions{}), "Upsample": nn.Upsample{Scale: 2}, "FlattenNCHW": nn.FlattenNCHW{},
-		"rows of 5": built,
+		"recurrent": nn.NewLSTM(init, 4, 4, nn.RecurrentOptions{}), "Upsample": nn.Upsample{Scale: 2},
+		"FlattenNCHW": nn.FlattenNCHW{},
+		"rows of 5":   built,
 	} {
 		model := measuring{layer, nn.NewLinear(init, 4, 4)}
-		for _, cfg := range list(train.Config{}, train.Config{Eager: true}, train.Config{Accumulate: 2}, train.Config{Eager: true, Accumulate: 2}) {
+		for _, cfg := range list(train.Config{}, train.Config{Eager: true}, train.Config{Accumulate: 2},
+			train.Config{Eager: true, Accumulate: 2}) {
 			trainer, err := train.New(newDevice(t, 2), model, cfg)
 			if err != nil {
 				t.Fatal(err)
 			}
 			_, fitErr := trainer.Fit(t.Context(), rows, train.FitConfig{})
 			_, scoreErr := trainer.Evaluate(t.Context(), rows, 0)
-			for _, err := range list(fitErr, scoreErr, trainer.Predict(t.Context(), rows, 0, func(int, *tensor) error { return nil })) {
+			for _, err := range list(fitErr, scoreErr,
+				trainer.Predict(t.Context(), rows, 0, func(int, *tensor) error { return nil })) {
 				expectError(t, err, eager.ErrShape, word)
 			}
 		}
@@ -68,15 +72,18 @@ func TestEveryClosureReportsTheFailureBehindAPanic(t *testing.T) {
 			return err
 		},
 		"Check": func(c *eager.Context) error {
-			return tape.Check(c, list[tape.Source](weight(1)), func(c *eager.Context) *tensor { return wrong(c)[0] }, tape.CheckOptions{})
+			return tape.Check(c, list[tape.Source](weight(1)), func(c *eager.Context) *tensor { return wrong(c)[0] },
+				tape.CheckOptions{})
 		},
 		"Scan": func(c *eager.Context) error {
-			_, _, err := c.Scan(nil, list(x), eager.ScanOptions{}, func(c *eager.Context, _, _ []*tensor) (_, _ []*tensor) { return nil, wrong(c) })
+			_, _, err := c.Scan(nil, list(x), eager.ScanOptions{},
+				func(c *eager.Context, _, _ []*tensor) (_, _ []*tensor) { return nil, wrong(c) })
 			return err
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			_, err := safely(eager.NewContext(), func(c *eager.Context, _ []*tensor) ([]*tensor, error) { return nil, try(c) })
+			_, err := safely(eager.NewContext(),
+				func(c *eager.Context, _ []*tensor) ([]*tensor, error) { return nil, try(c) })
 			expectError(t, err, eager.ErrShape, "MatMul")
 		})
 	}
@@ -99,8 +106,11 @@ func TestAPanicOfAModelsOwnStaysAPanic(t *testing.T) {
 func TestAParallelTensorCannotBeSharedOrPlaced(t *testing.T) {
 	inBothModes(t, func(t *testing.T, run mode) {
 		c := newDevice(t, 2).Context()
-		for _, move := range list(parallel.Share, func(c *eager.Context, x *tensor) *tensor { return parallel.CopyTo(c, x, "CPU:1") }) {
-			y := run.of(c, func(c *eager.Context, in []*tensor) *tensor { return move(c, in[0]) }, parallel.Shard(c, vector(1, 2, 3)))
+		for _, move := range list(parallel.Share, func(c *eager.Context, x *tensor) *tensor {
+			return parallel.CopyTo(c, x, "CPU:1")
+		}) {
+			y := run.of(c, func(c *eager.Context, in []*tensor) *tensor { return move(c, in[0]) },
+				parallel.Shard(c, vector(1, 2, 3)))
 			if expectError(t, y.Err(), eager.ErrPlacement, "parallel"); errors.Is(y.Err(), eager.ErrPanic) {
 				t.Error(y.Err())
 			}
@@ -119,14 +129,17 @@ func TestAVariableReadOnAnotherContextIsNeverAConstant(t *testing.T) {
 			"call":        func(other *eager.Context) *tensor { return mode(traced).of(other, read) },
 			"two calls":   func(other *eager.Context) *tensor { return mode(traced).of(other, squared, other.Read(w)) },
 			"future": func(*eager.Context) *tensor {
-				return first(dev.Start(func(c *eager.Context) ([]*tensor, error) { return list(read(c, nil)), nil }).Join())
+				return first(dev.Start(func(c *eager.Context) ([]*tensor, error) {
+					return list(read(c, nil)), nil
+				}).Join())
 			},
 		} {
 			loss := func(c *eager.Context) *tensor { return c.Add(term(dev.Context()), c.Read(w)) }
 			if err := run.lossAndSlope(dev.Context(), w, loss).Err(); !errors.Is(err, eager.ErrPlacement) {
 				t.Errorf("%s: got %v", name, err)
 			}
-			_, _, err := tape.JVP(dev.Context(), list[tape.Source](w), list(scalar(1)), func(c *eager.Context) []*tensor { return list(loss(c)) })
+			_, _, err := tape.JVP(dev.Context(), list[tape.Source](w), list(scalar(1)),
+				func(c *eager.Context) []*tensor { return list(loss(c)) })
 			if !errors.Is(err, eager.ErrPlacement) {
 				t.Errorf("%s in forward mode: got %v", name, err)
 			}

@@ -50,8 +50,10 @@ func ran(t *testing.T, count int, step body, in ...*tensor) (calls, devices map[
 
 func TestOneRowUsesEveryCore(t *testing.T) {
 	_, devices := ran(t, 8, func(c *eager.Context, in []*tensor) ([]*tensor, error) {
-		return list(c.MatMul(parallel.Split(c, in[0]), in[1]), c.Conv2D(parallel.Split(c, in[2]), in[3], eager.ConvOptions{})), nil
-	}, noise(1, eager.Float32, 1, 1, 1024), noise(2, eager.Float32, 1, 1024, 2048), noise(3, eager.Float32, 1, 1, 4, 4, 256), noise(4, eager.Float32, 1, 256, 256, 3, 3))
+		return list(c.MatMul(parallel.Split(c, in[0]), in[1]),
+			c.Conv2D(parallel.Split(c, in[2]), in[3], eager.ConvOptions{})), nil
+	}, noise(1, eager.Float32, 1, 1, 1024), noise(2, eager.Float32, 1, 1024, 2048),
+		noise(3, eager.Float32, 1, 1, 4, 4, 256), noise(4, eager.Float32, 1, 256, 256, 3, 3))
 	if devices["MatMul"] != 8 || devices["Conv2D"] != 8 {
 		t.Errorf("the ops ran on %v devices of 8", devices)
 	}
@@ -84,9 +86,16 @@ func TestNoWeightsGradientExistsOncePerDevice(t *testing.T) {
 		x      *tensor
 		apply  func(c *eager.Context, w, x *tensor) *tensor
 	}{
-		"MatMul": {list(1024, 1024), noise(1, eager.Float32, 1, devices, 1024), func(c *eager.Context, w, x *tensor) *tensor { return c.MatMul(x, w) }},
-		"Conv2D": {list(512, 512, 2, 2), noise(1, eager.Float32, 1, devices, 2, 2, 512), func(c *eager.Context, w, x *tensor) *tensor { return c.Conv2D(x, w, eager.ConvOptions{}) }},
-		"Gather": {list(1<<15, 32), eager.FromSlice(make([]int32, devices)), func(c *eager.Context, w, x *tensor) *tensor { return c.Gather(w, x, 0) }},
+		"MatMul": {list(1024, 1024), noise(1, eager.Float32, 1, devices, 1024),
+			func(c *eager.Context, w, x *tensor) *tensor { return c.MatMul(x, w) }},
+		"Conv2D": {list(512, 512, 2, 2), noise(1, eager.Float32, 1, devices, 2, 2, 512),
+			func(c *eager.Context, w, x *tensor) *tensor {
+				return c.Conv2D(x, w, eager.ConvOptions{})
+			}},
+		"Gather": {list(1<<15, 32), eager.FromSlice(make([]int32, devices)),
+			func(c *eager.Context, w, x *tensor) *tensor {
+				return c.Gather(w, x, 0)
+			}},
 	} {
 		for placed, place := range map[string]unaryFunc{"split": parallel.Split, "sharded": parallel.Shard} {
 			c, w := newDevice(t, devices).Context(), eager.NewVariable("w", noise(2, eager.Float32, 1, k.weight...))
@@ -94,7 +103,8 @@ func TestNoWeightsGradientExistsOncePerDevice(t *testing.T) {
 				return parallel.Mean(c, c.Square(k.apply(c, w, place(c, in[0]))))
 			}))
 			if used := allocated(t, func() error { _, err := step(c, list(k.x)); return err }); used > 4*weightBytes {
-				t.Errorf("the gradient of %s for %s rows takes %d bytes, and the weight %d", name, placed, used, weightBytes)
+				t.Errorf("the gradient of %s for %s rows takes %d bytes, and the weight %d",
+					name, placed, used, weightBytes)
 			}
 		}
 	}
@@ -140,7 +150,8 @@ func TestSGDTouchesOnlyTheRowsInUse(t *testing.T) {
 			if err := w.run(func(c *eager.Context, _ int) error {
 				table := eager.NewVariable("table", start)
 				step := run(descend(table))
-				if _, err := step(c, list(eager.FromSlice([]int32{1, 2, 3, 4, rows}))); !errors.Is(err, eager.ErrValue) && !strings.Contains(fmt.Sprint(err), "index 5000") {
+				if _, err := step(c, list(eager.FromSlice([]int32{1, 2, 3, 4, rows}))); !errors.Is(err,
+					eager.ErrValue) && !strings.Contains(fmt.Sprint(err), "index 5000") {
 					return fmt.Errorf("a bad id gave %w", err)
 				}
 				_, err := step(c, list(eager.FromSlice(ids)))
@@ -151,7 +162,8 @@ func TestSGDTouchesOnlyTheRowsInUse(t *testing.T) {
 			}
 		}
 	}
-	if calls, _ := ran(t, 2, descend(eager.NewVariable("table", start)), eager.FromSlice(ids)); calls["SGDStepRows"] == 0 || calls["Dense"] > 0 || calls["SGDStep"] > 0 {
+	if calls, _ := ran(t, 2, descend(eager.NewVariable("table", start)),
+		eager.FromSlice(ids)); calls["SGDStepRows"] == 0 || calls["Dense"] > 0 || calls["SGDStep"] > 0 {
 		t.Errorf("the step ran %v", calls)
 	}
 }
@@ -211,7 +223,10 @@ func TestACompositeFormGivesDerivativesOfEveryOrder(t *testing.T) {
 			return c.Sum(first(slope(c, nil)))
 		}))(c, nil)), 0, -0.73728, 0.73728)
 		expect(t, c, run.of(c, func(c *eager.Context, _ []*tensor) *tensor {
-			_, tangents, err := tape.JVP(c, tape.Sources(list(x)), list(vector(1, 10, 100)), func(c *eager.Context) []*tensor { return list(loss(c, c.Read(x), nil)) })
+			_, tangents, err := tape.JVP(c, tape.Sources(list(x)), list(vector(1, 10, 100)),
+				func(c *eager.Context) []*tensor {
+					return list(loss(c, c.Read(x), nil))
+				})
 			return first(tangents, err)
 		}), 1+5.12+51.2)
 	})

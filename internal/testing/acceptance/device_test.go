@@ -22,7 +22,9 @@ func allSum(c *eager.Context, in []*tensor) *tensor {
 func TestOpsRunOnEachComponent(t *testing.T) {
 	inBothModes(t, func(t *testing.T, run mode) {
 		c := newDevice(t, 2).Context()
-		expect(t, c, run.of(c, func(c *eager.Context, in []*tensor) *tensor { return c.Add(in[0], in[1]) }, pair(c, 20, 20), pair(c, 3, -2)), 23, 18)
+		expect(t, c, run.of(c, func(c *eager.Context, in []*tensor) *tensor {
+			return c.Add(in[0], in[1])
+		}, pair(c, 20, 20), pair(c, 3, -2)), 23, 18)
 	})
 }
 
@@ -57,7 +59,9 @@ func TestAllReduceSumAndProduct(t *testing.T) {
 	inBothModes(t, func(t *testing.T, run mode) {
 		c := newDevice(t, 2).Context()
 		expect(t, c, run.of(c, allSum, pair(c, 1, 2)), 3)
-		expect(t, c, run.of(c, func(c *eager.Context, in []*tensor) *tensor { return parallel.AllReduce(c, in[0], collective.Prod) }, pair(c, 7, 9)), 63)
+		expect(t, c, run.of(c, func(c *eager.Context, in []*tensor) *tensor {
+			return parallel.AllReduce(c, in[0], collective.Prod)
+		}, pair(c, 7, 9)), 63)
 	})
 }
 
@@ -65,14 +69,18 @@ func TestDeviceIDsAndAScalarPerDevice(t *testing.T) {
 	inBothModes(t, func(t *testing.T, run mode) {
 		c := newDevice(t, 2).Context()
 		expect(t, c, run.of(c, func(c *eager.Context, _ []*tensor) *tensor { return parallel.DeviceIDs(c) }), 0, 1)
-		expect(t, c, run.of(c, func(c *eager.Context, _ []*tensor) *tensor { return parallel.PerDevice(c, list[float32](4, -5)) }), 4, -5)
+		expect(t, c, run.of(c, func(c *eager.Context, _ []*tensor) *tensor {
+			return parallel.PerDevice(c, list[float32](4, -5))
+		}), 4, -5)
 	})
 }
 
 func TestComponentsMayDifferInSizeButNotInAnAllReduce(t *testing.T) {
 	inBothModes(t, func(t *testing.T, run mode) {
 		c := newDevice(t, 2).Context()
-		x := run.of(c, func(c *eager.Context, in []*tensor) *tensor { return c.Neg(parallel.Pack(c, in...)) }, vector(1, 2), vector(3, 4, 5))
+		x := run.of(c, func(c *eager.Context, in []*tensor) *tensor {
+			return c.Neg(parallel.Pack(c, in...))
+		}, vector(1, 2), vector(3, 4, 5))
 		if !slices.Equal(x.Shape(), list(-1)) {
 			t.Errorf("the shape is %v", x.Shape())
 		}
@@ -87,11 +95,13 @@ func TestWrongPackingAndWrongDevicesAreErrorsThatSaySo(t *testing.T) {
 		c := dev.Context()
 		pack := func(c *eager.Context, in []*tensor) *tensor { return parallel.Pack(c, in...) }
 		negate := func(c *eager.Context, in []*tensor) *tensor { return c.Neg(in[0]) }
-		expectError(t, run.of(c, pack, scalar(1), scalar(2), scalar(3)).Err(), eager.ErrShape, "3 components for 2 devices")
+		expectError(t, run.of(c, pack, scalar(1), scalar(2), scalar(3)).Err(), eager.ErrShape,
+			"3 components for 2 devices")
 		expectError(t, run.of(c, pack, scalar(1), eager.Scalar[int32](2)).Err(), eager.ErrDType, "float64", "int32")
 		for _, f := range list(negate, allSum) {
 			expectError(t, run.of(c, f, pair(other, 1, 2)).Err(), eager.ErrPlacement, "another parallel device")
-			expectError(t, run.of(eager.NewContext(), f, pair(other, 1, 2)).Err(), eager.ErrPlacement, "another parallel device")
+			expectError(t, run.of(eager.NewContext(), f, pair(other, 1, 2)).Err(),
+				eager.ErrPlacement, "another parallel device")
 		}
 		x := pair(c, 1, 2)
 		dev.Close()
@@ -117,7 +127,9 @@ func TestATensorOfAClosedDeviceCannotBeNested(t *testing.T) {
 
 func TestAFailingComponentReleasesItsPeers(t *testing.T) {
 	cause := errors.New("the real cause")
-	for name, fail := range map[string]func() error{"error": func() error { return cause }, "panic": func() error { panic(cause) }} {
+	for name, fail := range map[string]func() error{
+		"error": func() error { return cause }, "panic": func() error { panic(cause) },
+	} {
 		for _, w := range []world{{2}, {1, 1}} {
 			t.Run(fmt.Sprint(name, w), func(t *testing.T) {
 				inBothModes(t, func(t *testing.T, run mode) {

@@ -99,7 +99,9 @@ func TestFailuresAndPanicsAtRandomPoints(t *testing.T) {
 		t.Run(fmt.Sprint(w), func(t *testing.T) {
 			inBothModes(t, func(t *testing.T, run mode) {
 				expectNoLeak(t)
-				if err := w.run(func(c *eager.Context, task int) error { return failAtRandom(c, run, task) }); err != nil {
+				if err := w.run(func(c *eager.Context, task int) error {
+					return failAtRandom(c, run, task)
+				}); err != nil {
 					t.Fatal(err)
 				}
 			})
@@ -154,7 +156,9 @@ func TestCancellationAtRandomPoints(t *testing.T) {
 		t.Run(fmt.Sprint(w), func(t *testing.T) {
 			inBothModes(t, func(t *testing.T, run mode) {
 				expectNoLeak(t)
-				if err := w.run(func(c *eager.Context, task int) error { return cancelAtRandom(c, run, task) }); err != nil {
+				if err := w.run(func(c *eager.Context, task int) error {
+					return cancelAtRandom(c, run, task)
+				}); err != nil {
 					t.Fatal(err)
 				}
 			})

@@ -36,7 +36,8 @@ func drawProgram(t *rapid.T, dtype eager.DType, sizes []int) *program {
 	}
 	g.values = list(value{shape: list(batch, g.columns), sharded: true, bound: 1})
 	g.dense()
-	kinds := list(g.dense, g.dense, g.unary, g.unary, g.binary, g.binary, g.binary, g.reshape, g.reduce, g.gram, g.move, g.dropout, g.assign, g.layer, g.layer)
+	kinds := list(g.dense, g.dense, g.unary, g.unary, g.binary, g.binary, g.binary, g.reshape,
+		g.reduce, g.gram, g.move, g.dropout, g.assign, g.layer, g.layer)
 	for range g.below(14) {
 		oneOf(g, kinds...)()
 	}
@@ -104,9 +105,10 @@ func (g *generator) weight(bound float64, shape ...int) int {
 	if !ok || !g.chance(3) {
 		w, g.variables = len(g.variables), append(g.variables, value{shape: shape, bound: bound})
 	}
-	return g.emit(fmt.Sprint("read w", w), g.variables[w], nil, func(c *eager.Context, m *machine, _ []*tensor) *tensor {
-		return c.Read(m.weights[w])
-	})
+	return g.emit(fmt.Sprint("read w", w), g.variables[w], nil,
+		func(c *eager.Context, m *machine, _ []*tensor) *tensor {
+			return c.Read(m.weights[w])
+		})
 }
 
 func (g *generator) variableOf(shape []int) (w int, ok bool) {
@@ -166,12 +168,14 @@ func (g *generator) optimize(w int) {
 			case "descent":
 				next = c.Sub(old, c.Mul(rate, grads[w]))
 			case "momentum":
-				next, moment = c.SGDStep(old, c.Read(m.moments[w]), grads[w], rate, eager.SGDOptions{Momentum: 0.9, WeightDecay: 0.01})
+				next, moment = c.SGDStep(old, c.Read(m.moments[w]), grads[w], rate,
+					eager.SGDOptions{Momentum: 0.9, WeightDecay: 0.01})
 				_ = c.Assign(m.moments[w], moment) // a failure fails the step
 			case "adam":
 				// A large epsilon keeps a gradient that is all rounding from mattering.
 				options := eager.AdamOptions{Beta1: 0.9, Beta2: 0.99, Eps: 0.05}
-				next, moment, square = c.AdamStep(old, c.Read(m.moments[w]), c.Read(m.squares[w]), grads[w], rate, c.Read(m.steps), options)
+				next, moment, square = c.AdamStep(old, c.Read(m.moments[w]), c.Read(m.squares[w]),
+					grads[w], rate, c.Read(m.steps), options)
 				_, _ = c.Assign(m.moments[w], moment), c.Assign(m.squares[w], square)
 			}
 			if err := c.Assign(m.weights[w], next); err != nil || !returned {
@@ -192,33 +196,35 @@ func (g *generator) shuffle() {
 		}
 	}
 	from, _ := g.find(func(v value) bool { return slices.Equal(v.shape, shape) })
-	kind := oneOf(g, "swap", "swap", "copy", "average", "value", "rotate", "gradient", "transpose", "less a row", "less an element", "cross")
-	g.updates = slices.Insert(g.updates, g.below(len(g.updates)+1), update{fmt.Sprint(kind, " w", a, " w", b, " value ", from),
-		func(c *eager.Context, m *machine, values, grads []*tensor) ([]*tensor, error) {
-			x, y := c.Read(m.weights[a]), c.Read(m.weights[b])
-			switch {
-			case kind == "swap":
-				_ = c.Assign(m.weights[b], x)
-			case kind == "average":
-				y = c.Scale(c.Add(x, y), 0.5)
-			case kind == "value":
-				y = parallel.Share(c, values[from])
-			case kind == "rotate" && len(shape) > 0:
-				y = c.Concat(0, c.Slice(y, 0, 1, shape[0]), c.Slice(y, 0, 0, 1))
-			case kind == "transpose" && len(shape) == 2:
-				y = c.Reshape(c.Transpose(y, 1, 0), shape...)
-			case kind == "less a row" && len(shape) > 0:
-				y = c.Sub(x, c.Slice(y, 0, 0, 1))
-			case kind == "less an element":
-				y = c.Sub(x, c.Sum(c.Slice(c.Reshape(y, -1), 0, 0, 1)))
-			case kind == "cross":
-				_ = c.Assign(m.weights[b], c.Neg(x))
-				y = c.Tanh(y)
-			case kind == "gradient" && grads[b] != nil:
-				return nil, c.Assign(m.moments[a], grads[b])
-			}
-			return nil, c.Assign(m.weights[a], y)
-		}})
+	kind := oneOf(g, "swap", "swap", "copy", "average", "value", "rotate", "gradient",
+		"transpose", "less a row", "less an element", "cross")
+	g.updates = slices.Insert(g.updates, g.below(len(g.updates)+1),
+		update{fmt.Sprint(kind, " w", a, " w", b, " value ", from),
+			func(c *eager.Context, m *machine, values, grads []*tensor) ([]*tensor, error) {
+				x, y := c.Read(m.weights[a]), c.Read(m.weights[b])
+				switch {
+				case kind == "swap":
+					_ = c.Assign(m.weights[b], x)
+				case kind == "average":
+					y = c.Scale(c.Add(x, y), 0.5)
+				case kind == "value":
+					y = parallel.Share(c, values[from])
+				case kind == "rotate" && len(shape) > 0:
+					y = c.Concat(0, c.Slice(y, 0, 1, shape[0]), c.Slice(y, 0, 0, 1))
+				case kind == "transpose" && len(shape) == 2:
+					y = c.Reshape(c.Transpose(y, 1, 0), shape...)
+				case kind == "less a row" && len(shape) > 0:
+					y = c.Sub(x, c.Slice(y, 0, 0, 1))
+				case kind == "less an element":
+					y = c.Sub(x, c.Sum(c.Slice(c.Reshape(y, -1), 0, 0, 1)))
+				case kind == "cross":
+					_ = c.Assign(m.weights[b], c.Neg(x))
+					y = c.Tanh(y)
+				case kind == "gradient" && grads[b] != nil:
+					return nil, c.Assign(m.moments[a], grads[b])
+				}
+				return nil, c.Assign(m.weights[a], y)
+			}})
 }
 
 // accumulate adds an update of a per-device variable, and returns its old sum over devices.

@@ -86,12 +86,15 @@ func TestSecondDerivativeAndForwardOverReverse(t *testing.T) {
 	inBothModes(t, func(t *testing.T, run mode) {
 		c, x := eager.NewContext(), weight(2)
 		slope := func(c *eager.Context) *tensor {
-			_, grads, err := tape.Gradient(c, list(x), func(c *eager.Context) *tensor { return c.Pow(c.Read(x), scalar(3)) })
+			_, grads, err := tape.Gradient(c, list(x), func(c *eager.Context) *tensor {
+				return c.Pow(c.Read(x), scalar(3))
+			})
 			return first(grads, err)
 		}
 		expectSlope(t, c, run, x, slope, 12, 12)
 		expect(t, c, run.of(c, func(c *eager.Context, in []*tensor) *tensor {
-			_, tangents, err := tape.JVP(c, list[tape.Source](x), in, func(c *eager.Context) []*tensor { return list(slope(c)) })
+			_, tangents, err := tape.JVP(c, list[tape.Source](x), in,
+				func(c *eager.Context) []*tensor { return list(slope(c)) })
 			return first(tangents, err)
 		}, scalar(1)), 12)
 	})
@@ -127,11 +130,15 @@ type opaque struct{ eager.Op }
 func TestNoPathNoRuleAndIntegerSourcesAreErrorsNotZeros(t *testing.T) {
 	inBothModes(t, func(t *testing.T, run mode) {
 		c, w, count := eager.NewContext(), weight(1), eager.NewVariable("count", eager.Scalar[int32](1))
-		expectError(t, run.lossAndSlope(c, w, func(c *eager.Context) *tensor { return c.Exp(scalar(1)) }).Err(), tape.ErrNoPath)
+		expectError(t, run.lossAndSlope(c, w, func(c *eager.Context) *tensor {
+			return c.Exp(scalar(1))
+		}).Err(), tape.ErrNoPath)
 		expectError(t, run.lossAndSlope(c, w, func(c *eager.Context) *tensor {
 			return c.Add(c.Read(w), c.Apply(opaque{visit{}}, c.Read(w))[0])
 		}).Err(), tape.ErrNoRule, "Visit")
-		expectError(t, run.lossAndSlope(c, count, func(c *eager.Context) *tensor { return c.Cast(c.Read(count), eager.Float64) }).Err(), eager.ErrDType, "count")
+		expectError(t, run.lossAndSlope(c, count, func(c *eager.Context) *tensor {
+			return c.Cast(c.Read(count), eager.Float64)
+		}).Err(), eager.ErrDType, "count")
 	})
 }
 
@@ -139,7 +146,9 @@ func TestOpsThroughAnotherContextVariableAreNeverMissed(t *testing.T) {
 	inBothModes(t, func(t *testing.T, run mode) {
 		dev, w := newDevice(t, 2), weight(3)
 		outer := dev.Context()
-		expectSlope(t, outer, run, w, func(c *eager.Context) *tensor { return c.Add(outer.Square(outer.Read(w)), c.Read(w)) }, 12, 7)
+		expectSlope(t, outer, run, w, func(c *eager.Context) *tensor {
+			return c.Add(outer.Square(outer.Read(w)), c.Read(w))
+		}, 12, 7)
 
 		// Another context has no tape, so only an error will do.
 		for name, term := range map[string]func(c, other *eager.Context) *tensor{
@@ -155,7 +164,9 @@ func TestOpsThroughAnotherContextVariableAreNeverMissed(t *testing.T) {
 				return c.Read(v)
 			},
 		} {
-			if run.lossAndSlope(outer, w, func(c *eager.Context) *tensor { return c.Add(term(c, dev.Context()), c.Read(w)) }).Err() == nil {
+			if run.lossAndSlope(outer, w, func(c *eager.Context) *tensor {
+				return c.Add(term(c, dev.Context()), c.Read(w))
+			}).Err() == nil {
 				t.Errorf("%s: the term went missing", name)
 			}
 		}

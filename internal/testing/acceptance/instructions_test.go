@@ -23,13 +23,16 @@ func named[F any](g *generator, choices map[string]F) (string, F) {
 }
 
 func (g *generator) emitUnary(text string, result value, arg int, f unaryFunc) int {
-	return g.emit(text, result, list(arg), func(c *eager.Context, _ *machine, in []*tensor) *tensor { return f(c, in[0]) })
+	return g.emit(text, result, list(arg),
+		func(c *eager.Context, _ *machine, in []*tensor) *tensor { return f(c, in[0]) })
 }
 
 func (g *generator) emitAdd(a, b int) int {
 	sum := g.values[a]
 	sum.bound += g.values[b].bound
-	return g.emit("add", sum, list(a, b), func(c *eager.Context, _ *machine, in []*tensor) *tensor { return c.Add(in[0], in[1]) })
+	return g.emit("add", sum, list(a, b), func(c *eager.Context, _ *machine, in []*tensor) *tensor {
+		return c.Add(in[0], in[1])
+	})
 }
 
 // dense is a product, with any of the steps that can fuse into it.
@@ -42,9 +45,10 @@ func (g *generator) dense() {
 	}
 	w := g.weight(fanIn(inner), shape...)
 	product := value{list(x.shape[0], columns), x.sharded, x.bound * g.values[w].bound / fanIn(inner)}
-	y := g.emit(fmt.Sprint("matmul transposed ", transposed), product, list(a, w), func(c *eager.Context, _ *machine, in []*tensor) *tensor {
-		return c.MatMulT(in[0], in[1], false, transposed)
-	})
+	y := g.emit(fmt.Sprint("matmul transposed ", transposed), product, list(a, w),
+		func(c *eager.Context, _ *machine, in []*tensor) *tensor {
+			return c.MatMulT(in[0], in[1], false, transposed)
+		})
 	if !g.chance(3) {
 		y = g.emitAdd(y, g.weight(0.5, columns))
 	}
@@ -120,7 +124,9 @@ func (g *generator) binary() {
 	}
 	name, f := named(g, choices)
 	x.bound = max(x.bound+g.values[b].bound, x.bound*g.values[b].bound)
-	g.emit(name, x, oneOf(g, list(a, b), list(b, a)), func(c *eager.Context, _ *machine, in []*tensor) *tensor { return f(c, in[0], in[1]) })
+	g.emit(name, x, oneOf(g, list(a, b), list(b, a)), func(c *eager.Context, _ *machine, in []*tensor) *tensor {
+		return f(c, in[0], in[1])
+	})
 }
 
 func (g *generator) broadcasters(x value) (found []int) {
@@ -139,9 +145,13 @@ func (g *generator) reshape() {
 	shaped := func(shape ...int) value { return value{shape, x.sharded, x.bound} }
 	switch kind := g.below(7); {
 	case kind == 0:
-		g.emitUnary("expand and flatten", x, a, func(c *eager.Context, x *tensor) *tensor { return c.Flatten(c.ExpandDims(x, 1), 1) })
+		g.emitUnary("expand and flatten", x, a, func(c *eager.Context, x *tensor) *tensor {
+			return c.Flatten(c.ExpandDims(x, 1), 1)
+		})
 	case kind == 1:
-		g.emitUnary("row mean", shaped(rows, 1), a, func(c *eager.Context, x *tensor) *tensor { return c.ExpandDims(c.Mean(x, 1), 1) })
+		g.emitUnary("row mean", shaped(rows, 1), a, func(c *eager.Context, x *tensor) *tensor {
+			return c.ExpandDims(c.Mean(x, 1), 1)
+		})
 	case kind == 2 || rows == batch:
 		cut := g.below(columns + 1)
 		g.emitUnary(fmt.Sprint("rotate columns by ", cut), x, a, func(c *eager.Context, x *tensor) *tensor {
@@ -149,9 +159,13 @@ func (g *generator) reshape() {
 			return c.Concat(1, parts[len(parts)-1], parts[0])
 		})
 	case kind == 3:
-		g.emitUnary("transpose", shaped(columns, rows), a, func(c *eager.Context, x *tensor) *tensor { return c.Transpose(x, 1, 0) })
+		g.emitUnary("transpose", shaped(columns, rows), a, func(c *eager.Context, x *tensor) *tensor {
+			return c.Transpose(x, 1, 0)
+		})
 	case kind == 4:
-		g.emitUnary("reshape", shaped(columns, rows), a, func(c *eager.Context, x *tensor) *tensor { return c.Reshape(x, columns, rows) })
+		g.emitUnary("reshape", shaped(columns, rows), a, func(c *eager.Context, x *tensor) *tensor {
+			return c.Reshape(x, columns, rows)
+		})
 	default:
 		row := g.below(rows)
 		g.emitUnary(fmt.Sprint("row ", row), shaped(columns), a, func(c *eager.Context, x *tensor) *tensor {
@@ -168,9 +182,10 @@ func perRow(c *eager.Context, sum, x *tensor) *tensor {
 func (g *generator) reduce() {
 	a, x := g.must(isSharded)
 	if g.chance(2) {
-		g.emitUnary("column mean", value{shape: x.shape[1:], bound: x.bound}, a, func(c *eager.Context, x *tensor) *tensor {
-			return perRow(c, c.Sum(x, 0), x)
-		})
+		g.emitUnary("column mean", value{shape: x.shape[1:], bound: x.bound}, a,
+			func(c *eager.Context, x *tensor) *tensor {
+				return perRow(c, c.Sum(x, 0), x)
+			})
 		return
 	}
 	choices := map[string]unaryFunc{"batch mean": parallel.Mean}
@@ -185,9 +200,10 @@ func (g *generator) reduce() {
 func (g *generator) gram() {
 	a, x := g.must(isSharded)
 	b, y := g.must(isSharded)
-	g.emit("gram", value{shape: list(x.shape[1], y.shape[1]), bound: x.bound * y.bound}, list(a, b), func(c *eager.Context, _ *machine, in []*tensor) *tensor {
-		return perRow(c, c.MatMulT(in[0], in[1], true, false), in[0])
-	})
+	g.emit("gram", value{shape: list(x.shape[1], y.shape[1]), bound: x.bound * y.bound},
+		list(a, b), func(c *eager.Context, _ *machine, in []*tensor) *tensor {
+			return perRow(c, c.MatMulT(in[0], in[1], true, false), in[0])
+		})
 }
 
 // move changes where a value lives, and not what it is.

@@ -12,9 +12,10 @@ import (
 func (g *generator) project(columns int) (int, value) {
 	a, x := g.must(isMatrix)
 	w := g.weight(fanIn(x.shape[1]), x.shape[1], columns)
-	y := g.emit("project", value{list(x.shape[0], columns), x.sharded, 1}, list(a, w), func(c *eager.Context, _ *machine, in []*tensor) *tensor {
-		return c.Tanh(c.MatMul(in[0], in[1]))
-	})
+	y := g.emit("project", value{list(x.shape[0], columns), x.sharded, 1}, list(a, w),
+		func(c *eager.Context, _ *machine, in []*tensor) *tensor {
+			return c.Tanh(c.MatMul(in[0], in[1]))
+		})
 	return y, g.values[y]
 }
 
@@ -39,9 +40,10 @@ func (g *generator) attend() {
 	const time, width, heads = 3, 4, 2
 	a, x := g.project(time * 3 * width)
 	causal := g.chance(2)
-	g.emitUnary(fmt.Sprint("attend causal ", causal), value{list(x.shape[0], time*width), x.sharded, 1}, a, func(c *eager.Context, x *tensor) *tensor {
-		return c.Flatten(c.SelfAttention(c.Reshape(x, -1, time, 3*width), heads, causal), 1)
-	})
+	g.emitUnary(fmt.Sprint("attend causal ", causal), value{list(x.shape[0], time*width), x.sharded, 1},
+		a, func(c *eager.Context, x *tensor) *tensor {
+			return c.Flatten(c.SelfAttention(c.Reshape(x, -1, time, 3*width), heads, causal), 1)
+		})
 }
 
 func (g *generator) normalize() {
@@ -49,12 +51,13 @@ func (g *generator) normalize() {
 	a, x := g.must(isMatrix)
 	gain, bias, rms := g.weight(1, x.shape[1]), g.weight(0.5, x.shape[1]), g.chance(2)
 	x.bound = 4
-	g.emit(fmt.Sprint("normalize rms ", rms), x, list(a, gain, bias), func(c *eager.Context, _ *machine, in []*tensor) *tensor {
-		if rms {
-			return c.RMSNorm(in[0], in[1], eps)
-		}
-		return c.LayerNorm(in[0], in[1], in[2], eps)
-	})
+	g.emit(fmt.Sprint("normalize rms ", rms), x, list(a, gain, bias),
+		func(c *eager.Context, _ *machine, in []*tensor) *tensor {
+			if rms {
+				return c.RMSNorm(in[0], in[1], eps)
+			}
+			return c.LayerNorm(in[0], in[1], in[2], eps)
+		})
 }
 
 // labels gives each row of the input one of so many classes.
@@ -64,17 +67,19 @@ func labels(c *eager.Context, x *tensor, classes int) *tensor {
 
 func (g *generator) crossEntropy() {
 	a, x := g.must(isSharded)
-	g.emit("cross-entropy", value{list(batch, 1), true, 6}, list(a, 0), func(c *eager.Context, _ *machine, in []*tensor) *tensor {
-		return c.ExpandDims(c.SparseSoftmaxCrossEntropy(in[0], labels(c, in[1], x.shape[1])), 1)
-	})
+	g.emit("cross-entropy", value{list(batch, 1), true, 6}, list(a, 0),
+		func(c *eager.Context, _ *machine, in []*tensor) *tensor {
+			return c.ExpandDims(c.SparseSoftmaxCrossEntropy(in[0], labels(c, in[1], x.shape[1])), 1)
+		})
 }
 
 func (g *generator) embed() {
 	count, width := g.size(), g.size()
 	table := g.weight(1, count, width)
-	g.emit("embed", value{list(batch, width), true, g.values[table].bound}, list(table, 0), func(c *eager.Context, _ *machine, in []*tensor) *tensor {
-		return c.Gather(in[0], labels(c, in[1], count), 0)
-	})
+	g.emit("embed", value{list(batch, width), true, g.values[table].bound}, list(table, 0),
+		func(c *eager.Context, _ *machine, in []*tensor) *tensor {
+			return c.Gather(in[0], labels(c, in[1], count), 0)
+		})
 }
 
 func (g *generator) layer() { oneOf(g, g.convolve, g.attend, g.normalize, g.crossEntropy, g.embed)() }

@@ -30,7 +30,8 @@ func underLimit(t *testing.T) bool {
 	// Go moves no object, so about one process in a hundred has a small one in the middle of its
 	// heap, and rightly refuses a large block. Any other failure counts at once.
 	for triesLeft := 2; ; triesLeft-- {
-		cmd := exec.CommandContext(t.Context(), "sh", "-c", `ulimit -d "$`+variable+`" && exec "$@"`, "sh", os.Args[0], "-test.run=^"+t.Name()+"$")
+		cmd := exec.CommandContext(t.Context(), "sh", "-c", `ulimit -d "$`+variable+`" && exec "$@"`,
+			"sh", os.Args[0], "-test.run=^"+t.Name()+"$")
 		cmd.Env = append(os.Environ(), variable+"=262144", "GOMAXPROCS=2")
 		output, err := cmd.CombinedOutput()
 		if err == nil {
@@ -119,7 +120,8 @@ func TestPlansVariablesAndFilesShareOneBudget(t *testing.T) {
 		others = append(others, eager.NewVariable("other", init.Fill(0, share(0.06))))
 	}
 	_, openErr := checkpoint.Open(store)
-	for _, err := range list(others[11].Err(), plan(), checkpoint.SaveModel(store, model, checkpoint.About{}), openErr) {
+	for _, err := range list(others[11].Err(), plan(),
+		checkpoint.SaveModel(store, model, checkpoint.About{}), openErr) {
 		expectError(t, err, eager.ErrTooLarge, " MB of memory")
 	}
 	// Small garbage must be collected too, though it is far less than what is in use.

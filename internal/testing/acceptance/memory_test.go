@@ -126,7 +126,8 @@ func TestSharedTensorsTakeOneDevicesMemory(t *testing.T) {
 	large := func(c *eager.Context, chunk, w *tensor) *tensor {
 		return c.Sum(c.Tanh(c.Softmax(c.Mul(c.ExpandDims(chunk, 1), w), 1)))
 	}
-	loop := func(block func(c *eager.Context, chunk, w *tensor) *tensor) func(*eager.Context, *tensor, []*tensor) *tensor {
+	loop := func(block func(c *eager.Context, chunk, w *tensor) *tensor) func(*eager.Context,
+		*tensor, []*tensor) *tensor {
 		return func(c *eager.Context, w *tensor, in []*tensor) *tensor {
 			total := eager.Scalar[float32](0)
 			for i := range chunks {

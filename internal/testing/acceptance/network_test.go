@@ -31,7 +31,8 @@ func newNetwork(c *eager.Context, hidden int) (*network, error) {
 	n := new(network)
 	n.reader = traced(n.flatten)
 	for i, shape := range [][]int{{features, hidden}, {hidden}, {hidden, classes}, {classes}} {
-		n.weights = append(n.weights, eager.NewVariable(fmt.Sprint("w", i), noise(uint64(i), eager.Float64, 0.2, shape...)))
+		n.weights = append(n.weights,
+			eager.NewVariable(fmt.Sprint("w", i), noise(uint64(i), eager.Float64, 0.2, shape...)))
 	}
 	var err error
 	if n.opt, err = optim.New(c, optim.Adam{Rate: 0.01, Eps: 1e-3}, n.weights); err != nil {

@@ -110,10 +110,13 @@ func unary(fs ...unaryFunc) move {
 // moves are what an author does to a value. They are smooth, or jump only where rounding in
 // float64 does not reach.
 var moves = map[string]move{
-	"unary": unary((*eager.Context).Tanh, (*eager.Context).Sigmoid, (*eager.Context).Gelu, (*eager.Context).GeluExact, (*eager.Context).Silu,
-		(*eager.Context).Softplus, (*eager.Context).Sin, (*eager.Context).Cos, (*eager.Context).Erf, (*eager.Context).Neg, (*eager.Context).Atan),
+	"unary": unary((*eager.Context).Tanh, (*eager.Context).Sigmoid, (*eager.Context).Gelu,
+		(*eager.Context).GeluExact, (*eager.Context).Silu,
+		(*eager.Context).Softplus, (*eager.Context).Sin, (*eager.Context).Cos, (*eager.Context).Erf,
+		(*eager.Context).Neg, (*eager.Context).Atan),
 	"positive": func(a *author, x *tensor) *tensor {
-		return unary((*eager.Context).Log, (*eager.Context).Sqrt, (*eager.Context).Rsqrt, (*eager.Context).Log1p)(a, a.AddScalar(a.Square(x), 1))
+		return unary((*eager.Context).Log, (*eager.Context).Sqrt, (*eager.Context).Rsqrt,
+			(*eager.Context).Log1p)(a, a.AddScalar(a.Square(x), 1))
 	},
 	"kinks": func(a *author, x *tensor) *tensor {
 		return a.Add(a.Square(a.Relu(x)), a.Mul(a.Abs(x), a.Clip(x, -0.4567, 0.5678)))
@@ -242,7 +245,8 @@ var moves = map[string]move{
 		if _, x = a.last(x); x.Shape()[x.Rank()-2] > 200 { // the batch may be the keys
 			return x
 		}
-		mask := a.Greater(a.RandomUniformLike(a.key(), a.Transpose(a.Reduce(x, eager.ReduceSum, true, -1), swapLast(x.Rank())...)), eager.Constant(x.DType(), 0.2))
+		mask := a.Greater(a.RandomUniformLike(a.key(),
+			a.Transpose(a.Reduce(x, eager.ReduceSum, true, -1), swapLast(x.Rank())...)), eager.Constant(x.DType(), 0.2))
 		return a.Attention(x, a.Sin(x), a.Cos(x), list(nil, mask)[a.below(2)], a.below(2) == 0)
 	},
 	"recur": func(a *author, x *tensor) *tensor {
@@ -265,7 +269,8 @@ var moves = map[string]move{
 	"classify": func(a *author, x *tensor) *tensor {
 		n, x := a.last(x)
 		labels := a.classes(a.RandomUniformLike(a.key(), x), n)
-		return a.Add(a.ExpandDims(a.SparseSoftmaxCrossEntropy(x, labels), -1), a.SigmoidCrossEntropy(x, a.OneHot(labels, n, x.DType())))
+		return a.Add(a.ExpandDims(a.SparseSoftmaxCrossEntropy(x, labels), -1),
+			a.SigmoidCrossEntropy(x, a.OneHot(labels, n, x.DType())))
 	},
 	"user": func(a *author, x *tensor) *tensor {
 		return a.Apply(statedVisit{}, a.IdentityN(a.StopGradient(x), x)[1])[0]
@@ -279,7 +284,8 @@ var moves = map[string]move{
 			return x
 		}
 		w := a.weight(3, 3)
-		_, ys, err := a.Scan(list(a.Fill(x.DType(), 0.1, x.Shape()[1:]...)), list(x), eager.ScanOptions{Reverse: a.below(2) == 0},
+		_, ys, err := a.Scan(list(a.Fill(x.DType(), 0.1, x.Shape()[1:]...)), list(x),
+			eager.ScanOptions{Reverse: a.below(2) == 0},
 			func(c *eager.Context, carry, x []*tensor) (next, y []*tensor) {
 				h := c.ReshapeLike(c.MatMul(c.Reshape(carry[0], -1, 3), w), x[0])
 				h = c.Tanh(c.Add(c.Sub(h, c.Mean(h)), x[0]))

@@ -82,10 +82,13 @@ func newMachine(c *eager.Context, p *program) *machine {
 	m := &machine{program: p, functions: map[int]*eager.Function{}}
 	for i, v := range p.variables {
 		zeros := noise(0, p.dtype, 0, v.shape...)
-		m.weights = append(m.weights, eager.NewVariable(fmt.Sprint("w", i), noise(uint64(i), p.dtype, v.bound, v.shape...)))
-		m.moments, m.squares = append(m.moments, eager.NewVariable("m", zeros)), append(m.squares, eager.NewVariable("v", zeros))
+		m.weights = append(m.weights,
+			eager.NewVariable(fmt.Sprint("w", i), noise(uint64(i), p.dtype, v.bound, v.shape...)))
+		m.moments, m.squares = append(m.moments, eager.NewVariable("m", zeros)), append(m.squares,
+			eager.NewVariable("v", zeros))
 	}
-	m.key, m.steps = eager.NewVariable("key", eager.FromSlice([]int64{5, 0})), eager.NewVariable("steps", eager.Scalar[int64](1))
+	m.key, m.steps = eager.NewVariable("key", eager.FromSlice([]int64{5, 0})), eager.NewVariable("steps",
+		eager.Scalar[int64](1))
 	m.total = eager.NewVariable("total", parallel.Replicate(c, noise(0, p.dtype, 0, p.columns)))
 	return m
 }

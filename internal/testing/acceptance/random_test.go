@@ -38,7 +38,9 @@ func (p *program) magnifiesRounding(want [][]float64) bool {
 		nudged.variables[i].bound *= 1 + ulp
 	}
 	got, err := nudged.observe(eager.NewContext(), eagerly)
-	return err == nil && !slices.EqualFunc(got, want, func(a, b []float64) bool { return differ(a, b, p.tolerance()/4) == nil })
+	return err == nil && !slices.EqualFunc(got, want, func(a, b []float64) bool {
+		return differ(a, b, p.tolerance()/4) == nil
+	})
 }
 
 // agrees runs a program in a world, and compares each task's results with want.
@@ -157,7 +159,9 @@ func (p *program) checkDerivatives(c *eager.Context, inFunction bool) error {
 }
 
 // slopes returns the derivative of a loss along a direction, by each mode.
-func slopes(sources []tape.Source, direction []*tensor, loss func(*eager.Context) *tensor) (forward, reverse func(*eager.Context) *tensor) {
+func slopes(
+	sources []tape.Source, direction []*tensor, loss func(*eager.Context) *tensor,
+) (forward, reverse func(*eager.Context) *tensor) {
 	forward = func(c *eager.Context) *tensor {
 		_, tangents, err := tape.JVP(c, sources, direction, func(c *eager.Context) []*tensor { return list(loss(c)) })
 		return first(tangents, err)

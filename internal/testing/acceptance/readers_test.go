@@ -62,7 +62,9 @@ func runONNX(file *bytes.Buffer) *tensor {
 // readersOf returns each way to read a model's variables. Each gives them as one tensor.
 func readersOf(m nn.Module) map[string]func(c *eager.Context) *tensor {
 	forward := func(c *eager.Context, in []*tensor) *tensor { return m.Forward(nn.Evaluation(c), in[0]) }
-	function := eager.NewFunction("model", func(c *eager.Context, in []*tensor) ([]*tensor, error) { return list(forward(c, in)), nil })
+	function := eager.NewFunction("model", func(c *eager.Context, in []*tensor) ([]*tensor, error) {
+		return list(forward(c, in)), nil
+	})
 	predict := func(eagerly bool) func(*eager.Context) *tensor {
 		return func(c *eager.Context) (outputs *tensor) {
 			trainer, err := train.New(nil, m, train.Config{Eager: eagerly})
@@ -81,12 +83,16 @@ func readersOf(m nn.Module) map[string]func(c *eager.Context) *tensor {
 		"Predict eagerly": predict(true),
 		"Gradient": func(c *eager.Context) *tensor {
 			vars, _ := nn.Trainable(m)
-			_, grads, err := tape.Gradient(c, vars, func(c *eager.Context) *tensor { return c.Sum(c.Square(forward(c, list(one())))) })
+			_, grads, err := tape.Gradient(c, vars, func(c *eager.Context) *tensor {
+				return c.Sum(c.Square(forward(c, list(one()))))
+			})
 			return first(list(c.Concat(0, grads...)), err)
 		},
 		"JVP": func(c *eager.Context) *tensor {
 			x := one()
-			_, slopes, err := tape.JVP(c, list[tape.Source](x), list(one()), func(c *eager.Context) []*tensor { return list(forward(c, list(x))) })
+			_, slopes, err := tape.JVP(c, list[tape.Source](x), list(one()), func(c *eager.Context) []*tensor {
+				return list(forward(c, list(x)))
+			})
 			return first(slopes, err)
 		},
 		"Partial": func(c *eager.Context) *tensor {
@@ -166,7 +172,8 @@ func TestEveryReaderSeesOneStepWhileAnotherGoroutineTrains(t *testing.T) {
 		t.Run(mode+"/an ONNX model's Save", func(t *testing.T) {
 			var file bytes.Buffer
 			err := onnx.ExportModel(&file, newTwins(), onnx.ExportOptions{}, one())
-			m, failure := onnx.LoadFS(fstest.MapFS{"m": {Data: file.Bytes()}}, "m", onnx.WithParameters(func(string, bool) bool { return true }))
+			m, failure := onnx.LoadFS(fstest.MapFS{"m": {Data: file.Bytes()}}, "m",
+				onnx.WithParameters(func(string, bool) bool { return true }))
 			if err = errors.Join(err, failure); err != nil {
 				t.Fatal(err)
 			}

@@ -19,14 +19,18 @@ type cell struct {
 }
 
 func newCell() cell {
-	return cell{eager.NewVariable("w", noise(1, eager.Float64, 0.7, 3, 3)), eager.NewVariable("key", eager.FromSlice([]int64{3, 0})), noise(2, eager.Float64, 1, 3)}
+	return cell{
+		eager.NewVariable("w", noise(1, eager.Float64, 0.7, 3, 3)),
+		eager.NewVariable("key", eager.FromSlice([]int64{3, 0})), noise(2, eager.Float64, 1, 3),
+	}
 }
 
 func (k cell) step(c *eager.Context, carry, x []*tensor) (next, y []*tensor) {
 	key := c.Read(k.key)
 	_ = c.Assign(k.key, c.Add(key, eager.FromSlice([]int64{0, 1}))) // a failure fails the step
 	h := c.Tanh(c.Add(c.Add(c.MatMul(carry[0], c.Read(k.weight)), k.bias), c.Mul(x[0], c.RandomUniformLike(key, x[0]))))
-	return list(h, c.AddScalar(carry[1], 1)), list(c.Mul(h, c.Cast(carry[1], eager.Float64)), c.MatMulT(x[0], c.Read(k.weight), false, true))
+	return list(h, c.AddScalar(carry[1], 1)),
+		list(c.Mul(h, c.Cast(carry[1], eager.Float64)), c.MatMulT(x[0], c.Read(k.weight), false, true))
 }
 
 // loss runs the cell over a batch of sequences, with Scan or else with a Go loop.
@@ -81,7 +85,9 @@ func TestScanEqualsItsLoop(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for name, place := range map[string]unaryFunc{"whole": whole, "split": parallel.Split, "sharded": parallel.Shard} {
+		for name, place := range map[string]unaryFunc{
+			"whole": whole, "split": parallel.Split, "sharded": parallel.Shard,
+		} {
 			for _, w := range list(world{}, world{2}, world{7}, world{2, 1}) {
 				for i, run := range list[mode](eagerly, traced) {
 					if err := w.run(func(c *eager.Context, _ int) error {
@@ -112,7 +118,9 @@ func TestScanPassesTheGradientCheckerInBothModesAndAtSecondOrder(t *testing.T) {
 
 // checkBothModes holds a loss, and its derivative by each mode, to finite differences, and the
 // two derivatives to each other.
-func checkBothModes(c *eager.Context, sources []tape.Source, direction []*tensor, loss func(*eager.Context) *tensor) error {
+func checkBothModes(
+	c *eager.Context, sources []tape.Source, direction []*tensor, loss func(*eager.Context) *tensor,
+) error {
 	forward, reverse := slopes(sources, direction, loss)
 	for i, f := range list(loss, forward, reverse) {
 		if err := tape.Check(c, sources, f, tape.CheckOptions{Elements: 3}); err != nil {
@@ -127,7 +135,9 @@ func TestScansPlanDoesNotGrowWithItsLength(t *testing.T) {
 	lines := func(steps int) int {
 		k := newCell()
 		listing, err := c.Listing(eager.NewFunction("step", func(c *eager.Context, in []*tensor) ([]*tensor, error) {
-			_, grads, err := tape.Gradient(c, list(k.weight), func(c *eager.Context) *tensor { return k.loss(c, parallel.Split(c, in[0]), true, false) })
+			_, grads, err := tape.Gradient(c, list(k.weight), func(c *eager.Context) *tensor {
+				return k.loss(c, parallel.Split(c, in[0]), true, false)
+			})
 			return grads, err
 		}), noise(3, eager.Float64, 1, 2, steps, 3))
 		if err != nil {
@@ -144,18 +154,20 @@ func TestScanNestsAndTakesNoSteps(t *testing.T) {
 	inBothModes(t, func(t *testing.T, run mode) {
 		c := newDevice(t, 2).Context()
 		power := func(c *eager.Context, x *tensor, n int) *tensor {
-			last, _, err := c.Scan(list(scalar(1)), nil, eager.ScanOptions{Steps: n}, func(c *eager.Context, carry, _ []*tensor) (next, y []*tensor) {
-				return list(c.Mul(carry[0], x)), nil
-			})
+			last, _, err := c.Scan(list(scalar(1)), nil, eager.ScanOptions{Steps: n},
+				func(c *eager.Context, carry, _ []*tensor) (next, y []*tensor) {
+					return list(c.Mul(carry[0], x)), nil
+				})
 			return first(last, err)
 		}
 		w := weight(2)
 		expect(t, c, run.of(c, func(c *eager.Context, _ []*tensor) *tensor { return power(c, c.Read(w), 0) }), 1)
 		expect(t, c, run.of(c, func(c *eager.Context, _ []*tensor) *tensor { // ((w³)³)′
 			_, grads, err := tape.Gradient(c, list(w), func(c *eager.Context) *tensor {
-				last, _, err := c.Scan(list(c.Read(w)), nil, eager.ScanOptions{Steps: 2}, func(c *eager.Context, carry, _ []*tensor) (next, y []*tensor) {
-					return list(power(c, carry[0], 3)), nil
-				})
+				last, _, err := c.Scan(list(c.Read(w)), nil, eager.ScanOptions{Steps: 2},
+					func(c *eager.Context, carry, _ []*tensor) (next, y []*tensor) {
+						return list(power(c, carry[0], 3)), nil
+					})
 				return first(last, err)
 			})
 			return first(grads, err)
@@ -168,17 +180,20 @@ func TestScanRefusesWhatDoesNotFit(t *testing.T) {
 		c := newDevice(t, 2).Context()
 		scan := func(xs []*tensor, next func(c *eager.Context, carry, x *tensor) []*tensor) error {
 			return run.of(c, func(c *eager.Context, _ []*tensor) *tensor {
-				last, _, err := c.Scan(list(scalar(0)), xs, eager.ScanOptions{}, func(c *eager.Context, carry, x []*tensor) (_, _ []*tensor) {
-					return next(c, carry[0], x[0]), nil
-				})
+				last, _, err := c.Scan(list(scalar(0)), xs, eager.ScanOptions{},
+					func(c *eager.Context, carry, x []*tensor) (_, _ []*tensor) {
+						return next(c, carry[0], x[0]), nil
+					})
 				return first(last, err)
 			}).Err()
 		}
 		add := func(c *eager.Context, carry, x *tensor) []*tensor { return list(c.Add(carry, x)) }
 		expectError(t, scan(list(vector(1, 2), vector(1)), add), eager.ErrShape, "sequence 1 has 1 steps, not 2")
 		expectError(t, scan(list(scalar(1)), add), eager.ErrShape, "needs a first axis")
-		expectError(t, scan(list(column(1, 2)), add), eager.ErrShape, "carry 0 is float64[], and the step makes it float64[1]")
-		expectError(t, scan(list(vector(1)), func(*eager.Context, *tensor, *tensor) []*tensor { return nil }), eager.ErrShape, "returns 0 carries")
+		expectError(t, scan(list(column(1, 2)), add), eager.ErrShape,
+			"carry 0 is float64[], and the step makes it float64[1]")
+		expectError(t, scan(list(vector(1)), func(*eager.Context, *tensor, *tensor) []*tensor { return nil }),
+			eager.ErrShape, "returns 0 carries")
 		expectError(t, scan(list(eager.FromSlice([]int32{0, 5})), func(c *eager.Context, _, x *tensor) []*tensor {
 			return list(c.Gather(vector(1, 2), x, 0))
 		}), eager.ErrValue, "at place 1", "index 5")
@@ -211,9 +226,10 @@ func BenchmarkScan(b *testing.B) {
 		body := func(c *eager.Context, in []*tensor) ([]*tensor, error) {
 			_, grads, err := tape.Gradient(c, list(w), func(c *eager.Context) *tensor {
 				xs := c.Transpose(parallel.Split(c, in[0]), 1, 0, 2)
-				last, _, err := c.Scan(list(c.Fill(eager.Float32, 0, 32, 128)), list(xs), eager.ScanOptions{}, func(c *eager.Context, h, x []*tensor) (next, y []*tensor) {
-					return list(c.Tanh(c.Add(c.MatMulT(h[0], c.Read(w), false, true), x[0]))), nil
-				})
+				last, _, err := c.Scan(list(c.Fill(eager.Float32, 0, 32, 128)), list(xs),
+					eager.ScanOptions{}, func(c *eager.Context, h, x []*tensor) (next, y []*tensor) {
+						return list(c.Tanh(c.Add(c.MatMulT(h[0], c.Read(w), false, true), x[0]))), nil
+					})
 				return c.Mean(first(last, err))
 			})
 			return grads, err

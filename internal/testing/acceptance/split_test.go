@@ -88,7 +88,8 @@ func TestOneDeviceProgramsGiveTheirResultOnSplitTensors(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%v\n%v", err, steps)
 		}
-		for _, w := range list(world{2}, world{3}, world{e.shape[0] + 2}, drawWorld(t, severalTasks), world{1, e.shape[0], 1}) {
+		for _, w := range list(world{2}, world{3}, world{e.shape[0] + 2}, drawWorld(t, severalTasks),
+			world{1, e.shape[0], 1}) {
 			for i, run := range list[mode](eagerly, traced) {
 				if err := w.run(func(c *eager.Context, _ int) error {
 					got, _, err := e.results(c, run, true)
@@ -136,7 +137,8 @@ func TestSplitTensorsGiveTheSameBitsOnAnyDevices(t *testing.T) {
 					want = got
 				}
 				// A user's op runs on each device's part, which moves the sums of a plan.
-				if err == nil && !slices.EqualFunc(got, want, slices.Equal) && !strings.Contains(fmt.Sprint(steps), "user") {
+				if err == nil && !slices.EqualFunc(got, want, slices.Equal) &&
+					!strings.Contains(fmt.Sprint(steps), "user") {
 					err = fmt.Errorf("the bits differ from one device's: %v", steps)
 				}
 				return err
@@ -149,7 +151,8 @@ func TestSplitTensorsGiveTheSameBitsOnAnyDevices(t *testing.T) {
 
 // kindOf returns what a program can tell from an error.
 func kindOf(err error) string {
-	for _, kind := range list(eager.ErrPanic, eager.ErrShape, eager.ErrDType, eager.ErrValue, eager.ErrTooLarge, eager.ErrPlacement) {
+	for _, kind := range list(eager.ErrPanic, eager.ErrShape, eager.ErrDType, eager.ErrValue,
+		eager.ErrTooLarge, eager.ErrPlacement) {
 		if errors.Is(err, kind) {
 			return kind.Error()
 		}
@@ -167,7 +170,8 @@ func TestWrongProgramsFailAlikeEagerlyAndTraced(t *testing.T) {
 				want, steps, eagerErr := e.results(c, eagerly, true)
 				got, _, tracedErr := e.results(c, traced, true)
 				if total++; eagerErr == nil && tracedErr == nil {
-					if slices.ContainsFunc(want[0], func(loss float64) bool { return loss != loss }) { // the mean of nothing
+					// the mean of nothing
+					if slices.ContainsFunc(want[0], func(loss float64) bool { return loss != loss }) {
 						return nil
 					}
 					return sameNumbers(got, want)
@@ -175,18 +179,22 @@ func TestWrongProgramsFailAlikeEagerlyAndTraced(t *testing.T) {
 				failures++
 				var a, b *op.Error
 				switch {
-				case errors.Is(eagerErr, eager.ErrPanic) || errors.Is(tracedErr, eager.ErrPanic) || eagerErr == nil || tracedErr == nil:
-				case errors.As(eagerErr, &a) && errors.As(tracedErr, &b) && a.Op == b.Op && a.Cause.Error() == b.Cause.Error():
+				case errors.Is(eagerErr, eager.ErrPanic) || errors.Is(tracedErr, eager.ErrPanic) ||
+					eagerErr == nil || tracedErr == nil:
+				case errors.As(eagerErr, &a) && errors.As(tracedErr, &b) && a.Op == b.Op &&
+					a.Cause.Error() == b.Cause.Error():
 					return nil
 				case a == nil && kindOf(eagerErr) == kindOf(tracedErr):
 					return nil
 				// A bad element comes first eagerly, while a trace meets a later bad shape before it computes.
-				case a != nil && strings.Contains(a.Cause.Error(), "at position") || a != nil && strings.HasPrefix(a.Op, "Integer") || a != nil && strings.Contains(a.Op, "CrossEntropy"):
+				case a != nil && strings.Contains(a.Cause.Error(), "at position") || a != nil &&
+					strings.HasPrefix(a.Op, "Integer") || a != nil && strings.Contains(a.Op, "CrossEntropy"):
 					if _, _, err := e.results(c, tracedOnly, true); err != nil {
 						return nil
 					}
 				}
-				return fmt.Errorf("eagerly: %v\ntraced: %v\n%v", eagerErr, tracedErr, steps) //nolint:errorlint // either may be nil
+				//nolint:errorlint // either may be nil
+				return fmt.Errorf("eagerly: %v\ntraced: %v\n%v", eagerErr, tracedErr, steps)
 			}); err != nil {
 				t.Fatalf("on %v: %v", w, err)
 			}
@@ -222,14 +230,16 @@ func TestListingsAndProfilesShowEachJoin(t *testing.T) {
 	x := parallel.Split(c, noise(1, eager.Float64, 1, 4, 3))
 	listing, err := c.Listing(eager.NewFunction("step", step), x)
 	drawing, _ := c.Graphviz(eager.NewFunction("step", step), x)
-	if err != nil || strings.Count(listing, "Join(%1)") != 1 || strings.Count(listing+drawing, "Join") != 2 || !strings.Contains(listing, "float64[4 3] split along axis 0") {
+	if err != nil || strings.Count(listing, "Join(%1)") != 1 || strings.Count(listing+drawing, "Join") != 2 ||
+		!strings.Contains(listing, "float64[4 3] split along axis 0") {
 		t.Errorf("%v\n%s", err, listing)
 	}
 	inBothModes(t, func(t *testing.T, run mode) {
 		var profile eager.Profile
 		var table strings.Builder
 		_, err := run(step)(dev.Context(eager.WithProfile(&profile)), list(x))
-		if err = errors.Join(err, profile.WriteTable(&table)); err != nil || !slices.Contains(lineWith(table.String(), "Join"), "1") {
+		if err = errors.Join(err, profile.WriteTable(&table)); err != nil ||
+			!slices.Contains(lineWith(table.String(), "Join"), "1") {
 			t.Errorf("%v\n%s", err, &table)
 		}
 	})
@@ -352,14 +362,18 @@ func TestABadIndexIsNamedWithItsPlaceInTheBatch(t *testing.T) {
 		place unaryFunc
 		want  string
 	}{
-		"split":      {parallel.Split, "position 7"},
-		"sharded":    {parallel.Shard, "position 7"},
-		"time first": {func(c *eager.Context, x *tensor) *tensor { return c.Transpose(parallel.Split(c, x)) }, "position 8"},
+		"split":   {parallel.Split, "position 7"},
+		"sharded": {parallel.Shard, "position 7"},
+		"time first": {func(c *eager.Context, x *tensor) *tensor {
+			return c.Transpose(parallel.Split(c, x))
+		}, "position 8"},
 	} {
 		for _, w := range list(world{2}, world{1, 2}) {
 			for _, run := range list[mode](eagerly, traced) {
 				if err := w.run(func(c *eager.Context, _ int) error {
-					y := run.of(c, func(c *eager.Context, _ []*tensor) *tensor { return c.Gather(vector(1, 2), k.place(c, ids), 0) })
+					y := run.of(c, func(c *eager.Context, _ []*tensor) *tensor {
+						return c.Gather(vector(1, 2), k.place(c, ids), 0)
+					})
 					if y.Err() == nil || !strings.Contains(y.Err().Error(), "index 7 at "+k.want) {
 						return fmt.Errorf("got %w", y.Err())
 					}

@@ -50,7 +50,9 @@ func expectTrainingIn(t *testing.T, hidden, rows int, worlds ...world) {
 	t.Helper()
 	inBothModes(t, func(t *testing.T, run mode) {
 		for _, w := range worlds {
-			if err := w.run(func(c *eager.Context, _ int) error { return trainsAsOneDevice(c, run, hidden, rows) }); err != nil {
+			if err := w.run(func(c *eager.Context, _ int) error {
+				return trainsAsOneDevice(c, run, hidden, rows)
+			}); err != nil {
 				t.Errorf("on %v: %v", w, err)
 			}
 		}
@@ -116,7 +118,8 @@ func TestConcurrentCallsThatWriteOneVariableTakeTurns(t *testing.T) {
 	const writers, calls, size = 4, 100, 40_000
 	dev := newDevice(t, 2)
 	c := dev.Context()
-	up, down := eager.NewVariable("up", c.Fill(eager.Float32, 0, size)), eager.NewVariable("down", c.Fill(eager.Float32, 0, size))
+	up, down := eager.NewVariable("up", c.Fill(eager.Float32, 0, size)), eager.NewVariable("down",
+		c.Fill(eager.Float32, 0, size))
 	count := func(a, b *eager.Variable, by float64) body {
 		return traced(func(c *eager.Context, _ []*tensor) ([]*tensor, error) {
 			return nil, errors.Join(c.Assign(a, c.AddScalar(c.Read(a), by)), c.Assign(b, c.AddScalar(c.Read(b), -by)))

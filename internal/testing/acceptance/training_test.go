@@ -35,11 +35,13 @@ func TestDropoutVariesByRowAndStepButNotByDevice(t *testing.T) {
 	masks := func(t *testing.T, c *eager.Context, run mode, training bool) (steps [2][]float64) {
 		random := nn.NewRandomState(1)
 		step := run(func(c *eager.Context, in []*tensor) ([]*tensor, error) {
-			return list(nn.Dropout{Rate: 0.5}.Forward(&nn.Pass{Context: c, Training: training, Random: random}, in[0])), nil
+			return list(nn.Dropout{Rate: 0.5}.Forward(&nn.Pass{Context: c, Training: training, Random: random}, in[0])),
+				nil
 		})
 		for i := range steps {
 			var err error
-			if steps[i], err = floats(c, first(step(c, list(parallel.Shard(c, c.Fill(eager.Float32, 1, rows, columns)))))); err != nil {
+			if steps[i], err = floats(c,
+				first(step(c, list(parallel.Shard(c, c.Fill(eager.Float32, 1, rows, columns)))))); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -69,7 +71,9 @@ func TestGradientsAreSummedBeforeTheyAreClipped(t *testing.T) {
 	inBothModes(t, func(t *testing.T, run mode) {
 		c, w := newDevice(t, 2).Context(), eager.NewVariable("w", vector(1, 1))
 		expectNear(t, c, 1e-6, run.of(c, func(c *eager.Context, in []*tensor) *tensor {
-			_, grads, err := tape.Gradient(c, list(w), func(c *eager.Context) *tensor { return parallel.Sum(c, c.Mul(c.Read(w), in[0])) })
+			_, grads, err := tape.Gradient(c, list(w), func(c *eager.Context) *tensor {
+				return parallel.Sum(c, c.Mul(c.Read(w), in[0]))
+			})
 			clipped, _ := optim.ClipNorm(c, grads, 1)
 			return first(clipped, err)
 		}, parallel.Pack(c, vector(6, 0), vector(0, 8))), 0.6, 0.8)

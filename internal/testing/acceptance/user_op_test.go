@@ -64,9 +64,10 @@ func TestUsersOpUnderTapesTracesAndFanOut(t *testing.T) {
 		}
 		forward := func(f scalarFunc) scalarFunc {
 			return func(c *eager.Context) *eager.Tensor {
-				return only(tape.JVP(c, tape.Sources(angle), []*eager.Tensor{eager.Scalar(1.0)}, func(c *eager.Context) []*eager.Tensor {
-					return []*eager.Tensor{f(c)}
-				}))
+				return only(tape.JVP(c, tape.Sources(angle), []*eager.Tensor{eager.Scalar(1.0)},
+					func(c *eager.Context) []*eager.Tensor {
+						return []*eager.Tensor{f(c)}
+					}))
 			}
 		}
 		traced := func(f scalarFunc) scalarFunc {

@@ -20,7 +20,8 @@ import (
 func drawRehearsal(t *rapid.T) rehearse.Options {
 	g := &generator{t: t}
 	return rehearse.Options{
-		ISA: oneOf(g, kernels.Available()...), Bfloat16: g.chance(3), TileBytes: oneOf(g, 0, 16, 4096), Fine: g.chance(2),
+		ISA: oneOf(g, kernels.Available()...), Bfloat16: g.chance(3), TileBytes: oneOf(g, 0, 16, 4096),
+		Fine: g.chance(2),
 	}
 }
 
@@ -181,7 +182,9 @@ func TestEveryMissingBarrierIsCaught(t *testing.T) {
 					}
 					return withoutBarrier(phases, removed)
 				}
-				if rehearse.Check(program, rehearse.Options{Workers: list(count), NoClaims: true, Damage: damage}) == nil {
+				if rehearse.Check(program, rehearse.Options{
+					Workers: list(count), NoClaims: true, Damage: damage,
+				}) == nil {
 					t.Errorf("%s on %d workers passes without barrier %d of %d", name, count, removed, barriers)
 				}
 			}

@@ -41,7 +41,8 @@ func Check(c collective.Cluster) error {
 }
 
 func everyTypeAndOp(c collective.Cluster) error {
-	return errors.Join(everyOp[float32](c), everyOp[float64](c), everyOp[int32](c), everyOp[int64](c), everyOp[uint8](c))
+	return errors.Join(everyOp[float32](c), everyOp[float64](c), everyOp[int32](c),
+		everyOp[int64](c), everyOp[uint8](c))
 }
 
 func everyOp[T collective.Number](c collective.Cluster) error {
@@ -61,7 +62,9 @@ func everyOp[T collective.Number](c collective.Cluster) error {
 	return nil
 }
 
-func reduces[T collective.Number](c collective.Cluster, op collective.Op, n int, value func(task, i int) T, combine func(a, b T) T) error {
+func reduces[T collective.Number](
+	c collective.Cluster, op collective.Op, n int, value func(task, i int) T, combine func(a, b T) T,
+) error {
 	dst, src := make([]T, n), make([]T, n)
 	for i := range src {
 		src[i] = value(c.Task(), i)

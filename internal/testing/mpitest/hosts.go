@@ -43,10 +43,12 @@ func newTwoHosts(t testing.TB) *twoHosts {
 	}
 	setUp(0, fmt.Sprintf("ip link add %s type veth peer name %[1]s netns %d", hostInterface, h.holders[1]))
 	for host, address := range hostAddresses {
-		setUp(host, fmt.Sprintf("ip link set lo up; ip address add %s/24 dev %s; ip link set %[2]s up", address, hostInterface))
+		setUp(host, fmt.Sprintf("ip link set lo up; ip address add %s/24 dev %s; ip link set %[2]s up",
+			address, hostInterface))
 	}
 	for host := range hostAddresses { // a link takes a moment to come up, and UCX ignores it until then
-		setUp(host, "for try in $(seq 100); do ip link show "+hostInterface+" | grep -q 'state UP' && exit; sleep 0.05; done; false")
+		setUp(host,
+			"for try in $(seq 100); do ip link show "+hostInterface+" | grep -q 'state UP' && exit; sleep 0.05; done; false")
 	}
 
 	// The agent runs on the first host, and so is already in the user namespace, if there is one.

@@ -197,7 +197,8 @@ func (v *values) compare(got *eager.Tensor, float eager.DType, factor float64, e
 		if elementwise {
 			scale = max(1, math.Abs(want))
 		}
-		if same := got == want || math.IsNaN(got) && math.IsNaN(want); !same && (!finite(got) || !finite(want) || !(math.Abs(got-want) <= tol*scale)) {
+		if same := got == want || math.IsNaN(got) && math.IsNaN(want); !same &&
+			(!finite(got) || !finite(want) || !(math.Abs(got-want) <= tol*scale)) {
 			return fmt.Errorf("element %d is %v, want %v", i, got, want)
 		}
 	}

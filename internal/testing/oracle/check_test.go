@@ -181,7 +181,9 @@ func (m mode) checkJVP(k *opCase, in []*tensor) error {
 	}
 	out, err := m.run(in, func(c *context, in []*tensor) ([]*tensor, error) {
 		sources, _ := k.sources(in)
-		_, tangents, err := tape.JVP(c, sources, in[len(k.Inputs):], func(c *context) []*tensor { return []*tensor{k.apply(c, in)} })
+		_, tangents, err := tape.JVP(c, sources, in[len(k.Inputs):], func(c *context) []*tensor {
+			return []*tensor{k.apply(c, in)}
+		})
 		return tangents, err
 	})
 	if err != nil {

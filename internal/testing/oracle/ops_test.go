@@ -31,18 +31,20 @@ var ops = map[string]row{
 	"Sqrt":     unary((*context).Sqrt),
 	"Rsqrt":    unary((*context).Rsqrt),
 
-	"Add":                 binary((*context).Add),
-	"Sub":                 binary((*context).Sub),
-	"Mul":                 binary((*context).Mul),
-	"Div":                 binary((*context).Div),
-	"Pow":                 binary((*context).Pow),
-	"Maximum":             binary((*context).Maximum),
-	"Minimum":             binary((*context).Minimum),
-	"Equal":               binary((*context).Equal),
-	"Less":                binary((*context).Less),
-	"Greater":             binary((*context).Greater),
-	"BiasAdd":             binary((*context).BiasAdd),
-	"Where":               {elementwise: true, run: func(c *context, x []*tensor, _ attrs) *tensor { return c.Where(x[0], x[1], x[2]) }},
+	"Add":     binary((*context).Add),
+	"Sub":     binary((*context).Sub),
+	"Mul":     binary((*context).Mul),
+	"Div":     binary((*context).Div),
+	"Pow":     binary((*context).Pow),
+	"Maximum": binary((*context).Maximum),
+	"Minimum": binary((*context).Minimum),
+	"Equal":   binary((*context).Equal),
+	"Less":    binary((*context).Less),
+	"Greater": binary((*context).Greater),
+	"BiasAdd": binary((*context).BiasAdd),
+	"Where": {elementwise: true, run: func(c *context, x []*tensor, _ attrs) *tensor {
+		return c.Where(x[0], x[1], x[2])
+	}},
 	"SigmoidCrossEntropy": binary((*context).SigmoidCrossEntropy),
 
 	"Sum":       reduction((*context).Sum, eager.ReduceSum),
@@ -60,9 +62,13 @@ var ops = map[string]row{
 	"Transpose":   {run: func(c *context, x []*tensor, a attrs) *tensor { return c.Transpose(x[0], a.Perm...) }},
 	"BroadcastTo": {run: func(c *context, x []*tensor, a attrs) *tensor { return c.BroadcastTo(x[0], a.Shape...) }},
 	"Concat":      {run: func(c *context, x []*tensor, a attrs) *tensor { return c.Concat(a.Axis, x...) }},
-	"Slice":       {run: func(c *context, x []*tensor, a attrs) *tensor { return c.Slice(x[0], a.Axis, a.Start, a.End) }},
-	"Pad":         {run: func(c *context, x []*tensor, a attrs) *tensor { return c.Pad(x[0], a.Axis, a.Before, a.After) }},
-	"Gather":      {run: func(c *context, x []*tensor, a attrs) *tensor { return c.Gather(x[0], x[1], a.Axis) }},
+	"Slice": {run: func(c *context, x []*tensor, a attrs) *tensor {
+		return c.Slice(x[0], a.Axis, a.Start, a.End)
+	}},
+	"Pad": {run: func(c *context, x []*tensor, a attrs) *tensor {
+		return c.Pad(x[0], a.Axis, a.Before, a.After)
+	}},
+	"Gather": {run: func(c *context, x []*tensor, a attrs) *tensor { return c.Gather(x[0], x[1], a.Axis) }},
 	"MatMul": {run: func(c *context, x []*tensor, a attrs) *tensor {
 		return c.MatMulT(x[0], x[1], a.TransposeA, a.TransposeB)
 	}},
@@ -75,7 +81,9 @@ var ops = map[string]row{
 		return c.Attention(x[0], x[1], x[2], optional(x, 3), a.Causal)
 	}},
 
-	"SparseSoftmaxCrossEntropy": {run: func(c *context, x []*tensor, _ attrs) *tensor { return c.SparseSoftmaxCrossEntropy(x[0], x[1]) }},
+	"SparseSoftmaxCrossEntropy": {run: func(c *context, x []*tensor, _ attrs) *tensor {
+		return c.SparseSoftmaxCrossEntropy(x[0], x[1])
+	}},
 }
 
 func unary(f func(*context, *tensor) *tensor) row {

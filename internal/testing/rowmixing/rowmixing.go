@@ -43,7 +43,8 @@ func losses() (map[string]loss, error) {
 		},
 		"a contrast of each row with the others": {
 			func(c *eager.Context, z *eager.Tensor) *eager.Tensor {
-				return c.Mean(c.SparseSoftmaxCrossEntropy(c.MatMulT(z, z, false, true), c.Range(eager.Int64, 0, float64(z.Shape()[0]), 1)))
+				return c.Mean(c.SparseSoftmaxCrossEntropy(c.MatMulT(z, z, false, true),
+					c.Range(eager.Int64, 0, float64(z.Shape()[0]), 1)))
 			},
 			func(z func(int, int) float64) float64 {
 				dot := func(a, b int) float64 { return sum(width, func(k int) float64 { return z(a, k) * z(b, k) }) }
@@ -56,17 +57,22 @@ func losses() (map[string]loss, error) {
 			func(c *eager.Context, z *eager.Tensor) *eager.Tensor { return c.Mean(c.Mul(c.Softmax(z, 0), z)) },
 			func(z func(int, int) float64) float64 {
 				return sum(width, func(k int) float64 {
-					return sum(rows, func(a int) float64 { return math.Exp(z(a, k)) * z(a, k) }) / sum(rows, func(a int) float64 { return math.Exp(z(a, k)) })
+					return sum(rows, func(a int) float64 {
+						return math.Exp(z(a, k)) * z(a, k)
+					}) / sum(rows, func(a int) float64 { return math.Exp(z(a, k)) })
 				}) / (rows * width)
 			},
 		},
 		"dropout on a time-first tensor": {
 			func(c *eager.Context, z *eager.Tensor) *eager.Tensor {
 				z = c.Transpose(z)
-				return c.Mean(c.Where(c.Less(c.RandomUniformLike(key, z), eager.Scalar(0.5)), c.Square(z), eager.Scalar(0.0)))
+				return c.Mean(c.Where(c.Less(c.RandomUniformLike(key, z), eager.Scalar(0.5)),
+					c.Square(z), eager.Scalar(0.0)))
 			},
 			func(z func(int, int) float64) float64 {
-				return sum(width*rows, func(i int) float64 { return math.Floor(1.5-draws[i]) * z(i%rows, i/rows) * z(i%rows, i/rows) }) / (rows * width)
+				return sum(width*rows, func(i int) float64 {
+					return math.Floor(1.5-draws[i]) * z(i%rows, i/rows) * z(i%rows, i/rows)
+				}) / (rows * width)
 			},
 		},
 	}, err
@@ -92,7 +98,9 @@ func Check(c *eager.Context) error {
 		}
 		want := []float64{plain(at), (plain(at+step) - plain(at-step)) / (2 * step)}
 		body := func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
-			value, grads, err := tape.Gradient(c, []*eager.Variable{w}, func(c *eager.Context) *eager.Tensor { return l.ops(c, c.Mul(c.Read(w), in[0])) })
+			value, grads, err := tape.Gradient(c, []*eager.Variable{w}, func(c *eager.Context) *eager.Tensor {
+				return l.ops(c, c.Mul(c.Read(w), in[0]))
+			})
 			return append([]*eager.Tensor{value}, grads...), err
 		}
 		for _, eagerly := range []bool{true, false} {
