@@ -39,8 +39,9 @@ var (
 func roleOf(name string) int {
 	name = strings.TrimSuffix(strings.ToLower(path.Base(name)), ".gz")
 	for role := range roles {
-		if bare := strings.TrimSuffix(name, ".npy"); bare == npyNames[role] ||
-			slices.Contains(otherNames[role], bare) || strings.HasPrefix(name, idxNames[role]) {
+		bare := strings.TrimSuffix(name, ".npy")
+		if bare == npyNames[role] || slices.Contains(otherNames[role], bare) ||
+			strings.HasPrefix(name, idxNames[role]) {
 			return role
 		}
 	}
@@ -63,9 +64,8 @@ func findArrays(entries []source.Entry, purpose Purpose) (found [roles]*source.E
 		}
 	}
 	wanted := npyNames
-	if slices.ContainsFunc(found[:], func(e *source.Entry) bool {
-		return e != nil && strings.Contains(path.Base(e.Name), "-")
-	}) {
+	isIDX := func(e *source.Entry) bool { return e != nil && strings.Contains(path.Base(e.Name), "-") }
+	if slices.ContainsFunc(found[:], isIDX) {
 		wanted = idxNames
 	}
 	needed := []int{trainInputs, trainTargets}

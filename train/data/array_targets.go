@@ -25,8 +25,9 @@ func (b *Bundle) readTargets(ys []*storedArray, training int, fit bool) (targets
 		}
 		e.Task, e.Outputs = Classification, len(e.Classes)
 	}
-	if y := ys[0]; fit && e.Task == "" && len(y.Shape) == 2 && y.Width() > 1 && y.Type.Kind == dense.Float &&
-		!y.holdsOnlyBits() {
+	y := ys[0]
+	isMatrix := len(y.Shape) == 2 && y.Width() > 1
+	if fit && e.Task == "" && isMatrix && y.Type.Kind == dense.Float && !y.holdsOnlyBits() {
 		e.Task = Regression
 		b.note("%s has shape %v and is not one-hot, so this is a regression of %d targets",
 			message.Printable(y.name), y.Shape, y.Width())
@@ -42,7 +43,7 @@ func (b *Bundle) readTargets(ys []*storedArray, training int, fit bool) (targets
 	}
 	if e.Task == "" {
 		e.Task = Classification
-		if y := ys[0]; y.Type.Kind == dense.Float && y.Width() == 1 {
+		if y.Type.Kind == dense.Float && y.Width() == 1 {
 			if looksLikeClasses(values, training) {
 				b.note("%s holds only small whole numbers, so they are read as classes; "+
 					"set the task to regression if they are not", message.Printable(y.name))
@@ -52,8 +53,8 @@ func (b *Bundle) readTargets(ys []*storedArray, training int, fit bool) (targets
 		}
 	}
 	for i, y := range ys {
-		switch {
-		case e.Task == Regression:
+		switch e.Task {
+		case Regression:
 			targets[i] = slice[float32](values[i])
 		default:
 			before := e.Outputs

@@ -63,8 +63,8 @@ func RandomFlip() Transform {
 			return nil
 		}
 		for line := range slices.Chunk(img.Pixels, img.Width*img.Channels) {
-			for left, right := 0, len(line)-img.Channels; left < right; left, right = left+img.Channels,
-				right-img.Channels {
+			for left := 0; 2*left+img.Channels < len(line); left += img.Channels {
+				right := len(line) - img.Channels - left
 				for c := range img.Channels {
 					line[left+c], line[right+c] = line[right+c], line[left+c]
 				}
@@ -150,8 +150,8 @@ func (t *transformed) ForEpoch(seed uint64, epoch int) Dataset {
 	if inner, ok := t.Dataset.(Varying); ok {
 		varied.Dataset = inner.ForEpoch(seed, epoch)
 	}
-	varied.inEpoch, varied.stream = true,
-		order.Mix(order.Mix(order.Mix(seed+order.Golden)+uint64(epoch))+uint64(t.depth))
+	varied.inEpoch = true
+	varied.stream = order.Mix(order.Mix(order.Mix(seed+order.Golden)+uint64(epoch)) + uint64(t.depth))
 	return &varied
 }
 

@@ -36,8 +36,8 @@ func batchShape(field eager.Spec, rows int) []int { return append([]int{rows}, f
 func newBuffers(fields []eager.Spec, rows int) (buffers []eager.Buffer, err error) {
 	buffers = make([]eager.Buffer, len(fields))
 	for i, field := range fields {
-		if buffers[i], err = eager.NewBuffer(eager.Spec{DType: field.DType,
-			Shape: batchShape(field, rows)}); err != nil {
+		buffers[i], err = eager.NewBuffer(eager.Spec{DType: field.DType, Shape: batchShape(field, rows)})
+		if err != nil {
 			return nil, fmt.Errorf("data: field %d of a batch: %w", i, err)
 		}
 	}

@@ -45,9 +45,8 @@ func Digits() (*Bundle, error) {
 	}}
 	fields := b.Encoding.fields(Training)
 	split := func(i int) Dataset {
-		return &memory{origin{b.Encoding, true}, len(labels[i]), fields, []elements{
-			slice[float32](images[i]), slice[int32](labels[i]),
-		}}
+		columns := []elements{slice[float32](images[i]), slice[int32](labels[i])}
+		return &memory{origin{b.Encoding, true}, len(labels[i]), fields, columns}
 	}
 	b.Train, b.Test = split(0), split(1)
 	return b, nil

@@ -91,9 +91,8 @@ func (in *input) classify(fsys fs.FS, opts Options) error {
 // classifyFile is classify for a lone file, which may be the member of an archive.
 func (in *input) classifyFile(member string, f *source.File, opts Options) error {
 	head := f.Peek(4 << 10)
-	in.kind, in.entries = holdsText, []source.Entry{{Name: member, Open: func() (*source.File, error) {
-		return f, nil
-	}}}
+	open := func() (*source.File, error) { return f, nil }
+	in.kind, in.entries = holdsText, []source.Entry{{Name: member, Open: open}}
 	switch {
 	case picture.Is(head):
 		in.kind = holdsImages

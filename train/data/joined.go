@@ -52,8 +52,8 @@ func (j *joined) Read(rows []int, dst []eager.Buffer) (err error) {
 		}
 		for i, field := range fields {
 			size := field.Size()
-			if views[i], err = elementsOf(dst[i]).view(at*size, (at+len(run))*size,
-				batchShape(field, len(run))); err != nil {
+			views[i], err = elementsOf(dst[i]).view(at*size, (at+len(run))*size, batchShape(field, len(run)))
+			if err != nil {
 				return err
 			}
 		}

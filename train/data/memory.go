@@ -102,8 +102,8 @@ func (m *memory) Read(rows []int, dst []eager.Buffer) error {
 func (m *memory) lend(first, n int) (views []eager.Buffer, err error) {
 	views = make([]eager.Buffer, len(m.fields))
 	for i, field := range m.fields {
-		if views[i], err = m.columns[i].view(first*field.Size(), (first+n)*field.Size(),
-			batchShape(field, n)); err != nil {
+		views[i], err = m.columns[i].view(first*field.Size(), (first+n)*field.Size(), batchShape(field, n))
+		if err != nil {
 			return nil, err
 		}
 	}
