@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -51,6 +52,7 @@ type Progress struct {
 //   - The token is HF_TOKEN, or else is in the file HF_TOKEN_PATH, which is token in HF_HOME.
 //     HF_HUB_DISABLE_IMPLICIT_TOKEN=1 leaves it out.
 //   - HF_HUB_OFFLINE=1 keeps the client off the network.
+//   - The timeout is the longer of HF_HUB_ETAG_TIMEOUT and HF_HUB_DOWNLOAD_TIMEOUT, in seconds.
 func FromEnv() (*Client, error) {
 	user, noHome := os.UserHomeDir()
 	path := func(variable, otherwise string) string {
@@ -65,6 +67,13 @@ func FromEnv() (*Client, error) {
 		Cache:    path("HF_HUB_CACHE", path("HUGGINGFACE_HUB_CACHE", filepath.Join(home, "hub"))),
 		Endpoint: os.Getenv("HF_ENDPOINT"),
 		Offline:  isOn(cmp.Or(os.Getenv("HF_HUB_OFFLINE"), os.Getenv("TRANSFORMERS_OFFLINE"))),
+	}
+	for _, variable := range []string{"HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"} {
+		seconds, err := strconv.ParseUint(cmp.Or(os.Getenv(variable), "0"), 10, 31)
+		if err != nil {
+			return nil, fmt.Errorf("%s is %q; set it to a whole number of seconds", variable, os.Getenv(variable))
+		}
+		c.Timeout = max(c.Timeout, time.Duration(seconds)*time.Second)
 	}
 	if noHome != nil && strings.HasPrefix(c.Cache, "~") {
 		return nil, fmt.Errorf("there is no folder for the hub's cache, since %w; set HF_HOME", noHome)

@@ -64,7 +64,8 @@ func TestFetchFillsTheCacheWithWhatIsAsked(t *testing.T) {
 	if ref := expect.Must(os.ReadFile(inCache(c, "refs/main"))); string(ref) != first {
 		t.Errorf("the ref is %q", ref)
 	}
-	if target := expect.Must(os.Readlink(filepath.Join(model.Dir(), large))); target != "../../blobs/"+lfsHash(weights) {
+	target := expect.Must(os.Readlink(filepath.Join(model.Dir(), large)))
+	if target != "../../blobs/"+lfsHash(weights) {
 		t.Errorf("the link is to %s", target)
 	}
 	expect.Must(os.Stat(inCache(c, ".no_exist/"+first+"/absent.json")))
@@ -166,6 +167,20 @@ func TestOfflineWithNoList(t *testing.T) {
 	expect.ErrorIs(t, err, fs.ErrNotExist)
 	_, err = c.Open(t.Context(), hub.Name{Repo: "owner/other"})
 	expect.ErrorIs(t, err, hub.ErrNotCached, "HF_HUB_OFFLINE")
+}
+
+func TestMirrorThatOnlySays404(t *testing.T) {
+	s, c := setUp(t)
+	model := open(t, c, "")
+	s.inject(answer(404, nil))
+	_, err := model.Fetch(t.Context(), "config.json")
+	expect.ErrorIs(t, err, fs.ErrNotExist)
+	for _, revision := range []string{"", second} {
+		_, err = c.Open(t.Context(), hub.Name{Repo: repo, Revision: revision})
+		expect.ErrorIs(t, err, hub.ErrUnknown)
+	}
+	s.inject(nil)
+	wantFile(t, model, "config.json", `{"v": 1}`)
 }
 
 func answer(status int, headers map[string]string) fault {
@@ -310,8 +325,8 @@ func TestAnyPartialFileGivesTheRightBlob(t *testing.T) {
 			s, c := setUp(t)
 			s.inject(test.fault)
 			partial := inCache(c, "blobs/"+lfsHash(weights)+".incomplete")
-			err := errors.Join(os.MkdirAll(filepath.Dir(partial), 0o777), os.WriteFile(partial, []byte(test.partial), 0o666))
-			if err != nil {
+			err := os.MkdirAll(filepath.Dir(partial), 0o777)
+			if err := errors.Join(err, os.WriteFile(partial, []byte(test.partial), 0o666)); err != nil {
 				t.Fatal(err)
 			}
 			wantFile(t, open(t, c, ""), large, weights)
@@ -328,7 +343,8 @@ func TestWrongContentStaysOutOfTheCache(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, c := setUp(t)
-			send := sendInstead(test.content, func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, test.file) })
+			isFile := func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, test.file) }
+			send := sendInstead(test.content, isFile)
 			s.inject(func(w http.ResponseWriter, r *http.Request) bool {
 				if r.Method == http.MethodHead && test.etag != "" {
 					return answer(200, map[string]string{"X-Repo-Commit": first, "ETag": test.etag})(w, r)
@@ -471,7 +487,7 @@ func TestParse(t *testing.T) {
 			t.Errorf("%s gives %#v, %v", s, got, err)
 		}
 	}
-	for _, s := range []string{"a/b", "hf:", "hf:a/", "hf://a/b", "hf:a/b/c", "hf:a--b", "hf:a/b@", "hf:a/b@..", "hf:a b"} {
+	for _, s := range strings.Split("a/b,hf:,hf:a/,hf://a/b,hf:a/b/c,hf:a--b,hf:a/b@,hf:a/b@..,hf:a b", ",") {
 		_, err := hub.Parse(s)
 		expect.Error(t, err, "hf:OWNER/NAME")
 	}
@@ -509,12 +525,14 @@ func TestFromEnv(t *testing.T) {
 				t.Setenv(key, "")
 			}
 		}
-		for _, setting := range append(strings.Fields(test.env), "HOME="+home, "HF_ENDPOINT=http://hub.invalid") {
+		always := []string{"HOME=" + home, "HF_ENDPOINT=http://hub.invalid", "HF_HUB_DOWNLOAD_TIMEOUT=60"}
+		for _, setting := range append(strings.Fields(test.env), always...) {
 			key, value, _ := strings.Cut(setting, "=")
 			t.Setenv(key, value)
 		}
 		c := expect.Must(hub.FromEnv())
-		if c.Cache != home+test.cache || c.Token != test.token || c.Offline != test.offline || c.Endpoint == "" {
+		if c.Cache != home+test.cache || c.Token != test.token || c.Offline != test.offline ||
+			c.Endpoint != "http://hub.invalid" || c.Timeout != time.Minute {
 			t.Errorf("%s gives %+v", test.env, c)
 		}
 	}

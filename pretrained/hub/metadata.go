@@ -42,7 +42,9 @@ func (r *remote) describe(ctx context.Context, revision, file string) (metadata,
 	m := metadata{commit: header("X-Repo-Commit"), size: response.ContentLength}
 	if response.StatusCode >= 400 {
 		err := r.refusal(response)
-		if !errors.Is(err, errNoFile) {
+		// A mirror may not say what it did not find. If the commit is known, that is the file.
+		plain := response.StatusCode == http.StatusNotFound && response.Header.Get("X-Error-Code") == ""
+		if !errors.Is(err, errNoFile) && (!plain || m.commit == "" && !commitPattern.MatchString(revision)) {
 			return metadata{}, err
 		}
 		m.missing = true
@@ -51,7 +53,7 @@ func (r *remote) describe(ctx context.Context, revision, file string) (metadata,
 		}
 	}
 	if !commitPattern.MatchString(m.commit) {
-		return metadata{}, fmt.Errorf("%s names no commit, as a hub would; check HF_ENDPOINT and any proxy", r.endpoint.Host)
+		return metadata{}, fmt.Errorf("%s names no commit; check HF_ENDPOINT and any proxy", r.endpoint.Host)
 	}
 	if commitPattern.MatchString(revision) && m.commit != revision {
 		return metadata{}, fmt.Errorf("%s answers with commit %s instead; check HF_ENDPOINT", r.endpoint.Host, m.commit)

@@ -118,7 +118,8 @@ func (r *remote) unreachable(err error) error {
 		}
 	}
 	err = fmt.Errorf("cannot reach %s: %w; check the network, HTTPS_PROXY and HF_ENDPOINT", host, err)
-	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || errors.Is(err, errRedirects) {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	if untrusted || errors.Is(err, errRedirects) {
 		return err
 	}
 	return &transientError{error: err}

@@ -90,7 +90,8 @@ func (s *Snapshot) resolve(ctx context.Context) error {
 }
 
 func (s *Snapshot) notCached(kinds ...error) error {
-	return &kindError{fmt.Sprintf("it is not in the cache %s, and %v", s.cache.root, s.offline), append(kinds, ErrNotCached)}
+	message := fmt.Sprintf("it is not in the cache %s, and %v", s.cache.root, s.offline)
+	return &kindError{message, append(kinds, ErrNotCached)}
 }
 
 // Name returns the name with the commit as its revision, which opens the same files at any later time.
@@ -112,7 +113,7 @@ func (s *Snapshot) Fetch(ctx context.Context, file string) (string, error) {
 		err := s.fetch(ctx, file, path)
 		if _, local := errors.AsType[*fs.PathError](err); local {
 			// It is not wrapped, lest a folder that is missing pass for a file that the model lacks.
-			err = errors.New(err.Error() + "; make room in the cache, or set HF_HUB_CACHE to a folder that you may write")
+			err = errors.New(err.Error() + "; make room, or set HF_HUB_CACHE to a folder that you may write")
 		}
 		if err != nil {
 			return "", fmt.Errorf("%v: %s: %w", s.name, file, err)
@@ -153,7 +154,10 @@ func (s *Snapshot) fetch(ctx context.Context, file, path string) error {
 		return err
 	}
 	if m.missing {
-		s.optional(s.cache.store(nil, ".no_exist", s.commit, file))
+		// Only an answer that names the commit is sure enough to be kept.
+		if m.commit != "" {
+			s.optional(s.cache.store(nil, ".no_exist", s.commit, file))
+		}
 		return errNoFile
 	}
 	// With the list in the cache, a file that was never fetched cannot pass for one that the model lacks.

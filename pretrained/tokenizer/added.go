@@ -53,7 +53,9 @@ type addedTokens struct {
 }
 
 func newAddedTokens(v *vocabulary) *addedTokens {
-	return &addedTokens{ids: map[string]int32{}, byID: map[int32]addedToken{}, special: map[string]bool{}, next: v.count}
+	return &addedTokens{
+		ids: map[string]int32{}, byID: map[int32]addedToken{}, special: map[string]bool{}, next: v.count,
+	}
 }
 
 // add gives a token the id that the vocabulary has for it, or else the next free one. The library does so too,
@@ -78,12 +80,13 @@ func (a *addedTokens) add(v *vocabulary, token addedToken) error {
 	default:
 		a.sought[1] = append(a.sought[1], token)
 	}
-	return checkTokenSize(token.Content)
+	return v.spent.spend(token.Content)
 }
 
 // around returns the normalizers with the search for added tokens before and after them.
 func (a *addedTokens) around(normalizers []step, splitSpecial bool) ([]step, error) {
 	var normal string
+	var spent tokenBudget
 	r := newRun(append(slices.Clip(normalizers), func(_ *run, _ int, p piece) { normal = string(p.text) }))
 	before, after := newTrie(0), newTrie(0)
 	// Of two tokens that look the same, the first is found.
@@ -97,7 +100,7 @@ func (a *addedTokens) around(normalizers []step, splitSpecial bool) ([]step, err
 		if r.err != nil {
 			return nil, r.err
 		}
-		if err := checkTokenSize(normal); err != nil {
+		if err := spent.spend(normal); err != nil {
 			return nil, err
 		}
 		after.set(normal, a.ids[token.Content])

@@ -81,7 +81,8 @@ func TestTemplateSeesMessagesAndVariables(t *testing.T) {
 	if err := json.Unmarshal([]byte(written), &messages); err != nil {
 		t.Fatal(err)
 	}
-	tok := withTemplate("{{ messages | tojson }} {{ eos_token, bos_token is defined, tools, x }} {{ strftime_now('%Y') }}")
+	tok := withTemplate("{{ messages | tojson }} " +
+		"{{ eos_token, bos_token is defined, tools, x }} {{ strftime_now('%Y') }}")
 	got, err := tok.ChatText(messages, tokenizer.ChatOptions{
 		Variables: map[string]any{"x": json.RawMessage(`{"b": 1, "a": 2}`)},
 		Now:       time.Date(1999, 1, 1, 0, 0, 0, 0, time.UTC),

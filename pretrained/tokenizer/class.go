@@ -137,7 +137,8 @@ func chooseClass(model modelConfig, configured string) (*class, error) {
 	case model.ModelType == "" || model.ModelType == "llama":
 		return followsFile, nil
 	}
-	return nil, fmt.Errorf("the tokenizer of the model_type %s is not known; %s", message.Quote(model.ModelType), remedy)
+	return nil, fmt.Errorf("the tokenizer of the model_type %s is not known; %s",
+		message.Quote(model.ModelType), remedy)
 }
 
 func (k *class) rebuild(c *config, s *spec) error {

@@ -28,8 +28,9 @@ type config struct {
 	SplitSpecialTokens bool               `json:"split_special_tokens"`
 	AddBOSToken        bool               `json:"add_bos_token"`
 	AddEOSToken        bool               `json:"add_eos_token"`
-	CleanUp            bool               `json:"clean_up_tokenization_spaces"`
-	CleanUpBPE         bool               `json:"clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"`
+
+	CleanUp    bool `json:"clean_up_tokenization_spaces"`
+	CleanUpBPE bool `json:"clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"`
 
 	// Only some classes heed these.
 	DoLowerCase          *bool `json:"do_lower_case"`

@@ -88,8 +88,9 @@ func (d *Decoder) Finish(text []byte) ([]byte, error) {
 var errFinished = errors.New("the decoder is finished; begin another with NewDecoder")
 
 func (d *Decoder) mayGrow(size int) bool {
-	if d.growth -= size; d.growth < 0 && d.err == nil {
-		d.err = errors.New("the tokenizer's decoders make the text grow past all reason")
+	d.growth -= size
+	if d.growth < 0 && d.err == nil {
+		d.err = errors.New("the tokenizer's decoders make the text grow too much")
 	}
 	return d.err == nil
 }

@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 	"unicode/utf8"
+
+	"github.com/pdev/pdev/pretrained/internal/pattern"
 )
 
 // Options change how a text is encoded. The zero value gives what calling a tokenizer of transformers gives.
@@ -103,7 +105,7 @@ func (t *Tokenizer) encode(f *frame, slots []slot, o Options, texts ...string) (
 			return Encoding{}, err
 		}
 		r := t.runs.Get().(*run)
-		r.offsets = o.Offsets
+		r.offsets, r.clock = o.Offsets, pattern.Clock{}
 		r.start(text, o.Offsets || t.needsOffsets, enough)
 		runs[i], lengths[i] = r, len(r.ids)
 		if r.err != nil {

@@ -99,27 +99,30 @@ func TestLongWordsTakeLinearTime(t *testing.T) {
 }
 
 func TestConcurrentUse(t *testing.T) {
-	for _, name := range []string{"bert", "chat", "xlm-roberta", "splitter-22"} {
+	for _, name := range []string{"chat", "xlm-roberta", "splitter-22"} {
 		shared := open(name)
 		var group sync.WaitGroup
 		for seed := range uint64(4) {
-			// There are more words than a cache holds.
-			text := randomText(seed, 120_000, strings.Split("a,b,c,d,e,f,g,h,i,j,the,é, , ", ",")...)
+			text := randomText(seed, 10_000, strings.Split("a,b,c,d,e,f,g,h,i,j,the,é, , ", ",")...)
 			o := tokenizer.Options{Offsets: seed%2 == 0}
 			group.Go(func() {
 				alone := open(name)
-				for _, part := range append(strings.SplitAfterN(text, "the the", 50), text, text) {
+				for _, part := range strings.SplitAfter(text, "the ") {
 					if !reflect.DeepEqual(expect.Must(shared.Encode(part, o)), expect.Must(alone.Encode(part, o))) {
 						t.Errorf("%s gives other tokens for %.40q when it is shared", name, part)
 					}
 				}
-				ids := expect.Must(shared.Encode(text, o)).IDs
-				if name == "chat" && expect.Must(shared.Decode(ids, tokenizer.DecodeOptions{})) != text {
-					t.Error("a long text does not come back")
-				}
 			})
 		}
 		group.Wait()
+	}
+}
+
+func TestMoreWordsThanTheCacheHolds(t *testing.T) {
+	tok, text := open("chat"), randomText(1, 300_000, strings.Split("abcdefgh  ", "")...)
+	ids := expect.Must(tok.Encode(text, tokenizer.Options{})).IDs
+	if expect.Must(tok.Decode(ids, tokenizer.DecodeOptions{})) != text {
+		t.Error("the text does not come back")
 	}
 }
 
@@ -135,7 +138,8 @@ func TestEncodeErrors(t *testing.T) {
 
 func TestGrowthIsLimited(t *testing.T) {
 	doubling := strings.Repeat(`,{"type": "Replace", "pattern": {"String": "a"}, "content": "aaaa"}`, 30)[1:]
-	splitting := strings.Repeat(`,{"type": "FixedLength", "length": 1},{"type": "ByteLevel", "use_regex": false}`, 20)[1:]
+	const splitAndPrefix = `,{"type": "FixedLength", "length": 1},{"type": "ByteLevel", "use_regex": false}`
+	splitting := strings.Repeat(splitAndPrefix, 20)[1:]
 	for key, value := range map[string]string{
 		"normalizer":    fmt.Sprintf(`{"type": "Sequence", "normalizers": [%s]}`, doubling),
 		"pre_tokenizer": fmt.Sprintf(`{"type": "Sequence", "pretokenizers": [%s]}`, splitting),

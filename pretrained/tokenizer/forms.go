@@ -103,7 +103,8 @@ func (p *part) absorb(next part) bool {
 	composed := norm.NFC.String(pair)
 	r, size := utf8.DecodeRuneInString(composed)
 	// Package norm looks a pair up by the low 16 bits of each, so its answer is checked.
-	if size != len(composed) || !chars.Of(r).Has(chars.Normalizes) || norm.NFD.String(composed) != norm.NFD.String(pair) {
+	if size != len(composed) || !chars.Of(r).Has(chars.Normalizes) ||
+		norm.NFD.String(composed) != norm.NFD.String(pair) {
 		return false
 	}
 	p.char, p.old = r, p.old+next.old

@@ -37,8 +37,11 @@ func TestRefusals(t *testing.T) {
 	file := func(content string) fs.FS { return changed("bert", "tokenizer.json", content) }
 	config := func(content string) fs.FS { return changed("bert", "tokenizer_config.json", content) }
 	part := func(key, value string) fs.FS { return withPart("template", key, value) }
+	huge := strings.Repeat(strings.Repeat("a", 4000)+"\n", 4001)
+	const charsmap = `{"type": "Precompiled", "precompiled_charsmap": "AAAA"}`
 	many := `{"type": "Sequence", "normalizers": [` + strings.Repeat(`{"type": "NFC"},`, 99) + `{"type": "NFC"}]}`
 	for words, folder := range map[string]fs.FS{
+		"over 16 MB":                           changed("vocab-txt", "vocab.txt", huge),
 		"tokenizer.json;cut short;download it": file(whole[:100]),
 		"tokenizer.json;git lfs pull":          file("version https://git-lfs.github.com/spec/v1\noid sha256:0\n"),
 		"tokenizer.json;not UTF-8":             file("\xff\xfe{\x00}\x00"),
@@ -64,7 +67,7 @@ func TestRefusals(t *testing.T) {
 		"id 2000000000":                        part("model", `{"vocab": {"a": 2000000000}}`),
 		"unk_id":                               part("model", `{"vocab": [["a", 0]], "unk_id": 1}`),
 		"the limit is 4096":                    part("added_tokens", `[{"content": "`+strings.Repeat("a", 5000)+`"}]`),
-		"charsmap;damaged":                     part("normalizer", `{"type": "Precompiled", "precompiled_charsmap": "AAAA"}`),
+		"charsmap;damaged":                     part("normalizer", charsmap),
 		"over 64 steps":                        part("normalizer", many),
 		`\\X;not supported`:                    part("normalizer", `{"type": "Replace", "pattern": {"Regex": "\\X"}}`),
 	} {
@@ -117,7 +120,8 @@ func TestFilesAreEnoughHoweverTheyWereSaved(t *testing.T) {
 func FuzzOpen(f *testing.F) {
 	// The vocabularies are tiny, so that most changes fall on the settings.
 	models := []string{
-		`{"vocab": {"a": 0, "b": 1, "ab": 2, "<0xC3>": 3}, "merges": [["a", "b"]], "unk_token": "a", "byte_fallback": true}`,
+		`{"vocab": {"a": 0, "b": 1, "ab": 2, "<0xC3>": 3}, "merges": [["a", "b"]], ` +
+			`"unk_token": "a", "byte_fallback": true}`,
 		`{"vocab": [["a", -1.5], ["▁b", -2e0], ["\u00e9", 0], ["c", 0]], "unk_id": 0}`,
 		`{"type": "WordPiece", "vocab": {"[UNK]": 0, "a": 1, "##b": 2}}`,
 	}
@@ -127,7 +131,8 @@ func FuzzOpen(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, file, config []byte) {
-		tok, err := tokenizer.Open(fstest.MapFS{"tokenizer.json": {Data: file}, "tokenizer_config.json": {Data: config}})
+		folder := fstest.MapFS{"tokenizer.json": {Data: file}, "tokenizer_config.json": {Data: config}}
+		tok, err := tokenizer.Open(folder)
 		if err != nil {
 			return
 		}

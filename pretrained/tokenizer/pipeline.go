@@ -65,7 +65,7 @@ const (
 	maxPieceBytes = 1 << 30
 )
 
-var errGrowth = errors.New("the tokenizer's normalizers and pre-tokenizers make the text grow past all reason")
+var errGrowth = errors.New("the tokenizer's normalizers and pre-tokenizers make the text grow too much")
 
 func newRun(steps []step) *run {
 	return &run{steps: steps, buffers: make([]buffers, len(steps)+1)}
@@ -73,7 +73,7 @@ func newRun(steps []step) *run {
 
 // start passes a text through the steps.
 func (r *run) start(text string, follow bool, enough int) {
-	r.ids, r.places, r.clock, r.err = r.ids[:0], r.places[:0], pattern.Clock{}, nil
+	r.ids, r.places, r.err = r.ids[:0], r.places[:0], nil
 	r.growth, r.enough = maxGrowth*len(text)+1<<16, enough
 	b := &r.buffers[len(r.steps)]
 	b.writer.text = append(b.writer.text[:0], text...)

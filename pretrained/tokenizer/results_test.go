@@ -86,7 +86,8 @@ func compareAll(t *testing.T, results io.Reader) {
 			err = l.compare(tok)
 		}
 		if err != nil {
-			if differences[name]++; differences[name] <= 2 {
+			differences[name]++
+			if differences[name] <= 2 {
 				t.Errorf("%s: %v", name, err)
 			}
 		}
@@ -130,13 +131,13 @@ func (l line) compare(tok *tokenizer.Tokenizer) error {
 	if l.Chat != nil {
 		ids, err := tok.EncodeChat(l.Chat, tokenizer.ChatOptions{Prompt: l.Chat[len(l.Chat)-1].Role == "user"})
 		if err != nil || !slices.Equal(ids, l.IDs) {
-			return fmt.Errorf("%+q gives\n%v, %v; want\n%v", l.Chat, ids, err, l.IDs)
+			return fmt.Errorf("%+q gives\n%v, %w; want\n%v", l.Chat, ids, err, l.IDs)
 		}
 	}
 	for _, withOffsets := range []bool{false, true}[:min(2, 2*len(l.Texts))] {
 		e, err := encode(tok, l.Texts, tokenizer.Options{MaxLength: l.Length, Bare: l.Bare, Offsets: withOffsets})
 		if err != nil || !slices.Equal(e.IDs, l.IDs) || !slices.Equal(e.Types, l.Types) || e.Cut != l.Cut {
-			return fmt.Errorf("%+q gives\n%v %v %t, %v; want\n%v %v %t", l.Texts, e.IDs, e.Types, e.Cut, err,
+			return fmt.Errorf("%+q gives\n%v %v %t, %w; want\n%v %v %t", l.Texts, e.IDs, e.Types, e.Cut, err,
 				l.IDs, l.Types, l.Cut)
 		}
 		var offsets []int
@@ -151,7 +152,7 @@ func (l line) compare(tok *tokenizer.Tokenizer) error {
 		o := tokenizer.DecodeOptions{Special: l.Special}
 		whole, err := tok.Decode(l.IDs, o)
 		if streamed := stream(tok, l.IDs, o); err != nil || whole != *l.Decoded || streamed != whole {
-			return fmt.Errorf("%v decodes to\n%+q, %v, and one by one to\n%+q; want\n%+q", l.IDs, whole, err, streamed,
+			return fmt.Errorf("%v decodes to\n%+q, %w, and one by one to\n%+q; want\n%+q", l.IDs, whole, err, streamed,
 				*l.Decoded)
 		}
 	}
@@ -164,7 +165,8 @@ func stream(tok *tokenizer.Tokenizer, ids []int32, o tokenizer.DecodeOptions) st
 	var text []byte
 	for _, id := range ids {
 		part, err := d.Append(nil, id)
-		if text = append(text, part...); err != nil || !utf8.Valid(part) {
+		text = append(text, part...)
+		if err != nil || !utf8.Valid(part) {
 			text = append(text, "(cut)"...)
 		}
 	}

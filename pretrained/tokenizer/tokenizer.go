@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -45,7 +46,7 @@ func build(c *config, s *spec) (*Tokenizer, error) {
 		vocabulary: s.Model.vocabulary,
 		templates:  newChatTemplates(c.ChatTemplate),
 		named:      map[string]string{},
-		cutsLeft:   cmp.Or(c.TruncationSide, s.Truncation.Direction) == "Left" || c.TruncationSide == "left",
+		cutsLeft:   strings.EqualFold(cmp.Or(c.TruncationSide, s.Truncation.Direction), "left"),
 		usesTypes:  c.class.usesTypes,
 	}
 	if c.ModelInputNames != nil {

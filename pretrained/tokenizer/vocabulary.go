@@ -19,6 +19,7 @@ type vocabulary struct {
 	tokens []string
 	// count is where the ids of added tokens begin.
 	count int32
+	spent tokenBudget
 	// scores are Unigram's, as the file writes them.
 	scores []string
 }
@@ -26,12 +27,26 @@ type vocabulary struct {
 const (
 	// Encoding takes time in proportion to the text times the longest token.
 	maxTokenBytes = 4096
-	maxID         = 4_000_000
+	// The largest published vocabularies have half a million tokens, and 5 MB in them.
+	maxID            = 4_000_000
+	maxAllTokenBytes = 16_000_000
 )
+
+// A tokenBudget counts the bytes of tokens, each of which may take a node of a trie.
+type tokenBudget int
+
+func (b *tokenBudget) spend(token string) error {
+	*b += tokenBudget(len(token))
+	if *b > maxAllTokenBytes {
+		return fmt.Errorf("its tokens have over %d MB together, which no tokenizer needs", int(maxAllTokenBytes/1e6))
+	}
+	return checkTokenSize(token)
+}
 
 func checkTokenSize(token string) error {
 	if len(token) > maxTokenBytes {
-		return fmt.Errorf("the token %s has %d bytes, and the limit is %d", message.Quote(token), len(token), maxTokenBytes)
+		return fmt.Errorf("the token %s has %d bytes, and the limit is %d",
+			message.Quote(token), len(token), maxTokenBytes)
 	}
 	return nil
 }
@@ -45,7 +60,7 @@ func (v *vocabulary) set(token string, id int) error {
 	}
 	v.ids[token], v.tokens[id] = int32(id), token
 	v.count = int32(len(v.ids))
-	return checkTokenSize(token)
+	return v.spent.spend(token)
 }
 
 // id returns -1 for a token that is not in the vocabulary.

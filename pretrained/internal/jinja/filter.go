@@ -33,7 +33,8 @@ func (s *state) filter(name string, value any, a arguments) any {
 		return round(value, mustInt(given(a.bind(s, name, "precision")[0], 0)))
 	case "items", "dictsort":
 		return s.dictFilter(name, value, a)
-	case "string", "safe", "escape", "e", "trim", "lower", "upper", "capitalize", "title", "replace", "indent", "format":
+	case "string", "safe", "escape", "e", "trim", "lower", "upper", "capitalize", "title",
+		"replace", "indent", "format":
 		return s.textFilter(name, s.text(value), a)
 	case "map", "select", "reject", "selectattr", "rejectattr":
 		// These make nothing of a value that is false, such as None.
@@ -237,7 +238,8 @@ func (s *state) listFilter(name string, items []any, a arguments) any {
 		return s.item(items, -1)
 	case "join":
 		args := a.bind(s, name, "d", "attribute")
-		return s.join(items, s.text(given(args[0], "")), func(item any) string { return s.text(s.follow(item, args[1])) })
+		text := func(item any) string { return s.text(s.follow(item, args[1])) }
+		return s.join(items, s.text(given(args[0], "")), text)
 	case "sum":
 		args := a.bind(s, name, "attribute", "start")
 		sum := given(args[1], 0)

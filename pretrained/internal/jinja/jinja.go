@@ -110,7 +110,8 @@ func (s *state) charge(count, size int) {
 
 func (s *state) enter() {
 	s.charge(1, stepCost)
-	if s.depth++; s.depth > maxDepth {
+	s.depth++
+	if s.depth > maxDepth {
 		fail("it nests too deeply")
 	}
 }

@@ -88,7 +88,7 @@ func TestRefusals(t *testing.T) {
 		{"{{ " + strings.Repeat("(", 5000) + " }}", deep},
 		{"{{ 1" + strings.Repeat("+1", 5000) + " }}", deep},
 		{strings.Repeat("a", maxSourceBytes+1), "the limit is"},
-		{"\n\n{{ raise_exception('roles must\nalternate') }}", `line 3: it refuses the conversation: "roles must\nalternate"`},
+		{"\n\n{{ raise_exception('not\nso') }}", `line 3: it refuses the conversation: "not\nso"`},
 		{"{{ 'a' | wordwrap }}", "the filter wordwrap is not supported"},
 		{"{{ 'a'.zfill(3) }}", "zfill"},
 		{"{% include 'x' %}", "the tag include is not supported"},

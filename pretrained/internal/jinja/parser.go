@@ -74,7 +74,8 @@ func (p *parser) list(closing string, item func()) {
 }
 
 func (p *parser) enter() (leave func()) {
-	if p.depth++; p.depth > maxDepth {
+	p.depth++
+	if p.depth > maxDepth {
 		fail("it nests too deeply")
 	}
 	return func() { p.depth-- }

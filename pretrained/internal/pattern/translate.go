@@ -68,14 +68,16 @@ func (t *translator) match(re *regexp.Regexp) []string {
 }
 
 func (t *translator) enter() (leave func()) {
-	if t.depth++; t.depth > 50 {
+	t.depth++
+	if t.depth > 50 {
 		t.fail(errTooLarge)
 	}
 	return func() { t.depth-- }
 }
 
 func (t *translator) counted(s set) set {
-	if t.work += len(s); t.work > 200_000 {
+	t.work += len(s)
+	if t.work > 200_000 {
 		t.fail(errTooLarge)
 	}
 	return s

@@ -8,19 +8,21 @@ from pathlib import Path
 
 from transformers.utils.chat_template_utils import _compile_jinja_template
 
+LIMITS = {"min": 1.0, "max": 1e22, "tiny": 1e-7, "big": 10**30}
 VARIABLES = {
     "messages": [
         {"role": "system", "content": " Be brief.\u00a0\x1c\n"},
         {"role": "user", "content": "Straße <b>ΟΔΟΣ</b> it's \"x\"\t\u200b🙂"},
-        {"role": "assistant", "content": None, "tool_calls": [{"function": {"name": "f", "arguments": {"z": 1, "a": []}}}]},
+        {"role": "assistant", "content": None, "tool_calls": [{"function": {"name": "f", "with": {"z": 1, "a": []}}}]},
     ],
-    "schema": {"type": "array", "items": {"min": 1.0, "max": 1e22, "tiny": 1e-7, "big": 10**30}, "update": {}, "ok": True},
+    "schema": {"type": "array", "items": LIMITS, "update": {}, "ok": True},
     "words": ["pear", "Apple", "fig", "apple"],
     "nothing": None,
 }
 EXPRESSIONS = r"""
 messages ;; schema ;; (1,) ;; (1, 'a'), () ;; 1_000, 2.50, 1e3, 'a' "b" ;; '\x41\u00e9\101\q\n\'' ;; missing ;; nothing
-schema | tojson ;; messages | tojson(indent=2) ;; messages | tojson(true) ;; {1: 2, none: 3} | tojson ;; missing | tojson
+schema | tojson ;; messages | tojson(indent=2) ;; messages | tojson(true) ;; {1: 2, none: 3} | tojson
+missing | tojson
 schema | tojson(sort_keys=true, separators=(',', ':')) ;; words | tojson(indent=0) ;; {'a': {'b': 1}} ;; [missing]
 1 + 2 * 3 - 4 / 8 ;; -7 // 2, -7 % 2, 7 % -2, 7.5 // 2, 2 ** 10, 2 ** -1, -2 ** 2, 2 ** 3 ** 2 ;; 1 / 0 ;; true + 1
 'a' ~ 1 ~ none ~ missing ;; 'a' + 1 ;; 'a' + nothing ;; 'a' + missing ;; 'ab' * 2, 2 * [1], 'a' * -1 ;; [1] + [2]
@@ -31,30 +33,39 @@ schema | tojson(sort_keys=true, separators=(',', ':')) ;; words | tojson(indent=
 words[1], words[-1], words[9], words.0, 'aéb'[1], 'aéb'[-3] ;; words[1:], words[::-1], words[-9:2], words[3:0:-2]
 'aéb'[:-1], (1, 2)[1:], words[2:1], words[::9] ;; words[::0] ;; missing.a ;; missing[0] ;; missing[1:] ;; nothing.a
 schema.type, schema['items'].min, schema.absent, schema.items is callable, schema.update is defined ;; schema.update({})
-words.append(1) ;; schema.get('type'), schema.get('x'), schema.get('x', 1), schema.keys() | list, schema.values() | first
+words.append(1)
+schema.get('type'), schema.get('x'), schema.get('x', 1), schema.keys() | list, schema.values() | first
 words.index('fig'), words.count('x') ;; schema.items() | list | first ;; dict(b=1, a=2), dict(schema['items'], min=0)
 range(3) | list, range(1, 7, 2) | list, range(3, 0, -1) | list ;; range(1000000) ;; raise_exception('no')
-messages[0].content.strip(), messages[0].content.rstrip(), 'xaxx'.lstrip('x'), messages[0].content | trim, 'xa' | trim('x')
-messages[1].content.upper(), messages[1].content | lower, messages[1].content.title(), 'a-b c(d' | title, 'éA' | capitalize
+messages[0].content.strip(), messages[0].content.rstrip(), 'xaxx'.lstrip('x')
+messages[0].content | trim, 'xa' | trim('x')
+messages[1].content.upper(), messages[1].content | lower
+messages[1].content.title(), 'a-b c(d' | title, 'éA' | capitalize
 ' a  b c '.split(), ' a  b c '.split(none, 1), ' a  b c '.rsplit(none, 1), 'a,b,'.split(','), 'a<>b<>c'.rsplit('<>', 1)
 'a,b,c'.split(',', maxsplit=1), ''.split(), ''.split(','), 'a\r\nb\u2028\nc\n'.splitlines() ;; 'a'.split('')
 'ab'.startswith(('x', 'a')), 'ab'.endswith('a'), 'éab'.find('b'), 'aba'.rfind('a'), 'a'.find('x'), 'aaa'.count('aa')
 'aaa'.replace('a', 'b', 2), 'ab' | replace('', '-'), 'ab'.removeprefix('a'), 'ab'.removesuffix('a'), '-'.join(words)
 '-'.join([1]) ;; '12'.isdigit(), ''.isspace(), 'é'.isalpha() ;; nothing | trim, missing | trim, 1.5 | string
 missing | default('d'), '' | default('d'), '' | d('d', true), nothing | default(1) ;; 'aé' | length, missing | count
-nothing | length ;; '12' | int, '1.9' | int, 'x' | int(7), nothing | int, 2.7 | int, '1.5' | float, -3 | abs ;; missing | int
+nothing | length ;; '12' | int, '1.9' | int, 'x' | int(7), nothing | int, 2.7 | int, '1.5' | float, -3 | abs
+missing | int
 2.5 | round, 2.675 | round(2), 3 | round ;; words | first, words | last, [] | first, 'ab' | list, 'ab' | reverse
-words | reverse | list, words | sort, words | sort(reverse=true), words | sort(case_sensitive=true), words | unique | list
+words | reverse | list, words | sort, words | sort(reverse=true), words | sort(case_sensitive=true)
+words | unique | list
 words | min, words | max, [1, 2.5] | sum, words | join, [1, none] | join(', '), messages | join('/', attribute='role')
 messages | map(attribute='role') | list, words | map('upper') | list, words | map('replace', 'p', '') | join
-messages | map(attribute='tool_calls', default=0) | list, messages[2:] | map(attribute='tool_calls.0.function.name') | list
+messages | map(attribute='tool_calls', default=0) | list
+messages[2:] | map(attribute='tool_calls.0.function.name') | list
 messages | selectattr('role', 'equalto', 'user') | list | length, messages | rejectattr('content') | list | length
 words | select('in', ['fig']) | list, [0, 1] | select | list, [1, 2, 3] | reject('odd') | list, nothing | select | list
-'yes' if [] | select else 'no' ;; words | select | length ;; messages | sort(attribute='role') | map(attribute='role') | list
+'yes' if [] | select else 'no' ;; words | select | length
+messages | sort(attribute='role') | map(attribute='role') | list
 {'b': 1, 'A': 2} | dictsort, {'b': 1, 'A': 2} | dictsort(by='value', reverse=true), missing | items | list
 words | items | list ;; nothing | items | list
-'a\n\nb\n' | indent, 'a\n\nb' | indent(2, true), 'a\n\nb' | indent('>', blank=true) ;; '<a>' | e ;; '<' + '<' | safe + '"'
-'<' ~ '<' | safe ;; 1 is eq 1, 1 is not none, 4 is divisibleby(2), 3 is even, 1 is in [1], 2 is gt 1, nothing is sameas none
+'a\n\nb\n' | indent, 'a\n\nb' | indent(2, true), 'a\n\nb' | indent('>', blank=true) ;; '<a>' | e
+'<' + '<' | safe + '"'
+'<' ~ '<' | safe
+1 is eq 1, 1 is not none, 4 is divisibleby(2), 3 is even, 1 is in [1], 2 is gt 1, nothing is sameas none
 1 | nonsense ;; 1 is nonsense ;; 1 + ;; (1 ;; 'a ;; missing() ;; 1 $ 2
 """
 TESTS = "defined undefined none true false boolean integer float number string mapping sequence iterable callable"
@@ -91,8 +102,8 @@ TEMPLATES = [
     "{% include 'other' %}",
     *("{{ " + e + " }}" for line in EXPRESSIONS.strip().splitlines() for e in line.split(" ;; ")),
     *(
-        "{% for v in [missing, none, true, false, 0, 1.0, 'a', [], (), {}, [] | select] %}{{ (v is " + test + ") | int }}"
-        "{% endfor %}"
+        "{% for v in [missing, none, true, false, 0, 1.0, 'a', [], (), {}, [] | select] %}"
+        "{{ (v is " + test + ") | int }}{% endfor %}"
         for test in TESTS.split()
     ),
 ]
@@ -106,4 +117,5 @@ def render(template: str) -> str | None:
 
 
 cases = ",\n".join(json.dumps({"template": t, "text": render(t)}) for t in TEMPLATES)
-Path(__file__).with_name("cases.json").write_text(f'{{"variables": {json.dumps(VARIABLES)},\n"cases": [\n{cases}\n]}}\n')
+text = f'{{"variables": {json.dumps(VARIABLES)},\n"cases": [\n{cases}\n]}}\n'
+Path(__file__).with_name("cases.json").write_text(text)
