@@ -72,7 +72,11 @@ func (m *gpt) Forward(p *nn.Pass, tokens *eager.Tensor) *eager.Tensor {
 }
 
 func (b *block) Forward(p *nn.Pass, x *eager.Tensor) *eager.Tensor {
-	heads := p.SelfAttention(b.QKV.Forward(p, b.Norm1.Forward(p, x)), b.heads, true)
-	x = p.Add(x, b.Proj.Forward(p, heads))
+	return b.around(p, x, func(qkv *eager.Tensor) *eager.Tensor { return p.SelfAttention(qkv, b.heads, true) })
+}
+
+// around is the block with a given attention, which takes the queries, keys and values side by side.
+func (b *block) around(p *nn.Pass, x *eager.Tensor, attend func(qkv *eager.Tensor) *eager.Tensor) *eager.Tensor {
+	x = p.Add(x, b.Proj.Forward(p, attend(b.QKV.Forward(p, b.Norm1.Forward(p, x)))))
 	return p.Add(x, b.Down.Forward(p, p.Gelu(b.Up.Forward(p, b.Norm2.Forward(p, x)))))
 }

@@ -32,7 +32,7 @@ const order = `
 	parallel
 	internal train/internal
 	train/nn train/optim train/metric train/data
-	train/checkpoint
+	train/checkpoint internal/generate
 	train/onnx
 	train train/models
 	pretrained/internal
