@@ -7,7 +7,7 @@ import (
 )
 
 // DType is the type of a tensor's elements. It has the methods String, Size (in
-// bytes), IsFloat and IsInteger.
+// bytes), IsFloat, IsInteger, IsStored and IsQuantized.
 type DType = array.DType
 
 // The dtypes.
@@ -18,6 +18,16 @@ const (
 	Int64   = array.Int64
 	Uint8   = array.Uint8
 	Bool    = array.Bool
+)
+
+// The stored dtypes hold a weight that is not trained in less memory. Only three ops take them, and
+// compute in float32: a product, as its right factor; Gather, along axis 0; and Cast, which also makes
+// them. No derivative passes through such a tensor.
+const (
+	Float16  = array.Float16
+	Bfloat16 = array.Bfloat16
+	Qint8    = array.Qint8 // a matrix of 8 bits, with a scale for each row
+	Qint4    = array.Qint4 // a matrix of 4 bits, with a scale for each 32 elements of a row
 )
 
 // Element is the Go type of a [DType].

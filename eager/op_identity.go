@@ -64,7 +64,15 @@ func (c *Context) applyMany(o Op, n int, in ...*Tensor) []*Tensor {
 // Cast converts x to the dtype. A float becomes an integer by truncation, within
 // that dtype's limits and with 0 for NaN. An integer wraps around into a narrower
 // one. All but zero is true, and true is 1.
-func (c *Context) Cast(x *Tensor, dtype DType) *Tensor { return c.apply(castOp{DType: dtype}, x) }
+//
+// [Float16] and [Bfloat16] round to the nearest, with ties to even. [Qint8] and [Qint4]
+// quantize the rows of a matrix, which must be finite.
+func (c *Context) Cast(x *Tensor, dtype DType) *Tensor {
+	if dtype.IsStored() || x.DType().IsStored() {
+		return c.castStored(x, dtype)
+	}
+	return c.apply(castOp{DType: dtype}, x)
+}
 
 type castOp struct {
 	scalarLoop

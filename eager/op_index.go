@@ -18,8 +18,11 @@ func checkIndexType(indices Spec) error {
 
 // Gather picks slices of x along the axis, as an embedding does along axis 0. In
 // the result, the shape of indices takes the place of that axis. An index that is
-// negative or too great is an error.
+// negative or too great is an error. A stored dtype gives float32.
 func (c *Context) Gather(x, indices *Tensor, axis int) *Tensor {
+	if x.DType().IsStored() {
+		return c.apply(storedGatherOp{axis}, x, indices)
+	}
 	return c.apply(gatherOp{axis}, x, indices)
 }
 

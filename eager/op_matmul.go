@@ -10,7 +10,8 @@ import (
 )
 
 // MatMul multiplies the matrices in the last two axes of a and b, which are floats
-// of rank 2 or more. The axes before those broadcast.
+// of rank 2 or more. The axes before those broadcast. b may also be a matrix of a stored
+// dtype, with a in float32.
 func (c *Context) MatMul(a, b *Tensor) *Tensor { return c.MatMulT(a, b, false, false) }
 
 // MatMulT is [Context.MatMul] with the last two axes of either factor swapped, at
@@ -18,6 +19,8 @@ func (c *Context) MatMul(a, b *Tensor) *Tensor { return c.MatMulT(a, b, false, f
 func (c *Context) MatMulT(a, b *Tensor, transposeA, transposeB bool) *Tensor {
 	// A constant becomes an interface without an allocation.
 	switch {
+	case b.DType().IsStored():
+		return c.storedProduct(a, b, transposeA, transposeB)
 	case transposeA && transposeB:
 		return c.apply(matMulOp{TransposeA: true, TransposeB: true}, a, b)
 	case transposeA:

@@ -63,7 +63,13 @@ func printElements(b Buffer) string {
 	if b.Size() == 0 {
 		return "[]"
 	}
-	p := elementPrinter{buffer: b}
+	if err := array.Intact(b); err != nil {
+		return fmt.Sprintf("<%v>", err)
+	}
+	if b.DType.IsQuantized() && b.Size() > printWhole { // It would take too much memory to decode.
+		return "[...]"
+	}
+	p := elementPrinter{buffer: readable(b)}
 	p.print(0, 0) // once to measure the columns
 	p.text, p.printed = strings.Builder{}, 0
 	p.print(0, 0)
@@ -129,7 +135,7 @@ func printElement(b Buffer, i int) string {
 		return strconv.FormatBool(Data[bool](b)[i])
 	case Int64:
 		return strconv.FormatInt(Data[int64](b)[i], 10)
-	case Float32:
+	case Float32, Float16, Bfloat16:
 		return strconv.FormatFloat(array.Float(b, i), 'g', 6, 32)
 	case Float64:
 		return strconv.FormatFloat(array.Float(b, i), 'g', 8, 64)

@@ -54,6 +54,7 @@ func (o packMatrixOp) Infer(in []Spec) ([]Spec, error) {
 
 func (o packMatrixOp) Eval(env *Env, in, out []Buffer) error {
 	array.ByFloat(out[0].DType, evalPackMatrix[float32], evalPackMatrix[float64])(o, env, &in[0], out[0])
+	array.Release(in[0])
 	return nil
 }
 
@@ -133,6 +134,7 @@ func (o packFilterOp) Infer(in []Spec) ([]Spec, error) {
 
 func (o packFilterOp) Eval(env *Env, in, out []Buffer) error {
 	array.ByFloat(out[0].DType, evalPackFilter[float32], evalPackFilter[float64])(o, env, in[0], out[0])
+	array.Release(in[0])
 	return nil
 }
 

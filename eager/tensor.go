@@ -2,6 +2,7 @@ package eager
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 
 	"github.com/pdev/pdev/internal/runtime/array"
@@ -76,7 +77,7 @@ func Borrow(b Buffer) *Tensor {
 		return Fail(fmt.Errorf("Borrow: %w: the buffer was not made as %v", ErrShape, b.Spec))
 	}
 	t := newTensor(layout.Shared(b))
-	t.lent = true
+	t.lent = !array.Sealed(b)
 	return t
 }
 
@@ -103,6 +104,7 @@ func ToSlice[T Element](t *Tensor) ([]T, error) {
 	if err := array.Reserve(len(array.Bytes(b)), "a copy of the tensor"); err != nil {
 		return nil, err
 	}
+	defer runtime.KeepAlive(t) // and so its mapping
 	return append(make([]T, 0, array.Len(b)), Data[T](b)...), nil
 }
 
@@ -115,7 +117,7 @@ func (t *Tensor) Item() (float64, error) {
 	if b.Size() != 1 {
 		return 0, fmt.Errorf("%w: Item needs one element, and the tensor is %v", ErrShape, b.Spec)
 	}
-	return array.Float(b, 0), nil
+	return array.Float(readable(b), 0), nil
 }
 
 // number returns the value of a scalar that is at hand, and the same on every device and in every call.
@@ -141,7 +143,7 @@ func (t *Tensor) buffer() (Buffer, error) {
 	case !where.Here(0):
 		return Buffer{}, fmt.Errorf("%w: the tensor is %v; use parallel.Share first", ErrPlacement, where)
 	}
-	return *t.value().Leaf(0), nil
+	return *t.value().Leaf(0), array.Intact(*t.value().Leaf(0))
 }
 
 // Err returns the error that kept the tensor from being computed, or nil.

@@ -57,6 +57,12 @@ func (v *Variable) hold(value *Tensor) error {
 		}
 		content = layout.Shared(whole)
 	}
+	// A large weight is not held twice, if nothing can change its memory.
+	if content.Plain() && (array.Sealed(content.Array) || content.DType.IsStored() && !value.lent && value.scope == 0) {
+		v.typ, v.value = content.Type(), content
+		v.seen.Store(true)
+		return nil
+	}
 	if err := array.Reserve(content.LocalBytes(), "its value"); err != nil {
 		return err
 	}
@@ -128,6 +134,9 @@ func (c *Context) Read(v *Variable) *Tensor {
 		return c.trace.read(v)
 	}
 	x := c.txn.snapshot().read(v)
+	if err := array.Intact(x.value().Array); err != nil {
+		return Fail(c.noteFailure(fmt.Errorf("variable %q: %w", v.name, err)))
+	}
 	c.markUnseen([]*Tensor{x}, nil, []*Variable{v})
 	return x
 }

@@ -107,3 +107,36 @@ type adamFactors[T Float] struct {
 type sgdFactors[T Float] struct {
 	rate, momentum, l2, ofGradient, ofMomentum T
 }
+
+const (
+	// groupSize is how many neighbours in a row of a quantized factor may share a scale.
+	groupSize = 32
+	// leftBytes is the size of a group of a left factor: its int8s, their float32 scale, and as an int32
+	// their sum times minus the weights' zero, which is where a sum of their products starts.
+	leftBytes = groupSize + 8
+	// halfStep is the columns of a matrix of halves that a micro-kernel takes at a time.
+	halfStep = 8
+	// rounder is a float32 that can have no fraction, and so rounds what is added to it.
+	rounder = 3 << 22
+	// leastRange stands for the range of a group of zeros, so that it can be inverted.
+	leastRange = 1e-30
+	// The search for a scale of 4 bits puts the largest weight at so many places, a step apart.
+	searchPlaces, firstPlace, placeStep = 9, 7.0, 0.25
+)
+
+// storedTile is the argument of a micro-kernel that multiplies a few rows by the transpose of some rows
+// of a stored matrix. The kernel fixes both numbers. The epilogue is as in panel.
+type storedTile[T Float] struct {
+	sums               [8 * 32]T // scratch for integers
+	c, bias, add, mask []T
+	cStride, relu      int
+	ceiling            T
+	steps              int    // of halfStep or groupSize columns; at least 1
+	a                  []T    // for halves, the transpose of the left factor
+	left               []byte // for integers, a group of each of its rows, and leftStride on their next
+	leftStride         int
+	b                  []byte
+	bStride            int     // the bytes to the next row of halves, or to the next panel
+	weights            int     // the bytes before a panel's integers
+	ahead              uintptr // where to prefetch as many bytes as are read of b
+}

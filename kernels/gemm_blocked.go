@@ -4,7 +4,8 @@ package kernels
 // over it. Only the runs of k affect rounding, and they depend on k alone.
 type blockedProduct[T Float] struct {
 	c, a, b Matrix[T]
-	// If packed has data, its columns from first on stand for b.
+	// If packed or stored has data, its columns from first on stand for b, which may say that they are rows.
+	stored               Stored
 	packed               packedPanels[T]
 	first                int
 	height, depth, width int  // of a block of a, and of a panel of b
@@ -27,7 +28,7 @@ func (g *blockedProduct[T]) run(s *Set, w *scratch[T], e *Epilogue[T]) {
 		g.height = evenPart(m, max(limit/bytes, rowQuantum), rowQuantum)
 	}
 	fetches := !g.listed && (m+n)*k*sizeOf[T]() > s.caches.L2/4 && g.depth >= 64 && m >= 4
-	if m <= inPlaceRows && !fetches && !t.rounds && g.packed.data == nil && !g.b.Transposed {
+	if m <= inPlaceRows && !fetches && !t.rounds && g.b.Data != nil && !g.b.Transposed {
 		g.width = n // no panel is packed, so one call can take them all
 	}
 	x := tile[T]{cStride: g.c.Stride, segments: w.origin[:]}
@@ -45,10 +46,13 @@ func (g *blockedProduct[T]) run(s *Set, w *scratch[T], e *Epilogue[T]) {
 				if fetches {
 					g.expectNext(s, w, i, p, j)
 				}
-				if g.packed.data == nil {
+				switch {
+				case g.stored.Data != nil:
+					g.runStored(s, w, &x, g.storedBlock(run, j, x.n))
+				case g.packed.data == nil:
 					part.setSlice(&g.b, block{run, interval{j, j + x.n}})
 					x.runPanel(s, w, &part)
-				} else {
+				default:
 					panel := g.packed.panel(t, p, g.first+j)
 					x.b, x.bStride = panel.Data, panel.Stride
 					x.runUnchecked(t, w)
@@ -90,9 +94,12 @@ func (g *blockedProduct[T]) expectNext(s *Set, w *scratch[T], i, p, j int) {
 			return
 		}
 	}
-	if g.packed.data != nil {
+	switch {
+	case g.stored.Data != nil:
+		w.expectStored(t, &g.stored, g.storedBlock(interval{p, min(p+g.depth, k)}, end, g.panelAt(end)))
+	case g.packed.data != nil:
 		w.expect(t, g.packed.panel(t, p, g.first+end))
-	} else {
+	default:
 		w.expect(t, g.b.slice(block{interval{p, min(p+g.depth, k)}, interval{end, end + g.panelAt(end)}}))
 	}
 }

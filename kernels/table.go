@@ -57,6 +57,7 @@ type table[T Float] struct {
 	convertRoutines[T]
 	channelRoutines[T]
 	cellRoutines[T]
+	storedRoutines[T]
 
 	burn func(rounds int) (flops int)
 }
@@ -106,5 +107,6 @@ func portableTable[T Float]() table[T] {
 		prefetchRows: prefetchRowsGo[T], burn: burnGo[T],
 		convertRoutines: convertRoutines[T]{truncateGo[T], convertGo[float64, T], addWideGo[T], convertGo[T, float64]},
 		selectRoutines:  portableSelect[T](), channelRoutines: portableChannels[T](), cellRoutines: portableCells[T](),
+		storedRoutines: portableStored[T](),
 	}
 }

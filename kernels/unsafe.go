@@ -27,11 +27,16 @@ func scratchOf[T Float](w *Workspace) *scratch[T] {
 }
 
 // address is for alignment and identity only; it never becomes a pointer again.
-func address[T Float](x []T) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(x))) }
+func address[T Float | byte](x []T) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(x))) }
 
 // bytesOf views bools as the bytes 0 and 1, which is how Go stores them.
 func bytesOf(x []bool) []uint8 {
 	return unsafe.Slice((*uint8)(unsafe.Pointer(unsafe.SliceData(x))), len(x))
+}
+
+// bytesOfFloats views scratch memory as bytes.
+func bytesOfFloats[T Float](x []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(x))), len(x)*sizeOf[T]())
 }
 
 // onStack hides x from escape analysis, so that it can be given to a routine of a table and

@@ -10,11 +10,13 @@ type Workspace struct {
 // scratch is a Workspace for one element type. The routines' arguments live
 // here because a pointer passed through a table would escape to the heap.
 type scratch[T Float] struct {
+	storedTile    storedTile[T] // first, so that its sums are aligned
 	panel         panel[T]
 	block         rowBlock[T]
 	origin        [1]segment // the segments of a plain product
 	packed        buffer[T]  // Gemm's panel of b
 	packedA       buffer[T]  // Gemm's block of a
+	decoded       buffer[T]  // a block of a stored matrix
 	swapped       buffer[T]  // Gemm's block of cᵀ
 	row           buffer[T]  // row kernels and SumRows
 	totals        buffer[float64]

@@ -4,33 +4,25 @@ import (
 	"fmt"
 
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/elements"
 	"github.com/pdev/pdev/internal/format/safetensors"
+	"github.com/pdev/pdev/internal/runtime/array"
 )
 
 func encode(name string, t *eager.Tensor) (safetensors.Tensor, error) {
-	switch t.DType() {
-	case eager.Float32:
-		return encodeAs[float32](name, t)
-	case eager.Float64:
-		return encodeAs[float64](name, t)
-	case eager.Int32:
-		return encodeAs[int32](name, t)
-	case eager.Int64:
-		return encodeAs[int64](name, t)
-	case eager.Uint8:
-		return encodeAs[uint8](name, t)
+	a, err := elements.Shared(t)
+	if err != nil {
+		return safetensors.Tensor{}, err
 	}
-	return encodeAs[bool](name, t)
+	return safetensors.FromArray(name, a), nil
 }
 
-func encodeAs[T eager.Element](name string, t *eager.Tensor) (safetensors.Tensor, error) {
-	values, err := eager.ToSlice[T](t)
-	return safetensors.Adopt(name, values, t.Shape()), err
-}
-
-// decode converts between float dtypes. Any other dtype must be the file's.
+// decode converts between float and stored dtypes. Any other dtype must be the file's.
 func decode(t safetensors.Tensor, dtype eager.DType) *eager.Tensor {
-	switch {
+	switch stored := t.DType.Array(); {
+	case stored.IsStored() && (dtype.IsStored() || dtype.IsFloat()):
+		file := eager.Borrow(array.In(t.Data, eager.Spec{DType: stored, Shape: t.Shape}))
+		return eager.NewContext().Cast(file, dtype)
 	case dtype == eager.Int32:
 		return decodeAs(t, dtype, safetensors.Values[int32])
 	case dtype == eager.Int64:

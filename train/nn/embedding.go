@@ -65,7 +65,8 @@ func (e *EmbeddingBag) Weighted(p *Pass, ids, weights *eager.Tensor) *eager.Tens
 		}
 		ids, counts = p.Where(counts, ids, constant(ids, 0)), p.ExpandDims(counts, -1)
 	}
-	vectors, zero := p.Gather(table, ids, 0), constant(table, 0)
+	vectors := p.Gather(table, ids, 0)
+	zero := constant(vectors, 0)
 	if weights != nil {
 		vectors = p.Mul(vectors, p.ExpandDims(p.BroadcastLike(weights, ids), -1))
 	}
@@ -73,11 +74,11 @@ func (e *EmbeddingBag) Weighted(p *Pass, ids, weights *eager.Tensor) *eager.Tens
 	case counts == nil:
 		return p.Reduce(vectors, e.Mode, false, -2)
 	case e.Mode == eager.ReduceMax:
-		return p.Where(p.Max(counts, -2), p.Max(p.Where(counts, vectors, constant(table, math.Inf(-1))), -2), zero)
+		return p.Where(p.Max(counts, -2), p.Max(p.Where(counts, vectors, constant(zero, math.Inf(-1))), -2), zero)
 	}
 	sum := p.Sum(p.Where(counts, vectors, zero), -2)
 	if e.Mode == eager.ReduceSum {
 		return sum
 	}
-	return p.Div(sum, p.Maximum(p.Sum(p.Cast(counts, table.DType()), -2), constant(table, 1)))
+	return p.Div(sum, p.Maximum(p.Sum(p.Cast(counts, computedIn(table.DType())), -2), constant(zero, 1)))
 }

@@ -41,7 +41,7 @@ func AddLoRA(init *Initializer, model any, rank int, alpha float64) error {
 			return invalid("a Linear has an adapter already, or no matrix of weights").Err()
 		}
 		out, in := l.Weight.Shape()[0], l.Weight.Shape()[1]
-		init.DType = l.Weight.DType()
+		init.DType = computedIn(l.Weight.DType())
 		adapters[i] = &LoRA{
 			A: init.fanIn("lora.a", in, rank, in), B: NewParameter("lora.b", init.Fill(0, out, rank)),
 			Scale: alpha / float64(rank),
@@ -73,7 +73,7 @@ func Adapters(model any) (map[string]*LoRA, error) {
 
 // MergeLoRA adds each of a model's adapters into its layer's weight, and removes it. The
 // model then has the outputs that it had, and the tensors and speed of one with no adapters.
-// Nothing else may use the model meanwhile.
+// A weight of a stored dtype becomes float32. Nothing else may use the model meanwhile.
 func MergeLoRA(model any) error {
 	found, err := search(model)
 	if err != nil {
@@ -87,19 +87,27 @@ func MergeLoRA(model any) error {
 		holders[e.variable][e.field] = true
 	}
 	p := Evaluation(eager.NewContext())
+	widened := map[*eager.Variable]*eager.Variable{}
 	err = p.Transaction(func() error {
 		for _, l := range found.linears {
 			if l.LoRA == nil {
 				continue
 			}
-			b := l.LoRA.B.Value(p)
-			merged := p.Add(l.Weight.Value(p), p.Scale(p.MatMul(b, l.LoRA.A.Value(p)), l.LoRA.Scale))
+			weight, b := p.Cast(l.Weight.Value(p), computedIn(l.Weight.DType())), l.LoRA.B.Value(p)
+			merged := p.Add(weight, p.Scale(p.MatMul(b, l.LoRA.A.Value(p)), l.LoRA.Scale))
 			if merged.Err() != nil {
 				return merged.Err()
 			}
 			if len(holders[l.Weight.Variable]) > 1 {
 				return invalid("an adapted weight %v is tied to another layer's, which merging would change too",
 					l.Weight.Shape()).Err()
+			}
+			if old := l.Weight.Variable; old.DType().IsStored() {
+				widened[old] = eager.NewVariable(old.Name(), merged)
+				if err := widened[old].Err(); err != nil {
+					return err
+				}
+				continue
 			}
 			// A function that was traced before still adds the adapter, so that must add nothing.
 			err := errors.Join(p.Assign(l.Weight.Variable, merged), p.Assign(l.LoRA.B.Variable, p.ZerosLike(b)))
@@ -109,10 +117,14 @@ func MergeLoRA(model any) error {
 		}
 		return nil
 	})
-	if err == nil {
-		for _, l := range found.linears {
-			l.LoRA = nil
-		}
+	if err != nil {
+		return err
 	}
-	return err
+	for old, v := range widened {
+		replace(found.entries, old, v)
+	}
+	for _, l := range found.linears {
+		l.LoRA = nil
+	}
+	return nil
 }

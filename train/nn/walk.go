@@ -27,6 +27,7 @@ type walker struct {
 	entries []entry
 	linears []*Linear            // each once
 	layers  map[*Linear][]string // their names
+	tables  []*Parameter         // the weights of embeddings
 	names   map[string]bool
 	open    map[reference]bool // being searched, so meeting one again is a cycle
 	err     error
@@ -84,6 +85,10 @@ func (w *walker) visit(owner, key string, v reflect.Value) {
 				w.linears = append(w.linears, layer)
 			}
 			w.layers[layer] = append(w.layers[layer], name)
+		}
+	case reflect.TypeFor[Embedding](), reflect.TypeFor[EmbeddingBag]():
+		if weight := v.FieldByName("Weight"); weight.CanInterface() && !weight.IsNil() {
+			w.tables = append(w.tables, weight.Interface().(*Parameter))
 		}
 	case reflect.TypeFor[Parameter](), reflect.TypeFor[eager.Variable]():
 		w.err = fmt.Errorf("%q is a %v; hold a pointer to it", name, v.Type())

@@ -104,21 +104,14 @@ type Tensor struct {
 	DType DType
 	Shape []int
 	Data  []byte
+
+	holder array.Array // keeps Data mapped
 }
 
 // New returns a tensor that holds a copy of values. An empty shape is a scalar.
 func New[T Element](name string, values []T, shape []int) Tensor {
 	data, _ := binary.Append(nil, binary.LittleEndian, values) // cannot fail for an Element
 	return Tensor{Name: name, DType: dtypeOf[T](), Shape: shape, Data: data}
-}
-
-// Adopt is New for values that the caller gives up. Nearly all of a model's bytes are
-// float32, and those are not copied where memory has the file's byte order.
-func Adopt[T Element](name string, values []T, shape []int) Tensor {
-	if floats, ok := any(values).([]float32); ok && binary.NativeEndian.Uint16([]byte{1, 0}) == 1 {
-		return Tensor{Name: name, DType: F32, Shape: shape, Data: array.BytesOf(floats)}
-	}
-	return New(name, values, shape)
 }
 
 // Values returns a copy of the elements of t, whose dtype must be that of T.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 
 	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/internal/message"
@@ -34,8 +35,9 @@ type File struct {
 	Metadata map[string]string // empty if the file has none
 	Tensors  []Info            // in the order of their data
 
-	r     io.ReaderAt
-	index map[string]int
+	r      io.ReaderAt
+	source func() *array.Source
+	index  map[string]int
 }
 
 // Open reads the header of a file of the given size.
@@ -67,10 +69,14 @@ func Open(r io.ReaderAt, size int64) (*File, error) {
 		return nil, err
 	}
 	f := &File{Metadata: map[string]string{}, r: r}
+	f.source = sync.OnceValue(func() *array.Source { return array.NewSource(r) })
 	if err := f.parse(header); err != nil {
 		return nil, fmt.Errorf("damaged header: %w", err)
 	}
 	if err := f.locate(8+int64(length), size); err != nil {
+		return nil, err
+	}
+	if err := f.findQuantized(); err != nil {
 		return nil, err
 	}
 	return f, nil

@@ -6,10 +6,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"unicode/utf8"
 
 	"github.com/pdev/pdev/internal/message"
+	"github.com/pdev/pdev/internal/runtime/array"
 )
 
 type entry struct {
@@ -24,7 +26,7 @@ type entry struct {
 func Write(w io.Writer, tensors []Tensor, metadata map[string]string) error {
 	tensors = slices.Clone(tensors)
 	slices.SortFunc(tensors, func(a, b Tensor) int {
-		return cmp.Or(cmp.Compare(b.DType.Bits(), a.DType.Bits()), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(b.DType.alignment(), a.DType.alignment()), cmp.Compare(a.Name, b.Name))
 	})
 	header, err := encodeHeader(tensors, metadata)
 	if err != nil {
@@ -37,8 +39,19 @@ func Write(w io.Writer, tensors []Tensor, metadata map[string]string) error {
 		if _, err := w.Write(t.Data); err != nil {
 			return err
 		}
+		if err := array.Intact(t.holder); err != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+// alignment returns in bits where a tensor is best placed. It divides the tensor's size.
+func (d DType) alignment() int {
+	if d.quantized() {
+		return 8 * array.CacheLine
+	}
+	return d.Bits()
 }
 
 // encodeHeader returns all that precedes the data.
@@ -50,13 +63,16 @@ func encodeHeader(tensors []Tensor, metadata map[string]string) ([]byte, error) 
 			return nil, fmt.Errorf("metadata %s is not UTF-8", message.Quote(key))
 		}
 	}
-	if len(metadata) > 0 {
-		entries[metadataKey] = metadata
-	}
+	notes, alignment := map[string]string{}, 8
+	maps.Copy(notes, metadata)
 	var end int64
 	for _, t := range tensors {
 		name := message.Quote(t.Name)
 		size, err := t.DType.byteSize(t.Shape)
+		if t.DType.quantized() {
+			size, err = t.DType.quantizedSize(t.Shape)
+		}
+		err = cmp.Or(err, array.Intact(t.holder))
 		switch {
 		case err != nil:
 			return nil, fmt.Errorf("tensor %s: %w", name, err)
@@ -67,14 +83,21 @@ func encodeHeader(tensors []Tensor, metadata map[string]string) ([]byte, error) 
 		case size != int64(len(t.Data)):
 			return nil, fmt.Errorf("tensor %s: %s %v takes %d bytes, not %d", name, t.DType, t.Shape, size, len(t.Data))
 		}
+		if t.DType.quantized() {
+			notes[quantizedPrefix+t.Name] = fmt.Sprintf(quantizedForm, t.DType, t.Shape[0], t.Shape[1])
+			t.DType, t.Shape, alignment = U8, []int{len(t.Data)}, array.CacheLine
+		}
 		entries[t.Name] = entry{t.DType, append([]int{}, t.Shape...), [2]int64{end, end + size}}
 		end += size
+	}
+	if len(notes) > 0 {
+		entries[metadataKey] = notes
 	}
 	text, err := json.Marshal(entries)
 	if err != nil {
 		return nil, err
 	}
-	for len(text)%8 != 0 {
+	for (8+len(text))%alignment != 0 {
 		text = append(text, ' ')
 	}
 	if len(text) > MaxHeader {

@@ -3,19 +3,23 @@ package array
 import (
 	"fmt"
 	"math/bits"
+	"runtime"
 	"unsafe"
+
+	"github.com/pdev/pdev/kernels"
 )
 
 // This file holds all of the runtime's pointer arithmetic. It is safe because
-// data always points into a pointer-free Go allocation that has as many bytes
-// after it as the array says: each constructor checks that, and an empty array has no
-// pointer at all, so none points past the end of its allocation.
+// data always points into a pointer-free Go allocation, or a mapping that the array keeps alive,
+// that has as many bytes after it as the array says: each constructor checks that, and an empty
+// array has no pointer at all, so none points past the end of its allocation.
 
 // Array is a Spec with its elements. Copying one does not copy the elements.
 type Array struct {
 	Spec
-	data  unsafe.Pointer
-	bytes int // behind data; 0 in an array that is only described
+	data   unsafe.Pointer
+	bytes  int   // behind data; 0 in an array that is only described
+	sealed *seal // set if the memory is never written
 }
 
 // New returns an array of zeros. The spec has passed CheckKnown.
@@ -39,7 +43,12 @@ const CacheLine = 64
 func AlignUp(bytes int) int { return (bytes + CacheLine - 1) &^ (CacheLine - 1) }
 
 // ByteSize returns the bytes in a tensor of known shape.
-func ByteSize(s Spec) int { return s.Size() * s.DType.Size() }
+func ByteSize(s Spec) int {
+	if s.DType.IsQuantized() && len(s.Shape) == 2 && s.Size() > 0 {
+		return Format(s.DType).Bytes(s.Shape[0], s.Shape[1])
+	}
+	return s.Size() * s.DType.Size()
+}
 
 // In returns the array of spec s at the start of memory, which is aligned for it.
 func In(memory []byte, s Spec) Array {
@@ -48,7 +57,7 @@ func In(memory []byte, s Spec) Array {
 		return Array{Spec: s}
 	}
 	_ = memory[bytes-1]
-	return Array{s, unsafe.Pointer(unsafe.SliceData(memory)), bytes}
+	return Array{s, unsafe.Pointer(unsafe.SliceData(memory)), bytes, nil}
 }
 
 // Of returns an array that shares data, which must fill the shape.
@@ -87,15 +96,22 @@ func Len(a Array) int { return a.bytes >> (bits.TrailingZeros(uint(a.DType.Size(
 func Address(a Array) uintptr { return uintptr(a.data) }
 
 // View returns the array of spec s that starts at an element of a.
-func View(a Array, offset int, s Spec) Array { return In(Bytes(a)[offset*a.DType.Size():], s) }
+func View(a Array, offset int, s Spec) Array {
+	view := In(Bytes(a)[offset*a.DType.Size():], s)
+	view.sealed = a.sealed
+	return view
+}
 
 // Flat returns elements lo to hi-1, with no shape, for elementwise kernels.
 func Flat(a Array, lo, hi int) Array {
+	if a.DType.IsQuantized() && lo < hi { // It can only be copied, so any share of its bytes will do.
+		lo, hi = lo*a.bytes/a.Size(), hi*a.bytes/a.Size()
+	}
 	if lo == hi {
 		return Array{Spec: Spec{DType: a.DType}}
 	}
 	_ = Bytes(a)[lo*a.DType.Size() : hi*a.DType.Size()]
-	return Array{Spec{DType: a.DType}, unsafe.Add(a.data, lo*a.DType.Size()), (hi - lo) * a.DType.Size()}
+	return Array{Spec{DType: a.DType}, unsafe.Add(a.data, lo*a.DType.Size()), (hi - lo) * a.DType.Size(), a.sealed}
 }
 
 // Clone returns a copy of a with memory of its own.
@@ -105,6 +121,7 @@ func Clone(a Array) Array {
 	}
 	clone := New(a.Spec)
 	copy(Bytes(clone), Bytes(a))
+	runtime.KeepAlive(a.sealed)
 	return clone
 }
 
@@ -131,7 +148,7 @@ func Start(memory []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceDa
 // Within reports whether an Address lies in memory.
 func Within(address uintptr, memory []byte) bool { return address-Start(memory) < uintptr(len(memory)) }
 
-// Float returns element i, of any dtype, as a float64.
+// Float returns element i, of any dtype that is not quantized, as a float64.
 func Float(a Array, i int) float64 {
 	switch a.DType {
 	case Float32:
@@ -142,14 +159,21 @@ func Float(a Array, i int) float64 {
 		return float64(Data[int32](a)[i])
 	case Int64:
 		return float64(Data[int64](a)[i])
+	case Float16, Bfloat16:
+		return float64(kernels.Half(Bytes(a)[2*i:], Format(a.DType)))
 	}
 	return float64(Bytes(a)[i])
+}
+
+// Stored returns an array of a stored dtype as a matrix, with a row for each index of its first axis.
+func Stored(a Array) kernels.Stored {
+	return kernels.Stored{Data: Bytes(a), Format: Format(a.DType), Rows: a.Shape[0], Cols: Size(a.Shape[1:])}
 }
 
 // Run returns n > 0 elements at the start of aligned memory, with no shape, as Flat does.
 func Run(memory []byte, dtype DType, n int) Array {
 	memory = memory[:n*dtype.Size()]
-	return Array{Spec{DType: dtype}, unsafe.Pointer(&memory[0]), len(memory)}
+	return Array{Spec{DType: dtype}, unsafe.Pointer(&memory[0]), len(memory), nil}
 }
 
 // Floats is Data[float32] without the copy of a, which shows on small tensors.

@@ -2,7 +2,11 @@
 // with a dtype and a shape, and the arithmetic of shapes.
 package array
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/pdev/pdev/kernels"
+)
 
 // DType is the type of a tensor's elements.
 type DType uint8
@@ -15,6 +19,11 @@ const (
 	Int64
 	Uint8
 	Bool
+	// The rest are ways to store a weight, in the order of kernels.Format.
+	Float16
+	Bfloat16
+	Qint8
+	Qint4
 )
 
 // Element is the Go type of some DType.
@@ -30,9 +39,13 @@ type Number interface {
 var dtypes = [...]struct {
 	name string
 	size int
-}{Float32: {"float32", 4}, Float64: {"float64", 8}, Int32: {"int32", 4}, Int64: {"int64", 8}, Uint8: {"uint8", 1}, Bool: {"bool", 1}}
+}{
+	Float32: {"float32", 4}, Float64: {"float64", 8}, Int32: {"int32", 4}, Int64: {"int64", 8},
+	Uint8: {"uint8", 1}, Bool: {"bool", 1},
+	Float16: {"float16", 2}, Bfloat16: {"bfloat16", 2}, Qint8: {"qint8", 1}, Qint4: {"qint4", 1},
+}
 
-// String returns the name of the Go type.
+// String returns the name in lower case, which for an Element is that of the Go type.
 func (d DType) String() string {
 	if d.Size() == 0 {
 		return fmt.Sprintf("dtype(%d)", uint8(d))
@@ -40,9 +53,10 @@ func (d DType) String() string {
 	return dtypes[d].name
 }
 
-// Size returns the bytes in one element, or 0 if d is no dtype.
+// Size returns the bytes in one element, or 0 if d is no dtype. For a quantized one it is 1,
+// which is near enough only for a limit.
 func (d DType) Size() int {
-	if d > Bool {
+	if d > Qint4 {
 		return 0
 	}
 	return dtypes[d].size
@@ -53,6 +67,15 @@ func (d DType) IsFloat() bool { return d == Float32 || d == Float64 }
 
 // IsInteger reports whether d is Int32, Int64 or Uint8.
 func (d DType) IsInteger() bool { return d == Int32 || d == Int64 || d == Uint8 }
+
+// IsStored reports whether d is Float16, Bfloat16, Qint8 or Qint4.
+func (d DType) IsStored() bool { return Float16 <= d && d <= Qint4 }
+
+// IsQuantized reports whether d is Qint8 or Qint4. Such a tensor is a matrix in a layout of its own.
+func (d DType) IsQuantized() bool { return d == Qint8 || d == Qint4 }
+
+// Format returns the kernels' name for a stored dtype.
+func Format(d DType) kernels.Format { return kernels.Format(d - Float16) }
 
 // DTypeOf returns the dtype of the Go type T.
 func DTypeOf[T Element]() DType {

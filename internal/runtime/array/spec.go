@@ -62,6 +62,9 @@ func Check(s Spec) error {
 	if len(s.Shape) > MaxRank {
 		return fmt.Errorf("%w: rank %d is over the limit of %d", ErrShape, len(s.Shape), MaxRank)
 	}
+	if s.DType.IsQuantized() && len(s.Shape) != 2 {
+		return fmt.Errorf("%w: only a matrix can be %v, and %v is none", ErrShape, s.DType, s.Shape)
+	}
 	bytes, empty := uint64(s.DType.Size()), false
 	for _, n := range s.Shape {
 		if n < Unknown {
@@ -76,6 +79,9 @@ func Check(s Spec) error {
 	}
 	if empty {
 		return nil
+	}
+	if s.DType.IsQuantized() && s.Size() > 0 && bytes <= math.MaxInt/1024 { // Padding cannot overflow then.
+		bytes = uint64(ByteSize(s))
 	}
 	return CheckMemory(int(bytes), s)
 }
