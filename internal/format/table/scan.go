@@ -19,6 +19,7 @@ type scanner struct {
 	at        int
 	line      int  // of text[at]
 	blank     bool // the last row was empty lines
+	exact     bool // cells keep the spaces around them
 }
 
 func (s *scanner) done() bool { return s.at >= len(s.text) }
@@ -36,6 +37,7 @@ func (s *scanner) row(cells []string) ([]string, error) {
 		return append(cells, ""), nil
 	}
 	for {
+		start := at
 		at = s.skipSpaces(at)
 		var cell string
 		quoted := at < len(text) && text[at] == '"'
@@ -53,7 +55,6 @@ func (s *scanner) row(cells []string) ([]string, error) {
 			}
 		}
 		if !quoted {
-			start := at
 			for at < len(text) && !ends(text[at], separator) {
 				at++
 			}
@@ -62,7 +63,10 @@ func (s *scanner) row(cells []string) ([]string, error) {
 		if len(cells) == MaxColumns {
 			return nil, fmt.Errorf("line %d has more than the limit of %d columns", s.line, MaxColumns)
 		}
-		cells = append(cells, trim(cell))
+		if !s.exact {
+			cell = trim(cell)
+		}
+		cells = append(cells, cell)
 		if at == len(text) || text[at] == '\n' || text[at] == '\r' {
 			break
 		}
