@@ -13,7 +13,13 @@ import (
 // Split returns x with its rows cut over the devices, as [Shard] cuts them, and still one
 // tensor: Shape and ToSlice show the whole, and every op gives what it gives on one device.
 // It copies nothing, and in a cluster a task reads only its [LocalRows] of x.
-func Split(c *eager.Context, x *eager.Tensor) *eager.Tensor {
+func Split(c *eager.Context, x *eager.Tensor) *eager.Tensor { return splitRows(c, x, false) }
+
+// SplitByTask is [Split] with as many rows on each task, for a few large rows such as packs of texts. All of a
+// task's workers share the work on its rows.
+func SplitByTask(c *eager.Context, x *eager.Tensor) *eager.Tensor { return splitRows(c, x, true) }
+
+func splitRows(c *eager.Context, x *eager.Tensor, byTask bool) *eager.Tensor {
 	if x = own(c, "Split", x); x.Err() != nil {
 		return x
 	}
@@ -24,6 +30,7 @@ func Split(c *eager.Context, x *eager.Tensor) *eager.Tensor {
 		return refuse(c, "Split", fmt.Errorf("%w: the tensor is parallel; use AllGather first", eager.ErrPlacement))
 	}
 	to := byRows(topologyOf(c), x)
+	to.ByTask = byTask && to.Topology.PerTask() != nil
 	if layout.ValueOf(x).Split() == to {
 		return x
 	}

@@ -3,23 +3,24 @@ package train
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"github.com/pdev/pdev/eager"
-	"github.com/pdev/pdev/train/nn"
 )
 
 // bestWeights has a copy of each of a model's variables, by name.
 type bestWeights map[string]struct{ live, kept *eager.Variable }
 
-func newBestWeights(c *eager.Context, model any) (bestWeights, error) {
-	state, err := nn.StateDict(model)
-	best := bestWeights{}
-	for name, v := range state {
-		pair := best[name]
-		pair.live, pair.kept = v, eager.NewVariable(name, c.Read(v))
-		best[name], err = pair, cmp.Or(err, pair.kept.Err())
+// coverBest copies the variables that have no copy yet. What a checkpoint omits needs none until it is trained.
+func (r *run) coverBest() (err error) {
+	omitted := r.omitted()
+	for name, v := range r.state {
+		if pair, ok := r.best[name]; !ok && !slices.Contains(omitted, name) {
+			pair.live, pair.kept = v, eager.NewVariable(name, r.c.Read(v))
+			r.best[name], err = pair, cmp.Or(err, pair.kept.Err())
+		}
 	}
-	return best, err
+	return err
 }
 
 func (b bestWeights) keep(c *eager.Context) (err error) {

@@ -40,7 +40,7 @@ func (t *Trainer) scoreAll(ctx context.Context, d data.Dataset, size int) (*Metr
 		return nil, err
 	}
 	err = t.sweep(ctx, d, size, func(_ int, fields []*eager.Tensor) (bool, error) {
-		rows := t.pieces[0].rows
+		rows := t.rows
 		share := float64(rows) / float64(d.Len())
 		out, err := t.run(t.score, slices.Concat(fields, []*eager.Tensor{eager.Scalar(share)}, totals))
 		if err != nil {
@@ -106,6 +106,9 @@ func (t *Trainer) Predict(
 	ctx context.Context, d data.Dataset, size int, each func(first int, outputs *eager.Tensor) error,
 ) error {
 	defer t.bind(ctx)()
+	if t.cfg.Collate != nil {
+		return invalid("Predict cannot tell which outputs of a pack are whose; use a trainer with no Collate")
+	}
 	if err := t.agreeOnRows(ctx, d, size); err != nil {
 		return err
 	}
@@ -158,8 +161,8 @@ func (t *Trainer) sweep(
 	for first := 0; ; {
 		b, err := loader.Next()
 		if err == nil {
-			fields = borrow(fields[:0], b)
-			err = cmp.Or(t.cut(fields, 1), t.seekNoise(first))
+			fields, err = t.cut(borrow(fields[:0], b), 1)
+			err = cmp.Or(err, t.seekNoise(first))
 		}
 		if err := t.together(err); err != nil {
 			return err

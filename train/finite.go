@@ -92,7 +92,7 @@ func (t *Trainer) checkWeights() error {
 func (t *Trainer) checkUpdate(fields []*eager.Tensor, before float64) error {
 	err := t.followModel()
 	if err == nil {
-		err = t.cut(fields, t.cfg.Accumulate)
+		fields, err = t.cut(fields, t.cfg.Accumulate)
 	}
 	if err := t.together(err); err != nil {
 		return err

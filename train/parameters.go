@@ -168,6 +168,9 @@ func (t *Trainer) join(vars []*eager.Variable) (err error) {
 		}
 		t.members = append(t.members, m)
 	}
+	if t.onJoin != nil {
+		return t.onJoin()
+	}
 	return nil
 }
 

@@ -26,7 +26,20 @@ func (t *Trainer) newContext(more ...eager.Option) *eager.Context {
 type piece struct {
 	first, rows int
 	total       int // the batch's rows
-	perDevice   bool
+	spread      spreader
+}
+
+// spreader puts a field's rows on the devices.
+type spreader func(c *eager.Context, x *eager.Tensor) *eager.Tensor
+
+func (t *Trainer) spreader() spreader {
+	switch {
+	case t.cfg.PerDevice:
+		return parallel.Shard
+	case t.cfg.Collate != nil:
+		return parallel.SplitByTask
+	}
+	return parallel.Split
 }
 
 // appendPieces divides a batch into at most count pieces, none of them empty.
@@ -51,27 +64,27 @@ func (p piece) of(c *eager.Context, fields []*eager.Tensor) []*eager.Tensor {
 		if p.rows < p.total {
 			field = c.Slice(field, 0, p.first, p.first+p.rows)
 		}
-		if p.perDevice {
-			shards[i] = parallel.Shard(c, field)
-		} else {
-			shards[i] = parallel.Split(c, field)
-		}
+		shards[i] = p.spread(c, field)
 	}
 	return shards
 }
 
-// cut sets t.pieces and t.fields for the bodies, which are given the whole batch.
+// cut returns a batch as the bodies are given it, which is whole, and sets t.pieces and t.fields for them.
 // Both follow from their inputs, so they hold for every call of a trace.
-func (t *Trainer) cut(fields []*eager.Tensor, count int) error {
+func (t *Trainer) cut(fields []*eager.Tensor, count int) ([]*eager.Tensor, error) {
 	total, err := countRows(fields)
 	if err == nil && total == 0 {
 		err = fmt.Errorf("train: %w: the batch has no rows", eager.ErrShape)
 	}
+	t.rows, count = total, min(count, total)
+	if err == nil && t.cfg.Collate != nil {
+		fields, total, err = t.collate(fields, count)
+	}
 	t.pieces, t.fields = appendPieces(t.pieces[:0], total, count), len(fields)
 	for k := range t.pieces {
-		t.pieces[k].perDevice = t.cfg.PerDevice
+		t.pieces[k].spread = t.spreader()
 	}
-	return err
+	return fields, err
 }
 
 func countRows(fields []*eager.Tensor) (rows int, err error) {
@@ -96,7 +109,7 @@ func countRows(fields []*eager.Tensor) (rows int, err error) {
 func (t *Trainer) newLoader(
 	ctx context.Context, d data.Dataset, count int, cfg data.LoaderConfig,
 ) (*data.Loader, error) {
-	if t.cluster != nil {
+	if t.cluster != nil && t.cfg.Collate == nil {
 		d = &ownRows{Dataset: d, c: t.dev.Context(), count: count}
 	}
 	return data.NewLoader(ctx, d, cfg)

@@ -12,10 +12,11 @@ import (
 type form int64
 
 const (
-	formOther  form = iota // for Config.Metrics alone
-	formLabels             // a score for each class, and a label
-	formBinary             // logits, and a 0 or 1 for each
-	formValues             // numbers, and a target for each
+	formOther        form = iota // for Config.Metrics alone
+	formLabels                   // a score for each class, and a label
+	formBinary                   // logits, and a 0 or 1 for each
+	formValues                   // numbers, and a target for each
+	formPackedValues             // likewise, with spare rows whose targets are NaN; the classes are the numbers in a row
 )
 
 // prediction returns what the metrics score, after a pass that has computed the loss. The
@@ -57,6 +58,8 @@ func (t *Trainer) formOf(p batch.Prediction) (f form, classes int) {
 	case !p.Output.DType().IsFloat():
 	case p.Binary:
 		return formBinary, 2
+	case p.Target.DType().IsFloat() && t.cfg.Collate != nil:
+		return formPackedValues, shape[len(shape)-1]
 	case p.Target.DType().IsFloat():
 		return formValues, 0
 	case len(shape) > 1 && (shape[len(shape)-1] > 1 || shape[len(shape)-1] == 1 && t.cfg.Loss == nil):

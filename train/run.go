@@ -69,7 +69,7 @@ func (r *run) start() error {
 }
 
 func (r *run) end() {
-	r.lowered = 1
+	r.lowered, r.onJoin = 1, nil
 	r.board.close()
 	if r.unlock != nil {
 		r.unlock()
@@ -112,7 +112,8 @@ func (r *run) takeModel() (err error) {
 		maps.Copy(r.progress.Settings, r.settings())
 	}
 	if r.Patience > 0 {
-		r.best, err = newBestWeights(r.c, r.model)
+		r.best, r.onJoin = bestWeights{}, r.coverBest
+		err = r.coverBest()
 	}
 	return err
 }

@@ -75,7 +75,7 @@ func (t *Trainer) separableBody(c *eager.Context, in []*eager.Tensor) (losses []
 			sample[i] = c.Concat(0, sample[i], other[i])
 		}
 		for _, span := range [][2]int{{0, 2 * rows}, {0, rows}, {rows, rows}} {
-			part := piece{first: span[0], rows: span[1], total: 2 * rows, perDevice: t.cfg.PerDevice}
+			part := piece{first: span[0], rows: span[1], total: 2 * rows, spread: t.spreader()}
 			err := undone(c, func() error {
 				return t.scope(c, 0, func() error {
 					p := t.trainingPass(c, part, totals, float64(part.rows)/float64(total))

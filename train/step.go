@@ -51,7 +51,7 @@ func (t *Trainer) step(fields []*eager.Tensor) (float64, error) {
 		err = t.setRate()
 	}
 	if err == nil {
-		err = t.cut(fields, t.cfg.Accumulate)
+		fields, err = t.cut(fields, t.cfg.Accumulate)
 	}
 	if err != nil {
 		return 0, t.together(err) // in place of the call that the other tasks make

@@ -65,6 +65,10 @@ func (t *tally) add(rows int, out []*eager.Tensor) error {
 	if len(predicted) != len(targets) { // which a loss of one's own may allow
 		f = formOther
 	}
+	if f == formPackedValues {
+		targets, predicted = withoutSpare(targets, predicted)
+		f, outputs, rows = formValues, predicted, max(len(targets)/classes, 1)
+	}
 	counts := func(label float64) bool {
 		// A label out of range is an error in the loss, unless the loss ignores it.
 		ignored := slices.ContainsFunc(ignore, func(i int64) bool { return float64(i) == label })
@@ -80,6 +84,16 @@ func (t *tally) add(rows int, out []*eager.Tensor) error {
 		rows = len(targets)
 	}
 	return t.addAsked(rows, outputs, targets, counts)
+}
+
+// withoutSpare drops the targets that are NaN, and their outputs.
+func withoutSpare(targets, outputs []float64) (keptTargets, keptOutputs []float64) {
+	for i, target := range targets {
+		if !math.IsNaN(target) {
+			keptTargets, keptOutputs = append(keptTargets, target), append(keptOutputs, outputs[i])
+		}
+	}
+	return keptTargets, keptOutputs
 }
 
 func (t *tally) addLabels(f form, classes int, predictions, labels []float64, counts func(float64) bool) {

@@ -48,6 +48,8 @@ type Config struct {
 	// Options configure the contexts that the trainer makes, as [eager.WithProfile] does.
 	Options []eager.Option
 
+	// Collate, if set, makes the fields that the model is given from those of a batch.
+	Collate Collate
 	// Forward runs a model that is not an [nn.Module], such as one with several
 	// inputs. They are a row's fields before the last, which is the target.
 	Forward func(p *nn.Pass, inputs []*eager.Tensor) *eager.Tensor
@@ -91,9 +93,11 @@ type Trainer struct {
 	update, score, predict    *program
 	trainWeights, evalWeights *weigher
 	pieces                    []piece // of the batch in hand
-	fields                    int     // how many it has
+	fields, rows              int     // how many it has; the rows are those from before Collate
 
-	loader *data.Loader // of the run in progress, if any
+	// These are of the run in progress, if any.
+	loader *data.Loader
+	onJoin func() error // follows the optimizer's taking in of parameters
 }
 
 // New returns a trainer for a model, whose variables it finds as [nn.StateDict] does.
@@ -137,6 +141,8 @@ func (t *Trainer) prepare() error {
 		return invalid("Accumulate cannot be %d", cfg.Accumulate)
 	case cfg.Objective != nil && cfg.Loss != nil:
 		return invalid("set Objective or Loss, not both")
+	case cfg.Collate != nil && cfg.PerDevice:
+		return invalid("set Collate or PerDevice, not both")
 	case cfg.ClassWeights != nil && (cfg.Objective != nil || cfg.Loss != nil):
 		return invalid("ClassWeights are for the default loss; in your own, use nn.CrossEntropyWith")
 	case !(cfg.EMA >= 0 && cfg.EMA < 1):

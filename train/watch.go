@@ -173,5 +173,6 @@ func (w *watcher) leadsToLayers(t reflect.Type) bool {
 func isLibrary(name string) bool {
 	name, ours := strings.CutPrefix(name, callsite.Module)
 	pkg, _, _ := strings.Cut(name, ".")
-	return ours && (pkg == "eager" || strings.HasPrefix(pkg, "train/")) && !strings.HasSuffix(pkg, "_test")
+	ours = ours && (pkg == "eager" || strings.HasPrefix(pkg, "train/") || strings.HasPrefix(pkg, "pretrained"))
+	return ours && !strings.HasSuffix(pkg, "_test")
 }

@@ -49,6 +49,23 @@ func (s Cosine) Factor(step, total int) float64 {
 	return s.Floor + (1-s.Floor)*wave
 }
 
+// Linear lowers the rate in equal decrements, to reach 0 after the run's last step.
+type Linear struct {
+	Warmup float64 // the share of the run in which the rate first rises, as under [Warmup]
+}
+
+// Factor implements [Schedule].
+func (s Linear) Factor(step, total int) float64 {
+	rise := int(s.Warmup * float64(total))
+	switch {
+	case total < 1 || !(s.Warmup >= 0 && s.Warmup < 1):
+		return math.NaN()
+	case step < rise:
+		return Warmup{Steps: rise}.Factor(step, total)
+	}
+	return float64(max(total-step, 0)) / float64(total-rise)
+}
+
 // StepDecay multiplies the rate by Gamma after each Every steps.
 type StepDecay struct {
 	Every int

@@ -15,6 +15,8 @@ import (
 type Split struct {
 	Topology           *Topology // nil: one device
 	Axis, Rows, Repeat int
+	// ByTask divides the rows evenly over the tasks, whatever their devices. A task's first device has its rows.
+	ByTask bool
 }
 
 // FirstRow returns the first of a device's rows. The first devices take one more each,
@@ -26,7 +28,14 @@ func FirstRow(device, devices, rows int) int {
 // IsSet reports whether s cuts an axis.
 func (s Split) IsSet() bool { return s.Rows > 0 }
 
-func (s Split) firstRow(device int) int { return FirstRow(device, s.Topology.Len(), s.Rows) }
+func (s Split) firstRow(device int) int {
+	if !s.ByTask {
+		return FirstRow(device, s.Topology.Len(), s.Rows)
+	}
+	firsts := s.Topology.PerTask().Devices
+	task, _ := slices.BinarySearch(firsts, device)
+	return FirstRow(task, len(firsts), s.Rows)
+}
 
 // Cut returns where a device's part begins in one pass through an axis of this size.
 func (s Split) Cut(device, size int) int { return s.firstRow(device) * (size / s.Repeat) / s.Rows }
@@ -75,7 +84,7 @@ func (s Split) Reshaped(from, to []int) (found Split, ok bool) {
 	for axis, before := 0, 1; axis < len(to) && before > 0 && passes > 0 && passes%before == 0; axis++ {
 		// An axis that holds only whole passes will do if a pass is a single row, but a later
 		// axis that holds the rows is better.
-		next := Split{s.Topology, axis, s.Rows, passes / before}
+		next := Split{s.Topology, axis, s.Rows, passes / before, s.ByTask}
 		if next.Fits(to[axis]) && to[axis] > next.Repeat && (!ok || found.Repeat > 1) {
 			return next, true
 		}
