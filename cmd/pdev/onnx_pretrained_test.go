@@ -336,3 +336,20 @@ func TestRunsOfTheLastReleaseOnGraphsGoOnAsTheyWere(t *testing.T) {
 		})
 	}
 }
+
+func TestAClassifierLosesItsSigmoidForATablesAmounts(t *testing.T) {
+	t.Parallel()
+	text := "size,price\n"
+	for i := range 40 {
+		text += fmt.Sprintf("%d.5,%d.5\n", i, 1000*i)
+	}
+	model := writeGraph(t, []onnx.Value{{Name: "x", Shape: []int{-1, 1}}}, []int{-1, 1},
+		arrays{"w": matrix(1, 1), "b": eager.FromSlice([]float32{0})}, "h = Gemm x w b; y = Sigmoid h")
+	table, tuned := writeFile(t, "houses.csv", text), filepath.Join(t.TempDir(), "tuned.onnx")
+	succeed(t, "train", "--model", model, "--data", table, "--optimizer", "sgd", "--lr", "0.2", "--steps", "60",
+		"--out", tuned)
+	got := numbersIn(succeed(t, "predict", tuned, "--data", writeFile(t, "one.csv", "size\n2.5\n")))
+	if math.Abs(got[0]-2000.5) > 1 {
+		t.Errorf("the price is %v", got)
+	}
+}

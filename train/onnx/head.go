@@ -69,6 +69,9 @@ var errNoHead = fmt.Errorf("%w: the graph's first output does not come from a la
 func (d *draft) findHead() (h head, err error) {
 	n := d.makers[d.Outputs[0].Name]
 	for n != nil && !slices.Contains([]string{"Gemm", "MatMul", "Conv"}, n.Op) {
+		if len(n.Inputs) == 0 {
+			return h, errNoHead
+		}
 		next := n.Inputs[0]
 		switch {
 		case slices.Contains(channelwise, n.Op):

@@ -192,12 +192,15 @@ func FuzzLoad(f *testing.F) {
 	f.Add(modelOfTensor(varint(1, 2), varint(2, 7), varint(7, -3), varint(7, 5)))
 	f.Add(newGraph().input("x", eager.Bool).output("y").
 		node("y = If x", attrs{"then_branch": newGraph().output("x"), "else_branch": newGraph().output("x")}).bytes())
+	for _, name := range []string{"language-new", "language-old", "recurrent-old", "residual-new", "buffers-old"} {
+		f.Add(expect.Must(os.ReadFile("testdata/pytorch/" + name + ".onnx")))
+	}
 	f.Fuzz(func(t *testing.T, file []byte) {
 		m, err := loadBytes(file)
 		if err != nil {
 			return
 		}
-		m.Origins()
+		edit(t, m)
 		var saved bytes.Buffer
 		if err := m.Save(&saved); err != nil {
 			t.Fatal(err)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/format/npy"
+	"github.com/pdev/pdev/internal/format/onnxfile"
 	"github.com/pdev/pdev/internal/format/source"
 	"github.com/pdev/pdev/internal/testing/expect"
 	"github.com/pdev/pdev/internal/testing/rehearse"
@@ -188,6 +190,62 @@ func TestExportsGiveOneWorkersBitsOnMany(t *testing.T) {
 				rehearse.Options{TileBytes: 16, Fine: true}); err != nil {
 				t.Errorf("%s on %d rows: %v", name, x.Shape()[0], err)
 			}
+		}
+	}
+}
+
+// The exporters' traces are read before the graph is checked, so they must bear any nodes.
+func TestRewiredExportsCauseNoPanic(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, name := range strings.Fields(
+		"language-new language-old recurrent-old residual-new residual-old buffers-old") {
+		content := expect.Must(os.ReadFile("testdata/pytorch/" + name + ".onnx"))
+		for range 40 {
+			file := expect.Must(onnxfile.OpenBytes(content))
+			nodes := file.Graph.Nodes
+			for range 1 + random.IntN(3) {
+				n, other := nodes[random.IntN(len(nodes))], nodes[random.IntN(len(nodes))]
+				switch random.IntN(5) {
+				case 0:
+					n.Inputs = n.Inputs[:random.IntN(len(n.Inputs)+1)]
+				case 1:
+					n.Outputs = n.Outputs[:random.IntN(len(n.Outputs)+1)]
+				case 2:
+					n.Op, n.Attributes = other.Op, other.Attributes
+				case 3:
+					n.Name, n.Metadata = other.Name, other.Metadata
+				default:
+					n.Inputs = append(slices.Clone(n.Inputs[:min(len(n.Inputs), 1)]),
+						other.Inputs[len(other.Inputs)/2:]...)
+				}
+			}
+			var rewired bytes.Buffer
+			expect.Must(0, onnxfile.WriteFrom(&rewired, file.Model, func(t *onnxfile.Tensor) (eager.Buffer, error) {
+				b := expect.Must(eager.NewBuffer(t.Spec()))
+				return b, t.Read(b)
+			}))
+			if m, err := loadBytes(rewired.Bytes()); err == nil {
+				edit(t, m)
+			}
+		}
+	}
+}
+
+// edit calls the methods that change a model. They may refuse it, but what they give must be whole.
+func edit(t *testing.T, m *onnx.Model) {
+	m.PixelRange()
+	logits, _ := m.Logits()
+	headed, _ := m.WithHead(nn.NewInitializer(1), 2)
+	state, _ := m.StateDict()
+	restored, _ := m.WithStateDict(state)
+	for _, edited := range []*onnx.Model{logits, headed, restored} {
+		if edited == nil {
+			continue
+		}
+		var file bytes.Buffer
+		expect.Must(0, edited.Save(&file))
+		if _, err := loadBytes(file.Bytes()); err != nil {
+			t.Fatal(err)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -22,9 +23,9 @@ func (m *Model) savedAs(t *onnxfile.Tensor) (pytorch.Source, error) {
 	case m.graph.file.Producer != pytorch.Producer || s.Layout == pytorch.Same:
 		return pytorch.Source{Names: []string{t.Name}, Layout: pytorch.Same}, nil
 	}
-	return s, fmt.Errorf("%w: PyTorch's exporter computed the weight %s from others, as when it folds a BatchNorm, "+
-		"so the module has no such tensor; export it with optimize=False or, in the old exporter, "+
-		"do_constant_folding=False", errors.ErrUnsupported, message.Quote(t.Name))
+	return s, fmt.Errorf("%w: PyTorch's exporter folded other tensors into %s, so the module's own are lost; "+
+		"export it with optimize=False or, in the old exporter, do_constant_folding=False",
+		errors.ErrUnsupported, message.Quote(cmp.Or(m.graph.notes[t.Name].origin(t.Name), t.Name)))
 }
 
 // StateDict returns the weights and buffers under the names and in the layouts that they have in

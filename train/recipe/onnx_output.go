@@ -71,7 +71,8 @@ func (g *graphFile) fitHead(r *Run) error {
 	case known != nil && known.Task != e.Task:
 	case known != nil && known.Table != nil && e.Table != nil && known.Table.Label.Name != e.Table.Label.Name:
 	case e.Task == data.Regression:
-		suits = outputs == e.Outputs
+		// A table's targets are standardised, so probabilities cannot reach them.
+		suits = outputs == e.Outputs && (e.Table == nil || g.Activation() == "")
 	case len(e.Classes) > 0 && g.classes != nil:
 		suits = areAmong(e.Classes, g.classes)
 	case len(e.Classes) > 0:

@@ -11,7 +11,7 @@ const (
 	// MaxFileSize is the most bytes in a model's own file. External data does not count.
 	MaxFileSize = 1<<31 - 1
 	// MaxStructure is the most memory that a model may take apart from its tensors' elements.
-	MaxStructure = 256 << 20
+	MaxStructure = 256_000_000
 	// MaxNodes is the most nodes in all graphs together.
 	MaxNodes = 200_000
 	// MaxNesting is how deep graphs may lie within graphs.

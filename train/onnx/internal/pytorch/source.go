@@ -86,7 +86,11 @@ func (g *graph) notedSource(t *onnxfile.Tensor, present map[string]bool) Source 
 	// The signature has every name of a tied weight, and the calls use only one.
 	_, field := split(name)
 	for _, u := range g.usersOf(t.Name) {
-		for _, module := range modulesOf(u.Node)[:min(len(modulesOf(u.Node)), 1)] {
+		modules, depth := modulesOf(u.Node), 1
+		if field == "bias" { // which BERT's head holds beside its last layer, and in it
+			depth = 2
+		}
+		for _, module := range modules[:min(len(modules), depth)] {
 			if other := join(module, field); g.holds(other) && !present[other] && !slices.Contains(s.Tied, other) {
 				s.Tied = append(s.Tied, other)
 			}
