@@ -44,6 +44,14 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
+func TestPatternOfManyClassesIsWithinTheLimit(t *testing.T) {
+	const word = `[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+`
+	found := expect.Must(expect.Must(Compile(strings.Repeat(word+"|", 5)+llama3))(nil, []byte("oneTwo"), &Clock{}))
+	if !slices.Equal(found, []Span{{0, 3}, {3, 6}}) {
+		t.Errorf("the words are %v", found)
+	}
+}
+
 func TestTimeIsLimited(t *testing.T) {
 	t.Parallel()
 	find := expect.Must(Compile(`(a|aa)+(?=b)`))

@@ -22,6 +22,11 @@ type translator struct {
 	err  error
 }
 
+// The largest patterns of published models make under 20,000 ranges, and regexp2 is slow to read them.
+const maxRanges = 60_000
+
+const maxDepth = 50
+
 type flags struct{ ignoreCase, dotAll bool }
 
 func translate(expression string) (string, error) {
@@ -69,7 +74,7 @@ func (t *translator) match(re *regexp.Regexp) []string {
 
 func (t *translator) enter() (leave func()) {
 	t.depth++
-	if t.depth > 50 {
+	if t.depth > maxDepth {
 		t.fail(errTooLarge)
 	}
 	return func() { t.depth-- }
@@ -77,7 +82,7 @@ func (t *translator) enter() (leave func()) {
 
 func (t *translator) counted(s set) set {
 	t.work += len(s)
-	if t.work > 200_000 {
+	if t.work > maxRanges {
 		t.fail(errTooLarge)
 	}
 	return s
