@@ -27,13 +27,19 @@ type Tokenizer struct {
 }
 
 // Open reads the tokenizer in a model's folder.
-func Open(folder fs.FS) (*Tokenizer, error) {
+func Open(folder fs.FS) (*Tokenizer, error) { return open(folder, false) }
+
+// OpenLowercase is [Open] for a tokenizer that first puts texts in lower case, as the do_lower_case of
+// sentence-transformers makes it. Special tokens are still found as they are spelled.
+func OpenLowercase(folder fs.FS) (*Tokenizer, error) { return open(folder, true) }
+
+func open(folder fs.FS, lower bool) (*Tokenizer, error) {
 	f := &files{folder: folder}
 	c, s, err := f.load()
 	if err != nil {
 		return nil, err
 	}
-	t, err := build(c, s)
+	t, err := build(c, s, lower)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", f.main, err)
 	}
@@ -41,7 +47,7 @@ func Open(folder fs.FS) (*Tokenizer, error) {
 	return t, nil
 }
 
-func build(c *config, s *spec) (*Tokenizer, error) {
+func build(c *config, s *spec, lower bool) (*Tokenizer, error) {
 	t := &Tokenizer{
 		vocabulary: s.Model.vocabulary,
 		templates:  newChatTemplates(c.ChatTemplate),
@@ -64,7 +70,7 @@ func build(c *config, s *spec) (*Tokenizer, error) {
 	if err := c.class.rebuild(c, s); err != nil {
 		return nil, err
 	}
-	steps, err := t.buildSteps(c, s)
+	steps, err := t.buildSteps(c, s, lower)
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +83,7 @@ func build(c *config, s *spec) (*Tokenizer, error) {
 	return t, err
 }
 
-func (t *Tokenizer) buildSteps(c *config, s *spec) ([]step, error) {
+func (t *Tokenizer) buildSteps(c *config, s *spec, lower bool) ([]step, error) {
 	model, err := newModel(&s.Model)
 	if err != nil {
 		return nil, err
@@ -89,6 +95,9 @@ func (t *Tokenizer) buildSteps(c *config, s *spec) ([]step, error) {
 	normalizers, err := optional(s.Normalizer, normalizer)
 	if err != nil {
 		return nil, err
+	}
+	if lower {
+		normalizers = append(lowercase(), normalizers...)
 	}
 	preTokenizers, err := optional(s.PreTokenizer, preTokenizer)
 	if err != nil {
