@@ -26,9 +26,13 @@ func hasAVX512Bfloat16() bool {
 
 func useAssembly(t *table[float32], isa ISA) {
 	if isa == AVX512 {
+		var narrow table[float32]
+		useAVX2(&narrow)
 		useAVX512(t)
+		t.integerTiles, t.dots = narrow.integerTiles, cpu.X86.HasAVX512VNNI
 		t.transposers = append(t.transposers, transposer[float32]{8, transposeAVX2})
 	} else {
 		useAVX2(t)
+		t.dots = cpu.X86.HasAVXVNNI
 	}
 }

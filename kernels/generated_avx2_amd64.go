@@ -162,6 +162,62 @@ func useAVX2(t *table[float32]) {
 	t.lstmGrad = lstmGradAVX2
 	t.gru = gruAVX2
 	t.gruGrad = gruGradAVX2
+	t.widenHalves[0] = widenFloat16AVX2
+	t.halfTiles[0] = []storedKernel[float32]{
+		{16, tileFloat16Rows1AVX2},
+		{16, tileFloat16Rows2AVX2},
+		{16, tileFloat16Rows3AVX2},
+		{8, tileFloat16Rows4AVX2},
+		{8, tileFloat16Rows5AVX2},
+		{8, tileFloat16Rows6AVX2},
+		{8, tileFloat16Rows7AVX2},
+		{8, tileFloat16Rows8AVX2},
+	}
+	t.widenHalves[1] = widenBfloat16AVX2
+	t.halfTiles[1] = []storedKernel[float32]{
+		{16, tileBfloat16Rows1AVX2},
+		{16, tileBfloat16Rows2AVX2},
+		{16, tileBfloat16Rows3AVX2},
+		{8, tileBfloat16Rows4AVX2},
+		{8, tileBfloat16Rows5AVX2},
+		{8, tileBfloat16Rows6AVX2},
+		{8, tileBfloat16Rows7AVX2},
+		{8, tileBfloat16Rows8AVX2},
+	}
+	t.searchScales = searchScalesAVX2
+	t.quantizeLeft = quantizeLeftAVX2
+	t.encodeGroups[0] = encodeGroups8AVX2
+	t.decodeGroups[0] = decodeGroups8AVX2
+	t.integerTiles[0] = []storedKernel[float32]{
+		{16, integerTiles8Rows1AVX2},
+		{16, integerTiles8Rows2AVX2},
+		{16, integerTiles8Rows3AVX2},
+		{16, integerTiles8Rows4AVX2},
+	}
+	t.dotTiles[0] = []storedKernel[float32]{
+		{16, dotTiles8Rows1AVX2},
+		{16, dotTiles8Rows2AVX2},
+		{16, dotTiles8Rows3AVX2},
+		{16, dotTiles8Rows4AVX2},
+		{16, dotTiles8Rows5AVX2},
+		{16, dotTiles8Rows6AVX2},
+	}
+	t.encodeGroups[1] = encodeGroups4AVX2
+	t.decodeGroups[1] = decodeGroups4AVX2
+	t.integerTiles[1] = []storedKernel[float32]{
+		{16, integerTiles4Rows1AVX2},
+		{16, integerTiles4Rows2AVX2},
+		{16, integerTiles4Rows3AVX2},
+		{16, integerTiles4Rows4AVX2},
+	}
+	t.dotTiles[1] = []storedKernel[float32]{
+		{16, dotTiles4Rows1AVX2},
+		{16, dotTiles4Rows2AVX2},
+		{16, dotTiles4Rows3AVX2},
+		{16, dotTiles4Rows4AVX2},
+		{16, dotTiles4Rows5AVX2},
+		{16, dotTiles4Rows6AVX2},
+	}
 }
 
 //go:noescape
@@ -625,3 +681,135 @@ func gruAVX2(h []float32, before []float32, reset []float32, update []float32, c
 
 //go:noescape
 func gruGradAVX2(dReset []float32, dUpdate []float32, dCandidate []float32, dHidden []float32, dh []float32, before []float32, reset []float32, update []float32, candidate []float32, hidden []float32)
+
+//go:noescape
+func widenFloat16AVX2(dst []float32, x []byte, rows int, cols int, dstStride int, xStride int)
+
+//go:noescape
+func tileFloat16Rows1AVX2(x *storedTile[float32])
+
+//go:noescape
+func tileFloat16Rows2AVX2(x *storedTile[float32])
+
+//go:noescape
+func tileFloat16Rows3AVX2(x *storedTile[float32])
+
+//go:noescape
+func tileFloat16Rows4AVX2(x *storedTile[float32])
+
+//go:noescape
+func tileFloat16Rows5AVX2(x *storedTile[float32])
+
+//go:noescape
+func tileFloat16Rows6AVX2(x *storedTile[float32])
+
+//go:noescape
+func tileFloat16Rows7AVX2(x *storedTile[float32])
+
+//go:noescape
+func tileFloat16Rows8AVX2(x *storedTile[float32])
+
+//go:noescape
+func widenBfloat16AVX2(dst []float32, x []byte, rows int, cols int, dstStride int, xStride int)
+
+//go:noescape
+func tileBfloat16Rows1AVX2(x *storedTile[float32])
+
+//go:noescape
+func tileBfloat16Rows2AVX2(x *storedTile[float32])
+
+//go:noescape
+func tileBfloat16Rows3AVX2(x *storedTile[float32])
+
+//go:noescape
+func tileBfloat16Rows4AVX2(x *storedTile[float32])
+
+//go:noescape
+func tileBfloat16Rows5AVX2(x *storedTile[float32])
+
+//go:noescape
+func tileBfloat16Rows6AVX2(x *storedTile[float32])
+
+//go:noescape
+func tileBfloat16Rows7AVX2(x *storedTile[float32])
+
+//go:noescape
+func tileBfloat16Rows8AVX2(x *storedTile[float32])
+
+//go:noescape
+func searchScalesAVX2(dst []float32, x []float32, groups int)
+
+//go:noescape
+func quantizeLeftAVX2(dst []byte, x []float32, groups int, dstStride int, zero float32)
+
+//go:noescape
+func encodeGroups8AVX2(dst []byte, x []float32, factors []float32, groups int, factorStep int)
+
+//go:noescape
+func decodeGroups8AVX2(dst []float32, x []byte, factors []byte, rowScales []float32, groups int)
+
+//go:noescape
+func integerTiles8Rows1AVX2(x *storedTile[float32])
+
+//go:noescape
+func integerTiles8Rows2AVX2(x *storedTile[float32])
+
+//go:noescape
+func integerTiles8Rows3AVX2(x *storedTile[float32])
+
+//go:noescape
+func integerTiles8Rows4AVX2(x *storedTile[float32])
+
+//go:noescape
+func dotTiles8Rows1AVX2(x *storedTile[float32])
+
+//go:noescape
+func dotTiles8Rows2AVX2(x *storedTile[float32])
+
+//go:noescape
+func dotTiles8Rows3AVX2(x *storedTile[float32])
+
+//go:noescape
+func dotTiles8Rows4AVX2(x *storedTile[float32])
+
+//go:noescape
+func dotTiles8Rows5AVX2(x *storedTile[float32])
+
+//go:noescape
+func dotTiles8Rows6AVX2(x *storedTile[float32])
+
+//go:noescape
+func encodeGroups4AVX2(dst []byte, x []float32, factors []float32, groups int, factorStep int)
+
+//go:noescape
+func decodeGroups4AVX2(dst []float32, x []byte, factors []byte, rowScales []float32, groups int)
+
+//go:noescape
+func integerTiles4Rows1AVX2(x *storedTile[float32])
+
+//go:noescape
+func integerTiles4Rows2AVX2(x *storedTile[float32])
+
+//go:noescape
+func integerTiles4Rows3AVX2(x *storedTile[float32])
+
+//go:noescape
+func integerTiles4Rows4AVX2(x *storedTile[float32])
+
+//go:noescape
+func dotTiles4Rows1AVX2(x *storedTile[float32])
+
+//go:noescape
+func dotTiles4Rows2AVX2(x *storedTile[float32])
+
+//go:noescape
+func dotTiles4Rows3AVX2(x *storedTile[float32])
+
+//go:noescape
+func dotTiles4Rows4AVX2(x *storedTile[float32])
+
+//go:noescape
+func dotTiles4Rows5AVX2(x *storedTile[float32])
+
+//go:noescape
+func dotTiles4Rows6AVX2(x *storedTile[float32])

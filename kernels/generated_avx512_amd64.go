@@ -173,6 +173,74 @@ func useAVX512(t *table[float32]) {
 	t.lstmGrad = lstmGradAVX512
 	t.gru = gruAVX512
 	t.gruGrad = gruGradAVX512
+	t.widenHalves[0] = widenFloat16AVX512
+	t.halfTiles[0] = []storedKernel[float32]{
+		{32, tileFloat16Rows1AVX512},
+		{32, tileFloat16Rows2AVX512},
+		{32, tileFloat16Rows3AVX512},
+		{16, tileFloat16Rows4AVX512},
+		{16, tileFloat16Rows5AVX512},
+		{16, tileFloat16Rows6AVX512},
+		{16, tileFloat16Rows7AVX512},
+		{16, tileFloat16Rows8AVX512},
+	}
+	t.widenHalves[1] = widenBfloat16AVX512
+	t.halfTiles[1] = []storedKernel[float32]{
+		{32, tileBfloat16Rows1AVX512},
+		{32, tileBfloat16Rows2AVX512},
+		{32, tileBfloat16Rows3AVX512},
+		{16, tileBfloat16Rows4AVX512},
+		{16, tileBfloat16Rows5AVX512},
+		{16, tileBfloat16Rows6AVX512},
+		{16, tileBfloat16Rows7AVX512},
+		{16, tileBfloat16Rows8AVX512},
+	}
+	t.searchScales = searchScalesAVX512
+	t.quantizeLeft = quantizeLeftAVX512
+	t.encodeGroups[0] = encodeGroups8AVX512
+	t.decodeGroups[0] = decodeGroups8AVX512
+	t.dotTiles[0] = []storedKernel[float32]{
+		{16, dotTiles8Rows1AVX512},
+		{16, dotTiles8Rows2AVX512},
+		{16, dotTiles8Rows3AVX512},
+		{16, dotTiles8Rows4AVX512},
+		{16, dotTiles8Rows5AVX512},
+		{16, dotTiles8Rows6AVX512},
+		{16, dotTiles8Rows7AVX512},
+		{16, dotTiles8Rows8AVX512},
+	}
+	t.dotPairs[0] = []storedKernel[float32]{
+		{32, dotPairs8Rows1AVX512},
+		{32, dotPairs8Rows2AVX512},
+		{32, dotPairs8Rows3AVX512},
+		{32, dotPairs8Rows4AVX512},
+		{32, dotPairs8Rows5AVX512},
+		{32, dotPairs8Rows6AVX512},
+		{32, dotPairs8Rows7AVX512},
+		{32, dotPairs8Rows8AVX512},
+	}
+	t.encodeGroups[1] = encodeGroups4AVX512
+	t.decodeGroups[1] = decodeGroups4AVX512
+	t.dotTiles[1] = []storedKernel[float32]{
+		{16, dotTiles4Rows1AVX512},
+		{16, dotTiles4Rows2AVX512},
+		{16, dotTiles4Rows3AVX512},
+		{16, dotTiles4Rows4AVX512},
+		{16, dotTiles4Rows5AVX512},
+		{16, dotTiles4Rows6AVX512},
+		{16, dotTiles4Rows7AVX512},
+		{16, dotTiles4Rows8AVX512},
+	}
+	t.dotPairs[1] = []storedKernel[float32]{
+		{32, dotPairs4Rows1AVX512},
+		{32, dotPairs4Rows2AVX512},
+		{32, dotPairs4Rows3AVX512},
+		{32, dotPairs4Rows4AVX512},
+		{32, dotPairs4Rows5AVX512},
+		{32, dotPairs4Rows6AVX512},
+		{32, dotPairs4Rows7AVX512},
+		{32, dotPairs4Rows8AVX512},
+	}
 }
 
 //go:noescape
@@ -681,3 +749,171 @@ func gruAVX512(h []float32, before []float32, reset []float32, update []float32,
 
 //go:noescape
 func gruGradAVX512(dReset []float32, dUpdate []float32, dCandidate []float32, dHidden []float32, dh []float32, before []float32, reset []float32, update []float32, candidate []float32, hidden []float32)
+
+//go:noescape
+func widenFloat16AVX512(dst []float32, x []byte, rows int, cols int, dstStride int, xStride int)
+
+//go:noescape
+func tileFloat16Rows1AVX512(x *storedTile[float32])
+
+//go:noescape
+func tileFloat16Rows2AVX512(x *storedTile[float32])
+
+//go:noescape
+func tileFloat16Rows3AVX512(x *storedTile[float32])
+
+//go:noescape
+func tileFloat16Rows4AVX512(x *storedTile[float32])
+
+//go:noescape
+func tileFloat16Rows5AVX512(x *storedTile[float32])
+
+//go:noescape
+func tileFloat16Rows6AVX512(x *storedTile[float32])
+
+//go:noescape
+func tileFloat16Rows7AVX512(x *storedTile[float32])
+
+//go:noescape
+func tileFloat16Rows8AVX512(x *storedTile[float32])
+
+//go:noescape
+func widenBfloat16AVX512(dst []float32, x []byte, rows int, cols int, dstStride int, xStride int)
+
+//go:noescape
+func tileBfloat16Rows1AVX512(x *storedTile[float32])
+
+//go:noescape
+func tileBfloat16Rows2AVX512(x *storedTile[float32])
+
+//go:noescape
+func tileBfloat16Rows3AVX512(x *storedTile[float32])
+
+//go:noescape
+func tileBfloat16Rows4AVX512(x *storedTile[float32])
+
+//go:noescape
+func tileBfloat16Rows5AVX512(x *storedTile[float32])
+
+//go:noescape
+func tileBfloat16Rows6AVX512(x *storedTile[float32])
+
+//go:noescape
+func tileBfloat16Rows7AVX512(x *storedTile[float32])
+
+//go:noescape
+func tileBfloat16Rows8AVX512(x *storedTile[float32])
+
+//go:noescape
+func searchScalesAVX512(dst []float32, x []float32, groups int)
+
+//go:noescape
+func quantizeLeftAVX512(dst []byte, x []float32, groups int, dstStride int, zero float32)
+
+//go:noescape
+func encodeGroups8AVX512(dst []byte, x []float32, factors []float32, groups int, factorStep int)
+
+//go:noescape
+func decodeGroups8AVX512(dst []float32, x []byte, factors []byte, rowScales []float32, groups int)
+
+//go:noescape
+func dotTiles8Rows1AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotTiles8Rows2AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotTiles8Rows3AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotTiles8Rows4AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotTiles8Rows5AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotTiles8Rows6AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotTiles8Rows7AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotTiles8Rows8AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotPairs8Rows1AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotPairs8Rows2AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotPairs8Rows3AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotPairs8Rows4AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotPairs8Rows5AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotPairs8Rows6AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotPairs8Rows7AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotPairs8Rows8AVX512(x *storedTile[float32])
+
+//go:noescape
+func encodeGroups4AVX512(dst []byte, x []float32, factors []float32, groups int, factorStep int)
+
+//go:noescape
+func decodeGroups4AVX512(dst []float32, x []byte, factors []byte, rowScales []float32, groups int)
+
+//go:noescape
+func dotTiles4Rows1AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotTiles4Rows2AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotTiles4Rows3AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotTiles4Rows4AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotTiles4Rows5AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotTiles4Rows6AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotTiles4Rows7AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotTiles4Rows8AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotPairs4Rows1AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotPairs4Rows2AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotPairs4Rows3AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotPairs4Rows4AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotPairs4Rows5AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotPairs4Rows6AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotPairs4Rows7AVX512(x *storedTile[float32])
+
+//go:noescape
+func dotPairs4Rows8AVX512(x *storedTile[float32])

@@ -179,7 +179,20 @@ DATA constants<>+684(SB)/4, $0x3d2aaaab
 DATA constants<>+688(SB)/4, $0x3e2aaaab
 DATA constants<>+692(SB)/4, $0x35000000
 DATA constants<>+696(SB)/4, $0x4a800000
-GLOBL constants<>(SB), RODATA|NOPTR, $700
+DATA constants<>+700(SB)/4, $0xffff0000
+DATA constants<>+704(SB)/4, $0x0da24260
+DATA constants<>+708(SB)/4, $0xbf800000
+DATA constants<>+712(SB)/4, $0x40e00000
+DATA constants<>+716(SB)/4, $0xc1000000
+DATA constants<>+720(SB)/4, $0x42fe0000
+DATA constants<>+724(SB)/4, $0x3c010204
+DATA constants<>+728(SB)/4, $0xc3000000
+DATA constants<>+732(SB)/4, $0x4b3fff80
+DATA constants<>+736(SB)/4, $0x80808080
+DATA constants<>+740(SB)/4, $0x4b3ffff8
+DATA constants<>+744(SB)/4, $0x88888888
+DATA constants<>+748(SB)/4, $0x0f0f0f0f
+GLOBL constants<>(SB), RODATA|NOPTR, $752
 
 // func negAVX512(dst []float32, x []float32)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
@@ -63670,5 +63683,14665 @@ done9:
 	VMOVUPS      Z0, K1, (BX)(R8*4)
 
 skip10:
+	VZEROUPPER
+	RET
+
+// func widenFloat16AVX512(dst []float32, x []byte, rows int, cols int, dstStride int, xStride int)
+// Requires: AVX, AVX512F
+TEXT ·widenFloat16AVX512(SB), NOSPLIT, $0-80
+	MOVQ   dst_base+0(FP), AX
+	MOVQ   x_base+24(FP), BX
+	MOVQ   dstStride+64(FP), CX
+	IMUL3Q $+4, CX, CX
+	MOVQ   xStride+72(FP), DX
+	IMUL3Q $+2, DX, DX
+	MOVQ   rows+48(FP), SI
+
+loop1:
+	MOVQ AX, DI
+	MOVQ BX, R8
+	MOVQ cols+56(FP), R9
+	CMPQ R9, $+0
+	JLE  done3
+
+loop2:
+	VCVTPH2PS (R8), Z0
+	VMOVUPS   Z0, (DI)
+	ADDQ      $+64, DI
+	ADDQ      $+32, R8
+	ADDQ      $-16, R9
+	CMPQ      R9, $+0
+	JGT       loop2
+
+done3:
+	ADDQ CX, AX
+	ADDQ DX, BX
+	DECQ SI
+	JNE  loop1
+	VZEROUPPER
+	RET
+
+// func tileFloat16Rows1AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512F, MMX+
+TEXT ·tileFloat16Rows1AVX512(SB), NOSPLIT, $0-8
+	MOVQ    x+0(FP), AX
+	MOVQ    1232(AX), BX
+	MOVQ    1208(AX), CX
+	IMUL3Q  $+4, BX, DX
+	LEAQ    (CX)(DX*1), DX
+	IMUL3Q  $+4, BX, SI
+	LEAQ    (DX)(SI*1), SI
+	IMUL3Q  $+4, BX, DI
+	LEAQ    (SI)(DI*1), DI
+	IMUL3Q  $+4, BX, R8
+	LEAQ    (DI)(R8*1), R8
+	IMUL3Q  $+4, BX, R9
+	LEAQ    (R8)(R9*1), R9
+	IMUL3Q  $+4, BX, R10
+	LEAQ    (R9)(R10*1), R10
+	IMUL3Q  $+4, BX, R11
+	LEAQ    (R10)(R11*1), R11
+	IMUL3Q  $+3, BX, R12
+	MOVQ    1152(AX), R13
+	MOVQ    1248(AX), R14
+	VXORPS  X0, X0, X0
+	VXORPS  X1, X1, X1
+	MOVQ    1144(AX), R15
+	PCALIGN $+32
+
+loop1:
+	VMOVUPS          (CX), X2
+	VINSERTF32X4     $0x01, (DX), Z2, Z2
+	VINSERTF32X4     $0x02, (SI), Z2, Z2
+	VINSERTF32X4     $0x03, (DI), Z2, Z2
+	VMOVUPS          (CX)(BX*1), X3
+	VINSERTF32X4     $0x01, (DX)(BX*1), Z3, Z3
+	VINSERTF32X4     $0x02, (SI)(BX*1), Z3, Z3
+	VINSERTF32X4     $0x03, (DI)(BX*1), Z3, Z3
+	VMOVUPS          (CX)(BX*2), X4
+	VINSERTF32X4     $0x01, (DX)(BX*2), Z4, Z4
+	VINSERTF32X4     $0x02, (SI)(BX*2), Z4, Z4
+	VINSERTF32X4     $0x03, (DI)(BX*2), Z4, Z4
+	VMOVUPS          (CX)(R12*1), X5
+	VINSERTF32X4     $0x01, (DX)(R12*1), Z5, Z5
+	VINSERTF32X4     $0x02, (SI)(R12*1), Z5, Z5
+	VINSERTF32X4     $0x03, (DI)(R12*1), Z5, Z5
+	VUNPCKLPS        Z3, Z2, Z6
+	VUNPCKLPS        Z5, Z4, Z7
+	VUNPCKHPS        Z3, Z2, Z2
+	VUNPCKHPS        Z5, Z4, Z4
+	VUNPCKLPD        Z7, Z6, Z3
+	VUNPCKLPD        Z4, Z2, Z5
+	VUNPCKHPD        Z7, Z6, Z6
+	VUNPCKHPD        Z4, Z2, Z2
+	VPSLLD           $0x10, Z3, Z4
+	VPSRAD           $0x10, Z4, Z4
+	VPMOVDW          Z4, Y4
+	VCVTPH2PS        Y4, Z4
+	VFMADD231PS.BCST (R13), Z4, Z0
+	VPSRAD           $0x10, Z3, Z3
+	VPMOVDW          Z3, Y3
+	VCVTPH2PS        Y3, Z3
+	VFMADD231PS.BCST 4(R13), Z3, Z0
+	VPSLLD           $0x10, Z6, Z3
+	VPSRAD           $0x10, Z3, Z3
+	VPMOVDW          Z3, Y3
+	VCVTPH2PS        Y3, Z3
+	VFMADD231PS.BCST 8(R13), Z3, Z0
+	VPSRAD           $0x10, Z6, Z6
+	VPMOVDW          Z6, Y6
+	VCVTPH2PS        Y6, Z6
+	VFMADD231PS.BCST 12(R13), Z6, Z0
+	VPSLLD           $0x10, Z5, Z3
+	VPSRAD           $0x10, Z3, Z3
+	VPMOVDW          Z3, Y3
+	VCVTPH2PS        Y3, Z3
+	VFMADD231PS.BCST 16(R13), Z3, Z0
+	VPSRAD           $0x10, Z5, Z5
+	VPMOVDW          Z5, Y5
+	VCVTPH2PS        Y5, Z5
+	VFMADD231PS.BCST 20(R13), Z5, Z0
+	VPSLLD           $0x10, Z2, Z3
+	VPSRAD           $0x10, Z3, Z3
+	VPMOVDW          Z3, Y3
+	VCVTPH2PS        Y3, Z3
+	VFMADD231PS.BCST 24(R13), Z3, Z0
+	VPSRAD           $0x10, Z2, Z2
+	VPMOVDW          Z2, Y2
+	VCVTPH2PS        Y2, Z2
+	VFMADD231PS.BCST 28(R13), Z2, Z0
+	VMOVUPS          (R8), X2
+	VINSERTF32X4     $0x01, (R9), Z2, Z2
+	VINSERTF32X4     $0x02, (R10), Z2, Z2
+	VINSERTF32X4     $0x03, (R11), Z2, Z2
+	VMOVUPS          (R8)(BX*1), X3
+	VINSERTF32X4     $0x01, (R9)(BX*1), Z3, Z3
+	VINSERTF32X4     $0x02, (R10)(BX*1), Z3, Z3
+	VINSERTF32X4     $0x03, (R11)(BX*1), Z3, Z3
+	VMOVUPS          (R8)(BX*2), X4
+	VINSERTF32X4     $0x01, (R9)(BX*2), Z4, Z4
+	VINSERTF32X4     $0x02, (R10)(BX*2), Z4, Z4
+	VINSERTF32X4     $0x03, (R11)(BX*2), Z4, Z4
+	VMOVUPS          (R8)(R12*1), X5
+	VINSERTF32X4     $0x01, (R9)(R12*1), Z5, Z5
+	VINSERTF32X4     $0x02, (R10)(R12*1), Z5, Z5
+	VINSERTF32X4     $0x03, (R11)(R12*1), Z5, Z5
+	VUNPCKLPS        Z3, Z2, Z6
+	VUNPCKLPS        Z5, Z4, Z7
+	VUNPCKHPS        Z3, Z2, Z2
+	VUNPCKHPS        Z5, Z4, Z4
+	VUNPCKLPD        Z7, Z6, Z3
+	VUNPCKLPD        Z4, Z2, Z5
+	VUNPCKHPD        Z7, Z6, Z6
+	VUNPCKHPD        Z4, Z2, Z2
+	VPSLLD           $0x10, Z3, Z4
+	VPSRAD           $0x10, Z4, Z4
+	VPMOVDW          Z4, Y4
+	VCVTPH2PS        Y4, Z4
+	VFMADD231PS.BCST (R13), Z4, Z1
+	VPSRAD           $0x10, Z3, Z3
+	VPMOVDW          Z3, Y3
+	VCVTPH2PS        Y3, Z3
+	VFMADD231PS.BCST 4(R13), Z3, Z1
+	VPSLLD           $0x10, Z6, Z3
+	VPSRAD           $0x10, Z3, Z3
+	VPMOVDW          Z3, Y3
+	VCVTPH2PS        Y3, Z3
+	VFMADD231PS.BCST 8(R13), Z3, Z1
+	VPSRAD           $0x10, Z6, Z6
+	VPMOVDW          Z6, Y6
+	VCVTPH2PS        Y6, Z6
+	VFMADD231PS.BCST 12(R13), Z6, Z1
+	VPSLLD           $0x10, Z5, Z3
+	VPSRAD           $0x10, Z3, Z3
+	VPMOVDW          Z3, Y3
+	VCVTPH2PS        Y3, Z3
+	VFMADD231PS.BCST 16(R13), Z3, Z1
+	VPSRAD           $0x10, Z5, Z5
+	VPMOVDW          Z5, Y5
+	VCVTPH2PS        Y5, Z5
+	VFMADD231PS.BCST 20(R13), Z5, Z1
+	VPSLLD           $0x10, Z2, Z3
+	VPSRAD           $0x10, Z3, Z3
+	VPMOVDW          Z3, Y3
+	VCVTPH2PS        Y3, Z3
+	VFMADD231PS.BCST 24(R13), Z3, Z1
+	VPSRAD           $0x10, Z2, Z2
+	VPMOVDW          Z2, Y2
+	VCVTPH2PS        Y2, Z2
+	VFMADD231PS.BCST 28(R13), Z2, Z1
+	PREFETCHT0       (R14)
+	ADDQ             $+16, CX
+	PREFETCHT0       64(R14)
+	ADDQ             $+16, DX
+	PREFETCHT0       128(R14)
+	ADDQ             $+16, SI
+	PREFETCHT0       192(R14)
+	ADDQ             $+16, DI
+	PREFETCHT0       256(R14)
+	ADDQ             $+16, R8
+	PREFETCHT0       320(R14)
+	ADDQ             $+16, R9
+	PREFETCHT0       384(R14)
+	ADDQ             $+16, R10
+	PREFETCHT0       448(R14)
+	ADDQ             $+16, R11
+	ADDQ             $+512, R14
+	ADDQ             $+32, R13
+	DECQ             R15
+	JNE              loop1
+	MOVQ             1120(AX), BX
+	IMUL3Q           $+4, BX, BX
+	MOVQ             1056(AX), BX
+	CMPQ             BX, $+0
+	JEQ              skip2
+	MOVQ             1048(AX), BX
+	VMOVUPS          (BX), Z2
+	VMOVUPS          64(BX), Z3
+	VADDPS           Z2, Z0, Z0
+	VADDPS           Z3, Z1, Z1
+
+skip2:
+	MOVQ    1080(AX), BX
+	CMPQ    BX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), BX
+	VMOVUPS (BX), Z2
+	VMOVUPS 64(BX), Z3
+	VADDPS  Z2, Z0, Z0
+	VADDPS  Z3, Z1, Z1
+
+skip3:
+	MOVQ         1128(AX), BX
+	CMPQ         BX, $+0
+	JEQ          skip4
+	VXORPS       X2, X2, X2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	MOVQ         1128(AX), BX
+	CMPQ         BX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
+
+skip5:
+skip4:
+	MOVQ      1104(AX), BX
+	CMPQ      BX, $+0
+	JEQ       skip6
+	VXORPS    X2, X2, X2
+	MOVQ      1096(AX), BX
+	VMOVUPS   (BX), Z3
+	VMOVUPS   64(BX), Z4
+	VCMPPS    $0x12, Z2, Z3, K1
+	VCMPPS    $0x12, Z2, Z4, K2
+	VBLENDMPS Z2, Z0, K1, Z0
+	VBLENDMPS Z2, Z1, K2, Z1
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VZEROUPPER
+	RET
+
+// func tileFloat16Rows2AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512F, MMX+
+TEXT ·tileFloat16Rows2AVX512(SB), NOSPLIT, $0-8
+	MOVQ    x+0(FP), AX
+	MOVQ    1232(AX), BX
+	MOVQ    1208(AX), CX
+	IMUL3Q  $+4, BX, DX
+	LEAQ    (CX)(DX*1), DX
+	IMUL3Q  $+4, BX, SI
+	LEAQ    (DX)(SI*1), SI
+	IMUL3Q  $+4, BX, DI
+	LEAQ    (SI)(DI*1), DI
+	IMUL3Q  $+4, BX, R8
+	LEAQ    (DI)(R8*1), R8
+	IMUL3Q  $+4, BX, R9
+	LEAQ    (R8)(R9*1), R9
+	IMUL3Q  $+4, BX, R10
+	LEAQ    (R9)(R10*1), R10
+	IMUL3Q  $+4, BX, R11
+	LEAQ    (R10)(R11*1), R11
+	IMUL3Q  $+3, BX, R12
+	MOVQ    1152(AX), R13
+	MOVQ    1248(AX), R14
+	VXORPS  X0, X0, X0
+	VXORPS  X1, X1, X1
+	VXORPS  X2, X2, X2
+	VXORPS  X3, X3, X3
+	MOVQ    1144(AX), R15
+	PCALIGN $+32
+
+loop1:
+	VMOVUPS          (CX), X4
+	VINSERTF32X4     $0x01, (DX), Z4, Z4
+	VINSERTF32X4     $0x02, (SI), Z4, Z4
+	VINSERTF32X4     $0x03, (DI), Z4, Z4
+	VMOVUPS          (CX)(BX*1), X5
+	VINSERTF32X4     $0x01, (DX)(BX*1), Z5, Z5
+	VINSERTF32X4     $0x02, (SI)(BX*1), Z5, Z5
+	VINSERTF32X4     $0x03, (DI)(BX*1), Z5, Z5
+	VMOVUPS          (CX)(BX*2), X6
+	VINSERTF32X4     $0x01, (DX)(BX*2), Z6, Z6
+	VINSERTF32X4     $0x02, (SI)(BX*2), Z6, Z6
+	VINSERTF32X4     $0x03, (DI)(BX*2), Z6, Z6
+	VMOVUPS          (CX)(R12*1), X7
+	VINSERTF32X4     $0x01, (DX)(R12*1), Z7, Z7
+	VINSERTF32X4     $0x02, (SI)(R12*1), Z7, Z7
+	VINSERTF32X4     $0x03, (DI)(R12*1), Z7, Z7
+	VUNPCKLPS        Z5, Z4, Z8
+	VUNPCKLPS        Z7, Z6, Z9
+	VUNPCKHPS        Z5, Z4, Z4
+	VUNPCKHPS        Z7, Z6, Z6
+	VUNPCKLPD        Z9, Z8, Z5
+	VUNPCKLPD        Z6, Z4, Z7
+	VUNPCKHPD        Z9, Z8, Z8
+	VUNPCKHPD        Z6, Z4, Z4
+	VPSLLD           $0x10, Z5, Z6
+	VPSRAD           $0x10, Z6, Z6
+	VPMOVDW          Z6, Y6
+	VCVTPH2PS        Y6, Z6
+	VFMADD231PS.BCST (R13), Z6, Z0
+	VFMADD231PS.BCST 4(R13), Z6, Z2
+	VPSRAD           $0x10, Z5, Z5
+	VPMOVDW          Z5, Y5
+	VCVTPH2PS        Y5, Z5
+	VFMADD231PS.BCST 8(R13), Z5, Z0
+	VFMADD231PS.BCST 12(R13), Z5, Z2
+	VPSLLD           $0x10, Z8, Z5
+	VPSRAD           $0x10, Z5, Z5
+	VPMOVDW          Z5, Y5
+	VCVTPH2PS        Y5, Z5
+	VFMADD231PS.BCST 16(R13), Z5, Z0
+	VFMADD231PS.BCST 20(R13), Z5, Z2
+	VPSRAD           $0x10, Z8, Z8
+	VPMOVDW          Z8, Y8
+	VCVTPH2PS        Y8, Z8
+	VFMADD231PS.BCST 24(R13), Z8, Z0
+	VFMADD231PS.BCST 28(R13), Z8, Z2
+	VPSLLD           $0x10, Z7, Z5
+	VPSRAD           $0x10, Z5, Z5
+	VPMOVDW          Z5, Y5
+	VCVTPH2PS        Y5, Z5
+	VFMADD231PS.BCST 32(R13), Z5, Z0
+	VFMADD231PS.BCST 36(R13), Z5, Z2
+	VPSRAD           $0x10, Z7, Z7
+	VPMOVDW          Z7, Y7
+	VCVTPH2PS        Y7, Z7
+	VFMADD231PS.BCST 40(R13), Z7, Z0
+	VFMADD231PS.BCST 44(R13), Z7, Z2
+	VPSLLD           $0x10, Z4, Z5
+	VPSRAD           $0x10, Z5, Z5
+	VPMOVDW          Z5, Y5
+	VCVTPH2PS        Y5, Z5
+	VFMADD231PS.BCST 48(R13), Z5, Z0
+	VFMADD231PS.BCST 52(R13), Z5, Z2
+	VPSRAD           $0x10, Z4, Z4
+	VPMOVDW          Z4, Y4
+	VCVTPH2PS        Y4, Z4
+	VFMADD231PS.BCST 56(R13), Z4, Z0
+	VFMADD231PS.BCST 60(R13), Z4, Z2
+	VMOVUPS          (R8), X4
+	VINSERTF32X4     $0x01, (R9), Z4, Z4
+	VINSERTF32X4     $0x02, (R10), Z4, Z4
+	VINSERTF32X4     $0x03, (R11), Z4, Z4
+	VMOVUPS          (R8)(BX*1), X5
+	VINSERTF32X4     $0x01, (R9)(BX*1), Z5, Z5
+	VINSERTF32X4     $0x02, (R10)(BX*1), Z5, Z5
+	VINSERTF32X4     $0x03, (R11)(BX*1), Z5, Z5
+	VMOVUPS          (R8)(BX*2), X6
+	VINSERTF32X4     $0x01, (R9)(BX*2), Z6, Z6
+	VINSERTF32X4     $0x02, (R10)(BX*2), Z6, Z6
+	VINSERTF32X4     $0x03, (R11)(BX*2), Z6, Z6
+	VMOVUPS          (R8)(R12*1), X7
+	VINSERTF32X4     $0x01, (R9)(R12*1), Z7, Z7
+	VINSERTF32X4     $0x02, (R10)(R12*1), Z7, Z7
+	VINSERTF32X4     $0x03, (R11)(R12*1), Z7, Z7
+	VUNPCKLPS        Z5, Z4, Z8
+	VUNPCKLPS        Z7, Z6, Z9
+	VUNPCKHPS        Z5, Z4, Z4
+	VUNPCKHPS        Z7, Z6, Z6
+	VUNPCKLPD        Z9, Z8, Z5
+	VUNPCKLPD        Z6, Z4, Z7
+	VUNPCKHPD        Z9, Z8, Z8
+	VUNPCKHPD        Z6, Z4, Z4
+	VPSLLD           $0x10, Z5, Z6
+	VPSRAD           $0x10, Z6, Z6
+	VPMOVDW          Z6, Y6
+	VCVTPH2PS        Y6, Z6
+	VFMADD231PS.BCST (R13), Z6, Z1
+	VFMADD231PS.BCST 4(R13), Z6, Z3
+	VPSRAD           $0x10, Z5, Z5
+	VPMOVDW          Z5, Y5
+	VCVTPH2PS        Y5, Z5
+	VFMADD231PS.BCST 8(R13), Z5, Z1
+	VFMADD231PS.BCST 12(R13), Z5, Z3
+	VPSLLD           $0x10, Z8, Z5
+	VPSRAD           $0x10, Z5, Z5
+	VPMOVDW          Z5, Y5
+	VCVTPH2PS        Y5, Z5
+	VFMADD231PS.BCST 16(R13), Z5, Z1
+	VFMADD231PS.BCST 20(R13), Z5, Z3
+	VPSRAD           $0x10, Z8, Z8
+	VPMOVDW          Z8, Y8
+	VCVTPH2PS        Y8, Z8
+	VFMADD231PS.BCST 24(R13), Z8, Z1
+	VFMADD231PS.BCST 28(R13), Z8, Z3
+	VPSLLD           $0x10, Z7, Z5
+	VPSRAD           $0x10, Z5, Z5
+	VPMOVDW          Z5, Y5
+	VCVTPH2PS        Y5, Z5
+	VFMADD231PS.BCST 32(R13), Z5, Z1
+	VFMADD231PS.BCST 36(R13), Z5, Z3
+	VPSRAD           $0x10, Z7, Z7
+	VPMOVDW          Z7, Y7
+	VCVTPH2PS        Y7, Z7
+	VFMADD231PS.BCST 40(R13), Z7, Z1
+	VFMADD231PS.BCST 44(R13), Z7, Z3
+	VPSLLD           $0x10, Z4, Z5
+	VPSRAD           $0x10, Z5, Z5
+	VPMOVDW          Z5, Y5
+	VCVTPH2PS        Y5, Z5
+	VFMADD231PS.BCST 48(R13), Z5, Z1
+	VFMADD231PS.BCST 52(R13), Z5, Z3
+	VPSRAD           $0x10, Z4, Z4
+	VPMOVDW          Z4, Y4
+	VCVTPH2PS        Y4, Z4
+	VFMADD231PS.BCST 56(R13), Z4, Z1
+	VFMADD231PS.BCST 60(R13), Z4, Z3
+	PREFETCHT0       (R14)
+	ADDQ             $+16, CX
+	PREFETCHT0       64(R14)
+	ADDQ             $+16, DX
+	PREFETCHT0       128(R14)
+	ADDQ             $+16, SI
+	PREFETCHT0       192(R14)
+	ADDQ             $+16, DI
+	PREFETCHT0       256(R14)
+	ADDQ             $+16, R8
+	PREFETCHT0       320(R14)
+	ADDQ             $+16, R9
+	PREFETCHT0       384(R14)
+	ADDQ             $+16, R10
+	PREFETCHT0       448(R14)
+	ADDQ             $+16, R11
+	ADDQ             $+512, R14
+	ADDQ             $+64, R13
+	DECQ             R15
+	JNE              loop1
+	MOVQ             1120(AX), BX
+	IMUL3Q           $+4, BX, BX
+	MOVQ             1056(AX), CX
+	CMPQ             CX, $+0
+	JEQ              skip2
+	MOVQ             1048(AX), CX
+	VMOVUPS          (CX), Z4
+	VMOVUPS          64(CX), Z5
+	VADDPS           Z4, Z0, Z0
+	VADDPS           Z5, Z1, Z1
+	VADDPS           Z4, Z2, Z2
+	VADDPS           Z5, Z3, Z3
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z5, Z1, Z1
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	VADDPS  Z4, Z2, Z2
+	VADDPS  Z5, Z3, Z3
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X4, X4, X4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X4, X4, X4
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z5
+	VMOVUPS   64(CX), Z6
+	VCMPPS    $0x12, Z4, Z5, K1
+	VCMPPS    $0x12, Z4, Z6, K2
+	VBLENDMPS Z4, Z0, K1, Z0
+	VBLENDMPS Z4, Z1, K2, Z1
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z5
+	VMOVUPS   64(CX), Z6
+	VCMPPS    $0x12, Z4, Z5, K1
+	VCMPPS    $0x12, Z4, Z6, K2
+	VBLENDMPS Z4, Z2, K1, Z2
+	VBLENDMPS Z4, Z3, K2, Z3
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, 64(AX)
+	VZEROUPPER
+	RET
+
+// func tileFloat16Rows3AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512F, MMX+
+TEXT ·tileFloat16Rows3AVX512(SB), NOSPLIT, $0-8
+	MOVQ    x+0(FP), AX
+	MOVQ    1232(AX), BX
+	MOVQ    1208(AX), CX
+	IMUL3Q  $+4, BX, DX
+	LEAQ    (CX)(DX*1), DX
+	IMUL3Q  $+4, BX, SI
+	LEAQ    (DX)(SI*1), SI
+	IMUL3Q  $+4, BX, DI
+	LEAQ    (SI)(DI*1), DI
+	IMUL3Q  $+4, BX, R8
+	LEAQ    (DI)(R8*1), R8
+	IMUL3Q  $+4, BX, R9
+	LEAQ    (R8)(R9*1), R9
+	IMUL3Q  $+4, BX, R10
+	LEAQ    (R9)(R10*1), R10
+	IMUL3Q  $+4, BX, R11
+	LEAQ    (R10)(R11*1), R11
+	IMUL3Q  $+3, BX, R12
+	MOVQ    1152(AX), R13
+	MOVQ    1248(AX), R14
+	VXORPS  X0, X0, X0
+	VXORPS  X1, X1, X1
+	VXORPS  X2, X2, X2
+	VXORPS  X3, X3, X3
+	VXORPS  X4, X4, X4
+	VXORPS  X5, X5, X5
+	MOVQ    1144(AX), R15
+	PCALIGN $+32
+
+loop1:
+	VMOVUPS          (CX), X6
+	VINSERTF32X4     $0x01, (DX), Z6, Z6
+	VINSERTF32X4     $0x02, (SI), Z6, Z6
+	VINSERTF32X4     $0x03, (DI), Z6, Z6
+	VMOVUPS          (CX)(BX*1), X7
+	VINSERTF32X4     $0x01, (DX)(BX*1), Z7, Z7
+	VINSERTF32X4     $0x02, (SI)(BX*1), Z7, Z7
+	VINSERTF32X4     $0x03, (DI)(BX*1), Z7, Z7
+	VMOVUPS          (CX)(BX*2), X8
+	VINSERTF32X4     $0x01, (DX)(BX*2), Z8, Z8
+	VINSERTF32X4     $0x02, (SI)(BX*2), Z8, Z8
+	VINSERTF32X4     $0x03, (DI)(BX*2), Z8, Z8
+	VMOVUPS          (CX)(R12*1), X9
+	VINSERTF32X4     $0x01, (DX)(R12*1), Z9, Z9
+	VINSERTF32X4     $0x02, (SI)(R12*1), Z9, Z9
+	VINSERTF32X4     $0x03, (DI)(R12*1), Z9, Z9
+	VUNPCKLPS        Z7, Z6, Z10
+	VUNPCKLPS        Z9, Z8, Z11
+	VUNPCKHPS        Z7, Z6, Z6
+	VUNPCKHPS        Z9, Z8, Z8
+	VUNPCKLPD        Z11, Z10, Z7
+	VUNPCKLPD        Z8, Z6, Z9
+	VUNPCKHPD        Z11, Z10, Z10
+	VUNPCKHPD        Z8, Z6, Z6
+	VPSLLD           $0x10, Z7, Z8
+	VPSRAD           $0x10, Z8, Z8
+	VPMOVDW          Z8, Y8
+	VCVTPH2PS        Y8, Z8
+	VFMADD231PS.BCST (R13), Z8, Z0
+	VFMADD231PS.BCST 4(R13), Z8, Z2
+	VFMADD231PS.BCST 8(R13), Z8, Z4
+	VPSRAD           $0x10, Z7, Z7
+	VPMOVDW          Z7, Y7
+	VCVTPH2PS        Y7, Z7
+	VFMADD231PS.BCST 12(R13), Z7, Z0
+	VFMADD231PS.BCST 16(R13), Z7, Z2
+	VFMADD231PS.BCST 20(R13), Z7, Z4
+	VPSLLD           $0x10, Z10, Z7
+	VPSRAD           $0x10, Z7, Z7
+	VPMOVDW          Z7, Y7
+	VCVTPH2PS        Y7, Z7
+	VFMADD231PS.BCST 24(R13), Z7, Z0
+	VFMADD231PS.BCST 28(R13), Z7, Z2
+	VFMADD231PS.BCST 32(R13), Z7, Z4
+	VPSRAD           $0x10, Z10, Z10
+	VPMOVDW          Z10, Y10
+	VCVTPH2PS        Y10, Z10
+	VFMADD231PS.BCST 36(R13), Z10, Z0
+	VFMADD231PS.BCST 40(R13), Z10, Z2
+	VFMADD231PS.BCST 44(R13), Z10, Z4
+	VPSLLD           $0x10, Z9, Z7
+	VPSRAD           $0x10, Z7, Z7
+	VPMOVDW          Z7, Y7
+	VCVTPH2PS        Y7, Z7
+	VFMADD231PS.BCST 48(R13), Z7, Z0
+	VFMADD231PS.BCST 52(R13), Z7, Z2
+	VFMADD231PS.BCST 56(R13), Z7, Z4
+	VPSRAD           $0x10, Z9, Z9
+	VPMOVDW          Z9, Y9
+	VCVTPH2PS        Y9, Z9
+	VFMADD231PS.BCST 60(R13), Z9, Z0
+	VFMADD231PS.BCST 64(R13), Z9, Z2
+	VFMADD231PS.BCST 68(R13), Z9, Z4
+	VPSLLD           $0x10, Z6, Z7
+	VPSRAD           $0x10, Z7, Z7
+	VPMOVDW          Z7, Y7
+	VCVTPH2PS        Y7, Z7
+	VFMADD231PS.BCST 72(R13), Z7, Z0
+	VFMADD231PS.BCST 76(R13), Z7, Z2
+	VFMADD231PS.BCST 80(R13), Z7, Z4
+	VPSRAD           $0x10, Z6, Z6
+	VPMOVDW          Z6, Y6
+	VCVTPH2PS        Y6, Z6
+	VFMADD231PS.BCST 84(R13), Z6, Z0
+	VFMADD231PS.BCST 88(R13), Z6, Z2
+	VFMADD231PS.BCST 92(R13), Z6, Z4
+	VMOVUPS          (R8), X6
+	VINSERTF32X4     $0x01, (R9), Z6, Z6
+	VINSERTF32X4     $0x02, (R10), Z6, Z6
+	VINSERTF32X4     $0x03, (R11), Z6, Z6
+	VMOVUPS          (R8)(BX*1), X7
+	VINSERTF32X4     $0x01, (R9)(BX*1), Z7, Z7
+	VINSERTF32X4     $0x02, (R10)(BX*1), Z7, Z7
+	VINSERTF32X4     $0x03, (R11)(BX*1), Z7, Z7
+	VMOVUPS          (R8)(BX*2), X8
+	VINSERTF32X4     $0x01, (R9)(BX*2), Z8, Z8
+	VINSERTF32X4     $0x02, (R10)(BX*2), Z8, Z8
+	VINSERTF32X4     $0x03, (R11)(BX*2), Z8, Z8
+	VMOVUPS          (R8)(R12*1), X9
+	VINSERTF32X4     $0x01, (R9)(R12*1), Z9, Z9
+	VINSERTF32X4     $0x02, (R10)(R12*1), Z9, Z9
+	VINSERTF32X4     $0x03, (R11)(R12*1), Z9, Z9
+	VUNPCKLPS        Z7, Z6, Z10
+	VUNPCKLPS        Z9, Z8, Z11
+	VUNPCKHPS        Z7, Z6, Z6
+	VUNPCKHPS        Z9, Z8, Z8
+	VUNPCKLPD        Z11, Z10, Z7
+	VUNPCKLPD        Z8, Z6, Z9
+	VUNPCKHPD        Z11, Z10, Z10
+	VUNPCKHPD        Z8, Z6, Z6
+	VPSLLD           $0x10, Z7, Z8
+	VPSRAD           $0x10, Z8, Z8
+	VPMOVDW          Z8, Y8
+	VCVTPH2PS        Y8, Z8
+	VFMADD231PS.BCST (R13), Z8, Z1
+	VFMADD231PS.BCST 4(R13), Z8, Z3
+	VFMADD231PS.BCST 8(R13), Z8, Z5
+	VPSRAD           $0x10, Z7, Z7
+	VPMOVDW          Z7, Y7
+	VCVTPH2PS        Y7, Z7
+	VFMADD231PS.BCST 12(R13), Z7, Z1
+	VFMADD231PS.BCST 16(R13), Z7, Z3
+	VFMADD231PS.BCST 20(R13), Z7, Z5
+	VPSLLD           $0x10, Z10, Z7
+	VPSRAD           $0x10, Z7, Z7
+	VPMOVDW          Z7, Y7
+	VCVTPH2PS        Y7, Z7
+	VFMADD231PS.BCST 24(R13), Z7, Z1
+	VFMADD231PS.BCST 28(R13), Z7, Z3
+	VFMADD231PS.BCST 32(R13), Z7, Z5
+	VPSRAD           $0x10, Z10, Z10
+	VPMOVDW          Z10, Y10
+	VCVTPH2PS        Y10, Z10
+	VFMADD231PS.BCST 36(R13), Z10, Z1
+	VFMADD231PS.BCST 40(R13), Z10, Z3
+	VFMADD231PS.BCST 44(R13), Z10, Z5
+	VPSLLD           $0x10, Z9, Z7
+	VPSRAD           $0x10, Z7, Z7
+	VPMOVDW          Z7, Y7
+	VCVTPH2PS        Y7, Z7
+	VFMADD231PS.BCST 48(R13), Z7, Z1
+	VFMADD231PS.BCST 52(R13), Z7, Z3
+	VFMADD231PS.BCST 56(R13), Z7, Z5
+	VPSRAD           $0x10, Z9, Z9
+	VPMOVDW          Z9, Y9
+	VCVTPH2PS        Y9, Z9
+	VFMADD231PS.BCST 60(R13), Z9, Z1
+	VFMADD231PS.BCST 64(R13), Z9, Z3
+	VFMADD231PS.BCST 68(R13), Z9, Z5
+	VPSLLD           $0x10, Z6, Z7
+	VPSRAD           $0x10, Z7, Z7
+	VPMOVDW          Z7, Y7
+	VCVTPH2PS        Y7, Z7
+	VFMADD231PS.BCST 72(R13), Z7, Z1
+	VFMADD231PS.BCST 76(R13), Z7, Z3
+	VFMADD231PS.BCST 80(R13), Z7, Z5
+	VPSRAD           $0x10, Z6, Z6
+	VPMOVDW          Z6, Y6
+	VCVTPH2PS        Y6, Z6
+	VFMADD231PS.BCST 84(R13), Z6, Z1
+	VFMADD231PS.BCST 88(R13), Z6, Z3
+	VFMADD231PS.BCST 92(R13), Z6, Z5
+	PREFETCHT0       (R14)
+	ADDQ             $+16, CX
+	PREFETCHT0       64(R14)
+	ADDQ             $+16, DX
+	PREFETCHT0       128(R14)
+	ADDQ             $+16, SI
+	PREFETCHT0       192(R14)
+	ADDQ             $+16, DI
+	PREFETCHT0       256(R14)
+	ADDQ             $+16, R8
+	PREFETCHT0       320(R14)
+	ADDQ             $+16, R9
+	PREFETCHT0       384(R14)
+	ADDQ             $+16, R10
+	PREFETCHT0       448(R14)
+	ADDQ             $+16, R11
+	ADDQ             $+512, R14
+	ADDQ             $+96, R13
+	DECQ             R15
+	JNE              loop1
+	MOVQ             1120(AX), BX
+	IMUL3Q           $+4, BX, BX
+	MOVQ             1056(AX), CX
+	CMPQ             CX, $+0
+	JEQ              skip2
+	MOVQ             1048(AX), CX
+	VMOVUPS          (CX), Z6
+	VMOVUPS          64(CX), Z7
+	VADDPS           Z6, Z0, Z0
+	VADDPS           Z7, Z1, Z1
+	VADDPS           Z6, Z2, Z2
+	VADDPS           Z7, Z3, Z3
+	VADDPS           Z6, Z4, Z4
+	VADDPS           Z7, Z5, Z5
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+	VADDPS  Z6, Z0, Z0
+	VADDPS  Z7, Z1, Z1
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z7, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+	VADDPS  Z6, Z4, Z4
+	VADDPS  Z7, Z5, Z5
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X6, X6, X6
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z6
+	VMINPS       Z0, Z6, Z0
+	VMINPS       Z1, Z6, Z1
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X6, X6, X6
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z7
+	VMOVUPS   64(CX), Z8
+	VCMPPS    $0x12, Z6, Z7, K1
+	VCMPPS    $0x12, Z6, Z8, K2
+	VBLENDMPS Z6, Z0, K1, Z0
+	VBLENDMPS Z6, Z1, K2, Z1
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z7
+	VMOVUPS   64(CX), Z8
+	VCMPPS    $0x12, Z6, Z7, K1
+	VCMPPS    $0x12, Z6, Z8, K2
+	VBLENDMPS Z6, Z2, K1, Z2
+	VBLENDMPS Z6, Z3, K2, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z7
+	VMOVUPS   64(CX), Z8
+	VCMPPS    $0x12, Z6, Z7, K1
+	VCMPPS    $0x12, Z6, Z8, K2
+	VBLENDMPS Z6, Z4, K1, Z4
+	VBLENDMPS Z6, Z5, K2, Z5
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	VZEROUPPER
+	RET
+
+// func tileFloat16Rows4AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512F, MMX+
+TEXT ·tileFloat16Rows4AVX512(SB), NOSPLIT, $0-8
+	MOVQ    x+0(FP), AX
+	MOVQ    1232(AX), BX
+	MOVQ    1208(AX), CX
+	IMUL3Q  $+4, BX, DX
+	LEAQ    (CX)(DX*1), DX
+	IMUL3Q  $+4, BX, SI
+	LEAQ    (DX)(SI*1), SI
+	IMUL3Q  $+4, BX, DI
+	LEAQ    (SI)(DI*1), DI
+	IMUL3Q  $+3, BX, R8
+	MOVQ    1152(AX), R9
+	MOVQ    1248(AX), R10
+	VXORPS  X0, X0, X0
+	VXORPS  X1, X1, X1
+	VXORPS  X2, X2, X2
+	VXORPS  X3, X3, X3
+	MOVQ    1144(AX), R11
+	PCALIGN $+32
+
+loop1:
+	VMOVUPS          (CX), X4
+	VINSERTF32X4     $0x01, (DX), Z4, Z4
+	VINSERTF32X4     $0x02, (SI), Z4, Z4
+	VINSERTF32X4     $0x03, (DI), Z4, Z4
+	VMOVUPS          (CX)(BX*1), X5
+	VINSERTF32X4     $0x01, (DX)(BX*1), Z5, Z5
+	VINSERTF32X4     $0x02, (SI)(BX*1), Z5, Z5
+	VINSERTF32X4     $0x03, (DI)(BX*1), Z5, Z5
+	VMOVUPS          (CX)(BX*2), X6
+	VINSERTF32X4     $0x01, (DX)(BX*2), Z6, Z6
+	VINSERTF32X4     $0x02, (SI)(BX*2), Z6, Z6
+	VINSERTF32X4     $0x03, (DI)(BX*2), Z6, Z6
+	VMOVUPS          (CX)(R8*1), X7
+	VINSERTF32X4     $0x01, (DX)(R8*1), Z7, Z7
+	VINSERTF32X4     $0x02, (SI)(R8*1), Z7, Z7
+	VINSERTF32X4     $0x03, (DI)(R8*1), Z7, Z7
+	VUNPCKLPS        Z5, Z4, Z8
+	VUNPCKLPS        Z7, Z6, Z9
+	VUNPCKHPS        Z5, Z4, Z4
+	VUNPCKHPS        Z7, Z6, Z6
+	VUNPCKLPD        Z9, Z8, Z5
+	VUNPCKLPD        Z6, Z4, Z7
+	VUNPCKHPD        Z9, Z8, Z8
+	VUNPCKHPD        Z6, Z4, Z4
+	VPSLLD           $0x10, Z5, Z6
+	VPSRAD           $0x10, Z6, Z6
+	VPMOVDW          Z6, Y6
+	VCVTPH2PS        Y6, Z6
+	VFMADD231PS.BCST (R9), Z6, Z0
+	VFMADD231PS.BCST 4(R9), Z6, Z1
+	VFMADD231PS.BCST 8(R9), Z6, Z2
+	VFMADD231PS.BCST 12(R9), Z6, Z3
+	VPSRAD           $0x10, Z5, Z5
+	VPMOVDW          Z5, Y5
+	VCVTPH2PS        Y5, Z5
+	VFMADD231PS.BCST 16(R9), Z5, Z0
+	VFMADD231PS.BCST 20(R9), Z5, Z1
+	VFMADD231PS.BCST 24(R9), Z5, Z2
+	VFMADD231PS.BCST 28(R9), Z5, Z3
+	VPSLLD           $0x10, Z8, Z5
+	VPSRAD           $0x10, Z5, Z5
+	VPMOVDW          Z5, Y5
+	VCVTPH2PS        Y5, Z5
+	VFMADD231PS.BCST 32(R9), Z5, Z0
+	VFMADD231PS.BCST 36(R9), Z5, Z1
+	VFMADD231PS.BCST 40(R9), Z5, Z2
+	VFMADD231PS.BCST 44(R9), Z5, Z3
+	VPSRAD           $0x10, Z8, Z8
+	VPMOVDW          Z8, Y8
+	VCVTPH2PS        Y8, Z8
+	VFMADD231PS.BCST 48(R9), Z8, Z0
+	VFMADD231PS.BCST 52(R9), Z8, Z1
+	VFMADD231PS.BCST 56(R9), Z8, Z2
+	VFMADD231PS.BCST 60(R9), Z8, Z3
+	VPSLLD           $0x10, Z7, Z5
+	VPSRAD           $0x10, Z5, Z5
+	VPMOVDW          Z5, Y5
+	VCVTPH2PS        Y5, Z5
+	VFMADD231PS.BCST 64(R9), Z5, Z0
+	VFMADD231PS.BCST 68(R9), Z5, Z1
+	VFMADD231PS.BCST 72(R9), Z5, Z2
+	VFMADD231PS.BCST 76(R9), Z5, Z3
+	VPSRAD           $0x10, Z7, Z7
+	VPMOVDW          Z7, Y7
+	VCVTPH2PS        Y7, Z7
+	VFMADD231PS.BCST 80(R9), Z7, Z0
+	VFMADD231PS.BCST 84(R9), Z7, Z1
+	VFMADD231PS.BCST 88(R9), Z7, Z2
+	VFMADD231PS.BCST 92(R9), Z7, Z3
+	VPSLLD           $0x10, Z4, Z5
+	VPSRAD           $0x10, Z5, Z5
+	VPMOVDW          Z5, Y5
+	VCVTPH2PS        Y5, Z5
+	VFMADD231PS.BCST 96(R9), Z5, Z0
+	VFMADD231PS.BCST 100(R9), Z5, Z1
+	VFMADD231PS.BCST 104(R9), Z5, Z2
+	VFMADD231PS.BCST 108(R9), Z5, Z3
+	VPSRAD           $0x10, Z4, Z4
+	VPMOVDW          Z4, Y4
+	VCVTPH2PS        Y4, Z4
+	VFMADD231PS.BCST 112(R9), Z4, Z0
+	VFMADD231PS.BCST 116(R9), Z4, Z1
+	VFMADD231PS.BCST 120(R9), Z4, Z2
+	VFMADD231PS.BCST 124(R9), Z4, Z3
+	PREFETCHT0       (R10)
+	ADDQ             $+16, CX
+	PREFETCHT0       64(R10)
+	ADDQ             $+16, DX
+	PREFETCHT0       128(R10)
+	ADDQ             $+16, SI
+	PREFETCHT0       192(R10)
+	ADDQ             $+16, DI
+	ADDQ             $+256, R10
+	ADDQ             $+128, R9
+	DECQ             R11
+	JNE              loop1
+	MOVQ             1120(AX), BX
+	IMUL3Q           $+4, BX, BX
+	MOVQ             1056(AX), CX
+	CMPQ             CX, $+0
+	JEQ              skip2
+	MOVQ             1048(AX), CX
+	VMOVUPS          (CX), Z4
+	VADDPS           Z4, Z0, Z0
+	VADDPS           Z4, Z1, Z1
+	VADDPS           Z4, Z2, Z2
+	VADDPS           Z4, Z3, Z3
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z4
+	VADDPS  Z4, Z0, Z0
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z4
+	VADDPS  Z4, Z1, Z1
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z4
+	VADDPS  Z4, Z2, Z2
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z4
+	VADDPS  Z4, Z3, Z3
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X4, X4, X4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X4, X4, X4
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z5
+	VCMPPS    $0x12, Z4, Z5, K1
+	VBLENDMPS Z4, Z0, K1, Z0
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z5
+	VCMPPS    $0x12, Z4, Z5, K1
+	VBLENDMPS Z4, Z1, K1, Z1
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z5
+	VCMPPS    $0x12, Z4, Z5, K1
+	VBLENDMPS Z4, Z2, K1, Z2
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z5
+	VCMPPS    $0x12, Z4, Z5, K1
+	VBLENDMPS Z4, Z3, K1, Z3
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z0, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	VZEROUPPER
+	RET
+
+// func tileFloat16Rows5AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512F, MMX+
+TEXT ·tileFloat16Rows5AVX512(SB), NOSPLIT, $0-8
+	MOVQ    x+0(FP), AX
+	MOVQ    1232(AX), BX
+	MOVQ    1208(AX), CX
+	IMUL3Q  $+4, BX, DX
+	LEAQ    (CX)(DX*1), DX
+	IMUL3Q  $+4, BX, SI
+	LEAQ    (DX)(SI*1), SI
+	IMUL3Q  $+4, BX, DI
+	LEAQ    (SI)(DI*1), DI
+	IMUL3Q  $+3, BX, R8
+	MOVQ    1152(AX), R9
+	MOVQ    1248(AX), R10
+	VXORPS  X0, X0, X0
+	VXORPS  X1, X1, X1
+	VXORPS  X2, X2, X2
+	VXORPS  X3, X3, X3
+	VXORPS  X4, X4, X4
+	MOVQ    1144(AX), R11
+	PCALIGN $+32
+
+loop1:
+	VMOVUPS          (CX), X5
+	VINSERTF32X4     $0x01, (DX), Z5, Z5
+	VINSERTF32X4     $0x02, (SI), Z5, Z5
+	VINSERTF32X4     $0x03, (DI), Z5, Z5
+	VMOVUPS          (CX)(BX*1), X6
+	VINSERTF32X4     $0x01, (DX)(BX*1), Z6, Z6
+	VINSERTF32X4     $0x02, (SI)(BX*1), Z6, Z6
+	VINSERTF32X4     $0x03, (DI)(BX*1), Z6, Z6
+	VMOVUPS          (CX)(BX*2), X7
+	VINSERTF32X4     $0x01, (DX)(BX*2), Z7, Z7
+	VINSERTF32X4     $0x02, (SI)(BX*2), Z7, Z7
+	VINSERTF32X4     $0x03, (DI)(BX*2), Z7, Z7
+	VMOVUPS          (CX)(R8*1), X8
+	VINSERTF32X4     $0x01, (DX)(R8*1), Z8, Z8
+	VINSERTF32X4     $0x02, (SI)(R8*1), Z8, Z8
+	VINSERTF32X4     $0x03, (DI)(R8*1), Z8, Z8
+	VUNPCKLPS        Z6, Z5, Z9
+	VUNPCKLPS        Z8, Z7, Z10
+	VUNPCKHPS        Z6, Z5, Z5
+	VUNPCKHPS        Z8, Z7, Z7
+	VUNPCKLPD        Z10, Z9, Z6
+	VUNPCKLPD        Z7, Z5, Z8
+	VUNPCKHPD        Z10, Z9, Z9
+	VUNPCKHPD        Z7, Z5, Z5
+	VPSLLD           $0x10, Z6, Z7
+	VPSRAD           $0x10, Z7, Z7
+	VPMOVDW          Z7, Y7
+	VCVTPH2PS        Y7, Z7
+	VFMADD231PS.BCST (R9), Z7, Z0
+	VFMADD231PS.BCST 4(R9), Z7, Z1
+	VFMADD231PS.BCST 8(R9), Z7, Z2
+	VFMADD231PS.BCST 12(R9), Z7, Z3
+	VFMADD231PS.BCST 16(R9), Z7, Z4
+	VPSRAD           $0x10, Z6, Z6
+	VPMOVDW          Z6, Y6
+	VCVTPH2PS        Y6, Z6
+	VFMADD231PS.BCST 20(R9), Z6, Z0
+	VFMADD231PS.BCST 24(R9), Z6, Z1
+	VFMADD231PS.BCST 28(R9), Z6, Z2
+	VFMADD231PS.BCST 32(R9), Z6, Z3
+	VFMADD231PS.BCST 36(R9), Z6, Z4
+	VPSLLD           $0x10, Z9, Z6
+	VPSRAD           $0x10, Z6, Z6
+	VPMOVDW          Z6, Y6
+	VCVTPH2PS        Y6, Z6
+	VFMADD231PS.BCST 40(R9), Z6, Z0
+	VFMADD231PS.BCST 44(R9), Z6, Z1
+	VFMADD231PS.BCST 48(R9), Z6, Z2
+	VFMADD231PS.BCST 52(R9), Z6, Z3
+	VFMADD231PS.BCST 56(R9), Z6, Z4
+	VPSRAD           $0x10, Z9, Z9
+	VPMOVDW          Z9, Y9
+	VCVTPH2PS        Y9, Z9
+	VFMADD231PS.BCST 60(R9), Z9, Z0
+	VFMADD231PS.BCST 64(R9), Z9, Z1
+	VFMADD231PS.BCST 68(R9), Z9, Z2
+	VFMADD231PS.BCST 72(R9), Z9, Z3
+	VFMADD231PS.BCST 76(R9), Z9, Z4
+	VPSLLD           $0x10, Z8, Z6
+	VPSRAD           $0x10, Z6, Z6
+	VPMOVDW          Z6, Y6
+	VCVTPH2PS        Y6, Z6
+	VFMADD231PS.BCST 80(R9), Z6, Z0
+	VFMADD231PS.BCST 84(R9), Z6, Z1
+	VFMADD231PS.BCST 88(R9), Z6, Z2
+	VFMADD231PS.BCST 92(R9), Z6, Z3
+	VFMADD231PS.BCST 96(R9), Z6, Z4
+	VPSRAD           $0x10, Z8, Z8
+	VPMOVDW          Z8, Y8
+	VCVTPH2PS        Y8, Z8
+	VFMADD231PS.BCST 100(R9), Z8, Z0
+	VFMADD231PS.BCST 104(R9), Z8, Z1
+	VFMADD231PS.BCST 108(R9), Z8, Z2
+	VFMADD231PS.BCST 112(R9), Z8, Z3
+	VFMADD231PS.BCST 116(R9), Z8, Z4
+	VPSLLD           $0x10, Z5, Z6
+	VPSRAD           $0x10, Z6, Z6
+	VPMOVDW          Z6, Y6
+	VCVTPH2PS        Y6, Z6
+	VFMADD231PS.BCST 120(R9), Z6, Z0
+	VFMADD231PS.BCST 124(R9), Z6, Z1
+	VFMADD231PS.BCST 128(R9), Z6, Z2
+	VFMADD231PS.BCST 132(R9), Z6, Z3
+	VFMADD231PS.BCST 136(R9), Z6, Z4
+	VPSRAD           $0x10, Z5, Z5
+	VPMOVDW          Z5, Y5
+	VCVTPH2PS        Y5, Z5
+	VFMADD231PS.BCST 140(R9), Z5, Z0
+	VFMADD231PS.BCST 144(R9), Z5, Z1
+	VFMADD231PS.BCST 148(R9), Z5, Z2
+	VFMADD231PS.BCST 152(R9), Z5, Z3
+	VFMADD231PS.BCST 156(R9), Z5, Z4
+	PREFETCHT0       (R10)
+	ADDQ             $+16, CX
+	PREFETCHT0       64(R10)
+	ADDQ             $+16, DX
+	PREFETCHT0       128(R10)
+	ADDQ             $+16, SI
+	PREFETCHT0       192(R10)
+	ADDQ             $+16, DI
+	ADDQ             $+256, R10
+	ADDQ             $+160, R9
+	DECQ             R11
+	JNE              loop1
+	MOVQ             1120(AX), BX
+	IMUL3Q           $+4, BX, BX
+	MOVQ             1056(AX), CX
+	CMPQ             CX, $+0
+	JEQ              skip2
+	MOVQ             1048(AX), CX
+	VMOVUPS          (CX), Z5
+	VADDPS           Z5, Z0, Z0
+	VADDPS           Z5, Z1, Z1
+	VADDPS           Z5, Z2, Z2
+	VADDPS           Z5, Z3, Z3
+	VADDPS           Z5, Z4, Z4
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z5
+	VADDPS  Z5, Z0, Z0
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z5
+	VADDPS  Z5, Z1, Z1
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z5
+	VADDPS  Z5, Z2, Z2
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z5
+	VADDPS  Z5, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z5
+	VADDPS  Z5, Z4, Z4
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X5, X5, X5
+	VMAXPS       Z0, Z5, Z0
+	VMAXPS       Z1, Z5, Z1
+	VMAXPS       Z2, Z5, Z2
+	VMAXPS       Z3, Z5, Z3
+	VMAXPS       Z4, Z5, Z4
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z5
+	VMINPS       Z0, Z5, Z0
+	VMINPS       Z1, Z5, Z1
+	VMINPS       Z2, Z5, Z2
+	VMINPS       Z3, Z5, Z3
+	VMINPS       Z4, Z5, Z4
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X5, X5, X5
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z6
+	VCMPPS    $0x12, Z5, Z6, K1
+	VBLENDMPS Z5, Z0, K1, Z0
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z6
+	VCMPPS    $0x12, Z5, Z6, K1
+	VBLENDMPS Z5, Z1, K1, Z1
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z6
+	VCMPPS    $0x12, Z5, Z6, K1
+	VBLENDMPS Z5, Z2, K1, Z2
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z6
+	VCMPPS    $0x12, Z5, Z6, K1
+	VBLENDMPS Z5, Z3, K1, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z6
+	VCMPPS    $0x12, Z5, Z6, K1
+	VBLENDMPS Z5, Z4, K1, Z4
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z0, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VZEROUPPER
+	RET
+
+// func tileFloat16Rows6AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512F, MMX+
+TEXT ·tileFloat16Rows6AVX512(SB), NOSPLIT, $0-8
+	MOVQ    x+0(FP), AX
+	MOVQ    1232(AX), BX
+	MOVQ    1208(AX), CX
+	IMUL3Q  $+4, BX, DX
+	LEAQ    (CX)(DX*1), DX
+	IMUL3Q  $+4, BX, SI
+	LEAQ    (DX)(SI*1), SI
+	IMUL3Q  $+4, BX, DI
+	LEAQ    (SI)(DI*1), DI
+	IMUL3Q  $+3, BX, R8
+	MOVQ    1152(AX), R9
+	MOVQ    1248(AX), R10
+	VXORPS  X0, X0, X0
+	VXORPS  X1, X1, X1
+	VXORPS  X2, X2, X2
+	VXORPS  X3, X3, X3
+	VXORPS  X4, X4, X4
+	VXORPS  X5, X5, X5
+	MOVQ    1144(AX), R11
+	PCALIGN $+32
+
+loop1:
+	VMOVUPS          (CX), X6
+	VINSERTF32X4     $0x01, (DX), Z6, Z6
+	VINSERTF32X4     $0x02, (SI), Z6, Z6
+	VINSERTF32X4     $0x03, (DI), Z6, Z6
+	VMOVUPS          (CX)(BX*1), X7
+	VINSERTF32X4     $0x01, (DX)(BX*1), Z7, Z7
+	VINSERTF32X4     $0x02, (SI)(BX*1), Z7, Z7
+	VINSERTF32X4     $0x03, (DI)(BX*1), Z7, Z7
+	VMOVUPS          (CX)(BX*2), X8
+	VINSERTF32X4     $0x01, (DX)(BX*2), Z8, Z8
+	VINSERTF32X4     $0x02, (SI)(BX*2), Z8, Z8
+	VINSERTF32X4     $0x03, (DI)(BX*2), Z8, Z8
+	VMOVUPS          (CX)(R8*1), X9
+	VINSERTF32X4     $0x01, (DX)(R8*1), Z9, Z9
+	VINSERTF32X4     $0x02, (SI)(R8*1), Z9, Z9
+	VINSERTF32X4     $0x03, (DI)(R8*1), Z9, Z9
+	VUNPCKLPS        Z7, Z6, Z10
+	VUNPCKLPS        Z9, Z8, Z11
+	VUNPCKHPS        Z7, Z6, Z6
+	VUNPCKHPS        Z9, Z8, Z8
+	VUNPCKLPD        Z11, Z10, Z7
+	VUNPCKLPD        Z8, Z6, Z9
+	VUNPCKHPD        Z11, Z10, Z10
+	VUNPCKHPD        Z8, Z6, Z6
+	VPSLLD           $0x10, Z7, Z8
+	VPSRAD           $0x10, Z8, Z8
+	VPMOVDW          Z8, Y8
+	VCVTPH2PS        Y8, Z8
+	VFMADD231PS.BCST (R9), Z8, Z0
+	VFMADD231PS.BCST 4(R9), Z8, Z1
+	VFMADD231PS.BCST 8(R9), Z8, Z2
+	VFMADD231PS.BCST 12(R9), Z8, Z3
+	VFMADD231PS.BCST 16(R9), Z8, Z4
+	VFMADD231PS.BCST 20(R9), Z8, Z5
+	VPSRAD           $0x10, Z7, Z7
+	VPMOVDW          Z7, Y7
+	VCVTPH2PS        Y7, Z7
+	VFMADD231PS.BCST 24(R9), Z7, Z0
+	VFMADD231PS.BCST 28(R9), Z7, Z1
+	VFMADD231PS.BCST 32(R9), Z7, Z2
+	VFMADD231PS.BCST 36(R9), Z7, Z3
+	VFMADD231PS.BCST 40(R9), Z7, Z4
+	VFMADD231PS.BCST 44(R9), Z7, Z5
+	VPSLLD           $0x10, Z10, Z7
+	VPSRAD           $0x10, Z7, Z7
+	VPMOVDW          Z7, Y7
+	VCVTPH2PS        Y7, Z7
+	VFMADD231PS.BCST 48(R9), Z7, Z0
+	VFMADD231PS.BCST 52(R9), Z7, Z1
+	VFMADD231PS.BCST 56(R9), Z7, Z2
+	VFMADD231PS.BCST 60(R9), Z7, Z3
+	VFMADD231PS.BCST 64(R9), Z7, Z4
+	VFMADD231PS.BCST 68(R9), Z7, Z5
+	VPSRAD           $0x10, Z10, Z10
+	VPMOVDW          Z10, Y10
+	VCVTPH2PS        Y10, Z10
+	VFMADD231PS.BCST 72(R9), Z10, Z0
+	VFMADD231PS.BCST 76(R9), Z10, Z1
+	VFMADD231PS.BCST 80(R9), Z10, Z2
+	VFMADD231PS.BCST 84(R9), Z10, Z3
+	VFMADD231PS.BCST 88(R9), Z10, Z4
+	VFMADD231PS.BCST 92(R9), Z10, Z5
+	VPSLLD           $0x10, Z9, Z7
+	VPSRAD           $0x10, Z7, Z7
+	VPMOVDW          Z7, Y7
+	VCVTPH2PS        Y7, Z7
+	VFMADD231PS.BCST 96(R9), Z7, Z0
+	VFMADD231PS.BCST 100(R9), Z7, Z1
+	VFMADD231PS.BCST 104(R9), Z7, Z2
+	VFMADD231PS.BCST 108(R9), Z7, Z3
+	VFMADD231PS.BCST 112(R9), Z7, Z4
+	VFMADD231PS.BCST 116(R9), Z7, Z5
+	VPSRAD           $0x10, Z9, Z9
+	VPMOVDW          Z9, Y9
+	VCVTPH2PS        Y9, Z9
+	VFMADD231PS.BCST 120(R9), Z9, Z0
+	VFMADD231PS.BCST 124(R9), Z9, Z1
+	VFMADD231PS.BCST 128(R9), Z9, Z2
+	VFMADD231PS.BCST 132(R9), Z9, Z3
+	VFMADD231PS.BCST 136(R9), Z9, Z4
+	VFMADD231PS.BCST 140(R9), Z9, Z5
+	VPSLLD           $0x10, Z6, Z7
+	VPSRAD           $0x10, Z7, Z7
+	VPMOVDW          Z7, Y7
+	VCVTPH2PS        Y7, Z7
+	VFMADD231PS.BCST 144(R9), Z7, Z0
+	VFMADD231PS.BCST 148(R9), Z7, Z1
+	VFMADD231PS.BCST 152(R9), Z7, Z2
+	VFMADD231PS.BCST 156(R9), Z7, Z3
+	VFMADD231PS.BCST 160(R9), Z7, Z4
+	VFMADD231PS.BCST 164(R9), Z7, Z5
+	VPSRAD           $0x10, Z6, Z6
+	VPMOVDW          Z6, Y6
+	VCVTPH2PS        Y6, Z6
+	VFMADD231PS.BCST 168(R9), Z6, Z0
+	VFMADD231PS.BCST 172(R9), Z6, Z1
+	VFMADD231PS.BCST 176(R9), Z6, Z2
+	VFMADD231PS.BCST 180(R9), Z6, Z3
+	VFMADD231PS.BCST 184(R9), Z6, Z4
+	VFMADD231PS.BCST 188(R9), Z6, Z5
+	PREFETCHT0       (R10)
+	ADDQ             $+16, CX
+	PREFETCHT0       64(R10)
+	ADDQ             $+16, DX
+	PREFETCHT0       128(R10)
+	ADDQ             $+16, SI
+	PREFETCHT0       192(R10)
+	ADDQ             $+16, DI
+	ADDQ             $+256, R10
+	ADDQ             $+192, R9
+	DECQ             R11
+	JNE              loop1
+	MOVQ             1120(AX), BX
+	IMUL3Q           $+4, BX, BX
+	MOVQ             1056(AX), CX
+	CMPQ             CX, $+0
+	JEQ              skip2
+	MOVQ             1048(AX), CX
+	VMOVUPS          (CX), Z6
+	VADDPS           Z6, Z0, Z0
+	VADDPS           Z6, Z1, Z1
+	VADDPS           Z6, Z2, Z2
+	VADDPS           Z6, Z3, Z3
+	VADDPS           Z6, Z4, Z4
+	VADDPS           Z6, Z5, Z5
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z6
+	VADDPS  Z6, Z0, Z0
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z6
+	VADDPS  Z6, Z1, Z1
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z6
+	VADDPS  Z6, Z2, Z2
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z6
+	VADDPS  Z6, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z6
+	VADDPS  Z6, Z4, Z4
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z6
+	VADDPS  Z6, Z5, Z5
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X6, X6, X6
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z6
+	VMINPS       Z0, Z6, Z0
+	VMINPS       Z1, Z6, Z1
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X6, X6, X6
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z7
+	VCMPPS    $0x12, Z6, Z7, K1
+	VBLENDMPS Z6, Z0, K1, Z0
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z7
+	VCMPPS    $0x12, Z6, Z7, K1
+	VBLENDMPS Z6, Z1, K1, Z1
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z7
+	VCMPPS    $0x12, Z6, Z7, K1
+	VBLENDMPS Z6, Z2, K1, Z2
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z7
+	VCMPPS    $0x12, Z6, Z7, K1
+	VBLENDMPS Z6, Z3, K1, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z7
+	VCMPPS    $0x12, Z6, Z7, K1
+	VBLENDMPS Z6, Z4, K1, Z4
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z7
+	VCMPPS    $0x12, Z6, Z7, K1
+	VBLENDMPS Z6, Z5, K1, Z5
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z0, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z5, (AX)
+	VZEROUPPER
+	RET
+
+// func tileFloat16Rows7AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512F, MMX+
+TEXT ·tileFloat16Rows7AVX512(SB), NOSPLIT, $0-8
+	MOVQ    x+0(FP), AX
+	MOVQ    1232(AX), BX
+	MOVQ    1208(AX), CX
+	IMUL3Q  $+4, BX, DX
+	LEAQ    (CX)(DX*1), DX
+	IMUL3Q  $+4, BX, SI
+	LEAQ    (DX)(SI*1), SI
+	IMUL3Q  $+4, BX, DI
+	LEAQ    (SI)(DI*1), DI
+	IMUL3Q  $+3, BX, R8
+	MOVQ    1152(AX), R9
+	MOVQ    1248(AX), R10
+	VXORPS  X0, X0, X0
+	VXORPS  X1, X1, X1
+	VXORPS  X2, X2, X2
+	VXORPS  X3, X3, X3
+	VXORPS  X4, X4, X4
+	VXORPS  X5, X5, X5
+	VXORPS  X6, X6, X6
+	MOVQ    1144(AX), R11
+	PCALIGN $+32
+
+loop1:
+	VMOVUPS          (CX), X7
+	VINSERTF32X4     $0x01, (DX), Z7, Z7
+	VINSERTF32X4     $0x02, (SI), Z7, Z7
+	VINSERTF32X4     $0x03, (DI), Z7, Z7
+	VMOVUPS          (CX)(BX*1), X8
+	VINSERTF32X4     $0x01, (DX)(BX*1), Z8, Z8
+	VINSERTF32X4     $0x02, (SI)(BX*1), Z8, Z8
+	VINSERTF32X4     $0x03, (DI)(BX*1), Z8, Z8
+	VMOVUPS          (CX)(BX*2), X9
+	VINSERTF32X4     $0x01, (DX)(BX*2), Z9, Z9
+	VINSERTF32X4     $0x02, (SI)(BX*2), Z9, Z9
+	VINSERTF32X4     $0x03, (DI)(BX*2), Z9, Z9
+	VMOVUPS          (CX)(R8*1), X10
+	VINSERTF32X4     $0x01, (DX)(R8*1), Z10, Z10
+	VINSERTF32X4     $0x02, (SI)(R8*1), Z10, Z10
+	VINSERTF32X4     $0x03, (DI)(R8*1), Z10, Z10
+	VUNPCKLPS        Z8, Z7, Z11
+	VUNPCKLPS        Z10, Z9, Z12
+	VUNPCKHPS        Z8, Z7, Z7
+	VUNPCKHPS        Z10, Z9, Z9
+	VUNPCKLPD        Z12, Z11, Z8
+	VUNPCKLPD        Z9, Z7, Z10
+	VUNPCKHPD        Z12, Z11, Z11
+	VUNPCKHPD        Z9, Z7, Z7
+	VPSLLD           $0x10, Z8, Z9
+	VPSRAD           $0x10, Z9, Z9
+	VPMOVDW          Z9, Y9
+	VCVTPH2PS        Y9, Z9
+	VFMADD231PS.BCST (R9), Z9, Z0
+	VFMADD231PS.BCST 4(R9), Z9, Z1
+	VFMADD231PS.BCST 8(R9), Z9, Z2
+	VFMADD231PS.BCST 12(R9), Z9, Z3
+	VFMADD231PS.BCST 16(R9), Z9, Z4
+	VFMADD231PS.BCST 20(R9), Z9, Z5
+	VFMADD231PS.BCST 24(R9), Z9, Z6
+	VPSRAD           $0x10, Z8, Z8
+	VPMOVDW          Z8, Y8
+	VCVTPH2PS        Y8, Z8
+	VFMADD231PS.BCST 28(R9), Z8, Z0
+	VFMADD231PS.BCST 32(R9), Z8, Z1
+	VFMADD231PS.BCST 36(R9), Z8, Z2
+	VFMADD231PS.BCST 40(R9), Z8, Z3
+	VFMADD231PS.BCST 44(R9), Z8, Z4
+	VFMADD231PS.BCST 48(R9), Z8, Z5
+	VFMADD231PS.BCST 52(R9), Z8, Z6
+	VPSLLD           $0x10, Z11, Z8
+	VPSRAD           $0x10, Z8, Z8
+	VPMOVDW          Z8, Y8
+	VCVTPH2PS        Y8, Z8
+	VFMADD231PS.BCST 56(R9), Z8, Z0
+	VFMADD231PS.BCST 60(R9), Z8, Z1
+	VFMADD231PS.BCST 64(R9), Z8, Z2
+	VFMADD231PS.BCST 68(R9), Z8, Z3
+	VFMADD231PS.BCST 72(R9), Z8, Z4
+	VFMADD231PS.BCST 76(R9), Z8, Z5
+	VFMADD231PS.BCST 80(R9), Z8, Z6
+	VPSRAD           $0x10, Z11, Z11
+	VPMOVDW          Z11, Y11
+	VCVTPH2PS        Y11, Z11
+	VFMADD231PS.BCST 84(R9), Z11, Z0
+	VFMADD231PS.BCST 88(R9), Z11, Z1
+	VFMADD231PS.BCST 92(R9), Z11, Z2
+	VFMADD231PS.BCST 96(R9), Z11, Z3
+	VFMADD231PS.BCST 100(R9), Z11, Z4
+	VFMADD231PS.BCST 104(R9), Z11, Z5
+	VFMADD231PS.BCST 108(R9), Z11, Z6
+	VPSLLD           $0x10, Z10, Z8
+	VPSRAD           $0x10, Z8, Z8
+	VPMOVDW          Z8, Y8
+	VCVTPH2PS        Y8, Z8
+	VFMADD231PS.BCST 112(R9), Z8, Z0
+	VFMADD231PS.BCST 116(R9), Z8, Z1
+	VFMADD231PS.BCST 120(R9), Z8, Z2
+	VFMADD231PS.BCST 124(R9), Z8, Z3
+	VFMADD231PS.BCST 128(R9), Z8, Z4
+	VFMADD231PS.BCST 132(R9), Z8, Z5
+	VFMADD231PS.BCST 136(R9), Z8, Z6
+	VPSRAD           $0x10, Z10, Z10
+	VPMOVDW          Z10, Y10
+	VCVTPH2PS        Y10, Z10
+	VFMADD231PS.BCST 140(R9), Z10, Z0
+	VFMADD231PS.BCST 144(R9), Z10, Z1
+	VFMADD231PS.BCST 148(R9), Z10, Z2
+	VFMADD231PS.BCST 152(R9), Z10, Z3
+	VFMADD231PS.BCST 156(R9), Z10, Z4
+	VFMADD231PS.BCST 160(R9), Z10, Z5
+	VFMADD231PS.BCST 164(R9), Z10, Z6
+	VPSLLD           $0x10, Z7, Z8
+	VPSRAD           $0x10, Z8, Z8
+	VPMOVDW          Z8, Y8
+	VCVTPH2PS        Y8, Z8
+	VFMADD231PS.BCST 168(R9), Z8, Z0
+	VFMADD231PS.BCST 172(R9), Z8, Z1
+	VFMADD231PS.BCST 176(R9), Z8, Z2
+	VFMADD231PS.BCST 180(R9), Z8, Z3
+	VFMADD231PS.BCST 184(R9), Z8, Z4
+	VFMADD231PS.BCST 188(R9), Z8, Z5
+	VFMADD231PS.BCST 192(R9), Z8, Z6
+	VPSRAD           $0x10, Z7, Z7
+	VPMOVDW          Z7, Y7
+	VCVTPH2PS        Y7, Z7
+	VFMADD231PS.BCST 196(R9), Z7, Z0
+	VFMADD231PS.BCST 200(R9), Z7, Z1
+	VFMADD231PS.BCST 204(R9), Z7, Z2
+	VFMADD231PS.BCST 208(R9), Z7, Z3
+	VFMADD231PS.BCST 212(R9), Z7, Z4
+	VFMADD231PS.BCST 216(R9), Z7, Z5
+	VFMADD231PS.BCST 220(R9), Z7, Z6
+	PREFETCHT0       (R10)
+	ADDQ             $+16, CX
+	PREFETCHT0       64(R10)
+	ADDQ             $+16, DX
+	PREFETCHT0       128(R10)
+	ADDQ             $+16, SI
+	PREFETCHT0       192(R10)
+	ADDQ             $+16, DI
+	ADDQ             $+256, R10
+	ADDQ             $+224, R9
+	DECQ             R11
+	JNE              loop1
+	MOVQ             1120(AX), BX
+	IMUL3Q           $+4, BX, BX
+	MOVQ             1056(AX), CX
+	CMPQ             CX, $+0
+	JEQ              skip2
+	MOVQ             1048(AX), CX
+	VMOVUPS          (CX), Z7
+	VADDPS           Z7, Z0, Z0
+	VADDPS           Z7, Z1, Z1
+	VADDPS           Z7, Z2, Z2
+	VADDPS           Z7, Z3, Z3
+	VADDPS           Z7, Z4, Z4
+	VADDPS           Z7, Z5, Z5
+	VADDPS           Z7, Z6, Z6
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z7
+	VADDPS  Z7, Z0, Z0
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z7
+	VADDPS  Z7, Z1, Z1
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z7
+	VADDPS  Z7, Z2, Z2
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z7
+	VADDPS  Z7, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z7
+	VADDPS  Z7, Z4, Z4
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z7
+	VADDPS  Z7, Z5, Z5
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z7
+	VADDPS  Z7, Z6, Z6
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X7, X7, X7
+	VMAXPS       Z0, Z7, Z0
+	VMAXPS       Z1, Z7, Z1
+	VMAXPS       Z2, Z7, Z2
+	VMAXPS       Z3, Z7, Z3
+	VMAXPS       Z4, Z7, Z4
+	VMAXPS       Z5, Z7, Z5
+	VMAXPS       Z6, Z7, Z6
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z7
+	VMINPS       Z0, Z7, Z0
+	VMINPS       Z1, Z7, Z1
+	VMINPS       Z2, Z7, Z2
+	VMINPS       Z3, Z7, Z3
+	VMINPS       Z4, Z7, Z4
+	VMINPS       Z5, Z7, Z5
+	VMINPS       Z6, Z7, Z6
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X7, X7, X7
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z8
+	VCMPPS    $0x12, Z7, Z8, K1
+	VBLENDMPS Z7, Z0, K1, Z0
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z8
+	VCMPPS    $0x12, Z7, Z8, K1
+	VBLENDMPS Z7, Z1, K1, Z1
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z8
+	VCMPPS    $0x12, Z7, Z8, K1
+	VBLENDMPS Z7, Z2, K1, Z2
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z8
+	VCMPPS    $0x12, Z7, Z8, K1
+	VBLENDMPS Z7, Z3, K1, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z8
+	VCMPPS    $0x12, Z7, Z8, K1
+	VBLENDMPS Z7, Z4, K1, Z4
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z8
+	VCMPPS    $0x12, Z7, Z8, K1
+	VBLENDMPS Z7, Z5, K1, Z5
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z8
+	VCMPPS    $0x12, Z7, Z8, K1
+	VBLENDMPS Z7, Z6, K1, Z6
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z0, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z5, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z6, (AX)
+	VZEROUPPER
+	RET
+
+// func tileFloat16Rows8AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512F, MMX+
+TEXT ·tileFloat16Rows8AVX512(SB), NOSPLIT, $0-8
+	MOVQ    x+0(FP), AX
+	MOVQ    1232(AX), BX
+	MOVQ    1208(AX), CX
+	IMUL3Q  $+4, BX, DX
+	LEAQ    (CX)(DX*1), DX
+	IMUL3Q  $+4, BX, SI
+	LEAQ    (DX)(SI*1), SI
+	IMUL3Q  $+4, BX, DI
+	LEAQ    (SI)(DI*1), DI
+	IMUL3Q  $+3, BX, R8
+	MOVQ    1152(AX), R9
+	MOVQ    1248(AX), R10
+	VXORPS  X0, X0, X0
+	VXORPS  X1, X1, X1
+	VXORPS  X2, X2, X2
+	VXORPS  X3, X3, X3
+	VXORPS  X4, X4, X4
+	VXORPS  X5, X5, X5
+	VXORPS  X6, X6, X6
+	VXORPS  X7, X7, X7
+	MOVQ    1144(AX), R11
+	PCALIGN $+32
+
+loop1:
+	VMOVUPS          (CX), X8
+	VINSERTF32X4     $0x01, (DX), Z8, Z8
+	VINSERTF32X4     $0x02, (SI), Z8, Z8
+	VINSERTF32X4     $0x03, (DI), Z8, Z8
+	VMOVUPS          (CX)(BX*1), X9
+	VINSERTF32X4     $0x01, (DX)(BX*1), Z9, Z9
+	VINSERTF32X4     $0x02, (SI)(BX*1), Z9, Z9
+	VINSERTF32X4     $0x03, (DI)(BX*1), Z9, Z9
+	VMOVUPS          (CX)(BX*2), X10
+	VINSERTF32X4     $0x01, (DX)(BX*2), Z10, Z10
+	VINSERTF32X4     $0x02, (SI)(BX*2), Z10, Z10
+	VINSERTF32X4     $0x03, (DI)(BX*2), Z10, Z10
+	VMOVUPS          (CX)(R8*1), X11
+	VINSERTF32X4     $0x01, (DX)(R8*1), Z11, Z11
+	VINSERTF32X4     $0x02, (SI)(R8*1), Z11, Z11
+	VINSERTF32X4     $0x03, (DI)(R8*1), Z11, Z11
+	VUNPCKLPS        Z9, Z8, Z12
+	VUNPCKLPS        Z11, Z10, Z13
+	VUNPCKHPS        Z9, Z8, Z8
+	VUNPCKHPS        Z11, Z10, Z10
+	VUNPCKLPD        Z13, Z12, Z9
+	VUNPCKLPD        Z10, Z8, Z11
+	VUNPCKHPD        Z13, Z12, Z12
+	VUNPCKHPD        Z10, Z8, Z8
+	VPSLLD           $0x10, Z9, Z10
+	VPSRAD           $0x10, Z10, Z10
+	VPMOVDW          Z10, Y10
+	VCVTPH2PS        Y10, Z10
+	VFMADD231PS.BCST (R9), Z10, Z0
+	VFMADD231PS.BCST 4(R9), Z10, Z1
+	VFMADD231PS.BCST 8(R9), Z10, Z2
+	VFMADD231PS.BCST 12(R9), Z10, Z3
+	VFMADD231PS.BCST 16(R9), Z10, Z4
+	VFMADD231PS.BCST 20(R9), Z10, Z5
+	VFMADD231PS.BCST 24(R9), Z10, Z6
+	VFMADD231PS.BCST 28(R9), Z10, Z7
+	VPSRAD           $0x10, Z9, Z9
+	VPMOVDW          Z9, Y9
+	VCVTPH2PS        Y9, Z9
+	VFMADD231PS.BCST 32(R9), Z9, Z0
+	VFMADD231PS.BCST 36(R9), Z9, Z1
+	VFMADD231PS.BCST 40(R9), Z9, Z2
+	VFMADD231PS.BCST 44(R9), Z9, Z3
+	VFMADD231PS.BCST 48(R9), Z9, Z4
+	VFMADD231PS.BCST 52(R9), Z9, Z5
+	VFMADD231PS.BCST 56(R9), Z9, Z6
+	VFMADD231PS.BCST 60(R9), Z9, Z7
+	VPSLLD           $0x10, Z12, Z9
+	VPSRAD           $0x10, Z9, Z9
+	VPMOVDW          Z9, Y9
+	VCVTPH2PS        Y9, Z9
+	VFMADD231PS.BCST 64(R9), Z9, Z0
+	VFMADD231PS.BCST 68(R9), Z9, Z1
+	VFMADD231PS.BCST 72(R9), Z9, Z2
+	VFMADD231PS.BCST 76(R9), Z9, Z3
+	VFMADD231PS.BCST 80(R9), Z9, Z4
+	VFMADD231PS.BCST 84(R9), Z9, Z5
+	VFMADD231PS.BCST 88(R9), Z9, Z6
+	VFMADD231PS.BCST 92(R9), Z9, Z7
+	VPSRAD           $0x10, Z12, Z12
+	VPMOVDW          Z12, Y12
+	VCVTPH2PS        Y12, Z12
+	VFMADD231PS.BCST 96(R9), Z12, Z0
+	VFMADD231PS.BCST 100(R9), Z12, Z1
+	VFMADD231PS.BCST 104(R9), Z12, Z2
+	VFMADD231PS.BCST 108(R9), Z12, Z3
+	VFMADD231PS.BCST 112(R9), Z12, Z4
+	VFMADD231PS.BCST 116(R9), Z12, Z5
+	VFMADD231PS.BCST 120(R9), Z12, Z6
+	VFMADD231PS.BCST 124(R9), Z12, Z7
+	VPSLLD           $0x10, Z11, Z9
+	VPSRAD           $0x10, Z9, Z9
+	VPMOVDW          Z9, Y9
+	VCVTPH2PS        Y9, Z9
+	VFMADD231PS.BCST 128(R9), Z9, Z0
+	VFMADD231PS.BCST 132(R9), Z9, Z1
+	VFMADD231PS.BCST 136(R9), Z9, Z2
+	VFMADD231PS.BCST 140(R9), Z9, Z3
+	VFMADD231PS.BCST 144(R9), Z9, Z4
+	VFMADD231PS.BCST 148(R9), Z9, Z5
+	VFMADD231PS.BCST 152(R9), Z9, Z6
+	VFMADD231PS.BCST 156(R9), Z9, Z7
+	VPSRAD           $0x10, Z11, Z11
+	VPMOVDW          Z11, Y11
+	VCVTPH2PS        Y11, Z11
+	VFMADD231PS.BCST 160(R9), Z11, Z0
+	VFMADD231PS.BCST 164(R9), Z11, Z1
+	VFMADD231PS.BCST 168(R9), Z11, Z2
+	VFMADD231PS.BCST 172(R9), Z11, Z3
+	VFMADD231PS.BCST 176(R9), Z11, Z4
+	VFMADD231PS.BCST 180(R9), Z11, Z5
+	VFMADD231PS.BCST 184(R9), Z11, Z6
+	VFMADD231PS.BCST 188(R9), Z11, Z7
+	VPSLLD           $0x10, Z8, Z9
+	VPSRAD           $0x10, Z9, Z9
+	VPMOVDW          Z9, Y9
+	VCVTPH2PS        Y9, Z9
+	VFMADD231PS.BCST 192(R9), Z9, Z0
+	VFMADD231PS.BCST 196(R9), Z9, Z1
+	VFMADD231PS.BCST 200(R9), Z9, Z2
+	VFMADD231PS.BCST 204(R9), Z9, Z3
+	VFMADD231PS.BCST 208(R9), Z9, Z4
+	VFMADD231PS.BCST 212(R9), Z9, Z5
+	VFMADD231PS.BCST 216(R9), Z9, Z6
+	VFMADD231PS.BCST 220(R9), Z9, Z7
+	VPSRAD           $0x10, Z8, Z8
+	VPMOVDW          Z8, Y8
+	VCVTPH2PS        Y8, Z8
+	VFMADD231PS.BCST 224(R9), Z8, Z0
+	VFMADD231PS.BCST 228(R9), Z8, Z1
+	VFMADD231PS.BCST 232(R9), Z8, Z2
+	VFMADD231PS.BCST 236(R9), Z8, Z3
+	VFMADD231PS.BCST 240(R9), Z8, Z4
+	VFMADD231PS.BCST 244(R9), Z8, Z5
+	VFMADD231PS.BCST 248(R9), Z8, Z6
+	VFMADD231PS.BCST 252(R9), Z8, Z7
+	PREFETCHT0       (R10)
+	ADDQ             $+16, CX
+	PREFETCHT0       64(R10)
+	ADDQ             $+16, DX
+	PREFETCHT0       128(R10)
+	ADDQ             $+16, SI
+	PREFETCHT0       192(R10)
+	ADDQ             $+16, DI
+	ADDQ             $+256, R10
+	ADDQ             $+256, R9
+	DECQ             R11
+	JNE              loop1
+	MOVQ             1120(AX), BX
+	IMUL3Q           $+4, BX, BX
+	MOVQ             1056(AX), CX
+	CMPQ             CX, $+0
+	JEQ              skip2
+	MOVQ             1048(AX), CX
+	VMOVUPS          (CX), Z8
+	VADDPS           Z8, Z0, Z0
+	VADDPS           Z8, Z1, Z1
+	VADDPS           Z8, Z2, Z2
+	VADDPS           Z8, Z3, Z3
+	VADDPS           Z8, Z4, Z4
+	VADDPS           Z8, Z5, Z5
+	VADDPS           Z8, Z6, Z6
+	VADDPS           Z8, Z7, Z7
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z8
+	VADDPS  Z8, Z0, Z0
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z8
+	VADDPS  Z8, Z1, Z1
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z8
+	VADDPS  Z8, Z2, Z2
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z8
+	VADDPS  Z8, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z8
+	VADDPS  Z8, Z4, Z4
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z8
+	VADDPS  Z8, Z5, Z5
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z8
+	VADDPS  Z8, Z6, Z6
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z8
+	VADDPS  Z8, Z7, Z7
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X8, X8, X8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X8, X8, X8
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z0, K1, Z0
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z1, K1, Z1
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z2, K1, Z2
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z3, K1, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z4, K1, Z4
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z5, K1, Z5
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z6, K1, Z6
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z7, K1, Z7
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z0, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z5, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z6, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z7, (AX)
+	VZEROUPPER
+	RET
+
+// func widenBfloat16AVX512(dst []float32, x []byte, rows int, cols int, dstStride int, xStride int)
+// Requires: AVX, AVX512F
+TEXT ·widenBfloat16AVX512(SB), NOSPLIT, $0-80
+	MOVQ   dst_base+0(FP), AX
+	MOVQ   x_base+24(FP), BX
+	MOVQ   dstStride+64(FP), CX
+	IMUL3Q $+4, CX, CX
+	MOVQ   xStride+72(FP), DX
+	IMUL3Q $+2, DX, DX
+	MOVQ   rows+48(FP), SI
+
+loop1:
+	MOVQ AX, DI
+	MOVQ BX, R8
+	MOVQ cols+56(FP), R9
+	CMPQ R9, $+0
+	JLE  done3
+
+loop2:
+	VPMOVZXWD (R8), Z0
+	VPSLLD    $0x10, Z0, Z0
+	VMOVUPS   Z0, (DI)
+	ADDQ      $+64, DI
+	ADDQ      $+32, R8
+	ADDQ      $-16, R9
+	CMPQ      R9, $+0
+	JGT       loop2
+
+done3:
+	ADDQ CX, AX
+	ADDQ DX, BX
+	DECQ SI
+	JNE  loop1
+	VZEROUPPER
+	RET
+
+// func tileBfloat16Rows1AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tileBfloat16Rows1AVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+700(SB), Z0
+	MOVQ         x+0(FP), AX
+	MOVQ         1232(AX), BX
+	MOVQ         1208(AX), CX
+	IMUL3Q       $+4, BX, DX
+	LEAQ         (CX)(DX*1), DX
+	IMUL3Q       $+4, BX, SI
+	LEAQ         (DX)(SI*1), SI
+	IMUL3Q       $+4, BX, DI
+	LEAQ         (SI)(DI*1), DI
+	IMUL3Q       $+4, BX, R8
+	LEAQ         (DI)(R8*1), R8
+	IMUL3Q       $+4, BX, R9
+	LEAQ         (R8)(R9*1), R9
+	IMUL3Q       $+4, BX, R10
+	LEAQ         (R9)(R10*1), R10
+	IMUL3Q       $+4, BX, R11
+	LEAQ         (R10)(R11*1), R11
+	IMUL3Q       $+3, BX, R12
+	MOVQ         1152(AX), R13
+	MOVQ         1248(AX), R14
+	VXORPS       X1, X1, X1
+	VXORPS       X2, X2, X2
+	MOVQ         1144(AX), R15
+	PCALIGN      $+32
+
+loop1:
+	VMOVUPS          (CX), X3
+	VINSERTF32X4     $0x01, (DX), Z3, Z3
+	VINSERTF32X4     $0x02, (SI), Z3, Z3
+	VINSERTF32X4     $0x03, (DI), Z3, Z3
+	VMOVUPS          (CX)(BX*1), X4
+	VINSERTF32X4     $0x01, (DX)(BX*1), Z4, Z4
+	VINSERTF32X4     $0x02, (SI)(BX*1), Z4, Z4
+	VINSERTF32X4     $0x03, (DI)(BX*1), Z4, Z4
+	VMOVUPS          (CX)(BX*2), X5
+	VINSERTF32X4     $0x01, (DX)(BX*2), Z5, Z5
+	VINSERTF32X4     $0x02, (SI)(BX*2), Z5, Z5
+	VINSERTF32X4     $0x03, (DI)(BX*2), Z5, Z5
+	VMOVUPS          (CX)(R12*1), X6
+	VINSERTF32X4     $0x01, (DX)(R12*1), Z6, Z6
+	VINSERTF32X4     $0x02, (SI)(R12*1), Z6, Z6
+	VINSERTF32X4     $0x03, (DI)(R12*1), Z6, Z6
+	VUNPCKLPS        Z4, Z3, Z7
+	VUNPCKLPS        Z6, Z5, Z8
+	VUNPCKHPS        Z4, Z3, Z3
+	VUNPCKHPS        Z6, Z5, Z5
+	VUNPCKLPD        Z8, Z7, Z4
+	VUNPCKLPD        Z5, Z3, Z6
+	VUNPCKHPD        Z8, Z7, Z7
+	VUNPCKHPD        Z5, Z3, Z3
+	VPSLLD           $0x10, Z4, Z5
+	VFMADD231PS.BCST (R13), Z5, Z1
+	VANDPS           Z0, Z4, Z4
+	VFMADD231PS.BCST 4(R13), Z4, Z1
+	VPSLLD           $0x10, Z7, Z4
+	VFMADD231PS.BCST 8(R13), Z4, Z1
+	VANDPS           Z0, Z7, Z7
+	VFMADD231PS.BCST 12(R13), Z7, Z1
+	VPSLLD           $0x10, Z6, Z4
+	VFMADD231PS.BCST 16(R13), Z4, Z1
+	VANDPS           Z0, Z6, Z6
+	VFMADD231PS.BCST 20(R13), Z6, Z1
+	VPSLLD           $0x10, Z3, Z4
+	VFMADD231PS.BCST 24(R13), Z4, Z1
+	VANDPS           Z0, Z3, Z3
+	VFMADD231PS.BCST 28(R13), Z3, Z1
+	VMOVUPS          (R8), X3
+	VINSERTF32X4     $0x01, (R9), Z3, Z3
+	VINSERTF32X4     $0x02, (R10), Z3, Z3
+	VINSERTF32X4     $0x03, (R11), Z3, Z3
+	VMOVUPS          (R8)(BX*1), X4
+	VINSERTF32X4     $0x01, (R9)(BX*1), Z4, Z4
+	VINSERTF32X4     $0x02, (R10)(BX*1), Z4, Z4
+	VINSERTF32X4     $0x03, (R11)(BX*1), Z4, Z4
+	VMOVUPS          (R8)(BX*2), X5
+	VINSERTF32X4     $0x01, (R9)(BX*2), Z5, Z5
+	VINSERTF32X4     $0x02, (R10)(BX*2), Z5, Z5
+	VINSERTF32X4     $0x03, (R11)(BX*2), Z5, Z5
+	VMOVUPS          (R8)(R12*1), X6
+	VINSERTF32X4     $0x01, (R9)(R12*1), Z6, Z6
+	VINSERTF32X4     $0x02, (R10)(R12*1), Z6, Z6
+	VINSERTF32X4     $0x03, (R11)(R12*1), Z6, Z6
+	VUNPCKLPS        Z4, Z3, Z7
+	VUNPCKLPS        Z6, Z5, Z8
+	VUNPCKHPS        Z4, Z3, Z3
+	VUNPCKHPS        Z6, Z5, Z5
+	VUNPCKLPD        Z8, Z7, Z4
+	VUNPCKLPD        Z5, Z3, Z6
+	VUNPCKHPD        Z8, Z7, Z7
+	VUNPCKHPD        Z5, Z3, Z3
+	VPSLLD           $0x10, Z4, Z5
+	VFMADD231PS.BCST (R13), Z5, Z2
+	VANDPS           Z0, Z4, Z4
+	VFMADD231PS.BCST 4(R13), Z4, Z2
+	VPSLLD           $0x10, Z7, Z4
+	VFMADD231PS.BCST 8(R13), Z4, Z2
+	VANDPS           Z0, Z7, Z7
+	VFMADD231PS.BCST 12(R13), Z7, Z2
+	VPSLLD           $0x10, Z6, Z4
+	VFMADD231PS.BCST 16(R13), Z4, Z2
+	VANDPS           Z0, Z6, Z6
+	VFMADD231PS.BCST 20(R13), Z6, Z2
+	VPSLLD           $0x10, Z3, Z4
+	VFMADD231PS.BCST 24(R13), Z4, Z2
+	VANDPS           Z0, Z3, Z3
+	VFMADD231PS.BCST 28(R13), Z3, Z2
+	PREFETCHT0       (R14)
+	ADDQ             $+16, CX
+	PREFETCHT0       64(R14)
+	ADDQ             $+16, DX
+	PREFETCHT0       128(R14)
+	ADDQ             $+16, SI
+	PREFETCHT0       192(R14)
+	ADDQ             $+16, DI
+	PREFETCHT0       256(R14)
+	ADDQ             $+16, R8
+	PREFETCHT0       320(R14)
+	ADDQ             $+16, R9
+	PREFETCHT0       384(R14)
+	ADDQ             $+16, R10
+	PREFETCHT0       448(R14)
+	ADDQ             $+16, R11
+	ADDQ             $+512, R14
+	ADDQ             $+32, R13
+	DECQ             R15
+	JNE              loop1
+	MOVQ             1120(AX), BX
+	IMUL3Q           $+4, BX, BX
+	MOVQ             1056(AX), BX
+	CMPQ             BX, $+0
+	JEQ              skip2
+	MOVQ             1048(AX), BX
+	VMOVUPS          (BX), Z0
+	VMOVUPS          64(BX), Z3
+	VADDPS           Z0, Z1, Z1
+	VADDPS           Z3, Z2, Z2
+
+skip2:
+	MOVQ    1080(AX), BX
+	CMPQ    BX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), BX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z3
+	VADDPS  Z0, Z1, Z1
+	VADDPS  Z3, Z2, Z2
+
+skip3:
+	MOVQ         1128(AX), BX
+	CMPQ         BX, $+0
+	JEQ          skip4
+	VXORPS       X0, X0, X0
+	VMAXPS       Z1, Z0, Z1
+	VMAXPS       Z2, Z0, Z2
+	MOVQ         1128(AX), BX
+	CMPQ         BX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z0
+	VMINPS       Z1, Z0, Z1
+	VMINPS       Z2, Z0, Z2
+
+skip5:
+skip4:
+	MOVQ      1104(AX), BX
+	CMPQ      BX, $+0
+	JEQ       skip6
+	VXORPS    X0, X0, X0
+	MOVQ      1096(AX), BX
+	VMOVUPS   (BX), Z3
+	VMOVUPS   64(BX), Z4
+	VCMPPS    $0x12, Z0, Z3, K1
+	VCMPPS    $0x12, Z0, Z4, K2
+	VBLENDMPS Z0, Z1, K1, Z1
+	VBLENDMPS Z0, Z2, K2, Z2
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z1, (AX)
+	VMOVUPS Z2, 64(AX)
+	VZEROUPPER
+	RET
+
+// func tileBfloat16Rows2AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tileBfloat16Rows2AVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+700(SB), Z0
+	MOVQ         x+0(FP), AX
+	MOVQ         1232(AX), BX
+	MOVQ         1208(AX), CX
+	IMUL3Q       $+4, BX, DX
+	LEAQ         (CX)(DX*1), DX
+	IMUL3Q       $+4, BX, SI
+	LEAQ         (DX)(SI*1), SI
+	IMUL3Q       $+4, BX, DI
+	LEAQ         (SI)(DI*1), DI
+	IMUL3Q       $+4, BX, R8
+	LEAQ         (DI)(R8*1), R8
+	IMUL3Q       $+4, BX, R9
+	LEAQ         (R8)(R9*1), R9
+	IMUL3Q       $+4, BX, R10
+	LEAQ         (R9)(R10*1), R10
+	IMUL3Q       $+4, BX, R11
+	LEAQ         (R10)(R11*1), R11
+	IMUL3Q       $+3, BX, R12
+	MOVQ         1152(AX), R13
+	MOVQ         1248(AX), R14
+	VXORPS       X1, X1, X1
+	VXORPS       X2, X2, X2
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	MOVQ         1144(AX), R15
+	PCALIGN      $+32
+
+loop1:
+	VMOVUPS          (CX), X5
+	VINSERTF32X4     $0x01, (DX), Z5, Z5
+	VINSERTF32X4     $0x02, (SI), Z5, Z5
+	VINSERTF32X4     $0x03, (DI), Z5, Z5
+	VMOVUPS          (CX)(BX*1), X6
+	VINSERTF32X4     $0x01, (DX)(BX*1), Z6, Z6
+	VINSERTF32X4     $0x02, (SI)(BX*1), Z6, Z6
+	VINSERTF32X4     $0x03, (DI)(BX*1), Z6, Z6
+	VMOVUPS          (CX)(BX*2), X7
+	VINSERTF32X4     $0x01, (DX)(BX*2), Z7, Z7
+	VINSERTF32X4     $0x02, (SI)(BX*2), Z7, Z7
+	VINSERTF32X4     $0x03, (DI)(BX*2), Z7, Z7
+	VMOVUPS          (CX)(R12*1), X8
+	VINSERTF32X4     $0x01, (DX)(R12*1), Z8, Z8
+	VINSERTF32X4     $0x02, (SI)(R12*1), Z8, Z8
+	VINSERTF32X4     $0x03, (DI)(R12*1), Z8, Z8
+	VUNPCKLPS        Z6, Z5, Z9
+	VUNPCKLPS        Z8, Z7, Z10
+	VUNPCKHPS        Z6, Z5, Z5
+	VUNPCKHPS        Z8, Z7, Z7
+	VUNPCKLPD        Z10, Z9, Z6
+	VUNPCKLPD        Z7, Z5, Z8
+	VUNPCKHPD        Z10, Z9, Z9
+	VUNPCKHPD        Z7, Z5, Z5
+	VPSLLD           $0x10, Z6, Z7
+	VFMADD231PS.BCST (R13), Z7, Z1
+	VFMADD231PS.BCST 4(R13), Z7, Z3
+	VANDPS           Z0, Z6, Z6
+	VFMADD231PS.BCST 8(R13), Z6, Z1
+	VFMADD231PS.BCST 12(R13), Z6, Z3
+	VPSLLD           $0x10, Z9, Z6
+	VFMADD231PS.BCST 16(R13), Z6, Z1
+	VFMADD231PS.BCST 20(R13), Z6, Z3
+	VANDPS           Z0, Z9, Z9
+	VFMADD231PS.BCST 24(R13), Z9, Z1
+	VFMADD231PS.BCST 28(R13), Z9, Z3
+	VPSLLD           $0x10, Z8, Z6
+	VFMADD231PS.BCST 32(R13), Z6, Z1
+	VFMADD231PS.BCST 36(R13), Z6, Z3
+	VANDPS           Z0, Z8, Z8
+	VFMADD231PS.BCST 40(R13), Z8, Z1
+	VFMADD231PS.BCST 44(R13), Z8, Z3
+	VPSLLD           $0x10, Z5, Z6
+	VFMADD231PS.BCST 48(R13), Z6, Z1
+	VFMADD231PS.BCST 52(R13), Z6, Z3
+	VANDPS           Z0, Z5, Z5
+	VFMADD231PS.BCST 56(R13), Z5, Z1
+	VFMADD231PS.BCST 60(R13), Z5, Z3
+	VMOVUPS          (R8), X5
+	VINSERTF32X4     $0x01, (R9), Z5, Z5
+	VINSERTF32X4     $0x02, (R10), Z5, Z5
+	VINSERTF32X4     $0x03, (R11), Z5, Z5
+	VMOVUPS          (R8)(BX*1), X6
+	VINSERTF32X4     $0x01, (R9)(BX*1), Z6, Z6
+	VINSERTF32X4     $0x02, (R10)(BX*1), Z6, Z6
+	VINSERTF32X4     $0x03, (R11)(BX*1), Z6, Z6
+	VMOVUPS          (R8)(BX*2), X7
+	VINSERTF32X4     $0x01, (R9)(BX*2), Z7, Z7
+	VINSERTF32X4     $0x02, (R10)(BX*2), Z7, Z7
+	VINSERTF32X4     $0x03, (R11)(BX*2), Z7, Z7
+	VMOVUPS          (R8)(R12*1), X8
+	VINSERTF32X4     $0x01, (R9)(R12*1), Z8, Z8
+	VINSERTF32X4     $0x02, (R10)(R12*1), Z8, Z8
+	VINSERTF32X4     $0x03, (R11)(R12*1), Z8, Z8
+	VUNPCKLPS        Z6, Z5, Z9
+	VUNPCKLPS        Z8, Z7, Z10
+	VUNPCKHPS        Z6, Z5, Z5
+	VUNPCKHPS        Z8, Z7, Z7
+	VUNPCKLPD        Z10, Z9, Z6
+	VUNPCKLPD        Z7, Z5, Z8
+	VUNPCKHPD        Z10, Z9, Z9
+	VUNPCKHPD        Z7, Z5, Z5
+	VPSLLD           $0x10, Z6, Z7
+	VFMADD231PS.BCST (R13), Z7, Z2
+	VFMADD231PS.BCST 4(R13), Z7, Z4
+	VANDPS           Z0, Z6, Z6
+	VFMADD231PS.BCST 8(R13), Z6, Z2
+	VFMADD231PS.BCST 12(R13), Z6, Z4
+	VPSLLD           $0x10, Z9, Z6
+	VFMADD231PS.BCST 16(R13), Z6, Z2
+	VFMADD231PS.BCST 20(R13), Z6, Z4
+	VANDPS           Z0, Z9, Z9
+	VFMADD231PS.BCST 24(R13), Z9, Z2
+	VFMADD231PS.BCST 28(R13), Z9, Z4
+	VPSLLD           $0x10, Z8, Z6
+	VFMADD231PS.BCST 32(R13), Z6, Z2
+	VFMADD231PS.BCST 36(R13), Z6, Z4
+	VANDPS           Z0, Z8, Z8
+	VFMADD231PS.BCST 40(R13), Z8, Z2
+	VFMADD231PS.BCST 44(R13), Z8, Z4
+	VPSLLD           $0x10, Z5, Z6
+	VFMADD231PS.BCST 48(R13), Z6, Z2
+	VFMADD231PS.BCST 52(R13), Z6, Z4
+	VANDPS           Z0, Z5, Z5
+	VFMADD231PS.BCST 56(R13), Z5, Z2
+	VFMADD231PS.BCST 60(R13), Z5, Z4
+	PREFETCHT0       (R14)
+	ADDQ             $+16, CX
+	PREFETCHT0       64(R14)
+	ADDQ             $+16, DX
+	PREFETCHT0       128(R14)
+	ADDQ             $+16, SI
+	PREFETCHT0       192(R14)
+	ADDQ             $+16, DI
+	PREFETCHT0       256(R14)
+	ADDQ             $+16, R8
+	PREFETCHT0       320(R14)
+	ADDQ             $+16, R9
+	PREFETCHT0       384(R14)
+	ADDQ             $+16, R10
+	PREFETCHT0       448(R14)
+	ADDQ             $+16, R11
+	ADDQ             $+512, R14
+	ADDQ             $+64, R13
+	DECQ             R15
+	JNE              loop1
+	MOVQ             1120(AX), BX
+	IMUL3Q           $+4, BX, BX
+	MOVQ             1056(AX), CX
+	CMPQ             CX, $+0
+	JEQ              skip2
+	MOVQ             1048(AX), CX
+	VMOVUPS          (CX), Z0
+	VMOVUPS          64(CX), Z5
+	VADDPS           Z0, Z1, Z1
+	VADDPS           Z5, Z2, Z2
+	VADDPS           Z0, Z3, Z3
+	VADDPS           Z5, Z4, Z4
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z5
+	VADDPS  Z0, Z1, Z1
+	VADDPS  Z5, Z2, Z2
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z5
+	VADDPS  Z0, Z3, Z3
+	VADDPS  Z5, Z4, Z4
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X0, X0, X0
+	VMAXPS       Z1, Z0, Z1
+	VMAXPS       Z2, Z0, Z2
+	VMAXPS       Z3, Z0, Z3
+	VMAXPS       Z4, Z0, Z4
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z0
+	VMINPS       Z1, Z0, Z1
+	VMINPS       Z2, Z0, Z2
+	VMINPS       Z3, Z0, Z3
+	VMINPS       Z4, Z0, Z4
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X0, X0, X0
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z5
+	VMOVUPS   64(CX), Z6
+	VCMPPS    $0x12, Z0, Z5, K1
+	VCMPPS    $0x12, Z0, Z6, K2
+	VBLENDMPS Z0, Z1, K1, Z1
+	VBLENDMPS Z0, Z2, K2, Z2
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z5
+	VMOVUPS   64(CX), Z6
+	VCMPPS    $0x12, Z0, Z5, K1
+	VCMPPS    $0x12, Z0, Z6, K2
+	VBLENDMPS Z0, Z3, K1, Z3
+	VBLENDMPS Z0, Z4, K2, Z4
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z1, (AX)
+	VMOVUPS Z2, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	VMOVUPS Z4, 64(AX)
+	VZEROUPPER
+	RET
+
+// func tileBfloat16Rows3AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tileBfloat16Rows3AVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+700(SB), Z0
+	MOVQ         x+0(FP), AX
+	MOVQ         1232(AX), BX
+	MOVQ         1208(AX), CX
+	IMUL3Q       $+4, BX, DX
+	LEAQ         (CX)(DX*1), DX
+	IMUL3Q       $+4, BX, SI
+	LEAQ         (DX)(SI*1), SI
+	IMUL3Q       $+4, BX, DI
+	LEAQ         (SI)(DI*1), DI
+	IMUL3Q       $+4, BX, R8
+	LEAQ         (DI)(R8*1), R8
+	IMUL3Q       $+4, BX, R9
+	LEAQ         (R8)(R9*1), R9
+	IMUL3Q       $+4, BX, R10
+	LEAQ         (R9)(R10*1), R10
+	IMUL3Q       $+4, BX, R11
+	LEAQ         (R10)(R11*1), R11
+	IMUL3Q       $+3, BX, R12
+	MOVQ         1152(AX), R13
+	MOVQ         1248(AX), R14
+	VXORPS       X1, X1, X1
+	VXORPS       X2, X2, X2
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	VXORPS       X5, X5, X5
+	VXORPS       X6, X6, X6
+	MOVQ         1144(AX), R15
+	PCALIGN      $+32
+
+loop1:
+	VMOVUPS          (CX), X7
+	VINSERTF32X4     $0x01, (DX), Z7, Z7
+	VINSERTF32X4     $0x02, (SI), Z7, Z7
+	VINSERTF32X4     $0x03, (DI), Z7, Z7
+	VMOVUPS          (CX)(BX*1), X8
+	VINSERTF32X4     $0x01, (DX)(BX*1), Z8, Z8
+	VINSERTF32X4     $0x02, (SI)(BX*1), Z8, Z8
+	VINSERTF32X4     $0x03, (DI)(BX*1), Z8, Z8
+	VMOVUPS          (CX)(BX*2), X9
+	VINSERTF32X4     $0x01, (DX)(BX*2), Z9, Z9
+	VINSERTF32X4     $0x02, (SI)(BX*2), Z9, Z9
+	VINSERTF32X4     $0x03, (DI)(BX*2), Z9, Z9
+	VMOVUPS          (CX)(R12*1), X10
+	VINSERTF32X4     $0x01, (DX)(R12*1), Z10, Z10
+	VINSERTF32X4     $0x02, (SI)(R12*1), Z10, Z10
+	VINSERTF32X4     $0x03, (DI)(R12*1), Z10, Z10
+	VUNPCKLPS        Z8, Z7, Z11
+	VUNPCKLPS        Z10, Z9, Z12
+	VUNPCKHPS        Z8, Z7, Z7
+	VUNPCKHPS        Z10, Z9, Z9
+	VUNPCKLPD        Z12, Z11, Z8
+	VUNPCKLPD        Z9, Z7, Z10
+	VUNPCKHPD        Z12, Z11, Z11
+	VUNPCKHPD        Z9, Z7, Z7
+	VPSLLD           $0x10, Z8, Z9
+	VFMADD231PS.BCST (R13), Z9, Z1
+	VFMADD231PS.BCST 4(R13), Z9, Z3
+	VFMADD231PS.BCST 8(R13), Z9, Z5
+	VANDPS           Z0, Z8, Z8
+	VFMADD231PS.BCST 12(R13), Z8, Z1
+	VFMADD231PS.BCST 16(R13), Z8, Z3
+	VFMADD231PS.BCST 20(R13), Z8, Z5
+	VPSLLD           $0x10, Z11, Z8
+	VFMADD231PS.BCST 24(R13), Z8, Z1
+	VFMADD231PS.BCST 28(R13), Z8, Z3
+	VFMADD231PS.BCST 32(R13), Z8, Z5
+	VANDPS           Z0, Z11, Z11
+	VFMADD231PS.BCST 36(R13), Z11, Z1
+	VFMADD231PS.BCST 40(R13), Z11, Z3
+	VFMADD231PS.BCST 44(R13), Z11, Z5
+	VPSLLD           $0x10, Z10, Z8
+	VFMADD231PS.BCST 48(R13), Z8, Z1
+	VFMADD231PS.BCST 52(R13), Z8, Z3
+	VFMADD231PS.BCST 56(R13), Z8, Z5
+	VANDPS           Z0, Z10, Z10
+	VFMADD231PS.BCST 60(R13), Z10, Z1
+	VFMADD231PS.BCST 64(R13), Z10, Z3
+	VFMADD231PS.BCST 68(R13), Z10, Z5
+	VPSLLD           $0x10, Z7, Z8
+	VFMADD231PS.BCST 72(R13), Z8, Z1
+	VFMADD231PS.BCST 76(R13), Z8, Z3
+	VFMADD231PS.BCST 80(R13), Z8, Z5
+	VANDPS           Z0, Z7, Z7
+	VFMADD231PS.BCST 84(R13), Z7, Z1
+	VFMADD231PS.BCST 88(R13), Z7, Z3
+	VFMADD231PS.BCST 92(R13), Z7, Z5
+	VMOVUPS          (R8), X7
+	VINSERTF32X4     $0x01, (R9), Z7, Z7
+	VINSERTF32X4     $0x02, (R10), Z7, Z7
+	VINSERTF32X4     $0x03, (R11), Z7, Z7
+	VMOVUPS          (R8)(BX*1), X8
+	VINSERTF32X4     $0x01, (R9)(BX*1), Z8, Z8
+	VINSERTF32X4     $0x02, (R10)(BX*1), Z8, Z8
+	VINSERTF32X4     $0x03, (R11)(BX*1), Z8, Z8
+	VMOVUPS          (R8)(BX*2), X9
+	VINSERTF32X4     $0x01, (R9)(BX*2), Z9, Z9
+	VINSERTF32X4     $0x02, (R10)(BX*2), Z9, Z9
+	VINSERTF32X4     $0x03, (R11)(BX*2), Z9, Z9
+	VMOVUPS          (R8)(R12*1), X10
+	VINSERTF32X4     $0x01, (R9)(R12*1), Z10, Z10
+	VINSERTF32X4     $0x02, (R10)(R12*1), Z10, Z10
+	VINSERTF32X4     $0x03, (R11)(R12*1), Z10, Z10
+	VUNPCKLPS        Z8, Z7, Z11
+	VUNPCKLPS        Z10, Z9, Z12
+	VUNPCKHPS        Z8, Z7, Z7
+	VUNPCKHPS        Z10, Z9, Z9
+	VUNPCKLPD        Z12, Z11, Z8
+	VUNPCKLPD        Z9, Z7, Z10
+	VUNPCKHPD        Z12, Z11, Z11
+	VUNPCKHPD        Z9, Z7, Z7
+	VPSLLD           $0x10, Z8, Z9
+	VFMADD231PS.BCST (R13), Z9, Z2
+	VFMADD231PS.BCST 4(R13), Z9, Z4
+	VFMADD231PS.BCST 8(R13), Z9, Z6
+	VANDPS           Z0, Z8, Z8
+	VFMADD231PS.BCST 12(R13), Z8, Z2
+	VFMADD231PS.BCST 16(R13), Z8, Z4
+	VFMADD231PS.BCST 20(R13), Z8, Z6
+	VPSLLD           $0x10, Z11, Z8
+	VFMADD231PS.BCST 24(R13), Z8, Z2
+	VFMADD231PS.BCST 28(R13), Z8, Z4
+	VFMADD231PS.BCST 32(R13), Z8, Z6
+	VANDPS           Z0, Z11, Z11
+	VFMADD231PS.BCST 36(R13), Z11, Z2
+	VFMADD231PS.BCST 40(R13), Z11, Z4
+	VFMADD231PS.BCST 44(R13), Z11, Z6
+	VPSLLD           $0x10, Z10, Z8
+	VFMADD231PS.BCST 48(R13), Z8, Z2
+	VFMADD231PS.BCST 52(R13), Z8, Z4
+	VFMADD231PS.BCST 56(R13), Z8, Z6
+	VANDPS           Z0, Z10, Z10
+	VFMADD231PS.BCST 60(R13), Z10, Z2
+	VFMADD231PS.BCST 64(R13), Z10, Z4
+	VFMADD231PS.BCST 68(R13), Z10, Z6
+	VPSLLD           $0x10, Z7, Z8
+	VFMADD231PS.BCST 72(R13), Z8, Z2
+	VFMADD231PS.BCST 76(R13), Z8, Z4
+	VFMADD231PS.BCST 80(R13), Z8, Z6
+	VANDPS           Z0, Z7, Z7
+	VFMADD231PS.BCST 84(R13), Z7, Z2
+	VFMADD231PS.BCST 88(R13), Z7, Z4
+	VFMADD231PS.BCST 92(R13), Z7, Z6
+	PREFETCHT0       (R14)
+	ADDQ             $+16, CX
+	PREFETCHT0       64(R14)
+	ADDQ             $+16, DX
+	PREFETCHT0       128(R14)
+	ADDQ             $+16, SI
+	PREFETCHT0       192(R14)
+	ADDQ             $+16, DI
+	PREFETCHT0       256(R14)
+	ADDQ             $+16, R8
+	PREFETCHT0       320(R14)
+	ADDQ             $+16, R9
+	PREFETCHT0       384(R14)
+	ADDQ             $+16, R10
+	PREFETCHT0       448(R14)
+	ADDQ             $+16, R11
+	ADDQ             $+512, R14
+	ADDQ             $+96, R13
+	DECQ             R15
+	JNE              loop1
+	MOVQ             1120(AX), BX
+	IMUL3Q           $+4, BX, BX
+	MOVQ             1056(AX), CX
+	CMPQ             CX, $+0
+	JEQ              skip2
+	MOVQ             1048(AX), CX
+	VMOVUPS          (CX), Z0
+	VMOVUPS          64(CX), Z7
+	VADDPS           Z0, Z1, Z1
+	VADDPS           Z7, Z2, Z2
+	VADDPS           Z0, Z3, Z3
+	VADDPS           Z7, Z4, Z4
+	VADDPS           Z0, Z5, Z5
+	VADDPS           Z7, Z6, Z6
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z7
+	VADDPS  Z0, Z1, Z1
+	VADDPS  Z7, Z2, Z2
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z7
+	VADDPS  Z0, Z3, Z3
+	VADDPS  Z7, Z4, Z4
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z7
+	VADDPS  Z0, Z5, Z5
+	VADDPS  Z7, Z6, Z6
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X0, X0, X0
+	VMAXPS       Z1, Z0, Z1
+	VMAXPS       Z2, Z0, Z2
+	VMAXPS       Z3, Z0, Z3
+	VMAXPS       Z4, Z0, Z4
+	VMAXPS       Z5, Z0, Z5
+	VMAXPS       Z6, Z0, Z6
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z0
+	VMINPS       Z1, Z0, Z1
+	VMINPS       Z2, Z0, Z2
+	VMINPS       Z3, Z0, Z3
+	VMINPS       Z4, Z0, Z4
+	VMINPS       Z5, Z0, Z5
+	VMINPS       Z6, Z0, Z6
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X0, X0, X0
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z7
+	VMOVUPS   64(CX), Z8
+	VCMPPS    $0x12, Z0, Z7, K1
+	VCMPPS    $0x12, Z0, Z8, K2
+	VBLENDMPS Z0, Z1, K1, Z1
+	VBLENDMPS Z0, Z2, K2, Z2
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z7
+	VMOVUPS   64(CX), Z8
+	VCMPPS    $0x12, Z0, Z7, K1
+	VCMPPS    $0x12, Z0, Z8, K2
+	VBLENDMPS Z0, Z3, K1, Z3
+	VBLENDMPS Z0, Z4, K2, Z4
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z7
+	VMOVUPS   64(CX), Z8
+	VCMPPS    $0x12, Z0, Z7, K1
+	VCMPPS    $0x12, Z0, Z8, K2
+	VBLENDMPS Z0, Z5, K1, Z5
+	VBLENDMPS Z0, Z6, K2, Z6
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z1, (AX)
+	VMOVUPS Z2, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	VMOVUPS Z4, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z5, (AX)
+	VMOVUPS Z6, 64(AX)
+	VZEROUPPER
+	RET
+
+// func tileBfloat16Rows4AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tileBfloat16Rows4AVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+700(SB), Z0
+	MOVQ         x+0(FP), AX
+	MOVQ         1232(AX), BX
+	MOVQ         1208(AX), CX
+	IMUL3Q       $+4, BX, DX
+	LEAQ         (CX)(DX*1), DX
+	IMUL3Q       $+4, BX, SI
+	LEAQ         (DX)(SI*1), SI
+	IMUL3Q       $+4, BX, DI
+	LEAQ         (SI)(DI*1), DI
+	IMUL3Q       $+3, BX, R8
+	MOVQ         1152(AX), R9
+	MOVQ         1248(AX), R10
+	VXORPS       X1, X1, X1
+	VXORPS       X2, X2, X2
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	MOVQ         1144(AX), R11
+	PCALIGN      $+32
+
+loop1:
+	VMOVUPS          (CX), X5
+	VINSERTF32X4     $0x01, (DX), Z5, Z5
+	VINSERTF32X4     $0x02, (SI), Z5, Z5
+	VINSERTF32X4     $0x03, (DI), Z5, Z5
+	VMOVUPS          (CX)(BX*1), X6
+	VINSERTF32X4     $0x01, (DX)(BX*1), Z6, Z6
+	VINSERTF32X4     $0x02, (SI)(BX*1), Z6, Z6
+	VINSERTF32X4     $0x03, (DI)(BX*1), Z6, Z6
+	VMOVUPS          (CX)(BX*2), X7
+	VINSERTF32X4     $0x01, (DX)(BX*2), Z7, Z7
+	VINSERTF32X4     $0x02, (SI)(BX*2), Z7, Z7
+	VINSERTF32X4     $0x03, (DI)(BX*2), Z7, Z7
+	VMOVUPS          (CX)(R8*1), X8
+	VINSERTF32X4     $0x01, (DX)(R8*1), Z8, Z8
+	VINSERTF32X4     $0x02, (SI)(R8*1), Z8, Z8
+	VINSERTF32X4     $0x03, (DI)(R8*1), Z8, Z8
+	VUNPCKLPS        Z6, Z5, Z9
+	VUNPCKLPS        Z8, Z7, Z10
+	VUNPCKHPS        Z6, Z5, Z5
+	VUNPCKHPS        Z8, Z7, Z7
+	VUNPCKLPD        Z10, Z9, Z6
+	VUNPCKLPD        Z7, Z5, Z8
+	VUNPCKHPD        Z10, Z9, Z9
+	VUNPCKHPD        Z7, Z5, Z5
+	VPSLLD           $0x10, Z6, Z7
+	VFMADD231PS.BCST (R9), Z7, Z1
+	VFMADD231PS.BCST 4(R9), Z7, Z2
+	VFMADD231PS.BCST 8(R9), Z7, Z3
+	VFMADD231PS.BCST 12(R9), Z7, Z4
+	VANDPS           Z0, Z6, Z6
+	VFMADD231PS.BCST 16(R9), Z6, Z1
+	VFMADD231PS.BCST 20(R9), Z6, Z2
+	VFMADD231PS.BCST 24(R9), Z6, Z3
+	VFMADD231PS.BCST 28(R9), Z6, Z4
+	VPSLLD           $0x10, Z9, Z6
+	VFMADD231PS.BCST 32(R9), Z6, Z1
+	VFMADD231PS.BCST 36(R9), Z6, Z2
+	VFMADD231PS.BCST 40(R9), Z6, Z3
+	VFMADD231PS.BCST 44(R9), Z6, Z4
+	VANDPS           Z0, Z9, Z9
+	VFMADD231PS.BCST 48(R9), Z9, Z1
+	VFMADD231PS.BCST 52(R9), Z9, Z2
+	VFMADD231PS.BCST 56(R9), Z9, Z3
+	VFMADD231PS.BCST 60(R9), Z9, Z4
+	VPSLLD           $0x10, Z8, Z6
+	VFMADD231PS.BCST 64(R9), Z6, Z1
+	VFMADD231PS.BCST 68(R9), Z6, Z2
+	VFMADD231PS.BCST 72(R9), Z6, Z3
+	VFMADD231PS.BCST 76(R9), Z6, Z4
+	VANDPS           Z0, Z8, Z8
+	VFMADD231PS.BCST 80(R9), Z8, Z1
+	VFMADD231PS.BCST 84(R9), Z8, Z2
+	VFMADD231PS.BCST 88(R9), Z8, Z3
+	VFMADD231PS.BCST 92(R9), Z8, Z4
+	VPSLLD           $0x10, Z5, Z6
+	VFMADD231PS.BCST 96(R9), Z6, Z1
+	VFMADD231PS.BCST 100(R9), Z6, Z2
+	VFMADD231PS.BCST 104(R9), Z6, Z3
+	VFMADD231PS.BCST 108(R9), Z6, Z4
+	VANDPS           Z0, Z5, Z5
+	VFMADD231PS.BCST 112(R9), Z5, Z1
+	VFMADD231PS.BCST 116(R9), Z5, Z2
+	VFMADD231PS.BCST 120(R9), Z5, Z3
+	VFMADD231PS.BCST 124(R9), Z5, Z4
+	PREFETCHT0       (R10)
+	ADDQ             $+16, CX
+	PREFETCHT0       64(R10)
+	ADDQ             $+16, DX
+	PREFETCHT0       128(R10)
+	ADDQ             $+16, SI
+	PREFETCHT0       192(R10)
+	ADDQ             $+16, DI
+	ADDQ             $+256, R10
+	ADDQ             $+128, R9
+	DECQ             R11
+	JNE              loop1
+	MOVQ             1120(AX), BX
+	IMUL3Q           $+4, BX, BX
+	MOVQ             1056(AX), CX
+	CMPQ             CX, $+0
+	JEQ              skip2
+	MOVQ             1048(AX), CX
+	VMOVUPS          (CX), Z0
+	VADDPS           Z0, Z1, Z1
+	VADDPS           Z0, Z2, Z2
+	VADDPS           Z0, Z3, Z3
+	VADDPS           Z0, Z4, Z4
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z1, Z1
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z2, Z2
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z4, Z4
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X0, X0, X0
+	VMAXPS       Z1, Z0, Z1
+	VMAXPS       Z2, Z0, Z2
+	VMAXPS       Z3, Z0, Z3
+	VMAXPS       Z4, Z0, Z4
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z0
+	VMINPS       Z1, Z0, Z1
+	VMINPS       Z2, Z0, Z2
+	VMINPS       Z3, Z0, Z3
+	VMINPS       Z4, Z0, Z4
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X0, X0, X0
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z5
+	VCMPPS    $0x12, Z0, Z5, K1
+	VBLENDMPS Z0, Z1, K1, Z1
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z5
+	VCMPPS    $0x12, Z0, Z5, K1
+	VBLENDMPS Z0, Z2, K1, Z2
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z5
+	VCMPPS    $0x12, Z0, Z5, K1
+	VBLENDMPS Z0, Z3, K1, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z5
+	VCMPPS    $0x12, Z0, Z5, K1
+	VBLENDMPS Z0, Z4, K1, Z4
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VZEROUPPER
+	RET
+
+// func tileBfloat16Rows5AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tileBfloat16Rows5AVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+700(SB), Z0
+	MOVQ         x+0(FP), AX
+	MOVQ         1232(AX), BX
+	MOVQ         1208(AX), CX
+	IMUL3Q       $+4, BX, DX
+	LEAQ         (CX)(DX*1), DX
+	IMUL3Q       $+4, BX, SI
+	LEAQ         (DX)(SI*1), SI
+	IMUL3Q       $+4, BX, DI
+	LEAQ         (SI)(DI*1), DI
+	IMUL3Q       $+3, BX, R8
+	MOVQ         1152(AX), R9
+	MOVQ         1248(AX), R10
+	VXORPS       X1, X1, X1
+	VXORPS       X2, X2, X2
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	VXORPS       X5, X5, X5
+	MOVQ         1144(AX), R11
+	PCALIGN      $+32
+
+loop1:
+	VMOVUPS          (CX), X6
+	VINSERTF32X4     $0x01, (DX), Z6, Z6
+	VINSERTF32X4     $0x02, (SI), Z6, Z6
+	VINSERTF32X4     $0x03, (DI), Z6, Z6
+	VMOVUPS          (CX)(BX*1), X7
+	VINSERTF32X4     $0x01, (DX)(BX*1), Z7, Z7
+	VINSERTF32X4     $0x02, (SI)(BX*1), Z7, Z7
+	VINSERTF32X4     $0x03, (DI)(BX*1), Z7, Z7
+	VMOVUPS          (CX)(BX*2), X8
+	VINSERTF32X4     $0x01, (DX)(BX*2), Z8, Z8
+	VINSERTF32X4     $0x02, (SI)(BX*2), Z8, Z8
+	VINSERTF32X4     $0x03, (DI)(BX*2), Z8, Z8
+	VMOVUPS          (CX)(R8*1), X9
+	VINSERTF32X4     $0x01, (DX)(R8*1), Z9, Z9
+	VINSERTF32X4     $0x02, (SI)(R8*1), Z9, Z9
+	VINSERTF32X4     $0x03, (DI)(R8*1), Z9, Z9
+	VUNPCKLPS        Z7, Z6, Z10
+	VUNPCKLPS        Z9, Z8, Z11
+	VUNPCKHPS        Z7, Z6, Z6
+	VUNPCKHPS        Z9, Z8, Z8
+	VUNPCKLPD        Z11, Z10, Z7
+	VUNPCKLPD        Z8, Z6, Z9
+	VUNPCKHPD        Z11, Z10, Z10
+	VUNPCKHPD        Z8, Z6, Z6
+	VPSLLD           $0x10, Z7, Z8
+	VFMADD231PS.BCST (R9), Z8, Z1
+	VFMADD231PS.BCST 4(R9), Z8, Z2
+	VFMADD231PS.BCST 8(R9), Z8, Z3
+	VFMADD231PS.BCST 12(R9), Z8, Z4
+	VFMADD231PS.BCST 16(R9), Z8, Z5
+	VANDPS           Z0, Z7, Z7
+	VFMADD231PS.BCST 20(R9), Z7, Z1
+	VFMADD231PS.BCST 24(R9), Z7, Z2
+	VFMADD231PS.BCST 28(R9), Z7, Z3
+	VFMADD231PS.BCST 32(R9), Z7, Z4
+	VFMADD231PS.BCST 36(R9), Z7, Z5
+	VPSLLD           $0x10, Z10, Z7
+	VFMADD231PS.BCST 40(R9), Z7, Z1
+	VFMADD231PS.BCST 44(R9), Z7, Z2
+	VFMADD231PS.BCST 48(R9), Z7, Z3
+	VFMADD231PS.BCST 52(R9), Z7, Z4
+	VFMADD231PS.BCST 56(R9), Z7, Z5
+	VANDPS           Z0, Z10, Z10
+	VFMADD231PS.BCST 60(R9), Z10, Z1
+	VFMADD231PS.BCST 64(R9), Z10, Z2
+	VFMADD231PS.BCST 68(R9), Z10, Z3
+	VFMADD231PS.BCST 72(R9), Z10, Z4
+	VFMADD231PS.BCST 76(R9), Z10, Z5
+	VPSLLD           $0x10, Z9, Z7
+	VFMADD231PS.BCST 80(R9), Z7, Z1
+	VFMADD231PS.BCST 84(R9), Z7, Z2
+	VFMADD231PS.BCST 88(R9), Z7, Z3
+	VFMADD231PS.BCST 92(R9), Z7, Z4
+	VFMADD231PS.BCST 96(R9), Z7, Z5
+	VANDPS           Z0, Z9, Z9
+	VFMADD231PS.BCST 100(R9), Z9, Z1
+	VFMADD231PS.BCST 104(R9), Z9, Z2
+	VFMADD231PS.BCST 108(R9), Z9, Z3
+	VFMADD231PS.BCST 112(R9), Z9, Z4
+	VFMADD231PS.BCST 116(R9), Z9, Z5
+	VPSLLD           $0x10, Z6, Z7
+	VFMADD231PS.BCST 120(R9), Z7, Z1
+	VFMADD231PS.BCST 124(R9), Z7, Z2
+	VFMADD231PS.BCST 128(R9), Z7, Z3
+	VFMADD231PS.BCST 132(R9), Z7, Z4
+	VFMADD231PS.BCST 136(R9), Z7, Z5
+	VANDPS           Z0, Z6, Z6
+	VFMADD231PS.BCST 140(R9), Z6, Z1
+	VFMADD231PS.BCST 144(R9), Z6, Z2
+	VFMADD231PS.BCST 148(R9), Z6, Z3
+	VFMADD231PS.BCST 152(R9), Z6, Z4
+	VFMADD231PS.BCST 156(R9), Z6, Z5
+	PREFETCHT0       (R10)
+	ADDQ             $+16, CX
+	PREFETCHT0       64(R10)
+	ADDQ             $+16, DX
+	PREFETCHT0       128(R10)
+	ADDQ             $+16, SI
+	PREFETCHT0       192(R10)
+	ADDQ             $+16, DI
+	ADDQ             $+256, R10
+	ADDQ             $+160, R9
+	DECQ             R11
+	JNE              loop1
+	MOVQ             1120(AX), BX
+	IMUL3Q           $+4, BX, BX
+	MOVQ             1056(AX), CX
+	CMPQ             CX, $+0
+	JEQ              skip2
+	MOVQ             1048(AX), CX
+	VMOVUPS          (CX), Z0
+	VADDPS           Z0, Z1, Z1
+	VADDPS           Z0, Z2, Z2
+	VADDPS           Z0, Z3, Z3
+	VADDPS           Z0, Z4, Z4
+	VADDPS           Z0, Z5, Z5
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z1, Z1
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z2, Z2
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z4, Z4
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z5, Z5
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X0, X0, X0
+	VMAXPS       Z1, Z0, Z1
+	VMAXPS       Z2, Z0, Z2
+	VMAXPS       Z3, Z0, Z3
+	VMAXPS       Z4, Z0, Z4
+	VMAXPS       Z5, Z0, Z5
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z0
+	VMINPS       Z1, Z0, Z1
+	VMINPS       Z2, Z0, Z2
+	VMINPS       Z3, Z0, Z3
+	VMINPS       Z4, Z0, Z4
+	VMINPS       Z5, Z0, Z5
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X0, X0, X0
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z6
+	VCMPPS    $0x12, Z0, Z6, K1
+	VBLENDMPS Z0, Z1, K1, Z1
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z6
+	VCMPPS    $0x12, Z0, Z6, K1
+	VBLENDMPS Z0, Z2, K1, Z2
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z6
+	VCMPPS    $0x12, Z0, Z6, K1
+	VBLENDMPS Z0, Z3, K1, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z6
+	VCMPPS    $0x12, Z0, Z6, K1
+	VBLENDMPS Z0, Z4, K1, Z4
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z6
+	VCMPPS    $0x12, Z0, Z6, K1
+	VBLENDMPS Z0, Z5, K1, Z5
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z5, (AX)
+	VZEROUPPER
+	RET
+
+// func tileBfloat16Rows6AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tileBfloat16Rows6AVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+700(SB), Z0
+	MOVQ         x+0(FP), AX
+	MOVQ         1232(AX), BX
+	MOVQ         1208(AX), CX
+	IMUL3Q       $+4, BX, DX
+	LEAQ         (CX)(DX*1), DX
+	IMUL3Q       $+4, BX, SI
+	LEAQ         (DX)(SI*1), SI
+	IMUL3Q       $+4, BX, DI
+	LEAQ         (SI)(DI*1), DI
+	IMUL3Q       $+3, BX, R8
+	MOVQ         1152(AX), R9
+	MOVQ         1248(AX), R10
+	VXORPS       X1, X1, X1
+	VXORPS       X2, X2, X2
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	VXORPS       X5, X5, X5
+	VXORPS       X6, X6, X6
+	MOVQ         1144(AX), R11
+	PCALIGN      $+32
+
+loop1:
+	VMOVUPS          (CX), X7
+	VINSERTF32X4     $0x01, (DX), Z7, Z7
+	VINSERTF32X4     $0x02, (SI), Z7, Z7
+	VINSERTF32X4     $0x03, (DI), Z7, Z7
+	VMOVUPS          (CX)(BX*1), X8
+	VINSERTF32X4     $0x01, (DX)(BX*1), Z8, Z8
+	VINSERTF32X4     $0x02, (SI)(BX*1), Z8, Z8
+	VINSERTF32X4     $0x03, (DI)(BX*1), Z8, Z8
+	VMOVUPS          (CX)(BX*2), X9
+	VINSERTF32X4     $0x01, (DX)(BX*2), Z9, Z9
+	VINSERTF32X4     $0x02, (SI)(BX*2), Z9, Z9
+	VINSERTF32X4     $0x03, (DI)(BX*2), Z9, Z9
+	VMOVUPS          (CX)(R8*1), X10
+	VINSERTF32X4     $0x01, (DX)(R8*1), Z10, Z10
+	VINSERTF32X4     $0x02, (SI)(R8*1), Z10, Z10
+	VINSERTF32X4     $0x03, (DI)(R8*1), Z10, Z10
+	VUNPCKLPS        Z8, Z7, Z11
+	VUNPCKLPS        Z10, Z9, Z12
+	VUNPCKHPS        Z8, Z7, Z7
+	VUNPCKHPS        Z10, Z9, Z9
+	VUNPCKLPD        Z12, Z11, Z8
+	VUNPCKLPD        Z9, Z7, Z10
+	VUNPCKHPD        Z12, Z11, Z11
+	VUNPCKHPD        Z9, Z7, Z7
+	VPSLLD           $0x10, Z8, Z9
+	VFMADD231PS.BCST (R9), Z9, Z1
+	VFMADD231PS.BCST 4(R9), Z9, Z2
+	VFMADD231PS.BCST 8(R9), Z9, Z3
+	VFMADD231PS.BCST 12(R9), Z9, Z4
+	VFMADD231PS.BCST 16(R9), Z9, Z5
+	VFMADD231PS.BCST 20(R9), Z9, Z6
+	VANDPS           Z0, Z8, Z8
+	VFMADD231PS.BCST 24(R9), Z8, Z1
+	VFMADD231PS.BCST 28(R9), Z8, Z2
+	VFMADD231PS.BCST 32(R9), Z8, Z3
+	VFMADD231PS.BCST 36(R9), Z8, Z4
+	VFMADD231PS.BCST 40(R9), Z8, Z5
+	VFMADD231PS.BCST 44(R9), Z8, Z6
+	VPSLLD           $0x10, Z11, Z8
+	VFMADD231PS.BCST 48(R9), Z8, Z1
+	VFMADD231PS.BCST 52(R9), Z8, Z2
+	VFMADD231PS.BCST 56(R9), Z8, Z3
+	VFMADD231PS.BCST 60(R9), Z8, Z4
+	VFMADD231PS.BCST 64(R9), Z8, Z5
+	VFMADD231PS.BCST 68(R9), Z8, Z6
+	VANDPS           Z0, Z11, Z11
+	VFMADD231PS.BCST 72(R9), Z11, Z1
+	VFMADD231PS.BCST 76(R9), Z11, Z2
+	VFMADD231PS.BCST 80(R9), Z11, Z3
+	VFMADD231PS.BCST 84(R9), Z11, Z4
+	VFMADD231PS.BCST 88(R9), Z11, Z5
+	VFMADD231PS.BCST 92(R9), Z11, Z6
+	VPSLLD           $0x10, Z10, Z8
+	VFMADD231PS.BCST 96(R9), Z8, Z1
+	VFMADD231PS.BCST 100(R9), Z8, Z2
+	VFMADD231PS.BCST 104(R9), Z8, Z3
+	VFMADD231PS.BCST 108(R9), Z8, Z4
+	VFMADD231PS.BCST 112(R9), Z8, Z5
+	VFMADD231PS.BCST 116(R9), Z8, Z6
+	VANDPS           Z0, Z10, Z10
+	VFMADD231PS.BCST 120(R9), Z10, Z1
+	VFMADD231PS.BCST 124(R9), Z10, Z2
+	VFMADD231PS.BCST 128(R9), Z10, Z3
+	VFMADD231PS.BCST 132(R9), Z10, Z4
+	VFMADD231PS.BCST 136(R9), Z10, Z5
+	VFMADD231PS.BCST 140(R9), Z10, Z6
+	VPSLLD           $0x10, Z7, Z8
+	VFMADD231PS.BCST 144(R9), Z8, Z1
+	VFMADD231PS.BCST 148(R9), Z8, Z2
+	VFMADD231PS.BCST 152(R9), Z8, Z3
+	VFMADD231PS.BCST 156(R9), Z8, Z4
+	VFMADD231PS.BCST 160(R9), Z8, Z5
+	VFMADD231PS.BCST 164(R9), Z8, Z6
+	VANDPS           Z0, Z7, Z7
+	VFMADD231PS.BCST 168(R9), Z7, Z1
+	VFMADD231PS.BCST 172(R9), Z7, Z2
+	VFMADD231PS.BCST 176(R9), Z7, Z3
+	VFMADD231PS.BCST 180(R9), Z7, Z4
+	VFMADD231PS.BCST 184(R9), Z7, Z5
+	VFMADD231PS.BCST 188(R9), Z7, Z6
+	PREFETCHT0       (R10)
+	ADDQ             $+16, CX
+	PREFETCHT0       64(R10)
+	ADDQ             $+16, DX
+	PREFETCHT0       128(R10)
+	ADDQ             $+16, SI
+	PREFETCHT0       192(R10)
+	ADDQ             $+16, DI
+	ADDQ             $+256, R10
+	ADDQ             $+192, R9
+	DECQ             R11
+	JNE              loop1
+	MOVQ             1120(AX), BX
+	IMUL3Q           $+4, BX, BX
+	MOVQ             1056(AX), CX
+	CMPQ             CX, $+0
+	JEQ              skip2
+	MOVQ             1048(AX), CX
+	VMOVUPS          (CX), Z0
+	VADDPS           Z0, Z1, Z1
+	VADDPS           Z0, Z2, Z2
+	VADDPS           Z0, Z3, Z3
+	VADDPS           Z0, Z4, Z4
+	VADDPS           Z0, Z5, Z5
+	VADDPS           Z0, Z6, Z6
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z1, Z1
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z2, Z2
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z4, Z4
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z5, Z5
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z6, Z6
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X0, X0, X0
+	VMAXPS       Z1, Z0, Z1
+	VMAXPS       Z2, Z0, Z2
+	VMAXPS       Z3, Z0, Z3
+	VMAXPS       Z4, Z0, Z4
+	VMAXPS       Z5, Z0, Z5
+	VMAXPS       Z6, Z0, Z6
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z0
+	VMINPS       Z1, Z0, Z1
+	VMINPS       Z2, Z0, Z2
+	VMINPS       Z3, Z0, Z3
+	VMINPS       Z4, Z0, Z4
+	VMINPS       Z5, Z0, Z5
+	VMINPS       Z6, Z0, Z6
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X0, X0, X0
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z7
+	VCMPPS    $0x12, Z0, Z7, K1
+	VBLENDMPS Z0, Z1, K1, Z1
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z7
+	VCMPPS    $0x12, Z0, Z7, K1
+	VBLENDMPS Z0, Z2, K1, Z2
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z7
+	VCMPPS    $0x12, Z0, Z7, K1
+	VBLENDMPS Z0, Z3, K1, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z7
+	VCMPPS    $0x12, Z0, Z7, K1
+	VBLENDMPS Z0, Z4, K1, Z4
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z7
+	VCMPPS    $0x12, Z0, Z7, K1
+	VBLENDMPS Z0, Z5, K1, Z5
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z7
+	VCMPPS    $0x12, Z0, Z7, K1
+	VBLENDMPS Z0, Z6, K1, Z6
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z5, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z6, (AX)
+	VZEROUPPER
+	RET
+
+// func tileBfloat16Rows7AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tileBfloat16Rows7AVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+700(SB), Z0
+	MOVQ         x+0(FP), AX
+	MOVQ         1232(AX), BX
+	MOVQ         1208(AX), CX
+	IMUL3Q       $+4, BX, DX
+	LEAQ         (CX)(DX*1), DX
+	IMUL3Q       $+4, BX, SI
+	LEAQ         (DX)(SI*1), SI
+	IMUL3Q       $+4, BX, DI
+	LEAQ         (SI)(DI*1), DI
+	IMUL3Q       $+3, BX, R8
+	MOVQ         1152(AX), R9
+	MOVQ         1248(AX), R10
+	VXORPS       X1, X1, X1
+	VXORPS       X2, X2, X2
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	VXORPS       X5, X5, X5
+	VXORPS       X6, X6, X6
+	VXORPS       X7, X7, X7
+	MOVQ         1144(AX), R11
+	PCALIGN      $+32
+
+loop1:
+	VMOVUPS          (CX), X8
+	VINSERTF32X4     $0x01, (DX), Z8, Z8
+	VINSERTF32X4     $0x02, (SI), Z8, Z8
+	VINSERTF32X4     $0x03, (DI), Z8, Z8
+	VMOVUPS          (CX)(BX*1), X9
+	VINSERTF32X4     $0x01, (DX)(BX*1), Z9, Z9
+	VINSERTF32X4     $0x02, (SI)(BX*1), Z9, Z9
+	VINSERTF32X4     $0x03, (DI)(BX*1), Z9, Z9
+	VMOVUPS          (CX)(BX*2), X10
+	VINSERTF32X4     $0x01, (DX)(BX*2), Z10, Z10
+	VINSERTF32X4     $0x02, (SI)(BX*2), Z10, Z10
+	VINSERTF32X4     $0x03, (DI)(BX*2), Z10, Z10
+	VMOVUPS          (CX)(R8*1), X11
+	VINSERTF32X4     $0x01, (DX)(R8*1), Z11, Z11
+	VINSERTF32X4     $0x02, (SI)(R8*1), Z11, Z11
+	VINSERTF32X4     $0x03, (DI)(R8*1), Z11, Z11
+	VUNPCKLPS        Z9, Z8, Z12
+	VUNPCKLPS        Z11, Z10, Z13
+	VUNPCKHPS        Z9, Z8, Z8
+	VUNPCKHPS        Z11, Z10, Z10
+	VUNPCKLPD        Z13, Z12, Z9
+	VUNPCKLPD        Z10, Z8, Z11
+	VUNPCKHPD        Z13, Z12, Z12
+	VUNPCKHPD        Z10, Z8, Z8
+	VPSLLD           $0x10, Z9, Z10
+	VFMADD231PS.BCST (R9), Z10, Z1
+	VFMADD231PS.BCST 4(R9), Z10, Z2
+	VFMADD231PS.BCST 8(R9), Z10, Z3
+	VFMADD231PS.BCST 12(R9), Z10, Z4
+	VFMADD231PS.BCST 16(R9), Z10, Z5
+	VFMADD231PS.BCST 20(R9), Z10, Z6
+	VFMADD231PS.BCST 24(R9), Z10, Z7
+	VANDPS           Z0, Z9, Z9
+	VFMADD231PS.BCST 28(R9), Z9, Z1
+	VFMADD231PS.BCST 32(R9), Z9, Z2
+	VFMADD231PS.BCST 36(R9), Z9, Z3
+	VFMADD231PS.BCST 40(R9), Z9, Z4
+	VFMADD231PS.BCST 44(R9), Z9, Z5
+	VFMADD231PS.BCST 48(R9), Z9, Z6
+	VFMADD231PS.BCST 52(R9), Z9, Z7
+	VPSLLD           $0x10, Z12, Z9
+	VFMADD231PS.BCST 56(R9), Z9, Z1
+	VFMADD231PS.BCST 60(R9), Z9, Z2
+	VFMADD231PS.BCST 64(R9), Z9, Z3
+	VFMADD231PS.BCST 68(R9), Z9, Z4
+	VFMADD231PS.BCST 72(R9), Z9, Z5
+	VFMADD231PS.BCST 76(R9), Z9, Z6
+	VFMADD231PS.BCST 80(R9), Z9, Z7
+	VANDPS           Z0, Z12, Z12
+	VFMADD231PS.BCST 84(R9), Z12, Z1
+	VFMADD231PS.BCST 88(R9), Z12, Z2
+	VFMADD231PS.BCST 92(R9), Z12, Z3
+	VFMADD231PS.BCST 96(R9), Z12, Z4
+	VFMADD231PS.BCST 100(R9), Z12, Z5
+	VFMADD231PS.BCST 104(R9), Z12, Z6
+	VFMADD231PS.BCST 108(R9), Z12, Z7
+	VPSLLD           $0x10, Z11, Z9
+	VFMADD231PS.BCST 112(R9), Z9, Z1
+	VFMADD231PS.BCST 116(R9), Z9, Z2
+	VFMADD231PS.BCST 120(R9), Z9, Z3
+	VFMADD231PS.BCST 124(R9), Z9, Z4
+	VFMADD231PS.BCST 128(R9), Z9, Z5
+	VFMADD231PS.BCST 132(R9), Z9, Z6
+	VFMADD231PS.BCST 136(R9), Z9, Z7
+	VANDPS           Z0, Z11, Z11
+	VFMADD231PS.BCST 140(R9), Z11, Z1
+	VFMADD231PS.BCST 144(R9), Z11, Z2
+	VFMADD231PS.BCST 148(R9), Z11, Z3
+	VFMADD231PS.BCST 152(R9), Z11, Z4
+	VFMADD231PS.BCST 156(R9), Z11, Z5
+	VFMADD231PS.BCST 160(R9), Z11, Z6
+	VFMADD231PS.BCST 164(R9), Z11, Z7
+	VPSLLD           $0x10, Z8, Z9
+	VFMADD231PS.BCST 168(R9), Z9, Z1
+	VFMADD231PS.BCST 172(R9), Z9, Z2
+	VFMADD231PS.BCST 176(R9), Z9, Z3
+	VFMADD231PS.BCST 180(R9), Z9, Z4
+	VFMADD231PS.BCST 184(R9), Z9, Z5
+	VFMADD231PS.BCST 188(R9), Z9, Z6
+	VFMADD231PS.BCST 192(R9), Z9, Z7
+	VANDPS           Z0, Z8, Z8
+	VFMADD231PS.BCST 196(R9), Z8, Z1
+	VFMADD231PS.BCST 200(R9), Z8, Z2
+	VFMADD231PS.BCST 204(R9), Z8, Z3
+	VFMADD231PS.BCST 208(R9), Z8, Z4
+	VFMADD231PS.BCST 212(R9), Z8, Z5
+	VFMADD231PS.BCST 216(R9), Z8, Z6
+	VFMADD231PS.BCST 220(R9), Z8, Z7
+	PREFETCHT0       (R10)
+	ADDQ             $+16, CX
+	PREFETCHT0       64(R10)
+	ADDQ             $+16, DX
+	PREFETCHT0       128(R10)
+	ADDQ             $+16, SI
+	PREFETCHT0       192(R10)
+	ADDQ             $+16, DI
+	ADDQ             $+256, R10
+	ADDQ             $+224, R9
+	DECQ             R11
+	JNE              loop1
+	MOVQ             1120(AX), BX
+	IMUL3Q           $+4, BX, BX
+	MOVQ             1056(AX), CX
+	CMPQ             CX, $+0
+	JEQ              skip2
+	MOVQ             1048(AX), CX
+	VMOVUPS          (CX), Z0
+	VADDPS           Z0, Z1, Z1
+	VADDPS           Z0, Z2, Z2
+	VADDPS           Z0, Z3, Z3
+	VADDPS           Z0, Z4, Z4
+	VADDPS           Z0, Z5, Z5
+	VADDPS           Z0, Z6, Z6
+	VADDPS           Z0, Z7, Z7
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z1, Z1
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z2, Z2
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z4, Z4
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z5, Z5
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z6, Z6
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z7, Z7
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X0, X0, X0
+	VMAXPS       Z1, Z0, Z1
+	VMAXPS       Z2, Z0, Z2
+	VMAXPS       Z3, Z0, Z3
+	VMAXPS       Z4, Z0, Z4
+	VMAXPS       Z5, Z0, Z5
+	VMAXPS       Z6, Z0, Z6
+	VMAXPS       Z7, Z0, Z7
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z0
+	VMINPS       Z1, Z0, Z1
+	VMINPS       Z2, Z0, Z2
+	VMINPS       Z3, Z0, Z3
+	VMINPS       Z4, Z0, Z4
+	VMINPS       Z5, Z0, Z5
+	VMINPS       Z6, Z0, Z6
+	VMINPS       Z7, Z0, Z7
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X0, X0, X0
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z8
+	VCMPPS    $0x12, Z0, Z8, K1
+	VBLENDMPS Z0, Z1, K1, Z1
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z8
+	VCMPPS    $0x12, Z0, Z8, K1
+	VBLENDMPS Z0, Z2, K1, Z2
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z8
+	VCMPPS    $0x12, Z0, Z8, K1
+	VBLENDMPS Z0, Z3, K1, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z8
+	VCMPPS    $0x12, Z0, Z8, K1
+	VBLENDMPS Z0, Z4, K1, Z4
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z8
+	VCMPPS    $0x12, Z0, Z8, K1
+	VBLENDMPS Z0, Z5, K1, Z5
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z8
+	VCMPPS    $0x12, Z0, Z8, K1
+	VBLENDMPS Z0, Z6, K1, Z6
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z8
+	VCMPPS    $0x12, Z0, Z8, K1
+	VBLENDMPS Z0, Z7, K1, Z7
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z5, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z6, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z7, (AX)
+	VZEROUPPER
+	RET
+
+// func tileBfloat16Rows8AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tileBfloat16Rows8AVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+700(SB), Z0
+	MOVQ         x+0(FP), AX
+	MOVQ         1232(AX), BX
+	MOVQ         1208(AX), CX
+	IMUL3Q       $+4, BX, DX
+	LEAQ         (CX)(DX*1), DX
+	IMUL3Q       $+4, BX, SI
+	LEAQ         (DX)(SI*1), SI
+	IMUL3Q       $+4, BX, DI
+	LEAQ         (SI)(DI*1), DI
+	IMUL3Q       $+3, BX, R8
+	MOVQ         1152(AX), R9
+	MOVQ         1248(AX), R10
+	VXORPS       X1, X1, X1
+	VXORPS       X2, X2, X2
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	VXORPS       X5, X5, X5
+	VXORPS       X6, X6, X6
+	VXORPS       X7, X7, X7
+	VXORPS       X8, X8, X8
+	MOVQ         1144(AX), R11
+	PCALIGN      $+32
+
+loop1:
+	VMOVUPS          (CX), X9
+	VINSERTF32X4     $0x01, (DX), Z9, Z9
+	VINSERTF32X4     $0x02, (SI), Z9, Z9
+	VINSERTF32X4     $0x03, (DI), Z9, Z9
+	VMOVUPS          (CX)(BX*1), X10
+	VINSERTF32X4     $0x01, (DX)(BX*1), Z10, Z10
+	VINSERTF32X4     $0x02, (SI)(BX*1), Z10, Z10
+	VINSERTF32X4     $0x03, (DI)(BX*1), Z10, Z10
+	VMOVUPS          (CX)(BX*2), X11
+	VINSERTF32X4     $0x01, (DX)(BX*2), Z11, Z11
+	VINSERTF32X4     $0x02, (SI)(BX*2), Z11, Z11
+	VINSERTF32X4     $0x03, (DI)(BX*2), Z11, Z11
+	VMOVUPS          (CX)(R8*1), X12
+	VINSERTF32X4     $0x01, (DX)(R8*1), Z12, Z12
+	VINSERTF32X4     $0x02, (SI)(R8*1), Z12, Z12
+	VINSERTF32X4     $0x03, (DI)(R8*1), Z12, Z12
+	VUNPCKLPS        Z10, Z9, Z13
+	VUNPCKLPS        Z12, Z11, Z14
+	VUNPCKHPS        Z10, Z9, Z9
+	VUNPCKHPS        Z12, Z11, Z11
+	VUNPCKLPD        Z14, Z13, Z10
+	VUNPCKLPD        Z11, Z9, Z12
+	VUNPCKHPD        Z14, Z13, Z13
+	VUNPCKHPD        Z11, Z9, Z9
+	VPSLLD           $0x10, Z10, Z11
+	VFMADD231PS.BCST (R9), Z11, Z1
+	VFMADD231PS.BCST 4(R9), Z11, Z2
+	VFMADD231PS.BCST 8(R9), Z11, Z3
+	VFMADD231PS.BCST 12(R9), Z11, Z4
+	VFMADD231PS.BCST 16(R9), Z11, Z5
+	VFMADD231PS.BCST 20(R9), Z11, Z6
+	VFMADD231PS.BCST 24(R9), Z11, Z7
+	VFMADD231PS.BCST 28(R9), Z11, Z8
+	VANDPS           Z0, Z10, Z10
+	VFMADD231PS.BCST 32(R9), Z10, Z1
+	VFMADD231PS.BCST 36(R9), Z10, Z2
+	VFMADD231PS.BCST 40(R9), Z10, Z3
+	VFMADD231PS.BCST 44(R9), Z10, Z4
+	VFMADD231PS.BCST 48(R9), Z10, Z5
+	VFMADD231PS.BCST 52(R9), Z10, Z6
+	VFMADD231PS.BCST 56(R9), Z10, Z7
+	VFMADD231PS.BCST 60(R9), Z10, Z8
+	VPSLLD           $0x10, Z13, Z10
+	VFMADD231PS.BCST 64(R9), Z10, Z1
+	VFMADD231PS.BCST 68(R9), Z10, Z2
+	VFMADD231PS.BCST 72(R9), Z10, Z3
+	VFMADD231PS.BCST 76(R9), Z10, Z4
+	VFMADD231PS.BCST 80(R9), Z10, Z5
+	VFMADD231PS.BCST 84(R9), Z10, Z6
+	VFMADD231PS.BCST 88(R9), Z10, Z7
+	VFMADD231PS.BCST 92(R9), Z10, Z8
+	VANDPS           Z0, Z13, Z13
+	VFMADD231PS.BCST 96(R9), Z13, Z1
+	VFMADD231PS.BCST 100(R9), Z13, Z2
+	VFMADD231PS.BCST 104(R9), Z13, Z3
+	VFMADD231PS.BCST 108(R9), Z13, Z4
+	VFMADD231PS.BCST 112(R9), Z13, Z5
+	VFMADD231PS.BCST 116(R9), Z13, Z6
+	VFMADD231PS.BCST 120(R9), Z13, Z7
+	VFMADD231PS.BCST 124(R9), Z13, Z8
+	VPSLLD           $0x10, Z12, Z10
+	VFMADD231PS.BCST 128(R9), Z10, Z1
+	VFMADD231PS.BCST 132(R9), Z10, Z2
+	VFMADD231PS.BCST 136(R9), Z10, Z3
+	VFMADD231PS.BCST 140(R9), Z10, Z4
+	VFMADD231PS.BCST 144(R9), Z10, Z5
+	VFMADD231PS.BCST 148(R9), Z10, Z6
+	VFMADD231PS.BCST 152(R9), Z10, Z7
+	VFMADD231PS.BCST 156(R9), Z10, Z8
+	VANDPS           Z0, Z12, Z12
+	VFMADD231PS.BCST 160(R9), Z12, Z1
+	VFMADD231PS.BCST 164(R9), Z12, Z2
+	VFMADD231PS.BCST 168(R9), Z12, Z3
+	VFMADD231PS.BCST 172(R9), Z12, Z4
+	VFMADD231PS.BCST 176(R9), Z12, Z5
+	VFMADD231PS.BCST 180(R9), Z12, Z6
+	VFMADD231PS.BCST 184(R9), Z12, Z7
+	VFMADD231PS.BCST 188(R9), Z12, Z8
+	VPSLLD           $0x10, Z9, Z10
+	VFMADD231PS.BCST 192(R9), Z10, Z1
+	VFMADD231PS.BCST 196(R9), Z10, Z2
+	VFMADD231PS.BCST 200(R9), Z10, Z3
+	VFMADD231PS.BCST 204(R9), Z10, Z4
+	VFMADD231PS.BCST 208(R9), Z10, Z5
+	VFMADD231PS.BCST 212(R9), Z10, Z6
+	VFMADD231PS.BCST 216(R9), Z10, Z7
+	VFMADD231PS.BCST 220(R9), Z10, Z8
+	VANDPS           Z0, Z9, Z9
+	VFMADD231PS.BCST 224(R9), Z9, Z1
+	VFMADD231PS.BCST 228(R9), Z9, Z2
+	VFMADD231PS.BCST 232(R9), Z9, Z3
+	VFMADD231PS.BCST 236(R9), Z9, Z4
+	VFMADD231PS.BCST 240(R9), Z9, Z5
+	VFMADD231PS.BCST 244(R9), Z9, Z6
+	VFMADD231PS.BCST 248(R9), Z9, Z7
+	VFMADD231PS.BCST 252(R9), Z9, Z8
+	PREFETCHT0       (R10)
+	ADDQ             $+16, CX
+	PREFETCHT0       64(R10)
+	ADDQ             $+16, DX
+	PREFETCHT0       128(R10)
+	ADDQ             $+16, SI
+	PREFETCHT0       192(R10)
+	ADDQ             $+16, DI
+	ADDQ             $+256, R10
+	ADDQ             $+256, R9
+	DECQ             R11
+	JNE              loop1
+	MOVQ             1120(AX), BX
+	IMUL3Q           $+4, BX, BX
+	MOVQ             1056(AX), CX
+	CMPQ             CX, $+0
+	JEQ              skip2
+	MOVQ             1048(AX), CX
+	VMOVUPS          (CX), Z0
+	VADDPS           Z0, Z1, Z1
+	VADDPS           Z0, Z2, Z2
+	VADDPS           Z0, Z3, Z3
+	VADDPS           Z0, Z4, Z4
+	VADDPS           Z0, Z5, Z5
+	VADDPS           Z0, Z6, Z6
+	VADDPS           Z0, Z7, Z7
+	VADDPS           Z0, Z8, Z8
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z1, Z1
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z2, Z2
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z4, Z4
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z5, Z5
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z6, Z6
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z7, Z7
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z0
+	VADDPS  Z0, Z8, Z8
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X0, X0, X0
+	VMAXPS       Z1, Z0, Z1
+	VMAXPS       Z2, Z0, Z2
+	VMAXPS       Z3, Z0, Z3
+	VMAXPS       Z4, Z0, Z4
+	VMAXPS       Z5, Z0, Z5
+	VMAXPS       Z6, Z0, Z6
+	VMAXPS       Z7, Z0, Z7
+	VMAXPS       Z8, Z0, Z8
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z0
+	VMINPS       Z1, Z0, Z1
+	VMINPS       Z2, Z0, Z2
+	VMINPS       Z3, Z0, Z3
+	VMINPS       Z4, Z0, Z4
+	VMINPS       Z5, Z0, Z5
+	VMINPS       Z6, Z0, Z6
+	VMINPS       Z7, Z0, Z7
+	VMINPS       Z8, Z0, Z8
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X0, X0, X0
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z0, Z9, K1
+	VBLENDMPS Z0, Z1, K1, Z1
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z0, Z9, K1
+	VBLENDMPS Z0, Z2, K1, Z2
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z0, Z9, K1
+	VBLENDMPS Z0, Z3, K1, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z0, Z9, K1
+	VBLENDMPS Z0, Z4, K1, Z4
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z0, Z9, K1
+	VBLENDMPS Z0, Z5, K1, Z5
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z0, Z9, K1
+	VBLENDMPS Z0, Z6, K1, Z6
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z0, Z9, K1
+	VBLENDMPS Z0, Z7, K1, Z7
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z0, Z9, K1
+	VBLENDMPS Z0, Z8, K1, Z8
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z5, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z6, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z7, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z8, (AX)
+	VZEROUPPER
+	RET
+
+// func searchScalesAVX512(dst []float32, x []float32, groups int)
+// Requires: AVX, AVX512F
+TEXT ·searchScalesAVX512(SB), NOSPLIT, $0-56
+	VBROADCASTSS constants<>+232(SB), Z0
+	VBROADCASTSS constants<>+712(SB), Z1
+	VBROADCASTSS constants<>+716(SB), Z2
+	VBROADCASTSS constants<>+64(SB), Z3
+	VBROADCASTSS constants<>+704(SB), Z4
+	VBROADCASTSS constants<>+316(SB), Z5
+	VBROADCASTSS constants<>+136(SB), Z6
+	VBROADCASTSS constants<>+708(SB), Z7
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), BX
+	MOVQ         groups+48(FP), CX
+
+loop1:
+	MOVQ $+1, DX
+
+loop2:
+	VXORPS  X8, X8, X8
+	VMOVAPS Z4, Z9
+	MOVQ    BX, SI
+	MOVQ    $+8, DI
+
+loop3:
+	VMOVUPS   (SI), Z10
+	VMINPS    Z8, Z10, Z8
+	VMAXPS    Z9, Z10, Z9
+	VMOVUPS   64(SI), Z10
+	VMINPS    Z8, Z10, Z8
+	VMAXPS    Z9, Z10, Z9
+	VMOVUPS   128(SI), Z10
+	VMINPS    Z8, Z10, Z8
+	VMAXPS    Z9, Z10, Z9
+	VMOVUPS   192(SI), Z10
+	VMINPS    Z8, Z10, Z8
+	VMAXPS    Z9, Z10, Z9
+	ADDQ      $+256, SI
+	DECQ      DI
+	JNE       loop3
+	VSUBPS    Z8, Z3, Z10
+	VCMPPS    $0x11, Z10, Z9, K1
+	VBLENDMPS Z8, Z9, K1, Z8
+	VDIVPS    Z8, Z7, Z9
+	VXORPS    X10, X10, X10
+	VXORPS    X11, X11, X11
+	VMOVAPS   Z1, Z12
+	MOVQ      $+9, SI
+
+loop4:
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	MOVQ   BX, DI
+	MOVQ   $+8, R8
+
+loop5:
+	VMOVUPS     (DI), Z15
+	VMULPS      Z9, Z15, Z15
+	VMULPS      Z12, Z15, Z16
+	VMAXPS      Z16, Z2, Z16
+	VMINPS      Z16, Z1, Z16
+	VADDPS      Z0, Z16, Z16
+	VSUBPS      Z0, Z16, Z16
+	VMULPS      Z15, Z15, Z17
+	VMULPS      Z17, Z16, Z17
+	VFMADD231PS Z15, Z17, Z13
+	VFMADD231PS Z16, Z17, Z14
+	VMOVUPS     64(DI), Z15
+	VMULPS      Z9, Z15, Z15
+	VMULPS      Z12, Z15, Z16
+	VMAXPS      Z16, Z2, Z16
+	VMINPS      Z16, Z1, Z16
+	VADDPS      Z0, Z16, Z16
+	VSUBPS      Z0, Z16, Z16
+	VMULPS      Z15, Z15, Z17
+	VMULPS      Z17, Z16, Z17
+	VFMADD231PS Z15, Z17, Z13
+	VFMADD231PS Z16, Z17, Z14
+	VMOVUPS     128(DI), Z15
+	VMULPS      Z9, Z15, Z15
+	VMULPS      Z12, Z15, Z16
+	VMAXPS      Z16, Z2, Z16
+	VMINPS      Z16, Z1, Z16
+	VADDPS      Z0, Z16, Z16
+	VSUBPS      Z0, Z16, Z16
+	VMULPS      Z15, Z15, Z17
+	VMULPS      Z17, Z16, Z17
+	VFMADD231PS Z15, Z17, Z13
+	VFMADD231PS Z16, Z17, Z14
+	VMOVUPS     192(DI), Z15
+	VMULPS      Z9, Z15, Z15
+	VMULPS      Z12, Z15, Z16
+	VMAXPS      Z16, Z2, Z16
+	VMINPS      Z16, Z1, Z16
+	VADDPS      Z0, Z16, Z16
+	VSUBPS      Z0, Z16, Z16
+	VMULPS      Z15, Z15, Z17
+	VMULPS      Z17, Z16, Z17
+	VFMADD231PS Z15, Z17, Z13
+	VFMADD231PS Z16, Z17, Z14
+	ADDQ        $+256, DI
+	DECQ        R8
+	JNE         loop5
+	VMAXPS      Z14, Z6, Z14
+	VDIVPS      Z14, Z13, Z14
+	VMULPS      Z13, Z14, Z13
+	VCMPPS      $0x11, Z13, Z10, K1
+	VBLENDMPS   Z14, Z11, K1, Z11
+	VMAXPS      Z10, Z13, Z10
+	VADDPS      Z5, Z12, Z12
+	DECQ        SI
+	JNE         loop4
+	VSUBPS      Z11, Z3, Z11
+	VMULPS      Z8, Z11, Z8
+	VMOVUPS     Z8, (AX)
+	ADDQ        $+64, AX
+	ADDQ        $+64, BX
+	DECQ        DX
+	JNE         loop2
+	ADDQ        $+1984, BX
+	DECQ        CX
+	JNE         loop1
+	VZEROUPPER
+	RET
+
+// func quantizeLeftAVX512(dst []byte, x []float32, groups int, dstStride int, zero float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·quantizeLeftAVX512(SB), NOSPLIT, $0-68
+	VBROADCASTSS constants<>+64(SB), Z0
+	VBROADCASTSS constants<>+704(SB), Z1
+	VBROADCASTSS constants<>+724(SB), Z2
+	VBROADCASTSS constants<>+720(SB), Z3
+	VBROADCASTSS constants<>+232(SB), Z4
+	VBROADCASTSS constants<>+132(SB), Z5
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), BX
+	MOVQ         dstStride+56(FP), CX
+	VBROADCASTSS zero+64(FP), Z6
+	VSUBPS       Z6, Z0, Z6
+	MOVQ         groups+48(FP), DX
+
+loop1:
+	VMOVUPS    (BX), Z7
+	VMOVUPS    64(BX), Z8
+	VANDPS     Z5, Z7, Z9
+	VANDPS     Z5, Z8, Z10
+	VMAXPS     Z9, Z10, Z9
+	VSHUFF32X4 $0x4e, Z9, Z9, Z10
+	VMAXPS     Z9, Z10, Z9
+	VSHUFF32X4 $0xb1, Z9, Z9, Z10
+	VMAXPS     Z9, Z10, Z9
+	VSHUFPS    $0x4e, Z9, Z9, Z10
+	VMAXPS     Z9, Z10, Z9
+	VSHUFPS    $0xb1, Z9, Z9, Z10
+	VMAXPS     Z9, Z10, Z9
+	VMAXPS     Z9, Z1, Z9
+	VDIVPS     Z9, Z3, Z10
+	VMULPS     Z10, Z7, Z7
+	VMULPS     Z10, Z8, Z8
+	VADDPS     Z4, Z7, Z7
+	VADDPS     Z4, Z8, Z8
+	VSUBPS     Z4, Z7, Z7
+	VSUBPS     Z4, Z8, Z8
+	VCVTTPS2DQ Z7, Z10
+	VPMOVDB    Z10, (AX)
+	VCVTTPS2DQ Z8, Z10
+	VPMOVDB    Z10, 16(AX)
+	VADDPS     Z8, Z7, Z7
+	VSHUFF32X4 $0x4e, Z7, Z7, Z8
+	VADDPS     Z8, Z7, Z7
+	VSHUFF32X4 $0xb1, Z7, Z7, Z8
+	VADDPS     Z8, Z7, Z7
+	VSHUFPS    $0x4e, Z7, Z7, Z8
+	VADDPS     Z8, Z7, Z7
+	VSHUFPS    $0xb1, Z7, Z7, Z8
+	VADDPS     Z8, Z7, Z7
+	VMULPS     Z2, Z9, Z9
+	VMULPS     Z0, Z7, Z8
+	VADDPS     Z8, Z9, Z8
+	VMOVSS     X8, 32(AX)
+	VMULPS     Z6, Z7, Z7
+	VCVTTPS2DQ Z7, Z7
+	VMOVSS     X7, 36(AX)
+	ADDQ       $+128, BX
+	ADDQ       CX, AX
+	DECQ       DX
+	JNE        loop1
+	VZEROUPPER
+	RET
+
+// func encodeGroups8AVX512(dst []byte, x []float32, factors []float32, groups int, factorStep int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·encodeGroups8AVX512(SB), NOSPLIT, $0-88
+	VBROADCASTSS constants<>+720(SB), Z0
+	VBROADCASTSS constants<>+732(SB), Z1
+	VBROADCASTSS constants<>+232(SB), Z2
+	VBROADCASTSS constants<>+728(SB), Z3
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), BX
+	MOVQ         factors_base+48(FP), CX
+	MOVQ         factorStep+80(FP), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         groups+72(FP), SI
+
+loop1:
+	VMOVUPS (CX), Z4
+	MOVQ    $+8, DI
+
+loop2:
+	VXORPS  X5, X5, X5
+	VMOVUPS (BX), Z6
+	VMULPS  Z4, Z6, Z6
+	VMAXPS  Z6, Z3, Z6
+	VMINPS  Z6, Z0, Z6
+	VADDPS  Z2, Z6, Z6
+	VPSUBD  Z1, Z6, Z6
+	VPSLLD  $0x00, Z6, Z6
+	VORPS   Z6, Z5, Z5
+	VMOVUPS 64(BX), Z6
+	VMULPS  Z4, Z6, Z6
+	VMAXPS  Z6, Z3, Z6
+	VMINPS  Z6, Z0, Z6
+	VADDPS  Z2, Z6, Z6
+	VPSUBD  Z1, Z6, Z6
+	VPSLLD  $0x08, Z6, Z6
+	VORPS   Z6, Z5, Z5
+	VMOVUPS 128(BX), Z6
+	VMULPS  Z4, Z6, Z6
+	VMAXPS  Z6, Z3, Z6
+	VMINPS  Z6, Z0, Z6
+	VADDPS  Z2, Z6, Z6
+	VPSUBD  Z1, Z6, Z6
+	VPSLLD  $0x10, Z6, Z6
+	VORPS   Z6, Z5, Z5
+	VMOVUPS 192(BX), Z6
+	VMULPS  Z4, Z6, Z6
+	VMAXPS  Z6, Z3, Z6
+	VMINPS  Z6, Z0, Z6
+	VADDPS  Z2, Z6, Z6
+	VPSUBD  Z1, Z6, Z6
+	VPSLLD  $0x18, Z6, Z6
+	VORPS   Z6, Z5, Z5
+	VMOVUPS Z5, (AX)
+	ADDQ    $+64, AX
+	ADDQ    $+256, BX
+	DECQ    DI
+	JNE     loop2
+	ADDQ    DX, CX
+	DECQ    SI
+	JNE     loop1
+	VZEROUPPER
+	RET
+
+// func decodeGroups8AVX512(dst []float32, x []byte, factors []byte, rowScales []float32, groups int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·decodeGroups8AVX512(SB), NOSPLIT, $0-104
+	VBROADCASTSS constants<>+736(SB), Z0
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), BX
+	MOVQ         factors_base+48(FP), CX
+	MOVQ         rowScales_base+72(FP), CX
+	VMOVUPS      (CX), Z1
+	MOVQ         groups+96(FP), CX
+
+loop1:
+	MOVQ $+8, DX
+
+loop2:
+	VMOVUPS   (BX), Z2
+	VXORPS    Z0, Z2, Z2
+	VPSLLD    $0x18, Z2, Z3
+	VPSRAD    $0x18, Z3, Z3
+	VCVTDQ2PS Z3, Z3
+	VMULPS    Z1, Z3, Z3
+	VMOVUPS   Z3, (AX)
+	VPSLLD    $0x10, Z2, Z3
+	VPSRAD    $0x18, Z3, Z3
+	VCVTDQ2PS Z3, Z3
+	VMULPS    Z1, Z3, Z3
+	VMOVUPS   Z3, 64(AX)
+	VPSLLD    $0x08, Z2, Z3
+	VPSRAD    $0x18, Z3, Z3
+	VCVTDQ2PS Z3, Z3
+	VMULPS    Z1, Z3, Z3
+	VMOVUPS   Z3, 128(AX)
+	VPSLLD    $0x00, Z2, Z2
+	VPSRAD    $0x18, Z2, Z2
+	VCVTDQ2PS Z2, Z2
+	VMULPS    Z1, Z2, Z2
+	VMOVUPS   Z2, 192(AX)
+	ADDQ      $+64, BX
+	ADDQ      $+256, AX
+	DECQ      DX
+	JNE       loop2
+	DECQ      CX
+	JNE       loop1
+	VZEROUPPER
+	RET
+
+// func dotTiles8Rows1AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotTiles8Rows1AVX512(SB), NOSPLIT, $0-8
+	MOVQ       x+0(FP), AX
+	MOVQ       1024(AX), BX
+	MOVQ       1120(AX), CX
+	IMUL3Q     $+4, CX, CX
+	VXORPS     X0, X0, X0
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, (AX)
+	MOVQ       1208(AX), BX
+	MOVQ       1240(AX), CX
+	ADDQ       CX, BX
+	MOVQ       1248(AX), CX
+	MOVQ       1208(AX), DX
+	MOVQ       1176(AX), SI
+	MOVQ       1200(AX), DI
+	PREFETCHT0 (CX)
+	ADDQ       $+64, CX
+	ADDQ       $+64, DX
+	MOVQ       1144(AX), DX
+	PCALIGN    $+32
+
+loop1:
+	VBROADCASTSS  36(SI), Z0
+	VMOVUPS       (BX), Z1
+	VPDPBUSD.BCST (SI), Z1, Z0
+	VMOVUPS       64(BX), Z1
+	VPDPBUSD.BCST 4(SI), Z1, Z0
+	VMOVUPS       128(BX), Z1
+	VPDPBUSD.BCST 8(SI), Z1, Z0
+	VMOVUPS       192(BX), Z1
+	VPDPBUSD.BCST 12(SI), Z1, Z0
+	VMOVUPS       256(BX), Z1
+	VPDPBUSD.BCST 16(SI), Z1, Z0
+	VMOVUPS       320(BX), Z1
+	VPDPBUSD.BCST 20(SI), Z1, Z0
+	VMOVUPS       384(BX), Z1
+	VPDPBUSD.BCST 24(SI), Z1, Z0
+	VMOVUPS       448(BX), Z1
+	VPDPBUSD.BCST 28(SI), Z1, Z0
+	ADDQ          $+512, BX
+	PREFETCHT0    (CX)
+	PREFETCHT0    64(CX)
+	PREFETCHT0    128(CX)
+	PREFETCHT0    192(CX)
+	PREFETCHT0    256(CX)
+	PREFETCHT0    320(CX)
+	PREFETCHT0    384(CX)
+	PREFETCHT0    448(CX)
+	ADDQ          $+512, CX
+	VBROADCASTSS  32(SI), Z1
+	VCVTDQ2PS     Z0, Z0
+	VMOVUPS       (AX), Z2
+	VFMADD213PS   Z2, Z1, Z0
+	VMOVUPS       Z0, (AX)
+	ADDQ          DI, SI
+	DECQ          DX
+	JNE           loop1
+	MOVQ          1208(AX), BX
+	VMOVUPS       (BX), Z0
+	VMOVUPS       (AX), Z1
+	VMULPS        Z0, Z1, Z0
+	MOVQ          1120(AX), BX
+	IMUL3Q        $+4, BX, BX
+	MOVQ          1056(AX), BX
+	CMPQ          BX, $+0
+	JEQ           skip2
+	MOVQ          1048(AX), BX
+	VMOVUPS       (BX), Z1
+	VADDPS        Z1, Z0, Z0
+
+skip2:
+	MOVQ    1080(AX), BX
+	CMPQ    BX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), BX
+	VMOVUPS (BX), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip3:
+	MOVQ         1128(AX), BX
+	CMPQ         BX, $+0
+	JEQ          skip4
+	VXORPS       X1, X1, X1
+	VMAXPS       Z0, Z1, Z0
+	MOVQ         1128(AX), BX
+	CMPQ         BX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z1
+	VMINPS       Z0, Z1, Z0
+
+skip5:
+skip4:
+	MOVQ      1104(AX), BX
+	CMPQ      BX, $+0
+	JEQ       skip6
+	VXORPS    X1, X1, X1
+	MOVQ      1096(AX), BX
+	VMOVUPS   (BX), Z2
+	VCMPPS    $0x12, Z1, Z2, K1
+	VBLENDMPS Z1, Z0, K1, Z0
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z0, (AX)
+	VZEROUPPER
+	RET
+
+// func dotTiles8Rows2AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotTiles8Rows2AVX512(SB), NOSPLIT, $0-8
+	MOVQ       x+0(FP), AX
+	MOVQ       1024(AX), BX
+	MOVQ       1120(AX), CX
+	IMUL3Q     $+4, CX, CX
+	VXORPS     X0, X0, X0
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, (AX)
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 64(AX)
+	MOVQ       1208(AX), BX
+	MOVQ       1240(AX), CX
+	ADDQ       CX, BX
+	MOVQ       1248(AX), CX
+	MOVQ       1208(AX), DX
+	MOVQ       1176(AX), SI
+	MOVQ       1200(AX), DI
+	PREFETCHT0 (CX)
+	ADDQ       $+64, CX
+	ADDQ       $+64, DX
+	MOVQ       1144(AX), DX
+	PCALIGN    $+32
+
+loop1:
+	VBROADCASTSS  36(SI), Z0
+	VBROADCASTSS  76(SI), Z1
+	VMOVUPS       (BX), Z2
+	VPDPBUSD.BCST (SI), Z2, Z0
+	VPDPBUSD.BCST 40(SI), Z2, Z1
+	VMOVUPS       64(BX), Z2
+	VPDPBUSD.BCST 4(SI), Z2, Z0
+	VPDPBUSD.BCST 44(SI), Z2, Z1
+	VMOVUPS       128(BX), Z2
+	VPDPBUSD.BCST 8(SI), Z2, Z0
+	VPDPBUSD.BCST 48(SI), Z2, Z1
+	VMOVUPS       192(BX), Z2
+	VPDPBUSD.BCST 12(SI), Z2, Z0
+	VPDPBUSD.BCST 52(SI), Z2, Z1
+	VMOVUPS       256(BX), Z2
+	VPDPBUSD.BCST 16(SI), Z2, Z0
+	VPDPBUSD.BCST 56(SI), Z2, Z1
+	VMOVUPS       320(BX), Z2
+	VPDPBUSD.BCST 20(SI), Z2, Z0
+	VPDPBUSD.BCST 60(SI), Z2, Z1
+	VMOVUPS       384(BX), Z2
+	VPDPBUSD.BCST 24(SI), Z2, Z0
+	VPDPBUSD.BCST 64(SI), Z2, Z1
+	VMOVUPS       448(BX), Z2
+	VPDPBUSD.BCST 28(SI), Z2, Z0
+	VPDPBUSD.BCST 68(SI), Z2, Z1
+	ADDQ          $+512, BX
+	PREFETCHT0    (CX)
+	PREFETCHT0    64(CX)
+	PREFETCHT0    128(CX)
+	PREFETCHT0    192(CX)
+	PREFETCHT0    256(CX)
+	PREFETCHT0    320(CX)
+	PREFETCHT0    384(CX)
+	PREFETCHT0    448(CX)
+	ADDQ          $+512, CX
+	VBROADCASTSS  32(SI), Z2
+	VCVTDQ2PS     Z0, Z0
+	VMOVUPS       (AX), Z3
+	VFMADD213PS   Z3, Z2, Z0
+	VMOVUPS       Z0, (AX)
+	VBROADCASTSS  72(SI), Z0
+	VCVTDQ2PS     Z1, Z1
+	VMOVUPS       64(AX), Z2
+	VFMADD213PS   Z2, Z1, Z0
+	VMOVUPS       Z0, 64(AX)
+	ADDQ          DI, SI
+	DECQ          DX
+	JNE           loop1
+	MOVQ          1208(AX), BX
+	VMOVUPS       (BX), Z0
+	VMOVUPS       (AX), Z1
+	VMULPS        Z0, Z1, Z1
+	VMOVUPS       64(AX), Z2
+	VMULPS        Z0, Z2, Z0
+	MOVQ          1120(AX), BX
+	IMUL3Q        $+4, BX, BX
+	MOVQ          1056(AX), CX
+	CMPQ          CX, $+0
+	JEQ           skip2
+	MOVQ          1048(AX), CX
+	VMOVUPS       (CX), Z2
+	VADDPS        Z2, Z1, Z1
+	VADDPS        Z2, Z0, Z0
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z2
+	VADDPS  Z2, Z1, Z1
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z2
+	VADDPS  Z2, Z0, Z0
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X2, X2, X2
+	VMAXPS       Z1, Z2, Z1
+	VMAXPS       Z0, Z2, Z0
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z2
+	VMINPS       Z1, Z2, Z1
+	VMINPS       Z0, Z2, Z0
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X2, X2, X2
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z3
+	VCMPPS    $0x12, Z2, Z3, K1
+	VBLENDMPS Z2, Z1, K1, Z1
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z3
+	VCMPPS    $0x12, Z2, Z3, K1
+	VBLENDMPS Z2, Z0, K1, Z0
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z0, (AX)
+	VZEROUPPER
+	RET
+
+// func dotTiles8Rows3AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotTiles8Rows3AVX512(SB), NOSPLIT, $0-8
+	MOVQ       x+0(FP), AX
+	MOVQ       1024(AX), BX
+	MOVQ       1120(AX), CX
+	IMUL3Q     $+4, CX, CX
+	VXORPS     X0, X0, X0
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, (AX)
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 64(AX)
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 128(AX)
+	MOVQ       1208(AX), BX
+	MOVQ       1240(AX), CX
+	ADDQ       CX, BX
+	MOVQ       1248(AX), CX
+	MOVQ       1208(AX), DX
+	MOVQ       1176(AX), SI
+	MOVQ       1200(AX), DI
+	PREFETCHT0 (CX)
+	ADDQ       $+64, CX
+	ADDQ       $+64, DX
+	MOVQ       1144(AX), DX
+	PCALIGN    $+32
+
+loop1:
+	VBROADCASTSS  36(SI), Z0
+	VBROADCASTSS  76(SI), Z1
+	VBROADCASTSS  116(SI), Z2
+	VMOVUPS       (BX), Z3
+	VPDPBUSD.BCST (SI), Z3, Z0
+	VPDPBUSD.BCST 40(SI), Z3, Z1
+	VPDPBUSD.BCST 80(SI), Z3, Z2
+	VMOVUPS       64(BX), Z3
+	VPDPBUSD.BCST 4(SI), Z3, Z0
+	VPDPBUSD.BCST 44(SI), Z3, Z1
+	VPDPBUSD.BCST 84(SI), Z3, Z2
+	VMOVUPS       128(BX), Z3
+	VPDPBUSD.BCST 8(SI), Z3, Z0
+	VPDPBUSD.BCST 48(SI), Z3, Z1
+	VPDPBUSD.BCST 88(SI), Z3, Z2
+	VMOVUPS       192(BX), Z3
+	VPDPBUSD.BCST 12(SI), Z3, Z0
+	VPDPBUSD.BCST 52(SI), Z3, Z1
+	VPDPBUSD.BCST 92(SI), Z3, Z2
+	VMOVUPS       256(BX), Z3
+	VPDPBUSD.BCST 16(SI), Z3, Z0
+	VPDPBUSD.BCST 56(SI), Z3, Z1
+	VPDPBUSD.BCST 96(SI), Z3, Z2
+	VMOVUPS       320(BX), Z3
+	VPDPBUSD.BCST 20(SI), Z3, Z0
+	VPDPBUSD.BCST 60(SI), Z3, Z1
+	VPDPBUSD.BCST 100(SI), Z3, Z2
+	VMOVUPS       384(BX), Z3
+	VPDPBUSD.BCST 24(SI), Z3, Z0
+	VPDPBUSD.BCST 64(SI), Z3, Z1
+	VPDPBUSD.BCST 104(SI), Z3, Z2
+	VMOVUPS       448(BX), Z3
+	VPDPBUSD.BCST 28(SI), Z3, Z0
+	VPDPBUSD.BCST 68(SI), Z3, Z1
+	VPDPBUSD.BCST 108(SI), Z3, Z2
+	ADDQ          $+512, BX
+	PREFETCHT0    (CX)
+	PREFETCHT0    64(CX)
+	PREFETCHT0    128(CX)
+	PREFETCHT0    192(CX)
+	PREFETCHT0    256(CX)
+	PREFETCHT0    320(CX)
+	PREFETCHT0    384(CX)
+	PREFETCHT0    448(CX)
+	ADDQ          $+512, CX
+	VBROADCASTSS  32(SI), Z3
+	VCVTDQ2PS     Z0, Z0
+	VMOVUPS       (AX), Z4
+	VFMADD213PS   Z4, Z3, Z0
+	VMOVUPS       Z0, (AX)
+	VBROADCASTSS  72(SI), Z0
+	VCVTDQ2PS     Z1, Z1
+	VMOVUPS       64(AX), Z3
+	VFMADD213PS   Z3, Z1, Z0
+	VMOVUPS       Z0, 64(AX)
+	VBROADCASTSS  112(SI), Z0
+	VCVTDQ2PS     Z2, Z2
+	VMOVUPS       128(AX), Z1
+	VFMADD213PS   Z1, Z2, Z0
+	VMOVUPS       Z0, 128(AX)
+	ADDQ          DI, SI
+	DECQ          DX
+	JNE           loop1
+	MOVQ          1208(AX), BX
+	VMOVUPS       (BX), Z0
+	VMOVUPS       (AX), Z1
+	VMULPS        Z0, Z1, Z1
+	VMOVUPS       64(AX), Z2
+	VMULPS        Z0, Z2, Z2
+	VMOVUPS       128(AX), Z3
+	VMULPS        Z0, Z3, Z0
+	MOVQ          1120(AX), BX
+	IMUL3Q        $+4, BX, BX
+	MOVQ          1056(AX), CX
+	CMPQ          CX, $+0
+	JEQ           skip2
+	MOVQ          1048(AX), CX
+	VMOVUPS       (CX), Z3
+	VADDPS        Z3, Z1, Z1
+	VADDPS        Z3, Z2, Z2
+	VADDPS        Z3, Z0, Z0
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z3
+	VADDPS  Z3, Z1, Z1
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z3
+	VADDPS  Z3, Z2, Z2
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z3
+	VADDPS  Z3, Z0, Z0
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X3, X3, X3
+	VMAXPS       Z1, Z3, Z1
+	VMAXPS       Z2, Z3, Z2
+	VMAXPS       Z0, Z3, Z0
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z3
+	VMINPS       Z1, Z3, Z1
+	VMINPS       Z2, Z3, Z2
+	VMINPS       Z0, Z3, Z0
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X3, X3, X3
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z4
+	VCMPPS    $0x12, Z3, Z4, K1
+	VBLENDMPS Z3, Z1, K1, Z1
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z4
+	VCMPPS    $0x12, Z3, Z4, K1
+	VBLENDMPS Z3, Z2, K1, Z2
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z4
+	VCMPPS    $0x12, Z3, Z4, K1
+	VBLENDMPS Z3, Z0, K1, Z0
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z0, (AX)
+	VZEROUPPER
+	RET
+
+// func dotTiles8Rows4AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotTiles8Rows4AVX512(SB), NOSPLIT, $0-8
+	MOVQ       x+0(FP), AX
+	MOVQ       1024(AX), BX
+	MOVQ       1120(AX), CX
+	IMUL3Q     $+4, CX, CX
+	VXORPS     X0, X0, X0
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, (AX)
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 64(AX)
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 128(AX)
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 192(AX)
+	MOVQ       1208(AX), BX
+	MOVQ       1240(AX), CX
+	ADDQ       CX, BX
+	MOVQ       1248(AX), CX
+	MOVQ       1208(AX), DX
+	MOVQ       1176(AX), SI
+	MOVQ       1200(AX), DI
+	PREFETCHT0 (CX)
+	ADDQ       $+64, CX
+	ADDQ       $+64, DX
+	MOVQ       1144(AX), DX
+	PCALIGN    $+32
+
+loop1:
+	VBROADCASTSS  36(SI), Z0
+	VBROADCASTSS  76(SI), Z1
+	VBROADCASTSS  116(SI), Z2
+	VBROADCASTSS  156(SI), Z3
+	VMOVUPS       (BX), Z4
+	VPDPBUSD.BCST (SI), Z4, Z0
+	VPDPBUSD.BCST 40(SI), Z4, Z1
+	VPDPBUSD.BCST 80(SI), Z4, Z2
+	VPDPBUSD.BCST 120(SI), Z4, Z3
+	VMOVUPS       64(BX), Z4
+	VPDPBUSD.BCST 4(SI), Z4, Z0
+	VPDPBUSD.BCST 44(SI), Z4, Z1
+	VPDPBUSD.BCST 84(SI), Z4, Z2
+	VPDPBUSD.BCST 124(SI), Z4, Z3
+	VMOVUPS       128(BX), Z4
+	VPDPBUSD.BCST 8(SI), Z4, Z0
+	VPDPBUSD.BCST 48(SI), Z4, Z1
+	VPDPBUSD.BCST 88(SI), Z4, Z2
+	VPDPBUSD.BCST 128(SI), Z4, Z3
+	VMOVUPS       192(BX), Z4
+	VPDPBUSD.BCST 12(SI), Z4, Z0
+	VPDPBUSD.BCST 52(SI), Z4, Z1
+	VPDPBUSD.BCST 92(SI), Z4, Z2
+	VPDPBUSD.BCST 132(SI), Z4, Z3
+	VMOVUPS       256(BX), Z4
+	VPDPBUSD.BCST 16(SI), Z4, Z0
+	VPDPBUSD.BCST 56(SI), Z4, Z1
+	VPDPBUSD.BCST 96(SI), Z4, Z2
+	VPDPBUSD.BCST 136(SI), Z4, Z3
+	VMOVUPS       320(BX), Z4
+	VPDPBUSD.BCST 20(SI), Z4, Z0
+	VPDPBUSD.BCST 60(SI), Z4, Z1
+	VPDPBUSD.BCST 100(SI), Z4, Z2
+	VPDPBUSD.BCST 140(SI), Z4, Z3
+	VMOVUPS       384(BX), Z4
+	VPDPBUSD.BCST 24(SI), Z4, Z0
+	VPDPBUSD.BCST 64(SI), Z4, Z1
+	VPDPBUSD.BCST 104(SI), Z4, Z2
+	VPDPBUSD.BCST 144(SI), Z4, Z3
+	VMOVUPS       448(BX), Z4
+	VPDPBUSD.BCST 28(SI), Z4, Z0
+	VPDPBUSD.BCST 68(SI), Z4, Z1
+	VPDPBUSD.BCST 108(SI), Z4, Z2
+	VPDPBUSD.BCST 148(SI), Z4, Z3
+	ADDQ          $+512, BX
+	PREFETCHT0    (CX)
+	PREFETCHT0    64(CX)
+	PREFETCHT0    128(CX)
+	PREFETCHT0    192(CX)
+	PREFETCHT0    256(CX)
+	PREFETCHT0    320(CX)
+	PREFETCHT0    384(CX)
+	PREFETCHT0    448(CX)
+	ADDQ          $+512, CX
+	VBROADCASTSS  32(SI), Z4
+	VCVTDQ2PS     Z0, Z0
+	VMOVUPS       (AX), Z5
+	VFMADD213PS   Z5, Z4, Z0
+	VMOVUPS       Z0, (AX)
+	VBROADCASTSS  72(SI), Z0
+	VCVTDQ2PS     Z1, Z1
+	VMOVUPS       64(AX), Z4
+	VFMADD213PS   Z4, Z1, Z0
+	VMOVUPS       Z0, 64(AX)
+	VBROADCASTSS  112(SI), Z0
+	VCVTDQ2PS     Z2, Z2
+	VMOVUPS       128(AX), Z1
+	VFMADD213PS   Z1, Z2, Z0
+	VMOVUPS       Z0, 128(AX)
+	VBROADCASTSS  152(SI), Z0
+	VCVTDQ2PS     Z3, Z3
+	VMOVUPS       192(AX), Z1
+	VFMADD213PS   Z1, Z3, Z0
+	VMOVUPS       Z0, 192(AX)
+	ADDQ          DI, SI
+	DECQ          DX
+	JNE           loop1
+	MOVQ          1208(AX), BX
+	VMOVUPS       (BX), Z0
+	VMOVUPS       (AX), Z1
+	VMULPS        Z0, Z1, Z1
+	VMOVUPS       64(AX), Z2
+	VMULPS        Z0, Z2, Z2
+	VMOVUPS       128(AX), Z3
+	VMULPS        Z0, Z3, Z3
+	VMOVUPS       192(AX), Z4
+	VMULPS        Z0, Z4, Z0
+	MOVQ          1120(AX), BX
+	IMUL3Q        $+4, BX, BX
+	MOVQ          1056(AX), CX
+	CMPQ          CX, $+0
+	JEQ           skip2
+	MOVQ          1048(AX), CX
+	VMOVUPS       (CX), Z4
+	VADDPS        Z4, Z1, Z1
+	VADDPS        Z4, Z2, Z2
+	VADDPS        Z4, Z3, Z3
+	VADDPS        Z4, Z0, Z0
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z4
+	VADDPS  Z4, Z1, Z1
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z4
+	VADDPS  Z4, Z2, Z2
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z4
+	VADDPS  Z4, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z4
+	VADDPS  Z4, Z0, Z0
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X4, X4, X4
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	VMAXPS       Z0, Z4, Z0
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z4
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+	VMINPS       Z0, Z4, Z0
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X4, X4, X4
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z5
+	VCMPPS    $0x12, Z4, Z5, K1
+	VBLENDMPS Z4, Z1, K1, Z1
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z5
+	VCMPPS    $0x12, Z4, Z5, K1
+	VBLENDMPS Z4, Z2, K1, Z2
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z5
+	VCMPPS    $0x12, Z4, Z5, K1
+	VBLENDMPS Z4, Z3, K1, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z5
+	VCMPPS    $0x12, Z4, Z5, K1
+	VBLENDMPS Z4, Z0, K1, Z0
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z0, (AX)
+	VZEROUPPER
+	RET
+
+// func dotTiles8Rows5AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotTiles8Rows5AVX512(SB), NOSPLIT, $0-8
+	MOVQ       x+0(FP), AX
+	MOVQ       1024(AX), BX
+	MOVQ       1120(AX), CX
+	IMUL3Q     $+4, CX, CX
+	VXORPS     X0, X0, X0
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, (AX)
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 64(AX)
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 128(AX)
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 192(AX)
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 256(AX)
+	MOVQ       1208(AX), BX
+	MOVQ       1240(AX), CX
+	ADDQ       CX, BX
+	MOVQ       1248(AX), CX
+	MOVQ       1208(AX), DX
+	MOVQ       1176(AX), SI
+	MOVQ       1200(AX), DI
+	PREFETCHT0 (CX)
+	ADDQ       $+64, CX
+	ADDQ       $+64, DX
+	MOVQ       1144(AX), DX
+	PCALIGN    $+32
+
+loop1:
+	VBROADCASTSS  36(SI), Z0
+	VBROADCASTSS  76(SI), Z1
+	VBROADCASTSS  116(SI), Z2
+	VBROADCASTSS  156(SI), Z3
+	VBROADCASTSS  196(SI), Z4
+	VMOVUPS       (BX), Z5
+	VPDPBUSD.BCST (SI), Z5, Z0
+	VPDPBUSD.BCST 40(SI), Z5, Z1
+	VPDPBUSD.BCST 80(SI), Z5, Z2
+	VPDPBUSD.BCST 120(SI), Z5, Z3
+	VPDPBUSD.BCST 160(SI), Z5, Z4
+	VMOVUPS       64(BX), Z5
+	VPDPBUSD.BCST 4(SI), Z5, Z0
+	VPDPBUSD.BCST 44(SI), Z5, Z1
+	VPDPBUSD.BCST 84(SI), Z5, Z2
+	VPDPBUSD.BCST 124(SI), Z5, Z3
+	VPDPBUSD.BCST 164(SI), Z5, Z4
+	VMOVUPS       128(BX), Z5
+	VPDPBUSD.BCST 8(SI), Z5, Z0
+	VPDPBUSD.BCST 48(SI), Z5, Z1
+	VPDPBUSD.BCST 88(SI), Z5, Z2
+	VPDPBUSD.BCST 128(SI), Z5, Z3
+	VPDPBUSD.BCST 168(SI), Z5, Z4
+	VMOVUPS       192(BX), Z5
+	VPDPBUSD.BCST 12(SI), Z5, Z0
+	VPDPBUSD.BCST 52(SI), Z5, Z1
+	VPDPBUSD.BCST 92(SI), Z5, Z2
+	VPDPBUSD.BCST 132(SI), Z5, Z3
+	VPDPBUSD.BCST 172(SI), Z5, Z4
+	VMOVUPS       256(BX), Z5
+	VPDPBUSD.BCST 16(SI), Z5, Z0
+	VPDPBUSD.BCST 56(SI), Z5, Z1
+	VPDPBUSD.BCST 96(SI), Z5, Z2
+	VPDPBUSD.BCST 136(SI), Z5, Z3
+	VPDPBUSD.BCST 176(SI), Z5, Z4
+	VMOVUPS       320(BX), Z5
+	VPDPBUSD.BCST 20(SI), Z5, Z0
+	VPDPBUSD.BCST 60(SI), Z5, Z1
+	VPDPBUSD.BCST 100(SI), Z5, Z2
+	VPDPBUSD.BCST 140(SI), Z5, Z3
+	VPDPBUSD.BCST 180(SI), Z5, Z4
+	VMOVUPS       384(BX), Z5
+	VPDPBUSD.BCST 24(SI), Z5, Z0
+	VPDPBUSD.BCST 64(SI), Z5, Z1
+	VPDPBUSD.BCST 104(SI), Z5, Z2
+	VPDPBUSD.BCST 144(SI), Z5, Z3
+	VPDPBUSD.BCST 184(SI), Z5, Z4
+	VMOVUPS       448(BX), Z5
+	VPDPBUSD.BCST 28(SI), Z5, Z0
+	VPDPBUSD.BCST 68(SI), Z5, Z1
+	VPDPBUSD.BCST 108(SI), Z5, Z2
+	VPDPBUSD.BCST 148(SI), Z5, Z3
+	VPDPBUSD.BCST 188(SI), Z5, Z4
+	ADDQ          $+512, BX
+	PREFETCHT0    (CX)
+	PREFETCHT0    64(CX)
+	PREFETCHT0    128(CX)
+	PREFETCHT0    192(CX)
+	PREFETCHT0    256(CX)
+	PREFETCHT0    320(CX)
+	PREFETCHT0    384(CX)
+	PREFETCHT0    448(CX)
+	ADDQ          $+512, CX
+	VBROADCASTSS  32(SI), Z5
+	VCVTDQ2PS     Z0, Z0
+	VMOVUPS       (AX), Z6
+	VFMADD213PS   Z6, Z5, Z0
+	VMOVUPS       Z0, (AX)
+	VBROADCASTSS  72(SI), Z0
+	VCVTDQ2PS     Z1, Z1
+	VMOVUPS       64(AX), Z5
+	VFMADD213PS   Z5, Z1, Z0
+	VMOVUPS       Z0, 64(AX)
+	VBROADCASTSS  112(SI), Z0
+	VCVTDQ2PS     Z2, Z2
+	VMOVUPS       128(AX), Z1
+	VFMADD213PS   Z1, Z2, Z0
+	VMOVUPS       Z0, 128(AX)
+	VBROADCASTSS  152(SI), Z0
+	VCVTDQ2PS     Z3, Z3
+	VMOVUPS       192(AX), Z1
+	VFMADD213PS   Z1, Z3, Z0
+	VMOVUPS       Z0, 192(AX)
+	VBROADCASTSS  192(SI), Z0
+	VCVTDQ2PS     Z4, Z4
+	VMOVUPS       256(AX), Z1
+	VFMADD213PS   Z1, Z4, Z0
+	VMOVUPS       Z0, 256(AX)
+	ADDQ          DI, SI
+	DECQ          DX
+	JNE           loop1
+	MOVQ          1208(AX), BX
+	VMOVUPS       (BX), Z0
+	VMOVUPS       (AX), Z1
+	VMULPS        Z0, Z1, Z1
+	VMOVUPS       64(AX), Z2
+	VMULPS        Z0, Z2, Z2
+	VMOVUPS       128(AX), Z3
+	VMULPS        Z0, Z3, Z3
+	VMOVUPS       192(AX), Z4
+	VMULPS        Z0, Z4, Z4
+	VMOVUPS       256(AX), Z5
+	VMULPS        Z0, Z5, Z0
+	MOVQ          1120(AX), BX
+	IMUL3Q        $+4, BX, BX
+	MOVQ          1056(AX), CX
+	CMPQ          CX, $+0
+	JEQ           skip2
+	MOVQ          1048(AX), CX
+	VMOVUPS       (CX), Z5
+	VADDPS        Z5, Z1, Z1
+	VADDPS        Z5, Z2, Z2
+	VADDPS        Z5, Z3, Z3
+	VADDPS        Z5, Z4, Z4
+	VADDPS        Z5, Z0, Z0
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z5
+	VADDPS  Z5, Z1, Z1
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z5
+	VADDPS  Z5, Z2, Z2
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z5
+	VADDPS  Z5, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z5
+	VADDPS  Z5, Z4, Z4
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z5
+	VADDPS  Z5, Z0, Z0
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X5, X5, X5
+	VMAXPS       Z1, Z5, Z1
+	VMAXPS       Z2, Z5, Z2
+	VMAXPS       Z3, Z5, Z3
+	VMAXPS       Z4, Z5, Z4
+	VMAXPS       Z0, Z5, Z0
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z5
+	VMINPS       Z1, Z5, Z1
+	VMINPS       Z2, Z5, Z2
+	VMINPS       Z3, Z5, Z3
+	VMINPS       Z4, Z5, Z4
+	VMINPS       Z0, Z5, Z0
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X5, X5, X5
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z6
+	VCMPPS    $0x12, Z5, Z6, K1
+	VBLENDMPS Z5, Z1, K1, Z1
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z6
+	VCMPPS    $0x12, Z5, Z6, K1
+	VBLENDMPS Z5, Z2, K1, Z2
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z6
+	VCMPPS    $0x12, Z5, Z6, K1
+	VBLENDMPS Z5, Z3, K1, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z6
+	VCMPPS    $0x12, Z5, Z6, K1
+	VBLENDMPS Z5, Z4, K1, Z4
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z6
+	VCMPPS    $0x12, Z5, Z6, K1
+	VBLENDMPS Z5, Z0, K1, Z0
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z0, (AX)
+	VZEROUPPER
+	RET
+
+// func dotTiles8Rows6AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotTiles8Rows6AVX512(SB), NOSPLIT, $0-8
+	MOVQ       x+0(FP), AX
+	MOVQ       1024(AX), BX
+	MOVQ       1120(AX), CX
+	IMUL3Q     $+4, CX, CX
+	VXORPS     X0, X0, X0
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, (AX)
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 64(AX)
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 128(AX)
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 192(AX)
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 256(AX)
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 320(AX)
+	MOVQ       1208(AX), BX
+	MOVQ       1240(AX), CX
+	ADDQ       CX, BX
+	MOVQ       1248(AX), CX
+	MOVQ       1208(AX), DX
+	MOVQ       1176(AX), SI
+	MOVQ       1200(AX), DI
+	PREFETCHT0 (CX)
+	ADDQ       $+64, CX
+	ADDQ       $+64, DX
+	MOVQ       1144(AX), DX
+	PCALIGN    $+32
+
+loop1:
+	VBROADCASTSS  36(SI), Z0
+	VBROADCASTSS  76(SI), Z1
+	VBROADCASTSS  116(SI), Z2
+	VBROADCASTSS  156(SI), Z3
+	VBROADCASTSS  196(SI), Z4
+	VBROADCASTSS  236(SI), Z5
+	VMOVUPS       (BX), Z6
+	VPDPBUSD.BCST (SI), Z6, Z0
+	VPDPBUSD.BCST 40(SI), Z6, Z1
+	VPDPBUSD.BCST 80(SI), Z6, Z2
+	VPDPBUSD.BCST 120(SI), Z6, Z3
+	VPDPBUSD.BCST 160(SI), Z6, Z4
+	VPDPBUSD.BCST 200(SI), Z6, Z5
+	VMOVUPS       64(BX), Z6
+	VPDPBUSD.BCST 4(SI), Z6, Z0
+	VPDPBUSD.BCST 44(SI), Z6, Z1
+	VPDPBUSD.BCST 84(SI), Z6, Z2
+	VPDPBUSD.BCST 124(SI), Z6, Z3
+	VPDPBUSD.BCST 164(SI), Z6, Z4
+	VPDPBUSD.BCST 204(SI), Z6, Z5
+	VMOVUPS       128(BX), Z6
+	VPDPBUSD.BCST 8(SI), Z6, Z0
+	VPDPBUSD.BCST 48(SI), Z6, Z1
+	VPDPBUSD.BCST 88(SI), Z6, Z2
+	VPDPBUSD.BCST 128(SI), Z6, Z3
+	VPDPBUSD.BCST 168(SI), Z6, Z4
+	VPDPBUSD.BCST 208(SI), Z6, Z5
+	VMOVUPS       192(BX), Z6
+	VPDPBUSD.BCST 12(SI), Z6, Z0
+	VPDPBUSD.BCST 52(SI), Z6, Z1
+	VPDPBUSD.BCST 92(SI), Z6, Z2
+	VPDPBUSD.BCST 132(SI), Z6, Z3
+	VPDPBUSD.BCST 172(SI), Z6, Z4
+	VPDPBUSD.BCST 212(SI), Z6, Z5
+	VMOVUPS       256(BX), Z6
+	VPDPBUSD.BCST 16(SI), Z6, Z0
+	VPDPBUSD.BCST 56(SI), Z6, Z1
+	VPDPBUSD.BCST 96(SI), Z6, Z2
+	VPDPBUSD.BCST 136(SI), Z6, Z3
+	VPDPBUSD.BCST 176(SI), Z6, Z4
+	VPDPBUSD.BCST 216(SI), Z6, Z5
+	VMOVUPS       320(BX), Z6
+	VPDPBUSD.BCST 20(SI), Z6, Z0
+	VPDPBUSD.BCST 60(SI), Z6, Z1
+	VPDPBUSD.BCST 100(SI), Z6, Z2
+	VPDPBUSD.BCST 140(SI), Z6, Z3
+	VPDPBUSD.BCST 180(SI), Z6, Z4
+	VPDPBUSD.BCST 220(SI), Z6, Z5
+	VMOVUPS       384(BX), Z6
+	VPDPBUSD.BCST 24(SI), Z6, Z0
+	VPDPBUSD.BCST 64(SI), Z6, Z1
+	VPDPBUSD.BCST 104(SI), Z6, Z2
+	VPDPBUSD.BCST 144(SI), Z6, Z3
+	VPDPBUSD.BCST 184(SI), Z6, Z4
+	VPDPBUSD.BCST 224(SI), Z6, Z5
+	VMOVUPS       448(BX), Z6
+	VPDPBUSD.BCST 28(SI), Z6, Z0
+	VPDPBUSD.BCST 68(SI), Z6, Z1
+	VPDPBUSD.BCST 108(SI), Z6, Z2
+	VPDPBUSD.BCST 148(SI), Z6, Z3
+	VPDPBUSD.BCST 188(SI), Z6, Z4
+	VPDPBUSD.BCST 228(SI), Z6, Z5
+	ADDQ          $+512, BX
+	PREFETCHT0    (CX)
+	PREFETCHT0    64(CX)
+	PREFETCHT0    128(CX)
+	PREFETCHT0    192(CX)
+	PREFETCHT0    256(CX)
+	PREFETCHT0    320(CX)
+	PREFETCHT0    384(CX)
+	PREFETCHT0    448(CX)
+	ADDQ          $+512, CX
+	VBROADCASTSS  32(SI), Z6
+	VCVTDQ2PS     Z0, Z0
+	VMOVUPS       (AX), Z7
+	VFMADD213PS   Z7, Z6, Z0
+	VMOVUPS       Z0, (AX)
+	VBROADCASTSS  72(SI), Z0
+	VCVTDQ2PS     Z1, Z1
+	VMOVUPS       64(AX), Z6
+	VFMADD213PS   Z6, Z1, Z0
+	VMOVUPS       Z0, 64(AX)
+	VBROADCASTSS  112(SI), Z0
+	VCVTDQ2PS     Z2, Z2
+	VMOVUPS       128(AX), Z1
+	VFMADD213PS   Z1, Z2, Z0
+	VMOVUPS       Z0, 128(AX)
+	VBROADCASTSS  152(SI), Z0
+	VCVTDQ2PS     Z3, Z3
+	VMOVUPS       192(AX), Z1
+	VFMADD213PS   Z1, Z3, Z0
+	VMOVUPS       Z0, 192(AX)
+	VBROADCASTSS  192(SI), Z0
+	VCVTDQ2PS     Z4, Z4
+	VMOVUPS       256(AX), Z1
+	VFMADD213PS   Z1, Z4, Z0
+	VMOVUPS       Z0, 256(AX)
+	VBROADCASTSS  232(SI), Z0
+	VCVTDQ2PS     Z5, Z5
+	VMOVUPS       320(AX), Z1
+	VFMADD213PS   Z1, Z5, Z0
+	VMOVUPS       Z0, 320(AX)
+	ADDQ          DI, SI
+	DECQ          DX
+	JNE           loop1
+	MOVQ          1208(AX), BX
+	VMOVUPS       (BX), Z0
+	VMOVUPS       (AX), Z1
+	VMULPS        Z0, Z1, Z1
+	VMOVUPS       64(AX), Z2
+	VMULPS        Z0, Z2, Z2
+	VMOVUPS       128(AX), Z3
+	VMULPS        Z0, Z3, Z3
+	VMOVUPS       192(AX), Z4
+	VMULPS        Z0, Z4, Z4
+	VMOVUPS       256(AX), Z5
+	VMULPS        Z0, Z5, Z5
+	VMOVUPS       320(AX), Z6
+	VMULPS        Z0, Z6, Z0
+	MOVQ          1120(AX), BX
+	IMUL3Q        $+4, BX, BX
+	MOVQ          1056(AX), CX
+	CMPQ          CX, $+0
+	JEQ           skip2
+	MOVQ          1048(AX), CX
+	VMOVUPS       (CX), Z6
+	VADDPS        Z6, Z1, Z1
+	VADDPS        Z6, Z2, Z2
+	VADDPS        Z6, Z3, Z3
+	VADDPS        Z6, Z4, Z4
+	VADDPS        Z6, Z5, Z5
+	VADDPS        Z6, Z0, Z0
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z6
+	VADDPS  Z6, Z1, Z1
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z6
+	VADDPS  Z6, Z2, Z2
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z6
+	VADDPS  Z6, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z6
+	VADDPS  Z6, Z4, Z4
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z6
+	VADDPS  Z6, Z5, Z5
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z6
+	VADDPS  Z6, Z0, Z0
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X6, X6, X6
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	VMAXPS       Z0, Z6, Z0
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z6
+	VMINPS       Z1, Z6, Z1
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
+	VMINPS       Z0, Z6, Z0
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X6, X6, X6
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z7
+	VCMPPS    $0x12, Z6, Z7, K1
+	VBLENDMPS Z6, Z1, K1, Z1
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z7
+	VCMPPS    $0x12, Z6, Z7, K1
+	VBLENDMPS Z6, Z2, K1, Z2
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z7
+	VCMPPS    $0x12, Z6, Z7, K1
+	VBLENDMPS Z6, Z3, K1, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z7
+	VCMPPS    $0x12, Z6, Z7, K1
+	VBLENDMPS Z6, Z4, K1, Z4
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z7
+	VCMPPS    $0x12, Z6, Z7, K1
+	VBLENDMPS Z6, Z5, K1, Z5
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z7
+	VCMPPS    $0x12, Z6, Z7, K1
+	VBLENDMPS Z6, Z0, K1, Z0
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z5, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z0, (AX)
+	VZEROUPPER
+	RET
+
+// func dotTiles8Rows7AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotTiles8Rows7AVX512(SB), NOSPLIT, $0-8
+	MOVQ       x+0(FP), AX
+	MOVQ       1024(AX), BX
+	MOVQ       1120(AX), CX
+	IMUL3Q     $+4, CX, CX
+	VXORPS     X0, X0, X0
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, (AX)
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 64(AX)
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 128(AX)
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 192(AX)
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 256(AX)
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 320(AX)
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 384(AX)
+	MOVQ       1208(AX), BX
+	MOVQ       1240(AX), CX
+	ADDQ       CX, BX
+	MOVQ       1248(AX), CX
+	MOVQ       1208(AX), DX
+	MOVQ       1176(AX), SI
+	MOVQ       1200(AX), DI
+	PREFETCHT0 (CX)
+	ADDQ       $+64, CX
+	ADDQ       $+64, DX
+	MOVQ       1144(AX), DX
+	PCALIGN    $+32
+
+loop1:
+	VBROADCASTSS  36(SI), Z0
+	VBROADCASTSS  76(SI), Z1
+	VBROADCASTSS  116(SI), Z2
+	VBROADCASTSS  156(SI), Z3
+	VBROADCASTSS  196(SI), Z4
+	VBROADCASTSS  236(SI), Z5
+	VBROADCASTSS  276(SI), Z6
+	VMOVUPS       (BX), Z7
+	VPDPBUSD.BCST (SI), Z7, Z0
+	VPDPBUSD.BCST 40(SI), Z7, Z1
+	VPDPBUSD.BCST 80(SI), Z7, Z2
+	VPDPBUSD.BCST 120(SI), Z7, Z3
+	VPDPBUSD.BCST 160(SI), Z7, Z4
+	VPDPBUSD.BCST 200(SI), Z7, Z5
+	VPDPBUSD.BCST 240(SI), Z7, Z6
+	VMOVUPS       64(BX), Z7
+	VPDPBUSD.BCST 4(SI), Z7, Z0
+	VPDPBUSD.BCST 44(SI), Z7, Z1
+	VPDPBUSD.BCST 84(SI), Z7, Z2
+	VPDPBUSD.BCST 124(SI), Z7, Z3
+	VPDPBUSD.BCST 164(SI), Z7, Z4
+	VPDPBUSD.BCST 204(SI), Z7, Z5
+	VPDPBUSD.BCST 244(SI), Z7, Z6
+	VMOVUPS       128(BX), Z7
+	VPDPBUSD.BCST 8(SI), Z7, Z0
+	VPDPBUSD.BCST 48(SI), Z7, Z1
+	VPDPBUSD.BCST 88(SI), Z7, Z2
+	VPDPBUSD.BCST 128(SI), Z7, Z3
+	VPDPBUSD.BCST 168(SI), Z7, Z4
+	VPDPBUSD.BCST 208(SI), Z7, Z5
+	VPDPBUSD.BCST 248(SI), Z7, Z6
+	VMOVUPS       192(BX), Z7
+	VPDPBUSD.BCST 12(SI), Z7, Z0
+	VPDPBUSD.BCST 52(SI), Z7, Z1
+	VPDPBUSD.BCST 92(SI), Z7, Z2
+	VPDPBUSD.BCST 132(SI), Z7, Z3
+	VPDPBUSD.BCST 172(SI), Z7, Z4
+	VPDPBUSD.BCST 212(SI), Z7, Z5
+	VPDPBUSD.BCST 252(SI), Z7, Z6
+	VMOVUPS       256(BX), Z7
+	VPDPBUSD.BCST 16(SI), Z7, Z0
+	VPDPBUSD.BCST 56(SI), Z7, Z1
+	VPDPBUSD.BCST 96(SI), Z7, Z2
+	VPDPBUSD.BCST 136(SI), Z7, Z3
+	VPDPBUSD.BCST 176(SI), Z7, Z4
+	VPDPBUSD.BCST 216(SI), Z7, Z5
+	VPDPBUSD.BCST 256(SI), Z7, Z6
+	VMOVUPS       320(BX), Z7
+	VPDPBUSD.BCST 20(SI), Z7, Z0
+	VPDPBUSD.BCST 60(SI), Z7, Z1
+	VPDPBUSD.BCST 100(SI), Z7, Z2
+	VPDPBUSD.BCST 140(SI), Z7, Z3
+	VPDPBUSD.BCST 180(SI), Z7, Z4
+	VPDPBUSD.BCST 220(SI), Z7, Z5
+	VPDPBUSD.BCST 260(SI), Z7, Z6
+	VMOVUPS       384(BX), Z7
+	VPDPBUSD.BCST 24(SI), Z7, Z0
+	VPDPBUSD.BCST 64(SI), Z7, Z1
+	VPDPBUSD.BCST 104(SI), Z7, Z2
+	VPDPBUSD.BCST 144(SI), Z7, Z3
+	VPDPBUSD.BCST 184(SI), Z7, Z4
+	VPDPBUSD.BCST 224(SI), Z7, Z5
+	VPDPBUSD.BCST 264(SI), Z7, Z6
+	VMOVUPS       448(BX), Z7
+	VPDPBUSD.BCST 28(SI), Z7, Z0
+	VPDPBUSD.BCST 68(SI), Z7, Z1
+	VPDPBUSD.BCST 108(SI), Z7, Z2
+	VPDPBUSD.BCST 148(SI), Z7, Z3
+	VPDPBUSD.BCST 188(SI), Z7, Z4
+	VPDPBUSD.BCST 228(SI), Z7, Z5
+	VPDPBUSD.BCST 268(SI), Z7, Z6
+	ADDQ          $+512, BX
+	PREFETCHT0    (CX)
+	PREFETCHT0    64(CX)
+	PREFETCHT0    128(CX)
+	PREFETCHT0    192(CX)
+	PREFETCHT0    256(CX)
+	PREFETCHT0    320(CX)
+	PREFETCHT0    384(CX)
+	PREFETCHT0    448(CX)
+	ADDQ          $+512, CX
+	VBROADCASTSS  32(SI), Z7
+	VCVTDQ2PS     Z0, Z0
+	VMOVUPS       (AX), Z8
+	VFMADD213PS   Z8, Z7, Z0
+	VMOVUPS       Z0, (AX)
+	VBROADCASTSS  72(SI), Z0
+	VCVTDQ2PS     Z1, Z1
+	VMOVUPS       64(AX), Z7
+	VFMADD213PS   Z7, Z1, Z0
+	VMOVUPS       Z0, 64(AX)
+	VBROADCASTSS  112(SI), Z0
+	VCVTDQ2PS     Z2, Z2
+	VMOVUPS       128(AX), Z1
+	VFMADD213PS   Z1, Z2, Z0
+	VMOVUPS       Z0, 128(AX)
+	VBROADCASTSS  152(SI), Z0
+	VCVTDQ2PS     Z3, Z3
+	VMOVUPS       192(AX), Z1
+	VFMADD213PS   Z1, Z3, Z0
+	VMOVUPS       Z0, 192(AX)
+	VBROADCASTSS  192(SI), Z0
+	VCVTDQ2PS     Z4, Z4
+	VMOVUPS       256(AX), Z1
+	VFMADD213PS   Z1, Z4, Z0
+	VMOVUPS       Z0, 256(AX)
+	VBROADCASTSS  232(SI), Z0
+	VCVTDQ2PS     Z5, Z5
+	VMOVUPS       320(AX), Z1
+	VFMADD213PS   Z1, Z5, Z0
+	VMOVUPS       Z0, 320(AX)
+	VBROADCASTSS  272(SI), Z0
+	VCVTDQ2PS     Z6, Z6
+	VMOVUPS       384(AX), Z1
+	VFMADD213PS   Z1, Z6, Z0
+	VMOVUPS       Z0, 384(AX)
+	ADDQ          DI, SI
+	DECQ          DX
+	JNE           loop1
+	MOVQ          1208(AX), BX
+	VMOVUPS       (BX), Z0
+	VMOVUPS       (AX), Z1
+	VMULPS        Z0, Z1, Z1
+	VMOVUPS       64(AX), Z2
+	VMULPS        Z0, Z2, Z2
+	VMOVUPS       128(AX), Z3
+	VMULPS        Z0, Z3, Z3
+	VMOVUPS       192(AX), Z4
+	VMULPS        Z0, Z4, Z4
+	VMOVUPS       256(AX), Z5
+	VMULPS        Z0, Z5, Z5
+	VMOVUPS       320(AX), Z6
+	VMULPS        Z0, Z6, Z6
+	VMOVUPS       384(AX), Z7
+	VMULPS        Z0, Z7, Z0
+	MOVQ          1120(AX), BX
+	IMUL3Q        $+4, BX, BX
+	MOVQ          1056(AX), CX
+	CMPQ          CX, $+0
+	JEQ           skip2
+	MOVQ          1048(AX), CX
+	VMOVUPS       (CX), Z7
+	VADDPS        Z7, Z1, Z1
+	VADDPS        Z7, Z2, Z2
+	VADDPS        Z7, Z3, Z3
+	VADDPS        Z7, Z4, Z4
+	VADDPS        Z7, Z5, Z5
+	VADDPS        Z7, Z6, Z6
+	VADDPS        Z7, Z0, Z0
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z7
+	VADDPS  Z7, Z1, Z1
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z7
+	VADDPS  Z7, Z2, Z2
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z7
+	VADDPS  Z7, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z7
+	VADDPS  Z7, Z4, Z4
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z7
+	VADDPS  Z7, Z5, Z5
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z7
+	VADDPS  Z7, Z6, Z6
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z7
+	VADDPS  Z7, Z0, Z0
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X7, X7, X7
+	VMAXPS       Z1, Z7, Z1
+	VMAXPS       Z2, Z7, Z2
+	VMAXPS       Z3, Z7, Z3
+	VMAXPS       Z4, Z7, Z4
+	VMAXPS       Z5, Z7, Z5
+	VMAXPS       Z6, Z7, Z6
+	VMAXPS       Z0, Z7, Z0
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z7
+	VMINPS       Z1, Z7, Z1
+	VMINPS       Z2, Z7, Z2
+	VMINPS       Z3, Z7, Z3
+	VMINPS       Z4, Z7, Z4
+	VMINPS       Z5, Z7, Z5
+	VMINPS       Z6, Z7, Z6
+	VMINPS       Z0, Z7, Z0
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X7, X7, X7
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z8
+	VCMPPS    $0x12, Z7, Z8, K1
+	VBLENDMPS Z7, Z1, K1, Z1
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z8
+	VCMPPS    $0x12, Z7, Z8, K1
+	VBLENDMPS Z7, Z2, K1, Z2
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z8
+	VCMPPS    $0x12, Z7, Z8, K1
+	VBLENDMPS Z7, Z3, K1, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z8
+	VCMPPS    $0x12, Z7, Z8, K1
+	VBLENDMPS Z7, Z4, K1, Z4
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z8
+	VCMPPS    $0x12, Z7, Z8, K1
+	VBLENDMPS Z7, Z5, K1, Z5
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z8
+	VCMPPS    $0x12, Z7, Z8, K1
+	VBLENDMPS Z7, Z6, K1, Z6
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z8
+	VCMPPS    $0x12, Z7, Z8, K1
+	VBLENDMPS Z7, Z0, K1, Z0
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z5, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z6, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z0, (AX)
+	VZEROUPPER
+	RET
+
+// func dotTiles8Rows8AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotTiles8Rows8AVX512(SB), NOSPLIT, $0-8
+	MOVQ       x+0(FP), AX
+	MOVQ       1024(AX), BX
+	MOVQ       1120(AX), CX
+	IMUL3Q     $+4, CX, CX
+	VXORPS     X0, X0, X0
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, (AX)
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 64(AX)
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 128(AX)
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 192(AX)
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 256(AX)
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 320(AX)
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 384(AX)
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 448(AX)
+	MOVQ       1208(AX), BX
+	MOVQ       1240(AX), CX
+	ADDQ       CX, BX
+	MOVQ       1248(AX), CX
+	MOVQ       1208(AX), DX
+	MOVQ       1176(AX), SI
+	MOVQ       1200(AX), DI
+	PREFETCHT0 (CX)
+	ADDQ       $+64, CX
+	ADDQ       $+64, DX
+	MOVQ       1144(AX), DX
+	PCALIGN    $+32
+
+loop1:
+	VBROADCASTSS  36(SI), Z0
+	VBROADCASTSS  76(SI), Z1
+	VBROADCASTSS  116(SI), Z2
+	VBROADCASTSS  156(SI), Z3
+	VBROADCASTSS  196(SI), Z4
+	VBROADCASTSS  236(SI), Z5
+	VBROADCASTSS  276(SI), Z6
+	VBROADCASTSS  316(SI), Z7
+	VMOVUPS       (BX), Z8
+	VPDPBUSD.BCST (SI), Z8, Z0
+	VPDPBUSD.BCST 40(SI), Z8, Z1
+	VPDPBUSD.BCST 80(SI), Z8, Z2
+	VPDPBUSD.BCST 120(SI), Z8, Z3
+	VPDPBUSD.BCST 160(SI), Z8, Z4
+	VPDPBUSD.BCST 200(SI), Z8, Z5
+	VPDPBUSD.BCST 240(SI), Z8, Z6
+	VPDPBUSD.BCST 280(SI), Z8, Z7
+	VMOVUPS       64(BX), Z8
+	VPDPBUSD.BCST 4(SI), Z8, Z0
+	VPDPBUSD.BCST 44(SI), Z8, Z1
+	VPDPBUSD.BCST 84(SI), Z8, Z2
+	VPDPBUSD.BCST 124(SI), Z8, Z3
+	VPDPBUSD.BCST 164(SI), Z8, Z4
+	VPDPBUSD.BCST 204(SI), Z8, Z5
+	VPDPBUSD.BCST 244(SI), Z8, Z6
+	VPDPBUSD.BCST 284(SI), Z8, Z7
+	VMOVUPS       128(BX), Z8
+	VPDPBUSD.BCST 8(SI), Z8, Z0
+	VPDPBUSD.BCST 48(SI), Z8, Z1
+	VPDPBUSD.BCST 88(SI), Z8, Z2
+	VPDPBUSD.BCST 128(SI), Z8, Z3
+	VPDPBUSD.BCST 168(SI), Z8, Z4
+	VPDPBUSD.BCST 208(SI), Z8, Z5
+	VPDPBUSD.BCST 248(SI), Z8, Z6
+	VPDPBUSD.BCST 288(SI), Z8, Z7
+	VMOVUPS       192(BX), Z8
+	VPDPBUSD.BCST 12(SI), Z8, Z0
+	VPDPBUSD.BCST 52(SI), Z8, Z1
+	VPDPBUSD.BCST 92(SI), Z8, Z2
+	VPDPBUSD.BCST 132(SI), Z8, Z3
+	VPDPBUSD.BCST 172(SI), Z8, Z4
+	VPDPBUSD.BCST 212(SI), Z8, Z5
+	VPDPBUSD.BCST 252(SI), Z8, Z6
+	VPDPBUSD.BCST 292(SI), Z8, Z7
+	VMOVUPS       256(BX), Z8
+	VPDPBUSD.BCST 16(SI), Z8, Z0
+	VPDPBUSD.BCST 56(SI), Z8, Z1
+	VPDPBUSD.BCST 96(SI), Z8, Z2
+	VPDPBUSD.BCST 136(SI), Z8, Z3
+	VPDPBUSD.BCST 176(SI), Z8, Z4
+	VPDPBUSD.BCST 216(SI), Z8, Z5
+	VPDPBUSD.BCST 256(SI), Z8, Z6
+	VPDPBUSD.BCST 296(SI), Z8, Z7
+	VMOVUPS       320(BX), Z8
+	VPDPBUSD.BCST 20(SI), Z8, Z0
+	VPDPBUSD.BCST 60(SI), Z8, Z1
+	VPDPBUSD.BCST 100(SI), Z8, Z2
+	VPDPBUSD.BCST 140(SI), Z8, Z3
+	VPDPBUSD.BCST 180(SI), Z8, Z4
+	VPDPBUSD.BCST 220(SI), Z8, Z5
+	VPDPBUSD.BCST 260(SI), Z8, Z6
+	VPDPBUSD.BCST 300(SI), Z8, Z7
+	VMOVUPS       384(BX), Z8
+	VPDPBUSD.BCST 24(SI), Z8, Z0
+	VPDPBUSD.BCST 64(SI), Z8, Z1
+	VPDPBUSD.BCST 104(SI), Z8, Z2
+	VPDPBUSD.BCST 144(SI), Z8, Z3
+	VPDPBUSD.BCST 184(SI), Z8, Z4
+	VPDPBUSD.BCST 224(SI), Z8, Z5
+	VPDPBUSD.BCST 264(SI), Z8, Z6
+	VPDPBUSD.BCST 304(SI), Z8, Z7
+	VMOVUPS       448(BX), Z8
+	VPDPBUSD.BCST 28(SI), Z8, Z0
+	VPDPBUSD.BCST 68(SI), Z8, Z1
+	VPDPBUSD.BCST 108(SI), Z8, Z2
+	VPDPBUSD.BCST 148(SI), Z8, Z3
+	VPDPBUSD.BCST 188(SI), Z8, Z4
+	VPDPBUSD.BCST 228(SI), Z8, Z5
+	VPDPBUSD.BCST 268(SI), Z8, Z6
+	VPDPBUSD.BCST 308(SI), Z8, Z7
+	ADDQ          $+512, BX
+	PREFETCHT0    (CX)
+	PREFETCHT0    64(CX)
+	PREFETCHT0    128(CX)
+	PREFETCHT0    192(CX)
+	PREFETCHT0    256(CX)
+	PREFETCHT0    320(CX)
+	PREFETCHT0    384(CX)
+	PREFETCHT0    448(CX)
+	ADDQ          $+512, CX
+	VBROADCASTSS  32(SI), Z8
+	VCVTDQ2PS     Z0, Z0
+	VMOVUPS       (AX), Z9
+	VFMADD213PS   Z9, Z8, Z0
+	VMOVUPS       Z0, (AX)
+	VBROADCASTSS  72(SI), Z0
+	VCVTDQ2PS     Z1, Z1
+	VMOVUPS       64(AX), Z8
+	VFMADD213PS   Z8, Z1, Z0
+	VMOVUPS       Z0, 64(AX)
+	VBROADCASTSS  112(SI), Z0
+	VCVTDQ2PS     Z2, Z2
+	VMOVUPS       128(AX), Z1
+	VFMADD213PS   Z1, Z2, Z0
+	VMOVUPS       Z0, 128(AX)
+	VBROADCASTSS  152(SI), Z0
+	VCVTDQ2PS     Z3, Z3
+	VMOVUPS       192(AX), Z1
+	VFMADD213PS   Z1, Z3, Z0
+	VMOVUPS       Z0, 192(AX)
+	VBROADCASTSS  192(SI), Z0
+	VCVTDQ2PS     Z4, Z4
+	VMOVUPS       256(AX), Z1
+	VFMADD213PS   Z1, Z4, Z0
+	VMOVUPS       Z0, 256(AX)
+	VBROADCASTSS  232(SI), Z0
+	VCVTDQ2PS     Z5, Z5
+	VMOVUPS       320(AX), Z1
+	VFMADD213PS   Z1, Z5, Z0
+	VMOVUPS       Z0, 320(AX)
+	VBROADCASTSS  272(SI), Z0
+	VCVTDQ2PS     Z6, Z6
+	VMOVUPS       384(AX), Z1
+	VFMADD213PS   Z1, Z6, Z0
+	VMOVUPS       Z0, 384(AX)
+	VBROADCASTSS  312(SI), Z0
+	VCVTDQ2PS     Z7, Z7
+	VMOVUPS       448(AX), Z1
+	VFMADD213PS   Z1, Z7, Z0
+	VMOVUPS       Z0, 448(AX)
+	ADDQ          DI, SI
+	DECQ          DX
+	JNE           loop1
+	MOVQ          1208(AX), BX
+	VMOVUPS       (BX), Z0
+	VMOVUPS       (AX), Z1
+	VMULPS        Z0, Z1, Z1
+	VMOVUPS       64(AX), Z2
+	VMULPS        Z0, Z2, Z2
+	VMOVUPS       128(AX), Z3
+	VMULPS        Z0, Z3, Z3
+	VMOVUPS       192(AX), Z4
+	VMULPS        Z0, Z4, Z4
+	VMOVUPS       256(AX), Z5
+	VMULPS        Z0, Z5, Z5
+	VMOVUPS       320(AX), Z6
+	VMULPS        Z0, Z6, Z6
+	VMOVUPS       384(AX), Z7
+	VMULPS        Z0, Z7, Z7
+	VMOVUPS       448(AX), Z8
+	VMULPS        Z0, Z8, Z0
+	MOVQ          1120(AX), BX
+	IMUL3Q        $+4, BX, BX
+	MOVQ          1056(AX), CX
+	CMPQ          CX, $+0
+	JEQ           skip2
+	MOVQ          1048(AX), CX
+	VMOVUPS       (CX), Z8
+	VADDPS        Z8, Z1, Z1
+	VADDPS        Z8, Z2, Z2
+	VADDPS        Z8, Z3, Z3
+	VADDPS        Z8, Z4, Z4
+	VADDPS        Z8, Z5, Z5
+	VADDPS        Z8, Z6, Z6
+	VADDPS        Z8, Z7, Z7
+	VADDPS        Z8, Z0, Z0
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z8
+	VADDPS  Z8, Z1, Z1
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z8
+	VADDPS  Z8, Z2, Z2
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z8
+	VADDPS  Z8, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z8
+	VADDPS  Z8, Z4, Z4
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z8
+	VADDPS  Z8, Z5, Z5
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z8
+	VADDPS  Z8, Z6, Z6
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z8
+	VADDPS  Z8, Z7, Z7
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z8
+	VADDPS  Z8, Z0, Z0
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X8, X8, X8
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	VMAXPS       Z0, Z8, Z0
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z8
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+	VMINPS       Z0, Z8, Z0
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X8, X8, X8
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z1, K1, Z1
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z2, K1, Z2
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z3, K1, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z4, K1, Z4
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z5, K1, Z5
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z6, K1, Z6
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z7, K1, Z7
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z0, K1, Z0
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z5, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z6, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z7, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z0, (AX)
+	VZEROUPPER
+	RET
+
+// func dotPairs8Rows1AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotPairs8Rows1AVX512(SB), NOSPLIT, $0-8
+	MOVQ       x+0(FP), AX
+	MOVQ       1024(AX), BX
+	MOVQ       1120(AX), CX
+	IMUL3Q     $+4, CX, CX
+	VXORPS     X0, X0, X0
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, (AX)
+	VMOVUPS    Z0, 64(AX)
+	MOVQ       1208(AX), BX
+	MOVQ       1240(AX), CX
+	ADDQ       CX, BX
+	MOVQ       1232(AX), CX
+	LEAQ       (BX)(CX*1), CX
+	MOVQ       1248(AX), DX
+	MOVQ       1232(AX), SI
+	LEAQ       (DX)(SI*1), SI
+	MOVQ       1208(AX), DI
+	MOVQ       1232(AX), R8
+	LEAQ       (DI)(R8*1), R8
+	MOVQ       1176(AX), R9
+	MOVQ       1200(AX), R10
+	PREFETCHT0 (DX)
+	ADDQ       $+64, DX
+	ADDQ       $+64, DI
+	PREFETCHT0 (SI)
+	ADDQ       $+64, SI
+	ADDQ       $+64, R8
+	MOVQ       1144(AX), DI
+	PCALIGN    $+32
+
+loop1:
+	VBROADCASTSS 36(R9), Z0
+	VMOVAPS      Z0, Z1
+	VMOVUPS      (BX), Z2
+	VMOVUPS      (CX), Z3
+	VBROADCASTSS (R9), Z4
+	VPDPBUSD     Z4, Z2, Z0
+	VPDPBUSD     Z4, Z3, Z1
+	VMOVUPS      64(BX), Z2
+	VMOVUPS      64(CX), Z3
+	VBROADCASTSS 4(R9), Z4
+	VPDPBUSD     Z4, Z2, Z0
+	VPDPBUSD     Z4, Z3, Z1
+	VMOVUPS      128(BX), Z2
+	VMOVUPS      128(CX), Z3
+	VBROADCASTSS 8(R9), Z4
+	VPDPBUSD     Z4, Z2, Z0
+	VPDPBUSD     Z4, Z3, Z1
+	VMOVUPS      192(BX), Z2
+	VMOVUPS      192(CX), Z3
+	VBROADCASTSS 12(R9), Z4
+	VPDPBUSD     Z4, Z2, Z0
+	VPDPBUSD     Z4, Z3, Z1
+	VMOVUPS      256(BX), Z2
+	VMOVUPS      256(CX), Z3
+	VBROADCASTSS 16(R9), Z4
+	VPDPBUSD     Z4, Z2, Z0
+	VPDPBUSD     Z4, Z3, Z1
+	VMOVUPS      320(BX), Z2
+	VMOVUPS      320(CX), Z3
+	VBROADCASTSS 20(R9), Z4
+	VPDPBUSD     Z4, Z2, Z0
+	VPDPBUSD     Z4, Z3, Z1
+	VMOVUPS      384(BX), Z2
+	VMOVUPS      384(CX), Z3
+	VBROADCASTSS 24(R9), Z4
+	VPDPBUSD     Z4, Z2, Z0
+	VPDPBUSD     Z4, Z3, Z1
+	VMOVUPS      448(BX), Z2
+	VMOVUPS      448(CX), Z3
+	VBROADCASTSS 28(R9), Z4
+	VPDPBUSD     Z4, Z2, Z0
+	VPDPBUSD     Z4, Z3, Z1
+	ADDQ         $+512, BX
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	PREFETCHT0   256(DX)
+	PREFETCHT0   320(DX)
+	PREFETCHT0   384(DX)
+	PREFETCHT0   448(DX)
+	ADDQ         $+512, DX
+	ADDQ         $+512, CX
+	PREFETCHT0   (SI)
+	PREFETCHT0   64(SI)
+	PREFETCHT0   128(SI)
+	PREFETCHT0   192(SI)
+	PREFETCHT0   256(SI)
+	PREFETCHT0   320(SI)
+	PREFETCHT0   384(SI)
+	PREFETCHT0   448(SI)
+	ADDQ         $+512, SI
+	VBROADCASTSS 32(R9), Z2
+	VCVTDQ2PS    Z0, Z0
+	VMOVUPS      (AX), Z3
+	VFMADD213PS  Z3, Z2, Z0
+	VMOVUPS      Z0, (AX)
+	VCVTDQ2PS    Z1, Z1
+	VMOVUPS      64(AX), Z0
+	VFMADD231PS  Z2, Z1, Z0
+	VMOVUPS      Z0, 64(AX)
+	ADDQ         R10, R9
+	DECQ         DI
+	JNE          loop1
+	MOVQ         1208(AX), BX
+	MOVQ         1232(AX), CX
+	LEAQ         (BX)(CX*1), CX
+	VMOVUPS      (BX), Z0
+	VMOVUPS      (CX), Z1
+	VMOVUPS      (AX), Z2
+	VMOVUPS      64(AX), Z3
+	VMULPS       Z0, Z2, Z0
+	VMULPS       Z1, Z3, Z1
+	MOVQ         1120(AX), BX
+	IMUL3Q       $+4, BX, BX
+	MOVQ         1056(AX), BX
+	CMPQ         BX, $+0
+	JEQ          skip2
+	MOVQ         1048(AX), BX
+	VMOVUPS      (BX), Z2
+	VMOVUPS      64(BX), Z3
+	VADDPS       Z2, Z0, Z0
+	VADDPS       Z3, Z1, Z1
+
+skip2:
+	MOVQ    1080(AX), BX
+	CMPQ    BX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), BX
+	VMOVUPS (BX), Z2
+	VMOVUPS 64(BX), Z3
+	VADDPS  Z2, Z0, Z0
+	VADDPS  Z3, Z1, Z1
+
+skip3:
+	MOVQ         1128(AX), BX
+	CMPQ         BX, $+0
+	JEQ          skip4
+	VXORPS       X2, X2, X2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	MOVQ         1128(AX), BX
+	CMPQ         BX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
+
+skip5:
+skip4:
+	MOVQ      1104(AX), BX
+	CMPQ      BX, $+0
+	JEQ       skip6
+	VXORPS    X2, X2, X2
+	MOVQ      1096(AX), BX
+	VMOVUPS   (BX), Z3
+	VMOVUPS   64(BX), Z4
+	VCMPPS    $0x12, Z2, Z3, K1
+	VCMPPS    $0x12, Z2, Z4, K2
+	VBLENDMPS Z2, Z0, K1, Z0
+	VBLENDMPS Z2, Z1, K2, Z1
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VZEROUPPER
+	RET
+
+// func dotPairs8Rows2AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotPairs8Rows2AVX512(SB), NOSPLIT, $0-8
+	MOVQ       x+0(FP), AX
+	MOVQ       1024(AX), BX
+	MOVQ       1120(AX), CX
+	IMUL3Q     $+4, CX, CX
+	VXORPS     X0, X0, X0
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, (AX)
+	VMOVUPS    Z0, 64(AX)
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 128(AX)
+	VMOVUPS    Z0, 192(AX)
+	MOVQ       1208(AX), BX
+	MOVQ       1240(AX), CX
+	ADDQ       CX, BX
+	MOVQ       1232(AX), CX
+	LEAQ       (BX)(CX*1), CX
+	MOVQ       1248(AX), DX
+	MOVQ       1232(AX), SI
+	LEAQ       (DX)(SI*1), SI
+	MOVQ       1208(AX), DI
+	MOVQ       1232(AX), R8
+	LEAQ       (DI)(R8*1), R8
+	MOVQ       1176(AX), R9
+	MOVQ       1200(AX), R10
+	PREFETCHT0 (DX)
+	ADDQ       $+64, DX
+	ADDQ       $+64, DI
+	PREFETCHT0 (SI)
+	ADDQ       $+64, SI
+	ADDQ       $+64, R8
+	MOVQ       1144(AX), DI
+	PCALIGN    $+32
+
+loop1:
+	VBROADCASTSS 36(R9), Z0
+	VMOVAPS      Z0, Z1
+	VBROADCASTSS 76(R9), Z2
+	VMOVAPS      Z2, Z3
+	VMOVUPS      (BX), Z4
+	VMOVUPS      (CX), Z5
+	VBROADCASTSS (R9), Z6
+	VPDPBUSD     Z6, Z4, Z0
+	VPDPBUSD     Z6, Z5, Z1
+	VBROADCASTSS 40(R9), Z6
+	VPDPBUSD     Z6, Z4, Z2
+	VPDPBUSD     Z6, Z5, Z3
+	VMOVUPS      64(BX), Z4
+	VMOVUPS      64(CX), Z5
+	VBROADCASTSS 4(R9), Z6
+	VPDPBUSD     Z6, Z4, Z0
+	VPDPBUSD     Z6, Z5, Z1
+	VBROADCASTSS 44(R9), Z6
+	VPDPBUSD     Z6, Z4, Z2
+	VPDPBUSD     Z6, Z5, Z3
+	VMOVUPS      128(BX), Z4
+	VMOVUPS      128(CX), Z5
+	VBROADCASTSS 8(R9), Z6
+	VPDPBUSD     Z6, Z4, Z0
+	VPDPBUSD     Z6, Z5, Z1
+	VBROADCASTSS 48(R9), Z6
+	VPDPBUSD     Z6, Z4, Z2
+	VPDPBUSD     Z6, Z5, Z3
+	VMOVUPS      192(BX), Z4
+	VMOVUPS      192(CX), Z5
+	VBROADCASTSS 12(R9), Z6
+	VPDPBUSD     Z6, Z4, Z0
+	VPDPBUSD     Z6, Z5, Z1
+	VBROADCASTSS 52(R9), Z6
+	VPDPBUSD     Z6, Z4, Z2
+	VPDPBUSD     Z6, Z5, Z3
+	VMOVUPS      256(BX), Z4
+	VMOVUPS      256(CX), Z5
+	VBROADCASTSS 16(R9), Z6
+	VPDPBUSD     Z6, Z4, Z0
+	VPDPBUSD     Z6, Z5, Z1
+	VBROADCASTSS 56(R9), Z6
+	VPDPBUSD     Z6, Z4, Z2
+	VPDPBUSD     Z6, Z5, Z3
+	VMOVUPS      320(BX), Z4
+	VMOVUPS      320(CX), Z5
+	VBROADCASTSS 20(R9), Z6
+	VPDPBUSD     Z6, Z4, Z0
+	VPDPBUSD     Z6, Z5, Z1
+	VBROADCASTSS 60(R9), Z6
+	VPDPBUSD     Z6, Z4, Z2
+	VPDPBUSD     Z6, Z5, Z3
+	VMOVUPS      384(BX), Z4
+	VMOVUPS      384(CX), Z5
+	VBROADCASTSS 24(R9), Z6
+	VPDPBUSD     Z6, Z4, Z0
+	VPDPBUSD     Z6, Z5, Z1
+	VBROADCASTSS 64(R9), Z6
+	VPDPBUSD     Z6, Z4, Z2
+	VPDPBUSD     Z6, Z5, Z3
+	VMOVUPS      448(BX), Z4
+	VMOVUPS      448(CX), Z5
+	VBROADCASTSS 28(R9), Z6
+	VPDPBUSD     Z6, Z4, Z0
+	VPDPBUSD     Z6, Z5, Z1
+	VBROADCASTSS 68(R9), Z6
+	VPDPBUSD     Z6, Z4, Z2
+	VPDPBUSD     Z6, Z5, Z3
+	ADDQ         $+512, BX
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	PREFETCHT0   256(DX)
+	PREFETCHT0   320(DX)
+	PREFETCHT0   384(DX)
+	PREFETCHT0   448(DX)
+	ADDQ         $+512, DX
+	ADDQ         $+512, CX
+	PREFETCHT0   (SI)
+	PREFETCHT0   64(SI)
+	PREFETCHT0   128(SI)
+	PREFETCHT0   192(SI)
+	PREFETCHT0   256(SI)
+	PREFETCHT0   320(SI)
+	PREFETCHT0   384(SI)
+	PREFETCHT0   448(SI)
+	ADDQ         $+512, SI
+	VBROADCASTSS 32(R9), Z4
+	VCVTDQ2PS    Z0, Z0
+	VMOVUPS      (AX), Z5
+	VFMADD213PS  Z5, Z4, Z0
+	VMOVUPS      Z0, (AX)
+	VCVTDQ2PS    Z1, Z1
+	VMOVUPS      64(AX), Z0
+	VFMADD231PS  Z4, Z1, Z0
+	VMOVUPS      Z0, 64(AX)
+	VBROADCASTSS 72(R9), Z0
+	VCVTDQ2PS    Z2, Z2
+	VMOVUPS      128(AX), Z1
+	VFMADD231PS  Z0, Z2, Z1
+	VMOVUPS      Z1, 128(AX)
+	VCVTDQ2PS    Z3, Z3
+	VMOVUPS      192(AX), Z1
+	VFMADD213PS  Z1, Z3, Z0
+	VMOVUPS      Z0, 192(AX)
+	ADDQ         R10, R9
+	DECQ         DI
+	JNE          loop1
+	MOVQ         1208(AX), BX
+	MOVQ         1232(AX), CX
+	LEAQ         (BX)(CX*1), CX
+	VMOVUPS      (BX), Z0
+	VMOVUPS      (CX), Z1
+	VMOVUPS      (AX), Z2
+	VMOVUPS      64(AX), Z3
+	VMULPS       Z0, Z2, Z2
+	VMULPS       Z1, Z3, Z3
+	VMOVUPS      128(AX), Z4
+	VMOVUPS      192(AX), Z5
+	VMULPS       Z0, Z4, Z0
+	VMULPS       Z1, Z5, Z1
+	MOVQ         1120(AX), BX
+	IMUL3Q       $+4, BX, BX
+	MOVQ         1056(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip2
+	MOVQ         1048(AX), CX
+	VMOVUPS      (CX), Z4
+	VMOVUPS      64(CX), Z5
+	VADDPS       Z4, Z2, Z2
+	VADDPS       Z5, Z3, Z3
+	VADDPS       Z4, Z0, Z0
+	VADDPS       Z5, Z1, Z1
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	VADDPS  Z4, Z2, Z2
+	VADDPS  Z5, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z5, Z1, Z1
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X4, X4, X4
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z4
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X4, X4, X4
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z5
+	VMOVUPS   64(CX), Z6
+	VCMPPS    $0x12, Z4, Z5, K1
+	VCMPPS    $0x12, Z4, Z6, K2
+	VBLENDMPS Z4, Z2, K1, Z2
+	VBLENDMPS Z4, Z3, K2, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z5
+	VMOVUPS   64(CX), Z6
+	VCMPPS    $0x12, Z4, Z5, K1
+	VCMPPS    $0x12, Z4, Z6, K2
+	VBLENDMPS Z4, Z0, K1, Z0
+	VBLENDMPS Z4, Z1, K2, Z1
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VZEROUPPER
+	RET
+
+// func dotPairs8Rows3AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotPairs8Rows3AVX512(SB), NOSPLIT, $0-8
+	MOVQ       x+0(FP), AX
+	MOVQ       1024(AX), BX
+	MOVQ       1120(AX), CX
+	IMUL3Q     $+4, CX, CX
+	VXORPS     X0, X0, X0
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, (AX)
+	VMOVUPS    Z0, 64(AX)
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 128(AX)
+	VMOVUPS    Z0, 192(AX)
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 256(AX)
+	VMOVUPS    Z0, 320(AX)
+	MOVQ       1208(AX), BX
+	MOVQ       1240(AX), CX
+	ADDQ       CX, BX
+	MOVQ       1232(AX), CX
+	LEAQ       (BX)(CX*1), CX
+	MOVQ       1248(AX), DX
+	MOVQ       1232(AX), SI
+	LEAQ       (DX)(SI*1), SI
+	MOVQ       1208(AX), DI
+	MOVQ       1232(AX), R8
+	LEAQ       (DI)(R8*1), R8
+	MOVQ       1176(AX), R9
+	MOVQ       1200(AX), R10
+	PREFETCHT0 (DX)
+	ADDQ       $+64, DX
+	ADDQ       $+64, DI
+	PREFETCHT0 (SI)
+	ADDQ       $+64, SI
+	ADDQ       $+64, R8
+	MOVQ       1144(AX), DI
+	PCALIGN    $+32
+
+loop1:
+	VBROADCASTSS 36(R9), Z0
+	VMOVAPS      Z0, Z1
+	VBROADCASTSS 76(R9), Z2
+	VMOVAPS      Z2, Z3
+	VBROADCASTSS 116(R9), Z4
+	VMOVAPS      Z4, Z5
+	VMOVUPS      (BX), Z6
+	VMOVUPS      (CX), Z7
+	VBROADCASTSS (R9), Z8
+	VPDPBUSD     Z8, Z6, Z0
+	VPDPBUSD     Z8, Z7, Z1
+	VBROADCASTSS 40(R9), Z8
+	VPDPBUSD     Z8, Z6, Z2
+	VPDPBUSD     Z8, Z7, Z3
+	VBROADCASTSS 80(R9), Z8
+	VPDPBUSD     Z8, Z6, Z4
+	VPDPBUSD     Z8, Z7, Z5
+	VMOVUPS      64(BX), Z6
+	VMOVUPS      64(CX), Z7
+	VBROADCASTSS 4(R9), Z8
+	VPDPBUSD     Z8, Z6, Z0
+	VPDPBUSD     Z8, Z7, Z1
+	VBROADCASTSS 44(R9), Z8
+	VPDPBUSD     Z8, Z6, Z2
+	VPDPBUSD     Z8, Z7, Z3
+	VBROADCASTSS 84(R9), Z8
+	VPDPBUSD     Z8, Z6, Z4
+	VPDPBUSD     Z8, Z7, Z5
+	VMOVUPS      128(BX), Z6
+	VMOVUPS      128(CX), Z7
+	VBROADCASTSS 8(R9), Z8
+	VPDPBUSD     Z8, Z6, Z0
+	VPDPBUSD     Z8, Z7, Z1
+	VBROADCASTSS 48(R9), Z8
+	VPDPBUSD     Z8, Z6, Z2
+	VPDPBUSD     Z8, Z7, Z3
+	VBROADCASTSS 88(R9), Z8
+	VPDPBUSD     Z8, Z6, Z4
+	VPDPBUSD     Z8, Z7, Z5
+	VMOVUPS      192(BX), Z6
+	VMOVUPS      192(CX), Z7
+	VBROADCASTSS 12(R9), Z8
+	VPDPBUSD     Z8, Z6, Z0
+	VPDPBUSD     Z8, Z7, Z1
+	VBROADCASTSS 52(R9), Z8
+	VPDPBUSD     Z8, Z6, Z2
+	VPDPBUSD     Z8, Z7, Z3
+	VBROADCASTSS 92(R9), Z8
+	VPDPBUSD     Z8, Z6, Z4
+	VPDPBUSD     Z8, Z7, Z5
+	VMOVUPS      256(BX), Z6
+	VMOVUPS      256(CX), Z7
+	VBROADCASTSS 16(R9), Z8
+	VPDPBUSD     Z8, Z6, Z0
+	VPDPBUSD     Z8, Z7, Z1
+	VBROADCASTSS 56(R9), Z8
+	VPDPBUSD     Z8, Z6, Z2
+	VPDPBUSD     Z8, Z7, Z3
+	VBROADCASTSS 96(R9), Z8
+	VPDPBUSD     Z8, Z6, Z4
+	VPDPBUSD     Z8, Z7, Z5
+	VMOVUPS      320(BX), Z6
+	VMOVUPS      320(CX), Z7
+	VBROADCASTSS 20(R9), Z8
+	VPDPBUSD     Z8, Z6, Z0
+	VPDPBUSD     Z8, Z7, Z1
+	VBROADCASTSS 60(R9), Z8
+	VPDPBUSD     Z8, Z6, Z2
+	VPDPBUSD     Z8, Z7, Z3
+	VBROADCASTSS 100(R9), Z8
+	VPDPBUSD     Z8, Z6, Z4
+	VPDPBUSD     Z8, Z7, Z5
+	VMOVUPS      384(BX), Z6
+	VMOVUPS      384(CX), Z7
+	VBROADCASTSS 24(R9), Z8
+	VPDPBUSD     Z8, Z6, Z0
+	VPDPBUSD     Z8, Z7, Z1
+	VBROADCASTSS 64(R9), Z8
+	VPDPBUSD     Z8, Z6, Z2
+	VPDPBUSD     Z8, Z7, Z3
+	VBROADCASTSS 104(R9), Z8
+	VPDPBUSD     Z8, Z6, Z4
+	VPDPBUSD     Z8, Z7, Z5
+	VMOVUPS      448(BX), Z6
+	VMOVUPS      448(CX), Z7
+	VBROADCASTSS 28(R9), Z8
+	VPDPBUSD     Z8, Z6, Z0
+	VPDPBUSD     Z8, Z7, Z1
+	VBROADCASTSS 68(R9), Z8
+	VPDPBUSD     Z8, Z6, Z2
+	VPDPBUSD     Z8, Z7, Z3
+	VBROADCASTSS 108(R9), Z8
+	VPDPBUSD     Z8, Z6, Z4
+	VPDPBUSD     Z8, Z7, Z5
+	ADDQ         $+512, BX
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	PREFETCHT0   256(DX)
+	PREFETCHT0   320(DX)
+	PREFETCHT0   384(DX)
+	PREFETCHT0   448(DX)
+	ADDQ         $+512, DX
+	ADDQ         $+512, CX
+	PREFETCHT0   (SI)
+	PREFETCHT0   64(SI)
+	PREFETCHT0   128(SI)
+	PREFETCHT0   192(SI)
+	PREFETCHT0   256(SI)
+	PREFETCHT0   320(SI)
+	PREFETCHT0   384(SI)
+	PREFETCHT0   448(SI)
+	ADDQ         $+512, SI
+	VBROADCASTSS 32(R9), Z6
+	VCVTDQ2PS    Z0, Z0
+	VMOVUPS      (AX), Z7
+	VFMADD213PS  Z7, Z6, Z0
+	VMOVUPS      Z0, (AX)
+	VCVTDQ2PS    Z1, Z1
+	VMOVUPS      64(AX), Z0
+	VFMADD231PS  Z6, Z1, Z0
+	VMOVUPS      Z0, 64(AX)
+	VBROADCASTSS 72(R9), Z0
+	VCVTDQ2PS    Z2, Z2
+	VMOVUPS      128(AX), Z1
+	VFMADD231PS  Z0, Z2, Z1
+	VMOVUPS      Z1, 128(AX)
+	VCVTDQ2PS    Z3, Z3
+	VMOVUPS      192(AX), Z1
+	VFMADD213PS  Z1, Z3, Z0
+	VMOVUPS      Z0, 192(AX)
+	VBROADCASTSS 112(R9), Z0
+	VCVTDQ2PS    Z4, Z4
+	VMOVUPS      256(AX), Z1
+	VFMADD231PS  Z0, Z4, Z1
+	VMOVUPS      Z1, 256(AX)
+	VCVTDQ2PS    Z5, Z5
+	VMOVUPS      320(AX), Z1
+	VFMADD213PS  Z1, Z5, Z0
+	VMOVUPS      Z0, 320(AX)
+	ADDQ         R10, R9
+	DECQ         DI
+	JNE          loop1
+	MOVQ         1208(AX), BX
+	MOVQ         1232(AX), CX
+	LEAQ         (BX)(CX*1), CX
+	VMOVUPS      (BX), Z0
+	VMOVUPS      (CX), Z1
+	VMOVUPS      (AX), Z2
+	VMOVUPS      64(AX), Z3
+	VMULPS       Z0, Z2, Z2
+	VMULPS       Z1, Z3, Z3
+	VMOVUPS      128(AX), Z4
+	VMOVUPS      192(AX), Z5
+	VMULPS       Z0, Z4, Z4
+	VMULPS       Z1, Z5, Z5
+	VMOVUPS      256(AX), Z6
+	VMOVUPS      320(AX), Z7
+	VMULPS       Z0, Z6, Z0
+	VMULPS       Z1, Z7, Z1
+	MOVQ         1120(AX), BX
+	IMUL3Q       $+4, BX, BX
+	MOVQ         1056(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip2
+	MOVQ         1048(AX), CX
+	VMOVUPS      (CX), Z6
+	VMOVUPS      64(CX), Z7
+	VADDPS       Z6, Z2, Z2
+	VADDPS       Z7, Z3, Z3
+	VADDPS       Z6, Z4, Z4
+	VADDPS       Z7, Z5, Z5
+	VADDPS       Z6, Z0, Z0
+	VADDPS       Z7, Z1, Z1
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z7, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+	VADDPS  Z6, Z4, Z4
+	VADDPS  Z7, Z5, Z5
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+	VADDPS  Z6, Z0, Z0
+	VADDPS  Z7, Z1, Z1
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X6, X6, X6
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z6
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
+	VMINPS       Z0, Z6, Z0
+	VMINPS       Z1, Z6, Z1
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X6, X6, X6
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z7
+	VMOVUPS   64(CX), Z8
+	VCMPPS    $0x12, Z6, Z7, K1
+	VCMPPS    $0x12, Z6, Z8, K2
+	VBLENDMPS Z6, Z2, K1, Z2
+	VBLENDMPS Z6, Z3, K2, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z7
+	VMOVUPS   64(CX), Z8
+	VCMPPS    $0x12, Z6, Z7, K1
+	VCMPPS    $0x12, Z6, Z8, K2
+	VBLENDMPS Z6, Z4, K1, Z4
+	VBLENDMPS Z6, Z5, K2, Z5
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z7
+	VMOVUPS   64(CX), Z8
+	VCMPPS    $0x12, Z6, Z7, K1
+	VCMPPS    $0x12, Z6, Z8, K2
+	VBLENDMPS Z6, Z0, K1, Z0
+	VBLENDMPS Z6, Z1, K2, Z1
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VZEROUPPER
+	RET
+
+// func dotPairs8Rows4AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotPairs8Rows4AVX512(SB), NOSPLIT, $0-8
+	MOVQ       x+0(FP), AX
+	MOVQ       1024(AX), BX
+	MOVQ       1120(AX), CX
+	IMUL3Q     $+4, CX, CX
+	VXORPS     X0, X0, X0
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, (AX)
+	VMOVUPS    Z0, 64(AX)
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 128(AX)
+	VMOVUPS    Z0, 192(AX)
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 256(AX)
+	VMOVUPS    Z0, 320(AX)
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 384(AX)
+	VMOVUPS    Z0, 448(AX)
+	MOVQ       1208(AX), BX
+	MOVQ       1240(AX), CX
+	ADDQ       CX, BX
+	MOVQ       1232(AX), CX
+	LEAQ       (BX)(CX*1), CX
+	MOVQ       1248(AX), DX
+	MOVQ       1232(AX), SI
+	LEAQ       (DX)(SI*1), SI
+	MOVQ       1208(AX), DI
+	MOVQ       1232(AX), R8
+	LEAQ       (DI)(R8*1), R8
+	MOVQ       1176(AX), R9
+	MOVQ       1200(AX), R10
+	PREFETCHT0 (DX)
+	ADDQ       $+64, DX
+	ADDQ       $+64, DI
+	PREFETCHT0 (SI)
+	ADDQ       $+64, SI
+	ADDQ       $+64, R8
+	MOVQ       1144(AX), DI
+	PCALIGN    $+32
+
+loop1:
+	VBROADCASTSS 36(R9), Z0
+	VMOVAPS      Z0, Z1
+	VBROADCASTSS 76(R9), Z2
+	VMOVAPS      Z2, Z3
+	VBROADCASTSS 116(R9), Z4
+	VMOVAPS      Z4, Z5
+	VBROADCASTSS 156(R9), Z6
+	VMOVAPS      Z6, Z7
+	VMOVUPS      (BX), Z8
+	VMOVUPS      (CX), Z9
+	VBROADCASTSS (R9), Z10
+	VPDPBUSD     Z10, Z8, Z0
+	VPDPBUSD     Z10, Z9, Z1
+	VBROADCASTSS 40(R9), Z10
+	VPDPBUSD     Z10, Z8, Z2
+	VPDPBUSD     Z10, Z9, Z3
+	VBROADCASTSS 80(R9), Z10
+	VPDPBUSD     Z10, Z8, Z4
+	VPDPBUSD     Z10, Z9, Z5
+	VBROADCASTSS 120(R9), Z10
+	VPDPBUSD     Z10, Z8, Z6
+	VPDPBUSD     Z10, Z9, Z7
+	VMOVUPS      64(BX), Z8
+	VMOVUPS      64(CX), Z9
+	VBROADCASTSS 4(R9), Z10
+	VPDPBUSD     Z10, Z8, Z0
+	VPDPBUSD     Z10, Z9, Z1
+	VBROADCASTSS 44(R9), Z10
+	VPDPBUSD     Z10, Z8, Z2
+	VPDPBUSD     Z10, Z9, Z3
+	VBROADCASTSS 84(R9), Z10
+	VPDPBUSD     Z10, Z8, Z4
+	VPDPBUSD     Z10, Z9, Z5
+	VBROADCASTSS 124(R9), Z10
+	VPDPBUSD     Z10, Z8, Z6
+	VPDPBUSD     Z10, Z9, Z7
+	VMOVUPS      128(BX), Z8
+	VMOVUPS      128(CX), Z9
+	VBROADCASTSS 8(R9), Z10
+	VPDPBUSD     Z10, Z8, Z0
+	VPDPBUSD     Z10, Z9, Z1
+	VBROADCASTSS 48(R9), Z10
+	VPDPBUSD     Z10, Z8, Z2
+	VPDPBUSD     Z10, Z9, Z3
+	VBROADCASTSS 88(R9), Z10
+	VPDPBUSD     Z10, Z8, Z4
+	VPDPBUSD     Z10, Z9, Z5
+	VBROADCASTSS 128(R9), Z10
+	VPDPBUSD     Z10, Z8, Z6
+	VPDPBUSD     Z10, Z9, Z7
+	VMOVUPS      192(BX), Z8
+	VMOVUPS      192(CX), Z9
+	VBROADCASTSS 12(R9), Z10
+	VPDPBUSD     Z10, Z8, Z0
+	VPDPBUSD     Z10, Z9, Z1
+	VBROADCASTSS 52(R9), Z10
+	VPDPBUSD     Z10, Z8, Z2
+	VPDPBUSD     Z10, Z9, Z3
+	VBROADCASTSS 92(R9), Z10
+	VPDPBUSD     Z10, Z8, Z4
+	VPDPBUSD     Z10, Z9, Z5
+	VBROADCASTSS 132(R9), Z10
+	VPDPBUSD     Z10, Z8, Z6
+	VPDPBUSD     Z10, Z9, Z7
+	VMOVUPS      256(BX), Z8
+	VMOVUPS      256(CX), Z9
+	VBROADCASTSS 16(R9), Z10
+	VPDPBUSD     Z10, Z8, Z0
+	VPDPBUSD     Z10, Z9, Z1
+	VBROADCASTSS 56(R9), Z10
+	VPDPBUSD     Z10, Z8, Z2
+	VPDPBUSD     Z10, Z9, Z3
+	VBROADCASTSS 96(R9), Z10
+	VPDPBUSD     Z10, Z8, Z4
+	VPDPBUSD     Z10, Z9, Z5
+	VBROADCASTSS 136(R9), Z10
+	VPDPBUSD     Z10, Z8, Z6
+	VPDPBUSD     Z10, Z9, Z7
+	VMOVUPS      320(BX), Z8
+	VMOVUPS      320(CX), Z9
+	VBROADCASTSS 20(R9), Z10
+	VPDPBUSD     Z10, Z8, Z0
+	VPDPBUSD     Z10, Z9, Z1
+	VBROADCASTSS 60(R9), Z10
+	VPDPBUSD     Z10, Z8, Z2
+	VPDPBUSD     Z10, Z9, Z3
+	VBROADCASTSS 100(R9), Z10
+	VPDPBUSD     Z10, Z8, Z4
+	VPDPBUSD     Z10, Z9, Z5
+	VBROADCASTSS 140(R9), Z10
+	VPDPBUSD     Z10, Z8, Z6
+	VPDPBUSD     Z10, Z9, Z7
+	VMOVUPS      384(BX), Z8
+	VMOVUPS      384(CX), Z9
+	VBROADCASTSS 24(R9), Z10
+	VPDPBUSD     Z10, Z8, Z0
+	VPDPBUSD     Z10, Z9, Z1
+	VBROADCASTSS 64(R9), Z10
+	VPDPBUSD     Z10, Z8, Z2
+	VPDPBUSD     Z10, Z9, Z3
+	VBROADCASTSS 104(R9), Z10
+	VPDPBUSD     Z10, Z8, Z4
+	VPDPBUSD     Z10, Z9, Z5
+	VBROADCASTSS 144(R9), Z10
+	VPDPBUSD     Z10, Z8, Z6
+	VPDPBUSD     Z10, Z9, Z7
+	VMOVUPS      448(BX), Z8
+	VMOVUPS      448(CX), Z9
+	VBROADCASTSS 28(R9), Z10
+	VPDPBUSD     Z10, Z8, Z0
+	VPDPBUSD     Z10, Z9, Z1
+	VBROADCASTSS 68(R9), Z10
+	VPDPBUSD     Z10, Z8, Z2
+	VPDPBUSD     Z10, Z9, Z3
+	VBROADCASTSS 108(R9), Z10
+	VPDPBUSD     Z10, Z8, Z4
+	VPDPBUSD     Z10, Z9, Z5
+	VBROADCASTSS 148(R9), Z10
+	VPDPBUSD     Z10, Z8, Z6
+	VPDPBUSD     Z10, Z9, Z7
+	ADDQ         $+512, BX
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	PREFETCHT0   256(DX)
+	PREFETCHT0   320(DX)
+	PREFETCHT0   384(DX)
+	PREFETCHT0   448(DX)
+	ADDQ         $+512, DX
+	ADDQ         $+512, CX
+	PREFETCHT0   (SI)
+	PREFETCHT0   64(SI)
+	PREFETCHT0   128(SI)
+	PREFETCHT0   192(SI)
+	PREFETCHT0   256(SI)
+	PREFETCHT0   320(SI)
+	PREFETCHT0   384(SI)
+	PREFETCHT0   448(SI)
+	ADDQ         $+512, SI
+	VBROADCASTSS 32(R9), Z8
+	VCVTDQ2PS    Z0, Z0
+	VMOVUPS      (AX), Z9
+	VFMADD213PS  Z9, Z8, Z0
+	VMOVUPS      Z0, (AX)
+	VCVTDQ2PS    Z1, Z1
+	VMOVUPS      64(AX), Z0
+	VFMADD231PS  Z8, Z1, Z0
+	VMOVUPS      Z0, 64(AX)
+	VBROADCASTSS 72(R9), Z0
+	VCVTDQ2PS    Z2, Z2
+	VMOVUPS      128(AX), Z1
+	VFMADD231PS  Z0, Z2, Z1
+	VMOVUPS      Z1, 128(AX)
+	VCVTDQ2PS    Z3, Z3
+	VMOVUPS      192(AX), Z1
+	VFMADD213PS  Z1, Z3, Z0
+	VMOVUPS      Z0, 192(AX)
+	VBROADCASTSS 112(R9), Z0
+	VCVTDQ2PS    Z4, Z4
+	VMOVUPS      256(AX), Z1
+	VFMADD231PS  Z0, Z4, Z1
+	VMOVUPS      Z1, 256(AX)
+	VCVTDQ2PS    Z5, Z5
+	VMOVUPS      320(AX), Z1
+	VFMADD213PS  Z1, Z5, Z0
+	VMOVUPS      Z0, 320(AX)
+	VBROADCASTSS 152(R9), Z0
+	VCVTDQ2PS    Z6, Z6
+	VMOVUPS      384(AX), Z1
+	VFMADD231PS  Z0, Z6, Z1
+	VMOVUPS      Z1, 384(AX)
+	VCVTDQ2PS    Z7, Z7
+	VMOVUPS      448(AX), Z1
+	VFMADD213PS  Z1, Z7, Z0
+	VMOVUPS      Z0, 448(AX)
+	ADDQ         R10, R9
+	DECQ         DI
+	JNE          loop1
+	MOVQ         1208(AX), BX
+	MOVQ         1232(AX), CX
+	LEAQ         (BX)(CX*1), CX
+	VMOVUPS      (BX), Z0
+	VMOVUPS      (CX), Z1
+	VMOVUPS      (AX), Z2
+	VMOVUPS      64(AX), Z3
+	VMULPS       Z0, Z2, Z2
+	VMULPS       Z1, Z3, Z3
+	VMOVUPS      128(AX), Z4
+	VMOVUPS      192(AX), Z5
+	VMULPS       Z0, Z4, Z4
+	VMULPS       Z1, Z5, Z5
+	VMOVUPS      256(AX), Z6
+	VMOVUPS      320(AX), Z7
+	VMULPS       Z0, Z6, Z6
+	VMULPS       Z1, Z7, Z7
+	VMOVUPS      384(AX), Z8
+	VMOVUPS      448(AX), Z9
+	VMULPS       Z0, Z8, Z0
+	VMULPS       Z1, Z9, Z1
+	MOVQ         1120(AX), BX
+	IMUL3Q       $+4, BX, BX
+	MOVQ         1056(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip2
+	MOVQ         1048(AX), CX
+	VMOVUPS      (CX), Z8
+	VMOVUPS      64(CX), Z9
+	VADDPS       Z8, Z2, Z2
+	VADDPS       Z9, Z3, Z3
+	VADDPS       Z8, Z4, Z4
+	VADDPS       Z9, Z5, Z5
+	VADDPS       Z8, Z6, Z6
+	VADDPS       Z9, Z7, Z7
+	VADDPS       Z8, Z0, Z0
+	VADDPS       Z9, Z1, Z1
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z8
+	VMOVUPS 64(CX), Z9
+	VADDPS  Z8, Z2, Z2
+	VADDPS  Z9, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z8
+	VMOVUPS 64(CX), Z9
+	VADDPS  Z8, Z4, Z4
+	VADDPS  Z9, Z5, Z5
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z8
+	VMOVUPS 64(CX), Z9
+	VADDPS  Z8, Z6, Z6
+	VADDPS  Z9, Z7, Z7
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z8
+	VMOVUPS 64(CX), Z9
+	VADDPS  Z8, Z0, Z0
+	VADDPS  Z9, Z1, Z1
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X8, X8, X8
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z8
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X8, X8, X8
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z9
+	VMOVUPS   64(CX), Z10
+	VCMPPS    $0x12, Z8, Z9, K1
+	VCMPPS    $0x12, Z8, Z10, K2
+	VBLENDMPS Z8, Z2, K1, Z2
+	VBLENDMPS Z8, Z3, K2, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VMOVUPS   64(CX), Z10
+	VCMPPS    $0x12, Z8, Z9, K1
+	VCMPPS    $0x12, Z8, Z10, K2
+	VBLENDMPS Z8, Z4, K1, Z4
+	VBLENDMPS Z8, Z5, K2, Z5
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VMOVUPS   64(CX), Z10
+	VCMPPS    $0x12, Z8, Z9, K1
+	VCMPPS    $0x12, Z8, Z10, K2
+	VBLENDMPS Z8, Z6, K1, Z6
+	VBLENDMPS Z8, Z7, K2, Z7
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VMOVUPS   64(CX), Z10
+	VCMPPS    $0x12, Z8, Z9, K1
+	VCMPPS    $0x12, Z8, Z10, K2
+	VBLENDMPS Z8, Z0, K1, Z0
+	VBLENDMPS Z8, Z1, K2, Z1
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VZEROUPPER
+	RET
+
+// func dotPairs8Rows5AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotPairs8Rows5AVX512(SB), NOSPLIT, $0-8
+	MOVQ       x+0(FP), AX
+	MOVQ       1024(AX), BX
+	MOVQ       1120(AX), CX
+	IMUL3Q     $+4, CX, CX
+	VXORPS     X0, X0, X0
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, (AX)
+	VMOVUPS    Z0, 64(AX)
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 128(AX)
+	VMOVUPS    Z0, 192(AX)
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 256(AX)
+	VMOVUPS    Z0, 320(AX)
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 384(AX)
+	VMOVUPS    Z0, 448(AX)
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 512(AX)
+	VMOVUPS    Z0, 576(AX)
+	MOVQ       1208(AX), BX
+	MOVQ       1240(AX), CX
+	ADDQ       CX, BX
+	MOVQ       1232(AX), CX
+	LEAQ       (BX)(CX*1), CX
+	MOVQ       1248(AX), DX
+	MOVQ       1232(AX), SI
+	LEAQ       (DX)(SI*1), SI
+	MOVQ       1208(AX), DI
+	MOVQ       1232(AX), R8
+	LEAQ       (DI)(R8*1), R8
+	MOVQ       1176(AX), R9
+	MOVQ       1200(AX), R10
+	PREFETCHT0 (DX)
+	ADDQ       $+64, DX
+	ADDQ       $+64, DI
+	PREFETCHT0 (SI)
+	ADDQ       $+64, SI
+	ADDQ       $+64, R8
+	MOVQ       1144(AX), DI
+	PCALIGN    $+32
+
+loop1:
+	VBROADCASTSS 36(R9), Z0
+	VMOVAPS      Z0, Z1
+	VBROADCASTSS 76(R9), Z2
+	VMOVAPS      Z2, Z3
+	VBROADCASTSS 116(R9), Z4
+	VMOVAPS      Z4, Z5
+	VBROADCASTSS 156(R9), Z6
+	VMOVAPS      Z6, Z7
+	VBROADCASTSS 196(R9), Z8
+	VMOVAPS      Z8, Z9
+	VMOVUPS      (BX), Z10
+	VMOVUPS      (CX), Z11
+	VBROADCASTSS (R9), Z12
+	VPDPBUSD     Z12, Z10, Z0
+	VPDPBUSD     Z12, Z11, Z1
+	VBROADCASTSS 40(R9), Z12
+	VPDPBUSD     Z12, Z10, Z2
+	VPDPBUSD     Z12, Z11, Z3
+	VBROADCASTSS 80(R9), Z12
+	VPDPBUSD     Z12, Z10, Z4
+	VPDPBUSD     Z12, Z11, Z5
+	VBROADCASTSS 120(R9), Z12
+	VPDPBUSD     Z12, Z10, Z6
+	VPDPBUSD     Z12, Z11, Z7
+	VBROADCASTSS 160(R9), Z12
+	VPDPBUSD     Z12, Z10, Z8
+	VPDPBUSD     Z12, Z11, Z9
+	VMOVUPS      64(BX), Z10
+	VMOVUPS      64(CX), Z11
+	VBROADCASTSS 4(R9), Z12
+	VPDPBUSD     Z12, Z10, Z0
+	VPDPBUSD     Z12, Z11, Z1
+	VBROADCASTSS 44(R9), Z12
+	VPDPBUSD     Z12, Z10, Z2
+	VPDPBUSD     Z12, Z11, Z3
+	VBROADCASTSS 84(R9), Z12
+	VPDPBUSD     Z12, Z10, Z4
+	VPDPBUSD     Z12, Z11, Z5
+	VBROADCASTSS 124(R9), Z12
+	VPDPBUSD     Z12, Z10, Z6
+	VPDPBUSD     Z12, Z11, Z7
+	VBROADCASTSS 164(R9), Z12
+	VPDPBUSD     Z12, Z10, Z8
+	VPDPBUSD     Z12, Z11, Z9
+	VMOVUPS      128(BX), Z10
+	VMOVUPS      128(CX), Z11
+	VBROADCASTSS 8(R9), Z12
+	VPDPBUSD     Z12, Z10, Z0
+	VPDPBUSD     Z12, Z11, Z1
+	VBROADCASTSS 48(R9), Z12
+	VPDPBUSD     Z12, Z10, Z2
+	VPDPBUSD     Z12, Z11, Z3
+	VBROADCASTSS 88(R9), Z12
+	VPDPBUSD     Z12, Z10, Z4
+	VPDPBUSD     Z12, Z11, Z5
+	VBROADCASTSS 128(R9), Z12
+	VPDPBUSD     Z12, Z10, Z6
+	VPDPBUSD     Z12, Z11, Z7
+	VBROADCASTSS 168(R9), Z12
+	VPDPBUSD     Z12, Z10, Z8
+	VPDPBUSD     Z12, Z11, Z9
+	VMOVUPS      192(BX), Z10
+	VMOVUPS      192(CX), Z11
+	VBROADCASTSS 12(R9), Z12
+	VPDPBUSD     Z12, Z10, Z0
+	VPDPBUSD     Z12, Z11, Z1
+	VBROADCASTSS 52(R9), Z12
+	VPDPBUSD     Z12, Z10, Z2
+	VPDPBUSD     Z12, Z11, Z3
+	VBROADCASTSS 92(R9), Z12
+	VPDPBUSD     Z12, Z10, Z4
+	VPDPBUSD     Z12, Z11, Z5
+	VBROADCASTSS 132(R9), Z12
+	VPDPBUSD     Z12, Z10, Z6
+	VPDPBUSD     Z12, Z11, Z7
+	VBROADCASTSS 172(R9), Z12
+	VPDPBUSD     Z12, Z10, Z8
+	VPDPBUSD     Z12, Z11, Z9
+	VMOVUPS      256(BX), Z10
+	VMOVUPS      256(CX), Z11
+	VBROADCASTSS 16(R9), Z12
+	VPDPBUSD     Z12, Z10, Z0
+	VPDPBUSD     Z12, Z11, Z1
+	VBROADCASTSS 56(R9), Z12
+	VPDPBUSD     Z12, Z10, Z2
+	VPDPBUSD     Z12, Z11, Z3
+	VBROADCASTSS 96(R9), Z12
+	VPDPBUSD     Z12, Z10, Z4
+	VPDPBUSD     Z12, Z11, Z5
+	VBROADCASTSS 136(R9), Z12
+	VPDPBUSD     Z12, Z10, Z6
+	VPDPBUSD     Z12, Z11, Z7
+	VBROADCASTSS 176(R9), Z12
+	VPDPBUSD     Z12, Z10, Z8
+	VPDPBUSD     Z12, Z11, Z9
+	VMOVUPS      320(BX), Z10
+	VMOVUPS      320(CX), Z11
+	VBROADCASTSS 20(R9), Z12
+	VPDPBUSD     Z12, Z10, Z0
+	VPDPBUSD     Z12, Z11, Z1
+	VBROADCASTSS 60(R9), Z12
+	VPDPBUSD     Z12, Z10, Z2
+	VPDPBUSD     Z12, Z11, Z3
+	VBROADCASTSS 100(R9), Z12
+	VPDPBUSD     Z12, Z10, Z4
+	VPDPBUSD     Z12, Z11, Z5
+	VBROADCASTSS 140(R9), Z12
+	VPDPBUSD     Z12, Z10, Z6
+	VPDPBUSD     Z12, Z11, Z7
+	VBROADCASTSS 180(R9), Z12
+	VPDPBUSD     Z12, Z10, Z8
+	VPDPBUSD     Z12, Z11, Z9
+	VMOVUPS      384(BX), Z10
+	VMOVUPS      384(CX), Z11
+	VBROADCASTSS 24(R9), Z12
+	VPDPBUSD     Z12, Z10, Z0
+	VPDPBUSD     Z12, Z11, Z1
+	VBROADCASTSS 64(R9), Z12
+	VPDPBUSD     Z12, Z10, Z2
+	VPDPBUSD     Z12, Z11, Z3
+	VBROADCASTSS 104(R9), Z12
+	VPDPBUSD     Z12, Z10, Z4
+	VPDPBUSD     Z12, Z11, Z5
+	VBROADCASTSS 144(R9), Z12
+	VPDPBUSD     Z12, Z10, Z6
+	VPDPBUSD     Z12, Z11, Z7
+	VBROADCASTSS 184(R9), Z12
+	VPDPBUSD     Z12, Z10, Z8
+	VPDPBUSD     Z12, Z11, Z9
+	VMOVUPS      448(BX), Z10
+	VMOVUPS      448(CX), Z11
+	VBROADCASTSS 28(R9), Z12
+	VPDPBUSD     Z12, Z10, Z0
+	VPDPBUSD     Z12, Z11, Z1
+	VBROADCASTSS 68(R9), Z12
+	VPDPBUSD     Z12, Z10, Z2
+	VPDPBUSD     Z12, Z11, Z3
+	VBROADCASTSS 108(R9), Z12
+	VPDPBUSD     Z12, Z10, Z4
+	VPDPBUSD     Z12, Z11, Z5
+	VBROADCASTSS 148(R9), Z12
+	VPDPBUSD     Z12, Z10, Z6
+	VPDPBUSD     Z12, Z11, Z7
+	VBROADCASTSS 188(R9), Z12
+	VPDPBUSD     Z12, Z10, Z8
+	VPDPBUSD     Z12, Z11, Z9
+	ADDQ         $+512, BX
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	PREFETCHT0   256(DX)
+	PREFETCHT0   320(DX)
+	PREFETCHT0   384(DX)
+	PREFETCHT0   448(DX)
+	ADDQ         $+512, DX
+	ADDQ         $+512, CX
+	PREFETCHT0   (SI)
+	PREFETCHT0   64(SI)
+	PREFETCHT0   128(SI)
+	PREFETCHT0   192(SI)
+	PREFETCHT0   256(SI)
+	PREFETCHT0   320(SI)
+	PREFETCHT0   384(SI)
+	PREFETCHT0   448(SI)
+	ADDQ         $+512, SI
+	VBROADCASTSS 32(R9), Z10
+	VCVTDQ2PS    Z0, Z0
+	VMOVUPS      (AX), Z11
+	VFMADD213PS  Z11, Z10, Z0
+	VMOVUPS      Z0, (AX)
+	VCVTDQ2PS    Z1, Z1
+	VMOVUPS      64(AX), Z0
+	VFMADD231PS  Z10, Z1, Z0
+	VMOVUPS      Z0, 64(AX)
+	VBROADCASTSS 72(R9), Z0
+	VCVTDQ2PS    Z2, Z2
+	VMOVUPS      128(AX), Z1
+	VFMADD231PS  Z0, Z2, Z1
+	VMOVUPS      Z1, 128(AX)
+	VCVTDQ2PS    Z3, Z3
+	VMOVUPS      192(AX), Z1
+	VFMADD213PS  Z1, Z3, Z0
+	VMOVUPS      Z0, 192(AX)
+	VBROADCASTSS 112(R9), Z0
+	VCVTDQ2PS    Z4, Z4
+	VMOVUPS      256(AX), Z1
+	VFMADD231PS  Z0, Z4, Z1
+	VMOVUPS      Z1, 256(AX)
+	VCVTDQ2PS    Z5, Z5
+	VMOVUPS      320(AX), Z1
+	VFMADD213PS  Z1, Z5, Z0
+	VMOVUPS      Z0, 320(AX)
+	VBROADCASTSS 152(R9), Z0
+	VCVTDQ2PS    Z6, Z6
+	VMOVUPS      384(AX), Z1
+	VFMADD231PS  Z0, Z6, Z1
+	VMOVUPS      Z1, 384(AX)
+	VCVTDQ2PS    Z7, Z7
+	VMOVUPS      448(AX), Z1
+	VFMADD213PS  Z1, Z7, Z0
+	VMOVUPS      Z0, 448(AX)
+	VBROADCASTSS 192(R9), Z0
+	VCVTDQ2PS    Z8, Z8
+	VMOVUPS      512(AX), Z1
+	VFMADD231PS  Z0, Z8, Z1
+	VMOVUPS      Z1, 512(AX)
+	VCVTDQ2PS    Z9, Z9
+	VMOVUPS      576(AX), Z1
+	VFMADD213PS  Z1, Z9, Z0
+	VMOVUPS      Z0, 576(AX)
+	ADDQ         R10, R9
+	DECQ         DI
+	JNE          loop1
+	MOVQ         1208(AX), BX
+	MOVQ         1232(AX), CX
+	LEAQ         (BX)(CX*1), CX
+	VMOVUPS      (BX), Z0
+	VMOVUPS      (CX), Z1
+	VMOVUPS      (AX), Z2
+	VMOVUPS      64(AX), Z3
+	VMULPS       Z0, Z2, Z2
+	VMULPS       Z1, Z3, Z3
+	VMOVUPS      128(AX), Z4
+	VMOVUPS      192(AX), Z5
+	VMULPS       Z0, Z4, Z4
+	VMULPS       Z1, Z5, Z5
+	VMOVUPS      256(AX), Z6
+	VMOVUPS      320(AX), Z7
+	VMULPS       Z0, Z6, Z6
+	VMULPS       Z1, Z7, Z7
+	VMOVUPS      384(AX), Z8
+	VMOVUPS      448(AX), Z9
+	VMULPS       Z0, Z8, Z8
+	VMULPS       Z1, Z9, Z9
+	VMOVUPS      512(AX), Z10
+	VMOVUPS      576(AX), Z11
+	VMULPS       Z0, Z10, Z0
+	VMULPS       Z1, Z11, Z1
+	MOVQ         1120(AX), BX
+	IMUL3Q       $+4, BX, BX
+	MOVQ         1056(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip2
+	MOVQ         1048(AX), CX
+	VMOVUPS      (CX), Z10
+	VMOVUPS      64(CX), Z11
+	VADDPS       Z10, Z2, Z2
+	VADDPS       Z11, Z3, Z3
+	VADDPS       Z10, Z4, Z4
+	VADDPS       Z11, Z5, Z5
+	VADDPS       Z10, Z6, Z6
+	VADDPS       Z11, Z7, Z7
+	VADDPS       Z10, Z8, Z8
+	VADDPS       Z11, Z9, Z9
+	VADDPS       Z10, Z0, Z0
+	VADDPS       Z11, Z1, Z1
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z10
+	VMOVUPS 64(CX), Z11
+	VADDPS  Z10, Z2, Z2
+	VADDPS  Z11, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z10
+	VMOVUPS 64(CX), Z11
+	VADDPS  Z10, Z4, Z4
+	VADDPS  Z11, Z5, Z5
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z10
+	VMOVUPS 64(CX), Z11
+	VADDPS  Z10, Z6, Z6
+	VADDPS  Z11, Z7, Z7
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z10
+	VMOVUPS 64(CX), Z11
+	VADDPS  Z10, Z8, Z8
+	VADDPS  Z11, Z9, Z9
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z10
+	VMOVUPS 64(CX), Z11
+	VADDPS  Z10, Z0, Z0
+	VADDPS  Z11, Z1, Z1
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X10, X10, X10
+	VMAXPS       Z2, Z10, Z2
+	VMAXPS       Z3, Z10, Z3
+	VMAXPS       Z4, Z10, Z4
+	VMAXPS       Z5, Z10, Z5
+	VMAXPS       Z6, Z10, Z6
+	VMAXPS       Z7, Z10, Z7
+	VMAXPS       Z8, Z10, Z8
+	VMAXPS       Z9, Z10, Z9
+	VMAXPS       Z0, Z10, Z0
+	VMAXPS       Z1, Z10, Z1
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z10
+	VMINPS       Z2, Z10, Z2
+	VMINPS       Z3, Z10, Z3
+	VMINPS       Z4, Z10, Z4
+	VMINPS       Z5, Z10, Z5
+	VMINPS       Z6, Z10, Z6
+	VMINPS       Z7, Z10, Z7
+	VMINPS       Z8, Z10, Z8
+	VMINPS       Z9, Z10, Z9
+	VMINPS       Z0, Z10, Z0
+	VMINPS       Z1, Z10, Z1
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X10, X10, X10
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z11
+	VMOVUPS   64(CX), Z12
+	VCMPPS    $0x12, Z10, Z11, K1
+	VCMPPS    $0x12, Z10, Z12, K2
+	VBLENDMPS Z10, Z2, K1, Z2
+	VBLENDMPS Z10, Z3, K2, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z11
+	VMOVUPS   64(CX), Z12
+	VCMPPS    $0x12, Z10, Z11, K1
+	VCMPPS    $0x12, Z10, Z12, K2
+	VBLENDMPS Z10, Z4, K1, Z4
+	VBLENDMPS Z10, Z5, K2, Z5
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z11
+	VMOVUPS   64(CX), Z12
+	VCMPPS    $0x12, Z10, Z11, K1
+	VCMPPS    $0x12, Z10, Z12, K2
+	VBLENDMPS Z10, Z6, K1, Z6
+	VBLENDMPS Z10, Z7, K2, Z7
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z11
+	VMOVUPS   64(CX), Z12
+	VCMPPS    $0x12, Z10, Z11, K1
+	VCMPPS    $0x12, Z10, Z12, K2
+	VBLENDMPS Z10, Z8, K1, Z8
+	VBLENDMPS Z10, Z9, K2, Z9
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z11
+	VMOVUPS   64(CX), Z12
+	VCMPPS    $0x12, Z10, Z11, K1
+	VCMPPS    $0x12, Z10, Z12, K2
+	VBLENDMPS Z10, Z0, K1, Z0
+	VBLENDMPS Z10, Z1, K2, Z1
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z8, (AX)
+	VMOVUPS Z9, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VZEROUPPER
+	RET
+
+// func dotPairs8Rows6AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotPairs8Rows6AVX512(SB), NOSPLIT, $0-8
+	MOVQ       x+0(FP), AX
+	MOVQ       1024(AX), BX
+	MOVQ       1120(AX), CX
+	IMUL3Q     $+4, CX, CX
+	VXORPS     X0, X0, X0
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, (AX)
+	VMOVUPS    Z0, 64(AX)
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 128(AX)
+	VMOVUPS    Z0, 192(AX)
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 256(AX)
+	VMOVUPS    Z0, 320(AX)
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 384(AX)
+	VMOVUPS    Z0, 448(AX)
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 512(AX)
+	VMOVUPS    Z0, 576(AX)
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 640(AX)
+	VMOVUPS    Z0, 704(AX)
+	MOVQ       1208(AX), BX
+	MOVQ       1240(AX), CX
+	ADDQ       CX, BX
+	MOVQ       1232(AX), CX
+	LEAQ       (BX)(CX*1), CX
+	MOVQ       1248(AX), DX
+	MOVQ       1232(AX), SI
+	LEAQ       (DX)(SI*1), SI
+	MOVQ       1208(AX), DI
+	MOVQ       1232(AX), R8
+	LEAQ       (DI)(R8*1), R8
+	MOVQ       1176(AX), R9
+	MOVQ       1200(AX), R10
+	PREFETCHT0 (DX)
+	ADDQ       $+64, DX
+	ADDQ       $+64, DI
+	PREFETCHT0 (SI)
+	ADDQ       $+64, SI
+	ADDQ       $+64, R8
+	MOVQ       1144(AX), DI
+	PCALIGN    $+32
+
+loop1:
+	VBROADCASTSS 36(R9), Z0
+	VMOVAPS      Z0, Z1
+	VBROADCASTSS 76(R9), Z2
+	VMOVAPS      Z2, Z3
+	VBROADCASTSS 116(R9), Z4
+	VMOVAPS      Z4, Z5
+	VBROADCASTSS 156(R9), Z6
+	VMOVAPS      Z6, Z7
+	VBROADCASTSS 196(R9), Z8
+	VMOVAPS      Z8, Z9
+	VBROADCASTSS 236(R9), Z10
+	VMOVAPS      Z10, Z11
+	VMOVUPS      (BX), Z12
+	VMOVUPS      (CX), Z13
+	VBROADCASTSS (R9), Z14
+	VPDPBUSD     Z14, Z12, Z0
+	VPDPBUSD     Z14, Z13, Z1
+	VBROADCASTSS 40(R9), Z14
+	VPDPBUSD     Z14, Z12, Z2
+	VPDPBUSD     Z14, Z13, Z3
+	VBROADCASTSS 80(R9), Z14
+	VPDPBUSD     Z14, Z12, Z4
+	VPDPBUSD     Z14, Z13, Z5
+	VBROADCASTSS 120(R9), Z14
+	VPDPBUSD     Z14, Z12, Z6
+	VPDPBUSD     Z14, Z13, Z7
+	VBROADCASTSS 160(R9), Z14
+	VPDPBUSD     Z14, Z12, Z8
+	VPDPBUSD     Z14, Z13, Z9
+	VBROADCASTSS 200(R9), Z14
+	VPDPBUSD     Z14, Z12, Z10
+	VPDPBUSD     Z14, Z13, Z11
+	VMOVUPS      64(BX), Z12
+	VMOVUPS      64(CX), Z13
+	VBROADCASTSS 4(R9), Z14
+	VPDPBUSD     Z14, Z12, Z0
+	VPDPBUSD     Z14, Z13, Z1
+	VBROADCASTSS 44(R9), Z14
+	VPDPBUSD     Z14, Z12, Z2
+	VPDPBUSD     Z14, Z13, Z3
+	VBROADCASTSS 84(R9), Z14
+	VPDPBUSD     Z14, Z12, Z4
+	VPDPBUSD     Z14, Z13, Z5
+	VBROADCASTSS 124(R9), Z14
+	VPDPBUSD     Z14, Z12, Z6
+	VPDPBUSD     Z14, Z13, Z7
+	VBROADCASTSS 164(R9), Z14
+	VPDPBUSD     Z14, Z12, Z8
+	VPDPBUSD     Z14, Z13, Z9
+	VBROADCASTSS 204(R9), Z14
+	VPDPBUSD     Z14, Z12, Z10
+	VPDPBUSD     Z14, Z13, Z11
+	VMOVUPS      128(BX), Z12
+	VMOVUPS      128(CX), Z13
+	VBROADCASTSS 8(R9), Z14
+	VPDPBUSD     Z14, Z12, Z0
+	VPDPBUSD     Z14, Z13, Z1
+	VBROADCASTSS 48(R9), Z14
+	VPDPBUSD     Z14, Z12, Z2
+	VPDPBUSD     Z14, Z13, Z3
+	VBROADCASTSS 88(R9), Z14
+	VPDPBUSD     Z14, Z12, Z4
+	VPDPBUSD     Z14, Z13, Z5
+	VBROADCASTSS 128(R9), Z14
+	VPDPBUSD     Z14, Z12, Z6
+	VPDPBUSD     Z14, Z13, Z7
+	VBROADCASTSS 168(R9), Z14
+	VPDPBUSD     Z14, Z12, Z8
+	VPDPBUSD     Z14, Z13, Z9
+	VBROADCASTSS 208(R9), Z14
+	VPDPBUSD     Z14, Z12, Z10
+	VPDPBUSD     Z14, Z13, Z11
+	VMOVUPS      192(BX), Z12
+	VMOVUPS      192(CX), Z13
+	VBROADCASTSS 12(R9), Z14
+	VPDPBUSD     Z14, Z12, Z0
+	VPDPBUSD     Z14, Z13, Z1
+	VBROADCASTSS 52(R9), Z14
+	VPDPBUSD     Z14, Z12, Z2
+	VPDPBUSD     Z14, Z13, Z3
+	VBROADCASTSS 92(R9), Z14
+	VPDPBUSD     Z14, Z12, Z4
+	VPDPBUSD     Z14, Z13, Z5
+	VBROADCASTSS 132(R9), Z14
+	VPDPBUSD     Z14, Z12, Z6
+	VPDPBUSD     Z14, Z13, Z7
+	VBROADCASTSS 172(R9), Z14
+	VPDPBUSD     Z14, Z12, Z8
+	VPDPBUSD     Z14, Z13, Z9
+	VBROADCASTSS 212(R9), Z14
+	VPDPBUSD     Z14, Z12, Z10
+	VPDPBUSD     Z14, Z13, Z11
+	VMOVUPS      256(BX), Z12
+	VMOVUPS      256(CX), Z13
+	VBROADCASTSS 16(R9), Z14
+	VPDPBUSD     Z14, Z12, Z0
+	VPDPBUSD     Z14, Z13, Z1
+	VBROADCASTSS 56(R9), Z14
+	VPDPBUSD     Z14, Z12, Z2
+	VPDPBUSD     Z14, Z13, Z3
+	VBROADCASTSS 96(R9), Z14
+	VPDPBUSD     Z14, Z12, Z4
+	VPDPBUSD     Z14, Z13, Z5
+	VBROADCASTSS 136(R9), Z14
+	VPDPBUSD     Z14, Z12, Z6
+	VPDPBUSD     Z14, Z13, Z7
+	VBROADCASTSS 176(R9), Z14
+	VPDPBUSD     Z14, Z12, Z8
+	VPDPBUSD     Z14, Z13, Z9
+	VBROADCASTSS 216(R9), Z14
+	VPDPBUSD     Z14, Z12, Z10
+	VPDPBUSD     Z14, Z13, Z11
+	VMOVUPS      320(BX), Z12
+	VMOVUPS      320(CX), Z13
+	VBROADCASTSS 20(R9), Z14
+	VPDPBUSD     Z14, Z12, Z0
+	VPDPBUSD     Z14, Z13, Z1
+	VBROADCASTSS 60(R9), Z14
+	VPDPBUSD     Z14, Z12, Z2
+	VPDPBUSD     Z14, Z13, Z3
+	VBROADCASTSS 100(R9), Z14
+	VPDPBUSD     Z14, Z12, Z4
+	VPDPBUSD     Z14, Z13, Z5
+	VBROADCASTSS 140(R9), Z14
+	VPDPBUSD     Z14, Z12, Z6
+	VPDPBUSD     Z14, Z13, Z7
+	VBROADCASTSS 180(R9), Z14
+	VPDPBUSD     Z14, Z12, Z8
+	VPDPBUSD     Z14, Z13, Z9
+	VBROADCASTSS 220(R9), Z14
+	VPDPBUSD     Z14, Z12, Z10
+	VPDPBUSD     Z14, Z13, Z11
+	VMOVUPS      384(BX), Z12
+	VMOVUPS      384(CX), Z13
+	VBROADCASTSS 24(R9), Z14
+	VPDPBUSD     Z14, Z12, Z0
+	VPDPBUSD     Z14, Z13, Z1
+	VBROADCASTSS 64(R9), Z14
+	VPDPBUSD     Z14, Z12, Z2
+	VPDPBUSD     Z14, Z13, Z3
+	VBROADCASTSS 104(R9), Z14
+	VPDPBUSD     Z14, Z12, Z4
+	VPDPBUSD     Z14, Z13, Z5
+	VBROADCASTSS 144(R9), Z14
+	VPDPBUSD     Z14, Z12, Z6
+	VPDPBUSD     Z14, Z13, Z7
+	VBROADCASTSS 184(R9), Z14
+	VPDPBUSD     Z14, Z12, Z8
+	VPDPBUSD     Z14, Z13, Z9
+	VBROADCASTSS 224(R9), Z14
+	VPDPBUSD     Z14, Z12, Z10
+	VPDPBUSD     Z14, Z13, Z11
+	VMOVUPS      448(BX), Z12
+	VMOVUPS      448(CX), Z13
+	VBROADCASTSS 28(R9), Z14
+	VPDPBUSD     Z14, Z12, Z0
+	VPDPBUSD     Z14, Z13, Z1
+	VBROADCASTSS 68(R9), Z14
+	VPDPBUSD     Z14, Z12, Z2
+	VPDPBUSD     Z14, Z13, Z3
+	VBROADCASTSS 108(R9), Z14
+	VPDPBUSD     Z14, Z12, Z4
+	VPDPBUSD     Z14, Z13, Z5
+	VBROADCASTSS 148(R9), Z14
+	VPDPBUSD     Z14, Z12, Z6
+	VPDPBUSD     Z14, Z13, Z7
+	VBROADCASTSS 188(R9), Z14
+	VPDPBUSD     Z14, Z12, Z8
+	VPDPBUSD     Z14, Z13, Z9
+	VBROADCASTSS 228(R9), Z14
+	VPDPBUSD     Z14, Z12, Z10
+	VPDPBUSD     Z14, Z13, Z11
+	ADDQ         $+512, BX
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	PREFETCHT0   256(DX)
+	PREFETCHT0   320(DX)
+	PREFETCHT0   384(DX)
+	PREFETCHT0   448(DX)
+	ADDQ         $+512, DX
+	ADDQ         $+512, CX
+	PREFETCHT0   (SI)
+	PREFETCHT0   64(SI)
+	PREFETCHT0   128(SI)
+	PREFETCHT0   192(SI)
+	PREFETCHT0   256(SI)
+	PREFETCHT0   320(SI)
+	PREFETCHT0   384(SI)
+	PREFETCHT0   448(SI)
+	ADDQ         $+512, SI
+	VBROADCASTSS 32(R9), Z12
+	VCVTDQ2PS    Z0, Z0
+	VMOVUPS      (AX), Z13
+	VFMADD213PS  Z13, Z12, Z0
+	VMOVUPS      Z0, (AX)
+	VCVTDQ2PS    Z1, Z1
+	VMOVUPS      64(AX), Z0
+	VFMADD231PS  Z12, Z1, Z0
+	VMOVUPS      Z0, 64(AX)
+	VBROADCASTSS 72(R9), Z0
+	VCVTDQ2PS    Z2, Z2
+	VMOVUPS      128(AX), Z1
+	VFMADD231PS  Z0, Z2, Z1
+	VMOVUPS      Z1, 128(AX)
+	VCVTDQ2PS    Z3, Z3
+	VMOVUPS      192(AX), Z1
+	VFMADD213PS  Z1, Z3, Z0
+	VMOVUPS      Z0, 192(AX)
+	VBROADCASTSS 112(R9), Z0
+	VCVTDQ2PS    Z4, Z4
+	VMOVUPS      256(AX), Z1
+	VFMADD231PS  Z0, Z4, Z1
+	VMOVUPS      Z1, 256(AX)
+	VCVTDQ2PS    Z5, Z5
+	VMOVUPS      320(AX), Z1
+	VFMADD213PS  Z1, Z5, Z0
+	VMOVUPS      Z0, 320(AX)
+	VBROADCASTSS 152(R9), Z0
+	VCVTDQ2PS    Z6, Z6
+	VMOVUPS      384(AX), Z1
+	VFMADD231PS  Z0, Z6, Z1
+	VMOVUPS      Z1, 384(AX)
+	VCVTDQ2PS    Z7, Z7
+	VMOVUPS      448(AX), Z1
+	VFMADD213PS  Z1, Z7, Z0
+	VMOVUPS      Z0, 448(AX)
+	VBROADCASTSS 192(R9), Z0
+	VCVTDQ2PS    Z8, Z8
+	VMOVUPS      512(AX), Z1
+	VFMADD231PS  Z0, Z8, Z1
+	VMOVUPS      Z1, 512(AX)
+	VCVTDQ2PS    Z9, Z9
+	VMOVUPS      576(AX), Z1
+	VFMADD213PS  Z1, Z9, Z0
+	VMOVUPS      Z0, 576(AX)
+	VBROADCASTSS 232(R9), Z0
+	VCVTDQ2PS    Z10, Z10
+	VMOVUPS      640(AX), Z1
+	VFMADD231PS  Z0, Z10, Z1
+	VMOVUPS      Z1, 640(AX)
+	VCVTDQ2PS    Z11, Z11
+	VMOVUPS      704(AX), Z1
+	VFMADD213PS  Z1, Z11, Z0
+	VMOVUPS      Z0, 704(AX)
+	ADDQ         R10, R9
+	DECQ         DI
+	JNE          loop1
+	MOVQ         1208(AX), BX
+	MOVQ         1232(AX), CX
+	LEAQ         (BX)(CX*1), CX
+	VMOVUPS      (BX), Z0
+	VMOVUPS      (CX), Z1
+	VMOVUPS      (AX), Z2
+	VMOVUPS      64(AX), Z3
+	VMULPS       Z0, Z2, Z2
+	VMULPS       Z1, Z3, Z3
+	VMOVUPS      128(AX), Z4
+	VMOVUPS      192(AX), Z5
+	VMULPS       Z0, Z4, Z4
+	VMULPS       Z1, Z5, Z5
+	VMOVUPS      256(AX), Z6
+	VMOVUPS      320(AX), Z7
+	VMULPS       Z0, Z6, Z6
+	VMULPS       Z1, Z7, Z7
+	VMOVUPS      384(AX), Z8
+	VMOVUPS      448(AX), Z9
+	VMULPS       Z0, Z8, Z8
+	VMULPS       Z1, Z9, Z9
+	VMOVUPS      512(AX), Z10
+	VMOVUPS      576(AX), Z11
+	VMULPS       Z0, Z10, Z10
+	VMULPS       Z1, Z11, Z11
+	VMOVUPS      640(AX), Z12
+	VMOVUPS      704(AX), Z13
+	VMULPS       Z0, Z12, Z0
+	VMULPS       Z1, Z13, Z1
+	MOVQ         1120(AX), BX
+	IMUL3Q       $+4, BX, BX
+	MOVQ         1056(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip2
+	MOVQ         1048(AX), CX
+	VMOVUPS      (CX), Z12
+	VMOVUPS      64(CX), Z13
+	VADDPS       Z12, Z2, Z2
+	VADDPS       Z13, Z3, Z3
+	VADDPS       Z12, Z4, Z4
+	VADDPS       Z13, Z5, Z5
+	VADDPS       Z12, Z6, Z6
+	VADDPS       Z13, Z7, Z7
+	VADDPS       Z12, Z8, Z8
+	VADDPS       Z13, Z9, Z9
+	VADDPS       Z12, Z10, Z10
+	VADDPS       Z13, Z11, Z11
+	VADDPS       Z12, Z0, Z0
+	VADDPS       Z13, Z1, Z1
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	VADDPS  Z12, Z2, Z2
+	VADDPS  Z13, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	VADDPS  Z12, Z4, Z4
+	VADDPS  Z13, Z5, Z5
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	VADDPS  Z12, Z6, Z6
+	VADDPS  Z13, Z7, Z7
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	VADDPS  Z12, Z8, Z8
+	VADDPS  Z13, Z9, Z9
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	VADDPS  Z12, Z10, Z10
+	VADDPS  Z13, Z11, Z11
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	VADDPS  Z12, Z0, Z0
+	VADDPS  Z13, Z1, Z1
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X12, X12, X12
+	VMAXPS       Z2, Z12, Z2
+	VMAXPS       Z3, Z12, Z3
+	VMAXPS       Z4, Z12, Z4
+	VMAXPS       Z5, Z12, Z5
+	VMAXPS       Z6, Z12, Z6
+	VMAXPS       Z7, Z12, Z7
+	VMAXPS       Z8, Z12, Z8
+	VMAXPS       Z9, Z12, Z9
+	VMAXPS       Z10, Z12, Z10
+	VMAXPS       Z11, Z12, Z11
+	VMAXPS       Z0, Z12, Z0
+	VMAXPS       Z1, Z12, Z1
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z12
+	VMINPS       Z2, Z12, Z2
+	VMINPS       Z3, Z12, Z3
+	VMINPS       Z4, Z12, Z4
+	VMINPS       Z5, Z12, Z5
+	VMINPS       Z6, Z12, Z6
+	VMINPS       Z7, Z12, Z7
+	VMINPS       Z8, Z12, Z8
+	VMINPS       Z9, Z12, Z9
+	VMINPS       Z10, Z12, Z10
+	VMINPS       Z11, Z12, Z11
+	VMINPS       Z0, Z12, Z0
+	VMINPS       Z1, Z12, Z1
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X12, X12, X12
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z13
+	VMOVUPS   64(CX), Z14
+	VCMPPS    $0x12, Z12, Z13, K1
+	VCMPPS    $0x12, Z12, Z14, K2
+	VBLENDMPS Z12, Z2, K1, Z2
+	VBLENDMPS Z12, Z3, K2, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z13
+	VMOVUPS   64(CX), Z14
+	VCMPPS    $0x12, Z12, Z13, K1
+	VCMPPS    $0x12, Z12, Z14, K2
+	VBLENDMPS Z12, Z4, K1, Z4
+	VBLENDMPS Z12, Z5, K2, Z5
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z13
+	VMOVUPS   64(CX), Z14
+	VCMPPS    $0x12, Z12, Z13, K1
+	VCMPPS    $0x12, Z12, Z14, K2
+	VBLENDMPS Z12, Z6, K1, Z6
+	VBLENDMPS Z12, Z7, K2, Z7
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z13
+	VMOVUPS   64(CX), Z14
+	VCMPPS    $0x12, Z12, Z13, K1
+	VCMPPS    $0x12, Z12, Z14, K2
+	VBLENDMPS Z12, Z8, K1, Z8
+	VBLENDMPS Z12, Z9, K2, Z9
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z13
+	VMOVUPS   64(CX), Z14
+	VCMPPS    $0x12, Z12, Z13, K1
+	VCMPPS    $0x12, Z12, Z14, K2
+	VBLENDMPS Z12, Z10, K1, Z10
+	VBLENDMPS Z12, Z11, K2, Z11
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z13
+	VMOVUPS   64(CX), Z14
+	VCMPPS    $0x12, Z12, Z13, K1
+	VCMPPS    $0x12, Z12, Z14, K2
+	VBLENDMPS Z12, Z0, K1, Z0
+	VBLENDMPS Z12, Z1, K2, Z1
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z8, (AX)
+	VMOVUPS Z9, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z10, (AX)
+	VMOVUPS Z11, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VZEROUPPER
+	RET
+
+// func dotPairs8Rows7AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotPairs8Rows7AVX512(SB), NOSPLIT, $0-8
+	MOVQ       x+0(FP), AX
+	MOVQ       1024(AX), BX
+	MOVQ       1120(AX), CX
+	IMUL3Q     $+4, CX, CX
+	VXORPS     X0, X0, X0
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, (AX)
+	VMOVUPS    Z0, 64(AX)
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 128(AX)
+	VMOVUPS    Z0, 192(AX)
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 256(AX)
+	VMOVUPS    Z0, 320(AX)
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 384(AX)
+	VMOVUPS    Z0, 448(AX)
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 512(AX)
+	VMOVUPS    Z0, 576(AX)
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 640(AX)
+	VMOVUPS    Z0, 704(AX)
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 768(AX)
+	VMOVUPS    Z0, 832(AX)
+	MOVQ       1208(AX), BX
+	MOVQ       1240(AX), CX
+	ADDQ       CX, BX
+	MOVQ       1232(AX), CX
+	LEAQ       (BX)(CX*1), CX
+	MOVQ       1248(AX), DX
+	MOVQ       1232(AX), SI
+	LEAQ       (DX)(SI*1), SI
+	MOVQ       1208(AX), DI
+	MOVQ       1232(AX), R8
+	LEAQ       (DI)(R8*1), R8
+	MOVQ       1176(AX), R9
+	MOVQ       1200(AX), R10
+	PREFETCHT0 (DX)
+	ADDQ       $+64, DX
+	ADDQ       $+64, DI
+	PREFETCHT0 (SI)
+	ADDQ       $+64, SI
+	ADDQ       $+64, R8
+	MOVQ       1144(AX), DI
+	PCALIGN    $+32
+
+loop1:
+	VBROADCASTSS 36(R9), Z0
+	VMOVAPS      Z0, Z1
+	VBROADCASTSS 76(R9), Z2
+	VMOVAPS      Z2, Z3
+	VBROADCASTSS 116(R9), Z4
+	VMOVAPS      Z4, Z5
+	VBROADCASTSS 156(R9), Z6
+	VMOVAPS      Z6, Z7
+	VBROADCASTSS 196(R9), Z8
+	VMOVAPS      Z8, Z9
+	VBROADCASTSS 236(R9), Z10
+	VMOVAPS      Z10, Z11
+	VBROADCASTSS 276(R9), Z12
+	VMOVAPS      Z12, Z13
+	VMOVUPS      (BX), Z14
+	VMOVUPS      (CX), Z15
+	VBROADCASTSS (R9), Z16
+	VPDPBUSD     Z16, Z14, Z0
+	VPDPBUSD     Z16, Z15, Z1
+	VBROADCASTSS 40(R9), Z16
+	VPDPBUSD     Z16, Z14, Z2
+	VPDPBUSD     Z16, Z15, Z3
+	VBROADCASTSS 80(R9), Z16
+	VPDPBUSD     Z16, Z14, Z4
+	VPDPBUSD     Z16, Z15, Z5
+	VBROADCASTSS 120(R9), Z16
+	VPDPBUSD     Z16, Z14, Z6
+	VPDPBUSD     Z16, Z15, Z7
+	VBROADCASTSS 160(R9), Z16
+	VPDPBUSD     Z16, Z14, Z8
+	VPDPBUSD     Z16, Z15, Z9
+	VBROADCASTSS 200(R9), Z16
+	VPDPBUSD     Z16, Z14, Z10
+	VPDPBUSD     Z16, Z15, Z11
+	VBROADCASTSS 240(R9), Z16
+	VPDPBUSD     Z16, Z14, Z12
+	VPDPBUSD     Z16, Z15, Z13
+	VMOVUPS      64(BX), Z14
+	VMOVUPS      64(CX), Z15
+	VBROADCASTSS 4(R9), Z16
+	VPDPBUSD     Z16, Z14, Z0
+	VPDPBUSD     Z16, Z15, Z1
+	VBROADCASTSS 44(R9), Z16
+	VPDPBUSD     Z16, Z14, Z2
+	VPDPBUSD     Z16, Z15, Z3
+	VBROADCASTSS 84(R9), Z16
+	VPDPBUSD     Z16, Z14, Z4
+	VPDPBUSD     Z16, Z15, Z5
+	VBROADCASTSS 124(R9), Z16
+	VPDPBUSD     Z16, Z14, Z6
+	VPDPBUSD     Z16, Z15, Z7
+	VBROADCASTSS 164(R9), Z16
+	VPDPBUSD     Z16, Z14, Z8
+	VPDPBUSD     Z16, Z15, Z9
+	VBROADCASTSS 204(R9), Z16
+	VPDPBUSD     Z16, Z14, Z10
+	VPDPBUSD     Z16, Z15, Z11
+	VBROADCASTSS 244(R9), Z16
+	VPDPBUSD     Z16, Z14, Z12
+	VPDPBUSD     Z16, Z15, Z13
+	VMOVUPS      128(BX), Z14
+	VMOVUPS      128(CX), Z15
+	VBROADCASTSS 8(R9), Z16
+	VPDPBUSD     Z16, Z14, Z0
+	VPDPBUSD     Z16, Z15, Z1
+	VBROADCASTSS 48(R9), Z16
+	VPDPBUSD     Z16, Z14, Z2
+	VPDPBUSD     Z16, Z15, Z3
+	VBROADCASTSS 88(R9), Z16
+	VPDPBUSD     Z16, Z14, Z4
+	VPDPBUSD     Z16, Z15, Z5
+	VBROADCASTSS 128(R9), Z16
+	VPDPBUSD     Z16, Z14, Z6
+	VPDPBUSD     Z16, Z15, Z7
+	VBROADCASTSS 168(R9), Z16
+	VPDPBUSD     Z16, Z14, Z8
+	VPDPBUSD     Z16, Z15, Z9
+	VBROADCASTSS 208(R9), Z16
+	VPDPBUSD     Z16, Z14, Z10
+	VPDPBUSD     Z16, Z15, Z11
+	VBROADCASTSS 248(R9), Z16
+	VPDPBUSD     Z16, Z14, Z12
+	VPDPBUSD     Z16, Z15, Z13
+	VMOVUPS      192(BX), Z14
+	VMOVUPS      192(CX), Z15
+	VBROADCASTSS 12(R9), Z16
+	VPDPBUSD     Z16, Z14, Z0
+	VPDPBUSD     Z16, Z15, Z1
+	VBROADCASTSS 52(R9), Z16
+	VPDPBUSD     Z16, Z14, Z2
+	VPDPBUSD     Z16, Z15, Z3
+	VBROADCASTSS 92(R9), Z16
+	VPDPBUSD     Z16, Z14, Z4
+	VPDPBUSD     Z16, Z15, Z5
+	VBROADCASTSS 132(R9), Z16
+	VPDPBUSD     Z16, Z14, Z6
+	VPDPBUSD     Z16, Z15, Z7
+	VBROADCASTSS 172(R9), Z16
+	VPDPBUSD     Z16, Z14, Z8
+	VPDPBUSD     Z16, Z15, Z9
+	VBROADCASTSS 212(R9), Z16
+	VPDPBUSD     Z16, Z14, Z10
+	VPDPBUSD     Z16, Z15, Z11
+	VBROADCASTSS 252(R9), Z16
+	VPDPBUSD     Z16, Z14, Z12
+	VPDPBUSD     Z16, Z15, Z13
+	VMOVUPS      256(BX), Z14
+	VMOVUPS      256(CX), Z15
+	VBROADCASTSS 16(R9), Z16
+	VPDPBUSD     Z16, Z14, Z0
+	VPDPBUSD     Z16, Z15, Z1
+	VBROADCASTSS 56(R9), Z16
+	VPDPBUSD     Z16, Z14, Z2
+	VPDPBUSD     Z16, Z15, Z3
+	VBROADCASTSS 96(R9), Z16
+	VPDPBUSD     Z16, Z14, Z4
+	VPDPBUSD     Z16, Z15, Z5
+	VBROADCASTSS 136(R9), Z16
+	VPDPBUSD     Z16, Z14, Z6
+	VPDPBUSD     Z16, Z15, Z7
+	VBROADCASTSS 176(R9), Z16
+	VPDPBUSD     Z16, Z14, Z8
+	VPDPBUSD     Z16, Z15, Z9
+	VBROADCASTSS 216(R9), Z16
+	VPDPBUSD     Z16, Z14, Z10
+	VPDPBUSD     Z16, Z15, Z11
+	VBROADCASTSS 256(R9), Z16
+	VPDPBUSD     Z16, Z14, Z12
+	VPDPBUSD     Z16, Z15, Z13
+	VMOVUPS      320(BX), Z14
+	VMOVUPS      320(CX), Z15
+	VBROADCASTSS 20(R9), Z16
+	VPDPBUSD     Z16, Z14, Z0
+	VPDPBUSD     Z16, Z15, Z1
+	VBROADCASTSS 60(R9), Z16
+	VPDPBUSD     Z16, Z14, Z2
+	VPDPBUSD     Z16, Z15, Z3
+	VBROADCASTSS 100(R9), Z16
+	VPDPBUSD     Z16, Z14, Z4
+	VPDPBUSD     Z16, Z15, Z5
+	VBROADCASTSS 140(R9), Z16
+	VPDPBUSD     Z16, Z14, Z6
+	VPDPBUSD     Z16, Z15, Z7
+	VBROADCASTSS 180(R9), Z16
+	VPDPBUSD     Z16, Z14, Z8
+	VPDPBUSD     Z16, Z15, Z9
+	VBROADCASTSS 220(R9), Z16
+	VPDPBUSD     Z16, Z14, Z10
+	VPDPBUSD     Z16, Z15, Z11
+	VBROADCASTSS 260(R9), Z16
+	VPDPBUSD     Z16, Z14, Z12
+	VPDPBUSD     Z16, Z15, Z13
+	VMOVUPS      384(BX), Z14
+	VMOVUPS      384(CX), Z15
+	VBROADCASTSS 24(R9), Z16
+	VPDPBUSD     Z16, Z14, Z0
+	VPDPBUSD     Z16, Z15, Z1
+	VBROADCASTSS 64(R9), Z16
+	VPDPBUSD     Z16, Z14, Z2
+	VPDPBUSD     Z16, Z15, Z3
+	VBROADCASTSS 104(R9), Z16
+	VPDPBUSD     Z16, Z14, Z4
+	VPDPBUSD     Z16, Z15, Z5
+	VBROADCASTSS 144(R9), Z16
+	VPDPBUSD     Z16, Z14, Z6
+	VPDPBUSD     Z16, Z15, Z7
+	VBROADCASTSS 184(R9), Z16
+	VPDPBUSD     Z16, Z14, Z8
+	VPDPBUSD     Z16, Z15, Z9
+	VBROADCASTSS 224(R9), Z16
+	VPDPBUSD     Z16, Z14, Z10
+	VPDPBUSD     Z16, Z15, Z11
+	VBROADCASTSS 264(R9), Z16
+	VPDPBUSD     Z16, Z14, Z12
+	VPDPBUSD     Z16, Z15, Z13
+	VMOVUPS      448(BX), Z14
+	VMOVUPS      448(CX), Z15
+	VBROADCASTSS 28(R9), Z16
+	VPDPBUSD     Z16, Z14, Z0
+	VPDPBUSD     Z16, Z15, Z1
+	VBROADCASTSS 68(R9), Z16
+	VPDPBUSD     Z16, Z14, Z2
+	VPDPBUSD     Z16, Z15, Z3
+	VBROADCASTSS 108(R9), Z16
+	VPDPBUSD     Z16, Z14, Z4
+	VPDPBUSD     Z16, Z15, Z5
+	VBROADCASTSS 148(R9), Z16
+	VPDPBUSD     Z16, Z14, Z6
+	VPDPBUSD     Z16, Z15, Z7
+	VBROADCASTSS 188(R9), Z16
+	VPDPBUSD     Z16, Z14, Z8
+	VPDPBUSD     Z16, Z15, Z9
+	VBROADCASTSS 228(R9), Z16
+	VPDPBUSD     Z16, Z14, Z10
+	VPDPBUSD     Z16, Z15, Z11
+	VBROADCASTSS 268(R9), Z16
+	VPDPBUSD     Z16, Z14, Z12
+	VPDPBUSD     Z16, Z15, Z13
+	ADDQ         $+512, BX
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	PREFETCHT0   256(DX)
+	PREFETCHT0   320(DX)
+	PREFETCHT0   384(DX)
+	PREFETCHT0   448(DX)
+	ADDQ         $+512, DX
+	ADDQ         $+512, CX
+	PREFETCHT0   (SI)
+	PREFETCHT0   64(SI)
+	PREFETCHT0   128(SI)
+	PREFETCHT0   192(SI)
+	PREFETCHT0   256(SI)
+	PREFETCHT0   320(SI)
+	PREFETCHT0   384(SI)
+	PREFETCHT0   448(SI)
+	ADDQ         $+512, SI
+	VBROADCASTSS 32(R9), Z14
+	VCVTDQ2PS    Z0, Z0
+	VMOVUPS      (AX), Z15
+	VFMADD213PS  Z15, Z14, Z0
+	VMOVUPS      Z0, (AX)
+	VCVTDQ2PS    Z1, Z1
+	VMOVUPS      64(AX), Z0
+	VFMADD231PS  Z14, Z1, Z0
+	VMOVUPS      Z0, 64(AX)
+	VBROADCASTSS 72(R9), Z0
+	VCVTDQ2PS    Z2, Z2
+	VMOVUPS      128(AX), Z1
+	VFMADD231PS  Z0, Z2, Z1
+	VMOVUPS      Z1, 128(AX)
+	VCVTDQ2PS    Z3, Z3
+	VMOVUPS      192(AX), Z1
+	VFMADD213PS  Z1, Z3, Z0
+	VMOVUPS      Z0, 192(AX)
+	VBROADCASTSS 112(R9), Z0
+	VCVTDQ2PS    Z4, Z4
+	VMOVUPS      256(AX), Z1
+	VFMADD231PS  Z0, Z4, Z1
+	VMOVUPS      Z1, 256(AX)
+	VCVTDQ2PS    Z5, Z5
+	VMOVUPS      320(AX), Z1
+	VFMADD213PS  Z1, Z5, Z0
+	VMOVUPS      Z0, 320(AX)
+	VBROADCASTSS 152(R9), Z0
+	VCVTDQ2PS    Z6, Z6
+	VMOVUPS      384(AX), Z1
+	VFMADD231PS  Z0, Z6, Z1
+	VMOVUPS      Z1, 384(AX)
+	VCVTDQ2PS    Z7, Z7
+	VMOVUPS      448(AX), Z1
+	VFMADD213PS  Z1, Z7, Z0
+	VMOVUPS      Z0, 448(AX)
+	VBROADCASTSS 192(R9), Z0
+	VCVTDQ2PS    Z8, Z8
+	VMOVUPS      512(AX), Z1
+	VFMADD231PS  Z0, Z8, Z1
+	VMOVUPS      Z1, 512(AX)
+	VCVTDQ2PS    Z9, Z9
+	VMOVUPS      576(AX), Z1
+	VFMADD213PS  Z1, Z9, Z0
+	VMOVUPS      Z0, 576(AX)
+	VBROADCASTSS 232(R9), Z0
+	VCVTDQ2PS    Z10, Z10
+	VMOVUPS      640(AX), Z1
+	VFMADD231PS  Z0, Z10, Z1
+	VMOVUPS      Z1, 640(AX)
+	VCVTDQ2PS    Z11, Z11
+	VMOVUPS      704(AX), Z1
+	VFMADD213PS  Z1, Z11, Z0
+	VMOVUPS      Z0, 704(AX)
+	VBROADCASTSS 272(R9), Z0
+	VCVTDQ2PS    Z12, Z12
+	VMOVUPS      768(AX), Z1
+	VFMADD231PS  Z0, Z12, Z1
+	VMOVUPS      Z1, 768(AX)
+	VCVTDQ2PS    Z13, Z13
+	VMOVUPS      832(AX), Z1
+	VFMADD213PS  Z1, Z13, Z0
+	VMOVUPS      Z0, 832(AX)
+	ADDQ         R10, R9
+	DECQ         DI
+	JNE          loop1
+	MOVQ         1208(AX), BX
+	MOVQ         1232(AX), CX
+	LEAQ         (BX)(CX*1), CX
+	VMOVUPS      (BX), Z0
+	VMOVUPS      (CX), Z1
+	VMOVUPS      (AX), Z2
+	VMOVUPS      64(AX), Z3
+	VMULPS       Z0, Z2, Z2
+	VMULPS       Z1, Z3, Z3
+	VMOVUPS      128(AX), Z4
+	VMOVUPS      192(AX), Z5
+	VMULPS       Z0, Z4, Z4
+	VMULPS       Z1, Z5, Z5
+	VMOVUPS      256(AX), Z6
+	VMOVUPS      320(AX), Z7
+	VMULPS       Z0, Z6, Z6
+	VMULPS       Z1, Z7, Z7
+	VMOVUPS      384(AX), Z8
+	VMOVUPS      448(AX), Z9
+	VMULPS       Z0, Z8, Z8
+	VMULPS       Z1, Z9, Z9
+	VMOVUPS      512(AX), Z10
+	VMOVUPS      576(AX), Z11
+	VMULPS       Z0, Z10, Z10
+	VMULPS       Z1, Z11, Z11
+	VMOVUPS      640(AX), Z12
+	VMOVUPS      704(AX), Z13
+	VMULPS       Z0, Z12, Z12
+	VMULPS       Z1, Z13, Z13
+	VMOVUPS      768(AX), Z14
+	VMOVUPS      832(AX), Z15
+	VMULPS       Z0, Z14, Z0
+	VMULPS       Z1, Z15, Z1
+	MOVQ         1120(AX), BX
+	IMUL3Q       $+4, BX, BX
+	MOVQ         1056(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip2
+	MOVQ         1048(AX), CX
+	VMOVUPS      (CX), Z14
+	VMOVUPS      64(CX), Z15
+	VADDPS       Z14, Z2, Z2
+	VADDPS       Z15, Z3, Z3
+	VADDPS       Z14, Z4, Z4
+	VADDPS       Z15, Z5, Z5
+	VADDPS       Z14, Z6, Z6
+	VADDPS       Z15, Z7, Z7
+	VADDPS       Z14, Z8, Z8
+	VADDPS       Z15, Z9, Z9
+	VADDPS       Z14, Z10, Z10
+	VADDPS       Z15, Z11, Z11
+	VADDPS       Z14, Z12, Z12
+	VADDPS       Z15, Z13, Z13
+	VADDPS       Z14, Z0, Z0
+	VADDPS       Z15, Z1, Z1
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z14
+	VMOVUPS 64(CX), Z15
+	VADDPS  Z14, Z2, Z2
+	VADDPS  Z15, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z14
+	VMOVUPS 64(CX), Z15
+	VADDPS  Z14, Z4, Z4
+	VADDPS  Z15, Z5, Z5
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z14
+	VMOVUPS 64(CX), Z15
+	VADDPS  Z14, Z6, Z6
+	VADDPS  Z15, Z7, Z7
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z14
+	VMOVUPS 64(CX), Z15
+	VADDPS  Z14, Z8, Z8
+	VADDPS  Z15, Z9, Z9
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z14
+	VMOVUPS 64(CX), Z15
+	VADDPS  Z14, Z10, Z10
+	VADDPS  Z15, Z11, Z11
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z14
+	VMOVUPS 64(CX), Z15
+	VADDPS  Z14, Z12, Z12
+	VADDPS  Z15, Z13, Z13
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z14
+	VMOVUPS 64(CX), Z15
+	VADDPS  Z14, Z0, Z0
+	VADDPS  Z15, Z1, Z1
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X14, X14, X14
+	VMAXPS       Z2, Z14, Z2
+	VMAXPS       Z3, Z14, Z3
+	VMAXPS       Z4, Z14, Z4
+	VMAXPS       Z5, Z14, Z5
+	VMAXPS       Z6, Z14, Z6
+	VMAXPS       Z7, Z14, Z7
+	VMAXPS       Z8, Z14, Z8
+	VMAXPS       Z9, Z14, Z9
+	VMAXPS       Z10, Z14, Z10
+	VMAXPS       Z11, Z14, Z11
+	VMAXPS       Z12, Z14, Z12
+	VMAXPS       Z13, Z14, Z13
+	VMAXPS       Z0, Z14, Z0
+	VMAXPS       Z1, Z14, Z1
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z14
+	VMINPS       Z2, Z14, Z2
+	VMINPS       Z3, Z14, Z3
+	VMINPS       Z4, Z14, Z4
+	VMINPS       Z5, Z14, Z5
+	VMINPS       Z6, Z14, Z6
+	VMINPS       Z7, Z14, Z7
+	VMINPS       Z8, Z14, Z8
+	VMINPS       Z9, Z14, Z9
+	VMINPS       Z10, Z14, Z10
+	VMINPS       Z11, Z14, Z11
+	VMINPS       Z12, Z14, Z12
+	VMINPS       Z13, Z14, Z13
+	VMINPS       Z0, Z14, Z0
+	VMINPS       Z1, Z14, Z1
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X14, X14, X14
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z15
+	VMOVUPS   64(CX), Z16
+	VCMPPS    $0x12, Z14, Z15, K1
+	VCMPPS    $0x12, Z14, Z16, K2
+	VBLENDMPS Z14, Z2, K1, Z2
+	VBLENDMPS Z14, Z3, K2, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z15
+	VMOVUPS   64(CX), Z16
+	VCMPPS    $0x12, Z14, Z15, K1
+	VCMPPS    $0x12, Z14, Z16, K2
+	VBLENDMPS Z14, Z4, K1, Z4
+	VBLENDMPS Z14, Z5, K2, Z5
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z15
+	VMOVUPS   64(CX), Z16
+	VCMPPS    $0x12, Z14, Z15, K1
+	VCMPPS    $0x12, Z14, Z16, K2
+	VBLENDMPS Z14, Z6, K1, Z6
+	VBLENDMPS Z14, Z7, K2, Z7
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z15
+	VMOVUPS   64(CX), Z16
+	VCMPPS    $0x12, Z14, Z15, K1
+	VCMPPS    $0x12, Z14, Z16, K2
+	VBLENDMPS Z14, Z8, K1, Z8
+	VBLENDMPS Z14, Z9, K2, Z9
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z15
+	VMOVUPS   64(CX), Z16
+	VCMPPS    $0x12, Z14, Z15, K1
+	VCMPPS    $0x12, Z14, Z16, K2
+	VBLENDMPS Z14, Z10, K1, Z10
+	VBLENDMPS Z14, Z11, K2, Z11
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z15
+	VMOVUPS   64(CX), Z16
+	VCMPPS    $0x12, Z14, Z15, K1
+	VCMPPS    $0x12, Z14, Z16, K2
+	VBLENDMPS Z14, Z12, K1, Z12
+	VBLENDMPS Z14, Z13, K2, Z13
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z15
+	VMOVUPS   64(CX), Z16
+	VCMPPS    $0x12, Z14, Z15, K1
+	VCMPPS    $0x12, Z14, Z16, K2
+	VBLENDMPS Z14, Z0, K1, Z0
+	VBLENDMPS Z14, Z1, K2, Z1
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z8, (AX)
+	VMOVUPS Z9, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z10, (AX)
+	VMOVUPS Z11, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z12, (AX)
+	VMOVUPS Z13, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VZEROUPPER
+	RET
+
+// func dotPairs8Rows8AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotPairs8Rows8AVX512(SB), NOSPLIT, $0-8
+	MOVQ       x+0(FP), AX
+	MOVQ       1024(AX), BX
+	MOVQ       1120(AX), CX
+	IMUL3Q     $+4, CX, CX
+	VXORPS     X0, X0, X0
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, (AX)
+	VMOVUPS    Z0, 64(AX)
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 128(AX)
+	VMOVUPS    Z0, 192(AX)
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 256(AX)
+	VMOVUPS    Z0, 320(AX)
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 384(AX)
+	VMOVUPS    Z0, 448(AX)
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 512(AX)
+	VMOVUPS    Z0, 576(AX)
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 640(AX)
+	VMOVUPS    Z0, 704(AX)
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 768(AX)
+	VMOVUPS    Z0, 832(AX)
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VMOVUPS    Z0, 896(AX)
+	VMOVUPS    Z0, 960(AX)
+	MOVQ       1208(AX), BX
+	MOVQ       1240(AX), CX
+	ADDQ       CX, BX
+	MOVQ       1232(AX), CX
+	LEAQ       (BX)(CX*1), CX
+	MOVQ       1248(AX), DX
+	MOVQ       1232(AX), SI
+	LEAQ       (DX)(SI*1), SI
+	MOVQ       1208(AX), DI
+	MOVQ       1232(AX), R8
+	LEAQ       (DI)(R8*1), R8
+	MOVQ       1176(AX), R9
+	MOVQ       1200(AX), R10
+	PREFETCHT0 (DX)
+	ADDQ       $+64, DX
+	ADDQ       $+64, DI
+	PREFETCHT0 (SI)
+	ADDQ       $+64, SI
+	ADDQ       $+64, R8
+	MOVQ       1144(AX), DI
+	PCALIGN    $+32
+
+loop1:
+	VBROADCASTSS 36(R9), Z0
+	VMOVAPS      Z0, Z1
+	VBROADCASTSS 76(R9), Z2
+	VMOVAPS      Z2, Z3
+	VBROADCASTSS 116(R9), Z4
+	VMOVAPS      Z4, Z5
+	VBROADCASTSS 156(R9), Z6
+	VMOVAPS      Z6, Z7
+	VBROADCASTSS 196(R9), Z8
+	VMOVAPS      Z8, Z9
+	VBROADCASTSS 236(R9), Z10
+	VMOVAPS      Z10, Z11
+	VBROADCASTSS 276(R9), Z12
+	VMOVAPS      Z12, Z13
+	VBROADCASTSS 316(R9), Z14
+	VMOVAPS      Z14, Z15
+	VMOVUPS      (BX), Z16
+	VMOVUPS      (CX), Z17
+	VBROADCASTSS (R9), Z18
+	VPDPBUSD     Z18, Z16, Z0
+	VPDPBUSD     Z18, Z17, Z1
+	VBROADCASTSS 40(R9), Z18
+	VPDPBUSD     Z18, Z16, Z2
+	VPDPBUSD     Z18, Z17, Z3
+	VBROADCASTSS 80(R9), Z18
+	VPDPBUSD     Z18, Z16, Z4
+	VPDPBUSD     Z18, Z17, Z5
+	VBROADCASTSS 120(R9), Z18
+	VPDPBUSD     Z18, Z16, Z6
+	VPDPBUSD     Z18, Z17, Z7
+	VBROADCASTSS 160(R9), Z18
+	VPDPBUSD     Z18, Z16, Z8
+	VPDPBUSD     Z18, Z17, Z9
+	VBROADCASTSS 200(R9), Z18
+	VPDPBUSD     Z18, Z16, Z10
+	VPDPBUSD     Z18, Z17, Z11
+	VBROADCASTSS 240(R9), Z18
+	VPDPBUSD     Z18, Z16, Z12
+	VPDPBUSD     Z18, Z17, Z13
+	VBROADCASTSS 280(R9), Z18
+	VPDPBUSD     Z18, Z16, Z14
+	VPDPBUSD     Z18, Z17, Z15
+	VMOVUPS      64(BX), Z16
+	VMOVUPS      64(CX), Z17
+	VBROADCASTSS 4(R9), Z18
+	VPDPBUSD     Z18, Z16, Z0
+	VPDPBUSD     Z18, Z17, Z1
+	VBROADCASTSS 44(R9), Z18
+	VPDPBUSD     Z18, Z16, Z2
+	VPDPBUSD     Z18, Z17, Z3
+	VBROADCASTSS 84(R9), Z18
+	VPDPBUSD     Z18, Z16, Z4
+	VPDPBUSD     Z18, Z17, Z5
+	VBROADCASTSS 124(R9), Z18
+	VPDPBUSD     Z18, Z16, Z6
+	VPDPBUSD     Z18, Z17, Z7
+	VBROADCASTSS 164(R9), Z18
+	VPDPBUSD     Z18, Z16, Z8
+	VPDPBUSD     Z18, Z17, Z9
+	VBROADCASTSS 204(R9), Z18
+	VPDPBUSD     Z18, Z16, Z10
+	VPDPBUSD     Z18, Z17, Z11
+	VBROADCASTSS 244(R9), Z18
+	VPDPBUSD     Z18, Z16, Z12
+	VPDPBUSD     Z18, Z17, Z13
+	VBROADCASTSS 284(R9), Z18
+	VPDPBUSD     Z18, Z16, Z14
+	VPDPBUSD     Z18, Z17, Z15
+	VMOVUPS      128(BX), Z16
+	VMOVUPS      128(CX), Z17
+	VBROADCASTSS 8(R9), Z18
+	VPDPBUSD     Z18, Z16, Z0
+	VPDPBUSD     Z18, Z17, Z1
+	VBROADCASTSS 48(R9), Z18
+	VPDPBUSD     Z18, Z16, Z2
+	VPDPBUSD     Z18, Z17, Z3
+	VBROADCASTSS 88(R9), Z18
+	VPDPBUSD     Z18, Z16, Z4
+	VPDPBUSD     Z18, Z17, Z5
+	VBROADCASTSS 128(R9), Z18
+	VPDPBUSD     Z18, Z16, Z6
+	VPDPBUSD     Z18, Z17, Z7
+	VBROADCASTSS 168(R9), Z18
+	VPDPBUSD     Z18, Z16, Z8
+	VPDPBUSD     Z18, Z17, Z9
+	VBROADCASTSS 208(R9), Z18
+	VPDPBUSD     Z18, Z16, Z10
+	VPDPBUSD     Z18, Z17, Z11
+	VBROADCASTSS 248(R9), Z18
+	VPDPBUSD     Z18, Z16, Z12
+	VPDPBUSD     Z18, Z17, Z13
+	VBROADCASTSS 288(R9), Z18
+	VPDPBUSD     Z18, Z16, Z14
+	VPDPBUSD     Z18, Z17, Z15
+	VMOVUPS      192(BX), Z16
+	VMOVUPS      192(CX), Z17
+	VBROADCASTSS 12(R9), Z18
+	VPDPBUSD     Z18, Z16, Z0
+	VPDPBUSD     Z18, Z17, Z1
+	VBROADCASTSS 52(R9), Z18
+	VPDPBUSD     Z18, Z16, Z2
+	VPDPBUSD     Z18, Z17, Z3
+	VBROADCASTSS 92(R9), Z18
+	VPDPBUSD     Z18, Z16, Z4
+	VPDPBUSD     Z18, Z17, Z5
+	VBROADCASTSS 132(R9), Z18
+	VPDPBUSD     Z18, Z16, Z6
+	VPDPBUSD     Z18, Z17, Z7
+	VBROADCASTSS 172(R9), Z18
+	VPDPBUSD     Z18, Z16, Z8
+	VPDPBUSD     Z18, Z17, Z9
+	VBROADCASTSS 212(R9), Z18
+	VPDPBUSD     Z18, Z16, Z10
+	VPDPBUSD     Z18, Z17, Z11
+	VBROADCASTSS 252(R9), Z18
+	VPDPBUSD     Z18, Z16, Z12
+	VPDPBUSD     Z18, Z17, Z13
+	VBROADCASTSS 292(R9), Z18
+	VPDPBUSD     Z18, Z16, Z14
+	VPDPBUSD     Z18, Z17, Z15
+	VMOVUPS      256(BX), Z16
+	VMOVUPS      256(CX), Z17
+	VBROADCASTSS 16(R9), Z18
+	VPDPBUSD     Z18, Z16, Z0
+	VPDPBUSD     Z18, Z17, Z1
+	VBROADCASTSS 56(R9), Z18
+	VPDPBUSD     Z18, Z16, Z2
+	VPDPBUSD     Z18, Z17, Z3
+	VBROADCASTSS 96(R9), Z18
+	VPDPBUSD     Z18, Z16, Z4
+	VPDPBUSD     Z18, Z17, Z5
+	VBROADCASTSS 136(R9), Z18
+	VPDPBUSD     Z18, Z16, Z6
+	VPDPBUSD     Z18, Z17, Z7
+	VBROADCASTSS 176(R9), Z18
+	VPDPBUSD     Z18, Z16, Z8
+	VPDPBUSD     Z18, Z17, Z9
+	VBROADCASTSS 216(R9), Z18
+	VPDPBUSD     Z18, Z16, Z10
+	VPDPBUSD     Z18, Z17, Z11
+	VBROADCASTSS 256(R9), Z18
+	VPDPBUSD     Z18, Z16, Z12
+	VPDPBUSD     Z18, Z17, Z13
+	VBROADCASTSS 296(R9), Z18
+	VPDPBUSD     Z18, Z16, Z14
+	VPDPBUSD     Z18, Z17, Z15
+	VMOVUPS      320(BX), Z16
+	VMOVUPS      320(CX), Z17
+	VBROADCASTSS 20(R9), Z18
+	VPDPBUSD     Z18, Z16, Z0
+	VPDPBUSD     Z18, Z17, Z1
+	VBROADCASTSS 60(R9), Z18
+	VPDPBUSD     Z18, Z16, Z2
+	VPDPBUSD     Z18, Z17, Z3
+	VBROADCASTSS 100(R9), Z18
+	VPDPBUSD     Z18, Z16, Z4
+	VPDPBUSD     Z18, Z17, Z5
+	VBROADCASTSS 140(R9), Z18
+	VPDPBUSD     Z18, Z16, Z6
+	VPDPBUSD     Z18, Z17, Z7
+	VBROADCASTSS 180(R9), Z18
+	VPDPBUSD     Z18, Z16, Z8
+	VPDPBUSD     Z18, Z17, Z9
+	VBROADCASTSS 220(R9), Z18
+	VPDPBUSD     Z18, Z16, Z10
+	VPDPBUSD     Z18, Z17, Z11
+	VBROADCASTSS 260(R9), Z18
+	VPDPBUSD     Z18, Z16, Z12
+	VPDPBUSD     Z18, Z17, Z13
+	VBROADCASTSS 300(R9), Z18
+	VPDPBUSD     Z18, Z16, Z14
+	VPDPBUSD     Z18, Z17, Z15
+	VMOVUPS      384(BX), Z16
+	VMOVUPS      384(CX), Z17
+	VBROADCASTSS 24(R9), Z18
+	VPDPBUSD     Z18, Z16, Z0
+	VPDPBUSD     Z18, Z17, Z1
+	VBROADCASTSS 64(R9), Z18
+	VPDPBUSD     Z18, Z16, Z2
+	VPDPBUSD     Z18, Z17, Z3
+	VBROADCASTSS 104(R9), Z18
+	VPDPBUSD     Z18, Z16, Z4
+	VPDPBUSD     Z18, Z17, Z5
+	VBROADCASTSS 144(R9), Z18
+	VPDPBUSD     Z18, Z16, Z6
+	VPDPBUSD     Z18, Z17, Z7
+	VBROADCASTSS 184(R9), Z18
+	VPDPBUSD     Z18, Z16, Z8
+	VPDPBUSD     Z18, Z17, Z9
+	VBROADCASTSS 224(R9), Z18
+	VPDPBUSD     Z18, Z16, Z10
+	VPDPBUSD     Z18, Z17, Z11
+	VBROADCASTSS 264(R9), Z18
+	VPDPBUSD     Z18, Z16, Z12
+	VPDPBUSD     Z18, Z17, Z13
+	VBROADCASTSS 304(R9), Z18
+	VPDPBUSD     Z18, Z16, Z14
+	VPDPBUSD     Z18, Z17, Z15
+	VMOVUPS      448(BX), Z16
+	VMOVUPS      448(CX), Z17
+	VBROADCASTSS 28(R9), Z18
+	VPDPBUSD     Z18, Z16, Z0
+	VPDPBUSD     Z18, Z17, Z1
+	VBROADCASTSS 68(R9), Z18
+	VPDPBUSD     Z18, Z16, Z2
+	VPDPBUSD     Z18, Z17, Z3
+	VBROADCASTSS 108(R9), Z18
+	VPDPBUSD     Z18, Z16, Z4
+	VPDPBUSD     Z18, Z17, Z5
+	VBROADCASTSS 148(R9), Z18
+	VPDPBUSD     Z18, Z16, Z6
+	VPDPBUSD     Z18, Z17, Z7
+	VBROADCASTSS 188(R9), Z18
+	VPDPBUSD     Z18, Z16, Z8
+	VPDPBUSD     Z18, Z17, Z9
+	VBROADCASTSS 228(R9), Z18
+	VPDPBUSD     Z18, Z16, Z10
+	VPDPBUSD     Z18, Z17, Z11
+	VBROADCASTSS 268(R9), Z18
+	VPDPBUSD     Z18, Z16, Z12
+	VPDPBUSD     Z18, Z17, Z13
+	VBROADCASTSS 308(R9), Z18
+	VPDPBUSD     Z18, Z16, Z14
+	VPDPBUSD     Z18, Z17, Z15
+	ADDQ         $+512, BX
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	PREFETCHT0   256(DX)
+	PREFETCHT0   320(DX)
+	PREFETCHT0   384(DX)
+	PREFETCHT0   448(DX)
+	ADDQ         $+512, DX
+	ADDQ         $+512, CX
+	PREFETCHT0   (SI)
+	PREFETCHT0   64(SI)
+	PREFETCHT0   128(SI)
+	PREFETCHT0   192(SI)
+	PREFETCHT0   256(SI)
+	PREFETCHT0   320(SI)
+	PREFETCHT0   384(SI)
+	PREFETCHT0   448(SI)
+	ADDQ         $+512, SI
+	VBROADCASTSS 32(R9), Z16
+	VCVTDQ2PS    Z0, Z0
+	VMOVUPS      (AX), Z17
+	VFMADD213PS  Z17, Z16, Z0
+	VMOVUPS      Z0, (AX)
+	VCVTDQ2PS    Z1, Z1
+	VMOVUPS      64(AX), Z0
+	VFMADD231PS  Z16, Z1, Z0
+	VMOVUPS      Z0, 64(AX)
+	VBROADCASTSS 72(R9), Z0
+	VCVTDQ2PS    Z2, Z2
+	VMOVUPS      128(AX), Z1
+	VFMADD231PS  Z0, Z2, Z1
+	VMOVUPS      Z1, 128(AX)
+	VCVTDQ2PS    Z3, Z3
+	VMOVUPS      192(AX), Z1
+	VFMADD213PS  Z1, Z3, Z0
+	VMOVUPS      Z0, 192(AX)
+	VBROADCASTSS 112(R9), Z0
+	VCVTDQ2PS    Z4, Z4
+	VMOVUPS      256(AX), Z1
+	VFMADD231PS  Z0, Z4, Z1
+	VMOVUPS      Z1, 256(AX)
+	VCVTDQ2PS    Z5, Z5
+	VMOVUPS      320(AX), Z1
+	VFMADD213PS  Z1, Z5, Z0
+	VMOVUPS      Z0, 320(AX)
+	VBROADCASTSS 152(R9), Z0
+	VCVTDQ2PS    Z6, Z6
+	VMOVUPS      384(AX), Z1
+	VFMADD231PS  Z0, Z6, Z1
+	VMOVUPS      Z1, 384(AX)
+	VCVTDQ2PS    Z7, Z7
+	VMOVUPS      448(AX), Z1
+	VFMADD213PS  Z1, Z7, Z0
+	VMOVUPS      Z0, 448(AX)
+	VBROADCASTSS 192(R9), Z0
+	VCVTDQ2PS    Z8, Z8
+	VMOVUPS      512(AX), Z1
+	VFMADD231PS  Z0, Z8, Z1
+	VMOVUPS      Z1, 512(AX)
+	VCVTDQ2PS    Z9, Z9
+	VMOVUPS      576(AX), Z1
+	VFMADD213PS  Z1, Z9, Z0
+	VMOVUPS      Z0, 576(AX)
+	VBROADCASTSS 232(R9), Z0
+	VCVTDQ2PS    Z10, Z10
+	VMOVUPS      640(AX), Z1
+	VFMADD231PS  Z0, Z10, Z1
+	VMOVUPS      Z1, 640(AX)
+	VCVTDQ2PS    Z11, Z11
+	VMOVUPS      704(AX), Z1
+	VFMADD213PS  Z1, Z11, Z0
+	VMOVUPS      Z0, 704(AX)
+	VBROADCASTSS 272(R9), Z0
+	VCVTDQ2PS    Z12, Z12
+	VMOVUPS      768(AX), Z1
+	VFMADD231PS  Z0, Z12, Z1
+	VMOVUPS      Z1, 768(AX)
+	VCVTDQ2PS    Z13, Z13
+	VMOVUPS      832(AX), Z1
+	VFMADD213PS  Z1, Z13, Z0
+	VMOVUPS      Z0, 832(AX)
+	VBROADCASTSS 312(R9), Z0
+	VCVTDQ2PS    Z14, Z14
+	VMOVUPS      896(AX), Z1
+	VFMADD231PS  Z0, Z14, Z1
+	VMOVUPS      Z1, 896(AX)
+	VCVTDQ2PS    Z15, Z15
+	VMOVUPS      960(AX), Z1
+	VFMADD213PS  Z1, Z15, Z0
+	VMOVUPS      Z0, 960(AX)
+	ADDQ         R10, R9
+	DECQ         DI
+	JNE          loop1
+	MOVQ         1208(AX), BX
+	MOVQ         1232(AX), CX
+	LEAQ         (BX)(CX*1), CX
+	VMOVUPS      (BX), Z0
+	VMOVUPS      (CX), Z1
+	VMOVUPS      (AX), Z2
+	VMOVUPS      64(AX), Z3
+	VMULPS       Z0, Z2, Z2
+	VMULPS       Z1, Z3, Z3
+	VMOVUPS      128(AX), Z4
+	VMOVUPS      192(AX), Z5
+	VMULPS       Z0, Z4, Z4
+	VMULPS       Z1, Z5, Z5
+	VMOVUPS      256(AX), Z6
+	VMOVUPS      320(AX), Z7
+	VMULPS       Z0, Z6, Z6
+	VMULPS       Z1, Z7, Z7
+	VMOVUPS      384(AX), Z8
+	VMOVUPS      448(AX), Z9
+	VMULPS       Z0, Z8, Z8
+	VMULPS       Z1, Z9, Z9
+	VMOVUPS      512(AX), Z10
+	VMOVUPS      576(AX), Z11
+	VMULPS       Z0, Z10, Z10
+	VMULPS       Z1, Z11, Z11
+	VMOVUPS      640(AX), Z12
+	VMOVUPS      704(AX), Z13
+	VMULPS       Z0, Z12, Z12
+	VMULPS       Z1, Z13, Z13
+	VMOVUPS      768(AX), Z14
+	VMOVUPS      832(AX), Z15
+	VMULPS       Z0, Z14, Z14
+	VMULPS       Z1, Z15, Z15
+	VMOVUPS      896(AX), Z16
+	VMOVUPS      960(AX), Z17
+	VMULPS       Z0, Z16, Z0
+	VMULPS       Z1, Z17, Z1
+	MOVQ         1120(AX), BX
+	IMUL3Q       $+4, BX, BX
+	MOVQ         1056(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip2
+	MOVQ         1048(AX), CX
+	VMOVUPS      (CX), Z16
+	VMOVUPS      64(CX), Z17
+	VADDPS       Z16, Z2, Z2
+	VADDPS       Z17, Z3, Z3
+	VADDPS       Z16, Z4, Z4
+	VADDPS       Z17, Z5, Z5
+	VADDPS       Z16, Z6, Z6
+	VADDPS       Z17, Z7, Z7
+	VADDPS       Z16, Z8, Z8
+	VADDPS       Z17, Z9, Z9
+	VADDPS       Z16, Z10, Z10
+	VADDPS       Z17, Z11, Z11
+	VADDPS       Z16, Z12, Z12
+	VADDPS       Z17, Z13, Z13
+	VADDPS       Z16, Z14, Z14
+	VADDPS       Z17, Z15, Z15
+	VADDPS       Z16, Z0, Z0
+	VADDPS       Z17, Z1, Z1
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z16
+	VMOVUPS 64(CX), Z17
+	VADDPS  Z16, Z2, Z2
+	VADDPS  Z17, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z16
+	VMOVUPS 64(CX), Z17
+	VADDPS  Z16, Z4, Z4
+	VADDPS  Z17, Z5, Z5
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z16
+	VMOVUPS 64(CX), Z17
+	VADDPS  Z16, Z6, Z6
+	VADDPS  Z17, Z7, Z7
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z16
+	VMOVUPS 64(CX), Z17
+	VADDPS  Z16, Z8, Z8
+	VADDPS  Z17, Z9, Z9
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z16
+	VMOVUPS 64(CX), Z17
+	VADDPS  Z16, Z10, Z10
+	VADDPS  Z17, Z11, Z11
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z16
+	VMOVUPS 64(CX), Z17
+	VADDPS  Z16, Z12, Z12
+	VADDPS  Z17, Z13, Z13
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z16
+	VMOVUPS 64(CX), Z17
+	VADDPS  Z16, Z14, Z14
+	VADDPS  Z17, Z15, Z15
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z16
+	VMOVUPS 64(CX), Z17
+	VADDPS  Z16, Z0, Z0
+	VADDPS  Z17, Z1, Z1
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X16, X16, X16
+	VMAXPS       Z2, Z16, Z2
+	VMAXPS       Z3, Z16, Z3
+	VMAXPS       Z4, Z16, Z4
+	VMAXPS       Z5, Z16, Z5
+	VMAXPS       Z6, Z16, Z6
+	VMAXPS       Z7, Z16, Z7
+	VMAXPS       Z8, Z16, Z8
+	VMAXPS       Z9, Z16, Z9
+	VMAXPS       Z10, Z16, Z10
+	VMAXPS       Z11, Z16, Z11
+	VMAXPS       Z12, Z16, Z12
+	VMAXPS       Z13, Z16, Z13
+	VMAXPS       Z14, Z16, Z14
+	VMAXPS       Z15, Z16, Z15
+	VMAXPS       Z0, Z16, Z0
+	VMAXPS       Z1, Z16, Z1
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z16
+	VMINPS       Z2, Z16, Z2
+	VMINPS       Z3, Z16, Z3
+	VMINPS       Z4, Z16, Z4
+	VMINPS       Z5, Z16, Z5
+	VMINPS       Z6, Z16, Z6
+	VMINPS       Z7, Z16, Z7
+	VMINPS       Z8, Z16, Z8
+	VMINPS       Z9, Z16, Z9
+	VMINPS       Z10, Z16, Z10
+	VMINPS       Z11, Z16, Z11
+	VMINPS       Z12, Z16, Z12
+	VMINPS       Z13, Z16, Z13
+	VMINPS       Z14, Z16, Z14
+	VMINPS       Z15, Z16, Z15
+	VMINPS       Z0, Z16, Z0
+	VMINPS       Z1, Z16, Z1
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X16, X16, X16
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z17
+	VMOVUPS   64(CX), Z18
+	VCMPPS    $0x12, Z16, Z17, K1
+	VCMPPS    $0x12, Z16, Z18, K2
+	VBLENDMPS Z16, Z2, K1, Z2
+	VBLENDMPS Z16, Z3, K2, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z17
+	VMOVUPS   64(CX), Z18
+	VCMPPS    $0x12, Z16, Z17, K1
+	VCMPPS    $0x12, Z16, Z18, K2
+	VBLENDMPS Z16, Z4, K1, Z4
+	VBLENDMPS Z16, Z5, K2, Z5
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z17
+	VMOVUPS   64(CX), Z18
+	VCMPPS    $0x12, Z16, Z17, K1
+	VCMPPS    $0x12, Z16, Z18, K2
+	VBLENDMPS Z16, Z6, K1, Z6
+	VBLENDMPS Z16, Z7, K2, Z7
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z17
+	VMOVUPS   64(CX), Z18
+	VCMPPS    $0x12, Z16, Z17, K1
+	VCMPPS    $0x12, Z16, Z18, K2
+	VBLENDMPS Z16, Z8, K1, Z8
+	VBLENDMPS Z16, Z9, K2, Z9
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z17
+	VMOVUPS   64(CX), Z18
+	VCMPPS    $0x12, Z16, Z17, K1
+	VCMPPS    $0x12, Z16, Z18, K2
+	VBLENDMPS Z16, Z10, K1, Z10
+	VBLENDMPS Z16, Z11, K2, Z11
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z17
+	VMOVUPS   64(CX), Z18
+	VCMPPS    $0x12, Z16, Z17, K1
+	VCMPPS    $0x12, Z16, Z18, K2
+	VBLENDMPS Z16, Z12, K1, Z12
+	VBLENDMPS Z16, Z13, K2, Z13
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z17
+	VMOVUPS   64(CX), Z18
+	VCMPPS    $0x12, Z16, Z17, K1
+	VCMPPS    $0x12, Z16, Z18, K2
+	VBLENDMPS Z16, Z14, K1, Z14
+	VBLENDMPS Z16, Z15, K2, Z15
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z17
+	VMOVUPS   64(CX), Z18
+	VCMPPS    $0x12, Z16, Z17, K1
+	VCMPPS    $0x12, Z16, Z18, K2
+	VBLENDMPS Z16, Z0, K1, Z0
+	VBLENDMPS Z16, Z1, K2, Z1
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z8, (AX)
+	VMOVUPS Z9, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z10, (AX)
+	VMOVUPS Z11, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z12, (AX)
+	VMOVUPS Z13, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z14, (AX)
+	VMOVUPS Z15, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VZEROUPPER
+	RET
+
+// func encodeGroups4AVX512(dst []byte, x []float32, factors []float32, groups int, factorStep int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·encodeGroups4AVX512(SB), NOSPLIT, $0-88
+	VBROADCASTSS constants<>+712(SB), Z0
+	VBROADCASTSS constants<>+740(SB), Z1
+	VBROADCASTSS constants<>+232(SB), Z2
+	VBROADCASTSS constants<>+716(SB), Z3
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), BX
+	MOVQ         factors_base+48(FP), CX
+	MOVQ         factorStep+80(FP), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         groups+72(FP), SI
+
+loop1:
+	VMOVUPS (CX), Z4
+	MOVQ    $+4, DI
+
+loop2:
+	VXORPS  X5, X5, X5
+	VMOVUPS (BX), Z6
+	VMULPS  Z4, Z6, Z6
+	VMAXPS  Z6, Z3, Z6
+	VMINPS  Z6, Z0, Z6
+	VADDPS  Z2, Z6, Z6
+	VPSUBD  Z1, Z6, Z6
+	VPSLLD  $0x00, Z6, Z6
+	VORPS   Z6, Z5, Z5
+	VMOVUPS 64(BX), Z6
+	VMULPS  Z4, Z6, Z6
+	VMAXPS  Z6, Z3, Z6
+	VMINPS  Z6, Z0, Z6
+	VADDPS  Z2, Z6, Z6
+	VPSUBD  Z1, Z6, Z6
+	VPSLLD  $0x08, Z6, Z6
+	VORPS   Z6, Z5, Z5
+	VMOVUPS 128(BX), Z6
+	VMULPS  Z4, Z6, Z6
+	VMAXPS  Z6, Z3, Z6
+	VMINPS  Z6, Z0, Z6
+	VADDPS  Z2, Z6, Z6
+	VPSUBD  Z1, Z6, Z6
+	VPSLLD  $0x10, Z6, Z6
+	VORPS   Z6, Z5, Z5
+	VMOVUPS 192(BX), Z6
+	VMULPS  Z4, Z6, Z6
+	VMAXPS  Z6, Z3, Z6
+	VMINPS  Z6, Z0, Z6
+	VADDPS  Z2, Z6, Z6
+	VPSUBD  Z1, Z6, Z6
+	VPSLLD  $0x18, Z6, Z6
+	VORPS   Z6, Z5, Z5
+	VMOVUPS 256(BX), Z6
+	VMULPS  Z4, Z6, Z6
+	VMAXPS  Z6, Z3, Z6
+	VMINPS  Z6, Z0, Z6
+	VADDPS  Z2, Z6, Z6
+	VPSUBD  Z1, Z6, Z6
+	VPSLLD  $0x04, Z6, Z6
+	VORPS   Z6, Z5, Z5
+	VMOVUPS 320(BX), Z6
+	VMULPS  Z4, Z6, Z6
+	VMAXPS  Z6, Z3, Z6
+	VMINPS  Z6, Z0, Z6
+	VADDPS  Z2, Z6, Z6
+	VPSUBD  Z1, Z6, Z6
+	VPSLLD  $0x0c, Z6, Z6
+	VORPS   Z6, Z5, Z5
+	VMOVUPS 384(BX), Z6
+	VMULPS  Z4, Z6, Z6
+	VMAXPS  Z6, Z3, Z6
+	VMINPS  Z6, Z0, Z6
+	VADDPS  Z2, Z6, Z6
+	VPSUBD  Z1, Z6, Z6
+	VPSLLD  $0x14, Z6, Z6
+	VORPS   Z6, Z5, Z5
+	VMOVUPS 448(BX), Z6
+	VMULPS  Z4, Z6, Z6
+	VMAXPS  Z6, Z3, Z6
+	VMINPS  Z6, Z0, Z6
+	VADDPS  Z2, Z6, Z6
+	VPSUBD  Z1, Z6, Z6
+	VPSLLD  $0x1c, Z6, Z6
+	VORPS   Z6, Z5, Z5
+	VMOVUPS Z5, (AX)
+	ADDQ    $+64, AX
+	ADDQ    $+512, BX
+	DECQ    DI
+	JNE     loop2
+	ADDQ    DX, CX
+	DECQ    SI
+	JNE     loop1
+	VZEROUPPER
+	RET
+
+// func decodeGroups4AVX512(dst []float32, x []byte, factors []byte, rowScales []float32, groups int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·decodeGroups4AVX512(SB), NOSPLIT, $0-104
+	VBROADCASTSS constants<>+744(SB), Z0
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), BX
+	MOVQ         factors_base+48(FP), CX
+	MOVQ         rowScales_base+72(FP), DX
+	VMOVUPS      (DX), Z1
+	MOVQ         groups+96(FP), DX
+
+loop1:
+	VCVTPH2PS (CX), Z2
+	VMULPS    Z2, Z1, Z2
+	ADDQ      $+32, CX
+	MOVQ      $+4, SI
+
+loop2:
+	VMOVUPS   (BX), Z3
+	VXORPS    Z0, Z3, Z3
+	VPSLLD    $0x1c, Z3, Z4
+	VPSRAD    $0x1c, Z4, Z4
+	VCVTDQ2PS Z4, Z4
+	VMULPS    Z2, Z4, Z4
+	VMOVUPS   Z4, (AX)
+	VPSLLD    $0x14, Z3, Z4
+	VPSRAD    $0x1c, Z4, Z4
+	VCVTDQ2PS Z4, Z4
+	VMULPS    Z2, Z4, Z4
+	VMOVUPS   Z4, 64(AX)
+	VPSLLD    $0x0c, Z3, Z4
+	VPSRAD    $0x1c, Z4, Z4
+	VCVTDQ2PS Z4, Z4
+	VMULPS    Z2, Z4, Z4
+	VMOVUPS   Z4, 128(AX)
+	VPSLLD    $0x04, Z3, Z4
+	VPSRAD    $0x1c, Z4, Z4
+	VCVTDQ2PS Z4, Z4
+	VMULPS    Z2, Z4, Z4
+	VMOVUPS   Z4, 192(AX)
+	VPSLLD    $0x18, Z3, Z4
+	VPSRAD    $0x1c, Z4, Z4
+	VCVTDQ2PS Z4, Z4
+	VMULPS    Z2, Z4, Z4
+	VMOVUPS   Z4, 256(AX)
+	VPSLLD    $0x10, Z3, Z4
+	VPSRAD    $0x1c, Z4, Z4
+	VCVTDQ2PS Z4, Z4
+	VMULPS    Z2, Z4, Z4
+	VMOVUPS   Z4, 320(AX)
+	VPSLLD    $0x08, Z3, Z4
+	VPSRAD    $0x1c, Z4, Z4
+	VCVTDQ2PS Z4, Z4
+	VMULPS    Z2, Z4, Z4
+	VMOVUPS   Z4, 384(AX)
+	VPSLLD    $0x00, Z3, Z3
+	VPSRAD    $0x1c, Z3, Z3
+	VCVTDQ2PS Z3, Z3
+	VMULPS    Z2, Z3, Z3
+	VMOVUPS   Z3, 448(AX)
+	ADDQ      $+64, BX
+	ADDQ      $+512, AX
+	DECQ      SI
+	JNE       loop2
+	DECQ      DX
+	JNE       loop1
+	VZEROUPPER
+	RET
+
+// func dotTiles4Rows1AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotTiles4Rows1AVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+748(SB), Z0
+	MOVQ         x+0(FP), AX
+	MOVQ         1024(AX), BX
+	MOVQ         1120(AX), CX
+	IMUL3Q       $+4, CX, CX
+	VXORPS       X1, X1, X1
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, (AX)
+	MOVQ         1208(AX), BX
+	MOVQ         1240(AX), CX
+	ADDQ         CX, BX
+	MOVQ         1248(AX), CX
+	MOVQ         1208(AX), DX
+	MOVQ         1176(AX), SI
+	MOVQ         1200(AX), DI
+	PREFETCHT0   (CX)
+	ADDQ         $+64, CX
+	ADDQ         $+64, DX
+	MOVQ         1144(AX), R8
+	PCALIGN      $+32
+
+loop1:
+	VBROADCASTSS  36(SI), Z1
+	VMOVUPS       (BX), Z2
+	VANDPS        Z0, Z2, Z2
+	VPDPBUSD.BCST (SI), Z2, Z1
+	VMOVUPS       (BX), Z2
+	VPSRAD        $0x04, Z2, Z2
+	VANDPS        Z0, Z2, Z2
+	VPDPBUSD.BCST 4(SI), Z2, Z1
+	VMOVUPS       64(BX), Z2
+	VANDPS        Z0, Z2, Z2
+	VPDPBUSD.BCST 8(SI), Z2, Z1
+	VMOVUPS       64(BX), Z2
+	VPSRAD        $0x04, Z2, Z2
+	VANDPS        Z0, Z2, Z2
+	VPDPBUSD.BCST 12(SI), Z2, Z1
+	VMOVUPS       128(BX), Z2
+	VANDPS        Z0, Z2, Z2
+	VPDPBUSD.BCST 16(SI), Z2, Z1
+	VMOVUPS       128(BX), Z2
+	VPSRAD        $0x04, Z2, Z2
+	VANDPS        Z0, Z2, Z2
+	VPDPBUSD.BCST 20(SI), Z2, Z1
+	VMOVUPS       192(BX), Z2
+	VANDPS        Z0, Z2, Z2
+	VPDPBUSD.BCST 24(SI), Z2, Z1
+	VMOVUPS       192(BX), Z2
+	VPSRAD        $0x04, Z2, Z2
+	VANDPS        Z0, Z2, Z2
+	VPDPBUSD.BCST 28(SI), Z2, Z1
+	ADDQ          $+256, BX
+	VCVTPH2PS     (DX), Z2
+	ADDQ          $+32, DX
+	PREFETCHT0    (CX)
+	PREFETCHT0    64(CX)
+	PREFETCHT0    128(CX)
+	PREFETCHT0    192(CX)
+	PREFETCHT0    256(CX)
+	ADDQ          $+288, CX
+	VBROADCASTSS  32(SI), Z3
+	VCVTDQ2PS     Z1, Z1
+	VMULPS        Z2, Z1, Z1
+	VMOVUPS       (AX), Z2
+	VFMADD213PS   Z2, Z3, Z1
+	VMOVUPS       Z1, (AX)
+	ADDQ          DI, SI
+	DECQ          R8
+	JNE           loop1
+	MOVQ          1208(AX), BX
+	VMOVUPS       (BX), Z0
+	VMOVUPS       (AX), Z1
+	VMULPS        Z0, Z1, Z0
+	MOVQ          1120(AX), BX
+	IMUL3Q        $+4, BX, BX
+	MOVQ          1056(AX), BX
+	CMPQ          BX, $+0
+	JEQ           skip2
+	MOVQ          1048(AX), BX
+	VMOVUPS       (BX), Z1
+	VADDPS        Z1, Z0, Z0
+
+skip2:
+	MOVQ    1080(AX), BX
+	CMPQ    BX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), BX
+	VMOVUPS (BX), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip3:
+	MOVQ         1128(AX), BX
+	CMPQ         BX, $+0
+	JEQ          skip4
+	VXORPS       X1, X1, X1
+	VMAXPS       Z0, Z1, Z0
+	MOVQ         1128(AX), BX
+	CMPQ         BX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z1
+	VMINPS       Z0, Z1, Z0
+
+skip5:
+skip4:
+	MOVQ      1104(AX), BX
+	CMPQ      BX, $+0
+	JEQ       skip6
+	VXORPS    X1, X1, X1
+	MOVQ      1096(AX), BX
+	VMOVUPS   (BX), Z2
+	VCMPPS    $0x12, Z1, Z2, K1
+	VBLENDMPS Z1, Z0, K1, Z0
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z0, (AX)
+	VZEROUPPER
+	RET
+
+// func dotTiles4Rows2AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotTiles4Rows2AVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+748(SB), Z0
+	MOVQ         x+0(FP), AX
+	MOVQ         1024(AX), BX
+	MOVQ         1120(AX), CX
+	IMUL3Q       $+4, CX, CX
+	VXORPS       X1, X1, X1
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, (AX)
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 64(AX)
+	MOVQ         1208(AX), BX
+	MOVQ         1240(AX), CX
+	ADDQ         CX, BX
+	MOVQ         1248(AX), CX
+	MOVQ         1208(AX), DX
+	MOVQ         1176(AX), SI
+	MOVQ         1200(AX), DI
+	PREFETCHT0   (CX)
+	ADDQ         $+64, CX
+	ADDQ         $+64, DX
+	MOVQ         1144(AX), R8
+	PCALIGN      $+32
+
+loop1:
+	VBROADCASTSS  36(SI), Z1
+	VBROADCASTSS  76(SI), Z2
+	VMOVUPS       (BX), Z3
+	VANDPS        Z0, Z3, Z3
+	VPDPBUSD.BCST (SI), Z3, Z1
+	VPDPBUSD.BCST 40(SI), Z3, Z2
+	VMOVUPS       (BX), Z3
+	VPSRAD        $0x04, Z3, Z3
+	VANDPS        Z0, Z3, Z3
+	VPDPBUSD.BCST 4(SI), Z3, Z1
+	VPDPBUSD.BCST 44(SI), Z3, Z2
+	VMOVUPS       64(BX), Z3
+	VANDPS        Z0, Z3, Z3
+	VPDPBUSD.BCST 8(SI), Z3, Z1
+	VPDPBUSD.BCST 48(SI), Z3, Z2
+	VMOVUPS       64(BX), Z3
+	VPSRAD        $0x04, Z3, Z3
+	VANDPS        Z0, Z3, Z3
+	VPDPBUSD.BCST 12(SI), Z3, Z1
+	VPDPBUSD.BCST 52(SI), Z3, Z2
+	VMOVUPS       128(BX), Z3
+	VANDPS        Z0, Z3, Z3
+	VPDPBUSD.BCST 16(SI), Z3, Z1
+	VPDPBUSD.BCST 56(SI), Z3, Z2
+	VMOVUPS       128(BX), Z3
+	VPSRAD        $0x04, Z3, Z3
+	VANDPS        Z0, Z3, Z3
+	VPDPBUSD.BCST 20(SI), Z3, Z1
+	VPDPBUSD.BCST 60(SI), Z3, Z2
+	VMOVUPS       192(BX), Z3
+	VANDPS        Z0, Z3, Z3
+	VPDPBUSD.BCST 24(SI), Z3, Z1
+	VPDPBUSD.BCST 64(SI), Z3, Z2
+	VMOVUPS       192(BX), Z3
+	VPSRAD        $0x04, Z3, Z3
+	VANDPS        Z0, Z3, Z3
+	VPDPBUSD.BCST 28(SI), Z3, Z1
+	VPDPBUSD.BCST 68(SI), Z3, Z2
+	ADDQ          $+256, BX
+	VCVTPH2PS     (DX), Z3
+	ADDQ          $+32, DX
+	PREFETCHT0    (CX)
+	PREFETCHT0    64(CX)
+	PREFETCHT0    128(CX)
+	PREFETCHT0    192(CX)
+	PREFETCHT0    256(CX)
+	ADDQ          $+288, CX
+	VBROADCASTSS  32(SI), Z4
+	VCVTDQ2PS     Z1, Z1
+	VMULPS        Z3, Z1, Z1
+	VMOVUPS       (AX), Z5
+	VFMADD213PS   Z5, Z4, Z1
+	VMOVUPS       Z1, (AX)
+	VBROADCASTSS  72(SI), Z1
+	VCVTDQ2PS     Z2, Z2
+	VMULPS        Z3, Z2, Z2
+	VMOVUPS       64(AX), Z3
+	VFMADD213PS   Z3, Z2, Z1
+	VMOVUPS       Z1, 64(AX)
+	ADDQ          DI, SI
+	DECQ          R8
+	JNE           loop1
+	MOVQ          1208(AX), BX
+	VMOVUPS       (BX), Z0
+	VMOVUPS       (AX), Z1
+	VMULPS        Z0, Z1, Z1
+	VMOVUPS       64(AX), Z2
+	VMULPS        Z0, Z2, Z0
+	MOVQ          1120(AX), BX
+	IMUL3Q        $+4, BX, BX
+	MOVQ          1056(AX), CX
+	CMPQ          CX, $+0
+	JEQ           skip2
+	MOVQ          1048(AX), CX
+	VMOVUPS       (CX), Z2
+	VADDPS        Z2, Z1, Z1
+	VADDPS        Z2, Z0, Z0
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z2
+	VADDPS  Z2, Z1, Z1
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z2
+	VADDPS  Z2, Z0, Z0
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X2, X2, X2
+	VMAXPS       Z1, Z2, Z1
+	VMAXPS       Z0, Z2, Z0
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z2
+	VMINPS       Z1, Z2, Z1
+	VMINPS       Z0, Z2, Z0
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X2, X2, X2
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z3
+	VCMPPS    $0x12, Z2, Z3, K1
+	VBLENDMPS Z2, Z1, K1, Z1
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z3
+	VCMPPS    $0x12, Z2, Z3, K1
+	VBLENDMPS Z2, Z0, K1, Z0
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z0, (AX)
+	VZEROUPPER
+	RET
+
+// func dotTiles4Rows3AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotTiles4Rows3AVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+748(SB), Z0
+	MOVQ         x+0(FP), AX
+	MOVQ         1024(AX), BX
+	MOVQ         1120(AX), CX
+	IMUL3Q       $+4, CX, CX
+	VXORPS       X1, X1, X1
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, (AX)
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 64(AX)
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 128(AX)
+	MOVQ         1208(AX), BX
+	MOVQ         1240(AX), CX
+	ADDQ         CX, BX
+	MOVQ         1248(AX), CX
+	MOVQ         1208(AX), DX
+	MOVQ         1176(AX), SI
+	MOVQ         1200(AX), DI
+	PREFETCHT0   (CX)
+	ADDQ         $+64, CX
+	ADDQ         $+64, DX
+	MOVQ         1144(AX), R8
+	PCALIGN      $+32
+
+loop1:
+	VBROADCASTSS  36(SI), Z1
+	VBROADCASTSS  76(SI), Z2
+	VBROADCASTSS  116(SI), Z3
+	VMOVUPS       (BX), Z4
+	VANDPS        Z0, Z4, Z4
+	VPDPBUSD.BCST (SI), Z4, Z1
+	VPDPBUSD.BCST 40(SI), Z4, Z2
+	VPDPBUSD.BCST 80(SI), Z4, Z3
+	VMOVUPS       (BX), Z4
+	VPSRAD        $0x04, Z4, Z4
+	VANDPS        Z0, Z4, Z4
+	VPDPBUSD.BCST 4(SI), Z4, Z1
+	VPDPBUSD.BCST 44(SI), Z4, Z2
+	VPDPBUSD.BCST 84(SI), Z4, Z3
+	VMOVUPS       64(BX), Z4
+	VANDPS        Z0, Z4, Z4
+	VPDPBUSD.BCST 8(SI), Z4, Z1
+	VPDPBUSD.BCST 48(SI), Z4, Z2
+	VPDPBUSD.BCST 88(SI), Z4, Z3
+	VMOVUPS       64(BX), Z4
+	VPSRAD        $0x04, Z4, Z4
+	VANDPS        Z0, Z4, Z4
+	VPDPBUSD.BCST 12(SI), Z4, Z1
+	VPDPBUSD.BCST 52(SI), Z4, Z2
+	VPDPBUSD.BCST 92(SI), Z4, Z3
+	VMOVUPS       128(BX), Z4
+	VANDPS        Z0, Z4, Z4
+	VPDPBUSD.BCST 16(SI), Z4, Z1
+	VPDPBUSD.BCST 56(SI), Z4, Z2
+	VPDPBUSD.BCST 96(SI), Z4, Z3
+	VMOVUPS       128(BX), Z4
+	VPSRAD        $0x04, Z4, Z4
+	VANDPS        Z0, Z4, Z4
+	VPDPBUSD.BCST 20(SI), Z4, Z1
+	VPDPBUSD.BCST 60(SI), Z4, Z2
+	VPDPBUSD.BCST 100(SI), Z4, Z3
+	VMOVUPS       192(BX), Z4
+	VANDPS        Z0, Z4, Z4
+	VPDPBUSD.BCST 24(SI), Z4, Z1
+	VPDPBUSD.BCST 64(SI), Z4, Z2
+	VPDPBUSD.BCST 104(SI), Z4, Z3
+	VMOVUPS       192(BX), Z4
+	VPSRAD        $0x04, Z4, Z4
+	VANDPS        Z0, Z4, Z4
+	VPDPBUSD.BCST 28(SI), Z4, Z1
+	VPDPBUSD.BCST 68(SI), Z4, Z2
+	VPDPBUSD.BCST 108(SI), Z4, Z3
+	ADDQ          $+256, BX
+	VCVTPH2PS     (DX), Z4
+	ADDQ          $+32, DX
+	PREFETCHT0    (CX)
+	PREFETCHT0    64(CX)
+	PREFETCHT0    128(CX)
+	PREFETCHT0    192(CX)
+	PREFETCHT0    256(CX)
+	ADDQ          $+288, CX
+	VBROADCASTSS  32(SI), Z5
+	VCVTDQ2PS     Z1, Z1
+	VMULPS        Z4, Z1, Z1
+	VMOVUPS       (AX), Z6
+	VFMADD213PS   Z6, Z5, Z1
+	VMOVUPS       Z1, (AX)
+	VBROADCASTSS  72(SI), Z1
+	VCVTDQ2PS     Z2, Z2
+	VMULPS        Z4, Z2, Z2
+	VMOVUPS       64(AX), Z5
+	VFMADD213PS   Z5, Z2, Z1
+	VMOVUPS       Z1, 64(AX)
+	VBROADCASTSS  112(SI), Z1
+	VCVTDQ2PS     Z3, Z3
+	VMULPS        Z4, Z3, Z3
+	VMOVUPS       128(AX), Z2
+	VFMADD213PS   Z2, Z3, Z1
+	VMOVUPS       Z1, 128(AX)
+	ADDQ          DI, SI
+	DECQ          R8
+	JNE           loop1
+	MOVQ          1208(AX), BX
+	VMOVUPS       (BX), Z0
+	VMOVUPS       (AX), Z1
+	VMULPS        Z0, Z1, Z1
+	VMOVUPS       64(AX), Z2
+	VMULPS        Z0, Z2, Z2
+	VMOVUPS       128(AX), Z3
+	VMULPS        Z0, Z3, Z0
+	MOVQ          1120(AX), BX
+	IMUL3Q        $+4, BX, BX
+	MOVQ          1056(AX), CX
+	CMPQ          CX, $+0
+	JEQ           skip2
+	MOVQ          1048(AX), CX
+	VMOVUPS       (CX), Z3
+	VADDPS        Z3, Z1, Z1
+	VADDPS        Z3, Z2, Z2
+	VADDPS        Z3, Z0, Z0
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z3
+	VADDPS  Z3, Z1, Z1
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z3
+	VADDPS  Z3, Z2, Z2
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z3
+	VADDPS  Z3, Z0, Z0
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X3, X3, X3
+	VMAXPS       Z1, Z3, Z1
+	VMAXPS       Z2, Z3, Z2
+	VMAXPS       Z0, Z3, Z0
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z3
+	VMINPS       Z1, Z3, Z1
+	VMINPS       Z2, Z3, Z2
+	VMINPS       Z0, Z3, Z0
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X3, X3, X3
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z4
+	VCMPPS    $0x12, Z3, Z4, K1
+	VBLENDMPS Z3, Z1, K1, Z1
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z4
+	VCMPPS    $0x12, Z3, Z4, K1
+	VBLENDMPS Z3, Z2, K1, Z2
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z4
+	VCMPPS    $0x12, Z3, Z4, K1
+	VBLENDMPS Z3, Z0, K1, Z0
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z0, (AX)
+	VZEROUPPER
+	RET
+
+// func dotTiles4Rows4AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotTiles4Rows4AVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+748(SB), Z0
+	MOVQ         x+0(FP), AX
+	MOVQ         1024(AX), BX
+	MOVQ         1120(AX), CX
+	IMUL3Q       $+4, CX, CX
+	VXORPS       X1, X1, X1
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, (AX)
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 64(AX)
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 128(AX)
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 192(AX)
+	MOVQ         1208(AX), BX
+	MOVQ         1240(AX), CX
+	ADDQ         CX, BX
+	MOVQ         1248(AX), CX
+	MOVQ         1208(AX), DX
+	MOVQ         1176(AX), SI
+	MOVQ         1200(AX), DI
+	PREFETCHT0   (CX)
+	ADDQ         $+64, CX
+	ADDQ         $+64, DX
+	MOVQ         1144(AX), R8
+	PCALIGN      $+32
+
+loop1:
+	VBROADCASTSS  36(SI), Z1
+	VBROADCASTSS  76(SI), Z2
+	VBROADCASTSS  116(SI), Z3
+	VBROADCASTSS  156(SI), Z4
+	VMOVUPS       (BX), Z5
+	VANDPS        Z0, Z5, Z5
+	VPDPBUSD.BCST (SI), Z5, Z1
+	VPDPBUSD.BCST 40(SI), Z5, Z2
+	VPDPBUSD.BCST 80(SI), Z5, Z3
+	VPDPBUSD.BCST 120(SI), Z5, Z4
+	VMOVUPS       (BX), Z5
+	VPSRAD        $0x04, Z5, Z5
+	VANDPS        Z0, Z5, Z5
+	VPDPBUSD.BCST 4(SI), Z5, Z1
+	VPDPBUSD.BCST 44(SI), Z5, Z2
+	VPDPBUSD.BCST 84(SI), Z5, Z3
+	VPDPBUSD.BCST 124(SI), Z5, Z4
+	VMOVUPS       64(BX), Z5
+	VANDPS        Z0, Z5, Z5
+	VPDPBUSD.BCST 8(SI), Z5, Z1
+	VPDPBUSD.BCST 48(SI), Z5, Z2
+	VPDPBUSD.BCST 88(SI), Z5, Z3
+	VPDPBUSD.BCST 128(SI), Z5, Z4
+	VMOVUPS       64(BX), Z5
+	VPSRAD        $0x04, Z5, Z5
+	VANDPS        Z0, Z5, Z5
+	VPDPBUSD.BCST 12(SI), Z5, Z1
+	VPDPBUSD.BCST 52(SI), Z5, Z2
+	VPDPBUSD.BCST 92(SI), Z5, Z3
+	VPDPBUSD.BCST 132(SI), Z5, Z4
+	VMOVUPS       128(BX), Z5
+	VANDPS        Z0, Z5, Z5
+	VPDPBUSD.BCST 16(SI), Z5, Z1
+	VPDPBUSD.BCST 56(SI), Z5, Z2
+	VPDPBUSD.BCST 96(SI), Z5, Z3
+	VPDPBUSD.BCST 136(SI), Z5, Z4
+	VMOVUPS       128(BX), Z5
+	VPSRAD        $0x04, Z5, Z5
+	VANDPS        Z0, Z5, Z5
+	VPDPBUSD.BCST 20(SI), Z5, Z1
+	VPDPBUSD.BCST 60(SI), Z5, Z2
+	VPDPBUSD.BCST 100(SI), Z5, Z3
+	VPDPBUSD.BCST 140(SI), Z5, Z4
+	VMOVUPS       192(BX), Z5
+	VANDPS        Z0, Z5, Z5
+	VPDPBUSD.BCST 24(SI), Z5, Z1
+	VPDPBUSD.BCST 64(SI), Z5, Z2
+	VPDPBUSD.BCST 104(SI), Z5, Z3
+	VPDPBUSD.BCST 144(SI), Z5, Z4
+	VMOVUPS       192(BX), Z5
+	VPSRAD        $0x04, Z5, Z5
+	VANDPS        Z0, Z5, Z5
+	VPDPBUSD.BCST 28(SI), Z5, Z1
+	VPDPBUSD.BCST 68(SI), Z5, Z2
+	VPDPBUSD.BCST 108(SI), Z5, Z3
+	VPDPBUSD.BCST 148(SI), Z5, Z4
+	ADDQ          $+256, BX
+	VCVTPH2PS     (DX), Z5
+	ADDQ          $+32, DX
+	PREFETCHT0    (CX)
+	PREFETCHT0    64(CX)
+	PREFETCHT0    128(CX)
+	PREFETCHT0    192(CX)
+	PREFETCHT0    256(CX)
+	ADDQ          $+288, CX
+	VBROADCASTSS  32(SI), Z6
+	VCVTDQ2PS     Z1, Z1
+	VMULPS        Z5, Z1, Z1
+	VMOVUPS       (AX), Z7
+	VFMADD213PS   Z7, Z6, Z1
+	VMOVUPS       Z1, (AX)
+	VBROADCASTSS  72(SI), Z1
+	VCVTDQ2PS     Z2, Z2
+	VMULPS        Z5, Z2, Z2
+	VMOVUPS       64(AX), Z6
+	VFMADD213PS   Z6, Z2, Z1
+	VMOVUPS       Z1, 64(AX)
+	VBROADCASTSS  112(SI), Z1
+	VCVTDQ2PS     Z3, Z3
+	VMULPS        Z5, Z3, Z3
+	VMOVUPS       128(AX), Z2
+	VFMADD213PS   Z2, Z3, Z1
+	VMOVUPS       Z1, 128(AX)
+	VBROADCASTSS  152(SI), Z1
+	VCVTDQ2PS     Z4, Z4
+	VMULPS        Z5, Z4, Z4
+	VMOVUPS       192(AX), Z2
+	VFMADD213PS   Z2, Z4, Z1
+	VMOVUPS       Z1, 192(AX)
+	ADDQ          DI, SI
+	DECQ          R8
+	JNE           loop1
+	MOVQ          1208(AX), BX
+	VMOVUPS       (BX), Z0
+	VMOVUPS       (AX), Z1
+	VMULPS        Z0, Z1, Z1
+	VMOVUPS       64(AX), Z2
+	VMULPS        Z0, Z2, Z2
+	VMOVUPS       128(AX), Z3
+	VMULPS        Z0, Z3, Z3
+	VMOVUPS       192(AX), Z4
+	VMULPS        Z0, Z4, Z0
+	MOVQ          1120(AX), BX
+	IMUL3Q        $+4, BX, BX
+	MOVQ          1056(AX), CX
+	CMPQ          CX, $+0
+	JEQ           skip2
+	MOVQ          1048(AX), CX
+	VMOVUPS       (CX), Z4
+	VADDPS        Z4, Z1, Z1
+	VADDPS        Z4, Z2, Z2
+	VADDPS        Z4, Z3, Z3
+	VADDPS        Z4, Z0, Z0
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z4
+	VADDPS  Z4, Z1, Z1
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z4
+	VADDPS  Z4, Z2, Z2
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z4
+	VADDPS  Z4, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z4
+	VADDPS  Z4, Z0, Z0
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X4, X4, X4
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	VMAXPS       Z0, Z4, Z0
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z4
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+	VMINPS       Z0, Z4, Z0
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X4, X4, X4
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z5
+	VCMPPS    $0x12, Z4, Z5, K1
+	VBLENDMPS Z4, Z1, K1, Z1
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z5
+	VCMPPS    $0x12, Z4, Z5, K1
+	VBLENDMPS Z4, Z2, K1, Z2
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z5
+	VCMPPS    $0x12, Z4, Z5, K1
+	VBLENDMPS Z4, Z3, K1, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z5
+	VCMPPS    $0x12, Z4, Z5, K1
+	VBLENDMPS Z4, Z0, K1, Z0
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z0, (AX)
+	VZEROUPPER
+	RET
+
+// func dotTiles4Rows5AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotTiles4Rows5AVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+748(SB), Z0
+	MOVQ         x+0(FP), AX
+	MOVQ         1024(AX), BX
+	MOVQ         1120(AX), CX
+	IMUL3Q       $+4, CX, CX
+	VXORPS       X1, X1, X1
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, (AX)
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 64(AX)
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 128(AX)
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 192(AX)
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 256(AX)
+	MOVQ         1208(AX), BX
+	MOVQ         1240(AX), CX
+	ADDQ         CX, BX
+	MOVQ         1248(AX), CX
+	MOVQ         1208(AX), DX
+	MOVQ         1176(AX), SI
+	MOVQ         1200(AX), DI
+	PREFETCHT0   (CX)
+	ADDQ         $+64, CX
+	ADDQ         $+64, DX
+	MOVQ         1144(AX), R8
+	PCALIGN      $+32
+
+loop1:
+	VBROADCASTSS  36(SI), Z1
+	VBROADCASTSS  76(SI), Z2
+	VBROADCASTSS  116(SI), Z3
+	VBROADCASTSS  156(SI), Z4
+	VBROADCASTSS  196(SI), Z5
+	VMOVUPS       (BX), Z6
+	VANDPS        Z0, Z6, Z6
+	VPDPBUSD.BCST (SI), Z6, Z1
+	VPDPBUSD.BCST 40(SI), Z6, Z2
+	VPDPBUSD.BCST 80(SI), Z6, Z3
+	VPDPBUSD.BCST 120(SI), Z6, Z4
+	VPDPBUSD.BCST 160(SI), Z6, Z5
+	VMOVUPS       (BX), Z6
+	VPSRAD        $0x04, Z6, Z6
+	VANDPS        Z0, Z6, Z6
+	VPDPBUSD.BCST 4(SI), Z6, Z1
+	VPDPBUSD.BCST 44(SI), Z6, Z2
+	VPDPBUSD.BCST 84(SI), Z6, Z3
+	VPDPBUSD.BCST 124(SI), Z6, Z4
+	VPDPBUSD.BCST 164(SI), Z6, Z5
+	VMOVUPS       64(BX), Z6
+	VANDPS        Z0, Z6, Z6
+	VPDPBUSD.BCST 8(SI), Z6, Z1
+	VPDPBUSD.BCST 48(SI), Z6, Z2
+	VPDPBUSD.BCST 88(SI), Z6, Z3
+	VPDPBUSD.BCST 128(SI), Z6, Z4
+	VPDPBUSD.BCST 168(SI), Z6, Z5
+	VMOVUPS       64(BX), Z6
+	VPSRAD        $0x04, Z6, Z6
+	VANDPS        Z0, Z6, Z6
+	VPDPBUSD.BCST 12(SI), Z6, Z1
+	VPDPBUSD.BCST 52(SI), Z6, Z2
+	VPDPBUSD.BCST 92(SI), Z6, Z3
+	VPDPBUSD.BCST 132(SI), Z6, Z4
+	VPDPBUSD.BCST 172(SI), Z6, Z5
+	VMOVUPS       128(BX), Z6
+	VANDPS        Z0, Z6, Z6
+	VPDPBUSD.BCST 16(SI), Z6, Z1
+	VPDPBUSD.BCST 56(SI), Z6, Z2
+	VPDPBUSD.BCST 96(SI), Z6, Z3
+	VPDPBUSD.BCST 136(SI), Z6, Z4
+	VPDPBUSD.BCST 176(SI), Z6, Z5
+	VMOVUPS       128(BX), Z6
+	VPSRAD        $0x04, Z6, Z6
+	VANDPS        Z0, Z6, Z6
+	VPDPBUSD.BCST 20(SI), Z6, Z1
+	VPDPBUSD.BCST 60(SI), Z6, Z2
+	VPDPBUSD.BCST 100(SI), Z6, Z3
+	VPDPBUSD.BCST 140(SI), Z6, Z4
+	VPDPBUSD.BCST 180(SI), Z6, Z5
+	VMOVUPS       192(BX), Z6
+	VANDPS        Z0, Z6, Z6
+	VPDPBUSD.BCST 24(SI), Z6, Z1
+	VPDPBUSD.BCST 64(SI), Z6, Z2
+	VPDPBUSD.BCST 104(SI), Z6, Z3
+	VPDPBUSD.BCST 144(SI), Z6, Z4
+	VPDPBUSD.BCST 184(SI), Z6, Z5
+	VMOVUPS       192(BX), Z6
+	VPSRAD        $0x04, Z6, Z6
+	VANDPS        Z0, Z6, Z6
+	VPDPBUSD.BCST 28(SI), Z6, Z1
+	VPDPBUSD.BCST 68(SI), Z6, Z2
+	VPDPBUSD.BCST 108(SI), Z6, Z3
+	VPDPBUSD.BCST 148(SI), Z6, Z4
+	VPDPBUSD.BCST 188(SI), Z6, Z5
+	ADDQ          $+256, BX
+	VCVTPH2PS     (DX), Z6
+	ADDQ          $+32, DX
+	PREFETCHT0    (CX)
+	PREFETCHT0    64(CX)
+	PREFETCHT0    128(CX)
+	PREFETCHT0    192(CX)
+	PREFETCHT0    256(CX)
+	ADDQ          $+288, CX
+	VBROADCASTSS  32(SI), Z7
+	VCVTDQ2PS     Z1, Z1
+	VMULPS        Z6, Z1, Z1
+	VMOVUPS       (AX), Z8
+	VFMADD213PS   Z8, Z7, Z1
+	VMOVUPS       Z1, (AX)
+	VBROADCASTSS  72(SI), Z1
+	VCVTDQ2PS     Z2, Z2
+	VMULPS        Z6, Z2, Z2
+	VMOVUPS       64(AX), Z7
+	VFMADD213PS   Z7, Z2, Z1
+	VMOVUPS       Z1, 64(AX)
+	VBROADCASTSS  112(SI), Z1
+	VCVTDQ2PS     Z3, Z3
+	VMULPS        Z6, Z3, Z3
+	VMOVUPS       128(AX), Z2
+	VFMADD213PS   Z2, Z3, Z1
+	VMOVUPS       Z1, 128(AX)
+	VBROADCASTSS  152(SI), Z1
+	VCVTDQ2PS     Z4, Z4
+	VMULPS        Z6, Z4, Z4
+	VMOVUPS       192(AX), Z2
+	VFMADD213PS   Z2, Z4, Z1
+	VMOVUPS       Z1, 192(AX)
+	VBROADCASTSS  192(SI), Z1
+	VCVTDQ2PS     Z5, Z5
+	VMULPS        Z6, Z5, Z5
+	VMOVUPS       256(AX), Z2
+	VFMADD213PS   Z2, Z5, Z1
+	VMOVUPS       Z1, 256(AX)
+	ADDQ          DI, SI
+	DECQ          R8
+	JNE           loop1
+	MOVQ          1208(AX), BX
+	VMOVUPS       (BX), Z0
+	VMOVUPS       (AX), Z1
+	VMULPS        Z0, Z1, Z1
+	VMOVUPS       64(AX), Z2
+	VMULPS        Z0, Z2, Z2
+	VMOVUPS       128(AX), Z3
+	VMULPS        Z0, Z3, Z3
+	VMOVUPS       192(AX), Z4
+	VMULPS        Z0, Z4, Z4
+	VMOVUPS       256(AX), Z5
+	VMULPS        Z0, Z5, Z0
+	MOVQ          1120(AX), BX
+	IMUL3Q        $+4, BX, BX
+	MOVQ          1056(AX), CX
+	CMPQ          CX, $+0
+	JEQ           skip2
+	MOVQ          1048(AX), CX
+	VMOVUPS       (CX), Z5
+	VADDPS        Z5, Z1, Z1
+	VADDPS        Z5, Z2, Z2
+	VADDPS        Z5, Z3, Z3
+	VADDPS        Z5, Z4, Z4
+	VADDPS        Z5, Z0, Z0
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z5
+	VADDPS  Z5, Z1, Z1
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z5
+	VADDPS  Z5, Z2, Z2
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z5
+	VADDPS  Z5, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z5
+	VADDPS  Z5, Z4, Z4
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z5
+	VADDPS  Z5, Z0, Z0
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X5, X5, X5
+	VMAXPS       Z1, Z5, Z1
+	VMAXPS       Z2, Z5, Z2
+	VMAXPS       Z3, Z5, Z3
+	VMAXPS       Z4, Z5, Z4
+	VMAXPS       Z0, Z5, Z0
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z5
+	VMINPS       Z1, Z5, Z1
+	VMINPS       Z2, Z5, Z2
+	VMINPS       Z3, Z5, Z3
+	VMINPS       Z4, Z5, Z4
+	VMINPS       Z0, Z5, Z0
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X5, X5, X5
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z6
+	VCMPPS    $0x12, Z5, Z6, K1
+	VBLENDMPS Z5, Z1, K1, Z1
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z6
+	VCMPPS    $0x12, Z5, Z6, K1
+	VBLENDMPS Z5, Z2, K1, Z2
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z6
+	VCMPPS    $0x12, Z5, Z6, K1
+	VBLENDMPS Z5, Z3, K1, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z6
+	VCMPPS    $0x12, Z5, Z6, K1
+	VBLENDMPS Z5, Z4, K1, Z4
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z6
+	VCMPPS    $0x12, Z5, Z6, K1
+	VBLENDMPS Z5, Z0, K1, Z0
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z0, (AX)
+	VZEROUPPER
+	RET
+
+// func dotTiles4Rows6AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotTiles4Rows6AVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+748(SB), Z0
+	MOVQ         x+0(FP), AX
+	MOVQ         1024(AX), BX
+	MOVQ         1120(AX), CX
+	IMUL3Q       $+4, CX, CX
+	VXORPS       X1, X1, X1
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, (AX)
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 64(AX)
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 128(AX)
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 192(AX)
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 256(AX)
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 320(AX)
+	MOVQ         1208(AX), BX
+	MOVQ         1240(AX), CX
+	ADDQ         CX, BX
+	MOVQ         1248(AX), CX
+	MOVQ         1208(AX), DX
+	MOVQ         1176(AX), SI
+	MOVQ         1200(AX), DI
+	PREFETCHT0   (CX)
+	ADDQ         $+64, CX
+	ADDQ         $+64, DX
+	MOVQ         1144(AX), R8
+	PCALIGN      $+32
+
+loop1:
+	VBROADCASTSS  36(SI), Z1
+	VBROADCASTSS  76(SI), Z2
+	VBROADCASTSS  116(SI), Z3
+	VBROADCASTSS  156(SI), Z4
+	VBROADCASTSS  196(SI), Z5
+	VBROADCASTSS  236(SI), Z6
+	VMOVUPS       (BX), Z7
+	VANDPS        Z0, Z7, Z7
+	VPDPBUSD.BCST (SI), Z7, Z1
+	VPDPBUSD.BCST 40(SI), Z7, Z2
+	VPDPBUSD.BCST 80(SI), Z7, Z3
+	VPDPBUSD.BCST 120(SI), Z7, Z4
+	VPDPBUSD.BCST 160(SI), Z7, Z5
+	VPDPBUSD.BCST 200(SI), Z7, Z6
+	VMOVUPS       (BX), Z7
+	VPSRAD        $0x04, Z7, Z7
+	VANDPS        Z0, Z7, Z7
+	VPDPBUSD.BCST 4(SI), Z7, Z1
+	VPDPBUSD.BCST 44(SI), Z7, Z2
+	VPDPBUSD.BCST 84(SI), Z7, Z3
+	VPDPBUSD.BCST 124(SI), Z7, Z4
+	VPDPBUSD.BCST 164(SI), Z7, Z5
+	VPDPBUSD.BCST 204(SI), Z7, Z6
+	VMOVUPS       64(BX), Z7
+	VANDPS        Z0, Z7, Z7
+	VPDPBUSD.BCST 8(SI), Z7, Z1
+	VPDPBUSD.BCST 48(SI), Z7, Z2
+	VPDPBUSD.BCST 88(SI), Z7, Z3
+	VPDPBUSD.BCST 128(SI), Z7, Z4
+	VPDPBUSD.BCST 168(SI), Z7, Z5
+	VPDPBUSD.BCST 208(SI), Z7, Z6
+	VMOVUPS       64(BX), Z7
+	VPSRAD        $0x04, Z7, Z7
+	VANDPS        Z0, Z7, Z7
+	VPDPBUSD.BCST 12(SI), Z7, Z1
+	VPDPBUSD.BCST 52(SI), Z7, Z2
+	VPDPBUSD.BCST 92(SI), Z7, Z3
+	VPDPBUSD.BCST 132(SI), Z7, Z4
+	VPDPBUSD.BCST 172(SI), Z7, Z5
+	VPDPBUSD.BCST 212(SI), Z7, Z6
+	VMOVUPS       128(BX), Z7
+	VANDPS        Z0, Z7, Z7
+	VPDPBUSD.BCST 16(SI), Z7, Z1
+	VPDPBUSD.BCST 56(SI), Z7, Z2
+	VPDPBUSD.BCST 96(SI), Z7, Z3
+	VPDPBUSD.BCST 136(SI), Z7, Z4
+	VPDPBUSD.BCST 176(SI), Z7, Z5
+	VPDPBUSD.BCST 216(SI), Z7, Z6
+	VMOVUPS       128(BX), Z7
+	VPSRAD        $0x04, Z7, Z7
+	VANDPS        Z0, Z7, Z7
+	VPDPBUSD.BCST 20(SI), Z7, Z1
+	VPDPBUSD.BCST 60(SI), Z7, Z2
+	VPDPBUSD.BCST 100(SI), Z7, Z3
+	VPDPBUSD.BCST 140(SI), Z7, Z4
+	VPDPBUSD.BCST 180(SI), Z7, Z5
+	VPDPBUSD.BCST 220(SI), Z7, Z6
+	VMOVUPS       192(BX), Z7
+	VANDPS        Z0, Z7, Z7
+	VPDPBUSD.BCST 24(SI), Z7, Z1
+	VPDPBUSD.BCST 64(SI), Z7, Z2
+	VPDPBUSD.BCST 104(SI), Z7, Z3
+	VPDPBUSD.BCST 144(SI), Z7, Z4
+	VPDPBUSD.BCST 184(SI), Z7, Z5
+	VPDPBUSD.BCST 224(SI), Z7, Z6
+	VMOVUPS       192(BX), Z7
+	VPSRAD        $0x04, Z7, Z7
+	VANDPS        Z0, Z7, Z7
+	VPDPBUSD.BCST 28(SI), Z7, Z1
+	VPDPBUSD.BCST 68(SI), Z7, Z2
+	VPDPBUSD.BCST 108(SI), Z7, Z3
+	VPDPBUSD.BCST 148(SI), Z7, Z4
+	VPDPBUSD.BCST 188(SI), Z7, Z5
+	VPDPBUSD.BCST 228(SI), Z7, Z6
+	ADDQ          $+256, BX
+	VCVTPH2PS     (DX), Z7
+	ADDQ          $+32, DX
+	PREFETCHT0    (CX)
+	PREFETCHT0    64(CX)
+	PREFETCHT0    128(CX)
+	PREFETCHT0    192(CX)
+	PREFETCHT0    256(CX)
+	ADDQ          $+288, CX
+	VBROADCASTSS  32(SI), Z8
+	VCVTDQ2PS     Z1, Z1
+	VMULPS        Z7, Z1, Z1
+	VMOVUPS       (AX), Z9
+	VFMADD213PS   Z9, Z8, Z1
+	VMOVUPS       Z1, (AX)
+	VBROADCASTSS  72(SI), Z1
+	VCVTDQ2PS     Z2, Z2
+	VMULPS        Z7, Z2, Z2
+	VMOVUPS       64(AX), Z8
+	VFMADD213PS   Z8, Z2, Z1
+	VMOVUPS       Z1, 64(AX)
+	VBROADCASTSS  112(SI), Z1
+	VCVTDQ2PS     Z3, Z3
+	VMULPS        Z7, Z3, Z3
+	VMOVUPS       128(AX), Z2
+	VFMADD213PS   Z2, Z3, Z1
+	VMOVUPS       Z1, 128(AX)
+	VBROADCASTSS  152(SI), Z1
+	VCVTDQ2PS     Z4, Z4
+	VMULPS        Z7, Z4, Z4
+	VMOVUPS       192(AX), Z2
+	VFMADD213PS   Z2, Z4, Z1
+	VMOVUPS       Z1, 192(AX)
+	VBROADCASTSS  192(SI), Z1
+	VCVTDQ2PS     Z5, Z5
+	VMULPS        Z7, Z5, Z5
+	VMOVUPS       256(AX), Z2
+	VFMADD213PS   Z2, Z5, Z1
+	VMOVUPS       Z1, 256(AX)
+	VBROADCASTSS  232(SI), Z1
+	VCVTDQ2PS     Z6, Z6
+	VMULPS        Z7, Z6, Z6
+	VMOVUPS       320(AX), Z2
+	VFMADD213PS   Z2, Z6, Z1
+	VMOVUPS       Z1, 320(AX)
+	ADDQ          DI, SI
+	DECQ          R8
+	JNE           loop1
+	MOVQ          1208(AX), BX
+	VMOVUPS       (BX), Z0
+	VMOVUPS       (AX), Z1
+	VMULPS        Z0, Z1, Z1
+	VMOVUPS       64(AX), Z2
+	VMULPS        Z0, Z2, Z2
+	VMOVUPS       128(AX), Z3
+	VMULPS        Z0, Z3, Z3
+	VMOVUPS       192(AX), Z4
+	VMULPS        Z0, Z4, Z4
+	VMOVUPS       256(AX), Z5
+	VMULPS        Z0, Z5, Z5
+	VMOVUPS       320(AX), Z6
+	VMULPS        Z0, Z6, Z0
+	MOVQ          1120(AX), BX
+	IMUL3Q        $+4, BX, BX
+	MOVQ          1056(AX), CX
+	CMPQ          CX, $+0
+	JEQ           skip2
+	MOVQ          1048(AX), CX
+	VMOVUPS       (CX), Z6
+	VADDPS        Z6, Z1, Z1
+	VADDPS        Z6, Z2, Z2
+	VADDPS        Z6, Z3, Z3
+	VADDPS        Z6, Z4, Z4
+	VADDPS        Z6, Z5, Z5
+	VADDPS        Z6, Z0, Z0
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z6
+	VADDPS  Z6, Z1, Z1
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z6
+	VADDPS  Z6, Z2, Z2
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z6
+	VADDPS  Z6, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z6
+	VADDPS  Z6, Z4, Z4
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z6
+	VADDPS  Z6, Z5, Z5
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z6
+	VADDPS  Z6, Z0, Z0
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X6, X6, X6
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	VMAXPS       Z0, Z6, Z0
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z6
+	VMINPS       Z1, Z6, Z1
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
+	VMINPS       Z0, Z6, Z0
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X6, X6, X6
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z7
+	VCMPPS    $0x12, Z6, Z7, K1
+	VBLENDMPS Z6, Z1, K1, Z1
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z7
+	VCMPPS    $0x12, Z6, Z7, K1
+	VBLENDMPS Z6, Z2, K1, Z2
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z7
+	VCMPPS    $0x12, Z6, Z7, K1
+	VBLENDMPS Z6, Z3, K1, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z7
+	VCMPPS    $0x12, Z6, Z7, K1
+	VBLENDMPS Z6, Z4, K1, Z4
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z7
+	VCMPPS    $0x12, Z6, Z7, K1
+	VBLENDMPS Z6, Z5, K1, Z5
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z7
+	VCMPPS    $0x12, Z6, Z7, K1
+	VBLENDMPS Z6, Z0, K1, Z0
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z5, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z0, (AX)
+	VZEROUPPER
+	RET
+
+// func dotTiles4Rows7AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotTiles4Rows7AVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+748(SB), Z0
+	MOVQ         x+0(FP), AX
+	MOVQ         1024(AX), BX
+	MOVQ         1120(AX), CX
+	IMUL3Q       $+4, CX, CX
+	VXORPS       X1, X1, X1
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, (AX)
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 64(AX)
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 128(AX)
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 192(AX)
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 256(AX)
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 320(AX)
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 384(AX)
+	MOVQ         1208(AX), BX
+	MOVQ         1240(AX), CX
+	ADDQ         CX, BX
+	MOVQ         1248(AX), CX
+	MOVQ         1208(AX), DX
+	MOVQ         1176(AX), SI
+	MOVQ         1200(AX), DI
+	PREFETCHT0   (CX)
+	ADDQ         $+64, CX
+	ADDQ         $+64, DX
+	MOVQ         1144(AX), R8
+	PCALIGN      $+32
+
+loop1:
+	VBROADCASTSS  36(SI), Z1
+	VBROADCASTSS  76(SI), Z2
+	VBROADCASTSS  116(SI), Z3
+	VBROADCASTSS  156(SI), Z4
+	VBROADCASTSS  196(SI), Z5
+	VBROADCASTSS  236(SI), Z6
+	VBROADCASTSS  276(SI), Z7
+	VMOVUPS       (BX), Z8
+	VANDPS        Z0, Z8, Z8
+	VPDPBUSD.BCST (SI), Z8, Z1
+	VPDPBUSD.BCST 40(SI), Z8, Z2
+	VPDPBUSD.BCST 80(SI), Z8, Z3
+	VPDPBUSD.BCST 120(SI), Z8, Z4
+	VPDPBUSD.BCST 160(SI), Z8, Z5
+	VPDPBUSD.BCST 200(SI), Z8, Z6
+	VPDPBUSD.BCST 240(SI), Z8, Z7
+	VMOVUPS       (BX), Z8
+	VPSRAD        $0x04, Z8, Z8
+	VANDPS        Z0, Z8, Z8
+	VPDPBUSD.BCST 4(SI), Z8, Z1
+	VPDPBUSD.BCST 44(SI), Z8, Z2
+	VPDPBUSD.BCST 84(SI), Z8, Z3
+	VPDPBUSD.BCST 124(SI), Z8, Z4
+	VPDPBUSD.BCST 164(SI), Z8, Z5
+	VPDPBUSD.BCST 204(SI), Z8, Z6
+	VPDPBUSD.BCST 244(SI), Z8, Z7
+	VMOVUPS       64(BX), Z8
+	VANDPS        Z0, Z8, Z8
+	VPDPBUSD.BCST 8(SI), Z8, Z1
+	VPDPBUSD.BCST 48(SI), Z8, Z2
+	VPDPBUSD.BCST 88(SI), Z8, Z3
+	VPDPBUSD.BCST 128(SI), Z8, Z4
+	VPDPBUSD.BCST 168(SI), Z8, Z5
+	VPDPBUSD.BCST 208(SI), Z8, Z6
+	VPDPBUSD.BCST 248(SI), Z8, Z7
+	VMOVUPS       64(BX), Z8
+	VPSRAD        $0x04, Z8, Z8
+	VANDPS        Z0, Z8, Z8
+	VPDPBUSD.BCST 12(SI), Z8, Z1
+	VPDPBUSD.BCST 52(SI), Z8, Z2
+	VPDPBUSD.BCST 92(SI), Z8, Z3
+	VPDPBUSD.BCST 132(SI), Z8, Z4
+	VPDPBUSD.BCST 172(SI), Z8, Z5
+	VPDPBUSD.BCST 212(SI), Z8, Z6
+	VPDPBUSD.BCST 252(SI), Z8, Z7
+	VMOVUPS       128(BX), Z8
+	VANDPS        Z0, Z8, Z8
+	VPDPBUSD.BCST 16(SI), Z8, Z1
+	VPDPBUSD.BCST 56(SI), Z8, Z2
+	VPDPBUSD.BCST 96(SI), Z8, Z3
+	VPDPBUSD.BCST 136(SI), Z8, Z4
+	VPDPBUSD.BCST 176(SI), Z8, Z5
+	VPDPBUSD.BCST 216(SI), Z8, Z6
+	VPDPBUSD.BCST 256(SI), Z8, Z7
+	VMOVUPS       128(BX), Z8
+	VPSRAD        $0x04, Z8, Z8
+	VANDPS        Z0, Z8, Z8
+	VPDPBUSD.BCST 20(SI), Z8, Z1
+	VPDPBUSD.BCST 60(SI), Z8, Z2
+	VPDPBUSD.BCST 100(SI), Z8, Z3
+	VPDPBUSD.BCST 140(SI), Z8, Z4
+	VPDPBUSD.BCST 180(SI), Z8, Z5
+	VPDPBUSD.BCST 220(SI), Z8, Z6
+	VPDPBUSD.BCST 260(SI), Z8, Z7
+	VMOVUPS       192(BX), Z8
+	VANDPS        Z0, Z8, Z8
+	VPDPBUSD.BCST 24(SI), Z8, Z1
+	VPDPBUSD.BCST 64(SI), Z8, Z2
+	VPDPBUSD.BCST 104(SI), Z8, Z3
+	VPDPBUSD.BCST 144(SI), Z8, Z4
+	VPDPBUSD.BCST 184(SI), Z8, Z5
+	VPDPBUSD.BCST 224(SI), Z8, Z6
+	VPDPBUSD.BCST 264(SI), Z8, Z7
+	VMOVUPS       192(BX), Z8
+	VPSRAD        $0x04, Z8, Z8
+	VANDPS        Z0, Z8, Z8
+	VPDPBUSD.BCST 28(SI), Z8, Z1
+	VPDPBUSD.BCST 68(SI), Z8, Z2
+	VPDPBUSD.BCST 108(SI), Z8, Z3
+	VPDPBUSD.BCST 148(SI), Z8, Z4
+	VPDPBUSD.BCST 188(SI), Z8, Z5
+	VPDPBUSD.BCST 228(SI), Z8, Z6
+	VPDPBUSD.BCST 268(SI), Z8, Z7
+	ADDQ          $+256, BX
+	VCVTPH2PS     (DX), Z8
+	ADDQ          $+32, DX
+	PREFETCHT0    (CX)
+	PREFETCHT0    64(CX)
+	PREFETCHT0    128(CX)
+	PREFETCHT0    192(CX)
+	PREFETCHT0    256(CX)
+	ADDQ          $+288, CX
+	VBROADCASTSS  32(SI), Z9
+	VCVTDQ2PS     Z1, Z1
+	VMULPS        Z8, Z1, Z1
+	VMOVUPS       (AX), Z10
+	VFMADD213PS   Z10, Z9, Z1
+	VMOVUPS       Z1, (AX)
+	VBROADCASTSS  72(SI), Z1
+	VCVTDQ2PS     Z2, Z2
+	VMULPS        Z8, Z2, Z2
+	VMOVUPS       64(AX), Z9
+	VFMADD213PS   Z9, Z2, Z1
+	VMOVUPS       Z1, 64(AX)
+	VBROADCASTSS  112(SI), Z1
+	VCVTDQ2PS     Z3, Z3
+	VMULPS        Z8, Z3, Z3
+	VMOVUPS       128(AX), Z2
+	VFMADD213PS   Z2, Z3, Z1
+	VMOVUPS       Z1, 128(AX)
+	VBROADCASTSS  152(SI), Z1
+	VCVTDQ2PS     Z4, Z4
+	VMULPS        Z8, Z4, Z4
+	VMOVUPS       192(AX), Z2
+	VFMADD213PS   Z2, Z4, Z1
+	VMOVUPS       Z1, 192(AX)
+	VBROADCASTSS  192(SI), Z1
+	VCVTDQ2PS     Z5, Z5
+	VMULPS        Z8, Z5, Z5
+	VMOVUPS       256(AX), Z2
+	VFMADD213PS   Z2, Z5, Z1
+	VMOVUPS       Z1, 256(AX)
+	VBROADCASTSS  232(SI), Z1
+	VCVTDQ2PS     Z6, Z6
+	VMULPS        Z8, Z6, Z6
+	VMOVUPS       320(AX), Z2
+	VFMADD213PS   Z2, Z6, Z1
+	VMOVUPS       Z1, 320(AX)
+	VBROADCASTSS  272(SI), Z1
+	VCVTDQ2PS     Z7, Z7
+	VMULPS        Z8, Z7, Z7
+	VMOVUPS       384(AX), Z2
+	VFMADD213PS   Z2, Z7, Z1
+	VMOVUPS       Z1, 384(AX)
+	ADDQ          DI, SI
+	DECQ          R8
+	JNE           loop1
+	MOVQ          1208(AX), BX
+	VMOVUPS       (BX), Z0
+	VMOVUPS       (AX), Z1
+	VMULPS        Z0, Z1, Z1
+	VMOVUPS       64(AX), Z2
+	VMULPS        Z0, Z2, Z2
+	VMOVUPS       128(AX), Z3
+	VMULPS        Z0, Z3, Z3
+	VMOVUPS       192(AX), Z4
+	VMULPS        Z0, Z4, Z4
+	VMOVUPS       256(AX), Z5
+	VMULPS        Z0, Z5, Z5
+	VMOVUPS       320(AX), Z6
+	VMULPS        Z0, Z6, Z6
+	VMOVUPS       384(AX), Z7
+	VMULPS        Z0, Z7, Z0
+	MOVQ          1120(AX), BX
+	IMUL3Q        $+4, BX, BX
+	MOVQ          1056(AX), CX
+	CMPQ          CX, $+0
+	JEQ           skip2
+	MOVQ          1048(AX), CX
+	VMOVUPS       (CX), Z7
+	VADDPS        Z7, Z1, Z1
+	VADDPS        Z7, Z2, Z2
+	VADDPS        Z7, Z3, Z3
+	VADDPS        Z7, Z4, Z4
+	VADDPS        Z7, Z5, Z5
+	VADDPS        Z7, Z6, Z6
+	VADDPS        Z7, Z0, Z0
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z7
+	VADDPS  Z7, Z1, Z1
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z7
+	VADDPS  Z7, Z2, Z2
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z7
+	VADDPS  Z7, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z7
+	VADDPS  Z7, Z4, Z4
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z7
+	VADDPS  Z7, Z5, Z5
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z7
+	VADDPS  Z7, Z6, Z6
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z7
+	VADDPS  Z7, Z0, Z0
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X7, X7, X7
+	VMAXPS       Z1, Z7, Z1
+	VMAXPS       Z2, Z7, Z2
+	VMAXPS       Z3, Z7, Z3
+	VMAXPS       Z4, Z7, Z4
+	VMAXPS       Z5, Z7, Z5
+	VMAXPS       Z6, Z7, Z6
+	VMAXPS       Z0, Z7, Z0
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z7
+	VMINPS       Z1, Z7, Z1
+	VMINPS       Z2, Z7, Z2
+	VMINPS       Z3, Z7, Z3
+	VMINPS       Z4, Z7, Z4
+	VMINPS       Z5, Z7, Z5
+	VMINPS       Z6, Z7, Z6
+	VMINPS       Z0, Z7, Z0
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X7, X7, X7
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z8
+	VCMPPS    $0x12, Z7, Z8, K1
+	VBLENDMPS Z7, Z1, K1, Z1
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z8
+	VCMPPS    $0x12, Z7, Z8, K1
+	VBLENDMPS Z7, Z2, K1, Z2
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z8
+	VCMPPS    $0x12, Z7, Z8, K1
+	VBLENDMPS Z7, Z3, K1, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z8
+	VCMPPS    $0x12, Z7, Z8, K1
+	VBLENDMPS Z7, Z4, K1, Z4
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z8
+	VCMPPS    $0x12, Z7, Z8, K1
+	VBLENDMPS Z7, Z5, K1, Z5
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z8
+	VCMPPS    $0x12, Z7, Z8, K1
+	VBLENDMPS Z7, Z6, K1, Z6
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z8
+	VCMPPS    $0x12, Z7, Z8, K1
+	VBLENDMPS Z7, Z0, K1, Z0
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z5, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z6, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z0, (AX)
+	VZEROUPPER
+	RET
+
+// func dotTiles4Rows8AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotTiles4Rows8AVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+748(SB), Z0
+	MOVQ         x+0(FP), AX
+	MOVQ         1024(AX), BX
+	MOVQ         1120(AX), CX
+	IMUL3Q       $+4, CX, CX
+	VXORPS       X1, X1, X1
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, (AX)
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 64(AX)
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 128(AX)
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 192(AX)
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 256(AX)
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 320(AX)
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 384(AX)
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 448(AX)
+	MOVQ         1208(AX), BX
+	MOVQ         1240(AX), CX
+	ADDQ         CX, BX
+	MOVQ         1248(AX), CX
+	MOVQ         1208(AX), DX
+	MOVQ         1176(AX), SI
+	MOVQ         1200(AX), DI
+	PREFETCHT0   (CX)
+	ADDQ         $+64, CX
+	ADDQ         $+64, DX
+	MOVQ         1144(AX), R8
+	PCALIGN      $+32
+
+loop1:
+	VBROADCASTSS  36(SI), Z1
+	VBROADCASTSS  76(SI), Z2
+	VBROADCASTSS  116(SI), Z3
+	VBROADCASTSS  156(SI), Z4
+	VBROADCASTSS  196(SI), Z5
+	VBROADCASTSS  236(SI), Z6
+	VBROADCASTSS  276(SI), Z7
+	VBROADCASTSS  316(SI), Z8
+	VMOVUPS       (BX), Z9
+	VANDPS        Z0, Z9, Z9
+	VPDPBUSD.BCST (SI), Z9, Z1
+	VPDPBUSD.BCST 40(SI), Z9, Z2
+	VPDPBUSD.BCST 80(SI), Z9, Z3
+	VPDPBUSD.BCST 120(SI), Z9, Z4
+	VPDPBUSD.BCST 160(SI), Z9, Z5
+	VPDPBUSD.BCST 200(SI), Z9, Z6
+	VPDPBUSD.BCST 240(SI), Z9, Z7
+	VPDPBUSD.BCST 280(SI), Z9, Z8
+	VMOVUPS       (BX), Z9
+	VPSRAD        $0x04, Z9, Z9
+	VANDPS        Z0, Z9, Z9
+	VPDPBUSD.BCST 4(SI), Z9, Z1
+	VPDPBUSD.BCST 44(SI), Z9, Z2
+	VPDPBUSD.BCST 84(SI), Z9, Z3
+	VPDPBUSD.BCST 124(SI), Z9, Z4
+	VPDPBUSD.BCST 164(SI), Z9, Z5
+	VPDPBUSD.BCST 204(SI), Z9, Z6
+	VPDPBUSD.BCST 244(SI), Z9, Z7
+	VPDPBUSD.BCST 284(SI), Z9, Z8
+	VMOVUPS       64(BX), Z9
+	VANDPS        Z0, Z9, Z9
+	VPDPBUSD.BCST 8(SI), Z9, Z1
+	VPDPBUSD.BCST 48(SI), Z9, Z2
+	VPDPBUSD.BCST 88(SI), Z9, Z3
+	VPDPBUSD.BCST 128(SI), Z9, Z4
+	VPDPBUSD.BCST 168(SI), Z9, Z5
+	VPDPBUSD.BCST 208(SI), Z9, Z6
+	VPDPBUSD.BCST 248(SI), Z9, Z7
+	VPDPBUSD.BCST 288(SI), Z9, Z8
+	VMOVUPS       64(BX), Z9
+	VPSRAD        $0x04, Z9, Z9
+	VANDPS        Z0, Z9, Z9
+	VPDPBUSD.BCST 12(SI), Z9, Z1
+	VPDPBUSD.BCST 52(SI), Z9, Z2
+	VPDPBUSD.BCST 92(SI), Z9, Z3
+	VPDPBUSD.BCST 132(SI), Z9, Z4
+	VPDPBUSD.BCST 172(SI), Z9, Z5
+	VPDPBUSD.BCST 212(SI), Z9, Z6
+	VPDPBUSD.BCST 252(SI), Z9, Z7
+	VPDPBUSD.BCST 292(SI), Z9, Z8
+	VMOVUPS       128(BX), Z9
+	VANDPS        Z0, Z9, Z9
+	VPDPBUSD.BCST 16(SI), Z9, Z1
+	VPDPBUSD.BCST 56(SI), Z9, Z2
+	VPDPBUSD.BCST 96(SI), Z9, Z3
+	VPDPBUSD.BCST 136(SI), Z9, Z4
+	VPDPBUSD.BCST 176(SI), Z9, Z5
+	VPDPBUSD.BCST 216(SI), Z9, Z6
+	VPDPBUSD.BCST 256(SI), Z9, Z7
+	VPDPBUSD.BCST 296(SI), Z9, Z8
+	VMOVUPS       128(BX), Z9
+	VPSRAD        $0x04, Z9, Z9
+	VANDPS        Z0, Z9, Z9
+	VPDPBUSD.BCST 20(SI), Z9, Z1
+	VPDPBUSD.BCST 60(SI), Z9, Z2
+	VPDPBUSD.BCST 100(SI), Z9, Z3
+	VPDPBUSD.BCST 140(SI), Z9, Z4
+	VPDPBUSD.BCST 180(SI), Z9, Z5
+	VPDPBUSD.BCST 220(SI), Z9, Z6
+	VPDPBUSD.BCST 260(SI), Z9, Z7
+	VPDPBUSD.BCST 300(SI), Z9, Z8
+	VMOVUPS       192(BX), Z9
+	VANDPS        Z0, Z9, Z9
+	VPDPBUSD.BCST 24(SI), Z9, Z1
+	VPDPBUSD.BCST 64(SI), Z9, Z2
+	VPDPBUSD.BCST 104(SI), Z9, Z3
+	VPDPBUSD.BCST 144(SI), Z9, Z4
+	VPDPBUSD.BCST 184(SI), Z9, Z5
+	VPDPBUSD.BCST 224(SI), Z9, Z6
+	VPDPBUSD.BCST 264(SI), Z9, Z7
+	VPDPBUSD.BCST 304(SI), Z9, Z8
+	VMOVUPS       192(BX), Z9
+	VPSRAD        $0x04, Z9, Z9
+	VANDPS        Z0, Z9, Z9
+	VPDPBUSD.BCST 28(SI), Z9, Z1
+	VPDPBUSD.BCST 68(SI), Z9, Z2
+	VPDPBUSD.BCST 108(SI), Z9, Z3
+	VPDPBUSD.BCST 148(SI), Z9, Z4
+	VPDPBUSD.BCST 188(SI), Z9, Z5
+	VPDPBUSD.BCST 228(SI), Z9, Z6
+	VPDPBUSD.BCST 268(SI), Z9, Z7
+	VPDPBUSD.BCST 308(SI), Z9, Z8
+	ADDQ          $+256, BX
+	VCVTPH2PS     (DX), Z9
+	ADDQ          $+32, DX
+	PREFETCHT0    (CX)
+	PREFETCHT0    64(CX)
+	PREFETCHT0    128(CX)
+	PREFETCHT0    192(CX)
+	PREFETCHT0    256(CX)
+	ADDQ          $+288, CX
+	VBROADCASTSS  32(SI), Z10
+	VCVTDQ2PS     Z1, Z1
+	VMULPS        Z9, Z1, Z1
+	VMOVUPS       (AX), Z11
+	VFMADD213PS   Z11, Z10, Z1
+	VMOVUPS       Z1, (AX)
+	VBROADCASTSS  72(SI), Z1
+	VCVTDQ2PS     Z2, Z2
+	VMULPS        Z9, Z2, Z2
+	VMOVUPS       64(AX), Z10
+	VFMADD213PS   Z10, Z2, Z1
+	VMOVUPS       Z1, 64(AX)
+	VBROADCASTSS  112(SI), Z1
+	VCVTDQ2PS     Z3, Z3
+	VMULPS        Z9, Z3, Z3
+	VMOVUPS       128(AX), Z2
+	VFMADD213PS   Z2, Z3, Z1
+	VMOVUPS       Z1, 128(AX)
+	VBROADCASTSS  152(SI), Z1
+	VCVTDQ2PS     Z4, Z4
+	VMULPS        Z9, Z4, Z4
+	VMOVUPS       192(AX), Z2
+	VFMADD213PS   Z2, Z4, Z1
+	VMOVUPS       Z1, 192(AX)
+	VBROADCASTSS  192(SI), Z1
+	VCVTDQ2PS     Z5, Z5
+	VMULPS        Z9, Z5, Z5
+	VMOVUPS       256(AX), Z2
+	VFMADD213PS   Z2, Z5, Z1
+	VMOVUPS       Z1, 256(AX)
+	VBROADCASTSS  232(SI), Z1
+	VCVTDQ2PS     Z6, Z6
+	VMULPS        Z9, Z6, Z6
+	VMOVUPS       320(AX), Z2
+	VFMADD213PS   Z2, Z6, Z1
+	VMOVUPS       Z1, 320(AX)
+	VBROADCASTSS  272(SI), Z1
+	VCVTDQ2PS     Z7, Z7
+	VMULPS        Z9, Z7, Z7
+	VMOVUPS       384(AX), Z2
+	VFMADD213PS   Z2, Z7, Z1
+	VMOVUPS       Z1, 384(AX)
+	VBROADCASTSS  312(SI), Z1
+	VCVTDQ2PS     Z8, Z8
+	VMULPS        Z9, Z8, Z8
+	VMOVUPS       448(AX), Z2
+	VFMADD213PS   Z2, Z8, Z1
+	VMOVUPS       Z1, 448(AX)
+	ADDQ          DI, SI
+	DECQ          R8
+	JNE           loop1
+	MOVQ          1208(AX), BX
+	VMOVUPS       (BX), Z0
+	VMOVUPS       (AX), Z1
+	VMULPS        Z0, Z1, Z1
+	VMOVUPS       64(AX), Z2
+	VMULPS        Z0, Z2, Z2
+	VMOVUPS       128(AX), Z3
+	VMULPS        Z0, Z3, Z3
+	VMOVUPS       192(AX), Z4
+	VMULPS        Z0, Z4, Z4
+	VMOVUPS       256(AX), Z5
+	VMULPS        Z0, Z5, Z5
+	VMOVUPS       320(AX), Z6
+	VMULPS        Z0, Z6, Z6
+	VMOVUPS       384(AX), Z7
+	VMULPS        Z0, Z7, Z7
+	VMOVUPS       448(AX), Z8
+	VMULPS        Z0, Z8, Z0
+	MOVQ          1120(AX), BX
+	IMUL3Q        $+4, BX, BX
+	MOVQ          1056(AX), CX
+	CMPQ          CX, $+0
+	JEQ           skip2
+	MOVQ          1048(AX), CX
+	VMOVUPS       (CX), Z8
+	VADDPS        Z8, Z1, Z1
+	VADDPS        Z8, Z2, Z2
+	VADDPS        Z8, Z3, Z3
+	VADDPS        Z8, Z4, Z4
+	VADDPS        Z8, Z5, Z5
+	VADDPS        Z8, Z6, Z6
+	VADDPS        Z8, Z7, Z7
+	VADDPS        Z8, Z0, Z0
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z8
+	VADDPS  Z8, Z1, Z1
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z8
+	VADDPS  Z8, Z2, Z2
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z8
+	VADDPS  Z8, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z8
+	VADDPS  Z8, Z4, Z4
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z8
+	VADDPS  Z8, Z5, Z5
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z8
+	VADDPS  Z8, Z6, Z6
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z8
+	VADDPS  Z8, Z7, Z7
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z8
+	VADDPS  Z8, Z0, Z0
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X8, X8, X8
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	VMAXPS       Z0, Z8, Z0
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z8
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+	VMINPS       Z0, Z8, Z0
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X8, X8, X8
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z1, K1, Z1
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z2, K1, Z2
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z3, K1, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z4, K1, Z4
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z5, K1, Z5
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z6, K1, Z6
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z7, K1, Z7
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z0, K1, Z0
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z5, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z6, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z7, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z0, (AX)
+	VZEROUPPER
+	RET
+
+// func dotPairs4Rows1AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotPairs4Rows1AVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+748(SB), Z0
+	MOVQ         x+0(FP), AX
+	MOVQ         1024(AX), BX
+	MOVQ         1120(AX), CX
+	IMUL3Q       $+4, CX, CX
+	VXORPS       X1, X1, X1
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, (AX)
+	VMOVUPS      Z1, 64(AX)
+	MOVQ         1208(AX), BX
+	MOVQ         1240(AX), CX
+	ADDQ         CX, BX
+	MOVQ         1232(AX), CX
+	LEAQ         (BX)(CX*1), CX
+	MOVQ         1248(AX), DX
+	MOVQ         1232(AX), SI
+	LEAQ         (DX)(SI*1), SI
+	MOVQ         1208(AX), DI
+	MOVQ         1232(AX), R8
+	LEAQ         (DI)(R8*1), R8
+	MOVQ         1176(AX), R9
+	MOVQ         1200(AX), R10
+	PREFETCHT0   (DX)
+	ADDQ         $+64, DX
+	ADDQ         $+64, DI
+	PREFETCHT0   (SI)
+	ADDQ         $+64, SI
+	ADDQ         $+64, R8
+	MOVQ         1144(AX), R11
+	PCALIGN      $+32
+
+loop1:
+	VBROADCASTSS 36(R9), Z1
+	VMOVAPS      Z1, Z2
+	VMOVUPS      (BX), Z3
+	VMOVUPS      (CX), Z4
+	VANDPS       Z0, Z3, Z3
+	VANDPS       Z0, Z4, Z4
+	VBROADCASTSS (R9), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VMOVUPS      (BX), Z3
+	VMOVUPS      (CX), Z4
+	VPSRAD       $0x04, Z3, Z3
+	VPSRAD       $0x04, Z4, Z4
+	VANDPS       Z0, Z3, Z3
+	VANDPS       Z0, Z4, Z4
+	VBROADCASTSS 4(R9), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VMOVUPS      64(BX), Z3
+	VMOVUPS      64(CX), Z4
+	VANDPS       Z0, Z3, Z3
+	VANDPS       Z0, Z4, Z4
+	VBROADCASTSS 8(R9), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VMOVUPS      64(BX), Z3
+	VMOVUPS      64(CX), Z4
+	VPSRAD       $0x04, Z3, Z3
+	VPSRAD       $0x04, Z4, Z4
+	VANDPS       Z0, Z3, Z3
+	VANDPS       Z0, Z4, Z4
+	VBROADCASTSS 12(R9), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VMOVUPS      128(BX), Z3
+	VMOVUPS      128(CX), Z4
+	VANDPS       Z0, Z3, Z3
+	VANDPS       Z0, Z4, Z4
+	VBROADCASTSS 16(R9), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VMOVUPS      128(BX), Z3
+	VMOVUPS      128(CX), Z4
+	VPSRAD       $0x04, Z3, Z3
+	VPSRAD       $0x04, Z4, Z4
+	VANDPS       Z0, Z3, Z3
+	VANDPS       Z0, Z4, Z4
+	VBROADCASTSS 20(R9), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VMOVUPS      192(BX), Z3
+	VMOVUPS      192(CX), Z4
+	VANDPS       Z0, Z3, Z3
+	VANDPS       Z0, Z4, Z4
+	VBROADCASTSS 24(R9), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VMOVUPS      192(BX), Z3
+	VMOVUPS      192(CX), Z4
+	VPSRAD       $0x04, Z3, Z3
+	VPSRAD       $0x04, Z4, Z4
+	VANDPS       Z0, Z3, Z3
+	VANDPS       Z0, Z4, Z4
+	VBROADCASTSS 28(R9), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	ADDQ         $+256, BX
+	VCVTPH2PS    (DI), Z3
+	ADDQ         $+32, DI
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	PREFETCHT0   256(DX)
+	ADDQ         $+288, DX
+	ADDQ         $+256, CX
+	VCVTPH2PS    (R8), Z4
+	ADDQ         $+32, R8
+	PREFETCHT0   (SI)
+	PREFETCHT0   64(SI)
+	PREFETCHT0   128(SI)
+	PREFETCHT0   192(SI)
+	PREFETCHT0   256(SI)
+	ADDQ         $+288, SI
+	VBROADCASTSS 32(R9), Z5
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z3, Z1, Z1
+	VMOVUPS      (AX), Z3
+	VFMADD213PS  Z3, Z5, Z1
+	VMOVUPS      Z1, (AX)
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z4, Z2, Z2
+	VMOVUPS      64(AX), Z1
+	VFMADD231PS  Z5, Z2, Z1
+	VMOVUPS      Z1, 64(AX)
+	ADDQ         R10, R9
+	DECQ         R11
+	JNE          loop1
+	MOVQ         1208(AX), BX
+	MOVQ         1232(AX), CX
+	LEAQ         (BX)(CX*1), CX
+	VMOVUPS      (BX), Z0
+	VMOVUPS      (CX), Z1
+	VMOVUPS      (AX), Z2
+	VMOVUPS      64(AX), Z3
+	VMULPS       Z0, Z2, Z0
+	VMULPS       Z1, Z3, Z1
+	MOVQ         1120(AX), BX
+	IMUL3Q       $+4, BX, BX
+	MOVQ         1056(AX), BX
+	CMPQ         BX, $+0
+	JEQ          skip2
+	MOVQ         1048(AX), BX
+	VMOVUPS      (BX), Z2
+	VMOVUPS      64(BX), Z3
+	VADDPS       Z2, Z0, Z0
+	VADDPS       Z3, Z1, Z1
+
+skip2:
+	MOVQ    1080(AX), BX
+	CMPQ    BX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), BX
+	VMOVUPS (BX), Z2
+	VMOVUPS 64(BX), Z3
+	VADDPS  Z2, Z0, Z0
+	VADDPS  Z3, Z1, Z1
+
+skip3:
+	MOVQ         1128(AX), BX
+	CMPQ         BX, $+0
+	JEQ          skip4
+	VXORPS       X2, X2, X2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	MOVQ         1128(AX), BX
+	CMPQ         BX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
+
+skip5:
+skip4:
+	MOVQ      1104(AX), BX
+	CMPQ      BX, $+0
+	JEQ       skip6
+	VXORPS    X2, X2, X2
+	MOVQ      1096(AX), BX
+	VMOVUPS   (BX), Z3
+	VMOVUPS   64(BX), Z4
+	VCMPPS    $0x12, Z2, Z3, K1
+	VCMPPS    $0x12, Z2, Z4, K2
+	VBLENDMPS Z2, Z0, K1, Z0
+	VBLENDMPS Z2, Z1, K2, Z1
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VZEROUPPER
+	RET
+
+// func dotPairs4Rows2AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotPairs4Rows2AVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+748(SB), Z0
+	MOVQ         x+0(FP), AX
+	MOVQ         1024(AX), BX
+	MOVQ         1120(AX), CX
+	IMUL3Q       $+4, CX, CX
+	VXORPS       X1, X1, X1
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, (AX)
+	VMOVUPS      Z1, 64(AX)
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 128(AX)
+	VMOVUPS      Z1, 192(AX)
+	MOVQ         1208(AX), BX
+	MOVQ         1240(AX), CX
+	ADDQ         CX, BX
+	MOVQ         1232(AX), CX
+	LEAQ         (BX)(CX*1), CX
+	MOVQ         1248(AX), DX
+	MOVQ         1232(AX), SI
+	LEAQ         (DX)(SI*1), SI
+	MOVQ         1208(AX), DI
+	MOVQ         1232(AX), R8
+	LEAQ         (DI)(R8*1), R8
+	MOVQ         1176(AX), R9
+	MOVQ         1200(AX), R10
+	PREFETCHT0   (DX)
+	ADDQ         $+64, DX
+	ADDQ         $+64, DI
+	PREFETCHT0   (SI)
+	ADDQ         $+64, SI
+	ADDQ         $+64, R8
+	MOVQ         1144(AX), R11
+	PCALIGN      $+32
+
+loop1:
+	VBROADCASTSS 36(R9), Z1
+	VMOVAPS      Z1, Z2
+	VBROADCASTSS 76(R9), Z3
+	VMOVAPS      Z3, Z4
+	VMOVUPS      (BX), Z5
+	VMOVUPS      (CX), Z6
+	VANDPS       Z0, Z5, Z5
+	VANDPS       Z0, Z6, Z6
+	VBROADCASTSS (R9), Z7
+	VPDPBUSD     Z7, Z5, Z1
+	VPDPBUSD     Z7, Z6, Z2
+	VBROADCASTSS 40(R9), Z7
+	VPDPBUSD     Z7, Z5, Z3
+	VPDPBUSD     Z7, Z6, Z4
+	VMOVUPS      (BX), Z5
+	VMOVUPS      (CX), Z6
+	VPSRAD       $0x04, Z5, Z5
+	VPSRAD       $0x04, Z6, Z6
+	VANDPS       Z0, Z5, Z5
+	VANDPS       Z0, Z6, Z6
+	VBROADCASTSS 4(R9), Z7
+	VPDPBUSD     Z7, Z5, Z1
+	VPDPBUSD     Z7, Z6, Z2
+	VBROADCASTSS 44(R9), Z7
+	VPDPBUSD     Z7, Z5, Z3
+	VPDPBUSD     Z7, Z6, Z4
+	VMOVUPS      64(BX), Z5
+	VMOVUPS      64(CX), Z6
+	VANDPS       Z0, Z5, Z5
+	VANDPS       Z0, Z6, Z6
+	VBROADCASTSS 8(R9), Z7
+	VPDPBUSD     Z7, Z5, Z1
+	VPDPBUSD     Z7, Z6, Z2
+	VBROADCASTSS 48(R9), Z7
+	VPDPBUSD     Z7, Z5, Z3
+	VPDPBUSD     Z7, Z6, Z4
+	VMOVUPS      64(BX), Z5
+	VMOVUPS      64(CX), Z6
+	VPSRAD       $0x04, Z5, Z5
+	VPSRAD       $0x04, Z6, Z6
+	VANDPS       Z0, Z5, Z5
+	VANDPS       Z0, Z6, Z6
+	VBROADCASTSS 12(R9), Z7
+	VPDPBUSD     Z7, Z5, Z1
+	VPDPBUSD     Z7, Z6, Z2
+	VBROADCASTSS 52(R9), Z7
+	VPDPBUSD     Z7, Z5, Z3
+	VPDPBUSD     Z7, Z6, Z4
+	VMOVUPS      128(BX), Z5
+	VMOVUPS      128(CX), Z6
+	VANDPS       Z0, Z5, Z5
+	VANDPS       Z0, Z6, Z6
+	VBROADCASTSS 16(R9), Z7
+	VPDPBUSD     Z7, Z5, Z1
+	VPDPBUSD     Z7, Z6, Z2
+	VBROADCASTSS 56(R9), Z7
+	VPDPBUSD     Z7, Z5, Z3
+	VPDPBUSD     Z7, Z6, Z4
+	VMOVUPS      128(BX), Z5
+	VMOVUPS      128(CX), Z6
+	VPSRAD       $0x04, Z5, Z5
+	VPSRAD       $0x04, Z6, Z6
+	VANDPS       Z0, Z5, Z5
+	VANDPS       Z0, Z6, Z6
+	VBROADCASTSS 20(R9), Z7
+	VPDPBUSD     Z7, Z5, Z1
+	VPDPBUSD     Z7, Z6, Z2
+	VBROADCASTSS 60(R9), Z7
+	VPDPBUSD     Z7, Z5, Z3
+	VPDPBUSD     Z7, Z6, Z4
+	VMOVUPS      192(BX), Z5
+	VMOVUPS      192(CX), Z6
+	VANDPS       Z0, Z5, Z5
+	VANDPS       Z0, Z6, Z6
+	VBROADCASTSS 24(R9), Z7
+	VPDPBUSD     Z7, Z5, Z1
+	VPDPBUSD     Z7, Z6, Z2
+	VBROADCASTSS 64(R9), Z7
+	VPDPBUSD     Z7, Z5, Z3
+	VPDPBUSD     Z7, Z6, Z4
+	VMOVUPS      192(BX), Z5
+	VMOVUPS      192(CX), Z6
+	VPSRAD       $0x04, Z5, Z5
+	VPSRAD       $0x04, Z6, Z6
+	VANDPS       Z0, Z5, Z5
+	VANDPS       Z0, Z6, Z6
+	VBROADCASTSS 28(R9), Z7
+	VPDPBUSD     Z7, Z5, Z1
+	VPDPBUSD     Z7, Z6, Z2
+	VBROADCASTSS 68(R9), Z7
+	VPDPBUSD     Z7, Z5, Z3
+	VPDPBUSD     Z7, Z6, Z4
+	ADDQ         $+256, BX
+	VCVTPH2PS    (DI), Z5
+	ADDQ         $+32, DI
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	PREFETCHT0   256(DX)
+	ADDQ         $+288, DX
+	ADDQ         $+256, CX
+	VCVTPH2PS    (R8), Z6
+	ADDQ         $+32, R8
+	PREFETCHT0   (SI)
+	PREFETCHT0   64(SI)
+	PREFETCHT0   128(SI)
+	PREFETCHT0   192(SI)
+	PREFETCHT0   256(SI)
+	ADDQ         $+288, SI
+	VBROADCASTSS 32(R9), Z7
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z5, Z1, Z1
+	VMOVUPS      (AX), Z8
+	VFMADD213PS  Z8, Z7, Z1
+	VMOVUPS      Z1, (AX)
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z6, Z2, Z2
+	VMOVUPS      64(AX), Z1
+	VFMADD231PS  Z7, Z2, Z1
+	VMOVUPS      Z1, 64(AX)
+	VBROADCASTSS 72(R9), Z1
+	VCVTDQ2PS    Z3, Z3
+	VMULPS       Z5, Z3, Z3
+	VMOVUPS      128(AX), Z2
+	VFMADD231PS  Z1, Z3, Z2
+	VMOVUPS      Z2, 128(AX)
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       Z6, Z4, Z4
+	VMOVUPS      192(AX), Z2
+	VFMADD213PS  Z2, Z4, Z1
+	VMOVUPS      Z1, 192(AX)
+	ADDQ         R10, R9
+	DECQ         R11
+	JNE          loop1
+	MOVQ         1208(AX), BX
+	MOVQ         1232(AX), CX
+	LEAQ         (BX)(CX*1), CX
+	VMOVUPS      (BX), Z0
+	VMOVUPS      (CX), Z1
+	VMOVUPS      (AX), Z2
+	VMOVUPS      64(AX), Z3
+	VMULPS       Z0, Z2, Z2
+	VMULPS       Z1, Z3, Z3
+	VMOVUPS      128(AX), Z4
+	VMOVUPS      192(AX), Z5
+	VMULPS       Z0, Z4, Z0
+	VMULPS       Z1, Z5, Z1
+	MOVQ         1120(AX), BX
+	IMUL3Q       $+4, BX, BX
+	MOVQ         1056(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip2
+	MOVQ         1048(AX), CX
+	VMOVUPS      (CX), Z4
+	VMOVUPS      64(CX), Z5
+	VADDPS       Z4, Z2, Z2
+	VADDPS       Z5, Z3, Z3
+	VADDPS       Z4, Z0, Z0
+	VADDPS       Z5, Z1, Z1
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	VADDPS  Z4, Z2, Z2
+	VADDPS  Z5, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z5, Z1, Z1
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X4, X4, X4
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z4
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X4, X4, X4
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z5
+	VMOVUPS   64(CX), Z6
+	VCMPPS    $0x12, Z4, Z5, K1
+	VCMPPS    $0x12, Z4, Z6, K2
+	VBLENDMPS Z4, Z2, K1, Z2
+	VBLENDMPS Z4, Z3, K2, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z5
+	VMOVUPS   64(CX), Z6
+	VCMPPS    $0x12, Z4, Z5, K1
+	VCMPPS    $0x12, Z4, Z6, K2
+	VBLENDMPS Z4, Z0, K1, Z0
+	VBLENDMPS Z4, Z1, K2, Z1
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VZEROUPPER
+	RET
+
+// func dotPairs4Rows3AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotPairs4Rows3AVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+748(SB), Z0
+	MOVQ         x+0(FP), AX
+	MOVQ         1024(AX), BX
+	MOVQ         1120(AX), CX
+	IMUL3Q       $+4, CX, CX
+	VXORPS       X1, X1, X1
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, (AX)
+	VMOVUPS      Z1, 64(AX)
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 128(AX)
+	VMOVUPS      Z1, 192(AX)
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 256(AX)
+	VMOVUPS      Z1, 320(AX)
+	MOVQ         1208(AX), BX
+	MOVQ         1240(AX), CX
+	ADDQ         CX, BX
+	MOVQ         1232(AX), CX
+	LEAQ         (BX)(CX*1), CX
+	MOVQ         1248(AX), DX
+	MOVQ         1232(AX), SI
+	LEAQ         (DX)(SI*1), SI
+	MOVQ         1208(AX), DI
+	MOVQ         1232(AX), R8
+	LEAQ         (DI)(R8*1), R8
+	MOVQ         1176(AX), R9
+	MOVQ         1200(AX), R10
+	PREFETCHT0   (DX)
+	ADDQ         $+64, DX
+	ADDQ         $+64, DI
+	PREFETCHT0   (SI)
+	ADDQ         $+64, SI
+	ADDQ         $+64, R8
+	MOVQ         1144(AX), R11
+	PCALIGN      $+32
+
+loop1:
+	VBROADCASTSS 36(R9), Z1
+	VMOVAPS      Z1, Z2
+	VBROADCASTSS 76(R9), Z3
+	VMOVAPS      Z3, Z4
+	VBROADCASTSS 116(R9), Z5
+	VMOVAPS      Z5, Z6
+	VMOVUPS      (BX), Z7
+	VMOVUPS      (CX), Z8
+	VANDPS       Z0, Z7, Z7
+	VANDPS       Z0, Z8, Z8
+	VBROADCASTSS (R9), Z9
+	VPDPBUSD     Z9, Z7, Z1
+	VPDPBUSD     Z9, Z8, Z2
+	VBROADCASTSS 40(R9), Z9
+	VPDPBUSD     Z9, Z7, Z3
+	VPDPBUSD     Z9, Z8, Z4
+	VBROADCASTSS 80(R9), Z9
+	VPDPBUSD     Z9, Z7, Z5
+	VPDPBUSD     Z9, Z8, Z6
+	VMOVUPS      (BX), Z7
+	VMOVUPS      (CX), Z8
+	VPSRAD       $0x04, Z7, Z7
+	VPSRAD       $0x04, Z8, Z8
+	VANDPS       Z0, Z7, Z7
+	VANDPS       Z0, Z8, Z8
+	VBROADCASTSS 4(R9), Z9
+	VPDPBUSD     Z9, Z7, Z1
+	VPDPBUSD     Z9, Z8, Z2
+	VBROADCASTSS 44(R9), Z9
+	VPDPBUSD     Z9, Z7, Z3
+	VPDPBUSD     Z9, Z8, Z4
+	VBROADCASTSS 84(R9), Z9
+	VPDPBUSD     Z9, Z7, Z5
+	VPDPBUSD     Z9, Z8, Z6
+	VMOVUPS      64(BX), Z7
+	VMOVUPS      64(CX), Z8
+	VANDPS       Z0, Z7, Z7
+	VANDPS       Z0, Z8, Z8
+	VBROADCASTSS 8(R9), Z9
+	VPDPBUSD     Z9, Z7, Z1
+	VPDPBUSD     Z9, Z8, Z2
+	VBROADCASTSS 48(R9), Z9
+	VPDPBUSD     Z9, Z7, Z3
+	VPDPBUSD     Z9, Z8, Z4
+	VBROADCASTSS 88(R9), Z9
+	VPDPBUSD     Z9, Z7, Z5
+	VPDPBUSD     Z9, Z8, Z6
+	VMOVUPS      64(BX), Z7
+	VMOVUPS      64(CX), Z8
+	VPSRAD       $0x04, Z7, Z7
+	VPSRAD       $0x04, Z8, Z8
+	VANDPS       Z0, Z7, Z7
+	VANDPS       Z0, Z8, Z8
+	VBROADCASTSS 12(R9), Z9
+	VPDPBUSD     Z9, Z7, Z1
+	VPDPBUSD     Z9, Z8, Z2
+	VBROADCASTSS 52(R9), Z9
+	VPDPBUSD     Z9, Z7, Z3
+	VPDPBUSD     Z9, Z8, Z4
+	VBROADCASTSS 92(R9), Z9
+	VPDPBUSD     Z9, Z7, Z5
+	VPDPBUSD     Z9, Z8, Z6
+	VMOVUPS      128(BX), Z7
+	VMOVUPS      128(CX), Z8
+	VANDPS       Z0, Z7, Z7
+	VANDPS       Z0, Z8, Z8
+	VBROADCASTSS 16(R9), Z9
+	VPDPBUSD     Z9, Z7, Z1
+	VPDPBUSD     Z9, Z8, Z2
+	VBROADCASTSS 56(R9), Z9
+	VPDPBUSD     Z9, Z7, Z3
+	VPDPBUSD     Z9, Z8, Z4
+	VBROADCASTSS 96(R9), Z9
+	VPDPBUSD     Z9, Z7, Z5
+	VPDPBUSD     Z9, Z8, Z6
+	VMOVUPS      128(BX), Z7
+	VMOVUPS      128(CX), Z8
+	VPSRAD       $0x04, Z7, Z7
+	VPSRAD       $0x04, Z8, Z8
+	VANDPS       Z0, Z7, Z7
+	VANDPS       Z0, Z8, Z8
+	VBROADCASTSS 20(R9), Z9
+	VPDPBUSD     Z9, Z7, Z1
+	VPDPBUSD     Z9, Z8, Z2
+	VBROADCASTSS 60(R9), Z9
+	VPDPBUSD     Z9, Z7, Z3
+	VPDPBUSD     Z9, Z8, Z4
+	VBROADCASTSS 100(R9), Z9
+	VPDPBUSD     Z9, Z7, Z5
+	VPDPBUSD     Z9, Z8, Z6
+	VMOVUPS      192(BX), Z7
+	VMOVUPS      192(CX), Z8
+	VANDPS       Z0, Z7, Z7
+	VANDPS       Z0, Z8, Z8
+	VBROADCASTSS 24(R9), Z9
+	VPDPBUSD     Z9, Z7, Z1
+	VPDPBUSD     Z9, Z8, Z2
+	VBROADCASTSS 64(R9), Z9
+	VPDPBUSD     Z9, Z7, Z3
+	VPDPBUSD     Z9, Z8, Z4
+	VBROADCASTSS 104(R9), Z9
+	VPDPBUSD     Z9, Z7, Z5
+	VPDPBUSD     Z9, Z8, Z6
+	VMOVUPS      192(BX), Z7
+	VMOVUPS      192(CX), Z8
+	VPSRAD       $0x04, Z7, Z7
+	VPSRAD       $0x04, Z8, Z8
+	VANDPS       Z0, Z7, Z7
+	VANDPS       Z0, Z8, Z8
+	VBROADCASTSS 28(R9), Z9
+	VPDPBUSD     Z9, Z7, Z1
+	VPDPBUSD     Z9, Z8, Z2
+	VBROADCASTSS 68(R9), Z9
+	VPDPBUSD     Z9, Z7, Z3
+	VPDPBUSD     Z9, Z8, Z4
+	VBROADCASTSS 108(R9), Z9
+	VPDPBUSD     Z9, Z7, Z5
+	VPDPBUSD     Z9, Z8, Z6
+	ADDQ         $+256, BX
+	VCVTPH2PS    (DI), Z7
+	ADDQ         $+32, DI
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	PREFETCHT0   256(DX)
+	ADDQ         $+288, DX
+	ADDQ         $+256, CX
+	VCVTPH2PS    (R8), Z8
+	ADDQ         $+32, R8
+	PREFETCHT0   (SI)
+	PREFETCHT0   64(SI)
+	PREFETCHT0   128(SI)
+	PREFETCHT0   192(SI)
+	PREFETCHT0   256(SI)
+	ADDQ         $+288, SI
+	VBROADCASTSS 32(R9), Z9
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z7, Z1, Z1
+	VMOVUPS      (AX), Z10
+	VFMADD213PS  Z10, Z9, Z1
+	VMOVUPS      Z1, (AX)
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z8, Z2, Z2
+	VMOVUPS      64(AX), Z1
+	VFMADD231PS  Z9, Z2, Z1
+	VMOVUPS      Z1, 64(AX)
+	VBROADCASTSS 72(R9), Z1
+	VCVTDQ2PS    Z3, Z3
+	VMULPS       Z7, Z3, Z3
+	VMOVUPS      128(AX), Z2
+	VFMADD231PS  Z1, Z3, Z2
+	VMOVUPS      Z2, 128(AX)
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       Z8, Z4, Z4
+	VMOVUPS      192(AX), Z2
+	VFMADD213PS  Z2, Z4, Z1
+	VMOVUPS      Z1, 192(AX)
+	VBROADCASTSS 112(R9), Z1
+	VCVTDQ2PS    Z5, Z5
+	VMULPS       Z7, Z5, Z5
+	VMOVUPS      256(AX), Z2
+	VFMADD231PS  Z1, Z5, Z2
+	VMOVUPS      Z2, 256(AX)
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       Z8, Z6, Z6
+	VMOVUPS      320(AX), Z2
+	VFMADD213PS  Z2, Z6, Z1
+	VMOVUPS      Z1, 320(AX)
+	ADDQ         R10, R9
+	DECQ         R11
+	JNE          loop1
+	MOVQ         1208(AX), BX
+	MOVQ         1232(AX), CX
+	LEAQ         (BX)(CX*1), CX
+	VMOVUPS      (BX), Z0
+	VMOVUPS      (CX), Z1
+	VMOVUPS      (AX), Z2
+	VMOVUPS      64(AX), Z3
+	VMULPS       Z0, Z2, Z2
+	VMULPS       Z1, Z3, Z3
+	VMOVUPS      128(AX), Z4
+	VMOVUPS      192(AX), Z5
+	VMULPS       Z0, Z4, Z4
+	VMULPS       Z1, Z5, Z5
+	VMOVUPS      256(AX), Z6
+	VMOVUPS      320(AX), Z7
+	VMULPS       Z0, Z6, Z0
+	VMULPS       Z1, Z7, Z1
+	MOVQ         1120(AX), BX
+	IMUL3Q       $+4, BX, BX
+	MOVQ         1056(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip2
+	MOVQ         1048(AX), CX
+	VMOVUPS      (CX), Z6
+	VMOVUPS      64(CX), Z7
+	VADDPS       Z6, Z2, Z2
+	VADDPS       Z7, Z3, Z3
+	VADDPS       Z6, Z4, Z4
+	VADDPS       Z7, Z5, Z5
+	VADDPS       Z6, Z0, Z0
+	VADDPS       Z7, Z1, Z1
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z7, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+	VADDPS  Z6, Z4, Z4
+	VADDPS  Z7, Z5, Z5
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+	VADDPS  Z6, Z0, Z0
+	VADDPS  Z7, Z1, Z1
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X6, X6, X6
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z6
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
+	VMINPS       Z0, Z6, Z0
+	VMINPS       Z1, Z6, Z1
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X6, X6, X6
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z7
+	VMOVUPS   64(CX), Z8
+	VCMPPS    $0x12, Z6, Z7, K1
+	VCMPPS    $0x12, Z6, Z8, K2
+	VBLENDMPS Z6, Z2, K1, Z2
+	VBLENDMPS Z6, Z3, K2, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z7
+	VMOVUPS   64(CX), Z8
+	VCMPPS    $0x12, Z6, Z7, K1
+	VCMPPS    $0x12, Z6, Z8, K2
+	VBLENDMPS Z6, Z4, K1, Z4
+	VBLENDMPS Z6, Z5, K2, Z5
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z7
+	VMOVUPS   64(CX), Z8
+	VCMPPS    $0x12, Z6, Z7, K1
+	VCMPPS    $0x12, Z6, Z8, K2
+	VBLENDMPS Z6, Z0, K1, Z0
+	VBLENDMPS Z6, Z1, K2, Z1
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VZEROUPPER
+	RET
+
+// func dotPairs4Rows4AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotPairs4Rows4AVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+748(SB), Z0
+	MOVQ         x+0(FP), AX
+	MOVQ         1024(AX), BX
+	MOVQ         1120(AX), CX
+	IMUL3Q       $+4, CX, CX
+	VXORPS       X1, X1, X1
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, (AX)
+	VMOVUPS      Z1, 64(AX)
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 128(AX)
+	VMOVUPS      Z1, 192(AX)
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 256(AX)
+	VMOVUPS      Z1, 320(AX)
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 384(AX)
+	VMOVUPS      Z1, 448(AX)
+	MOVQ         1208(AX), BX
+	MOVQ         1240(AX), CX
+	ADDQ         CX, BX
+	MOVQ         1232(AX), CX
+	LEAQ         (BX)(CX*1), CX
+	MOVQ         1248(AX), DX
+	MOVQ         1232(AX), SI
+	LEAQ         (DX)(SI*1), SI
+	MOVQ         1208(AX), DI
+	MOVQ         1232(AX), R8
+	LEAQ         (DI)(R8*1), R8
+	MOVQ         1176(AX), R9
+	MOVQ         1200(AX), R10
+	PREFETCHT0   (DX)
+	ADDQ         $+64, DX
+	ADDQ         $+64, DI
+	PREFETCHT0   (SI)
+	ADDQ         $+64, SI
+	ADDQ         $+64, R8
+	MOVQ         1144(AX), R11
+	PCALIGN      $+32
+
+loop1:
+	VBROADCASTSS 36(R9), Z1
+	VMOVAPS      Z1, Z2
+	VBROADCASTSS 76(R9), Z3
+	VMOVAPS      Z3, Z4
+	VBROADCASTSS 116(R9), Z5
+	VMOVAPS      Z5, Z6
+	VBROADCASTSS 156(R9), Z7
+	VMOVAPS      Z7, Z8
+	VMOVUPS      (BX), Z9
+	VMOVUPS      (CX), Z10
+	VANDPS       Z0, Z9, Z9
+	VANDPS       Z0, Z10, Z10
+	VBROADCASTSS (R9), Z11
+	VPDPBUSD     Z11, Z9, Z1
+	VPDPBUSD     Z11, Z10, Z2
+	VBROADCASTSS 40(R9), Z11
+	VPDPBUSD     Z11, Z9, Z3
+	VPDPBUSD     Z11, Z10, Z4
+	VBROADCASTSS 80(R9), Z11
+	VPDPBUSD     Z11, Z9, Z5
+	VPDPBUSD     Z11, Z10, Z6
+	VBROADCASTSS 120(R9), Z11
+	VPDPBUSD     Z11, Z9, Z7
+	VPDPBUSD     Z11, Z10, Z8
+	VMOVUPS      (BX), Z9
+	VMOVUPS      (CX), Z10
+	VPSRAD       $0x04, Z9, Z9
+	VPSRAD       $0x04, Z10, Z10
+	VANDPS       Z0, Z9, Z9
+	VANDPS       Z0, Z10, Z10
+	VBROADCASTSS 4(R9), Z11
+	VPDPBUSD     Z11, Z9, Z1
+	VPDPBUSD     Z11, Z10, Z2
+	VBROADCASTSS 44(R9), Z11
+	VPDPBUSD     Z11, Z9, Z3
+	VPDPBUSD     Z11, Z10, Z4
+	VBROADCASTSS 84(R9), Z11
+	VPDPBUSD     Z11, Z9, Z5
+	VPDPBUSD     Z11, Z10, Z6
+	VBROADCASTSS 124(R9), Z11
+	VPDPBUSD     Z11, Z9, Z7
+	VPDPBUSD     Z11, Z10, Z8
+	VMOVUPS      64(BX), Z9
+	VMOVUPS      64(CX), Z10
+	VANDPS       Z0, Z9, Z9
+	VANDPS       Z0, Z10, Z10
+	VBROADCASTSS 8(R9), Z11
+	VPDPBUSD     Z11, Z9, Z1
+	VPDPBUSD     Z11, Z10, Z2
+	VBROADCASTSS 48(R9), Z11
+	VPDPBUSD     Z11, Z9, Z3
+	VPDPBUSD     Z11, Z10, Z4
+	VBROADCASTSS 88(R9), Z11
+	VPDPBUSD     Z11, Z9, Z5
+	VPDPBUSD     Z11, Z10, Z6
+	VBROADCASTSS 128(R9), Z11
+	VPDPBUSD     Z11, Z9, Z7
+	VPDPBUSD     Z11, Z10, Z8
+	VMOVUPS      64(BX), Z9
+	VMOVUPS      64(CX), Z10
+	VPSRAD       $0x04, Z9, Z9
+	VPSRAD       $0x04, Z10, Z10
+	VANDPS       Z0, Z9, Z9
+	VANDPS       Z0, Z10, Z10
+	VBROADCASTSS 12(R9), Z11
+	VPDPBUSD     Z11, Z9, Z1
+	VPDPBUSD     Z11, Z10, Z2
+	VBROADCASTSS 52(R9), Z11
+	VPDPBUSD     Z11, Z9, Z3
+	VPDPBUSD     Z11, Z10, Z4
+	VBROADCASTSS 92(R9), Z11
+	VPDPBUSD     Z11, Z9, Z5
+	VPDPBUSD     Z11, Z10, Z6
+	VBROADCASTSS 132(R9), Z11
+	VPDPBUSD     Z11, Z9, Z7
+	VPDPBUSD     Z11, Z10, Z8
+	VMOVUPS      128(BX), Z9
+	VMOVUPS      128(CX), Z10
+	VANDPS       Z0, Z9, Z9
+	VANDPS       Z0, Z10, Z10
+	VBROADCASTSS 16(R9), Z11
+	VPDPBUSD     Z11, Z9, Z1
+	VPDPBUSD     Z11, Z10, Z2
+	VBROADCASTSS 56(R9), Z11
+	VPDPBUSD     Z11, Z9, Z3
+	VPDPBUSD     Z11, Z10, Z4
+	VBROADCASTSS 96(R9), Z11
+	VPDPBUSD     Z11, Z9, Z5
+	VPDPBUSD     Z11, Z10, Z6
+	VBROADCASTSS 136(R9), Z11
+	VPDPBUSD     Z11, Z9, Z7
+	VPDPBUSD     Z11, Z10, Z8
+	VMOVUPS      128(BX), Z9
+	VMOVUPS      128(CX), Z10
+	VPSRAD       $0x04, Z9, Z9
+	VPSRAD       $0x04, Z10, Z10
+	VANDPS       Z0, Z9, Z9
+	VANDPS       Z0, Z10, Z10
+	VBROADCASTSS 20(R9), Z11
+	VPDPBUSD     Z11, Z9, Z1
+	VPDPBUSD     Z11, Z10, Z2
+	VBROADCASTSS 60(R9), Z11
+	VPDPBUSD     Z11, Z9, Z3
+	VPDPBUSD     Z11, Z10, Z4
+	VBROADCASTSS 100(R9), Z11
+	VPDPBUSD     Z11, Z9, Z5
+	VPDPBUSD     Z11, Z10, Z6
+	VBROADCASTSS 140(R9), Z11
+	VPDPBUSD     Z11, Z9, Z7
+	VPDPBUSD     Z11, Z10, Z8
+	VMOVUPS      192(BX), Z9
+	VMOVUPS      192(CX), Z10
+	VANDPS       Z0, Z9, Z9
+	VANDPS       Z0, Z10, Z10
+	VBROADCASTSS 24(R9), Z11
+	VPDPBUSD     Z11, Z9, Z1
+	VPDPBUSD     Z11, Z10, Z2
+	VBROADCASTSS 64(R9), Z11
+	VPDPBUSD     Z11, Z9, Z3
+	VPDPBUSD     Z11, Z10, Z4
+	VBROADCASTSS 104(R9), Z11
+	VPDPBUSD     Z11, Z9, Z5
+	VPDPBUSD     Z11, Z10, Z6
+	VBROADCASTSS 144(R9), Z11
+	VPDPBUSD     Z11, Z9, Z7
+	VPDPBUSD     Z11, Z10, Z8
+	VMOVUPS      192(BX), Z9
+	VMOVUPS      192(CX), Z10
+	VPSRAD       $0x04, Z9, Z9
+	VPSRAD       $0x04, Z10, Z10
+	VANDPS       Z0, Z9, Z9
+	VANDPS       Z0, Z10, Z10
+	VBROADCASTSS 28(R9), Z11
+	VPDPBUSD     Z11, Z9, Z1
+	VPDPBUSD     Z11, Z10, Z2
+	VBROADCASTSS 68(R9), Z11
+	VPDPBUSD     Z11, Z9, Z3
+	VPDPBUSD     Z11, Z10, Z4
+	VBROADCASTSS 108(R9), Z11
+	VPDPBUSD     Z11, Z9, Z5
+	VPDPBUSD     Z11, Z10, Z6
+	VBROADCASTSS 148(R9), Z11
+	VPDPBUSD     Z11, Z9, Z7
+	VPDPBUSD     Z11, Z10, Z8
+	ADDQ         $+256, BX
+	VCVTPH2PS    (DI), Z9
+	ADDQ         $+32, DI
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	PREFETCHT0   256(DX)
+	ADDQ         $+288, DX
+	ADDQ         $+256, CX
+	VCVTPH2PS    (R8), Z10
+	ADDQ         $+32, R8
+	PREFETCHT0   (SI)
+	PREFETCHT0   64(SI)
+	PREFETCHT0   128(SI)
+	PREFETCHT0   192(SI)
+	PREFETCHT0   256(SI)
+	ADDQ         $+288, SI
+	VBROADCASTSS 32(R9), Z11
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z9, Z1, Z1
+	VMOVUPS      (AX), Z12
+	VFMADD213PS  Z12, Z11, Z1
+	VMOVUPS      Z1, (AX)
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z10, Z2, Z2
+	VMOVUPS      64(AX), Z1
+	VFMADD231PS  Z11, Z2, Z1
+	VMOVUPS      Z1, 64(AX)
+	VBROADCASTSS 72(R9), Z1
+	VCVTDQ2PS    Z3, Z3
+	VMULPS       Z9, Z3, Z3
+	VMOVUPS      128(AX), Z2
+	VFMADD231PS  Z1, Z3, Z2
+	VMOVUPS      Z2, 128(AX)
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       Z10, Z4, Z4
+	VMOVUPS      192(AX), Z2
+	VFMADD213PS  Z2, Z4, Z1
+	VMOVUPS      Z1, 192(AX)
+	VBROADCASTSS 112(R9), Z1
+	VCVTDQ2PS    Z5, Z5
+	VMULPS       Z9, Z5, Z5
+	VMOVUPS      256(AX), Z2
+	VFMADD231PS  Z1, Z5, Z2
+	VMOVUPS      Z2, 256(AX)
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       Z10, Z6, Z6
+	VMOVUPS      320(AX), Z2
+	VFMADD213PS  Z2, Z6, Z1
+	VMOVUPS      Z1, 320(AX)
+	VBROADCASTSS 152(R9), Z1
+	VCVTDQ2PS    Z7, Z7
+	VMULPS       Z9, Z7, Z7
+	VMOVUPS      384(AX), Z2
+	VFMADD231PS  Z1, Z7, Z2
+	VMOVUPS      Z2, 384(AX)
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       Z10, Z8, Z8
+	VMOVUPS      448(AX), Z2
+	VFMADD213PS  Z2, Z8, Z1
+	VMOVUPS      Z1, 448(AX)
+	ADDQ         R10, R9
+	DECQ         R11
+	JNE          loop1
+	MOVQ         1208(AX), BX
+	MOVQ         1232(AX), CX
+	LEAQ         (BX)(CX*1), CX
+	VMOVUPS      (BX), Z0
+	VMOVUPS      (CX), Z1
+	VMOVUPS      (AX), Z2
+	VMOVUPS      64(AX), Z3
+	VMULPS       Z0, Z2, Z2
+	VMULPS       Z1, Z3, Z3
+	VMOVUPS      128(AX), Z4
+	VMOVUPS      192(AX), Z5
+	VMULPS       Z0, Z4, Z4
+	VMULPS       Z1, Z5, Z5
+	VMOVUPS      256(AX), Z6
+	VMOVUPS      320(AX), Z7
+	VMULPS       Z0, Z6, Z6
+	VMULPS       Z1, Z7, Z7
+	VMOVUPS      384(AX), Z8
+	VMOVUPS      448(AX), Z9
+	VMULPS       Z0, Z8, Z0
+	VMULPS       Z1, Z9, Z1
+	MOVQ         1120(AX), BX
+	IMUL3Q       $+4, BX, BX
+	MOVQ         1056(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip2
+	MOVQ         1048(AX), CX
+	VMOVUPS      (CX), Z8
+	VMOVUPS      64(CX), Z9
+	VADDPS       Z8, Z2, Z2
+	VADDPS       Z9, Z3, Z3
+	VADDPS       Z8, Z4, Z4
+	VADDPS       Z9, Z5, Z5
+	VADDPS       Z8, Z6, Z6
+	VADDPS       Z9, Z7, Z7
+	VADDPS       Z8, Z0, Z0
+	VADDPS       Z9, Z1, Z1
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z8
+	VMOVUPS 64(CX), Z9
+	VADDPS  Z8, Z2, Z2
+	VADDPS  Z9, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z8
+	VMOVUPS 64(CX), Z9
+	VADDPS  Z8, Z4, Z4
+	VADDPS  Z9, Z5, Z5
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z8
+	VMOVUPS 64(CX), Z9
+	VADDPS  Z8, Z6, Z6
+	VADDPS  Z9, Z7, Z7
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z8
+	VMOVUPS 64(CX), Z9
+	VADDPS  Z8, Z0, Z0
+	VADDPS  Z9, Z1, Z1
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X8, X8, X8
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z8
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X8, X8, X8
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z9
+	VMOVUPS   64(CX), Z10
+	VCMPPS    $0x12, Z8, Z9, K1
+	VCMPPS    $0x12, Z8, Z10, K2
+	VBLENDMPS Z8, Z2, K1, Z2
+	VBLENDMPS Z8, Z3, K2, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VMOVUPS   64(CX), Z10
+	VCMPPS    $0x12, Z8, Z9, K1
+	VCMPPS    $0x12, Z8, Z10, K2
+	VBLENDMPS Z8, Z4, K1, Z4
+	VBLENDMPS Z8, Z5, K2, Z5
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VMOVUPS   64(CX), Z10
+	VCMPPS    $0x12, Z8, Z9, K1
+	VCMPPS    $0x12, Z8, Z10, K2
+	VBLENDMPS Z8, Z6, K1, Z6
+	VBLENDMPS Z8, Z7, K2, Z7
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VMOVUPS   64(CX), Z10
+	VCMPPS    $0x12, Z8, Z9, K1
+	VCMPPS    $0x12, Z8, Z10, K2
+	VBLENDMPS Z8, Z0, K1, Z0
+	VBLENDMPS Z8, Z1, K2, Z1
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VZEROUPPER
+	RET
+
+// func dotPairs4Rows5AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotPairs4Rows5AVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+748(SB), Z0
+	MOVQ         x+0(FP), AX
+	MOVQ         1024(AX), BX
+	MOVQ         1120(AX), CX
+	IMUL3Q       $+4, CX, CX
+	VXORPS       X1, X1, X1
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, (AX)
+	VMOVUPS      Z1, 64(AX)
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 128(AX)
+	VMOVUPS      Z1, 192(AX)
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 256(AX)
+	VMOVUPS      Z1, 320(AX)
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 384(AX)
+	VMOVUPS      Z1, 448(AX)
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 512(AX)
+	VMOVUPS      Z1, 576(AX)
+	MOVQ         1208(AX), BX
+	MOVQ         1240(AX), CX
+	ADDQ         CX, BX
+	MOVQ         1232(AX), CX
+	LEAQ         (BX)(CX*1), CX
+	MOVQ         1248(AX), DX
+	MOVQ         1232(AX), SI
+	LEAQ         (DX)(SI*1), SI
+	MOVQ         1208(AX), DI
+	MOVQ         1232(AX), R8
+	LEAQ         (DI)(R8*1), R8
+	MOVQ         1176(AX), R9
+	MOVQ         1200(AX), R10
+	PREFETCHT0   (DX)
+	ADDQ         $+64, DX
+	ADDQ         $+64, DI
+	PREFETCHT0   (SI)
+	ADDQ         $+64, SI
+	ADDQ         $+64, R8
+	MOVQ         1144(AX), R11
+	PCALIGN      $+32
+
+loop1:
+	VBROADCASTSS 36(R9), Z1
+	VMOVAPS      Z1, Z2
+	VBROADCASTSS 76(R9), Z3
+	VMOVAPS      Z3, Z4
+	VBROADCASTSS 116(R9), Z5
+	VMOVAPS      Z5, Z6
+	VBROADCASTSS 156(R9), Z7
+	VMOVAPS      Z7, Z8
+	VBROADCASTSS 196(R9), Z9
+	VMOVAPS      Z9, Z10
+	VMOVUPS      (BX), Z11
+	VMOVUPS      (CX), Z12
+	VANDPS       Z0, Z11, Z11
+	VANDPS       Z0, Z12, Z12
+	VBROADCASTSS (R9), Z13
+	VPDPBUSD     Z13, Z11, Z1
+	VPDPBUSD     Z13, Z12, Z2
+	VBROADCASTSS 40(R9), Z13
+	VPDPBUSD     Z13, Z11, Z3
+	VPDPBUSD     Z13, Z12, Z4
+	VBROADCASTSS 80(R9), Z13
+	VPDPBUSD     Z13, Z11, Z5
+	VPDPBUSD     Z13, Z12, Z6
+	VBROADCASTSS 120(R9), Z13
+	VPDPBUSD     Z13, Z11, Z7
+	VPDPBUSD     Z13, Z12, Z8
+	VBROADCASTSS 160(R9), Z13
+	VPDPBUSD     Z13, Z11, Z9
+	VPDPBUSD     Z13, Z12, Z10
+	VMOVUPS      (BX), Z11
+	VMOVUPS      (CX), Z12
+	VPSRAD       $0x04, Z11, Z11
+	VPSRAD       $0x04, Z12, Z12
+	VANDPS       Z0, Z11, Z11
+	VANDPS       Z0, Z12, Z12
+	VBROADCASTSS 4(R9), Z13
+	VPDPBUSD     Z13, Z11, Z1
+	VPDPBUSD     Z13, Z12, Z2
+	VBROADCASTSS 44(R9), Z13
+	VPDPBUSD     Z13, Z11, Z3
+	VPDPBUSD     Z13, Z12, Z4
+	VBROADCASTSS 84(R9), Z13
+	VPDPBUSD     Z13, Z11, Z5
+	VPDPBUSD     Z13, Z12, Z6
+	VBROADCASTSS 124(R9), Z13
+	VPDPBUSD     Z13, Z11, Z7
+	VPDPBUSD     Z13, Z12, Z8
+	VBROADCASTSS 164(R9), Z13
+	VPDPBUSD     Z13, Z11, Z9
+	VPDPBUSD     Z13, Z12, Z10
+	VMOVUPS      64(BX), Z11
+	VMOVUPS      64(CX), Z12
+	VANDPS       Z0, Z11, Z11
+	VANDPS       Z0, Z12, Z12
+	VBROADCASTSS 8(R9), Z13
+	VPDPBUSD     Z13, Z11, Z1
+	VPDPBUSD     Z13, Z12, Z2
+	VBROADCASTSS 48(R9), Z13
+	VPDPBUSD     Z13, Z11, Z3
+	VPDPBUSD     Z13, Z12, Z4
+	VBROADCASTSS 88(R9), Z13
+	VPDPBUSD     Z13, Z11, Z5
+	VPDPBUSD     Z13, Z12, Z6
+	VBROADCASTSS 128(R9), Z13
+	VPDPBUSD     Z13, Z11, Z7
+	VPDPBUSD     Z13, Z12, Z8
+	VBROADCASTSS 168(R9), Z13
+	VPDPBUSD     Z13, Z11, Z9
+	VPDPBUSD     Z13, Z12, Z10
+	VMOVUPS      64(BX), Z11
+	VMOVUPS      64(CX), Z12
+	VPSRAD       $0x04, Z11, Z11
+	VPSRAD       $0x04, Z12, Z12
+	VANDPS       Z0, Z11, Z11
+	VANDPS       Z0, Z12, Z12
+	VBROADCASTSS 12(R9), Z13
+	VPDPBUSD     Z13, Z11, Z1
+	VPDPBUSD     Z13, Z12, Z2
+	VBROADCASTSS 52(R9), Z13
+	VPDPBUSD     Z13, Z11, Z3
+	VPDPBUSD     Z13, Z12, Z4
+	VBROADCASTSS 92(R9), Z13
+	VPDPBUSD     Z13, Z11, Z5
+	VPDPBUSD     Z13, Z12, Z6
+	VBROADCASTSS 132(R9), Z13
+	VPDPBUSD     Z13, Z11, Z7
+	VPDPBUSD     Z13, Z12, Z8
+	VBROADCASTSS 172(R9), Z13
+	VPDPBUSD     Z13, Z11, Z9
+	VPDPBUSD     Z13, Z12, Z10
+	VMOVUPS      128(BX), Z11
+	VMOVUPS      128(CX), Z12
+	VANDPS       Z0, Z11, Z11
+	VANDPS       Z0, Z12, Z12
+	VBROADCASTSS 16(R9), Z13
+	VPDPBUSD     Z13, Z11, Z1
+	VPDPBUSD     Z13, Z12, Z2
+	VBROADCASTSS 56(R9), Z13
+	VPDPBUSD     Z13, Z11, Z3
+	VPDPBUSD     Z13, Z12, Z4
+	VBROADCASTSS 96(R9), Z13
+	VPDPBUSD     Z13, Z11, Z5
+	VPDPBUSD     Z13, Z12, Z6
+	VBROADCASTSS 136(R9), Z13
+	VPDPBUSD     Z13, Z11, Z7
+	VPDPBUSD     Z13, Z12, Z8
+	VBROADCASTSS 176(R9), Z13
+	VPDPBUSD     Z13, Z11, Z9
+	VPDPBUSD     Z13, Z12, Z10
+	VMOVUPS      128(BX), Z11
+	VMOVUPS      128(CX), Z12
+	VPSRAD       $0x04, Z11, Z11
+	VPSRAD       $0x04, Z12, Z12
+	VANDPS       Z0, Z11, Z11
+	VANDPS       Z0, Z12, Z12
+	VBROADCASTSS 20(R9), Z13
+	VPDPBUSD     Z13, Z11, Z1
+	VPDPBUSD     Z13, Z12, Z2
+	VBROADCASTSS 60(R9), Z13
+	VPDPBUSD     Z13, Z11, Z3
+	VPDPBUSD     Z13, Z12, Z4
+	VBROADCASTSS 100(R9), Z13
+	VPDPBUSD     Z13, Z11, Z5
+	VPDPBUSD     Z13, Z12, Z6
+	VBROADCASTSS 140(R9), Z13
+	VPDPBUSD     Z13, Z11, Z7
+	VPDPBUSD     Z13, Z12, Z8
+	VBROADCASTSS 180(R9), Z13
+	VPDPBUSD     Z13, Z11, Z9
+	VPDPBUSD     Z13, Z12, Z10
+	VMOVUPS      192(BX), Z11
+	VMOVUPS      192(CX), Z12
+	VANDPS       Z0, Z11, Z11
+	VANDPS       Z0, Z12, Z12
+	VBROADCASTSS 24(R9), Z13
+	VPDPBUSD     Z13, Z11, Z1
+	VPDPBUSD     Z13, Z12, Z2
+	VBROADCASTSS 64(R9), Z13
+	VPDPBUSD     Z13, Z11, Z3
+	VPDPBUSD     Z13, Z12, Z4
+	VBROADCASTSS 104(R9), Z13
+	VPDPBUSD     Z13, Z11, Z5
+	VPDPBUSD     Z13, Z12, Z6
+	VBROADCASTSS 144(R9), Z13
+	VPDPBUSD     Z13, Z11, Z7
+	VPDPBUSD     Z13, Z12, Z8
+	VBROADCASTSS 184(R9), Z13
+	VPDPBUSD     Z13, Z11, Z9
+	VPDPBUSD     Z13, Z12, Z10
+	VMOVUPS      192(BX), Z11
+	VMOVUPS      192(CX), Z12
+	VPSRAD       $0x04, Z11, Z11
+	VPSRAD       $0x04, Z12, Z12
+	VANDPS       Z0, Z11, Z11
+	VANDPS       Z0, Z12, Z12
+	VBROADCASTSS 28(R9), Z13
+	VPDPBUSD     Z13, Z11, Z1
+	VPDPBUSD     Z13, Z12, Z2
+	VBROADCASTSS 68(R9), Z13
+	VPDPBUSD     Z13, Z11, Z3
+	VPDPBUSD     Z13, Z12, Z4
+	VBROADCASTSS 108(R9), Z13
+	VPDPBUSD     Z13, Z11, Z5
+	VPDPBUSD     Z13, Z12, Z6
+	VBROADCASTSS 148(R9), Z13
+	VPDPBUSD     Z13, Z11, Z7
+	VPDPBUSD     Z13, Z12, Z8
+	VBROADCASTSS 188(R9), Z13
+	VPDPBUSD     Z13, Z11, Z9
+	VPDPBUSD     Z13, Z12, Z10
+	ADDQ         $+256, BX
+	VCVTPH2PS    (DI), Z11
+	ADDQ         $+32, DI
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	PREFETCHT0   256(DX)
+	ADDQ         $+288, DX
+	ADDQ         $+256, CX
+	VCVTPH2PS    (R8), Z12
+	ADDQ         $+32, R8
+	PREFETCHT0   (SI)
+	PREFETCHT0   64(SI)
+	PREFETCHT0   128(SI)
+	PREFETCHT0   192(SI)
+	PREFETCHT0   256(SI)
+	ADDQ         $+288, SI
+	VBROADCASTSS 32(R9), Z13
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z11, Z1, Z1
+	VMOVUPS      (AX), Z14
+	VFMADD213PS  Z14, Z13, Z1
+	VMOVUPS      Z1, (AX)
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z12, Z2, Z2
+	VMOVUPS      64(AX), Z1
+	VFMADD231PS  Z13, Z2, Z1
+	VMOVUPS      Z1, 64(AX)
+	VBROADCASTSS 72(R9), Z1
+	VCVTDQ2PS    Z3, Z3
+	VMULPS       Z11, Z3, Z3
+	VMOVUPS      128(AX), Z2
+	VFMADD231PS  Z1, Z3, Z2
+	VMOVUPS      Z2, 128(AX)
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       Z12, Z4, Z4
+	VMOVUPS      192(AX), Z2
+	VFMADD213PS  Z2, Z4, Z1
+	VMOVUPS      Z1, 192(AX)
+	VBROADCASTSS 112(R9), Z1
+	VCVTDQ2PS    Z5, Z5
+	VMULPS       Z11, Z5, Z5
+	VMOVUPS      256(AX), Z2
+	VFMADD231PS  Z1, Z5, Z2
+	VMOVUPS      Z2, 256(AX)
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       Z12, Z6, Z6
+	VMOVUPS      320(AX), Z2
+	VFMADD213PS  Z2, Z6, Z1
+	VMOVUPS      Z1, 320(AX)
+	VBROADCASTSS 152(R9), Z1
+	VCVTDQ2PS    Z7, Z7
+	VMULPS       Z11, Z7, Z7
+	VMOVUPS      384(AX), Z2
+	VFMADD231PS  Z1, Z7, Z2
+	VMOVUPS      Z2, 384(AX)
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       Z12, Z8, Z8
+	VMOVUPS      448(AX), Z2
+	VFMADD213PS  Z2, Z8, Z1
+	VMOVUPS      Z1, 448(AX)
+	VBROADCASTSS 192(R9), Z1
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z11, Z9, Z9
+	VMOVUPS      512(AX), Z2
+	VFMADD231PS  Z1, Z9, Z2
+	VMOVUPS      Z2, 512(AX)
+	VCVTDQ2PS    Z10, Z10
+	VMULPS       Z12, Z10, Z10
+	VMOVUPS      576(AX), Z2
+	VFMADD213PS  Z2, Z10, Z1
+	VMOVUPS      Z1, 576(AX)
+	ADDQ         R10, R9
+	DECQ         R11
+	JNE          loop1
+	MOVQ         1208(AX), BX
+	MOVQ         1232(AX), CX
+	LEAQ         (BX)(CX*1), CX
+	VMOVUPS      (BX), Z0
+	VMOVUPS      (CX), Z1
+	VMOVUPS      (AX), Z2
+	VMOVUPS      64(AX), Z3
+	VMULPS       Z0, Z2, Z2
+	VMULPS       Z1, Z3, Z3
+	VMOVUPS      128(AX), Z4
+	VMOVUPS      192(AX), Z5
+	VMULPS       Z0, Z4, Z4
+	VMULPS       Z1, Z5, Z5
+	VMOVUPS      256(AX), Z6
+	VMOVUPS      320(AX), Z7
+	VMULPS       Z0, Z6, Z6
+	VMULPS       Z1, Z7, Z7
+	VMOVUPS      384(AX), Z8
+	VMOVUPS      448(AX), Z9
+	VMULPS       Z0, Z8, Z8
+	VMULPS       Z1, Z9, Z9
+	VMOVUPS      512(AX), Z10
+	VMOVUPS      576(AX), Z11
+	VMULPS       Z0, Z10, Z0
+	VMULPS       Z1, Z11, Z1
+	MOVQ         1120(AX), BX
+	IMUL3Q       $+4, BX, BX
+	MOVQ         1056(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip2
+	MOVQ         1048(AX), CX
+	VMOVUPS      (CX), Z10
+	VMOVUPS      64(CX), Z11
+	VADDPS       Z10, Z2, Z2
+	VADDPS       Z11, Z3, Z3
+	VADDPS       Z10, Z4, Z4
+	VADDPS       Z11, Z5, Z5
+	VADDPS       Z10, Z6, Z6
+	VADDPS       Z11, Z7, Z7
+	VADDPS       Z10, Z8, Z8
+	VADDPS       Z11, Z9, Z9
+	VADDPS       Z10, Z0, Z0
+	VADDPS       Z11, Z1, Z1
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z10
+	VMOVUPS 64(CX), Z11
+	VADDPS  Z10, Z2, Z2
+	VADDPS  Z11, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z10
+	VMOVUPS 64(CX), Z11
+	VADDPS  Z10, Z4, Z4
+	VADDPS  Z11, Z5, Z5
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z10
+	VMOVUPS 64(CX), Z11
+	VADDPS  Z10, Z6, Z6
+	VADDPS  Z11, Z7, Z7
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z10
+	VMOVUPS 64(CX), Z11
+	VADDPS  Z10, Z8, Z8
+	VADDPS  Z11, Z9, Z9
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z10
+	VMOVUPS 64(CX), Z11
+	VADDPS  Z10, Z0, Z0
+	VADDPS  Z11, Z1, Z1
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X10, X10, X10
+	VMAXPS       Z2, Z10, Z2
+	VMAXPS       Z3, Z10, Z3
+	VMAXPS       Z4, Z10, Z4
+	VMAXPS       Z5, Z10, Z5
+	VMAXPS       Z6, Z10, Z6
+	VMAXPS       Z7, Z10, Z7
+	VMAXPS       Z8, Z10, Z8
+	VMAXPS       Z9, Z10, Z9
+	VMAXPS       Z0, Z10, Z0
+	VMAXPS       Z1, Z10, Z1
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z10
+	VMINPS       Z2, Z10, Z2
+	VMINPS       Z3, Z10, Z3
+	VMINPS       Z4, Z10, Z4
+	VMINPS       Z5, Z10, Z5
+	VMINPS       Z6, Z10, Z6
+	VMINPS       Z7, Z10, Z7
+	VMINPS       Z8, Z10, Z8
+	VMINPS       Z9, Z10, Z9
+	VMINPS       Z0, Z10, Z0
+	VMINPS       Z1, Z10, Z1
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X10, X10, X10
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z11
+	VMOVUPS   64(CX), Z12
+	VCMPPS    $0x12, Z10, Z11, K1
+	VCMPPS    $0x12, Z10, Z12, K2
+	VBLENDMPS Z10, Z2, K1, Z2
+	VBLENDMPS Z10, Z3, K2, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z11
+	VMOVUPS   64(CX), Z12
+	VCMPPS    $0x12, Z10, Z11, K1
+	VCMPPS    $0x12, Z10, Z12, K2
+	VBLENDMPS Z10, Z4, K1, Z4
+	VBLENDMPS Z10, Z5, K2, Z5
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z11
+	VMOVUPS   64(CX), Z12
+	VCMPPS    $0x12, Z10, Z11, K1
+	VCMPPS    $0x12, Z10, Z12, K2
+	VBLENDMPS Z10, Z6, K1, Z6
+	VBLENDMPS Z10, Z7, K2, Z7
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z11
+	VMOVUPS   64(CX), Z12
+	VCMPPS    $0x12, Z10, Z11, K1
+	VCMPPS    $0x12, Z10, Z12, K2
+	VBLENDMPS Z10, Z8, K1, Z8
+	VBLENDMPS Z10, Z9, K2, Z9
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z11
+	VMOVUPS   64(CX), Z12
+	VCMPPS    $0x12, Z10, Z11, K1
+	VCMPPS    $0x12, Z10, Z12, K2
+	VBLENDMPS Z10, Z0, K1, Z0
+	VBLENDMPS Z10, Z1, K2, Z1
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z8, (AX)
+	VMOVUPS Z9, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VZEROUPPER
+	RET
+
+// func dotPairs4Rows6AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotPairs4Rows6AVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+748(SB), Z0
+	MOVQ         x+0(FP), AX
+	MOVQ         1024(AX), BX
+	MOVQ         1120(AX), CX
+	IMUL3Q       $+4, CX, CX
+	VXORPS       X1, X1, X1
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, (AX)
+	VMOVUPS      Z1, 64(AX)
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 128(AX)
+	VMOVUPS      Z1, 192(AX)
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 256(AX)
+	VMOVUPS      Z1, 320(AX)
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 384(AX)
+	VMOVUPS      Z1, 448(AX)
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 512(AX)
+	VMOVUPS      Z1, 576(AX)
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 640(AX)
+	VMOVUPS      Z1, 704(AX)
+	MOVQ         1208(AX), BX
+	MOVQ         1240(AX), CX
+	ADDQ         CX, BX
+	MOVQ         1232(AX), CX
+	LEAQ         (BX)(CX*1), CX
+	MOVQ         1248(AX), DX
+	MOVQ         1232(AX), SI
+	LEAQ         (DX)(SI*1), SI
+	MOVQ         1208(AX), DI
+	MOVQ         1232(AX), R8
+	LEAQ         (DI)(R8*1), R8
+	MOVQ         1176(AX), R9
+	MOVQ         1200(AX), R10
+	PREFETCHT0   (DX)
+	ADDQ         $+64, DX
+	ADDQ         $+64, DI
+	PREFETCHT0   (SI)
+	ADDQ         $+64, SI
+	ADDQ         $+64, R8
+	MOVQ         1144(AX), R11
+	PCALIGN      $+32
+
+loop1:
+	VBROADCASTSS 36(R9), Z1
+	VMOVAPS      Z1, Z2
+	VBROADCASTSS 76(R9), Z3
+	VMOVAPS      Z3, Z4
+	VBROADCASTSS 116(R9), Z5
+	VMOVAPS      Z5, Z6
+	VBROADCASTSS 156(R9), Z7
+	VMOVAPS      Z7, Z8
+	VBROADCASTSS 196(R9), Z9
+	VMOVAPS      Z9, Z10
+	VBROADCASTSS 236(R9), Z11
+	VMOVAPS      Z11, Z12
+	VMOVUPS      (BX), Z13
+	VMOVUPS      (CX), Z14
+	VANDPS       Z0, Z13, Z13
+	VANDPS       Z0, Z14, Z14
+	VBROADCASTSS (R9), Z15
+	VPDPBUSD     Z15, Z13, Z1
+	VPDPBUSD     Z15, Z14, Z2
+	VBROADCASTSS 40(R9), Z15
+	VPDPBUSD     Z15, Z13, Z3
+	VPDPBUSD     Z15, Z14, Z4
+	VBROADCASTSS 80(R9), Z15
+	VPDPBUSD     Z15, Z13, Z5
+	VPDPBUSD     Z15, Z14, Z6
+	VBROADCASTSS 120(R9), Z15
+	VPDPBUSD     Z15, Z13, Z7
+	VPDPBUSD     Z15, Z14, Z8
+	VBROADCASTSS 160(R9), Z15
+	VPDPBUSD     Z15, Z13, Z9
+	VPDPBUSD     Z15, Z14, Z10
+	VBROADCASTSS 200(R9), Z15
+	VPDPBUSD     Z15, Z13, Z11
+	VPDPBUSD     Z15, Z14, Z12
+	VMOVUPS      (BX), Z13
+	VMOVUPS      (CX), Z14
+	VPSRAD       $0x04, Z13, Z13
+	VPSRAD       $0x04, Z14, Z14
+	VANDPS       Z0, Z13, Z13
+	VANDPS       Z0, Z14, Z14
+	VBROADCASTSS 4(R9), Z15
+	VPDPBUSD     Z15, Z13, Z1
+	VPDPBUSD     Z15, Z14, Z2
+	VBROADCASTSS 44(R9), Z15
+	VPDPBUSD     Z15, Z13, Z3
+	VPDPBUSD     Z15, Z14, Z4
+	VBROADCASTSS 84(R9), Z15
+	VPDPBUSD     Z15, Z13, Z5
+	VPDPBUSD     Z15, Z14, Z6
+	VBROADCASTSS 124(R9), Z15
+	VPDPBUSD     Z15, Z13, Z7
+	VPDPBUSD     Z15, Z14, Z8
+	VBROADCASTSS 164(R9), Z15
+	VPDPBUSD     Z15, Z13, Z9
+	VPDPBUSD     Z15, Z14, Z10
+	VBROADCASTSS 204(R9), Z15
+	VPDPBUSD     Z15, Z13, Z11
+	VPDPBUSD     Z15, Z14, Z12
+	VMOVUPS      64(BX), Z13
+	VMOVUPS      64(CX), Z14
+	VANDPS       Z0, Z13, Z13
+	VANDPS       Z0, Z14, Z14
+	VBROADCASTSS 8(R9), Z15
+	VPDPBUSD     Z15, Z13, Z1
+	VPDPBUSD     Z15, Z14, Z2
+	VBROADCASTSS 48(R9), Z15
+	VPDPBUSD     Z15, Z13, Z3
+	VPDPBUSD     Z15, Z14, Z4
+	VBROADCASTSS 88(R9), Z15
+	VPDPBUSD     Z15, Z13, Z5
+	VPDPBUSD     Z15, Z14, Z6
+	VBROADCASTSS 128(R9), Z15
+	VPDPBUSD     Z15, Z13, Z7
+	VPDPBUSD     Z15, Z14, Z8
+	VBROADCASTSS 168(R9), Z15
+	VPDPBUSD     Z15, Z13, Z9
+	VPDPBUSD     Z15, Z14, Z10
+	VBROADCASTSS 208(R9), Z15
+	VPDPBUSD     Z15, Z13, Z11
+	VPDPBUSD     Z15, Z14, Z12
+	VMOVUPS      64(BX), Z13
+	VMOVUPS      64(CX), Z14
+	VPSRAD       $0x04, Z13, Z13
+	VPSRAD       $0x04, Z14, Z14
+	VANDPS       Z0, Z13, Z13
+	VANDPS       Z0, Z14, Z14
+	VBROADCASTSS 12(R9), Z15
+	VPDPBUSD     Z15, Z13, Z1
+	VPDPBUSD     Z15, Z14, Z2
+	VBROADCASTSS 52(R9), Z15
+	VPDPBUSD     Z15, Z13, Z3
+	VPDPBUSD     Z15, Z14, Z4
+	VBROADCASTSS 92(R9), Z15
+	VPDPBUSD     Z15, Z13, Z5
+	VPDPBUSD     Z15, Z14, Z6
+	VBROADCASTSS 132(R9), Z15
+	VPDPBUSD     Z15, Z13, Z7
+	VPDPBUSD     Z15, Z14, Z8
+	VBROADCASTSS 172(R9), Z15
+	VPDPBUSD     Z15, Z13, Z9
+	VPDPBUSD     Z15, Z14, Z10
+	VBROADCASTSS 212(R9), Z15
+	VPDPBUSD     Z15, Z13, Z11
+	VPDPBUSD     Z15, Z14, Z12
+	VMOVUPS      128(BX), Z13
+	VMOVUPS      128(CX), Z14
+	VANDPS       Z0, Z13, Z13
+	VANDPS       Z0, Z14, Z14
+	VBROADCASTSS 16(R9), Z15
+	VPDPBUSD     Z15, Z13, Z1
+	VPDPBUSD     Z15, Z14, Z2
+	VBROADCASTSS 56(R9), Z15
+	VPDPBUSD     Z15, Z13, Z3
+	VPDPBUSD     Z15, Z14, Z4
+	VBROADCASTSS 96(R9), Z15
+	VPDPBUSD     Z15, Z13, Z5
+	VPDPBUSD     Z15, Z14, Z6
+	VBROADCASTSS 136(R9), Z15
+	VPDPBUSD     Z15, Z13, Z7
+	VPDPBUSD     Z15, Z14, Z8
+	VBROADCASTSS 176(R9), Z15
+	VPDPBUSD     Z15, Z13, Z9
+	VPDPBUSD     Z15, Z14, Z10
+	VBROADCASTSS 216(R9), Z15
+	VPDPBUSD     Z15, Z13, Z11
+	VPDPBUSD     Z15, Z14, Z12
+	VMOVUPS      128(BX), Z13
+	VMOVUPS      128(CX), Z14
+	VPSRAD       $0x04, Z13, Z13
+	VPSRAD       $0x04, Z14, Z14
+	VANDPS       Z0, Z13, Z13
+	VANDPS       Z0, Z14, Z14
+	VBROADCASTSS 20(R9), Z15
+	VPDPBUSD     Z15, Z13, Z1
+	VPDPBUSD     Z15, Z14, Z2
+	VBROADCASTSS 60(R9), Z15
+	VPDPBUSD     Z15, Z13, Z3
+	VPDPBUSD     Z15, Z14, Z4
+	VBROADCASTSS 100(R9), Z15
+	VPDPBUSD     Z15, Z13, Z5
+	VPDPBUSD     Z15, Z14, Z6
+	VBROADCASTSS 140(R9), Z15
+	VPDPBUSD     Z15, Z13, Z7
+	VPDPBUSD     Z15, Z14, Z8
+	VBROADCASTSS 180(R9), Z15
+	VPDPBUSD     Z15, Z13, Z9
+	VPDPBUSD     Z15, Z14, Z10
+	VBROADCASTSS 220(R9), Z15
+	VPDPBUSD     Z15, Z13, Z11
+	VPDPBUSD     Z15, Z14, Z12
+	VMOVUPS      192(BX), Z13
+	VMOVUPS      192(CX), Z14
+	VANDPS       Z0, Z13, Z13
+	VANDPS       Z0, Z14, Z14
+	VBROADCASTSS 24(R9), Z15
+	VPDPBUSD     Z15, Z13, Z1
+	VPDPBUSD     Z15, Z14, Z2
+	VBROADCASTSS 64(R9), Z15
+	VPDPBUSD     Z15, Z13, Z3
+	VPDPBUSD     Z15, Z14, Z4
+	VBROADCASTSS 104(R9), Z15
+	VPDPBUSD     Z15, Z13, Z5
+	VPDPBUSD     Z15, Z14, Z6
+	VBROADCASTSS 144(R9), Z15
+	VPDPBUSD     Z15, Z13, Z7
+	VPDPBUSD     Z15, Z14, Z8
+	VBROADCASTSS 184(R9), Z15
+	VPDPBUSD     Z15, Z13, Z9
+	VPDPBUSD     Z15, Z14, Z10
+	VBROADCASTSS 224(R9), Z15
+	VPDPBUSD     Z15, Z13, Z11
+	VPDPBUSD     Z15, Z14, Z12
+	VMOVUPS      192(BX), Z13
+	VMOVUPS      192(CX), Z14
+	VPSRAD       $0x04, Z13, Z13
+	VPSRAD       $0x04, Z14, Z14
+	VANDPS       Z0, Z13, Z13
+	VANDPS       Z0, Z14, Z14
+	VBROADCASTSS 28(R9), Z15
+	VPDPBUSD     Z15, Z13, Z1
+	VPDPBUSD     Z15, Z14, Z2
+	VBROADCASTSS 68(R9), Z15
+	VPDPBUSD     Z15, Z13, Z3
+	VPDPBUSD     Z15, Z14, Z4
+	VBROADCASTSS 108(R9), Z15
+	VPDPBUSD     Z15, Z13, Z5
+	VPDPBUSD     Z15, Z14, Z6
+	VBROADCASTSS 148(R9), Z15
+	VPDPBUSD     Z15, Z13, Z7
+	VPDPBUSD     Z15, Z14, Z8
+	VBROADCASTSS 188(R9), Z15
+	VPDPBUSD     Z15, Z13, Z9
+	VPDPBUSD     Z15, Z14, Z10
+	VBROADCASTSS 228(R9), Z15
+	VPDPBUSD     Z15, Z13, Z11
+	VPDPBUSD     Z15, Z14, Z12
+	ADDQ         $+256, BX
+	VCVTPH2PS    (DI), Z13
+	ADDQ         $+32, DI
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	PREFETCHT0   256(DX)
+	ADDQ         $+288, DX
+	ADDQ         $+256, CX
+	VCVTPH2PS    (R8), Z14
+	ADDQ         $+32, R8
+	PREFETCHT0   (SI)
+	PREFETCHT0   64(SI)
+	PREFETCHT0   128(SI)
+	PREFETCHT0   192(SI)
+	PREFETCHT0   256(SI)
+	ADDQ         $+288, SI
+	VBROADCASTSS 32(R9), Z15
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z13, Z1, Z1
+	VMOVUPS      (AX), Z16
+	VFMADD213PS  Z16, Z15, Z1
+	VMOVUPS      Z1, (AX)
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z14, Z2, Z2
+	VMOVUPS      64(AX), Z1
+	VFMADD231PS  Z15, Z2, Z1
+	VMOVUPS      Z1, 64(AX)
+	VBROADCASTSS 72(R9), Z1
+	VCVTDQ2PS    Z3, Z3
+	VMULPS       Z13, Z3, Z3
+	VMOVUPS      128(AX), Z2
+	VFMADD231PS  Z1, Z3, Z2
+	VMOVUPS      Z2, 128(AX)
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       Z14, Z4, Z4
+	VMOVUPS      192(AX), Z2
+	VFMADD213PS  Z2, Z4, Z1
+	VMOVUPS      Z1, 192(AX)
+	VBROADCASTSS 112(R9), Z1
+	VCVTDQ2PS    Z5, Z5
+	VMULPS       Z13, Z5, Z5
+	VMOVUPS      256(AX), Z2
+	VFMADD231PS  Z1, Z5, Z2
+	VMOVUPS      Z2, 256(AX)
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       Z14, Z6, Z6
+	VMOVUPS      320(AX), Z2
+	VFMADD213PS  Z2, Z6, Z1
+	VMOVUPS      Z1, 320(AX)
+	VBROADCASTSS 152(R9), Z1
+	VCVTDQ2PS    Z7, Z7
+	VMULPS       Z13, Z7, Z7
+	VMOVUPS      384(AX), Z2
+	VFMADD231PS  Z1, Z7, Z2
+	VMOVUPS      Z2, 384(AX)
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       Z14, Z8, Z8
+	VMOVUPS      448(AX), Z2
+	VFMADD213PS  Z2, Z8, Z1
+	VMOVUPS      Z1, 448(AX)
+	VBROADCASTSS 192(R9), Z1
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z13, Z9, Z9
+	VMOVUPS      512(AX), Z2
+	VFMADD231PS  Z1, Z9, Z2
+	VMOVUPS      Z2, 512(AX)
+	VCVTDQ2PS    Z10, Z10
+	VMULPS       Z14, Z10, Z10
+	VMOVUPS      576(AX), Z2
+	VFMADD213PS  Z2, Z10, Z1
+	VMOVUPS      Z1, 576(AX)
+	VBROADCASTSS 232(R9), Z1
+	VCVTDQ2PS    Z11, Z11
+	VMULPS       Z13, Z11, Z11
+	VMOVUPS      640(AX), Z2
+	VFMADD231PS  Z1, Z11, Z2
+	VMOVUPS      Z2, 640(AX)
+	VCVTDQ2PS    Z12, Z12
+	VMULPS       Z14, Z12, Z12
+	VMOVUPS      704(AX), Z2
+	VFMADD213PS  Z2, Z12, Z1
+	VMOVUPS      Z1, 704(AX)
+	ADDQ         R10, R9
+	DECQ         R11
+	JNE          loop1
+	MOVQ         1208(AX), BX
+	MOVQ         1232(AX), CX
+	LEAQ         (BX)(CX*1), CX
+	VMOVUPS      (BX), Z0
+	VMOVUPS      (CX), Z1
+	VMOVUPS      (AX), Z2
+	VMOVUPS      64(AX), Z3
+	VMULPS       Z0, Z2, Z2
+	VMULPS       Z1, Z3, Z3
+	VMOVUPS      128(AX), Z4
+	VMOVUPS      192(AX), Z5
+	VMULPS       Z0, Z4, Z4
+	VMULPS       Z1, Z5, Z5
+	VMOVUPS      256(AX), Z6
+	VMOVUPS      320(AX), Z7
+	VMULPS       Z0, Z6, Z6
+	VMULPS       Z1, Z7, Z7
+	VMOVUPS      384(AX), Z8
+	VMOVUPS      448(AX), Z9
+	VMULPS       Z0, Z8, Z8
+	VMULPS       Z1, Z9, Z9
+	VMOVUPS      512(AX), Z10
+	VMOVUPS      576(AX), Z11
+	VMULPS       Z0, Z10, Z10
+	VMULPS       Z1, Z11, Z11
+	VMOVUPS      640(AX), Z12
+	VMOVUPS      704(AX), Z13
+	VMULPS       Z0, Z12, Z0
+	VMULPS       Z1, Z13, Z1
+	MOVQ         1120(AX), BX
+	IMUL3Q       $+4, BX, BX
+	MOVQ         1056(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip2
+	MOVQ         1048(AX), CX
+	VMOVUPS      (CX), Z12
+	VMOVUPS      64(CX), Z13
+	VADDPS       Z12, Z2, Z2
+	VADDPS       Z13, Z3, Z3
+	VADDPS       Z12, Z4, Z4
+	VADDPS       Z13, Z5, Z5
+	VADDPS       Z12, Z6, Z6
+	VADDPS       Z13, Z7, Z7
+	VADDPS       Z12, Z8, Z8
+	VADDPS       Z13, Z9, Z9
+	VADDPS       Z12, Z10, Z10
+	VADDPS       Z13, Z11, Z11
+	VADDPS       Z12, Z0, Z0
+	VADDPS       Z13, Z1, Z1
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	VADDPS  Z12, Z2, Z2
+	VADDPS  Z13, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	VADDPS  Z12, Z4, Z4
+	VADDPS  Z13, Z5, Z5
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	VADDPS  Z12, Z6, Z6
+	VADDPS  Z13, Z7, Z7
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	VADDPS  Z12, Z8, Z8
+	VADDPS  Z13, Z9, Z9
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	VADDPS  Z12, Z10, Z10
+	VADDPS  Z13, Z11, Z11
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	VADDPS  Z12, Z0, Z0
+	VADDPS  Z13, Z1, Z1
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X12, X12, X12
+	VMAXPS       Z2, Z12, Z2
+	VMAXPS       Z3, Z12, Z3
+	VMAXPS       Z4, Z12, Z4
+	VMAXPS       Z5, Z12, Z5
+	VMAXPS       Z6, Z12, Z6
+	VMAXPS       Z7, Z12, Z7
+	VMAXPS       Z8, Z12, Z8
+	VMAXPS       Z9, Z12, Z9
+	VMAXPS       Z10, Z12, Z10
+	VMAXPS       Z11, Z12, Z11
+	VMAXPS       Z0, Z12, Z0
+	VMAXPS       Z1, Z12, Z1
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z12
+	VMINPS       Z2, Z12, Z2
+	VMINPS       Z3, Z12, Z3
+	VMINPS       Z4, Z12, Z4
+	VMINPS       Z5, Z12, Z5
+	VMINPS       Z6, Z12, Z6
+	VMINPS       Z7, Z12, Z7
+	VMINPS       Z8, Z12, Z8
+	VMINPS       Z9, Z12, Z9
+	VMINPS       Z10, Z12, Z10
+	VMINPS       Z11, Z12, Z11
+	VMINPS       Z0, Z12, Z0
+	VMINPS       Z1, Z12, Z1
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X12, X12, X12
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z13
+	VMOVUPS   64(CX), Z14
+	VCMPPS    $0x12, Z12, Z13, K1
+	VCMPPS    $0x12, Z12, Z14, K2
+	VBLENDMPS Z12, Z2, K1, Z2
+	VBLENDMPS Z12, Z3, K2, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z13
+	VMOVUPS   64(CX), Z14
+	VCMPPS    $0x12, Z12, Z13, K1
+	VCMPPS    $0x12, Z12, Z14, K2
+	VBLENDMPS Z12, Z4, K1, Z4
+	VBLENDMPS Z12, Z5, K2, Z5
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z13
+	VMOVUPS   64(CX), Z14
+	VCMPPS    $0x12, Z12, Z13, K1
+	VCMPPS    $0x12, Z12, Z14, K2
+	VBLENDMPS Z12, Z6, K1, Z6
+	VBLENDMPS Z12, Z7, K2, Z7
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z13
+	VMOVUPS   64(CX), Z14
+	VCMPPS    $0x12, Z12, Z13, K1
+	VCMPPS    $0x12, Z12, Z14, K2
+	VBLENDMPS Z12, Z8, K1, Z8
+	VBLENDMPS Z12, Z9, K2, Z9
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z13
+	VMOVUPS   64(CX), Z14
+	VCMPPS    $0x12, Z12, Z13, K1
+	VCMPPS    $0x12, Z12, Z14, K2
+	VBLENDMPS Z12, Z10, K1, Z10
+	VBLENDMPS Z12, Z11, K2, Z11
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z13
+	VMOVUPS   64(CX), Z14
+	VCMPPS    $0x12, Z12, Z13, K1
+	VCMPPS    $0x12, Z12, Z14, K2
+	VBLENDMPS Z12, Z0, K1, Z0
+	VBLENDMPS Z12, Z1, K2, Z1
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z8, (AX)
+	VMOVUPS Z9, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z10, (AX)
+	VMOVUPS Z11, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VZEROUPPER
+	RET
+
+// func dotPairs4Rows7AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotPairs4Rows7AVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+748(SB), Z0
+	MOVQ         x+0(FP), AX
+	MOVQ         1024(AX), BX
+	MOVQ         1120(AX), CX
+	IMUL3Q       $+4, CX, CX
+	VXORPS       X1, X1, X1
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, (AX)
+	VMOVUPS      Z1, 64(AX)
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 128(AX)
+	VMOVUPS      Z1, 192(AX)
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 256(AX)
+	VMOVUPS      Z1, 320(AX)
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 384(AX)
+	VMOVUPS      Z1, 448(AX)
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 512(AX)
+	VMOVUPS      Z1, 576(AX)
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 640(AX)
+	VMOVUPS      Z1, 704(AX)
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 768(AX)
+	VMOVUPS      Z1, 832(AX)
+	MOVQ         1208(AX), BX
+	MOVQ         1240(AX), CX
+	ADDQ         CX, BX
+	MOVQ         1232(AX), CX
+	LEAQ         (BX)(CX*1), CX
+	MOVQ         1248(AX), DX
+	MOVQ         1232(AX), SI
+	LEAQ         (DX)(SI*1), SI
+	MOVQ         1208(AX), DI
+	MOVQ         1232(AX), R8
+	LEAQ         (DI)(R8*1), R8
+	MOVQ         1176(AX), R9
+	MOVQ         1200(AX), R10
+	PREFETCHT0   (DX)
+	ADDQ         $+64, DX
+	ADDQ         $+64, DI
+	PREFETCHT0   (SI)
+	ADDQ         $+64, SI
+	ADDQ         $+64, R8
+	MOVQ         1144(AX), R11
+	PCALIGN      $+32
+
+loop1:
+	VBROADCASTSS 36(R9), Z1
+	VMOVAPS      Z1, Z2
+	VBROADCASTSS 76(R9), Z3
+	VMOVAPS      Z3, Z4
+	VBROADCASTSS 116(R9), Z5
+	VMOVAPS      Z5, Z6
+	VBROADCASTSS 156(R9), Z7
+	VMOVAPS      Z7, Z8
+	VBROADCASTSS 196(R9), Z9
+	VMOVAPS      Z9, Z10
+	VBROADCASTSS 236(R9), Z11
+	VMOVAPS      Z11, Z12
+	VBROADCASTSS 276(R9), Z13
+	VMOVAPS      Z13, Z14
+	VMOVUPS      (BX), Z15
+	VMOVUPS      (CX), Z16
+	VANDPS       Z0, Z15, Z15
+	VANDPS       Z0, Z16, Z16
+	VBROADCASTSS (R9), Z17
+	VPDPBUSD     Z17, Z15, Z1
+	VPDPBUSD     Z17, Z16, Z2
+	VBROADCASTSS 40(R9), Z17
+	VPDPBUSD     Z17, Z15, Z3
+	VPDPBUSD     Z17, Z16, Z4
+	VBROADCASTSS 80(R9), Z17
+	VPDPBUSD     Z17, Z15, Z5
+	VPDPBUSD     Z17, Z16, Z6
+	VBROADCASTSS 120(R9), Z17
+	VPDPBUSD     Z17, Z15, Z7
+	VPDPBUSD     Z17, Z16, Z8
+	VBROADCASTSS 160(R9), Z17
+	VPDPBUSD     Z17, Z15, Z9
+	VPDPBUSD     Z17, Z16, Z10
+	VBROADCASTSS 200(R9), Z17
+	VPDPBUSD     Z17, Z15, Z11
+	VPDPBUSD     Z17, Z16, Z12
+	VBROADCASTSS 240(R9), Z17
+	VPDPBUSD     Z17, Z15, Z13
+	VPDPBUSD     Z17, Z16, Z14
+	VMOVUPS      (BX), Z15
+	VMOVUPS      (CX), Z16
+	VPSRAD       $0x04, Z15, Z15
+	VPSRAD       $0x04, Z16, Z16
+	VANDPS       Z0, Z15, Z15
+	VANDPS       Z0, Z16, Z16
+	VBROADCASTSS 4(R9), Z17
+	VPDPBUSD     Z17, Z15, Z1
+	VPDPBUSD     Z17, Z16, Z2
+	VBROADCASTSS 44(R9), Z17
+	VPDPBUSD     Z17, Z15, Z3
+	VPDPBUSD     Z17, Z16, Z4
+	VBROADCASTSS 84(R9), Z17
+	VPDPBUSD     Z17, Z15, Z5
+	VPDPBUSD     Z17, Z16, Z6
+	VBROADCASTSS 124(R9), Z17
+	VPDPBUSD     Z17, Z15, Z7
+	VPDPBUSD     Z17, Z16, Z8
+	VBROADCASTSS 164(R9), Z17
+	VPDPBUSD     Z17, Z15, Z9
+	VPDPBUSD     Z17, Z16, Z10
+	VBROADCASTSS 204(R9), Z17
+	VPDPBUSD     Z17, Z15, Z11
+	VPDPBUSD     Z17, Z16, Z12
+	VBROADCASTSS 244(R9), Z17
+	VPDPBUSD     Z17, Z15, Z13
+	VPDPBUSD     Z17, Z16, Z14
+	VMOVUPS      64(BX), Z15
+	VMOVUPS      64(CX), Z16
+	VANDPS       Z0, Z15, Z15
+	VANDPS       Z0, Z16, Z16
+	VBROADCASTSS 8(R9), Z17
+	VPDPBUSD     Z17, Z15, Z1
+	VPDPBUSD     Z17, Z16, Z2
+	VBROADCASTSS 48(R9), Z17
+	VPDPBUSD     Z17, Z15, Z3
+	VPDPBUSD     Z17, Z16, Z4
+	VBROADCASTSS 88(R9), Z17
+	VPDPBUSD     Z17, Z15, Z5
+	VPDPBUSD     Z17, Z16, Z6
+	VBROADCASTSS 128(R9), Z17
+	VPDPBUSD     Z17, Z15, Z7
+	VPDPBUSD     Z17, Z16, Z8
+	VBROADCASTSS 168(R9), Z17
+	VPDPBUSD     Z17, Z15, Z9
+	VPDPBUSD     Z17, Z16, Z10
+	VBROADCASTSS 208(R9), Z17
+	VPDPBUSD     Z17, Z15, Z11
+	VPDPBUSD     Z17, Z16, Z12
+	VBROADCASTSS 248(R9), Z17
+	VPDPBUSD     Z17, Z15, Z13
+	VPDPBUSD     Z17, Z16, Z14
+	VMOVUPS      64(BX), Z15
+	VMOVUPS      64(CX), Z16
+	VPSRAD       $0x04, Z15, Z15
+	VPSRAD       $0x04, Z16, Z16
+	VANDPS       Z0, Z15, Z15
+	VANDPS       Z0, Z16, Z16
+	VBROADCASTSS 12(R9), Z17
+	VPDPBUSD     Z17, Z15, Z1
+	VPDPBUSD     Z17, Z16, Z2
+	VBROADCASTSS 52(R9), Z17
+	VPDPBUSD     Z17, Z15, Z3
+	VPDPBUSD     Z17, Z16, Z4
+	VBROADCASTSS 92(R9), Z17
+	VPDPBUSD     Z17, Z15, Z5
+	VPDPBUSD     Z17, Z16, Z6
+	VBROADCASTSS 132(R9), Z17
+	VPDPBUSD     Z17, Z15, Z7
+	VPDPBUSD     Z17, Z16, Z8
+	VBROADCASTSS 172(R9), Z17
+	VPDPBUSD     Z17, Z15, Z9
+	VPDPBUSD     Z17, Z16, Z10
+	VBROADCASTSS 212(R9), Z17
+	VPDPBUSD     Z17, Z15, Z11
+	VPDPBUSD     Z17, Z16, Z12
+	VBROADCASTSS 252(R9), Z17
+	VPDPBUSD     Z17, Z15, Z13
+	VPDPBUSD     Z17, Z16, Z14
+	VMOVUPS      128(BX), Z15
+	VMOVUPS      128(CX), Z16
+	VANDPS       Z0, Z15, Z15
+	VANDPS       Z0, Z16, Z16
+	VBROADCASTSS 16(R9), Z17
+	VPDPBUSD     Z17, Z15, Z1
+	VPDPBUSD     Z17, Z16, Z2
+	VBROADCASTSS 56(R9), Z17
+	VPDPBUSD     Z17, Z15, Z3
+	VPDPBUSD     Z17, Z16, Z4
+	VBROADCASTSS 96(R9), Z17
+	VPDPBUSD     Z17, Z15, Z5
+	VPDPBUSD     Z17, Z16, Z6
+	VBROADCASTSS 136(R9), Z17
+	VPDPBUSD     Z17, Z15, Z7
+	VPDPBUSD     Z17, Z16, Z8
+	VBROADCASTSS 176(R9), Z17
+	VPDPBUSD     Z17, Z15, Z9
+	VPDPBUSD     Z17, Z16, Z10
+	VBROADCASTSS 216(R9), Z17
+	VPDPBUSD     Z17, Z15, Z11
+	VPDPBUSD     Z17, Z16, Z12
+	VBROADCASTSS 256(R9), Z17
+	VPDPBUSD     Z17, Z15, Z13
+	VPDPBUSD     Z17, Z16, Z14
+	VMOVUPS      128(BX), Z15
+	VMOVUPS      128(CX), Z16
+	VPSRAD       $0x04, Z15, Z15
+	VPSRAD       $0x04, Z16, Z16
+	VANDPS       Z0, Z15, Z15
+	VANDPS       Z0, Z16, Z16
+	VBROADCASTSS 20(R9), Z17
+	VPDPBUSD     Z17, Z15, Z1
+	VPDPBUSD     Z17, Z16, Z2
+	VBROADCASTSS 60(R9), Z17
+	VPDPBUSD     Z17, Z15, Z3
+	VPDPBUSD     Z17, Z16, Z4
+	VBROADCASTSS 100(R9), Z17
+	VPDPBUSD     Z17, Z15, Z5
+	VPDPBUSD     Z17, Z16, Z6
+	VBROADCASTSS 140(R9), Z17
+	VPDPBUSD     Z17, Z15, Z7
+	VPDPBUSD     Z17, Z16, Z8
+	VBROADCASTSS 180(R9), Z17
+	VPDPBUSD     Z17, Z15, Z9
+	VPDPBUSD     Z17, Z16, Z10
+	VBROADCASTSS 220(R9), Z17
+	VPDPBUSD     Z17, Z15, Z11
+	VPDPBUSD     Z17, Z16, Z12
+	VBROADCASTSS 260(R9), Z17
+	VPDPBUSD     Z17, Z15, Z13
+	VPDPBUSD     Z17, Z16, Z14
+	VMOVUPS      192(BX), Z15
+	VMOVUPS      192(CX), Z16
+	VANDPS       Z0, Z15, Z15
+	VANDPS       Z0, Z16, Z16
+	VBROADCASTSS 24(R9), Z17
+	VPDPBUSD     Z17, Z15, Z1
+	VPDPBUSD     Z17, Z16, Z2
+	VBROADCASTSS 64(R9), Z17
+	VPDPBUSD     Z17, Z15, Z3
+	VPDPBUSD     Z17, Z16, Z4
+	VBROADCASTSS 104(R9), Z17
+	VPDPBUSD     Z17, Z15, Z5
+	VPDPBUSD     Z17, Z16, Z6
+	VBROADCASTSS 144(R9), Z17
+	VPDPBUSD     Z17, Z15, Z7
+	VPDPBUSD     Z17, Z16, Z8
+	VBROADCASTSS 184(R9), Z17
+	VPDPBUSD     Z17, Z15, Z9
+	VPDPBUSD     Z17, Z16, Z10
+	VBROADCASTSS 224(R9), Z17
+	VPDPBUSD     Z17, Z15, Z11
+	VPDPBUSD     Z17, Z16, Z12
+	VBROADCASTSS 264(R9), Z17
+	VPDPBUSD     Z17, Z15, Z13
+	VPDPBUSD     Z17, Z16, Z14
+	VMOVUPS      192(BX), Z15
+	VMOVUPS      192(CX), Z16
+	VPSRAD       $0x04, Z15, Z15
+	VPSRAD       $0x04, Z16, Z16
+	VANDPS       Z0, Z15, Z15
+	VANDPS       Z0, Z16, Z16
+	VBROADCASTSS 28(R9), Z17
+	VPDPBUSD     Z17, Z15, Z1
+	VPDPBUSD     Z17, Z16, Z2
+	VBROADCASTSS 68(R9), Z17
+	VPDPBUSD     Z17, Z15, Z3
+	VPDPBUSD     Z17, Z16, Z4
+	VBROADCASTSS 108(R9), Z17
+	VPDPBUSD     Z17, Z15, Z5
+	VPDPBUSD     Z17, Z16, Z6
+	VBROADCASTSS 148(R9), Z17
+	VPDPBUSD     Z17, Z15, Z7
+	VPDPBUSD     Z17, Z16, Z8
+	VBROADCASTSS 188(R9), Z17
+	VPDPBUSD     Z17, Z15, Z9
+	VPDPBUSD     Z17, Z16, Z10
+	VBROADCASTSS 228(R9), Z17
+	VPDPBUSD     Z17, Z15, Z11
+	VPDPBUSD     Z17, Z16, Z12
+	VBROADCASTSS 268(R9), Z17
+	VPDPBUSD     Z17, Z15, Z13
+	VPDPBUSD     Z17, Z16, Z14
+	ADDQ         $+256, BX
+	VCVTPH2PS    (DI), Z15
+	ADDQ         $+32, DI
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	PREFETCHT0   256(DX)
+	ADDQ         $+288, DX
+	ADDQ         $+256, CX
+	VCVTPH2PS    (R8), Z16
+	ADDQ         $+32, R8
+	PREFETCHT0   (SI)
+	PREFETCHT0   64(SI)
+	PREFETCHT0   128(SI)
+	PREFETCHT0   192(SI)
+	PREFETCHT0   256(SI)
+	ADDQ         $+288, SI
+	VBROADCASTSS 32(R9), Z17
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z15, Z1, Z1
+	VMOVUPS      (AX), Z18
+	VFMADD213PS  Z18, Z17, Z1
+	VMOVUPS      Z1, (AX)
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z16, Z2, Z2
+	VMOVUPS      64(AX), Z1
+	VFMADD231PS  Z17, Z2, Z1
+	VMOVUPS      Z1, 64(AX)
+	VBROADCASTSS 72(R9), Z1
+	VCVTDQ2PS    Z3, Z3
+	VMULPS       Z15, Z3, Z3
+	VMOVUPS      128(AX), Z2
+	VFMADD231PS  Z1, Z3, Z2
+	VMOVUPS      Z2, 128(AX)
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       Z16, Z4, Z4
+	VMOVUPS      192(AX), Z2
+	VFMADD213PS  Z2, Z4, Z1
+	VMOVUPS      Z1, 192(AX)
+	VBROADCASTSS 112(R9), Z1
+	VCVTDQ2PS    Z5, Z5
+	VMULPS       Z15, Z5, Z5
+	VMOVUPS      256(AX), Z2
+	VFMADD231PS  Z1, Z5, Z2
+	VMOVUPS      Z2, 256(AX)
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       Z16, Z6, Z6
+	VMOVUPS      320(AX), Z2
+	VFMADD213PS  Z2, Z6, Z1
+	VMOVUPS      Z1, 320(AX)
+	VBROADCASTSS 152(R9), Z1
+	VCVTDQ2PS    Z7, Z7
+	VMULPS       Z15, Z7, Z7
+	VMOVUPS      384(AX), Z2
+	VFMADD231PS  Z1, Z7, Z2
+	VMOVUPS      Z2, 384(AX)
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       Z16, Z8, Z8
+	VMOVUPS      448(AX), Z2
+	VFMADD213PS  Z2, Z8, Z1
+	VMOVUPS      Z1, 448(AX)
+	VBROADCASTSS 192(R9), Z1
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z15, Z9, Z9
+	VMOVUPS      512(AX), Z2
+	VFMADD231PS  Z1, Z9, Z2
+	VMOVUPS      Z2, 512(AX)
+	VCVTDQ2PS    Z10, Z10
+	VMULPS       Z16, Z10, Z10
+	VMOVUPS      576(AX), Z2
+	VFMADD213PS  Z2, Z10, Z1
+	VMOVUPS      Z1, 576(AX)
+	VBROADCASTSS 232(R9), Z1
+	VCVTDQ2PS    Z11, Z11
+	VMULPS       Z15, Z11, Z11
+	VMOVUPS      640(AX), Z2
+	VFMADD231PS  Z1, Z11, Z2
+	VMOVUPS      Z2, 640(AX)
+	VCVTDQ2PS    Z12, Z12
+	VMULPS       Z16, Z12, Z12
+	VMOVUPS      704(AX), Z2
+	VFMADD213PS  Z2, Z12, Z1
+	VMOVUPS      Z1, 704(AX)
+	VBROADCASTSS 272(R9), Z1
+	VCVTDQ2PS    Z13, Z13
+	VMULPS       Z15, Z13, Z13
+	VMOVUPS      768(AX), Z2
+	VFMADD231PS  Z1, Z13, Z2
+	VMOVUPS      Z2, 768(AX)
+	VCVTDQ2PS    Z14, Z14
+	VMULPS       Z16, Z14, Z14
+	VMOVUPS      832(AX), Z2
+	VFMADD213PS  Z2, Z14, Z1
+	VMOVUPS      Z1, 832(AX)
+	ADDQ         R10, R9
+	DECQ         R11
+	JNE          loop1
+	MOVQ         1208(AX), BX
+	MOVQ         1232(AX), CX
+	LEAQ         (BX)(CX*1), CX
+	VMOVUPS      (BX), Z0
+	VMOVUPS      (CX), Z1
+	VMOVUPS      (AX), Z2
+	VMOVUPS      64(AX), Z3
+	VMULPS       Z0, Z2, Z2
+	VMULPS       Z1, Z3, Z3
+	VMOVUPS      128(AX), Z4
+	VMOVUPS      192(AX), Z5
+	VMULPS       Z0, Z4, Z4
+	VMULPS       Z1, Z5, Z5
+	VMOVUPS      256(AX), Z6
+	VMOVUPS      320(AX), Z7
+	VMULPS       Z0, Z6, Z6
+	VMULPS       Z1, Z7, Z7
+	VMOVUPS      384(AX), Z8
+	VMOVUPS      448(AX), Z9
+	VMULPS       Z0, Z8, Z8
+	VMULPS       Z1, Z9, Z9
+	VMOVUPS      512(AX), Z10
+	VMOVUPS      576(AX), Z11
+	VMULPS       Z0, Z10, Z10
+	VMULPS       Z1, Z11, Z11
+	VMOVUPS      640(AX), Z12
+	VMOVUPS      704(AX), Z13
+	VMULPS       Z0, Z12, Z12
+	VMULPS       Z1, Z13, Z13
+	VMOVUPS      768(AX), Z14
+	VMOVUPS      832(AX), Z15
+	VMULPS       Z0, Z14, Z0
+	VMULPS       Z1, Z15, Z1
+	MOVQ         1120(AX), BX
+	IMUL3Q       $+4, BX, BX
+	MOVQ         1056(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip2
+	MOVQ         1048(AX), CX
+	VMOVUPS      (CX), Z14
+	VMOVUPS      64(CX), Z15
+	VADDPS       Z14, Z2, Z2
+	VADDPS       Z15, Z3, Z3
+	VADDPS       Z14, Z4, Z4
+	VADDPS       Z15, Z5, Z5
+	VADDPS       Z14, Z6, Z6
+	VADDPS       Z15, Z7, Z7
+	VADDPS       Z14, Z8, Z8
+	VADDPS       Z15, Z9, Z9
+	VADDPS       Z14, Z10, Z10
+	VADDPS       Z15, Z11, Z11
+	VADDPS       Z14, Z12, Z12
+	VADDPS       Z15, Z13, Z13
+	VADDPS       Z14, Z0, Z0
+	VADDPS       Z15, Z1, Z1
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z14
+	VMOVUPS 64(CX), Z15
+	VADDPS  Z14, Z2, Z2
+	VADDPS  Z15, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z14
+	VMOVUPS 64(CX), Z15
+	VADDPS  Z14, Z4, Z4
+	VADDPS  Z15, Z5, Z5
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z14
+	VMOVUPS 64(CX), Z15
+	VADDPS  Z14, Z6, Z6
+	VADDPS  Z15, Z7, Z7
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z14
+	VMOVUPS 64(CX), Z15
+	VADDPS  Z14, Z8, Z8
+	VADDPS  Z15, Z9, Z9
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z14
+	VMOVUPS 64(CX), Z15
+	VADDPS  Z14, Z10, Z10
+	VADDPS  Z15, Z11, Z11
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z14
+	VMOVUPS 64(CX), Z15
+	VADDPS  Z14, Z12, Z12
+	VADDPS  Z15, Z13, Z13
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z14
+	VMOVUPS 64(CX), Z15
+	VADDPS  Z14, Z0, Z0
+	VADDPS  Z15, Z1, Z1
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X14, X14, X14
+	VMAXPS       Z2, Z14, Z2
+	VMAXPS       Z3, Z14, Z3
+	VMAXPS       Z4, Z14, Z4
+	VMAXPS       Z5, Z14, Z5
+	VMAXPS       Z6, Z14, Z6
+	VMAXPS       Z7, Z14, Z7
+	VMAXPS       Z8, Z14, Z8
+	VMAXPS       Z9, Z14, Z9
+	VMAXPS       Z10, Z14, Z10
+	VMAXPS       Z11, Z14, Z11
+	VMAXPS       Z12, Z14, Z12
+	VMAXPS       Z13, Z14, Z13
+	VMAXPS       Z0, Z14, Z0
+	VMAXPS       Z1, Z14, Z1
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z14
+	VMINPS       Z2, Z14, Z2
+	VMINPS       Z3, Z14, Z3
+	VMINPS       Z4, Z14, Z4
+	VMINPS       Z5, Z14, Z5
+	VMINPS       Z6, Z14, Z6
+	VMINPS       Z7, Z14, Z7
+	VMINPS       Z8, Z14, Z8
+	VMINPS       Z9, Z14, Z9
+	VMINPS       Z10, Z14, Z10
+	VMINPS       Z11, Z14, Z11
+	VMINPS       Z12, Z14, Z12
+	VMINPS       Z13, Z14, Z13
+	VMINPS       Z0, Z14, Z0
+	VMINPS       Z1, Z14, Z1
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X14, X14, X14
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z15
+	VMOVUPS   64(CX), Z16
+	VCMPPS    $0x12, Z14, Z15, K1
+	VCMPPS    $0x12, Z14, Z16, K2
+	VBLENDMPS Z14, Z2, K1, Z2
+	VBLENDMPS Z14, Z3, K2, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z15
+	VMOVUPS   64(CX), Z16
+	VCMPPS    $0x12, Z14, Z15, K1
+	VCMPPS    $0x12, Z14, Z16, K2
+	VBLENDMPS Z14, Z4, K1, Z4
+	VBLENDMPS Z14, Z5, K2, Z5
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z15
+	VMOVUPS   64(CX), Z16
+	VCMPPS    $0x12, Z14, Z15, K1
+	VCMPPS    $0x12, Z14, Z16, K2
+	VBLENDMPS Z14, Z6, K1, Z6
+	VBLENDMPS Z14, Z7, K2, Z7
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z15
+	VMOVUPS   64(CX), Z16
+	VCMPPS    $0x12, Z14, Z15, K1
+	VCMPPS    $0x12, Z14, Z16, K2
+	VBLENDMPS Z14, Z8, K1, Z8
+	VBLENDMPS Z14, Z9, K2, Z9
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z15
+	VMOVUPS   64(CX), Z16
+	VCMPPS    $0x12, Z14, Z15, K1
+	VCMPPS    $0x12, Z14, Z16, K2
+	VBLENDMPS Z14, Z10, K1, Z10
+	VBLENDMPS Z14, Z11, K2, Z11
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z15
+	VMOVUPS   64(CX), Z16
+	VCMPPS    $0x12, Z14, Z15, K1
+	VCMPPS    $0x12, Z14, Z16, K2
+	VBLENDMPS Z14, Z12, K1, Z12
+	VBLENDMPS Z14, Z13, K2, Z13
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z15
+	VMOVUPS   64(CX), Z16
+	VCMPPS    $0x12, Z14, Z15, K1
+	VCMPPS    $0x12, Z14, Z16, K2
+	VBLENDMPS Z14, Z0, K1, Z0
+	VBLENDMPS Z14, Z1, K2, Z1
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z8, (AX)
+	VMOVUPS Z9, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z10, (AX)
+	VMOVUPS Z11, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z12, (AX)
+	VMOVUPS Z13, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	VZEROUPPER
+	RET
+
+// func dotPairs4Rows8AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotPairs4Rows8AVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+748(SB), Z0
+	MOVQ         x+0(FP), AX
+	MOVQ         1024(AX), BX
+	MOVQ         1120(AX), CX
+	IMUL3Q       $+4, CX, CX
+	VXORPS       X1, X1, X1
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, (AX)
+	VMOVUPS      Z1, 64(AX)
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 128(AX)
+	VMOVUPS      Z1, 192(AX)
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 256(AX)
+	VMOVUPS      Z1, 320(AX)
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 384(AX)
+	VMOVUPS      Z1, 448(AX)
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 512(AX)
+	VMOVUPS      Z1, 576(AX)
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 640(AX)
+	VMOVUPS      Z1, 704(AX)
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 768(AX)
+	VMOVUPS      Z1, 832(AX)
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VMOVUPS      Z1, 896(AX)
+	VMOVUPS      Z1, 960(AX)
+	MOVQ         1208(AX), BX
+	MOVQ         1240(AX), CX
+	ADDQ         CX, BX
+	MOVQ         1232(AX), CX
+	LEAQ         (BX)(CX*1), CX
+	MOVQ         1248(AX), DX
+	MOVQ         1232(AX), SI
+	LEAQ         (DX)(SI*1), SI
+	MOVQ         1208(AX), DI
+	MOVQ         1232(AX), R8
+	LEAQ         (DI)(R8*1), R8
+	MOVQ         1176(AX), R9
+	MOVQ         1200(AX), R10
+	PREFETCHT0   (DX)
+	ADDQ         $+64, DX
+	ADDQ         $+64, DI
+	PREFETCHT0   (SI)
+	ADDQ         $+64, SI
+	ADDQ         $+64, R8
+	MOVQ         1144(AX), R11
+	PCALIGN      $+32
+
+loop1:
+	VBROADCASTSS 36(R9), Z1
+	VMOVAPS      Z1, Z2
+	VBROADCASTSS 76(R9), Z3
+	VMOVAPS      Z3, Z4
+	VBROADCASTSS 116(R9), Z5
+	VMOVAPS      Z5, Z6
+	VBROADCASTSS 156(R9), Z7
+	VMOVAPS      Z7, Z8
+	VBROADCASTSS 196(R9), Z9
+	VMOVAPS      Z9, Z10
+	VBROADCASTSS 236(R9), Z11
+	VMOVAPS      Z11, Z12
+	VBROADCASTSS 276(R9), Z13
+	VMOVAPS      Z13, Z14
+	VBROADCASTSS 316(R9), Z15
+	VMOVAPS      Z15, Z16
+	VMOVUPS      (BX), Z17
+	VMOVUPS      (CX), Z18
+	VANDPS       Z0, Z17, Z17
+	VANDPS       Z0, Z18, Z18
+	VBROADCASTSS (R9), Z19
+	VPDPBUSD     Z19, Z17, Z1
+	VPDPBUSD     Z19, Z18, Z2
+	VBROADCASTSS 40(R9), Z19
+	VPDPBUSD     Z19, Z17, Z3
+	VPDPBUSD     Z19, Z18, Z4
+	VBROADCASTSS 80(R9), Z19
+	VPDPBUSD     Z19, Z17, Z5
+	VPDPBUSD     Z19, Z18, Z6
+	VBROADCASTSS 120(R9), Z19
+	VPDPBUSD     Z19, Z17, Z7
+	VPDPBUSD     Z19, Z18, Z8
+	VBROADCASTSS 160(R9), Z19
+	VPDPBUSD     Z19, Z17, Z9
+	VPDPBUSD     Z19, Z18, Z10
+	VBROADCASTSS 200(R9), Z19
+	VPDPBUSD     Z19, Z17, Z11
+	VPDPBUSD     Z19, Z18, Z12
+	VBROADCASTSS 240(R9), Z19
+	VPDPBUSD     Z19, Z17, Z13
+	VPDPBUSD     Z19, Z18, Z14
+	VBROADCASTSS 280(R9), Z19
+	VPDPBUSD     Z19, Z17, Z15
+	VPDPBUSD     Z19, Z18, Z16
+	VMOVUPS      (BX), Z17
+	VMOVUPS      (CX), Z18
+	VPSRAD       $0x04, Z17, Z17
+	VPSRAD       $0x04, Z18, Z18
+	VANDPS       Z0, Z17, Z17
+	VANDPS       Z0, Z18, Z18
+	VBROADCASTSS 4(R9), Z19
+	VPDPBUSD     Z19, Z17, Z1
+	VPDPBUSD     Z19, Z18, Z2
+	VBROADCASTSS 44(R9), Z19
+	VPDPBUSD     Z19, Z17, Z3
+	VPDPBUSD     Z19, Z18, Z4
+	VBROADCASTSS 84(R9), Z19
+	VPDPBUSD     Z19, Z17, Z5
+	VPDPBUSD     Z19, Z18, Z6
+	VBROADCASTSS 124(R9), Z19
+	VPDPBUSD     Z19, Z17, Z7
+	VPDPBUSD     Z19, Z18, Z8
+	VBROADCASTSS 164(R9), Z19
+	VPDPBUSD     Z19, Z17, Z9
+	VPDPBUSD     Z19, Z18, Z10
+	VBROADCASTSS 204(R9), Z19
+	VPDPBUSD     Z19, Z17, Z11
+	VPDPBUSD     Z19, Z18, Z12
+	VBROADCASTSS 244(R9), Z19
+	VPDPBUSD     Z19, Z17, Z13
+	VPDPBUSD     Z19, Z18, Z14
+	VBROADCASTSS 284(R9), Z19
+	VPDPBUSD     Z19, Z17, Z15
+	VPDPBUSD     Z19, Z18, Z16
+	VMOVUPS      64(BX), Z17
+	VMOVUPS      64(CX), Z18
+	VANDPS       Z0, Z17, Z17
+	VANDPS       Z0, Z18, Z18
+	VBROADCASTSS 8(R9), Z19
+	VPDPBUSD     Z19, Z17, Z1
+	VPDPBUSD     Z19, Z18, Z2
+	VBROADCASTSS 48(R9), Z19
+	VPDPBUSD     Z19, Z17, Z3
+	VPDPBUSD     Z19, Z18, Z4
+	VBROADCASTSS 88(R9), Z19
+	VPDPBUSD     Z19, Z17, Z5
+	VPDPBUSD     Z19, Z18, Z6
+	VBROADCASTSS 128(R9), Z19
+	VPDPBUSD     Z19, Z17, Z7
+	VPDPBUSD     Z19, Z18, Z8
+	VBROADCASTSS 168(R9), Z19
+	VPDPBUSD     Z19, Z17, Z9
+	VPDPBUSD     Z19, Z18, Z10
+	VBROADCASTSS 208(R9), Z19
+	VPDPBUSD     Z19, Z17, Z11
+	VPDPBUSD     Z19, Z18, Z12
+	VBROADCASTSS 248(R9), Z19
+	VPDPBUSD     Z19, Z17, Z13
+	VPDPBUSD     Z19, Z18, Z14
+	VBROADCASTSS 288(R9), Z19
+	VPDPBUSD     Z19, Z17, Z15
+	VPDPBUSD     Z19, Z18, Z16
+	VMOVUPS      64(BX), Z17
+	VMOVUPS      64(CX), Z18
+	VPSRAD       $0x04, Z17, Z17
+	VPSRAD       $0x04, Z18, Z18
+	VANDPS       Z0, Z17, Z17
+	VANDPS       Z0, Z18, Z18
+	VBROADCASTSS 12(R9), Z19
+	VPDPBUSD     Z19, Z17, Z1
+	VPDPBUSD     Z19, Z18, Z2
+	VBROADCASTSS 52(R9), Z19
+	VPDPBUSD     Z19, Z17, Z3
+	VPDPBUSD     Z19, Z18, Z4
+	VBROADCASTSS 92(R9), Z19
+	VPDPBUSD     Z19, Z17, Z5
+	VPDPBUSD     Z19, Z18, Z6
+	VBROADCASTSS 132(R9), Z19
+	VPDPBUSD     Z19, Z17, Z7
+	VPDPBUSD     Z19, Z18, Z8
+	VBROADCASTSS 172(R9), Z19
+	VPDPBUSD     Z19, Z17, Z9
+	VPDPBUSD     Z19, Z18, Z10
+	VBROADCASTSS 212(R9), Z19
+	VPDPBUSD     Z19, Z17, Z11
+	VPDPBUSD     Z19, Z18, Z12
+	VBROADCASTSS 252(R9), Z19
+	VPDPBUSD     Z19, Z17, Z13
+	VPDPBUSD     Z19, Z18, Z14
+	VBROADCASTSS 292(R9), Z19
+	VPDPBUSD     Z19, Z17, Z15
+	VPDPBUSD     Z19, Z18, Z16
+	VMOVUPS      128(BX), Z17
+	VMOVUPS      128(CX), Z18
+	VANDPS       Z0, Z17, Z17
+	VANDPS       Z0, Z18, Z18
+	VBROADCASTSS 16(R9), Z19
+	VPDPBUSD     Z19, Z17, Z1
+	VPDPBUSD     Z19, Z18, Z2
+	VBROADCASTSS 56(R9), Z19
+	VPDPBUSD     Z19, Z17, Z3
+	VPDPBUSD     Z19, Z18, Z4
+	VBROADCASTSS 96(R9), Z19
+	VPDPBUSD     Z19, Z17, Z5
+	VPDPBUSD     Z19, Z18, Z6
+	VBROADCASTSS 136(R9), Z19
+	VPDPBUSD     Z19, Z17, Z7
+	VPDPBUSD     Z19, Z18, Z8
+	VBROADCASTSS 176(R9), Z19
+	VPDPBUSD     Z19, Z17, Z9
+	VPDPBUSD     Z19, Z18, Z10
+	VBROADCASTSS 216(R9), Z19
+	VPDPBUSD     Z19, Z17, Z11
+	VPDPBUSD     Z19, Z18, Z12
+	VBROADCASTSS 256(R9), Z19
+	VPDPBUSD     Z19, Z17, Z13
+	VPDPBUSD     Z19, Z18, Z14
+	VBROADCASTSS 296(R9), Z19
+	VPDPBUSD     Z19, Z17, Z15
+	VPDPBUSD     Z19, Z18, Z16
+	VMOVUPS      128(BX), Z17
+	VMOVUPS      128(CX), Z18
+	VPSRAD       $0x04, Z17, Z17
+	VPSRAD       $0x04, Z18, Z18
+	VANDPS       Z0, Z17, Z17
+	VANDPS       Z0, Z18, Z18
+	VBROADCASTSS 20(R9), Z19
+	VPDPBUSD     Z19, Z17, Z1
+	VPDPBUSD     Z19, Z18, Z2
+	VBROADCASTSS 60(R9), Z19
+	VPDPBUSD     Z19, Z17, Z3
+	VPDPBUSD     Z19, Z18, Z4
+	VBROADCASTSS 100(R9), Z19
+	VPDPBUSD     Z19, Z17, Z5
+	VPDPBUSD     Z19, Z18, Z6
+	VBROADCASTSS 140(R9), Z19
+	VPDPBUSD     Z19, Z17, Z7
+	VPDPBUSD     Z19, Z18, Z8
+	VBROADCASTSS 180(R9), Z19
+	VPDPBUSD     Z19, Z17, Z9
+	VPDPBUSD     Z19, Z18, Z10
+	VBROADCASTSS 220(R9), Z19
+	VPDPBUSD     Z19, Z17, Z11
+	VPDPBUSD     Z19, Z18, Z12
+	VBROADCASTSS 260(R9), Z19
+	VPDPBUSD     Z19, Z17, Z13
+	VPDPBUSD     Z19, Z18, Z14
+	VBROADCASTSS 300(R9), Z19
+	VPDPBUSD     Z19, Z17, Z15
+	VPDPBUSD     Z19, Z18, Z16
+	VMOVUPS      192(BX), Z17
+	VMOVUPS      192(CX), Z18
+	VANDPS       Z0, Z17, Z17
+	VANDPS       Z0, Z18, Z18
+	VBROADCASTSS 24(R9), Z19
+	VPDPBUSD     Z19, Z17, Z1
+	VPDPBUSD     Z19, Z18, Z2
+	VBROADCASTSS 64(R9), Z19
+	VPDPBUSD     Z19, Z17, Z3
+	VPDPBUSD     Z19, Z18, Z4
+	VBROADCASTSS 104(R9), Z19
+	VPDPBUSD     Z19, Z17, Z5
+	VPDPBUSD     Z19, Z18, Z6
+	VBROADCASTSS 144(R9), Z19
+	VPDPBUSD     Z19, Z17, Z7
+	VPDPBUSD     Z19, Z18, Z8
+	VBROADCASTSS 184(R9), Z19
+	VPDPBUSD     Z19, Z17, Z9
+	VPDPBUSD     Z19, Z18, Z10
+	VBROADCASTSS 224(R9), Z19
+	VPDPBUSD     Z19, Z17, Z11
+	VPDPBUSD     Z19, Z18, Z12
+	VBROADCASTSS 264(R9), Z19
+	VPDPBUSD     Z19, Z17, Z13
+	VPDPBUSD     Z19, Z18, Z14
+	VBROADCASTSS 304(R9), Z19
+	VPDPBUSD     Z19, Z17, Z15
+	VPDPBUSD     Z19, Z18, Z16
+	VMOVUPS      192(BX), Z17
+	VMOVUPS      192(CX), Z18
+	VPSRAD       $0x04, Z17, Z17
+	VPSRAD       $0x04, Z18, Z18
+	VANDPS       Z0, Z17, Z17
+	VANDPS       Z0, Z18, Z18
+	VBROADCASTSS 28(R9), Z19
+	VPDPBUSD     Z19, Z17, Z1
+	VPDPBUSD     Z19, Z18, Z2
+	VBROADCASTSS 68(R9), Z19
+	VPDPBUSD     Z19, Z17, Z3
+	VPDPBUSD     Z19, Z18, Z4
+	VBROADCASTSS 108(R9), Z19
+	VPDPBUSD     Z19, Z17, Z5
+	VPDPBUSD     Z19, Z18, Z6
+	VBROADCASTSS 148(R9), Z19
+	VPDPBUSD     Z19, Z17, Z7
+	VPDPBUSD     Z19, Z18, Z8
+	VBROADCASTSS 188(R9), Z19
+	VPDPBUSD     Z19, Z17, Z9
+	VPDPBUSD     Z19, Z18, Z10
+	VBROADCASTSS 228(R9), Z19
+	VPDPBUSD     Z19, Z17, Z11
+	VPDPBUSD     Z19, Z18, Z12
+	VBROADCASTSS 268(R9), Z19
+	VPDPBUSD     Z19, Z17, Z13
+	VPDPBUSD     Z19, Z18, Z14
+	VBROADCASTSS 308(R9), Z19
+	VPDPBUSD     Z19, Z17, Z15
+	VPDPBUSD     Z19, Z18, Z16
+	ADDQ         $+256, BX
+	VCVTPH2PS    (DI), Z17
+	ADDQ         $+32, DI
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	PREFETCHT0   256(DX)
+	ADDQ         $+288, DX
+	ADDQ         $+256, CX
+	VCVTPH2PS    (R8), Z18
+	ADDQ         $+32, R8
+	PREFETCHT0   (SI)
+	PREFETCHT0   64(SI)
+	PREFETCHT0   128(SI)
+	PREFETCHT0   192(SI)
+	PREFETCHT0   256(SI)
+	ADDQ         $+288, SI
+	VBROADCASTSS 32(R9), Z19
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z17, Z1, Z1
+	VMOVUPS      (AX), Z20
+	VFMADD213PS  Z20, Z19, Z1
+	VMOVUPS      Z1, (AX)
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z18, Z2, Z2
+	VMOVUPS      64(AX), Z1
+	VFMADD231PS  Z19, Z2, Z1
+	VMOVUPS      Z1, 64(AX)
+	VBROADCASTSS 72(R9), Z1
+	VCVTDQ2PS    Z3, Z3
+	VMULPS       Z17, Z3, Z3
+	VMOVUPS      128(AX), Z2
+	VFMADD231PS  Z1, Z3, Z2
+	VMOVUPS      Z2, 128(AX)
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       Z18, Z4, Z4
+	VMOVUPS      192(AX), Z2
+	VFMADD213PS  Z2, Z4, Z1
+	VMOVUPS      Z1, 192(AX)
+	VBROADCASTSS 112(R9), Z1
+	VCVTDQ2PS    Z5, Z5
+	VMULPS       Z17, Z5, Z5
+	VMOVUPS      256(AX), Z2
+	VFMADD231PS  Z1, Z5, Z2
+	VMOVUPS      Z2, 256(AX)
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       Z18, Z6, Z6
+	VMOVUPS      320(AX), Z2
+	VFMADD213PS  Z2, Z6, Z1
+	VMOVUPS      Z1, 320(AX)
+	VBROADCASTSS 152(R9), Z1
+	VCVTDQ2PS    Z7, Z7
+	VMULPS       Z17, Z7, Z7
+	VMOVUPS      384(AX), Z2
+	VFMADD231PS  Z1, Z7, Z2
+	VMOVUPS      Z2, 384(AX)
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       Z18, Z8, Z8
+	VMOVUPS      448(AX), Z2
+	VFMADD213PS  Z2, Z8, Z1
+	VMOVUPS      Z1, 448(AX)
+	VBROADCASTSS 192(R9), Z1
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z17, Z9, Z9
+	VMOVUPS      512(AX), Z2
+	VFMADD231PS  Z1, Z9, Z2
+	VMOVUPS      Z2, 512(AX)
+	VCVTDQ2PS    Z10, Z10
+	VMULPS       Z18, Z10, Z10
+	VMOVUPS      576(AX), Z2
+	VFMADD213PS  Z2, Z10, Z1
+	VMOVUPS      Z1, 576(AX)
+	VBROADCASTSS 232(R9), Z1
+	VCVTDQ2PS    Z11, Z11
+	VMULPS       Z17, Z11, Z11
+	VMOVUPS      640(AX), Z2
+	VFMADD231PS  Z1, Z11, Z2
+	VMOVUPS      Z2, 640(AX)
+	VCVTDQ2PS    Z12, Z12
+	VMULPS       Z18, Z12, Z12
+	VMOVUPS      704(AX), Z2
+	VFMADD213PS  Z2, Z12, Z1
+	VMOVUPS      Z1, 704(AX)
+	VBROADCASTSS 272(R9), Z1
+	VCVTDQ2PS    Z13, Z13
+	VMULPS       Z17, Z13, Z13
+	VMOVUPS      768(AX), Z2
+	VFMADD231PS  Z1, Z13, Z2
+	VMOVUPS      Z2, 768(AX)
+	VCVTDQ2PS    Z14, Z14
+	VMULPS       Z18, Z14, Z14
+	VMOVUPS      832(AX), Z2
+	VFMADD213PS  Z2, Z14, Z1
+	VMOVUPS      Z1, 832(AX)
+	VBROADCASTSS 312(R9), Z1
+	VCVTDQ2PS    Z15, Z15
+	VMULPS       Z17, Z15, Z15
+	VMOVUPS      896(AX), Z2
+	VFMADD231PS  Z1, Z15, Z2
+	VMOVUPS      Z2, 896(AX)
+	VCVTDQ2PS    Z16, Z16
+	VMULPS       Z18, Z16, Z16
+	VMOVUPS      960(AX), Z2
+	VFMADD213PS  Z2, Z16, Z1
+	VMOVUPS      Z1, 960(AX)
+	ADDQ         R10, R9
+	DECQ         R11
+	JNE          loop1
+	MOVQ         1208(AX), BX
+	MOVQ         1232(AX), CX
+	LEAQ         (BX)(CX*1), CX
+	VMOVUPS      (BX), Z0
+	VMOVUPS      (CX), Z1
+	VMOVUPS      (AX), Z2
+	VMOVUPS      64(AX), Z3
+	VMULPS       Z0, Z2, Z2
+	VMULPS       Z1, Z3, Z3
+	VMOVUPS      128(AX), Z4
+	VMOVUPS      192(AX), Z5
+	VMULPS       Z0, Z4, Z4
+	VMULPS       Z1, Z5, Z5
+	VMOVUPS      256(AX), Z6
+	VMOVUPS      320(AX), Z7
+	VMULPS       Z0, Z6, Z6
+	VMULPS       Z1, Z7, Z7
+	VMOVUPS      384(AX), Z8
+	VMOVUPS      448(AX), Z9
+	VMULPS       Z0, Z8, Z8
+	VMULPS       Z1, Z9, Z9
+	VMOVUPS      512(AX), Z10
+	VMOVUPS      576(AX), Z11
+	VMULPS       Z0, Z10, Z10
+	VMULPS       Z1, Z11, Z11
+	VMOVUPS      640(AX), Z12
+	VMOVUPS      704(AX), Z13
+	VMULPS       Z0, Z12, Z12
+	VMULPS       Z1, Z13, Z13
+	VMOVUPS      768(AX), Z14
+	VMOVUPS      832(AX), Z15
+	VMULPS       Z0, Z14, Z14
+	VMULPS       Z1, Z15, Z15
+	VMOVUPS      896(AX), Z16
+	VMOVUPS      960(AX), Z17
+	VMULPS       Z0, Z16, Z0
+	VMULPS       Z1, Z17, Z1
+	MOVQ         1120(AX), BX
+	IMUL3Q       $+4, BX, BX
+	MOVQ         1056(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip2
+	MOVQ         1048(AX), CX
+	VMOVUPS      (CX), Z16
+	VMOVUPS      64(CX), Z17
+	VADDPS       Z16, Z2, Z2
+	VADDPS       Z17, Z3, Z3
+	VADDPS       Z16, Z4, Z4
+	VADDPS       Z17, Z5, Z5
+	VADDPS       Z16, Z6, Z6
+	VADDPS       Z17, Z7, Z7
+	VADDPS       Z16, Z8, Z8
+	VADDPS       Z17, Z9, Z9
+	VADDPS       Z16, Z10, Z10
+	VADDPS       Z17, Z11, Z11
+	VADDPS       Z16, Z12, Z12
+	VADDPS       Z17, Z13, Z13
+	VADDPS       Z16, Z14, Z14
+	VADDPS       Z17, Z15, Z15
+	VADDPS       Z16, Z0, Z0
+	VADDPS       Z17, Z1, Z1
+
+skip2:
+	MOVQ    1080(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    1072(AX), CX
+	VMOVUPS (CX), Z16
+	VMOVUPS 64(CX), Z17
+	VADDPS  Z16, Z2, Z2
+	VADDPS  Z17, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z16
+	VMOVUPS 64(CX), Z17
+	VADDPS  Z16, Z4, Z4
+	VADDPS  Z17, Z5, Z5
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z16
+	VMOVUPS 64(CX), Z17
+	VADDPS  Z16, Z6, Z6
+	VADDPS  Z17, Z7, Z7
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z16
+	VMOVUPS 64(CX), Z17
+	VADDPS  Z16, Z8, Z8
+	VADDPS  Z17, Z9, Z9
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z16
+	VMOVUPS 64(CX), Z17
+	VADDPS  Z16, Z10, Z10
+	VADDPS  Z17, Z11, Z11
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z16
+	VMOVUPS 64(CX), Z17
+	VADDPS  Z16, Z12, Z12
+	VADDPS  Z17, Z13, Z13
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z16
+	VMOVUPS 64(CX), Z17
+	VADDPS  Z16, Z14, Z14
+	VADDPS  Z17, Z15, Z15
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z16
+	VMOVUPS 64(CX), Z17
+	VADDPS  Z16, Z0, Z0
+	VADDPS  Z17, Z1, Z1
+
+skip3:
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X16, X16, X16
+	VMAXPS       Z2, Z16, Z2
+	VMAXPS       Z3, Z16, Z3
+	VMAXPS       Z4, Z16, Z4
+	VMAXPS       Z5, Z16, Z5
+	VMAXPS       Z6, Z16, Z6
+	VMAXPS       Z7, Z16, Z7
+	VMAXPS       Z8, Z16, Z8
+	VMAXPS       Z9, Z16, Z9
+	VMAXPS       Z10, Z16, Z10
+	VMAXPS       Z11, Z16, Z11
+	VMAXPS       Z12, Z16, Z12
+	VMAXPS       Z13, Z16, Z13
+	VMAXPS       Z14, Z16, Z14
+	VMAXPS       Z15, Z16, Z15
+	VMAXPS       Z0, Z16, Z0
+	VMAXPS       Z1, Z16, Z1
+	MOVQ         1128(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 1136(AX), Z16
+	VMINPS       Z2, Z16, Z2
+	VMINPS       Z3, Z16, Z3
+	VMINPS       Z4, Z16, Z4
+	VMINPS       Z5, Z16, Z5
+	VMINPS       Z6, Z16, Z6
+	VMINPS       Z7, Z16, Z7
+	VMINPS       Z8, Z16, Z8
+	VMINPS       Z9, Z16, Z9
+	VMINPS       Z10, Z16, Z10
+	VMINPS       Z11, Z16, Z11
+	VMINPS       Z12, Z16, Z12
+	VMINPS       Z13, Z16, Z13
+	VMINPS       Z14, Z16, Z14
+	VMINPS       Z15, Z16, Z15
+	VMINPS       Z0, Z16, Z0
+	VMINPS       Z1, Z16, Z1
+
+skip5:
+skip4:
+	MOVQ      1104(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X16, X16, X16
+	MOVQ      1096(AX), CX
+	VMOVUPS   (CX), Z17
+	VMOVUPS   64(CX), Z18
+	VCMPPS    $0x12, Z16, Z17, K1
+	VCMPPS    $0x12, Z16, Z18, K2
+	VBLENDMPS Z16, Z2, K1, Z2
+	VBLENDMPS Z16, Z3, K2, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z17
+	VMOVUPS   64(CX), Z18
+	VCMPPS    $0x12, Z16, Z17, K1
+	VCMPPS    $0x12, Z16, Z18, K2
+	VBLENDMPS Z16, Z4, K1, Z4
+	VBLENDMPS Z16, Z5, K2, Z5
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z17
+	VMOVUPS   64(CX), Z18
+	VCMPPS    $0x12, Z16, Z17, K1
+	VCMPPS    $0x12, Z16, Z18, K2
+	VBLENDMPS Z16, Z6, K1, Z6
+	VBLENDMPS Z16, Z7, K2, Z7
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z17
+	VMOVUPS   64(CX), Z18
+	VCMPPS    $0x12, Z16, Z17, K1
+	VCMPPS    $0x12, Z16, Z18, K2
+	VBLENDMPS Z16, Z8, K1, Z8
+	VBLENDMPS Z16, Z9, K2, Z9
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z17
+	VMOVUPS   64(CX), Z18
+	VCMPPS    $0x12, Z16, Z17, K1
+	VCMPPS    $0x12, Z16, Z18, K2
+	VBLENDMPS Z16, Z10, K1, Z10
+	VBLENDMPS Z16, Z11, K2, Z11
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z17
+	VMOVUPS   64(CX), Z18
+	VCMPPS    $0x12, Z16, Z17, K1
+	VCMPPS    $0x12, Z16, Z18, K2
+	VBLENDMPS Z16, Z12, K1, Z12
+	VBLENDMPS Z16, Z13, K2, Z13
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z17
+	VMOVUPS   64(CX), Z18
+	VCMPPS    $0x12, Z16, Z17, K1
+	VCMPPS    $0x12, Z16, Z18, K2
+	VBLENDMPS Z16, Z14, K1, Z14
+	VBLENDMPS Z16, Z15, K2, Z15
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z17
+	VMOVUPS   64(CX), Z18
+	VCMPPS    $0x12, Z16, Z17, K1
+	VCMPPS    $0x12, Z16, Z18, K2
+	VBLENDMPS Z16, Z0, K1, Z0
+	VBLENDMPS Z16, Z1, K2, Z1
+
+skip6:
+	MOVQ    1024(AX), AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z8, (AX)
+	VMOVUPS Z9, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z10, (AX)
+	VMOVUPS Z11, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z12, (AX)
+	VMOVUPS Z13, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z14, (AX)
+	VMOVUPS Z15, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
 	VZEROUPPER
 	RET

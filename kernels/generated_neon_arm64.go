@@ -163,6 +163,50 @@ func useNEON(t *table[float32]) {
 	t.lstmGrad = lstmGradNEON
 	t.gru = gruNEON
 	t.gruGrad = gruGradNEON
+	t.widenHalves[0] = widenFloat16NEON
+	t.halfTiles[0] = []storedKernel[float32]{
+		{16, tileFloat16Rows1NEON},
+		{16, tileFloat16Rows2NEON},
+		{16, tileFloat16Rows3NEON},
+		{8, tileFloat16Rows4NEON},
+		{8, tileFloat16Rows5NEON},
+		{8, tileFloat16Rows6NEON},
+		{8, tileFloat16Rows7NEON},
+		{8, tileFloat16Rows8NEON},
+	}
+	t.widenHalves[1] = widenBfloat16NEON
+	t.halfTiles[1] = []storedKernel[float32]{
+		{16, tileBfloat16Rows1NEON},
+		{16, tileBfloat16Rows2NEON},
+		{16, tileBfloat16Rows3NEON},
+		{8, tileBfloat16Rows4NEON},
+		{8, tileBfloat16Rows5NEON},
+		{8, tileBfloat16Rows6NEON},
+		{8, tileBfloat16Rows7NEON},
+		{8, tileBfloat16Rows8NEON},
+	}
+	t.searchScales = searchScalesNEON
+	t.quantizeLeft = quantizeLeftNEON
+	t.encodeGroups[0] = encodeGroups8NEON
+	t.decodeGroups[0] = decodeGroups8NEON
+	t.dotTiles[0] = []storedKernel[float32]{
+		{16, dotTiles8Rows1NEON},
+		{16, dotTiles8Rows2NEON},
+		{16, dotTiles8Rows3NEON},
+		{16, dotTiles8Rows4NEON},
+		{16, dotTiles8Rows5NEON},
+		{16, dotTiles8Rows6NEON},
+	}
+	t.encodeGroups[1] = encodeGroups4NEON
+	t.decodeGroups[1] = decodeGroups4NEON
+	t.dotTiles[1] = []storedKernel[float32]{
+		{16, dotTiles4Rows1NEON},
+		{16, dotTiles4Rows2NEON},
+		{16, dotTiles4Rows3NEON},
+		{16, dotTiles4Rows4NEON},
+		{16, dotTiles4Rows5NEON},
+		{16, dotTiles4Rows6NEON},
+	}
 }
 
 //go:noescape
@@ -638,3 +682,111 @@ func gruNEON(h []float32, before []float32, reset []float32, update []float32, c
 
 //go:noescape
 func gruGradNEON(dReset []float32, dUpdate []float32, dCandidate []float32, dHidden []float32, dh []float32, before []float32, reset []float32, update []float32, candidate []float32, hidden []float32)
+
+//go:noescape
+func widenFloat16NEON(dst []float32, x []byte, rows int, cols int, dstStride int, xStride int)
+
+//go:noescape
+func tileFloat16Rows1NEON(x *storedTile[float32])
+
+//go:noescape
+func tileFloat16Rows2NEON(x *storedTile[float32])
+
+//go:noescape
+func tileFloat16Rows3NEON(x *storedTile[float32])
+
+//go:noescape
+func tileFloat16Rows4NEON(x *storedTile[float32])
+
+//go:noescape
+func tileFloat16Rows5NEON(x *storedTile[float32])
+
+//go:noescape
+func tileFloat16Rows6NEON(x *storedTile[float32])
+
+//go:noescape
+func tileFloat16Rows7NEON(x *storedTile[float32])
+
+//go:noescape
+func tileFloat16Rows8NEON(x *storedTile[float32])
+
+//go:noescape
+func widenBfloat16NEON(dst []float32, x []byte, rows int, cols int, dstStride int, xStride int)
+
+//go:noescape
+func tileBfloat16Rows1NEON(x *storedTile[float32])
+
+//go:noescape
+func tileBfloat16Rows2NEON(x *storedTile[float32])
+
+//go:noescape
+func tileBfloat16Rows3NEON(x *storedTile[float32])
+
+//go:noescape
+func tileBfloat16Rows4NEON(x *storedTile[float32])
+
+//go:noescape
+func tileBfloat16Rows5NEON(x *storedTile[float32])
+
+//go:noescape
+func tileBfloat16Rows6NEON(x *storedTile[float32])
+
+//go:noescape
+func tileBfloat16Rows7NEON(x *storedTile[float32])
+
+//go:noescape
+func tileBfloat16Rows8NEON(x *storedTile[float32])
+
+//go:noescape
+func searchScalesNEON(dst []float32, x []float32, groups int)
+
+//go:noescape
+func quantizeLeftNEON(dst []byte, x []float32, groups int, dstStride int, zero float32)
+
+//go:noescape
+func encodeGroups8NEON(dst []byte, x []float32, factors []float32, groups int, factorStep int)
+
+//go:noescape
+func decodeGroups8NEON(dst []float32, x []byte, factors []byte, rowScales []float32, groups int)
+
+//go:noescape
+func dotTiles8Rows1NEON(x *storedTile[float32])
+
+//go:noescape
+func dotTiles8Rows2NEON(x *storedTile[float32])
+
+//go:noescape
+func dotTiles8Rows3NEON(x *storedTile[float32])
+
+//go:noescape
+func dotTiles8Rows4NEON(x *storedTile[float32])
+
+//go:noescape
+func dotTiles8Rows5NEON(x *storedTile[float32])
+
+//go:noescape
+func dotTiles8Rows6NEON(x *storedTile[float32])
+
+//go:noescape
+func encodeGroups4NEON(dst []byte, x []float32, factors []float32, groups int, factorStep int)
+
+//go:noescape
+func decodeGroups4NEON(dst []float32, x []byte, factors []byte, rowScales []float32, groups int)
+
+//go:noescape
+func dotTiles4Rows1NEON(x *storedTile[float32])
+
+//go:noescape
+func dotTiles4Rows2NEON(x *storedTile[float32])
+
+//go:noescape
+func dotTiles4Rows3NEON(x *storedTile[float32])
+
+//go:noescape
+func dotTiles4Rows4NEON(x *storedTile[float32])
+
+//go:noescape
+func dotTiles4Rows5NEON(x *storedTile[float32])
+
+//go:noescape
+func dotTiles4Rows6NEON(x *storedTile[float32])

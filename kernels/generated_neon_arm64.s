@@ -262,7 +262,33 @@ DATA constants<>+2032(SB)/8, $0x3500000035000000
 DATA constants<>+2040(SB)/8, $0x3500000035000000
 DATA constants<>+2048(SB)/8, $0x4a8000004a800000
 DATA constants<>+2056(SB)/8, $0x4a8000004a800000
-GLOBL constants<>(SB), RODATA|NOPTR, $2064
+DATA constants<>+2064(SB)/8, $0xffff0000ffff0000
+DATA constants<>+2072(SB)/8, $0xffff0000ffff0000
+DATA constants<>+2080(SB)/8, $0x0da242600da24260
+DATA constants<>+2088(SB)/8, $0x0da242600da24260
+DATA constants<>+2096(SB)/8, $0xbf800000bf800000
+DATA constants<>+2104(SB)/8, $0xbf800000bf800000
+DATA constants<>+2112(SB)/8, $0x40e0000040e00000
+DATA constants<>+2120(SB)/8, $0x40e0000040e00000
+DATA constants<>+2128(SB)/8, $0xc1000000c1000000
+DATA constants<>+2136(SB)/8, $0xc1000000c1000000
+DATA constants<>+2144(SB)/8, $0x42fe000042fe0000
+DATA constants<>+2152(SB)/8, $0x42fe000042fe0000
+DATA constants<>+2160(SB)/8, $0x3c0102043c010204
+DATA constants<>+2168(SB)/8, $0x3c0102043c010204
+DATA constants<>+2176(SB)/8, $0xc3000000c3000000
+DATA constants<>+2184(SB)/8, $0xc3000000c3000000
+DATA constants<>+2192(SB)/8, $0x4b3fff804b3fff80
+DATA constants<>+2200(SB)/8, $0x4b3fff804b3fff80
+DATA constants<>+2208(SB)/8, $0x8080808080808080
+DATA constants<>+2216(SB)/8, $0x8080808080808080
+DATA constants<>+2224(SB)/8, $0x4b3ffff84b3ffff8
+DATA constants<>+2232(SB)/8, $0x4b3ffff84b3ffff8
+DATA constants<>+2240(SB)/8, $0x8888888888888888
+DATA constants<>+2248(SB)/8, $0x8888888888888888
+DATA constants<>+2256(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA constants<>+2264(SB)/8, $0x0f0f0f0f0f0f0f0f
+GLOBL constants<>(SB), RODATA|NOPTR, $2272
 
 TEXT ·negNEON(SB), NOSPLIT, $0-48
 	MOVD $constants<>(SB), R24
@@ -43961,4 +43987,14749 @@ done9:
 	VST1.P V0.S[2], 4(R25)
 
 skip10:
+	RET
+
+TEXT ·widenFloat16NEON(SB), NOSPLIT, $0-80
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD dstStride+64(FP), R2
+	LSL $2, R2, R2
+	MOVD xStride+72(FP), R3
+	LSL $1, R3, R3
+	MOVD rows+48(FP), R4
+
+loop1:
+	MOVD R0, R5
+	MOVD R1, R6
+	MOVD cols+56(FP), R7
+	CMP $0, R7
+	BLE done3
+
+loop2:
+	FMOVD 0(R6), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	FMOVQ F0, 0(R5)
+	ADD $16, R5, R5
+	ADD $8, R6, R6
+	ADD $-4, R7, R7
+	CMP $0, R7
+	BGT loop2
+
+done3:
+	ADD R2, R0, R0
+	ADD R3, R1, R1
+	SUBS $1, R4
+	BNE loop1
+	RET
+
+TEXT ·tileFloat16Rows1NEON(SB), NOSPLIT, $0-8
+	MOVD x+0(FP), R0
+	MOVD 1232(R0), R1
+	MOVD 1208(R0), R2
+	LSL $2, R1, R3
+	ADD R3, R2, R3
+	LSL $2, R1, R4
+	ADD R4, R3, R4
+	LSL $2, R1, R5
+	ADD R5, R4, R5
+	LSL $1, R1, R6
+	MOVD $3, R25
+	MUL R25, R1, R7
+	MOVD 1152(R0), R8
+	MOVD 1248(R0), R9
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD 1144(R0), R10
+	PCALIGN $32
+
+loop1:
+	FMOVQ 0(R2), F4
+	ADD R1<<0, R2, R25
+	FMOVQ 0(R25), F5
+	ADD R6<<0, R2, R25
+	FMOVQ 0(R25), F6
+	ADD R7<<0, R2, R25
+	FMOVQ 0(R25), F7
+	VZIP1 V5.S4, V4.S4, V8.S4
+	VZIP1 V7.S4, V6.S4, V9.S4
+	VZIP2 V5.S4, V4.S4, V4.S4
+	VZIP2 V7.S4, V6.S4, V6.S4
+	VZIP1 V9.D2, V8.D2, V5.D2
+	VZIP1 V6.D2, V4.D2, V7.D2
+	VZIP2 V9.D2, V8.D2, V8.D2
+	VZIP2 V6.D2, V4.D2, V4.D2
+	VSHL $16, V5.S4, V6.S4
+	WORD $0x4f3004c6 // sshr v6.4s, v6.4s, #16
+	WORD $0x0e6128c6 // xtn v6.4h, v6.4s
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	FMOVS 0(R8), F9
+	WORD $0x4f8910c0 // fmla v0.4s, v6.4s, v9.s[0]
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVS 4(R8), F6
+	WORD $0x4f8610a0 // fmla v0.4s, v5.4s, v6.s[0]
+	VSHL $16, V8.S4, V5.S4
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVS 8(R8), F6
+	WORD $0x4f8610a0 // fmla v0.4s, v5.4s, v6.s[0]
+	WORD $0x4f300508 // sshr v8.4s, v8.4s, #16
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	FMOVS 12(R8), F5
+	WORD $0x4f851100 // fmla v0.4s, v8.4s, v5.s[0]
+	VSHL $16, V7.S4, V5.S4
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVS 16(R8), F6
+	WORD $0x4f8610a0 // fmla v0.4s, v5.4s, v6.s[0]
+	WORD $0x4f3004e7 // sshr v7.4s, v7.4s, #16
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	FMOVS 20(R8), F5
+	WORD $0x4f8510e0 // fmla v0.4s, v7.4s, v5.s[0]
+	VSHL $16, V4.S4, V5.S4
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVS 24(R8), F6
+	WORD $0x4f8610a0 // fmla v0.4s, v5.4s, v6.s[0]
+	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	FMOVS 28(R8), F5
+	WORD $0x4f851080 // fmla v0.4s, v4.4s, v5.s[0]
+	FMOVQ 0(R3), F4
+	ADD R1<<0, R3, R25
+	FMOVQ 0(R25), F5
+	ADD R6<<0, R3, R25
+	FMOVQ 0(R25), F6
+	ADD R7<<0, R3, R25
+	FMOVQ 0(R25), F7
+	VZIP1 V5.S4, V4.S4, V8.S4
+	VZIP1 V7.S4, V6.S4, V9.S4
+	VZIP2 V5.S4, V4.S4, V4.S4
+	VZIP2 V7.S4, V6.S4, V6.S4
+	VZIP1 V9.D2, V8.D2, V5.D2
+	VZIP1 V6.D2, V4.D2, V7.D2
+	VZIP2 V9.D2, V8.D2, V8.D2
+	VZIP2 V6.D2, V4.D2, V4.D2
+	VSHL $16, V5.S4, V6.S4
+	WORD $0x4f3004c6 // sshr v6.4s, v6.4s, #16
+	WORD $0x0e6128c6 // xtn v6.4h, v6.4s
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	FMOVS 0(R8), F9
+	WORD $0x4f8910c1 // fmla v1.4s, v6.4s, v9.s[0]
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVS 4(R8), F6
+	WORD $0x4f8610a1 // fmla v1.4s, v5.4s, v6.s[0]
+	VSHL $16, V8.S4, V5.S4
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVS 8(R8), F6
+	WORD $0x4f8610a1 // fmla v1.4s, v5.4s, v6.s[0]
+	WORD $0x4f300508 // sshr v8.4s, v8.4s, #16
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	FMOVS 12(R8), F5
+	WORD $0x4f851101 // fmla v1.4s, v8.4s, v5.s[0]
+	VSHL $16, V7.S4, V5.S4
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVS 16(R8), F6
+	WORD $0x4f8610a1 // fmla v1.4s, v5.4s, v6.s[0]
+	WORD $0x4f3004e7 // sshr v7.4s, v7.4s, #16
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	FMOVS 20(R8), F5
+	WORD $0x4f8510e1 // fmla v1.4s, v7.4s, v5.s[0]
+	VSHL $16, V4.S4, V5.S4
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVS 24(R8), F6
+	WORD $0x4f8610a1 // fmla v1.4s, v5.4s, v6.s[0]
+	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	FMOVS 28(R8), F5
+	WORD $0x4f851081 // fmla v1.4s, v4.4s, v5.s[0]
+	FMOVQ 0(R4), F4
+	ADD R1<<0, R4, R25
+	FMOVQ 0(R25), F5
+	ADD R6<<0, R4, R25
+	FMOVQ 0(R25), F6
+	ADD R7<<0, R4, R25
+	FMOVQ 0(R25), F7
+	VZIP1 V5.S4, V4.S4, V8.S4
+	VZIP1 V7.S4, V6.S4, V9.S4
+	VZIP2 V5.S4, V4.S4, V4.S4
+	VZIP2 V7.S4, V6.S4, V6.S4
+	VZIP1 V9.D2, V8.D2, V5.D2
+	VZIP1 V6.D2, V4.D2, V7.D2
+	VZIP2 V9.D2, V8.D2, V8.D2
+	VZIP2 V6.D2, V4.D2, V4.D2
+	VSHL $16, V5.S4, V6.S4
+	WORD $0x4f3004c6 // sshr v6.4s, v6.4s, #16
+	WORD $0x0e6128c6 // xtn v6.4h, v6.4s
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	FMOVS 0(R8), F9
+	WORD $0x4f8910c2 // fmla v2.4s, v6.4s, v9.s[0]
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVS 4(R8), F6
+	WORD $0x4f8610a2 // fmla v2.4s, v5.4s, v6.s[0]
+	VSHL $16, V8.S4, V5.S4
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVS 8(R8), F6
+	WORD $0x4f8610a2 // fmla v2.4s, v5.4s, v6.s[0]
+	WORD $0x4f300508 // sshr v8.4s, v8.4s, #16
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	FMOVS 12(R8), F5
+	WORD $0x4f851102 // fmla v2.4s, v8.4s, v5.s[0]
+	VSHL $16, V7.S4, V5.S4
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVS 16(R8), F6
+	WORD $0x4f8610a2 // fmla v2.4s, v5.4s, v6.s[0]
+	WORD $0x4f3004e7 // sshr v7.4s, v7.4s, #16
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	FMOVS 20(R8), F5
+	WORD $0x4f8510e2 // fmla v2.4s, v7.4s, v5.s[0]
+	VSHL $16, V4.S4, V5.S4
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVS 24(R8), F6
+	WORD $0x4f8610a2 // fmla v2.4s, v5.4s, v6.s[0]
+	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	FMOVS 28(R8), F5
+	WORD $0x4f851082 // fmla v2.4s, v4.4s, v5.s[0]
+	FMOVQ 0(R5), F4
+	ADD R1<<0, R5, R25
+	FMOVQ 0(R25), F5
+	ADD R6<<0, R5, R25
+	FMOVQ 0(R25), F6
+	ADD R7<<0, R5, R25
+	FMOVQ 0(R25), F7
+	VZIP1 V5.S4, V4.S4, V8.S4
+	VZIP1 V7.S4, V6.S4, V9.S4
+	VZIP2 V5.S4, V4.S4, V4.S4
+	VZIP2 V7.S4, V6.S4, V6.S4
+	VZIP1 V9.D2, V8.D2, V5.D2
+	VZIP1 V6.D2, V4.D2, V7.D2
+	VZIP2 V9.D2, V8.D2, V8.D2
+	VZIP2 V6.D2, V4.D2, V4.D2
+	VSHL $16, V5.S4, V6.S4
+	WORD $0x4f3004c6 // sshr v6.4s, v6.4s, #16
+	WORD $0x0e6128c6 // xtn v6.4h, v6.4s
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	FMOVS 0(R8), F9
+	WORD $0x4f8910c3 // fmla v3.4s, v6.4s, v9.s[0]
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVS 4(R8), F6
+	WORD $0x4f8610a3 // fmla v3.4s, v5.4s, v6.s[0]
+	VSHL $16, V8.S4, V5.S4
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVS 8(R8), F6
+	WORD $0x4f8610a3 // fmla v3.4s, v5.4s, v6.s[0]
+	WORD $0x4f300508 // sshr v8.4s, v8.4s, #16
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	FMOVS 12(R8), F5
+	WORD $0x4f851103 // fmla v3.4s, v8.4s, v5.s[0]
+	VSHL $16, V7.S4, V5.S4
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVS 16(R8), F6
+	WORD $0x4f8610a3 // fmla v3.4s, v5.4s, v6.s[0]
+	WORD $0x4f3004e7 // sshr v7.4s, v7.4s, #16
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	FMOVS 20(R8), F5
+	WORD $0x4f8510e3 // fmla v3.4s, v7.4s, v5.s[0]
+	VSHL $16, V4.S4, V5.S4
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x0e6128a5 // xtn v5.4h, v5.4s
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVS 24(R8), F6
+	WORD $0x4f8610a3 // fmla v3.4s, v5.4s, v6.s[0]
+	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
+	WORD $0x0e612884 // xtn v4.4h, v4.4s
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	FMOVS 28(R8), F5
+	WORD $0x4f851083 // fmla v3.4s, v4.4s, v5.s[0]
+	ADD $16, R2, R2
+	ADD $16, R3, R3
+	ADD $16, R4, R4
+	ADD $16, R5, R5
+	ADD $256, R9, R9
+	ADD $32, R8, R8
+	SUBS $1, R10
+	BNE loop1
+	MOVD 1120(R0), R1
+	LSL $2, R1, R1
+	MOVD 1056(R0), R1
+	CMP $0, R1
+	BEQ skip2
+	MOVD 1048(R0), R1
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+
+skip2:
+	MOVD 1080(R0), R1
+	CMP $0, R1
+	BEQ skip3
+	MOVD 1072(R0), R1
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+
+skip3:
+	MOVD 1128(R0), R1
+	CMP $0, R1
+	BEQ skip4
+	VMOVI $0, V4.B16
+	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
+	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
+	WORD $0x4e24f442 // fmax v2.4s, v2.4s, v4.4s
+	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
+	MOVD 1128(R0), R1
+	CMP $2, R1
+	BNE skip5
+	FMOVS 1136(R0), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4f400 // fmin v0.4s, v0.4s, v4.4s
+	WORD $0x4ea4f421 // fmin v1.4s, v1.4s, v4.4s
+	WORD $0x4ea4f442 // fmin v2.4s, v2.4s, v4.4s
+	WORD $0x4ea4f463 // fmin v3.4s, v3.4s, v4.4s
+
+skip5:
+
+skip4:
+	MOVD 1104(R0), R1
+	CMP $0, R1
+	BEQ skip6
+	VMOVI $0, V4.B16
+	MOVD 1096(R0), R1
+	FMOVQ 0(R1), F5
+	FMOVQ 16(R1), F6
+	FMOVQ 32(R1), F7
+	FMOVQ 48(R1), F8
+	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
+	WORD $0x6e26e486 // fcmge v6.4s, v4.4s, v6.4s
+	WORD $0x6e27e487 // fcmge v7.4s, v4.4s, v7.4s
+	WORD $0x6e28e488 // fcmge v8.4s, v4.4s, v8.4s
+	WORD $0x6ea51c80 // bit v0.16b, v4.16b, v5.16b
+	WORD $0x6ea61c81 // bit v1.16b, v4.16b, v6.16b
+	WORD $0x6ea71c82 // bit v2.16b, v4.16b, v7.16b
+	WORD $0x6ea81c83 // bit v3.16b, v4.16b, v8.16b
+
+skip6:
+	MOVD 1024(R0), R0
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	RET
+
+TEXT ·tileFloat16Rows2NEON(SB), NOSPLIT, $0-8
+	MOVD x+0(FP), R0
+	MOVD 1232(R0), R1
+	MOVD 1208(R0), R2
+	LSL $2, R1, R3
+	ADD R3, R2, R3
+	LSL $2, R1, R4
+	ADD R4, R3, R4
+	LSL $2, R1, R5
+	ADD R5, R4, R5
+	LSL $1, R1, R6
+	MOVD $3, R25
+	MUL R25, R1, R7
+	MOVD 1152(R0), R8
+	MOVD 1248(R0), R9
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD 1144(R0), R10
+	PCALIGN $32
+
+loop1:
+	FMOVQ 0(R2), F8
+	ADD R1<<0, R2, R25
+	FMOVQ 0(R25), F9
+	ADD R6<<0, R2, R25
+	FMOVQ 0(R25), F10
+	ADD R7<<0, R2, R25
+	FMOVQ 0(R25), F11
+	VZIP1 V9.S4, V8.S4, V12.S4
+	VZIP1 V11.S4, V10.S4, V13.S4
+	VZIP2 V9.S4, V8.S4, V8.S4
+	VZIP2 V11.S4, V10.S4, V10.S4
+	VZIP1 V13.D2, V12.D2, V9.D2
+	VZIP1 V10.D2, V8.D2, V11.D2
+	VZIP2 V13.D2, V12.D2, V12.D2
+	VZIP2 V10.D2, V8.D2, V8.D2
+	VSHL $16, V9.S4, V10.S4
+	WORD $0x4f30054a // sshr v10.4s, v10.4s, #16
+	WORD $0x0e61294a // xtn v10.4h, v10.4s
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	FMOVS 0(R8), F13
+	WORD $0x4f8d1140 // fmla v0.4s, v10.4s, v13.s[0]
+	FMOVS 4(R8), F13
+	WORD $0x4f8d1144 // fmla v4.4s, v10.4s, v13.s[0]
+	WORD $0x4f300529 // sshr v9.4s, v9.4s, #16
+	WORD $0x0e612929 // xtn v9.4h, v9.4s
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVS 8(R8), F10
+	WORD $0x4f8a1120 // fmla v0.4s, v9.4s, v10.s[0]
+	FMOVS 12(R8), F10
+	WORD $0x4f8a1124 // fmla v4.4s, v9.4s, v10.s[0]
+	VSHL $16, V12.S4, V9.S4
+	WORD $0x4f300529 // sshr v9.4s, v9.4s, #16
+	WORD $0x0e612929 // xtn v9.4h, v9.4s
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVS 16(R8), F10
+	WORD $0x4f8a1120 // fmla v0.4s, v9.4s, v10.s[0]
+	FMOVS 20(R8), F10
+	WORD $0x4f8a1124 // fmla v4.4s, v9.4s, v10.s[0]
+	WORD $0x4f30058c // sshr v12.4s, v12.4s, #16
+	WORD $0x0e61298c // xtn v12.4h, v12.4s
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	FMOVS 24(R8), F9
+	WORD $0x4f891180 // fmla v0.4s, v12.4s, v9.s[0]
+	FMOVS 28(R8), F9
+	WORD $0x4f891184 // fmla v4.4s, v12.4s, v9.s[0]
+	VSHL $16, V11.S4, V9.S4
+	WORD $0x4f300529 // sshr v9.4s, v9.4s, #16
+	WORD $0x0e612929 // xtn v9.4h, v9.4s
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVS 32(R8), F10
+	WORD $0x4f8a1120 // fmla v0.4s, v9.4s, v10.s[0]
+	FMOVS 36(R8), F10
+	WORD $0x4f8a1124 // fmla v4.4s, v9.4s, v10.s[0]
+	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
+	WORD $0x0e61296b // xtn v11.4h, v11.4s
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	FMOVS 40(R8), F9
+	WORD $0x4f891160 // fmla v0.4s, v11.4s, v9.s[0]
+	FMOVS 44(R8), F9
+	WORD $0x4f891164 // fmla v4.4s, v11.4s, v9.s[0]
+	VSHL $16, V8.S4, V9.S4
+	WORD $0x4f300529 // sshr v9.4s, v9.4s, #16
+	WORD $0x0e612929 // xtn v9.4h, v9.4s
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVS 48(R8), F10
+	WORD $0x4f8a1120 // fmla v0.4s, v9.4s, v10.s[0]
+	FMOVS 52(R8), F10
+	WORD $0x4f8a1124 // fmla v4.4s, v9.4s, v10.s[0]
+	WORD $0x4f300508 // sshr v8.4s, v8.4s, #16
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	FMOVS 56(R8), F9
+	WORD $0x4f891100 // fmla v0.4s, v8.4s, v9.s[0]
+	FMOVS 60(R8), F9
+	WORD $0x4f891104 // fmla v4.4s, v8.4s, v9.s[0]
+	FMOVQ 0(R3), F8
+	ADD R1<<0, R3, R25
+	FMOVQ 0(R25), F9
+	ADD R6<<0, R3, R25
+	FMOVQ 0(R25), F10
+	ADD R7<<0, R3, R25
+	FMOVQ 0(R25), F11
+	VZIP1 V9.S4, V8.S4, V12.S4
+	VZIP1 V11.S4, V10.S4, V13.S4
+	VZIP2 V9.S4, V8.S4, V8.S4
+	VZIP2 V11.S4, V10.S4, V10.S4
+	VZIP1 V13.D2, V12.D2, V9.D2
+	VZIP1 V10.D2, V8.D2, V11.D2
+	VZIP2 V13.D2, V12.D2, V12.D2
+	VZIP2 V10.D2, V8.D2, V8.D2
+	VSHL $16, V9.S4, V10.S4
+	WORD $0x4f30054a // sshr v10.4s, v10.4s, #16
+	WORD $0x0e61294a // xtn v10.4h, v10.4s
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	FMOVS 0(R8), F13
+	WORD $0x4f8d1141 // fmla v1.4s, v10.4s, v13.s[0]
+	FMOVS 4(R8), F13
+	WORD $0x4f8d1145 // fmla v5.4s, v10.4s, v13.s[0]
+	WORD $0x4f300529 // sshr v9.4s, v9.4s, #16
+	WORD $0x0e612929 // xtn v9.4h, v9.4s
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVS 8(R8), F10
+	WORD $0x4f8a1121 // fmla v1.4s, v9.4s, v10.s[0]
+	FMOVS 12(R8), F10
+	WORD $0x4f8a1125 // fmla v5.4s, v9.4s, v10.s[0]
+	VSHL $16, V12.S4, V9.S4
+	WORD $0x4f300529 // sshr v9.4s, v9.4s, #16
+	WORD $0x0e612929 // xtn v9.4h, v9.4s
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVS 16(R8), F10
+	WORD $0x4f8a1121 // fmla v1.4s, v9.4s, v10.s[0]
+	FMOVS 20(R8), F10
+	WORD $0x4f8a1125 // fmla v5.4s, v9.4s, v10.s[0]
+	WORD $0x4f30058c // sshr v12.4s, v12.4s, #16
+	WORD $0x0e61298c // xtn v12.4h, v12.4s
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	FMOVS 24(R8), F9
+	WORD $0x4f891181 // fmla v1.4s, v12.4s, v9.s[0]
+	FMOVS 28(R8), F9
+	WORD $0x4f891185 // fmla v5.4s, v12.4s, v9.s[0]
+	VSHL $16, V11.S4, V9.S4
+	WORD $0x4f300529 // sshr v9.4s, v9.4s, #16
+	WORD $0x0e612929 // xtn v9.4h, v9.4s
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVS 32(R8), F10
+	WORD $0x4f8a1121 // fmla v1.4s, v9.4s, v10.s[0]
+	FMOVS 36(R8), F10
+	WORD $0x4f8a1125 // fmla v5.4s, v9.4s, v10.s[0]
+	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
+	WORD $0x0e61296b // xtn v11.4h, v11.4s
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	FMOVS 40(R8), F9
+	WORD $0x4f891161 // fmla v1.4s, v11.4s, v9.s[0]
+	FMOVS 44(R8), F9
+	WORD $0x4f891165 // fmla v5.4s, v11.4s, v9.s[0]
+	VSHL $16, V8.S4, V9.S4
+	WORD $0x4f300529 // sshr v9.4s, v9.4s, #16
+	WORD $0x0e612929 // xtn v9.4h, v9.4s
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVS 48(R8), F10
+	WORD $0x4f8a1121 // fmla v1.4s, v9.4s, v10.s[0]
+	FMOVS 52(R8), F10
+	WORD $0x4f8a1125 // fmla v5.4s, v9.4s, v10.s[0]
+	WORD $0x4f300508 // sshr v8.4s, v8.4s, #16
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	FMOVS 56(R8), F9
+	WORD $0x4f891101 // fmla v1.4s, v8.4s, v9.s[0]
+	FMOVS 60(R8), F9
+	WORD $0x4f891105 // fmla v5.4s, v8.4s, v9.s[0]
+	FMOVQ 0(R4), F8
+	ADD R1<<0, R4, R25
+	FMOVQ 0(R25), F9
+	ADD R6<<0, R4, R25
+	FMOVQ 0(R25), F10
+	ADD R7<<0, R4, R25
+	FMOVQ 0(R25), F11
+	VZIP1 V9.S4, V8.S4, V12.S4
+	VZIP1 V11.S4, V10.S4, V13.S4
+	VZIP2 V9.S4, V8.S4, V8.S4
+	VZIP2 V11.S4, V10.S4, V10.S4
+	VZIP1 V13.D2, V12.D2, V9.D2
+	VZIP1 V10.D2, V8.D2, V11.D2
+	VZIP2 V13.D2, V12.D2, V12.D2
+	VZIP2 V10.D2, V8.D2, V8.D2
+	VSHL $16, V9.S4, V10.S4
+	WORD $0x4f30054a // sshr v10.4s, v10.4s, #16
+	WORD $0x0e61294a // xtn v10.4h, v10.4s
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	FMOVS 0(R8), F13
+	WORD $0x4f8d1142 // fmla v2.4s, v10.4s, v13.s[0]
+	FMOVS 4(R8), F13
+	WORD $0x4f8d1146 // fmla v6.4s, v10.4s, v13.s[0]
+	WORD $0x4f300529 // sshr v9.4s, v9.4s, #16
+	WORD $0x0e612929 // xtn v9.4h, v9.4s
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVS 8(R8), F10
+	WORD $0x4f8a1122 // fmla v2.4s, v9.4s, v10.s[0]
+	FMOVS 12(R8), F10
+	WORD $0x4f8a1126 // fmla v6.4s, v9.4s, v10.s[0]
+	VSHL $16, V12.S4, V9.S4
+	WORD $0x4f300529 // sshr v9.4s, v9.4s, #16
+	WORD $0x0e612929 // xtn v9.4h, v9.4s
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVS 16(R8), F10
+	WORD $0x4f8a1122 // fmla v2.4s, v9.4s, v10.s[0]
+	FMOVS 20(R8), F10
+	WORD $0x4f8a1126 // fmla v6.4s, v9.4s, v10.s[0]
+	WORD $0x4f30058c // sshr v12.4s, v12.4s, #16
+	WORD $0x0e61298c // xtn v12.4h, v12.4s
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	FMOVS 24(R8), F9
+	WORD $0x4f891182 // fmla v2.4s, v12.4s, v9.s[0]
+	FMOVS 28(R8), F9
+	WORD $0x4f891186 // fmla v6.4s, v12.4s, v9.s[0]
+	VSHL $16, V11.S4, V9.S4
+	WORD $0x4f300529 // sshr v9.4s, v9.4s, #16
+	WORD $0x0e612929 // xtn v9.4h, v9.4s
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVS 32(R8), F10
+	WORD $0x4f8a1122 // fmla v2.4s, v9.4s, v10.s[0]
+	FMOVS 36(R8), F10
+	WORD $0x4f8a1126 // fmla v6.4s, v9.4s, v10.s[0]
+	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
+	WORD $0x0e61296b // xtn v11.4h, v11.4s
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	FMOVS 40(R8), F9
+	WORD $0x4f891162 // fmla v2.4s, v11.4s, v9.s[0]
+	FMOVS 44(R8), F9
+	WORD $0x4f891166 // fmla v6.4s, v11.4s, v9.s[0]
+	VSHL $16, V8.S4, V9.S4
+	WORD $0x4f300529 // sshr v9.4s, v9.4s, #16
+	WORD $0x0e612929 // xtn v9.4h, v9.4s
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVS 48(R8), F10
+	WORD $0x4f8a1122 // fmla v2.4s, v9.4s, v10.s[0]
+	FMOVS 52(R8), F10
+	WORD $0x4f8a1126 // fmla v6.4s, v9.4s, v10.s[0]
+	WORD $0x4f300508 // sshr v8.4s, v8.4s, #16
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	FMOVS 56(R8), F9
+	WORD $0x4f891102 // fmla v2.4s, v8.4s, v9.s[0]
+	FMOVS 60(R8), F9
+	WORD $0x4f891106 // fmla v6.4s, v8.4s, v9.s[0]
+	FMOVQ 0(R5), F8
+	ADD R1<<0, R5, R25
+	FMOVQ 0(R25), F9
+	ADD R6<<0, R5, R25
+	FMOVQ 0(R25), F10
+	ADD R7<<0, R5, R25
+	FMOVQ 0(R25), F11
+	VZIP1 V9.S4, V8.S4, V12.S4
+	VZIP1 V11.S4, V10.S4, V13.S4
+	VZIP2 V9.S4, V8.S4, V8.S4
+	VZIP2 V11.S4, V10.S4, V10.S4
+	VZIP1 V13.D2, V12.D2, V9.D2
+	VZIP1 V10.D2, V8.D2, V11.D2
+	VZIP2 V13.D2, V12.D2, V12.D2
+	VZIP2 V10.D2, V8.D2, V8.D2
+	VSHL $16, V9.S4, V10.S4
+	WORD $0x4f30054a // sshr v10.4s, v10.4s, #16
+	WORD $0x0e61294a // xtn v10.4h, v10.4s
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	FMOVS 0(R8), F13
+	WORD $0x4f8d1143 // fmla v3.4s, v10.4s, v13.s[0]
+	FMOVS 4(R8), F13
+	WORD $0x4f8d1147 // fmla v7.4s, v10.4s, v13.s[0]
+	WORD $0x4f300529 // sshr v9.4s, v9.4s, #16
+	WORD $0x0e612929 // xtn v9.4h, v9.4s
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVS 8(R8), F10
+	WORD $0x4f8a1123 // fmla v3.4s, v9.4s, v10.s[0]
+	FMOVS 12(R8), F10
+	WORD $0x4f8a1127 // fmla v7.4s, v9.4s, v10.s[0]
+	VSHL $16, V12.S4, V9.S4
+	WORD $0x4f300529 // sshr v9.4s, v9.4s, #16
+	WORD $0x0e612929 // xtn v9.4h, v9.4s
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVS 16(R8), F10
+	WORD $0x4f8a1123 // fmla v3.4s, v9.4s, v10.s[0]
+	FMOVS 20(R8), F10
+	WORD $0x4f8a1127 // fmla v7.4s, v9.4s, v10.s[0]
+	WORD $0x4f30058c // sshr v12.4s, v12.4s, #16
+	WORD $0x0e61298c // xtn v12.4h, v12.4s
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	FMOVS 24(R8), F9
+	WORD $0x4f891183 // fmla v3.4s, v12.4s, v9.s[0]
+	FMOVS 28(R8), F9
+	WORD $0x4f891187 // fmla v7.4s, v12.4s, v9.s[0]
+	VSHL $16, V11.S4, V9.S4
+	WORD $0x4f300529 // sshr v9.4s, v9.4s, #16
+	WORD $0x0e612929 // xtn v9.4h, v9.4s
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVS 32(R8), F10
+	WORD $0x4f8a1123 // fmla v3.4s, v9.4s, v10.s[0]
+	FMOVS 36(R8), F10
+	WORD $0x4f8a1127 // fmla v7.4s, v9.4s, v10.s[0]
+	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
+	WORD $0x0e61296b // xtn v11.4h, v11.4s
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	FMOVS 40(R8), F9
+	WORD $0x4f891163 // fmla v3.4s, v11.4s, v9.s[0]
+	FMOVS 44(R8), F9
+	WORD $0x4f891167 // fmla v7.4s, v11.4s, v9.s[0]
+	VSHL $16, V8.S4, V9.S4
+	WORD $0x4f300529 // sshr v9.4s, v9.4s, #16
+	WORD $0x0e612929 // xtn v9.4h, v9.4s
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVS 48(R8), F10
+	WORD $0x4f8a1123 // fmla v3.4s, v9.4s, v10.s[0]
+	FMOVS 52(R8), F10
+	WORD $0x4f8a1127 // fmla v7.4s, v9.4s, v10.s[0]
+	WORD $0x4f300508 // sshr v8.4s, v8.4s, #16
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	FMOVS 56(R8), F9
+	WORD $0x4f891103 // fmla v3.4s, v8.4s, v9.s[0]
+	FMOVS 60(R8), F9
+	WORD $0x4f891107 // fmla v7.4s, v8.4s, v9.s[0]
+	ADD $16, R2, R2
+	ADD $16, R3, R3
+	ADD $16, R4, R4
+	ADD $16, R5, R5
+	ADD $256, R9, R9
+	ADD $64, R8, R8
+	SUBS $1, R10
+	BNE loop1
+	MOVD 1120(R0), R1
+	LSL $2, R1, R1
+	MOVD 1056(R0), R2
+	CMP $0, R2
+	BEQ skip2
+	MOVD 1048(R0), R2
+	FMOVQ 0(R2), F8
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
+	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
+	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+
+skip2:
+	MOVD 1080(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 1072(R0), R2
+	FMOVQ 0(R2), F8
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
+	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
+	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F8
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+
+skip3:
+	MOVD 1128(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	VMOVI $0, V8.B16
+	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
+	WORD $0x4e28f421 // fmax v1.4s, v1.4s, v8.4s
+	WORD $0x4e28f442 // fmax v2.4s, v2.4s, v8.4s
+	WORD $0x4e28f463 // fmax v3.4s, v3.4s, v8.4s
+	WORD $0x4e28f484 // fmax v4.4s, v4.4s, v8.4s
+	WORD $0x4e28f4a5 // fmax v5.4s, v5.4s, v8.4s
+	WORD $0x4e28f4c6 // fmax v6.4s, v6.4s, v8.4s
+	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
+	MOVD 1128(R0), R2
+	CMP $2, R2
+	BNE skip5
+	FMOVS 1136(R0), F8
+	VDUP V8.S[0], V8.S4
+	WORD $0x4ea8f400 // fmin v0.4s, v0.4s, v8.4s
+	WORD $0x4ea8f421 // fmin v1.4s, v1.4s, v8.4s
+	WORD $0x4ea8f442 // fmin v2.4s, v2.4s, v8.4s
+	WORD $0x4ea8f463 // fmin v3.4s, v3.4s, v8.4s
+	WORD $0x4ea8f484 // fmin v4.4s, v4.4s, v8.4s
+	WORD $0x4ea8f4a5 // fmin v5.4s, v5.4s, v8.4s
+	WORD $0x4ea8f4c6 // fmin v6.4s, v6.4s, v8.4s
+	WORD $0x4ea8f4e7 // fmin v7.4s, v7.4s, v8.4s
+
+skip5:
+
+skip4:
+	MOVD 1104(R0), R2
+	CMP $0, R2
+	BEQ skip6
+	VMOVI $0, V8.B16
+	MOVD 1096(R0), R2
+	FMOVQ 0(R2), F9
+	FMOVQ 16(R2), F10
+	FMOVQ 32(R2), F11
+	FMOVQ 48(R2), F12
+	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
+	WORD $0x6e2ae50a // fcmge v10.4s, v8.4s, v10.4s
+	WORD $0x6e2be50b // fcmge v11.4s, v8.4s, v11.4s
+	WORD $0x6e2ce50c // fcmge v12.4s, v8.4s, v12.4s
+	WORD $0x6ea91d00 // bit v0.16b, v8.16b, v9.16b
+	WORD $0x6eaa1d01 // bit v1.16b, v8.16b, v10.16b
+	WORD $0x6eab1d02 // bit v2.16b, v8.16b, v11.16b
+	WORD $0x6eac1d03 // bit v3.16b, v8.16b, v12.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F9
+	FMOVQ 16(R2), F10
+	FMOVQ 32(R2), F11
+	FMOVQ 48(R2), F12
+	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
+	WORD $0x6e2ae50a // fcmge v10.4s, v8.4s, v10.4s
+	WORD $0x6e2be50b // fcmge v11.4s, v8.4s, v11.4s
+	WORD $0x6e2ce50c // fcmge v12.4s, v8.4s, v12.4s
+	WORD $0x6ea91d04 // bit v4.16b, v8.16b, v9.16b
+	WORD $0x6eaa1d05 // bit v5.16b, v8.16b, v10.16b
+	WORD $0x6eab1d06 // bit v6.16b, v8.16b, v11.16b
+	WORD $0x6eac1d07 // bit v7.16b, v8.16b, v12.16b
+
+skip6:
+	MOVD 1024(R0), R0
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	RET
+
+TEXT ·tileFloat16Rows3NEON(SB), NOSPLIT, $0-8
+	MOVD x+0(FP), R0
+	MOVD 1232(R0), R1
+	MOVD 1208(R0), R2
+	LSL $2, R1, R3
+	ADD R3, R2, R3
+	LSL $2, R1, R4
+	ADD R4, R3, R4
+	LSL $2, R1, R5
+	ADD R5, R4, R5
+	LSL $1, R1, R6
+	MOVD $3, R25
+	MUL R25, R1, R7
+	MOVD 1152(R0), R8
+	MOVD 1248(R0), R9
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	MOVD 1144(R0), R10
+	PCALIGN $32
+
+loop1:
+	FMOVQ 0(R2), F12
+	ADD R1<<0, R2, R25
+	FMOVQ 0(R25), F13
+	ADD R6<<0, R2, R25
+	FMOVQ 0(R25), F14
+	ADD R7<<0, R2, R25
+	FMOVQ 0(R25), F15
+	VZIP1 V13.S4, V12.S4, V16.S4
+	VZIP1 V15.S4, V14.S4, V17.S4
+	VZIP2 V13.S4, V12.S4, V12.S4
+	VZIP2 V15.S4, V14.S4, V14.S4
+	VZIP1 V17.D2, V16.D2, V13.D2
+	VZIP1 V14.D2, V12.D2, V15.D2
+	VZIP2 V17.D2, V16.D2, V16.D2
+	VZIP2 V14.D2, V12.D2, V12.D2
+	VSHL $16, V13.S4, V14.S4
+	WORD $0x4f3005ce // sshr v14.4s, v14.4s, #16
+	WORD $0x0e6129ce // xtn v14.4h, v14.4s
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	FMOVS 0(R8), F17
+	WORD $0x4f9111c0 // fmla v0.4s, v14.4s, v17.s[0]
+	FMOVS 4(R8), F17
+	WORD $0x4f9111c4 // fmla v4.4s, v14.4s, v17.s[0]
+	FMOVS 8(R8), F17
+	WORD $0x4f9111c8 // fmla v8.4s, v14.4s, v17.s[0]
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x0e6129ad // xtn v13.4h, v13.4s
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVS 12(R8), F14
+	WORD $0x4f8e11a0 // fmla v0.4s, v13.4s, v14.s[0]
+	FMOVS 16(R8), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVS 20(R8), F14
+	WORD $0x4f8e11a8 // fmla v8.4s, v13.4s, v14.s[0]
+	VSHL $16, V16.S4, V13.S4
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x0e6129ad // xtn v13.4h, v13.4s
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVS 24(R8), F14
+	WORD $0x4f8e11a0 // fmla v0.4s, v13.4s, v14.s[0]
+	FMOVS 28(R8), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVS 32(R8), F14
+	WORD $0x4f8e11a8 // fmla v8.4s, v13.4s, v14.s[0]
+	WORD $0x4f300610 // sshr v16.4s, v16.4s, #16
+	WORD $0x0e612a10 // xtn v16.4h, v16.4s
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	FMOVS 36(R8), F13
+	WORD $0x4f8d1200 // fmla v0.4s, v16.4s, v13.s[0]
+	FMOVS 40(R8), F13
+	WORD $0x4f8d1204 // fmla v4.4s, v16.4s, v13.s[0]
+	FMOVS 44(R8), F13
+	WORD $0x4f8d1208 // fmla v8.4s, v16.4s, v13.s[0]
+	VSHL $16, V15.S4, V13.S4
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x0e6129ad // xtn v13.4h, v13.4s
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVS 48(R8), F14
+	WORD $0x4f8e11a0 // fmla v0.4s, v13.4s, v14.s[0]
+	FMOVS 52(R8), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVS 56(R8), F14
+	WORD $0x4f8e11a8 // fmla v8.4s, v13.4s, v14.s[0]
+	WORD $0x4f3005ef // sshr v15.4s, v15.4s, #16
+	WORD $0x0e6129ef // xtn v15.4h, v15.4s
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	FMOVS 60(R8), F13
+	WORD $0x4f8d11e0 // fmla v0.4s, v15.4s, v13.s[0]
+	FMOVS 64(R8), F13
+	WORD $0x4f8d11e4 // fmla v4.4s, v15.4s, v13.s[0]
+	FMOVS 68(R8), F13
+	WORD $0x4f8d11e8 // fmla v8.4s, v15.4s, v13.s[0]
+	VSHL $16, V12.S4, V13.S4
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x0e6129ad // xtn v13.4h, v13.4s
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVS 72(R8), F14
+	WORD $0x4f8e11a0 // fmla v0.4s, v13.4s, v14.s[0]
+	FMOVS 76(R8), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVS 80(R8), F14
+	WORD $0x4f8e11a8 // fmla v8.4s, v13.4s, v14.s[0]
+	WORD $0x4f30058c // sshr v12.4s, v12.4s, #16
+	WORD $0x0e61298c // xtn v12.4h, v12.4s
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	FMOVS 84(R8), F13
+	WORD $0x4f8d1180 // fmla v0.4s, v12.4s, v13.s[0]
+	FMOVS 88(R8), F13
+	WORD $0x4f8d1184 // fmla v4.4s, v12.4s, v13.s[0]
+	FMOVS 92(R8), F13
+	WORD $0x4f8d1188 // fmla v8.4s, v12.4s, v13.s[0]
+	FMOVQ 0(R3), F12
+	ADD R1<<0, R3, R25
+	FMOVQ 0(R25), F13
+	ADD R6<<0, R3, R25
+	FMOVQ 0(R25), F14
+	ADD R7<<0, R3, R25
+	FMOVQ 0(R25), F15
+	VZIP1 V13.S4, V12.S4, V16.S4
+	VZIP1 V15.S4, V14.S4, V17.S4
+	VZIP2 V13.S4, V12.S4, V12.S4
+	VZIP2 V15.S4, V14.S4, V14.S4
+	VZIP1 V17.D2, V16.D2, V13.D2
+	VZIP1 V14.D2, V12.D2, V15.D2
+	VZIP2 V17.D2, V16.D2, V16.D2
+	VZIP2 V14.D2, V12.D2, V12.D2
+	VSHL $16, V13.S4, V14.S4
+	WORD $0x4f3005ce // sshr v14.4s, v14.4s, #16
+	WORD $0x0e6129ce // xtn v14.4h, v14.4s
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	FMOVS 0(R8), F17
+	WORD $0x4f9111c1 // fmla v1.4s, v14.4s, v17.s[0]
+	FMOVS 4(R8), F17
+	WORD $0x4f9111c5 // fmla v5.4s, v14.4s, v17.s[0]
+	FMOVS 8(R8), F17
+	WORD $0x4f9111c9 // fmla v9.4s, v14.4s, v17.s[0]
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x0e6129ad // xtn v13.4h, v13.4s
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVS 12(R8), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVS 16(R8), F14
+	WORD $0x4f8e11a5 // fmla v5.4s, v13.4s, v14.s[0]
+	FMOVS 20(R8), F14
+	WORD $0x4f8e11a9 // fmla v9.4s, v13.4s, v14.s[0]
+	VSHL $16, V16.S4, V13.S4
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x0e6129ad // xtn v13.4h, v13.4s
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVS 24(R8), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVS 28(R8), F14
+	WORD $0x4f8e11a5 // fmla v5.4s, v13.4s, v14.s[0]
+	FMOVS 32(R8), F14
+	WORD $0x4f8e11a9 // fmla v9.4s, v13.4s, v14.s[0]
+	WORD $0x4f300610 // sshr v16.4s, v16.4s, #16
+	WORD $0x0e612a10 // xtn v16.4h, v16.4s
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	FMOVS 36(R8), F13
+	WORD $0x4f8d1201 // fmla v1.4s, v16.4s, v13.s[0]
+	FMOVS 40(R8), F13
+	WORD $0x4f8d1205 // fmla v5.4s, v16.4s, v13.s[0]
+	FMOVS 44(R8), F13
+	WORD $0x4f8d1209 // fmla v9.4s, v16.4s, v13.s[0]
+	VSHL $16, V15.S4, V13.S4
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x0e6129ad // xtn v13.4h, v13.4s
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVS 48(R8), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVS 52(R8), F14
+	WORD $0x4f8e11a5 // fmla v5.4s, v13.4s, v14.s[0]
+	FMOVS 56(R8), F14
+	WORD $0x4f8e11a9 // fmla v9.4s, v13.4s, v14.s[0]
+	WORD $0x4f3005ef // sshr v15.4s, v15.4s, #16
+	WORD $0x0e6129ef // xtn v15.4h, v15.4s
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	FMOVS 60(R8), F13
+	WORD $0x4f8d11e1 // fmla v1.4s, v15.4s, v13.s[0]
+	FMOVS 64(R8), F13
+	WORD $0x4f8d11e5 // fmla v5.4s, v15.4s, v13.s[0]
+	FMOVS 68(R8), F13
+	WORD $0x4f8d11e9 // fmla v9.4s, v15.4s, v13.s[0]
+	VSHL $16, V12.S4, V13.S4
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x0e6129ad // xtn v13.4h, v13.4s
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVS 72(R8), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVS 76(R8), F14
+	WORD $0x4f8e11a5 // fmla v5.4s, v13.4s, v14.s[0]
+	FMOVS 80(R8), F14
+	WORD $0x4f8e11a9 // fmla v9.4s, v13.4s, v14.s[0]
+	WORD $0x4f30058c // sshr v12.4s, v12.4s, #16
+	WORD $0x0e61298c // xtn v12.4h, v12.4s
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	FMOVS 84(R8), F13
+	WORD $0x4f8d1181 // fmla v1.4s, v12.4s, v13.s[0]
+	FMOVS 88(R8), F13
+	WORD $0x4f8d1185 // fmla v5.4s, v12.4s, v13.s[0]
+	FMOVS 92(R8), F13
+	WORD $0x4f8d1189 // fmla v9.4s, v12.4s, v13.s[0]
+	FMOVQ 0(R4), F12
+	ADD R1<<0, R4, R25
+	FMOVQ 0(R25), F13
+	ADD R6<<0, R4, R25
+	FMOVQ 0(R25), F14
+	ADD R7<<0, R4, R25
+	FMOVQ 0(R25), F15
+	VZIP1 V13.S4, V12.S4, V16.S4
+	VZIP1 V15.S4, V14.S4, V17.S4
+	VZIP2 V13.S4, V12.S4, V12.S4
+	VZIP2 V15.S4, V14.S4, V14.S4
+	VZIP1 V17.D2, V16.D2, V13.D2
+	VZIP1 V14.D2, V12.D2, V15.D2
+	VZIP2 V17.D2, V16.D2, V16.D2
+	VZIP2 V14.D2, V12.D2, V12.D2
+	VSHL $16, V13.S4, V14.S4
+	WORD $0x4f3005ce // sshr v14.4s, v14.4s, #16
+	WORD $0x0e6129ce // xtn v14.4h, v14.4s
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	FMOVS 0(R8), F17
+	WORD $0x4f9111c2 // fmla v2.4s, v14.4s, v17.s[0]
+	FMOVS 4(R8), F17
+	WORD $0x4f9111c6 // fmla v6.4s, v14.4s, v17.s[0]
+	FMOVS 8(R8), F17
+	WORD $0x4f9111ca // fmla v10.4s, v14.4s, v17.s[0]
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x0e6129ad // xtn v13.4h, v13.4s
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVS 12(R8), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVS 16(R8), F14
+	WORD $0x4f8e11a6 // fmla v6.4s, v13.4s, v14.s[0]
+	FMOVS 20(R8), F14
+	WORD $0x4f8e11aa // fmla v10.4s, v13.4s, v14.s[0]
+	VSHL $16, V16.S4, V13.S4
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x0e6129ad // xtn v13.4h, v13.4s
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVS 24(R8), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVS 28(R8), F14
+	WORD $0x4f8e11a6 // fmla v6.4s, v13.4s, v14.s[0]
+	FMOVS 32(R8), F14
+	WORD $0x4f8e11aa // fmla v10.4s, v13.4s, v14.s[0]
+	WORD $0x4f300610 // sshr v16.4s, v16.4s, #16
+	WORD $0x0e612a10 // xtn v16.4h, v16.4s
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	FMOVS 36(R8), F13
+	WORD $0x4f8d1202 // fmla v2.4s, v16.4s, v13.s[0]
+	FMOVS 40(R8), F13
+	WORD $0x4f8d1206 // fmla v6.4s, v16.4s, v13.s[0]
+	FMOVS 44(R8), F13
+	WORD $0x4f8d120a // fmla v10.4s, v16.4s, v13.s[0]
+	VSHL $16, V15.S4, V13.S4
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x0e6129ad // xtn v13.4h, v13.4s
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVS 48(R8), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVS 52(R8), F14
+	WORD $0x4f8e11a6 // fmla v6.4s, v13.4s, v14.s[0]
+	FMOVS 56(R8), F14
+	WORD $0x4f8e11aa // fmla v10.4s, v13.4s, v14.s[0]
+	WORD $0x4f3005ef // sshr v15.4s, v15.4s, #16
+	WORD $0x0e6129ef // xtn v15.4h, v15.4s
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	FMOVS 60(R8), F13
+	WORD $0x4f8d11e2 // fmla v2.4s, v15.4s, v13.s[0]
+	FMOVS 64(R8), F13
+	WORD $0x4f8d11e6 // fmla v6.4s, v15.4s, v13.s[0]
+	FMOVS 68(R8), F13
+	WORD $0x4f8d11ea // fmla v10.4s, v15.4s, v13.s[0]
+	VSHL $16, V12.S4, V13.S4
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x0e6129ad // xtn v13.4h, v13.4s
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVS 72(R8), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVS 76(R8), F14
+	WORD $0x4f8e11a6 // fmla v6.4s, v13.4s, v14.s[0]
+	FMOVS 80(R8), F14
+	WORD $0x4f8e11aa // fmla v10.4s, v13.4s, v14.s[0]
+	WORD $0x4f30058c // sshr v12.4s, v12.4s, #16
+	WORD $0x0e61298c // xtn v12.4h, v12.4s
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	FMOVS 84(R8), F13
+	WORD $0x4f8d1182 // fmla v2.4s, v12.4s, v13.s[0]
+	FMOVS 88(R8), F13
+	WORD $0x4f8d1186 // fmla v6.4s, v12.4s, v13.s[0]
+	FMOVS 92(R8), F13
+	WORD $0x4f8d118a // fmla v10.4s, v12.4s, v13.s[0]
+	FMOVQ 0(R5), F12
+	ADD R1<<0, R5, R25
+	FMOVQ 0(R25), F13
+	ADD R6<<0, R5, R25
+	FMOVQ 0(R25), F14
+	ADD R7<<0, R5, R25
+	FMOVQ 0(R25), F15
+	VZIP1 V13.S4, V12.S4, V16.S4
+	VZIP1 V15.S4, V14.S4, V17.S4
+	VZIP2 V13.S4, V12.S4, V12.S4
+	VZIP2 V15.S4, V14.S4, V14.S4
+	VZIP1 V17.D2, V16.D2, V13.D2
+	VZIP1 V14.D2, V12.D2, V15.D2
+	VZIP2 V17.D2, V16.D2, V16.D2
+	VZIP2 V14.D2, V12.D2, V12.D2
+	VSHL $16, V13.S4, V14.S4
+	WORD $0x4f3005ce // sshr v14.4s, v14.4s, #16
+	WORD $0x0e6129ce // xtn v14.4h, v14.4s
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	FMOVS 0(R8), F17
+	WORD $0x4f9111c3 // fmla v3.4s, v14.4s, v17.s[0]
+	FMOVS 4(R8), F17
+	WORD $0x4f9111c7 // fmla v7.4s, v14.4s, v17.s[0]
+	FMOVS 8(R8), F17
+	WORD $0x4f9111cb // fmla v11.4s, v14.4s, v17.s[0]
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x0e6129ad // xtn v13.4h, v13.4s
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVS 12(R8), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVS 16(R8), F14
+	WORD $0x4f8e11a7 // fmla v7.4s, v13.4s, v14.s[0]
+	FMOVS 20(R8), F14
+	WORD $0x4f8e11ab // fmla v11.4s, v13.4s, v14.s[0]
+	VSHL $16, V16.S4, V13.S4
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x0e6129ad // xtn v13.4h, v13.4s
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVS 24(R8), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVS 28(R8), F14
+	WORD $0x4f8e11a7 // fmla v7.4s, v13.4s, v14.s[0]
+	FMOVS 32(R8), F14
+	WORD $0x4f8e11ab // fmla v11.4s, v13.4s, v14.s[0]
+	WORD $0x4f300610 // sshr v16.4s, v16.4s, #16
+	WORD $0x0e612a10 // xtn v16.4h, v16.4s
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	FMOVS 36(R8), F13
+	WORD $0x4f8d1203 // fmla v3.4s, v16.4s, v13.s[0]
+	FMOVS 40(R8), F13
+	WORD $0x4f8d1207 // fmla v7.4s, v16.4s, v13.s[0]
+	FMOVS 44(R8), F13
+	WORD $0x4f8d120b // fmla v11.4s, v16.4s, v13.s[0]
+	VSHL $16, V15.S4, V13.S4
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x0e6129ad // xtn v13.4h, v13.4s
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVS 48(R8), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVS 52(R8), F14
+	WORD $0x4f8e11a7 // fmla v7.4s, v13.4s, v14.s[0]
+	FMOVS 56(R8), F14
+	WORD $0x4f8e11ab // fmla v11.4s, v13.4s, v14.s[0]
+	WORD $0x4f3005ef // sshr v15.4s, v15.4s, #16
+	WORD $0x0e6129ef // xtn v15.4h, v15.4s
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	FMOVS 60(R8), F13
+	WORD $0x4f8d11e3 // fmla v3.4s, v15.4s, v13.s[0]
+	FMOVS 64(R8), F13
+	WORD $0x4f8d11e7 // fmla v7.4s, v15.4s, v13.s[0]
+	FMOVS 68(R8), F13
+	WORD $0x4f8d11eb // fmla v11.4s, v15.4s, v13.s[0]
+	VSHL $16, V12.S4, V13.S4
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x0e6129ad // xtn v13.4h, v13.4s
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVS 72(R8), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVS 76(R8), F14
+	WORD $0x4f8e11a7 // fmla v7.4s, v13.4s, v14.s[0]
+	FMOVS 80(R8), F14
+	WORD $0x4f8e11ab // fmla v11.4s, v13.4s, v14.s[0]
+	WORD $0x4f30058c // sshr v12.4s, v12.4s, #16
+	WORD $0x0e61298c // xtn v12.4h, v12.4s
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	FMOVS 84(R8), F13
+	WORD $0x4f8d1183 // fmla v3.4s, v12.4s, v13.s[0]
+	FMOVS 88(R8), F13
+	WORD $0x4f8d1187 // fmla v7.4s, v12.4s, v13.s[0]
+	FMOVS 92(R8), F13
+	WORD $0x4f8d118b // fmla v11.4s, v12.4s, v13.s[0]
+	ADD $16, R2, R2
+	ADD $16, R3, R3
+	ADD $16, R4, R4
+	ADD $16, R5, R5
+	ADD $256, R9, R9
+	ADD $96, R8, R8
+	SUBS $1, R10
+	BNE loop1
+	MOVD 1120(R0), R1
+	LSL $2, R1, R1
+	MOVD 1056(R0), R2
+	CMP $0, R2
+	BEQ skip2
+	MOVD 1048(R0), R2
+	FMOVQ 0(R2), F12
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
+	WORD $0x4e2ed442 // fadd v2.4s, v2.4s, v14.4s
+	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
+
+skip2:
+	MOVD 1080(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 1072(R0), R2
+	FMOVQ 0(R2), F12
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
+	WORD $0x4e2ed442 // fadd v2.4s, v2.4s, v14.4s
+	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F12
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F12
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
+
+skip3:
+	MOVD 1128(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	VMOVI $0, V12.B16
+	WORD $0x4e2cf400 // fmax v0.4s, v0.4s, v12.4s
+	WORD $0x4e2cf421 // fmax v1.4s, v1.4s, v12.4s
+	WORD $0x4e2cf442 // fmax v2.4s, v2.4s, v12.4s
+	WORD $0x4e2cf463 // fmax v3.4s, v3.4s, v12.4s
+	WORD $0x4e2cf484 // fmax v4.4s, v4.4s, v12.4s
+	WORD $0x4e2cf4a5 // fmax v5.4s, v5.4s, v12.4s
+	WORD $0x4e2cf4c6 // fmax v6.4s, v6.4s, v12.4s
+	WORD $0x4e2cf4e7 // fmax v7.4s, v7.4s, v12.4s
+	WORD $0x4e2cf508 // fmax v8.4s, v8.4s, v12.4s
+	WORD $0x4e2cf529 // fmax v9.4s, v9.4s, v12.4s
+	WORD $0x4e2cf54a // fmax v10.4s, v10.4s, v12.4s
+	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
+	MOVD 1128(R0), R2
+	CMP $2, R2
+	BNE skip5
+	FMOVS 1136(R0), F12
+	VDUP V12.S[0], V12.S4
+	WORD $0x4eacf400 // fmin v0.4s, v0.4s, v12.4s
+	WORD $0x4eacf421 // fmin v1.4s, v1.4s, v12.4s
+	WORD $0x4eacf442 // fmin v2.4s, v2.4s, v12.4s
+	WORD $0x4eacf463 // fmin v3.4s, v3.4s, v12.4s
+	WORD $0x4eacf484 // fmin v4.4s, v4.4s, v12.4s
+	WORD $0x4eacf4a5 // fmin v5.4s, v5.4s, v12.4s
+	WORD $0x4eacf4c6 // fmin v6.4s, v6.4s, v12.4s
+	WORD $0x4eacf4e7 // fmin v7.4s, v7.4s, v12.4s
+	WORD $0x4eacf508 // fmin v8.4s, v8.4s, v12.4s
+	WORD $0x4eacf529 // fmin v9.4s, v9.4s, v12.4s
+	WORD $0x4eacf54a // fmin v10.4s, v10.4s, v12.4s
+	WORD $0x4eacf56b // fmin v11.4s, v11.4s, v12.4s
+
+skip5:
+
+skip4:
+	MOVD 1104(R0), R2
+	CMP $0, R2
+	BEQ skip6
+	VMOVI $0, V12.B16
+	MOVD 1096(R0), R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6e2fe58f // fcmge v15.4s, v12.4s, v15.4s
+	WORD $0x6e30e590 // fcmge v16.4s, v12.4s, v16.4s
+	WORD $0x6ead1d80 // bit v0.16b, v12.16b, v13.16b
+	WORD $0x6eae1d81 // bit v1.16b, v12.16b, v14.16b
+	WORD $0x6eaf1d82 // bit v2.16b, v12.16b, v15.16b
+	WORD $0x6eb01d83 // bit v3.16b, v12.16b, v16.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6e2fe58f // fcmge v15.4s, v12.4s, v15.4s
+	WORD $0x6e30e590 // fcmge v16.4s, v12.4s, v16.4s
+	WORD $0x6ead1d84 // bit v4.16b, v12.16b, v13.16b
+	WORD $0x6eae1d85 // bit v5.16b, v12.16b, v14.16b
+	WORD $0x6eaf1d86 // bit v6.16b, v12.16b, v15.16b
+	WORD $0x6eb01d87 // bit v7.16b, v12.16b, v16.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6e2fe58f // fcmge v15.4s, v12.4s, v15.4s
+	WORD $0x6e30e590 // fcmge v16.4s, v12.4s, v16.4s
+	WORD $0x6ead1d88 // bit v8.16b, v12.16b, v13.16b
+	WORD $0x6eae1d89 // bit v9.16b, v12.16b, v14.16b
+	WORD $0x6eaf1d8a // bit v10.16b, v12.16b, v15.16b
+	WORD $0x6eb01d8b // bit v11.16b, v12.16b, v16.16b
+
+skip6:
+	MOVD 1024(R0), R0
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 32(R0)
+	FMOVQ F11, 48(R0)
+	RET
+
+TEXT ·tileFloat16Rows4NEON(SB), NOSPLIT, $0-8
+	MOVD x+0(FP), R0
+	MOVD 1232(R0), R1
+	MOVD 1208(R0), R2
+	LSL $2, R1, R3
+	ADD R3, R2, R3
+	LSL $1, R1, R4
+	MOVD $3, R25
+	MUL R25, R1, R5
+	MOVD 1152(R0), R6
+	MOVD 1248(R0), R7
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD 1144(R0), R8
+	PCALIGN $32
+
+loop1:
+	FMOVQ 0(R2), F8
+	ADD R1<<0, R2, R25
+	FMOVQ 0(R25), F9
+	ADD R4<<0, R2, R25
+	FMOVQ 0(R25), F10
+	ADD R5<<0, R2, R25
+	FMOVQ 0(R25), F11
+	VZIP1 V9.S4, V8.S4, V12.S4
+	VZIP1 V11.S4, V10.S4, V13.S4
+	VZIP2 V9.S4, V8.S4, V8.S4
+	VZIP2 V11.S4, V10.S4, V10.S4
+	VZIP1 V13.D2, V12.D2, V9.D2
+	VZIP1 V10.D2, V8.D2, V11.D2
+	VZIP2 V13.D2, V12.D2, V12.D2
+	VZIP2 V10.D2, V8.D2, V8.D2
+	VSHL $16, V9.S4, V10.S4
+	WORD $0x4f30054a // sshr v10.4s, v10.4s, #16
+	WORD $0x0e61294a // xtn v10.4h, v10.4s
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	FMOVS 0(R6), F13
+	WORD $0x4f8d1140 // fmla v0.4s, v10.4s, v13.s[0]
+	FMOVS 4(R6), F13
+	WORD $0x4f8d1142 // fmla v2.4s, v10.4s, v13.s[0]
+	FMOVS 8(R6), F13
+	WORD $0x4f8d1144 // fmla v4.4s, v10.4s, v13.s[0]
+	FMOVS 12(R6), F13
+	WORD $0x4f8d1146 // fmla v6.4s, v10.4s, v13.s[0]
+	WORD $0x4f300529 // sshr v9.4s, v9.4s, #16
+	WORD $0x0e612929 // xtn v9.4h, v9.4s
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVS 16(R6), F10
+	WORD $0x4f8a1120 // fmla v0.4s, v9.4s, v10.s[0]
+	FMOVS 20(R6), F10
+	WORD $0x4f8a1122 // fmla v2.4s, v9.4s, v10.s[0]
+	FMOVS 24(R6), F10
+	WORD $0x4f8a1124 // fmla v4.4s, v9.4s, v10.s[0]
+	FMOVS 28(R6), F10
+	WORD $0x4f8a1126 // fmla v6.4s, v9.4s, v10.s[0]
+	VSHL $16, V12.S4, V9.S4
+	WORD $0x4f300529 // sshr v9.4s, v9.4s, #16
+	WORD $0x0e612929 // xtn v9.4h, v9.4s
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVS 32(R6), F10
+	WORD $0x4f8a1120 // fmla v0.4s, v9.4s, v10.s[0]
+	FMOVS 36(R6), F10
+	WORD $0x4f8a1122 // fmla v2.4s, v9.4s, v10.s[0]
+	FMOVS 40(R6), F10
+	WORD $0x4f8a1124 // fmla v4.4s, v9.4s, v10.s[0]
+	FMOVS 44(R6), F10
+	WORD $0x4f8a1126 // fmla v6.4s, v9.4s, v10.s[0]
+	WORD $0x4f30058c // sshr v12.4s, v12.4s, #16
+	WORD $0x0e61298c // xtn v12.4h, v12.4s
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	FMOVS 48(R6), F9
+	WORD $0x4f891180 // fmla v0.4s, v12.4s, v9.s[0]
+	FMOVS 52(R6), F9
+	WORD $0x4f891182 // fmla v2.4s, v12.4s, v9.s[0]
+	FMOVS 56(R6), F9
+	WORD $0x4f891184 // fmla v4.4s, v12.4s, v9.s[0]
+	FMOVS 60(R6), F9
+	WORD $0x4f891186 // fmla v6.4s, v12.4s, v9.s[0]
+	VSHL $16, V11.S4, V9.S4
+	WORD $0x4f300529 // sshr v9.4s, v9.4s, #16
+	WORD $0x0e612929 // xtn v9.4h, v9.4s
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVS 64(R6), F10
+	WORD $0x4f8a1120 // fmla v0.4s, v9.4s, v10.s[0]
+	FMOVS 68(R6), F10
+	WORD $0x4f8a1122 // fmla v2.4s, v9.4s, v10.s[0]
+	FMOVS 72(R6), F10
+	WORD $0x4f8a1124 // fmla v4.4s, v9.4s, v10.s[0]
+	FMOVS 76(R6), F10
+	WORD $0x4f8a1126 // fmla v6.4s, v9.4s, v10.s[0]
+	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
+	WORD $0x0e61296b // xtn v11.4h, v11.4s
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	FMOVS 80(R6), F9
+	WORD $0x4f891160 // fmla v0.4s, v11.4s, v9.s[0]
+	FMOVS 84(R6), F9
+	WORD $0x4f891162 // fmla v2.4s, v11.4s, v9.s[0]
+	FMOVS 88(R6), F9
+	WORD $0x4f891164 // fmla v4.4s, v11.4s, v9.s[0]
+	FMOVS 92(R6), F9
+	WORD $0x4f891166 // fmla v6.4s, v11.4s, v9.s[0]
+	VSHL $16, V8.S4, V9.S4
+	WORD $0x4f300529 // sshr v9.4s, v9.4s, #16
+	WORD $0x0e612929 // xtn v9.4h, v9.4s
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVS 96(R6), F10
+	WORD $0x4f8a1120 // fmla v0.4s, v9.4s, v10.s[0]
+	FMOVS 100(R6), F10
+	WORD $0x4f8a1122 // fmla v2.4s, v9.4s, v10.s[0]
+	FMOVS 104(R6), F10
+	WORD $0x4f8a1124 // fmla v4.4s, v9.4s, v10.s[0]
+	FMOVS 108(R6), F10
+	WORD $0x4f8a1126 // fmla v6.4s, v9.4s, v10.s[0]
+	WORD $0x4f300508 // sshr v8.4s, v8.4s, #16
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	FMOVS 112(R6), F9
+	WORD $0x4f891100 // fmla v0.4s, v8.4s, v9.s[0]
+	FMOVS 116(R6), F9
+	WORD $0x4f891102 // fmla v2.4s, v8.4s, v9.s[0]
+	FMOVS 120(R6), F9
+	WORD $0x4f891104 // fmla v4.4s, v8.4s, v9.s[0]
+	FMOVS 124(R6), F9
+	WORD $0x4f891106 // fmla v6.4s, v8.4s, v9.s[0]
+	FMOVQ 0(R3), F8
+	ADD R1<<0, R3, R25
+	FMOVQ 0(R25), F9
+	ADD R4<<0, R3, R25
+	FMOVQ 0(R25), F10
+	ADD R5<<0, R3, R25
+	FMOVQ 0(R25), F11
+	VZIP1 V9.S4, V8.S4, V12.S4
+	VZIP1 V11.S4, V10.S4, V13.S4
+	VZIP2 V9.S4, V8.S4, V8.S4
+	VZIP2 V11.S4, V10.S4, V10.S4
+	VZIP1 V13.D2, V12.D2, V9.D2
+	VZIP1 V10.D2, V8.D2, V11.D2
+	VZIP2 V13.D2, V12.D2, V12.D2
+	VZIP2 V10.D2, V8.D2, V8.D2
+	VSHL $16, V9.S4, V10.S4
+	WORD $0x4f30054a // sshr v10.4s, v10.4s, #16
+	WORD $0x0e61294a // xtn v10.4h, v10.4s
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	FMOVS 0(R6), F13
+	WORD $0x4f8d1141 // fmla v1.4s, v10.4s, v13.s[0]
+	FMOVS 4(R6), F13
+	WORD $0x4f8d1143 // fmla v3.4s, v10.4s, v13.s[0]
+	FMOVS 8(R6), F13
+	WORD $0x4f8d1145 // fmla v5.4s, v10.4s, v13.s[0]
+	FMOVS 12(R6), F13
+	WORD $0x4f8d1147 // fmla v7.4s, v10.4s, v13.s[0]
+	WORD $0x4f300529 // sshr v9.4s, v9.4s, #16
+	WORD $0x0e612929 // xtn v9.4h, v9.4s
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVS 16(R6), F10
+	WORD $0x4f8a1121 // fmla v1.4s, v9.4s, v10.s[0]
+	FMOVS 20(R6), F10
+	WORD $0x4f8a1123 // fmla v3.4s, v9.4s, v10.s[0]
+	FMOVS 24(R6), F10
+	WORD $0x4f8a1125 // fmla v5.4s, v9.4s, v10.s[0]
+	FMOVS 28(R6), F10
+	WORD $0x4f8a1127 // fmla v7.4s, v9.4s, v10.s[0]
+	VSHL $16, V12.S4, V9.S4
+	WORD $0x4f300529 // sshr v9.4s, v9.4s, #16
+	WORD $0x0e612929 // xtn v9.4h, v9.4s
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVS 32(R6), F10
+	WORD $0x4f8a1121 // fmla v1.4s, v9.4s, v10.s[0]
+	FMOVS 36(R6), F10
+	WORD $0x4f8a1123 // fmla v3.4s, v9.4s, v10.s[0]
+	FMOVS 40(R6), F10
+	WORD $0x4f8a1125 // fmla v5.4s, v9.4s, v10.s[0]
+	FMOVS 44(R6), F10
+	WORD $0x4f8a1127 // fmla v7.4s, v9.4s, v10.s[0]
+	WORD $0x4f30058c // sshr v12.4s, v12.4s, #16
+	WORD $0x0e61298c // xtn v12.4h, v12.4s
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	FMOVS 48(R6), F9
+	WORD $0x4f891181 // fmla v1.4s, v12.4s, v9.s[0]
+	FMOVS 52(R6), F9
+	WORD $0x4f891183 // fmla v3.4s, v12.4s, v9.s[0]
+	FMOVS 56(R6), F9
+	WORD $0x4f891185 // fmla v5.4s, v12.4s, v9.s[0]
+	FMOVS 60(R6), F9
+	WORD $0x4f891187 // fmla v7.4s, v12.4s, v9.s[0]
+	VSHL $16, V11.S4, V9.S4
+	WORD $0x4f300529 // sshr v9.4s, v9.4s, #16
+	WORD $0x0e612929 // xtn v9.4h, v9.4s
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVS 64(R6), F10
+	WORD $0x4f8a1121 // fmla v1.4s, v9.4s, v10.s[0]
+	FMOVS 68(R6), F10
+	WORD $0x4f8a1123 // fmla v3.4s, v9.4s, v10.s[0]
+	FMOVS 72(R6), F10
+	WORD $0x4f8a1125 // fmla v5.4s, v9.4s, v10.s[0]
+	FMOVS 76(R6), F10
+	WORD $0x4f8a1127 // fmla v7.4s, v9.4s, v10.s[0]
+	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
+	WORD $0x0e61296b // xtn v11.4h, v11.4s
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	FMOVS 80(R6), F9
+	WORD $0x4f891161 // fmla v1.4s, v11.4s, v9.s[0]
+	FMOVS 84(R6), F9
+	WORD $0x4f891163 // fmla v3.4s, v11.4s, v9.s[0]
+	FMOVS 88(R6), F9
+	WORD $0x4f891165 // fmla v5.4s, v11.4s, v9.s[0]
+	FMOVS 92(R6), F9
+	WORD $0x4f891167 // fmla v7.4s, v11.4s, v9.s[0]
+	VSHL $16, V8.S4, V9.S4
+	WORD $0x4f300529 // sshr v9.4s, v9.4s, #16
+	WORD $0x0e612929 // xtn v9.4h, v9.4s
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVS 96(R6), F10
+	WORD $0x4f8a1121 // fmla v1.4s, v9.4s, v10.s[0]
+	FMOVS 100(R6), F10
+	WORD $0x4f8a1123 // fmla v3.4s, v9.4s, v10.s[0]
+	FMOVS 104(R6), F10
+	WORD $0x4f8a1125 // fmla v5.4s, v9.4s, v10.s[0]
+	FMOVS 108(R6), F10
+	WORD $0x4f8a1127 // fmla v7.4s, v9.4s, v10.s[0]
+	WORD $0x4f300508 // sshr v8.4s, v8.4s, #16
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	FMOVS 112(R6), F9
+	WORD $0x4f891101 // fmla v1.4s, v8.4s, v9.s[0]
+	FMOVS 116(R6), F9
+	WORD $0x4f891103 // fmla v3.4s, v8.4s, v9.s[0]
+	FMOVS 120(R6), F9
+	WORD $0x4f891105 // fmla v5.4s, v8.4s, v9.s[0]
+	FMOVS 124(R6), F9
+	WORD $0x4f891107 // fmla v7.4s, v8.4s, v9.s[0]
+	ADD $16, R2, R2
+	ADD $16, R3, R3
+	ADD $128, R7, R7
+	ADD $128, R6, R6
+	SUBS $1, R8
+	BNE loop1
+	MOVD 1120(R0), R1
+	LSL $2, R1, R1
+	MOVD 1056(R0), R2
+	CMP $0, R2
+	BEQ skip2
+	MOVD 1048(R0), R2
+	FMOVQ 0(R2), F8
+	FMOVQ 16(R2), F9
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+
+skip2:
+	MOVD 1080(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 1072(R0), R2
+	FMOVQ 0(R2), F8
+	FMOVQ 16(R2), F9
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F8
+	FMOVQ 16(R2), F9
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F8
+	FMOVQ 16(R2), F9
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F8
+	FMOVQ 16(R2), F9
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+
+skip3:
+	MOVD 1128(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	VMOVI $0, V8.B16
+	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
+	WORD $0x4e28f421 // fmax v1.4s, v1.4s, v8.4s
+	WORD $0x4e28f442 // fmax v2.4s, v2.4s, v8.4s
+	WORD $0x4e28f463 // fmax v3.4s, v3.4s, v8.4s
+	WORD $0x4e28f484 // fmax v4.4s, v4.4s, v8.4s
+	WORD $0x4e28f4a5 // fmax v5.4s, v5.4s, v8.4s
+	WORD $0x4e28f4c6 // fmax v6.4s, v6.4s, v8.4s
+	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
+	MOVD 1128(R0), R2
+	CMP $2, R2
+	BNE skip5
+	FMOVS 1136(R0), F8
+	VDUP V8.S[0], V8.S4
+	WORD $0x4ea8f400 // fmin v0.4s, v0.4s, v8.4s
+	WORD $0x4ea8f421 // fmin v1.4s, v1.4s, v8.4s
+	WORD $0x4ea8f442 // fmin v2.4s, v2.4s, v8.4s
+	WORD $0x4ea8f463 // fmin v3.4s, v3.4s, v8.4s
+	WORD $0x4ea8f484 // fmin v4.4s, v4.4s, v8.4s
+	WORD $0x4ea8f4a5 // fmin v5.4s, v5.4s, v8.4s
+	WORD $0x4ea8f4c6 // fmin v6.4s, v6.4s, v8.4s
+	WORD $0x4ea8f4e7 // fmin v7.4s, v7.4s, v8.4s
+
+skip5:
+
+skip4:
+	MOVD 1104(R0), R2
+	CMP $0, R2
+	BEQ skip6
+	VMOVI $0, V8.B16
+	MOVD 1096(R0), R2
+	FMOVQ 0(R2), F9
+	FMOVQ 16(R2), F10
+	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
+	WORD $0x6e2ae50a // fcmge v10.4s, v8.4s, v10.4s
+	WORD $0x6ea91d00 // bit v0.16b, v8.16b, v9.16b
+	WORD $0x6eaa1d01 // bit v1.16b, v8.16b, v10.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F9
+	FMOVQ 16(R2), F10
+	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
+	WORD $0x6e2ae50a // fcmge v10.4s, v8.4s, v10.4s
+	WORD $0x6ea91d02 // bit v2.16b, v8.16b, v9.16b
+	WORD $0x6eaa1d03 // bit v3.16b, v8.16b, v10.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F9
+	FMOVQ 16(R2), F10
+	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
+	WORD $0x6e2ae50a // fcmge v10.4s, v8.4s, v10.4s
+	WORD $0x6ea91d04 // bit v4.16b, v8.16b, v9.16b
+	WORD $0x6eaa1d05 // bit v5.16b, v8.16b, v10.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F9
+	FMOVQ 16(R2), F10
+	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
+	WORD $0x6e2ae50a // fcmge v10.4s, v8.4s, v10.4s
+	WORD $0x6ea91d06 // bit v6.16b, v8.16b, v9.16b
+	WORD $0x6eaa1d07 // bit v7.16b, v8.16b, v10.16b
+
+skip6:
+	MOVD 1024(R0), R0
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F2, 0(R0)
+	FMOVQ F3, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F6, 0(R0)
+	FMOVQ F7, 16(R0)
+	RET
+
+TEXT ·tileFloat16Rows5NEON(SB), NOSPLIT, $0-8
+	MOVD x+0(FP), R0
+	MOVD 1232(R0), R1
+	MOVD 1208(R0), R2
+	LSL $2, R1, R3
+	ADD R3, R2, R3
+	LSL $1, R1, R4
+	MOVD $3, R25
+	MUL R25, R1, R5
+	MOVD 1152(R0), R6
+	MOVD 1248(R0), R7
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	MOVD 1144(R0), R8
+	PCALIGN $32
+
+loop1:
+	FMOVQ 0(R2), F10
+	ADD R1<<0, R2, R25
+	FMOVQ 0(R25), F11
+	ADD R4<<0, R2, R25
+	FMOVQ 0(R25), F12
+	ADD R5<<0, R2, R25
+	FMOVQ 0(R25), F13
+	VZIP1 V11.S4, V10.S4, V14.S4
+	VZIP1 V13.S4, V12.S4, V15.S4
+	VZIP2 V11.S4, V10.S4, V10.S4
+	VZIP2 V13.S4, V12.S4, V12.S4
+	VZIP1 V15.D2, V14.D2, V11.D2
+	VZIP1 V12.D2, V10.D2, V13.D2
+	VZIP2 V15.D2, V14.D2, V14.D2
+	VZIP2 V12.D2, V10.D2, V10.D2
+	VSHL $16, V11.S4, V12.S4
+	WORD $0x4f30058c // sshr v12.4s, v12.4s, #16
+	WORD $0x0e61298c // xtn v12.4h, v12.4s
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	FMOVS 0(R6), F15
+	WORD $0x4f8f1180 // fmla v0.4s, v12.4s, v15.s[0]
+	FMOVS 4(R6), F15
+	WORD $0x4f8f1182 // fmla v2.4s, v12.4s, v15.s[0]
+	FMOVS 8(R6), F15
+	WORD $0x4f8f1184 // fmla v4.4s, v12.4s, v15.s[0]
+	FMOVS 12(R6), F15
+	WORD $0x4f8f1186 // fmla v6.4s, v12.4s, v15.s[0]
+	FMOVS 16(R6), F15
+	WORD $0x4f8f1188 // fmla v8.4s, v12.4s, v15.s[0]
+	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
+	WORD $0x0e61296b // xtn v11.4h, v11.4s
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	FMOVS 20(R6), F12
+	WORD $0x4f8c1160 // fmla v0.4s, v11.4s, v12.s[0]
+	FMOVS 24(R6), F12
+	WORD $0x4f8c1162 // fmla v2.4s, v11.4s, v12.s[0]
+	FMOVS 28(R6), F12
+	WORD $0x4f8c1164 // fmla v4.4s, v11.4s, v12.s[0]
+	FMOVS 32(R6), F12
+	WORD $0x4f8c1166 // fmla v6.4s, v11.4s, v12.s[0]
+	FMOVS 36(R6), F12
+	WORD $0x4f8c1168 // fmla v8.4s, v11.4s, v12.s[0]
+	VSHL $16, V14.S4, V11.S4
+	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
+	WORD $0x0e61296b // xtn v11.4h, v11.4s
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	FMOVS 40(R6), F12
+	WORD $0x4f8c1160 // fmla v0.4s, v11.4s, v12.s[0]
+	FMOVS 44(R6), F12
+	WORD $0x4f8c1162 // fmla v2.4s, v11.4s, v12.s[0]
+	FMOVS 48(R6), F12
+	WORD $0x4f8c1164 // fmla v4.4s, v11.4s, v12.s[0]
+	FMOVS 52(R6), F12
+	WORD $0x4f8c1166 // fmla v6.4s, v11.4s, v12.s[0]
+	FMOVS 56(R6), F12
+	WORD $0x4f8c1168 // fmla v8.4s, v11.4s, v12.s[0]
+	WORD $0x4f3005ce // sshr v14.4s, v14.4s, #16
+	WORD $0x0e6129ce // xtn v14.4h, v14.4s
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	FMOVS 60(R6), F11
+	WORD $0x4f8b11c0 // fmla v0.4s, v14.4s, v11.s[0]
+	FMOVS 64(R6), F11
+	WORD $0x4f8b11c2 // fmla v2.4s, v14.4s, v11.s[0]
+	FMOVS 68(R6), F11
+	WORD $0x4f8b11c4 // fmla v4.4s, v14.4s, v11.s[0]
+	FMOVS 72(R6), F11
+	WORD $0x4f8b11c6 // fmla v6.4s, v14.4s, v11.s[0]
+	FMOVS 76(R6), F11
+	WORD $0x4f8b11c8 // fmla v8.4s, v14.4s, v11.s[0]
+	VSHL $16, V13.S4, V11.S4
+	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
+	WORD $0x0e61296b // xtn v11.4h, v11.4s
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	FMOVS 80(R6), F12
+	WORD $0x4f8c1160 // fmla v0.4s, v11.4s, v12.s[0]
+	FMOVS 84(R6), F12
+	WORD $0x4f8c1162 // fmla v2.4s, v11.4s, v12.s[0]
+	FMOVS 88(R6), F12
+	WORD $0x4f8c1164 // fmla v4.4s, v11.4s, v12.s[0]
+	FMOVS 92(R6), F12
+	WORD $0x4f8c1166 // fmla v6.4s, v11.4s, v12.s[0]
+	FMOVS 96(R6), F12
+	WORD $0x4f8c1168 // fmla v8.4s, v11.4s, v12.s[0]
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x0e6129ad // xtn v13.4h, v13.4s
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVS 100(R6), F11
+	WORD $0x4f8b11a0 // fmla v0.4s, v13.4s, v11.s[0]
+	FMOVS 104(R6), F11
+	WORD $0x4f8b11a2 // fmla v2.4s, v13.4s, v11.s[0]
+	FMOVS 108(R6), F11
+	WORD $0x4f8b11a4 // fmla v4.4s, v13.4s, v11.s[0]
+	FMOVS 112(R6), F11
+	WORD $0x4f8b11a6 // fmla v6.4s, v13.4s, v11.s[0]
+	FMOVS 116(R6), F11
+	WORD $0x4f8b11a8 // fmla v8.4s, v13.4s, v11.s[0]
+	VSHL $16, V10.S4, V11.S4
+	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
+	WORD $0x0e61296b // xtn v11.4h, v11.4s
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	FMOVS 120(R6), F12
+	WORD $0x4f8c1160 // fmla v0.4s, v11.4s, v12.s[0]
+	FMOVS 124(R6), F12
+	WORD $0x4f8c1162 // fmla v2.4s, v11.4s, v12.s[0]
+	FMOVS 128(R6), F12
+	WORD $0x4f8c1164 // fmla v4.4s, v11.4s, v12.s[0]
+	FMOVS 132(R6), F12
+	WORD $0x4f8c1166 // fmla v6.4s, v11.4s, v12.s[0]
+	FMOVS 136(R6), F12
+	WORD $0x4f8c1168 // fmla v8.4s, v11.4s, v12.s[0]
+	WORD $0x4f30054a // sshr v10.4s, v10.4s, #16
+	WORD $0x0e61294a // xtn v10.4h, v10.4s
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	FMOVS 140(R6), F11
+	WORD $0x4f8b1140 // fmla v0.4s, v10.4s, v11.s[0]
+	FMOVS 144(R6), F11
+	WORD $0x4f8b1142 // fmla v2.4s, v10.4s, v11.s[0]
+	FMOVS 148(R6), F11
+	WORD $0x4f8b1144 // fmla v4.4s, v10.4s, v11.s[0]
+	FMOVS 152(R6), F11
+	WORD $0x4f8b1146 // fmla v6.4s, v10.4s, v11.s[0]
+	FMOVS 156(R6), F11
+	WORD $0x4f8b1148 // fmla v8.4s, v10.4s, v11.s[0]
+	FMOVQ 0(R3), F10
+	ADD R1<<0, R3, R25
+	FMOVQ 0(R25), F11
+	ADD R4<<0, R3, R25
+	FMOVQ 0(R25), F12
+	ADD R5<<0, R3, R25
+	FMOVQ 0(R25), F13
+	VZIP1 V11.S4, V10.S4, V14.S4
+	VZIP1 V13.S4, V12.S4, V15.S4
+	VZIP2 V11.S4, V10.S4, V10.S4
+	VZIP2 V13.S4, V12.S4, V12.S4
+	VZIP1 V15.D2, V14.D2, V11.D2
+	VZIP1 V12.D2, V10.D2, V13.D2
+	VZIP2 V15.D2, V14.D2, V14.D2
+	VZIP2 V12.D2, V10.D2, V10.D2
+	VSHL $16, V11.S4, V12.S4
+	WORD $0x4f30058c // sshr v12.4s, v12.4s, #16
+	WORD $0x0e61298c // xtn v12.4h, v12.4s
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	FMOVS 0(R6), F15
+	WORD $0x4f8f1181 // fmla v1.4s, v12.4s, v15.s[0]
+	FMOVS 4(R6), F15
+	WORD $0x4f8f1183 // fmla v3.4s, v12.4s, v15.s[0]
+	FMOVS 8(R6), F15
+	WORD $0x4f8f1185 // fmla v5.4s, v12.4s, v15.s[0]
+	FMOVS 12(R6), F15
+	WORD $0x4f8f1187 // fmla v7.4s, v12.4s, v15.s[0]
+	FMOVS 16(R6), F15
+	WORD $0x4f8f1189 // fmla v9.4s, v12.4s, v15.s[0]
+	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
+	WORD $0x0e61296b // xtn v11.4h, v11.4s
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	FMOVS 20(R6), F12
+	WORD $0x4f8c1161 // fmla v1.4s, v11.4s, v12.s[0]
+	FMOVS 24(R6), F12
+	WORD $0x4f8c1163 // fmla v3.4s, v11.4s, v12.s[0]
+	FMOVS 28(R6), F12
+	WORD $0x4f8c1165 // fmla v5.4s, v11.4s, v12.s[0]
+	FMOVS 32(R6), F12
+	WORD $0x4f8c1167 // fmla v7.4s, v11.4s, v12.s[0]
+	FMOVS 36(R6), F12
+	WORD $0x4f8c1169 // fmla v9.4s, v11.4s, v12.s[0]
+	VSHL $16, V14.S4, V11.S4
+	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
+	WORD $0x0e61296b // xtn v11.4h, v11.4s
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	FMOVS 40(R6), F12
+	WORD $0x4f8c1161 // fmla v1.4s, v11.4s, v12.s[0]
+	FMOVS 44(R6), F12
+	WORD $0x4f8c1163 // fmla v3.4s, v11.4s, v12.s[0]
+	FMOVS 48(R6), F12
+	WORD $0x4f8c1165 // fmla v5.4s, v11.4s, v12.s[0]
+	FMOVS 52(R6), F12
+	WORD $0x4f8c1167 // fmla v7.4s, v11.4s, v12.s[0]
+	FMOVS 56(R6), F12
+	WORD $0x4f8c1169 // fmla v9.4s, v11.4s, v12.s[0]
+	WORD $0x4f3005ce // sshr v14.4s, v14.4s, #16
+	WORD $0x0e6129ce // xtn v14.4h, v14.4s
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	FMOVS 60(R6), F11
+	WORD $0x4f8b11c1 // fmla v1.4s, v14.4s, v11.s[0]
+	FMOVS 64(R6), F11
+	WORD $0x4f8b11c3 // fmla v3.4s, v14.4s, v11.s[0]
+	FMOVS 68(R6), F11
+	WORD $0x4f8b11c5 // fmla v5.4s, v14.4s, v11.s[0]
+	FMOVS 72(R6), F11
+	WORD $0x4f8b11c7 // fmla v7.4s, v14.4s, v11.s[0]
+	FMOVS 76(R6), F11
+	WORD $0x4f8b11c9 // fmla v9.4s, v14.4s, v11.s[0]
+	VSHL $16, V13.S4, V11.S4
+	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
+	WORD $0x0e61296b // xtn v11.4h, v11.4s
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	FMOVS 80(R6), F12
+	WORD $0x4f8c1161 // fmla v1.4s, v11.4s, v12.s[0]
+	FMOVS 84(R6), F12
+	WORD $0x4f8c1163 // fmla v3.4s, v11.4s, v12.s[0]
+	FMOVS 88(R6), F12
+	WORD $0x4f8c1165 // fmla v5.4s, v11.4s, v12.s[0]
+	FMOVS 92(R6), F12
+	WORD $0x4f8c1167 // fmla v7.4s, v11.4s, v12.s[0]
+	FMOVS 96(R6), F12
+	WORD $0x4f8c1169 // fmla v9.4s, v11.4s, v12.s[0]
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x0e6129ad // xtn v13.4h, v13.4s
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVS 100(R6), F11
+	WORD $0x4f8b11a1 // fmla v1.4s, v13.4s, v11.s[0]
+	FMOVS 104(R6), F11
+	WORD $0x4f8b11a3 // fmla v3.4s, v13.4s, v11.s[0]
+	FMOVS 108(R6), F11
+	WORD $0x4f8b11a5 // fmla v5.4s, v13.4s, v11.s[0]
+	FMOVS 112(R6), F11
+	WORD $0x4f8b11a7 // fmla v7.4s, v13.4s, v11.s[0]
+	FMOVS 116(R6), F11
+	WORD $0x4f8b11a9 // fmla v9.4s, v13.4s, v11.s[0]
+	VSHL $16, V10.S4, V11.S4
+	WORD $0x4f30056b // sshr v11.4s, v11.4s, #16
+	WORD $0x0e61296b // xtn v11.4h, v11.4s
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	FMOVS 120(R6), F12
+	WORD $0x4f8c1161 // fmla v1.4s, v11.4s, v12.s[0]
+	FMOVS 124(R6), F12
+	WORD $0x4f8c1163 // fmla v3.4s, v11.4s, v12.s[0]
+	FMOVS 128(R6), F12
+	WORD $0x4f8c1165 // fmla v5.4s, v11.4s, v12.s[0]
+	FMOVS 132(R6), F12
+	WORD $0x4f8c1167 // fmla v7.4s, v11.4s, v12.s[0]
+	FMOVS 136(R6), F12
+	WORD $0x4f8c1169 // fmla v9.4s, v11.4s, v12.s[0]
+	WORD $0x4f30054a // sshr v10.4s, v10.4s, #16
+	WORD $0x0e61294a // xtn v10.4h, v10.4s
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	FMOVS 140(R6), F11
+	WORD $0x4f8b1141 // fmla v1.4s, v10.4s, v11.s[0]
+	FMOVS 144(R6), F11
+	WORD $0x4f8b1143 // fmla v3.4s, v10.4s, v11.s[0]
+	FMOVS 148(R6), F11
+	WORD $0x4f8b1145 // fmla v5.4s, v10.4s, v11.s[0]
+	FMOVS 152(R6), F11
+	WORD $0x4f8b1147 // fmla v7.4s, v10.4s, v11.s[0]
+	FMOVS 156(R6), F11
+	WORD $0x4f8b1149 // fmla v9.4s, v10.4s, v11.s[0]
+	ADD $16, R2, R2
+	ADD $16, R3, R3
+	ADD $128, R7, R7
+	ADD $160, R6, R6
+	SUBS $1, R8
+	BNE loop1
+	MOVD 1120(R0), R1
+	LSL $2, R1, R1
+	MOVD 1056(R0), R2
+	CMP $0, R2
+	BEQ skip2
+	MOVD 1048(R0), R2
+	FMOVQ 0(R2), F10
+	FMOVQ 16(R2), F11
+	WORD $0x4e2ad400 // fadd v0.4s, v0.4s, v10.4s
+	WORD $0x4e2bd421 // fadd v1.4s, v1.4s, v11.4s
+	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
+	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
+	WORD $0x4e2ad484 // fadd v4.4s, v4.4s, v10.4s
+	WORD $0x4e2bd4a5 // fadd v5.4s, v5.4s, v11.4s
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
+	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
+
+skip2:
+	MOVD 1080(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 1072(R0), R2
+	FMOVQ 0(R2), F10
+	FMOVQ 16(R2), F11
+	WORD $0x4e2ad400 // fadd v0.4s, v0.4s, v10.4s
+	WORD $0x4e2bd421 // fadd v1.4s, v1.4s, v11.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F10
+	FMOVQ 16(R2), F11
+	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
+	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F10
+	FMOVQ 16(R2), F11
+	WORD $0x4e2ad484 // fadd v4.4s, v4.4s, v10.4s
+	WORD $0x4e2bd4a5 // fadd v5.4s, v5.4s, v11.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F10
+	FMOVQ 16(R2), F11
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F10
+	FMOVQ 16(R2), F11
+	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
+	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
+
+skip3:
+	MOVD 1128(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	VMOVI $0, V10.B16
+	WORD $0x4e2af400 // fmax v0.4s, v0.4s, v10.4s
+	WORD $0x4e2af421 // fmax v1.4s, v1.4s, v10.4s
+	WORD $0x4e2af442 // fmax v2.4s, v2.4s, v10.4s
+	WORD $0x4e2af463 // fmax v3.4s, v3.4s, v10.4s
+	WORD $0x4e2af484 // fmax v4.4s, v4.4s, v10.4s
+	WORD $0x4e2af4a5 // fmax v5.4s, v5.4s, v10.4s
+	WORD $0x4e2af4c6 // fmax v6.4s, v6.4s, v10.4s
+	WORD $0x4e2af4e7 // fmax v7.4s, v7.4s, v10.4s
+	WORD $0x4e2af508 // fmax v8.4s, v8.4s, v10.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	MOVD 1128(R0), R2
+	CMP $2, R2
+	BNE skip5
+	FMOVS 1136(R0), F10
+	VDUP V10.S[0], V10.S4
+	WORD $0x4eaaf400 // fmin v0.4s, v0.4s, v10.4s
+	WORD $0x4eaaf421 // fmin v1.4s, v1.4s, v10.4s
+	WORD $0x4eaaf442 // fmin v2.4s, v2.4s, v10.4s
+	WORD $0x4eaaf463 // fmin v3.4s, v3.4s, v10.4s
+	WORD $0x4eaaf484 // fmin v4.4s, v4.4s, v10.4s
+	WORD $0x4eaaf4a5 // fmin v5.4s, v5.4s, v10.4s
+	WORD $0x4eaaf4c6 // fmin v6.4s, v6.4s, v10.4s
+	WORD $0x4eaaf4e7 // fmin v7.4s, v7.4s, v10.4s
+	WORD $0x4eaaf508 // fmin v8.4s, v8.4s, v10.4s
+	WORD $0x4eaaf529 // fmin v9.4s, v9.4s, v10.4s
+
+skip5:
+
+skip4:
+	MOVD 1104(R0), R2
+	CMP $0, R2
+	BEQ skip6
+	VMOVI $0, V10.B16
+	MOVD 1096(R0), R2
+	FMOVQ 0(R2), F11
+	FMOVQ 16(R2), F12
+	WORD $0x6e2be54b // fcmge v11.4s, v10.4s, v11.4s
+	WORD $0x6e2ce54c // fcmge v12.4s, v10.4s, v12.4s
+	WORD $0x6eab1d40 // bit v0.16b, v10.16b, v11.16b
+	WORD $0x6eac1d41 // bit v1.16b, v10.16b, v12.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F11
+	FMOVQ 16(R2), F12
+	WORD $0x6e2be54b // fcmge v11.4s, v10.4s, v11.4s
+	WORD $0x6e2ce54c // fcmge v12.4s, v10.4s, v12.4s
+	WORD $0x6eab1d42 // bit v2.16b, v10.16b, v11.16b
+	WORD $0x6eac1d43 // bit v3.16b, v10.16b, v12.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F11
+	FMOVQ 16(R2), F12
+	WORD $0x6e2be54b // fcmge v11.4s, v10.4s, v11.4s
+	WORD $0x6e2ce54c // fcmge v12.4s, v10.4s, v12.4s
+	WORD $0x6eab1d44 // bit v4.16b, v10.16b, v11.16b
+	WORD $0x6eac1d45 // bit v5.16b, v10.16b, v12.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F11
+	FMOVQ 16(R2), F12
+	WORD $0x6e2be54b // fcmge v11.4s, v10.4s, v11.4s
+	WORD $0x6e2ce54c // fcmge v12.4s, v10.4s, v12.4s
+	WORD $0x6eab1d46 // bit v6.16b, v10.16b, v11.16b
+	WORD $0x6eac1d47 // bit v7.16b, v10.16b, v12.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F11
+	FMOVQ 16(R2), F12
+	WORD $0x6e2be54b // fcmge v11.4s, v10.4s, v11.4s
+	WORD $0x6e2ce54c // fcmge v12.4s, v10.4s, v12.4s
+	WORD $0x6eab1d48 // bit v8.16b, v10.16b, v11.16b
+	WORD $0x6eac1d49 // bit v9.16b, v10.16b, v12.16b
+
+skip6:
+	MOVD 1024(R0), R0
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F2, 0(R0)
+	FMOVQ F3, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F6, 0(R0)
+	FMOVQ F7, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	RET
+
+TEXT ·tileFloat16Rows6NEON(SB), NOSPLIT, $0-8
+	MOVD x+0(FP), R0
+	MOVD 1232(R0), R1
+	MOVD 1208(R0), R2
+	LSL $2, R1, R3
+	ADD R3, R2, R3
+	LSL $1, R1, R4
+	MOVD $3, R25
+	MUL R25, R1, R5
+	MOVD 1152(R0), R6
+	MOVD 1248(R0), R7
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	MOVD 1144(R0), R8
+	PCALIGN $32
+
+loop1:
+	FMOVQ 0(R2), F12
+	ADD R1<<0, R2, R25
+	FMOVQ 0(R25), F13
+	ADD R4<<0, R2, R25
+	FMOVQ 0(R25), F14
+	ADD R5<<0, R2, R25
+	FMOVQ 0(R25), F15
+	VZIP1 V13.S4, V12.S4, V16.S4
+	VZIP1 V15.S4, V14.S4, V17.S4
+	VZIP2 V13.S4, V12.S4, V12.S4
+	VZIP2 V15.S4, V14.S4, V14.S4
+	VZIP1 V17.D2, V16.D2, V13.D2
+	VZIP1 V14.D2, V12.D2, V15.D2
+	VZIP2 V17.D2, V16.D2, V16.D2
+	VZIP2 V14.D2, V12.D2, V12.D2
+	VSHL $16, V13.S4, V14.S4
+	WORD $0x4f3005ce // sshr v14.4s, v14.4s, #16
+	WORD $0x0e6129ce // xtn v14.4h, v14.4s
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	FMOVS 0(R6), F17
+	WORD $0x4f9111c0 // fmla v0.4s, v14.4s, v17.s[0]
+	FMOVS 4(R6), F17
+	WORD $0x4f9111c2 // fmla v2.4s, v14.4s, v17.s[0]
+	FMOVS 8(R6), F17
+	WORD $0x4f9111c4 // fmla v4.4s, v14.4s, v17.s[0]
+	FMOVS 12(R6), F17
+	WORD $0x4f9111c6 // fmla v6.4s, v14.4s, v17.s[0]
+	FMOVS 16(R6), F17
+	WORD $0x4f9111c8 // fmla v8.4s, v14.4s, v17.s[0]
+	FMOVS 20(R6), F17
+	WORD $0x4f9111ca // fmla v10.4s, v14.4s, v17.s[0]
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x0e6129ad // xtn v13.4h, v13.4s
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVS 24(R6), F14
+	WORD $0x4f8e11a0 // fmla v0.4s, v13.4s, v14.s[0]
+	FMOVS 28(R6), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVS 32(R6), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVS 36(R6), F14
+	WORD $0x4f8e11a6 // fmla v6.4s, v13.4s, v14.s[0]
+	FMOVS 40(R6), F14
+	WORD $0x4f8e11a8 // fmla v8.4s, v13.4s, v14.s[0]
+	FMOVS 44(R6), F14
+	WORD $0x4f8e11aa // fmla v10.4s, v13.4s, v14.s[0]
+	VSHL $16, V16.S4, V13.S4
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x0e6129ad // xtn v13.4h, v13.4s
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVS 48(R6), F14
+	WORD $0x4f8e11a0 // fmla v0.4s, v13.4s, v14.s[0]
+	FMOVS 52(R6), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVS 56(R6), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVS 60(R6), F14
+	WORD $0x4f8e11a6 // fmla v6.4s, v13.4s, v14.s[0]
+	FMOVS 64(R6), F14
+	WORD $0x4f8e11a8 // fmla v8.4s, v13.4s, v14.s[0]
+	FMOVS 68(R6), F14
+	WORD $0x4f8e11aa // fmla v10.4s, v13.4s, v14.s[0]
+	WORD $0x4f300610 // sshr v16.4s, v16.4s, #16
+	WORD $0x0e612a10 // xtn v16.4h, v16.4s
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	FMOVS 72(R6), F13
+	WORD $0x4f8d1200 // fmla v0.4s, v16.4s, v13.s[0]
+	FMOVS 76(R6), F13
+	WORD $0x4f8d1202 // fmla v2.4s, v16.4s, v13.s[0]
+	FMOVS 80(R6), F13
+	WORD $0x4f8d1204 // fmla v4.4s, v16.4s, v13.s[0]
+	FMOVS 84(R6), F13
+	WORD $0x4f8d1206 // fmla v6.4s, v16.4s, v13.s[0]
+	FMOVS 88(R6), F13
+	WORD $0x4f8d1208 // fmla v8.4s, v16.4s, v13.s[0]
+	FMOVS 92(R6), F13
+	WORD $0x4f8d120a // fmla v10.4s, v16.4s, v13.s[0]
+	VSHL $16, V15.S4, V13.S4
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x0e6129ad // xtn v13.4h, v13.4s
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVS 96(R6), F14
+	WORD $0x4f8e11a0 // fmla v0.4s, v13.4s, v14.s[0]
+	FMOVS 100(R6), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVS 104(R6), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVS 108(R6), F14
+	WORD $0x4f8e11a6 // fmla v6.4s, v13.4s, v14.s[0]
+	FMOVS 112(R6), F14
+	WORD $0x4f8e11a8 // fmla v8.4s, v13.4s, v14.s[0]
+	FMOVS 116(R6), F14
+	WORD $0x4f8e11aa // fmla v10.4s, v13.4s, v14.s[0]
+	WORD $0x4f3005ef // sshr v15.4s, v15.4s, #16
+	WORD $0x0e6129ef // xtn v15.4h, v15.4s
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	FMOVS 120(R6), F13
+	WORD $0x4f8d11e0 // fmla v0.4s, v15.4s, v13.s[0]
+	FMOVS 124(R6), F13
+	WORD $0x4f8d11e2 // fmla v2.4s, v15.4s, v13.s[0]
+	FMOVS 128(R6), F13
+	WORD $0x4f8d11e4 // fmla v4.4s, v15.4s, v13.s[0]
+	FMOVS 132(R6), F13
+	WORD $0x4f8d11e6 // fmla v6.4s, v15.4s, v13.s[0]
+	FMOVS 136(R6), F13
+	WORD $0x4f8d11e8 // fmla v8.4s, v15.4s, v13.s[0]
+	FMOVS 140(R6), F13
+	WORD $0x4f8d11ea // fmla v10.4s, v15.4s, v13.s[0]
+	VSHL $16, V12.S4, V13.S4
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x0e6129ad // xtn v13.4h, v13.4s
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVS 144(R6), F14
+	WORD $0x4f8e11a0 // fmla v0.4s, v13.4s, v14.s[0]
+	FMOVS 148(R6), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVS 152(R6), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVS 156(R6), F14
+	WORD $0x4f8e11a6 // fmla v6.4s, v13.4s, v14.s[0]
+	FMOVS 160(R6), F14
+	WORD $0x4f8e11a8 // fmla v8.4s, v13.4s, v14.s[0]
+	FMOVS 164(R6), F14
+	WORD $0x4f8e11aa // fmla v10.4s, v13.4s, v14.s[0]
+	WORD $0x4f30058c // sshr v12.4s, v12.4s, #16
+	WORD $0x0e61298c // xtn v12.4h, v12.4s
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	FMOVS 168(R6), F13
+	WORD $0x4f8d1180 // fmla v0.4s, v12.4s, v13.s[0]
+	FMOVS 172(R6), F13
+	WORD $0x4f8d1182 // fmla v2.4s, v12.4s, v13.s[0]
+	FMOVS 176(R6), F13
+	WORD $0x4f8d1184 // fmla v4.4s, v12.4s, v13.s[0]
+	FMOVS 180(R6), F13
+	WORD $0x4f8d1186 // fmla v6.4s, v12.4s, v13.s[0]
+	FMOVS 184(R6), F13
+	WORD $0x4f8d1188 // fmla v8.4s, v12.4s, v13.s[0]
+	FMOVS 188(R6), F13
+	WORD $0x4f8d118a // fmla v10.4s, v12.4s, v13.s[0]
+	FMOVQ 0(R3), F12
+	ADD R1<<0, R3, R25
+	FMOVQ 0(R25), F13
+	ADD R4<<0, R3, R25
+	FMOVQ 0(R25), F14
+	ADD R5<<0, R3, R25
+	FMOVQ 0(R25), F15
+	VZIP1 V13.S4, V12.S4, V16.S4
+	VZIP1 V15.S4, V14.S4, V17.S4
+	VZIP2 V13.S4, V12.S4, V12.S4
+	VZIP2 V15.S4, V14.S4, V14.S4
+	VZIP1 V17.D2, V16.D2, V13.D2
+	VZIP1 V14.D2, V12.D2, V15.D2
+	VZIP2 V17.D2, V16.D2, V16.D2
+	VZIP2 V14.D2, V12.D2, V12.D2
+	VSHL $16, V13.S4, V14.S4
+	WORD $0x4f3005ce // sshr v14.4s, v14.4s, #16
+	WORD $0x0e6129ce // xtn v14.4h, v14.4s
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	FMOVS 0(R6), F17
+	WORD $0x4f9111c1 // fmla v1.4s, v14.4s, v17.s[0]
+	FMOVS 4(R6), F17
+	WORD $0x4f9111c3 // fmla v3.4s, v14.4s, v17.s[0]
+	FMOVS 8(R6), F17
+	WORD $0x4f9111c5 // fmla v5.4s, v14.4s, v17.s[0]
+	FMOVS 12(R6), F17
+	WORD $0x4f9111c7 // fmla v7.4s, v14.4s, v17.s[0]
+	FMOVS 16(R6), F17
+	WORD $0x4f9111c9 // fmla v9.4s, v14.4s, v17.s[0]
+	FMOVS 20(R6), F17
+	WORD $0x4f9111cb // fmla v11.4s, v14.4s, v17.s[0]
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x0e6129ad // xtn v13.4h, v13.4s
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVS 24(R6), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVS 28(R6), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVS 32(R6), F14
+	WORD $0x4f8e11a5 // fmla v5.4s, v13.4s, v14.s[0]
+	FMOVS 36(R6), F14
+	WORD $0x4f8e11a7 // fmla v7.4s, v13.4s, v14.s[0]
+	FMOVS 40(R6), F14
+	WORD $0x4f8e11a9 // fmla v9.4s, v13.4s, v14.s[0]
+	FMOVS 44(R6), F14
+	WORD $0x4f8e11ab // fmla v11.4s, v13.4s, v14.s[0]
+	VSHL $16, V16.S4, V13.S4
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x0e6129ad // xtn v13.4h, v13.4s
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVS 48(R6), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVS 52(R6), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVS 56(R6), F14
+	WORD $0x4f8e11a5 // fmla v5.4s, v13.4s, v14.s[0]
+	FMOVS 60(R6), F14
+	WORD $0x4f8e11a7 // fmla v7.4s, v13.4s, v14.s[0]
+	FMOVS 64(R6), F14
+	WORD $0x4f8e11a9 // fmla v9.4s, v13.4s, v14.s[0]
+	FMOVS 68(R6), F14
+	WORD $0x4f8e11ab // fmla v11.4s, v13.4s, v14.s[0]
+	WORD $0x4f300610 // sshr v16.4s, v16.4s, #16
+	WORD $0x0e612a10 // xtn v16.4h, v16.4s
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	FMOVS 72(R6), F13
+	WORD $0x4f8d1201 // fmla v1.4s, v16.4s, v13.s[0]
+	FMOVS 76(R6), F13
+	WORD $0x4f8d1203 // fmla v3.4s, v16.4s, v13.s[0]
+	FMOVS 80(R6), F13
+	WORD $0x4f8d1205 // fmla v5.4s, v16.4s, v13.s[0]
+	FMOVS 84(R6), F13
+	WORD $0x4f8d1207 // fmla v7.4s, v16.4s, v13.s[0]
+	FMOVS 88(R6), F13
+	WORD $0x4f8d1209 // fmla v9.4s, v16.4s, v13.s[0]
+	FMOVS 92(R6), F13
+	WORD $0x4f8d120b // fmla v11.4s, v16.4s, v13.s[0]
+	VSHL $16, V15.S4, V13.S4
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x0e6129ad // xtn v13.4h, v13.4s
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVS 96(R6), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVS 100(R6), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVS 104(R6), F14
+	WORD $0x4f8e11a5 // fmla v5.4s, v13.4s, v14.s[0]
+	FMOVS 108(R6), F14
+	WORD $0x4f8e11a7 // fmla v7.4s, v13.4s, v14.s[0]
+	FMOVS 112(R6), F14
+	WORD $0x4f8e11a9 // fmla v9.4s, v13.4s, v14.s[0]
+	FMOVS 116(R6), F14
+	WORD $0x4f8e11ab // fmla v11.4s, v13.4s, v14.s[0]
+	WORD $0x4f3005ef // sshr v15.4s, v15.4s, #16
+	WORD $0x0e6129ef // xtn v15.4h, v15.4s
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	FMOVS 120(R6), F13
+	WORD $0x4f8d11e1 // fmla v1.4s, v15.4s, v13.s[0]
+	FMOVS 124(R6), F13
+	WORD $0x4f8d11e3 // fmla v3.4s, v15.4s, v13.s[0]
+	FMOVS 128(R6), F13
+	WORD $0x4f8d11e5 // fmla v5.4s, v15.4s, v13.s[0]
+	FMOVS 132(R6), F13
+	WORD $0x4f8d11e7 // fmla v7.4s, v15.4s, v13.s[0]
+	FMOVS 136(R6), F13
+	WORD $0x4f8d11e9 // fmla v9.4s, v15.4s, v13.s[0]
+	FMOVS 140(R6), F13
+	WORD $0x4f8d11eb // fmla v11.4s, v15.4s, v13.s[0]
+	VSHL $16, V12.S4, V13.S4
+	WORD $0x4f3005ad // sshr v13.4s, v13.4s, #16
+	WORD $0x0e6129ad // xtn v13.4h, v13.4s
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVS 144(R6), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVS 148(R6), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVS 152(R6), F14
+	WORD $0x4f8e11a5 // fmla v5.4s, v13.4s, v14.s[0]
+	FMOVS 156(R6), F14
+	WORD $0x4f8e11a7 // fmla v7.4s, v13.4s, v14.s[0]
+	FMOVS 160(R6), F14
+	WORD $0x4f8e11a9 // fmla v9.4s, v13.4s, v14.s[0]
+	FMOVS 164(R6), F14
+	WORD $0x4f8e11ab // fmla v11.4s, v13.4s, v14.s[0]
+	WORD $0x4f30058c // sshr v12.4s, v12.4s, #16
+	WORD $0x0e61298c // xtn v12.4h, v12.4s
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	FMOVS 168(R6), F13
+	WORD $0x4f8d1181 // fmla v1.4s, v12.4s, v13.s[0]
+	FMOVS 172(R6), F13
+	WORD $0x4f8d1183 // fmla v3.4s, v12.4s, v13.s[0]
+	FMOVS 176(R6), F13
+	WORD $0x4f8d1185 // fmla v5.4s, v12.4s, v13.s[0]
+	FMOVS 180(R6), F13
+	WORD $0x4f8d1187 // fmla v7.4s, v12.4s, v13.s[0]
+	FMOVS 184(R6), F13
+	WORD $0x4f8d1189 // fmla v9.4s, v12.4s, v13.s[0]
+	FMOVS 188(R6), F13
+	WORD $0x4f8d118b // fmla v11.4s, v12.4s, v13.s[0]
+	ADD $16, R2, R2
+	ADD $16, R3, R3
+	ADD $128, R7, R7
+	ADD $192, R6, R6
+	SUBS $1, R8
+	BNE loop1
+	MOVD 1120(R0), R1
+	LSL $2, R1, R1
+	MOVD 1056(R0), R2
+	CMP $0, R2
+	BEQ skip2
+	MOVD 1048(R0), R2
+	FMOVQ 0(R2), F12
+	FMOVQ 16(R2), F13
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
+	WORD $0x4e2cd442 // fadd v2.4s, v2.4s, v12.4s
+	WORD $0x4e2dd463 // fadd v3.4s, v3.4s, v13.4s
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2cd4c6 // fadd v6.4s, v6.4s, v12.4s
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
+	WORD $0x4e2dd56b // fadd v11.4s, v11.4s, v13.4s
+
+skip2:
+	MOVD 1080(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 1072(R0), R2
+	FMOVQ 0(R2), F12
+	FMOVQ 16(R2), F13
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F12
+	FMOVQ 16(R2), F13
+	WORD $0x4e2cd442 // fadd v2.4s, v2.4s, v12.4s
+	WORD $0x4e2dd463 // fadd v3.4s, v3.4s, v13.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F12
+	FMOVQ 16(R2), F13
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F12
+	FMOVQ 16(R2), F13
+	WORD $0x4e2cd4c6 // fadd v6.4s, v6.4s, v12.4s
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F12
+	FMOVQ 16(R2), F13
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F12
+	FMOVQ 16(R2), F13
+	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
+	WORD $0x4e2dd56b // fadd v11.4s, v11.4s, v13.4s
+
+skip3:
+	MOVD 1128(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	VMOVI $0, V12.B16
+	WORD $0x4e2cf400 // fmax v0.4s, v0.4s, v12.4s
+	WORD $0x4e2cf421 // fmax v1.4s, v1.4s, v12.4s
+	WORD $0x4e2cf442 // fmax v2.4s, v2.4s, v12.4s
+	WORD $0x4e2cf463 // fmax v3.4s, v3.4s, v12.4s
+	WORD $0x4e2cf484 // fmax v4.4s, v4.4s, v12.4s
+	WORD $0x4e2cf4a5 // fmax v5.4s, v5.4s, v12.4s
+	WORD $0x4e2cf4c6 // fmax v6.4s, v6.4s, v12.4s
+	WORD $0x4e2cf4e7 // fmax v7.4s, v7.4s, v12.4s
+	WORD $0x4e2cf508 // fmax v8.4s, v8.4s, v12.4s
+	WORD $0x4e2cf529 // fmax v9.4s, v9.4s, v12.4s
+	WORD $0x4e2cf54a // fmax v10.4s, v10.4s, v12.4s
+	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
+	MOVD 1128(R0), R2
+	CMP $2, R2
+	BNE skip5
+	FMOVS 1136(R0), F12
+	VDUP V12.S[0], V12.S4
+	WORD $0x4eacf400 // fmin v0.4s, v0.4s, v12.4s
+	WORD $0x4eacf421 // fmin v1.4s, v1.4s, v12.4s
+	WORD $0x4eacf442 // fmin v2.4s, v2.4s, v12.4s
+	WORD $0x4eacf463 // fmin v3.4s, v3.4s, v12.4s
+	WORD $0x4eacf484 // fmin v4.4s, v4.4s, v12.4s
+	WORD $0x4eacf4a5 // fmin v5.4s, v5.4s, v12.4s
+	WORD $0x4eacf4c6 // fmin v6.4s, v6.4s, v12.4s
+	WORD $0x4eacf4e7 // fmin v7.4s, v7.4s, v12.4s
+	WORD $0x4eacf508 // fmin v8.4s, v8.4s, v12.4s
+	WORD $0x4eacf529 // fmin v9.4s, v9.4s, v12.4s
+	WORD $0x4eacf54a // fmin v10.4s, v10.4s, v12.4s
+	WORD $0x4eacf56b // fmin v11.4s, v11.4s, v12.4s
+
+skip5:
+
+skip4:
+	MOVD 1104(R0), R2
+	CMP $0, R2
+	BEQ skip6
+	VMOVI $0, V12.B16
+	MOVD 1096(R0), R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6ead1d80 // bit v0.16b, v12.16b, v13.16b
+	WORD $0x6eae1d81 // bit v1.16b, v12.16b, v14.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6ead1d82 // bit v2.16b, v12.16b, v13.16b
+	WORD $0x6eae1d83 // bit v3.16b, v12.16b, v14.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6ead1d84 // bit v4.16b, v12.16b, v13.16b
+	WORD $0x6eae1d85 // bit v5.16b, v12.16b, v14.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6ead1d86 // bit v6.16b, v12.16b, v13.16b
+	WORD $0x6eae1d87 // bit v7.16b, v12.16b, v14.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6ead1d88 // bit v8.16b, v12.16b, v13.16b
+	WORD $0x6eae1d89 // bit v9.16b, v12.16b, v14.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6ead1d8a // bit v10.16b, v12.16b, v13.16b
+	WORD $0x6eae1d8b // bit v11.16b, v12.16b, v14.16b
+
+skip6:
+	MOVD 1024(R0), R0
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F2, 0(R0)
+	FMOVQ F3, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F6, 0(R0)
+	FMOVQ F7, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F10, 0(R0)
+	FMOVQ F11, 16(R0)
+	RET
+
+TEXT ·tileFloat16Rows7NEON(SB), NOSPLIT, $0-8
+	MOVD x+0(FP), R0
+	MOVD 1232(R0), R1
+	MOVD 1208(R0), R2
+	LSL $2, R1, R3
+	ADD R3, R2, R3
+	LSL $1, R1, R4
+	MOVD $3, R25
+	MUL R25, R1, R5
+	MOVD 1152(R0), R6
+	MOVD 1248(R0), R7
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	MOVD 1144(R0), R8
+	PCALIGN $32
+
+loop1:
+	FMOVQ 0(R2), F14
+	ADD R1<<0, R2, R25
+	FMOVQ 0(R25), F15
+	ADD R4<<0, R2, R25
+	FMOVQ 0(R25), F16
+	ADD R5<<0, R2, R25
+	FMOVQ 0(R25), F17
+	VZIP1 V15.S4, V14.S4, V18.S4
+	VZIP1 V17.S4, V16.S4, V19.S4
+	VZIP2 V15.S4, V14.S4, V14.S4
+	VZIP2 V17.S4, V16.S4, V16.S4
+	VZIP1 V19.D2, V18.D2, V15.D2
+	VZIP1 V16.D2, V14.D2, V17.D2
+	VZIP2 V19.D2, V18.D2, V18.D2
+	VZIP2 V16.D2, V14.D2, V14.D2
+	VSHL $16, V15.S4, V16.S4
+	WORD $0x4f300610 // sshr v16.4s, v16.4s, #16
+	WORD $0x0e612a10 // xtn v16.4h, v16.4s
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	FMOVS 0(R6), F19
+	WORD $0x4f931200 // fmla v0.4s, v16.4s, v19.s[0]
+	FMOVS 4(R6), F19
+	WORD $0x4f931202 // fmla v2.4s, v16.4s, v19.s[0]
+	FMOVS 8(R6), F19
+	WORD $0x4f931204 // fmla v4.4s, v16.4s, v19.s[0]
+	FMOVS 12(R6), F19
+	WORD $0x4f931206 // fmla v6.4s, v16.4s, v19.s[0]
+	FMOVS 16(R6), F19
+	WORD $0x4f931208 // fmla v8.4s, v16.4s, v19.s[0]
+	FMOVS 20(R6), F19
+	WORD $0x4f93120a // fmla v10.4s, v16.4s, v19.s[0]
+	FMOVS 24(R6), F19
+	WORD $0x4f93120c // fmla v12.4s, v16.4s, v19.s[0]
+	WORD $0x4f3005ef // sshr v15.4s, v15.4s, #16
+	WORD $0x0e6129ef // xtn v15.4h, v15.4s
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	FMOVS 28(R6), F16
+	WORD $0x4f9011e0 // fmla v0.4s, v15.4s, v16.s[0]
+	FMOVS 32(R6), F16
+	WORD $0x4f9011e2 // fmla v2.4s, v15.4s, v16.s[0]
+	FMOVS 36(R6), F16
+	WORD $0x4f9011e4 // fmla v4.4s, v15.4s, v16.s[0]
+	FMOVS 40(R6), F16
+	WORD $0x4f9011e6 // fmla v6.4s, v15.4s, v16.s[0]
+	FMOVS 44(R6), F16
+	WORD $0x4f9011e8 // fmla v8.4s, v15.4s, v16.s[0]
+	FMOVS 48(R6), F16
+	WORD $0x4f9011ea // fmla v10.4s, v15.4s, v16.s[0]
+	FMOVS 52(R6), F16
+	WORD $0x4f9011ec // fmla v12.4s, v15.4s, v16.s[0]
+	VSHL $16, V18.S4, V15.S4
+	WORD $0x4f3005ef // sshr v15.4s, v15.4s, #16
+	WORD $0x0e6129ef // xtn v15.4h, v15.4s
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	FMOVS 56(R6), F16
+	WORD $0x4f9011e0 // fmla v0.4s, v15.4s, v16.s[0]
+	FMOVS 60(R6), F16
+	WORD $0x4f9011e2 // fmla v2.4s, v15.4s, v16.s[0]
+	FMOVS 64(R6), F16
+	WORD $0x4f9011e4 // fmla v4.4s, v15.4s, v16.s[0]
+	FMOVS 68(R6), F16
+	WORD $0x4f9011e6 // fmla v6.4s, v15.4s, v16.s[0]
+	FMOVS 72(R6), F16
+	WORD $0x4f9011e8 // fmla v8.4s, v15.4s, v16.s[0]
+	FMOVS 76(R6), F16
+	WORD $0x4f9011ea // fmla v10.4s, v15.4s, v16.s[0]
+	FMOVS 80(R6), F16
+	WORD $0x4f9011ec // fmla v12.4s, v15.4s, v16.s[0]
+	WORD $0x4f300652 // sshr v18.4s, v18.4s, #16
+	WORD $0x0e612a52 // xtn v18.4h, v18.4s
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	FMOVS 84(R6), F15
+	WORD $0x4f8f1240 // fmla v0.4s, v18.4s, v15.s[0]
+	FMOVS 88(R6), F15
+	WORD $0x4f8f1242 // fmla v2.4s, v18.4s, v15.s[0]
+	FMOVS 92(R6), F15
+	WORD $0x4f8f1244 // fmla v4.4s, v18.4s, v15.s[0]
+	FMOVS 96(R6), F15
+	WORD $0x4f8f1246 // fmla v6.4s, v18.4s, v15.s[0]
+	FMOVS 100(R6), F15
+	WORD $0x4f8f1248 // fmla v8.4s, v18.4s, v15.s[0]
+	FMOVS 104(R6), F15
+	WORD $0x4f8f124a // fmla v10.4s, v18.4s, v15.s[0]
+	FMOVS 108(R6), F15
+	WORD $0x4f8f124c // fmla v12.4s, v18.4s, v15.s[0]
+	VSHL $16, V17.S4, V15.S4
+	WORD $0x4f3005ef // sshr v15.4s, v15.4s, #16
+	WORD $0x0e6129ef // xtn v15.4h, v15.4s
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	FMOVS 112(R6), F16
+	WORD $0x4f9011e0 // fmla v0.4s, v15.4s, v16.s[0]
+	FMOVS 116(R6), F16
+	WORD $0x4f9011e2 // fmla v2.4s, v15.4s, v16.s[0]
+	FMOVS 120(R6), F16
+	WORD $0x4f9011e4 // fmla v4.4s, v15.4s, v16.s[0]
+	FMOVS 124(R6), F16
+	WORD $0x4f9011e6 // fmla v6.4s, v15.4s, v16.s[0]
+	FMOVS 128(R6), F16
+	WORD $0x4f9011e8 // fmla v8.4s, v15.4s, v16.s[0]
+	FMOVS 132(R6), F16
+	WORD $0x4f9011ea // fmla v10.4s, v15.4s, v16.s[0]
+	FMOVS 136(R6), F16
+	WORD $0x4f9011ec // fmla v12.4s, v15.4s, v16.s[0]
+	WORD $0x4f300631 // sshr v17.4s, v17.4s, #16
+	WORD $0x0e612a31 // xtn v17.4h, v17.4s
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	FMOVS 140(R6), F15
+	WORD $0x4f8f1220 // fmla v0.4s, v17.4s, v15.s[0]
+	FMOVS 144(R6), F15
+	WORD $0x4f8f1222 // fmla v2.4s, v17.4s, v15.s[0]
+	FMOVS 148(R6), F15
+	WORD $0x4f8f1224 // fmla v4.4s, v17.4s, v15.s[0]
+	FMOVS 152(R6), F15
+	WORD $0x4f8f1226 // fmla v6.4s, v17.4s, v15.s[0]
+	FMOVS 156(R6), F15
+	WORD $0x4f8f1228 // fmla v8.4s, v17.4s, v15.s[0]
+	FMOVS 160(R6), F15
+	WORD $0x4f8f122a // fmla v10.4s, v17.4s, v15.s[0]
+	FMOVS 164(R6), F15
+	WORD $0x4f8f122c // fmla v12.4s, v17.4s, v15.s[0]
+	VSHL $16, V14.S4, V15.S4
+	WORD $0x4f3005ef // sshr v15.4s, v15.4s, #16
+	WORD $0x0e6129ef // xtn v15.4h, v15.4s
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	FMOVS 168(R6), F16
+	WORD $0x4f9011e0 // fmla v0.4s, v15.4s, v16.s[0]
+	FMOVS 172(R6), F16
+	WORD $0x4f9011e2 // fmla v2.4s, v15.4s, v16.s[0]
+	FMOVS 176(R6), F16
+	WORD $0x4f9011e4 // fmla v4.4s, v15.4s, v16.s[0]
+	FMOVS 180(R6), F16
+	WORD $0x4f9011e6 // fmla v6.4s, v15.4s, v16.s[0]
+	FMOVS 184(R6), F16
+	WORD $0x4f9011e8 // fmla v8.4s, v15.4s, v16.s[0]
+	FMOVS 188(R6), F16
+	WORD $0x4f9011ea // fmla v10.4s, v15.4s, v16.s[0]
+	FMOVS 192(R6), F16
+	WORD $0x4f9011ec // fmla v12.4s, v15.4s, v16.s[0]
+	WORD $0x4f3005ce // sshr v14.4s, v14.4s, #16
+	WORD $0x0e6129ce // xtn v14.4h, v14.4s
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	FMOVS 196(R6), F15
+	WORD $0x4f8f11c0 // fmla v0.4s, v14.4s, v15.s[0]
+	FMOVS 200(R6), F15
+	WORD $0x4f8f11c2 // fmla v2.4s, v14.4s, v15.s[0]
+	FMOVS 204(R6), F15
+	WORD $0x4f8f11c4 // fmla v4.4s, v14.4s, v15.s[0]
+	FMOVS 208(R6), F15
+	WORD $0x4f8f11c6 // fmla v6.4s, v14.4s, v15.s[0]
+	FMOVS 212(R6), F15
+	WORD $0x4f8f11c8 // fmla v8.4s, v14.4s, v15.s[0]
+	FMOVS 216(R6), F15
+	WORD $0x4f8f11ca // fmla v10.4s, v14.4s, v15.s[0]
+	FMOVS 220(R6), F15
+	WORD $0x4f8f11cc // fmla v12.4s, v14.4s, v15.s[0]
+	FMOVQ 0(R3), F14
+	ADD R1<<0, R3, R25
+	FMOVQ 0(R25), F15
+	ADD R4<<0, R3, R25
+	FMOVQ 0(R25), F16
+	ADD R5<<0, R3, R25
+	FMOVQ 0(R25), F17
+	VZIP1 V15.S4, V14.S4, V18.S4
+	VZIP1 V17.S4, V16.S4, V19.S4
+	VZIP2 V15.S4, V14.S4, V14.S4
+	VZIP2 V17.S4, V16.S4, V16.S4
+	VZIP1 V19.D2, V18.D2, V15.D2
+	VZIP1 V16.D2, V14.D2, V17.D2
+	VZIP2 V19.D2, V18.D2, V18.D2
+	VZIP2 V16.D2, V14.D2, V14.D2
+	VSHL $16, V15.S4, V16.S4
+	WORD $0x4f300610 // sshr v16.4s, v16.4s, #16
+	WORD $0x0e612a10 // xtn v16.4h, v16.4s
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	FMOVS 0(R6), F19
+	WORD $0x4f931201 // fmla v1.4s, v16.4s, v19.s[0]
+	FMOVS 4(R6), F19
+	WORD $0x4f931203 // fmla v3.4s, v16.4s, v19.s[0]
+	FMOVS 8(R6), F19
+	WORD $0x4f931205 // fmla v5.4s, v16.4s, v19.s[0]
+	FMOVS 12(R6), F19
+	WORD $0x4f931207 // fmla v7.4s, v16.4s, v19.s[0]
+	FMOVS 16(R6), F19
+	WORD $0x4f931209 // fmla v9.4s, v16.4s, v19.s[0]
+	FMOVS 20(R6), F19
+	WORD $0x4f93120b // fmla v11.4s, v16.4s, v19.s[0]
+	FMOVS 24(R6), F19
+	WORD $0x4f93120d // fmla v13.4s, v16.4s, v19.s[0]
+	WORD $0x4f3005ef // sshr v15.4s, v15.4s, #16
+	WORD $0x0e6129ef // xtn v15.4h, v15.4s
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	FMOVS 28(R6), F16
+	WORD $0x4f9011e1 // fmla v1.4s, v15.4s, v16.s[0]
+	FMOVS 32(R6), F16
+	WORD $0x4f9011e3 // fmla v3.4s, v15.4s, v16.s[0]
+	FMOVS 36(R6), F16
+	WORD $0x4f9011e5 // fmla v5.4s, v15.4s, v16.s[0]
+	FMOVS 40(R6), F16
+	WORD $0x4f9011e7 // fmla v7.4s, v15.4s, v16.s[0]
+	FMOVS 44(R6), F16
+	WORD $0x4f9011e9 // fmla v9.4s, v15.4s, v16.s[0]
+	FMOVS 48(R6), F16
+	WORD $0x4f9011eb // fmla v11.4s, v15.4s, v16.s[0]
+	FMOVS 52(R6), F16
+	WORD $0x4f9011ed // fmla v13.4s, v15.4s, v16.s[0]
+	VSHL $16, V18.S4, V15.S4
+	WORD $0x4f3005ef // sshr v15.4s, v15.4s, #16
+	WORD $0x0e6129ef // xtn v15.4h, v15.4s
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	FMOVS 56(R6), F16
+	WORD $0x4f9011e1 // fmla v1.4s, v15.4s, v16.s[0]
+	FMOVS 60(R6), F16
+	WORD $0x4f9011e3 // fmla v3.4s, v15.4s, v16.s[0]
+	FMOVS 64(R6), F16
+	WORD $0x4f9011e5 // fmla v5.4s, v15.4s, v16.s[0]
+	FMOVS 68(R6), F16
+	WORD $0x4f9011e7 // fmla v7.4s, v15.4s, v16.s[0]
+	FMOVS 72(R6), F16
+	WORD $0x4f9011e9 // fmla v9.4s, v15.4s, v16.s[0]
+	FMOVS 76(R6), F16
+	WORD $0x4f9011eb // fmla v11.4s, v15.4s, v16.s[0]
+	FMOVS 80(R6), F16
+	WORD $0x4f9011ed // fmla v13.4s, v15.4s, v16.s[0]
+	WORD $0x4f300652 // sshr v18.4s, v18.4s, #16
+	WORD $0x0e612a52 // xtn v18.4h, v18.4s
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	FMOVS 84(R6), F15
+	WORD $0x4f8f1241 // fmla v1.4s, v18.4s, v15.s[0]
+	FMOVS 88(R6), F15
+	WORD $0x4f8f1243 // fmla v3.4s, v18.4s, v15.s[0]
+	FMOVS 92(R6), F15
+	WORD $0x4f8f1245 // fmla v5.4s, v18.4s, v15.s[0]
+	FMOVS 96(R6), F15
+	WORD $0x4f8f1247 // fmla v7.4s, v18.4s, v15.s[0]
+	FMOVS 100(R6), F15
+	WORD $0x4f8f1249 // fmla v9.4s, v18.4s, v15.s[0]
+	FMOVS 104(R6), F15
+	WORD $0x4f8f124b // fmla v11.4s, v18.4s, v15.s[0]
+	FMOVS 108(R6), F15
+	WORD $0x4f8f124d // fmla v13.4s, v18.4s, v15.s[0]
+	VSHL $16, V17.S4, V15.S4
+	WORD $0x4f3005ef // sshr v15.4s, v15.4s, #16
+	WORD $0x0e6129ef // xtn v15.4h, v15.4s
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	FMOVS 112(R6), F16
+	WORD $0x4f9011e1 // fmla v1.4s, v15.4s, v16.s[0]
+	FMOVS 116(R6), F16
+	WORD $0x4f9011e3 // fmla v3.4s, v15.4s, v16.s[0]
+	FMOVS 120(R6), F16
+	WORD $0x4f9011e5 // fmla v5.4s, v15.4s, v16.s[0]
+	FMOVS 124(R6), F16
+	WORD $0x4f9011e7 // fmla v7.4s, v15.4s, v16.s[0]
+	FMOVS 128(R6), F16
+	WORD $0x4f9011e9 // fmla v9.4s, v15.4s, v16.s[0]
+	FMOVS 132(R6), F16
+	WORD $0x4f9011eb // fmla v11.4s, v15.4s, v16.s[0]
+	FMOVS 136(R6), F16
+	WORD $0x4f9011ed // fmla v13.4s, v15.4s, v16.s[0]
+	WORD $0x4f300631 // sshr v17.4s, v17.4s, #16
+	WORD $0x0e612a31 // xtn v17.4h, v17.4s
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	FMOVS 140(R6), F15
+	WORD $0x4f8f1221 // fmla v1.4s, v17.4s, v15.s[0]
+	FMOVS 144(R6), F15
+	WORD $0x4f8f1223 // fmla v3.4s, v17.4s, v15.s[0]
+	FMOVS 148(R6), F15
+	WORD $0x4f8f1225 // fmla v5.4s, v17.4s, v15.s[0]
+	FMOVS 152(R6), F15
+	WORD $0x4f8f1227 // fmla v7.4s, v17.4s, v15.s[0]
+	FMOVS 156(R6), F15
+	WORD $0x4f8f1229 // fmla v9.4s, v17.4s, v15.s[0]
+	FMOVS 160(R6), F15
+	WORD $0x4f8f122b // fmla v11.4s, v17.4s, v15.s[0]
+	FMOVS 164(R6), F15
+	WORD $0x4f8f122d // fmla v13.4s, v17.4s, v15.s[0]
+	VSHL $16, V14.S4, V15.S4
+	WORD $0x4f3005ef // sshr v15.4s, v15.4s, #16
+	WORD $0x0e6129ef // xtn v15.4h, v15.4s
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	FMOVS 168(R6), F16
+	WORD $0x4f9011e1 // fmla v1.4s, v15.4s, v16.s[0]
+	FMOVS 172(R6), F16
+	WORD $0x4f9011e3 // fmla v3.4s, v15.4s, v16.s[0]
+	FMOVS 176(R6), F16
+	WORD $0x4f9011e5 // fmla v5.4s, v15.4s, v16.s[0]
+	FMOVS 180(R6), F16
+	WORD $0x4f9011e7 // fmla v7.4s, v15.4s, v16.s[0]
+	FMOVS 184(R6), F16
+	WORD $0x4f9011e9 // fmla v9.4s, v15.4s, v16.s[0]
+	FMOVS 188(R6), F16
+	WORD $0x4f9011eb // fmla v11.4s, v15.4s, v16.s[0]
+	FMOVS 192(R6), F16
+	WORD $0x4f9011ed // fmla v13.4s, v15.4s, v16.s[0]
+	WORD $0x4f3005ce // sshr v14.4s, v14.4s, #16
+	WORD $0x0e6129ce // xtn v14.4h, v14.4s
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	FMOVS 196(R6), F15
+	WORD $0x4f8f11c1 // fmla v1.4s, v14.4s, v15.s[0]
+	FMOVS 200(R6), F15
+	WORD $0x4f8f11c3 // fmla v3.4s, v14.4s, v15.s[0]
+	FMOVS 204(R6), F15
+	WORD $0x4f8f11c5 // fmla v5.4s, v14.4s, v15.s[0]
+	FMOVS 208(R6), F15
+	WORD $0x4f8f11c7 // fmla v7.4s, v14.4s, v15.s[0]
+	FMOVS 212(R6), F15
+	WORD $0x4f8f11c9 // fmla v9.4s, v14.4s, v15.s[0]
+	FMOVS 216(R6), F15
+	WORD $0x4f8f11cb // fmla v11.4s, v14.4s, v15.s[0]
+	FMOVS 220(R6), F15
+	WORD $0x4f8f11cd // fmla v13.4s, v14.4s, v15.s[0]
+	ADD $16, R2, R2
+	ADD $16, R3, R3
+	ADD $128, R7, R7
+	ADD $224, R6, R6
+	SUBS $1, R8
+	BNE loop1
+	MOVD 1120(R0), R1
+	LSL $2, R1, R1
+	MOVD 1056(R0), R2
+	CMP $0, R2
+	BEQ skip2
+	MOVD 1048(R0), R2
+	FMOVQ 0(R2), F14
+	FMOVQ 16(R2), F15
+	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
+	WORD $0x4e2fd421 // fadd v1.4s, v1.4s, v15.4s
+	WORD $0x4e2ed442 // fadd v2.4s, v2.4s, v14.4s
+	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
+	WORD $0x4e2ed484 // fadd v4.4s, v4.4s, v14.4s
+	WORD $0x4e2fd4a5 // fadd v5.4s, v5.4s, v15.4s
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	WORD $0x4e2ed508 // fadd v8.4s, v8.4s, v14.4s
+	WORD $0x4e2fd529 // fadd v9.4s, v9.4s, v15.4s
+	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
+	WORD $0x4e2ed58c // fadd v12.4s, v12.4s, v14.4s
+	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
+
+skip2:
+	MOVD 1080(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 1072(R0), R2
+	FMOVQ 0(R2), F14
+	FMOVQ 16(R2), F15
+	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
+	WORD $0x4e2fd421 // fadd v1.4s, v1.4s, v15.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F14
+	FMOVQ 16(R2), F15
+	WORD $0x4e2ed442 // fadd v2.4s, v2.4s, v14.4s
+	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F14
+	FMOVQ 16(R2), F15
+	WORD $0x4e2ed484 // fadd v4.4s, v4.4s, v14.4s
+	WORD $0x4e2fd4a5 // fadd v5.4s, v5.4s, v15.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F14
+	FMOVQ 16(R2), F15
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F14
+	FMOVQ 16(R2), F15
+	WORD $0x4e2ed508 // fadd v8.4s, v8.4s, v14.4s
+	WORD $0x4e2fd529 // fadd v9.4s, v9.4s, v15.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F14
+	FMOVQ 16(R2), F15
+	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F14
+	FMOVQ 16(R2), F15
+	WORD $0x4e2ed58c // fadd v12.4s, v12.4s, v14.4s
+	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
+
+skip3:
+	MOVD 1128(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	VMOVI $0, V14.B16
+	WORD $0x4e2ef400 // fmax v0.4s, v0.4s, v14.4s
+	WORD $0x4e2ef421 // fmax v1.4s, v1.4s, v14.4s
+	WORD $0x4e2ef442 // fmax v2.4s, v2.4s, v14.4s
+	WORD $0x4e2ef463 // fmax v3.4s, v3.4s, v14.4s
+	WORD $0x4e2ef484 // fmax v4.4s, v4.4s, v14.4s
+	WORD $0x4e2ef4a5 // fmax v5.4s, v5.4s, v14.4s
+	WORD $0x4e2ef4c6 // fmax v6.4s, v6.4s, v14.4s
+	WORD $0x4e2ef4e7 // fmax v7.4s, v7.4s, v14.4s
+	WORD $0x4e2ef508 // fmax v8.4s, v8.4s, v14.4s
+	WORD $0x4e2ef529 // fmax v9.4s, v9.4s, v14.4s
+	WORD $0x4e2ef54a // fmax v10.4s, v10.4s, v14.4s
+	WORD $0x4e2ef56b // fmax v11.4s, v11.4s, v14.4s
+	WORD $0x4e2ef58c // fmax v12.4s, v12.4s, v14.4s
+	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
+	MOVD 1128(R0), R2
+	CMP $2, R2
+	BNE skip5
+	FMOVS 1136(R0), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4eaef400 // fmin v0.4s, v0.4s, v14.4s
+	WORD $0x4eaef421 // fmin v1.4s, v1.4s, v14.4s
+	WORD $0x4eaef442 // fmin v2.4s, v2.4s, v14.4s
+	WORD $0x4eaef463 // fmin v3.4s, v3.4s, v14.4s
+	WORD $0x4eaef484 // fmin v4.4s, v4.4s, v14.4s
+	WORD $0x4eaef4a5 // fmin v5.4s, v5.4s, v14.4s
+	WORD $0x4eaef4c6 // fmin v6.4s, v6.4s, v14.4s
+	WORD $0x4eaef4e7 // fmin v7.4s, v7.4s, v14.4s
+	WORD $0x4eaef508 // fmin v8.4s, v8.4s, v14.4s
+	WORD $0x4eaef529 // fmin v9.4s, v9.4s, v14.4s
+	WORD $0x4eaef54a // fmin v10.4s, v10.4s, v14.4s
+	WORD $0x4eaef56b // fmin v11.4s, v11.4s, v14.4s
+	WORD $0x4eaef58c // fmin v12.4s, v12.4s, v14.4s
+	WORD $0x4eaef5ad // fmin v13.4s, v13.4s, v14.4s
+
+skip5:
+
+skip4:
+	MOVD 1104(R0), R2
+	CMP $0, R2
+	BEQ skip6
+	VMOVI $0, V14.B16
+	MOVD 1096(R0), R2
+	FMOVQ 0(R2), F15
+	FMOVQ 16(R2), F16
+	WORD $0x6e2fe5cf // fcmge v15.4s, v14.4s, v15.4s
+	WORD $0x6e30e5d0 // fcmge v16.4s, v14.4s, v16.4s
+	WORD $0x6eaf1dc0 // bit v0.16b, v14.16b, v15.16b
+	WORD $0x6eb01dc1 // bit v1.16b, v14.16b, v16.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F15
+	FMOVQ 16(R2), F16
+	WORD $0x6e2fe5cf // fcmge v15.4s, v14.4s, v15.4s
+	WORD $0x6e30e5d0 // fcmge v16.4s, v14.4s, v16.4s
+	WORD $0x6eaf1dc2 // bit v2.16b, v14.16b, v15.16b
+	WORD $0x6eb01dc3 // bit v3.16b, v14.16b, v16.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F15
+	FMOVQ 16(R2), F16
+	WORD $0x6e2fe5cf // fcmge v15.4s, v14.4s, v15.4s
+	WORD $0x6e30e5d0 // fcmge v16.4s, v14.4s, v16.4s
+	WORD $0x6eaf1dc4 // bit v4.16b, v14.16b, v15.16b
+	WORD $0x6eb01dc5 // bit v5.16b, v14.16b, v16.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F15
+	FMOVQ 16(R2), F16
+	WORD $0x6e2fe5cf // fcmge v15.4s, v14.4s, v15.4s
+	WORD $0x6e30e5d0 // fcmge v16.4s, v14.4s, v16.4s
+	WORD $0x6eaf1dc6 // bit v6.16b, v14.16b, v15.16b
+	WORD $0x6eb01dc7 // bit v7.16b, v14.16b, v16.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F15
+	FMOVQ 16(R2), F16
+	WORD $0x6e2fe5cf // fcmge v15.4s, v14.4s, v15.4s
+	WORD $0x6e30e5d0 // fcmge v16.4s, v14.4s, v16.4s
+	WORD $0x6eaf1dc8 // bit v8.16b, v14.16b, v15.16b
+	WORD $0x6eb01dc9 // bit v9.16b, v14.16b, v16.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F15
+	FMOVQ 16(R2), F16
+	WORD $0x6e2fe5cf // fcmge v15.4s, v14.4s, v15.4s
+	WORD $0x6e30e5d0 // fcmge v16.4s, v14.4s, v16.4s
+	WORD $0x6eaf1dca // bit v10.16b, v14.16b, v15.16b
+	WORD $0x6eb01dcb // bit v11.16b, v14.16b, v16.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F15
+	FMOVQ 16(R2), F16
+	WORD $0x6e2fe5cf // fcmge v15.4s, v14.4s, v15.4s
+	WORD $0x6e30e5d0 // fcmge v16.4s, v14.4s, v16.4s
+	WORD $0x6eaf1dcc // bit v12.16b, v14.16b, v15.16b
+	WORD $0x6eb01dcd // bit v13.16b, v14.16b, v16.16b
+
+skip6:
+	MOVD 1024(R0), R0
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F2, 0(R0)
+	FMOVQ F3, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F6, 0(R0)
+	FMOVQ F7, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F10, 0(R0)
+	FMOVQ F11, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F12, 0(R0)
+	FMOVQ F13, 16(R0)
+	RET
+
+TEXT ·tileFloat16Rows8NEON(SB), NOSPLIT, $0-8
+	MOVD x+0(FP), R0
+	MOVD 1232(R0), R1
+	MOVD 1208(R0), R2
+	LSL $2, R1, R3
+	ADD R3, R2, R3
+	LSL $1, R1, R4
+	MOVD $3, R25
+	MUL R25, R1, R5
+	MOVD 1152(R0), R6
+	MOVD 1248(R0), R7
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	MOVD 1144(R0), R8
+	PCALIGN $32
+
+loop1:
+	FMOVQ 0(R2), F16
+	ADD R1<<0, R2, R25
+	FMOVQ 0(R25), F17
+	ADD R4<<0, R2, R25
+	FMOVQ 0(R25), F18
+	ADD R5<<0, R2, R25
+	FMOVQ 0(R25), F19
+	VZIP1 V17.S4, V16.S4, V20.S4
+	VZIP1 V19.S4, V18.S4, V21.S4
+	VZIP2 V17.S4, V16.S4, V16.S4
+	VZIP2 V19.S4, V18.S4, V18.S4
+	VZIP1 V21.D2, V20.D2, V17.D2
+	VZIP1 V18.D2, V16.D2, V19.D2
+	VZIP2 V21.D2, V20.D2, V20.D2
+	VZIP2 V18.D2, V16.D2, V16.D2
+	VSHL $16, V17.S4, V18.S4
+	WORD $0x4f300652 // sshr v18.4s, v18.4s, #16
+	WORD $0x0e612a52 // xtn v18.4h, v18.4s
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	FMOVS 0(R6), F21
+	WORD $0x4f951240 // fmla v0.4s, v18.4s, v21.s[0]
+	FMOVS 4(R6), F21
+	WORD $0x4f951242 // fmla v2.4s, v18.4s, v21.s[0]
+	FMOVS 8(R6), F21
+	WORD $0x4f951244 // fmla v4.4s, v18.4s, v21.s[0]
+	FMOVS 12(R6), F21
+	WORD $0x4f951246 // fmla v6.4s, v18.4s, v21.s[0]
+	FMOVS 16(R6), F21
+	WORD $0x4f951248 // fmla v8.4s, v18.4s, v21.s[0]
+	FMOVS 20(R6), F21
+	WORD $0x4f95124a // fmla v10.4s, v18.4s, v21.s[0]
+	FMOVS 24(R6), F21
+	WORD $0x4f95124c // fmla v12.4s, v18.4s, v21.s[0]
+	FMOVS 28(R6), F21
+	WORD $0x4f95124e // fmla v14.4s, v18.4s, v21.s[0]
+	WORD $0x4f300631 // sshr v17.4s, v17.4s, #16
+	WORD $0x0e612a31 // xtn v17.4h, v17.4s
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	FMOVS 32(R6), F18
+	WORD $0x4f921220 // fmla v0.4s, v17.4s, v18.s[0]
+	FMOVS 36(R6), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 40(R6), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 44(R6), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVS 48(R6), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	FMOVS 52(R6), F18
+	WORD $0x4f92122a // fmla v10.4s, v17.4s, v18.s[0]
+	FMOVS 56(R6), F18
+	WORD $0x4f92122c // fmla v12.4s, v17.4s, v18.s[0]
+	FMOVS 60(R6), F18
+	WORD $0x4f92122e // fmla v14.4s, v17.4s, v18.s[0]
+	VSHL $16, V20.S4, V17.S4
+	WORD $0x4f300631 // sshr v17.4s, v17.4s, #16
+	WORD $0x0e612a31 // xtn v17.4h, v17.4s
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	FMOVS 64(R6), F18
+	WORD $0x4f921220 // fmla v0.4s, v17.4s, v18.s[0]
+	FMOVS 68(R6), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 72(R6), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 76(R6), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVS 80(R6), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	FMOVS 84(R6), F18
+	WORD $0x4f92122a // fmla v10.4s, v17.4s, v18.s[0]
+	FMOVS 88(R6), F18
+	WORD $0x4f92122c // fmla v12.4s, v17.4s, v18.s[0]
+	FMOVS 92(R6), F18
+	WORD $0x4f92122e // fmla v14.4s, v17.4s, v18.s[0]
+	WORD $0x4f300694 // sshr v20.4s, v20.4s, #16
+	WORD $0x0e612a94 // xtn v20.4h, v20.4s
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	FMOVS 96(R6), F17
+	WORD $0x4f911280 // fmla v0.4s, v20.4s, v17.s[0]
+	FMOVS 100(R6), F17
+	WORD $0x4f911282 // fmla v2.4s, v20.4s, v17.s[0]
+	FMOVS 104(R6), F17
+	WORD $0x4f911284 // fmla v4.4s, v20.4s, v17.s[0]
+	FMOVS 108(R6), F17
+	WORD $0x4f911286 // fmla v6.4s, v20.4s, v17.s[0]
+	FMOVS 112(R6), F17
+	WORD $0x4f911288 // fmla v8.4s, v20.4s, v17.s[0]
+	FMOVS 116(R6), F17
+	WORD $0x4f91128a // fmla v10.4s, v20.4s, v17.s[0]
+	FMOVS 120(R6), F17
+	WORD $0x4f91128c // fmla v12.4s, v20.4s, v17.s[0]
+	FMOVS 124(R6), F17
+	WORD $0x4f91128e // fmla v14.4s, v20.4s, v17.s[0]
+	VSHL $16, V19.S4, V17.S4
+	WORD $0x4f300631 // sshr v17.4s, v17.4s, #16
+	WORD $0x0e612a31 // xtn v17.4h, v17.4s
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	FMOVS 128(R6), F18
+	WORD $0x4f921220 // fmla v0.4s, v17.4s, v18.s[0]
+	FMOVS 132(R6), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 136(R6), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 140(R6), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVS 144(R6), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	FMOVS 148(R6), F18
+	WORD $0x4f92122a // fmla v10.4s, v17.4s, v18.s[0]
+	FMOVS 152(R6), F18
+	WORD $0x4f92122c // fmla v12.4s, v17.4s, v18.s[0]
+	FMOVS 156(R6), F18
+	WORD $0x4f92122e // fmla v14.4s, v17.4s, v18.s[0]
+	WORD $0x4f300673 // sshr v19.4s, v19.4s, #16
+	WORD $0x0e612a73 // xtn v19.4h, v19.4s
+	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
+	FMOVS 160(R6), F17
+	WORD $0x4f911260 // fmla v0.4s, v19.4s, v17.s[0]
+	FMOVS 164(R6), F17
+	WORD $0x4f911262 // fmla v2.4s, v19.4s, v17.s[0]
+	FMOVS 168(R6), F17
+	WORD $0x4f911264 // fmla v4.4s, v19.4s, v17.s[0]
+	FMOVS 172(R6), F17
+	WORD $0x4f911266 // fmla v6.4s, v19.4s, v17.s[0]
+	FMOVS 176(R6), F17
+	WORD $0x4f911268 // fmla v8.4s, v19.4s, v17.s[0]
+	FMOVS 180(R6), F17
+	WORD $0x4f91126a // fmla v10.4s, v19.4s, v17.s[0]
+	FMOVS 184(R6), F17
+	WORD $0x4f91126c // fmla v12.4s, v19.4s, v17.s[0]
+	FMOVS 188(R6), F17
+	WORD $0x4f91126e // fmla v14.4s, v19.4s, v17.s[0]
+	VSHL $16, V16.S4, V17.S4
+	WORD $0x4f300631 // sshr v17.4s, v17.4s, #16
+	WORD $0x0e612a31 // xtn v17.4h, v17.4s
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	FMOVS 192(R6), F18
+	WORD $0x4f921220 // fmla v0.4s, v17.4s, v18.s[0]
+	FMOVS 196(R6), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 200(R6), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 204(R6), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVS 208(R6), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	FMOVS 212(R6), F18
+	WORD $0x4f92122a // fmla v10.4s, v17.4s, v18.s[0]
+	FMOVS 216(R6), F18
+	WORD $0x4f92122c // fmla v12.4s, v17.4s, v18.s[0]
+	FMOVS 220(R6), F18
+	WORD $0x4f92122e // fmla v14.4s, v17.4s, v18.s[0]
+	WORD $0x4f300610 // sshr v16.4s, v16.4s, #16
+	WORD $0x0e612a10 // xtn v16.4h, v16.4s
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	FMOVS 224(R6), F17
+	WORD $0x4f911200 // fmla v0.4s, v16.4s, v17.s[0]
+	FMOVS 228(R6), F17
+	WORD $0x4f911202 // fmla v2.4s, v16.4s, v17.s[0]
+	FMOVS 232(R6), F17
+	WORD $0x4f911204 // fmla v4.4s, v16.4s, v17.s[0]
+	FMOVS 236(R6), F17
+	WORD $0x4f911206 // fmla v6.4s, v16.4s, v17.s[0]
+	FMOVS 240(R6), F17
+	WORD $0x4f911208 // fmla v8.4s, v16.4s, v17.s[0]
+	FMOVS 244(R6), F17
+	WORD $0x4f91120a // fmla v10.4s, v16.4s, v17.s[0]
+	FMOVS 248(R6), F17
+	WORD $0x4f91120c // fmla v12.4s, v16.4s, v17.s[0]
+	FMOVS 252(R6), F17
+	WORD $0x4f91120e // fmla v14.4s, v16.4s, v17.s[0]
+	FMOVQ 0(R3), F16
+	ADD R1<<0, R3, R25
+	FMOVQ 0(R25), F17
+	ADD R4<<0, R3, R25
+	FMOVQ 0(R25), F18
+	ADD R5<<0, R3, R25
+	FMOVQ 0(R25), F19
+	VZIP1 V17.S4, V16.S4, V20.S4
+	VZIP1 V19.S4, V18.S4, V21.S4
+	VZIP2 V17.S4, V16.S4, V16.S4
+	VZIP2 V19.S4, V18.S4, V18.S4
+	VZIP1 V21.D2, V20.D2, V17.D2
+	VZIP1 V18.D2, V16.D2, V19.D2
+	VZIP2 V21.D2, V20.D2, V20.D2
+	VZIP2 V18.D2, V16.D2, V16.D2
+	VSHL $16, V17.S4, V18.S4
+	WORD $0x4f300652 // sshr v18.4s, v18.4s, #16
+	WORD $0x0e612a52 // xtn v18.4h, v18.4s
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	FMOVS 0(R6), F21
+	WORD $0x4f951241 // fmla v1.4s, v18.4s, v21.s[0]
+	FMOVS 4(R6), F21
+	WORD $0x4f951243 // fmla v3.4s, v18.4s, v21.s[0]
+	FMOVS 8(R6), F21
+	WORD $0x4f951245 // fmla v5.4s, v18.4s, v21.s[0]
+	FMOVS 12(R6), F21
+	WORD $0x4f951247 // fmla v7.4s, v18.4s, v21.s[0]
+	FMOVS 16(R6), F21
+	WORD $0x4f951249 // fmla v9.4s, v18.4s, v21.s[0]
+	FMOVS 20(R6), F21
+	WORD $0x4f95124b // fmla v11.4s, v18.4s, v21.s[0]
+	FMOVS 24(R6), F21
+	WORD $0x4f95124d // fmla v13.4s, v18.4s, v21.s[0]
+	FMOVS 28(R6), F21
+	WORD $0x4f95124f // fmla v15.4s, v18.4s, v21.s[0]
+	WORD $0x4f300631 // sshr v17.4s, v17.4s, #16
+	WORD $0x0e612a31 // xtn v17.4h, v17.4s
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	FMOVS 32(R6), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 36(R6), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 40(R6), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVS 44(R6), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVS 48(R6), F18
+	WORD $0x4f921229 // fmla v9.4s, v17.4s, v18.s[0]
+	FMOVS 52(R6), F18
+	WORD $0x4f92122b // fmla v11.4s, v17.4s, v18.s[0]
+	FMOVS 56(R6), F18
+	WORD $0x4f92122d // fmla v13.4s, v17.4s, v18.s[0]
+	FMOVS 60(R6), F18
+	WORD $0x4f92122f // fmla v15.4s, v17.4s, v18.s[0]
+	VSHL $16, V20.S4, V17.S4
+	WORD $0x4f300631 // sshr v17.4s, v17.4s, #16
+	WORD $0x0e612a31 // xtn v17.4h, v17.4s
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	FMOVS 64(R6), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 68(R6), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 72(R6), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVS 76(R6), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVS 80(R6), F18
+	WORD $0x4f921229 // fmla v9.4s, v17.4s, v18.s[0]
+	FMOVS 84(R6), F18
+	WORD $0x4f92122b // fmla v11.4s, v17.4s, v18.s[0]
+	FMOVS 88(R6), F18
+	WORD $0x4f92122d // fmla v13.4s, v17.4s, v18.s[0]
+	FMOVS 92(R6), F18
+	WORD $0x4f92122f // fmla v15.4s, v17.4s, v18.s[0]
+	WORD $0x4f300694 // sshr v20.4s, v20.4s, #16
+	WORD $0x0e612a94 // xtn v20.4h, v20.4s
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	FMOVS 96(R6), F17
+	WORD $0x4f911281 // fmla v1.4s, v20.4s, v17.s[0]
+	FMOVS 100(R6), F17
+	WORD $0x4f911283 // fmla v3.4s, v20.4s, v17.s[0]
+	FMOVS 104(R6), F17
+	WORD $0x4f911285 // fmla v5.4s, v20.4s, v17.s[0]
+	FMOVS 108(R6), F17
+	WORD $0x4f911287 // fmla v7.4s, v20.4s, v17.s[0]
+	FMOVS 112(R6), F17
+	WORD $0x4f911289 // fmla v9.4s, v20.4s, v17.s[0]
+	FMOVS 116(R6), F17
+	WORD $0x4f91128b // fmla v11.4s, v20.4s, v17.s[0]
+	FMOVS 120(R6), F17
+	WORD $0x4f91128d // fmla v13.4s, v20.4s, v17.s[0]
+	FMOVS 124(R6), F17
+	WORD $0x4f91128f // fmla v15.4s, v20.4s, v17.s[0]
+	VSHL $16, V19.S4, V17.S4
+	WORD $0x4f300631 // sshr v17.4s, v17.4s, #16
+	WORD $0x0e612a31 // xtn v17.4h, v17.4s
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	FMOVS 128(R6), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 132(R6), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 136(R6), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVS 140(R6), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVS 144(R6), F18
+	WORD $0x4f921229 // fmla v9.4s, v17.4s, v18.s[0]
+	FMOVS 148(R6), F18
+	WORD $0x4f92122b // fmla v11.4s, v17.4s, v18.s[0]
+	FMOVS 152(R6), F18
+	WORD $0x4f92122d // fmla v13.4s, v17.4s, v18.s[0]
+	FMOVS 156(R6), F18
+	WORD $0x4f92122f // fmla v15.4s, v17.4s, v18.s[0]
+	WORD $0x4f300673 // sshr v19.4s, v19.4s, #16
+	WORD $0x0e612a73 // xtn v19.4h, v19.4s
+	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
+	FMOVS 160(R6), F17
+	WORD $0x4f911261 // fmla v1.4s, v19.4s, v17.s[0]
+	FMOVS 164(R6), F17
+	WORD $0x4f911263 // fmla v3.4s, v19.4s, v17.s[0]
+	FMOVS 168(R6), F17
+	WORD $0x4f911265 // fmla v5.4s, v19.4s, v17.s[0]
+	FMOVS 172(R6), F17
+	WORD $0x4f911267 // fmla v7.4s, v19.4s, v17.s[0]
+	FMOVS 176(R6), F17
+	WORD $0x4f911269 // fmla v9.4s, v19.4s, v17.s[0]
+	FMOVS 180(R6), F17
+	WORD $0x4f91126b // fmla v11.4s, v19.4s, v17.s[0]
+	FMOVS 184(R6), F17
+	WORD $0x4f91126d // fmla v13.4s, v19.4s, v17.s[0]
+	FMOVS 188(R6), F17
+	WORD $0x4f91126f // fmla v15.4s, v19.4s, v17.s[0]
+	VSHL $16, V16.S4, V17.S4
+	WORD $0x4f300631 // sshr v17.4s, v17.4s, #16
+	WORD $0x0e612a31 // xtn v17.4h, v17.4s
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	FMOVS 192(R6), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 196(R6), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 200(R6), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVS 204(R6), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVS 208(R6), F18
+	WORD $0x4f921229 // fmla v9.4s, v17.4s, v18.s[0]
+	FMOVS 212(R6), F18
+	WORD $0x4f92122b // fmla v11.4s, v17.4s, v18.s[0]
+	FMOVS 216(R6), F18
+	WORD $0x4f92122d // fmla v13.4s, v17.4s, v18.s[0]
+	FMOVS 220(R6), F18
+	WORD $0x4f92122f // fmla v15.4s, v17.4s, v18.s[0]
+	WORD $0x4f300610 // sshr v16.4s, v16.4s, #16
+	WORD $0x0e612a10 // xtn v16.4h, v16.4s
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	FMOVS 224(R6), F17
+	WORD $0x4f911201 // fmla v1.4s, v16.4s, v17.s[0]
+	FMOVS 228(R6), F17
+	WORD $0x4f911203 // fmla v3.4s, v16.4s, v17.s[0]
+	FMOVS 232(R6), F17
+	WORD $0x4f911205 // fmla v5.4s, v16.4s, v17.s[0]
+	FMOVS 236(R6), F17
+	WORD $0x4f911207 // fmla v7.4s, v16.4s, v17.s[0]
+	FMOVS 240(R6), F17
+	WORD $0x4f911209 // fmla v9.4s, v16.4s, v17.s[0]
+	FMOVS 244(R6), F17
+	WORD $0x4f91120b // fmla v11.4s, v16.4s, v17.s[0]
+	FMOVS 248(R6), F17
+	WORD $0x4f91120d // fmla v13.4s, v16.4s, v17.s[0]
+	FMOVS 252(R6), F17
+	WORD $0x4f91120f // fmla v15.4s, v16.4s, v17.s[0]
+	ADD $16, R2, R2
+	ADD $16, R3, R3
+	ADD $128, R7, R7
+	ADD $256, R6, R6
+	SUBS $1, R8
+	BNE loop1
+	MOVD 1120(R0), R1
+	LSL $2, R1, R1
+	MOVD 1056(R0), R2
+	CMP $0, R2
+	BEQ skip2
+	MOVD 1048(R0), R2
+	FMOVQ 0(R2), F16
+	FMOVQ 16(R2), F17
+	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
+	WORD $0x4e31d421 // fadd v1.4s, v1.4s, v17.4s
+	WORD $0x4e30d442 // fadd v2.4s, v2.4s, v16.4s
+	WORD $0x4e31d463 // fadd v3.4s, v3.4s, v17.4s
+	WORD $0x4e30d484 // fadd v4.4s, v4.4s, v16.4s
+	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
+	WORD $0x4e30d4c6 // fadd v6.4s, v6.4s, v16.4s
+	WORD $0x4e31d4e7 // fadd v7.4s, v7.4s, v17.4s
+	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
+	WORD $0x4e31d529 // fadd v9.4s, v9.4s, v17.4s
+	WORD $0x4e30d54a // fadd v10.4s, v10.4s, v16.4s
+	WORD $0x4e31d56b // fadd v11.4s, v11.4s, v17.4s
+	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
+	WORD $0x4e30d5ce // fadd v14.4s, v14.4s, v16.4s
+	WORD $0x4e31d5ef // fadd v15.4s, v15.4s, v17.4s
+
+skip2:
+	MOVD 1080(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 1072(R0), R2
+	FMOVQ 0(R2), F16
+	FMOVQ 16(R2), F17
+	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
+	WORD $0x4e31d421 // fadd v1.4s, v1.4s, v17.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F16
+	FMOVQ 16(R2), F17
+	WORD $0x4e30d442 // fadd v2.4s, v2.4s, v16.4s
+	WORD $0x4e31d463 // fadd v3.4s, v3.4s, v17.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F16
+	FMOVQ 16(R2), F17
+	WORD $0x4e30d484 // fadd v4.4s, v4.4s, v16.4s
+	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F16
+	FMOVQ 16(R2), F17
+	WORD $0x4e30d4c6 // fadd v6.4s, v6.4s, v16.4s
+	WORD $0x4e31d4e7 // fadd v7.4s, v7.4s, v17.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F16
+	FMOVQ 16(R2), F17
+	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
+	WORD $0x4e31d529 // fadd v9.4s, v9.4s, v17.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F16
+	FMOVQ 16(R2), F17
+	WORD $0x4e30d54a // fadd v10.4s, v10.4s, v16.4s
+	WORD $0x4e31d56b // fadd v11.4s, v11.4s, v17.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F16
+	FMOVQ 16(R2), F17
+	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F16
+	FMOVQ 16(R2), F17
+	WORD $0x4e30d5ce // fadd v14.4s, v14.4s, v16.4s
+	WORD $0x4e31d5ef // fadd v15.4s, v15.4s, v17.4s
+
+skip3:
+	MOVD 1128(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	VMOVI $0, V16.B16
+	WORD $0x4e30f400 // fmax v0.4s, v0.4s, v16.4s
+	WORD $0x4e30f421 // fmax v1.4s, v1.4s, v16.4s
+	WORD $0x4e30f442 // fmax v2.4s, v2.4s, v16.4s
+	WORD $0x4e30f463 // fmax v3.4s, v3.4s, v16.4s
+	WORD $0x4e30f484 // fmax v4.4s, v4.4s, v16.4s
+	WORD $0x4e30f4a5 // fmax v5.4s, v5.4s, v16.4s
+	WORD $0x4e30f4c6 // fmax v6.4s, v6.4s, v16.4s
+	WORD $0x4e30f4e7 // fmax v7.4s, v7.4s, v16.4s
+	WORD $0x4e30f508 // fmax v8.4s, v8.4s, v16.4s
+	WORD $0x4e30f529 // fmax v9.4s, v9.4s, v16.4s
+	WORD $0x4e30f54a // fmax v10.4s, v10.4s, v16.4s
+	WORD $0x4e30f56b // fmax v11.4s, v11.4s, v16.4s
+	WORD $0x4e30f58c // fmax v12.4s, v12.4s, v16.4s
+	WORD $0x4e30f5ad // fmax v13.4s, v13.4s, v16.4s
+	WORD $0x4e30f5ce // fmax v14.4s, v14.4s, v16.4s
+	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
+	MOVD 1128(R0), R2
+	CMP $2, R2
+	BNE skip5
+	FMOVS 1136(R0), F16
+	VDUP V16.S[0], V16.S4
+	WORD $0x4eb0f400 // fmin v0.4s, v0.4s, v16.4s
+	WORD $0x4eb0f421 // fmin v1.4s, v1.4s, v16.4s
+	WORD $0x4eb0f442 // fmin v2.4s, v2.4s, v16.4s
+	WORD $0x4eb0f463 // fmin v3.4s, v3.4s, v16.4s
+	WORD $0x4eb0f484 // fmin v4.4s, v4.4s, v16.4s
+	WORD $0x4eb0f4a5 // fmin v5.4s, v5.4s, v16.4s
+	WORD $0x4eb0f4c6 // fmin v6.4s, v6.4s, v16.4s
+	WORD $0x4eb0f4e7 // fmin v7.4s, v7.4s, v16.4s
+	WORD $0x4eb0f508 // fmin v8.4s, v8.4s, v16.4s
+	WORD $0x4eb0f529 // fmin v9.4s, v9.4s, v16.4s
+	WORD $0x4eb0f54a // fmin v10.4s, v10.4s, v16.4s
+	WORD $0x4eb0f56b // fmin v11.4s, v11.4s, v16.4s
+	WORD $0x4eb0f58c // fmin v12.4s, v12.4s, v16.4s
+	WORD $0x4eb0f5ad // fmin v13.4s, v13.4s, v16.4s
+	WORD $0x4eb0f5ce // fmin v14.4s, v14.4s, v16.4s
+	WORD $0x4eb0f5ef // fmin v15.4s, v15.4s, v16.4s
+
+skip5:
+
+skip4:
+	MOVD 1104(R0), R2
+	CMP $0, R2
+	BEQ skip6
+	VMOVI $0, V16.B16
+	MOVD 1096(R0), R2
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	WORD $0x6e31e611 // fcmge v17.4s, v16.4s, v17.4s
+	WORD $0x6e32e612 // fcmge v18.4s, v16.4s, v18.4s
+	WORD $0x6eb11e00 // bit v0.16b, v16.16b, v17.16b
+	WORD $0x6eb21e01 // bit v1.16b, v16.16b, v18.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	WORD $0x6e31e611 // fcmge v17.4s, v16.4s, v17.4s
+	WORD $0x6e32e612 // fcmge v18.4s, v16.4s, v18.4s
+	WORD $0x6eb11e02 // bit v2.16b, v16.16b, v17.16b
+	WORD $0x6eb21e03 // bit v3.16b, v16.16b, v18.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	WORD $0x6e31e611 // fcmge v17.4s, v16.4s, v17.4s
+	WORD $0x6e32e612 // fcmge v18.4s, v16.4s, v18.4s
+	WORD $0x6eb11e04 // bit v4.16b, v16.16b, v17.16b
+	WORD $0x6eb21e05 // bit v5.16b, v16.16b, v18.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	WORD $0x6e31e611 // fcmge v17.4s, v16.4s, v17.4s
+	WORD $0x6e32e612 // fcmge v18.4s, v16.4s, v18.4s
+	WORD $0x6eb11e06 // bit v6.16b, v16.16b, v17.16b
+	WORD $0x6eb21e07 // bit v7.16b, v16.16b, v18.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	WORD $0x6e31e611 // fcmge v17.4s, v16.4s, v17.4s
+	WORD $0x6e32e612 // fcmge v18.4s, v16.4s, v18.4s
+	WORD $0x6eb11e08 // bit v8.16b, v16.16b, v17.16b
+	WORD $0x6eb21e09 // bit v9.16b, v16.16b, v18.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	WORD $0x6e31e611 // fcmge v17.4s, v16.4s, v17.4s
+	WORD $0x6e32e612 // fcmge v18.4s, v16.4s, v18.4s
+	WORD $0x6eb11e0a // bit v10.16b, v16.16b, v17.16b
+	WORD $0x6eb21e0b // bit v11.16b, v16.16b, v18.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	WORD $0x6e31e611 // fcmge v17.4s, v16.4s, v17.4s
+	WORD $0x6e32e612 // fcmge v18.4s, v16.4s, v18.4s
+	WORD $0x6eb11e0c // bit v12.16b, v16.16b, v17.16b
+	WORD $0x6eb21e0d // bit v13.16b, v16.16b, v18.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	WORD $0x6e31e611 // fcmge v17.4s, v16.4s, v17.4s
+	WORD $0x6e32e612 // fcmge v18.4s, v16.4s, v18.4s
+	WORD $0x6eb11e0e // bit v14.16b, v16.16b, v17.16b
+	WORD $0x6eb21e0f // bit v15.16b, v16.16b, v18.16b
+
+skip6:
+	MOVD 1024(R0), R0
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F2, 0(R0)
+	FMOVQ F3, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F6, 0(R0)
+	FMOVQ F7, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F10, 0(R0)
+	FMOVQ F11, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F12, 0(R0)
+	FMOVQ F13, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F14, 0(R0)
+	FMOVQ F15, 16(R0)
+	RET
+
+TEXT ·widenBfloat16NEON(SB), NOSPLIT, $0-80
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD dstStride+64(FP), R2
+	LSL $2, R2, R2
+	MOVD xStride+72(FP), R3
+	LSL $1, R3, R3
+	MOVD rows+48(FP), R4
+
+loop1:
+	MOVD R0, R5
+	MOVD R1, R6
+	MOVD cols+56(FP), R7
+	CMP $0, R7
+	BLE done3
+
+loop2:
+	FMOVD 0(R6), F0
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	FMOVQ F0, 0(R5)
+	ADD $16, R5, R5
+	ADD $8, R6, R6
+	ADD $-4, R7, R7
+	CMP $0, R7
+	BGT loop2
+
+done3:
+	ADD R2, R0, R0
+	ADD R3, R1, R1
+	SUBS $1, R4
+	BNE loop1
+	RET
+
+TEXT ·tileBfloat16Rows1NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2064(R24), F0
+	MOVD x+0(FP), R0
+	MOVD 1232(R0), R1
+	MOVD 1208(R0), R2
+	LSL $2, R1, R3
+	ADD R3, R2, R3
+	LSL $2, R1, R4
+	ADD R4, R3, R4
+	LSL $2, R1, R5
+	ADD R5, R4, R5
+	LSL $1, R1, R6
+	MOVD $3, R25
+	MUL R25, R1, R7
+	MOVD 1152(R0), R8
+	MOVD 1248(R0), R9
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	MOVD 1144(R0), R10
+	PCALIGN $32
+
+loop1:
+	FMOVQ 0(R2), F5
+	ADD R1<<0, R2, R25
+	FMOVQ 0(R25), F6
+	ADD R6<<0, R2, R25
+	FMOVQ 0(R25), F7
+	ADD R7<<0, R2, R25
+	FMOVQ 0(R25), F8
+	VZIP1 V6.S4, V5.S4, V9.S4
+	VZIP1 V8.S4, V7.S4, V10.S4
+	VZIP2 V6.S4, V5.S4, V5.S4
+	VZIP2 V8.S4, V7.S4, V7.S4
+	VZIP1 V10.D2, V9.D2, V6.D2
+	VZIP1 V7.D2, V5.D2, V8.D2
+	VZIP2 V10.D2, V9.D2, V9.D2
+	VZIP2 V7.D2, V5.D2, V5.D2
+	VSHL $16, V6.S4, V7.S4
+	FMOVS 0(R8), F10
+	WORD $0x4f8a10e1 // fmla v1.4s, v7.4s, v10.s[0]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	FMOVS 4(R8), F7
+	WORD $0x4f8710c1 // fmla v1.4s, v6.4s, v7.s[0]
+	VSHL $16, V9.S4, V6.S4
+	FMOVS 8(R8), F7
+	WORD $0x4f8710c1 // fmla v1.4s, v6.4s, v7.s[0]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	FMOVS 12(R8), F6
+	WORD $0x4f861121 // fmla v1.4s, v9.4s, v6.s[0]
+	VSHL $16, V8.S4, V6.S4
+	FMOVS 16(R8), F7
+	WORD $0x4f8710c1 // fmla v1.4s, v6.4s, v7.s[0]
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVS 20(R8), F6
+	WORD $0x4f861101 // fmla v1.4s, v8.4s, v6.s[0]
+	VSHL $16, V5.S4, V6.S4
+	FMOVS 24(R8), F7
+	WORD $0x4f8710c1 // fmla v1.4s, v6.4s, v7.s[0]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	FMOVS 28(R8), F6
+	WORD $0x4f8610a1 // fmla v1.4s, v5.4s, v6.s[0]
+	FMOVQ 0(R3), F5
+	ADD R1<<0, R3, R25
+	FMOVQ 0(R25), F6
+	ADD R6<<0, R3, R25
+	FMOVQ 0(R25), F7
+	ADD R7<<0, R3, R25
+	FMOVQ 0(R25), F8
+	VZIP1 V6.S4, V5.S4, V9.S4
+	VZIP1 V8.S4, V7.S4, V10.S4
+	VZIP2 V6.S4, V5.S4, V5.S4
+	VZIP2 V8.S4, V7.S4, V7.S4
+	VZIP1 V10.D2, V9.D2, V6.D2
+	VZIP1 V7.D2, V5.D2, V8.D2
+	VZIP2 V10.D2, V9.D2, V9.D2
+	VZIP2 V7.D2, V5.D2, V5.D2
+	VSHL $16, V6.S4, V7.S4
+	FMOVS 0(R8), F10
+	WORD $0x4f8a10e2 // fmla v2.4s, v7.4s, v10.s[0]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	FMOVS 4(R8), F7
+	WORD $0x4f8710c2 // fmla v2.4s, v6.4s, v7.s[0]
+	VSHL $16, V9.S4, V6.S4
+	FMOVS 8(R8), F7
+	WORD $0x4f8710c2 // fmla v2.4s, v6.4s, v7.s[0]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	FMOVS 12(R8), F6
+	WORD $0x4f861122 // fmla v2.4s, v9.4s, v6.s[0]
+	VSHL $16, V8.S4, V6.S4
+	FMOVS 16(R8), F7
+	WORD $0x4f8710c2 // fmla v2.4s, v6.4s, v7.s[0]
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVS 20(R8), F6
+	WORD $0x4f861102 // fmla v2.4s, v8.4s, v6.s[0]
+	VSHL $16, V5.S4, V6.S4
+	FMOVS 24(R8), F7
+	WORD $0x4f8710c2 // fmla v2.4s, v6.4s, v7.s[0]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	FMOVS 28(R8), F6
+	WORD $0x4f8610a2 // fmla v2.4s, v5.4s, v6.s[0]
+	FMOVQ 0(R4), F5
+	ADD R1<<0, R4, R25
+	FMOVQ 0(R25), F6
+	ADD R6<<0, R4, R25
+	FMOVQ 0(R25), F7
+	ADD R7<<0, R4, R25
+	FMOVQ 0(R25), F8
+	VZIP1 V6.S4, V5.S4, V9.S4
+	VZIP1 V8.S4, V7.S4, V10.S4
+	VZIP2 V6.S4, V5.S4, V5.S4
+	VZIP2 V8.S4, V7.S4, V7.S4
+	VZIP1 V10.D2, V9.D2, V6.D2
+	VZIP1 V7.D2, V5.D2, V8.D2
+	VZIP2 V10.D2, V9.D2, V9.D2
+	VZIP2 V7.D2, V5.D2, V5.D2
+	VSHL $16, V6.S4, V7.S4
+	FMOVS 0(R8), F10
+	WORD $0x4f8a10e3 // fmla v3.4s, v7.4s, v10.s[0]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	FMOVS 4(R8), F7
+	WORD $0x4f8710c3 // fmla v3.4s, v6.4s, v7.s[0]
+	VSHL $16, V9.S4, V6.S4
+	FMOVS 8(R8), F7
+	WORD $0x4f8710c3 // fmla v3.4s, v6.4s, v7.s[0]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	FMOVS 12(R8), F6
+	WORD $0x4f861123 // fmla v3.4s, v9.4s, v6.s[0]
+	VSHL $16, V8.S4, V6.S4
+	FMOVS 16(R8), F7
+	WORD $0x4f8710c3 // fmla v3.4s, v6.4s, v7.s[0]
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVS 20(R8), F6
+	WORD $0x4f861103 // fmla v3.4s, v8.4s, v6.s[0]
+	VSHL $16, V5.S4, V6.S4
+	FMOVS 24(R8), F7
+	WORD $0x4f8710c3 // fmla v3.4s, v6.4s, v7.s[0]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	FMOVS 28(R8), F6
+	WORD $0x4f8610a3 // fmla v3.4s, v5.4s, v6.s[0]
+	FMOVQ 0(R5), F5
+	ADD R1<<0, R5, R25
+	FMOVQ 0(R25), F6
+	ADD R6<<0, R5, R25
+	FMOVQ 0(R25), F7
+	ADD R7<<0, R5, R25
+	FMOVQ 0(R25), F8
+	VZIP1 V6.S4, V5.S4, V9.S4
+	VZIP1 V8.S4, V7.S4, V10.S4
+	VZIP2 V6.S4, V5.S4, V5.S4
+	VZIP2 V8.S4, V7.S4, V7.S4
+	VZIP1 V10.D2, V9.D2, V6.D2
+	VZIP1 V7.D2, V5.D2, V8.D2
+	VZIP2 V10.D2, V9.D2, V9.D2
+	VZIP2 V7.D2, V5.D2, V5.D2
+	VSHL $16, V6.S4, V7.S4
+	FMOVS 0(R8), F10
+	WORD $0x4f8a10e4 // fmla v4.4s, v7.4s, v10.s[0]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	FMOVS 4(R8), F7
+	WORD $0x4f8710c4 // fmla v4.4s, v6.4s, v7.s[0]
+	VSHL $16, V9.S4, V6.S4
+	FMOVS 8(R8), F7
+	WORD $0x4f8710c4 // fmla v4.4s, v6.4s, v7.s[0]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	FMOVS 12(R8), F6
+	WORD $0x4f861124 // fmla v4.4s, v9.4s, v6.s[0]
+	VSHL $16, V8.S4, V6.S4
+	FMOVS 16(R8), F7
+	WORD $0x4f8710c4 // fmla v4.4s, v6.4s, v7.s[0]
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVS 20(R8), F6
+	WORD $0x4f861104 // fmla v4.4s, v8.4s, v6.s[0]
+	VSHL $16, V5.S4, V6.S4
+	FMOVS 24(R8), F7
+	WORD $0x4f8710c4 // fmla v4.4s, v6.4s, v7.s[0]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	FMOVS 28(R8), F6
+	WORD $0x4f8610a4 // fmla v4.4s, v5.4s, v6.s[0]
+	ADD $16, R2, R2
+	ADD $16, R3, R3
+	ADD $16, R4, R4
+	ADD $16, R5, R5
+	ADD $256, R9, R9
+	ADD $32, R8, R8
+	SUBS $1, R10
+	BNE loop1
+	MOVD 1120(R0), R1
+	LSL $2, R1, R1
+	MOVD 1056(R0), R1
+	CMP $0, R1
+	BEQ skip2
+	MOVD 1048(R0), R1
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+
+skip2:
+	MOVD 1080(R0), R1
+	CMP $0, R1
+	BEQ skip3
+	MOVD 1072(R0), R1
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+
+skip3:
+	MOVD 1128(R0), R1
+	CMP $0, R1
+	BEQ skip4
+	VMOVI $0, V0.B16
+	WORD $0x4e20f421 // fmax v1.4s, v1.4s, v0.4s
+	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
+	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
+	WORD $0x4e20f484 // fmax v4.4s, v4.4s, v0.4s
+	MOVD 1128(R0), R1
+	CMP $2, R1
+	BNE skip5
+	FMOVS 1136(R0), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
+	WORD $0x4ea0f442 // fmin v2.4s, v2.4s, v0.4s
+	WORD $0x4ea0f463 // fmin v3.4s, v3.4s, v0.4s
+	WORD $0x4ea0f484 // fmin v4.4s, v4.4s, v0.4s
+
+skip5:
+
+skip4:
+	MOVD 1104(R0), R1
+	CMP $0, R1
+	BEQ skip6
+	VMOVI $0, V0.B16
+	MOVD 1096(R0), R1
+	FMOVQ 0(R1), F5
+	FMOVQ 16(R1), F6
+	FMOVQ 32(R1), F7
+	FMOVQ 48(R1), F8
+	WORD $0x6e25e405 // fcmge v5.4s, v0.4s, v5.4s
+	WORD $0x6e26e406 // fcmge v6.4s, v0.4s, v6.4s
+	WORD $0x6e27e407 // fcmge v7.4s, v0.4s, v7.4s
+	WORD $0x6e28e408 // fcmge v8.4s, v0.4s, v8.4s
+	WORD $0x6ea51c01 // bit v1.16b, v0.16b, v5.16b
+	WORD $0x6ea61c02 // bit v2.16b, v0.16b, v6.16b
+	WORD $0x6ea71c03 // bit v3.16b, v0.16b, v7.16b
+	WORD $0x6ea81c04 // bit v4.16b, v0.16b, v8.16b
+
+skip6:
+	MOVD 1024(R0), R0
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F4, 48(R0)
+	RET
+
+TEXT ·tileBfloat16Rows2NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2064(R24), F0
+	MOVD x+0(FP), R0
+	MOVD 1232(R0), R1
+	MOVD 1208(R0), R2
+	LSL $2, R1, R3
+	ADD R3, R2, R3
+	LSL $2, R1, R4
+	ADD R4, R3, R4
+	LSL $2, R1, R5
+	ADD R5, R4, R5
+	LSL $1, R1, R6
+	MOVD $3, R25
+	MUL R25, R1, R7
+	MOVD 1152(R0), R8
+	MOVD 1248(R0), R9
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	MOVD 1144(R0), R10
+	PCALIGN $32
+
+loop1:
+	FMOVQ 0(R2), F9
+	ADD R1<<0, R2, R25
+	FMOVQ 0(R25), F10
+	ADD R6<<0, R2, R25
+	FMOVQ 0(R25), F11
+	ADD R7<<0, R2, R25
+	FMOVQ 0(R25), F12
+	VZIP1 V10.S4, V9.S4, V13.S4
+	VZIP1 V12.S4, V11.S4, V14.S4
+	VZIP2 V10.S4, V9.S4, V9.S4
+	VZIP2 V12.S4, V11.S4, V11.S4
+	VZIP1 V14.D2, V13.D2, V10.D2
+	VZIP1 V11.D2, V9.D2, V12.D2
+	VZIP2 V14.D2, V13.D2, V13.D2
+	VZIP2 V11.D2, V9.D2, V9.D2
+	VSHL $16, V10.S4, V11.S4
+	FMOVS 0(R8), F14
+	WORD $0x4f8e1161 // fmla v1.4s, v11.4s, v14.s[0]
+	FMOVS 4(R8), F14
+	WORD $0x4f8e1165 // fmla v5.4s, v11.4s, v14.s[0]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	FMOVS 8(R8), F11
+	WORD $0x4f8b1141 // fmla v1.4s, v10.4s, v11.s[0]
+	FMOVS 12(R8), F11
+	WORD $0x4f8b1145 // fmla v5.4s, v10.4s, v11.s[0]
+	VSHL $16, V13.S4, V10.S4
+	FMOVS 16(R8), F11
+	WORD $0x4f8b1141 // fmla v1.4s, v10.4s, v11.s[0]
+	FMOVS 20(R8), F11
+	WORD $0x4f8b1145 // fmla v5.4s, v10.4s, v11.s[0]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVS 24(R8), F10
+	WORD $0x4f8a11a1 // fmla v1.4s, v13.4s, v10.s[0]
+	FMOVS 28(R8), F10
+	WORD $0x4f8a11a5 // fmla v5.4s, v13.4s, v10.s[0]
+	VSHL $16, V12.S4, V10.S4
+	FMOVS 32(R8), F11
+	WORD $0x4f8b1141 // fmla v1.4s, v10.4s, v11.s[0]
+	FMOVS 36(R8), F11
+	WORD $0x4f8b1145 // fmla v5.4s, v10.4s, v11.s[0]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	FMOVS 40(R8), F10
+	WORD $0x4f8a1181 // fmla v1.4s, v12.4s, v10.s[0]
+	FMOVS 44(R8), F10
+	WORD $0x4f8a1185 // fmla v5.4s, v12.4s, v10.s[0]
+	VSHL $16, V9.S4, V10.S4
+	FMOVS 48(R8), F11
+	WORD $0x4f8b1141 // fmla v1.4s, v10.4s, v11.s[0]
+	FMOVS 52(R8), F11
+	WORD $0x4f8b1145 // fmla v5.4s, v10.4s, v11.s[0]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	FMOVS 56(R8), F10
+	WORD $0x4f8a1121 // fmla v1.4s, v9.4s, v10.s[0]
+	FMOVS 60(R8), F10
+	WORD $0x4f8a1125 // fmla v5.4s, v9.4s, v10.s[0]
+	FMOVQ 0(R3), F9
+	ADD R1<<0, R3, R25
+	FMOVQ 0(R25), F10
+	ADD R6<<0, R3, R25
+	FMOVQ 0(R25), F11
+	ADD R7<<0, R3, R25
+	FMOVQ 0(R25), F12
+	VZIP1 V10.S4, V9.S4, V13.S4
+	VZIP1 V12.S4, V11.S4, V14.S4
+	VZIP2 V10.S4, V9.S4, V9.S4
+	VZIP2 V12.S4, V11.S4, V11.S4
+	VZIP1 V14.D2, V13.D2, V10.D2
+	VZIP1 V11.D2, V9.D2, V12.D2
+	VZIP2 V14.D2, V13.D2, V13.D2
+	VZIP2 V11.D2, V9.D2, V9.D2
+	VSHL $16, V10.S4, V11.S4
+	FMOVS 0(R8), F14
+	WORD $0x4f8e1162 // fmla v2.4s, v11.4s, v14.s[0]
+	FMOVS 4(R8), F14
+	WORD $0x4f8e1166 // fmla v6.4s, v11.4s, v14.s[0]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	FMOVS 8(R8), F11
+	WORD $0x4f8b1142 // fmla v2.4s, v10.4s, v11.s[0]
+	FMOVS 12(R8), F11
+	WORD $0x4f8b1146 // fmla v6.4s, v10.4s, v11.s[0]
+	VSHL $16, V13.S4, V10.S4
+	FMOVS 16(R8), F11
+	WORD $0x4f8b1142 // fmla v2.4s, v10.4s, v11.s[0]
+	FMOVS 20(R8), F11
+	WORD $0x4f8b1146 // fmla v6.4s, v10.4s, v11.s[0]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVS 24(R8), F10
+	WORD $0x4f8a11a2 // fmla v2.4s, v13.4s, v10.s[0]
+	FMOVS 28(R8), F10
+	WORD $0x4f8a11a6 // fmla v6.4s, v13.4s, v10.s[0]
+	VSHL $16, V12.S4, V10.S4
+	FMOVS 32(R8), F11
+	WORD $0x4f8b1142 // fmla v2.4s, v10.4s, v11.s[0]
+	FMOVS 36(R8), F11
+	WORD $0x4f8b1146 // fmla v6.4s, v10.4s, v11.s[0]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	FMOVS 40(R8), F10
+	WORD $0x4f8a1182 // fmla v2.4s, v12.4s, v10.s[0]
+	FMOVS 44(R8), F10
+	WORD $0x4f8a1186 // fmla v6.4s, v12.4s, v10.s[0]
+	VSHL $16, V9.S4, V10.S4
+	FMOVS 48(R8), F11
+	WORD $0x4f8b1142 // fmla v2.4s, v10.4s, v11.s[0]
+	FMOVS 52(R8), F11
+	WORD $0x4f8b1146 // fmla v6.4s, v10.4s, v11.s[0]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	FMOVS 56(R8), F10
+	WORD $0x4f8a1122 // fmla v2.4s, v9.4s, v10.s[0]
+	FMOVS 60(R8), F10
+	WORD $0x4f8a1126 // fmla v6.4s, v9.4s, v10.s[0]
+	FMOVQ 0(R4), F9
+	ADD R1<<0, R4, R25
+	FMOVQ 0(R25), F10
+	ADD R6<<0, R4, R25
+	FMOVQ 0(R25), F11
+	ADD R7<<0, R4, R25
+	FMOVQ 0(R25), F12
+	VZIP1 V10.S4, V9.S4, V13.S4
+	VZIP1 V12.S4, V11.S4, V14.S4
+	VZIP2 V10.S4, V9.S4, V9.S4
+	VZIP2 V12.S4, V11.S4, V11.S4
+	VZIP1 V14.D2, V13.D2, V10.D2
+	VZIP1 V11.D2, V9.D2, V12.D2
+	VZIP2 V14.D2, V13.D2, V13.D2
+	VZIP2 V11.D2, V9.D2, V9.D2
+	VSHL $16, V10.S4, V11.S4
+	FMOVS 0(R8), F14
+	WORD $0x4f8e1163 // fmla v3.4s, v11.4s, v14.s[0]
+	FMOVS 4(R8), F14
+	WORD $0x4f8e1167 // fmla v7.4s, v11.4s, v14.s[0]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	FMOVS 8(R8), F11
+	WORD $0x4f8b1143 // fmla v3.4s, v10.4s, v11.s[0]
+	FMOVS 12(R8), F11
+	WORD $0x4f8b1147 // fmla v7.4s, v10.4s, v11.s[0]
+	VSHL $16, V13.S4, V10.S4
+	FMOVS 16(R8), F11
+	WORD $0x4f8b1143 // fmla v3.4s, v10.4s, v11.s[0]
+	FMOVS 20(R8), F11
+	WORD $0x4f8b1147 // fmla v7.4s, v10.4s, v11.s[0]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVS 24(R8), F10
+	WORD $0x4f8a11a3 // fmla v3.4s, v13.4s, v10.s[0]
+	FMOVS 28(R8), F10
+	WORD $0x4f8a11a7 // fmla v7.4s, v13.4s, v10.s[0]
+	VSHL $16, V12.S4, V10.S4
+	FMOVS 32(R8), F11
+	WORD $0x4f8b1143 // fmla v3.4s, v10.4s, v11.s[0]
+	FMOVS 36(R8), F11
+	WORD $0x4f8b1147 // fmla v7.4s, v10.4s, v11.s[0]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	FMOVS 40(R8), F10
+	WORD $0x4f8a1183 // fmla v3.4s, v12.4s, v10.s[0]
+	FMOVS 44(R8), F10
+	WORD $0x4f8a1187 // fmla v7.4s, v12.4s, v10.s[0]
+	VSHL $16, V9.S4, V10.S4
+	FMOVS 48(R8), F11
+	WORD $0x4f8b1143 // fmla v3.4s, v10.4s, v11.s[0]
+	FMOVS 52(R8), F11
+	WORD $0x4f8b1147 // fmla v7.4s, v10.4s, v11.s[0]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	FMOVS 56(R8), F10
+	WORD $0x4f8a1123 // fmla v3.4s, v9.4s, v10.s[0]
+	FMOVS 60(R8), F10
+	WORD $0x4f8a1127 // fmla v7.4s, v9.4s, v10.s[0]
+	FMOVQ 0(R5), F9
+	ADD R1<<0, R5, R25
+	FMOVQ 0(R25), F10
+	ADD R6<<0, R5, R25
+	FMOVQ 0(R25), F11
+	ADD R7<<0, R5, R25
+	FMOVQ 0(R25), F12
+	VZIP1 V10.S4, V9.S4, V13.S4
+	VZIP1 V12.S4, V11.S4, V14.S4
+	VZIP2 V10.S4, V9.S4, V9.S4
+	VZIP2 V12.S4, V11.S4, V11.S4
+	VZIP1 V14.D2, V13.D2, V10.D2
+	VZIP1 V11.D2, V9.D2, V12.D2
+	VZIP2 V14.D2, V13.D2, V13.D2
+	VZIP2 V11.D2, V9.D2, V9.D2
+	VSHL $16, V10.S4, V11.S4
+	FMOVS 0(R8), F14
+	WORD $0x4f8e1164 // fmla v4.4s, v11.4s, v14.s[0]
+	FMOVS 4(R8), F14
+	WORD $0x4f8e1168 // fmla v8.4s, v11.4s, v14.s[0]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	FMOVS 8(R8), F11
+	WORD $0x4f8b1144 // fmla v4.4s, v10.4s, v11.s[0]
+	FMOVS 12(R8), F11
+	WORD $0x4f8b1148 // fmla v8.4s, v10.4s, v11.s[0]
+	VSHL $16, V13.S4, V10.S4
+	FMOVS 16(R8), F11
+	WORD $0x4f8b1144 // fmla v4.4s, v10.4s, v11.s[0]
+	FMOVS 20(R8), F11
+	WORD $0x4f8b1148 // fmla v8.4s, v10.4s, v11.s[0]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVS 24(R8), F10
+	WORD $0x4f8a11a4 // fmla v4.4s, v13.4s, v10.s[0]
+	FMOVS 28(R8), F10
+	WORD $0x4f8a11a8 // fmla v8.4s, v13.4s, v10.s[0]
+	VSHL $16, V12.S4, V10.S4
+	FMOVS 32(R8), F11
+	WORD $0x4f8b1144 // fmla v4.4s, v10.4s, v11.s[0]
+	FMOVS 36(R8), F11
+	WORD $0x4f8b1148 // fmla v8.4s, v10.4s, v11.s[0]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	FMOVS 40(R8), F10
+	WORD $0x4f8a1184 // fmla v4.4s, v12.4s, v10.s[0]
+	FMOVS 44(R8), F10
+	WORD $0x4f8a1188 // fmla v8.4s, v12.4s, v10.s[0]
+	VSHL $16, V9.S4, V10.S4
+	FMOVS 48(R8), F11
+	WORD $0x4f8b1144 // fmla v4.4s, v10.4s, v11.s[0]
+	FMOVS 52(R8), F11
+	WORD $0x4f8b1148 // fmla v8.4s, v10.4s, v11.s[0]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	FMOVS 56(R8), F10
+	WORD $0x4f8a1124 // fmla v4.4s, v9.4s, v10.s[0]
+	FMOVS 60(R8), F10
+	WORD $0x4f8a1128 // fmla v8.4s, v9.4s, v10.s[0]
+	ADD $16, R2, R2
+	ADD $16, R3, R3
+	ADD $16, R4, R4
+	ADD $16, R5, R5
+	ADD $256, R9, R9
+	ADD $64, R8, R8
+	SUBS $1, R10
+	BNE loop1
+	MOVD 1120(R0), R1
+	LSL $2, R1, R1
+	MOVD 1056(R0), R2
+	CMP $0, R2
+	BEQ skip2
+	MOVD 1048(R0), R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
+	WORD $0x4e2ad463 // fadd v3.4s, v3.4s, v10.4s
+	WORD $0x4e2bd484 // fadd v4.4s, v4.4s, v11.4s
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
+
+skip2:
+	MOVD 1080(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 1072(R0), R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
+	WORD $0x4e2ad463 // fadd v3.4s, v3.4s, v10.4s
+	WORD $0x4e2bd484 // fadd v4.4s, v4.4s, v11.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
+
+skip3:
+	MOVD 1128(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	VMOVI $0, V0.B16
+	WORD $0x4e20f421 // fmax v1.4s, v1.4s, v0.4s
+	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
+	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
+	WORD $0x4e20f484 // fmax v4.4s, v4.4s, v0.4s
+	WORD $0x4e20f4a5 // fmax v5.4s, v5.4s, v0.4s
+	WORD $0x4e20f4c6 // fmax v6.4s, v6.4s, v0.4s
+	WORD $0x4e20f4e7 // fmax v7.4s, v7.4s, v0.4s
+	WORD $0x4e20f508 // fmax v8.4s, v8.4s, v0.4s
+	MOVD 1128(R0), R2
+	CMP $2, R2
+	BNE skip5
+	FMOVS 1136(R0), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
+	WORD $0x4ea0f442 // fmin v2.4s, v2.4s, v0.4s
+	WORD $0x4ea0f463 // fmin v3.4s, v3.4s, v0.4s
+	WORD $0x4ea0f484 // fmin v4.4s, v4.4s, v0.4s
+	WORD $0x4ea0f4a5 // fmin v5.4s, v5.4s, v0.4s
+	WORD $0x4ea0f4c6 // fmin v6.4s, v6.4s, v0.4s
+	WORD $0x4ea0f4e7 // fmin v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0f508 // fmin v8.4s, v8.4s, v0.4s
+
+skip5:
+
+skip4:
+	MOVD 1104(R0), R2
+	CMP $0, R2
+	BEQ skip6
+	VMOVI $0, V0.B16
+	MOVD 1096(R0), R2
+	FMOVQ 0(R2), F9
+	FMOVQ 16(R2), F10
+	FMOVQ 32(R2), F11
+	FMOVQ 48(R2), F12
+	WORD $0x6e29e409 // fcmge v9.4s, v0.4s, v9.4s
+	WORD $0x6e2ae40a // fcmge v10.4s, v0.4s, v10.4s
+	WORD $0x6e2be40b // fcmge v11.4s, v0.4s, v11.4s
+	WORD $0x6e2ce40c // fcmge v12.4s, v0.4s, v12.4s
+	WORD $0x6ea91c01 // bit v1.16b, v0.16b, v9.16b
+	WORD $0x6eaa1c02 // bit v2.16b, v0.16b, v10.16b
+	WORD $0x6eab1c03 // bit v3.16b, v0.16b, v11.16b
+	WORD $0x6eac1c04 // bit v4.16b, v0.16b, v12.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F9
+	FMOVQ 16(R2), F10
+	FMOVQ 32(R2), F11
+	FMOVQ 48(R2), F12
+	WORD $0x6e29e409 // fcmge v9.4s, v0.4s, v9.4s
+	WORD $0x6e2ae40a // fcmge v10.4s, v0.4s, v10.4s
+	WORD $0x6e2be40b // fcmge v11.4s, v0.4s, v11.4s
+	WORD $0x6e2ce40c // fcmge v12.4s, v0.4s, v12.4s
+	WORD $0x6ea91c05 // bit v5.16b, v0.16b, v9.16b
+	WORD $0x6eaa1c06 // bit v6.16b, v0.16b, v10.16b
+	WORD $0x6eab1c07 // bit v7.16b, v0.16b, v11.16b
+	WORD $0x6eac1c08 // bit v8.16b, v0.16b, v12.16b
+
+skip6:
+	MOVD 1024(R0), R0
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F4, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F5, 0(R0)
+	FMOVQ F6, 16(R0)
+	FMOVQ F7, 32(R0)
+	FMOVQ F8, 48(R0)
+	RET
+
+TEXT ·tileBfloat16Rows3NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2064(R24), F0
+	MOVD x+0(FP), R0
+	MOVD 1232(R0), R1
+	MOVD 1208(R0), R2
+	LSL $2, R1, R3
+	ADD R3, R2, R3
+	LSL $2, R1, R4
+	ADD R4, R3, R4
+	LSL $2, R1, R5
+	ADD R5, R4, R5
+	LSL $1, R1, R6
+	MOVD $3, R25
+	MUL R25, R1, R7
+	MOVD 1152(R0), R8
+	MOVD 1248(R0), R9
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	MOVD 1144(R0), R10
+	PCALIGN $32
+
+loop1:
+	FMOVQ 0(R2), F13
+	ADD R1<<0, R2, R25
+	FMOVQ 0(R25), F14
+	ADD R6<<0, R2, R25
+	FMOVQ 0(R25), F15
+	ADD R7<<0, R2, R25
+	FMOVQ 0(R25), F16
+	VZIP1 V14.S4, V13.S4, V17.S4
+	VZIP1 V16.S4, V15.S4, V18.S4
+	VZIP2 V14.S4, V13.S4, V13.S4
+	VZIP2 V16.S4, V15.S4, V15.S4
+	VZIP1 V18.D2, V17.D2, V14.D2
+	VZIP1 V15.D2, V13.D2, V16.D2
+	VZIP2 V18.D2, V17.D2, V17.D2
+	VZIP2 V15.D2, V13.D2, V13.D2
+	VSHL $16, V14.S4, V15.S4
+	FMOVS 0(R8), F18
+	WORD $0x4f9211e1 // fmla v1.4s, v15.4s, v18.s[0]
+	FMOVS 4(R8), F18
+	WORD $0x4f9211e5 // fmla v5.4s, v15.4s, v18.s[0]
+	FMOVS 8(R8), F18
+	WORD $0x4f9211e9 // fmla v9.4s, v15.4s, v18.s[0]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	FMOVS 12(R8), F15
+	WORD $0x4f8f11c1 // fmla v1.4s, v14.4s, v15.s[0]
+	FMOVS 16(R8), F15
+	WORD $0x4f8f11c5 // fmla v5.4s, v14.4s, v15.s[0]
+	FMOVS 20(R8), F15
+	WORD $0x4f8f11c9 // fmla v9.4s, v14.4s, v15.s[0]
+	VSHL $16, V17.S4, V14.S4
+	FMOVS 24(R8), F15
+	WORD $0x4f8f11c1 // fmla v1.4s, v14.4s, v15.s[0]
+	FMOVS 28(R8), F15
+	WORD $0x4f8f11c5 // fmla v5.4s, v14.4s, v15.s[0]
+	FMOVS 32(R8), F15
+	WORD $0x4f8f11c9 // fmla v9.4s, v14.4s, v15.s[0]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	FMOVS 36(R8), F14
+	WORD $0x4f8e1221 // fmla v1.4s, v17.4s, v14.s[0]
+	FMOVS 40(R8), F14
+	WORD $0x4f8e1225 // fmla v5.4s, v17.4s, v14.s[0]
+	FMOVS 44(R8), F14
+	WORD $0x4f8e1229 // fmla v9.4s, v17.4s, v14.s[0]
+	VSHL $16, V16.S4, V14.S4
+	FMOVS 48(R8), F15
+	WORD $0x4f8f11c1 // fmla v1.4s, v14.4s, v15.s[0]
+	FMOVS 52(R8), F15
+	WORD $0x4f8f11c5 // fmla v5.4s, v14.4s, v15.s[0]
+	FMOVS 56(R8), F15
+	WORD $0x4f8f11c9 // fmla v9.4s, v14.4s, v15.s[0]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	FMOVS 60(R8), F14
+	WORD $0x4f8e1201 // fmla v1.4s, v16.4s, v14.s[0]
+	FMOVS 64(R8), F14
+	WORD $0x4f8e1205 // fmla v5.4s, v16.4s, v14.s[0]
+	FMOVS 68(R8), F14
+	WORD $0x4f8e1209 // fmla v9.4s, v16.4s, v14.s[0]
+	VSHL $16, V13.S4, V14.S4
+	FMOVS 72(R8), F15
+	WORD $0x4f8f11c1 // fmla v1.4s, v14.4s, v15.s[0]
+	FMOVS 76(R8), F15
+	WORD $0x4f8f11c5 // fmla v5.4s, v14.4s, v15.s[0]
+	FMOVS 80(R8), F15
+	WORD $0x4f8f11c9 // fmla v9.4s, v14.4s, v15.s[0]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVS 84(R8), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVS 88(R8), F14
+	WORD $0x4f8e11a5 // fmla v5.4s, v13.4s, v14.s[0]
+	FMOVS 92(R8), F14
+	WORD $0x4f8e11a9 // fmla v9.4s, v13.4s, v14.s[0]
+	FMOVQ 0(R3), F13
+	ADD R1<<0, R3, R25
+	FMOVQ 0(R25), F14
+	ADD R6<<0, R3, R25
+	FMOVQ 0(R25), F15
+	ADD R7<<0, R3, R25
+	FMOVQ 0(R25), F16
+	VZIP1 V14.S4, V13.S4, V17.S4
+	VZIP1 V16.S4, V15.S4, V18.S4
+	VZIP2 V14.S4, V13.S4, V13.S4
+	VZIP2 V16.S4, V15.S4, V15.S4
+	VZIP1 V18.D2, V17.D2, V14.D2
+	VZIP1 V15.D2, V13.D2, V16.D2
+	VZIP2 V18.D2, V17.D2, V17.D2
+	VZIP2 V15.D2, V13.D2, V13.D2
+	VSHL $16, V14.S4, V15.S4
+	FMOVS 0(R8), F18
+	WORD $0x4f9211e2 // fmla v2.4s, v15.4s, v18.s[0]
+	FMOVS 4(R8), F18
+	WORD $0x4f9211e6 // fmla v6.4s, v15.4s, v18.s[0]
+	FMOVS 8(R8), F18
+	WORD $0x4f9211ea // fmla v10.4s, v15.4s, v18.s[0]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	FMOVS 12(R8), F15
+	WORD $0x4f8f11c2 // fmla v2.4s, v14.4s, v15.s[0]
+	FMOVS 16(R8), F15
+	WORD $0x4f8f11c6 // fmla v6.4s, v14.4s, v15.s[0]
+	FMOVS 20(R8), F15
+	WORD $0x4f8f11ca // fmla v10.4s, v14.4s, v15.s[0]
+	VSHL $16, V17.S4, V14.S4
+	FMOVS 24(R8), F15
+	WORD $0x4f8f11c2 // fmla v2.4s, v14.4s, v15.s[0]
+	FMOVS 28(R8), F15
+	WORD $0x4f8f11c6 // fmla v6.4s, v14.4s, v15.s[0]
+	FMOVS 32(R8), F15
+	WORD $0x4f8f11ca // fmla v10.4s, v14.4s, v15.s[0]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	FMOVS 36(R8), F14
+	WORD $0x4f8e1222 // fmla v2.4s, v17.4s, v14.s[0]
+	FMOVS 40(R8), F14
+	WORD $0x4f8e1226 // fmla v6.4s, v17.4s, v14.s[0]
+	FMOVS 44(R8), F14
+	WORD $0x4f8e122a // fmla v10.4s, v17.4s, v14.s[0]
+	VSHL $16, V16.S4, V14.S4
+	FMOVS 48(R8), F15
+	WORD $0x4f8f11c2 // fmla v2.4s, v14.4s, v15.s[0]
+	FMOVS 52(R8), F15
+	WORD $0x4f8f11c6 // fmla v6.4s, v14.4s, v15.s[0]
+	FMOVS 56(R8), F15
+	WORD $0x4f8f11ca // fmla v10.4s, v14.4s, v15.s[0]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	FMOVS 60(R8), F14
+	WORD $0x4f8e1202 // fmla v2.4s, v16.4s, v14.s[0]
+	FMOVS 64(R8), F14
+	WORD $0x4f8e1206 // fmla v6.4s, v16.4s, v14.s[0]
+	FMOVS 68(R8), F14
+	WORD $0x4f8e120a // fmla v10.4s, v16.4s, v14.s[0]
+	VSHL $16, V13.S4, V14.S4
+	FMOVS 72(R8), F15
+	WORD $0x4f8f11c2 // fmla v2.4s, v14.4s, v15.s[0]
+	FMOVS 76(R8), F15
+	WORD $0x4f8f11c6 // fmla v6.4s, v14.4s, v15.s[0]
+	FMOVS 80(R8), F15
+	WORD $0x4f8f11ca // fmla v10.4s, v14.4s, v15.s[0]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVS 84(R8), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVS 88(R8), F14
+	WORD $0x4f8e11a6 // fmla v6.4s, v13.4s, v14.s[0]
+	FMOVS 92(R8), F14
+	WORD $0x4f8e11aa // fmla v10.4s, v13.4s, v14.s[0]
+	FMOVQ 0(R4), F13
+	ADD R1<<0, R4, R25
+	FMOVQ 0(R25), F14
+	ADD R6<<0, R4, R25
+	FMOVQ 0(R25), F15
+	ADD R7<<0, R4, R25
+	FMOVQ 0(R25), F16
+	VZIP1 V14.S4, V13.S4, V17.S4
+	VZIP1 V16.S4, V15.S4, V18.S4
+	VZIP2 V14.S4, V13.S4, V13.S4
+	VZIP2 V16.S4, V15.S4, V15.S4
+	VZIP1 V18.D2, V17.D2, V14.D2
+	VZIP1 V15.D2, V13.D2, V16.D2
+	VZIP2 V18.D2, V17.D2, V17.D2
+	VZIP2 V15.D2, V13.D2, V13.D2
+	VSHL $16, V14.S4, V15.S4
+	FMOVS 0(R8), F18
+	WORD $0x4f9211e3 // fmla v3.4s, v15.4s, v18.s[0]
+	FMOVS 4(R8), F18
+	WORD $0x4f9211e7 // fmla v7.4s, v15.4s, v18.s[0]
+	FMOVS 8(R8), F18
+	WORD $0x4f9211eb // fmla v11.4s, v15.4s, v18.s[0]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	FMOVS 12(R8), F15
+	WORD $0x4f8f11c3 // fmla v3.4s, v14.4s, v15.s[0]
+	FMOVS 16(R8), F15
+	WORD $0x4f8f11c7 // fmla v7.4s, v14.4s, v15.s[0]
+	FMOVS 20(R8), F15
+	WORD $0x4f8f11cb // fmla v11.4s, v14.4s, v15.s[0]
+	VSHL $16, V17.S4, V14.S4
+	FMOVS 24(R8), F15
+	WORD $0x4f8f11c3 // fmla v3.4s, v14.4s, v15.s[0]
+	FMOVS 28(R8), F15
+	WORD $0x4f8f11c7 // fmla v7.4s, v14.4s, v15.s[0]
+	FMOVS 32(R8), F15
+	WORD $0x4f8f11cb // fmla v11.4s, v14.4s, v15.s[0]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	FMOVS 36(R8), F14
+	WORD $0x4f8e1223 // fmla v3.4s, v17.4s, v14.s[0]
+	FMOVS 40(R8), F14
+	WORD $0x4f8e1227 // fmla v7.4s, v17.4s, v14.s[0]
+	FMOVS 44(R8), F14
+	WORD $0x4f8e122b // fmla v11.4s, v17.4s, v14.s[0]
+	VSHL $16, V16.S4, V14.S4
+	FMOVS 48(R8), F15
+	WORD $0x4f8f11c3 // fmla v3.4s, v14.4s, v15.s[0]
+	FMOVS 52(R8), F15
+	WORD $0x4f8f11c7 // fmla v7.4s, v14.4s, v15.s[0]
+	FMOVS 56(R8), F15
+	WORD $0x4f8f11cb // fmla v11.4s, v14.4s, v15.s[0]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	FMOVS 60(R8), F14
+	WORD $0x4f8e1203 // fmla v3.4s, v16.4s, v14.s[0]
+	FMOVS 64(R8), F14
+	WORD $0x4f8e1207 // fmla v7.4s, v16.4s, v14.s[0]
+	FMOVS 68(R8), F14
+	WORD $0x4f8e120b // fmla v11.4s, v16.4s, v14.s[0]
+	VSHL $16, V13.S4, V14.S4
+	FMOVS 72(R8), F15
+	WORD $0x4f8f11c3 // fmla v3.4s, v14.4s, v15.s[0]
+	FMOVS 76(R8), F15
+	WORD $0x4f8f11c7 // fmla v7.4s, v14.4s, v15.s[0]
+	FMOVS 80(R8), F15
+	WORD $0x4f8f11cb // fmla v11.4s, v14.4s, v15.s[0]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVS 84(R8), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVS 88(R8), F14
+	WORD $0x4f8e11a7 // fmla v7.4s, v13.4s, v14.s[0]
+	FMOVS 92(R8), F14
+	WORD $0x4f8e11ab // fmla v11.4s, v13.4s, v14.s[0]
+	FMOVQ 0(R5), F13
+	ADD R1<<0, R5, R25
+	FMOVQ 0(R25), F14
+	ADD R6<<0, R5, R25
+	FMOVQ 0(R25), F15
+	ADD R7<<0, R5, R25
+	FMOVQ 0(R25), F16
+	VZIP1 V14.S4, V13.S4, V17.S4
+	VZIP1 V16.S4, V15.S4, V18.S4
+	VZIP2 V14.S4, V13.S4, V13.S4
+	VZIP2 V16.S4, V15.S4, V15.S4
+	VZIP1 V18.D2, V17.D2, V14.D2
+	VZIP1 V15.D2, V13.D2, V16.D2
+	VZIP2 V18.D2, V17.D2, V17.D2
+	VZIP2 V15.D2, V13.D2, V13.D2
+	VSHL $16, V14.S4, V15.S4
+	FMOVS 0(R8), F18
+	WORD $0x4f9211e4 // fmla v4.4s, v15.4s, v18.s[0]
+	FMOVS 4(R8), F18
+	WORD $0x4f9211e8 // fmla v8.4s, v15.4s, v18.s[0]
+	FMOVS 8(R8), F18
+	WORD $0x4f9211ec // fmla v12.4s, v15.4s, v18.s[0]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	FMOVS 12(R8), F15
+	WORD $0x4f8f11c4 // fmla v4.4s, v14.4s, v15.s[0]
+	FMOVS 16(R8), F15
+	WORD $0x4f8f11c8 // fmla v8.4s, v14.4s, v15.s[0]
+	FMOVS 20(R8), F15
+	WORD $0x4f8f11cc // fmla v12.4s, v14.4s, v15.s[0]
+	VSHL $16, V17.S4, V14.S4
+	FMOVS 24(R8), F15
+	WORD $0x4f8f11c4 // fmla v4.4s, v14.4s, v15.s[0]
+	FMOVS 28(R8), F15
+	WORD $0x4f8f11c8 // fmla v8.4s, v14.4s, v15.s[0]
+	FMOVS 32(R8), F15
+	WORD $0x4f8f11cc // fmla v12.4s, v14.4s, v15.s[0]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	FMOVS 36(R8), F14
+	WORD $0x4f8e1224 // fmla v4.4s, v17.4s, v14.s[0]
+	FMOVS 40(R8), F14
+	WORD $0x4f8e1228 // fmla v8.4s, v17.4s, v14.s[0]
+	FMOVS 44(R8), F14
+	WORD $0x4f8e122c // fmla v12.4s, v17.4s, v14.s[0]
+	VSHL $16, V16.S4, V14.S4
+	FMOVS 48(R8), F15
+	WORD $0x4f8f11c4 // fmla v4.4s, v14.4s, v15.s[0]
+	FMOVS 52(R8), F15
+	WORD $0x4f8f11c8 // fmla v8.4s, v14.4s, v15.s[0]
+	FMOVS 56(R8), F15
+	WORD $0x4f8f11cc // fmla v12.4s, v14.4s, v15.s[0]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	FMOVS 60(R8), F14
+	WORD $0x4f8e1204 // fmla v4.4s, v16.4s, v14.s[0]
+	FMOVS 64(R8), F14
+	WORD $0x4f8e1208 // fmla v8.4s, v16.4s, v14.s[0]
+	FMOVS 68(R8), F14
+	WORD $0x4f8e120c // fmla v12.4s, v16.4s, v14.s[0]
+	VSHL $16, V13.S4, V14.S4
+	FMOVS 72(R8), F15
+	WORD $0x4f8f11c4 // fmla v4.4s, v14.4s, v15.s[0]
+	FMOVS 76(R8), F15
+	WORD $0x4f8f11c8 // fmla v8.4s, v14.4s, v15.s[0]
+	FMOVS 80(R8), F15
+	WORD $0x4f8f11cc // fmla v12.4s, v14.4s, v15.s[0]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVS 84(R8), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVS 88(R8), F14
+	WORD $0x4f8e11a8 // fmla v8.4s, v13.4s, v14.s[0]
+	FMOVS 92(R8), F14
+	WORD $0x4f8e11ac // fmla v12.4s, v13.4s, v14.s[0]
+	ADD $16, R2, R2
+	ADD $16, R3, R3
+	ADD $16, R4, R4
+	ADD $16, R5, R5
+	ADD $256, R9, R9
+	ADD $96, R8, R8
+	SUBS $1, R10
+	BNE loop1
+	MOVD 1120(R0), R1
+	LSL $2, R1, R1
+	MOVD 1056(R0), R2
+	CMP $0, R2
+	BEQ skip2
+	MOVD 1048(R0), R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e2dd442 // fadd v2.4s, v2.4s, v13.4s
+	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
+	WORD $0x4e2fd484 // fadd v4.4s, v4.4s, v15.4s
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x4e2dd4c6 // fadd v6.4s, v6.4s, v13.4s
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	WORD $0x4e2fd508 // fadd v8.4s, v8.4s, v15.4s
+	WORD $0x4e20d529 // fadd v9.4s, v9.4s, v0.4s
+	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	WORD $0x4e2ed56b // fadd v11.4s, v11.4s, v14.4s
+	WORD $0x4e2fd58c // fadd v12.4s, v12.4s, v15.4s
+
+skip2:
+	MOVD 1080(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 1072(R0), R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e2dd442 // fadd v2.4s, v2.4s, v13.4s
+	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
+	WORD $0x4e2fd484 // fadd v4.4s, v4.4s, v15.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x4e2dd4c6 // fadd v6.4s, v6.4s, v13.4s
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	WORD $0x4e2fd508 // fadd v8.4s, v8.4s, v15.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e20d529 // fadd v9.4s, v9.4s, v0.4s
+	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	WORD $0x4e2ed56b // fadd v11.4s, v11.4s, v14.4s
+	WORD $0x4e2fd58c // fadd v12.4s, v12.4s, v15.4s
+
+skip3:
+	MOVD 1128(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	VMOVI $0, V0.B16
+	WORD $0x4e20f421 // fmax v1.4s, v1.4s, v0.4s
+	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
+	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
+	WORD $0x4e20f484 // fmax v4.4s, v4.4s, v0.4s
+	WORD $0x4e20f4a5 // fmax v5.4s, v5.4s, v0.4s
+	WORD $0x4e20f4c6 // fmax v6.4s, v6.4s, v0.4s
+	WORD $0x4e20f4e7 // fmax v7.4s, v7.4s, v0.4s
+	WORD $0x4e20f508 // fmax v8.4s, v8.4s, v0.4s
+	WORD $0x4e20f529 // fmax v9.4s, v9.4s, v0.4s
+	WORD $0x4e20f54a // fmax v10.4s, v10.4s, v0.4s
+	WORD $0x4e20f56b // fmax v11.4s, v11.4s, v0.4s
+	WORD $0x4e20f58c // fmax v12.4s, v12.4s, v0.4s
+	MOVD 1128(R0), R2
+	CMP $2, R2
+	BNE skip5
+	FMOVS 1136(R0), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
+	WORD $0x4ea0f442 // fmin v2.4s, v2.4s, v0.4s
+	WORD $0x4ea0f463 // fmin v3.4s, v3.4s, v0.4s
+	WORD $0x4ea0f484 // fmin v4.4s, v4.4s, v0.4s
+	WORD $0x4ea0f4a5 // fmin v5.4s, v5.4s, v0.4s
+	WORD $0x4ea0f4c6 // fmin v6.4s, v6.4s, v0.4s
+	WORD $0x4ea0f4e7 // fmin v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0f508 // fmin v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0f529 // fmin v9.4s, v9.4s, v0.4s
+	WORD $0x4ea0f54a // fmin v10.4s, v10.4s, v0.4s
+	WORD $0x4ea0f56b // fmin v11.4s, v11.4s, v0.4s
+	WORD $0x4ea0f58c // fmin v12.4s, v12.4s, v0.4s
+
+skip5:
+
+skip4:
+	MOVD 1104(R0), R2
+	CMP $0, R2
+	BEQ skip6
+	VMOVI $0, V0.B16
+	MOVD 1096(R0), R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e2de40d // fcmge v13.4s, v0.4s, v13.4s
+	WORD $0x6e2ee40e // fcmge v14.4s, v0.4s, v14.4s
+	WORD $0x6e2fe40f // fcmge v15.4s, v0.4s, v15.4s
+	WORD $0x6e30e410 // fcmge v16.4s, v0.4s, v16.4s
+	WORD $0x6ead1c01 // bit v1.16b, v0.16b, v13.16b
+	WORD $0x6eae1c02 // bit v2.16b, v0.16b, v14.16b
+	WORD $0x6eaf1c03 // bit v3.16b, v0.16b, v15.16b
+	WORD $0x6eb01c04 // bit v4.16b, v0.16b, v16.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e2de40d // fcmge v13.4s, v0.4s, v13.4s
+	WORD $0x6e2ee40e // fcmge v14.4s, v0.4s, v14.4s
+	WORD $0x6e2fe40f // fcmge v15.4s, v0.4s, v15.4s
+	WORD $0x6e30e410 // fcmge v16.4s, v0.4s, v16.4s
+	WORD $0x6ead1c05 // bit v5.16b, v0.16b, v13.16b
+	WORD $0x6eae1c06 // bit v6.16b, v0.16b, v14.16b
+	WORD $0x6eaf1c07 // bit v7.16b, v0.16b, v15.16b
+	WORD $0x6eb01c08 // bit v8.16b, v0.16b, v16.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e2de40d // fcmge v13.4s, v0.4s, v13.4s
+	WORD $0x6e2ee40e // fcmge v14.4s, v0.4s, v14.4s
+	WORD $0x6e2fe40f // fcmge v15.4s, v0.4s, v15.4s
+	WORD $0x6e30e410 // fcmge v16.4s, v0.4s, v16.4s
+	WORD $0x6ead1c09 // bit v9.16b, v0.16b, v13.16b
+	WORD $0x6eae1c0a // bit v10.16b, v0.16b, v14.16b
+	WORD $0x6eaf1c0b // bit v11.16b, v0.16b, v15.16b
+	WORD $0x6eb01c0c // bit v12.16b, v0.16b, v16.16b
+
+skip6:
+	MOVD 1024(R0), R0
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F4, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F5, 0(R0)
+	FMOVQ F6, 16(R0)
+	FMOVQ F7, 32(R0)
+	FMOVQ F8, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F9, 0(R0)
+	FMOVQ F10, 16(R0)
+	FMOVQ F11, 32(R0)
+	FMOVQ F12, 48(R0)
+	RET
+
+TEXT ·tileBfloat16Rows4NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2064(R24), F0
+	MOVD x+0(FP), R0
+	MOVD 1232(R0), R1
+	MOVD 1208(R0), R2
+	LSL $2, R1, R3
+	ADD R3, R2, R3
+	LSL $1, R1, R4
+	MOVD $3, R25
+	MUL R25, R1, R5
+	MOVD 1152(R0), R6
+	MOVD 1248(R0), R7
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	MOVD 1144(R0), R8
+	PCALIGN $32
+
+loop1:
+	FMOVQ 0(R2), F9
+	ADD R1<<0, R2, R25
+	FMOVQ 0(R25), F10
+	ADD R4<<0, R2, R25
+	FMOVQ 0(R25), F11
+	ADD R5<<0, R2, R25
+	FMOVQ 0(R25), F12
+	VZIP1 V10.S4, V9.S4, V13.S4
+	VZIP1 V12.S4, V11.S4, V14.S4
+	VZIP2 V10.S4, V9.S4, V9.S4
+	VZIP2 V12.S4, V11.S4, V11.S4
+	VZIP1 V14.D2, V13.D2, V10.D2
+	VZIP1 V11.D2, V9.D2, V12.D2
+	VZIP2 V14.D2, V13.D2, V13.D2
+	VZIP2 V11.D2, V9.D2, V9.D2
+	VSHL $16, V10.S4, V11.S4
+	FMOVS 0(R6), F14
+	WORD $0x4f8e1161 // fmla v1.4s, v11.4s, v14.s[0]
+	FMOVS 4(R6), F14
+	WORD $0x4f8e1163 // fmla v3.4s, v11.4s, v14.s[0]
+	FMOVS 8(R6), F14
+	WORD $0x4f8e1165 // fmla v5.4s, v11.4s, v14.s[0]
+	FMOVS 12(R6), F14
+	WORD $0x4f8e1167 // fmla v7.4s, v11.4s, v14.s[0]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	FMOVS 16(R6), F11
+	WORD $0x4f8b1141 // fmla v1.4s, v10.4s, v11.s[0]
+	FMOVS 20(R6), F11
+	WORD $0x4f8b1143 // fmla v3.4s, v10.4s, v11.s[0]
+	FMOVS 24(R6), F11
+	WORD $0x4f8b1145 // fmla v5.4s, v10.4s, v11.s[0]
+	FMOVS 28(R6), F11
+	WORD $0x4f8b1147 // fmla v7.4s, v10.4s, v11.s[0]
+	VSHL $16, V13.S4, V10.S4
+	FMOVS 32(R6), F11
+	WORD $0x4f8b1141 // fmla v1.4s, v10.4s, v11.s[0]
+	FMOVS 36(R6), F11
+	WORD $0x4f8b1143 // fmla v3.4s, v10.4s, v11.s[0]
+	FMOVS 40(R6), F11
+	WORD $0x4f8b1145 // fmla v5.4s, v10.4s, v11.s[0]
+	FMOVS 44(R6), F11
+	WORD $0x4f8b1147 // fmla v7.4s, v10.4s, v11.s[0]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVS 48(R6), F10
+	WORD $0x4f8a11a1 // fmla v1.4s, v13.4s, v10.s[0]
+	FMOVS 52(R6), F10
+	WORD $0x4f8a11a3 // fmla v3.4s, v13.4s, v10.s[0]
+	FMOVS 56(R6), F10
+	WORD $0x4f8a11a5 // fmla v5.4s, v13.4s, v10.s[0]
+	FMOVS 60(R6), F10
+	WORD $0x4f8a11a7 // fmla v7.4s, v13.4s, v10.s[0]
+	VSHL $16, V12.S4, V10.S4
+	FMOVS 64(R6), F11
+	WORD $0x4f8b1141 // fmla v1.4s, v10.4s, v11.s[0]
+	FMOVS 68(R6), F11
+	WORD $0x4f8b1143 // fmla v3.4s, v10.4s, v11.s[0]
+	FMOVS 72(R6), F11
+	WORD $0x4f8b1145 // fmla v5.4s, v10.4s, v11.s[0]
+	FMOVS 76(R6), F11
+	WORD $0x4f8b1147 // fmla v7.4s, v10.4s, v11.s[0]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	FMOVS 80(R6), F10
+	WORD $0x4f8a1181 // fmla v1.4s, v12.4s, v10.s[0]
+	FMOVS 84(R6), F10
+	WORD $0x4f8a1183 // fmla v3.4s, v12.4s, v10.s[0]
+	FMOVS 88(R6), F10
+	WORD $0x4f8a1185 // fmla v5.4s, v12.4s, v10.s[0]
+	FMOVS 92(R6), F10
+	WORD $0x4f8a1187 // fmla v7.4s, v12.4s, v10.s[0]
+	VSHL $16, V9.S4, V10.S4
+	FMOVS 96(R6), F11
+	WORD $0x4f8b1141 // fmla v1.4s, v10.4s, v11.s[0]
+	FMOVS 100(R6), F11
+	WORD $0x4f8b1143 // fmla v3.4s, v10.4s, v11.s[0]
+	FMOVS 104(R6), F11
+	WORD $0x4f8b1145 // fmla v5.4s, v10.4s, v11.s[0]
+	FMOVS 108(R6), F11
+	WORD $0x4f8b1147 // fmla v7.4s, v10.4s, v11.s[0]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	FMOVS 112(R6), F10
+	WORD $0x4f8a1121 // fmla v1.4s, v9.4s, v10.s[0]
+	FMOVS 116(R6), F10
+	WORD $0x4f8a1123 // fmla v3.4s, v9.4s, v10.s[0]
+	FMOVS 120(R6), F10
+	WORD $0x4f8a1125 // fmla v5.4s, v9.4s, v10.s[0]
+	FMOVS 124(R6), F10
+	WORD $0x4f8a1127 // fmla v7.4s, v9.4s, v10.s[0]
+	FMOVQ 0(R3), F9
+	ADD R1<<0, R3, R25
+	FMOVQ 0(R25), F10
+	ADD R4<<0, R3, R25
+	FMOVQ 0(R25), F11
+	ADD R5<<0, R3, R25
+	FMOVQ 0(R25), F12
+	VZIP1 V10.S4, V9.S4, V13.S4
+	VZIP1 V12.S4, V11.S4, V14.S4
+	VZIP2 V10.S4, V9.S4, V9.S4
+	VZIP2 V12.S4, V11.S4, V11.S4
+	VZIP1 V14.D2, V13.D2, V10.D2
+	VZIP1 V11.D2, V9.D2, V12.D2
+	VZIP2 V14.D2, V13.D2, V13.D2
+	VZIP2 V11.D2, V9.D2, V9.D2
+	VSHL $16, V10.S4, V11.S4
+	FMOVS 0(R6), F14
+	WORD $0x4f8e1162 // fmla v2.4s, v11.4s, v14.s[0]
+	FMOVS 4(R6), F14
+	WORD $0x4f8e1164 // fmla v4.4s, v11.4s, v14.s[0]
+	FMOVS 8(R6), F14
+	WORD $0x4f8e1166 // fmla v6.4s, v11.4s, v14.s[0]
+	FMOVS 12(R6), F14
+	WORD $0x4f8e1168 // fmla v8.4s, v11.4s, v14.s[0]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	FMOVS 16(R6), F11
+	WORD $0x4f8b1142 // fmla v2.4s, v10.4s, v11.s[0]
+	FMOVS 20(R6), F11
+	WORD $0x4f8b1144 // fmla v4.4s, v10.4s, v11.s[0]
+	FMOVS 24(R6), F11
+	WORD $0x4f8b1146 // fmla v6.4s, v10.4s, v11.s[0]
+	FMOVS 28(R6), F11
+	WORD $0x4f8b1148 // fmla v8.4s, v10.4s, v11.s[0]
+	VSHL $16, V13.S4, V10.S4
+	FMOVS 32(R6), F11
+	WORD $0x4f8b1142 // fmla v2.4s, v10.4s, v11.s[0]
+	FMOVS 36(R6), F11
+	WORD $0x4f8b1144 // fmla v4.4s, v10.4s, v11.s[0]
+	FMOVS 40(R6), F11
+	WORD $0x4f8b1146 // fmla v6.4s, v10.4s, v11.s[0]
+	FMOVS 44(R6), F11
+	WORD $0x4f8b1148 // fmla v8.4s, v10.4s, v11.s[0]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVS 48(R6), F10
+	WORD $0x4f8a11a2 // fmla v2.4s, v13.4s, v10.s[0]
+	FMOVS 52(R6), F10
+	WORD $0x4f8a11a4 // fmla v4.4s, v13.4s, v10.s[0]
+	FMOVS 56(R6), F10
+	WORD $0x4f8a11a6 // fmla v6.4s, v13.4s, v10.s[0]
+	FMOVS 60(R6), F10
+	WORD $0x4f8a11a8 // fmla v8.4s, v13.4s, v10.s[0]
+	VSHL $16, V12.S4, V10.S4
+	FMOVS 64(R6), F11
+	WORD $0x4f8b1142 // fmla v2.4s, v10.4s, v11.s[0]
+	FMOVS 68(R6), F11
+	WORD $0x4f8b1144 // fmla v4.4s, v10.4s, v11.s[0]
+	FMOVS 72(R6), F11
+	WORD $0x4f8b1146 // fmla v6.4s, v10.4s, v11.s[0]
+	FMOVS 76(R6), F11
+	WORD $0x4f8b1148 // fmla v8.4s, v10.4s, v11.s[0]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	FMOVS 80(R6), F10
+	WORD $0x4f8a1182 // fmla v2.4s, v12.4s, v10.s[0]
+	FMOVS 84(R6), F10
+	WORD $0x4f8a1184 // fmla v4.4s, v12.4s, v10.s[0]
+	FMOVS 88(R6), F10
+	WORD $0x4f8a1186 // fmla v6.4s, v12.4s, v10.s[0]
+	FMOVS 92(R6), F10
+	WORD $0x4f8a1188 // fmla v8.4s, v12.4s, v10.s[0]
+	VSHL $16, V9.S4, V10.S4
+	FMOVS 96(R6), F11
+	WORD $0x4f8b1142 // fmla v2.4s, v10.4s, v11.s[0]
+	FMOVS 100(R6), F11
+	WORD $0x4f8b1144 // fmla v4.4s, v10.4s, v11.s[0]
+	FMOVS 104(R6), F11
+	WORD $0x4f8b1146 // fmla v6.4s, v10.4s, v11.s[0]
+	FMOVS 108(R6), F11
+	WORD $0x4f8b1148 // fmla v8.4s, v10.4s, v11.s[0]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	FMOVS 112(R6), F10
+	WORD $0x4f8a1122 // fmla v2.4s, v9.4s, v10.s[0]
+	FMOVS 116(R6), F10
+	WORD $0x4f8a1124 // fmla v4.4s, v9.4s, v10.s[0]
+	FMOVS 120(R6), F10
+	WORD $0x4f8a1126 // fmla v6.4s, v9.4s, v10.s[0]
+	FMOVS 124(R6), F10
+	WORD $0x4f8a1128 // fmla v8.4s, v9.4s, v10.s[0]
+	ADD $16, R2, R2
+	ADD $16, R3, R3
+	ADD $128, R7, R7
+	ADD $128, R6, R6
+	SUBS $1, R8
+	BNE loop1
+	MOVD 1120(R0), R1
+	LSL $2, R1, R1
+	MOVD 1056(R0), R2
+	CMP $0, R2
+	BEQ skip2
+	MOVD 1048(R0), R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F9
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	WORD $0x4e29d484 // fadd v4.4s, v4.4s, v9.4s
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	WORD $0x4e20d4e7 // fadd v7.4s, v7.4s, v0.4s
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+
+skip2:
+	MOVD 1080(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 1072(R0), R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F9
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F9
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	WORD $0x4e29d484 // fadd v4.4s, v4.4s, v9.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F9
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F9
+	WORD $0x4e20d4e7 // fadd v7.4s, v7.4s, v0.4s
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+
+skip3:
+	MOVD 1128(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	VMOVI $0, V0.B16
+	WORD $0x4e20f421 // fmax v1.4s, v1.4s, v0.4s
+	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
+	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
+	WORD $0x4e20f484 // fmax v4.4s, v4.4s, v0.4s
+	WORD $0x4e20f4a5 // fmax v5.4s, v5.4s, v0.4s
+	WORD $0x4e20f4c6 // fmax v6.4s, v6.4s, v0.4s
+	WORD $0x4e20f4e7 // fmax v7.4s, v7.4s, v0.4s
+	WORD $0x4e20f508 // fmax v8.4s, v8.4s, v0.4s
+	MOVD 1128(R0), R2
+	CMP $2, R2
+	BNE skip5
+	FMOVS 1136(R0), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
+	WORD $0x4ea0f442 // fmin v2.4s, v2.4s, v0.4s
+	WORD $0x4ea0f463 // fmin v3.4s, v3.4s, v0.4s
+	WORD $0x4ea0f484 // fmin v4.4s, v4.4s, v0.4s
+	WORD $0x4ea0f4a5 // fmin v5.4s, v5.4s, v0.4s
+	WORD $0x4ea0f4c6 // fmin v6.4s, v6.4s, v0.4s
+	WORD $0x4ea0f4e7 // fmin v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0f508 // fmin v8.4s, v8.4s, v0.4s
+
+skip5:
+
+skip4:
+	MOVD 1104(R0), R2
+	CMP $0, R2
+	BEQ skip6
+	VMOVI $0, V0.B16
+	MOVD 1096(R0), R2
+	FMOVQ 0(R2), F9
+	FMOVQ 16(R2), F10
+	WORD $0x6e29e409 // fcmge v9.4s, v0.4s, v9.4s
+	WORD $0x6e2ae40a // fcmge v10.4s, v0.4s, v10.4s
+	WORD $0x6ea91c01 // bit v1.16b, v0.16b, v9.16b
+	WORD $0x6eaa1c02 // bit v2.16b, v0.16b, v10.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F9
+	FMOVQ 16(R2), F10
+	WORD $0x6e29e409 // fcmge v9.4s, v0.4s, v9.4s
+	WORD $0x6e2ae40a // fcmge v10.4s, v0.4s, v10.4s
+	WORD $0x6ea91c03 // bit v3.16b, v0.16b, v9.16b
+	WORD $0x6eaa1c04 // bit v4.16b, v0.16b, v10.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F9
+	FMOVQ 16(R2), F10
+	WORD $0x6e29e409 // fcmge v9.4s, v0.4s, v9.4s
+	WORD $0x6e2ae40a // fcmge v10.4s, v0.4s, v10.4s
+	WORD $0x6ea91c05 // bit v5.16b, v0.16b, v9.16b
+	WORD $0x6eaa1c06 // bit v6.16b, v0.16b, v10.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F9
+	FMOVQ 16(R2), F10
+	WORD $0x6e29e409 // fcmge v9.4s, v0.4s, v9.4s
+	WORD $0x6e2ae40a // fcmge v10.4s, v0.4s, v10.4s
+	WORD $0x6ea91c07 // bit v7.16b, v0.16b, v9.16b
+	WORD $0x6eaa1c08 // bit v8.16b, v0.16b, v10.16b
+
+skip6:
+	MOVD 1024(R0), R0
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F3, 0(R0)
+	FMOVQ F4, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F5, 0(R0)
+	FMOVQ F6, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F7, 0(R0)
+	FMOVQ F8, 16(R0)
+	RET
+
+TEXT ·tileBfloat16Rows5NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2064(R24), F0
+	MOVD x+0(FP), R0
+	MOVD 1232(R0), R1
+	MOVD 1208(R0), R2
+	LSL $2, R1, R3
+	ADD R3, R2, R3
+	LSL $1, R1, R4
+	MOVD $3, R25
+	MUL R25, R1, R5
+	MOVD 1152(R0), R6
+	MOVD 1248(R0), R7
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	MOVD 1144(R0), R8
+	PCALIGN $32
+
+loop1:
+	FMOVQ 0(R2), F11
+	ADD R1<<0, R2, R25
+	FMOVQ 0(R25), F12
+	ADD R4<<0, R2, R25
+	FMOVQ 0(R25), F13
+	ADD R5<<0, R2, R25
+	FMOVQ 0(R25), F14
+	VZIP1 V12.S4, V11.S4, V15.S4
+	VZIP1 V14.S4, V13.S4, V16.S4
+	VZIP2 V12.S4, V11.S4, V11.S4
+	VZIP2 V14.S4, V13.S4, V13.S4
+	VZIP1 V16.D2, V15.D2, V12.D2
+	VZIP1 V13.D2, V11.D2, V14.D2
+	VZIP2 V16.D2, V15.D2, V15.D2
+	VZIP2 V13.D2, V11.D2, V11.D2
+	VSHL $16, V12.S4, V13.S4
+	FMOVS 0(R6), F16
+	WORD $0x4f9011a1 // fmla v1.4s, v13.4s, v16.s[0]
+	FMOVS 4(R6), F16
+	WORD $0x4f9011a3 // fmla v3.4s, v13.4s, v16.s[0]
+	FMOVS 8(R6), F16
+	WORD $0x4f9011a5 // fmla v5.4s, v13.4s, v16.s[0]
+	FMOVS 12(R6), F16
+	WORD $0x4f9011a7 // fmla v7.4s, v13.4s, v16.s[0]
+	FMOVS 16(R6), F16
+	WORD $0x4f9011a9 // fmla v9.4s, v13.4s, v16.s[0]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	FMOVS 20(R6), F13
+	WORD $0x4f8d1181 // fmla v1.4s, v12.4s, v13.s[0]
+	FMOVS 24(R6), F13
+	WORD $0x4f8d1183 // fmla v3.4s, v12.4s, v13.s[0]
+	FMOVS 28(R6), F13
+	WORD $0x4f8d1185 // fmla v5.4s, v12.4s, v13.s[0]
+	FMOVS 32(R6), F13
+	WORD $0x4f8d1187 // fmla v7.4s, v12.4s, v13.s[0]
+	FMOVS 36(R6), F13
+	WORD $0x4f8d1189 // fmla v9.4s, v12.4s, v13.s[0]
+	VSHL $16, V15.S4, V12.S4
+	FMOVS 40(R6), F13
+	WORD $0x4f8d1181 // fmla v1.4s, v12.4s, v13.s[0]
+	FMOVS 44(R6), F13
+	WORD $0x4f8d1183 // fmla v3.4s, v12.4s, v13.s[0]
+	FMOVS 48(R6), F13
+	WORD $0x4f8d1185 // fmla v5.4s, v12.4s, v13.s[0]
+	FMOVS 52(R6), F13
+	WORD $0x4f8d1187 // fmla v7.4s, v12.4s, v13.s[0]
+	FMOVS 56(R6), F13
+	WORD $0x4f8d1189 // fmla v9.4s, v12.4s, v13.s[0]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	FMOVS 60(R6), F12
+	WORD $0x4f8c11e1 // fmla v1.4s, v15.4s, v12.s[0]
+	FMOVS 64(R6), F12
+	WORD $0x4f8c11e3 // fmla v3.4s, v15.4s, v12.s[0]
+	FMOVS 68(R6), F12
+	WORD $0x4f8c11e5 // fmla v5.4s, v15.4s, v12.s[0]
+	FMOVS 72(R6), F12
+	WORD $0x4f8c11e7 // fmla v7.4s, v15.4s, v12.s[0]
+	FMOVS 76(R6), F12
+	WORD $0x4f8c11e9 // fmla v9.4s, v15.4s, v12.s[0]
+	VSHL $16, V14.S4, V12.S4
+	FMOVS 80(R6), F13
+	WORD $0x4f8d1181 // fmla v1.4s, v12.4s, v13.s[0]
+	FMOVS 84(R6), F13
+	WORD $0x4f8d1183 // fmla v3.4s, v12.4s, v13.s[0]
+	FMOVS 88(R6), F13
+	WORD $0x4f8d1185 // fmla v5.4s, v12.4s, v13.s[0]
+	FMOVS 92(R6), F13
+	WORD $0x4f8d1187 // fmla v7.4s, v12.4s, v13.s[0]
+	FMOVS 96(R6), F13
+	WORD $0x4f8d1189 // fmla v9.4s, v12.4s, v13.s[0]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	FMOVS 100(R6), F12
+	WORD $0x4f8c11c1 // fmla v1.4s, v14.4s, v12.s[0]
+	FMOVS 104(R6), F12
+	WORD $0x4f8c11c3 // fmla v3.4s, v14.4s, v12.s[0]
+	FMOVS 108(R6), F12
+	WORD $0x4f8c11c5 // fmla v5.4s, v14.4s, v12.s[0]
+	FMOVS 112(R6), F12
+	WORD $0x4f8c11c7 // fmla v7.4s, v14.4s, v12.s[0]
+	FMOVS 116(R6), F12
+	WORD $0x4f8c11c9 // fmla v9.4s, v14.4s, v12.s[0]
+	VSHL $16, V11.S4, V12.S4
+	FMOVS 120(R6), F13
+	WORD $0x4f8d1181 // fmla v1.4s, v12.4s, v13.s[0]
+	FMOVS 124(R6), F13
+	WORD $0x4f8d1183 // fmla v3.4s, v12.4s, v13.s[0]
+	FMOVS 128(R6), F13
+	WORD $0x4f8d1185 // fmla v5.4s, v12.4s, v13.s[0]
+	FMOVS 132(R6), F13
+	WORD $0x4f8d1187 // fmla v7.4s, v12.4s, v13.s[0]
+	FMOVS 136(R6), F13
+	WORD $0x4f8d1189 // fmla v9.4s, v12.4s, v13.s[0]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	FMOVS 140(R6), F12
+	WORD $0x4f8c1161 // fmla v1.4s, v11.4s, v12.s[0]
+	FMOVS 144(R6), F12
+	WORD $0x4f8c1163 // fmla v3.4s, v11.4s, v12.s[0]
+	FMOVS 148(R6), F12
+	WORD $0x4f8c1165 // fmla v5.4s, v11.4s, v12.s[0]
+	FMOVS 152(R6), F12
+	WORD $0x4f8c1167 // fmla v7.4s, v11.4s, v12.s[0]
+	FMOVS 156(R6), F12
+	WORD $0x4f8c1169 // fmla v9.4s, v11.4s, v12.s[0]
+	FMOVQ 0(R3), F11
+	ADD R1<<0, R3, R25
+	FMOVQ 0(R25), F12
+	ADD R4<<0, R3, R25
+	FMOVQ 0(R25), F13
+	ADD R5<<0, R3, R25
+	FMOVQ 0(R25), F14
+	VZIP1 V12.S4, V11.S4, V15.S4
+	VZIP1 V14.S4, V13.S4, V16.S4
+	VZIP2 V12.S4, V11.S4, V11.S4
+	VZIP2 V14.S4, V13.S4, V13.S4
+	VZIP1 V16.D2, V15.D2, V12.D2
+	VZIP1 V13.D2, V11.D2, V14.D2
+	VZIP2 V16.D2, V15.D2, V15.D2
+	VZIP2 V13.D2, V11.D2, V11.D2
+	VSHL $16, V12.S4, V13.S4
+	FMOVS 0(R6), F16
+	WORD $0x4f9011a2 // fmla v2.4s, v13.4s, v16.s[0]
+	FMOVS 4(R6), F16
+	WORD $0x4f9011a4 // fmla v4.4s, v13.4s, v16.s[0]
+	FMOVS 8(R6), F16
+	WORD $0x4f9011a6 // fmla v6.4s, v13.4s, v16.s[0]
+	FMOVS 12(R6), F16
+	WORD $0x4f9011a8 // fmla v8.4s, v13.4s, v16.s[0]
+	FMOVS 16(R6), F16
+	WORD $0x4f9011aa // fmla v10.4s, v13.4s, v16.s[0]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	FMOVS 20(R6), F13
+	WORD $0x4f8d1182 // fmla v2.4s, v12.4s, v13.s[0]
+	FMOVS 24(R6), F13
+	WORD $0x4f8d1184 // fmla v4.4s, v12.4s, v13.s[0]
+	FMOVS 28(R6), F13
+	WORD $0x4f8d1186 // fmla v6.4s, v12.4s, v13.s[0]
+	FMOVS 32(R6), F13
+	WORD $0x4f8d1188 // fmla v8.4s, v12.4s, v13.s[0]
+	FMOVS 36(R6), F13
+	WORD $0x4f8d118a // fmla v10.4s, v12.4s, v13.s[0]
+	VSHL $16, V15.S4, V12.S4
+	FMOVS 40(R6), F13
+	WORD $0x4f8d1182 // fmla v2.4s, v12.4s, v13.s[0]
+	FMOVS 44(R6), F13
+	WORD $0x4f8d1184 // fmla v4.4s, v12.4s, v13.s[0]
+	FMOVS 48(R6), F13
+	WORD $0x4f8d1186 // fmla v6.4s, v12.4s, v13.s[0]
+	FMOVS 52(R6), F13
+	WORD $0x4f8d1188 // fmla v8.4s, v12.4s, v13.s[0]
+	FMOVS 56(R6), F13
+	WORD $0x4f8d118a // fmla v10.4s, v12.4s, v13.s[0]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	FMOVS 60(R6), F12
+	WORD $0x4f8c11e2 // fmla v2.4s, v15.4s, v12.s[0]
+	FMOVS 64(R6), F12
+	WORD $0x4f8c11e4 // fmla v4.4s, v15.4s, v12.s[0]
+	FMOVS 68(R6), F12
+	WORD $0x4f8c11e6 // fmla v6.4s, v15.4s, v12.s[0]
+	FMOVS 72(R6), F12
+	WORD $0x4f8c11e8 // fmla v8.4s, v15.4s, v12.s[0]
+	FMOVS 76(R6), F12
+	WORD $0x4f8c11ea // fmla v10.4s, v15.4s, v12.s[0]
+	VSHL $16, V14.S4, V12.S4
+	FMOVS 80(R6), F13
+	WORD $0x4f8d1182 // fmla v2.4s, v12.4s, v13.s[0]
+	FMOVS 84(R6), F13
+	WORD $0x4f8d1184 // fmla v4.4s, v12.4s, v13.s[0]
+	FMOVS 88(R6), F13
+	WORD $0x4f8d1186 // fmla v6.4s, v12.4s, v13.s[0]
+	FMOVS 92(R6), F13
+	WORD $0x4f8d1188 // fmla v8.4s, v12.4s, v13.s[0]
+	FMOVS 96(R6), F13
+	WORD $0x4f8d118a // fmla v10.4s, v12.4s, v13.s[0]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	FMOVS 100(R6), F12
+	WORD $0x4f8c11c2 // fmla v2.4s, v14.4s, v12.s[0]
+	FMOVS 104(R6), F12
+	WORD $0x4f8c11c4 // fmla v4.4s, v14.4s, v12.s[0]
+	FMOVS 108(R6), F12
+	WORD $0x4f8c11c6 // fmla v6.4s, v14.4s, v12.s[0]
+	FMOVS 112(R6), F12
+	WORD $0x4f8c11c8 // fmla v8.4s, v14.4s, v12.s[0]
+	FMOVS 116(R6), F12
+	WORD $0x4f8c11ca // fmla v10.4s, v14.4s, v12.s[0]
+	VSHL $16, V11.S4, V12.S4
+	FMOVS 120(R6), F13
+	WORD $0x4f8d1182 // fmla v2.4s, v12.4s, v13.s[0]
+	FMOVS 124(R6), F13
+	WORD $0x4f8d1184 // fmla v4.4s, v12.4s, v13.s[0]
+	FMOVS 128(R6), F13
+	WORD $0x4f8d1186 // fmla v6.4s, v12.4s, v13.s[0]
+	FMOVS 132(R6), F13
+	WORD $0x4f8d1188 // fmla v8.4s, v12.4s, v13.s[0]
+	FMOVS 136(R6), F13
+	WORD $0x4f8d118a // fmla v10.4s, v12.4s, v13.s[0]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	FMOVS 140(R6), F12
+	WORD $0x4f8c1162 // fmla v2.4s, v11.4s, v12.s[0]
+	FMOVS 144(R6), F12
+	WORD $0x4f8c1164 // fmla v4.4s, v11.4s, v12.s[0]
+	FMOVS 148(R6), F12
+	WORD $0x4f8c1166 // fmla v6.4s, v11.4s, v12.s[0]
+	FMOVS 152(R6), F12
+	WORD $0x4f8c1168 // fmla v8.4s, v11.4s, v12.s[0]
+	FMOVS 156(R6), F12
+	WORD $0x4f8c116a // fmla v10.4s, v11.4s, v12.s[0]
+	ADD $16, R2, R2
+	ADD $16, R3, R3
+	ADD $128, R7, R7
+	ADD $160, R6, R6
+	SUBS $1, R8
+	BNE loop1
+	MOVD 1120(R0), R1
+	LSL $2, R1, R1
+	MOVD 1056(R0), R2
+	CMP $0, R2
+	BEQ skip2
+	MOVD 1048(R0), R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F11
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e2bd442 // fadd v2.4s, v2.4s, v11.4s
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	WORD $0x4e2bd484 // fadd v4.4s, v4.4s, v11.4s
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x4e2bd4c6 // fadd v6.4s, v6.4s, v11.4s
+	WORD $0x4e20d4e7 // fadd v7.4s, v7.4s, v0.4s
+	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
+	WORD $0x4e20d529 // fadd v9.4s, v9.4s, v0.4s
+	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
+
+skip2:
+	MOVD 1080(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 1072(R0), R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F11
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e2bd442 // fadd v2.4s, v2.4s, v11.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F11
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	WORD $0x4e2bd484 // fadd v4.4s, v4.4s, v11.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F11
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x4e2bd4c6 // fadd v6.4s, v6.4s, v11.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F11
+	WORD $0x4e20d4e7 // fadd v7.4s, v7.4s, v0.4s
+	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F11
+	WORD $0x4e20d529 // fadd v9.4s, v9.4s, v0.4s
+	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
+
+skip3:
+	MOVD 1128(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	VMOVI $0, V0.B16
+	WORD $0x4e20f421 // fmax v1.4s, v1.4s, v0.4s
+	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
+	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
+	WORD $0x4e20f484 // fmax v4.4s, v4.4s, v0.4s
+	WORD $0x4e20f4a5 // fmax v5.4s, v5.4s, v0.4s
+	WORD $0x4e20f4c6 // fmax v6.4s, v6.4s, v0.4s
+	WORD $0x4e20f4e7 // fmax v7.4s, v7.4s, v0.4s
+	WORD $0x4e20f508 // fmax v8.4s, v8.4s, v0.4s
+	WORD $0x4e20f529 // fmax v9.4s, v9.4s, v0.4s
+	WORD $0x4e20f54a // fmax v10.4s, v10.4s, v0.4s
+	MOVD 1128(R0), R2
+	CMP $2, R2
+	BNE skip5
+	FMOVS 1136(R0), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
+	WORD $0x4ea0f442 // fmin v2.4s, v2.4s, v0.4s
+	WORD $0x4ea0f463 // fmin v3.4s, v3.4s, v0.4s
+	WORD $0x4ea0f484 // fmin v4.4s, v4.4s, v0.4s
+	WORD $0x4ea0f4a5 // fmin v5.4s, v5.4s, v0.4s
+	WORD $0x4ea0f4c6 // fmin v6.4s, v6.4s, v0.4s
+	WORD $0x4ea0f4e7 // fmin v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0f508 // fmin v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0f529 // fmin v9.4s, v9.4s, v0.4s
+	WORD $0x4ea0f54a // fmin v10.4s, v10.4s, v0.4s
+
+skip5:
+
+skip4:
+	MOVD 1104(R0), R2
+	CMP $0, R2
+	BEQ skip6
+	VMOVI $0, V0.B16
+	MOVD 1096(R0), R2
+	FMOVQ 0(R2), F11
+	FMOVQ 16(R2), F12
+	WORD $0x6e2be40b // fcmge v11.4s, v0.4s, v11.4s
+	WORD $0x6e2ce40c // fcmge v12.4s, v0.4s, v12.4s
+	WORD $0x6eab1c01 // bit v1.16b, v0.16b, v11.16b
+	WORD $0x6eac1c02 // bit v2.16b, v0.16b, v12.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F11
+	FMOVQ 16(R2), F12
+	WORD $0x6e2be40b // fcmge v11.4s, v0.4s, v11.4s
+	WORD $0x6e2ce40c // fcmge v12.4s, v0.4s, v12.4s
+	WORD $0x6eab1c03 // bit v3.16b, v0.16b, v11.16b
+	WORD $0x6eac1c04 // bit v4.16b, v0.16b, v12.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F11
+	FMOVQ 16(R2), F12
+	WORD $0x6e2be40b // fcmge v11.4s, v0.4s, v11.4s
+	WORD $0x6e2ce40c // fcmge v12.4s, v0.4s, v12.4s
+	WORD $0x6eab1c05 // bit v5.16b, v0.16b, v11.16b
+	WORD $0x6eac1c06 // bit v6.16b, v0.16b, v12.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F11
+	FMOVQ 16(R2), F12
+	WORD $0x6e2be40b // fcmge v11.4s, v0.4s, v11.4s
+	WORD $0x6e2ce40c // fcmge v12.4s, v0.4s, v12.4s
+	WORD $0x6eab1c07 // bit v7.16b, v0.16b, v11.16b
+	WORD $0x6eac1c08 // bit v8.16b, v0.16b, v12.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F11
+	FMOVQ 16(R2), F12
+	WORD $0x6e2be40b // fcmge v11.4s, v0.4s, v11.4s
+	WORD $0x6e2ce40c // fcmge v12.4s, v0.4s, v12.4s
+	WORD $0x6eab1c09 // bit v9.16b, v0.16b, v11.16b
+	WORD $0x6eac1c0a // bit v10.16b, v0.16b, v12.16b
+
+skip6:
+	MOVD 1024(R0), R0
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F3, 0(R0)
+	FMOVQ F4, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F5, 0(R0)
+	FMOVQ F6, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F7, 0(R0)
+	FMOVQ F8, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F9, 0(R0)
+	FMOVQ F10, 16(R0)
+	RET
+
+TEXT ·tileBfloat16Rows6NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2064(R24), F0
+	MOVD x+0(FP), R0
+	MOVD 1232(R0), R1
+	MOVD 1208(R0), R2
+	LSL $2, R1, R3
+	ADD R3, R2, R3
+	LSL $1, R1, R4
+	MOVD $3, R25
+	MUL R25, R1, R5
+	MOVD 1152(R0), R6
+	MOVD 1248(R0), R7
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	MOVD 1144(R0), R8
+	PCALIGN $32
+
+loop1:
+	FMOVQ 0(R2), F13
+	ADD R1<<0, R2, R25
+	FMOVQ 0(R25), F14
+	ADD R4<<0, R2, R25
+	FMOVQ 0(R25), F15
+	ADD R5<<0, R2, R25
+	FMOVQ 0(R25), F16
+	VZIP1 V14.S4, V13.S4, V17.S4
+	VZIP1 V16.S4, V15.S4, V18.S4
+	VZIP2 V14.S4, V13.S4, V13.S4
+	VZIP2 V16.S4, V15.S4, V15.S4
+	VZIP1 V18.D2, V17.D2, V14.D2
+	VZIP1 V15.D2, V13.D2, V16.D2
+	VZIP2 V18.D2, V17.D2, V17.D2
+	VZIP2 V15.D2, V13.D2, V13.D2
+	VSHL $16, V14.S4, V15.S4
+	FMOVS 0(R6), F18
+	WORD $0x4f9211e1 // fmla v1.4s, v15.4s, v18.s[0]
+	FMOVS 4(R6), F18
+	WORD $0x4f9211e3 // fmla v3.4s, v15.4s, v18.s[0]
+	FMOVS 8(R6), F18
+	WORD $0x4f9211e5 // fmla v5.4s, v15.4s, v18.s[0]
+	FMOVS 12(R6), F18
+	WORD $0x4f9211e7 // fmla v7.4s, v15.4s, v18.s[0]
+	FMOVS 16(R6), F18
+	WORD $0x4f9211e9 // fmla v9.4s, v15.4s, v18.s[0]
+	FMOVS 20(R6), F18
+	WORD $0x4f9211eb // fmla v11.4s, v15.4s, v18.s[0]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	FMOVS 24(R6), F15
+	WORD $0x4f8f11c1 // fmla v1.4s, v14.4s, v15.s[0]
+	FMOVS 28(R6), F15
+	WORD $0x4f8f11c3 // fmla v3.4s, v14.4s, v15.s[0]
+	FMOVS 32(R6), F15
+	WORD $0x4f8f11c5 // fmla v5.4s, v14.4s, v15.s[0]
+	FMOVS 36(R6), F15
+	WORD $0x4f8f11c7 // fmla v7.4s, v14.4s, v15.s[0]
+	FMOVS 40(R6), F15
+	WORD $0x4f8f11c9 // fmla v9.4s, v14.4s, v15.s[0]
+	FMOVS 44(R6), F15
+	WORD $0x4f8f11cb // fmla v11.4s, v14.4s, v15.s[0]
+	VSHL $16, V17.S4, V14.S4
+	FMOVS 48(R6), F15
+	WORD $0x4f8f11c1 // fmla v1.4s, v14.4s, v15.s[0]
+	FMOVS 52(R6), F15
+	WORD $0x4f8f11c3 // fmla v3.4s, v14.4s, v15.s[0]
+	FMOVS 56(R6), F15
+	WORD $0x4f8f11c5 // fmla v5.4s, v14.4s, v15.s[0]
+	FMOVS 60(R6), F15
+	WORD $0x4f8f11c7 // fmla v7.4s, v14.4s, v15.s[0]
+	FMOVS 64(R6), F15
+	WORD $0x4f8f11c9 // fmla v9.4s, v14.4s, v15.s[0]
+	FMOVS 68(R6), F15
+	WORD $0x4f8f11cb // fmla v11.4s, v14.4s, v15.s[0]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	FMOVS 72(R6), F14
+	WORD $0x4f8e1221 // fmla v1.4s, v17.4s, v14.s[0]
+	FMOVS 76(R6), F14
+	WORD $0x4f8e1223 // fmla v3.4s, v17.4s, v14.s[0]
+	FMOVS 80(R6), F14
+	WORD $0x4f8e1225 // fmla v5.4s, v17.4s, v14.s[0]
+	FMOVS 84(R6), F14
+	WORD $0x4f8e1227 // fmla v7.4s, v17.4s, v14.s[0]
+	FMOVS 88(R6), F14
+	WORD $0x4f8e1229 // fmla v9.4s, v17.4s, v14.s[0]
+	FMOVS 92(R6), F14
+	WORD $0x4f8e122b // fmla v11.4s, v17.4s, v14.s[0]
+	VSHL $16, V16.S4, V14.S4
+	FMOVS 96(R6), F15
+	WORD $0x4f8f11c1 // fmla v1.4s, v14.4s, v15.s[0]
+	FMOVS 100(R6), F15
+	WORD $0x4f8f11c3 // fmla v3.4s, v14.4s, v15.s[0]
+	FMOVS 104(R6), F15
+	WORD $0x4f8f11c5 // fmla v5.4s, v14.4s, v15.s[0]
+	FMOVS 108(R6), F15
+	WORD $0x4f8f11c7 // fmla v7.4s, v14.4s, v15.s[0]
+	FMOVS 112(R6), F15
+	WORD $0x4f8f11c9 // fmla v9.4s, v14.4s, v15.s[0]
+	FMOVS 116(R6), F15
+	WORD $0x4f8f11cb // fmla v11.4s, v14.4s, v15.s[0]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	FMOVS 120(R6), F14
+	WORD $0x4f8e1201 // fmla v1.4s, v16.4s, v14.s[0]
+	FMOVS 124(R6), F14
+	WORD $0x4f8e1203 // fmla v3.4s, v16.4s, v14.s[0]
+	FMOVS 128(R6), F14
+	WORD $0x4f8e1205 // fmla v5.4s, v16.4s, v14.s[0]
+	FMOVS 132(R6), F14
+	WORD $0x4f8e1207 // fmla v7.4s, v16.4s, v14.s[0]
+	FMOVS 136(R6), F14
+	WORD $0x4f8e1209 // fmla v9.4s, v16.4s, v14.s[0]
+	FMOVS 140(R6), F14
+	WORD $0x4f8e120b // fmla v11.4s, v16.4s, v14.s[0]
+	VSHL $16, V13.S4, V14.S4
+	FMOVS 144(R6), F15
+	WORD $0x4f8f11c1 // fmla v1.4s, v14.4s, v15.s[0]
+	FMOVS 148(R6), F15
+	WORD $0x4f8f11c3 // fmla v3.4s, v14.4s, v15.s[0]
+	FMOVS 152(R6), F15
+	WORD $0x4f8f11c5 // fmla v5.4s, v14.4s, v15.s[0]
+	FMOVS 156(R6), F15
+	WORD $0x4f8f11c7 // fmla v7.4s, v14.4s, v15.s[0]
+	FMOVS 160(R6), F15
+	WORD $0x4f8f11c9 // fmla v9.4s, v14.4s, v15.s[0]
+	FMOVS 164(R6), F15
+	WORD $0x4f8f11cb // fmla v11.4s, v14.4s, v15.s[0]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVS 168(R6), F14
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVS 172(R6), F14
+	WORD $0x4f8e11a3 // fmla v3.4s, v13.4s, v14.s[0]
+	FMOVS 176(R6), F14
+	WORD $0x4f8e11a5 // fmla v5.4s, v13.4s, v14.s[0]
+	FMOVS 180(R6), F14
+	WORD $0x4f8e11a7 // fmla v7.4s, v13.4s, v14.s[0]
+	FMOVS 184(R6), F14
+	WORD $0x4f8e11a9 // fmla v9.4s, v13.4s, v14.s[0]
+	FMOVS 188(R6), F14
+	WORD $0x4f8e11ab // fmla v11.4s, v13.4s, v14.s[0]
+	FMOVQ 0(R3), F13
+	ADD R1<<0, R3, R25
+	FMOVQ 0(R25), F14
+	ADD R4<<0, R3, R25
+	FMOVQ 0(R25), F15
+	ADD R5<<0, R3, R25
+	FMOVQ 0(R25), F16
+	VZIP1 V14.S4, V13.S4, V17.S4
+	VZIP1 V16.S4, V15.S4, V18.S4
+	VZIP2 V14.S4, V13.S4, V13.S4
+	VZIP2 V16.S4, V15.S4, V15.S4
+	VZIP1 V18.D2, V17.D2, V14.D2
+	VZIP1 V15.D2, V13.D2, V16.D2
+	VZIP2 V18.D2, V17.D2, V17.D2
+	VZIP2 V15.D2, V13.D2, V13.D2
+	VSHL $16, V14.S4, V15.S4
+	FMOVS 0(R6), F18
+	WORD $0x4f9211e2 // fmla v2.4s, v15.4s, v18.s[0]
+	FMOVS 4(R6), F18
+	WORD $0x4f9211e4 // fmla v4.4s, v15.4s, v18.s[0]
+	FMOVS 8(R6), F18
+	WORD $0x4f9211e6 // fmla v6.4s, v15.4s, v18.s[0]
+	FMOVS 12(R6), F18
+	WORD $0x4f9211e8 // fmla v8.4s, v15.4s, v18.s[0]
+	FMOVS 16(R6), F18
+	WORD $0x4f9211ea // fmla v10.4s, v15.4s, v18.s[0]
+	FMOVS 20(R6), F18
+	WORD $0x4f9211ec // fmla v12.4s, v15.4s, v18.s[0]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	FMOVS 24(R6), F15
+	WORD $0x4f8f11c2 // fmla v2.4s, v14.4s, v15.s[0]
+	FMOVS 28(R6), F15
+	WORD $0x4f8f11c4 // fmla v4.4s, v14.4s, v15.s[0]
+	FMOVS 32(R6), F15
+	WORD $0x4f8f11c6 // fmla v6.4s, v14.4s, v15.s[0]
+	FMOVS 36(R6), F15
+	WORD $0x4f8f11c8 // fmla v8.4s, v14.4s, v15.s[0]
+	FMOVS 40(R6), F15
+	WORD $0x4f8f11ca // fmla v10.4s, v14.4s, v15.s[0]
+	FMOVS 44(R6), F15
+	WORD $0x4f8f11cc // fmla v12.4s, v14.4s, v15.s[0]
+	VSHL $16, V17.S4, V14.S4
+	FMOVS 48(R6), F15
+	WORD $0x4f8f11c2 // fmla v2.4s, v14.4s, v15.s[0]
+	FMOVS 52(R6), F15
+	WORD $0x4f8f11c4 // fmla v4.4s, v14.4s, v15.s[0]
+	FMOVS 56(R6), F15
+	WORD $0x4f8f11c6 // fmla v6.4s, v14.4s, v15.s[0]
+	FMOVS 60(R6), F15
+	WORD $0x4f8f11c8 // fmla v8.4s, v14.4s, v15.s[0]
+	FMOVS 64(R6), F15
+	WORD $0x4f8f11ca // fmla v10.4s, v14.4s, v15.s[0]
+	FMOVS 68(R6), F15
+	WORD $0x4f8f11cc // fmla v12.4s, v14.4s, v15.s[0]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	FMOVS 72(R6), F14
+	WORD $0x4f8e1222 // fmla v2.4s, v17.4s, v14.s[0]
+	FMOVS 76(R6), F14
+	WORD $0x4f8e1224 // fmla v4.4s, v17.4s, v14.s[0]
+	FMOVS 80(R6), F14
+	WORD $0x4f8e1226 // fmla v6.4s, v17.4s, v14.s[0]
+	FMOVS 84(R6), F14
+	WORD $0x4f8e1228 // fmla v8.4s, v17.4s, v14.s[0]
+	FMOVS 88(R6), F14
+	WORD $0x4f8e122a // fmla v10.4s, v17.4s, v14.s[0]
+	FMOVS 92(R6), F14
+	WORD $0x4f8e122c // fmla v12.4s, v17.4s, v14.s[0]
+	VSHL $16, V16.S4, V14.S4
+	FMOVS 96(R6), F15
+	WORD $0x4f8f11c2 // fmla v2.4s, v14.4s, v15.s[0]
+	FMOVS 100(R6), F15
+	WORD $0x4f8f11c4 // fmla v4.4s, v14.4s, v15.s[0]
+	FMOVS 104(R6), F15
+	WORD $0x4f8f11c6 // fmla v6.4s, v14.4s, v15.s[0]
+	FMOVS 108(R6), F15
+	WORD $0x4f8f11c8 // fmla v8.4s, v14.4s, v15.s[0]
+	FMOVS 112(R6), F15
+	WORD $0x4f8f11ca // fmla v10.4s, v14.4s, v15.s[0]
+	FMOVS 116(R6), F15
+	WORD $0x4f8f11cc // fmla v12.4s, v14.4s, v15.s[0]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	FMOVS 120(R6), F14
+	WORD $0x4f8e1202 // fmla v2.4s, v16.4s, v14.s[0]
+	FMOVS 124(R6), F14
+	WORD $0x4f8e1204 // fmla v4.4s, v16.4s, v14.s[0]
+	FMOVS 128(R6), F14
+	WORD $0x4f8e1206 // fmla v6.4s, v16.4s, v14.s[0]
+	FMOVS 132(R6), F14
+	WORD $0x4f8e1208 // fmla v8.4s, v16.4s, v14.s[0]
+	FMOVS 136(R6), F14
+	WORD $0x4f8e120a // fmla v10.4s, v16.4s, v14.s[0]
+	FMOVS 140(R6), F14
+	WORD $0x4f8e120c // fmla v12.4s, v16.4s, v14.s[0]
+	VSHL $16, V13.S4, V14.S4
+	FMOVS 144(R6), F15
+	WORD $0x4f8f11c2 // fmla v2.4s, v14.4s, v15.s[0]
+	FMOVS 148(R6), F15
+	WORD $0x4f8f11c4 // fmla v4.4s, v14.4s, v15.s[0]
+	FMOVS 152(R6), F15
+	WORD $0x4f8f11c6 // fmla v6.4s, v14.4s, v15.s[0]
+	FMOVS 156(R6), F15
+	WORD $0x4f8f11c8 // fmla v8.4s, v14.4s, v15.s[0]
+	FMOVS 160(R6), F15
+	WORD $0x4f8f11ca // fmla v10.4s, v14.4s, v15.s[0]
+	FMOVS 164(R6), F15
+	WORD $0x4f8f11cc // fmla v12.4s, v14.4s, v15.s[0]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVS 168(R6), F14
+	WORD $0x4f8e11a2 // fmla v2.4s, v13.4s, v14.s[0]
+	FMOVS 172(R6), F14
+	WORD $0x4f8e11a4 // fmla v4.4s, v13.4s, v14.s[0]
+	FMOVS 176(R6), F14
+	WORD $0x4f8e11a6 // fmla v6.4s, v13.4s, v14.s[0]
+	FMOVS 180(R6), F14
+	WORD $0x4f8e11a8 // fmla v8.4s, v13.4s, v14.s[0]
+	FMOVS 184(R6), F14
+	WORD $0x4f8e11aa // fmla v10.4s, v13.4s, v14.s[0]
+	FMOVS 188(R6), F14
+	WORD $0x4f8e11ac // fmla v12.4s, v13.4s, v14.s[0]
+	ADD $16, R2, R2
+	ADD $16, R3, R3
+	ADD $128, R7, R7
+	ADD $192, R6, R6
+	SUBS $1, R8
+	BNE loop1
+	MOVD 1120(R0), R1
+	LSL $2, R1, R1
+	MOVD 1056(R0), R2
+	CMP $0, R2
+	BEQ skip2
+	MOVD 1048(R0), R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F13
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e2dd442 // fadd v2.4s, v2.4s, v13.4s
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	WORD $0x4e2dd484 // fadd v4.4s, v4.4s, v13.4s
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x4e2dd4c6 // fadd v6.4s, v6.4s, v13.4s
+	WORD $0x4e20d4e7 // fadd v7.4s, v7.4s, v0.4s
+	WORD $0x4e2dd508 // fadd v8.4s, v8.4s, v13.4s
+	WORD $0x4e20d529 // fadd v9.4s, v9.4s, v0.4s
+	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	WORD $0x4e20d56b // fadd v11.4s, v11.4s, v0.4s
+	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
+
+skip2:
+	MOVD 1080(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 1072(R0), R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F13
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e2dd442 // fadd v2.4s, v2.4s, v13.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F13
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	WORD $0x4e2dd484 // fadd v4.4s, v4.4s, v13.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F13
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x4e2dd4c6 // fadd v6.4s, v6.4s, v13.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F13
+	WORD $0x4e20d4e7 // fadd v7.4s, v7.4s, v0.4s
+	WORD $0x4e2dd508 // fadd v8.4s, v8.4s, v13.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F13
+	WORD $0x4e20d529 // fadd v9.4s, v9.4s, v0.4s
+	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F13
+	WORD $0x4e20d56b // fadd v11.4s, v11.4s, v0.4s
+	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
+
+skip3:
+	MOVD 1128(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	VMOVI $0, V0.B16
+	WORD $0x4e20f421 // fmax v1.4s, v1.4s, v0.4s
+	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
+	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
+	WORD $0x4e20f484 // fmax v4.4s, v4.4s, v0.4s
+	WORD $0x4e20f4a5 // fmax v5.4s, v5.4s, v0.4s
+	WORD $0x4e20f4c6 // fmax v6.4s, v6.4s, v0.4s
+	WORD $0x4e20f4e7 // fmax v7.4s, v7.4s, v0.4s
+	WORD $0x4e20f508 // fmax v8.4s, v8.4s, v0.4s
+	WORD $0x4e20f529 // fmax v9.4s, v9.4s, v0.4s
+	WORD $0x4e20f54a // fmax v10.4s, v10.4s, v0.4s
+	WORD $0x4e20f56b // fmax v11.4s, v11.4s, v0.4s
+	WORD $0x4e20f58c // fmax v12.4s, v12.4s, v0.4s
+	MOVD 1128(R0), R2
+	CMP $2, R2
+	BNE skip5
+	FMOVS 1136(R0), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
+	WORD $0x4ea0f442 // fmin v2.4s, v2.4s, v0.4s
+	WORD $0x4ea0f463 // fmin v3.4s, v3.4s, v0.4s
+	WORD $0x4ea0f484 // fmin v4.4s, v4.4s, v0.4s
+	WORD $0x4ea0f4a5 // fmin v5.4s, v5.4s, v0.4s
+	WORD $0x4ea0f4c6 // fmin v6.4s, v6.4s, v0.4s
+	WORD $0x4ea0f4e7 // fmin v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0f508 // fmin v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0f529 // fmin v9.4s, v9.4s, v0.4s
+	WORD $0x4ea0f54a // fmin v10.4s, v10.4s, v0.4s
+	WORD $0x4ea0f56b // fmin v11.4s, v11.4s, v0.4s
+	WORD $0x4ea0f58c // fmin v12.4s, v12.4s, v0.4s
+
+skip5:
+
+skip4:
+	MOVD 1104(R0), R2
+	CMP $0, R2
+	BEQ skip6
+	VMOVI $0, V0.B16
+	MOVD 1096(R0), R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	WORD $0x6e2de40d // fcmge v13.4s, v0.4s, v13.4s
+	WORD $0x6e2ee40e // fcmge v14.4s, v0.4s, v14.4s
+	WORD $0x6ead1c01 // bit v1.16b, v0.16b, v13.16b
+	WORD $0x6eae1c02 // bit v2.16b, v0.16b, v14.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	WORD $0x6e2de40d // fcmge v13.4s, v0.4s, v13.4s
+	WORD $0x6e2ee40e // fcmge v14.4s, v0.4s, v14.4s
+	WORD $0x6ead1c03 // bit v3.16b, v0.16b, v13.16b
+	WORD $0x6eae1c04 // bit v4.16b, v0.16b, v14.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	WORD $0x6e2de40d // fcmge v13.4s, v0.4s, v13.4s
+	WORD $0x6e2ee40e // fcmge v14.4s, v0.4s, v14.4s
+	WORD $0x6ead1c05 // bit v5.16b, v0.16b, v13.16b
+	WORD $0x6eae1c06 // bit v6.16b, v0.16b, v14.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	WORD $0x6e2de40d // fcmge v13.4s, v0.4s, v13.4s
+	WORD $0x6e2ee40e // fcmge v14.4s, v0.4s, v14.4s
+	WORD $0x6ead1c07 // bit v7.16b, v0.16b, v13.16b
+	WORD $0x6eae1c08 // bit v8.16b, v0.16b, v14.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	WORD $0x6e2de40d // fcmge v13.4s, v0.4s, v13.4s
+	WORD $0x6e2ee40e // fcmge v14.4s, v0.4s, v14.4s
+	WORD $0x6ead1c09 // bit v9.16b, v0.16b, v13.16b
+	WORD $0x6eae1c0a // bit v10.16b, v0.16b, v14.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	WORD $0x6e2de40d // fcmge v13.4s, v0.4s, v13.4s
+	WORD $0x6e2ee40e // fcmge v14.4s, v0.4s, v14.4s
+	WORD $0x6ead1c0b // bit v11.16b, v0.16b, v13.16b
+	WORD $0x6eae1c0c // bit v12.16b, v0.16b, v14.16b
+
+skip6:
+	MOVD 1024(R0), R0
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F3, 0(R0)
+	FMOVQ F4, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F5, 0(R0)
+	FMOVQ F6, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F7, 0(R0)
+	FMOVQ F8, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F9, 0(R0)
+	FMOVQ F10, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F11, 0(R0)
+	FMOVQ F12, 16(R0)
+	RET
+
+TEXT ·tileBfloat16Rows7NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2064(R24), F0
+	MOVD x+0(FP), R0
+	MOVD 1232(R0), R1
+	MOVD 1208(R0), R2
+	LSL $2, R1, R3
+	ADD R3, R2, R3
+	LSL $1, R1, R4
+	MOVD $3, R25
+	MUL R25, R1, R5
+	MOVD 1152(R0), R6
+	MOVD 1248(R0), R7
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	MOVD 1144(R0), R8
+	PCALIGN $32
+
+loop1:
+	FMOVQ 0(R2), F15
+	ADD R1<<0, R2, R25
+	FMOVQ 0(R25), F16
+	ADD R4<<0, R2, R25
+	FMOVQ 0(R25), F17
+	ADD R5<<0, R2, R25
+	FMOVQ 0(R25), F18
+	VZIP1 V16.S4, V15.S4, V19.S4
+	VZIP1 V18.S4, V17.S4, V20.S4
+	VZIP2 V16.S4, V15.S4, V15.S4
+	VZIP2 V18.S4, V17.S4, V17.S4
+	VZIP1 V20.D2, V19.D2, V16.D2
+	VZIP1 V17.D2, V15.D2, V18.D2
+	VZIP2 V20.D2, V19.D2, V19.D2
+	VZIP2 V17.D2, V15.D2, V15.D2
+	VSHL $16, V16.S4, V17.S4
+	FMOVS 0(R6), F20
+	WORD $0x4f941221 // fmla v1.4s, v17.4s, v20.s[0]
+	FMOVS 4(R6), F20
+	WORD $0x4f941223 // fmla v3.4s, v17.4s, v20.s[0]
+	FMOVS 8(R6), F20
+	WORD $0x4f941225 // fmla v5.4s, v17.4s, v20.s[0]
+	FMOVS 12(R6), F20
+	WORD $0x4f941227 // fmla v7.4s, v17.4s, v20.s[0]
+	FMOVS 16(R6), F20
+	WORD $0x4f941229 // fmla v9.4s, v17.4s, v20.s[0]
+	FMOVS 20(R6), F20
+	WORD $0x4f94122b // fmla v11.4s, v17.4s, v20.s[0]
+	FMOVS 24(R6), F20
+	WORD $0x4f94122d // fmla v13.4s, v17.4s, v20.s[0]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	FMOVS 28(R6), F17
+	WORD $0x4f911201 // fmla v1.4s, v16.4s, v17.s[0]
+	FMOVS 32(R6), F17
+	WORD $0x4f911203 // fmla v3.4s, v16.4s, v17.s[0]
+	FMOVS 36(R6), F17
+	WORD $0x4f911205 // fmla v5.4s, v16.4s, v17.s[0]
+	FMOVS 40(R6), F17
+	WORD $0x4f911207 // fmla v7.4s, v16.4s, v17.s[0]
+	FMOVS 44(R6), F17
+	WORD $0x4f911209 // fmla v9.4s, v16.4s, v17.s[0]
+	FMOVS 48(R6), F17
+	WORD $0x4f91120b // fmla v11.4s, v16.4s, v17.s[0]
+	FMOVS 52(R6), F17
+	WORD $0x4f91120d // fmla v13.4s, v16.4s, v17.s[0]
+	VSHL $16, V19.S4, V16.S4
+	FMOVS 56(R6), F17
+	WORD $0x4f911201 // fmla v1.4s, v16.4s, v17.s[0]
+	FMOVS 60(R6), F17
+	WORD $0x4f911203 // fmla v3.4s, v16.4s, v17.s[0]
+	FMOVS 64(R6), F17
+	WORD $0x4f911205 // fmla v5.4s, v16.4s, v17.s[0]
+	FMOVS 68(R6), F17
+	WORD $0x4f911207 // fmla v7.4s, v16.4s, v17.s[0]
+	FMOVS 72(R6), F17
+	WORD $0x4f911209 // fmla v9.4s, v16.4s, v17.s[0]
+	FMOVS 76(R6), F17
+	WORD $0x4f91120b // fmla v11.4s, v16.4s, v17.s[0]
+	FMOVS 80(R6), F17
+	WORD $0x4f91120d // fmla v13.4s, v16.4s, v17.s[0]
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	FMOVS 84(R6), F16
+	WORD $0x4f901261 // fmla v1.4s, v19.4s, v16.s[0]
+	FMOVS 88(R6), F16
+	WORD $0x4f901263 // fmla v3.4s, v19.4s, v16.s[0]
+	FMOVS 92(R6), F16
+	WORD $0x4f901265 // fmla v5.4s, v19.4s, v16.s[0]
+	FMOVS 96(R6), F16
+	WORD $0x4f901267 // fmla v7.4s, v19.4s, v16.s[0]
+	FMOVS 100(R6), F16
+	WORD $0x4f901269 // fmla v9.4s, v19.4s, v16.s[0]
+	FMOVS 104(R6), F16
+	WORD $0x4f90126b // fmla v11.4s, v19.4s, v16.s[0]
+	FMOVS 108(R6), F16
+	WORD $0x4f90126d // fmla v13.4s, v19.4s, v16.s[0]
+	VSHL $16, V18.S4, V16.S4
+	FMOVS 112(R6), F17
+	WORD $0x4f911201 // fmla v1.4s, v16.4s, v17.s[0]
+	FMOVS 116(R6), F17
+	WORD $0x4f911203 // fmla v3.4s, v16.4s, v17.s[0]
+	FMOVS 120(R6), F17
+	WORD $0x4f911205 // fmla v5.4s, v16.4s, v17.s[0]
+	FMOVS 124(R6), F17
+	WORD $0x4f911207 // fmla v7.4s, v16.4s, v17.s[0]
+	FMOVS 128(R6), F17
+	WORD $0x4f911209 // fmla v9.4s, v16.4s, v17.s[0]
+	FMOVS 132(R6), F17
+	WORD $0x4f91120b // fmla v11.4s, v16.4s, v17.s[0]
+	FMOVS 136(R6), F17
+	WORD $0x4f91120d // fmla v13.4s, v16.4s, v17.s[0]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	FMOVS 140(R6), F16
+	WORD $0x4f901241 // fmla v1.4s, v18.4s, v16.s[0]
+	FMOVS 144(R6), F16
+	WORD $0x4f901243 // fmla v3.4s, v18.4s, v16.s[0]
+	FMOVS 148(R6), F16
+	WORD $0x4f901245 // fmla v5.4s, v18.4s, v16.s[0]
+	FMOVS 152(R6), F16
+	WORD $0x4f901247 // fmla v7.4s, v18.4s, v16.s[0]
+	FMOVS 156(R6), F16
+	WORD $0x4f901249 // fmla v9.4s, v18.4s, v16.s[0]
+	FMOVS 160(R6), F16
+	WORD $0x4f90124b // fmla v11.4s, v18.4s, v16.s[0]
+	FMOVS 164(R6), F16
+	WORD $0x4f90124d // fmla v13.4s, v18.4s, v16.s[0]
+	VSHL $16, V15.S4, V16.S4
+	FMOVS 168(R6), F17
+	WORD $0x4f911201 // fmla v1.4s, v16.4s, v17.s[0]
+	FMOVS 172(R6), F17
+	WORD $0x4f911203 // fmla v3.4s, v16.4s, v17.s[0]
+	FMOVS 176(R6), F17
+	WORD $0x4f911205 // fmla v5.4s, v16.4s, v17.s[0]
+	FMOVS 180(R6), F17
+	WORD $0x4f911207 // fmla v7.4s, v16.4s, v17.s[0]
+	FMOVS 184(R6), F17
+	WORD $0x4f911209 // fmla v9.4s, v16.4s, v17.s[0]
+	FMOVS 188(R6), F17
+	WORD $0x4f91120b // fmla v11.4s, v16.4s, v17.s[0]
+	FMOVS 192(R6), F17
+	WORD $0x4f91120d // fmla v13.4s, v16.4s, v17.s[0]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	FMOVS 196(R6), F16
+	WORD $0x4f9011e1 // fmla v1.4s, v15.4s, v16.s[0]
+	FMOVS 200(R6), F16
+	WORD $0x4f9011e3 // fmla v3.4s, v15.4s, v16.s[0]
+	FMOVS 204(R6), F16
+	WORD $0x4f9011e5 // fmla v5.4s, v15.4s, v16.s[0]
+	FMOVS 208(R6), F16
+	WORD $0x4f9011e7 // fmla v7.4s, v15.4s, v16.s[0]
+	FMOVS 212(R6), F16
+	WORD $0x4f9011e9 // fmla v9.4s, v15.4s, v16.s[0]
+	FMOVS 216(R6), F16
+	WORD $0x4f9011eb // fmla v11.4s, v15.4s, v16.s[0]
+	FMOVS 220(R6), F16
+	WORD $0x4f9011ed // fmla v13.4s, v15.4s, v16.s[0]
+	FMOVQ 0(R3), F15
+	ADD R1<<0, R3, R25
+	FMOVQ 0(R25), F16
+	ADD R4<<0, R3, R25
+	FMOVQ 0(R25), F17
+	ADD R5<<0, R3, R25
+	FMOVQ 0(R25), F18
+	VZIP1 V16.S4, V15.S4, V19.S4
+	VZIP1 V18.S4, V17.S4, V20.S4
+	VZIP2 V16.S4, V15.S4, V15.S4
+	VZIP2 V18.S4, V17.S4, V17.S4
+	VZIP1 V20.D2, V19.D2, V16.D2
+	VZIP1 V17.D2, V15.D2, V18.D2
+	VZIP2 V20.D2, V19.D2, V19.D2
+	VZIP2 V17.D2, V15.D2, V15.D2
+	VSHL $16, V16.S4, V17.S4
+	FMOVS 0(R6), F20
+	WORD $0x4f941222 // fmla v2.4s, v17.4s, v20.s[0]
+	FMOVS 4(R6), F20
+	WORD $0x4f941224 // fmla v4.4s, v17.4s, v20.s[0]
+	FMOVS 8(R6), F20
+	WORD $0x4f941226 // fmla v6.4s, v17.4s, v20.s[0]
+	FMOVS 12(R6), F20
+	WORD $0x4f941228 // fmla v8.4s, v17.4s, v20.s[0]
+	FMOVS 16(R6), F20
+	WORD $0x4f94122a // fmla v10.4s, v17.4s, v20.s[0]
+	FMOVS 20(R6), F20
+	WORD $0x4f94122c // fmla v12.4s, v17.4s, v20.s[0]
+	FMOVS 24(R6), F20
+	WORD $0x4f94122e // fmla v14.4s, v17.4s, v20.s[0]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	FMOVS 28(R6), F17
+	WORD $0x4f911202 // fmla v2.4s, v16.4s, v17.s[0]
+	FMOVS 32(R6), F17
+	WORD $0x4f911204 // fmla v4.4s, v16.4s, v17.s[0]
+	FMOVS 36(R6), F17
+	WORD $0x4f911206 // fmla v6.4s, v16.4s, v17.s[0]
+	FMOVS 40(R6), F17
+	WORD $0x4f911208 // fmla v8.4s, v16.4s, v17.s[0]
+	FMOVS 44(R6), F17
+	WORD $0x4f91120a // fmla v10.4s, v16.4s, v17.s[0]
+	FMOVS 48(R6), F17
+	WORD $0x4f91120c // fmla v12.4s, v16.4s, v17.s[0]
+	FMOVS 52(R6), F17
+	WORD $0x4f91120e // fmla v14.4s, v16.4s, v17.s[0]
+	VSHL $16, V19.S4, V16.S4
+	FMOVS 56(R6), F17
+	WORD $0x4f911202 // fmla v2.4s, v16.4s, v17.s[0]
+	FMOVS 60(R6), F17
+	WORD $0x4f911204 // fmla v4.4s, v16.4s, v17.s[0]
+	FMOVS 64(R6), F17
+	WORD $0x4f911206 // fmla v6.4s, v16.4s, v17.s[0]
+	FMOVS 68(R6), F17
+	WORD $0x4f911208 // fmla v8.4s, v16.4s, v17.s[0]
+	FMOVS 72(R6), F17
+	WORD $0x4f91120a // fmla v10.4s, v16.4s, v17.s[0]
+	FMOVS 76(R6), F17
+	WORD $0x4f91120c // fmla v12.4s, v16.4s, v17.s[0]
+	FMOVS 80(R6), F17
+	WORD $0x4f91120e // fmla v14.4s, v16.4s, v17.s[0]
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	FMOVS 84(R6), F16
+	WORD $0x4f901262 // fmla v2.4s, v19.4s, v16.s[0]
+	FMOVS 88(R6), F16
+	WORD $0x4f901264 // fmla v4.4s, v19.4s, v16.s[0]
+	FMOVS 92(R6), F16
+	WORD $0x4f901266 // fmla v6.4s, v19.4s, v16.s[0]
+	FMOVS 96(R6), F16
+	WORD $0x4f901268 // fmla v8.4s, v19.4s, v16.s[0]
+	FMOVS 100(R6), F16
+	WORD $0x4f90126a // fmla v10.4s, v19.4s, v16.s[0]
+	FMOVS 104(R6), F16
+	WORD $0x4f90126c // fmla v12.4s, v19.4s, v16.s[0]
+	FMOVS 108(R6), F16
+	WORD $0x4f90126e // fmla v14.4s, v19.4s, v16.s[0]
+	VSHL $16, V18.S4, V16.S4
+	FMOVS 112(R6), F17
+	WORD $0x4f911202 // fmla v2.4s, v16.4s, v17.s[0]
+	FMOVS 116(R6), F17
+	WORD $0x4f911204 // fmla v4.4s, v16.4s, v17.s[0]
+	FMOVS 120(R6), F17
+	WORD $0x4f911206 // fmla v6.4s, v16.4s, v17.s[0]
+	FMOVS 124(R6), F17
+	WORD $0x4f911208 // fmla v8.4s, v16.4s, v17.s[0]
+	FMOVS 128(R6), F17
+	WORD $0x4f91120a // fmla v10.4s, v16.4s, v17.s[0]
+	FMOVS 132(R6), F17
+	WORD $0x4f91120c // fmla v12.4s, v16.4s, v17.s[0]
+	FMOVS 136(R6), F17
+	WORD $0x4f91120e // fmla v14.4s, v16.4s, v17.s[0]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	FMOVS 140(R6), F16
+	WORD $0x4f901242 // fmla v2.4s, v18.4s, v16.s[0]
+	FMOVS 144(R6), F16
+	WORD $0x4f901244 // fmla v4.4s, v18.4s, v16.s[0]
+	FMOVS 148(R6), F16
+	WORD $0x4f901246 // fmla v6.4s, v18.4s, v16.s[0]
+	FMOVS 152(R6), F16
+	WORD $0x4f901248 // fmla v8.4s, v18.4s, v16.s[0]
+	FMOVS 156(R6), F16
+	WORD $0x4f90124a // fmla v10.4s, v18.4s, v16.s[0]
+	FMOVS 160(R6), F16
+	WORD $0x4f90124c // fmla v12.4s, v18.4s, v16.s[0]
+	FMOVS 164(R6), F16
+	WORD $0x4f90124e // fmla v14.4s, v18.4s, v16.s[0]
+	VSHL $16, V15.S4, V16.S4
+	FMOVS 168(R6), F17
+	WORD $0x4f911202 // fmla v2.4s, v16.4s, v17.s[0]
+	FMOVS 172(R6), F17
+	WORD $0x4f911204 // fmla v4.4s, v16.4s, v17.s[0]
+	FMOVS 176(R6), F17
+	WORD $0x4f911206 // fmla v6.4s, v16.4s, v17.s[0]
+	FMOVS 180(R6), F17
+	WORD $0x4f911208 // fmla v8.4s, v16.4s, v17.s[0]
+	FMOVS 184(R6), F17
+	WORD $0x4f91120a // fmla v10.4s, v16.4s, v17.s[0]
+	FMOVS 188(R6), F17
+	WORD $0x4f91120c // fmla v12.4s, v16.4s, v17.s[0]
+	FMOVS 192(R6), F17
+	WORD $0x4f91120e // fmla v14.4s, v16.4s, v17.s[0]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	FMOVS 196(R6), F16
+	WORD $0x4f9011e2 // fmla v2.4s, v15.4s, v16.s[0]
+	FMOVS 200(R6), F16
+	WORD $0x4f9011e4 // fmla v4.4s, v15.4s, v16.s[0]
+	FMOVS 204(R6), F16
+	WORD $0x4f9011e6 // fmla v6.4s, v15.4s, v16.s[0]
+	FMOVS 208(R6), F16
+	WORD $0x4f9011e8 // fmla v8.4s, v15.4s, v16.s[0]
+	FMOVS 212(R6), F16
+	WORD $0x4f9011ea // fmla v10.4s, v15.4s, v16.s[0]
+	FMOVS 216(R6), F16
+	WORD $0x4f9011ec // fmla v12.4s, v15.4s, v16.s[0]
+	FMOVS 220(R6), F16
+	WORD $0x4f9011ee // fmla v14.4s, v15.4s, v16.s[0]
+	ADD $16, R2, R2
+	ADD $16, R3, R3
+	ADD $128, R7, R7
+	ADD $224, R6, R6
+	SUBS $1, R8
+	BNE loop1
+	MOVD 1120(R0), R1
+	LSL $2, R1, R1
+	MOVD 1056(R0), R2
+	CMP $0, R2
+	BEQ skip2
+	MOVD 1048(R0), R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F15
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	WORD $0x4e2fd484 // fadd v4.4s, v4.4s, v15.4s
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x4e2fd4c6 // fadd v6.4s, v6.4s, v15.4s
+	WORD $0x4e20d4e7 // fadd v7.4s, v7.4s, v0.4s
+	WORD $0x4e2fd508 // fadd v8.4s, v8.4s, v15.4s
+	WORD $0x4e20d529 // fadd v9.4s, v9.4s, v0.4s
+	WORD $0x4e2fd54a // fadd v10.4s, v10.4s, v15.4s
+	WORD $0x4e20d56b // fadd v11.4s, v11.4s, v0.4s
+	WORD $0x4e2fd58c // fadd v12.4s, v12.4s, v15.4s
+	WORD $0x4e20d5ad // fadd v13.4s, v13.4s, v0.4s
+	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
+
+skip2:
+	MOVD 1080(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 1072(R0), R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F15
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F15
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	WORD $0x4e2fd484 // fadd v4.4s, v4.4s, v15.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F15
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x4e2fd4c6 // fadd v6.4s, v6.4s, v15.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F15
+	WORD $0x4e20d4e7 // fadd v7.4s, v7.4s, v0.4s
+	WORD $0x4e2fd508 // fadd v8.4s, v8.4s, v15.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F15
+	WORD $0x4e20d529 // fadd v9.4s, v9.4s, v0.4s
+	WORD $0x4e2fd54a // fadd v10.4s, v10.4s, v15.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F15
+	WORD $0x4e20d56b // fadd v11.4s, v11.4s, v0.4s
+	WORD $0x4e2fd58c // fadd v12.4s, v12.4s, v15.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F15
+	WORD $0x4e20d5ad // fadd v13.4s, v13.4s, v0.4s
+	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
+
+skip3:
+	MOVD 1128(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	VMOVI $0, V0.B16
+	WORD $0x4e20f421 // fmax v1.4s, v1.4s, v0.4s
+	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
+	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
+	WORD $0x4e20f484 // fmax v4.4s, v4.4s, v0.4s
+	WORD $0x4e20f4a5 // fmax v5.4s, v5.4s, v0.4s
+	WORD $0x4e20f4c6 // fmax v6.4s, v6.4s, v0.4s
+	WORD $0x4e20f4e7 // fmax v7.4s, v7.4s, v0.4s
+	WORD $0x4e20f508 // fmax v8.4s, v8.4s, v0.4s
+	WORD $0x4e20f529 // fmax v9.4s, v9.4s, v0.4s
+	WORD $0x4e20f54a // fmax v10.4s, v10.4s, v0.4s
+	WORD $0x4e20f56b // fmax v11.4s, v11.4s, v0.4s
+	WORD $0x4e20f58c // fmax v12.4s, v12.4s, v0.4s
+	WORD $0x4e20f5ad // fmax v13.4s, v13.4s, v0.4s
+	WORD $0x4e20f5ce // fmax v14.4s, v14.4s, v0.4s
+	MOVD 1128(R0), R2
+	CMP $2, R2
+	BNE skip5
+	FMOVS 1136(R0), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
+	WORD $0x4ea0f442 // fmin v2.4s, v2.4s, v0.4s
+	WORD $0x4ea0f463 // fmin v3.4s, v3.4s, v0.4s
+	WORD $0x4ea0f484 // fmin v4.4s, v4.4s, v0.4s
+	WORD $0x4ea0f4a5 // fmin v5.4s, v5.4s, v0.4s
+	WORD $0x4ea0f4c6 // fmin v6.4s, v6.4s, v0.4s
+	WORD $0x4ea0f4e7 // fmin v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0f508 // fmin v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0f529 // fmin v9.4s, v9.4s, v0.4s
+	WORD $0x4ea0f54a // fmin v10.4s, v10.4s, v0.4s
+	WORD $0x4ea0f56b // fmin v11.4s, v11.4s, v0.4s
+	WORD $0x4ea0f58c // fmin v12.4s, v12.4s, v0.4s
+	WORD $0x4ea0f5ad // fmin v13.4s, v13.4s, v0.4s
+	WORD $0x4ea0f5ce // fmin v14.4s, v14.4s, v0.4s
+
+skip5:
+
+skip4:
+	MOVD 1104(R0), R2
+	CMP $0, R2
+	BEQ skip6
+	VMOVI $0, V0.B16
+	MOVD 1096(R0), R2
+	FMOVQ 0(R2), F15
+	FMOVQ 16(R2), F16
+	WORD $0x6e2fe40f // fcmge v15.4s, v0.4s, v15.4s
+	WORD $0x6e30e410 // fcmge v16.4s, v0.4s, v16.4s
+	WORD $0x6eaf1c01 // bit v1.16b, v0.16b, v15.16b
+	WORD $0x6eb01c02 // bit v2.16b, v0.16b, v16.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F15
+	FMOVQ 16(R2), F16
+	WORD $0x6e2fe40f // fcmge v15.4s, v0.4s, v15.4s
+	WORD $0x6e30e410 // fcmge v16.4s, v0.4s, v16.4s
+	WORD $0x6eaf1c03 // bit v3.16b, v0.16b, v15.16b
+	WORD $0x6eb01c04 // bit v4.16b, v0.16b, v16.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F15
+	FMOVQ 16(R2), F16
+	WORD $0x6e2fe40f // fcmge v15.4s, v0.4s, v15.4s
+	WORD $0x6e30e410 // fcmge v16.4s, v0.4s, v16.4s
+	WORD $0x6eaf1c05 // bit v5.16b, v0.16b, v15.16b
+	WORD $0x6eb01c06 // bit v6.16b, v0.16b, v16.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F15
+	FMOVQ 16(R2), F16
+	WORD $0x6e2fe40f // fcmge v15.4s, v0.4s, v15.4s
+	WORD $0x6e30e410 // fcmge v16.4s, v0.4s, v16.4s
+	WORD $0x6eaf1c07 // bit v7.16b, v0.16b, v15.16b
+	WORD $0x6eb01c08 // bit v8.16b, v0.16b, v16.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F15
+	FMOVQ 16(R2), F16
+	WORD $0x6e2fe40f // fcmge v15.4s, v0.4s, v15.4s
+	WORD $0x6e30e410 // fcmge v16.4s, v0.4s, v16.4s
+	WORD $0x6eaf1c09 // bit v9.16b, v0.16b, v15.16b
+	WORD $0x6eb01c0a // bit v10.16b, v0.16b, v16.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F15
+	FMOVQ 16(R2), F16
+	WORD $0x6e2fe40f // fcmge v15.4s, v0.4s, v15.4s
+	WORD $0x6e30e410 // fcmge v16.4s, v0.4s, v16.4s
+	WORD $0x6eaf1c0b // bit v11.16b, v0.16b, v15.16b
+	WORD $0x6eb01c0c // bit v12.16b, v0.16b, v16.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F15
+	FMOVQ 16(R2), F16
+	WORD $0x6e2fe40f // fcmge v15.4s, v0.4s, v15.4s
+	WORD $0x6e30e410 // fcmge v16.4s, v0.4s, v16.4s
+	WORD $0x6eaf1c0d // bit v13.16b, v0.16b, v15.16b
+	WORD $0x6eb01c0e // bit v14.16b, v0.16b, v16.16b
+
+skip6:
+	MOVD 1024(R0), R0
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F3, 0(R0)
+	FMOVQ F4, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F5, 0(R0)
+	FMOVQ F6, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F7, 0(R0)
+	FMOVQ F8, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F9, 0(R0)
+	FMOVQ F10, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F11, 0(R0)
+	FMOVQ F12, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F13, 0(R0)
+	FMOVQ F14, 16(R0)
+	RET
+
+TEXT ·tileBfloat16Rows8NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2064(R24), F0
+	MOVD x+0(FP), R0
+	MOVD 1232(R0), R1
+	MOVD 1208(R0), R2
+	LSL $2, R1, R3
+	ADD R3, R2, R3
+	LSL $1, R1, R4
+	MOVD $3, R25
+	MUL R25, R1, R5
+	MOVD 1152(R0), R6
+	MOVD 1248(R0), R7
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	MOVD 1144(R0), R8
+	PCALIGN $32
+
+loop1:
+	FMOVQ 0(R2), F17
+	ADD R1<<0, R2, R25
+	FMOVQ 0(R25), F18
+	ADD R4<<0, R2, R25
+	FMOVQ 0(R25), F19
+	ADD R5<<0, R2, R25
+	FMOVQ 0(R25), F20
+	VZIP1 V18.S4, V17.S4, V21.S4
+	VZIP1 V20.S4, V19.S4, V22.S4
+	VZIP2 V18.S4, V17.S4, V17.S4
+	VZIP2 V20.S4, V19.S4, V19.S4
+	VZIP1 V22.D2, V21.D2, V18.D2
+	VZIP1 V19.D2, V17.D2, V20.D2
+	VZIP2 V22.D2, V21.D2, V21.D2
+	VZIP2 V19.D2, V17.D2, V17.D2
+	VSHL $16, V18.S4, V19.S4
+	FMOVS 0(R6), F22
+	WORD $0x4f961261 // fmla v1.4s, v19.4s, v22.s[0]
+	FMOVS 4(R6), F22
+	WORD $0x4f961263 // fmla v3.4s, v19.4s, v22.s[0]
+	FMOVS 8(R6), F22
+	WORD $0x4f961265 // fmla v5.4s, v19.4s, v22.s[0]
+	FMOVS 12(R6), F22
+	WORD $0x4f961267 // fmla v7.4s, v19.4s, v22.s[0]
+	FMOVS 16(R6), F22
+	WORD $0x4f961269 // fmla v9.4s, v19.4s, v22.s[0]
+	FMOVS 20(R6), F22
+	WORD $0x4f96126b // fmla v11.4s, v19.4s, v22.s[0]
+	FMOVS 24(R6), F22
+	WORD $0x4f96126d // fmla v13.4s, v19.4s, v22.s[0]
+	FMOVS 28(R6), F22
+	WORD $0x4f96126f // fmla v15.4s, v19.4s, v22.s[0]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	FMOVS 32(R6), F19
+	WORD $0x4f931241 // fmla v1.4s, v18.4s, v19.s[0]
+	FMOVS 36(R6), F19
+	WORD $0x4f931243 // fmla v3.4s, v18.4s, v19.s[0]
+	FMOVS 40(R6), F19
+	WORD $0x4f931245 // fmla v5.4s, v18.4s, v19.s[0]
+	FMOVS 44(R6), F19
+	WORD $0x4f931247 // fmla v7.4s, v18.4s, v19.s[0]
+	FMOVS 48(R6), F19
+	WORD $0x4f931249 // fmla v9.4s, v18.4s, v19.s[0]
+	FMOVS 52(R6), F19
+	WORD $0x4f93124b // fmla v11.4s, v18.4s, v19.s[0]
+	FMOVS 56(R6), F19
+	WORD $0x4f93124d // fmla v13.4s, v18.4s, v19.s[0]
+	FMOVS 60(R6), F19
+	WORD $0x4f93124f // fmla v15.4s, v18.4s, v19.s[0]
+	VSHL $16, V21.S4, V18.S4
+	FMOVS 64(R6), F19
+	WORD $0x4f931241 // fmla v1.4s, v18.4s, v19.s[0]
+	FMOVS 68(R6), F19
+	WORD $0x4f931243 // fmla v3.4s, v18.4s, v19.s[0]
+	FMOVS 72(R6), F19
+	WORD $0x4f931245 // fmla v5.4s, v18.4s, v19.s[0]
+	FMOVS 76(R6), F19
+	WORD $0x4f931247 // fmla v7.4s, v18.4s, v19.s[0]
+	FMOVS 80(R6), F19
+	WORD $0x4f931249 // fmla v9.4s, v18.4s, v19.s[0]
+	FMOVS 84(R6), F19
+	WORD $0x4f93124b // fmla v11.4s, v18.4s, v19.s[0]
+	FMOVS 88(R6), F19
+	WORD $0x4f93124d // fmla v13.4s, v18.4s, v19.s[0]
+	FMOVS 92(R6), F19
+	WORD $0x4f93124f // fmla v15.4s, v18.4s, v19.s[0]
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	FMOVS 96(R6), F18
+	WORD $0x4f9212a1 // fmla v1.4s, v21.4s, v18.s[0]
+	FMOVS 100(R6), F18
+	WORD $0x4f9212a3 // fmla v3.4s, v21.4s, v18.s[0]
+	FMOVS 104(R6), F18
+	WORD $0x4f9212a5 // fmla v5.4s, v21.4s, v18.s[0]
+	FMOVS 108(R6), F18
+	WORD $0x4f9212a7 // fmla v7.4s, v21.4s, v18.s[0]
+	FMOVS 112(R6), F18
+	WORD $0x4f9212a9 // fmla v9.4s, v21.4s, v18.s[0]
+	FMOVS 116(R6), F18
+	WORD $0x4f9212ab // fmla v11.4s, v21.4s, v18.s[0]
+	FMOVS 120(R6), F18
+	WORD $0x4f9212ad // fmla v13.4s, v21.4s, v18.s[0]
+	FMOVS 124(R6), F18
+	WORD $0x4f9212af // fmla v15.4s, v21.4s, v18.s[0]
+	VSHL $16, V20.S4, V18.S4
+	FMOVS 128(R6), F19
+	WORD $0x4f931241 // fmla v1.4s, v18.4s, v19.s[0]
+	FMOVS 132(R6), F19
+	WORD $0x4f931243 // fmla v3.4s, v18.4s, v19.s[0]
+	FMOVS 136(R6), F19
+	WORD $0x4f931245 // fmla v5.4s, v18.4s, v19.s[0]
+	FMOVS 140(R6), F19
+	WORD $0x4f931247 // fmla v7.4s, v18.4s, v19.s[0]
+	FMOVS 144(R6), F19
+	WORD $0x4f931249 // fmla v9.4s, v18.4s, v19.s[0]
+	FMOVS 148(R6), F19
+	WORD $0x4f93124b // fmla v11.4s, v18.4s, v19.s[0]
+	FMOVS 152(R6), F19
+	WORD $0x4f93124d // fmla v13.4s, v18.4s, v19.s[0]
+	FMOVS 156(R6), F19
+	WORD $0x4f93124f // fmla v15.4s, v18.4s, v19.s[0]
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	FMOVS 160(R6), F18
+	WORD $0x4f921281 // fmla v1.4s, v20.4s, v18.s[0]
+	FMOVS 164(R6), F18
+	WORD $0x4f921283 // fmla v3.4s, v20.4s, v18.s[0]
+	FMOVS 168(R6), F18
+	WORD $0x4f921285 // fmla v5.4s, v20.4s, v18.s[0]
+	FMOVS 172(R6), F18
+	WORD $0x4f921287 // fmla v7.4s, v20.4s, v18.s[0]
+	FMOVS 176(R6), F18
+	WORD $0x4f921289 // fmla v9.4s, v20.4s, v18.s[0]
+	FMOVS 180(R6), F18
+	WORD $0x4f92128b // fmla v11.4s, v20.4s, v18.s[0]
+	FMOVS 184(R6), F18
+	WORD $0x4f92128d // fmla v13.4s, v20.4s, v18.s[0]
+	FMOVS 188(R6), F18
+	WORD $0x4f92128f // fmla v15.4s, v20.4s, v18.s[0]
+	VSHL $16, V17.S4, V18.S4
+	FMOVS 192(R6), F19
+	WORD $0x4f931241 // fmla v1.4s, v18.4s, v19.s[0]
+	FMOVS 196(R6), F19
+	WORD $0x4f931243 // fmla v3.4s, v18.4s, v19.s[0]
+	FMOVS 200(R6), F19
+	WORD $0x4f931245 // fmla v5.4s, v18.4s, v19.s[0]
+	FMOVS 204(R6), F19
+	WORD $0x4f931247 // fmla v7.4s, v18.4s, v19.s[0]
+	FMOVS 208(R6), F19
+	WORD $0x4f931249 // fmla v9.4s, v18.4s, v19.s[0]
+	FMOVS 212(R6), F19
+	WORD $0x4f93124b // fmla v11.4s, v18.4s, v19.s[0]
+	FMOVS 216(R6), F19
+	WORD $0x4f93124d // fmla v13.4s, v18.4s, v19.s[0]
+	FMOVS 220(R6), F19
+	WORD $0x4f93124f // fmla v15.4s, v18.4s, v19.s[0]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	FMOVS 224(R6), F18
+	WORD $0x4f921221 // fmla v1.4s, v17.4s, v18.s[0]
+	FMOVS 228(R6), F18
+	WORD $0x4f921223 // fmla v3.4s, v17.4s, v18.s[0]
+	FMOVS 232(R6), F18
+	WORD $0x4f921225 // fmla v5.4s, v17.4s, v18.s[0]
+	FMOVS 236(R6), F18
+	WORD $0x4f921227 // fmla v7.4s, v17.4s, v18.s[0]
+	FMOVS 240(R6), F18
+	WORD $0x4f921229 // fmla v9.4s, v17.4s, v18.s[0]
+	FMOVS 244(R6), F18
+	WORD $0x4f92122b // fmla v11.4s, v17.4s, v18.s[0]
+	FMOVS 248(R6), F18
+	WORD $0x4f92122d // fmla v13.4s, v17.4s, v18.s[0]
+	FMOVS 252(R6), F18
+	WORD $0x4f92122f // fmla v15.4s, v17.4s, v18.s[0]
+	FMOVQ 0(R3), F17
+	ADD R1<<0, R3, R25
+	FMOVQ 0(R25), F18
+	ADD R4<<0, R3, R25
+	FMOVQ 0(R25), F19
+	ADD R5<<0, R3, R25
+	FMOVQ 0(R25), F20
+	VZIP1 V18.S4, V17.S4, V21.S4
+	VZIP1 V20.S4, V19.S4, V22.S4
+	VZIP2 V18.S4, V17.S4, V17.S4
+	VZIP2 V20.S4, V19.S4, V19.S4
+	VZIP1 V22.D2, V21.D2, V18.D2
+	VZIP1 V19.D2, V17.D2, V20.D2
+	VZIP2 V22.D2, V21.D2, V21.D2
+	VZIP2 V19.D2, V17.D2, V17.D2
+	VSHL $16, V18.S4, V19.S4
+	FMOVS 0(R6), F22
+	WORD $0x4f961262 // fmla v2.4s, v19.4s, v22.s[0]
+	FMOVS 4(R6), F22
+	WORD $0x4f961264 // fmla v4.4s, v19.4s, v22.s[0]
+	FMOVS 8(R6), F22
+	WORD $0x4f961266 // fmla v6.4s, v19.4s, v22.s[0]
+	FMOVS 12(R6), F22
+	WORD $0x4f961268 // fmla v8.4s, v19.4s, v22.s[0]
+	FMOVS 16(R6), F22
+	WORD $0x4f96126a // fmla v10.4s, v19.4s, v22.s[0]
+	FMOVS 20(R6), F22
+	WORD $0x4f96126c // fmla v12.4s, v19.4s, v22.s[0]
+	FMOVS 24(R6), F22
+	WORD $0x4f96126e // fmla v14.4s, v19.4s, v22.s[0]
+	FMOVS 28(R6), F22
+	WORD $0x4f961270 // fmla v16.4s, v19.4s, v22.s[0]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	FMOVS 32(R6), F19
+	WORD $0x4f931242 // fmla v2.4s, v18.4s, v19.s[0]
+	FMOVS 36(R6), F19
+	WORD $0x4f931244 // fmla v4.4s, v18.4s, v19.s[0]
+	FMOVS 40(R6), F19
+	WORD $0x4f931246 // fmla v6.4s, v18.4s, v19.s[0]
+	FMOVS 44(R6), F19
+	WORD $0x4f931248 // fmla v8.4s, v18.4s, v19.s[0]
+	FMOVS 48(R6), F19
+	WORD $0x4f93124a // fmla v10.4s, v18.4s, v19.s[0]
+	FMOVS 52(R6), F19
+	WORD $0x4f93124c // fmla v12.4s, v18.4s, v19.s[0]
+	FMOVS 56(R6), F19
+	WORD $0x4f93124e // fmla v14.4s, v18.4s, v19.s[0]
+	FMOVS 60(R6), F19
+	WORD $0x4f931250 // fmla v16.4s, v18.4s, v19.s[0]
+	VSHL $16, V21.S4, V18.S4
+	FMOVS 64(R6), F19
+	WORD $0x4f931242 // fmla v2.4s, v18.4s, v19.s[0]
+	FMOVS 68(R6), F19
+	WORD $0x4f931244 // fmla v4.4s, v18.4s, v19.s[0]
+	FMOVS 72(R6), F19
+	WORD $0x4f931246 // fmla v6.4s, v18.4s, v19.s[0]
+	FMOVS 76(R6), F19
+	WORD $0x4f931248 // fmla v8.4s, v18.4s, v19.s[0]
+	FMOVS 80(R6), F19
+	WORD $0x4f93124a // fmla v10.4s, v18.4s, v19.s[0]
+	FMOVS 84(R6), F19
+	WORD $0x4f93124c // fmla v12.4s, v18.4s, v19.s[0]
+	FMOVS 88(R6), F19
+	WORD $0x4f93124e // fmla v14.4s, v18.4s, v19.s[0]
+	FMOVS 92(R6), F19
+	WORD $0x4f931250 // fmla v16.4s, v18.4s, v19.s[0]
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	FMOVS 96(R6), F18
+	WORD $0x4f9212a2 // fmla v2.4s, v21.4s, v18.s[0]
+	FMOVS 100(R6), F18
+	WORD $0x4f9212a4 // fmla v4.4s, v21.4s, v18.s[0]
+	FMOVS 104(R6), F18
+	WORD $0x4f9212a6 // fmla v6.4s, v21.4s, v18.s[0]
+	FMOVS 108(R6), F18
+	WORD $0x4f9212a8 // fmla v8.4s, v21.4s, v18.s[0]
+	FMOVS 112(R6), F18
+	WORD $0x4f9212aa // fmla v10.4s, v21.4s, v18.s[0]
+	FMOVS 116(R6), F18
+	WORD $0x4f9212ac // fmla v12.4s, v21.4s, v18.s[0]
+	FMOVS 120(R6), F18
+	WORD $0x4f9212ae // fmla v14.4s, v21.4s, v18.s[0]
+	FMOVS 124(R6), F18
+	WORD $0x4f9212b0 // fmla v16.4s, v21.4s, v18.s[0]
+	VSHL $16, V20.S4, V18.S4
+	FMOVS 128(R6), F19
+	WORD $0x4f931242 // fmla v2.4s, v18.4s, v19.s[0]
+	FMOVS 132(R6), F19
+	WORD $0x4f931244 // fmla v4.4s, v18.4s, v19.s[0]
+	FMOVS 136(R6), F19
+	WORD $0x4f931246 // fmla v6.4s, v18.4s, v19.s[0]
+	FMOVS 140(R6), F19
+	WORD $0x4f931248 // fmla v8.4s, v18.4s, v19.s[0]
+	FMOVS 144(R6), F19
+	WORD $0x4f93124a // fmla v10.4s, v18.4s, v19.s[0]
+	FMOVS 148(R6), F19
+	WORD $0x4f93124c // fmla v12.4s, v18.4s, v19.s[0]
+	FMOVS 152(R6), F19
+	WORD $0x4f93124e // fmla v14.4s, v18.4s, v19.s[0]
+	FMOVS 156(R6), F19
+	WORD $0x4f931250 // fmla v16.4s, v18.4s, v19.s[0]
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	FMOVS 160(R6), F18
+	WORD $0x4f921282 // fmla v2.4s, v20.4s, v18.s[0]
+	FMOVS 164(R6), F18
+	WORD $0x4f921284 // fmla v4.4s, v20.4s, v18.s[0]
+	FMOVS 168(R6), F18
+	WORD $0x4f921286 // fmla v6.4s, v20.4s, v18.s[0]
+	FMOVS 172(R6), F18
+	WORD $0x4f921288 // fmla v8.4s, v20.4s, v18.s[0]
+	FMOVS 176(R6), F18
+	WORD $0x4f92128a // fmla v10.4s, v20.4s, v18.s[0]
+	FMOVS 180(R6), F18
+	WORD $0x4f92128c // fmla v12.4s, v20.4s, v18.s[0]
+	FMOVS 184(R6), F18
+	WORD $0x4f92128e // fmla v14.4s, v20.4s, v18.s[0]
+	FMOVS 188(R6), F18
+	WORD $0x4f921290 // fmla v16.4s, v20.4s, v18.s[0]
+	VSHL $16, V17.S4, V18.S4
+	FMOVS 192(R6), F19
+	WORD $0x4f931242 // fmla v2.4s, v18.4s, v19.s[0]
+	FMOVS 196(R6), F19
+	WORD $0x4f931244 // fmla v4.4s, v18.4s, v19.s[0]
+	FMOVS 200(R6), F19
+	WORD $0x4f931246 // fmla v6.4s, v18.4s, v19.s[0]
+	FMOVS 204(R6), F19
+	WORD $0x4f931248 // fmla v8.4s, v18.4s, v19.s[0]
+	FMOVS 208(R6), F19
+	WORD $0x4f93124a // fmla v10.4s, v18.4s, v19.s[0]
+	FMOVS 212(R6), F19
+	WORD $0x4f93124c // fmla v12.4s, v18.4s, v19.s[0]
+	FMOVS 216(R6), F19
+	WORD $0x4f93124e // fmla v14.4s, v18.4s, v19.s[0]
+	FMOVS 220(R6), F19
+	WORD $0x4f931250 // fmla v16.4s, v18.4s, v19.s[0]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	FMOVS 224(R6), F18
+	WORD $0x4f921222 // fmla v2.4s, v17.4s, v18.s[0]
+	FMOVS 228(R6), F18
+	WORD $0x4f921224 // fmla v4.4s, v17.4s, v18.s[0]
+	FMOVS 232(R6), F18
+	WORD $0x4f921226 // fmla v6.4s, v17.4s, v18.s[0]
+	FMOVS 236(R6), F18
+	WORD $0x4f921228 // fmla v8.4s, v17.4s, v18.s[0]
+	FMOVS 240(R6), F18
+	WORD $0x4f92122a // fmla v10.4s, v17.4s, v18.s[0]
+	FMOVS 244(R6), F18
+	WORD $0x4f92122c // fmla v12.4s, v17.4s, v18.s[0]
+	FMOVS 248(R6), F18
+	WORD $0x4f92122e // fmla v14.4s, v17.4s, v18.s[0]
+	FMOVS 252(R6), F18
+	WORD $0x4f921230 // fmla v16.4s, v17.4s, v18.s[0]
+	ADD $16, R2, R2
+	ADD $16, R3, R3
+	ADD $128, R7, R7
+	ADD $256, R6, R6
+	SUBS $1, R8
+	BNE loop1
+	MOVD 1120(R0), R1
+	LSL $2, R1, R1
+	MOVD 1056(R0), R2
+	CMP $0, R2
+	BEQ skip2
+	MOVD 1048(R0), R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F17
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e31d442 // fadd v2.4s, v2.4s, v17.4s
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x4e31d4c6 // fadd v6.4s, v6.4s, v17.4s
+	WORD $0x4e20d4e7 // fadd v7.4s, v7.4s, v0.4s
+	WORD $0x4e31d508 // fadd v8.4s, v8.4s, v17.4s
+	WORD $0x4e20d529 // fadd v9.4s, v9.4s, v0.4s
+	WORD $0x4e31d54a // fadd v10.4s, v10.4s, v17.4s
+	WORD $0x4e20d56b // fadd v11.4s, v11.4s, v0.4s
+	WORD $0x4e31d58c // fadd v12.4s, v12.4s, v17.4s
+	WORD $0x4e20d5ad // fadd v13.4s, v13.4s, v0.4s
+	WORD $0x4e31d5ce // fadd v14.4s, v14.4s, v17.4s
+	WORD $0x4e20d5ef // fadd v15.4s, v15.4s, v0.4s
+	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
+
+skip2:
+	MOVD 1080(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 1072(R0), R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F17
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x4e31d442 // fadd v2.4s, v2.4s, v17.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F17
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F17
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x4e31d4c6 // fadd v6.4s, v6.4s, v17.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F17
+	WORD $0x4e20d4e7 // fadd v7.4s, v7.4s, v0.4s
+	WORD $0x4e31d508 // fadd v8.4s, v8.4s, v17.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F17
+	WORD $0x4e20d529 // fadd v9.4s, v9.4s, v0.4s
+	WORD $0x4e31d54a // fadd v10.4s, v10.4s, v17.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F17
+	WORD $0x4e20d56b // fadd v11.4s, v11.4s, v0.4s
+	WORD $0x4e31d58c // fadd v12.4s, v12.4s, v17.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F17
+	WORD $0x4e20d5ad // fadd v13.4s, v13.4s, v0.4s
+	WORD $0x4e31d5ce // fadd v14.4s, v14.4s, v17.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F17
+	WORD $0x4e20d5ef // fadd v15.4s, v15.4s, v0.4s
+	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
+
+skip3:
+	MOVD 1128(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	VMOVI $0, V0.B16
+	WORD $0x4e20f421 // fmax v1.4s, v1.4s, v0.4s
+	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
+	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
+	WORD $0x4e20f484 // fmax v4.4s, v4.4s, v0.4s
+	WORD $0x4e20f4a5 // fmax v5.4s, v5.4s, v0.4s
+	WORD $0x4e20f4c6 // fmax v6.4s, v6.4s, v0.4s
+	WORD $0x4e20f4e7 // fmax v7.4s, v7.4s, v0.4s
+	WORD $0x4e20f508 // fmax v8.4s, v8.4s, v0.4s
+	WORD $0x4e20f529 // fmax v9.4s, v9.4s, v0.4s
+	WORD $0x4e20f54a // fmax v10.4s, v10.4s, v0.4s
+	WORD $0x4e20f56b // fmax v11.4s, v11.4s, v0.4s
+	WORD $0x4e20f58c // fmax v12.4s, v12.4s, v0.4s
+	WORD $0x4e20f5ad // fmax v13.4s, v13.4s, v0.4s
+	WORD $0x4e20f5ce // fmax v14.4s, v14.4s, v0.4s
+	WORD $0x4e20f5ef // fmax v15.4s, v15.4s, v0.4s
+	WORD $0x4e20f610 // fmax v16.4s, v16.4s, v0.4s
+	MOVD 1128(R0), R2
+	CMP $2, R2
+	BNE skip5
+	FMOVS 1136(R0), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
+	WORD $0x4ea0f442 // fmin v2.4s, v2.4s, v0.4s
+	WORD $0x4ea0f463 // fmin v3.4s, v3.4s, v0.4s
+	WORD $0x4ea0f484 // fmin v4.4s, v4.4s, v0.4s
+	WORD $0x4ea0f4a5 // fmin v5.4s, v5.4s, v0.4s
+	WORD $0x4ea0f4c6 // fmin v6.4s, v6.4s, v0.4s
+	WORD $0x4ea0f4e7 // fmin v7.4s, v7.4s, v0.4s
+	WORD $0x4ea0f508 // fmin v8.4s, v8.4s, v0.4s
+	WORD $0x4ea0f529 // fmin v9.4s, v9.4s, v0.4s
+	WORD $0x4ea0f54a // fmin v10.4s, v10.4s, v0.4s
+	WORD $0x4ea0f56b // fmin v11.4s, v11.4s, v0.4s
+	WORD $0x4ea0f58c // fmin v12.4s, v12.4s, v0.4s
+	WORD $0x4ea0f5ad // fmin v13.4s, v13.4s, v0.4s
+	WORD $0x4ea0f5ce // fmin v14.4s, v14.4s, v0.4s
+	WORD $0x4ea0f5ef // fmin v15.4s, v15.4s, v0.4s
+	WORD $0x4ea0f610 // fmin v16.4s, v16.4s, v0.4s
+
+skip5:
+
+skip4:
+	MOVD 1104(R0), R2
+	CMP $0, R2
+	BEQ skip6
+	VMOVI $0, V0.B16
+	MOVD 1096(R0), R2
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	WORD $0x6e31e411 // fcmge v17.4s, v0.4s, v17.4s
+	WORD $0x6e32e412 // fcmge v18.4s, v0.4s, v18.4s
+	WORD $0x6eb11c01 // bit v1.16b, v0.16b, v17.16b
+	WORD $0x6eb21c02 // bit v2.16b, v0.16b, v18.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	WORD $0x6e31e411 // fcmge v17.4s, v0.4s, v17.4s
+	WORD $0x6e32e412 // fcmge v18.4s, v0.4s, v18.4s
+	WORD $0x6eb11c03 // bit v3.16b, v0.16b, v17.16b
+	WORD $0x6eb21c04 // bit v4.16b, v0.16b, v18.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	WORD $0x6e31e411 // fcmge v17.4s, v0.4s, v17.4s
+	WORD $0x6e32e412 // fcmge v18.4s, v0.4s, v18.4s
+	WORD $0x6eb11c05 // bit v5.16b, v0.16b, v17.16b
+	WORD $0x6eb21c06 // bit v6.16b, v0.16b, v18.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	WORD $0x6e31e411 // fcmge v17.4s, v0.4s, v17.4s
+	WORD $0x6e32e412 // fcmge v18.4s, v0.4s, v18.4s
+	WORD $0x6eb11c07 // bit v7.16b, v0.16b, v17.16b
+	WORD $0x6eb21c08 // bit v8.16b, v0.16b, v18.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	WORD $0x6e31e411 // fcmge v17.4s, v0.4s, v17.4s
+	WORD $0x6e32e412 // fcmge v18.4s, v0.4s, v18.4s
+	WORD $0x6eb11c09 // bit v9.16b, v0.16b, v17.16b
+	WORD $0x6eb21c0a // bit v10.16b, v0.16b, v18.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	WORD $0x6e31e411 // fcmge v17.4s, v0.4s, v17.4s
+	WORD $0x6e32e412 // fcmge v18.4s, v0.4s, v18.4s
+	WORD $0x6eb11c0b // bit v11.16b, v0.16b, v17.16b
+	WORD $0x6eb21c0c // bit v12.16b, v0.16b, v18.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	WORD $0x6e31e411 // fcmge v17.4s, v0.4s, v17.4s
+	WORD $0x6e32e412 // fcmge v18.4s, v0.4s, v18.4s
+	WORD $0x6eb11c0d // bit v13.16b, v0.16b, v17.16b
+	WORD $0x6eb21c0e // bit v14.16b, v0.16b, v18.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	WORD $0x6e31e411 // fcmge v17.4s, v0.4s, v17.4s
+	WORD $0x6e32e412 // fcmge v18.4s, v0.4s, v18.4s
+	WORD $0x6eb11c0f // bit v15.16b, v0.16b, v17.16b
+	WORD $0x6eb21c10 // bit v16.16b, v0.16b, v18.16b
+
+skip6:
+	MOVD 1024(R0), R0
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F3, 0(R0)
+	FMOVQ F4, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F5, 0(R0)
+	FMOVQ F6, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F7, 0(R0)
+	FMOVQ F8, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F9, 0(R0)
+	FMOVQ F10, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F11, 0(R0)
+	FMOVQ F12, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F13, 0(R0)
+	FMOVQ F14, 16(R0)
+	ADD R1, R0, R0
+	FMOVQ F15, 0(R0)
+	FMOVQ F16, 16(R0)
+	RET
+
+TEXT ·searchScalesNEON(SB), NOSPLIT, $0-56
+	MOVD $constants<>(SB), R24
+	FMOVQ 448(R24), F0
+	FMOVQ 2112(R24), F1
+	FMOVQ 2128(R24), F2
+	FMOVQ 16(R24), F3
+	FMOVQ 2080(R24), F4
+	FMOVQ 784(R24), F5
+	FMOVQ 64(R24), F6
+	FMOVQ 2096(R24), F7
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD groups+48(FP), R2
+
+loop1:
+	MOVD $4, R3
+
+loop2:
+	VMOVI $0, V8.B16
+	VMOV V4.B16, V9.B16
+	MOVD R1, R4
+	MOVD $8, R5
+
+loop3:
+	FMOVQ 0(R4), F10
+	WORD $0x4eaaf508 // fmin v8.4s, v8.4s, v10.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	FMOVQ 64(R4), F10
+	WORD $0x4eaaf508 // fmin v8.4s, v8.4s, v10.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	FMOVQ 128(R4), F10
+	WORD $0x4eaaf508 // fmin v8.4s, v8.4s, v10.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	FMOVQ 192(R4), F10
+	WORD $0x4eaaf508 // fmin v8.4s, v8.4s, v10.4s
+	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	ADD $256, R4, R4
+	SUBS $1, R5
+	BNE loop3
+	WORD $0x4ea8d46a // fsub v10.4s, v3.4s, v8.4s
+	WORD $0x6ea9e54a // fcmgt v10.4s, v10.4s, v9.4s
+	WORD $0x6eea1d28 // bif v8.16b, v9.16b, v10.16b
+	WORD $0x6e28fce9 // fdiv v9.4s, v7.4s, v8.4s
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOV V1.B16, V12.B16
+	MOVD $9, R4
+
+loop4:
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	MOVD R1, R5
+	MOVD $8, R6
+
+loop5:
+	FMOVQ 0(R5), F15
+	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
+	WORD $0x6e2cddf0 // fmul v16.4s, v15.4s, v12.4s
+	WORD $0x4e22f610 // fmax v16.4s, v16.4s, v2.4s
+	WORD $0x4ea1f610 // fmin v16.4s, v16.4s, v1.4s
+	WORD $0x4e20d610 // fadd v16.4s, v16.4s, v0.4s
+	WORD $0x4ea0d610 // fsub v16.4s, v16.4s, v0.4s
+	WORD $0x6e2fddf1 // fmul v17.4s, v15.4s, v15.4s
+	WORD $0x6e31de11 // fmul v17.4s, v16.4s, v17.4s
+	WORD $0x4e2fce2d // fmla v13.4s, v17.4s, v15.4s
+	WORD $0x4e30ce2e // fmla v14.4s, v17.4s, v16.4s
+	FMOVQ 64(R5), F15
+	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
+	WORD $0x6e2cddf0 // fmul v16.4s, v15.4s, v12.4s
+	WORD $0x4e22f610 // fmax v16.4s, v16.4s, v2.4s
+	WORD $0x4ea1f610 // fmin v16.4s, v16.4s, v1.4s
+	WORD $0x4e20d610 // fadd v16.4s, v16.4s, v0.4s
+	WORD $0x4ea0d610 // fsub v16.4s, v16.4s, v0.4s
+	WORD $0x6e2fddf1 // fmul v17.4s, v15.4s, v15.4s
+	WORD $0x6e31de11 // fmul v17.4s, v16.4s, v17.4s
+	WORD $0x4e2fce2d // fmla v13.4s, v17.4s, v15.4s
+	WORD $0x4e30ce2e // fmla v14.4s, v17.4s, v16.4s
+	FMOVQ 128(R5), F15
+	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
+	WORD $0x6e2cddf0 // fmul v16.4s, v15.4s, v12.4s
+	WORD $0x4e22f610 // fmax v16.4s, v16.4s, v2.4s
+	WORD $0x4ea1f610 // fmin v16.4s, v16.4s, v1.4s
+	WORD $0x4e20d610 // fadd v16.4s, v16.4s, v0.4s
+	WORD $0x4ea0d610 // fsub v16.4s, v16.4s, v0.4s
+	WORD $0x6e2fddf1 // fmul v17.4s, v15.4s, v15.4s
+	WORD $0x6e31de11 // fmul v17.4s, v16.4s, v17.4s
+	WORD $0x4e2fce2d // fmla v13.4s, v17.4s, v15.4s
+	WORD $0x4e30ce2e // fmla v14.4s, v17.4s, v16.4s
+	FMOVQ 192(R5), F15
+	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
+	WORD $0x6e2cddf0 // fmul v16.4s, v15.4s, v12.4s
+	WORD $0x4e22f610 // fmax v16.4s, v16.4s, v2.4s
+	WORD $0x4ea1f610 // fmin v16.4s, v16.4s, v1.4s
+	WORD $0x4e20d610 // fadd v16.4s, v16.4s, v0.4s
+	WORD $0x4ea0d610 // fsub v16.4s, v16.4s, v0.4s
+	WORD $0x6e2fddf1 // fmul v17.4s, v15.4s, v15.4s
+	WORD $0x6e31de11 // fmul v17.4s, v16.4s, v17.4s
+	WORD $0x4e2fce2d // fmla v13.4s, v17.4s, v15.4s
+	WORD $0x4e30ce2e // fmla v14.4s, v17.4s, v16.4s
+	ADD $256, R5, R5
+	SUBS $1, R6
+	BNE loop5
+	WORD $0x4e26f5ce // fmax v14.4s, v14.4s, v6.4s
+	WORD $0x6e2efdae // fdiv v14.4s, v13.4s, v14.4s
+	WORD $0x6e2dddcd // fmul v13.4s, v14.4s, v13.4s
+	WORD $0x6eaae5af // fcmgt v15.4s, v13.4s, v10.4s
+	WORD $0x6eaf1dcb // bit v11.16b, v14.16b, v15.16b
+	WORD $0x4e2df54a // fmax v10.4s, v10.4s, v13.4s
+	WORD $0x4e25d58c // fadd v12.4s, v12.4s, v5.4s
+	SUBS $1, R4
+	BNE loop4
+	WORD $0x4eabd46b // fsub v11.4s, v3.4s, v11.4s
+	WORD $0x6e28dd68 // fmul v8.4s, v11.4s, v8.4s
+	FMOVQ F8, 0(R0)
+	ADD $16, R0, R0
+	ADD $16, R1, R1
+	SUBS $1, R3
+	BNE loop2
+	ADD $1984, R1, R1
+	SUBS $1, R2
+	BNE loop1
+	RET
+
+TEXT ·quantizeLeftNEON(SB), NOSPLIT, $0-68
+	MOVD $constants<>(SB), R24
+	FMOVQ 16(R24), F0
+	FMOVQ 2080(R24), F1
+	FMOVQ 2160(R24), F2
+	FMOVQ 2144(R24), F3
+	FMOVQ 448(R24), F4
+	FMOVQ 48(R24), F5
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD dstStride+56(FP), R2
+	FMOVS zero+64(FP), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4ea6d406 // fsub v6.4s, v0.4s, v6.4s
+	MOVD groups+48(FP), R3
+
+loop1:
+	FMOVQ 0(R1), F7
+	FMOVQ 16(R1), F8
+	FMOVQ 32(R1), F9
+	FMOVQ 48(R1), F10
+	FMOVQ 64(R1), F11
+	FMOVQ 80(R1), F12
+	FMOVQ 96(R1), F13
+	FMOVQ 112(R1), F14
+	WORD $0x4e251cef // and v15.16b, v7.16b, v5.16b
+	WORD $0x4e251d10 // and v16.16b, v8.16b, v5.16b
+	WORD $0x4e251d31 // and v17.16b, v9.16b, v5.16b
+	WORD $0x4e251d52 // and v18.16b, v10.16b, v5.16b
+	WORD $0x4e251d73 // and v19.16b, v11.16b, v5.16b
+	WORD $0x4e251d94 // and v20.16b, v12.16b, v5.16b
+	WORD $0x4e251db5 // and v21.16b, v13.16b, v5.16b
+	WORD $0x4e251dd6 // and v22.16b, v14.16b, v5.16b
+	WORD $0x4e33f5ef // fmax v15.4s, v15.4s, v19.4s
+	WORD $0x4e34f610 // fmax v16.4s, v16.4s, v20.4s
+	WORD $0x4e35f631 // fmax v17.4s, v17.4s, v21.4s
+	WORD $0x4e36f652 // fmax v18.4s, v18.4s, v22.4s
+	WORD $0x4e31f5ef // fmax v15.4s, v15.4s, v17.4s
+	WORD $0x4e32f610 // fmax v16.4s, v16.4s, v18.4s
+	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
+	VEXT $8, V15.B16, V15.B16, V16.B16
+	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
+	VREV64 V15.S4, V16.S4
+	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
+	WORD $0x4e21f5ef // fmax v15.4s, v15.4s, v1.4s
+	WORD $0x6e2ffc70 // fdiv v16.4s, v3.4s, v15.4s
+	WORD $0x6e30dce7 // fmul v7.4s, v7.4s, v16.4s
+	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
+	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
+	WORD $0x6e30dd4a // fmul v10.4s, v10.4s, v16.4s
+	WORD $0x6e30dd6b // fmul v11.4s, v11.4s, v16.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x6e30ddad // fmul v13.4s, v13.4s, v16.4s
+	WORD $0x6e30ddce // fmul v14.4s, v14.4s, v16.4s
+	WORD $0x4e24d4e7 // fadd v7.4s, v7.4s, v4.4s
+	WORD $0x4e24d508 // fadd v8.4s, v8.4s, v4.4s
+	WORD $0x4e24d529 // fadd v9.4s, v9.4s, v4.4s
+	WORD $0x4e24d54a // fadd v10.4s, v10.4s, v4.4s
+	WORD $0x4e24d56b // fadd v11.4s, v11.4s, v4.4s
+	WORD $0x4e24d58c // fadd v12.4s, v12.4s, v4.4s
+	WORD $0x4e24d5ad // fadd v13.4s, v13.4s, v4.4s
+	WORD $0x4e24d5ce // fadd v14.4s, v14.4s, v4.4s
+	WORD $0x4ea4d4e7 // fsub v7.4s, v7.4s, v4.4s
+	WORD $0x4ea4d508 // fsub v8.4s, v8.4s, v4.4s
+	WORD $0x4ea4d529 // fsub v9.4s, v9.4s, v4.4s
+	WORD $0x4ea4d54a // fsub v10.4s, v10.4s, v4.4s
+	WORD $0x4ea4d56b // fsub v11.4s, v11.4s, v4.4s
+	WORD $0x4ea4d58c // fsub v12.4s, v12.4s, v4.4s
+	WORD $0x4ea4d5ad // fsub v13.4s, v13.4s, v4.4s
+	WORD $0x4ea4d5ce // fsub v14.4s, v14.4s, v4.4s
+	WORD $0x4ea1b8f0 // fcvtzs v16.4s, v7.4s
+	WORD $0x0e612a10 // xtn v16.4h, v16.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	FMOVS F16, 0(R0)
+	WORD $0x4ea1b910 // fcvtzs v16.4s, v8.4s
+	WORD $0x0e612a10 // xtn v16.4h, v16.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	FMOVS F16, 4(R0)
+	WORD $0x4ea1b930 // fcvtzs v16.4s, v9.4s
+	WORD $0x0e612a10 // xtn v16.4h, v16.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	FMOVS F16, 8(R0)
+	WORD $0x4ea1b950 // fcvtzs v16.4s, v10.4s
+	WORD $0x0e612a10 // xtn v16.4h, v16.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	FMOVS F16, 12(R0)
+	WORD $0x4ea1b970 // fcvtzs v16.4s, v11.4s
+	WORD $0x0e612a10 // xtn v16.4h, v16.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	FMOVS F16, 16(R0)
+	WORD $0x4ea1b990 // fcvtzs v16.4s, v12.4s
+	WORD $0x0e612a10 // xtn v16.4h, v16.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	FMOVS F16, 20(R0)
+	WORD $0x4ea1b9b0 // fcvtzs v16.4s, v13.4s
+	WORD $0x0e612a10 // xtn v16.4h, v16.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	FMOVS F16, 24(R0)
+	WORD $0x4ea1b9d0 // fcvtzs v16.4s, v14.4s
+	WORD $0x0e612a10 // xtn v16.4h, v16.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	FMOVS F16, 28(R0)
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	VEXT $8, V7.B16, V7.B16, V8.B16
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	VREV64 V7.S4, V8.S4
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x6e22ddef // fmul v15.4s, v15.4s, v2.4s
+	WORD $0x6e20dce8 // fmul v8.4s, v7.4s, v0.4s
+	WORD $0x4e28d5e8 // fadd v8.4s, v15.4s, v8.4s
+	FMOVS F8, 32(R0)
+	WORD $0x6e26dce7 // fmul v7.4s, v7.4s, v6.4s
+	WORD $0x4ea1b8e7 // fcvtzs v7.4s, v7.4s
+	FMOVS F7, 36(R0)
+	ADD $128, R1, R1
+	ADD R2, R0, R0
+	SUBS $1, R3
+	BNE loop1
+	RET
+
+TEXT ·encodeGroups8NEON(SB), NOSPLIT, $0-88
+	MOVD $constants<>(SB), R24
+	FMOVQ 2144(R24), F0
+	FMOVQ 2192(R24), F1
+	FMOVQ 448(R24), F2
+	FMOVQ 2176(R24), F3
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD factors_base+48(FP), R2
+	MOVD factorStep+80(FP), R3
+	LSL $2, R3, R3
+	MOVD groups+72(FP), R4
+
+loop1:
+	FMOVQ 0(R2), F4
+	FMOVQ 16(R2), F5
+	FMOVQ 32(R2), F6
+	FMOVQ 48(R2), F7
+	MOVD $8, R5
+
+loop2:
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	WORD $0x4e23f58c // fmax v12.4s, v12.4s, v3.4s
+	WORD $0x4e23f5ad // fmax v13.4s, v13.4s, v3.4s
+	WORD $0x4e23f5ce // fmax v14.4s, v14.4s, v3.4s
+	WORD $0x4e23f5ef // fmax v15.4s, v15.4s, v3.4s
+	WORD $0x4ea0f58c // fmin v12.4s, v12.4s, v0.4s
+	WORD $0x4ea0f5ad // fmin v13.4s, v13.4s, v0.4s
+	WORD $0x4ea0f5ce // fmin v14.4s, v14.4s, v0.4s
+	WORD $0x4ea0f5ef // fmin v15.4s, v15.4s, v0.4s
+	WORD $0x4e22d58c // fadd v12.4s, v12.4s, v2.4s
+	WORD $0x4e22d5ad // fadd v13.4s, v13.4s, v2.4s
+	WORD $0x4e22d5ce // fadd v14.4s, v14.4s, v2.4s
+	WORD $0x4e22d5ef // fadd v15.4s, v15.4s, v2.4s
+	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
+	WORD $0x6ea185ad // sub v13.4s, v13.4s, v1.4s
+	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
+	WORD $0x6ea185ef // sub v15.4s, v15.4s, v1.4s
+	VSHL $0, V12.S4, V12.S4
+	VSHL $0, V13.S4, V13.S4
+	VSHL $0, V14.S4, V14.S4
+	VSHL $0, V15.S4, V15.S4
+	WORD $0x4eac1d08 // orr v8.16b, v8.16b, v12.16b
+	WORD $0x4ead1d29 // orr v9.16b, v9.16b, v13.16b
+	WORD $0x4eae1d4a // orr v10.16b, v10.16b, v14.16b
+	WORD $0x4eaf1d6b // orr v11.16b, v11.16b, v15.16b
+	FMOVQ 64(R1), F12
+	FMOVQ 80(R1), F13
+	FMOVQ 96(R1), F14
+	FMOVQ 112(R1), F15
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	WORD $0x4e23f58c // fmax v12.4s, v12.4s, v3.4s
+	WORD $0x4e23f5ad // fmax v13.4s, v13.4s, v3.4s
+	WORD $0x4e23f5ce // fmax v14.4s, v14.4s, v3.4s
+	WORD $0x4e23f5ef // fmax v15.4s, v15.4s, v3.4s
+	WORD $0x4ea0f58c // fmin v12.4s, v12.4s, v0.4s
+	WORD $0x4ea0f5ad // fmin v13.4s, v13.4s, v0.4s
+	WORD $0x4ea0f5ce // fmin v14.4s, v14.4s, v0.4s
+	WORD $0x4ea0f5ef // fmin v15.4s, v15.4s, v0.4s
+	WORD $0x4e22d58c // fadd v12.4s, v12.4s, v2.4s
+	WORD $0x4e22d5ad // fadd v13.4s, v13.4s, v2.4s
+	WORD $0x4e22d5ce // fadd v14.4s, v14.4s, v2.4s
+	WORD $0x4e22d5ef // fadd v15.4s, v15.4s, v2.4s
+	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
+	WORD $0x6ea185ad // sub v13.4s, v13.4s, v1.4s
+	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
+	WORD $0x6ea185ef // sub v15.4s, v15.4s, v1.4s
+	VSHL $8, V12.S4, V12.S4
+	VSHL $8, V13.S4, V13.S4
+	VSHL $8, V14.S4, V14.S4
+	VSHL $8, V15.S4, V15.S4
+	WORD $0x4eac1d08 // orr v8.16b, v8.16b, v12.16b
+	WORD $0x4ead1d29 // orr v9.16b, v9.16b, v13.16b
+	WORD $0x4eae1d4a // orr v10.16b, v10.16b, v14.16b
+	WORD $0x4eaf1d6b // orr v11.16b, v11.16b, v15.16b
+	FMOVQ 128(R1), F12
+	FMOVQ 144(R1), F13
+	FMOVQ 160(R1), F14
+	FMOVQ 176(R1), F15
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	WORD $0x4e23f58c // fmax v12.4s, v12.4s, v3.4s
+	WORD $0x4e23f5ad // fmax v13.4s, v13.4s, v3.4s
+	WORD $0x4e23f5ce // fmax v14.4s, v14.4s, v3.4s
+	WORD $0x4e23f5ef // fmax v15.4s, v15.4s, v3.4s
+	WORD $0x4ea0f58c // fmin v12.4s, v12.4s, v0.4s
+	WORD $0x4ea0f5ad // fmin v13.4s, v13.4s, v0.4s
+	WORD $0x4ea0f5ce // fmin v14.4s, v14.4s, v0.4s
+	WORD $0x4ea0f5ef // fmin v15.4s, v15.4s, v0.4s
+	WORD $0x4e22d58c // fadd v12.4s, v12.4s, v2.4s
+	WORD $0x4e22d5ad // fadd v13.4s, v13.4s, v2.4s
+	WORD $0x4e22d5ce // fadd v14.4s, v14.4s, v2.4s
+	WORD $0x4e22d5ef // fadd v15.4s, v15.4s, v2.4s
+	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
+	WORD $0x6ea185ad // sub v13.4s, v13.4s, v1.4s
+	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
+	WORD $0x6ea185ef // sub v15.4s, v15.4s, v1.4s
+	VSHL $16, V12.S4, V12.S4
+	VSHL $16, V13.S4, V13.S4
+	VSHL $16, V14.S4, V14.S4
+	VSHL $16, V15.S4, V15.S4
+	WORD $0x4eac1d08 // orr v8.16b, v8.16b, v12.16b
+	WORD $0x4ead1d29 // orr v9.16b, v9.16b, v13.16b
+	WORD $0x4eae1d4a // orr v10.16b, v10.16b, v14.16b
+	WORD $0x4eaf1d6b // orr v11.16b, v11.16b, v15.16b
+	FMOVQ 192(R1), F12
+	FMOVQ 208(R1), F13
+	FMOVQ 224(R1), F14
+	FMOVQ 240(R1), F15
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	WORD $0x4e23f58c // fmax v12.4s, v12.4s, v3.4s
+	WORD $0x4e23f5ad // fmax v13.4s, v13.4s, v3.4s
+	WORD $0x4e23f5ce // fmax v14.4s, v14.4s, v3.4s
+	WORD $0x4e23f5ef // fmax v15.4s, v15.4s, v3.4s
+	WORD $0x4ea0f58c // fmin v12.4s, v12.4s, v0.4s
+	WORD $0x4ea0f5ad // fmin v13.4s, v13.4s, v0.4s
+	WORD $0x4ea0f5ce // fmin v14.4s, v14.4s, v0.4s
+	WORD $0x4ea0f5ef // fmin v15.4s, v15.4s, v0.4s
+	WORD $0x4e22d58c // fadd v12.4s, v12.4s, v2.4s
+	WORD $0x4e22d5ad // fadd v13.4s, v13.4s, v2.4s
+	WORD $0x4e22d5ce // fadd v14.4s, v14.4s, v2.4s
+	WORD $0x4e22d5ef // fadd v15.4s, v15.4s, v2.4s
+	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
+	WORD $0x6ea185ad // sub v13.4s, v13.4s, v1.4s
+	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
+	WORD $0x6ea185ef // sub v15.4s, v15.4s, v1.4s
+	VSHL $24, V12.S4, V12.S4
+	VSHL $24, V13.S4, V13.S4
+	VSHL $24, V14.S4, V14.S4
+	VSHL $24, V15.S4, V15.S4
+	WORD $0x4eac1d08 // orr v8.16b, v8.16b, v12.16b
+	WORD $0x4ead1d29 // orr v9.16b, v9.16b, v13.16b
+	WORD $0x4eae1d4a // orr v10.16b, v10.16b, v14.16b
+	WORD $0x4eaf1d6b // orr v11.16b, v11.16b, v15.16b
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 32(R0)
+	FMOVQ F11, 48(R0)
+	ADD $64, R0, R0
+	ADD $256, R1, R1
+	SUBS $1, R5
+	BNE loop2
+	ADD R3, R2, R2
+	SUBS $1, R4
+	BNE loop1
+	RET
+
+TEXT ·decodeGroups8NEON(SB), NOSPLIT, $0-104
+	MOVD $constants<>(SB), R24
+	FMOVQ 2208(R24), F0
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD factors_base+48(FP), R2
+	MOVD rowScales_base+72(FP), R2
+	FMOVQ 0(R2), F1
+	FMOVQ 16(R2), F2
+	FMOVQ 32(R2), F3
+	FMOVQ 48(R2), F4
+	MOVD groups+96(FP), R2
+
+loop1:
+	MOVD $8, R3
+
+loop2:
+	FMOVQ 0(R1), F5
+	FMOVQ 16(R1), F6
+	FMOVQ 32(R1), F7
+	FMOVQ 48(R1), F8
+	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
+	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
+	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
+	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
+	VSHL $24, V5.S4, V9.S4
+	VSHL $24, V6.S4, V10.S4
+	VSHL $24, V7.S4, V11.S4
+	VSHL $24, V8.S4, V12.S4
+	WORD $0x4f280529 // sshr v9.4s, v9.4s, #24
+	WORD $0x4f28054a // sshr v10.4s, v10.4s, #24
+	WORD $0x4f28056b // sshr v11.4s, v11.4s, #24
+	WORD $0x4f28058c // sshr v12.4s, v12.4s, #24
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	FMOVQ F9, 0(R0)
+	FMOVQ F10, 16(R0)
+	FMOVQ F11, 32(R0)
+	FMOVQ F12, 48(R0)
+	VSHL $16, V5.S4, V9.S4
+	VSHL $16, V6.S4, V10.S4
+	VSHL $16, V7.S4, V11.S4
+	VSHL $16, V8.S4, V12.S4
+	WORD $0x4f280529 // sshr v9.4s, v9.4s, #24
+	WORD $0x4f28054a // sshr v10.4s, v10.4s, #24
+	WORD $0x4f28056b // sshr v11.4s, v11.4s, #24
+	WORD $0x4f28058c // sshr v12.4s, v12.4s, #24
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	FMOVQ F9, 64(R0)
+	FMOVQ F10, 80(R0)
+	FMOVQ F11, 96(R0)
+	FMOVQ F12, 112(R0)
+	VSHL $8, V5.S4, V9.S4
+	VSHL $8, V6.S4, V10.S4
+	VSHL $8, V7.S4, V11.S4
+	VSHL $8, V8.S4, V12.S4
+	WORD $0x4f280529 // sshr v9.4s, v9.4s, #24
+	WORD $0x4f28054a // sshr v10.4s, v10.4s, #24
+	WORD $0x4f28056b // sshr v11.4s, v11.4s, #24
+	WORD $0x4f28058c // sshr v12.4s, v12.4s, #24
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	FMOVQ F9, 128(R0)
+	FMOVQ F10, 144(R0)
+	FMOVQ F11, 160(R0)
+	FMOVQ F12, 176(R0)
+	VSHL $0, V5.S4, V5.S4
+	VSHL $0, V6.S4, V6.S4
+	VSHL $0, V7.S4, V7.S4
+	VSHL $0, V8.S4, V8.S4
+	WORD $0x4f2804a5 // sshr v5.4s, v5.4s, #24
+	WORD $0x4f2804c6 // sshr v6.4s, v6.4s, #24
+	WORD $0x4f2804e7 // sshr v7.4s, v7.4s, #24
+	WORD $0x4f280508 // sshr v8.4s, v8.4s, #24
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	WORD $0x6e24dd08 // fmul v8.4s, v8.4s, v4.4s
+	FMOVQ F5, 192(R0)
+	FMOVQ F6, 208(R0)
+	FMOVQ F7, 224(R0)
+	FMOVQ F8, 240(R0)
+	ADD $64, R1, R1
+	ADD $256, R0, R0
+	SUBS $1, R3
+	BNE loop2
+	SUBS $1, R2
+	BNE loop1
+	RET
+
+TEXT ·dotTiles8Rows1NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2208(R24), F0
+	MOVD x+0(FP), R0
+	MOVD 1024(R0), R1
+	MOVD 1120(R0), R2
+	LSL $2, R2, R2
+	VMOVI $0, V1.B16
+	ADD R2, R1, R1
+	FMOVQ F1, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F1, 32(R0)
+	FMOVQ F1, 48(R0)
+	MOVD 1208(R0), R1
+	MOVD 1240(R0), R2
+	ADD R2, R1, R1
+	MOVD 1248(R0), R2
+	MOVD 1208(R0), R3
+	MOVD 1176(R0), R4
+	MOVD 1200(R0), R5
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	MOVD 1144(R0), R3
+	PCALIGN $32
+
+loop1:
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	FMOVQ 0(R1), F5
+	FMOVQ 16(R1), F6
+	FMOVQ 32(R1), F7
+	FMOVQ 48(R1), F8
+	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
+	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
+	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
+	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
+	FMOVS 0(R4), F9
+	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
+	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
+	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
+	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
+	FMOVQ 64(R1), F5
+	FMOVQ 80(R1), F6
+	FMOVQ 96(R1), F7
+	FMOVQ 112(R1), F8
+	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
+	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
+	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
+	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
+	FMOVS 4(R4), F9
+	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
+	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
+	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
+	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
+	FMOVQ 128(R1), F5
+	FMOVQ 144(R1), F6
+	FMOVQ 160(R1), F7
+	FMOVQ 176(R1), F8
+	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
+	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
+	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
+	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
+	FMOVS 8(R4), F9
+	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
+	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
+	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
+	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
+	FMOVQ 192(R1), F5
+	FMOVQ 208(R1), F6
+	FMOVQ 224(R1), F7
+	FMOVQ 240(R1), F8
+	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
+	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
+	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
+	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
+	FMOVS 12(R4), F9
+	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
+	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
+	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
+	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
+	FMOVQ 256(R1), F5
+	FMOVQ 272(R1), F6
+	FMOVQ 288(R1), F7
+	FMOVQ 304(R1), F8
+	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
+	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
+	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
+	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
+	FMOVS 16(R4), F9
+	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
+	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
+	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
+	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
+	FMOVQ 320(R1), F5
+	FMOVQ 336(R1), F6
+	FMOVQ 352(R1), F7
+	FMOVQ 368(R1), F8
+	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
+	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
+	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
+	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
+	FMOVS 20(R4), F9
+	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
+	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
+	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
+	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
+	FMOVQ 384(R1), F5
+	FMOVQ 400(R1), F6
+	FMOVQ 416(R1), F7
+	FMOVQ 432(R1), F8
+	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
+	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
+	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
+	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
+	FMOVS 24(R4), F9
+	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
+	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
+	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
+	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
+	FMOVQ 448(R1), F5
+	FMOVQ 464(R1), F6
+	FMOVQ 480(R1), F7
+	FMOVQ 496(R1), F8
+	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
+	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
+	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
+	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
+	FMOVS 28(R4), F9
+	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
+	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
+	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
+	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
+	ADD $512, R1, R1
+	ADD $512, R2, R2
+	FMOVS 32(R4), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	FMOVQ 0(R0), F6
+	WORD $0x4e25cc26 // fmla v6.4s, v1.4s, v5.4s
+	FMOVQ F6, 0(R0)
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 16(R0), F1
+	WORD $0x4e25cc41 // fmla v1.4s, v2.4s, v5.4s
+	FMOVQ F1, 16(R0)
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	FMOVQ 32(R0), F1
+	WORD $0x4e25cc61 // fmla v1.4s, v3.4s, v5.4s
+	FMOVQ F1, 32(R0)
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	FMOVQ 48(R0), F1
+	WORD $0x4e25cc81 // fmla v1.4s, v4.4s, v5.4s
+	FMOVQ F1, 48(R0)
+	ADD R5, R4, R4
+	SUBS $1, R3
+	BNE loop1
+	MOVD 1208(R0), R1
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ 0(R0), F4
+	FMOVQ 16(R0), F5
+	FMOVQ 32(R0), F6
+	FMOVQ 48(R0), F7
+	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
+	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
+	MOVD 1120(R0), R1
+	LSL $2, R1, R1
+	MOVD 1056(R0), R1
+	CMP $0, R1
+	BEQ skip2
+	MOVD 1048(R0), R1
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+
+skip2:
+	MOVD 1080(R0), R1
+	CMP $0, R1
+	BEQ skip3
+	MOVD 1072(R0), R1
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+
+skip3:
+	MOVD 1128(R0), R1
+	CMP $0, R1
+	BEQ skip4
+	VMOVI $0, V4.B16
+	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
+	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
+	WORD $0x4e24f442 // fmax v2.4s, v2.4s, v4.4s
+	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
+	MOVD 1128(R0), R1
+	CMP $2, R1
+	BNE skip5
+	FMOVS 1136(R0), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4f400 // fmin v0.4s, v0.4s, v4.4s
+	WORD $0x4ea4f421 // fmin v1.4s, v1.4s, v4.4s
+	WORD $0x4ea4f442 // fmin v2.4s, v2.4s, v4.4s
+	WORD $0x4ea4f463 // fmin v3.4s, v3.4s, v4.4s
+
+skip5:
+
+skip4:
+	MOVD 1104(R0), R1
+	CMP $0, R1
+	BEQ skip6
+	VMOVI $0, V4.B16
+	MOVD 1096(R0), R1
+	FMOVQ 0(R1), F5
+	FMOVQ 16(R1), F6
+	FMOVQ 32(R1), F7
+	FMOVQ 48(R1), F8
+	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
+	WORD $0x6e26e486 // fcmge v6.4s, v4.4s, v6.4s
+	WORD $0x6e27e487 // fcmge v7.4s, v4.4s, v7.4s
+	WORD $0x6e28e488 // fcmge v8.4s, v4.4s, v8.4s
+	WORD $0x6ea51c80 // bit v0.16b, v4.16b, v5.16b
+	WORD $0x6ea61c81 // bit v1.16b, v4.16b, v6.16b
+	WORD $0x6ea71c82 // bit v2.16b, v4.16b, v7.16b
+	WORD $0x6ea81c83 // bit v3.16b, v4.16b, v8.16b
+
+skip6:
+	MOVD 1024(R0), R0
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	RET
+
+TEXT ·dotTiles8Rows2NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2208(R24), F0
+	MOVD x+0(FP), R0
+	MOVD 1024(R0), R1
+	MOVD 1120(R0), R2
+	LSL $2, R2, R2
+	VMOVI $0, V1.B16
+	ADD R2, R1, R1
+	FMOVQ F1, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F1, 32(R0)
+	FMOVQ F1, 48(R0)
+	ADD R2, R1, R1
+	FMOVQ F1, 64(R0)
+	FMOVQ F1, 80(R0)
+	FMOVQ F1, 96(R0)
+	FMOVQ F1, 112(R0)
+	MOVD 1208(R0), R1
+	MOVD 1240(R0), R2
+	ADD R2, R1, R1
+	MOVD 1248(R0), R2
+	MOVD 1208(R0), R3
+	MOVD 1176(R0), R4
+	MOVD 1200(R0), R5
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	MOVD 1144(R0), R3
+	PCALIGN $32
+
+loop1:
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	FMOVQ 0(R1), F9
+	FMOVQ 16(R1), F10
+	FMOVQ 32(R1), F11
+	FMOVQ 48(R1), F12
+	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
+	WORD $0x6e201d4a // eor v10.16b, v10.16b, v0.16b
+	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	FMOVS 0(R4), F13
+	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
+	FMOVS 40(R4), F13
+	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de188 // sdot v8.4s, v12.16b, v13.4b[0]
+	FMOVQ 64(R1), F9
+	FMOVQ 80(R1), F10
+	FMOVQ 96(R1), F11
+	FMOVQ 112(R1), F12
+	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
+	WORD $0x6e201d4a // eor v10.16b, v10.16b, v0.16b
+	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	FMOVS 4(R4), F13
+	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
+	FMOVS 44(R4), F13
+	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de188 // sdot v8.4s, v12.16b, v13.4b[0]
+	FMOVQ 128(R1), F9
+	FMOVQ 144(R1), F10
+	FMOVQ 160(R1), F11
+	FMOVQ 176(R1), F12
+	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
+	WORD $0x6e201d4a // eor v10.16b, v10.16b, v0.16b
+	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	FMOVS 8(R4), F13
+	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
+	FMOVS 48(R4), F13
+	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de188 // sdot v8.4s, v12.16b, v13.4b[0]
+	FMOVQ 192(R1), F9
+	FMOVQ 208(R1), F10
+	FMOVQ 224(R1), F11
+	FMOVQ 240(R1), F12
+	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
+	WORD $0x6e201d4a // eor v10.16b, v10.16b, v0.16b
+	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	FMOVS 12(R4), F13
+	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
+	FMOVS 52(R4), F13
+	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de188 // sdot v8.4s, v12.16b, v13.4b[0]
+	FMOVQ 256(R1), F9
+	FMOVQ 272(R1), F10
+	FMOVQ 288(R1), F11
+	FMOVQ 304(R1), F12
+	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
+	WORD $0x6e201d4a // eor v10.16b, v10.16b, v0.16b
+	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	FMOVS 16(R4), F13
+	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
+	FMOVS 56(R4), F13
+	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de188 // sdot v8.4s, v12.16b, v13.4b[0]
+	FMOVQ 320(R1), F9
+	FMOVQ 336(R1), F10
+	FMOVQ 352(R1), F11
+	FMOVQ 368(R1), F12
+	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
+	WORD $0x6e201d4a // eor v10.16b, v10.16b, v0.16b
+	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	FMOVS 20(R4), F13
+	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
+	FMOVS 60(R4), F13
+	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de188 // sdot v8.4s, v12.16b, v13.4b[0]
+	FMOVQ 384(R1), F9
+	FMOVQ 400(R1), F10
+	FMOVQ 416(R1), F11
+	FMOVQ 432(R1), F12
+	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
+	WORD $0x6e201d4a // eor v10.16b, v10.16b, v0.16b
+	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	FMOVS 24(R4), F13
+	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
+	FMOVS 64(R4), F13
+	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de188 // sdot v8.4s, v12.16b, v13.4b[0]
+	FMOVQ 448(R1), F9
+	FMOVQ 464(R1), F10
+	FMOVQ 480(R1), F11
+	FMOVQ 496(R1), F12
+	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
+	WORD $0x6e201d4a // eor v10.16b, v10.16b, v0.16b
+	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	FMOVS 28(R4), F13
+	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
+	FMOVS 68(R4), F13
+	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de188 // sdot v8.4s, v12.16b, v13.4b[0]
+	ADD $512, R1, R1
+	ADD $512, R2, R2
+	FMOVS 32(R4), F9
+	VDUP V9.S[0], V9.S4
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	FMOVQ 0(R0), F10
+	WORD $0x4e29cc2a // fmla v10.4s, v1.4s, v9.4s
+	FMOVQ F10, 0(R0)
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 16(R0), F1
+	WORD $0x4e29cc41 // fmla v1.4s, v2.4s, v9.4s
+	FMOVQ F1, 16(R0)
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	FMOVQ 32(R0), F1
+	WORD $0x4e29cc61 // fmla v1.4s, v3.4s, v9.4s
+	FMOVQ F1, 32(R0)
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	FMOVQ 48(R0), F1
+	WORD $0x4e29cc81 // fmla v1.4s, v4.4s, v9.4s
+	FMOVQ F1, 48(R0)
+	FMOVS 72(R4), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	FMOVQ 64(R0), F2
+	WORD $0x4e21cca2 // fmla v2.4s, v5.4s, v1.4s
+	FMOVQ F2, 64(R0)
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	FMOVQ 80(R0), F2
+	WORD $0x4e21ccc2 // fmla v2.4s, v6.4s, v1.4s
+	FMOVQ F2, 80(R0)
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	FMOVQ 96(R0), F2
+	WORD $0x4e21cce2 // fmla v2.4s, v7.4s, v1.4s
+	FMOVQ F2, 96(R0)
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	FMOVQ 112(R0), F2
+	WORD $0x4e21cd02 // fmla v2.4s, v8.4s, v1.4s
+	FMOVQ F2, 112(R0)
+	ADD R5, R4, R4
+	SUBS $1, R3
+	BNE loop1
+	MOVD 1208(R0), R1
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ 0(R0), F4
+	FMOVQ 16(R0), F5
+	FMOVQ 32(R0), F6
+	FMOVQ 48(R0), F7
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	FMOVQ 64(R0), F8
+	FMOVQ 80(R0), F9
+	FMOVQ 96(R0), F10
+	FMOVQ 112(R0), F11
+	WORD $0x6e20dd00 // fmul v0.4s, v8.4s, v0.4s
+	WORD $0x6e21dd21 // fmul v1.4s, v9.4s, v1.4s
+	WORD $0x6e22dd42 // fmul v2.4s, v10.4s, v2.4s
+	WORD $0x6e23dd63 // fmul v3.4s, v11.4s, v3.4s
+	MOVD 1120(R0), R1
+	LSL $2, R1, R1
+	MOVD 1056(R0), R2
+	CMP $0, R2
+	BEQ skip2
+	MOVD 1048(R0), R2
+	FMOVQ 0(R2), F8
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
+	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
+	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
+
+skip2:
+	MOVD 1080(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 1072(R0), R2
+	FMOVQ 0(R2), F8
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F8
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
+	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
+	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
+
+skip3:
+	MOVD 1128(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	VMOVI $0, V8.B16
+	WORD $0x4e28f484 // fmax v4.4s, v4.4s, v8.4s
+	WORD $0x4e28f4a5 // fmax v5.4s, v5.4s, v8.4s
+	WORD $0x4e28f4c6 // fmax v6.4s, v6.4s, v8.4s
+	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
+	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
+	WORD $0x4e28f421 // fmax v1.4s, v1.4s, v8.4s
+	WORD $0x4e28f442 // fmax v2.4s, v2.4s, v8.4s
+	WORD $0x4e28f463 // fmax v3.4s, v3.4s, v8.4s
+	MOVD 1128(R0), R2
+	CMP $2, R2
+	BNE skip5
+	FMOVS 1136(R0), F8
+	VDUP V8.S[0], V8.S4
+	WORD $0x4ea8f484 // fmin v4.4s, v4.4s, v8.4s
+	WORD $0x4ea8f4a5 // fmin v5.4s, v5.4s, v8.4s
+	WORD $0x4ea8f4c6 // fmin v6.4s, v6.4s, v8.4s
+	WORD $0x4ea8f4e7 // fmin v7.4s, v7.4s, v8.4s
+	WORD $0x4ea8f400 // fmin v0.4s, v0.4s, v8.4s
+	WORD $0x4ea8f421 // fmin v1.4s, v1.4s, v8.4s
+	WORD $0x4ea8f442 // fmin v2.4s, v2.4s, v8.4s
+	WORD $0x4ea8f463 // fmin v3.4s, v3.4s, v8.4s
+
+skip5:
+
+skip4:
+	MOVD 1104(R0), R2
+	CMP $0, R2
+	BEQ skip6
+	VMOVI $0, V8.B16
+	MOVD 1096(R0), R2
+	FMOVQ 0(R2), F9
+	FMOVQ 16(R2), F10
+	FMOVQ 32(R2), F11
+	FMOVQ 48(R2), F12
+	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
+	WORD $0x6e2ae50a // fcmge v10.4s, v8.4s, v10.4s
+	WORD $0x6e2be50b // fcmge v11.4s, v8.4s, v11.4s
+	WORD $0x6e2ce50c // fcmge v12.4s, v8.4s, v12.4s
+	WORD $0x6ea91d04 // bit v4.16b, v8.16b, v9.16b
+	WORD $0x6eaa1d05 // bit v5.16b, v8.16b, v10.16b
+	WORD $0x6eab1d06 // bit v6.16b, v8.16b, v11.16b
+	WORD $0x6eac1d07 // bit v7.16b, v8.16b, v12.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F9
+	FMOVQ 16(R2), F10
+	FMOVQ 32(R2), F11
+	FMOVQ 48(R2), F12
+	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
+	WORD $0x6e2ae50a // fcmge v10.4s, v8.4s, v10.4s
+	WORD $0x6e2be50b // fcmge v11.4s, v8.4s, v11.4s
+	WORD $0x6e2ce50c // fcmge v12.4s, v8.4s, v12.4s
+	WORD $0x6ea91d00 // bit v0.16b, v8.16b, v9.16b
+	WORD $0x6eaa1d01 // bit v1.16b, v8.16b, v10.16b
+	WORD $0x6eab1d02 // bit v2.16b, v8.16b, v11.16b
+	WORD $0x6eac1d03 // bit v3.16b, v8.16b, v12.16b
+
+skip6:
+	MOVD 1024(R0), R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	RET
+
+TEXT ·dotTiles8Rows3NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2208(R24), F0
+	MOVD x+0(FP), R0
+	MOVD 1024(R0), R1
+	MOVD 1120(R0), R2
+	LSL $2, R2, R2
+	VMOVI $0, V1.B16
+	ADD R2, R1, R1
+	FMOVQ F1, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F1, 32(R0)
+	FMOVQ F1, 48(R0)
+	ADD R2, R1, R1
+	FMOVQ F1, 64(R0)
+	FMOVQ F1, 80(R0)
+	FMOVQ F1, 96(R0)
+	FMOVQ F1, 112(R0)
+	ADD R2, R1, R1
+	FMOVQ F1, 128(R0)
+	FMOVQ F1, 144(R0)
+	FMOVQ F1, 160(R0)
+	FMOVQ F1, 176(R0)
+	MOVD 1208(R0), R1
+	MOVD 1240(R0), R2
+	ADD R2, R1, R1
+	MOVD 1248(R0), R2
+	MOVD 1208(R0), R3
+	MOVD 1176(R0), R4
+	MOVD 1200(R0), R5
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	MOVD 1144(R0), R3
+	PCALIGN $32
+
+loop1:
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	FMOVQ 0(R1), F13
+	FMOVQ 16(R1), F14
+	FMOVQ 32(R1), F15
+	FMOVQ 48(R1), F16
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
+	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
+	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	FMOVS 0(R4), F17
+	WORD $0x4f91e1a1 // sdot v1.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c2 // sdot v2.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e3 // sdot v3.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e204 // sdot v4.4s, v16.16b, v17.4b[0]
+	FMOVS 40(R4), F17
+	WORD $0x4f91e1a5 // sdot v5.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c6 // sdot v6.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e7 // sdot v7.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e208 // sdot v8.4s, v16.16b, v17.4b[0]
+	FMOVS 80(R4), F17
+	WORD $0x4f91e1a9 // sdot v9.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1ca // sdot v10.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1eb // sdot v11.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e20c // sdot v12.4s, v16.16b, v17.4b[0]
+	FMOVQ 64(R1), F13
+	FMOVQ 80(R1), F14
+	FMOVQ 96(R1), F15
+	FMOVQ 112(R1), F16
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
+	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
+	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	FMOVS 4(R4), F17
+	WORD $0x4f91e1a1 // sdot v1.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c2 // sdot v2.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e3 // sdot v3.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e204 // sdot v4.4s, v16.16b, v17.4b[0]
+	FMOVS 44(R4), F17
+	WORD $0x4f91e1a5 // sdot v5.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c6 // sdot v6.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e7 // sdot v7.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e208 // sdot v8.4s, v16.16b, v17.4b[0]
+	FMOVS 84(R4), F17
+	WORD $0x4f91e1a9 // sdot v9.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1ca // sdot v10.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1eb // sdot v11.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e20c // sdot v12.4s, v16.16b, v17.4b[0]
+	FMOVQ 128(R1), F13
+	FMOVQ 144(R1), F14
+	FMOVQ 160(R1), F15
+	FMOVQ 176(R1), F16
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
+	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
+	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	FMOVS 8(R4), F17
+	WORD $0x4f91e1a1 // sdot v1.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c2 // sdot v2.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e3 // sdot v3.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e204 // sdot v4.4s, v16.16b, v17.4b[0]
+	FMOVS 48(R4), F17
+	WORD $0x4f91e1a5 // sdot v5.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c6 // sdot v6.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e7 // sdot v7.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e208 // sdot v8.4s, v16.16b, v17.4b[0]
+	FMOVS 88(R4), F17
+	WORD $0x4f91e1a9 // sdot v9.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1ca // sdot v10.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1eb // sdot v11.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e20c // sdot v12.4s, v16.16b, v17.4b[0]
+	FMOVQ 192(R1), F13
+	FMOVQ 208(R1), F14
+	FMOVQ 224(R1), F15
+	FMOVQ 240(R1), F16
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
+	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
+	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	FMOVS 12(R4), F17
+	WORD $0x4f91e1a1 // sdot v1.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c2 // sdot v2.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e3 // sdot v3.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e204 // sdot v4.4s, v16.16b, v17.4b[0]
+	FMOVS 52(R4), F17
+	WORD $0x4f91e1a5 // sdot v5.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c6 // sdot v6.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e7 // sdot v7.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e208 // sdot v8.4s, v16.16b, v17.4b[0]
+	FMOVS 92(R4), F17
+	WORD $0x4f91e1a9 // sdot v9.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1ca // sdot v10.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1eb // sdot v11.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e20c // sdot v12.4s, v16.16b, v17.4b[0]
+	FMOVQ 256(R1), F13
+	FMOVQ 272(R1), F14
+	FMOVQ 288(R1), F15
+	FMOVQ 304(R1), F16
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
+	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
+	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	FMOVS 16(R4), F17
+	WORD $0x4f91e1a1 // sdot v1.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c2 // sdot v2.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e3 // sdot v3.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e204 // sdot v4.4s, v16.16b, v17.4b[0]
+	FMOVS 56(R4), F17
+	WORD $0x4f91e1a5 // sdot v5.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c6 // sdot v6.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e7 // sdot v7.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e208 // sdot v8.4s, v16.16b, v17.4b[0]
+	FMOVS 96(R4), F17
+	WORD $0x4f91e1a9 // sdot v9.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1ca // sdot v10.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1eb // sdot v11.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e20c // sdot v12.4s, v16.16b, v17.4b[0]
+	FMOVQ 320(R1), F13
+	FMOVQ 336(R1), F14
+	FMOVQ 352(R1), F15
+	FMOVQ 368(R1), F16
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
+	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
+	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	FMOVS 20(R4), F17
+	WORD $0x4f91e1a1 // sdot v1.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c2 // sdot v2.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e3 // sdot v3.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e204 // sdot v4.4s, v16.16b, v17.4b[0]
+	FMOVS 60(R4), F17
+	WORD $0x4f91e1a5 // sdot v5.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c6 // sdot v6.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e7 // sdot v7.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e208 // sdot v8.4s, v16.16b, v17.4b[0]
+	FMOVS 100(R4), F17
+	WORD $0x4f91e1a9 // sdot v9.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1ca // sdot v10.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1eb // sdot v11.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e20c // sdot v12.4s, v16.16b, v17.4b[0]
+	FMOVQ 384(R1), F13
+	FMOVQ 400(R1), F14
+	FMOVQ 416(R1), F15
+	FMOVQ 432(R1), F16
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
+	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
+	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	FMOVS 24(R4), F17
+	WORD $0x4f91e1a1 // sdot v1.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c2 // sdot v2.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e3 // sdot v3.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e204 // sdot v4.4s, v16.16b, v17.4b[0]
+	FMOVS 64(R4), F17
+	WORD $0x4f91e1a5 // sdot v5.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c6 // sdot v6.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e7 // sdot v7.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e208 // sdot v8.4s, v16.16b, v17.4b[0]
+	FMOVS 104(R4), F17
+	WORD $0x4f91e1a9 // sdot v9.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1ca // sdot v10.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1eb // sdot v11.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e20c // sdot v12.4s, v16.16b, v17.4b[0]
+	FMOVQ 448(R1), F13
+	FMOVQ 464(R1), F14
+	FMOVQ 480(R1), F15
+	FMOVQ 496(R1), F16
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
+	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
+	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	FMOVS 28(R4), F17
+	WORD $0x4f91e1a1 // sdot v1.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c2 // sdot v2.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e3 // sdot v3.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e204 // sdot v4.4s, v16.16b, v17.4b[0]
+	FMOVS 68(R4), F17
+	WORD $0x4f91e1a5 // sdot v5.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c6 // sdot v6.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e7 // sdot v7.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e208 // sdot v8.4s, v16.16b, v17.4b[0]
+	FMOVS 108(R4), F17
+	WORD $0x4f91e1a9 // sdot v9.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1ca // sdot v10.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1eb // sdot v11.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e20c // sdot v12.4s, v16.16b, v17.4b[0]
+	ADD $512, R1, R1
+	ADD $512, R2, R2
+	FMOVS 32(R4), F13
+	VDUP V13.S[0], V13.S4
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	FMOVQ 0(R0), F14
+	WORD $0x4e2dcc2e // fmla v14.4s, v1.4s, v13.4s
+	FMOVQ F14, 0(R0)
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 16(R0), F1
+	WORD $0x4e2dcc41 // fmla v1.4s, v2.4s, v13.4s
+	FMOVQ F1, 16(R0)
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	FMOVQ 32(R0), F1
+	WORD $0x4e2dcc61 // fmla v1.4s, v3.4s, v13.4s
+	FMOVQ F1, 32(R0)
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	FMOVQ 48(R0), F1
+	WORD $0x4e2dcc81 // fmla v1.4s, v4.4s, v13.4s
+	FMOVQ F1, 48(R0)
+	FMOVS 72(R4), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	FMOVQ 64(R0), F2
+	WORD $0x4e21cca2 // fmla v2.4s, v5.4s, v1.4s
+	FMOVQ F2, 64(R0)
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	FMOVQ 80(R0), F2
+	WORD $0x4e21ccc2 // fmla v2.4s, v6.4s, v1.4s
+	FMOVQ F2, 80(R0)
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	FMOVQ 96(R0), F2
+	WORD $0x4e21cce2 // fmla v2.4s, v7.4s, v1.4s
+	FMOVQ F2, 96(R0)
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	FMOVQ 112(R0), F2
+	WORD $0x4e21cd02 // fmla v2.4s, v8.4s, v1.4s
+	FMOVQ F2, 112(R0)
+	FMOVS 112(R4), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	FMOVQ 128(R0), F2
+	WORD $0x4e21cd22 // fmla v2.4s, v9.4s, v1.4s
+	FMOVQ F2, 128(R0)
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	FMOVQ 144(R0), F2
+	WORD $0x4e21cd42 // fmla v2.4s, v10.4s, v1.4s
+	FMOVQ F2, 144(R0)
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	FMOVQ 160(R0), F2
+	WORD $0x4e21cd62 // fmla v2.4s, v11.4s, v1.4s
+	FMOVQ F2, 160(R0)
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	FMOVQ 176(R0), F2
+	WORD $0x4e21cd82 // fmla v2.4s, v12.4s, v1.4s
+	FMOVQ F2, 176(R0)
+	ADD R5, R4, R4
+	SUBS $1, R3
+	BNE loop1
+	MOVD 1208(R0), R1
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ 0(R0), F4
+	FMOVQ 16(R0), F5
+	FMOVQ 32(R0), F6
+	FMOVQ 48(R0), F7
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	FMOVQ 64(R0), F8
+	FMOVQ 80(R0), F9
+	FMOVQ 96(R0), F10
+	FMOVQ 112(R0), F11
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	FMOVQ 128(R0), F12
+	FMOVQ 144(R0), F13
+	FMOVQ 160(R0), F14
+	FMOVQ 176(R0), F15
+	WORD $0x6e20dd80 // fmul v0.4s, v12.4s, v0.4s
+	WORD $0x6e21dda1 // fmul v1.4s, v13.4s, v1.4s
+	WORD $0x6e22ddc2 // fmul v2.4s, v14.4s, v2.4s
+	WORD $0x6e23dde3 // fmul v3.4s, v15.4s, v3.4s
+	MOVD 1120(R0), R1
+	LSL $2, R1, R1
+	MOVD 1056(R0), R2
+	CMP $0, R2
+	BEQ skip2
+	MOVD 1048(R0), R2
+	FMOVQ 0(R2), F12
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
+	WORD $0x4e2ed442 // fadd v2.4s, v2.4s, v14.4s
+	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
+
+skip2:
+	MOVD 1080(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 1072(R0), R2
+	FMOVQ 0(R2), F12
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F12
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F12
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
+	WORD $0x4e2ed442 // fadd v2.4s, v2.4s, v14.4s
+	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
+
+skip3:
+	MOVD 1128(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	VMOVI $0, V12.B16
+	WORD $0x4e2cf484 // fmax v4.4s, v4.4s, v12.4s
+	WORD $0x4e2cf4a5 // fmax v5.4s, v5.4s, v12.4s
+	WORD $0x4e2cf4c6 // fmax v6.4s, v6.4s, v12.4s
+	WORD $0x4e2cf4e7 // fmax v7.4s, v7.4s, v12.4s
+	WORD $0x4e2cf508 // fmax v8.4s, v8.4s, v12.4s
+	WORD $0x4e2cf529 // fmax v9.4s, v9.4s, v12.4s
+	WORD $0x4e2cf54a // fmax v10.4s, v10.4s, v12.4s
+	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
+	WORD $0x4e2cf400 // fmax v0.4s, v0.4s, v12.4s
+	WORD $0x4e2cf421 // fmax v1.4s, v1.4s, v12.4s
+	WORD $0x4e2cf442 // fmax v2.4s, v2.4s, v12.4s
+	WORD $0x4e2cf463 // fmax v3.4s, v3.4s, v12.4s
+	MOVD 1128(R0), R2
+	CMP $2, R2
+	BNE skip5
+	FMOVS 1136(R0), F12
+	VDUP V12.S[0], V12.S4
+	WORD $0x4eacf484 // fmin v4.4s, v4.4s, v12.4s
+	WORD $0x4eacf4a5 // fmin v5.4s, v5.4s, v12.4s
+	WORD $0x4eacf4c6 // fmin v6.4s, v6.4s, v12.4s
+	WORD $0x4eacf4e7 // fmin v7.4s, v7.4s, v12.4s
+	WORD $0x4eacf508 // fmin v8.4s, v8.4s, v12.4s
+	WORD $0x4eacf529 // fmin v9.4s, v9.4s, v12.4s
+	WORD $0x4eacf54a // fmin v10.4s, v10.4s, v12.4s
+	WORD $0x4eacf56b // fmin v11.4s, v11.4s, v12.4s
+	WORD $0x4eacf400 // fmin v0.4s, v0.4s, v12.4s
+	WORD $0x4eacf421 // fmin v1.4s, v1.4s, v12.4s
+	WORD $0x4eacf442 // fmin v2.4s, v2.4s, v12.4s
+	WORD $0x4eacf463 // fmin v3.4s, v3.4s, v12.4s
+
+skip5:
+
+skip4:
+	MOVD 1104(R0), R2
+	CMP $0, R2
+	BEQ skip6
+	VMOVI $0, V12.B16
+	MOVD 1096(R0), R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6e2fe58f // fcmge v15.4s, v12.4s, v15.4s
+	WORD $0x6e30e590 // fcmge v16.4s, v12.4s, v16.4s
+	WORD $0x6ead1d84 // bit v4.16b, v12.16b, v13.16b
+	WORD $0x6eae1d85 // bit v5.16b, v12.16b, v14.16b
+	WORD $0x6eaf1d86 // bit v6.16b, v12.16b, v15.16b
+	WORD $0x6eb01d87 // bit v7.16b, v12.16b, v16.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6e2fe58f // fcmge v15.4s, v12.4s, v15.4s
+	WORD $0x6e30e590 // fcmge v16.4s, v12.4s, v16.4s
+	WORD $0x6ead1d88 // bit v8.16b, v12.16b, v13.16b
+	WORD $0x6eae1d89 // bit v9.16b, v12.16b, v14.16b
+	WORD $0x6eaf1d8a // bit v10.16b, v12.16b, v15.16b
+	WORD $0x6eb01d8b // bit v11.16b, v12.16b, v16.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6e2fe58f // fcmge v15.4s, v12.4s, v15.4s
+	WORD $0x6e30e590 // fcmge v16.4s, v12.4s, v16.4s
+	WORD $0x6ead1d80 // bit v0.16b, v12.16b, v13.16b
+	WORD $0x6eae1d81 // bit v1.16b, v12.16b, v14.16b
+	WORD $0x6eaf1d82 // bit v2.16b, v12.16b, v15.16b
+	WORD $0x6eb01d83 // bit v3.16b, v12.16b, v16.16b
+
+skip6:
+	MOVD 1024(R0), R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 32(R0)
+	FMOVQ F11, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	RET
+
+TEXT ·dotTiles8Rows4NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2208(R24), F0
+	MOVD x+0(FP), R0
+	MOVD 1024(R0), R1
+	MOVD 1120(R0), R2
+	LSL $2, R2, R2
+	VMOVI $0, V1.B16
+	ADD R2, R1, R1
+	FMOVQ F1, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F1, 32(R0)
+	FMOVQ F1, 48(R0)
+	ADD R2, R1, R1
+	FMOVQ F1, 64(R0)
+	FMOVQ F1, 80(R0)
+	FMOVQ F1, 96(R0)
+	FMOVQ F1, 112(R0)
+	ADD R2, R1, R1
+	FMOVQ F1, 128(R0)
+	FMOVQ F1, 144(R0)
+	FMOVQ F1, 160(R0)
+	FMOVQ F1, 176(R0)
+	ADD R2, R1, R1
+	FMOVQ F1, 192(R0)
+	FMOVQ F1, 208(R0)
+	FMOVQ F1, 224(R0)
+	FMOVQ F1, 240(R0)
+	MOVD 1208(R0), R1
+	MOVD 1240(R0), R2
+	ADD R2, R1, R1
+	MOVD 1248(R0), R2
+	MOVD 1208(R0), R3
+	MOVD 1176(R0), R4
+	MOVD 1200(R0), R5
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	MOVD 1144(R0), R3
+	PCALIGN $32
+
+loop1:
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	FMOVQ 0(R1), F17
+	FMOVQ 16(R1), F18
+	FMOVQ 32(R1), F19
+	FMOVQ 48(R1), F20
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	FMOVS 0(R4), F21
+	WORD $0x4f95e221 // sdot v1.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e242 // sdot v2.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e263 // sdot v3.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e284 // sdot v4.4s, v20.16b, v21.4b[0]
+	FMOVS 40(R4), F21
+	WORD $0x4f95e225 // sdot v5.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e246 // sdot v6.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e267 // sdot v7.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e288 // sdot v8.4s, v20.16b, v21.4b[0]
+	FMOVS 80(R4), F21
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS 120(R4), F21
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	FMOVQ 64(R1), F17
+	FMOVQ 80(R1), F18
+	FMOVQ 96(R1), F19
+	FMOVQ 112(R1), F20
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	FMOVS 4(R4), F21
+	WORD $0x4f95e221 // sdot v1.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e242 // sdot v2.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e263 // sdot v3.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e284 // sdot v4.4s, v20.16b, v21.4b[0]
+	FMOVS 44(R4), F21
+	WORD $0x4f95e225 // sdot v5.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e246 // sdot v6.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e267 // sdot v7.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e288 // sdot v8.4s, v20.16b, v21.4b[0]
+	FMOVS 84(R4), F21
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS 124(R4), F21
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	FMOVQ 128(R1), F17
+	FMOVQ 144(R1), F18
+	FMOVQ 160(R1), F19
+	FMOVQ 176(R1), F20
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	FMOVS 8(R4), F21
+	WORD $0x4f95e221 // sdot v1.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e242 // sdot v2.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e263 // sdot v3.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e284 // sdot v4.4s, v20.16b, v21.4b[0]
+	FMOVS 48(R4), F21
+	WORD $0x4f95e225 // sdot v5.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e246 // sdot v6.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e267 // sdot v7.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e288 // sdot v8.4s, v20.16b, v21.4b[0]
+	FMOVS 88(R4), F21
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS 128(R4), F21
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	FMOVQ 192(R1), F17
+	FMOVQ 208(R1), F18
+	FMOVQ 224(R1), F19
+	FMOVQ 240(R1), F20
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	FMOVS 12(R4), F21
+	WORD $0x4f95e221 // sdot v1.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e242 // sdot v2.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e263 // sdot v3.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e284 // sdot v4.4s, v20.16b, v21.4b[0]
+	FMOVS 52(R4), F21
+	WORD $0x4f95e225 // sdot v5.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e246 // sdot v6.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e267 // sdot v7.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e288 // sdot v8.4s, v20.16b, v21.4b[0]
+	FMOVS 92(R4), F21
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS 132(R4), F21
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	FMOVQ 256(R1), F17
+	FMOVQ 272(R1), F18
+	FMOVQ 288(R1), F19
+	FMOVQ 304(R1), F20
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	FMOVS 16(R4), F21
+	WORD $0x4f95e221 // sdot v1.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e242 // sdot v2.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e263 // sdot v3.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e284 // sdot v4.4s, v20.16b, v21.4b[0]
+	FMOVS 56(R4), F21
+	WORD $0x4f95e225 // sdot v5.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e246 // sdot v6.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e267 // sdot v7.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e288 // sdot v8.4s, v20.16b, v21.4b[0]
+	FMOVS 96(R4), F21
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS 136(R4), F21
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	FMOVQ 320(R1), F17
+	FMOVQ 336(R1), F18
+	FMOVQ 352(R1), F19
+	FMOVQ 368(R1), F20
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	FMOVS 20(R4), F21
+	WORD $0x4f95e221 // sdot v1.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e242 // sdot v2.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e263 // sdot v3.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e284 // sdot v4.4s, v20.16b, v21.4b[0]
+	FMOVS 60(R4), F21
+	WORD $0x4f95e225 // sdot v5.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e246 // sdot v6.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e267 // sdot v7.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e288 // sdot v8.4s, v20.16b, v21.4b[0]
+	FMOVS 100(R4), F21
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS 140(R4), F21
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	FMOVQ 384(R1), F17
+	FMOVQ 400(R1), F18
+	FMOVQ 416(R1), F19
+	FMOVQ 432(R1), F20
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	FMOVS 24(R4), F21
+	WORD $0x4f95e221 // sdot v1.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e242 // sdot v2.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e263 // sdot v3.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e284 // sdot v4.4s, v20.16b, v21.4b[0]
+	FMOVS 64(R4), F21
+	WORD $0x4f95e225 // sdot v5.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e246 // sdot v6.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e267 // sdot v7.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e288 // sdot v8.4s, v20.16b, v21.4b[0]
+	FMOVS 104(R4), F21
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS 144(R4), F21
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	FMOVQ 448(R1), F17
+	FMOVQ 464(R1), F18
+	FMOVQ 480(R1), F19
+	FMOVQ 496(R1), F20
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	FMOVS 28(R4), F21
+	WORD $0x4f95e221 // sdot v1.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e242 // sdot v2.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e263 // sdot v3.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e284 // sdot v4.4s, v20.16b, v21.4b[0]
+	FMOVS 68(R4), F21
+	WORD $0x4f95e225 // sdot v5.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e246 // sdot v6.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e267 // sdot v7.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e288 // sdot v8.4s, v20.16b, v21.4b[0]
+	FMOVS 108(R4), F21
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS 148(R4), F21
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	ADD $512, R1, R1
+	ADD $512, R2, R2
+	FMOVS 32(R4), F17
+	VDUP V17.S[0], V17.S4
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	FMOVQ 0(R0), F18
+	WORD $0x4e31cc32 // fmla v18.4s, v1.4s, v17.4s
+	FMOVQ F18, 0(R0)
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 16(R0), F1
+	WORD $0x4e31cc41 // fmla v1.4s, v2.4s, v17.4s
+	FMOVQ F1, 16(R0)
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	FMOVQ 32(R0), F1
+	WORD $0x4e31cc61 // fmla v1.4s, v3.4s, v17.4s
+	FMOVQ F1, 32(R0)
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	FMOVQ 48(R0), F1
+	WORD $0x4e31cc81 // fmla v1.4s, v4.4s, v17.4s
+	FMOVQ F1, 48(R0)
+	FMOVS 72(R4), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	FMOVQ 64(R0), F2
+	WORD $0x4e21cca2 // fmla v2.4s, v5.4s, v1.4s
+	FMOVQ F2, 64(R0)
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	FMOVQ 80(R0), F2
+	WORD $0x4e21ccc2 // fmla v2.4s, v6.4s, v1.4s
+	FMOVQ F2, 80(R0)
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	FMOVQ 96(R0), F2
+	WORD $0x4e21cce2 // fmla v2.4s, v7.4s, v1.4s
+	FMOVQ F2, 96(R0)
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	FMOVQ 112(R0), F2
+	WORD $0x4e21cd02 // fmla v2.4s, v8.4s, v1.4s
+	FMOVQ F2, 112(R0)
+	FMOVS 112(R4), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	FMOVQ 128(R0), F2
+	WORD $0x4e21cd22 // fmla v2.4s, v9.4s, v1.4s
+	FMOVQ F2, 128(R0)
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	FMOVQ 144(R0), F2
+	WORD $0x4e21cd42 // fmla v2.4s, v10.4s, v1.4s
+	FMOVQ F2, 144(R0)
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	FMOVQ 160(R0), F2
+	WORD $0x4e21cd62 // fmla v2.4s, v11.4s, v1.4s
+	FMOVQ F2, 160(R0)
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	FMOVQ 176(R0), F2
+	WORD $0x4e21cd82 // fmla v2.4s, v12.4s, v1.4s
+	FMOVQ F2, 176(R0)
+	FMOVS 152(R4), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	FMOVQ 192(R0), F2
+	WORD $0x4e21cda2 // fmla v2.4s, v13.4s, v1.4s
+	FMOVQ F2, 192(R0)
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	FMOVQ 208(R0), F2
+	WORD $0x4e21cdc2 // fmla v2.4s, v14.4s, v1.4s
+	FMOVQ F2, 208(R0)
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	FMOVQ 224(R0), F2
+	WORD $0x4e21cde2 // fmla v2.4s, v15.4s, v1.4s
+	FMOVQ F2, 224(R0)
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	FMOVQ 240(R0), F2
+	WORD $0x4e21ce02 // fmla v2.4s, v16.4s, v1.4s
+	FMOVQ F2, 240(R0)
+	ADD R5, R4, R4
+	SUBS $1, R3
+	BNE loop1
+	MOVD 1208(R0), R1
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ 0(R0), F4
+	FMOVQ 16(R0), F5
+	FMOVQ 32(R0), F6
+	FMOVQ 48(R0), F7
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	FMOVQ 64(R0), F8
+	FMOVQ 80(R0), F9
+	FMOVQ 96(R0), F10
+	FMOVQ 112(R0), F11
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	FMOVQ 128(R0), F12
+	FMOVQ 144(R0), F13
+	FMOVQ 160(R0), F14
+	FMOVQ 176(R0), F15
+	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	FMOVQ 192(R0), F16
+	FMOVQ 208(R0), F17
+	FMOVQ 224(R0), F18
+	FMOVQ 240(R0), F19
+	WORD $0x6e20de00 // fmul v0.4s, v16.4s, v0.4s
+	WORD $0x6e21de21 // fmul v1.4s, v17.4s, v1.4s
+	WORD $0x6e22de42 // fmul v2.4s, v18.4s, v2.4s
+	WORD $0x6e23de63 // fmul v3.4s, v19.4s, v3.4s
+	MOVD 1120(R0), R1
+	LSL $2, R1, R1
+	MOVD 1056(R0), R2
+	CMP $0, R2
+	BEQ skip2
+	MOVD 1048(R0), R2
+	FMOVQ 0(R2), F16
+	FMOVQ 16(R2), F17
+	FMOVQ 32(R2), F18
+	FMOVQ 48(R2), F19
+	WORD $0x4e30d484 // fadd v4.4s, v4.4s, v16.4s
+	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
+	WORD $0x4e31d529 // fadd v9.4s, v9.4s, v17.4s
+	WORD $0x4e32d54a // fadd v10.4s, v10.4s, v18.4s
+	WORD $0x4e33d56b // fadd v11.4s, v11.4s, v19.4s
+	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
+	WORD $0x4e31d421 // fadd v1.4s, v1.4s, v17.4s
+	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+
+skip2:
+	MOVD 1080(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 1072(R0), R2
+	FMOVQ 0(R2), F16
+	FMOVQ 16(R2), F17
+	FMOVQ 32(R2), F18
+	FMOVQ 48(R2), F19
+	WORD $0x4e30d484 // fadd v4.4s, v4.4s, v16.4s
+	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F16
+	FMOVQ 16(R2), F17
+	FMOVQ 32(R2), F18
+	FMOVQ 48(R2), F19
+	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
+	WORD $0x4e31d529 // fadd v9.4s, v9.4s, v17.4s
+	WORD $0x4e32d54a // fadd v10.4s, v10.4s, v18.4s
+	WORD $0x4e33d56b // fadd v11.4s, v11.4s, v19.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F16
+	FMOVQ 16(R2), F17
+	FMOVQ 32(R2), F18
+	FMOVQ 48(R2), F19
+	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F16
+	FMOVQ 16(R2), F17
+	FMOVQ 32(R2), F18
+	FMOVQ 48(R2), F19
+	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
+	WORD $0x4e31d421 // fadd v1.4s, v1.4s, v17.4s
+	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+
+skip3:
+	MOVD 1128(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	VMOVI $0, V16.B16
+	WORD $0x4e30f484 // fmax v4.4s, v4.4s, v16.4s
+	WORD $0x4e30f4a5 // fmax v5.4s, v5.4s, v16.4s
+	WORD $0x4e30f4c6 // fmax v6.4s, v6.4s, v16.4s
+	WORD $0x4e30f4e7 // fmax v7.4s, v7.4s, v16.4s
+	WORD $0x4e30f508 // fmax v8.4s, v8.4s, v16.4s
+	WORD $0x4e30f529 // fmax v9.4s, v9.4s, v16.4s
+	WORD $0x4e30f54a // fmax v10.4s, v10.4s, v16.4s
+	WORD $0x4e30f56b // fmax v11.4s, v11.4s, v16.4s
+	WORD $0x4e30f58c // fmax v12.4s, v12.4s, v16.4s
+	WORD $0x4e30f5ad // fmax v13.4s, v13.4s, v16.4s
+	WORD $0x4e30f5ce // fmax v14.4s, v14.4s, v16.4s
+	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
+	WORD $0x4e30f400 // fmax v0.4s, v0.4s, v16.4s
+	WORD $0x4e30f421 // fmax v1.4s, v1.4s, v16.4s
+	WORD $0x4e30f442 // fmax v2.4s, v2.4s, v16.4s
+	WORD $0x4e30f463 // fmax v3.4s, v3.4s, v16.4s
+	MOVD 1128(R0), R2
+	CMP $2, R2
+	BNE skip5
+	FMOVS 1136(R0), F16
+	VDUP V16.S[0], V16.S4
+	WORD $0x4eb0f484 // fmin v4.4s, v4.4s, v16.4s
+	WORD $0x4eb0f4a5 // fmin v5.4s, v5.4s, v16.4s
+	WORD $0x4eb0f4c6 // fmin v6.4s, v6.4s, v16.4s
+	WORD $0x4eb0f4e7 // fmin v7.4s, v7.4s, v16.4s
+	WORD $0x4eb0f508 // fmin v8.4s, v8.4s, v16.4s
+	WORD $0x4eb0f529 // fmin v9.4s, v9.4s, v16.4s
+	WORD $0x4eb0f54a // fmin v10.4s, v10.4s, v16.4s
+	WORD $0x4eb0f56b // fmin v11.4s, v11.4s, v16.4s
+	WORD $0x4eb0f58c // fmin v12.4s, v12.4s, v16.4s
+	WORD $0x4eb0f5ad // fmin v13.4s, v13.4s, v16.4s
+	WORD $0x4eb0f5ce // fmin v14.4s, v14.4s, v16.4s
+	WORD $0x4eb0f5ef // fmin v15.4s, v15.4s, v16.4s
+	WORD $0x4eb0f400 // fmin v0.4s, v0.4s, v16.4s
+	WORD $0x4eb0f421 // fmin v1.4s, v1.4s, v16.4s
+	WORD $0x4eb0f442 // fmin v2.4s, v2.4s, v16.4s
+	WORD $0x4eb0f463 // fmin v3.4s, v3.4s, v16.4s
+
+skip5:
+
+skip4:
+	MOVD 1104(R0), R2
+	CMP $0, R2
+	BEQ skip6
+	VMOVI $0, V16.B16
+	MOVD 1096(R0), R2
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	FMOVQ 32(R2), F19
+	FMOVQ 48(R2), F20
+	WORD $0x6e31e611 // fcmge v17.4s, v16.4s, v17.4s
+	WORD $0x6e32e612 // fcmge v18.4s, v16.4s, v18.4s
+	WORD $0x6e33e613 // fcmge v19.4s, v16.4s, v19.4s
+	WORD $0x6e34e614 // fcmge v20.4s, v16.4s, v20.4s
+	WORD $0x6eb11e04 // bit v4.16b, v16.16b, v17.16b
+	WORD $0x6eb21e05 // bit v5.16b, v16.16b, v18.16b
+	WORD $0x6eb31e06 // bit v6.16b, v16.16b, v19.16b
+	WORD $0x6eb41e07 // bit v7.16b, v16.16b, v20.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	FMOVQ 32(R2), F19
+	FMOVQ 48(R2), F20
+	WORD $0x6e31e611 // fcmge v17.4s, v16.4s, v17.4s
+	WORD $0x6e32e612 // fcmge v18.4s, v16.4s, v18.4s
+	WORD $0x6e33e613 // fcmge v19.4s, v16.4s, v19.4s
+	WORD $0x6e34e614 // fcmge v20.4s, v16.4s, v20.4s
+	WORD $0x6eb11e08 // bit v8.16b, v16.16b, v17.16b
+	WORD $0x6eb21e09 // bit v9.16b, v16.16b, v18.16b
+	WORD $0x6eb31e0a // bit v10.16b, v16.16b, v19.16b
+	WORD $0x6eb41e0b // bit v11.16b, v16.16b, v20.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	FMOVQ 32(R2), F19
+	FMOVQ 48(R2), F20
+	WORD $0x6e31e611 // fcmge v17.4s, v16.4s, v17.4s
+	WORD $0x6e32e612 // fcmge v18.4s, v16.4s, v18.4s
+	WORD $0x6e33e613 // fcmge v19.4s, v16.4s, v19.4s
+	WORD $0x6e34e614 // fcmge v20.4s, v16.4s, v20.4s
+	WORD $0x6eb11e0c // bit v12.16b, v16.16b, v17.16b
+	WORD $0x6eb21e0d // bit v13.16b, v16.16b, v18.16b
+	WORD $0x6eb31e0e // bit v14.16b, v16.16b, v19.16b
+	WORD $0x6eb41e0f // bit v15.16b, v16.16b, v20.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	FMOVQ 32(R2), F19
+	FMOVQ 48(R2), F20
+	WORD $0x6e31e611 // fcmge v17.4s, v16.4s, v17.4s
+	WORD $0x6e32e612 // fcmge v18.4s, v16.4s, v18.4s
+	WORD $0x6e33e613 // fcmge v19.4s, v16.4s, v19.4s
+	WORD $0x6e34e614 // fcmge v20.4s, v16.4s, v20.4s
+	WORD $0x6eb11e00 // bit v0.16b, v16.16b, v17.16b
+	WORD $0x6eb21e01 // bit v1.16b, v16.16b, v18.16b
+	WORD $0x6eb31e02 // bit v2.16b, v16.16b, v19.16b
+	WORD $0x6eb41e03 // bit v3.16b, v16.16b, v20.16b
+
+skip6:
+	MOVD 1024(R0), R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 32(R0)
+	FMOVQ F11, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F12, 0(R0)
+	FMOVQ F13, 16(R0)
+	FMOVQ F14, 32(R0)
+	FMOVQ F15, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	RET
+
+TEXT ·dotTiles8Rows5NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2208(R24), F0
+	MOVD x+0(FP), R0
+	MOVD 1024(R0), R1
+	MOVD 1120(R0), R2
+	LSL $2, R2, R2
+	VMOVI $0, V1.B16
+	ADD R2, R1, R1
+	FMOVQ F1, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F1, 32(R0)
+	FMOVQ F1, 48(R0)
+	ADD R2, R1, R1
+	FMOVQ F1, 64(R0)
+	FMOVQ F1, 80(R0)
+	FMOVQ F1, 96(R0)
+	FMOVQ F1, 112(R0)
+	ADD R2, R1, R1
+	FMOVQ F1, 128(R0)
+	FMOVQ F1, 144(R0)
+	FMOVQ F1, 160(R0)
+	FMOVQ F1, 176(R0)
+	ADD R2, R1, R1
+	FMOVQ F1, 192(R0)
+	FMOVQ F1, 208(R0)
+	FMOVQ F1, 224(R0)
+	FMOVQ F1, 240(R0)
+	ADD R2, R1, R1
+	FMOVQ F1, 256(R0)
+	FMOVQ F1, 272(R0)
+	FMOVQ F1, 288(R0)
+	FMOVQ F1, 304(R0)
+	MOVD 1208(R0), R1
+	MOVD 1240(R0), R2
+	ADD R2, R1, R1
+	MOVD 1248(R0), R2
+	MOVD 1208(R0), R3
+	MOVD 1176(R0), R4
+	MOVD 1200(R0), R5
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	MOVD 1144(R0), R3
+	PCALIGN $32
+
+loop1:
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	VMOVI $0, V18.B16
+	VMOVI $0, V19.B16
+	VMOVI $0, V20.B16
+	FMOVQ 0(R1), F21
+	FMOVQ 16(R1), F22
+	FMOVQ 32(R1), F23
+	FMOVQ 48(R1), F24
+	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
+	WORD $0x6e201ed6 // eor v22.16b, v22.16b, v0.16b
+	WORD $0x6e201ef7 // eor v23.16b, v23.16b, v0.16b
+	WORD $0x6e201f18 // eor v24.16b, v24.16b, v0.16b
+	FMOVS 0(R4), F25
+	WORD $0x4f99e2a1 // sdot v1.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c2 // sdot v2.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e3 // sdot v3.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e304 // sdot v4.4s, v24.16b, v25.4b[0]
+	FMOVS 40(R4), F25
+	WORD $0x4f99e2a5 // sdot v5.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c6 // sdot v6.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e7 // sdot v7.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e308 // sdot v8.4s, v24.16b, v25.4b[0]
+	FMOVS 80(R4), F25
+	WORD $0x4f99e2a9 // sdot v9.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ca // sdot v10.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2eb // sdot v11.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e30c // sdot v12.4s, v24.16b, v25.4b[0]
+	FMOVS 120(R4), F25
+	WORD $0x4f99e2ad // sdot v13.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ce // sdot v14.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2ef // sdot v15.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e310 // sdot v16.4s, v24.16b, v25.4b[0]
+	FMOVS 160(R4), F25
+	WORD $0x4f99e2b1 // sdot v17.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2d2 // sdot v18.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2f3 // sdot v19.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e314 // sdot v20.4s, v24.16b, v25.4b[0]
+	FMOVQ 64(R1), F21
+	FMOVQ 80(R1), F22
+	FMOVQ 96(R1), F23
+	FMOVQ 112(R1), F24
+	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
+	WORD $0x6e201ed6 // eor v22.16b, v22.16b, v0.16b
+	WORD $0x6e201ef7 // eor v23.16b, v23.16b, v0.16b
+	WORD $0x6e201f18 // eor v24.16b, v24.16b, v0.16b
+	FMOVS 4(R4), F25
+	WORD $0x4f99e2a1 // sdot v1.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c2 // sdot v2.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e3 // sdot v3.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e304 // sdot v4.4s, v24.16b, v25.4b[0]
+	FMOVS 44(R4), F25
+	WORD $0x4f99e2a5 // sdot v5.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c6 // sdot v6.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e7 // sdot v7.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e308 // sdot v8.4s, v24.16b, v25.4b[0]
+	FMOVS 84(R4), F25
+	WORD $0x4f99e2a9 // sdot v9.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ca // sdot v10.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2eb // sdot v11.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e30c // sdot v12.4s, v24.16b, v25.4b[0]
+	FMOVS 124(R4), F25
+	WORD $0x4f99e2ad // sdot v13.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ce // sdot v14.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2ef // sdot v15.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e310 // sdot v16.4s, v24.16b, v25.4b[0]
+	FMOVS 164(R4), F25
+	WORD $0x4f99e2b1 // sdot v17.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2d2 // sdot v18.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2f3 // sdot v19.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e314 // sdot v20.4s, v24.16b, v25.4b[0]
+	FMOVQ 128(R1), F21
+	FMOVQ 144(R1), F22
+	FMOVQ 160(R1), F23
+	FMOVQ 176(R1), F24
+	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
+	WORD $0x6e201ed6 // eor v22.16b, v22.16b, v0.16b
+	WORD $0x6e201ef7 // eor v23.16b, v23.16b, v0.16b
+	WORD $0x6e201f18 // eor v24.16b, v24.16b, v0.16b
+	FMOVS 8(R4), F25
+	WORD $0x4f99e2a1 // sdot v1.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c2 // sdot v2.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e3 // sdot v3.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e304 // sdot v4.4s, v24.16b, v25.4b[0]
+	FMOVS 48(R4), F25
+	WORD $0x4f99e2a5 // sdot v5.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c6 // sdot v6.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e7 // sdot v7.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e308 // sdot v8.4s, v24.16b, v25.4b[0]
+	FMOVS 88(R4), F25
+	WORD $0x4f99e2a9 // sdot v9.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ca // sdot v10.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2eb // sdot v11.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e30c // sdot v12.4s, v24.16b, v25.4b[0]
+	FMOVS 128(R4), F25
+	WORD $0x4f99e2ad // sdot v13.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ce // sdot v14.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2ef // sdot v15.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e310 // sdot v16.4s, v24.16b, v25.4b[0]
+	FMOVS 168(R4), F25
+	WORD $0x4f99e2b1 // sdot v17.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2d2 // sdot v18.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2f3 // sdot v19.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e314 // sdot v20.4s, v24.16b, v25.4b[0]
+	FMOVQ 192(R1), F21
+	FMOVQ 208(R1), F22
+	FMOVQ 224(R1), F23
+	FMOVQ 240(R1), F24
+	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
+	WORD $0x6e201ed6 // eor v22.16b, v22.16b, v0.16b
+	WORD $0x6e201ef7 // eor v23.16b, v23.16b, v0.16b
+	WORD $0x6e201f18 // eor v24.16b, v24.16b, v0.16b
+	FMOVS 12(R4), F25
+	WORD $0x4f99e2a1 // sdot v1.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c2 // sdot v2.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e3 // sdot v3.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e304 // sdot v4.4s, v24.16b, v25.4b[0]
+	FMOVS 52(R4), F25
+	WORD $0x4f99e2a5 // sdot v5.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c6 // sdot v6.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e7 // sdot v7.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e308 // sdot v8.4s, v24.16b, v25.4b[0]
+	FMOVS 92(R4), F25
+	WORD $0x4f99e2a9 // sdot v9.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ca // sdot v10.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2eb // sdot v11.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e30c // sdot v12.4s, v24.16b, v25.4b[0]
+	FMOVS 132(R4), F25
+	WORD $0x4f99e2ad // sdot v13.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ce // sdot v14.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2ef // sdot v15.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e310 // sdot v16.4s, v24.16b, v25.4b[0]
+	FMOVS 172(R4), F25
+	WORD $0x4f99e2b1 // sdot v17.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2d2 // sdot v18.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2f3 // sdot v19.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e314 // sdot v20.4s, v24.16b, v25.4b[0]
+	FMOVQ 256(R1), F21
+	FMOVQ 272(R1), F22
+	FMOVQ 288(R1), F23
+	FMOVQ 304(R1), F24
+	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
+	WORD $0x6e201ed6 // eor v22.16b, v22.16b, v0.16b
+	WORD $0x6e201ef7 // eor v23.16b, v23.16b, v0.16b
+	WORD $0x6e201f18 // eor v24.16b, v24.16b, v0.16b
+	FMOVS 16(R4), F25
+	WORD $0x4f99e2a1 // sdot v1.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c2 // sdot v2.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e3 // sdot v3.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e304 // sdot v4.4s, v24.16b, v25.4b[0]
+	FMOVS 56(R4), F25
+	WORD $0x4f99e2a5 // sdot v5.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c6 // sdot v6.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e7 // sdot v7.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e308 // sdot v8.4s, v24.16b, v25.4b[0]
+	FMOVS 96(R4), F25
+	WORD $0x4f99e2a9 // sdot v9.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ca // sdot v10.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2eb // sdot v11.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e30c // sdot v12.4s, v24.16b, v25.4b[0]
+	FMOVS 136(R4), F25
+	WORD $0x4f99e2ad // sdot v13.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ce // sdot v14.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2ef // sdot v15.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e310 // sdot v16.4s, v24.16b, v25.4b[0]
+	FMOVS 176(R4), F25
+	WORD $0x4f99e2b1 // sdot v17.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2d2 // sdot v18.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2f3 // sdot v19.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e314 // sdot v20.4s, v24.16b, v25.4b[0]
+	FMOVQ 320(R1), F21
+	FMOVQ 336(R1), F22
+	FMOVQ 352(R1), F23
+	FMOVQ 368(R1), F24
+	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
+	WORD $0x6e201ed6 // eor v22.16b, v22.16b, v0.16b
+	WORD $0x6e201ef7 // eor v23.16b, v23.16b, v0.16b
+	WORD $0x6e201f18 // eor v24.16b, v24.16b, v0.16b
+	FMOVS 20(R4), F25
+	WORD $0x4f99e2a1 // sdot v1.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c2 // sdot v2.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e3 // sdot v3.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e304 // sdot v4.4s, v24.16b, v25.4b[0]
+	FMOVS 60(R4), F25
+	WORD $0x4f99e2a5 // sdot v5.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c6 // sdot v6.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e7 // sdot v7.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e308 // sdot v8.4s, v24.16b, v25.4b[0]
+	FMOVS 100(R4), F25
+	WORD $0x4f99e2a9 // sdot v9.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ca // sdot v10.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2eb // sdot v11.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e30c // sdot v12.4s, v24.16b, v25.4b[0]
+	FMOVS 140(R4), F25
+	WORD $0x4f99e2ad // sdot v13.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ce // sdot v14.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2ef // sdot v15.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e310 // sdot v16.4s, v24.16b, v25.4b[0]
+	FMOVS 180(R4), F25
+	WORD $0x4f99e2b1 // sdot v17.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2d2 // sdot v18.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2f3 // sdot v19.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e314 // sdot v20.4s, v24.16b, v25.4b[0]
+	FMOVQ 384(R1), F21
+	FMOVQ 400(R1), F22
+	FMOVQ 416(R1), F23
+	FMOVQ 432(R1), F24
+	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
+	WORD $0x6e201ed6 // eor v22.16b, v22.16b, v0.16b
+	WORD $0x6e201ef7 // eor v23.16b, v23.16b, v0.16b
+	WORD $0x6e201f18 // eor v24.16b, v24.16b, v0.16b
+	FMOVS 24(R4), F25
+	WORD $0x4f99e2a1 // sdot v1.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c2 // sdot v2.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e3 // sdot v3.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e304 // sdot v4.4s, v24.16b, v25.4b[0]
+	FMOVS 64(R4), F25
+	WORD $0x4f99e2a5 // sdot v5.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c6 // sdot v6.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e7 // sdot v7.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e308 // sdot v8.4s, v24.16b, v25.4b[0]
+	FMOVS 104(R4), F25
+	WORD $0x4f99e2a9 // sdot v9.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ca // sdot v10.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2eb // sdot v11.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e30c // sdot v12.4s, v24.16b, v25.4b[0]
+	FMOVS 144(R4), F25
+	WORD $0x4f99e2ad // sdot v13.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ce // sdot v14.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2ef // sdot v15.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e310 // sdot v16.4s, v24.16b, v25.4b[0]
+	FMOVS 184(R4), F25
+	WORD $0x4f99e2b1 // sdot v17.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2d2 // sdot v18.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2f3 // sdot v19.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e314 // sdot v20.4s, v24.16b, v25.4b[0]
+	FMOVQ 448(R1), F21
+	FMOVQ 464(R1), F22
+	FMOVQ 480(R1), F23
+	FMOVQ 496(R1), F24
+	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
+	WORD $0x6e201ed6 // eor v22.16b, v22.16b, v0.16b
+	WORD $0x6e201ef7 // eor v23.16b, v23.16b, v0.16b
+	WORD $0x6e201f18 // eor v24.16b, v24.16b, v0.16b
+	FMOVS 28(R4), F25
+	WORD $0x4f99e2a1 // sdot v1.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c2 // sdot v2.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e3 // sdot v3.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e304 // sdot v4.4s, v24.16b, v25.4b[0]
+	FMOVS 68(R4), F25
+	WORD $0x4f99e2a5 // sdot v5.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c6 // sdot v6.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e7 // sdot v7.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e308 // sdot v8.4s, v24.16b, v25.4b[0]
+	FMOVS 108(R4), F25
+	WORD $0x4f99e2a9 // sdot v9.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ca // sdot v10.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2eb // sdot v11.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e30c // sdot v12.4s, v24.16b, v25.4b[0]
+	FMOVS 148(R4), F25
+	WORD $0x4f99e2ad // sdot v13.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ce // sdot v14.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2ef // sdot v15.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e310 // sdot v16.4s, v24.16b, v25.4b[0]
+	FMOVS 188(R4), F25
+	WORD $0x4f99e2b1 // sdot v17.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2d2 // sdot v18.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2f3 // sdot v19.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e314 // sdot v20.4s, v24.16b, v25.4b[0]
+	ADD $512, R1, R1
+	ADD $512, R2, R2
+	FMOVS 32(R4), F21
+	VDUP V21.S[0], V21.S4
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	FMOVQ 0(R0), F22
+	WORD $0x4e35cc36 // fmla v22.4s, v1.4s, v21.4s
+	FMOVQ F22, 0(R0)
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 16(R0), F1
+	WORD $0x4e35cc41 // fmla v1.4s, v2.4s, v21.4s
+	FMOVQ F1, 16(R0)
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	FMOVQ 32(R0), F1
+	WORD $0x4e35cc61 // fmla v1.4s, v3.4s, v21.4s
+	FMOVQ F1, 32(R0)
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	FMOVQ 48(R0), F1
+	WORD $0x4e35cc81 // fmla v1.4s, v4.4s, v21.4s
+	FMOVQ F1, 48(R0)
+	FMOVS 72(R4), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	FMOVQ 64(R0), F2
+	WORD $0x4e21cca2 // fmla v2.4s, v5.4s, v1.4s
+	FMOVQ F2, 64(R0)
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	FMOVQ 80(R0), F2
+	WORD $0x4e21ccc2 // fmla v2.4s, v6.4s, v1.4s
+	FMOVQ F2, 80(R0)
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	FMOVQ 96(R0), F2
+	WORD $0x4e21cce2 // fmla v2.4s, v7.4s, v1.4s
+	FMOVQ F2, 96(R0)
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	FMOVQ 112(R0), F2
+	WORD $0x4e21cd02 // fmla v2.4s, v8.4s, v1.4s
+	FMOVQ F2, 112(R0)
+	FMOVS 112(R4), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	FMOVQ 128(R0), F2
+	WORD $0x4e21cd22 // fmla v2.4s, v9.4s, v1.4s
+	FMOVQ F2, 128(R0)
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	FMOVQ 144(R0), F2
+	WORD $0x4e21cd42 // fmla v2.4s, v10.4s, v1.4s
+	FMOVQ F2, 144(R0)
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	FMOVQ 160(R0), F2
+	WORD $0x4e21cd62 // fmla v2.4s, v11.4s, v1.4s
+	FMOVQ F2, 160(R0)
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	FMOVQ 176(R0), F2
+	WORD $0x4e21cd82 // fmla v2.4s, v12.4s, v1.4s
+	FMOVQ F2, 176(R0)
+	FMOVS 152(R4), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	FMOVQ 192(R0), F2
+	WORD $0x4e21cda2 // fmla v2.4s, v13.4s, v1.4s
+	FMOVQ F2, 192(R0)
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	FMOVQ 208(R0), F2
+	WORD $0x4e21cdc2 // fmla v2.4s, v14.4s, v1.4s
+	FMOVQ F2, 208(R0)
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	FMOVQ 224(R0), F2
+	WORD $0x4e21cde2 // fmla v2.4s, v15.4s, v1.4s
+	FMOVQ F2, 224(R0)
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	FMOVQ 240(R0), F2
+	WORD $0x4e21ce02 // fmla v2.4s, v16.4s, v1.4s
+	FMOVQ F2, 240(R0)
+	FMOVS 192(R4), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	FMOVQ 256(R0), F2
+	WORD $0x4e21ce22 // fmla v2.4s, v17.4s, v1.4s
+	FMOVQ F2, 256(R0)
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	FMOVQ 272(R0), F2
+	WORD $0x4e21ce42 // fmla v2.4s, v18.4s, v1.4s
+	FMOVQ F2, 272(R0)
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	FMOVQ 288(R0), F2
+	WORD $0x4e21ce62 // fmla v2.4s, v19.4s, v1.4s
+	FMOVQ F2, 288(R0)
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	FMOVQ 304(R0), F2
+	WORD $0x4e21ce82 // fmla v2.4s, v20.4s, v1.4s
+	FMOVQ F2, 304(R0)
+	ADD R5, R4, R4
+	SUBS $1, R3
+	BNE loop1
+	MOVD 1208(R0), R1
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ 0(R0), F4
+	FMOVQ 16(R0), F5
+	FMOVQ 32(R0), F6
+	FMOVQ 48(R0), F7
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	FMOVQ 64(R0), F8
+	FMOVQ 80(R0), F9
+	FMOVQ 96(R0), F10
+	FMOVQ 112(R0), F11
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	FMOVQ 128(R0), F12
+	FMOVQ 144(R0), F13
+	FMOVQ 160(R0), F14
+	FMOVQ 176(R0), F15
+	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	FMOVQ 192(R0), F16
+	FMOVQ 208(R0), F17
+	FMOVQ 224(R0), F18
+	FMOVQ 240(R0), F19
+	WORD $0x6e20de10 // fmul v16.4s, v16.4s, v0.4s
+	WORD $0x6e21de31 // fmul v17.4s, v17.4s, v1.4s
+	WORD $0x6e22de52 // fmul v18.4s, v18.4s, v2.4s
+	WORD $0x6e23de73 // fmul v19.4s, v19.4s, v3.4s
+	FMOVQ 256(R0), F20
+	FMOVQ 272(R0), F21
+	FMOVQ 288(R0), F22
+	FMOVQ 304(R0), F23
+	WORD $0x6e20de80 // fmul v0.4s, v20.4s, v0.4s
+	WORD $0x6e21dea1 // fmul v1.4s, v21.4s, v1.4s
+	WORD $0x6e22dec2 // fmul v2.4s, v22.4s, v2.4s
+	WORD $0x6e23dee3 // fmul v3.4s, v23.4s, v3.4s
+	MOVD 1120(R0), R1
+	LSL $2, R1, R1
+	MOVD 1056(R0), R2
+	CMP $0, R2
+	BEQ skip2
+	MOVD 1048(R0), R2
+	FMOVQ 0(R2), F20
+	FMOVQ 16(R2), F21
+	FMOVQ 32(R2), F22
+	FMOVQ 48(R2), F23
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
+	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
+	WORD $0x4e37d673 // fadd v19.4s, v19.4s, v23.4s
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+
+skip2:
+	MOVD 1080(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 1072(R0), R2
+	FMOVQ 0(R2), F20
+	FMOVQ 16(R2), F21
+	FMOVQ 32(R2), F22
+	FMOVQ 48(R2), F23
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F20
+	FMOVQ 16(R2), F21
+	FMOVQ 32(R2), F22
+	FMOVQ 48(R2), F23
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F20
+	FMOVQ 16(R2), F21
+	FMOVQ 32(R2), F22
+	FMOVQ 48(R2), F23
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F20
+	FMOVQ 16(R2), F21
+	FMOVQ 32(R2), F22
+	FMOVQ 48(R2), F23
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
+	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
+	WORD $0x4e37d673 // fadd v19.4s, v19.4s, v23.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F20
+	FMOVQ 16(R2), F21
+	FMOVQ 32(R2), F22
+	FMOVQ 48(R2), F23
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+
+skip3:
+	MOVD 1128(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	VMOVI $0, V20.B16
+	WORD $0x4e34f484 // fmax v4.4s, v4.4s, v20.4s
+	WORD $0x4e34f4a5 // fmax v5.4s, v5.4s, v20.4s
+	WORD $0x4e34f4c6 // fmax v6.4s, v6.4s, v20.4s
+	WORD $0x4e34f4e7 // fmax v7.4s, v7.4s, v20.4s
+	WORD $0x4e34f508 // fmax v8.4s, v8.4s, v20.4s
+	WORD $0x4e34f529 // fmax v9.4s, v9.4s, v20.4s
+	WORD $0x4e34f54a // fmax v10.4s, v10.4s, v20.4s
+	WORD $0x4e34f56b // fmax v11.4s, v11.4s, v20.4s
+	WORD $0x4e34f58c // fmax v12.4s, v12.4s, v20.4s
+	WORD $0x4e34f5ad // fmax v13.4s, v13.4s, v20.4s
+	WORD $0x4e34f5ce // fmax v14.4s, v14.4s, v20.4s
+	WORD $0x4e34f5ef // fmax v15.4s, v15.4s, v20.4s
+	WORD $0x4e34f610 // fmax v16.4s, v16.4s, v20.4s
+	WORD $0x4e34f631 // fmax v17.4s, v17.4s, v20.4s
+	WORD $0x4e34f652 // fmax v18.4s, v18.4s, v20.4s
+	WORD $0x4e34f673 // fmax v19.4s, v19.4s, v20.4s
+	WORD $0x4e34f400 // fmax v0.4s, v0.4s, v20.4s
+	WORD $0x4e34f421 // fmax v1.4s, v1.4s, v20.4s
+	WORD $0x4e34f442 // fmax v2.4s, v2.4s, v20.4s
+	WORD $0x4e34f463 // fmax v3.4s, v3.4s, v20.4s
+	MOVD 1128(R0), R2
+	CMP $2, R2
+	BNE skip5
+	FMOVS 1136(R0), F20
+	VDUP V20.S[0], V20.S4
+	WORD $0x4eb4f484 // fmin v4.4s, v4.4s, v20.4s
+	WORD $0x4eb4f4a5 // fmin v5.4s, v5.4s, v20.4s
+	WORD $0x4eb4f4c6 // fmin v6.4s, v6.4s, v20.4s
+	WORD $0x4eb4f4e7 // fmin v7.4s, v7.4s, v20.4s
+	WORD $0x4eb4f508 // fmin v8.4s, v8.4s, v20.4s
+	WORD $0x4eb4f529 // fmin v9.4s, v9.4s, v20.4s
+	WORD $0x4eb4f54a // fmin v10.4s, v10.4s, v20.4s
+	WORD $0x4eb4f56b // fmin v11.4s, v11.4s, v20.4s
+	WORD $0x4eb4f58c // fmin v12.4s, v12.4s, v20.4s
+	WORD $0x4eb4f5ad // fmin v13.4s, v13.4s, v20.4s
+	WORD $0x4eb4f5ce // fmin v14.4s, v14.4s, v20.4s
+	WORD $0x4eb4f5ef // fmin v15.4s, v15.4s, v20.4s
+	WORD $0x4eb4f610 // fmin v16.4s, v16.4s, v20.4s
+	WORD $0x4eb4f631 // fmin v17.4s, v17.4s, v20.4s
+	WORD $0x4eb4f652 // fmin v18.4s, v18.4s, v20.4s
+	WORD $0x4eb4f673 // fmin v19.4s, v19.4s, v20.4s
+	WORD $0x4eb4f400 // fmin v0.4s, v0.4s, v20.4s
+	WORD $0x4eb4f421 // fmin v1.4s, v1.4s, v20.4s
+	WORD $0x4eb4f442 // fmin v2.4s, v2.4s, v20.4s
+	WORD $0x4eb4f463 // fmin v3.4s, v3.4s, v20.4s
+
+skip5:
+
+skip4:
+	MOVD 1104(R0), R2
+	CMP $0, R2
+	BEQ skip6
+	VMOVI $0, V20.B16
+	MOVD 1096(R0), R2
+	FMOVQ 0(R2), F21
+	FMOVQ 16(R2), F22
+	FMOVQ 32(R2), F23
+	FMOVQ 48(R2), F24
+	WORD $0x6e35e695 // fcmge v21.4s, v20.4s, v21.4s
+	WORD $0x6e36e696 // fcmge v22.4s, v20.4s, v22.4s
+	WORD $0x6e37e697 // fcmge v23.4s, v20.4s, v23.4s
+	WORD $0x6e38e698 // fcmge v24.4s, v20.4s, v24.4s
+	WORD $0x6eb51e84 // bit v4.16b, v20.16b, v21.16b
+	WORD $0x6eb61e85 // bit v5.16b, v20.16b, v22.16b
+	WORD $0x6eb71e86 // bit v6.16b, v20.16b, v23.16b
+	WORD $0x6eb81e87 // bit v7.16b, v20.16b, v24.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F21
+	FMOVQ 16(R2), F22
+	FMOVQ 32(R2), F23
+	FMOVQ 48(R2), F24
+	WORD $0x6e35e695 // fcmge v21.4s, v20.4s, v21.4s
+	WORD $0x6e36e696 // fcmge v22.4s, v20.4s, v22.4s
+	WORD $0x6e37e697 // fcmge v23.4s, v20.4s, v23.4s
+	WORD $0x6e38e698 // fcmge v24.4s, v20.4s, v24.4s
+	WORD $0x6eb51e88 // bit v8.16b, v20.16b, v21.16b
+	WORD $0x6eb61e89 // bit v9.16b, v20.16b, v22.16b
+	WORD $0x6eb71e8a // bit v10.16b, v20.16b, v23.16b
+	WORD $0x6eb81e8b // bit v11.16b, v20.16b, v24.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F21
+	FMOVQ 16(R2), F22
+	FMOVQ 32(R2), F23
+	FMOVQ 48(R2), F24
+	WORD $0x6e35e695 // fcmge v21.4s, v20.4s, v21.4s
+	WORD $0x6e36e696 // fcmge v22.4s, v20.4s, v22.4s
+	WORD $0x6e37e697 // fcmge v23.4s, v20.4s, v23.4s
+	WORD $0x6e38e698 // fcmge v24.4s, v20.4s, v24.4s
+	WORD $0x6eb51e8c // bit v12.16b, v20.16b, v21.16b
+	WORD $0x6eb61e8d // bit v13.16b, v20.16b, v22.16b
+	WORD $0x6eb71e8e // bit v14.16b, v20.16b, v23.16b
+	WORD $0x6eb81e8f // bit v15.16b, v20.16b, v24.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F21
+	FMOVQ 16(R2), F22
+	FMOVQ 32(R2), F23
+	FMOVQ 48(R2), F24
+	WORD $0x6e35e695 // fcmge v21.4s, v20.4s, v21.4s
+	WORD $0x6e36e696 // fcmge v22.4s, v20.4s, v22.4s
+	WORD $0x6e37e697 // fcmge v23.4s, v20.4s, v23.4s
+	WORD $0x6e38e698 // fcmge v24.4s, v20.4s, v24.4s
+	WORD $0x6eb51e90 // bit v16.16b, v20.16b, v21.16b
+	WORD $0x6eb61e91 // bit v17.16b, v20.16b, v22.16b
+	WORD $0x6eb71e92 // bit v18.16b, v20.16b, v23.16b
+	WORD $0x6eb81e93 // bit v19.16b, v20.16b, v24.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F21
+	FMOVQ 16(R2), F22
+	FMOVQ 32(R2), F23
+	FMOVQ 48(R2), F24
+	WORD $0x6e35e695 // fcmge v21.4s, v20.4s, v21.4s
+	WORD $0x6e36e696 // fcmge v22.4s, v20.4s, v22.4s
+	WORD $0x6e37e697 // fcmge v23.4s, v20.4s, v23.4s
+	WORD $0x6e38e698 // fcmge v24.4s, v20.4s, v24.4s
+	WORD $0x6eb51e80 // bit v0.16b, v20.16b, v21.16b
+	WORD $0x6eb61e81 // bit v1.16b, v20.16b, v22.16b
+	WORD $0x6eb71e82 // bit v2.16b, v20.16b, v23.16b
+	WORD $0x6eb81e83 // bit v3.16b, v20.16b, v24.16b
+
+skip6:
+	MOVD 1024(R0), R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 32(R0)
+	FMOVQ F11, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F12, 0(R0)
+	FMOVQ F13, 16(R0)
+	FMOVQ F14, 32(R0)
+	FMOVQ F15, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F16, 0(R0)
+	FMOVQ F17, 16(R0)
+	FMOVQ F18, 32(R0)
+	FMOVQ F19, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	RET
+
+TEXT ·dotTiles8Rows6NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2208(R24), F0
+	MOVD x+0(FP), R0
+	MOVD 1024(R0), R1
+	MOVD 1120(R0), R2
+	LSL $2, R2, R2
+	VMOVI $0, V1.B16
+	ADD R2, R1, R1
+	FMOVQ F1, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F1, 32(R0)
+	FMOVQ F1, 48(R0)
+	ADD R2, R1, R1
+	FMOVQ F1, 64(R0)
+	FMOVQ F1, 80(R0)
+	FMOVQ F1, 96(R0)
+	FMOVQ F1, 112(R0)
+	ADD R2, R1, R1
+	FMOVQ F1, 128(R0)
+	FMOVQ F1, 144(R0)
+	FMOVQ F1, 160(R0)
+	FMOVQ F1, 176(R0)
+	ADD R2, R1, R1
+	FMOVQ F1, 192(R0)
+	FMOVQ F1, 208(R0)
+	FMOVQ F1, 224(R0)
+	FMOVQ F1, 240(R0)
+	ADD R2, R1, R1
+	FMOVQ F1, 256(R0)
+	FMOVQ F1, 272(R0)
+	FMOVQ F1, 288(R0)
+	FMOVQ F1, 304(R0)
+	ADD R2, R1, R1
+	FMOVQ F1, 320(R0)
+	FMOVQ F1, 336(R0)
+	FMOVQ F1, 352(R0)
+	FMOVQ F1, 368(R0)
+	MOVD 1208(R0), R1
+	MOVD 1240(R0), R2
+	ADD R2, R1, R1
+	MOVD 1248(R0), R2
+	MOVD 1208(R0), R3
+	MOVD 1176(R0), R4
+	MOVD 1200(R0), R5
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	MOVD 1144(R0), R3
+	PCALIGN $32
+
+loop1:
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	VMOVI $0, V18.B16
+	VMOVI $0, V19.B16
+	VMOVI $0, V20.B16
+	VMOVI $0, V21.B16
+	VMOVI $0, V22.B16
+	VMOVI $0, V23.B16
+	VMOVI $0, V24.B16
+	FMOVQ 0(R1), F25
+	FMOVQ 16(R1), F26
+	FMOVQ 32(R1), F27
+	FMOVQ 48(R1), F28
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	FMOVS 0(R4), F29
+	WORD $0x4f9de321 // sdot v1.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de342 // sdot v2.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de363 // sdot v3.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de384 // sdot v4.4s, v28.16b, v29.4b[0]
+	FMOVS 40(R4), F29
+	WORD $0x4f9de325 // sdot v5.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de346 // sdot v6.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de367 // sdot v7.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de388 // sdot v8.4s, v28.16b, v29.4b[0]
+	FMOVS 80(R4), F29
+	WORD $0x4f9de329 // sdot v9.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34a // sdot v10.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36b // sdot v11.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de38c // sdot v12.4s, v28.16b, v29.4b[0]
+	FMOVS 120(R4), F29
+	WORD $0x4f9de32d // sdot v13.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34e // sdot v14.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36f // sdot v15.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de390 // sdot v16.4s, v28.16b, v29.4b[0]
+	FMOVS 160(R4), F29
+	WORD $0x4f9de331 // sdot v17.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de352 // sdot v18.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de373 // sdot v19.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de394 // sdot v20.4s, v28.16b, v29.4b[0]
+	FMOVS 200(R4), F29
+	WORD $0x4f9de335 // sdot v21.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de356 // sdot v22.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de377 // sdot v23.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de398 // sdot v24.4s, v28.16b, v29.4b[0]
+	FMOVQ 64(R1), F25
+	FMOVQ 80(R1), F26
+	FMOVQ 96(R1), F27
+	FMOVQ 112(R1), F28
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	FMOVS 4(R4), F29
+	WORD $0x4f9de321 // sdot v1.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de342 // sdot v2.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de363 // sdot v3.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de384 // sdot v4.4s, v28.16b, v29.4b[0]
+	FMOVS 44(R4), F29
+	WORD $0x4f9de325 // sdot v5.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de346 // sdot v6.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de367 // sdot v7.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de388 // sdot v8.4s, v28.16b, v29.4b[0]
+	FMOVS 84(R4), F29
+	WORD $0x4f9de329 // sdot v9.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34a // sdot v10.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36b // sdot v11.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de38c // sdot v12.4s, v28.16b, v29.4b[0]
+	FMOVS 124(R4), F29
+	WORD $0x4f9de32d // sdot v13.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34e // sdot v14.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36f // sdot v15.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de390 // sdot v16.4s, v28.16b, v29.4b[0]
+	FMOVS 164(R4), F29
+	WORD $0x4f9de331 // sdot v17.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de352 // sdot v18.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de373 // sdot v19.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de394 // sdot v20.4s, v28.16b, v29.4b[0]
+	FMOVS 204(R4), F29
+	WORD $0x4f9de335 // sdot v21.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de356 // sdot v22.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de377 // sdot v23.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de398 // sdot v24.4s, v28.16b, v29.4b[0]
+	FMOVQ 128(R1), F25
+	FMOVQ 144(R1), F26
+	FMOVQ 160(R1), F27
+	FMOVQ 176(R1), F28
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	FMOVS 8(R4), F29
+	WORD $0x4f9de321 // sdot v1.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de342 // sdot v2.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de363 // sdot v3.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de384 // sdot v4.4s, v28.16b, v29.4b[0]
+	FMOVS 48(R4), F29
+	WORD $0x4f9de325 // sdot v5.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de346 // sdot v6.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de367 // sdot v7.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de388 // sdot v8.4s, v28.16b, v29.4b[0]
+	FMOVS 88(R4), F29
+	WORD $0x4f9de329 // sdot v9.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34a // sdot v10.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36b // sdot v11.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de38c // sdot v12.4s, v28.16b, v29.4b[0]
+	FMOVS 128(R4), F29
+	WORD $0x4f9de32d // sdot v13.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34e // sdot v14.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36f // sdot v15.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de390 // sdot v16.4s, v28.16b, v29.4b[0]
+	FMOVS 168(R4), F29
+	WORD $0x4f9de331 // sdot v17.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de352 // sdot v18.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de373 // sdot v19.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de394 // sdot v20.4s, v28.16b, v29.4b[0]
+	FMOVS 208(R4), F29
+	WORD $0x4f9de335 // sdot v21.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de356 // sdot v22.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de377 // sdot v23.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de398 // sdot v24.4s, v28.16b, v29.4b[0]
+	FMOVQ 192(R1), F25
+	FMOVQ 208(R1), F26
+	FMOVQ 224(R1), F27
+	FMOVQ 240(R1), F28
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	FMOVS 12(R4), F29
+	WORD $0x4f9de321 // sdot v1.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de342 // sdot v2.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de363 // sdot v3.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de384 // sdot v4.4s, v28.16b, v29.4b[0]
+	FMOVS 52(R4), F29
+	WORD $0x4f9de325 // sdot v5.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de346 // sdot v6.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de367 // sdot v7.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de388 // sdot v8.4s, v28.16b, v29.4b[0]
+	FMOVS 92(R4), F29
+	WORD $0x4f9de329 // sdot v9.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34a // sdot v10.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36b // sdot v11.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de38c // sdot v12.4s, v28.16b, v29.4b[0]
+	FMOVS 132(R4), F29
+	WORD $0x4f9de32d // sdot v13.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34e // sdot v14.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36f // sdot v15.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de390 // sdot v16.4s, v28.16b, v29.4b[0]
+	FMOVS 172(R4), F29
+	WORD $0x4f9de331 // sdot v17.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de352 // sdot v18.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de373 // sdot v19.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de394 // sdot v20.4s, v28.16b, v29.4b[0]
+	FMOVS 212(R4), F29
+	WORD $0x4f9de335 // sdot v21.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de356 // sdot v22.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de377 // sdot v23.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de398 // sdot v24.4s, v28.16b, v29.4b[0]
+	FMOVQ 256(R1), F25
+	FMOVQ 272(R1), F26
+	FMOVQ 288(R1), F27
+	FMOVQ 304(R1), F28
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	FMOVS 16(R4), F29
+	WORD $0x4f9de321 // sdot v1.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de342 // sdot v2.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de363 // sdot v3.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de384 // sdot v4.4s, v28.16b, v29.4b[0]
+	FMOVS 56(R4), F29
+	WORD $0x4f9de325 // sdot v5.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de346 // sdot v6.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de367 // sdot v7.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de388 // sdot v8.4s, v28.16b, v29.4b[0]
+	FMOVS 96(R4), F29
+	WORD $0x4f9de329 // sdot v9.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34a // sdot v10.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36b // sdot v11.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de38c // sdot v12.4s, v28.16b, v29.4b[0]
+	FMOVS 136(R4), F29
+	WORD $0x4f9de32d // sdot v13.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34e // sdot v14.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36f // sdot v15.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de390 // sdot v16.4s, v28.16b, v29.4b[0]
+	FMOVS 176(R4), F29
+	WORD $0x4f9de331 // sdot v17.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de352 // sdot v18.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de373 // sdot v19.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de394 // sdot v20.4s, v28.16b, v29.4b[0]
+	FMOVS 216(R4), F29
+	WORD $0x4f9de335 // sdot v21.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de356 // sdot v22.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de377 // sdot v23.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de398 // sdot v24.4s, v28.16b, v29.4b[0]
+	FMOVQ 320(R1), F25
+	FMOVQ 336(R1), F26
+	FMOVQ 352(R1), F27
+	FMOVQ 368(R1), F28
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	FMOVS 20(R4), F29
+	WORD $0x4f9de321 // sdot v1.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de342 // sdot v2.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de363 // sdot v3.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de384 // sdot v4.4s, v28.16b, v29.4b[0]
+	FMOVS 60(R4), F29
+	WORD $0x4f9de325 // sdot v5.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de346 // sdot v6.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de367 // sdot v7.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de388 // sdot v8.4s, v28.16b, v29.4b[0]
+	FMOVS 100(R4), F29
+	WORD $0x4f9de329 // sdot v9.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34a // sdot v10.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36b // sdot v11.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de38c // sdot v12.4s, v28.16b, v29.4b[0]
+	FMOVS 140(R4), F29
+	WORD $0x4f9de32d // sdot v13.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34e // sdot v14.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36f // sdot v15.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de390 // sdot v16.4s, v28.16b, v29.4b[0]
+	FMOVS 180(R4), F29
+	WORD $0x4f9de331 // sdot v17.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de352 // sdot v18.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de373 // sdot v19.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de394 // sdot v20.4s, v28.16b, v29.4b[0]
+	FMOVS 220(R4), F29
+	WORD $0x4f9de335 // sdot v21.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de356 // sdot v22.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de377 // sdot v23.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de398 // sdot v24.4s, v28.16b, v29.4b[0]
+	FMOVQ 384(R1), F25
+	FMOVQ 400(R1), F26
+	FMOVQ 416(R1), F27
+	FMOVQ 432(R1), F28
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	FMOVS 24(R4), F29
+	WORD $0x4f9de321 // sdot v1.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de342 // sdot v2.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de363 // sdot v3.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de384 // sdot v4.4s, v28.16b, v29.4b[0]
+	FMOVS 64(R4), F29
+	WORD $0x4f9de325 // sdot v5.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de346 // sdot v6.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de367 // sdot v7.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de388 // sdot v8.4s, v28.16b, v29.4b[0]
+	FMOVS 104(R4), F29
+	WORD $0x4f9de329 // sdot v9.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34a // sdot v10.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36b // sdot v11.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de38c // sdot v12.4s, v28.16b, v29.4b[0]
+	FMOVS 144(R4), F29
+	WORD $0x4f9de32d // sdot v13.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34e // sdot v14.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36f // sdot v15.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de390 // sdot v16.4s, v28.16b, v29.4b[0]
+	FMOVS 184(R4), F29
+	WORD $0x4f9de331 // sdot v17.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de352 // sdot v18.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de373 // sdot v19.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de394 // sdot v20.4s, v28.16b, v29.4b[0]
+	FMOVS 224(R4), F29
+	WORD $0x4f9de335 // sdot v21.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de356 // sdot v22.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de377 // sdot v23.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de398 // sdot v24.4s, v28.16b, v29.4b[0]
+	FMOVQ 448(R1), F25
+	FMOVQ 464(R1), F26
+	FMOVQ 480(R1), F27
+	FMOVQ 496(R1), F28
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	FMOVS 28(R4), F29
+	WORD $0x4f9de321 // sdot v1.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de342 // sdot v2.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de363 // sdot v3.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de384 // sdot v4.4s, v28.16b, v29.4b[0]
+	FMOVS 68(R4), F29
+	WORD $0x4f9de325 // sdot v5.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de346 // sdot v6.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de367 // sdot v7.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de388 // sdot v8.4s, v28.16b, v29.4b[0]
+	FMOVS 108(R4), F29
+	WORD $0x4f9de329 // sdot v9.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34a // sdot v10.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36b // sdot v11.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de38c // sdot v12.4s, v28.16b, v29.4b[0]
+	FMOVS 148(R4), F29
+	WORD $0x4f9de32d // sdot v13.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34e // sdot v14.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36f // sdot v15.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de390 // sdot v16.4s, v28.16b, v29.4b[0]
+	FMOVS 188(R4), F29
+	WORD $0x4f9de331 // sdot v17.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de352 // sdot v18.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de373 // sdot v19.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de394 // sdot v20.4s, v28.16b, v29.4b[0]
+	FMOVS 228(R4), F29
+	WORD $0x4f9de335 // sdot v21.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de356 // sdot v22.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de377 // sdot v23.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de398 // sdot v24.4s, v28.16b, v29.4b[0]
+	ADD $512, R1, R1
+	ADD $512, R2, R2
+	FMOVS 32(R4), F25
+	VDUP V25.S[0], V25.S4
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	FMOVQ 0(R0), F26
+	WORD $0x4e39cc3a // fmla v26.4s, v1.4s, v25.4s
+	FMOVQ F26, 0(R0)
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	FMOVQ 16(R0), F1
+	WORD $0x4e39cc41 // fmla v1.4s, v2.4s, v25.4s
+	FMOVQ F1, 16(R0)
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	FMOVQ 32(R0), F1
+	WORD $0x4e39cc61 // fmla v1.4s, v3.4s, v25.4s
+	FMOVQ F1, 32(R0)
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	FMOVQ 48(R0), F1
+	WORD $0x4e39cc81 // fmla v1.4s, v4.4s, v25.4s
+	FMOVQ F1, 48(R0)
+	FMOVS 72(R4), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	FMOVQ 64(R0), F2
+	WORD $0x4e21cca2 // fmla v2.4s, v5.4s, v1.4s
+	FMOVQ F2, 64(R0)
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	FMOVQ 80(R0), F2
+	WORD $0x4e21ccc2 // fmla v2.4s, v6.4s, v1.4s
+	FMOVQ F2, 80(R0)
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	FMOVQ 96(R0), F2
+	WORD $0x4e21cce2 // fmla v2.4s, v7.4s, v1.4s
+	FMOVQ F2, 96(R0)
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	FMOVQ 112(R0), F2
+	WORD $0x4e21cd02 // fmla v2.4s, v8.4s, v1.4s
+	FMOVQ F2, 112(R0)
+	FMOVS 112(R4), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	FMOVQ 128(R0), F2
+	WORD $0x4e21cd22 // fmla v2.4s, v9.4s, v1.4s
+	FMOVQ F2, 128(R0)
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	FMOVQ 144(R0), F2
+	WORD $0x4e21cd42 // fmla v2.4s, v10.4s, v1.4s
+	FMOVQ F2, 144(R0)
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	FMOVQ 160(R0), F2
+	WORD $0x4e21cd62 // fmla v2.4s, v11.4s, v1.4s
+	FMOVQ F2, 160(R0)
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	FMOVQ 176(R0), F2
+	WORD $0x4e21cd82 // fmla v2.4s, v12.4s, v1.4s
+	FMOVQ F2, 176(R0)
+	FMOVS 152(R4), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	FMOVQ 192(R0), F2
+	WORD $0x4e21cda2 // fmla v2.4s, v13.4s, v1.4s
+	FMOVQ F2, 192(R0)
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	FMOVQ 208(R0), F2
+	WORD $0x4e21cdc2 // fmla v2.4s, v14.4s, v1.4s
+	FMOVQ F2, 208(R0)
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	FMOVQ 224(R0), F2
+	WORD $0x4e21cde2 // fmla v2.4s, v15.4s, v1.4s
+	FMOVQ F2, 224(R0)
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	FMOVQ 240(R0), F2
+	WORD $0x4e21ce02 // fmla v2.4s, v16.4s, v1.4s
+	FMOVQ F2, 240(R0)
+	FMOVS 192(R4), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	FMOVQ 256(R0), F2
+	WORD $0x4e21ce22 // fmla v2.4s, v17.4s, v1.4s
+	FMOVQ F2, 256(R0)
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	FMOVQ 272(R0), F2
+	WORD $0x4e21ce42 // fmla v2.4s, v18.4s, v1.4s
+	FMOVQ F2, 272(R0)
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	FMOVQ 288(R0), F2
+	WORD $0x4e21ce62 // fmla v2.4s, v19.4s, v1.4s
+	FMOVQ F2, 288(R0)
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	FMOVQ 304(R0), F2
+	WORD $0x4e21ce82 // fmla v2.4s, v20.4s, v1.4s
+	FMOVQ F2, 304(R0)
+	FMOVS 232(R4), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	FMOVQ 320(R0), F2
+	WORD $0x4e21cea2 // fmla v2.4s, v21.4s, v1.4s
+	FMOVQ F2, 320(R0)
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	FMOVQ 336(R0), F2
+	WORD $0x4e21cec2 // fmla v2.4s, v22.4s, v1.4s
+	FMOVQ F2, 336(R0)
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	FMOVQ 352(R0), F2
+	WORD $0x4e21cee2 // fmla v2.4s, v23.4s, v1.4s
+	FMOVQ F2, 352(R0)
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	FMOVQ 368(R0), F2
+	WORD $0x4e21cf02 // fmla v2.4s, v24.4s, v1.4s
+	FMOVQ F2, 368(R0)
+	ADD R5, R4, R4
+	SUBS $1, R3
+	BNE loop1
+	MOVD 1208(R0), R1
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ 0(R0), F4
+	FMOVQ 16(R0), F5
+	FMOVQ 32(R0), F6
+	FMOVQ 48(R0), F7
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	FMOVQ 64(R0), F8
+	FMOVQ 80(R0), F9
+	FMOVQ 96(R0), F10
+	FMOVQ 112(R0), F11
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	FMOVQ 128(R0), F12
+	FMOVQ 144(R0), F13
+	FMOVQ 160(R0), F14
+	FMOVQ 176(R0), F15
+	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	FMOVQ 192(R0), F16
+	FMOVQ 208(R0), F17
+	FMOVQ 224(R0), F18
+	FMOVQ 240(R0), F19
+	WORD $0x6e20de10 // fmul v16.4s, v16.4s, v0.4s
+	WORD $0x6e21de31 // fmul v17.4s, v17.4s, v1.4s
+	WORD $0x6e22de52 // fmul v18.4s, v18.4s, v2.4s
+	WORD $0x6e23de73 // fmul v19.4s, v19.4s, v3.4s
+	FMOVQ 256(R0), F20
+	FMOVQ 272(R0), F21
+	FMOVQ 288(R0), F22
+	FMOVQ 304(R0), F23
+	WORD $0x6e20de94 // fmul v20.4s, v20.4s, v0.4s
+	WORD $0x6e21deb5 // fmul v21.4s, v21.4s, v1.4s
+	WORD $0x6e22ded6 // fmul v22.4s, v22.4s, v2.4s
+	WORD $0x6e23def7 // fmul v23.4s, v23.4s, v3.4s
+	FMOVQ 320(R0), F24
+	FMOVQ 336(R0), F25
+	FMOVQ 352(R0), F26
+	FMOVQ 368(R0), F27
+	WORD $0x6e20df00 // fmul v0.4s, v24.4s, v0.4s
+	WORD $0x6e21df21 // fmul v1.4s, v25.4s, v1.4s
+	WORD $0x6e22df42 // fmul v2.4s, v26.4s, v2.4s
+	WORD $0x6e23df63 // fmul v3.4s, v27.4s, v3.4s
+	MOVD 1120(R0), R1
+	LSL $2, R1, R1
+	MOVD 1056(R0), R2
+	CMP $0, R2
+	BEQ skip2
+	MOVD 1048(R0), R2
+	FMOVQ 0(R2), F24
+	FMOVQ 16(R2), F25
+	FMOVQ 32(R2), F26
+	FMOVQ 48(R2), F27
+	WORD $0x4e38d484 // fadd v4.4s, v4.4s, v24.4s
+	WORD $0x4e39d4a5 // fadd v5.4s, v5.4s, v25.4s
+	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
+	WORD $0x4e3bd4e7 // fadd v7.4s, v7.4s, v27.4s
+	WORD $0x4e38d508 // fadd v8.4s, v8.4s, v24.4s
+	WORD $0x4e39d529 // fadd v9.4s, v9.4s, v25.4s
+	WORD $0x4e3ad54a // fadd v10.4s, v10.4s, v26.4s
+	WORD $0x4e3bd56b // fadd v11.4s, v11.4s, v27.4s
+	WORD $0x4e38d58c // fadd v12.4s, v12.4s, v24.4s
+	WORD $0x4e39d5ad // fadd v13.4s, v13.4s, v25.4s
+	WORD $0x4e3ad5ce // fadd v14.4s, v14.4s, v26.4s
+	WORD $0x4e3bd5ef // fadd v15.4s, v15.4s, v27.4s
+	WORD $0x4e38d610 // fadd v16.4s, v16.4s, v24.4s
+	WORD $0x4e39d631 // fadd v17.4s, v17.4s, v25.4s
+	WORD $0x4e3ad652 // fadd v18.4s, v18.4s, v26.4s
+	WORD $0x4e3bd673 // fadd v19.4s, v19.4s, v27.4s
+	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
+	WORD $0x4e39d6b5 // fadd v21.4s, v21.4s, v25.4s
+	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
+	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
+	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
+	WORD $0x4e39d421 // fadd v1.4s, v1.4s, v25.4s
+	WORD $0x4e3ad442 // fadd v2.4s, v2.4s, v26.4s
+	WORD $0x4e3bd463 // fadd v3.4s, v3.4s, v27.4s
+
+skip2:
+	MOVD 1080(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 1072(R0), R2
+	FMOVQ 0(R2), F24
+	FMOVQ 16(R2), F25
+	FMOVQ 32(R2), F26
+	FMOVQ 48(R2), F27
+	WORD $0x4e38d484 // fadd v4.4s, v4.4s, v24.4s
+	WORD $0x4e39d4a5 // fadd v5.4s, v5.4s, v25.4s
+	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
+	WORD $0x4e3bd4e7 // fadd v7.4s, v7.4s, v27.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F24
+	FMOVQ 16(R2), F25
+	FMOVQ 32(R2), F26
+	FMOVQ 48(R2), F27
+	WORD $0x4e38d508 // fadd v8.4s, v8.4s, v24.4s
+	WORD $0x4e39d529 // fadd v9.4s, v9.4s, v25.4s
+	WORD $0x4e3ad54a // fadd v10.4s, v10.4s, v26.4s
+	WORD $0x4e3bd56b // fadd v11.4s, v11.4s, v27.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F24
+	FMOVQ 16(R2), F25
+	FMOVQ 32(R2), F26
+	FMOVQ 48(R2), F27
+	WORD $0x4e38d58c // fadd v12.4s, v12.4s, v24.4s
+	WORD $0x4e39d5ad // fadd v13.4s, v13.4s, v25.4s
+	WORD $0x4e3ad5ce // fadd v14.4s, v14.4s, v26.4s
+	WORD $0x4e3bd5ef // fadd v15.4s, v15.4s, v27.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F24
+	FMOVQ 16(R2), F25
+	FMOVQ 32(R2), F26
+	FMOVQ 48(R2), F27
+	WORD $0x4e38d610 // fadd v16.4s, v16.4s, v24.4s
+	WORD $0x4e39d631 // fadd v17.4s, v17.4s, v25.4s
+	WORD $0x4e3ad652 // fadd v18.4s, v18.4s, v26.4s
+	WORD $0x4e3bd673 // fadd v19.4s, v19.4s, v27.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F24
+	FMOVQ 16(R2), F25
+	FMOVQ 32(R2), F26
+	FMOVQ 48(R2), F27
+	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
+	WORD $0x4e39d6b5 // fadd v21.4s, v21.4s, v25.4s
+	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
+	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F24
+	FMOVQ 16(R2), F25
+	FMOVQ 32(R2), F26
+	FMOVQ 48(R2), F27
+	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
+	WORD $0x4e39d421 // fadd v1.4s, v1.4s, v25.4s
+	WORD $0x4e3ad442 // fadd v2.4s, v2.4s, v26.4s
+	WORD $0x4e3bd463 // fadd v3.4s, v3.4s, v27.4s
+
+skip3:
+	MOVD 1128(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	VMOVI $0, V24.B16
+	WORD $0x4e38f484 // fmax v4.4s, v4.4s, v24.4s
+	WORD $0x4e38f4a5 // fmax v5.4s, v5.4s, v24.4s
+	WORD $0x4e38f4c6 // fmax v6.4s, v6.4s, v24.4s
+	WORD $0x4e38f4e7 // fmax v7.4s, v7.4s, v24.4s
+	WORD $0x4e38f508 // fmax v8.4s, v8.4s, v24.4s
+	WORD $0x4e38f529 // fmax v9.4s, v9.4s, v24.4s
+	WORD $0x4e38f54a // fmax v10.4s, v10.4s, v24.4s
+	WORD $0x4e38f56b // fmax v11.4s, v11.4s, v24.4s
+	WORD $0x4e38f58c // fmax v12.4s, v12.4s, v24.4s
+	WORD $0x4e38f5ad // fmax v13.4s, v13.4s, v24.4s
+	WORD $0x4e38f5ce // fmax v14.4s, v14.4s, v24.4s
+	WORD $0x4e38f5ef // fmax v15.4s, v15.4s, v24.4s
+	WORD $0x4e38f610 // fmax v16.4s, v16.4s, v24.4s
+	WORD $0x4e38f631 // fmax v17.4s, v17.4s, v24.4s
+	WORD $0x4e38f652 // fmax v18.4s, v18.4s, v24.4s
+	WORD $0x4e38f673 // fmax v19.4s, v19.4s, v24.4s
+	WORD $0x4e38f694 // fmax v20.4s, v20.4s, v24.4s
+	WORD $0x4e38f6b5 // fmax v21.4s, v21.4s, v24.4s
+	WORD $0x4e38f6d6 // fmax v22.4s, v22.4s, v24.4s
+	WORD $0x4e38f6f7 // fmax v23.4s, v23.4s, v24.4s
+	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
+	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
+	WORD $0x4e38f442 // fmax v2.4s, v2.4s, v24.4s
+	WORD $0x4e38f463 // fmax v3.4s, v3.4s, v24.4s
+	MOVD 1128(R0), R2
+	CMP $2, R2
+	BNE skip5
+	FMOVS 1136(R0), F24
+	VDUP V24.S[0], V24.S4
+	WORD $0x4eb8f484 // fmin v4.4s, v4.4s, v24.4s
+	WORD $0x4eb8f4a5 // fmin v5.4s, v5.4s, v24.4s
+	WORD $0x4eb8f4c6 // fmin v6.4s, v6.4s, v24.4s
+	WORD $0x4eb8f4e7 // fmin v7.4s, v7.4s, v24.4s
+	WORD $0x4eb8f508 // fmin v8.4s, v8.4s, v24.4s
+	WORD $0x4eb8f529 // fmin v9.4s, v9.4s, v24.4s
+	WORD $0x4eb8f54a // fmin v10.4s, v10.4s, v24.4s
+	WORD $0x4eb8f56b // fmin v11.4s, v11.4s, v24.4s
+	WORD $0x4eb8f58c // fmin v12.4s, v12.4s, v24.4s
+	WORD $0x4eb8f5ad // fmin v13.4s, v13.4s, v24.4s
+	WORD $0x4eb8f5ce // fmin v14.4s, v14.4s, v24.4s
+	WORD $0x4eb8f5ef // fmin v15.4s, v15.4s, v24.4s
+	WORD $0x4eb8f610 // fmin v16.4s, v16.4s, v24.4s
+	WORD $0x4eb8f631 // fmin v17.4s, v17.4s, v24.4s
+	WORD $0x4eb8f652 // fmin v18.4s, v18.4s, v24.4s
+	WORD $0x4eb8f673 // fmin v19.4s, v19.4s, v24.4s
+	WORD $0x4eb8f694 // fmin v20.4s, v20.4s, v24.4s
+	WORD $0x4eb8f6b5 // fmin v21.4s, v21.4s, v24.4s
+	WORD $0x4eb8f6d6 // fmin v22.4s, v22.4s, v24.4s
+	WORD $0x4eb8f6f7 // fmin v23.4s, v23.4s, v24.4s
+	WORD $0x4eb8f400 // fmin v0.4s, v0.4s, v24.4s
+	WORD $0x4eb8f421 // fmin v1.4s, v1.4s, v24.4s
+	WORD $0x4eb8f442 // fmin v2.4s, v2.4s, v24.4s
+	WORD $0x4eb8f463 // fmin v3.4s, v3.4s, v24.4s
+
+skip5:
+
+skip4:
+	MOVD 1104(R0), R2
+	CMP $0, R2
+	BEQ skip6
+	VMOVI $0, V24.B16
+	MOVD 1096(R0), R2
+	FMOVQ 0(R2), F25
+	FMOVQ 16(R2), F26
+	FMOVQ 32(R2), F27
+	FMOVQ 48(R2), F28
+	WORD $0x6e39e719 // fcmge v25.4s, v24.4s, v25.4s
+	WORD $0x6e3ae71a // fcmge v26.4s, v24.4s, v26.4s
+	WORD $0x6e3be71b // fcmge v27.4s, v24.4s, v27.4s
+	WORD $0x6e3ce71c // fcmge v28.4s, v24.4s, v28.4s
+	WORD $0x6eb91f04 // bit v4.16b, v24.16b, v25.16b
+	WORD $0x6eba1f05 // bit v5.16b, v24.16b, v26.16b
+	WORD $0x6ebb1f06 // bit v6.16b, v24.16b, v27.16b
+	WORD $0x6ebc1f07 // bit v7.16b, v24.16b, v28.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F25
+	FMOVQ 16(R2), F26
+	FMOVQ 32(R2), F27
+	FMOVQ 48(R2), F28
+	WORD $0x6e39e719 // fcmge v25.4s, v24.4s, v25.4s
+	WORD $0x6e3ae71a // fcmge v26.4s, v24.4s, v26.4s
+	WORD $0x6e3be71b // fcmge v27.4s, v24.4s, v27.4s
+	WORD $0x6e3ce71c // fcmge v28.4s, v24.4s, v28.4s
+	WORD $0x6eb91f08 // bit v8.16b, v24.16b, v25.16b
+	WORD $0x6eba1f09 // bit v9.16b, v24.16b, v26.16b
+	WORD $0x6ebb1f0a // bit v10.16b, v24.16b, v27.16b
+	WORD $0x6ebc1f0b // bit v11.16b, v24.16b, v28.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F25
+	FMOVQ 16(R2), F26
+	FMOVQ 32(R2), F27
+	FMOVQ 48(R2), F28
+	WORD $0x6e39e719 // fcmge v25.4s, v24.4s, v25.4s
+	WORD $0x6e3ae71a // fcmge v26.4s, v24.4s, v26.4s
+	WORD $0x6e3be71b // fcmge v27.4s, v24.4s, v27.4s
+	WORD $0x6e3ce71c // fcmge v28.4s, v24.4s, v28.4s
+	WORD $0x6eb91f0c // bit v12.16b, v24.16b, v25.16b
+	WORD $0x6eba1f0d // bit v13.16b, v24.16b, v26.16b
+	WORD $0x6ebb1f0e // bit v14.16b, v24.16b, v27.16b
+	WORD $0x6ebc1f0f // bit v15.16b, v24.16b, v28.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F25
+	FMOVQ 16(R2), F26
+	FMOVQ 32(R2), F27
+	FMOVQ 48(R2), F28
+	WORD $0x6e39e719 // fcmge v25.4s, v24.4s, v25.4s
+	WORD $0x6e3ae71a // fcmge v26.4s, v24.4s, v26.4s
+	WORD $0x6e3be71b // fcmge v27.4s, v24.4s, v27.4s
+	WORD $0x6e3ce71c // fcmge v28.4s, v24.4s, v28.4s
+	WORD $0x6eb91f10 // bit v16.16b, v24.16b, v25.16b
+	WORD $0x6eba1f11 // bit v17.16b, v24.16b, v26.16b
+	WORD $0x6ebb1f12 // bit v18.16b, v24.16b, v27.16b
+	WORD $0x6ebc1f13 // bit v19.16b, v24.16b, v28.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F25
+	FMOVQ 16(R2), F26
+	FMOVQ 32(R2), F27
+	FMOVQ 48(R2), F28
+	WORD $0x6e39e719 // fcmge v25.4s, v24.4s, v25.4s
+	WORD $0x6e3ae71a // fcmge v26.4s, v24.4s, v26.4s
+	WORD $0x6e3be71b // fcmge v27.4s, v24.4s, v27.4s
+	WORD $0x6e3ce71c // fcmge v28.4s, v24.4s, v28.4s
+	WORD $0x6eb91f14 // bit v20.16b, v24.16b, v25.16b
+	WORD $0x6eba1f15 // bit v21.16b, v24.16b, v26.16b
+	WORD $0x6ebb1f16 // bit v22.16b, v24.16b, v27.16b
+	WORD $0x6ebc1f17 // bit v23.16b, v24.16b, v28.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F25
+	FMOVQ 16(R2), F26
+	FMOVQ 32(R2), F27
+	FMOVQ 48(R2), F28
+	WORD $0x6e39e719 // fcmge v25.4s, v24.4s, v25.4s
+	WORD $0x6e3ae71a // fcmge v26.4s, v24.4s, v26.4s
+	WORD $0x6e3be71b // fcmge v27.4s, v24.4s, v27.4s
+	WORD $0x6e3ce71c // fcmge v28.4s, v24.4s, v28.4s
+	WORD $0x6eb91f00 // bit v0.16b, v24.16b, v25.16b
+	WORD $0x6eba1f01 // bit v1.16b, v24.16b, v26.16b
+	WORD $0x6ebb1f02 // bit v2.16b, v24.16b, v27.16b
+	WORD $0x6ebc1f03 // bit v3.16b, v24.16b, v28.16b
+
+skip6:
+	MOVD 1024(R0), R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 32(R0)
+	FMOVQ F11, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F12, 0(R0)
+	FMOVQ F13, 16(R0)
+	FMOVQ F14, 32(R0)
+	FMOVQ F15, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F16, 0(R0)
+	FMOVQ F17, 16(R0)
+	FMOVQ F18, 32(R0)
+	FMOVQ F19, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F20, 0(R0)
+	FMOVQ F21, 16(R0)
+	FMOVQ F22, 32(R0)
+	FMOVQ F23, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	RET
+
+TEXT ·encodeGroups4NEON(SB), NOSPLIT, $0-88
+	MOVD $constants<>(SB), R24
+	FMOVQ 2112(R24), F0
+	FMOVQ 2224(R24), F1
+	FMOVQ 448(R24), F2
+	FMOVQ 2128(R24), F3
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD factors_base+48(FP), R2
+	MOVD factorStep+80(FP), R3
+	LSL $2, R3, R3
+	MOVD groups+72(FP), R4
+
+loop1:
+	FMOVQ 0(R2), F4
+	FMOVQ 16(R2), F5
+	FMOVQ 32(R2), F6
+	FMOVQ 48(R2), F7
+	MOVD $4, R5
+
+loop2:
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	WORD $0x4e23f58c // fmax v12.4s, v12.4s, v3.4s
+	WORD $0x4e23f5ad // fmax v13.4s, v13.4s, v3.4s
+	WORD $0x4e23f5ce // fmax v14.4s, v14.4s, v3.4s
+	WORD $0x4e23f5ef // fmax v15.4s, v15.4s, v3.4s
+	WORD $0x4ea0f58c // fmin v12.4s, v12.4s, v0.4s
+	WORD $0x4ea0f5ad // fmin v13.4s, v13.4s, v0.4s
+	WORD $0x4ea0f5ce // fmin v14.4s, v14.4s, v0.4s
+	WORD $0x4ea0f5ef // fmin v15.4s, v15.4s, v0.4s
+	WORD $0x4e22d58c // fadd v12.4s, v12.4s, v2.4s
+	WORD $0x4e22d5ad // fadd v13.4s, v13.4s, v2.4s
+	WORD $0x4e22d5ce // fadd v14.4s, v14.4s, v2.4s
+	WORD $0x4e22d5ef // fadd v15.4s, v15.4s, v2.4s
+	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
+	WORD $0x6ea185ad // sub v13.4s, v13.4s, v1.4s
+	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
+	WORD $0x6ea185ef // sub v15.4s, v15.4s, v1.4s
+	VSHL $0, V12.S4, V12.S4
+	VSHL $0, V13.S4, V13.S4
+	VSHL $0, V14.S4, V14.S4
+	VSHL $0, V15.S4, V15.S4
+	WORD $0x4eac1d08 // orr v8.16b, v8.16b, v12.16b
+	WORD $0x4ead1d29 // orr v9.16b, v9.16b, v13.16b
+	WORD $0x4eae1d4a // orr v10.16b, v10.16b, v14.16b
+	WORD $0x4eaf1d6b // orr v11.16b, v11.16b, v15.16b
+	FMOVQ 64(R1), F12
+	FMOVQ 80(R1), F13
+	FMOVQ 96(R1), F14
+	FMOVQ 112(R1), F15
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	WORD $0x4e23f58c // fmax v12.4s, v12.4s, v3.4s
+	WORD $0x4e23f5ad // fmax v13.4s, v13.4s, v3.4s
+	WORD $0x4e23f5ce // fmax v14.4s, v14.4s, v3.4s
+	WORD $0x4e23f5ef // fmax v15.4s, v15.4s, v3.4s
+	WORD $0x4ea0f58c // fmin v12.4s, v12.4s, v0.4s
+	WORD $0x4ea0f5ad // fmin v13.4s, v13.4s, v0.4s
+	WORD $0x4ea0f5ce // fmin v14.4s, v14.4s, v0.4s
+	WORD $0x4ea0f5ef // fmin v15.4s, v15.4s, v0.4s
+	WORD $0x4e22d58c // fadd v12.4s, v12.4s, v2.4s
+	WORD $0x4e22d5ad // fadd v13.4s, v13.4s, v2.4s
+	WORD $0x4e22d5ce // fadd v14.4s, v14.4s, v2.4s
+	WORD $0x4e22d5ef // fadd v15.4s, v15.4s, v2.4s
+	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
+	WORD $0x6ea185ad // sub v13.4s, v13.4s, v1.4s
+	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
+	WORD $0x6ea185ef // sub v15.4s, v15.4s, v1.4s
+	VSHL $8, V12.S4, V12.S4
+	VSHL $8, V13.S4, V13.S4
+	VSHL $8, V14.S4, V14.S4
+	VSHL $8, V15.S4, V15.S4
+	WORD $0x4eac1d08 // orr v8.16b, v8.16b, v12.16b
+	WORD $0x4ead1d29 // orr v9.16b, v9.16b, v13.16b
+	WORD $0x4eae1d4a // orr v10.16b, v10.16b, v14.16b
+	WORD $0x4eaf1d6b // orr v11.16b, v11.16b, v15.16b
+	FMOVQ 128(R1), F12
+	FMOVQ 144(R1), F13
+	FMOVQ 160(R1), F14
+	FMOVQ 176(R1), F15
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	WORD $0x4e23f58c // fmax v12.4s, v12.4s, v3.4s
+	WORD $0x4e23f5ad // fmax v13.4s, v13.4s, v3.4s
+	WORD $0x4e23f5ce // fmax v14.4s, v14.4s, v3.4s
+	WORD $0x4e23f5ef // fmax v15.4s, v15.4s, v3.4s
+	WORD $0x4ea0f58c // fmin v12.4s, v12.4s, v0.4s
+	WORD $0x4ea0f5ad // fmin v13.4s, v13.4s, v0.4s
+	WORD $0x4ea0f5ce // fmin v14.4s, v14.4s, v0.4s
+	WORD $0x4ea0f5ef // fmin v15.4s, v15.4s, v0.4s
+	WORD $0x4e22d58c // fadd v12.4s, v12.4s, v2.4s
+	WORD $0x4e22d5ad // fadd v13.4s, v13.4s, v2.4s
+	WORD $0x4e22d5ce // fadd v14.4s, v14.4s, v2.4s
+	WORD $0x4e22d5ef // fadd v15.4s, v15.4s, v2.4s
+	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
+	WORD $0x6ea185ad // sub v13.4s, v13.4s, v1.4s
+	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
+	WORD $0x6ea185ef // sub v15.4s, v15.4s, v1.4s
+	VSHL $16, V12.S4, V12.S4
+	VSHL $16, V13.S4, V13.S4
+	VSHL $16, V14.S4, V14.S4
+	VSHL $16, V15.S4, V15.S4
+	WORD $0x4eac1d08 // orr v8.16b, v8.16b, v12.16b
+	WORD $0x4ead1d29 // orr v9.16b, v9.16b, v13.16b
+	WORD $0x4eae1d4a // orr v10.16b, v10.16b, v14.16b
+	WORD $0x4eaf1d6b // orr v11.16b, v11.16b, v15.16b
+	FMOVQ 192(R1), F12
+	FMOVQ 208(R1), F13
+	FMOVQ 224(R1), F14
+	FMOVQ 240(R1), F15
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	WORD $0x4e23f58c // fmax v12.4s, v12.4s, v3.4s
+	WORD $0x4e23f5ad // fmax v13.4s, v13.4s, v3.4s
+	WORD $0x4e23f5ce // fmax v14.4s, v14.4s, v3.4s
+	WORD $0x4e23f5ef // fmax v15.4s, v15.4s, v3.4s
+	WORD $0x4ea0f58c // fmin v12.4s, v12.4s, v0.4s
+	WORD $0x4ea0f5ad // fmin v13.4s, v13.4s, v0.4s
+	WORD $0x4ea0f5ce // fmin v14.4s, v14.4s, v0.4s
+	WORD $0x4ea0f5ef // fmin v15.4s, v15.4s, v0.4s
+	WORD $0x4e22d58c // fadd v12.4s, v12.4s, v2.4s
+	WORD $0x4e22d5ad // fadd v13.4s, v13.4s, v2.4s
+	WORD $0x4e22d5ce // fadd v14.4s, v14.4s, v2.4s
+	WORD $0x4e22d5ef // fadd v15.4s, v15.4s, v2.4s
+	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
+	WORD $0x6ea185ad // sub v13.4s, v13.4s, v1.4s
+	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
+	WORD $0x6ea185ef // sub v15.4s, v15.4s, v1.4s
+	VSHL $24, V12.S4, V12.S4
+	VSHL $24, V13.S4, V13.S4
+	VSHL $24, V14.S4, V14.S4
+	VSHL $24, V15.S4, V15.S4
+	WORD $0x4eac1d08 // orr v8.16b, v8.16b, v12.16b
+	WORD $0x4ead1d29 // orr v9.16b, v9.16b, v13.16b
+	WORD $0x4eae1d4a // orr v10.16b, v10.16b, v14.16b
+	WORD $0x4eaf1d6b // orr v11.16b, v11.16b, v15.16b
+	FMOVQ 256(R1), F12
+	FMOVQ 272(R1), F13
+	FMOVQ 288(R1), F14
+	FMOVQ 304(R1), F15
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	WORD $0x4e23f58c // fmax v12.4s, v12.4s, v3.4s
+	WORD $0x4e23f5ad // fmax v13.4s, v13.4s, v3.4s
+	WORD $0x4e23f5ce // fmax v14.4s, v14.4s, v3.4s
+	WORD $0x4e23f5ef // fmax v15.4s, v15.4s, v3.4s
+	WORD $0x4ea0f58c // fmin v12.4s, v12.4s, v0.4s
+	WORD $0x4ea0f5ad // fmin v13.4s, v13.4s, v0.4s
+	WORD $0x4ea0f5ce // fmin v14.4s, v14.4s, v0.4s
+	WORD $0x4ea0f5ef // fmin v15.4s, v15.4s, v0.4s
+	WORD $0x4e22d58c // fadd v12.4s, v12.4s, v2.4s
+	WORD $0x4e22d5ad // fadd v13.4s, v13.4s, v2.4s
+	WORD $0x4e22d5ce // fadd v14.4s, v14.4s, v2.4s
+	WORD $0x4e22d5ef // fadd v15.4s, v15.4s, v2.4s
+	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
+	WORD $0x6ea185ad // sub v13.4s, v13.4s, v1.4s
+	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
+	WORD $0x6ea185ef // sub v15.4s, v15.4s, v1.4s
+	VSHL $4, V12.S4, V12.S4
+	VSHL $4, V13.S4, V13.S4
+	VSHL $4, V14.S4, V14.S4
+	VSHL $4, V15.S4, V15.S4
+	WORD $0x4eac1d08 // orr v8.16b, v8.16b, v12.16b
+	WORD $0x4ead1d29 // orr v9.16b, v9.16b, v13.16b
+	WORD $0x4eae1d4a // orr v10.16b, v10.16b, v14.16b
+	WORD $0x4eaf1d6b // orr v11.16b, v11.16b, v15.16b
+	FMOVQ 320(R1), F12
+	FMOVQ 336(R1), F13
+	FMOVQ 352(R1), F14
+	FMOVQ 368(R1), F15
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	WORD $0x4e23f58c // fmax v12.4s, v12.4s, v3.4s
+	WORD $0x4e23f5ad // fmax v13.4s, v13.4s, v3.4s
+	WORD $0x4e23f5ce // fmax v14.4s, v14.4s, v3.4s
+	WORD $0x4e23f5ef // fmax v15.4s, v15.4s, v3.4s
+	WORD $0x4ea0f58c // fmin v12.4s, v12.4s, v0.4s
+	WORD $0x4ea0f5ad // fmin v13.4s, v13.4s, v0.4s
+	WORD $0x4ea0f5ce // fmin v14.4s, v14.4s, v0.4s
+	WORD $0x4ea0f5ef // fmin v15.4s, v15.4s, v0.4s
+	WORD $0x4e22d58c // fadd v12.4s, v12.4s, v2.4s
+	WORD $0x4e22d5ad // fadd v13.4s, v13.4s, v2.4s
+	WORD $0x4e22d5ce // fadd v14.4s, v14.4s, v2.4s
+	WORD $0x4e22d5ef // fadd v15.4s, v15.4s, v2.4s
+	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
+	WORD $0x6ea185ad // sub v13.4s, v13.4s, v1.4s
+	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
+	WORD $0x6ea185ef // sub v15.4s, v15.4s, v1.4s
+	VSHL $12, V12.S4, V12.S4
+	VSHL $12, V13.S4, V13.S4
+	VSHL $12, V14.S4, V14.S4
+	VSHL $12, V15.S4, V15.S4
+	WORD $0x4eac1d08 // orr v8.16b, v8.16b, v12.16b
+	WORD $0x4ead1d29 // orr v9.16b, v9.16b, v13.16b
+	WORD $0x4eae1d4a // orr v10.16b, v10.16b, v14.16b
+	WORD $0x4eaf1d6b // orr v11.16b, v11.16b, v15.16b
+	FMOVQ 384(R1), F12
+	FMOVQ 400(R1), F13
+	FMOVQ 416(R1), F14
+	FMOVQ 432(R1), F15
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	WORD $0x4e23f58c // fmax v12.4s, v12.4s, v3.4s
+	WORD $0x4e23f5ad // fmax v13.4s, v13.4s, v3.4s
+	WORD $0x4e23f5ce // fmax v14.4s, v14.4s, v3.4s
+	WORD $0x4e23f5ef // fmax v15.4s, v15.4s, v3.4s
+	WORD $0x4ea0f58c // fmin v12.4s, v12.4s, v0.4s
+	WORD $0x4ea0f5ad // fmin v13.4s, v13.4s, v0.4s
+	WORD $0x4ea0f5ce // fmin v14.4s, v14.4s, v0.4s
+	WORD $0x4ea0f5ef // fmin v15.4s, v15.4s, v0.4s
+	WORD $0x4e22d58c // fadd v12.4s, v12.4s, v2.4s
+	WORD $0x4e22d5ad // fadd v13.4s, v13.4s, v2.4s
+	WORD $0x4e22d5ce // fadd v14.4s, v14.4s, v2.4s
+	WORD $0x4e22d5ef // fadd v15.4s, v15.4s, v2.4s
+	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
+	WORD $0x6ea185ad // sub v13.4s, v13.4s, v1.4s
+	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
+	WORD $0x6ea185ef // sub v15.4s, v15.4s, v1.4s
+	VSHL $20, V12.S4, V12.S4
+	VSHL $20, V13.S4, V13.S4
+	VSHL $20, V14.S4, V14.S4
+	VSHL $20, V15.S4, V15.S4
+	WORD $0x4eac1d08 // orr v8.16b, v8.16b, v12.16b
+	WORD $0x4ead1d29 // orr v9.16b, v9.16b, v13.16b
+	WORD $0x4eae1d4a // orr v10.16b, v10.16b, v14.16b
+	WORD $0x4eaf1d6b // orr v11.16b, v11.16b, v15.16b
+	FMOVQ 448(R1), F12
+	FMOVQ 464(R1), F13
+	FMOVQ 480(R1), F14
+	FMOVQ 496(R1), F15
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	WORD $0x4e23f58c // fmax v12.4s, v12.4s, v3.4s
+	WORD $0x4e23f5ad // fmax v13.4s, v13.4s, v3.4s
+	WORD $0x4e23f5ce // fmax v14.4s, v14.4s, v3.4s
+	WORD $0x4e23f5ef // fmax v15.4s, v15.4s, v3.4s
+	WORD $0x4ea0f58c // fmin v12.4s, v12.4s, v0.4s
+	WORD $0x4ea0f5ad // fmin v13.4s, v13.4s, v0.4s
+	WORD $0x4ea0f5ce // fmin v14.4s, v14.4s, v0.4s
+	WORD $0x4ea0f5ef // fmin v15.4s, v15.4s, v0.4s
+	WORD $0x4e22d58c // fadd v12.4s, v12.4s, v2.4s
+	WORD $0x4e22d5ad // fadd v13.4s, v13.4s, v2.4s
+	WORD $0x4e22d5ce // fadd v14.4s, v14.4s, v2.4s
+	WORD $0x4e22d5ef // fadd v15.4s, v15.4s, v2.4s
+	WORD $0x6ea1858c // sub v12.4s, v12.4s, v1.4s
+	WORD $0x6ea185ad // sub v13.4s, v13.4s, v1.4s
+	WORD $0x6ea185ce // sub v14.4s, v14.4s, v1.4s
+	WORD $0x6ea185ef // sub v15.4s, v15.4s, v1.4s
+	VSHL $28, V12.S4, V12.S4
+	VSHL $28, V13.S4, V13.S4
+	VSHL $28, V14.S4, V14.S4
+	VSHL $28, V15.S4, V15.S4
+	WORD $0x4eac1d08 // orr v8.16b, v8.16b, v12.16b
+	WORD $0x4ead1d29 // orr v9.16b, v9.16b, v13.16b
+	WORD $0x4eae1d4a // orr v10.16b, v10.16b, v14.16b
+	WORD $0x4eaf1d6b // orr v11.16b, v11.16b, v15.16b
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 32(R0)
+	FMOVQ F11, 48(R0)
+	ADD $64, R0, R0
+	ADD $512, R1, R1
+	SUBS $1, R5
+	BNE loop2
+	ADD R3, R2, R2
+	SUBS $1, R4
+	BNE loop1
+	RET
+
+TEXT ·decodeGroups4NEON(SB), NOSPLIT, $0-104
+	MOVD $constants<>(SB), R24
+	FMOVQ 2240(R24), F0
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD factors_base+48(FP), R2
+	MOVD rowScales_base+72(FP), R3
+	FMOVQ 0(R3), F1
+	FMOVQ 16(R3), F2
+	FMOVQ 32(R3), F3
+	FMOVQ 48(R3), F4
+	MOVD groups+96(FP), R3
+
+loop1:
+	FMOVD 0(R2), F5
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVD 8(R2), F6
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	FMOVD 16(R2), F7
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	FMOVD 24(R2), F8
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x6e25dc25 // fmul v5.4s, v1.4s, v5.4s
+	WORD $0x6e26dc46 // fmul v6.4s, v2.4s, v6.4s
+	WORD $0x6e27dc67 // fmul v7.4s, v3.4s, v7.4s
+	WORD $0x6e28dc88 // fmul v8.4s, v4.4s, v8.4s
+	ADD $32, R2, R2
+	MOVD $4, R4
+
+loop2:
+	FMOVQ 0(R1), F9
+	FMOVQ 16(R1), F10
+	FMOVQ 32(R1), F11
+	FMOVQ 48(R1), F12
+	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
+	WORD $0x6e201d4a // eor v10.16b, v10.16b, v0.16b
+	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	VSHL $28, V9.S4, V13.S4
+	VSHL $28, V10.S4, V14.S4
+	VSHL $28, V11.S4, V15.S4
+	VSHL $28, V12.S4, V16.S4
+	WORD $0x4f2405ad // sshr v13.4s, v13.4s, #28
+	WORD $0x4f2405ce // sshr v14.4s, v14.4s, #28
+	WORD $0x4f2405ef // sshr v15.4s, v15.4s, #28
+	WORD $0x4f240610 // sshr v16.4s, v16.4s, #28
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	WORD $0x6e28de10 // fmul v16.4s, v16.4s, v8.4s
+	FMOVQ F13, 0(R0)
+	FMOVQ F14, 16(R0)
+	FMOVQ F15, 32(R0)
+	FMOVQ F16, 48(R0)
+	VSHL $20, V9.S4, V13.S4
+	VSHL $20, V10.S4, V14.S4
+	VSHL $20, V11.S4, V15.S4
+	VSHL $20, V12.S4, V16.S4
+	WORD $0x4f2405ad // sshr v13.4s, v13.4s, #28
+	WORD $0x4f2405ce // sshr v14.4s, v14.4s, #28
+	WORD $0x4f2405ef // sshr v15.4s, v15.4s, #28
+	WORD $0x4f240610 // sshr v16.4s, v16.4s, #28
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	WORD $0x6e28de10 // fmul v16.4s, v16.4s, v8.4s
+	FMOVQ F13, 64(R0)
+	FMOVQ F14, 80(R0)
+	FMOVQ F15, 96(R0)
+	FMOVQ F16, 112(R0)
+	VSHL $12, V9.S4, V13.S4
+	VSHL $12, V10.S4, V14.S4
+	VSHL $12, V11.S4, V15.S4
+	VSHL $12, V12.S4, V16.S4
+	WORD $0x4f2405ad // sshr v13.4s, v13.4s, #28
+	WORD $0x4f2405ce // sshr v14.4s, v14.4s, #28
+	WORD $0x4f2405ef // sshr v15.4s, v15.4s, #28
+	WORD $0x4f240610 // sshr v16.4s, v16.4s, #28
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	WORD $0x6e28de10 // fmul v16.4s, v16.4s, v8.4s
+	FMOVQ F13, 128(R0)
+	FMOVQ F14, 144(R0)
+	FMOVQ F15, 160(R0)
+	FMOVQ F16, 176(R0)
+	VSHL $4, V9.S4, V13.S4
+	VSHL $4, V10.S4, V14.S4
+	VSHL $4, V11.S4, V15.S4
+	VSHL $4, V12.S4, V16.S4
+	WORD $0x4f2405ad // sshr v13.4s, v13.4s, #28
+	WORD $0x4f2405ce // sshr v14.4s, v14.4s, #28
+	WORD $0x4f2405ef // sshr v15.4s, v15.4s, #28
+	WORD $0x4f240610 // sshr v16.4s, v16.4s, #28
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	WORD $0x6e28de10 // fmul v16.4s, v16.4s, v8.4s
+	FMOVQ F13, 192(R0)
+	FMOVQ F14, 208(R0)
+	FMOVQ F15, 224(R0)
+	FMOVQ F16, 240(R0)
+	VSHL $24, V9.S4, V13.S4
+	VSHL $24, V10.S4, V14.S4
+	VSHL $24, V11.S4, V15.S4
+	VSHL $24, V12.S4, V16.S4
+	WORD $0x4f2405ad // sshr v13.4s, v13.4s, #28
+	WORD $0x4f2405ce // sshr v14.4s, v14.4s, #28
+	WORD $0x4f2405ef // sshr v15.4s, v15.4s, #28
+	WORD $0x4f240610 // sshr v16.4s, v16.4s, #28
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	WORD $0x6e28de10 // fmul v16.4s, v16.4s, v8.4s
+	FMOVQ F13, 256(R0)
+	FMOVQ F14, 272(R0)
+	FMOVQ F15, 288(R0)
+	FMOVQ F16, 304(R0)
+	VSHL $16, V9.S4, V13.S4
+	VSHL $16, V10.S4, V14.S4
+	VSHL $16, V11.S4, V15.S4
+	VSHL $16, V12.S4, V16.S4
+	WORD $0x4f2405ad // sshr v13.4s, v13.4s, #28
+	WORD $0x4f2405ce // sshr v14.4s, v14.4s, #28
+	WORD $0x4f2405ef // sshr v15.4s, v15.4s, #28
+	WORD $0x4f240610 // sshr v16.4s, v16.4s, #28
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	WORD $0x6e28de10 // fmul v16.4s, v16.4s, v8.4s
+	FMOVQ F13, 320(R0)
+	FMOVQ F14, 336(R0)
+	FMOVQ F15, 352(R0)
+	FMOVQ F16, 368(R0)
+	VSHL $8, V9.S4, V13.S4
+	VSHL $8, V10.S4, V14.S4
+	VSHL $8, V11.S4, V15.S4
+	VSHL $8, V12.S4, V16.S4
+	WORD $0x4f2405ad // sshr v13.4s, v13.4s, #28
+	WORD $0x4f2405ce // sshr v14.4s, v14.4s, #28
+	WORD $0x4f2405ef // sshr v15.4s, v15.4s, #28
+	WORD $0x4f240610 // sshr v16.4s, v16.4s, #28
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	WORD $0x6e28de10 // fmul v16.4s, v16.4s, v8.4s
+	FMOVQ F13, 384(R0)
+	FMOVQ F14, 400(R0)
+	FMOVQ F15, 416(R0)
+	FMOVQ F16, 432(R0)
+	VSHL $0, V9.S4, V9.S4
+	VSHL $0, V10.S4, V10.S4
+	VSHL $0, V11.S4, V11.S4
+	VSHL $0, V12.S4, V12.S4
+	WORD $0x4f240529 // sshr v9.4s, v9.4s, #28
+	WORD $0x4f24054a // sshr v10.4s, v10.4s, #28
+	WORD $0x4f24056b // sshr v11.4s, v11.4s, #28
+	WORD $0x4f24058c // sshr v12.4s, v12.4s, #28
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
+	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
+	WORD $0x6e27dd6b // fmul v11.4s, v11.4s, v7.4s
+	WORD $0x6e28dd8c // fmul v12.4s, v12.4s, v8.4s
+	FMOVQ F9, 448(R0)
+	FMOVQ F10, 464(R0)
+	FMOVQ F11, 480(R0)
+	FMOVQ F12, 496(R0)
+	ADD $64, R1, R1
+	ADD $512, R0, R0
+	SUBS $1, R4
+	BNE loop2
+	SUBS $1, R3
+	BNE loop1
+	RET
+
+TEXT ·dotTiles4Rows1NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2256(R24), F0
+	MOVD x+0(FP), R0
+	MOVD 1024(R0), R1
+	MOVD 1120(R0), R2
+	LSL $2, R2, R2
+	VMOVI $0, V1.B16
+	ADD R2, R1, R1
+	FMOVQ F1, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F1, 32(R0)
+	FMOVQ F1, 48(R0)
+	MOVD 1208(R0), R1
+	MOVD 1240(R0), R2
+	ADD R2, R1, R1
+	MOVD 1248(R0), R2
+	MOVD 1208(R0), R3
+	MOVD 1176(R0), R4
+	MOVD 1200(R0), R5
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	MOVD 1144(R0), R6
+	PCALIGN $32
+
+loop1:
+	FMOVS 36(R4), F1
+	VDUP V1.S[0], V1.S4
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	FMOVQ 0(R1), F5
+	FMOVQ 16(R1), F6
+	FMOVQ 32(R1), F7
+	FMOVQ 48(R1), F8
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVS 0(R4), F9
+	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
+	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
+	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
+	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
+	FMOVQ 0(R1), F5
+	FMOVQ 16(R1), F6
+	FMOVQ 32(R1), F7
+	FMOVQ 48(R1), F8
+	WORD $0x4f3c04a5 // sshr v5.4s, v5.4s, #4
+	WORD $0x4f3c04c6 // sshr v6.4s, v6.4s, #4
+	WORD $0x4f3c04e7 // sshr v7.4s, v7.4s, #4
+	WORD $0x4f3c0508 // sshr v8.4s, v8.4s, #4
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVS 4(R4), F9
+	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
+	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
+	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
+	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
+	FMOVQ 64(R1), F5
+	FMOVQ 80(R1), F6
+	FMOVQ 96(R1), F7
+	FMOVQ 112(R1), F8
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVS 8(R4), F9
+	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
+	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
+	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
+	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
+	FMOVQ 64(R1), F5
+	FMOVQ 80(R1), F6
+	FMOVQ 96(R1), F7
+	FMOVQ 112(R1), F8
+	WORD $0x4f3c04a5 // sshr v5.4s, v5.4s, #4
+	WORD $0x4f3c04c6 // sshr v6.4s, v6.4s, #4
+	WORD $0x4f3c04e7 // sshr v7.4s, v7.4s, #4
+	WORD $0x4f3c0508 // sshr v8.4s, v8.4s, #4
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVS 12(R4), F9
+	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
+	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
+	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
+	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
+	FMOVQ 128(R1), F5
+	FMOVQ 144(R1), F6
+	FMOVQ 160(R1), F7
+	FMOVQ 176(R1), F8
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVS 16(R4), F9
+	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
+	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
+	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
+	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
+	FMOVQ 128(R1), F5
+	FMOVQ 144(R1), F6
+	FMOVQ 160(R1), F7
+	FMOVQ 176(R1), F8
+	WORD $0x4f3c04a5 // sshr v5.4s, v5.4s, #4
+	WORD $0x4f3c04c6 // sshr v6.4s, v6.4s, #4
+	WORD $0x4f3c04e7 // sshr v7.4s, v7.4s, #4
+	WORD $0x4f3c0508 // sshr v8.4s, v8.4s, #4
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVS 20(R4), F9
+	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
+	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
+	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
+	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
+	FMOVQ 192(R1), F5
+	FMOVQ 208(R1), F6
+	FMOVQ 224(R1), F7
+	FMOVQ 240(R1), F8
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVS 24(R4), F9
+	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
+	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
+	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
+	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
+	FMOVQ 192(R1), F5
+	FMOVQ 208(R1), F6
+	FMOVQ 224(R1), F7
+	FMOVQ 240(R1), F8
+	WORD $0x4f3c04a5 // sshr v5.4s, v5.4s, #4
+	WORD $0x4f3c04c6 // sshr v6.4s, v6.4s, #4
+	WORD $0x4f3c04e7 // sshr v7.4s, v7.4s, #4
+	WORD $0x4f3c0508 // sshr v8.4s, v8.4s, #4
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVS 28(R4), F9
+	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
+	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
+	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
+	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
+	ADD $256, R1, R1
+	FMOVD 0(R3), F5
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVD 8(R3), F6
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	FMOVD 16(R3), F7
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	FMOVD 24(R3), F8
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	ADD $32, R3, R3
+	ADD $288, R2, R2
+	FMOVS 32(R4), F9
+	VDUP V9.S[0], V9.S4
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	FMOVQ 0(R0), F5
+	WORD $0x4e29cc25 // fmla v5.4s, v1.4s, v9.4s
+	FMOVQ F5, 0(R0)
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	FMOVQ 16(R0), F1
+	WORD $0x4e29cc41 // fmla v1.4s, v2.4s, v9.4s
+	FMOVQ F1, 16(R0)
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
+	FMOVQ 32(R0), F1
+	WORD $0x4e29cc61 // fmla v1.4s, v3.4s, v9.4s
+	FMOVQ F1, 32(R0)
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	FMOVQ 48(R0), F1
+	WORD $0x4e29cc81 // fmla v1.4s, v4.4s, v9.4s
+	FMOVQ F1, 48(R0)
+	ADD R5, R4, R4
+	SUBS $1, R6
+	BNE loop1
+	MOVD 1208(R0), R1
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ 0(R0), F4
+	FMOVQ 16(R0), F5
+	FMOVQ 32(R0), F6
+	FMOVQ 48(R0), F7
+	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
+	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
+	MOVD 1120(R0), R1
+	LSL $2, R1, R1
+	MOVD 1056(R0), R1
+	CMP $0, R1
+	BEQ skip2
+	MOVD 1048(R0), R1
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+
+skip2:
+	MOVD 1080(R0), R1
+	CMP $0, R1
+	BEQ skip3
+	MOVD 1072(R0), R1
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+
+skip3:
+	MOVD 1128(R0), R1
+	CMP $0, R1
+	BEQ skip4
+	VMOVI $0, V4.B16
+	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
+	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
+	WORD $0x4e24f442 // fmax v2.4s, v2.4s, v4.4s
+	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
+	MOVD 1128(R0), R1
+	CMP $2, R1
+	BNE skip5
+	FMOVS 1136(R0), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4f400 // fmin v0.4s, v0.4s, v4.4s
+	WORD $0x4ea4f421 // fmin v1.4s, v1.4s, v4.4s
+	WORD $0x4ea4f442 // fmin v2.4s, v2.4s, v4.4s
+	WORD $0x4ea4f463 // fmin v3.4s, v3.4s, v4.4s
+
+skip5:
+
+skip4:
+	MOVD 1104(R0), R1
+	CMP $0, R1
+	BEQ skip6
+	VMOVI $0, V4.B16
+	MOVD 1096(R0), R1
+	FMOVQ 0(R1), F5
+	FMOVQ 16(R1), F6
+	FMOVQ 32(R1), F7
+	FMOVQ 48(R1), F8
+	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
+	WORD $0x6e26e486 // fcmge v6.4s, v4.4s, v6.4s
+	WORD $0x6e27e487 // fcmge v7.4s, v4.4s, v7.4s
+	WORD $0x6e28e488 // fcmge v8.4s, v4.4s, v8.4s
+	WORD $0x6ea51c80 // bit v0.16b, v4.16b, v5.16b
+	WORD $0x6ea61c81 // bit v1.16b, v4.16b, v6.16b
+	WORD $0x6ea71c82 // bit v2.16b, v4.16b, v7.16b
+	WORD $0x6ea81c83 // bit v3.16b, v4.16b, v8.16b
+
+skip6:
+	MOVD 1024(R0), R0
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	RET
+
+TEXT ·dotTiles4Rows2NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2256(R24), F0
+	MOVD x+0(FP), R0
+	MOVD 1024(R0), R1
+	MOVD 1120(R0), R2
+	LSL $2, R2, R2
+	VMOVI $0, V1.B16
+	ADD R2, R1, R1
+	FMOVQ F1, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F1, 32(R0)
+	FMOVQ F1, 48(R0)
+	ADD R2, R1, R1
+	FMOVQ F1, 64(R0)
+	FMOVQ F1, 80(R0)
+	FMOVQ F1, 96(R0)
+	FMOVQ F1, 112(R0)
+	MOVD 1208(R0), R1
+	MOVD 1240(R0), R2
+	ADD R2, R1, R1
+	MOVD 1248(R0), R2
+	MOVD 1208(R0), R3
+	MOVD 1176(R0), R4
+	MOVD 1200(R0), R5
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	MOVD 1144(R0), R6
+	PCALIGN $32
+
+loop1:
+	FMOVS 36(R4), F1
+	VDUP V1.S[0], V1.S4
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	FMOVS 76(R4), F5
+	VDUP V5.S[0], V5.S4
+	VMOV V5.B16, V6.B16
+	VMOV V5.B16, V7.B16
+	VMOV V5.B16, V8.B16
+	FMOVQ 0(R1), F9
+	FMOVQ 16(R1), F10
+	FMOVQ 32(R1), F11
+	FMOVQ 48(R1), F12
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	FMOVS 0(R4), F13
+	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
+	FMOVS 40(R4), F13
+	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de188 // sdot v8.4s, v12.16b, v13.4b[0]
+	FMOVQ 0(R1), F9
+	FMOVQ 16(R1), F10
+	FMOVQ 32(R1), F11
+	FMOVQ 48(R1), F12
+	WORD $0x4f3c0529 // sshr v9.4s, v9.4s, #4
+	WORD $0x4f3c054a // sshr v10.4s, v10.4s, #4
+	WORD $0x4f3c056b // sshr v11.4s, v11.4s, #4
+	WORD $0x4f3c058c // sshr v12.4s, v12.4s, #4
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	FMOVS 4(R4), F13
+	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
+	FMOVS 44(R4), F13
+	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de188 // sdot v8.4s, v12.16b, v13.4b[0]
+	FMOVQ 64(R1), F9
+	FMOVQ 80(R1), F10
+	FMOVQ 96(R1), F11
+	FMOVQ 112(R1), F12
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	FMOVS 8(R4), F13
+	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
+	FMOVS 48(R4), F13
+	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de188 // sdot v8.4s, v12.16b, v13.4b[0]
+	FMOVQ 64(R1), F9
+	FMOVQ 80(R1), F10
+	FMOVQ 96(R1), F11
+	FMOVQ 112(R1), F12
+	WORD $0x4f3c0529 // sshr v9.4s, v9.4s, #4
+	WORD $0x4f3c054a // sshr v10.4s, v10.4s, #4
+	WORD $0x4f3c056b // sshr v11.4s, v11.4s, #4
+	WORD $0x4f3c058c // sshr v12.4s, v12.4s, #4
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	FMOVS 12(R4), F13
+	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
+	FMOVS 52(R4), F13
+	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de188 // sdot v8.4s, v12.16b, v13.4b[0]
+	FMOVQ 128(R1), F9
+	FMOVQ 144(R1), F10
+	FMOVQ 160(R1), F11
+	FMOVQ 176(R1), F12
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	FMOVS 16(R4), F13
+	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
+	FMOVS 56(R4), F13
+	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de188 // sdot v8.4s, v12.16b, v13.4b[0]
+	FMOVQ 128(R1), F9
+	FMOVQ 144(R1), F10
+	FMOVQ 160(R1), F11
+	FMOVQ 176(R1), F12
+	WORD $0x4f3c0529 // sshr v9.4s, v9.4s, #4
+	WORD $0x4f3c054a // sshr v10.4s, v10.4s, #4
+	WORD $0x4f3c056b // sshr v11.4s, v11.4s, #4
+	WORD $0x4f3c058c // sshr v12.4s, v12.4s, #4
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	FMOVS 20(R4), F13
+	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
+	FMOVS 60(R4), F13
+	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de188 // sdot v8.4s, v12.16b, v13.4b[0]
+	FMOVQ 192(R1), F9
+	FMOVQ 208(R1), F10
+	FMOVQ 224(R1), F11
+	FMOVQ 240(R1), F12
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	FMOVS 24(R4), F13
+	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
+	FMOVS 64(R4), F13
+	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de188 // sdot v8.4s, v12.16b, v13.4b[0]
+	FMOVQ 192(R1), F9
+	FMOVQ 208(R1), F10
+	FMOVQ 224(R1), F11
+	FMOVQ 240(R1), F12
+	WORD $0x4f3c0529 // sshr v9.4s, v9.4s, #4
+	WORD $0x4f3c054a // sshr v10.4s, v10.4s, #4
+	WORD $0x4f3c056b // sshr v11.4s, v11.4s, #4
+	WORD $0x4f3c058c // sshr v12.4s, v12.4s, #4
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	FMOVS 28(R4), F13
+	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
+	FMOVS 68(R4), F13
+	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
+	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
+	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
+	WORD $0x4f8de188 // sdot v8.4s, v12.16b, v13.4b[0]
+	ADD $256, R1, R1
+	FMOVD 0(R3), F9
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVD 8(R3), F10
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	FMOVD 16(R3), F11
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	FMOVD 24(R3), F12
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	ADD $32, R3, R3
+	ADD $288, R2, R2
+	FMOVS 32(R4), F13
+	VDUP V13.S[0], V13.S4
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
+	FMOVQ 0(R0), F14
+	WORD $0x4e2dcc2e // fmla v14.4s, v1.4s, v13.4s
+	FMOVQ F14, 0(R0)
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e2adc42 // fmul v2.4s, v2.4s, v10.4s
+	FMOVQ 16(R0), F1
+	WORD $0x4e2dcc41 // fmla v1.4s, v2.4s, v13.4s
+	FMOVQ F1, 16(R0)
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e2bdc63 // fmul v3.4s, v3.4s, v11.4s
+	FMOVQ 32(R0), F1
+	WORD $0x4e2dcc61 // fmla v1.4s, v3.4s, v13.4s
+	FMOVQ F1, 32(R0)
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e2cdc84 // fmul v4.4s, v4.4s, v12.4s
+	FMOVQ 48(R0), F1
+	WORD $0x4e2dcc81 // fmla v1.4s, v4.4s, v13.4s
+	FMOVQ F1, 48(R0)
+	FMOVS 72(R4), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	FMOVQ 64(R0), F2
+	WORD $0x4e21cca2 // fmla v2.4s, v5.4s, v1.4s
+	FMOVQ F2, 64(R0)
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	FMOVQ 80(R0), F2
+	WORD $0x4e21ccc2 // fmla v2.4s, v6.4s, v1.4s
+	FMOVQ F2, 80(R0)
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	FMOVQ 96(R0), F2
+	WORD $0x4e21cce2 // fmla v2.4s, v7.4s, v1.4s
+	FMOVQ F2, 96(R0)
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
+	FMOVQ 112(R0), F2
+	WORD $0x4e21cd02 // fmla v2.4s, v8.4s, v1.4s
+	FMOVQ F2, 112(R0)
+	ADD R5, R4, R4
+	SUBS $1, R6
+	BNE loop1
+	MOVD 1208(R0), R1
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ 0(R0), F4
+	FMOVQ 16(R0), F5
+	FMOVQ 32(R0), F6
+	FMOVQ 48(R0), F7
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	FMOVQ 64(R0), F8
+	FMOVQ 80(R0), F9
+	FMOVQ 96(R0), F10
+	FMOVQ 112(R0), F11
+	WORD $0x6e20dd00 // fmul v0.4s, v8.4s, v0.4s
+	WORD $0x6e21dd21 // fmul v1.4s, v9.4s, v1.4s
+	WORD $0x6e22dd42 // fmul v2.4s, v10.4s, v2.4s
+	WORD $0x6e23dd63 // fmul v3.4s, v11.4s, v3.4s
+	MOVD 1120(R0), R1
+	LSL $2, R1, R1
+	MOVD 1056(R0), R2
+	CMP $0, R2
+	BEQ skip2
+	MOVD 1048(R0), R2
+	FMOVQ 0(R2), F8
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
+	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
+	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
+
+skip2:
+	MOVD 1080(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 1072(R0), R2
+	FMOVQ 0(R2), F8
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F8
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
+	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
+	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
+
+skip3:
+	MOVD 1128(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	VMOVI $0, V8.B16
+	WORD $0x4e28f484 // fmax v4.4s, v4.4s, v8.4s
+	WORD $0x4e28f4a5 // fmax v5.4s, v5.4s, v8.4s
+	WORD $0x4e28f4c6 // fmax v6.4s, v6.4s, v8.4s
+	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
+	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
+	WORD $0x4e28f421 // fmax v1.4s, v1.4s, v8.4s
+	WORD $0x4e28f442 // fmax v2.4s, v2.4s, v8.4s
+	WORD $0x4e28f463 // fmax v3.4s, v3.4s, v8.4s
+	MOVD 1128(R0), R2
+	CMP $2, R2
+	BNE skip5
+	FMOVS 1136(R0), F8
+	VDUP V8.S[0], V8.S4
+	WORD $0x4ea8f484 // fmin v4.4s, v4.4s, v8.4s
+	WORD $0x4ea8f4a5 // fmin v5.4s, v5.4s, v8.4s
+	WORD $0x4ea8f4c6 // fmin v6.4s, v6.4s, v8.4s
+	WORD $0x4ea8f4e7 // fmin v7.4s, v7.4s, v8.4s
+	WORD $0x4ea8f400 // fmin v0.4s, v0.4s, v8.4s
+	WORD $0x4ea8f421 // fmin v1.4s, v1.4s, v8.4s
+	WORD $0x4ea8f442 // fmin v2.4s, v2.4s, v8.4s
+	WORD $0x4ea8f463 // fmin v3.4s, v3.4s, v8.4s
+
+skip5:
+
+skip4:
+	MOVD 1104(R0), R2
+	CMP $0, R2
+	BEQ skip6
+	VMOVI $0, V8.B16
+	MOVD 1096(R0), R2
+	FMOVQ 0(R2), F9
+	FMOVQ 16(R2), F10
+	FMOVQ 32(R2), F11
+	FMOVQ 48(R2), F12
+	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
+	WORD $0x6e2ae50a // fcmge v10.4s, v8.4s, v10.4s
+	WORD $0x6e2be50b // fcmge v11.4s, v8.4s, v11.4s
+	WORD $0x6e2ce50c // fcmge v12.4s, v8.4s, v12.4s
+	WORD $0x6ea91d04 // bit v4.16b, v8.16b, v9.16b
+	WORD $0x6eaa1d05 // bit v5.16b, v8.16b, v10.16b
+	WORD $0x6eab1d06 // bit v6.16b, v8.16b, v11.16b
+	WORD $0x6eac1d07 // bit v7.16b, v8.16b, v12.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F9
+	FMOVQ 16(R2), F10
+	FMOVQ 32(R2), F11
+	FMOVQ 48(R2), F12
+	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
+	WORD $0x6e2ae50a // fcmge v10.4s, v8.4s, v10.4s
+	WORD $0x6e2be50b // fcmge v11.4s, v8.4s, v11.4s
+	WORD $0x6e2ce50c // fcmge v12.4s, v8.4s, v12.4s
+	WORD $0x6ea91d00 // bit v0.16b, v8.16b, v9.16b
+	WORD $0x6eaa1d01 // bit v1.16b, v8.16b, v10.16b
+	WORD $0x6eab1d02 // bit v2.16b, v8.16b, v11.16b
+	WORD $0x6eac1d03 // bit v3.16b, v8.16b, v12.16b
+
+skip6:
+	MOVD 1024(R0), R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	RET
+
+TEXT ·dotTiles4Rows3NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2256(R24), F0
+	MOVD x+0(FP), R0
+	MOVD 1024(R0), R1
+	MOVD 1120(R0), R2
+	LSL $2, R2, R2
+	VMOVI $0, V1.B16
+	ADD R2, R1, R1
+	FMOVQ F1, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F1, 32(R0)
+	FMOVQ F1, 48(R0)
+	ADD R2, R1, R1
+	FMOVQ F1, 64(R0)
+	FMOVQ F1, 80(R0)
+	FMOVQ F1, 96(R0)
+	FMOVQ F1, 112(R0)
+	ADD R2, R1, R1
+	FMOVQ F1, 128(R0)
+	FMOVQ F1, 144(R0)
+	FMOVQ F1, 160(R0)
+	FMOVQ F1, 176(R0)
+	MOVD 1208(R0), R1
+	MOVD 1240(R0), R2
+	ADD R2, R1, R1
+	MOVD 1248(R0), R2
+	MOVD 1208(R0), R3
+	MOVD 1176(R0), R4
+	MOVD 1200(R0), R5
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	MOVD 1144(R0), R6
+	PCALIGN $32
+
+loop1:
+	FMOVS 36(R4), F1
+	VDUP V1.S[0], V1.S4
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	FMOVS 76(R4), F5
+	VDUP V5.S[0], V5.S4
+	VMOV V5.B16, V6.B16
+	VMOV V5.B16, V7.B16
+	VMOV V5.B16, V8.B16
+	FMOVS 116(R4), F9
+	VDUP V9.S[0], V9.S4
+	VMOV V9.B16, V10.B16
+	VMOV V9.B16, V11.B16
+	VMOV V9.B16, V12.B16
+	FMOVQ 0(R1), F13
+	FMOVQ 16(R1), F14
+	FMOVQ 32(R1), F15
+	FMOVQ 48(R1), F16
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	FMOVS 0(R4), F17
+	WORD $0x4f91e1a1 // sdot v1.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c2 // sdot v2.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e3 // sdot v3.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e204 // sdot v4.4s, v16.16b, v17.4b[0]
+	FMOVS 40(R4), F17
+	WORD $0x4f91e1a5 // sdot v5.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c6 // sdot v6.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e7 // sdot v7.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e208 // sdot v8.4s, v16.16b, v17.4b[0]
+	FMOVS 80(R4), F17
+	WORD $0x4f91e1a9 // sdot v9.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1ca // sdot v10.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1eb // sdot v11.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e20c // sdot v12.4s, v16.16b, v17.4b[0]
+	FMOVQ 0(R1), F13
+	FMOVQ 16(R1), F14
+	FMOVQ 32(R1), F15
+	FMOVQ 48(R1), F16
+	WORD $0x4f3c05ad // sshr v13.4s, v13.4s, #4
+	WORD $0x4f3c05ce // sshr v14.4s, v14.4s, #4
+	WORD $0x4f3c05ef // sshr v15.4s, v15.4s, #4
+	WORD $0x4f3c0610 // sshr v16.4s, v16.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	FMOVS 4(R4), F17
+	WORD $0x4f91e1a1 // sdot v1.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c2 // sdot v2.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e3 // sdot v3.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e204 // sdot v4.4s, v16.16b, v17.4b[0]
+	FMOVS 44(R4), F17
+	WORD $0x4f91e1a5 // sdot v5.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c6 // sdot v6.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e7 // sdot v7.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e208 // sdot v8.4s, v16.16b, v17.4b[0]
+	FMOVS 84(R4), F17
+	WORD $0x4f91e1a9 // sdot v9.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1ca // sdot v10.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1eb // sdot v11.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e20c // sdot v12.4s, v16.16b, v17.4b[0]
+	FMOVQ 64(R1), F13
+	FMOVQ 80(R1), F14
+	FMOVQ 96(R1), F15
+	FMOVQ 112(R1), F16
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	FMOVS 8(R4), F17
+	WORD $0x4f91e1a1 // sdot v1.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c2 // sdot v2.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e3 // sdot v3.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e204 // sdot v4.4s, v16.16b, v17.4b[0]
+	FMOVS 48(R4), F17
+	WORD $0x4f91e1a5 // sdot v5.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c6 // sdot v6.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e7 // sdot v7.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e208 // sdot v8.4s, v16.16b, v17.4b[0]
+	FMOVS 88(R4), F17
+	WORD $0x4f91e1a9 // sdot v9.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1ca // sdot v10.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1eb // sdot v11.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e20c // sdot v12.4s, v16.16b, v17.4b[0]
+	FMOVQ 64(R1), F13
+	FMOVQ 80(R1), F14
+	FMOVQ 96(R1), F15
+	FMOVQ 112(R1), F16
+	WORD $0x4f3c05ad // sshr v13.4s, v13.4s, #4
+	WORD $0x4f3c05ce // sshr v14.4s, v14.4s, #4
+	WORD $0x4f3c05ef // sshr v15.4s, v15.4s, #4
+	WORD $0x4f3c0610 // sshr v16.4s, v16.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	FMOVS 12(R4), F17
+	WORD $0x4f91e1a1 // sdot v1.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c2 // sdot v2.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e3 // sdot v3.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e204 // sdot v4.4s, v16.16b, v17.4b[0]
+	FMOVS 52(R4), F17
+	WORD $0x4f91e1a5 // sdot v5.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c6 // sdot v6.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e7 // sdot v7.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e208 // sdot v8.4s, v16.16b, v17.4b[0]
+	FMOVS 92(R4), F17
+	WORD $0x4f91e1a9 // sdot v9.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1ca // sdot v10.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1eb // sdot v11.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e20c // sdot v12.4s, v16.16b, v17.4b[0]
+	FMOVQ 128(R1), F13
+	FMOVQ 144(R1), F14
+	FMOVQ 160(R1), F15
+	FMOVQ 176(R1), F16
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	FMOVS 16(R4), F17
+	WORD $0x4f91e1a1 // sdot v1.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c2 // sdot v2.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e3 // sdot v3.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e204 // sdot v4.4s, v16.16b, v17.4b[0]
+	FMOVS 56(R4), F17
+	WORD $0x4f91e1a5 // sdot v5.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c6 // sdot v6.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e7 // sdot v7.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e208 // sdot v8.4s, v16.16b, v17.4b[0]
+	FMOVS 96(R4), F17
+	WORD $0x4f91e1a9 // sdot v9.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1ca // sdot v10.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1eb // sdot v11.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e20c // sdot v12.4s, v16.16b, v17.4b[0]
+	FMOVQ 128(R1), F13
+	FMOVQ 144(R1), F14
+	FMOVQ 160(R1), F15
+	FMOVQ 176(R1), F16
+	WORD $0x4f3c05ad // sshr v13.4s, v13.4s, #4
+	WORD $0x4f3c05ce // sshr v14.4s, v14.4s, #4
+	WORD $0x4f3c05ef // sshr v15.4s, v15.4s, #4
+	WORD $0x4f3c0610 // sshr v16.4s, v16.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	FMOVS 20(R4), F17
+	WORD $0x4f91e1a1 // sdot v1.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c2 // sdot v2.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e3 // sdot v3.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e204 // sdot v4.4s, v16.16b, v17.4b[0]
+	FMOVS 60(R4), F17
+	WORD $0x4f91e1a5 // sdot v5.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c6 // sdot v6.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e7 // sdot v7.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e208 // sdot v8.4s, v16.16b, v17.4b[0]
+	FMOVS 100(R4), F17
+	WORD $0x4f91e1a9 // sdot v9.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1ca // sdot v10.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1eb // sdot v11.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e20c // sdot v12.4s, v16.16b, v17.4b[0]
+	FMOVQ 192(R1), F13
+	FMOVQ 208(R1), F14
+	FMOVQ 224(R1), F15
+	FMOVQ 240(R1), F16
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	FMOVS 24(R4), F17
+	WORD $0x4f91e1a1 // sdot v1.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c2 // sdot v2.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e3 // sdot v3.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e204 // sdot v4.4s, v16.16b, v17.4b[0]
+	FMOVS 64(R4), F17
+	WORD $0x4f91e1a5 // sdot v5.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c6 // sdot v6.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e7 // sdot v7.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e208 // sdot v8.4s, v16.16b, v17.4b[0]
+	FMOVS 104(R4), F17
+	WORD $0x4f91e1a9 // sdot v9.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1ca // sdot v10.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1eb // sdot v11.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e20c // sdot v12.4s, v16.16b, v17.4b[0]
+	FMOVQ 192(R1), F13
+	FMOVQ 208(R1), F14
+	FMOVQ 224(R1), F15
+	FMOVQ 240(R1), F16
+	WORD $0x4f3c05ad // sshr v13.4s, v13.4s, #4
+	WORD $0x4f3c05ce // sshr v14.4s, v14.4s, #4
+	WORD $0x4f3c05ef // sshr v15.4s, v15.4s, #4
+	WORD $0x4f3c0610 // sshr v16.4s, v16.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	FMOVS 28(R4), F17
+	WORD $0x4f91e1a1 // sdot v1.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c2 // sdot v2.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e3 // sdot v3.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e204 // sdot v4.4s, v16.16b, v17.4b[0]
+	FMOVS 68(R4), F17
+	WORD $0x4f91e1a5 // sdot v5.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1c6 // sdot v6.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1e7 // sdot v7.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e208 // sdot v8.4s, v16.16b, v17.4b[0]
+	FMOVS 108(R4), F17
+	WORD $0x4f91e1a9 // sdot v9.4s, v13.16b, v17.4b[0]
+	WORD $0x4f91e1ca // sdot v10.4s, v14.16b, v17.4b[0]
+	WORD $0x4f91e1eb // sdot v11.4s, v15.16b, v17.4b[0]
+	WORD $0x4f91e20c // sdot v12.4s, v16.16b, v17.4b[0]
+	ADD $256, R1, R1
+	FMOVD 0(R3), F13
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVD 8(R3), F14
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	FMOVD 16(R3), F15
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	FMOVD 24(R3), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	ADD $32, R3, R3
+	ADD $288, R2, R2
+	FMOVS 32(R4), F17
+	VDUP V17.S[0], V17.S4
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e2ddc21 // fmul v1.4s, v1.4s, v13.4s
+	FMOVQ 0(R0), F18
+	WORD $0x4e31cc32 // fmla v18.4s, v1.4s, v17.4s
+	FMOVQ F18, 0(R0)
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e2edc42 // fmul v2.4s, v2.4s, v14.4s
+	FMOVQ 16(R0), F1
+	WORD $0x4e31cc41 // fmla v1.4s, v2.4s, v17.4s
+	FMOVQ F1, 16(R0)
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e2fdc63 // fmul v3.4s, v3.4s, v15.4s
+	FMOVQ 32(R0), F1
+	WORD $0x4e31cc61 // fmla v1.4s, v3.4s, v17.4s
+	FMOVQ F1, 32(R0)
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e30dc84 // fmul v4.4s, v4.4s, v16.4s
+	FMOVQ 48(R0), F1
+	WORD $0x4e31cc81 // fmla v1.4s, v4.4s, v17.4s
+	FMOVQ F1, 48(R0)
+	FMOVS 72(R4), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e2ddca5 // fmul v5.4s, v5.4s, v13.4s
+	FMOVQ 64(R0), F2
+	WORD $0x4e21cca2 // fmla v2.4s, v5.4s, v1.4s
+	FMOVQ F2, 64(R0)
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e2edcc6 // fmul v6.4s, v6.4s, v14.4s
+	FMOVQ 80(R0), F2
+	WORD $0x4e21ccc2 // fmla v2.4s, v6.4s, v1.4s
+	FMOVQ F2, 80(R0)
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e2fdce7 // fmul v7.4s, v7.4s, v15.4s
+	FMOVQ 96(R0), F2
+	WORD $0x4e21cce2 // fmla v2.4s, v7.4s, v1.4s
+	FMOVQ F2, 96(R0)
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
+	FMOVQ 112(R0), F2
+	WORD $0x4e21cd02 // fmla v2.4s, v8.4s, v1.4s
+	FMOVQ F2, 112(R0)
+	FMOVS 112(R4), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	FMOVQ 128(R0), F2
+	WORD $0x4e21cd22 // fmla v2.4s, v9.4s, v1.4s
+	FMOVQ F2, 128(R0)
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
+	FMOVQ 144(R0), F2
+	WORD $0x4e21cd42 // fmla v2.4s, v10.4s, v1.4s
+	FMOVQ F2, 144(R0)
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
+	FMOVQ 160(R0), F2
+	WORD $0x4e21cd62 // fmla v2.4s, v11.4s, v1.4s
+	FMOVQ F2, 160(R0)
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	FMOVQ 176(R0), F2
+	WORD $0x4e21cd82 // fmla v2.4s, v12.4s, v1.4s
+	FMOVQ F2, 176(R0)
+	ADD R5, R4, R4
+	SUBS $1, R6
+	BNE loop1
+	MOVD 1208(R0), R1
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ 0(R0), F4
+	FMOVQ 16(R0), F5
+	FMOVQ 32(R0), F6
+	FMOVQ 48(R0), F7
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	FMOVQ 64(R0), F8
+	FMOVQ 80(R0), F9
+	FMOVQ 96(R0), F10
+	FMOVQ 112(R0), F11
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	FMOVQ 128(R0), F12
+	FMOVQ 144(R0), F13
+	FMOVQ 160(R0), F14
+	FMOVQ 176(R0), F15
+	WORD $0x6e20dd80 // fmul v0.4s, v12.4s, v0.4s
+	WORD $0x6e21dda1 // fmul v1.4s, v13.4s, v1.4s
+	WORD $0x6e22ddc2 // fmul v2.4s, v14.4s, v2.4s
+	WORD $0x6e23dde3 // fmul v3.4s, v15.4s, v3.4s
+	MOVD 1120(R0), R1
+	LSL $2, R1, R1
+	MOVD 1056(R0), R2
+	CMP $0, R2
+	BEQ skip2
+	MOVD 1048(R0), R2
+	FMOVQ 0(R2), F12
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
+	WORD $0x4e2ed442 // fadd v2.4s, v2.4s, v14.4s
+	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
+
+skip2:
+	MOVD 1080(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 1072(R0), R2
+	FMOVQ 0(R2), F12
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F12
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F12
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	WORD $0x4e2dd421 // fadd v1.4s, v1.4s, v13.4s
+	WORD $0x4e2ed442 // fadd v2.4s, v2.4s, v14.4s
+	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
+
+skip3:
+	MOVD 1128(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	VMOVI $0, V12.B16
+	WORD $0x4e2cf484 // fmax v4.4s, v4.4s, v12.4s
+	WORD $0x4e2cf4a5 // fmax v5.4s, v5.4s, v12.4s
+	WORD $0x4e2cf4c6 // fmax v6.4s, v6.4s, v12.4s
+	WORD $0x4e2cf4e7 // fmax v7.4s, v7.4s, v12.4s
+	WORD $0x4e2cf508 // fmax v8.4s, v8.4s, v12.4s
+	WORD $0x4e2cf529 // fmax v9.4s, v9.4s, v12.4s
+	WORD $0x4e2cf54a // fmax v10.4s, v10.4s, v12.4s
+	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
+	WORD $0x4e2cf400 // fmax v0.4s, v0.4s, v12.4s
+	WORD $0x4e2cf421 // fmax v1.4s, v1.4s, v12.4s
+	WORD $0x4e2cf442 // fmax v2.4s, v2.4s, v12.4s
+	WORD $0x4e2cf463 // fmax v3.4s, v3.4s, v12.4s
+	MOVD 1128(R0), R2
+	CMP $2, R2
+	BNE skip5
+	FMOVS 1136(R0), F12
+	VDUP V12.S[0], V12.S4
+	WORD $0x4eacf484 // fmin v4.4s, v4.4s, v12.4s
+	WORD $0x4eacf4a5 // fmin v5.4s, v5.4s, v12.4s
+	WORD $0x4eacf4c6 // fmin v6.4s, v6.4s, v12.4s
+	WORD $0x4eacf4e7 // fmin v7.4s, v7.4s, v12.4s
+	WORD $0x4eacf508 // fmin v8.4s, v8.4s, v12.4s
+	WORD $0x4eacf529 // fmin v9.4s, v9.4s, v12.4s
+	WORD $0x4eacf54a // fmin v10.4s, v10.4s, v12.4s
+	WORD $0x4eacf56b // fmin v11.4s, v11.4s, v12.4s
+	WORD $0x4eacf400 // fmin v0.4s, v0.4s, v12.4s
+	WORD $0x4eacf421 // fmin v1.4s, v1.4s, v12.4s
+	WORD $0x4eacf442 // fmin v2.4s, v2.4s, v12.4s
+	WORD $0x4eacf463 // fmin v3.4s, v3.4s, v12.4s
+
+skip5:
+
+skip4:
+	MOVD 1104(R0), R2
+	CMP $0, R2
+	BEQ skip6
+	VMOVI $0, V12.B16
+	MOVD 1096(R0), R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6e2fe58f // fcmge v15.4s, v12.4s, v15.4s
+	WORD $0x6e30e590 // fcmge v16.4s, v12.4s, v16.4s
+	WORD $0x6ead1d84 // bit v4.16b, v12.16b, v13.16b
+	WORD $0x6eae1d85 // bit v5.16b, v12.16b, v14.16b
+	WORD $0x6eaf1d86 // bit v6.16b, v12.16b, v15.16b
+	WORD $0x6eb01d87 // bit v7.16b, v12.16b, v16.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6e2fe58f // fcmge v15.4s, v12.4s, v15.4s
+	WORD $0x6e30e590 // fcmge v16.4s, v12.4s, v16.4s
+	WORD $0x6ead1d88 // bit v8.16b, v12.16b, v13.16b
+	WORD $0x6eae1d89 // bit v9.16b, v12.16b, v14.16b
+	WORD $0x6eaf1d8a // bit v10.16b, v12.16b, v15.16b
+	WORD $0x6eb01d8b // bit v11.16b, v12.16b, v16.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
+	WORD $0x6e2ee58e // fcmge v14.4s, v12.4s, v14.4s
+	WORD $0x6e2fe58f // fcmge v15.4s, v12.4s, v15.4s
+	WORD $0x6e30e590 // fcmge v16.4s, v12.4s, v16.4s
+	WORD $0x6ead1d80 // bit v0.16b, v12.16b, v13.16b
+	WORD $0x6eae1d81 // bit v1.16b, v12.16b, v14.16b
+	WORD $0x6eaf1d82 // bit v2.16b, v12.16b, v15.16b
+	WORD $0x6eb01d83 // bit v3.16b, v12.16b, v16.16b
+
+skip6:
+	MOVD 1024(R0), R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 32(R0)
+	FMOVQ F11, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	RET
+
+TEXT ·dotTiles4Rows4NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2256(R24), F0
+	MOVD x+0(FP), R0
+	MOVD 1024(R0), R1
+	MOVD 1120(R0), R2
+	LSL $2, R2, R2
+	VMOVI $0, V1.B16
+	ADD R2, R1, R1
+	FMOVQ F1, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F1, 32(R0)
+	FMOVQ F1, 48(R0)
+	ADD R2, R1, R1
+	FMOVQ F1, 64(R0)
+	FMOVQ F1, 80(R0)
+	FMOVQ F1, 96(R0)
+	FMOVQ F1, 112(R0)
+	ADD R2, R1, R1
+	FMOVQ F1, 128(R0)
+	FMOVQ F1, 144(R0)
+	FMOVQ F1, 160(R0)
+	FMOVQ F1, 176(R0)
+	ADD R2, R1, R1
+	FMOVQ F1, 192(R0)
+	FMOVQ F1, 208(R0)
+	FMOVQ F1, 224(R0)
+	FMOVQ F1, 240(R0)
+	MOVD 1208(R0), R1
+	MOVD 1240(R0), R2
+	ADD R2, R1, R1
+	MOVD 1248(R0), R2
+	MOVD 1208(R0), R3
+	MOVD 1176(R0), R4
+	MOVD 1200(R0), R5
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	MOVD 1144(R0), R6
+	PCALIGN $32
+
+loop1:
+	FMOVS 36(R4), F1
+	VDUP V1.S[0], V1.S4
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	FMOVS 76(R4), F5
+	VDUP V5.S[0], V5.S4
+	VMOV V5.B16, V6.B16
+	VMOV V5.B16, V7.B16
+	VMOV V5.B16, V8.B16
+	FMOVS 116(R4), F9
+	VDUP V9.S[0], V9.S4
+	VMOV V9.B16, V10.B16
+	VMOV V9.B16, V11.B16
+	VMOV V9.B16, V12.B16
+	FMOVS 156(R4), F13
+	VDUP V13.S[0], V13.S4
+	VMOV V13.B16, V14.B16
+	VMOV V13.B16, V15.B16
+	VMOV V13.B16, V16.B16
+	FMOVQ 0(R1), F17
+	FMOVQ 16(R1), F18
+	FMOVQ 32(R1), F19
+	FMOVQ 48(R1), F20
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	FMOVS 0(R4), F21
+	WORD $0x4f95e221 // sdot v1.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e242 // sdot v2.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e263 // sdot v3.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e284 // sdot v4.4s, v20.16b, v21.4b[0]
+	FMOVS 40(R4), F21
+	WORD $0x4f95e225 // sdot v5.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e246 // sdot v6.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e267 // sdot v7.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e288 // sdot v8.4s, v20.16b, v21.4b[0]
+	FMOVS 80(R4), F21
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS 120(R4), F21
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	FMOVQ 0(R1), F17
+	FMOVQ 16(R1), F18
+	FMOVQ 32(R1), F19
+	FMOVQ 48(R1), F20
+	WORD $0x4f3c0631 // sshr v17.4s, v17.4s, #4
+	WORD $0x4f3c0652 // sshr v18.4s, v18.4s, #4
+	WORD $0x4f3c0673 // sshr v19.4s, v19.4s, #4
+	WORD $0x4f3c0694 // sshr v20.4s, v20.4s, #4
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	FMOVS 4(R4), F21
+	WORD $0x4f95e221 // sdot v1.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e242 // sdot v2.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e263 // sdot v3.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e284 // sdot v4.4s, v20.16b, v21.4b[0]
+	FMOVS 44(R4), F21
+	WORD $0x4f95e225 // sdot v5.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e246 // sdot v6.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e267 // sdot v7.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e288 // sdot v8.4s, v20.16b, v21.4b[0]
+	FMOVS 84(R4), F21
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS 124(R4), F21
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	FMOVQ 64(R1), F17
+	FMOVQ 80(R1), F18
+	FMOVQ 96(R1), F19
+	FMOVQ 112(R1), F20
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	FMOVS 8(R4), F21
+	WORD $0x4f95e221 // sdot v1.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e242 // sdot v2.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e263 // sdot v3.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e284 // sdot v4.4s, v20.16b, v21.4b[0]
+	FMOVS 48(R4), F21
+	WORD $0x4f95e225 // sdot v5.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e246 // sdot v6.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e267 // sdot v7.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e288 // sdot v8.4s, v20.16b, v21.4b[0]
+	FMOVS 88(R4), F21
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS 128(R4), F21
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	FMOVQ 64(R1), F17
+	FMOVQ 80(R1), F18
+	FMOVQ 96(R1), F19
+	FMOVQ 112(R1), F20
+	WORD $0x4f3c0631 // sshr v17.4s, v17.4s, #4
+	WORD $0x4f3c0652 // sshr v18.4s, v18.4s, #4
+	WORD $0x4f3c0673 // sshr v19.4s, v19.4s, #4
+	WORD $0x4f3c0694 // sshr v20.4s, v20.4s, #4
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	FMOVS 12(R4), F21
+	WORD $0x4f95e221 // sdot v1.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e242 // sdot v2.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e263 // sdot v3.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e284 // sdot v4.4s, v20.16b, v21.4b[0]
+	FMOVS 52(R4), F21
+	WORD $0x4f95e225 // sdot v5.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e246 // sdot v6.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e267 // sdot v7.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e288 // sdot v8.4s, v20.16b, v21.4b[0]
+	FMOVS 92(R4), F21
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS 132(R4), F21
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	FMOVQ 128(R1), F17
+	FMOVQ 144(R1), F18
+	FMOVQ 160(R1), F19
+	FMOVQ 176(R1), F20
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	FMOVS 16(R4), F21
+	WORD $0x4f95e221 // sdot v1.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e242 // sdot v2.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e263 // sdot v3.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e284 // sdot v4.4s, v20.16b, v21.4b[0]
+	FMOVS 56(R4), F21
+	WORD $0x4f95e225 // sdot v5.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e246 // sdot v6.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e267 // sdot v7.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e288 // sdot v8.4s, v20.16b, v21.4b[0]
+	FMOVS 96(R4), F21
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS 136(R4), F21
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	FMOVQ 128(R1), F17
+	FMOVQ 144(R1), F18
+	FMOVQ 160(R1), F19
+	FMOVQ 176(R1), F20
+	WORD $0x4f3c0631 // sshr v17.4s, v17.4s, #4
+	WORD $0x4f3c0652 // sshr v18.4s, v18.4s, #4
+	WORD $0x4f3c0673 // sshr v19.4s, v19.4s, #4
+	WORD $0x4f3c0694 // sshr v20.4s, v20.4s, #4
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	FMOVS 20(R4), F21
+	WORD $0x4f95e221 // sdot v1.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e242 // sdot v2.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e263 // sdot v3.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e284 // sdot v4.4s, v20.16b, v21.4b[0]
+	FMOVS 60(R4), F21
+	WORD $0x4f95e225 // sdot v5.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e246 // sdot v6.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e267 // sdot v7.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e288 // sdot v8.4s, v20.16b, v21.4b[0]
+	FMOVS 100(R4), F21
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS 140(R4), F21
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	FMOVQ 192(R1), F17
+	FMOVQ 208(R1), F18
+	FMOVQ 224(R1), F19
+	FMOVQ 240(R1), F20
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	FMOVS 24(R4), F21
+	WORD $0x4f95e221 // sdot v1.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e242 // sdot v2.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e263 // sdot v3.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e284 // sdot v4.4s, v20.16b, v21.4b[0]
+	FMOVS 64(R4), F21
+	WORD $0x4f95e225 // sdot v5.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e246 // sdot v6.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e267 // sdot v7.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e288 // sdot v8.4s, v20.16b, v21.4b[0]
+	FMOVS 104(R4), F21
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS 144(R4), F21
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	FMOVQ 192(R1), F17
+	FMOVQ 208(R1), F18
+	FMOVQ 224(R1), F19
+	FMOVQ 240(R1), F20
+	WORD $0x4f3c0631 // sshr v17.4s, v17.4s, #4
+	WORD $0x4f3c0652 // sshr v18.4s, v18.4s, #4
+	WORD $0x4f3c0673 // sshr v19.4s, v19.4s, #4
+	WORD $0x4f3c0694 // sshr v20.4s, v20.4s, #4
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	FMOVS 28(R4), F21
+	WORD $0x4f95e221 // sdot v1.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e242 // sdot v2.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e263 // sdot v3.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e284 // sdot v4.4s, v20.16b, v21.4b[0]
+	FMOVS 68(R4), F21
+	WORD $0x4f95e225 // sdot v5.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e246 // sdot v6.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e267 // sdot v7.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e288 // sdot v8.4s, v20.16b, v21.4b[0]
+	FMOVS 108(R4), F21
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS 148(R4), F21
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	ADD $256, R1, R1
+	FMOVD 0(R3), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	FMOVD 8(R3), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	FMOVD 16(R3), F19
+	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
+	FMOVD 24(R3), F20
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	ADD $32, R3, R3
+	ADD $288, R2, R2
+	FMOVS 32(R4), F21
+	VDUP V21.S[0], V21.S4
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e31dc21 // fmul v1.4s, v1.4s, v17.4s
+	FMOVQ 0(R0), F22
+	WORD $0x4e35cc36 // fmla v22.4s, v1.4s, v21.4s
+	FMOVQ F22, 0(R0)
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e32dc42 // fmul v2.4s, v2.4s, v18.4s
+	FMOVQ 16(R0), F1
+	WORD $0x4e35cc41 // fmla v1.4s, v2.4s, v21.4s
+	FMOVQ F1, 16(R0)
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e33dc63 // fmul v3.4s, v3.4s, v19.4s
+	FMOVQ 32(R0), F1
+	WORD $0x4e35cc61 // fmla v1.4s, v3.4s, v21.4s
+	FMOVQ F1, 32(R0)
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e34dc84 // fmul v4.4s, v4.4s, v20.4s
+	FMOVQ 48(R0), F1
+	WORD $0x4e35cc81 // fmla v1.4s, v4.4s, v21.4s
+	FMOVQ F1, 48(R0)
+	FMOVS 72(R4), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e31dca5 // fmul v5.4s, v5.4s, v17.4s
+	FMOVQ 64(R0), F2
+	WORD $0x4e21cca2 // fmla v2.4s, v5.4s, v1.4s
+	FMOVQ F2, 64(R0)
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e32dcc6 // fmul v6.4s, v6.4s, v18.4s
+	FMOVQ 80(R0), F2
+	WORD $0x4e21ccc2 // fmla v2.4s, v6.4s, v1.4s
+	FMOVQ F2, 80(R0)
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e33dce7 // fmul v7.4s, v7.4s, v19.4s
+	FMOVQ 96(R0), F2
+	WORD $0x4e21cce2 // fmla v2.4s, v7.4s, v1.4s
+	FMOVQ F2, 96(R0)
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e34dd08 // fmul v8.4s, v8.4s, v20.4s
+	FMOVQ 112(R0), F2
+	WORD $0x4e21cd02 // fmla v2.4s, v8.4s, v1.4s
+	FMOVQ F2, 112(R0)
+	FMOVS 112(R4), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
+	FMOVQ 128(R0), F2
+	WORD $0x4e21cd22 // fmla v2.4s, v9.4s, v1.4s
+	FMOVQ F2, 128(R0)
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
+	FMOVQ 144(R0), F2
+	WORD $0x4e21cd42 // fmla v2.4s, v10.4s, v1.4s
+	FMOVQ F2, 144(R0)
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e33dd6b // fmul v11.4s, v11.4s, v19.4s
+	FMOVQ 160(R0), F2
+	WORD $0x4e21cd62 // fmla v2.4s, v11.4s, v1.4s
+	FMOVQ F2, 160(R0)
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e34dd8c // fmul v12.4s, v12.4s, v20.4s
+	FMOVQ 176(R0), F2
+	WORD $0x4e21cd82 // fmla v2.4s, v12.4s, v1.4s
+	FMOVQ F2, 176(R0)
+	FMOVS 152(R4), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	FMOVQ 192(R0), F2
+	WORD $0x4e21cda2 // fmla v2.4s, v13.4s, v1.4s
+	FMOVQ F2, 192(R0)
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	FMOVQ 208(R0), F2
+	WORD $0x4e21cdc2 // fmla v2.4s, v14.4s, v1.4s
+	FMOVQ F2, 208(R0)
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	FMOVQ 224(R0), F2
+	WORD $0x4e21cde2 // fmla v2.4s, v15.4s, v1.4s
+	FMOVQ F2, 224(R0)
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	FMOVQ 240(R0), F2
+	WORD $0x4e21ce02 // fmla v2.4s, v16.4s, v1.4s
+	FMOVQ F2, 240(R0)
+	ADD R5, R4, R4
+	SUBS $1, R6
+	BNE loop1
+	MOVD 1208(R0), R1
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ 0(R0), F4
+	FMOVQ 16(R0), F5
+	FMOVQ 32(R0), F6
+	FMOVQ 48(R0), F7
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	FMOVQ 64(R0), F8
+	FMOVQ 80(R0), F9
+	FMOVQ 96(R0), F10
+	FMOVQ 112(R0), F11
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	FMOVQ 128(R0), F12
+	FMOVQ 144(R0), F13
+	FMOVQ 160(R0), F14
+	FMOVQ 176(R0), F15
+	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	FMOVQ 192(R0), F16
+	FMOVQ 208(R0), F17
+	FMOVQ 224(R0), F18
+	FMOVQ 240(R0), F19
+	WORD $0x6e20de00 // fmul v0.4s, v16.4s, v0.4s
+	WORD $0x6e21de21 // fmul v1.4s, v17.4s, v1.4s
+	WORD $0x6e22de42 // fmul v2.4s, v18.4s, v2.4s
+	WORD $0x6e23de63 // fmul v3.4s, v19.4s, v3.4s
+	MOVD 1120(R0), R1
+	LSL $2, R1, R1
+	MOVD 1056(R0), R2
+	CMP $0, R2
+	BEQ skip2
+	MOVD 1048(R0), R2
+	FMOVQ 0(R2), F16
+	FMOVQ 16(R2), F17
+	FMOVQ 32(R2), F18
+	FMOVQ 48(R2), F19
+	WORD $0x4e30d484 // fadd v4.4s, v4.4s, v16.4s
+	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
+	WORD $0x4e31d529 // fadd v9.4s, v9.4s, v17.4s
+	WORD $0x4e32d54a // fadd v10.4s, v10.4s, v18.4s
+	WORD $0x4e33d56b // fadd v11.4s, v11.4s, v19.4s
+	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
+	WORD $0x4e31d421 // fadd v1.4s, v1.4s, v17.4s
+	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+
+skip2:
+	MOVD 1080(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 1072(R0), R2
+	FMOVQ 0(R2), F16
+	FMOVQ 16(R2), F17
+	FMOVQ 32(R2), F18
+	FMOVQ 48(R2), F19
+	WORD $0x4e30d484 // fadd v4.4s, v4.4s, v16.4s
+	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F16
+	FMOVQ 16(R2), F17
+	FMOVQ 32(R2), F18
+	FMOVQ 48(R2), F19
+	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
+	WORD $0x4e31d529 // fadd v9.4s, v9.4s, v17.4s
+	WORD $0x4e32d54a // fadd v10.4s, v10.4s, v18.4s
+	WORD $0x4e33d56b // fadd v11.4s, v11.4s, v19.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F16
+	FMOVQ 16(R2), F17
+	FMOVQ 32(R2), F18
+	FMOVQ 48(R2), F19
+	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F16
+	FMOVQ 16(R2), F17
+	FMOVQ 32(R2), F18
+	FMOVQ 48(R2), F19
+	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
+	WORD $0x4e31d421 // fadd v1.4s, v1.4s, v17.4s
+	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+
+skip3:
+	MOVD 1128(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	VMOVI $0, V16.B16
+	WORD $0x4e30f484 // fmax v4.4s, v4.4s, v16.4s
+	WORD $0x4e30f4a5 // fmax v5.4s, v5.4s, v16.4s
+	WORD $0x4e30f4c6 // fmax v6.4s, v6.4s, v16.4s
+	WORD $0x4e30f4e7 // fmax v7.4s, v7.4s, v16.4s
+	WORD $0x4e30f508 // fmax v8.4s, v8.4s, v16.4s
+	WORD $0x4e30f529 // fmax v9.4s, v9.4s, v16.4s
+	WORD $0x4e30f54a // fmax v10.4s, v10.4s, v16.4s
+	WORD $0x4e30f56b // fmax v11.4s, v11.4s, v16.4s
+	WORD $0x4e30f58c // fmax v12.4s, v12.4s, v16.4s
+	WORD $0x4e30f5ad // fmax v13.4s, v13.4s, v16.4s
+	WORD $0x4e30f5ce // fmax v14.4s, v14.4s, v16.4s
+	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
+	WORD $0x4e30f400 // fmax v0.4s, v0.4s, v16.4s
+	WORD $0x4e30f421 // fmax v1.4s, v1.4s, v16.4s
+	WORD $0x4e30f442 // fmax v2.4s, v2.4s, v16.4s
+	WORD $0x4e30f463 // fmax v3.4s, v3.4s, v16.4s
+	MOVD 1128(R0), R2
+	CMP $2, R2
+	BNE skip5
+	FMOVS 1136(R0), F16
+	VDUP V16.S[0], V16.S4
+	WORD $0x4eb0f484 // fmin v4.4s, v4.4s, v16.4s
+	WORD $0x4eb0f4a5 // fmin v5.4s, v5.4s, v16.4s
+	WORD $0x4eb0f4c6 // fmin v6.4s, v6.4s, v16.4s
+	WORD $0x4eb0f4e7 // fmin v7.4s, v7.4s, v16.4s
+	WORD $0x4eb0f508 // fmin v8.4s, v8.4s, v16.4s
+	WORD $0x4eb0f529 // fmin v9.4s, v9.4s, v16.4s
+	WORD $0x4eb0f54a // fmin v10.4s, v10.4s, v16.4s
+	WORD $0x4eb0f56b // fmin v11.4s, v11.4s, v16.4s
+	WORD $0x4eb0f58c // fmin v12.4s, v12.4s, v16.4s
+	WORD $0x4eb0f5ad // fmin v13.4s, v13.4s, v16.4s
+	WORD $0x4eb0f5ce // fmin v14.4s, v14.4s, v16.4s
+	WORD $0x4eb0f5ef // fmin v15.4s, v15.4s, v16.4s
+	WORD $0x4eb0f400 // fmin v0.4s, v0.4s, v16.4s
+	WORD $0x4eb0f421 // fmin v1.4s, v1.4s, v16.4s
+	WORD $0x4eb0f442 // fmin v2.4s, v2.4s, v16.4s
+	WORD $0x4eb0f463 // fmin v3.4s, v3.4s, v16.4s
+
+skip5:
+
+skip4:
+	MOVD 1104(R0), R2
+	CMP $0, R2
+	BEQ skip6
+	VMOVI $0, V16.B16
+	MOVD 1096(R0), R2
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	FMOVQ 32(R2), F19
+	FMOVQ 48(R2), F20
+	WORD $0x6e31e611 // fcmge v17.4s, v16.4s, v17.4s
+	WORD $0x6e32e612 // fcmge v18.4s, v16.4s, v18.4s
+	WORD $0x6e33e613 // fcmge v19.4s, v16.4s, v19.4s
+	WORD $0x6e34e614 // fcmge v20.4s, v16.4s, v20.4s
+	WORD $0x6eb11e04 // bit v4.16b, v16.16b, v17.16b
+	WORD $0x6eb21e05 // bit v5.16b, v16.16b, v18.16b
+	WORD $0x6eb31e06 // bit v6.16b, v16.16b, v19.16b
+	WORD $0x6eb41e07 // bit v7.16b, v16.16b, v20.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	FMOVQ 32(R2), F19
+	FMOVQ 48(R2), F20
+	WORD $0x6e31e611 // fcmge v17.4s, v16.4s, v17.4s
+	WORD $0x6e32e612 // fcmge v18.4s, v16.4s, v18.4s
+	WORD $0x6e33e613 // fcmge v19.4s, v16.4s, v19.4s
+	WORD $0x6e34e614 // fcmge v20.4s, v16.4s, v20.4s
+	WORD $0x6eb11e08 // bit v8.16b, v16.16b, v17.16b
+	WORD $0x6eb21e09 // bit v9.16b, v16.16b, v18.16b
+	WORD $0x6eb31e0a // bit v10.16b, v16.16b, v19.16b
+	WORD $0x6eb41e0b // bit v11.16b, v16.16b, v20.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	FMOVQ 32(R2), F19
+	FMOVQ 48(R2), F20
+	WORD $0x6e31e611 // fcmge v17.4s, v16.4s, v17.4s
+	WORD $0x6e32e612 // fcmge v18.4s, v16.4s, v18.4s
+	WORD $0x6e33e613 // fcmge v19.4s, v16.4s, v19.4s
+	WORD $0x6e34e614 // fcmge v20.4s, v16.4s, v20.4s
+	WORD $0x6eb11e0c // bit v12.16b, v16.16b, v17.16b
+	WORD $0x6eb21e0d // bit v13.16b, v16.16b, v18.16b
+	WORD $0x6eb31e0e // bit v14.16b, v16.16b, v19.16b
+	WORD $0x6eb41e0f // bit v15.16b, v16.16b, v20.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	FMOVQ 32(R2), F19
+	FMOVQ 48(R2), F20
+	WORD $0x6e31e611 // fcmge v17.4s, v16.4s, v17.4s
+	WORD $0x6e32e612 // fcmge v18.4s, v16.4s, v18.4s
+	WORD $0x6e33e613 // fcmge v19.4s, v16.4s, v19.4s
+	WORD $0x6e34e614 // fcmge v20.4s, v16.4s, v20.4s
+	WORD $0x6eb11e00 // bit v0.16b, v16.16b, v17.16b
+	WORD $0x6eb21e01 // bit v1.16b, v16.16b, v18.16b
+	WORD $0x6eb31e02 // bit v2.16b, v16.16b, v19.16b
+	WORD $0x6eb41e03 // bit v3.16b, v16.16b, v20.16b
+
+skip6:
+	MOVD 1024(R0), R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 32(R0)
+	FMOVQ F11, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F12, 0(R0)
+	FMOVQ F13, 16(R0)
+	FMOVQ F14, 32(R0)
+	FMOVQ F15, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	RET
+
+TEXT ·dotTiles4Rows5NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2256(R24), F0
+	MOVD x+0(FP), R0
+	MOVD 1024(R0), R1
+	MOVD 1120(R0), R2
+	LSL $2, R2, R2
+	VMOVI $0, V1.B16
+	ADD R2, R1, R1
+	FMOVQ F1, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F1, 32(R0)
+	FMOVQ F1, 48(R0)
+	ADD R2, R1, R1
+	FMOVQ F1, 64(R0)
+	FMOVQ F1, 80(R0)
+	FMOVQ F1, 96(R0)
+	FMOVQ F1, 112(R0)
+	ADD R2, R1, R1
+	FMOVQ F1, 128(R0)
+	FMOVQ F1, 144(R0)
+	FMOVQ F1, 160(R0)
+	FMOVQ F1, 176(R0)
+	ADD R2, R1, R1
+	FMOVQ F1, 192(R0)
+	FMOVQ F1, 208(R0)
+	FMOVQ F1, 224(R0)
+	FMOVQ F1, 240(R0)
+	ADD R2, R1, R1
+	FMOVQ F1, 256(R0)
+	FMOVQ F1, 272(R0)
+	FMOVQ F1, 288(R0)
+	FMOVQ F1, 304(R0)
+	MOVD 1208(R0), R1
+	MOVD 1240(R0), R2
+	ADD R2, R1, R1
+	MOVD 1248(R0), R2
+	MOVD 1208(R0), R3
+	MOVD 1176(R0), R4
+	MOVD 1200(R0), R5
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	MOVD 1144(R0), R6
+	PCALIGN $32
+
+loop1:
+	FMOVS 36(R4), F1
+	VDUP V1.S[0], V1.S4
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	FMOVS 76(R4), F5
+	VDUP V5.S[0], V5.S4
+	VMOV V5.B16, V6.B16
+	VMOV V5.B16, V7.B16
+	VMOV V5.B16, V8.B16
+	FMOVS 116(R4), F9
+	VDUP V9.S[0], V9.S4
+	VMOV V9.B16, V10.B16
+	VMOV V9.B16, V11.B16
+	VMOV V9.B16, V12.B16
+	FMOVS 156(R4), F13
+	VDUP V13.S[0], V13.S4
+	VMOV V13.B16, V14.B16
+	VMOV V13.B16, V15.B16
+	VMOV V13.B16, V16.B16
+	FMOVS 196(R4), F17
+	VDUP V17.S[0], V17.S4
+	VMOV V17.B16, V18.B16
+	VMOV V17.B16, V19.B16
+	VMOV V17.B16, V20.B16
+	FMOVQ 0(R1), F21
+	FMOVQ 16(R1), F22
+	FMOVQ 32(R1), F23
+	FMOVQ 48(R1), F24
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	FMOVS 0(R4), F25
+	WORD $0x4f99e2a1 // sdot v1.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c2 // sdot v2.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e3 // sdot v3.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e304 // sdot v4.4s, v24.16b, v25.4b[0]
+	FMOVS 40(R4), F25
+	WORD $0x4f99e2a5 // sdot v5.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c6 // sdot v6.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e7 // sdot v7.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e308 // sdot v8.4s, v24.16b, v25.4b[0]
+	FMOVS 80(R4), F25
+	WORD $0x4f99e2a9 // sdot v9.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ca // sdot v10.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2eb // sdot v11.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e30c // sdot v12.4s, v24.16b, v25.4b[0]
+	FMOVS 120(R4), F25
+	WORD $0x4f99e2ad // sdot v13.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ce // sdot v14.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2ef // sdot v15.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e310 // sdot v16.4s, v24.16b, v25.4b[0]
+	FMOVS 160(R4), F25
+	WORD $0x4f99e2b1 // sdot v17.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2d2 // sdot v18.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2f3 // sdot v19.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e314 // sdot v20.4s, v24.16b, v25.4b[0]
+	FMOVQ 0(R1), F21
+	FMOVQ 16(R1), F22
+	FMOVQ 32(R1), F23
+	FMOVQ 48(R1), F24
+	WORD $0x4f3c06b5 // sshr v21.4s, v21.4s, #4
+	WORD $0x4f3c06d6 // sshr v22.4s, v22.4s, #4
+	WORD $0x4f3c06f7 // sshr v23.4s, v23.4s, #4
+	WORD $0x4f3c0718 // sshr v24.4s, v24.4s, #4
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	FMOVS 4(R4), F25
+	WORD $0x4f99e2a1 // sdot v1.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c2 // sdot v2.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e3 // sdot v3.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e304 // sdot v4.4s, v24.16b, v25.4b[0]
+	FMOVS 44(R4), F25
+	WORD $0x4f99e2a5 // sdot v5.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c6 // sdot v6.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e7 // sdot v7.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e308 // sdot v8.4s, v24.16b, v25.4b[0]
+	FMOVS 84(R4), F25
+	WORD $0x4f99e2a9 // sdot v9.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ca // sdot v10.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2eb // sdot v11.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e30c // sdot v12.4s, v24.16b, v25.4b[0]
+	FMOVS 124(R4), F25
+	WORD $0x4f99e2ad // sdot v13.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ce // sdot v14.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2ef // sdot v15.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e310 // sdot v16.4s, v24.16b, v25.4b[0]
+	FMOVS 164(R4), F25
+	WORD $0x4f99e2b1 // sdot v17.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2d2 // sdot v18.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2f3 // sdot v19.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e314 // sdot v20.4s, v24.16b, v25.4b[0]
+	FMOVQ 64(R1), F21
+	FMOVQ 80(R1), F22
+	FMOVQ 96(R1), F23
+	FMOVQ 112(R1), F24
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	FMOVS 8(R4), F25
+	WORD $0x4f99e2a1 // sdot v1.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c2 // sdot v2.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e3 // sdot v3.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e304 // sdot v4.4s, v24.16b, v25.4b[0]
+	FMOVS 48(R4), F25
+	WORD $0x4f99e2a5 // sdot v5.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c6 // sdot v6.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e7 // sdot v7.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e308 // sdot v8.4s, v24.16b, v25.4b[0]
+	FMOVS 88(R4), F25
+	WORD $0x4f99e2a9 // sdot v9.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ca // sdot v10.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2eb // sdot v11.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e30c // sdot v12.4s, v24.16b, v25.4b[0]
+	FMOVS 128(R4), F25
+	WORD $0x4f99e2ad // sdot v13.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ce // sdot v14.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2ef // sdot v15.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e310 // sdot v16.4s, v24.16b, v25.4b[0]
+	FMOVS 168(R4), F25
+	WORD $0x4f99e2b1 // sdot v17.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2d2 // sdot v18.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2f3 // sdot v19.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e314 // sdot v20.4s, v24.16b, v25.4b[0]
+	FMOVQ 64(R1), F21
+	FMOVQ 80(R1), F22
+	FMOVQ 96(R1), F23
+	FMOVQ 112(R1), F24
+	WORD $0x4f3c06b5 // sshr v21.4s, v21.4s, #4
+	WORD $0x4f3c06d6 // sshr v22.4s, v22.4s, #4
+	WORD $0x4f3c06f7 // sshr v23.4s, v23.4s, #4
+	WORD $0x4f3c0718 // sshr v24.4s, v24.4s, #4
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	FMOVS 12(R4), F25
+	WORD $0x4f99e2a1 // sdot v1.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c2 // sdot v2.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e3 // sdot v3.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e304 // sdot v4.4s, v24.16b, v25.4b[0]
+	FMOVS 52(R4), F25
+	WORD $0x4f99e2a5 // sdot v5.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c6 // sdot v6.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e7 // sdot v7.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e308 // sdot v8.4s, v24.16b, v25.4b[0]
+	FMOVS 92(R4), F25
+	WORD $0x4f99e2a9 // sdot v9.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ca // sdot v10.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2eb // sdot v11.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e30c // sdot v12.4s, v24.16b, v25.4b[0]
+	FMOVS 132(R4), F25
+	WORD $0x4f99e2ad // sdot v13.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ce // sdot v14.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2ef // sdot v15.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e310 // sdot v16.4s, v24.16b, v25.4b[0]
+	FMOVS 172(R4), F25
+	WORD $0x4f99e2b1 // sdot v17.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2d2 // sdot v18.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2f3 // sdot v19.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e314 // sdot v20.4s, v24.16b, v25.4b[0]
+	FMOVQ 128(R1), F21
+	FMOVQ 144(R1), F22
+	FMOVQ 160(R1), F23
+	FMOVQ 176(R1), F24
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	FMOVS 16(R4), F25
+	WORD $0x4f99e2a1 // sdot v1.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c2 // sdot v2.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e3 // sdot v3.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e304 // sdot v4.4s, v24.16b, v25.4b[0]
+	FMOVS 56(R4), F25
+	WORD $0x4f99e2a5 // sdot v5.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c6 // sdot v6.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e7 // sdot v7.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e308 // sdot v8.4s, v24.16b, v25.4b[0]
+	FMOVS 96(R4), F25
+	WORD $0x4f99e2a9 // sdot v9.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ca // sdot v10.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2eb // sdot v11.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e30c // sdot v12.4s, v24.16b, v25.4b[0]
+	FMOVS 136(R4), F25
+	WORD $0x4f99e2ad // sdot v13.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ce // sdot v14.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2ef // sdot v15.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e310 // sdot v16.4s, v24.16b, v25.4b[0]
+	FMOVS 176(R4), F25
+	WORD $0x4f99e2b1 // sdot v17.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2d2 // sdot v18.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2f3 // sdot v19.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e314 // sdot v20.4s, v24.16b, v25.4b[0]
+	FMOVQ 128(R1), F21
+	FMOVQ 144(R1), F22
+	FMOVQ 160(R1), F23
+	FMOVQ 176(R1), F24
+	WORD $0x4f3c06b5 // sshr v21.4s, v21.4s, #4
+	WORD $0x4f3c06d6 // sshr v22.4s, v22.4s, #4
+	WORD $0x4f3c06f7 // sshr v23.4s, v23.4s, #4
+	WORD $0x4f3c0718 // sshr v24.4s, v24.4s, #4
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	FMOVS 20(R4), F25
+	WORD $0x4f99e2a1 // sdot v1.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c2 // sdot v2.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e3 // sdot v3.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e304 // sdot v4.4s, v24.16b, v25.4b[0]
+	FMOVS 60(R4), F25
+	WORD $0x4f99e2a5 // sdot v5.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c6 // sdot v6.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e7 // sdot v7.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e308 // sdot v8.4s, v24.16b, v25.4b[0]
+	FMOVS 100(R4), F25
+	WORD $0x4f99e2a9 // sdot v9.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ca // sdot v10.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2eb // sdot v11.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e30c // sdot v12.4s, v24.16b, v25.4b[0]
+	FMOVS 140(R4), F25
+	WORD $0x4f99e2ad // sdot v13.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ce // sdot v14.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2ef // sdot v15.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e310 // sdot v16.4s, v24.16b, v25.4b[0]
+	FMOVS 180(R4), F25
+	WORD $0x4f99e2b1 // sdot v17.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2d2 // sdot v18.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2f3 // sdot v19.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e314 // sdot v20.4s, v24.16b, v25.4b[0]
+	FMOVQ 192(R1), F21
+	FMOVQ 208(R1), F22
+	FMOVQ 224(R1), F23
+	FMOVQ 240(R1), F24
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	FMOVS 24(R4), F25
+	WORD $0x4f99e2a1 // sdot v1.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c2 // sdot v2.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e3 // sdot v3.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e304 // sdot v4.4s, v24.16b, v25.4b[0]
+	FMOVS 64(R4), F25
+	WORD $0x4f99e2a5 // sdot v5.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c6 // sdot v6.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e7 // sdot v7.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e308 // sdot v8.4s, v24.16b, v25.4b[0]
+	FMOVS 104(R4), F25
+	WORD $0x4f99e2a9 // sdot v9.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ca // sdot v10.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2eb // sdot v11.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e30c // sdot v12.4s, v24.16b, v25.4b[0]
+	FMOVS 144(R4), F25
+	WORD $0x4f99e2ad // sdot v13.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ce // sdot v14.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2ef // sdot v15.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e310 // sdot v16.4s, v24.16b, v25.4b[0]
+	FMOVS 184(R4), F25
+	WORD $0x4f99e2b1 // sdot v17.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2d2 // sdot v18.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2f3 // sdot v19.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e314 // sdot v20.4s, v24.16b, v25.4b[0]
+	FMOVQ 192(R1), F21
+	FMOVQ 208(R1), F22
+	FMOVQ 224(R1), F23
+	FMOVQ 240(R1), F24
+	WORD $0x4f3c06b5 // sshr v21.4s, v21.4s, #4
+	WORD $0x4f3c06d6 // sshr v22.4s, v22.4s, #4
+	WORD $0x4f3c06f7 // sshr v23.4s, v23.4s, #4
+	WORD $0x4f3c0718 // sshr v24.4s, v24.4s, #4
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	FMOVS 28(R4), F25
+	WORD $0x4f99e2a1 // sdot v1.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c2 // sdot v2.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e3 // sdot v3.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e304 // sdot v4.4s, v24.16b, v25.4b[0]
+	FMOVS 68(R4), F25
+	WORD $0x4f99e2a5 // sdot v5.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2c6 // sdot v6.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2e7 // sdot v7.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e308 // sdot v8.4s, v24.16b, v25.4b[0]
+	FMOVS 108(R4), F25
+	WORD $0x4f99e2a9 // sdot v9.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ca // sdot v10.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2eb // sdot v11.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e30c // sdot v12.4s, v24.16b, v25.4b[0]
+	FMOVS 148(R4), F25
+	WORD $0x4f99e2ad // sdot v13.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2ce // sdot v14.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2ef // sdot v15.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e310 // sdot v16.4s, v24.16b, v25.4b[0]
+	FMOVS 188(R4), F25
+	WORD $0x4f99e2b1 // sdot v17.4s, v21.16b, v25.4b[0]
+	WORD $0x4f99e2d2 // sdot v18.4s, v22.16b, v25.4b[0]
+	WORD $0x4f99e2f3 // sdot v19.4s, v23.16b, v25.4b[0]
+	WORD $0x4f99e314 // sdot v20.4s, v24.16b, v25.4b[0]
+	ADD $256, R1, R1
+	FMOVD 0(R3), F21
+	WORD $0x0e217ab5 // fcvtl v21.4s, v21.4h
+	FMOVD 8(R3), F22
+	WORD $0x0e217ad6 // fcvtl v22.4s, v22.4h
+	FMOVD 16(R3), F23
+	WORD $0x0e217af7 // fcvtl v23.4s, v23.4h
+	FMOVD 24(R3), F24
+	WORD $0x0e217b18 // fcvtl v24.4s, v24.4h
+	ADD $32, R3, R3
+	ADD $288, R2, R2
+	FMOVS 32(R4), F25
+	VDUP V25.S[0], V25.S4
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e35dc21 // fmul v1.4s, v1.4s, v21.4s
+	FMOVQ 0(R0), F26
+	WORD $0x4e39cc3a // fmla v26.4s, v1.4s, v25.4s
+	FMOVQ F26, 0(R0)
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e36dc42 // fmul v2.4s, v2.4s, v22.4s
+	FMOVQ 16(R0), F1
+	WORD $0x4e39cc41 // fmla v1.4s, v2.4s, v25.4s
+	FMOVQ F1, 16(R0)
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e37dc63 // fmul v3.4s, v3.4s, v23.4s
+	FMOVQ 32(R0), F1
+	WORD $0x4e39cc61 // fmla v1.4s, v3.4s, v25.4s
+	FMOVQ F1, 32(R0)
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e38dc84 // fmul v4.4s, v4.4s, v24.4s
+	FMOVQ 48(R0), F1
+	WORD $0x4e39cc81 // fmla v1.4s, v4.4s, v25.4s
+	FMOVQ F1, 48(R0)
+	FMOVS 72(R4), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e35dca5 // fmul v5.4s, v5.4s, v21.4s
+	FMOVQ 64(R0), F2
+	WORD $0x4e21cca2 // fmla v2.4s, v5.4s, v1.4s
+	FMOVQ F2, 64(R0)
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e36dcc6 // fmul v6.4s, v6.4s, v22.4s
+	FMOVQ 80(R0), F2
+	WORD $0x4e21ccc2 // fmla v2.4s, v6.4s, v1.4s
+	FMOVQ F2, 80(R0)
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e37dce7 // fmul v7.4s, v7.4s, v23.4s
+	FMOVQ 96(R0), F2
+	WORD $0x4e21cce2 // fmla v2.4s, v7.4s, v1.4s
+	FMOVQ F2, 96(R0)
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e38dd08 // fmul v8.4s, v8.4s, v24.4s
+	FMOVQ 112(R0), F2
+	WORD $0x4e21cd02 // fmla v2.4s, v8.4s, v1.4s
+	FMOVQ F2, 112(R0)
+	FMOVS 112(R4), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e35dd29 // fmul v9.4s, v9.4s, v21.4s
+	FMOVQ 128(R0), F2
+	WORD $0x4e21cd22 // fmla v2.4s, v9.4s, v1.4s
+	FMOVQ F2, 128(R0)
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x6e36dd4a // fmul v10.4s, v10.4s, v22.4s
+	FMOVQ 144(R0), F2
+	WORD $0x4e21cd42 // fmla v2.4s, v10.4s, v1.4s
+	FMOVQ F2, 144(R0)
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e37dd6b // fmul v11.4s, v11.4s, v23.4s
+	FMOVQ 160(R0), F2
+	WORD $0x4e21cd62 // fmla v2.4s, v11.4s, v1.4s
+	FMOVQ F2, 160(R0)
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e38dd8c // fmul v12.4s, v12.4s, v24.4s
+	FMOVQ 176(R0), F2
+	WORD $0x4e21cd82 // fmla v2.4s, v12.4s, v1.4s
+	FMOVQ F2, 176(R0)
+	FMOVS 152(R4), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x6e35ddad // fmul v13.4s, v13.4s, v21.4s
+	FMOVQ 192(R0), F2
+	WORD $0x4e21cda2 // fmla v2.4s, v13.4s, v1.4s
+	FMOVQ F2, 192(R0)
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x6e36ddce // fmul v14.4s, v14.4s, v22.4s
+	FMOVQ 208(R0), F2
+	WORD $0x4e21cdc2 // fmla v2.4s, v14.4s, v1.4s
+	FMOVQ F2, 208(R0)
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x6e37ddef // fmul v15.4s, v15.4s, v23.4s
+	FMOVQ 224(R0), F2
+	WORD $0x4e21cde2 // fmla v2.4s, v15.4s, v1.4s
+	FMOVQ F2, 224(R0)
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
+	FMOVQ 240(R0), F2
+	WORD $0x4e21ce02 // fmla v2.4s, v16.4s, v1.4s
+	FMOVQ F2, 240(R0)
+	FMOVS 192(R4), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	FMOVQ 256(R0), F2
+	WORD $0x4e21ce22 // fmla v2.4s, v17.4s, v1.4s
+	FMOVQ F2, 256(R0)
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	FMOVQ 272(R0), F2
+	WORD $0x4e21ce42 // fmla v2.4s, v18.4s, v1.4s
+	FMOVQ F2, 272(R0)
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	FMOVQ 288(R0), F2
+	WORD $0x4e21ce62 // fmla v2.4s, v19.4s, v1.4s
+	FMOVQ F2, 288(R0)
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
+	FMOVQ 304(R0), F2
+	WORD $0x4e21ce82 // fmla v2.4s, v20.4s, v1.4s
+	FMOVQ F2, 304(R0)
+	ADD R5, R4, R4
+	SUBS $1, R6
+	BNE loop1
+	MOVD 1208(R0), R1
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ 0(R0), F4
+	FMOVQ 16(R0), F5
+	FMOVQ 32(R0), F6
+	FMOVQ 48(R0), F7
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	FMOVQ 64(R0), F8
+	FMOVQ 80(R0), F9
+	FMOVQ 96(R0), F10
+	FMOVQ 112(R0), F11
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	FMOVQ 128(R0), F12
+	FMOVQ 144(R0), F13
+	FMOVQ 160(R0), F14
+	FMOVQ 176(R0), F15
+	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	FMOVQ 192(R0), F16
+	FMOVQ 208(R0), F17
+	FMOVQ 224(R0), F18
+	FMOVQ 240(R0), F19
+	WORD $0x6e20de10 // fmul v16.4s, v16.4s, v0.4s
+	WORD $0x6e21de31 // fmul v17.4s, v17.4s, v1.4s
+	WORD $0x6e22de52 // fmul v18.4s, v18.4s, v2.4s
+	WORD $0x6e23de73 // fmul v19.4s, v19.4s, v3.4s
+	FMOVQ 256(R0), F20
+	FMOVQ 272(R0), F21
+	FMOVQ 288(R0), F22
+	FMOVQ 304(R0), F23
+	WORD $0x6e20de80 // fmul v0.4s, v20.4s, v0.4s
+	WORD $0x6e21dea1 // fmul v1.4s, v21.4s, v1.4s
+	WORD $0x6e22dec2 // fmul v2.4s, v22.4s, v2.4s
+	WORD $0x6e23dee3 // fmul v3.4s, v23.4s, v3.4s
+	MOVD 1120(R0), R1
+	LSL $2, R1, R1
+	MOVD 1056(R0), R2
+	CMP $0, R2
+	BEQ skip2
+	MOVD 1048(R0), R2
+	FMOVQ 0(R2), F20
+	FMOVQ 16(R2), F21
+	FMOVQ 32(R2), F22
+	FMOVQ 48(R2), F23
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
+	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
+	WORD $0x4e37d673 // fadd v19.4s, v19.4s, v23.4s
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+
+skip2:
+	MOVD 1080(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 1072(R0), R2
+	FMOVQ 0(R2), F20
+	FMOVQ 16(R2), F21
+	FMOVQ 32(R2), F22
+	FMOVQ 48(R2), F23
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F20
+	FMOVQ 16(R2), F21
+	FMOVQ 32(R2), F22
+	FMOVQ 48(R2), F23
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F20
+	FMOVQ 16(R2), F21
+	FMOVQ 32(R2), F22
+	FMOVQ 48(R2), F23
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F20
+	FMOVQ 16(R2), F21
+	FMOVQ 32(R2), F22
+	FMOVQ 48(R2), F23
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
+	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
+	WORD $0x4e37d673 // fadd v19.4s, v19.4s, v23.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F20
+	FMOVQ 16(R2), F21
+	FMOVQ 32(R2), F22
+	FMOVQ 48(R2), F23
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+
+skip3:
+	MOVD 1128(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	VMOVI $0, V20.B16
+	WORD $0x4e34f484 // fmax v4.4s, v4.4s, v20.4s
+	WORD $0x4e34f4a5 // fmax v5.4s, v5.4s, v20.4s
+	WORD $0x4e34f4c6 // fmax v6.4s, v6.4s, v20.4s
+	WORD $0x4e34f4e7 // fmax v7.4s, v7.4s, v20.4s
+	WORD $0x4e34f508 // fmax v8.4s, v8.4s, v20.4s
+	WORD $0x4e34f529 // fmax v9.4s, v9.4s, v20.4s
+	WORD $0x4e34f54a // fmax v10.4s, v10.4s, v20.4s
+	WORD $0x4e34f56b // fmax v11.4s, v11.4s, v20.4s
+	WORD $0x4e34f58c // fmax v12.4s, v12.4s, v20.4s
+	WORD $0x4e34f5ad // fmax v13.4s, v13.4s, v20.4s
+	WORD $0x4e34f5ce // fmax v14.4s, v14.4s, v20.4s
+	WORD $0x4e34f5ef // fmax v15.4s, v15.4s, v20.4s
+	WORD $0x4e34f610 // fmax v16.4s, v16.4s, v20.4s
+	WORD $0x4e34f631 // fmax v17.4s, v17.4s, v20.4s
+	WORD $0x4e34f652 // fmax v18.4s, v18.4s, v20.4s
+	WORD $0x4e34f673 // fmax v19.4s, v19.4s, v20.4s
+	WORD $0x4e34f400 // fmax v0.4s, v0.4s, v20.4s
+	WORD $0x4e34f421 // fmax v1.4s, v1.4s, v20.4s
+	WORD $0x4e34f442 // fmax v2.4s, v2.4s, v20.4s
+	WORD $0x4e34f463 // fmax v3.4s, v3.4s, v20.4s
+	MOVD 1128(R0), R2
+	CMP $2, R2
+	BNE skip5
+	FMOVS 1136(R0), F20
+	VDUP V20.S[0], V20.S4
+	WORD $0x4eb4f484 // fmin v4.4s, v4.4s, v20.4s
+	WORD $0x4eb4f4a5 // fmin v5.4s, v5.4s, v20.4s
+	WORD $0x4eb4f4c6 // fmin v6.4s, v6.4s, v20.4s
+	WORD $0x4eb4f4e7 // fmin v7.4s, v7.4s, v20.4s
+	WORD $0x4eb4f508 // fmin v8.4s, v8.4s, v20.4s
+	WORD $0x4eb4f529 // fmin v9.4s, v9.4s, v20.4s
+	WORD $0x4eb4f54a // fmin v10.4s, v10.4s, v20.4s
+	WORD $0x4eb4f56b // fmin v11.4s, v11.4s, v20.4s
+	WORD $0x4eb4f58c // fmin v12.4s, v12.4s, v20.4s
+	WORD $0x4eb4f5ad // fmin v13.4s, v13.4s, v20.4s
+	WORD $0x4eb4f5ce // fmin v14.4s, v14.4s, v20.4s
+	WORD $0x4eb4f5ef // fmin v15.4s, v15.4s, v20.4s
+	WORD $0x4eb4f610 // fmin v16.4s, v16.4s, v20.4s
+	WORD $0x4eb4f631 // fmin v17.4s, v17.4s, v20.4s
+	WORD $0x4eb4f652 // fmin v18.4s, v18.4s, v20.4s
+	WORD $0x4eb4f673 // fmin v19.4s, v19.4s, v20.4s
+	WORD $0x4eb4f400 // fmin v0.4s, v0.4s, v20.4s
+	WORD $0x4eb4f421 // fmin v1.4s, v1.4s, v20.4s
+	WORD $0x4eb4f442 // fmin v2.4s, v2.4s, v20.4s
+	WORD $0x4eb4f463 // fmin v3.4s, v3.4s, v20.4s
+
+skip5:
+
+skip4:
+	MOVD 1104(R0), R2
+	CMP $0, R2
+	BEQ skip6
+	VMOVI $0, V20.B16
+	MOVD 1096(R0), R2
+	FMOVQ 0(R2), F21
+	FMOVQ 16(R2), F22
+	FMOVQ 32(R2), F23
+	FMOVQ 48(R2), F24
+	WORD $0x6e35e695 // fcmge v21.4s, v20.4s, v21.4s
+	WORD $0x6e36e696 // fcmge v22.4s, v20.4s, v22.4s
+	WORD $0x6e37e697 // fcmge v23.4s, v20.4s, v23.4s
+	WORD $0x6e38e698 // fcmge v24.4s, v20.4s, v24.4s
+	WORD $0x6eb51e84 // bit v4.16b, v20.16b, v21.16b
+	WORD $0x6eb61e85 // bit v5.16b, v20.16b, v22.16b
+	WORD $0x6eb71e86 // bit v6.16b, v20.16b, v23.16b
+	WORD $0x6eb81e87 // bit v7.16b, v20.16b, v24.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F21
+	FMOVQ 16(R2), F22
+	FMOVQ 32(R2), F23
+	FMOVQ 48(R2), F24
+	WORD $0x6e35e695 // fcmge v21.4s, v20.4s, v21.4s
+	WORD $0x6e36e696 // fcmge v22.4s, v20.4s, v22.4s
+	WORD $0x6e37e697 // fcmge v23.4s, v20.4s, v23.4s
+	WORD $0x6e38e698 // fcmge v24.4s, v20.4s, v24.4s
+	WORD $0x6eb51e88 // bit v8.16b, v20.16b, v21.16b
+	WORD $0x6eb61e89 // bit v9.16b, v20.16b, v22.16b
+	WORD $0x6eb71e8a // bit v10.16b, v20.16b, v23.16b
+	WORD $0x6eb81e8b // bit v11.16b, v20.16b, v24.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F21
+	FMOVQ 16(R2), F22
+	FMOVQ 32(R2), F23
+	FMOVQ 48(R2), F24
+	WORD $0x6e35e695 // fcmge v21.4s, v20.4s, v21.4s
+	WORD $0x6e36e696 // fcmge v22.4s, v20.4s, v22.4s
+	WORD $0x6e37e697 // fcmge v23.4s, v20.4s, v23.4s
+	WORD $0x6e38e698 // fcmge v24.4s, v20.4s, v24.4s
+	WORD $0x6eb51e8c // bit v12.16b, v20.16b, v21.16b
+	WORD $0x6eb61e8d // bit v13.16b, v20.16b, v22.16b
+	WORD $0x6eb71e8e // bit v14.16b, v20.16b, v23.16b
+	WORD $0x6eb81e8f // bit v15.16b, v20.16b, v24.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F21
+	FMOVQ 16(R2), F22
+	FMOVQ 32(R2), F23
+	FMOVQ 48(R2), F24
+	WORD $0x6e35e695 // fcmge v21.4s, v20.4s, v21.4s
+	WORD $0x6e36e696 // fcmge v22.4s, v20.4s, v22.4s
+	WORD $0x6e37e697 // fcmge v23.4s, v20.4s, v23.4s
+	WORD $0x6e38e698 // fcmge v24.4s, v20.4s, v24.4s
+	WORD $0x6eb51e90 // bit v16.16b, v20.16b, v21.16b
+	WORD $0x6eb61e91 // bit v17.16b, v20.16b, v22.16b
+	WORD $0x6eb71e92 // bit v18.16b, v20.16b, v23.16b
+	WORD $0x6eb81e93 // bit v19.16b, v20.16b, v24.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F21
+	FMOVQ 16(R2), F22
+	FMOVQ 32(R2), F23
+	FMOVQ 48(R2), F24
+	WORD $0x6e35e695 // fcmge v21.4s, v20.4s, v21.4s
+	WORD $0x6e36e696 // fcmge v22.4s, v20.4s, v22.4s
+	WORD $0x6e37e697 // fcmge v23.4s, v20.4s, v23.4s
+	WORD $0x6e38e698 // fcmge v24.4s, v20.4s, v24.4s
+	WORD $0x6eb51e80 // bit v0.16b, v20.16b, v21.16b
+	WORD $0x6eb61e81 // bit v1.16b, v20.16b, v22.16b
+	WORD $0x6eb71e82 // bit v2.16b, v20.16b, v23.16b
+	WORD $0x6eb81e83 // bit v3.16b, v20.16b, v24.16b
+
+skip6:
+	MOVD 1024(R0), R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 32(R0)
+	FMOVQ F11, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F12, 0(R0)
+	FMOVQ F13, 16(R0)
+	FMOVQ F14, 32(R0)
+	FMOVQ F15, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F16, 0(R0)
+	FMOVQ F17, 16(R0)
+	FMOVQ F18, 32(R0)
+	FMOVQ F19, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	RET
+
+TEXT ·dotTiles4Rows6NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2256(R24), F0
+	MOVD x+0(FP), R0
+	MOVD 1024(R0), R1
+	MOVD 1120(R0), R2
+	LSL $2, R2, R2
+	VMOVI $0, V1.B16
+	ADD R2, R1, R1
+	FMOVQ F1, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F1, 32(R0)
+	FMOVQ F1, 48(R0)
+	ADD R2, R1, R1
+	FMOVQ F1, 64(R0)
+	FMOVQ F1, 80(R0)
+	FMOVQ F1, 96(R0)
+	FMOVQ F1, 112(R0)
+	ADD R2, R1, R1
+	FMOVQ F1, 128(R0)
+	FMOVQ F1, 144(R0)
+	FMOVQ F1, 160(R0)
+	FMOVQ F1, 176(R0)
+	ADD R2, R1, R1
+	FMOVQ F1, 192(R0)
+	FMOVQ F1, 208(R0)
+	FMOVQ F1, 224(R0)
+	FMOVQ F1, 240(R0)
+	ADD R2, R1, R1
+	FMOVQ F1, 256(R0)
+	FMOVQ F1, 272(R0)
+	FMOVQ F1, 288(R0)
+	FMOVQ F1, 304(R0)
+	ADD R2, R1, R1
+	FMOVQ F1, 320(R0)
+	FMOVQ F1, 336(R0)
+	FMOVQ F1, 352(R0)
+	FMOVQ F1, 368(R0)
+	MOVD 1208(R0), R1
+	MOVD 1240(R0), R2
+	ADD R2, R1, R1
+	MOVD 1248(R0), R2
+	MOVD 1208(R0), R3
+	MOVD 1176(R0), R4
+	MOVD 1200(R0), R5
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	MOVD 1144(R0), R6
+	PCALIGN $32
+
+loop1:
+	FMOVS 36(R4), F1
+	VDUP V1.S[0], V1.S4
+	VMOV V1.B16, V2.B16
+	VMOV V1.B16, V3.B16
+	VMOV V1.B16, V4.B16
+	FMOVS 76(R4), F5
+	VDUP V5.S[0], V5.S4
+	VMOV V5.B16, V6.B16
+	VMOV V5.B16, V7.B16
+	VMOV V5.B16, V8.B16
+	FMOVS 116(R4), F9
+	VDUP V9.S[0], V9.S4
+	VMOV V9.B16, V10.B16
+	VMOV V9.B16, V11.B16
+	VMOV V9.B16, V12.B16
+	FMOVS 156(R4), F13
+	VDUP V13.S[0], V13.S4
+	VMOV V13.B16, V14.B16
+	VMOV V13.B16, V15.B16
+	VMOV V13.B16, V16.B16
+	FMOVS 196(R4), F17
+	VDUP V17.S[0], V17.S4
+	VMOV V17.B16, V18.B16
+	VMOV V17.B16, V19.B16
+	VMOV V17.B16, V20.B16
+	FMOVS 236(R4), F21
+	VDUP V21.S[0], V21.S4
+	VMOV V21.B16, V22.B16
+	VMOV V21.B16, V23.B16
+	VMOV V21.B16, V24.B16
+	FMOVQ 0(R1), F25
+	FMOVQ 16(R1), F26
+	FMOVQ 32(R1), F27
+	FMOVQ 48(R1), F28
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	FMOVS 0(R4), F29
+	WORD $0x4f9de321 // sdot v1.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de342 // sdot v2.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de363 // sdot v3.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de384 // sdot v4.4s, v28.16b, v29.4b[0]
+	FMOVS 40(R4), F29
+	WORD $0x4f9de325 // sdot v5.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de346 // sdot v6.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de367 // sdot v7.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de388 // sdot v8.4s, v28.16b, v29.4b[0]
+	FMOVS 80(R4), F29
+	WORD $0x4f9de329 // sdot v9.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34a // sdot v10.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36b // sdot v11.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de38c // sdot v12.4s, v28.16b, v29.4b[0]
+	FMOVS 120(R4), F29
+	WORD $0x4f9de32d // sdot v13.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34e // sdot v14.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36f // sdot v15.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de390 // sdot v16.4s, v28.16b, v29.4b[0]
+	FMOVS 160(R4), F29
+	WORD $0x4f9de331 // sdot v17.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de352 // sdot v18.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de373 // sdot v19.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de394 // sdot v20.4s, v28.16b, v29.4b[0]
+	FMOVS 200(R4), F29
+	WORD $0x4f9de335 // sdot v21.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de356 // sdot v22.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de377 // sdot v23.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de398 // sdot v24.4s, v28.16b, v29.4b[0]
+	FMOVQ 0(R1), F25
+	FMOVQ 16(R1), F26
+	FMOVQ 32(R1), F27
+	FMOVQ 48(R1), F28
+	WORD $0x4f3c0739 // sshr v25.4s, v25.4s, #4
+	WORD $0x4f3c075a // sshr v26.4s, v26.4s, #4
+	WORD $0x4f3c077b // sshr v27.4s, v27.4s, #4
+	WORD $0x4f3c079c // sshr v28.4s, v28.4s, #4
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	FMOVS 4(R4), F29
+	WORD $0x4f9de321 // sdot v1.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de342 // sdot v2.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de363 // sdot v3.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de384 // sdot v4.4s, v28.16b, v29.4b[0]
+	FMOVS 44(R4), F29
+	WORD $0x4f9de325 // sdot v5.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de346 // sdot v6.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de367 // sdot v7.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de388 // sdot v8.4s, v28.16b, v29.4b[0]
+	FMOVS 84(R4), F29
+	WORD $0x4f9de329 // sdot v9.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34a // sdot v10.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36b // sdot v11.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de38c // sdot v12.4s, v28.16b, v29.4b[0]
+	FMOVS 124(R4), F29
+	WORD $0x4f9de32d // sdot v13.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34e // sdot v14.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36f // sdot v15.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de390 // sdot v16.4s, v28.16b, v29.4b[0]
+	FMOVS 164(R4), F29
+	WORD $0x4f9de331 // sdot v17.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de352 // sdot v18.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de373 // sdot v19.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de394 // sdot v20.4s, v28.16b, v29.4b[0]
+	FMOVS 204(R4), F29
+	WORD $0x4f9de335 // sdot v21.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de356 // sdot v22.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de377 // sdot v23.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de398 // sdot v24.4s, v28.16b, v29.4b[0]
+	FMOVQ 64(R1), F25
+	FMOVQ 80(R1), F26
+	FMOVQ 96(R1), F27
+	FMOVQ 112(R1), F28
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	FMOVS 8(R4), F29
+	WORD $0x4f9de321 // sdot v1.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de342 // sdot v2.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de363 // sdot v3.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de384 // sdot v4.4s, v28.16b, v29.4b[0]
+	FMOVS 48(R4), F29
+	WORD $0x4f9de325 // sdot v5.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de346 // sdot v6.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de367 // sdot v7.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de388 // sdot v8.4s, v28.16b, v29.4b[0]
+	FMOVS 88(R4), F29
+	WORD $0x4f9de329 // sdot v9.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34a // sdot v10.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36b // sdot v11.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de38c // sdot v12.4s, v28.16b, v29.4b[0]
+	FMOVS 128(R4), F29
+	WORD $0x4f9de32d // sdot v13.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34e // sdot v14.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36f // sdot v15.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de390 // sdot v16.4s, v28.16b, v29.4b[0]
+	FMOVS 168(R4), F29
+	WORD $0x4f9de331 // sdot v17.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de352 // sdot v18.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de373 // sdot v19.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de394 // sdot v20.4s, v28.16b, v29.4b[0]
+	FMOVS 208(R4), F29
+	WORD $0x4f9de335 // sdot v21.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de356 // sdot v22.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de377 // sdot v23.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de398 // sdot v24.4s, v28.16b, v29.4b[0]
+	FMOVQ 64(R1), F25
+	FMOVQ 80(R1), F26
+	FMOVQ 96(R1), F27
+	FMOVQ 112(R1), F28
+	WORD $0x4f3c0739 // sshr v25.4s, v25.4s, #4
+	WORD $0x4f3c075a // sshr v26.4s, v26.4s, #4
+	WORD $0x4f3c077b // sshr v27.4s, v27.4s, #4
+	WORD $0x4f3c079c // sshr v28.4s, v28.4s, #4
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	FMOVS 12(R4), F29
+	WORD $0x4f9de321 // sdot v1.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de342 // sdot v2.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de363 // sdot v3.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de384 // sdot v4.4s, v28.16b, v29.4b[0]
+	FMOVS 52(R4), F29
+	WORD $0x4f9de325 // sdot v5.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de346 // sdot v6.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de367 // sdot v7.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de388 // sdot v8.4s, v28.16b, v29.4b[0]
+	FMOVS 92(R4), F29
+	WORD $0x4f9de329 // sdot v9.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34a // sdot v10.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36b // sdot v11.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de38c // sdot v12.4s, v28.16b, v29.4b[0]
+	FMOVS 132(R4), F29
+	WORD $0x4f9de32d // sdot v13.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34e // sdot v14.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36f // sdot v15.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de390 // sdot v16.4s, v28.16b, v29.4b[0]
+	FMOVS 172(R4), F29
+	WORD $0x4f9de331 // sdot v17.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de352 // sdot v18.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de373 // sdot v19.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de394 // sdot v20.4s, v28.16b, v29.4b[0]
+	FMOVS 212(R4), F29
+	WORD $0x4f9de335 // sdot v21.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de356 // sdot v22.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de377 // sdot v23.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de398 // sdot v24.4s, v28.16b, v29.4b[0]
+	FMOVQ 128(R1), F25
+	FMOVQ 144(R1), F26
+	FMOVQ 160(R1), F27
+	FMOVQ 176(R1), F28
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	FMOVS 16(R4), F29
+	WORD $0x4f9de321 // sdot v1.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de342 // sdot v2.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de363 // sdot v3.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de384 // sdot v4.4s, v28.16b, v29.4b[0]
+	FMOVS 56(R4), F29
+	WORD $0x4f9de325 // sdot v5.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de346 // sdot v6.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de367 // sdot v7.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de388 // sdot v8.4s, v28.16b, v29.4b[0]
+	FMOVS 96(R4), F29
+	WORD $0x4f9de329 // sdot v9.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34a // sdot v10.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36b // sdot v11.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de38c // sdot v12.4s, v28.16b, v29.4b[0]
+	FMOVS 136(R4), F29
+	WORD $0x4f9de32d // sdot v13.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34e // sdot v14.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36f // sdot v15.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de390 // sdot v16.4s, v28.16b, v29.4b[0]
+	FMOVS 176(R4), F29
+	WORD $0x4f9de331 // sdot v17.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de352 // sdot v18.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de373 // sdot v19.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de394 // sdot v20.4s, v28.16b, v29.4b[0]
+	FMOVS 216(R4), F29
+	WORD $0x4f9de335 // sdot v21.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de356 // sdot v22.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de377 // sdot v23.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de398 // sdot v24.4s, v28.16b, v29.4b[0]
+	FMOVQ 128(R1), F25
+	FMOVQ 144(R1), F26
+	FMOVQ 160(R1), F27
+	FMOVQ 176(R1), F28
+	WORD $0x4f3c0739 // sshr v25.4s, v25.4s, #4
+	WORD $0x4f3c075a // sshr v26.4s, v26.4s, #4
+	WORD $0x4f3c077b // sshr v27.4s, v27.4s, #4
+	WORD $0x4f3c079c // sshr v28.4s, v28.4s, #4
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	FMOVS 20(R4), F29
+	WORD $0x4f9de321 // sdot v1.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de342 // sdot v2.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de363 // sdot v3.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de384 // sdot v4.4s, v28.16b, v29.4b[0]
+	FMOVS 60(R4), F29
+	WORD $0x4f9de325 // sdot v5.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de346 // sdot v6.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de367 // sdot v7.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de388 // sdot v8.4s, v28.16b, v29.4b[0]
+	FMOVS 100(R4), F29
+	WORD $0x4f9de329 // sdot v9.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34a // sdot v10.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36b // sdot v11.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de38c // sdot v12.4s, v28.16b, v29.4b[0]
+	FMOVS 140(R4), F29
+	WORD $0x4f9de32d // sdot v13.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34e // sdot v14.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36f // sdot v15.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de390 // sdot v16.4s, v28.16b, v29.4b[0]
+	FMOVS 180(R4), F29
+	WORD $0x4f9de331 // sdot v17.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de352 // sdot v18.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de373 // sdot v19.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de394 // sdot v20.4s, v28.16b, v29.4b[0]
+	FMOVS 220(R4), F29
+	WORD $0x4f9de335 // sdot v21.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de356 // sdot v22.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de377 // sdot v23.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de398 // sdot v24.4s, v28.16b, v29.4b[0]
+	FMOVQ 192(R1), F25
+	FMOVQ 208(R1), F26
+	FMOVQ 224(R1), F27
+	FMOVQ 240(R1), F28
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	FMOVS 24(R4), F29
+	WORD $0x4f9de321 // sdot v1.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de342 // sdot v2.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de363 // sdot v3.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de384 // sdot v4.4s, v28.16b, v29.4b[0]
+	FMOVS 64(R4), F29
+	WORD $0x4f9de325 // sdot v5.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de346 // sdot v6.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de367 // sdot v7.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de388 // sdot v8.4s, v28.16b, v29.4b[0]
+	FMOVS 104(R4), F29
+	WORD $0x4f9de329 // sdot v9.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34a // sdot v10.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36b // sdot v11.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de38c // sdot v12.4s, v28.16b, v29.4b[0]
+	FMOVS 144(R4), F29
+	WORD $0x4f9de32d // sdot v13.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34e // sdot v14.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36f // sdot v15.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de390 // sdot v16.4s, v28.16b, v29.4b[0]
+	FMOVS 184(R4), F29
+	WORD $0x4f9de331 // sdot v17.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de352 // sdot v18.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de373 // sdot v19.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de394 // sdot v20.4s, v28.16b, v29.4b[0]
+	FMOVS 224(R4), F29
+	WORD $0x4f9de335 // sdot v21.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de356 // sdot v22.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de377 // sdot v23.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de398 // sdot v24.4s, v28.16b, v29.4b[0]
+	FMOVQ 192(R1), F25
+	FMOVQ 208(R1), F26
+	FMOVQ 224(R1), F27
+	FMOVQ 240(R1), F28
+	WORD $0x4f3c0739 // sshr v25.4s, v25.4s, #4
+	WORD $0x4f3c075a // sshr v26.4s, v26.4s, #4
+	WORD $0x4f3c077b // sshr v27.4s, v27.4s, #4
+	WORD $0x4f3c079c // sshr v28.4s, v28.4s, #4
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	FMOVS 28(R4), F29
+	WORD $0x4f9de321 // sdot v1.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de342 // sdot v2.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de363 // sdot v3.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de384 // sdot v4.4s, v28.16b, v29.4b[0]
+	FMOVS 68(R4), F29
+	WORD $0x4f9de325 // sdot v5.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de346 // sdot v6.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de367 // sdot v7.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de388 // sdot v8.4s, v28.16b, v29.4b[0]
+	FMOVS 108(R4), F29
+	WORD $0x4f9de329 // sdot v9.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34a // sdot v10.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36b // sdot v11.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de38c // sdot v12.4s, v28.16b, v29.4b[0]
+	FMOVS 148(R4), F29
+	WORD $0x4f9de32d // sdot v13.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de34e // sdot v14.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de36f // sdot v15.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de390 // sdot v16.4s, v28.16b, v29.4b[0]
+	FMOVS 188(R4), F29
+	WORD $0x4f9de331 // sdot v17.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de352 // sdot v18.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de373 // sdot v19.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de394 // sdot v20.4s, v28.16b, v29.4b[0]
+	FMOVS 228(R4), F29
+	WORD $0x4f9de335 // sdot v21.4s, v25.16b, v29.4b[0]
+	WORD $0x4f9de356 // sdot v22.4s, v26.16b, v29.4b[0]
+	WORD $0x4f9de377 // sdot v23.4s, v27.16b, v29.4b[0]
+	WORD $0x4f9de398 // sdot v24.4s, v28.16b, v29.4b[0]
+	ADD $256, R1, R1
+	FMOVD 0(R3), F25
+	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
+	FMOVD 8(R3), F26
+	WORD $0x0e217b5a // fcvtl v26.4s, v26.4h
+	FMOVD 16(R3), F27
+	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
+	FMOVD 24(R3), F28
+	WORD $0x0e217b9c // fcvtl v28.4s, v28.4h
+	ADD $32, R3, R3
+	ADD $288, R2, R2
+	FMOVS 32(R4), F29
+	VDUP V29.S[0], V29.S4
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e39dc21 // fmul v1.4s, v1.4s, v25.4s
+	FMOVQ 0(R0), F30
+	WORD $0x4e3dcc3e // fmla v30.4s, v1.4s, v29.4s
+	FMOVQ F30, 0(R0)
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e3adc42 // fmul v2.4s, v2.4s, v26.4s
+	FMOVQ 16(R0), F1
+	WORD $0x4e3dcc41 // fmla v1.4s, v2.4s, v29.4s
+	FMOVQ F1, 16(R0)
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e3bdc63 // fmul v3.4s, v3.4s, v27.4s
+	FMOVQ 32(R0), F1
+	WORD $0x4e3dcc61 // fmla v1.4s, v3.4s, v29.4s
+	FMOVQ F1, 32(R0)
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e3cdc84 // fmul v4.4s, v4.4s, v28.4s
+	FMOVQ 48(R0), F1
+	WORD $0x4e3dcc81 // fmla v1.4s, v4.4s, v29.4s
+	FMOVQ F1, 48(R0)
+	FMOVS 72(R4), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e39dca5 // fmul v5.4s, v5.4s, v25.4s
+	FMOVQ 64(R0), F2
+	WORD $0x4e21cca2 // fmla v2.4s, v5.4s, v1.4s
+	FMOVQ F2, 64(R0)
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e3adcc6 // fmul v6.4s, v6.4s, v26.4s
+	FMOVQ 80(R0), F2
+	WORD $0x4e21ccc2 // fmla v2.4s, v6.4s, v1.4s
+	FMOVQ F2, 80(R0)
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e3bdce7 // fmul v7.4s, v7.4s, v27.4s
+	FMOVQ 96(R0), F2
+	WORD $0x4e21cce2 // fmla v2.4s, v7.4s, v1.4s
+	FMOVQ F2, 96(R0)
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e3cdd08 // fmul v8.4s, v8.4s, v28.4s
+	FMOVQ 112(R0), F2
+	WORD $0x4e21cd02 // fmla v2.4s, v8.4s, v1.4s
+	FMOVQ F2, 112(R0)
+	FMOVS 112(R4), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e39dd29 // fmul v9.4s, v9.4s, v25.4s
+	FMOVQ 128(R0), F2
+	WORD $0x4e21cd22 // fmla v2.4s, v9.4s, v1.4s
+	FMOVQ F2, 128(R0)
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x6e3add4a // fmul v10.4s, v10.4s, v26.4s
+	FMOVQ 144(R0), F2
+	WORD $0x4e21cd42 // fmla v2.4s, v10.4s, v1.4s
+	FMOVQ F2, 144(R0)
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e3bdd6b // fmul v11.4s, v11.4s, v27.4s
+	FMOVQ 160(R0), F2
+	WORD $0x4e21cd62 // fmla v2.4s, v11.4s, v1.4s
+	FMOVQ F2, 160(R0)
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e3cdd8c // fmul v12.4s, v12.4s, v28.4s
+	FMOVQ 176(R0), F2
+	WORD $0x4e21cd82 // fmla v2.4s, v12.4s, v1.4s
+	FMOVQ F2, 176(R0)
+	FMOVS 152(R4), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x6e39ddad // fmul v13.4s, v13.4s, v25.4s
+	FMOVQ 192(R0), F2
+	WORD $0x4e21cda2 // fmla v2.4s, v13.4s, v1.4s
+	FMOVQ F2, 192(R0)
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x6e3addce // fmul v14.4s, v14.4s, v26.4s
+	FMOVQ 208(R0), F2
+	WORD $0x4e21cdc2 // fmla v2.4s, v14.4s, v1.4s
+	FMOVQ F2, 208(R0)
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x6e3bddef // fmul v15.4s, v15.4s, v27.4s
+	FMOVQ 224(R0), F2
+	WORD $0x4e21cde2 // fmla v2.4s, v15.4s, v1.4s
+	FMOVQ F2, 224(R0)
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x6e3cde10 // fmul v16.4s, v16.4s, v28.4s
+	FMOVQ 240(R0), F2
+	WORD $0x4e21ce02 // fmla v2.4s, v16.4s, v1.4s
+	FMOVQ F2, 240(R0)
+	FMOVS 192(R4), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
+	FMOVQ 256(R0), F2
+	WORD $0x4e21ce22 // fmla v2.4s, v17.4s, v1.4s
+	FMOVQ F2, 256(R0)
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x6e3ade52 // fmul v18.4s, v18.4s, v26.4s
+	FMOVQ 272(R0), F2
+	WORD $0x4e21ce42 // fmla v2.4s, v18.4s, v1.4s
+	FMOVQ F2, 272(R0)
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x6e3bde73 // fmul v19.4s, v19.4s, v27.4s
+	FMOVQ 288(R0), F2
+	WORD $0x4e21ce62 // fmla v2.4s, v19.4s, v1.4s
+	FMOVQ F2, 288(R0)
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x6e3cde94 // fmul v20.4s, v20.4s, v28.4s
+	FMOVQ 304(R0), F2
+	WORD $0x4e21ce82 // fmla v2.4s, v20.4s, v1.4s
+	FMOVQ F2, 304(R0)
+	FMOVS 232(R4), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	FMOVQ 320(R0), F2
+	WORD $0x4e21cea2 // fmla v2.4s, v21.4s, v1.4s
+	FMOVQ F2, 320(R0)
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
+	FMOVQ 336(R0), F2
+	WORD $0x4e21cec2 // fmla v2.4s, v22.4s, v1.4s
+	FMOVQ F2, 336(R0)
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
+	FMOVQ 352(R0), F2
+	WORD $0x4e21cee2 // fmla v2.4s, v23.4s, v1.4s
+	FMOVQ F2, 352(R0)
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x6e3cdf18 // fmul v24.4s, v24.4s, v28.4s
+	FMOVQ 368(R0), F2
+	WORD $0x4e21cf02 // fmla v2.4s, v24.4s, v1.4s
+	FMOVQ F2, 368(R0)
+	ADD R5, R4, R4
+	SUBS $1, R6
+	BNE loop1
+	MOVD 1208(R0), R1
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ 0(R0), F4
+	FMOVQ 16(R0), F5
+	FMOVQ 32(R0), F6
+	FMOVQ 48(R0), F7
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	FMOVQ 64(R0), F8
+	FMOVQ 80(R0), F9
+	FMOVQ 96(R0), F10
+	FMOVQ 112(R0), F11
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	FMOVQ 128(R0), F12
+	FMOVQ 144(R0), F13
+	FMOVQ 160(R0), F14
+	FMOVQ 176(R0), F15
+	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	FMOVQ 192(R0), F16
+	FMOVQ 208(R0), F17
+	FMOVQ 224(R0), F18
+	FMOVQ 240(R0), F19
+	WORD $0x6e20de10 // fmul v16.4s, v16.4s, v0.4s
+	WORD $0x6e21de31 // fmul v17.4s, v17.4s, v1.4s
+	WORD $0x6e22de52 // fmul v18.4s, v18.4s, v2.4s
+	WORD $0x6e23de73 // fmul v19.4s, v19.4s, v3.4s
+	FMOVQ 256(R0), F20
+	FMOVQ 272(R0), F21
+	FMOVQ 288(R0), F22
+	FMOVQ 304(R0), F23
+	WORD $0x6e20de94 // fmul v20.4s, v20.4s, v0.4s
+	WORD $0x6e21deb5 // fmul v21.4s, v21.4s, v1.4s
+	WORD $0x6e22ded6 // fmul v22.4s, v22.4s, v2.4s
+	WORD $0x6e23def7 // fmul v23.4s, v23.4s, v3.4s
+	FMOVQ 320(R0), F24
+	FMOVQ 336(R0), F25
+	FMOVQ 352(R0), F26
+	FMOVQ 368(R0), F27
+	WORD $0x6e20df00 // fmul v0.4s, v24.4s, v0.4s
+	WORD $0x6e21df21 // fmul v1.4s, v25.4s, v1.4s
+	WORD $0x6e22df42 // fmul v2.4s, v26.4s, v2.4s
+	WORD $0x6e23df63 // fmul v3.4s, v27.4s, v3.4s
+	MOVD 1120(R0), R1
+	LSL $2, R1, R1
+	MOVD 1056(R0), R2
+	CMP $0, R2
+	BEQ skip2
+	MOVD 1048(R0), R2
+	FMOVQ 0(R2), F24
+	FMOVQ 16(R2), F25
+	FMOVQ 32(R2), F26
+	FMOVQ 48(R2), F27
+	WORD $0x4e38d484 // fadd v4.4s, v4.4s, v24.4s
+	WORD $0x4e39d4a5 // fadd v5.4s, v5.4s, v25.4s
+	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
+	WORD $0x4e3bd4e7 // fadd v7.4s, v7.4s, v27.4s
+	WORD $0x4e38d508 // fadd v8.4s, v8.4s, v24.4s
+	WORD $0x4e39d529 // fadd v9.4s, v9.4s, v25.4s
+	WORD $0x4e3ad54a // fadd v10.4s, v10.4s, v26.4s
+	WORD $0x4e3bd56b // fadd v11.4s, v11.4s, v27.4s
+	WORD $0x4e38d58c // fadd v12.4s, v12.4s, v24.4s
+	WORD $0x4e39d5ad // fadd v13.4s, v13.4s, v25.4s
+	WORD $0x4e3ad5ce // fadd v14.4s, v14.4s, v26.4s
+	WORD $0x4e3bd5ef // fadd v15.4s, v15.4s, v27.4s
+	WORD $0x4e38d610 // fadd v16.4s, v16.4s, v24.4s
+	WORD $0x4e39d631 // fadd v17.4s, v17.4s, v25.4s
+	WORD $0x4e3ad652 // fadd v18.4s, v18.4s, v26.4s
+	WORD $0x4e3bd673 // fadd v19.4s, v19.4s, v27.4s
+	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
+	WORD $0x4e39d6b5 // fadd v21.4s, v21.4s, v25.4s
+	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
+	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
+	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
+	WORD $0x4e39d421 // fadd v1.4s, v1.4s, v25.4s
+	WORD $0x4e3ad442 // fadd v2.4s, v2.4s, v26.4s
+	WORD $0x4e3bd463 // fadd v3.4s, v3.4s, v27.4s
+
+skip2:
+	MOVD 1080(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 1072(R0), R2
+	FMOVQ 0(R2), F24
+	FMOVQ 16(R2), F25
+	FMOVQ 32(R2), F26
+	FMOVQ 48(R2), F27
+	WORD $0x4e38d484 // fadd v4.4s, v4.4s, v24.4s
+	WORD $0x4e39d4a5 // fadd v5.4s, v5.4s, v25.4s
+	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
+	WORD $0x4e3bd4e7 // fadd v7.4s, v7.4s, v27.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F24
+	FMOVQ 16(R2), F25
+	FMOVQ 32(R2), F26
+	FMOVQ 48(R2), F27
+	WORD $0x4e38d508 // fadd v8.4s, v8.4s, v24.4s
+	WORD $0x4e39d529 // fadd v9.4s, v9.4s, v25.4s
+	WORD $0x4e3ad54a // fadd v10.4s, v10.4s, v26.4s
+	WORD $0x4e3bd56b // fadd v11.4s, v11.4s, v27.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F24
+	FMOVQ 16(R2), F25
+	FMOVQ 32(R2), F26
+	FMOVQ 48(R2), F27
+	WORD $0x4e38d58c // fadd v12.4s, v12.4s, v24.4s
+	WORD $0x4e39d5ad // fadd v13.4s, v13.4s, v25.4s
+	WORD $0x4e3ad5ce // fadd v14.4s, v14.4s, v26.4s
+	WORD $0x4e3bd5ef // fadd v15.4s, v15.4s, v27.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F24
+	FMOVQ 16(R2), F25
+	FMOVQ 32(R2), F26
+	FMOVQ 48(R2), F27
+	WORD $0x4e38d610 // fadd v16.4s, v16.4s, v24.4s
+	WORD $0x4e39d631 // fadd v17.4s, v17.4s, v25.4s
+	WORD $0x4e3ad652 // fadd v18.4s, v18.4s, v26.4s
+	WORD $0x4e3bd673 // fadd v19.4s, v19.4s, v27.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F24
+	FMOVQ 16(R2), F25
+	FMOVQ 32(R2), F26
+	FMOVQ 48(R2), F27
+	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
+	WORD $0x4e39d6b5 // fadd v21.4s, v21.4s, v25.4s
+	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
+	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F24
+	FMOVQ 16(R2), F25
+	FMOVQ 32(R2), F26
+	FMOVQ 48(R2), F27
+	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
+	WORD $0x4e39d421 // fadd v1.4s, v1.4s, v25.4s
+	WORD $0x4e3ad442 // fadd v2.4s, v2.4s, v26.4s
+	WORD $0x4e3bd463 // fadd v3.4s, v3.4s, v27.4s
+
+skip3:
+	MOVD 1128(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	VMOVI $0, V24.B16
+	WORD $0x4e38f484 // fmax v4.4s, v4.4s, v24.4s
+	WORD $0x4e38f4a5 // fmax v5.4s, v5.4s, v24.4s
+	WORD $0x4e38f4c6 // fmax v6.4s, v6.4s, v24.4s
+	WORD $0x4e38f4e7 // fmax v7.4s, v7.4s, v24.4s
+	WORD $0x4e38f508 // fmax v8.4s, v8.4s, v24.4s
+	WORD $0x4e38f529 // fmax v9.4s, v9.4s, v24.4s
+	WORD $0x4e38f54a // fmax v10.4s, v10.4s, v24.4s
+	WORD $0x4e38f56b // fmax v11.4s, v11.4s, v24.4s
+	WORD $0x4e38f58c // fmax v12.4s, v12.4s, v24.4s
+	WORD $0x4e38f5ad // fmax v13.4s, v13.4s, v24.4s
+	WORD $0x4e38f5ce // fmax v14.4s, v14.4s, v24.4s
+	WORD $0x4e38f5ef // fmax v15.4s, v15.4s, v24.4s
+	WORD $0x4e38f610 // fmax v16.4s, v16.4s, v24.4s
+	WORD $0x4e38f631 // fmax v17.4s, v17.4s, v24.4s
+	WORD $0x4e38f652 // fmax v18.4s, v18.4s, v24.4s
+	WORD $0x4e38f673 // fmax v19.4s, v19.4s, v24.4s
+	WORD $0x4e38f694 // fmax v20.4s, v20.4s, v24.4s
+	WORD $0x4e38f6b5 // fmax v21.4s, v21.4s, v24.4s
+	WORD $0x4e38f6d6 // fmax v22.4s, v22.4s, v24.4s
+	WORD $0x4e38f6f7 // fmax v23.4s, v23.4s, v24.4s
+	WORD $0x4e38f400 // fmax v0.4s, v0.4s, v24.4s
+	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
+	WORD $0x4e38f442 // fmax v2.4s, v2.4s, v24.4s
+	WORD $0x4e38f463 // fmax v3.4s, v3.4s, v24.4s
+	MOVD 1128(R0), R2
+	CMP $2, R2
+	BNE skip5
+	FMOVS 1136(R0), F24
+	VDUP V24.S[0], V24.S4
+	WORD $0x4eb8f484 // fmin v4.4s, v4.4s, v24.4s
+	WORD $0x4eb8f4a5 // fmin v5.4s, v5.4s, v24.4s
+	WORD $0x4eb8f4c6 // fmin v6.4s, v6.4s, v24.4s
+	WORD $0x4eb8f4e7 // fmin v7.4s, v7.4s, v24.4s
+	WORD $0x4eb8f508 // fmin v8.4s, v8.4s, v24.4s
+	WORD $0x4eb8f529 // fmin v9.4s, v9.4s, v24.4s
+	WORD $0x4eb8f54a // fmin v10.4s, v10.4s, v24.4s
+	WORD $0x4eb8f56b // fmin v11.4s, v11.4s, v24.4s
+	WORD $0x4eb8f58c // fmin v12.4s, v12.4s, v24.4s
+	WORD $0x4eb8f5ad // fmin v13.4s, v13.4s, v24.4s
+	WORD $0x4eb8f5ce // fmin v14.4s, v14.4s, v24.4s
+	WORD $0x4eb8f5ef // fmin v15.4s, v15.4s, v24.4s
+	WORD $0x4eb8f610 // fmin v16.4s, v16.4s, v24.4s
+	WORD $0x4eb8f631 // fmin v17.4s, v17.4s, v24.4s
+	WORD $0x4eb8f652 // fmin v18.4s, v18.4s, v24.4s
+	WORD $0x4eb8f673 // fmin v19.4s, v19.4s, v24.4s
+	WORD $0x4eb8f694 // fmin v20.4s, v20.4s, v24.4s
+	WORD $0x4eb8f6b5 // fmin v21.4s, v21.4s, v24.4s
+	WORD $0x4eb8f6d6 // fmin v22.4s, v22.4s, v24.4s
+	WORD $0x4eb8f6f7 // fmin v23.4s, v23.4s, v24.4s
+	WORD $0x4eb8f400 // fmin v0.4s, v0.4s, v24.4s
+	WORD $0x4eb8f421 // fmin v1.4s, v1.4s, v24.4s
+	WORD $0x4eb8f442 // fmin v2.4s, v2.4s, v24.4s
+	WORD $0x4eb8f463 // fmin v3.4s, v3.4s, v24.4s
+
+skip5:
+
+skip4:
+	MOVD 1104(R0), R2
+	CMP $0, R2
+	BEQ skip6
+	VMOVI $0, V24.B16
+	MOVD 1096(R0), R2
+	FMOVQ 0(R2), F25
+	FMOVQ 16(R2), F26
+	FMOVQ 32(R2), F27
+	FMOVQ 48(R2), F28
+	WORD $0x6e39e719 // fcmge v25.4s, v24.4s, v25.4s
+	WORD $0x6e3ae71a // fcmge v26.4s, v24.4s, v26.4s
+	WORD $0x6e3be71b // fcmge v27.4s, v24.4s, v27.4s
+	WORD $0x6e3ce71c // fcmge v28.4s, v24.4s, v28.4s
+	WORD $0x6eb91f04 // bit v4.16b, v24.16b, v25.16b
+	WORD $0x6eba1f05 // bit v5.16b, v24.16b, v26.16b
+	WORD $0x6ebb1f06 // bit v6.16b, v24.16b, v27.16b
+	WORD $0x6ebc1f07 // bit v7.16b, v24.16b, v28.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F25
+	FMOVQ 16(R2), F26
+	FMOVQ 32(R2), F27
+	FMOVQ 48(R2), F28
+	WORD $0x6e39e719 // fcmge v25.4s, v24.4s, v25.4s
+	WORD $0x6e3ae71a // fcmge v26.4s, v24.4s, v26.4s
+	WORD $0x6e3be71b // fcmge v27.4s, v24.4s, v27.4s
+	WORD $0x6e3ce71c // fcmge v28.4s, v24.4s, v28.4s
+	WORD $0x6eb91f08 // bit v8.16b, v24.16b, v25.16b
+	WORD $0x6eba1f09 // bit v9.16b, v24.16b, v26.16b
+	WORD $0x6ebb1f0a // bit v10.16b, v24.16b, v27.16b
+	WORD $0x6ebc1f0b // bit v11.16b, v24.16b, v28.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F25
+	FMOVQ 16(R2), F26
+	FMOVQ 32(R2), F27
+	FMOVQ 48(R2), F28
+	WORD $0x6e39e719 // fcmge v25.4s, v24.4s, v25.4s
+	WORD $0x6e3ae71a // fcmge v26.4s, v24.4s, v26.4s
+	WORD $0x6e3be71b // fcmge v27.4s, v24.4s, v27.4s
+	WORD $0x6e3ce71c // fcmge v28.4s, v24.4s, v28.4s
+	WORD $0x6eb91f0c // bit v12.16b, v24.16b, v25.16b
+	WORD $0x6eba1f0d // bit v13.16b, v24.16b, v26.16b
+	WORD $0x6ebb1f0e // bit v14.16b, v24.16b, v27.16b
+	WORD $0x6ebc1f0f // bit v15.16b, v24.16b, v28.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F25
+	FMOVQ 16(R2), F26
+	FMOVQ 32(R2), F27
+	FMOVQ 48(R2), F28
+	WORD $0x6e39e719 // fcmge v25.4s, v24.4s, v25.4s
+	WORD $0x6e3ae71a // fcmge v26.4s, v24.4s, v26.4s
+	WORD $0x6e3be71b // fcmge v27.4s, v24.4s, v27.4s
+	WORD $0x6e3ce71c // fcmge v28.4s, v24.4s, v28.4s
+	WORD $0x6eb91f10 // bit v16.16b, v24.16b, v25.16b
+	WORD $0x6eba1f11 // bit v17.16b, v24.16b, v26.16b
+	WORD $0x6ebb1f12 // bit v18.16b, v24.16b, v27.16b
+	WORD $0x6ebc1f13 // bit v19.16b, v24.16b, v28.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F25
+	FMOVQ 16(R2), F26
+	FMOVQ 32(R2), F27
+	FMOVQ 48(R2), F28
+	WORD $0x6e39e719 // fcmge v25.4s, v24.4s, v25.4s
+	WORD $0x6e3ae71a // fcmge v26.4s, v24.4s, v26.4s
+	WORD $0x6e3be71b // fcmge v27.4s, v24.4s, v27.4s
+	WORD $0x6e3ce71c // fcmge v28.4s, v24.4s, v28.4s
+	WORD $0x6eb91f14 // bit v20.16b, v24.16b, v25.16b
+	WORD $0x6eba1f15 // bit v21.16b, v24.16b, v26.16b
+	WORD $0x6ebb1f16 // bit v22.16b, v24.16b, v27.16b
+	WORD $0x6ebc1f17 // bit v23.16b, v24.16b, v28.16b
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F25
+	FMOVQ 16(R2), F26
+	FMOVQ 32(R2), F27
+	FMOVQ 48(R2), F28
+	WORD $0x6e39e719 // fcmge v25.4s, v24.4s, v25.4s
+	WORD $0x6e3ae71a // fcmge v26.4s, v24.4s, v26.4s
+	WORD $0x6e3be71b // fcmge v27.4s, v24.4s, v27.4s
+	WORD $0x6e3ce71c // fcmge v28.4s, v24.4s, v28.4s
+	WORD $0x6eb91f00 // bit v0.16b, v24.16b, v25.16b
+	WORD $0x6eba1f01 // bit v1.16b, v24.16b, v26.16b
+	WORD $0x6ebb1f02 // bit v2.16b, v24.16b, v27.16b
+	WORD $0x6ebc1f03 // bit v3.16b, v24.16b, v28.16b
+
+skip6:
+	MOVD 1024(R0), R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 32(R0)
+	FMOVQ F11, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F12, 0(R0)
+	FMOVQ F13, 16(R0)
+	FMOVQ F14, 32(R0)
+	FMOVQ F15, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F16, 0(R0)
+	FMOVQ F17, 16(R0)
+	FMOVQ F18, 32(R0)
+	FMOVQ F19, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F20, 0(R0)
+	FMOVQ F21, 16(R0)
+	FMOVQ F22, 32(R0)
+	FMOVQ F23, 48(R0)
+	ADD R1, R0, R0
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
 	RET

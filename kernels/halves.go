@@ -77,23 +77,31 @@ func (t *table[T]) widenTransposed(w *scratch[T], dst Matrix[T], b *Stored, at b
 func (g *blockedProduct[T]) runHalves(s *Set, w *scratch[T], e *Epilogue[T]) {
 	t, m, k := tableOf[T](s), g.c.Rows, g.a.Cols
 	kernels := t.halfTiles[g.stored.Format]
-	if m > len(kernels) || t.rounds || k%halfStep != 0 {
+	if m > 3*len(kernels) || t.rounds || k%halfStep != 0 {
 		g.run(s, w, e)
 		return
 	}
-	left := g.a.Data
+	// Several tiles have 4 rows or more each, and so the same columns.
+	tiles, left := ceilDiv(m, len(kernels)), g.a.Data
 	if m > 1 {
 		left = w.packedA.take(k * m)
-		Transpose(s, Dense(left, k, m), g.a)
+		for i := range tiles {
+			top, end := m*i/tiles, m*(i+1)/tiles
+			Transpose(s, Dense(left[top*k:], k, end-top), g.a.SliceRows(top, end))
+		}
 	}
-	x, kernel, depth, j := &w.storedTile, kernels[m-1], t.runOf(k), 0
-	for x.bStride = 2 * k; j+kernel.cols <= g.c.Cols; j += kernel.cols {
-		rows := g.stored.Data[(g.first+j)*2*k:][:kernel.cols*2*k]
+	x, cols, depth, j := &w.storedTile, kernels[m/tiles-1].cols, t.runOf(k), 0
+	for x.bStride = 2 * k; j+cols <= g.c.Cols; j += cols {
+		rows := g.stored.Data[(g.first+j)*2*k:][:cols*2*k]
 		for p := 0; p < k; p += depth {
-			x.aim(&g.c, e, 0, j, p == 0, p+depth >= k)
-			x.a, x.b, x.steps = left[p*m:], rows[2*p:], min(depth, k-p)/halfStep
-			x.ahead = address(rows) + uintptr(len(rows)+2*p*kernel.cols) // The next rows are fetched in order.
-			kernel.run(x)
+			x.b, x.steps = rows[2*p:], min(depth, k-p)/halfStep
+			x.ahead = address(rows) + uintptr(len(rows)+2*p*cols) // The next rows are fetched in order.
+			for i := range tiles {
+				top, end := m*i/tiles, m*(i+1)/tiles
+				x.aim(&g.c, e, top, j, p == 0, p+depth >= k)
+				x.a = left[top*k+p*(end-top):]
+				kernels[end-top-1].run(x)
+			}
 		}
 	}
 	x.release()

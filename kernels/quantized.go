@@ -156,7 +156,11 @@ func (t *table[T]) dequantize(w *scratch[T], dst Matrix[T], b *Stored, at block)
 // in the L2 cache while each panel passes over it.
 func (g *blockedProduct[T]) runIntegers(s *Set, w *scratch[T], e *Epilogue[T]) {
 	t, b, x := tableOf[T](s), &g.stored, &w.storedTile
-	l, single, pairs := b.Format.layout(b.Cols), t.integerTiles[b.Format-Qint8], t.integerPairs[b.Format-Qint8]
+	l, single := b.Format.layout(b.Cols), t.integerTiles[b.Format-Qint8]
+	var pairs []storedKernel[T]
+	if t.dots {
+		single, pairs = t.dotTiles[b.Format-Qint8], t.dotPairs[b.Format-Qint8]
+	}
 	tall, rowBytes := len(single), l.groups*leftBytes
 	height := evenPart(g.c.Rows, max(min(s.caches.L2/4/rowBytes, 128), 4*tall), tall)
 	x.steps, x.weights, x.bStride, x.leftStride = l.groups, l.weights, l.bytes, tall*leftBytes

@@ -28,18 +28,17 @@ func searchScalesGo[T Float](dst, x []T, groups int) {
 		}
 		var best, scale T
 		for place := range searchPlaces {
-			factor := -T(firstPlace+placeStep*float64(place)) / high
 			var products, squares T
 			for j := range groupSize {
-				q := T(nearestIn(row[j*PanelRows], factor, -8, 7))
-				products, squares = products+q*row[j*PanelRows], squares+q*q
+				v := row[j*PanelRows] * (-1 / high)
+				n := T(nearestIn(v, T(firstPlace+placeStep*float64(place)), -8, 7))
+				products, squares = products+n*v*v*v, squares+n*v*v*n
 			}
-			fit := products / max(squares, 1)
-			if gain := fit / high * (products / high); gain > best {
-				best, scale = gain, fit
+			if fit := products / max(squares, 1); fit*products > best {
+				best, scale = fit*products, fit
 			}
 		}
-		dst[at] = scale
+		dst[at] = -scale * high
 	}
 }
 

@@ -44,10 +44,12 @@ type storedRoutines[T Float] struct {
 
 	searchScales func(dst, x []T, groups int)
 	encodeGroups [2]func(dst []byte, x, factors []T, groups, factorStep int)
-	decodeGroups [2]func(dst []T, x, scales []byte, rowScales []T, groups int)
+	decodeGroups [2]func(dst []T, x, factors []byte, rowScales []T, groups int)
 	quantizeLeft func(dst []byte, x []T, groups, dstStride int, zero T)
-	integerTiles [2][]storedKernel[T] // by rows, for one panel
-	integerPairs [2][]storedKernel[T] // the same for two panels, or none
+	// integerTiles[f][m-1] is for m rows and one panel. If the processor has dot products, dotTiles stand
+	// in for them, and dotPairs, if there are any, take two panels. All give the same bits.
+	integerTiles, dotTiles, dotPairs [2][]storedKernel[T]
+	dots                             bool
 }
 
 // storedKernel is a micro-kernel for so many columns of a result.
@@ -66,8 +68,8 @@ func portableStored[T Float]() (r storedRoutines[T]) {
 		r.encodeGroups[i] = func(dst []byte, x, factors []T, groups, factorStep int) {
 			encodeGroupsGo(integer, dst, x, factors, groups, factorStep)
 		}
-		r.decodeGroups[i] = func(dst []T, x, scales []byte, rowScales []T, groups int) {
-			decodeGroupsGo(integer, dst, x, scales, rowScales, groups)
+		r.decodeGroups[i] = func(dst []T, x, factors []byte, rowScales []T, groups int) {
+			decodeGroupsGo(integer, dst, x, factors, rowScales, groups)
 		}
 		for rows := 1; rows <= 4; rows++ {
 			tile := func(x *storedTile[T]) { integerTileGo(integer, rows, x) }

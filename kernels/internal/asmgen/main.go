@@ -22,7 +22,10 @@ import (
 )
 
 // families lists the descriptions.
-var families = []func(*generator){elementwise, reductions, rows, optimizers, tiles, winograd, bfloat16, transposes, pools, attention, burn, trigonometry, selections, conversions, powers, channels, cells}
+var families = []func(*generator){
+	elementwise, reductions, rows, optimizers, tiles, winograd, bfloat16, transposes, pools, attention,
+	burn, trigonometry, selections, conversions, powers, channels, cells, halves, quantized,
+}
 
 // Short names for the descriptions.
 type (

@@ -19,6 +19,14 @@ func (f *Func) LoadWide(at Address) Vec { return f.load(opLoadWide, at) }
 // StoreNarrow rounds one register of float64, and stores it as half a vector of float32.
 func (f *Func) StoreNarrow(at Address, x Vec) { f.load(opStoreNarrow, at, x) }
 
+// LoadHalves loads a float16, or a bfloat16, into each lane, as a float32.
+func (f *Func) LoadHalves(at Address, bfloat16 bool) Vec {
+	if bfloat16 {
+		return f.load(opLoadBfloat16, at)
+	}
+	return f.load(opLoadFloat16, at)
+}
+
 // LoadQuads loads each group of four lanes from an address of its own.
 func (f *Func) LoadQuads(at func(group int) Address) Vec {
 	v := f.load(opLoadQuad, at(0))

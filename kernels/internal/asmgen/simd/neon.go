@@ -19,7 +19,8 @@ const (
 func NEON() *Target {
 	return &Target{
 		Name: "NEON", Arch: "arm64", Lanes: 4, Vectors: 32, integers: neonIntegers,
-		countedTail: true, tiedFMA: true, extremaPassNaN: true, constantCopies: 4, assemble: assembleNEON,
+		SignedDots: true, countedTail: true, tiedFMA: true, extremaPassNaN: true, constantCopies: 4,
+		assemble: assembleNEON,
 	}
 }
 
@@ -174,7 +175,7 @@ func (n *neon) memory(in *instruction) {
 		n.line("VUXTL V%d.B8, V%d.H8", v, v)
 		n.line("VUXTL V%d.H4, V%d.S4", v, v)
 	case opStoreBytes:
-		n.word(encoding{0x0e612800, "xtn v%d.4h, v%d.4s"}, v, in.src[0].number)
+		n.word(narrowLanes, v, in.src[0].number)
 		n.word(encoding{0x0e212800, "xtn v%d.8b, v%d.8h"}, v, v)
 		n.line("FMOVS F%d, %s", v, n.address(in.at))
 	case opLoadWide:
@@ -183,6 +184,12 @@ func (n *neon) memory(in *instruction) {
 	case opStoreNarrow:
 		n.word(encoding{0x0e616800, "fcvtn v%d.2s, v%d.2d"}, v, in.src[0].number)
 		n.line("FMOVD F%d, %s", v, n.address(in.at))
+	case opLoadFloat16:
+		n.line("FMOVD %s, F%d", n.address(in.at), v)
+		n.word(widenFloat16, v, v)
+	case opLoadBfloat16:
+		n.line("FMOVD %s, F%d", n.address(in.at), v)
+		n.word(encoding{0x2e613800, "shll v%d.4s, v%d.4h, #16"}, v, v)
 	case opPrefetch: // left to the hardware until it has been timed on Arm
 	default:
 		panic(fmt.Sprint("simd: NEON lacks operation ", in.op))
@@ -212,6 +219,11 @@ func threeVectors(word uint32, name, shape string) encoding {
 	return encoding{word, fmt.Sprintf("%s v%%d.%[2]s, v%%d.%[2]s, v%%d.%[2]s", name, shape)}
 }
 
+var (
+	narrowLanes  = encoding{0x0e612800, "xtn v%d.4h, v%d.4s"}
+	widenFloat16 = encoding{0x0e217800, "fcvtl v%d.4s, v%d.4h"}
+)
+
 var neonEncodings = map[op]encoding{
 	opAdd:       threeVectors(0x4e20d400, "fadd", "4s"),
 	opAddWide:   threeVectors(0x4e60d400, "fadd", "2d"),
@@ -231,6 +243,7 @@ var neonEncodings = map[op]encoding{
 	opLess:      threeVectors(0x6ea0e400, "fcmgt", "4s"),
 	opLessEqual: threeVectors(0x6e20e400, "fcmge", "4s"),
 	opAddScaled: {0x4f801000, "fmla v%d.4s, v%d.4s, v%d.s[0]"},
+	opAddDots:   {0x4f80e000, "sdot v%d.4s, v%d.16b, v%d.4b[0]"},
 	opSqrt:      {0x6ea1f800, "fsqrt v%d.4s, v%d.4s"},
 	opToFloat:   {0x4e21d800, "scvtf v%d.4s, v%d.4s"},
 	opToInt:     {0x4ea1b800, "fcvtzs v%d.4s, v%d.4s"},
@@ -265,7 +278,7 @@ func (n *neon) arithmetic(in *instruction) {
 		n.line("VMOVI $0, V%d.B16", dst)
 	case opMove:
 		n.move(dst, a)
-	case opFMA, opFNMA, opAddScaled:
+	case opFMA, opFNMA, opAddScaled, opAddDots:
 		if dst != c && (dst == a || dst == b) {
 			panic("simd: NEON cannot multiply-add into a factor")
 		}
@@ -277,6 +290,9 @@ func (n *neon) arithmetic(in *instruction) {
 		n.line("VSHL $%d, V%d.S4, V%d.S4", in.imm, a, dst)
 	case opShiftRight:
 		n.word(encoding{0x4f000400 | uint32(64-in.imm)<<16, fmt.Sprintf("sshr v%%d.4s, v%%d.4s, #%d", in.imm)}, dst, a)
+	case opFromFloat16:
+		n.word(narrowLanes, dst, a)
+		n.word(widenFloat16, dst, dst)
 	case opSelect:
 		n.selectLanes(dst, a, b, c)
 	case opSwap:

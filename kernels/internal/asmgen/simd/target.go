@@ -12,6 +12,8 @@ type Target struct {
 	RichAddresses bool
 	// Bfloat16 says that some of the target's processors multiply pairs of bfloat16.
 	Bfloat16 bool
+	// SignedDots says that both factors of AddDots are signed.
+	SignedDots bool
 
 	integers, masks int // registers; with no mask registers, a mask is a vector
 	// countedTail says that partial loads and stores take a count, not a mask.
@@ -94,7 +96,10 @@ const (
 	opLoadWide    // half a vector of float32, as a vector of float64
 	opStoreNarrow // the float64 of a, rounded to half a vector of float32; dst is scratch
 	opLoadQuad    // a, with its group imm of four lanes loaded; there is no a for group 0
+	opLoadFloat16 // half a vector of them, as float32
+	opLoadBfloat16
 	opPrefetch
+	opAddDotsAt   // opAddDots with one element for b; the addend is b
 	opAddScaledAt // a times one element, plus b, which is dst
 
 	opZero
@@ -133,6 +138,13 @@ const (
 	opNarrow        // the lanes of a and then of b, as bfloat16
 	opShuffleHalves // the halves of a's lanes that b's halves number
 	opAddPairs      // c, which is dst, plus both products of the pairs in a and b
+
+	opFromFloat16 // whose bits a's lanes have, as int16
+	opAddDots     // c, which is dst, plus the products of a's bytes with those of b, from opLoadFactor
+	opWithSigns
+	opMulBytes
+	opAddWords
+	opMulWords // and add each pair
 
 	opFlushSubnormals  // treat them as zero from here on; dst is scratch and saved state
 	opRestoreFloatMode // undo that, given its dst as a

@@ -157,6 +157,9 @@ func (f *Func) ShiftRight(x Vec, bits int) Vec { return f.opWith(opShiftRight, b
 // ToFloat converts lanes from int32.
 func (f *Func) ToFloat(x Vec) Vec { return f.op(opToFloat, x) }
 
+// FromFloat16 converts lanes that hold the bits of a float16, extended as an int16 is.
+func (f *Func) FromFloat16(x Vec) Vec { return f.op(opFromFloat16, x) }
+
 // ToInt converts lanes to int32, dropping their fractions. NaN and numbers out of range give any value.
 func (f *Func) ToInt(x Vec) Vec { return f.op(opToInt, x) }
 

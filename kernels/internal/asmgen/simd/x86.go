@@ -164,6 +164,8 @@ func (x *x86) scalar(in *instruction) {
 	}
 }
 
+const evenQuadwords = operand.U8(0b10_00)
+
 func (x *x86) memory(in *instruction) {
 	dst, a, b, _ := x.operands(in)
 	at := x.address(in.at)
@@ -197,7 +199,6 @@ func (x *x86) memory(in *instruction) {
 			x.VPMOVDB(a, at)
 			break
 		}
-		const evenQuadwords = operand.U8(0b10_00)
 		x.VPACKSSDW(a, a, dst)
 		x.VPERMQ(evenQuadwords, dst, dst)
 		x.VPACKSSWB(xmm(in.dst), xmm(in.dst), xmm(in.dst))
@@ -224,6 +225,13 @@ func (x *x86) memory(in *instruction) {
 		}
 	case opAddScaledAt:
 		x.VFMADD231PS_BCST(at, a, dst)
+	case opAddDotsAt:
+		x.VPDPBUSD_BCST(at, a, dst)
+	case opLoadFloat16:
+		x.VCVTPH2PS(at, dst)
+	case opLoadBfloat16:
+		x.VPMOVZXWD(at, dst)
+		x.VPSLLD(operand.U8(16), dst, dst)
 	case opPrefetch:
 		x.PREFETCHT0(at)
 	default:
@@ -239,6 +247,7 @@ func (x *x86) arithmetic(in *instruction) {
 	if spell, ok := map[op]variadic{
 		opAdd: x.VADDPS, opAddWide: x.VADDPD, opSub: x.VSUBPS, opMul: x.VMULPS, opDiv: x.VDIVPS,
 		opAnd: x.VANDPS, opOr: x.VORPS, opXor: x.VXORPS, opAddBits: x.VPADDD, opSubBits: x.VPSUBD,
+		opMulBytes: x.VPMADDUBSW, opAddWords: x.VPADDW, opMulWords: x.VPMADDWD,
 	}[in.op]; ok {
 		spell(b, a, dst)
 		return
@@ -288,6 +297,20 @@ func (x *x86) arithmetic(in *instruction) {
 		x.VPERMW(a, b, dst)
 	case opAddPairs:
 		x.evex(vdpbf16ps, in.dst, in.src[0], in.src[1])
+	case opFromFloat16:
+		half := xmm(in.dst)
+		if x.wide {
+			half = reg.Vector.Lookup(reg.Index(in.dst.number), reg.S256)
+			x.VPMOVDW(a, half)
+		} else {
+			x.VPACKSSDW(a, a, dst)
+			x.VPERMQ(evenQuadwords, dst, dst)
+		}
+		x.VCVTPH2PS(half, dst)
+	case opAddDots:
+		x.addDots(in.dst, in.src[0], in.src[1])
+	case opWithSigns:
+		x.VPSIGNB(b, a, dst)
 	case opFlushSubnormals:
 		const flushToZero, denormalsAreZero = 1 << 15, 1 << 6
 		x.modes = x.AllocLocal(8)
