@@ -100,14 +100,14 @@ func (a *adapterSettings) findBase(ctx context.Context, f folder, o Options) fol
 	if *f.err != nil {
 		return f
 	}
-	beside := filepath.Join(filepath.Dir(f.name), filepath.Base(name))
+	near := findNear(name, f)
 	_, notRepo := hub.Parse(hub.Prefix + name)
 	switch {
-	case o.Base != "", local && IsModel(name) && !strings.HasPrefix(name, hub.Prefix):
+	case o.Base != "":
+	case near != "":
+		name = near
 	case notRepo == nil:
 		name = hub.Name{Repo: name, Revision: a.config.Text("revision", "")}.String()
-	case local && f.name != "" && !filepath.IsAbs(name) && beside != f.name && IsModel(beside):
-		name = beside
 	default:
 		a.config.Fail("its base model %s is not there; set base_model_name_or_path to its folder, or to its OWNER/NAME",
 			message.Quote(name))
@@ -127,6 +127,24 @@ func (a *adapterSettings) findBase(ctx context.Context, f folder, o Options) fol
 		a.config.Fail("its base model %s is an adapter too; merge that one first", message.Quote(name))
 	}
 	return base
+}
+
+// findNear returns the folder that an adapter on this machine names, or "". PEFT records a path as it was given, so
+// a relative one is tried from the current folder, and then from each that the adapter is in.
+func findNear(name string, adapter folder) string {
+	switch {
+	case adapter.commit != "" || strings.HasPrefix(name, hub.Prefix):
+		return ""
+	case IsModel(name):
+		return name
+	}
+	for dir := adapter.name; dir != filepath.Dir(dir) && dir != "" && !filepath.IsAbs(name); {
+		dir = filepath.Dir(dir)
+		if near := filepath.Join(dir, name); near != adapter.name && IsModel(near) {
+			return near
+		}
+	}
+	return ""
 }
 
 // head returns the task and labels of the adapted model, given those of the base model.

@@ -17,23 +17,37 @@ const imagesFile = "preprocessor_config.json"
 type ImageSettings struct {
 	// Height and Width are those of the input.
 	Height, Width int
+	// Mean and Std normalize each channel, whose values are from 0 to 1 before that.
+	Mean, Std [3]float32
 
-	resized      image.Point // before the crop, unless it is zero
-	shorterSide  int         // in place of that, if the proportions are kept
-	cropped      bool
-	filter       resample.Filter
-	scale, shift [3]float64 // of each channel's values from 0 to 255
+	resized     image.Point // before the crop, unless it is zero
+	shorterSide int         // in place of that, if the proportions are kept
+	cropped     bool
+	filter      resample.Filter
 }
 
-// Prepare resizes, crops and normalizes an image, and writes it to a slice of Height·Width·3 values, with a pixel's
-// channels together. As in transformers, transparency is dropped.
+// Prepare fits and normalizes an image, and writes it to a slice of Height·Width·3 values, with a pixel's channels
+// together.
 func (s *ImageSettings) Prepare(img image.Image, into []float32) error {
+	if len(into) != s.Height*s.Width*3 {
+		return fmt.Errorf("an image of %d×%d has %d values, not %d", s.Height, s.Width, s.Height*s.Width*3, len(into))
+	}
+	fitted, err := s.Fit(img)
+	if err != nil {
+		return err
+	}
+	for i := range into {
+		into[i] = (float32(fitted.Pix[i/3*4+i%3])/255 - s.Mean[i%3]) / s.Std[i%3]
+	}
+	return nil
+}
+
+// Fit resizes and crops an image to the model's size. As in transformers, transparency is dropped.
+func (s *ImageSettings) Fit(img image.Image) (*image.RGBA, error) {
 	size := img.Bounds().Size()
 	switch {
-	case len(into) != s.Height*s.Width*3:
-		return fmt.Errorf("an image of %d×%d has %d values, not %d", s.Height, s.Width, s.Height*s.Width*3, len(into))
 	case img.Bounds().Empty():
-		return errors.New("the image has no pixels")
+		return nil, errors.New("the image has no pixels")
 	case s.shorterSide > 0 && size.X <= size.Y:
 		size = image.Pt(s.shorterSide, int(int64(s.shorterSide)*int64(size.Y)/int64(size.X)))
 	case s.shorterSide > 0:
@@ -41,15 +55,12 @@ func (s *ImageSettings) Prepare(img image.Image, into []float32) error {
 	case s.resized != image.Point{}:
 		size = s.resized
 	case !s.cropped && size != image.Pt(s.Width, s.Height):
-		return fmt.Errorf("the image is %d×%d, and the model takes %d×%d with do_resize off; resize it",
+		return nil, fmt.Errorf("the image is %d×%d, and the model takes %d×%d with do_resize off; resize it",
 			size.Y, size.X, s.Height, s.Width)
 	}
 	corner := image.Pt((size.X-s.Width)>>1, (size.Y-s.Height)>>1)
 	crop := image.Rectangle{Min: corner, Max: corner.Add(image.Pt(s.Width, s.Height))}
-	for i, value := range resample.Resize(img, size, crop, s.filter) {
-		into[i] = float32(float64(value)*s.scale[i%3] + s.shift[i%3])
-	}
-	return nil
+	return resample.Resize(img, size, crop, s.filter), nil
 }
 
 func (m *Model) readImages(f folder, o Options) {
@@ -132,6 +143,6 @@ func (s *ImageSettings) readNormalization(c *Config) {
 		factor = c.Positive("rescale_factor", 1.0/255)
 	}
 	for i := range 3 {
-		s.scale[i], s.shift[i] = factor/deviation[i], -mean[i]/deviation[i]
+		s.Mean[i], s.Std[i] = float32(mean[i]/(255*factor)), float32(deviation[i]/(255*factor))
 	}
 }

@@ -74,7 +74,7 @@ func (m *Model) readSentence(f folder) {
 	activation := m.config.Object("sentence_transformers").Text("activation_fn",
 		m.config.Text("sbert_ce_default_activation_function", ""))
 	switch {
-	case m.Task == Embedding && !pools:
+	case m.Task == Embedding && !slices.ContainsFunc(modules, func(m module) bool { return m.kind() != "Transformer" }):
 		m.defaultPooling()
 	case len(modules) > 0 && (m.Task == Embedding || m.Task.HasLabels() && !pools && !m.NewHead):
 		m.files[modulesFile] = f.read(modulesFile)

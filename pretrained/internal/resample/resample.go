@@ -91,9 +91,9 @@ func (t taps) apply(values []uint8, step int) uint8 {
 	return uint8(min(max(sum>>precision, 0), 255))
 }
 
-// Resize returns the red, green and blue of each pixel in a part of the image as it is at another size. Where the
-// part is outside the image it is black. The work does not grow with what is outside the part.
-func Resize(img image.Image, size image.Point, part image.Rectangle, f Filter) []uint8 {
+// Resize returns a part of the image as it is at another size, without its transparency. Where the part is outside
+// the image it is black. The work does not grow with what is outside the part.
+func Resize(img image.Image, size image.Point, part image.Rectangle, f Filter) *image.RGBA {
 	from := img.Bounds().Size()
 	columns, rows := tapsOf(f, from.X, size.X, part.Min.X, part.Max.X), tapsOf(f, from.Y, size.Y, part.Min.Y, part.Max.Y)
 	top, bottom := from.Y, 0
@@ -103,7 +103,7 @@ func Resize(img image.Image, size image.Point, part image.Rectangle, f Filter) [
 		}
 	}
 	// Pillow resizes the rows first, and rounds those to 8 bits.
-	stride, out := 3*part.Dx(), make([]uint8, 3*part.Dx()*part.Dy())
+	stride, out := 3*part.Dx(), image.NewRGBA(image.Rectangle{Max: part.Size()})
 	line, narrow := make([]uint8, 3*from.X), make([]uint8, stride*max(bottom-top, 1))
 	for y := top; y < bottom; y++ {
 		readLine(line, img, y)
@@ -113,8 +113,9 @@ func Resize(img image.Image, size image.Point, part image.Rectangle, f Filter) [
 	}
 	for y, t := range rows {
 		t.first -= top
-		for i := range stride {
-			out[y*stride+i] = t.apply(narrow[i:], stride)
+		for x := range part.Dx() {
+			at := func(channel int) uint8 { return t.apply(narrow[3*x+channel:], stride) }
+			out.SetRGBA(x, y, color.RGBA{at(0), at(1), at(2), 255})
 		}
 	}
 	return out
