@@ -6,12 +6,15 @@ import (
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/device"
 	"github.com/pdev/pdev/eager"
+	"github.com/pdev/pdev/internal/message"
 	"github.com/pdev/pdev/parallel"
 )
 
 func allReduceBenchmarks() []benchmark {
 	return []benchmark{
-		allReduceBenchmark("1KiB", 1<<8), allReduceBenchmark("4MiB", 1<<20), allReduceBenchmark("64MiB", 1<<24),
+		allReduceBenchmark("1KiB", 1<<8),
+		allReduceBenchmark("4MiB", 1<<20),
+		allReduceBenchmark("64MiB", 1<<24),
 	}
 }
 
@@ -19,8 +22,8 @@ func allReduceBenchmarks() []benchmark {
 func allReduceBenchmark(size string, floats int) benchmark {
 	return benchmark{name: "allreduce/" + size, measure: func(r *runner) (Line, error) {
 		if need := int64(r.Devices+3) * int64(floats) * 4; need > device.Memory() {
-			return Line{}, fmt.Errorf("%d devices need %d MiB, more than this process may hold; use fewer",
-				r.Devices, need>>20)
+			return Line{}, fmt.Errorf("%d devices need %s, more than this process may hold; use fewer",
+				r.Devices, message.Bytes(need))
 		}
 		dev, err := r.newDevice()
 		if err != nil {
@@ -46,10 +49,10 @@ type allReduce struct {
 func newAllReduce(c *eager.Context, floats int) *allReduce {
 	// The addition gives each device memory of its own, where Replicate would share one block.
 	x := c.Add(c.Fill(eager.Float32, 1, floats), c.Cast(parallel.DeviceIDs(c), eager.Float32))
-	return &allReduce{c,
-		eager.NewFunction("allreduce", func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
-			return []*eager.Tensor{parallel.AllReduce(c, in[0], collective.Sum)}, nil
-		}), []*eager.Tensor{x}}
+	sum := eager.NewFunction("allreduce", func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
+		return []*eager.Tensor{parallel.AllReduce(c, in[0], collective.Sum)}, nil
+	})
+	return &allReduce{c: c, sum: sum, in: []*eager.Tensor{x}}
 }
 
 func (a *allReduce) loop(calls int) error {

@@ -6,9 +6,9 @@ import (
 )
 
 const (
-	// dispatchFloats is so few that an op's time is its overhead.
+	// dispatchFloats is the length of the operands. It is so small that an op's time is all overhead.
 	dispatchFloats = 64
-	// opsPerScope is about the number in an eager step of a small model.
+	// opsPerScope is about the number of ops in an eager step of a small model.
 	opsPerScope = 100
 )
 

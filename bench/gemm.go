@@ -43,7 +43,8 @@ func (p product) measure(r *runner) (Line, error) {
 	if r.Brief {
 		return line, nil
 	}
-	if line.Ceiling, err = r.shareOfCeiling(line.Value); err != nil {
+	line.Ceiling, err = r.shareOfCeiling(line.Value)
+	if err != nil {
 		return Line{}, err
 	}
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // gonum has no other way to stay on one core

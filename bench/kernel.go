@@ -34,7 +34,11 @@ func kernelBenchmark(name string, call func(*kernelArguments)) benchmark {
 	return benchmark{name: "kernel/" + name, oneCore: true, measure: func(r *runner) (Line, error) {
 		x := normal(kernelSide * kernelSide)
 		a := &kernelArguments{
-			r.set, new(kernels.Workspace), make([]float32, len(x)), x, slices.Repeat([]float32{1}, kernelSide),
+			set:       r.set,
+			workspace: new(kernels.Workspace),
+			out:       make([]float32, len(x)),
+			x:         x,
+			ones:      slices.Repeat([]float32{1}, kernelSide),
 		}
 		t, err := r.time(repeat(func() { call(a) }))
 		return t.microseconds(), err

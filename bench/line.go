@@ -32,9 +32,9 @@ type Line struct {
 	Value float64 `json:"value"`
 	Unit  string  `json:"unit"`
 
-	// Spread is the range of the windows, or after Medians of the rounds, over their median.
+	// Spread is the range of the windows' times divided by their median. After [Medians] it is that of the rounds.
 	Spread float64 `json:"spread,omitempty"`
-	// Devices counts those of all tasks, and ISA is their kernel set.
+	// Devices is the number of devices over all tasks, and ISA is their kernel set.
 	Devices int    `json:"devices,omitempty"`
 	ISA     string `json:"isa,omitempty"`
 	// Precision is "bf16" if products were in bfloat16. Ceiling is still a share of float32's.
@@ -45,7 +45,7 @@ type Line struct {
 	GFLOPS float64 `json:"gflops,omitempty"`
 	// Ceiling is the share, from 0 to 1, of the measured FMA ceiling of the cores in use.
 	Ceiling float64 `json:"ceiling,omitempty"`
-	// Scaling is Value over that of one device.
+	// Scaling is Value divided by the rate on one device.
 	Scaling float64 `json:"scaling,omitempty"`
 	// Allocs and Bytes are the objects and the memory that a call allocates.
 	Allocs float64 `json:"allocs,omitempty"`
@@ -53,8 +53,8 @@ type Line struct {
 	// Gonum is the GFLOP/s of gonum's Sgemm on the same product and core.
 	Gonum float64 `json:"gonum,omitempty"`
 
-	// Projected says that Value is the estimate of [Config.Project]. Speedup is then that over one
-	// core's rate, Phases is how often the workers start in a call, and PeakBytes is the memory of
+	// Projected says that Value is an estimate, made for [Config.Project]. Speedup is then Value divided by
+	// one core's rate, Phases is how often the workers start in a call, and PeakBytes is the memory of
 	// the model, its optimizer, the plan and the workers.
 	Projected bool    `json:"projected,omitempty"`
 	Speedup   float64 `json:"speedup,omitempty"`
@@ -110,10 +110,9 @@ func Read(r io.Reader) ([]Line, error) {
 		}
 		line, err := parseLine(text)
 		if err != nil {
-			return nil,
-				fmt.Errorf(
-					`line %d: %w, in %s; a line is like {"name": "train/mlp", "peer": "jax-jit", "value": 47900, "unit": "samples/s"}`,
-					number, err, message.Quote(string(text)))
+			const example = `{"name": "train/mlp", "peer": "jax-jit", "value": 47900, "unit": "samples/s"}`
+			return nil, fmt.Errorf("line %d: %w, in %s; a line is like %s",
+				number, err, message.Quote(string(text)), example)
 		}
 		lines = append(lines, line)
 	}

@@ -22,8 +22,8 @@ func TestReadTakesAFileHoweverItWasSaved(t *testing.T) {
 		{Name: "train/mlp", Peer: "jax-jit", Value: 47900, Unit: "samples/s"},
 		{Name: "kernel/exp", Peer: "torch", Value: 0.5, Unit: "us"},
 	}
-	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(jaxLine +
-		"\r\n" + torchLine + "\r\n")
+	encoder := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder()
+	utf16, err := encoder.String(jaxLine + "\r\n" + torchLine + "\r\n")
 	if err != nil {
 		t.Fatal(err)
 	}

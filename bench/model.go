@@ -21,7 +21,8 @@ func (r *runner) measureModel(j job) (Line, error) {
 	if err != nil || r.Brief {
 		return line, err
 	}
-	if line.Ceiling, err = r.shareOfCeiling(line.GFLOPS); err != nil || line.Devices == 1 || !r.leads() {
+	line.Ceiling, err = r.shareOfCeiling(line.GFLOPS)
+	if err != nil || line.Devices == 1 || !r.leads() {
 		return line, err
 	}
 	one := r.oneCore()
@@ -52,7 +53,8 @@ func (r *runner) rate(j job) (Line, error) {
 		return line, nil
 	}
 	profile := new(eager.Profile)
-	if calls, _, err = j.start(dev, eager.WithProfile(profile)); err != nil {
+	calls, _, err = j.start(dev, eager.WithProfile(profile))
+	if err != nil {
 		return Line{}, err
 	}
 	if err := calls(warmUpCalls); err != nil {

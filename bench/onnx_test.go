@@ -36,17 +36,17 @@ func BenchmarkONNX(b *testing.B) {
 						return []*eager.Tensor{twin.Logits(nn.Evaluation(c), in)}, nil
 					})
 				inputs := map[string]*eager.Tensor{graph.Inputs()[0].Name: asInPyTorch(row[0])}
-				alternate(b, func() { expect.Must(graph.Run(c, inputs)) }, func() {
-					expect.Must(c.Call(answer, row[0]))
-				})
+				alternate(b,
+					func() { expect.Must(graph.Run(c, inputs)) },
+					func() { expect.Must(c.Call(answer, row[0])) })
 			})
 			b.Run("train/"+w.Name+"/"+exporter, func(b *testing.B) {
 				twin, rows := w.New(nn.NewInitializer(0)), w.Rows(newRandom(), w.Batch)
 				ours, x := expect.Must(train.New(dev, twin, w.Config(twin))), asInPyTorch(rows[0])
 				theirs := expect.Must(train.New(dev, load(), train.Config{Optimizer: w.Optimizer}))
-				alternate(b, func() {
-					expect.Must(theirs.Step(x, rows[1]))
-				}, func() { expect.Must(ours.Step(rows...)) })
+				alternate(b,
+					func() { expect.Must(theirs.Step(x, rows[1])) },
+					func() { expect.Must(ours.Step(rows...)) })
 			})
 		}
 	}
@@ -60,8 +60,8 @@ func asInPyTorch(x *eager.Tensor) *eager.Tensor {
 	return eager.NewContext().Cast(x, eager.Int64)
 }
 
-// alternate reports the graph's speed over the twin's, as the median of pairs of windows, which a busy
-// machine slows alike.
+// alternate reports the graph's speed divided by the twin's. That is a median over pairs of windows, since
+// a busy machine slows both windows of a pair alike.
 func alternate(b *testing.B, graph, twin func()) {
 	window := func(call func()) float64 {
 		start, calls := time.Now(), 0.0

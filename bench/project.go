@@ -39,9 +39,8 @@ func (r *runner) project(j job) (Line, error) {
 		return Line{}, err
 	}
 	runtime.GC()
-	line := Line{
-		Unit: samplesPerSecond, Devices: r.Project, Projected: true, PeakBytes: float64(max(heap.InUse()-before, 0)),
-	}
+	peak := max(heap.InUse()-before, 0)
+	line := Line{Unit: samplesPerSecond, Devices: r.Project, Projected: true, PeakBytes: float64(peak)}
 	rehearsal.OwnScratch = false
 
 	one, err := r.oneCore().newDevice()
@@ -74,28 +73,32 @@ func (r *runner) alternate(
 			// A short call is timed the second time, when the cache no longer holds the other's data.
 			for range 2 {
 				rehearsal.Forks, rehearsal.Spent = nil, 0
-				if seconds[i], err = r.window(work, 1); err != nil {
+				seconds[i], err = r.window(work, 1)
+				if err != nil {
 					return nil, nil, err
-				} else if seconds[i] > r.Window.Seconds()/10 && len(calls) > 0 {
+				}
+				if seconds[i] > r.Window.Seconds()/10 && len(calls) > 0 {
 					break
 				}
 			}
 		}
-		calls, alone = append(calls, rehearsed{time.Duration(seconds[1]*1e9) - rehearsal.Spent,
-			rehearsal.Forks}), append(alone, seconds[0])
+		serial := time.Duration(seconds[1]*1e9) - rehearsal.Spent
+		calls = append(calls, rehearsed{serial, rehearsal.Forks})
+		alone = append(alone, seconds[0])
 	}
 	return calls, alone, nil
 }
 
 var errUnsteady = errors.New("the calls differ in their phases, so they cannot be projected")
 
-// projectedSeconds adds up the caller's own time, and each phase's slowest share and its fork and
-// join. Each time is a median over the calls, or the slowest of many would be mostly noise.
+// projectedSeconds adds up the caller's own time and, for each phase, its slowest share and one fork and
+// join. Each time is a median over the calls, because otherwise the slowest of many shares would be mostly noise.
 func projectedSeconds(calls []rehearsed) (float64, error) {
 	first := calls[0].forks
 	serial, samples := make([]float64, len(calls)), make([]float64, len(calls))
 	for i, call := range calls {
-		if serial[i] = call.serial.Seconds(); len(call.forks) != len(first) {
+		serial[i] = call.serial.Seconds()
+		if len(call.forks) != len(first) {
 			return 0, errUnsteady
 		}
 	}

@@ -30,8 +30,8 @@ func TestProjectedLines(t *testing.T) {
 		t.Fatal(err)
 	}
 	const weights = 4 * (784*512 + 512*256 + 256*10) // and Adam keeps two moments of each
-	if l := lines[0]; !l.Projected || l.Devices != 8 || l.Phases < 2 || !(l.Speedup > 0) ||
-		!(l.PeakBytes >= 3*weights) {
+	l := lines[0]
+	if !l.Projected || l.Devices != 8 || l.Phases < 2 || !(l.Speedup > 0) || !(l.PeakBytes >= 3*weights) {
 		t.Errorf("%+v", l)
 	}
 	expect.Error(t, Run(t.Context(), []string{"train/mlp", "fma/one-core"}, cfg, report), "fma/one-core", "train/")

@@ -61,7 +61,8 @@ func Run(ctx context.Context, names []string, cfg Config, report func(Line) erro
 		if at < 0 {
 			return fmt.Errorf("no benchmark is named %s", message.Quote(name))
 		}
-		if chosen[i] = all[at]; cfg.Project > 0 && !chosen[i].projects {
+		chosen[i] = all[at]
+		if cfg.Project > 0 && !chosen[i].projects {
 			return fmt.Errorf("%s cannot be projected; choose among train/ and infer/", name)
 		}
 	}
@@ -119,7 +120,8 @@ func newRunner(ctx context.Context, cfg Config) (*runner, error) {
 			return nil, err
 		}
 		defer dev.Close()
-		if r.Bfloat16 = dev.Context().Bfloat16(); r.Bfloat16 {
+		r.Bfloat16 = dev.Context().Bfloat16()
+		if r.Bfloat16 {
 			r.set = device.Bfloat16Kernels(set)
 		}
 	}

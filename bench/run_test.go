@@ -76,9 +76,8 @@ func TestBriefAndProfile(t *testing.T) {
 		tables[name] = table.String()
 		return err
 	}}, "train/tiny", "eager/tiny", "gemm/nn-64x")
-	if err != nil || len(lines) != 3 || slices.ContainsFunc(lines, func(l Line) bool {
-		return l.Ceiling+l.Scaling+l.Gonum != 0
-	}) {
+	hasExtras := func(l Line) bool { return l.Ceiling+l.Scaling+l.Gonum != 0 }
+	if err != nil || len(lines) != 3 || slices.ContainsFunc(lines, hasExtras) {
 		t.Errorf("got %+v, %v; want three lines with no further measurements", lines, err)
 	}
 	if len(tables) != 2 || !strings.Contains(tables["train/tiny"], "MatMul") ||
@@ -170,8 +169,8 @@ func TestBadCallsAreRefusedBeforeMeasuring(t *testing.T) {
 	for want, cfg := range map[string]Config{
 		"-1 devices": {Devices: -1}, "negative": {Window: -1}, "-2 rows": {Batch: -2}, `"gemm"`: {},
 	} {
-		if err := Run(t.Context(), []string{"kernel/sum", "gemm"}, cfg, nil); err == nil ||
-			!strings.Contains(err.Error(), want) {
+		err := Run(t.Context(), []string{"kernel/sum", "gemm"}, cfg, nil)
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}

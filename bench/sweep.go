@@ -49,7 +49,8 @@ func sweepCases() (cases []sweepCase) {
 			op, constant := strings.CutSuffix(op, "!")
 			for inputs := range strings.FieldsSeq(columns[1]) {
 				for _, argument := range arguments {
-					if cases = append(cases, sweepCase{op, inputs, argument, false}); !constant {
+					cases = append(cases, sweepCase{op, inputs, argument, false})
+					if !constant {
 						cases = append(cases, sweepCase{op, inputs, argument, true})
 					}
 				}
@@ -81,9 +82,8 @@ func integers(list, separator string) (numbers []int) {
 func (k sweepCase) call() func() error {
 	c, rng := eager.NewContext(), newRandom()
 	draw := func(shape []int) *eager.Tensor {
-		return eager.FromSlice(generate(eager.Spec{Shape: shape}.Size(), func() float32 {
-			return rng.Float32() + 0.5
-		}), shape...)
+		values := generate(eager.Spec{Shape: shape}.Size(), func() float32 { return rng.Float32() + 0.5 })
+		return eager.FromSlice(values, shape...)
 	}
 	var inputs []*eager.Tensor
 	for shape := range strings.SplitSeq(k.inputs, "+") {

@@ -40,11 +40,11 @@ func unaryOps(c *eager.Context) map[string]func(*eager.Tensor) *eager.Tensor {
 	}
 	return map[string]func(*eager.Tensor) *eager.Tensor{
 		"Neg": c.Neg, "Abs": c.Abs, "Square": c.Square, "Sqrt": c.Sqrt, "Rsqrt": c.Rsqrt, "Exp": c.Exp, "Log": c.Log,
-		"Log1p": c.Log1p, "Sin": c.Sin, "Cos": c.Cos, "Tanh": c.Tanh, "Erf": c.Erf,
-		"Sigmoid": c.Sigmoid, "Relu": c.Relu,
-		"Silu": c.Silu, "Softplus": c.Softplus, "Gelu": c.Gelu, "GeluExact": c.GeluExact,
-		"Tan": c.Tan, "Atan": c.Atan, "Sinh": c.Sinh, "Cosh": c.Cosh, "Asinh": c.Asinh,
-		"Expm1": c.Expm1, "Round": c.Round,
+		"Log1p": c.Log1p, "Expm1": c.Expm1, "Erf": c.Erf, "Round": c.Round,
+		"Sin": c.Sin, "Cos": c.Cos, "Tan": c.Tan, "Atan": c.Atan,
+		"Sinh": c.Sinh, "Cosh": c.Cosh, "Tanh": c.Tanh, "Asinh": c.Asinh,
+		"Sigmoid": c.Sigmoid, "Relu": c.Relu, "Silu": c.Silu, "Softplus": c.Softplus,
+		"Gelu": c.Gelu, "GeluExact": c.GeluExact,
 		"Asin": moved(c.Asin, -1), "Acos": moved(c.Acos, -1), "Atanh": moved(c.Atanh, -1), "Acosh": moved(c.Acosh, 1),
 		"Sign": c.Sign, "Floor": c.Floor, "IsFinite": c.IsFinite,
 		"ToFloat64": cast(eager.Float64), "ToInt32": cast(eager.Int32), "ToBool": cast(eager.Bool),

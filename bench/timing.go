@@ -49,7 +49,8 @@ func (r *runner) time(work loop) (timing, error) {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	for i := range seconds {
-		if seconds[i], err = r.window(work, calls); err != nil {
+		seconds[i], err = r.window(work, calls)
+		if err != nil {
 			return timing{}, err
 		}
 	}

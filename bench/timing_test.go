@@ -48,8 +48,8 @@ func TestTheTimingRule(t *testing.T) {
 			line := got.microseconds()
 			if err != nil || !slices.Equal(calls, test.calls) || !near(line.Value, 1e6*test.median) ||
 				!near(line.Spread, test.spread) {
-				t.Errorf("%s: calls %v gave %+v, %v; want %v, %v s and a spread of %v", name,
-					calls, line, err, test.calls, test.median, test.spread)
+				t.Errorf("%s: calls %v gave %+v, %v; want %v, %v s and a spread of %v",
+					name, calls, line, err, test.calls, test.median, test.spread)
 			}
 		})
 	}
@@ -72,7 +72,8 @@ func TestAFailureOrCancellationEndsTheTiming(t *testing.T) {
 	for failAt := range 6 {
 		r, runs, broken := testRunner(t, Config{Window: time.Nanosecond}), 0, errors.New("broken")
 		_, err := r.time(func(int) error {
-			if runs++; runs > failAt {
+			runs++
+			if runs > failAt {
 				return broken
 			}
 			return nil

@@ -44,10 +44,12 @@ func (b training) benchmark() benchmark {
 func (b training) measure(r *runner) (Line, error) {
 	rows := cmp.Or(r.Batch, b.batch)
 	batches := b.batches(rows)
-	line, err := r.measureModel(job{samples: rows,
+	line, err := r.measureModel(job{
+		samples: rows,
 		start: func(dev *parallel.Device, options ...eager.Option) (loop, float64, error) {
 			return b.steps(dev, batches, options)
-		}})
+		},
+	})
 	if rows != b.batch {
 		line.Batch = rows
 	}

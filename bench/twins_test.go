@@ -77,7 +77,8 @@ func checkTwin(t *testing.T, w everyday.Workload, want twin) {
 	dev := expect.Must(parallel.New(parallel.Config{Devices: 2}))
 	defer dev.Close()
 	init := nn.NewInitializer(0)
-	if init.DType = eager.Float32; want.Float64 {
+	init.DType = eager.Float32
+	if want.Float64 {
 		init.DType = eager.Float64
 	}
 	c, model, fields := dev.Context(), w.New(init), w.Rows(newRandom(), 2)
@@ -85,8 +86,8 @@ func checkTwin(t *testing.T, w everyday.Workload, want twin) {
 		bert.Drop.Rate = 0
 	}
 	state, trainable := expect.Must(nn.StateDict(model)), expect.Must(nn.Trainable(model))
-	if names := strings.Join(slices.Sorted(maps.Keys(state)), " "); crc32.ChecksumIEEE([]byte(names)) != want.Names ||
-		w.Batch != want.Batch {
+	names := strings.Join(slices.Sorted(maps.Keys(state)), " ")
+	if crc32.ChecksumIEEE([]byte(names)) != want.Names || w.Batch != want.Batch {
 		t.Fatalf("the batch of %d or the names are not PyTorch's: %s", w.Batch, names)
 	}
 	// PyTorch does not count attention, which is under a twentieth of the work, or an LSTM.
@@ -115,7 +116,7 @@ func checkTwin(t *testing.T, w everyday.Workload, want twin) {
 	})
 	losses = append(losses, expect.Must(expect.Must(c.Call(evaluate, fields...))[0].Item()))
 	expect.Near(t, "the first loss", losses[:1], want.Losses[:1], 2e-5)
-	// The fall shows the gradient, which a ReLU that rounds to the other side of 0 changes a little.
+	// The fall in the loss tests the gradient. A ReLU that rounds to the other side of 0 changes it a little.
 	fall := want.Losses[0] - want.Losses[1]
 	expect.Near(t, "the later losses", losses[1:], want.Losses[1:], 0.002*fall+2e-6)
 }

@@ -49,12 +49,12 @@ const (
 )
 
 func peersWorkloads() []described {
+	gpt := models.Description{Kind: models.GPT, Input: []int{128}, Outputs: 256, Width: 128, Heads: 4, Blocks: 4}
 	return []described{
 		{"tiny", mlp(64, 64, 64, 10), 64},
 		{"mlp", mlp(784, 512, 256, 10), 256},
 		{"cnn", cnn(28, 28, 1), 128},
-		{"gpt", models.Description{Kind: models.GPT, Input: []int{128}, Outputs: 256, Width: 128,
-			Heads: 4, Blocks: 4}, 16},
+		{"gpt", gpt, 16},
 	}
 }
 
@@ -76,9 +76,9 @@ func cnn(image ...int) models.Description {
 	return models.Description{Kind: models.CNN, Input: image, Channels: []int{32, 64}, Hidden: []int{128}, Outputs: 10}
 }
 
-// flopsPerSample counts two operations for each multiply-add of the products and
-// convolutions. Each is done forward, for its weights' gradient, and for its
-// input's, unless that is the data. Causal attention counts half of its square.
+// flopsPerSample counts two operations for each multiply-add of the products and convolutions. A step
+// computes each of them three times: forward, for the weights' gradient and for the input's. The first
+// layer's input is the data, which needs no gradient. Causal attention counts half of its square.
 func (w described) flopsPerSample() float64 {
 	m := w.model
 	if m.Kind == models.GPT {

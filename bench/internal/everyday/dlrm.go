@@ -32,10 +32,9 @@ func newDLRM(init *nn.Initializer) Model {
 }
 
 func (*dlrm) Cost() Cost {
-	return Cost{
-		OnData: dlrmNumbers * 256, Rest: 256*dlrmWidth + dlrmPairs*dlrmWidth +
-			(dlrmWidth+dlrmPairs)*256 + 256*128 + 128*2,
-	}
+	const bottom = 256 * dlrmWidth
+	const top = (dlrmWidth+dlrmPairs)*256 + 256*128 + 128*2
+	return Cost{OnData: dlrmNumbers * 256, Rest: bottom + dlrmPairs*dlrmWidth + top}
 }
 
 func (m *dlrm) Logits(p *nn.Pass, in []*eager.Tensor) *eager.Tensor {

@@ -38,7 +38,7 @@ type Cost struct {
 // Forward returns the floating-point operations of a forward pass.
 func (c Cost) Forward() float64 { return 2 * (float64(c.OnData) + float64(c.Rest)) }
 
-// Step returns those of a forward and a backward pass.
+// Step returns the floating-point operations of a forward and a backward pass.
 func (c Cost) Step() float64 { return 4*float64(c.OnData) + 6*float64(c.Rest) }
 
 // Config returns the trainer's settings for a model of the workload.

@@ -30,7 +30,8 @@ func (r *residual) Forward(p *nn.Pass, x *eager.Tensor) *eager.Tensor {
 	if r.Skip != nil {
 		x = r.Skip.Forward(p, x)
 	}
-	if y = p.Add(y, x); r.relu {
+	y = p.Add(y, x)
+	if r.relu {
 		return p.Relu(y)
 	}
 	return y
@@ -68,10 +69,8 @@ func (b *builder) resNet(layers nn.Sequential, depth int, widths ...int) Model {
 	for _, out := range widths {
 		for range depth {
 			stride := out / in
-			block := &residual{
-				Body: nn.Sequential{b.convNorm(in, out, 3, stride, 1), nn.ReLU{},
-					b.convNorm(out, out, 3, 1, 1)}, relu: true,
-			}
+			body := nn.Sequential{b.convNorm(in, out, 3, stride, 1), nn.ReLU{}, b.convNorm(out, out, 3, 1, 1)}
+			block := &residual{Body: body, relu: true}
 			if stride > 1 {
 				b.side *= stride // the skip starts from the block's input
 				block.Skip = b.convNorm(in, out, 1, stride, 1)
@@ -89,11 +88,8 @@ func newResNet20(init *nn.Initializer) Model {
 
 func newResNet18(init *nn.Initializer) Model {
 	b := &builder{init: init, side: largeImage}
-	stem := nn.Sequential{
-		b.convNorm(3, 64, 7, 2, 1), nn.ReLU{}, nn.MaxPool2D{
-			Window: [2]int{3, 3}, Stride: [2]int{2, 2}, Padding: [2]int{1, 1},
-		},
-	}
+	pool := nn.MaxPool2D{Window: [2]int{3, 3}, Stride: [2]int{2, 2}, Padding: [2]int{1, 1}}
+	stem := nn.Sequential{b.convNorm(3, 64, 7, 2, 1), nn.ReLU{}, pool}
 	b.side /= 2
 	return b.resNet(stem, 2, 64, 128, 256, 512)
 }
@@ -111,8 +107,8 @@ func newMobileNet(init *nn.Initializer) Model {
 			if stage.expand > 1 {
 				body = nn.Sequential{b.convNorm(in, wide, 1, 1, 1), relu6}
 			}
-			body = append(body, b.convNorm(wide, wide, 3, stage.stride, wide), relu6,
-				b.convNorm(wide, stage.out, 1, 1, 1))
+			body = append(body, b.convNorm(wide, wide, 3, stage.stride, wide), relu6)
+			body = append(body, b.convNorm(wide, stage.out, 1, 1, 1))
 			if stage.stride == 1 && in == stage.out {
 				layers = append(layers, &residual{Body: body})
 			} else {
