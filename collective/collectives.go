@@ -46,15 +46,12 @@ func AllReduceShared[T Number](ctx context.Context, r *Rank, op Op, dst, src []T
 // result, in order. Where the length does not divide evenly, the first ranks take
 // one more element each. dst has the length of the rank's part, and overlaps no source.
 func ReduceScatter[T Number](ctx context.Context, r *Rank, op Op, dst, src []T) error {
-	if r == nil {
-		return errNoRank
-	}
 	req := newRequest(reduceScatter, op, dst, src)
-	lo, hi := split(len(src), r.index, r.group.Len())
+	lo, hi := evenPart(len(src), r.index, r.group.Len())
 	req.expect(len(dst), hi-lo, false)
 	return r.run(ctx, req, func(g *Group, i, n int) {
 		for rank := i; rank < len(g.ranks); rank += n {
-			lo, _ := split(len(src), rank, len(g.ranks))
+			lo, _ := evenPart(len(src), rank, len(g.ranks))
 			reduceRanks(g, op, destination[T](g, rank), lo)
 		}
 	})
@@ -63,9 +60,6 @@ func ReduceScatter[T Number](ctx context.Context, r *Rank, op Op, dst, src []T) 
 // AllGather sets every rank's dst to all ranks' src, end to end in rank order.
 // The sources have one length, and overlap no destination.
 func AllGather[T Number](ctx context.Context, r *Rank, dst, src []T) error {
-	if r == nil {
-		return errNoRank
-	}
 	req := newRequest(allGather, Sum, dst, src)
 	req.expect(len(dst), len(src)*r.group.Len(), false)
 	return r.run(ctx, req, func(g *Group, i, n int) {
@@ -79,11 +73,9 @@ func AllGather[T Number](ctx context.Context, r *Rank, dst, src []T) error {
 
 // Broadcast copies the data of rank root over the others', which has the same length.
 func Broadcast[T Number](ctx context.Context, r *Rank, data []T, root int) error {
-	if r == nil {
-		return errNoRank
-	}
 	req := newRequest(broadcast, Sum, data, data)
-	if req.root = root; r.group.Rank(root) == nil {
+	req.root = root
+	if r.group.Rank(root) == nil {
 		req.problem = fmt.Errorf("%v, but the ranks are 0 to %d", req.terms, r.group.Len()-1)
 	}
 	return r.run(ctx, req, func(g *Group, i, n int) {
@@ -109,15 +101,15 @@ func destination[T Number](g *Group, rank int) []T {
 	return array.SliceOf[T](g.ranks[rank].request.dst)
 }
 
-// split returns the bounds of part i of n of count elements.
-func split(count, i, n int) (lo, hi int) {
+// evenPart returns the bounds of part i of n of count elements.
+func evenPart(count, i, n int) (lo, hi int) {
 	each, extra := count/n, count%n
 	return i*each + min(i, extra), (i+1)*each + min(i+1, extra)
 }
 
-// share is like split, but cuts only between cache lines, so that no two ranks write to one line.
+// share is like evenPart, but cuts only between cache lines, so that no two ranks write to one line.
 func share(count, i, n int) (lo, hi int) {
 	const line = 64 // elements, which is at least as many bytes
-	lo, hi = split((count+line-1)/line, i, n)
+	lo, hi = evenPart((count+line-1)/line, i, n)
 	return min(lo*line, count), min(hi*line, count)
 }

@@ -25,8 +25,8 @@ func ExampleAllReduce() {
 	var ranks sync.WaitGroup
 	for i, mine := range gradients {
 		ranks.Go(func() {
-			if err := collective.AllReduce(context.Background(), group.Rank(i), collective.Sum,
-				mine, mine); err != nil {
+			err := collective.AllReduce(context.Background(), group.Rank(i), collective.Sum, mine, mine)
+			if err != nil {
 				log.Print(err)
 			}
 		})

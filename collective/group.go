@@ -29,10 +29,10 @@ type Group struct {
 	aborted   atomic.Pointer[abortion]
 
 	_        spin.Pad
-	arrivals atomic.Uint64 // at every entry so far, with abortedBit
+	arrivals atomic.Uint64 // how many times any rank has entered a collective, and abortedBit
 	_        spin.Pad
 	opened   atomic.Uint64 // how many collectives the ranks have been let into
-	verdict  error         // on the last of those
+	verdict  error         // whether the ranks agreed on the last of those
 	_        spin.Pad
 	exits    atomic.Uint64
 	_        spin.Pad
@@ -59,7 +59,8 @@ func NewGroup(n int, set *kernels.Set) (*Group, error) {
 	}
 	if set == nil {
 		var err error
-		if set, err = device.Kernels(""); err != nil {
+		set, err = device.Kernels("")
+		if err != nil {
 			return nil, err
 		}
 	}

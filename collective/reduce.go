@@ -3,7 +3,7 @@ package collective
 import "github.com/pdev/pdev/kernels"
 
 // blockLen is how many elements are folded at a time. The block of dst then
-// stays in a 32 KiB L1 cache while the sources stream past.
+// stays in the L1 cache while the sources stream past.
 const blockLen = 2048
 
 // Reduce sets dst[i] to ((srcs[0][i] op srcs[1][i]) op srcs[2][i]) and so on.

@@ -2,7 +2,6 @@ package collective
 
 import (
 	"context"
-	"errors"
 )
 
 // Every collective has an entry barrier and, if the ranks share the work, an exit barrier.
@@ -30,12 +29,7 @@ type abortion struct {
 // work does part i of n of the collective that the group's requests describe.
 type work func(g *Group, i, n int)
 
-var errNoRank = errors.New("collective: a nil rank: Group.Rank takes 0 to Len()-1")
-
 func (r *Rank) run(ctx context.Context, req request, do work) error {
-	if r == nil {
-		return errNoRank
-	}
 	g := r.group
 	if ctx.Err() != nil {
 		g.Abort(cancelled(ctx, nil))

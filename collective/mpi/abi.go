@@ -33,12 +33,13 @@ type constants struct {
 
 var (
 	mpichABI = constants{
-		world: 0x44000000, byteType: 0x4c00010d, errorsReturn: 0x54000001, anySource: cInt(-2),
-		statusIgnore: 1, threadFunneled: 1,
+		world: 0x44000000, byteType: 0x4c00010d, errorsReturn: 0x54000001,
+		anySource: cInt(-2), statusIgnore: 1, threadFunneled: 1,
 	}
 	// standardABI is version 1 of the ABI that MPI 5.0 defines.
 	standardABI = constants{
-		world: 0x101, byteType: 0x247, errorsReturn: 0x143, anySource: cInt(-1), statusIgnore: 0, threadFunneled: 1024,
+		world: 0x101, byteType: 0x247, errorsReturn: 0x143,
+		anySource: cInt(-1), statusIgnore: 0, threadFunneled: 1024,
 	}
 )
 

@@ -80,7 +80,7 @@ const maxMessage = 1 << 30
 type batch struct {
 	lib      *library
 	requests []uintptr
-	complete int // how many of them
+	complete int // how many of the requests are complete
 	pins     runtime.Pinner
 	err      error
 }

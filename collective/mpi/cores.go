@@ -50,8 +50,8 @@ func divideCores(c collective.Cluster, log *zap.Logger) (int, error) {
 
 type share struct {
 	cores    int
-	place    int // among the tasks of the host
-	hostCPUs int // that any of them may use
+	place    int // this task's number among the tasks of its host
+	hostCPUs int // how many CPUs those tasks may use between them
 }
 
 // shareOf splits each CPU evenly between the tasks that may use it. The tasks

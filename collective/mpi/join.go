@@ -42,7 +42,7 @@ type Cluster struct {
 
 var _ collective.Cluster = (*Cluster)(nil)
 
-// joined is per process because MPI is: it can be initialized only once.
+// joined belongs to the process, because MPI can be initialized only once in a process.
 var joined atomic.Bool
 
 // Launched reports whether an MPI launcher started this process. It is false for

@@ -22,8 +22,8 @@ func TestWithoutALauncherJoinLoadsNothing(t *testing.T) {
 			t.Errorf("task %d of %d with %d cores on %q", c.Task(), c.Tasks(), c.Cores(), c.Library())
 		}
 		dst := make([]int32, 2)
-		if err := c.StartAllReduce(dst, []int32{7, 9}, collective.Prod)(); err != nil ||
-			!slices.Equal(dst, []int32{7, 9}) {
+		err = c.StartAllReduce(dst, []int32{7, 9}, collective.Prod)()
+		if err != nil || !slices.Equal(dst, []int32{7, 9}) {
 			t.Errorf("all-reduce: %v, %v", dst, err)
 		}
 		if err := c.Close(); err != nil {
@@ -49,29 +49,27 @@ func TestLauncherIsRecognised(t *testing.T) {
 		"SLURM_NTASKS=4":                        nil, // a batch script, before srun
 		"SLURM_STEP_NUM_TASKS=1":                nil,
 		"SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=3": {task: 3, tasks: 4, families: []family{openMPI, mpich}},
-		"SLURM_STEP_NUM_TASKS=4 PMI_SIZE=4 PMI_RANK=1": {task: 1,
-			tasks: 4, families: []family{mpich, openMPI}},
-		"SLURM_STEP_NUM_TASKS=2 OMPI_COMM_WORLD_SIZE=8 OMPI_COMM_WORLD_RANK=5": {task: 5,
-			tasks: 8, families: []family{openMPI}},
-		"PMI_SIZE=2 PMI_RANK=0 MPI_LOCALNRANKS=2": {task: 0,
-			tasks: 2, families: []family{mpich}},
+		"SLURM_STEP_NUM_TASKS=4 PMI_SIZE=4 PMI_RANK=1": {task: 1, tasks: 4, families: []family{mpich, openMPI}},
+		"SLURM_STEP_NUM_TASKS=2 OMPI_COMM_WORLD_SIZE=8 OMPI_COMM_WORLD_RANK=5": {
+			task: 5, tasks: 8, families: []family{openMPI},
+		},
+		"PMI_SIZE=2 PMI_RANK=0 MPI_LOCALNRANKS=2": {task: 0, tasks: 2, families: []family{mpich}},
 		// One task under srun --mpi=pmi2, --mpi=pmix and --mpi=cray_shasta.
 		"SLURM_STEP_NUM_TASKS=1 SLURM_PROCID=0 PMI_SIZE=1 PMI_RANK=0 PMI_FD=9": nil,
 		"SLURM_STEP_NUM_TASKS=1 SLURM_PROCID=0 PMIX_RANK=0":                    nil,
 		"SLURM_STEP_NUM_TASKS=1 PMI_SIZE=1 PMI_RANK=0 PALS_RANKID=0":           nil,
 		// mpirun in the shell that such an srun started.
-		"SLURM_STEP_NUM_TASKS=1 PMI_SIZE=3 PMI_RANK=2 MPI_LOCALNRANKS=3": {task: 2, tasks: 3,
-			families: []family{mpich}},
+		"SLURM_STEP_NUM_TASKS=1 PMI_SIZE=3 PMI_RANK=2 MPI_LOCALNRANKS=3": {
+			task: 2, tasks: 3, families: []family{mpich},
+		},
+
 		"SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=0 PDEV_MPI=off": nil,
 		"OMPI_COMM_WORLD_SIZE=8 PDEV_MPI=off":                nil,
-		"PALS_RANKID=3 PMI_RANK=3 PALS_APID=7": {task: 3, tasks: unknown,
-			families: []family{mpich, openMPI}},
-		"PALS_RANKID=0 PMIX_RANK=0": {task: 0, tasks: unknown,
-			families: []family{mpich, openMPI}},
-		"PMI_RANK=1": {task: 1, tasks: unknown,
-			families: []family{mpich, openMPI}},
-		"PMIX_RANK=2": {task: 2, tasks: unknown,
-			families: []family{openMPI, mpich}},
+
+		"PALS_RANKID=3 PMI_RANK=3 PALS_APID=7": {task: 3, tasks: unknown, families: []family{mpich, openMPI}},
+		"PALS_RANKID=0 PMIX_RANK=0":            {task: 0, tasks: unknown, families: []family{mpich, openMPI}},
+		"PMI_RANK=1":                           {task: 1, tasks: unknown, families: []family{mpich, openMPI}},
+		"PMIX_RANK=2":                          {task: 2, tasks: unknown, families: []family{openMPI, mpich}},
 	} {
 		got, err := findLauncher(environment(env))
 		if err != nil || (got == nil) != (want == nil) ||
@@ -81,8 +79,8 @@ func TestLauncherIsRecognised(t *testing.T) {
 		}
 	}
 	for _, name := range []string{"PMI_SIZE", "PALS_RANKID", "PDEV_MPI"} {
-		if _, err := findLauncher(environment(name + "=many")); err == nil ||
-			!strings.Contains(err.Error(), name+` is "many"`) {
+		_, err := findLauncher(environment(name + "=many"))
+		if err == nil || !strings.Contains(err.Error(), name+` is "many"`) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}

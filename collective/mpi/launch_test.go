@@ -111,8 +111,8 @@ func TestFrozenTaskEndsTheJobAndIsNamed(t *testing.T) {
 				if took := time.Since(start); took > peerTimeout+5*time.Second {
 					t.Errorf("the job took %v to end", took)
 				}
-				for _, blamed := range regexp.MustCompile(`task:(\d+) has been silent`).FindAllStringSubmatch(
-					run.Output(), -1) {
+				silent := regexp.MustCompile(`task:(\d+) has been silent`)
+				for _, blamed := range silent.FindAllStringSubmatch(run.Output(), -1) {
 					if blamed[1] != strconv.Itoa(frozen) {
 						t.Errorf("a living task was blamed:\n%s", run.Output())
 					}
@@ -196,7 +196,8 @@ func TestBindingThatIdlesCoresIsWarnedOf(t *testing.T) {
 	}
 	each(t, func(t *testing.T, m mpitest.MPI) {
 		run := launch(t, m, "cores", mpitest.Job{Tasks: 1, Bind: true})
-		if succeeds(t, run); strings.Contains(run.Output(), fmt.Sprintf("has %d cores", runtime.NumCPU())) {
+		succeeds(t, run)
+		if strings.Contains(run.Output(), fmt.Sprintf("has %d cores", runtime.NumCPU())) {
 			t.Skip("one core has all of this machine's CPUs")
 		}
 		says(t, run, "--bind-to none")

@@ -46,9 +46,8 @@ func findLauncher(getenv func(string) string) (*launcher, error) {
 		l = launcher{name: "a PMI launcher", families: []family{mpich, openMPI}}
 		taskVar, tasksVar = "PMI_RANK", "PMI_SIZE"
 	case has("SLURM_STEP_NUM_TASKS"):
-		l = launcher{
-			name: "Slurm's srun", families: []family{openMPI, mpich}, doubtful: !has("PMIX_RANK") && !has("PMI_RANK"),
-		}
+		connected := has("PMIX_RANK") || has("PMI_RANK")
+		l = launcher{name: "Slurm's srun", families: []family{openMPI, mpich}, doubtful: !connected}
 		taskVar, tasksVar = "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"
 	case has("PMIX_RANK"):
 		l = launcher{name: "a PMIx launcher", families: []family{openMPI, mpich}}

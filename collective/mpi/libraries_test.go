@@ -23,7 +23,8 @@ func TestEachLauncherGetsItsOwnLibrary(t *testing.T) {
 
 			script[2] = `PATH=$1/bin:$PATH "$0" library; exit $?`
 			run := c.system.Start(t, mpitest.Job{Tasks: 2, Command: append(script, c.newer.Prefix(t))})
-			if succeeds(t, run, "/libmpi", "task 1 of 2 is done"); strings.Contains(run.Output(), c.newer.Prefix(t)) {
+			succeeds(t, run, "/libmpi", "task 1 of 2 is done")
+			if strings.Contains(run.Output(), c.newer.Prefix(t)) {
 				t.Errorf("the system's launcher got another's library:\n%s", run.Output())
 			}
 		})
@@ -62,7 +63,8 @@ func TestTasksRunAloneWhenDetectionIsOff(t *testing.T) {
 	run := launch(t, mpitest.MPICH, "cores", mpitest.Job{
 		Tasks: 2, Env: []string{"PDEV_MPI=off", "PDEV_MPI_LIB=/no/such/libmpi.so"},
 	})
-	if succeeds(t, run); strings.Count(run.Stdout(), "task 0 of 1 is done") != 2 {
+	succeeds(t, run)
+	if strings.Count(run.Stdout(), "task 0 of 1 is done") != 2 {
 		t.Errorf("want two jobs of one task:\n%s", run.Output())
 	}
 }

@@ -71,7 +71,8 @@ func load(file string, l *launcher) (*library, error) {
 	defer lib.signals.restore(lib.frame) // UCX installs its handlers as it is loaded
 	disableRegistrationCaches(lib.frame)
 	var err error
-	if lib.handle, err = dlopen(file); err == nil {
+	lib.handle, err = dlopen(file)
+	if err == nil {
 		err = lib.bind()
 	}
 	if err == nil && !slices.Contains(l.families, lib.family) {

@@ -32,13 +32,14 @@ func connect(from *launcher, cfg Config) (*link, error) {
 	go func() {
 		runtime.LockOSThread() // never unlocked: the thread holds MPI's thread-local state
 		err := l.initialize(from)
-		if ready <- err; err == nil {
+		ready <- err
+		if err == nil {
 			if err := l.serve(); err != nil {
 				l.endJob(err)
 			}
 			l.finalize()
 		}
-		select {} // the thread's end would run that state's destructors, which have been unloaded
+		select {} // if the thread ended, it would run that state's destructors, whose code has been unloaded
 	}()
 	select {
 	case err := <-ready:
@@ -50,7 +51,8 @@ func connect(from *launcher, cfg Config) (*link, error) {
 			max(from.task, 0), cfg.JoinTimeout)
 	}
 	var err error
-	if l.cores, err = divideCores(protocol.New(l), cfg.Logger); err != nil {
+	l.cores, err = divideCores(protocol.New(l), cfg.Logger)
+	if err != nil {
 		return nil, err
 	}
 	return l, nil
@@ -76,7 +78,8 @@ func (l *link) initialize(from *launcher) error {
 		fn     function
 		result *uintptr
 	}{{lib.fn.commRank, &task}, {lib.fn.commSize, &tasks}, {lib.fn.commDup, &control}} {
-		if *q.result, err = lib.query(q.fn, lib.world); err != nil {
+		*q.result, err = lib.query(q.fn, lib.world)
+		if err != nil {
 			return err
 		}
 	}
@@ -131,7 +134,7 @@ func (l *link) endJob(cause error) {
 	time.Sleep(abortGrace)
 	time.AfterFunc(stuckGrace, func() { os.Exit(1) })
 	l.lib.frame.call(l.lib.fn.abort, l.lib.world, 1)
-	runtime.KeepAlive(l) // and its pins
+	runtime.KeepAlive(l) // which keeps the buffers pinned until here
 	os.Exit(1)
 }
 

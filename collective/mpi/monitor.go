@@ -25,7 +25,7 @@ const (
 )
 
 const (
-	// longestInterval is between heartbeats. It also bounds how long a ping or an abort lies unread.
+	// longestInterval is the most time between heartbeats. It also bounds how long a ping or an abort lies unread.
 	longestInterval = 100 * time.Millisecond
 	// inboxPolls is enough for Open MPI, which looks at its sockets only on some polls.
 	inboxPolls = 16
@@ -51,7 +51,7 @@ type monitor struct {
 
 	interval           time.Duration
 	lastBeat, nextBeat time.Time
-	silence            time.Duration // of the previous task in the ring
+	silence            time.Duration // how long the previous task in the ring has been silent
 
 	present       []int // the other tasks that have not said goodbye
 	saidGoodbye   bool
@@ -175,7 +175,7 @@ func (m *monitor) readInbox() error {
 	return nil
 }
 
-// broken is fail for an error from MPI itself.
+// broken is like fail, for an error from MPI itself.
 func (m *monitor) broken(err error) error {
 	return m.fail(protocol.Shared(fmt.Sprintf("task:%d: %v", m.link.task, err), err))
 }

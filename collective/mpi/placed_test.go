@@ -35,8 +35,8 @@ func addPlacedVariables(cluster *mpi.Cluster) error {
 	c := dev.Context()
 	var vars []*eager.Variable
 	for task, name := range dev.Names() {
-		vars = append(vars,
-			eager.NewVariable(name.String(), parallel.CopyTo(c, eager.Scalar(float64(task+1)), name.String())))
+		placed := parallel.CopyTo(c, eager.Scalar(float64(task+1)), name.String())
+		vars = append(vars, eager.NewVariable(name.String(), placed))
 	}
 	add := eager.NewFunction("add", func(c *eager.Context, _ []*eager.Tensor) ([]*eager.Tensor, error) {
 		return []*eager.Tensor{

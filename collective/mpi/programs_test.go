@@ -215,7 +215,8 @@ func measure(c *mpi.Cluster) error {
 			}
 			times[i] = time.Since(start)
 		}
-		if slices.Sort(times); c.Task() == 0 {
+		slices.Sort(times)
+		if c.Task() == 0 {
 			fmt.Printf("measured %s %d\n", name, times[len(times)/2].Microseconds())
 		}
 		return nil

@@ -77,8 +77,8 @@ var launcherPrograms = []string{"orterun", "orted", "prte", "prted", "hydra_pmi_
 // none to be seen. That need not be the parent, since a script or a profiler may lie between.
 func launcherProgram() string {
 	for pid := os.Getppid(); pid > 0; pid, _ = strconv.Atoi(processStatus(pid, "PPid")) {
-		if file, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid)); slices.Contains(launcherPrograms,
-			filepath.Base(file)) {
+		file, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid))
+		if slices.Contains(launcherPrograms, filepath.Base(file)) {
 			return file
 		}
 	}

@@ -42,8 +42,8 @@ func TestWhichLibraryIsTriedFirst(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if own, others := libraryFiles(l, getenv, place(c.program)); own != place(c.own) ||
-			own == "" && others[0] != place(c.first) {
+		own, others := libraryFiles(l, getenv, place(c.program))
+		if own != place(c.own) || own == "" && others[0] != place(c.first) {
 			t.Errorf("%+v: its own is %q, and the others are %q", c, own, others)
 		}
 	}

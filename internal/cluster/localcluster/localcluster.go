@@ -70,7 +70,8 @@ func (t *transport) Start(run func() error) (wait func() error) {
 		if previous != nil {
 			<-previous
 		}
-		if err = context.Cause(t.life); err == nil {
+		err = context.Cause(t.life)
+		if err == nil {
 			err = run()
 		}
 	}()

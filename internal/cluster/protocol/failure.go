@@ -38,11 +38,12 @@ func encodeFailure(failure error) (encoded []byte) {
 }
 
 func decodeFailure(encoded []byte) (text string, kinds []string) {
-	for text = string(encoded); ; {
-		var kind string
-		if kind, text, _ = strings.Cut(text, "\x00"); kind == "" {
-			return text, kinds
+	text = string(encoded)
+	for {
+		kind, rest, _ := strings.Cut(text, "\x00")
+		if kind == "" {
+			return rest, kinds
 		}
-		kinds = append(kinds, kind)
+		text, kinds = rest, append(kinds, kind)
 	}
 }

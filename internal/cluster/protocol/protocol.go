@@ -46,7 +46,7 @@ type Cluster struct {
 
 	headers    []byte
 	send, recv [][]byte
-	scratch    []int64 // of that type for its alignment
+	scratch    []int64 // int64 so that it is aligned for any dtype
 	peerLeft   error   // set once a task has left, after which nothing but Leave communicates
 }
 

@@ -28,9 +28,8 @@ func onEachTask(tasks int, f func(c *protocol.Cluster) error) []error {
 
 func TestConforms(t *testing.T) {
 	for _, tasks := range []int{2, 3, 4} {
-		if err := errors.Join(onEachTask(tasks, func(c *protocol.Cluster) error {
-			return clustertest.Check(c)
-		})...); err != nil {
+		check := func(c *protocol.Cluster) error { return clustertest.Check(c) }
+		if err := errors.Join(onEachTask(tasks, check)...); err != nil {
 			t.Errorf("%d tasks: %v", tasks, err)
 		}
 	}
