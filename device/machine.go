@@ -14,6 +14,9 @@ import (
 	"github.com/pdev/pdev/kernels"
 )
 
+// MaxDevices is the most devices, and the most workers, that one process may have.
+const MaxDevices = 4096
+
 // Machine is the hardware, and the part of it that this process may use.
 // A CPU is a hardware thread, numbered as the operating system numbers it.
 type Machine struct {
@@ -78,24 +81,6 @@ func Detect() Machine {
 		m.Nodes = []Node{{CPUs: slices.Clone(m.Affinity)}}
 	}
 	return m
-}
-
-// PinOrder returns the CPUs of the affinity mask in the order to give them to
-// workers: one on each physical core, and only then their SMT siblings.
-func (m Machine) PinOrder() []int {
-	siblingsBefore := map[int]int{}
-	for _, core := range m.Cores {
-		usable := 0
-		for _, cpu := range core.CPUs {
-			if slices.Contains(m.Affinity, cpu) {
-				siblingsBefore[cpu] = usable
-				usable++
-			}
-		}
-	}
-	order := slices.Clone(m.Affinity)
-	slices.SortStableFunc(order, func(a, b int) int { return siblingsBefore[a] - siblingsBefore[b] })
-	return order
 }
 
 // Cores returns how many workers can run at once: the least of the CPUs in the

@@ -62,11 +62,6 @@ func TestTopologyOfTwoSocketsWithSMT(t *testing.T) {
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)
 	}
-	for _, c := range [][2][]int{{{0, 1, 2, 3}, {0, 2, 1, 3}}, {{0, 1, 3}, {0, 3, 1}}} {
-		if got.Affinity = c[0]; !slices.Equal(got.PinOrder(), c[1]) {
-			t.Errorf("CPUs %v are pinned in the order %v", c[0], got.PinOrder())
-		}
-	}
 }
 
 func TestCgroupLimits(t *testing.T) {
@@ -107,8 +102,8 @@ func TestCgroupLimits(t *testing.T) {
 			"cg/cpu.cfs_period_us": "100000",
 		}, 0, noLimit},
 	} {
-		if quota, memory := cgroupQuota(files(c.files)), cgroupMemory(files(c.files)); quota != c.quota ||
-			memory != c.memory {
+		quota, memory := cgroupQuota(files(c.files)), cgroupMemory(files(c.files))
+		if quota != c.quota || memory != c.memory {
 			t.Errorf("%s: %v CPUs and %d bytes", name, quota, memory)
 		}
 	}
@@ -157,8 +152,8 @@ func TestKernelsFollowsTheEnvironment(t *testing.T) {
 	}
 	for _, name := range []string{"sse9", string(lacking)} {
 		t.Setenv("PDEV_ISA", name)
-		if _, err := Kernels(""); err == nil || !strings.Contains(err.Error(), "PDEV_ISA") ||
-			!strings.Contains(err.Error(), name) {
+		_, err := Kernels("")
+		if err == nil || !strings.Contains(err.Error(), "PDEV_ISA") || !strings.Contains(err.Error(), name) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}

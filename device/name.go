@@ -50,7 +50,8 @@ func (n *Name) set(part string) (key string, err error) {
 	}
 	switch key {
 	case "job":
-		if n.Job = value; !isJobName(value) {
+		n.Job = value
+		if !isJobName(value) {
 			err = fmt.Errorf("job %q is not a letter followed by letters, digits or underscores", value)
 		}
 	case "replica":

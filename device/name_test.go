@@ -48,8 +48,8 @@ func FuzzParseName(f *testing.F) {
 			return
 		}
 		again, err := ParseName(name.String())
-		if name.Job = cmp.Or(name.Job, "localhost"); err != nil || again != name ||
-			min(name.Replica, name.Task, name.Index) < 0 {
+		name.Job = cmp.Or(name.Job, "localhost")
+		if err != nil || again != name || min(name.Replica, name.Task, name.Index) < 0 {
 			t.Errorf("%q is %+v, which reads back as %+v, %v", text, name, again, err)
 		}
 	})

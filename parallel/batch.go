@@ -18,7 +18,8 @@ func Sum(c *eager.Context, x *eager.Tensor) *eager.Tensor {
 // Count returns the number of elements in all components, as a shared scalar of
 // x's dtype.
 func Count(c *eager.Context, x *eager.Tensor) *eager.Tensor {
-	if x = own(c, "Count", x); x.Err() != nil {
+	x = own(c, "Count", x)
+	if x.Err() != nil {
 		return x
 	}
 	if !x.IsParallel() && layout.ValueOf(x).Size() < 0 {
@@ -26,8 +27,8 @@ func Count(c *eager.Context, x *eager.Tensor) *eager.Tensor {
 	}
 	count := eager.Constant(x.DType(), float64(layout.ValueOf(x).Size()))
 	if count.Err() != nil {
-		return refuse(c, "Count", fmt.Errorf("%w: %v cannot hold the count; cast the tensor first",
-			eager.ErrValue, x.DType()))
+		err := fmt.Errorf("%w: %v cannot hold the count; cast the tensor first", eager.ErrValue, x.DType())
+		return refuse(c, "Count", err)
 	}
 	return count
 }

@@ -14,12 +14,11 @@ import (
 // and in the order of the devices. The result is shared. A tensor that is not
 // parallel is its own reduction.
 func AllReduce(c *eager.Context, x *eager.Tensor, op collective.Op) *eager.Tensor {
-	if !slices.Contains([]collective.Op{
-		collective.Sum, collective.Prod, collective.Min, collective.Max, collective.Mean,
-	}, op) {
+	if op < collective.Sum || op > collective.Mean {
 		return refuse(c, "AllReduce", fmt.Errorf("%w: %v is not a reduction", eager.ErrValue, op))
 	}
-	if x = own(c, "AllReduce", x); !x.IsParallel() {
+	x = own(c, "AllReduce", x)
+	if !x.IsParallel() {
 		return Share(c, x)
 	}
 	count := float64(layout.ValueOf(x).Leaves())
@@ -59,7 +58,8 @@ func leaves(c *eager.Context, x *eager.Tensor) []*eager.Tensor {
 // counts as one row. The result is shared, and a tensor that is not parallel is
 // already whole.
 func AllGather(c *eager.Context, x *eager.Tensor) *eager.Tensor {
-	if x = own(c, "AllGather", x); x.Err() == nil && x.Rank() == 0 {
+	x = own(c, "AllGather", x)
+	if x.Err() == nil && x.Rank() == 0 {
 		x = c.ExpandDims(x, 0)
 	}
 	if !x.IsParallel() {
@@ -76,14 +76,14 @@ func ReduceScatter(c *eager.Context, x *eager.Tensor, op collective.Op) *eager.T
 // Broadcast returns the component of device root, for all devices to see.
 func Broadcast(c *eager.Context, x *eager.Tensor, root int) *eager.Tensor {
 	if devices := topologyOf(c).Len(); root < 0 || root >= devices {
-		return refuse(c, "Broadcast", fmt.Errorf("%w: the root %d is not one of the %d devices",
-			eager.ErrValue, root, devices))
+		err := fmt.Errorf("%w: the root %d is not one of the %d devices", eager.ErrValue, root, devices)
+		return refuse(c, "Broadcast", err)
 	}
 	components, err := Unpack(c, x)
 	if err != nil {
 		return eager.Fail(err)
 	}
-	return components[min(root, len(components)-1)] // as one device, a shared tensor has one
+	return components[min(root, len(components)-1)] // under AsOneDevice, a shared tensor has one component
 }
 
 // Barrier returns when every device of every task has reached it.

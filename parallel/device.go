@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/pdev/pdev/collective"
 	"github.com/pdev/pdev/device"
@@ -52,7 +51,7 @@ func New(cfg Config) (*Device, error) {
 		cores = min(cores, cfg.Cluster.Cores())
 	}
 	var pool *workers.Pool
-	count, err := device.Workers(cores)
+	count, err := countWorkers(cores)
 	cfg.Devices = cmp.Or(cfg.Devices, count)
 	if err != nil {
 		err = fmt.Errorf("%w: %w", eager.ErrValue, err)
@@ -69,25 +68,9 @@ func New(cfg Config) (*Device, error) {
 	return &Device{mesh.New(agreed.counts, cfg.Cluster, pool), &agreed, cfg.Bfloat16}, nil
 }
 
-func startWorkers(cfg Config, count int) (*workers.Pool, error) {
-	if cfg.Devices < 0 || cfg.Devices > device.MaxDevices {
-		return nil, fmt.Errorf("%w: %d devices; choose 1 to %d, or 0 for one per core",
-			eager.ErrValue, cfg.Devices, device.MaxDevices)
-	}
-	if !cfg.Pin {
-		return workers.New(count, nil)
-	}
-	cpus := device.Detect().PinOrder()
-	if cfg.Cluster != nil && len(cpus) > cfg.Cluster.Cores() && cfg.Cluster.Tasks() > 1 {
-		return nil, fmt.Errorf("%w: Pin would put the tasks of this host on the same CPUs; let the launcher bind them",
-			eager.ErrValue)
-	}
-	return workers.New(count, slices.Repeat(cpus, count/len(cpus)+1)[:count])
-}
-
 var errNoDevice = fmt.Errorf("%w: the device was not made by parallel.New", eager.ErrValue)
 
-func (d *Device) made() bool { return d != nil && d.mesh != nil }
+func (d *Device) made() bool { return d.mesh != nil }
 
 // Close stops the work in progress and ends the workers. It may be called again.
 func (d *Device) Close() error {
@@ -178,26 +161,18 @@ func (d *Device) Abort(cause error) {
 
 // CheckHealth returns nil if the device is open and every task answers before ctx ends.
 func (d *Device) CheckHealth(ctx context.Context) error {
-	if ctx == nil {
-		return fmt.Errorf("%w: CheckHealth was given a nil context", eager.ErrValue)
-	}
 	if err := d.Context().Err(); err != nil || d.mesh.Cluster == nil {
 		return err
 	}
 	return d.mesh.Cluster.CheckHealth(ctx)
 }
 
-// topologyOf returns the devices of a context, or nil if it has one.
-func topologyOf(c *eager.Context) *layout.Topology {
-	if c == nil {
-		return nil
-	}
-	return mesh.RunnerOf(c).Topology()
-}
+// topologyOf returns the devices of a context, or nil if it is not on a parallel device.
+func topologyOf(c *eager.Context) *layout.Topology { return mesh.RunnerOf(c).Topology() }
 
-// visibleTo is topologyOf as a program sees it, which may be as one device.
+// visibleTo returns the devices that a program is to see, which under [AsOneDevice] is nil.
 func visibleTo(c *eager.Context) *layout.Topology {
-	if c == nil || mesh.RunnerOf(c).OneDevice {
+	if mesh.RunnerOf(c).OneDevice {
 		return nil
 	}
 	return topologyOf(c)

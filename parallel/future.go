@@ -36,7 +36,7 @@ func (f *Future) Done() <-chan struct{} { return f.orFailed().done }
 
 // orFailed stands in for a future that Start did not make, which would never end.
 func (f *Future) orFailed() *Future {
-	if f == nil || f.done == nil {
+	if f.done == nil {
 		f = &Future{done: make(chan struct{}), err: fmt.Errorf("%w: the future was not made by Start", eager.ErrValue)}
 		close(f.done)
 	}

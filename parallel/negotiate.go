@@ -44,9 +44,8 @@ func negotiate(cfg Config, failure error) (agreed terms, err error) {
 	}
 
 	mine := offer{Devices: cfg.Devices, ISAs: kernels.Available(), Bfloat16: cfg.Bfloat16}
-	mine.Bfloat16ISAs = slices.DeleteFunc(kernels.Available(), func(isa kernels.ISA) bool {
-		return !kernels.HasBfloat16(isa)
-	})
+	lacksBfloat16 := func(isa kernels.ISA) bool { return !kernels.HasBfloat16(isa) }
+	mine.Bfloat16ISAs = slices.DeleteFunc(kernels.Available(), lacksBfloat16)
 	if os.Getenv("PDEV_ISA") != "" {
 		mine.ISAs = []kernels.ISA{set.ISA()}
 	}
@@ -63,14 +62,15 @@ func agree(messages [][]byte) (agreed terms, err error) {
 	var common offer
 	for task, message := range messages {
 		var theirs offer
-		if err := json.Unmarshal(message, &theirs); err != nil || theirs.Devices < 1 ||
-			theirs.Devices > device.MaxDevices {
+		err := json.Unmarshal(message, &theirs)
+		if err != nil || theirs.Devices < 1 || theirs.Devices > device.MaxDevices {
 			return terms{}, fmt.Errorf("task:%d is not starting a parallel device", task)
 		}
 		if task == 0 {
 			common = theirs
 		}
-		if common.ISAs = inBoth(common.ISAs, theirs.ISAs); len(common.ISAs) == 0 {
+		common.ISAs = inBoth(common.ISAs, theirs.ISAs)
+		if len(common.ISAs) == 0 {
 			return terms{}, fmt.Errorf("task:%d runs only the kernel sets %q, which the tasks before it do not; "+
 				"give PDEV_ISA one value on all", task, theirs.ISAs)
 		}

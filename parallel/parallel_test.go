@@ -43,7 +43,8 @@ func eagerAndTraced(c *eager.Context, f body) map[string]*eager.Tensor {
 	out, err := c.Call(eager.NewFunction("f", func(c *eager.Context, _ []*eager.Tensor) ([]*eager.Tensor, error) {
 		return []*eager.Tensor{f(c)}, nil
 	}))
-	if results["traced"] = eager.Fail(err); err == nil {
+	results["traced"] = eager.Fail(err)
+	if err == nil {
 		results["traced"] = out[0]
 	}
 	return results
@@ -177,8 +178,8 @@ func TestStartedWorkIsJoinedCancelledOrAborted(t *testing.T) {
 		if _, err := aborted.Join(); !errors.Is(err, cause) || !errors.Is(err, parallel.ErrAborted) {
 			t.Errorf("aborted: %v", err)
 		}
-		if _, err := dev.Start(func(*eager.Context) ([]*eager.Tensor, error) { panic("oops") }).Join(); !errors.Is(err,
-			eager.ErrPanic) {
+		_, err := dev.Start(func(*eager.Context) ([]*eager.Tensor, error) { panic("oops") }).Join()
+		if !errors.Is(err, eager.ErrPanic) {
 			t.Errorf("panicked: %v", err)
 		}
 		if err := dev.CheckHealth(t.Context()); err != nil {

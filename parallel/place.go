@@ -28,14 +28,16 @@ func Pack(c *eager.Context, components ...*eager.Tensor) *eager.Tensor {
 
 // Unpack returns the component of each device. A tensor that is not parallel repeats.
 func Unpack(c *eager.Context, x *eager.Tensor) ([]*eager.Tensor, error) {
-	if x = own(c, "Unpack", x); x.IsParallel() {
+	x = own(c, "Unpack", x)
+	if x.IsParallel() {
 		components := c.Apply(placement.Unpack{}, x)
 		if err := components[0].Err(); err != nil {
 			return nil, err
 		}
 		return components, nil
 	}
-	if x = Share(c, x); x.Err() != nil {
+	x = Share(c, x)
+	if x.Err() != nil {
 		return nil, x.Err()
 	}
 	return slices.Repeat([]*eager.Tensor{x}, Len(c)), nil
@@ -45,7 +47,8 @@ func Unpack(c *eager.Context, x *eager.Tensor) ([]*eager.Tensor, error) {
 // respect to it stays on each device, so it can be accumulated without communicating,
 // and a variable that starts from it has a value per device.
 func Replicate(c *eager.Context, x *eager.Tensor) *eager.Tensor {
-	if x = own(c, "Replicate", x); x.IsParallel() || visibleTo(c) == nil {
+	x = own(c, "Replicate", x)
+	if x.IsParallel() || visibleTo(c) == nil {
 		return x
 	}
 	return c.Apply(placement.Spread{To: topologyOf(c).Parallel()}, x)[0]
@@ -77,7 +80,8 @@ func CopyTo(c *eager.Context, x *eager.Tensor, name string) *eager.Tensor {
 	if err != nil {
 		return refuse(c, "CopyTo", err)
 	}
-	if x = own(c, "CopyTo", x); topologyOf(c) == nil {
+	x = own(c, "CopyTo", x)
+	if topologyOf(c) == nil {
 		return x
 	}
 	return c.Apply(placement.Spread{To: topologyOf(c).On(index)}, x)[0]
@@ -85,7 +89,8 @@ func CopyTo(c *eager.Context, x *eager.Tensor, name string) *eager.Tensor {
 
 // Share returns a placed or split tensor as a shared one, which every task can read.
 func Share(c *eager.Context, x *eager.Tensor) *eager.Tensor {
-	if x = own(c, "Share", x); x.Err() == nil && placement.LayoutOf(x) == nil {
+	x = own(c, "Share", x)
+	if x.Err() == nil && placement.LayoutOf(x) == nil {
 		return placement.SplitLike(c, x, layout.Split{})
 	}
 	return c.Apply(placement.Spread{}, x)[0]
@@ -110,9 +115,9 @@ func find(c *eager.Context, text string) (index int, err error) {
 		if m := topologyOf(c); m != nil {
 			name = m.Name(i)
 		}
-		if name == (device.Name{
-			Job: cmp.Or(want.Job, name.Job), Replica: want.Replica, Task: want.Task, Index: want.Index,
-		}) {
+		wanted := want
+		wanted.Job = cmp.Or(want.Job, name.Job)
+		if name == wanted {
 			return i, nil
 		}
 	}
@@ -121,7 +126,8 @@ func find(c *eager.Context, text string) (index int, err error) {
 
 // own returns x, or a failed tensor if the context cannot use x.
 func own(c *eager.Context, function string, x *eager.Tensor) *eager.Tensor {
-	if x = unchanged(c, x); x.Err() == nil {
+	x = unchanged(c, x)
+	if x.Err() == nil {
 		if err := mesh.RunnerOf(c).Accept(layout.ValueOf(x)); err != nil {
 			return refuse(c, function, err)
 		}
@@ -137,8 +143,8 @@ func unchanged(c *eager.Context, x *eager.Tensor) *eager.Tensor {
 	return x
 }
 
-// refuse returns a failure in the form that ops give theirs. It goes through an op, so that
-// the context knows of it as of theirs.
+// refuse returns a failure in the same form as an op's. It passes the failure through an op, so that
+// the context notes it as it notes theirs.
 func refuse(c *eager.Context, function string, cause error) *eager.Tensor {
 	return c.StopGradient(eager.Fail(&op.Error{Op: "parallel." + function, Site: op.Here(), Cause: cause}))
 }

@@ -18,8 +18,8 @@ func TestBfloat16IsUsedOnlyWhenAskedForAndFast(t *testing.T) {
 	square := eager.NewFunction("square", func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
 		return []*eager.Tensor{c.MatMul(in[0], in[0])}, nil
 	})
-	dev, rounding := expect.Must(parallel.New(parallel.Config{})),
-		expect.Must(parallel.New(parallel.Config{Bfloat16: true}))
+	dev := expect.Must(parallel.New(parallel.Config{}))
+	rounding := expect.Must(parallel.New(parallel.Config{Bfloat16: true}))
 	defer dev.Close()
 	defer rounding.Close()
 	fast, portable := kernels.HasBfloat16(dev.Context().ISA()), eager.WithISA(kernels.Portable)

@@ -15,7 +15,8 @@ import (
 //
 // Each op then sees one device's rows. For one device's results, use [Split].
 func Shard(c *eager.Context, x *eager.Tensor) *eager.Tensor {
-	if x = own(c, "Shard", x); x.Err() != nil {
+	x = own(c, "Shard", x)
+	if x.Err() != nil {
 		return x
 	}
 	if x.Rank() == 0 {
@@ -48,7 +49,8 @@ func LocalRows(c *eager.Context, total int) (lo, hi int) {
 // [LocalRows] of it, so that no task loads the others' rows. Call it outside a
 // function, whose trace would keep the first total.
 func ShardLocal(c *eager.Context, x *eager.Tensor, total int) *eager.Tensor {
-	if x = own(c, "ShardLocal", x); x.Err() != nil {
+	x = own(c, "ShardLocal", x)
+	if x.Err() != nil {
 		return x
 	}
 	if lo, hi := LocalRows(c, total); total < 0 || x.Rank() == 0 || layout.ValueOf(x).Shape[0] != hi-lo {

@@ -20,7 +20,8 @@ func Split(c *eager.Context, x *eager.Tensor) *eager.Tensor { return splitRows(c
 func SplitByTask(c *eager.Context, x *eager.Tensor) *eager.Tensor { return splitRows(c, x, true) }
 
 func splitRows(c *eager.Context, x *eager.Tensor, byTask bool) *eager.Tensor {
-	if x = own(c, "Split", x); x.Err() != nil {
+	x = own(c, "Split", x)
+	if x.Err() != nil {
 		return x
 	}
 	switch {
@@ -34,7 +35,8 @@ func splitRows(c *eager.Context, x *eager.Tensor, byTask bool) *eager.Tensor {
 	if layout.ValueOf(x).Split() == to {
 		return x
 	}
-	if x = Share(c, x); !to.IsSet() { // there are no rows, or their number is not known
+	x = Share(c, x)
+	if !to.IsSet() { // there are no rows, or their number is not known
 		return x
 	}
 	return c.Apply(split.Move{To: to}, x)[0]
@@ -44,8 +46,8 @@ func byRows(devices *layout.Topology, x *eager.Tensor) layout.Split {
 	return layout.Split{Topology: devices, Rows: layout.ValueOf(x).Shape[0], Repeat: 1}
 }
 
-// SplitAxis returns the axis along which x is split, if it is. The batch's rows are gone
-// through so many times in x's elements: once if they come first, and T times in [T, batch, width].
+// SplitAxis returns the axis along which x is split, if it is. Repeats is how many times x's elements run
+// through the batch's rows: once if the batch comes first, and T times in [T, batch, width].
 func SplitAxis(x *eager.Tensor) (axis, repeats int, ok bool) {
 	if x.Err() != nil {
 		return 0, 0, false
