@@ -43,15 +43,15 @@ func (s Site) String() string {
 	return ""
 }
 
-// Named reports whether an error names a line.
-func Named(err error) bool {
+// hasLine reports whether an error names a line.
+func hasLine(err error) bool {
 	var located interface{ Line() string }
 	return errors.As(err, &located) && located.Line() != ""
 }
 
 // Explain adds the site's line to an error that names none, after a phrase such as "in the layer made at".
 func (s Site) Explain(err error, phrase string) error {
-	if err == nil || Named(err) || s.String() == "" {
+	if err == nil || hasLine(err) || s.String() == "" {
 		return err
 	}
 	return explained{err, phrase, s.String()}

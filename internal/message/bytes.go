@@ -2,7 +2,7 @@ package message
 
 import "fmt"
 
-// Bytes words an amount of memory, to about three figures.
+// Bytes formats an amount of memory in MB or GB, which are powers of ten, to about three figures.
 func Bytes[T int | int64 | float64](bytes T) string {
 	switch n := float64(bytes); {
 	case n < 100e6:

@@ -1,5 +1,5 @@
-// Package message words the parts of errors that come from outside: a user's text,
-// made harmless, and lists of ranks or tasks, kept short when there are thousands.
+// Package message formats the parts of errors that come from outside. It makes a user's text
+// harmless, and keeps lists of ranks or tasks short when there are thousands.
 package message
 
 import (

@@ -23,7 +23,8 @@ func Blank(o op.Op) op.Op {
 // same op back from them and the prototype.
 func EncodeOp(o, prototype op.Op) (attributes json.RawMessage, err error) {
 	defer op.Recover(&err)
-	if attributes, err = json.Marshal(o); err != nil {
+	attributes, err = json.Marshal(o)
+	if err != nil {
 		return nil, err
 	}
 	twin, err := DecodeOp(o.Name(), attributes, prototype)
@@ -49,7 +50,8 @@ func DecodeOp(name string, attributes json.RawMessage, prototype op.Op) (o op.Op
 	if original.Kind() != reflect.Pointer {
 		twin = twin.Elem()
 	}
-	if o = twin.Interface().(op.Op); o.Name() != name {
+	o = twin.Interface().(op.Op)
+	if o.Name() != name {
 		return nil, fmt.Errorf("its exported fields make it %s", message.Quote(o.Name()))
 	}
 	return o, nil
@@ -67,8 +69,8 @@ func difference(a, b reflect.Value) (path string, differs bool) {
 		return difference(a.Elem(), b.Elem())
 	case reflect.Struct:
 		for i := range a.NumField() {
-			if path, differs = difference(a.Field(i), b.Field(i)); differs {
-				return "." + a.Type().Field(i).Name + path, true
+			if inner, differs := difference(a.Field(i), b.Field(i)); differs {
+				return "." + a.Type().Field(i).Name + inner, true
 			}
 		}
 	case reflect.Slice, reflect.Array:

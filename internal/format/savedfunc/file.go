@@ -101,7 +101,8 @@ func Read(r io.Reader) (*Program, error) {
 	}
 	tensors := make([]safetensors.Tensor, len(file.Tensors))
 	for i, info := range file.Tensors {
-		if tensors[i], err = file.Read(info.Name); err != nil {
+		tensors[i], err = file.Read(info.Name)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -37,13 +37,13 @@ type Variable struct {
 // Node is one application of an op.
 type Node struct {
 	Op         string          `json:"op"`
-	User       bool            `json:"user,omitempty"` // the name is a user's, apart from the library's
+	User       bool            `json:"user,omitempty"` // a user's op, which may share a built-in op's name
 	Attributes json.RawMessage `json:"attributes"`
 	In         []int           `json:"in"`
 	Outputs    int             `json:"outputs"`
 }
 
-// Spec returns the input's spec, which has no dtype if the name is of none.
+// Spec returns the input's spec. Its dtype is 0 if the stored name is not that of a dtype.
 func (in Input) Spec() array.Spec {
 	spec := array.Spec{Shape: in.Shape}
 	for dtype := range storedTypes {
@@ -68,7 +68,7 @@ func (p *Program) AddTensor(wanted string, a array.Array) string {
 	}
 }
 
-// check reports a reference to nothing.
+// check reports a reference to a tensor or a value that does not exist.
 func (p *Program) check() error {
 	for i, in := range p.Inputs {
 		if err := array.Check(in.Spec()); err != nil {

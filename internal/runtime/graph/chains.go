@@ -17,7 +17,7 @@ const (
 )
 
 // FuseChains joins elementwise ops, where only the next one reads the result, into one pass
-// over memory. It comes after all else, since that knows ops by their names.
+// over memory. It must be the last pass, since the others find ops by their names, which a chain hides.
 func FuseChains(g *Graph) {
 	Rewrite(g, nil, []Rule{{Rewrite: fuseChain}})
 	DropDead(g)
@@ -29,8 +29,8 @@ func fuseChain(e *Editor, n *Node) []*Value {
 	}
 	for input, v := range n.In {
 		p := e.Sole(v)
-		if p == nil || !IsFlat(p) || v.Content.Size() != n.Out[0].Content.Size() ||
-			!v.Content.Layout().Equal(n.Layout()) || e.HoldsMore(p, n) {
+		if p == nil || !IsFlat(p) || e.HoldsMore(p, n) ||
+			v.Content.Size() != n.Out[0].Content.Size() || !v.Content.Layout().Equal(n.Layout()) {
 			continue
 		}
 		if head, tail := asChain(p), asChain(n); len(head.steps)+len(tail.steps) <= longestChain {
@@ -40,8 +40,8 @@ func fuseChain(e *Editor, n *Node) []*Value {
 	return nil
 }
 
-// then returns the chain of c, which has so many inputs, and tail, one of whose inputs is
-// c's result. The inputs of c come first.
+// then returns the chain that runs c and then tail. c has so many inputs, which come first in the new
+// chain, and its result takes the place of the given input of tail.
 func (c *chain) then(tail *chain, inputs, input int) *chain {
 	steps := slices.Clone(c.steps)
 	for _, s := range tail.steps {
@@ -63,7 +63,7 @@ func (c *chain) then(tail *chain, inputs, input int) *chain {
 	return &chain{steps, c.cost + tail.cost}
 }
 
-// IsFlat reports whether a node is elementwise with no broadcasting but of scalars.
+// IsFlat reports whether a node is elementwise, and broadcasts nothing but scalars.
 func IsFlat(n *Node) bool {
 	if !n.Traits().Elementwise || len(n.Out) != 1 || !n.Aligned() {
 		return false

@@ -24,8 +24,8 @@ func FoldConstants(g *Graph, r *mesh.Runner) (err error) {
 			return nil
 		}
 		for i, v := range n.In {
-			if where := v.Content.Layout(); traits.ReadsData(i) && !constant[v] ||
-				where != nil && (where.Placed || where.Nested != nil) {
+			where := v.Content.Layout()
+			if traits.ReadsData(i) && !constant[v] || where != nil && (where.Placed || where.Nested != nil) {
 				return nil
 			}
 		}

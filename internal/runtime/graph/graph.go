@@ -54,7 +54,7 @@ func (g *Graph) Bytes() int {
 		for _, v := range n.Out {
 			bytes += valueBytes * v.Content.Leaves()
 		}
-		if holder, ok := n.Op.(interface{ Bytes() int }); ok { // of a graph of its own
+		if holder, ok := n.Op.(interface{ Bytes() int }); ok { // the op holds a graph of its own
 			bytes += holder.Bytes()
 		}
 		if n.Recipe != nil {

@@ -14,13 +14,13 @@ import (
 type Invariant struct {
 	// Key is equal for values of different graphs that are computed in the same way.
 	Key    [sha256.Size]byte
-	States []int // on which it depends
+	States []int // the states that it depends on
 }
 
-// TakeInvariants moves what depends only on constants, and on the inputs and states that have a
-// name in the list, which has those of the inputs first, into a graph of its own with the same inputs and
-// states. Its outputs become further inputs
-// of g. It returns nil if there is nothing to move.
+// TakeInvariants moves the work that need not be repeated in every run into a graph of its own. That is
+// whatever depends only on constants, and on the inputs and states that have a name in names, which lists
+// the inputs first. The new graph has the same inputs and states as g, and its outputs become further
+// inputs of g. It is nil if there is nothing to move.
 func TakeInvariants(g *Graph, names []string) (*Graph, []Invariant) {
 	known := map[*Value]*Invariant{}
 	for _, v := range g.Constants {
@@ -42,13 +42,12 @@ func TakeInvariants(g *Graph, names []string) (*Graph, []Invariant) {
 		if !n.describeInvariant(known) {
 			return false
 		}
-		// Both graphs have a view, which is free, and a few numbers, such as a learning rate,
-		// which may well change for every run.
+		// Two kinds of node are copied and not moved: a view, which is free, and an op on a few numbers,
+		// such as a learning rate, which may well change for every run.
 		before.Nodes = append(before.Nodes, &Node{Op: n.Op, In: slices.Clone(n.In), Out: n.Out, Site: n.Site})
 		const few = 16
-		moves := !n.isView() && slices.ContainsFunc(slices.Concat(n.In, n.Out), func(v *Value) bool {
-			return v.Content.Size() > few
-		})
+		isLarge := func(v *Value) bool { return v.Content.Size() > few }
+		moves := !n.isView() && slices.ContainsFunc(slices.Concat(n.In, n.Out), isLarge)
 		for _, v := range n.Out {
 			computed[v] = moves
 		}
@@ -87,20 +86,21 @@ func (n *Node) describeInvariant(known map[*Value]*Invariant) bool {
 	read := 0
 	for i, v := range n.In {
 		if traits.ReadsData(i) {
-			if read += v.Content.Size(); known[v] == nil {
+			read += v.Content.Size()
+			if known[v] == nil {
 				return false
 			}
 		}
 	}
-	if slices.ContainsFunc(n.Out, func(v *Value) bool {
-		return v.Content.Layout() != nil || v.Content.Size() > mostGrowth*read+slack
-	}) {
+	unfit := func(v *Value) bool { return v.Content.Layout() != nil || v.Content.Size() > mostGrowth*read+slack }
+	if slices.ContainsFunc(n.Out, unfit) {
 		return false
 	}
 	text := fmt.Appendf(nil, "%#v", n.Op)
 	var states []int
 	for i, v := range n.In {
-		if text = fmt.Append(text, v.Content.Spec); traits.ReadsData(i) {
+		text = fmt.Append(text, v.Content.Spec)
+		if traits.ReadsData(i) {
 			text, states = append(text, known[v].Key[:]...), append(states, known[v].States...)
 		}
 	}
@@ -112,7 +112,7 @@ func (n *Node) describeInvariant(known map[*Value]*Invariant) bool {
 	return true
 }
 
-// constantKey stands for a small constant's elements, or for a large one's memory.
+// constantKey identifies a constant: a small one by its elements, and a large one by its address.
 func constantKey(v *layout.Value) [sha256.Size]byte {
 	const mostHashed = 1 << 10
 	if bytes := array.Bytes(v.Array); len(bytes) <= mostHashed {
@@ -122,7 +122,7 @@ func constantKey(v *layout.Value) [sha256.Size]byte {
 }
 
 func (n *Node) isView() bool {
-	_, regroups := n.Op.(layout.Regroup) // of a shared value
+	_, regroups := n.Op.(layout.Regroup) // here its input is shared, so it copies nothing
 	viewer, ok := n.Op.(op.Viewer)
 	if ok {
 		_, _, ok = viewer.View(LeafSpecs(n.In, 0), LeafSpecs(n.Out, 0), 0)

@@ -49,7 +49,8 @@ func (g *Graph) Listing() string {
 	for _, node := range g.Nodes {
 		operands := make([]string, len(node.In))
 		for i, v := range node.In {
-			if operands[i] = names(v); node.Recipe.Joins(i) {
+			operands[i] = names(v)
+			if node.Recipe.Joins(i) {
 				operands[i] = split.Join + "(" + operands[i] + ")"
 			}
 		}

@@ -35,7 +35,7 @@ func (g *Graph) results() []*Value {
 	return results
 }
 
-// Traits returns those of the node's op.
+// Traits returns the traits of the node's op.
 func (n *Node) Traits() op.Traits {
 	traits, _ := op.TraitsOf(n.Op)
 	return traits

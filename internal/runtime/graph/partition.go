@@ -2,8 +2,8 @@ package graph
 
 import "slices"
 
-// Partition returns a copy of g on what stores its split tensors: each node that has a recipe
-// gives way to the recipe's steps. The other passes may change the copy.
+// Partition returns a copy of g in which no value is split. Each split tensor becomes the value that stores
+// it, and each node that has a recipe becomes the recipe's steps. The other passes may change the copy.
 func Partition(g *Graph) *Graph {
 	p := &Graph{Name: g.Name, States: slices.Clone(g.States)} // variables are never split
 	moved := map[*Value]*Value{}
@@ -34,7 +34,8 @@ func Partition(g *Graph) *Graph {
 			for _, typ := range step.Out {
 				node.Out = append(node.Out, g.NewValue(typ))
 			}
-			if values = append(values, node.Out...); step.Op != nil {
+			values = append(values, node.Out...)
+			if step.Op != nil {
 				p.Nodes = append(p.Nodes, node)
 			}
 		}

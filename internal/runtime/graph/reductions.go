@@ -41,9 +41,9 @@ func HoistReductions(g *Graph) {
 	}
 }
 
-// JoinSums applies an op that sums over rows once to the rows of all of a task's devices, in
-// place of a sum of its results on each, wherever its inputs take less memory than those
-// results. For a weight's gradient, memory and traffic then stay flat as devices are added.
+// JoinSums rewrites an op that sums over rows on each device, followed by a sum over the devices. It joins
+// the rows of all of a task's devices and applies the op once, if those inputs take less memory than the
+// devices' results would. For a weight's gradient, memory and traffic then stay flat as devices are added.
 var JoinSums = Rule{"AllReduce", func(e *Editor, n *Node) []*Value {
 	p := e.Sole(n.In[0])
 	where := n.In[0].Content.Layout()
@@ -74,28 +74,31 @@ func IsSum(n *Node) bool {
 	return ok && reducer.Reduction() == collective.Sum
 }
 
-// SummedRows reports whether adding up a node's leaves gives what its op gives for their rows
-// joined, and which inputs hold such rows.
+// SummedRows reports whether the sum of a node's results on all leaves equals its op applied once to their
+// joined rows. If so, cut marks the inputs whose rows are to be joined.
 func SummedRows(n *Node) (cut []bool, ok bool) {
 	where := n.Layout()
 	cut, specs := make([]bool, len(n.In)), make([]array.Spec, len(n.In))
 	first := -1
 	for i, v := range n.In {
-		if specs[i] = v.Content.Spec; v.Content.Layout() == nil {
+		specs[i] = v.Content.Spec
+		if v.Content.Layout() == nil {
 			continue
 		}
 		if !v.Content.Layout().Equal(where) || len(specs[i].Shape) == 0 || array.Size(specs[i].Shape[1:]) < 0 {
 			return nil, false
 		}
-		if cut[i] = true; first < 0 {
+		cut[i] = true
+		if first < 0 {
 			first = i
 		}
 		rows := 0
 		for leaf := range where.Leaves() {
-			if rows += v.Content.Leaf(leaf).Shape[0]; v.Content.Leaf(leaf).Shape[0] != n.In[first].Content.Leaf(
-				leaf).Shape[0] {
+			leafRows := v.Content.Leaf(leaf).Shape[0]
+			if leafRows != n.In[first].Content.Leaf(leaf).Shape[0] {
 				return nil, false
 			}
+			rows += leafRows
 		}
 		specs[i].Shape = array.WithDim(specs[i].Shape, 0, rows)
 	}

@@ -30,9 +30,9 @@ type Editor struct {
 	producers map[*Value]*Node
 	constants map[*Value]bool
 	replaced  map[*Value]*Value
-	places    map[*Node]int // in the order of the program
+	places    map[*Node]int // each node's position in the program
 
-	node   *Node // being offered
+	node   *Node // the one that is being offered to a rule
 	added  []*Node
 	freed  int // the last place of a node that has lost its readers, or -1
 	failed bool
@@ -41,8 +41,13 @@ type Editor struct {
 // Rewrite applies the first rule that fits to each node, in order.
 func Rewrite(g *Graph, r *mesh.Runner, rules []Rule) {
 	e := &Editor{
-		graph: g, runner: r, rules: rules, uses: g.uses(), producers: map[*Value]*Node{},
-		constants: map[*Value]bool{}, replaced: map[*Value]*Value{},
+		graph:     g,
+		runner:    r,
+		rules:     rules,
+		uses:      g.uses(),
+		producers: map[*Value]*Node{},
+		constants: map[*Value]bool{},
+		replaced:  map[*Value]*Value{},
 	}
 	for _, v := range g.Constants {
 		e.constants[v] = true
@@ -68,7 +73,8 @@ func (e *Editor) current(v *Value) *Value {
 	return v
 }
 
-// visit puts a node at a place, or else right after the last node that it reads.
+// visit offers a node to the rules. If none takes it, the node goes at the given place, or right after
+// the last node that it reads if that is later.
 func (e *Editor) visit(n *Node, place int) {
 	for i, v := range n.In {
 		n.In[i] = e.current(v)
@@ -146,8 +152,9 @@ func (e *Editor) Sole(v *Value) *Node {
 	return nil
 }
 
-// HoldsMore reports whether joining p to n, which waits for a much later input, would keep
-// several large values where there is now one, as when gradients add up over a long time.
+// HoldsMore reports whether joining p into n would raise the use of memory. It would if n waits for a much
+// later input, and p's inputs, which must then live that long, are larger than p's result. That happens
+// when gradients add up over a long time.
 func (e *Editor) HoldsMore(p, n *Node) bool {
 	const near = 16
 	held, ready := 0, 0

@@ -10,7 +10,7 @@ import (
 )
 
 // Simplify removes the nodes that give back their inputs, and those that repeat an
-// earlier node. Opaque ones go last, so that what follows them is not a repeat.
+// earlier node. Opaque nodes are removed only at the end, so that work after one is not taken for a repeat.
 func Simplify(g *Graph) {
 	type key struct {
 		name        string
@@ -42,7 +42,7 @@ func sameTypes(a, b []*Value) bool {
 	return slices.EqualFunc(a, b, func(x, y *Value) bool { return layout.SameType(&x.Content, &y.Content) })
 }
 
-// identity returns the inputs that are the node's outputs, if they are.
+// identity returns the inputs that a node gives back unchanged, or nil if it does anything else.
 func identity(n *Node) []*Value {
 	if _, ok := n.Op.(op.Passer); ok {
 		return n.In[:len(n.Out)]
@@ -52,8 +52,8 @@ func identity(n *Node) []*Value {
 		return nil
 	}
 	for leaf := range n.Layout().Leaves() {
-		if input, offset, ok := viewer.View(LeafSpecs(n.In, leaf), LeafSpecs(n.Out, leaf), 0); !ok ||
-			input != 0 || offset != 0 {
+		input, offset, ok := viewer.View(LeafSpecs(n.In, leaf), LeafSpecs(n.Out, leaf), 0)
+		if !ok || input != 0 || offset != 0 {
 			return nil
 		}
 	}

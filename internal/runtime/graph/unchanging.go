@@ -6,20 +6,20 @@ import (
 	"github.com/pdev/pdev/internal/runtime/layout"
 )
 
-// Unchanging reports whether a few nodes at most compute v from constants and from states that
+// Unchanging reports whether v is computed, in a few nodes at most, from constants and from states that
 // the graph does not assign. A plan computes what follows from such values only when they change.
 func (e *Editor) Unchanging(v *Value) bool {
 	budget := 64 // which keeps the search from walking a whole network
 	var search func(v *Value) bool
 	search = func(v *Value) bool {
 		n := e.producers[v]
-		switch budget--; {
+		budget--
+		switch {
 		case budget < 0 || v.Content.Layout() != nil:
 			return false
 		case n == nil:
-			return e.constants[v] || slices.ContainsFunc(e.graph.States, func(s State) bool {
-				return s.Before == v && s.After == nil
-			})
+			isUnassigned := func(s State) bool { return s.Before == v && s.After == nil }
+			return e.constants[v] || slices.ContainsFunc(e.graph.States, isUnassigned)
 		}
 		traits := n.Traits()
 		for i, input := range n.In {

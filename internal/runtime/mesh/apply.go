@@ -45,7 +45,8 @@ func (r *Runner) Apply(o op.Op, in []*layout.Value) (out []layout.Value, aliased
 	case split.Applies(o, in):
 		return r.applySplit(o, in)
 	}
-	if out, err = r.Infer(o, in); err != nil {
+	out, err = r.Infer(o, in)
+	if err != nil {
 		return nil, false, err
 	}
 	if r.isSimple(o, in, out) {
@@ -61,8 +62,8 @@ func (r *Runner) isSimple(o op.Op, in []*layout.Value, out []layout.Value) bool 
 	case layout.Router, layout.Reducer, layout.Regroup, op.Viewer:
 		return false
 	}
-	if traits, builtin := op.TraitsOf(o); !builtin || traits.Fallible || r.Cluster() != nil ||
-		len(out) == 0 || out[0].Layout() == nil {
+	traits, builtin := op.TraitsOf(o)
+	if !builtin || traits.Fallible || r.Cluster() != nil || len(out) == 0 || out[0].Layout() == nil {
 		return false
 	}
 	bytes := 0
@@ -72,13 +73,12 @@ func (r *Runner) isSimple(o op.Op, in []*layout.Value, out []layout.Value) bool 
 		}
 		bytes += out[k].LocalBytes()
 	}
-	return bytes < checkedBytes && !slices.ContainsFunc(in, func(v *layout.Value) bool {
-		return v.Layout() != nil && v.Layout() != out[0].Layout()
-	})
+	liesElsewhere := func(v *layout.Value) bool { return v.Layout() != nil && v.Layout() != out[0].Layout() }
+	return bytes < checkedBytes && !slices.ContainsFunc(in, liesElsewhere)
 }
 
-// fillLeaves is what Run does for a simple op, without the lists that would take longer than it.
-// The types become the results.
+// fillLeaves does what Run does, for a simple op. It skips Run's lists, which would take longer to build
+// than the op takes to compute. It puts the results into out, which holds their types.
 func (r *Runner) fillLeaves(o op.Op, in []*layout.Value, out []layout.Value) error {
 	now, where, call := r.now(), out[0].Layout(), Call{Op: o}
 	r.arrays = r.arrays[:0]
@@ -113,8 +113,8 @@ func (r *Runner) Refuse(o op.Op, failure error) error {
 	return failure
 }
 
-// applyShared computes an op once, on as many cores as it is worth. It is what Run does for
-// one leaf, without the lists that would take longer than a small op.
+// applyShared computes an op once, on as many cores as it is worth. It does what Run does for one leaf,
+// but skips Run's lists, which would take longer to build than a small op takes to compute.
 func (r *Runner) applyShared(o op.Op, in []*layout.Value) (out []layout.Value, aliased bool, err error) {
 	specs, arrays := r.specs[:0], r.arrays[:0]
 	for _, v := range in {
@@ -127,9 +127,10 @@ func (r *Runner) applyShared(o op.Op, in []*layout.Value) (out []layout.Value, a
 		bytes, err = bytes+array.ByteSize(results[i]), checkKnown(results[i])
 	}
 	work := op.Work{Units: 1}
-	if aliased = err == nil && isView(o, specs, results); err == nil && !aliased {
-		if splitter, ok := o.(op.Splitter); ok {
-			work = splitter.Work(specs, results)
+	aliased = err == nil && isView(o, specs, results)
+	if err == nil && !aliased {
+		if divisible, ok := o.(op.Divisible); ok {
+			work = divisible.Work(specs, results)
 		}
 		if bytes >= checkedBytes && work.Cost < op.LeastGrouped { // evalLeaf reserves for itself
 			err = r.reserve(r.Pool.lacks(results))
@@ -176,8 +177,8 @@ func (r *Runner) Run(o op.Op, in []*layout.Value, types []layout.Value) (out []l
 		outTypes[k], spans = &types[k], spans || types[k].Layout() != nil
 		for leaf := range types[k].Leaves() {
 			if err := checkKnown(types[k].Leaf(leaf).Spec); err != nil {
-				return nil, false,
-					r.Describe(o.Name(), layout.Specs(in), types[k].Layout().Device(leaf), op.Here(), err)
+				device := types[k].Layout().Device(leaf)
+				return nil, false, r.Describe(o.Name(), layout.Specs(in), device, op.Here(), err)
 			}
 		}
 	}

@@ -75,7 +75,8 @@ func follow[L any](b Backend[L], route layout.Route, in []Operand[L]) []L {
 	leaves := make([]L, len(route.Leaves))
 	received := map[[2]int]L{}
 	for k, source := range route.Leaves {
-		if leaves[k] = b.Absent(source.Spec); source.Input < 0 {
+		leaves[k] = b.Absent(source.Spec)
+		if source.Input < 0 {
 			continue
 		}
 		from := in[source.Input]
@@ -121,7 +122,8 @@ func fanOut[L any](b Backend[L], o op.Op, in []Operand[L], out []*layout.Value, 
 			for i, leaves := range aligned {
 				operands[i] = leaves[min(leaf, len(leaves)-1)]
 			}
-			if call.Device = where.Device(leaf); traits.Fallible && where.Parallel() {
+			call.Device = where.Device(leaf)
+			if traits.Fallible && where.Parallel() {
 				call.Origins = origins(in, where, leaf, earlier)
 			}
 			for k, result := range evalLeaf(b, call, operands, specs) {
@@ -153,7 +155,7 @@ func align[L any](b Backend[L], in []Operand[L], i int, where *layout.Layout, re
 	return follow(b, route, in)
 }
 
-// origins places one leaf of each input, given how many elements its earlier leaves hold.
+// origins says where one leaf of each input lies in the whole, given how many elements its earlier leaves hold.
 func origins[L any](in []Operand[L], where *layout.Layout, leaf int, earlier []int) []op.Origin {
 	list := make([]op.Origin, len(in))
 	for i, v := range in {
@@ -167,8 +169,8 @@ func origins[L any](in []Operand[L], where *layout.Layout, leaf int, earlier []i
 	return list
 }
 
-// evalLeaf returns an op's outputs on one leaf: as views if it can, and by groups of rows if
-// the cores share it and it folds many.
+// evalLeaf returns an op's outputs on one leaf. They are views if the op allows that. An op that folds
+// many rows, and that the cores share, is evaluated by groups of rows.
 func evalLeaf[L any](b Backend[L], call Call, in []L, out []array.Spec) []L {
 	specs := make([]array.Spec, len(in))
 	for i, leaf := range in {

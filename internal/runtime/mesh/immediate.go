@@ -8,9 +8,9 @@ import (
 	"github.com/pdev/pdev/internal/runtime/workers"
 )
 
-// immediate is the Backend of eager ops. It runs shared work at once, and collects the
-// devices' own until flush, so that they run side by side. After a failure it computes
-// nothing more, and its leaves have no elements.
+// immediate is the Backend of eager ops. It runs shared work at once. Each device's own work is queued
+// until flush, so that the devices run side by side. After a failure it computes nothing more, and
+// its leaves have no elements.
 type immediate struct {
 	runner *Runner
 	evals  []eval          // in the order of their lanes
@@ -40,7 +40,8 @@ func (*immediate) Spec(leaf array.Array) array.Spec   { return leaf.Spec }
 func (*immediate) Absent(spec array.Spec) array.Array { return array.Array{Spec: spec} }
 
 func (b *immediate) View(leaf array.Array, offset int, spec array.Spec) array.Array {
-	if b.viewed = true; b.err != nil {
+	b.viewed = true
+	if b.err != nil {
 		return b.Absent(spec)
 	}
 	return array.View(leaf, offset, spec)

@@ -22,7 +22,7 @@ func (r *Runner) Infer(o op.Op, in []*layout.Value) ([]layout.Value, error) {
 	return out, nil
 }
 
-// infer takes a split input for the whole tensor that it stands for.
+// infer treats a split input as the whole tensor that it stands for.
 func (r *Runner) infer(o op.Op, in []*layout.Value) (out []layout.Value, device int, err error) {
 	switch special := o.(type) {
 	case op.Passer:
@@ -74,7 +74,8 @@ func (r *Runner) layoutOf(in []*layout.Value) (where *layout.Layout, err error) 
 		if err := r.Accept(v); err != nil {
 			return nil, err
 		}
-		if where, err = layout.Meet(where, v.Layout()); err != nil {
+		where, err = layout.Meet(where, v.Layout())
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -106,7 +107,8 @@ func (r *Runner) inferLeaves(o op.Op, given []*layout.Value) (out []layout.Value
 			specs[i] = v.Leaf(leaf).Spec
 		}
 		if !same {
-			if result, err = op.Infer(o, specs); err != nil {
+			result, err = op.Infer(o, specs)
+			if err != nil {
 				return nil, where.Device(leaf), err
 			}
 		}
@@ -116,8 +118,8 @@ func (r *Runner) inferLeaves(o op.Op, given []*layout.Value) (out []layout.Value
 		for k, spec := range result {
 			if first := leaves[min(k*count, len(leaves)-1)]; len(result)*count != len(leaves) ||
 				leaf > 0 && (first.DType != spec.DType || len(first.Shape) != len(spec.Shape)) {
-				return nil, where.Device(leaf), fmt.Errorf("%w: the components' results differ in number, "+
-					"dtype or rank", array.ErrShape)
+				err := fmt.Errorf("%w: the components' results differ in number, dtype or rank", array.ErrShape)
+				return nil, where.Device(leaf), err
 			}
 			leaves[k*count+leaf].Spec = spec
 		}

@@ -28,14 +28,15 @@ func (p *Pool) lacks(specs []array.Spec) (bytes int) {
 		if size != last {
 			last, taken = size, 0
 		}
-		if taken++; size < checkedBytes || p.depth == 0 || taken > len(p.free[size]) {
+		taken++
+		if size < checkedBytes || p.depth == 0 || taken > len(p.free[size]) {
 			bytes += size
 		}
 	}
 	return bytes
 }
 
-// Allocate returns a value of a type, whose elements on this task hold anything.
+// Allocate returns a value of a type. This task's elements are not initialized.
 func (r *Runner) Allocate(typ *layout.Value) (layout.Value, error) {
 	stored := typ.Stored()
 	where := stored.Layout()

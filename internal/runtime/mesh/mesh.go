@@ -58,7 +58,7 @@ func (m *Mesh) Lane(device, lanes int) int {
 	return (device - first) * lanes / (end - first)
 }
 
-// Rehearse makes a mesh that has run nothing yet compile for so many workers, which r stands in for.
+// Rehearse replaces the workers of a mesh that has run nothing yet by r, which plays n workers in turn.
 func (m *Mesh) Rehearse(n int, r *workers.Rehearsal) {
 	m.pool.Close()
 	m.pool = workers.Rehearse(n, r)

@@ -34,7 +34,7 @@ type Mark struct {
 	slab []byte
 }
 
-// New returns an array, which holds anything unless zeroed is asked for.
+// New returns an array, whose elements are not initialized unless zeroed is set.
 func (p *Pool) New(s array.Spec, zeroed bool) array.Array {
 	memory := p.Take(array.ByteSize(s))
 	if zeroed && p.depth > 0 {
@@ -43,7 +43,7 @@ func (p *Pool) New(s array.Spec, zeroed bool) array.Array {
 	return array.In(memory, s)
 }
 
-// Take returns memory that holds anything.
+// Take returns memory that is not initialized.
 func (p *Pool) Take(bytes int) []byte {
 	switch {
 	case p.depth == 0:
@@ -80,10 +80,12 @@ func (p *Pool) Close(mark Mark) {
 	if p.free == nil {
 		p.free = map[int][][]byte{}
 	}
-	if p.depth--; p.depth == 0 {
+	p.depth--
+	if p.depth == 0 {
 		for bytes, blocks := range p.free {
 			clear(blocks[:cap(blocks)])
-			if p.free[bytes] = blocks[:0]; len(blocks) > 0 {
+			p.free[bytes] = blocks[:0]
+			if len(blocks) > 0 {
 				delete(p.free, bytes)
 			}
 		}
@@ -117,7 +119,8 @@ func (p *Pool) Detach(v *layout.Value) {
 		l := p.lent[i]
 		at, _ := slices.BinarySearch(pending, array.Start(l.block))
 		for ; at < len(pending) && array.Within(pending[at], l.block); at++ {
-			if left--; l.slab {
+			left--
+			if l.slab {
 				inSlabs = append(inSlabs, pending[at])
 			} else {
 				p.lent[i].block = nil

@@ -46,9 +46,8 @@ func (r *Runner) Record(name string, device, worker int, start time.Time) {
 	total := p.totals[name]
 	p.totals[name] = Total{total.Calls + 1, total.Time + duration}
 	if len(p.spans) < MaxSpans {
-		p.spans = append(p.spans, Span{
-			name, int(r.track), r.Mesh.shownOn(device, worker), start.Sub(p.start), duration,
-		})
+		shown := r.Mesh.shownOn(device, worker)
+		p.spans = append(p.spans, Span{name, int(r.track), shown, start.Sub(p.start), duration})
 	}
 }
 

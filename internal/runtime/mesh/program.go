@@ -42,7 +42,8 @@ func (r *Runner) execute(p Program, in []*layout.Value) ([]layout.Value, error) 
 	}
 	out := slices.Clone(p.Outputs())
 	for k := range out {
-		if out[k], err = r.Allocate(&out[k]); err != nil {
+		out[k], err = r.Allocate(&out[k])
+		if err != nil {
 			return nil, r.Describe(p.Name(), layout.Specs(in), -1, op.Here(), err)
 		}
 	}

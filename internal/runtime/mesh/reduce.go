@@ -25,8 +25,8 @@ func (fold) Work(in, out []array.Spec) op.Work {
 }
 
 func (f fold) Eval(env *op.Env, in, out []array.Array) error {
-	array.ByNumber(out[0].DType, foldAs[float32], foldAs[float64], foldAs[int32], foldAs[int64],
-		foldAs[uint8])(env, f.how, in, out[0])
+	eval := array.ByNumber(out[0].DType, foldAs[float32], foldAs[float64], foldAs[int32], foldAs[int64], foldAs[uint8])
+	eval(env, f.how, in, out[0])
 	return nil
 }
 
@@ -37,14 +37,15 @@ func foldAs[T array.Number](env *op.Env, how collective.Op, in []array.Array, ou
 	var batch [16][]T
 	sources := batch[:0]
 	for i, a := range in {
-		if sources = append(sources, array.Data[T](a)[lo:hi]); len(sources) == len(batch) || i == len(in)-1 {
+		sources = append(sources, array.Data[T](a)[lo:hi])
+		if len(sources) == len(batch) || i == len(in)-1 {
 			collective.Reduce(env.Kernels, how, dst, sources)
 			sources = append(batch[:0], dst)
 		}
 	}
 }
 
-// foldGroups combines the partial results of an op.Grouped, and applies then if it is set.
+// foldGroups combines the partial results of an op.Grouped. If the field then is set, that op runs on the result.
 type foldGroups struct {
 	how  collective.Op
 	then op.Op
@@ -60,9 +61,9 @@ func (foldGroups) Work(in, out []array.Spec) op.Work {
 
 func (f foldGroups) Eval(env *op.Env, in, out []array.Array) error {
 	const firstAxis, fewSums = loop.Axes(1), 16
-	if partials, sums := array.Data[float32](in[0]), array.Data[float32](out[0]); f.how == collective.Sum &&
-		len(sums) > 0 && len(sums) <= fewSums {
-		// These may be the sums of millions, such as counts, which should round only once.
+	partials, sums := array.Data[float32](in[0]), array.Data[float32](out[0])
+	if f.how == collective.Sum && len(sums) > 0 && len(sums) <= fewSums {
+		// These may be sums of millions of terms, such as counts, so add them in float64 and round only once.
 		for i, hi := op.Range(env); i < hi; i++ {
 			total := 0.0
 			for at := i; at < len(partials); at += len(sums) {
@@ -84,8 +85,9 @@ func (f foldGroups) Eval(env *op.Env, in, out []array.Array) error {
 
 // Elements returns a numeric array as the slice that a Cluster takes.
 func Elements(a array.Array) any {
-	return array.ByNumber(a.DType, elements[float32], elements[float64], elements[int32],
-		elements[int64], elements[uint8])(a)
+	convert := array.ByNumber(a.DType,
+		elements[float32], elements[float64], elements[int32], elements[int64], elements[uint8])
+	return convert(a)
 }
 
 func elements[T array.Number](a array.Array) any { return array.Data[T](a) }

@@ -38,13 +38,15 @@ func regroup[L any](b Backend[L], o layout.Regroup, in Operand[L], out *layout.V
 			if o.Gathers {
 				leaf = b.Broadcast(leaf, devices.Name(lo).Task)
 			}
-			if parts = append(parts, leaf); hi > end {
+			parts = append(parts, leaf)
+			if hi > end {
 				start += folded(spec).Shape[1]
 				break
 			}
 			source, start = source+1, 0
 		}
-		if leaves[k] = b.Absent(spec); !to.Here(k) {
+		leaves[k] = b.Absent(spec)
+		if !to.Here(k) {
 			continue
 		}
 		for i, part := range parts {
@@ -69,7 +71,7 @@ func assemble[L any](b Backend[L], parts []L, start int, spec array.Spec, device
 	return b.Eval(Call{Op: concat{}, Device: device}, parts, []array.Spec{spec})[0]
 }
 
-// copying completes an op that copies along the middle one of three axes.
+// copying is embedded by an op that copies along the middle one of three axes.
 type copying struct{ op.Structural }
 
 func (copying) Work(_, out []array.Spec) op.Work {

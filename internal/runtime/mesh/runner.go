@@ -22,7 +22,7 @@ type Runner struct {
 	Pool    Pool
 	Profile *Profile // may be nil
 	Step    *Step    // the innermost transaction, or nil
-	// OneDevice: package parallel answers as if there were one device.
+	// OneDevice makes package parallel answer as if there were one device.
 	OneDevice bool
 	// TileBytes, unless it is 0, is the size to which plans cut tensors for the cache.
 	TileBytes int
@@ -62,7 +62,7 @@ func (r *Runner) Err() error {
 	return r.Broken
 }
 
-// Accept reports a value that this runner's ops cannot take.
+// Accept returns an error for a value that this runner's ops cannot take.
 func (r *Runner) Accept(v *layout.Value) error {
 	stored := v.Stored()
 	switch where := stored.Layout(); {
@@ -121,7 +121,7 @@ func (r *Runner) Agree(failure error) error {
 	return agreed
 }
 
-// Announce takes this task's place in a collective that a failure keeps it from.
+// Announce tells the other tasks of a failure that keeps this one from a collective, in which they are waiting.
 func (r *Runner) Announce(failure error) error {
 	if cluster := r.Cluster(); cluster != nil && !errors.Is(failure, collective.ErrPeer) {
 		return cluster.Fail(failure)

@@ -32,19 +32,21 @@ func (r *Runner) applySplit(o op.Op, in []*layout.Value) (out []layout.Value, al
 		}
 		if step.Op != nil {
 			start := time.Now()
-			if results, views, err = r.Run(step.Op, operands, step.Out); err != nil {
+			results, views, err = r.Run(step.Op, operands, step.Out)
+			if err != nil {
 				return nil, false, err
 			}
 			if r.Profile != nil && step.Op.Name() == split.Join {
 				r.Record(split.Join, -1, 0, start)
 			}
 		}
-		values, borrowed = append(values, results...), append(borrowed,
-			slices.Repeat([]bool{views && fromInputs}, len(results))...)
+		values = append(values, results...)
+		borrowed = append(borrowed, slices.Repeat([]bool{views && fromInputs}, len(results))...)
 	}
 	for k, at := range recipe.Results {
 		typ := &recipe.Types[k]
-		out, aliased = append(out, layout.NewSplit(typ.Spec, typ.Split(), values[at])), aliased || borrowed[at]
+		out = append(out, layout.NewSplit(typ.Spec, typ.Split(), values[at]))
+		aliased = aliased || borrowed[at]
 	}
 	return out, aliased, nil
 }
@@ -55,16 +57,16 @@ func (r *Runner) staysWhole(o op.Op, in []*layout.Value) bool {
 	case layout.Router, split.Move:
 		return false
 	case op.Builtin:
-		return r.Cluster() == nil && !slices.ContainsFunc(in, func(v *layout.Value) bool {
-			return v.Layout() != nil || v.Scattered()
-		})
+		inParts := func(v *layout.Value) bool { return v.Layout() != nil || v.Scattered() }
+		return r.Cluster() == nil && !slices.ContainsFunc(in, inParts)
 	}
 	return false
 }
 
 // applyAndMark computes an op as a shared one, and notes how its outputs are split.
 func (r *Runner) applyAndMark(o op.Op, in []*layout.Value) (out []layout.Value, aliased bool, err error) {
-	if out, aliased, err = r.applyShared(o, in); err != nil {
+	out, aliased, err = r.applyShared(o, in)
+	if err != nil {
 		return nil, false, err
 	}
 	for k := range out {

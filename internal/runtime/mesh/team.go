@@ -21,8 +21,8 @@ func (r *Runner) Solo() Team {
 	return Team{env: r.solo}
 }
 
-// Team waits until the mesh has a core for the call. While a user's op is running, that op may be
-// the caller, who would wait for ever; then the team is Solo.
+// Team waits until the mesh has a core for the call. It does not wait while a user's op is running, since
+// that op may itself be the caller, and would wait for ever. If no core is free then, the team is Solo.
 func (r *Runner) Team() (Team, error) {
 	m := r.Mesh
 	if m.Workers() == 1 {

@@ -21,8 +21,8 @@ type Along struct {
 	Fold    collective.Op
 	// Part, if set, runs on the parts in place of the op, and Then on a folded output.
 	Part, Then Op
-	// ByPlace: an element depends on its place, which Env.Offset gives only for a part that is
-	// one run of the whole.
+	// ByPlace says that an element depends on its place in the whole. Env.Offset gives that place only for a
+	// part that is one contiguous run of the whole.
 	ByPlace bool
 }
 
@@ -122,7 +122,8 @@ func RowsOf(o Op, in, out []array.Spec, input int) (a Along, rows int, ok bool) 
 	if axis < 0 || in[input].Size() == 0 {
 		return a, 0, false
 	}
-	if a, ok = AlongOf(o, in, out, input, axis); !ok {
+	a, ok = AlongOf(o, in, out, input, axis)
+	if !ok {
 		return a, 0, false
 	}
 	leads := func(axes []int, specs []array.Spec) bool {

@@ -10,14 +10,14 @@ import (
 // lets a plan leave out a barrier, and package contract tests it for every op. The zero value claims
 // nothing: any range may touch any byte.
 type Claim struct {
-	// Blocks is into how many equal blocks the units divide. Each touches only its own part of the
-	// tensors that are cut.
+	// Blocks is the number of equal blocks that the units divide into. Each block touches only its own part of
+	// the tensors that are cut.
 	Blocks int
 	// Rows divides Blocks. It counts the rows of those tensors, and is 0 if they have none.
 	Rows int
 
-	units   int    // in a block
-	cut     []bool // of the inputs, and then the outputs
+	units   int    // how many units a block has
+	cut     []bool // which of the inputs, and then of the outputs, are cut
 	grouped *Grouped
 }
 

@@ -46,7 +46,7 @@ type Site = callsite.Site
 // Here returns the caller's Site.
 func Here() Site { return callsite.Here() }
 
-// Structural is embedded to complete an op that only passes or moves whole
+// Structural is embedded by an op that only passes or moves whole
 // tensors. The runtime does that itself, and calls neither Infer nor Eval.
 type Structural struct{}
 

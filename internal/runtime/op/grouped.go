@@ -9,8 +9,8 @@ const (
 	LeastGrouped = 2 * WorthACore
 	// mostGroups lets a sum over rows keep a few hundred cores busy.
 	mostGroups = 256
-	// costPerPartial keeps writing and folding the partial results to about 2% of the op,
-	// so that one core loses next to nothing by them.
+	// costPerPartial is how much work an op must do for each element of its partial results. It keeps writing
+	// and folding those to about 2% of the op, so that a single core loses next to nothing by them.
 	costPerPartial = 128
 )
 
@@ -26,7 +26,7 @@ type Grouped struct {
 	specs [2][]array.Spec
 }
 
-// Group returns the op by groups and the specs of its outputs, or nil if that does not pay.
+// Group returns the grouped form of an op and the specs of its outputs, or nil if grouping does not pay.
 func Group(o Op, in, out []array.Spec, cost int) (*Grouped, []array.Spec) {
 	if _, ruled := o.(AxisRule); !ruled || cost < LeastGrouped {
 		return nil, nil
@@ -82,7 +82,8 @@ func newGrouped(o Op, a Along, in, out []array.Spec, rows, groups int) (*Grouped
 	}
 	partials := make([]array.Spec, len(out))
 	for k, s := range out {
-		if partials[k] = s; a.Out[k] == Whole {
+		partials[k] = s
+		if a.Out[k] == Whole {
 			partials[k].Shape = []int{groups, s.Size()}
 		}
 	}
@@ -107,7 +108,7 @@ func (g *Grouped) grains() int {
 	return max(1, (g.work.Units+grain-1)/grain)
 }
 
-// Work implements Splitter. With fewer groups than cores, cores share a group's outputs.
+// Work implements Divisible. With fewer groups than cores, cores share a group's outputs.
 func (g *Grouped) Work(_, _ []array.Spec) Work {
 	return Work{Units: g.groups * g.grains(), Cost: g.groups * g.work.Cost}
 }

@@ -48,7 +48,7 @@ func NewEnv(set *kernels.Set) *Env { return &Env{Kernels: set, Workspace: new(ke
 // SetRange chooses the units that the next Eval computes.
 func SetRange(env *Env, lo, hi int) { env.lo, env.hi = lo, hi }
 
-// Range returns the units of its Work that a Splitter is to compute.
+// Range returns the units of its Work that a Divisible op is to compute.
 func Range(env *Env) (lo, hi int) { return env.lo, env.hi }
 
 // Scratch returns memory with any content, which is the op's until Eval returns.
@@ -93,7 +93,8 @@ func ScratchShape(env *Env, shape []int, first int) []int {
 // Infer calls o.Infer, and checks what it returns.
 func Infer(o Op, in []array.Spec) (out []array.Spec, err error) {
 	defer Recover(&err)
-	if out, err = o.Infer(in); err != nil {
+	out, err = o.Infer(in)
+	if err != nil {
 		return nil, err
 	}
 	for _, spec := range out {
@@ -128,7 +129,8 @@ func Recover(err *error) {
 	switch cause := recover().(type) {
 	case nil:
 	case error:
-		if *err = cause; !errors.Is(cause, array.ErrTooLarge) {
+		*err = cause
+		if !errors.Is(cause, array.ErrTooLarge) {
 			*err = fmt.Errorf("%w: %w", ErrPanic, cause)
 		}
 	default:

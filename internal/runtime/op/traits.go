@@ -5,32 +5,32 @@ import "github.com/pdev/pdev/internal/runtime/array"
 // Traits is what a built-in op promises. A user's op promises nothing: it may
 // fail, it is never split or fused, and its outputs start as zeros.
 type Traits struct {
-	// Fallible: Eval can fail on some values, as with an index out of range.
+	// Fallible says that Eval can fail on some values, as with an index out of range.
 	Fallible bool
-	// Effect: the op runs even if nothing uses its outputs.
+	// Effect says that the op runs even if nothing uses its outputs.
 	Effect bool
-	// Checks: the op only looks at the elements of its one input that are in its Range, and
+	// Checks says that the op only looks at the elements of its one input that are in its Range, and
 	// gives true. A core can then check what it has just computed.
 	Checks bool
-	// Elementwise: when every input has the outputs' size or size 1, element i of
+	// Elementwise says that, when every input has the outputs' size or size 1, element i of
 	// each output depends on element i of the inputs alone. Eval then uses no
 	// shapes, takes its Range in elements, and lets an output be an input.
 	Elementwise bool
-	// Updates: only the first Updates inputs may be overwritten, each by the
-	// output of the same number, and the op is elementwise in them and in the next
-	// input. The rest are settings.
+	// Updates is how many of the first inputs may be overwritten, each by the output of the
+	// same number. The op is elementwise in them and in the next input, which is their
+	// gradient. The rest are settings.
 	Updates int
-	// SkipsZeros: an update leaves a row as it is where the gradient's row is all zeros, as
-	// long as its settings are finite.
+	// SkipsZeros says that an update leaves a row as it is where the gradient's row is all zeros,
+	// as long as its settings are finite.
 	SkipsZeros bool
 	// ShapeOnly has a bit for each of the first inputs whose elements are not read.
 	ShapeOnly uint8
-	// Opaque: the compiler does not look through the op for repeated work.
+	// Opaque says that the compiler must not look through the op for repeated work.
 	Opaque bool
 }
 
-// Builtin is an op of the library. It overwrites all of its outputs, which may
-// hold anything, and allocates nothing.
+// Builtin is an op of the library. It overwrites all of its outputs, which are not
+// initialized, and allocates nothing.
 type Builtin interface{ Traits() Traits }
 
 // TraitsOf returns an op's traits, and whether it is built in.
@@ -49,22 +49,22 @@ type Work struct {
 	Units int // independent pieces, such as rows
 	Grain int // cut between multiples of this many units; 0 for 1
 	Cost  int // roughly, in additions of one element
-	// InOrder: the units follow the outputs' rows. A range of whole rows then touches only
+	// InOrder says that the units follow the outputs' rows. A range of whole rows then touches only
 	// those rows of the tensors that the op's Along cuts, so a core that has computed them
 	// goes on without waiting for the others. A plan may cut there, whatever the Grain.
 	// See Claim.
 	InOrder bool
 }
 
-// Splitter is an op whose Eval computes only the units in its Range, so that
+// Divisible is an op whose Eval computes only the units in its Range, so that
 // several cores can share it. A unit's bits never depend on the range.
-type Splitter interface {
+type Divisible interface {
 	Work(in, out []array.Spec) Work
 }
 
-// WorkOf returns an op's work. One that is no Splitter is a single unit.
+// WorkOf returns an op's work. One that is not Divisible is a single unit.
 func WorkOf(o Op, in, out []array.Spec) Work {
-	if s, ok := o.(Splitter); ok {
+	if s, ok := o.(Divisible); ok {
 		return s.Work(in, out)
 	}
 	traits, _ := TraitsOf(o)
@@ -111,7 +111,7 @@ type Epilogue struct {
 	Bias bool // add a vector along the last axis
 	Add  bool // add a tensor of the result's shape
 	Relu bool
-	Mask bool // RoleReluGrad, with a tensor of the result's shape
+	Mask bool // apply a Relu's gradient: zero the result where a tensor of its shape is not positive
 }
 
 // String names the steps, for a profile.

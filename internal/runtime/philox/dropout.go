@@ -20,8 +20,8 @@ func NewDropout(key Key, rate float64) (d Dropout) {
 	return d
 }
 
-// Factors fills dst with 0 for each dropped element of a row, and with what keeps the mean for the others. It
-// begins at a column that is a multiple of 16.
+// Factors fills dst with the factors for a row: 0 for each dropped element, and for the others the scale that
+// keeps the mean. It begins at a column that is a multiple of 16.
 func Factors[T float32 | float64](dst []T, d *Dropout, row [2]uint64, column int) {
 	choice := [2]T{T(d.scale), 0}
 	below := uint64(d.below)

@@ -71,8 +71,8 @@ func findRadii(radii []float64, words []uint64) {
 	}
 }
 
-// turnRadii stores boxMuller of each pair of words, rounded to float32. The tables nearly always
-// decide the rounding.
+// turnRadii stores boxMuller of each pair of words, rounded to float32. The tables are nearly always
+// precise enough to decide the rounding; where they are not, it calls boxMuller itself.
 func turnRadii(numbers []float32, radii []float64, words []uint64) {
 	var doubtful uint64 // a bit for each pair
 	for i, radius := range radii {
@@ -83,8 +83,8 @@ func turnRadii(numbers []float32, radii []float64, words []uint64) {
 		sin, cos := radius*t*(1+t2*(t2*(1.0/120)-1.0/6)), radius*(1+t2*(t2*(1.0/24)-0.5))
 		x, y, doubt := turn[0]*cos-turn[1]*sin, turn[1]*cos+turn[0]*sin, radius*0x1p-41
 		first, second := float32(x-doubt), float32(y-doubt)
-		if numbers[2*i], numbers[2*i+1] = first, second; !(radius > 0x1p-4 && first == float32(x+doubt) &&
-			second == float32(y+doubt)) {
+		numbers[2*i], numbers[2*i+1] = first, second
+		if !(radius > 0x1p-4 && first == float32(x+doubt) && second == float32(y+doubt)) {
 			doubtful |= 1 << i
 		}
 	}

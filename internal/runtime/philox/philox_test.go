@@ -50,9 +50,8 @@ func everyRun[T float32 | float64](t *testing.T, draw func([]T, Key, uint64), to
 		for hi := lo; hi <= len(want); hi++ {
 			got := make([]T, hi-lo)
 			draw(got, Key{42, 7}, uint64(lo))
-			if !slices.EqualFunc(got, want[lo:hi], func(a T, b float64) bool {
-				return math.Abs(float64(a)-b) <= tolerance
-			}) {
+			near := func(a T, b float64) bool { return math.Abs(float64(a)-b) <= tolerance }
+			if !slices.EqualFunc(got, want[lo:hi], near) {
 				t.Errorf("places %d to %d: got %v, want %v", lo, hi, got, want[lo:hi])
 			}
 		}

@@ -30,8 +30,8 @@ func Conform(c *eager.Context, x *eager.Tensor, to *layout.Layout) *eager.Tensor
 		return Conform(c, c.Apply(Sum{}, x)[0], to)
 	}
 	if to.Parallel() && from.Topology != to.Topology {
-		return eager.Fail(fmt.Errorf("%w: a gradient belongs to another parallel device than its tensor",
-			eager.ErrPlacement))
+		err := fmt.Errorf("%w: a gradient belongs to another parallel device than its tensor", eager.ErrPlacement)
+		return eager.Fail(err)
 	}
 	// Nested devices are dealt with a level at a time.
 	components := c.Apply(Unpack{}, x)

@@ -151,7 +151,8 @@ func (u Unpack) JVP(c *eager.Context, _ eager.Application, tangents []*eager.Ten
 func orZeros(c *eager.Context, tangents, like []*eager.Tensor) []*eager.Tensor {
 	all := make([]*eager.Tensor, len(like))
 	for i := range all {
-		if all[i] = tangents[i]; all[i] == nil {
+		all[i] = tangents[i]
+		if all[i] == nil {
 			all[i] = Zeros(c, like[i])
 		}
 	}

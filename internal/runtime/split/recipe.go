@@ -36,7 +36,7 @@ func Applies(o op.Op, in []*layout.Value) bool {
 	return moves || slices.ContainsFunc(in, func(v *layout.Value) bool { return v.Split().IsSet() })
 }
 
-// Write returns the recipe of an op. Out is what it would give if no input were split.
+// Write returns the recipe of an op. The types in out are what the op would give if no input were split.
 func Write(o op.Op, in []*layout.Value, out []layout.Value, devices *layout.Topology) (_ *Recipe, err error) {
 	if move, ok := o.(Move); ok {
 		return move.recipe(in[0], devices)
@@ -60,9 +60,11 @@ func Write(o op.Op, in []*layout.Value, out []layout.Value, devices *layout.Topo
 		d = Decide(o, in, specs, outSpecs, devices)
 	default:
 		var onParts bool
-		if d, onParts, err = decideUser(o, in, specs, outSpecs, devices); err != nil {
+		d, onParts, err = decideUser(o, in, specs, outSpecs, devices)
+		if err != nil {
 			return nil, err
-		} else if onParts {
+		}
+		if onParts {
 			where = devices.Parallel()
 		}
 	}
@@ -119,8 +121,8 @@ func (r *Recipe) onWholes(o op.Op, in []int, out []layout.Value, want []layout.S
 		if want[k].IsSet() {
 			typ = layout.SplitType(typ.Spec, want[k])
 		}
-		r.Results, r.Types = append(r.Results,
-			r.convert(first+k, layout.Split{}, want[k], typ.Spec, true)), append(r.Types, typ)
+		r.Results = append(r.Results, r.convert(first+k, layout.Split{}, want[k], typ.Spec, true))
+		r.Types = append(r.Types, typ)
 	}
 }
 
@@ -128,7 +130,8 @@ func (r *Recipe) onWholes(o op.Op, in []int, out []layout.Value, want []layout.S
 func (r *Recipe) onParts(o op.Op, in []int, out []array.Spec, d Decision, where *layout.Layout) {
 	parts := make([]layout.Value, len(out))
 	for k, s := range out {
-		if parts[k] = partsIn(where, d.Out[k], s); !d.Out[k].IsSet() {
+		parts[k] = partsIn(where, d.Out[k], s)
+		if !d.Out[k].IsSet() {
 			parts[k] = layout.NewValue(where, slices.Repeat([]array.Array{{Spec: s}}, where.Leaves()))
 		}
 	}
@@ -137,7 +140,8 @@ func (r *Recipe) onParts(o op.Op, in []int, out []array.Spec, d Decision, where 
 		at, typ := first+k, layout.SplitType(s, d.Out[k])
 		switch {
 		case !d.Out[k].IsSet():
-			if at = r.add(AllReduce{Fold: d.along.Fold}, []int{at}, typ); d.along.Then != nil {
+			at = r.add(AllReduce{Fold: d.along.Fold}, []int{at}, typ)
+			if d.along.Then != nil {
 				at = r.add(d.along.Then, []int{at}, typ)
 			}
 		case !where.PerTask:
@@ -147,7 +151,8 @@ func (r *Recipe) onParts(o op.Op, in []int, out []array.Spec, d Decision, where 
 	}
 }
 
-// convert returns the value that stores a tensor in another split than value at does.
+// convert adds the steps that turn value number at, which is split as have, into one that is split as
+// want. It returns the number of the new value.
 func (r *Recipe) convert(at int, have, want layout.Split, whole array.Spec, read bool) int {
 	tasks := r.devices.PerTask()
 	switch {
@@ -156,8 +161,8 @@ func (r *Recipe) convert(at int, have, want layout.Split, whole array.Spec, read
 	case !read && tasks != nil:
 		return r.add(nil, nil, partsIn(tasks, want, whole))
 	case have.IsSet() && read:
-		at = r.add(layout.Regroup{Label: Join, Axis: have.Axis, Repeat: have.Repeat, Gathers: tasks != nil},
-			[]int{at}, partsIn(nil, have, whole))
+		join := layout.Regroup{Label: Join, Axis: have.Axis, Repeat: have.Repeat, Gathers: tasks != nil}
+		at = r.add(join, []int{at}, partsIn(nil, have, whole))
 	}
 	if want.IsSet() && tasks != nil {
 		at = r.regroup("Cut", at, want, want.Parts(whole, tasks))

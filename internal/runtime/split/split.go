@@ -18,7 +18,7 @@ import (
 
 // Decision is how an op runs on split inputs.
 type Decision struct {
-	In, Out []layout.Split // in which each input is needed, and each output comes
+	In, Out []layout.Split // how each input must be split, and how each output will be
 	along   op.Along       // unset if the op runs on whole tensors
 }
 
@@ -30,8 +30,8 @@ func Of(v *layout.Value, devices *layout.Topology) layout.Split {
 	return layout.Split{}
 }
 
-// Decide chooses the first split input along whose axis a built-in op can run. Those whose
-// elements it reads come first, since changing their split is what costs.
+// Decide chooses the first split input along whose axis a built-in op can run. It prefers inputs whose
+// elements the op reads, since only those are costly to split in another way.
 func Decide(o op.Op, in []*layout.Value, specs, out []array.Spec, devices *layout.Topology) Decision {
 	traits, _ := op.TraitsOf(o)
 	splits := make([]layout.Split, len(in)+len(out))
@@ -50,12 +50,13 @@ func Decide(o op.Op, in []*layout.Value, specs, out []array.Spec, devices *layou
 	return d
 }
 
-// follow sets the splits that the op's rule gives for one input's, if all are possible.
+// follow sets the splits that the op's rule derives from one input's, and reports whether all are possible.
 func (d *Decision) follow(o op.Op, in, out []array.Spec, input int, lead layout.Split) (ok bool) {
 	if _, reshapes := o.(op.Reshaper); reshapes {
 		d.Out[0], ok = lead.Reshaped(in[input].Shape, out[0].Shape)
 		for i := 0; ok && i < len(in); i++ {
-			if d.In[i] = lead; i != input {
+			d.In[i] = lead
+			if i != input {
 				d.In[i], ok = lead.Reshaped(in[input].Shape, in[i].Shape)
 			}
 		}
@@ -66,7 +67,7 @@ func (d *Decision) follow(o op.Op, in, out []array.Spec, input int, lead layout.
 	return ok && d.adopt(along, in, out, lead, in[input].Shape[lead.Axis])
 }
 
-// adopt sets the splits of a rule, given that of an axis of this size.
+// adopt sets the splits that a rule asks for, given how its leading axis, of this size, is split.
 func (d *Decision) adopt(along op.Along, in, out []array.Spec, lead layout.Split, size int) bool {
 	fit := func(splits []layout.Split, axes []int, specs []array.Spec) bool {
 		for i, axis := range axes {
@@ -81,7 +82,8 @@ func (d *Decision) adopt(along op.Along, in, out []array.Spec, lead layout.Split
 		}
 		return true
 	}
-	if d.along = along; along.ByPlace && lead.Repeat > 1 {
+	d.along = along
+	if along.ByPlace && lead.Repeat > 1 {
 		return false
 	}
 	// Only a sum has a result for an empty part.

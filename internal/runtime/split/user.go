@@ -45,14 +45,14 @@ func decideUser(
 // ask returns the rule that an op states, once it is checked.
 func ask(rule statedRule, in, out []array.Spec, input, axis int) (a op.Along, ok bool, err error) {
 	defer op.Recover(&err)
-	if a.In, a.Out, ok = rule.SplitAxes(in, input, axis); !ok {
+	a.In, a.Out, ok = rule.SplitAxes(in, input, axis)
+	if !ok {
 		return a, false, nil
 	}
 	exists := func(axis int, s array.Spec) bool { return axis >= op.Whole && axis < len(s.Shape) }
 	if !slices.EqualFunc(a.In, in, exists) || !slices.EqualFunc(a.Out, out, exists) || a.In[input] != axis {
 		err = fmt.Errorf("%w: SplitAxes gave %v and %v for axis %d of input %d; it must give that axis, "+
-			"and an axis or -1 for each other input and each output",
-			array.ErrValue, a.In, a.Out, axis, input)
+			"and an axis or -1 for each other input and each output", array.ErrValue, a.In, a.Out, axis, input)
 	}
 	return a, err == nil, err
 }
@@ -72,9 +72,8 @@ func (d *Decision) infersParts(o op.Op, in, out []array.Spec, devices *layout.To
 			specs[i] = inParts[i].Leaf(device).Spec
 		}
 		got, err := op.Infer(o, specs)
-		if err != nil || !slices.EqualFunc(got, outParts, func(s array.Spec, v layout.Value) bool {
-			return array.Same(s, v.Leaf(device).Spec)
-		}) {
+		isPart := func(s array.Spec, v layout.Value) bool { return array.Same(s, v.Leaf(device).Spec) }
+		if err != nil || !slices.EqualFunc(got, outParts, isPart) {
 			return false
 		}
 	}

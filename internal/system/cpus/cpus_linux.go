@@ -51,6 +51,6 @@ func GoPinned(cpu int, f func(error)) {
 	go start()
 }
 
-// Yield lets a thread that is waiting for this CPU have it. With none it takes under a microsecond.
+// Yield lets a thread that is waiting for this CPU have it. If none is waiting, it takes under a microsecond.
 // Go's scheduler is not told, since it could only start one more thread to compete.
 func Yield() { _, _ = unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }
