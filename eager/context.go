@@ -20,14 +20,15 @@ type Context struct {
 	runnerHolder //nolint:unused // reached through package mesh
 
 	top     *layerEntry  // the innermost layer
-	trace   *tracer      // if set, ops are recorded, not run
+	trace   *tracer      // if it is set, ops are recorded and not run
 	txn     *transaction // the innermost transaction
-	failure error        // of the first op to fail in that transaction or trace
-	unrolls bool         // the outermost trace has the steps of each loop
-	scopes  int
+	failure error        // the error of the first op that failed in that transaction or trace
+	unrolls bool         // whether the outermost trace records each step of a loop, and not the loop
+
+	scopes  int       // how many scopes are open
 	scopeID uint32    // set by the first scope
-	scoped  []*Tensor // made in the open scopes
-	spare   []Tensor  // for them to make more
+	scoped  []*Tensor // the tensors that were made in the open scopes
+	spare   []Tensor  // unused tensors, for the next results in a scope
 
 	operands []*layout.Value // one op's inputs, kept so that the list is not allocated again
 }
@@ -41,7 +42,8 @@ func WithISA(isa kernels.ISA) Option {
 	return func(c *Context) {
 		r := mesh.RunnerOf(c)
 		rounded := inBfloat16(r.Kernels)
-		if r.Kernels, r.Broken = device.Kernels(isa); rounded {
+		r.Kernels, r.Broken = device.Kernels(isa)
+		if rounded {
 			WithBfloat16()(c)
 		}
 	}
@@ -74,9 +76,6 @@ func (c *Context) runner() *mesh.Runner {
 
 // ISA returns the kernel set in use, or "" if the one asked for is not available.
 func (c *Context) ISA() kernels.ISA {
-	if c == nil {
-		return ""
-	}
 	if set := c.runner().Kernels; set != nil {
 		return set.ISA()
 	}
@@ -85,19 +84,11 @@ func (c *Context) ISA() kernels.ISA {
 
 // Err returns the reason for which every op would fail now: cancellation, an
 // aborted or closed device, or a kernel set that is not available.
-func (c *Context) Err() error {
-	if c == nil {
-		return errNilContext
-	}
-	return c.runner().Err()
-}
+func (c *Context) Err() error { return c.runner().Err() }
 
 // Apply runs an op through the context's layers, and returns its outputs. On
 // failure it returns one tensor, which carries the error.
 func (c *Context) Apply(o Op, in ...*Tensor) []*Tensor {
-	if c == nil {
-		return failed(errNilContext)
-	}
 	if o == nil {
 		return failed(c.noteFailure(fmt.Errorf("%w: Apply was given a nil op", ErrValue)))
 	}
@@ -118,8 +109,8 @@ func (c *Context) Apply(o Op, in ...*Tensor) []*Tensor {
 	if source != nil {
 		_, stops := o.(op.Stopper)
 		for _, t := range out {
-			// What a variable has given stays this context's own to track, and is a true constant
-			// once it has no derivative.
+			// A result of a stray input is stray too. If the input only came from a variable that another context
+			// watches, there are exceptions: a result that this context tracks, and one that has no derivative.
 			if !source.unseen || t.origin == nil && !stops && t.DType().IsFloat() {
 				t.origin, t.stray, t.unseen = source.origin, true, source.unseen
 			}
@@ -128,9 +119,9 @@ func (c *Context) Apply(o Op, in ...*Tensor) []*Tensor {
 	return out
 }
 
-// apply is Apply for an op with one output. With no layer it allocates no list.
+// apply is Apply for an op with one output. If there is no layer, it allocates no list.
 func (c *Context) apply(o Op, in ...*Tensor) *Tensor {
-	if c != nil && c.top == nil && c.trace == nil {
+	if c.top == nil && c.trace == nil {
 		if source, err := c.admit(o, in); source == nil {
 			if err != nil {
 				return Fail(err)
@@ -148,7 +139,8 @@ func failed(err error) []*Tensor { return []*Tensor{Fail(err)} }
 // which will not see this op, it returns that input.
 func (c *Context) admit(o Op, in []*Tensor) (source *Tensor, err error) {
 	for _, t := range in {
-		if err = t.Err(); err != nil {
+		err = t.Err()
+		if err != nil {
 			break
 		}
 		if t.traced != nil && !c.trace.knows(t.traced) {
@@ -182,7 +174,9 @@ func (c *Context) execute(o Op, in, out []*Tensor) []*Tensor {
 	r, lent, foreign := c.runner(), false, false
 	operands := c.operands[:0]
 	for _, t := range in {
-		operands, lent, foreign = append(operands, t.value()), lent || t.lent, foreign || c.inOthersScope(t)
+		operands = append(operands, t.value())
+		lent = lent || t.lent
+		foreign = foreign || c.inOthersScope(t)
 	}
 	c.operands = operands
 	values, aliased, err := r.Apply(o, operands)

@@ -58,7 +58,7 @@ func TestAnErrorNamesTheOpItsInputsAndTheCallersLine(t *testing.T) {
 func TestZeroAndNilValuesGiveErrorsNotPanics(t *testing.T) {
 	var c eager.Context
 	wantFloats(t, c.Neg(filled(1, 1)), -1)
-	_, callErr := c.Call(nil)
+	_, callErr := c.Call(new(eager.Function))
 	for i, err := range []error{
 		c.Neg(nil).Err(), c.Neg(new(eager.Tensor)).Err(), c.Read(nil).Err(), c.Read(new(eager.Variable)).Err(),
 		c.Scope(nil), c.Transaction(nil), c.Assign(nil, filled(1, 1)), c.Apply(nil)[0].Err(),
@@ -96,7 +96,8 @@ func TestAScopeReusesMemoryButNotOfWhatIsKept(t *testing.T) {
 	for round := range 3 {
 		err := c.Scope(func() error {
 			x := filled(float32(round+1), n)
-			if lost = c.Neg(x); round > 0 {
+			lost = c.Neg(x)
+			if round > 0 {
 				c.Neg(c.Neg(c.Neg(x)))
 				return nil
 			}

@@ -41,9 +41,9 @@ var (
 	errNilVariable = errors.New("the variable is nil, or was not made by NewVariable")
 )
 
-// noteFailure returns err, which explainPanic will know of.
+// noteFailure returns err, and remembers it for explainPanic if it is the first.
 func (c *Context) noteFailure(err error) error {
-	if c != nil && c.failure == nil {
+	if c.failure == nil {
 		c.failure = err
 	}
 	return err
@@ -63,7 +63,8 @@ func (c *Context) explainPanic(f func() error) (err error) {
 		switch cause := recover().(type) {
 		case nil:
 		case runtime.Error:
-			err = fmt.Errorf("%w (and then a panic: %v)", failure, cause) //nolint:errorlint // the cause is the first
+			//nolint:errorlint // only the op's error is the cause
+			err = fmt.Errorf("%w (and then a panic: %v)", failure, cause)
 		default:
 			panic(cause)
 		}

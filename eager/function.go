@@ -28,12 +28,7 @@ func NewFunction(name string, body func(c *Context, in []*Tensor) ([]*Tensor, er
 }
 
 // Name returns the name that the function was given.
-func (f *Function) Name() string {
-	if f == nil {
-		return ""
-	}
-	return f.name
-}
+func (f *Function) Name() string { return f.name }
 
 // Call runs a function as one [Context.Transaction]. Concurrent calls that assign
 // one variable run one at a time.
@@ -42,16 +37,10 @@ func (f *Function) Name() string {
 // ops one by one, so that it is differentiated and compiled with what is around it.
 // Its assignments are then those of that outer step.
 func (c *Context) Call(f *Function, in ...*Tensor) (out []*Tensor, err error) {
-	if c == nil {
-		return nil, errNilContext
-	}
-	if f == nil || f.body == nil {
-		return nil, fmt.Errorf("%w: Call was given a nil function or body", ErrValue)
-	}
 	s, t, err := f.traceFor(c, in)
 	plain := c.top == nil && c.trace == nil && c.txn == nil && !slices.ContainsFunc(in, (*Tensor).needsLayers)
 	if err == nil && plain && t.transient {
-		// It gets a plan for this call alone, since only a plan holds the locks of variables.
+		// A trace that cannot be reused still gets a plan for this call, since only a plan locks the variables.
 		s, plain = &signature{trace: t}, !slices.ContainsFunc(t.captures, (*Tensor).needsLayers)
 	}
 	if err == nil && plain {
@@ -94,7 +83,7 @@ func (f *Function) traceFor(c *Context, in []*Tensor) (*signature, *trace, error
 		select {
 		case <-s.traced:
 		default:
-			if c.trace != nil { // the tracer may be this very goroutine
+			if c.trace != nil { // waiting could deadlock, since this very goroutine may be the one that is tracing
 				t, err := c.record(f.name, f.body, s.types)
 				return s, t, err
 			}

@@ -9,21 +9,21 @@ import (
 	"github.com/pdev/pdev/internal/runtime/plan"
 )
 
-// queuedBytes is the size of arena from which calls wait for one, rather than have one each.
+// queuedBytes is the size from which an arena is large. Calls wait for a large arena, rather than have one each.
 const queuedBytes = 1 << 20
 
-// arenas is the memory of a function's calls. There are no more large ones than calls that can
-// run at once, however many goroutines make them. The zero value is ready.
+// arenas is the memory of a function's calls. However many goroutines call the function, it has no more
+// large arenas than there are calls that can run at once. The zero value is ready.
 type arenas struct {
 	mutex sync.Mutex
-	// The small ones are kept apart, or each would grow large.
+	// Small arenas are kept apart, because otherwise each of them would in time be made large.
 	small, large []*plan.Arena
-	inUse        chan struct{} // a token for each large one
+	inUse        chan struct{} // holds a token for each large arena that is in use
 }
 
-// queues reports whether a schedule's calls wait for an arena. A user's op may itself wait for
-// another call of the function. In a cluster the calls that hold the arenas may be other tasks of
-// this process, which wait for this one.
+// queues reports whether a schedule's calls wait for an arena. They must not if that could deadlock: a user's op
+// may itself wait for another call of the function, and in a cluster the calls that hold the arenas may
+// belong to other tasks in this process, which wait for this one.
 func queues(r *mesh.Runner, s *plan.Schedule) bool {
 	return s.ArenaBytes >= queuedBytes && !s.HasUserOps && r.Cluster() == nil
 }
@@ -74,7 +74,7 @@ func (a *arenas) give(r *mesh.Runner, arena *plan.Arena, s *plan.Schedule) {
 	}
 }
 
-// shrink drops the idle arenas that only plans which are gone have needed, given the most that one needs now.
+// shrink drops the idle arenas that are far larger than any remaining plan needs.
 func (a *arenas) shrink(needed int) {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()

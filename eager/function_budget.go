@@ -10,8 +10,8 @@ const (
 	// keptBytes is what a function may hold in traces, plans, constants and packed weights, beyond
 	// what its largest signature needs.
 	keptBytes = 32 << 20
-	// fewestKept signatures stay whatever their size: a run has full batches and a last one, for
-	// training and for evaluation.
+	// fewestKept is how many signatures stay whatever their size. A run has four: full batches and a
+	// shorter last one, in training and in evaluation.
 	fewestKept = 4
 )
 
@@ -26,7 +26,7 @@ type block struct {
 	bytes int
 }
 
-// add counts bytes of the signature's own, and constants.
+// add counts so many bytes as the signature's own, and the constants as blocks that others may share.
 func (f *footprint) add(bytes int, constants []*graph.Value) {
 	f.own += bytes
 	for _, v := range constants {

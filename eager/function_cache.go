@@ -26,7 +26,7 @@ type signature struct {
 	kernels   *kernels.Set
 	types     []layout.Value
 
-	size footprint // of the trace, under the cache's mutex
+	size footprint // of the trace; the cache's mutex guards it
 
 	traced chan struct{} // closed when tracing has ended
 	trace  *trace        // nil if that failed, or must not be reused
@@ -73,7 +73,7 @@ func (c *cache) add(s *signature) (at int) {
 	return len(c.signatures) - 1
 }
 
-// keep drops all but the last so many signatures.
+// keep drops all but the n signatures that were used last.
 func (c *cache) keep(n int) {
 	if n >= len(c.signatures) {
 		return
@@ -103,7 +103,7 @@ func (c *cache) hash(s *signature) uint64 {
 	return h.Sum64()
 }
 
-// settle counts a signature's trace, or forgets the signature if it has none to reuse.
+// settle ends the tracing of a signature. It counts the trace's memory, or forgets a signature with none to reuse.
 func (c *cache) settle(s *signature) {
 	c.mutex.Lock()
 	if s.trace != nil {

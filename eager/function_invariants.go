@@ -28,7 +28,7 @@ type invariantKey struct {
 type invariant struct {
 	value     layout.Value
 	variables []*Variable
-	versions  uint64 // their sum when the value was computed, which rises with any change
+	versions  uint64 // the sum of the variables' versions when the value was computed; any change raises it
 	valid     bool
 }
 
@@ -56,7 +56,8 @@ func (s *invariants) find(p *plan.Plan, variables []*Variable, set *kernels.Set)
 	found := make([]*invariant, len(p.Invariants))
 	for i, wanted := range p.Invariants {
 		key := invariantKey{wanted.Key, set}
-		if found[i] = s.all[key].Value(); found[i] == nil {
+		found[i] = s.all[key].Value()
+		if found[i] == nil {
 			found[i] = new(invariant)
 			for _, state := range wanted.States {
 				found[i].variables = append(found[i].variables, variables[state])
@@ -67,8 +68,8 @@ func (s *invariants) find(p *plan.Plan, variables []*Variable, set *kernels.Set)
 	return found
 }
 
-// refresh runs a plan's prologue if one of its invariants is stale. The caller holds the locks of
-// the variables, as does every run that reads an invariant, so none is reading a stale one.
+// refresh runs a plan's prologue if one of its invariants is stale. The caller holds the variables' locks.
+// So does every run that reads an invariant, which means that no run is reading a stale one.
 func (s *invariants) refresh(r *mesh.Runner, code *compiled, variables []*Variable, in []*Tensor) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
@@ -92,7 +93,8 @@ func (s *invariants) refresh(r *mesh.Runner, code *compiled, variables []*Variab
 	}
 	written := map[*invariant]bool{}
 	for i, v := range code.invariants {
-		// Other runs may be reading one that is not stale, so its copy goes elsewhere.
+		// The prologue computes them all. Other runs may be reading one that is still valid, so the prologue
+		// writes that one to memory that is thrown away.
 		value, writes := v.value, v.stale() && !written[v]
 		if spec := prologue.Outputs[i].Spec; !writes || value.DType == 0 {
 			if err := array.Reserve(array.ByteSize(spec), "the function"); err != nil {

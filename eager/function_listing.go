@@ -68,11 +68,5 @@ func (f *Function) traceSpecs(c *Context, in []Spec) (*trace, error) {
 }
 
 func (c *Context) traceTypes(f *Function, types []layout.Value) (*trace, error) {
-	if c == nil {
-		return nil, errNilContext
-	}
-	if f == nil || f.body == nil {
-		return nil, fmt.Errorf("%w: the function is nil, or has no body", ErrValue)
-	}
 	return c.record(f.name, f.body, types)
 }

@@ -35,7 +35,7 @@ func LoadFunction(r io.Reader, ops ...Op) (*Function, []*Variable, error) {
 	}), variables, nil
 }
 
-// loadTrace traces a stored program, which has every op check its part.
+// loadTrace reads a stored program and traces it, which makes every op check its inputs and attributes.
 func loadTrace(r io.Reader, userOps []Op) (*trace, []*Variable, error) {
 	if iface.IsNil(r) {
 		return nil, nil, fmt.Errorf("%w: the reader is nil", ErrValue)
@@ -87,7 +87,8 @@ func restoreOps(nodes []savedfunc.Node, userOps []Op) (_ []Op, err error) {
 		if prototype == nil {
 			return nil, fmt.Errorf("%w: it uses the op %s, which %s", ErrValue, message.Quote(node.Op), remedy)
 		}
-		if ops[i], err = savedfunc.DecodeOp(node.Op, node.Attributes, prototype); err != nil {
+		ops[i], err = savedfunc.DecodeOp(node.Op, node.Attributes, prototype)
+		if err != nil {
 			return nil, fmt.Errorf("%w: the attributes of the op %s do not fit: %w", ErrValue,
 				message.Quote(node.Op), err)
 		}
@@ -133,7 +134,7 @@ func interpretProgram(
 	return numbered(p.Outputs), nil
 }
 
-// checkSavedInputs reports inputs for which a saved graph does not stand for its body.
+// checkSavedInputs refuses inputs on which a saved graph would not compute what its body did.
 func checkSavedInputs(g *graph.Graph, in []*Tensor) error {
 	if len(in) != len(g.Inputs) {
 		return fmt.Errorf("%w: it takes %d inputs, not %d", ErrShape, len(g.Inputs), len(in))
@@ -153,14 +154,18 @@ func checkSavedInputs(g *graph.Graph, in []*Tensor) error {
 	for _, node := range g.Nodes {
 		var parallel, batched bool
 		for _, v := range node.In {
-			parallel, batched = parallel || spread[v], batched || spread[v] && v.Content.Size() < 0
+			parallel = parallel || spread[v]
+			batched = batched || spread[v] && v.Content.Size() < 0
 		}
 		traits, _ := op.TraitsOf(node.Op)
 		_, passes := node.Op.(op.Passer)
 		for k, v := range node.Out {
 			if passes {
 				spread[v] = spread[node.In[k]]
-			} else if spread[v] = parallel; batched && v.Content.Size() >= 0 && !traits.Effect {
+				continue
+			}
+			spread[v] = parallel
+			if batched && v.Content.Size() >= 0 && !traits.Effect {
 				return fmt.Errorf("%w: its %s combines the rows of the batch, so its inputs cannot be parallel; "+
 					"pass shared ones, or save the part before that op",
 					ErrPlacement, message.Printable(node.Op.Name()))

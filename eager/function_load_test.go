@@ -35,9 +35,8 @@ func savedByTheManual(t testing.TB, graph string, tensors []safetensors.Tensor) 
 	number := func(to []byte, n int) []byte { return binary.LittleEndian.AppendUint64(to, uint64(n)) }
 	text := func(to []byte, s string) []byte { return append(number(to, len(s)), s...) }
 	summed := text(nil, graph)
-	for _, x := range slices.SortedFunc(slices.Values(tensors), func(a, b safetensors.Tensor) int {
-		return strings.Compare(a.Name, b.Name)
-	}) {
+	byName := func(a, b safetensors.Tensor) int { return strings.Compare(a.Name, b.Name) }
+	for _, x := range slices.SortedFunc(slices.Values(tensors), byName) {
 		summed = number(text(text(summed, x.Name), string(x.DType)), len(x.Shape))
 		for _, n := range x.Shape {
 			summed = number(summed, n)
@@ -63,8 +62,8 @@ func savedWithGraph(t *testing.T, old, edited string) []byte {
 func TestLoadFunctionNamesWhatIsWrongWithAFile(t *testing.T) {
 	file := savedVersion1(t)
 	var weights bytes.Buffer
-	if err := safetensors.Write(&weights, []safetensors.Tensor{safetensors.New("w", []float32{1}, nil)},
-		nil); err != nil {
+	w := safetensors.New("w", []float32{1}, nil)
+	if err := safetensors.Write(&weights, []safetensors.Tensor{w}, nil); err != nil {
 		t.Fatal(err)
 	}
 	for cause, content := range map[string][]byte{
@@ -81,14 +80,14 @@ func TestLoadFunctionNamesWhatIsWrongWithAFile(t *testing.T) {
 		"has 1 outputs, not 2":       savedWithGraph(t, `"outputs":1`, `"outputs":2`),
 		`tensor "w" is missing`:      savedWithGraph(t, `"tensor":"calls"`, `"tensor":"w"`),
 	} {
-		if _, _, err := eager.LoadFunction(bytes.NewReader(content), savedScale{}); err == nil ||
-			!strings.Contains(err.Error(), cause) {
+		_, _, err := eager.LoadFunction(bytes.NewReader(content), savedScale{})
+		if err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%s: got %v", cause, err)
 		}
 	}
 	for _, ops := range [][]eager.Op{nil, {nil}, {(*savedScale)(nil)}, {savedScale{}, savedTwin{}}} {
-		if _, _, err := eager.LoadFunction(bytes.NewReader(file), ops...); err == nil ||
-			ops == nil && !strings.Contains(err.Error(), `"SavedScale"`) {
+		_, _, err := eager.LoadFunction(bytes.NewReader(file), ops...)
+		if err == nil || ops == nil && !strings.Contains(err.Error(), `"SavedScale"`) {
 			t.Errorf("with the ops %#v: got %v", ops, err)
 		}
 	}

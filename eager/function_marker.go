@@ -24,7 +24,7 @@ var errLostGradient = errors.New("the function was loaded from a file, which can
 func (markerOp) Name() string            { return "Marker" }
 func (o markerOp) Passes(inputs int) int { return min(max(o.Results, 0), inputs) }
 
-// carry returns so many derivatives, from those given for the other side of the op.
+// carry passes the given derivatives through the op, in either direction, and returns count of them.
 func (o markerOp) carry(a Application, given []*Tensor, count int) []*Tensor {
 	if slices.Contains(a.Needed[len(a.Out):], true) {
 		return slices.Repeat([]*Tensor{Fail(errLostGradient)}, count)
@@ -84,8 +84,8 @@ func blockEntrances(
 			continue
 		}
 		seen[i] = true
-		if _, stops := nodes[i].Op.(op.Stopper); stops && len(nodes[i].In) == 1 &&
-			slices.Contains(inputs, nodes[i].In[0]) {
+		_, stops := nodes[i].Op.(op.Stopper)
+		if stops && len(nodes[i].In) == 1 && slices.Contains(inputs, nodes[i].In[0]) {
 			entrances = append(entrances, i)
 		} else {
 			pending = append(pending, nodes[i].In...)

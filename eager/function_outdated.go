@@ -26,9 +26,6 @@ import (
 func (c *Context) Outdated(
 	f *Function, part func(c *Context, in []*Tensor) ([]*Tensor, error), in ...*Tensor,
 ) (bool, error) {
-	if c == nil || f == nil || f.body == nil {
-		return false, fmt.Errorf("%w: Outdated was given a nil context, function or body", ErrValue)
-	}
 	_, t, err := f.traceFor(c, in)
 	if err != nil || t.transient { // the call will trace again, and report any error
 		return false, nil
@@ -86,9 +83,9 @@ func hasUsersDerivative(g *graph.Graph) bool {
 // script is a trace, indexed so that another run of its body can be compared with it quickly.
 type script struct {
 	graph     *graph.Graph
-	whole     bool // it is of the function's body, though only a part was asked about
+	whole     bool // it records the whole body, though only a part was asked about
 	states    map[*Variable]graph.State
-	assigned  int // how many of them are
+	assigned  int // how many of the states are assigned
 	constants map[*graph.Value]bool
 	results   []Tensor // of all nodes, in order
 }

@@ -39,8 +39,8 @@ func (c *Context) Partial(f *Function, like ...*Tensor) (*PartialRun, error) {
 }
 
 func (p *PartialRun) err() error {
-	if p == nil || p.c == nil {
-		return fmt.Errorf("%w: the partial run is nil, or was not made by Partial", ErrValue)
+	if p.c == nil {
+		return fmt.Errorf("%w: the partial run was not made by Partial", ErrValue)
 	}
 	return p.ended
 }
@@ -124,8 +124,8 @@ func (p *PartialRun) Finish() ([]*Tensor, error) {
 	return out, nil
 }
 
-// effects returns the outputs of the ops that run whether or not they are used:
-// of all, or of those that the inputs so far determine.
+// effects returns the outputs of the ops that run whether or not they are used, such as assertions.
+// With determinedOnly, it leaves out those that still wait for an input.
 func (p *PartialRun) effects(determinedOnly bool) (values []*graph.Value) {
 	waiting := map[*graph.Value]bool{}
 	for _, v := range p.trace.graph.Inputs {
@@ -169,7 +169,8 @@ func (p *PartialRun) compute(purpose string, wanted []*graph.Value) error {
 		return p.errorf(ErrValue, "%s needs the inputs %v, which have not been fed", purpose, missing)
 	}
 	for _, node := range slices.Backward(nodes) {
-		if p.ended = replayNode(p.c, node, p.tensors); p.ended != nil {
+		p.ended = replayNode(p.c, node, p.tensors)
+		if p.ended != nil {
 			return p.ended
 		}
 		for _, v := range node.Out {

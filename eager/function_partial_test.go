@@ -86,7 +86,7 @@ func TestAPartialRunRefusesBadFeedsAndFailsWhole(t *testing.T) {
 	f, w := stagedFunction(new(atomic.Int32))
 	run := startStaged(t, c, f, x, x)
 	_, noOutput := run.Fetch(2)
-	_, noFunction := c.Partial(nil)
+	_, noFunction := c.Partial(new(eager.Function))
 	for kind, failures := range map[error][]error{
 		eager.ErrValue: {
 			run.Feed(0, x), run.Feed(2, x), run.Feed(-1, x), noOutput, noFunction, new(eager.PartialRun).Feed(0, x),
@@ -147,7 +147,8 @@ func TestInferringAndListingRunNothing(t *testing.T) {
 			t.Errorf("%q is not in:\n%s%v", want, text, err)
 		}
 	}
-	if expectDense(t, c.Read(w), 1); evals.Load() != 0 {
+	expectDense(t, c.Read(w), 1)
+	if evals.Load() != 0 {
 		t.Error("an op ran")
 	}
 }

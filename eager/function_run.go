@@ -56,8 +56,8 @@ func (s *signature) compile(r *mesh.Runner, kept *invariants) (*compiled, error)
 	return code, nil
 }
 
-// run executes a signature's plan, which updates variables in place. A call takes what it may have to
-// wait for in one order: the variables, a core, and only then memory.
+// run executes a signature's plan, which updates variables in place. To rule out deadlock, every call takes
+// what it may have to wait for in the same order: the variables, then a core, then memory.
 func (f *Function) run(c *Context, s *signature, in []*Tensor) ([]*Tensor, error) {
 	r, kept := c.runner(), &f.invariants
 	if s.trace.transient { // its constants may have other elements at the next call

@@ -20,9 +20,8 @@ import (
 // first axis of each input unknown, and then runs the examples, changing no variable,
 // to check that the body did not use that size as a number.
 //
-// A [Context.Scan] is stored step by step. An op of your own is stored as its name and its JSON, and refused
-// if those do not
-// give it back. Nothing is written if f cannot be saved.
+// A [Context.Scan] is stored step by step. An op of your own is stored as its name and its JSON,
+// and is refused if those do not give it back. Nothing is written if f cannot be saved.
 func (f *Function) Save(w io.Writer, examples ...*Tensor) error {
 	program, err := f.program(examples)
 	if err == nil && iface.IsNil(w) {
@@ -44,7 +43,8 @@ func (f *Function) program(examples []*Tensor) (*savedfunc.Program, error) {
 		if err != nil {
 			return nil, fmt.Errorf("input %d: %w", i, err)
 		}
-		if specs[i] = example.Spec; x.Rank() > 0 {
+		specs[i] = example.Spec
+		if x.Rank() > 0 {
 			specs[i].Shape = array.WithDim(example.Shape, 0, array.Unknown)
 		}
 	}
@@ -86,18 +86,16 @@ func (t *trace) program(values []*Tensor) (*savedfunc.Program, error) {
 	}
 	p := &savedfunc.Program{Name: g.Name, Outputs: number(g.Outputs)}
 	for _, v := range g.Inputs {
-		p.Inputs = append(p.Inputs, savedfunc.Input{
-			DType: v.Content.DType.String(), Shape: append([]int{}, v.Content.Shape...),
-		})
+		shape := append([]int{}, v.Content.Shape...) // never nil, so that a scalar's is written as []
+		p.Inputs = append(p.Inputs, savedfunc.Input{DType: v.Content.DType.String(), Shape: shape})
 	}
 	for i, state := range g.States {
 		content, err := values[i].buffer()
 		if err != nil {
 			return nil, fmt.Errorf("variable %q: %w", state.Name, err)
 		}
-		p.Variables = append(p.Variables, savedfunc.Variable{
-			Name: state.Name, Tensor: p.AddTensor(state.Name, content),
-		})
+		tensor := p.AddTensor(state.Name, content)
+		p.Variables = append(p.Variables, savedfunc.Variable{Name: state.Name, Tensor: tensor})
 		if state.After != nil {
 			assigned := numbers[state.After]
 			p.Variables[i].Assigned = &assigned
@@ -187,7 +185,7 @@ func (t *trace) rehearse(
 	return out, c.txn.pending, err
 }
 
-// nearlyEqual allows floats the rounding of another order of operations.
+// nearlyEqual reports whether two tensors are equal, apart from what another order of operations does to rounding.
 func nearlyEqual(a, b *Tensor) bool {
 	x, y := a.value().Array, b.value().Array
 	if !array.Same(x.Spec, y.Spec) {

@@ -87,8 +87,8 @@ func savedVersion1(t testing.TB) []byte {
 // savedLayer is the function in the version 1 file: 3·relu(x·wᵀ + b), and its sum by
 // rows as float32. It counts its calls.
 func savedLayer() (*eager.Function, []*eager.Variable) {
-	w, calls := eager.NewVariable("w", denseOf([]int{2, 2}, 1, 2, 3, 4)), eager.NewVariable("calls",
-		eager.Scalar[int64](7))
+	w := eager.NewVariable("w", denseOf([]int{2, 2}, 1, 2, 3, 4))
+	calls := eager.NewVariable("calls", eager.Scalar[int64](7))
 	b := denseOf(nil, 10, -10)
 	return eager.NewFunction("layer", func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
 		_ = c.Assert(c.IsFinite(in[0]), "x is finite")
@@ -165,9 +165,8 @@ func TestSavingKeepsEveryDTypeAndAwkwardName(t *testing.T) {
 	c := eager.NewContext()
 	names := []string{"", "", "__metadata__", "constant/0", "é\"\n", "#1"}
 	var variables []*eager.Variable
-	for i, dtype := range []eager.DType{
-		eager.Float32, eager.Float64, eager.Int32, eager.Int64, eager.Uint8, eager.Bool,
-	} {
+	dtypes := []eager.DType{eager.Float32, eager.Float64, eager.Int32, eager.Int64, eager.Uint8, eager.Bool}
+	for i, dtype := range dtypes {
 		variables = append(variables, eager.NewVariable(names[i], c.Fill(dtype, 1, i)))
 	}
 	f, copies := savedAndLoaded(t, savedUnary(func(c *eager.Context, x *eager.Tensor) *eager.Tensor {
@@ -206,7 +205,7 @@ func TestSaveRefusesWhatItCannotKeep(t *testing.T) {
 		"have that name":           applying(savedScale{}, savedTwin{}),
 		"not UTF-8":                reading(eager.NewVariable("\xff", eager.Scalar(0.0))),
 		"is parallel":              reading(eager.NewVariable("v", parallel.DeviceIDs(denseDevices(t, 2)))),
-		"is nil":                   nil,
+		"has no body":              new(eager.Function),
 		"results change": savedUnary(func(c *eager.Context, x *eager.Tensor) *eager.Tensor {
 			return c.Scale(x, 1/float64(x.Shape()[0]))
 		}),
@@ -216,8 +215,8 @@ func TestSaveRefusesWhatItCannotKeep(t *testing.T) {
 		}),
 	} {
 		var file bytes.Buffer
-		if err := f.Save(&file, denseOf(nil, 1, 2)); err == nil || !strings.Contains(err.Error(), cause) ||
-			file.Len() > 0 {
+		err := f.Save(&file, denseOf(nil, 1, 2))
+		if err == nil || !strings.Contains(err.Error(), cause) || file.Len() > 0 {
 			t.Errorf("%s: wrote %d bytes, and got %v", cause, file.Len(), err)
 		}
 	}

@@ -75,8 +75,7 @@ func (t *KVTable) cacheOf(sequence, tokens, layer, heads, depth int) (*KVCache, 
 	c := t.Caches[sequence]
 	if layer >= c.layers || heads != c.heads || depth != c.depth {
 		return nil, fmt.Errorf("%w: a cache of %d layers and %d heads of depth %d is given layer %d, "+
-			"with %d heads of depth %d",
-			ErrShape, c.layers, c.heads, c.depth, layer, heads, depth)
+			"with %d heads of depth %d", ErrShape, c.layers, c.heads, c.depth, layer, heads, depth)
 	}
 	if c.length+tokens > c.room() {
 		return nil, fmt.Errorf("%w: the cache of sequence %d has no room for %d more tokens; call Grow first",

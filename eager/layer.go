@@ -30,10 +30,10 @@ type layerEntry struct {
 }
 
 // With runs f with a layer pushed on the context. Since that is the caller's own
-// context, f cannot bypass the layer by way of an outer variable. If the context, the layer
-// or f is nil, it runs nothing, and fails the enclosing transaction.
+// context, f cannot bypass the layer by way of an outer variable. If the layer or f is nil,
+// it runs nothing, and fails the enclosing transaction.
 func (c *Context) With(layer Layer, f func()) {
-	if c == nil || layer == nil || f == nil {
+	if layer == nil || f == nil {
 		_ = c.failStep(fmt.Errorf("%w: With was given a nil layer or closure", ErrValue))
 		return
 	}
@@ -87,7 +87,7 @@ type watcher interface {
 	WatchedVariables() iter.Seq[*Variable]
 }
 
-// watch tells the variables of the layer, until the result is called.
+// watch tells each of the layer's variables that it is being watched, until stop is called.
 func (e *layerEntry) watch(w watcher) (stop func()) {
 	type watched struct {
 		variable *Variable

@@ -137,7 +137,7 @@ func (powRule) chainB(c *Context, g, a, b, y *Tensor) *Tensor {
 	return c.Mul(g, c.Mul(y, c.Log(base)))
 }
 
-// integerOp is Div, Mod or Pow for integers. It is apart because it can fail, and
+// integerOp is Div, Mod or Pow for integers. It is an op of its own because it can fail, and
 // the compiler fuses only ops that cannot.
 type integerOp struct{ f loop.Partial }
 

@@ -40,8 +40,8 @@ func attentionResult(in []Spec) (Spec, error) {
 	if lead < 0 || len(k) != len(q) || len(v) != len(q) ||
 		!array.Compatible(q[:lead], k[:lead]) || !array.Compatible(q[lead+1:], k[lead+1:]) ||
 		!array.Compatible(q[:lead], v[:lead]) || !array.Compatible(k[:lead+1], v[:lead+1]) {
-		return Spec{}, fmt.Errorf("%w: q, k and v must be [..., queries, depth], [..., keys, depth] and [..., keys, "+
-			"width], not %v, %v and %v", ErrShape, q, k, v)
+		return Spec{}, fmt.Errorf("%w: q, k and v must be [..., queries, depth], [..., keys, depth] "+
+			"and [..., keys, width], not %v, %v and %v", ErrShape, q, k, v)
 	}
 	if len(in) == 4 {
 		if err := checkAttentionMask(in[3], array.WithDim(q, lead+1, k[lead])); err != nil {
@@ -62,17 +62,18 @@ func checkAttentionMask(mask Spec, scores []int) error {
 	return nil
 }
 
-// eachHead is the rule of attention and its gradient, whose input of this number is the mask,
-// if there is one.
+// eachHead is the rule for splitting attention and its gradient: only the leading axes can be cut.
+// The mask, if there is one, is the input with the given number.
 func eachHead(mask int, in, out []Spec, input, axis int) (op.Along, bool) {
 	a, ok := op.SameAxis(in, out, input, axis, mask)
-	if ok = ok && axis < len(in[0].Shape)-2; ok && mask < len(in) {
+	ok = ok && axis < len(in[0].Shape)-2
+	if ok && mask < len(in) {
 		a.In[mask] = op.AxisFromEnd(in[mask], len(in[0].Shape)-axis, in[0].Shape[axis])
 	}
 	return a, ok
 }
 
-// attentionWork counts heads. Each score takes an exponential, and some products over
+// attentionWork has a unit for each head. Each score costs an exponential, and so many products over
 // the depth or the width.
 func attentionWork(heads, queries, keys, depth, products int) op.Work {
 	return op.Work{Units: heads, Cost: heads * queries * keys * (8 + products*depth/6), InOrder: true}
@@ -91,9 +92,8 @@ func headMatrix[T kernels.Float](b Buffer, n int) kernels.Matrix[T] {
 
 // separateHead returns head n of (q, k, v) and perhaps a mask.
 func separateHead[T kernels.Float](in []Buffer, n int, causal bool) kernels.Head[T] {
-	h := kernels.Head[T]{
-		Q: headMatrix[T](in[0], n), K: headMatrix[T](in[1], n), V: headMatrix[T](in[2], n), Causal: causal,
-	}
+	h := kernels.Head[T]{Causal: causal}
+	h.Q, h.K, h.V = headMatrix[T](in[0], n), headMatrix[T](in[1], n), headMatrix[T](in[2], n)
 	if len(in) == 3 {
 		return h
 	}
@@ -194,8 +194,8 @@ func (o attentionGradOp) Eval(env *Env, in, out []Buffer) error {
 func evalAttentionGrad[T kernels.Float](env *Env, in, out []Buffer, causal bool) {
 	elements := array.Len(out[0]) + array.Len(out[1]) + array.Len(out[2])
 	for n, end := op.Range(env); n < end && elements > 0; n++ {
-		kernels.AttentionGrad(env.Kernels, env.Workspace, headMatrix[T](out[0], n),
-			headMatrix[T](out[1], n), headMatrix[T](out[2], n),
-			headMatrix[T](in[0], n), separateHead[T](in[1:], n, causal))
+		dq, dk, dv := headMatrix[T](out[0], n), headMatrix[T](out[1], n), headMatrix[T](out[2], n)
+		g := headMatrix[T](in[0], n)
+		kernels.AttentionGrad(env.Kernels, env.Workspace, dq, dk, dv, g, separateHead[T](in[1:], n, causal))
 	}
 }

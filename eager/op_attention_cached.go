@@ -89,8 +89,8 @@ func (o storeKeysOp) Eval(env *Env, in, out []Buffer) error {
 	for r := runsOf(env, max(blocksOf(k.Shape[1]), 1)); r.advance(); {
 		err := o.eachSequence(k, &in[3], r.lo*tokenBlock, r.hi*tokenBlock, func(c *KVCache, lo, hi, place int) {
 			head := c.head(o.layer, r.index)
-			head.Store(env.Kernels, place, headOf[float32](k, 0, r.index, lo, hi),
-				headOf[float32](v, 0, r.index, lo, hi))
+			keys, values := headOf[float32](k, 0, r.index, lo, hi), headOf[float32](v, 0, r.index, lo, hi)
+			head.Store(env.Kernels, place, keys, values)
 		})
 		if err != nil {
 			return err
@@ -129,9 +129,8 @@ func (o attendCacheOp) Eval(env *Env, in, out []Buffer) error {
 	q, k := &in[0], &in[1]
 	tokens, heads, depth := q.Shape[1], q.Shape[2], q.Shape[3]
 	group, size := heads/k.Shape[2], kernels.PartialSize(depth)
-	queries := kernels.CachedQueries{
-		Group: group, Window: o.window, Scale: float32(cmp.Or(o.scale, 1/math.Sqrt(float64(depth)))),
-	}
+	scale := cmp.Or(o.scale, 1/math.Sqrt(float64(depth)))
+	queries := kernels.CachedQueries{Group: group, Window: o.window, Scale: float32(scale)}
 	for r := runsOf(env, tokens*kernels.Stripes); r.advance(); {
 		for stripe := range kernels.Stripes {
 			tokenFrom := func(unit int) int { return (unit + kernels.Stripes - 1 - stripe) / kernels.Stripes }
@@ -177,8 +176,8 @@ func (mergeStripesOp) Eval(env *Env, in, out []Buffer) error {
 	heads, depth, size := out[0].Shape[2], out[0].Shape[3], in[0].Shape[4]
 	for query, end := op.Range(env); query < end; query++ {
 		partials := Data[float32](in[0])[(query/heads*kernels.Stripes*heads+query%heads)*size:]
-		kernels.MergeStripes(env.Kernels, env.Workspace, Data[float32](out[0])[query*depth:][:depth],
-			partials, heads*size)
+		dst := Data[float32](out[0])[query*depth:][:depth]
+		kernels.MergeStripes(env.Kernels, env.Workspace, dst, partials, heads*size)
 	}
 	return nil
 }

@@ -25,7 +25,7 @@ func (o selfAttentionGradOp) Composite(c *Context, in []*Tensor) []*Tensor {
 	return []*Tensor{c.joinHeads(forward.qkv(), attentionGradOp{o.Causal}.Composite(c, heads)...)}
 }
 
-// scoreScale returns 1/√depth for each query. It counts, since a Shape may hold -1.
+// scoreScale returns 1/√depth for each query. It finds the depth by adding up ones, since a Shape may hold -1.
 func (c *Context) scoreScale(q *Tensor) *Tensor {
 	return c.Rsqrt(c.Reduce(c.OnesLike(q), ReduceSum, true, -1))
 }

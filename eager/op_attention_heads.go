@@ -64,14 +64,13 @@ func (l headLayout) depth(in []Spec) (int, error) {
 // width is the inverse of depth.
 func (l headLayout) width(depth int) int { return max(l.Parts*l.Heads*depth, array.Unknown) }
 
-// packedHead views a part of head n of a tensor that is not empty. Heads count through the batch.
+// packedHead returns one part (q, k or v) of head n, in a tensor that is not empty. Heads are numbered
+// through the whole batch.
 func packedHead[T kernels.Float](l headLayout, b Buffer, part, n int) kernels.Matrix[T] {
 	time, stride := b.Shape[1], b.Shape[2]
 	depth := stride / (l.Parts * l.Heads)
-	return kernels.Matrix[T]{
-		Data: Data[T](b)[n/l.Heads*time*stride+(part*l.Heads+n%l.Heads)*depth:], Rows: time,
-		Cols: depth, Stride: stride,
-	}
+	first := n/l.Heads*time*stride + (part*l.Heads+n%l.Heads)*depth
+	return kernels.Matrix[T]{Data: Data[T](b)[first:], Rows: time, Cols: depth, Stride: stride}
 }
 
 // move copies a packed tensor into its parts, or back.

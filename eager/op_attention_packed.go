@@ -62,7 +62,7 @@ const biasInput = 4
 func (packedAttentionOp) Name() string      { return "PackedAttention" }
 func (packedAttentionOp) Traits() op.Traits { return op.Traits{Fallible: true} }
 
-// inputs returns how many the op takes.
+// inputs returns how many inputs the op takes.
 func (o packedAttentionOp) inputs() int {
 	count := biasInput
 	if o.Biased {
@@ -106,8 +106,8 @@ func (o packedAttentionOp) Infer(in []Spec) ([]Spec, error) {
 	}
 	if o.Biased {
 		bias := in[biasInput]
-		if bias.DType != in[0].DType || !array.Compatible(bias.Shape, []int{in[0].Shape[2], -1}) ||
-			bias.Shape[1]%2 == 0 {
+		fits := bias.DType == in[0].DType && array.Compatible(bias.Shape, []int{in[0].Shape[2], -1})
+		if !fits || bias.Shape[1]%2 == 0 {
 			return nil, fmt.Errorf("%w: the bias must be %v[heads, 2n-1], not %v", ErrShape, in[0].DType, bias)
 		}
 	}
@@ -179,7 +179,8 @@ func sequenceHead[T kernels.Float](o packedAttentionOp, in []Buffer, pack, head,
 	if o.Dropout != 0 {
 		key, place := Data[int64](in[o.inputs()-2]), Data[int32](in[o.inputs()-1])[pack*in[0].Shape[1]+lo]
 		h.Dropout = kernels.Dropout{
-			Rate: o.Dropout, Key: philox.Key{uint64(key[0]), uint64(key[1])},
+			Rate: o.Dropout,
+			Key:  philox.Key{uint64(key[0]), uint64(key[1])},
 			Head: uint64(uint32(place))<<32 | uint64(head),
 		}
 	}
@@ -245,9 +246,8 @@ func (o packedAttentionGradOp) Infer(in []Spec) ([]Spec, error) {
 		if tokens := in[0].Shape[1]; tokens >= 0 {
 			blocks = blocksOf(tokens)
 		}
-		out = append(out, Spec{
-			DType: in[0].DType, Shape: append([]int{in[0].Shape[0], blocks}, in[biasInput].Shape...),
-		})
+		shape := append([]int{in[0].Shape[0], blocks}, in[biasInput].Shape...)
+		out = append(out, Spec{DType: in[0].DType, Shape: shape})
 	}
 	return out, cmp.Or(floatTypes.checkAll([]Spec{in[0], in[last]}, 2), checkUpstream(in[last], in[0]))
 }

@@ -59,7 +59,9 @@ func (o selfAttentionOp) Eval(env *Env, in, out []Buffer) error {
 func packedQKV[T kernels.Float](o selfAttentionOp, qkv Buffer, n int) kernels.Head[T] {
 	l := o.qkv()
 	return kernels.Head[T]{
-		Q: packedHead[T](l, qkv, 0, n), K: packedHead[T](l, qkv, 1, n), V: packedHead[T](l, qkv, 2, n),
+		Q:      packedHead[T](l, qkv, 0, n),
+		K:      packedHead[T](l, qkv, 1, n),
+		V:      packedHead[T](l, qkv, 2, n),
 		Causal: o.Causal,
 	}
 }
@@ -98,15 +100,14 @@ func (selfAttentionGradOp) Along(in, out []Spec, input, axis int) (op.Along, boo
 func (o selfAttentionGradOp) Work(in, _ []Spec) op.Work { return selfAttentionOp(o).work(in[0], 5) }
 
 func (o selfAttentionGradOp) Eval(env *Env, in, out []Buffer) error {
-	array.ByFloat(out[0].DType, evalSelfAttentionGrad[float32], evalSelfAttentionGrad[float64])(selfAttentionOp(o),
-		env, in[0], in[1], out[0])
+	eval := array.ByFloat(out[0].DType, evalSelfAttentionGrad[float32], evalSelfAttentionGrad[float64])
+	eval(selfAttentionOp(o), env, in[0], in[1], out[0])
 	return nil
 }
 
 func evalSelfAttentionGrad[T kernels.Float](o selfAttentionOp, env *Env, g, qkv, out Buffer) {
 	for n, end := op.Range(env); n < end; n++ {
-		d := packedQKV[T](o, out, n)
-		kernels.AttentionGrad(env.Kernels, env.Workspace, d.Q, d.K, d.V, packedHead[T](o.result(), g, 0, n),
-			packedQKV[T](o, qkv, n))
+		d, upstream := packedQKV[T](o, out, n), packedHead[T](o.result(), g, 0, n)
+		kernels.AttentionGrad(env.Kernels, env.Workspace, d.Q, d.K, d.V, upstream, packedQKV[T](o, qkv, n))
 	}
 }

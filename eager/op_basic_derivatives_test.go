@@ -50,10 +50,9 @@ func differentiableOps() map[string]pairFunc {
 		"Tan": small((*context).Tan), "Asin": small((*context).Asin), "Acos": small((*context).Acos),
 		"Atan": signed((*context).Atan),
 		"Sinh": small((*context).Sinh), "Cosh": small((*context).Cosh), "Asinh": signed((*context).Asinh),
-		"Atanh": small((*context).Atanh),
-		"Acosh": positive(func(c *context, x *tensor) *tensor {
-			return c.Acosh(c.AddScalar(x, 1))
-		}), "Expm1": small((*context).Expm1),
+		"Atanh":      small((*context).Atanh),
+		"Acosh":      positive(func(c *context, x *tensor) *tensor { return c.Acosh(c.AddScalar(x, 1)) }),
+		"Expm1":      small((*context).Expm1),
 		"ScatterSet": scattered((*context).ScatterSet), "ScatterMul": scattered((*context).ScatterMul),
 		"ScatterMax": scattered((*context).ScatterMax), "ScatterMin": scattered((*context).ScatterMin),
 		"Round": signed(func(c *context, x *tensor) *tensor { return c.Mul(x, c.Round(x)) }),

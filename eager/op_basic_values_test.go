@@ -16,7 +16,7 @@ import (
 	"github.com/pdev/pdev/parallel"
 )
 
-// Package internal/oracle covers the float values of the ops that PyTorch shares.
+// Package internal/testing/oracle covers the float values of the ops that PyTorch shares.
 
 func vectorOf[T eager.Element](v ...T) *eager.Tensor { return eager.FromSlice(v, len(v)) }
 
@@ -35,8 +35,8 @@ func TestBasicOpValues(t *testing.T) {
 
 func basicOpValues(t *testing.T, c *eager.Context) {
 	nan, inf := math.NaN(), math.Inf(1)
-	f32, f64, i32, i64, u8, truths := vectorOf[float32], vectorOf[float64], vectorOf[int32],
-		vectorOf[int64], vectorOf[uint8], vectorOf[bool]
+	f32, f64, truths := vectorOf[float32], vectorOf[float64], vectorOf[bool]
+	i32, i64, u8 := vectorOf[int32], vectorOf[int64], vectorOf[uint8]
 	const T, F = true, false
 	grid := matrixOf[int32](2, 1, 2, 3, 4, 5, 6)
 	a, b := f64(1, 2, 3, nan), f64(2, 2, 2, nan)

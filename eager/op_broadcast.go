@@ -17,7 +17,7 @@ func (freeIfSameSize) View(in, out []Spec, _ int) (input, offset int, ok bool) {
 	return 0, 0, in[0].Size() >= 0 && in[0].Size() == out[0].Size()
 }
 
-// broadcasting completes an op that repeats its first input to fill its output.
+// broadcasting is embedded by an op that repeats its first input to fill its output.
 type broadcasting struct{ freeIfSameSize }
 
 func (broadcasting) Work(_, out []Spec) op.Work { return elementWork(out[0], costAdd) }

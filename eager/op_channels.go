@@ -17,9 +17,9 @@ func (c *Context) Normalize(x, mean, scale, shift *Tensor, from, to int) *Tensor
 
 var _ = register(normalizeOp{}, centredSumsOp{})
 
-// axisRun is some consecutive axes. It divides a tensor into samples, the indices before
-// them, each of which is a matrix with a row for each index within them. A column of
-// such a matrix is a channel, and has a statistic or a parameter of its own.
+// axisRun is some consecutive axes. It views a tensor as [samples, rows, channels]: the axes before the run
+// number the samples, those in it the rows, and those after it the channels. Each channel of a sample
+// has a statistic or a parameter of its own.
 type axisRun struct {
 	From int `json:"from"`
 	To   int `json:"to"`
@@ -60,7 +60,7 @@ func (r axisRun) along(in, out []Spec, input, axis int, perChannel ...int) (op.A
 // scaleChannels multiplies each channel of x by a number.
 func (r axisRun) scaleChannels(c *Context, x, by *Tensor) *Tensor { return c.Mul(x, r.spread(c, by)) }
 
-// spread makes a value per channel broadcast to the whole.
+// spread reshapes a value per channel so that it broadcasts against the whole tensor.
 func (r axisRun) spread(c *Context, v *Tensor) *Tensor {
 	for axis := r.From; axis < r.To && r.From > 0; axis++ {
 		v = c.ExpandDims(v, axis)
@@ -79,8 +79,8 @@ func stripsOf(channels int) int {
 	return (channels + channelStrip - 1) / channelStrip
 }
 
-// eachStrip calls f on the units in the range of env, which are the strips of one
-// matrix after another. It joins the neighbours within a matrix.
+// eachStrip calls f on the units in env's range. A unit is a strip of channels, and they are numbered
+// through one matrix after another. Neighbouring strips of a matrix are passed in one call.
 func eachStrip(env *Env, channels int, f func(matrix, first, end int)) {
 	strips := stripsOf(channels)
 	for unit, hi := op.Range(env); unit < hi; {
@@ -97,13 +97,12 @@ func eachStrip(env *Env, channels int, f func(matrix, first, end int)) {
 // stripOf returns the channels first to end-1 of some rows of an array.
 func stripOf[T kernels.Float](b Buffer, channels, top, rows, first, end int) kernels.Matrix[T] {
 	data := Data[T](b)
-	return kernels.Matrix[T]{
-		Data: data[min(top*channels+first, len(data)):], Rows: rows, Cols: end - first, Stride: channels,
-	}
+	start := min(top*channels+first, len(data))
+	return kernels.Matrix[T]{Data: data[start:], Rows: rows, Cols: end - first, Stride: channels}
 }
 
-// eachSample calls f on the rows in the range of env, a sample at a time. It gives
-// where they lie in the whole, and where their channels lie in a value per channel.
+// eachSample calls f on the rows in env's range, a sample at a time. Their elements are lo to hi-1 of
+// the whole tensor, and their channels are first to end-1 of a value per channel.
 func (r axisRun) eachSample(env *Env, shape []int, f func(lo, hi, first, end int)) {
 	_, rows, channels := r.sizes(shape)
 	for row, hi := op.Range(env); row < hi; {
@@ -120,8 +119,11 @@ func (r axisRun) rowWork(x Spec, cost int) op.Work {
 
 // affineOf returns the channels first to end-1 of a mean, a scale and a shift.
 func affineOf[T kernels.Float](mean, scale, shift Buffer, first, end int) kernels.Affine[T] {
-	return kernels.Affine[T]{Mean: Data[T](mean)[first:end], Scale: Data[T](scale)[first:end],
-		Shift: Data[T](shift)[first:end]}.NoLimits()
+	return kernels.Affine[T]{
+		Mean:  Data[T](mean)[first:end],
+		Scale: Data[T](scale)[first:end],
+		Shift: Data[T](shift)[first:end],
+	}.NoLimits()
 }
 
 // normalizeOp takes (x, mean, scale, shift).
@@ -244,11 +246,11 @@ func evalCentredSums[T kernels.Float](o centredSumsOp, env *Env, in, out []Buffe
 	}
 	eachStrip(env, channels, func(sample, first, end int) {
 		n, at := end-first, sample*channels+first
-		g, x := stripOf[T](in[0], channels, sample*rows, rows, first, end), stripOf[T](in[1],
-			channels, sample*rows, rows, first, end)
+		g := stripOf[T](in[0], channels, sample*rows, rows, first, end)
+		x := stripOf[T](in[1], channels, sample*rows, rows, first, end)
 		totals := op.ScratchOf[float64](env, 2*n)
-		kernels.ChannelSums(env.Kernels, env.Workspace, totals[:n], totals[n:], g, x,
-			limited(affineOf[T](in[2], scale, shift, at, at+n), o.gate))
+		norm := limited(affineOf[T](in[2], scale, shift, at, at+n), o.gate)
+		kernels.ChannelSums(env.Kernels, env.Workspace, totals[:n], totals[n:], g, x, norm)
 		sums, products := Data[T](out[0])[at:at+n], Data[T](out[1])[at:at+n]
 		for j := range n {
 			sums[j], products[j] = T(totals[j]), T(totals[n+j])

@@ -69,7 +69,7 @@ func (c *Context) Clip(x *Tensor, lo, hi float64) *Tensor {
 
 var _ = register(clipOp{}, clipGradOp{})
 
-// clipping completes an elementwise op on floats whose last two inputs are constant limits.
+// clipping is embedded by an elementwise op on floats whose last two inputs are constant limits.
 type clipping struct{}
 
 func (clipping) Traits() op.Traits          { return op.Traits{Elementwise: true} }
@@ -124,7 +124,7 @@ func (clipGradOp) Eval(env *Env, in, out []Buffer) error {
 func evalClipGrad[T kernels.Float](env *Env, in []Buffer, out Buffer) {
 	loop.Map(env, in[:2], out, func(dst Buffer, operands loop.Operands) {
 		to, g, x := Data[T](dst), Data[T](operands[0]), Data[T](operands[1])
-		// A plan may give one number for either.
+		// In a plan, g or x may be a single number that stands for all elements.
 		for i, n := 0, min(len(g), len(x)); i < len(to); i += n {
 			kernels.ClipGrad(env.Kernels, to[i:][:n], g[i%len(g):][:n], x[i%len(x):][:n],
 				Data[T](in[2])[0], Data[T](in[3])[0])

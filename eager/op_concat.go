@@ -114,7 +114,7 @@ func (c *Context) concatOrZeros(axis int, parts, like []*Tensor) *Tensor {
 	return c.Concat(axis, parts...)
 }
 
-// splitting completes an op whose outputs are consecutive parts of its first input.
+// splitting is embedded by an op whose outputs are consecutive parts of its first input.
 type splitting struct{ alongAxis }
 
 func (o splitting) View(in, out []Spec, output int) (input, offset int, ok bool) {

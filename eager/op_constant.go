@@ -39,11 +39,9 @@ func constantLike(x *Tensor, v float64) *Tensor {
 	return Constant(x.DType(), v)
 }
 
-// refuse reports arguments from which a method cannot make its op, as Infer would.
+// refuse returns the failed tensor for arguments from which a method cannot even make its op. The error
+// reads like one from Infer.
 func (c *Context) refuse(name string, cause error, in ...*Tensor) *Tensor {
-	if c == nil {
-		return Fail(errNilContext)
-	}
 	if err := firstError(in); err != nil {
 		return Fail(c.noteFailure(err))
 	}

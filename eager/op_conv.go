@@ -51,8 +51,8 @@ func (o ConvOptions) result(x, filter Spec) (Spec, error) {
 		return Spec{}, err
 	}
 	if len(filter.Shape) != 4 || filter.Shape[2] == 0 || filter.Shape[3] == 0 {
-		return Spec{}, fmt.Errorf("%w: the filter must be [filters, channels, rows, "+
-			"columns] with at least one row and column, not %v", ErrShape, filter.Shape)
+		return Spec{}, fmt.Errorf("%w: the filter must be [filters, channels, rows, columns] "+
+			"with at least one row and column, not %v", ErrShape, filter.Shape)
 	}
 	if o.Groups < 0 {
 		return Spec{}, fmt.Errorf("%w: the number of groups is %d", ErrValue, o.Groups)
@@ -64,8 +64,7 @@ func (o ConvOptions) result(x, filter Spec) (Spec, error) {
 	}
 	if depth := filter.Shape[1]; min(s.Channels, depth) >= 0 && depth != s.Channels/s.Groups {
 		return Spec{}, fmt.Errorf("%w: the filter takes %d channels, but the images, whose channels come last, "+
-			"have %d in each of %d groups",
-			ErrShape, depth, s.Channels/s.Groups, s.Groups)
+			"have %d in each of %d groups", ErrShape, depth, s.Channels/s.Groups, s.Groups)
 	}
 	sides, err := windowPlaces(s.Geometry, s.Dilation)
 	if err != nil {
@@ -102,13 +101,13 @@ func (o ConvOptions) checkGradient(g, x, filter Spec) error {
 
 // convCost is the cost of a convolution, or of either gradient, with the result y.
 func convCost(y, filter []int) int {
-	// A depthwise convolution is bound by its loads, and takes as long as a sum of this length.
+	// A depthwise convolution is limited by its loads, so each output takes as long as a sum of this many terms.
 	const shortest = 32
 	return productCost(array.Size(y), max(array.Size(filter[1:]), shortest))
 }
 
-// work is that of a convolution with the result y, or of its input gradient. dst is what it
-// computes. In order, the units are the rows of dst's images.
+// work describes a convolution with the result y, or its input gradient; dst is the shape that the op
+// computes. Unless the filter is too large for that, a unit is one row of one of dst's images.
 func (o ConvOptions) work(dst, y, filter []int) op.Work {
 	work := op.Work{Units: dst[0] * dst[1], Cost: convCost(y, filter), InOrder: true}
 	// Winograd's method makes a filter four times as large, and has a row for 16 pixels.
@@ -151,9 +150,10 @@ func (o convOp) Eval(env *Env, in, out []Buffer) error {
 }
 
 func evalConv[T kernels.Float](o convOp, env *Env, in []Buffer, y Buffer) {
-	kernels.ConvPart(env.Kernels, env.Workspace, Data[T](y), Data[T](in[0]), Data[T](in[1]),
-		o.shape(in[0].Shape, in[1].Shape),
-		gemmEpilogue[T](o.epilogue, in[2:], 0), partOf(env, o.work(y.Shape, y.Shape, in[1].Shape)))
+	shape := o.shape(in[0].Shape, in[1].Shape)
+	part := partOf(env, o.work(y.Shape, y.Shape, in[1].Shape))
+	kernels.ConvPart(env.Kernels, env.Workspace, Data[T](y), Data[T](in[0]), Data[T](in[1]), shape,
+		gemmEpilogue[T](o.epilogue, in[2:], 0), part)
 }
 
 func (o convOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor {

@@ -41,9 +41,10 @@ func (o convInputGradOp) Eval(env *Env, in, out []Buffer) error {
 }
 
 func evalConvInputGrad[T kernels.Float](o convInputGradOp, env *Env, in []Buffer, dx Buffer) {
-	kernels.ConvInputGradPart(env.Kernels, env.Workspace, Data[T](dx), Data[T](in[0]),
-		Data[T](in[1]), o.shape(dx.Shape, in[1].Shape),
-		gemmEpilogue[T](o.epilogue, in[3:], 0), partOf(env, o.work(dx.Shape, in[0].Shape, in[1].Shape)))
+	shape := o.shape(dx.Shape, in[1].Shape)
+	part := partOf(env, o.work(dx.Shape, in[0].Shape, in[1].Shape))
+	kernels.ConvInputGradPart(env.Kernels, env.Workspace, Data[T](dx), Data[T](in[0]), Data[T](in[1]), shape,
+		gemmEpilogue[T](o.epilogue, in[3:], 0), part)
 }
 
 func (o convInputGradOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor {

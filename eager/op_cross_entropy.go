@@ -37,8 +37,8 @@ func (labelledRows) check(logits, labels Spec) error {
 	case rank == 0:
 		return fmt.Errorf("%w: the logits need an axis of classes", ErrShape)
 	case !array.Compatible(logits.Shape[:rank-1], labels.Shape):
-		return fmt.Errorf("%w: logits %v need labels %v, not %v", ErrShape, logits.Shape,
-			logits.Shape[:rank-1], labels.Shape)
+		return fmt.Errorf("%w: logits %v need labels %v, not %v",
+			ErrShape, logits.Shape, logits.Shape[:rank-1], labels.Shape)
 	}
 	return nil
 }
@@ -59,8 +59,9 @@ func (labelledRows) Eval(env *Env, in, out []Buffer) error {
 }
 
 func evalCrossEntropy[T kernels.Float](env *Env, in []Buffer, out *Buffer) error {
-	return array.ByInteger(in[len(in)-1].DType, crossEntropyRows[T, int32], crossEntropyRows[T, int64],
-		crossEntropyRows[T, uint8])(env, in, out)
+	eval := array.ByInteger(in[len(in)-1].DType,
+		crossEntropyRows[T, int32], crossEntropyRows[T, int64], crossEntropyRows[T, uint8])
+	return eval(env, in, out)
 }
 
 // crossEntropyRows computes the loss or, given an upstream gradient first, the gradient.
@@ -74,21 +75,22 @@ func crossEntropyRows[T kernels.Float, L int32 | int64 | uint8](env *Env, in []B
 	classes := logits.Shape[len(logits.Shape)-1]
 	rows, dst := Data[T](*logits)[lo*classes:hi*classes], Data[T](*out)
 	if len(in) == 2 {
-		if err := kernels.SoftmaxCrossEntropy(env.Kernels, env.Workspace, dst[lo:hi], rows,
-			labels[lo:hi], classes); err != nil {
+		err := kernels.SoftmaxCrossEntropy(env.Kernels, env.Workspace, dst[lo:hi], rows, labels[lo:hi], classes)
+		if err != nil {
 			return inWholeBatch(err, env, 1, lo)
 		}
 		return nil
 	}
-	upstream := Data[T](in[0])[lo:hi]
-	if err := kernels.SoftmaxCrossEntropyGrad(env.Kernels, env.Workspace, dst[lo*classes:hi*classes],
-		upstream, rows, labels[lo:hi], classes); err != nil {
+	upstream, grad := Data[T](in[0])[lo:hi], dst[lo*classes:hi*classes]
+	err := kernels.SoftmaxCrossEntropyGrad(env.Kernels, env.Workspace, grad, upstream, rows, labels[lo:hi], classes)
+	if err != nil {
 		return inWholeBatch(err, env, 2, lo)
 	}
 	return nil
 }
 
-// inWholeBatch restates a kernel's error about the labels of an input, from the first on.
+// inWholeBatch makes a kernel's error about a label name its row in the whole batch. The kernel was
+// given the labels of that input from row first on.
 func inWholeBatch(err error, env *Env, input, first int) error {
 	var bad *kernels.LabelError
 	if errors.As(err, &bad) {
@@ -196,7 +198,7 @@ func sigmoidCrossEntropy[T kernels.Float](env *Env, in, out []Buffer) {
 		if x > 0 {
 			slope++
 		}
-		if slope != 0 { // an infinite logit on the right side costs nothing
+		if slope != 0 { // an infinite logit that agrees with its target costs nothing, and 0·Inf would be NaN
 			loss[i] += slope * x
 		}
 	}

@@ -114,7 +114,7 @@ func TestDenseOpsSplitWithoutAllocating(t *testing.T) {
 
 func TestMatMulEpiloguesEqualTheirSteps(t *testing.T) {
 	c := eager.NewContext()
-	// so sums are exact
+	// Whole numbers make the sums exact.
 	whole := func(x *eager.Tensor) *eager.Tensor { return c.Cast(c.Floor(c.Scale(x, 3)), eager.Float32) }
 	for _, d := range denseCases(5, 19) {
 		var host op.Host
@@ -162,8 +162,8 @@ func TestALayersGradientsAreTwoProductsOfWhichOneSumsRows(t *testing.T) {
 		recording.Record(c, func() { y = c.MatMulT(x, w, false, transposed) })
 		var computed []string
 		c.With(denseSpy{see: func(o eager.Op, in, out []*eager.Tensor) {
-			if along, ok := op.AlongOf(o, mesh.SpecsOf(denseBuffers(in)), mesh.SpecsOf(denseBuffers(out)), 0, 0); ok &&
-				along.Folds() {
+			along, ok := op.AlongOf(o, mesh.SpecsOf(denseBuffers(in)), mesh.SpecsOf(denseBuffers(out)), 0, 0)
+			if ok && along.Folds() {
 				computed = append(computed, "rows")
 			} else if _, view := o.(op.Viewer); !view || o.Name() == "SumLike" || o.Name() == "Transpose" {
 				computed = append(computed, o.Name())

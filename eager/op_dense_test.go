@@ -223,13 +223,12 @@ func TestDenseDerivativesMatchFiniteDifferences(t *testing.T) {
 				sources, options := tape.Sources(in), tape.CheckOptions{Elements: 12}
 				expectDense(t, parallel.AllGather(c, d.sharded(c, in)),
 					denseValues(t, d.apply(eager.NewContext(), in))...)
-				if err := tape.Check(c, sources, func(c *eager.Context) *eager.Tensor { return d.loss(c, in) },
-					options); err != nil {
+				loss := func(c *eager.Context) *eager.Tensor { return d.loss(c, in) }
+				if err := tape.Check(c, sources, loss, options); err != nil {
 					t.Errorf("first derivative: %v", err)
 				}
-				if err := tape.Check(c, sources, func(c *eager.Context) *eager.Tensor {
-					return d.slope(c, in, direction)
-				}, options); err != nil {
+				slope := func(c *eager.Context) *eager.Tensor { return d.slope(c, in, direction) }
+				if err := tape.Check(c, sources, slope, options); err != nil {
 					t.Errorf("second derivative: %v", err)
 				}
 				// Forward mode, an input at a time, adds up to reverse mode.
@@ -337,14 +336,14 @@ func TestABadLabelIsNamedWithItsRowInTheWholeBatch(t *testing.T) {
 	c := denseDevices(t, 3)
 	logits, labels := c.Fill(eager.Float32, 0, rows, classes), eager.FromSlice(numbers)
 	// Nothing uses the loss itself here, so the plan may run only its gradient.
-	_, traced := c.Call(eager.NewFunction("gradient",
-		func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
-			var recording tape.Tape
-			var loss *eager.Tensor
-			recording.Watch(in[0])
-			recording.Record(c, func() { loss = parallel.Sum(c, c.SparseSoftmaxCrossEntropy(in[0], in[1])) })
-			return recording.Gradient(c, loss, in[0])
-		}), parallel.Shard(c, logits), parallel.Shard(c, labels))
+	gradient := eager.NewFunction("gradient", func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
+		var recording tape.Tape
+		var loss *eager.Tensor
+		recording.Watch(in[0])
+		recording.Record(c, func() { loss = parallel.Sum(c, c.SparseSoftmaxCrossEntropy(in[0], in[1])) })
+		return recording.Gradient(c, loss, in[0])
+	})
+	_, traced := c.Call(gradient, parallel.Shard(c, logits), parallel.Shard(c, labels))
 	for _, err := range []error{
 		c.SparseSoftmaxCrossEntropy(logits, labels).Err(),
 		c.SparseSoftmaxCrossEntropy(parallel.Shard(c, logits), parallel.Shard(c, labels)).Err(),
@@ -364,8 +363,8 @@ func TestRandomOpsFollowTheirKeyAndDistribution(t *testing.T) {
 	expectDense(t, c.RandomUniform(key(42, 7), eager.Float64, 2), 0.18679404565457447, 0.5581283214608338)
 	expectDense(t, c.RandomUniform(key(42, 7, 3), eager.Float32), 0.558128297328949)
 	for _, dtype := range []eager.DType{eager.Float32, eager.Float64} {
-		u, z, next := c.RandomUniform(key(1, 0), dtype, n), c.RandomNormal(key(1, 0), dtype,
-			n), c.RandomNormal(key(1, 1), dtype, n)
+		u := c.RandomUniform(key(1, 0), dtype, n)
+		z, next := c.RandomNormal(key(1, 0), dtype, n), c.RandomNormal(key(1, 1), dtype, n)
 		for i, moment := range []struct {
 			of             *eager.Tensor
 			mean, variance float64
@@ -374,8 +373,8 @@ func TestRandomOpsFollowTheirKeyAndDistribution(t *testing.T) {
 			{c.Square(c.Square(z)), 3, 96},
 			{c.Mul(u, z), 0, 1. / 3}, {c.Mul(z, next), 0, 1},
 		} {
-			if got := denseValues(t,
-				c.Mean(moment.of))[0]; !(math.Abs(got-moment.mean) < 4*math.Sqrt(moment.variance/n)) {
+			got := denseValues(t, c.Mean(moment.of))[0]
+			if !(math.Abs(got-moment.mean) < 4*math.Sqrt(moment.variance/n)) {
 				t.Errorf("%v moment %d is %v, not %v", dtype, i, got, moment.mean)
 			}
 		}

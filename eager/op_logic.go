@@ -44,7 +44,7 @@ func (c *Context) Or(a, b *Tensor) *Tensor { return c.apply(relationOp{relation:
 // Xor returns the bools a != b, for bools.
 func (c *Context) Xor(a, b *Tensor) *Tensor { return c.apply(relationOp{relation: loop.Xor}, a, b) }
 
-// scalarLoop completes an elementwise op that runs as a Go loop.
+// scalarLoop is embedded by an elementwise op that runs as a Go loop.
 type scalarLoop struct{}
 
 func (scalarLoop) Traits() op.Traits          { return op.Traits{Elementwise: true} }

@@ -22,7 +22,7 @@ func (c *Context) Moments(x *Tensor, from, to int) (mean, variance, count *Tenso
 
 var _ = register(blockMomentsOp{}, mergeMomentsOp{}, momentsOp{})
 
-// constantOutputs completes an op that another, which follows it, differentiates.
+// constantOutputs is embedded by an op that has no derivatives itself, because a later op holds them.
 type constantOutputs struct{}
 
 func (constantOutputs) StopsGradient() {}
@@ -43,9 +43,9 @@ const (
 	blockStatistics
 )
 
-// blockMomentsOp takes x, and puts in place of its run of axes one for blocks of rows and
-// one for their statistics, in float64. Blocks follow from the shape alone, so cores and
-// tasks can share them out without changing a bit.
+// blockMomentsOp takes x, cuts its rows into blocks, and gives each block's statistics in float64. In the
+// result, an axis of blocks and an axis of statistics replace the run of axes. The blocks follow from the
+// shape alone, so cores and tasks can share them out without changing a bit.
 type blockMomentsOp struct {
 	axisRun
 	constantOutputs
@@ -61,9 +61,8 @@ func (o blockMomentsOp) Infer(in []Spec) ([]Spec, error) {
 		return nil, err
 	}
 	x := in[0].Shape
-	return []Spec{
-		{DType: Float64, Shape: slices.Concat(x[:o.From], []int{o.blocks(x), blockStatistics}, x[o.To:])},
-	}, nil
+	shape := slices.Concat(x[:o.From], []int{o.blocks(x), blockStatistics}, x[o.To:])
+	return []Spec{{DType: Float64, Shape: shape}}, nil
 }
 
 // blocks returns how many blocks a sample has. Each is a whole number of slices of the
@@ -104,7 +103,8 @@ func (o blockMomentsOp) Along(in, out []Spec, input, axis int) (op.Along, bool) 
 func (o blockMomentsOp) Work(in, out []Spec) op.Work {
 	samples, _, channels := o.sizes(in[0].Shape)
 	return op.Work{
-		Units: samples * out[0].Shape[o.From] * stripsOf(channels), Cost: in[0].Size() + costScalar*out[0].Size(),
+		Units:   samples * out[0].Shape[o.From] * stripsOf(channels),
+		Cost:    in[0].Size() + costScalar*out[0].Size(),
 		InOrder: true,
 	}
 }
@@ -123,8 +123,8 @@ func evalBlockMoments[T kernels.Float](o blockMomentsOp, env *Env, x, out Buffer
 			return Data[float64](out)[(block*blockStatistics+statistic)*channels:][first:end]
 		}
 		kernels.Fill(env.Kernels, of(blockCount), float64(bottom-top))
-		kernels.ChannelMoments(env.Kernels, env.Workspace, of(blockMean), of(blockSquares),
-			stripOf[T](x, channels, top, bottom-top, first, end))
+		strip := stripOf[T](x, channels, top, bottom-top, first, end)
+		kernels.ChannelMoments(env.Kernels, env.Workspace, of(blockMean), of(blockSquares), strip)
 	})
 }
 

@@ -151,8 +151,8 @@ func evalNormGrad[T kernels.Float](o normGradOp, env *Env, in, out []Buffer) {
 	switch g, x, gain := Data[T](in[0]), Data[T](in[1]), Data[T](in[2]); {
 	case len(gain) == 0:
 	case o.centred:
-		kernels.LayerNormGrad(env.Kernels, env.Workspace, Data[T](out[0]), Data[T](out[1]),
-			Data[T](out[2]), g, x, gain, o.Eps)
+		dx, dGain, dBias := Data[T](out[0]), Data[T](out[1]), Data[T](out[2])
+		kernels.LayerNormGrad(env.Kernels, env.Workspace, dx, dGain, dBias, g, x, gain, o.Eps)
 	default:
 		kernels.RMSNormGrad(env.Kernels, env.Workspace, Data[T](out[0]), Data[T](out[1]), g, x, gain, o.Eps)
 	}

@@ -39,8 +39,8 @@ type SGDOptions struct {
 func (c *Context) AdamStep(w, m, v, g, rate, step *Tensor, o AdamOptions) (w2, m2, v2 *Tensor) {
 	if step.Err() == nil && step.traced == nil && step.value().Layout() == nil {
 		if count := Data[int64](step.value().Array); len(count) == 1 && count[0] < 1 {
-			step = c.refuse("AdamStep", fmt.Errorf("%w: the step is %d, and is counted from 1", ErrValue, count[0]),
-				w, m, v, g, rate, step)
+			err := fmt.Errorf("%w: the step is %d, and is counted from 1", ErrValue, count[0])
+			step = c.refuse("AdamStep", err, w, m, v, g, rate, step)
 		}
 	}
 	out := c.applyMany(adamOp{o}, 3, w, m, v, g, rate, step)
@@ -53,8 +53,9 @@ func (c *Context) AdamStep(w, m, v, g, rate, step *Tensor, o AdamOptions) (w2, m
 func (c *Context) SGDStep(w, m, g, rate *Tensor, o SGDOptions) (w2, m2 *Tensor) {
 	switch {
 	case (m == nil) != (o.Momentum == 0):
-		failure := c.refuse("SGDStep", fmt.Errorf("%w: the momentum is %v, and the velocity must be nil exactly if "+
-			"that is 0", ErrValue, o.Momentum), w, g, rate)
+		err := fmt.Errorf("%w: the momentum is %v, and the velocity must be nil exactly if that is 0",
+			ErrValue, o.Momentum)
+		failure := c.refuse("SGDStep", err, w, g, rate)
 		return failure, failure
 	case m == nil:
 		return c.apply(sgdOp{o}, w, g, rate), nil
@@ -65,8 +66,8 @@ func (c *Context) SGDStep(w, m, g, rate *Tensor, o SGDOptions) (w2, m2 *Tensor) 
 
 var _ = register(adamOp{}, sgdOp{})
 
-// inferUpdate checks so many tensors to update, their gradient, the rate, and
-// that there are count inputs in all.
+// inferUpdate checks the inputs of an optimizer's step: the tensors to update, then their gradient,
+// then the rate, with count inputs in all.
 func inferUpdate(in []Spec, updates, count int) ([]Spec, error) {
 	if err := floatTypes.checkFirst(in, count); err != nil {
 		return nil, err
@@ -143,7 +144,7 @@ func biasCorrection(beta float64, step int64) float64 {
 	}
 	power := 1.0
 	for ; step > 0; step >>= 1 {
-		if beta < 0x1p-60 { // the power is lost in the 1, and would go on to slow subnormals
+		if beta < 0x1p-60 { // the power is too small to change the result, and squaring on would reach slow subnormals
 			return 1
 		}
 		if step&1 == 1 {
@@ -189,9 +190,8 @@ func (sgdOp) Work(in, out []Spec) op.Work {
 }
 
 func (o sgdOp) Eval(env *Env, in, out []Buffer) error {
-	p := kernels.SGDParams{
-		Rate: array.Float(in[len(in)-1], 0), Momentum: o.Momentum, L2: o.WeightDecay, Nesterov: o.Nesterov,
-	}
+	rate := array.Float(in[len(in)-1], 0)
+	p := kernels.SGDParams{Rate: rate, Momentum: o.Momentum, L2: o.WeightDecay, Nesterov: o.Nesterov}
 	array.ByFloat(out[0].DType, evalSGD[float32], evalSGD[float64])(env, in, out, p)
 	return nil
 }

@@ -78,8 +78,8 @@ func evalLazyAdam[T kernels.Float](env *Env, in, out []Buffer, p kernels.AdamPar
 	for row := lo; row < hi; row++ {
 		i, j := row*width, (row+1)*width
 		if slices.ContainsFunc(g[i:j], func(x T) bool { return x != 0 }) {
-			kernels.Adam(env.Kernels, next[0][i:j], next[1][i:j], next[2][i:j], state[0][i:j],
-				state[1][i:j], state[2][i:j], g[i:j], p)
+			kernels.Adam(env.Kernels, next[0][i:j], next[1][i:j], next[2][i:j],
+				state[0][i:j], state[1][i:j], state[2][i:j], g[i:j], p)
 		}
 	}
 }

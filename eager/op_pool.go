@@ -30,8 +30,8 @@ func (c *Context) AvgPool2D(x *Tensor, o PoolOptions) *Tensor { return c.apply(a
 var _ = register(maxPoolOp{}, maxPoolGradOp{}, maxPoolTangentOp{}, avgPoolOp{}, avgPoolGradOp{})
 
 func (o PoolOptions) geometry(x []int) kernels.Geometry {
-	return imageGeometry(x, o.Window,
-		[2]int{cmp.Or(o.Stride[0], o.Window[0]), cmp.Or(o.Stride[1], o.Window[1])}, o.Padding)
+	stride := [2]int{cmp.Or(o.Stride[0], o.Window[0]), cmp.Or(o.Stride[1], o.Window[1])}
+	return imageGeometry(x, o.Window, stride, o.Padding)
 }
 
 // result checks the options and count inputs, the last of which is the images, and
@@ -130,8 +130,8 @@ func (o maxPoolOp) Eval(env *Env, in, out []Buffer) error {
 }
 
 func evalMaxPool[T kernels.Float](o maxPoolOp, env *Env, x, y Buffer) {
-	kernels.MaxPoolPart(env.Kernels, env.Workspace, Data[T](y), Data[T](x), o.geometry(x.Shape),
-		partOf(env, op.Work{Units: y.Shape[0] * y.Shape[1]}))
+	part := partOf(env, op.Work{Units: y.Shape[0] * y.Shape[1]})
+	kernels.MaxPoolPart(env.Kernels, env.Workspace, Data[T](y), Data[T](x), o.geometry(x.Shape), part)
 }
 
 func (o maxPoolOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor {
@@ -142,8 +142,8 @@ func (o maxPoolOp) JVP(c *Context, a Application, tangents []*Tensor) []*Tensor 
 	return []*Tensor{c.apply(maxPoolTangentOp(o), tangents[0], a.In[0])}
 }
 
-// maxPoolGradOp takes (g, x), and puts g where the windows of x have their maxima. It
-// hosts the gradient of a Relu before the pool, whose mask is x and is read anyway.
+// maxPoolGradOp takes (g, x), and puts g where the windows of x have their maxima. It can also apply
+// the gradient of a Relu before the pool. That costs little, since the Relu's mask is x, which is read anyway.
 type maxPoolGradOp struct {
 	PoolOptions
 	masked bool

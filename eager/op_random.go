@@ -130,7 +130,7 @@ func (o randomLikeOp) Infer(in []Spec) ([]Spec, error) {
 	return in[1:], o.check(in[0], in[1].DType)
 }
 
-// Along holds where a part is one run of the whole, whose places follow on from Env.Offset.
+// Along allows a cut only if each part is one stretch of the whole, so that its places count on from Env.Offset.
 func (randomLikeOp) Along(in, _ []Spec, input, axis int) (op.Along, bool) {
 	a := op.Axes(2, op.Whole, axis, axis)
 	a.ByPlace = true

@@ -37,8 +37,9 @@ func (c *Context) GRU(x, weight, bias, h *Tensor, o RecurrentOptions) (outputs, 
 	}
 	if weight.Rank() != 2 || x.Rank() != 3 || !array.Compatible(x.Shape()[2:], []int{3 * weight.Shape()[1]}) ||
 		bias != nil && !slices.Equal(bias.Shape(), weight.Shape()[:1]) {
-		failure := c.refuse("GRU", fmt.Errorf("%w: x must be [batch, time, 3·width], the weight [3·width, "+
-			"width] and any bias [3·width]", ErrShape), x, weight, h)
+		err := fmt.Errorf("%w: x must be [batch, time, 3·width], the weight [3·width, width] and any bias [3·width]",
+			ErrShape)
+		failure := c.refuse("GRU", err, x, weight, h)
 		return failure, failure
 	}
 	// The reset gate scales what h adds to the candidate, so that term gets a run of its own.
@@ -49,8 +50,8 @@ func (c *Context) GRU(x, weight, bias, h *Tensor, o RecurrentOptions) (outputs, 
 		biases := c.Split(bias, 0, 2*width, width)
 		parts[0], hidden = c.Add(parts[0], biases[0]), c.BroadcastLike(biases[1], parts[1])
 	}
-	out := c.recur(recurrence{Reverse: o.Reverse, gru: true}, o.Lengths,
-		c.Concat(2, parts[0], hidden, parts[1]), weight, h)
+	gates := c.Concat(2, parts[0], hidden, parts[1])
+	out := c.recur(recurrence{Reverse: o.Reverse, gru: true}, o.Lengths, gates, weight, h)
 	return out[0], out[1]
 }
 
@@ -64,8 +65,10 @@ func (c *Context) recur(r recurrence, lengths *Tensor, in ...*Tensor) []*Tensor 
 	return c.applyMany(recurrentOp{r}, 1+2*r.states(), in...)
 }
 
-var _ = register(recurrentOp{}, recurrentOp{recurrence{gru: true}}, recurrentGradOp{},
-	recurrentGradOp{recurrence{gru: true}})
+var _ = register(
+	recurrentOp{}, recurrentOp{recurrence{gru: true}},
+	recurrentGradOp{}, recurrentGradOp{recurrence{gru: true}},
+)
 
 // recurrence is what the recurrent ops and their gradients share. One op takes all the
 // steps, and its units are the sequences, so that no core waits for another between steps.
@@ -74,7 +77,7 @@ type recurrence struct {
 	gru     bool
 }
 
-// gateRuns is how many runs as long as the state a step's gates have. A GRU's weight makes three.
+// A step's gates are gateRuns runs of numbers, each as long as the state. A GRU's weight makes only three of them.
 const gateRuns = 4
 
 func (r recurrence) kind() string {
@@ -174,8 +177,8 @@ func (o recurrentOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tenso
 		if o.gru {
 			dGates = c.Slice(dGates, 2, 0, o.weightRuns()*width)
 		}
-		grads[1] = c.MatMulT(c.Reshape(dGates, -1, o.weightRuns()*width),
-			c.Reshape(o.before(c, a), -1, width), true, false)
+		dMade := c.Reshape(dGates, -1, o.weightRuns()*width)
+		grads[1] = c.MatMulT(dMade, c.Reshape(o.before(c, a), -1, width), true, false)
 	}
 	return neededOnly(a, grads)
 }

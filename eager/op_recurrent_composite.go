@@ -15,8 +15,8 @@ func (o recurrentGradOp) Composite(c *Context, in []*Tensor) []*Tensor {
 	case time == 0:
 		return slices.Concat([]*Tensor{c.ZerosLike(x)}, grads)
 	case time < 0 || width < 0:
-		return slices.Repeat([]*Tensor{c.refuse(o.Name(),
-			fmt.Errorf("%w: its derivatives need one time on all devices", ErrShape), x)}, 1+o.states())
+		failure := c.refuse(o.Name(), fmt.Errorf("%w: its derivatives need one time on all devices", ErrShape), x)
+		return slices.Repeat([]*Tensor{failure}, 1+o.states())
 	}
 	at := func(t *Tensor, place int) *Tensor { return c.Squeeze(c.Slice(t, 1, place, place+1), 1) }
 	// unlessPadding keeps the old values in the sequences that have ended before a place.
@@ -35,7 +35,8 @@ func (o recurrentGradOp) Composite(c *Context, in []*Tensor) []*Tensor {
 	}
 	backs, made := make([]stepBack, time), o.weightRuns()*width
 	for i := range places {
-		if places[i] = i; o.Reverse {
+		places[i] = i
+		if o.Reverse {
 			places[i] = time - 1 - i
 		}
 		sums := c.Add(at(x, places[i]), c.Pad(c.MatMulT(state[0], weight, false, true), 1, 0, gateRuns*width-made))
@@ -77,8 +78,10 @@ func gruStep(c *Context, sums, state []*Tensor) ([]*Tensor, stepBack) {
 		kept := c.Mul(dNext[0], update)
 		dSum := c.tanhGrad(c.Sub(dNext[0], kept), candidate)
 		return []*Tensor{
-			c.sigmoidGrad(c.Mul(dSum, sums[2]), reset), c.sigmoidGrad(c.Mul(dNext[0], gap), update),
-			c.Mul(dSum, reset), dSum,
+			c.sigmoidGrad(c.Mul(dSum, sums[2]), reset),
+			c.sigmoidGrad(c.Mul(dNext[0], gap), update),
+			c.Mul(dSum, reset),
+			dSum,
 		}, []*Tensor{kept}
 	}
 }

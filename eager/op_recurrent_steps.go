@@ -39,7 +39,7 @@ func (s *sequences[T]) length(row int) int {
 	return int(s.lengths[row])
 }
 
-// longest returns how many steps some sequence has.
+// longest returns the length of the longest sequence.
 func (s *sequences[T]) longest() (steps int) {
 	for row := s.lo; row < s.hi; row++ {
 		steps = max(steps, s.length(row))
@@ -66,8 +66,8 @@ func (s *sequences[T]) stateOf(b Buffer) kernels.Matrix[T] {
 	return kernels.Dense(Data[T](b)[s.lo*s.width:s.hi*s.width], s.hi-s.lo, s.width)
 }
 
-// prepare returns the packed weight, perhaps transposed, and room for what it makes of one step's
-// gates. That is dense, so that a product finds it in the cache however long the sequences are.
+// prepare returns the packed weight, perhaps transposed, and room for one step's gates. That room is one
+// dense block, so that a product finds it in the cache however long the sequences are.
 func (s *sequences[T]) prepare(env *Env, weight Buffer, transposed bool) (packed []T, gates kernels.Matrix[T]) {
 	b := kernels.Dense(Data[T](weight), s.weightRuns()*s.width, s.width)
 	gates = kernels.Matrix[T]{Rows: s.hi - s.lo, Cols: b.Rows, Stride: gateRuns*s.width + array.CacheLine/4}
@@ -155,8 +155,8 @@ func evalRecurrentGrad[T kernels.Float](o recurrentGradOp, env *Env, in, out []B
 			if s.gru {
 				kernels.GRUCellGrad(env.Kernels, dSums, dState, rowOf(&gates, i), before)
 			} else {
-				kernels.LSTMCellGrad(env.Kernels, dSums, rowOf(&dc, i), dState, rowOf(&trail, i),
-					rowOf(&gates, i), before)
+				kernels.LSTMCellGrad(env.Kernels, dSums, rowOf(&dc, i), dState,
+					rowOf(&trail, i), rowOf(&gates, i), before)
 				clear(dState) // h reaches the next step through the gates alone
 			}
 			copy(rowOf(&dGates, i), dSums)
@@ -166,8 +166,8 @@ func evalRecurrentGrad[T kernels.Float](o recurrentGradOp, env *Env, in, out []B
 				s.at(in[0], previous), s.at(out[0], previous), s.at(in[2], previous),
 				s.at(in[1], s.place(max(step-2, 0))),
 			}
-			kernels.StepProduct(env.Kernels, env.Workspace, dh, dMade, weight,
-				kernels.Epilogue[T]{Add: dh.Data}, next[:])
+			addToH := kernels.Epilogue[T]{Add: dh.Data}
+			kernels.StepProduct(env.Kernels, env.Workspace, dh, dMade, weight, addToH, next[:])
 		}
 	}
 	return nil

@@ -85,13 +85,13 @@ func (r reducedAxes) infer(in []Spec, takes dtypeClass) ([]Spec, error) {
 	return reshaped(in, axes.Remove(in[0].Shape, r.KeepDims)), err
 }
 
-// of resolves axes that Infer has accepted.
+// of returns the axes for a shape. Infer has already checked them.
 func (r reducedAxes) of(shape []int) loop.Axes {
 	axes, _ := loop.AxesOf(r.Axes, len(shape))
 	return axes
 }
 
-// along returns what becomes of an axis of x: it moves up past the axes that go, or is folded.
+// along returns what becomes of an axis of x. It is either reduced, or moves forward past the axes that are.
 func (r reducedAxes) along(x Spec, axis int) op.Along {
 	axes := r.of(x.Shape)
 	if axes.Has(axis) {
@@ -254,7 +254,8 @@ var errEmptyAxis = fmt.Errorf("%w: an empty axis has no element to choose", ErrS
 
 func (o extremeOp) Along(in, _ []Spec, _, axis int) (op.Along, bool) {
 	a := o.along(in[0], axis)
-	if a.Fold = collective.Max; o.least {
+	a.Fold = collective.Max
+	if o.least {
 		a.Fold = collective.Min
 	}
 	return a, !a.Folds() || in[0].DType != Bool

@@ -17,7 +17,7 @@ func reshaped(in []Spec, shape []int) []Spec {
 	return []Spec{{DType: in[0].DType, Shape: shape}}
 }
 
-// reshaping completes an op that changes only the shape, and so copies nothing.
+// reshaping is embedded by an op that changes only the shape, and so copies nothing.
 type reshaping struct{ sameElements }
 
 func (reshaping) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor {
@@ -131,7 +131,8 @@ func (o flattenOp) Infer(in []Spec) ([]Spec, error) {
 	shape, from := in[0].Shape, o.From
 	if from != len(shape) { // merging no axes gives one of size 1
 		var err error
-		if from, err = array.Axis(from, len(shape)); err != nil {
+		from, err = array.Axis(from, len(shape))
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -44,8 +44,10 @@ type combineOp struct {
 	how  combination
 }
 
-var _ = register(combineOp{how: combineSet}, combineOp{how: combineMul}, combineOp{how: combineMax},
-	combineOp{how: combineMin})
+var _ = register(
+	combineOp{how: combineSet}, combineOp{how: combineMul},
+	combineOp{how: combineMax}, combineOp{how: combineMin},
+)
 
 func (o combineOp) Name() string                    { return string(o.how) }
 func (combineOp) Traits() op.Traits                 { return op.Traits{Fallible: true} }
@@ -55,7 +57,7 @@ func (o combineOp) Along(in, out []Spec, input, axis int) (op.Along, bool) {
 	return scatterOp{Axis: o.Axis}.Along(in, out, input, axis)
 }
 
-// Work counts the indices before the axis.
+// Work has a unit for each index of the axes before the scattered one.
 func (o combineOp) Work(in, out []Spec) op.Work {
 	outer, _, _ := array.Around(out[0].Shape, o.Axis)
 	return op.Work{Units: outer, Cost: out[0].Size() + in[2].Size(), InOrder: true}
@@ -67,8 +69,9 @@ func (o combineOp) Eval(env *Env, in, out []Buffer) error {
 	if err != nil {
 		return err
 	}
-	array.ByNumber(out[0].DType, combineSlices[float32], combineSlices[float64], combineSlices[int32],
-		combineSlices[int64], combineSlices[uint8])(o, env, out[0], in[0], places, in[2])
+	eval := array.ByNumber(out[0].DType, combineSlices[float32], combineSlices[float64],
+		combineSlices[int32], combineSlices[int64], combineSlices[uint8])
+	eval(o, env, out[0], in[0], places, in[2])
 	return nil
 }
 
@@ -138,9 +141,8 @@ func (o combineOp) VJP(c *Context, a Application, upstream []*Tensor) []*Tensor 
 	pick := func(t *Tensor) *Tensor { return c.Gather(t, indices, o.Axis) }
 	switch o.how {
 	case combineSet:
-		return []*Tensor{
-			c.apply(o, g, indices, c.ZerosLike(updates)), nil, c.Where(o.stays(c, x, indices), pick(g), zero),
-		}
+		dx := c.apply(o, g, indices, c.ZerosLike(updates))
+		return []*Tensor{dx, nil, c.Where(o.stays(c, x, indices), pick(g), zero)}
 	case combineMul:
 		// A factor's derivative is the product of the others, so zeros are counted and not divided by.
 		isZero := func(t *Tensor) *Tensor { return c.Cast(c.Equal(t, zero), g.DType()) }

@@ -17,8 +17,8 @@ import (
 
 func TestScattersCombineRepeatedIndices(t *testing.T) {
 	c := eager.NewContext()
-	x, at, updates := matrixOf[int32](2, 1, 2, 3, 4, 5, 6), vectorOf[uint8](2, 0,
-		2), matrixOf[int32](2, 7, -1, 2, 0, 9, 8)
+	x := matrixOf[int32](2, 1, 2, 3, 4, 5, 6)
+	at, updates := vectorOf[uint8](2, 0, 2), matrixOf[int32](2, 7, -1, 2, 0, 9, 8)
 	expect.Tensor(t, "ScatterSet", c.ScatterSet(x, at, updates, 1), matrixOf[int32](2, -1, 2, 2, 9, 5, 8), 0)
 	expect.Tensor(t, "ScatterMul", c.ScatterMul(x, at, updates, 1), matrixOf[int32](2, -1, 2, 42, 36, 5, 0), 0)
 	expect.Tensor(t, "ScatterMax", c.ScatterMax(x, at, updates, 1), matrixOf[int32](2, 1, 2, 7, 9, 5, 8), 0)
@@ -56,7 +56,8 @@ func TestArgSortOfLongLines(t *testing.T) {
 	special := []float64{math.NaN(), math.Inf(1), math.Inf(-1), 0, math.Copysign(0, -1)}
 	values := make([]float64, 300)
 	for i := range values {
-		if values[i] = float64(r.IntN(100) - 50); i%7 == 0 {
+		values[i] = float64(r.IntN(100) - 50)
+		if i%7 == 0 {
 			values[i] = special[r.IntN(len(special))]
 		}
 	}

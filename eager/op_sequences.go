@@ -29,7 +29,7 @@ const (
 	PoolLast
 )
 
-// of returns the tokens that count, of a sequence's lo to hi-1.
+// of returns the tokens that the pooling reads, in a sequence of the tokens lo to hi-1.
 func (how Pooling) of(lo, hi int) (first, end int) {
 	switch how {
 	case PoolFirst:
@@ -51,8 +51,8 @@ func checkOffsets(offsets, x Spec) error {
 		return fmt.Errorf("%w: the offsets are int32, not %v", ErrDType, offsets.DType)
 	}
 	if !array.Compatible(offsets.Shape, []int{x.Shape[0], -1}) || offsets.Shape[1] == 0 {
-		return fmt.Errorf("%w: the offsets must be [%d packs, sequences+1], not %v", ErrShape,
-			x.Shape[0], offsets.Shape)
+		return fmt.Errorf("%w: the offsets must be [%d packs, sequences+1], not %v",
+			ErrShape, x.Shape[0], offsets.Shape)
 	}
 	return nil
 }
@@ -161,8 +161,8 @@ func reduceSequences[T kernels.Float](o reduceSequencesOp, env *Env, in []Buffer
 		}
 		for sequence := r.lo; sequence < r.hi && width > 0; sequence++ {
 			lo, hi := o.How.of(p.tokens(sequence))
-			dst, x := Data[T](out)[(r.index*r.length+sequence)*width:][:width],
-				Data[T](in[0])[(r.index*tokens+lo)*width:]
+			dst := Data[T](out)[(r.index*r.length+sequence)*width:][:width]
+			x := Data[T](in[0])[(r.index*tokens+lo)*width:]
 			if o.How == PoolSum || lo == hi {
 				kernels.SumRows(env.Kernels, env.Workspace, dst, kernels.Dense(x, hi-lo, width))
 				continue

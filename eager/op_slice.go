@@ -38,8 +38,8 @@ func besideAxis(own int, in, out []Spec, input, axis int) (op.Along, bool) {
 	return a, axis != own && axis != own+len(in[input].Shape)
 }
 
-// window is the View of the places from start on, which are one run if no axis
-// comes before.
+// window is View for the part of the axis from start on. That part is contiguous only if the axes
+// before this one all have size 1.
 func (o alongAxis) window(whole Spec, start int) (input, offset int, ok bool) {
 	outer, _, inner := array.Around(whole.Shape, o.Axis)
 	return 0, start * inner, outer == 1 && inner >= 0
@@ -194,7 +194,8 @@ func (m margins) infer(in []Spec, sign int) ([]Spec, error) {
 	case n == array.Unknown:
 		return in, nil
 	}
-	if n += sign * (m.Before + m.After); n < 0 {
+	n += sign * (m.Before + m.After)
+	if n < 0 {
 		return nil, fmt.Errorf("%w: axis %d is shorter than its padding", ErrShape, axis)
 	}
 	return reshaped(in, array.WithDim(in[0].Shape, axis, n)), nil

@@ -84,8 +84,8 @@ func evalSoftmax[T kernels.Float](kernel softmaxKernel, axis int, env *Env, in [
 		for most := max(4*wideLanes, 4096/n); lo < hi; {
 			lanes := min(most, inner-lo%inner, hi-lo)
 			at := lo/inner*n*inner + lo%inner
-			softmaxColumns(kernel, env, dst[at:], x[at:], y[at:],
-				kernels.Matrix[T]{Rows: n, Cols: lanes, Stride: inner})
+			columns := kernels.Matrix[T]{Rows: n, Cols: lanes, Stride: inner}
+			softmaxColumns(kernel, env, dst[at:], x[at:], y[at:], columns)
 			lo += lanes
 		}
 		return
@@ -109,7 +109,7 @@ func evalSoftmax[T kernels.Float](kernel softmaxKernel, axis int, env *Env, in [
 	}
 }
 
-// wideLanes is how many lanes side by side repay a call of a kernel for each of their rows.
+// wideLanes is how many lanes must lie side by side to be worth a kernel call for each of their rows.
 const wideLanes = 64
 
 // softmaxColumns works on the columns of matrices that are laid out as m is.
@@ -147,7 +147,7 @@ func softmaxColumns[T kernels.Float](kernel softmaxKernel, env *Env, dst, x, y [
 		withFolded(kernels.Div, dst)
 		return
 	}
-	// The greatest element and the logarithm go off in turn, or a large one would swallow the other.
+	// Subtract the greatest element and then the logarithm. In their sum, a large one would swallow the other.
 	inner, _ := op.Inner(env, 0)
 	greatest := folded
 	folded = op.ScratchOf[T](inner, m.Cols)

@@ -41,8 +41,9 @@ func (o argSortOp) Work(in, _ []Spec) op.Work {
 }
 
 func (o argSortOp) Eval(env *Env, in, out []Buffer) error {
-	array.ByNumber(in[0].DType, sortLines[float32], sortLines[float64], sortLines[int32],
-		sortLines[int64], sortLines[uint8])(o, env, in[0], out[0])
+	eval := array.ByNumber(in[0].DType, sortLines[float32], sortLines[float64],
+		sortLines[int32], sortLines[int64], sortLines[uint8])
+	eval(o, env, in[0], out[0])
 	return nil
 }
 
@@ -53,7 +54,8 @@ func sortLines[T array.Number](o argSortOp, env *Env, in, out Buffer) {
 	for line, hi := op.Range(env); line < hi; line++ {
 		first, keys := line/inner*n*inner+line%inner, scratch[:n]
 		for i := range keys {
-			if keys[i] = sortKey(x[first+i*inner], in.DType); o.Descending {
+			keys[i] = sortKey(x[first+i*inner], in.DType)
+			if o.Descending {
 				keys[i] = ^keys[i]
 			}
 		}
@@ -82,8 +84,8 @@ func sortKey[T array.Number](v T, dtype DType) int64 {
 	return (size ^ sign) - sign
 }
 
-// stableOrder returns the first so many positions of the keys, by rising key. It changes them,
-// and needs memory for them twice over.
+// stableOrder returns the positions of the count least keys, in rising order. It changes the keys,
+// and needs scratch memory twice as long as they are.
 func stableOrder(keys, scratch []int64, count int) []int64 {
 	const mostForInsertion, fewestForRadix = 32, 64
 	if count <= mostForInsertion {
@@ -121,7 +123,7 @@ func leastFew(keys, order []int64) []int64 {
 	return order
 }
 
-// sortOnlyFirst makes a slice from the start of an order, as for the top k, find no more than that.
+// sortOnlyFirst joins an ArgSort and a Slice from its start, as in a top k, so that only those places are sorted.
 func sortOnlyFirst(e *graph.Editor, n *graph.Node) []*graph.Value {
 	slice, isSlice := n.Op.(sliceOp)
 	p := e.Sole(n.In[0])

@@ -14,7 +14,7 @@ import (
 // no row twice, and is padded to its length with the number of rows in the table. The values
 // of the padding are the table's fill.
 
-// rewritten completes an op that only a rewrite makes, with the types of its outputs.
+// rewritten is embedded by an op that only a rewrite makes. The rewrite gives the types of its outputs.
 type rewritten struct{}
 
 func (rewritten) Infer([]Spec) ([]Spec, error) { return nil, nil }
@@ -181,8 +181,8 @@ func (o updateRowsOp) Eval(env *Env, in, out []Buffer) error {
 					copy(array.Bytes(operands[k])[i*width:][:width], array.Bytes(in[k])[int(row)*width:])
 				}
 			} else {
-				operands[k], results[k] = array.In(array.Bytes(in[k])[lo*width:],
-					spec), array.In(array.Bytes(out[k])[lo*width:], spec)
+				operands[k] = array.In(array.Bytes(in[k])[lo*width:], spec)
+				results[k] = array.In(array.Bytes(out[k])[lo*width:], spec)
 			}
 		}
 		if skips {

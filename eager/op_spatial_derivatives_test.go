@@ -89,8 +89,8 @@ func TestSpatialDerivatives(t *testing.T) {
 			seen.Check(t, kernels.Available()[0])
 			// Each round checks a loss, and replaces it with its slope in the direction.
 			for order := 1; order <= 3; order++ {
-				if err := tape.Check(c, tape.Sources(variables), loss,
-					tape.CheckOptions{Elements: 120 / order / order}); err != nil {
+				options := tape.CheckOptions{Elements: 120 / order / order}
+				if err := tape.Check(c, tape.Sources(variables), loss, options); err != nil {
 					t.Fatalf("derivative %d: %v", order, err)
 				}
 				inner := loss

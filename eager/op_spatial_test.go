@@ -77,11 +77,12 @@ func spatialBuffers(specs []Spec, value func() float64) (buffers []Buffer) {
 // spatialEval runs an op in some parts on outputs full of NaN, and returns their elements.
 func spatialEval(t *testing.T, o Op, in []Buffer, outSpecs []Spec, parts int) (elements []float64) {
 	t.Helper()
-	env, out, traits := op.NewEnv(NewContext().runner().Kernels), spatialBuffers(outSpecs,
-		math.NaN), o.(op.Builtin).Traits()
+	env := op.NewEnv(NewContext().runner().Kernels)
+	out, traits := spatialBuffers(outSpecs, math.NaN), o.(op.Builtin).Traits()
 	in, specs := slices.Clone(in), make([]Spec, len(in))
 	for i := range in {
-		if specs[i] = in[i].Spec; !traits.ReadsData(i) {
+		specs[i] = in[i].Spec
+		if !traits.ReadsData(i) {
 			in[i] = Buffer{Spec: specs[i]}
 		}
 	}
@@ -175,9 +176,8 @@ func TestSpatialOpsTakeUnknownSizes(t *testing.T) {
 			}
 		}
 		got, err := op.Infer(s.op, in)
-		if err != nil || !slices.EqualFunc(got, want, func(a, b Spec) bool {
-			return array.Compatible(a.Shape, b.Shape)
-		}) {
+		compatible := func(a, b Spec) bool { return array.Compatible(a.Shape, b.Shape) }
+		if err != nil || !slices.EqualFunc(got, want, compatible) {
 			t.Fatalf("%s%v is %v, %v; want %v", s.op.Name(), in, got, err, want)
 		}
 	}
@@ -186,8 +186,8 @@ func TestSpatialOpsTakeUnknownSizes(t *testing.T) {
 func TestSpatialOpsSurviveSavingAndDamage(t *testing.T) {
 	for _, s := range spatialCases(4) {
 		loaded := reflect.New(reflect.TypeOf(builtins[s.op.Name()]))
-		if text, err := json.Marshal(s.op); err != nil || json.Unmarshal(text, loaded.Interface()) != nil ||
-			loaded.Elem().Interface() != s.op {
+		text, err := json.Marshal(s.op)
+		if err != nil || json.Unmarshal(text, loaded.Interface()) != nil || loaded.Elem().Interface() != s.op {
 			t.Errorf("%s does not come back from %s: %v", s.op.Name(), text, err)
 		}
 		in := s.specs(Float32)

@@ -50,9 +50,8 @@ func (o transposeOp) Infer(in []Spec) ([]Spec, error) {
 }
 
 func (o transposeOp) Along(_, _ []Spec, _, axis int) (op.Along, bool) {
-	return op.Axes(1, axis, slices.IndexFunc(o.Perm, func(from int) bool {
-		return from == axis || from+len(o.Perm) == axis
-	})), true
+	moved := slices.IndexFunc(o.Perm, func(from int) bool { return from == axis || from+len(o.Perm) == axis })
+	return op.Axes(1, axis, moved), true
 }
 
 func (o transposeOp) View(in, _ []Spec, _ int) (input, offset int, ok bool) {

@@ -60,11 +60,17 @@ var mathFunctions = [...]struct {
 	name   string
 	kernel kernels.UnaryOp
 }{
-	mathTan: {name: "Tan"}, mathAsin: {"Asin", kernels.Asin}, mathAcos: {"Acos", kernels.Acos},
-	mathAtan: {"Atan", kernels.Atan},
-	mathSinh: {"Sinh", kernels.Sinh}, mathCosh: {"Cosh", kernels.Cosh},
-	mathAsinh: {"Asinh", kernels.Asinh}, mathAcosh: {"Acosh", kernels.Acosh}, mathAtanh: {"Atanh", kernels.Atanh},
-	mathExpm1: {"Expm1", kernels.Expm1}, mathRound: {"Round", kernels.Round},
+	mathTan:   {name: "Tan"},
+	mathAsin:  {"Asin", kernels.Asin},
+	mathAcos:  {"Acos", kernels.Acos},
+	mathAtan:  {"Atan", kernels.Atan},
+	mathSinh:  {"Sinh", kernels.Sinh},
+	mathCosh:  {"Cosh", kernels.Cosh},
+	mathAsinh: {"Asinh", kernels.Asinh},
+	mathAcosh: {"Acosh", kernels.Acosh},
+	mathAtanh: {"Atanh", kernels.Atanh},
+	mathExpm1: {"Expm1", kernels.Expm1},
+	mathRound: {"Round", kernels.Round},
 }
 
 func mathOp(rule mathRule) Op { return unaryOp[mathRule]{rule} }

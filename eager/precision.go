@@ -17,6 +17,6 @@ func WithBfloat16() Option {
 }
 
 // Bfloat16 reports whether the context multiplies in bfloat16.
-func (c *Context) Bfloat16() bool { return c != nil && inBfloat16(c.runner().Kernels) }
+func (c *Context) Bfloat16() bool { return inBfloat16(c.runner().Kernels) }
 
 func inBfloat16(set *kernels.Set) bool { return set != nil && set.Bfloat16() }

@@ -19,7 +19,7 @@ import (
 // value is ready, and several contexts may share one.
 type Profile struct{ spans mesh.Profile }
 
-var errNilProfile = fmt.Errorf("%w: the profile or the writer is nil", ErrValue)
+var errNilWriter = fmt.Errorf("%w: the writer is nil", ErrValue)
 
 // WithProfile records a context's ops, eager and compiled, in p.
 func WithProfile(p *Profile) Option {
@@ -33,8 +33,8 @@ func WithProfile(p *Profile) Option {
 // WriteTrace writes a timeline with a track for each device of each context, in the
 // Trace Event JSON that Perfetto opens. It holds the first 500,000 ops.
 func (p *Profile) WriteTrace(w io.Writer) error {
-	if p == nil || iface.IsNil(w) {
-		return errNilProfile
+	if iface.IsNil(w) {
+		return errNilWriter
 	}
 	type event struct {
 		Name     string            `json:"name"`
@@ -71,15 +71,11 @@ func (p *Profile) WriteTrace(w io.Writer) error {
 					name += fmt.Sprint(" of context ", s.Context)
 				}
 				tracks[key] = s.Context*devices + s.Device + 1
-				emit(event{
-					Name: "thread_name", Phase: "M", Process: 1, Thread: tracks[key],
-					Args: map[string]string{"name": name},
-				})
+				args := map[string]string{"name": name}
+				emit(event{Name: "thread_name", Phase: "M", Process: 1, Thread: tracks[key], Args: args})
 			}
-			emit(event{
-				Name: s.Op, Phase: "X", Process: 1, Thread: tracks[key], Start: float64(s.Start-origin) / 1e3,
-				Duration: float64(max(s.Duration, 1)) / 1e3,
-			})
+			start, duration := float64(s.Start-origin)/1e3, float64(max(s.Duration, 1))/1e3 // in µs
+			emit(event{Name: s.Op, Phase: "X", Process: 1, Thread: tracks[key], Start: start, Duration: duration})
 		}
 	})
 	fmt.Fprint(out, "\n]}\n")
@@ -88,8 +84,8 @@ func (p *Profile) WriteTrace(w io.Writer) error {
 
 // WriteTable writes the time per op, summed over devices, with the costliest first.
 func (p *Profile) WriteTable(w io.Writer) error {
-	if p == nil || iface.IsNil(w) {
-		return errNilProfile
+	if iface.IsNil(w) {
+		return errNilWriter
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "op\tcalls\ttime\tper call\tshare")

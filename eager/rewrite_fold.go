@@ -23,10 +23,8 @@ func foldNorm(e *graph.Editor, n *graph.Node) []*graph.Value {
 		conv, ok, weights[0] = packed.conv, true, e.Producer(weights[0]).In[0]
 	}
 	in := slices.Concat(n.In[1:], weights)
-	if !ok || conv.epilogue != (op.Epilogue{Bias: conv.epilogue.Bias}) ||
-		slices.ContainsFunc(in, func(v *graph.Value) bool {
-			return !e.Unchanging(v)
-		}) {
+	changes := func(v *graph.Value) bool { return !e.Unchanging(v) }
+	if !ok || conv.epilogue != (op.Epilogue{Bias: conv.epilogue.Bias}) || slices.ContainsFunc(in, changes) {
 		return nil
 	}
 	folded := e.Apply(foldNormOp{}, in...)
@@ -48,8 +46,8 @@ func (foldNormOp) Eval(env *Env, in, out []Buffer) error {
 func evalFoldNorm[T kernels.Float](env *Env, in, out []Buffer) {
 	mean, scale, shift, size := Data[T](in[0]), Data[T](in[1]), Data[T](in[2]), array.Size(in[3].Shape[1:])
 	for i := range mean {
-		kernels.Binary(env.Kernels, kernels.Mul, Data[T](out[0])[i*size:][:size],
-			Data[T](in[3])[i*size:][:size], scale[i:i+1])
+		folded, filter := Data[T](out[0])[i*size:][:size], Data[T](in[3])[i*size:][:size]
+		kernels.Binary(env.Kernels, kernels.Mul, folded, filter, scale[i:i+1])
 		var bias T
 		if len(in) > 4 {
 			bias = Data[T](in[4])[i]

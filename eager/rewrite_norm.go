@@ -13,7 +13,7 @@ import (
 // A norm is written with Moments and Normalize, whose derivatives are simple ops. The rules
 // here join those into one pass forward and two backward, with a Clip after the norm inside them.
 
-// limits is those of a Clip that an op has absorbed. The zero value is none.
+// limits are the bounds of a Clip that an op has absorbed. The zero value stands for no Clip.
 type limits struct {
 	set    bool
 	lo, hi float64
@@ -48,8 +48,8 @@ func plainNormalize(n *graph.Node) (o normalizeOp, ok bool) {
 	return o, ok && o == normalizeOp{axisRun: o.axisRun}
 }
 
-// clipInNormalize limits a norm as it is stored. The Clip's gradient still reads the norm as
-// it was, until gateOf has run.
+// clipInNormalize applies a Clip inside the Normalize before it. The Clip's gradient still reads the
+// unclipped norm, until the rewrites that use gateOf have absorbed it too.
 func clipInNormalize(e *graph.Editor, n *graph.Node) []*graph.Value {
 	p, l := e.Producer(n.In[0]), limitsOf(e, n)
 	if p == nil || !l.set {
@@ -63,8 +63,8 @@ func clipInNormalize(e *graph.Editor, n *graph.Node) []*graph.Value {
 	return e.Replace(n, o, p.In...)
 }
 
-// gateOf looks for a gradient that has passed the Clip of a norm of x and mean. It returns the
-// gradient before that and the norm, from whose inputs a kernel can tell what passes.
+// gateOf checks whether gated is the gradient of a Clip that follows a norm of x and mean. If so, it returns
+// the gradient that went into the Clip's, and the norm, from whose inputs a kernel can tell what passes.
 func gateOf(e *graph.Editor, gated, x, mean *graph.Value, r axisRun) (g *graph.Value, norm *graph.Node, l limits) {
 	clip := e.Producer(gated)
 	if clip == nil || clip.Op.Name() != (clipGradOp{}).Name() || !layout.SameType(&clip.In[0].Content, &gated.Content) {
@@ -93,8 +93,8 @@ func joinNormGradient(e *graph.Editor, n *graph.Node) []*graph.Value {
 	for i := range n.In {
 		direct, indirect := e.Sole(n.In[i]), e.Sole(n.In[1-i])
 		o, ok := plainNormalize(indirect)
-		if !ok || direct == nil || direct.Op.Name() != "Mul" || !direct.Aligned() ||
-			!indirect.Aligned() || !n.Aligned() {
+		if !ok || direct == nil || direct.Op.Name() != "Mul" ||
+			!direct.Aligned() || !indirect.Aligned() || !n.Aligned() {
 			continue
 		}
 		g, scale, x, mean := direct.In[0], direct.In[1], indirect.In[0], indirect.In[1]
@@ -140,9 +140,9 @@ func (o normalizeGradOp) Eval(env *Env, in, out []Buffer) error {
 
 func evalNormalizeGrad[T kernels.Float](o normalizeGradOp, env *Env, in []Buffer, out Buffer) {
 	o.eachSample(env, out.Shape, func(lo, hi, first, end int) {
-		kernels.NormalizeGrad(env.Kernels, env.Workspace, Data[T](out)[lo:hi], Data[T](in[0])[lo:hi],
-			Data[T](in[1])[lo:hi],
-			limited(affineOf[T](in[2], in[3], in[4], first, end), o.gate), Data[T](in[5])[first:end],
-			Data[T](in[6])[first:end])
+		dx, g, x := Data[T](out)[lo:hi], Data[T](in[0])[lo:hi], Data[T](in[1])[lo:hi]
+		norm := limited(affineOf[T](in[2], in[3], in[4], first, end), o.gate)
+		slope, level := Data[T](in[5])[first:end], Data[T](in[6])[first:end]
+		kernels.NormalizeGrad(env.Kernels, env.Workspace, dx, g, x, norm, slope, level)
 	})
 }

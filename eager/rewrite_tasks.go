@@ -16,8 +16,8 @@ func addBeforeReducing(e *graph.Editor, n *graph.Node) []*graph.Value {
 	return e.Replace(n, a.Op, e.Apply(n.Op, a.In[0], b.In[0])...)
 }
 
-// sendRowsInUse has tasks exchange an embedding's indices and their gradients, where those
-// are fewer than its rows, and not a dense table each.
+// sendRowsInUse makes tasks exchange an embedding's indices and their gradients, in place of a dense
+// table each, if there are fewer indices than the table has rows.
 func sendRowsInUse(e *graph.Editor, n *graph.Node) []*graph.Value {
 	p := e.Sole(n.In[0])
 	if p == nil || !graph.IsSum(n) || !n.Layout().PerTask {

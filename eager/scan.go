@@ -30,14 +30,15 @@ type ScanOptions struct {
 func (c *Context) Scan(
 	init, xs []*Tensor, o ScanOptions, step func(c *Context, carry, x []*Tensor) (next, y []*Tensor),
 ) (last, ys []*Tensor, err error) {
-	if last, ys, err = c.scanClosure(init, xs, o, step); err != nil {
+	last, ys, err = c.scanClosure(init, xs, o, step)
+	if err != nil {
 		return nil, nil, c.noteFailure(fmt.Errorf("Scan: %w", err))
 	}
 	return last, ys, nil
 }
 
-// scanClosure makes all that step takes from outside an input of the loop. The variables that
-// it assigns are more carries.
+// scanClosure traces step, and turns all that it uses from outside into inputs of the loop. The variables
+// that it assigns become further carries.
 func (c *Context) scanClosure(
 	init, xs []*Tensor, o ScanOptions, step func(*Context, []*Tensor, []*Tensor) (next, y []*Tensor),
 ) (last, ys []*Tensor, err error) {
@@ -139,10 +140,11 @@ func (l *loopInputs) prepare(c *Context) error {
 	return firstError(l.xs)
 }
 
-// types returns those of the body's inputs.
+// types returns the types of the body's inputs.
 func (l *loopInputs) types() (types []layout.Value) {
 	for i, t := range slices.Concat(l.carries, l.xs, l.fixed) {
-		if types = append(types, t.value().Type()); i >= len(l.carries) && i < len(l.carries)+len(l.xs) {
+		types = append(types, t.value().Type())
+		if isSequence := i >= len(l.carries) && i < len(l.carries)+len(l.xs); isSequence {
 			types[i] = reshapeType(&types[i], -1, func(shape []int) []int { return shape[1:] })
 		}
 	}
@@ -165,16 +167,16 @@ func reshapeType(v *layout.Value, moved int, reshape func([]int) []int) layout.V
 func (l *loopInputs) run(
 	c *Context, body func(*Context, []*Tensor) ([]*Tensor, error),
 ) (last, ys []*Tensor, err error) {
-	o := &scanOp{
-		Steps: l.Steps, Reverse: l.Reverse, carries: len(l.carries), xs: len(l.xs), history: c.top != nil ||
-			c.trace != nil,
-	}
-	// A carry that starts shared may come back split, or per-device. Then it must start so.
+	o := &scanOp{Steps: l.Steps, Reverse: l.Reverse, carries: len(l.carries), xs: len(l.xs)}
+	o.history = c.top != nil || c.trace != nil
+	// A carry that starts shared may come back split, or per-device. Then it must start that way too, so
+	// trace again until nothing changes.
 	for settled := false; !settled; {
 		if err := firstError(slices.Concat(l.carries, l.xs, l.fixed)); err != nil {
 			return nil, nil, err
 		}
-		if o.body, err = c.record("Scan", o.keepingTypes(body), l.types()); err != nil {
+		o.body, err = c.record("Scan", o.keepingTypes(body), l.types())
+		if err != nil {
 			return nil, nil, err
 		}
 		settled = true
@@ -185,11 +187,12 @@ func (l *loopInputs) run(
 		}
 	}
 	if o.body.transient || len(o.body.variables) > 0 {
-		return nil, nil,
-			fmt.Errorf("%w: a gradient rule in the step uses a tensor or a variable that it was not given", ErrTraced)
+		return nil, nil, fmt.Errorf("%w: a gradient rule in the step uses a tensor or a variable "+
+			"that it was not given", ErrTraced)
 	}
 	for k, v := range o.body.graph.Outputs {
-		if o.outputs = append(o.outputs, v.Content.Type()); k >= o.carries {
+		o.outputs = append(o.outputs, v.Content.Type())
+		if k >= o.carries {
 			o.outputs[k] = reshapeType(&v.Content, 1, func(shape []int) []int {
 				return slices.Concat([]int{o.Steps}, shape)
 			})
@@ -208,8 +211,8 @@ func (l *loopInputs) run(
 	return out[:o.carries:o.carries], slices.Clip(out[o.carries:]), nil
 }
 
-// keepingTypes returns the body whose next carries are held as those that it was given, unless
-// they are spread further, and whose last results are those given ones if it keeps a history.
+// keepingTypes wraps a body so that each next carry has the placement of the one that came in, unless it
+// is spread further. If the loop keeps a history, the carries that came in are added to the results.
 func (o *scanOp) keepingTypes(
 	body func(*Context, []*Tensor) ([]*Tensor, error),
 ) func(*Context, []*Tensor) ([]*Tensor, error) {
@@ -227,13 +230,13 @@ func (o *scanOp) keepingTypes(
 			switch {
 			case out[i].Err() != nil:
 			case have.DType != want.DType:
-				return nil, fmt.Errorf("%w: carry %d is %v, and the step makes it %v", ErrDType,
-					i, want.Spec, have.Spec)
+				return nil, fmt.Errorf("%w: carry %d is %v, and the step makes it %v",
+					ErrDType, i, want.Spec, have.Spec)
 			case spread(have) <= spread(want) && !layout.SameType(have, want),
-				len(have.Shape) != len(want.Shape) || have.Layout() == nil &&
-					!slices.Equal(have.Shape, want.Shape) && have.Size() >= 0:
-				return nil, fmt.Errorf("%w: carry %d is %v, and the step makes it %v", ErrShape,
-					i, want.Spec, have.Spec)
+				len(have.Shape) != len(want.Shape),
+				have.Layout() == nil && !slices.Equal(have.Shape, want.Shape) && have.Size() >= 0:
+				return nil, fmt.Errorf("%w: carry %d is %v, and the step makes it %v",
+					ErrShape, i, want.Spec, have.Spec)
 			}
 		}
 		if o.history {

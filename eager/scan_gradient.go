@@ -10,8 +10,9 @@ import (
 )
 
 // puller is how a tape differentiates f, given an upstream gradient or nil for each result.
-type puller = func(c *Context, in []*Tensor, needed []bool, upstream []*Tensor,
-	f func(in []*Tensor) []*Tensor) ([]*Tensor, error)
+type puller = func(
+	c *Context, in []*Tensor, needed []bool, upstream []*Tensor, f func(in []*Tensor) []*Tensor,
+) ([]*Tensor, error)
 
 // LoopVJP is a loop in the other direction. Its carries are the gradients of the float carries,
 // and its sequences the history, the original ones, and the results' gradients. Being a loop, it
@@ -20,14 +21,16 @@ func (o *scanOp) LoopVJP(c *Context, a Application, upstream []*Tensor, pull pul
 	sequences := o.carries + o.xs
 	back := loopInputs{
 		ScanOptions: ScanOptions{!o.Reverse, o.Steps},
-		xs:          slices.Concat(a.Out[len(a.Out)-o.carries:], a.In[o.carries:sequences]), fixed: a.In[sequences:],
+		xs:          slices.Concat(a.Out[len(a.Out)-o.carries:], a.In[o.carries:sequences]),
+		fixed:       a.In[sequences:],
 	}
 	needed := slices.Clone(a.Needed)
 	var seeded []int // the outputs whose gradients a step is given
 	for k, g := range upstream {
 		switch {
 		case k < o.carries:
-			if needed[k] = a.Out[k].DType().IsFloat(); !needed[k] {
+			needed[k] = a.Out[k].DType().IsFloat()
+			if !needed[k] {
 				continue
 			}
 			if g == nil {
@@ -100,13 +103,13 @@ func (l loopInputs) runSumming(c *Context, body *trace, first int) ([]*Tensor, e
 	}
 	running := make([]*graph.Value, len(s.running))
 	for i, term := range s.running {
-		running[i], l.carries = term.value, append(slices.Clip(l.carries),
-			c.ZerosLike(newTensor(term.value.Content.Type())))
+		running[i] = term.value
+		l.carries = append(slices.Clip(l.carries), c.ZerosLike(newTensor(term.value.Content.Type())))
 	}
 	results := slices.Concat(g.Outputs[:carries], running, s.stacked)
 	last, ys, err := l.run(c, func(c *Context, in []*Tensor) ([]*Tensor, error) {
-		out, err := replayNodes(c, g, body.captures, g.Inputs,
-			slices.Concat(in[:carries], in[len(l.carries):]), results)
+		operands := slices.Concat(in[:carries], in[len(l.carries):])
+		out, err := replayNodes(c, g, body.captures, g.Inputs, operands, results)
 		for i := carries; err == nil && i < len(l.carries); i++ {
 			out[i] = c.Add(in[i], out[i])
 		}
@@ -178,15 +181,15 @@ func (s *loopSums) add(sum int, v *graph.Value) {
 	s.deferred = append(s.deferred, term)
 }
 
-// summedInputs returns which inputs a node sums the rows of, or nil unless those are all that it reads.
+// summedInputs marks the inputs whose rows a node sums over. It returns nil if the node reads any other.
 func summedInputs(n *graph.Node) []bool {
 	if n == nil || len(n.Out) != 1 || n.Out[0].Content.Array.Size() < 0 {
 		return nil
 	}
 	traits, cut := n.Traits(), make([]bool, len(n.In))
 	for i, v := range n.In {
-		if cut[i] = traits.ReadsData(i); cut[i] &&
-			(len(v.Content.Shape) == 0 || array.Size(v.Content.Shape[1:]) <= 0 || v.Content.Size() < 0) {
+		cut[i] = traits.ReadsData(i)
+		if cut[i] && (len(v.Content.Shape) == 0 || array.Size(v.Content.Shape[1:]) <= 0 || v.Content.Size() < 0) {
 			return nil
 		}
 	}

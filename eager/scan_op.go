@@ -77,9 +77,9 @@ type scanRun struct {
 	*scanOp
 	step, before     *plan.Schedule // of the body, and of its prologue if it has one
 	arena, prologue  plan.Arena
-	carried, stepped int      // the leaves of the carries, and of the sequences
-	elements         []Spec   // of each leaf of the sequences, then of the stacked results
-	spare            []Buffer // the carries of every other step
+	carried, stepped int      // how many leaves the carries have, and the sequences
+	elements         []Spec   // one step's part of each leaf of the sequences, and then of the stacked results
+	spare            []Buffer // where every other step writes its carries
 	invariants       []Buffer
 }
 
@@ -101,11 +101,16 @@ func (o *scanOp) Prepare(r *mesh.Runner, workers int) (mesh.Execute, error) {
 		for leaf, a := range stored.Arrays() {
 			if i >= o.carries {
 				run.elements = append(run.elements, a.Spec)
-			} else if run.spare = append(run.spare, Buffer{Spec: a.Spec}); stored.Layout().Here(leaf) {
-				if run.spare[len(run.spare)-1], err = NewBuffer(a.Spec); err != nil {
+				continue
+			}
+			spare := Buffer{Spec: a.Spec}
+			if stored.Layout().Here(leaf) {
+				spare, err = NewBuffer(a.Spec)
+				if err != nil {
 					return nil, err
 				}
 			}
+			run.spare = append(run.spare, spare)
 		}
 		if i < o.carries+o.xs {
 			run.carried, run.stepped = len(run.spare), len(run.elements)
@@ -192,11 +197,12 @@ func dropUnusedResults(e *graph.Editor, n *graph.Node) []*graph.Value {
 			body.Outputs, types = append(body.Outputs, o.body.graph.Outputs[k]), append(types, v.Content)
 		}
 	}
-	kept := e.Add(&scanOp{Steps: o.Steps, Reverse: o.Reverse, body: &trace{graph: &body}, carries: o.carries, xs: o.xs},
-		types, n.In...)
+	lean := &scanOp{Steps: o.Steps, Reverse: o.Reverse, body: &trace{graph: &body}, carries: o.carries, xs: o.xs}
+	kept := e.Add(lean, types, n.In...)
 	values := make([]*graph.Value, len(n.Out))
 	for k, v := range n.Out {
-		if values[k] = e.StandIn(v); k < o.carries || e.Used(v) {
+		values[k] = e.StandIn(v)
+		if k < o.carries || e.Used(v) {
 			values[k], kept = kept[0], kept[1:]
 		}
 	}

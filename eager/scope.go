@@ -17,9 +17,6 @@ var scopeIDs atomic.Uint32
 // collector's pace. Values that are assigned to variables or passed to
 // [Context.Keep] stay; using any other afterwards is [ErrReleased].
 func (c *Context) Scope(f func() error) error {
-	if c == nil {
-		return errNilContext
-	}
 	if f == nil {
 		return fmt.Errorf("%w: Scope was given a nil closure", ErrValue)
 	}
@@ -46,9 +43,6 @@ func (c *Context) Scope(f func() error) error {
 // Keep makes t outlive the context's open scopes, and returns it. If t is on borrowed memory,
 // it gets a copy of its own.
 func (c *Context) Keep(t *Tensor) *Tensor {
-	if c == nil {
-		return Fail(errNilContext)
-	}
 	if t.Err() == nil && t.lent {
 		if err := array.Reserve(t.value().LocalBytes(), "a copy of the tensor"); err != nil {
 			return Fail(c.noteFailure(fmt.Errorf("Keep: %w", err)))

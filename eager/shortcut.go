@@ -12,7 +12,7 @@ import (
 // to compute. Where nothing could intercept, split, broadcast or fail it, these
 // functions call the kernel directly. They give the bits that Eval gives.
 
-// shortcutSize is the most elements that are never worth a second core.
+// shortcutSize is the most elements that a shortcut takes. So few are never worth a second core.
 const shortcutSize = 2048
 
 // applyUnary is apply for an op that is the kernel f.
@@ -45,9 +45,6 @@ func (t *Tensor) isSmallAndPlain() bool {
 
 // isPlain reports whether an op would go straight to its Eval.
 func (c *Context) isPlain() bool {
-	if c == nil {
-		return false
-	}
 	r := mesh.RunnerOf(c)
 	return c.top == nil && c.trace == nil && r.Kernels != nil && r.Profile == nil && r.Err() == nil
 }

@@ -10,9 +10,9 @@ import (
 
 // snapshot gives all reads of one transaction the variables as they were between two steps.
 //
-// It keeps the value of each variable that it has read, and each of those knows of it. A step
-// that is about to write one of them first gives it the old values of all that it writes. So
-// nobody waits, and steps on other variables pay nothing.
+// It keeps the value of each variable that it has read, and each of those variables lists it as a reader.
+// A step that is about to write one of them first gives the snapshot the old values of all the variables that
+// it writes. So nobody waits, and steps on other variables pay nothing.
 //
 // Locks are taken in this order: variables, then a snapshot, then a variable's list of readers.
 type snapshot struct {
@@ -71,7 +71,8 @@ func (s *snapshot) end() {
 	s.values, s.ended = nil, true
 }
 
-// preserve comes before a step writes these variables, whose locks the caller holds.
+// preserve gives the open snapshots the present values of variables that a step is about to write.
+// The caller holds their locks.
 func preserve(written []*Variable) {
 	var open []*snapshot
 	for _, v := range written {

@@ -9,16 +9,17 @@ import (
 	"github.com/pdev/pdev/internal/runtime/split"
 )
 
-// To every op a split tensor is the whole one, and the runtime beneath the layers sees to that.
-// This file has the places where it becomes something else, which the layers must see.
+// To every op a split tensor is one whole tensor; the runtime beneath the layers sees to that. This file has
+// the few places where a split tensor is turned into another kind, which is an op that the layers must see.
 
-// partsForParallel returns an op's inputs, with the parts of each split one in its place if
-// another is parallel.
+// partsForParallel returns an op's inputs. If one is parallel, each split input is replaced by the
+// parallel tensor of its parts.
 func (c *Context) partsForParallel(o Op, in []*Tensor) []*Tensor {
 	var anySplit, anyParallel bool
 	for _, t := range in {
 		if v := t.value(); !v.Plain() {
-			anySplit, anyParallel = anySplit || v.Split().IsSet(), anyParallel || v.Layout().Parallel()
+			anySplit = anySplit || v.Split().IsSet()
+			anyParallel = anyParallel || v.Layout().Parallel()
 		}
 	}
 	if !anySplit || !anyParallel {
@@ -30,7 +31,7 @@ func (c *Context) partsForParallel(o Op, in []*Tensor) []*Tensor {
 	}
 	parts := slices.Clone(in)
 	for i, t := range in {
-		if part := c.partsOf(t); part.Err() == nil { // the op itself reports what kept it from that
+		if part := c.partsOf(t); part.Err() == nil { // if that fails, the op itself will report the cause
 			parts[i] = part
 		}
 	}
@@ -45,7 +46,7 @@ func (c *Context) partsOf(t *Tensor) *Tensor {
 	return t
 }
 
-// unsplitFor returns a value as a variable holds it.
+// unsplitFor converts a split value to the form in which the variable holds it: whole, or parallel.
 func (c *Context) unsplitFor(v *Variable, value *Tensor) *Tensor {
 	switch {
 	case v.Err() != nil || value.Err() != nil || !value.value().Split().IsSet():

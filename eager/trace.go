@@ -17,7 +17,8 @@ type trace struct {
 	graph     *graph.Graph
 	captures  []*Tensor   // the tensor behind each of the graph's constants
 	variables []*Variable // the variable behind each of its states
-	// transient: a capture is traced, watched or soon to be overwritten, so it is of this call only.
+	// transient says that the trace is good for this call only, because it has captured a tensor that is traced,
+	// watched or soon to be overwritten.
 	transient bool
 	script    atomic.Pointer[script] // what [Context.Outdated] compares with
 }
@@ -37,6 +38,9 @@ type tracer struct {
 func (c *Context) record(
 	name string, body func(*Context, []*Tensor) ([]*Tensor, error), types []layout.Value,
 ) (*trace, error) {
+	if body == nil {
+		return nil, fmt.Errorf("%w: the function has no body", ErrValue)
+	}
 	t := c.newTracer(name)
 	for _, typ := range types {
 		t.graph.Inputs = append(t.graph.Inputs, t.graph.NewValue(typ))

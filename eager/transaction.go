@@ -27,15 +27,13 @@ type transaction struct {
 // Of concurrent transactions that assign one variable, the last to end wins. To have
 // them run one at a time, make the step a [Function].
 func (c *Context) Transaction(f func() error) error {
-	if c == nil {
-		return errNilContext
-	}
 	if f == nil {
 		return fmt.Errorf("%w: Transaction was given a nil closure", ErrValue)
 	}
 	r := mesh.RunnerOf(c)
 	txn := &transaction{outer: c.txn, step: mesh.Step{Outer: r.Step}}
-	if txn.reads = c.txn.snapshot(); txn.outer == nil {
+	txn.reads = c.txn.snapshot()
+	if txn.outer == nil {
 		txn.reads = new(snapshot)
 		defer txn.reads.end()
 	}
@@ -57,7 +55,7 @@ func (c *Context) Transaction(f func() error) error {
 
 // failStep returns err, after making it fail the enclosing transaction.
 func (c *Context) failStep(err error) error {
-	if c != nil && c.txn != nil && c.txn.failure == nil {
+	if c.txn != nil && c.txn.failure == nil {
 		c.txn.failure = err
 	}
 	return err

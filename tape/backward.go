@@ -34,9 +34,6 @@ type finisher func(c *eager.Context, sums []contributions, layouts []*layout.Lay
 func (t *Tape) backward(
 	c *eager.Context, targets, upstream []*eager.Tensor, sources []Source, finish finisher,
 ) ([]*eager.Tensor, error) {
-	if t == nil {
-		return nil, fmt.Errorf("%w: the tape is nil", eager.ErrValue)
-	}
 	if t.spent {
 		return nil, ErrSpent
 	}
@@ -99,8 +96,8 @@ func (p *pass) anyReached(nodes []node) bool {
 
 // visit moves the gradients of an entry's outputs, which are complete, to its inputs.
 func (p *pass) visit(e entry) error {
-	split := e.first + e.ins
-	inputs, outputs := p.tape.operands[e.first:split], p.tape.operands[split:e.end]
+	firstOut := e.first + e.ins
+	inputs, outputs := p.tape.operands[e.first:firstOut], p.tape.operands[firstOut:e.end]
 	if !p.anyReached(inputs) {
 		return nil
 	}
@@ -113,7 +110,7 @@ func (p *pass) visit(e entry) error {
 		}
 		return nil
 	}
-	a := eager.Application{In: p.tape.tensors[e.first:split:split], Out: p.tape.tensors[split:e.end:e.end]}
+	a := eager.Application{In: p.tape.tensors[e.first:firstOut:firstOut], Out: p.tape.tensors[firstOut:e.end:e.end]}
 	p.upstream = p.upstream[:0]
 	for k, n := range outputs {
 		state := &p.states[n]

@@ -159,7 +159,8 @@ func TestCompilerDoesNotMergeTheSecondRun(t *testing.T) {
 			return c.Add(first(grads, err), loss)
 		})(c).Err()
 		var timeline strings.Builder
-		if err = errors.Join(err, profile.WriteTrace(&timeline)); err != nil {
+		err = errors.Join(err, profile.WriteTrace(&timeline))
+		if err != nil {
 			t.Fatal(err)
 		}
 		if got := strings.Count(timeline.String(), `"Exp"`); got != runs {

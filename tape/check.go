@@ -29,8 +29,8 @@ type CheckOptions struct {
 // off. It runs f twice for each element, and undoes what f assigns, so random ops
 // repeat themselves. Use float64, and stay a step away from kinks such as Relu's.
 func Check(c *eager.Context, sources []Source, f func(c *eager.Context) *eager.Tensor, o CheckOptions) error {
-	if err := checkCall(c, f != nil); err != nil {
-		return fmt.Errorf("tape.Check: %w", err)
+	if f == nil {
+		return fmt.Errorf("tape.Check: %w", errNilClosure)
 	}
 	if !(o.Step >= 0 && o.Tolerance >= 0) || math.IsInf(o.Step+o.Tolerance, 0) || o.Elements < 0 {
 		return fmt.Errorf("tape.Check: %w: options must be finite and not negative: %+v", eager.ErrValue, o)

@@ -46,7 +46,8 @@ func (s *contributions) merge(c *eager.Context, other contributions) {
 
 // total returns the gradient for a tensor of the given layout, or nil if there is none.
 func (s *contributions) total(c *eager.Context, where *layout.Layout) *eager.Tensor {
-	if s.addParts(c); s.first == nil {
+	s.addParts(c)
+	if s.first == nil {
 		return nil
 	}
 	sum := placement.Conform(c, s.first, where)
@@ -77,8 +78,8 @@ func reduceAll(c *eager.Context, sums []contributions, layouts []*layout.Layout)
 	return parts[:len(sums):len(sums)]
 }
 
-// reduceLater is the finisher for a pass within a pass. It leaves the sum over devices
-// to the outer one, if a gradient is in one piece.
+// reduceLater is the finisher for a pass within a pass. If a gradient has only one partial sum, it leaves
+// the sum over devices to the outer pass.
 func reduceLater(c *eager.Context, sums []contributions, layouts []*layout.Layout) []*eager.Tensor {
 	grads := make([]*eager.Tensor, len(sums))
 	for i, s := range sums {

@@ -18,8 +18,8 @@ func Custom(
 	c *eager.Context, inputs []*eager.Tensor, forward func(c *eager.Context, in []*eager.Tensor) []*eager.Tensor,
 	backward Rule,
 ) ([]*eager.Tensor, error) {
-	if err := checkCall(c, forward != nil && backward != nil); err != nil {
-		return nil, fmt.Errorf("tape.Custom: %w", err)
+	if forward == nil || backward == nil {
+		return nil, fmt.Errorf("tape.Custom: %w", errNilClosure)
 	}
 	detached := c.Apply(detach{}, inputs...)
 	if err := checkResults(detached); err != nil {

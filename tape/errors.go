@@ -1,6 +1,11 @@
 package tape
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+
+	"github.com/pdev/pdev/eager"
+)
 
 // The kinds of error, for [errors.Is], beside those of package eager.
 var (
@@ -13,3 +18,5 @@ var (
 	// ErrMismatch is a derivative that fails [Check].
 	ErrMismatch = errors.New("the derivative differs from finite differences")
 )
+
+var errNilClosure = fmt.Errorf("%w: the closure is nil", eager.ErrValue)

@@ -22,8 +22,8 @@ import (
 func JVP(
 	c *eager.Context, sources []Source, direction []*eager.Tensor, f func(c *eager.Context) []*eager.Tensor,
 ) (results, derivatives []*eager.Tensor, err error) {
-	if err := checkCall(c, f != nil); err != nil {
-		return nil, nil, fmt.Errorf("tape.JVP: %w", err)
+	if f == nil {
+		return nil, nil, fmt.Errorf("tape.JVP: %w", errNilClosure)
 	}
 	derivatives, err = transact(c, sources, func() ([]*eager.Tensor, error) {
 		layer, err := newForward(c, sources, direction)

@@ -18,8 +18,8 @@ import (
 func Gradient(
 	c *eager.Context, vars []*eager.Variable, f func(c *eager.Context) *eager.Tensor,
 ) (loss *eager.Tensor, grads []*eager.Tensor, err error) {
-	if err := checkCall(c, f != nil); err != nil {
-		return nil, nil, fmt.Errorf("tape.Gradient: %w", err)
+	if f == nil {
+		return nil, nil, fmt.Errorf("tape.Gradient: %w", errNilClosure)
 	}
 	err = c.Transaction(func() error {
 		if err := checkSources(vars); err != nil {
@@ -51,8 +51,8 @@ func (t *Tape) Gradient(c *eager.Context, loss *eager.Tensor, sources ...Source)
 func (t *Tape) VJP(c *eager.Context, targets, upstream []*eager.Tensor, sources ...Source) ([]*eager.Tensor, error) {
 	return transact(c, sources, func() ([]*eager.Tensor, error) {
 		if len(targets) != len(upstream) {
-			return nil, fmt.Errorf("%w: %d upstream gradients for %d targets", eager.ErrShape,
-				len(upstream), len(targets))
+			return nil, fmt.Errorf("%w: %d upstream gradients for %d targets",
+				eager.ErrShape, len(upstream), len(targets))
 		}
 		for i, target := range targets {
 			if err := checkSource(target); err != nil {
@@ -70,9 +70,6 @@ func (t *Tape) VJP(c *eager.Context, targets, upstream []*eager.Tensor, sources 
 func transact(
 	c *eager.Context, sources []Source, pass func() ([]*eager.Tensor, error),
 ) (grads []*eager.Tensor, err error) {
-	if err := checkCall(c, true); err != nil {
-		return nil, err
-	}
 	err = c.Transaction(func() error {
 		err = checkSources(sources)
 		if err == nil {
@@ -115,7 +112,7 @@ func checkLoss(loss *eager.Tensor) error {
 	return nil
 }
 
-// connected makes it an error that all derivatives are nil.
+// connected returns the derivatives, or ErrNoPath if all of them are nil.
 func connected(derivatives []*eager.Tensor, err error) ([]*eager.Tensor, error) {
 	for _, d := range derivatives {
 		if d != nil {

@@ -17,8 +17,8 @@ import (
 // A float tensor that f computes and stores outside itself would lack its gradient, so
 // using it afterwards is [eager.ErrReleased]. Return it, or store its StopGradient.
 func Recompute(c *eager.Context, f func(c *eager.Context) []*eager.Tensor) ([]*eager.Tensor, error) {
-	if err := checkCall(c, f != nil); err != nil {
-		return nil, fmt.Errorf("tape.Recompute: %w", err)
+	if f == nil {
+		return nil, fmt.Errorf("tape.Recompute: %w", errNilClosure)
 	}
 	t := &transcriber{slots: map[*eager.Tensor]int{}}
 	var results []*eager.Tensor

@@ -59,14 +59,6 @@ func describe(s Source, i int) string {
 	return fmt.Sprintf("source %d", i)
 }
 
-// checkCall reports a missing context or closure.
-func checkCall(c *eager.Context, hasClosure bool) error {
-	if c == nil || !hasClosure {
-		return fmt.Errorf("%w: the context or the closure is nil", eager.ErrValue)
-	}
-	return nil
-}
-
 // checkResults returns the error of the first tensor that has one.
 func checkResults(tensors []*eager.Tensor) error {
 	for _, t := range tensors {

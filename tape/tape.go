@@ -58,7 +58,7 @@ func (t *Tape) reserve(variables int) {
 // Watch makes the tape record what is computed from the sources from now on. One
 // that can have no gradient, such as an integer, is reported when that is asked for.
 func (t *Tape) Watch(sources ...Source) {
-	if t == nil || t.spent {
+	if t.spent {
 		return
 	}
 	if t.nodes == nil {
@@ -81,9 +81,6 @@ func (t *Tape) Watch(sources ...Source) {
 // Override replaces the gradient of every op with this name, on this tape alone.
 // Call it before Record. A nil rule restores the op's own.
 func (t *Tape) Override(name string, rule Rule) {
-	if t == nil {
-		return
-	}
 	if t.overrides == nil {
 		t.overrides = map[string]Rule{}
 	}
@@ -94,9 +91,6 @@ func (t *Tape) Override(name string, rule Rule) {
 // is computed in between is a constant to the tape. Once f has assigned a variable,
 // reading it in f stands for the assigned tensor.
 func (t *Tape) Record(c *eager.Context, f func()) {
-	if t == nil || checkCall(c, f != nil) != nil {
-		return
-	}
 	if t.recording == c { // a second layer would record each op twice
 		f()
 		return

@@ -29,10 +29,10 @@ type entry struct {
 
 // entries has every method of the types of eager, tape and parallel, and their functions.
 func entries() (all []entry) {
-	for _, receiver := range list[any]((*eager.Context)(nil), (*tensor)(nil), (*eager.Variable)(nil),
-		(*eager.Function)(nil),
-		(*eager.PartialRun)(nil), (*eager.Profile)(nil), (*tape.Tape)(nil), (*parallel.Device)(nil),
-		(*parallel.Future)(nil)) {
+	for _, receiver := range list[any](
+		(*eager.Context)(nil), (*tensor)(nil), (*eager.Variable)(nil), (*eager.Function)(nil), (*eager.PartialRun)(nil),
+		(*eager.Profile)(nil), (*tape.Tape)(nil), (*parallel.Device)(nil), (*parallel.Future)(nil),
+	) {
 		for method := range reflect.TypeOf(receiver).Methods() {
 			all = append(all, entry{reflect.TypeOf(receiver).Elem().Name() + "." + method.Name, method.Func})
 		}
@@ -146,7 +146,8 @@ func (k caller) plain(typ reflect.Type) reflect.Value {
 	case kind == reflect.Func:
 		v = reflect.MakeFunc(typ, func([]reflect.Value) (results []reflect.Value) {
 			for out := range typ.Outs() {
-				if results = append(results, reflect.Zero(out)); out != reflect.TypeFor[error]() {
+				results = append(results, reflect.Zero(out))
+				if out != reflect.TypeFor[error]() {
 					results[len(results)-1] = k.argument(out)
 				}
 			}
@@ -196,6 +197,7 @@ func (e entry) call(args []reflect.Value) (tensors []*tensor, carries bool, err 
 }
 
 // spoilings returns what may wrongly stand in for an argument, or for the first in a list.
+// A nil context, tape, function or device is a programmer's mistake and may panic, so it is left out.
 func spoilings(typ reflect.Type, good reflect.Value) (bad []reflect.Value) {
 	if typ.Kind() == reflect.Slice && good.Len() > 0 {
 		for _, element := range spoilings(typ.Elem(), good.Index(0)) {
@@ -214,7 +216,9 @@ func spoilings(typ reflect.Type, good reflect.Value) (bad []reflect.Value) {
 		bad = append(bad, reflect.ValueOf(eager.NewVariable("v", eager.Fail(errInjected))),
 			reflect.ValueOf(new(eager.Variable)))
 	case *eager.Function, *eager.PartialRun, *parallel.Device, *parallel.Future:
-		bad = append(bad, reflect.New(typ.Elem()))
+		return append(bad, reflect.New(typ.Elem()))
+	case *eager.Context, *eager.Profile, *tape.Tape, context.Context:
+		return bad // their zero values work
 	case *bytes.Buffer, *mat.VecDense:
 		bad = append(bad, reflect.Zero(reflect.TypeOf(good.Interface())))
 	}
@@ -276,7 +280,8 @@ func wildly(dev *parallel.Device, run mode, e entry, seed uint64) (out []*tensor
 		call = fmt.Sprintf("%s with seed %d", e.name, seed)
 		out, _, err := e.call(args)
 		for _, x := range out {
-			if cause = x.Err(); cause != nil {
+			cause = x.Err()
+			if cause != nil {
 				_ = x.Shape()[0]
 			}
 		}
@@ -292,7 +297,7 @@ func TestWildArgumentsGiveOneResultEagerlyAndTraced(t *testing.T) {
 	dev, failures, successes := newDevice(t, 2), 0, 0
 	for _, e := range entries() {
 		typ := e.function.Type()
-		// which needs elements
+		// tape.Check needs elements, which a trace does not have.
 		if typ.NumIn() == 0 || typ.In(0) != reflect.TypeFor[*eager.Context]() || e.name == "tape.Check" {
 			continue
 		}
@@ -308,7 +313,10 @@ func TestWildArgumentsGiveOneResultEagerlyAndTraced(t *testing.T) {
 			}
 			if eagerErr != nil {
 				failures++
-			} else if successes++; fmt.Sprint(got) != fmt.Sprint(want) {
+				continue
+			}
+			successes++
+			if fmt.Sprint(got) != fmt.Sprint(want) {
 				t.Errorf("%s:\neagerly: %v\ntraced: %v", call, want, got)
 				break
 			}

@@ -111,7 +111,8 @@ func TestAParallelTensorCannotBeSharedOrPlaced(t *testing.T) {
 		}) {
 			y := run.of(c, func(c *eager.Context, in []*tensor) *tensor { return move(c, in[0]) },
 				parallel.Shard(c, vector(1, 2, 3)))
-			if expectError(t, y.Err(), eager.ErrPlacement, "parallel"); errors.Is(y.Err(), eager.ErrPanic) {
+			expectError(t, y.Err(), eager.ErrPlacement, "parallel")
+			if errors.Is(y.Err(), eager.ErrPanic) {
 				t.Error(y.Err())
 			}
 		}

@@ -32,14 +32,16 @@ func ran(t *testing.T, count int, step body, in ...*tensor) (calls, devices map[
 		}
 	}
 	_, err := traced(step)(dev.Context(eager.WithProfile(profile)), in)
-	if err = errors.Join(err, profile.WriteTrace(&text), json.Unmarshal(text.Bytes(), &trace)); err != nil {
+	err = errors.Join(err, profile.WriteTrace(&text), json.Unmarshal(text.Bytes(), &trace))
+	if err != nil {
 		t.Fatal(err)
 	}
 	calls, devices = map[string]int{}, map[string]int{}
 	seen := map[[2]any]bool{}
 	for _, e := range trace.TraceEvents {
 		if e.Ph == "X" {
-			if calls[e.Name]++; !seen[[2]any{e.Name, e.Tid}] {
+			calls[e.Name]++
+			if !seen[[2]any{e.Name, e.Tid}] {
 				seen[[2]any{e.Name, e.Tid}] = true
 				devices[e.Name]++
 			}
@@ -150,11 +152,11 @@ func TestSGDTouchesOnlyTheRowsInUse(t *testing.T) {
 			if err := w.run(func(c *eager.Context, _ int) error {
 				table := eager.NewVariable("table", start)
 				step := run(descend(table))
-				if _, err := step(c, list(eager.FromSlice([]int32{1, 2, 3, 4, rows}))); !errors.Is(err,
-					eager.ErrValue) && !strings.Contains(fmt.Sprint(err), "index 5000") {
+				_, err := step(c, list(eager.FromSlice([]int32{1, 2, 3, 4, rows})))
+				if !errors.Is(err, eager.ErrValue) && !strings.Contains(fmt.Sprint(err), "index 5000") {
 					return fmt.Errorf("a bad id gave %w", err)
 				}
-				_, err := step(c, list(eager.FromSlice(ids)))
+				_, err = step(c, list(eager.FromSlice(ids)))
 				got, _ := eager.ToSlice[float64](c.Read(table))
 				return errors.Join(err, differ(got, want, 1e-15))
 			}); err != nil {
@@ -162,8 +164,8 @@ func TestSGDTouchesOnlyTheRowsInUse(t *testing.T) {
 			}
 		}
 	}
-	if calls, _ := ran(t, 2, descend(eager.NewVariable("table", start)),
-		eager.FromSlice(ids)); calls["SGDStepRows"] == 0 || calls["Dense"] > 0 || calls["SGDStep"] > 0 {
+	calls, _ := ran(t, 2, descend(eager.NewVariable("table", start)), eager.FromSlice(ids))
+	if calls["SGDStepRows"] == 0 || calls["Dense"] > 0 || calls["SGDStep"] > 0 {
 		t.Errorf("the step ran %v", calls)
 	}
 }

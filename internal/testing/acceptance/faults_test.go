@@ -99,9 +99,8 @@ func TestFailuresAndPanicsAtRandomPoints(t *testing.T) {
 		t.Run(fmt.Sprint(w), func(t *testing.T) {
 			inBothModes(t, func(t *testing.T, run mode) {
 				expectNoLeak(t)
-				if err := w.run(func(c *eager.Context, task int) error {
-					return failAtRandom(c, run, task)
-				}); err != nil {
+				err := w.run(func(c *eager.Context, task int) error { return failAtRandom(c, run, task) })
+				if err != nil {
 					t.Fatal(err)
 				}
 			})
@@ -156,9 +155,8 @@ func TestCancellationAtRandomPoints(t *testing.T) {
 		t.Run(fmt.Sprint(w), func(t *testing.T) {
 			inBothModes(t, func(t *testing.T, run mode) {
 				expectNoLeak(t)
-				if err := w.run(func(c *eager.Context, task int) error {
-					return cancelAtRandom(c, run, task)
-				}); err != nil {
+				err := w.run(func(c *eager.Context, task int) error { return cancelAtRandom(c, run, task) })
+				if err != nil {
 					t.Fatal(err)
 				}
 			})

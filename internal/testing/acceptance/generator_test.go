@@ -144,7 +144,8 @@ func (g *generator) emit(text string, result value, args []int, run compute) int
 		}
 	}
 	g.instructions = append(g.instructions, instruction{fmt.Sprint(text, " ", result.shape), args, run})
-	if g.values = append(g.values, result); result.bound > 6 {
+	g.values = append(g.values, result)
+	if result.bound > 6 {
 		tamed := value{result.shape, result.sharded, 1}
 		g.instructions[at].run = func(c *eager.Context, m *machine, in []*tensor) *tensor {
 			return c.Tanh(c.Scale(run(c, m, in), 2/result.bound))

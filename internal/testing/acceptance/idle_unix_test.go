@@ -21,7 +21,8 @@ func TestIdleDeviceUsesNoCPU(t *testing.T) {
 	expectOneDevicesTraining(t, newDevice(t, 4).Context(), traced)
 	for range 10 { // the collector may be busy at first
 		before := processorTime(t)
-		if time.Sleep(nap); processorTime(t)-before < nap/20 {
+		time.Sleep(nap)
+		if processorTime(t)-before < nap/20 {
 			return
 		}
 	}

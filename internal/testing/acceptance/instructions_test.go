@@ -212,7 +212,8 @@ func (g *generator) move() {
 	x, device := g.values[a], g.below(15)
 	if !isFixed(x) {
 		f := parallel.Shard
-		if x.sharded = !x.sharded; !x.sharded {
+		x.sharded = !x.sharded
+		if !x.sharded {
 			f = parallel.AllGather
 		}
 		g.emitUnary(fmt.Sprint("sharded ", x.sharded), x, a, f)

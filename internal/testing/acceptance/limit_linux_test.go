@@ -71,7 +71,8 @@ func TestNoOrderOfSizesExhaustsTheMemory(t *testing.T) {
 					v := eager.NewVariable("v", x)
 					result, err = v, v.Err()
 				}
-				if held[random.IntN(len(held))] = result; err != nil {
+				held[random.IntN(len(held))] = result
+				if err != nil {
 					refused++
 				}
 				if err != nil && !errors.Is(err, eager.ErrTooLarge) {

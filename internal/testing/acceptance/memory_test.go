@@ -126,8 +126,8 @@ func TestSharedTensorsTakeOneDevicesMemory(t *testing.T) {
 	large := func(c *eager.Context, chunk, w *tensor) *tensor {
 		return c.Sum(c.Tanh(c.Softmax(c.Mul(c.ExpandDims(chunk, 1), w), 1)))
 	}
-	loop := func(block func(c *eager.Context, chunk, w *tensor) *tensor) func(*eager.Context,
-		*tensor, []*tensor) *tensor {
+	type blockFunc = func(c *eager.Context, chunk, w *tensor) *tensor
+	loop := func(block blockFunc) func(*eager.Context, *tensor, []*tensor) *tensor {
 		return func(c *eager.Context, w *tensor, in []*tensor) *tensor {
 			total := eager.Scalar[float32](0)
 			for i := range chunks {
@@ -165,7 +165,8 @@ func TestHundredsOfShapesInTurnAreNotTracedAgain(t *testing.T) {
 			inputs = append(inputs, eager.FromSlice(make([]float32, n+1)))
 		}
 		for round := range 4 {
-			if traces = 0; withEach(c, inputs...)(step) != nil || round >= 2 && traces > 0 {
+			traces = 0
+			if withEach(c, inputs...)(step) != nil || round >= 2 && traces > 0 {
 				t.Errorf("%d of %d shapes were traced in round %d", traces, shapes, round)
 			}
 		}

@@ -35,7 +35,8 @@ func newNetwork(c *eager.Context, hidden int) (*network, error) {
 			eager.NewVariable(fmt.Sprint("w", i), noise(uint64(i), eager.Float64, 0.2, shape...)))
 	}
 	var err error
-	if n.opt, err = optim.New(c, optim.Adam{Rate: 0.01, Eps: 1e-3}, n.weights); err != nil {
+	n.opt, err = optim.New(c, optim.Adam{Rate: 0.01, Eps: 1e-3}, n.weights)
+	if err != nil {
 		return nil, err
 	}
 	n.state = append(n.state, n.weights...)

@@ -242,11 +242,12 @@ var moves = map[string]move{
 		if a.below(2) == 0 {
 			return a.SelfAttention(a.samples(x, 3, 12), a.slip(2), a.below(2) == 0)
 		}
-		if _, x = a.last(x); x.Shape()[x.Rank()-2] > 200 { // the batch may be the keys
+		_, x = a.last(x)
+		if x.Shape()[x.Rank()-2] > 200 { // the batch may be the keys
 			return x
 		}
-		mask := a.Greater(a.RandomUniformLike(a.key(),
-			a.Transpose(a.Reduce(x, eager.ReduceSum, true, -1), swapLast(x.Rank())...)), eager.Constant(x.DType(), 0.2))
+		like := a.Transpose(a.Reduce(x, eager.ReduceSum, true, -1), swapLast(x.Rank())...)
+		mask := a.Greater(a.RandomUniformLike(a.key(), like), eager.Constant(x.DType(), 0.2))
 		return a.Attention(x, a.Sin(x), a.Cos(x), list(nil, mask)[a.below(2)], a.below(2) == 0)
 	},
 	"recur": func(a *author, x *tensor) *tensor {

@@ -84,11 +84,11 @@ func newMachine(c *eager.Context, p *program) *machine {
 		zeros := noise(0, p.dtype, 0, v.shape...)
 		m.weights = append(m.weights,
 			eager.NewVariable(fmt.Sprint("w", i), noise(uint64(i), p.dtype, v.bound, v.shape...)))
-		m.moments, m.squares = append(m.moments, eager.NewVariable("m", zeros)), append(m.squares,
-			eager.NewVariable("v", zeros))
+		m.moments = append(m.moments, eager.NewVariable("m", zeros))
+		m.squares = append(m.squares, eager.NewVariable("v", zeros))
 	}
-	m.key, m.steps = eager.NewVariable("key", eager.FromSlice([]int64{5, 0})), eager.NewVariable("steps",
-		eager.Scalar[int64](1))
+	m.key = eager.NewVariable("key", eager.FromSlice([]int64{5, 0}))
+	m.steps = eager.NewVariable("steps", eager.Scalar[int64](1))
 	m.total = eager.NewVariable("total", parallel.Replicate(c, noise(0, p.dtype, 0, p.columns)))
 	return m
 }
@@ -150,7 +150,8 @@ func (p *program) observe(c *eager.Context, run mode) ([][]float64, error) {
 		if err != nil {
 			return nil, fmt.Errorf("call %d: %w", i, err)
 		}
-		if seen = append(append(seen, out...), x); call.snapshot || i == len(p.calls)-1 {
+		seen = append(append(seen, out...), x)
+		if call.snapshot || i == len(p.calls)-1 {
 			seen = append(seen, parallel.AllReduce(c, c.Read(m.total), collective.Sum))
 			for k := range m.weights {
 				seen = append(seen, c.Read(m.weights[k]), c.Read(m.moments[k]), c.Read(m.squares[k]))
@@ -160,7 +161,8 @@ func (p *program) observe(c *eager.Context, run mode) ([][]float64, error) {
 	results := make([][]float64, len(seen))
 	for i, x := range seen {
 		var err error
-		if results[i], err = floats(c, x); err != nil {
+		results[i], err = floats(c, x)
+		if err != nil {
 			return nil, err
 		}
 	}

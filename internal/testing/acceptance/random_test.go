@@ -171,7 +171,8 @@ func slopes(
 		t.Watch(sources...)
 		t.Record(c, func() { slope = loss(c) })
 		grads, err := t.Gradient(c, slope, sources...)
-		if slope = scalar(0); err != nil {
+		slope = scalar(0)
+		if err != nil {
 			return eager.Fail(err)
 		}
 		for i, g := range grads {

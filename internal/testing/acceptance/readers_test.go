@@ -97,7 +97,8 @@ func readersOf(m nn.Module) map[string]func(c *eager.Context) *tensor {
 		},
 		"Partial": func(c *eager.Context) *tensor {
 			run, err := c.Partial(function, one())
-			if err = errors.Join(err, run.Feed(0, one())); err != nil {
+			err = errors.Join(err, run.Feed(0, one()))
+			if err != nil {
 				return eager.Fail(err)
 			}
 			return first(run.Finish())
@@ -106,7 +107,8 @@ func readersOf(m nn.Module) map[string]func(c *eager.Context) *tensor {
 			var file bytes.Buffer
 			err := function.Save(&file, one())
 			loaded, _, failure := eager.LoadFunction(&file)
-			if err = errors.Join(err, failure); err != nil {
+			err = errors.Join(err, failure)
+			if err != nil {
 				return eager.Fail(err)
 			}
 			return first(c.Call(loaded, one()))
@@ -174,11 +176,13 @@ func TestEveryReaderSeesOneStepWhileAnotherGoroutineTrains(t *testing.T) {
 			err := onnx.ExportModel(&file, newTwins(), onnx.ExportOptions{}, one())
 			m, failure := onnx.LoadFS(fstest.MapFS{"m": {Data: file.Bytes()}}, "m",
 				onnx.WithParameters(func(string, bool) bool { return true }))
-			if err = errors.Join(err, failure); err != nil {
+			err = errors.Join(err, failure)
+			if err != nil {
 				t.Fatal(err)
 			}
 			whileTraining(t, m, eagerly, func(*eager.Context) *tensor {
-				if file.Reset(); m.Save(&file) != nil {
+				file.Reset()
+				if m.Save(&file) != nil {
 					return nil
 				}
 				return runONNX(&file)

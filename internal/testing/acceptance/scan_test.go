@@ -40,7 +40,8 @@ func (k cell) loss(c *eager.Context, batch *tensor, scans, reverse bool) *tensor
 	var ys []*tensor
 	if scans {
 		var err error
-		if carry, ys, err = c.Scan(carry, list(xs), eager.ScanOptions{Reverse: reverse}, k.step); err != nil {
+		carry, ys, err = c.Scan(carry, list(xs), eager.ScanOptions{Reverse: reverse}, k.step)
+		if err != nil {
 			return eager.Fail(err)
 		}
 	} else {

@@ -151,8 +151,8 @@ func finishes(f func()) error {
 func expectNoLeak(t *testing.T) {
 	before := runtime.NumGoroutine()
 	t.Cleanup(func() {
-		for deadline := time.Now().Add(10 * time.Second); runtime.NumGoroutine() > before; time.Sleep(
-			time.Millisecond) {
+		deadline := time.Now().Add(10 * time.Second)
+		for ; runtime.NumGoroutine() > before; time.Sleep(time.Millisecond) {
 			if time.Now().After(deadline) {
 				t.Errorf("%d goroutines are left of %d at the start", runtime.NumGoroutine(), before)
 				return

@@ -35,8 +35,8 @@ func TestTheEnvironmentSetsTheWorkersAndTheDefaultDevices(t *testing.T) {
 	t.Setenv("PDEV_WORKERS", "9")
 	for devices, want := range map[int][2]int{0: {9, 9}, 4: {4, 4}, 20: {20, 9}} {
 		if dev := newDevice(t, devices); [2]int{dev.Len(), dev.Workers()} != want {
-			t.Errorf("asked for %d devices, there are %d on %d workers; want %v", devices,
-				dev.Len(), dev.Workers(), want)
+			t.Errorf("asked for %d devices, there are %d on %d workers; want %v",
+				devices, dev.Len(), dev.Workers(), want)
 		}
 	}
 	t.Setenv("PDEV_WORKERS", "all")

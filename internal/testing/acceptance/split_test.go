@@ -169,8 +169,9 @@ func TestWrongProgramsFailAlikeEagerlyAndTraced(t *testing.T) {
 			if err := w.run(func(c *eager.Context, _ int) error {
 				want, steps, eagerErr := e.results(c, eagerly, true)
 				got, _, tracedErr := e.results(c, traced, true)
-				if total++; eagerErr == nil && tracedErr == nil {
-					// the mean of nothing
+				total++
+				if eagerErr == nil && tracedErr == nil {
+					// A loss of NaN is the mean of nothing.
 					if slices.ContainsFunc(want[0], func(loss float64) bool { return loss != loss }) {
 						return nil
 					}
@@ -186,9 +187,9 @@ func TestWrongProgramsFailAlikeEagerlyAndTraced(t *testing.T) {
 					return nil
 				case a == nil && kindOf(eagerErr) == kindOf(tracedErr):
 					return nil
-				// A bad element comes first eagerly, while a trace meets a later bad shape before it computes.
-				case a != nil && strings.Contains(a.Cause.Error(), "at position") || a != nil &&
-					strings.HasPrefix(a.Op, "Integer") || a != nil && strings.Contains(a.Op, "CrossEntropy"):
+					// A bad element comes first eagerly, while a trace meets a later bad shape before it computes.
+				case a != nil && (strings.Contains(a.Cause.Error(), "at position") ||
+					strings.HasPrefix(a.Op, "Integer") || strings.Contains(a.Op, "CrossEntropy")):
 					if _, _, err := e.results(c, tracedOnly, true); err != nil {
 						return nil
 					}
@@ -238,8 +239,8 @@ func TestListingsAndProfilesShowEachJoin(t *testing.T) {
 		var profile eager.Profile
 		var table strings.Builder
 		_, err := run(step)(dev.Context(eager.WithProfile(&profile)), list(x))
-		if err = errors.Join(err, profile.WriteTable(&table)); err != nil ||
-			!slices.Contains(lineWith(table.String(), "Join"), "1") {
+		err = errors.Join(err, profile.WriteTable(&table))
+		if err != nil || !slices.Contains(lineWith(table.String(), "Join"), "1") {
 			t.Errorf("%v\n%s", err, &table)
 		}
 	})
@@ -330,7 +331,8 @@ func TestAUsersOpRunsOnPartsOnlyIfItSaysThatItMay(t *testing.T) {
 			for len(seen) > 0 {
 				got = append(got, <-seen)
 			}
-			if slices.Sort(got); !slices.Equal(got, want) {
+			slices.Sort(got)
+			if !slices.Equal(got, want) {
 				t.Errorf("%T saw %v, want %v", o, got, want)
 			}
 			return y

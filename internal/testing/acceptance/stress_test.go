@@ -50,9 +50,8 @@ func expectTrainingIn(t *testing.T, hidden, rows int, worlds ...world) {
 	t.Helper()
 	inBothModes(t, func(t *testing.T, run mode) {
 		for _, w := range worlds {
-			if err := w.run(func(c *eager.Context, _ int) error {
-				return trainsAsOneDevice(c, run, hidden, rows)
-			}); err != nil {
+			err := w.run(func(c *eager.Context, _ int) error { return trainsAsOneDevice(c, run, hidden, rows) })
+			if err != nil {
 				t.Errorf("on %v: %v", w, err)
 			}
 		}
@@ -105,7 +104,8 @@ func TestManyGoroutinesShareADeviceAndAFunction(t *testing.T) {
 				c, x := dev.Context(), examples(i, 1+(7*i+k)%45*2)[0] // more sizes than the cache holds
 				got, err := floats(c, first(predict(c, list(x))))
 				want, _ := floats(c, n.logits(eager.NewContext(), x))
-				if err = errors.Join(err, differ(got, want, 1e-12)); err != nil {
+				err = errors.Join(err, differ(got, want, 1e-12))
+				if err != nil {
 					return err
 				}
 			}
@@ -118,8 +118,8 @@ func TestConcurrentCallsThatWriteOneVariableTakeTurns(t *testing.T) {
 	const writers, calls, size = 4, 100, 40_000
 	dev := newDevice(t, 2)
 	c := dev.Context()
-	up, down := eager.NewVariable("up", c.Fill(eager.Float32, 0, size)), eager.NewVariable("down",
-		c.Fill(eager.Float32, 0, size))
+	up := eager.NewVariable("up", c.Fill(eager.Float32, 0, size))
+	down := eager.NewVariable("down", c.Fill(eager.Float32, 0, size))
 	count := func(a, b *eager.Variable, by float64) body {
 		return traced(func(c *eager.Context, _ []*tensor) ([]*tensor, error) {
 			return nil, errors.Join(c.Assign(a, c.AddScalar(c.Read(a), by)), c.Assign(b, c.AddScalar(c.Read(b), -by)))

@@ -35,13 +35,14 @@ func TestDropoutVariesByRowAndStepButNotByDevice(t *testing.T) {
 	masks := func(t *testing.T, c *eager.Context, run mode, training bool) (steps [2][]float64) {
 		random := nn.NewRandomState(1)
 		step := run(func(c *eager.Context, in []*tensor) ([]*tensor, error) {
-			return list(nn.Dropout{Rate: 0.5}.Forward(&nn.Pass{Context: c, Training: training, Random: random}, in[0])),
-				nil
+			pass := &nn.Pass{Context: c, Training: training, Random: random}
+			return list(nn.Dropout{Rate: 0.5}.Forward(pass, in[0])), nil
 		})
 		for i := range steps {
 			var err error
-			if steps[i], err = floats(c,
-				first(step(c, list(parallel.Shard(c, c.Fill(eager.Float32, 1, rows, columns)))))); err != nil {
+			ones := parallel.Shard(c, c.Fill(eager.Float32, 1, rows, columns))
+			steps[i], err = floats(c, first(step(c, list(ones))))
+			if err != nil {
 				t.Fatal(err)
 			}
 		}

@@ -177,14 +177,14 @@ func TestEveryMissingBarrierIsCaught(t *testing.T) {
 			barriers := 1 // until a run has shown how many there are
 			for removed := 0; removed < barriers; removed++ {
 				damage := func(phases []workers.Phase) []workers.Phase {
-					if barriers = max(barriers, len(phases)-1); removed+1 >= len(phases) {
+					barriers = max(barriers, len(phases)-1)
+					if removed+1 >= len(phases) {
 						return phases
 					}
 					return withoutBarrier(phases, removed)
 				}
-				if rehearse.Check(program, rehearse.Options{
-					Workers: list(count), NoClaims: true, Damage: damage,
-				}) == nil {
+				options := rehearse.Options{Workers: list(count), NoClaims: true, Damage: damage}
+				if rehearse.Check(program, options) == nil {
 					t.Errorf("%s on %d workers passes without barrier %d of %d", name, count, removed, barriers)
 				}
 			}

@@ -41,8 +41,8 @@ func Check(c collective.Cluster) error {
 }
 
 func everyTypeAndOp(c collective.Cluster) error {
-	return errors.Join(everyOp[float32](c), everyOp[float64](c), everyOp[int32](c),
-		everyOp[int64](c), everyOp[uint8](c))
+	return errors.Join(
+		everyOp[float32](c), everyOp[float64](c), everyOp[int32](c), everyOp[int64](c), everyOp[uint8](c))
 }
 
 func everyOp[T collective.Number](c collective.Cluster) error {

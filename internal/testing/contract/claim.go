@@ -16,9 +16,8 @@ import (
 // The range must write what it claims and nothing else, with the bits that the whole op gives.
 func CheckClaim(env *eager.Env, o eager.Op, in []eager.Buffer, out []eager.Spec) error {
 	work := op.WorkOf(o, mesh.SpecsOf(in), out)
-	c := claimCheck{
-		op: o, env: env, claim: op.ClaimOf(o, mesh.SpecsOf(in), out, work), units: work.Units, inputs: len(in),
-	}
+	claim := op.ClaimOf(o, mesh.SpecsOf(in), out, work)
+	c := claimCheck{op: o, env: env, claim: claim, units: work.Units, inputs: len(in)}
 	if c.claim.Blocks == 0 {
 		return nil
 	}
@@ -35,8 +34,8 @@ func CheckClaim(env *eager.Env, o eager.Op, in []eager.Buffer, out []eager.Spec)
 	for i, cut := range cuts(work, c.claim) {
 		// A NaN is lost in a comparison or a maximum, so every other range has a number instead.
 		if err := c.checkRange(cut[0], cut[1], []byte{0xff, 0x45}[i%2]); err != nil {
-			return fmt.Errorf("%s%v, units %d to %d of %d: %w", o.Name(), mesh.SpecsOf(in),
-				cut[0], cut[1], work.Units, err)
+			return fmt.Errorf("%s%v, units %d to %d of %d: %w",
+				o.Name(), mesh.SpecsOf(in), cut[0], cut[1], work.Units, err)
 		}
 	}
 	return nil
@@ -107,8 +106,8 @@ func (c *claimCheck) checkRange(lo, hi int, poison byte) error {
 			continue
 		}
 		for at := from; at < to; at += size {
-			if element := got[at : at+size]; !bytes.Equal(element, want[at:at+size]) &&
-				!(partly && untouched(element)) {
+			element := got[at : at+size]
+			if !bytes.Equal(element, want[at:at+size]) && !(partly && untouched(element)) {
 				return fmt.Errorf("element %d of output %d is unwritten, or depends on input that is not claimed",
 					at/size, i-c.inputs)
 			}
@@ -142,16 +141,15 @@ func (u opUse) checkClaims(env *eager.Env) error {
 			first := func(axes []int, tensors []eager.Buffer) (parts []eager.Buffer) {
 				for i, a := range tensors {
 					if axis := axes[i]; axis != op.Whole {
-						a = array.View(a, 0, eager.Spec{
-							DType: a.DType, Shape: array.WithDim(a.Shape, axis, a.Shape[axis]/rows*kept),
-						})
+						shape := array.WithDim(a.Shape, axis, a.Shape[axis]/rows*kept)
+						a = array.View(a, 0, eager.Spec{DType: a.DType, Shape: shape})
 					}
 					parts = append(parts, a)
 				}
 				return parts
 			}
-			if err := checkEvaluated(env, u.op, first(along.In, u.in),
-				mesh.SpecsOf(first(along.Out, u.out))); err != nil {
+			inParts, outParts := first(along.In, u.in), first(along.Out, u.out)
+			if err := checkEvaluated(env, u.op, inParts, mesh.SpecsOf(outParts)); err != nil {
 				return err
 			}
 		}

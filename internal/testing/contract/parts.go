@@ -43,8 +43,11 @@ func (u opUse) checkAlong(t *testing.T, env *eager.Env) {
 				cuts = append(cuts, rows)
 			}
 			for k, got := range u.fromParts(t, env, along, cuts) {
-				expect.Tensor(t, what, got, eager.Borrow(u.out[k]),
-					map[bool]float64{true: 1e-4, false: 1e-10}[u.out[k].DType == eager.Float32])
+				tolerance := 1e-10
+				if u.out[k].DType == eager.Float32 {
+					tolerance = 1e-4
+				}
+				expect.Tensor(t, what, got, eager.Borrow(u.out[k]), tolerance)
 			}
 		}
 	}
@@ -82,8 +85,10 @@ func (u opUse) fromParts(t *testing.T, env *eager.Env, along op.Along, cuts []in
 			case along.Out[k] != op.Whole:
 				results[k] = c.Concat(along.Out[k], results[k], y)
 			default:
-				results[k] = map[collective.Op]func(a, b *eager.Tensor) *eager.Tensor{collective.Sum: c.Add,
-					collective.Max: c.Maximum, collective.Min: c.Minimum}[along.Fold](results[k], y)
+				folds := map[collective.Op]func(a, b *eager.Tensor) *eager.Tensor{
+					collective.Sum: c.Add, collective.Max: c.Maximum, collective.Min: c.Minimum,
+				}
+				results[k] = folds[along.Fold](results[k], y)
 			}
 		}
 	}

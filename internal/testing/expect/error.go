@@ -22,7 +22,8 @@ func Error(t testing.TB, err error, words ...string) {
 // ErrorIs is [Error] for an error that must also match kind.
 func ErrorIs(t testing.TB, err, kind error, words ...string) {
 	t.Helper()
-	if Error(t, err, words...); !errors.Is(err, kind) {
+	Error(t, err, words...)
+	if !errors.Is(err, kind) {
 		t.Errorf("the error %q does not match %q", err, kind)
 	}
 }

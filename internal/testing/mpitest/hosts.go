@@ -47,8 +47,8 @@ func newTwoHosts(t testing.TB) *twoHosts {
 			address, hostInterface))
 	}
 	for host := range hostAddresses { // a link takes a moment to come up, and UCX ignores it until then
-		setUp(host,
-			"for try in $(seq 100); do ip link show "+hostInterface+" | grep -q 'state UP' && exit; sleep 0.05; done; false")
+		const isUp = "ip link show " + hostInterface + " | grep -q 'state UP'"
+		setUp(host, "for try in $(seq 100); do "+isUp+" && exit; sleep 0.05; done; false")
 	}
 
 	// The agent runs on the first host, and so is already in the user namespace, if there is one.

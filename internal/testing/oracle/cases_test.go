@@ -64,7 +64,8 @@ func load(path string) ([]*opCase, error) {
 	}
 	var text io.Reader = bytes.NewReader(content)
 	if strings.HasSuffix(path, ".gz") {
-		if text, err = gzip.NewReader(text); err != nil {
+		text, err = gzip.NewReader(text)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -8,7 +8,7 @@
 // kernels' blocked paths. Pass -count=1, because go test's cache does not notice a
 // change to a file outside the module:
 //
-//	python internal/oracle/testdata/make_cases.py 7 4 150 > "$PWD/ops.jsonl"
+//	python internal/testing/oracle/testdata/make_cases.py 7 4 150 > "$PWD/ops.jsonl"
 //	PDEV_ORACLE="$PWD/ops.jsonl" go test -count=1 ./internal/testing/oracle -run TestOracle
 //
 // The script needs PyTorch, and defines each op's meaning. It writes a JSON object

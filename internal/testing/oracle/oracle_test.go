@@ -80,7 +80,8 @@ func TestEveryOpHasStoredCases(t *testing.T) {
 
 // Every check must be able to fail, in every mode.
 func TestAlteredCasesFail(t *testing.T) {
-	const product = `{"id":"Mul","op":"Mul","inputs":[{"dtype":"float","shape":[2],"data":[1,2]},{"dtype":"float","shape":[],"data":[3]}],
+	const product = `{"id":"Mul","op":"Mul",
+		"inputs":[{"dtype":"float","shape":[2],"data":[1,2]},{"dtype":"float","shape":[],"data":[3]}],
 		"output":{"dtype":"float","shape":[2],"data":[3,6]},"upstream":{"dtype":"float","shape":[2],"data":[5,7]},
 		"grads":[{"dtype":"float","shape":[2],"data":[15,21]},{"dtype":"float","shape":[],"data":[19]}]}`
 	alterations := []struct {

@@ -31,8 +31,8 @@ type Program func(dev *parallel.Device, options ...eager.Option) (Step, error)
 // Options changes what Check does. The zero value is thorough, on the default kernel set.
 type Options struct {
 	Workers []int // 2, 3, 7 and 64 if nil
-	// Devices is their number for all runs, for a program whose bits depend on it. With 0 there is one
-	// for each worker.
+	// Devices fixes the number of devices in all runs, for a program whose bits depend on it. With 0 there is
+	// one for each worker.
 	Devices  int
 	ISA      kernels.ISA
 	Bfloat16 bool
@@ -151,7 +151,8 @@ func (o Options) run(program Program, count int, see func(round int, got uint64)
 		for i := 0; err == nil && i < len(results); i++ {
 			err = write(&got, results[i])
 		}
-		if err = cmp.Or(falseClaim, err); err == nil {
+		err = cmp.Or(falseClaim, err)
+		if err == nil {
 			err = see(round, got.Sum64())
 		}
 	}

@@ -43,8 +43,8 @@ func losses() (map[string]loss, error) {
 		},
 		"a contrast of each row with the others": {
 			func(c *eager.Context, z *eager.Tensor) *eager.Tensor {
-				return c.Mean(c.SparseSoftmaxCrossEntropy(c.MatMulT(z, z, false, true),
-					c.Range(eager.Int64, 0, float64(z.Shape()[0]), 1)))
+				labels := c.Range(eager.Int64, 0, float64(z.Shape()[0]), 1)
+				return c.Mean(c.SparseSoftmaxCrossEntropy(c.MatMulT(z, z, false, true), labels))
 			},
 			func(z func(int, int) float64) float64 {
 				dot := func(a, b int) float64 { return sum(width, func(k int) float64 { return z(a, k) * z(b, k) }) }
@@ -57,17 +57,16 @@ func losses() (map[string]loss, error) {
 			func(c *eager.Context, z *eager.Tensor) *eager.Tensor { return c.Mean(c.Mul(c.Softmax(z, 0), z)) },
 			func(z func(int, int) float64) float64 {
 				return sum(width, func(k int) float64 {
-					return sum(rows, func(a int) float64 {
-						return math.Exp(z(a, k)) * z(a, k)
-					}) / sum(rows, func(a int) float64 { return math.Exp(z(a, k)) })
+					weighted := sum(rows, func(a int) float64 { return math.Exp(z(a, k)) * z(a, k) })
+					return weighted / sum(rows, func(a int) float64 { return math.Exp(z(a, k)) })
 				}) / (rows * width)
 			},
 		},
 		"dropout on a time-first tensor": {
 			func(c *eager.Context, z *eager.Tensor) *eager.Tensor {
 				z = c.Transpose(z)
-				return c.Mean(c.Where(c.Less(c.RandomUniformLike(key, z), eager.Scalar(0.5)),
-					c.Square(z), eager.Scalar(0.0)))
+				kept := c.Less(c.RandomUniformLike(key, z), eager.Scalar(0.5))
+				return c.Mean(c.Where(kept, c.Square(z), eager.Scalar(0.0)))
 			},
 			func(z func(int, int) float64) float64 {
 				return sum(width*rows, func(i int) float64 {
@@ -107,7 +106,8 @@ func Check(c *eager.Context) error {
 			out, err := expect.Prepare(eagerly, body)(c, parallel.Split(c, eager.FromSlice(x, rows, width)))
 			for i := 0; err == nil && i < len(want); i++ {
 				var got float64
-				if got, err = out[i].Item(); err == nil && !(math.Abs(got-want[i]) <= 1e-8) {
+				got, err = out[i].Item()
+				if err == nil && !(math.Abs(got-want[i]) <= 1e-8) {
 					err = fmt.Errorf("result %d is %v, want %v", i, got, want[i])
 				}
 			}
