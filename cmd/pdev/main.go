@@ -40,8 +40,8 @@ status is 0 for success, 2 for a wrong call and 1 for any other failure.`,
 	a.addFlags(root)
 	addVersion(a, root)
 	root.AddCommand(
-		newTrainCommand(a), newEvalCommand(a), newPredictCommand(a), newGenerateCommand(a), newInspectCommand(a),
-		newRunCommand(a), newExportCommand(a),
+		newTrainCommand(a), newEvalCommand(a), newPredictCommand(a), newGenerateCommand(a), newEmbedCommand(a),
+		newTokenizeCommand(a), newInspectCommand(a), newRunCommand(a), newExportCommand(a),
 		newDevicesCommand(a), newDoctorCommand(a), newBenchCommand(a), newCompletionCommand(a),
 	)
 	root.SetHelpCommand(newHelpCommand())

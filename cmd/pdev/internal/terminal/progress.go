@@ -21,14 +21,17 @@ type Progress struct {
 
 // NewProgress returns the bar of a run that goes from step first to step last.
 func NewProgress(s *Stream, first, last int) *Progress {
-	bar := progressbar.NewOptions(max(last-first, 1),
+	return &Progress{stream: s, bar: newBar(s, max(last-first, 1)), first: first, began: time.Now()}
+}
+
+func newBar(s *Stream, steps int) *progressbar.ProgressBar {
+	return progressbar.NewOptions(steps,
 		progressbar.OptionSetWriter(s.w),
 		progressbar.OptionSetWidth(20),
 		progressbar.OptionSetTheme(progressbar.Theme{Saucer: "█", SaucerPadding: "░"}),
 		progressbar.OptionShowDescriptionAtLineEnd(),
 		progressbar.OptionUseANSICodes(true),
 		progressbar.OptionClearOnFinish())
-	return &Progress{stream: s, bar: bar, first: first, began: time.Now()}
 }
 
 const (
@@ -52,12 +55,16 @@ func (p *Progress) Step(step, samples int, loss float64) {
 	rate := float64(p.samples) / max(now.Sub(p.began).Seconds(), 1e-6)
 	text := fmt.Sprintf("left  loss %s  %s samples/s", Number(p.lossSum/float64(p.losses)), Count(int(rate)))
 	p.drawn, p.lossSum, p.losses = now, 0, 0
+	s.draw(p.bar, step-p.first, text)
+}
+
+func (s *Stream) draw(bar *progressbar.ProgressBar, step int, text string) {
 	if spare := s.width() - barColumns; spare >= 0 {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.bar = p.bar
-		_ = p.bar.Set(step - p.first) // the results' own lines report a broken stream
-		p.bar.Describe(text[:min(len(text), spare)])
+		s.bar = bar
+		_ = bar.Set(step) // the results' own lines report a broken stream
+		bar.Describe(text[:min(len(text), spare)])
 	}
 }
 
