@@ -20,11 +20,13 @@ type benchmark struct {
 
 func catalog() []benchmark {
 	return slices.Concat(trainingBenchmarks(), inferenceBenchmarks(), gemmBenchmarks(), kernelBenchmarks(),
-		dispatchBenchmarks(), allReduceBenchmarks(), ceilingBenchmarks(), variantBenchmarks(), sweepBenchmarks())
+		dispatchBenchmarks(), allReduceBenchmarks(), ceilingBenchmarks(), tuningBenchmarks(), variantBenchmarks(),
+		sweepBenchmarks())
 }
 
 // Select returns the names of the benchmarks that begin with any of the prefixes,
-// each once and in a fixed order. With no prefix it returns those that have a peer.
+// each once and in a fixed order. With no prefix it returns those that have a peer,
+// but for the published models, which take minutes.
 // A prefix that matches nothing is an error, which lists the names.
 func Select(prefixes ...string) ([]string, error) {
 	var all, chosen []string

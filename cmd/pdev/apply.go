@@ -27,7 +27,16 @@ func applyCommand(a *app, cmd *cobra.Command, purpose data.Purpose, apply applie
 	countFlag(cmd, &input.ImageSize, "image-size", 1, 4096,
 		"resize images to N by N, for an ONNX file that takes any size")
 	pixelFlags(cmd, &input.Normalize, &input.Crop)
-	countFlag(cmd, &input.Batch, "batch", 1, manyTimes, "rows at a time (default: 256; for gpt 16, for ONNX 32)")
+	cmd.Flags().StringSliceVar(&input.Text, "text", nil,
+		"for a published model, the `NAME` of the column of text, or two for pairs")
+	completeWith(cmd, "text")
+	if purpose == data.Scoring {
+		textFlag(cmd, &input.Label, "label", "NAME", "for a published model, the target column")
+		completeWith(cmd, "label")
+	}
+	lengthFlag(cmd, &input.Length)
+	weightsFlag(cmd, &input.Weights)
+	countFlag(cmd, &input.Batch, "batch", 1, manyTimes, "rows at a time (default: by the model)")
 	devicesFlag(cmd, &device.Devices)
 	precisionFlag(cmd, &device.Bfloat16)
 	cmd.Args = arguments("MODEL")
@@ -38,8 +47,8 @@ func applyCommand(a *app, cmd *cobra.Command, purpose data.Purpose, apply applie
 		return nil
 	}
 	cmd.RunE = a.onFirstTask(func(ctx context.Context, args []string) error {
-		input.Logger = a.log
-		in, err := recipe.Open(args[0], input, purpose)
+		input.Logger, input.Progress = a.log, a.downloadBar()
+		in, err := recipe.Open(ctx, args[0], input, purpose)
 		if err != nil {
 			return err
 		}

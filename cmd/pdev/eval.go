@@ -27,7 +27,7 @@ A table has a test split only if it is the one that the model was trained on.`,
 }
 
 func evaluate(ctx context.Context, a *app, in *recipe.Inference, dev *parallel.Device) error {
-	encoding := in.Model.Encoding()
+	encoding := in.Encoding
 	m, err := in.Evaluate(ctx, dev)
 	if err != nil {
 		return err
@@ -57,7 +57,11 @@ func evaluate(ctx context.Context, a *app, in *recipe.Inference, dev *parallel.D
 	}
 	a.field("Examples", "%s (%s rows)", terminal.Count(m.Examples), report.Rows)
 	a.field("Loss", "%v", report.Loss)
-	if report.Accuracy == nil {
+	switch {
+	case report.Accuracy == nil && report.RMSE == nil:
+		a.field("Perplexity", "%v", figure(math.Exp(m.Loss)))
+		return nil
+	case report.Accuracy == nil:
 		a.field("RMSE", "%v", report.RMSE)
 		a.field("MAE", "%v", report.MAE)
 		a.field("R²", "%v", report.R2)

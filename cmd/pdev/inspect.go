@@ -13,6 +13,7 @@ import (
 	"github.com/pdev/pdev/internal/format"
 	"github.com/pdev/pdev/internal/format/onnxfile"
 	"github.com/pdev/pdev/internal/message"
+	"github.com/pdev/pdev/pretrained"
 	"github.com/pdev/pdev/train/checkpoint"
 	"github.com/pdev/pdev/train/recipe"
 )
@@ -25,10 +26,14 @@ func newInspectCommand(a *app) *cobra.Command {
 		Long: `List the tensors and metadata of a model, a checkpoint or any other safetensors file.
 A checkpoint's checksum is verified. Long metadata is cut short, except in JSON.
 
-Of an ONNX file, list the inputs, the outputs, what would be trained, and what is not supported.`,
+Of an ONNX file, list the inputs, the outputs, what would be trained, and what is not supported.
+Of a model's folder or hf:OWNER/NAME, list its architecture, its task, its classes and its tensors.`,
 		Example: "  pdev inspect model.safetensors",
 		Args:    arguments("FILE"),
-		RunE: a.onFirstTask(func(_ context.Context, args []string) error {
+		RunE: a.onFirstTask(func(ctx context.Context, args []string) error {
+			if pretrained.IsModel(args[0]) {
+				return inspectPretrained(ctx, a, args[0])
+			}
 			if onnxfile.IsPath(args[0]) {
 				return inspectONNX(a, args[0], nodes)
 			}

@@ -43,6 +43,8 @@ func scoreOf(m *train.Metrics, e *data.Encoding) score {
 	switch {
 	case m == nil:
 		return score{}
+	case e.Task != data.Regression && m.Classes == 0: // a published decoder, whose logits are never all there
+		return score{Loss: new(figure(m.Loss))}
 	case e.Task != data.Regression:
 		return score{Loss: new(figure(m.Loss)), Accuracy: new(figure(m.Accuracy))}
 	}

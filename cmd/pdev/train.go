@@ -23,6 +23,7 @@ With no flags, train an MLP on the embedded UCI handwritten digits
 (E. Alpaydin and C. Kaynak, CC BY 4.0).`,
 		Example: `  pdev train
   pdev train --data penguins.csv --label species --out penguins.safetensors
+  pdev train --model hf:sentence-transformers/all-MiniLM-L6-v2 --data tickets.csv --label team --out router
   pdev train --data fashion-mnist --model cnn --checkpoint run.ckpt --plot curves.png
   mpirun -np 4 --host a,b,c,d --bind-to none pdev train --data book.txt --model gpt`,
 		Args: func(_ *cobra.Command, args []string) error {
@@ -55,7 +56,7 @@ type training struct {
 
 func (t *training) run(ctx context.Context) error {
 	cfg := t.config
-	cfg.Cluster, cfg.Logger, cfg.Stop = t.cluster, t.log, t.stop.Done()
+	cfg.Cluster, cfg.Logger, cfg.Stop, cfg.Progress = t.cluster, t.log, t.stop.Done(), t.downloadBar()
 	cfg.OtherOutputs = []recipe.File{{Flag: "--plot", Path: t.plot}, {Flag: "--trace", Path: t.trace}}
 	run, err := recipe.New(ctx, cfg)
 	if err != nil {

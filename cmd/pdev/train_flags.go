@@ -37,7 +37,8 @@ func (o *trainOptions) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&o.device.Pin, "pin", false, "bind each worker to a CPU, on a machine that runs nothing else")
 	cmd.Flags().BoolVar(&c.Eager, "eager", false, "run op by op, with no tracing")
 
-	pathFlag(cmd, &c.Out, "out", "write the trained model, as safetensors or, if the name ends in .onnx, as ONNX")
+	pathFlag(cmd, &c.Out, "out", "write the trained model, as safetensors or, if the name ends in .onnx, as ONNX; "+
+		"a published model as a folder")
 	pathFlag(cmd, &c.Checkpoint, "checkpoint", "save all training state here, and continue from it if it exists")
 	countFlag(cmd, &c.CheckpointEvery, "checkpoint-every", 1, manyTimes,
 		"steps between checkpoints (default: an epoch)")
@@ -65,7 +66,7 @@ func addDataFlags(cmd *cobra.Command, c *recipe.Config) {
 		{&c.Categorical, "categorical", "to read as categories, even if they hold numbers, and with letter case kept"},
 		{&c.Numeric, "numeric", "to read as amounts, even if they look like identifiers"},
 		{&c.Dates, "dates", "to read as dates or times"},
-		{&c.Text, "text", "to read as words"},
+		{&c.Text, "text", "to read as words; for a published model, the text or the pair"},
 	} {
 		cmd.Flags().StringSliceVar(f.names, f.name, nil, "`NAMES` of columns "+f.usage)
 		completeWith(cmd, f.name)
@@ -134,13 +135,13 @@ func spellingFlags(cmd *cobra.Command, encoding, decimal, dateOrder *string) {
 
 func addModelFlags(cmd *cobra.Command, c *recipe.Config) {
 	kinds := models.Kinds()
-	cmd.Flags().Var(&checkedFlag{strings.Join(kinds, "|") + "|M.onnx", "", func(text string) error {
+	cmd.Flags().Var(&checkedFlag{strings.Join(kinds, "|") + "|M.onnx|FOLDER|hf:NAME", "", func(text string) error {
 		c.Model = text
 		if text == "" {
 			return errors.New("give a kind of model or a path")
 		}
 		return nil
-	}}, "model", "the architecture, or an ONNX file to fine-tune "+
+	}}, "model", "the architecture, or an ONNX file or a published model to fine-tune "+
 		"(default: mlp; for a table tabular, for a folder of images resnet)")
 	complete := func(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
 		if slices.ContainsFunc(kinds, func(kind string) bool { return strings.HasPrefix(kind, typed) }) {
@@ -166,6 +167,10 @@ func addModelFlags(cmd *cobra.Command, c *recipe.Config) {
 	choiceFlag(cmd, &c.Flatten, "flatten",
 		"the order in which another program's cnn, given as --init, flattens its features (default nchw)",
 		"nchw", "nhwc")
+	lengthFlag(cmd, &c.Length)
+	countFlag(cmd, &c.LoRA, "lora", 1, 4096, "train adapters of this rank on a published model, and not its weights")
+	cmd.Flags().BoolVar(&c.Merge, "merge", false, "add the adapters into the weights that --out writes")
+	weightsFlag(cmd, &c.Weights)
 	pathFlag(cmd, &c.Init, "init", "start from these weights, written by pdev or PyTorch")
 	cmd.Flags().StringArrayVar(&c.Freeze, "freeze", nil,
 		"keep the weights whose names match this `PATTERN`, such as 'encoder.*', as they are; it may be repeated")
@@ -174,6 +179,11 @@ func addModelFlags(cmd *cobra.Command, c *recipe.Config) {
 	for _, name := range []string{"hidden", "channels", "freeze", "unfreeze"} {
 		completeWith(cmd, name)
 	}
+}
+
+func lengthFlag(cmd *cobra.Command, length *int) {
+	countFlag(cmd, length, "length", 2, manyTimes,
+		"cut a published model's texts to N tokens (default: the model's; for a decoder at most 1024)")
 }
 
 func parseWidths(text, advice string) (widths []int, err error) {
@@ -206,15 +216,17 @@ func addRunFlags(cmd *cobra.Command, c *recipe.Config) {
 }
 
 func addOptimizerFlags(cmd *cobra.Command, c *recipe.Config) {
-	choiceFlag(cmd, &c.Optimizer, "optimizer", "the update rule (default adam)", recipe.Optimizers()...)
-	optionalNumberFlag(cmd, &c.Rate, "lr", "the learning rate (default: 0.001; for tabular 0.002, with adagrad 0.01)")
+	choiceFlag(cmd, &c.Optimizer, "optimizer",
+		"the update rule (default: adam; for a published model adamw, with warm-up, decay and clipping)", recipe.Optimizers()...)
+	optionalNumberFlag(cmd, &c.Rate, "lr",
+		"the learning rate (default: 0.001; for tabular 0.002, with adagrad 0.01; for a published model by its size)")
 	numberFlag(cmd, &c.Momentum, "momentum", anyNumber, "the momentum of sgd or rmsprop")
 	cmd.Flags().BoolVar(&c.Nesterov, "nesterov", false, "use Nesterov's momentum")
 	optionalNumberFlag(cmd, &c.WeightDecay, "weight-decay",
 		"the L2 penalty, or adamw's decoupled decay (default: 0; with adamw 0.01, for tabular by the rows)")
 	numberFlag(cmd, &c.Clip, "clip", anyNumber, "limit the norm of all gradients together")
-	choiceFlag(cmd, &c.Schedule, "schedule", "how the learning rate falls (default constant)",
-		"constant", "cosine", "step")
+	choiceFlag(cmd, &c.Schedule, "schedule", "how the learning rate falls (default: constant; for a published model linear)",
+		"constant", "cosine", "linear", "step")
 	countFlag(cmd, &c.DecayEvery, "decay-every", 1, manyTimes,
 		"for --schedule step, divide the rate by 10 every N steps")
 	countFlag(cmd, &c.Warmup, "warmup", 0, manyTimes, "first raise the learning rate over N steps")

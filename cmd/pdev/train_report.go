@@ -103,6 +103,8 @@ func (r *trainingReport) describeData() string {
 		text += "; " + terminal.Plural(e.Outputs, "class")
 	case data.Regression:
 		text += "; regression"
+	case recipe.Similarity:
+		text += "; pairs that belong together"
 	}
 	if e.Table != nil {
 		text += " of " + strconv.Quote(e.Table.Label.Name)
@@ -161,6 +163,8 @@ func (r *trainingReport) scoreColumns(validation, test *train.Metrics) (columns 
 		columns = append(columns, column{"test loss", s.Loss.String()}, column{"test accuracy", s.Accuracy.percent()})
 	case s.RMSE != nil:
 		columns = append(columns, column{"test loss", s.Loss.String()}, column{"test RMSE", s.RMSE.String()})
+	case s.Loss != nil:
+		columns = append(columns, column{"test loss", s.Loss.String()})
 	}
 	return columns
 }

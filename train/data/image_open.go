@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"image"
 
 	"github.com/pdev/pdev/internal/data/images"
 	"github.com/pdev/pdev/internal/format/picture"
@@ -18,6 +19,9 @@ const maxImageSize = 4096
 type ImageEncoding struct {
 	// Crop is as in [Options]. With 0 the whole image is stretched.
 	Crop float64 `json:"crop,omitempty"`
+	// Fit, if set, resizes and crops an image in place of pdev's own way, as a published model's settings do.
+	// It is not stored.
+	Fit func(image.Image) (*image.RGBA, error) `json:"-"`
 }
 
 func validCrop(crop float64) bool { return crop == 0 || crop >= 0.01 && crop <= 1 }
@@ -25,7 +29,8 @@ func validCrop(crop float64) bool { return crop == 0 || crop >= 0.01 && crop <= 
 // imageFormat returns how a model of images takes them. One of uint8 arrays may be that too.
 func (e *Encoding) imageFormat() (picture.Format, error) {
 	l, ok := picture.LayoutOf(e.Shape)
-	f := picture.Format{Layout: l, Crop: cmp.Or(e.Images, &ImageEncoding{}).Crop, OldReading: e.OldReading}
+	files := cmp.Or(e.Images, &ImageEncoding{})
+	f := picture.Format{Layout: l, Crop: files.Crop, Fit: files.Fit, OldReading: e.OldReading}
 	switch {
 	case e.Table != nil || e.Task == NextToken:
 		return f, errors.New("the model was trained on a table or a text, not on images")
@@ -56,7 +61,7 @@ func openImages(o opener, inputs []*input, opts Options) (*Bundle, error) {
 		paths = append(paths, in.path)
 	}
 	if opts.Encoding != nil && opts.Crop > 0 {
-		opts.Encoding.Images = &ImageEncoding{opts.Crop}
+		opts.Encoding.Images = &ImageEncoding{Crop: opts.Crop}
 	}
 	if len(inputs) == 1 && inputs[0].file != nil && opts.Encoding != nil {
 		return openImage(inputs[0].entries[0], opts, o.budget)
@@ -77,7 +82,7 @@ func openImages(o opener, inputs []*input, opts Options) (*Bundle, error) {
 	}
 	fitted := &Encoding{
 		Version: EncodingVersion, Task: Classification, Outputs: max(len(opts.Classes), 1), Classes: opts.Classes,
-		Scaled: true, Images: &ImageEncoding{opts.Crop},
+		Scaled: true, Images: &ImageEncoding{Crop: opts.Crop},
 	}
 	opening := &imageOpening{opts, &Bundle{Encoding: cmp.Or(opts.Encoding, fitted)}, images.NewReader(search)}
 	search.Report(opening.bundle.note)
@@ -152,8 +157,7 @@ func (o *imageOpening) findSplits(inputs []*input, tops []*images.Folder) (split
 	var untested []string
 	for i, top := range tops {
 		if len(top.Folders) == 0 {
-			return splits, source.InFile(inputs[i].name,
-				errors.New("its images lie in no subfolder; put those of each class in a subfolder of that name"))
+			return splits, source.InFile(inputs[i].name, errNoClasses)
 		}
 		found := images.FindSplits(top, known, o.bundle.note)
 		splits.Add(found)

@@ -46,7 +46,7 @@ func (p *Predictor) predict(ctx context.Context, dev *parallel.Device, source ro
 			if slices.ContainsFunc(one, func(v float32) bool { return v-v != 0 }) {
 				return fmt.Errorf("the model's output for row %d is not finite; check that row for huge values", first)
 			}
-			if err := each(newPrediction(p.encoding, one)); err != nil {
+			if err := each(NewPrediction(p.encoding, one)); err != nil {
 				return err
 			}
 		}

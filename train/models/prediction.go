@@ -26,8 +26,8 @@ type Prediction struct {
 	numeric bool // the class is a number
 }
 
-// newPrediction takes a row's finite outputs.
-func newPrediction(e *data.Encoding, outputs []float32) Prediction {
+// NewPrediction returns what a row's finite outputs mean.
+func NewPrediction(e *data.Encoding, outputs []float32) Prediction {
 	if e.Task == data.Regression {
 		// The digits of a float32, and more where the label's mean is far larger than its spread.
 		p := Prediction{digits: 7}

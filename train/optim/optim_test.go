@@ -175,3 +175,11 @@ func BenchmarkAdamAsMomentsDecay(b *testing.B) {
 		})
 	}
 }
+
+func TestLinearRisesAndThenFallsToZero(t *testing.T) {
+	for step, want := range []float64{0.5, 1, 1, 0.75, 0.5, 0.25, 0, 0} {
+		if got := (optim.Linear{Warmup: 0.34}).Factor(step, 6); got != want {
+			t.Errorf("step %d has the factor %v, want %v", step, got, want)
+		}
+	}
+}

@@ -10,7 +10,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pdev/pdev/collective"
+	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/message"
+	"github.com/pdev/pdev/pretrained/hub"
 	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/data"
 	"github.com/pdev/pdev/train/models"
@@ -40,8 +42,14 @@ type Config struct {
 	Crop    float64
 	Augment bool
 
-	// Model is one of [models.Kinds], or the path of an ONNX file.
+	// Model is one of [models.Kinds], the path of an ONNX file, or a published model as [pretrained.Open] takes it.
 	Model string
+	// These are for a published model.
+	Length, LoRA int
+	Merge        bool
+	Weights      eager.DType
+	// Progress is told how far the download of a model has come.
+	Progress func(hub.Progress)
 	// Recipe takes the place of Model, for a kind of model that another package defines.
 	Recipe Recipe
 	// Hidden has the widths of the hidden layers. Nil means the model's default, and an empty list none.
@@ -100,22 +108,35 @@ const patienceNeedsRows = "--patience needs rows to judge by: add --validation 0
 
 // Check reports what is wrong with the settings, as far as that shows without reading a file. [New] calls it.
 func (c *Config) Check() error {
-	gpt, noData := c.Model == models.GPT, len(c.Data) == 0
+	gpt, published, noData := c.Model == models.GPT, isPretrained(c.Model), len(c.Data) == 0
 	isOneOf := func(value string, choices ...string) bool { return value == "" || slices.Contains(choices, value) }
 	for _, rule := range []struct {
 		broken bool
 		advice string
 	}{
 		{c.Recipe != nil && c.Model != "", "set Model or Recipe, not both"},
-		{!isOneOf(c.Model, models.Kinds()...) && !isGraph(c.Model),
-			fmt.Sprintf("--model %s: choose one of %s, or give an ONNX file",
+		{!isOneOf(c.Model, models.Kinds()...) && !isGraph(c.Model) && !published,
+			fmt.Sprintf("--model %s: choose one of %s, or give an ONNX file, a model's folder or hf:OWNER/NAME",
 				message.Quote(c.Model), strings.Join(models.Kinds(), " "))},
+		{!published && (c.Length != 0 || c.LoRA != 0 || c.Merge || c.Weights != 0),
+			"--length, --lora, --merge and --weights need a --model that is a folder or hf:OWNER/NAME"},
+		{published && noData, "a published model needs rows to be tuned on: give --data"},
+		{published && (c.Hidden != nil || c.Init != ""),
+			"a published model has its own layers and weights: leave out --hidden and --init"},
+		{published && (len(c.Categorical)+len(c.Numeric)+len(c.Dates) > 0 || c.DateOrder != ""),
+			"a published model takes only text from a table: leave out --categorical, --numeric and the flags of dates"},
+		{published && len(c.Text) > 2, "--text names one column, or two for pairs"},
+		{published && hasONNXName(c.Out), "--out is a folder for a published model, and not ONNX"},
+		{c.Merge && c.Out == "", "--merge needs a folder to write: add --out"},
+		{c.Merge && c.Weights != 0, "--merge needs the weights as they were published: leave out --weights"},
 		{len(c.Unfreeze) > 0 && !isGraph(c.Model), "--unfreeze needs a --model that is an ONNX file"},
 		{!isOneOf(c.Optimizer, Optimizers()...), "--optimizer: choose one of " + strings.Join(Optimizers(), " ")},
-		{!isOneOf(c.Schedule, "constant", "cosine", "step"), "--schedule: choose one of constant cosine step"},
+		{!isOneOf(c.Schedule, "constant", "cosine", "linear", "step"),
+			"--schedule: choose one of constant cosine linear step"},
 		{!isOneOf(c.ClassWeights, "balanced"), "--class-weights can only be balanced"},
 		{!isOneOf(c.Flatten, "nchw", "nhwc"), "--flatten: choose nchw or nhwc"},
-		{min(c.Epochs, c.Steps, c.Batch, c.Patience, c.Blocks, c.DecayEvery, c.Warmup, c.CheckpointEvery) < 0,
+		{min(c.Epochs, c.Steps, c.Batch, c.Patience, c.Blocks, c.DecayEvery, c.Warmup, c.CheckpointEvery) < 0 ||
+			min(c.Length, c.LoRA) < 0,
 			"a count of epochs, steps, rows or blocks cannot be negative"},
 		{!(c.Validation >= 0 && c.Validation < 1), "--validation is a share of the rows: at least 0, and below 1"},
 		{slices.Contains(c.Data, ""), "--data has an empty path"},

@@ -44,7 +44,7 @@ func ExampleOpen() {
 	_, err = recipe.Train(ctx, recipe.Config{Model: first, Epochs: 1, Out: tuned})
 	check(err)
 
-	digits, err := recipe.Open(tuned, recipe.Input{}, data.Predicting)
+	digits, err := recipe.Open(context.Background(), tuned, recipe.Input{}, data.Predicting)
 	check(err)
 	var classes []string
 	check(digits.Predict(ctx, nil, func(p models.Prediction) error {

@@ -9,12 +9,15 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/format/onnxfile"
 	"github.com/pdev/pdev/parallel"
+	"github.com/pdev/pdev/pretrained/hub"
 	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/data"
 	"github.com/pdev/pdev/train/metric"
 	"github.com/pdev/pdev/train/models"
+	"github.com/pdev/pdev/train/nn"
 )
 
 // Input says which rows to give a saved model. Each field is the flag of pdev eval and pdev predict
@@ -29,6 +32,12 @@ type Input struct {
 	ImageSize                    int
 	Crop                         float64
 	Batch                        int
+	// These are for a published model.
+	Text     []string
+	Label    string
+	Length   int
+	Weights  eager.DType
+	Progress func(hub.Progress)
 	// Logger is told what was assumed about the data and the model.
 	Logger *zap.Logger
 }
@@ -37,23 +46,33 @@ func (in Input) source(purpose data.Purpose) Source {
 	log := cmp.Or(in.Logger, zap.NewNop())
 	return Source{Paths: in.Data, Normalize: in.Normalize, Logger: log, Options: data.Options{
 		Purpose: purpose, Test: in.Test, Task: in.Task, ImageSize: in.ImageSize, Crop: in.Crop,
-		Charset: in.Encoding, Decimal: in.Decimal, DateOrder: in.DateOrder,
+		Charset: in.Encoding, Decimal: in.Decimal, DateOrder: in.DateOrder, Text: in.Text, Label: in.Label,
 	}}
 }
 
 // Inference is a saved model with rows to run it on.
 type Inference struct {
+	// Model is nil for a published model of text.
 	Model *models.Predictor
+	// Encoding says what the model's outputs mean.
+	Encoding *data.Encoding
 	// Rows has the rows as its Test.
 	Rows *data.Bundle
 	// Batch is how many rows run at a time.
 	Batch int
 	// Scorer configures the trainer that scores the model.
 	Scorer train.Config
+
+	network nn.Module
+	predict func(context.Context, *parallel.Device, func(models.Prediction) error) error // in place of the Model's
 }
 
 // OpenModel is [models.Open], with errors that say what to do.
 func OpenModel(path string) (*models.Predictor, error) {
+	if _, ok := originOf(path); ok {
+		return nil, fmt.Errorf("%s is a published model or a checkpoint of one, which this command does not take; "+
+			"pdev train --out writes a folder that transformers opens", path)
+	}
 	model, err := models.Open(path)
 	if errors.Is(err, models.ErrNoDescription) {
 		return nil, fmt.Errorf("%w; add that with 'pdev train --init %s --steps 1 --lr 0 --out FILE' "+
@@ -62,9 +81,9 @@ func OpenModel(path string) (*models.Predictor, error) {
 	return model, Advise(err)
 }
 
-// Open reads a model, a checkpoint or an ONNX file, and rows for it. The purpose is [data.Scoring]
+// Open reads a model, a checkpoint, an ONNX file or a published model, and rows for it. The purpose is [data.Scoring]
 // for [Inference.Evaluate], or [data.Predicting] for [Inference.Predict].
-func Open(path string, input Input, purpose data.Purpose) (*Inference, error) {
+func Open(ctx context.Context, path string, input Input, purpose data.Purpose) (*Inference, error) {
 	source := input.source(purpose)
 	if err := source.check(); err != nil {
 		return nil, configError{err}
@@ -73,6 +92,15 @@ func Open(path string, input Input, purpose data.Purpose) (*Inference, error) {
 		source.Paths, source.Test = []string{input.Test}, data.TestNone // as in the run, those rows are the test split
 	}
 	in := &Inference{Batch: input.Batch}
+	if o, ok := originOf(path); ok {
+		if err := in.openPublished(ctx, path, o, input, source); err != nil {
+			return nil, err
+		}
+		return in, nil
+	}
+	if len(input.Text) > 0 || input.Label != "" || input.Length != 0 || input.Weights != 0 {
+		return nil, configErrorf("--text, --label, --length and --weights are for a model's folder or hf:OWNER/NAME")
+	}
 	open := in.openBuiltIn
 	if onnxfile.IsPath(path) {
 		open = in.openGraph
@@ -80,6 +108,7 @@ func Open(path string, input Input, purpose data.Purpose) (*Inference, error) {
 	if err := open(path, source); err != nil {
 		return nil, err
 	}
+	in.Encoding = in.Model.Encoding()
 	in.Batch = cmp.Or(in.Batch, largestBatch(in.Model.Description().Kind))
 	return in, nil
 }
@@ -127,10 +156,14 @@ func (in *Inference) overrideTask(task data.Task, purpose data.Purpose) (err err
 // runs on the calling goroutine.
 func (in *Inference) Evaluate(ctx context.Context, dev *parallel.Device) (*train.Metrics, error) {
 	cfg := in.Scorer
-	if e := in.Model.Encoding(); e.Task == data.Classification && e.Outputs == 2 {
+	if e := in.Encoding; e.Task == data.Classification && e.Outputs == 2 {
 		cfg.Metrics = []metric.Metric{metric.AUC()}
 	}
-	trainer, err := train.New(dev, in.Model.Module(), cfg)
+	network := in.network
+	if network == nil {
+		network = in.Model.Module()
+	}
+	trainer, err := train.New(dev, network, cfg)
 	if err != nil {
 		return nil, adviseOnMemory(err, smallerBatch)
 	}
@@ -140,6 +173,9 @@ func (in *Inference) Evaluate(ctx context.Context, dev *parallel.Device) (*train
 
 // Predict calls each with the result for every row, in order, until there is an error.
 func (in *Inference) Predict(ctx context.Context, dev *parallel.Device, each func(models.Prediction) error) error {
+	if in.predict != nil {
+		return adviseOnMemory(in.predict(ctx, dev, each), smallerBatch)
+	}
 	return adviseOnMemory(in.Model.PredictEach(ctx, dev, in.Rows.Test, in.Batch, each), smallerBatch)
 }
 

@@ -82,7 +82,7 @@ func (r *Run) checkSaving() error {
 		weights += eager.Spec{Shape: v.Shape()}.Size()
 	}
 	needed := 4 * int64(weights) * int64(r.savingCopies())
-	if r.Out != "" { // which has the frozen weights too
+	if r.Out != "" && (!r.omitFrozen || r.Merge) { // which has the frozen weights too
 		needed = max(needed, 4*int64(r.Parameters))
 	}
 	if needed > array.Available() {
@@ -97,6 +97,12 @@ func (r *Run) checkSaving() error {
 
 // smallerModel is the way out when the weights are too many.
 func (r *Run) smallerModel() string {
+	switch published := isPretrained(r.Model); {
+	case published && r.omitFrozen:
+		return "lower --length, or give --weights int8 or int4"
+	case published:
+		return "train only adapters, with --lora 8"
+	}
 	switch r.Kind {
 	case models.CNN:
 		return "lower --hidden, --channels or --image-size"

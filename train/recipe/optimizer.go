@@ -54,6 +54,8 @@ func (c *Config) rateSchedule() optim.Schedule {
 	switch c.Schedule {
 	case "cosine":
 		schedule = optim.Cosine{}
+	case "linear":
+		schedule = optim.Linear{}
 	case "step":
 		schedule = optim.StepDecay{Every: c.DecayEvery}
 	}

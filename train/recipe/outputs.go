@@ -25,7 +25,14 @@ func (r *Run) checkOutputs() error {
 	for _, file := range dataFiles(testPath(r.Test)) {
 		inputs = append(inputs, File{"--test", file.Path})
 	}
-	return CheckOutputs(append([]File{{"--checkpoint", r.Checkpoint}, {"--out", r.Out}}, r.OtherOutputs...), inputs)
+	outputs := append([]File{{"--checkpoint", r.Checkpoint}, {"--out", r.Out}}, r.OtherOutputs...)
+	if isPretrained(r.Model) {
+		outputs = slices.Delete(outputs, 1, 2)
+		if err := checkOutFolder(r.Out, slices.Concat(inputs, outputs, []File{{"--tensorboard", r.TensorBoard}})); err != nil {
+			return err
+		}
+	}
+	return CheckOutputs(outputs, inputs)
 }
 
 // CheckOutputs reports, before any work is done, an output that cannot be written, or that is one of

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/parallel"
+	"github.com/pdev/pdev/pretrained"
 	"github.com/pdev/pdev/train"
 	"github.com/pdev/pdev/train/checkpoint"
 	"github.com/pdev/pdev/train/data"
@@ -53,9 +54,10 @@ type Run struct {
 	// Result is how far [Run.Fit] came.
 	Result train.Result
 
-	start    startingPoint
-	initFile *checkpoint.File // on the first task, until it is loaded
-	store    checkpoint.Store // of the checkpoint, on the first task
+	omitFrozen bool // the checkpoint and Out have only the weights that are trained
+	start      startingPoint
+	initFile   *checkpoint.File // on the first task, until it is loaded
+	store      checkpoint.Store // of the checkpoint, on the first task
 }
 
 // startingPoint is what the first task found in the files that only it reads.
@@ -95,6 +97,8 @@ func New(ctx context.Context, cfg Config) (*Run, error) {
 	r.Trainer = train.Config{Seed: cfg.Seed, Clip: cfg.Clip, Accumulate: cfg.Accumulate, Eager: cfg.Eager}
 	switch {
 	case r.Recipe != nil:
+	case isPretrained(r.Model):
+		r.Recipe = &tuning{ctx: ctx, published: published{origin: origin{Name: r.Model}}}
 	case isGraph(r.Model):
 		r.Recipe = &graphRecipe{path: r.Model}
 	default:
@@ -107,6 +111,7 @@ func New(ctx context.Context, cfg Config) (*Run, error) {
 	if err := r.prepareRows(); err != nil {
 		return nil, err
 	}
+	r.Trainer.Optimizer, r.Trainer.Schedule = r.algorithm(), r.rateSchedule()
 	if err := r.Recipe.Build(r); err != nil {
 		return nil, err
 	}
@@ -119,9 +124,11 @@ func New(ctx context.Context, cfg Config) (*Run, error) {
 		}
 		r.initFile = nil
 	}
-	r.Trainer.Optimizer, r.Trainer.Schedule = r.algorithm(), r.rateSchedule()
 	if err := r.weighClasses(ctx); err != nil {
 		return nil, err
+	}
+	if t, ok := r.Recipe.(*tuning); ok { // whose loss takes the classes' weights
+		t.configure(&r.Trainer)
 	}
 	return r, nil
 }
@@ -210,7 +217,7 @@ func (r *Run) Fit(ctx context.Context, dev *parallel.Device) error {
 		Epochs: r.Epochs, Steps: r.Steps, Batch: r.Batch, NoShuffle: r.NoShuffle, Patience: r.Patience,
 		Validation: r.Rows.Validation, Test: r.Rows.Test, TensorBoard: r.TensorBoard,
 		Checkpoint: r.store, CheckpointEvery: r.CheckpointEvery, About: r.checkpointAbout(),
-		Stop: r.Stop, OnStart: r.OnStart, OnEpoch: r.OnEpoch,
+		OmitFrozen: r.omitFrozen, Stop: r.Stop, OnStart: r.OnStart, OnEpoch: r.OnEpoch,
 	}
 	stepped := false
 	fit.OnStep = func(e train.StepEvent) error {
@@ -239,6 +246,9 @@ func (r *Run) Save() error {
 
 // Predictor returns the network with its encoding, ready for new rows.
 func (r *Run) Predictor() (*models.Predictor, error) {
+	if m, ok := r.Network.(*pretrained.Model); ok && m.Images == nil {
+		return nil, errors.New("a model of text has no predictor; give the run's Network to package pretrained")
+	}
 	return models.NewPredictor(r.Network, r.Rows.Encoding)
 }
 

@@ -26,7 +26,7 @@ func keepsBest(s *checkpoint.Summary) bool {
 func (r *Run) stopsEarly() bool {
 	const fewestRows = 20 // with fewer, those held out would tell nothing
 	switch {
-	case r.Rows.Encoding.Table == nil || r.keepsOldLength():
+	case r.Rows.Encoding.Table == nil || r.keepsOldLength() || isPretrained(r.Model):
 		return false
 	case r.Patience > 0:
 		return true

@@ -42,6 +42,9 @@ func parse(file source.Entry, opts Options, budget *source.Budget) (*table.Table
 	if err != nil {
 		return nil, err
 	}
+	if opts.asTexts {
+		return parseTexts(file.Name, text, hints, opts.Text, budget)
+	}
 	return table.Parse(text, hints, budget)
 }
 

@@ -26,6 +26,8 @@ type Options struct {
 	Features                                  bool
 	Charset                                   encoding.Encoding
 	Parquet                                   Reader
+
+	asTexts bool // the table is for ReadTexts
 }
 
 // Sheet is a table on its way to becoming data sets.
@@ -50,6 +52,16 @@ type Sheet struct {
 // Read parses files as one table, and reads the columns that the options need. Errors name a
 // file by its entry, unless that has no name.
 func Read(files []source.Entry, opts Options, budget *source.Budget) (*Sheet, error) {
+	t, name, err := parseAll(files, opts, budget)
+	if err != nil {
+		return nil, err
+	}
+	s, err := readSheet(&Sheet{Table: t}, opts, budget)
+	return s, source.InFile(name, err)
+}
+
+// parseAll also returns the name that errors about a lone file lack.
+func parseAll(files []source.Entry, opts Options, budget *source.Budget) (_ *table.Table, name string, _ error) {
 	var names []string
 	var tables []*table.Table
 	for _, file := range files {
@@ -57,22 +69,18 @@ func Read(files []source.Entry, opts Options, budget *source.Budget) (*Sheet, er
 		if errors.Is(err, table.ErrNoRows) && len(files) > 1 { // as some of a large table's parts have
 			continue
 		} else if err != nil {
-			return nil, source.InFile(file.Name, err)
+			return nil, "", source.InFile(file.Name, err)
 		}
 		names, tables = append(names, file.Name), append(tables, t)
 	}
 	switch {
 	case len(tables) == 0:
-		return nil, table.ErrNoRows
+		return nil, "", table.ErrNoRows
 	case len(files) == 1:
-		s, err := readSheet(&Sheet{Table: tables[0]}, opts, budget)
-		return s, source.InFile(names[0], err)
+		return tables[0], names[0], nil
 	}
 	t, err := table.Join(names, tables)
-	if err != nil {
-		return nil, err
-	}
-	return readSheet(&Sheet{Table: t}, opts, budget)
+	return t, "", err
 }
 
 // SortedByDate returns the name of a column by whose dates the rows are sorted, or "".

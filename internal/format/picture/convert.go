@@ -14,6 +14,8 @@ type Format struct {
 	Layout
 	// Crop is the share of the shorter side that a centre crop keeps. With 0 the whole image is stretched.
 	Crop float64
+	// Fit, if set, gives a file's upright image the layout's size, in place of Crop.
+	Fit func(image.Image) (*image.RGBA, error)
 	// OldReading keeps 8 bits of 16, and puts all that is transparent on white.
 	OldReading bool
 }
@@ -46,17 +48,7 @@ func convert(dst []uint16, to Format, img image.Image, o orientation) {
 	greyGround := !to.OldReading && hasWhiteOutline(small)
 	pixelStep, channelStep := to.Steps()
 	for i := range to.Height * to.Width {
-		x, y := i%to.Width, i/to.Width
-		if o.mirrorX {
-			x = to.Width - 1 - x
-		}
-		if o.mirrorY {
-			y = to.Height - 1 - y
-		}
-		if o.transposed {
-			x, y = y, x
-		}
-		c := small.RGBA64At(x, y)
+		c := small.RGBA64At(o.source(i%to.Width, i/to.Width, image.Pt(to.Width, to.Height), image.Point{}))
 		ground := uint32(0xffff-c.A) >> shift // the colours are premultiplied by alpha
 		if greyGround {
 			ground /= 2
@@ -68,6 +60,35 @@ func convert(dst []uint16, to Format, img image.Image, o orientation) {
 			out[0], out[channelStep], out[2*channelStep] = uint16(step*r), uint16(step*g), uint16(step*b)
 		}
 	}
+}
+
+// upright returns an image as it is meant to be seen.
+func upright(img image.Image, o orientation) image.Image {
+	if o == (orientation{}) {
+		return img
+	}
+	from := img.Bounds()
+	out := image.NewNRGBA(image.Rectangle{Max: o.stored(from.Dx(), from.Dy())})
+	for y := range out.Rect.Dy() {
+		for x := range out.Rect.Dx() {
+			out.Set(x, y, img.At(o.source(x, y, out.Rect.Size(), from.Min)))
+		}
+	}
+	return out
+}
+
+// source returns where a pixel of an upright image of some size is stored.
+func (o orientation) source(x, y int, size, origin image.Point) (int, int) {
+	if o.mirrorX {
+		x = size.X - 1 - x
+	}
+	if o.mirrorY {
+		y = size.Y - 1 - y
+	}
+	if o.transposed {
+		x, y = y, x
+	}
+	return origin.X + x, origin.Y + y
 }
 
 func isDeep(model color.Model) bool {

@@ -135,8 +135,15 @@ func (f *File) Decode(dst []uint16, to Format) (err error) {
 	if err := CheckSize(img.Bounds().Dx(), img.Bounds().Dy()); err != nil {
 		return err
 	}
-	convert(dst, to, img, f.orientation)
-	return nil
+	if to.Fit == nil {
+		convert(dst, to, img, f.orientation)
+		return nil
+	}
+	fitted, err := to.Fit(upright(img, f.orientation))
+	if err == nil {
+		Convert(dst, to, fitted)
+	}
+	return err
 }
 
 // catch keeps a fault in a decoder from ending a program that serves uploads.

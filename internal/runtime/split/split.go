@@ -93,7 +93,7 @@ func (d *Decision) adopt(along op.Along, in, out []array.Spec, lead layout.Split
 
 func onEveryTask(s layout.Split) bool {
 	tasks := s.Topology.PerTask()
-	return tasks == nil || tasks.Devices[tasks.Leaves()-1] < s.Rows
+	return tasks == nil || s.ByTask && tasks.Leaves() <= s.Rows || tasks.Devices[tasks.Leaves()-1] < s.Rows
 }
 
 // Joins reports whether the op needs the elements of input i in another split than it has.

@@ -1,0 +1,147 @@
+package recipe
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/pdev/pdev/internal/message"
+	"github.com/pdev/pdev/parallel"
+	"github.com/pdev/pdev/pretrained"
+	"github.com/pdev/pdev/train/checkpoint"
+	"github.com/pdev/pdev/train/data"
+	"github.com/pdev/pdev/train/models"
+)
+
+// originOf returns where the model of a path comes from, if that is published or a checkpoint of such a model.
+func originOf(path string) (o origin, ok bool) {
+	if isPretrained(path) {
+		return origin{Name: path}, true
+	}
+	summary, err := checkpoint.Inspect(checkpoint.Path(path))
+	return o, err == nil && json.Unmarshal(summary.Description, &o) == nil && o.Name != ""
+}
+
+func (in *Inference) openPublished(ctx context.Context, path string, o origin, input Input, s Source) (err error) {
+	if len(s.Paths) == 0 {
+		return configErrorf("a published model takes no digits: give --data")
+	}
+	p := &published{origin: o, length: input.Length, options: pretrained.Options{Progress: input.Progress}}
+	p.origin.Weights = cmp.Or(input.Weights, o.Weights)
+	if err := p.describe(ctx); err != nil {
+		return err
+	}
+	if o.Task != 0 {
+		if err := p.loadCheckpoint(ctx, path); err != nil {
+			return err
+		}
+	}
+	switch m := p.model; {
+	case s.Purpose != data.Predicting:
+	case m.Task == pretrained.LanguageModelling:
+		return fmt.Errorf("%s continues a text; use pdev generate", message.Quote(path))
+	case !m.Task.HasLabels():
+		return fmt.Errorf("%s has no classes; use pdev embed, or tune it with pdev train", message.Quote(path))
+	case m.Images == nil:
+		return in.openTexts(ctx, p, s)
+	}
+	in.Rows, err = p.read(ctx, s)
+	if err != nil {
+		return err
+	}
+	in.Encoding, in.network = in.Rows.Encoding, p.model
+	in.Batch = cmp.Or(in.Batch, p.defaultBatch(math.MaxInt))
+	p.configure(&in.Scorer)
+	if p.model.Images != nil {
+		in.Model, err = models.NewPredictor(p.model, in.Encoding)
+	}
+	return err
+}
+
+// loadCheckpoint makes the model as its run did, and gives it the checkpoint's weights.
+func (p *published) loadCheckpoint(ctx context.Context, path string) error {
+	p.options.Train = true
+	err := p.load(ctx, p.origin.Task, p.origin.Labels)
+	p.options.Train = false
+	if err != nil {
+		return fmt.Errorf("the model that %s was tuned from: %w", message.Quote(path), err)
+	}
+	file, err := checkpoint.Open(checkpoint.Path(path))
+	if err != nil {
+		return Advise(err)
+	}
+	return file.LoadModel(p.model)
+}
+
+// openTexts prepares to predict a table's rows, which the model's own batcher tokenizes.
+func (in *Inference) openTexts(ctx context.Context, p *published, s Source) error {
+	texts, err := s.readTexts(s.Paths, p.origin.Notes)
+	if err != nil {
+		return Advise(err)
+	}
+	if err := p.load(ctx, p.model.Task, nil); err != nil {
+		return err
+	}
+	m, e := p.model, p.encoding()
+	if s.Task != "" && s.Task != e.Task {
+		return configErrorf("the model was trained for %s, not %s: leave out --task", e.Task, s.Task)
+	}
+	in.Encoding, in.Rows = e, &data.Bundle{Encoding: e, Notes: texts.Notes, AllRows: true}
+	s.report(in.Rows)
+	in.predict = func(ctx context.Context, dev *parallel.Device, each func(models.Prediction) error) error {
+		c, err := pretrained.NewClassifier(m, pretrained.ServeOptions{Device: dev, MaxLength: p.length})
+		if err != nil {
+			return err
+		}
+		defer c.Close()
+		cut, rows, batch := 0, len(texts.Columns[0]), cmp.Or(in.Batch, 1024)
+		for first := 0; first < rows; first += batch {
+			scores, err := classify(ctx, c, texts.Columns, first, min(first+batch, rows))
+			if err != nil {
+				return fmt.Errorf("the rows from %d on: %w", first+1, err)
+			}
+			for _, score := range scores {
+				if score.Cut {
+					cut++
+				}
+				if err := predictFrom(m, e, score.Logits, each); err != nil {
+					return err
+				}
+			}
+		}
+		if cut > 0 {
+			s.Logger.Warn(cutNote(cut, rows, cmp.Or(p.length, m.MaxLength)))
+		}
+		return nil
+	}
+	return nil
+}
+
+func classify(ctx context.Context, c *pretrained.Classifier, columns [][]string, lo, hi int) ([]pretrained.Scores, error) {
+	if len(columns) == 1 {
+		return c.Classify(ctx, columns[0][lo:hi]...)
+	}
+	pairs := make([][2]string, hi-lo)
+	for i := range pairs {
+		pairs[i] = [2]string{columns[0][lo+i], columns[1][lo+i]}
+	}
+	return c.ClassifyPairs(ctx, pairs...)
+}
+
+func predictFrom(m *pretrained.Model, e *data.Encoding, logits []float32, each func(models.Prediction) error) error {
+	if slices.ContainsFunc(logits, func(x float32) bool { return x-x != 0 }) {
+		return errors.New("the model's outputs are not finite; its weights are damaged")
+	}
+	prediction := models.NewPrediction(e, logits)
+	if m.Task == pretrained.MultiLabel { // each class has a probability of its own
+		for i, logit := range logits {
+			prediction.Probabilities[i] = float32(1 / (1 + math.Exp(-float64(logit))))
+		}
+		prediction.Probability = slices.Max(prediction.Probabilities)
+	}
+	return each(prediction)
+}
