@@ -18,7 +18,8 @@ import (
 	"github.com/pdev/pdev/train/nn"
 )
 
-// The files of an adapter. PEFT has no place for labels, so those have a file of their own.
+// The files of an adapter. PEFT has no place for labels, so those have a file of their own, whose settings
+// can be passed to from_pretrained.
 const (
 	adapterFile        = "adapter_config.json"
 	adapterWeightsFile = "adapter_model.safetensors"

@@ -10,7 +10,11 @@ import (
 	"github.com/pdev/pdev/internal/message"
 )
 
-const maxLabels = 1 << 20
+const (
+	maxLabels = 1 << 20
+	// paddingKey is a setting of the head in a decoder, which scores the last token that is not padding.
+	paddingKey = "pad_token_id"
+)
 
 // problemTypes has transformers' name for each task with labels.
 func problemTypes() map[Task]string {

@@ -75,6 +75,9 @@ func open(ctx context.Context, f folder, o Options, withLayers bool) (*Model, er
 		}
 		return base
 	}
+	if adapter != nil && adapter.labels.Has(paddingKey) {
+		m.config.values[paddingKey] = adapter.labels.values[paddingKey]
+	}
 	m.chooseHead(o, adapter, having(modulesFile))
 	if m.architecture.Images {
 		m.readImages(having(imagesFile), o)
@@ -171,8 +174,8 @@ func (m *Model) readText(f, generation folder, o Options) {
 		m.files[name] = f.read(name)
 	}
 	// Without this id, transformers refuses to classify more than one text at a time.
-	if id, ok := t.Special("pad_token"); ok && m.Causal && m.NewHead && !m.config.Has("pad_token_id") {
-		m.config.set("pad_token_id", id)
+	if id, ok := t.Special("pad_token"); ok && m.Causal && m.NewHead && !m.config.Has(paddingKey) {
+		m.config.set(paddingKey, id)
 	}
 }
 

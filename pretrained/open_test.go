@@ -303,6 +303,15 @@ func TestAModelOfTheHub(t *testing.T) {
 		t.Errorf("the model is %s, after %v", m.Name, fetched)
 	}
 
+	// Python's AutoModel caches a model without its modules, and the vectors would then be other ones.
+	offline := pretrained.Options{Hub: &hub.Client{Cache: client.Cache, Offline: true}}
+	mustOpen(t, m.Name, offline)
+	if err := os.Remove(filepath.Join(client.Cache, "models--zoo--bert-modules/snapshots", commit, "modules.json")); err != nil {
+		t.Fatal(err)
+	}
+	_, err := pretrained.Open(t.Context(), m.Name, offline)
+	expect.Error(t, err, "modules.json")
+
 	// An adapter on the hub brings its base model. One on this machine finds it in the cache, and sends nothing.
 	m = mustOpen(t, "hf:zoo/llama-lora", o)
 	want, folder := readResults(t, inZoo("llama-lora/expected.json")), filepath.Join(t.TempDir(), "adapter")
@@ -316,7 +325,7 @@ func TestAModelOfTheHub(t *testing.T) {
 	clear(requests)
 	agree(t, eager.NewContext(), mustOpen(t, folder, o), want)
 	client.Cache = t.TempDir()
-	_, err := pretrained.Open(t.Context(), folder, o)
+	_, err = pretrained.Open(t.Context(), folder, o)
 	expect.Error(t, err, "hf:zoo/llama-3@"+commit)
 	if len(requests) > 0 {
 		t.Errorf("a folder was opened with the requests %v", requests)

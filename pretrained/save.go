@@ -31,10 +31,15 @@ func (m *Model) Save(folder string) error {
 	return nil
 }
 
-// CheckSave is [CheckSave] that also refuses to put the model's adapters in the place of their base model.
+// CheckSave is [CheckSave] that also refuses adapters which cannot be saved, or would replace their base model.
 func (m *Model) CheckSave(folder string) error {
-	if m.HasAdapters() && m.isBase(folder) {
-		return errors.New("the adapter would replace the model that it applies to; choose another folder, or merge it")
+	if m.HasAdapters() {
+		if m.isBase(folder) {
+			return errors.New("the adapter would replace the model that it applies to; choose another folder, or merge it")
+		}
+		if _, err := m.contents(); err != nil {
+			return err
+		}
 	}
 	return CheckSave(folder)
 }
@@ -53,42 +58,46 @@ func (c contents) add(file, name string, t *eager.Tensor) {
 }
 
 func (m *Model) save(folder string) error {
-	if m.network.States == nil {
-		return m.refuse("layers").Err()
-	}
 	if err := m.CheckSave(folder); err != nil {
 		return err
 	}
-	state, err := nn.StateDict(m)
+	out, err := m.contents()
 	if err != nil {
 		return err
+	}
+	return replaceFolder(folder, out.write)
+}
+
+func (m *Model) contents() (contents, error) {
+	if m.network.States == nil {
+		return contents{}, m.refuse("layers").Err()
+	}
+	state, err := nn.StateDict(m)
+	if err != nil {
+		return contents{}, err
 	}
 	c, out := eager.NewContext(), contents{maps.Clone(m.files), map[string]map[string]*eager.Tensor{}}
 	if m.Notes != nil {
 		out.files[notesFile] = m.Notes
 	}
 	delete(state, m.tied)
-	values := map[string]*eager.Tensor{}
+	values, adapted := map[string]*eager.Tensor{}, m.HasAdapters()
 	for name, v := range state {
 		dir, rest, _ := strings.Cut(name, ".")
 		switch x := c.Read(v); {
 		case isModuleFolder(dir):
 			out.add(dir+"/"+weightsFile, rest, x)
-		case m.transposed[name] && !isQuantized(x.DType()) && (m.whole[name] || !m.HasAdapters()):
+		case m.transposed[name] && !isQuantized(x.DType()) && (m.whole[name] || !adapted):
 			values[name] = c.Cast(c.Transpose(c.Cast(x, eager.Float32)), x.DType())
 		default:
 			values[name] = x
 		}
 	}
-	if m.HasAdapters() {
-		err = m.addAdapters(out, values)
-	} else {
-		m.addWhole(out, values)
+	if adapted {
+		return out, m.addAdapters(out, values)
 	}
-	if err != nil {
-		return err
-	}
-	return replaceFolder(folder, out.write)
+	m.addWhole(out, values)
+	return out, nil
 }
 
 func (m *Model) addWhole(out contents, values map[string]*eager.Tensor) {
@@ -178,7 +187,11 @@ func (m *Model) addAdapters(out contents, values map[string]*eager.Tensor) error
 	})
 	out.files[adapterFile] = toJSON(settings)
 	if m.Task.HasLabels() {
-		out.files[labelsFile] = toJSON(m.labelSettings())
+		settings := m.labelSettings()
+		if m.Causal && m.config.Has(paddingKey) {
+			settings[paddingKey] = m.config.values[paddingKey]
+		}
+		out.files[labelsFile] = toJSON(settings)
 	}
 	return nil
 }

@@ -3,13 +3,16 @@ package pretrained
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/pdev/pdev/eager"
 	"github.com/pdev/pdev/internal/message"
+	"github.com/pdev/pdev/pretrained/hub"
 	"github.com/pdev/pdev/train/nn"
 )
 
@@ -75,6 +78,10 @@ func (m *Model) readSentence(f folder) {
 		m.config.Text("sbert_ce_default_activation_function", ""))
 	switch {
 	case m.Task == Embedding && !slices.ContainsFunc(modules, func(m module) bool { return m.kind() != "Transformer" }):
+		if _, err := fs.Stat(f, modulesFile); errors.Is(err, hub.ErrNotCached) {
+			f.fail(fmt.Errorf("the cache does not tell whether it has a %s, which decides its vectors; "+
+				"open it once with the hub in reach", modulesFile))
+		}
 		m.defaultPooling()
 	case len(modules) > 0 && (m.Task == Embedding || m.Task.HasLabels() && !pools && !m.NewHead):
 		m.files[modulesFile] = f.read(modulesFile)

@@ -173,7 +173,7 @@ func (s Source) table(name string, r request, padding int) Table {
 const wordsName = "lm_head"
 
 // Words returns the head of a language model, lm_head. As in transformers, it shares the weight of a tied vocabulary
-// unless the files have different weights for the two.
+// unless the files have different weights for the two, or an adapter replaces either.
 func (s Source) Words(vocabulary Table) *nn.Linear {
 	l := s.loader
 	if !l.ok() {
@@ -181,7 +181,8 @@ func (s Source) Words(vocabulary Table) *nn.Linear {
 	}
 	weight, shape := s.In(wordsName).In("weight"), vocabulary.Weight.Shape()
 	head := &nn.Linear{Weight: vocabulary.Weight}
-	if vocabulary.tied && (l.options.Random || l.find(weight.path).equal(l.find(vocabulary.name))) {
+	own, shared := l.find(weight.path), l.find(vocabulary.name)
+	if vocabulary.tied && (l.options.Random || own.equal(shared) && !own.adapter && !shared.adapter) {
 		l.model.tied = weight.path
 	} else {
 		head.Weight = l.parameter(weight, l.words(shape[0], shape[1]))

@@ -110,7 +110,7 @@ func (o *openFiles) tensors(f folder, name string) (tensors []*stored, found boo
 
 // equal compares two tensors a piece at a time, so that neither has to be in memory.
 func (a *stored) equal(b *stored) bool {
-	if a == b {
+	if a == b && a != nil {
 		return true
 	}
 	if a == nil || b == nil || a.DType != b.DType || !slices.Equal(a.Shape, b.Shape) {

@@ -59,9 +59,8 @@ def load(folder: Path) -> tuple[torch.nn.Module, type]:
         kind = kind_of(folder, name)
         return load_whole(kind, folder, strict="MaskedLM" not in name), kind
     kind = kind_of(folder, adapter.get("task_type") or adapter["auto_mapping"]["base_model_class"])
-    labels = read_json(folder / "labels.json").get("id2label")
     base = load_whole(kind, adapter["base_model_name_or_path"], strict=False, revision=adapter.get("revision"),
-                      ignore_mismatched_sizes=True, **({"num_labels": len(labels)} if labels else {}))
+                      ignore_mismatched_sizes=True, **read_json(folder / "labels.json"))
     model = peft.PeftModel.from_pretrained(base, folder)
     wanted, stored = peft.get_peft_model_state_dict(model), peft.load_peft_weights(str(folder))
     if wanted.keys() != stored.keys():
