@@ -25,10 +25,11 @@ type Context struct {
 	failure error        // the error of the first op that failed in that transaction or trace
 	unrolls bool         // whether the outermost trace records each step of a loop, and not the loop
 
-	scopes  int       // how many scopes are open
-	scopeID uint32    // set by the first scope
-	scoped  []*Tensor // the tensors that were made in the open scopes
-	spare   []Tensor  // unused tensors, for the next results in a scope
+	scopes     int       // how many scopes are open
+	scopeID    uint32    // set by the first scope
+	scoped     []*Tensor // the tensors that were made in the open scopes
+	spare      []Tensor  // unused tensors, for the next results in a scope
+	spareLists []*Tensor
 
 	operands []*layout.Value // one op's inputs, kept so that the list is not allocated again
 }

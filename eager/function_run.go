@@ -131,7 +131,7 @@ func (code *compiled) bind(c *Context, frame *plan.Frame, variables []*Variable,
 	for _, v := range code.assigned {
 		frame.Bind(&v.value)
 	}
-	out := make([]*Tensor, len(code.plan.Outputs))
+	out := c.newList(len(code.plan.Outputs))
 	for i := range out {
 		value, err := c.runner().Allocate(&code.plan.Outputs[i])
 		if err != nil {

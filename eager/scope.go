@@ -80,3 +80,16 @@ func (c *Context) newResult() *Tensor {
 	c.spare, c.scoped = c.spare[1:], append(c.scoped, t)
 	return t
 }
+
+// newList returns room for a call's results. In a scope, lists too are allocated several at a time.
+func (c *Context) newList(n int) []*Tensor {
+	if c.scopes == 0 {
+		return make([]*Tensor, n)
+	}
+	if len(c.spareLists) < n {
+		c.spareLists = make([]*Tensor, max(n, 64))
+	}
+	list := c.spareLists[:n:n]
+	c.spareLists = c.spareLists[n:]
+	return list
+}
