@@ -18,7 +18,7 @@ import (
 func (c *Context) CachedAttention(q, k, v, offsets *Tensor, table *KVTable, layer int, o AttentionOptions) *Tensor {
 	if table == nil || layer < 0 || o.Bias != nil || o.Dropout != 0 || c.runner().Cluster() != nil {
 		err := fmt.Errorf("%w: it needs a table and a layer, and takes no bias, no dropout and no cluster", ErrValue)
-		return c.refuse("CachedAttention", err, q, k, v)
+		return c.refuse("CachedAttention", err, q, k, v, offsets)
 	}
 	at := cacheLayer{table, layer}
 	stored := c.apply(storeKeysOp{at}, q, k, v, offsets)

@@ -260,6 +260,7 @@ func TestNilAndFailedArgumentsAreErrors(t *testing.T) {
 					what := fmt.Sprintf("%s with argument %d spoilt in way %d", e.name, i, way)
 					within(t, k.c, run, what, func() {
 						_, carries, err := e.call(slices.Replace(k.arguments(e), i, i+1, bad))
+						carries = carries && e.name != "Context.Outdated" // which leaves errors to the call after it
 						if carries && (err == nil && !slices.Contains(mayBeNil[e.name], i) ||
 							errors.Is(err, eager.ErrPanic) || hasFailed(bad) && !errors.Is(err, errInjected)) {
 							t.Errorf("%s gives %v", what, err)
