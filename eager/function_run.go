@@ -71,6 +71,9 @@ func (f *Function) run(c *Context, s *signature, in []*Tensor) ([]*Tensor, error
 		return nil, r.Agree(err)
 	}
 	defer code.locks.release()
+	if err := intact(s.trace.variables); err != nil {
+		return nil, r.Agree(err)
+	}
 	call, err := code.plan.Call(r)
 	if err != nil {
 		return nil, r.Agree(err)

@@ -138,6 +138,9 @@ func (class dtypeClass) check(d DType) error {
 }
 
 func (class dtypeClass) refuse(d DType) error {
+	if d.IsStored() {
+		return fmt.Errorf("%w: %v only stores weights, for a product's right factor, Gather and Cast", ErrDType, d)
+	}
 	wanted := map[dtypeClass]string{
 		floatTypes: "floats", integerTypes: "integers", boolTypes: "bools", numberTypes: "numbers",
 	}[class]

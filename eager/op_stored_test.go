@@ -1,6 +1,7 @@
 package eager_test
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -149,6 +150,24 @@ func TestPlansMoveStoredWeightsWhole(t *testing.T) {
 	})
 }
 
+func TestFunctionsWithStoredWeightsAreSaved(t *testing.T) {
+	eachStored(t, func(t *testing.T, dtype eager.DType) {
+		c, w, x := eager.NewContext(), eager.NewVariable("w", evenlyStored(1, dtype)), evenlyDrawn(2, 3, 70)
+		f := eager.NewFunction("f", func(c *eager.Context, in []*eager.Tensor) ([]*eager.Tensor, error) {
+			return []*eager.Tensor{c.MatMulT(in[0], c.Read(w), false, true)}, nil
+		})
+		var file bytes.Buffer
+		if err := f.Save(&file, x); err != nil {
+			t.Fatal(err)
+		}
+		loaded, _, err := eager.LoadFunction(&file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		expectWithin(t, "loaded", expect.Must(c.Call(loaded, x))[0], c.MatMulT(x, c.Read(w), false, true), 0)
+	})
+}
+
 func evenlyStored(seed uint64, dtype eager.DType) *eager.Tensor {
 	return eager.NewContext().Cast(evenlyDrawn(seed, 50, 70), dtype)
 }
@@ -160,6 +179,7 @@ func TestStoredWeightsOnSeveralDevices(t *testing.T) {
 		c, w, x := dev.Context(), evenlyStored(1, dtype), evenlyDrawn(2, 7, 70)
 		want := eager.NewContext().MatMulT(x, w, false, true)
 		expectWithin(t, "split rows", c.MatMulT(parallel.Split(c, x), w, false, true), want, 0)
+		expect.ErrorIs(t, parallel.Split(c, w).Err(), eager.ErrDType, dtype.String())
 	})
 }
 

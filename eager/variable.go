@@ -3,6 +3,7 @@ package eager
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -190,4 +191,18 @@ func (v *Variable) store(t *Tensor) {
 	v.value = *t.value()
 	v.version++
 	v.seen.Store(true)
+}
+
+// intact reports a variable whose mapped file has been overwritten. The caller holds the locks.
+func intact(variables []*Variable) error {
+	checked := make([]*array.Source, 1, 16) // nil stands for no file
+	for _, v := range variables {
+		if source := array.SourceOf(v.value.Array); !slices.Contains(checked, source) {
+			if err := array.Intact(v.value.Array); err != nil {
+				return fmt.Errorf("variable %q: %w", v.name, err)
+			}
+			checked = append(checked, source)
+		}
+	}
+	return nil
 }

@@ -127,7 +127,7 @@ const (
 // storedTile is the argument of a micro-kernel that multiplies a few rows by the transpose of some rows
 // of a stored matrix. The kernel fixes both numbers. The epilogue is as in panel.
 type storedTile[T Float] struct {
-	sums               [8 * 32]T // scratch for integers
+	sums               [8 * 16]T // scratch for integers
 	c, bias, add, mask []T
 	cStride, relu      int
 	ceiling            T

@@ -164,3 +164,29 @@ func TestPackingStaysInsideItsMatrix(t *testing.T) {
 		}
 	})
 }
+
+func TestStoredProductsStayInsideTheirMatrices(t *testing.T) {
+	memory := [3][]float32{fenced(t), fenced(t), fenced(t)}
+	last := func(i, n int) []float32 { return memory[i][len(memory[i])-n:] }
+	eachStoredSet(t, func(t *testing.T, s *Set) {
+		var w Workspace
+		for _, f := range formats {
+			for _, shape := range [][3]int{{1, 32, 8}, {2, 16, 40}, {8, 19, 33}, {13, 32, 64}, {26, 17, 5}} {
+				m, n, k := shape[0], shape[1], shape[2]
+				x := Dense(last(0, min(n, 15)*k), min(n, 15), k)
+				Fill(s, x.Data, 1)
+				store(s, f, x)
+				b, all := store(s, f, randomDense(seeded(), n, k)), bytesOfFloats(memory[2])
+				b.Data = append(all[len(all)-len(b.Data):][:0], b.Data...)
+				a, c := Dense(last(0, m*k), m, k), Dense(last(1, m*n), m, n)
+				Fill(s, a.Data, 1)
+				GemmStored(s, &w, c, a, b, true, Epilogue[float32]{}, Part{})
+				want := float64(Sum(s, decoded(s, b).Data[(n-1)*k:]))
+				if got := float64(c.Data[m*n-1]); !(got-want < 1e-3 && want-got < 1e-3) {
+					t.Errorf("format %d, %v: got %v, want %v", f, shape, got, want)
+				}
+				GemmStored(s, &w, a, c, b, false, Epilogue[float32]{}, Part{})
+			}
+		}
+	})
+}

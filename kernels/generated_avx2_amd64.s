@@ -26266,8 +26266,8 @@ done3:
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
 TEXT ·tileFloat16Rows1AVX2(SB), NOSPLIT, $0-8
 	MOVQ    x+0(FP), AX
-	MOVQ    1232(AX), BX
-	MOVQ    1208(AX), CX
+	MOVQ    720(AX), BX
+	MOVQ    696(AX), CX
 	IMUL3Q  $+4, BX, DX
 	LEAQ    (CX)(DX*1), DX
 	IMUL3Q  $+4, BX, SI
@@ -26275,11 +26275,11 @@ TEXT ·tileFloat16Rows1AVX2(SB), NOSPLIT, $0-8
 	IMUL3Q  $+4, BX, DI
 	LEAQ    (SI)(DI*1), DI
 	IMUL3Q  $+3, BX, R8
-	MOVQ    1152(AX), R9
-	MOVQ    1248(AX), R10
+	MOVQ    640(AX), R9
+	MOVQ    736(AX), R10
 	VXORPS  X0, X0, X0
 	VXORPS  X1, X1, X1
-	MOVQ    1144(AX), R11
+	MOVQ    632(AX), R11
 	PCALIGN $+32
 
 loop1:
@@ -26431,48 +26431,48 @@ loop1:
 	ADDQ         $+32, R9
 	DECQ         R11
 	JNE          loop1
-	MOVQ         1120(AX), BX
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), BX
+	MOVQ         544(AX), BX
 	CMPQ         BX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), BX
+	MOVQ         536(AX), BX
 	VMOVUPS      (BX), Y2
 	VMOVUPS      32(BX), Y3
 	VADDPS       Y2, Y0, Y0
 	VADDPS       Y3, Y1, Y1
 
 skip2:
-	MOVQ    1080(AX), BX
+	MOVQ    568(AX), BX
 	CMPQ    BX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), BX
+	MOVQ    560(AX), BX
 	VMOVUPS (BX), Y2
 	VMOVUPS 32(BX), Y3
 	VADDPS  Y2, Y0, Y0
 	VADDPS  Y3, Y1, Y1
 
 skip3:
-	MOVQ         1128(AX), BX
+	MOVQ         616(AX), BX
 	CMPQ         BX, $+0
 	JEQ          skip4
 	VXORPS       X2, X2, X2
 	VMAXPS       Y0, Y2, Y0
 	VMAXPS       Y1, Y2, Y1
-	MOVQ         1128(AX), BX
+	MOVQ         616(AX), BX
 	CMPQ         BX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Y2
+	VBROADCASTSS 624(AX), Y2
 	VMINPS       Y0, Y2, Y0
 	VMINPS       Y1, Y2, Y1
 
 skip5:
 skip4:
-	MOVQ      1104(AX), BX
+	MOVQ      592(AX), BX
 	CMPQ      BX, $+0
 	JEQ       skip6
 	VXORPS    X2, X2, X2
-	MOVQ      1096(AX), BX
+	MOVQ      584(AX), BX
 	VMOVUPS   (BX), Y3
 	VMOVUPS   32(BX), Y4
 	VCMPPS    $0x12, Y2, Y3, Y3
@@ -26481,7 +26481,7 @@ skip4:
 	VBLENDVPS Y4, Y2, Y1, Y1
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y1, 32(AX)
 	VZEROUPPER
@@ -26491,8 +26491,8 @@ skip6:
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
 TEXT ·tileFloat16Rows2AVX2(SB), NOSPLIT, $0-8
 	MOVQ    x+0(FP), AX
-	MOVQ    1232(AX), BX
-	MOVQ    1208(AX), CX
+	MOVQ    720(AX), BX
+	MOVQ    696(AX), CX
 	IMUL3Q  $+4, BX, DX
 	LEAQ    (CX)(DX*1), DX
 	IMUL3Q  $+4, BX, SI
@@ -26500,13 +26500,13 @@ TEXT ·tileFloat16Rows2AVX2(SB), NOSPLIT, $0-8
 	IMUL3Q  $+4, BX, DI
 	LEAQ    (SI)(DI*1), DI
 	IMUL3Q  $+3, BX, R8
-	MOVQ    1152(AX), R9
-	MOVQ    1248(AX), R10
+	MOVQ    640(AX), R9
+	MOVQ    736(AX), R10
 	VXORPS  X0, X0, X0
 	VXORPS  X1, X1, X1
 	VXORPS  X2, X2, X2
 	VXORPS  X3, X3, X3
-	MOVQ    1144(AX), R11
+	MOVQ    632(AX), R11
 	PCALIGN $+32
 
 loop1:
@@ -26690,12 +26690,12 @@ loop1:
 	ADDQ         $+64, R9
 	DECQ         R11
 	JNE          loop1
-	MOVQ         1120(AX), BX
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
+	MOVQ         536(AX), CX
 	VMOVUPS      (CX), Y4
 	VMOVUPS      32(CX), Y5
 	VADDPS       Y4, Y0, Y0
@@ -26704,10 +26704,10 @@ loop1:
 	VADDPS       Y5, Y3, Y3
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y4
 	VMOVUPS 32(CX), Y5
 	VADDPS  Y4, Y0, Y0
@@ -26719,7 +26719,7 @@ skip2:
 	VADDPS  Y5, Y3, Y3
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X4, X4, X4
@@ -26727,10 +26727,10 @@ skip3:
 	VMAXPS       Y1, Y4, Y1
 	VMAXPS       Y2, Y4, Y2
 	VMAXPS       Y3, Y4, Y3
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Y4
+	VBROADCASTSS 624(AX), Y4
 	VMINPS       Y0, Y4, Y0
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
@@ -26738,11 +26738,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X4, X4, X4
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y5
 	VMOVUPS   32(CX), Y6
 	VCMPPS    $0x12, Y4, Y5, Y5
@@ -26758,7 +26758,7 @@ skip4:
 	VBLENDVPS Y6, Y4, Y3, Y3
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y1, 32(AX)
 	ADDQ    BX, AX
@@ -26771,8 +26771,8 @@ skip6:
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
 TEXT ·tileFloat16Rows3AVX2(SB), NOSPLIT, $0-8
 	MOVQ    x+0(FP), AX
-	MOVQ    1232(AX), BX
-	MOVQ    1208(AX), CX
+	MOVQ    720(AX), BX
+	MOVQ    696(AX), CX
 	IMUL3Q  $+4, BX, DX
 	LEAQ    (CX)(DX*1), DX
 	IMUL3Q  $+4, BX, SI
@@ -26780,15 +26780,15 @@ TEXT ·tileFloat16Rows3AVX2(SB), NOSPLIT, $0-8
 	IMUL3Q  $+4, BX, DI
 	LEAQ    (SI)(DI*1), DI
 	IMUL3Q  $+3, BX, R8
-	MOVQ    1152(AX), R9
-	MOVQ    1248(AX), R10
+	MOVQ    640(AX), R9
+	MOVQ    736(AX), R10
 	VXORPS  X0, X0, X0
 	VXORPS  X1, X1, X1
 	VXORPS  X2, X2, X2
 	VXORPS  X3, X3, X3
 	VXORPS  X4, X4, X4
 	VXORPS  X5, X5, X5
-	MOVQ    1144(AX), R11
+	MOVQ    632(AX), R11
 	PCALIGN $+32
 
 loop1:
@@ -27004,12 +27004,12 @@ loop1:
 	ADDQ         $+96, R9
 	DECQ         R11
 	JNE          loop1
-	MOVQ         1120(AX), BX
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
+	MOVQ         536(AX), CX
 	VMOVUPS      (CX), Y6
 	VMOVUPS      32(CX), Y7
 	VADDPS       Y6, Y0, Y0
@@ -27020,10 +27020,10 @@ loop1:
 	VADDPS       Y7, Y5, Y5
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y6
 	VMOVUPS 32(CX), Y7
 	VADDPS  Y6, Y0, Y0
@@ -27040,7 +27040,7 @@ skip2:
 	VADDPS  Y7, Y5, Y5
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X6, X6, X6
@@ -27050,10 +27050,10 @@ skip3:
 	VMAXPS       Y3, Y6, Y3
 	VMAXPS       Y4, Y6, Y4
 	VMAXPS       Y5, Y6, Y5
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Y6
+	VBROADCASTSS 624(AX), Y6
 	VMINPS       Y0, Y6, Y0
 	VMINPS       Y1, Y6, Y1
 	VMINPS       Y2, Y6, Y2
@@ -27063,11 +27063,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X6, X6, X6
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y7
 	VMOVUPS   32(CX), Y8
 	VCMPPS    $0x12, Y6, Y7, Y7
@@ -27090,7 +27090,7 @@ skip4:
 	VBLENDVPS Y8, Y6, Y5, Y5
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y1, 32(AX)
 	ADDQ    BX, AX
@@ -27106,18 +27106,18 @@ skip6:
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
 TEXT ·tileFloat16Rows4AVX2(SB), NOSPLIT, $0-8
 	MOVQ    x+0(FP), AX
-	MOVQ    1232(AX), BX
-	MOVQ    1208(AX), CX
+	MOVQ    720(AX), BX
+	MOVQ    696(AX), CX
 	IMUL3Q  $+4, BX, DX
 	LEAQ    (CX)(DX*1), DX
 	IMUL3Q  $+3, BX, SI
-	MOVQ    1152(AX), DI
-	MOVQ    1248(AX), R8
+	MOVQ    640(AX), DI
+	MOVQ    736(AX), R8
 	VXORPS  X0, X0, X0
 	VXORPS  X1, X1, X1
 	VXORPS  X2, X2, X2
 	VXORPS  X3, X3, X3
-	MOVQ    1144(AX), R9
+	MOVQ    632(AX), R9
 	PCALIGN $+32
 
 loop1:
@@ -27245,12 +27245,12 @@ loop1:
 	ADDQ         $+128, DI
 	DECQ         R9
 	JNE          loop1
-	MOVQ         1120(AX), BX
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
+	MOVQ         536(AX), CX
 	VMOVUPS      (CX), Y4
 	VADDPS       Y4, Y0, Y0
 	VADDPS       Y4, Y1, Y1
@@ -27258,10 +27258,10 @@ loop1:
 	VADDPS       Y4, Y3, Y3
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y4
 	VADDPS  Y4, Y0, Y0
 	ADDQ    BX, CX
@@ -27275,7 +27275,7 @@ skip2:
 	VADDPS  Y4, Y3, Y3
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X4, X4, X4
@@ -27283,10 +27283,10 @@ skip3:
 	VMAXPS       Y1, Y4, Y1
 	VMAXPS       Y2, Y4, Y2
 	VMAXPS       Y3, Y4, Y3
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Y4
+	VBROADCASTSS 624(AX), Y4
 	VMINPS       Y0, Y4, Y0
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
@@ -27294,11 +27294,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X4, X4, X4
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y5
 	VCMPPS    $0x12, Y4, Y5, Y5
 	VBLENDVPS Y5, Y4, Y0, Y0
@@ -27316,7 +27316,7 @@ skip4:
 	VBLENDVPS Y5, Y4, Y3, Y3
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Y0, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Y1, (AX)
@@ -27331,19 +27331,19 @@ skip6:
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
 TEXT ·tileFloat16Rows5AVX2(SB), NOSPLIT, $0-8
 	MOVQ    x+0(FP), AX
-	MOVQ    1232(AX), BX
-	MOVQ    1208(AX), CX
+	MOVQ    720(AX), BX
+	MOVQ    696(AX), CX
 	IMUL3Q  $+4, BX, DX
 	LEAQ    (CX)(DX*1), DX
 	IMUL3Q  $+3, BX, SI
-	MOVQ    1152(AX), DI
-	MOVQ    1248(AX), R8
+	MOVQ    640(AX), DI
+	MOVQ    736(AX), R8
 	VXORPS  X0, X0, X0
 	VXORPS  X1, X1, X1
 	VXORPS  X2, X2, X2
 	VXORPS  X3, X3, X3
 	VXORPS  X4, X4, X4
-	MOVQ    1144(AX), R9
+	MOVQ    632(AX), R9
 	PCALIGN $+32
 
 loop1:
@@ -27487,12 +27487,12 @@ loop1:
 	ADDQ         $+160, DI
 	DECQ         R9
 	JNE          loop1
-	MOVQ         1120(AX), BX
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
+	MOVQ         536(AX), CX
 	VMOVUPS      (CX), Y5
 	VADDPS       Y5, Y0, Y0
 	VADDPS       Y5, Y1, Y1
@@ -27501,10 +27501,10 @@ loop1:
 	VADDPS       Y5, Y4, Y4
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y5
 	VADDPS  Y5, Y0, Y0
 	ADDQ    BX, CX
@@ -27521,7 +27521,7 @@ skip2:
 	VADDPS  Y5, Y4, Y4
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X5, X5, X5
@@ -27530,10 +27530,10 @@ skip3:
 	VMAXPS       Y2, Y5, Y2
 	VMAXPS       Y3, Y5, Y3
 	VMAXPS       Y4, Y5, Y4
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Y5
+	VBROADCASTSS 624(AX), Y5
 	VMINPS       Y0, Y5, Y0
 	VMINPS       Y1, Y5, Y1
 	VMINPS       Y2, Y5, Y2
@@ -27542,11 +27542,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X5, X5, X5
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y6
 	VCMPPS    $0x12, Y5, Y6, Y6
 	VBLENDVPS Y6, Y5, Y0, Y0
@@ -27568,7 +27568,7 @@ skip4:
 	VBLENDVPS Y6, Y5, Y4, Y4
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Y0, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Y1, (AX)
@@ -27585,20 +27585,20 @@ skip6:
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
 TEXT ·tileFloat16Rows6AVX2(SB), NOSPLIT, $0-8
 	MOVQ    x+0(FP), AX
-	MOVQ    1232(AX), BX
-	MOVQ    1208(AX), CX
+	MOVQ    720(AX), BX
+	MOVQ    696(AX), CX
 	IMUL3Q  $+4, BX, DX
 	LEAQ    (CX)(DX*1), DX
 	IMUL3Q  $+3, BX, SI
-	MOVQ    1152(AX), DI
-	MOVQ    1248(AX), R8
+	MOVQ    640(AX), DI
+	MOVQ    736(AX), R8
 	VXORPS  X0, X0, X0
 	VXORPS  X1, X1, X1
 	VXORPS  X2, X2, X2
 	VXORPS  X3, X3, X3
 	VXORPS  X4, X4, X4
 	VXORPS  X5, X5, X5
-	MOVQ    1144(AX), R9
+	MOVQ    632(AX), R9
 	PCALIGN $+32
 
 loop1:
@@ -27758,12 +27758,12 @@ loop1:
 	ADDQ         $+192, DI
 	DECQ         R9
 	JNE          loop1
-	MOVQ         1120(AX), BX
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
+	MOVQ         536(AX), CX
 	VMOVUPS      (CX), Y6
 	VADDPS       Y6, Y0, Y0
 	VADDPS       Y6, Y1, Y1
@@ -27773,10 +27773,10 @@ loop1:
 	VADDPS       Y6, Y5, Y5
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y6
 	VADDPS  Y6, Y0, Y0
 	ADDQ    BX, CX
@@ -27796,7 +27796,7 @@ skip2:
 	VADDPS  Y6, Y5, Y5
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X6, X6, X6
@@ -27806,10 +27806,10 @@ skip3:
 	VMAXPS       Y3, Y6, Y3
 	VMAXPS       Y4, Y6, Y4
 	VMAXPS       Y5, Y6, Y5
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Y6
+	VBROADCASTSS 624(AX), Y6
 	VMINPS       Y0, Y6, Y0
 	VMINPS       Y1, Y6, Y1
 	VMINPS       Y2, Y6, Y2
@@ -27819,11 +27819,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X6, X6, X6
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y7
 	VCMPPS    $0x12, Y6, Y7, Y7
 	VBLENDVPS Y7, Y6, Y0, Y0
@@ -27849,7 +27849,7 @@ skip4:
 	VBLENDVPS Y7, Y6, Y5, Y5
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Y0, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Y1, (AX)
@@ -27868,13 +27868,13 @@ skip6:
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
 TEXT ·tileFloat16Rows7AVX2(SB), NOSPLIT, $0-8
 	MOVQ    x+0(FP), AX
-	MOVQ    1232(AX), BX
-	MOVQ    1208(AX), CX
+	MOVQ    720(AX), BX
+	MOVQ    696(AX), CX
 	IMUL3Q  $+4, BX, DX
 	LEAQ    (CX)(DX*1), DX
 	IMUL3Q  $+3, BX, SI
-	MOVQ    1152(AX), DI
-	MOVQ    1248(AX), R8
+	MOVQ    640(AX), DI
+	MOVQ    736(AX), R8
 	VXORPS  X0, X0, X0
 	VXORPS  X1, X1, X1
 	VXORPS  X2, X2, X2
@@ -27882,7 +27882,7 @@ TEXT ·tileFloat16Rows7AVX2(SB), NOSPLIT, $0-8
 	VXORPS  X4, X4, X4
 	VXORPS  X5, X5, X5
 	VXORPS  X6, X6, X6
-	MOVQ    1144(AX), R9
+	MOVQ    632(AX), R9
 	PCALIGN $+32
 
 loop1:
@@ -28058,12 +28058,12 @@ loop1:
 	ADDQ         $+224, DI
 	DECQ         R9
 	JNE          loop1
-	MOVQ         1120(AX), BX
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
+	MOVQ         536(AX), CX
 	VMOVUPS      (CX), Y7
 	VADDPS       Y7, Y0, Y0
 	VADDPS       Y7, Y1, Y1
@@ -28074,10 +28074,10 @@ loop1:
 	VADDPS       Y7, Y6, Y6
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y7
 	VADDPS  Y7, Y0, Y0
 	ADDQ    BX, CX
@@ -28100,7 +28100,7 @@ skip2:
 	VADDPS  Y7, Y6, Y6
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X7, X7, X7
@@ -28111,10 +28111,10 @@ skip3:
 	VMAXPS       Y4, Y7, Y4
 	VMAXPS       Y5, Y7, Y5
 	VMAXPS       Y6, Y7, Y6
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Y7
+	VBROADCASTSS 624(AX), Y7
 	VMINPS       Y0, Y7, Y0
 	VMINPS       Y1, Y7, Y1
 	VMINPS       Y2, Y7, Y2
@@ -28125,11 +28125,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X7, X7, X7
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y8
 	VCMPPS    $0x12, Y7, Y8, Y8
 	VBLENDVPS Y8, Y7, Y0, Y0
@@ -28159,7 +28159,7 @@ skip4:
 	VBLENDVPS Y8, Y7, Y6, Y6
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Y0, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Y1, (AX)
@@ -28180,13 +28180,13 @@ skip6:
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
 TEXT ·tileFloat16Rows8AVX2(SB), NOSPLIT, $0-8
 	MOVQ    x+0(FP), AX
-	MOVQ    1232(AX), BX
-	MOVQ    1208(AX), CX
+	MOVQ    720(AX), BX
+	MOVQ    696(AX), CX
 	IMUL3Q  $+4, BX, DX
 	LEAQ    (CX)(DX*1), DX
 	IMUL3Q  $+3, BX, SI
-	MOVQ    1152(AX), DI
-	MOVQ    1248(AX), R8
+	MOVQ    640(AX), DI
+	MOVQ    736(AX), R8
 	VXORPS  X0, X0, X0
 	VXORPS  X1, X1, X1
 	VXORPS  X2, X2, X2
@@ -28195,7 +28195,7 @@ TEXT ·tileFloat16Rows8AVX2(SB), NOSPLIT, $0-8
 	VXORPS  X5, X5, X5
 	VXORPS  X6, X6, X6
 	VXORPS  X7, X7, X7
-	MOVQ    1144(AX), R9
+	MOVQ    632(AX), R9
 	PCALIGN $+32
 
 loop1:
@@ -28387,12 +28387,12 @@ loop1:
 	ADDQ         $+256, DI
 	DECQ         R9
 	JNE          loop1
-	MOVQ         1120(AX), BX
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
+	MOVQ         536(AX), CX
 	VMOVUPS      (CX), Y8
 	VADDPS       Y8, Y0, Y0
 	VADDPS       Y8, Y1, Y1
@@ -28404,10 +28404,10 @@ loop1:
 	VADDPS       Y8, Y7, Y7
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y8
 	VADDPS  Y8, Y0, Y0
 	ADDQ    BX, CX
@@ -28433,7 +28433,7 @@ skip2:
 	VADDPS  Y8, Y7, Y7
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X8, X8, X8
@@ -28445,10 +28445,10 @@ skip3:
 	VMAXPS       Y5, Y8, Y5
 	VMAXPS       Y6, Y8, Y6
 	VMAXPS       Y7, Y8, Y7
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Y8
+	VBROADCASTSS 624(AX), Y8
 	VMINPS       Y0, Y8, Y0
 	VMINPS       Y1, Y8, Y1
 	VMINPS       Y2, Y8, Y2
@@ -28460,11 +28460,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X8, X8, X8
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y9
 	VCMPPS    $0x12, Y8, Y9, Y9
 	VBLENDVPS Y9, Y8, Y0, Y0
@@ -28498,7 +28498,7 @@ skip4:
 	VBLENDVPS Y9, Y8, Y7, Y7
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Y0, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Y1, (AX)
@@ -28558,8 +28558,8 @@ done3:
 TEXT ·tileBfloat16Rows1AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+572(SB), Y0
 	MOVQ         x+0(FP), AX
-	MOVQ         1232(AX), BX
-	MOVQ         1208(AX), CX
+	MOVQ         720(AX), BX
+	MOVQ         696(AX), CX
 	IMUL3Q       $+4, BX, DX
 	LEAQ         (CX)(DX*1), DX
 	IMUL3Q       $+4, BX, SI
@@ -28567,11 +28567,11 @@ TEXT ·tileBfloat16Rows1AVX2(SB), NOSPLIT, $0-8
 	IMUL3Q       $+4, BX, DI
 	LEAQ         (SI)(DI*1), DI
 	IMUL3Q       $+3, BX, R8
-	MOVQ         1152(AX), R9
-	MOVQ         1248(AX), R10
+	MOVQ         640(AX), R9
+	MOVQ         736(AX), R10
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
-	MOVQ         1144(AX), R11
+	MOVQ         632(AX), R11
 	PCALIGN      $+32
 
 loop1:
@@ -28667,48 +28667,48 @@ loop1:
 	ADDQ         $+32, R9
 	DECQ         R11
 	JNE          loop1
-	MOVQ         1120(AX), BX
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), BX
+	MOVQ         544(AX), BX
 	CMPQ         BX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), BX
+	MOVQ         536(AX), BX
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y3
 	VADDPS       Y0, Y1, Y1
 	VADDPS       Y3, Y2, Y2
 
 skip2:
-	MOVQ    1080(AX), BX
+	MOVQ    568(AX), BX
 	CMPQ    BX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), BX
+	MOVQ    560(AX), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y3
 	VADDPS  Y0, Y1, Y1
 	VADDPS  Y3, Y2, Y2
 
 skip3:
-	MOVQ         1128(AX), BX
+	MOVQ         616(AX), BX
 	CMPQ         BX, $+0
 	JEQ          skip4
 	VXORPS       X0, X0, X0
 	VMAXPS       Y1, Y0, Y1
 	VMAXPS       Y2, Y0, Y2
-	MOVQ         1128(AX), BX
+	MOVQ         616(AX), BX
 	CMPQ         BX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Y0
+	VBROADCASTSS 624(AX), Y0
 	VMINPS       Y1, Y0, Y1
 	VMINPS       Y2, Y0, Y2
 
 skip5:
 skip4:
-	MOVQ      1104(AX), BX
+	MOVQ      592(AX), BX
 	CMPQ      BX, $+0
 	JEQ       skip6
 	VXORPS    X0, X0, X0
-	MOVQ      1096(AX), BX
+	MOVQ      584(AX), BX
 	VMOVUPS   (BX), Y3
 	VMOVUPS   32(BX), Y4
 	VCMPPS    $0x12, Y0, Y3, Y3
@@ -28717,7 +28717,7 @@ skip4:
 	VBLENDVPS Y4, Y0, Y2, Y2
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Y1, (AX)
 	VMOVUPS Y2, 32(AX)
 	VZEROUPPER
@@ -28728,8 +28728,8 @@ skip6:
 TEXT ·tileBfloat16Rows2AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+572(SB), Y0
 	MOVQ         x+0(FP), AX
-	MOVQ         1232(AX), BX
-	MOVQ         1208(AX), CX
+	MOVQ         720(AX), BX
+	MOVQ         696(AX), CX
 	IMUL3Q       $+4, BX, DX
 	LEAQ         (CX)(DX*1), DX
 	IMUL3Q       $+4, BX, SI
@@ -28737,13 +28737,13 @@ TEXT ·tileBfloat16Rows2AVX2(SB), NOSPLIT, $0-8
 	IMUL3Q       $+4, BX, DI
 	LEAQ         (SI)(DI*1), DI
 	IMUL3Q       $+3, BX, R8
-	MOVQ         1152(AX), R9
-	MOVQ         1248(AX), R10
+	MOVQ         640(AX), R9
+	MOVQ         736(AX), R10
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
 	VXORPS       X4, X4, X4
-	MOVQ         1144(AX), R11
+	MOVQ         632(AX), R11
 	PCALIGN      $+32
 
 loop1:
@@ -28871,12 +28871,12 @@ loop1:
 	ADDQ         $+64, R9
 	DECQ         R11
 	JNE          loop1
-	MOVQ         1120(AX), BX
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
+	MOVQ         536(AX), CX
 	VMOVUPS      (CX), Y0
 	VMOVUPS      32(CX), Y5
 	VADDPS       Y0, Y1, Y1
@@ -28885,10 +28885,10 @@ loop1:
 	VADDPS       Y5, Y4, Y4
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y0
 	VMOVUPS 32(CX), Y5
 	VADDPS  Y0, Y1, Y1
@@ -28900,7 +28900,7 @@ skip2:
 	VADDPS  Y5, Y4, Y4
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X0, X0, X0
@@ -28908,10 +28908,10 @@ skip3:
 	VMAXPS       Y2, Y0, Y2
 	VMAXPS       Y3, Y0, Y3
 	VMAXPS       Y4, Y0, Y4
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Y0
+	VBROADCASTSS 624(AX), Y0
 	VMINPS       Y1, Y0, Y1
 	VMINPS       Y2, Y0, Y2
 	VMINPS       Y3, Y0, Y3
@@ -28919,11 +28919,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X0, X0, X0
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y5
 	VMOVUPS   32(CX), Y6
 	VCMPPS    $0x12, Y0, Y5, Y5
@@ -28939,7 +28939,7 @@ skip4:
 	VBLENDVPS Y6, Y0, Y4, Y4
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Y1, (AX)
 	VMOVUPS Y2, 32(AX)
 	ADDQ    BX, AX
@@ -28953,8 +28953,8 @@ skip6:
 TEXT ·tileBfloat16Rows3AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+572(SB), Y0
 	MOVQ         x+0(FP), AX
-	MOVQ         1232(AX), BX
-	MOVQ         1208(AX), CX
+	MOVQ         720(AX), BX
+	MOVQ         696(AX), CX
 	IMUL3Q       $+4, BX, DX
 	LEAQ         (CX)(DX*1), DX
 	IMUL3Q       $+4, BX, SI
@@ -28962,15 +28962,15 @@ TEXT ·tileBfloat16Rows3AVX2(SB), NOSPLIT, $0-8
 	IMUL3Q       $+4, BX, DI
 	LEAQ         (SI)(DI*1), DI
 	IMUL3Q       $+3, BX, R8
-	MOVQ         1152(AX), R9
-	MOVQ         1248(AX), R10
+	MOVQ         640(AX), R9
+	MOVQ         736(AX), R10
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
 	VXORPS       X4, X4, X4
 	VXORPS       X5, X5, X5
 	VXORPS       X6, X6, X6
-	MOVQ         1144(AX), R11
+	MOVQ         632(AX), R11
 	PCALIGN      $+32
 
 loop1:
@@ -29130,12 +29130,12 @@ loop1:
 	ADDQ         $+96, R9
 	DECQ         R11
 	JNE          loop1
-	MOVQ         1120(AX), BX
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
+	MOVQ         536(AX), CX
 	VMOVUPS      (CX), Y0
 	VMOVUPS      32(CX), Y7
 	VADDPS       Y0, Y1, Y1
@@ -29146,10 +29146,10 @@ loop1:
 	VADDPS       Y7, Y6, Y6
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y0
 	VMOVUPS 32(CX), Y7
 	VADDPS  Y0, Y1, Y1
@@ -29166,7 +29166,7 @@ skip2:
 	VADDPS  Y7, Y6, Y6
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X0, X0, X0
@@ -29176,10 +29176,10 @@ skip3:
 	VMAXPS       Y4, Y0, Y4
 	VMAXPS       Y5, Y0, Y5
 	VMAXPS       Y6, Y0, Y6
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Y0
+	VBROADCASTSS 624(AX), Y0
 	VMINPS       Y1, Y0, Y1
 	VMINPS       Y2, Y0, Y2
 	VMINPS       Y3, Y0, Y3
@@ -29189,11 +29189,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X0, X0, X0
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y7
 	VMOVUPS   32(CX), Y8
 	VCMPPS    $0x12, Y0, Y7, Y7
@@ -29216,7 +29216,7 @@ skip4:
 	VBLENDVPS Y8, Y0, Y6, Y6
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Y1, (AX)
 	VMOVUPS Y2, 32(AX)
 	ADDQ    BX, AX
@@ -29233,18 +29233,18 @@ skip6:
 TEXT ·tileBfloat16Rows4AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+572(SB), Y0
 	MOVQ         x+0(FP), AX
-	MOVQ         1232(AX), BX
-	MOVQ         1208(AX), CX
+	MOVQ         720(AX), BX
+	MOVQ         696(AX), CX
 	IMUL3Q       $+4, BX, DX
 	LEAQ         (CX)(DX*1), DX
 	IMUL3Q       $+3, BX, SI
-	MOVQ         1152(AX), DI
-	MOVQ         1248(AX), R8
+	MOVQ         640(AX), DI
+	MOVQ         736(AX), R8
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
 	VXORPS       X4, X4, X4
-	MOVQ         1144(AX), R9
+	MOVQ         632(AX), R9
 	PCALIGN      $+32
 
 loop1:
@@ -29344,12 +29344,12 @@ loop1:
 	ADDQ         $+128, DI
 	DECQ         R9
 	JNE          loop1
-	MOVQ         1120(AX), BX
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
+	MOVQ         536(AX), CX
 	VMOVUPS      (CX), Y0
 	VADDPS       Y0, Y1, Y1
 	VADDPS       Y0, Y2, Y2
@@ -29357,10 +29357,10 @@ loop1:
 	VADDPS       Y0, Y4, Y4
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y0
 	VADDPS  Y0, Y1, Y1
 	ADDQ    BX, CX
@@ -29374,7 +29374,7 @@ skip2:
 	VADDPS  Y0, Y4, Y4
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X0, X0, X0
@@ -29382,10 +29382,10 @@ skip3:
 	VMAXPS       Y2, Y0, Y2
 	VMAXPS       Y3, Y0, Y3
 	VMAXPS       Y4, Y0, Y4
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Y0
+	VBROADCASTSS 624(AX), Y0
 	VMINPS       Y1, Y0, Y1
 	VMINPS       Y2, Y0, Y2
 	VMINPS       Y3, Y0, Y3
@@ -29393,11 +29393,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X0, X0, X0
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y5
 	VCMPPS    $0x12, Y0, Y5, Y5
 	VBLENDVPS Y5, Y0, Y1, Y1
@@ -29415,7 +29415,7 @@ skip4:
 	VBLENDVPS Y5, Y0, Y4, Y4
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Y1, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Y2, (AX)
@@ -29431,19 +29431,19 @@ skip6:
 TEXT ·tileBfloat16Rows5AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+572(SB), Y0
 	MOVQ         x+0(FP), AX
-	MOVQ         1232(AX), BX
-	MOVQ         1208(AX), CX
+	MOVQ         720(AX), BX
+	MOVQ         696(AX), CX
 	IMUL3Q       $+4, BX, DX
 	LEAQ         (CX)(DX*1), DX
 	IMUL3Q       $+3, BX, SI
-	MOVQ         1152(AX), DI
-	MOVQ         1248(AX), R8
+	MOVQ         640(AX), DI
+	MOVQ         736(AX), R8
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
 	VXORPS       X4, X4, X4
 	VXORPS       X5, X5, X5
-	MOVQ         1144(AX), R9
+	MOVQ         632(AX), R9
 	PCALIGN      $+32
 
 loop1:
@@ -29559,12 +29559,12 @@ loop1:
 	ADDQ         $+160, DI
 	DECQ         R9
 	JNE          loop1
-	MOVQ         1120(AX), BX
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
+	MOVQ         536(AX), CX
 	VMOVUPS      (CX), Y0
 	VADDPS       Y0, Y1, Y1
 	VADDPS       Y0, Y2, Y2
@@ -29573,10 +29573,10 @@ loop1:
 	VADDPS       Y0, Y5, Y5
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y0
 	VADDPS  Y0, Y1, Y1
 	ADDQ    BX, CX
@@ -29593,7 +29593,7 @@ skip2:
 	VADDPS  Y0, Y5, Y5
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X0, X0, X0
@@ -29602,10 +29602,10 @@ skip3:
 	VMAXPS       Y3, Y0, Y3
 	VMAXPS       Y4, Y0, Y4
 	VMAXPS       Y5, Y0, Y5
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Y0
+	VBROADCASTSS 624(AX), Y0
 	VMINPS       Y1, Y0, Y1
 	VMINPS       Y2, Y0, Y2
 	VMINPS       Y3, Y0, Y3
@@ -29614,11 +29614,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X0, X0, X0
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y6
 	VCMPPS    $0x12, Y0, Y6, Y6
 	VBLENDVPS Y6, Y0, Y1, Y1
@@ -29640,7 +29640,7 @@ skip4:
 	VBLENDVPS Y6, Y0, Y5, Y5
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Y1, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Y2, (AX)
@@ -29658,20 +29658,20 @@ skip6:
 TEXT ·tileBfloat16Rows6AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+572(SB), Y0
 	MOVQ         x+0(FP), AX
-	MOVQ         1232(AX), BX
-	MOVQ         1208(AX), CX
+	MOVQ         720(AX), BX
+	MOVQ         696(AX), CX
 	IMUL3Q       $+4, BX, DX
 	LEAQ         (CX)(DX*1), DX
 	IMUL3Q       $+3, BX, SI
-	MOVQ         1152(AX), DI
-	MOVQ         1248(AX), R8
+	MOVQ         640(AX), DI
+	MOVQ         736(AX), R8
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
 	VXORPS       X4, X4, X4
 	VXORPS       X5, X5, X5
 	VXORPS       X6, X6, X6
-	MOVQ         1144(AX), R9
+	MOVQ         632(AX), R9
 	PCALIGN      $+32
 
 loop1:
@@ -29803,12 +29803,12 @@ loop1:
 	ADDQ         $+192, DI
 	DECQ         R9
 	JNE          loop1
-	MOVQ         1120(AX), BX
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
+	MOVQ         536(AX), CX
 	VMOVUPS      (CX), Y0
 	VADDPS       Y0, Y1, Y1
 	VADDPS       Y0, Y2, Y2
@@ -29818,10 +29818,10 @@ loop1:
 	VADDPS       Y0, Y6, Y6
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y0
 	VADDPS  Y0, Y1, Y1
 	ADDQ    BX, CX
@@ -29841,7 +29841,7 @@ skip2:
 	VADDPS  Y0, Y6, Y6
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X0, X0, X0
@@ -29851,10 +29851,10 @@ skip3:
 	VMAXPS       Y4, Y0, Y4
 	VMAXPS       Y5, Y0, Y5
 	VMAXPS       Y6, Y0, Y6
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Y0
+	VBROADCASTSS 624(AX), Y0
 	VMINPS       Y1, Y0, Y1
 	VMINPS       Y2, Y0, Y2
 	VMINPS       Y3, Y0, Y3
@@ -29864,11 +29864,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X0, X0, X0
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y7
 	VCMPPS    $0x12, Y0, Y7, Y7
 	VBLENDVPS Y7, Y0, Y1, Y1
@@ -29894,7 +29894,7 @@ skip4:
 	VBLENDVPS Y7, Y0, Y6, Y6
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Y1, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Y2, (AX)
@@ -29914,13 +29914,13 @@ skip6:
 TEXT ·tileBfloat16Rows7AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+572(SB), Y0
 	MOVQ         x+0(FP), AX
-	MOVQ         1232(AX), BX
-	MOVQ         1208(AX), CX
+	MOVQ         720(AX), BX
+	MOVQ         696(AX), CX
 	IMUL3Q       $+4, BX, DX
 	LEAQ         (CX)(DX*1), DX
 	IMUL3Q       $+3, BX, SI
-	MOVQ         1152(AX), DI
-	MOVQ         1248(AX), R8
+	MOVQ         640(AX), DI
+	MOVQ         736(AX), R8
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
@@ -29928,7 +29928,7 @@ TEXT ·tileBfloat16Rows7AVX2(SB), NOSPLIT, $0-8
 	VXORPS       X5, X5, X5
 	VXORPS       X6, X6, X6
 	VXORPS       X7, X7, X7
-	MOVQ         1144(AX), R9
+	MOVQ         632(AX), R9
 	PCALIGN      $+32
 
 loop1:
@@ -30076,12 +30076,12 @@ loop1:
 	ADDQ         $+224, DI
 	DECQ         R9
 	JNE          loop1
-	MOVQ         1120(AX), BX
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
+	MOVQ         536(AX), CX
 	VMOVUPS      (CX), Y0
 	VADDPS       Y0, Y1, Y1
 	VADDPS       Y0, Y2, Y2
@@ -30092,10 +30092,10 @@ loop1:
 	VADDPS       Y0, Y7, Y7
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y0
 	VADDPS  Y0, Y1, Y1
 	ADDQ    BX, CX
@@ -30118,7 +30118,7 @@ skip2:
 	VADDPS  Y0, Y7, Y7
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X0, X0, X0
@@ -30129,10 +30129,10 @@ skip3:
 	VMAXPS       Y5, Y0, Y5
 	VMAXPS       Y6, Y0, Y6
 	VMAXPS       Y7, Y0, Y7
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Y0
+	VBROADCASTSS 624(AX), Y0
 	VMINPS       Y1, Y0, Y1
 	VMINPS       Y2, Y0, Y2
 	VMINPS       Y3, Y0, Y3
@@ -30143,11 +30143,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X0, X0, X0
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y8
 	VCMPPS    $0x12, Y0, Y8, Y8
 	VBLENDVPS Y8, Y0, Y1, Y1
@@ -30177,7 +30177,7 @@ skip4:
 	VBLENDVPS Y8, Y0, Y7, Y7
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Y1, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Y2, (AX)
@@ -30199,13 +30199,13 @@ skip6:
 TEXT ·tileBfloat16Rows8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+572(SB), Y0
 	MOVQ         x+0(FP), AX
-	MOVQ         1232(AX), BX
-	MOVQ         1208(AX), CX
+	MOVQ         720(AX), BX
+	MOVQ         696(AX), CX
 	IMUL3Q       $+4, BX, DX
 	LEAQ         (CX)(DX*1), DX
 	IMUL3Q       $+3, BX, SI
-	MOVQ         1152(AX), DI
-	MOVQ         1248(AX), R8
+	MOVQ         640(AX), DI
+	MOVQ         736(AX), R8
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
@@ -30214,7 +30214,7 @@ TEXT ·tileBfloat16Rows8AVX2(SB), NOSPLIT, $0-8
 	VXORPS       X6, X6, X6
 	VXORPS       X7, X7, X7
 	VXORPS       X8, X8, X8
-	MOVQ         1144(AX), R9
+	MOVQ         632(AX), R9
 	PCALIGN      $+32
 
 loop1:
@@ -30378,12 +30378,12 @@ loop1:
 	ADDQ         $+256, DI
 	DECQ         R9
 	JNE          loop1
-	MOVQ         1120(AX), BX
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
+	MOVQ         536(AX), CX
 	VMOVUPS      (CX), Y0
 	VADDPS       Y0, Y1, Y1
 	VADDPS       Y0, Y2, Y2
@@ -30395,10 +30395,10 @@ loop1:
 	VADDPS       Y0, Y8, Y8
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y0
 	VADDPS  Y0, Y1, Y1
 	ADDQ    BX, CX
@@ -30424,7 +30424,7 @@ skip2:
 	VADDPS  Y0, Y8, Y8
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X0, X0, X0
@@ -30436,10 +30436,10 @@ skip3:
 	VMAXPS       Y6, Y0, Y6
 	VMAXPS       Y7, Y0, Y7
 	VMAXPS       Y8, Y0, Y8
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Y0
+	VBROADCASTSS 624(AX), Y0
 	VMINPS       Y1, Y0, Y1
 	VMINPS       Y2, Y0, Y2
 	VMINPS       Y3, Y0, Y3
@@ -30451,11 +30451,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X0, X0, X0
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y9
 	VCMPPS    $0x12, Y0, Y9, Y9
 	VBLENDVPS Y9, Y0, Y1, Y1
@@ -30489,7 +30489,7 @@ skip4:
 	VBLENDVPS Y9, Y0, Y8, Y8
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Y1, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Y2, (AX)
@@ -30513,10 +30513,10 @@ skip6:
 TEXT ·searchScalesAVX2(SB), NOSPLIT, $0-56
 	VBROADCASTSS constants<>+168(SB), Y0
 	VBROADCASTSS constants<>+584(SB), Y1
-	VBROADCASTSS constants<>+588(SB), Y2
-	VBROADCASTSS constants<>+32(SB), Y3
-	VBROADCASTSS constants<>+576(SB), Y4
-	VBROADCASTSS constants<>+252(SB), Y5
+	VBROADCASTSS constants<>+68(SB), Y2
+	VBROADCASTSS constants<>+588(SB), Y3
+	VBROADCASTSS constants<>+32(SB), Y4
+	VBROADCASTSS constants<>+576(SB), Y5
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), BX
 	MOVQ         groups+48(FP), CX
@@ -30526,7 +30526,7 @@ loop1:
 
 loop2:
 	VXORPS  X6, X6, X6
-	VMOVAPS Y4, Y7
+	VMOVAPS Y5, Y7
 	MOVQ    BX, SI
 	MOVQ    $+8, DI
 
@@ -30546,7 +30546,7 @@ loop3:
 	ADDQ         $+256, SI
 	DECQ         DI
 	JNE          loop3
-	VSUBPS       Y6, Y3, Y8
+	VSUBPS       Y6, Y4, Y8
 	VCMPPS       $0x11, Y8, Y7, Y8
 	VBLENDVPS    Y8, Y6, Y7, Y6
 	VBROADCASTSS constants<>+580(SB), Y7
@@ -30566,44 +30566,44 @@ loop5:
 	VMOVUPS      (DI), Y13
 	VMULPS       Y7, Y13, Y13
 	VMULPS       Y10, Y13, Y14
-	VMAXPS       Y14, Y2, Y14
+	VMAXPS       Y14, Y3, Y14
 	VMINPS       Y14, Y1, Y14
 	VADDPS       Y0, Y14, Y14
 	VSUBPS       Y0, Y14, Y14
-	VMULPS       Y13, Y13, Y15
+	VANDPS       Y2, Y13, Y15
 	VMULPS       Y15, Y14, Y15
 	VFMADD231PS  Y13, Y15, Y11
 	VFMADD231PS  Y14, Y15, Y12
 	VMOVUPS      64(DI), Y13
 	VMULPS       Y7, Y13, Y13
 	VMULPS       Y10, Y13, Y14
-	VMAXPS       Y14, Y2, Y14
+	VMAXPS       Y14, Y3, Y14
 	VMINPS       Y14, Y1, Y14
 	VADDPS       Y0, Y14, Y14
 	VSUBPS       Y0, Y14, Y14
-	VMULPS       Y13, Y13, Y15
+	VANDPS       Y2, Y13, Y15
 	VMULPS       Y15, Y14, Y15
 	VFMADD231PS  Y13, Y15, Y11
 	VFMADD231PS  Y14, Y15, Y12
 	VMOVUPS      128(DI), Y13
 	VMULPS       Y7, Y13, Y13
 	VMULPS       Y10, Y13, Y14
-	VMAXPS       Y14, Y2, Y14
+	VMAXPS       Y14, Y3, Y14
 	VMINPS       Y14, Y1, Y14
 	VADDPS       Y0, Y14, Y14
 	VSUBPS       Y0, Y14, Y14
-	VMULPS       Y13, Y13, Y15
+	VANDPS       Y2, Y13, Y15
 	VMULPS       Y15, Y14, Y15
 	VFMADD231PS  Y13, Y15, Y11
 	VFMADD231PS  Y14, Y15, Y12
 	VMOVUPS      192(DI), Y13
 	VMULPS       Y7, Y13, Y13
 	VMULPS       Y10, Y13, Y14
-	VMAXPS       Y14, Y2, Y14
+	VMAXPS       Y14, Y3, Y14
 	VMINPS       Y14, Y1, Y14
 	VADDPS       Y0, Y14, Y14
 	VSUBPS       Y0, Y14, Y14
-	VMULPS       Y13, Y13, Y15
+	VANDPS       Y2, Y13, Y15
 	VMULPS       Y15, Y14, Y15
 	VFMADD231PS  Y13, Y15, Y11
 	VFMADD231PS  Y14, Y15, Y12
@@ -30617,10 +30617,11 @@ loop5:
 	VCMPPS       $0x11, Y11, Y8, Y13
 	VBLENDVPS    Y13, Y12, Y9, Y9
 	VMAXPS       Y8, Y11, Y8
-	VADDPS       Y5, Y10, Y10
+	VBROADCASTSS constants<>+252(SB), Y11
+	VADDPS       Y11, Y10, Y10
 	DECQ         SI
 	JNE          loop4
-	VSUBPS       Y9, Y3, Y9
+	VSUBPS       Y9, Y4, Y9
 	VMULPS       Y6, Y9, Y6
 	VMOVUPS      Y6, (AX)
 	ADDQ         $+32, AX
@@ -30897,269 +30898,27 @@ TEXT ·integerTiles8Rows1AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+612(SB), Y0
 	VBROADCASTSS constants<>+608(SB), Y1
 	MOVQ         x+0(FP), AX
-	MOVQ         1024(AX), BX
-	MOVQ         1120(AX), CX
+	MOVQ         512(AX), BX
+	MOVQ         608(AX), CX
 	IMUL3Q       $+4, CX, CX
-	VXORPS       X2, X2, X2
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
-	VMOVUPS      Y2, (AX)
-	VMOVUPS      Y2, 32(AX)
-	MOVQ         1208(AX), BX
-	MOVQ         1240(AX), CX
+	VXORPS       X2, X2, X2
+	VXORPS       X3, X3, X3
+	MOVQ         696(AX), BX
+	MOVQ         728(AX), CX
 	ADDQ         CX, BX
-	MOVQ         1248(AX), CX
-	MOVQ         1208(AX), DX
-	MOVQ         1176(AX), SI
-	MOVQ         1200(AX), DI
+	MOVQ         736(AX), CX
+	MOVQ         696(AX), DX
+	MOVQ         664(AX), SI
+	MOVQ         688(AX), DI
 	PREFETCHT0   (CX)
 	ADDQ         $+64, CX
 	ADDQ         $+64, DX
-	MOVQ         1144(AX), DX
+	MOVQ         632(AX), DX
 	PCALIGN      $+32
 
 loop1:
-	VXORPS       X2, X2, X2
-	VXORPS       X3, X3, X3
-	VMOVUPS      (BX), Y4
-	VMOVUPS      32(BX), Y5
-	VXORPS       Y1, Y4, Y4
-	VXORPS       Y1, Y5, Y5
-	VPSIGNB      Y4, Y4, Y6
-	VPSIGNB      Y5, Y5, Y7
-	VBROADCASTSS (SI), Y8
-	VPSIGNB      Y4, Y8, Y4
-	VPMADDUBSW   Y4, Y6, Y4
-	VPMADDWD     Y0, Y4, Y4
-	VPADDD       Y4, Y2, Y2
-	VPSIGNB      Y5, Y8, Y5
-	VPMADDUBSW   Y5, Y7, Y5
-	VPMADDWD     Y0, Y5, Y5
-	VPADDD       Y5, Y3, Y3
-	VMOVUPS      64(BX), Y4
-	VMOVUPS      96(BX), Y5
-	VXORPS       Y1, Y4, Y4
-	VXORPS       Y1, Y5, Y5
-	VPSIGNB      Y4, Y4, Y6
-	VPSIGNB      Y5, Y5, Y7
-	VBROADCASTSS 4(SI), Y8
-	VPSIGNB      Y4, Y8, Y4
-	VPMADDUBSW   Y4, Y6, Y4
-	VPMADDWD     Y0, Y4, Y4
-	VPADDD       Y4, Y2, Y2
-	VPSIGNB      Y5, Y8, Y5
-	VPMADDUBSW   Y5, Y7, Y5
-	VPMADDWD     Y0, Y5, Y5
-	VPADDD       Y5, Y3, Y3
-	VMOVUPS      128(BX), Y4
-	VMOVUPS      160(BX), Y5
-	VXORPS       Y1, Y4, Y4
-	VXORPS       Y1, Y5, Y5
-	VPSIGNB      Y4, Y4, Y6
-	VPSIGNB      Y5, Y5, Y7
-	VBROADCASTSS 8(SI), Y8
-	VPSIGNB      Y4, Y8, Y4
-	VPMADDUBSW   Y4, Y6, Y4
-	VPMADDWD     Y0, Y4, Y4
-	VPADDD       Y4, Y2, Y2
-	VPSIGNB      Y5, Y8, Y5
-	VPMADDUBSW   Y5, Y7, Y5
-	VPMADDWD     Y0, Y5, Y5
-	VPADDD       Y5, Y3, Y3
-	VMOVUPS      192(BX), Y4
-	VMOVUPS      224(BX), Y5
-	VXORPS       Y1, Y4, Y4
-	VXORPS       Y1, Y5, Y5
-	VPSIGNB      Y4, Y4, Y6
-	VPSIGNB      Y5, Y5, Y7
-	VBROADCASTSS 12(SI), Y8
-	VPSIGNB      Y4, Y8, Y4
-	VPMADDUBSW   Y4, Y6, Y4
-	VPMADDWD     Y0, Y4, Y4
-	VPADDD       Y4, Y2, Y2
-	VPSIGNB      Y5, Y8, Y5
-	VPMADDUBSW   Y5, Y7, Y5
-	VPMADDWD     Y0, Y5, Y5
-	VPADDD       Y5, Y3, Y3
-	VMOVUPS      256(BX), Y4
-	VMOVUPS      288(BX), Y5
-	VXORPS       Y1, Y4, Y4
-	VXORPS       Y1, Y5, Y5
-	VPSIGNB      Y4, Y4, Y6
-	VPSIGNB      Y5, Y5, Y7
-	VBROADCASTSS 16(SI), Y8
-	VPSIGNB      Y4, Y8, Y4
-	VPMADDUBSW   Y4, Y6, Y4
-	VPMADDWD     Y0, Y4, Y4
-	VPADDD       Y4, Y2, Y2
-	VPSIGNB      Y5, Y8, Y5
-	VPMADDUBSW   Y5, Y7, Y5
-	VPMADDWD     Y0, Y5, Y5
-	VPADDD       Y5, Y3, Y3
-	VMOVUPS      320(BX), Y4
-	VMOVUPS      352(BX), Y5
-	VXORPS       Y1, Y4, Y4
-	VXORPS       Y1, Y5, Y5
-	VPSIGNB      Y4, Y4, Y6
-	VPSIGNB      Y5, Y5, Y7
-	VBROADCASTSS 20(SI), Y8
-	VPSIGNB      Y4, Y8, Y4
-	VPMADDUBSW   Y4, Y6, Y4
-	VPMADDWD     Y0, Y4, Y4
-	VPADDD       Y4, Y2, Y2
-	VPSIGNB      Y5, Y8, Y5
-	VPMADDUBSW   Y5, Y7, Y5
-	VPMADDWD     Y0, Y5, Y5
-	VPADDD       Y5, Y3, Y3
-	VMOVUPS      384(BX), Y4
-	VMOVUPS      416(BX), Y5
-	VXORPS       Y1, Y4, Y4
-	VXORPS       Y1, Y5, Y5
-	VPSIGNB      Y4, Y4, Y6
-	VPSIGNB      Y5, Y5, Y7
-	VBROADCASTSS 24(SI), Y8
-	VPSIGNB      Y4, Y8, Y4
-	VPMADDUBSW   Y4, Y6, Y4
-	VPMADDWD     Y0, Y4, Y4
-	VPADDD       Y4, Y2, Y2
-	VPSIGNB      Y5, Y8, Y5
-	VPMADDUBSW   Y5, Y7, Y5
-	VPMADDWD     Y0, Y5, Y5
-	VPADDD       Y5, Y3, Y3
-	VMOVUPS      448(BX), Y4
-	VMOVUPS      480(BX), Y5
-	VXORPS       Y1, Y4, Y4
-	VXORPS       Y1, Y5, Y5
-	VPSIGNB      Y4, Y4, Y6
-	VPSIGNB      Y5, Y5, Y7
-	VBROADCASTSS 28(SI), Y8
-	VPSIGNB      Y4, Y8, Y4
-	VPMADDUBSW   Y4, Y6, Y4
-	VPMADDWD     Y0, Y4, Y4
-	VPADDD       Y4, Y2, Y2
-	VPSIGNB      Y5, Y8, Y5
-	VPMADDUBSW   Y5, Y7, Y5
-	VPMADDWD     Y0, Y5, Y5
-	VPADDD       Y5, Y3, Y3
-	ADDQ         $+512, BX
-	PREFETCHT0   (CX)
-	PREFETCHT0   64(CX)
-	PREFETCHT0   128(CX)
-	PREFETCHT0   192(CX)
-	PREFETCHT0   256(CX)
-	PREFETCHT0   320(CX)
-	PREFETCHT0   384(CX)
-	PREFETCHT0   448(CX)
-	ADDQ         $+512, CX
-	VBROADCASTSS 32(SI), Y4
-	VCVTDQ2PS    Y2, Y2
-	VMOVUPS      (AX), Y5
-	VFMADD213PS  Y5, Y4, Y2
-	VMOVUPS      Y2, (AX)
-	VCVTDQ2PS    Y3, Y3
-	VMOVUPS      32(AX), Y2
-	VFMADD231PS  Y4, Y3, Y2
-	VMOVUPS      Y2, 32(AX)
-	ADDQ         DI, SI
-	DECQ         DX
-	JNE          loop1
-	MOVQ         1208(AX), BX
-	VMOVUPS      (BX), Y0
-	VMOVUPS      32(BX), Y1
-	VMOVUPS      (AX), Y2
-	VMOVUPS      32(AX), Y3
-	VMULPS       Y0, Y2, Y0
-	VMULPS       Y1, Y3, Y1
-	MOVQ         1120(AX), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), BX
-	CMPQ         BX, $+0
-	JEQ          skip2
-	MOVQ         1048(AX), BX
-	VMOVUPS      (BX), Y2
-	VMOVUPS      32(BX), Y3
-	VADDPS       Y2, Y0, Y0
-	VADDPS       Y3, Y1, Y1
-
-skip2:
-	MOVQ    1080(AX), BX
-	CMPQ    BX, $+0
-	JEQ     skip3
-	MOVQ    1072(AX), BX
-	VMOVUPS (BX), Y2
-	VMOVUPS 32(BX), Y3
-	VADDPS  Y2, Y0, Y0
-	VADDPS  Y3, Y1, Y1
-
-skip3:
-	MOVQ         1128(AX), BX
-	CMPQ         BX, $+0
-	JEQ          skip4
-	VXORPS       X2, X2, X2
-	VMAXPS       Y0, Y2, Y0
-	VMAXPS       Y1, Y2, Y1
-	MOVQ         1128(AX), BX
-	CMPQ         BX, $+2
-	JNE          skip5
-	VBROADCASTSS 1136(AX), Y2
-	VMINPS       Y0, Y2, Y0
-	VMINPS       Y1, Y2, Y1
-
-skip5:
-skip4:
-	MOVQ      1104(AX), BX
-	CMPQ      BX, $+0
-	JEQ       skip6
-	VXORPS    X2, X2, X2
-	MOVQ      1096(AX), BX
-	VMOVUPS   (BX), Y3
-	VMOVUPS   32(BX), Y4
-	VCMPPS    $0x12, Y2, Y3, Y3
-	VCMPPS    $0x12, Y2, Y4, Y4
-	VBLENDVPS Y3, Y2, Y0, Y0
-	VBLENDVPS Y4, Y2, Y1, Y1
-
-skip6:
-	MOVQ    1024(AX), AX
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	VZEROUPPER
-	RET
-
-// func integerTiles8Rows2AVX2(x *storedTile[float32])
-// Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·integerTiles8Rows2AVX2(SB), NOSPLIT, $0-8
-	VBROADCASTSS constants<>+612(SB), Y0
-	VBROADCASTSS constants<>+608(SB), Y1
-	MOVQ         x+0(FP), AX
-	MOVQ         1024(AX), BX
-	MOVQ         1120(AX), CX
-	IMUL3Q       $+4, CX, CX
-	VXORPS       X2, X2, X2
-	PREFETCHT0   (BX)
-	ADDQ         CX, BX
-	VMOVUPS      Y2, (AX)
-	VMOVUPS      Y2, 32(AX)
-	PREFETCHT0   (BX)
-	ADDQ         CX, BX
-	VMOVUPS      Y2, 64(AX)
-	VMOVUPS      Y2, 96(AX)
-	MOVQ         1208(AX), BX
-	MOVQ         1240(AX), CX
-	ADDQ         CX, BX
-	MOVQ         1248(AX), CX
-	MOVQ         1208(AX), DX
-	MOVQ         1176(AX), SI
-	MOVQ         1200(AX), DI
-	PREFETCHT0   (CX)
-	ADDQ         $+64, CX
-	ADDQ         $+64, DX
-	MOVQ         1144(AX), DX
-	PCALIGN      $+32
-
-loop1:
-	VXORPS       X2, X2, X2
-	VXORPS       X3, X3, X3
 	VXORPS       X4, X4, X4
 	VXORPS       X5, X5, X5
 	VMOVUPS      (BX), Y6
@@ -31169,15 +30928,6 @@ loop1:
 	VPSIGNB      Y6, Y6, Y8
 	VPSIGNB      Y7, Y7, Y9
 	VBROADCASTSS (SI), Y10
-	VPSIGNB      Y6, Y10, Y11
-	VPMADDUBSW   Y11, Y8, Y11
-	VPMADDWD     Y0, Y11, Y11
-	VPADDD       Y11, Y2, Y2
-	VPSIGNB      Y7, Y10, Y10
-	VPMADDUBSW   Y10, Y9, Y10
-	VPMADDWD     Y0, Y10, Y10
-	VPADDD       Y10, Y3, Y3
-	VBROADCASTSS 40(SI), Y10
 	VPSIGNB      Y6, Y10, Y6
 	VPMADDUBSW   Y6, Y8, Y6
 	VPMADDWD     Y0, Y6, Y6
@@ -31193,15 +30943,6 @@ loop1:
 	VPSIGNB      Y6, Y6, Y8
 	VPSIGNB      Y7, Y7, Y9
 	VBROADCASTSS 4(SI), Y10
-	VPSIGNB      Y6, Y10, Y11
-	VPMADDUBSW   Y11, Y8, Y11
-	VPMADDWD     Y0, Y11, Y11
-	VPADDD       Y11, Y2, Y2
-	VPSIGNB      Y7, Y10, Y10
-	VPMADDUBSW   Y10, Y9, Y10
-	VPMADDWD     Y0, Y10, Y10
-	VPADDD       Y10, Y3, Y3
-	VBROADCASTSS 44(SI), Y10
 	VPSIGNB      Y6, Y10, Y6
 	VPMADDUBSW   Y6, Y8, Y6
 	VPMADDWD     Y0, Y6, Y6
@@ -31217,15 +30958,6 @@ loop1:
 	VPSIGNB      Y6, Y6, Y8
 	VPSIGNB      Y7, Y7, Y9
 	VBROADCASTSS 8(SI), Y10
-	VPSIGNB      Y6, Y10, Y11
-	VPMADDUBSW   Y11, Y8, Y11
-	VPMADDWD     Y0, Y11, Y11
-	VPADDD       Y11, Y2, Y2
-	VPSIGNB      Y7, Y10, Y10
-	VPMADDUBSW   Y10, Y9, Y10
-	VPMADDWD     Y0, Y10, Y10
-	VPADDD       Y10, Y3, Y3
-	VBROADCASTSS 48(SI), Y10
 	VPSIGNB      Y6, Y10, Y6
 	VPMADDUBSW   Y6, Y8, Y6
 	VPMADDWD     Y0, Y6, Y6
@@ -31241,15 +30973,6 @@ loop1:
 	VPSIGNB      Y6, Y6, Y8
 	VPSIGNB      Y7, Y7, Y9
 	VBROADCASTSS 12(SI), Y10
-	VPSIGNB      Y6, Y10, Y11
-	VPMADDUBSW   Y11, Y8, Y11
-	VPMADDWD     Y0, Y11, Y11
-	VPADDD       Y11, Y2, Y2
-	VPSIGNB      Y7, Y10, Y10
-	VPMADDUBSW   Y10, Y9, Y10
-	VPMADDWD     Y0, Y10, Y10
-	VPADDD       Y10, Y3, Y3
-	VBROADCASTSS 52(SI), Y10
 	VPSIGNB      Y6, Y10, Y6
 	VPMADDUBSW   Y6, Y8, Y6
 	VPMADDWD     Y0, Y6, Y6
@@ -31265,15 +30988,6 @@ loop1:
 	VPSIGNB      Y6, Y6, Y8
 	VPSIGNB      Y7, Y7, Y9
 	VBROADCASTSS 16(SI), Y10
-	VPSIGNB      Y6, Y10, Y11
-	VPMADDUBSW   Y11, Y8, Y11
-	VPMADDWD     Y0, Y11, Y11
-	VPADDD       Y11, Y2, Y2
-	VPSIGNB      Y7, Y10, Y10
-	VPMADDUBSW   Y10, Y9, Y10
-	VPMADDWD     Y0, Y10, Y10
-	VPADDD       Y10, Y3, Y3
-	VBROADCASTSS 56(SI), Y10
 	VPSIGNB      Y6, Y10, Y6
 	VPMADDUBSW   Y6, Y8, Y6
 	VPMADDWD     Y0, Y6, Y6
@@ -31289,15 +31003,6 @@ loop1:
 	VPSIGNB      Y6, Y6, Y8
 	VPSIGNB      Y7, Y7, Y9
 	VBROADCASTSS 20(SI), Y10
-	VPSIGNB      Y6, Y10, Y11
-	VPMADDUBSW   Y11, Y8, Y11
-	VPMADDWD     Y0, Y11, Y11
-	VPADDD       Y11, Y2, Y2
-	VPSIGNB      Y7, Y10, Y10
-	VPMADDUBSW   Y10, Y9, Y10
-	VPMADDWD     Y0, Y10, Y10
-	VPADDD       Y10, Y3, Y3
-	VBROADCASTSS 60(SI), Y10
 	VPSIGNB      Y6, Y10, Y6
 	VPMADDUBSW   Y6, Y8, Y6
 	VPMADDWD     Y0, Y6, Y6
@@ -31313,15 +31018,6 @@ loop1:
 	VPSIGNB      Y6, Y6, Y8
 	VPSIGNB      Y7, Y7, Y9
 	VBROADCASTSS 24(SI), Y10
-	VPSIGNB      Y6, Y10, Y11
-	VPMADDUBSW   Y11, Y8, Y11
-	VPMADDWD     Y0, Y11, Y11
-	VPADDD       Y11, Y2, Y2
-	VPSIGNB      Y7, Y10, Y10
-	VPMADDUBSW   Y10, Y9, Y10
-	VPMADDWD     Y0, Y10, Y10
-	VPADDD       Y10, Y3, Y3
-	VBROADCASTSS 64(SI), Y10
 	VPSIGNB      Y6, Y10, Y6
 	VPMADDUBSW   Y6, Y8, Y6
 	VPMADDWD     Y0, Y6, Y6
@@ -31337,15 +31033,6 @@ loop1:
 	VPSIGNB      Y6, Y6, Y8
 	VPSIGNB      Y7, Y7, Y9
 	VBROADCASTSS 28(SI), Y10
-	VPSIGNB      Y6, Y10, Y11
-	VPMADDUBSW   Y11, Y8, Y11
-	VPMADDWD     Y0, Y11, Y11
-	VPADDD       Y11, Y2, Y2
-	VPSIGNB      Y7, Y10, Y10
-	VPMADDUBSW   Y10, Y9, Y10
-	VPMADDWD     Y0, Y10, Y10
-	VPADDD       Y10, Y3, Y3
-	VBROADCASTSS 68(SI), Y10
 	VPSIGNB      Y6, Y10, Y6
 	VPMADDUBSW   Y6, Y8, Y6
 	VPMADDWD     Y0, Y6, Y6
@@ -31365,43 +31052,337 @@ loop1:
 	PREFETCHT0   448(CX)
 	ADDQ         $+512, CX
 	VBROADCASTSS 32(SI), Y6
-	VCVTDQ2PS    Y2, Y2
-	VMOVUPS      (AX), Y7
-	VFMADD213PS  Y7, Y6, Y2
-	VMOVUPS      Y2, (AX)
-	VCVTDQ2PS    Y3, Y3
-	VMOVUPS      32(AX), Y2
-	VFMADD231PS  Y6, Y3, Y2
-	VMOVUPS      Y2, 32(AX)
-	VBROADCASTSS 72(SI), Y2
 	VCVTDQ2PS    Y4, Y4
-	VMOVUPS      64(AX), Y3
-	VFMADD231PS  Y2, Y4, Y3
-	VMOVUPS      Y3, 64(AX)
+	VFMADD231PS  Y6, Y4, Y2
 	VCVTDQ2PS    Y5, Y5
-	VMOVUPS      96(AX), Y3
-	VFMADD213PS  Y3, Y5, Y2
-	VMOVUPS      Y2, 96(AX)
+	VFMADD231PS  Y6, Y5, Y3
 	ADDQ         DI, SI
 	DECQ         DX
 	JNE          loop1
-	MOVQ         1208(AX), BX
+	MOVQ         696(AX), BX
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
-	VMOVUPS      (AX), Y2
-	VMOVUPS      32(AX), Y3
+	VMULPS       Y0, Y2, Y0
+	VMULPS       Y1, Y3, Y1
+	MOVQ         608(AX), BX
+	IMUL3Q       $+4, BX, BX
+	MOVQ         544(AX), BX
+	CMPQ         BX, $+0
+	JEQ          skip2
+	MOVQ         536(AX), BX
+	VMOVUPS      (BX), Y2
+	VMOVUPS      32(BX), Y3
+	VADDPS       Y2, Y0, Y0
+	VADDPS       Y3, Y1, Y1
+
+skip2:
+	MOVQ    568(AX), BX
+	CMPQ    BX, $+0
+	JEQ     skip3
+	MOVQ    560(AX), BX
+	VMOVUPS (BX), Y2
+	VMOVUPS 32(BX), Y3
+	VADDPS  Y2, Y0, Y0
+	VADDPS  Y3, Y1, Y1
+
+skip3:
+	MOVQ         616(AX), BX
+	CMPQ         BX, $+0
+	JEQ          skip4
+	VXORPS       X2, X2, X2
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+	MOVQ         616(AX), BX
+	CMPQ         BX, $+2
+	JNE          skip5
+	VBROADCASTSS 624(AX), Y2
+	VMINPS       Y0, Y2, Y0
+	VMINPS       Y1, Y2, Y1
+
+skip5:
+skip4:
+	MOVQ      592(AX), BX
+	CMPQ      BX, $+0
+	JEQ       skip6
+	VXORPS    X2, X2, X2
+	MOVQ      584(AX), BX
+	VMOVUPS   (BX), Y3
+	VMOVUPS   32(BX), Y4
+	VCMPPS    $0x12, Y2, Y3, Y3
+	VCMPPS    $0x12, Y2, Y4, Y4
+	VBLENDVPS Y3, Y2, Y0, Y0
+	VBLENDVPS Y4, Y2, Y1, Y1
+
+skip6:
+	MOVQ    512(AX), AX
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VZEROUPPER
+	RET
+
+// func integerTiles8Rows2AVX2(x *storedTile[float32])
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·integerTiles8Rows2AVX2(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+612(SB), Y0
+	VBROADCASTSS constants<>+608(SB), Y1
+	MOVQ         x+0(FP), AX
+	MOVQ         512(AX), BX
+	MOVQ         608(AX), CX
+	IMUL3Q       $+4, CX, CX
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VXORPS       X2, X2, X2
+	VXORPS       X3, X3, X3
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VXORPS       X4, X4, X4
+	VXORPS       X5, X5, X5
+	MOVQ         696(AX), BX
+	MOVQ         728(AX), CX
+	ADDQ         CX, BX
+	MOVQ         736(AX), CX
+	MOVQ         696(AX), DX
+	MOVQ         664(AX), SI
+	MOVQ         688(AX), DI
+	PREFETCHT0   (CX)
+	ADDQ         $+64, CX
+	ADDQ         $+64, DX
+	MOVQ         632(AX), DX
+	PCALIGN      $+32
+
+loop1:
+	VXORPS       X6, X6, X6
+	VXORPS       X7, X7, X7
+	VXORPS       X8, X8, X8
+	VXORPS       X9, X9, X9
+	VMOVUPS      (BX), Y10
+	VMOVUPS      32(BX), Y11
+	VXORPS       Y1, Y10, Y10
+	VXORPS       Y1, Y11, Y11
+	VPSIGNB      Y10, Y10, Y12
+	VPSIGNB      Y11, Y11, Y13
+	VBROADCASTSS (SI), Y14
+	VPSIGNB      Y10, Y14, Y15
+	VPMADDUBSW   Y15, Y12, Y15
+	VPMADDWD     Y0, Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VPSIGNB      Y11, Y14, Y14
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     Y0, Y14, Y14
+	VPADDD       Y14, Y7, Y7
+	VBROADCASTSS 40(SI), Y14
+	VPSIGNB      Y10, Y14, Y10
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDWD     Y0, Y10, Y10
+	VPADDD       Y10, Y8, Y8
+	VPSIGNB      Y11, Y14, Y11
+	VPMADDUBSW   Y11, Y13, Y11
+	VPMADDWD     Y0, Y11, Y11
+	VPADDD       Y11, Y9, Y9
+	VMOVUPS      64(BX), Y10
+	VMOVUPS      96(BX), Y11
+	VXORPS       Y1, Y10, Y10
+	VXORPS       Y1, Y11, Y11
+	VPSIGNB      Y10, Y10, Y12
+	VPSIGNB      Y11, Y11, Y13
+	VBROADCASTSS 4(SI), Y14
+	VPSIGNB      Y10, Y14, Y15
+	VPMADDUBSW   Y15, Y12, Y15
+	VPMADDWD     Y0, Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VPSIGNB      Y11, Y14, Y14
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     Y0, Y14, Y14
+	VPADDD       Y14, Y7, Y7
+	VBROADCASTSS 44(SI), Y14
+	VPSIGNB      Y10, Y14, Y10
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDWD     Y0, Y10, Y10
+	VPADDD       Y10, Y8, Y8
+	VPSIGNB      Y11, Y14, Y11
+	VPMADDUBSW   Y11, Y13, Y11
+	VPMADDWD     Y0, Y11, Y11
+	VPADDD       Y11, Y9, Y9
+	VMOVUPS      128(BX), Y10
+	VMOVUPS      160(BX), Y11
+	VXORPS       Y1, Y10, Y10
+	VXORPS       Y1, Y11, Y11
+	VPSIGNB      Y10, Y10, Y12
+	VPSIGNB      Y11, Y11, Y13
+	VBROADCASTSS 8(SI), Y14
+	VPSIGNB      Y10, Y14, Y15
+	VPMADDUBSW   Y15, Y12, Y15
+	VPMADDWD     Y0, Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VPSIGNB      Y11, Y14, Y14
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     Y0, Y14, Y14
+	VPADDD       Y14, Y7, Y7
+	VBROADCASTSS 48(SI), Y14
+	VPSIGNB      Y10, Y14, Y10
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDWD     Y0, Y10, Y10
+	VPADDD       Y10, Y8, Y8
+	VPSIGNB      Y11, Y14, Y11
+	VPMADDUBSW   Y11, Y13, Y11
+	VPMADDWD     Y0, Y11, Y11
+	VPADDD       Y11, Y9, Y9
+	VMOVUPS      192(BX), Y10
+	VMOVUPS      224(BX), Y11
+	VXORPS       Y1, Y10, Y10
+	VXORPS       Y1, Y11, Y11
+	VPSIGNB      Y10, Y10, Y12
+	VPSIGNB      Y11, Y11, Y13
+	VBROADCASTSS 12(SI), Y14
+	VPSIGNB      Y10, Y14, Y15
+	VPMADDUBSW   Y15, Y12, Y15
+	VPMADDWD     Y0, Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VPSIGNB      Y11, Y14, Y14
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     Y0, Y14, Y14
+	VPADDD       Y14, Y7, Y7
+	VBROADCASTSS 52(SI), Y14
+	VPSIGNB      Y10, Y14, Y10
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDWD     Y0, Y10, Y10
+	VPADDD       Y10, Y8, Y8
+	VPSIGNB      Y11, Y14, Y11
+	VPMADDUBSW   Y11, Y13, Y11
+	VPMADDWD     Y0, Y11, Y11
+	VPADDD       Y11, Y9, Y9
+	VMOVUPS      256(BX), Y10
+	VMOVUPS      288(BX), Y11
+	VXORPS       Y1, Y10, Y10
+	VXORPS       Y1, Y11, Y11
+	VPSIGNB      Y10, Y10, Y12
+	VPSIGNB      Y11, Y11, Y13
+	VBROADCASTSS 16(SI), Y14
+	VPSIGNB      Y10, Y14, Y15
+	VPMADDUBSW   Y15, Y12, Y15
+	VPMADDWD     Y0, Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VPSIGNB      Y11, Y14, Y14
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     Y0, Y14, Y14
+	VPADDD       Y14, Y7, Y7
+	VBROADCASTSS 56(SI), Y14
+	VPSIGNB      Y10, Y14, Y10
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDWD     Y0, Y10, Y10
+	VPADDD       Y10, Y8, Y8
+	VPSIGNB      Y11, Y14, Y11
+	VPMADDUBSW   Y11, Y13, Y11
+	VPMADDWD     Y0, Y11, Y11
+	VPADDD       Y11, Y9, Y9
+	VMOVUPS      320(BX), Y10
+	VMOVUPS      352(BX), Y11
+	VXORPS       Y1, Y10, Y10
+	VXORPS       Y1, Y11, Y11
+	VPSIGNB      Y10, Y10, Y12
+	VPSIGNB      Y11, Y11, Y13
+	VBROADCASTSS 20(SI), Y14
+	VPSIGNB      Y10, Y14, Y15
+	VPMADDUBSW   Y15, Y12, Y15
+	VPMADDWD     Y0, Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VPSIGNB      Y11, Y14, Y14
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     Y0, Y14, Y14
+	VPADDD       Y14, Y7, Y7
+	VBROADCASTSS 60(SI), Y14
+	VPSIGNB      Y10, Y14, Y10
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDWD     Y0, Y10, Y10
+	VPADDD       Y10, Y8, Y8
+	VPSIGNB      Y11, Y14, Y11
+	VPMADDUBSW   Y11, Y13, Y11
+	VPMADDWD     Y0, Y11, Y11
+	VPADDD       Y11, Y9, Y9
+	VMOVUPS      384(BX), Y10
+	VMOVUPS      416(BX), Y11
+	VXORPS       Y1, Y10, Y10
+	VXORPS       Y1, Y11, Y11
+	VPSIGNB      Y10, Y10, Y12
+	VPSIGNB      Y11, Y11, Y13
+	VBROADCASTSS 24(SI), Y14
+	VPSIGNB      Y10, Y14, Y15
+	VPMADDUBSW   Y15, Y12, Y15
+	VPMADDWD     Y0, Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VPSIGNB      Y11, Y14, Y14
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     Y0, Y14, Y14
+	VPADDD       Y14, Y7, Y7
+	VBROADCASTSS 64(SI), Y14
+	VPSIGNB      Y10, Y14, Y10
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDWD     Y0, Y10, Y10
+	VPADDD       Y10, Y8, Y8
+	VPSIGNB      Y11, Y14, Y11
+	VPMADDUBSW   Y11, Y13, Y11
+	VPMADDWD     Y0, Y11, Y11
+	VPADDD       Y11, Y9, Y9
+	VMOVUPS      448(BX), Y10
+	VMOVUPS      480(BX), Y11
+	VXORPS       Y1, Y10, Y10
+	VXORPS       Y1, Y11, Y11
+	VPSIGNB      Y10, Y10, Y12
+	VPSIGNB      Y11, Y11, Y13
+	VBROADCASTSS 28(SI), Y14
+	VPSIGNB      Y10, Y14, Y15
+	VPMADDUBSW   Y15, Y12, Y15
+	VPMADDWD     Y0, Y15, Y15
+	VPADDD       Y15, Y6, Y6
+	VPSIGNB      Y11, Y14, Y14
+	VPMADDUBSW   Y14, Y13, Y14
+	VPMADDWD     Y0, Y14, Y14
+	VPADDD       Y14, Y7, Y7
+	VBROADCASTSS 68(SI), Y14
+	VPSIGNB      Y10, Y14, Y10
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDWD     Y0, Y10, Y10
+	VPADDD       Y10, Y8, Y8
+	VPSIGNB      Y11, Y14, Y11
+	VPMADDUBSW   Y11, Y13, Y11
+	VPMADDWD     Y0, Y11, Y11
+	VPADDD       Y11, Y9, Y9
+	ADDQ         $+512, BX
+	PREFETCHT0   (CX)
+	PREFETCHT0   64(CX)
+	PREFETCHT0   128(CX)
+	PREFETCHT0   192(CX)
+	PREFETCHT0   256(CX)
+	PREFETCHT0   320(CX)
+	PREFETCHT0   384(CX)
+	PREFETCHT0   448(CX)
+	ADDQ         $+512, CX
+	VBROADCASTSS 32(SI), Y10
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y10, Y6, Y2
+	VCVTDQ2PS    Y7, Y7
+	VFMADD231PS  Y10, Y7, Y3
+	VBROADCASTSS 72(SI), Y6
+	VCVTDQ2PS    Y8, Y8
+	VFMADD231PS  Y6, Y8, Y4
+	VCVTDQ2PS    Y9, Y9
+	VFMADD231PS  Y6, Y9, Y5
+	ADDQ         DI, SI
+	DECQ         DX
+	JNE          loop1
+	MOVQ         696(AX), BX
+	VMOVUPS      (BX), Y0
+	VMOVUPS      32(BX), Y1
 	VMULPS       Y0, Y2, Y2
 	VMULPS       Y1, Y3, Y3
-	VMOVUPS      64(AX), Y4
-	VMOVUPS      96(AX), Y5
 	VMULPS       Y0, Y4, Y0
 	VMULPS       Y1, Y5, Y1
-	MOVQ         1120(AX), BX
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
+	MOVQ         536(AX), CX
 	VMOVUPS      (CX), Y4
 	VMOVUPS      32(CX), Y5
 	VADDPS       Y4, Y2, Y2
@@ -31410,10 +31391,10 @@ loop1:
 	VADDPS       Y5, Y1, Y1
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y4
 	VMOVUPS 32(CX), Y5
 	VADDPS  Y4, Y2, Y2
@@ -31425,7 +31406,7 @@ skip2:
 	VADDPS  Y5, Y1, Y1
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X4, X4, X4
@@ -31433,10 +31414,10 @@ skip3:
 	VMAXPS       Y3, Y4, Y3
 	VMAXPS       Y0, Y4, Y0
 	VMAXPS       Y1, Y4, Y1
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Y4
+	VBROADCASTSS 624(AX), Y4
 	VMINPS       Y2, Y4, Y2
 	VMINPS       Y3, Y4, Y3
 	VMINPS       Y0, Y4, Y0
@@ -31444,11 +31425,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X4, X4, X4
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y5
 	VMOVUPS   32(CX), Y6
 	VCMPPS    $0x12, Y4, Y5, Y5
@@ -31464,7 +31445,7 @@ skip4:
 	VBLENDVPS Y6, Y4, Y1, Y1
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Y2, (AX)
 	VMOVUPS Y3, 32(AX)
 	ADDQ    BX, AX
@@ -31479,33 +31460,35 @@ TEXT ·integerTiles8Rows3AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+612(SB), Y0
 	VBROADCASTSS constants<>+608(SB), Y1
 	MOVQ         x+0(FP), AX
-	MOVQ         1024(AX), BX
-	MOVQ         1120(AX), CX
+	MOVQ         512(AX), BX
+	MOVQ         608(AX), CX
 	IMUL3Q       $+4, CX, CX
-	VXORPS       X2, X2, X2
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
+	VXORPS       X2, X2, X2
 	VMOVUPS      Y2, (AX)
 	VMOVUPS      Y2, 32(AX)
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
+	VXORPS       X2, X2, X2
 	VMOVUPS      Y2, 64(AX)
 	VMOVUPS      Y2, 96(AX)
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
+	VXORPS       X2, X2, X2
 	VMOVUPS      Y2, 128(AX)
 	VMOVUPS      Y2, 160(AX)
-	MOVQ         1208(AX), BX
-	MOVQ         1240(AX), CX
+	MOVQ         696(AX), BX
+	MOVQ         728(AX), CX
 	ADDQ         CX, BX
-	MOVQ         1248(AX), CX
-	MOVQ         1208(AX), DX
-	MOVQ         1176(AX), SI
-	MOVQ         1200(AX), DI
+	MOVQ         736(AX), CX
+	MOVQ         696(AX), DX
+	MOVQ         664(AX), SI
+	MOVQ         688(AX), DI
 	PREFETCHT0   (CX)
 	ADDQ         $+64, CX
 	ADDQ         $+64, DX
-	MOVQ         1144(AX), DX
+	MOVQ         632(AX), DX
 	PCALIGN      $+32
 
 loop1:
@@ -31819,7 +31802,7 @@ loop1:
 	ADDQ         DI, SI
 	DECQ         DX
 	JNE          loop1
-	MOVQ         1208(AX), BX
+	MOVQ         696(AX), BX
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
 	VMOVUPS      (AX), Y2
@@ -31834,12 +31817,12 @@ loop1:
 	VMOVUPS      160(AX), Y7
 	VMULPS       Y0, Y6, Y0
 	VMULPS       Y1, Y7, Y1
-	MOVQ         1120(AX), BX
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
+	MOVQ         536(AX), CX
 	VMOVUPS      (CX), Y6
 	VMOVUPS      32(CX), Y7
 	VADDPS       Y6, Y2, Y2
@@ -31850,10 +31833,10 @@ loop1:
 	VADDPS       Y7, Y1, Y1
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y6
 	VMOVUPS 32(CX), Y7
 	VADDPS  Y6, Y2, Y2
@@ -31870,7 +31853,7 @@ skip2:
 	VADDPS  Y7, Y1, Y1
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X6, X6, X6
@@ -31880,10 +31863,10 @@ skip3:
 	VMAXPS       Y5, Y6, Y5
 	VMAXPS       Y0, Y6, Y0
 	VMAXPS       Y1, Y6, Y1
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Y6
+	VBROADCASTSS 624(AX), Y6
 	VMINPS       Y2, Y6, Y2
 	VMINPS       Y3, Y6, Y3
 	VMINPS       Y4, Y6, Y4
@@ -31893,11 +31876,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X6, X6, X6
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y7
 	VMOVUPS   32(CX), Y8
 	VCMPPS    $0x12, Y6, Y7, Y7
@@ -31920,7 +31903,7 @@ skip4:
 	VBLENDVPS Y8, Y6, Y1, Y1
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Y2, (AX)
 	VMOVUPS Y3, 32(AX)
 	ADDQ    BX, AX
@@ -31938,37 +31921,40 @@ TEXT ·integerTiles8Rows4AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+612(SB), Y0
 	VBROADCASTSS constants<>+608(SB), Y1
 	MOVQ         x+0(FP), AX
-	MOVQ         1024(AX), BX
-	MOVQ         1120(AX), CX
+	MOVQ         512(AX), BX
+	MOVQ         608(AX), CX
 	IMUL3Q       $+4, CX, CX
-	VXORPS       X2, X2, X2
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
+	VXORPS       X2, X2, X2
 	VMOVUPS      Y2, (AX)
 	VMOVUPS      Y2, 32(AX)
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
+	VXORPS       X2, X2, X2
 	VMOVUPS      Y2, 64(AX)
 	VMOVUPS      Y2, 96(AX)
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
+	VXORPS       X2, X2, X2
 	VMOVUPS      Y2, 128(AX)
 	VMOVUPS      Y2, 160(AX)
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
+	VXORPS       X2, X2, X2
 	VMOVUPS      Y2, 192(AX)
 	VMOVUPS      Y2, 224(AX)
-	MOVQ         1208(AX), BX
-	MOVQ         1240(AX), CX
+	MOVQ         696(AX), BX
+	MOVQ         728(AX), CX
 	ADDQ         CX, BX
-	MOVQ         1248(AX), CX
-	MOVQ         1208(AX), DX
-	MOVQ         1176(AX), SI
-	MOVQ         1200(AX), DI
+	MOVQ         736(AX), CX
+	MOVQ         696(AX), DX
+	MOVQ         664(AX), SI
+	MOVQ         688(AX), DI
 	PREFETCHT0   (CX)
 	ADDQ         $+64, CX
 	ADDQ         $+64, DX
-	MOVQ         1144(AX), DX
+	MOVQ         632(AX), DX
 	PCALIGN      $+32
 
 loop1:
@@ -32365,7 +32351,7 @@ loop1:
 	ADDQ         DI, SI
 	DECQ         DX
 	JNE          loop1
-	MOVQ         1208(AX), BX
+	MOVQ         696(AX), BX
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
 	VMOVUPS      (AX), Y2
@@ -32384,12 +32370,12 @@ loop1:
 	VMOVUPS      224(AX), Y9
 	VMULPS       Y0, Y8, Y0
 	VMULPS       Y1, Y9, Y1
-	MOVQ         1120(AX), BX
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
+	MOVQ         536(AX), CX
 	VMOVUPS      (CX), Y8
 	VMOVUPS      32(CX), Y9
 	VADDPS       Y8, Y2, Y2
@@ -32402,10 +32388,10 @@ loop1:
 	VADDPS       Y9, Y1, Y1
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y8
 	VMOVUPS 32(CX), Y9
 	VADDPS  Y8, Y2, Y2
@@ -32427,7 +32413,7 @@ skip2:
 	VADDPS  Y9, Y1, Y1
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X8, X8, X8
@@ -32439,10 +32425,10 @@ skip3:
 	VMAXPS       Y7, Y8, Y7
 	VMAXPS       Y0, Y8, Y0
 	VMAXPS       Y1, Y8, Y1
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Y8
+	VBROADCASTSS 624(AX), Y8
 	VMINPS       Y2, Y8, Y2
 	VMINPS       Y3, Y8, Y3
 	VMINPS       Y4, Y8, Y4
@@ -32454,11 +32440,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X8, X8, X8
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y9
 	VMOVUPS   32(CX), Y10
 	VCMPPS    $0x12, Y8, Y9, Y9
@@ -32488,7 +32474,7 @@ skip4:
 	VBLENDVPS Y10, Y8, Y1, Y1
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Y2, (AX)
 	VMOVUPS Y3, 32(AX)
 	ADDQ    BX, AX
@@ -32507,249 +32493,32 @@ skip6:
 // Requires: AVX, FMA3, MMX+
 TEXT ·dotTiles8Rows1AVX2(SB), NOSPLIT, $0-8
 	MOVQ       x+0(FP), AX
-	MOVQ       1024(AX), BX
-	MOVQ       1120(AX), CX
+	MOVQ       512(AX), BX
+	MOVQ       608(AX), CX
 	IMUL3Q     $+4, CX, CX
-	VXORPS     X0, X0, X0
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
-	VMOVUPS    Y0, (AX)
-	VMOVUPS    Y0, 32(AX)
-	MOVQ       1208(AX), BX
-	MOVQ       1240(AX), CX
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	MOVQ       696(AX), BX
+	MOVQ       728(AX), CX
 	ADDQ       CX, BX
-	MOVQ       1248(AX), CX
-	MOVQ       1208(AX), DX
-	MOVQ       1176(AX), SI
-	MOVQ       1200(AX), DI
+	MOVQ       736(AX), CX
+	MOVQ       696(AX), DX
+	MOVQ       664(AX), SI
+	MOVQ       688(AX), DI
 	PREFETCHT0 (CX)
 	ADDQ       $+64, CX
 	ADDQ       $+64, DX
-	MOVQ       1144(AX), DX
+	MOVQ       632(AX), DX
 	PCALIGN    $+32
 
 loop1:
-	VBROADCASTSS 36(SI), Y0
-	VMOVAPS      Y0, Y1
-	VMOVUPS      (BX), Y2
-	VMOVUPS      32(BX), Y3
-	VBROADCASTSS (SI), Y4
-
-	// {vex} vpdpbusd ymm0, ymm2, ymm4
-	LONG $0x506de2c4
-	BYTE $0xc4
-
-	// {vex} vpdpbusd ymm1, ymm3, ymm4
-	LONG         $0x5065e2c4
-	BYTE         $0xcc
-	VMOVUPS      64(BX), Y2
-	VMOVUPS      96(BX), Y3
-	VBROADCASTSS 4(SI), Y4
-
-	// {vex} vpdpbusd ymm0, ymm2, ymm4
-	LONG $0x506de2c4
-	BYTE $0xc4
-
-	// {vex} vpdpbusd ymm1, ymm3, ymm4
-	LONG         $0x5065e2c4
-	BYTE         $0xcc
-	VMOVUPS      128(BX), Y2
-	VMOVUPS      160(BX), Y3
-	VBROADCASTSS 8(SI), Y4
-
-	// {vex} vpdpbusd ymm0, ymm2, ymm4
-	LONG $0x506de2c4
-	BYTE $0xc4
-
-	// {vex} vpdpbusd ymm1, ymm3, ymm4
-	LONG         $0x5065e2c4
-	BYTE         $0xcc
-	VMOVUPS      192(BX), Y2
-	VMOVUPS      224(BX), Y3
-	VBROADCASTSS 12(SI), Y4
-
-	// {vex} vpdpbusd ymm0, ymm2, ymm4
-	LONG $0x506de2c4
-	BYTE $0xc4
-
-	// {vex} vpdpbusd ymm1, ymm3, ymm4
-	LONG         $0x5065e2c4
-	BYTE         $0xcc
-	VMOVUPS      256(BX), Y2
-	VMOVUPS      288(BX), Y3
-	VBROADCASTSS 16(SI), Y4
-
-	// {vex} vpdpbusd ymm0, ymm2, ymm4
-	LONG $0x506de2c4
-	BYTE $0xc4
-
-	// {vex} vpdpbusd ymm1, ymm3, ymm4
-	LONG         $0x5065e2c4
-	BYTE         $0xcc
-	VMOVUPS      320(BX), Y2
-	VMOVUPS      352(BX), Y3
-	VBROADCASTSS 20(SI), Y4
-
-	// {vex} vpdpbusd ymm0, ymm2, ymm4
-	LONG $0x506de2c4
-	BYTE $0xc4
-
-	// {vex} vpdpbusd ymm1, ymm3, ymm4
-	LONG         $0x5065e2c4
-	BYTE         $0xcc
-	VMOVUPS      384(BX), Y2
-	VMOVUPS      416(BX), Y3
-	VBROADCASTSS 24(SI), Y4
-
-	// {vex} vpdpbusd ymm0, ymm2, ymm4
-	LONG $0x506de2c4
-	BYTE $0xc4
-
-	// {vex} vpdpbusd ymm1, ymm3, ymm4
-	LONG         $0x5065e2c4
-	BYTE         $0xcc
-	VMOVUPS      448(BX), Y2
-	VMOVUPS      480(BX), Y3
-	VBROADCASTSS 28(SI), Y4
-
-	// {vex} vpdpbusd ymm0, ymm2, ymm4
-	LONG $0x506de2c4
-	BYTE $0xc4
-
-	// {vex} vpdpbusd ymm1, ymm3, ymm4
-	LONG         $0x5065e2c4
-	BYTE         $0xcc
-	ADDQ         $+512, BX
-	PREFETCHT0   (CX)
-	PREFETCHT0   64(CX)
-	PREFETCHT0   128(CX)
-	PREFETCHT0   192(CX)
-	PREFETCHT0   256(CX)
-	PREFETCHT0   320(CX)
-	PREFETCHT0   384(CX)
-	PREFETCHT0   448(CX)
-	ADDQ         $+512, CX
-	VBROADCASTSS 32(SI), Y2
-	VCVTDQ2PS    Y0, Y0
-	VMOVUPS      (AX), Y3
-	VFMADD213PS  Y3, Y2, Y0
-	VMOVUPS      Y0, (AX)
-	VCVTDQ2PS    Y1, Y1
-	VMOVUPS      32(AX), Y0
-	VFMADD231PS  Y2, Y1, Y0
-	VMOVUPS      Y0, 32(AX)
-	ADDQ         DI, SI
-	DECQ         DX
-	JNE          loop1
-	MOVQ         1208(AX), BX
-	VMOVUPS      (BX), Y0
-	VMOVUPS      32(BX), Y1
-	VMOVUPS      (AX), Y2
-	VMOVUPS      32(AX), Y3
-	VMULPS       Y0, Y2, Y0
-	VMULPS       Y1, Y3, Y1
-	MOVQ         1120(AX), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), BX
-	CMPQ         BX, $+0
-	JEQ          skip2
-	MOVQ         1048(AX), BX
-	VMOVUPS      (BX), Y2
-	VMOVUPS      32(BX), Y3
-	VADDPS       Y2, Y0, Y0
-	VADDPS       Y3, Y1, Y1
-
-skip2:
-	MOVQ    1080(AX), BX
-	CMPQ    BX, $+0
-	JEQ     skip3
-	MOVQ    1072(AX), BX
-	VMOVUPS (BX), Y2
-	VMOVUPS 32(BX), Y3
-	VADDPS  Y2, Y0, Y0
-	VADDPS  Y3, Y1, Y1
-
-skip3:
-	MOVQ         1128(AX), BX
-	CMPQ         BX, $+0
-	JEQ          skip4
-	VXORPS       X2, X2, X2
-	VMAXPS       Y0, Y2, Y0
-	VMAXPS       Y1, Y2, Y1
-	MOVQ         1128(AX), BX
-	CMPQ         BX, $+2
-	JNE          skip5
-	VBROADCASTSS 1136(AX), Y2
-	VMINPS       Y0, Y2, Y0
-	VMINPS       Y1, Y2, Y1
-
-skip5:
-skip4:
-	MOVQ      1104(AX), BX
-	CMPQ      BX, $+0
-	JEQ       skip6
-	VXORPS    X2, X2, X2
-	MOVQ      1096(AX), BX
-	VMOVUPS   (BX), Y3
-	VMOVUPS   32(BX), Y4
-	VCMPPS    $0x12, Y2, Y3, Y3
-	VCMPPS    $0x12, Y2, Y4, Y4
-	VBLENDVPS Y3, Y2, Y0, Y0
-	VBLENDVPS Y4, Y2, Y1, Y1
-
-skip6:
-	MOVQ    1024(AX), AX
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	VZEROUPPER
-	RET
-
-// func dotTiles8Rows2AVX2(x *storedTile[float32])
-// Requires: AVX, FMA3, MMX+
-TEXT ·dotTiles8Rows2AVX2(SB), NOSPLIT, $0-8
-	MOVQ       x+0(FP), AX
-	MOVQ       1024(AX), BX
-	MOVQ       1120(AX), CX
-	IMUL3Q     $+4, CX, CX
-	VXORPS     X0, X0, X0
-	PREFETCHT0 (BX)
-	ADDQ       CX, BX
-	VMOVUPS    Y0, (AX)
-	VMOVUPS    Y0, 32(AX)
-	PREFETCHT0 (BX)
-	ADDQ       CX, BX
-	VMOVUPS    Y0, 64(AX)
-	VMOVUPS    Y0, 96(AX)
-	MOVQ       1208(AX), BX
-	MOVQ       1240(AX), CX
-	ADDQ       CX, BX
-	MOVQ       1248(AX), CX
-	MOVQ       1208(AX), DX
-	MOVQ       1176(AX), SI
-	MOVQ       1200(AX), DI
-	PREFETCHT0 (CX)
-	ADDQ       $+64, CX
-	ADDQ       $+64, DX
-	MOVQ       1144(AX), DX
-	PCALIGN    $+32
-
-loop1:
-	VBROADCASTSS 36(SI), Y0
-	VMOVAPS      Y0, Y1
-	VBROADCASTSS 76(SI), Y2
+	VBROADCASTSS 36(SI), Y2
 	VMOVAPS      Y2, Y3
 	VMOVUPS      (BX), Y4
 	VMOVUPS      32(BX), Y5
 	VBROADCASTSS (SI), Y6
-
-	// {vex} vpdpbusd ymm0, ymm4, ymm6
-	LONG $0x505de2c4
-	BYTE $0xc6
-
-	// {vex} vpdpbusd ymm1, ymm5, ymm6
-	LONG         $0x5055e2c4
-	BYTE         $0xce
-	VBROADCASTSS 40(SI), Y6
 
 	// {vex} vpdpbusd ymm2, ymm4, ymm6
 	LONG $0x505de2c4
@@ -32762,15 +32531,6 @@ loop1:
 	VMOVUPS      96(BX), Y5
 	VBROADCASTSS 4(SI), Y6
 
-	// {vex} vpdpbusd ymm0, ymm4, ymm6
-	LONG $0x505de2c4
-	BYTE $0xc6
-
-	// {vex} vpdpbusd ymm1, ymm5, ymm6
-	LONG         $0x5055e2c4
-	BYTE         $0xce
-	VBROADCASTSS 44(SI), Y6
-
 	// {vex} vpdpbusd ymm2, ymm4, ymm6
 	LONG $0x505de2c4
 	BYTE $0xd6
@@ -32781,15 +32541,6 @@ loop1:
 	VMOVUPS      128(BX), Y4
 	VMOVUPS      160(BX), Y5
 	VBROADCASTSS 8(SI), Y6
-
-	// {vex} vpdpbusd ymm0, ymm4, ymm6
-	LONG $0x505de2c4
-	BYTE $0xc6
-
-	// {vex} vpdpbusd ymm1, ymm5, ymm6
-	LONG         $0x5055e2c4
-	BYTE         $0xce
-	VBROADCASTSS 48(SI), Y6
 
 	// {vex} vpdpbusd ymm2, ymm4, ymm6
 	LONG $0x505de2c4
@@ -32802,15 +32553,6 @@ loop1:
 	VMOVUPS      224(BX), Y5
 	VBROADCASTSS 12(SI), Y6
 
-	// {vex} vpdpbusd ymm0, ymm4, ymm6
-	LONG $0x505de2c4
-	BYTE $0xc6
-
-	// {vex} vpdpbusd ymm1, ymm5, ymm6
-	LONG         $0x5055e2c4
-	BYTE         $0xce
-	VBROADCASTSS 52(SI), Y6
-
 	// {vex} vpdpbusd ymm2, ymm4, ymm6
 	LONG $0x505de2c4
 	BYTE $0xd6
@@ -32821,15 +32563,6 @@ loop1:
 	VMOVUPS      256(BX), Y4
 	VMOVUPS      288(BX), Y5
 	VBROADCASTSS 16(SI), Y6
-
-	// {vex} vpdpbusd ymm0, ymm4, ymm6
-	LONG $0x505de2c4
-	BYTE $0xc6
-
-	// {vex} vpdpbusd ymm1, ymm5, ymm6
-	LONG         $0x5055e2c4
-	BYTE         $0xce
-	VBROADCASTSS 56(SI), Y6
 
 	// {vex} vpdpbusd ymm2, ymm4, ymm6
 	LONG $0x505de2c4
@@ -32842,15 +32575,6 @@ loop1:
 	VMOVUPS      352(BX), Y5
 	VBROADCASTSS 20(SI), Y6
 
-	// {vex} vpdpbusd ymm0, ymm4, ymm6
-	LONG $0x505de2c4
-	BYTE $0xc6
-
-	// {vex} vpdpbusd ymm1, ymm5, ymm6
-	LONG         $0x5055e2c4
-	BYTE         $0xce
-	VBROADCASTSS 60(SI), Y6
-
 	// {vex} vpdpbusd ymm2, ymm4, ymm6
 	LONG $0x505de2c4
 	BYTE $0xd6
@@ -32862,15 +32586,6 @@ loop1:
 	VMOVUPS      416(BX), Y5
 	VBROADCASTSS 24(SI), Y6
 
-	// {vex} vpdpbusd ymm0, ymm4, ymm6
-	LONG $0x505de2c4
-	BYTE $0xc6
-
-	// {vex} vpdpbusd ymm1, ymm5, ymm6
-	LONG         $0x5055e2c4
-	BYTE         $0xce
-	VBROADCASTSS 64(SI), Y6
-
 	// {vex} vpdpbusd ymm2, ymm4, ymm6
 	LONG $0x505de2c4
 	BYTE $0xd6
@@ -32881,15 +32596,6 @@ loop1:
 	VMOVUPS      448(BX), Y4
 	VMOVUPS      480(BX), Y5
 	VBROADCASTSS 28(SI), Y6
-
-	// {vex} vpdpbusd ymm0, ymm4, ymm6
-	LONG $0x505de2c4
-	BYTE $0xc6
-
-	// {vex} vpdpbusd ymm1, ymm5, ymm6
-	LONG         $0x5055e2c4
-	BYTE         $0xce
-	VBROADCASTSS 68(SI), Y6
 
 	// {vex} vpdpbusd ymm2, ymm4, ymm6
 	LONG $0x505de2c4
@@ -32909,111 +32615,371 @@ loop1:
 	PREFETCHT0   448(CX)
 	ADDQ         $+512, CX
 	VBROADCASTSS 32(SI), Y4
-	VCVTDQ2PS    Y0, Y0
-	VMOVUPS      (AX), Y5
-	VFMADD213PS  Y5, Y4, Y0
-	VMOVUPS      Y0, (AX)
-	VCVTDQ2PS    Y1, Y1
-	VMOVUPS      32(AX), Y0
-	VFMADD231PS  Y4, Y1, Y0
-	VMOVUPS      Y0, 32(AX)
-	VBROADCASTSS 72(SI), Y0
 	VCVTDQ2PS    Y2, Y2
-	VMOVUPS      64(AX), Y1
-	VFMADD231PS  Y0, Y2, Y1
-	VMOVUPS      Y1, 64(AX)
+	VFMADD231PS  Y4, Y2, Y0
 	VCVTDQ2PS    Y3, Y3
-	VMOVUPS      96(AX), Y1
-	VFMADD213PS  Y1, Y3, Y0
-	VMOVUPS      Y0, 96(AX)
+	VFMADD231PS  Y4, Y3, Y1
 	ADDQ         DI, SI
 	DECQ         DX
 	JNE          loop1
-	MOVQ         1208(AX), BX
-	VMOVUPS      (BX), Y0
-	VMOVUPS      32(BX), Y1
-	VMOVUPS      (AX), Y2
-	VMOVUPS      32(AX), Y3
-	VMULPS       Y0, Y2, Y2
-	VMULPS       Y1, Y3, Y3
-	VMOVUPS      64(AX), Y4
-	VMOVUPS      96(AX), Y5
-	VMULPS       Y0, Y4, Y0
-	VMULPS       Y1, Y5, Y1
-	MOVQ         1120(AX), BX
+	MOVQ         696(AX), BX
+	VMOVUPS      (BX), Y2
+	VMOVUPS      32(BX), Y3
+	VMULPS       Y2, Y0, Y0
+	VMULPS       Y3, Y1, Y1
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
-	CMPQ         CX, $+0
+	MOVQ         544(AX), BX
+	CMPQ         BX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
-	VMOVUPS      (CX), Y4
-	VMOVUPS      32(CX), Y5
-	VADDPS       Y4, Y2, Y2
-	VADDPS       Y5, Y3, Y3
-	VADDPS       Y4, Y0, Y0
-	VADDPS       Y5, Y1, Y1
+	MOVQ         536(AX), BX
+	VMOVUPS      (BX), Y2
+	VMOVUPS      32(BX), Y3
+	VADDPS       Y2, Y0, Y0
+	VADDPS       Y3, Y1, Y1
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), BX
+	CMPQ    BX, $+0
+	JEQ     skip3
+	MOVQ    560(AX), BX
+	VMOVUPS (BX), Y2
+	VMOVUPS 32(BX), Y3
+	VADDPS  Y2, Y0, Y0
+	VADDPS  Y3, Y1, Y1
+
+skip3:
+	MOVQ         616(AX), BX
+	CMPQ         BX, $+0
+	JEQ          skip4
+	VXORPS       X2, X2, X2
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+	MOVQ         616(AX), BX
+	CMPQ         BX, $+2
+	JNE          skip5
+	VBROADCASTSS 624(AX), Y2
+	VMINPS       Y0, Y2, Y0
+	VMINPS       Y1, Y2, Y1
+
+skip5:
+skip4:
+	MOVQ      592(AX), BX
+	CMPQ      BX, $+0
+	JEQ       skip6
+	VXORPS    X2, X2, X2
+	MOVQ      584(AX), BX
+	VMOVUPS   (BX), Y3
+	VMOVUPS   32(BX), Y4
+	VCMPPS    $0x12, Y2, Y3, Y3
+	VCMPPS    $0x12, Y2, Y4, Y4
+	VBLENDVPS Y3, Y2, Y0, Y0
+	VBLENDVPS Y4, Y2, Y1, Y1
+
+skip6:
+	MOVQ    512(AX), AX
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VZEROUPPER
+	RET
+
+// func dotTiles8Rows2AVX2(x *storedTile[float32])
+// Requires: AVX, FMA3, MMX+
+TEXT ·dotTiles8Rows2AVX2(SB), NOSPLIT, $0-8
+	MOVQ       x+0(FP), AX
+	MOVQ       512(AX), BX
+	MOVQ       608(AX), CX
+	IMUL3Q     $+4, CX, CX
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	MOVQ       696(AX), BX
+	MOVQ       728(AX), CX
+	ADDQ       CX, BX
+	MOVQ       736(AX), CX
+	MOVQ       696(AX), DX
+	MOVQ       664(AX), SI
+	MOVQ       688(AX), DI
+	PREFETCHT0 (CX)
+	ADDQ       $+64, CX
+	ADDQ       $+64, DX
+	MOVQ       632(AX), DX
+	PCALIGN    $+32
+
+loop1:
+	VBROADCASTSS 36(SI), Y4
+	VMOVAPS      Y4, Y5
+	VBROADCASTSS 76(SI), Y6
+	VMOVAPS      Y6, Y7
+	VMOVUPS      (BX), Y8
+	VMOVUPS      32(BX), Y9
+	VBROADCASTSS (SI), Y10
+
+	// {vex} vpdpbusd ymm4, ymm8, ymm10
+	LONG $0x503dc2c4
+	BYTE $0xe2
+
+	// {vex} vpdpbusd ymm5, ymm9, ymm10
+	LONG         $0x5035c2c4
+	BYTE         $0xea
+	VBROADCASTSS 40(SI), Y10
+
+	// {vex} vpdpbusd ymm6, ymm8, ymm10
+	LONG $0x503dc2c4
+	BYTE $0xf2
+
+	// {vex} vpdpbusd ymm7, ymm9, ymm10
+	LONG         $0x5035c2c4
+	BYTE         $0xfa
+	VMOVUPS      64(BX), Y8
+	VMOVUPS      96(BX), Y9
+	VBROADCASTSS 4(SI), Y10
+
+	// {vex} vpdpbusd ymm4, ymm8, ymm10
+	LONG $0x503dc2c4
+	BYTE $0xe2
+
+	// {vex} vpdpbusd ymm5, ymm9, ymm10
+	LONG         $0x5035c2c4
+	BYTE         $0xea
+	VBROADCASTSS 44(SI), Y10
+
+	// {vex} vpdpbusd ymm6, ymm8, ymm10
+	LONG $0x503dc2c4
+	BYTE $0xf2
+
+	// {vex} vpdpbusd ymm7, ymm9, ymm10
+	LONG         $0x5035c2c4
+	BYTE         $0xfa
+	VMOVUPS      128(BX), Y8
+	VMOVUPS      160(BX), Y9
+	VBROADCASTSS 8(SI), Y10
+
+	// {vex} vpdpbusd ymm4, ymm8, ymm10
+	LONG $0x503dc2c4
+	BYTE $0xe2
+
+	// {vex} vpdpbusd ymm5, ymm9, ymm10
+	LONG         $0x5035c2c4
+	BYTE         $0xea
+	VBROADCASTSS 48(SI), Y10
+
+	// {vex} vpdpbusd ymm6, ymm8, ymm10
+	LONG $0x503dc2c4
+	BYTE $0xf2
+
+	// {vex} vpdpbusd ymm7, ymm9, ymm10
+	LONG         $0x5035c2c4
+	BYTE         $0xfa
+	VMOVUPS      192(BX), Y8
+	VMOVUPS      224(BX), Y9
+	VBROADCASTSS 12(SI), Y10
+
+	// {vex} vpdpbusd ymm4, ymm8, ymm10
+	LONG $0x503dc2c4
+	BYTE $0xe2
+
+	// {vex} vpdpbusd ymm5, ymm9, ymm10
+	LONG         $0x5035c2c4
+	BYTE         $0xea
+	VBROADCASTSS 52(SI), Y10
+
+	// {vex} vpdpbusd ymm6, ymm8, ymm10
+	LONG $0x503dc2c4
+	BYTE $0xf2
+
+	// {vex} vpdpbusd ymm7, ymm9, ymm10
+	LONG         $0x5035c2c4
+	BYTE         $0xfa
+	VMOVUPS      256(BX), Y8
+	VMOVUPS      288(BX), Y9
+	VBROADCASTSS 16(SI), Y10
+
+	// {vex} vpdpbusd ymm4, ymm8, ymm10
+	LONG $0x503dc2c4
+	BYTE $0xe2
+
+	// {vex} vpdpbusd ymm5, ymm9, ymm10
+	LONG         $0x5035c2c4
+	BYTE         $0xea
+	VBROADCASTSS 56(SI), Y10
+
+	// {vex} vpdpbusd ymm6, ymm8, ymm10
+	LONG $0x503dc2c4
+	BYTE $0xf2
+
+	// {vex} vpdpbusd ymm7, ymm9, ymm10
+	LONG         $0x5035c2c4
+	BYTE         $0xfa
+	VMOVUPS      320(BX), Y8
+	VMOVUPS      352(BX), Y9
+	VBROADCASTSS 20(SI), Y10
+
+	// {vex} vpdpbusd ymm4, ymm8, ymm10
+	LONG $0x503dc2c4
+	BYTE $0xe2
+
+	// {vex} vpdpbusd ymm5, ymm9, ymm10
+	LONG         $0x5035c2c4
+	BYTE         $0xea
+	VBROADCASTSS 60(SI), Y10
+
+	// {vex} vpdpbusd ymm6, ymm8, ymm10
+	LONG $0x503dc2c4
+	BYTE $0xf2
+
+	// {vex} vpdpbusd ymm7, ymm9, ymm10
+	LONG         $0x5035c2c4
+	BYTE         $0xfa
+	VMOVUPS      384(BX), Y8
+	VMOVUPS      416(BX), Y9
+	VBROADCASTSS 24(SI), Y10
+
+	// {vex} vpdpbusd ymm4, ymm8, ymm10
+	LONG $0x503dc2c4
+	BYTE $0xe2
+
+	// {vex} vpdpbusd ymm5, ymm9, ymm10
+	LONG         $0x5035c2c4
+	BYTE         $0xea
+	VBROADCASTSS 64(SI), Y10
+
+	// {vex} vpdpbusd ymm6, ymm8, ymm10
+	LONG $0x503dc2c4
+	BYTE $0xf2
+
+	// {vex} vpdpbusd ymm7, ymm9, ymm10
+	LONG         $0x5035c2c4
+	BYTE         $0xfa
+	VMOVUPS      448(BX), Y8
+	VMOVUPS      480(BX), Y9
+	VBROADCASTSS 28(SI), Y10
+
+	// {vex} vpdpbusd ymm4, ymm8, ymm10
+	LONG $0x503dc2c4
+	BYTE $0xe2
+
+	// {vex} vpdpbusd ymm5, ymm9, ymm10
+	LONG         $0x5035c2c4
+	BYTE         $0xea
+	VBROADCASTSS 68(SI), Y10
+
+	// {vex} vpdpbusd ymm6, ymm8, ymm10
+	LONG $0x503dc2c4
+	BYTE $0xf2
+
+	// {vex} vpdpbusd ymm7, ymm9, ymm10
+	LONG         $0x5035c2c4
+	BYTE         $0xfa
+	ADDQ         $+512, BX
+	PREFETCHT0   (CX)
+	PREFETCHT0   64(CX)
+	PREFETCHT0   128(CX)
+	PREFETCHT0   192(CX)
+	PREFETCHT0   256(CX)
+	PREFETCHT0   320(CX)
+	PREFETCHT0   384(CX)
+	PREFETCHT0   448(CX)
+	ADDQ         $+512, CX
+	VBROADCASTSS 32(SI), Y8
+	VCVTDQ2PS    Y4, Y4
+	VFMADD231PS  Y8, Y4, Y0
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y8, Y5, Y1
+	VBROADCASTSS 72(SI), Y4
+	VCVTDQ2PS    Y6, Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VCVTDQ2PS    Y7, Y7
+	VFMADD231PS  Y4, Y7, Y3
+	ADDQ         DI, SI
+	DECQ         DX
+	JNE          loop1
+	MOVQ         696(AX), BX
+	VMOVUPS      (BX), Y4
+	VMOVUPS      32(BX), Y5
+	VMULPS       Y4, Y0, Y0
+	VMULPS       Y5, Y1, Y1
+	VMULPS       Y4, Y2, Y2
+	VMULPS       Y5, Y3, Y3
+	MOVQ         608(AX), BX
+	IMUL3Q       $+4, BX, BX
+	MOVQ         544(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip2
+	MOVQ         536(AX), CX
+	VMOVUPS      (CX), Y4
+	VMOVUPS      32(CX), Y5
+	VADDPS       Y4, Y0, Y0
+	VADDPS       Y5, Y1, Y1
+	VADDPS       Y4, Y2, Y2
+	VADDPS       Y5, Y3, Y3
+
+skip2:
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
-	VMOVUPS (CX), Y4
-	VMOVUPS 32(CX), Y5
-	VADDPS  Y4, Y2, Y2
-	VADDPS  Y5, Y3, Y3
-	ADDQ    BX, CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y4
 	VMOVUPS 32(CX), Y5
 	VADDPS  Y4, Y0, Y0
 	VADDPS  Y5, Y1, Y1
+	ADDQ    BX, CX
+	VMOVUPS (CX), Y4
+	VMOVUPS 32(CX), Y5
+	VADDPS  Y4, Y2, Y2
+	VADDPS  Y5, Y3, Y3
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X4, X4, X4
-	VMAXPS       Y2, Y4, Y2
-	VMAXPS       Y3, Y4, Y3
 	VMAXPS       Y0, Y4, Y0
 	VMAXPS       Y1, Y4, Y1
-	MOVQ         1128(AX), CX
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Y4
-	VMINPS       Y2, Y4, Y2
-	VMINPS       Y3, Y4, Y3
+	VBROADCASTSS 624(AX), Y4
 	VMINPS       Y0, Y4, Y0
 	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y4, Y3
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X4, X4, X4
-	MOVQ      1096(AX), CX
-	VMOVUPS   (CX), Y5
-	VMOVUPS   32(CX), Y6
-	VCMPPS    $0x12, Y4, Y5, Y5
-	VCMPPS    $0x12, Y4, Y6, Y6
-	VBLENDVPS Y5, Y4, Y2, Y2
-	VBLENDVPS Y6, Y4, Y3, Y3
-	ADDQ      BX, CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y5
 	VMOVUPS   32(CX), Y6
 	VCMPPS    $0x12, Y4, Y5, Y5
 	VCMPPS    $0x12, Y4, Y6, Y6
 	VBLENDVPS Y5, Y4, Y0, Y0
 	VBLENDVPS Y6, Y4, Y1, Y1
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Y5
+	VMOVUPS   32(CX), Y6
+	VCMPPS    $0x12, Y4, Y5, Y5
+	VCMPPS    $0x12, Y4, Y6, Y6
+	VBLENDVPS Y5, Y4, Y2, Y2
+	VBLENDVPS Y6, Y4, Y3, Y3
 
 skip6:
-	MOVQ    1024(AX), AX
-	VMOVUPS Y2, (AX)
-	VMOVUPS Y3, 32(AX)
-	ADDQ    BX, AX
+	MOVQ    512(AX), AX
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y1, 32(AX)
+	ADDQ    BX, AX
+	VMOVUPS Y2, (AX)
+	VMOVUPS Y3, 32(AX)
 	VZEROUPPER
 	RET
 
@@ -33021,33 +32987,35 @@ skip6:
 // Requires: AVX, FMA3, MMX+
 TEXT ·dotTiles8Rows3AVX2(SB), NOSPLIT, $0-8
 	MOVQ       x+0(FP), AX
-	MOVQ       1024(AX), BX
-	MOVQ       1120(AX), CX
+	MOVQ       512(AX), BX
+	MOVQ       608(AX), CX
 	IMUL3Q     $+4, CX, CX
-	VXORPS     X0, X0, X0
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
+	VXORPS     X0, X0, X0
 	VMOVUPS    Y0, (AX)
 	VMOVUPS    Y0, 32(AX)
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
+	VXORPS     X0, X0, X0
 	VMOVUPS    Y0, 64(AX)
 	VMOVUPS    Y0, 96(AX)
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
+	VXORPS     X0, X0, X0
 	VMOVUPS    Y0, 128(AX)
 	VMOVUPS    Y0, 160(AX)
-	MOVQ       1208(AX), BX
-	MOVQ       1240(AX), CX
+	MOVQ       696(AX), BX
+	MOVQ       728(AX), CX
 	ADDQ       CX, BX
-	MOVQ       1248(AX), CX
-	MOVQ       1208(AX), DX
-	MOVQ       1176(AX), SI
-	MOVQ       1200(AX), DI
+	MOVQ       736(AX), CX
+	MOVQ       696(AX), DX
+	MOVQ       664(AX), SI
+	MOVQ       688(AX), DI
 	PREFETCHT0 (CX)
 	ADDQ       $+64, CX
 	ADDQ       $+64, DX
-	MOVQ       1144(AX), DX
+	MOVQ       632(AX), DX
 	PCALIGN    $+32
 
 loop1:
@@ -33329,7 +33297,7 @@ loop1:
 	ADDQ         DI, SI
 	DECQ         DX
 	JNE          loop1
-	MOVQ         1208(AX), BX
+	MOVQ         696(AX), BX
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
 	VMOVUPS      (AX), Y2
@@ -33344,12 +33312,12 @@ loop1:
 	VMOVUPS      160(AX), Y7
 	VMULPS       Y0, Y6, Y0
 	VMULPS       Y1, Y7, Y1
-	MOVQ         1120(AX), BX
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
+	MOVQ         536(AX), CX
 	VMOVUPS      (CX), Y6
 	VMOVUPS      32(CX), Y7
 	VADDPS       Y6, Y2, Y2
@@ -33360,10 +33328,10 @@ loop1:
 	VADDPS       Y7, Y1, Y1
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y6
 	VMOVUPS 32(CX), Y7
 	VADDPS  Y6, Y2, Y2
@@ -33380,7 +33348,7 @@ skip2:
 	VADDPS  Y7, Y1, Y1
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X6, X6, X6
@@ -33390,10 +33358,10 @@ skip3:
 	VMAXPS       Y5, Y6, Y5
 	VMAXPS       Y0, Y6, Y0
 	VMAXPS       Y1, Y6, Y1
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Y6
+	VBROADCASTSS 624(AX), Y6
 	VMINPS       Y2, Y6, Y2
 	VMINPS       Y3, Y6, Y3
 	VMINPS       Y4, Y6, Y4
@@ -33403,11 +33371,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X6, X6, X6
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y7
 	VMOVUPS   32(CX), Y8
 	VCMPPS    $0x12, Y6, Y7, Y7
@@ -33430,7 +33398,7 @@ skip4:
 	VBLENDVPS Y8, Y6, Y1, Y1
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Y2, (AX)
 	VMOVUPS Y3, 32(AX)
 	ADDQ    BX, AX
@@ -33446,37 +33414,40 @@ skip6:
 // Requires: AVX, FMA3, MMX+
 TEXT ·dotTiles8Rows4AVX2(SB), NOSPLIT, $0-8
 	MOVQ       x+0(FP), AX
-	MOVQ       1024(AX), BX
-	MOVQ       1120(AX), CX
+	MOVQ       512(AX), BX
+	MOVQ       608(AX), CX
 	IMUL3Q     $+4, CX, CX
-	VXORPS     X0, X0, X0
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
+	VXORPS     X0, X0, X0
 	VMOVUPS    Y0, (AX)
 	VMOVUPS    Y0, 32(AX)
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
+	VXORPS     X0, X0, X0
 	VMOVUPS    Y0, 64(AX)
 	VMOVUPS    Y0, 96(AX)
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
+	VXORPS     X0, X0, X0
 	VMOVUPS    Y0, 128(AX)
 	VMOVUPS    Y0, 160(AX)
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
+	VXORPS     X0, X0, X0
 	VMOVUPS    Y0, 192(AX)
 	VMOVUPS    Y0, 224(AX)
-	MOVQ       1208(AX), BX
-	MOVQ       1240(AX), CX
+	MOVQ       696(AX), BX
+	MOVQ       728(AX), CX
 	ADDQ       CX, BX
-	MOVQ       1248(AX), CX
-	MOVQ       1208(AX), DX
-	MOVQ       1176(AX), SI
-	MOVQ       1200(AX), DI
+	MOVQ       736(AX), CX
+	MOVQ       696(AX), DX
+	MOVQ       664(AX), SI
+	MOVQ       688(AX), DI
 	PREFETCHT0 (CX)
 	ADDQ       $+64, CX
 	ADDQ       $+64, DX
-	MOVQ       1144(AX), DX
+	MOVQ       632(AX), DX
 	PCALIGN    $+32
 
 loop1:
@@ -33841,7 +33812,7 @@ loop1:
 	ADDQ         DI, SI
 	DECQ         DX
 	JNE          loop1
-	MOVQ         1208(AX), BX
+	MOVQ         696(AX), BX
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
 	VMOVUPS      (AX), Y2
@@ -33860,12 +33831,12 @@ loop1:
 	VMOVUPS      224(AX), Y9
 	VMULPS       Y0, Y8, Y0
 	VMULPS       Y1, Y9, Y1
-	MOVQ         1120(AX), BX
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
+	MOVQ         536(AX), CX
 	VMOVUPS      (CX), Y8
 	VMOVUPS      32(CX), Y9
 	VADDPS       Y8, Y2, Y2
@@ -33878,10 +33849,10 @@ loop1:
 	VADDPS       Y9, Y1, Y1
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y8
 	VMOVUPS 32(CX), Y9
 	VADDPS  Y8, Y2, Y2
@@ -33903,7 +33874,7 @@ skip2:
 	VADDPS  Y9, Y1, Y1
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X8, X8, X8
@@ -33915,10 +33886,10 @@ skip3:
 	VMAXPS       Y7, Y8, Y7
 	VMAXPS       Y0, Y8, Y0
 	VMAXPS       Y1, Y8, Y1
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Y8
+	VBROADCASTSS 624(AX), Y8
 	VMINPS       Y2, Y8, Y2
 	VMINPS       Y3, Y8, Y3
 	VMINPS       Y4, Y8, Y4
@@ -33930,11 +33901,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X8, X8, X8
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y9
 	VMOVUPS   32(CX), Y10
 	VCMPPS    $0x12, Y8, Y9, Y9
@@ -33964,7 +33935,7 @@ skip4:
 	VBLENDVPS Y10, Y8, Y1, Y1
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Y2, (AX)
 	VMOVUPS Y3, 32(AX)
 	ADDQ    BX, AX
@@ -33983,41 +33954,45 @@ skip6:
 // Requires: AVX, FMA3, MMX+
 TEXT ·dotTiles8Rows5AVX2(SB), NOSPLIT, $0-8
 	MOVQ       x+0(FP), AX
-	MOVQ       1024(AX), BX
-	MOVQ       1120(AX), CX
+	MOVQ       512(AX), BX
+	MOVQ       608(AX), CX
 	IMUL3Q     $+4, CX, CX
-	VXORPS     X0, X0, X0
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
+	VXORPS     X0, X0, X0
 	VMOVUPS    Y0, (AX)
 	VMOVUPS    Y0, 32(AX)
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
+	VXORPS     X0, X0, X0
 	VMOVUPS    Y0, 64(AX)
 	VMOVUPS    Y0, 96(AX)
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
+	VXORPS     X0, X0, X0
 	VMOVUPS    Y0, 128(AX)
 	VMOVUPS    Y0, 160(AX)
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
+	VXORPS     X0, X0, X0
 	VMOVUPS    Y0, 192(AX)
 	VMOVUPS    Y0, 224(AX)
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
+	VXORPS     X0, X0, X0
 	VMOVUPS    Y0, 256(AX)
 	VMOVUPS    Y0, 288(AX)
-	MOVQ       1208(AX), BX
-	MOVQ       1240(AX), CX
+	MOVQ       696(AX), BX
+	MOVQ       728(AX), CX
 	ADDQ       CX, BX
-	MOVQ       1248(AX), CX
-	MOVQ       1208(AX), DX
-	MOVQ       1176(AX), SI
-	MOVQ       1200(AX), DI
+	MOVQ       736(AX), CX
+	MOVQ       696(AX), DX
+	MOVQ       664(AX), SI
+	MOVQ       688(AX), DI
 	PREFETCHT0 (CX)
 	ADDQ       $+64, CX
 	ADDQ       $+64, DX
-	MOVQ       1144(AX), DX
+	MOVQ       632(AX), DX
 	PCALIGN    $+32
 
 loop1:
@@ -34465,7 +34440,7 @@ loop1:
 	ADDQ         DI, SI
 	DECQ         DX
 	JNE          loop1
-	MOVQ         1208(AX), BX
+	MOVQ         696(AX), BX
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
 	VMOVUPS      (AX), Y2
@@ -34488,12 +34463,12 @@ loop1:
 	VMOVUPS      288(AX), Y11
 	VMULPS       Y0, Y10, Y0
 	VMULPS       Y1, Y11, Y1
-	MOVQ         1120(AX), BX
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
+	MOVQ         536(AX), CX
 	VMOVUPS      (CX), Y10
 	VMOVUPS      32(CX), Y11
 	VADDPS       Y10, Y2, Y2
@@ -34508,10 +34483,10 @@ loop1:
 	VADDPS       Y11, Y1, Y1
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y10
 	VMOVUPS 32(CX), Y11
 	VADDPS  Y10, Y2, Y2
@@ -34538,7 +34513,7 @@ skip2:
 	VADDPS  Y11, Y1, Y1
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X10, X10, X10
@@ -34552,10 +34527,10 @@ skip3:
 	VMAXPS       Y9, Y10, Y9
 	VMAXPS       Y0, Y10, Y0
 	VMAXPS       Y1, Y10, Y1
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Y10
+	VBROADCASTSS 624(AX), Y10
 	VMINPS       Y2, Y10, Y2
 	VMINPS       Y3, Y10, Y3
 	VMINPS       Y4, Y10, Y4
@@ -34569,11 +34544,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X10, X10, X10
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y11
 	VMOVUPS   32(CX), Y12
 	VCMPPS    $0x12, Y10, Y11, Y11
@@ -34610,7 +34585,7 @@ skip4:
 	VBLENDVPS Y12, Y10, Y1, Y1
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Y2, (AX)
 	VMOVUPS Y3, 32(AX)
 	ADDQ    BX, AX
@@ -34632,45 +34607,50 @@ skip6:
 // Requires: AVX, FMA3, MMX+
 TEXT ·dotTiles8Rows6AVX2(SB), NOSPLIT, $0-8
 	MOVQ       x+0(FP), AX
-	MOVQ       1024(AX), BX
-	MOVQ       1120(AX), CX
+	MOVQ       512(AX), BX
+	MOVQ       608(AX), CX
 	IMUL3Q     $+4, CX, CX
-	VXORPS     X0, X0, X0
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
+	VXORPS     X0, X0, X0
 	VMOVUPS    Y0, (AX)
 	VMOVUPS    Y0, 32(AX)
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
+	VXORPS     X0, X0, X0
 	VMOVUPS    Y0, 64(AX)
 	VMOVUPS    Y0, 96(AX)
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
+	VXORPS     X0, X0, X0
 	VMOVUPS    Y0, 128(AX)
 	VMOVUPS    Y0, 160(AX)
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
+	VXORPS     X0, X0, X0
 	VMOVUPS    Y0, 192(AX)
 	VMOVUPS    Y0, 224(AX)
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
+	VXORPS     X0, X0, X0
 	VMOVUPS    Y0, 256(AX)
 	VMOVUPS    Y0, 288(AX)
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
+	VXORPS     X0, X0, X0
 	VMOVUPS    Y0, 320(AX)
 	VMOVUPS    Y0, 352(AX)
-	MOVQ       1208(AX), BX
-	MOVQ       1240(AX), CX
+	MOVQ       696(AX), BX
+	MOVQ       728(AX), CX
 	ADDQ       CX, BX
-	MOVQ       1248(AX), CX
-	MOVQ       1208(AX), DX
-	MOVQ       1176(AX), SI
-	MOVQ       1200(AX), DI
+	MOVQ       736(AX), CX
+	MOVQ       696(AX), DX
+	MOVQ       664(AX), SI
+	MOVQ       688(AX), DI
 	PREFETCHT0 (CX)
 	ADDQ       $+64, CX
 	ADDQ       $+64, DX
-	MOVQ       1144(AX), DX
+	MOVQ       632(AX), DX
 	PCALIGN    $+32
 
 loop1:
@@ -35201,7 +35181,7 @@ loop1:
 	ADDQ         DI, SI
 	DECQ         DX
 	JNE          loop1
-	MOVQ         1208(AX), BX
+	MOVQ         696(AX), BX
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
 	VMOVUPS      (AX), Y2
@@ -35228,12 +35208,12 @@ loop1:
 	VMOVUPS      352(AX), Y13
 	VMULPS       Y0, Y12, Y0
 	VMULPS       Y1, Y13, Y1
-	MOVQ         1120(AX), BX
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
+	MOVQ         536(AX), CX
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VADDPS       Y12, Y2, Y2
@@ -35250,10 +35230,10 @@ loop1:
 	VADDPS       Y13, Y1, Y1
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y12
 	VMOVUPS 32(CX), Y13
 	VADDPS  Y12, Y2, Y2
@@ -35285,7 +35265,7 @@ skip2:
 	VADDPS  Y13, Y1, Y1
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X12, X12, X12
@@ -35301,10 +35281,10 @@ skip3:
 	VMAXPS       Y11, Y12, Y11
 	VMAXPS       Y0, Y12, Y0
 	VMAXPS       Y1, Y12, Y1
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Y12
+	VBROADCASTSS 624(AX), Y12
 	VMINPS       Y2, Y12, Y2
 	VMINPS       Y3, Y12, Y3
 	VMINPS       Y4, Y12, Y4
@@ -35320,11 +35300,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X12, X12, X12
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y13
 	VMOVUPS   32(CX), Y14
 	VCMPPS    $0x12, Y12, Y13, Y13
@@ -35368,7 +35348,7 @@ skip4:
 	VBLENDVPS Y14, Y12, Y1, Y1
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Y2, (AX)
 	VMOVUPS Y3, 32(AX)
 	ADDQ    BX, AX
@@ -35671,236 +35651,27 @@ TEXT ·integerTiles4Rows1AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+624(SB), Y0
 	VBROADCASTSS constants<>+612(SB), Y1
 	MOVQ         x+0(FP), AX
-	MOVQ         1024(AX), BX
-	MOVQ         1120(AX), CX
+	MOVQ         512(AX), BX
+	MOVQ         608(AX), CX
 	IMUL3Q       $+4, CX, CX
-	VXORPS       X2, X2, X2
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
-	VMOVUPS      Y2, (AX)
-	VMOVUPS      Y2, 32(AX)
-	MOVQ         1208(AX), BX
-	MOVQ         1240(AX), CX
+	VXORPS       X2, X2, X2
+	VXORPS       X3, X3, X3
+	MOVQ         696(AX), BX
+	MOVQ         728(AX), CX
 	ADDQ         CX, BX
-	MOVQ         1248(AX), CX
-	MOVQ         1208(AX), DX
-	MOVQ         1176(AX), SI
-	MOVQ         1200(AX), DI
+	MOVQ         736(AX), CX
+	MOVQ         696(AX), DX
+	MOVQ         664(AX), SI
+	MOVQ         688(AX), DI
 	PREFETCHT0   (CX)
 	ADDQ         $+64, CX
 	ADDQ         $+64, DX
-	MOVQ         1144(AX), R8
+	MOVQ         632(AX), R8
 	PCALIGN      $+32
 
 loop1:
-	VXORPS       X2, X2, X2
-	VXORPS       X3, X3, X3
-	VMOVUPS      (BX), Y4
-	VMOVUPS      32(BX), Y5
-	VANDPS       Y0, Y4, Y4
-	VANDPS       Y0, Y5, Y5
-	VBROADCASTSS (SI), Y6
-	VPMADDUBSW   Y6, Y4, Y4
-	VPADDW       Y4, Y2, Y2
-	VPMADDUBSW   Y6, Y5, Y5
-	VPADDW       Y5, Y3, Y3
-	VMOVUPS      (BX), Y4
-	VMOVUPS      32(BX), Y5
-	VPSRAD       $0x04, Y4, Y4
-	VPSRAD       $0x04, Y5, Y5
-	VANDPS       Y0, Y4, Y4
-	VANDPS       Y0, Y5, Y5
-	VBROADCASTSS 4(SI), Y6
-	VPMADDUBSW   Y6, Y4, Y4
-	VPADDW       Y4, Y2, Y2
-	VPMADDUBSW   Y6, Y5, Y5
-	VPADDW       Y5, Y3, Y3
-	VMOVUPS      64(BX), Y4
-	VMOVUPS      96(BX), Y5
-	VANDPS       Y0, Y4, Y4
-	VANDPS       Y0, Y5, Y5
-	VBROADCASTSS 8(SI), Y6
-	VPMADDUBSW   Y6, Y4, Y4
-	VPADDW       Y4, Y2, Y2
-	VPMADDUBSW   Y6, Y5, Y5
-	VPADDW       Y5, Y3, Y3
-	VMOVUPS      64(BX), Y4
-	VMOVUPS      96(BX), Y5
-	VPSRAD       $0x04, Y4, Y4
-	VPSRAD       $0x04, Y5, Y5
-	VANDPS       Y0, Y4, Y4
-	VANDPS       Y0, Y5, Y5
-	VBROADCASTSS 12(SI), Y6
-	VPMADDUBSW   Y6, Y4, Y4
-	VPADDW       Y4, Y2, Y2
-	VPMADDUBSW   Y6, Y5, Y5
-	VPADDW       Y5, Y3, Y3
-	VMOVUPS      128(BX), Y4
-	VMOVUPS      160(BX), Y5
-	VANDPS       Y0, Y4, Y4
-	VANDPS       Y0, Y5, Y5
-	VBROADCASTSS 16(SI), Y6
-	VPMADDUBSW   Y6, Y4, Y4
-	VPADDW       Y4, Y2, Y2
-	VPMADDUBSW   Y6, Y5, Y5
-	VPADDW       Y5, Y3, Y3
-	VMOVUPS      128(BX), Y4
-	VMOVUPS      160(BX), Y5
-	VPSRAD       $0x04, Y4, Y4
-	VPSRAD       $0x04, Y5, Y5
-	VANDPS       Y0, Y4, Y4
-	VANDPS       Y0, Y5, Y5
-	VBROADCASTSS 20(SI), Y6
-	VPMADDUBSW   Y6, Y4, Y4
-	VPADDW       Y4, Y2, Y2
-	VPMADDUBSW   Y6, Y5, Y5
-	VPADDW       Y5, Y3, Y3
-	VMOVUPS      192(BX), Y4
-	VMOVUPS      224(BX), Y5
-	VANDPS       Y0, Y4, Y4
-	VANDPS       Y0, Y5, Y5
-	VBROADCASTSS 24(SI), Y6
-	VPMADDUBSW   Y6, Y4, Y4
-	VPADDW       Y4, Y2, Y2
-	VPMADDUBSW   Y6, Y5, Y5
-	VPADDW       Y5, Y3, Y3
-	VMOVUPS      192(BX), Y4
-	VMOVUPS      224(BX), Y5
-	VPSRAD       $0x04, Y4, Y4
-	VPSRAD       $0x04, Y5, Y5
-	VANDPS       Y0, Y4, Y4
-	VANDPS       Y0, Y5, Y5
-	VBROADCASTSS 28(SI), Y6
-	VPMADDUBSW   Y6, Y4, Y4
-	VPADDW       Y4, Y2, Y2
-	VPMADDUBSW   Y6, Y5, Y5
-	VPADDW       Y5, Y3, Y3
-	VPMADDWD     Y1, Y2, Y2
-	VPMADDWD     Y1, Y3, Y3
-	VBROADCASTSS 36(SI), Y4
-	VPADDD       Y4, Y2, Y2
-	VPADDD       Y4, Y3, Y3
-	ADDQ         $+256, BX
-	VCVTPH2PS    (DX), Y4
-	VCVTPH2PS    16(DX), Y5
-	ADDQ         $+32, DX
-	PREFETCHT0   (CX)
-	PREFETCHT0   64(CX)
-	PREFETCHT0   128(CX)
-	PREFETCHT0   192(CX)
-	PREFETCHT0   256(CX)
-	ADDQ         $+288, CX
-	VBROADCASTSS 32(SI), Y6
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y4, Y2, Y2
-	VMOVUPS      (AX), Y4
-	VFMADD213PS  Y4, Y6, Y2
-	VMOVUPS      Y2, (AX)
-	VCVTDQ2PS    Y3, Y3
-	VMULPS       Y5, Y3, Y3
-	VMOVUPS      32(AX), Y2
-	VFMADD231PS  Y6, Y3, Y2
-	VMOVUPS      Y2, 32(AX)
-	ADDQ         DI, SI
-	DECQ         R8
-	JNE          loop1
-	MOVQ         1208(AX), BX
-	VMOVUPS      (BX), Y0
-	VMOVUPS      32(BX), Y1
-	VMOVUPS      (AX), Y2
-	VMOVUPS      32(AX), Y3
-	VMULPS       Y0, Y2, Y0
-	VMULPS       Y1, Y3, Y1
-	MOVQ         1120(AX), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), BX
-	CMPQ         BX, $+0
-	JEQ          skip2
-	MOVQ         1048(AX), BX
-	VMOVUPS      (BX), Y2
-	VMOVUPS      32(BX), Y3
-	VADDPS       Y2, Y0, Y0
-	VADDPS       Y3, Y1, Y1
-
-skip2:
-	MOVQ    1080(AX), BX
-	CMPQ    BX, $+0
-	JEQ     skip3
-	MOVQ    1072(AX), BX
-	VMOVUPS (BX), Y2
-	VMOVUPS 32(BX), Y3
-	VADDPS  Y2, Y0, Y0
-	VADDPS  Y3, Y1, Y1
-
-skip3:
-	MOVQ         1128(AX), BX
-	CMPQ         BX, $+0
-	JEQ          skip4
-	VXORPS       X2, X2, X2
-	VMAXPS       Y0, Y2, Y0
-	VMAXPS       Y1, Y2, Y1
-	MOVQ         1128(AX), BX
-	CMPQ         BX, $+2
-	JNE          skip5
-	VBROADCASTSS 1136(AX), Y2
-	VMINPS       Y0, Y2, Y0
-	VMINPS       Y1, Y2, Y1
-
-skip5:
-skip4:
-	MOVQ      1104(AX), BX
-	CMPQ      BX, $+0
-	JEQ       skip6
-	VXORPS    X2, X2, X2
-	MOVQ      1096(AX), BX
-	VMOVUPS   (BX), Y3
-	VMOVUPS   32(BX), Y4
-	VCMPPS    $0x12, Y2, Y3, Y3
-	VCMPPS    $0x12, Y2, Y4, Y4
-	VBLENDVPS Y3, Y2, Y0, Y0
-	VBLENDVPS Y4, Y2, Y1, Y1
-
-skip6:
-	MOVQ    1024(AX), AX
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	VZEROUPPER
-	RET
-
-// func integerTiles4Rows2AVX2(x *storedTile[float32])
-// Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·integerTiles4Rows2AVX2(SB), NOSPLIT, $0-8
-	VBROADCASTSS constants<>+624(SB), Y0
-	VBROADCASTSS constants<>+612(SB), Y1
-	MOVQ         x+0(FP), AX
-	MOVQ         1024(AX), BX
-	MOVQ         1120(AX), CX
-	IMUL3Q       $+4, CX, CX
-	VXORPS       X2, X2, X2
-	PREFETCHT0   (BX)
-	ADDQ         CX, BX
-	VMOVUPS      Y2, (AX)
-	VMOVUPS      Y2, 32(AX)
-	PREFETCHT0   (BX)
-	ADDQ         CX, BX
-	VMOVUPS      Y2, 64(AX)
-	VMOVUPS      Y2, 96(AX)
-	MOVQ         1208(AX), BX
-	MOVQ         1240(AX), CX
-	ADDQ         CX, BX
-	MOVQ         1248(AX), CX
-	MOVQ         1208(AX), DX
-	MOVQ         1176(AX), SI
-	MOVQ         1200(AX), DI
-	PREFETCHT0   (CX)
-	ADDQ         $+64, CX
-	ADDQ         $+64, DX
-	MOVQ         1144(AX), R8
-	PCALIGN      $+32
-
-loop1:
-	VXORPS       X2, X2, X2
-	VXORPS       X3, X3, X3
 	VXORPS       X4, X4, X4
 	VXORPS       X5, X5, X5
 	VMOVUPS      (BX), Y6
@@ -35908,11 +35679,6 @@ loop1:
 	VANDPS       Y0, Y6, Y6
 	VANDPS       Y0, Y7, Y7
 	VBROADCASTSS (SI), Y8
-	VPMADDUBSW   Y8, Y6, Y9
-	VPADDW       Y9, Y2, Y2
-	VPMADDUBSW   Y8, Y7, Y8
-	VPADDW       Y8, Y3, Y3
-	VBROADCASTSS 40(SI), Y8
 	VPMADDUBSW   Y8, Y6, Y6
 	VPADDW       Y6, Y4, Y4
 	VPMADDUBSW   Y8, Y7, Y7
@@ -35924,11 +35690,6 @@ loop1:
 	VANDPS       Y0, Y6, Y6
 	VANDPS       Y0, Y7, Y7
 	VBROADCASTSS 4(SI), Y8
-	VPMADDUBSW   Y8, Y6, Y9
-	VPADDW       Y9, Y2, Y2
-	VPMADDUBSW   Y8, Y7, Y8
-	VPADDW       Y8, Y3, Y3
-	VBROADCASTSS 44(SI), Y8
 	VPMADDUBSW   Y8, Y6, Y6
 	VPADDW       Y6, Y4, Y4
 	VPMADDUBSW   Y8, Y7, Y7
@@ -35938,11 +35699,6 @@ loop1:
 	VANDPS       Y0, Y6, Y6
 	VANDPS       Y0, Y7, Y7
 	VBROADCASTSS 8(SI), Y8
-	VPMADDUBSW   Y8, Y6, Y9
-	VPADDW       Y9, Y2, Y2
-	VPMADDUBSW   Y8, Y7, Y8
-	VPADDW       Y8, Y3, Y3
-	VBROADCASTSS 48(SI), Y8
 	VPMADDUBSW   Y8, Y6, Y6
 	VPADDW       Y6, Y4, Y4
 	VPMADDUBSW   Y8, Y7, Y7
@@ -35954,11 +35710,6 @@ loop1:
 	VANDPS       Y0, Y6, Y6
 	VANDPS       Y0, Y7, Y7
 	VBROADCASTSS 12(SI), Y8
-	VPMADDUBSW   Y8, Y6, Y9
-	VPADDW       Y9, Y2, Y2
-	VPMADDUBSW   Y8, Y7, Y8
-	VPADDW       Y8, Y3, Y3
-	VBROADCASTSS 52(SI), Y8
 	VPMADDUBSW   Y8, Y6, Y6
 	VPADDW       Y6, Y4, Y4
 	VPMADDUBSW   Y8, Y7, Y7
@@ -35968,11 +35719,6 @@ loop1:
 	VANDPS       Y0, Y6, Y6
 	VANDPS       Y0, Y7, Y7
 	VBROADCASTSS 16(SI), Y8
-	VPMADDUBSW   Y8, Y6, Y9
-	VPADDW       Y9, Y2, Y2
-	VPMADDUBSW   Y8, Y7, Y8
-	VPADDW       Y8, Y3, Y3
-	VBROADCASTSS 56(SI), Y8
 	VPMADDUBSW   Y8, Y6, Y6
 	VPADDW       Y6, Y4, Y4
 	VPMADDUBSW   Y8, Y7, Y7
@@ -35984,11 +35730,6 @@ loop1:
 	VANDPS       Y0, Y6, Y6
 	VANDPS       Y0, Y7, Y7
 	VBROADCASTSS 20(SI), Y8
-	VPMADDUBSW   Y8, Y6, Y9
-	VPADDW       Y9, Y2, Y2
-	VPMADDUBSW   Y8, Y7, Y8
-	VPADDW       Y8, Y3, Y3
-	VBROADCASTSS 60(SI), Y8
 	VPMADDUBSW   Y8, Y6, Y6
 	VPADDW       Y6, Y4, Y4
 	VPMADDUBSW   Y8, Y7, Y7
@@ -35998,11 +35739,6 @@ loop1:
 	VANDPS       Y0, Y6, Y6
 	VANDPS       Y0, Y7, Y7
 	VBROADCASTSS 24(SI), Y8
-	VPMADDUBSW   Y8, Y6, Y9
-	VPADDW       Y9, Y2, Y2
-	VPMADDUBSW   Y8, Y7, Y8
-	VPADDW       Y8, Y3, Y3
-	VBROADCASTSS 64(SI), Y8
 	VPMADDUBSW   Y8, Y6, Y6
 	VPADDW       Y6, Y4, Y4
 	VPMADDUBSW   Y8, Y7, Y7
@@ -36014,23 +35750,13 @@ loop1:
 	VANDPS       Y0, Y6, Y6
 	VANDPS       Y0, Y7, Y7
 	VBROADCASTSS 28(SI), Y8
-	VPMADDUBSW   Y8, Y6, Y9
-	VPADDW       Y9, Y2, Y2
-	VPMADDUBSW   Y8, Y7, Y8
-	VPADDW       Y8, Y3, Y3
-	VBROADCASTSS 68(SI), Y8
 	VPMADDUBSW   Y8, Y6, Y6
 	VPADDW       Y6, Y4, Y4
 	VPMADDUBSW   Y8, Y7, Y7
 	VPADDW       Y7, Y5, Y5
-	VPMADDWD     Y1, Y2, Y2
-	VPMADDWD     Y1, Y3, Y3
-	VBROADCASTSS 36(SI), Y6
-	VPADDD       Y6, Y2, Y2
-	VPADDD       Y6, Y3, Y3
 	VPMADDWD     Y1, Y4, Y4
 	VPMADDWD     Y1, Y5, Y5
-	VBROADCASTSS 76(SI), Y6
+	VBROADCASTSS 36(SI), Y6
 	VPADDD       Y6, Y4, Y4
 	VPADDD       Y6, Y5, Y5
 	ADDQ         $+256, BX
@@ -36044,47 +35770,281 @@ loop1:
 	PREFETCHT0   256(CX)
 	ADDQ         $+288, CX
 	VBROADCASTSS 32(SI), Y8
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y6, Y2, Y2
-	VMOVUPS      (AX), Y9
-	VFMADD213PS  Y9, Y8, Y2
-	VMOVUPS      Y2, (AX)
-	VCVTDQ2PS    Y3, Y3
-	VMULPS       Y7, Y3, Y3
-	VMOVUPS      32(AX), Y2
-	VFMADD231PS  Y8, Y3, Y2
-	VMOVUPS      Y2, 32(AX)
-	VBROADCASTSS 72(SI), Y2
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       Y6, Y4, Y4
-	VMOVUPS      64(AX), Y3
-	VFMADD231PS  Y2, Y4, Y3
-	VMOVUPS      Y3, 64(AX)
+	VFMADD231PS  Y8, Y4, Y2
 	VCVTDQ2PS    Y5, Y5
 	VMULPS       Y7, Y5, Y5
-	VMOVUPS      96(AX), Y3
-	VFMADD213PS  Y3, Y5, Y2
-	VMOVUPS      Y2, 96(AX)
+	VFMADD231PS  Y8, Y5, Y3
 	ADDQ         DI, SI
 	DECQ         R8
 	JNE          loop1
-	MOVQ         1208(AX), BX
+	MOVQ         696(AX), BX
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
-	VMOVUPS      (AX), Y2
-	VMOVUPS      32(AX), Y3
+	VMULPS       Y0, Y2, Y0
+	VMULPS       Y1, Y3, Y1
+	MOVQ         608(AX), BX
+	IMUL3Q       $+4, BX, BX
+	MOVQ         544(AX), BX
+	CMPQ         BX, $+0
+	JEQ          skip2
+	MOVQ         536(AX), BX
+	VMOVUPS      (BX), Y2
+	VMOVUPS      32(BX), Y3
+	VADDPS       Y2, Y0, Y0
+	VADDPS       Y3, Y1, Y1
+
+skip2:
+	MOVQ    568(AX), BX
+	CMPQ    BX, $+0
+	JEQ     skip3
+	MOVQ    560(AX), BX
+	VMOVUPS (BX), Y2
+	VMOVUPS 32(BX), Y3
+	VADDPS  Y2, Y0, Y0
+	VADDPS  Y3, Y1, Y1
+
+skip3:
+	MOVQ         616(AX), BX
+	CMPQ         BX, $+0
+	JEQ          skip4
+	VXORPS       X2, X2, X2
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+	MOVQ         616(AX), BX
+	CMPQ         BX, $+2
+	JNE          skip5
+	VBROADCASTSS 624(AX), Y2
+	VMINPS       Y0, Y2, Y0
+	VMINPS       Y1, Y2, Y1
+
+skip5:
+skip4:
+	MOVQ      592(AX), BX
+	CMPQ      BX, $+0
+	JEQ       skip6
+	VXORPS    X2, X2, X2
+	MOVQ      584(AX), BX
+	VMOVUPS   (BX), Y3
+	VMOVUPS   32(BX), Y4
+	VCMPPS    $0x12, Y2, Y3, Y3
+	VCMPPS    $0x12, Y2, Y4, Y4
+	VBLENDVPS Y3, Y2, Y0, Y0
+	VBLENDVPS Y4, Y2, Y1, Y1
+
+skip6:
+	MOVQ    512(AX), AX
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y1, 32(AX)
+	VZEROUPPER
+	RET
+
+// func integerTiles4Rows2AVX2(x *storedTile[float32])
+// Requires: AVX, AVX2, F16C, FMA3, MMX+
+TEXT ·integerTiles4Rows2AVX2(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+624(SB), Y0
+	VBROADCASTSS constants<>+612(SB), Y1
+	MOVQ         x+0(FP), AX
+	MOVQ         512(AX), BX
+	MOVQ         608(AX), CX
+	IMUL3Q       $+4, CX, CX
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VXORPS       X2, X2, X2
+	VXORPS       X3, X3, X3
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VXORPS       X4, X4, X4
+	VXORPS       X5, X5, X5
+	MOVQ         696(AX), BX
+	MOVQ         728(AX), CX
+	ADDQ         CX, BX
+	MOVQ         736(AX), CX
+	MOVQ         696(AX), DX
+	MOVQ         664(AX), SI
+	MOVQ         688(AX), DI
+	PREFETCHT0   (CX)
+	ADDQ         $+64, CX
+	ADDQ         $+64, DX
+	MOVQ         632(AX), R8
+	PCALIGN      $+32
+
+loop1:
+	VXORPS       X6, X6, X6
+	VXORPS       X7, X7, X7
+	VXORPS       X8, X8, X8
+	VXORPS       X9, X9, X9
+	VMOVUPS      (BX), Y10
+	VMOVUPS      32(BX), Y11
+	VANDPS       Y0, Y10, Y10
+	VANDPS       Y0, Y11, Y11
+	VBROADCASTSS (SI), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y6, Y6
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y7, Y7
+	VBROADCASTSS 40(SI), Y12
+	VPMADDUBSW   Y12, Y10, Y10
+	VPADDW       Y10, Y8, Y8
+	VPMADDUBSW   Y12, Y11, Y11
+	VPADDW       Y11, Y9, Y9
+	VMOVUPS      (BX), Y10
+	VMOVUPS      32(BX), Y11
+	VPSRAD       $0x04, Y10, Y10
+	VPSRAD       $0x04, Y11, Y11
+	VANDPS       Y0, Y10, Y10
+	VANDPS       Y0, Y11, Y11
+	VBROADCASTSS 4(SI), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y6, Y6
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y7, Y7
+	VBROADCASTSS 44(SI), Y12
+	VPMADDUBSW   Y12, Y10, Y10
+	VPADDW       Y10, Y8, Y8
+	VPMADDUBSW   Y12, Y11, Y11
+	VPADDW       Y11, Y9, Y9
+	VMOVUPS      64(BX), Y10
+	VMOVUPS      96(BX), Y11
+	VANDPS       Y0, Y10, Y10
+	VANDPS       Y0, Y11, Y11
+	VBROADCASTSS 8(SI), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y6, Y6
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y7, Y7
+	VBROADCASTSS 48(SI), Y12
+	VPMADDUBSW   Y12, Y10, Y10
+	VPADDW       Y10, Y8, Y8
+	VPMADDUBSW   Y12, Y11, Y11
+	VPADDW       Y11, Y9, Y9
+	VMOVUPS      64(BX), Y10
+	VMOVUPS      96(BX), Y11
+	VPSRAD       $0x04, Y10, Y10
+	VPSRAD       $0x04, Y11, Y11
+	VANDPS       Y0, Y10, Y10
+	VANDPS       Y0, Y11, Y11
+	VBROADCASTSS 12(SI), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y6, Y6
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y7, Y7
+	VBROADCASTSS 52(SI), Y12
+	VPMADDUBSW   Y12, Y10, Y10
+	VPADDW       Y10, Y8, Y8
+	VPMADDUBSW   Y12, Y11, Y11
+	VPADDW       Y11, Y9, Y9
+	VMOVUPS      128(BX), Y10
+	VMOVUPS      160(BX), Y11
+	VANDPS       Y0, Y10, Y10
+	VANDPS       Y0, Y11, Y11
+	VBROADCASTSS 16(SI), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y6, Y6
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y7, Y7
+	VBROADCASTSS 56(SI), Y12
+	VPMADDUBSW   Y12, Y10, Y10
+	VPADDW       Y10, Y8, Y8
+	VPMADDUBSW   Y12, Y11, Y11
+	VPADDW       Y11, Y9, Y9
+	VMOVUPS      128(BX), Y10
+	VMOVUPS      160(BX), Y11
+	VPSRAD       $0x04, Y10, Y10
+	VPSRAD       $0x04, Y11, Y11
+	VANDPS       Y0, Y10, Y10
+	VANDPS       Y0, Y11, Y11
+	VBROADCASTSS 20(SI), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y6, Y6
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y7, Y7
+	VBROADCASTSS 60(SI), Y12
+	VPMADDUBSW   Y12, Y10, Y10
+	VPADDW       Y10, Y8, Y8
+	VPMADDUBSW   Y12, Y11, Y11
+	VPADDW       Y11, Y9, Y9
+	VMOVUPS      192(BX), Y10
+	VMOVUPS      224(BX), Y11
+	VANDPS       Y0, Y10, Y10
+	VANDPS       Y0, Y11, Y11
+	VBROADCASTSS 24(SI), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y6, Y6
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y7, Y7
+	VBROADCASTSS 64(SI), Y12
+	VPMADDUBSW   Y12, Y10, Y10
+	VPADDW       Y10, Y8, Y8
+	VPMADDUBSW   Y12, Y11, Y11
+	VPADDW       Y11, Y9, Y9
+	VMOVUPS      192(BX), Y10
+	VMOVUPS      224(BX), Y11
+	VPSRAD       $0x04, Y10, Y10
+	VPSRAD       $0x04, Y11, Y11
+	VANDPS       Y0, Y10, Y10
+	VANDPS       Y0, Y11, Y11
+	VBROADCASTSS 28(SI), Y12
+	VPMADDUBSW   Y12, Y10, Y13
+	VPADDW       Y13, Y6, Y6
+	VPMADDUBSW   Y12, Y11, Y12
+	VPADDW       Y12, Y7, Y7
+	VBROADCASTSS 68(SI), Y12
+	VPMADDUBSW   Y12, Y10, Y10
+	VPADDW       Y10, Y8, Y8
+	VPMADDUBSW   Y12, Y11, Y11
+	VPADDW       Y11, Y9, Y9
+	VPMADDWD     Y1, Y6, Y6
+	VPMADDWD     Y1, Y7, Y7
+	VBROADCASTSS 36(SI), Y10
+	VPADDD       Y10, Y6, Y6
+	VPADDD       Y10, Y7, Y7
+	VPMADDWD     Y1, Y8, Y8
+	VPMADDWD     Y1, Y9, Y9
+	VBROADCASTSS 76(SI), Y10
+	VPADDD       Y10, Y8, Y8
+	VPADDD       Y10, Y9, Y9
+	ADDQ         $+256, BX
+	VCVTPH2PS    (DX), Y10
+	VCVTPH2PS    16(DX), Y11
+	ADDQ         $+32, DX
+	PREFETCHT0   (CX)
+	PREFETCHT0   64(CX)
+	PREFETCHT0   128(CX)
+	PREFETCHT0   192(CX)
+	PREFETCHT0   256(CX)
+	ADDQ         $+288, CX
+	VBROADCASTSS 32(SI), Y12
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       Y10, Y6, Y6
+	VFMADD231PS  Y12, Y6, Y2
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y11, Y7, Y7
+	VFMADD231PS  Y12, Y7, Y3
+	VBROADCASTSS 72(SI), Y6
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y10, Y8, Y8
+	VFMADD231PS  Y6, Y8, Y4
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       Y11, Y9, Y9
+	VFMADD231PS  Y6, Y9, Y5
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop1
+	MOVQ         696(AX), BX
+	VMOVUPS      (BX), Y0
+	VMOVUPS      32(BX), Y1
 	VMULPS       Y0, Y2, Y2
 	VMULPS       Y1, Y3, Y3
-	VMOVUPS      64(AX), Y4
-	VMOVUPS      96(AX), Y5
 	VMULPS       Y0, Y4, Y0
 	VMULPS       Y1, Y5, Y1
-	MOVQ         1120(AX), BX
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
+	MOVQ         536(AX), CX
 	VMOVUPS      (CX), Y4
 	VMOVUPS      32(CX), Y5
 	VADDPS       Y4, Y2, Y2
@@ -36093,10 +36053,10 @@ loop1:
 	VADDPS       Y5, Y1, Y1
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y4
 	VMOVUPS 32(CX), Y5
 	VADDPS  Y4, Y2, Y2
@@ -36108,7 +36068,7 @@ skip2:
 	VADDPS  Y5, Y1, Y1
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X4, X4, X4
@@ -36116,10 +36076,10 @@ skip3:
 	VMAXPS       Y3, Y4, Y3
 	VMAXPS       Y0, Y4, Y0
 	VMAXPS       Y1, Y4, Y1
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Y4
+	VBROADCASTSS 624(AX), Y4
 	VMINPS       Y2, Y4, Y2
 	VMINPS       Y3, Y4, Y3
 	VMINPS       Y0, Y4, Y0
@@ -36127,11 +36087,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X4, X4, X4
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y5
 	VMOVUPS   32(CX), Y6
 	VCMPPS    $0x12, Y4, Y5, Y5
@@ -36147,7 +36107,7 @@ skip4:
 	VBLENDVPS Y6, Y4, Y1, Y1
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Y2, (AX)
 	VMOVUPS Y3, 32(AX)
 	ADDQ    BX, AX
@@ -36162,33 +36122,35 @@ TEXT ·integerTiles4Rows3AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+624(SB), Y0
 	VBROADCASTSS constants<>+612(SB), Y1
 	MOVQ         x+0(FP), AX
-	MOVQ         1024(AX), BX
-	MOVQ         1120(AX), CX
+	MOVQ         512(AX), BX
+	MOVQ         608(AX), CX
 	IMUL3Q       $+4, CX, CX
-	VXORPS       X2, X2, X2
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
+	VXORPS       X2, X2, X2
 	VMOVUPS      Y2, (AX)
 	VMOVUPS      Y2, 32(AX)
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
+	VXORPS       X2, X2, X2
 	VMOVUPS      Y2, 64(AX)
 	VMOVUPS      Y2, 96(AX)
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
+	VXORPS       X2, X2, X2
 	VMOVUPS      Y2, 128(AX)
 	VMOVUPS      Y2, 160(AX)
-	MOVQ         1208(AX), BX
-	MOVQ         1240(AX), CX
+	MOVQ         696(AX), BX
+	MOVQ         728(AX), CX
 	ADDQ         CX, BX
-	MOVQ         1248(AX), CX
-	MOVQ         1208(AX), DX
-	MOVQ         1176(AX), SI
-	MOVQ         1200(AX), DI
+	MOVQ         736(AX), CX
+	MOVQ         696(AX), DX
+	MOVQ         664(AX), SI
+	MOVQ         688(AX), DI
 	PREFETCHT0   (CX)
 	ADDQ         $+64, CX
 	ADDQ         $+64, DX
-	MOVQ         1144(AX), R8
+	MOVQ         632(AX), R8
 	PCALIGN      $+32
 
 loop1:
@@ -36419,7 +36381,7 @@ loop1:
 	ADDQ         DI, SI
 	DECQ         R8
 	JNE          loop1
-	MOVQ         1208(AX), BX
+	MOVQ         696(AX), BX
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
 	VMOVUPS      (AX), Y2
@@ -36434,12 +36396,12 @@ loop1:
 	VMOVUPS      160(AX), Y7
 	VMULPS       Y0, Y6, Y0
 	VMULPS       Y1, Y7, Y1
-	MOVQ         1120(AX), BX
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
+	MOVQ         536(AX), CX
 	VMOVUPS      (CX), Y6
 	VMOVUPS      32(CX), Y7
 	VADDPS       Y6, Y2, Y2
@@ -36450,10 +36412,10 @@ loop1:
 	VADDPS       Y7, Y1, Y1
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y6
 	VMOVUPS 32(CX), Y7
 	VADDPS  Y6, Y2, Y2
@@ -36470,7 +36432,7 @@ skip2:
 	VADDPS  Y7, Y1, Y1
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X6, X6, X6
@@ -36480,10 +36442,10 @@ skip3:
 	VMAXPS       Y5, Y6, Y5
 	VMAXPS       Y0, Y6, Y0
 	VMAXPS       Y1, Y6, Y1
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Y6
+	VBROADCASTSS 624(AX), Y6
 	VMINPS       Y2, Y6, Y2
 	VMINPS       Y3, Y6, Y3
 	VMINPS       Y4, Y6, Y4
@@ -36493,11 +36455,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X6, X6, X6
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y7
 	VMOVUPS   32(CX), Y8
 	VCMPPS    $0x12, Y6, Y7, Y7
@@ -36520,7 +36482,7 @@ skip4:
 	VBLENDVPS Y8, Y6, Y1, Y1
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Y2, (AX)
 	VMOVUPS Y3, 32(AX)
 	ADDQ    BX, AX
@@ -36538,37 +36500,40 @@ TEXT ·integerTiles4Rows4AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+624(SB), Y0
 	VBROADCASTSS constants<>+612(SB), Y1
 	MOVQ         x+0(FP), AX
-	MOVQ         1024(AX), BX
-	MOVQ         1120(AX), CX
+	MOVQ         512(AX), BX
+	MOVQ         608(AX), CX
 	IMUL3Q       $+4, CX, CX
-	VXORPS       X2, X2, X2
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
+	VXORPS       X2, X2, X2
 	VMOVUPS      Y2, (AX)
 	VMOVUPS      Y2, 32(AX)
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
+	VXORPS       X2, X2, X2
 	VMOVUPS      Y2, 64(AX)
 	VMOVUPS      Y2, 96(AX)
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
+	VXORPS       X2, X2, X2
 	VMOVUPS      Y2, 128(AX)
 	VMOVUPS      Y2, 160(AX)
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
+	VXORPS       X2, X2, X2
 	VMOVUPS      Y2, 192(AX)
 	VMOVUPS      Y2, 224(AX)
-	MOVQ         1208(AX), BX
-	MOVQ         1240(AX), CX
+	MOVQ         696(AX), BX
+	MOVQ         728(AX), CX
 	ADDQ         CX, BX
-	MOVQ         1248(AX), CX
-	MOVQ         1208(AX), DX
-	MOVQ         1176(AX), SI
-	MOVQ         1200(AX), DI
+	MOVQ         736(AX), CX
+	MOVQ         696(AX), DX
+	MOVQ         664(AX), SI
+	MOVQ         688(AX), DI
 	PREFETCHT0   (CX)
 	ADDQ         $+64, CX
 	ADDQ         $+64, DX
-	MOVQ         1144(AX), R8
+	MOVQ         632(AX), R8
 	PCALIGN      $+32
 
 loop1:
@@ -36857,7 +36822,7 @@ loop1:
 	ADDQ         DI, SI
 	DECQ         R8
 	JNE          loop1
-	MOVQ         1208(AX), BX
+	MOVQ         696(AX), BX
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
 	VMOVUPS      (AX), Y2
@@ -36876,12 +36841,12 @@ loop1:
 	VMOVUPS      224(AX), Y9
 	VMULPS       Y0, Y8, Y0
 	VMULPS       Y1, Y9, Y1
-	MOVQ         1120(AX), BX
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
+	MOVQ         536(AX), CX
 	VMOVUPS      (CX), Y8
 	VMOVUPS      32(CX), Y9
 	VADDPS       Y8, Y2, Y2
@@ -36894,10 +36859,10 @@ loop1:
 	VADDPS       Y9, Y1, Y1
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y8
 	VMOVUPS 32(CX), Y9
 	VADDPS  Y8, Y2, Y2
@@ -36919,7 +36884,7 @@ skip2:
 	VADDPS  Y9, Y1, Y1
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X8, X8, X8
@@ -36931,10 +36896,10 @@ skip3:
 	VMAXPS       Y7, Y8, Y7
 	VMAXPS       Y0, Y8, Y0
 	VMAXPS       Y1, Y8, Y1
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Y8
+	VBROADCASTSS 624(AX), Y8
 	VMINPS       Y2, Y8, Y2
 	VMINPS       Y3, Y8, Y3
 	VMINPS       Y4, Y8, Y4
@@ -36946,11 +36911,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X8, X8, X8
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y9
 	VMOVUPS   32(CX), Y10
 	VCMPPS    $0x12, Y8, Y9, Y9
@@ -36980,7 +36945,7 @@ skip4:
 	VBLENDVPS Y10, Y8, Y1, Y1
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Y2, (AX)
 	VMOVUPS Y3, 32(AX)
 	ADDQ    BX, AX
@@ -37000,278 +36965,34 @@ skip6:
 TEXT ·dotTiles4Rows1AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+624(SB), Y0
 	MOVQ         x+0(FP), AX
-	MOVQ         1024(AX), BX
-	MOVQ         1120(AX), CX
+	MOVQ         512(AX), BX
+	MOVQ         608(AX), CX
 	IMUL3Q       $+4, CX, CX
-	VXORPS       X1, X1, X1
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
-	VMOVUPS      Y1, (AX)
-	VMOVUPS      Y1, 32(AX)
-	MOVQ         1208(AX), BX
-	MOVQ         1240(AX), CX
-	ADDQ         CX, BX
-	MOVQ         1248(AX), CX
-	MOVQ         1208(AX), DX
-	MOVQ         1176(AX), SI
-	MOVQ         1200(AX), DI
-	PREFETCHT0   (CX)
-	ADDQ         $+64, CX
-	ADDQ         $+64, DX
-	MOVQ         1144(AX), R8
-	PCALIGN      $+32
-
-loop1:
-	VBROADCASTSS 36(SI), Y1
-	VMOVAPS      Y1, Y2
-	VMOVUPS      (BX), Y3
-	VMOVUPS      32(BX), Y4
-	VANDPS       Y0, Y3, Y3
-	VANDPS       Y0, Y4, Y4
-	VBROADCASTSS (SI), Y5
-
-	// {vex} vpdpbusd ymm1, ymm3, ymm5
-	LONG $0x5065e2c4
-	BYTE $0xcd
-
-	// {vex} vpdpbusd ymm2, ymm4, ymm5
-	LONG         $0x505de2c4
-	BYTE         $0xd5
-	VMOVUPS      (BX), Y3
-	VMOVUPS      32(BX), Y4
-	VPSRAD       $0x04, Y3, Y3
-	VPSRAD       $0x04, Y4, Y4
-	VANDPS       Y0, Y3, Y3
-	VANDPS       Y0, Y4, Y4
-	VBROADCASTSS 4(SI), Y5
-
-	// {vex} vpdpbusd ymm1, ymm3, ymm5
-	LONG $0x5065e2c4
-	BYTE $0xcd
-
-	// {vex} vpdpbusd ymm2, ymm4, ymm5
-	LONG         $0x505de2c4
-	BYTE         $0xd5
-	VMOVUPS      64(BX), Y3
-	VMOVUPS      96(BX), Y4
-	VANDPS       Y0, Y3, Y3
-	VANDPS       Y0, Y4, Y4
-	VBROADCASTSS 8(SI), Y5
-
-	// {vex} vpdpbusd ymm1, ymm3, ymm5
-	LONG $0x5065e2c4
-	BYTE $0xcd
-
-	// {vex} vpdpbusd ymm2, ymm4, ymm5
-	LONG         $0x505de2c4
-	BYTE         $0xd5
-	VMOVUPS      64(BX), Y3
-	VMOVUPS      96(BX), Y4
-	VPSRAD       $0x04, Y3, Y3
-	VPSRAD       $0x04, Y4, Y4
-	VANDPS       Y0, Y3, Y3
-	VANDPS       Y0, Y4, Y4
-	VBROADCASTSS 12(SI), Y5
-
-	// {vex} vpdpbusd ymm1, ymm3, ymm5
-	LONG $0x5065e2c4
-	BYTE $0xcd
-
-	// {vex} vpdpbusd ymm2, ymm4, ymm5
-	LONG         $0x505de2c4
-	BYTE         $0xd5
-	VMOVUPS      128(BX), Y3
-	VMOVUPS      160(BX), Y4
-	VANDPS       Y0, Y3, Y3
-	VANDPS       Y0, Y4, Y4
-	VBROADCASTSS 16(SI), Y5
-
-	// {vex} vpdpbusd ymm1, ymm3, ymm5
-	LONG $0x5065e2c4
-	BYTE $0xcd
-
-	// {vex} vpdpbusd ymm2, ymm4, ymm5
-	LONG         $0x505de2c4
-	BYTE         $0xd5
-	VMOVUPS      128(BX), Y3
-	VMOVUPS      160(BX), Y4
-	VPSRAD       $0x04, Y3, Y3
-	VPSRAD       $0x04, Y4, Y4
-	VANDPS       Y0, Y3, Y3
-	VANDPS       Y0, Y4, Y4
-	VBROADCASTSS 20(SI), Y5
-
-	// {vex} vpdpbusd ymm1, ymm3, ymm5
-	LONG $0x5065e2c4
-	BYTE $0xcd
-
-	// {vex} vpdpbusd ymm2, ymm4, ymm5
-	LONG         $0x505de2c4
-	BYTE         $0xd5
-	VMOVUPS      192(BX), Y3
-	VMOVUPS      224(BX), Y4
-	VANDPS       Y0, Y3, Y3
-	VANDPS       Y0, Y4, Y4
-	VBROADCASTSS 24(SI), Y5
-
-	// {vex} vpdpbusd ymm1, ymm3, ymm5
-	LONG $0x5065e2c4
-	BYTE $0xcd
-
-	// {vex} vpdpbusd ymm2, ymm4, ymm5
-	LONG         $0x505de2c4
-	BYTE         $0xd5
-	VMOVUPS      192(BX), Y3
-	VMOVUPS      224(BX), Y4
-	VPSRAD       $0x04, Y3, Y3
-	VPSRAD       $0x04, Y4, Y4
-	VANDPS       Y0, Y3, Y3
-	VANDPS       Y0, Y4, Y4
-	VBROADCASTSS 28(SI), Y5
-
-	// {vex} vpdpbusd ymm1, ymm3, ymm5
-	LONG $0x5065e2c4
-	BYTE $0xcd
-
-	// {vex} vpdpbusd ymm2, ymm4, ymm5
-	LONG         $0x505de2c4
-	BYTE         $0xd5
-	ADDQ         $+256, BX
-	VCVTPH2PS    (DX), Y3
-	VCVTPH2PS    16(DX), Y4
-	ADDQ         $+32, DX
-	PREFETCHT0   (CX)
-	PREFETCHT0   64(CX)
-	PREFETCHT0   128(CX)
-	PREFETCHT0   192(CX)
-	PREFETCHT0   256(CX)
-	ADDQ         $+288, CX
-	VBROADCASTSS 32(SI), Y5
-	VCVTDQ2PS    Y1, Y1
-	VMULPS       Y3, Y1, Y1
-	VMOVUPS      (AX), Y3
-	VFMADD213PS  Y3, Y5, Y1
-	VMOVUPS      Y1, (AX)
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y4, Y2, Y2
-	VMOVUPS      32(AX), Y1
-	VFMADD231PS  Y5, Y2, Y1
-	VMOVUPS      Y1, 32(AX)
-	ADDQ         DI, SI
-	DECQ         R8
-	JNE          loop1
-	MOVQ         1208(AX), BX
-	VMOVUPS      (BX), Y0
-	VMOVUPS      32(BX), Y1
-	VMOVUPS      (AX), Y2
-	VMOVUPS      32(AX), Y3
-	VMULPS       Y0, Y2, Y0
-	VMULPS       Y1, Y3, Y1
-	MOVQ         1120(AX), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), BX
-	CMPQ         BX, $+0
-	JEQ          skip2
-	MOVQ         1048(AX), BX
-	VMOVUPS      (BX), Y2
-	VMOVUPS      32(BX), Y3
-	VADDPS       Y2, Y0, Y0
-	VADDPS       Y3, Y1, Y1
-
-skip2:
-	MOVQ    1080(AX), BX
-	CMPQ    BX, $+0
-	JEQ     skip3
-	MOVQ    1072(AX), BX
-	VMOVUPS (BX), Y2
-	VMOVUPS 32(BX), Y3
-	VADDPS  Y2, Y0, Y0
-	VADDPS  Y3, Y1, Y1
-
-skip3:
-	MOVQ         1128(AX), BX
-	CMPQ         BX, $+0
-	JEQ          skip4
+	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
-	VMAXPS       Y0, Y2, Y0
-	VMAXPS       Y1, Y2, Y1
-	MOVQ         1128(AX), BX
-	CMPQ         BX, $+2
-	JNE          skip5
-	VBROADCASTSS 1136(AX), Y2
-	VMINPS       Y0, Y2, Y0
-	VMINPS       Y1, Y2, Y1
-
-skip5:
-skip4:
-	MOVQ      1104(AX), BX
-	CMPQ      BX, $+0
-	JEQ       skip6
-	VXORPS    X2, X2, X2
-	MOVQ      1096(AX), BX
-	VMOVUPS   (BX), Y3
-	VMOVUPS   32(BX), Y4
-	VCMPPS    $0x12, Y2, Y3, Y3
-	VCMPPS    $0x12, Y2, Y4, Y4
-	VBLENDVPS Y3, Y2, Y0, Y0
-	VBLENDVPS Y4, Y2, Y1, Y1
-
-skip6:
-	MOVQ    1024(AX), AX
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	VZEROUPPER
-	RET
-
-// func dotTiles4Rows2AVX2(x *storedTile[float32])
-// Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·dotTiles4Rows2AVX2(SB), NOSPLIT, $0-8
-	VBROADCASTSS constants<>+624(SB), Y0
-	MOVQ         x+0(FP), AX
-	MOVQ         1024(AX), BX
-	MOVQ         1120(AX), CX
-	IMUL3Q       $+4, CX, CX
-	VXORPS       X1, X1, X1
-	PREFETCHT0   (BX)
+	MOVQ         696(AX), BX
+	MOVQ         728(AX), CX
 	ADDQ         CX, BX
-	VMOVUPS      Y1, (AX)
-	VMOVUPS      Y1, 32(AX)
-	PREFETCHT0   (BX)
-	ADDQ         CX, BX
-	VMOVUPS      Y1, 64(AX)
-	VMOVUPS      Y1, 96(AX)
-	MOVQ         1208(AX), BX
-	MOVQ         1240(AX), CX
-	ADDQ         CX, BX
-	MOVQ         1248(AX), CX
-	MOVQ         1208(AX), DX
-	MOVQ         1176(AX), SI
-	MOVQ         1200(AX), DI
+	MOVQ         736(AX), CX
+	MOVQ         696(AX), DX
+	MOVQ         664(AX), SI
+	MOVQ         688(AX), DI
 	PREFETCHT0   (CX)
 	ADDQ         $+64, CX
 	ADDQ         $+64, DX
-	MOVQ         1144(AX), R8
+	MOVQ         632(AX), R8
 	PCALIGN      $+32
 
 loop1:
-	VBROADCASTSS 36(SI), Y1
-	VMOVAPS      Y1, Y2
-	VBROADCASTSS 76(SI), Y3
+	VBROADCASTSS 36(SI), Y3
 	VMOVAPS      Y3, Y4
 	VMOVUPS      (BX), Y5
 	VMOVUPS      32(BX), Y6
 	VANDPS       Y0, Y5, Y5
 	VANDPS       Y0, Y6, Y6
 	VBROADCASTSS (SI), Y7
-
-	// {vex} vpdpbusd ymm1, ymm5, ymm7
-	LONG $0x5055e2c4
-	BYTE $0xcf
-
-	// {vex} vpdpbusd ymm2, ymm6, ymm7
-	LONG         $0x504de2c4
-	BYTE         $0xd7
-	VBROADCASTSS 40(SI), Y7
 
 	// {vex} vpdpbusd ymm3, ymm5, ymm7
 	LONG $0x5055e2c4
@@ -37288,15 +37009,6 @@ loop1:
 	VANDPS       Y0, Y6, Y6
 	VBROADCASTSS 4(SI), Y7
 
-	// {vex} vpdpbusd ymm1, ymm5, ymm7
-	LONG $0x5055e2c4
-	BYTE $0xcf
-
-	// {vex} vpdpbusd ymm2, ymm6, ymm7
-	LONG         $0x504de2c4
-	BYTE         $0xd7
-	VBROADCASTSS 44(SI), Y7
-
 	// {vex} vpdpbusd ymm3, ymm5, ymm7
 	LONG $0x5055e2c4
 	BYTE $0xdf
@@ -37309,15 +37021,6 @@ loop1:
 	VANDPS       Y0, Y5, Y5
 	VANDPS       Y0, Y6, Y6
 	VBROADCASTSS 8(SI), Y7
-
-	// {vex} vpdpbusd ymm1, ymm5, ymm7
-	LONG $0x5055e2c4
-	BYTE $0xcf
-
-	// {vex} vpdpbusd ymm2, ymm6, ymm7
-	LONG         $0x504de2c4
-	BYTE         $0xd7
-	VBROADCASTSS 48(SI), Y7
 
 	// {vex} vpdpbusd ymm3, ymm5, ymm7
 	LONG $0x5055e2c4
@@ -37334,15 +37037,6 @@ loop1:
 	VANDPS       Y0, Y6, Y6
 	VBROADCASTSS 12(SI), Y7
 
-	// {vex} vpdpbusd ymm1, ymm5, ymm7
-	LONG $0x5055e2c4
-	BYTE $0xcf
-
-	// {vex} vpdpbusd ymm2, ymm6, ymm7
-	LONG         $0x504de2c4
-	BYTE         $0xd7
-	VBROADCASTSS 52(SI), Y7
-
 	// {vex} vpdpbusd ymm3, ymm5, ymm7
 	LONG $0x5055e2c4
 	BYTE $0xdf
@@ -37355,15 +37049,6 @@ loop1:
 	VANDPS       Y0, Y5, Y5
 	VANDPS       Y0, Y6, Y6
 	VBROADCASTSS 16(SI), Y7
-
-	// {vex} vpdpbusd ymm1, ymm5, ymm7
-	LONG $0x5055e2c4
-	BYTE $0xcf
-
-	// {vex} vpdpbusd ymm2, ymm6, ymm7
-	LONG         $0x504de2c4
-	BYTE         $0xd7
-	VBROADCASTSS 56(SI), Y7
 
 	// {vex} vpdpbusd ymm3, ymm5, ymm7
 	LONG $0x5055e2c4
@@ -37380,15 +37065,6 @@ loop1:
 	VANDPS       Y0, Y6, Y6
 	VBROADCASTSS 20(SI), Y7
 
-	// {vex} vpdpbusd ymm1, ymm5, ymm7
-	LONG $0x5055e2c4
-	BYTE $0xcf
-
-	// {vex} vpdpbusd ymm2, ymm6, ymm7
-	LONG         $0x504de2c4
-	BYTE         $0xd7
-	VBROADCASTSS 60(SI), Y7
-
 	// {vex} vpdpbusd ymm3, ymm5, ymm7
 	LONG $0x5055e2c4
 	BYTE $0xdf
@@ -37401,15 +37077,6 @@ loop1:
 	VANDPS       Y0, Y5, Y5
 	VANDPS       Y0, Y6, Y6
 	VBROADCASTSS 24(SI), Y7
-
-	// {vex} vpdpbusd ymm1, ymm5, ymm7
-	LONG $0x5055e2c4
-	BYTE $0xcf
-
-	// {vex} vpdpbusd ymm2, ymm6, ymm7
-	LONG         $0x504de2c4
-	BYTE         $0xd7
-	VBROADCASTSS 64(SI), Y7
 
 	// {vex} vpdpbusd ymm3, ymm5, ymm7
 	LONG $0x5055e2c4
@@ -37425,15 +37092,6 @@ loop1:
 	VANDPS       Y0, Y5, Y5
 	VANDPS       Y0, Y6, Y6
 	VBROADCASTSS 28(SI), Y7
-
-	// {vex} vpdpbusd ymm1, ymm5, ymm7
-	LONG $0x5055e2c4
-	BYTE $0xcf
-
-	// {vex} vpdpbusd ymm2, ymm6, ymm7
-	LONG         $0x504de2c4
-	BYTE         $0xd7
-	VBROADCASTSS 68(SI), Y7
 
 	// {vex} vpdpbusd ymm3, ymm5, ymm7
 	LONG $0x5055e2c4
@@ -37453,115 +37111,402 @@ loop1:
 	PREFETCHT0   256(CX)
 	ADDQ         $+288, CX
 	VBROADCASTSS 32(SI), Y7
-	VCVTDQ2PS    Y1, Y1
-	VMULPS       Y5, Y1, Y1
-	VMOVUPS      (AX), Y8
-	VFMADD213PS  Y8, Y7, Y1
-	VMOVUPS      Y1, (AX)
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y6, Y2, Y2
-	VMOVUPS      32(AX), Y1
-	VFMADD231PS  Y7, Y2, Y1
-	VMOVUPS      Y1, 32(AX)
-	VBROADCASTSS 72(SI), Y1
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       Y5, Y3, Y3
-	VMOVUPS      64(AX), Y2
-	VFMADD231PS  Y1, Y3, Y2
-	VMOVUPS      Y2, 64(AX)
+	VFMADD231PS  Y7, Y3, Y1
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       Y6, Y4, Y4
-	VMOVUPS      96(AX), Y2
-	VFMADD213PS  Y2, Y4, Y1
-	VMOVUPS      Y1, 96(AX)
+	VFMADD231PS  Y7, Y4, Y2
 	ADDQ         DI, SI
 	DECQ         R8
 	JNE          loop1
-	MOVQ         1208(AX), BX
+	MOVQ         696(AX), BX
 	VMOVUPS      (BX), Y0
-	VMOVUPS      32(BX), Y1
-	VMOVUPS      (AX), Y2
-	VMOVUPS      32(AX), Y3
-	VMULPS       Y0, Y2, Y2
-	VMULPS       Y1, Y3, Y3
-	VMOVUPS      64(AX), Y4
-	VMOVUPS      96(AX), Y5
-	VMULPS       Y0, Y4, Y0
-	VMULPS       Y1, Y5, Y1
-	MOVQ         1120(AX), BX
+	VMOVUPS      32(BX), Y3
+	VMULPS       Y0, Y1, Y0
+	VMULPS       Y3, Y2, Y2
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
-	CMPQ         CX, $+0
+	MOVQ         544(AX), BX
+	CMPQ         BX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
-	VMOVUPS      (CX), Y4
-	VMOVUPS      32(CX), Y5
-	VADDPS       Y4, Y2, Y2
-	VADDPS       Y5, Y3, Y3
-	VADDPS       Y4, Y0, Y0
-	VADDPS       Y5, Y1, Y1
+	MOVQ         536(AX), BX
+	VMOVUPS      (BX), Y1
+	VMOVUPS      32(BX), Y3
+	VADDPS       Y1, Y0, Y0
+	VADDPS       Y3, Y2, Y2
 
 skip2:
-	MOVQ    1080(AX), CX
-	CMPQ    CX, $+0
+	MOVQ    568(AX), BX
+	CMPQ    BX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
-	VMOVUPS (CX), Y4
-	VMOVUPS 32(CX), Y5
-	VADDPS  Y4, Y2, Y2
-	VADDPS  Y5, Y3, Y3
-	ADDQ    BX, CX
-	VMOVUPS (CX), Y4
-	VMOVUPS 32(CX), Y5
-	VADDPS  Y4, Y0, Y0
-	VADDPS  Y5, Y1, Y1
+	MOVQ    560(AX), BX
+	VMOVUPS (BX), Y1
+	VMOVUPS 32(BX), Y3
+	VADDPS  Y1, Y0, Y0
+	VADDPS  Y3, Y2, Y2
 
 skip3:
-	MOVQ         1128(AX), CX
-	CMPQ         CX, $+0
+	MOVQ         616(AX), BX
+	CMPQ         BX, $+0
 	JEQ          skip4
-	VXORPS       X4, X4, X4
-	VMAXPS       Y2, Y4, Y2
-	VMAXPS       Y3, Y4, Y3
-	VMAXPS       Y0, Y4, Y0
-	VMAXPS       Y1, Y4, Y1
-	MOVQ         1128(AX), CX
-	CMPQ         CX, $+2
+	VXORPS       X1, X1, X1
+	VMAXPS       Y0, Y1, Y0
+	VMAXPS       Y2, Y1, Y2
+	MOVQ         616(AX), BX
+	CMPQ         BX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Y4
-	VMINPS       Y2, Y4, Y2
-	VMINPS       Y3, Y4, Y3
-	VMINPS       Y0, Y4, Y0
-	VMINPS       Y1, Y4, Y1
+	VBROADCASTSS 624(AX), Y1
+	VMINPS       Y0, Y1, Y0
+	VMINPS       Y2, Y1, Y2
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), BX
+	CMPQ      BX, $+0
+	JEQ       skip6
+	VXORPS    X1, X1, X1
+	MOVQ      584(AX), BX
+	VMOVUPS   (BX), Y3
+	VMOVUPS   32(BX), Y4
+	VCMPPS    $0x12, Y1, Y3, Y3
+	VCMPPS    $0x12, Y1, Y4, Y4
+	VBLENDVPS Y3, Y1, Y0, Y0
+	VBLENDVPS Y4, Y1, Y2, Y2
+
+skip6:
+	MOVQ    512(AX), AX
+	VMOVUPS Y0, (AX)
+	VMOVUPS Y2, 32(AX)
+	VZEROUPPER
+	RET
+
+// func dotTiles4Rows2AVX2(x *storedTile[float32])
+// Requires: AVX, AVX2, F16C, FMA3, MMX+
+TEXT ·dotTiles4Rows2AVX2(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+624(SB), Y0
+	MOVQ         x+0(FP), AX
+	MOVQ         512(AX), BX
+	MOVQ         608(AX), CX
+	IMUL3Q       $+4, CX, CX
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VXORPS       X1, X1, X1
+	VXORPS       X2, X2, X2
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	MOVQ         696(AX), BX
+	MOVQ         728(AX), CX
+	ADDQ         CX, BX
+	MOVQ         736(AX), CX
+	MOVQ         696(AX), DX
+	MOVQ         664(AX), SI
+	MOVQ         688(AX), DI
+	PREFETCHT0   (CX)
+	ADDQ         $+64, CX
+	ADDQ         $+64, DX
+	MOVQ         632(AX), R8
+	PCALIGN      $+32
+
+loop1:
+	VBROADCASTSS 36(SI), Y5
+	VMOVAPS      Y5, Y6
+	VBROADCASTSS 76(SI), Y7
+	VMOVAPS      Y7, Y8
+	VMOVUPS      (BX), Y9
+	VMOVUPS      32(BX), Y10
+	VANDPS       Y0, Y9, Y9
+	VANDPS       Y0, Y10, Y10
+	VBROADCASTSS (SI), Y11
+
+	// {vex} vpdpbusd ymm5, ymm9, ymm11
+	LONG $0x5035c2c4
+	BYTE $0xeb
+
+	// {vex} vpdpbusd ymm6, ymm10, ymm11
+	LONG         $0x502dc2c4
+	BYTE         $0xf3
+	VBROADCASTSS 40(SI), Y11
+
+	// {vex} vpdpbusd ymm7, ymm9, ymm11
+	LONG $0x5035c2c4
+	BYTE $0xfb
+
+	// {vex} vpdpbusd ymm8, ymm10, ymm11
+	LONG         $0x502d42c4
+	BYTE         $0xc3
+	VMOVUPS      (BX), Y9
+	VMOVUPS      32(BX), Y10
+	VPSRAD       $0x04, Y9, Y9
+	VPSRAD       $0x04, Y10, Y10
+	VANDPS       Y0, Y9, Y9
+	VANDPS       Y0, Y10, Y10
+	VBROADCASTSS 4(SI), Y11
+
+	// {vex} vpdpbusd ymm5, ymm9, ymm11
+	LONG $0x5035c2c4
+	BYTE $0xeb
+
+	// {vex} vpdpbusd ymm6, ymm10, ymm11
+	LONG         $0x502dc2c4
+	BYTE         $0xf3
+	VBROADCASTSS 44(SI), Y11
+
+	// {vex} vpdpbusd ymm7, ymm9, ymm11
+	LONG $0x5035c2c4
+	BYTE $0xfb
+
+	// {vex} vpdpbusd ymm8, ymm10, ymm11
+	LONG         $0x502d42c4
+	BYTE         $0xc3
+	VMOVUPS      64(BX), Y9
+	VMOVUPS      96(BX), Y10
+	VANDPS       Y0, Y9, Y9
+	VANDPS       Y0, Y10, Y10
+	VBROADCASTSS 8(SI), Y11
+
+	// {vex} vpdpbusd ymm5, ymm9, ymm11
+	LONG $0x5035c2c4
+	BYTE $0xeb
+
+	// {vex} vpdpbusd ymm6, ymm10, ymm11
+	LONG         $0x502dc2c4
+	BYTE         $0xf3
+	VBROADCASTSS 48(SI), Y11
+
+	// {vex} vpdpbusd ymm7, ymm9, ymm11
+	LONG $0x5035c2c4
+	BYTE $0xfb
+
+	// {vex} vpdpbusd ymm8, ymm10, ymm11
+	LONG         $0x502d42c4
+	BYTE         $0xc3
+	VMOVUPS      64(BX), Y9
+	VMOVUPS      96(BX), Y10
+	VPSRAD       $0x04, Y9, Y9
+	VPSRAD       $0x04, Y10, Y10
+	VANDPS       Y0, Y9, Y9
+	VANDPS       Y0, Y10, Y10
+	VBROADCASTSS 12(SI), Y11
+
+	// {vex} vpdpbusd ymm5, ymm9, ymm11
+	LONG $0x5035c2c4
+	BYTE $0xeb
+
+	// {vex} vpdpbusd ymm6, ymm10, ymm11
+	LONG         $0x502dc2c4
+	BYTE         $0xf3
+	VBROADCASTSS 52(SI), Y11
+
+	// {vex} vpdpbusd ymm7, ymm9, ymm11
+	LONG $0x5035c2c4
+	BYTE $0xfb
+
+	// {vex} vpdpbusd ymm8, ymm10, ymm11
+	LONG         $0x502d42c4
+	BYTE         $0xc3
+	VMOVUPS      128(BX), Y9
+	VMOVUPS      160(BX), Y10
+	VANDPS       Y0, Y9, Y9
+	VANDPS       Y0, Y10, Y10
+	VBROADCASTSS 16(SI), Y11
+
+	// {vex} vpdpbusd ymm5, ymm9, ymm11
+	LONG $0x5035c2c4
+	BYTE $0xeb
+
+	// {vex} vpdpbusd ymm6, ymm10, ymm11
+	LONG         $0x502dc2c4
+	BYTE         $0xf3
+	VBROADCASTSS 56(SI), Y11
+
+	// {vex} vpdpbusd ymm7, ymm9, ymm11
+	LONG $0x5035c2c4
+	BYTE $0xfb
+
+	// {vex} vpdpbusd ymm8, ymm10, ymm11
+	LONG         $0x502d42c4
+	BYTE         $0xc3
+	VMOVUPS      128(BX), Y9
+	VMOVUPS      160(BX), Y10
+	VPSRAD       $0x04, Y9, Y9
+	VPSRAD       $0x04, Y10, Y10
+	VANDPS       Y0, Y9, Y9
+	VANDPS       Y0, Y10, Y10
+	VBROADCASTSS 20(SI), Y11
+
+	// {vex} vpdpbusd ymm5, ymm9, ymm11
+	LONG $0x5035c2c4
+	BYTE $0xeb
+
+	// {vex} vpdpbusd ymm6, ymm10, ymm11
+	LONG         $0x502dc2c4
+	BYTE         $0xf3
+	VBROADCASTSS 60(SI), Y11
+
+	// {vex} vpdpbusd ymm7, ymm9, ymm11
+	LONG $0x5035c2c4
+	BYTE $0xfb
+
+	// {vex} vpdpbusd ymm8, ymm10, ymm11
+	LONG         $0x502d42c4
+	BYTE         $0xc3
+	VMOVUPS      192(BX), Y9
+	VMOVUPS      224(BX), Y10
+	VANDPS       Y0, Y9, Y9
+	VANDPS       Y0, Y10, Y10
+	VBROADCASTSS 24(SI), Y11
+
+	// {vex} vpdpbusd ymm5, ymm9, ymm11
+	LONG $0x5035c2c4
+	BYTE $0xeb
+
+	// {vex} vpdpbusd ymm6, ymm10, ymm11
+	LONG         $0x502dc2c4
+	BYTE         $0xf3
+	VBROADCASTSS 64(SI), Y11
+
+	// {vex} vpdpbusd ymm7, ymm9, ymm11
+	LONG $0x5035c2c4
+	BYTE $0xfb
+
+	// {vex} vpdpbusd ymm8, ymm10, ymm11
+	LONG         $0x502d42c4
+	BYTE         $0xc3
+	VMOVUPS      192(BX), Y9
+	VMOVUPS      224(BX), Y10
+	VPSRAD       $0x04, Y9, Y9
+	VPSRAD       $0x04, Y10, Y10
+	VANDPS       Y0, Y9, Y9
+	VANDPS       Y0, Y10, Y10
+	VBROADCASTSS 28(SI), Y11
+
+	// {vex} vpdpbusd ymm5, ymm9, ymm11
+	LONG $0x5035c2c4
+	BYTE $0xeb
+
+	// {vex} vpdpbusd ymm6, ymm10, ymm11
+	LONG         $0x502dc2c4
+	BYTE         $0xf3
+	VBROADCASTSS 68(SI), Y11
+
+	// {vex} vpdpbusd ymm7, ymm9, ymm11
+	LONG $0x5035c2c4
+	BYTE $0xfb
+
+	// {vex} vpdpbusd ymm8, ymm10, ymm11
+	LONG         $0x502d42c4
+	BYTE         $0xc3
+	ADDQ         $+256, BX
+	VCVTPH2PS    (DX), Y9
+	VCVTPH2PS    16(DX), Y10
+	ADDQ         $+32, DX
+	PREFETCHT0   (CX)
+	PREFETCHT0   64(CX)
+	PREFETCHT0   128(CX)
+	PREFETCHT0   192(CX)
+	PREFETCHT0   256(CX)
+	ADDQ         $+288, CX
+	VBROADCASTSS 32(SI), Y11
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       Y9, Y5, Y5
+	VFMADD231PS  Y11, Y5, Y1
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       Y10, Y6, Y6
+	VFMADD231PS  Y11, Y6, Y2
+	VBROADCASTSS 72(SI), Y5
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y9, Y7, Y7
+	VFMADD231PS  Y5, Y7, Y3
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y10, Y8, Y8
+	VFMADD231PS  Y5, Y8, Y4
+	ADDQ         DI, SI
+	DECQ         R8
+	JNE          loop1
+	MOVQ         696(AX), BX
+	VMOVUPS      (BX), Y0
+	VMOVUPS      32(BX), Y5
+	VMULPS       Y0, Y1, Y1
+	VMULPS       Y5, Y2, Y2
+	VMULPS       Y0, Y3, Y0
+	VMULPS       Y5, Y4, Y4
+	MOVQ         608(AX), BX
+	IMUL3Q       $+4, BX, BX
+	MOVQ         544(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip2
+	MOVQ         536(AX), CX
+	VMOVUPS      (CX), Y3
+	VMOVUPS      32(CX), Y5
+	VADDPS       Y3, Y1, Y1
+	VADDPS       Y5, Y2, Y2
+	VADDPS       Y3, Y0, Y0
+	VADDPS       Y5, Y4, Y4
+
+skip2:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    560(AX), CX
+	VMOVUPS (CX), Y3
+	VMOVUPS 32(CX), Y5
+	VADDPS  Y3, Y1, Y1
+	VADDPS  Y5, Y2, Y2
+	ADDQ    BX, CX
+	VMOVUPS (CX), Y3
+	VMOVUPS 32(CX), Y5
+	VADDPS  Y3, Y0, Y0
+	VADDPS  Y5, Y4, Y4
+
+skip3:
+	MOVQ         616(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X3, X3, X3
+	VMAXPS       Y1, Y3, Y1
+	VMAXPS       Y2, Y3, Y2
+	VMAXPS       Y0, Y3, Y0
+	VMAXPS       Y4, Y3, Y4
+	MOVQ         616(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 624(AX), Y3
+	VMINPS       Y1, Y3, Y1
+	VMINPS       Y2, Y3, Y2
+	VMINPS       Y0, Y3, Y0
+	VMINPS       Y4, Y3, Y4
+
+skip5:
+skip4:
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
-	VXORPS    X4, X4, X4
-	MOVQ      1096(AX), CX
+	VXORPS    X3, X3, X3
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y5
 	VMOVUPS   32(CX), Y6
-	VCMPPS    $0x12, Y4, Y5, Y5
-	VCMPPS    $0x12, Y4, Y6, Y6
-	VBLENDVPS Y5, Y4, Y2, Y2
-	VBLENDVPS Y6, Y4, Y3, Y3
+	VCMPPS    $0x12, Y3, Y5, Y5
+	VCMPPS    $0x12, Y3, Y6, Y6
+	VBLENDVPS Y5, Y3, Y1, Y1
+	VBLENDVPS Y6, Y3, Y2, Y2
 	ADDQ      BX, CX
 	VMOVUPS   (CX), Y5
 	VMOVUPS   32(CX), Y6
-	VCMPPS    $0x12, Y4, Y5, Y5
-	VCMPPS    $0x12, Y4, Y6, Y6
-	VBLENDVPS Y5, Y4, Y0, Y0
-	VBLENDVPS Y6, Y4, Y1, Y1
+	VCMPPS    $0x12, Y3, Y5, Y5
+	VCMPPS    $0x12, Y3, Y6, Y6
+	VBLENDVPS Y5, Y3, Y0, Y0
+	VBLENDVPS Y6, Y3, Y4, Y4
 
 skip6:
-	MOVQ    1024(AX), AX
-	VMOVUPS Y2, (AX)
-	VMOVUPS Y3, 32(AX)
+	MOVQ    512(AX), AX
+	VMOVUPS Y1, (AX)
+	VMOVUPS Y2, 32(AX)
 	ADDQ    BX, AX
 	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
+	VMOVUPS Y4, 32(AX)
 	VZEROUPPER
 	RET
 
@@ -37570,33 +37515,35 @@ skip6:
 TEXT ·dotTiles4Rows3AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+624(SB), Y0
 	MOVQ         x+0(FP), AX
-	MOVQ         1024(AX), BX
-	MOVQ         1120(AX), CX
+	MOVQ         512(AX), BX
+	MOVQ         608(AX), CX
 	IMUL3Q       $+4, CX, CX
-	VXORPS       X1, X1, X1
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
+	VXORPS       X1, X1, X1
 	VMOVUPS      Y1, (AX)
 	VMOVUPS      Y1, 32(AX)
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
+	VXORPS       X1, X1, X1
 	VMOVUPS      Y1, 64(AX)
 	VMOVUPS      Y1, 96(AX)
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
+	VXORPS       X1, X1, X1
 	VMOVUPS      Y1, 128(AX)
 	VMOVUPS      Y1, 160(AX)
-	MOVQ         1208(AX), BX
-	MOVQ         1240(AX), CX
+	MOVQ         696(AX), BX
+	MOVQ         728(AX), CX
 	ADDQ         CX, BX
-	MOVQ         1248(AX), CX
-	MOVQ         1208(AX), DX
-	MOVQ         1176(AX), SI
-	MOVQ         1200(AX), DI
+	MOVQ         736(AX), CX
+	MOVQ         696(AX), DX
+	MOVQ         664(AX), SI
+	MOVQ         688(AX), DI
 	PREFETCHT0   (CX)
 	ADDQ         $+64, CX
 	ADDQ         $+64, DX
-	MOVQ         1144(AX), R8
+	MOVQ         632(AX), R8
 	PCALIGN      $+32
 
 loop1:
@@ -37908,7 +37855,7 @@ loop1:
 	ADDQ         DI, SI
 	DECQ         R8
 	JNE          loop1
-	MOVQ         1208(AX), BX
+	MOVQ         696(AX), BX
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
 	VMOVUPS      (AX), Y2
@@ -37923,12 +37870,12 @@ loop1:
 	VMOVUPS      160(AX), Y7
 	VMULPS       Y0, Y6, Y0
 	VMULPS       Y1, Y7, Y1
-	MOVQ         1120(AX), BX
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
+	MOVQ         536(AX), CX
 	VMOVUPS      (CX), Y6
 	VMOVUPS      32(CX), Y7
 	VADDPS       Y6, Y2, Y2
@@ -37939,10 +37886,10 @@ loop1:
 	VADDPS       Y7, Y1, Y1
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y6
 	VMOVUPS 32(CX), Y7
 	VADDPS  Y6, Y2, Y2
@@ -37959,7 +37906,7 @@ skip2:
 	VADDPS  Y7, Y1, Y1
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X6, X6, X6
@@ -37969,10 +37916,10 @@ skip3:
 	VMAXPS       Y5, Y6, Y5
 	VMAXPS       Y0, Y6, Y0
 	VMAXPS       Y1, Y6, Y1
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Y6
+	VBROADCASTSS 624(AX), Y6
 	VMINPS       Y2, Y6, Y2
 	VMINPS       Y3, Y6, Y3
 	VMINPS       Y4, Y6, Y4
@@ -37982,11 +37929,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X6, X6, X6
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y7
 	VMOVUPS   32(CX), Y8
 	VCMPPS    $0x12, Y6, Y7, Y7
@@ -38009,7 +37956,7 @@ skip4:
 	VBLENDVPS Y8, Y6, Y1, Y1
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Y2, (AX)
 	VMOVUPS Y3, 32(AX)
 	ADDQ    BX, AX
@@ -38026,37 +37973,40 @@ skip6:
 TEXT ·dotTiles4Rows4AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+624(SB), Y0
 	MOVQ         x+0(FP), AX
-	MOVQ         1024(AX), BX
-	MOVQ         1120(AX), CX
+	MOVQ         512(AX), BX
+	MOVQ         608(AX), CX
 	IMUL3Q       $+4, CX, CX
-	VXORPS       X1, X1, X1
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
+	VXORPS       X1, X1, X1
 	VMOVUPS      Y1, (AX)
 	VMOVUPS      Y1, 32(AX)
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
+	VXORPS       X1, X1, X1
 	VMOVUPS      Y1, 64(AX)
 	VMOVUPS      Y1, 96(AX)
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
+	VXORPS       X1, X1, X1
 	VMOVUPS      Y1, 128(AX)
 	VMOVUPS      Y1, 160(AX)
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
+	VXORPS       X1, X1, X1
 	VMOVUPS      Y1, 192(AX)
 	VMOVUPS      Y1, 224(AX)
-	MOVQ         1208(AX), BX
-	MOVQ         1240(AX), CX
+	MOVQ         696(AX), BX
+	MOVQ         728(AX), CX
 	ADDQ         CX, BX
-	MOVQ         1248(AX), CX
-	MOVQ         1208(AX), DX
-	MOVQ         1176(AX), SI
-	MOVQ         1200(AX), DI
+	MOVQ         736(AX), CX
+	MOVQ         696(AX), DX
+	MOVQ         664(AX), SI
+	MOVQ         688(AX), DI
 	PREFETCHT0   (CX)
 	ADDQ         $+64, CX
 	ADDQ         $+64, DX
-	MOVQ         1144(AX), R8
+	MOVQ         632(AX), R8
 	PCALIGN      $+32
 
 loop1:
@@ -38453,7 +38403,7 @@ loop1:
 	ADDQ         DI, SI
 	DECQ         R8
 	JNE          loop1
-	MOVQ         1208(AX), BX
+	MOVQ         696(AX), BX
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
 	VMOVUPS      (AX), Y2
@@ -38472,12 +38422,12 @@ loop1:
 	VMOVUPS      224(AX), Y9
 	VMULPS       Y0, Y8, Y0
 	VMULPS       Y1, Y9, Y1
-	MOVQ         1120(AX), BX
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
+	MOVQ         536(AX), CX
 	VMOVUPS      (CX), Y8
 	VMOVUPS      32(CX), Y9
 	VADDPS       Y8, Y2, Y2
@@ -38490,10 +38440,10 @@ loop1:
 	VADDPS       Y9, Y1, Y1
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y8
 	VMOVUPS 32(CX), Y9
 	VADDPS  Y8, Y2, Y2
@@ -38515,7 +38465,7 @@ skip2:
 	VADDPS  Y9, Y1, Y1
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X8, X8, X8
@@ -38527,10 +38477,10 @@ skip3:
 	VMAXPS       Y7, Y8, Y7
 	VMAXPS       Y0, Y8, Y0
 	VMAXPS       Y1, Y8, Y1
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Y8
+	VBROADCASTSS 624(AX), Y8
 	VMINPS       Y2, Y8, Y2
 	VMINPS       Y3, Y8, Y3
 	VMINPS       Y4, Y8, Y4
@@ -38542,11 +38492,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X8, X8, X8
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y9
 	VMOVUPS   32(CX), Y10
 	VCMPPS    $0x12, Y8, Y9, Y9
@@ -38576,7 +38526,7 @@ skip4:
 	VBLENDVPS Y10, Y8, Y1, Y1
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Y2, (AX)
 	VMOVUPS Y3, 32(AX)
 	ADDQ    BX, AX
@@ -38596,41 +38546,45 @@ skip6:
 TEXT ·dotTiles4Rows5AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+624(SB), Y0
 	MOVQ         x+0(FP), AX
-	MOVQ         1024(AX), BX
-	MOVQ         1120(AX), CX
+	MOVQ         512(AX), BX
+	MOVQ         608(AX), CX
 	IMUL3Q       $+4, CX, CX
-	VXORPS       X1, X1, X1
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
+	VXORPS       X1, X1, X1
 	VMOVUPS      Y1, (AX)
 	VMOVUPS      Y1, 32(AX)
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
+	VXORPS       X1, X1, X1
 	VMOVUPS      Y1, 64(AX)
 	VMOVUPS      Y1, 96(AX)
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
+	VXORPS       X1, X1, X1
 	VMOVUPS      Y1, 128(AX)
 	VMOVUPS      Y1, 160(AX)
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
+	VXORPS       X1, X1, X1
 	VMOVUPS      Y1, 192(AX)
 	VMOVUPS      Y1, 224(AX)
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
+	VXORPS       X1, X1, X1
 	VMOVUPS      Y1, 256(AX)
 	VMOVUPS      Y1, 288(AX)
-	MOVQ         1208(AX), BX
-	MOVQ         1240(AX), CX
+	MOVQ         696(AX), BX
+	MOVQ         728(AX), CX
 	ADDQ         CX, BX
-	MOVQ         1248(AX), CX
-	MOVQ         1208(AX), DX
-	MOVQ         1176(AX), SI
-	MOVQ         1200(AX), DI
+	MOVQ         736(AX), CX
+	MOVQ         696(AX), DX
+	MOVQ         664(AX), SI
+	MOVQ         688(AX), DI
 	PREFETCHT0   (CX)
 	ADDQ         $+64, CX
 	ADDQ         $+64, DX
-	MOVQ         1144(AX), R8
+	MOVQ         632(AX), R8
 	PCALIGN      $+32
 
 loop1:
@@ -39112,7 +39066,7 @@ loop1:
 	ADDQ         DI, SI
 	DECQ         R8
 	JNE          loop1
-	MOVQ         1208(AX), BX
+	MOVQ         696(AX), BX
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
 	VMOVUPS      (AX), Y2
@@ -39135,12 +39089,12 @@ loop1:
 	VMOVUPS      288(AX), Y11
 	VMULPS       Y0, Y10, Y0
 	VMULPS       Y1, Y11, Y1
-	MOVQ         1120(AX), BX
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
+	MOVQ         536(AX), CX
 	VMOVUPS      (CX), Y10
 	VMOVUPS      32(CX), Y11
 	VADDPS       Y10, Y2, Y2
@@ -39155,10 +39109,10 @@ loop1:
 	VADDPS       Y11, Y1, Y1
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y10
 	VMOVUPS 32(CX), Y11
 	VADDPS  Y10, Y2, Y2
@@ -39185,7 +39139,7 @@ skip2:
 	VADDPS  Y11, Y1, Y1
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X10, X10, X10
@@ -39199,10 +39153,10 @@ skip3:
 	VMAXPS       Y9, Y10, Y9
 	VMAXPS       Y0, Y10, Y0
 	VMAXPS       Y1, Y10, Y1
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Y10
+	VBROADCASTSS 624(AX), Y10
 	VMINPS       Y2, Y10, Y2
 	VMINPS       Y3, Y10, Y3
 	VMINPS       Y4, Y10, Y4
@@ -39216,11 +39170,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X10, X10, X10
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y11
 	VMOVUPS   32(CX), Y12
 	VCMPPS    $0x12, Y10, Y11, Y11
@@ -39257,7 +39211,7 @@ skip4:
 	VBLENDVPS Y12, Y10, Y1, Y1
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Y2, (AX)
 	VMOVUPS Y3, 32(AX)
 	ADDQ    BX, AX
@@ -39279,45 +39233,50 @@ skip6:
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
 TEXT ·dotTiles4Rows6AVX2(SB), NOSPLIT, $0-8
 	MOVQ       x+0(FP), AX
-	MOVQ       1024(AX), BX
-	MOVQ       1120(AX), CX
+	MOVQ       512(AX), BX
+	MOVQ       608(AX), CX
 	IMUL3Q     $+4, CX, CX
-	VXORPS     X0, X0, X0
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
+	VXORPS     X0, X0, X0
 	VMOVUPS    Y0, (AX)
 	VMOVUPS    Y0, 32(AX)
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
+	VXORPS     X0, X0, X0
 	VMOVUPS    Y0, 64(AX)
 	VMOVUPS    Y0, 96(AX)
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
+	VXORPS     X0, X0, X0
 	VMOVUPS    Y0, 128(AX)
 	VMOVUPS    Y0, 160(AX)
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
+	VXORPS     X0, X0, X0
 	VMOVUPS    Y0, 192(AX)
 	VMOVUPS    Y0, 224(AX)
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
+	VXORPS     X0, X0, X0
 	VMOVUPS    Y0, 256(AX)
 	VMOVUPS    Y0, 288(AX)
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
+	VXORPS     X0, X0, X0
 	VMOVUPS    Y0, 320(AX)
 	VMOVUPS    Y0, 352(AX)
-	MOVQ       1208(AX), BX
-	MOVQ       1240(AX), CX
+	MOVQ       696(AX), BX
+	MOVQ       728(AX), CX
 	ADDQ       CX, BX
-	MOVQ       1248(AX), CX
-	MOVQ       1208(AX), DX
-	MOVQ       1176(AX), SI
-	MOVQ       1200(AX), DI
+	MOVQ       736(AX), CX
+	MOVQ       696(AX), DX
+	MOVQ       664(AX), SI
+	MOVQ       688(AX), DI
 	PREFETCHT0 (CX)
 	ADDQ       $+64, CX
 	ADDQ       $+64, DX
-	MOVQ       1144(AX), R8
+	MOVQ       632(AX), R8
 	PCALIGN    $+32
 
 loop1:
@@ -39892,7 +39851,7 @@ loop1:
 	ADDQ         DI, SI
 	DECQ         R8
 	JNE          loop1
-	MOVQ         1208(AX), BX
+	MOVQ         696(AX), BX
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
 	VMOVUPS      (AX), Y2
@@ -39919,12 +39878,12 @@ loop1:
 	VMOVUPS      352(AX), Y13
 	VMULPS       Y0, Y12, Y0
 	VMULPS       Y1, Y13, Y1
-	MOVQ         1120(AX), BX
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
+	MOVQ         536(AX), CX
 	VMOVUPS      (CX), Y12
 	VMOVUPS      32(CX), Y13
 	VADDPS       Y12, Y2, Y2
@@ -39941,10 +39900,10 @@ loop1:
 	VADDPS       Y13, Y1, Y1
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Y12
 	VMOVUPS 32(CX), Y13
 	VADDPS  Y12, Y2, Y2
@@ -39976,7 +39935,7 @@ skip2:
 	VADDPS  Y13, Y1, Y1
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X12, X12, X12
@@ -39992,10 +39951,10 @@ skip3:
 	VMAXPS       Y11, Y12, Y11
 	VMAXPS       Y0, Y12, Y0
 	VMAXPS       Y1, Y12, Y1
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Y12
+	VBROADCASTSS 624(AX), Y12
 	VMINPS       Y2, Y12, Y2
 	VMINPS       Y3, Y12, Y3
 	VMINPS       Y4, Y12, Y4
@@ -40011,11 +39970,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X12, X12, X12
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Y13
 	VMOVUPS   32(CX), Y14
 	VCMPPS    $0x12, Y12, Y13, Y13
@@ -40059,7 +40018,7 @@ skip4:
 	VBLENDVPS Y14, Y12, Y1, Y1
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Y2, (AX)
 	VMOVUPS Y3, 32(AX)
 	ADDQ    BX, AX

@@ -175,9 +175,9 @@ func useAVX512(t *table[float32]) {
 	t.gruGrad = gruGradAVX512
 	t.widenHalves[0] = widenFloat16AVX512
 	t.halfTiles[0] = []storedKernel[float32]{
-		{32, tileFloat16Rows1AVX512},
-		{32, tileFloat16Rows2AVX512},
-		{32, tileFloat16Rows3AVX512},
+		{16, tileFloat16Rows1AVX512},
+		{16, tileFloat16Rows2AVX512},
+		{16, tileFloat16Rows3AVX512},
 		{16, tileFloat16Rows4AVX512},
 		{16, tileFloat16Rows5AVX512},
 		{16, tileFloat16Rows6AVX512},
@@ -186,9 +186,9 @@ func useAVX512(t *table[float32]) {
 	}
 	t.widenHalves[1] = widenBfloat16AVX512
 	t.halfTiles[1] = []storedKernel[float32]{
-		{32, tileBfloat16Rows1AVX512},
-		{32, tileBfloat16Rows2AVX512},
-		{32, tileBfloat16Rows3AVX512},
+		{16, tileBfloat16Rows1AVX512},
+		{16, tileBfloat16Rows2AVX512},
+		{16, tileBfloat16Rows3AVX512},
 		{16, tileBfloat16Rows4AVX512},
 		{16, tileBfloat16Rows5AVX512},
 		{16, tileBfloat16Rows6AVX512},
@@ -216,8 +216,6 @@ func useAVX512(t *table[float32]) {
 		{32, dotPairs8Rows4AVX512},
 		{32, dotPairs8Rows5AVX512},
 		{32, dotPairs8Rows6AVX512},
-		{32, dotPairs8Rows7AVX512},
-		{32, dotPairs8Rows8AVX512},
 	}
 	t.encodeGroups[1] = encodeGroups4AVX512
 	t.decodeGroups[1] = decodeGroups4AVX512
@@ -238,8 +236,6 @@ func useAVX512(t *table[float32]) {
 		{32, dotPairs4Rows4AVX512},
 		{32, dotPairs4Rows5AVX512},
 		{32, dotPairs4Rows6AVX512},
-		{32, dotPairs4Rows7AVX512},
-		{32, dotPairs4Rows8AVX512},
 	}
 }
 
@@ -859,12 +855,6 @@ func dotPairs8Rows5AVX512(x *storedTile[float32])
 func dotPairs8Rows6AVX512(x *storedTile[float32])
 
 //go:noescape
-func dotPairs8Rows7AVX512(x *storedTile[float32])
-
-//go:noescape
-func dotPairs8Rows8AVX512(x *storedTile[float32])
-
-//go:noescape
 func encodeGroups4AVX512(dst []byte, x []float32, factors []float32, groups int, factorStep int)
 
 //go:noescape
@@ -911,9 +901,3 @@ func dotPairs4Rows5AVX512(x *storedTile[float32])
 
 //go:noescape
 func dotPairs4Rows6AVX512(x *storedTile[float32])
-
-//go:noescape
-func dotPairs4Rows7AVX512(x *storedTile[float32])
-
-//go:noescape
-func dotPairs4Rows8AVX512(x *storedTile[float32])

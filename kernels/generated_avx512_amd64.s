@@ -63725,28 +63725,158 @@ done3:
 // Requires: AVX, AVX512F, MMX+
 TEXT ·tileFloat16Rows1AVX512(SB), NOSPLIT, $0-8
 	MOVQ    x+0(FP), AX
-	MOVQ    1232(AX), BX
-	MOVQ    1208(AX), CX
+	MOVQ    720(AX), BX
+	MOVQ    696(AX), CX
 	IMUL3Q  $+4, BX, DX
 	LEAQ    (CX)(DX*1), DX
 	IMUL3Q  $+4, BX, SI
 	LEAQ    (DX)(SI*1), SI
 	IMUL3Q  $+4, BX, DI
 	LEAQ    (SI)(DI*1), DI
-	IMUL3Q  $+4, BX, R8
-	LEAQ    (DI)(R8*1), R8
-	IMUL3Q  $+4, BX, R9
-	LEAQ    (R8)(R9*1), R9
-	IMUL3Q  $+4, BX, R10
-	LEAQ    (R9)(R10*1), R10
-	IMUL3Q  $+4, BX, R11
-	LEAQ    (R10)(R11*1), R11
-	IMUL3Q  $+3, BX, R12
-	MOVQ    1152(AX), R13
-	MOVQ    1248(AX), R14
+	IMUL3Q  $+3, BX, R8
+	MOVQ    640(AX), R9
+	MOVQ    736(AX), R10
+	VXORPS  X0, X0, X0
+	MOVQ    632(AX), R11
+	PCALIGN $+32
+
+loop1:
+	VMOVUPS          (CX), X1
+	VINSERTF32X4     $0x01, (DX), Z1, Z1
+	VINSERTF32X4     $0x02, (SI), Z1, Z1
+	VINSERTF32X4     $0x03, (DI), Z1, Z1
+	VMOVUPS          (CX)(BX*1), X2
+	VINSERTF32X4     $0x01, (DX)(BX*1), Z2, Z2
+	VINSERTF32X4     $0x02, (SI)(BX*1), Z2, Z2
+	VINSERTF32X4     $0x03, (DI)(BX*1), Z2, Z2
+	VMOVUPS          (CX)(BX*2), X3
+	VINSERTF32X4     $0x01, (DX)(BX*2), Z3, Z3
+	VINSERTF32X4     $0x02, (SI)(BX*2), Z3, Z3
+	VINSERTF32X4     $0x03, (DI)(BX*2), Z3, Z3
+	VMOVUPS          (CX)(R8*1), X4
+	VINSERTF32X4     $0x01, (DX)(R8*1), Z4, Z4
+	VINSERTF32X4     $0x02, (SI)(R8*1), Z4, Z4
+	VINSERTF32X4     $0x03, (DI)(R8*1), Z4, Z4
+	VUNPCKLPS        Z2, Z1, Z5
+	VUNPCKLPS        Z4, Z3, Z6
+	VUNPCKHPS        Z2, Z1, Z1
+	VUNPCKHPS        Z4, Z3, Z3
+	VUNPCKLPD        Z6, Z5, Z2
+	VUNPCKLPD        Z3, Z1, Z4
+	VUNPCKHPD        Z6, Z5, Z5
+	VUNPCKHPD        Z3, Z1, Z1
+	VPSLLD           $0x10, Z2, Z3
+	VPSRAD           $0x10, Z3, Z3
+	VPMOVDW          Z3, Y3
+	VCVTPH2PS        Y3, Z3
+	VFMADD231PS.BCST (R9), Z3, Z0
+	VPSRAD           $0x10, Z2, Z2
+	VPMOVDW          Z2, Y2
+	VCVTPH2PS        Y2, Z2
+	VFMADD231PS.BCST 4(R9), Z2, Z0
+	VPSLLD           $0x10, Z5, Z2
+	VPSRAD           $0x10, Z2, Z2
+	VPMOVDW          Z2, Y2
+	VCVTPH2PS        Y2, Z2
+	VFMADD231PS.BCST 8(R9), Z2, Z0
+	VPSRAD           $0x10, Z5, Z5
+	VPMOVDW          Z5, Y5
+	VCVTPH2PS        Y5, Z5
+	VFMADD231PS.BCST 12(R9), Z5, Z0
+	VPSLLD           $0x10, Z4, Z2
+	VPSRAD           $0x10, Z2, Z2
+	VPMOVDW          Z2, Y2
+	VCVTPH2PS        Y2, Z2
+	VFMADD231PS.BCST 16(R9), Z2, Z0
+	VPSRAD           $0x10, Z4, Z4
+	VPMOVDW          Z4, Y4
+	VCVTPH2PS        Y4, Z4
+	VFMADD231PS.BCST 20(R9), Z4, Z0
+	VPSLLD           $0x10, Z1, Z2
+	VPSRAD           $0x10, Z2, Z2
+	VPMOVDW          Z2, Y2
+	VCVTPH2PS        Y2, Z2
+	VFMADD231PS.BCST 24(R9), Z2, Z0
+	VPSRAD           $0x10, Z1, Z1
+	VPMOVDW          Z1, Y1
+	VCVTPH2PS        Y1, Z1
+	VFMADD231PS.BCST 28(R9), Z1, Z0
+	PREFETCHT0       (R10)
+	ADDQ             $+16, CX
+	PREFETCHT0       64(R10)
+	ADDQ             $+16, DX
+	PREFETCHT0       128(R10)
+	ADDQ             $+16, SI
+	PREFETCHT0       192(R10)
+	ADDQ             $+16, DI
+	ADDQ             $+256, R10
+	ADDQ             $+32, R9
+	DECQ             R11
+	JNE              loop1
+	MOVQ             608(AX), BX
+	IMUL3Q           $+4, BX, BX
+	MOVQ             544(AX), BX
+	CMPQ             BX, $+0
+	JEQ              skip2
+	MOVQ             536(AX), BX
+	VMOVUPS          (BX), Z1
+	VADDPS           Z1, Z0, Z0
+
+skip2:
+	MOVQ    568(AX), BX
+	CMPQ    BX, $+0
+	JEQ     skip3
+	MOVQ    560(AX), BX
+	VMOVUPS (BX), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip3:
+	MOVQ         616(AX), BX
+	CMPQ         BX, $+0
+	JEQ          skip4
+	VXORPS       X1, X1, X1
+	VMAXPS       Z0, Z1, Z0
+	MOVQ         616(AX), BX
+	CMPQ         BX, $+2
+	JNE          skip5
+	VBROADCASTSS 624(AX), Z1
+	VMINPS       Z0, Z1, Z0
+
+skip5:
+skip4:
+	MOVQ      592(AX), BX
+	CMPQ      BX, $+0
+	JEQ       skip6
+	VXORPS    X1, X1, X1
+	MOVQ      584(AX), BX
+	VMOVUPS   (BX), Z2
+	VCMPPS    $0x12, Z1, Z2, K1
+	VBLENDMPS Z1, Z0, K1, Z0
+
+skip6:
+	MOVQ    512(AX), AX
+	VMOVUPS Z0, (AX)
+	VZEROUPPER
+	RET
+
+// func tileFloat16Rows2AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512F, MMX+
+TEXT ·tileFloat16Rows2AVX512(SB), NOSPLIT, $0-8
+	MOVQ    x+0(FP), AX
+	MOVQ    720(AX), BX
+	MOVQ    696(AX), CX
+	IMUL3Q  $+4, BX, DX
+	LEAQ    (CX)(DX*1), DX
+	IMUL3Q  $+4, BX, SI
+	LEAQ    (DX)(SI*1), SI
+	IMUL3Q  $+4, BX, DI
+	LEAQ    (SI)(DI*1), DI
+	IMUL3Q  $+3, BX, R8
+	MOVQ    640(AX), R9
+	MOVQ    736(AX), R10
 	VXORPS  X0, X0, X0
 	VXORPS  X1, X1, X1
-	MOVQ    1144(AX), R15
+	MOVQ    632(AX), R11
 	PCALIGN $+32
 
 loop1:
@@ -63762,10 +63892,10 @@ loop1:
 	VINSERTF32X4     $0x01, (DX)(BX*2), Z4, Z4
 	VINSERTF32X4     $0x02, (SI)(BX*2), Z4, Z4
 	VINSERTF32X4     $0x03, (DI)(BX*2), Z4, Z4
-	VMOVUPS          (CX)(R12*1), X5
-	VINSERTF32X4     $0x01, (DX)(R12*1), Z5, Z5
-	VINSERTF32X4     $0x02, (SI)(R12*1), Z5, Z5
-	VINSERTF32X4     $0x03, (DI)(R12*1), Z5, Z5
+	VMOVUPS          (CX)(R8*1), X5
+	VINSERTF32X4     $0x01, (DX)(R8*1), Z5, Z5
+	VINSERTF32X4     $0x02, (SI)(R8*1), Z5, Z5
+	VINSERTF32X4     $0x03, (DI)(R8*1), Z5, Z5
 	VUNPCKLPS        Z3, Z2, Z6
 	VUNPCKLPS        Z5, Z4, Z7
 	VUNPCKHPS        Z3, Z2, Z2
@@ -63778,435 +63908,113 @@ loop1:
 	VPSRAD           $0x10, Z4, Z4
 	VPMOVDW          Z4, Y4
 	VCVTPH2PS        Y4, Z4
-	VFMADD231PS.BCST (R13), Z4, Z0
+	VFMADD231PS.BCST (R9), Z4, Z0
+	VFMADD231PS.BCST 4(R9), Z4, Z1
 	VPSRAD           $0x10, Z3, Z3
 	VPMOVDW          Z3, Y3
 	VCVTPH2PS        Y3, Z3
-	VFMADD231PS.BCST 4(R13), Z3, Z0
+	VFMADD231PS.BCST 8(R9), Z3, Z0
+	VFMADD231PS.BCST 12(R9), Z3, Z1
 	VPSLLD           $0x10, Z6, Z3
 	VPSRAD           $0x10, Z3, Z3
 	VPMOVDW          Z3, Y3
 	VCVTPH2PS        Y3, Z3
-	VFMADD231PS.BCST 8(R13), Z3, Z0
+	VFMADD231PS.BCST 16(R9), Z3, Z0
+	VFMADD231PS.BCST 20(R9), Z3, Z1
 	VPSRAD           $0x10, Z6, Z6
 	VPMOVDW          Z6, Y6
 	VCVTPH2PS        Y6, Z6
-	VFMADD231PS.BCST 12(R13), Z6, Z0
+	VFMADD231PS.BCST 24(R9), Z6, Z0
+	VFMADD231PS.BCST 28(R9), Z6, Z1
 	VPSLLD           $0x10, Z5, Z3
 	VPSRAD           $0x10, Z3, Z3
 	VPMOVDW          Z3, Y3
 	VCVTPH2PS        Y3, Z3
-	VFMADD231PS.BCST 16(R13), Z3, Z0
+	VFMADD231PS.BCST 32(R9), Z3, Z0
+	VFMADD231PS.BCST 36(R9), Z3, Z1
 	VPSRAD           $0x10, Z5, Z5
 	VPMOVDW          Z5, Y5
 	VCVTPH2PS        Y5, Z5
-	VFMADD231PS.BCST 20(R13), Z5, Z0
+	VFMADD231PS.BCST 40(R9), Z5, Z0
+	VFMADD231PS.BCST 44(R9), Z5, Z1
 	VPSLLD           $0x10, Z2, Z3
 	VPSRAD           $0x10, Z3, Z3
 	VPMOVDW          Z3, Y3
 	VCVTPH2PS        Y3, Z3
-	VFMADD231PS.BCST 24(R13), Z3, Z0
+	VFMADD231PS.BCST 48(R9), Z3, Z0
+	VFMADD231PS.BCST 52(R9), Z3, Z1
 	VPSRAD           $0x10, Z2, Z2
 	VPMOVDW          Z2, Y2
 	VCVTPH2PS        Y2, Z2
-	VFMADD231PS.BCST 28(R13), Z2, Z0
-	VMOVUPS          (R8), X2
-	VINSERTF32X4     $0x01, (R9), Z2, Z2
-	VINSERTF32X4     $0x02, (R10), Z2, Z2
-	VINSERTF32X4     $0x03, (R11), Z2, Z2
-	VMOVUPS          (R8)(BX*1), X3
-	VINSERTF32X4     $0x01, (R9)(BX*1), Z3, Z3
-	VINSERTF32X4     $0x02, (R10)(BX*1), Z3, Z3
-	VINSERTF32X4     $0x03, (R11)(BX*1), Z3, Z3
-	VMOVUPS          (R8)(BX*2), X4
-	VINSERTF32X4     $0x01, (R9)(BX*2), Z4, Z4
-	VINSERTF32X4     $0x02, (R10)(BX*2), Z4, Z4
-	VINSERTF32X4     $0x03, (R11)(BX*2), Z4, Z4
-	VMOVUPS          (R8)(R12*1), X5
-	VINSERTF32X4     $0x01, (R9)(R12*1), Z5, Z5
-	VINSERTF32X4     $0x02, (R10)(R12*1), Z5, Z5
-	VINSERTF32X4     $0x03, (R11)(R12*1), Z5, Z5
-	VUNPCKLPS        Z3, Z2, Z6
-	VUNPCKLPS        Z5, Z4, Z7
-	VUNPCKHPS        Z3, Z2, Z2
-	VUNPCKHPS        Z5, Z4, Z4
-	VUNPCKLPD        Z7, Z6, Z3
-	VUNPCKLPD        Z4, Z2, Z5
-	VUNPCKHPD        Z7, Z6, Z6
-	VUNPCKHPD        Z4, Z2, Z2
-	VPSLLD           $0x10, Z3, Z4
-	VPSRAD           $0x10, Z4, Z4
-	VPMOVDW          Z4, Y4
-	VCVTPH2PS        Y4, Z4
-	VFMADD231PS.BCST (R13), Z4, Z1
-	VPSRAD           $0x10, Z3, Z3
-	VPMOVDW          Z3, Y3
-	VCVTPH2PS        Y3, Z3
-	VFMADD231PS.BCST 4(R13), Z3, Z1
-	VPSLLD           $0x10, Z6, Z3
-	VPSRAD           $0x10, Z3, Z3
-	VPMOVDW          Z3, Y3
-	VCVTPH2PS        Y3, Z3
-	VFMADD231PS.BCST 8(R13), Z3, Z1
-	VPSRAD           $0x10, Z6, Z6
-	VPMOVDW          Z6, Y6
-	VCVTPH2PS        Y6, Z6
-	VFMADD231PS.BCST 12(R13), Z6, Z1
-	VPSLLD           $0x10, Z5, Z3
-	VPSRAD           $0x10, Z3, Z3
-	VPMOVDW          Z3, Y3
-	VCVTPH2PS        Y3, Z3
-	VFMADD231PS.BCST 16(R13), Z3, Z1
-	VPSRAD           $0x10, Z5, Z5
-	VPMOVDW          Z5, Y5
-	VCVTPH2PS        Y5, Z5
-	VFMADD231PS.BCST 20(R13), Z5, Z1
-	VPSLLD           $0x10, Z2, Z3
-	VPSRAD           $0x10, Z3, Z3
-	VPMOVDW          Z3, Y3
-	VCVTPH2PS        Y3, Z3
-	VFMADD231PS.BCST 24(R13), Z3, Z1
-	VPSRAD           $0x10, Z2, Z2
-	VPMOVDW          Z2, Y2
-	VCVTPH2PS        Y2, Z2
-	VFMADD231PS.BCST 28(R13), Z2, Z1
-	PREFETCHT0       (R14)
+	VFMADD231PS.BCST 56(R9), Z2, Z0
+	VFMADD231PS.BCST 60(R9), Z2, Z1
+	PREFETCHT0       (R10)
 	ADDQ             $+16, CX
-	PREFETCHT0       64(R14)
+	PREFETCHT0       64(R10)
 	ADDQ             $+16, DX
-	PREFETCHT0       128(R14)
+	PREFETCHT0       128(R10)
 	ADDQ             $+16, SI
-	PREFETCHT0       192(R14)
+	PREFETCHT0       192(R10)
 	ADDQ             $+16, DI
-	PREFETCHT0       256(R14)
-	ADDQ             $+16, R8
-	PREFETCHT0       320(R14)
-	ADDQ             $+16, R9
-	PREFETCHT0       384(R14)
-	ADDQ             $+16, R10
-	PREFETCHT0       448(R14)
-	ADDQ             $+16, R11
-	ADDQ             $+512, R14
-	ADDQ             $+32, R13
-	DECQ             R15
+	ADDQ             $+256, R10
+	ADDQ             $+64, R9
+	DECQ             R11
 	JNE              loop1
-	MOVQ             1120(AX), BX
+	MOVQ             608(AX), BX
 	IMUL3Q           $+4, BX, BX
-	MOVQ             1056(AX), BX
-	CMPQ             BX, $+0
+	MOVQ             544(AX), CX
+	CMPQ             CX, $+0
 	JEQ              skip2
-	MOVQ             1048(AX), BX
-	VMOVUPS          (BX), Z2
-	VMOVUPS          64(BX), Z3
+	MOVQ             536(AX), CX
+	VMOVUPS          (CX), Z2
 	VADDPS           Z2, Z0, Z0
-	VADDPS           Z3, Z1, Z1
+	VADDPS           Z2, Z1, Z1
 
 skip2:
-	MOVQ    1080(AX), BX
-	CMPQ    BX, $+0
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), BX
-	VMOVUPS (BX), Z2
-	VMOVUPS 64(BX), Z3
+	MOVQ    560(AX), CX
+	VMOVUPS (CX), Z2
 	VADDPS  Z2, Z0, Z0
-	VADDPS  Z3, Z1, Z1
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z2
+	VADDPS  Z2, Z1, Z1
 
 skip3:
-	MOVQ         1128(AX), BX
-	CMPQ         BX, $+0
+	MOVQ         616(AX), CX
+	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X2, X2, X2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z1, Z2, Z1
-	MOVQ         1128(AX), BX
-	CMPQ         BX, $+2
+	MOVQ         616(AX), CX
+	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z2
+	VBROADCASTSS 624(AX), Z2
 	VMINPS       Z0, Z2, Z0
 	VMINPS       Z1, Z2, Z1
 
 skip5:
 skip4:
-	MOVQ      1104(AX), BX
-	CMPQ      BX, $+0
-	JEQ       skip6
-	VXORPS    X2, X2, X2
-	MOVQ      1096(AX), BX
-	VMOVUPS   (BX), Z3
-	VMOVUPS   64(BX), Z4
-	VCMPPS    $0x12, Z2, Z3, K1
-	VCMPPS    $0x12, Z2, Z4, K2
-	VBLENDMPS Z2, Z0, K1, Z0
-	VBLENDMPS Z2, Z1, K2, Z1
-
-skip6:
-	MOVQ    1024(AX), AX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VZEROUPPER
-	RET
-
-// func tileFloat16Rows2AVX512(x *storedTile[float32])
-// Requires: AVX, AVX512F, MMX+
-TEXT ·tileFloat16Rows2AVX512(SB), NOSPLIT, $0-8
-	MOVQ    x+0(FP), AX
-	MOVQ    1232(AX), BX
-	MOVQ    1208(AX), CX
-	IMUL3Q  $+4, BX, DX
-	LEAQ    (CX)(DX*1), DX
-	IMUL3Q  $+4, BX, SI
-	LEAQ    (DX)(SI*1), SI
-	IMUL3Q  $+4, BX, DI
-	LEAQ    (SI)(DI*1), DI
-	IMUL3Q  $+4, BX, R8
-	LEAQ    (DI)(R8*1), R8
-	IMUL3Q  $+4, BX, R9
-	LEAQ    (R8)(R9*1), R9
-	IMUL3Q  $+4, BX, R10
-	LEAQ    (R9)(R10*1), R10
-	IMUL3Q  $+4, BX, R11
-	LEAQ    (R10)(R11*1), R11
-	IMUL3Q  $+3, BX, R12
-	MOVQ    1152(AX), R13
-	MOVQ    1248(AX), R14
-	VXORPS  X0, X0, X0
-	VXORPS  X1, X1, X1
-	VXORPS  X2, X2, X2
-	VXORPS  X3, X3, X3
-	MOVQ    1144(AX), R15
-	PCALIGN $+32
-
-loop1:
-	VMOVUPS          (CX), X4
-	VINSERTF32X4     $0x01, (DX), Z4, Z4
-	VINSERTF32X4     $0x02, (SI), Z4, Z4
-	VINSERTF32X4     $0x03, (DI), Z4, Z4
-	VMOVUPS          (CX)(BX*1), X5
-	VINSERTF32X4     $0x01, (DX)(BX*1), Z5, Z5
-	VINSERTF32X4     $0x02, (SI)(BX*1), Z5, Z5
-	VINSERTF32X4     $0x03, (DI)(BX*1), Z5, Z5
-	VMOVUPS          (CX)(BX*2), X6
-	VINSERTF32X4     $0x01, (DX)(BX*2), Z6, Z6
-	VINSERTF32X4     $0x02, (SI)(BX*2), Z6, Z6
-	VINSERTF32X4     $0x03, (DI)(BX*2), Z6, Z6
-	VMOVUPS          (CX)(R12*1), X7
-	VINSERTF32X4     $0x01, (DX)(R12*1), Z7, Z7
-	VINSERTF32X4     $0x02, (SI)(R12*1), Z7, Z7
-	VINSERTF32X4     $0x03, (DI)(R12*1), Z7, Z7
-	VUNPCKLPS        Z5, Z4, Z8
-	VUNPCKLPS        Z7, Z6, Z9
-	VUNPCKHPS        Z5, Z4, Z4
-	VUNPCKHPS        Z7, Z6, Z6
-	VUNPCKLPD        Z9, Z8, Z5
-	VUNPCKLPD        Z6, Z4, Z7
-	VUNPCKHPD        Z9, Z8, Z8
-	VUNPCKHPD        Z6, Z4, Z4
-	VPSLLD           $0x10, Z5, Z6
-	VPSRAD           $0x10, Z6, Z6
-	VPMOVDW          Z6, Y6
-	VCVTPH2PS        Y6, Z6
-	VFMADD231PS.BCST (R13), Z6, Z0
-	VFMADD231PS.BCST 4(R13), Z6, Z2
-	VPSRAD           $0x10, Z5, Z5
-	VPMOVDW          Z5, Y5
-	VCVTPH2PS        Y5, Z5
-	VFMADD231PS.BCST 8(R13), Z5, Z0
-	VFMADD231PS.BCST 12(R13), Z5, Z2
-	VPSLLD           $0x10, Z8, Z5
-	VPSRAD           $0x10, Z5, Z5
-	VPMOVDW          Z5, Y5
-	VCVTPH2PS        Y5, Z5
-	VFMADD231PS.BCST 16(R13), Z5, Z0
-	VFMADD231PS.BCST 20(R13), Z5, Z2
-	VPSRAD           $0x10, Z8, Z8
-	VPMOVDW          Z8, Y8
-	VCVTPH2PS        Y8, Z8
-	VFMADD231PS.BCST 24(R13), Z8, Z0
-	VFMADD231PS.BCST 28(R13), Z8, Z2
-	VPSLLD           $0x10, Z7, Z5
-	VPSRAD           $0x10, Z5, Z5
-	VPMOVDW          Z5, Y5
-	VCVTPH2PS        Y5, Z5
-	VFMADD231PS.BCST 32(R13), Z5, Z0
-	VFMADD231PS.BCST 36(R13), Z5, Z2
-	VPSRAD           $0x10, Z7, Z7
-	VPMOVDW          Z7, Y7
-	VCVTPH2PS        Y7, Z7
-	VFMADD231PS.BCST 40(R13), Z7, Z0
-	VFMADD231PS.BCST 44(R13), Z7, Z2
-	VPSLLD           $0x10, Z4, Z5
-	VPSRAD           $0x10, Z5, Z5
-	VPMOVDW          Z5, Y5
-	VCVTPH2PS        Y5, Z5
-	VFMADD231PS.BCST 48(R13), Z5, Z0
-	VFMADD231PS.BCST 52(R13), Z5, Z2
-	VPSRAD           $0x10, Z4, Z4
-	VPMOVDW          Z4, Y4
-	VCVTPH2PS        Y4, Z4
-	VFMADD231PS.BCST 56(R13), Z4, Z0
-	VFMADD231PS.BCST 60(R13), Z4, Z2
-	VMOVUPS          (R8), X4
-	VINSERTF32X4     $0x01, (R9), Z4, Z4
-	VINSERTF32X4     $0x02, (R10), Z4, Z4
-	VINSERTF32X4     $0x03, (R11), Z4, Z4
-	VMOVUPS          (R8)(BX*1), X5
-	VINSERTF32X4     $0x01, (R9)(BX*1), Z5, Z5
-	VINSERTF32X4     $0x02, (R10)(BX*1), Z5, Z5
-	VINSERTF32X4     $0x03, (R11)(BX*1), Z5, Z5
-	VMOVUPS          (R8)(BX*2), X6
-	VINSERTF32X4     $0x01, (R9)(BX*2), Z6, Z6
-	VINSERTF32X4     $0x02, (R10)(BX*2), Z6, Z6
-	VINSERTF32X4     $0x03, (R11)(BX*2), Z6, Z6
-	VMOVUPS          (R8)(R12*1), X7
-	VINSERTF32X4     $0x01, (R9)(R12*1), Z7, Z7
-	VINSERTF32X4     $0x02, (R10)(R12*1), Z7, Z7
-	VINSERTF32X4     $0x03, (R11)(R12*1), Z7, Z7
-	VUNPCKLPS        Z5, Z4, Z8
-	VUNPCKLPS        Z7, Z6, Z9
-	VUNPCKHPS        Z5, Z4, Z4
-	VUNPCKHPS        Z7, Z6, Z6
-	VUNPCKLPD        Z9, Z8, Z5
-	VUNPCKLPD        Z6, Z4, Z7
-	VUNPCKHPD        Z9, Z8, Z8
-	VUNPCKHPD        Z6, Z4, Z4
-	VPSLLD           $0x10, Z5, Z6
-	VPSRAD           $0x10, Z6, Z6
-	VPMOVDW          Z6, Y6
-	VCVTPH2PS        Y6, Z6
-	VFMADD231PS.BCST (R13), Z6, Z1
-	VFMADD231PS.BCST 4(R13), Z6, Z3
-	VPSRAD           $0x10, Z5, Z5
-	VPMOVDW          Z5, Y5
-	VCVTPH2PS        Y5, Z5
-	VFMADD231PS.BCST 8(R13), Z5, Z1
-	VFMADD231PS.BCST 12(R13), Z5, Z3
-	VPSLLD           $0x10, Z8, Z5
-	VPSRAD           $0x10, Z5, Z5
-	VPMOVDW          Z5, Y5
-	VCVTPH2PS        Y5, Z5
-	VFMADD231PS.BCST 16(R13), Z5, Z1
-	VFMADD231PS.BCST 20(R13), Z5, Z3
-	VPSRAD           $0x10, Z8, Z8
-	VPMOVDW          Z8, Y8
-	VCVTPH2PS        Y8, Z8
-	VFMADD231PS.BCST 24(R13), Z8, Z1
-	VFMADD231PS.BCST 28(R13), Z8, Z3
-	VPSLLD           $0x10, Z7, Z5
-	VPSRAD           $0x10, Z5, Z5
-	VPMOVDW          Z5, Y5
-	VCVTPH2PS        Y5, Z5
-	VFMADD231PS.BCST 32(R13), Z5, Z1
-	VFMADD231PS.BCST 36(R13), Z5, Z3
-	VPSRAD           $0x10, Z7, Z7
-	VPMOVDW          Z7, Y7
-	VCVTPH2PS        Y7, Z7
-	VFMADD231PS.BCST 40(R13), Z7, Z1
-	VFMADD231PS.BCST 44(R13), Z7, Z3
-	VPSLLD           $0x10, Z4, Z5
-	VPSRAD           $0x10, Z5, Z5
-	VPMOVDW          Z5, Y5
-	VCVTPH2PS        Y5, Z5
-	VFMADD231PS.BCST 48(R13), Z5, Z1
-	VFMADD231PS.BCST 52(R13), Z5, Z3
-	VPSRAD           $0x10, Z4, Z4
-	VPMOVDW          Z4, Y4
-	VCVTPH2PS        Y4, Z4
-	VFMADD231PS.BCST 56(R13), Z4, Z1
-	VFMADD231PS.BCST 60(R13), Z4, Z3
-	PREFETCHT0       (R14)
-	ADDQ             $+16, CX
-	PREFETCHT0       64(R14)
-	ADDQ             $+16, DX
-	PREFETCHT0       128(R14)
-	ADDQ             $+16, SI
-	PREFETCHT0       192(R14)
-	ADDQ             $+16, DI
-	PREFETCHT0       256(R14)
-	ADDQ             $+16, R8
-	PREFETCHT0       320(R14)
-	ADDQ             $+16, R9
-	PREFETCHT0       384(R14)
-	ADDQ             $+16, R10
-	PREFETCHT0       448(R14)
-	ADDQ             $+16, R11
-	ADDQ             $+512, R14
-	ADDQ             $+64, R13
-	DECQ             R15
-	JNE              loop1
-	MOVQ             1120(AX), BX
-	IMUL3Q           $+4, BX, BX
-	MOVQ             1056(AX), CX
-	CMPQ             CX, $+0
-	JEQ              skip2
-	MOVQ             1048(AX), CX
-	VMOVUPS          (CX), Z4
-	VMOVUPS          64(CX), Z5
-	VADDPS           Z4, Z0, Z0
-	VADDPS           Z5, Z1, Z1
-	VADDPS           Z4, Z2, Z2
-	VADDPS           Z5, Z3, Z3
-
-skip2:
-	MOVQ    1080(AX), CX
-	CMPQ    CX, $+0
-	JEQ     skip3
-	MOVQ    1072(AX), CX
-	VMOVUPS (CX), Z4
-	VMOVUPS 64(CX), Z5
-	VADDPS  Z4, Z0, Z0
-	VADDPS  Z5, Z1, Z1
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z4
-	VMOVUPS 64(CX), Z5
-	VADDPS  Z4, Z2, Z2
-	VADDPS  Z5, Z3, Z3
-
-skip3:
-	MOVQ         1128(AX), CX
-	CMPQ         CX, $+0
-	JEQ          skip4
-	VXORPS       X4, X4, X4
-	VMAXPS       Z0, Z4, Z0
-	VMAXPS       Z1, Z4, Z1
-	VMAXPS       Z2, Z4, Z2
-	VMAXPS       Z3, Z4, Z3
-	MOVQ         1128(AX), CX
-	CMPQ         CX, $+2
-	JNE          skip5
-	VBROADCASTSS 1136(AX), Z4
-	VMINPS       Z0, Z4, Z0
-	VMINPS       Z1, Z4, Z1
-	VMINPS       Z2, Z4, Z2
-	VMINPS       Z3, Z4, Z3
-
-skip5:
-skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
-	VXORPS    X4, X4, X4
-	MOVQ      1096(AX), CX
-	VMOVUPS   (CX), Z5
-	VMOVUPS   64(CX), Z6
-	VCMPPS    $0x12, Z4, Z5, K1
-	VCMPPS    $0x12, Z4, Z6, K2
-	VBLENDMPS Z4, Z0, K1, Z0
-	VBLENDMPS Z4, Z1, K2, Z1
+	VXORPS    X2, X2, X2
+	MOVQ      584(AX), CX
+	VMOVUPS   (CX), Z3
+	VCMPPS    $0x12, Z2, Z3, K1
+	VBLENDMPS Z2, Z0, K1, Z0
 	ADDQ      BX, CX
-	VMOVUPS   (CX), Z5
-	VMOVUPS   64(CX), Z6
-	VCMPPS    $0x12, Z4, Z5, K1
-	VCMPPS    $0x12, Z4, Z6, K2
-	VBLENDMPS Z4, Z2, K1, Z2
-	VBLENDMPS Z4, Z3, K2, Z3
+	VMOVUPS   (CX), Z3
+	VCMPPS    $0x12, Z2, Z3, K1
+	VBLENDMPS Z2, Z1, K1, Z1
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
 	ADDQ    BX, AX
-	VMOVUPS Z2, (AX)
-	VMOVUPS Z3, 64(AX)
+	VMOVUPS Z1, (AX)
 	VZEROUPPER
 	RET
 
@@ -64214,311 +64022,8 @@ skip6:
 // Requires: AVX, AVX512F, MMX+
 TEXT ·tileFloat16Rows3AVX512(SB), NOSPLIT, $0-8
 	MOVQ    x+0(FP), AX
-	MOVQ    1232(AX), BX
-	MOVQ    1208(AX), CX
-	IMUL3Q  $+4, BX, DX
-	LEAQ    (CX)(DX*1), DX
-	IMUL3Q  $+4, BX, SI
-	LEAQ    (DX)(SI*1), SI
-	IMUL3Q  $+4, BX, DI
-	LEAQ    (SI)(DI*1), DI
-	IMUL3Q  $+4, BX, R8
-	LEAQ    (DI)(R8*1), R8
-	IMUL3Q  $+4, BX, R9
-	LEAQ    (R8)(R9*1), R9
-	IMUL3Q  $+4, BX, R10
-	LEAQ    (R9)(R10*1), R10
-	IMUL3Q  $+4, BX, R11
-	LEAQ    (R10)(R11*1), R11
-	IMUL3Q  $+3, BX, R12
-	MOVQ    1152(AX), R13
-	MOVQ    1248(AX), R14
-	VXORPS  X0, X0, X0
-	VXORPS  X1, X1, X1
-	VXORPS  X2, X2, X2
-	VXORPS  X3, X3, X3
-	VXORPS  X4, X4, X4
-	VXORPS  X5, X5, X5
-	MOVQ    1144(AX), R15
-	PCALIGN $+32
-
-loop1:
-	VMOVUPS          (CX), X6
-	VINSERTF32X4     $0x01, (DX), Z6, Z6
-	VINSERTF32X4     $0x02, (SI), Z6, Z6
-	VINSERTF32X4     $0x03, (DI), Z6, Z6
-	VMOVUPS          (CX)(BX*1), X7
-	VINSERTF32X4     $0x01, (DX)(BX*1), Z7, Z7
-	VINSERTF32X4     $0x02, (SI)(BX*1), Z7, Z7
-	VINSERTF32X4     $0x03, (DI)(BX*1), Z7, Z7
-	VMOVUPS          (CX)(BX*2), X8
-	VINSERTF32X4     $0x01, (DX)(BX*2), Z8, Z8
-	VINSERTF32X4     $0x02, (SI)(BX*2), Z8, Z8
-	VINSERTF32X4     $0x03, (DI)(BX*2), Z8, Z8
-	VMOVUPS          (CX)(R12*1), X9
-	VINSERTF32X4     $0x01, (DX)(R12*1), Z9, Z9
-	VINSERTF32X4     $0x02, (SI)(R12*1), Z9, Z9
-	VINSERTF32X4     $0x03, (DI)(R12*1), Z9, Z9
-	VUNPCKLPS        Z7, Z6, Z10
-	VUNPCKLPS        Z9, Z8, Z11
-	VUNPCKHPS        Z7, Z6, Z6
-	VUNPCKHPS        Z9, Z8, Z8
-	VUNPCKLPD        Z11, Z10, Z7
-	VUNPCKLPD        Z8, Z6, Z9
-	VUNPCKHPD        Z11, Z10, Z10
-	VUNPCKHPD        Z8, Z6, Z6
-	VPSLLD           $0x10, Z7, Z8
-	VPSRAD           $0x10, Z8, Z8
-	VPMOVDW          Z8, Y8
-	VCVTPH2PS        Y8, Z8
-	VFMADD231PS.BCST (R13), Z8, Z0
-	VFMADD231PS.BCST 4(R13), Z8, Z2
-	VFMADD231PS.BCST 8(R13), Z8, Z4
-	VPSRAD           $0x10, Z7, Z7
-	VPMOVDW          Z7, Y7
-	VCVTPH2PS        Y7, Z7
-	VFMADD231PS.BCST 12(R13), Z7, Z0
-	VFMADD231PS.BCST 16(R13), Z7, Z2
-	VFMADD231PS.BCST 20(R13), Z7, Z4
-	VPSLLD           $0x10, Z10, Z7
-	VPSRAD           $0x10, Z7, Z7
-	VPMOVDW          Z7, Y7
-	VCVTPH2PS        Y7, Z7
-	VFMADD231PS.BCST 24(R13), Z7, Z0
-	VFMADD231PS.BCST 28(R13), Z7, Z2
-	VFMADD231PS.BCST 32(R13), Z7, Z4
-	VPSRAD           $0x10, Z10, Z10
-	VPMOVDW          Z10, Y10
-	VCVTPH2PS        Y10, Z10
-	VFMADD231PS.BCST 36(R13), Z10, Z0
-	VFMADD231PS.BCST 40(R13), Z10, Z2
-	VFMADD231PS.BCST 44(R13), Z10, Z4
-	VPSLLD           $0x10, Z9, Z7
-	VPSRAD           $0x10, Z7, Z7
-	VPMOVDW          Z7, Y7
-	VCVTPH2PS        Y7, Z7
-	VFMADD231PS.BCST 48(R13), Z7, Z0
-	VFMADD231PS.BCST 52(R13), Z7, Z2
-	VFMADD231PS.BCST 56(R13), Z7, Z4
-	VPSRAD           $0x10, Z9, Z9
-	VPMOVDW          Z9, Y9
-	VCVTPH2PS        Y9, Z9
-	VFMADD231PS.BCST 60(R13), Z9, Z0
-	VFMADD231PS.BCST 64(R13), Z9, Z2
-	VFMADD231PS.BCST 68(R13), Z9, Z4
-	VPSLLD           $0x10, Z6, Z7
-	VPSRAD           $0x10, Z7, Z7
-	VPMOVDW          Z7, Y7
-	VCVTPH2PS        Y7, Z7
-	VFMADD231PS.BCST 72(R13), Z7, Z0
-	VFMADD231PS.BCST 76(R13), Z7, Z2
-	VFMADD231PS.BCST 80(R13), Z7, Z4
-	VPSRAD           $0x10, Z6, Z6
-	VPMOVDW          Z6, Y6
-	VCVTPH2PS        Y6, Z6
-	VFMADD231PS.BCST 84(R13), Z6, Z0
-	VFMADD231PS.BCST 88(R13), Z6, Z2
-	VFMADD231PS.BCST 92(R13), Z6, Z4
-	VMOVUPS          (R8), X6
-	VINSERTF32X4     $0x01, (R9), Z6, Z6
-	VINSERTF32X4     $0x02, (R10), Z6, Z6
-	VINSERTF32X4     $0x03, (R11), Z6, Z6
-	VMOVUPS          (R8)(BX*1), X7
-	VINSERTF32X4     $0x01, (R9)(BX*1), Z7, Z7
-	VINSERTF32X4     $0x02, (R10)(BX*1), Z7, Z7
-	VINSERTF32X4     $0x03, (R11)(BX*1), Z7, Z7
-	VMOVUPS          (R8)(BX*2), X8
-	VINSERTF32X4     $0x01, (R9)(BX*2), Z8, Z8
-	VINSERTF32X4     $0x02, (R10)(BX*2), Z8, Z8
-	VINSERTF32X4     $0x03, (R11)(BX*2), Z8, Z8
-	VMOVUPS          (R8)(R12*1), X9
-	VINSERTF32X4     $0x01, (R9)(R12*1), Z9, Z9
-	VINSERTF32X4     $0x02, (R10)(R12*1), Z9, Z9
-	VINSERTF32X4     $0x03, (R11)(R12*1), Z9, Z9
-	VUNPCKLPS        Z7, Z6, Z10
-	VUNPCKLPS        Z9, Z8, Z11
-	VUNPCKHPS        Z7, Z6, Z6
-	VUNPCKHPS        Z9, Z8, Z8
-	VUNPCKLPD        Z11, Z10, Z7
-	VUNPCKLPD        Z8, Z6, Z9
-	VUNPCKHPD        Z11, Z10, Z10
-	VUNPCKHPD        Z8, Z6, Z6
-	VPSLLD           $0x10, Z7, Z8
-	VPSRAD           $0x10, Z8, Z8
-	VPMOVDW          Z8, Y8
-	VCVTPH2PS        Y8, Z8
-	VFMADD231PS.BCST (R13), Z8, Z1
-	VFMADD231PS.BCST 4(R13), Z8, Z3
-	VFMADD231PS.BCST 8(R13), Z8, Z5
-	VPSRAD           $0x10, Z7, Z7
-	VPMOVDW          Z7, Y7
-	VCVTPH2PS        Y7, Z7
-	VFMADD231PS.BCST 12(R13), Z7, Z1
-	VFMADD231PS.BCST 16(R13), Z7, Z3
-	VFMADD231PS.BCST 20(R13), Z7, Z5
-	VPSLLD           $0x10, Z10, Z7
-	VPSRAD           $0x10, Z7, Z7
-	VPMOVDW          Z7, Y7
-	VCVTPH2PS        Y7, Z7
-	VFMADD231PS.BCST 24(R13), Z7, Z1
-	VFMADD231PS.BCST 28(R13), Z7, Z3
-	VFMADD231PS.BCST 32(R13), Z7, Z5
-	VPSRAD           $0x10, Z10, Z10
-	VPMOVDW          Z10, Y10
-	VCVTPH2PS        Y10, Z10
-	VFMADD231PS.BCST 36(R13), Z10, Z1
-	VFMADD231PS.BCST 40(R13), Z10, Z3
-	VFMADD231PS.BCST 44(R13), Z10, Z5
-	VPSLLD           $0x10, Z9, Z7
-	VPSRAD           $0x10, Z7, Z7
-	VPMOVDW          Z7, Y7
-	VCVTPH2PS        Y7, Z7
-	VFMADD231PS.BCST 48(R13), Z7, Z1
-	VFMADD231PS.BCST 52(R13), Z7, Z3
-	VFMADD231PS.BCST 56(R13), Z7, Z5
-	VPSRAD           $0x10, Z9, Z9
-	VPMOVDW          Z9, Y9
-	VCVTPH2PS        Y9, Z9
-	VFMADD231PS.BCST 60(R13), Z9, Z1
-	VFMADD231PS.BCST 64(R13), Z9, Z3
-	VFMADD231PS.BCST 68(R13), Z9, Z5
-	VPSLLD           $0x10, Z6, Z7
-	VPSRAD           $0x10, Z7, Z7
-	VPMOVDW          Z7, Y7
-	VCVTPH2PS        Y7, Z7
-	VFMADD231PS.BCST 72(R13), Z7, Z1
-	VFMADD231PS.BCST 76(R13), Z7, Z3
-	VFMADD231PS.BCST 80(R13), Z7, Z5
-	VPSRAD           $0x10, Z6, Z6
-	VPMOVDW          Z6, Y6
-	VCVTPH2PS        Y6, Z6
-	VFMADD231PS.BCST 84(R13), Z6, Z1
-	VFMADD231PS.BCST 88(R13), Z6, Z3
-	VFMADD231PS.BCST 92(R13), Z6, Z5
-	PREFETCHT0       (R14)
-	ADDQ             $+16, CX
-	PREFETCHT0       64(R14)
-	ADDQ             $+16, DX
-	PREFETCHT0       128(R14)
-	ADDQ             $+16, SI
-	PREFETCHT0       192(R14)
-	ADDQ             $+16, DI
-	PREFETCHT0       256(R14)
-	ADDQ             $+16, R8
-	PREFETCHT0       320(R14)
-	ADDQ             $+16, R9
-	PREFETCHT0       384(R14)
-	ADDQ             $+16, R10
-	PREFETCHT0       448(R14)
-	ADDQ             $+16, R11
-	ADDQ             $+512, R14
-	ADDQ             $+96, R13
-	DECQ             R15
-	JNE              loop1
-	MOVQ             1120(AX), BX
-	IMUL3Q           $+4, BX, BX
-	MOVQ             1056(AX), CX
-	CMPQ             CX, $+0
-	JEQ              skip2
-	MOVQ             1048(AX), CX
-	VMOVUPS          (CX), Z6
-	VMOVUPS          64(CX), Z7
-	VADDPS           Z6, Z0, Z0
-	VADDPS           Z7, Z1, Z1
-	VADDPS           Z6, Z2, Z2
-	VADDPS           Z7, Z3, Z3
-	VADDPS           Z6, Z4, Z4
-	VADDPS           Z7, Z5, Z5
-
-skip2:
-	MOVQ    1080(AX), CX
-	CMPQ    CX, $+0
-	JEQ     skip3
-	MOVQ    1072(AX), CX
-	VMOVUPS (CX), Z6
-	VMOVUPS 64(CX), Z7
-	VADDPS  Z6, Z0, Z0
-	VADDPS  Z7, Z1, Z1
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z6
-	VMOVUPS 64(CX), Z7
-	VADDPS  Z6, Z2, Z2
-	VADDPS  Z7, Z3, Z3
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z6
-	VMOVUPS 64(CX), Z7
-	VADDPS  Z6, Z4, Z4
-	VADDPS  Z7, Z5, Z5
-
-skip3:
-	MOVQ         1128(AX), CX
-	CMPQ         CX, $+0
-	JEQ          skip4
-	VXORPS       X6, X6, X6
-	VMAXPS       Z0, Z6, Z0
-	VMAXPS       Z1, Z6, Z1
-	VMAXPS       Z2, Z6, Z2
-	VMAXPS       Z3, Z6, Z3
-	VMAXPS       Z4, Z6, Z4
-	VMAXPS       Z5, Z6, Z5
-	MOVQ         1128(AX), CX
-	CMPQ         CX, $+2
-	JNE          skip5
-	VBROADCASTSS 1136(AX), Z6
-	VMINPS       Z0, Z6, Z0
-	VMINPS       Z1, Z6, Z1
-	VMINPS       Z2, Z6, Z2
-	VMINPS       Z3, Z6, Z3
-	VMINPS       Z4, Z6, Z4
-	VMINPS       Z5, Z6, Z5
-
-skip5:
-skip4:
-	MOVQ      1104(AX), CX
-	CMPQ      CX, $+0
-	JEQ       skip6
-	VXORPS    X6, X6, X6
-	MOVQ      1096(AX), CX
-	VMOVUPS   (CX), Z7
-	VMOVUPS   64(CX), Z8
-	VCMPPS    $0x12, Z6, Z7, K1
-	VCMPPS    $0x12, Z6, Z8, K2
-	VBLENDMPS Z6, Z0, K1, Z0
-	VBLENDMPS Z6, Z1, K2, Z1
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z7
-	VMOVUPS   64(CX), Z8
-	VCMPPS    $0x12, Z6, Z7, K1
-	VCMPPS    $0x12, Z6, Z8, K2
-	VBLENDMPS Z6, Z2, K1, Z2
-	VBLENDMPS Z6, Z3, K2, Z3
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z7
-	VMOVUPS   64(CX), Z8
-	VCMPPS    $0x12, Z6, Z7, K1
-	VCMPPS    $0x12, Z6, Z8, K2
-	VBLENDMPS Z6, Z4, K1, Z4
-	VBLENDMPS Z6, Z5, K2, Z5
-
-skip6:
-	MOVQ    1024(AX), AX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z2, (AX)
-	VMOVUPS Z3, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z4, (AX)
-	VMOVUPS Z5, 64(AX)
-	VZEROUPPER
-	RET
-
-// func tileFloat16Rows4AVX512(x *storedTile[float32])
-// Requires: AVX, AVX512F, MMX+
-TEXT ·tileFloat16Rows4AVX512(SB), NOSPLIT, $0-8
-	MOVQ    x+0(FP), AX
-	MOVQ    1232(AX), BX
-	MOVQ    1208(AX), CX
+	MOVQ    720(AX), BX
+	MOVQ    696(AX), CX
 	IMUL3Q  $+4, BX, DX
 	LEAQ    (CX)(DX*1), DX
 	IMUL3Q  $+4, BX, SI
@@ -64526,13 +64031,193 @@ TEXT ·tileFloat16Rows4AVX512(SB), NOSPLIT, $0-8
 	IMUL3Q  $+4, BX, DI
 	LEAQ    (SI)(DI*1), DI
 	IMUL3Q  $+3, BX, R8
-	MOVQ    1152(AX), R9
-	MOVQ    1248(AX), R10
+	MOVQ    640(AX), R9
+	MOVQ    736(AX), R10
+	VXORPS  X0, X0, X0
+	VXORPS  X1, X1, X1
+	VXORPS  X2, X2, X2
+	MOVQ    632(AX), R11
+	PCALIGN $+32
+
+loop1:
+	VMOVUPS          (CX), X3
+	VINSERTF32X4     $0x01, (DX), Z3, Z3
+	VINSERTF32X4     $0x02, (SI), Z3, Z3
+	VINSERTF32X4     $0x03, (DI), Z3, Z3
+	VMOVUPS          (CX)(BX*1), X4
+	VINSERTF32X4     $0x01, (DX)(BX*1), Z4, Z4
+	VINSERTF32X4     $0x02, (SI)(BX*1), Z4, Z4
+	VINSERTF32X4     $0x03, (DI)(BX*1), Z4, Z4
+	VMOVUPS          (CX)(BX*2), X5
+	VINSERTF32X4     $0x01, (DX)(BX*2), Z5, Z5
+	VINSERTF32X4     $0x02, (SI)(BX*2), Z5, Z5
+	VINSERTF32X4     $0x03, (DI)(BX*2), Z5, Z5
+	VMOVUPS          (CX)(R8*1), X6
+	VINSERTF32X4     $0x01, (DX)(R8*1), Z6, Z6
+	VINSERTF32X4     $0x02, (SI)(R8*1), Z6, Z6
+	VINSERTF32X4     $0x03, (DI)(R8*1), Z6, Z6
+	VUNPCKLPS        Z4, Z3, Z7
+	VUNPCKLPS        Z6, Z5, Z8
+	VUNPCKHPS        Z4, Z3, Z3
+	VUNPCKHPS        Z6, Z5, Z5
+	VUNPCKLPD        Z8, Z7, Z4
+	VUNPCKLPD        Z5, Z3, Z6
+	VUNPCKHPD        Z8, Z7, Z7
+	VUNPCKHPD        Z5, Z3, Z3
+	VPSLLD           $0x10, Z4, Z5
+	VPSRAD           $0x10, Z5, Z5
+	VPMOVDW          Z5, Y5
+	VCVTPH2PS        Y5, Z5
+	VFMADD231PS.BCST (R9), Z5, Z0
+	VFMADD231PS.BCST 4(R9), Z5, Z1
+	VFMADD231PS.BCST 8(R9), Z5, Z2
+	VPSRAD           $0x10, Z4, Z4
+	VPMOVDW          Z4, Y4
+	VCVTPH2PS        Y4, Z4
+	VFMADD231PS.BCST 12(R9), Z4, Z0
+	VFMADD231PS.BCST 16(R9), Z4, Z1
+	VFMADD231PS.BCST 20(R9), Z4, Z2
+	VPSLLD           $0x10, Z7, Z4
+	VPSRAD           $0x10, Z4, Z4
+	VPMOVDW          Z4, Y4
+	VCVTPH2PS        Y4, Z4
+	VFMADD231PS.BCST 24(R9), Z4, Z0
+	VFMADD231PS.BCST 28(R9), Z4, Z1
+	VFMADD231PS.BCST 32(R9), Z4, Z2
+	VPSRAD           $0x10, Z7, Z7
+	VPMOVDW          Z7, Y7
+	VCVTPH2PS        Y7, Z7
+	VFMADD231PS.BCST 36(R9), Z7, Z0
+	VFMADD231PS.BCST 40(R9), Z7, Z1
+	VFMADD231PS.BCST 44(R9), Z7, Z2
+	VPSLLD           $0x10, Z6, Z4
+	VPSRAD           $0x10, Z4, Z4
+	VPMOVDW          Z4, Y4
+	VCVTPH2PS        Y4, Z4
+	VFMADD231PS.BCST 48(R9), Z4, Z0
+	VFMADD231PS.BCST 52(R9), Z4, Z1
+	VFMADD231PS.BCST 56(R9), Z4, Z2
+	VPSRAD           $0x10, Z6, Z6
+	VPMOVDW          Z6, Y6
+	VCVTPH2PS        Y6, Z6
+	VFMADD231PS.BCST 60(R9), Z6, Z0
+	VFMADD231PS.BCST 64(R9), Z6, Z1
+	VFMADD231PS.BCST 68(R9), Z6, Z2
+	VPSLLD           $0x10, Z3, Z4
+	VPSRAD           $0x10, Z4, Z4
+	VPMOVDW          Z4, Y4
+	VCVTPH2PS        Y4, Z4
+	VFMADD231PS.BCST 72(R9), Z4, Z0
+	VFMADD231PS.BCST 76(R9), Z4, Z1
+	VFMADD231PS.BCST 80(R9), Z4, Z2
+	VPSRAD           $0x10, Z3, Z3
+	VPMOVDW          Z3, Y3
+	VCVTPH2PS        Y3, Z3
+	VFMADD231PS.BCST 84(R9), Z3, Z0
+	VFMADD231PS.BCST 88(R9), Z3, Z1
+	VFMADD231PS.BCST 92(R9), Z3, Z2
+	PREFETCHT0       (R10)
+	ADDQ             $+16, CX
+	PREFETCHT0       64(R10)
+	ADDQ             $+16, DX
+	PREFETCHT0       128(R10)
+	ADDQ             $+16, SI
+	PREFETCHT0       192(R10)
+	ADDQ             $+16, DI
+	ADDQ             $+256, R10
+	ADDQ             $+96, R9
+	DECQ             R11
+	JNE              loop1
+	MOVQ             608(AX), BX
+	IMUL3Q           $+4, BX, BX
+	MOVQ             544(AX), CX
+	CMPQ             CX, $+0
+	JEQ              skip2
+	MOVQ             536(AX), CX
+	VMOVUPS          (CX), Z3
+	VADDPS           Z3, Z0, Z0
+	VADDPS           Z3, Z1, Z1
+	VADDPS           Z3, Z2, Z2
+
+skip2:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    560(AX), CX
+	VMOVUPS (CX), Z3
+	VADDPS  Z3, Z0, Z0
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z3
+	VADDPS  Z3, Z1, Z1
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z3
+	VADDPS  Z3, Z2, Z2
+
+skip3:
+	MOVQ         616(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X3, X3, X3
+	VMAXPS       Z0, Z3, Z0
+	VMAXPS       Z1, Z3, Z1
+	VMAXPS       Z2, Z3, Z2
+	MOVQ         616(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 624(AX), Z3
+	VMINPS       Z0, Z3, Z0
+	VMINPS       Z1, Z3, Z1
+	VMINPS       Z2, Z3, Z2
+
+skip5:
+skip4:
+	MOVQ      592(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X3, X3, X3
+	MOVQ      584(AX), CX
+	VMOVUPS   (CX), Z4
+	VCMPPS    $0x12, Z3, Z4, K1
+	VBLENDMPS Z3, Z0, K1, Z0
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z4
+	VCMPPS    $0x12, Z3, Z4, K1
+	VBLENDMPS Z3, Z1, K1, Z1
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z4
+	VCMPPS    $0x12, Z3, Z4, K1
+	VBLENDMPS Z3, Z2, K1, Z2
+
+skip6:
+	MOVQ    512(AX), AX
+	VMOVUPS Z0, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	VZEROUPPER
+	RET
+
+// func tileFloat16Rows4AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512F, MMX+
+TEXT ·tileFloat16Rows4AVX512(SB), NOSPLIT, $0-8
+	MOVQ    x+0(FP), AX
+	MOVQ    720(AX), BX
+	MOVQ    696(AX), CX
+	IMUL3Q  $+4, BX, DX
+	LEAQ    (CX)(DX*1), DX
+	IMUL3Q  $+4, BX, SI
+	LEAQ    (DX)(SI*1), SI
+	IMUL3Q  $+4, BX, DI
+	LEAQ    (SI)(DI*1), DI
+	IMUL3Q  $+3, BX, R8
+	MOVQ    640(AX), R9
+	MOVQ    736(AX), R10
 	VXORPS  X0, X0, X0
 	VXORPS  X1, X1, X1
 	VXORPS  X2, X2, X2
 	VXORPS  X3, X3, X3
-	MOVQ    1144(AX), R11
+	MOVQ    632(AX), R11
 	PCALIGN $+32
 
 loop1:
@@ -64632,12 +64317,12 @@ loop1:
 	ADDQ             $+128, R9
 	DECQ             R11
 	JNE              loop1
-	MOVQ             1120(AX), BX
+	MOVQ             608(AX), BX
 	IMUL3Q           $+4, BX, BX
-	MOVQ             1056(AX), CX
+	MOVQ             544(AX), CX
 	CMPQ             CX, $+0
 	JEQ              skip2
-	MOVQ             1048(AX), CX
+	MOVQ             536(AX), CX
 	VMOVUPS          (CX), Z4
 	VADDPS           Z4, Z0, Z0
 	VADDPS           Z4, Z1, Z1
@@ -64645,10 +64330,10 @@ loop1:
 	VADDPS           Z4, Z3, Z3
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z4
 	VADDPS  Z4, Z0, Z0
 	ADDQ    BX, CX
@@ -64662,7 +64347,7 @@ skip2:
 	VADDPS  Z4, Z3, Z3
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X4, X4, X4
@@ -64670,10 +64355,10 @@ skip3:
 	VMAXPS       Z1, Z4, Z1
 	VMAXPS       Z2, Z4, Z2
 	VMAXPS       Z3, Z4, Z3
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z4
+	VBROADCASTSS 624(AX), Z4
 	VMINPS       Z0, Z4, Z0
 	VMINPS       Z1, Z4, Z1
 	VMINPS       Z2, Z4, Z2
@@ -64681,11 +64366,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X4, X4, X4
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Z5
 	VCMPPS    $0x12, Z4, Z5, K1
 	VBLENDMPS Z4, Z0, K1, Z0
@@ -64703,7 +64388,7 @@ skip4:
 	VBLENDMPS Z4, Z3, K1, Z3
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Z0, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Z1, (AX)
@@ -64718,8 +64403,8 @@ skip6:
 // Requires: AVX, AVX512F, MMX+
 TEXT ·tileFloat16Rows5AVX512(SB), NOSPLIT, $0-8
 	MOVQ    x+0(FP), AX
-	MOVQ    1232(AX), BX
-	MOVQ    1208(AX), CX
+	MOVQ    720(AX), BX
+	MOVQ    696(AX), CX
 	IMUL3Q  $+4, BX, DX
 	LEAQ    (CX)(DX*1), DX
 	IMUL3Q  $+4, BX, SI
@@ -64727,14 +64412,14 @@ TEXT ·tileFloat16Rows5AVX512(SB), NOSPLIT, $0-8
 	IMUL3Q  $+4, BX, DI
 	LEAQ    (SI)(DI*1), DI
 	IMUL3Q  $+3, BX, R8
-	MOVQ    1152(AX), R9
-	MOVQ    1248(AX), R10
+	MOVQ    640(AX), R9
+	MOVQ    736(AX), R10
 	VXORPS  X0, X0, X0
 	VXORPS  X1, X1, X1
 	VXORPS  X2, X2, X2
 	VXORPS  X3, X3, X3
 	VXORPS  X4, X4, X4
-	MOVQ    1144(AX), R11
+	MOVQ    632(AX), R11
 	PCALIGN $+32
 
 loop1:
@@ -64842,12 +64527,12 @@ loop1:
 	ADDQ             $+160, R9
 	DECQ             R11
 	JNE              loop1
-	MOVQ             1120(AX), BX
+	MOVQ             608(AX), BX
 	IMUL3Q           $+4, BX, BX
-	MOVQ             1056(AX), CX
+	MOVQ             544(AX), CX
 	CMPQ             CX, $+0
 	JEQ              skip2
-	MOVQ             1048(AX), CX
+	MOVQ             536(AX), CX
 	VMOVUPS          (CX), Z5
 	VADDPS           Z5, Z0, Z0
 	VADDPS           Z5, Z1, Z1
@@ -64856,10 +64541,10 @@ loop1:
 	VADDPS           Z5, Z4, Z4
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z5
 	VADDPS  Z5, Z0, Z0
 	ADDQ    BX, CX
@@ -64876,7 +64561,7 @@ skip2:
 	VADDPS  Z5, Z4, Z4
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X5, X5, X5
@@ -64885,10 +64570,10 @@ skip3:
 	VMAXPS       Z2, Z5, Z2
 	VMAXPS       Z3, Z5, Z3
 	VMAXPS       Z4, Z5, Z4
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z5
+	VBROADCASTSS 624(AX), Z5
 	VMINPS       Z0, Z5, Z0
 	VMINPS       Z1, Z5, Z1
 	VMINPS       Z2, Z5, Z2
@@ -64897,11 +64582,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X5, X5, X5
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Z6
 	VCMPPS    $0x12, Z5, Z6, K1
 	VBLENDMPS Z5, Z0, K1, Z0
@@ -64923,7 +64608,7 @@ skip4:
 	VBLENDMPS Z5, Z4, K1, Z4
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Z0, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Z1, (AX)
@@ -64940,8 +64625,8 @@ skip6:
 // Requires: AVX, AVX512F, MMX+
 TEXT ·tileFloat16Rows6AVX512(SB), NOSPLIT, $0-8
 	MOVQ    x+0(FP), AX
-	MOVQ    1232(AX), BX
-	MOVQ    1208(AX), CX
+	MOVQ    720(AX), BX
+	MOVQ    696(AX), CX
 	IMUL3Q  $+4, BX, DX
 	LEAQ    (CX)(DX*1), DX
 	IMUL3Q  $+4, BX, SI
@@ -64949,15 +64634,15 @@ TEXT ·tileFloat16Rows6AVX512(SB), NOSPLIT, $0-8
 	IMUL3Q  $+4, BX, DI
 	LEAQ    (SI)(DI*1), DI
 	IMUL3Q  $+3, BX, R8
-	MOVQ    1152(AX), R9
-	MOVQ    1248(AX), R10
+	MOVQ    640(AX), R9
+	MOVQ    736(AX), R10
 	VXORPS  X0, X0, X0
 	VXORPS  X1, X1, X1
 	VXORPS  X2, X2, X2
 	VXORPS  X3, X3, X3
 	VXORPS  X4, X4, X4
 	VXORPS  X5, X5, X5
-	MOVQ    1144(AX), R11
+	MOVQ    632(AX), R11
 	PCALIGN $+32
 
 loop1:
@@ -65073,12 +64758,12 @@ loop1:
 	ADDQ             $+192, R9
 	DECQ             R11
 	JNE              loop1
-	MOVQ             1120(AX), BX
+	MOVQ             608(AX), BX
 	IMUL3Q           $+4, BX, BX
-	MOVQ             1056(AX), CX
+	MOVQ             544(AX), CX
 	CMPQ             CX, $+0
 	JEQ              skip2
-	MOVQ             1048(AX), CX
+	MOVQ             536(AX), CX
 	VMOVUPS          (CX), Z6
 	VADDPS           Z6, Z0, Z0
 	VADDPS           Z6, Z1, Z1
@@ -65088,10 +64773,10 @@ loop1:
 	VADDPS           Z6, Z5, Z5
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z6
 	VADDPS  Z6, Z0, Z0
 	ADDQ    BX, CX
@@ -65111,7 +64796,7 @@ skip2:
 	VADDPS  Z6, Z5, Z5
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X6, X6, X6
@@ -65121,10 +64806,10 @@ skip3:
 	VMAXPS       Z3, Z6, Z3
 	VMAXPS       Z4, Z6, Z4
 	VMAXPS       Z5, Z6, Z5
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z6
+	VBROADCASTSS 624(AX), Z6
 	VMINPS       Z0, Z6, Z0
 	VMINPS       Z1, Z6, Z1
 	VMINPS       Z2, Z6, Z2
@@ -65134,11 +64819,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X6, X6, X6
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Z7
 	VCMPPS    $0x12, Z6, Z7, K1
 	VBLENDMPS Z6, Z0, K1, Z0
@@ -65164,7 +64849,7 @@ skip4:
 	VBLENDMPS Z6, Z5, K1, Z5
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Z0, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Z1, (AX)
@@ -65183,8 +64868,8 @@ skip6:
 // Requires: AVX, AVX512F, MMX+
 TEXT ·tileFloat16Rows7AVX512(SB), NOSPLIT, $0-8
 	MOVQ    x+0(FP), AX
-	MOVQ    1232(AX), BX
-	MOVQ    1208(AX), CX
+	MOVQ    720(AX), BX
+	MOVQ    696(AX), CX
 	IMUL3Q  $+4, BX, DX
 	LEAQ    (CX)(DX*1), DX
 	IMUL3Q  $+4, BX, SI
@@ -65192,8 +64877,8 @@ TEXT ·tileFloat16Rows7AVX512(SB), NOSPLIT, $0-8
 	IMUL3Q  $+4, BX, DI
 	LEAQ    (SI)(DI*1), DI
 	IMUL3Q  $+3, BX, R8
-	MOVQ    1152(AX), R9
-	MOVQ    1248(AX), R10
+	MOVQ    640(AX), R9
+	MOVQ    736(AX), R10
 	VXORPS  X0, X0, X0
 	VXORPS  X1, X1, X1
 	VXORPS  X2, X2, X2
@@ -65201,7 +64886,7 @@ TEXT ·tileFloat16Rows7AVX512(SB), NOSPLIT, $0-8
 	VXORPS  X4, X4, X4
 	VXORPS  X5, X5, X5
 	VXORPS  X6, X6, X6
-	MOVQ    1144(AX), R11
+	MOVQ    632(AX), R11
 	PCALIGN $+32
 
 loop1:
@@ -65325,12 +65010,12 @@ loop1:
 	ADDQ             $+224, R9
 	DECQ             R11
 	JNE              loop1
-	MOVQ             1120(AX), BX
+	MOVQ             608(AX), BX
 	IMUL3Q           $+4, BX, BX
-	MOVQ             1056(AX), CX
+	MOVQ             544(AX), CX
 	CMPQ             CX, $+0
 	JEQ              skip2
-	MOVQ             1048(AX), CX
+	MOVQ             536(AX), CX
 	VMOVUPS          (CX), Z7
 	VADDPS           Z7, Z0, Z0
 	VADDPS           Z7, Z1, Z1
@@ -65341,10 +65026,10 @@ loop1:
 	VADDPS           Z7, Z6, Z6
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z7
 	VADDPS  Z7, Z0, Z0
 	ADDQ    BX, CX
@@ -65367,7 +65052,7 @@ skip2:
 	VADDPS  Z7, Z6, Z6
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X7, X7, X7
@@ -65378,10 +65063,10 @@ skip3:
 	VMAXPS       Z4, Z7, Z4
 	VMAXPS       Z5, Z7, Z5
 	VMAXPS       Z6, Z7, Z6
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z7
+	VBROADCASTSS 624(AX), Z7
 	VMINPS       Z0, Z7, Z0
 	VMINPS       Z1, Z7, Z1
 	VMINPS       Z2, Z7, Z2
@@ -65392,11 +65077,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X7, X7, X7
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Z8
 	VCMPPS    $0x12, Z7, Z8, K1
 	VBLENDMPS Z7, Z0, K1, Z0
@@ -65426,7 +65111,7 @@ skip4:
 	VBLENDMPS Z7, Z6, K1, Z6
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Z0, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Z1, (AX)
@@ -65447,8 +65132,8 @@ skip6:
 // Requires: AVX, AVX512F, MMX+
 TEXT ·tileFloat16Rows8AVX512(SB), NOSPLIT, $0-8
 	MOVQ    x+0(FP), AX
-	MOVQ    1232(AX), BX
-	MOVQ    1208(AX), CX
+	MOVQ    720(AX), BX
+	MOVQ    696(AX), CX
 	IMUL3Q  $+4, BX, DX
 	LEAQ    (CX)(DX*1), DX
 	IMUL3Q  $+4, BX, SI
@@ -65456,8 +65141,8 @@ TEXT ·tileFloat16Rows8AVX512(SB), NOSPLIT, $0-8
 	IMUL3Q  $+4, BX, DI
 	LEAQ    (SI)(DI*1), DI
 	IMUL3Q  $+3, BX, R8
-	MOVQ    1152(AX), R9
-	MOVQ    1248(AX), R10
+	MOVQ    640(AX), R9
+	MOVQ    736(AX), R10
 	VXORPS  X0, X0, X0
 	VXORPS  X1, X1, X1
 	VXORPS  X2, X2, X2
@@ -65466,7 +65151,7 @@ TEXT ·tileFloat16Rows8AVX512(SB), NOSPLIT, $0-8
 	VXORPS  X5, X5, X5
 	VXORPS  X6, X6, X6
 	VXORPS  X7, X7, X7
-	MOVQ    1144(AX), R11
+	MOVQ    632(AX), R11
 	PCALIGN $+32
 
 loop1:
@@ -65598,12 +65283,12 @@ loop1:
 	ADDQ             $+256, R9
 	DECQ             R11
 	JNE              loop1
-	MOVQ             1120(AX), BX
+	MOVQ             608(AX), BX
 	IMUL3Q           $+4, BX, BX
-	MOVQ             1056(AX), CX
+	MOVQ             544(AX), CX
 	CMPQ             CX, $+0
 	JEQ              skip2
-	MOVQ             1048(AX), CX
+	MOVQ             536(AX), CX
 	VMOVUPS          (CX), Z8
 	VADDPS           Z8, Z0, Z0
 	VADDPS           Z8, Z1, Z1
@@ -65615,10 +65300,10 @@ loop1:
 	VADDPS           Z8, Z7, Z7
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z8
 	VADDPS  Z8, Z0, Z0
 	ADDQ    BX, CX
@@ -65644,7 +65329,7 @@ skip2:
 	VADDPS  Z8, Z7, Z7
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X8, X8, X8
@@ -65656,10 +65341,10 @@ skip3:
 	VMAXPS       Z5, Z8, Z5
 	VMAXPS       Z6, Z8, Z6
 	VMAXPS       Z7, Z8, Z7
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z8
+	VBROADCASTSS 624(AX), Z8
 	VMINPS       Z0, Z8, Z0
 	VMINPS       Z1, Z8, Z1
 	VMINPS       Z2, Z8, Z2
@@ -65671,11 +65356,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X8, X8, X8
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Z9
 	VCMPPS    $0x12, Z8, Z9, K1
 	VBLENDMPS Z8, Z0, K1, Z0
@@ -65709,7 +65394,7 @@ skip4:
 	VBLENDMPS Z8, Z7, K1, Z7
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Z0, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Z1, (AX)
@@ -65769,28 +65454,139 @@ done3:
 TEXT ·tileBfloat16Rows1AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+700(SB), Z0
 	MOVQ         x+0(FP), AX
-	MOVQ         1232(AX), BX
-	MOVQ         1208(AX), CX
+	MOVQ         720(AX), BX
+	MOVQ         696(AX), CX
 	IMUL3Q       $+4, BX, DX
 	LEAQ         (CX)(DX*1), DX
 	IMUL3Q       $+4, BX, SI
 	LEAQ         (DX)(SI*1), SI
 	IMUL3Q       $+4, BX, DI
 	LEAQ         (SI)(DI*1), DI
-	IMUL3Q       $+4, BX, R8
-	LEAQ         (DI)(R8*1), R8
-	IMUL3Q       $+4, BX, R9
-	LEAQ         (R8)(R9*1), R9
-	IMUL3Q       $+4, BX, R10
-	LEAQ         (R9)(R10*1), R10
-	IMUL3Q       $+4, BX, R11
-	LEAQ         (R10)(R11*1), R11
-	IMUL3Q       $+3, BX, R12
-	MOVQ         1152(AX), R13
-	MOVQ         1248(AX), R14
+	IMUL3Q       $+3, BX, R8
+	MOVQ         640(AX), R9
+	MOVQ         736(AX), R10
+	VXORPS       X1, X1, X1
+	MOVQ         632(AX), R11
+	PCALIGN      $+32
+
+loop1:
+	VMOVUPS          (CX), X2
+	VINSERTF32X4     $0x01, (DX), Z2, Z2
+	VINSERTF32X4     $0x02, (SI), Z2, Z2
+	VINSERTF32X4     $0x03, (DI), Z2, Z2
+	VMOVUPS          (CX)(BX*1), X3
+	VINSERTF32X4     $0x01, (DX)(BX*1), Z3, Z3
+	VINSERTF32X4     $0x02, (SI)(BX*1), Z3, Z3
+	VINSERTF32X4     $0x03, (DI)(BX*1), Z3, Z3
+	VMOVUPS          (CX)(BX*2), X4
+	VINSERTF32X4     $0x01, (DX)(BX*2), Z4, Z4
+	VINSERTF32X4     $0x02, (SI)(BX*2), Z4, Z4
+	VINSERTF32X4     $0x03, (DI)(BX*2), Z4, Z4
+	VMOVUPS          (CX)(R8*1), X5
+	VINSERTF32X4     $0x01, (DX)(R8*1), Z5, Z5
+	VINSERTF32X4     $0x02, (SI)(R8*1), Z5, Z5
+	VINSERTF32X4     $0x03, (DI)(R8*1), Z5, Z5
+	VUNPCKLPS        Z3, Z2, Z6
+	VUNPCKLPS        Z5, Z4, Z7
+	VUNPCKHPS        Z3, Z2, Z2
+	VUNPCKHPS        Z5, Z4, Z4
+	VUNPCKLPD        Z7, Z6, Z3
+	VUNPCKLPD        Z4, Z2, Z5
+	VUNPCKHPD        Z7, Z6, Z6
+	VUNPCKHPD        Z4, Z2, Z2
+	VPSLLD           $0x10, Z3, Z4
+	VFMADD231PS.BCST (R9), Z4, Z1
+	VANDPS           Z0, Z3, Z3
+	VFMADD231PS.BCST 4(R9), Z3, Z1
+	VPSLLD           $0x10, Z6, Z3
+	VFMADD231PS.BCST 8(R9), Z3, Z1
+	VANDPS           Z0, Z6, Z6
+	VFMADD231PS.BCST 12(R9), Z6, Z1
+	VPSLLD           $0x10, Z5, Z3
+	VFMADD231PS.BCST 16(R9), Z3, Z1
+	VANDPS           Z0, Z5, Z5
+	VFMADD231PS.BCST 20(R9), Z5, Z1
+	VPSLLD           $0x10, Z2, Z3
+	VFMADD231PS.BCST 24(R9), Z3, Z1
+	VANDPS           Z0, Z2, Z2
+	VFMADD231PS.BCST 28(R9), Z2, Z1
+	PREFETCHT0       (R10)
+	ADDQ             $+16, CX
+	PREFETCHT0       64(R10)
+	ADDQ             $+16, DX
+	PREFETCHT0       128(R10)
+	ADDQ             $+16, SI
+	PREFETCHT0       192(R10)
+	ADDQ             $+16, DI
+	ADDQ             $+256, R10
+	ADDQ             $+32, R9
+	DECQ             R11
+	JNE              loop1
+	MOVQ             608(AX), BX
+	IMUL3Q           $+4, BX, BX
+	MOVQ             544(AX), BX
+	CMPQ             BX, $+0
+	JEQ              skip2
+	MOVQ             536(AX), BX
+	VMOVUPS          (BX), Z0
+	VADDPS           Z0, Z1, Z1
+
+skip2:
+	MOVQ    568(AX), BX
+	CMPQ    BX, $+0
+	JEQ     skip3
+	MOVQ    560(AX), BX
+	VMOVUPS (BX), Z0
+	VADDPS  Z0, Z1, Z1
+
+skip3:
+	MOVQ         616(AX), BX
+	CMPQ         BX, $+0
+	JEQ          skip4
+	VXORPS       X0, X0, X0
+	VMAXPS       Z1, Z0, Z1
+	MOVQ         616(AX), BX
+	CMPQ         BX, $+2
+	JNE          skip5
+	VBROADCASTSS 624(AX), Z0
+	VMINPS       Z1, Z0, Z1
+
+skip5:
+skip4:
+	MOVQ      592(AX), BX
+	CMPQ      BX, $+0
+	JEQ       skip6
+	VXORPS    X0, X0, X0
+	MOVQ      584(AX), BX
+	VMOVUPS   (BX), Z2
+	VCMPPS    $0x12, Z0, Z2, K1
+	VBLENDMPS Z0, Z1, K1, Z1
+
+skip6:
+	MOVQ    512(AX), AX
+	VMOVUPS Z1, (AX)
+	VZEROUPPER
+	RET
+
+// func tileBfloat16Rows2AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tileBfloat16Rows2AVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+700(SB), Z0
+	MOVQ         x+0(FP), AX
+	MOVQ         720(AX), BX
+	MOVQ         696(AX), CX
+	IMUL3Q       $+4, BX, DX
+	LEAQ         (CX)(DX*1), DX
+	IMUL3Q       $+4, BX, SI
+	LEAQ         (DX)(SI*1), SI
+	IMUL3Q       $+4, BX, DI
+	LEAQ         (SI)(DI*1), DI
+	IMUL3Q       $+3, BX, R8
+	MOVQ         640(AX), R9
+	MOVQ         736(AX), R10
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
-	MOVQ         1144(AX), R15
+	MOVQ         632(AX), R11
 	PCALIGN      $+32
 
 loop1:
@@ -65806,10 +65602,10 @@ loop1:
 	VINSERTF32X4     $0x01, (DX)(BX*2), Z5, Z5
 	VINSERTF32X4     $0x02, (SI)(BX*2), Z5, Z5
 	VINSERTF32X4     $0x03, (DI)(BX*2), Z5, Z5
-	VMOVUPS          (CX)(R12*1), X6
-	VINSERTF32X4     $0x01, (DX)(R12*1), Z6, Z6
-	VINSERTF32X4     $0x02, (SI)(R12*1), Z6, Z6
-	VINSERTF32X4     $0x03, (DI)(R12*1), Z6, Z6
+	VMOVUPS          (CX)(R8*1), X6
+	VINSERTF32X4     $0x01, (DX)(R8*1), Z6, Z6
+	VINSERTF32X4     $0x02, (SI)(R8*1), Z6, Z6
+	VINSERTF32X4     $0x03, (DI)(R8*1), Z6, Z6
 	VUNPCKLPS        Z4, Z3, Z7
 	VUNPCKLPS        Z6, Z5, Z8
 	VUNPCKHPS        Z4, Z3, Z3
@@ -65819,359 +65615,96 @@ loop1:
 	VUNPCKHPD        Z8, Z7, Z7
 	VUNPCKHPD        Z5, Z3, Z3
 	VPSLLD           $0x10, Z4, Z5
-	VFMADD231PS.BCST (R13), Z5, Z1
+	VFMADD231PS.BCST (R9), Z5, Z1
+	VFMADD231PS.BCST 4(R9), Z5, Z2
 	VANDPS           Z0, Z4, Z4
-	VFMADD231PS.BCST 4(R13), Z4, Z1
+	VFMADD231PS.BCST 8(R9), Z4, Z1
+	VFMADD231PS.BCST 12(R9), Z4, Z2
 	VPSLLD           $0x10, Z7, Z4
-	VFMADD231PS.BCST 8(R13), Z4, Z1
+	VFMADD231PS.BCST 16(R9), Z4, Z1
+	VFMADD231PS.BCST 20(R9), Z4, Z2
 	VANDPS           Z0, Z7, Z7
-	VFMADD231PS.BCST 12(R13), Z7, Z1
+	VFMADD231PS.BCST 24(R9), Z7, Z1
+	VFMADD231PS.BCST 28(R9), Z7, Z2
 	VPSLLD           $0x10, Z6, Z4
-	VFMADD231PS.BCST 16(R13), Z4, Z1
+	VFMADD231PS.BCST 32(R9), Z4, Z1
+	VFMADD231PS.BCST 36(R9), Z4, Z2
 	VANDPS           Z0, Z6, Z6
-	VFMADD231PS.BCST 20(R13), Z6, Z1
+	VFMADD231PS.BCST 40(R9), Z6, Z1
+	VFMADD231PS.BCST 44(R9), Z6, Z2
 	VPSLLD           $0x10, Z3, Z4
-	VFMADD231PS.BCST 24(R13), Z4, Z1
+	VFMADD231PS.BCST 48(R9), Z4, Z1
+	VFMADD231PS.BCST 52(R9), Z4, Z2
 	VANDPS           Z0, Z3, Z3
-	VFMADD231PS.BCST 28(R13), Z3, Z1
-	VMOVUPS          (R8), X3
-	VINSERTF32X4     $0x01, (R9), Z3, Z3
-	VINSERTF32X4     $0x02, (R10), Z3, Z3
-	VINSERTF32X4     $0x03, (R11), Z3, Z3
-	VMOVUPS          (R8)(BX*1), X4
-	VINSERTF32X4     $0x01, (R9)(BX*1), Z4, Z4
-	VINSERTF32X4     $0x02, (R10)(BX*1), Z4, Z4
-	VINSERTF32X4     $0x03, (R11)(BX*1), Z4, Z4
-	VMOVUPS          (R8)(BX*2), X5
-	VINSERTF32X4     $0x01, (R9)(BX*2), Z5, Z5
-	VINSERTF32X4     $0x02, (R10)(BX*2), Z5, Z5
-	VINSERTF32X4     $0x03, (R11)(BX*2), Z5, Z5
-	VMOVUPS          (R8)(R12*1), X6
-	VINSERTF32X4     $0x01, (R9)(R12*1), Z6, Z6
-	VINSERTF32X4     $0x02, (R10)(R12*1), Z6, Z6
-	VINSERTF32X4     $0x03, (R11)(R12*1), Z6, Z6
-	VUNPCKLPS        Z4, Z3, Z7
-	VUNPCKLPS        Z6, Z5, Z8
-	VUNPCKHPS        Z4, Z3, Z3
-	VUNPCKHPS        Z6, Z5, Z5
-	VUNPCKLPD        Z8, Z7, Z4
-	VUNPCKLPD        Z5, Z3, Z6
-	VUNPCKHPD        Z8, Z7, Z7
-	VUNPCKHPD        Z5, Z3, Z3
-	VPSLLD           $0x10, Z4, Z5
-	VFMADD231PS.BCST (R13), Z5, Z2
-	VANDPS           Z0, Z4, Z4
-	VFMADD231PS.BCST 4(R13), Z4, Z2
-	VPSLLD           $0x10, Z7, Z4
-	VFMADD231PS.BCST 8(R13), Z4, Z2
-	VANDPS           Z0, Z7, Z7
-	VFMADD231PS.BCST 12(R13), Z7, Z2
-	VPSLLD           $0x10, Z6, Z4
-	VFMADD231PS.BCST 16(R13), Z4, Z2
-	VANDPS           Z0, Z6, Z6
-	VFMADD231PS.BCST 20(R13), Z6, Z2
-	VPSLLD           $0x10, Z3, Z4
-	VFMADD231PS.BCST 24(R13), Z4, Z2
-	VANDPS           Z0, Z3, Z3
-	VFMADD231PS.BCST 28(R13), Z3, Z2
-	PREFETCHT0       (R14)
+	VFMADD231PS.BCST 56(R9), Z3, Z1
+	VFMADD231PS.BCST 60(R9), Z3, Z2
+	PREFETCHT0       (R10)
 	ADDQ             $+16, CX
-	PREFETCHT0       64(R14)
+	PREFETCHT0       64(R10)
 	ADDQ             $+16, DX
-	PREFETCHT0       128(R14)
+	PREFETCHT0       128(R10)
 	ADDQ             $+16, SI
-	PREFETCHT0       192(R14)
+	PREFETCHT0       192(R10)
 	ADDQ             $+16, DI
-	PREFETCHT0       256(R14)
-	ADDQ             $+16, R8
-	PREFETCHT0       320(R14)
-	ADDQ             $+16, R9
-	PREFETCHT0       384(R14)
-	ADDQ             $+16, R10
-	PREFETCHT0       448(R14)
-	ADDQ             $+16, R11
-	ADDQ             $+512, R14
-	ADDQ             $+32, R13
-	DECQ             R15
+	ADDQ             $+256, R10
+	ADDQ             $+64, R9
+	DECQ             R11
 	JNE              loop1
-	MOVQ             1120(AX), BX
+	MOVQ             608(AX), BX
 	IMUL3Q           $+4, BX, BX
-	MOVQ             1056(AX), BX
-	CMPQ             BX, $+0
-	JEQ              skip2
-	MOVQ             1048(AX), BX
-	VMOVUPS          (BX), Z0
-	VMOVUPS          64(BX), Z3
-	VADDPS           Z0, Z1, Z1
-	VADDPS           Z3, Z2, Z2
-
-skip2:
-	MOVQ    1080(AX), BX
-	CMPQ    BX, $+0
-	JEQ     skip3
-	MOVQ    1072(AX), BX
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z3
-	VADDPS  Z0, Z1, Z1
-	VADDPS  Z3, Z2, Z2
-
-skip3:
-	MOVQ         1128(AX), BX
-	CMPQ         BX, $+0
-	JEQ          skip4
-	VXORPS       X0, X0, X0
-	VMAXPS       Z1, Z0, Z1
-	VMAXPS       Z2, Z0, Z2
-	MOVQ         1128(AX), BX
-	CMPQ         BX, $+2
-	JNE          skip5
-	VBROADCASTSS 1136(AX), Z0
-	VMINPS       Z1, Z0, Z1
-	VMINPS       Z2, Z0, Z2
-
-skip5:
-skip4:
-	MOVQ      1104(AX), BX
-	CMPQ      BX, $+0
-	JEQ       skip6
-	VXORPS    X0, X0, X0
-	MOVQ      1096(AX), BX
-	VMOVUPS   (BX), Z3
-	VMOVUPS   64(BX), Z4
-	VCMPPS    $0x12, Z0, Z3, K1
-	VCMPPS    $0x12, Z0, Z4, K2
-	VBLENDMPS Z0, Z1, K1, Z1
-	VBLENDMPS Z0, Z2, K2, Z2
-
-skip6:
-	MOVQ    1024(AX), AX
-	VMOVUPS Z1, (AX)
-	VMOVUPS Z2, 64(AX)
-	VZEROUPPER
-	RET
-
-// func tileBfloat16Rows2AVX512(x *storedTile[float32])
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileBfloat16Rows2AVX512(SB), NOSPLIT, $0-8
-	VBROADCASTSS constants<>+700(SB), Z0
-	MOVQ         x+0(FP), AX
-	MOVQ         1232(AX), BX
-	MOVQ         1208(AX), CX
-	IMUL3Q       $+4, BX, DX
-	LEAQ         (CX)(DX*1), DX
-	IMUL3Q       $+4, BX, SI
-	LEAQ         (DX)(SI*1), SI
-	IMUL3Q       $+4, BX, DI
-	LEAQ         (SI)(DI*1), DI
-	IMUL3Q       $+4, BX, R8
-	LEAQ         (DI)(R8*1), R8
-	IMUL3Q       $+4, BX, R9
-	LEAQ         (R8)(R9*1), R9
-	IMUL3Q       $+4, BX, R10
-	LEAQ         (R9)(R10*1), R10
-	IMUL3Q       $+4, BX, R11
-	LEAQ         (R10)(R11*1), R11
-	IMUL3Q       $+3, BX, R12
-	MOVQ         1152(AX), R13
-	MOVQ         1248(AX), R14
-	VXORPS       X1, X1, X1
-	VXORPS       X2, X2, X2
-	VXORPS       X3, X3, X3
-	VXORPS       X4, X4, X4
-	MOVQ         1144(AX), R15
-	PCALIGN      $+32
-
-loop1:
-	VMOVUPS          (CX), X5
-	VINSERTF32X4     $0x01, (DX), Z5, Z5
-	VINSERTF32X4     $0x02, (SI), Z5, Z5
-	VINSERTF32X4     $0x03, (DI), Z5, Z5
-	VMOVUPS          (CX)(BX*1), X6
-	VINSERTF32X4     $0x01, (DX)(BX*1), Z6, Z6
-	VINSERTF32X4     $0x02, (SI)(BX*1), Z6, Z6
-	VINSERTF32X4     $0x03, (DI)(BX*1), Z6, Z6
-	VMOVUPS          (CX)(BX*2), X7
-	VINSERTF32X4     $0x01, (DX)(BX*2), Z7, Z7
-	VINSERTF32X4     $0x02, (SI)(BX*2), Z7, Z7
-	VINSERTF32X4     $0x03, (DI)(BX*2), Z7, Z7
-	VMOVUPS          (CX)(R12*1), X8
-	VINSERTF32X4     $0x01, (DX)(R12*1), Z8, Z8
-	VINSERTF32X4     $0x02, (SI)(R12*1), Z8, Z8
-	VINSERTF32X4     $0x03, (DI)(R12*1), Z8, Z8
-	VUNPCKLPS        Z6, Z5, Z9
-	VUNPCKLPS        Z8, Z7, Z10
-	VUNPCKHPS        Z6, Z5, Z5
-	VUNPCKHPS        Z8, Z7, Z7
-	VUNPCKLPD        Z10, Z9, Z6
-	VUNPCKLPD        Z7, Z5, Z8
-	VUNPCKHPD        Z10, Z9, Z9
-	VUNPCKHPD        Z7, Z5, Z5
-	VPSLLD           $0x10, Z6, Z7
-	VFMADD231PS.BCST (R13), Z7, Z1
-	VFMADD231PS.BCST 4(R13), Z7, Z3
-	VANDPS           Z0, Z6, Z6
-	VFMADD231PS.BCST 8(R13), Z6, Z1
-	VFMADD231PS.BCST 12(R13), Z6, Z3
-	VPSLLD           $0x10, Z9, Z6
-	VFMADD231PS.BCST 16(R13), Z6, Z1
-	VFMADD231PS.BCST 20(R13), Z6, Z3
-	VANDPS           Z0, Z9, Z9
-	VFMADD231PS.BCST 24(R13), Z9, Z1
-	VFMADD231PS.BCST 28(R13), Z9, Z3
-	VPSLLD           $0x10, Z8, Z6
-	VFMADD231PS.BCST 32(R13), Z6, Z1
-	VFMADD231PS.BCST 36(R13), Z6, Z3
-	VANDPS           Z0, Z8, Z8
-	VFMADD231PS.BCST 40(R13), Z8, Z1
-	VFMADD231PS.BCST 44(R13), Z8, Z3
-	VPSLLD           $0x10, Z5, Z6
-	VFMADD231PS.BCST 48(R13), Z6, Z1
-	VFMADD231PS.BCST 52(R13), Z6, Z3
-	VANDPS           Z0, Z5, Z5
-	VFMADD231PS.BCST 56(R13), Z5, Z1
-	VFMADD231PS.BCST 60(R13), Z5, Z3
-	VMOVUPS          (R8), X5
-	VINSERTF32X4     $0x01, (R9), Z5, Z5
-	VINSERTF32X4     $0x02, (R10), Z5, Z5
-	VINSERTF32X4     $0x03, (R11), Z5, Z5
-	VMOVUPS          (R8)(BX*1), X6
-	VINSERTF32X4     $0x01, (R9)(BX*1), Z6, Z6
-	VINSERTF32X4     $0x02, (R10)(BX*1), Z6, Z6
-	VINSERTF32X4     $0x03, (R11)(BX*1), Z6, Z6
-	VMOVUPS          (R8)(BX*2), X7
-	VINSERTF32X4     $0x01, (R9)(BX*2), Z7, Z7
-	VINSERTF32X4     $0x02, (R10)(BX*2), Z7, Z7
-	VINSERTF32X4     $0x03, (R11)(BX*2), Z7, Z7
-	VMOVUPS          (R8)(R12*1), X8
-	VINSERTF32X4     $0x01, (R9)(R12*1), Z8, Z8
-	VINSERTF32X4     $0x02, (R10)(R12*1), Z8, Z8
-	VINSERTF32X4     $0x03, (R11)(R12*1), Z8, Z8
-	VUNPCKLPS        Z6, Z5, Z9
-	VUNPCKLPS        Z8, Z7, Z10
-	VUNPCKHPS        Z6, Z5, Z5
-	VUNPCKHPS        Z8, Z7, Z7
-	VUNPCKLPD        Z10, Z9, Z6
-	VUNPCKLPD        Z7, Z5, Z8
-	VUNPCKHPD        Z10, Z9, Z9
-	VUNPCKHPD        Z7, Z5, Z5
-	VPSLLD           $0x10, Z6, Z7
-	VFMADD231PS.BCST (R13), Z7, Z2
-	VFMADD231PS.BCST 4(R13), Z7, Z4
-	VANDPS           Z0, Z6, Z6
-	VFMADD231PS.BCST 8(R13), Z6, Z2
-	VFMADD231PS.BCST 12(R13), Z6, Z4
-	VPSLLD           $0x10, Z9, Z6
-	VFMADD231PS.BCST 16(R13), Z6, Z2
-	VFMADD231PS.BCST 20(R13), Z6, Z4
-	VANDPS           Z0, Z9, Z9
-	VFMADD231PS.BCST 24(R13), Z9, Z2
-	VFMADD231PS.BCST 28(R13), Z9, Z4
-	VPSLLD           $0x10, Z8, Z6
-	VFMADD231PS.BCST 32(R13), Z6, Z2
-	VFMADD231PS.BCST 36(R13), Z6, Z4
-	VANDPS           Z0, Z8, Z8
-	VFMADD231PS.BCST 40(R13), Z8, Z2
-	VFMADD231PS.BCST 44(R13), Z8, Z4
-	VPSLLD           $0x10, Z5, Z6
-	VFMADD231PS.BCST 48(R13), Z6, Z2
-	VFMADD231PS.BCST 52(R13), Z6, Z4
-	VANDPS           Z0, Z5, Z5
-	VFMADD231PS.BCST 56(R13), Z5, Z2
-	VFMADD231PS.BCST 60(R13), Z5, Z4
-	PREFETCHT0       (R14)
-	ADDQ             $+16, CX
-	PREFETCHT0       64(R14)
-	ADDQ             $+16, DX
-	PREFETCHT0       128(R14)
-	ADDQ             $+16, SI
-	PREFETCHT0       192(R14)
-	ADDQ             $+16, DI
-	PREFETCHT0       256(R14)
-	ADDQ             $+16, R8
-	PREFETCHT0       320(R14)
-	ADDQ             $+16, R9
-	PREFETCHT0       384(R14)
-	ADDQ             $+16, R10
-	PREFETCHT0       448(R14)
-	ADDQ             $+16, R11
-	ADDQ             $+512, R14
-	ADDQ             $+64, R13
-	DECQ             R15
-	JNE              loop1
-	MOVQ             1120(AX), BX
-	IMUL3Q           $+4, BX, BX
-	MOVQ             1056(AX), CX
+	MOVQ             544(AX), CX
 	CMPQ             CX, $+0
 	JEQ              skip2
-	MOVQ             1048(AX), CX
+	MOVQ             536(AX), CX
 	VMOVUPS          (CX), Z0
-	VMOVUPS          64(CX), Z5
 	VADDPS           Z0, Z1, Z1
-	VADDPS           Z5, Z2, Z2
-	VADDPS           Z0, Z3, Z3
-	VADDPS           Z5, Z4, Z4
+	VADDPS           Z0, Z2, Z2
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z0
-	VMOVUPS 64(CX), Z5
 	VADDPS  Z0, Z1, Z1
-	VADDPS  Z5, Z2, Z2
 	ADDQ    BX, CX
 	VMOVUPS (CX), Z0
-	VMOVUPS 64(CX), Z5
-	VADDPS  Z0, Z3, Z3
-	VADDPS  Z5, Z4, Z4
+	VADDPS  Z0, Z2, Z2
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X0, X0, X0
 	VMAXPS       Z1, Z0, Z1
 	VMAXPS       Z2, Z0, Z2
-	VMAXPS       Z3, Z0, Z3
-	VMAXPS       Z4, Z0, Z4
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z0
+	VBROADCASTSS 624(AX), Z0
 	VMINPS       Z1, Z0, Z1
 	VMINPS       Z2, Z0, Z2
-	VMINPS       Z3, Z0, Z3
-	VMINPS       Z4, Z0, Z4
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X0, X0, X0
-	MOVQ      1096(AX), CX
-	VMOVUPS   (CX), Z5
-	VMOVUPS   64(CX), Z6
-	VCMPPS    $0x12, Z0, Z5, K1
-	VCMPPS    $0x12, Z0, Z6, K2
+	MOVQ      584(AX), CX
+	VMOVUPS   (CX), Z3
+	VCMPPS    $0x12, Z0, Z3, K1
 	VBLENDMPS Z0, Z1, K1, Z1
-	VBLENDMPS Z0, Z2, K2, Z2
 	ADDQ      BX, CX
-	VMOVUPS   (CX), Z5
-	VMOVUPS   64(CX), Z6
-	VCMPPS    $0x12, Z0, Z5, K1
-	VCMPPS    $0x12, Z0, Z6, K2
-	VBLENDMPS Z0, Z3, K1, Z3
-	VBLENDMPS Z0, Z4, K2, Z4
+	VMOVUPS   (CX), Z3
+	VCMPPS    $0x12, Z0, Z3, K1
+	VBLENDMPS Z0, Z2, K1, Z2
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Z1, (AX)
-	VMOVUPS Z2, 64(AX)
 	ADDQ    BX, AX
-	VMOVUPS Z3, (AX)
-	VMOVUPS Z4, 64(AX)
+	VMOVUPS Z2, (AX)
 	VZEROUPPER
 	RET
 
@@ -66180,262 +65713,159 @@ skip6:
 TEXT ·tileBfloat16Rows3AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+700(SB), Z0
 	MOVQ         x+0(FP), AX
-	MOVQ         1232(AX), BX
-	MOVQ         1208(AX), CX
+	MOVQ         720(AX), BX
+	MOVQ         696(AX), CX
 	IMUL3Q       $+4, BX, DX
 	LEAQ         (CX)(DX*1), DX
 	IMUL3Q       $+4, BX, SI
 	LEAQ         (DX)(SI*1), SI
 	IMUL3Q       $+4, BX, DI
 	LEAQ         (SI)(DI*1), DI
-	IMUL3Q       $+4, BX, R8
-	LEAQ         (DI)(R8*1), R8
-	IMUL3Q       $+4, BX, R9
-	LEAQ         (R8)(R9*1), R9
-	IMUL3Q       $+4, BX, R10
-	LEAQ         (R9)(R10*1), R10
-	IMUL3Q       $+4, BX, R11
-	LEAQ         (R10)(R11*1), R11
-	IMUL3Q       $+3, BX, R12
-	MOVQ         1152(AX), R13
-	MOVQ         1248(AX), R14
+	IMUL3Q       $+3, BX, R8
+	MOVQ         640(AX), R9
+	MOVQ         736(AX), R10
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
-	VXORPS       X4, X4, X4
-	VXORPS       X5, X5, X5
-	VXORPS       X6, X6, X6
-	MOVQ         1144(AX), R15
+	MOVQ         632(AX), R11
 	PCALIGN      $+32
 
 loop1:
-	VMOVUPS          (CX), X7
-	VINSERTF32X4     $0x01, (DX), Z7, Z7
-	VINSERTF32X4     $0x02, (SI), Z7, Z7
-	VINSERTF32X4     $0x03, (DI), Z7, Z7
-	VMOVUPS          (CX)(BX*1), X8
-	VINSERTF32X4     $0x01, (DX)(BX*1), Z8, Z8
-	VINSERTF32X4     $0x02, (SI)(BX*1), Z8, Z8
-	VINSERTF32X4     $0x03, (DI)(BX*1), Z8, Z8
-	VMOVUPS          (CX)(BX*2), X9
-	VINSERTF32X4     $0x01, (DX)(BX*2), Z9, Z9
-	VINSERTF32X4     $0x02, (SI)(BX*2), Z9, Z9
-	VINSERTF32X4     $0x03, (DI)(BX*2), Z9, Z9
-	VMOVUPS          (CX)(R12*1), X10
-	VINSERTF32X4     $0x01, (DX)(R12*1), Z10, Z10
-	VINSERTF32X4     $0x02, (SI)(R12*1), Z10, Z10
-	VINSERTF32X4     $0x03, (DI)(R12*1), Z10, Z10
-	VUNPCKLPS        Z8, Z7, Z11
-	VUNPCKLPS        Z10, Z9, Z12
-	VUNPCKHPS        Z8, Z7, Z7
-	VUNPCKHPS        Z10, Z9, Z9
-	VUNPCKLPD        Z12, Z11, Z8
-	VUNPCKLPD        Z9, Z7, Z10
-	VUNPCKHPD        Z12, Z11, Z11
-	VUNPCKHPD        Z9, Z7, Z7
-	VPSLLD           $0x10, Z8, Z9
-	VFMADD231PS.BCST (R13), Z9, Z1
-	VFMADD231PS.BCST 4(R13), Z9, Z3
-	VFMADD231PS.BCST 8(R13), Z9, Z5
+	VMOVUPS          (CX), X4
+	VINSERTF32X4     $0x01, (DX), Z4, Z4
+	VINSERTF32X4     $0x02, (SI), Z4, Z4
+	VINSERTF32X4     $0x03, (DI), Z4, Z4
+	VMOVUPS          (CX)(BX*1), X5
+	VINSERTF32X4     $0x01, (DX)(BX*1), Z5, Z5
+	VINSERTF32X4     $0x02, (SI)(BX*1), Z5, Z5
+	VINSERTF32X4     $0x03, (DI)(BX*1), Z5, Z5
+	VMOVUPS          (CX)(BX*2), X6
+	VINSERTF32X4     $0x01, (DX)(BX*2), Z6, Z6
+	VINSERTF32X4     $0x02, (SI)(BX*2), Z6, Z6
+	VINSERTF32X4     $0x03, (DI)(BX*2), Z6, Z6
+	VMOVUPS          (CX)(R8*1), X7
+	VINSERTF32X4     $0x01, (DX)(R8*1), Z7, Z7
+	VINSERTF32X4     $0x02, (SI)(R8*1), Z7, Z7
+	VINSERTF32X4     $0x03, (DI)(R8*1), Z7, Z7
+	VUNPCKLPS        Z5, Z4, Z8
+	VUNPCKLPS        Z7, Z6, Z9
+	VUNPCKHPS        Z5, Z4, Z4
+	VUNPCKHPS        Z7, Z6, Z6
+	VUNPCKLPD        Z9, Z8, Z5
+	VUNPCKLPD        Z6, Z4, Z7
+	VUNPCKHPD        Z9, Z8, Z8
+	VUNPCKHPD        Z6, Z4, Z4
+	VPSLLD           $0x10, Z5, Z6
+	VFMADD231PS.BCST (R9), Z6, Z1
+	VFMADD231PS.BCST 4(R9), Z6, Z2
+	VFMADD231PS.BCST 8(R9), Z6, Z3
+	VANDPS           Z0, Z5, Z5
+	VFMADD231PS.BCST 12(R9), Z5, Z1
+	VFMADD231PS.BCST 16(R9), Z5, Z2
+	VFMADD231PS.BCST 20(R9), Z5, Z3
+	VPSLLD           $0x10, Z8, Z5
+	VFMADD231PS.BCST 24(R9), Z5, Z1
+	VFMADD231PS.BCST 28(R9), Z5, Z2
+	VFMADD231PS.BCST 32(R9), Z5, Z3
 	VANDPS           Z0, Z8, Z8
-	VFMADD231PS.BCST 12(R13), Z8, Z1
-	VFMADD231PS.BCST 16(R13), Z8, Z3
-	VFMADD231PS.BCST 20(R13), Z8, Z5
-	VPSLLD           $0x10, Z11, Z8
-	VFMADD231PS.BCST 24(R13), Z8, Z1
-	VFMADD231PS.BCST 28(R13), Z8, Z3
-	VFMADD231PS.BCST 32(R13), Z8, Z5
-	VANDPS           Z0, Z11, Z11
-	VFMADD231PS.BCST 36(R13), Z11, Z1
-	VFMADD231PS.BCST 40(R13), Z11, Z3
-	VFMADD231PS.BCST 44(R13), Z11, Z5
-	VPSLLD           $0x10, Z10, Z8
-	VFMADD231PS.BCST 48(R13), Z8, Z1
-	VFMADD231PS.BCST 52(R13), Z8, Z3
-	VFMADD231PS.BCST 56(R13), Z8, Z5
-	VANDPS           Z0, Z10, Z10
-	VFMADD231PS.BCST 60(R13), Z10, Z1
-	VFMADD231PS.BCST 64(R13), Z10, Z3
-	VFMADD231PS.BCST 68(R13), Z10, Z5
-	VPSLLD           $0x10, Z7, Z8
-	VFMADD231PS.BCST 72(R13), Z8, Z1
-	VFMADD231PS.BCST 76(R13), Z8, Z3
-	VFMADD231PS.BCST 80(R13), Z8, Z5
+	VFMADD231PS.BCST 36(R9), Z8, Z1
+	VFMADD231PS.BCST 40(R9), Z8, Z2
+	VFMADD231PS.BCST 44(R9), Z8, Z3
+	VPSLLD           $0x10, Z7, Z5
+	VFMADD231PS.BCST 48(R9), Z5, Z1
+	VFMADD231PS.BCST 52(R9), Z5, Z2
+	VFMADD231PS.BCST 56(R9), Z5, Z3
 	VANDPS           Z0, Z7, Z7
-	VFMADD231PS.BCST 84(R13), Z7, Z1
-	VFMADD231PS.BCST 88(R13), Z7, Z3
-	VFMADD231PS.BCST 92(R13), Z7, Z5
-	VMOVUPS          (R8), X7
-	VINSERTF32X4     $0x01, (R9), Z7, Z7
-	VINSERTF32X4     $0x02, (R10), Z7, Z7
-	VINSERTF32X4     $0x03, (R11), Z7, Z7
-	VMOVUPS          (R8)(BX*1), X8
-	VINSERTF32X4     $0x01, (R9)(BX*1), Z8, Z8
-	VINSERTF32X4     $0x02, (R10)(BX*1), Z8, Z8
-	VINSERTF32X4     $0x03, (R11)(BX*1), Z8, Z8
-	VMOVUPS          (R8)(BX*2), X9
-	VINSERTF32X4     $0x01, (R9)(BX*2), Z9, Z9
-	VINSERTF32X4     $0x02, (R10)(BX*2), Z9, Z9
-	VINSERTF32X4     $0x03, (R11)(BX*2), Z9, Z9
-	VMOVUPS          (R8)(R12*1), X10
-	VINSERTF32X4     $0x01, (R9)(R12*1), Z10, Z10
-	VINSERTF32X4     $0x02, (R10)(R12*1), Z10, Z10
-	VINSERTF32X4     $0x03, (R11)(R12*1), Z10, Z10
-	VUNPCKLPS        Z8, Z7, Z11
-	VUNPCKLPS        Z10, Z9, Z12
-	VUNPCKHPS        Z8, Z7, Z7
-	VUNPCKHPS        Z10, Z9, Z9
-	VUNPCKLPD        Z12, Z11, Z8
-	VUNPCKLPD        Z9, Z7, Z10
-	VUNPCKHPD        Z12, Z11, Z11
-	VUNPCKHPD        Z9, Z7, Z7
-	VPSLLD           $0x10, Z8, Z9
-	VFMADD231PS.BCST (R13), Z9, Z2
-	VFMADD231PS.BCST 4(R13), Z9, Z4
-	VFMADD231PS.BCST 8(R13), Z9, Z6
-	VANDPS           Z0, Z8, Z8
-	VFMADD231PS.BCST 12(R13), Z8, Z2
-	VFMADD231PS.BCST 16(R13), Z8, Z4
-	VFMADD231PS.BCST 20(R13), Z8, Z6
-	VPSLLD           $0x10, Z11, Z8
-	VFMADD231PS.BCST 24(R13), Z8, Z2
-	VFMADD231PS.BCST 28(R13), Z8, Z4
-	VFMADD231PS.BCST 32(R13), Z8, Z6
-	VANDPS           Z0, Z11, Z11
-	VFMADD231PS.BCST 36(R13), Z11, Z2
-	VFMADD231PS.BCST 40(R13), Z11, Z4
-	VFMADD231PS.BCST 44(R13), Z11, Z6
-	VPSLLD           $0x10, Z10, Z8
-	VFMADD231PS.BCST 48(R13), Z8, Z2
-	VFMADD231PS.BCST 52(R13), Z8, Z4
-	VFMADD231PS.BCST 56(R13), Z8, Z6
-	VANDPS           Z0, Z10, Z10
-	VFMADD231PS.BCST 60(R13), Z10, Z2
-	VFMADD231PS.BCST 64(R13), Z10, Z4
-	VFMADD231PS.BCST 68(R13), Z10, Z6
-	VPSLLD           $0x10, Z7, Z8
-	VFMADD231PS.BCST 72(R13), Z8, Z2
-	VFMADD231PS.BCST 76(R13), Z8, Z4
-	VFMADD231PS.BCST 80(R13), Z8, Z6
-	VANDPS           Z0, Z7, Z7
-	VFMADD231PS.BCST 84(R13), Z7, Z2
-	VFMADD231PS.BCST 88(R13), Z7, Z4
-	VFMADD231PS.BCST 92(R13), Z7, Z6
-	PREFETCHT0       (R14)
+	VFMADD231PS.BCST 60(R9), Z7, Z1
+	VFMADD231PS.BCST 64(R9), Z7, Z2
+	VFMADD231PS.BCST 68(R9), Z7, Z3
+	VPSLLD           $0x10, Z4, Z5
+	VFMADD231PS.BCST 72(R9), Z5, Z1
+	VFMADD231PS.BCST 76(R9), Z5, Z2
+	VFMADD231PS.BCST 80(R9), Z5, Z3
+	VANDPS           Z0, Z4, Z4
+	VFMADD231PS.BCST 84(R9), Z4, Z1
+	VFMADD231PS.BCST 88(R9), Z4, Z2
+	VFMADD231PS.BCST 92(R9), Z4, Z3
+	PREFETCHT0       (R10)
 	ADDQ             $+16, CX
-	PREFETCHT0       64(R14)
+	PREFETCHT0       64(R10)
 	ADDQ             $+16, DX
-	PREFETCHT0       128(R14)
+	PREFETCHT0       128(R10)
 	ADDQ             $+16, SI
-	PREFETCHT0       192(R14)
+	PREFETCHT0       192(R10)
 	ADDQ             $+16, DI
-	PREFETCHT0       256(R14)
-	ADDQ             $+16, R8
-	PREFETCHT0       320(R14)
-	ADDQ             $+16, R9
-	PREFETCHT0       384(R14)
-	ADDQ             $+16, R10
-	PREFETCHT0       448(R14)
-	ADDQ             $+16, R11
-	ADDQ             $+512, R14
-	ADDQ             $+96, R13
-	DECQ             R15
+	ADDQ             $+256, R10
+	ADDQ             $+96, R9
+	DECQ             R11
 	JNE              loop1
-	MOVQ             1120(AX), BX
+	MOVQ             608(AX), BX
 	IMUL3Q           $+4, BX, BX
-	MOVQ             1056(AX), CX
+	MOVQ             544(AX), CX
 	CMPQ             CX, $+0
 	JEQ              skip2
-	MOVQ             1048(AX), CX
+	MOVQ             536(AX), CX
 	VMOVUPS          (CX), Z0
-	VMOVUPS          64(CX), Z7
 	VADDPS           Z0, Z1, Z1
-	VADDPS           Z7, Z2, Z2
+	VADDPS           Z0, Z2, Z2
 	VADDPS           Z0, Z3, Z3
-	VADDPS           Z7, Z4, Z4
-	VADDPS           Z0, Z5, Z5
-	VADDPS           Z7, Z6, Z6
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z0
-	VMOVUPS 64(CX), Z7
 	VADDPS  Z0, Z1, Z1
-	VADDPS  Z7, Z2, Z2
 	ADDQ    BX, CX
 	VMOVUPS (CX), Z0
-	VMOVUPS 64(CX), Z7
+	VADDPS  Z0, Z2, Z2
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z0
 	VADDPS  Z0, Z3, Z3
-	VADDPS  Z7, Z4, Z4
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z0
-	VMOVUPS 64(CX), Z7
-	VADDPS  Z0, Z5, Z5
-	VADDPS  Z7, Z6, Z6
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X0, X0, X0
 	VMAXPS       Z1, Z0, Z1
 	VMAXPS       Z2, Z0, Z2
 	VMAXPS       Z3, Z0, Z3
-	VMAXPS       Z4, Z0, Z4
-	VMAXPS       Z5, Z0, Z5
-	VMAXPS       Z6, Z0, Z6
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z0
+	VBROADCASTSS 624(AX), Z0
 	VMINPS       Z1, Z0, Z1
 	VMINPS       Z2, Z0, Z2
 	VMINPS       Z3, Z0, Z3
-	VMINPS       Z4, Z0, Z4
-	VMINPS       Z5, Z0, Z5
-	VMINPS       Z6, Z0, Z6
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X0, X0, X0
-	MOVQ      1096(AX), CX
-	VMOVUPS   (CX), Z7
-	VMOVUPS   64(CX), Z8
-	VCMPPS    $0x12, Z0, Z7, K1
-	VCMPPS    $0x12, Z0, Z8, K2
+	MOVQ      584(AX), CX
+	VMOVUPS   (CX), Z4
+	VCMPPS    $0x12, Z0, Z4, K1
 	VBLENDMPS Z0, Z1, K1, Z1
-	VBLENDMPS Z0, Z2, K2, Z2
 	ADDQ      BX, CX
-	VMOVUPS   (CX), Z7
-	VMOVUPS   64(CX), Z8
-	VCMPPS    $0x12, Z0, Z7, K1
-	VCMPPS    $0x12, Z0, Z8, K2
+	VMOVUPS   (CX), Z4
+	VCMPPS    $0x12, Z0, Z4, K1
+	VBLENDMPS Z0, Z2, K1, Z2
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z4
+	VCMPPS    $0x12, Z0, Z4, K1
 	VBLENDMPS Z0, Z3, K1, Z3
-	VBLENDMPS Z0, Z4, K2, Z4
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z7
-	VMOVUPS   64(CX), Z8
-	VCMPPS    $0x12, Z0, Z7, K1
-	VCMPPS    $0x12, Z0, Z8, K2
-	VBLENDMPS Z0, Z5, K1, Z5
-	VBLENDMPS Z0, Z6, K2, Z6
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Z1, (AX)
-	VMOVUPS Z2, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Z3, (AX)
-	VMOVUPS Z4, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z5, (AX)
-	VMOVUPS Z6, 64(AX)
 	VZEROUPPER
 	RET
 
@@ -66444,8 +65874,8 @@ skip6:
 TEXT ·tileBfloat16Rows4AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+700(SB), Z0
 	MOVQ         x+0(FP), AX
-	MOVQ         1232(AX), BX
-	MOVQ         1208(AX), CX
+	MOVQ         720(AX), BX
+	MOVQ         696(AX), CX
 	IMUL3Q       $+4, BX, DX
 	LEAQ         (CX)(DX*1), DX
 	IMUL3Q       $+4, BX, SI
@@ -66453,13 +65883,13 @@ TEXT ·tileBfloat16Rows4AVX512(SB), NOSPLIT, $0-8
 	IMUL3Q       $+4, BX, DI
 	LEAQ         (SI)(DI*1), DI
 	IMUL3Q       $+3, BX, R8
-	MOVQ         1152(AX), R9
-	MOVQ         1248(AX), R10
+	MOVQ         640(AX), R9
+	MOVQ         736(AX), R10
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
 	VXORPS       X4, X4, X4
-	MOVQ         1144(AX), R11
+	MOVQ         632(AX), R11
 	PCALIGN      $+32
 
 loop1:
@@ -66539,12 +65969,12 @@ loop1:
 	ADDQ             $+128, R9
 	DECQ             R11
 	JNE              loop1
-	MOVQ             1120(AX), BX
+	MOVQ             608(AX), BX
 	IMUL3Q           $+4, BX, BX
-	MOVQ             1056(AX), CX
+	MOVQ             544(AX), CX
 	CMPQ             CX, $+0
 	JEQ              skip2
-	MOVQ             1048(AX), CX
+	MOVQ             536(AX), CX
 	VMOVUPS          (CX), Z0
 	VADDPS           Z0, Z1, Z1
 	VADDPS           Z0, Z2, Z2
@@ -66552,10 +65982,10 @@ loop1:
 	VADDPS           Z0, Z4, Z4
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z0
 	VADDPS  Z0, Z1, Z1
 	ADDQ    BX, CX
@@ -66569,7 +65999,7 @@ skip2:
 	VADDPS  Z0, Z4, Z4
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X0, X0, X0
@@ -66577,10 +66007,10 @@ skip3:
 	VMAXPS       Z2, Z0, Z2
 	VMAXPS       Z3, Z0, Z3
 	VMAXPS       Z4, Z0, Z4
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z0
+	VBROADCASTSS 624(AX), Z0
 	VMINPS       Z1, Z0, Z1
 	VMINPS       Z2, Z0, Z2
 	VMINPS       Z3, Z0, Z3
@@ -66588,11 +66018,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X0, X0, X0
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Z5
 	VCMPPS    $0x12, Z0, Z5, K1
 	VBLENDMPS Z0, Z1, K1, Z1
@@ -66610,7 +66040,7 @@ skip4:
 	VBLENDMPS Z0, Z4, K1, Z4
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Z1, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Z2, (AX)
@@ -66626,8 +66056,8 @@ skip6:
 TEXT ·tileBfloat16Rows5AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+700(SB), Z0
 	MOVQ         x+0(FP), AX
-	MOVQ         1232(AX), BX
-	MOVQ         1208(AX), CX
+	MOVQ         720(AX), BX
+	MOVQ         696(AX), CX
 	IMUL3Q       $+4, BX, DX
 	LEAQ         (CX)(DX*1), DX
 	IMUL3Q       $+4, BX, SI
@@ -66635,14 +66065,14 @@ TEXT ·tileBfloat16Rows5AVX512(SB), NOSPLIT, $0-8
 	IMUL3Q       $+4, BX, DI
 	LEAQ         (SI)(DI*1), DI
 	IMUL3Q       $+3, BX, R8
-	MOVQ         1152(AX), R9
-	MOVQ         1248(AX), R10
+	MOVQ         640(AX), R9
+	MOVQ         736(AX), R10
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
 	VXORPS       X4, X4, X4
 	VXORPS       X5, X5, X5
-	MOVQ         1144(AX), R11
+	MOVQ         632(AX), R11
 	PCALIGN      $+32
 
 loop1:
@@ -66730,12 +66160,12 @@ loop1:
 	ADDQ             $+160, R9
 	DECQ             R11
 	JNE              loop1
-	MOVQ             1120(AX), BX
+	MOVQ             608(AX), BX
 	IMUL3Q           $+4, BX, BX
-	MOVQ             1056(AX), CX
+	MOVQ             544(AX), CX
 	CMPQ             CX, $+0
 	JEQ              skip2
-	MOVQ             1048(AX), CX
+	MOVQ             536(AX), CX
 	VMOVUPS          (CX), Z0
 	VADDPS           Z0, Z1, Z1
 	VADDPS           Z0, Z2, Z2
@@ -66744,10 +66174,10 @@ loop1:
 	VADDPS           Z0, Z5, Z5
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z0
 	VADDPS  Z0, Z1, Z1
 	ADDQ    BX, CX
@@ -66764,7 +66194,7 @@ skip2:
 	VADDPS  Z0, Z5, Z5
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X0, X0, X0
@@ -66773,10 +66203,10 @@ skip3:
 	VMAXPS       Z3, Z0, Z3
 	VMAXPS       Z4, Z0, Z4
 	VMAXPS       Z5, Z0, Z5
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z0
+	VBROADCASTSS 624(AX), Z0
 	VMINPS       Z1, Z0, Z1
 	VMINPS       Z2, Z0, Z2
 	VMINPS       Z3, Z0, Z3
@@ -66785,11 +66215,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X0, X0, X0
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Z6
 	VCMPPS    $0x12, Z0, Z6, K1
 	VBLENDMPS Z0, Z1, K1, Z1
@@ -66811,7 +66241,7 @@ skip4:
 	VBLENDMPS Z0, Z5, K1, Z5
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Z1, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Z2, (AX)
@@ -66829,8 +66259,8 @@ skip6:
 TEXT ·tileBfloat16Rows6AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+700(SB), Z0
 	MOVQ         x+0(FP), AX
-	MOVQ         1232(AX), BX
-	MOVQ         1208(AX), CX
+	MOVQ         720(AX), BX
+	MOVQ         696(AX), CX
 	IMUL3Q       $+4, BX, DX
 	LEAQ         (CX)(DX*1), DX
 	IMUL3Q       $+4, BX, SI
@@ -66838,15 +66268,15 @@ TEXT ·tileBfloat16Rows6AVX512(SB), NOSPLIT, $0-8
 	IMUL3Q       $+4, BX, DI
 	LEAQ         (SI)(DI*1), DI
 	IMUL3Q       $+3, BX, R8
-	MOVQ         1152(AX), R9
-	MOVQ         1248(AX), R10
+	MOVQ         640(AX), R9
+	MOVQ         736(AX), R10
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
 	VXORPS       X4, X4, X4
 	VXORPS       X5, X5, X5
 	VXORPS       X6, X6, X6
-	MOVQ         1144(AX), R11
+	MOVQ         632(AX), R11
 	PCALIGN      $+32
 
 loop1:
@@ -66942,12 +66372,12 @@ loop1:
 	ADDQ             $+192, R9
 	DECQ             R11
 	JNE              loop1
-	MOVQ             1120(AX), BX
+	MOVQ             608(AX), BX
 	IMUL3Q           $+4, BX, BX
-	MOVQ             1056(AX), CX
+	MOVQ             544(AX), CX
 	CMPQ             CX, $+0
 	JEQ              skip2
-	MOVQ             1048(AX), CX
+	MOVQ             536(AX), CX
 	VMOVUPS          (CX), Z0
 	VADDPS           Z0, Z1, Z1
 	VADDPS           Z0, Z2, Z2
@@ -66957,10 +66387,10 @@ loop1:
 	VADDPS           Z0, Z6, Z6
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z0
 	VADDPS  Z0, Z1, Z1
 	ADDQ    BX, CX
@@ -66980,7 +66410,7 @@ skip2:
 	VADDPS  Z0, Z6, Z6
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X0, X0, X0
@@ -66990,10 +66420,10 @@ skip3:
 	VMAXPS       Z4, Z0, Z4
 	VMAXPS       Z5, Z0, Z5
 	VMAXPS       Z6, Z0, Z6
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z0
+	VBROADCASTSS 624(AX), Z0
 	VMINPS       Z1, Z0, Z1
 	VMINPS       Z2, Z0, Z2
 	VMINPS       Z3, Z0, Z3
@@ -67003,11 +66433,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X0, X0, X0
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Z7
 	VCMPPS    $0x12, Z0, Z7, K1
 	VBLENDMPS Z0, Z1, K1, Z1
@@ -67033,7 +66463,7 @@ skip4:
 	VBLENDMPS Z0, Z6, K1, Z6
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Z1, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Z2, (AX)
@@ -67053,8 +66483,8 @@ skip6:
 TEXT ·tileBfloat16Rows7AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+700(SB), Z0
 	MOVQ         x+0(FP), AX
-	MOVQ         1232(AX), BX
-	MOVQ         1208(AX), CX
+	MOVQ         720(AX), BX
+	MOVQ         696(AX), CX
 	IMUL3Q       $+4, BX, DX
 	LEAQ         (CX)(DX*1), DX
 	IMUL3Q       $+4, BX, SI
@@ -67062,8 +66492,8 @@ TEXT ·tileBfloat16Rows7AVX512(SB), NOSPLIT, $0-8
 	IMUL3Q       $+4, BX, DI
 	LEAQ         (SI)(DI*1), DI
 	IMUL3Q       $+3, BX, R8
-	MOVQ         1152(AX), R9
-	MOVQ         1248(AX), R10
+	MOVQ         640(AX), R9
+	MOVQ         736(AX), R10
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
@@ -67071,7 +66501,7 @@ TEXT ·tileBfloat16Rows7AVX512(SB), NOSPLIT, $0-8
 	VXORPS       X5, X5, X5
 	VXORPS       X6, X6, X6
 	VXORPS       X7, X7, X7
-	MOVQ         1144(AX), R11
+	MOVQ         632(AX), R11
 	PCALIGN      $+32
 
 loop1:
@@ -67175,12 +66605,12 @@ loop1:
 	ADDQ             $+224, R9
 	DECQ             R11
 	JNE              loop1
-	MOVQ             1120(AX), BX
+	MOVQ             608(AX), BX
 	IMUL3Q           $+4, BX, BX
-	MOVQ             1056(AX), CX
+	MOVQ             544(AX), CX
 	CMPQ             CX, $+0
 	JEQ              skip2
-	MOVQ             1048(AX), CX
+	MOVQ             536(AX), CX
 	VMOVUPS          (CX), Z0
 	VADDPS           Z0, Z1, Z1
 	VADDPS           Z0, Z2, Z2
@@ -67191,10 +66621,10 @@ loop1:
 	VADDPS           Z0, Z7, Z7
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z0
 	VADDPS  Z0, Z1, Z1
 	ADDQ    BX, CX
@@ -67217,7 +66647,7 @@ skip2:
 	VADDPS  Z0, Z7, Z7
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X0, X0, X0
@@ -67228,10 +66658,10 @@ skip3:
 	VMAXPS       Z5, Z0, Z5
 	VMAXPS       Z6, Z0, Z6
 	VMAXPS       Z7, Z0, Z7
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z0
+	VBROADCASTSS 624(AX), Z0
 	VMINPS       Z1, Z0, Z1
 	VMINPS       Z2, Z0, Z2
 	VMINPS       Z3, Z0, Z3
@@ -67242,11 +66672,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X0, X0, X0
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Z8
 	VCMPPS    $0x12, Z0, Z8, K1
 	VBLENDMPS Z0, Z1, K1, Z1
@@ -67276,7 +66706,7 @@ skip4:
 	VBLENDMPS Z0, Z7, K1, Z7
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Z1, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Z2, (AX)
@@ -67298,8 +66728,8 @@ skip6:
 TEXT ·tileBfloat16Rows8AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+700(SB), Z0
 	MOVQ         x+0(FP), AX
-	MOVQ         1232(AX), BX
-	MOVQ         1208(AX), CX
+	MOVQ         720(AX), BX
+	MOVQ         696(AX), CX
 	IMUL3Q       $+4, BX, DX
 	LEAQ         (CX)(DX*1), DX
 	IMUL3Q       $+4, BX, SI
@@ -67307,8 +66737,8 @@ TEXT ·tileBfloat16Rows8AVX512(SB), NOSPLIT, $0-8
 	IMUL3Q       $+4, BX, DI
 	LEAQ         (SI)(DI*1), DI
 	IMUL3Q       $+3, BX, R8
-	MOVQ         1152(AX), R9
-	MOVQ         1248(AX), R10
+	MOVQ         640(AX), R9
+	MOVQ         736(AX), R10
 	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
@@ -67317,7 +66747,7 @@ TEXT ·tileBfloat16Rows8AVX512(SB), NOSPLIT, $0-8
 	VXORPS       X6, X6, X6
 	VXORPS       X7, X7, X7
 	VXORPS       X8, X8, X8
-	MOVQ         1144(AX), R11
+	MOVQ         632(AX), R11
 	PCALIGN      $+32
 
 loop1:
@@ -67429,12 +66859,12 @@ loop1:
 	ADDQ             $+256, R9
 	DECQ             R11
 	JNE              loop1
-	MOVQ             1120(AX), BX
+	MOVQ             608(AX), BX
 	IMUL3Q           $+4, BX, BX
-	MOVQ             1056(AX), CX
+	MOVQ             544(AX), CX
 	CMPQ             CX, $+0
 	JEQ              skip2
-	MOVQ             1048(AX), CX
+	MOVQ             536(AX), CX
 	VMOVUPS          (CX), Z0
 	VADDPS           Z0, Z1, Z1
 	VADDPS           Z0, Z2, Z2
@@ -67446,10 +66876,10 @@ loop1:
 	VADDPS           Z0, Z8, Z8
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z0
 	VADDPS  Z0, Z1, Z1
 	ADDQ    BX, CX
@@ -67475,7 +66905,7 @@ skip2:
 	VADDPS  Z0, Z8, Z8
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X0, X0, X0
@@ -67487,10 +66917,10 @@ skip3:
 	VMAXPS       Z6, Z0, Z6
 	VMAXPS       Z7, Z0, Z7
 	VMAXPS       Z8, Z0, Z8
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z0
+	VBROADCASTSS 624(AX), Z0
 	VMINPS       Z1, Z0, Z1
 	VMINPS       Z2, Z0, Z2
 	VMINPS       Z3, Z0, Z3
@@ -67502,11 +66932,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X0, X0, X0
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Z9
 	VCMPPS    $0x12, Z0, Z9, K1
 	VBLENDMPS Z0, Z1, K1, Z1
@@ -67540,7 +66970,7 @@ skip4:
 	VBLENDMPS Z0, Z8, K1, Z8
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Z1, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Z2, (AX)
@@ -67560,16 +66990,17 @@ skip6:
 	RET
 
 // func searchScalesAVX512(dst []float32, x []float32, groups int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F
 TEXT ·searchScalesAVX512(SB), NOSPLIT, $0-56
 	VBROADCASTSS constants<>+232(SB), Z0
 	VBROADCASTSS constants<>+712(SB), Z1
-	VBROADCASTSS constants<>+716(SB), Z2
-	VBROADCASTSS constants<>+64(SB), Z3
-	VBROADCASTSS constants<>+704(SB), Z4
-	VBROADCASTSS constants<>+316(SB), Z5
-	VBROADCASTSS constants<>+136(SB), Z6
-	VBROADCASTSS constants<>+708(SB), Z7
+	VBROADCASTSS constants<>+132(SB), Z2
+	VBROADCASTSS constants<>+716(SB), Z3
+	VBROADCASTSS constants<>+64(SB), Z4
+	VBROADCASTSS constants<>+704(SB), Z5
+	VBROADCASTSS constants<>+316(SB), Z6
+	VBROADCASTSS constants<>+136(SB), Z7
+	VBROADCASTSS constants<>+708(SB), Z8
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), BX
 	MOVQ         groups+48(FP), CX
@@ -67578,102 +67009,102 @@ loop1:
 	MOVQ $+1, DX
 
 loop2:
-	VXORPS  X8, X8, X8
-	VMOVAPS Z4, Z9
+	VXORPS  X9, X9, X9
+	VMOVAPS Z5, Z10
 	MOVQ    BX, SI
 	MOVQ    $+8, DI
 
 loop3:
-	VMOVUPS   (SI), Z10
-	VMINPS    Z8, Z10, Z8
-	VMAXPS    Z9, Z10, Z9
-	VMOVUPS   64(SI), Z10
-	VMINPS    Z8, Z10, Z8
-	VMAXPS    Z9, Z10, Z9
-	VMOVUPS   128(SI), Z10
-	VMINPS    Z8, Z10, Z8
-	VMAXPS    Z9, Z10, Z9
-	VMOVUPS   192(SI), Z10
-	VMINPS    Z8, Z10, Z8
-	VMAXPS    Z9, Z10, Z9
+	VMOVUPS   (SI), Z11
+	VMINPS    Z9, Z11, Z9
+	VMAXPS    Z10, Z11, Z10
+	VMOVUPS   64(SI), Z11
+	VMINPS    Z9, Z11, Z9
+	VMAXPS    Z10, Z11, Z10
+	VMOVUPS   128(SI), Z11
+	VMINPS    Z9, Z11, Z9
+	VMAXPS    Z10, Z11, Z10
+	VMOVUPS   192(SI), Z11
+	VMINPS    Z9, Z11, Z9
+	VMAXPS    Z10, Z11, Z10
 	ADDQ      $+256, SI
 	DECQ      DI
 	JNE       loop3
-	VSUBPS    Z8, Z3, Z10
-	VCMPPS    $0x11, Z10, Z9, K1
-	VBLENDMPS Z8, Z9, K1, Z8
-	VDIVPS    Z8, Z7, Z9
-	VXORPS    X10, X10, X10
+	VSUBPS    Z9, Z4, Z11
+	VCMPPS    $0x11, Z11, Z10, K1
+	VBLENDMPS Z9, Z10, K1, Z9
+	VDIVPS    Z9, Z8, Z10
 	VXORPS    X11, X11, X11
-	VMOVAPS   Z1, Z12
+	VXORPS    X12, X12, X12
+	VMOVAPS   Z1, Z13
 	MOVQ      $+9, SI
 
 loop4:
-	VXORPS X13, X13, X13
 	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
 	MOVQ   BX, DI
 	MOVQ   $+8, R8
 
 loop5:
-	VMOVUPS     (DI), Z15
-	VMULPS      Z9, Z15, Z15
-	VMULPS      Z12, Z15, Z16
-	VMAXPS      Z16, Z2, Z16
-	VMINPS      Z16, Z1, Z16
-	VADDPS      Z0, Z16, Z16
-	VSUBPS      Z0, Z16, Z16
-	VMULPS      Z15, Z15, Z17
-	VMULPS      Z17, Z16, Z17
-	VFMADD231PS Z15, Z17, Z13
-	VFMADD231PS Z16, Z17, Z14
-	VMOVUPS     64(DI), Z15
-	VMULPS      Z9, Z15, Z15
-	VMULPS      Z12, Z15, Z16
-	VMAXPS      Z16, Z2, Z16
-	VMINPS      Z16, Z1, Z16
-	VADDPS      Z0, Z16, Z16
-	VSUBPS      Z0, Z16, Z16
-	VMULPS      Z15, Z15, Z17
-	VMULPS      Z17, Z16, Z17
-	VFMADD231PS Z15, Z17, Z13
-	VFMADD231PS Z16, Z17, Z14
-	VMOVUPS     128(DI), Z15
-	VMULPS      Z9, Z15, Z15
-	VMULPS      Z12, Z15, Z16
-	VMAXPS      Z16, Z2, Z16
-	VMINPS      Z16, Z1, Z16
-	VADDPS      Z0, Z16, Z16
-	VSUBPS      Z0, Z16, Z16
-	VMULPS      Z15, Z15, Z17
-	VMULPS      Z17, Z16, Z17
-	VFMADD231PS Z15, Z17, Z13
-	VFMADD231PS Z16, Z17, Z14
-	VMOVUPS     192(DI), Z15
-	VMULPS      Z9, Z15, Z15
-	VMULPS      Z12, Z15, Z16
-	VMAXPS      Z16, Z2, Z16
-	VMINPS      Z16, Z1, Z16
-	VADDPS      Z0, Z16, Z16
-	VSUBPS      Z0, Z16, Z16
-	VMULPS      Z15, Z15, Z17
-	VMULPS      Z17, Z16, Z17
-	VFMADD231PS Z15, Z17, Z13
-	VFMADD231PS Z16, Z17, Z14
+	VMOVUPS     (DI), Z16
+	VMULPS      Z10, Z16, Z16
+	VMULPS      Z13, Z16, Z17
+	VMAXPS      Z17, Z3, Z17
+	VMINPS      Z17, Z1, Z17
+	VADDPS      Z0, Z17, Z17
+	VSUBPS      Z0, Z17, Z17
+	VANDPS      Z2, Z16, Z18
+	VMULPS      Z18, Z17, Z18
+	VFMADD231PS Z16, Z18, Z14
+	VFMADD231PS Z17, Z18, Z15
+	VMOVUPS     64(DI), Z16
+	VMULPS      Z10, Z16, Z16
+	VMULPS      Z13, Z16, Z17
+	VMAXPS      Z17, Z3, Z17
+	VMINPS      Z17, Z1, Z17
+	VADDPS      Z0, Z17, Z17
+	VSUBPS      Z0, Z17, Z17
+	VANDPS      Z2, Z16, Z18
+	VMULPS      Z18, Z17, Z18
+	VFMADD231PS Z16, Z18, Z14
+	VFMADD231PS Z17, Z18, Z15
+	VMOVUPS     128(DI), Z16
+	VMULPS      Z10, Z16, Z16
+	VMULPS      Z13, Z16, Z17
+	VMAXPS      Z17, Z3, Z17
+	VMINPS      Z17, Z1, Z17
+	VADDPS      Z0, Z17, Z17
+	VSUBPS      Z0, Z17, Z17
+	VANDPS      Z2, Z16, Z18
+	VMULPS      Z18, Z17, Z18
+	VFMADD231PS Z16, Z18, Z14
+	VFMADD231PS Z17, Z18, Z15
+	VMOVUPS     192(DI), Z16
+	VMULPS      Z10, Z16, Z16
+	VMULPS      Z13, Z16, Z17
+	VMAXPS      Z17, Z3, Z17
+	VMINPS      Z17, Z1, Z17
+	VADDPS      Z0, Z17, Z17
+	VSUBPS      Z0, Z17, Z17
+	VANDPS      Z2, Z16, Z18
+	VMULPS      Z18, Z17, Z18
+	VFMADD231PS Z16, Z18, Z14
+	VFMADD231PS Z17, Z18, Z15
 	ADDQ        $+256, DI
 	DECQ        R8
 	JNE         loop5
-	VMAXPS      Z14, Z6, Z14
-	VDIVPS      Z14, Z13, Z14
-	VMULPS      Z13, Z14, Z13
-	VCMPPS      $0x11, Z13, Z10, K1
-	VBLENDMPS   Z14, Z11, K1, Z11
-	VMAXPS      Z10, Z13, Z10
-	VADDPS      Z5, Z12, Z12
+	VMAXPS      Z15, Z7, Z15
+	VDIVPS      Z15, Z14, Z15
+	VMULPS      Z14, Z15, Z14
+	VCMPPS      $0x11, Z14, Z11, K1
+	VBLENDMPS   Z15, Z12, K1, Z12
+	VMAXPS      Z11, Z14, Z11
+	VADDPS      Z6, Z13, Z13
 	DECQ        SI
 	JNE         loop4
-	VSUBPS      Z11, Z3, Z11
-	VMULPS      Z8, Z11, Z8
-	VMOVUPS     Z8, (AX)
+	VSUBPS      Z12, Z4, Z12
+	VMULPS      Z9, Z12, Z9
+	VMOVUPS     Z9, (AX)
 	ADDQ        $+64, AX
 	ADDQ        $+64, BX
 	DECQ        DX
@@ -67862,166 +67293,43 @@ loop2:
 // Requires: AVX, AVX512F, AVX512VNNI, MMX+
 TEXT ·dotTiles8Rows1AVX512(SB), NOSPLIT, $0-8
 	MOVQ       x+0(FP), AX
-	MOVQ       1024(AX), BX
-	MOVQ       1120(AX), CX
+	MOVQ       512(AX), BX
+	MOVQ       608(AX), CX
 	IMUL3Q     $+4, CX, CX
-	VXORPS     X0, X0, X0
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, (AX)
-	MOVQ       1208(AX), BX
-	MOVQ       1240(AX), CX
+	VXORPS     X0, X0, X0
+	MOVQ       696(AX), BX
+	MOVQ       728(AX), CX
 	ADDQ       CX, BX
-	MOVQ       1248(AX), CX
-	MOVQ       1208(AX), DX
-	MOVQ       1176(AX), SI
-	MOVQ       1200(AX), DI
+	MOVQ       736(AX), CX
+	MOVQ       696(AX), DX
+	MOVQ       664(AX), SI
+	MOVQ       688(AX), DI
 	PREFETCHT0 (CX)
 	ADDQ       $+64, CX
 	ADDQ       $+64, DX
-	MOVQ       1144(AX), DX
+	MOVQ       632(AX), DX
 	PCALIGN    $+32
 
 loop1:
-	VBROADCASTSS  36(SI), Z0
-	VMOVUPS       (BX), Z1
-	VPDPBUSD.BCST (SI), Z1, Z0
-	VMOVUPS       64(BX), Z1
-	VPDPBUSD.BCST 4(SI), Z1, Z0
-	VMOVUPS       128(BX), Z1
-	VPDPBUSD.BCST 8(SI), Z1, Z0
-	VMOVUPS       192(BX), Z1
-	VPDPBUSD.BCST 12(SI), Z1, Z0
-	VMOVUPS       256(BX), Z1
-	VPDPBUSD.BCST 16(SI), Z1, Z0
-	VMOVUPS       320(BX), Z1
-	VPDPBUSD.BCST 20(SI), Z1, Z0
-	VMOVUPS       384(BX), Z1
-	VPDPBUSD.BCST 24(SI), Z1, Z0
-	VMOVUPS       448(BX), Z1
-	VPDPBUSD.BCST 28(SI), Z1, Z0
-	ADDQ          $+512, BX
-	PREFETCHT0    (CX)
-	PREFETCHT0    64(CX)
-	PREFETCHT0    128(CX)
-	PREFETCHT0    192(CX)
-	PREFETCHT0    256(CX)
-	PREFETCHT0    320(CX)
-	PREFETCHT0    384(CX)
-	PREFETCHT0    448(CX)
-	ADDQ          $+512, CX
-	VBROADCASTSS  32(SI), Z1
-	VCVTDQ2PS     Z0, Z0
-	VMOVUPS       (AX), Z2
-	VFMADD213PS   Z2, Z1, Z0
-	VMOVUPS       Z0, (AX)
-	ADDQ          DI, SI
-	DECQ          DX
-	JNE           loop1
-	MOVQ          1208(AX), BX
-	VMOVUPS       (BX), Z0
-	VMOVUPS       (AX), Z1
-	VMULPS        Z0, Z1, Z0
-	MOVQ          1120(AX), BX
-	IMUL3Q        $+4, BX, BX
-	MOVQ          1056(AX), BX
-	CMPQ          BX, $+0
-	JEQ           skip2
-	MOVQ          1048(AX), BX
-	VMOVUPS       (BX), Z1
-	VADDPS        Z1, Z0, Z0
-
-skip2:
-	MOVQ    1080(AX), BX
-	CMPQ    BX, $+0
-	JEQ     skip3
-	MOVQ    1072(AX), BX
-	VMOVUPS (BX), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip3:
-	MOVQ         1128(AX), BX
-	CMPQ         BX, $+0
-	JEQ          skip4
-	VXORPS       X1, X1, X1
-	VMAXPS       Z0, Z1, Z0
-	MOVQ         1128(AX), BX
-	CMPQ         BX, $+2
-	JNE          skip5
-	VBROADCASTSS 1136(AX), Z1
-	VMINPS       Z0, Z1, Z0
-
-skip5:
-skip4:
-	MOVQ      1104(AX), BX
-	CMPQ      BX, $+0
-	JEQ       skip6
-	VXORPS    X1, X1, X1
-	MOVQ      1096(AX), BX
-	VMOVUPS   (BX), Z2
-	VCMPPS    $0x12, Z1, Z2, K1
-	VBLENDMPS Z1, Z0, K1, Z0
-
-skip6:
-	MOVQ    1024(AX), AX
-	VMOVUPS Z0, (AX)
-	VZEROUPPER
-	RET
-
-// func dotTiles8Rows2AVX512(x *storedTile[float32])
-// Requires: AVX, AVX512F, AVX512VNNI, MMX+
-TEXT ·dotTiles8Rows2AVX512(SB), NOSPLIT, $0-8
-	MOVQ       x+0(FP), AX
-	MOVQ       1024(AX), BX
-	MOVQ       1120(AX), CX
-	IMUL3Q     $+4, CX, CX
-	VXORPS     X0, X0, X0
-	PREFETCHT0 (BX)
-	ADDQ       CX, BX
-	VMOVUPS    Z0, (AX)
-	PREFETCHT0 (BX)
-	ADDQ       CX, BX
-	VMOVUPS    Z0, 64(AX)
-	MOVQ       1208(AX), BX
-	MOVQ       1240(AX), CX
-	ADDQ       CX, BX
-	MOVQ       1248(AX), CX
-	MOVQ       1208(AX), DX
-	MOVQ       1176(AX), SI
-	MOVQ       1200(AX), DI
-	PREFETCHT0 (CX)
-	ADDQ       $+64, CX
-	ADDQ       $+64, DX
-	MOVQ       1144(AX), DX
-	PCALIGN    $+32
-
-loop1:
-	VBROADCASTSS  36(SI), Z0
-	VBROADCASTSS  76(SI), Z1
+	VBROADCASTSS  36(SI), Z1
 	VMOVUPS       (BX), Z2
-	VPDPBUSD.BCST (SI), Z2, Z0
-	VPDPBUSD.BCST 40(SI), Z2, Z1
+	VPDPBUSD.BCST (SI), Z2, Z1
 	VMOVUPS       64(BX), Z2
-	VPDPBUSD.BCST 4(SI), Z2, Z0
-	VPDPBUSD.BCST 44(SI), Z2, Z1
+	VPDPBUSD.BCST 4(SI), Z2, Z1
 	VMOVUPS       128(BX), Z2
-	VPDPBUSD.BCST 8(SI), Z2, Z0
-	VPDPBUSD.BCST 48(SI), Z2, Z1
+	VPDPBUSD.BCST 8(SI), Z2, Z1
 	VMOVUPS       192(BX), Z2
-	VPDPBUSD.BCST 12(SI), Z2, Z0
-	VPDPBUSD.BCST 52(SI), Z2, Z1
+	VPDPBUSD.BCST 12(SI), Z2, Z1
 	VMOVUPS       256(BX), Z2
-	VPDPBUSD.BCST 16(SI), Z2, Z0
-	VPDPBUSD.BCST 56(SI), Z2, Z1
+	VPDPBUSD.BCST 16(SI), Z2, Z1
 	VMOVUPS       320(BX), Z2
-	VPDPBUSD.BCST 20(SI), Z2, Z0
-	VPDPBUSD.BCST 60(SI), Z2, Z1
+	VPDPBUSD.BCST 20(SI), Z2, Z1
 	VMOVUPS       384(BX), Z2
-	VPDPBUSD.BCST 24(SI), Z2, Z0
-	VPDPBUSD.BCST 64(SI), Z2, Z1
+	VPDPBUSD.BCST 24(SI), Z2, Z1
 	VMOVUPS       448(BX), Z2
-	VPDPBUSD.BCST 28(SI), Z2, Z0
-	VPDPBUSD.BCST 68(SI), Z2, Z1
+	VPDPBUSD.BCST 28(SI), Z2, Z1
 	ADDQ          $+512, BX
 	PREFETCHT0    (CX)
 	PREFETCHT0    64(CX)
@@ -68033,332 +67341,113 @@ loop1:
 	PREFETCHT0    448(CX)
 	ADDQ          $+512, CX
 	VBROADCASTSS  32(SI), Z2
-	VCVTDQ2PS     Z0, Z0
-	VMOVUPS       (AX), Z3
-	VFMADD213PS   Z3, Z2, Z0
-	VMOVUPS       Z0, (AX)
-	VBROADCASTSS  72(SI), Z0
 	VCVTDQ2PS     Z1, Z1
-	VMOVUPS       64(AX), Z2
-	VFMADD213PS   Z2, Z1, Z0
-	VMOVUPS       Z0, 64(AX)
+	VFMADD231PS   Z2, Z1, Z0
 	ADDQ          DI, SI
 	DECQ          DX
 	JNE           loop1
-	MOVQ          1208(AX), BX
-	VMOVUPS       (BX), Z0
-	VMOVUPS       (AX), Z1
-	VMULPS        Z0, Z1, Z1
-	VMOVUPS       64(AX), Z2
-	VMULPS        Z0, Z2, Z0
-	MOVQ          1120(AX), BX
+	MOVQ          696(AX), BX
+	VMOVUPS       (BX), Z1
+	VMULPS        Z1, Z0, Z0
+	MOVQ          608(AX), BX
 	IMUL3Q        $+4, BX, BX
-	MOVQ          1056(AX), CX
-	CMPQ          CX, $+0
+	MOVQ          544(AX), BX
+	CMPQ          BX, $+0
 	JEQ           skip2
-	MOVQ          1048(AX), CX
-	VMOVUPS       (CX), Z2
-	VADDPS        Z2, Z1, Z1
-	VADDPS        Z2, Z0, Z0
+	MOVQ          536(AX), BX
+	VMOVUPS       (BX), Z1
+	VADDPS        Z1, Z0, Z0
 
 skip2:
-	MOVQ    1080(AX), CX
-	CMPQ    CX, $+0
+	MOVQ    568(AX), BX
+	CMPQ    BX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
-	VMOVUPS (CX), Z2
-	VADDPS  Z2, Z1, Z1
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z2
-	VADDPS  Z2, Z0, Z0
+	MOVQ    560(AX), BX
+	VMOVUPS (BX), Z1
+	VADDPS  Z1, Z0, Z0
 
 skip3:
-	MOVQ         1128(AX), CX
-	CMPQ         CX, $+0
+	MOVQ         616(AX), BX
+	CMPQ         BX, $+0
 	JEQ          skip4
-	VXORPS       X2, X2, X2
-	VMAXPS       Z1, Z2, Z1
-	VMAXPS       Z0, Z2, Z0
-	MOVQ         1128(AX), CX
-	CMPQ         CX, $+2
+	VXORPS       X1, X1, X1
+	VMAXPS       Z0, Z1, Z0
+	MOVQ         616(AX), BX
+	CMPQ         BX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z2
-	VMINPS       Z1, Z2, Z1
-	VMINPS       Z0, Z2, Z0
+	VBROADCASTSS 624(AX), Z1
+	VMINPS       Z0, Z1, Z0
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
-	CMPQ      CX, $+0
+	MOVQ      592(AX), BX
+	CMPQ      BX, $+0
 	JEQ       skip6
-	VXORPS    X2, X2, X2
-	MOVQ      1096(AX), CX
-	VMOVUPS   (CX), Z3
-	VCMPPS    $0x12, Z2, Z3, K1
-	VBLENDMPS Z2, Z1, K1, Z1
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z3
-	VCMPPS    $0x12, Z2, Z3, K1
-	VBLENDMPS Z2, Z0, K1, Z0
+	VXORPS    X1, X1, X1
+	MOVQ      584(AX), BX
+	VMOVUPS   (BX), Z2
+	VCMPPS    $0x12, Z1, Z2, K1
+	VBLENDMPS Z1, Z0, K1, Z0
 
 skip6:
-	MOVQ    1024(AX), AX
-	VMOVUPS Z1, (AX)
-	ADDQ    BX, AX
+	MOVQ    512(AX), AX
 	VMOVUPS Z0, (AX)
 	VZEROUPPER
 	RET
 
-// func dotTiles8Rows3AVX512(x *storedTile[float32])
+// func dotTiles8Rows2AVX512(x *storedTile[float32])
 // Requires: AVX, AVX512F, AVX512VNNI, MMX+
-TEXT ·dotTiles8Rows3AVX512(SB), NOSPLIT, $0-8
+TEXT ·dotTiles8Rows2AVX512(SB), NOSPLIT, $0-8
 	MOVQ       x+0(FP), AX
-	MOVQ       1024(AX), BX
-	MOVQ       1120(AX), CX
+	MOVQ       512(AX), BX
+	MOVQ       608(AX), CX
 	IMUL3Q     $+4, CX, CX
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
 	VXORPS     X0, X0, X0
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, (AX)
-	PREFETCHT0 (BX)
+	VXORPS     X1, X1, X1
+	MOVQ       696(AX), BX
+	MOVQ       728(AX), CX
 	ADDQ       CX, BX
-	VMOVUPS    Z0, 64(AX)
-	PREFETCHT0 (BX)
-	ADDQ       CX, BX
-	VMOVUPS    Z0, 128(AX)
-	MOVQ       1208(AX), BX
-	MOVQ       1240(AX), CX
-	ADDQ       CX, BX
-	MOVQ       1248(AX), CX
-	MOVQ       1208(AX), DX
-	MOVQ       1176(AX), SI
-	MOVQ       1200(AX), DI
+	MOVQ       736(AX), CX
+	MOVQ       696(AX), DX
+	MOVQ       664(AX), SI
+	MOVQ       688(AX), DI
 	PREFETCHT0 (CX)
 	ADDQ       $+64, CX
 	ADDQ       $+64, DX
-	MOVQ       1144(AX), DX
+	MOVQ       632(AX), DX
 	PCALIGN    $+32
 
 loop1:
-	VBROADCASTSS  36(SI), Z0
-	VBROADCASTSS  76(SI), Z1
-	VBROADCASTSS  116(SI), Z2
-	VMOVUPS       (BX), Z3
-	VPDPBUSD.BCST (SI), Z3, Z0
-	VPDPBUSD.BCST 40(SI), Z3, Z1
-	VPDPBUSD.BCST 80(SI), Z3, Z2
-	VMOVUPS       64(BX), Z3
-	VPDPBUSD.BCST 4(SI), Z3, Z0
-	VPDPBUSD.BCST 44(SI), Z3, Z1
-	VPDPBUSD.BCST 84(SI), Z3, Z2
-	VMOVUPS       128(BX), Z3
-	VPDPBUSD.BCST 8(SI), Z3, Z0
-	VPDPBUSD.BCST 48(SI), Z3, Z1
-	VPDPBUSD.BCST 88(SI), Z3, Z2
-	VMOVUPS       192(BX), Z3
-	VPDPBUSD.BCST 12(SI), Z3, Z0
-	VPDPBUSD.BCST 52(SI), Z3, Z1
-	VPDPBUSD.BCST 92(SI), Z3, Z2
-	VMOVUPS       256(BX), Z3
-	VPDPBUSD.BCST 16(SI), Z3, Z0
-	VPDPBUSD.BCST 56(SI), Z3, Z1
-	VPDPBUSD.BCST 96(SI), Z3, Z2
-	VMOVUPS       320(BX), Z3
-	VPDPBUSD.BCST 20(SI), Z3, Z0
-	VPDPBUSD.BCST 60(SI), Z3, Z1
-	VPDPBUSD.BCST 100(SI), Z3, Z2
-	VMOVUPS       384(BX), Z3
-	VPDPBUSD.BCST 24(SI), Z3, Z0
-	VPDPBUSD.BCST 64(SI), Z3, Z1
-	VPDPBUSD.BCST 104(SI), Z3, Z2
-	VMOVUPS       448(BX), Z3
-	VPDPBUSD.BCST 28(SI), Z3, Z0
-	VPDPBUSD.BCST 68(SI), Z3, Z1
-	VPDPBUSD.BCST 108(SI), Z3, Z2
-	ADDQ          $+512, BX
-	PREFETCHT0    (CX)
-	PREFETCHT0    64(CX)
-	PREFETCHT0    128(CX)
-	PREFETCHT0    192(CX)
-	PREFETCHT0    256(CX)
-	PREFETCHT0    320(CX)
-	PREFETCHT0    384(CX)
-	PREFETCHT0    448(CX)
-	ADDQ          $+512, CX
-	VBROADCASTSS  32(SI), Z3
-	VCVTDQ2PS     Z0, Z0
-	VMOVUPS       (AX), Z4
-	VFMADD213PS   Z4, Z3, Z0
-	VMOVUPS       Z0, (AX)
-	VBROADCASTSS  72(SI), Z0
-	VCVTDQ2PS     Z1, Z1
-	VMOVUPS       64(AX), Z3
-	VFMADD213PS   Z3, Z1, Z0
-	VMOVUPS       Z0, 64(AX)
-	VBROADCASTSS  112(SI), Z0
-	VCVTDQ2PS     Z2, Z2
-	VMOVUPS       128(AX), Z1
-	VFMADD213PS   Z1, Z2, Z0
-	VMOVUPS       Z0, 128(AX)
-	ADDQ          DI, SI
-	DECQ          DX
-	JNE           loop1
-	MOVQ          1208(AX), BX
-	VMOVUPS       (BX), Z0
-	VMOVUPS       (AX), Z1
-	VMULPS        Z0, Z1, Z1
-	VMOVUPS       64(AX), Z2
-	VMULPS        Z0, Z2, Z2
-	VMOVUPS       128(AX), Z3
-	VMULPS        Z0, Z3, Z0
-	MOVQ          1120(AX), BX
-	IMUL3Q        $+4, BX, BX
-	MOVQ          1056(AX), CX
-	CMPQ          CX, $+0
-	JEQ           skip2
-	MOVQ          1048(AX), CX
-	VMOVUPS       (CX), Z3
-	VADDPS        Z3, Z1, Z1
-	VADDPS        Z3, Z2, Z2
-	VADDPS        Z3, Z0, Z0
-
-skip2:
-	MOVQ    1080(AX), CX
-	CMPQ    CX, $+0
-	JEQ     skip3
-	MOVQ    1072(AX), CX
-	VMOVUPS (CX), Z3
-	VADDPS  Z3, Z1, Z1
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z3
-	VADDPS  Z3, Z2, Z2
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z3
-	VADDPS  Z3, Z0, Z0
-
-skip3:
-	MOVQ         1128(AX), CX
-	CMPQ         CX, $+0
-	JEQ          skip4
-	VXORPS       X3, X3, X3
-	VMAXPS       Z1, Z3, Z1
-	VMAXPS       Z2, Z3, Z2
-	VMAXPS       Z0, Z3, Z0
-	MOVQ         1128(AX), CX
-	CMPQ         CX, $+2
-	JNE          skip5
-	VBROADCASTSS 1136(AX), Z3
-	VMINPS       Z1, Z3, Z1
-	VMINPS       Z2, Z3, Z2
-	VMINPS       Z0, Z3, Z0
-
-skip5:
-skip4:
-	MOVQ      1104(AX), CX
-	CMPQ      CX, $+0
-	JEQ       skip6
-	VXORPS    X3, X3, X3
-	MOVQ      1096(AX), CX
-	VMOVUPS   (CX), Z4
-	VCMPPS    $0x12, Z3, Z4, K1
-	VBLENDMPS Z3, Z1, K1, Z1
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z4
-	VCMPPS    $0x12, Z3, Z4, K1
-	VBLENDMPS Z3, Z2, K1, Z2
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z4
-	VCMPPS    $0x12, Z3, Z4, K1
-	VBLENDMPS Z3, Z0, K1, Z0
-
-skip6:
-	MOVQ    1024(AX), AX
-	VMOVUPS Z1, (AX)
-	ADDQ    BX, AX
-	VMOVUPS Z2, (AX)
-	ADDQ    BX, AX
-	VMOVUPS Z0, (AX)
-	VZEROUPPER
-	RET
-
-// func dotTiles8Rows4AVX512(x *storedTile[float32])
-// Requires: AVX, AVX512F, AVX512VNNI, MMX+
-TEXT ·dotTiles8Rows4AVX512(SB), NOSPLIT, $0-8
-	MOVQ       x+0(FP), AX
-	MOVQ       1024(AX), BX
-	MOVQ       1120(AX), CX
-	IMUL3Q     $+4, CX, CX
-	VXORPS     X0, X0, X0
-	PREFETCHT0 (BX)
-	ADDQ       CX, BX
-	VMOVUPS    Z0, (AX)
-	PREFETCHT0 (BX)
-	ADDQ       CX, BX
-	VMOVUPS    Z0, 64(AX)
-	PREFETCHT0 (BX)
-	ADDQ       CX, BX
-	VMOVUPS    Z0, 128(AX)
-	PREFETCHT0 (BX)
-	ADDQ       CX, BX
-	VMOVUPS    Z0, 192(AX)
-	MOVQ       1208(AX), BX
-	MOVQ       1240(AX), CX
-	ADDQ       CX, BX
-	MOVQ       1248(AX), CX
-	MOVQ       1208(AX), DX
-	MOVQ       1176(AX), SI
-	MOVQ       1200(AX), DI
-	PREFETCHT0 (CX)
-	ADDQ       $+64, CX
-	ADDQ       $+64, DX
-	MOVQ       1144(AX), DX
-	PCALIGN    $+32
-
-loop1:
-	VBROADCASTSS  36(SI), Z0
-	VBROADCASTSS  76(SI), Z1
-	VBROADCASTSS  116(SI), Z2
-	VBROADCASTSS  156(SI), Z3
+	VBROADCASTSS  36(SI), Z2
+	VBROADCASTSS  76(SI), Z3
 	VMOVUPS       (BX), Z4
-	VPDPBUSD.BCST (SI), Z4, Z0
-	VPDPBUSD.BCST 40(SI), Z4, Z1
-	VPDPBUSD.BCST 80(SI), Z4, Z2
-	VPDPBUSD.BCST 120(SI), Z4, Z3
+	VPDPBUSD.BCST (SI), Z4, Z2
+	VPDPBUSD.BCST 40(SI), Z4, Z3
 	VMOVUPS       64(BX), Z4
-	VPDPBUSD.BCST 4(SI), Z4, Z0
-	VPDPBUSD.BCST 44(SI), Z4, Z1
-	VPDPBUSD.BCST 84(SI), Z4, Z2
-	VPDPBUSD.BCST 124(SI), Z4, Z3
+	VPDPBUSD.BCST 4(SI), Z4, Z2
+	VPDPBUSD.BCST 44(SI), Z4, Z3
 	VMOVUPS       128(BX), Z4
-	VPDPBUSD.BCST 8(SI), Z4, Z0
-	VPDPBUSD.BCST 48(SI), Z4, Z1
-	VPDPBUSD.BCST 88(SI), Z4, Z2
-	VPDPBUSD.BCST 128(SI), Z4, Z3
+	VPDPBUSD.BCST 8(SI), Z4, Z2
+	VPDPBUSD.BCST 48(SI), Z4, Z3
 	VMOVUPS       192(BX), Z4
-	VPDPBUSD.BCST 12(SI), Z4, Z0
-	VPDPBUSD.BCST 52(SI), Z4, Z1
-	VPDPBUSD.BCST 92(SI), Z4, Z2
-	VPDPBUSD.BCST 132(SI), Z4, Z3
+	VPDPBUSD.BCST 12(SI), Z4, Z2
+	VPDPBUSD.BCST 52(SI), Z4, Z3
 	VMOVUPS       256(BX), Z4
-	VPDPBUSD.BCST 16(SI), Z4, Z0
-	VPDPBUSD.BCST 56(SI), Z4, Z1
-	VPDPBUSD.BCST 96(SI), Z4, Z2
-	VPDPBUSD.BCST 136(SI), Z4, Z3
+	VPDPBUSD.BCST 16(SI), Z4, Z2
+	VPDPBUSD.BCST 56(SI), Z4, Z3
 	VMOVUPS       320(BX), Z4
-	VPDPBUSD.BCST 20(SI), Z4, Z0
-	VPDPBUSD.BCST 60(SI), Z4, Z1
-	VPDPBUSD.BCST 100(SI), Z4, Z2
-	VPDPBUSD.BCST 140(SI), Z4, Z3
+	VPDPBUSD.BCST 20(SI), Z4, Z2
+	VPDPBUSD.BCST 60(SI), Z4, Z3
 	VMOVUPS       384(BX), Z4
-	VPDPBUSD.BCST 24(SI), Z4, Z0
-	VPDPBUSD.BCST 64(SI), Z4, Z1
-	VPDPBUSD.BCST 104(SI), Z4, Z2
-	VPDPBUSD.BCST 144(SI), Z4, Z3
+	VPDPBUSD.BCST 24(SI), Z4, Z2
+	VPDPBUSD.BCST 64(SI), Z4, Z3
 	VMOVUPS       448(BX), Z4
-	VPDPBUSD.BCST 28(SI), Z4, Z0
-	VPDPBUSD.BCST 68(SI), Z4, Z1
-	VPDPBUSD.BCST 108(SI), Z4, Z2
-	VPDPBUSD.BCST 148(SI), Z4, Z3
+	VPDPBUSD.BCST 28(SI), Z4, Z2
+	VPDPBUSD.BCST 68(SI), Z4, Z3
 	ADDQ          $+512, BX
 	PREFETCHT0    (CX)
 	PREFETCHT0    64(CX)
@@ -68370,55 +67459,366 @@ loop1:
 	PREFETCHT0    448(CX)
 	ADDQ          $+512, CX
 	VBROADCASTSS  32(SI), Z4
-	VCVTDQ2PS     Z0, Z0
-	VMOVUPS       (AX), Z5
-	VFMADD213PS   Z5, Z4, Z0
-	VMOVUPS       Z0, (AX)
-	VBROADCASTSS  72(SI), Z0
-	VCVTDQ2PS     Z1, Z1
-	VMOVUPS       64(AX), Z4
-	VFMADD213PS   Z4, Z1, Z0
-	VMOVUPS       Z0, 64(AX)
-	VBROADCASTSS  112(SI), Z0
 	VCVTDQ2PS     Z2, Z2
-	VMOVUPS       128(AX), Z1
-	VFMADD213PS   Z1, Z2, Z0
-	VMOVUPS       Z0, 128(AX)
-	VBROADCASTSS  152(SI), Z0
+	VFMADD231PS   Z4, Z2, Z0
+	VBROADCASTSS  72(SI), Z2
 	VCVTDQ2PS     Z3, Z3
-	VMOVUPS       192(AX), Z1
-	VFMADD213PS   Z1, Z3, Z0
-	VMOVUPS       Z0, 192(AX)
+	VFMADD231PS   Z2, Z3, Z1
 	ADDQ          DI, SI
 	DECQ          DX
 	JNE           loop1
-	MOVQ          1208(AX), BX
-	VMOVUPS       (BX), Z0
-	VMOVUPS       (AX), Z1
-	VMULPS        Z0, Z1, Z1
-	VMOVUPS       64(AX), Z2
-	VMULPS        Z0, Z2, Z2
-	VMOVUPS       128(AX), Z3
-	VMULPS        Z0, Z3, Z3
-	VMOVUPS       192(AX), Z4
-	VMULPS        Z0, Z4, Z0
-	MOVQ          1120(AX), BX
+	MOVQ          696(AX), BX
+	VMOVUPS       (BX), Z2
+	VMULPS        Z2, Z0, Z0
+	VMULPS        Z2, Z1, Z1
+	MOVQ          608(AX), BX
 	IMUL3Q        $+4, BX, BX
-	MOVQ          1056(AX), CX
+	MOVQ          544(AX), CX
 	CMPQ          CX, $+0
 	JEQ           skip2
-	MOVQ          1048(AX), CX
+	MOVQ          536(AX), CX
+	VMOVUPS       (CX), Z2
+	VADDPS        Z2, Z0, Z0
+	VADDPS        Z2, Z1, Z1
+
+skip2:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    560(AX), CX
+	VMOVUPS (CX), Z2
+	VADDPS  Z2, Z0, Z0
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z2
+	VADDPS  Z2, Z1, Z1
+
+skip3:
+	MOVQ         616(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X2, X2, X2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	MOVQ         616(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 624(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
+
+skip5:
+skip4:
+	MOVQ      592(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X2, X2, X2
+	MOVQ      584(AX), CX
+	VMOVUPS   (CX), Z3
+	VCMPPS    $0x12, Z2, Z3, K1
+	VBLENDMPS Z2, Z0, K1, Z0
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z3
+	VCMPPS    $0x12, Z2, Z3, K1
+	VBLENDMPS Z2, Z1, K1, Z1
+
+skip6:
+	MOVQ    512(AX), AX
+	VMOVUPS Z0, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z1, (AX)
+	VZEROUPPER
+	RET
+
+// func dotTiles8Rows3AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotTiles8Rows3AVX512(SB), NOSPLIT, $0-8
+	MOVQ       x+0(FP), AX
+	MOVQ       512(AX), BX
+	MOVQ       608(AX), CX
+	IMUL3Q     $+4, CX, CX
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VXORPS     X0, X0, X0
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VXORPS     X1, X1, X1
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VXORPS     X2, X2, X2
+	MOVQ       696(AX), BX
+	MOVQ       728(AX), CX
+	ADDQ       CX, BX
+	MOVQ       736(AX), CX
+	MOVQ       696(AX), DX
+	MOVQ       664(AX), SI
+	MOVQ       688(AX), DI
+	PREFETCHT0 (CX)
+	ADDQ       $+64, CX
+	ADDQ       $+64, DX
+	MOVQ       632(AX), DX
+	PCALIGN    $+32
+
+loop1:
+	VBROADCASTSS  36(SI), Z3
+	VBROADCASTSS  76(SI), Z4
+	VBROADCASTSS  116(SI), Z5
+	VMOVUPS       (BX), Z6
+	VPDPBUSD.BCST (SI), Z6, Z3
+	VPDPBUSD.BCST 40(SI), Z6, Z4
+	VPDPBUSD.BCST 80(SI), Z6, Z5
+	VMOVUPS       64(BX), Z6
+	VPDPBUSD.BCST 4(SI), Z6, Z3
+	VPDPBUSD.BCST 44(SI), Z6, Z4
+	VPDPBUSD.BCST 84(SI), Z6, Z5
+	VMOVUPS       128(BX), Z6
+	VPDPBUSD.BCST 8(SI), Z6, Z3
+	VPDPBUSD.BCST 48(SI), Z6, Z4
+	VPDPBUSD.BCST 88(SI), Z6, Z5
+	VMOVUPS       192(BX), Z6
+	VPDPBUSD.BCST 12(SI), Z6, Z3
+	VPDPBUSD.BCST 52(SI), Z6, Z4
+	VPDPBUSD.BCST 92(SI), Z6, Z5
+	VMOVUPS       256(BX), Z6
+	VPDPBUSD.BCST 16(SI), Z6, Z3
+	VPDPBUSD.BCST 56(SI), Z6, Z4
+	VPDPBUSD.BCST 96(SI), Z6, Z5
+	VMOVUPS       320(BX), Z6
+	VPDPBUSD.BCST 20(SI), Z6, Z3
+	VPDPBUSD.BCST 60(SI), Z6, Z4
+	VPDPBUSD.BCST 100(SI), Z6, Z5
+	VMOVUPS       384(BX), Z6
+	VPDPBUSD.BCST 24(SI), Z6, Z3
+	VPDPBUSD.BCST 64(SI), Z6, Z4
+	VPDPBUSD.BCST 104(SI), Z6, Z5
+	VMOVUPS       448(BX), Z6
+	VPDPBUSD.BCST 28(SI), Z6, Z3
+	VPDPBUSD.BCST 68(SI), Z6, Z4
+	VPDPBUSD.BCST 108(SI), Z6, Z5
+	ADDQ          $+512, BX
+	PREFETCHT0    (CX)
+	PREFETCHT0    64(CX)
+	PREFETCHT0    128(CX)
+	PREFETCHT0    192(CX)
+	PREFETCHT0    256(CX)
+	PREFETCHT0    320(CX)
+	PREFETCHT0    384(CX)
+	PREFETCHT0    448(CX)
+	ADDQ          $+512, CX
+	VBROADCASTSS  32(SI), Z6
+	VCVTDQ2PS     Z3, Z3
+	VFMADD231PS   Z6, Z3, Z0
+	VBROADCASTSS  72(SI), Z3
+	VCVTDQ2PS     Z4, Z4
+	VFMADD231PS   Z3, Z4, Z1
+	VBROADCASTSS  112(SI), Z3
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z3, Z5, Z2
+	ADDQ          DI, SI
+	DECQ          DX
+	JNE           loop1
+	MOVQ          696(AX), BX
+	VMOVUPS       (BX), Z3
+	VMULPS        Z3, Z0, Z0
+	VMULPS        Z3, Z1, Z1
+	VMULPS        Z3, Z2, Z2
+	MOVQ          608(AX), BX
+	IMUL3Q        $+4, BX, BX
+	MOVQ          544(AX), CX
+	CMPQ          CX, $+0
+	JEQ           skip2
+	MOVQ          536(AX), CX
+	VMOVUPS       (CX), Z3
+	VADDPS        Z3, Z0, Z0
+	VADDPS        Z3, Z1, Z1
+	VADDPS        Z3, Z2, Z2
+
+skip2:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    560(AX), CX
+	VMOVUPS (CX), Z3
+	VADDPS  Z3, Z0, Z0
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z3
+	VADDPS  Z3, Z1, Z1
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z3
+	VADDPS  Z3, Z2, Z2
+
+skip3:
+	MOVQ         616(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X3, X3, X3
+	VMAXPS       Z0, Z3, Z0
+	VMAXPS       Z1, Z3, Z1
+	VMAXPS       Z2, Z3, Z2
+	MOVQ         616(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 624(AX), Z3
+	VMINPS       Z0, Z3, Z0
+	VMINPS       Z1, Z3, Z1
+	VMINPS       Z2, Z3, Z2
+
+skip5:
+skip4:
+	MOVQ      592(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X3, X3, X3
+	MOVQ      584(AX), CX
+	VMOVUPS   (CX), Z4
+	VCMPPS    $0x12, Z3, Z4, K1
+	VBLENDMPS Z3, Z0, K1, Z0
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z4
+	VCMPPS    $0x12, Z3, Z4, K1
+	VBLENDMPS Z3, Z1, K1, Z1
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z4
+	VCMPPS    $0x12, Z3, Z4, K1
+	VBLENDMPS Z3, Z2, K1, Z2
+
+skip6:
+	MOVQ    512(AX), AX
+	VMOVUPS Z0, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z1, (AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	VZEROUPPER
+	RET
+
+// func dotTiles8Rows4AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotTiles8Rows4AVX512(SB), NOSPLIT, $0-8
+	MOVQ       x+0(FP), AX
+	MOVQ       512(AX), BX
+	MOVQ       608(AX), CX
+	IMUL3Q     $+4, CX, CX
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VXORPS     X0, X0, X0
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VXORPS     X1, X1, X1
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VXORPS     X2, X2, X2
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	VXORPS     X3, X3, X3
+	MOVQ       696(AX), BX
+	MOVQ       728(AX), CX
+	ADDQ       CX, BX
+	MOVQ       736(AX), CX
+	MOVQ       696(AX), DX
+	MOVQ       664(AX), SI
+	MOVQ       688(AX), DI
+	PREFETCHT0 (CX)
+	ADDQ       $+64, CX
+	ADDQ       $+64, DX
+	MOVQ       632(AX), DX
+	PCALIGN    $+32
+
+loop1:
+	VBROADCASTSS  36(SI), Z4
+	VBROADCASTSS  76(SI), Z5
+	VBROADCASTSS  116(SI), Z6
+	VBROADCASTSS  156(SI), Z7
+	VMOVUPS       (BX), Z8
+	VPDPBUSD.BCST (SI), Z8, Z4
+	VPDPBUSD.BCST 40(SI), Z8, Z5
+	VPDPBUSD.BCST 80(SI), Z8, Z6
+	VPDPBUSD.BCST 120(SI), Z8, Z7
+	VMOVUPS       64(BX), Z8
+	VPDPBUSD.BCST 4(SI), Z8, Z4
+	VPDPBUSD.BCST 44(SI), Z8, Z5
+	VPDPBUSD.BCST 84(SI), Z8, Z6
+	VPDPBUSD.BCST 124(SI), Z8, Z7
+	VMOVUPS       128(BX), Z8
+	VPDPBUSD.BCST 8(SI), Z8, Z4
+	VPDPBUSD.BCST 48(SI), Z8, Z5
+	VPDPBUSD.BCST 88(SI), Z8, Z6
+	VPDPBUSD.BCST 128(SI), Z8, Z7
+	VMOVUPS       192(BX), Z8
+	VPDPBUSD.BCST 12(SI), Z8, Z4
+	VPDPBUSD.BCST 52(SI), Z8, Z5
+	VPDPBUSD.BCST 92(SI), Z8, Z6
+	VPDPBUSD.BCST 132(SI), Z8, Z7
+	VMOVUPS       256(BX), Z8
+	VPDPBUSD.BCST 16(SI), Z8, Z4
+	VPDPBUSD.BCST 56(SI), Z8, Z5
+	VPDPBUSD.BCST 96(SI), Z8, Z6
+	VPDPBUSD.BCST 136(SI), Z8, Z7
+	VMOVUPS       320(BX), Z8
+	VPDPBUSD.BCST 20(SI), Z8, Z4
+	VPDPBUSD.BCST 60(SI), Z8, Z5
+	VPDPBUSD.BCST 100(SI), Z8, Z6
+	VPDPBUSD.BCST 140(SI), Z8, Z7
+	VMOVUPS       384(BX), Z8
+	VPDPBUSD.BCST 24(SI), Z8, Z4
+	VPDPBUSD.BCST 64(SI), Z8, Z5
+	VPDPBUSD.BCST 104(SI), Z8, Z6
+	VPDPBUSD.BCST 144(SI), Z8, Z7
+	VMOVUPS       448(BX), Z8
+	VPDPBUSD.BCST 28(SI), Z8, Z4
+	VPDPBUSD.BCST 68(SI), Z8, Z5
+	VPDPBUSD.BCST 108(SI), Z8, Z6
+	VPDPBUSD.BCST 148(SI), Z8, Z7
+	ADDQ          $+512, BX
+	PREFETCHT0    (CX)
+	PREFETCHT0    64(CX)
+	PREFETCHT0    128(CX)
+	PREFETCHT0    192(CX)
+	PREFETCHT0    256(CX)
+	PREFETCHT0    320(CX)
+	PREFETCHT0    384(CX)
+	PREFETCHT0    448(CX)
+	ADDQ          $+512, CX
+	VBROADCASTSS  32(SI), Z8
+	VCVTDQ2PS     Z4, Z4
+	VFMADD231PS   Z8, Z4, Z0
+	VBROADCASTSS  72(SI), Z4
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z4, Z5, Z1
+	VBROADCASTSS  112(SI), Z4
+	VCVTDQ2PS     Z6, Z6
+	VFMADD231PS   Z4, Z6, Z2
+	VBROADCASTSS  152(SI), Z4
+	VCVTDQ2PS     Z7, Z7
+	VFMADD231PS   Z4, Z7, Z3
+	ADDQ          DI, SI
+	DECQ          DX
+	JNE           loop1
+	MOVQ          696(AX), BX
+	VMOVUPS       (BX), Z4
+	VMULPS        Z4, Z0, Z0
+	VMULPS        Z4, Z1, Z1
+	VMULPS        Z4, Z2, Z2
+	VMULPS        Z4, Z3, Z3
+	MOVQ          608(AX), BX
+	IMUL3Q        $+4, BX, BX
+	MOVQ          544(AX), CX
+	CMPQ          CX, $+0
+	JEQ           skip2
+	MOVQ          536(AX), CX
 	VMOVUPS       (CX), Z4
+	VADDPS        Z4, Z0, Z0
 	VADDPS        Z4, Z1, Z1
 	VADDPS        Z4, Z2, Z2
 	VADDPS        Z4, Z3, Z3
-	VADDPS        Z4, Z0, Z0
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
+	VMOVUPS (CX), Z4
+	VADDPS  Z4, Z0, Z0
+	ADDQ    BX, CX
 	VMOVUPS (CX), Z4
 	VADDPS  Z4, Z1, Z1
 	ADDQ    BX, CX
@@ -68427,35 +67827,36 @@ skip2:
 	ADDQ    BX, CX
 	VMOVUPS (CX), Z4
 	VADDPS  Z4, Z3, Z3
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z4
-	VADDPS  Z4, Z0, Z0
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X4, X4, X4
+	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
 	VMAXPS       Z2, Z4, Z2
 	VMAXPS       Z3, Z4, Z3
-	VMAXPS       Z0, Z4, Z0
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z4
+	VBROADCASTSS 624(AX), Z4
+	VMINPS       Z0, Z4, Z0
 	VMINPS       Z1, Z4, Z1
 	VMINPS       Z2, Z4, Z2
 	VMINPS       Z3, Z4, Z3
-	VMINPS       Z0, Z4, Z0
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X4, X4, X4
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
+	VMOVUPS   (CX), Z5
+	VCMPPS    $0x12, Z4, Z5, K1
+	VBLENDMPS Z4, Z0, K1, Z0
+	ADDQ      BX, CX
 	VMOVUPS   (CX), Z5
 	VCMPPS    $0x12, Z4, Z5, K1
 	VBLENDMPS Z4, Z1, K1, Z1
@@ -68467,20 +67868,16 @@ skip4:
 	VMOVUPS   (CX), Z5
 	VCMPPS    $0x12, Z4, Z5, K1
 	VBLENDMPS Z4, Z3, K1, Z3
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z5
-	VCMPPS    $0x12, Z4, Z5, K1
-	VBLENDMPS Z4, Z0, K1, Z0
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
+	VMOVUPS Z0, (AX)
+	ADDQ    BX, AX
 	VMOVUPS Z1, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Z2, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Z3, (AX)
-	ADDQ    BX, AX
-	VMOVUPS Z0, (AX)
 	VZEROUPPER
 	RET
 
@@ -68488,92 +67885,91 @@ skip6:
 // Requires: AVX, AVX512F, AVX512VNNI, MMX+
 TEXT ·dotTiles8Rows5AVX512(SB), NOSPLIT, $0-8
 	MOVQ       x+0(FP), AX
-	MOVQ       1024(AX), BX
-	MOVQ       1120(AX), CX
+	MOVQ       512(AX), BX
+	MOVQ       608(AX), CX
 	IMUL3Q     $+4, CX, CX
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
 	VXORPS     X0, X0, X0
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, (AX)
+	VXORPS     X1, X1, X1
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, 64(AX)
+	VXORPS     X2, X2, X2
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, 128(AX)
+	VXORPS     X3, X3, X3
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, 192(AX)
-	PREFETCHT0 (BX)
+	VXORPS     X4, X4, X4
+	MOVQ       696(AX), BX
+	MOVQ       728(AX), CX
 	ADDQ       CX, BX
-	VMOVUPS    Z0, 256(AX)
-	MOVQ       1208(AX), BX
-	MOVQ       1240(AX), CX
-	ADDQ       CX, BX
-	MOVQ       1248(AX), CX
-	MOVQ       1208(AX), DX
-	MOVQ       1176(AX), SI
-	MOVQ       1200(AX), DI
+	MOVQ       736(AX), CX
+	MOVQ       696(AX), DX
+	MOVQ       664(AX), SI
+	MOVQ       688(AX), DI
 	PREFETCHT0 (CX)
 	ADDQ       $+64, CX
 	ADDQ       $+64, DX
-	MOVQ       1144(AX), DX
+	MOVQ       632(AX), DX
 	PCALIGN    $+32
 
 loop1:
-	VBROADCASTSS  36(SI), Z0
-	VBROADCASTSS  76(SI), Z1
-	VBROADCASTSS  116(SI), Z2
-	VBROADCASTSS  156(SI), Z3
-	VBROADCASTSS  196(SI), Z4
-	VMOVUPS       (BX), Z5
-	VPDPBUSD.BCST (SI), Z5, Z0
-	VPDPBUSD.BCST 40(SI), Z5, Z1
-	VPDPBUSD.BCST 80(SI), Z5, Z2
-	VPDPBUSD.BCST 120(SI), Z5, Z3
-	VPDPBUSD.BCST 160(SI), Z5, Z4
-	VMOVUPS       64(BX), Z5
-	VPDPBUSD.BCST 4(SI), Z5, Z0
-	VPDPBUSD.BCST 44(SI), Z5, Z1
-	VPDPBUSD.BCST 84(SI), Z5, Z2
-	VPDPBUSD.BCST 124(SI), Z5, Z3
-	VPDPBUSD.BCST 164(SI), Z5, Z4
-	VMOVUPS       128(BX), Z5
-	VPDPBUSD.BCST 8(SI), Z5, Z0
-	VPDPBUSD.BCST 48(SI), Z5, Z1
-	VPDPBUSD.BCST 88(SI), Z5, Z2
-	VPDPBUSD.BCST 128(SI), Z5, Z3
-	VPDPBUSD.BCST 168(SI), Z5, Z4
-	VMOVUPS       192(BX), Z5
-	VPDPBUSD.BCST 12(SI), Z5, Z0
-	VPDPBUSD.BCST 52(SI), Z5, Z1
-	VPDPBUSD.BCST 92(SI), Z5, Z2
-	VPDPBUSD.BCST 132(SI), Z5, Z3
-	VPDPBUSD.BCST 172(SI), Z5, Z4
-	VMOVUPS       256(BX), Z5
-	VPDPBUSD.BCST 16(SI), Z5, Z0
-	VPDPBUSD.BCST 56(SI), Z5, Z1
-	VPDPBUSD.BCST 96(SI), Z5, Z2
-	VPDPBUSD.BCST 136(SI), Z5, Z3
-	VPDPBUSD.BCST 176(SI), Z5, Z4
-	VMOVUPS       320(BX), Z5
-	VPDPBUSD.BCST 20(SI), Z5, Z0
-	VPDPBUSD.BCST 60(SI), Z5, Z1
-	VPDPBUSD.BCST 100(SI), Z5, Z2
-	VPDPBUSD.BCST 140(SI), Z5, Z3
-	VPDPBUSD.BCST 180(SI), Z5, Z4
-	VMOVUPS       384(BX), Z5
-	VPDPBUSD.BCST 24(SI), Z5, Z0
-	VPDPBUSD.BCST 64(SI), Z5, Z1
-	VPDPBUSD.BCST 104(SI), Z5, Z2
-	VPDPBUSD.BCST 144(SI), Z5, Z3
-	VPDPBUSD.BCST 184(SI), Z5, Z4
-	VMOVUPS       448(BX), Z5
-	VPDPBUSD.BCST 28(SI), Z5, Z0
-	VPDPBUSD.BCST 68(SI), Z5, Z1
-	VPDPBUSD.BCST 108(SI), Z5, Z2
-	VPDPBUSD.BCST 148(SI), Z5, Z3
-	VPDPBUSD.BCST 188(SI), Z5, Z4
+	VBROADCASTSS  36(SI), Z5
+	VBROADCASTSS  76(SI), Z6
+	VBROADCASTSS  116(SI), Z7
+	VBROADCASTSS  156(SI), Z8
+	VBROADCASTSS  196(SI), Z9
+	VMOVUPS       (BX), Z10
+	VPDPBUSD.BCST (SI), Z10, Z5
+	VPDPBUSD.BCST 40(SI), Z10, Z6
+	VPDPBUSD.BCST 80(SI), Z10, Z7
+	VPDPBUSD.BCST 120(SI), Z10, Z8
+	VPDPBUSD.BCST 160(SI), Z10, Z9
+	VMOVUPS       64(BX), Z10
+	VPDPBUSD.BCST 4(SI), Z10, Z5
+	VPDPBUSD.BCST 44(SI), Z10, Z6
+	VPDPBUSD.BCST 84(SI), Z10, Z7
+	VPDPBUSD.BCST 124(SI), Z10, Z8
+	VPDPBUSD.BCST 164(SI), Z10, Z9
+	VMOVUPS       128(BX), Z10
+	VPDPBUSD.BCST 8(SI), Z10, Z5
+	VPDPBUSD.BCST 48(SI), Z10, Z6
+	VPDPBUSD.BCST 88(SI), Z10, Z7
+	VPDPBUSD.BCST 128(SI), Z10, Z8
+	VPDPBUSD.BCST 168(SI), Z10, Z9
+	VMOVUPS       192(BX), Z10
+	VPDPBUSD.BCST 12(SI), Z10, Z5
+	VPDPBUSD.BCST 52(SI), Z10, Z6
+	VPDPBUSD.BCST 92(SI), Z10, Z7
+	VPDPBUSD.BCST 132(SI), Z10, Z8
+	VPDPBUSD.BCST 172(SI), Z10, Z9
+	VMOVUPS       256(BX), Z10
+	VPDPBUSD.BCST 16(SI), Z10, Z5
+	VPDPBUSD.BCST 56(SI), Z10, Z6
+	VPDPBUSD.BCST 96(SI), Z10, Z7
+	VPDPBUSD.BCST 136(SI), Z10, Z8
+	VPDPBUSD.BCST 176(SI), Z10, Z9
+	VMOVUPS       320(BX), Z10
+	VPDPBUSD.BCST 20(SI), Z10, Z5
+	VPDPBUSD.BCST 60(SI), Z10, Z6
+	VPDPBUSD.BCST 100(SI), Z10, Z7
+	VPDPBUSD.BCST 140(SI), Z10, Z8
+	VPDPBUSD.BCST 180(SI), Z10, Z9
+	VMOVUPS       384(BX), Z10
+	VPDPBUSD.BCST 24(SI), Z10, Z5
+	VPDPBUSD.BCST 64(SI), Z10, Z6
+	VPDPBUSD.BCST 104(SI), Z10, Z7
+	VPDPBUSD.BCST 144(SI), Z10, Z8
+	VPDPBUSD.BCST 184(SI), Z10, Z9
+	VMOVUPS       448(BX), Z10
+	VPDPBUSD.BCST 28(SI), Z10, Z5
+	VPDPBUSD.BCST 68(SI), Z10, Z6
+	VPDPBUSD.BCST 108(SI), Z10, Z7
+	VPDPBUSD.BCST 148(SI), Z10, Z8
+	VPDPBUSD.BCST 188(SI), Z10, Z9
 	ADDQ          $+512, BX
 	PREFETCHT0    (CX)
 	PREFETCHT0    64(CX)
@@ -68584,64 +67980,52 @@ loop1:
 	PREFETCHT0    384(CX)
 	PREFETCHT0    448(CX)
 	ADDQ          $+512, CX
-	VBROADCASTSS  32(SI), Z5
-	VCVTDQ2PS     Z0, Z0
-	VMOVUPS       (AX), Z6
-	VFMADD213PS   Z6, Z5, Z0
-	VMOVUPS       Z0, (AX)
-	VBROADCASTSS  72(SI), Z0
-	VCVTDQ2PS     Z1, Z1
-	VMOVUPS       64(AX), Z5
-	VFMADD213PS   Z5, Z1, Z0
-	VMOVUPS       Z0, 64(AX)
-	VBROADCASTSS  112(SI), Z0
-	VCVTDQ2PS     Z2, Z2
-	VMOVUPS       128(AX), Z1
-	VFMADD213PS   Z1, Z2, Z0
-	VMOVUPS       Z0, 128(AX)
-	VBROADCASTSS  152(SI), Z0
-	VCVTDQ2PS     Z3, Z3
-	VMOVUPS       192(AX), Z1
-	VFMADD213PS   Z1, Z3, Z0
-	VMOVUPS       Z0, 192(AX)
-	VBROADCASTSS  192(SI), Z0
-	VCVTDQ2PS     Z4, Z4
-	VMOVUPS       256(AX), Z1
-	VFMADD213PS   Z1, Z4, Z0
-	VMOVUPS       Z0, 256(AX)
+	VBROADCASTSS  32(SI), Z10
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z10, Z5, Z0
+	VBROADCASTSS  72(SI), Z5
+	VCVTDQ2PS     Z6, Z6
+	VFMADD231PS   Z5, Z6, Z1
+	VBROADCASTSS  112(SI), Z5
+	VCVTDQ2PS     Z7, Z7
+	VFMADD231PS   Z5, Z7, Z2
+	VBROADCASTSS  152(SI), Z5
+	VCVTDQ2PS     Z8, Z8
+	VFMADD231PS   Z5, Z8, Z3
+	VBROADCASTSS  192(SI), Z5
+	VCVTDQ2PS     Z9, Z9
+	VFMADD231PS   Z5, Z9, Z4
 	ADDQ          DI, SI
 	DECQ          DX
 	JNE           loop1
-	MOVQ          1208(AX), BX
-	VMOVUPS       (BX), Z0
-	VMOVUPS       (AX), Z1
-	VMULPS        Z0, Z1, Z1
-	VMOVUPS       64(AX), Z2
-	VMULPS        Z0, Z2, Z2
-	VMOVUPS       128(AX), Z3
-	VMULPS        Z0, Z3, Z3
-	VMOVUPS       192(AX), Z4
-	VMULPS        Z0, Z4, Z4
-	VMOVUPS       256(AX), Z5
-	VMULPS        Z0, Z5, Z0
-	MOVQ          1120(AX), BX
+	MOVQ          696(AX), BX
+	VMOVUPS       (BX), Z5
+	VMULPS        Z5, Z0, Z0
+	VMULPS        Z5, Z1, Z1
+	VMULPS        Z5, Z2, Z2
+	VMULPS        Z5, Z3, Z3
+	VMULPS        Z5, Z4, Z4
+	MOVQ          608(AX), BX
 	IMUL3Q        $+4, BX, BX
-	MOVQ          1056(AX), CX
+	MOVQ          544(AX), CX
 	CMPQ          CX, $+0
 	JEQ           skip2
-	MOVQ          1048(AX), CX
+	MOVQ          536(AX), CX
 	VMOVUPS       (CX), Z5
+	VADDPS        Z5, Z0, Z0
 	VADDPS        Z5, Z1, Z1
 	VADDPS        Z5, Z2, Z2
 	VADDPS        Z5, Z3, Z3
 	VADDPS        Z5, Z4, Z4
-	VADDPS        Z5, Z0, Z0
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
+	VMOVUPS (CX), Z5
+	VADDPS  Z5, Z0, Z0
+	ADDQ    BX, CX
 	VMOVUPS (CX), Z5
 	VADDPS  Z5, Z1, Z1
 	ADDQ    BX, CX
@@ -68653,37 +68037,38 @@ skip2:
 	ADDQ    BX, CX
 	VMOVUPS (CX), Z5
 	VADDPS  Z5, Z4, Z4
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z5
-	VADDPS  Z5, Z0, Z0
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X5, X5, X5
+	VMAXPS       Z0, Z5, Z0
 	VMAXPS       Z1, Z5, Z1
 	VMAXPS       Z2, Z5, Z2
 	VMAXPS       Z3, Z5, Z3
 	VMAXPS       Z4, Z5, Z4
-	VMAXPS       Z0, Z5, Z0
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z5
+	VBROADCASTSS 624(AX), Z5
+	VMINPS       Z0, Z5, Z0
 	VMINPS       Z1, Z5, Z1
 	VMINPS       Z2, Z5, Z2
 	VMINPS       Z3, Z5, Z3
 	VMINPS       Z4, Z5, Z4
-	VMINPS       Z0, Z5, Z0
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X5, X5, X5
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
+	VMOVUPS   (CX), Z6
+	VCMPPS    $0x12, Z5, Z6, K1
+	VBLENDMPS Z5, Z0, K1, Z0
+	ADDQ      BX, CX
 	VMOVUPS   (CX), Z6
 	VCMPPS    $0x12, Z5, Z6, K1
 	VBLENDMPS Z5, Z1, K1, Z1
@@ -68699,13 +68084,11 @@ skip4:
 	VMOVUPS   (CX), Z6
 	VCMPPS    $0x12, Z5, Z6, K1
 	VBLENDMPS Z5, Z4, K1, Z4
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z6
-	VCMPPS    $0x12, Z5, Z6, K1
-	VBLENDMPS Z5, Z0, K1, Z0
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
+	VMOVUPS Z0, (AX)
+	ADDQ    BX, AX
 	VMOVUPS Z1, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Z2, (AX)
@@ -68713,8 +68096,6 @@ skip6:
 	VMOVUPS Z3, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Z4, (AX)
-	ADDQ    BX, AX
-	VMOVUPS Z0, (AX)
 	VZEROUPPER
 	RET
 
@@ -68722,104 +68103,103 @@ skip6:
 // Requires: AVX, AVX512F, AVX512VNNI, MMX+
 TEXT ·dotTiles8Rows6AVX512(SB), NOSPLIT, $0-8
 	MOVQ       x+0(FP), AX
-	MOVQ       1024(AX), BX
-	MOVQ       1120(AX), CX
+	MOVQ       512(AX), BX
+	MOVQ       608(AX), CX
 	IMUL3Q     $+4, CX, CX
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
 	VXORPS     X0, X0, X0
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, (AX)
+	VXORPS     X1, X1, X1
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, 64(AX)
+	VXORPS     X2, X2, X2
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, 128(AX)
+	VXORPS     X3, X3, X3
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, 192(AX)
+	VXORPS     X4, X4, X4
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, 256(AX)
-	PREFETCHT0 (BX)
+	VXORPS     X5, X5, X5
+	MOVQ       696(AX), BX
+	MOVQ       728(AX), CX
 	ADDQ       CX, BX
-	VMOVUPS    Z0, 320(AX)
-	MOVQ       1208(AX), BX
-	MOVQ       1240(AX), CX
-	ADDQ       CX, BX
-	MOVQ       1248(AX), CX
-	MOVQ       1208(AX), DX
-	MOVQ       1176(AX), SI
-	MOVQ       1200(AX), DI
+	MOVQ       736(AX), CX
+	MOVQ       696(AX), DX
+	MOVQ       664(AX), SI
+	MOVQ       688(AX), DI
 	PREFETCHT0 (CX)
 	ADDQ       $+64, CX
 	ADDQ       $+64, DX
-	MOVQ       1144(AX), DX
+	MOVQ       632(AX), DX
 	PCALIGN    $+32
 
 loop1:
-	VBROADCASTSS  36(SI), Z0
-	VBROADCASTSS  76(SI), Z1
-	VBROADCASTSS  116(SI), Z2
-	VBROADCASTSS  156(SI), Z3
-	VBROADCASTSS  196(SI), Z4
-	VBROADCASTSS  236(SI), Z5
-	VMOVUPS       (BX), Z6
-	VPDPBUSD.BCST (SI), Z6, Z0
-	VPDPBUSD.BCST 40(SI), Z6, Z1
-	VPDPBUSD.BCST 80(SI), Z6, Z2
-	VPDPBUSD.BCST 120(SI), Z6, Z3
-	VPDPBUSD.BCST 160(SI), Z6, Z4
-	VPDPBUSD.BCST 200(SI), Z6, Z5
-	VMOVUPS       64(BX), Z6
-	VPDPBUSD.BCST 4(SI), Z6, Z0
-	VPDPBUSD.BCST 44(SI), Z6, Z1
-	VPDPBUSD.BCST 84(SI), Z6, Z2
-	VPDPBUSD.BCST 124(SI), Z6, Z3
-	VPDPBUSD.BCST 164(SI), Z6, Z4
-	VPDPBUSD.BCST 204(SI), Z6, Z5
-	VMOVUPS       128(BX), Z6
-	VPDPBUSD.BCST 8(SI), Z6, Z0
-	VPDPBUSD.BCST 48(SI), Z6, Z1
-	VPDPBUSD.BCST 88(SI), Z6, Z2
-	VPDPBUSD.BCST 128(SI), Z6, Z3
-	VPDPBUSD.BCST 168(SI), Z6, Z4
-	VPDPBUSD.BCST 208(SI), Z6, Z5
-	VMOVUPS       192(BX), Z6
-	VPDPBUSD.BCST 12(SI), Z6, Z0
-	VPDPBUSD.BCST 52(SI), Z6, Z1
-	VPDPBUSD.BCST 92(SI), Z6, Z2
-	VPDPBUSD.BCST 132(SI), Z6, Z3
-	VPDPBUSD.BCST 172(SI), Z6, Z4
-	VPDPBUSD.BCST 212(SI), Z6, Z5
-	VMOVUPS       256(BX), Z6
-	VPDPBUSD.BCST 16(SI), Z6, Z0
-	VPDPBUSD.BCST 56(SI), Z6, Z1
-	VPDPBUSD.BCST 96(SI), Z6, Z2
-	VPDPBUSD.BCST 136(SI), Z6, Z3
-	VPDPBUSD.BCST 176(SI), Z6, Z4
-	VPDPBUSD.BCST 216(SI), Z6, Z5
-	VMOVUPS       320(BX), Z6
-	VPDPBUSD.BCST 20(SI), Z6, Z0
-	VPDPBUSD.BCST 60(SI), Z6, Z1
-	VPDPBUSD.BCST 100(SI), Z6, Z2
-	VPDPBUSD.BCST 140(SI), Z6, Z3
-	VPDPBUSD.BCST 180(SI), Z6, Z4
-	VPDPBUSD.BCST 220(SI), Z6, Z5
-	VMOVUPS       384(BX), Z6
-	VPDPBUSD.BCST 24(SI), Z6, Z0
-	VPDPBUSD.BCST 64(SI), Z6, Z1
-	VPDPBUSD.BCST 104(SI), Z6, Z2
-	VPDPBUSD.BCST 144(SI), Z6, Z3
-	VPDPBUSD.BCST 184(SI), Z6, Z4
-	VPDPBUSD.BCST 224(SI), Z6, Z5
-	VMOVUPS       448(BX), Z6
-	VPDPBUSD.BCST 28(SI), Z6, Z0
-	VPDPBUSD.BCST 68(SI), Z6, Z1
-	VPDPBUSD.BCST 108(SI), Z6, Z2
-	VPDPBUSD.BCST 148(SI), Z6, Z3
-	VPDPBUSD.BCST 188(SI), Z6, Z4
-	VPDPBUSD.BCST 228(SI), Z6, Z5
+	VBROADCASTSS  36(SI), Z6
+	VBROADCASTSS  76(SI), Z7
+	VBROADCASTSS  116(SI), Z8
+	VBROADCASTSS  156(SI), Z9
+	VBROADCASTSS  196(SI), Z10
+	VBROADCASTSS  236(SI), Z11
+	VMOVUPS       (BX), Z12
+	VPDPBUSD.BCST (SI), Z12, Z6
+	VPDPBUSD.BCST 40(SI), Z12, Z7
+	VPDPBUSD.BCST 80(SI), Z12, Z8
+	VPDPBUSD.BCST 120(SI), Z12, Z9
+	VPDPBUSD.BCST 160(SI), Z12, Z10
+	VPDPBUSD.BCST 200(SI), Z12, Z11
+	VMOVUPS       64(BX), Z12
+	VPDPBUSD.BCST 4(SI), Z12, Z6
+	VPDPBUSD.BCST 44(SI), Z12, Z7
+	VPDPBUSD.BCST 84(SI), Z12, Z8
+	VPDPBUSD.BCST 124(SI), Z12, Z9
+	VPDPBUSD.BCST 164(SI), Z12, Z10
+	VPDPBUSD.BCST 204(SI), Z12, Z11
+	VMOVUPS       128(BX), Z12
+	VPDPBUSD.BCST 8(SI), Z12, Z6
+	VPDPBUSD.BCST 48(SI), Z12, Z7
+	VPDPBUSD.BCST 88(SI), Z12, Z8
+	VPDPBUSD.BCST 128(SI), Z12, Z9
+	VPDPBUSD.BCST 168(SI), Z12, Z10
+	VPDPBUSD.BCST 208(SI), Z12, Z11
+	VMOVUPS       192(BX), Z12
+	VPDPBUSD.BCST 12(SI), Z12, Z6
+	VPDPBUSD.BCST 52(SI), Z12, Z7
+	VPDPBUSD.BCST 92(SI), Z12, Z8
+	VPDPBUSD.BCST 132(SI), Z12, Z9
+	VPDPBUSD.BCST 172(SI), Z12, Z10
+	VPDPBUSD.BCST 212(SI), Z12, Z11
+	VMOVUPS       256(BX), Z12
+	VPDPBUSD.BCST 16(SI), Z12, Z6
+	VPDPBUSD.BCST 56(SI), Z12, Z7
+	VPDPBUSD.BCST 96(SI), Z12, Z8
+	VPDPBUSD.BCST 136(SI), Z12, Z9
+	VPDPBUSD.BCST 176(SI), Z12, Z10
+	VPDPBUSD.BCST 216(SI), Z12, Z11
+	VMOVUPS       320(BX), Z12
+	VPDPBUSD.BCST 20(SI), Z12, Z6
+	VPDPBUSD.BCST 60(SI), Z12, Z7
+	VPDPBUSD.BCST 100(SI), Z12, Z8
+	VPDPBUSD.BCST 140(SI), Z12, Z9
+	VPDPBUSD.BCST 180(SI), Z12, Z10
+	VPDPBUSD.BCST 220(SI), Z12, Z11
+	VMOVUPS       384(BX), Z12
+	VPDPBUSD.BCST 24(SI), Z12, Z6
+	VPDPBUSD.BCST 64(SI), Z12, Z7
+	VPDPBUSD.BCST 104(SI), Z12, Z8
+	VPDPBUSD.BCST 144(SI), Z12, Z9
+	VPDPBUSD.BCST 184(SI), Z12, Z10
+	VPDPBUSD.BCST 224(SI), Z12, Z11
+	VMOVUPS       448(BX), Z12
+	VPDPBUSD.BCST 28(SI), Z12, Z6
+	VPDPBUSD.BCST 68(SI), Z12, Z7
+	VPDPBUSD.BCST 108(SI), Z12, Z8
+	VPDPBUSD.BCST 148(SI), Z12, Z9
+	VPDPBUSD.BCST 188(SI), Z12, Z10
+	VPDPBUSD.BCST 228(SI), Z12, Z11
 	ADDQ          $+512, BX
 	PREFETCHT0    (CX)
 	PREFETCHT0    64(CX)
@@ -68830,72 +68210,57 @@ loop1:
 	PREFETCHT0    384(CX)
 	PREFETCHT0    448(CX)
 	ADDQ          $+512, CX
-	VBROADCASTSS  32(SI), Z6
-	VCVTDQ2PS     Z0, Z0
-	VMOVUPS       (AX), Z7
-	VFMADD213PS   Z7, Z6, Z0
-	VMOVUPS       Z0, (AX)
-	VBROADCASTSS  72(SI), Z0
-	VCVTDQ2PS     Z1, Z1
-	VMOVUPS       64(AX), Z6
-	VFMADD213PS   Z6, Z1, Z0
-	VMOVUPS       Z0, 64(AX)
-	VBROADCASTSS  112(SI), Z0
-	VCVTDQ2PS     Z2, Z2
-	VMOVUPS       128(AX), Z1
-	VFMADD213PS   Z1, Z2, Z0
-	VMOVUPS       Z0, 128(AX)
-	VBROADCASTSS  152(SI), Z0
-	VCVTDQ2PS     Z3, Z3
-	VMOVUPS       192(AX), Z1
-	VFMADD213PS   Z1, Z3, Z0
-	VMOVUPS       Z0, 192(AX)
-	VBROADCASTSS  192(SI), Z0
-	VCVTDQ2PS     Z4, Z4
-	VMOVUPS       256(AX), Z1
-	VFMADD213PS   Z1, Z4, Z0
-	VMOVUPS       Z0, 256(AX)
-	VBROADCASTSS  232(SI), Z0
-	VCVTDQ2PS     Z5, Z5
-	VMOVUPS       320(AX), Z1
-	VFMADD213PS   Z1, Z5, Z0
-	VMOVUPS       Z0, 320(AX)
+	VBROADCASTSS  32(SI), Z12
+	VCVTDQ2PS     Z6, Z6
+	VFMADD231PS   Z12, Z6, Z0
+	VBROADCASTSS  72(SI), Z6
+	VCVTDQ2PS     Z7, Z7
+	VFMADD231PS   Z6, Z7, Z1
+	VBROADCASTSS  112(SI), Z6
+	VCVTDQ2PS     Z8, Z8
+	VFMADD231PS   Z6, Z8, Z2
+	VBROADCASTSS  152(SI), Z6
+	VCVTDQ2PS     Z9, Z9
+	VFMADD231PS   Z6, Z9, Z3
+	VBROADCASTSS  192(SI), Z6
+	VCVTDQ2PS     Z10, Z10
+	VFMADD231PS   Z6, Z10, Z4
+	VBROADCASTSS  232(SI), Z6
+	VCVTDQ2PS     Z11, Z11
+	VFMADD231PS   Z6, Z11, Z5
 	ADDQ          DI, SI
 	DECQ          DX
 	JNE           loop1
-	MOVQ          1208(AX), BX
-	VMOVUPS       (BX), Z0
-	VMOVUPS       (AX), Z1
-	VMULPS        Z0, Z1, Z1
-	VMOVUPS       64(AX), Z2
-	VMULPS        Z0, Z2, Z2
-	VMOVUPS       128(AX), Z3
-	VMULPS        Z0, Z3, Z3
-	VMOVUPS       192(AX), Z4
-	VMULPS        Z0, Z4, Z4
-	VMOVUPS       256(AX), Z5
-	VMULPS        Z0, Z5, Z5
-	VMOVUPS       320(AX), Z6
-	VMULPS        Z0, Z6, Z0
-	MOVQ          1120(AX), BX
+	MOVQ          696(AX), BX
+	VMOVUPS       (BX), Z6
+	VMULPS        Z6, Z0, Z0
+	VMULPS        Z6, Z1, Z1
+	VMULPS        Z6, Z2, Z2
+	VMULPS        Z6, Z3, Z3
+	VMULPS        Z6, Z4, Z4
+	VMULPS        Z6, Z5, Z5
+	MOVQ          608(AX), BX
 	IMUL3Q        $+4, BX, BX
-	MOVQ          1056(AX), CX
+	MOVQ          544(AX), CX
 	CMPQ          CX, $+0
 	JEQ           skip2
-	MOVQ          1048(AX), CX
+	MOVQ          536(AX), CX
 	VMOVUPS       (CX), Z6
+	VADDPS        Z6, Z0, Z0
 	VADDPS        Z6, Z1, Z1
 	VADDPS        Z6, Z2, Z2
 	VADDPS        Z6, Z3, Z3
 	VADDPS        Z6, Z4, Z4
 	VADDPS        Z6, Z5, Z5
-	VADDPS        Z6, Z0, Z0
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
+	VMOVUPS (CX), Z6
+	VADDPS  Z6, Z0, Z0
+	ADDQ    BX, CX
 	VMOVUPS (CX), Z6
 	VADDPS  Z6, Z1, Z1
 	ADDQ    BX, CX
@@ -68910,39 +68275,40 @@ skip2:
 	ADDQ    BX, CX
 	VMOVUPS (CX), Z6
 	VADDPS  Z6, Z5, Z5
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z6
-	VADDPS  Z6, Z0, Z0
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X6, X6, X6
+	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
 	VMAXPS       Z2, Z6, Z2
 	VMAXPS       Z3, Z6, Z3
 	VMAXPS       Z4, Z6, Z4
 	VMAXPS       Z5, Z6, Z5
-	VMAXPS       Z0, Z6, Z0
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z6
+	VBROADCASTSS 624(AX), Z6
+	VMINPS       Z0, Z6, Z0
 	VMINPS       Z1, Z6, Z1
 	VMINPS       Z2, Z6, Z2
 	VMINPS       Z3, Z6, Z3
 	VMINPS       Z4, Z6, Z4
 	VMINPS       Z5, Z6, Z5
-	VMINPS       Z0, Z6, Z0
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X6, X6, X6
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
+	VMOVUPS   (CX), Z7
+	VCMPPS    $0x12, Z6, Z7, K1
+	VBLENDMPS Z6, Z0, K1, Z0
+	ADDQ      BX, CX
 	VMOVUPS   (CX), Z7
 	VCMPPS    $0x12, Z6, Z7, K1
 	VBLENDMPS Z6, Z1, K1, Z1
@@ -68962,13 +68328,11 @@ skip4:
 	VMOVUPS   (CX), Z7
 	VCMPPS    $0x12, Z6, Z7, K1
 	VBLENDMPS Z6, Z5, K1, Z5
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z7
-	VCMPPS    $0x12, Z6, Z7, K1
-	VBLENDMPS Z6, Z0, K1, Z0
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
+	VMOVUPS Z0, (AX)
+	ADDQ    BX, AX
 	VMOVUPS Z1, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Z2, (AX)
@@ -68978,8 +68342,6 @@ skip6:
 	VMOVUPS Z4, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Z5, (AX)
-	ADDQ    BX, AX
-	VMOVUPS Z0, (AX)
 	VZEROUPPER
 	RET
 
@@ -68987,116 +68349,115 @@ skip6:
 // Requires: AVX, AVX512F, AVX512VNNI, MMX+
 TEXT ·dotTiles8Rows7AVX512(SB), NOSPLIT, $0-8
 	MOVQ       x+0(FP), AX
-	MOVQ       1024(AX), BX
-	MOVQ       1120(AX), CX
+	MOVQ       512(AX), BX
+	MOVQ       608(AX), CX
 	IMUL3Q     $+4, CX, CX
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
 	VXORPS     X0, X0, X0
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, (AX)
+	VXORPS     X1, X1, X1
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, 64(AX)
+	VXORPS     X2, X2, X2
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, 128(AX)
+	VXORPS     X3, X3, X3
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, 192(AX)
+	VXORPS     X4, X4, X4
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, 256(AX)
+	VXORPS     X5, X5, X5
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, 320(AX)
-	PREFETCHT0 (BX)
+	VXORPS     X6, X6, X6
+	MOVQ       696(AX), BX
+	MOVQ       728(AX), CX
 	ADDQ       CX, BX
-	VMOVUPS    Z0, 384(AX)
-	MOVQ       1208(AX), BX
-	MOVQ       1240(AX), CX
-	ADDQ       CX, BX
-	MOVQ       1248(AX), CX
-	MOVQ       1208(AX), DX
-	MOVQ       1176(AX), SI
-	MOVQ       1200(AX), DI
+	MOVQ       736(AX), CX
+	MOVQ       696(AX), DX
+	MOVQ       664(AX), SI
+	MOVQ       688(AX), DI
 	PREFETCHT0 (CX)
 	ADDQ       $+64, CX
 	ADDQ       $+64, DX
-	MOVQ       1144(AX), DX
+	MOVQ       632(AX), DX
 	PCALIGN    $+32
 
 loop1:
-	VBROADCASTSS  36(SI), Z0
-	VBROADCASTSS  76(SI), Z1
-	VBROADCASTSS  116(SI), Z2
-	VBROADCASTSS  156(SI), Z3
-	VBROADCASTSS  196(SI), Z4
-	VBROADCASTSS  236(SI), Z5
-	VBROADCASTSS  276(SI), Z6
-	VMOVUPS       (BX), Z7
-	VPDPBUSD.BCST (SI), Z7, Z0
-	VPDPBUSD.BCST 40(SI), Z7, Z1
-	VPDPBUSD.BCST 80(SI), Z7, Z2
-	VPDPBUSD.BCST 120(SI), Z7, Z3
-	VPDPBUSD.BCST 160(SI), Z7, Z4
-	VPDPBUSD.BCST 200(SI), Z7, Z5
-	VPDPBUSD.BCST 240(SI), Z7, Z6
-	VMOVUPS       64(BX), Z7
-	VPDPBUSD.BCST 4(SI), Z7, Z0
-	VPDPBUSD.BCST 44(SI), Z7, Z1
-	VPDPBUSD.BCST 84(SI), Z7, Z2
-	VPDPBUSD.BCST 124(SI), Z7, Z3
-	VPDPBUSD.BCST 164(SI), Z7, Z4
-	VPDPBUSD.BCST 204(SI), Z7, Z5
-	VPDPBUSD.BCST 244(SI), Z7, Z6
-	VMOVUPS       128(BX), Z7
-	VPDPBUSD.BCST 8(SI), Z7, Z0
-	VPDPBUSD.BCST 48(SI), Z7, Z1
-	VPDPBUSD.BCST 88(SI), Z7, Z2
-	VPDPBUSD.BCST 128(SI), Z7, Z3
-	VPDPBUSD.BCST 168(SI), Z7, Z4
-	VPDPBUSD.BCST 208(SI), Z7, Z5
-	VPDPBUSD.BCST 248(SI), Z7, Z6
-	VMOVUPS       192(BX), Z7
-	VPDPBUSD.BCST 12(SI), Z7, Z0
-	VPDPBUSD.BCST 52(SI), Z7, Z1
-	VPDPBUSD.BCST 92(SI), Z7, Z2
-	VPDPBUSD.BCST 132(SI), Z7, Z3
-	VPDPBUSD.BCST 172(SI), Z7, Z4
-	VPDPBUSD.BCST 212(SI), Z7, Z5
-	VPDPBUSD.BCST 252(SI), Z7, Z6
-	VMOVUPS       256(BX), Z7
-	VPDPBUSD.BCST 16(SI), Z7, Z0
-	VPDPBUSD.BCST 56(SI), Z7, Z1
-	VPDPBUSD.BCST 96(SI), Z7, Z2
-	VPDPBUSD.BCST 136(SI), Z7, Z3
-	VPDPBUSD.BCST 176(SI), Z7, Z4
-	VPDPBUSD.BCST 216(SI), Z7, Z5
-	VPDPBUSD.BCST 256(SI), Z7, Z6
-	VMOVUPS       320(BX), Z7
-	VPDPBUSD.BCST 20(SI), Z7, Z0
-	VPDPBUSD.BCST 60(SI), Z7, Z1
-	VPDPBUSD.BCST 100(SI), Z7, Z2
-	VPDPBUSD.BCST 140(SI), Z7, Z3
-	VPDPBUSD.BCST 180(SI), Z7, Z4
-	VPDPBUSD.BCST 220(SI), Z7, Z5
-	VPDPBUSD.BCST 260(SI), Z7, Z6
-	VMOVUPS       384(BX), Z7
-	VPDPBUSD.BCST 24(SI), Z7, Z0
-	VPDPBUSD.BCST 64(SI), Z7, Z1
-	VPDPBUSD.BCST 104(SI), Z7, Z2
-	VPDPBUSD.BCST 144(SI), Z7, Z3
-	VPDPBUSD.BCST 184(SI), Z7, Z4
-	VPDPBUSD.BCST 224(SI), Z7, Z5
-	VPDPBUSD.BCST 264(SI), Z7, Z6
-	VMOVUPS       448(BX), Z7
-	VPDPBUSD.BCST 28(SI), Z7, Z0
-	VPDPBUSD.BCST 68(SI), Z7, Z1
-	VPDPBUSD.BCST 108(SI), Z7, Z2
-	VPDPBUSD.BCST 148(SI), Z7, Z3
-	VPDPBUSD.BCST 188(SI), Z7, Z4
-	VPDPBUSD.BCST 228(SI), Z7, Z5
-	VPDPBUSD.BCST 268(SI), Z7, Z6
+	VBROADCASTSS  36(SI), Z7
+	VBROADCASTSS  76(SI), Z8
+	VBROADCASTSS  116(SI), Z9
+	VBROADCASTSS  156(SI), Z10
+	VBROADCASTSS  196(SI), Z11
+	VBROADCASTSS  236(SI), Z12
+	VBROADCASTSS  276(SI), Z13
+	VMOVUPS       (BX), Z14
+	VPDPBUSD.BCST (SI), Z14, Z7
+	VPDPBUSD.BCST 40(SI), Z14, Z8
+	VPDPBUSD.BCST 80(SI), Z14, Z9
+	VPDPBUSD.BCST 120(SI), Z14, Z10
+	VPDPBUSD.BCST 160(SI), Z14, Z11
+	VPDPBUSD.BCST 200(SI), Z14, Z12
+	VPDPBUSD.BCST 240(SI), Z14, Z13
+	VMOVUPS       64(BX), Z14
+	VPDPBUSD.BCST 4(SI), Z14, Z7
+	VPDPBUSD.BCST 44(SI), Z14, Z8
+	VPDPBUSD.BCST 84(SI), Z14, Z9
+	VPDPBUSD.BCST 124(SI), Z14, Z10
+	VPDPBUSD.BCST 164(SI), Z14, Z11
+	VPDPBUSD.BCST 204(SI), Z14, Z12
+	VPDPBUSD.BCST 244(SI), Z14, Z13
+	VMOVUPS       128(BX), Z14
+	VPDPBUSD.BCST 8(SI), Z14, Z7
+	VPDPBUSD.BCST 48(SI), Z14, Z8
+	VPDPBUSD.BCST 88(SI), Z14, Z9
+	VPDPBUSD.BCST 128(SI), Z14, Z10
+	VPDPBUSD.BCST 168(SI), Z14, Z11
+	VPDPBUSD.BCST 208(SI), Z14, Z12
+	VPDPBUSD.BCST 248(SI), Z14, Z13
+	VMOVUPS       192(BX), Z14
+	VPDPBUSD.BCST 12(SI), Z14, Z7
+	VPDPBUSD.BCST 52(SI), Z14, Z8
+	VPDPBUSD.BCST 92(SI), Z14, Z9
+	VPDPBUSD.BCST 132(SI), Z14, Z10
+	VPDPBUSD.BCST 172(SI), Z14, Z11
+	VPDPBUSD.BCST 212(SI), Z14, Z12
+	VPDPBUSD.BCST 252(SI), Z14, Z13
+	VMOVUPS       256(BX), Z14
+	VPDPBUSD.BCST 16(SI), Z14, Z7
+	VPDPBUSD.BCST 56(SI), Z14, Z8
+	VPDPBUSD.BCST 96(SI), Z14, Z9
+	VPDPBUSD.BCST 136(SI), Z14, Z10
+	VPDPBUSD.BCST 176(SI), Z14, Z11
+	VPDPBUSD.BCST 216(SI), Z14, Z12
+	VPDPBUSD.BCST 256(SI), Z14, Z13
+	VMOVUPS       320(BX), Z14
+	VPDPBUSD.BCST 20(SI), Z14, Z7
+	VPDPBUSD.BCST 60(SI), Z14, Z8
+	VPDPBUSD.BCST 100(SI), Z14, Z9
+	VPDPBUSD.BCST 140(SI), Z14, Z10
+	VPDPBUSD.BCST 180(SI), Z14, Z11
+	VPDPBUSD.BCST 220(SI), Z14, Z12
+	VPDPBUSD.BCST 260(SI), Z14, Z13
+	VMOVUPS       384(BX), Z14
+	VPDPBUSD.BCST 24(SI), Z14, Z7
+	VPDPBUSD.BCST 64(SI), Z14, Z8
+	VPDPBUSD.BCST 104(SI), Z14, Z9
+	VPDPBUSD.BCST 144(SI), Z14, Z10
+	VPDPBUSD.BCST 184(SI), Z14, Z11
+	VPDPBUSD.BCST 224(SI), Z14, Z12
+	VPDPBUSD.BCST 264(SI), Z14, Z13
+	VMOVUPS       448(BX), Z14
+	VPDPBUSD.BCST 28(SI), Z14, Z7
+	VPDPBUSD.BCST 68(SI), Z14, Z8
+	VPDPBUSD.BCST 108(SI), Z14, Z9
+	VPDPBUSD.BCST 148(SI), Z14, Z10
+	VPDPBUSD.BCST 188(SI), Z14, Z11
+	VPDPBUSD.BCST 228(SI), Z14, Z12
+	VPDPBUSD.BCST 268(SI), Z14, Z13
 	ADDQ          $+512, BX
 	PREFETCHT0    (CX)
 	PREFETCHT0    64(CX)
@@ -69107,80 +68468,62 @@ loop1:
 	PREFETCHT0    384(CX)
 	PREFETCHT0    448(CX)
 	ADDQ          $+512, CX
-	VBROADCASTSS  32(SI), Z7
-	VCVTDQ2PS     Z0, Z0
-	VMOVUPS       (AX), Z8
-	VFMADD213PS   Z8, Z7, Z0
-	VMOVUPS       Z0, (AX)
-	VBROADCASTSS  72(SI), Z0
-	VCVTDQ2PS     Z1, Z1
-	VMOVUPS       64(AX), Z7
-	VFMADD213PS   Z7, Z1, Z0
-	VMOVUPS       Z0, 64(AX)
-	VBROADCASTSS  112(SI), Z0
-	VCVTDQ2PS     Z2, Z2
-	VMOVUPS       128(AX), Z1
-	VFMADD213PS   Z1, Z2, Z0
-	VMOVUPS       Z0, 128(AX)
-	VBROADCASTSS  152(SI), Z0
-	VCVTDQ2PS     Z3, Z3
-	VMOVUPS       192(AX), Z1
-	VFMADD213PS   Z1, Z3, Z0
-	VMOVUPS       Z0, 192(AX)
-	VBROADCASTSS  192(SI), Z0
-	VCVTDQ2PS     Z4, Z4
-	VMOVUPS       256(AX), Z1
-	VFMADD213PS   Z1, Z4, Z0
-	VMOVUPS       Z0, 256(AX)
-	VBROADCASTSS  232(SI), Z0
-	VCVTDQ2PS     Z5, Z5
-	VMOVUPS       320(AX), Z1
-	VFMADD213PS   Z1, Z5, Z0
-	VMOVUPS       Z0, 320(AX)
-	VBROADCASTSS  272(SI), Z0
-	VCVTDQ2PS     Z6, Z6
-	VMOVUPS       384(AX), Z1
-	VFMADD213PS   Z1, Z6, Z0
-	VMOVUPS       Z0, 384(AX)
+	VBROADCASTSS  32(SI), Z14
+	VCVTDQ2PS     Z7, Z7
+	VFMADD231PS   Z14, Z7, Z0
+	VBROADCASTSS  72(SI), Z7
+	VCVTDQ2PS     Z8, Z8
+	VFMADD231PS   Z7, Z8, Z1
+	VBROADCASTSS  112(SI), Z7
+	VCVTDQ2PS     Z9, Z9
+	VFMADD231PS   Z7, Z9, Z2
+	VBROADCASTSS  152(SI), Z7
+	VCVTDQ2PS     Z10, Z10
+	VFMADD231PS   Z7, Z10, Z3
+	VBROADCASTSS  192(SI), Z7
+	VCVTDQ2PS     Z11, Z11
+	VFMADD231PS   Z7, Z11, Z4
+	VBROADCASTSS  232(SI), Z7
+	VCVTDQ2PS     Z12, Z12
+	VFMADD231PS   Z7, Z12, Z5
+	VBROADCASTSS  272(SI), Z7
+	VCVTDQ2PS     Z13, Z13
+	VFMADD231PS   Z7, Z13, Z6
 	ADDQ          DI, SI
 	DECQ          DX
 	JNE           loop1
-	MOVQ          1208(AX), BX
-	VMOVUPS       (BX), Z0
-	VMOVUPS       (AX), Z1
-	VMULPS        Z0, Z1, Z1
-	VMOVUPS       64(AX), Z2
-	VMULPS        Z0, Z2, Z2
-	VMOVUPS       128(AX), Z3
-	VMULPS        Z0, Z3, Z3
-	VMOVUPS       192(AX), Z4
-	VMULPS        Z0, Z4, Z4
-	VMOVUPS       256(AX), Z5
-	VMULPS        Z0, Z5, Z5
-	VMOVUPS       320(AX), Z6
-	VMULPS        Z0, Z6, Z6
-	VMOVUPS       384(AX), Z7
-	VMULPS        Z0, Z7, Z0
-	MOVQ          1120(AX), BX
+	MOVQ          696(AX), BX
+	VMOVUPS       (BX), Z7
+	VMULPS        Z7, Z0, Z0
+	VMULPS        Z7, Z1, Z1
+	VMULPS        Z7, Z2, Z2
+	VMULPS        Z7, Z3, Z3
+	VMULPS        Z7, Z4, Z4
+	VMULPS        Z7, Z5, Z5
+	VMULPS        Z7, Z6, Z6
+	MOVQ          608(AX), BX
 	IMUL3Q        $+4, BX, BX
-	MOVQ          1056(AX), CX
+	MOVQ          544(AX), CX
 	CMPQ          CX, $+0
 	JEQ           skip2
-	MOVQ          1048(AX), CX
+	MOVQ          536(AX), CX
 	VMOVUPS       (CX), Z7
+	VADDPS        Z7, Z0, Z0
 	VADDPS        Z7, Z1, Z1
 	VADDPS        Z7, Z2, Z2
 	VADDPS        Z7, Z3, Z3
 	VADDPS        Z7, Z4, Z4
 	VADDPS        Z7, Z5, Z5
 	VADDPS        Z7, Z6, Z6
-	VADDPS        Z7, Z0, Z0
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
+	VMOVUPS (CX), Z7
+	VADDPS  Z7, Z0, Z0
+	ADDQ    BX, CX
 	VMOVUPS (CX), Z7
 	VADDPS  Z7, Z1, Z1
 	ADDQ    BX, CX
@@ -69198,41 +68541,42 @@ skip2:
 	ADDQ    BX, CX
 	VMOVUPS (CX), Z7
 	VADDPS  Z7, Z6, Z6
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z7
-	VADDPS  Z7, Z0, Z0
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X7, X7, X7
+	VMAXPS       Z0, Z7, Z0
 	VMAXPS       Z1, Z7, Z1
 	VMAXPS       Z2, Z7, Z2
 	VMAXPS       Z3, Z7, Z3
 	VMAXPS       Z4, Z7, Z4
 	VMAXPS       Z5, Z7, Z5
 	VMAXPS       Z6, Z7, Z6
-	VMAXPS       Z0, Z7, Z0
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z7
+	VBROADCASTSS 624(AX), Z7
+	VMINPS       Z0, Z7, Z0
 	VMINPS       Z1, Z7, Z1
 	VMINPS       Z2, Z7, Z2
 	VMINPS       Z3, Z7, Z3
 	VMINPS       Z4, Z7, Z4
 	VMINPS       Z5, Z7, Z5
 	VMINPS       Z6, Z7, Z6
-	VMINPS       Z0, Z7, Z0
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X7, X7, X7
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
+	VMOVUPS   (CX), Z8
+	VCMPPS    $0x12, Z7, Z8, K1
+	VBLENDMPS Z7, Z0, K1, Z0
+	ADDQ      BX, CX
 	VMOVUPS   (CX), Z8
 	VCMPPS    $0x12, Z7, Z8, K1
 	VBLENDMPS Z7, Z1, K1, Z1
@@ -69256,13 +68600,11 @@ skip4:
 	VMOVUPS   (CX), Z8
 	VCMPPS    $0x12, Z7, Z8, K1
 	VBLENDMPS Z7, Z6, K1, Z6
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z8
-	VCMPPS    $0x12, Z7, Z8, K1
-	VBLENDMPS Z7, Z0, K1, Z0
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
+	VMOVUPS Z0, (AX)
+	ADDQ    BX, AX
 	VMOVUPS Z1, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Z2, (AX)
@@ -69274,8 +68616,6 @@ skip6:
 	VMOVUPS Z5, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Z6, (AX)
-	ADDQ    BX, AX
-	VMOVUPS Z0, (AX)
 	VZEROUPPER
 	RET
 
@@ -69283,128 +68623,127 @@ skip6:
 // Requires: AVX, AVX512F, AVX512VNNI, MMX+
 TEXT ·dotTiles8Rows8AVX512(SB), NOSPLIT, $0-8
 	MOVQ       x+0(FP), AX
-	MOVQ       1024(AX), BX
-	MOVQ       1120(AX), CX
+	MOVQ       512(AX), BX
+	MOVQ       608(AX), CX
 	IMUL3Q     $+4, CX, CX
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
 	VXORPS     X0, X0, X0
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, (AX)
+	VXORPS     X1, X1, X1
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, 64(AX)
+	VXORPS     X2, X2, X2
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, 128(AX)
+	VXORPS     X3, X3, X3
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, 192(AX)
+	VXORPS     X4, X4, X4
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, 256(AX)
+	VXORPS     X5, X5, X5
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, 320(AX)
+	VXORPS     X6, X6, X6
 	PREFETCHT0 (BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, 384(AX)
-	PREFETCHT0 (BX)
+	VXORPS     X7, X7, X7
+	MOVQ       696(AX), BX
+	MOVQ       728(AX), CX
 	ADDQ       CX, BX
-	VMOVUPS    Z0, 448(AX)
-	MOVQ       1208(AX), BX
-	MOVQ       1240(AX), CX
-	ADDQ       CX, BX
-	MOVQ       1248(AX), CX
-	MOVQ       1208(AX), DX
-	MOVQ       1176(AX), SI
-	MOVQ       1200(AX), DI
+	MOVQ       736(AX), CX
+	MOVQ       696(AX), DX
+	MOVQ       664(AX), SI
+	MOVQ       688(AX), DI
 	PREFETCHT0 (CX)
 	ADDQ       $+64, CX
 	ADDQ       $+64, DX
-	MOVQ       1144(AX), DX
+	MOVQ       632(AX), DX
 	PCALIGN    $+32
 
 loop1:
-	VBROADCASTSS  36(SI), Z0
-	VBROADCASTSS  76(SI), Z1
-	VBROADCASTSS  116(SI), Z2
-	VBROADCASTSS  156(SI), Z3
-	VBROADCASTSS  196(SI), Z4
-	VBROADCASTSS  236(SI), Z5
-	VBROADCASTSS  276(SI), Z6
-	VBROADCASTSS  316(SI), Z7
-	VMOVUPS       (BX), Z8
-	VPDPBUSD.BCST (SI), Z8, Z0
-	VPDPBUSD.BCST 40(SI), Z8, Z1
-	VPDPBUSD.BCST 80(SI), Z8, Z2
-	VPDPBUSD.BCST 120(SI), Z8, Z3
-	VPDPBUSD.BCST 160(SI), Z8, Z4
-	VPDPBUSD.BCST 200(SI), Z8, Z5
-	VPDPBUSD.BCST 240(SI), Z8, Z6
-	VPDPBUSD.BCST 280(SI), Z8, Z7
-	VMOVUPS       64(BX), Z8
-	VPDPBUSD.BCST 4(SI), Z8, Z0
-	VPDPBUSD.BCST 44(SI), Z8, Z1
-	VPDPBUSD.BCST 84(SI), Z8, Z2
-	VPDPBUSD.BCST 124(SI), Z8, Z3
-	VPDPBUSD.BCST 164(SI), Z8, Z4
-	VPDPBUSD.BCST 204(SI), Z8, Z5
-	VPDPBUSD.BCST 244(SI), Z8, Z6
-	VPDPBUSD.BCST 284(SI), Z8, Z7
-	VMOVUPS       128(BX), Z8
-	VPDPBUSD.BCST 8(SI), Z8, Z0
-	VPDPBUSD.BCST 48(SI), Z8, Z1
-	VPDPBUSD.BCST 88(SI), Z8, Z2
-	VPDPBUSD.BCST 128(SI), Z8, Z3
-	VPDPBUSD.BCST 168(SI), Z8, Z4
-	VPDPBUSD.BCST 208(SI), Z8, Z5
-	VPDPBUSD.BCST 248(SI), Z8, Z6
-	VPDPBUSD.BCST 288(SI), Z8, Z7
-	VMOVUPS       192(BX), Z8
-	VPDPBUSD.BCST 12(SI), Z8, Z0
-	VPDPBUSD.BCST 52(SI), Z8, Z1
-	VPDPBUSD.BCST 92(SI), Z8, Z2
-	VPDPBUSD.BCST 132(SI), Z8, Z3
-	VPDPBUSD.BCST 172(SI), Z8, Z4
-	VPDPBUSD.BCST 212(SI), Z8, Z5
-	VPDPBUSD.BCST 252(SI), Z8, Z6
-	VPDPBUSD.BCST 292(SI), Z8, Z7
-	VMOVUPS       256(BX), Z8
-	VPDPBUSD.BCST 16(SI), Z8, Z0
-	VPDPBUSD.BCST 56(SI), Z8, Z1
-	VPDPBUSD.BCST 96(SI), Z8, Z2
-	VPDPBUSD.BCST 136(SI), Z8, Z3
-	VPDPBUSD.BCST 176(SI), Z8, Z4
-	VPDPBUSD.BCST 216(SI), Z8, Z5
-	VPDPBUSD.BCST 256(SI), Z8, Z6
-	VPDPBUSD.BCST 296(SI), Z8, Z7
-	VMOVUPS       320(BX), Z8
-	VPDPBUSD.BCST 20(SI), Z8, Z0
-	VPDPBUSD.BCST 60(SI), Z8, Z1
-	VPDPBUSD.BCST 100(SI), Z8, Z2
-	VPDPBUSD.BCST 140(SI), Z8, Z3
-	VPDPBUSD.BCST 180(SI), Z8, Z4
-	VPDPBUSD.BCST 220(SI), Z8, Z5
-	VPDPBUSD.BCST 260(SI), Z8, Z6
-	VPDPBUSD.BCST 300(SI), Z8, Z7
-	VMOVUPS       384(BX), Z8
-	VPDPBUSD.BCST 24(SI), Z8, Z0
-	VPDPBUSD.BCST 64(SI), Z8, Z1
-	VPDPBUSD.BCST 104(SI), Z8, Z2
-	VPDPBUSD.BCST 144(SI), Z8, Z3
-	VPDPBUSD.BCST 184(SI), Z8, Z4
-	VPDPBUSD.BCST 224(SI), Z8, Z5
-	VPDPBUSD.BCST 264(SI), Z8, Z6
-	VPDPBUSD.BCST 304(SI), Z8, Z7
-	VMOVUPS       448(BX), Z8
-	VPDPBUSD.BCST 28(SI), Z8, Z0
-	VPDPBUSD.BCST 68(SI), Z8, Z1
-	VPDPBUSD.BCST 108(SI), Z8, Z2
-	VPDPBUSD.BCST 148(SI), Z8, Z3
-	VPDPBUSD.BCST 188(SI), Z8, Z4
-	VPDPBUSD.BCST 228(SI), Z8, Z5
-	VPDPBUSD.BCST 268(SI), Z8, Z6
-	VPDPBUSD.BCST 308(SI), Z8, Z7
+	VBROADCASTSS  36(SI), Z8
+	VBROADCASTSS  76(SI), Z9
+	VBROADCASTSS  116(SI), Z10
+	VBROADCASTSS  156(SI), Z11
+	VBROADCASTSS  196(SI), Z12
+	VBROADCASTSS  236(SI), Z13
+	VBROADCASTSS  276(SI), Z14
+	VBROADCASTSS  316(SI), Z15
+	VMOVUPS       (BX), Z16
+	VPDPBUSD.BCST (SI), Z16, Z8
+	VPDPBUSD.BCST 40(SI), Z16, Z9
+	VPDPBUSD.BCST 80(SI), Z16, Z10
+	VPDPBUSD.BCST 120(SI), Z16, Z11
+	VPDPBUSD.BCST 160(SI), Z16, Z12
+	VPDPBUSD.BCST 200(SI), Z16, Z13
+	VPDPBUSD.BCST 240(SI), Z16, Z14
+	VPDPBUSD.BCST 280(SI), Z16, Z15
+	VMOVUPS       64(BX), Z16
+	VPDPBUSD.BCST 4(SI), Z16, Z8
+	VPDPBUSD.BCST 44(SI), Z16, Z9
+	VPDPBUSD.BCST 84(SI), Z16, Z10
+	VPDPBUSD.BCST 124(SI), Z16, Z11
+	VPDPBUSD.BCST 164(SI), Z16, Z12
+	VPDPBUSD.BCST 204(SI), Z16, Z13
+	VPDPBUSD.BCST 244(SI), Z16, Z14
+	VPDPBUSD.BCST 284(SI), Z16, Z15
+	VMOVUPS       128(BX), Z16
+	VPDPBUSD.BCST 8(SI), Z16, Z8
+	VPDPBUSD.BCST 48(SI), Z16, Z9
+	VPDPBUSD.BCST 88(SI), Z16, Z10
+	VPDPBUSD.BCST 128(SI), Z16, Z11
+	VPDPBUSD.BCST 168(SI), Z16, Z12
+	VPDPBUSD.BCST 208(SI), Z16, Z13
+	VPDPBUSD.BCST 248(SI), Z16, Z14
+	VPDPBUSD.BCST 288(SI), Z16, Z15
+	VMOVUPS       192(BX), Z16
+	VPDPBUSD.BCST 12(SI), Z16, Z8
+	VPDPBUSD.BCST 52(SI), Z16, Z9
+	VPDPBUSD.BCST 92(SI), Z16, Z10
+	VPDPBUSD.BCST 132(SI), Z16, Z11
+	VPDPBUSD.BCST 172(SI), Z16, Z12
+	VPDPBUSD.BCST 212(SI), Z16, Z13
+	VPDPBUSD.BCST 252(SI), Z16, Z14
+	VPDPBUSD.BCST 292(SI), Z16, Z15
+	VMOVUPS       256(BX), Z16
+	VPDPBUSD.BCST 16(SI), Z16, Z8
+	VPDPBUSD.BCST 56(SI), Z16, Z9
+	VPDPBUSD.BCST 96(SI), Z16, Z10
+	VPDPBUSD.BCST 136(SI), Z16, Z11
+	VPDPBUSD.BCST 176(SI), Z16, Z12
+	VPDPBUSD.BCST 216(SI), Z16, Z13
+	VPDPBUSD.BCST 256(SI), Z16, Z14
+	VPDPBUSD.BCST 296(SI), Z16, Z15
+	VMOVUPS       320(BX), Z16
+	VPDPBUSD.BCST 20(SI), Z16, Z8
+	VPDPBUSD.BCST 60(SI), Z16, Z9
+	VPDPBUSD.BCST 100(SI), Z16, Z10
+	VPDPBUSD.BCST 140(SI), Z16, Z11
+	VPDPBUSD.BCST 180(SI), Z16, Z12
+	VPDPBUSD.BCST 220(SI), Z16, Z13
+	VPDPBUSD.BCST 260(SI), Z16, Z14
+	VPDPBUSD.BCST 300(SI), Z16, Z15
+	VMOVUPS       384(BX), Z16
+	VPDPBUSD.BCST 24(SI), Z16, Z8
+	VPDPBUSD.BCST 64(SI), Z16, Z9
+	VPDPBUSD.BCST 104(SI), Z16, Z10
+	VPDPBUSD.BCST 144(SI), Z16, Z11
+	VPDPBUSD.BCST 184(SI), Z16, Z12
+	VPDPBUSD.BCST 224(SI), Z16, Z13
+	VPDPBUSD.BCST 264(SI), Z16, Z14
+	VPDPBUSD.BCST 304(SI), Z16, Z15
+	VMOVUPS       448(BX), Z16
+	VPDPBUSD.BCST 28(SI), Z16, Z8
+	VPDPBUSD.BCST 68(SI), Z16, Z9
+	VPDPBUSD.BCST 108(SI), Z16, Z10
+	VPDPBUSD.BCST 148(SI), Z16, Z11
+	VPDPBUSD.BCST 188(SI), Z16, Z12
+	VPDPBUSD.BCST 228(SI), Z16, Z13
+	VPDPBUSD.BCST 268(SI), Z16, Z14
+	VPDPBUSD.BCST 308(SI), Z16, Z15
 	ADDQ          $+512, BX
 	PREFETCHT0    (CX)
 	PREFETCHT0    64(CX)
@@ -69415,74 +68754,51 @@ loop1:
 	PREFETCHT0    384(CX)
 	PREFETCHT0    448(CX)
 	ADDQ          $+512, CX
-	VBROADCASTSS  32(SI), Z8
-	VCVTDQ2PS     Z0, Z0
-	VMOVUPS       (AX), Z9
-	VFMADD213PS   Z9, Z8, Z0
-	VMOVUPS       Z0, (AX)
-	VBROADCASTSS  72(SI), Z0
-	VCVTDQ2PS     Z1, Z1
-	VMOVUPS       64(AX), Z8
-	VFMADD213PS   Z8, Z1, Z0
-	VMOVUPS       Z0, 64(AX)
-	VBROADCASTSS  112(SI), Z0
-	VCVTDQ2PS     Z2, Z2
-	VMOVUPS       128(AX), Z1
-	VFMADD213PS   Z1, Z2, Z0
-	VMOVUPS       Z0, 128(AX)
-	VBROADCASTSS  152(SI), Z0
-	VCVTDQ2PS     Z3, Z3
-	VMOVUPS       192(AX), Z1
-	VFMADD213PS   Z1, Z3, Z0
-	VMOVUPS       Z0, 192(AX)
-	VBROADCASTSS  192(SI), Z0
-	VCVTDQ2PS     Z4, Z4
-	VMOVUPS       256(AX), Z1
-	VFMADD213PS   Z1, Z4, Z0
-	VMOVUPS       Z0, 256(AX)
-	VBROADCASTSS  232(SI), Z0
-	VCVTDQ2PS     Z5, Z5
-	VMOVUPS       320(AX), Z1
-	VFMADD213PS   Z1, Z5, Z0
-	VMOVUPS       Z0, 320(AX)
-	VBROADCASTSS  272(SI), Z0
-	VCVTDQ2PS     Z6, Z6
-	VMOVUPS       384(AX), Z1
-	VFMADD213PS   Z1, Z6, Z0
-	VMOVUPS       Z0, 384(AX)
-	VBROADCASTSS  312(SI), Z0
-	VCVTDQ2PS     Z7, Z7
-	VMOVUPS       448(AX), Z1
-	VFMADD213PS   Z1, Z7, Z0
-	VMOVUPS       Z0, 448(AX)
+	VBROADCASTSS  32(SI), Z16
+	VCVTDQ2PS     Z8, Z8
+	VFMADD231PS   Z16, Z8, Z0
+	VBROADCASTSS  72(SI), Z8
+	VCVTDQ2PS     Z9, Z9
+	VFMADD231PS   Z8, Z9, Z1
+	VBROADCASTSS  112(SI), Z8
+	VCVTDQ2PS     Z10, Z10
+	VFMADD231PS   Z8, Z10, Z2
+	VBROADCASTSS  152(SI), Z8
+	VCVTDQ2PS     Z11, Z11
+	VFMADD231PS   Z8, Z11, Z3
+	VBROADCASTSS  192(SI), Z8
+	VCVTDQ2PS     Z12, Z12
+	VFMADD231PS   Z8, Z12, Z4
+	VBROADCASTSS  232(SI), Z8
+	VCVTDQ2PS     Z13, Z13
+	VFMADD231PS   Z8, Z13, Z5
+	VBROADCASTSS  272(SI), Z8
+	VCVTDQ2PS     Z14, Z14
+	VFMADD231PS   Z8, Z14, Z6
+	VBROADCASTSS  312(SI), Z8
+	VCVTDQ2PS     Z15, Z15
+	VFMADD231PS   Z8, Z15, Z7
 	ADDQ          DI, SI
 	DECQ          DX
 	JNE           loop1
-	MOVQ          1208(AX), BX
-	VMOVUPS       (BX), Z0
-	VMOVUPS       (AX), Z1
-	VMULPS        Z0, Z1, Z1
-	VMOVUPS       64(AX), Z2
-	VMULPS        Z0, Z2, Z2
-	VMOVUPS       128(AX), Z3
-	VMULPS        Z0, Z3, Z3
-	VMOVUPS       192(AX), Z4
-	VMULPS        Z0, Z4, Z4
-	VMOVUPS       256(AX), Z5
-	VMULPS        Z0, Z5, Z5
-	VMOVUPS       320(AX), Z6
-	VMULPS        Z0, Z6, Z6
-	VMOVUPS       384(AX), Z7
-	VMULPS        Z0, Z7, Z7
-	VMOVUPS       448(AX), Z8
-	VMULPS        Z0, Z8, Z0
-	MOVQ          1120(AX), BX
+	MOVQ          696(AX), BX
+	VMOVUPS       (BX), Z8
+	VMULPS        Z8, Z0, Z0
+	VMULPS        Z8, Z1, Z1
+	VMULPS        Z8, Z2, Z2
+	VMULPS        Z8, Z3, Z3
+	VMULPS        Z8, Z4, Z4
+	VMULPS        Z8, Z5, Z5
+	VMULPS        Z8, Z6, Z6
+	VMULPS        Z8, Z7, Z7
+	MOVQ          608(AX), BX
 	IMUL3Q        $+4, BX, BX
-	MOVQ          1056(AX), CX
+	MOVQ          544(AX), CX
 	CMPQ          CX, $+0
 	JEQ           skip2
-	MOVQ          1048(AX), CX
+	MOVQ          536(AX), CX
 	VMOVUPS       (CX), Z8
+	VADDPS        Z8, Z0, Z0
 	VADDPS        Z8, Z1, Z1
 	VADDPS        Z8, Z2, Z2
 	VADDPS        Z8, Z3, Z3
@@ -69490,13 +68806,15 @@ loop1:
 	VADDPS        Z8, Z5, Z5
 	VADDPS        Z8, Z6, Z6
 	VADDPS        Z8, Z7, Z7
-	VADDPS        Z8, Z0, Z0
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
+	VMOVUPS (CX), Z8
+	VADDPS  Z8, Z0, Z0
+	ADDQ    BX, CX
 	VMOVUPS (CX), Z8
 	VADDPS  Z8, Z1, Z1
 	ADDQ    BX, CX
@@ -69517,15 +68835,13 @@ skip2:
 	ADDQ    BX, CX
 	VMOVUPS (CX), Z8
 	VADDPS  Z8, Z7, Z7
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z8
-	VADDPS  Z8, Z0, Z0
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X8, X8, X8
+	VMAXPS       Z0, Z8, Z0
 	VMAXPS       Z1, Z8, Z1
 	VMAXPS       Z2, Z8, Z2
 	VMAXPS       Z3, Z8, Z3
@@ -69533,11 +68849,11 @@ skip3:
 	VMAXPS       Z5, Z8, Z5
 	VMAXPS       Z6, Z8, Z6
 	VMAXPS       Z7, Z8, Z7
-	VMAXPS       Z0, Z8, Z0
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z8
+	VBROADCASTSS 624(AX), Z8
+	VMINPS       Z0, Z8, Z0
 	VMINPS       Z1, Z8, Z1
 	VMINPS       Z2, Z8, Z2
 	VMINPS       Z3, Z8, Z3
@@ -69545,15 +68861,18 @@ skip3:
 	VMINPS       Z5, Z8, Z5
 	VMINPS       Z6, Z8, Z6
 	VMINPS       Z7, Z8, Z7
-	VMINPS       Z0, Z8, Z0
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X8, X8, X8
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
+	VMOVUPS   (CX), Z9
+	VCMPPS    $0x12, Z8, Z9, K1
+	VBLENDMPS Z8, Z0, K1, Z0
+	ADDQ      BX, CX
 	VMOVUPS   (CX), Z9
 	VCMPPS    $0x12, Z8, Z9, K1
 	VBLENDMPS Z8, Z1, K1, Z1
@@ -69581,13 +68900,11 @@ skip4:
 	VMOVUPS   (CX), Z9
 	VCMPPS    $0x12, Z8, Z9, K1
 	VBLENDMPS Z8, Z7, K1, Z7
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z9
-	VCMPPS    $0x12, Z8, Z9, K1
-	VBLENDMPS Z8, Z0, K1, Z0
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
+	VMOVUPS Z0, (AX)
+	ADDQ    BX, AX
 	VMOVUPS Z1, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Z2, (AX)
@@ -69601,8 +68918,6 @@ skip6:
 	VMOVUPS Z6, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Z7, (AX)
-	ADDQ    BX, AX
-	VMOVUPS Z0, (AX)
 	VZEROUPPER
 	RET
 
@@ -69610,284 +68925,77 @@ skip6:
 // Requires: AVX, AVX512F, AVX512VNNI, MMX+
 TEXT ·dotPairs8Rows1AVX512(SB), NOSPLIT, $0-8
 	MOVQ       x+0(FP), AX
-	MOVQ       1024(AX), BX
-	MOVQ       1120(AX), CX
+	MOVQ       512(AX), BX
+	MOVQ       608(AX), CX
 	IMUL3Q     $+4, CX, CX
-	VXORPS     X0, X0, X0
 	PREFETCHT0 (BX)
 	PREFETCHT0 64(BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, (AX)
-	VMOVUPS    Z0, 64(AX)
-	MOVQ       1208(AX), BX
-	MOVQ       1240(AX), CX
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	MOVQ       696(AX), BX
+	MOVQ       728(AX), CX
 	ADDQ       CX, BX
-	MOVQ       1232(AX), CX
+	MOVQ       720(AX), CX
 	LEAQ       (BX)(CX*1), CX
-	MOVQ       1248(AX), DX
-	MOVQ       1232(AX), SI
+	MOVQ       736(AX), DX
+	MOVQ       720(AX), SI
 	LEAQ       (DX)(SI*1), SI
-	MOVQ       1208(AX), DI
-	MOVQ       1232(AX), R8
+	MOVQ       696(AX), DI
+	MOVQ       720(AX), R8
 	LEAQ       (DI)(R8*1), R8
-	MOVQ       1176(AX), R9
-	MOVQ       1200(AX), R10
+	MOVQ       664(AX), R9
+	MOVQ       688(AX), R10
 	PREFETCHT0 (DX)
 	ADDQ       $+64, DX
 	ADDQ       $+64, DI
 	PREFETCHT0 (SI)
 	ADDQ       $+64, SI
 	ADDQ       $+64, R8
-	MOVQ       1144(AX), DI
+	MOVQ       632(AX), DI
 	PCALIGN    $+32
 
 loop1:
-	VBROADCASTSS 36(R9), Z0
-	VMOVAPS      Z0, Z1
-	VMOVUPS      (BX), Z2
-	VMOVUPS      (CX), Z3
-	VBROADCASTSS (R9), Z4
-	VPDPBUSD     Z4, Z2, Z0
-	VPDPBUSD     Z4, Z3, Z1
-	VMOVUPS      64(BX), Z2
-	VMOVUPS      64(CX), Z3
-	VBROADCASTSS 4(R9), Z4
-	VPDPBUSD     Z4, Z2, Z0
-	VPDPBUSD     Z4, Z3, Z1
-	VMOVUPS      128(BX), Z2
-	VMOVUPS      128(CX), Z3
-	VBROADCASTSS 8(R9), Z4
-	VPDPBUSD     Z4, Z2, Z0
-	VPDPBUSD     Z4, Z3, Z1
-	VMOVUPS      192(BX), Z2
-	VMOVUPS      192(CX), Z3
-	VBROADCASTSS 12(R9), Z4
-	VPDPBUSD     Z4, Z2, Z0
-	VPDPBUSD     Z4, Z3, Z1
-	VMOVUPS      256(BX), Z2
-	VMOVUPS      256(CX), Z3
-	VBROADCASTSS 16(R9), Z4
-	VPDPBUSD     Z4, Z2, Z0
-	VPDPBUSD     Z4, Z3, Z1
-	VMOVUPS      320(BX), Z2
-	VMOVUPS      320(CX), Z3
-	VBROADCASTSS 20(R9), Z4
-	VPDPBUSD     Z4, Z2, Z0
-	VPDPBUSD     Z4, Z3, Z1
-	VMOVUPS      384(BX), Z2
-	VMOVUPS      384(CX), Z3
-	VBROADCASTSS 24(R9), Z4
-	VPDPBUSD     Z4, Z2, Z0
-	VPDPBUSD     Z4, Z3, Z1
-	VMOVUPS      448(BX), Z2
-	VMOVUPS      448(CX), Z3
-	VBROADCASTSS 28(R9), Z4
-	VPDPBUSD     Z4, Z2, Z0
-	VPDPBUSD     Z4, Z3, Z1
-	ADDQ         $+512, BX
-	PREFETCHT0   (DX)
-	PREFETCHT0   64(DX)
-	PREFETCHT0   128(DX)
-	PREFETCHT0   192(DX)
-	PREFETCHT0   256(DX)
-	PREFETCHT0   320(DX)
-	PREFETCHT0   384(DX)
-	PREFETCHT0   448(DX)
-	ADDQ         $+512, DX
-	ADDQ         $+512, CX
-	PREFETCHT0   (SI)
-	PREFETCHT0   64(SI)
-	PREFETCHT0   128(SI)
-	PREFETCHT0   192(SI)
-	PREFETCHT0   256(SI)
-	PREFETCHT0   320(SI)
-	PREFETCHT0   384(SI)
-	PREFETCHT0   448(SI)
-	ADDQ         $+512, SI
-	VBROADCASTSS 32(R9), Z2
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS      (AX), Z3
-	VFMADD213PS  Z3, Z2, Z0
-	VMOVUPS      Z0, (AX)
-	VCVTDQ2PS    Z1, Z1
-	VMOVUPS      64(AX), Z0
-	VFMADD231PS  Z2, Z1, Z0
-	VMOVUPS      Z0, 64(AX)
-	ADDQ         R10, R9
-	DECQ         DI
-	JNE          loop1
-	MOVQ         1208(AX), BX
-	MOVQ         1232(AX), CX
-	LEAQ         (BX)(CX*1), CX
-	VMOVUPS      (BX), Z0
-	VMOVUPS      (CX), Z1
-	VMOVUPS      (AX), Z2
-	VMOVUPS      64(AX), Z3
-	VMULPS       Z0, Z2, Z0
-	VMULPS       Z1, Z3, Z1
-	MOVQ         1120(AX), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), BX
-	CMPQ         BX, $+0
-	JEQ          skip2
-	MOVQ         1048(AX), BX
-	VMOVUPS      (BX), Z2
-	VMOVUPS      64(BX), Z3
-	VADDPS       Z2, Z0, Z0
-	VADDPS       Z3, Z1, Z1
-
-skip2:
-	MOVQ    1080(AX), BX
-	CMPQ    BX, $+0
-	JEQ     skip3
-	MOVQ    1072(AX), BX
-	VMOVUPS (BX), Z2
-	VMOVUPS 64(BX), Z3
-	VADDPS  Z2, Z0, Z0
-	VADDPS  Z3, Z1, Z1
-
-skip3:
-	MOVQ         1128(AX), BX
-	CMPQ         BX, $+0
-	JEQ          skip4
-	VXORPS       X2, X2, X2
-	VMAXPS       Z0, Z2, Z0
-	VMAXPS       Z1, Z2, Z1
-	MOVQ         1128(AX), BX
-	CMPQ         BX, $+2
-	JNE          skip5
-	VBROADCASTSS 1136(AX), Z2
-	VMINPS       Z0, Z2, Z0
-	VMINPS       Z1, Z2, Z1
-
-skip5:
-skip4:
-	MOVQ      1104(AX), BX
-	CMPQ      BX, $+0
-	JEQ       skip6
-	VXORPS    X2, X2, X2
-	MOVQ      1096(AX), BX
-	VMOVUPS   (BX), Z3
-	VMOVUPS   64(BX), Z4
-	VCMPPS    $0x12, Z2, Z3, K1
-	VCMPPS    $0x12, Z2, Z4, K2
-	VBLENDMPS Z2, Z0, K1, Z0
-	VBLENDMPS Z2, Z1, K2, Z1
-
-skip6:
-	MOVQ    1024(AX), AX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VZEROUPPER
-	RET
-
-// func dotPairs8Rows2AVX512(x *storedTile[float32])
-// Requires: AVX, AVX512F, AVX512VNNI, MMX+
-TEXT ·dotPairs8Rows2AVX512(SB), NOSPLIT, $0-8
-	MOVQ       x+0(FP), AX
-	MOVQ       1024(AX), BX
-	MOVQ       1120(AX), CX
-	IMUL3Q     $+4, CX, CX
-	VXORPS     X0, X0, X0
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
-	ADDQ       CX, BX
-	VMOVUPS    Z0, (AX)
-	VMOVUPS    Z0, 64(AX)
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
-	ADDQ       CX, BX
-	VMOVUPS    Z0, 128(AX)
-	VMOVUPS    Z0, 192(AX)
-	MOVQ       1208(AX), BX
-	MOVQ       1240(AX), CX
-	ADDQ       CX, BX
-	MOVQ       1232(AX), CX
-	LEAQ       (BX)(CX*1), CX
-	MOVQ       1248(AX), DX
-	MOVQ       1232(AX), SI
-	LEAQ       (DX)(SI*1), SI
-	MOVQ       1208(AX), DI
-	MOVQ       1232(AX), R8
-	LEAQ       (DI)(R8*1), R8
-	MOVQ       1176(AX), R9
-	MOVQ       1200(AX), R10
-	PREFETCHT0 (DX)
-	ADDQ       $+64, DX
-	ADDQ       $+64, DI
-	PREFETCHT0 (SI)
-	ADDQ       $+64, SI
-	ADDQ       $+64, R8
-	MOVQ       1144(AX), DI
-	PCALIGN    $+32
-
-loop1:
-	VBROADCASTSS 36(R9), Z0
-	VMOVAPS      Z0, Z1
-	VBROADCASTSS 76(R9), Z2
+	VBROADCASTSS 36(R9), Z2
 	VMOVAPS      Z2, Z3
 	VMOVUPS      (BX), Z4
 	VMOVUPS      (CX), Z5
 	VBROADCASTSS (R9), Z6
-	VPDPBUSD     Z6, Z4, Z0
-	VPDPBUSD     Z6, Z5, Z1
-	VBROADCASTSS 40(R9), Z6
 	VPDPBUSD     Z6, Z4, Z2
 	VPDPBUSD     Z6, Z5, Z3
 	VMOVUPS      64(BX), Z4
 	VMOVUPS      64(CX), Z5
 	VBROADCASTSS 4(R9), Z6
-	VPDPBUSD     Z6, Z4, Z0
-	VPDPBUSD     Z6, Z5, Z1
-	VBROADCASTSS 44(R9), Z6
 	VPDPBUSD     Z6, Z4, Z2
 	VPDPBUSD     Z6, Z5, Z3
 	VMOVUPS      128(BX), Z4
 	VMOVUPS      128(CX), Z5
 	VBROADCASTSS 8(R9), Z6
-	VPDPBUSD     Z6, Z4, Z0
-	VPDPBUSD     Z6, Z5, Z1
-	VBROADCASTSS 48(R9), Z6
 	VPDPBUSD     Z6, Z4, Z2
 	VPDPBUSD     Z6, Z5, Z3
 	VMOVUPS      192(BX), Z4
 	VMOVUPS      192(CX), Z5
 	VBROADCASTSS 12(R9), Z6
-	VPDPBUSD     Z6, Z4, Z0
-	VPDPBUSD     Z6, Z5, Z1
-	VBROADCASTSS 52(R9), Z6
 	VPDPBUSD     Z6, Z4, Z2
 	VPDPBUSD     Z6, Z5, Z3
 	VMOVUPS      256(BX), Z4
 	VMOVUPS      256(CX), Z5
 	VBROADCASTSS 16(R9), Z6
-	VPDPBUSD     Z6, Z4, Z0
-	VPDPBUSD     Z6, Z5, Z1
-	VBROADCASTSS 56(R9), Z6
 	VPDPBUSD     Z6, Z4, Z2
 	VPDPBUSD     Z6, Z5, Z3
 	VMOVUPS      320(BX), Z4
 	VMOVUPS      320(CX), Z5
 	VBROADCASTSS 20(R9), Z6
-	VPDPBUSD     Z6, Z4, Z0
-	VPDPBUSD     Z6, Z5, Z1
-	VBROADCASTSS 60(R9), Z6
 	VPDPBUSD     Z6, Z4, Z2
 	VPDPBUSD     Z6, Z5, Z3
 	VMOVUPS      384(BX), Z4
 	VMOVUPS      384(CX), Z5
 	VBROADCASTSS 24(R9), Z6
-	VPDPBUSD     Z6, Z4, Z0
-	VPDPBUSD     Z6, Z5, Z1
-	VBROADCASTSS 64(R9), Z6
 	VPDPBUSD     Z6, Z4, Z2
 	VPDPBUSD     Z6, Z5, Z3
 	VMOVUPS      448(BX), Z4
 	VMOVUPS      448(CX), Z5
 	VBROADCASTSS 28(R9), Z6
-	VPDPBUSD     Z6, Z4, Z0
-	VPDPBUSD     Z6, Z5, Z1
-	VBROADCASTSS 68(R9), Z6
 	VPDPBUSD     Z6, Z4, Z2
 	VPDPBUSD     Z6, Z5, Z3
 	ADDQ         $+512, BX
@@ -69911,590 +69019,182 @@ loop1:
 	PREFETCHT0   448(SI)
 	ADDQ         $+512, SI
 	VBROADCASTSS 32(R9), Z4
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS      (AX), Z5
-	VFMADD213PS  Z5, Z4, Z0
-	VMOVUPS      Z0, (AX)
-	VCVTDQ2PS    Z1, Z1
-	VMOVUPS      64(AX), Z0
-	VFMADD231PS  Z4, Z1, Z0
-	VMOVUPS      Z0, 64(AX)
-	VBROADCASTSS 72(R9), Z0
 	VCVTDQ2PS    Z2, Z2
-	VMOVUPS      128(AX), Z1
-	VFMADD231PS  Z0, Z2, Z1
-	VMOVUPS      Z1, 128(AX)
+	VFMADD231PS  Z4, Z2, Z0
 	VCVTDQ2PS    Z3, Z3
-	VMOVUPS      192(AX), Z1
-	VFMADD213PS  Z1, Z3, Z0
-	VMOVUPS      Z0, 192(AX)
+	VFMADD231PS  Z4, Z3, Z1
 	ADDQ         R10, R9
 	DECQ         DI
 	JNE          loop1
-	MOVQ         1208(AX), BX
-	MOVQ         1232(AX), CX
+	MOVQ         696(AX), BX
+	MOVQ         720(AX), CX
 	LEAQ         (BX)(CX*1), CX
-	VMOVUPS      (BX), Z0
-	VMOVUPS      (CX), Z1
-	VMOVUPS      (AX), Z2
-	VMOVUPS      64(AX), Z3
-	VMULPS       Z0, Z2, Z2
-	VMULPS       Z1, Z3, Z3
-	VMOVUPS      128(AX), Z4
-	VMOVUPS      192(AX), Z5
-	VMULPS       Z0, Z4, Z0
-	VMULPS       Z1, Z5, Z1
-	MOVQ         1120(AX), BX
+	VMOVUPS      (BX), Z2
+	VMOVUPS      (CX), Z3
+	VMULPS       Z2, Z0, Z0
+	VMULPS       Z3, Z1, Z1
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
-	CMPQ         CX, $+0
+	MOVQ         544(AX), BX
+	CMPQ         BX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
-	VMOVUPS      (CX), Z4
-	VMOVUPS      64(CX), Z5
-	VADDPS       Z4, Z2, Z2
-	VADDPS       Z5, Z3, Z3
-	VADDPS       Z4, Z0, Z0
-	VADDPS       Z5, Z1, Z1
+	MOVQ         536(AX), BX
+	VMOVUPS      (BX), Z2
+	VMOVUPS      64(BX), Z3
+	VADDPS       Z2, Z0, Z0
+	VADDPS       Z3, Z1, Z1
 
 skip2:
-	MOVQ    1080(AX), CX
-	CMPQ    CX, $+0
+	MOVQ    568(AX), BX
+	CMPQ    BX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
-	VMOVUPS (CX), Z4
-	VMOVUPS 64(CX), Z5
-	VADDPS  Z4, Z2, Z2
-	VADDPS  Z5, Z3, Z3
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z4
-	VMOVUPS 64(CX), Z5
-	VADDPS  Z4, Z0, Z0
-	VADDPS  Z5, Z1, Z1
+	MOVQ    560(AX), BX
+	VMOVUPS (BX), Z2
+	VMOVUPS 64(BX), Z3
+	VADDPS  Z2, Z0, Z0
+	VADDPS  Z3, Z1, Z1
 
 skip3:
-	MOVQ         1128(AX), CX
-	CMPQ         CX, $+0
+	MOVQ         616(AX), BX
+	CMPQ         BX, $+0
 	JEQ          skip4
-	VXORPS       X4, X4, X4
-	VMAXPS       Z2, Z4, Z2
-	VMAXPS       Z3, Z4, Z3
-	VMAXPS       Z0, Z4, Z0
-	VMAXPS       Z1, Z4, Z1
-	MOVQ         1128(AX), CX
-	CMPQ         CX, $+2
+	VXORPS       X2, X2, X2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	MOVQ         616(AX), BX
+	CMPQ         BX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z4
-	VMINPS       Z2, Z4, Z2
-	VMINPS       Z3, Z4, Z3
-	VMINPS       Z0, Z4, Z0
-	VMINPS       Z1, Z4, Z1
+	VBROADCASTSS 624(AX), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
-	CMPQ      CX, $+0
+	MOVQ      592(AX), BX
+	CMPQ      BX, $+0
 	JEQ       skip6
-	VXORPS    X4, X4, X4
-	MOVQ      1096(AX), CX
-	VMOVUPS   (CX), Z5
-	VMOVUPS   64(CX), Z6
-	VCMPPS    $0x12, Z4, Z5, K1
-	VCMPPS    $0x12, Z4, Z6, K2
-	VBLENDMPS Z4, Z2, K1, Z2
-	VBLENDMPS Z4, Z3, K2, Z3
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z5
-	VMOVUPS   64(CX), Z6
-	VCMPPS    $0x12, Z4, Z5, K1
-	VCMPPS    $0x12, Z4, Z6, K2
-	VBLENDMPS Z4, Z0, K1, Z0
-	VBLENDMPS Z4, Z1, K2, Z1
+	VXORPS    X2, X2, X2
+	MOVQ      584(AX), BX
+	VMOVUPS   (BX), Z3
+	VMOVUPS   64(BX), Z4
+	VCMPPS    $0x12, Z2, Z3, K1
+	VCMPPS    $0x12, Z2, Z4, K2
+	VBLENDMPS Z2, Z0, K1, Z0
+	VBLENDMPS Z2, Z1, K2, Z1
 
 skip6:
-	MOVQ    1024(AX), AX
-	VMOVUPS Z2, (AX)
-	VMOVUPS Z3, 64(AX)
-	ADDQ    BX, AX
+	MOVQ    512(AX), AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
 	VZEROUPPER
 	RET
 
-// func dotPairs8Rows3AVX512(x *storedTile[float32])
+// func dotPairs8Rows2AVX512(x *storedTile[float32])
 // Requires: AVX, AVX512F, AVX512VNNI, MMX+
-TEXT ·dotPairs8Rows3AVX512(SB), NOSPLIT, $0-8
+TEXT ·dotPairs8Rows2AVX512(SB), NOSPLIT, $0-8
 	MOVQ       x+0(FP), AX
-	MOVQ       1024(AX), BX
-	MOVQ       1120(AX), CX
+	MOVQ       512(AX), BX
+	MOVQ       608(AX), CX
 	IMUL3Q     $+4, CX, CX
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
 	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
 	PREFETCHT0 (BX)
 	PREFETCHT0 64(BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, (AX)
-	VMOVUPS    Z0, 64(AX)
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	MOVQ       696(AX), BX
+	MOVQ       728(AX), CX
 	ADDQ       CX, BX
-	VMOVUPS    Z0, 128(AX)
-	VMOVUPS    Z0, 192(AX)
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
-	ADDQ       CX, BX
-	VMOVUPS    Z0, 256(AX)
-	VMOVUPS    Z0, 320(AX)
-	MOVQ       1208(AX), BX
-	MOVQ       1240(AX), CX
-	ADDQ       CX, BX
-	MOVQ       1232(AX), CX
+	MOVQ       720(AX), CX
 	LEAQ       (BX)(CX*1), CX
-	MOVQ       1248(AX), DX
-	MOVQ       1232(AX), SI
+	MOVQ       736(AX), DX
+	MOVQ       720(AX), SI
 	LEAQ       (DX)(SI*1), SI
-	MOVQ       1208(AX), DI
-	MOVQ       1232(AX), R8
+	MOVQ       696(AX), DI
+	MOVQ       720(AX), R8
 	LEAQ       (DI)(R8*1), R8
-	MOVQ       1176(AX), R9
-	MOVQ       1200(AX), R10
+	MOVQ       664(AX), R9
+	MOVQ       688(AX), R10
 	PREFETCHT0 (DX)
 	ADDQ       $+64, DX
 	ADDQ       $+64, DI
 	PREFETCHT0 (SI)
 	ADDQ       $+64, SI
 	ADDQ       $+64, R8
-	MOVQ       1144(AX), DI
+	MOVQ       632(AX), DI
 	PCALIGN    $+32
 
 loop1:
-	VBROADCASTSS 36(R9), Z0
-	VMOVAPS      Z0, Z1
-	VBROADCASTSS 76(R9), Z2
-	VMOVAPS      Z2, Z3
-	VBROADCASTSS 116(R9), Z4
+	VBROADCASTSS 36(R9), Z4
 	VMOVAPS      Z4, Z5
-	VMOVUPS      (BX), Z6
-	VMOVUPS      (CX), Z7
-	VBROADCASTSS (R9), Z8
-	VPDPBUSD     Z8, Z6, Z0
-	VPDPBUSD     Z8, Z7, Z1
-	VBROADCASTSS 40(R9), Z8
-	VPDPBUSD     Z8, Z6, Z2
-	VPDPBUSD     Z8, Z7, Z3
-	VBROADCASTSS 80(R9), Z8
-	VPDPBUSD     Z8, Z6, Z4
-	VPDPBUSD     Z8, Z7, Z5
-	VMOVUPS      64(BX), Z6
-	VMOVUPS      64(CX), Z7
-	VBROADCASTSS 4(R9), Z8
-	VPDPBUSD     Z8, Z6, Z0
-	VPDPBUSD     Z8, Z7, Z1
-	VBROADCASTSS 44(R9), Z8
-	VPDPBUSD     Z8, Z6, Z2
-	VPDPBUSD     Z8, Z7, Z3
-	VBROADCASTSS 84(R9), Z8
-	VPDPBUSD     Z8, Z6, Z4
-	VPDPBUSD     Z8, Z7, Z5
-	VMOVUPS      128(BX), Z6
-	VMOVUPS      128(CX), Z7
-	VBROADCASTSS 8(R9), Z8
-	VPDPBUSD     Z8, Z6, Z0
-	VPDPBUSD     Z8, Z7, Z1
-	VBROADCASTSS 48(R9), Z8
-	VPDPBUSD     Z8, Z6, Z2
-	VPDPBUSD     Z8, Z7, Z3
-	VBROADCASTSS 88(R9), Z8
-	VPDPBUSD     Z8, Z6, Z4
-	VPDPBUSD     Z8, Z7, Z5
-	VMOVUPS      192(BX), Z6
-	VMOVUPS      192(CX), Z7
-	VBROADCASTSS 12(R9), Z8
-	VPDPBUSD     Z8, Z6, Z0
-	VPDPBUSD     Z8, Z7, Z1
-	VBROADCASTSS 52(R9), Z8
-	VPDPBUSD     Z8, Z6, Z2
-	VPDPBUSD     Z8, Z7, Z3
-	VBROADCASTSS 92(R9), Z8
-	VPDPBUSD     Z8, Z6, Z4
-	VPDPBUSD     Z8, Z7, Z5
-	VMOVUPS      256(BX), Z6
-	VMOVUPS      256(CX), Z7
-	VBROADCASTSS 16(R9), Z8
-	VPDPBUSD     Z8, Z6, Z0
-	VPDPBUSD     Z8, Z7, Z1
-	VBROADCASTSS 56(R9), Z8
-	VPDPBUSD     Z8, Z6, Z2
-	VPDPBUSD     Z8, Z7, Z3
-	VBROADCASTSS 96(R9), Z8
-	VPDPBUSD     Z8, Z6, Z4
-	VPDPBUSD     Z8, Z7, Z5
-	VMOVUPS      320(BX), Z6
-	VMOVUPS      320(CX), Z7
-	VBROADCASTSS 20(R9), Z8
-	VPDPBUSD     Z8, Z6, Z0
-	VPDPBUSD     Z8, Z7, Z1
-	VBROADCASTSS 60(R9), Z8
-	VPDPBUSD     Z8, Z6, Z2
-	VPDPBUSD     Z8, Z7, Z3
-	VBROADCASTSS 100(R9), Z8
-	VPDPBUSD     Z8, Z6, Z4
-	VPDPBUSD     Z8, Z7, Z5
-	VMOVUPS      384(BX), Z6
-	VMOVUPS      384(CX), Z7
-	VBROADCASTSS 24(R9), Z8
-	VPDPBUSD     Z8, Z6, Z0
-	VPDPBUSD     Z8, Z7, Z1
-	VBROADCASTSS 64(R9), Z8
-	VPDPBUSD     Z8, Z6, Z2
-	VPDPBUSD     Z8, Z7, Z3
-	VBROADCASTSS 104(R9), Z8
-	VPDPBUSD     Z8, Z6, Z4
-	VPDPBUSD     Z8, Z7, Z5
-	VMOVUPS      448(BX), Z6
-	VMOVUPS      448(CX), Z7
-	VBROADCASTSS 28(R9), Z8
-	VPDPBUSD     Z8, Z6, Z0
-	VPDPBUSD     Z8, Z7, Z1
-	VBROADCASTSS 68(R9), Z8
-	VPDPBUSD     Z8, Z6, Z2
-	VPDPBUSD     Z8, Z7, Z3
-	VBROADCASTSS 108(R9), Z8
-	VPDPBUSD     Z8, Z6, Z4
-	VPDPBUSD     Z8, Z7, Z5
-	ADDQ         $+512, BX
-	PREFETCHT0   (DX)
-	PREFETCHT0   64(DX)
-	PREFETCHT0   128(DX)
-	PREFETCHT0   192(DX)
-	PREFETCHT0   256(DX)
-	PREFETCHT0   320(DX)
-	PREFETCHT0   384(DX)
-	PREFETCHT0   448(DX)
-	ADDQ         $+512, DX
-	ADDQ         $+512, CX
-	PREFETCHT0   (SI)
-	PREFETCHT0   64(SI)
-	PREFETCHT0   128(SI)
-	PREFETCHT0   192(SI)
-	PREFETCHT0   256(SI)
-	PREFETCHT0   320(SI)
-	PREFETCHT0   384(SI)
-	PREFETCHT0   448(SI)
-	ADDQ         $+512, SI
-	VBROADCASTSS 32(R9), Z6
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS      (AX), Z7
-	VFMADD213PS  Z7, Z6, Z0
-	VMOVUPS      Z0, (AX)
-	VCVTDQ2PS    Z1, Z1
-	VMOVUPS      64(AX), Z0
-	VFMADD231PS  Z6, Z1, Z0
-	VMOVUPS      Z0, 64(AX)
-	VBROADCASTSS 72(R9), Z0
-	VCVTDQ2PS    Z2, Z2
-	VMOVUPS      128(AX), Z1
-	VFMADD231PS  Z0, Z2, Z1
-	VMOVUPS      Z1, 128(AX)
-	VCVTDQ2PS    Z3, Z3
-	VMOVUPS      192(AX), Z1
-	VFMADD213PS  Z1, Z3, Z0
-	VMOVUPS      Z0, 192(AX)
-	VBROADCASTSS 112(R9), Z0
-	VCVTDQ2PS    Z4, Z4
-	VMOVUPS      256(AX), Z1
-	VFMADD231PS  Z0, Z4, Z1
-	VMOVUPS      Z1, 256(AX)
-	VCVTDQ2PS    Z5, Z5
-	VMOVUPS      320(AX), Z1
-	VFMADD213PS  Z1, Z5, Z0
-	VMOVUPS      Z0, 320(AX)
-	ADDQ         R10, R9
-	DECQ         DI
-	JNE          loop1
-	MOVQ         1208(AX), BX
-	MOVQ         1232(AX), CX
-	LEAQ         (BX)(CX*1), CX
-	VMOVUPS      (BX), Z0
-	VMOVUPS      (CX), Z1
-	VMOVUPS      (AX), Z2
-	VMOVUPS      64(AX), Z3
-	VMULPS       Z0, Z2, Z2
-	VMULPS       Z1, Z3, Z3
-	VMOVUPS      128(AX), Z4
-	VMOVUPS      192(AX), Z5
-	VMULPS       Z0, Z4, Z4
-	VMULPS       Z1, Z5, Z5
-	VMOVUPS      256(AX), Z6
-	VMOVUPS      320(AX), Z7
-	VMULPS       Z0, Z6, Z0
-	VMULPS       Z1, Z7, Z1
-	MOVQ         1120(AX), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
-	CMPQ         CX, $+0
-	JEQ          skip2
-	MOVQ         1048(AX), CX
-	VMOVUPS      (CX), Z6
-	VMOVUPS      64(CX), Z7
-	VADDPS       Z6, Z2, Z2
-	VADDPS       Z7, Z3, Z3
-	VADDPS       Z6, Z4, Z4
-	VADDPS       Z7, Z5, Z5
-	VADDPS       Z6, Z0, Z0
-	VADDPS       Z7, Z1, Z1
-
-skip2:
-	MOVQ    1080(AX), CX
-	CMPQ    CX, $+0
-	JEQ     skip3
-	MOVQ    1072(AX), CX
-	VMOVUPS (CX), Z6
-	VMOVUPS 64(CX), Z7
-	VADDPS  Z6, Z2, Z2
-	VADDPS  Z7, Z3, Z3
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z6
-	VMOVUPS 64(CX), Z7
-	VADDPS  Z6, Z4, Z4
-	VADDPS  Z7, Z5, Z5
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z6
-	VMOVUPS 64(CX), Z7
-	VADDPS  Z6, Z0, Z0
-	VADDPS  Z7, Z1, Z1
-
-skip3:
-	MOVQ         1128(AX), CX
-	CMPQ         CX, $+0
-	JEQ          skip4
-	VXORPS       X6, X6, X6
-	VMAXPS       Z2, Z6, Z2
-	VMAXPS       Z3, Z6, Z3
-	VMAXPS       Z4, Z6, Z4
-	VMAXPS       Z5, Z6, Z5
-	VMAXPS       Z0, Z6, Z0
-	VMAXPS       Z1, Z6, Z1
-	MOVQ         1128(AX), CX
-	CMPQ         CX, $+2
-	JNE          skip5
-	VBROADCASTSS 1136(AX), Z6
-	VMINPS       Z2, Z6, Z2
-	VMINPS       Z3, Z6, Z3
-	VMINPS       Z4, Z6, Z4
-	VMINPS       Z5, Z6, Z5
-	VMINPS       Z0, Z6, Z0
-	VMINPS       Z1, Z6, Z1
-
-skip5:
-skip4:
-	MOVQ      1104(AX), CX
-	CMPQ      CX, $+0
-	JEQ       skip6
-	VXORPS    X6, X6, X6
-	MOVQ      1096(AX), CX
-	VMOVUPS   (CX), Z7
-	VMOVUPS   64(CX), Z8
-	VCMPPS    $0x12, Z6, Z7, K1
-	VCMPPS    $0x12, Z6, Z8, K2
-	VBLENDMPS Z6, Z2, K1, Z2
-	VBLENDMPS Z6, Z3, K2, Z3
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z7
-	VMOVUPS   64(CX), Z8
-	VCMPPS    $0x12, Z6, Z7, K1
-	VCMPPS    $0x12, Z6, Z8, K2
-	VBLENDMPS Z6, Z4, K1, Z4
-	VBLENDMPS Z6, Z5, K2, Z5
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z7
-	VMOVUPS   64(CX), Z8
-	VCMPPS    $0x12, Z6, Z7, K1
-	VCMPPS    $0x12, Z6, Z8, K2
-	VBLENDMPS Z6, Z0, K1, Z0
-	VBLENDMPS Z6, Z1, K2, Z1
-
-skip6:
-	MOVQ    1024(AX), AX
-	VMOVUPS Z2, (AX)
-	VMOVUPS Z3, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z4, (AX)
-	VMOVUPS Z5, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VZEROUPPER
-	RET
-
-// func dotPairs8Rows4AVX512(x *storedTile[float32])
-// Requires: AVX, AVX512F, AVX512VNNI, MMX+
-TEXT ·dotPairs8Rows4AVX512(SB), NOSPLIT, $0-8
-	MOVQ       x+0(FP), AX
-	MOVQ       1024(AX), BX
-	MOVQ       1120(AX), CX
-	IMUL3Q     $+4, CX, CX
-	VXORPS     X0, X0, X0
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
-	ADDQ       CX, BX
-	VMOVUPS    Z0, (AX)
-	VMOVUPS    Z0, 64(AX)
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
-	ADDQ       CX, BX
-	VMOVUPS    Z0, 128(AX)
-	VMOVUPS    Z0, 192(AX)
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
-	ADDQ       CX, BX
-	VMOVUPS    Z0, 256(AX)
-	VMOVUPS    Z0, 320(AX)
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
-	ADDQ       CX, BX
-	VMOVUPS    Z0, 384(AX)
-	VMOVUPS    Z0, 448(AX)
-	MOVQ       1208(AX), BX
-	MOVQ       1240(AX), CX
-	ADDQ       CX, BX
-	MOVQ       1232(AX), CX
-	LEAQ       (BX)(CX*1), CX
-	MOVQ       1248(AX), DX
-	MOVQ       1232(AX), SI
-	LEAQ       (DX)(SI*1), SI
-	MOVQ       1208(AX), DI
-	MOVQ       1232(AX), R8
-	LEAQ       (DI)(R8*1), R8
-	MOVQ       1176(AX), R9
-	MOVQ       1200(AX), R10
-	PREFETCHT0 (DX)
-	ADDQ       $+64, DX
-	ADDQ       $+64, DI
-	PREFETCHT0 (SI)
-	ADDQ       $+64, SI
-	ADDQ       $+64, R8
-	MOVQ       1144(AX), DI
-	PCALIGN    $+32
-
-loop1:
-	VBROADCASTSS 36(R9), Z0
-	VMOVAPS      Z0, Z1
-	VBROADCASTSS 76(R9), Z2
-	VMOVAPS      Z2, Z3
-	VBROADCASTSS 116(R9), Z4
-	VMOVAPS      Z4, Z5
-	VBROADCASTSS 156(R9), Z6
+	VBROADCASTSS 76(R9), Z6
 	VMOVAPS      Z6, Z7
 	VMOVUPS      (BX), Z8
 	VMOVUPS      (CX), Z9
 	VBROADCASTSS (R9), Z10
-	VPDPBUSD     Z10, Z8, Z0
-	VPDPBUSD     Z10, Z9, Z1
-	VBROADCASTSS 40(R9), Z10
-	VPDPBUSD     Z10, Z8, Z2
-	VPDPBUSD     Z10, Z9, Z3
-	VBROADCASTSS 80(R9), Z10
 	VPDPBUSD     Z10, Z8, Z4
 	VPDPBUSD     Z10, Z9, Z5
-	VBROADCASTSS 120(R9), Z10
+	VBROADCASTSS 40(R9), Z10
 	VPDPBUSD     Z10, Z8, Z6
 	VPDPBUSD     Z10, Z9, Z7
 	VMOVUPS      64(BX), Z8
 	VMOVUPS      64(CX), Z9
 	VBROADCASTSS 4(R9), Z10
-	VPDPBUSD     Z10, Z8, Z0
-	VPDPBUSD     Z10, Z9, Z1
-	VBROADCASTSS 44(R9), Z10
-	VPDPBUSD     Z10, Z8, Z2
-	VPDPBUSD     Z10, Z9, Z3
-	VBROADCASTSS 84(R9), Z10
 	VPDPBUSD     Z10, Z8, Z4
 	VPDPBUSD     Z10, Z9, Z5
-	VBROADCASTSS 124(R9), Z10
+	VBROADCASTSS 44(R9), Z10
 	VPDPBUSD     Z10, Z8, Z6
 	VPDPBUSD     Z10, Z9, Z7
 	VMOVUPS      128(BX), Z8
 	VMOVUPS      128(CX), Z9
 	VBROADCASTSS 8(R9), Z10
-	VPDPBUSD     Z10, Z8, Z0
-	VPDPBUSD     Z10, Z9, Z1
-	VBROADCASTSS 48(R9), Z10
-	VPDPBUSD     Z10, Z8, Z2
-	VPDPBUSD     Z10, Z9, Z3
-	VBROADCASTSS 88(R9), Z10
 	VPDPBUSD     Z10, Z8, Z4
 	VPDPBUSD     Z10, Z9, Z5
-	VBROADCASTSS 128(R9), Z10
+	VBROADCASTSS 48(R9), Z10
 	VPDPBUSD     Z10, Z8, Z6
 	VPDPBUSD     Z10, Z9, Z7
 	VMOVUPS      192(BX), Z8
 	VMOVUPS      192(CX), Z9
 	VBROADCASTSS 12(R9), Z10
-	VPDPBUSD     Z10, Z8, Z0
-	VPDPBUSD     Z10, Z9, Z1
-	VBROADCASTSS 52(R9), Z10
-	VPDPBUSD     Z10, Z8, Z2
-	VPDPBUSD     Z10, Z9, Z3
-	VBROADCASTSS 92(R9), Z10
 	VPDPBUSD     Z10, Z8, Z4
 	VPDPBUSD     Z10, Z9, Z5
-	VBROADCASTSS 132(R9), Z10
+	VBROADCASTSS 52(R9), Z10
 	VPDPBUSD     Z10, Z8, Z6
 	VPDPBUSD     Z10, Z9, Z7
 	VMOVUPS      256(BX), Z8
 	VMOVUPS      256(CX), Z9
 	VBROADCASTSS 16(R9), Z10
-	VPDPBUSD     Z10, Z8, Z0
-	VPDPBUSD     Z10, Z9, Z1
-	VBROADCASTSS 56(R9), Z10
-	VPDPBUSD     Z10, Z8, Z2
-	VPDPBUSD     Z10, Z9, Z3
-	VBROADCASTSS 96(R9), Z10
 	VPDPBUSD     Z10, Z8, Z4
 	VPDPBUSD     Z10, Z9, Z5
-	VBROADCASTSS 136(R9), Z10
+	VBROADCASTSS 56(R9), Z10
 	VPDPBUSD     Z10, Z8, Z6
 	VPDPBUSD     Z10, Z9, Z7
 	VMOVUPS      320(BX), Z8
 	VMOVUPS      320(CX), Z9
 	VBROADCASTSS 20(R9), Z10
-	VPDPBUSD     Z10, Z8, Z0
-	VPDPBUSD     Z10, Z9, Z1
-	VBROADCASTSS 60(R9), Z10
-	VPDPBUSD     Z10, Z8, Z2
-	VPDPBUSD     Z10, Z9, Z3
-	VBROADCASTSS 100(R9), Z10
 	VPDPBUSD     Z10, Z8, Z4
 	VPDPBUSD     Z10, Z9, Z5
-	VBROADCASTSS 140(R9), Z10
+	VBROADCASTSS 60(R9), Z10
 	VPDPBUSD     Z10, Z8, Z6
 	VPDPBUSD     Z10, Z9, Z7
 	VMOVUPS      384(BX), Z8
 	VMOVUPS      384(CX), Z9
 	VBROADCASTSS 24(R9), Z10
-	VPDPBUSD     Z10, Z8, Z0
-	VPDPBUSD     Z10, Z9, Z1
-	VBROADCASTSS 64(R9), Z10
-	VPDPBUSD     Z10, Z8, Z2
-	VPDPBUSD     Z10, Z9, Z3
-	VBROADCASTSS 104(R9), Z10
 	VPDPBUSD     Z10, Z8, Z4
 	VPDPBUSD     Z10, Z9, Z5
-	VBROADCASTSS 144(R9), Z10
+	VBROADCASTSS 64(R9), Z10
 	VPDPBUSD     Z10, Z8, Z6
 	VPDPBUSD     Z10, Z9, Z7
 	VMOVUPS      448(BX), Z8
 	VMOVUPS      448(CX), Z9
 	VBROADCASTSS 28(R9), Z10
-	VPDPBUSD     Z10, Z8, Z0
-	VPDPBUSD     Z10, Z9, Z1
-	VBROADCASTSS 68(R9), Z10
-	VPDPBUSD     Z10, Z8, Z2
-	VPDPBUSD     Z10, Z9, Z3
-	VBROADCASTSS 108(R9), Z10
 	VPDPBUSD     Z10, Z8, Z4
 	VPDPBUSD     Z10, Z9, Z5
-	VBROADCASTSS 148(R9), Z10
+	VBROADCASTSS 68(R9), Z10
 	VPDPBUSD     Z10, Z8, Z6
 	VPDPBUSD     Z10, Z9, Z7
 	ADDQ         $+512, BX
@@ -70518,386 +69218,243 @@ loop1:
 	PREFETCHT0   448(SI)
 	ADDQ         $+512, SI
 	VBROADCASTSS 32(R9), Z8
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS      (AX), Z9
-	VFMADD213PS  Z9, Z8, Z0
-	VMOVUPS      Z0, (AX)
-	VCVTDQ2PS    Z1, Z1
-	VMOVUPS      64(AX), Z0
-	VFMADD231PS  Z8, Z1, Z0
-	VMOVUPS      Z0, 64(AX)
-	VBROADCASTSS 72(R9), Z0
-	VCVTDQ2PS    Z2, Z2
-	VMOVUPS      128(AX), Z1
-	VFMADD231PS  Z0, Z2, Z1
-	VMOVUPS      Z1, 128(AX)
-	VCVTDQ2PS    Z3, Z3
-	VMOVUPS      192(AX), Z1
-	VFMADD213PS  Z1, Z3, Z0
-	VMOVUPS      Z0, 192(AX)
-	VBROADCASTSS 112(R9), Z0
 	VCVTDQ2PS    Z4, Z4
-	VMOVUPS      256(AX), Z1
-	VFMADD231PS  Z0, Z4, Z1
-	VMOVUPS      Z1, 256(AX)
+	VFMADD231PS  Z8, Z4, Z0
 	VCVTDQ2PS    Z5, Z5
-	VMOVUPS      320(AX), Z1
-	VFMADD213PS  Z1, Z5, Z0
-	VMOVUPS      Z0, 320(AX)
-	VBROADCASTSS 152(R9), Z0
+	VFMADD231PS  Z8, Z5, Z1
+	VBROADCASTSS 72(R9), Z4
 	VCVTDQ2PS    Z6, Z6
-	VMOVUPS      384(AX), Z1
-	VFMADD231PS  Z0, Z6, Z1
-	VMOVUPS      Z1, 384(AX)
+	VFMADD231PS  Z4, Z6, Z2
 	VCVTDQ2PS    Z7, Z7
-	VMOVUPS      448(AX), Z1
-	VFMADD213PS  Z1, Z7, Z0
-	VMOVUPS      Z0, 448(AX)
+	VFMADD231PS  Z4, Z7, Z3
 	ADDQ         R10, R9
 	DECQ         DI
 	JNE          loop1
-	MOVQ         1208(AX), BX
-	MOVQ         1232(AX), CX
+	MOVQ         696(AX), BX
+	MOVQ         720(AX), CX
 	LEAQ         (BX)(CX*1), CX
-	VMOVUPS      (BX), Z0
-	VMOVUPS      (CX), Z1
-	VMOVUPS      (AX), Z2
-	VMOVUPS      64(AX), Z3
-	VMULPS       Z0, Z2, Z2
-	VMULPS       Z1, Z3, Z3
-	VMOVUPS      128(AX), Z4
-	VMOVUPS      192(AX), Z5
-	VMULPS       Z0, Z4, Z4
-	VMULPS       Z1, Z5, Z5
-	VMOVUPS      256(AX), Z6
-	VMOVUPS      320(AX), Z7
-	VMULPS       Z0, Z6, Z6
-	VMULPS       Z1, Z7, Z7
-	VMOVUPS      384(AX), Z8
-	VMOVUPS      448(AX), Z9
-	VMULPS       Z0, Z8, Z0
-	VMULPS       Z1, Z9, Z1
-	MOVQ         1120(AX), BX
+	VMOVUPS      (BX), Z4
+	VMOVUPS      (CX), Z5
+	VMULPS       Z4, Z0, Z0
+	VMULPS       Z5, Z1, Z1
+	VMULPS       Z4, Z2, Z2
+	VMULPS       Z5, Z3, Z3
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
-	VMOVUPS      (CX), Z8
-	VMOVUPS      64(CX), Z9
-	VADDPS       Z8, Z2, Z2
-	VADDPS       Z9, Z3, Z3
-	VADDPS       Z8, Z4, Z4
-	VADDPS       Z9, Z5, Z5
-	VADDPS       Z8, Z6, Z6
-	VADDPS       Z9, Z7, Z7
-	VADDPS       Z8, Z0, Z0
-	VADDPS       Z9, Z1, Z1
+	MOVQ         536(AX), CX
+	VMOVUPS      (CX), Z4
+	VMOVUPS      64(CX), Z5
+	VADDPS       Z4, Z0, Z0
+	VADDPS       Z5, Z1, Z1
+	VADDPS       Z4, Z2, Z2
+	VADDPS       Z5, Z3, Z3
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
-	VMOVUPS (CX), Z8
-	VMOVUPS 64(CX), Z9
-	VADDPS  Z8, Z2, Z2
-	VADDPS  Z9, Z3, Z3
+	MOVQ    560(AX), CX
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z5, Z1, Z1
 	ADDQ    BX, CX
-	VMOVUPS (CX), Z8
-	VMOVUPS 64(CX), Z9
-	VADDPS  Z8, Z4, Z4
-	VADDPS  Z9, Z5, Z5
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z8
-	VMOVUPS 64(CX), Z9
-	VADDPS  Z8, Z6, Z6
-	VADDPS  Z9, Z7, Z7
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z8
-	VMOVUPS 64(CX), Z9
-	VADDPS  Z8, Z0, Z0
-	VADDPS  Z9, Z1, Z1
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	VADDPS  Z4, Z2, Z2
+	VADDPS  Z5, Z3, Z3
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
-	VXORPS       X8, X8, X8
-	VMAXPS       Z2, Z8, Z2
-	VMAXPS       Z3, Z8, Z3
-	VMAXPS       Z4, Z8, Z4
-	VMAXPS       Z5, Z8, Z5
-	VMAXPS       Z6, Z8, Z6
-	VMAXPS       Z7, Z8, Z7
-	VMAXPS       Z0, Z8, Z0
-	VMAXPS       Z1, Z8, Z1
-	MOVQ         1128(AX), CX
+	VXORPS       X4, X4, X4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z8
-	VMINPS       Z2, Z8, Z2
-	VMINPS       Z3, Z8, Z3
-	VMINPS       Z4, Z8, Z4
-	VMINPS       Z5, Z8, Z5
-	VMINPS       Z6, Z8, Z6
-	VMINPS       Z7, Z8, Z7
-	VMINPS       Z0, Z8, Z0
-	VMINPS       Z1, Z8, Z1
+	VBROADCASTSS 624(AX), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
-	VXORPS    X8, X8, X8
-	MOVQ      1096(AX), CX
-	VMOVUPS   (CX), Z9
-	VMOVUPS   64(CX), Z10
-	VCMPPS    $0x12, Z8, Z9, K1
-	VCMPPS    $0x12, Z8, Z10, K2
-	VBLENDMPS Z8, Z2, K1, Z2
-	VBLENDMPS Z8, Z3, K2, Z3
+	VXORPS    X4, X4, X4
+	MOVQ      584(AX), CX
+	VMOVUPS   (CX), Z5
+	VMOVUPS   64(CX), Z6
+	VCMPPS    $0x12, Z4, Z5, K1
+	VCMPPS    $0x12, Z4, Z6, K2
+	VBLENDMPS Z4, Z0, K1, Z0
+	VBLENDMPS Z4, Z1, K2, Z1
 	ADDQ      BX, CX
-	VMOVUPS   (CX), Z9
-	VMOVUPS   64(CX), Z10
-	VCMPPS    $0x12, Z8, Z9, K1
-	VCMPPS    $0x12, Z8, Z10, K2
-	VBLENDMPS Z8, Z4, K1, Z4
-	VBLENDMPS Z8, Z5, K2, Z5
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z9
-	VMOVUPS   64(CX), Z10
-	VCMPPS    $0x12, Z8, Z9, K1
-	VCMPPS    $0x12, Z8, Z10, K2
-	VBLENDMPS Z8, Z6, K1, Z6
-	VBLENDMPS Z8, Z7, K2, Z7
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z9
-	VMOVUPS   64(CX), Z10
-	VCMPPS    $0x12, Z8, Z9, K1
-	VCMPPS    $0x12, Z8, Z10, K2
-	VBLENDMPS Z8, Z0, K1, Z0
-	VBLENDMPS Z8, Z1, K2, Z1
+	VMOVUPS   (CX), Z5
+	VMOVUPS   64(CX), Z6
+	VCMPPS    $0x12, Z4, Z5, K1
+	VCMPPS    $0x12, Z4, Z6, K2
+	VBLENDMPS Z4, Z2, K1, Z2
+	VBLENDMPS Z4, Z3, K2, Z3
 
 skip6:
-	MOVQ    1024(AX), AX
-	VMOVUPS Z2, (AX)
-	VMOVUPS Z3, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z4, (AX)
-	VMOVUPS Z5, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z6, (AX)
-	VMOVUPS Z7, 64(AX)
-	ADDQ    BX, AX
+	MOVQ    512(AX), AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, 64(AX)
 	VZEROUPPER
 	RET
 
-// func dotPairs8Rows5AVX512(x *storedTile[float32])
+// func dotPairs8Rows3AVX512(x *storedTile[float32])
 // Requires: AVX, AVX512F, AVX512VNNI, MMX+
-TEXT ·dotPairs8Rows5AVX512(SB), NOSPLIT, $0-8
+TEXT ·dotPairs8Rows3AVX512(SB), NOSPLIT, $0-8
 	MOVQ       x+0(FP), AX
-	MOVQ       1024(AX), BX
-	MOVQ       1120(AX), CX
+	MOVQ       512(AX), BX
+	MOVQ       608(AX), CX
 	IMUL3Q     $+4, CX, CX
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
 	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
 	PREFETCHT0 (BX)
 	PREFETCHT0 64(BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, (AX)
-	VMOVUPS    Z0, 64(AX)
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
 	PREFETCHT0 (BX)
 	PREFETCHT0 64(BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, 128(AX)
-	VMOVUPS    Z0, 192(AX)
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	MOVQ       696(AX), BX
+	MOVQ       728(AX), CX
 	ADDQ       CX, BX
-	VMOVUPS    Z0, 256(AX)
-	VMOVUPS    Z0, 320(AX)
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
-	ADDQ       CX, BX
-	VMOVUPS    Z0, 384(AX)
-	VMOVUPS    Z0, 448(AX)
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
-	ADDQ       CX, BX
-	VMOVUPS    Z0, 512(AX)
-	VMOVUPS    Z0, 576(AX)
-	MOVQ       1208(AX), BX
-	MOVQ       1240(AX), CX
-	ADDQ       CX, BX
-	MOVQ       1232(AX), CX
+	MOVQ       720(AX), CX
 	LEAQ       (BX)(CX*1), CX
-	MOVQ       1248(AX), DX
-	MOVQ       1232(AX), SI
+	MOVQ       736(AX), DX
+	MOVQ       720(AX), SI
 	LEAQ       (DX)(SI*1), SI
-	MOVQ       1208(AX), DI
-	MOVQ       1232(AX), R8
+	MOVQ       696(AX), DI
+	MOVQ       720(AX), R8
 	LEAQ       (DI)(R8*1), R8
-	MOVQ       1176(AX), R9
-	MOVQ       1200(AX), R10
+	MOVQ       664(AX), R9
+	MOVQ       688(AX), R10
 	PREFETCHT0 (DX)
 	ADDQ       $+64, DX
 	ADDQ       $+64, DI
 	PREFETCHT0 (SI)
 	ADDQ       $+64, SI
 	ADDQ       $+64, R8
-	MOVQ       1144(AX), DI
+	MOVQ       632(AX), DI
 	PCALIGN    $+32
 
 loop1:
-	VBROADCASTSS 36(R9), Z0
-	VMOVAPS      Z0, Z1
-	VBROADCASTSS 76(R9), Z2
-	VMOVAPS      Z2, Z3
-	VBROADCASTSS 116(R9), Z4
-	VMOVAPS      Z4, Z5
-	VBROADCASTSS 156(R9), Z6
+	VBROADCASTSS 36(R9), Z6
 	VMOVAPS      Z6, Z7
-	VBROADCASTSS 196(R9), Z8
+	VBROADCASTSS 76(R9), Z8
 	VMOVAPS      Z8, Z9
-	VMOVUPS      (BX), Z10
-	VMOVUPS      (CX), Z11
-	VBROADCASTSS (R9), Z12
-	VPDPBUSD     Z12, Z10, Z0
-	VPDPBUSD     Z12, Z11, Z1
-	VBROADCASTSS 40(R9), Z12
-	VPDPBUSD     Z12, Z10, Z2
-	VPDPBUSD     Z12, Z11, Z3
-	VBROADCASTSS 80(R9), Z12
-	VPDPBUSD     Z12, Z10, Z4
-	VPDPBUSD     Z12, Z11, Z5
-	VBROADCASTSS 120(R9), Z12
-	VPDPBUSD     Z12, Z10, Z6
-	VPDPBUSD     Z12, Z11, Z7
-	VBROADCASTSS 160(R9), Z12
-	VPDPBUSD     Z12, Z10, Z8
-	VPDPBUSD     Z12, Z11, Z9
-	VMOVUPS      64(BX), Z10
-	VMOVUPS      64(CX), Z11
-	VBROADCASTSS 4(R9), Z12
-	VPDPBUSD     Z12, Z10, Z0
-	VPDPBUSD     Z12, Z11, Z1
-	VBROADCASTSS 44(R9), Z12
-	VPDPBUSD     Z12, Z10, Z2
-	VPDPBUSD     Z12, Z11, Z3
-	VBROADCASTSS 84(R9), Z12
-	VPDPBUSD     Z12, Z10, Z4
-	VPDPBUSD     Z12, Z11, Z5
-	VBROADCASTSS 124(R9), Z12
-	VPDPBUSD     Z12, Z10, Z6
-	VPDPBUSD     Z12, Z11, Z7
-	VBROADCASTSS 164(R9), Z12
-	VPDPBUSD     Z12, Z10, Z8
-	VPDPBUSD     Z12, Z11, Z9
-	VMOVUPS      128(BX), Z10
-	VMOVUPS      128(CX), Z11
-	VBROADCASTSS 8(R9), Z12
-	VPDPBUSD     Z12, Z10, Z0
-	VPDPBUSD     Z12, Z11, Z1
-	VBROADCASTSS 48(R9), Z12
-	VPDPBUSD     Z12, Z10, Z2
-	VPDPBUSD     Z12, Z11, Z3
-	VBROADCASTSS 88(R9), Z12
-	VPDPBUSD     Z12, Z10, Z4
-	VPDPBUSD     Z12, Z11, Z5
-	VBROADCASTSS 128(R9), Z12
-	VPDPBUSD     Z12, Z10, Z6
-	VPDPBUSD     Z12, Z11, Z7
-	VBROADCASTSS 168(R9), Z12
-	VPDPBUSD     Z12, Z10, Z8
-	VPDPBUSD     Z12, Z11, Z9
-	VMOVUPS      192(BX), Z10
-	VMOVUPS      192(CX), Z11
-	VBROADCASTSS 12(R9), Z12
-	VPDPBUSD     Z12, Z10, Z0
-	VPDPBUSD     Z12, Z11, Z1
-	VBROADCASTSS 52(R9), Z12
-	VPDPBUSD     Z12, Z10, Z2
-	VPDPBUSD     Z12, Z11, Z3
-	VBROADCASTSS 92(R9), Z12
-	VPDPBUSD     Z12, Z10, Z4
-	VPDPBUSD     Z12, Z11, Z5
-	VBROADCASTSS 132(R9), Z12
-	VPDPBUSD     Z12, Z10, Z6
-	VPDPBUSD     Z12, Z11, Z7
-	VBROADCASTSS 172(R9), Z12
-	VPDPBUSD     Z12, Z10, Z8
-	VPDPBUSD     Z12, Z11, Z9
-	VMOVUPS      256(BX), Z10
-	VMOVUPS      256(CX), Z11
-	VBROADCASTSS 16(R9), Z12
-	VPDPBUSD     Z12, Z10, Z0
-	VPDPBUSD     Z12, Z11, Z1
-	VBROADCASTSS 56(R9), Z12
-	VPDPBUSD     Z12, Z10, Z2
-	VPDPBUSD     Z12, Z11, Z3
-	VBROADCASTSS 96(R9), Z12
-	VPDPBUSD     Z12, Z10, Z4
-	VPDPBUSD     Z12, Z11, Z5
-	VBROADCASTSS 136(R9), Z12
-	VPDPBUSD     Z12, Z10, Z6
-	VPDPBUSD     Z12, Z11, Z7
-	VBROADCASTSS 176(R9), Z12
-	VPDPBUSD     Z12, Z10, Z8
-	VPDPBUSD     Z12, Z11, Z9
-	VMOVUPS      320(BX), Z10
-	VMOVUPS      320(CX), Z11
-	VBROADCASTSS 20(R9), Z12
-	VPDPBUSD     Z12, Z10, Z0
-	VPDPBUSD     Z12, Z11, Z1
-	VBROADCASTSS 60(R9), Z12
-	VPDPBUSD     Z12, Z10, Z2
-	VPDPBUSD     Z12, Z11, Z3
-	VBROADCASTSS 100(R9), Z12
-	VPDPBUSD     Z12, Z10, Z4
-	VPDPBUSD     Z12, Z11, Z5
-	VBROADCASTSS 140(R9), Z12
-	VPDPBUSD     Z12, Z10, Z6
-	VPDPBUSD     Z12, Z11, Z7
-	VBROADCASTSS 180(R9), Z12
-	VPDPBUSD     Z12, Z10, Z8
-	VPDPBUSD     Z12, Z11, Z9
-	VMOVUPS      384(BX), Z10
-	VMOVUPS      384(CX), Z11
-	VBROADCASTSS 24(R9), Z12
-	VPDPBUSD     Z12, Z10, Z0
-	VPDPBUSD     Z12, Z11, Z1
-	VBROADCASTSS 64(R9), Z12
-	VPDPBUSD     Z12, Z10, Z2
-	VPDPBUSD     Z12, Z11, Z3
-	VBROADCASTSS 104(R9), Z12
-	VPDPBUSD     Z12, Z10, Z4
-	VPDPBUSD     Z12, Z11, Z5
-	VBROADCASTSS 144(R9), Z12
-	VPDPBUSD     Z12, Z10, Z6
-	VPDPBUSD     Z12, Z11, Z7
-	VBROADCASTSS 184(R9), Z12
-	VPDPBUSD     Z12, Z10, Z8
-	VPDPBUSD     Z12, Z11, Z9
-	VMOVUPS      448(BX), Z10
-	VMOVUPS      448(CX), Z11
-	VBROADCASTSS 28(R9), Z12
-	VPDPBUSD     Z12, Z10, Z0
-	VPDPBUSD     Z12, Z11, Z1
-	VBROADCASTSS 68(R9), Z12
-	VPDPBUSD     Z12, Z10, Z2
-	VPDPBUSD     Z12, Z11, Z3
-	VBROADCASTSS 108(R9), Z12
-	VPDPBUSD     Z12, Z10, Z4
-	VPDPBUSD     Z12, Z11, Z5
-	VBROADCASTSS 148(R9), Z12
-	VPDPBUSD     Z12, Z10, Z6
-	VPDPBUSD     Z12, Z11, Z7
-	VBROADCASTSS 188(R9), Z12
-	VPDPBUSD     Z12, Z10, Z8
-	VPDPBUSD     Z12, Z11, Z9
+	VBROADCASTSS 116(R9), Z10
+	VMOVAPS      Z10, Z11
+	VMOVUPS      (BX), Z12
+	VMOVUPS      (CX), Z13
+	VBROADCASTSS (R9), Z14
+	VPDPBUSD     Z14, Z12, Z6
+	VPDPBUSD     Z14, Z13, Z7
+	VBROADCASTSS 40(R9), Z14
+	VPDPBUSD     Z14, Z12, Z8
+	VPDPBUSD     Z14, Z13, Z9
+	VBROADCASTSS 80(R9), Z14
+	VPDPBUSD     Z14, Z12, Z10
+	VPDPBUSD     Z14, Z13, Z11
+	VMOVUPS      64(BX), Z12
+	VMOVUPS      64(CX), Z13
+	VBROADCASTSS 4(R9), Z14
+	VPDPBUSD     Z14, Z12, Z6
+	VPDPBUSD     Z14, Z13, Z7
+	VBROADCASTSS 44(R9), Z14
+	VPDPBUSD     Z14, Z12, Z8
+	VPDPBUSD     Z14, Z13, Z9
+	VBROADCASTSS 84(R9), Z14
+	VPDPBUSD     Z14, Z12, Z10
+	VPDPBUSD     Z14, Z13, Z11
+	VMOVUPS      128(BX), Z12
+	VMOVUPS      128(CX), Z13
+	VBROADCASTSS 8(R9), Z14
+	VPDPBUSD     Z14, Z12, Z6
+	VPDPBUSD     Z14, Z13, Z7
+	VBROADCASTSS 48(R9), Z14
+	VPDPBUSD     Z14, Z12, Z8
+	VPDPBUSD     Z14, Z13, Z9
+	VBROADCASTSS 88(R9), Z14
+	VPDPBUSD     Z14, Z12, Z10
+	VPDPBUSD     Z14, Z13, Z11
+	VMOVUPS      192(BX), Z12
+	VMOVUPS      192(CX), Z13
+	VBROADCASTSS 12(R9), Z14
+	VPDPBUSD     Z14, Z12, Z6
+	VPDPBUSD     Z14, Z13, Z7
+	VBROADCASTSS 52(R9), Z14
+	VPDPBUSD     Z14, Z12, Z8
+	VPDPBUSD     Z14, Z13, Z9
+	VBROADCASTSS 92(R9), Z14
+	VPDPBUSD     Z14, Z12, Z10
+	VPDPBUSD     Z14, Z13, Z11
+	VMOVUPS      256(BX), Z12
+	VMOVUPS      256(CX), Z13
+	VBROADCASTSS 16(R9), Z14
+	VPDPBUSD     Z14, Z12, Z6
+	VPDPBUSD     Z14, Z13, Z7
+	VBROADCASTSS 56(R9), Z14
+	VPDPBUSD     Z14, Z12, Z8
+	VPDPBUSD     Z14, Z13, Z9
+	VBROADCASTSS 96(R9), Z14
+	VPDPBUSD     Z14, Z12, Z10
+	VPDPBUSD     Z14, Z13, Z11
+	VMOVUPS      320(BX), Z12
+	VMOVUPS      320(CX), Z13
+	VBROADCASTSS 20(R9), Z14
+	VPDPBUSD     Z14, Z12, Z6
+	VPDPBUSD     Z14, Z13, Z7
+	VBROADCASTSS 60(R9), Z14
+	VPDPBUSD     Z14, Z12, Z8
+	VPDPBUSD     Z14, Z13, Z9
+	VBROADCASTSS 100(R9), Z14
+	VPDPBUSD     Z14, Z12, Z10
+	VPDPBUSD     Z14, Z13, Z11
+	VMOVUPS      384(BX), Z12
+	VMOVUPS      384(CX), Z13
+	VBROADCASTSS 24(R9), Z14
+	VPDPBUSD     Z14, Z12, Z6
+	VPDPBUSD     Z14, Z13, Z7
+	VBROADCASTSS 64(R9), Z14
+	VPDPBUSD     Z14, Z12, Z8
+	VPDPBUSD     Z14, Z13, Z9
+	VBROADCASTSS 104(R9), Z14
+	VPDPBUSD     Z14, Z12, Z10
+	VPDPBUSD     Z14, Z13, Z11
+	VMOVUPS      448(BX), Z12
+	VMOVUPS      448(CX), Z13
+	VBROADCASTSS 28(R9), Z14
+	VPDPBUSD     Z14, Z12, Z6
+	VPDPBUSD     Z14, Z13, Z7
+	VBROADCASTSS 68(R9), Z14
+	VPDPBUSD     Z14, Z12, Z8
+	VPDPBUSD     Z14, Z13, Z9
+	VBROADCASTSS 108(R9), Z14
+	VPDPBUSD     Z14, Z12, Z10
+	VPDPBUSD     Z14, Z13, Z11
 	ADDQ         $+512, BX
 	PREFETCHT0   (DX)
 	PREFETCHT0   64(DX)
@@ -70918,87 +69475,752 @@ loop1:
 	PREFETCHT0   384(SI)
 	PREFETCHT0   448(SI)
 	ADDQ         $+512, SI
-	VBROADCASTSS 32(R9), Z10
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS      (AX), Z11
-	VFMADD213PS  Z11, Z10, Z0
-	VMOVUPS      Z0, (AX)
-	VCVTDQ2PS    Z1, Z1
-	VMOVUPS      64(AX), Z0
-	VFMADD231PS  Z10, Z1, Z0
-	VMOVUPS      Z0, 64(AX)
-	VBROADCASTSS 72(R9), Z0
-	VCVTDQ2PS    Z2, Z2
-	VMOVUPS      128(AX), Z1
-	VFMADD231PS  Z0, Z2, Z1
-	VMOVUPS      Z1, 128(AX)
-	VCVTDQ2PS    Z3, Z3
-	VMOVUPS      192(AX), Z1
-	VFMADD213PS  Z1, Z3, Z0
-	VMOVUPS      Z0, 192(AX)
-	VBROADCASTSS 112(R9), Z0
-	VCVTDQ2PS    Z4, Z4
-	VMOVUPS      256(AX), Z1
-	VFMADD231PS  Z0, Z4, Z1
-	VMOVUPS      Z1, 256(AX)
-	VCVTDQ2PS    Z5, Z5
-	VMOVUPS      320(AX), Z1
-	VFMADD213PS  Z1, Z5, Z0
-	VMOVUPS      Z0, 320(AX)
-	VBROADCASTSS 152(R9), Z0
+	VBROADCASTSS 32(R9), Z12
 	VCVTDQ2PS    Z6, Z6
-	VMOVUPS      384(AX), Z1
-	VFMADD231PS  Z0, Z6, Z1
-	VMOVUPS      Z1, 384(AX)
+	VFMADD231PS  Z12, Z6, Z0
 	VCVTDQ2PS    Z7, Z7
-	VMOVUPS      448(AX), Z1
-	VFMADD213PS  Z1, Z7, Z0
-	VMOVUPS      Z0, 448(AX)
-	VBROADCASTSS 192(R9), Z0
+	VFMADD231PS  Z12, Z7, Z1
+	VBROADCASTSS 72(R9), Z6
 	VCVTDQ2PS    Z8, Z8
-	VMOVUPS      512(AX), Z1
-	VFMADD231PS  Z0, Z8, Z1
-	VMOVUPS      Z1, 512(AX)
+	VFMADD231PS  Z6, Z8, Z2
 	VCVTDQ2PS    Z9, Z9
-	VMOVUPS      576(AX), Z1
-	VFMADD213PS  Z1, Z9, Z0
-	VMOVUPS      Z0, 576(AX)
+	VFMADD231PS  Z6, Z9, Z3
+	VBROADCASTSS 112(R9), Z6
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z6, Z10, Z4
+	VCVTDQ2PS    Z11, Z11
+	VFMADD231PS  Z6, Z11, Z5
 	ADDQ         R10, R9
 	DECQ         DI
 	JNE          loop1
-	MOVQ         1208(AX), BX
-	MOVQ         1232(AX), CX
+	MOVQ         696(AX), BX
+	MOVQ         720(AX), CX
 	LEAQ         (BX)(CX*1), CX
-	VMOVUPS      (BX), Z0
-	VMOVUPS      (CX), Z1
-	VMOVUPS      (AX), Z2
-	VMOVUPS      64(AX), Z3
-	VMULPS       Z0, Z2, Z2
-	VMULPS       Z1, Z3, Z3
-	VMOVUPS      128(AX), Z4
-	VMOVUPS      192(AX), Z5
-	VMULPS       Z0, Z4, Z4
-	VMULPS       Z1, Z5, Z5
-	VMOVUPS      256(AX), Z6
-	VMOVUPS      320(AX), Z7
-	VMULPS       Z0, Z6, Z6
-	VMULPS       Z1, Z7, Z7
-	VMOVUPS      384(AX), Z8
-	VMOVUPS      448(AX), Z9
-	VMULPS       Z0, Z8, Z8
-	VMULPS       Z1, Z9, Z9
-	VMOVUPS      512(AX), Z10
-	VMOVUPS      576(AX), Z11
-	VMULPS       Z0, Z10, Z0
-	VMULPS       Z1, Z11, Z1
-	MOVQ         1120(AX), BX
+	VMOVUPS      (BX), Z6
+	VMOVUPS      (CX), Z7
+	VMULPS       Z6, Z0, Z0
+	VMULPS       Z7, Z1, Z1
+	VMULPS       Z6, Z2, Z2
+	VMULPS       Z7, Z3, Z3
+	VMULPS       Z6, Z4, Z4
+	VMULPS       Z7, Z5, Z5
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
+	MOVQ         536(AX), CX
+	VMOVUPS      (CX), Z6
+	VMOVUPS      64(CX), Z7
+	VADDPS       Z6, Z0, Z0
+	VADDPS       Z7, Z1, Z1
+	VADDPS       Z6, Z2, Z2
+	VADDPS       Z7, Z3, Z3
+	VADDPS       Z6, Z4, Z4
+	VADDPS       Z7, Z5, Z5
+
+skip2:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    560(AX), CX
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+	VADDPS  Z6, Z0, Z0
+	VADDPS  Z7, Z1, Z1
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z7, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+	VADDPS  Z6, Z4, Z4
+	VADDPS  Z7, Z5, Z5
+
+skip3:
+	MOVQ         616(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X6, X6, X6
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	MOVQ         616(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 624(AX), Z6
+	VMINPS       Z0, Z6, Z0
+	VMINPS       Z1, Z6, Z1
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
+
+skip5:
+skip4:
+	MOVQ      592(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X6, X6, X6
+	MOVQ      584(AX), CX
+	VMOVUPS   (CX), Z7
+	VMOVUPS   64(CX), Z8
+	VCMPPS    $0x12, Z6, Z7, K1
+	VCMPPS    $0x12, Z6, Z8, K2
+	VBLENDMPS Z6, Z0, K1, Z0
+	VBLENDMPS Z6, Z1, K2, Z1
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z7
+	VMOVUPS   64(CX), Z8
+	VCMPPS    $0x12, Z6, Z7, K1
+	VCMPPS    $0x12, Z6, Z8, K2
+	VBLENDMPS Z6, Z2, K1, Z2
+	VBLENDMPS Z6, Z3, K2, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z7
+	VMOVUPS   64(CX), Z8
+	VCMPPS    $0x12, Z6, Z7, K1
+	VCMPPS    $0x12, Z6, Z8, K2
+	VBLENDMPS Z6, Z4, K1, Z4
+	VBLENDMPS Z6, Z5, K2, Z5
+
+skip6:
+	MOVQ    512(AX), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	VZEROUPPER
+	RET
+
+// func dotPairs8Rows4AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotPairs8Rows4AVX512(SB), NOSPLIT, $0-8
+	MOVQ       x+0(FP), AX
+	MOVQ       512(AX), BX
+	MOVQ       608(AX), CX
+	IMUL3Q     $+4, CX, CX
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VXORPS     X6, X6, X6
+	VXORPS     X7, X7, X7
+	MOVQ       696(AX), BX
+	MOVQ       728(AX), CX
+	ADDQ       CX, BX
+	MOVQ       720(AX), CX
+	LEAQ       (BX)(CX*1), CX
+	MOVQ       736(AX), DX
+	MOVQ       720(AX), SI
+	LEAQ       (DX)(SI*1), SI
+	MOVQ       696(AX), DI
+	MOVQ       720(AX), R8
+	LEAQ       (DI)(R8*1), R8
+	MOVQ       664(AX), R9
+	MOVQ       688(AX), R10
+	PREFETCHT0 (DX)
+	ADDQ       $+64, DX
+	ADDQ       $+64, DI
+	PREFETCHT0 (SI)
+	ADDQ       $+64, SI
+	ADDQ       $+64, R8
+	MOVQ       632(AX), DI
+	PCALIGN    $+32
+
+loop1:
+	VBROADCASTSS 36(R9), Z8
+	VMOVAPS      Z8, Z9
+	VBROADCASTSS 76(R9), Z10
+	VMOVAPS      Z10, Z11
+	VBROADCASTSS 116(R9), Z12
+	VMOVAPS      Z12, Z13
+	VBROADCASTSS 156(R9), Z14
+	VMOVAPS      Z14, Z15
+	VMOVUPS      (BX), Z16
+	VMOVUPS      (CX), Z17
+	VBROADCASTSS (R9), Z18
+	VPDPBUSD     Z18, Z16, Z8
+	VPDPBUSD     Z18, Z17, Z9
+	VBROADCASTSS 40(R9), Z18
+	VPDPBUSD     Z18, Z16, Z10
+	VPDPBUSD     Z18, Z17, Z11
+	VBROADCASTSS 80(R9), Z18
+	VPDPBUSD     Z18, Z16, Z12
+	VPDPBUSD     Z18, Z17, Z13
+	VBROADCASTSS 120(R9), Z18
+	VPDPBUSD     Z18, Z16, Z14
+	VPDPBUSD     Z18, Z17, Z15
+	VMOVUPS      64(BX), Z16
+	VMOVUPS      64(CX), Z17
+	VBROADCASTSS 4(R9), Z18
+	VPDPBUSD     Z18, Z16, Z8
+	VPDPBUSD     Z18, Z17, Z9
+	VBROADCASTSS 44(R9), Z18
+	VPDPBUSD     Z18, Z16, Z10
+	VPDPBUSD     Z18, Z17, Z11
+	VBROADCASTSS 84(R9), Z18
+	VPDPBUSD     Z18, Z16, Z12
+	VPDPBUSD     Z18, Z17, Z13
+	VBROADCASTSS 124(R9), Z18
+	VPDPBUSD     Z18, Z16, Z14
+	VPDPBUSD     Z18, Z17, Z15
+	VMOVUPS      128(BX), Z16
+	VMOVUPS      128(CX), Z17
+	VBROADCASTSS 8(R9), Z18
+	VPDPBUSD     Z18, Z16, Z8
+	VPDPBUSD     Z18, Z17, Z9
+	VBROADCASTSS 48(R9), Z18
+	VPDPBUSD     Z18, Z16, Z10
+	VPDPBUSD     Z18, Z17, Z11
+	VBROADCASTSS 88(R9), Z18
+	VPDPBUSD     Z18, Z16, Z12
+	VPDPBUSD     Z18, Z17, Z13
+	VBROADCASTSS 128(R9), Z18
+	VPDPBUSD     Z18, Z16, Z14
+	VPDPBUSD     Z18, Z17, Z15
+	VMOVUPS      192(BX), Z16
+	VMOVUPS      192(CX), Z17
+	VBROADCASTSS 12(R9), Z18
+	VPDPBUSD     Z18, Z16, Z8
+	VPDPBUSD     Z18, Z17, Z9
+	VBROADCASTSS 52(R9), Z18
+	VPDPBUSD     Z18, Z16, Z10
+	VPDPBUSD     Z18, Z17, Z11
+	VBROADCASTSS 92(R9), Z18
+	VPDPBUSD     Z18, Z16, Z12
+	VPDPBUSD     Z18, Z17, Z13
+	VBROADCASTSS 132(R9), Z18
+	VPDPBUSD     Z18, Z16, Z14
+	VPDPBUSD     Z18, Z17, Z15
+	VMOVUPS      256(BX), Z16
+	VMOVUPS      256(CX), Z17
+	VBROADCASTSS 16(R9), Z18
+	VPDPBUSD     Z18, Z16, Z8
+	VPDPBUSD     Z18, Z17, Z9
+	VBROADCASTSS 56(R9), Z18
+	VPDPBUSD     Z18, Z16, Z10
+	VPDPBUSD     Z18, Z17, Z11
+	VBROADCASTSS 96(R9), Z18
+	VPDPBUSD     Z18, Z16, Z12
+	VPDPBUSD     Z18, Z17, Z13
+	VBROADCASTSS 136(R9), Z18
+	VPDPBUSD     Z18, Z16, Z14
+	VPDPBUSD     Z18, Z17, Z15
+	VMOVUPS      320(BX), Z16
+	VMOVUPS      320(CX), Z17
+	VBROADCASTSS 20(R9), Z18
+	VPDPBUSD     Z18, Z16, Z8
+	VPDPBUSD     Z18, Z17, Z9
+	VBROADCASTSS 60(R9), Z18
+	VPDPBUSD     Z18, Z16, Z10
+	VPDPBUSD     Z18, Z17, Z11
+	VBROADCASTSS 100(R9), Z18
+	VPDPBUSD     Z18, Z16, Z12
+	VPDPBUSD     Z18, Z17, Z13
+	VBROADCASTSS 140(R9), Z18
+	VPDPBUSD     Z18, Z16, Z14
+	VPDPBUSD     Z18, Z17, Z15
+	VMOVUPS      384(BX), Z16
+	VMOVUPS      384(CX), Z17
+	VBROADCASTSS 24(R9), Z18
+	VPDPBUSD     Z18, Z16, Z8
+	VPDPBUSD     Z18, Z17, Z9
+	VBROADCASTSS 64(R9), Z18
+	VPDPBUSD     Z18, Z16, Z10
+	VPDPBUSD     Z18, Z17, Z11
+	VBROADCASTSS 104(R9), Z18
+	VPDPBUSD     Z18, Z16, Z12
+	VPDPBUSD     Z18, Z17, Z13
+	VBROADCASTSS 144(R9), Z18
+	VPDPBUSD     Z18, Z16, Z14
+	VPDPBUSD     Z18, Z17, Z15
+	VMOVUPS      448(BX), Z16
+	VMOVUPS      448(CX), Z17
+	VBROADCASTSS 28(R9), Z18
+	VPDPBUSD     Z18, Z16, Z8
+	VPDPBUSD     Z18, Z17, Z9
+	VBROADCASTSS 68(R9), Z18
+	VPDPBUSD     Z18, Z16, Z10
+	VPDPBUSD     Z18, Z17, Z11
+	VBROADCASTSS 108(R9), Z18
+	VPDPBUSD     Z18, Z16, Z12
+	VPDPBUSD     Z18, Z17, Z13
+	VBROADCASTSS 148(R9), Z18
+	VPDPBUSD     Z18, Z16, Z14
+	VPDPBUSD     Z18, Z17, Z15
+	ADDQ         $+512, BX
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	PREFETCHT0   256(DX)
+	PREFETCHT0   320(DX)
+	PREFETCHT0   384(DX)
+	PREFETCHT0   448(DX)
+	ADDQ         $+512, DX
+	ADDQ         $+512, CX
+	PREFETCHT0   (SI)
+	PREFETCHT0   64(SI)
+	PREFETCHT0   128(SI)
+	PREFETCHT0   192(SI)
+	PREFETCHT0   256(SI)
+	PREFETCHT0   320(SI)
+	PREFETCHT0   384(SI)
+	PREFETCHT0   448(SI)
+	ADDQ         $+512, SI
+	VBROADCASTSS 32(R9), Z16
+	VCVTDQ2PS    Z8, Z8
+	VFMADD231PS  Z16, Z8, Z0
+	VCVTDQ2PS    Z9, Z9
+	VFMADD231PS  Z16, Z9, Z1
+	VBROADCASTSS 72(R9), Z8
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VCVTDQ2PS    Z11, Z11
+	VFMADD231PS  Z8, Z11, Z3
+	VBROADCASTSS 112(R9), Z8
+	VCVTDQ2PS    Z12, Z12
+	VFMADD231PS  Z8, Z12, Z4
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z8, Z13, Z5
+	VBROADCASTSS 152(R9), Z8
+	VCVTDQ2PS    Z14, Z14
+	VFMADD231PS  Z8, Z14, Z6
+	VCVTDQ2PS    Z15, Z15
+	VFMADD231PS  Z8, Z15, Z7
+	ADDQ         R10, R9
+	DECQ         DI
+	JNE          loop1
+	MOVQ         696(AX), BX
+	MOVQ         720(AX), CX
+	LEAQ         (BX)(CX*1), CX
+	VMOVUPS      (BX), Z8
+	VMOVUPS      (CX), Z9
+	VMULPS       Z8, Z0, Z0
+	VMULPS       Z9, Z1, Z1
+	VMULPS       Z8, Z2, Z2
+	VMULPS       Z9, Z3, Z3
+	VMULPS       Z8, Z4, Z4
+	VMULPS       Z9, Z5, Z5
+	VMULPS       Z8, Z6, Z6
+	VMULPS       Z9, Z7, Z7
+	MOVQ         608(AX), BX
+	IMUL3Q       $+4, BX, BX
+	MOVQ         544(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip2
+	MOVQ         536(AX), CX
+	VMOVUPS      (CX), Z8
+	VMOVUPS      64(CX), Z9
+	VADDPS       Z8, Z0, Z0
+	VADDPS       Z9, Z1, Z1
+	VADDPS       Z8, Z2, Z2
+	VADDPS       Z9, Z3, Z3
+	VADDPS       Z8, Z4, Z4
+	VADDPS       Z9, Z5, Z5
+	VADDPS       Z8, Z6, Z6
+	VADDPS       Z9, Z7, Z7
+
+skip2:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    560(AX), CX
+	VMOVUPS (CX), Z8
+	VMOVUPS 64(CX), Z9
+	VADDPS  Z8, Z0, Z0
+	VADDPS  Z9, Z1, Z1
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z8
+	VMOVUPS 64(CX), Z9
+	VADDPS  Z8, Z2, Z2
+	VADDPS  Z9, Z3, Z3
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z8
+	VMOVUPS 64(CX), Z9
+	VADDPS  Z8, Z4, Z4
+	VADDPS  Z9, Z5, Z5
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z8
+	VMOVUPS 64(CX), Z9
+	VADDPS  Z8, Z6, Z6
+	VADDPS  Z9, Z7, Z7
+
+skip3:
+	MOVQ         616(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X8, X8, X8
+	VMAXPS       Z0, Z8, Z0
+	VMAXPS       Z1, Z8, Z1
+	VMAXPS       Z2, Z8, Z2
+	VMAXPS       Z3, Z8, Z3
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	MOVQ         616(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 624(AX), Z8
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+
+skip5:
+skip4:
+	MOVQ      592(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X8, X8, X8
+	MOVQ      584(AX), CX
+	VMOVUPS   (CX), Z9
+	VMOVUPS   64(CX), Z10
+	VCMPPS    $0x12, Z8, Z9, K1
+	VCMPPS    $0x12, Z8, Z10, K2
+	VBLENDMPS Z8, Z0, K1, Z0
+	VBLENDMPS Z8, Z1, K2, Z1
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VMOVUPS   64(CX), Z10
+	VCMPPS    $0x12, Z8, Z9, K1
+	VCMPPS    $0x12, Z8, Z10, K2
+	VBLENDMPS Z8, Z2, K1, Z2
+	VBLENDMPS Z8, Z3, K2, Z3
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VMOVUPS   64(CX), Z10
+	VCMPPS    $0x12, Z8, Z9, K1
+	VCMPPS    $0x12, Z8, Z10, K2
+	VBLENDMPS Z8, Z4, K1, Z4
+	VBLENDMPS Z8, Z5, K2, Z5
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z9
+	VMOVUPS   64(CX), Z10
+	VCMPPS    $0x12, Z8, Z9, K1
+	VCMPPS    $0x12, Z8, Z10, K2
+	VBLENDMPS Z8, Z6, K1, Z6
+	VBLENDMPS Z8, Z7, K2, Z7
+
+skip6:
+	MOVQ    512(AX), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z2, (AX)
+	VMOVUPS Z3, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z4, (AX)
+	VMOVUPS Z5, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z6, (AX)
+	VMOVUPS Z7, 64(AX)
+	VZEROUPPER
+	RET
+
+// func dotPairs8Rows5AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotPairs8Rows5AVX512(SB), NOSPLIT, $0-8
+	MOVQ       x+0(FP), AX
+	MOVQ       512(AX), BX
+	MOVQ       608(AX), CX
+	IMUL3Q     $+4, CX, CX
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VXORPS     X6, X6, X6
+	VXORPS     X7, X7, X7
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
+	VXORPS     X8, X8, X8
+	VXORPS     X9, X9, X9
+	MOVQ       696(AX), BX
+	MOVQ       728(AX), CX
+	ADDQ       CX, BX
+	MOVQ       720(AX), CX
+	LEAQ       (BX)(CX*1), CX
+	MOVQ       736(AX), DX
+	MOVQ       720(AX), SI
+	LEAQ       (DX)(SI*1), SI
+	MOVQ       696(AX), DI
+	MOVQ       720(AX), R8
+	LEAQ       (DI)(R8*1), R8
+	MOVQ       664(AX), R9
+	MOVQ       688(AX), R10
+	PREFETCHT0 (DX)
+	ADDQ       $+64, DX
+	ADDQ       $+64, DI
+	PREFETCHT0 (SI)
+	ADDQ       $+64, SI
+	ADDQ       $+64, R8
+	MOVQ       632(AX), DI
+	PCALIGN    $+32
+
+loop1:
+	VBROADCASTSS 36(R9), Z10
+	VMOVAPS      Z10, Z11
+	VBROADCASTSS 76(R9), Z12
+	VMOVAPS      Z12, Z13
+	VBROADCASTSS 116(R9), Z14
+	VMOVAPS      Z14, Z15
+	VBROADCASTSS 156(R9), Z16
+	VMOVAPS      Z16, Z17
+	VBROADCASTSS 196(R9), Z18
+	VMOVAPS      Z18, Z19
+	VMOVUPS      (BX), Z20
+	VMOVUPS      (CX), Z21
+	VBROADCASTSS (R9), Z22
+	VPDPBUSD     Z22, Z20, Z10
+	VPDPBUSD     Z22, Z21, Z11
+	VBROADCASTSS 40(R9), Z22
+	VPDPBUSD     Z22, Z20, Z12
+	VPDPBUSD     Z22, Z21, Z13
+	VBROADCASTSS 80(R9), Z22
+	VPDPBUSD     Z22, Z20, Z14
+	VPDPBUSD     Z22, Z21, Z15
+	VBROADCASTSS 120(R9), Z22
+	VPDPBUSD     Z22, Z20, Z16
+	VPDPBUSD     Z22, Z21, Z17
+	VBROADCASTSS 160(R9), Z22
+	VPDPBUSD     Z22, Z20, Z18
+	VPDPBUSD     Z22, Z21, Z19
+	VMOVUPS      64(BX), Z20
+	VMOVUPS      64(CX), Z21
+	VBROADCASTSS 4(R9), Z22
+	VPDPBUSD     Z22, Z20, Z10
+	VPDPBUSD     Z22, Z21, Z11
+	VBROADCASTSS 44(R9), Z22
+	VPDPBUSD     Z22, Z20, Z12
+	VPDPBUSD     Z22, Z21, Z13
+	VBROADCASTSS 84(R9), Z22
+	VPDPBUSD     Z22, Z20, Z14
+	VPDPBUSD     Z22, Z21, Z15
+	VBROADCASTSS 124(R9), Z22
+	VPDPBUSD     Z22, Z20, Z16
+	VPDPBUSD     Z22, Z21, Z17
+	VBROADCASTSS 164(R9), Z22
+	VPDPBUSD     Z22, Z20, Z18
+	VPDPBUSD     Z22, Z21, Z19
+	VMOVUPS      128(BX), Z20
+	VMOVUPS      128(CX), Z21
+	VBROADCASTSS 8(R9), Z22
+	VPDPBUSD     Z22, Z20, Z10
+	VPDPBUSD     Z22, Z21, Z11
+	VBROADCASTSS 48(R9), Z22
+	VPDPBUSD     Z22, Z20, Z12
+	VPDPBUSD     Z22, Z21, Z13
+	VBROADCASTSS 88(R9), Z22
+	VPDPBUSD     Z22, Z20, Z14
+	VPDPBUSD     Z22, Z21, Z15
+	VBROADCASTSS 128(R9), Z22
+	VPDPBUSD     Z22, Z20, Z16
+	VPDPBUSD     Z22, Z21, Z17
+	VBROADCASTSS 168(R9), Z22
+	VPDPBUSD     Z22, Z20, Z18
+	VPDPBUSD     Z22, Z21, Z19
+	VMOVUPS      192(BX), Z20
+	VMOVUPS      192(CX), Z21
+	VBROADCASTSS 12(R9), Z22
+	VPDPBUSD     Z22, Z20, Z10
+	VPDPBUSD     Z22, Z21, Z11
+	VBROADCASTSS 52(R9), Z22
+	VPDPBUSD     Z22, Z20, Z12
+	VPDPBUSD     Z22, Z21, Z13
+	VBROADCASTSS 92(R9), Z22
+	VPDPBUSD     Z22, Z20, Z14
+	VPDPBUSD     Z22, Z21, Z15
+	VBROADCASTSS 132(R9), Z22
+	VPDPBUSD     Z22, Z20, Z16
+	VPDPBUSD     Z22, Z21, Z17
+	VBROADCASTSS 172(R9), Z22
+	VPDPBUSD     Z22, Z20, Z18
+	VPDPBUSD     Z22, Z21, Z19
+	VMOVUPS      256(BX), Z20
+	VMOVUPS      256(CX), Z21
+	VBROADCASTSS 16(R9), Z22
+	VPDPBUSD     Z22, Z20, Z10
+	VPDPBUSD     Z22, Z21, Z11
+	VBROADCASTSS 56(R9), Z22
+	VPDPBUSD     Z22, Z20, Z12
+	VPDPBUSD     Z22, Z21, Z13
+	VBROADCASTSS 96(R9), Z22
+	VPDPBUSD     Z22, Z20, Z14
+	VPDPBUSD     Z22, Z21, Z15
+	VBROADCASTSS 136(R9), Z22
+	VPDPBUSD     Z22, Z20, Z16
+	VPDPBUSD     Z22, Z21, Z17
+	VBROADCASTSS 176(R9), Z22
+	VPDPBUSD     Z22, Z20, Z18
+	VPDPBUSD     Z22, Z21, Z19
+	VMOVUPS      320(BX), Z20
+	VMOVUPS      320(CX), Z21
+	VBROADCASTSS 20(R9), Z22
+	VPDPBUSD     Z22, Z20, Z10
+	VPDPBUSD     Z22, Z21, Z11
+	VBROADCASTSS 60(R9), Z22
+	VPDPBUSD     Z22, Z20, Z12
+	VPDPBUSD     Z22, Z21, Z13
+	VBROADCASTSS 100(R9), Z22
+	VPDPBUSD     Z22, Z20, Z14
+	VPDPBUSD     Z22, Z21, Z15
+	VBROADCASTSS 140(R9), Z22
+	VPDPBUSD     Z22, Z20, Z16
+	VPDPBUSD     Z22, Z21, Z17
+	VBROADCASTSS 180(R9), Z22
+	VPDPBUSD     Z22, Z20, Z18
+	VPDPBUSD     Z22, Z21, Z19
+	VMOVUPS      384(BX), Z20
+	VMOVUPS      384(CX), Z21
+	VBROADCASTSS 24(R9), Z22
+	VPDPBUSD     Z22, Z20, Z10
+	VPDPBUSD     Z22, Z21, Z11
+	VBROADCASTSS 64(R9), Z22
+	VPDPBUSD     Z22, Z20, Z12
+	VPDPBUSD     Z22, Z21, Z13
+	VBROADCASTSS 104(R9), Z22
+	VPDPBUSD     Z22, Z20, Z14
+	VPDPBUSD     Z22, Z21, Z15
+	VBROADCASTSS 144(R9), Z22
+	VPDPBUSD     Z22, Z20, Z16
+	VPDPBUSD     Z22, Z21, Z17
+	VBROADCASTSS 184(R9), Z22
+	VPDPBUSD     Z22, Z20, Z18
+	VPDPBUSD     Z22, Z21, Z19
+	VMOVUPS      448(BX), Z20
+	VMOVUPS      448(CX), Z21
+	VBROADCASTSS 28(R9), Z22
+	VPDPBUSD     Z22, Z20, Z10
+	VPDPBUSD     Z22, Z21, Z11
+	VBROADCASTSS 68(R9), Z22
+	VPDPBUSD     Z22, Z20, Z12
+	VPDPBUSD     Z22, Z21, Z13
+	VBROADCASTSS 108(R9), Z22
+	VPDPBUSD     Z22, Z20, Z14
+	VPDPBUSD     Z22, Z21, Z15
+	VBROADCASTSS 148(R9), Z22
+	VPDPBUSD     Z22, Z20, Z16
+	VPDPBUSD     Z22, Z21, Z17
+	VBROADCASTSS 188(R9), Z22
+	VPDPBUSD     Z22, Z20, Z18
+	VPDPBUSD     Z22, Z21, Z19
+	ADDQ         $+512, BX
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	PREFETCHT0   256(DX)
+	PREFETCHT0   320(DX)
+	PREFETCHT0   384(DX)
+	PREFETCHT0   448(DX)
+	ADDQ         $+512, DX
+	ADDQ         $+512, CX
+	PREFETCHT0   (SI)
+	PREFETCHT0   64(SI)
+	PREFETCHT0   128(SI)
+	PREFETCHT0   192(SI)
+	PREFETCHT0   256(SI)
+	PREFETCHT0   320(SI)
+	PREFETCHT0   384(SI)
+	PREFETCHT0   448(SI)
+	ADDQ         $+512, SI
+	VBROADCASTSS 32(R9), Z20
+	VCVTDQ2PS    Z10, Z10
+	VFMADD231PS  Z20, Z10, Z0
+	VCVTDQ2PS    Z11, Z11
+	VFMADD231PS  Z20, Z11, Z1
+	VBROADCASTSS 72(R9), Z10
+	VCVTDQ2PS    Z12, Z12
+	VFMADD231PS  Z10, Z12, Z2
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z10, Z13, Z3
+	VBROADCASTSS 112(R9), Z10
+	VCVTDQ2PS    Z14, Z14
+	VFMADD231PS  Z10, Z14, Z4
+	VCVTDQ2PS    Z15, Z15
+	VFMADD231PS  Z10, Z15, Z5
+	VBROADCASTSS 152(R9), Z10
+	VCVTDQ2PS    Z16, Z16
+	VFMADD231PS  Z10, Z16, Z6
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z10, Z17, Z7
+	VBROADCASTSS 192(R9), Z10
+	VCVTDQ2PS    Z18, Z18
+	VFMADD231PS  Z10, Z18, Z8
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z10, Z19, Z9
+	ADDQ         R10, R9
+	DECQ         DI
+	JNE          loop1
+	MOVQ         696(AX), BX
+	MOVQ         720(AX), CX
+	LEAQ         (BX)(CX*1), CX
+	VMOVUPS      (BX), Z10
+	VMOVUPS      (CX), Z11
+	VMULPS       Z10, Z0, Z0
+	VMULPS       Z11, Z1, Z1
+	VMULPS       Z10, Z2, Z2
+	VMULPS       Z11, Z3, Z3
+	VMULPS       Z10, Z4, Z4
+	VMULPS       Z11, Z5, Z5
+	VMULPS       Z10, Z6, Z6
+	VMULPS       Z11, Z7, Z7
+	VMULPS       Z10, Z8, Z8
+	VMULPS       Z11, Z9, Z9
+	MOVQ         608(AX), BX
+	IMUL3Q       $+4, BX, BX
+	MOVQ         544(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip2
+	MOVQ         536(AX), CX
 	VMOVUPS      (CX), Z10
 	VMOVUPS      64(CX), Z11
+	VADDPS       Z10, Z0, Z0
+	VADDPS       Z11, Z1, Z1
 	VADDPS       Z10, Z2, Z2
 	VADDPS       Z11, Z3, Z3
 	VADDPS       Z10, Z4, Z4
@@ -71007,14 +70229,17 @@ loop1:
 	VADDPS       Z11, Z7, Z7
 	VADDPS       Z10, Z8, Z8
 	VADDPS       Z11, Z9, Z9
-	VADDPS       Z10, Z0, Z0
-	VADDPS       Z11, Z1, Z1
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
+	VMOVUPS (CX), Z10
+	VMOVUPS 64(CX), Z11
+	VADDPS  Z10, Z0, Z0
+	VADDPS  Z11, Z1, Z1
+	ADDQ    BX, CX
 	VMOVUPS (CX), Z10
 	VMOVUPS 64(CX), Z11
 	VADDPS  Z10, Z2, Z2
@@ -71034,17 +70259,14 @@ skip2:
 	VMOVUPS 64(CX), Z11
 	VADDPS  Z10, Z8, Z8
 	VADDPS  Z11, Z9, Z9
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z10
-	VMOVUPS 64(CX), Z11
-	VADDPS  Z10, Z0, Z0
-	VADDPS  Z11, Z1, Z1
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X10, X10, X10
+	VMAXPS       Z0, Z10, Z0
+	VMAXPS       Z1, Z10, Z1
 	VMAXPS       Z2, Z10, Z2
 	VMAXPS       Z3, Z10, Z3
 	VMAXPS       Z4, Z10, Z4
@@ -71053,12 +70275,12 @@ skip3:
 	VMAXPS       Z7, Z10, Z7
 	VMAXPS       Z8, Z10, Z8
 	VMAXPS       Z9, Z10, Z9
-	VMAXPS       Z0, Z10, Z0
-	VMAXPS       Z1, Z10, Z1
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z10
+	VBROADCASTSS 624(AX), Z10
+	VMINPS       Z0, Z10, Z0
+	VMINPS       Z1, Z10, Z1
 	VMINPS       Z2, Z10, Z2
 	VMINPS       Z3, Z10, Z3
 	VMINPS       Z4, Z10, Z4
@@ -71067,16 +70289,21 @@ skip3:
 	VMINPS       Z7, Z10, Z7
 	VMINPS       Z8, Z10, Z8
 	VMINPS       Z9, Z10, Z9
-	VMINPS       Z0, Z10, Z0
-	VMINPS       Z1, Z10, Z1
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X10, X10, X10
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
+	VMOVUPS   (CX), Z11
+	VMOVUPS   64(CX), Z12
+	VCMPPS    $0x12, Z10, Z11, K1
+	VCMPPS    $0x12, Z10, Z12, K2
+	VBLENDMPS Z10, Z0, K1, Z0
+	VBLENDMPS Z10, Z1, K2, Z1
+	ADDQ      BX, CX
 	VMOVUPS   (CX), Z11
 	VMOVUPS   64(CX), Z12
 	VCMPPS    $0x12, Z10, Z11, K1
@@ -71104,16 +70331,12 @@ skip4:
 	VCMPPS    $0x12, Z10, Z12, K2
 	VBLENDMPS Z10, Z8, K1, Z8
 	VBLENDMPS Z10, Z9, K2, Z9
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z11
-	VMOVUPS   64(CX), Z12
-	VCMPPS    $0x12, Z10, Z11, K1
-	VCMPPS    $0x12, Z10, Z12, K2
-	VBLENDMPS Z10, Z0, K1, Z0
-	VBLENDMPS Z10, Z1, K2, Z1
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	ADDQ    BX, AX
 	VMOVUPS Z2, (AX)
 	VMOVUPS Z3, 64(AX)
 	ADDQ    BX, AX
@@ -71125,9 +70348,6 @@ skip6:
 	ADDQ    BX, AX
 	VMOVUPS Z8, (AX)
 	VMOVUPS Z9, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
 	VZEROUPPER
 	RET
 
@@ -71135,235 +70355,234 @@ skip6:
 // Requires: AVX, AVX512F, AVX512VNNI, MMX+
 TEXT ·dotPairs8Rows6AVX512(SB), NOSPLIT, $0-8
 	MOVQ       x+0(FP), AX
-	MOVQ       1024(AX), BX
-	MOVQ       1120(AX), CX
+	MOVQ       512(AX), BX
+	MOVQ       608(AX), CX
 	IMUL3Q     $+4, CX, CX
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	ADDQ       CX, BX
 	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
 	PREFETCHT0 (BX)
 	PREFETCHT0 64(BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, (AX)
-	VMOVUPS    Z0, 64(AX)
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
 	PREFETCHT0 (BX)
 	PREFETCHT0 64(BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, 128(AX)
-	VMOVUPS    Z0, 192(AX)
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
 	PREFETCHT0 (BX)
 	PREFETCHT0 64(BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, 256(AX)
-	VMOVUPS    Z0, 320(AX)
+	VXORPS     X6, X6, X6
+	VXORPS     X7, X7, X7
 	PREFETCHT0 (BX)
 	PREFETCHT0 64(BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, 384(AX)
-	VMOVUPS    Z0, 448(AX)
+	VXORPS     X8, X8, X8
+	VXORPS     X9, X9, X9
 	PREFETCHT0 (BX)
 	PREFETCHT0 64(BX)
 	ADDQ       CX, BX
-	VMOVUPS    Z0, 512(AX)
-	VMOVUPS    Z0, 576(AX)
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
+	VXORPS     X10, X10, X10
+	VXORPS     X11, X11, X11
+	MOVQ       696(AX), BX
+	MOVQ       728(AX), CX
 	ADDQ       CX, BX
-	VMOVUPS    Z0, 640(AX)
-	VMOVUPS    Z0, 704(AX)
-	MOVQ       1208(AX), BX
-	MOVQ       1240(AX), CX
-	ADDQ       CX, BX
-	MOVQ       1232(AX), CX
+	MOVQ       720(AX), CX
 	LEAQ       (BX)(CX*1), CX
-	MOVQ       1248(AX), DX
-	MOVQ       1232(AX), SI
+	MOVQ       736(AX), DX
+	MOVQ       720(AX), SI
 	LEAQ       (DX)(SI*1), SI
-	MOVQ       1208(AX), DI
-	MOVQ       1232(AX), R8
+	MOVQ       696(AX), DI
+	MOVQ       720(AX), R8
 	LEAQ       (DI)(R8*1), R8
-	MOVQ       1176(AX), R9
-	MOVQ       1200(AX), R10
+	MOVQ       664(AX), R9
+	MOVQ       688(AX), R10
 	PREFETCHT0 (DX)
 	ADDQ       $+64, DX
 	ADDQ       $+64, DI
 	PREFETCHT0 (SI)
 	ADDQ       $+64, SI
 	ADDQ       $+64, R8
-	MOVQ       1144(AX), DI
+	MOVQ       632(AX), DI
 	PCALIGN    $+32
 
 loop1:
-	VBROADCASTSS 36(R9), Z0
-	VMOVAPS      Z0, Z1
-	VBROADCASTSS 76(R9), Z2
-	VMOVAPS      Z2, Z3
-	VBROADCASTSS 116(R9), Z4
-	VMOVAPS      Z4, Z5
-	VBROADCASTSS 156(R9), Z6
-	VMOVAPS      Z6, Z7
-	VBROADCASTSS 196(R9), Z8
-	VMOVAPS      Z8, Z9
-	VBROADCASTSS 236(R9), Z10
-	VMOVAPS      Z10, Z11
-	VMOVUPS      (BX), Z12
-	VMOVUPS      (CX), Z13
-	VBROADCASTSS (R9), Z14
-	VPDPBUSD     Z14, Z12, Z0
-	VPDPBUSD     Z14, Z13, Z1
-	VBROADCASTSS 40(R9), Z14
-	VPDPBUSD     Z14, Z12, Z2
-	VPDPBUSD     Z14, Z13, Z3
-	VBROADCASTSS 80(R9), Z14
-	VPDPBUSD     Z14, Z12, Z4
-	VPDPBUSD     Z14, Z13, Z5
-	VBROADCASTSS 120(R9), Z14
-	VPDPBUSD     Z14, Z12, Z6
-	VPDPBUSD     Z14, Z13, Z7
-	VBROADCASTSS 160(R9), Z14
-	VPDPBUSD     Z14, Z12, Z8
-	VPDPBUSD     Z14, Z13, Z9
-	VBROADCASTSS 200(R9), Z14
-	VPDPBUSD     Z14, Z12, Z10
-	VPDPBUSD     Z14, Z13, Z11
-	VMOVUPS      64(BX), Z12
-	VMOVUPS      64(CX), Z13
-	VBROADCASTSS 4(R9), Z14
-	VPDPBUSD     Z14, Z12, Z0
-	VPDPBUSD     Z14, Z13, Z1
-	VBROADCASTSS 44(R9), Z14
-	VPDPBUSD     Z14, Z12, Z2
-	VPDPBUSD     Z14, Z13, Z3
-	VBROADCASTSS 84(R9), Z14
-	VPDPBUSD     Z14, Z12, Z4
-	VPDPBUSD     Z14, Z13, Z5
-	VBROADCASTSS 124(R9), Z14
-	VPDPBUSD     Z14, Z12, Z6
-	VPDPBUSD     Z14, Z13, Z7
-	VBROADCASTSS 164(R9), Z14
-	VPDPBUSD     Z14, Z12, Z8
-	VPDPBUSD     Z14, Z13, Z9
-	VBROADCASTSS 204(R9), Z14
-	VPDPBUSD     Z14, Z12, Z10
-	VPDPBUSD     Z14, Z13, Z11
-	VMOVUPS      128(BX), Z12
-	VMOVUPS      128(CX), Z13
-	VBROADCASTSS 8(R9), Z14
-	VPDPBUSD     Z14, Z12, Z0
-	VPDPBUSD     Z14, Z13, Z1
-	VBROADCASTSS 48(R9), Z14
-	VPDPBUSD     Z14, Z12, Z2
-	VPDPBUSD     Z14, Z13, Z3
-	VBROADCASTSS 88(R9), Z14
-	VPDPBUSD     Z14, Z12, Z4
-	VPDPBUSD     Z14, Z13, Z5
-	VBROADCASTSS 128(R9), Z14
-	VPDPBUSD     Z14, Z12, Z6
-	VPDPBUSD     Z14, Z13, Z7
-	VBROADCASTSS 168(R9), Z14
-	VPDPBUSD     Z14, Z12, Z8
-	VPDPBUSD     Z14, Z13, Z9
-	VBROADCASTSS 208(R9), Z14
-	VPDPBUSD     Z14, Z12, Z10
-	VPDPBUSD     Z14, Z13, Z11
-	VMOVUPS      192(BX), Z12
-	VMOVUPS      192(CX), Z13
-	VBROADCASTSS 12(R9), Z14
-	VPDPBUSD     Z14, Z12, Z0
-	VPDPBUSD     Z14, Z13, Z1
-	VBROADCASTSS 52(R9), Z14
-	VPDPBUSD     Z14, Z12, Z2
-	VPDPBUSD     Z14, Z13, Z3
-	VBROADCASTSS 92(R9), Z14
-	VPDPBUSD     Z14, Z12, Z4
-	VPDPBUSD     Z14, Z13, Z5
-	VBROADCASTSS 132(R9), Z14
-	VPDPBUSD     Z14, Z12, Z6
-	VPDPBUSD     Z14, Z13, Z7
-	VBROADCASTSS 172(R9), Z14
-	VPDPBUSD     Z14, Z12, Z8
-	VPDPBUSD     Z14, Z13, Z9
-	VBROADCASTSS 212(R9), Z14
-	VPDPBUSD     Z14, Z12, Z10
-	VPDPBUSD     Z14, Z13, Z11
-	VMOVUPS      256(BX), Z12
-	VMOVUPS      256(CX), Z13
-	VBROADCASTSS 16(R9), Z14
-	VPDPBUSD     Z14, Z12, Z0
-	VPDPBUSD     Z14, Z13, Z1
-	VBROADCASTSS 56(R9), Z14
-	VPDPBUSD     Z14, Z12, Z2
-	VPDPBUSD     Z14, Z13, Z3
-	VBROADCASTSS 96(R9), Z14
-	VPDPBUSD     Z14, Z12, Z4
-	VPDPBUSD     Z14, Z13, Z5
-	VBROADCASTSS 136(R9), Z14
-	VPDPBUSD     Z14, Z12, Z6
-	VPDPBUSD     Z14, Z13, Z7
-	VBROADCASTSS 176(R9), Z14
-	VPDPBUSD     Z14, Z12, Z8
-	VPDPBUSD     Z14, Z13, Z9
-	VBROADCASTSS 216(R9), Z14
-	VPDPBUSD     Z14, Z12, Z10
-	VPDPBUSD     Z14, Z13, Z11
-	VMOVUPS      320(BX), Z12
-	VMOVUPS      320(CX), Z13
-	VBROADCASTSS 20(R9), Z14
-	VPDPBUSD     Z14, Z12, Z0
-	VPDPBUSD     Z14, Z13, Z1
-	VBROADCASTSS 60(R9), Z14
-	VPDPBUSD     Z14, Z12, Z2
-	VPDPBUSD     Z14, Z13, Z3
-	VBROADCASTSS 100(R9), Z14
-	VPDPBUSD     Z14, Z12, Z4
-	VPDPBUSD     Z14, Z13, Z5
-	VBROADCASTSS 140(R9), Z14
-	VPDPBUSD     Z14, Z12, Z6
-	VPDPBUSD     Z14, Z13, Z7
-	VBROADCASTSS 180(R9), Z14
-	VPDPBUSD     Z14, Z12, Z8
-	VPDPBUSD     Z14, Z13, Z9
-	VBROADCASTSS 220(R9), Z14
-	VPDPBUSD     Z14, Z12, Z10
-	VPDPBUSD     Z14, Z13, Z11
-	VMOVUPS      384(BX), Z12
-	VMOVUPS      384(CX), Z13
-	VBROADCASTSS 24(R9), Z14
-	VPDPBUSD     Z14, Z12, Z0
-	VPDPBUSD     Z14, Z13, Z1
-	VBROADCASTSS 64(R9), Z14
-	VPDPBUSD     Z14, Z12, Z2
-	VPDPBUSD     Z14, Z13, Z3
-	VBROADCASTSS 104(R9), Z14
-	VPDPBUSD     Z14, Z12, Z4
-	VPDPBUSD     Z14, Z13, Z5
-	VBROADCASTSS 144(R9), Z14
-	VPDPBUSD     Z14, Z12, Z6
-	VPDPBUSD     Z14, Z13, Z7
-	VBROADCASTSS 184(R9), Z14
-	VPDPBUSD     Z14, Z12, Z8
-	VPDPBUSD     Z14, Z13, Z9
-	VBROADCASTSS 224(R9), Z14
-	VPDPBUSD     Z14, Z12, Z10
-	VPDPBUSD     Z14, Z13, Z11
-	VMOVUPS      448(BX), Z12
-	VMOVUPS      448(CX), Z13
-	VBROADCASTSS 28(R9), Z14
-	VPDPBUSD     Z14, Z12, Z0
-	VPDPBUSD     Z14, Z13, Z1
-	VBROADCASTSS 68(R9), Z14
-	VPDPBUSD     Z14, Z12, Z2
-	VPDPBUSD     Z14, Z13, Z3
-	VBROADCASTSS 108(R9), Z14
-	VPDPBUSD     Z14, Z12, Z4
-	VPDPBUSD     Z14, Z13, Z5
-	VBROADCASTSS 148(R9), Z14
-	VPDPBUSD     Z14, Z12, Z6
-	VPDPBUSD     Z14, Z13, Z7
-	VBROADCASTSS 188(R9), Z14
-	VPDPBUSD     Z14, Z12, Z8
-	VPDPBUSD     Z14, Z13, Z9
-	VBROADCASTSS 228(R9), Z14
-	VPDPBUSD     Z14, Z12, Z10
-	VPDPBUSD     Z14, Z13, Z11
+	VBROADCASTSS 36(R9), Z12
+	VMOVAPS      Z12, Z13
+	VBROADCASTSS 76(R9), Z14
+	VMOVAPS      Z14, Z15
+	VBROADCASTSS 116(R9), Z16
+	VMOVAPS      Z16, Z17
+	VBROADCASTSS 156(R9), Z18
+	VMOVAPS      Z18, Z19
+	VBROADCASTSS 196(R9), Z20
+	VMOVAPS      Z20, Z21
+	VBROADCASTSS 236(R9), Z22
+	VMOVAPS      Z22, Z23
+	VMOVUPS      (BX), Z24
+	VMOVUPS      (CX), Z25
+	VBROADCASTSS (R9), Z26
+	VPDPBUSD     Z26, Z24, Z12
+	VPDPBUSD     Z26, Z25, Z13
+	VBROADCASTSS 40(R9), Z26
+	VPDPBUSD     Z26, Z24, Z14
+	VPDPBUSD     Z26, Z25, Z15
+	VBROADCASTSS 80(R9), Z26
+	VPDPBUSD     Z26, Z24, Z16
+	VPDPBUSD     Z26, Z25, Z17
+	VBROADCASTSS 120(R9), Z26
+	VPDPBUSD     Z26, Z24, Z18
+	VPDPBUSD     Z26, Z25, Z19
+	VBROADCASTSS 160(R9), Z26
+	VPDPBUSD     Z26, Z24, Z20
+	VPDPBUSD     Z26, Z25, Z21
+	VBROADCASTSS 200(R9), Z26
+	VPDPBUSD     Z26, Z24, Z22
+	VPDPBUSD     Z26, Z25, Z23
+	VMOVUPS      64(BX), Z24
+	VMOVUPS      64(CX), Z25
+	VBROADCASTSS 4(R9), Z26
+	VPDPBUSD     Z26, Z24, Z12
+	VPDPBUSD     Z26, Z25, Z13
+	VBROADCASTSS 44(R9), Z26
+	VPDPBUSD     Z26, Z24, Z14
+	VPDPBUSD     Z26, Z25, Z15
+	VBROADCASTSS 84(R9), Z26
+	VPDPBUSD     Z26, Z24, Z16
+	VPDPBUSD     Z26, Z25, Z17
+	VBROADCASTSS 124(R9), Z26
+	VPDPBUSD     Z26, Z24, Z18
+	VPDPBUSD     Z26, Z25, Z19
+	VBROADCASTSS 164(R9), Z26
+	VPDPBUSD     Z26, Z24, Z20
+	VPDPBUSD     Z26, Z25, Z21
+	VBROADCASTSS 204(R9), Z26
+	VPDPBUSD     Z26, Z24, Z22
+	VPDPBUSD     Z26, Z25, Z23
+	VMOVUPS      128(BX), Z24
+	VMOVUPS      128(CX), Z25
+	VBROADCASTSS 8(R9), Z26
+	VPDPBUSD     Z26, Z24, Z12
+	VPDPBUSD     Z26, Z25, Z13
+	VBROADCASTSS 48(R9), Z26
+	VPDPBUSD     Z26, Z24, Z14
+	VPDPBUSD     Z26, Z25, Z15
+	VBROADCASTSS 88(R9), Z26
+	VPDPBUSD     Z26, Z24, Z16
+	VPDPBUSD     Z26, Z25, Z17
+	VBROADCASTSS 128(R9), Z26
+	VPDPBUSD     Z26, Z24, Z18
+	VPDPBUSD     Z26, Z25, Z19
+	VBROADCASTSS 168(R9), Z26
+	VPDPBUSD     Z26, Z24, Z20
+	VPDPBUSD     Z26, Z25, Z21
+	VBROADCASTSS 208(R9), Z26
+	VPDPBUSD     Z26, Z24, Z22
+	VPDPBUSD     Z26, Z25, Z23
+	VMOVUPS      192(BX), Z24
+	VMOVUPS      192(CX), Z25
+	VBROADCASTSS 12(R9), Z26
+	VPDPBUSD     Z26, Z24, Z12
+	VPDPBUSD     Z26, Z25, Z13
+	VBROADCASTSS 52(R9), Z26
+	VPDPBUSD     Z26, Z24, Z14
+	VPDPBUSD     Z26, Z25, Z15
+	VBROADCASTSS 92(R9), Z26
+	VPDPBUSD     Z26, Z24, Z16
+	VPDPBUSD     Z26, Z25, Z17
+	VBROADCASTSS 132(R9), Z26
+	VPDPBUSD     Z26, Z24, Z18
+	VPDPBUSD     Z26, Z25, Z19
+	VBROADCASTSS 172(R9), Z26
+	VPDPBUSD     Z26, Z24, Z20
+	VPDPBUSD     Z26, Z25, Z21
+	VBROADCASTSS 212(R9), Z26
+	VPDPBUSD     Z26, Z24, Z22
+	VPDPBUSD     Z26, Z25, Z23
+	VMOVUPS      256(BX), Z24
+	VMOVUPS      256(CX), Z25
+	VBROADCASTSS 16(R9), Z26
+	VPDPBUSD     Z26, Z24, Z12
+	VPDPBUSD     Z26, Z25, Z13
+	VBROADCASTSS 56(R9), Z26
+	VPDPBUSD     Z26, Z24, Z14
+	VPDPBUSD     Z26, Z25, Z15
+	VBROADCASTSS 96(R9), Z26
+	VPDPBUSD     Z26, Z24, Z16
+	VPDPBUSD     Z26, Z25, Z17
+	VBROADCASTSS 136(R9), Z26
+	VPDPBUSD     Z26, Z24, Z18
+	VPDPBUSD     Z26, Z25, Z19
+	VBROADCASTSS 176(R9), Z26
+	VPDPBUSD     Z26, Z24, Z20
+	VPDPBUSD     Z26, Z25, Z21
+	VBROADCASTSS 216(R9), Z26
+	VPDPBUSD     Z26, Z24, Z22
+	VPDPBUSD     Z26, Z25, Z23
+	VMOVUPS      320(BX), Z24
+	VMOVUPS      320(CX), Z25
+	VBROADCASTSS 20(R9), Z26
+	VPDPBUSD     Z26, Z24, Z12
+	VPDPBUSD     Z26, Z25, Z13
+	VBROADCASTSS 60(R9), Z26
+	VPDPBUSD     Z26, Z24, Z14
+	VPDPBUSD     Z26, Z25, Z15
+	VBROADCASTSS 100(R9), Z26
+	VPDPBUSD     Z26, Z24, Z16
+	VPDPBUSD     Z26, Z25, Z17
+	VBROADCASTSS 140(R9), Z26
+	VPDPBUSD     Z26, Z24, Z18
+	VPDPBUSD     Z26, Z25, Z19
+	VBROADCASTSS 180(R9), Z26
+	VPDPBUSD     Z26, Z24, Z20
+	VPDPBUSD     Z26, Z25, Z21
+	VBROADCASTSS 220(R9), Z26
+	VPDPBUSD     Z26, Z24, Z22
+	VPDPBUSD     Z26, Z25, Z23
+	VMOVUPS      384(BX), Z24
+	VMOVUPS      384(CX), Z25
+	VBROADCASTSS 24(R9), Z26
+	VPDPBUSD     Z26, Z24, Z12
+	VPDPBUSD     Z26, Z25, Z13
+	VBROADCASTSS 64(R9), Z26
+	VPDPBUSD     Z26, Z24, Z14
+	VPDPBUSD     Z26, Z25, Z15
+	VBROADCASTSS 104(R9), Z26
+	VPDPBUSD     Z26, Z24, Z16
+	VPDPBUSD     Z26, Z25, Z17
+	VBROADCASTSS 144(R9), Z26
+	VPDPBUSD     Z26, Z24, Z18
+	VPDPBUSD     Z26, Z25, Z19
+	VBROADCASTSS 184(R9), Z26
+	VPDPBUSD     Z26, Z24, Z20
+	VPDPBUSD     Z26, Z25, Z21
+	VBROADCASTSS 224(R9), Z26
+	VPDPBUSD     Z26, Z24, Z22
+	VPDPBUSD     Z26, Z25, Z23
+	VMOVUPS      448(BX), Z24
+	VMOVUPS      448(CX), Z25
+	VBROADCASTSS 28(R9), Z26
+	VPDPBUSD     Z26, Z24, Z12
+	VPDPBUSD     Z26, Z25, Z13
+	VBROADCASTSS 68(R9), Z26
+	VPDPBUSD     Z26, Z24, Z14
+	VPDPBUSD     Z26, Z25, Z15
+	VBROADCASTSS 108(R9), Z26
+	VPDPBUSD     Z26, Z24, Z16
+	VPDPBUSD     Z26, Z25, Z17
+	VBROADCASTSS 148(R9), Z26
+	VPDPBUSD     Z26, Z24, Z18
+	VPDPBUSD     Z26, Z25, Z19
+	VBROADCASTSS 188(R9), Z26
+	VPDPBUSD     Z26, Z24, Z20
+	VPDPBUSD     Z26, Z25, Z21
+	VBROADCASTSS 228(R9), Z26
+	VPDPBUSD     Z26, Z24, Z22
+	VPDPBUSD     Z26, Z25, Z23
 	ADDQ         $+512, BX
 	PREFETCHT0   (DX)
 	PREFETCHT0   64(DX)
@@ -71384,100 +70603,66 @@ loop1:
 	PREFETCHT0   384(SI)
 	PREFETCHT0   448(SI)
 	ADDQ         $+512, SI
-	VBROADCASTSS 32(R9), Z12
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS      (AX), Z13
-	VFMADD213PS  Z13, Z12, Z0
-	VMOVUPS      Z0, (AX)
-	VCVTDQ2PS    Z1, Z1
-	VMOVUPS      64(AX), Z0
-	VFMADD231PS  Z12, Z1, Z0
-	VMOVUPS      Z0, 64(AX)
-	VBROADCASTSS 72(R9), Z0
-	VCVTDQ2PS    Z2, Z2
-	VMOVUPS      128(AX), Z1
-	VFMADD231PS  Z0, Z2, Z1
-	VMOVUPS      Z1, 128(AX)
-	VCVTDQ2PS    Z3, Z3
-	VMOVUPS      192(AX), Z1
-	VFMADD213PS  Z1, Z3, Z0
-	VMOVUPS      Z0, 192(AX)
-	VBROADCASTSS 112(R9), Z0
-	VCVTDQ2PS    Z4, Z4
-	VMOVUPS      256(AX), Z1
-	VFMADD231PS  Z0, Z4, Z1
-	VMOVUPS      Z1, 256(AX)
-	VCVTDQ2PS    Z5, Z5
-	VMOVUPS      320(AX), Z1
-	VFMADD213PS  Z1, Z5, Z0
-	VMOVUPS      Z0, 320(AX)
-	VBROADCASTSS 152(R9), Z0
-	VCVTDQ2PS    Z6, Z6
-	VMOVUPS      384(AX), Z1
-	VFMADD231PS  Z0, Z6, Z1
-	VMOVUPS      Z1, 384(AX)
-	VCVTDQ2PS    Z7, Z7
-	VMOVUPS      448(AX), Z1
-	VFMADD213PS  Z1, Z7, Z0
-	VMOVUPS      Z0, 448(AX)
-	VBROADCASTSS 192(R9), Z0
-	VCVTDQ2PS    Z8, Z8
-	VMOVUPS      512(AX), Z1
-	VFMADD231PS  Z0, Z8, Z1
-	VMOVUPS      Z1, 512(AX)
-	VCVTDQ2PS    Z9, Z9
-	VMOVUPS      576(AX), Z1
-	VFMADD213PS  Z1, Z9, Z0
-	VMOVUPS      Z0, 576(AX)
-	VBROADCASTSS 232(R9), Z0
-	VCVTDQ2PS    Z10, Z10
-	VMOVUPS      640(AX), Z1
-	VFMADD231PS  Z0, Z10, Z1
-	VMOVUPS      Z1, 640(AX)
-	VCVTDQ2PS    Z11, Z11
-	VMOVUPS      704(AX), Z1
-	VFMADD213PS  Z1, Z11, Z0
-	VMOVUPS      Z0, 704(AX)
+	VBROADCASTSS 32(R9), Z24
+	VCVTDQ2PS    Z12, Z12
+	VFMADD231PS  Z24, Z12, Z0
+	VCVTDQ2PS    Z13, Z13
+	VFMADD231PS  Z24, Z13, Z1
+	VBROADCASTSS 72(R9), Z12
+	VCVTDQ2PS    Z14, Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VCVTDQ2PS    Z15, Z15
+	VFMADD231PS  Z12, Z15, Z3
+	VBROADCASTSS 112(R9), Z12
+	VCVTDQ2PS    Z16, Z16
+	VFMADD231PS  Z12, Z16, Z4
+	VCVTDQ2PS    Z17, Z17
+	VFMADD231PS  Z12, Z17, Z5
+	VBROADCASTSS 152(R9), Z12
+	VCVTDQ2PS    Z18, Z18
+	VFMADD231PS  Z12, Z18, Z6
+	VCVTDQ2PS    Z19, Z19
+	VFMADD231PS  Z12, Z19, Z7
+	VBROADCASTSS 192(R9), Z12
+	VCVTDQ2PS    Z20, Z20
+	VFMADD231PS  Z12, Z20, Z8
+	VCVTDQ2PS    Z21, Z21
+	VFMADD231PS  Z12, Z21, Z9
+	VBROADCASTSS 232(R9), Z12
+	VCVTDQ2PS    Z22, Z22
+	VFMADD231PS  Z12, Z22, Z10
+	VCVTDQ2PS    Z23, Z23
+	VFMADD231PS  Z12, Z23, Z11
 	ADDQ         R10, R9
 	DECQ         DI
 	JNE          loop1
-	MOVQ         1208(AX), BX
-	MOVQ         1232(AX), CX
+	MOVQ         696(AX), BX
+	MOVQ         720(AX), CX
 	LEAQ         (BX)(CX*1), CX
-	VMOVUPS      (BX), Z0
-	VMOVUPS      (CX), Z1
-	VMOVUPS      (AX), Z2
-	VMOVUPS      64(AX), Z3
-	VMULPS       Z0, Z2, Z2
-	VMULPS       Z1, Z3, Z3
-	VMOVUPS      128(AX), Z4
-	VMOVUPS      192(AX), Z5
-	VMULPS       Z0, Z4, Z4
-	VMULPS       Z1, Z5, Z5
-	VMOVUPS      256(AX), Z6
-	VMOVUPS      320(AX), Z7
-	VMULPS       Z0, Z6, Z6
-	VMULPS       Z1, Z7, Z7
-	VMOVUPS      384(AX), Z8
-	VMOVUPS      448(AX), Z9
-	VMULPS       Z0, Z8, Z8
-	VMULPS       Z1, Z9, Z9
-	VMOVUPS      512(AX), Z10
-	VMOVUPS      576(AX), Z11
-	VMULPS       Z0, Z10, Z10
-	VMULPS       Z1, Z11, Z11
-	VMOVUPS      640(AX), Z12
-	VMOVUPS      704(AX), Z13
-	VMULPS       Z0, Z12, Z0
-	VMULPS       Z1, Z13, Z1
-	MOVQ         1120(AX), BX
+	VMOVUPS      (BX), Z12
+	VMOVUPS      (CX), Z13
+	VMULPS       Z12, Z0, Z0
+	VMULPS       Z13, Z1, Z1
+	VMULPS       Z12, Z2, Z2
+	VMULPS       Z13, Z3, Z3
+	VMULPS       Z12, Z4, Z4
+	VMULPS       Z13, Z5, Z5
+	VMULPS       Z12, Z6, Z6
+	VMULPS       Z13, Z7, Z7
+	VMULPS       Z12, Z8, Z8
+	VMULPS       Z13, Z9, Z9
+	VMULPS       Z12, Z10, Z10
+	VMULPS       Z13, Z11, Z11
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
+	MOVQ         536(AX), CX
 	VMOVUPS      (CX), Z12
 	VMOVUPS      64(CX), Z13
+	VADDPS       Z12, Z0, Z0
+	VADDPS       Z13, Z1, Z1
 	VADDPS       Z12, Z2, Z2
 	VADDPS       Z13, Z3, Z3
 	VADDPS       Z12, Z4, Z4
@@ -71488,14 +70673,17 @@ loop1:
 	VADDPS       Z13, Z9, Z9
 	VADDPS       Z12, Z10, Z10
 	VADDPS       Z13, Z11, Z11
-	VADDPS       Z12, Z0, Z0
-	VADDPS       Z13, Z1, Z1
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	VADDPS  Z12, Z0, Z0
+	VADDPS  Z13, Z1, Z1
+	ADDQ    BX, CX
 	VMOVUPS (CX), Z12
 	VMOVUPS 64(CX), Z13
 	VADDPS  Z12, Z2, Z2
@@ -71520,17 +70708,14 @@ skip2:
 	VMOVUPS 64(CX), Z13
 	VADDPS  Z12, Z10, Z10
 	VADDPS  Z13, Z11, Z11
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z12
-	VMOVUPS 64(CX), Z13
-	VADDPS  Z12, Z0, Z0
-	VADDPS  Z13, Z1, Z1
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X12, X12, X12
+	VMAXPS       Z0, Z12, Z0
+	VMAXPS       Z1, Z12, Z1
 	VMAXPS       Z2, Z12, Z2
 	VMAXPS       Z3, Z12, Z3
 	VMAXPS       Z4, Z12, Z4
@@ -71541,12 +70726,12 @@ skip3:
 	VMAXPS       Z9, Z12, Z9
 	VMAXPS       Z10, Z12, Z10
 	VMAXPS       Z11, Z12, Z11
-	VMAXPS       Z0, Z12, Z0
-	VMAXPS       Z1, Z12, Z1
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z12
+	VBROADCASTSS 624(AX), Z12
+	VMINPS       Z0, Z12, Z0
+	VMINPS       Z1, Z12, Z1
 	VMINPS       Z2, Z12, Z2
 	VMINPS       Z3, Z12, Z3
 	VMINPS       Z4, Z12, Z4
@@ -71557,16 +70742,21 @@ skip3:
 	VMINPS       Z9, Z12, Z9
 	VMINPS       Z10, Z12, Z10
 	VMINPS       Z11, Z12, Z11
-	VMINPS       Z0, Z12, Z0
-	VMINPS       Z1, Z12, Z1
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X12, X12, X12
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
+	VMOVUPS   (CX), Z13
+	VMOVUPS   64(CX), Z14
+	VCMPPS    $0x12, Z12, Z13, K1
+	VCMPPS    $0x12, Z12, Z14, K2
+	VBLENDMPS Z12, Z0, K1, Z0
+	VBLENDMPS Z12, Z1, K2, Z1
+	ADDQ      BX, CX
 	VMOVUPS   (CX), Z13
 	VMOVUPS   64(CX), Z14
 	VCMPPS    $0x12, Z12, Z13, K1
@@ -71601,16 +70791,12 @@ skip4:
 	VCMPPS    $0x12, Z12, Z14, K2
 	VBLENDMPS Z12, Z10, K1, Z10
 	VBLENDMPS Z12, Z11, K2, Z11
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z13
-	VMOVUPS   64(CX), Z14
-	VCMPPS    $0x12, Z12, Z13, K1
-	VCMPPS    $0x12, Z12, Z14, K2
-	VBLENDMPS Z12, Z0, K1, Z0
-	VBLENDMPS Z12, Z1, K2, Z1
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z1, 64(AX)
+	ADDQ    BX, AX
 	VMOVUPS Z2, (AX)
 	VMOVUPS Z3, 64(AX)
 	ADDQ    BX, AX
@@ -71625,1204 +70811,6 @@ skip6:
 	ADDQ    BX, AX
 	VMOVUPS Z10, (AX)
 	VMOVUPS Z11, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VZEROUPPER
-	RET
-
-// func dotPairs8Rows7AVX512(x *storedTile[float32])
-// Requires: AVX, AVX512F, AVX512VNNI, MMX+
-TEXT ·dotPairs8Rows7AVX512(SB), NOSPLIT, $0-8
-	MOVQ       x+0(FP), AX
-	MOVQ       1024(AX), BX
-	MOVQ       1120(AX), CX
-	IMUL3Q     $+4, CX, CX
-	VXORPS     X0, X0, X0
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
-	ADDQ       CX, BX
-	VMOVUPS    Z0, (AX)
-	VMOVUPS    Z0, 64(AX)
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
-	ADDQ       CX, BX
-	VMOVUPS    Z0, 128(AX)
-	VMOVUPS    Z0, 192(AX)
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
-	ADDQ       CX, BX
-	VMOVUPS    Z0, 256(AX)
-	VMOVUPS    Z0, 320(AX)
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
-	ADDQ       CX, BX
-	VMOVUPS    Z0, 384(AX)
-	VMOVUPS    Z0, 448(AX)
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
-	ADDQ       CX, BX
-	VMOVUPS    Z0, 512(AX)
-	VMOVUPS    Z0, 576(AX)
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
-	ADDQ       CX, BX
-	VMOVUPS    Z0, 640(AX)
-	VMOVUPS    Z0, 704(AX)
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
-	ADDQ       CX, BX
-	VMOVUPS    Z0, 768(AX)
-	VMOVUPS    Z0, 832(AX)
-	MOVQ       1208(AX), BX
-	MOVQ       1240(AX), CX
-	ADDQ       CX, BX
-	MOVQ       1232(AX), CX
-	LEAQ       (BX)(CX*1), CX
-	MOVQ       1248(AX), DX
-	MOVQ       1232(AX), SI
-	LEAQ       (DX)(SI*1), SI
-	MOVQ       1208(AX), DI
-	MOVQ       1232(AX), R8
-	LEAQ       (DI)(R8*1), R8
-	MOVQ       1176(AX), R9
-	MOVQ       1200(AX), R10
-	PREFETCHT0 (DX)
-	ADDQ       $+64, DX
-	ADDQ       $+64, DI
-	PREFETCHT0 (SI)
-	ADDQ       $+64, SI
-	ADDQ       $+64, R8
-	MOVQ       1144(AX), DI
-	PCALIGN    $+32
-
-loop1:
-	VBROADCASTSS 36(R9), Z0
-	VMOVAPS      Z0, Z1
-	VBROADCASTSS 76(R9), Z2
-	VMOVAPS      Z2, Z3
-	VBROADCASTSS 116(R9), Z4
-	VMOVAPS      Z4, Z5
-	VBROADCASTSS 156(R9), Z6
-	VMOVAPS      Z6, Z7
-	VBROADCASTSS 196(R9), Z8
-	VMOVAPS      Z8, Z9
-	VBROADCASTSS 236(R9), Z10
-	VMOVAPS      Z10, Z11
-	VBROADCASTSS 276(R9), Z12
-	VMOVAPS      Z12, Z13
-	VMOVUPS      (BX), Z14
-	VMOVUPS      (CX), Z15
-	VBROADCASTSS (R9), Z16
-	VPDPBUSD     Z16, Z14, Z0
-	VPDPBUSD     Z16, Z15, Z1
-	VBROADCASTSS 40(R9), Z16
-	VPDPBUSD     Z16, Z14, Z2
-	VPDPBUSD     Z16, Z15, Z3
-	VBROADCASTSS 80(R9), Z16
-	VPDPBUSD     Z16, Z14, Z4
-	VPDPBUSD     Z16, Z15, Z5
-	VBROADCASTSS 120(R9), Z16
-	VPDPBUSD     Z16, Z14, Z6
-	VPDPBUSD     Z16, Z15, Z7
-	VBROADCASTSS 160(R9), Z16
-	VPDPBUSD     Z16, Z14, Z8
-	VPDPBUSD     Z16, Z15, Z9
-	VBROADCASTSS 200(R9), Z16
-	VPDPBUSD     Z16, Z14, Z10
-	VPDPBUSD     Z16, Z15, Z11
-	VBROADCASTSS 240(R9), Z16
-	VPDPBUSD     Z16, Z14, Z12
-	VPDPBUSD     Z16, Z15, Z13
-	VMOVUPS      64(BX), Z14
-	VMOVUPS      64(CX), Z15
-	VBROADCASTSS 4(R9), Z16
-	VPDPBUSD     Z16, Z14, Z0
-	VPDPBUSD     Z16, Z15, Z1
-	VBROADCASTSS 44(R9), Z16
-	VPDPBUSD     Z16, Z14, Z2
-	VPDPBUSD     Z16, Z15, Z3
-	VBROADCASTSS 84(R9), Z16
-	VPDPBUSD     Z16, Z14, Z4
-	VPDPBUSD     Z16, Z15, Z5
-	VBROADCASTSS 124(R9), Z16
-	VPDPBUSD     Z16, Z14, Z6
-	VPDPBUSD     Z16, Z15, Z7
-	VBROADCASTSS 164(R9), Z16
-	VPDPBUSD     Z16, Z14, Z8
-	VPDPBUSD     Z16, Z15, Z9
-	VBROADCASTSS 204(R9), Z16
-	VPDPBUSD     Z16, Z14, Z10
-	VPDPBUSD     Z16, Z15, Z11
-	VBROADCASTSS 244(R9), Z16
-	VPDPBUSD     Z16, Z14, Z12
-	VPDPBUSD     Z16, Z15, Z13
-	VMOVUPS      128(BX), Z14
-	VMOVUPS      128(CX), Z15
-	VBROADCASTSS 8(R9), Z16
-	VPDPBUSD     Z16, Z14, Z0
-	VPDPBUSD     Z16, Z15, Z1
-	VBROADCASTSS 48(R9), Z16
-	VPDPBUSD     Z16, Z14, Z2
-	VPDPBUSD     Z16, Z15, Z3
-	VBROADCASTSS 88(R9), Z16
-	VPDPBUSD     Z16, Z14, Z4
-	VPDPBUSD     Z16, Z15, Z5
-	VBROADCASTSS 128(R9), Z16
-	VPDPBUSD     Z16, Z14, Z6
-	VPDPBUSD     Z16, Z15, Z7
-	VBROADCASTSS 168(R9), Z16
-	VPDPBUSD     Z16, Z14, Z8
-	VPDPBUSD     Z16, Z15, Z9
-	VBROADCASTSS 208(R9), Z16
-	VPDPBUSD     Z16, Z14, Z10
-	VPDPBUSD     Z16, Z15, Z11
-	VBROADCASTSS 248(R9), Z16
-	VPDPBUSD     Z16, Z14, Z12
-	VPDPBUSD     Z16, Z15, Z13
-	VMOVUPS      192(BX), Z14
-	VMOVUPS      192(CX), Z15
-	VBROADCASTSS 12(R9), Z16
-	VPDPBUSD     Z16, Z14, Z0
-	VPDPBUSD     Z16, Z15, Z1
-	VBROADCASTSS 52(R9), Z16
-	VPDPBUSD     Z16, Z14, Z2
-	VPDPBUSD     Z16, Z15, Z3
-	VBROADCASTSS 92(R9), Z16
-	VPDPBUSD     Z16, Z14, Z4
-	VPDPBUSD     Z16, Z15, Z5
-	VBROADCASTSS 132(R9), Z16
-	VPDPBUSD     Z16, Z14, Z6
-	VPDPBUSD     Z16, Z15, Z7
-	VBROADCASTSS 172(R9), Z16
-	VPDPBUSD     Z16, Z14, Z8
-	VPDPBUSD     Z16, Z15, Z9
-	VBROADCASTSS 212(R9), Z16
-	VPDPBUSD     Z16, Z14, Z10
-	VPDPBUSD     Z16, Z15, Z11
-	VBROADCASTSS 252(R9), Z16
-	VPDPBUSD     Z16, Z14, Z12
-	VPDPBUSD     Z16, Z15, Z13
-	VMOVUPS      256(BX), Z14
-	VMOVUPS      256(CX), Z15
-	VBROADCASTSS 16(R9), Z16
-	VPDPBUSD     Z16, Z14, Z0
-	VPDPBUSD     Z16, Z15, Z1
-	VBROADCASTSS 56(R9), Z16
-	VPDPBUSD     Z16, Z14, Z2
-	VPDPBUSD     Z16, Z15, Z3
-	VBROADCASTSS 96(R9), Z16
-	VPDPBUSD     Z16, Z14, Z4
-	VPDPBUSD     Z16, Z15, Z5
-	VBROADCASTSS 136(R9), Z16
-	VPDPBUSD     Z16, Z14, Z6
-	VPDPBUSD     Z16, Z15, Z7
-	VBROADCASTSS 176(R9), Z16
-	VPDPBUSD     Z16, Z14, Z8
-	VPDPBUSD     Z16, Z15, Z9
-	VBROADCASTSS 216(R9), Z16
-	VPDPBUSD     Z16, Z14, Z10
-	VPDPBUSD     Z16, Z15, Z11
-	VBROADCASTSS 256(R9), Z16
-	VPDPBUSD     Z16, Z14, Z12
-	VPDPBUSD     Z16, Z15, Z13
-	VMOVUPS      320(BX), Z14
-	VMOVUPS      320(CX), Z15
-	VBROADCASTSS 20(R9), Z16
-	VPDPBUSD     Z16, Z14, Z0
-	VPDPBUSD     Z16, Z15, Z1
-	VBROADCASTSS 60(R9), Z16
-	VPDPBUSD     Z16, Z14, Z2
-	VPDPBUSD     Z16, Z15, Z3
-	VBROADCASTSS 100(R9), Z16
-	VPDPBUSD     Z16, Z14, Z4
-	VPDPBUSD     Z16, Z15, Z5
-	VBROADCASTSS 140(R9), Z16
-	VPDPBUSD     Z16, Z14, Z6
-	VPDPBUSD     Z16, Z15, Z7
-	VBROADCASTSS 180(R9), Z16
-	VPDPBUSD     Z16, Z14, Z8
-	VPDPBUSD     Z16, Z15, Z9
-	VBROADCASTSS 220(R9), Z16
-	VPDPBUSD     Z16, Z14, Z10
-	VPDPBUSD     Z16, Z15, Z11
-	VBROADCASTSS 260(R9), Z16
-	VPDPBUSD     Z16, Z14, Z12
-	VPDPBUSD     Z16, Z15, Z13
-	VMOVUPS      384(BX), Z14
-	VMOVUPS      384(CX), Z15
-	VBROADCASTSS 24(R9), Z16
-	VPDPBUSD     Z16, Z14, Z0
-	VPDPBUSD     Z16, Z15, Z1
-	VBROADCASTSS 64(R9), Z16
-	VPDPBUSD     Z16, Z14, Z2
-	VPDPBUSD     Z16, Z15, Z3
-	VBROADCASTSS 104(R9), Z16
-	VPDPBUSD     Z16, Z14, Z4
-	VPDPBUSD     Z16, Z15, Z5
-	VBROADCASTSS 144(R9), Z16
-	VPDPBUSD     Z16, Z14, Z6
-	VPDPBUSD     Z16, Z15, Z7
-	VBROADCASTSS 184(R9), Z16
-	VPDPBUSD     Z16, Z14, Z8
-	VPDPBUSD     Z16, Z15, Z9
-	VBROADCASTSS 224(R9), Z16
-	VPDPBUSD     Z16, Z14, Z10
-	VPDPBUSD     Z16, Z15, Z11
-	VBROADCASTSS 264(R9), Z16
-	VPDPBUSD     Z16, Z14, Z12
-	VPDPBUSD     Z16, Z15, Z13
-	VMOVUPS      448(BX), Z14
-	VMOVUPS      448(CX), Z15
-	VBROADCASTSS 28(R9), Z16
-	VPDPBUSD     Z16, Z14, Z0
-	VPDPBUSD     Z16, Z15, Z1
-	VBROADCASTSS 68(R9), Z16
-	VPDPBUSD     Z16, Z14, Z2
-	VPDPBUSD     Z16, Z15, Z3
-	VBROADCASTSS 108(R9), Z16
-	VPDPBUSD     Z16, Z14, Z4
-	VPDPBUSD     Z16, Z15, Z5
-	VBROADCASTSS 148(R9), Z16
-	VPDPBUSD     Z16, Z14, Z6
-	VPDPBUSD     Z16, Z15, Z7
-	VBROADCASTSS 188(R9), Z16
-	VPDPBUSD     Z16, Z14, Z8
-	VPDPBUSD     Z16, Z15, Z9
-	VBROADCASTSS 228(R9), Z16
-	VPDPBUSD     Z16, Z14, Z10
-	VPDPBUSD     Z16, Z15, Z11
-	VBROADCASTSS 268(R9), Z16
-	VPDPBUSD     Z16, Z14, Z12
-	VPDPBUSD     Z16, Z15, Z13
-	ADDQ         $+512, BX
-	PREFETCHT0   (DX)
-	PREFETCHT0   64(DX)
-	PREFETCHT0   128(DX)
-	PREFETCHT0   192(DX)
-	PREFETCHT0   256(DX)
-	PREFETCHT0   320(DX)
-	PREFETCHT0   384(DX)
-	PREFETCHT0   448(DX)
-	ADDQ         $+512, DX
-	ADDQ         $+512, CX
-	PREFETCHT0   (SI)
-	PREFETCHT0   64(SI)
-	PREFETCHT0   128(SI)
-	PREFETCHT0   192(SI)
-	PREFETCHT0   256(SI)
-	PREFETCHT0   320(SI)
-	PREFETCHT0   384(SI)
-	PREFETCHT0   448(SI)
-	ADDQ         $+512, SI
-	VBROADCASTSS 32(R9), Z14
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS      (AX), Z15
-	VFMADD213PS  Z15, Z14, Z0
-	VMOVUPS      Z0, (AX)
-	VCVTDQ2PS    Z1, Z1
-	VMOVUPS      64(AX), Z0
-	VFMADD231PS  Z14, Z1, Z0
-	VMOVUPS      Z0, 64(AX)
-	VBROADCASTSS 72(R9), Z0
-	VCVTDQ2PS    Z2, Z2
-	VMOVUPS      128(AX), Z1
-	VFMADD231PS  Z0, Z2, Z1
-	VMOVUPS      Z1, 128(AX)
-	VCVTDQ2PS    Z3, Z3
-	VMOVUPS      192(AX), Z1
-	VFMADD213PS  Z1, Z3, Z0
-	VMOVUPS      Z0, 192(AX)
-	VBROADCASTSS 112(R9), Z0
-	VCVTDQ2PS    Z4, Z4
-	VMOVUPS      256(AX), Z1
-	VFMADD231PS  Z0, Z4, Z1
-	VMOVUPS      Z1, 256(AX)
-	VCVTDQ2PS    Z5, Z5
-	VMOVUPS      320(AX), Z1
-	VFMADD213PS  Z1, Z5, Z0
-	VMOVUPS      Z0, 320(AX)
-	VBROADCASTSS 152(R9), Z0
-	VCVTDQ2PS    Z6, Z6
-	VMOVUPS      384(AX), Z1
-	VFMADD231PS  Z0, Z6, Z1
-	VMOVUPS      Z1, 384(AX)
-	VCVTDQ2PS    Z7, Z7
-	VMOVUPS      448(AX), Z1
-	VFMADD213PS  Z1, Z7, Z0
-	VMOVUPS      Z0, 448(AX)
-	VBROADCASTSS 192(R9), Z0
-	VCVTDQ2PS    Z8, Z8
-	VMOVUPS      512(AX), Z1
-	VFMADD231PS  Z0, Z8, Z1
-	VMOVUPS      Z1, 512(AX)
-	VCVTDQ2PS    Z9, Z9
-	VMOVUPS      576(AX), Z1
-	VFMADD213PS  Z1, Z9, Z0
-	VMOVUPS      Z0, 576(AX)
-	VBROADCASTSS 232(R9), Z0
-	VCVTDQ2PS    Z10, Z10
-	VMOVUPS      640(AX), Z1
-	VFMADD231PS  Z0, Z10, Z1
-	VMOVUPS      Z1, 640(AX)
-	VCVTDQ2PS    Z11, Z11
-	VMOVUPS      704(AX), Z1
-	VFMADD213PS  Z1, Z11, Z0
-	VMOVUPS      Z0, 704(AX)
-	VBROADCASTSS 272(R9), Z0
-	VCVTDQ2PS    Z12, Z12
-	VMOVUPS      768(AX), Z1
-	VFMADD231PS  Z0, Z12, Z1
-	VMOVUPS      Z1, 768(AX)
-	VCVTDQ2PS    Z13, Z13
-	VMOVUPS      832(AX), Z1
-	VFMADD213PS  Z1, Z13, Z0
-	VMOVUPS      Z0, 832(AX)
-	ADDQ         R10, R9
-	DECQ         DI
-	JNE          loop1
-	MOVQ         1208(AX), BX
-	MOVQ         1232(AX), CX
-	LEAQ         (BX)(CX*1), CX
-	VMOVUPS      (BX), Z0
-	VMOVUPS      (CX), Z1
-	VMOVUPS      (AX), Z2
-	VMOVUPS      64(AX), Z3
-	VMULPS       Z0, Z2, Z2
-	VMULPS       Z1, Z3, Z3
-	VMOVUPS      128(AX), Z4
-	VMOVUPS      192(AX), Z5
-	VMULPS       Z0, Z4, Z4
-	VMULPS       Z1, Z5, Z5
-	VMOVUPS      256(AX), Z6
-	VMOVUPS      320(AX), Z7
-	VMULPS       Z0, Z6, Z6
-	VMULPS       Z1, Z7, Z7
-	VMOVUPS      384(AX), Z8
-	VMOVUPS      448(AX), Z9
-	VMULPS       Z0, Z8, Z8
-	VMULPS       Z1, Z9, Z9
-	VMOVUPS      512(AX), Z10
-	VMOVUPS      576(AX), Z11
-	VMULPS       Z0, Z10, Z10
-	VMULPS       Z1, Z11, Z11
-	VMOVUPS      640(AX), Z12
-	VMOVUPS      704(AX), Z13
-	VMULPS       Z0, Z12, Z12
-	VMULPS       Z1, Z13, Z13
-	VMOVUPS      768(AX), Z14
-	VMOVUPS      832(AX), Z15
-	VMULPS       Z0, Z14, Z0
-	VMULPS       Z1, Z15, Z1
-	MOVQ         1120(AX), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
-	CMPQ         CX, $+0
-	JEQ          skip2
-	MOVQ         1048(AX), CX
-	VMOVUPS      (CX), Z14
-	VMOVUPS      64(CX), Z15
-	VADDPS       Z14, Z2, Z2
-	VADDPS       Z15, Z3, Z3
-	VADDPS       Z14, Z4, Z4
-	VADDPS       Z15, Z5, Z5
-	VADDPS       Z14, Z6, Z6
-	VADDPS       Z15, Z7, Z7
-	VADDPS       Z14, Z8, Z8
-	VADDPS       Z15, Z9, Z9
-	VADDPS       Z14, Z10, Z10
-	VADDPS       Z15, Z11, Z11
-	VADDPS       Z14, Z12, Z12
-	VADDPS       Z15, Z13, Z13
-	VADDPS       Z14, Z0, Z0
-	VADDPS       Z15, Z1, Z1
-
-skip2:
-	MOVQ    1080(AX), CX
-	CMPQ    CX, $+0
-	JEQ     skip3
-	MOVQ    1072(AX), CX
-	VMOVUPS (CX), Z14
-	VMOVUPS 64(CX), Z15
-	VADDPS  Z14, Z2, Z2
-	VADDPS  Z15, Z3, Z3
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z14
-	VMOVUPS 64(CX), Z15
-	VADDPS  Z14, Z4, Z4
-	VADDPS  Z15, Z5, Z5
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z14
-	VMOVUPS 64(CX), Z15
-	VADDPS  Z14, Z6, Z6
-	VADDPS  Z15, Z7, Z7
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z14
-	VMOVUPS 64(CX), Z15
-	VADDPS  Z14, Z8, Z8
-	VADDPS  Z15, Z9, Z9
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z14
-	VMOVUPS 64(CX), Z15
-	VADDPS  Z14, Z10, Z10
-	VADDPS  Z15, Z11, Z11
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z14
-	VMOVUPS 64(CX), Z15
-	VADDPS  Z14, Z12, Z12
-	VADDPS  Z15, Z13, Z13
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z14
-	VMOVUPS 64(CX), Z15
-	VADDPS  Z14, Z0, Z0
-	VADDPS  Z15, Z1, Z1
-
-skip3:
-	MOVQ         1128(AX), CX
-	CMPQ         CX, $+0
-	JEQ          skip4
-	VXORPS       X14, X14, X14
-	VMAXPS       Z2, Z14, Z2
-	VMAXPS       Z3, Z14, Z3
-	VMAXPS       Z4, Z14, Z4
-	VMAXPS       Z5, Z14, Z5
-	VMAXPS       Z6, Z14, Z6
-	VMAXPS       Z7, Z14, Z7
-	VMAXPS       Z8, Z14, Z8
-	VMAXPS       Z9, Z14, Z9
-	VMAXPS       Z10, Z14, Z10
-	VMAXPS       Z11, Z14, Z11
-	VMAXPS       Z12, Z14, Z12
-	VMAXPS       Z13, Z14, Z13
-	VMAXPS       Z0, Z14, Z0
-	VMAXPS       Z1, Z14, Z1
-	MOVQ         1128(AX), CX
-	CMPQ         CX, $+2
-	JNE          skip5
-	VBROADCASTSS 1136(AX), Z14
-	VMINPS       Z2, Z14, Z2
-	VMINPS       Z3, Z14, Z3
-	VMINPS       Z4, Z14, Z4
-	VMINPS       Z5, Z14, Z5
-	VMINPS       Z6, Z14, Z6
-	VMINPS       Z7, Z14, Z7
-	VMINPS       Z8, Z14, Z8
-	VMINPS       Z9, Z14, Z9
-	VMINPS       Z10, Z14, Z10
-	VMINPS       Z11, Z14, Z11
-	VMINPS       Z12, Z14, Z12
-	VMINPS       Z13, Z14, Z13
-	VMINPS       Z0, Z14, Z0
-	VMINPS       Z1, Z14, Z1
-
-skip5:
-skip4:
-	MOVQ      1104(AX), CX
-	CMPQ      CX, $+0
-	JEQ       skip6
-	VXORPS    X14, X14, X14
-	MOVQ      1096(AX), CX
-	VMOVUPS   (CX), Z15
-	VMOVUPS   64(CX), Z16
-	VCMPPS    $0x12, Z14, Z15, K1
-	VCMPPS    $0x12, Z14, Z16, K2
-	VBLENDMPS Z14, Z2, K1, Z2
-	VBLENDMPS Z14, Z3, K2, Z3
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z15
-	VMOVUPS   64(CX), Z16
-	VCMPPS    $0x12, Z14, Z15, K1
-	VCMPPS    $0x12, Z14, Z16, K2
-	VBLENDMPS Z14, Z4, K1, Z4
-	VBLENDMPS Z14, Z5, K2, Z5
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z15
-	VMOVUPS   64(CX), Z16
-	VCMPPS    $0x12, Z14, Z15, K1
-	VCMPPS    $0x12, Z14, Z16, K2
-	VBLENDMPS Z14, Z6, K1, Z6
-	VBLENDMPS Z14, Z7, K2, Z7
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z15
-	VMOVUPS   64(CX), Z16
-	VCMPPS    $0x12, Z14, Z15, K1
-	VCMPPS    $0x12, Z14, Z16, K2
-	VBLENDMPS Z14, Z8, K1, Z8
-	VBLENDMPS Z14, Z9, K2, Z9
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z15
-	VMOVUPS   64(CX), Z16
-	VCMPPS    $0x12, Z14, Z15, K1
-	VCMPPS    $0x12, Z14, Z16, K2
-	VBLENDMPS Z14, Z10, K1, Z10
-	VBLENDMPS Z14, Z11, K2, Z11
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z15
-	VMOVUPS   64(CX), Z16
-	VCMPPS    $0x12, Z14, Z15, K1
-	VCMPPS    $0x12, Z14, Z16, K2
-	VBLENDMPS Z14, Z12, K1, Z12
-	VBLENDMPS Z14, Z13, K2, Z13
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z15
-	VMOVUPS   64(CX), Z16
-	VCMPPS    $0x12, Z14, Z15, K1
-	VCMPPS    $0x12, Z14, Z16, K2
-	VBLENDMPS Z14, Z0, K1, Z0
-	VBLENDMPS Z14, Z1, K2, Z1
-
-skip6:
-	MOVQ    1024(AX), AX
-	VMOVUPS Z2, (AX)
-	VMOVUPS Z3, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z4, (AX)
-	VMOVUPS Z5, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z6, (AX)
-	VMOVUPS Z7, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z8, (AX)
-	VMOVUPS Z9, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z10, (AX)
-	VMOVUPS Z11, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z12, (AX)
-	VMOVUPS Z13, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VZEROUPPER
-	RET
-
-// func dotPairs8Rows8AVX512(x *storedTile[float32])
-// Requires: AVX, AVX512F, AVX512VNNI, MMX+
-TEXT ·dotPairs8Rows8AVX512(SB), NOSPLIT, $0-8
-	MOVQ       x+0(FP), AX
-	MOVQ       1024(AX), BX
-	MOVQ       1120(AX), CX
-	IMUL3Q     $+4, CX, CX
-	VXORPS     X0, X0, X0
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
-	ADDQ       CX, BX
-	VMOVUPS    Z0, (AX)
-	VMOVUPS    Z0, 64(AX)
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
-	ADDQ       CX, BX
-	VMOVUPS    Z0, 128(AX)
-	VMOVUPS    Z0, 192(AX)
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
-	ADDQ       CX, BX
-	VMOVUPS    Z0, 256(AX)
-	VMOVUPS    Z0, 320(AX)
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
-	ADDQ       CX, BX
-	VMOVUPS    Z0, 384(AX)
-	VMOVUPS    Z0, 448(AX)
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
-	ADDQ       CX, BX
-	VMOVUPS    Z0, 512(AX)
-	VMOVUPS    Z0, 576(AX)
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
-	ADDQ       CX, BX
-	VMOVUPS    Z0, 640(AX)
-	VMOVUPS    Z0, 704(AX)
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
-	ADDQ       CX, BX
-	VMOVUPS    Z0, 768(AX)
-	VMOVUPS    Z0, 832(AX)
-	PREFETCHT0 (BX)
-	PREFETCHT0 64(BX)
-	ADDQ       CX, BX
-	VMOVUPS    Z0, 896(AX)
-	VMOVUPS    Z0, 960(AX)
-	MOVQ       1208(AX), BX
-	MOVQ       1240(AX), CX
-	ADDQ       CX, BX
-	MOVQ       1232(AX), CX
-	LEAQ       (BX)(CX*1), CX
-	MOVQ       1248(AX), DX
-	MOVQ       1232(AX), SI
-	LEAQ       (DX)(SI*1), SI
-	MOVQ       1208(AX), DI
-	MOVQ       1232(AX), R8
-	LEAQ       (DI)(R8*1), R8
-	MOVQ       1176(AX), R9
-	MOVQ       1200(AX), R10
-	PREFETCHT0 (DX)
-	ADDQ       $+64, DX
-	ADDQ       $+64, DI
-	PREFETCHT0 (SI)
-	ADDQ       $+64, SI
-	ADDQ       $+64, R8
-	MOVQ       1144(AX), DI
-	PCALIGN    $+32
-
-loop1:
-	VBROADCASTSS 36(R9), Z0
-	VMOVAPS      Z0, Z1
-	VBROADCASTSS 76(R9), Z2
-	VMOVAPS      Z2, Z3
-	VBROADCASTSS 116(R9), Z4
-	VMOVAPS      Z4, Z5
-	VBROADCASTSS 156(R9), Z6
-	VMOVAPS      Z6, Z7
-	VBROADCASTSS 196(R9), Z8
-	VMOVAPS      Z8, Z9
-	VBROADCASTSS 236(R9), Z10
-	VMOVAPS      Z10, Z11
-	VBROADCASTSS 276(R9), Z12
-	VMOVAPS      Z12, Z13
-	VBROADCASTSS 316(R9), Z14
-	VMOVAPS      Z14, Z15
-	VMOVUPS      (BX), Z16
-	VMOVUPS      (CX), Z17
-	VBROADCASTSS (R9), Z18
-	VPDPBUSD     Z18, Z16, Z0
-	VPDPBUSD     Z18, Z17, Z1
-	VBROADCASTSS 40(R9), Z18
-	VPDPBUSD     Z18, Z16, Z2
-	VPDPBUSD     Z18, Z17, Z3
-	VBROADCASTSS 80(R9), Z18
-	VPDPBUSD     Z18, Z16, Z4
-	VPDPBUSD     Z18, Z17, Z5
-	VBROADCASTSS 120(R9), Z18
-	VPDPBUSD     Z18, Z16, Z6
-	VPDPBUSD     Z18, Z17, Z7
-	VBROADCASTSS 160(R9), Z18
-	VPDPBUSD     Z18, Z16, Z8
-	VPDPBUSD     Z18, Z17, Z9
-	VBROADCASTSS 200(R9), Z18
-	VPDPBUSD     Z18, Z16, Z10
-	VPDPBUSD     Z18, Z17, Z11
-	VBROADCASTSS 240(R9), Z18
-	VPDPBUSD     Z18, Z16, Z12
-	VPDPBUSD     Z18, Z17, Z13
-	VBROADCASTSS 280(R9), Z18
-	VPDPBUSD     Z18, Z16, Z14
-	VPDPBUSD     Z18, Z17, Z15
-	VMOVUPS      64(BX), Z16
-	VMOVUPS      64(CX), Z17
-	VBROADCASTSS 4(R9), Z18
-	VPDPBUSD     Z18, Z16, Z0
-	VPDPBUSD     Z18, Z17, Z1
-	VBROADCASTSS 44(R9), Z18
-	VPDPBUSD     Z18, Z16, Z2
-	VPDPBUSD     Z18, Z17, Z3
-	VBROADCASTSS 84(R9), Z18
-	VPDPBUSD     Z18, Z16, Z4
-	VPDPBUSD     Z18, Z17, Z5
-	VBROADCASTSS 124(R9), Z18
-	VPDPBUSD     Z18, Z16, Z6
-	VPDPBUSD     Z18, Z17, Z7
-	VBROADCASTSS 164(R9), Z18
-	VPDPBUSD     Z18, Z16, Z8
-	VPDPBUSD     Z18, Z17, Z9
-	VBROADCASTSS 204(R9), Z18
-	VPDPBUSD     Z18, Z16, Z10
-	VPDPBUSD     Z18, Z17, Z11
-	VBROADCASTSS 244(R9), Z18
-	VPDPBUSD     Z18, Z16, Z12
-	VPDPBUSD     Z18, Z17, Z13
-	VBROADCASTSS 284(R9), Z18
-	VPDPBUSD     Z18, Z16, Z14
-	VPDPBUSD     Z18, Z17, Z15
-	VMOVUPS      128(BX), Z16
-	VMOVUPS      128(CX), Z17
-	VBROADCASTSS 8(R9), Z18
-	VPDPBUSD     Z18, Z16, Z0
-	VPDPBUSD     Z18, Z17, Z1
-	VBROADCASTSS 48(R9), Z18
-	VPDPBUSD     Z18, Z16, Z2
-	VPDPBUSD     Z18, Z17, Z3
-	VBROADCASTSS 88(R9), Z18
-	VPDPBUSD     Z18, Z16, Z4
-	VPDPBUSD     Z18, Z17, Z5
-	VBROADCASTSS 128(R9), Z18
-	VPDPBUSD     Z18, Z16, Z6
-	VPDPBUSD     Z18, Z17, Z7
-	VBROADCASTSS 168(R9), Z18
-	VPDPBUSD     Z18, Z16, Z8
-	VPDPBUSD     Z18, Z17, Z9
-	VBROADCASTSS 208(R9), Z18
-	VPDPBUSD     Z18, Z16, Z10
-	VPDPBUSD     Z18, Z17, Z11
-	VBROADCASTSS 248(R9), Z18
-	VPDPBUSD     Z18, Z16, Z12
-	VPDPBUSD     Z18, Z17, Z13
-	VBROADCASTSS 288(R9), Z18
-	VPDPBUSD     Z18, Z16, Z14
-	VPDPBUSD     Z18, Z17, Z15
-	VMOVUPS      192(BX), Z16
-	VMOVUPS      192(CX), Z17
-	VBROADCASTSS 12(R9), Z18
-	VPDPBUSD     Z18, Z16, Z0
-	VPDPBUSD     Z18, Z17, Z1
-	VBROADCASTSS 52(R9), Z18
-	VPDPBUSD     Z18, Z16, Z2
-	VPDPBUSD     Z18, Z17, Z3
-	VBROADCASTSS 92(R9), Z18
-	VPDPBUSD     Z18, Z16, Z4
-	VPDPBUSD     Z18, Z17, Z5
-	VBROADCASTSS 132(R9), Z18
-	VPDPBUSD     Z18, Z16, Z6
-	VPDPBUSD     Z18, Z17, Z7
-	VBROADCASTSS 172(R9), Z18
-	VPDPBUSD     Z18, Z16, Z8
-	VPDPBUSD     Z18, Z17, Z9
-	VBROADCASTSS 212(R9), Z18
-	VPDPBUSD     Z18, Z16, Z10
-	VPDPBUSD     Z18, Z17, Z11
-	VBROADCASTSS 252(R9), Z18
-	VPDPBUSD     Z18, Z16, Z12
-	VPDPBUSD     Z18, Z17, Z13
-	VBROADCASTSS 292(R9), Z18
-	VPDPBUSD     Z18, Z16, Z14
-	VPDPBUSD     Z18, Z17, Z15
-	VMOVUPS      256(BX), Z16
-	VMOVUPS      256(CX), Z17
-	VBROADCASTSS 16(R9), Z18
-	VPDPBUSD     Z18, Z16, Z0
-	VPDPBUSD     Z18, Z17, Z1
-	VBROADCASTSS 56(R9), Z18
-	VPDPBUSD     Z18, Z16, Z2
-	VPDPBUSD     Z18, Z17, Z3
-	VBROADCASTSS 96(R9), Z18
-	VPDPBUSD     Z18, Z16, Z4
-	VPDPBUSD     Z18, Z17, Z5
-	VBROADCASTSS 136(R9), Z18
-	VPDPBUSD     Z18, Z16, Z6
-	VPDPBUSD     Z18, Z17, Z7
-	VBROADCASTSS 176(R9), Z18
-	VPDPBUSD     Z18, Z16, Z8
-	VPDPBUSD     Z18, Z17, Z9
-	VBROADCASTSS 216(R9), Z18
-	VPDPBUSD     Z18, Z16, Z10
-	VPDPBUSD     Z18, Z17, Z11
-	VBROADCASTSS 256(R9), Z18
-	VPDPBUSD     Z18, Z16, Z12
-	VPDPBUSD     Z18, Z17, Z13
-	VBROADCASTSS 296(R9), Z18
-	VPDPBUSD     Z18, Z16, Z14
-	VPDPBUSD     Z18, Z17, Z15
-	VMOVUPS      320(BX), Z16
-	VMOVUPS      320(CX), Z17
-	VBROADCASTSS 20(R9), Z18
-	VPDPBUSD     Z18, Z16, Z0
-	VPDPBUSD     Z18, Z17, Z1
-	VBROADCASTSS 60(R9), Z18
-	VPDPBUSD     Z18, Z16, Z2
-	VPDPBUSD     Z18, Z17, Z3
-	VBROADCASTSS 100(R9), Z18
-	VPDPBUSD     Z18, Z16, Z4
-	VPDPBUSD     Z18, Z17, Z5
-	VBROADCASTSS 140(R9), Z18
-	VPDPBUSD     Z18, Z16, Z6
-	VPDPBUSD     Z18, Z17, Z7
-	VBROADCASTSS 180(R9), Z18
-	VPDPBUSD     Z18, Z16, Z8
-	VPDPBUSD     Z18, Z17, Z9
-	VBROADCASTSS 220(R9), Z18
-	VPDPBUSD     Z18, Z16, Z10
-	VPDPBUSD     Z18, Z17, Z11
-	VBROADCASTSS 260(R9), Z18
-	VPDPBUSD     Z18, Z16, Z12
-	VPDPBUSD     Z18, Z17, Z13
-	VBROADCASTSS 300(R9), Z18
-	VPDPBUSD     Z18, Z16, Z14
-	VPDPBUSD     Z18, Z17, Z15
-	VMOVUPS      384(BX), Z16
-	VMOVUPS      384(CX), Z17
-	VBROADCASTSS 24(R9), Z18
-	VPDPBUSD     Z18, Z16, Z0
-	VPDPBUSD     Z18, Z17, Z1
-	VBROADCASTSS 64(R9), Z18
-	VPDPBUSD     Z18, Z16, Z2
-	VPDPBUSD     Z18, Z17, Z3
-	VBROADCASTSS 104(R9), Z18
-	VPDPBUSD     Z18, Z16, Z4
-	VPDPBUSD     Z18, Z17, Z5
-	VBROADCASTSS 144(R9), Z18
-	VPDPBUSD     Z18, Z16, Z6
-	VPDPBUSD     Z18, Z17, Z7
-	VBROADCASTSS 184(R9), Z18
-	VPDPBUSD     Z18, Z16, Z8
-	VPDPBUSD     Z18, Z17, Z9
-	VBROADCASTSS 224(R9), Z18
-	VPDPBUSD     Z18, Z16, Z10
-	VPDPBUSD     Z18, Z17, Z11
-	VBROADCASTSS 264(R9), Z18
-	VPDPBUSD     Z18, Z16, Z12
-	VPDPBUSD     Z18, Z17, Z13
-	VBROADCASTSS 304(R9), Z18
-	VPDPBUSD     Z18, Z16, Z14
-	VPDPBUSD     Z18, Z17, Z15
-	VMOVUPS      448(BX), Z16
-	VMOVUPS      448(CX), Z17
-	VBROADCASTSS 28(R9), Z18
-	VPDPBUSD     Z18, Z16, Z0
-	VPDPBUSD     Z18, Z17, Z1
-	VBROADCASTSS 68(R9), Z18
-	VPDPBUSD     Z18, Z16, Z2
-	VPDPBUSD     Z18, Z17, Z3
-	VBROADCASTSS 108(R9), Z18
-	VPDPBUSD     Z18, Z16, Z4
-	VPDPBUSD     Z18, Z17, Z5
-	VBROADCASTSS 148(R9), Z18
-	VPDPBUSD     Z18, Z16, Z6
-	VPDPBUSD     Z18, Z17, Z7
-	VBROADCASTSS 188(R9), Z18
-	VPDPBUSD     Z18, Z16, Z8
-	VPDPBUSD     Z18, Z17, Z9
-	VBROADCASTSS 228(R9), Z18
-	VPDPBUSD     Z18, Z16, Z10
-	VPDPBUSD     Z18, Z17, Z11
-	VBROADCASTSS 268(R9), Z18
-	VPDPBUSD     Z18, Z16, Z12
-	VPDPBUSD     Z18, Z17, Z13
-	VBROADCASTSS 308(R9), Z18
-	VPDPBUSD     Z18, Z16, Z14
-	VPDPBUSD     Z18, Z17, Z15
-	ADDQ         $+512, BX
-	PREFETCHT0   (DX)
-	PREFETCHT0   64(DX)
-	PREFETCHT0   128(DX)
-	PREFETCHT0   192(DX)
-	PREFETCHT0   256(DX)
-	PREFETCHT0   320(DX)
-	PREFETCHT0   384(DX)
-	PREFETCHT0   448(DX)
-	ADDQ         $+512, DX
-	ADDQ         $+512, CX
-	PREFETCHT0   (SI)
-	PREFETCHT0   64(SI)
-	PREFETCHT0   128(SI)
-	PREFETCHT0   192(SI)
-	PREFETCHT0   256(SI)
-	PREFETCHT0   320(SI)
-	PREFETCHT0   384(SI)
-	PREFETCHT0   448(SI)
-	ADDQ         $+512, SI
-	VBROADCASTSS 32(R9), Z16
-	VCVTDQ2PS    Z0, Z0
-	VMOVUPS      (AX), Z17
-	VFMADD213PS  Z17, Z16, Z0
-	VMOVUPS      Z0, (AX)
-	VCVTDQ2PS    Z1, Z1
-	VMOVUPS      64(AX), Z0
-	VFMADD231PS  Z16, Z1, Z0
-	VMOVUPS      Z0, 64(AX)
-	VBROADCASTSS 72(R9), Z0
-	VCVTDQ2PS    Z2, Z2
-	VMOVUPS      128(AX), Z1
-	VFMADD231PS  Z0, Z2, Z1
-	VMOVUPS      Z1, 128(AX)
-	VCVTDQ2PS    Z3, Z3
-	VMOVUPS      192(AX), Z1
-	VFMADD213PS  Z1, Z3, Z0
-	VMOVUPS      Z0, 192(AX)
-	VBROADCASTSS 112(R9), Z0
-	VCVTDQ2PS    Z4, Z4
-	VMOVUPS      256(AX), Z1
-	VFMADD231PS  Z0, Z4, Z1
-	VMOVUPS      Z1, 256(AX)
-	VCVTDQ2PS    Z5, Z5
-	VMOVUPS      320(AX), Z1
-	VFMADD213PS  Z1, Z5, Z0
-	VMOVUPS      Z0, 320(AX)
-	VBROADCASTSS 152(R9), Z0
-	VCVTDQ2PS    Z6, Z6
-	VMOVUPS      384(AX), Z1
-	VFMADD231PS  Z0, Z6, Z1
-	VMOVUPS      Z1, 384(AX)
-	VCVTDQ2PS    Z7, Z7
-	VMOVUPS      448(AX), Z1
-	VFMADD213PS  Z1, Z7, Z0
-	VMOVUPS      Z0, 448(AX)
-	VBROADCASTSS 192(R9), Z0
-	VCVTDQ2PS    Z8, Z8
-	VMOVUPS      512(AX), Z1
-	VFMADD231PS  Z0, Z8, Z1
-	VMOVUPS      Z1, 512(AX)
-	VCVTDQ2PS    Z9, Z9
-	VMOVUPS      576(AX), Z1
-	VFMADD213PS  Z1, Z9, Z0
-	VMOVUPS      Z0, 576(AX)
-	VBROADCASTSS 232(R9), Z0
-	VCVTDQ2PS    Z10, Z10
-	VMOVUPS      640(AX), Z1
-	VFMADD231PS  Z0, Z10, Z1
-	VMOVUPS      Z1, 640(AX)
-	VCVTDQ2PS    Z11, Z11
-	VMOVUPS      704(AX), Z1
-	VFMADD213PS  Z1, Z11, Z0
-	VMOVUPS      Z0, 704(AX)
-	VBROADCASTSS 272(R9), Z0
-	VCVTDQ2PS    Z12, Z12
-	VMOVUPS      768(AX), Z1
-	VFMADD231PS  Z0, Z12, Z1
-	VMOVUPS      Z1, 768(AX)
-	VCVTDQ2PS    Z13, Z13
-	VMOVUPS      832(AX), Z1
-	VFMADD213PS  Z1, Z13, Z0
-	VMOVUPS      Z0, 832(AX)
-	VBROADCASTSS 312(R9), Z0
-	VCVTDQ2PS    Z14, Z14
-	VMOVUPS      896(AX), Z1
-	VFMADD231PS  Z0, Z14, Z1
-	VMOVUPS      Z1, 896(AX)
-	VCVTDQ2PS    Z15, Z15
-	VMOVUPS      960(AX), Z1
-	VFMADD213PS  Z1, Z15, Z0
-	VMOVUPS      Z0, 960(AX)
-	ADDQ         R10, R9
-	DECQ         DI
-	JNE          loop1
-	MOVQ         1208(AX), BX
-	MOVQ         1232(AX), CX
-	LEAQ         (BX)(CX*1), CX
-	VMOVUPS      (BX), Z0
-	VMOVUPS      (CX), Z1
-	VMOVUPS      (AX), Z2
-	VMOVUPS      64(AX), Z3
-	VMULPS       Z0, Z2, Z2
-	VMULPS       Z1, Z3, Z3
-	VMOVUPS      128(AX), Z4
-	VMOVUPS      192(AX), Z5
-	VMULPS       Z0, Z4, Z4
-	VMULPS       Z1, Z5, Z5
-	VMOVUPS      256(AX), Z6
-	VMOVUPS      320(AX), Z7
-	VMULPS       Z0, Z6, Z6
-	VMULPS       Z1, Z7, Z7
-	VMOVUPS      384(AX), Z8
-	VMOVUPS      448(AX), Z9
-	VMULPS       Z0, Z8, Z8
-	VMULPS       Z1, Z9, Z9
-	VMOVUPS      512(AX), Z10
-	VMOVUPS      576(AX), Z11
-	VMULPS       Z0, Z10, Z10
-	VMULPS       Z1, Z11, Z11
-	VMOVUPS      640(AX), Z12
-	VMOVUPS      704(AX), Z13
-	VMULPS       Z0, Z12, Z12
-	VMULPS       Z1, Z13, Z13
-	VMOVUPS      768(AX), Z14
-	VMOVUPS      832(AX), Z15
-	VMULPS       Z0, Z14, Z14
-	VMULPS       Z1, Z15, Z15
-	VMOVUPS      896(AX), Z16
-	VMOVUPS      960(AX), Z17
-	VMULPS       Z0, Z16, Z0
-	VMULPS       Z1, Z17, Z1
-	MOVQ         1120(AX), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
-	CMPQ         CX, $+0
-	JEQ          skip2
-	MOVQ         1048(AX), CX
-	VMOVUPS      (CX), Z16
-	VMOVUPS      64(CX), Z17
-	VADDPS       Z16, Z2, Z2
-	VADDPS       Z17, Z3, Z3
-	VADDPS       Z16, Z4, Z4
-	VADDPS       Z17, Z5, Z5
-	VADDPS       Z16, Z6, Z6
-	VADDPS       Z17, Z7, Z7
-	VADDPS       Z16, Z8, Z8
-	VADDPS       Z17, Z9, Z9
-	VADDPS       Z16, Z10, Z10
-	VADDPS       Z17, Z11, Z11
-	VADDPS       Z16, Z12, Z12
-	VADDPS       Z17, Z13, Z13
-	VADDPS       Z16, Z14, Z14
-	VADDPS       Z17, Z15, Z15
-	VADDPS       Z16, Z0, Z0
-	VADDPS       Z17, Z1, Z1
-
-skip2:
-	MOVQ    1080(AX), CX
-	CMPQ    CX, $+0
-	JEQ     skip3
-	MOVQ    1072(AX), CX
-	VMOVUPS (CX), Z16
-	VMOVUPS 64(CX), Z17
-	VADDPS  Z16, Z2, Z2
-	VADDPS  Z17, Z3, Z3
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z16
-	VMOVUPS 64(CX), Z17
-	VADDPS  Z16, Z4, Z4
-	VADDPS  Z17, Z5, Z5
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z16
-	VMOVUPS 64(CX), Z17
-	VADDPS  Z16, Z6, Z6
-	VADDPS  Z17, Z7, Z7
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z16
-	VMOVUPS 64(CX), Z17
-	VADDPS  Z16, Z8, Z8
-	VADDPS  Z17, Z9, Z9
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z16
-	VMOVUPS 64(CX), Z17
-	VADDPS  Z16, Z10, Z10
-	VADDPS  Z17, Z11, Z11
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z16
-	VMOVUPS 64(CX), Z17
-	VADDPS  Z16, Z12, Z12
-	VADDPS  Z17, Z13, Z13
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z16
-	VMOVUPS 64(CX), Z17
-	VADDPS  Z16, Z14, Z14
-	VADDPS  Z17, Z15, Z15
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z16
-	VMOVUPS 64(CX), Z17
-	VADDPS  Z16, Z0, Z0
-	VADDPS  Z17, Z1, Z1
-
-skip3:
-	MOVQ         1128(AX), CX
-	CMPQ         CX, $+0
-	JEQ          skip4
-	VXORPS       X16, X16, X16
-	VMAXPS       Z2, Z16, Z2
-	VMAXPS       Z3, Z16, Z3
-	VMAXPS       Z4, Z16, Z4
-	VMAXPS       Z5, Z16, Z5
-	VMAXPS       Z6, Z16, Z6
-	VMAXPS       Z7, Z16, Z7
-	VMAXPS       Z8, Z16, Z8
-	VMAXPS       Z9, Z16, Z9
-	VMAXPS       Z10, Z16, Z10
-	VMAXPS       Z11, Z16, Z11
-	VMAXPS       Z12, Z16, Z12
-	VMAXPS       Z13, Z16, Z13
-	VMAXPS       Z14, Z16, Z14
-	VMAXPS       Z15, Z16, Z15
-	VMAXPS       Z0, Z16, Z0
-	VMAXPS       Z1, Z16, Z1
-	MOVQ         1128(AX), CX
-	CMPQ         CX, $+2
-	JNE          skip5
-	VBROADCASTSS 1136(AX), Z16
-	VMINPS       Z2, Z16, Z2
-	VMINPS       Z3, Z16, Z3
-	VMINPS       Z4, Z16, Z4
-	VMINPS       Z5, Z16, Z5
-	VMINPS       Z6, Z16, Z6
-	VMINPS       Z7, Z16, Z7
-	VMINPS       Z8, Z16, Z8
-	VMINPS       Z9, Z16, Z9
-	VMINPS       Z10, Z16, Z10
-	VMINPS       Z11, Z16, Z11
-	VMINPS       Z12, Z16, Z12
-	VMINPS       Z13, Z16, Z13
-	VMINPS       Z14, Z16, Z14
-	VMINPS       Z15, Z16, Z15
-	VMINPS       Z0, Z16, Z0
-	VMINPS       Z1, Z16, Z1
-
-skip5:
-skip4:
-	MOVQ      1104(AX), CX
-	CMPQ      CX, $+0
-	JEQ       skip6
-	VXORPS    X16, X16, X16
-	MOVQ      1096(AX), CX
-	VMOVUPS   (CX), Z17
-	VMOVUPS   64(CX), Z18
-	VCMPPS    $0x12, Z16, Z17, K1
-	VCMPPS    $0x12, Z16, Z18, K2
-	VBLENDMPS Z16, Z2, K1, Z2
-	VBLENDMPS Z16, Z3, K2, Z3
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z17
-	VMOVUPS   64(CX), Z18
-	VCMPPS    $0x12, Z16, Z17, K1
-	VCMPPS    $0x12, Z16, Z18, K2
-	VBLENDMPS Z16, Z4, K1, Z4
-	VBLENDMPS Z16, Z5, K2, Z5
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z17
-	VMOVUPS   64(CX), Z18
-	VCMPPS    $0x12, Z16, Z17, K1
-	VCMPPS    $0x12, Z16, Z18, K2
-	VBLENDMPS Z16, Z6, K1, Z6
-	VBLENDMPS Z16, Z7, K2, Z7
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z17
-	VMOVUPS   64(CX), Z18
-	VCMPPS    $0x12, Z16, Z17, K1
-	VCMPPS    $0x12, Z16, Z18, K2
-	VBLENDMPS Z16, Z8, K1, Z8
-	VBLENDMPS Z16, Z9, K2, Z9
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z17
-	VMOVUPS   64(CX), Z18
-	VCMPPS    $0x12, Z16, Z17, K1
-	VCMPPS    $0x12, Z16, Z18, K2
-	VBLENDMPS Z16, Z10, K1, Z10
-	VBLENDMPS Z16, Z11, K2, Z11
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z17
-	VMOVUPS   64(CX), Z18
-	VCMPPS    $0x12, Z16, Z17, K1
-	VCMPPS    $0x12, Z16, Z18, K2
-	VBLENDMPS Z16, Z12, K1, Z12
-	VBLENDMPS Z16, Z13, K2, Z13
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z17
-	VMOVUPS   64(CX), Z18
-	VCMPPS    $0x12, Z16, Z17, K1
-	VCMPPS    $0x12, Z16, Z18, K2
-	VBLENDMPS Z16, Z14, K1, Z14
-	VBLENDMPS Z16, Z15, K2, Z15
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z17
-	VMOVUPS   64(CX), Z18
-	VCMPPS    $0x12, Z16, Z17, K1
-	VCMPPS    $0x12, Z16, Z18, K2
-	VBLENDMPS Z16, Z0, K1, Z0
-	VBLENDMPS Z16, Z1, K2, Z1
-
-skip6:
-	MOVQ    1024(AX), AX
-	VMOVUPS Z2, (AX)
-	VMOVUPS Z3, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z4, (AX)
-	VMOVUPS Z5, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z6, (AX)
-	VMOVUPS Z7, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z8, (AX)
-	VMOVUPS Z9, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z10, (AX)
-	VMOVUPS Z11, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z12, (AX)
-	VMOVUPS Z13, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z14, (AX)
-	VMOVUPS Z15, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
 	VZEROUPPER
 	RET
 
@@ -72995,191 +70983,55 @@ loop2:
 TEXT ·dotTiles4Rows1AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+748(SB), Z0
 	MOVQ         x+0(FP), AX
-	MOVQ         1024(AX), BX
-	MOVQ         1120(AX), CX
+	MOVQ         512(AX), BX
+	MOVQ         608(AX), CX
 	IMUL3Q       $+4, CX, CX
-	VXORPS       X1, X1, X1
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, (AX)
-	MOVQ         1208(AX), BX
-	MOVQ         1240(AX), CX
+	VXORPS       X1, X1, X1
+	MOVQ         696(AX), BX
+	MOVQ         728(AX), CX
 	ADDQ         CX, BX
-	MOVQ         1248(AX), CX
-	MOVQ         1208(AX), DX
-	MOVQ         1176(AX), SI
-	MOVQ         1200(AX), DI
+	MOVQ         736(AX), CX
+	MOVQ         696(AX), DX
+	MOVQ         664(AX), SI
+	MOVQ         688(AX), DI
 	PREFETCHT0   (CX)
 	ADDQ         $+64, CX
 	ADDQ         $+64, DX
-	MOVQ         1144(AX), R8
+	MOVQ         632(AX), R8
 	PCALIGN      $+32
 
 loop1:
-	VBROADCASTSS  36(SI), Z1
-	VMOVUPS       (BX), Z2
-	VANDPS        Z0, Z2, Z2
-	VPDPBUSD.BCST (SI), Z2, Z1
-	VMOVUPS       (BX), Z2
-	VPSRAD        $0x04, Z2, Z2
-	VANDPS        Z0, Z2, Z2
-	VPDPBUSD.BCST 4(SI), Z2, Z1
-	VMOVUPS       64(BX), Z2
-	VANDPS        Z0, Z2, Z2
-	VPDPBUSD.BCST 8(SI), Z2, Z1
-	VMOVUPS       64(BX), Z2
-	VPSRAD        $0x04, Z2, Z2
-	VANDPS        Z0, Z2, Z2
-	VPDPBUSD.BCST 12(SI), Z2, Z1
-	VMOVUPS       128(BX), Z2
-	VANDPS        Z0, Z2, Z2
-	VPDPBUSD.BCST 16(SI), Z2, Z1
-	VMOVUPS       128(BX), Z2
-	VPSRAD        $0x04, Z2, Z2
-	VANDPS        Z0, Z2, Z2
-	VPDPBUSD.BCST 20(SI), Z2, Z1
-	VMOVUPS       192(BX), Z2
-	VANDPS        Z0, Z2, Z2
-	VPDPBUSD.BCST 24(SI), Z2, Z1
-	VMOVUPS       192(BX), Z2
-	VPSRAD        $0x04, Z2, Z2
-	VANDPS        Z0, Z2, Z2
-	VPDPBUSD.BCST 28(SI), Z2, Z1
-	ADDQ          $+256, BX
-	VCVTPH2PS     (DX), Z2
-	ADDQ          $+32, DX
-	PREFETCHT0    (CX)
-	PREFETCHT0    64(CX)
-	PREFETCHT0    128(CX)
-	PREFETCHT0    192(CX)
-	PREFETCHT0    256(CX)
-	ADDQ          $+288, CX
-	VBROADCASTSS  32(SI), Z3
-	VCVTDQ2PS     Z1, Z1
-	VMULPS        Z2, Z1, Z1
-	VMOVUPS       (AX), Z2
-	VFMADD213PS   Z2, Z3, Z1
-	VMOVUPS       Z1, (AX)
-	ADDQ          DI, SI
-	DECQ          R8
-	JNE           loop1
-	MOVQ          1208(AX), BX
-	VMOVUPS       (BX), Z0
-	VMOVUPS       (AX), Z1
-	VMULPS        Z0, Z1, Z0
-	MOVQ          1120(AX), BX
-	IMUL3Q        $+4, BX, BX
-	MOVQ          1056(AX), BX
-	CMPQ          BX, $+0
-	JEQ           skip2
-	MOVQ          1048(AX), BX
-	VMOVUPS       (BX), Z1
-	VADDPS        Z1, Z0, Z0
-
-skip2:
-	MOVQ    1080(AX), BX
-	CMPQ    BX, $+0
-	JEQ     skip3
-	MOVQ    1072(AX), BX
-	VMOVUPS (BX), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip3:
-	MOVQ         1128(AX), BX
-	CMPQ         BX, $+0
-	JEQ          skip4
-	VXORPS       X1, X1, X1
-	VMAXPS       Z0, Z1, Z0
-	MOVQ         1128(AX), BX
-	CMPQ         BX, $+2
-	JNE          skip5
-	VBROADCASTSS 1136(AX), Z1
-	VMINPS       Z0, Z1, Z0
-
-skip5:
-skip4:
-	MOVQ      1104(AX), BX
-	CMPQ      BX, $+0
-	JEQ       skip6
-	VXORPS    X1, X1, X1
-	MOVQ      1096(AX), BX
-	VMOVUPS   (BX), Z2
-	VCMPPS    $0x12, Z1, Z2, K1
-	VBLENDMPS Z1, Z0, K1, Z0
-
-skip6:
-	MOVQ    1024(AX), AX
-	VMOVUPS Z0, (AX)
-	VZEROUPPER
-	RET
-
-// func dotTiles4Rows2AVX512(x *storedTile[float32])
-// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
-TEXT ·dotTiles4Rows2AVX512(SB), NOSPLIT, $0-8
-	VBROADCASTSS constants<>+748(SB), Z0
-	MOVQ         x+0(FP), AX
-	MOVQ         1024(AX), BX
-	MOVQ         1120(AX), CX
-	IMUL3Q       $+4, CX, CX
-	VXORPS       X1, X1, X1
-	PREFETCHT0   (BX)
-	ADDQ         CX, BX
-	VMOVUPS      Z1, (AX)
-	PREFETCHT0   (BX)
-	ADDQ         CX, BX
-	VMOVUPS      Z1, 64(AX)
-	MOVQ         1208(AX), BX
-	MOVQ         1240(AX), CX
-	ADDQ         CX, BX
-	MOVQ         1248(AX), CX
-	MOVQ         1208(AX), DX
-	MOVQ         1176(AX), SI
-	MOVQ         1200(AX), DI
-	PREFETCHT0   (CX)
-	ADDQ         $+64, CX
-	ADDQ         $+64, DX
-	MOVQ         1144(AX), R8
-	PCALIGN      $+32
-
-loop1:
-	VBROADCASTSS  36(SI), Z1
-	VBROADCASTSS  76(SI), Z2
+	VBROADCASTSS  36(SI), Z2
 	VMOVUPS       (BX), Z3
 	VANDPS        Z0, Z3, Z3
-	VPDPBUSD.BCST (SI), Z3, Z1
-	VPDPBUSD.BCST 40(SI), Z3, Z2
+	VPDPBUSD.BCST (SI), Z3, Z2
 	VMOVUPS       (BX), Z3
 	VPSRAD        $0x04, Z3, Z3
 	VANDPS        Z0, Z3, Z3
-	VPDPBUSD.BCST 4(SI), Z3, Z1
-	VPDPBUSD.BCST 44(SI), Z3, Z2
+	VPDPBUSD.BCST 4(SI), Z3, Z2
 	VMOVUPS       64(BX), Z3
 	VANDPS        Z0, Z3, Z3
-	VPDPBUSD.BCST 8(SI), Z3, Z1
-	VPDPBUSD.BCST 48(SI), Z3, Z2
+	VPDPBUSD.BCST 8(SI), Z3, Z2
 	VMOVUPS       64(BX), Z3
 	VPSRAD        $0x04, Z3, Z3
 	VANDPS        Z0, Z3, Z3
-	VPDPBUSD.BCST 12(SI), Z3, Z1
-	VPDPBUSD.BCST 52(SI), Z3, Z2
+	VPDPBUSD.BCST 12(SI), Z3, Z2
 	VMOVUPS       128(BX), Z3
 	VANDPS        Z0, Z3, Z3
-	VPDPBUSD.BCST 16(SI), Z3, Z1
-	VPDPBUSD.BCST 56(SI), Z3, Z2
+	VPDPBUSD.BCST 16(SI), Z3, Z2
 	VMOVUPS       128(BX), Z3
 	VPSRAD        $0x04, Z3, Z3
 	VANDPS        Z0, Z3, Z3
-	VPDPBUSD.BCST 20(SI), Z3, Z1
-	VPDPBUSD.BCST 60(SI), Z3, Z2
+	VPDPBUSD.BCST 20(SI), Z3, Z2
 	VMOVUPS       192(BX), Z3
 	VANDPS        Z0, Z3, Z3
-	VPDPBUSD.BCST 24(SI), Z3, Z1
-	VPDPBUSD.BCST 64(SI), Z3, Z2
+	VPDPBUSD.BCST 24(SI), Z3, Z2
 	VMOVUPS       192(BX), Z3
 	VPSRAD        $0x04, Z3, Z3
 	VANDPS        Z0, Z3, Z3
-	VPDPBUSD.BCST 28(SI), Z3, Z1
-	VPDPBUSD.BCST 68(SI), Z3, Z2
+	VPDPBUSD.BCST 28(SI), Z3, Z2
 	ADDQ          $+256, BX
 	VCVTPH2PS     (DX), Z3
 	ADDQ          $+32, DX
@@ -73190,41 +71042,166 @@ loop1:
 	PREFETCHT0    256(CX)
 	ADDQ          $+288, CX
 	VBROADCASTSS  32(SI), Z4
-	VCVTDQ2PS     Z1, Z1
-	VMULPS        Z3, Z1, Z1
-	VMOVUPS       (AX), Z5
-	VFMADD213PS   Z5, Z4, Z1
-	VMOVUPS       Z1, (AX)
-	VBROADCASTSS  72(SI), Z1
 	VCVTDQ2PS     Z2, Z2
 	VMULPS        Z3, Z2, Z2
-	VMOVUPS       64(AX), Z3
-	VFMADD213PS   Z3, Z2, Z1
-	VMOVUPS       Z1, 64(AX)
+	VFMADD231PS   Z4, Z2, Z1
 	ADDQ          DI, SI
 	DECQ          R8
 	JNE           loop1
-	MOVQ          1208(AX), BX
+	MOVQ          696(AX), BX
 	VMOVUPS       (BX), Z0
-	VMOVUPS       (AX), Z1
-	VMULPS        Z0, Z1, Z1
-	VMOVUPS       64(AX), Z2
-	VMULPS        Z0, Z2, Z0
-	MOVQ          1120(AX), BX
+	VMULPS        Z0, Z1, Z0
+	MOVQ          608(AX), BX
 	IMUL3Q        $+4, BX, BX
-	MOVQ          1056(AX), CX
+	MOVQ          544(AX), BX
+	CMPQ          BX, $+0
+	JEQ           skip2
+	MOVQ          536(AX), BX
+	VMOVUPS       (BX), Z1
+	VADDPS        Z1, Z0, Z0
+
+skip2:
+	MOVQ    568(AX), BX
+	CMPQ    BX, $+0
+	JEQ     skip3
+	MOVQ    560(AX), BX
+	VMOVUPS (BX), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip3:
+	MOVQ         616(AX), BX
+	CMPQ         BX, $+0
+	JEQ          skip4
+	VXORPS       X1, X1, X1
+	VMAXPS       Z0, Z1, Z0
+	MOVQ         616(AX), BX
+	CMPQ         BX, $+2
+	JNE          skip5
+	VBROADCASTSS 624(AX), Z1
+	VMINPS       Z0, Z1, Z0
+
+skip5:
+skip4:
+	MOVQ      592(AX), BX
+	CMPQ      BX, $+0
+	JEQ       skip6
+	VXORPS    X1, X1, X1
+	MOVQ      584(AX), BX
+	VMOVUPS   (BX), Z2
+	VCMPPS    $0x12, Z1, Z2, K1
+	VBLENDMPS Z1, Z0, K1, Z0
+
+skip6:
+	MOVQ    512(AX), AX
+	VMOVUPS Z0, (AX)
+	VZEROUPPER
+	RET
+
+// func dotTiles4Rows2AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotTiles4Rows2AVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+748(SB), Z0
+	MOVQ         x+0(FP), AX
+	MOVQ         512(AX), BX
+	MOVQ         608(AX), CX
+	IMUL3Q       $+4, CX, CX
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VXORPS       X1, X1, X1
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
+	VXORPS       X2, X2, X2
+	MOVQ         696(AX), BX
+	MOVQ         728(AX), CX
+	ADDQ         CX, BX
+	MOVQ         736(AX), CX
+	MOVQ         696(AX), DX
+	MOVQ         664(AX), SI
+	MOVQ         688(AX), DI
+	PREFETCHT0   (CX)
+	ADDQ         $+64, CX
+	ADDQ         $+64, DX
+	MOVQ         632(AX), R8
+	PCALIGN      $+32
+
+loop1:
+	VBROADCASTSS  36(SI), Z3
+	VBROADCASTSS  76(SI), Z4
+	VMOVUPS       (BX), Z5
+	VANDPS        Z0, Z5, Z5
+	VPDPBUSD.BCST (SI), Z5, Z3
+	VPDPBUSD.BCST 40(SI), Z5, Z4
+	VMOVUPS       (BX), Z5
+	VPSRAD        $0x04, Z5, Z5
+	VANDPS        Z0, Z5, Z5
+	VPDPBUSD.BCST 4(SI), Z5, Z3
+	VPDPBUSD.BCST 44(SI), Z5, Z4
+	VMOVUPS       64(BX), Z5
+	VANDPS        Z0, Z5, Z5
+	VPDPBUSD.BCST 8(SI), Z5, Z3
+	VPDPBUSD.BCST 48(SI), Z5, Z4
+	VMOVUPS       64(BX), Z5
+	VPSRAD        $0x04, Z5, Z5
+	VANDPS        Z0, Z5, Z5
+	VPDPBUSD.BCST 12(SI), Z5, Z3
+	VPDPBUSD.BCST 52(SI), Z5, Z4
+	VMOVUPS       128(BX), Z5
+	VANDPS        Z0, Z5, Z5
+	VPDPBUSD.BCST 16(SI), Z5, Z3
+	VPDPBUSD.BCST 56(SI), Z5, Z4
+	VMOVUPS       128(BX), Z5
+	VPSRAD        $0x04, Z5, Z5
+	VANDPS        Z0, Z5, Z5
+	VPDPBUSD.BCST 20(SI), Z5, Z3
+	VPDPBUSD.BCST 60(SI), Z5, Z4
+	VMOVUPS       192(BX), Z5
+	VANDPS        Z0, Z5, Z5
+	VPDPBUSD.BCST 24(SI), Z5, Z3
+	VPDPBUSD.BCST 64(SI), Z5, Z4
+	VMOVUPS       192(BX), Z5
+	VPSRAD        $0x04, Z5, Z5
+	VANDPS        Z0, Z5, Z5
+	VPDPBUSD.BCST 28(SI), Z5, Z3
+	VPDPBUSD.BCST 68(SI), Z5, Z4
+	ADDQ          $+256, BX
+	VCVTPH2PS     (DX), Z5
+	ADDQ          $+32, DX
+	PREFETCHT0    (CX)
+	PREFETCHT0    64(CX)
+	PREFETCHT0    128(CX)
+	PREFETCHT0    192(CX)
+	PREFETCHT0    256(CX)
+	ADDQ          $+288, CX
+	VBROADCASTSS  32(SI), Z6
+	VCVTDQ2PS     Z3, Z3
+	VMULPS        Z5, Z3, Z3
+	VFMADD231PS   Z6, Z3, Z1
+	VBROADCASTSS  72(SI), Z3
+	VCVTDQ2PS     Z4, Z4
+	VMULPS        Z5, Z4, Z4
+	VFMADD231PS   Z3, Z4, Z2
+	ADDQ          DI, SI
+	DECQ          R8
+	JNE           loop1
+	MOVQ          696(AX), BX
+	VMOVUPS       (BX), Z0
+	VMULPS        Z0, Z1, Z1
+	VMULPS        Z0, Z2, Z0
+	MOVQ          608(AX), BX
+	IMUL3Q        $+4, BX, BX
+	MOVQ          544(AX), CX
 	CMPQ          CX, $+0
 	JEQ           skip2
-	MOVQ          1048(AX), CX
+	MOVQ          536(AX), CX
 	VMOVUPS       (CX), Z2
 	VADDPS        Z2, Z1, Z1
 	VADDPS        Z2, Z0, Z0
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z2
 	VADDPS  Z2, Z1, Z1
 	ADDQ    BX, CX
@@ -73232,26 +71209,26 @@ skip2:
 	VADDPS  Z2, Z0, Z0
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X2, X2, X2
 	VMAXPS       Z1, Z2, Z1
 	VMAXPS       Z0, Z2, Z0
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z2
+	VBROADCASTSS 624(AX), Z2
 	VMINPS       Z1, Z2, Z1
 	VMINPS       Z0, Z2, Z0
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X2, X2, X2
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Z3
 	VCMPPS    $0x12, Z2, Z3, K1
 	VBLENDMPS Z2, Z1, K1, Z1
@@ -73261,7 +71238,7 @@ skip4:
 	VBLENDMPS Z2, Z0, K1, Z0
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Z1, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Z0, (AX)
@@ -73273,82 +71250,81 @@ skip6:
 TEXT ·dotTiles4Rows3AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+748(SB), Z0
 	MOVQ         x+0(FP), AX
-	MOVQ         1024(AX), BX
-	MOVQ         1120(AX), CX
+	MOVQ         512(AX), BX
+	MOVQ         608(AX), CX
 	IMUL3Q       $+4, CX, CX
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
 	VXORPS       X1, X1, X1
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, (AX)
+	VXORPS       X2, X2, X2
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, 64(AX)
-	PREFETCHT0   (BX)
+	VXORPS       X3, X3, X3
+	MOVQ         696(AX), BX
+	MOVQ         728(AX), CX
 	ADDQ         CX, BX
-	VMOVUPS      Z1, 128(AX)
-	MOVQ         1208(AX), BX
-	MOVQ         1240(AX), CX
-	ADDQ         CX, BX
-	MOVQ         1248(AX), CX
-	MOVQ         1208(AX), DX
-	MOVQ         1176(AX), SI
-	MOVQ         1200(AX), DI
+	MOVQ         736(AX), CX
+	MOVQ         696(AX), DX
+	MOVQ         664(AX), SI
+	MOVQ         688(AX), DI
 	PREFETCHT0   (CX)
 	ADDQ         $+64, CX
 	ADDQ         $+64, DX
-	MOVQ         1144(AX), R8
+	MOVQ         632(AX), R8
 	PCALIGN      $+32
 
 loop1:
-	VBROADCASTSS  36(SI), Z1
-	VBROADCASTSS  76(SI), Z2
-	VBROADCASTSS  116(SI), Z3
-	VMOVUPS       (BX), Z4
-	VANDPS        Z0, Z4, Z4
-	VPDPBUSD.BCST (SI), Z4, Z1
-	VPDPBUSD.BCST 40(SI), Z4, Z2
-	VPDPBUSD.BCST 80(SI), Z4, Z3
-	VMOVUPS       (BX), Z4
-	VPSRAD        $0x04, Z4, Z4
-	VANDPS        Z0, Z4, Z4
-	VPDPBUSD.BCST 4(SI), Z4, Z1
-	VPDPBUSD.BCST 44(SI), Z4, Z2
-	VPDPBUSD.BCST 84(SI), Z4, Z3
-	VMOVUPS       64(BX), Z4
-	VANDPS        Z0, Z4, Z4
-	VPDPBUSD.BCST 8(SI), Z4, Z1
-	VPDPBUSD.BCST 48(SI), Z4, Z2
-	VPDPBUSD.BCST 88(SI), Z4, Z3
-	VMOVUPS       64(BX), Z4
-	VPSRAD        $0x04, Z4, Z4
-	VANDPS        Z0, Z4, Z4
-	VPDPBUSD.BCST 12(SI), Z4, Z1
-	VPDPBUSD.BCST 52(SI), Z4, Z2
-	VPDPBUSD.BCST 92(SI), Z4, Z3
-	VMOVUPS       128(BX), Z4
-	VANDPS        Z0, Z4, Z4
-	VPDPBUSD.BCST 16(SI), Z4, Z1
-	VPDPBUSD.BCST 56(SI), Z4, Z2
-	VPDPBUSD.BCST 96(SI), Z4, Z3
-	VMOVUPS       128(BX), Z4
-	VPSRAD        $0x04, Z4, Z4
-	VANDPS        Z0, Z4, Z4
-	VPDPBUSD.BCST 20(SI), Z4, Z1
-	VPDPBUSD.BCST 60(SI), Z4, Z2
-	VPDPBUSD.BCST 100(SI), Z4, Z3
-	VMOVUPS       192(BX), Z4
-	VANDPS        Z0, Z4, Z4
-	VPDPBUSD.BCST 24(SI), Z4, Z1
-	VPDPBUSD.BCST 64(SI), Z4, Z2
-	VPDPBUSD.BCST 104(SI), Z4, Z3
-	VMOVUPS       192(BX), Z4
-	VPSRAD        $0x04, Z4, Z4
-	VANDPS        Z0, Z4, Z4
-	VPDPBUSD.BCST 28(SI), Z4, Z1
-	VPDPBUSD.BCST 68(SI), Z4, Z2
-	VPDPBUSD.BCST 108(SI), Z4, Z3
+	VBROADCASTSS  36(SI), Z4
+	VBROADCASTSS  76(SI), Z5
+	VBROADCASTSS  116(SI), Z6
+	VMOVUPS       (BX), Z7
+	VANDPS        Z0, Z7, Z7
+	VPDPBUSD.BCST (SI), Z7, Z4
+	VPDPBUSD.BCST 40(SI), Z7, Z5
+	VPDPBUSD.BCST 80(SI), Z7, Z6
+	VMOVUPS       (BX), Z7
+	VPSRAD        $0x04, Z7, Z7
+	VANDPS        Z0, Z7, Z7
+	VPDPBUSD.BCST 4(SI), Z7, Z4
+	VPDPBUSD.BCST 44(SI), Z7, Z5
+	VPDPBUSD.BCST 84(SI), Z7, Z6
+	VMOVUPS       64(BX), Z7
+	VANDPS        Z0, Z7, Z7
+	VPDPBUSD.BCST 8(SI), Z7, Z4
+	VPDPBUSD.BCST 48(SI), Z7, Z5
+	VPDPBUSD.BCST 88(SI), Z7, Z6
+	VMOVUPS       64(BX), Z7
+	VPSRAD        $0x04, Z7, Z7
+	VANDPS        Z0, Z7, Z7
+	VPDPBUSD.BCST 12(SI), Z7, Z4
+	VPDPBUSD.BCST 52(SI), Z7, Z5
+	VPDPBUSD.BCST 92(SI), Z7, Z6
+	VMOVUPS       128(BX), Z7
+	VANDPS        Z0, Z7, Z7
+	VPDPBUSD.BCST 16(SI), Z7, Z4
+	VPDPBUSD.BCST 56(SI), Z7, Z5
+	VPDPBUSD.BCST 96(SI), Z7, Z6
+	VMOVUPS       128(BX), Z7
+	VPSRAD        $0x04, Z7, Z7
+	VANDPS        Z0, Z7, Z7
+	VPDPBUSD.BCST 20(SI), Z7, Z4
+	VPDPBUSD.BCST 60(SI), Z7, Z5
+	VPDPBUSD.BCST 100(SI), Z7, Z6
+	VMOVUPS       192(BX), Z7
+	VANDPS        Z0, Z7, Z7
+	VPDPBUSD.BCST 24(SI), Z7, Z4
+	VPDPBUSD.BCST 64(SI), Z7, Z5
+	VPDPBUSD.BCST 104(SI), Z7, Z6
+	VMOVUPS       192(BX), Z7
+	VPSRAD        $0x04, Z7, Z7
+	VANDPS        Z0, Z7, Z7
+	VPDPBUSD.BCST 28(SI), Z7, Z4
+	VPDPBUSD.BCST 68(SI), Z7, Z5
+	VPDPBUSD.BCST 108(SI), Z7, Z6
 	ADDQ          $+256, BX
-	VCVTPH2PS     (DX), Z4
+	VCVTPH2PS     (DX), Z7
 	ADDQ          $+32, DX
 	PREFETCHT0    (CX)
 	PREFETCHT0    64(CX)
@@ -73356,51 +71332,42 @@ loop1:
 	PREFETCHT0    192(CX)
 	PREFETCHT0    256(CX)
 	ADDQ          $+288, CX
-	VBROADCASTSS  32(SI), Z5
-	VCVTDQ2PS     Z1, Z1
-	VMULPS        Z4, Z1, Z1
-	VMOVUPS       (AX), Z6
-	VFMADD213PS   Z6, Z5, Z1
-	VMOVUPS       Z1, (AX)
-	VBROADCASTSS  72(SI), Z1
-	VCVTDQ2PS     Z2, Z2
-	VMULPS        Z4, Z2, Z2
-	VMOVUPS       64(AX), Z5
-	VFMADD213PS   Z5, Z2, Z1
-	VMOVUPS       Z1, 64(AX)
-	VBROADCASTSS  112(SI), Z1
-	VCVTDQ2PS     Z3, Z3
-	VMULPS        Z4, Z3, Z3
-	VMOVUPS       128(AX), Z2
-	VFMADD213PS   Z2, Z3, Z1
-	VMOVUPS       Z1, 128(AX)
+	VBROADCASTSS  32(SI), Z8
+	VCVTDQ2PS     Z4, Z4
+	VMULPS        Z7, Z4, Z4
+	VFMADD231PS   Z8, Z4, Z1
+	VBROADCASTSS  72(SI), Z4
+	VCVTDQ2PS     Z5, Z5
+	VMULPS        Z7, Z5, Z5
+	VFMADD231PS   Z4, Z5, Z2
+	VBROADCASTSS  112(SI), Z4
+	VCVTDQ2PS     Z6, Z6
+	VMULPS        Z7, Z6, Z6
+	VFMADD231PS   Z4, Z6, Z3
 	ADDQ          DI, SI
 	DECQ          R8
 	JNE           loop1
-	MOVQ          1208(AX), BX
+	MOVQ          696(AX), BX
 	VMOVUPS       (BX), Z0
-	VMOVUPS       (AX), Z1
 	VMULPS        Z0, Z1, Z1
-	VMOVUPS       64(AX), Z2
 	VMULPS        Z0, Z2, Z2
-	VMOVUPS       128(AX), Z3
 	VMULPS        Z0, Z3, Z0
-	MOVQ          1120(AX), BX
+	MOVQ          608(AX), BX
 	IMUL3Q        $+4, BX, BX
-	MOVQ          1056(AX), CX
+	MOVQ          544(AX), CX
 	CMPQ          CX, $+0
 	JEQ           skip2
-	MOVQ          1048(AX), CX
+	MOVQ          536(AX), CX
 	VMOVUPS       (CX), Z3
 	VADDPS        Z3, Z1, Z1
 	VADDPS        Z3, Z2, Z2
 	VADDPS        Z3, Z0, Z0
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z3
 	VADDPS  Z3, Z1, Z1
 	ADDQ    BX, CX
@@ -73411,28 +71378,28 @@ skip2:
 	VADDPS  Z3, Z0, Z0
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X3, X3, X3
 	VMAXPS       Z1, Z3, Z1
 	VMAXPS       Z2, Z3, Z2
 	VMAXPS       Z0, Z3, Z0
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z3
+	VBROADCASTSS 624(AX), Z3
 	VMINPS       Z1, Z3, Z1
 	VMINPS       Z2, Z3, Z2
 	VMINPS       Z0, Z3, Z0
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X3, X3, X3
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Z4
 	VCMPPS    $0x12, Z3, Z4, K1
 	VBLENDMPS Z3, Z1, K1, Z1
@@ -73446,7 +71413,7 @@ skip4:
 	VBLENDMPS Z3, Z0, K1, Z0
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Z1, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Z2, (AX)
@@ -73460,94 +71427,93 @@ skip6:
 TEXT ·dotTiles4Rows4AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+748(SB), Z0
 	MOVQ         x+0(FP), AX
-	MOVQ         1024(AX), BX
-	MOVQ         1120(AX), CX
+	MOVQ         512(AX), BX
+	MOVQ         608(AX), CX
 	IMUL3Q       $+4, CX, CX
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
 	VXORPS       X1, X1, X1
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, (AX)
+	VXORPS       X2, X2, X2
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, 64(AX)
+	VXORPS       X3, X3, X3
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, 128(AX)
-	PREFETCHT0   (BX)
+	VXORPS       X4, X4, X4
+	MOVQ         696(AX), BX
+	MOVQ         728(AX), CX
 	ADDQ         CX, BX
-	VMOVUPS      Z1, 192(AX)
-	MOVQ         1208(AX), BX
-	MOVQ         1240(AX), CX
-	ADDQ         CX, BX
-	MOVQ         1248(AX), CX
-	MOVQ         1208(AX), DX
-	MOVQ         1176(AX), SI
-	MOVQ         1200(AX), DI
+	MOVQ         736(AX), CX
+	MOVQ         696(AX), DX
+	MOVQ         664(AX), SI
+	MOVQ         688(AX), DI
 	PREFETCHT0   (CX)
 	ADDQ         $+64, CX
 	ADDQ         $+64, DX
-	MOVQ         1144(AX), R8
+	MOVQ         632(AX), R8
 	PCALIGN      $+32
 
 loop1:
-	VBROADCASTSS  36(SI), Z1
-	VBROADCASTSS  76(SI), Z2
-	VBROADCASTSS  116(SI), Z3
-	VBROADCASTSS  156(SI), Z4
-	VMOVUPS       (BX), Z5
-	VANDPS        Z0, Z5, Z5
-	VPDPBUSD.BCST (SI), Z5, Z1
-	VPDPBUSD.BCST 40(SI), Z5, Z2
-	VPDPBUSD.BCST 80(SI), Z5, Z3
-	VPDPBUSD.BCST 120(SI), Z5, Z4
-	VMOVUPS       (BX), Z5
-	VPSRAD        $0x04, Z5, Z5
-	VANDPS        Z0, Z5, Z5
-	VPDPBUSD.BCST 4(SI), Z5, Z1
-	VPDPBUSD.BCST 44(SI), Z5, Z2
-	VPDPBUSD.BCST 84(SI), Z5, Z3
-	VPDPBUSD.BCST 124(SI), Z5, Z4
-	VMOVUPS       64(BX), Z5
-	VANDPS        Z0, Z5, Z5
-	VPDPBUSD.BCST 8(SI), Z5, Z1
-	VPDPBUSD.BCST 48(SI), Z5, Z2
-	VPDPBUSD.BCST 88(SI), Z5, Z3
-	VPDPBUSD.BCST 128(SI), Z5, Z4
-	VMOVUPS       64(BX), Z5
-	VPSRAD        $0x04, Z5, Z5
-	VANDPS        Z0, Z5, Z5
-	VPDPBUSD.BCST 12(SI), Z5, Z1
-	VPDPBUSD.BCST 52(SI), Z5, Z2
-	VPDPBUSD.BCST 92(SI), Z5, Z3
-	VPDPBUSD.BCST 132(SI), Z5, Z4
-	VMOVUPS       128(BX), Z5
-	VANDPS        Z0, Z5, Z5
-	VPDPBUSD.BCST 16(SI), Z5, Z1
-	VPDPBUSD.BCST 56(SI), Z5, Z2
-	VPDPBUSD.BCST 96(SI), Z5, Z3
-	VPDPBUSD.BCST 136(SI), Z5, Z4
-	VMOVUPS       128(BX), Z5
-	VPSRAD        $0x04, Z5, Z5
-	VANDPS        Z0, Z5, Z5
-	VPDPBUSD.BCST 20(SI), Z5, Z1
-	VPDPBUSD.BCST 60(SI), Z5, Z2
-	VPDPBUSD.BCST 100(SI), Z5, Z3
-	VPDPBUSD.BCST 140(SI), Z5, Z4
-	VMOVUPS       192(BX), Z5
-	VANDPS        Z0, Z5, Z5
-	VPDPBUSD.BCST 24(SI), Z5, Z1
-	VPDPBUSD.BCST 64(SI), Z5, Z2
-	VPDPBUSD.BCST 104(SI), Z5, Z3
-	VPDPBUSD.BCST 144(SI), Z5, Z4
-	VMOVUPS       192(BX), Z5
-	VPSRAD        $0x04, Z5, Z5
-	VANDPS        Z0, Z5, Z5
-	VPDPBUSD.BCST 28(SI), Z5, Z1
-	VPDPBUSD.BCST 68(SI), Z5, Z2
-	VPDPBUSD.BCST 108(SI), Z5, Z3
-	VPDPBUSD.BCST 148(SI), Z5, Z4
+	VBROADCASTSS  36(SI), Z5
+	VBROADCASTSS  76(SI), Z6
+	VBROADCASTSS  116(SI), Z7
+	VBROADCASTSS  156(SI), Z8
+	VMOVUPS       (BX), Z9
+	VANDPS        Z0, Z9, Z9
+	VPDPBUSD.BCST (SI), Z9, Z5
+	VPDPBUSD.BCST 40(SI), Z9, Z6
+	VPDPBUSD.BCST 80(SI), Z9, Z7
+	VPDPBUSD.BCST 120(SI), Z9, Z8
+	VMOVUPS       (BX), Z9
+	VPSRAD        $0x04, Z9, Z9
+	VANDPS        Z0, Z9, Z9
+	VPDPBUSD.BCST 4(SI), Z9, Z5
+	VPDPBUSD.BCST 44(SI), Z9, Z6
+	VPDPBUSD.BCST 84(SI), Z9, Z7
+	VPDPBUSD.BCST 124(SI), Z9, Z8
+	VMOVUPS       64(BX), Z9
+	VANDPS        Z0, Z9, Z9
+	VPDPBUSD.BCST 8(SI), Z9, Z5
+	VPDPBUSD.BCST 48(SI), Z9, Z6
+	VPDPBUSD.BCST 88(SI), Z9, Z7
+	VPDPBUSD.BCST 128(SI), Z9, Z8
+	VMOVUPS       64(BX), Z9
+	VPSRAD        $0x04, Z9, Z9
+	VANDPS        Z0, Z9, Z9
+	VPDPBUSD.BCST 12(SI), Z9, Z5
+	VPDPBUSD.BCST 52(SI), Z9, Z6
+	VPDPBUSD.BCST 92(SI), Z9, Z7
+	VPDPBUSD.BCST 132(SI), Z9, Z8
+	VMOVUPS       128(BX), Z9
+	VANDPS        Z0, Z9, Z9
+	VPDPBUSD.BCST 16(SI), Z9, Z5
+	VPDPBUSD.BCST 56(SI), Z9, Z6
+	VPDPBUSD.BCST 96(SI), Z9, Z7
+	VPDPBUSD.BCST 136(SI), Z9, Z8
+	VMOVUPS       128(BX), Z9
+	VPSRAD        $0x04, Z9, Z9
+	VANDPS        Z0, Z9, Z9
+	VPDPBUSD.BCST 20(SI), Z9, Z5
+	VPDPBUSD.BCST 60(SI), Z9, Z6
+	VPDPBUSD.BCST 100(SI), Z9, Z7
+	VPDPBUSD.BCST 140(SI), Z9, Z8
+	VMOVUPS       192(BX), Z9
+	VANDPS        Z0, Z9, Z9
+	VPDPBUSD.BCST 24(SI), Z9, Z5
+	VPDPBUSD.BCST 64(SI), Z9, Z6
+	VPDPBUSD.BCST 104(SI), Z9, Z7
+	VPDPBUSD.BCST 144(SI), Z9, Z8
+	VMOVUPS       192(BX), Z9
+	VPSRAD        $0x04, Z9, Z9
+	VANDPS        Z0, Z9, Z9
+	VPDPBUSD.BCST 28(SI), Z9, Z5
+	VPDPBUSD.BCST 68(SI), Z9, Z6
+	VPDPBUSD.BCST 108(SI), Z9, Z7
+	VPDPBUSD.BCST 148(SI), Z9, Z8
 	ADDQ          $+256, BX
-	VCVTPH2PS     (DX), Z5
+	VCVTPH2PS     (DX), Z9
 	ADDQ          $+32, DX
 	PREFETCHT0    (CX)
 	PREFETCHT0    64(CX)
@@ -73555,49 +71521,37 @@ loop1:
 	PREFETCHT0    192(CX)
 	PREFETCHT0    256(CX)
 	ADDQ          $+288, CX
-	VBROADCASTSS  32(SI), Z6
-	VCVTDQ2PS     Z1, Z1
-	VMULPS        Z5, Z1, Z1
-	VMOVUPS       (AX), Z7
-	VFMADD213PS   Z7, Z6, Z1
-	VMOVUPS       Z1, (AX)
-	VBROADCASTSS  72(SI), Z1
-	VCVTDQ2PS     Z2, Z2
-	VMULPS        Z5, Z2, Z2
-	VMOVUPS       64(AX), Z6
-	VFMADD213PS   Z6, Z2, Z1
-	VMOVUPS       Z1, 64(AX)
-	VBROADCASTSS  112(SI), Z1
-	VCVTDQ2PS     Z3, Z3
-	VMULPS        Z5, Z3, Z3
-	VMOVUPS       128(AX), Z2
-	VFMADD213PS   Z2, Z3, Z1
-	VMOVUPS       Z1, 128(AX)
-	VBROADCASTSS  152(SI), Z1
-	VCVTDQ2PS     Z4, Z4
-	VMULPS        Z5, Z4, Z4
-	VMOVUPS       192(AX), Z2
-	VFMADD213PS   Z2, Z4, Z1
-	VMOVUPS       Z1, 192(AX)
+	VBROADCASTSS  32(SI), Z10
+	VCVTDQ2PS     Z5, Z5
+	VMULPS        Z9, Z5, Z5
+	VFMADD231PS   Z10, Z5, Z1
+	VBROADCASTSS  72(SI), Z5
+	VCVTDQ2PS     Z6, Z6
+	VMULPS        Z9, Z6, Z6
+	VFMADD231PS   Z5, Z6, Z2
+	VBROADCASTSS  112(SI), Z5
+	VCVTDQ2PS     Z7, Z7
+	VMULPS        Z9, Z7, Z7
+	VFMADD231PS   Z5, Z7, Z3
+	VBROADCASTSS  152(SI), Z5
+	VCVTDQ2PS     Z8, Z8
+	VMULPS        Z9, Z8, Z8
+	VFMADD231PS   Z5, Z8, Z4
 	ADDQ          DI, SI
 	DECQ          R8
 	JNE           loop1
-	MOVQ          1208(AX), BX
+	MOVQ          696(AX), BX
 	VMOVUPS       (BX), Z0
-	VMOVUPS       (AX), Z1
 	VMULPS        Z0, Z1, Z1
-	VMOVUPS       64(AX), Z2
 	VMULPS        Z0, Z2, Z2
-	VMOVUPS       128(AX), Z3
 	VMULPS        Z0, Z3, Z3
-	VMOVUPS       192(AX), Z4
 	VMULPS        Z0, Z4, Z0
-	MOVQ          1120(AX), BX
+	MOVQ          608(AX), BX
 	IMUL3Q        $+4, BX, BX
-	MOVQ          1056(AX), CX
+	MOVQ          544(AX), CX
 	CMPQ          CX, $+0
 	JEQ           skip2
-	MOVQ          1048(AX), CX
+	MOVQ          536(AX), CX
 	VMOVUPS       (CX), Z4
 	VADDPS        Z4, Z1, Z1
 	VADDPS        Z4, Z2, Z2
@@ -73605,10 +71559,10 @@ loop1:
 	VADDPS        Z4, Z0, Z0
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z4
 	VADDPS  Z4, Z1, Z1
 	ADDQ    BX, CX
@@ -73622,7 +71576,7 @@ skip2:
 	VADDPS  Z4, Z0, Z0
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X4, X4, X4
@@ -73630,10 +71584,10 @@ skip3:
 	VMAXPS       Z2, Z4, Z2
 	VMAXPS       Z3, Z4, Z3
 	VMAXPS       Z0, Z4, Z0
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z4
+	VBROADCASTSS 624(AX), Z4
 	VMINPS       Z1, Z4, Z1
 	VMINPS       Z2, Z4, Z2
 	VMINPS       Z3, Z4, Z3
@@ -73641,11 +71595,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X4, X4, X4
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Z5
 	VCMPPS    $0x12, Z4, Z5, K1
 	VBLENDMPS Z4, Z1, K1, Z1
@@ -73663,7 +71617,7 @@ skip4:
 	VBLENDMPS Z4, Z0, K1, Z0
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Z1, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Z2, (AX)
@@ -73679,106 +71633,105 @@ skip6:
 TEXT ·dotTiles4Rows5AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+748(SB), Z0
 	MOVQ         x+0(FP), AX
-	MOVQ         1024(AX), BX
-	MOVQ         1120(AX), CX
+	MOVQ         512(AX), BX
+	MOVQ         608(AX), CX
 	IMUL3Q       $+4, CX, CX
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
 	VXORPS       X1, X1, X1
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, (AX)
+	VXORPS       X2, X2, X2
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, 64(AX)
+	VXORPS       X3, X3, X3
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, 128(AX)
+	VXORPS       X4, X4, X4
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, 192(AX)
-	PREFETCHT0   (BX)
+	VXORPS       X5, X5, X5
+	MOVQ         696(AX), BX
+	MOVQ         728(AX), CX
 	ADDQ         CX, BX
-	VMOVUPS      Z1, 256(AX)
-	MOVQ         1208(AX), BX
-	MOVQ         1240(AX), CX
-	ADDQ         CX, BX
-	MOVQ         1248(AX), CX
-	MOVQ         1208(AX), DX
-	MOVQ         1176(AX), SI
-	MOVQ         1200(AX), DI
+	MOVQ         736(AX), CX
+	MOVQ         696(AX), DX
+	MOVQ         664(AX), SI
+	MOVQ         688(AX), DI
 	PREFETCHT0   (CX)
 	ADDQ         $+64, CX
 	ADDQ         $+64, DX
-	MOVQ         1144(AX), R8
+	MOVQ         632(AX), R8
 	PCALIGN      $+32
 
 loop1:
-	VBROADCASTSS  36(SI), Z1
-	VBROADCASTSS  76(SI), Z2
-	VBROADCASTSS  116(SI), Z3
-	VBROADCASTSS  156(SI), Z4
-	VBROADCASTSS  196(SI), Z5
-	VMOVUPS       (BX), Z6
-	VANDPS        Z0, Z6, Z6
-	VPDPBUSD.BCST (SI), Z6, Z1
-	VPDPBUSD.BCST 40(SI), Z6, Z2
-	VPDPBUSD.BCST 80(SI), Z6, Z3
-	VPDPBUSD.BCST 120(SI), Z6, Z4
-	VPDPBUSD.BCST 160(SI), Z6, Z5
-	VMOVUPS       (BX), Z6
-	VPSRAD        $0x04, Z6, Z6
-	VANDPS        Z0, Z6, Z6
-	VPDPBUSD.BCST 4(SI), Z6, Z1
-	VPDPBUSD.BCST 44(SI), Z6, Z2
-	VPDPBUSD.BCST 84(SI), Z6, Z3
-	VPDPBUSD.BCST 124(SI), Z6, Z4
-	VPDPBUSD.BCST 164(SI), Z6, Z5
-	VMOVUPS       64(BX), Z6
-	VANDPS        Z0, Z6, Z6
-	VPDPBUSD.BCST 8(SI), Z6, Z1
-	VPDPBUSD.BCST 48(SI), Z6, Z2
-	VPDPBUSD.BCST 88(SI), Z6, Z3
-	VPDPBUSD.BCST 128(SI), Z6, Z4
-	VPDPBUSD.BCST 168(SI), Z6, Z5
-	VMOVUPS       64(BX), Z6
-	VPSRAD        $0x04, Z6, Z6
-	VANDPS        Z0, Z6, Z6
-	VPDPBUSD.BCST 12(SI), Z6, Z1
-	VPDPBUSD.BCST 52(SI), Z6, Z2
-	VPDPBUSD.BCST 92(SI), Z6, Z3
-	VPDPBUSD.BCST 132(SI), Z6, Z4
-	VPDPBUSD.BCST 172(SI), Z6, Z5
-	VMOVUPS       128(BX), Z6
-	VANDPS        Z0, Z6, Z6
-	VPDPBUSD.BCST 16(SI), Z6, Z1
-	VPDPBUSD.BCST 56(SI), Z6, Z2
-	VPDPBUSD.BCST 96(SI), Z6, Z3
-	VPDPBUSD.BCST 136(SI), Z6, Z4
-	VPDPBUSD.BCST 176(SI), Z6, Z5
-	VMOVUPS       128(BX), Z6
-	VPSRAD        $0x04, Z6, Z6
-	VANDPS        Z0, Z6, Z6
-	VPDPBUSD.BCST 20(SI), Z6, Z1
-	VPDPBUSD.BCST 60(SI), Z6, Z2
-	VPDPBUSD.BCST 100(SI), Z6, Z3
-	VPDPBUSD.BCST 140(SI), Z6, Z4
-	VPDPBUSD.BCST 180(SI), Z6, Z5
-	VMOVUPS       192(BX), Z6
-	VANDPS        Z0, Z6, Z6
-	VPDPBUSD.BCST 24(SI), Z6, Z1
-	VPDPBUSD.BCST 64(SI), Z6, Z2
-	VPDPBUSD.BCST 104(SI), Z6, Z3
-	VPDPBUSD.BCST 144(SI), Z6, Z4
-	VPDPBUSD.BCST 184(SI), Z6, Z5
-	VMOVUPS       192(BX), Z6
-	VPSRAD        $0x04, Z6, Z6
-	VANDPS        Z0, Z6, Z6
-	VPDPBUSD.BCST 28(SI), Z6, Z1
-	VPDPBUSD.BCST 68(SI), Z6, Z2
-	VPDPBUSD.BCST 108(SI), Z6, Z3
-	VPDPBUSD.BCST 148(SI), Z6, Z4
-	VPDPBUSD.BCST 188(SI), Z6, Z5
+	VBROADCASTSS  36(SI), Z6
+	VBROADCASTSS  76(SI), Z7
+	VBROADCASTSS  116(SI), Z8
+	VBROADCASTSS  156(SI), Z9
+	VBROADCASTSS  196(SI), Z10
+	VMOVUPS       (BX), Z11
+	VANDPS        Z0, Z11, Z11
+	VPDPBUSD.BCST (SI), Z11, Z6
+	VPDPBUSD.BCST 40(SI), Z11, Z7
+	VPDPBUSD.BCST 80(SI), Z11, Z8
+	VPDPBUSD.BCST 120(SI), Z11, Z9
+	VPDPBUSD.BCST 160(SI), Z11, Z10
+	VMOVUPS       (BX), Z11
+	VPSRAD        $0x04, Z11, Z11
+	VANDPS        Z0, Z11, Z11
+	VPDPBUSD.BCST 4(SI), Z11, Z6
+	VPDPBUSD.BCST 44(SI), Z11, Z7
+	VPDPBUSD.BCST 84(SI), Z11, Z8
+	VPDPBUSD.BCST 124(SI), Z11, Z9
+	VPDPBUSD.BCST 164(SI), Z11, Z10
+	VMOVUPS       64(BX), Z11
+	VANDPS        Z0, Z11, Z11
+	VPDPBUSD.BCST 8(SI), Z11, Z6
+	VPDPBUSD.BCST 48(SI), Z11, Z7
+	VPDPBUSD.BCST 88(SI), Z11, Z8
+	VPDPBUSD.BCST 128(SI), Z11, Z9
+	VPDPBUSD.BCST 168(SI), Z11, Z10
+	VMOVUPS       64(BX), Z11
+	VPSRAD        $0x04, Z11, Z11
+	VANDPS        Z0, Z11, Z11
+	VPDPBUSD.BCST 12(SI), Z11, Z6
+	VPDPBUSD.BCST 52(SI), Z11, Z7
+	VPDPBUSD.BCST 92(SI), Z11, Z8
+	VPDPBUSD.BCST 132(SI), Z11, Z9
+	VPDPBUSD.BCST 172(SI), Z11, Z10
+	VMOVUPS       128(BX), Z11
+	VANDPS        Z0, Z11, Z11
+	VPDPBUSD.BCST 16(SI), Z11, Z6
+	VPDPBUSD.BCST 56(SI), Z11, Z7
+	VPDPBUSD.BCST 96(SI), Z11, Z8
+	VPDPBUSD.BCST 136(SI), Z11, Z9
+	VPDPBUSD.BCST 176(SI), Z11, Z10
+	VMOVUPS       128(BX), Z11
+	VPSRAD        $0x04, Z11, Z11
+	VANDPS        Z0, Z11, Z11
+	VPDPBUSD.BCST 20(SI), Z11, Z6
+	VPDPBUSD.BCST 60(SI), Z11, Z7
+	VPDPBUSD.BCST 100(SI), Z11, Z8
+	VPDPBUSD.BCST 140(SI), Z11, Z9
+	VPDPBUSD.BCST 180(SI), Z11, Z10
+	VMOVUPS       192(BX), Z11
+	VANDPS        Z0, Z11, Z11
+	VPDPBUSD.BCST 24(SI), Z11, Z6
+	VPDPBUSD.BCST 64(SI), Z11, Z7
+	VPDPBUSD.BCST 104(SI), Z11, Z8
+	VPDPBUSD.BCST 144(SI), Z11, Z9
+	VPDPBUSD.BCST 184(SI), Z11, Z10
+	VMOVUPS       192(BX), Z11
+	VPSRAD        $0x04, Z11, Z11
+	VANDPS        Z0, Z11, Z11
+	VPDPBUSD.BCST 28(SI), Z11, Z6
+	VPDPBUSD.BCST 68(SI), Z11, Z7
+	VPDPBUSD.BCST 108(SI), Z11, Z8
+	VPDPBUSD.BCST 148(SI), Z11, Z9
+	VPDPBUSD.BCST 188(SI), Z11, Z10
 	ADDQ          $+256, BX
-	VCVTPH2PS     (DX), Z6
+	VCVTPH2PS     (DX), Z11
 	ADDQ          $+32, DX
 	PREFETCHT0    (CX)
 	PREFETCHT0    64(CX)
@@ -73786,57 +71739,42 @@ loop1:
 	PREFETCHT0    192(CX)
 	PREFETCHT0    256(CX)
 	ADDQ          $+288, CX
-	VBROADCASTSS  32(SI), Z7
-	VCVTDQ2PS     Z1, Z1
-	VMULPS        Z6, Z1, Z1
-	VMOVUPS       (AX), Z8
-	VFMADD213PS   Z8, Z7, Z1
-	VMOVUPS       Z1, (AX)
-	VBROADCASTSS  72(SI), Z1
-	VCVTDQ2PS     Z2, Z2
-	VMULPS        Z6, Z2, Z2
-	VMOVUPS       64(AX), Z7
-	VFMADD213PS   Z7, Z2, Z1
-	VMOVUPS       Z1, 64(AX)
-	VBROADCASTSS  112(SI), Z1
-	VCVTDQ2PS     Z3, Z3
-	VMULPS        Z6, Z3, Z3
-	VMOVUPS       128(AX), Z2
-	VFMADD213PS   Z2, Z3, Z1
-	VMOVUPS       Z1, 128(AX)
-	VBROADCASTSS  152(SI), Z1
-	VCVTDQ2PS     Z4, Z4
-	VMULPS        Z6, Z4, Z4
-	VMOVUPS       192(AX), Z2
-	VFMADD213PS   Z2, Z4, Z1
-	VMOVUPS       Z1, 192(AX)
-	VBROADCASTSS  192(SI), Z1
-	VCVTDQ2PS     Z5, Z5
-	VMULPS        Z6, Z5, Z5
-	VMOVUPS       256(AX), Z2
-	VFMADD213PS   Z2, Z5, Z1
-	VMOVUPS       Z1, 256(AX)
+	VBROADCASTSS  32(SI), Z12
+	VCVTDQ2PS     Z6, Z6
+	VMULPS        Z11, Z6, Z6
+	VFMADD231PS   Z12, Z6, Z1
+	VBROADCASTSS  72(SI), Z6
+	VCVTDQ2PS     Z7, Z7
+	VMULPS        Z11, Z7, Z7
+	VFMADD231PS   Z6, Z7, Z2
+	VBROADCASTSS  112(SI), Z6
+	VCVTDQ2PS     Z8, Z8
+	VMULPS        Z11, Z8, Z8
+	VFMADD231PS   Z6, Z8, Z3
+	VBROADCASTSS  152(SI), Z6
+	VCVTDQ2PS     Z9, Z9
+	VMULPS        Z11, Z9, Z9
+	VFMADD231PS   Z6, Z9, Z4
+	VBROADCASTSS  192(SI), Z6
+	VCVTDQ2PS     Z10, Z10
+	VMULPS        Z11, Z10, Z10
+	VFMADD231PS   Z6, Z10, Z5
 	ADDQ          DI, SI
 	DECQ          R8
 	JNE           loop1
-	MOVQ          1208(AX), BX
+	MOVQ          696(AX), BX
 	VMOVUPS       (BX), Z0
-	VMOVUPS       (AX), Z1
 	VMULPS        Z0, Z1, Z1
-	VMOVUPS       64(AX), Z2
 	VMULPS        Z0, Z2, Z2
-	VMOVUPS       128(AX), Z3
 	VMULPS        Z0, Z3, Z3
-	VMOVUPS       192(AX), Z4
 	VMULPS        Z0, Z4, Z4
-	VMOVUPS       256(AX), Z5
 	VMULPS        Z0, Z5, Z0
-	MOVQ          1120(AX), BX
+	MOVQ          608(AX), BX
 	IMUL3Q        $+4, BX, BX
-	MOVQ          1056(AX), CX
+	MOVQ          544(AX), CX
 	CMPQ          CX, $+0
 	JEQ           skip2
-	MOVQ          1048(AX), CX
+	MOVQ          536(AX), CX
 	VMOVUPS       (CX), Z5
 	VADDPS        Z5, Z1, Z1
 	VADDPS        Z5, Z2, Z2
@@ -73845,10 +71783,10 @@ loop1:
 	VADDPS        Z5, Z0, Z0
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z5
 	VADDPS  Z5, Z1, Z1
 	ADDQ    BX, CX
@@ -73865,7 +71803,7 @@ skip2:
 	VADDPS  Z5, Z0, Z0
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X5, X5, X5
@@ -73874,10 +71812,10 @@ skip3:
 	VMAXPS       Z3, Z5, Z3
 	VMAXPS       Z4, Z5, Z4
 	VMAXPS       Z0, Z5, Z0
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z5
+	VBROADCASTSS 624(AX), Z5
 	VMINPS       Z1, Z5, Z1
 	VMINPS       Z2, Z5, Z2
 	VMINPS       Z3, Z5, Z3
@@ -73886,11 +71824,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X5, X5, X5
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Z6
 	VCMPPS    $0x12, Z5, Z6, K1
 	VBLENDMPS Z5, Z1, K1, Z1
@@ -73912,7 +71850,7 @@ skip4:
 	VBLENDMPS Z5, Z0, K1, Z0
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Z1, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Z2, (AX)
@@ -73930,118 +71868,117 @@ skip6:
 TEXT ·dotTiles4Rows6AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+748(SB), Z0
 	MOVQ         x+0(FP), AX
-	MOVQ         1024(AX), BX
-	MOVQ         1120(AX), CX
+	MOVQ         512(AX), BX
+	MOVQ         608(AX), CX
 	IMUL3Q       $+4, CX, CX
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
 	VXORPS       X1, X1, X1
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, (AX)
+	VXORPS       X2, X2, X2
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, 64(AX)
+	VXORPS       X3, X3, X3
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, 128(AX)
+	VXORPS       X4, X4, X4
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, 192(AX)
+	VXORPS       X5, X5, X5
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, 256(AX)
-	PREFETCHT0   (BX)
+	VXORPS       X6, X6, X6
+	MOVQ         696(AX), BX
+	MOVQ         728(AX), CX
 	ADDQ         CX, BX
-	VMOVUPS      Z1, 320(AX)
-	MOVQ         1208(AX), BX
-	MOVQ         1240(AX), CX
-	ADDQ         CX, BX
-	MOVQ         1248(AX), CX
-	MOVQ         1208(AX), DX
-	MOVQ         1176(AX), SI
-	MOVQ         1200(AX), DI
+	MOVQ         736(AX), CX
+	MOVQ         696(AX), DX
+	MOVQ         664(AX), SI
+	MOVQ         688(AX), DI
 	PREFETCHT0   (CX)
 	ADDQ         $+64, CX
 	ADDQ         $+64, DX
-	MOVQ         1144(AX), R8
+	MOVQ         632(AX), R8
 	PCALIGN      $+32
 
 loop1:
-	VBROADCASTSS  36(SI), Z1
-	VBROADCASTSS  76(SI), Z2
-	VBROADCASTSS  116(SI), Z3
-	VBROADCASTSS  156(SI), Z4
-	VBROADCASTSS  196(SI), Z5
-	VBROADCASTSS  236(SI), Z6
-	VMOVUPS       (BX), Z7
-	VANDPS        Z0, Z7, Z7
-	VPDPBUSD.BCST (SI), Z7, Z1
-	VPDPBUSD.BCST 40(SI), Z7, Z2
-	VPDPBUSD.BCST 80(SI), Z7, Z3
-	VPDPBUSD.BCST 120(SI), Z7, Z4
-	VPDPBUSD.BCST 160(SI), Z7, Z5
-	VPDPBUSD.BCST 200(SI), Z7, Z6
-	VMOVUPS       (BX), Z7
-	VPSRAD        $0x04, Z7, Z7
-	VANDPS        Z0, Z7, Z7
-	VPDPBUSD.BCST 4(SI), Z7, Z1
-	VPDPBUSD.BCST 44(SI), Z7, Z2
-	VPDPBUSD.BCST 84(SI), Z7, Z3
-	VPDPBUSD.BCST 124(SI), Z7, Z4
-	VPDPBUSD.BCST 164(SI), Z7, Z5
-	VPDPBUSD.BCST 204(SI), Z7, Z6
-	VMOVUPS       64(BX), Z7
-	VANDPS        Z0, Z7, Z7
-	VPDPBUSD.BCST 8(SI), Z7, Z1
-	VPDPBUSD.BCST 48(SI), Z7, Z2
-	VPDPBUSD.BCST 88(SI), Z7, Z3
-	VPDPBUSD.BCST 128(SI), Z7, Z4
-	VPDPBUSD.BCST 168(SI), Z7, Z5
-	VPDPBUSD.BCST 208(SI), Z7, Z6
-	VMOVUPS       64(BX), Z7
-	VPSRAD        $0x04, Z7, Z7
-	VANDPS        Z0, Z7, Z7
-	VPDPBUSD.BCST 12(SI), Z7, Z1
-	VPDPBUSD.BCST 52(SI), Z7, Z2
-	VPDPBUSD.BCST 92(SI), Z7, Z3
-	VPDPBUSD.BCST 132(SI), Z7, Z4
-	VPDPBUSD.BCST 172(SI), Z7, Z5
-	VPDPBUSD.BCST 212(SI), Z7, Z6
-	VMOVUPS       128(BX), Z7
-	VANDPS        Z0, Z7, Z7
-	VPDPBUSD.BCST 16(SI), Z7, Z1
-	VPDPBUSD.BCST 56(SI), Z7, Z2
-	VPDPBUSD.BCST 96(SI), Z7, Z3
-	VPDPBUSD.BCST 136(SI), Z7, Z4
-	VPDPBUSD.BCST 176(SI), Z7, Z5
-	VPDPBUSD.BCST 216(SI), Z7, Z6
-	VMOVUPS       128(BX), Z7
-	VPSRAD        $0x04, Z7, Z7
-	VANDPS        Z0, Z7, Z7
-	VPDPBUSD.BCST 20(SI), Z7, Z1
-	VPDPBUSD.BCST 60(SI), Z7, Z2
-	VPDPBUSD.BCST 100(SI), Z7, Z3
-	VPDPBUSD.BCST 140(SI), Z7, Z4
-	VPDPBUSD.BCST 180(SI), Z7, Z5
-	VPDPBUSD.BCST 220(SI), Z7, Z6
-	VMOVUPS       192(BX), Z7
-	VANDPS        Z0, Z7, Z7
-	VPDPBUSD.BCST 24(SI), Z7, Z1
-	VPDPBUSD.BCST 64(SI), Z7, Z2
-	VPDPBUSD.BCST 104(SI), Z7, Z3
-	VPDPBUSD.BCST 144(SI), Z7, Z4
-	VPDPBUSD.BCST 184(SI), Z7, Z5
-	VPDPBUSD.BCST 224(SI), Z7, Z6
-	VMOVUPS       192(BX), Z7
-	VPSRAD        $0x04, Z7, Z7
-	VANDPS        Z0, Z7, Z7
-	VPDPBUSD.BCST 28(SI), Z7, Z1
-	VPDPBUSD.BCST 68(SI), Z7, Z2
-	VPDPBUSD.BCST 108(SI), Z7, Z3
-	VPDPBUSD.BCST 148(SI), Z7, Z4
-	VPDPBUSD.BCST 188(SI), Z7, Z5
-	VPDPBUSD.BCST 228(SI), Z7, Z6
+	VBROADCASTSS  36(SI), Z7
+	VBROADCASTSS  76(SI), Z8
+	VBROADCASTSS  116(SI), Z9
+	VBROADCASTSS  156(SI), Z10
+	VBROADCASTSS  196(SI), Z11
+	VBROADCASTSS  236(SI), Z12
+	VMOVUPS       (BX), Z13
+	VANDPS        Z0, Z13, Z13
+	VPDPBUSD.BCST (SI), Z13, Z7
+	VPDPBUSD.BCST 40(SI), Z13, Z8
+	VPDPBUSD.BCST 80(SI), Z13, Z9
+	VPDPBUSD.BCST 120(SI), Z13, Z10
+	VPDPBUSD.BCST 160(SI), Z13, Z11
+	VPDPBUSD.BCST 200(SI), Z13, Z12
+	VMOVUPS       (BX), Z13
+	VPSRAD        $0x04, Z13, Z13
+	VANDPS        Z0, Z13, Z13
+	VPDPBUSD.BCST 4(SI), Z13, Z7
+	VPDPBUSD.BCST 44(SI), Z13, Z8
+	VPDPBUSD.BCST 84(SI), Z13, Z9
+	VPDPBUSD.BCST 124(SI), Z13, Z10
+	VPDPBUSD.BCST 164(SI), Z13, Z11
+	VPDPBUSD.BCST 204(SI), Z13, Z12
+	VMOVUPS       64(BX), Z13
+	VANDPS        Z0, Z13, Z13
+	VPDPBUSD.BCST 8(SI), Z13, Z7
+	VPDPBUSD.BCST 48(SI), Z13, Z8
+	VPDPBUSD.BCST 88(SI), Z13, Z9
+	VPDPBUSD.BCST 128(SI), Z13, Z10
+	VPDPBUSD.BCST 168(SI), Z13, Z11
+	VPDPBUSD.BCST 208(SI), Z13, Z12
+	VMOVUPS       64(BX), Z13
+	VPSRAD        $0x04, Z13, Z13
+	VANDPS        Z0, Z13, Z13
+	VPDPBUSD.BCST 12(SI), Z13, Z7
+	VPDPBUSD.BCST 52(SI), Z13, Z8
+	VPDPBUSD.BCST 92(SI), Z13, Z9
+	VPDPBUSD.BCST 132(SI), Z13, Z10
+	VPDPBUSD.BCST 172(SI), Z13, Z11
+	VPDPBUSD.BCST 212(SI), Z13, Z12
+	VMOVUPS       128(BX), Z13
+	VANDPS        Z0, Z13, Z13
+	VPDPBUSD.BCST 16(SI), Z13, Z7
+	VPDPBUSD.BCST 56(SI), Z13, Z8
+	VPDPBUSD.BCST 96(SI), Z13, Z9
+	VPDPBUSD.BCST 136(SI), Z13, Z10
+	VPDPBUSD.BCST 176(SI), Z13, Z11
+	VPDPBUSD.BCST 216(SI), Z13, Z12
+	VMOVUPS       128(BX), Z13
+	VPSRAD        $0x04, Z13, Z13
+	VANDPS        Z0, Z13, Z13
+	VPDPBUSD.BCST 20(SI), Z13, Z7
+	VPDPBUSD.BCST 60(SI), Z13, Z8
+	VPDPBUSD.BCST 100(SI), Z13, Z9
+	VPDPBUSD.BCST 140(SI), Z13, Z10
+	VPDPBUSD.BCST 180(SI), Z13, Z11
+	VPDPBUSD.BCST 220(SI), Z13, Z12
+	VMOVUPS       192(BX), Z13
+	VANDPS        Z0, Z13, Z13
+	VPDPBUSD.BCST 24(SI), Z13, Z7
+	VPDPBUSD.BCST 64(SI), Z13, Z8
+	VPDPBUSD.BCST 104(SI), Z13, Z9
+	VPDPBUSD.BCST 144(SI), Z13, Z10
+	VPDPBUSD.BCST 184(SI), Z13, Z11
+	VPDPBUSD.BCST 224(SI), Z13, Z12
+	VMOVUPS       192(BX), Z13
+	VPSRAD        $0x04, Z13, Z13
+	VANDPS        Z0, Z13, Z13
+	VPDPBUSD.BCST 28(SI), Z13, Z7
+	VPDPBUSD.BCST 68(SI), Z13, Z8
+	VPDPBUSD.BCST 108(SI), Z13, Z9
+	VPDPBUSD.BCST 148(SI), Z13, Z10
+	VPDPBUSD.BCST 188(SI), Z13, Z11
+	VPDPBUSD.BCST 228(SI), Z13, Z12
 	ADDQ          $+256, BX
-	VCVTPH2PS     (DX), Z7
+	VCVTPH2PS     (DX), Z13
 	ADDQ          $+32, DX
 	PREFETCHT0    (CX)
 	PREFETCHT0    64(CX)
@@ -74049,65 +71986,47 @@ loop1:
 	PREFETCHT0    192(CX)
 	PREFETCHT0    256(CX)
 	ADDQ          $+288, CX
-	VBROADCASTSS  32(SI), Z8
-	VCVTDQ2PS     Z1, Z1
-	VMULPS        Z7, Z1, Z1
-	VMOVUPS       (AX), Z9
-	VFMADD213PS   Z9, Z8, Z1
-	VMOVUPS       Z1, (AX)
-	VBROADCASTSS  72(SI), Z1
-	VCVTDQ2PS     Z2, Z2
-	VMULPS        Z7, Z2, Z2
-	VMOVUPS       64(AX), Z8
-	VFMADD213PS   Z8, Z2, Z1
-	VMOVUPS       Z1, 64(AX)
-	VBROADCASTSS  112(SI), Z1
-	VCVTDQ2PS     Z3, Z3
-	VMULPS        Z7, Z3, Z3
-	VMOVUPS       128(AX), Z2
-	VFMADD213PS   Z2, Z3, Z1
-	VMOVUPS       Z1, 128(AX)
-	VBROADCASTSS  152(SI), Z1
-	VCVTDQ2PS     Z4, Z4
-	VMULPS        Z7, Z4, Z4
-	VMOVUPS       192(AX), Z2
-	VFMADD213PS   Z2, Z4, Z1
-	VMOVUPS       Z1, 192(AX)
-	VBROADCASTSS  192(SI), Z1
-	VCVTDQ2PS     Z5, Z5
-	VMULPS        Z7, Z5, Z5
-	VMOVUPS       256(AX), Z2
-	VFMADD213PS   Z2, Z5, Z1
-	VMOVUPS       Z1, 256(AX)
-	VBROADCASTSS  232(SI), Z1
-	VCVTDQ2PS     Z6, Z6
-	VMULPS        Z7, Z6, Z6
-	VMOVUPS       320(AX), Z2
-	VFMADD213PS   Z2, Z6, Z1
-	VMOVUPS       Z1, 320(AX)
+	VBROADCASTSS  32(SI), Z14
+	VCVTDQ2PS     Z7, Z7
+	VMULPS        Z13, Z7, Z7
+	VFMADD231PS   Z14, Z7, Z1
+	VBROADCASTSS  72(SI), Z7
+	VCVTDQ2PS     Z8, Z8
+	VMULPS        Z13, Z8, Z8
+	VFMADD231PS   Z7, Z8, Z2
+	VBROADCASTSS  112(SI), Z7
+	VCVTDQ2PS     Z9, Z9
+	VMULPS        Z13, Z9, Z9
+	VFMADD231PS   Z7, Z9, Z3
+	VBROADCASTSS  152(SI), Z7
+	VCVTDQ2PS     Z10, Z10
+	VMULPS        Z13, Z10, Z10
+	VFMADD231PS   Z7, Z10, Z4
+	VBROADCASTSS  192(SI), Z7
+	VCVTDQ2PS     Z11, Z11
+	VMULPS        Z13, Z11, Z11
+	VFMADD231PS   Z7, Z11, Z5
+	VBROADCASTSS  232(SI), Z7
+	VCVTDQ2PS     Z12, Z12
+	VMULPS        Z13, Z12, Z12
+	VFMADD231PS   Z7, Z12, Z6
 	ADDQ          DI, SI
 	DECQ          R8
 	JNE           loop1
-	MOVQ          1208(AX), BX
+	MOVQ          696(AX), BX
 	VMOVUPS       (BX), Z0
-	VMOVUPS       (AX), Z1
 	VMULPS        Z0, Z1, Z1
-	VMOVUPS       64(AX), Z2
 	VMULPS        Z0, Z2, Z2
-	VMOVUPS       128(AX), Z3
 	VMULPS        Z0, Z3, Z3
-	VMOVUPS       192(AX), Z4
 	VMULPS        Z0, Z4, Z4
-	VMOVUPS       256(AX), Z5
 	VMULPS        Z0, Z5, Z5
-	VMOVUPS       320(AX), Z6
 	VMULPS        Z0, Z6, Z0
-	MOVQ          1120(AX), BX
+	MOVQ          608(AX), BX
 	IMUL3Q        $+4, BX, BX
-	MOVQ          1056(AX), CX
+	MOVQ          544(AX), CX
 	CMPQ          CX, $+0
 	JEQ           skip2
-	MOVQ          1048(AX), CX
+	MOVQ          536(AX), CX
 	VMOVUPS       (CX), Z6
 	VADDPS        Z6, Z1, Z1
 	VADDPS        Z6, Z2, Z2
@@ -74117,10 +72036,10 @@ loop1:
 	VADDPS        Z6, Z0, Z0
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z6
 	VADDPS  Z6, Z1, Z1
 	ADDQ    BX, CX
@@ -74140,7 +72059,7 @@ skip2:
 	VADDPS  Z6, Z0, Z0
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X6, X6, X6
@@ -74150,10 +72069,10 @@ skip3:
 	VMAXPS       Z4, Z6, Z4
 	VMAXPS       Z5, Z6, Z5
 	VMAXPS       Z0, Z6, Z0
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z6
+	VBROADCASTSS 624(AX), Z6
 	VMINPS       Z1, Z6, Z1
 	VMINPS       Z2, Z6, Z2
 	VMINPS       Z3, Z6, Z3
@@ -74163,11 +72082,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X6, X6, X6
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Z7
 	VCMPPS    $0x12, Z6, Z7, K1
 	VBLENDMPS Z6, Z1, K1, Z1
@@ -74193,7 +72112,7 @@ skip4:
 	VBLENDMPS Z6, Z0, K1, Z0
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Z1, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Z2, (AX)
@@ -74213,130 +72132,129 @@ skip6:
 TEXT ·dotTiles4Rows7AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+748(SB), Z0
 	MOVQ         x+0(FP), AX
-	MOVQ         1024(AX), BX
-	MOVQ         1120(AX), CX
+	MOVQ         512(AX), BX
+	MOVQ         608(AX), CX
 	IMUL3Q       $+4, CX, CX
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
 	VXORPS       X1, X1, X1
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, (AX)
+	VXORPS       X2, X2, X2
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, 64(AX)
+	VXORPS       X3, X3, X3
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, 128(AX)
+	VXORPS       X4, X4, X4
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, 192(AX)
+	VXORPS       X5, X5, X5
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, 256(AX)
+	VXORPS       X6, X6, X6
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, 320(AX)
-	PREFETCHT0   (BX)
+	VXORPS       X7, X7, X7
+	MOVQ         696(AX), BX
+	MOVQ         728(AX), CX
 	ADDQ         CX, BX
-	VMOVUPS      Z1, 384(AX)
-	MOVQ         1208(AX), BX
-	MOVQ         1240(AX), CX
-	ADDQ         CX, BX
-	MOVQ         1248(AX), CX
-	MOVQ         1208(AX), DX
-	MOVQ         1176(AX), SI
-	MOVQ         1200(AX), DI
+	MOVQ         736(AX), CX
+	MOVQ         696(AX), DX
+	MOVQ         664(AX), SI
+	MOVQ         688(AX), DI
 	PREFETCHT0   (CX)
 	ADDQ         $+64, CX
 	ADDQ         $+64, DX
-	MOVQ         1144(AX), R8
+	MOVQ         632(AX), R8
 	PCALIGN      $+32
 
 loop1:
-	VBROADCASTSS  36(SI), Z1
-	VBROADCASTSS  76(SI), Z2
-	VBROADCASTSS  116(SI), Z3
-	VBROADCASTSS  156(SI), Z4
-	VBROADCASTSS  196(SI), Z5
-	VBROADCASTSS  236(SI), Z6
-	VBROADCASTSS  276(SI), Z7
-	VMOVUPS       (BX), Z8
-	VANDPS        Z0, Z8, Z8
-	VPDPBUSD.BCST (SI), Z8, Z1
-	VPDPBUSD.BCST 40(SI), Z8, Z2
-	VPDPBUSD.BCST 80(SI), Z8, Z3
-	VPDPBUSD.BCST 120(SI), Z8, Z4
-	VPDPBUSD.BCST 160(SI), Z8, Z5
-	VPDPBUSD.BCST 200(SI), Z8, Z6
-	VPDPBUSD.BCST 240(SI), Z8, Z7
-	VMOVUPS       (BX), Z8
-	VPSRAD        $0x04, Z8, Z8
-	VANDPS        Z0, Z8, Z8
-	VPDPBUSD.BCST 4(SI), Z8, Z1
-	VPDPBUSD.BCST 44(SI), Z8, Z2
-	VPDPBUSD.BCST 84(SI), Z8, Z3
-	VPDPBUSD.BCST 124(SI), Z8, Z4
-	VPDPBUSD.BCST 164(SI), Z8, Z5
-	VPDPBUSD.BCST 204(SI), Z8, Z6
-	VPDPBUSD.BCST 244(SI), Z8, Z7
-	VMOVUPS       64(BX), Z8
-	VANDPS        Z0, Z8, Z8
-	VPDPBUSD.BCST 8(SI), Z8, Z1
-	VPDPBUSD.BCST 48(SI), Z8, Z2
-	VPDPBUSD.BCST 88(SI), Z8, Z3
-	VPDPBUSD.BCST 128(SI), Z8, Z4
-	VPDPBUSD.BCST 168(SI), Z8, Z5
-	VPDPBUSD.BCST 208(SI), Z8, Z6
-	VPDPBUSD.BCST 248(SI), Z8, Z7
-	VMOVUPS       64(BX), Z8
-	VPSRAD        $0x04, Z8, Z8
-	VANDPS        Z0, Z8, Z8
-	VPDPBUSD.BCST 12(SI), Z8, Z1
-	VPDPBUSD.BCST 52(SI), Z8, Z2
-	VPDPBUSD.BCST 92(SI), Z8, Z3
-	VPDPBUSD.BCST 132(SI), Z8, Z4
-	VPDPBUSD.BCST 172(SI), Z8, Z5
-	VPDPBUSD.BCST 212(SI), Z8, Z6
-	VPDPBUSD.BCST 252(SI), Z8, Z7
-	VMOVUPS       128(BX), Z8
-	VANDPS        Z0, Z8, Z8
-	VPDPBUSD.BCST 16(SI), Z8, Z1
-	VPDPBUSD.BCST 56(SI), Z8, Z2
-	VPDPBUSD.BCST 96(SI), Z8, Z3
-	VPDPBUSD.BCST 136(SI), Z8, Z4
-	VPDPBUSD.BCST 176(SI), Z8, Z5
-	VPDPBUSD.BCST 216(SI), Z8, Z6
-	VPDPBUSD.BCST 256(SI), Z8, Z7
-	VMOVUPS       128(BX), Z8
-	VPSRAD        $0x04, Z8, Z8
-	VANDPS        Z0, Z8, Z8
-	VPDPBUSD.BCST 20(SI), Z8, Z1
-	VPDPBUSD.BCST 60(SI), Z8, Z2
-	VPDPBUSD.BCST 100(SI), Z8, Z3
-	VPDPBUSD.BCST 140(SI), Z8, Z4
-	VPDPBUSD.BCST 180(SI), Z8, Z5
-	VPDPBUSD.BCST 220(SI), Z8, Z6
-	VPDPBUSD.BCST 260(SI), Z8, Z7
-	VMOVUPS       192(BX), Z8
-	VANDPS        Z0, Z8, Z8
-	VPDPBUSD.BCST 24(SI), Z8, Z1
-	VPDPBUSD.BCST 64(SI), Z8, Z2
-	VPDPBUSD.BCST 104(SI), Z8, Z3
-	VPDPBUSD.BCST 144(SI), Z8, Z4
-	VPDPBUSD.BCST 184(SI), Z8, Z5
-	VPDPBUSD.BCST 224(SI), Z8, Z6
-	VPDPBUSD.BCST 264(SI), Z8, Z7
-	VMOVUPS       192(BX), Z8
-	VPSRAD        $0x04, Z8, Z8
-	VANDPS        Z0, Z8, Z8
-	VPDPBUSD.BCST 28(SI), Z8, Z1
-	VPDPBUSD.BCST 68(SI), Z8, Z2
-	VPDPBUSD.BCST 108(SI), Z8, Z3
-	VPDPBUSD.BCST 148(SI), Z8, Z4
-	VPDPBUSD.BCST 188(SI), Z8, Z5
-	VPDPBUSD.BCST 228(SI), Z8, Z6
-	VPDPBUSD.BCST 268(SI), Z8, Z7
+	VBROADCASTSS  36(SI), Z8
+	VBROADCASTSS  76(SI), Z9
+	VBROADCASTSS  116(SI), Z10
+	VBROADCASTSS  156(SI), Z11
+	VBROADCASTSS  196(SI), Z12
+	VBROADCASTSS  236(SI), Z13
+	VBROADCASTSS  276(SI), Z14
+	VMOVUPS       (BX), Z15
+	VANDPS        Z0, Z15, Z15
+	VPDPBUSD.BCST (SI), Z15, Z8
+	VPDPBUSD.BCST 40(SI), Z15, Z9
+	VPDPBUSD.BCST 80(SI), Z15, Z10
+	VPDPBUSD.BCST 120(SI), Z15, Z11
+	VPDPBUSD.BCST 160(SI), Z15, Z12
+	VPDPBUSD.BCST 200(SI), Z15, Z13
+	VPDPBUSD.BCST 240(SI), Z15, Z14
+	VMOVUPS       (BX), Z15
+	VPSRAD        $0x04, Z15, Z15
+	VANDPS        Z0, Z15, Z15
+	VPDPBUSD.BCST 4(SI), Z15, Z8
+	VPDPBUSD.BCST 44(SI), Z15, Z9
+	VPDPBUSD.BCST 84(SI), Z15, Z10
+	VPDPBUSD.BCST 124(SI), Z15, Z11
+	VPDPBUSD.BCST 164(SI), Z15, Z12
+	VPDPBUSD.BCST 204(SI), Z15, Z13
+	VPDPBUSD.BCST 244(SI), Z15, Z14
+	VMOVUPS       64(BX), Z15
+	VANDPS        Z0, Z15, Z15
+	VPDPBUSD.BCST 8(SI), Z15, Z8
+	VPDPBUSD.BCST 48(SI), Z15, Z9
+	VPDPBUSD.BCST 88(SI), Z15, Z10
+	VPDPBUSD.BCST 128(SI), Z15, Z11
+	VPDPBUSD.BCST 168(SI), Z15, Z12
+	VPDPBUSD.BCST 208(SI), Z15, Z13
+	VPDPBUSD.BCST 248(SI), Z15, Z14
+	VMOVUPS       64(BX), Z15
+	VPSRAD        $0x04, Z15, Z15
+	VANDPS        Z0, Z15, Z15
+	VPDPBUSD.BCST 12(SI), Z15, Z8
+	VPDPBUSD.BCST 52(SI), Z15, Z9
+	VPDPBUSD.BCST 92(SI), Z15, Z10
+	VPDPBUSD.BCST 132(SI), Z15, Z11
+	VPDPBUSD.BCST 172(SI), Z15, Z12
+	VPDPBUSD.BCST 212(SI), Z15, Z13
+	VPDPBUSD.BCST 252(SI), Z15, Z14
+	VMOVUPS       128(BX), Z15
+	VANDPS        Z0, Z15, Z15
+	VPDPBUSD.BCST 16(SI), Z15, Z8
+	VPDPBUSD.BCST 56(SI), Z15, Z9
+	VPDPBUSD.BCST 96(SI), Z15, Z10
+	VPDPBUSD.BCST 136(SI), Z15, Z11
+	VPDPBUSD.BCST 176(SI), Z15, Z12
+	VPDPBUSD.BCST 216(SI), Z15, Z13
+	VPDPBUSD.BCST 256(SI), Z15, Z14
+	VMOVUPS       128(BX), Z15
+	VPSRAD        $0x04, Z15, Z15
+	VANDPS        Z0, Z15, Z15
+	VPDPBUSD.BCST 20(SI), Z15, Z8
+	VPDPBUSD.BCST 60(SI), Z15, Z9
+	VPDPBUSD.BCST 100(SI), Z15, Z10
+	VPDPBUSD.BCST 140(SI), Z15, Z11
+	VPDPBUSD.BCST 180(SI), Z15, Z12
+	VPDPBUSD.BCST 220(SI), Z15, Z13
+	VPDPBUSD.BCST 260(SI), Z15, Z14
+	VMOVUPS       192(BX), Z15
+	VANDPS        Z0, Z15, Z15
+	VPDPBUSD.BCST 24(SI), Z15, Z8
+	VPDPBUSD.BCST 64(SI), Z15, Z9
+	VPDPBUSD.BCST 104(SI), Z15, Z10
+	VPDPBUSD.BCST 144(SI), Z15, Z11
+	VPDPBUSD.BCST 184(SI), Z15, Z12
+	VPDPBUSD.BCST 224(SI), Z15, Z13
+	VPDPBUSD.BCST 264(SI), Z15, Z14
+	VMOVUPS       192(BX), Z15
+	VPSRAD        $0x04, Z15, Z15
+	VANDPS        Z0, Z15, Z15
+	VPDPBUSD.BCST 28(SI), Z15, Z8
+	VPDPBUSD.BCST 68(SI), Z15, Z9
+	VPDPBUSD.BCST 108(SI), Z15, Z10
+	VPDPBUSD.BCST 148(SI), Z15, Z11
+	VPDPBUSD.BCST 188(SI), Z15, Z12
+	VPDPBUSD.BCST 228(SI), Z15, Z13
+	VPDPBUSD.BCST 268(SI), Z15, Z14
 	ADDQ          $+256, BX
-	VCVTPH2PS     (DX), Z8
+	VCVTPH2PS     (DX), Z15
 	ADDQ          $+32, DX
 	PREFETCHT0    (CX)
 	PREFETCHT0    64(CX)
@@ -74344,73 +72262,52 @@ loop1:
 	PREFETCHT0    192(CX)
 	PREFETCHT0    256(CX)
 	ADDQ          $+288, CX
-	VBROADCASTSS  32(SI), Z9
-	VCVTDQ2PS     Z1, Z1
-	VMULPS        Z8, Z1, Z1
-	VMOVUPS       (AX), Z10
-	VFMADD213PS   Z10, Z9, Z1
-	VMOVUPS       Z1, (AX)
-	VBROADCASTSS  72(SI), Z1
-	VCVTDQ2PS     Z2, Z2
-	VMULPS        Z8, Z2, Z2
-	VMOVUPS       64(AX), Z9
-	VFMADD213PS   Z9, Z2, Z1
-	VMOVUPS       Z1, 64(AX)
-	VBROADCASTSS  112(SI), Z1
-	VCVTDQ2PS     Z3, Z3
-	VMULPS        Z8, Z3, Z3
-	VMOVUPS       128(AX), Z2
-	VFMADD213PS   Z2, Z3, Z1
-	VMOVUPS       Z1, 128(AX)
-	VBROADCASTSS  152(SI), Z1
-	VCVTDQ2PS     Z4, Z4
-	VMULPS        Z8, Z4, Z4
-	VMOVUPS       192(AX), Z2
-	VFMADD213PS   Z2, Z4, Z1
-	VMOVUPS       Z1, 192(AX)
-	VBROADCASTSS  192(SI), Z1
-	VCVTDQ2PS     Z5, Z5
-	VMULPS        Z8, Z5, Z5
-	VMOVUPS       256(AX), Z2
-	VFMADD213PS   Z2, Z5, Z1
-	VMOVUPS       Z1, 256(AX)
-	VBROADCASTSS  232(SI), Z1
-	VCVTDQ2PS     Z6, Z6
-	VMULPS        Z8, Z6, Z6
-	VMOVUPS       320(AX), Z2
-	VFMADD213PS   Z2, Z6, Z1
-	VMOVUPS       Z1, 320(AX)
-	VBROADCASTSS  272(SI), Z1
-	VCVTDQ2PS     Z7, Z7
-	VMULPS        Z8, Z7, Z7
-	VMOVUPS       384(AX), Z2
-	VFMADD213PS   Z2, Z7, Z1
-	VMOVUPS       Z1, 384(AX)
+	VBROADCASTSS  32(SI), Z16
+	VCVTDQ2PS     Z8, Z8
+	VMULPS        Z15, Z8, Z8
+	VFMADD231PS   Z16, Z8, Z1
+	VBROADCASTSS  72(SI), Z8
+	VCVTDQ2PS     Z9, Z9
+	VMULPS        Z15, Z9, Z9
+	VFMADD231PS   Z8, Z9, Z2
+	VBROADCASTSS  112(SI), Z8
+	VCVTDQ2PS     Z10, Z10
+	VMULPS        Z15, Z10, Z10
+	VFMADD231PS   Z8, Z10, Z3
+	VBROADCASTSS  152(SI), Z8
+	VCVTDQ2PS     Z11, Z11
+	VMULPS        Z15, Z11, Z11
+	VFMADD231PS   Z8, Z11, Z4
+	VBROADCASTSS  192(SI), Z8
+	VCVTDQ2PS     Z12, Z12
+	VMULPS        Z15, Z12, Z12
+	VFMADD231PS   Z8, Z12, Z5
+	VBROADCASTSS  232(SI), Z8
+	VCVTDQ2PS     Z13, Z13
+	VMULPS        Z15, Z13, Z13
+	VFMADD231PS   Z8, Z13, Z6
+	VBROADCASTSS  272(SI), Z8
+	VCVTDQ2PS     Z14, Z14
+	VMULPS        Z15, Z14, Z14
+	VFMADD231PS   Z8, Z14, Z7
 	ADDQ          DI, SI
 	DECQ          R8
 	JNE           loop1
-	MOVQ          1208(AX), BX
+	MOVQ          696(AX), BX
 	VMOVUPS       (BX), Z0
-	VMOVUPS       (AX), Z1
 	VMULPS        Z0, Z1, Z1
-	VMOVUPS       64(AX), Z2
 	VMULPS        Z0, Z2, Z2
-	VMOVUPS       128(AX), Z3
 	VMULPS        Z0, Z3, Z3
-	VMOVUPS       192(AX), Z4
 	VMULPS        Z0, Z4, Z4
-	VMOVUPS       256(AX), Z5
 	VMULPS        Z0, Z5, Z5
-	VMOVUPS       320(AX), Z6
 	VMULPS        Z0, Z6, Z6
-	VMOVUPS       384(AX), Z7
 	VMULPS        Z0, Z7, Z0
-	MOVQ          1120(AX), BX
+	MOVQ          608(AX), BX
 	IMUL3Q        $+4, BX, BX
-	MOVQ          1056(AX), CX
+	MOVQ          544(AX), CX
 	CMPQ          CX, $+0
 	JEQ           skip2
-	MOVQ          1048(AX), CX
+	MOVQ          536(AX), CX
 	VMOVUPS       (CX), Z7
 	VADDPS        Z7, Z1, Z1
 	VADDPS        Z7, Z2, Z2
@@ -74421,10 +72318,10 @@ loop1:
 	VADDPS        Z7, Z0, Z0
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z7
 	VADDPS  Z7, Z1, Z1
 	ADDQ    BX, CX
@@ -74447,7 +72344,7 @@ skip2:
 	VADDPS  Z7, Z0, Z0
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X7, X7, X7
@@ -74458,10 +72355,10 @@ skip3:
 	VMAXPS       Z5, Z7, Z5
 	VMAXPS       Z6, Z7, Z6
 	VMAXPS       Z0, Z7, Z0
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z7
+	VBROADCASTSS 624(AX), Z7
 	VMINPS       Z1, Z7, Z1
 	VMINPS       Z2, Z7, Z2
 	VMINPS       Z3, Z7, Z3
@@ -74472,11 +72369,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X7, X7, X7
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Z8
 	VCMPPS    $0x12, Z7, Z8, K1
 	VBLENDMPS Z7, Z1, K1, Z1
@@ -74506,7 +72403,7 @@ skip4:
 	VBLENDMPS Z7, Z0, K1, Z0
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Z1, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Z2, (AX)
@@ -74528,142 +72425,141 @@ skip6:
 TEXT ·dotTiles4Rows8AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+748(SB), Z0
 	MOVQ         x+0(FP), AX
-	MOVQ         1024(AX), BX
-	MOVQ         1120(AX), CX
+	MOVQ         512(AX), BX
+	MOVQ         608(AX), CX
 	IMUL3Q       $+4, CX, CX
+	PREFETCHT0   (BX)
+	ADDQ         CX, BX
 	VXORPS       X1, X1, X1
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, (AX)
+	VXORPS       X2, X2, X2
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, 64(AX)
+	VXORPS       X3, X3, X3
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, 128(AX)
+	VXORPS       X4, X4, X4
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, 192(AX)
+	VXORPS       X5, X5, X5
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, 256(AX)
+	VXORPS       X6, X6, X6
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, 320(AX)
+	VXORPS       X7, X7, X7
 	PREFETCHT0   (BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, 384(AX)
-	PREFETCHT0   (BX)
+	VXORPS       X8, X8, X8
+	MOVQ         696(AX), BX
+	MOVQ         728(AX), CX
 	ADDQ         CX, BX
-	VMOVUPS      Z1, 448(AX)
-	MOVQ         1208(AX), BX
-	MOVQ         1240(AX), CX
-	ADDQ         CX, BX
-	MOVQ         1248(AX), CX
-	MOVQ         1208(AX), DX
-	MOVQ         1176(AX), SI
-	MOVQ         1200(AX), DI
+	MOVQ         736(AX), CX
+	MOVQ         696(AX), DX
+	MOVQ         664(AX), SI
+	MOVQ         688(AX), DI
 	PREFETCHT0   (CX)
 	ADDQ         $+64, CX
 	ADDQ         $+64, DX
-	MOVQ         1144(AX), R8
+	MOVQ         632(AX), R8
 	PCALIGN      $+32
 
 loop1:
-	VBROADCASTSS  36(SI), Z1
-	VBROADCASTSS  76(SI), Z2
-	VBROADCASTSS  116(SI), Z3
-	VBROADCASTSS  156(SI), Z4
-	VBROADCASTSS  196(SI), Z5
-	VBROADCASTSS  236(SI), Z6
-	VBROADCASTSS  276(SI), Z7
-	VBROADCASTSS  316(SI), Z8
-	VMOVUPS       (BX), Z9
-	VANDPS        Z0, Z9, Z9
-	VPDPBUSD.BCST (SI), Z9, Z1
-	VPDPBUSD.BCST 40(SI), Z9, Z2
-	VPDPBUSD.BCST 80(SI), Z9, Z3
-	VPDPBUSD.BCST 120(SI), Z9, Z4
-	VPDPBUSD.BCST 160(SI), Z9, Z5
-	VPDPBUSD.BCST 200(SI), Z9, Z6
-	VPDPBUSD.BCST 240(SI), Z9, Z7
-	VPDPBUSD.BCST 280(SI), Z9, Z8
-	VMOVUPS       (BX), Z9
-	VPSRAD        $0x04, Z9, Z9
-	VANDPS        Z0, Z9, Z9
-	VPDPBUSD.BCST 4(SI), Z9, Z1
-	VPDPBUSD.BCST 44(SI), Z9, Z2
-	VPDPBUSD.BCST 84(SI), Z9, Z3
-	VPDPBUSD.BCST 124(SI), Z9, Z4
-	VPDPBUSD.BCST 164(SI), Z9, Z5
-	VPDPBUSD.BCST 204(SI), Z9, Z6
-	VPDPBUSD.BCST 244(SI), Z9, Z7
-	VPDPBUSD.BCST 284(SI), Z9, Z8
-	VMOVUPS       64(BX), Z9
-	VANDPS        Z0, Z9, Z9
-	VPDPBUSD.BCST 8(SI), Z9, Z1
-	VPDPBUSD.BCST 48(SI), Z9, Z2
-	VPDPBUSD.BCST 88(SI), Z9, Z3
-	VPDPBUSD.BCST 128(SI), Z9, Z4
-	VPDPBUSD.BCST 168(SI), Z9, Z5
-	VPDPBUSD.BCST 208(SI), Z9, Z6
-	VPDPBUSD.BCST 248(SI), Z9, Z7
-	VPDPBUSD.BCST 288(SI), Z9, Z8
-	VMOVUPS       64(BX), Z9
-	VPSRAD        $0x04, Z9, Z9
-	VANDPS        Z0, Z9, Z9
-	VPDPBUSD.BCST 12(SI), Z9, Z1
-	VPDPBUSD.BCST 52(SI), Z9, Z2
-	VPDPBUSD.BCST 92(SI), Z9, Z3
-	VPDPBUSD.BCST 132(SI), Z9, Z4
-	VPDPBUSD.BCST 172(SI), Z9, Z5
-	VPDPBUSD.BCST 212(SI), Z9, Z6
-	VPDPBUSD.BCST 252(SI), Z9, Z7
-	VPDPBUSD.BCST 292(SI), Z9, Z8
-	VMOVUPS       128(BX), Z9
-	VANDPS        Z0, Z9, Z9
-	VPDPBUSD.BCST 16(SI), Z9, Z1
-	VPDPBUSD.BCST 56(SI), Z9, Z2
-	VPDPBUSD.BCST 96(SI), Z9, Z3
-	VPDPBUSD.BCST 136(SI), Z9, Z4
-	VPDPBUSD.BCST 176(SI), Z9, Z5
-	VPDPBUSD.BCST 216(SI), Z9, Z6
-	VPDPBUSD.BCST 256(SI), Z9, Z7
-	VPDPBUSD.BCST 296(SI), Z9, Z8
-	VMOVUPS       128(BX), Z9
-	VPSRAD        $0x04, Z9, Z9
-	VANDPS        Z0, Z9, Z9
-	VPDPBUSD.BCST 20(SI), Z9, Z1
-	VPDPBUSD.BCST 60(SI), Z9, Z2
-	VPDPBUSD.BCST 100(SI), Z9, Z3
-	VPDPBUSD.BCST 140(SI), Z9, Z4
-	VPDPBUSD.BCST 180(SI), Z9, Z5
-	VPDPBUSD.BCST 220(SI), Z9, Z6
-	VPDPBUSD.BCST 260(SI), Z9, Z7
-	VPDPBUSD.BCST 300(SI), Z9, Z8
-	VMOVUPS       192(BX), Z9
-	VANDPS        Z0, Z9, Z9
-	VPDPBUSD.BCST 24(SI), Z9, Z1
-	VPDPBUSD.BCST 64(SI), Z9, Z2
-	VPDPBUSD.BCST 104(SI), Z9, Z3
-	VPDPBUSD.BCST 144(SI), Z9, Z4
-	VPDPBUSD.BCST 184(SI), Z9, Z5
-	VPDPBUSD.BCST 224(SI), Z9, Z6
-	VPDPBUSD.BCST 264(SI), Z9, Z7
-	VPDPBUSD.BCST 304(SI), Z9, Z8
-	VMOVUPS       192(BX), Z9
-	VPSRAD        $0x04, Z9, Z9
-	VANDPS        Z0, Z9, Z9
-	VPDPBUSD.BCST 28(SI), Z9, Z1
-	VPDPBUSD.BCST 68(SI), Z9, Z2
-	VPDPBUSD.BCST 108(SI), Z9, Z3
-	VPDPBUSD.BCST 148(SI), Z9, Z4
-	VPDPBUSD.BCST 188(SI), Z9, Z5
-	VPDPBUSD.BCST 228(SI), Z9, Z6
-	VPDPBUSD.BCST 268(SI), Z9, Z7
-	VPDPBUSD.BCST 308(SI), Z9, Z8
+	VBROADCASTSS  36(SI), Z9
+	VBROADCASTSS  76(SI), Z10
+	VBROADCASTSS  116(SI), Z11
+	VBROADCASTSS  156(SI), Z12
+	VBROADCASTSS  196(SI), Z13
+	VBROADCASTSS  236(SI), Z14
+	VBROADCASTSS  276(SI), Z15
+	VBROADCASTSS  316(SI), Z16
+	VMOVUPS       (BX), Z17
+	VANDPS        Z0, Z17, Z17
+	VPDPBUSD.BCST (SI), Z17, Z9
+	VPDPBUSD.BCST 40(SI), Z17, Z10
+	VPDPBUSD.BCST 80(SI), Z17, Z11
+	VPDPBUSD.BCST 120(SI), Z17, Z12
+	VPDPBUSD.BCST 160(SI), Z17, Z13
+	VPDPBUSD.BCST 200(SI), Z17, Z14
+	VPDPBUSD.BCST 240(SI), Z17, Z15
+	VPDPBUSD.BCST 280(SI), Z17, Z16
+	VMOVUPS       (BX), Z17
+	VPSRAD        $0x04, Z17, Z17
+	VANDPS        Z0, Z17, Z17
+	VPDPBUSD.BCST 4(SI), Z17, Z9
+	VPDPBUSD.BCST 44(SI), Z17, Z10
+	VPDPBUSD.BCST 84(SI), Z17, Z11
+	VPDPBUSD.BCST 124(SI), Z17, Z12
+	VPDPBUSD.BCST 164(SI), Z17, Z13
+	VPDPBUSD.BCST 204(SI), Z17, Z14
+	VPDPBUSD.BCST 244(SI), Z17, Z15
+	VPDPBUSD.BCST 284(SI), Z17, Z16
+	VMOVUPS       64(BX), Z17
+	VANDPS        Z0, Z17, Z17
+	VPDPBUSD.BCST 8(SI), Z17, Z9
+	VPDPBUSD.BCST 48(SI), Z17, Z10
+	VPDPBUSD.BCST 88(SI), Z17, Z11
+	VPDPBUSD.BCST 128(SI), Z17, Z12
+	VPDPBUSD.BCST 168(SI), Z17, Z13
+	VPDPBUSD.BCST 208(SI), Z17, Z14
+	VPDPBUSD.BCST 248(SI), Z17, Z15
+	VPDPBUSD.BCST 288(SI), Z17, Z16
+	VMOVUPS       64(BX), Z17
+	VPSRAD        $0x04, Z17, Z17
+	VANDPS        Z0, Z17, Z17
+	VPDPBUSD.BCST 12(SI), Z17, Z9
+	VPDPBUSD.BCST 52(SI), Z17, Z10
+	VPDPBUSD.BCST 92(SI), Z17, Z11
+	VPDPBUSD.BCST 132(SI), Z17, Z12
+	VPDPBUSD.BCST 172(SI), Z17, Z13
+	VPDPBUSD.BCST 212(SI), Z17, Z14
+	VPDPBUSD.BCST 252(SI), Z17, Z15
+	VPDPBUSD.BCST 292(SI), Z17, Z16
+	VMOVUPS       128(BX), Z17
+	VANDPS        Z0, Z17, Z17
+	VPDPBUSD.BCST 16(SI), Z17, Z9
+	VPDPBUSD.BCST 56(SI), Z17, Z10
+	VPDPBUSD.BCST 96(SI), Z17, Z11
+	VPDPBUSD.BCST 136(SI), Z17, Z12
+	VPDPBUSD.BCST 176(SI), Z17, Z13
+	VPDPBUSD.BCST 216(SI), Z17, Z14
+	VPDPBUSD.BCST 256(SI), Z17, Z15
+	VPDPBUSD.BCST 296(SI), Z17, Z16
+	VMOVUPS       128(BX), Z17
+	VPSRAD        $0x04, Z17, Z17
+	VANDPS        Z0, Z17, Z17
+	VPDPBUSD.BCST 20(SI), Z17, Z9
+	VPDPBUSD.BCST 60(SI), Z17, Z10
+	VPDPBUSD.BCST 100(SI), Z17, Z11
+	VPDPBUSD.BCST 140(SI), Z17, Z12
+	VPDPBUSD.BCST 180(SI), Z17, Z13
+	VPDPBUSD.BCST 220(SI), Z17, Z14
+	VPDPBUSD.BCST 260(SI), Z17, Z15
+	VPDPBUSD.BCST 300(SI), Z17, Z16
+	VMOVUPS       192(BX), Z17
+	VANDPS        Z0, Z17, Z17
+	VPDPBUSD.BCST 24(SI), Z17, Z9
+	VPDPBUSD.BCST 64(SI), Z17, Z10
+	VPDPBUSD.BCST 104(SI), Z17, Z11
+	VPDPBUSD.BCST 144(SI), Z17, Z12
+	VPDPBUSD.BCST 184(SI), Z17, Z13
+	VPDPBUSD.BCST 224(SI), Z17, Z14
+	VPDPBUSD.BCST 264(SI), Z17, Z15
+	VPDPBUSD.BCST 304(SI), Z17, Z16
+	VMOVUPS       192(BX), Z17
+	VPSRAD        $0x04, Z17, Z17
+	VANDPS        Z0, Z17, Z17
+	VPDPBUSD.BCST 28(SI), Z17, Z9
+	VPDPBUSD.BCST 68(SI), Z17, Z10
+	VPDPBUSD.BCST 108(SI), Z17, Z11
+	VPDPBUSD.BCST 148(SI), Z17, Z12
+	VPDPBUSD.BCST 188(SI), Z17, Z13
+	VPDPBUSD.BCST 228(SI), Z17, Z14
+	VPDPBUSD.BCST 268(SI), Z17, Z15
+	VPDPBUSD.BCST 308(SI), Z17, Z16
 	ADDQ          $+256, BX
-	VCVTPH2PS     (DX), Z9
+	VCVTPH2PS     (DX), Z17
 	ADDQ          $+32, DX
 	PREFETCHT0    (CX)
 	PREFETCHT0    64(CX)
@@ -74671,81 +72567,57 @@ loop1:
 	PREFETCHT0    192(CX)
 	PREFETCHT0    256(CX)
 	ADDQ          $+288, CX
-	VBROADCASTSS  32(SI), Z10
-	VCVTDQ2PS     Z1, Z1
-	VMULPS        Z9, Z1, Z1
-	VMOVUPS       (AX), Z11
-	VFMADD213PS   Z11, Z10, Z1
-	VMOVUPS       Z1, (AX)
-	VBROADCASTSS  72(SI), Z1
-	VCVTDQ2PS     Z2, Z2
-	VMULPS        Z9, Z2, Z2
-	VMOVUPS       64(AX), Z10
-	VFMADD213PS   Z10, Z2, Z1
-	VMOVUPS       Z1, 64(AX)
-	VBROADCASTSS  112(SI), Z1
-	VCVTDQ2PS     Z3, Z3
-	VMULPS        Z9, Z3, Z3
-	VMOVUPS       128(AX), Z2
-	VFMADD213PS   Z2, Z3, Z1
-	VMOVUPS       Z1, 128(AX)
-	VBROADCASTSS  152(SI), Z1
-	VCVTDQ2PS     Z4, Z4
-	VMULPS        Z9, Z4, Z4
-	VMOVUPS       192(AX), Z2
-	VFMADD213PS   Z2, Z4, Z1
-	VMOVUPS       Z1, 192(AX)
-	VBROADCASTSS  192(SI), Z1
-	VCVTDQ2PS     Z5, Z5
-	VMULPS        Z9, Z5, Z5
-	VMOVUPS       256(AX), Z2
-	VFMADD213PS   Z2, Z5, Z1
-	VMOVUPS       Z1, 256(AX)
-	VBROADCASTSS  232(SI), Z1
-	VCVTDQ2PS     Z6, Z6
-	VMULPS        Z9, Z6, Z6
-	VMOVUPS       320(AX), Z2
-	VFMADD213PS   Z2, Z6, Z1
-	VMOVUPS       Z1, 320(AX)
-	VBROADCASTSS  272(SI), Z1
-	VCVTDQ2PS     Z7, Z7
-	VMULPS        Z9, Z7, Z7
-	VMOVUPS       384(AX), Z2
-	VFMADD213PS   Z2, Z7, Z1
-	VMOVUPS       Z1, 384(AX)
-	VBROADCASTSS  312(SI), Z1
-	VCVTDQ2PS     Z8, Z8
-	VMULPS        Z9, Z8, Z8
-	VMOVUPS       448(AX), Z2
-	VFMADD213PS   Z2, Z8, Z1
-	VMOVUPS       Z1, 448(AX)
+	VBROADCASTSS  32(SI), Z18
+	VCVTDQ2PS     Z9, Z9
+	VMULPS        Z17, Z9, Z9
+	VFMADD231PS   Z18, Z9, Z1
+	VBROADCASTSS  72(SI), Z9
+	VCVTDQ2PS     Z10, Z10
+	VMULPS        Z17, Z10, Z10
+	VFMADD231PS   Z9, Z10, Z2
+	VBROADCASTSS  112(SI), Z9
+	VCVTDQ2PS     Z11, Z11
+	VMULPS        Z17, Z11, Z11
+	VFMADD231PS   Z9, Z11, Z3
+	VBROADCASTSS  152(SI), Z9
+	VCVTDQ2PS     Z12, Z12
+	VMULPS        Z17, Z12, Z12
+	VFMADD231PS   Z9, Z12, Z4
+	VBROADCASTSS  192(SI), Z9
+	VCVTDQ2PS     Z13, Z13
+	VMULPS        Z17, Z13, Z13
+	VFMADD231PS   Z9, Z13, Z5
+	VBROADCASTSS  232(SI), Z9
+	VCVTDQ2PS     Z14, Z14
+	VMULPS        Z17, Z14, Z14
+	VFMADD231PS   Z9, Z14, Z6
+	VBROADCASTSS  272(SI), Z9
+	VCVTDQ2PS     Z15, Z15
+	VMULPS        Z17, Z15, Z15
+	VFMADD231PS   Z9, Z15, Z7
+	VBROADCASTSS  312(SI), Z9
+	VCVTDQ2PS     Z16, Z16
+	VMULPS        Z17, Z16, Z16
+	VFMADD231PS   Z9, Z16, Z8
 	ADDQ          DI, SI
 	DECQ          R8
 	JNE           loop1
-	MOVQ          1208(AX), BX
+	MOVQ          696(AX), BX
 	VMOVUPS       (BX), Z0
-	VMOVUPS       (AX), Z1
 	VMULPS        Z0, Z1, Z1
-	VMOVUPS       64(AX), Z2
 	VMULPS        Z0, Z2, Z2
-	VMOVUPS       128(AX), Z3
 	VMULPS        Z0, Z3, Z3
-	VMOVUPS       192(AX), Z4
 	VMULPS        Z0, Z4, Z4
-	VMOVUPS       256(AX), Z5
 	VMULPS        Z0, Z5, Z5
-	VMOVUPS       320(AX), Z6
 	VMULPS        Z0, Z6, Z6
-	VMOVUPS       384(AX), Z7
 	VMULPS        Z0, Z7, Z7
-	VMOVUPS       448(AX), Z8
 	VMULPS        Z0, Z8, Z0
-	MOVQ          1120(AX), BX
+	MOVQ          608(AX), BX
 	IMUL3Q        $+4, BX, BX
-	MOVQ          1056(AX), CX
+	MOVQ          544(AX), CX
 	CMPQ          CX, $+0
 	JEQ           skip2
-	MOVQ          1048(AX), CX
+	MOVQ          536(AX), CX
 	VMOVUPS       (CX), Z8
 	VADDPS        Z8, Z1, Z1
 	VADDPS        Z8, Z2, Z2
@@ -74757,10 +72629,10 @@ loop1:
 	VADDPS        Z8, Z0, Z0
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
+	MOVQ    560(AX), CX
 	VMOVUPS (CX), Z8
 	VADDPS  Z8, Z1, Z1
 	ADDQ    BX, CX
@@ -74786,7 +72658,7 @@ skip2:
 	VADDPS  Z8, Z0, Z0
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
 	VXORPS       X8, X8, X8
@@ -74798,10 +72670,10 @@ skip3:
 	VMAXPS       Z6, Z8, Z6
 	VMAXPS       Z7, Z8, Z7
 	VMAXPS       Z0, Z8, Z0
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z8
+	VBROADCASTSS 624(AX), Z8
 	VMINPS       Z1, Z8, Z1
 	VMINPS       Z2, Z8, Z2
 	VMINPS       Z3, Z8, Z3
@@ -74813,11 +72685,11 @@ skip3:
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
 	VXORPS    X8, X8, X8
-	MOVQ      1096(AX), CX
+	MOVQ      584(AX), CX
 	VMOVUPS   (CX), Z9
 	VCMPPS    $0x12, Z8, Z9, K1
 	VBLENDMPS Z8, Z1, K1, Z1
@@ -74851,7 +72723,7 @@ skip4:
 	VBLENDMPS Z8, Z0, K1, Z0
 
 skip6:
-	MOVQ    1024(AX), AX
+	MOVQ    512(AX), AX
 	VMOVUPS Z1, (AX)
 	ADDQ    BX, AX
 	VMOVUPS Z2, (AX)
@@ -74875,255 +72747,44 @@ skip6:
 TEXT ·dotPairs4Rows1AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+748(SB), Z0
 	MOVQ         x+0(FP), AX
-	MOVQ         1024(AX), BX
-	MOVQ         1120(AX), CX
+	MOVQ         512(AX), BX
+	MOVQ         608(AX), CX
 	IMUL3Q       $+4, CX, CX
-	VXORPS       X1, X1, X1
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, (AX)
-	VMOVUPS      Z1, 64(AX)
-	MOVQ         1208(AX), BX
-	MOVQ         1240(AX), CX
-	ADDQ         CX, BX
-	MOVQ         1232(AX), CX
-	LEAQ         (BX)(CX*1), CX
-	MOVQ         1248(AX), DX
-	MOVQ         1232(AX), SI
-	LEAQ         (DX)(SI*1), SI
-	MOVQ         1208(AX), DI
-	MOVQ         1232(AX), R8
-	LEAQ         (DI)(R8*1), R8
-	MOVQ         1176(AX), R9
-	MOVQ         1200(AX), R10
-	PREFETCHT0   (DX)
-	ADDQ         $+64, DX
-	ADDQ         $+64, DI
-	PREFETCHT0   (SI)
-	ADDQ         $+64, SI
-	ADDQ         $+64, R8
-	MOVQ         1144(AX), R11
-	PCALIGN      $+32
-
-loop1:
-	VBROADCASTSS 36(R9), Z1
-	VMOVAPS      Z1, Z2
-	VMOVUPS      (BX), Z3
-	VMOVUPS      (CX), Z4
-	VANDPS       Z0, Z3, Z3
-	VANDPS       Z0, Z4, Z4
-	VBROADCASTSS (R9), Z5
-	VPDPBUSD     Z5, Z3, Z1
-	VPDPBUSD     Z5, Z4, Z2
-	VMOVUPS      (BX), Z3
-	VMOVUPS      (CX), Z4
-	VPSRAD       $0x04, Z3, Z3
-	VPSRAD       $0x04, Z4, Z4
-	VANDPS       Z0, Z3, Z3
-	VANDPS       Z0, Z4, Z4
-	VBROADCASTSS 4(R9), Z5
-	VPDPBUSD     Z5, Z3, Z1
-	VPDPBUSD     Z5, Z4, Z2
-	VMOVUPS      64(BX), Z3
-	VMOVUPS      64(CX), Z4
-	VANDPS       Z0, Z3, Z3
-	VANDPS       Z0, Z4, Z4
-	VBROADCASTSS 8(R9), Z5
-	VPDPBUSD     Z5, Z3, Z1
-	VPDPBUSD     Z5, Z4, Z2
-	VMOVUPS      64(BX), Z3
-	VMOVUPS      64(CX), Z4
-	VPSRAD       $0x04, Z3, Z3
-	VPSRAD       $0x04, Z4, Z4
-	VANDPS       Z0, Z3, Z3
-	VANDPS       Z0, Z4, Z4
-	VBROADCASTSS 12(R9), Z5
-	VPDPBUSD     Z5, Z3, Z1
-	VPDPBUSD     Z5, Z4, Z2
-	VMOVUPS      128(BX), Z3
-	VMOVUPS      128(CX), Z4
-	VANDPS       Z0, Z3, Z3
-	VANDPS       Z0, Z4, Z4
-	VBROADCASTSS 16(R9), Z5
-	VPDPBUSD     Z5, Z3, Z1
-	VPDPBUSD     Z5, Z4, Z2
-	VMOVUPS      128(BX), Z3
-	VMOVUPS      128(CX), Z4
-	VPSRAD       $0x04, Z3, Z3
-	VPSRAD       $0x04, Z4, Z4
-	VANDPS       Z0, Z3, Z3
-	VANDPS       Z0, Z4, Z4
-	VBROADCASTSS 20(R9), Z5
-	VPDPBUSD     Z5, Z3, Z1
-	VPDPBUSD     Z5, Z4, Z2
-	VMOVUPS      192(BX), Z3
-	VMOVUPS      192(CX), Z4
-	VANDPS       Z0, Z3, Z3
-	VANDPS       Z0, Z4, Z4
-	VBROADCASTSS 24(R9), Z5
-	VPDPBUSD     Z5, Z3, Z1
-	VPDPBUSD     Z5, Z4, Z2
-	VMOVUPS      192(BX), Z3
-	VMOVUPS      192(CX), Z4
-	VPSRAD       $0x04, Z3, Z3
-	VPSRAD       $0x04, Z4, Z4
-	VANDPS       Z0, Z3, Z3
-	VANDPS       Z0, Z4, Z4
-	VBROADCASTSS 28(R9), Z5
-	VPDPBUSD     Z5, Z3, Z1
-	VPDPBUSD     Z5, Z4, Z2
-	ADDQ         $+256, BX
-	VCVTPH2PS    (DI), Z3
-	ADDQ         $+32, DI
-	PREFETCHT0   (DX)
-	PREFETCHT0   64(DX)
-	PREFETCHT0   128(DX)
-	PREFETCHT0   192(DX)
-	PREFETCHT0   256(DX)
-	ADDQ         $+288, DX
-	ADDQ         $+256, CX
-	VCVTPH2PS    (R8), Z4
-	ADDQ         $+32, R8
-	PREFETCHT0   (SI)
-	PREFETCHT0   64(SI)
-	PREFETCHT0   128(SI)
-	PREFETCHT0   192(SI)
-	PREFETCHT0   256(SI)
-	ADDQ         $+288, SI
-	VBROADCASTSS 32(R9), Z5
-	VCVTDQ2PS    Z1, Z1
-	VMULPS       Z3, Z1, Z1
-	VMOVUPS      (AX), Z3
-	VFMADD213PS  Z3, Z5, Z1
-	VMOVUPS      Z1, (AX)
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z4, Z2, Z2
-	VMOVUPS      64(AX), Z1
-	VFMADD231PS  Z5, Z2, Z1
-	VMOVUPS      Z1, 64(AX)
-	ADDQ         R10, R9
-	DECQ         R11
-	JNE          loop1
-	MOVQ         1208(AX), BX
-	MOVQ         1232(AX), CX
-	LEAQ         (BX)(CX*1), CX
-	VMOVUPS      (BX), Z0
-	VMOVUPS      (CX), Z1
-	VMOVUPS      (AX), Z2
-	VMOVUPS      64(AX), Z3
-	VMULPS       Z0, Z2, Z0
-	VMULPS       Z1, Z3, Z1
-	MOVQ         1120(AX), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), BX
-	CMPQ         BX, $+0
-	JEQ          skip2
-	MOVQ         1048(AX), BX
-	VMOVUPS      (BX), Z2
-	VMOVUPS      64(BX), Z3
-	VADDPS       Z2, Z0, Z0
-	VADDPS       Z3, Z1, Z1
-
-skip2:
-	MOVQ    1080(AX), BX
-	CMPQ    BX, $+0
-	JEQ     skip3
-	MOVQ    1072(AX), BX
-	VMOVUPS (BX), Z2
-	VMOVUPS 64(BX), Z3
-	VADDPS  Z2, Z0, Z0
-	VADDPS  Z3, Z1, Z1
-
-skip3:
-	MOVQ         1128(AX), BX
-	CMPQ         BX, $+0
-	JEQ          skip4
+	VXORPS       X1, X1, X1
 	VXORPS       X2, X2, X2
-	VMAXPS       Z0, Z2, Z0
-	VMAXPS       Z1, Z2, Z1
-	MOVQ         1128(AX), BX
-	CMPQ         BX, $+2
-	JNE          skip5
-	VBROADCASTSS 1136(AX), Z2
-	VMINPS       Z0, Z2, Z0
-	VMINPS       Z1, Z2, Z1
-
-skip5:
-skip4:
-	MOVQ      1104(AX), BX
-	CMPQ      BX, $+0
-	JEQ       skip6
-	VXORPS    X2, X2, X2
-	MOVQ      1096(AX), BX
-	VMOVUPS   (BX), Z3
-	VMOVUPS   64(BX), Z4
-	VCMPPS    $0x12, Z2, Z3, K1
-	VCMPPS    $0x12, Z2, Z4, K2
-	VBLENDMPS Z2, Z0, K1, Z0
-	VBLENDMPS Z2, Z1, K2, Z1
-
-skip6:
-	MOVQ    1024(AX), AX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VZEROUPPER
-	RET
-
-// func dotPairs4Rows2AVX512(x *storedTile[float32])
-// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
-TEXT ·dotPairs4Rows2AVX512(SB), NOSPLIT, $0-8
-	VBROADCASTSS constants<>+748(SB), Z0
-	MOVQ         x+0(FP), AX
-	MOVQ         1024(AX), BX
-	MOVQ         1120(AX), CX
-	IMUL3Q       $+4, CX, CX
-	VXORPS       X1, X1, X1
-	PREFETCHT0   (BX)
-	PREFETCHT0   64(BX)
+	MOVQ         696(AX), BX
+	MOVQ         728(AX), CX
 	ADDQ         CX, BX
-	VMOVUPS      Z1, (AX)
-	VMOVUPS      Z1, 64(AX)
-	PREFETCHT0   (BX)
-	PREFETCHT0   64(BX)
-	ADDQ         CX, BX
-	VMOVUPS      Z1, 128(AX)
-	VMOVUPS      Z1, 192(AX)
-	MOVQ         1208(AX), BX
-	MOVQ         1240(AX), CX
-	ADDQ         CX, BX
-	MOVQ         1232(AX), CX
+	MOVQ         720(AX), CX
 	LEAQ         (BX)(CX*1), CX
-	MOVQ         1248(AX), DX
-	MOVQ         1232(AX), SI
+	MOVQ         736(AX), DX
+	MOVQ         720(AX), SI
 	LEAQ         (DX)(SI*1), SI
-	MOVQ         1208(AX), DI
-	MOVQ         1232(AX), R8
+	MOVQ         696(AX), DI
+	MOVQ         720(AX), R8
 	LEAQ         (DI)(R8*1), R8
-	MOVQ         1176(AX), R9
-	MOVQ         1200(AX), R10
+	MOVQ         664(AX), R9
+	MOVQ         688(AX), R10
 	PREFETCHT0   (DX)
 	ADDQ         $+64, DX
 	ADDQ         $+64, DI
 	PREFETCHT0   (SI)
 	ADDQ         $+64, SI
 	ADDQ         $+64, R8
-	MOVQ         1144(AX), R11
+	MOVQ         632(AX), R11
 	PCALIGN      $+32
 
 loop1:
-	VBROADCASTSS 36(R9), Z1
-	VMOVAPS      Z1, Z2
-	VBROADCASTSS 76(R9), Z3
+	VBROADCASTSS 36(R9), Z3
 	VMOVAPS      Z3, Z4
 	VMOVUPS      (BX), Z5
 	VMOVUPS      (CX), Z6
 	VANDPS       Z0, Z5, Z5
 	VANDPS       Z0, Z6, Z6
 	VBROADCASTSS (R9), Z7
-	VPDPBUSD     Z7, Z5, Z1
-	VPDPBUSD     Z7, Z6, Z2
-	VBROADCASTSS 40(R9), Z7
 	VPDPBUSD     Z7, Z5, Z3
 	VPDPBUSD     Z7, Z6, Z4
 	VMOVUPS      (BX), Z5
@@ -75133,9 +72794,6 @@ loop1:
 	VANDPS       Z0, Z5, Z5
 	VANDPS       Z0, Z6, Z6
 	VBROADCASTSS 4(R9), Z7
-	VPDPBUSD     Z7, Z5, Z1
-	VPDPBUSD     Z7, Z6, Z2
-	VBROADCASTSS 44(R9), Z7
 	VPDPBUSD     Z7, Z5, Z3
 	VPDPBUSD     Z7, Z6, Z4
 	VMOVUPS      64(BX), Z5
@@ -75143,9 +72801,6 @@ loop1:
 	VANDPS       Z0, Z5, Z5
 	VANDPS       Z0, Z6, Z6
 	VBROADCASTSS 8(R9), Z7
-	VPDPBUSD     Z7, Z5, Z1
-	VPDPBUSD     Z7, Z6, Z2
-	VBROADCASTSS 48(R9), Z7
 	VPDPBUSD     Z7, Z5, Z3
 	VPDPBUSD     Z7, Z6, Z4
 	VMOVUPS      64(BX), Z5
@@ -75155,9 +72810,6 @@ loop1:
 	VANDPS       Z0, Z5, Z5
 	VANDPS       Z0, Z6, Z6
 	VBROADCASTSS 12(R9), Z7
-	VPDPBUSD     Z7, Z5, Z1
-	VPDPBUSD     Z7, Z6, Z2
-	VBROADCASTSS 52(R9), Z7
 	VPDPBUSD     Z7, Z5, Z3
 	VPDPBUSD     Z7, Z6, Z4
 	VMOVUPS      128(BX), Z5
@@ -75165,9 +72817,6 @@ loop1:
 	VANDPS       Z0, Z5, Z5
 	VANDPS       Z0, Z6, Z6
 	VBROADCASTSS 16(R9), Z7
-	VPDPBUSD     Z7, Z5, Z1
-	VPDPBUSD     Z7, Z6, Z2
-	VBROADCASTSS 56(R9), Z7
 	VPDPBUSD     Z7, Z5, Z3
 	VPDPBUSD     Z7, Z6, Z4
 	VMOVUPS      128(BX), Z5
@@ -75177,9 +72826,6 @@ loop1:
 	VANDPS       Z0, Z5, Z5
 	VANDPS       Z0, Z6, Z6
 	VBROADCASTSS 20(R9), Z7
-	VPDPBUSD     Z7, Z5, Z1
-	VPDPBUSD     Z7, Z6, Z2
-	VBROADCASTSS 60(R9), Z7
 	VPDPBUSD     Z7, Z5, Z3
 	VPDPBUSD     Z7, Z6, Z4
 	VMOVUPS      192(BX), Z5
@@ -75187,9 +72833,6 @@ loop1:
 	VANDPS       Z0, Z5, Z5
 	VANDPS       Z0, Z6, Z6
 	VBROADCASTSS 24(R9), Z7
-	VPDPBUSD     Z7, Z5, Z1
-	VPDPBUSD     Z7, Z6, Z2
-	VBROADCASTSS 64(R9), Z7
 	VPDPBUSD     Z7, Z5, Z3
 	VPDPBUSD     Z7, Z6, Z4
 	VMOVUPS      192(BX), Z5
@@ -75199,9 +72842,6 @@ loop1:
 	VANDPS       Z0, Z5, Z5
 	VANDPS       Z0, Z6, Z6
 	VBROADCASTSS 28(R9), Z7
-	VPDPBUSD     Z7, Z5, Z1
-	VPDPBUSD     Z7, Z6, Z2
-	VBROADCASTSS 68(R9), Z7
 	VPDPBUSD     Z7, Z5, Z3
 	VPDPBUSD     Z7, Z6, Z4
 	ADDQ         $+256, BX
@@ -75223,528 +72863,131 @@ loop1:
 	PREFETCHT0   256(SI)
 	ADDQ         $+288, SI
 	VBROADCASTSS 32(R9), Z7
-	VCVTDQ2PS    Z1, Z1
-	VMULPS       Z5, Z1, Z1
-	VMOVUPS      (AX), Z8
-	VFMADD213PS  Z8, Z7, Z1
-	VMOVUPS      Z1, (AX)
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z6, Z2, Z2
-	VMOVUPS      64(AX), Z1
-	VFMADD231PS  Z7, Z2, Z1
-	VMOVUPS      Z1, 64(AX)
-	VBROADCASTSS 72(R9), Z1
 	VCVTDQ2PS    Z3, Z3
 	VMULPS       Z5, Z3, Z3
-	VMOVUPS      128(AX), Z2
-	VFMADD231PS  Z1, Z3, Z2
-	VMOVUPS      Z2, 128(AX)
+	VFMADD231PS  Z7, Z3, Z1
 	VCVTDQ2PS    Z4, Z4
 	VMULPS       Z6, Z4, Z4
-	VMOVUPS      192(AX), Z2
-	VFMADD213PS  Z2, Z4, Z1
-	VMOVUPS      Z1, 192(AX)
+	VFMADD231PS  Z7, Z4, Z2
 	ADDQ         R10, R9
 	DECQ         R11
 	JNE          loop1
-	MOVQ         1208(AX), BX
-	MOVQ         1232(AX), CX
+	MOVQ         696(AX), BX
+	MOVQ         720(AX), CX
 	LEAQ         (BX)(CX*1), CX
 	VMOVUPS      (BX), Z0
-	VMOVUPS      (CX), Z1
-	VMOVUPS      (AX), Z2
-	VMOVUPS      64(AX), Z3
-	VMULPS       Z0, Z2, Z2
-	VMULPS       Z1, Z3, Z3
-	VMOVUPS      128(AX), Z4
-	VMOVUPS      192(AX), Z5
-	VMULPS       Z0, Z4, Z0
-	VMULPS       Z1, Z5, Z1
-	MOVQ         1120(AX), BX
+	VMOVUPS      (CX), Z3
+	VMULPS       Z0, Z1, Z0
+	VMULPS       Z3, Z2, Z2
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
-	CMPQ         CX, $+0
+	MOVQ         544(AX), BX
+	CMPQ         BX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
-	VMOVUPS      (CX), Z4
-	VMOVUPS      64(CX), Z5
-	VADDPS       Z4, Z2, Z2
-	VADDPS       Z5, Z3, Z3
-	VADDPS       Z4, Z0, Z0
-	VADDPS       Z5, Z1, Z1
+	MOVQ         536(AX), BX
+	VMOVUPS      (BX), Z1
+	VMOVUPS      64(BX), Z3
+	VADDPS       Z1, Z0, Z0
+	VADDPS       Z3, Z2, Z2
 
 skip2:
-	MOVQ    1080(AX), CX
-	CMPQ    CX, $+0
+	MOVQ    568(AX), BX
+	CMPQ    BX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
-	VMOVUPS (CX), Z4
-	VMOVUPS 64(CX), Z5
-	VADDPS  Z4, Z2, Z2
-	VADDPS  Z5, Z3, Z3
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z4
-	VMOVUPS 64(CX), Z5
-	VADDPS  Z4, Z0, Z0
-	VADDPS  Z5, Z1, Z1
+	MOVQ    560(AX), BX
+	VMOVUPS (BX), Z1
+	VMOVUPS 64(BX), Z3
+	VADDPS  Z1, Z0, Z0
+	VADDPS  Z3, Z2, Z2
 
 skip3:
-	MOVQ         1128(AX), CX
-	CMPQ         CX, $+0
+	MOVQ         616(AX), BX
+	CMPQ         BX, $+0
 	JEQ          skip4
+	VXORPS       X1, X1, X1
+	VMAXPS       Z0, Z1, Z0
+	VMAXPS       Z2, Z1, Z2
+	MOVQ         616(AX), BX
+	CMPQ         BX, $+2
+	JNE          skip5
+	VBROADCASTSS 624(AX), Z1
+	VMINPS       Z0, Z1, Z0
+	VMINPS       Z2, Z1, Z2
+
+skip5:
+skip4:
+	MOVQ      592(AX), BX
+	CMPQ      BX, $+0
+	JEQ       skip6
+	VXORPS    X1, X1, X1
+	MOVQ      584(AX), BX
+	VMOVUPS   (BX), Z3
+	VMOVUPS   64(BX), Z4
+	VCMPPS    $0x12, Z1, Z3, K1
+	VCMPPS    $0x12, Z1, Z4, K2
+	VBLENDMPS Z1, Z0, K1, Z0
+	VBLENDMPS Z1, Z2, K2, Z2
+
+skip6:
+	MOVQ    512(AX), AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z2, 64(AX)
+	VZEROUPPER
+	RET
+
+// func dotPairs4Rows2AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotPairs4Rows2AVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+748(SB), Z0
+	MOVQ         x+0(FP), AX
+	MOVQ         512(AX), BX
+	MOVQ         608(AX), CX
+	IMUL3Q       $+4, CX, CX
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VXORPS       X1, X1, X1
+	VXORPS       X2, X2, X2
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VXORPS       X3, X3, X3
 	VXORPS       X4, X4, X4
-	VMAXPS       Z2, Z4, Z2
-	VMAXPS       Z3, Z4, Z3
-	VMAXPS       Z0, Z4, Z0
-	VMAXPS       Z1, Z4, Z1
-	MOVQ         1128(AX), CX
-	CMPQ         CX, $+2
-	JNE          skip5
-	VBROADCASTSS 1136(AX), Z4
-	VMINPS       Z2, Z4, Z2
-	VMINPS       Z3, Z4, Z3
-	VMINPS       Z0, Z4, Z0
-	VMINPS       Z1, Z4, Z1
-
-skip5:
-skip4:
-	MOVQ      1104(AX), CX
-	CMPQ      CX, $+0
-	JEQ       skip6
-	VXORPS    X4, X4, X4
-	MOVQ      1096(AX), CX
-	VMOVUPS   (CX), Z5
-	VMOVUPS   64(CX), Z6
-	VCMPPS    $0x12, Z4, Z5, K1
-	VCMPPS    $0x12, Z4, Z6, K2
-	VBLENDMPS Z4, Z2, K1, Z2
-	VBLENDMPS Z4, Z3, K2, Z3
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z5
-	VMOVUPS   64(CX), Z6
-	VCMPPS    $0x12, Z4, Z5, K1
-	VCMPPS    $0x12, Z4, Z6, K2
-	VBLENDMPS Z4, Z0, K1, Z0
-	VBLENDMPS Z4, Z1, K2, Z1
-
-skip6:
-	MOVQ    1024(AX), AX
-	VMOVUPS Z2, (AX)
-	VMOVUPS Z3, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VZEROUPPER
-	RET
-
-// func dotPairs4Rows3AVX512(x *storedTile[float32])
-// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
-TEXT ·dotPairs4Rows3AVX512(SB), NOSPLIT, $0-8
-	VBROADCASTSS constants<>+748(SB), Z0
-	MOVQ         x+0(FP), AX
-	MOVQ         1024(AX), BX
-	MOVQ         1120(AX), CX
-	IMUL3Q       $+4, CX, CX
-	VXORPS       X1, X1, X1
-	PREFETCHT0   (BX)
-	PREFETCHT0   64(BX)
+	MOVQ         696(AX), BX
+	MOVQ         728(AX), CX
 	ADDQ         CX, BX
-	VMOVUPS      Z1, (AX)
-	VMOVUPS      Z1, 64(AX)
-	PREFETCHT0   (BX)
-	PREFETCHT0   64(BX)
-	ADDQ         CX, BX
-	VMOVUPS      Z1, 128(AX)
-	VMOVUPS      Z1, 192(AX)
-	PREFETCHT0   (BX)
-	PREFETCHT0   64(BX)
-	ADDQ         CX, BX
-	VMOVUPS      Z1, 256(AX)
-	VMOVUPS      Z1, 320(AX)
-	MOVQ         1208(AX), BX
-	MOVQ         1240(AX), CX
-	ADDQ         CX, BX
-	MOVQ         1232(AX), CX
+	MOVQ         720(AX), CX
 	LEAQ         (BX)(CX*1), CX
-	MOVQ         1248(AX), DX
-	MOVQ         1232(AX), SI
+	MOVQ         736(AX), DX
+	MOVQ         720(AX), SI
 	LEAQ         (DX)(SI*1), SI
-	MOVQ         1208(AX), DI
-	MOVQ         1232(AX), R8
+	MOVQ         696(AX), DI
+	MOVQ         720(AX), R8
 	LEAQ         (DI)(R8*1), R8
-	MOVQ         1176(AX), R9
-	MOVQ         1200(AX), R10
+	MOVQ         664(AX), R9
+	MOVQ         688(AX), R10
 	PREFETCHT0   (DX)
 	ADDQ         $+64, DX
 	ADDQ         $+64, DI
 	PREFETCHT0   (SI)
 	ADDQ         $+64, SI
 	ADDQ         $+64, R8
-	MOVQ         1144(AX), R11
+	MOVQ         632(AX), R11
 	PCALIGN      $+32
 
 loop1:
-	VBROADCASTSS 36(R9), Z1
-	VMOVAPS      Z1, Z2
-	VBROADCASTSS 76(R9), Z3
-	VMOVAPS      Z3, Z4
-	VBROADCASTSS 116(R9), Z5
+	VBROADCASTSS 36(R9), Z5
 	VMOVAPS      Z5, Z6
-	VMOVUPS      (BX), Z7
-	VMOVUPS      (CX), Z8
-	VANDPS       Z0, Z7, Z7
-	VANDPS       Z0, Z8, Z8
-	VBROADCASTSS (R9), Z9
-	VPDPBUSD     Z9, Z7, Z1
-	VPDPBUSD     Z9, Z8, Z2
-	VBROADCASTSS 40(R9), Z9
-	VPDPBUSD     Z9, Z7, Z3
-	VPDPBUSD     Z9, Z8, Z4
-	VBROADCASTSS 80(R9), Z9
-	VPDPBUSD     Z9, Z7, Z5
-	VPDPBUSD     Z9, Z8, Z6
-	VMOVUPS      (BX), Z7
-	VMOVUPS      (CX), Z8
-	VPSRAD       $0x04, Z7, Z7
-	VPSRAD       $0x04, Z8, Z8
-	VANDPS       Z0, Z7, Z7
-	VANDPS       Z0, Z8, Z8
-	VBROADCASTSS 4(R9), Z9
-	VPDPBUSD     Z9, Z7, Z1
-	VPDPBUSD     Z9, Z8, Z2
-	VBROADCASTSS 44(R9), Z9
-	VPDPBUSD     Z9, Z7, Z3
-	VPDPBUSD     Z9, Z8, Z4
-	VBROADCASTSS 84(R9), Z9
-	VPDPBUSD     Z9, Z7, Z5
-	VPDPBUSD     Z9, Z8, Z6
-	VMOVUPS      64(BX), Z7
-	VMOVUPS      64(CX), Z8
-	VANDPS       Z0, Z7, Z7
-	VANDPS       Z0, Z8, Z8
-	VBROADCASTSS 8(R9), Z9
-	VPDPBUSD     Z9, Z7, Z1
-	VPDPBUSD     Z9, Z8, Z2
-	VBROADCASTSS 48(R9), Z9
-	VPDPBUSD     Z9, Z7, Z3
-	VPDPBUSD     Z9, Z8, Z4
-	VBROADCASTSS 88(R9), Z9
-	VPDPBUSD     Z9, Z7, Z5
-	VPDPBUSD     Z9, Z8, Z6
-	VMOVUPS      64(BX), Z7
-	VMOVUPS      64(CX), Z8
-	VPSRAD       $0x04, Z7, Z7
-	VPSRAD       $0x04, Z8, Z8
-	VANDPS       Z0, Z7, Z7
-	VANDPS       Z0, Z8, Z8
-	VBROADCASTSS 12(R9), Z9
-	VPDPBUSD     Z9, Z7, Z1
-	VPDPBUSD     Z9, Z8, Z2
-	VBROADCASTSS 52(R9), Z9
-	VPDPBUSD     Z9, Z7, Z3
-	VPDPBUSD     Z9, Z8, Z4
-	VBROADCASTSS 92(R9), Z9
-	VPDPBUSD     Z9, Z7, Z5
-	VPDPBUSD     Z9, Z8, Z6
-	VMOVUPS      128(BX), Z7
-	VMOVUPS      128(CX), Z8
-	VANDPS       Z0, Z7, Z7
-	VANDPS       Z0, Z8, Z8
-	VBROADCASTSS 16(R9), Z9
-	VPDPBUSD     Z9, Z7, Z1
-	VPDPBUSD     Z9, Z8, Z2
-	VBROADCASTSS 56(R9), Z9
-	VPDPBUSD     Z9, Z7, Z3
-	VPDPBUSD     Z9, Z8, Z4
-	VBROADCASTSS 96(R9), Z9
-	VPDPBUSD     Z9, Z7, Z5
-	VPDPBUSD     Z9, Z8, Z6
-	VMOVUPS      128(BX), Z7
-	VMOVUPS      128(CX), Z8
-	VPSRAD       $0x04, Z7, Z7
-	VPSRAD       $0x04, Z8, Z8
-	VANDPS       Z0, Z7, Z7
-	VANDPS       Z0, Z8, Z8
-	VBROADCASTSS 20(R9), Z9
-	VPDPBUSD     Z9, Z7, Z1
-	VPDPBUSD     Z9, Z8, Z2
-	VBROADCASTSS 60(R9), Z9
-	VPDPBUSD     Z9, Z7, Z3
-	VPDPBUSD     Z9, Z8, Z4
-	VBROADCASTSS 100(R9), Z9
-	VPDPBUSD     Z9, Z7, Z5
-	VPDPBUSD     Z9, Z8, Z6
-	VMOVUPS      192(BX), Z7
-	VMOVUPS      192(CX), Z8
-	VANDPS       Z0, Z7, Z7
-	VANDPS       Z0, Z8, Z8
-	VBROADCASTSS 24(R9), Z9
-	VPDPBUSD     Z9, Z7, Z1
-	VPDPBUSD     Z9, Z8, Z2
-	VBROADCASTSS 64(R9), Z9
-	VPDPBUSD     Z9, Z7, Z3
-	VPDPBUSD     Z9, Z8, Z4
-	VBROADCASTSS 104(R9), Z9
-	VPDPBUSD     Z9, Z7, Z5
-	VPDPBUSD     Z9, Z8, Z6
-	VMOVUPS      192(BX), Z7
-	VMOVUPS      192(CX), Z8
-	VPSRAD       $0x04, Z7, Z7
-	VPSRAD       $0x04, Z8, Z8
-	VANDPS       Z0, Z7, Z7
-	VANDPS       Z0, Z8, Z8
-	VBROADCASTSS 28(R9), Z9
-	VPDPBUSD     Z9, Z7, Z1
-	VPDPBUSD     Z9, Z8, Z2
-	VBROADCASTSS 68(R9), Z9
-	VPDPBUSD     Z9, Z7, Z3
-	VPDPBUSD     Z9, Z8, Z4
-	VBROADCASTSS 108(R9), Z9
-	VPDPBUSD     Z9, Z7, Z5
-	VPDPBUSD     Z9, Z8, Z6
-	ADDQ         $+256, BX
-	VCVTPH2PS    (DI), Z7
-	ADDQ         $+32, DI
-	PREFETCHT0   (DX)
-	PREFETCHT0   64(DX)
-	PREFETCHT0   128(DX)
-	PREFETCHT0   192(DX)
-	PREFETCHT0   256(DX)
-	ADDQ         $+288, DX
-	ADDQ         $+256, CX
-	VCVTPH2PS    (R8), Z8
-	ADDQ         $+32, R8
-	PREFETCHT0   (SI)
-	PREFETCHT0   64(SI)
-	PREFETCHT0   128(SI)
-	PREFETCHT0   192(SI)
-	PREFETCHT0   256(SI)
-	ADDQ         $+288, SI
-	VBROADCASTSS 32(R9), Z9
-	VCVTDQ2PS    Z1, Z1
-	VMULPS       Z7, Z1, Z1
-	VMOVUPS      (AX), Z10
-	VFMADD213PS  Z10, Z9, Z1
-	VMOVUPS      Z1, (AX)
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z8, Z2, Z2
-	VMOVUPS      64(AX), Z1
-	VFMADD231PS  Z9, Z2, Z1
-	VMOVUPS      Z1, 64(AX)
-	VBROADCASTSS 72(R9), Z1
-	VCVTDQ2PS    Z3, Z3
-	VMULPS       Z7, Z3, Z3
-	VMOVUPS      128(AX), Z2
-	VFMADD231PS  Z1, Z3, Z2
-	VMOVUPS      Z2, 128(AX)
-	VCVTDQ2PS    Z4, Z4
-	VMULPS       Z8, Z4, Z4
-	VMOVUPS      192(AX), Z2
-	VFMADD213PS  Z2, Z4, Z1
-	VMOVUPS      Z1, 192(AX)
-	VBROADCASTSS 112(R9), Z1
-	VCVTDQ2PS    Z5, Z5
-	VMULPS       Z7, Z5, Z5
-	VMOVUPS      256(AX), Z2
-	VFMADD231PS  Z1, Z5, Z2
-	VMOVUPS      Z2, 256(AX)
-	VCVTDQ2PS    Z6, Z6
-	VMULPS       Z8, Z6, Z6
-	VMOVUPS      320(AX), Z2
-	VFMADD213PS  Z2, Z6, Z1
-	VMOVUPS      Z1, 320(AX)
-	ADDQ         R10, R9
-	DECQ         R11
-	JNE          loop1
-	MOVQ         1208(AX), BX
-	MOVQ         1232(AX), CX
-	LEAQ         (BX)(CX*1), CX
-	VMOVUPS      (BX), Z0
-	VMOVUPS      (CX), Z1
-	VMOVUPS      (AX), Z2
-	VMOVUPS      64(AX), Z3
-	VMULPS       Z0, Z2, Z2
-	VMULPS       Z1, Z3, Z3
-	VMOVUPS      128(AX), Z4
-	VMOVUPS      192(AX), Z5
-	VMULPS       Z0, Z4, Z4
-	VMULPS       Z1, Z5, Z5
-	VMOVUPS      256(AX), Z6
-	VMOVUPS      320(AX), Z7
-	VMULPS       Z0, Z6, Z0
-	VMULPS       Z1, Z7, Z1
-	MOVQ         1120(AX), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
-	CMPQ         CX, $+0
-	JEQ          skip2
-	MOVQ         1048(AX), CX
-	VMOVUPS      (CX), Z6
-	VMOVUPS      64(CX), Z7
-	VADDPS       Z6, Z2, Z2
-	VADDPS       Z7, Z3, Z3
-	VADDPS       Z6, Z4, Z4
-	VADDPS       Z7, Z5, Z5
-	VADDPS       Z6, Z0, Z0
-	VADDPS       Z7, Z1, Z1
-
-skip2:
-	MOVQ    1080(AX), CX
-	CMPQ    CX, $+0
-	JEQ     skip3
-	MOVQ    1072(AX), CX
-	VMOVUPS (CX), Z6
-	VMOVUPS 64(CX), Z7
-	VADDPS  Z6, Z2, Z2
-	VADDPS  Z7, Z3, Z3
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z6
-	VMOVUPS 64(CX), Z7
-	VADDPS  Z6, Z4, Z4
-	VADDPS  Z7, Z5, Z5
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z6
-	VMOVUPS 64(CX), Z7
-	VADDPS  Z6, Z0, Z0
-	VADDPS  Z7, Z1, Z1
-
-skip3:
-	MOVQ         1128(AX), CX
-	CMPQ         CX, $+0
-	JEQ          skip4
-	VXORPS       X6, X6, X6
-	VMAXPS       Z2, Z6, Z2
-	VMAXPS       Z3, Z6, Z3
-	VMAXPS       Z4, Z6, Z4
-	VMAXPS       Z5, Z6, Z5
-	VMAXPS       Z0, Z6, Z0
-	VMAXPS       Z1, Z6, Z1
-	MOVQ         1128(AX), CX
-	CMPQ         CX, $+2
-	JNE          skip5
-	VBROADCASTSS 1136(AX), Z6
-	VMINPS       Z2, Z6, Z2
-	VMINPS       Z3, Z6, Z3
-	VMINPS       Z4, Z6, Z4
-	VMINPS       Z5, Z6, Z5
-	VMINPS       Z0, Z6, Z0
-	VMINPS       Z1, Z6, Z1
-
-skip5:
-skip4:
-	MOVQ      1104(AX), CX
-	CMPQ      CX, $+0
-	JEQ       skip6
-	VXORPS    X6, X6, X6
-	MOVQ      1096(AX), CX
-	VMOVUPS   (CX), Z7
-	VMOVUPS   64(CX), Z8
-	VCMPPS    $0x12, Z6, Z7, K1
-	VCMPPS    $0x12, Z6, Z8, K2
-	VBLENDMPS Z6, Z2, K1, Z2
-	VBLENDMPS Z6, Z3, K2, Z3
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z7
-	VMOVUPS   64(CX), Z8
-	VCMPPS    $0x12, Z6, Z7, K1
-	VCMPPS    $0x12, Z6, Z8, K2
-	VBLENDMPS Z6, Z4, K1, Z4
-	VBLENDMPS Z6, Z5, K2, Z5
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z7
-	VMOVUPS   64(CX), Z8
-	VCMPPS    $0x12, Z6, Z7, K1
-	VCMPPS    $0x12, Z6, Z8, K2
-	VBLENDMPS Z6, Z0, K1, Z0
-	VBLENDMPS Z6, Z1, K2, Z1
-
-skip6:
-	MOVQ    1024(AX), AX
-	VMOVUPS Z2, (AX)
-	VMOVUPS Z3, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z4, (AX)
-	VMOVUPS Z5, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VZEROUPPER
-	RET
-
-// func dotPairs4Rows4AVX512(x *storedTile[float32])
-// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
-TEXT ·dotPairs4Rows4AVX512(SB), NOSPLIT, $0-8
-	VBROADCASTSS constants<>+748(SB), Z0
-	MOVQ         x+0(FP), AX
-	MOVQ         1024(AX), BX
-	MOVQ         1120(AX), CX
-	IMUL3Q       $+4, CX, CX
-	VXORPS       X1, X1, X1
-	PREFETCHT0   (BX)
-	PREFETCHT0   64(BX)
-	ADDQ         CX, BX
-	VMOVUPS      Z1, (AX)
-	VMOVUPS      Z1, 64(AX)
-	PREFETCHT0   (BX)
-	PREFETCHT0   64(BX)
-	ADDQ         CX, BX
-	VMOVUPS      Z1, 128(AX)
-	VMOVUPS      Z1, 192(AX)
-	PREFETCHT0   (BX)
-	PREFETCHT0   64(BX)
-	ADDQ         CX, BX
-	VMOVUPS      Z1, 256(AX)
-	VMOVUPS      Z1, 320(AX)
-	PREFETCHT0   (BX)
-	PREFETCHT0   64(BX)
-	ADDQ         CX, BX
-	VMOVUPS      Z1, 384(AX)
-	VMOVUPS      Z1, 448(AX)
-	MOVQ         1208(AX), BX
-	MOVQ         1240(AX), CX
-	ADDQ         CX, BX
-	MOVQ         1232(AX), CX
-	LEAQ         (BX)(CX*1), CX
-	MOVQ         1248(AX), DX
-	MOVQ         1232(AX), SI
-	LEAQ         (DX)(SI*1), SI
-	MOVQ         1208(AX), DI
-	MOVQ         1232(AX), R8
-	LEAQ         (DI)(R8*1), R8
-	MOVQ         1176(AX), R9
-	MOVQ         1200(AX), R10
-	PREFETCHT0   (DX)
-	ADDQ         $+64, DX
-	ADDQ         $+64, DI
-	PREFETCHT0   (SI)
-	ADDQ         $+64, SI
-	ADDQ         $+64, R8
-	MOVQ         1144(AX), R11
-	PCALIGN      $+32
-
-loop1:
-	VBROADCASTSS 36(R9), Z1
-	VMOVAPS      Z1, Z2
-	VBROADCASTSS 76(R9), Z3
-	VMOVAPS      Z3, Z4
-	VBROADCASTSS 116(R9), Z5
-	VMOVAPS      Z5, Z6
-	VBROADCASTSS 156(R9), Z7
+	VBROADCASTSS 76(R9), Z7
 	VMOVAPS      Z7, Z8
 	VMOVUPS      (BX), Z9
 	VMOVUPS      (CX), Z10
 	VANDPS       Z0, Z9, Z9
 	VANDPS       Z0, Z10, Z10
 	VBROADCASTSS (R9), Z11
-	VPDPBUSD     Z11, Z9, Z1
-	VPDPBUSD     Z11, Z10, Z2
-	VBROADCASTSS 40(R9), Z11
-	VPDPBUSD     Z11, Z9, Z3
-	VPDPBUSD     Z11, Z10, Z4
-	VBROADCASTSS 80(R9), Z11
 	VPDPBUSD     Z11, Z9, Z5
 	VPDPBUSD     Z11, Z10, Z6
-	VBROADCASTSS 120(R9), Z11
+	VBROADCASTSS 40(R9), Z11
 	VPDPBUSD     Z11, Z9, Z7
 	VPDPBUSD     Z11, Z10, Z8
 	VMOVUPS      (BX), Z9
@@ -75754,15 +72997,9 @@ loop1:
 	VANDPS       Z0, Z9, Z9
 	VANDPS       Z0, Z10, Z10
 	VBROADCASTSS 4(R9), Z11
-	VPDPBUSD     Z11, Z9, Z1
-	VPDPBUSD     Z11, Z10, Z2
-	VBROADCASTSS 44(R9), Z11
-	VPDPBUSD     Z11, Z9, Z3
-	VPDPBUSD     Z11, Z10, Z4
-	VBROADCASTSS 84(R9), Z11
 	VPDPBUSD     Z11, Z9, Z5
 	VPDPBUSD     Z11, Z10, Z6
-	VBROADCASTSS 124(R9), Z11
+	VBROADCASTSS 44(R9), Z11
 	VPDPBUSD     Z11, Z9, Z7
 	VPDPBUSD     Z11, Z10, Z8
 	VMOVUPS      64(BX), Z9
@@ -75770,15 +73007,9 @@ loop1:
 	VANDPS       Z0, Z9, Z9
 	VANDPS       Z0, Z10, Z10
 	VBROADCASTSS 8(R9), Z11
-	VPDPBUSD     Z11, Z9, Z1
-	VPDPBUSD     Z11, Z10, Z2
-	VBROADCASTSS 48(R9), Z11
-	VPDPBUSD     Z11, Z9, Z3
-	VPDPBUSD     Z11, Z10, Z4
-	VBROADCASTSS 88(R9), Z11
 	VPDPBUSD     Z11, Z9, Z5
 	VPDPBUSD     Z11, Z10, Z6
-	VBROADCASTSS 128(R9), Z11
+	VBROADCASTSS 48(R9), Z11
 	VPDPBUSD     Z11, Z9, Z7
 	VPDPBUSD     Z11, Z10, Z8
 	VMOVUPS      64(BX), Z9
@@ -75788,15 +73019,9 @@ loop1:
 	VANDPS       Z0, Z9, Z9
 	VANDPS       Z0, Z10, Z10
 	VBROADCASTSS 12(R9), Z11
-	VPDPBUSD     Z11, Z9, Z1
-	VPDPBUSD     Z11, Z10, Z2
-	VBROADCASTSS 52(R9), Z11
-	VPDPBUSD     Z11, Z9, Z3
-	VPDPBUSD     Z11, Z10, Z4
-	VBROADCASTSS 92(R9), Z11
 	VPDPBUSD     Z11, Z9, Z5
 	VPDPBUSD     Z11, Z10, Z6
-	VBROADCASTSS 132(R9), Z11
+	VBROADCASTSS 52(R9), Z11
 	VPDPBUSD     Z11, Z9, Z7
 	VPDPBUSD     Z11, Z10, Z8
 	VMOVUPS      128(BX), Z9
@@ -75804,15 +73029,9 @@ loop1:
 	VANDPS       Z0, Z9, Z9
 	VANDPS       Z0, Z10, Z10
 	VBROADCASTSS 16(R9), Z11
-	VPDPBUSD     Z11, Z9, Z1
-	VPDPBUSD     Z11, Z10, Z2
-	VBROADCASTSS 56(R9), Z11
-	VPDPBUSD     Z11, Z9, Z3
-	VPDPBUSD     Z11, Z10, Z4
-	VBROADCASTSS 96(R9), Z11
 	VPDPBUSD     Z11, Z9, Z5
 	VPDPBUSD     Z11, Z10, Z6
-	VBROADCASTSS 136(R9), Z11
+	VBROADCASTSS 56(R9), Z11
 	VPDPBUSD     Z11, Z9, Z7
 	VPDPBUSD     Z11, Z10, Z8
 	VMOVUPS      128(BX), Z9
@@ -75822,15 +73041,9 @@ loop1:
 	VANDPS       Z0, Z9, Z9
 	VANDPS       Z0, Z10, Z10
 	VBROADCASTSS 20(R9), Z11
-	VPDPBUSD     Z11, Z9, Z1
-	VPDPBUSD     Z11, Z10, Z2
-	VBROADCASTSS 60(R9), Z11
-	VPDPBUSD     Z11, Z9, Z3
-	VPDPBUSD     Z11, Z10, Z4
-	VBROADCASTSS 100(R9), Z11
 	VPDPBUSD     Z11, Z9, Z5
 	VPDPBUSD     Z11, Z10, Z6
-	VBROADCASTSS 140(R9), Z11
+	VBROADCASTSS 60(R9), Z11
 	VPDPBUSD     Z11, Z9, Z7
 	VPDPBUSD     Z11, Z10, Z8
 	VMOVUPS      192(BX), Z9
@@ -75838,15 +73051,9 @@ loop1:
 	VANDPS       Z0, Z9, Z9
 	VANDPS       Z0, Z10, Z10
 	VBROADCASTSS 24(R9), Z11
-	VPDPBUSD     Z11, Z9, Z1
-	VPDPBUSD     Z11, Z10, Z2
-	VBROADCASTSS 64(R9), Z11
-	VPDPBUSD     Z11, Z9, Z3
-	VPDPBUSD     Z11, Z10, Z4
-	VBROADCASTSS 104(R9), Z11
 	VPDPBUSD     Z11, Z9, Z5
 	VPDPBUSD     Z11, Z10, Z6
-	VBROADCASTSS 144(R9), Z11
+	VBROADCASTSS 64(R9), Z11
 	VPDPBUSD     Z11, Z9, Z7
 	VPDPBUSD     Z11, Z10, Z8
 	VMOVUPS      192(BX), Z9
@@ -75856,15 +73063,9 @@ loop1:
 	VANDPS       Z0, Z9, Z9
 	VANDPS       Z0, Z10, Z10
 	VBROADCASTSS 28(R9), Z11
-	VPDPBUSD     Z11, Z9, Z1
-	VPDPBUSD     Z11, Z10, Z2
-	VBROADCASTSS 68(R9), Z11
-	VPDPBUSD     Z11, Z9, Z3
-	VPDPBUSD     Z11, Z10, Z4
-	VBROADCASTSS 108(R9), Z11
 	VPDPBUSD     Z11, Z9, Z5
 	VPDPBUSD     Z11, Z10, Z6
-	VBROADCASTSS 148(R9), Z11
+	VBROADCASTSS 68(R9), Z11
 	VPDPBUSD     Z11, Z9, Z7
 	VPDPBUSD     Z11, Z10, Z8
 	ADDQ         $+256, BX
@@ -75886,754 +73087,171 @@ loop1:
 	PREFETCHT0   256(SI)
 	ADDQ         $+288, SI
 	VBROADCASTSS 32(R9), Z11
-	VCVTDQ2PS    Z1, Z1
-	VMULPS       Z9, Z1, Z1
-	VMOVUPS      (AX), Z12
-	VFMADD213PS  Z12, Z11, Z1
-	VMOVUPS      Z1, (AX)
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z10, Z2, Z2
-	VMOVUPS      64(AX), Z1
-	VFMADD231PS  Z11, Z2, Z1
-	VMOVUPS      Z1, 64(AX)
-	VBROADCASTSS 72(R9), Z1
-	VCVTDQ2PS    Z3, Z3
-	VMULPS       Z9, Z3, Z3
-	VMOVUPS      128(AX), Z2
-	VFMADD231PS  Z1, Z3, Z2
-	VMOVUPS      Z2, 128(AX)
-	VCVTDQ2PS    Z4, Z4
-	VMULPS       Z10, Z4, Z4
-	VMOVUPS      192(AX), Z2
-	VFMADD213PS  Z2, Z4, Z1
-	VMOVUPS      Z1, 192(AX)
-	VBROADCASTSS 112(R9), Z1
 	VCVTDQ2PS    Z5, Z5
 	VMULPS       Z9, Z5, Z5
-	VMOVUPS      256(AX), Z2
-	VFMADD231PS  Z1, Z5, Z2
-	VMOVUPS      Z2, 256(AX)
+	VFMADD231PS  Z11, Z5, Z1
 	VCVTDQ2PS    Z6, Z6
 	VMULPS       Z10, Z6, Z6
-	VMOVUPS      320(AX), Z2
-	VFMADD213PS  Z2, Z6, Z1
-	VMOVUPS      Z1, 320(AX)
-	VBROADCASTSS 152(R9), Z1
+	VFMADD231PS  Z11, Z6, Z2
+	VBROADCASTSS 72(R9), Z5
 	VCVTDQ2PS    Z7, Z7
 	VMULPS       Z9, Z7, Z7
-	VMOVUPS      384(AX), Z2
-	VFMADD231PS  Z1, Z7, Z2
-	VMOVUPS      Z2, 384(AX)
+	VFMADD231PS  Z5, Z7, Z3
 	VCVTDQ2PS    Z8, Z8
 	VMULPS       Z10, Z8, Z8
-	VMOVUPS      448(AX), Z2
-	VFMADD213PS  Z2, Z8, Z1
-	VMOVUPS      Z1, 448(AX)
+	VFMADD231PS  Z5, Z8, Z4
 	ADDQ         R10, R9
 	DECQ         R11
 	JNE          loop1
-	MOVQ         1208(AX), BX
-	MOVQ         1232(AX), CX
+	MOVQ         696(AX), BX
+	MOVQ         720(AX), CX
 	LEAQ         (BX)(CX*1), CX
 	VMOVUPS      (BX), Z0
-	VMOVUPS      (CX), Z1
-	VMOVUPS      (AX), Z2
-	VMOVUPS      64(AX), Z3
-	VMULPS       Z0, Z2, Z2
-	VMULPS       Z1, Z3, Z3
-	VMOVUPS      128(AX), Z4
-	VMOVUPS      192(AX), Z5
-	VMULPS       Z0, Z4, Z4
-	VMULPS       Z1, Z5, Z5
-	VMOVUPS      256(AX), Z6
-	VMOVUPS      320(AX), Z7
-	VMULPS       Z0, Z6, Z6
-	VMULPS       Z1, Z7, Z7
-	VMOVUPS      384(AX), Z8
-	VMOVUPS      448(AX), Z9
-	VMULPS       Z0, Z8, Z0
-	VMULPS       Z1, Z9, Z1
-	MOVQ         1120(AX), BX
+	VMOVUPS      (CX), Z5
+	VMULPS       Z0, Z1, Z1
+	VMULPS       Z5, Z2, Z2
+	VMULPS       Z0, Z3, Z0
+	VMULPS       Z5, Z4, Z4
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
-	VMOVUPS      (CX), Z8
-	VMOVUPS      64(CX), Z9
-	VADDPS       Z8, Z2, Z2
-	VADDPS       Z9, Z3, Z3
-	VADDPS       Z8, Z4, Z4
-	VADDPS       Z9, Z5, Z5
-	VADDPS       Z8, Z6, Z6
-	VADDPS       Z9, Z7, Z7
-	VADDPS       Z8, Z0, Z0
-	VADDPS       Z9, Z1, Z1
+	MOVQ         536(AX), CX
+	VMOVUPS      (CX), Z3
+	VMOVUPS      64(CX), Z5
+	VADDPS       Z3, Z1, Z1
+	VADDPS       Z5, Z2, Z2
+	VADDPS       Z3, Z0, Z0
+	VADDPS       Z5, Z4, Z4
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
-	VMOVUPS (CX), Z8
-	VMOVUPS 64(CX), Z9
-	VADDPS  Z8, Z2, Z2
-	VADDPS  Z9, Z3, Z3
+	MOVQ    560(AX), CX
+	VMOVUPS (CX), Z3
+	VMOVUPS 64(CX), Z5
+	VADDPS  Z3, Z1, Z1
+	VADDPS  Z5, Z2, Z2
 	ADDQ    BX, CX
-	VMOVUPS (CX), Z8
-	VMOVUPS 64(CX), Z9
-	VADDPS  Z8, Z4, Z4
-	VADDPS  Z9, Z5, Z5
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z8
-	VMOVUPS 64(CX), Z9
-	VADDPS  Z8, Z6, Z6
-	VADDPS  Z9, Z7, Z7
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z8
-	VMOVUPS 64(CX), Z9
-	VADDPS  Z8, Z0, Z0
-	VADDPS  Z9, Z1, Z1
+	VMOVUPS (CX), Z3
+	VMOVUPS 64(CX), Z5
+	VADDPS  Z3, Z0, Z0
+	VADDPS  Z5, Z4, Z4
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
-	VXORPS       X8, X8, X8
-	VMAXPS       Z2, Z8, Z2
-	VMAXPS       Z3, Z8, Z3
-	VMAXPS       Z4, Z8, Z4
-	VMAXPS       Z5, Z8, Z5
-	VMAXPS       Z6, Z8, Z6
-	VMAXPS       Z7, Z8, Z7
-	VMAXPS       Z0, Z8, Z0
-	VMAXPS       Z1, Z8, Z1
-	MOVQ         1128(AX), CX
+	VXORPS       X3, X3, X3
+	VMAXPS       Z1, Z3, Z1
+	VMAXPS       Z2, Z3, Z2
+	VMAXPS       Z0, Z3, Z0
+	VMAXPS       Z4, Z3, Z4
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z8
-	VMINPS       Z2, Z8, Z2
-	VMINPS       Z3, Z8, Z3
-	VMINPS       Z4, Z8, Z4
-	VMINPS       Z5, Z8, Z5
-	VMINPS       Z6, Z8, Z6
-	VMINPS       Z7, Z8, Z7
-	VMINPS       Z0, Z8, Z0
-	VMINPS       Z1, Z8, Z1
+	VBROADCASTSS 624(AX), Z3
+	VMINPS       Z1, Z3, Z1
+	VMINPS       Z2, Z3, Z2
+	VMINPS       Z0, Z3, Z0
+	VMINPS       Z4, Z3, Z4
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
-	VXORPS    X8, X8, X8
-	MOVQ      1096(AX), CX
-	VMOVUPS   (CX), Z9
-	VMOVUPS   64(CX), Z10
-	VCMPPS    $0x12, Z8, Z9, K1
-	VCMPPS    $0x12, Z8, Z10, K2
-	VBLENDMPS Z8, Z2, K1, Z2
-	VBLENDMPS Z8, Z3, K2, Z3
+	VXORPS    X3, X3, X3
+	MOVQ      584(AX), CX
+	VMOVUPS   (CX), Z5
+	VMOVUPS   64(CX), Z6
+	VCMPPS    $0x12, Z3, Z5, K1
+	VCMPPS    $0x12, Z3, Z6, K2
+	VBLENDMPS Z3, Z1, K1, Z1
+	VBLENDMPS Z3, Z2, K2, Z2
 	ADDQ      BX, CX
-	VMOVUPS   (CX), Z9
-	VMOVUPS   64(CX), Z10
-	VCMPPS    $0x12, Z8, Z9, K1
-	VCMPPS    $0x12, Z8, Z10, K2
-	VBLENDMPS Z8, Z4, K1, Z4
-	VBLENDMPS Z8, Z5, K2, Z5
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z9
-	VMOVUPS   64(CX), Z10
-	VCMPPS    $0x12, Z8, Z9, K1
-	VCMPPS    $0x12, Z8, Z10, K2
-	VBLENDMPS Z8, Z6, K1, Z6
-	VBLENDMPS Z8, Z7, K2, Z7
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z9
-	VMOVUPS   64(CX), Z10
-	VCMPPS    $0x12, Z8, Z9, K1
-	VCMPPS    $0x12, Z8, Z10, K2
-	VBLENDMPS Z8, Z0, K1, Z0
-	VBLENDMPS Z8, Z1, K2, Z1
+	VMOVUPS   (CX), Z5
+	VMOVUPS   64(CX), Z6
+	VCMPPS    $0x12, Z3, Z5, K1
+	VCMPPS    $0x12, Z3, Z6, K2
+	VBLENDMPS Z3, Z0, K1, Z0
+	VBLENDMPS Z3, Z4, K2, Z4
 
 skip6:
-	MOVQ    1024(AX), AX
-	VMOVUPS Z2, (AX)
-	VMOVUPS Z3, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z4, (AX)
-	VMOVUPS Z5, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z6, (AX)
-	VMOVUPS Z7, 64(AX)
+	MOVQ    512(AX), AX
+	VMOVUPS Z1, (AX)
+	VMOVUPS Z2, 64(AX)
 	ADDQ    BX, AX
 	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z4, 64(AX)
 	VZEROUPPER
 	RET
 
-// func dotPairs4Rows5AVX512(x *storedTile[float32])
+// func dotPairs4Rows3AVX512(x *storedTile[float32])
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
-TEXT ·dotPairs4Rows5AVX512(SB), NOSPLIT, $0-8
+TEXT ·dotPairs4Rows3AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+748(SB), Z0
 	MOVQ         x+0(FP), AX
-	MOVQ         1024(AX), BX
-	MOVQ         1120(AX), CX
+	MOVQ         512(AX), BX
+	MOVQ         608(AX), CX
 	IMUL3Q       $+4, CX, CX
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
 	VXORPS       X1, X1, X1
+	VXORPS       X2, X2, X2
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, (AX)
-	VMOVUPS      Z1, 64(AX)
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, 128(AX)
-	VMOVUPS      Z1, 192(AX)
-	PREFETCHT0   (BX)
-	PREFETCHT0   64(BX)
+	VXORPS       X5, X5, X5
+	VXORPS       X6, X6, X6
+	MOVQ         696(AX), BX
+	MOVQ         728(AX), CX
 	ADDQ         CX, BX
-	VMOVUPS      Z1, 256(AX)
-	VMOVUPS      Z1, 320(AX)
-	PREFETCHT0   (BX)
-	PREFETCHT0   64(BX)
-	ADDQ         CX, BX
-	VMOVUPS      Z1, 384(AX)
-	VMOVUPS      Z1, 448(AX)
-	PREFETCHT0   (BX)
-	PREFETCHT0   64(BX)
-	ADDQ         CX, BX
-	VMOVUPS      Z1, 512(AX)
-	VMOVUPS      Z1, 576(AX)
-	MOVQ         1208(AX), BX
-	MOVQ         1240(AX), CX
-	ADDQ         CX, BX
-	MOVQ         1232(AX), CX
+	MOVQ         720(AX), CX
 	LEAQ         (BX)(CX*1), CX
-	MOVQ         1248(AX), DX
-	MOVQ         1232(AX), SI
+	MOVQ         736(AX), DX
+	MOVQ         720(AX), SI
 	LEAQ         (DX)(SI*1), SI
-	MOVQ         1208(AX), DI
-	MOVQ         1232(AX), R8
+	MOVQ         696(AX), DI
+	MOVQ         720(AX), R8
 	LEAQ         (DI)(R8*1), R8
-	MOVQ         1176(AX), R9
-	MOVQ         1200(AX), R10
+	MOVQ         664(AX), R9
+	MOVQ         688(AX), R10
 	PREFETCHT0   (DX)
 	ADDQ         $+64, DX
 	ADDQ         $+64, DI
 	PREFETCHT0   (SI)
 	ADDQ         $+64, SI
 	ADDQ         $+64, R8
-	MOVQ         1144(AX), R11
+	MOVQ         632(AX), R11
 	PCALIGN      $+32
 
 loop1:
-	VBROADCASTSS 36(R9), Z1
-	VMOVAPS      Z1, Z2
-	VBROADCASTSS 76(R9), Z3
-	VMOVAPS      Z3, Z4
-	VBROADCASTSS 116(R9), Z5
-	VMOVAPS      Z5, Z6
-	VBROADCASTSS 156(R9), Z7
+	VBROADCASTSS 36(R9), Z7
 	VMOVAPS      Z7, Z8
-	VBROADCASTSS 196(R9), Z9
+	VBROADCASTSS 76(R9), Z9
 	VMOVAPS      Z9, Z10
-	VMOVUPS      (BX), Z11
-	VMOVUPS      (CX), Z12
-	VANDPS       Z0, Z11, Z11
-	VANDPS       Z0, Z12, Z12
-	VBROADCASTSS (R9), Z13
-	VPDPBUSD     Z13, Z11, Z1
-	VPDPBUSD     Z13, Z12, Z2
-	VBROADCASTSS 40(R9), Z13
-	VPDPBUSD     Z13, Z11, Z3
-	VPDPBUSD     Z13, Z12, Z4
-	VBROADCASTSS 80(R9), Z13
-	VPDPBUSD     Z13, Z11, Z5
-	VPDPBUSD     Z13, Z12, Z6
-	VBROADCASTSS 120(R9), Z13
-	VPDPBUSD     Z13, Z11, Z7
-	VPDPBUSD     Z13, Z12, Z8
-	VBROADCASTSS 160(R9), Z13
-	VPDPBUSD     Z13, Z11, Z9
-	VPDPBUSD     Z13, Z12, Z10
-	VMOVUPS      (BX), Z11
-	VMOVUPS      (CX), Z12
-	VPSRAD       $0x04, Z11, Z11
-	VPSRAD       $0x04, Z12, Z12
-	VANDPS       Z0, Z11, Z11
-	VANDPS       Z0, Z12, Z12
-	VBROADCASTSS 4(R9), Z13
-	VPDPBUSD     Z13, Z11, Z1
-	VPDPBUSD     Z13, Z12, Z2
-	VBROADCASTSS 44(R9), Z13
-	VPDPBUSD     Z13, Z11, Z3
-	VPDPBUSD     Z13, Z12, Z4
-	VBROADCASTSS 84(R9), Z13
-	VPDPBUSD     Z13, Z11, Z5
-	VPDPBUSD     Z13, Z12, Z6
-	VBROADCASTSS 124(R9), Z13
-	VPDPBUSD     Z13, Z11, Z7
-	VPDPBUSD     Z13, Z12, Z8
-	VBROADCASTSS 164(R9), Z13
-	VPDPBUSD     Z13, Z11, Z9
-	VPDPBUSD     Z13, Z12, Z10
-	VMOVUPS      64(BX), Z11
-	VMOVUPS      64(CX), Z12
-	VANDPS       Z0, Z11, Z11
-	VANDPS       Z0, Z12, Z12
-	VBROADCASTSS 8(R9), Z13
-	VPDPBUSD     Z13, Z11, Z1
-	VPDPBUSD     Z13, Z12, Z2
-	VBROADCASTSS 48(R9), Z13
-	VPDPBUSD     Z13, Z11, Z3
-	VPDPBUSD     Z13, Z12, Z4
-	VBROADCASTSS 88(R9), Z13
-	VPDPBUSD     Z13, Z11, Z5
-	VPDPBUSD     Z13, Z12, Z6
-	VBROADCASTSS 128(R9), Z13
-	VPDPBUSD     Z13, Z11, Z7
-	VPDPBUSD     Z13, Z12, Z8
-	VBROADCASTSS 168(R9), Z13
-	VPDPBUSD     Z13, Z11, Z9
-	VPDPBUSD     Z13, Z12, Z10
-	VMOVUPS      64(BX), Z11
-	VMOVUPS      64(CX), Z12
-	VPSRAD       $0x04, Z11, Z11
-	VPSRAD       $0x04, Z12, Z12
-	VANDPS       Z0, Z11, Z11
-	VANDPS       Z0, Z12, Z12
-	VBROADCASTSS 12(R9), Z13
-	VPDPBUSD     Z13, Z11, Z1
-	VPDPBUSD     Z13, Z12, Z2
-	VBROADCASTSS 52(R9), Z13
-	VPDPBUSD     Z13, Z11, Z3
-	VPDPBUSD     Z13, Z12, Z4
-	VBROADCASTSS 92(R9), Z13
-	VPDPBUSD     Z13, Z11, Z5
-	VPDPBUSD     Z13, Z12, Z6
-	VBROADCASTSS 132(R9), Z13
-	VPDPBUSD     Z13, Z11, Z7
-	VPDPBUSD     Z13, Z12, Z8
-	VBROADCASTSS 172(R9), Z13
-	VPDPBUSD     Z13, Z11, Z9
-	VPDPBUSD     Z13, Z12, Z10
-	VMOVUPS      128(BX), Z11
-	VMOVUPS      128(CX), Z12
-	VANDPS       Z0, Z11, Z11
-	VANDPS       Z0, Z12, Z12
-	VBROADCASTSS 16(R9), Z13
-	VPDPBUSD     Z13, Z11, Z1
-	VPDPBUSD     Z13, Z12, Z2
-	VBROADCASTSS 56(R9), Z13
-	VPDPBUSD     Z13, Z11, Z3
-	VPDPBUSD     Z13, Z12, Z4
-	VBROADCASTSS 96(R9), Z13
-	VPDPBUSD     Z13, Z11, Z5
-	VPDPBUSD     Z13, Z12, Z6
-	VBROADCASTSS 136(R9), Z13
-	VPDPBUSD     Z13, Z11, Z7
-	VPDPBUSD     Z13, Z12, Z8
-	VBROADCASTSS 176(R9), Z13
-	VPDPBUSD     Z13, Z11, Z9
-	VPDPBUSD     Z13, Z12, Z10
-	VMOVUPS      128(BX), Z11
-	VMOVUPS      128(CX), Z12
-	VPSRAD       $0x04, Z11, Z11
-	VPSRAD       $0x04, Z12, Z12
-	VANDPS       Z0, Z11, Z11
-	VANDPS       Z0, Z12, Z12
-	VBROADCASTSS 20(R9), Z13
-	VPDPBUSD     Z13, Z11, Z1
-	VPDPBUSD     Z13, Z12, Z2
-	VBROADCASTSS 60(R9), Z13
-	VPDPBUSD     Z13, Z11, Z3
-	VPDPBUSD     Z13, Z12, Z4
-	VBROADCASTSS 100(R9), Z13
-	VPDPBUSD     Z13, Z11, Z5
-	VPDPBUSD     Z13, Z12, Z6
-	VBROADCASTSS 140(R9), Z13
-	VPDPBUSD     Z13, Z11, Z7
-	VPDPBUSD     Z13, Z12, Z8
-	VBROADCASTSS 180(R9), Z13
-	VPDPBUSD     Z13, Z11, Z9
-	VPDPBUSD     Z13, Z12, Z10
-	VMOVUPS      192(BX), Z11
-	VMOVUPS      192(CX), Z12
-	VANDPS       Z0, Z11, Z11
-	VANDPS       Z0, Z12, Z12
-	VBROADCASTSS 24(R9), Z13
-	VPDPBUSD     Z13, Z11, Z1
-	VPDPBUSD     Z13, Z12, Z2
-	VBROADCASTSS 64(R9), Z13
-	VPDPBUSD     Z13, Z11, Z3
-	VPDPBUSD     Z13, Z12, Z4
-	VBROADCASTSS 104(R9), Z13
-	VPDPBUSD     Z13, Z11, Z5
-	VPDPBUSD     Z13, Z12, Z6
-	VBROADCASTSS 144(R9), Z13
-	VPDPBUSD     Z13, Z11, Z7
-	VPDPBUSD     Z13, Z12, Z8
-	VBROADCASTSS 184(R9), Z13
-	VPDPBUSD     Z13, Z11, Z9
-	VPDPBUSD     Z13, Z12, Z10
-	VMOVUPS      192(BX), Z11
-	VMOVUPS      192(CX), Z12
-	VPSRAD       $0x04, Z11, Z11
-	VPSRAD       $0x04, Z12, Z12
-	VANDPS       Z0, Z11, Z11
-	VANDPS       Z0, Z12, Z12
-	VBROADCASTSS 28(R9), Z13
-	VPDPBUSD     Z13, Z11, Z1
-	VPDPBUSD     Z13, Z12, Z2
-	VBROADCASTSS 68(R9), Z13
-	VPDPBUSD     Z13, Z11, Z3
-	VPDPBUSD     Z13, Z12, Z4
-	VBROADCASTSS 108(R9), Z13
-	VPDPBUSD     Z13, Z11, Z5
-	VPDPBUSD     Z13, Z12, Z6
-	VBROADCASTSS 148(R9), Z13
-	VPDPBUSD     Z13, Z11, Z7
-	VPDPBUSD     Z13, Z12, Z8
-	VBROADCASTSS 188(R9), Z13
-	VPDPBUSD     Z13, Z11, Z9
-	VPDPBUSD     Z13, Z12, Z10
-	ADDQ         $+256, BX
-	VCVTPH2PS    (DI), Z11
-	ADDQ         $+32, DI
-	PREFETCHT0   (DX)
-	PREFETCHT0   64(DX)
-	PREFETCHT0   128(DX)
-	PREFETCHT0   192(DX)
-	PREFETCHT0   256(DX)
-	ADDQ         $+288, DX
-	ADDQ         $+256, CX
-	VCVTPH2PS    (R8), Z12
-	ADDQ         $+32, R8
-	PREFETCHT0   (SI)
-	PREFETCHT0   64(SI)
-	PREFETCHT0   128(SI)
-	PREFETCHT0   192(SI)
-	PREFETCHT0   256(SI)
-	ADDQ         $+288, SI
-	VBROADCASTSS 32(R9), Z13
-	VCVTDQ2PS    Z1, Z1
-	VMULPS       Z11, Z1, Z1
-	VMOVUPS      (AX), Z14
-	VFMADD213PS  Z14, Z13, Z1
-	VMOVUPS      Z1, (AX)
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z12, Z2, Z2
-	VMOVUPS      64(AX), Z1
-	VFMADD231PS  Z13, Z2, Z1
-	VMOVUPS      Z1, 64(AX)
-	VBROADCASTSS 72(R9), Z1
-	VCVTDQ2PS    Z3, Z3
-	VMULPS       Z11, Z3, Z3
-	VMOVUPS      128(AX), Z2
-	VFMADD231PS  Z1, Z3, Z2
-	VMOVUPS      Z2, 128(AX)
-	VCVTDQ2PS    Z4, Z4
-	VMULPS       Z12, Z4, Z4
-	VMOVUPS      192(AX), Z2
-	VFMADD213PS  Z2, Z4, Z1
-	VMOVUPS      Z1, 192(AX)
-	VBROADCASTSS 112(R9), Z1
-	VCVTDQ2PS    Z5, Z5
-	VMULPS       Z11, Z5, Z5
-	VMOVUPS      256(AX), Z2
-	VFMADD231PS  Z1, Z5, Z2
-	VMOVUPS      Z2, 256(AX)
-	VCVTDQ2PS    Z6, Z6
-	VMULPS       Z12, Z6, Z6
-	VMOVUPS      320(AX), Z2
-	VFMADD213PS  Z2, Z6, Z1
-	VMOVUPS      Z1, 320(AX)
-	VBROADCASTSS 152(R9), Z1
-	VCVTDQ2PS    Z7, Z7
-	VMULPS       Z11, Z7, Z7
-	VMOVUPS      384(AX), Z2
-	VFMADD231PS  Z1, Z7, Z2
-	VMOVUPS      Z2, 384(AX)
-	VCVTDQ2PS    Z8, Z8
-	VMULPS       Z12, Z8, Z8
-	VMOVUPS      448(AX), Z2
-	VFMADD213PS  Z2, Z8, Z1
-	VMOVUPS      Z1, 448(AX)
-	VBROADCASTSS 192(R9), Z1
-	VCVTDQ2PS    Z9, Z9
-	VMULPS       Z11, Z9, Z9
-	VMOVUPS      512(AX), Z2
-	VFMADD231PS  Z1, Z9, Z2
-	VMOVUPS      Z2, 512(AX)
-	VCVTDQ2PS    Z10, Z10
-	VMULPS       Z12, Z10, Z10
-	VMOVUPS      576(AX), Z2
-	VFMADD213PS  Z2, Z10, Z1
-	VMOVUPS      Z1, 576(AX)
-	ADDQ         R10, R9
-	DECQ         R11
-	JNE          loop1
-	MOVQ         1208(AX), BX
-	MOVQ         1232(AX), CX
-	LEAQ         (BX)(CX*1), CX
-	VMOVUPS      (BX), Z0
-	VMOVUPS      (CX), Z1
-	VMOVUPS      (AX), Z2
-	VMOVUPS      64(AX), Z3
-	VMULPS       Z0, Z2, Z2
-	VMULPS       Z1, Z3, Z3
-	VMOVUPS      128(AX), Z4
-	VMOVUPS      192(AX), Z5
-	VMULPS       Z0, Z4, Z4
-	VMULPS       Z1, Z5, Z5
-	VMOVUPS      256(AX), Z6
-	VMOVUPS      320(AX), Z7
-	VMULPS       Z0, Z6, Z6
-	VMULPS       Z1, Z7, Z7
-	VMOVUPS      384(AX), Z8
-	VMOVUPS      448(AX), Z9
-	VMULPS       Z0, Z8, Z8
-	VMULPS       Z1, Z9, Z9
-	VMOVUPS      512(AX), Z10
-	VMOVUPS      576(AX), Z11
-	VMULPS       Z0, Z10, Z0
-	VMULPS       Z1, Z11, Z1
-	MOVQ         1120(AX), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
-	CMPQ         CX, $+0
-	JEQ          skip2
-	MOVQ         1048(AX), CX
-	VMOVUPS      (CX), Z10
-	VMOVUPS      64(CX), Z11
-	VADDPS       Z10, Z2, Z2
-	VADDPS       Z11, Z3, Z3
-	VADDPS       Z10, Z4, Z4
-	VADDPS       Z11, Z5, Z5
-	VADDPS       Z10, Z6, Z6
-	VADDPS       Z11, Z7, Z7
-	VADDPS       Z10, Z8, Z8
-	VADDPS       Z11, Z9, Z9
-	VADDPS       Z10, Z0, Z0
-	VADDPS       Z11, Z1, Z1
-
-skip2:
-	MOVQ    1080(AX), CX
-	CMPQ    CX, $+0
-	JEQ     skip3
-	MOVQ    1072(AX), CX
-	VMOVUPS (CX), Z10
-	VMOVUPS 64(CX), Z11
-	VADDPS  Z10, Z2, Z2
-	VADDPS  Z11, Z3, Z3
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z10
-	VMOVUPS 64(CX), Z11
-	VADDPS  Z10, Z4, Z4
-	VADDPS  Z11, Z5, Z5
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z10
-	VMOVUPS 64(CX), Z11
-	VADDPS  Z10, Z6, Z6
-	VADDPS  Z11, Z7, Z7
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z10
-	VMOVUPS 64(CX), Z11
-	VADDPS  Z10, Z8, Z8
-	VADDPS  Z11, Z9, Z9
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z10
-	VMOVUPS 64(CX), Z11
-	VADDPS  Z10, Z0, Z0
-	VADDPS  Z11, Z1, Z1
-
-skip3:
-	MOVQ         1128(AX), CX
-	CMPQ         CX, $+0
-	JEQ          skip4
-	VXORPS       X10, X10, X10
-	VMAXPS       Z2, Z10, Z2
-	VMAXPS       Z3, Z10, Z3
-	VMAXPS       Z4, Z10, Z4
-	VMAXPS       Z5, Z10, Z5
-	VMAXPS       Z6, Z10, Z6
-	VMAXPS       Z7, Z10, Z7
-	VMAXPS       Z8, Z10, Z8
-	VMAXPS       Z9, Z10, Z9
-	VMAXPS       Z0, Z10, Z0
-	VMAXPS       Z1, Z10, Z1
-	MOVQ         1128(AX), CX
-	CMPQ         CX, $+2
-	JNE          skip5
-	VBROADCASTSS 1136(AX), Z10
-	VMINPS       Z2, Z10, Z2
-	VMINPS       Z3, Z10, Z3
-	VMINPS       Z4, Z10, Z4
-	VMINPS       Z5, Z10, Z5
-	VMINPS       Z6, Z10, Z6
-	VMINPS       Z7, Z10, Z7
-	VMINPS       Z8, Z10, Z8
-	VMINPS       Z9, Z10, Z9
-	VMINPS       Z0, Z10, Z0
-	VMINPS       Z1, Z10, Z1
-
-skip5:
-skip4:
-	MOVQ      1104(AX), CX
-	CMPQ      CX, $+0
-	JEQ       skip6
-	VXORPS    X10, X10, X10
-	MOVQ      1096(AX), CX
-	VMOVUPS   (CX), Z11
-	VMOVUPS   64(CX), Z12
-	VCMPPS    $0x12, Z10, Z11, K1
-	VCMPPS    $0x12, Z10, Z12, K2
-	VBLENDMPS Z10, Z2, K1, Z2
-	VBLENDMPS Z10, Z3, K2, Z3
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z11
-	VMOVUPS   64(CX), Z12
-	VCMPPS    $0x12, Z10, Z11, K1
-	VCMPPS    $0x12, Z10, Z12, K2
-	VBLENDMPS Z10, Z4, K1, Z4
-	VBLENDMPS Z10, Z5, K2, Z5
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z11
-	VMOVUPS   64(CX), Z12
-	VCMPPS    $0x12, Z10, Z11, K1
-	VCMPPS    $0x12, Z10, Z12, K2
-	VBLENDMPS Z10, Z6, K1, Z6
-	VBLENDMPS Z10, Z7, K2, Z7
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z11
-	VMOVUPS   64(CX), Z12
-	VCMPPS    $0x12, Z10, Z11, K1
-	VCMPPS    $0x12, Z10, Z12, K2
-	VBLENDMPS Z10, Z8, K1, Z8
-	VBLENDMPS Z10, Z9, K2, Z9
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z11
-	VMOVUPS   64(CX), Z12
-	VCMPPS    $0x12, Z10, Z11, K1
-	VCMPPS    $0x12, Z10, Z12, K2
-	VBLENDMPS Z10, Z0, K1, Z0
-	VBLENDMPS Z10, Z1, K2, Z1
-
-skip6:
-	MOVQ    1024(AX), AX
-	VMOVUPS Z2, (AX)
-	VMOVUPS Z3, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z4, (AX)
-	VMOVUPS Z5, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z6, (AX)
-	VMOVUPS Z7, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z8, (AX)
-	VMOVUPS Z9, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VZEROUPPER
-	RET
-
-// func dotPairs4Rows6AVX512(x *storedTile[float32])
-// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
-TEXT ·dotPairs4Rows6AVX512(SB), NOSPLIT, $0-8
-	VBROADCASTSS constants<>+748(SB), Z0
-	MOVQ         x+0(FP), AX
-	MOVQ         1024(AX), BX
-	MOVQ         1120(AX), CX
-	IMUL3Q       $+4, CX, CX
-	VXORPS       X1, X1, X1
-	PREFETCHT0   (BX)
-	PREFETCHT0   64(BX)
-	ADDQ         CX, BX
-	VMOVUPS      Z1, (AX)
-	VMOVUPS      Z1, 64(AX)
-	PREFETCHT0   (BX)
-	PREFETCHT0   64(BX)
-	ADDQ         CX, BX
-	VMOVUPS      Z1, 128(AX)
-	VMOVUPS      Z1, 192(AX)
-	PREFETCHT0   (BX)
-	PREFETCHT0   64(BX)
-	ADDQ         CX, BX
-	VMOVUPS      Z1, 256(AX)
-	VMOVUPS      Z1, 320(AX)
-	PREFETCHT0   (BX)
-	PREFETCHT0   64(BX)
-	ADDQ         CX, BX
-	VMOVUPS      Z1, 384(AX)
-	VMOVUPS      Z1, 448(AX)
-	PREFETCHT0   (BX)
-	PREFETCHT0   64(BX)
-	ADDQ         CX, BX
-	VMOVUPS      Z1, 512(AX)
-	VMOVUPS      Z1, 576(AX)
-	PREFETCHT0   (BX)
-	PREFETCHT0   64(BX)
-	ADDQ         CX, BX
-	VMOVUPS      Z1, 640(AX)
-	VMOVUPS      Z1, 704(AX)
-	MOVQ         1208(AX), BX
-	MOVQ         1240(AX), CX
-	ADDQ         CX, BX
-	MOVQ         1232(AX), CX
-	LEAQ         (BX)(CX*1), CX
-	MOVQ         1248(AX), DX
-	MOVQ         1232(AX), SI
-	LEAQ         (DX)(SI*1), SI
-	MOVQ         1208(AX), DI
-	MOVQ         1232(AX), R8
-	LEAQ         (DI)(R8*1), R8
-	MOVQ         1176(AX), R9
-	MOVQ         1200(AX), R10
-	PREFETCHT0   (DX)
-	ADDQ         $+64, DX
-	ADDQ         $+64, DI
-	PREFETCHT0   (SI)
-	ADDQ         $+64, SI
-	ADDQ         $+64, R8
-	MOVQ         1144(AX), R11
-	PCALIGN      $+32
-
-loop1:
-	VBROADCASTSS 36(R9), Z1
-	VMOVAPS      Z1, Z2
-	VBROADCASTSS 76(R9), Z3
-	VMOVAPS      Z3, Z4
-	VBROADCASTSS 116(R9), Z5
-	VMOVAPS      Z5, Z6
-	VBROADCASTSS 156(R9), Z7
-	VMOVAPS      Z7, Z8
-	VBROADCASTSS 196(R9), Z9
-	VMOVAPS      Z9, Z10
-	VBROADCASTSS 236(R9), Z11
+	VBROADCASTSS 116(R9), Z11
 	VMOVAPS      Z11, Z12
 	VMOVUPS      (BX), Z13
 	VMOVUPS      (CX), Z14
 	VANDPS       Z0, Z13, Z13
 	VANDPS       Z0, Z14, Z14
 	VBROADCASTSS (R9), Z15
-	VPDPBUSD     Z15, Z13, Z1
-	VPDPBUSD     Z15, Z14, Z2
-	VBROADCASTSS 40(R9), Z15
-	VPDPBUSD     Z15, Z13, Z3
-	VPDPBUSD     Z15, Z14, Z4
-	VBROADCASTSS 80(R9), Z15
-	VPDPBUSD     Z15, Z13, Z5
-	VPDPBUSD     Z15, Z14, Z6
-	VBROADCASTSS 120(R9), Z15
 	VPDPBUSD     Z15, Z13, Z7
 	VPDPBUSD     Z15, Z14, Z8
-	VBROADCASTSS 160(R9), Z15
+	VBROADCASTSS 40(R9), Z15
 	VPDPBUSD     Z15, Z13, Z9
 	VPDPBUSD     Z15, Z14, Z10
-	VBROADCASTSS 200(R9), Z15
+	VBROADCASTSS 80(R9), Z15
 	VPDPBUSD     Z15, Z13, Z11
 	VPDPBUSD     Z15, Z14, Z12
 	VMOVUPS      (BX), Z13
@@ -76643,21 +73261,12 @@ loop1:
 	VANDPS       Z0, Z13, Z13
 	VANDPS       Z0, Z14, Z14
 	VBROADCASTSS 4(R9), Z15
-	VPDPBUSD     Z15, Z13, Z1
-	VPDPBUSD     Z15, Z14, Z2
-	VBROADCASTSS 44(R9), Z15
-	VPDPBUSD     Z15, Z13, Z3
-	VPDPBUSD     Z15, Z14, Z4
-	VBROADCASTSS 84(R9), Z15
-	VPDPBUSD     Z15, Z13, Z5
-	VPDPBUSD     Z15, Z14, Z6
-	VBROADCASTSS 124(R9), Z15
 	VPDPBUSD     Z15, Z13, Z7
 	VPDPBUSD     Z15, Z14, Z8
-	VBROADCASTSS 164(R9), Z15
+	VBROADCASTSS 44(R9), Z15
 	VPDPBUSD     Z15, Z13, Z9
 	VPDPBUSD     Z15, Z14, Z10
-	VBROADCASTSS 204(R9), Z15
+	VBROADCASTSS 84(R9), Z15
 	VPDPBUSD     Z15, Z13, Z11
 	VPDPBUSD     Z15, Z14, Z12
 	VMOVUPS      64(BX), Z13
@@ -76665,21 +73274,12 @@ loop1:
 	VANDPS       Z0, Z13, Z13
 	VANDPS       Z0, Z14, Z14
 	VBROADCASTSS 8(R9), Z15
-	VPDPBUSD     Z15, Z13, Z1
-	VPDPBUSD     Z15, Z14, Z2
-	VBROADCASTSS 48(R9), Z15
-	VPDPBUSD     Z15, Z13, Z3
-	VPDPBUSD     Z15, Z14, Z4
-	VBROADCASTSS 88(R9), Z15
-	VPDPBUSD     Z15, Z13, Z5
-	VPDPBUSD     Z15, Z14, Z6
-	VBROADCASTSS 128(R9), Z15
 	VPDPBUSD     Z15, Z13, Z7
 	VPDPBUSD     Z15, Z14, Z8
-	VBROADCASTSS 168(R9), Z15
+	VBROADCASTSS 48(R9), Z15
 	VPDPBUSD     Z15, Z13, Z9
 	VPDPBUSD     Z15, Z14, Z10
-	VBROADCASTSS 208(R9), Z15
+	VBROADCASTSS 88(R9), Z15
 	VPDPBUSD     Z15, Z13, Z11
 	VPDPBUSD     Z15, Z14, Z12
 	VMOVUPS      64(BX), Z13
@@ -76689,21 +73289,12 @@ loop1:
 	VANDPS       Z0, Z13, Z13
 	VANDPS       Z0, Z14, Z14
 	VBROADCASTSS 12(R9), Z15
-	VPDPBUSD     Z15, Z13, Z1
-	VPDPBUSD     Z15, Z14, Z2
-	VBROADCASTSS 52(R9), Z15
-	VPDPBUSD     Z15, Z13, Z3
-	VPDPBUSD     Z15, Z14, Z4
-	VBROADCASTSS 92(R9), Z15
-	VPDPBUSD     Z15, Z13, Z5
-	VPDPBUSD     Z15, Z14, Z6
-	VBROADCASTSS 132(R9), Z15
 	VPDPBUSD     Z15, Z13, Z7
 	VPDPBUSD     Z15, Z14, Z8
-	VBROADCASTSS 172(R9), Z15
+	VBROADCASTSS 52(R9), Z15
 	VPDPBUSD     Z15, Z13, Z9
 	VPDPBUSD     Z15, Z14, Z10
-	VBROADCASTSS 212(R9), Z15
+	VBROADCASTSS 92(R9), Z15
 	VPDPBUSD     Z15, Z13, Z11
 	VPDPBUSD     Z15, Z14, Z12
 	VMOVUPS      128(BX), Z13
@@ -76711,21 +73302,12 @@ loop1:
 	VANDPS       Z0, Z13, Z13
 	VANDPS       Z0, Z14, Z14
 	VBROADCASTSS 16(R9), Z15
-	VPDPBUSD     Z15, Z13, Z1
-	VPDPBUSD     Z15, Z14, Z2
-	VBROADCASTSS 56(R9), Z15
-	VPDPBUSD     Z15, Z13, Z3
-	VPDPBUSD     Z15, Z14, Z4
-	VBROADCASTSS 96(R9), Z15
-	VPDPBUSD     Z15, Z13, Z5
-	VPDPBUSD     Z15, Z14, Z6
-	VBROADCASTSS 136(R9), Z15
 	VPDPBUSD     Z15, Z13, Z7
 	VPDPBUSD     Z15, Z14, Z8
-	VBROADCASTSS 176(R9), Z15
+	VBROADCASTSS 56(R9), Z15
 	VPDPBUSD     Z15, Z13, Z9
 	VPDPBUSD     Z15, Z14, Z10
-	VBROADCASTSS 216(R9), Z15
+	VBROADCASTSS 96(R9), Z15
 	VPDPBUSD     Z15, Z13, Z11
 	VPDPBUSD     Z15, Z14, Z12
 	VMOVUPS      128(BX), Z13
@@ -76735,21 +73317,12 @@ loop1:
 	VANDPS       Z0, Z13, Z13
 	VANDPS       Z0, Z14, Z14
 	VBROADCASTSS 20(R9), Z15
-	VPDPBUSD     Z15, Z13, Z1
-	VPDPBUSD     Z15, Z14, Z2
-	VBROADCASTSS 60(R9), Z15
-	VPDPBUSD     Z15, Z13, Z3
-	VPDPBUSD     Z15, Z14, Z4
-	VBROADCASTSS 100(R9), Z15
-	VPDPBUSD     Z15, Z13, Z5
-	VPDPBUSD     Z15, Z14, Z6
-	VBROADCASTSS 140(R9), Z15
 	VPDPBUSD     Z15, Z13, Z7
 	VPDPBUSD     Z15, Z14, Z8
-	VBROADCASTSS 180(R9), Z15
+	VBROADCASTSS 60(R9), Z15
 	VPDPBUSD     Z15, Z13, Z9
 	VPDPBUSD     Z15, Z14, Z10
-	VBROADCASTSS 220(R9), Z15
+	VBROADCASTSS 100(R9), Z15
 	VPDPBUSD     Z15, Z13, Z11
 	VPDPBUSD     Z15, Z14, Z12
 	VMOVUPS      192(BX), Z13
@@ -76757,21 +73330,12 @@ loop1:
 	VANDPS       Z0, Z13, Z13
 	VANDPS       Z0, Z14, Z14
 	VBROADCASTSS 24(R9), Z15
-	VPDPBUSD     Z15, Z13, Z1
-	VPDPBUSD     Z15, Z14, Z2
-	VBROADCASTSS 64(R9), Z15
-	VPDPBUSD     Z15, Z13, Z3
-	VPDPBUSD     Z15, Z14, Z4
-	VBROADCASTSS 104(R9), Z15
-	VPDPBUSD     Z15, Z13, Z5
-	VPDPBUSD     Z15, Z14, Z6
-	VBROADCASTSS 144(R9), Z15
 	VPDPBUSD     Z15, Z13, Z7
 	VPDPBUSD     Z15, Z14, Z8
-	VBROADCASTSS 184(R9), Z15
+	VBROADCASTSS 64(R9), Z15
 	VPDPBUSD     Z15, Z13, Z9
 	VPDPBUSD     Z15, Z14, Z10
-	VBROADCASTSS 224(R9), Z15
+	VBROADCASTSS 104(R9), Z15
 	VPDPBUSD     Z15, Z13, Z11
 	VPDPBUSD     Z15, Z14, Z12
 	VMOVUPS      192(BX), Z13
@@ -76781,21 +73345,12 @@ loop1:
 	VANDPS       Z0, Z13, Z13
 	VANDPS       Z0, Z14, Z14
 	VBROADCASTSS 28(R9), Z15
-	VPDPBUSD     Z15, Z13, Z1
-	VPDPBUSD     Z15, Z14, Z2
-	VBROADCASTSS 68(R9), Z15
-	VPDPBUSD     Z15, Z13, Z3
-	VPDPBUSD     Z15, Z14, Z4
-	VBROADCASTSS 108(R9), Z15
-	VPDPBUSD     Z15, Z13, Z5
-	VPDPBUSD     Z15, Z14, Z6
-	VBROADCASTSS 148(R9), Z15
 	VPDPBUSD     Z15, Z13, Z7
 	VPDPBUSD     Z15, Z14, Z8
-	VBROADCASTSS 188(R9), Z15
+	VBROADCASTSS 68(R9), Z15
 	VPDPBUSD     Z15, Z13, Z9
 	VPDPBUSD     Z15, Z14, Z10
-	VBROADCASTSS 228(R9), Z15
+	VBROADCASTSS 108(R9), Z15
 	VPDPBUSD     Z15, Z13, Z11
 	VPDPBUSD     Z15, Z14, Z12
 	ADDQ         $+256, BX
@@ -76817,980 +73372,211 @@ loop1:
 	PREFETCHT0   256(SI)
 	ADDQ         $+288, SI
 	VBROADCASTSS 32(R9), Z15
-	VCVTDQ2PS    Z1, Z1
-	VMULPS       Z13, Z1, Z1
-	VMOVUPS      (AX), Z16
-	VFMADD213PS  Z16, Z15, Z1
-	VMOVUPS      Z1, (AX)
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z14, Z2, Z2
-	VMOVUPS      64(AX), Z1
-	VFMADD231PS  Z15, Z2, Z1
-	VMOVUPS      Z1, 64(AX)
-	VBROADCASTSS 72(R9), Z1
-	VCVTDQ2PS    Z3, Z3
-	VMULPS       Z13, Z3, Z3
-	VMOVUPS      128(AX), Z2
-	VFMADD231PS  Z1, Z3, Z2
-	VMOVUPS      Z2, 128(AX)
-	VCVTDQ2PS    Z4, Z4
-	VMULPS       Z14, Z4, Z4
-	VMOVUPS      192(AX), Z2
-	VFMADD213PS  Z2, Z4, Z1
-	VMOVUPS      Z1, 192(AX)
-	VBROADCASTSS 112(R9), Z1
-	VCVTDQ2PS    Z5, Z5
-	VMULPS       Z13, Z5, Z5
-	VMOVUPS      256(AX), Z2
-	VFMADD231PS  Z1, Z5, Z2
-	VMOVUPS      Z2, 256(AX)
-	VCVTDQ2PS    Z6, Z6
-	VMULPS       Z14, Z6, Z6
-	VMOVUPS      320(AX), Z2
-	VFMADD213PS  Z2, Z6, Z1
-	VMOVUPS      Z1, 320(AX)
-	VBROADCASTSS 152(R9), Z1
 	VCVTDQ2PS    Z7, Z7
 	VMULPS       Z13, Z7, Z7
-	VMOVUPS      384(AX), Z2
-	VFMADD231PS  Z1, Z7, Z2
-	VMOVUPS      Z2, 384(AX)
+	VFMADD231PS  Z15, Z7, Z1
 	VCVTDQ2PS    Z8, Z8
 	VMULPS       Z14, Z8, Z8
-	VMOVUPS      448(AX), Z2
-	VFMADD213PS  Z2, Z8, Z1
-	VMOVUPS      Z1, 448(AX)
-	VBROADCASTSS 192(R9), Z1
+	VFMADD231PS  Z15, Z8, Z2
+	VBROADCASTSS 72(R9), Z7
 	VCVTDQ2PS    Z9, Z9
 	VMULPS       Z13, Z9, Z9
-	VMOVUPS      512(AX), Z2
-	VFMADD231PS  Z1, Z9, Z2
-	VMOVUPS      Z2, 512(AX)
+	VFMADD231PS  Z7, Z9, Z3
 	VCVTDQ2PS    Z10, Z10
 	VMULPS       Z14, Z10, Z10
-	VMOVUPS      576(AX), Z2
-	VFMADD213PS  Z2, Z10, Z1
-	VMOVUPS      Z1, 576(AX)
-	VBROADCASTSS 232(R9), Z1
+	VFMADD231PS  Z7, Z10, Z4
+	VBROADCASTSS 112(R9), Z7
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z13, Z11, Z11
-	VMOVUPS      640(AX), Z2
-	VFMADD231PS  Z1, Z11, Z2
-	VMOVUPS      Z2, 640(AX)
+	VFMADD231PS  Z7, Z11, Z5
 	VCVTDQ2PS    Z12, Z12
 	VMULPS       Z14, Z12, Z12
-	VMOVUPS      704(AX), Z2
-	VFMADD213PS  Z2, Z12, Z1
-	VMOVUPS      Z1, 704(AX)
+	VFMADD231PS  Z7, Z12, Z6
 	ADDQ         R10, R9
 	DECQ         R11
 	JNE          loop1
-	MOVQ         1208(AX), BX
-	MOVQ         1232(AX), CX
+	MOVQ         696(AX), BX
+	MOVQ         720(AX), CX
 	LEAQ         (BX)(CX*1), CX
 	VMOVUPS      (BX), Z0
-	VMOVUPS      (CX), Z1
-	VMOVUPS      (AX), Z2
-	VMOVUPS      64(AX), Z3
-	VMULPS       Z0, Z2, Z2
-	VMULPS       Z1, Z3, Z3
-	VMOVUPS      128(AX), Z4
-	VMOVUPS      192(AX), Z5
-	VMULPS       Z0, Z4, Z4
-	VMULPS       Z1, Z5, Z5
-	VMOVUPS      256(AX), Z6
-	VMOVUPS      320(AX), Z7
-	VMULPS       Z0, Z6, Z6
-	VMULPS       Z1, Z7, Z7
-	VMOVUPS      384(AX), Z8
-	VMOVUPS      448(AX), Z9
-	VMULPS       Z0, Z8, Z8
-	VMULPS       Z1, Z9, Z9
-	VMOVUPS      512(AX), Z10
-	VMOVUPS      576(AX), Z11
-	VMULPS       Z0, Z10, Z10
-	VMULPS       Z1, Z11, Z11
-	VMOVUPS      640(AX), Z12
-	VMOVUPS      704(AX), Z13
-	VMULPS       Z0, Z12, Z0
-	VMULPS       Z1, Z13, Z1
-	MOVQ         1120(AX), BX
+	VMOVUPS      (CX), Z7
+	VMULPS       Z0, Z1, Z1
+	VMULPS       Z7, Z2, Z2
+	VMULPS       Z0, Z3, Z3
+	VMULPS       Z7, Z4, Z4
+	VMULPS       Z0, Z5, Z0
+	VMULPS       Z7, Z6, Z6
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
-	VMOVUPS      (CX), Z12
-	VMOVUPS      64(CX), Z13
-	VADDPS       Z12, Z2, Z2
-	VADDPS       Z13, Z3, Z3
-	VADDPS       Z12, Z4, Z4
-	VADDPS       Z13, Z5, Z5
-	VADDPS       Z12, Z6, Z6
-	VADDPS       Z13, Z7, Z7
-	VADDPS       Z12, Z8, Z8
-	VADDPS       Z13, Z9, Z9
-	VADDPS       Z12, Z10, Z10
-	VADDPS       Z13, Z11, Z11
-	VADDPS       Z12, Z0, Z0
-	VADDPS       Z13, Z1, Z1
+	MOVQ         536(AX), CX
+	VMOVUPS      (CX), Z5
+	VMOVUPS      64(CX), Z7
+	VADDPS       Z5, Z1, Z1
+	VADDPS       Z7, Z2, Z2
+	VADDPS       Z5, Z3, Z3
+	VADDPS       Z7, Z4, Z4
+	VADDPS       Z5, Z0, Z0
+	VADDPS       Z7, Z6, Z6
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
-	VMOVUPS (CX), Z12
-	VMOVUPS 64(CX), Z13
-	VADDPS  Z12, Z2, Z2
-	VADDPS  Z13, Z3, Z3
+	MOVQ    560(AX), CX
+	VMOVUPS (CX), Z5
+	VMOVUPS 64(CX), Z7
+	VADDPS  Z5, Z1, Z1
+	VADDPS  Z7, Z2, Z2
 	ADDQ    BX, CX
-	VMOVUPS (CX), Z12
-	VMOVUPS 64(CX), Z13
-	VADDPS  Z12, Z4, Z4
-	VADDPS  Z13, Z5, Z5
+	VMOVUPS (CX), Z5
+	VMOVUPS 64(CX), Z7
+	VADDPS  Z5, Z3, Z3
+	VADDPS  Z7, Z4, Z4
 	ADDQ    BX, CX
-	VMOVUPS (CX), Z12
-	VMOVUPS 64(CX), Z13
-	VADDPS  Z12, Z6, Z6
-	VADDPS  Z13, Z7, Z7
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z12
-	VMOVUPS 64(CX), Z13
-	VADDPS  Z12, Z8, Z8
-	VADDPS  Z13, Z9, Z9
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z12
-	VMOVUPS 64(CX), Z13
-	VADDPS  Z12, Z10, Z10
-	VADDPS  Z13, Z11, Z11
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z12
-	VMOVUPS 64(CX), Z13
-	VADDPS  Z12, Z0, Z0
-	VADDPS  Z13, Z1, Z1
+	VMOVUPS (CX), Z5
+	VMOVUPS 64(CX), Z7
+	VADDPS  Z5, Z0, Z0
+	VADDPS  Z7, Z6, Z6
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
-	VXORPS       X12, X12, X12
-	VMAXPS       Z2, Z12, Z2
-	VMAXPS       Z3, Z12, Z3
-	VMAXPS       Z4, Z12, Z4
-	VMAXPS       Z5, Z12, Z5
-	VMAXPS       Z6, Z12, Z6
-	VMAXPS       Z7, Z12, Z7
-	VMAXPS       Z8, Z12, Z8
-	VMAXPS       Z9, Z12, Z9
-	VMAXPS       Z10, Z12, Z10
-	VMAXPS       Z11, Z12, Z11
-	VMAXPS       Z0, Z12, Z0
-	VMAXPS       Z1, Z12, Z1
-	MOVQ         1128(AX), CX
+	VXORPS       X5, X5, X5
+	VMAXPS       Z1, Z5, Z1
+	VMAXPS       Z2, Z5, Z2
+	VMAXPS       Z3, Z5, Z3
+	VMAXPS       Z4, Z5, Z4
+	VMAXPS       Z0, Z5, Z0
+	VMAXPS       Z6, Z5, Z6
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z12
-	VMINPS       Z2, Z12, Z2
-	VMINPS       Z3, Z12, Z3
-	VMINPS       Z4, Z12, Z4
-	VMINPS       Z5, Z12, Z5
-	VMINPS       Z6, Z12, Z6
-	VMINPS       Z7, Z12, Z7
-	VMINPS       Z8, Z12, Z8
-	VMINPS       Z9, Z12, Z9
-	VMINPS       Z10, Z12, Z10
-	VMINPS       Z11, Z12, Z11
-	VMINPS       Z0, Z12, Z0
-	VMINPS       Z1, Z12, Z1
+	VBROADCASTSS 624(AX), Z5
+	VMINPS       Z1, Z5, Z1
+	VMINPS       Z2, Z5, Z2
+	VMINPS       Z3, Z5, Z3
+	VMINPS       Z4, Z5, Z4
+	VMINPS       Z0, Z5, Z0
+	VMINPS       Z6, Z5, Z6
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
-	VXORPS    X12, X12, X12
-	MOVQ      1096(AX), CX
-	VMOVUPS   (CX), Z13
-	VMOVUPS   64(CX), Z14
-	VCMPPS    $0x12, Z12, Z13, K1
-	VCMPPS    $0x12, Z12, Z14, K2
-	VBLENDMPS Z12, Z2, K1, Z2
-	VBLENDMPS Z12, Z3, K2, Z3
+	VXORPS    X5, X5, X5
+	MOVQ      584(AX), CX
+	VMOVUPS   (CX), Z7
+	VMOVUPS   64(CX), Z8
+	VCMPPS    $0x12, Z5, Z7, K1
+	VCMPPS    $0x12, Z5, Z8, K2
+	VBLENDMPS Z5, Z1, K1, Z1
+	VBLENDMPS Z5, Z2, K2, Z2
 	ADDQ      BX, CX
-	VMOVUPS   (CX), Z13
-	VMOVUPS   64(CX), Z14
-	VCMPPS    $0x12, Z12, Z13, K1
-	VCMPPS    $0x12, Z12, Z14, K2
-	VBLENDMPS Z12, Z4, K1, Z4
-	VBLENDMPS Z12, Z5, K2, Z5
+	VMOVUPS   (CX), Z7
+	VMOVUPS   64(CX), Z8
+	VCMPPS    $0x12, Z5, Z7, K1
+	VCMPPS    $0x12, Z5, Z8, K2
+	VBLENDMPS Z5, Z3, K1, Z3
+	VBLENDMPS Z5, Z4, K2, Z4
 	ADDQ      BX, CX
-	VMOVUPS   (CX), Z13
-	VMOVUPS   64(CX), Z14
-	VCMPPS    $0x12, Z12, Z13, K1
-	VCMPPS    $0x12, Z12, Z14, K2
-	VBLENDMPS Z12, Z6, K1, Z6
-	VBLENDMPS Z12, Z7, K2, Z7
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z13
-	VMOVUPS   64(CX), Z14
-	VCMPPS    $0x12, Z12, Z13, K1
-	VCMPPS    $0x12, Z12, Z14, K2
-	VBLENDMPS Z12, Z8, K1, Z8
-	VBLENDMPS Z12, Z9, K2, Z9
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z13
-	VMOVUPS   64(CX), Z14
-	VCMPPS    $0x12, Z12, Z13, K1
-	VCMPPS    $0x12, Z12, Z14, K2
-	VBLENDMPS Z12, Z10, K1, Z10
-	VBLENDMPS Z12, Z11, K2, Z11
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z13
-	VMOVUPS   64(CX), Z14
-	VCMPPS    $0x12, Z12, Z13, K1
-	VCMPPS    $0x12, Z12, Z14, K2
-	VBLENDMPS Z12, Z0, K1, Z0
-	VBLENDMPS Z12, Z1, K2, Z1
+	VMOVUPS   (CX), Z7
+	VMOVUPS   64(CX), Z8
+	VCMPPS    $0x12, Z5, Z7, K1
+	VCMPPS    $0x12, Z5, Z8, K2
+	VBLENDMPS Z5, Z0, K1, Z0
+	VBLENDMPS Z5, Z6, K2, Z6
 
 skip6:
-	MOVQ    1024(AX), AX
-	VMOVUPS Z2, (AX)
-	VMOVUPS Z3, 64(AX)
+	MOVQ    512(AX), AX
+	VMOVUPS Z1, (AX)
+	VMOVUPS Z2, 64(AX)
 	ADDQ    BX, AX
-	VMOVUPS Z4, (AX)
-	VMOVUPS Z5, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z6, (AX)
-	VMOVUPS Z7, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z8, (AX)
-	VMOVUPS Z9, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z10, (AX)
-	VMOVUPS Z11, 64(AX)
+	VMOVUPS Z3, (AX)
+	VMOVUPS Z4, 64(AX)
 	ADDQ    BX, AX
 	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z6, 64(AX)
 	VZEROUPPER
 	RET
 
-// func dotPairs4Rows7AVX512(x *storedTile[float32])
+// func dotPairs4Rows4AVX512(x *storedTile[float32])
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
-TEXT ·dotPairs4Rows7AVX512(SB), NOSPLIT, $0-8
+TEXT ·dotPairs4Rows4AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTSS constants<>+748(SB), Z0
 	MOVQ         x+0(FP), AX
-	MOVQ         1024(AX), BX
-	MOVQ         1120(AX), CX
+	MOVQ         512(AX), BX
+	MOVQ         608(AX), CX
 	IMUL3Q       $+4, CX, CX
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
 	VXORPS       X1, X1, X1
+	VXORPS       X2, X2, X2
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, (AX)
-	VMOVUPS      Z1, 64(AX)
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, 128(AX)
-	VMOVUPS      Z1, 192(AX)
+	VXORPS       X5, X5, X5
+	VXORPS       X6, X6, X6
 	PREFETCHT0   (BX)
 	PREFETCHT0   64(BX)
 	ADDQ         CX, BX
-	VMOVUPS      Z1, 256(AX)
-	VMOVUPS      Z1, 320(AX)
-	PREFETCHT0   (BX)
-	PREFETCHT0   64(BX)
+	VXORPS       X7, X7, X7
+	VXORPS       X8, X8, X8
+	MOVQ         696(AX), BX
+	MOVQ         728(AX), CX
 	ADDQ         CX, BX
-	VMOVUPS      Z1, 384(AX)
-	VMOVUPS      Z1, 448(AX)
-	PREFETCHT0   (BX)
-	PREFETCHT0   64(BX)
-	ADDQ         CX, BX
-	VMOVUPS      Z1, 512(AX)
-	VMOVUPS      Z1, 576(AX)
-	PREFETCHT0   (BX)
-	PREFETCHT0   64(BX)
-	ADDQ         CX, BX
-	VMOVUPS      Z1, 640(AX)
-	VMOVUPS      Z1, 704(AX)
-	PREFETCHT0   (BX)
-	PREFETCHT0   64(BX)
-	ADDQ         CX, BX
-	VMOVUPS      Z1, 768(AX)
-	VMOVUPS      Z1, 832(AX)
-	MOVQ         1208(AX), BX
-	MOVQ         1240(AX), CX
-	ADDQ         CX, BX
-	MOVQ         1232(AX), CX
+	MOVQ         720(AX), CX
 	LEAQ         (BX)(CX*1), CX
-	MOVQ         1248(AX), DX
-	MOVQ         1232(AX), SI
+	MOVQ         736(AX), DX
+	MOVQ         720(AX), SI
 	LEAQ         (DX)(SI*1), SI
-	MOVQ         1208(AX), DI
-	MOVQ         1232(AX), R8
+	MOVQ         696(AX), DI
+	MOVQ         720(AX), R8
 	LEAQ         (DI)(R8*1), R8
-	MOVQ         1176(AX), R9
-	MOVQ         1200(AX), R10
+	MOVQ         664(AX), R9
+	MOVQ         688(AX), R10
 	PREFETCHT0   (DX)
 	ADDQ         $+64, DX
 	ADDQ         $+64, DI
 	PREFETCHT0   (SI)
 	ADDQ         $+64, SI
 	ADDQ         $+64, R8
-	MOVQ         1144(AX), R11
+	MOVQ         632(AX), R11
 	PCALIGN      $+32
 
 loop1:
-	VBROADCASTSS 36(R9), Z1
-	VMOVAPS      Z1, Z2
-	VBROADCASTSS 76(R9), Z3
-	VMOVAPS      Z3, Z4
-	VBROADCASTSS 116(R9), Z5
-	VMOVAPS      Z5, Z6
-	VBROADCASTSS 156(R9), Z7
-	VMOVAPS      Z7, Z8
-	VBROADCASTSS 196(R9), Z9
+	VBROADCASTSS 36(R9), Z9
 	VMOVAPS      Z9, Z10
-	VBROADCASTSS 236(R9), Z11
+	VBROADCASTSS 76(R9), Z11
 	VMOVAPS      Z11, Z12
-	VBROADCASTSS 276(R9), Z13
+	VBROADCASTSS 116(R9), Z13
 	VMOVAPS      Z13, Z14
-	VMOVUPS      (BX), Z15
-	VMOVUPS      (CX), Z16
-	VANDPS       Z0, Z15, Z15
-	VANDPS       Z0, Z16, Z16
-	VBROADCASTSS (R9), Z17
-	VPDPBUSD     Z17, Z15, Z1
-	VPDPBUSD     Z17, Z16, Z2
-	VBROADCASTSS 40(R9), Z17
-	VPDPBUSD     Z17, Z15, Z3
-	VPDPBUSD     Z17, Z16, Z4
-	VBROADCASTSS 80(R9), Z17
-	VPDPBUSD     Z17, Z15, Z5
-	VPDPBUSD     Z17, Z16, Z6
-	VBROADCASTSS 120(R9), Z17
-	VPDPBUSD     Z17, Z15, Z7
-	VPDPBUSD     Z17, Z16, Z8
-	VBROADCASTSS 160(R9), Z17
-	VPDPBUSD     Z17, Z15, Z9
-	VPDPBUSD     Z17, Z16, Z10
-	VBROADCASTSS 200(R9), Z17
-	VPDPBUSD     Z17, Z15, Z11
-	VPDPBUSD     Z17, Z16, Z12
-	VBROADCASTSS 240(R9), Z17
-	VPDPBUSD     Z17, Z15, Z13
-	VPDPBUSD     Z17, Z16, Z14
-	VMOVUPS      (BX), Z15
-	VMOVUPS      (CX), Z16
-	VPSRAD       $0x04, Z15, Z15
-	VPSRAD       $0x04, Z16, Z16
-	VANDPS       Z0, Z15, Z15
-	VANDPS       Z0, Z16, Z16
-	VBROADCASTSS 4(R9), Z17
-	VPDPBUSD     Z17, Z15, Z1
-	VPDPBUSD     Z17, Z16, Z2
-	VBROADCASTSS 44(R9), Z17
-	VPDPBUSD     Z17, Z15, Z3
-	VPDPBUSD     Z17, Z16, Z4
-	VBROADCASTSS 84(R9), Z17
-	VPDPBUSD     Z17, Z15, Z5
-	VPDPBUSD     Z17, Z16, Z6
-	VBROADCASTSS 124(R9), Z17
-	VPDPBUSD     Z17, Z15, Z7
-	VPDPBUSD     Z17, Z16, Z8
-	VBROADCASTSS 164(R9), Z17
-	VPDPBUSD     Z17, Z15, Z9
-	VPDPBUSD     Z17, Z16, Z10
-	VBROADCASTSS 204(R9), Z17
-	VPDPBUSD     Z17, Z15, Z11
-	VPDPBUSD     Z17, Z16, Z12
-	VBROADCASTSS 244(R9), Z17
-	VPDPBUSD     Z17, Z15, Z13
-	VPDPBUSD     Z17, Z16, Z14
-	VMOVUPS      64(BX), Z15
-	VMOVUPS      64(CX), Z16
-	VANDPS       Z0, Z15, Z15
-	VANDPS       Z0, Z16, Z16
-	VBROADCASTSS 8(R9), Z17
-	VPDPBUSD     Z17, Z15, Z1
-	VPDPBUSD     Z17, Z16, Z2
-	VBROADCASTSS 48(R9), Z17
-	VPDPBUSD     Z17, Z15, Z3
-	VPDPBUSD     Z17, Z16, Z4
-	VBROADCASTSS 88(R9), Z17
-	VPDPBUSD     Z17, Z15, Z5
-	VPDPBUSD     Z17, Z16, Z6
-	VBROADCASTSS 128(R9), Z17
-	VPDPBUSD     Z17, Z15, Z7
-	VPDPBUSD     Z17, Z16, Z8
-	VBROADCASTSS 168(R9), Z17
-	VPDPBUSD     Z17, Z15, Z9
-	VPDPBUSD     Z17, Z16, Z10
-	VBROADCASTSS 208(R9), Z17
-	VPDPBUSD     Z17, Z15, Z11
-	VPDPBUSD     Z17, Z16, Z12
-	VBROADCASTSS 248(R9), Z17
-	VPDPBUSD     Z17, Z15, Z13
-	VPDPBUSD     Z17, Z16, Z14
-	VMOVUPS      64(BX), Z15
-	VMOVUPS      64(CX), Z16
-	VPSRAD       $0x04, Z15, Z15
-	VPSRAD       $0x04, Z16, Z16
-	VANDPS       Z0, Z15, Z15
-	VANDPS       Z0, Z16, Z16
-	VBROADCASTSS 12(R9), Z17
-	VPDPBUSD     Z17, Z15, Z1
-	VPDPBUSD     Z17, Z16, Z2
-	VBROADCASTSS 52(R9), Z17
-	VPDPBUSD     Z17, Z15, Z3
-	VPDPBUSD     Z17, Z16, Z4
-	VBROADCASTSS 92(R9), Z17
-	VPDPBUSD     Z17, Z15, Z5
-	VPDPBUSD     Z17, Z16, Z6
-	VBROADCASTSS 132(R9), Z17
-	VPDPBUSD     Z17, Z15, Z7
-	VPDPBUSD     Z17, Z16, Z8
-	VBROADCASTSS 172(R9), Z17
-	VPDPBUSD     Z17, Z15, Z9
-	VPDPBUSD     Z17, Z16, Z10
-	VBROADCASTSS 212(R9), Z17
-	VPDPBUSD     Z17, Z15, Z11
-	VPDPBUSD     Z17, Z16, Z12
-	VBROADCASTSS 252(R9), Z17
-	VPDPBUSD     Z17, Z15, Z13
-	VPDPBUSD     Z17, Z16, Z14
-	VMOVUPS      128(BX), Z15
-	VMOVUPS      128(CX), Z16
-	VANDPS       Z0, Z15, Z15
-	VANDPS       Z0, Z16, Z16
-	VBROADCASTSS 16(R9), Z17
-	VPDPBUSD     Z17, Z15, Z1
-	VPDPBUSD     Z17, Z16, Z2
-	VBROADCASTSS 56(R9), Z17
-	VPDPBUSD     Z17, Z15, Z3
-	VPDPBUSD     Z17, Z16, Z4
-	VBROADCASTSS 96(R9), Z17
-	VPDPBUSD     Z17, Z15, Z5
-	VPDPBUSD     Z17, Z16, Z6
-	VBROADCASTSS 136(R9), Z17
-	VPDPBUSD     Z17, Z15, Z7
-	VPDPBUSD     Z17, Z16, Z8
-	VBROADCASTSS 176(R9), Z17
-	VPDPBUSD     Z17, Z15, Z9
-	VPDPBUSD     Z17, Z16, Z10
-	VBROADCASTSS 216(R9), Z17
-	VPDPBUSD     Z17, Z15, Z11
-	VPDPBUSD     Z17, Z16, Z12
-	VBROADCASTSS 256(R9), Z17
-	VPDPBUSD     Z17, Z15, Z13
-	VPDPBUSD     Z17, Z16, Z14
-	VMOVUPS      128(BX), Z15
-	VMOVUPS      128(CX), Z16
-	VPSRAD       $0x04, Z15, Z15
-	VPSRAD       $0x04, Z16, Z16
-	VANDPS       Z0, Z15, Z15
-	VANDPS       Z0, Z16, Z16
-	VBROADCASTSS 20(R9), Z17
-	VPDPBUSD     Z17, Z15, Z1
-	VPDPBUSD     Z17, Z16, Z2
-	VBROADCASTSS 60(R9), Z17
-	VPDPBUSD     Z17, Z15, Z3
-	VPDPBUSD     Z17, Z16, Z4
-	VBROADCASTSS 100(R9), Z17
-	VPDPBUSD     Z17, Z15, Z5
-	VPDPBUSD     Z17, Z16, Z6
-	VBROADCASTSS 140(R9), Z17
-	VPDPBUSD     Z17, Z15, Z7
-	VPDPBUSD     Z17, Z16, Z8
-	VBROADCASTSS 180(R9), Z17
-	VPDPBUSD     Z17, Z15, Z9
-	VPDPBUSD     Z17, Z16, Z10
-	VBROADCASTSS 220(R9), Z17
-	VPDPBUSD     Z17, Z15, Z11
-	VPDPBUSD     Z17, Z16, Z12
-	VBROADCASTSS 260(R9), Z17
-	VPDPBUSD     Z17, Z15, Z13
-	VPDPBUSD     Z17, Z16, Z14
-	VMOVUPS      192(BX), Z15
-	VMOVUPS      192(CX), Z16
-	VANDPS       Z0, Z15, Z15
-	VANDPS       Z0, Z16, Z16
-	VBROADCASTSS 24(R9), Z17
-	VPDPBUSD     Z17, Z15, Z1
-	VPDPBUSD     Z17, Z16, Z2
-	VBROADCASTSS 64(R9), Z17
-	VPDPBUSD     Z17, Z15, Z3
-	VPDPBUSD     Z17, Z16, Z4
-	VBROADCASTSS 104(R9), Z17
-	VPDPBUSD     Z17, Z15, Z5
-	VPDPBUSD     Z17, Z16, Z6
-	VBROADCASTSS 144(R9), Z17
-	VPDPBUSD     Z17, Z15, Z7
-	VPDPBUSD     Z17, Z16, Z8
-	VBROADCASTSS 184(R9), Z17
-	VPDPBUSD     Z17, Z15, Z9
-	VPDPBUSD     Z17, Z16, Z10
-	VBROADCASTSS 224(R9), Z17
-	VPDPBUSD     Z17, Z15, Z11
-	VPDPBUSD     Z17, Z16, Z12
-	VBROADCASTSS 264(R9), Z17
-	VPDPBUSD     Z17, Z15, Z13
-	VPDPBUSD     Z17, Z16, Z14
-	VMOVUPS      192(BX), Z15
-	VMOVUPS      192(CX), Z16
-	VPSRAD       $0x04, Z15, Z15
-	VPSRAD       $0x04, Z16, Z16
-	VANDPS       Z0, Z15, Z15
-	VANDPS       Z0, Z16, Z16
-	VBROADCASTSS 28(R9), Z17
-	VPDPBUSD     Z17, Z15, Z1
-	VPDPBUSD     Z17, Z16, Z2
-	VBROADCASTSS 68(R9), Z17
-	VPDPBUSD     Z17, Z15, Z3
-	VPDPBUSD     Z17, Z16, Z4
-	VBROADCASTSS 108(R9), Z17
-	VPDPBUSD     Z17, Z15, Z5
-	VPDPBUSD     Z17, Z16, Z6
-	VBROADCASTSS 148(R9), Z17
-	VPDPBUSD     Z17, Z15, Z7
-	VPDPBUSD     Z17, Z16, Z8
-	VBROADCASTSS 188(R9), Z17
-	VPDPBUSD     Z17, Z15, Z9
-	VPDPBUSD     Z17, Z16, Z10
-	VBROADCASTSS 228(R9), Z17
-	VPDPBUSD     Z17, Z15, Z11
-	VPDPBUSD     Z17, Z16, Z12
-	VBROADCASTSS 268(R9), Z17
-	VPDPBUSD     Z17, Z15, Z13
-	VPDPBUSD     Z17, Z16, Z14
-	ADDQ         $+256, BX
-	VCVTPH2PS    (DI), Z15
-	ADDQ         $+32, DI
-	PREFETCHT0   (DX)
-	PREFETCHT0   64(DX)
-	PREFETCHT0   128(DX)
-	PREFETCHT0   192(DX)
-	PREFETCHT0   256(DX)
-	ADDQ         $+288, DX
-	ADDQ         $+256, CX
-	VCVTPH2PS    (R8), Z16
-	ADDQ         $+32, R8
-	PREFETCHT0   (SI)
-	PREFETCHT0   64(SI)
-	PREFETCHT0   128(SI)
-	PREFETCHT0   192(SI)
-	PREFETCHT0   256(SI)
-	ADDQ         $+288, SI
-	VBROADCASTSS 32(R9), Z17
-	VCVTDQ2PS    Z1, Z1
-	VMULPS       Z15, Z1, Z1
-	VMOVUPS      (AX), Z18
-	VFMADD213PS  Z18, Z17, Z1
-	VMOVUPS      Z1, (AX)
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z16, Z2, Z2
-	VMOVUPS      64(AX), Z1
-	VFMADD231PS  Z17, Z2, Z1
-	VMOVUPS      Z1, 64(AX)
-	VBROADCASTSS 72(R9), Z1
-	VCVTDQ2PS    Z3, Z3
-	VMULPS       Z15, Z3, Z3
-	VMOVUPS      128(AX), Z2
-	VFMADD231PS  Z1, Z3, Z2
-	VMOVUPS      Z2, 128(AX)
-	VCVTDQ2PS    Z4, Z4
-	VMULPS       Z16, Z4, Z4
-	VMOVUPS      192(AX), Z2
-	VFMADD213PS  Z2, Z4, Z1
-	VMOVUPS      Z1, 192(AX)
-	VBROADCASTSS 112(R9), Z1
-	VCVTDQ2PS    Z5, Z5
-	VMULPS       Z15, Z5, Z5
-	VMOVUPS      256(AX), Z2
-	VFMADD231PS  Z1, Z5, Z2
-	VMOVUPS      Z2, 256(AX)
-	VCVTDQ2PS    Z6, Z6
-	VMULPS       Z16, Z6, Z6
-	VMOVUPS      320(AX), Z2
-	VFMADD213PS  Z2, Z6, Z1
-	VMOVUPS      Z1, 320(AX)
-	VBROADCASTSS 152(R9), Z1
-	VCVTDQ2PS    Z7, Z7
-	VMULPS       Z15, Z7, Z7
-	VMOVUPS      384(AX), Z2
-	VFMADD231PS  Z1, Z7, Z2
-	VMOVUPS      Z2, 384(AX)
-	VCVTDQ2PS    Z8, Z8
-	VMULPS       Z16, Z8, Z8
-	VMOVUPS      448(AX), Z2
-	VFMADD213PS  Z2, Z8, Z1
-	VMOVUPS      Z1, 448(AX)
-	VBROADCASTSS 192(R9), Z1
-	VCVTDQ2PS    Z9, Z9
-	VMULPS       Z15, Z9, Z9
-	VMOVUPS      512(AX), Z2
-	VFMADD231PS  Z1, Z9, Z2
-	VMOVUPS      Z2, 512(AX)
-	VCVTDQ2PS    Z10, Z10
-	VMULPS       Z16, Z10, Z10
-	VMOVUPS      576(AX), Z2
-	VFMADD213PS  Z2, Z10, Z1
-	VMOVUPS      Z1, 576(AX)
-	VBROADCASTSS 232(R9), Z1
-	VCVTDQ2PS    Z11, Z11
-	VMULPS       Z15, Z11, Z11
-	VMOVUPS      640(AX), Z2
-	VFMADD231PS  Z1, Z11, Z2
-	VMOVUPS      Z2, 640(AX)
-	VCVTDQ2PS    Z12, Z12
-	VMULPS       Z16, Z12, Z12
-	VMOVUPS      704(AX), Z2
-	VFMADD213PS  Z2, Z12, Z1
-	VMOVUPS      Z1, 704(AX)
-	VBROADCASTSS 272(R9), Z1
-	VCVTDQ2PS    Z13, Z13
-	VMULPS       Z15, Z13, Z13
-	VMOVUPS      768(AX), Z2
-	VFMADD231PS  Z1, Z13, Z2
-	VMOVUPS      Z2, 768(AX)
-	VCVTDQ2PS    Z14, Z14
-	VMULPS       Z16, Z14, Z14
-	VMOVUPS      832(AX), Z2
-	VFMADD213PS  Z2, Z14, Z1
-	VMOVUPS      Z1, 832(AX)
-	ADDQ         R10, R9
-	DECQ         R11
-	JNE          loop1
-	MOVQ         1208(AX), BX
-	MOVQ         1232(AX), CX
-	LEAQ         (BX)(CX*1), CX
-	VMOVUPS      (BX), Z0
-	VMOVUPS      (CX), Z1
-	VMOVUPS      (AX), Z2
-	VMOVUPS      64(AX), Z3
-	VMULPS       Z0, Z2, Z2
-	VMULPS       Z1, Z3, Z3
-	VMOVUPS      128(AX), Z4
-	VMOVUPS      192(AX), Z5
-	VMULPS       Z0, Z4, Z4
-	VMULPS       Z1, Z5, Z5
-	VMOVUPS      256(AX), Z6
-	VMOVUPS      320(AX), Z7
-	VMULPS       Z0, Z6, Z6
-	VMULPS       Z1, Z7, Z7
-	VMOVUPS      384(AX), Z8
-	VMOVUPS      448(AX), Z9
-	VMULPS       Z0, Z8, Z8
-	VMULPS       Z1, Z9, Z9
-	VMOVUPS      512(AX), Z10
-	VMOVUPS      576(AX), Z11
-	VMULPS       Z0, Z10, Z10
-	VMULPS       Z1, Z11, Z11
-	VMOVUPS      640(AX), Z12
-	VMOVUPS      704(AX), Z13
-	VMULPS       Z0, Z12, Z12
-	VMULPS       Z1, Z13, Z13
-	VMOVUPS      768(AX), Z14
-	VMOVUPS      832(AX), Z15
-	VMULPS       Z0, Z14, Z0
-	VMULPS       Z1, Z15, Z1
-	MOVQ         1120(AX), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
-	CMPQ         CX, $+0
-	JEQ          skip2
-	MOVQ         1048(AX), CX
-	VMOVUPS      (CX), Z14
-	VMOVUPS      64(CX), Z15
-	VADDPS       Z14, Z2, Z2
-	VADDPS       Z15, Z3, Z3
-	VADDPS       Z14, Z4, Z4
-	VADDPS       Z15, Z5, Z5
-	VADDPS       Z14, Z6, Z6
-	VADDPS       Z15, Z7, Z7
-	VADDPS       Z14, Z8, Z8
-	VADDPS       Z15, Z9, Z9
-	VADDPS       Z14, Z10, Z10
-	VADDPS       Z15, Z11, Z11
-	VADDPS       Z14, Z12, Z12
-	VADDPS       Z15, Z13, Z13
-	VADDPS       Z14, Z0, Z0
-	VADDPS       Z15, Z1, Z1
-
-skip2:
-	MOVQ    1080(AX), CX
-	CMPQ    CX, $+0
-	JEQ     skip3
-	MOVQ    1072(AX), CX
-	VMOVUPS (CX), Z14
-	VMOVUPS 64(CX), Z15
-	VADDPS  Z14, Z2, Z2
-	VADDPS  Z15, Z3, Z3
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z14
-	VMOVUPS 64(CX), Z15
-	VADDPS  Z14, Z4, Z4
-	VADDPS  Z15, Z5, Z5
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z14
-	VMOVUPS 64(CX), Z15
-	VADDPS  Z14, Z6, Z6
-	VADDPS  Z15, Z7, Z7
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z14
-	VMOVUPS 64(CX), Z15
-	VADDPS  Z14, Z8, Z8
-	VADDPS  Z15, Z9, Z9
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z14
-	VMOVUPS 64(CX), Z15
-	VADDPS  Z14, Z10, Z10
-	VADDPS  Z15, Z11, Z11
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z14
-	VMOVUPS 64(CX), Z15
-	VADDPS  Z14, Z12, Z12
-	VADDPS  Z15, Z13, Z13
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z14
-	VMOVUPS 64(CX), Z15
-	VADDPS  Z14, Z0, Z0
-	VADDPS  Z15, Z1, Z1
-
-skip3:
-	MOVQ         1128(AX), CX
-	CMPQ         CX, $+0
-	JEQ          skip4
-	VXORPS       X14, X14, X14
-	VMAXPS       Z2, Z14, Z2
-	VMAXPS       Z3, Z14, Z3
-	VMAXPS       Z4, Z14, Z4
-	VMAXPS       Z5, Z14, Z5
-	VMAXPS       Z6, Z14, Z6
-	VMAXPS       Z7, Z14, Z7
-	VMAXPS       Z8, Z14, Z8
-	VMAXPS       Z9, Z14, Z9
-	VMAXPS       Z10, Z14, Z10
-	VMAXPS       Z11, Z14, Z11
-	VMAXPS       Z12, Z14, Z12
-	VMAXPS       Z13, Z14, Z13
-	VMAXPS       Z0, Z14, Z0
-	VMAXPS       Z1, Z14, Z1
-	MOVQ         1128(AX), CX
-	CMPQ         CX, $+2
-	JNE          skip5
-	VBROADCASTSS 1136(AX), Z14
-	VMINPS       Z2, Z14, Z2
-	VMINPS       Z3, Z14, Z3
-	VMINPS       Z4, Z14, Z4
-	VMINPS       Z5, Z14, Z5
-	VMINPS       Z6, Z14, Z6
-	VMINPS       Z7, Z14, Z7
-	VMINPS       Z8, Z14, Z8
-	VMINPS       Z9, Z14, Z9
-	VMINPS       Z10, Z14, Z10
-	VMINPS       Z11, Z14, Z11
-	VMINPS       Z12, Z14, Z12
-	VMINPS       Z13, Z14, Z13
-	VMINPS       Z0, Z14, Z0
-	VMINPS       Z1, Z14, Z1
-
-skip5:
-skip4:
-	MOVQ      1104(AX), CX
-	CMPQ      CX, $+0
-	JEQ       skip6
-	VXORPS    X14, X14, X14
-	MOVQ      1096(AX), CX
-	VMOVUPS   (CX), Z15
-	VMOVUPS   64(CX), Z16
-	VCMPPS    $0x12, Z14, Z15, K1
-	VCMPPS    $0x12, Z14, Z16, K2
-	VBLENDMPS Z14, Z2, K1, Z2
-	VBLENDMPS Z14, Z3, K2, Z3
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z15
-	VMOVUPS   64(CX), Z16
-	VCMPPS    $0x12, Z14, Z15, K1
-	VCMPPS    $0x12, Z14, Z16, K2
-	VBLENDMPS Z14, Z4, K1, Z4
-	VBLENDMPS Z14, Z5, K2, Z5
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z15
-	VMOVUPS   64(CX), Z16
-	VCMPPS    $0x12, Z14, Z15, K1
-	VCMPPS    $0x12, Z14, Z16, K2
-	VBLENDMPS Z14, Z6, K1, Z6
-	VBLENDMPS Z14, Z7, K2, Z7
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z15
-	VMOVUPS   64(CX), Z16
-	VCMPPS    $0x12, Z14, Z15, K1
-	VCMPPS    $0x12, Z14, Z16, K2
-	VBLENDMPS Z14, Z8, K1, Z8
-	VBLENDMPS Z14, Z9, K2, Z9
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z15
-	VMOVUPS   64(CX), Z16
-	VCMPPS    $0x12, Z14, Z15, K1
-	VCMPPS    $0x12, Z14, Z16, K2
-	VBLENDMPS Z14, Z10, K1, Z10
-	VBLENDMPS Z14, Z11, K2, Z11
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z15
-	VMOVUPS   64(CX), Z16
-	VCMPPS    $0x12, Z14, Z15, K1
-	VCMPPS    $0x12, Z14, Z16, K2
-	VBLENDMPS Z14, Z12, K1, Z12
-	VBLENDMPS Z14, Z13, K2, Z13
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z15
-	VMOVUPS   64(CX), Z16
-	VCMPPS    $0x12, Z14, Z15, K1
-	VCMPPS    $0x12, Z14, Z16, K2
-	VBLENDMPS Z14, Z0, K1, Z0
-	VBLENDMPS Z14, Z1, K2, Z1
-
-skip6:
-	MOVQ    1024(AX), AX
-	VMOVUPS Z2, (AX)
-	VMOVUPS Z3, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z4, (AX)
-	VMOVUPS Z5, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z6, (AX)
-	VMOVUPS Z7, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z8, (AX)
-	VMOVUPS Z9, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z10, (AX)
-	VMOVUPS Z11, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z12, (AX)
-	VMOVUPS Z13, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VZEROUPPER
-	RET
-
-// func dotPairs4Rows8AVX512(x *storedTile[float32])
-// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
-TEXT ·dotPairs4Rows8AVX512(SB), NOSPLIT, $0-8
-	VBROADCASTSS constants<>+748(SB), Z0
-	MOVQ         x+0(FP), AX
-	MOVQ         1024(AX), BX
-	MOVQ         1120(AX), CX
-	IMUL3Q       $+4, CX, CX
-	VXORPS       X1, X1, X1
-	PREFETCHT0   (BX)
-	PREFETCHT0   64(BX)
-	ADDQ         CX, BX
-	VMOVUPS      Z1, (AX)
-	VMOVUPS      Z1, 64(AX)
-	PREFETCHT0   (BX)
-	PREFETCHT0   64(BX)
-	ADDQ         CX, BX
-	VMOVUPS      Z1, 128(AX)
-	VMOVUPS      Z1, 192(AX)
-	PREFETCHT0   (BX)
-	PREFETCHT0   64(BX)
-	ADDQ         CX, BX
-	VMOVUPS      Z1, 256(AX)
-	VMOVUPS      Z1, 320(AX)
-	PREFETCHT0   (BX)
-	PREFETCHT0   64(BX)
-	ADDQ         CX, BX
-	VMOVUPS      Z1, 384(AX)
-	VMOVUPS      Z1, 448(AX)
-	PREFETCHT0   (BX)
-	PREFETCHT0   64(BX)
-	ADDQ         CX, BX
-	VMOVUPS      Z1, 512(AX)
-	VMOVUPS      Z1, 576(AX)
-	PREFETCHT0   (BX)
-	PREFETCHT0   64(BX)
-	ADDQ         CX, BX
-	VMOVUPS      Z1, 640(AX)
-	VMOVUPS      Z1, 704(AX)
-	PREFETCHT0   (BX)
-	PREFETCHT0   64(BX)
-	ADDQ         CX, BX
-	VMOVUPS      Z1, 768(AX)
-	VMOVUPS      Z1, 832(AX)
-	PREFETCHT0   (BX)
-	PREFETCHT0   64(BX)
-	ADDQ         CX, BX
-	VMOVUPS      Z1, 896(AX)
-	VMOVUPS      Z1, 960(AX)
-	MOVQ         1208(AX), BX
-	MOVQ         1240(AX), CX
-	ADDQ         CX, BX
-	MOVQ         1232(AX), CX
-	LEAQ         (BX)(CX*1), CX
-	MOVQ         1248(AX), DX
-	MOVQ         1232(AX), SI
-	LEAQ         (DX)(SI*1), SI
-	MOVQ         1208(AX), DI
-	MOVQ         1232(AX), R8
-	LEAQ         (DI)(R8*1), R8
-	MOVQ         1176(AX), R9
-	MOVQ         1200(AX), R10
-	PREFETCHT0   (DX)
-	ADDQ         $+64, DX
-	ADDQ         $+64, DI
-	PREFETCHT0   (SI)
-	ADDQ         $+64, SI
-	ADDQ         $+64, R8
-	MOVQ         1144(AX), R11
-	PCALIGN      $+32
-
-loop1:
-	VBROADCASTSS 36(R9), Z1
-	VMOVAPS      Z1, Z2
-	VBROADCASTSS 76(R9), Z3
-	VMOVAPS      Z3, Z4
-	VBROADCASTSS 116(R9), Z5
-	VMOVAPS      Z5, Z6
-	VBROADCASTSS 156(R9), Z7
-	VMOVAPS      Z7, Z8
-	VBROADCASTSS 196(R9), Z9
-	VMOVAPS      Z9, Z10
-	VBROADCASTSS 236(R9), Z11
-	VMOVAPS      Z11, Z12
-	VBROADCASTSS 276(R9), Z13
-	VMOVAPS      Z13, Z14
-	VBROADCASTSS 316(R9), Z15
+	VBROADCASTSS 156(R9), Z15
 	VMOVAPS      Z15, Z16
 	VMOVUPS      (BX), Z17
 	VMOVUPS      (CX), Z18
 	VANDPS       Z0, Z17, Z17
 	VANDPS       Z0, Z18, Z18
 	VBROADCASTSS (R9), Z19
-	VPDPBUSD     Z19, Z17, Z1
-	VPDPBUSD     Z19, Z18, Z2
-	VBROADCASTSS 40(R9), Z19
-	VPDPBUSD     Z19, Z17, Z3
-	VPDPBUSD     Z19, Z18, Z4
-	VBROADCASTSS 80(R9), Z19
-	VPDPBUSD     Z19, Z17, Z5
-	VPDPBUSD     Z19, Z18, Z6
-	VBROADCASTSS 120(R9), Z19
-	VPDPBUSD     Z19, Z17, Z7
-	VPDPBUSD     Z19, Z18, Z8
-	VBROADCASTSS 160(R9), Z19
 	VPDPBUSD     Z19, Z17, Z9
 	VPDPBUSD     Z19, Z18, Z10
-	VBROADCASTSS 200(R9), Z19
+	VBROADCASTSS 40(R9), Z19
 	VPDPBUSD     Z19, Z17, Z11
 	VPDPBUSD     Z19, Z18, Z12
-	VBROADCASTSS 240(R9), Z19
+	VBROADCASTSS 80(R9), Z19
 	VPDPBUSD     Z19, Z17, Z13
 	VPDPBUSD     Z19, Z18, Z14
-	VBROADCASTSS 280(R9), Z19
+	VBROADCASTSS 120(R9), Z19
 	VPDPBUSD     Z19, Z17, Z15
 	VPDPBUSD     Z19, Z18, Z16
 	VMOVUPS      (BX), Z17
@@ -77800,27 +73586,15 @@ loop1:
 	VANDPS       Z0, Z17, Z17
 	VANDPS       Z0, Z18, Z18
 	VBROADCASTSS 4(R9), Z19
-	VPDPBUSD     Z19, Z17, Z1
-	VPDPBUSD     Z19, Z18, Z2
-	VBROADCASTSS 44(R9), Z19
-	VPDPBUSD     Z19, Z17, Z3
-	VPDPBUSD     Z19, Z18, Z4
-	VBROADCASTSS 84(R9), Z19
-	VPDPBUSD     Z19, Z17, Z5
-	VPDPBUSD     Z19, Z18, Z6
-	VBROADCASTSS 124(R9), Z19
-	VPDPBUSD     Z19, Z17, Z7
-	VPDPBUSD     Z19, Z18, Z8
-	VBROADCASTSS 164(R9), Z19
 	VPDPBUSD     Z19, Z17, Z9
 	VPDPBUSD     Z19, Z18, Z10
-	VBROADCASTSS 204(R9), Z19
+	VBROADCASTSS 44(R9), Z19
 	VPDPBUSD     Z19, Z17, Z11
 	VPDPBUSD     Z19, Z18, Z12
-	VBROADCASTSS 244(R9), Z19
+	VBROADCASTSS 84(R9), Z19
 	VPDPBUSD     Z19, Z17, Z13
 	VPDPBUSD     Z19, Z18, Z14
-	VBROADCASTSS 284(R9), Z19
+	VBROADCASTSS 124(R9), Z19
 	VPDPBUSD     Z19, Z17, Z15
 	VPDPBUSD     Z19, Z18, Z16
 	VMOVUPS      64(BX), Z17
@@ -77828,27 +73602,15 @@ loop1:
 	VANDPS       Z0, Z17, Z17
 	VANDPS       Z0, Z18, Z18
 	VBROADCASTSS 8(R9), Z19
-	VPDPBUSD     Z19, Z17, Z1
-	VPDPBUSD     Z19, Z18, Z2
-	VBROADCASTSS 48(R9), Z19
-	VPDPBUSD     Z19, Z17, Z3
-	VPDPBUSD     Z19, Z18, Z4
-	VBROADCASTSS 88(R9), Z19
-	VPDPBUSD     Z19, Z17, Z5
-	VPDPBUSD     Z19, Z18, Z6
-	VBROADCASTSS 128(R9), Z19
-	VPDPBUSD     Z19, Z17, Z7
-	VPDPBUSD     Z19, Z18, Z8
-	VBROADCASTSS 168(R9), Z19
 	VPDPBUSD     Z19, Z17, Z9
 	VPDPBUSD     Z19, Z18, Z10
-	VBROADCASTSS 208(R9), Z19
+	VBROADCASTSS 48(R9), Z19
 	VPDPBUSD     Z19, Z17, Z11
 	VPDPBUSD     Z19, Z18, Z12
-	VBROADCASTSS 248(R9), Z19
+	VBROADCASTSS 88(R9), Z19
 	VPDPBUSD     Z19, Z17, Z13
 	VPDPBUSD     Z19, Z18, Z14
-	VBROADCASTSS 288(R9), Z19
+	VBROADCASTSS 128(R9), Z19
 	VPDPBUSD     Z19, Z17, Z15
 	VPDPBUSD     Z19, Z18, Z16
 	VMOVUPS      64(BX), Z17
@@ -77858,27 +73620,15 @@ loop1:
 	VANDPS       Z0, Z17, Z17
 	VANDPS       Z0, Z18, Z18
 	VBROADCASTSS 12(R9), Z19
-	VPDPBUSD     Z19, Z17, Z1
-	VPDPBUSD     Z19, Z18, Z2
-	VBROADCASTSS 52(R9), Z19
-	VPDPBUSD     Z19, Z17, Z3
-	VPDPBUSD     Z19, Z18, Z4
-	VBROADCASTSS 92(R9), Z19
-	VPDPBUSD     Z19, Z17, Z5
-	VPDPBUSD     Z19, Z18, Z6
-	VBROADCASTSS 132(R9), Z19
-	VPDPBUSD     Z19, Z17, Z7
-	VPDPBUSD     Z19, Z18, Z8
-	VBROADCASTSS 172(R9), Z19
 	VPDPBUSD     Z19, Z17, Z9
 	VPDPBUSD     Z19, Z18, Z10
-	VBROADCASTSS 212(R9), Z19
+	VBROADCASTSS 52(R9), Z19
 	VPDPBUSD     Z19, Z17, Z11
 	VPDPBUSD     Z19, Z18, Z12
-	VBROADCASTSS 252(R9), Z19
+	VBROADCASTSS 92(R9), Z19
 	VPDPBUSD     Z19, Z17, Z13
 	VPDPBUSD     Z19, Z18, Z14
-	VBROADCASTSS 292(R9), Z19
+	VBROADCASTSS 132(R9), Z19
 	VPDPBUSD     Z19, Z17, Z15
 	VPDPBUSD     Z19, Z18, Z16
 	VMOVUPS      128(BX), Z17
@@ -77886,27 +73636,15 @@ loop1:
 	VANDPS       Z0, Z17, Z17
 	VANDPS       Z0, Z18, Z18
 	VBROADCASTSS 16(R9), Z19
-	VPDPBUSD     Z19, Z17, Z1
-	VPDPBUSD     Z19, Z18, Z2
-	VBROADCASTSS 56(R9), Z19
-	VPDPBUSD     Z19, Z17, Z3
-	VPDPBUSD     Z19, Z18, Z4
-	VBROADCASTSS 96(R9), Z19
-	VPDPBUSD     Z19, Z17, Z5
-	VPDPBUSD     Z19, Z18, Z6
-	VBROADCASTSS 136(R9), Z19
-	VPDPBUSD     Z19, Z17, Z7
-	VPDPBUSD     Z19, Z18, Z8
-	VBROADCASTSS 176(R9), Z19
 	VPDPBUSD     Z19, Z17, Z9
 	VPDPBUSD     Z19, Z18, Z10
-	VBROADCASTSS 216(R9), Z19
+	VBROADCASTSS 56(R9), Z19
 	VPDPBUSD     Z19, Z17, Z11
 	VPDPBUSD     Z19, Z18, Z12
-	VBROADCASTSS 256(R9), Z19
+	VBROADCASTSS 96(R9), Z19
 	VPDPBUSD     Z19, Z17, Z13
 	VPDPBUSD     Z19, Z18, Z14
-	VBROADCASTSS 296(R9), Z19
+	VBROADCASTSS 136(R9), Z19
 	VPDPBUSD     Z19, Z17, Z15
 	VPDPBUSD     Z19, Z18, Z16
 	VMOVUPS      128(BX), Z17
@@ -77916,27 +73654,15 @@ loop1:
 	VANDPS       Z0, Z17, Z17
 	VANDPS       Z0, Z18, Z18
 	VBROADCASTSS 20(R9), Z19
-	VPDPBUSD     Z19, Z17, Z1
-	VPDPBUSD     Z19, Z18, Z2
-	VBROADCASTSS 60(R9), Z19
-	VPDPBUSD     Z19, Z17, Z3
-	VPDPBUSD     Z19, Z18, Z4
-	VBROADCASTSS 100(R9), Z19
-	VPDPBUSD     Z19, Z17, Z5
-	VPDPBUSD     Z19, Z18, Z6
-	VBROADCASTSS 140(R9), Z19
-	VPDPBUSD     Z19, Z17, Z7
-	VPDPBUSD     Z19, Z18, Z8
-	VBROADCASTSS 180(R9), Z19
 	VPDPBUSD     Z19, Z17, Z9
 	VPDPBUSD     Z19, Z18, Z10
-	VBROADCASTSS 220(R9), Z19
+	VBROADCASTSS 60(R9), Z19
 	VPDPBUSD     Z19, Z17, Z11
 	VPDPBUSD     Z19, Z18, Z12
-	VBROADCASTSS 260(R9), Z19
+	VBROADCASTSS 100(R9), Z19
 	VPDPBUSD     Z19, Z17, Z13
 	VPDPBUSD     Z19, Z18, Z14
-	VBROADCASTSS 300(R9), Z19
+	VBROADCASTSS 140(R9), Z19
 	VPDPBUSD     Z19, Z17, Z15
 	VPDPBUSD     Z19, Z18, Z16
 	VMOVUPS      192(BX), Z17
@@ -77944,27 +73670,15 @@ loop1:
 	VANDPS       Z0, Z17, Z17
 	VANDPS       Z0, Z18, Z18
 	VBROADCASTSS 24(R9), Z19
-	VPDPBUSD     Z19, Z17, Z1
-	VPDPBUSD     Z19, Z18, Z2
-	VBROADCASTSS 64(R9), Z19
-	VPDPBUSD     Z19, Z17, Z3
-	VPDPBUSD     Z19, Z18, Z4
-	VBROADCASTSS 104(R9), Z19
-	VPDPBUSD     Z19, Z17, Z5
-	VPDPBUSD     Z19, Z18, Z6
-	VBROADCASTSS 144(R9), Z19
-	VPDPBUSD     Z19, Z17, Z7
-	VPDPBUSD     Z19, Z18, Z8
-	VBROADCASTSS 184(R9), Z19
 	VPDPBUSD     Z19, Z17, Z9
 	VPDPBUSD     Z19, Z18, Z10
-	VBROADCASTSS 224(R9), Z19
+	VBROADCASTSS 64(R9), Z19
 	VPDPBUSD     Z19, Z17, Z11
 	VPDPBUSD     Z19, Z18, Z12
-	VBROADCASTSS 264(R9), Z19
+	VBROADCASTSS 104(R9), Z19
 	VPDPBUSD     Z19, Z17, Z13
 	VPDPBUSD     Z19, Z18, Z14
-	VBROADCASTSS 304(R9), Z19
+	VBROADCASTSS 144(R9), Z19
 	VPDPBUSD     Z19, Z17, Z15
 	VPDPBUSD     Z19, Z18, Z16
 	VMOVUPS      192(BX), Z17
@@ -77974,27 +73688,15 @@ loop1:
 	VANDPS       Z0, Z17, Z17
 	VANDPS       Z0, Z18, Z18
 	VBROADCASTSS 28(R9), Z19
-	VPDPBUSD     Z19, Z17, Z1
-	VPDPBUSD     Z19, Z18, Z2
-	VBROADCASTSS 68(R9), Z19
-	VPDPBUSD     Z19, Z17, Z3
-	VPDPBUSD     Z19, Z18, Z4
-	VBROADCASTSS 108(R9), Z19
-	VPDPBUSD     Z19, Z17, Z5
-	VPDPBUSD     Z19, Z18, Z6
-	VBROADCASTSS 148(R9), Z19
-	VPDPBUSD     Z19, Z17, Z7
-	VPDPBUSD     Z19, Z18, Z8
-	VBROADCASTSS 188(R9), Z19
 	VPDPBUSD     Z19, Z17, Z9
 	VPDPBUSD     Z19, Z18, Z10
-	VBROADCASTSS 228(R9), Z19
+	VBROADCASTSS 68(R9), Z19
 	VPDPBUSD     Z19, Z17, Z11
 	VPDPBUSD     Z19, Z18, Z12
-	VBROADCASTSS 268(R9), Z19
+	VBROADCASTSS 108(R9), Z19
 	VPDPBUSD     Z19, Z17, Z13
 	VPDPBUSD     Z19, Z18, Z14
-	VBROADCASTSS 308(R9), Z19
+	VBROADCASTSS 148(R9), Z19
 	VPDPBUSD     Z19, Z17, Z15
 	VPDPBUSD     Z19, Z18, Z16
 	ADDQ         $+256, BX
@@ -78016,332 +73718,1099 @@ loop1:
 	PREFETCHT0   256(SI)
 	ADDQ         $+288, SI
 	VBROADCASTSS 32(R9), Z19
-	VCVTDQ2PS    Z1, Z1
-	VMULPS       Z17, Z1, Z1
-	VMOVUPS      (AX), Z20
-	VFMADD213PS  Z20, Z19, Z1
-	VMOVUPS      Z1, (AX)
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z18, Z2, Z2
-	VMOVUPS      64(AX), Z1
-	VFMADD231PS  Z19, Z2, Z1
-	VMOVUPS      Z1, 64(AX)
-	VBROADCASTSS 72(R9), Z1
-	VCVTDQ2PS    Z3, Z3
-	VMULPS       Z17, Z3, Z3
-	VMOVUPS      128(AX), Z2
-	VFMADD231PS  Z1, Z3, Z2
-	VMOVUPS      Z2, 128(AX)
-	VCVTDQ2PS    Z4, Z4
-	VMULPS       Z18, Z4, Z4
-	VMOVUPS      192(AX), Z2
-	VFMADD213PS  Z2, Z4, Z1
-	VMOVUPS      Z1, 192(AX)
-	VBROADCASTSS 112(R9), Z1
-	VCVTDQ2PS    Z5, Z5
-	VMULPS       Z17, Z5, Z5
-	VMOVUPS      256(AX), Z2
-	VFMADD231PS  Z1, Z5, Z2
-	VMOVUPS      Z2, 256(AX)
-	VCVTDQ2PS    Z6, Z6
-	VMULPS       Z18, Z6, Z6
-	VMOVUPS      320(AX), Z2
-	VFMADD213PS  Z2, Z6, Z1
-	VMOVUPS      Z1, 320(AX)
-	VBROADCASTSS 152(R9), Z1
-	VCVTDQ2PS    Z7, Z7
-	VMULPS       Z17, Z7, Z7
-	VMOVUPS      384(AX), Z2
-	VFMADD231PS  Z1, Z7, Z2
-	VMOVUPS      Z2, 384(AX)
-	VCVTDQ2PS    Z8, Z8
-	VMULPS       Z18, Z8, Z8
-	VMOVUPS      448(AX), Z2
-	VFMADD213PS  Z2, Z8, Z1
-	VMOVUPS      Z1, 448(AX)
-	VBROADCASTSS 192(R9), Z1
 	VCVTDQ2PS    Z9, Z9
 	VMULPS       Z17, Z9, Z9
-	VMOVUPS      512(AX), Z2
-	VFMADD231PS  Z1, Z9, Z2
-	VMOVUPS      Z2, 512(AX)
+	VFMADD231PS  Z19, Z9, Z1
 	VCVTDQ2PS    Z10, Z10
 	VMULPS       Z18, Z10, Z10
-	VMOVUPS      576(AX), Z2
-	VFMADD213PS  Z2, Z10, Z1
-	VMOVUPS      Z1, 576(AX)
-	VBROADCASTSS 232(R9), Z1
+	VFMADD231PS  Z19, Z10, Z2
+	VBROADCASTSS 72(R9), Z9
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z17, Z11, Z11
-	VMOVUPS      640(AX), Z2
-	VFMADD231PS  Z1, Z11, Z2
-	VMOVUPS      Z2, 640(AX)
+	VFMADD231PS  Z9, Z11, Z3
 	VCVTDQ2PS    Z12, Z12
 	VMULPS       Z18, Z12, Z12
-	VMOVUPS      704(AX), Z2
-	VFMADD213PS  Z2, Z12, Z1
-	VMOVUPS      Z1, 704(AX)
-	VBROADCASTSS 272(R9), Z1
+	VFMADD231PS  Z9, Z12, Z4
+	VBROADCASTSS 112(R9), Z9
 	VCVTDQ2PS    Z13, Z13
 	VMULPS       Z17, Z13, Z13
-	VMOVUPS      768(AX), Z2
-	VFMADD231PS  Z1, Z13, Z2
-	VMOVUPS      Z2, 768(AX)
+	VFMADD231PS  Z9, Z13, Z5
 	VCVTDQ2PS    Z14, Z14
 	VMULPS       Z18, Z14, Z14
-	VMOVUPS      832(AX), Z2
-	VFMADD213PS  Z2, Z14, Z1
-	VMOVUPS      Z1, 832(AX)
-	VBROADCASTSS 312(R9), Z1
+	VFMADD231PS  Z9, Z14, Z6
+	VBROADCASTSS 152(R9), Z9
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z17, Z15, Z15
-	VMOVUPS      896(AX), Z2
-	VFMADD231PS  Z1, Z15, Z2
-	VMOVUPS      Z2, 896(AX)
+	VFMADD231PS  Z9, Z15, Z7
 	VCVTDQ2PS    Z16, Z16
 	VMULPS       Z18, Z16, Z16
-	VMOVUPS      960(AX), Z2
-	VFMADD213PS  Z2, Z16, Z1
-	VMOVUPS      Z1, 960(AX)
+	VFMADD231PS  Z9, Z16, Z8
 	ADDQ         R10, R9
 	DECQ         R11
 	JNE          loop1
-	MOVQ         1208(AX), BX
-	MOVQ         1232(AX), CX
+	MOVQ         696(AX), BX
+	MOVQ         720(AX), CX
 	LEAQ         (BX)(CX*1), CX
 	VMOVUPS      (BX), Z0
-	VMOVUPS      (CX), Z1
-	VMOVUPS      (AX), Z2
-	VMOVUPS      64(AX), Z3
-	VMULPS       Z0, Z2, Z2
-	VMULPS       Z1, Z3, Z3
-	VMOVUPS      128(AX), Z4
-	VMOVUPS      192(AX), Z5
-	VMULPS       Z0, Z4, Z4
-	VMULPS       Z1, Z5, Z5
-	VMOVUPS      256(AX), Z6
-	VMOVUPS      320(AX), Z7
-	VMULPS       Z0, Z6, Z6
-	VMULPS       Z1, Z7, Z7
-	VMOVUPS      384(AX), Z8
-	VMOVUPS      448(AX), Z9
-	VMULPS       Z0, Z8, Z8
-	VMULPS       Z1, Z9, Z9
-	VMOVUPS      512(AX), Z10
-	VMOVUPS      576(AX), Z11
-	VMULPS       Z0, Z10, Z10
-	VMULPS       Z1, Z11, Z11
-	VMOVUPS      640(AX), Z12
-	VMOVUPS      704(AX), Z13
-	VMULPS       Z0, Z12, Z12
-	VMULPS       Z1, Z13, Z13
-	VMOVUPS      768(AX), Z14
-	VMOVUPS      832(AX), Z15
-	VMULPS       Z0, Z14, Z14
-	VMULPS       Z1, Z15, Z15
-	VMOVUPS      896(AX), Z16
-	VMOVUPS      960(AX), Z17
-	VMULPS       Z0, Z16, Z0
-	VMULPS       Z1, Z17, Z1
-	MOVQ         1120(AX), BX
+	VMOVUPS      (CX), Z9
+	VMULPS       Z0, Z1, Z1
+	VMULPS       Z9, Z2, Z2
+	VMULPS       Z0, Z3, Z3
+	VMULPS       Z9, Z4, Z4
+	VMULPS       Z0, Z5, Z5
+	VMULPS       Z9, Z6, Z6
+	VMULPS       Z0, Z7, Z0
+	VMULPS       Z9, Z8, Z8
+	MOVQ         608(AX), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         1056(AX), CX
+	MOVQ         544(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip2
-	MOVQ         1048(AX), CX
-	VMOVUPS      (CX), Z16
-	VMOVUPS      64(CX), Z17
-	VADDPS       Z16, Z2, Z2
-	VADDPS       Z17, Z3, Z3
-	VADDPS       Z16, Z4, Z4
-	VADDPS       Z17, Z5, Z5
-	VADDPS       Z16, Z6, Z6
-	VADDPS       Z17, Z7, Z7
-	VADDPS       Z16, Z8, Z8
-	VADDPS       Z17, Z9, Z9
-	VADDPS       Z16, Z10, Z10
-	VADDPS       Z17, Z11, Z11
-	VADDPS       Z16, Z12, Z12
-	VADDPS       Z17, Z13, Z13
-	VADDPS       Z16, Z14, Z14
-	VADDPS       Z17, Z15, Z15
-	VADDPS       Z16, Z0, Z0
-	VADDPS       Z17, Z1, Z1
+	MOVQ         536(AX), CX
+	VMOVUPS      (CX), Z7
+	VMOVUPS      64(CX), Z9
+	VADDPS       Z7, Z1, Z1
+	VADDPS       Z9, Z2, Z2
+	VADDPS       Z7, Z3, Z3
+	VADDPS       Z9, Z4, Z4
+	VADDPS       Z7, Z5, Z5
+	VADDPS       Z9, Z6, Z6
+	VADDPS       Z7, Z0, Z0
+	VADDPS       Z9, Z8, Z8
 
 skip2:
-	MOVQ    1080(AX), CX
+	MOVQ    568(AX), CX
 	CMPQ    CX, $+0
 	JEQ     skip3
-	MOVQ    1072(AX), CX
-	VMOVUPS (CX), Z16
-	VMOVUPS 64(CX), Z17
-	VADDPS  Z16, Z2, Z2
-	VADDPS  Z17, Z3, Z3
+	MOVQ    560(AX), CX
+	VMOVUPS (CX), Z7
+	VMOVUPS 64(CX), Z9
+	VADDPS  Z7, Z1, Z1
+	VADDPS  Z9, Z2, Z2
 	ADDQ    BX, CX
-	VMOVUPS (CX), Z16
-	VMOVUPS 64(CX), Z17
-	VADDPS  Z16, Z4, Z4
-	VADDPS  Z17, Z5, Z5
+	VMOVUPS (CX), Z7
+	VMOVUPS 64(CX), Z9
+	VADDPS  Z7, Z3, Z3
+	VADDPS  Z9, Z4, Z4
 	ADDQ    BX, CX
-	VMOVUPS (CX), Z16
-	VMOVUPS 64(CX), Z17
-	VADDPS  Z16, Z6, Z6
-	VADDPS  Z17, Z7, Z7
+	VMOVUPS (CX), Z7
+	VMOVUPS 64(CX), Z9
+	VADDPS  Z7, Z5, Z5
+	VADDPS  Z9, Z6, Z6
 	ADDQ    BX, CX
-	VMOVUPS (CX), Z16
-	VMOVUPS 64(CX), Z17
-	VADDPS  Z16, Z8, Z8
-	VADDPS  Z17, Z9, Z9
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z16
-	VMOVUPS 64(CX), Z17
-	VADDPS  Z16, Z10, Z10
-	VADDPS  Z17, Z11, Z11
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z16
-	VMOVUPS 64(CX), Z17
-	VADDPS  Z16, Z12, Z12
-	VADDPS  Z17, Z13, Z13
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z16
-	VMOVUPS 64(CX), Z17
-	VADDPS  Z16, Z14, Z14
-	VADDPS  Z17, Z15, Z15
-	ADDQ    BX, CX
-	VMOVUPS (CX), Z16
-	VMOVUPS 64(CX), Z17
-	VADDPS  Z16, Z0, Z0
-	VADDPS  Z17, Z1, Z1
+	VMOVUPS (CX), Z7
+	VMOVUPS 64(CX), Z9
+	VADDPS  Z7, Z0, Z0
+	VADDPS  Z9, Z8, Z8
 
 skip3:
-	MOVQ         1128(AX), CX
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+0
 	JEQ          skip4
-	VXORPS       X16, X16, X16
-	VMAXPS       Z2, Z16, Z2
-	VMAXPS       Z3, Z16, Z3
-	VMAXPS       Z4, Z16, Z4
-	VMAXPS       Z5, Z16, Z5
-	VMAXPS       Z6, Z16, Z6
-	VMAXPS       Z7, Z16, Z7
-	VMAXPS       Z8, Z16, Z8
-	VMAXPS       Z9, Z16, Z9
-	VMAXPS       Z10, Z16, Z10
-	VMAXPS       Z11, Z16, Z11
-	VMAXPS       Z12, Z16, Z12
-	VMAXPS       Z13, Z16, Z13
-	VMAXPS       Z14, Z16, Z14
-	VMAXPS       Z15, Z16, Z15
-	VMAXPS       Z0, Z16, Z0
-	VMAXPS       Z1, Z16, Z1
-	MOVQ         1128(AX), CX
+	VXORPS       X7, X7, X7
+	VMAXPS       Z1, Z7, Z1
+	VMAXPS       Z2, Z7, Z2
+	VMAXPS       Z3, Z7, Z3
+	VMAXPS       Z4, Z7, Z4
+	VMAXPS       Z5, Z7, Z5
+	VMAXPS       Z6, Z7, Z6
+	VMAXPS       Z0, Z7, Z0
+	VMAXPS       Z8, Z7, Z8
+	MOVQ         616(AX), CX
 	CMPQ         CX, $+2
 	JNE          skip5
-	VBROADCASTSS 1136(AX), Z16
-	VMINPS       Z2, Z16, Z2
-	VMINPS       Z3, Z16, Z3
-	VMINPS       Z4, Z16, Z4
-	VMINPS       Z5, Z16, Z5
-	VMINPS       Z6, Z16, Z6
-	VMINPS       Z7, Z16, Z7
-	VMINPS       Z8, Z16, Z8
-	VMINPS       Z9, Z16, Z9
-	VMINPS       Z10, Z16, Z10
-	VMINPS       Z11, Z16, Z11
-	VMINPS       Z12, Z16, Z12
-	VMINPS       Z13, Z16, Z13
-	VMINPS       Z14, Z16, Z14
-	VMINPS       Z15, Z16, Z15
-	VMINPS       Z0, Z16, Z0
-	VMINPS       Z1, Z16, Z1
+	VBROADCASTSS 624(AX), Z7
+	VMINPS       Z1, Z7, Z1
+	VMINPS       Z2, Z7, Z2
+	VMINPS       Z3, Z7, Z3
+	VMINPS       Z4, Z7, Z4
+	VMINPS       Z5, Z7, Z5
+	VMINPS       Z6, Z7, Z6
+	VMINPS       Z0, Z7, Z0
+	VMINPS       Z8, Z7, Z8
 
 skip5:
 skip4:
-	MOVQ      1104(AX), CX
+	MOVQ      592(AX), CX
 	CMPQ      CX, $+0
 	JEQ       skip6
-	VXORPS    X16, X16, X16
-	MOVQ      1096(AX), CX
-	VMOVUPS   (CX), Z17
-	VMOVUPS   64(CX), Z18
-	VCMPPS    $0x12, Z16, Z17, K1
-	VCMPPS    $0x12, Z16, Z18, K2
-	VBLENDMPS Z16, Z2, K1, Z2
-	VBLENDMPS Z16, Z3, K2, Z3
+	VXORPS    X7, X7, X7
+	MOVQ      584(AX), CX
+	VMOVUPS   (CX), Z9
+	VMOVUPS   64(CX), Z10
+	VCMPPS    $0x12, Z7, Z9, K1
+	VCMPPS    $0x12, Z7, Z10, K2
+	VBLENDMPS Z7, Z1, K1, Z1
+	VBLENDMPS Z7, Z2, K2, Z2
 	ADDQ      BX, CX
-	VMOVUPS   (CX), Z17
-	VMOVUPS   64(CX), Z18
-	VCMPPS    $0x12, Z16, Z17, K1
-	VCMPPS    $0x12, Z16, Z18, K2
-	VBLENDMPS Z16, Z4, K1, Z4
-	VBLENDMPS Z16, Z5, K2, Z5
+	VMOVUPS   (CX), Z9
+	VMOVUPS   64(CX), Z10
+	VCMPPS    $0x12, Z7, Z9, K1
+	VCMPPS    $0x12, Z7, Z10, K2
+	VBLENDMPS Z7, Z3, K1, Z3
+	VBLENDMPS Z7, Z4, K2, Z4
 	ADDQ      BX, CX
-	VMOVUPS   (CX), Z17
-	VMOVUPS   64(CX), Z18
-	VCMPPS    $0x12, Z16, Z17, K1
-	VCMPPS    $0x12, Z16, Z18, K2
-	VBLENDMPS Z16, Z6, K1, Z6
-	VBLENDMPS Z16, Z7, K2, Z7
+	VMOVUPS   (CX), Z9
+	VMOVUPS   64(CX), Z10
+	VCMPPS    $0x12, Z7, Z9, K1
+	VCMPPS    $0x12, Z7, Z10, K2
+	VBLENDMPS Z7, Z5, K1, Z5
+	VBLENDMPS Z7, Z6, K2, Z6
 	ADDQ      BX, CX
-	VMOVUPS   (CX), Z17
-	VMOVUPS   64(CX), Z18
-	VCMPPS    $0x12, Z16, Z17, K1
-	VCMPPS    $0x12, Z16, Z18, K2
-	VBLENDMPS Z16, Z8, K1, Z8
-	VBLENDMPS Z16, Z9, K2, Z9
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z17
-	VMOVUPS   64(CX), Z18
-	VCMPPS    $0x12, Z16, Z17, K1
-	VCMPPS    $0x12, Z16, Z18, K2
-	VBLENDMPS Z16, Z10, K1, Z10
-	VBLENDMPS Z16, Z11, K2, Z11
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z17
-	VMOVUPS   64(CX), Z18
-	VCMPPS    $0x12, Z16, Z17, K1
-	VCMPPS    $0x12, Z16, Z18, K2
-	VBLENDMPS Z16, Z12, K1, Z12
-	VBLENDMPS Z16, Z13, K2, Z13
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z17
-	VMOVUPS   64(CX), Z18
-	VCMPPS    $0x12, Z16, Z17, K1
-	VCMPPS    $0x12, Z16, Z18, K2
-	VBLENDMPS Z16, Z14, K1, Z14
-	VBLENDMPS Z16, Z15, K2, Z15
-	ADDQ      BX, CX
-	VMOVUPS   (CX), Z17
-	VMOVUPS   64(CX), Z18
-	VCMPPS    $0x12, Z16, Z17, K1
-	VCMPPS    $0x12, Z16, Z18, K2
-	VBLENDMPS Z16, Z0, K1, Z0
-	VBLENDMPS Z16, Z1, K2, Z1
+	VMOVUPS   (CX), Z9
+	VMOVUPS   64(CX), Z10
+	VCMPPS    $0x12, Z7, Z9, K1
+	VCMPPS    $0x12, Z7, Z10, K2
+	VBLENDMPS Z7, Z0, K1, Z0
+	VBLENDMPS Z7, Z8, K2, Z8
 
 skip6:
-	MOVQ    1024(AX), AX
-	VMOVUPS Z2, (AX)
-	VMOVUPS Z3, 64(AX)
+	MOVQ    512(AX), AX
+	VMOVUPS Z1, (AX)
+	VMOVUPS Z2, 64(AX)
 	ADDQ    BX, AX
-	VMOVUPS Z4, (AX)
-	VMOVUPS Z5, 64(AX)
+	VMOVUPS Z3, (AX)
+	VMOVUPS Z4, 64(AX)
 	ADDQ    BX, AX
-	VMOVUPS Z6, (AX)
-	VMOVUPS Z7, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z8, (AX)
-	VMOVUPS Z9, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z10, (AX)
-	VMOVUPS Z11, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z12, (AX)
-	VMOVUPS Z13, 64(AX)
-	ADDQ    BX, AX
-	VMOVUPS Z14, (AX)
-	VMOVUPS Z15, 64(AX)
+	VMOVUPS Z5, (AX)
+	VMOVUPS Z6, 64(AX)
 	ADDQ    BX, AX
 	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z8, 64(AX)
+	VZEROUPPER
+	RET
+
+// func dotPairs4Rows5AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotPairs4Rows5AVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+748(SB), Z0
+	MOVQ         x+0(FP), AX
+	MOVQ         512(AX), BX
+	MOVQ         608(AX), CX
+	IMUL3Q       $+4, CX, CX
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VXORPS       X1, X1, X1
+	VXORPS       X2, X2, X2
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VXORPS       X5, X5, X5
+	VXORPS       X6, X6, X6
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VXORPS       X7, X7, X7
+	VXORPS       X8, X8, X8
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VXORPS       X9, X9, X9
+	VXORPS       X10, X10, X10
+	MOVQ         696(AX), BX
+	MOVQ         728(AX), CX
+	ADDQ         CX, BX
+	MOVQ         720(AX), CX
+	LEAQ         (BX)(CX*1), CX
+	MOVQ         736(AX), DX
+	MOVQ         720(AX), SI
+	LEAQ         (DX)(SI*1), SI
+	MOVQ         696(AX), DI
+	MOVQ         720(AX), R8
+	LEAQ         (DI)(R8*1), R8
+	MOVQ         664(AX), R9
+	MOVQ         688(AX), R10
+	PREFETCHT0   (DX)
+	ADDQ         $+64, DX
+	ADDQ         $+64, DI
+	PREFETCHT0   (SI)
+	ADDQ         $+64, SI
+	ADDQ         $+64, R8
+	MOVQ         632(AX), R11
+	PCALIGN      $+32
+
+loop1:
+	VBROADCASTSS 36(R9), Z11
+	VMOVAPS      Z11, Z12
+	VBROADCASTSS 76(R9), Z13
+	VMOVAPS      Z13, Z14
+	VBROADCASTSS 116(R9), Z15
+	VMOVAPS      Z15, Z16
+	VBROADCASTSS 156(R9), Z17
+	VMOVAPS      Z17, Z18
+	VBROADCASTSS 196(R9), Z19
+	VMOVAPS      Z19, Z20
+	VMOVUPS      (BX), Z21
+	VMOVUPS      (CX), Z22
+	VANDPS       Z0, Z21, Z21
+	VANDPS       Z0, Z22, Z22
+	VBROADCASTSS (R9), Z23
+	VPDPBUSD     Z23, Z21, Z11
+	VPDPBUSD     Z23, Z22, Z12
+	VBROADCASTSS 40(R9), Z23
+	VPDPBUSD     Z23, Z21, Z13
+	VPDPBUSD     Z23, Z22, Z14
+	VBROADCASTSS 80(R9), Z23
+	VPDPBUSD     Z23, Z21, Z15
+	VPDPBUSD     Z23, Z22, Z16
+	VBROADCASTSS 120(R9), Z23
+	VPDPBUSD     Z23, Z21, Z17
+	VPDPBUSD     Z23, Z22, Z18
+	VBROADCASTSS 160(R9), Z23
+	VPDPBUSD     Z23, Z21, Z19
+	VPDPBUSD     Z23, Z22, Z20
+	VMOVUPS      (BX), Z21
+	VMOVUPS      (CX), Z22
+	VPSRAD       $0x04, Z21, Z21
+	VPSRAD       $0x04, Z22, Z22
+	VANDPS       Z0, Z21, Z21
+	VANDPS       Z0, Z22, Z22
+	VBROADCASTSS 4(R9), Z23
+	VPDPBUSD     Z23, Z21, Z11
+	VPDPBUSD     Z23, Z22, Z12
+	VBROADCASTSS 44(R9), Z23
+	VPDPBUSD     Z23, Z21, Z13
+	VPDPBUSD     Z23, Z22, Z14
+	VBROADCASTSS 84(R9), Z23
+	VPDPBUSD     Z23, Z21, Z15
+	VPDPBUSD     Z23, Z22, Z16
+	VBROADCASTSS 124(R9), Z23
+	VPDPBUSD     Z23, Z21, Z17
+	VPDPBUSD     Z23, Z22, Z18
+	VBROADCASTSS 164(R9), Z23
+	VPDPBUSD     Z23, Z21, Z19
+	VPDPBUSD     Z23, Z22, Z20
+	VMOVUPS      64(BX), Z21
+	VMOVUPS      64(CX), Z22
+	VANDPS       Z0, Z21, Z21
+	VANDPS       Z0, Z22, Z22
+	VBROADCASTSS 8(R9), Z23
+	VPDPBUSD     Z23, Z21, Z11
+	VPDPBUSD     Z23, Z22, Z12
+	VBROADCASTSS 48(R9), Z23
+	VPDPBUSD     Z23, Z21, Z13
+	VPDPBUSD     Z23, Z22, Z14
+	VBROADCASTSS 88(R9), Z23
+	VPDPBUSD     Z23, Z21, Z15
+	VPDPBUSD     Z23, Z22, Z16
+	VBROADCASTSS 128(R9), Z23
+	VPDPBUSD     Z23, Z21, Z17
+	VPDPBUSD     Z23, Z22, Z18
+	VBROADCASTSS 168(R9), Z23
+	VPDPBUSD     Z23, Z21, Z19
+	VPDPBUSD     Z23, Z22, Z20
+	VMOVUPS      64(BX), Z21
+	VMOVUPS      64(CX), Z22
+	VPSRAD       $0x04, Z21, Z21
+	VPSRAD       $0x04, Z22, Z22
+	VANDPS       Z0, Z21, Z21
+	VANDPS       Z0, Z22, Z22
+	VBROADCASTSS 12(R9), Z23
+	VPDPBUSD     Z23, Z21, Z11
+	VPDPBUSD     Z23, Z22, Z12
+	VBROADCASTSS 52(R9), Z23
+	VPDPBUSD     Z23, Z21, Z13
+	VPDPBUSD     Z23, Z22, Z14
+	VBROADCASTSS 92(R9), Z23
+	VPDPBUSD     Z23, Z21, Z15
+	VPDPBUSD     Z23, Z22, Z16
+	VBROADCASTSS 132(R9), Z23
+	VPDPBUSD     Z23, Z21, Z17
+	VPDPBUSD     Z23, Z22, Z18
+	VBROADCASTSS 172(R9), Z23
+	VPDPBUSD     Z23, Z21, Z19
+	VPDPBUSD     Z23, Z22, Z20
+	VMOVUPS      128(BX), Z21
+	VMOVUPS      128(CX), Z22
+	VANDPS       Z0, Z21, Z21
+	VANDPS       Z0, Z22, Z22
+	VBROADCASTSS 16(R9), Z23
+	VPDPBUSD     Z23, Z21, Z11
+	VPDPBUSD     Z23, Z22, Z12
+	VBROADCASTSS 56(R9), Z23
+	VPDPBUSD     Z23, Z21, Z13
+	VPDPBUSD     Z23, Z22, Z14
+	VBROADCASTSS 96(R9), Z23
+	VPDPBUSD     Z23, Z21, Z15
+	VPDPBUSD     Z23, Z22, Z16
+	VBROADCASTSS 136(R9), Z23
+	VPDPBUSD     Z23, Z21, Z17
+	VPDPBUSD     Z23, Z22, Z18
+	VBROADCASTSS 176(R9), Z23
+	VPDPBUSD     Z23, Z21, Z19
+	VPDPBUSD     Z23, Z22, Z20
+	VMOVUPS      128(BX), Z21
+	VMOVUPS      128(CX), Z22
+	VPSRAD       $0x04, Z21, Z21
+	VPSRAD       $0x04, Z22, Z22
+	VANDPS       Z0, Z21, Z21
+	VANDPS       Z0, Z22, Z22
+	VBROADCASTSS 20(R9), Z23
+	VPDPBUSD     Z23, Z21, Z11
+	VPDPBUSD     Z23, Z22, Z12
+	VBROADCASTSS 60(R9), Z23
+	VPDPBUSD     Z23, Z21, Z13
+	VPDPBUSD     Z23, Z22, Z14
+	VBROADCASTSS 100(R9), Z23
+	VPDPBUSD     Z23, Z21, Z15
+	VPDPBUSD     Z23, Z22, Z16
+	VBROADCASTSS 140(R9), Z23
+	VPDPBUSD     Z23, Z21, Z17
+	VPDPBUSD     Z23, Z22, Z18
+	VBROADCASTSS 180(R9), Z23
+	VPDPBUSD     Z23, Z21, Z19
+	VPDPBUSD     Z23, Z22, Z20
+	VMOVUPS      192(BX), Z21
+	VMOVUPS      192(CX), Z22
+	VANDPS       Z0, Z21, Z21
+	VANDPS       Z0, Z22, Z22
+	VBROADCASTSS 24(R9), Z23
+	VPDPBUSD     Z23, Z21, Z11
+	VPDPBUSD     Z23, Z22, Z12
+	VBROADCASTSS 64(R9), Z23
+	VPDPBUSD     Z23, Z21, Z13
+	VPDPBUSD     Z23, Z22, Z14
+	VBROADCASTSS 104(R9), Z23
+	VPDPBUSD     Z23, Z21, Z15
+	VPDPBUSD     Z23, Z22, Z16
+	VBROADCASTSS 144(R9), Z23
+	VPDPBUSD     Z23, Z21, Z17
+	VPDPBUSD     Z23, Z22, Z18
+	VBROADCASTSS 184(R9), Z23
+	VPDPBUSD     Z23, Z21, Z19
+	VPDPBUSD     Z23, Z22, Z20
+	VMOVUPS      192(BX), Z21
+	VMOVUPS      192(CX), Z22
+	VPSRAD       $0x04, Z21, Z21
+	VPSRAD       $0x04, Z22, Z22
+	VANDPS       Z0, Z21, Z21
+	VANDPS       Z0, Z22, Z22
+	VBROADCASTSS 28(R9), Z23
+	VPDPBUSD     Z23, Z21, Z11
+	VPDPBUSD     Z23, Z22, Z12
+	VBROADCASTSS 68(R9), Z23
+	VPDPBUSD     Z23, Z21, Z13
+	VPDPBUSD     Z23, Z22, Z14
+	VBROADCASTSS 108(R9), Z23
+	VPDPBUSD     Z23, Z21, Z15
+	VPDPBUSD     Z23, Z22, Z16
+	VBROADCASTSS 148(R9), Z23
+	VPDPBUSD     Z23, Z21, Z17
+	VPDPBUSD     Z23, Z22, Z18
+	VBROADCASTSS 188(R9), Z23
+	VPDPBUSD     Z23, Z21, Z19
+	VPDPBUSD     Z23, Z22, Z20
+	ADDQ         $+256, BX
+	VCVTPH2PS    (DI), Z21
+	ADDQ         $+32, DI
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	PREFETCHT0   256(DX)
+	ADDQ         $+288, DX
+	ADDQ         $+256, CX
+	VCVTPH2PS    (R8), Z22
+	ADDQ         $+32, R8
+	PREFETCHT0   (SI)
+	PREFETCHT0   64(SI)
+	PREFETCHT0   128(SI)
+	PREFETCHT0   192(SI)
+	PREFETCHT0   256(SI)
+	ADDQ         $+288, SI
+	VBROADCASTSS 32(R9), Z23
+	VCVTDQ2PS    Z11, Z11
+	VMULPS       Z21, Z11, Z11
+	VFMADD231PS  Z23, Z11, Z1
+	VCVTDQ2PS    Z12, Z12
+	VMULPS       Z22, Z12, Z12
+	VFMADD231PS  Z23, Z12, Z2
+	VBROADCASTSS 72(R9), Z11
+	VCVTDQ2PS    Z13, Z13
+	VMULPS       Z21, Z13, Z13
+	VFMADD231PS  Z11, Z13, Z3
+	VCVTDQ2PS    Z14, Z14
+	VMULPS       Z22, Z14, Z14
+	VFMADD231PS  Z11, Z14, Z4
+	VBROADCASTSS 112(R9), Z11
+	VCVTDQ2PS    Z15, Z15
+	VMULPS       Z21, Z15, Z15
+	VFMADD231PS  Z11, Z15, Z5
+	VCVTDQ2PS    Z16, Z16
+	VMULPS       Z22, Z16, Z16
+	VFMADD231PS  Z11, Z16, Z6
+	VBROADCASTSS 152(R9), Z11
+	VCVTDQ2PS    Z17, Z17
+	VMULPS       Z21, Z17, Z17
+	VFMADD231PS  Z11, Z17, Z7
+	VCVTDQ2PS    Z18, Z18
+	VMULPS       Z22, Z18, Z18
+	VFMADD231PS  Z11, Z18, Z8
+	VBROADCASTSS 192(R9), Z11
+	VCVTDQ2PS    Z19, Z19
+	VMULPS       Z21, Z19, Z19
+	VFMADD231PS  Z11, Z19, Z9
+	VCVTDQ2PS    Z20, Z20
+	VMULPS       Z22, Z20, Z20
+	VFMADD231PS  Z11, Z20, Z10
+	ADDQ         R10, R9
+	DECQ         R11
+	JNE          loop1
+	MOVQ         696(AX), BX
+	MOVQ         720(AX), CX
+	LEAQ         (BX)(CX*1), CX
+	VMOVUPS      (BX), Z0
+	VMOVUPS      (CX), Z11
+	VMULPS       Z0, Z1, Z1
+	VMULPS       Z11, Z2, Z2
+	VMULPS       Z0, Z3, Z3
+	VMULPS       Z11, Z4, Z4
+	VMULPS       Z0, Z5, Z5
+	VMULPS       Z11, Z6, Z6
+	VMULPS       Z0, Z7, Z7
+	VMULPS       Z11, Z8, Z8
+	VMULPS       Z0, Z9, Z0
+	VMULPS       Z11, Z10, Z10
+	MOVQ         608(AX), BX
+	IMUL3Q       $+4, BX, BX
+	MOVQ         544(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip2
+	MOVQ         536(AX), CX
+	VMOVUPS      (CX), Z9
+	VMOVUPS      64(CX), Z11
+	VADDPS       Z9, Z1, Z1
+	VADDPS       Z11, Z2, Z2
+	VADDPS       Z9, Z3, Z3
+	VADDPS       Z11, Z4, Z4
+	VADDPS       Z9, Z5, Z5
+	VADDPS       Z11, Z6, Z6
+	VADDPS       Z9, Z7, Z7
+	VADDPS       Z11, Z8, Z8
+	VADDPS       Z9, Z0, Z0
+	VADDPS       Z11, Z10, Z10
+
+skip2:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    560(AX), CX
+	VMOVUPS (CX), Z9
+	VMOVUPS 64(CX), Z11
+	VADDPS  Z9, Z1, Z1
+	VADDPS  Z11, Z2, Z2
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z9
+	VMOVUPS 64(CX), Z11
+	VADDPS  Z9, Z3, Z3
+	VADDPS  Z11, Z4, Z4
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z9
+	VMOVUPS 64(CX), Z11
+	VADDPS  Z9, Z5, Z5
+	VADDPS  Z11, Z6, Z6
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z9
+	VMOVUPS 64(CX), Z11
+	VADDPS  Z9, Z7, Z7
+	VADDPS  Z11, Z8, Z8
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z9
+	VMOVUPS 64(CX), Z11
+	VADDPS  Z9, Z0, Z0
+	VADDPS  Z11, Z10, Z10
+
+skip3:
+	MOVQ         616(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X9, X9, X9
+	VMAXPS       Z1, Z9, Z1
+	VMAXPS       Z2, Z9, Z2
+	VMAXPS       Z3, Z9, Z3
+	VMAXPS       Z4, Z9, Z4
+	VMAXPS       Z5, Z9, Z5
+	VMAXPS       Z6, Z9, Z6
+	VMAXPS       Z7, Z9, Z7
+	VMAXPS       Z8, Z9, Z8
+	VMAXPS       Z0, Z9, Z0
+	VMAXPS       Z10, Z9, Z10
+	MOVQ         616(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 624(AX), Z9
+	VMINPS       Z1, Z9, Z1
+	VMINPS       Z2, Z9, Z2
+	VMINPS       Z3, Z9, Z3
+	VMINPS       Z4, Z9, Z4
+	VMINPS       Z5, Z9, Z5
+	VMINPS       Z6, Z9, Z6
+	VMINPS       Z7, Z9, Z7
+	VMINPS       Z8, Z9, Z8
+	VMINPS       Z0, Z9, Z0
+	VMINPS       Z10, Z9, Z10
+
+skip5:
+skip4:
+	MOVQ      592(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X9, X9, X9
+	MOVQ      584(AX), CX
+	VMOVUPS   (CX), Z11
+	VMOVUPS   64(CX), Z12
+	VCMPPS    $0x12, Z9, Z11, K1
+	VCMPPS    $0x12, Z9, Z12, K2
+	VBLENDMPS Z9, Z1, K1, Z1
+	VBLENDMPS Z9, Z2, K2, Z2
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z11
+	VMOVUPS   64(CX), Z12
+	VCMPPS    $0x12, Z9, Z11, K1
+	VCMPPS    $0x12, Z9, Z12, K2
+	VBLENDMPS Z9, Z3, K1, Z3
+	VBLENDMPS Z9, Z4, K2, Z4
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z11
+	VMOVUPS   64(CX), Z12
+	VCMPPS    $0x12, Z9, Z11, K1
+	VCMPPS    $0x12, Z9, Z12, K2
+	VBLENDMPS Z9, Z5, K1, Z5
+	VBLENDMPS Z9, Z6, K2, Z6
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z11
+	VMOVUPS   64(CX), Z12
+	VCMPPS    $0x12, Z9, Z11, K1
+	VCMPPS    $0x12, Z9, Z12, K2
+	VBLENDMPS Z9, Z7, K1, Z7
+	VBLENDMPS Z9, Z8, K2, Z8
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z11
+	VMOVUPS   64(CX), Z12
+	VCMPPS    $0x12, Z9, Z11, K1
+	VCMPPS    $0x12, Z9, Z12, K2
+	VBLENDMPS Z9, Z0, K1, Z0
+	VBLENDMPS Z9, Z10, K2, Z10
+
+skip6:
+	MOVQ    512(AX), AX
+	VMOVUPS Z1, (AX)
+	VMOVUPS Z2, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	VMOVUPS Z4, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z5, (AX)
+	VMOVUPS Z6, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z7, (AX)
+	VMOVUPS Z8, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z10, 64(AX)
+	VZEROUPPER
+	RET
+
+// func dotPairs4Rows6AVX512(x *storedTile[float32])
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotPairs4Rows6AVX512(SB), NOSPLIT, $0-8
+	VBROADCASTSS constants<>+748(SB), Z0
+	MOVQ         x+0(FP), AX
+	MOVQ         512(AX), BX
+	MOVQ         608(AX), CX
+	IMUL3Q       $+4, CX, CX
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VXORPS       X1, X1, X1
+	VXORPS       X2, X2, X2
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VXORPS       X5, X5, X5
+	VXORPS       X6, X6, X6
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VXORPS       X7, X7, X7
+	VXORPS       X8, X8, X8
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VXORPS       X9, X9, X9
+	VXORPS       X10, X10, X10
+	PREFETCHT0   (BX)
+	PREFETCHT0   64(BX)
+	ADDQ         CX, BX
+	VXORPS       X11, X11, X11
+	VXORPS       X12, X12, X12
+	MOVQ         696(AX), BX
+	MOVQ         728(AX), CX
+	ADDQ         CX, BX
+	MOVQ         720(AX), CX
+	LEAQ         (BX)(CX*1), CX
+	MOVQ         736(AX), DX
+	MOVQ         720(AX), SI
+	LEAQ         (DX)(SI*1), SI
+	MOVQ         696(AX), DI
+	MOVQ         720(AX), R8
+	LEAQ         (DI)(R8*1), R8
+	MOVQ         664(AX), R9
+	MOVQ         688(AX), R10
+	PREFETCHT0   (DX)
+	ADDQ         $+64, DX
+	ADDQ         $+64, DI
+	PREFETCHT0   (SI)
+	ADDQ         $+64, SI
+	ADDQ         $+64, R8
+	MOVQ         632(AX), R11
+	PCALIGN      $+32
+
+loop1:
+	VBROADCASTSS 36(R9), Z13
+	VMOVAPS      Z13, Z14
+	VBROADCASTSS 76(R9), Z15
+	VMOVAPS      Z15, Z16
+	VBROADCASTSS 116(R9), Z17
+	VMOVAPS      Z17, Z18
+	VBROADCASTSS 156(R9), Z19
+	VMOVAPS      Z19, Z20
+	VBROADCASTSS 196(R9), Z21
+	VMOVAPS      Z21, Z22
+	VBROADCASTSS 236(R9), Z23
+	VMOVAPS      Z23, Z24
+	VMOVUPS      (BX), Z25
+	VMOVUPS      (CX), Z26
+	VANDPS       Z0, Z25, Z25
+	VANDPS       Z0, Z26, Z26
+	VBROADCASTSS (R9), Z27
+	VPDPBUSD     Z27, Z25, Z13
+	VPDPBUSD     Z27, Z26, Z14
+	VBROADCASTSS 40(R9), Z27
+	VPDPBUSD     Z27, Z25, Z15
+	VPDPBUSD     Z27, Z26, Z16
+	VBROADCASTSS 80(R9), Z27
+	VPDPBUSD     Z27, Z25, Z17
+	VPDPBUSD     Z27, Z26, Z18
+	VBROADCASTSS 120(R9), Z27
+	VPDPBUSD     Z27, Z25, Z19
+	VPDPBUSD     Z27, Z26, Z20
+	VBROADCASTSS 160(R9), Z27
+	VPDPBUSD     Z27, Z25, Z21
+	VPDPBUSD     Z27, Z26, Z22
+	VBROADCASTSS 200(R9), Z27
+	VPDPBUSD     Z27, Z25, Z23
+	VPDPBUSD     Z27, Z26, Z24
+	VMOVUPS      (BX), Z25
+	VMOVUPS      (CX), Z26
+	VPSRAD       $0x04, Z25, Z25
+	VPSRAD       $0x04, Z26, Z26
+	VANDPS       Z0, Z25, Z25
+	VANDPS       Z0, Z26, Z26
+	VBROADCASTSS 4(R9), Z27
+	VPDPBUSD     Z27, Z25, Z13
+	VPDPBUSD     Z27, Z26, Z14
+	VBROADCASTSS 44(R9), Z27
+	VPDPBUSD     Z27, Z25, Z15
+	VPDPBUSD     Z27, Z26, Z16
+	VBROADCASTSS 84(R9), Z27
+	VPDPBUSD     Z27, Z25, Z17
+	VPDPBUSD     Z27, Z26, Z18
+	VBROADCASTSS 124(R9), Z27
+	VPDPBUSD     Z27, Z25, Z19
+	VPDPBUSD     Z27, Z26, Z20
+	VBROADCASTSS 164(R9), Z27
+	VPDPBUSD     Z27, Z25, Z21
+	VPDPBUSD     Z27, Z26, Z22
+	VBROADCASTSS 204(R9), Z27
+	VPDPBUSD     Z27, Z25, Z23
+	VPDPBUSD     Z27, Z26, Z24
+	VMOVUPS      64(BX), Z25
+	VMOVUPS      64(CX), Z26
+	VANDPS       Z0, Z25, Z25
+	VANDPS       Z0, Z26, Z26
+	VBROADCASTSS 8(R9), Z27
+	VPDPBUSD     Z27, Z25, Z13
+	VPDPBUSD     Z27, Z26, Z14
+	VBROADCASTSS 48(R9), Z27
+	VPDPBUSD     Z27, Z25, Z15
+	VPDPBUSD     Z27, Z26, Z16
+	VBROADCASTSS 88(R9), Z27
+	VPDPBUSD     Z27, Z25, Z17
+	VPDPBUSD     Z27, Z26, Z18
+	VBROADCASTSS 128(R9), Z27
+	VPDPBUSD     Z27, Z25, Z19
+	VPDPBUSD     Z27, Z26, Z20
+	VBROADCASTSS 168(R9), Z27
+	VPDPBUSD     Z27, Z25, Z21
+	VPDPBUSD     Z27, Z26, Z22
+	VBROADCASTSS 208(R9), Z27
+	VPDPBUSD     Z27, Z25, Z23
+	VPDPBUSD     Z27, Z26, Z24
+	VMOVUPS      64(BX), Z25
+	VMOVUPS      64(CX), Z26
+	VPSRAD       $0x04, Z25, Z25
+	VPSRAD       $0x04, Z26, Z26
+	VANDPS       Z0, Z25, Z25
+	VANDPS       Z0, Z26, Z26
+	VBROADCASTSS 12(R9), Z27
+	VPDPBUSD     Z27, Z25, Z13
+	VPDPBUSD     Z27, Z26, Z14
+	VBROADCASTSS 52(R9), Z27
+	VPDPBUSD     Z27, Z25, Z15
+	VPDPBUSD     Z27, Z26, Z16
+	VBROADCASTSS 92(R9), Z27
+	VPDPBUSD     Z27, Z25, Z17
+	VPDPBUSD     Z27, Z26, Z18
+	VBROADCASTSS 132(R9), Z27
+	VPDPBUSD     Z27, Z25, Z19
+	VPDPBUSD     Z27, Z26, Z20
+	VBROADCASTSS 172(R9), Z27
+	VPDPBUSD     Z27, Z25, Z21
+	VPDPBUSD     Z27, Z26, Z22
+	VBROADCASTSS 212(R9), Z27
+	VPDPBUSD     Z27, Z25, Z23
+	VPDPBUSD     Z27, Z26, Z24
+	VMOVUPS      128(BX), Z25
+	VMOVUPS      128(CX), Z26
+	VANDPS       Z0, Z25, Z25
+	VANDPS       Z0, Z26, Z26
+	VBROADCASTSS 16(R9), Z27
+	VPDPBUSD     Z27, Z25, Z13
+	VPDPBUSD     Z27, Z26, Z14
+	VBROADCASTSS 56(R9), Z27
+	VPDPBUSD     Z27, Z25, Z15
+	VPDPBUSD     Z27, Z26, Z16
+	VBROADCASTSS 96(R9), Z27
+	VPDPBUSD     Z27, Z25, Z17
+	VPDPBUSD     Z27, Z26, Z18
+	VBROADCASTSS 136(R9), Z27
+	VPDPBUSD     Z27, Z25, Z19
+	VPDPBUSD     Z27, Z26, Z20
+	VBROADCASTSS 176(R9), Z27
+	VPDPBUSD     Z27, Z25, Z21
+	VPDPBUSD     Z27, Z26, Z22
+	VBROADCASTSS 216(R9), Z27
+	VPDPBUSD     Z27, Z25, Z23
+	VPDPBUSD     Z27, Z26, Z24
+	VMOVUPS      128(BX), Z25
+	VMOVUPS      128(CX), Z26
+	VPSRAD       $0x04, Z25, Z25
+	VPSRAD       $0x04, Z26, Z26
+	VANDPS       Z0, Z25, Z25
+	VANDPS       Z0, Z26, Z26
+	VBROADCASTSS 20(R9), Z27
+	VPDPBUSD     Z27, Z25, Z13
+	VPDPBUSD     Z27, Z26, Z14
+	VBROADCASTSS 60(R9), Z27
+	VPDPBUSD     Z27, Z25, Z15
+	VPDPBUSD     Z27, Z26, Z16
+	VBROADCASTSS 100(R9), Z27
+	VPDPBUSD     Z27, Z25, Z17
+	VPDPBUSD     Z27, Z26, Z18
+	VBROADCASTSS 140(R9), Z27
+	VPDPBUSD     Z27, Z25, Z19
+	VPDPBUSD     Z27, Z26, Z20
+	VBROADCASTSS 180(R9), Z27
+	VPDPBUSD     Z27, Z25, Z21
+	VPDPBUSD     Z27, Z26, Z22
+	VBROADCASTSS 220(R9), Z27
+	VPDPBUSD     Z27, Z25, Z23
+	VPDPBUSD     Z27, Z26, Z24
+	VMOVUPS      192(BX), Z25
+	VMOVUPS      192(CX), Z26
+	VANDPS       Z0, Z25, Z25
+	VANDPS       Z0, Z26, Z26
+	VBROADCASTSS 24(R9), Z27
+	VPDPBUSD     Z27, Z25, Z13
+	VPDPBUSD     Z27, Z26, Z14
+	VBROADCASTSS 64(R9), Z27
+	VPDPBUSD     Z27, Z25, Z15
+	VPDPBUSD     Z27, Z26, Z16
+	VBROADCASTSS 104(R9), Z27
+	VPDPBUSD     Z27, Z25, Z17
+	VPDPBUSD     Z27, Z26, Z18
+	VBROADCASTSS 144(R9), Z27
+	VPDPBUSD     Z27, Z25, Z19
+	VPDPBUSD     Z27, Z26, Z20
+	VBROADCASTSS 184(R9), Z27
+	VPDPBUSD     Z27, Z25, Z21
+	VPDPBUSD     Z27, Z26, Z22
+	VBROADCASTSS 224(R9), Z27
+	VPDPBUSD     Z27, Z25, Z23
+	VPDPBUSD     Z27, Z26, Z24
+	VMOVUPS      192(BX), Z25
+	VMOVUPS      192(CX), Z26
+	VPSRAD       $0x04, Z25, Z25
+	VPSRAD       $0x04, Z26, Z26
+	VANDPS       Z0, Z25, Z25
+	VANDPS       Z0, Z26, Z26
+	VBROADCASTSS 28(R9), Z27
+	VPDPBUSD     Z27, Z25, Z13
+	VPDPBUSD     Z27, Z26, Z14
+	VBROADCASTSS 68(R9), Z27
+	VPDPBUSD     Z27, Z25, Z15
+	VPDPBUSD     Z27, Z26, Z16
+	VBROADCASTSS 108(R9), Z27
+	VPDPBUSD     Z27, Z25, Z17
+	VPDPBUSD     Z27, Z26, Z18
+	VBROADCASTSS 148(R9), Z27
+	VPDPBUSD     Z27, Z25, Z19
+	VPDPBUSD     Z27, Z26, Z20
+	VBROADCASTSS 188(R9), Z27
+	VPDPBUSD     Z27, Z25, Z21
+	VPDPBUSD     Z27, Z26, Z22
+	VBROADCASTSS 228(R9), Z27
+	VPDPBUSD     Z27, Z25, Z23
+	VPDPBUSD     Z27, Z26, Z24
+	ADDQ         $+256, BX
+	VCVTPH2PS    (DI), Z25
+	ADDQ         $+32, DI
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	PREFETCHT0   256(DX)
+	ADDQ         $+288, DX
+	ADDQ         $+256, CX
+	VCVTPH2PS    (R8), Z26
+	ADDQ         $+32, R8
+	PREFETCHT0   (SI)
+	PREFETCHT0   64(SI)
+	PREFETCHT0   128(SI)
+	PREFETCHT0   192(SI)
+	PREFETCHT0   256(SI)
+	ADDQ         $+288, SI
+	VBROADCASTSS 32(R9), Z27
+	VCVTDQ2PS    Z13, Z13
+	VMULPS       Z25, Z13, Z13
+	VFMADD231PS  Z27, Z13, Z1
+	VCVTDQ2PS    Z14, Z14
+	VMULPS       Z26, Z14, Z14
+	VFMADD231PS  Z27, Z14, Z2
+	VBROADCASTSS 72(R9), Z13
+	VCVTDQ2PS    Z15, Z15
+	VMULPS       Z25, Z15, Z15
+	VFMADD231PS  Z13, Z15, Z3
+	VCVTDQ2PS    Z16, Z16
+	VMULPS       Z26, Z16, Z16
+	VFMADD231PS  Z13, Z16, Z4
+	VBROADCASTSS 112(R9), Z13
+	VCVTDQ2PS    Z17, Z17
+	VMULPS       Z25, Z17, Z17
+	VFMADD231PS  Z13, Z17, Z5
+	VCVTDQ2PS    Z18, Z18
+	VMULPS       Z26, Z18, Z18
+	VFMADD231PS  Z13, Z18, Z6
+	VBROADCASTSS 152(R9), Z13
+	VCVTDQ2PS    Z19, Z19
+	VMULPS       Z25, Z19, Z19
+	VFMADD231PS  Z13, Z19, Z7
+	VCVTDQ2PS    Z20, Z20
+	VMULPS       Z26, Z20, Z20
+	VFMADD231PS  Z13, Z20, Z8
+	VBROADCASTSS 192(R9), Z13
+	VCVTDQ2PS    Z21, Z21
+	VMULPS       Z25, Z21, Z21
+	VFMADD231PS  Z13, Z21, Z9
+	VCVTDQ2PS    Z22, Z22
+	VMULPS       Z26, Z22, Z22
+	VFMADD231PS  Z13, Z22, Z10
+	VBROADCASTSS 232(R9), Z13
+	VCVTDQ2PS    Z23, Z23
+	VMULPS       Z25, Z23, Z23
+	VFMADD231PS  Z13, Z23, Z11
+	VCVTDQ2PS    Z24, Z24
+	VMULPS       Z26, Z24, Z24
+	VFMADD231PS  Z13, Z24, Z12
+	ADDQ         R10, R9
+	DECQ         R11
+	JNE          loop1
+	MOVQ         696(AX), BX
+	MOVQ         720(AX), CX
+	LEAQ         (BX)(CX*1), CX
+	VMOVUPS      (BX), Z0
+	VMOVUPS      (CX), Z13
+	VMULPS       Z0, Z1, Z1
+	VMULPS       Z13, Z2, Z2
+	VMULPS       Z0, Z3, Z3
+	VMULPS       Z13, Z4, Z4
+	VMULPS       Z0, Z5, Z5
+	VMULPS       Z13, Z6, Z6
+	VMULPS       Z0, Z7, Z7
+	VMULPS       Z13, Z8, Z8
+	VMULPS       Z0, Z9, Z9
+	VMULPS       Z13, Z10, Z10
+	VMULPS       Z0, Z11, Z0
+	VMULPS       Z13, Z12, Z12
+	MOVQ         608(AX), BX
+	IMUL3Q       $+4, BX, BX
+	MOVQ         544(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip2
+	MOVQ         536(AX), CX
+	VMOVUPS      (CX), Z11
+	VMOVUPS      64(CX), Z13
+	VADDPS       Z11, Z1, Z1
+	VADDPS       Z13, Z2, Z2
+	VADDPS       Z11, Z3, Z3
+	VADDPS       Z13, Z4, Z4
+	VADDPS       Z11, Z5, Z5
+	VADDPS       Z13, Z6, Z6
+	VADDPS       Z11, Z7, Z7
+	VADDPS       Z13, Z8, Z8
+	VADDPS       Z11, Z9, Z9
+	VADDPS       Z13, Z10, Z10
+	VADDPS       Z11, Z0, Z0
+	VADDPS       Z13, Z12, Z12
+
+skip2:
+	MOVQ    568(AX), CX
+	CMPQ    CX, $+0
+	JEQ     skip3
+	MOVQ    560(AX), CX
+	VMOVUPS (CX), Z11
+	VMOVUPS 64(CX), Z13
+	VADDPS  Z11, Z1, Z1
+	VADDPS  Z13, Z2, Z2
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z11
+	VMOVUPS 64(CX), Z13
+	VADDPS  Z11, Z3, Z3
+	VADDPS  Z13, Z4, Z4
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z11
+	VMOVUPS 64(CX), Z13
+	VADDPS  Z11, Z5, Z5
+	VADDPS  Z13, Z6, Z6
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z11
+	VMOVUPS 64(CX), Z13
+	VADDPS  Z11, Z7, Z7
+	VADDPS  Z13, Z8, Z8
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z11
+	VMOVUPS 64(CX), Z13
+	VADDPS  Z11, Z9, Z9
+	VADDPS  Z13, Z10, Z10
+	ADDQ    BX, CX
+	VMOVUPS (CX), Z11
+	VMOVUPS 64(CX), Z13
+	VADDPS  Z11, Z0, Z0
+	VADDPS  Z13, Z12, Z12
+
+skip3:
+	MOVQ         616(AX), CX
+	CMPQ         CX, $+0
+	JEQ          skip4
+	VXORPS       X11, X11, X11
+	VMAXPS       Z1, Z11, Z1
+	VMAXPS       Z2, Z11, Z2
+	VMAXPS       Z3, Z11, Z3
+	VMAXPS       Z4, Z11, Z4
+	VMAXPS       Z5, Z11, Z5
+	VMAXPS       Z6, Z11, Z6
+	VMAXPS       Z7, Z11, Z7
+	VMAXPS       Z8, Z11, Z8
+	VMAXPS       Z9, Z11, Z9
+	VMAXPS       Z10, Z11, Z10
+	VMAXPS       Z0, Z11, Z0
+	VMAXPS       Z12, Z11, Z12
+	MOVQ         616(AX), CX
+	CMPQ         CX, $+2
+	JNE          skip5
+	VBROADCASTSS 624(AX), Z11
+	VMINPS       Z1, Z11, Z1
+	VMINPS       Z2, Z11, Z2
+	VMINPS       Z3, Z11, Z3
+	VMINPS       Z4, Z11, Z4
+	VMINPS       Z5, Z11, Z5
+	VMINPS       Z6, Z11, Z6
+	VMINPS       Z7, Z11, Z7
+	VMINPS       Z8, Z11, Z8
+	VMINPS       Z9, Z11, Z9
+	VMINPS       Z10, Z11, Z10
+	VMINPS       Z0, Z11, Z0
+	VMINPS       Z12, Z11, Z12
+
+skip5:
+skip4:
+	MOVQ      592(AX), CX
+	CMPQ      CX, $+0
+	JEQ       skip6
+	VXORPS    X11, X11, X11
+	MOVQ      584(AX), CX
+	VMOVUPS   (CX), Z13
+	VMOVUPS   64(CX), Z14
+	VCMPPS    $0x12, Z11, Z13, K1
+	VCMPPS    $0x12, Z11, Z14, K2
+	VBLENDMPS Z11, Z1, K1, Z1
+	VBLENDMPS Z11, Z2, K2, Z2
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z13
+	VMOVUPS   64(CX), Z14
+	VCMPPS    $0x12, Z11, Z13, K1
+	VCMPPS    $0x12, Z11, Z14, K2
+	VBLENDMPS Z11, Z3, K1, Z3
+	VBLENDMPS Z11, Z4, K2, Z4
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z13
+	VMOVUPS   64(CX), Z14
+	VCMPPS    $0x12, Z11, Z13, K1
+	VCMPPS    $0x12, Z11, Z14, K2
+	VBLENDMPS Z11, Z5, K1, Z5
+	VBLENDMPS Z11, Z6, K2, Z6
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z13
+	VMOVUPS   64(CX), Z14
+	VCMPPS    $0x12, Z11, Z13, K1
+	VCMPPS    $0x12, Z11, Z14, K2
+	VBLENDMPS Z11, Z7, K1, Z7
+	VBLENDMPS Z11, Z8, K2, Z8
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z13
+	VMOVUPS   64(CX), Z14
+	VCMPPS    $0x12, Z11, Z13, K1
+	VCMPPS    $0x12, Z11, Z14, K2
+	VBLENDMPS Z11, Z9, K1, Z9
+	VBLENDMPS Z11, Z10, K2, Z10
+	ADDQ      BX, CX
+	VMOVUPS   (CX), Z13
+	VMOVUPS   64(CX), Z14
+	VCMPPS    $0x12, Z11, Z13, K1
+	VCMPPS    $0x12, Z11, Z14, K2
+	VBLENDMPS Z11, Z0, K1, Z0
+	VBLENDMPS Z11, Z12, K2, Z12
+
+skip6:
+	MOVQ    512(AX), AX
+	VMOVUPS Z1, (AX)
+	VMOVUPS Z2, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z3, (AX)
+	VMOVUPS Z4, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z5, (AX)
+	VMOVUPS Z6, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z7, (AX)
+	VMOVUPS Z8, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z9, (AX)
+	VMOVUPS Z10, 64(AX)
+	ADDQ    BX, AX
+	VMOVUPS Z0, (AX)
+	VMOVUPS Z12, 64(AX)
 	VZEROUPPER
 	RET

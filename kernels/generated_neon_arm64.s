@@ -44024,8 +44024,8 @@ done3:
 
 TEXT ·tileFloat16Rows1NEON(SB), NOSPLIT, $0-8
 	MOVD x+0(FP), R0
-	MOVD 1232(R0), R1
-	MOVD 1208(R0), R2
+	MOVD 720(R0), R1
+	MOVD 696(R0), R2
 	LSL $2, R1, R3
 	ADD R3, R2, R3
 	LSL $2, R1, R4
@@ -44035,13 +44035,13 @@ TEXT ·tileFloat16Rows1NEON(SB), NOSPLIT, $0-8
 	LSL $1, R1, R6
 	MOVD $3, R25
 	MUL R25, R1, R7
-	MOVD 1152(R0), R8
-	MOVD 1248(R0), R9
+	MOVD 640(R0), R8
+	MOVD 736(R0), R9
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
-	MOVD 1144(R0), R10
+	MOVD 632(R0), R10
 	PCALIGN $32
 
 loop1:
@@ -44289,12 +44289,12 @@ loop1:
 	ADD $32, R8, R8
 	SUBS $1, R10
 	BNE loop1
-	MOVD 1120(R0), R1
+	MOVD 608(R0), R1
 	LSL $2, R1, R1
-	MOVD 1056(R0), R1
+	MOVD 544(R0), R1
 	CMP $0, R1
 	BEQ skip2
-	MOVD 1048(R0), R1
+	MOVD 536(R0), R1
 	FMOVQ 0(R1), F4
 	FMOVQ 16(R1), F5
 	FMOVQ 32(R1), F6
@@ -44305,10 +44305,10 @@ loop1:
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 
 skip2:
-	MOVD 1080(R0), R1
+	MOVD 568(R0), R1
 	CMP $0, R1
 	BEQ skip3
-	MOVD 1072(R0), R1
+	MOVD 560(R0), R1
 	FMOVQ 0(R1), F4
 	FMOVQ 16(R1), F5
 	FMOVQ 32(R1), F6
@@ -44319,7 +44319,7 @@ skip2:
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 
 skip3:
-	MOVD 1128(R0), R1
+	MOVD 616(R0), R1
 	CMP $0, R1
 	BEQ skip4
 	VMOVI $0, V4.B16
@@ -44327,10 +44327,10 @@ skip3:
 	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
 	WORD $0x4e24f442 // fmax v2.4s, v2.4s, v4.4s
 	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
-	MOVD 1128(R0), R1
+	MOVD 616(R0), R1
 	CMP $2, R1
 	BNE skip5
-	FMOVS 1136(R0), F4
+	FMOVS 624(R0), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x4ea4f400 // fmin v0.4s, v0.4s, v4.4s
 	WORD $0x4ea4f421 // fmin v1.4s, v1.4s, v4.4s
@@ -44340,11 +44340,11 @@ skip3:
 skip5:
 
 skip4:
-	MOVD 1104(R0), R1
+	MOVD 592(R0), R1
 	CMP $0, R1
 	BEQ skip6
 	VMOVI $0, V4.B16
-	MOVD 1096(R0), R1
+	MOVD 584(R0), R1
 	FMOVQ 0(R1), F5
 	FMOVQ 16(R1), F6
 	FMOVQ 32(R1), F7
@@ -44359,7 +44359,7 @@ skip4:
 	WORD $0x6ea81c83 // bit v3.16b, v4.16b, v8.16b
 
 skip6:
-	MOVD 1024(R0), R0
+	MOVD 512(R0), R0
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 16(R0)
 	FMOVQ F2, 32(R0)
@@ -44368,8 +44368,8 @@ skip6:
 
 TEXT ·tileFloat16Rows2NEON(SB), NOSPLIT, $0-8
 	MOVD x+0(FP), R0
-	MOVD 1232(R0), R1
-	MOVD 1208(R0), R2
+	MOVD 720(R0), R1
+	MOVD 696(R0), R2
 	LSL $2, R1, R3
 	ADD R3, R2, R3
 	LSL $2, R1, R4
@@ -44379,8 +44379,8 @@ TEXT ·tileFloat16Rows2NEON(SB), NOSPLIT, $0-8
 	LSL $1, R1, R6
 	MOVD $3, R25
 	MUL R25, R1, R7
-	MOVD 1152(R0), R8
-	MOVD 1248(R0), R9
+	MOVD 640(R0), R8
+	MOVD 736(R0), R9
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -44389,7 +44389,7 @@ TEXT ·tileFloat16Rows2NEON(SB), NOSPLIT, $0-8
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
-	MOVD 1144(R0), R10
+	MOVD 632(R0), R10
 	PCALIGN $32
 
 loop1:
@@ -44701,12 +44701,12 @@ loop1:
 	ADD $64, R8, R8
 	SUBS $1, R10
 	BNE loop1
-	MOVD 1120(R0), R1
+	MOVD 608(R0), R1
 	LSL $2, R1, R1
-	MOVD 1056(R0), R2
+	MOVD 544(R0), R2
 	CMP $0, R2
 	BEQ skip2
-	MOVD 1048(R0), R2
+	MOVD 536(R0), R2
 	FMOVQ 0(R2), F8
 	FMOVQ 16(R2), F9
 	FMOVQ 32(R2), F10
@@ -44721,10 +44721,10 @@ loop1:
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
 
 skip2:
-	MOVD 1080(R0), R2
+	MOVD 568(R0), R2
 	CMP $0, R2
 	BEQ skip3
-	MOVD 1072(R0), R2
+	MOVD 560(R0), R2
 	FMOVQ 0(R2), F8
 	FMOVQ 16(R2), F9
 	FMOVQ 32(R2), F10
@@ -44744,7 +44744,7 @@ skip2:
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
 
 skip3:
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $0, R2
 	BEQ skip4
 	VMOVI $0, V8.B16
@@ -44756,10 +44756,10 @@ skip3:
 	WORD $0x4e28f4a5 // fmax v5.4s, v5.4s, v8.4s
 	WORD $0x4e28f4c6 // fmax v6.4s, v6.4s, v8.4s
 	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $2, R2
 	BNE skip5
-	FMOVS 1136(R0), F8
+	FMOVS 624(R0), F8
 	VDUP V8.S[0], V8.S4
 	WORD $0x4ea8f400 // fmin v0.4s, v0.4s, v8.4s
 	WORD $0x4ea8f421 // fmin v1.4s, v1.4s, v8.4s
@@ -44773,11 +44773,11 @@ skip3:
 skip5:
 
 skip4:
-	MOVD 1104(R0), R2
+	MOVD 592(R0), R2
 	CMP $0, R2
 	BEQ skip6
 	VMOVI $0, V8.B16
-	MOVD 1096(R0), R2
+	MOVD 584(R0), R2
 	FMOVQ 0(R2), F9
 	FMOVQ 16(R2), F10
 	FMOVQ 32(R2), F11
@@ -44805,7 +44805,7 @@ skip4:
 	WORD $0x6eac1d07 // bit v7.16b, v8.16b, v12.16b
 
 skip6:
-	MOVD 1024(R0), R0
+	MOVD 512(R0), R0
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 16(R0)
 	FMOVQ F2, 32(R0)
@@ -44819,8 +44819,8 @@ skip6:
 
 TEXT ·tileFloat16Rows3NEON(SB), NOSPLIT, $0-8
 	MOVD x+0(FP), R0
-	MOVD 1232(R0), R1
-	MOVD 1208(R0), R2
+	MOVD 720(R0), R1
+	MOVD 696(R0), R2
 	LSL $2, R1, R3
 	ADD R3, R2, R3
 	LSL $2, R1, R4
@@ -44830,8 +44830,8 @@ TEXT ·tileFloat16Rows3NEON(SB), NOSPLIT, $0-8
 	LSL $1, R1, R6
 	MOVD $3, R25
 	MUL R25, R1, R7
-	MOVD 1152(R0), R8
-	MOVD 1248(R0), R9
+	MOVD 640(R0), R8
+	MOVD 736(R0), R9
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -44844,7 +44844,7 @@ TEXT ·tileFloat16Rows3NEON(SB), NOSPLIT, $0-8
 	VMOVI $0, V9.B16
 	VMOVI $0, V10.B16
 	VMOVI $0, V11.B16
-	MOVD 1144(R0), R10
+	MOVD 632(R0), R10
 	PCALIGN $32
 
 loop1:
@@ -45220,12 +45220,12 @@ loop1:
 	ADD $96, R8, R8
 	SUBS $1, R10
 	BNE loop1
-	MOVD 1120(R0), R1
+	MOVD 608(R0), R1
 	LSL $2, R1, R1
-	MOVD 1056(R0), R2
+	MOVD 544(R0), R2
 	CMP $0, R2
 	BEQ skip2
-	MOVD 1048(R0), R2
+	MOVD 536(R0), R2
 	FMOVQ 0(R2), F12
 	FMOVQ 16(R2), F13
 	FMOVQ 32(R2), F14
@@ -45244,10 +45244,10 @@ loop1:
 	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
 
 skip2:
-	MOVD 1080(R0), R2
+	MOVD 568(R0), R2
 	CMP $0, R2
 	BEQ skip3
-	MOVD 1072(R0), R2
+	MOVD 560(R0), R2
 	FMOVQ 0(R2), F12
 	FMOVQ 16(R2), F13
 	FMOVQ 32(R2), F14
@@ -45276,7 +45276,7 @@ skip2:
 	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
 
 skip3:
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $0, R2
 	BEQ skip4
 	VMOVI $0, V12.B16
@@ -45292,10 +45292,10 @@ skip3:
 	WORD $0x4e2cf529 // fmax v9.4s, v9.4s, v12.4s
 	WORD $0x4e2cf54a // fmax v10.4s, v10.4s, v12.4s
 	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $2, R2
 	BNE skip5
-	FMOVS 1136(R0), F12
+	FMOVS 624(R0), F12
 	VDUP V12.S[0], V12.S4
 	WORD $0x4eacf400 // fmin v0.4s, v0.4s, v12.4s
 	WORD $0x4eacf421 // fmin v1.4s, v1.4s, v12.4s
@@ -45313,11 +45313,11 @@ skip3:
 skip5:
 
 skip4:
-	MOVD 1104(R0), R2
+	MOVD 592(R0), R2
 	CMP $0, R2
 	BEQ skip6
 	VMOVI $0, V12.B16
-	MOVD 1096(R0), R2
+	MOVD 584(R0), R2
 	FMOVQ 0(R2), F13
 	FMOVQ 16(R2), F14
 	FMOVQ 32(R2), F15
@@ -45358,7 +45358,7 @@ skip4:
 	WORD $0x6eb01d8b // bit v11.16b, v12.16b, v16.16b
 
 skip6:
-	MOVD 1024(R0), R0
+	MOVD 512(R0), R0
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 16(R0)
 	FMOVQ F2, 32(R0)
@@ -45377,15 +45377,15 @@ skip6:
 
 TEXT ·tileFloat16Rows4NEON(SB), NOSPLIT, $0-8
 	MOVD x+0(FP), R0
-	MOVD 1232(R0), R1
-	MOVD 1208(R0), R2
+	MOVD 720(R0), R1
+	MOVD 696(R0), R2
 	LSL $2, R1, R3
 	ADD R3, R2, R3
 	LSL $1, R1, R4
 	MOVD $3, R25
 	MUL R25, R1, R5
-	MOVD 1152(R0), R6
-	MOVD 1248(R0), R7
+	MOVD 640(R0), R6
+	MOVD 736(R0), R7
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -45394,7 +45394,7 @@ TEXT ·tileFloat16Rows4NEON(SB), NOSPLIT, $0-8
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
-	MOVD 1144(R0), R8
+	MOVD 632(R0), R8
 	PCALIGN $32
 
 loop1:
@@ -45618,12 +45618,12 @@ loop1:
 	ADD $128, R6, R6
 	SUBS $1, R8
 	BNE loop1
-	MOVD 1120(R0), R1
+	MOVD 608(R0), R1
 	LSL $2, R1, R1
-	MOVD 1056(R0), R2
+	MOVD 544(R0), R2
 	CMP $0, R2
 	BEQ skip2
-	MOVD 1048(R0), R2
+	MOVD 536(R0), R2
 	FMOVQ 0(R2), F8
 	FMOVQ 16(R2), F9
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
@@ -45636,10 +45636,10 @@ loop1:
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 
 skip2:
-	MOVD 1080(R0), R2
+	MOVD 568(R0), R2
 	CMP $0, R2
 	BEQ skip3
-	MOVD 1072(R0), R2
+	MOVD 560(R0), R2
 	FMOVQ 0(R2), F8
 	FMOVQ 16(R2), F9
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
@@ -45661,7 +45661,7 @@ skip2:
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 
 skip3:
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $0, R2
 	BEQ skip4
 	VMOVI $0, V8.B16
@@ -45673,10 +45673,10 @@ skip3:
 	WORD $0x4e28f4a5 // fmax v5.4s, v5.4s, v8.4s
 	WORD $0x4e28f4c6 // fmax v6.4s, v6.4s, v8.4s
 	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $2, R2
 	BNE skip5
-	FMOVS 1136(R0), F8
+	FMOVS 624(R0), F8
 	VDUP V8.S[0], V8.S4
 	WORD $0x4ea8f400 // fmin v0.4s, v0.4s, v8.4s
 	WORD $0x4ea8f421 // fmin v1.4s, v1.4s, v8.4s
@@ -45690,11 +45690,11 @@ skip3:
 skip5:
 
 skip4:
-	MOVD 1104(R0), R2
+	MOVD 592(R0), R2
 	CMP $0, R2
 	BEQ skip6
 	VMOVI $0, V8.B16
-	MOVD 1096(R0), R2
+	MOVD 584(R0), R2
 	FMOVQ 0(R2), F9
 	FMOVQ 16(R2), F10
 	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
@@ -45724,7 +45724,7 @@ skip4:
 	WORD $0x6eaa1d07 // bit v7.16b, v8.16b, v10.16b
 
 skip6:
-	MOVD 1024(R0), R0
+	MOVD 512(R0), R0
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 16(R0)
 	ADD R1, R0, R0
@@ -45740,15 +45740,15 @@ skip6:
 
 TEXT ·tileFloat16Rows5NEON(SB), NOSPLIT, $0-8
 	MOVD x+0(FP), R0
-	MOVD 1232(R0), R1
-	MOVD 1208(R0), R2
+	MOVD 720(R0), R1
+	MOVD 696(R0), R2
 	LSL $2, R1, R3
 	ADD R3, R2, R3
 	LSL $1, R1, R4
 	MOVD $3, R25
 	MUL R25, R1, R5
-	MOVD 1152(R0), R6
-	MOVD 1248(R0), R7
+	MOVD 640(R0), R6
+	MOVD 736(R0), R7
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -45759,7 +45759,7 @@ TEXT ·tileFloat16Rows5NEON(SB), NOSPLIT, $0-8
 	VMOVI $0, V7.B16
 	VMOVI $0, V8.B16
 	VMOVI $0, V9.B16
-	MOVD 1144(R0), R8
+	MOVD 632(R0), R8
 	PCALIGN $32
 
 loop1:
@@ -46015,12 +46015,12 @@ loop1:
 	ADD $160, R6, R6
 	SUBS $1, R8
 	BNE loop1
-	MOVD 1120(R0), R1
+	MOVD 608(R0), R1
 	LSL $2, R1, R1
-	MOVD 1056(R0), R2
+	MOVD 544(R0), R2
 	CMP $0, R2
 	BEQ skip2
-	MOVD 1048(R0), R2
+	MOVD 536(R0), R2
 	FMOVQ 0(R2), F10
 	FMOVQ 16(R2), F11
 	WORD $0x4e2ad400 // fadd v0.4s, v0.4s, v10.4s
@@ -46035,10 +46035,10 @@ loop1:
 	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
 
 skip2:
-	MOVD 1080(R0), R2
+	MOVD 568(R0), R2
 	CMP $0, R2
 	BEQ skip3
-	MOVD 1072(R0), R2
+	MOVD 560(R0), R2
 	FMOVQ 0(R2), F10
 	FMOVQ 16(R2), F11
 	WORD $0x4e2ad400 // fadd v0.4s, v0.4s, v10.4s
@@ -46065,7 +46065,7 @@ skip2:
 	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
 
 skip3:
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $0, R2
 	BEQ skip4
 	VMOVI $0, V10.B16
@@ -46079,10 +46079,10 @@ skip3:
 	WORD $0x4e2af4e7 // fmax v7.4s, v7.4s, v10.4s
 	WORD $0x4e2af508 // fmax v8.4s, v8.4s, v10.4s
 	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $2, R2
 	BNE skip5
-	FMOVS 1136(R0), F10
+	FMOVS 624(R0), F10
 	VDUP V10.S[0], V10.S4
 	WORD $0x4eaaf400 // fmin v0.4s, v0.4s, v10.4s
 	WORD $0x4eaaf421 // fmin v1.4s, v1.4s, v10.4s
@@ -46098,11 +46098,11 @@ skip3:
 skip5:
 
 skip4:
-	MOVD 1104(R0), R2
+	MOVD 592(R0), R2
 	CMP $0, R2
 	BEQ skip6
 	VMOVI $0, V10.B16
-	MOVD 1096(R0), R2
+	MOVD 584(R0), R2
 	FMOVQ 0(R2), F11
 	FMOVQ 16(R2), F12
 	WORD $0x6e2be54b // fcmge v11.4s, v10.4s, v11.4s
@@ -46139,7 +46139,7 @@ skip4:
 	WORD $0x6eac1d49 // bit v9.16b, v10.16b, v12.16b
 
 skip6:
-	MOVD 1024(R0), R0
+	MOVD 512(R0), R0
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 16(R0)
 	ADD R1, R0, R0
@@ -46158,15 +46158,15 @@ skip6:
 
 TEXT ·tileFloat16Rows6NEON(SB), NOSPLIT, $0-8
 	MOVD x+0(FP), R0
-	MOVD 1232(R0), R1
-	MOVD 1208(R0), R2
+	MOVD 720(R0), R1
+	MOVD 696(R0), R2
 	LSL $2, R1, R3
 	ADD R3, R2, R3
 	LSL $1, R1, R4
 	MOVD $3, R25
 	MUL R25, R1, R5
-	MOVD 1152(R0), R6
-	MOVD 1248(R0), R7
+	MOVD 640(R0), R6
+	MOVD 736(R0), R7
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -46179,7 +46179,7 @@ TEXT ·tileFloat16Rows6NEON(SB), NOSPLIT, $0-8
 	VMOVI $0, V9.B16
 	VMOVI $0, V10.B16
 	VMOVI $0, V11.B16
-	MOVD 1144(R0), R8
+	MOVD 632(R0), R8
 	PCALIGN $32
 
 loop1:
@@ -46467,12 +46467,12 @@ loop1:
 	ADD $192, R6, R6
 	SUBS $1, R8
 	BNE loop1
-	MOVD 1120(R0), R1
+	MOVD 608(R0), R1
 	LSL $2, R1, R1
-	MOVD 1056(R0), R2
+	MOVD 544(R0), R2
 	CMP $0, R2
 	BEQ skip2
-	MOVD 1048(R0), R2
+	MOVD 536(R0), R2
 	FMOVQ 0(R2), F12
 	FMOVQ 16(R2), F13
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
@@ -46489,10 +46489,10 @@ loop1:
 	WORD $0x4e2dd56b // fadd v11.4s, v11.4s, v13.4s
 
 skip2:
-	MOVD 1080(R0), R2
+	MOVD 568(R0), R2
 	CMP $0, R2
 	BEQ skip3
-	MOVD 1072(R0), R2
+	MOVD 560(R0), R2
 	FMOVQ 0(R2), F12
 	FMOVQ 16(R2), F13
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
@@ -46524,7 +46524,7 @@ skip2:
 	WORD $0x4e2dd56b // fadd v11.4s, v11.4s, v13.4s
 
 skip3:
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $0, R2
 	BEQ skip4
 	VMOVI $0, V12.B16
@@ -46540,10 +46540,10 @@ skip3:
 	WORD $0x4e2cf529 // fmax v9.4s, v9.4s, v12.4s
 	WORD $0x4e2cf54a // fmax v10.4s, v10.4s, v12.4s
 	WORD $0x4e2cf56b // fmax v11.4s, v11.4s, v12.4s
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $2, R2
 	BNE skip5
-	FMOVS 1136(R0), F12
+	FMOVS 624(R0), F12
 	VDUP V12.S[0], V12.S4
 	WORD $0x4eacf400 // fmin v0.4s, v0.4s, v12.4s
 	WORD $0x4eacf421 // fmin v1.4s, v1.4s, v12.4s
@@ -46561,11 +46561,11 @@ skip3:
 skip5:
 
 skip4:
-	MOVD 1104(R0), R2
+	MOVD 592(R0), R2
 	CMP $0, R2
 	BEQ skip6
 	VMOVI $0, V12.B16
-	MOVD 1096(R0), R2
+	MOVD 584(R0), R2
 	FMOVQ 0(R2), F13
 	FMOVQ 16(R2), F14
 	WORD $0x6e2de58d // fcmge v13.4s, v12.4s, v13.4s
@@ -46609,7 +46609,7 @@ skip4:
 	WORD $0x6eae1d8b // bit v11.16b, v12.16b, v14.16b
 
 skip6:
-	MOVD 1024(R0), R0
+	MOVD 512(R0), R0
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 16(R0)
 	ADD R1, R0, R0
@@ -46631,15 +46631,15 @@ skip6:
 
 TEXT ·tileFloat16Rows7NEON(SB), NOSPLIT, $0-8
 	MOVD x+0(FP), R0
-	MOVD 1232(R0), R1
-	MOVD 1208(R0), R2
+	MOVD 720(R0), R1
+	MOVD 696(R0), R2
 	LSL $2, R1, R3
 	ADD R3, R2, R3
 	LSL $1, R1, R4
 	MOVD $3, R25
 	MUL R25, R1, R5
-	MOVD 1152(R0), R6
-	MOVD 1248(R0), R7
+	MOVD 640(R0), R6
+	MOVD 736(R0), R7
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -46654,7 +46654,7 @@ TEXT ·tileFloat16Rows7NEON(SB), NOSPLIT, $0-8
 	VMOVI $0, V11.B16
 	VMOVI $0, V12.B16
 	VMOVI $0, V13.B16
-	MOVD 1144(R0), R8
+	MOVD 632(R0), R8
 	PCALIGN $32
 
 loop1:
@@ -46974,12 +46974,12 @@ loop1:
 	ADD $224, R6, R6
 	SUBS $1, R8
 	BNE loop1
-	MOVD 1120(R0), R1
+	MOVD 608(R0), R1
 	LSL $2, R1, R1
-	MOVD 1056(R0), R2
+	MOVD 544(R0), R2
 	CMP $0, R2
 	BEQ skip2
-	MOVD 1048(R0), R2
+	MOVD 536(R0), R2
 	FMOVQ 0(R2), F14
 	FMOVQ 16(R2), F15
 	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
@@ -46998,10 +46998,10 @@ loop1:
 	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
 
 skip2:
-	MOVD 1080(R0), R2
+	MOVD 568(R0), R2
 	CMP $0, R2
 	BEQ skip3
-	MOVD 1072(R0), R2
+	MOVD 560(R0), R2
 	FMOVQ 0(R2), F14
 	FMOVQ 16(R2), F15
 	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
@@ -47038,7 +47038,7 @@ skip2:
 	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
 
 skip3:
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $0, R2
 	BEQ skip4
 	VMOVI $0, V14.B16
@@ -47056,10 +47056,10 @@ skip3:
 	WORD $0x4e2ef56b // fmax v11.4s, v11.4s, v14.4s
 	WORD $0x4e2ef58c // fmax v12.4s, v12.4s, v14.4s
 	WORD $0x4e2ef5ad // fmax v13.4s, v13.4s, v14.4s
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $2, R2
 	BNE skip5
-	FMOVS 1136(R0), F14
+	FMOVS 624(R0), F14
 	VDUP V14.S[0], V14.S4
 	WORD $0x4eaef400 // fmin v0.4s, v0.4s, v14.4s
 	WORD $0x4eaef421 // fmin v1.4s, v1.4s, v14.4s
@@ -47079,11 +47079,11 @@ skip3:
 skip5:
 
 skip4:
-	MOVD 1104(R0), R2
+	MOVD 592(R0), R2
 	CMP $0, R2
 	BEQ skip6
 	VMOVI $0, V14.B16
-	MOVD 1096(R0), R2
+	MOVD 584(R0), R2
 	FMOVQ 0(R2), F15
 	FMOVQ 16(R2), F16
 	WORD $0x6e2fe5cf // fcmge v15.4s, v14.4s, v15.4s
@@ -47134,7 +47134,7 @@ skip4:
 	WORD $0x6eb01dcd // bit v13.16b, v14.16b, v16.16b
 
 skip6:
-	MOVD 1024(R0), R0
+	MOVD 512(R0), R0
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 16(R0)
 	ADD R1, R0, R0
@@ -47159,15 +47159,15 @@ skip6:
 
 TEXT ·tileFloat16Rows8NEON(SB), NOSPLIT, $0-8
 	MOVD x+0(FP), R0
-	MOVD 1232(R0), R1
-	MOVD 1208(R0), R2
+	MOVD 720(R0), R1
+	MOVD 696(R0), R2
 	LSL $2, R1, R3
 	ADD R3, R2, R3
 	LSL $1, R1, R4
 	MOVD $3, R25
 	MUL R25, R1, R5
-	MOVD 1152(R0), R6
-	MOVD 1248(R0), R7
+	MOVD 640(R0), R6
+	MOVD 736(R0), R7
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -47184,7 +47184,7 @@ TEXT ·tileFloat16Rows8NEON(SB), NOSPLIT, $0-8
 	VMOVI $0, V13.B16
 	VMOVI $0, V14.B16
 	VMOVI $0, V15.B16
-	MOVD 1144(R0), R8
+	MOVD 632(R0), R8
 	PCALIGN $32
 
 loop1:
@@ -47536,12 +47536,12 @@ loop1:
 	ADD $256, R6, R6
 	SUBS $1, R8
 	BNE loop1
-	MOVD 1120(R0), R1
+	MOVD 608(R0), R1
 	LSL $2, R1, R1
-	MOVD 1056(R0), R2
+	MOVD 544(R0), R2
 	CMP $0, R2
 	BEQ skip2
-	MOVD 1048(R0), R2
+	MOVD 536(R0), R2
 	FMOVQ 0(R2), F16
 	FMOVQ 16(R2), F17
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
@@ -47562,10 +47562,10 @@ loop1:
 	WORD $0x4e31d5ef // fadd v15.4s, v15.4s, v17.4s
 
 skip2:
-	MOVD 1080(R0), R2
+	MOVD 568(R0), R2
 	CMP $0, R2
 	BEQ skip3
-	MOVD 1072(R0), R2
+	MOVD 560(R0), R2
 	FMOVQ 0(R2), F16
 	FMOVQ 16(R2), F17
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
@@ -47607,7 +47607,7 @@ skip2:
 	WORD $0x4e31d5ef // fadd v15.4s, v15.4s, v17.4s
 
 skip3:
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $0, R2
 	BEQ skip4
 	VMOVI $0, V16.B16
@@ -47627,10 +47627,10 @@ skip3:
 	WORD $0x4e30f5ad // fmax v13.4s, v13.4s, v16.4s
 	WORD $0x4e30f5ce // fmax v14.4s, v14.4s, v16.4s
 	WORD $0x4e30f5ef // fmax v15.4s, v15.4s, v16.4s
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $2, R2
 	BNE skip5
-	FMOVS 1136(R0), F16
+	FMOVS 624(R0), F16
 	VDUP V16.S[0], V16.S4
 	WORD $0x4eb0f400 // fmin v0.4s, v0.4s, v16.4s
 	WORD $0x4eb0f421 // fmin v1.4s, v1.4s, v16.4s
@@ -47652,11 +47652,11 @@ skip3:
 skip5:
 
 skip4:
-	MOVD 1104(R0), R2
+	MOVD 592(R0), R2
 	CMP $0, R2
 	BEQ skip6
 	VMOVI $0, V16.B16
-	MOVD 1096(R0), R2
+	MOVD 584(R0), R2
 	FMOVQ 0(R2), F17
 	FMOVQ 16(R2), F18
 	WORD $0x6e31e611 // fcmge v17.4s, v16.4s, v17.4s
@@ -47714,7 +47714,7 @@ skip4:
 	WORD $0x6eb21e0f // bit v15.16b, v16.16b, v18.16b
 
 skip6:
-	MOVD 1024(R0), R0
+	MOVD 512(R0), R0
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 16(R0)
 	ADD R1, R0, R0
@@ -47777,8 +47777,8 @@ TEXT ·tileBfloat16Rows1NEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R24
 	FMOVQ 2064(R24), F0
 	MOVD x+0(FP), R0
-	MOVD 1232(R0), R1
-	MOVD 1208(R0), R2
+	MOVD 720(R0), R1
+	MOVD 696(R0), R2
 	LSL $2, R1, R3
 	ADD R3, R2, R3
 	LSL $2, R1, R4
@@ -47788,13 +47788,13 @@ TEXT ·tileBfloat16Rows1NEON(SB), NOSPLIT, $0-8
 	LSL $1, R1, R6
 	MOVD $3, R25
 	MUL R25, R1, R7
-	MOVD 1152(R0), R8
-	MOVD 1248(R0), R9
+	MOVD 640(R0), R8
+	MOVD 736(R0), R9
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
-	MOVD 1144(R0), R10
+	MOVD 632(R0), R10
 	PCALIGN $32
 
 loop1:
@@ -47962,12 +47962,12 @@ loop1:
 	ADD $32, R8, R8
 	SUBS $1, R10
 	BNE loop1
-	MOVD 1120(R0), R1
+	MOVD 608(R0), R1
 	LSL $2, R1, R1
-	MOVD 1056(R0), R1
+	MOVD 544(R0), R1
 	CMP $0, R1
 	BEQ skip2
-	MOVD 1048(R0), R1
+	MOVD 536(R0), R1
 	FMOVQ 0(R1), F0
 	FMOVQ 16(R1), F5
 	FMOVQ 32(R1), F6
@@ -47978,10 +47978,10 @@ loop1:
 	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
 
 skip2:
-	MOVD 1080(R0), R1
+	MOVD 568(R0), R1
 	CMP $0, R1
 	BEQ skip3
-	MOVD 1072(R0), R1
+	MOVD 560(R0), R1
 	FMOVQ 0(R1), F0
 	FMOVQ 16(R1), F5
 	FMOVQ 32(R1), F6
@@ -47992,7 +47992,7 @@ skip2:
 	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
 
 skip3:
-	MOVD 1128(R0), R1
+	MOVD 616(R0), R1
 	CMP $0, R1
 	BEQ skip4
 	VMOVI $0, V0.B16
@@ -48000,10 +48000,10 @@ skip3:
 	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
 	WORD $0x4e20f463 // fmax v3.4s, v3.4s, v0.4s
 	WORD $0x4e20f484 // fmax v4.4s, v4.4s, v0.4s
-	MOVD 1128(R0), R1
+	MOVD 616(R0), R1
 	CMP $2, R1
 	BNE skip5
-	FMOVS 1136(R0), F0
+	FMOVS 624(R0), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
 	WORD $0x4ea0f442 // fmin v2.4s, v2.4s, v0.4s
@@ -48013,11 +48013,11 @@ skip3:
 skip5:
 
 skip4:
-	MOVD 1104(R0), R1
+	MOVD 592(R0), R1
 	CMP $0, R1
 	BEQ skip6
 	VMOVI $0, V0.B16
-	MOVD 1096(R0), R1
+	MOVD 584(R0), R1
 	FMOVQ 0(R1), F5
 	FMOVQ 16(R1), F6
 	FMOVQ 32(R1), F7
@@ -48032,7 +48032,7 @@ skip4:
 	WORD $0x6ea81c04 // bit v4.16b, v0.16b, v8.16b
 
 skip6:
-	MOVD 1024(R0), R0
+	MOVD 512(R0), R0
 	FMOVQ F1, 0(R0)
 	FMOVQ F2, 16(R0)
 	FMOVQ F3, 32(R0)
@@ -48043,8 +48043,8 @@ TEXT ·tileBfloat16Rows2NEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R24
 	FMOVQ 2064(R24), F0
 	MOVD x+0(FP), R0
-	MOVD 1232(R0), R1
-	MOVD 1208(R0), R2
+	MOVD 720(R0), R1
+	MOVD 696(R0), R2
 	LSL $2, R1, R3
 	ADD R3, R2, R3
 	LSL $2, R1, R4
@@ -48054,8 +48054,8 @@ TEXT ·tileBfloat16Rows2NEON(SB), NOSPLIT, $0-8
 	LSL $1, R1, R6
 	MOVD $3, R25
 	MUL R25, R1, R7
-	MOVD 1152(R0), R8
-	MOVD 1248(R0), R9
+	MOVD 640(R0), R8
+	MOVD 736(R0), R9
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
@@ -48064,7 +48064,7 @@ TEXT ·tileBfloat16Rows2NEON(SB), NOSPLIT, $0-8
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
 	VMOVI $0, V8.B16
-	MOVD 1144(R0), R10
+	MOVD 632(R0), R10
 	PCALIGN $32
 
 loop1:
@@ -48296,12 +48296,12 @@ loop1:
 	ADD $64, R8, R8
 	SUBS $1, R10
 	BNE loop1
-	MOVD 1120(R0), R1
+	MOVD 608(R0), R1
 	LSL $2, R1, R1
-	MOVD 1056(R0), R2
+	MOVD 544(R0), R2
 	CMP $0, R2
 	BEQ skip2
-	MOVD 1048(R0), R2
+	MOVD 536(R0), R2
 	FMOVQ 0(R2), F0
 	FMOVQ 16(R2), F9
 	FMOVQ 32(R2), F10
@@ -48316,10 +48316,10 @@ loop1:
 	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
 
 skip2:
-	MOVD 1080(R0), R2
+	MOVD 568(R0), R2
 	CMP $0, R2
 	BEQ skip3
-	MOVD 1072(R0), R2
+	MOVD 560(R0), R2
 	FMOVQ 0(R2), F0
 	FMOVQ 16(R2), F9
 	FMOVQ 32(R2), F10
@@ -48339,7 +48339,7 @@ skip2:
 	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
 
 skip3:
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $0, R2
 	BEQ skip4
 	VMOVI $0, V0.B16
@@ -48351,10 +48351,10 @@ skip3:
 	WORD $0x4e20f4c6 // fmax v6.4s, v6.4s, v0.4s
 	WORD $0x4e20f4e7 // fmax v7.4s, v7.4s, v0.4s
 	WORD $0x4e20f508 // fmax v8.4s, v8.4s, v0.4s
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $2, R2
 	BNE skip5
-	FMOVS 1136(R0), F0
+	FMOVS 624(R0), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
 	WORD $0x4ea0f442 // fmin v2.4s, v2.4s, v0.4s
@@ -48368,11 +48368,11 @@ skip3:
 skip5:
 
 skip4:
-	MOVD 1104(R0), R2
+	MOVD 592(R0), R2
 	CMP $0, R2
 	BEQ skip6
 	VMOVI $0, V0.B16
-	MOVD 1096(R0), R2
+	MOVD 584(R0), R2
 	FMOVQ 0(R2), F9
 	FMOVQ 16(R2), F10
 	FMOVQ 32(R2), F11
@@ -48400,7 +48400,7 @@ skip4:
 	WORD $0x6eac1c08 // bit v8.16b, v0.16b, v12.16b
 
 skip6:
-	MOVD 1024(R0), R0
+	MOVD 512(R0), R0
 	FMOVQ F1, 0(R0)
 	FMOVQ F2, 16(R0)
 	FMOVQ F3, 32(R0)
@@ -48416,8 +48416,8 @@ TEXT ·tileBfloat16Rows3NEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R24
 	FMOVQ 2064(R24), F0
 	MOVD x+0(FP), R0
-	MOVD 1232(R0), R1
-	MOVD 1208(R0), R2
+	MOVD 720(R0), R1
+	MOVD 696(R0), R2
 	LSL $2, R1, R3
 	ADD R3, R2, R3
 	LSL $2, R1, R4
@@ -48427,8 +48427,8 @@ TEXT ·tileBfloat16Rows3NEON(SB), NOSPLIT, $0-8
 	LSL $1, R1, R6
 	MOVD $3, R25
 	MUL R25, R1, R7
-	MOVD 1152(R0), R8
-	MOVD 1248(R0), R9
+	MOVD 640(R0), R8
+	MOVD 736(R0), R9
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
@@ -48441,7 +48441,7 @@ TEXT ·tileBfloat16Rows3NEON(SB), NOSPLIT, $0-8
 	VMOVI $0, V10.B16
 	VMOVI $0, V11.B16
 	VMOVI $0, V12.B16
-	MOVD 1144(R0), R10
+	MOVD 632(R0), R10
 	PCALIGN $32
 
 loop1:
@@ -48737,12 +48737,12 @@ loop1:
 	ADD $96, R8, R8
 	SUBS $1, R10
 	BNE loop1
-	MOVD 1120(R0), R1
+	MOVD 608(R0), R1
 	LSL $2, R1, R1
-	MOVD 1056(R0), R2
+	MOVD 544(R0), R2
 	CMP $0, R2
 	BEQ skip2
-	MOVD 1048(R0), R2
+	MOVD 536(R0), R2
 	FMOVQ 0(R2), F0
 	FMOVQ 16(R2), F13
 	FMOVQ 32(R2), F14
@@ -48761,10 +48761,10 @@ loop1:
 	WORD $0x4e2fd58c // fadd v12.4s, v12.4s, v15.4s
 
 skip2:
-	MOVD 1080(R0), R2
+	MOVD 568(R0), R2
 	CMP $0, R2
 	BEQ skip3
-	MOVD 1072(R0), R2
+	MOVD 560(R0), R2
 	FMOVQ 0(R2), F0
 	FMOVQ 16(R2), F13
 	FMOVQ 32(R2), F14
@@ -48793,7 +48793,7 @@ skip2:
 	WORD $0x4e2fd58c // fadd v12.4s, v12.4s, v15.4s
 
 skip3:
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $0, R2
 	BEQ skip4
 	VMOVI $0, V0.B16
@@ -48809,10 +48809,10 @@ skip3:
 	WORD $0x4e20f54a // fmax v10.4s, v10.4s, v0.4s
 	WORD $0x4e20f56b // fmax v11.4s, v11.4s, v0.4s
 	WORD $0x4e20f58c // fmax v12.4s, v12.4s, v0.4s
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $2, R2
 	BNE skip5
-	FMOVS 1136(R0), F0
+	FMOVS 624(R0), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
 	WORD $0x4ea0f442 // fmin v2.4s, v2.4s, v0.4s
@@ -48830,11 +48830,11 @@ skip3:
 skip5:
 
 skip4:
-	MOVD 1104(R0), R2
+	MOVD 592(R0), R2
 	CMP $0, R2
 	BEQ skip6
 	VMOVI $0, V0.B16
-	MOVD 1096(R0), R2
+	MOVD 584(R0), R2
 	FMOVQ 0(R2), F13
 	FMOVQ 16(R2), F14
 	FMOVQ 32(R2), F15
@@ -48875,7 +48875,7 @@ skip4:
 	WORD $0x6eb01c0c // bit v12.16b, v0.16b, v16.16b
 
 skip6:
-	MOVD 1024(R0), R0
+	MOVD 512(R0), R0
 	FMOVQ F1, 0(R0)
 	FMOVQ F2, 16(R0)
 	FMOVQ F3, 32(R0)
@@ -48896,15 +48896,15 @@ TEXT ·tileBfloat16Rows4NEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R24
 	FMOVQ 2064(R24), F0
 	MOVD x+0(FP), R0
-	MOVD 1232(R0), R1
-	MOVD 1208(R0), R2
+	MOVD 720(R0), R1
+	MOVD 696(R0), R2
 	LSL $2, R1, R3
 	ADD R3, R2, R3
 	LSL $1, R1, R4
 	MOVD $3, R25
 	MUL R25, R1, R5
-	MOVD 1152(R0), R6
-	MOVD 1248(R0), R7
+	MOVD 640(R0), R6
+	MOVD 736(R0), R7
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
@@ -48913,7 +48913,7 @@ TEXT ·tileBfloat16Rows4NEON(SB), NOSPLIT, $0-8
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
 	VMOVI $0, V8.B16
-	MOVD 1144(R0), R8
+	MOVD 632(R0), R8
 	PCALIGN $32
 
 loop1:
@@ -49097,12 +49097,12 @@ loop1:
 	ADD $128, R6, R6
 	SUBS $1, R8
 	BNE loop1
-	MOVD 1120(R0), R1
+	MOVD 608(R0), R1
 	LSL $2, R1, R1
-	MOVD 1056(R0), R2
+	MOVD 544(R0), R2
 	CMP $0, R2
 	BEQ skip2
-	MOVD 1048(R0), R2
+	MOVD 536(R0), R2
 	FMOVQ 0(R2), F0
 	FMOVQ 16(R2), F9
 	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
@@ -49115,10 +49115,10 @@ loop1:
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 
 skip2:
-	MOVD 1080(R0), R2
+	MOVD 568(R0), R2
 	CMP $0, R2
 	BEQ skip3
-	MOVD 1072(R0), R2
+	MOVD 560(R0), R2
 	FMOVQ 0(R2), F0
 	FMOVQ 16(R2), F9
 	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
@@ -49140,7 +49140,7 @@ skip2:
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 
 skip3:
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $0, R2
 	BEQ skip4
 	VMOVI $0, V0.B16
@@ -49152,10 +49152,10 @@ skip3:
 	WORD $0x4e20f4c6 // fmax v6.4s, v6.4s, v0.4s
 	WORD $0x4e20f4e7 // fmax v7.4s, v7.4s, v0.4s
 	WORD $0x4e20f508 // fmax v8.4s, v8.4s, v0.4s
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $2, R2
 	BNE skip5
-	FMOVS 1136(R0), F0
+	FMOVS 624(R0), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
 	WORD $0x4ea0f442 // fmin v2.4s, v2.4s, v0.4s
@@ -49169,11 +49169,11 @@ skip3:
 skip5:
 
 skip4:
-	MOVD 1104(R0), R2
+	MOVD 592(R0), R2
 	CMP $0, R2
 	BEQ skip6
 	VMOVI $0, V0.B16
-	MOVD 1096(R0), R2
+	MOVD 584(R0), R2
 	FMOVQ 0(R2), F9
 	FMOVQ 16(R2), F10
 	WORD $0x6e29e409 // fcmge v9.4s, v0.4s, v9.4s
@@ -49203,7 +49203,7 @@ skip4:
 	WORD $0x6eaa1c08 // bit v8.16b, v0.16b, v10.16b
 
 skip6:
-	MOVD 1024(R0), R0
+	MOVD 512(R0), R0
 	FMOVQ F1, 0(R0)
 	FMOVQ F2, 16(R0)
 	ADD R1, R0, R0
@@ -49221,15 +49221,15 @@ TEXT ·tileBfloat16Rows5NEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R24
 	FMOVQ 2064(R24), F0
 	MOVD x+0(FP), R0
-	MOVD 1232(R0), R1
-	MOVD 1208(R0), R2
+	MOVD 720(R0), R1
+	MOVD 696(R0), R2
 	LSL $2, R1, R3
 	ADD R3, R2, R3
 	LSL $1, R1, R4
 	MOVD $3, R25
 	MUL R25, R1, R5
-	MOVD 1152(R0), R6
-	MOVD 1248(R0), R7
+	MOVD 640(R0), R6
+	MOVD 736(R0), R7
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
@@ -49240,7 +49240,7 @@ TEXT ·tileBfloat16Rows5NEON(SB), NOSPLIT, $0-8
 	VMOVI $0, V8.B16
 	VMOVI $0, V9.B16
 	VMOVI $0, V10.B16
-	MOVD 1144(R0), R8
+	MOVD 632(R0), R8
 	PCALIGN $32
 
 loop1:
@@ -49456,12 +49456,12 @@ loop1:
 	ADD $160, R6, R6
 	SUBS $1, R8
 	BNE loop1
-	MOVD 1120(R0), R1
+	MOVD 608(R0), R1
 	LSL $2, R1, R1
-	MOVD 1056(R0), R2
+	MOVD 544(R0), R2
 	CMP $0, R2
 	BEQ skip2
-	MOVD 1048(R0), R2
+	MOVD 536(R0), R2
 	FMOVQ 0(R2), F0
 	FMOVQ 16(R2), F11
 	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
@@ -49476,10 +49476,10 @@ loop1:
 	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
 
 skip2:
-	MOVD 1080(R0), R2
+	MOVD 568(R0), R2
 	CMP $0, R2
 	BEQ skip3
-	MOVD 1072(R0), R2
+	MOVD 560(R0), R2
 	FMOVQ 0(R2), F0
 	FMOVQ 16(R2), F11
 	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
@@ -49506,7 +49506,7 @@ skip2:
 	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
 
 skip3:
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $0, R2
 	BEQ skip4
 	VMOVI $0, V0.B16
@@ -49520,10 +49520,10 @@ skip3:
 	WORD $0x4e20f508 // fmax v8.4s, v8.4s, v0.4s
 	WORD $0x4e20f529 // fmax v9.4s, v9.4s, v0.4s
 	WORD $0x4e20f54a // fmax v10.4s, v10.4s, v0.4s
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $2, R2
 	BNE skip5
-	FMOVS 1136(R0), F0
+	FMOVS 624(R0), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
 	WORD $0x4ea0f442 // fmin v2.4s, v2.4s, v0.4s
@@ -49539,11 +49539,11 @@ skip3:
 skip5:
 
 skip4:
-	MOVD 1104(R0), R2
+	MOVD 592(R0), R2
 	CMP $0, R2
 	BEQ skip6
 	VMOVI $0, V0.B16
-	MOVD 1096(R0), R2
+	MOVD 584(R0), R2
 	FMOVQ 0(R2), F11
 	FMOVQ 16(R2), F12
 	WORD $0x6e2be40b // fcmge v11.4s, v0.4s, v11.4s
@@ -49580,7 +49580,7 @@ skip4:
 	WORD $0x6eac1c0a // bit v10.16b, v0.16b, v12.16b
 
 skip6:
-	MOVD 1024(R0), R0
+	MOVD 512(R0), R0
 	FMOVQ F1, 0(R0)
 	FMOVQ F2, 16(R0)
 	ADD R1, R0, R0
@@ -49601,15 +49601,15 @@ TEXT ·tileBfloat16Rows6NEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R24
 	FMOVQ 2064(R24), F0
 	MOVD x+0(FP), R0
-	MOVD 1232(R0), R1
-	MOVD 1208(R0), R2
+	MOVD 720(R0), R1
+	MOVD 696(R0), R2
 	LSL $2, R1, R3
 	ADD R3, R2, R3
 	LSL $1, R1, R4
 	MOVD $3, R25
 	MUL R25, R1, R5
-	MOVD 1152(R0), R6
-	MOVD 1248(R0), R7
+	MOVD 640(R0), R6
+	MOVD 736(R0), R7
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
@@ -49622,7 +49622,7 @@ TEXT ·tileBfloat16Rows6NEON(SB), NOSPLIT, $0-8
 	VMOVI $0, V10.B16
 	VMOVI $0, V11.B16
 	VMOVI $0, V12.B16
-	MOVD 1144(R0), R8
+	MOVD 632(R0), R8
 	PCALIGN $32
 
 loop1:
@@ -49870,12 +49870,12 @@ loop1:
 	ADD $192, R6, R6
 	SUBS $1, R8
 	BNE loop1
-	MOVD 1120(R0), R1
+	MOVD 608(R0), R1
 	LSL $2, R1, R1
-	MOVD 1056(R0), R2
+	MOVD 544(R0), R2
 	CMP $0, R2
 	BEQ skip2
-	MOVD 1048(R0), R2
+	MOVD 536(R0), R2
 	FMOVQ 0(R2), F0
 	FMOVQ 16(R2), F13
 	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
@@ -49892,10 +49892,10 @@ loop1:
 	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
 
 skip2:
-	MOVD 1080(R0), R2
+	MOVD 568(R0), R2
 	CMP $0, R2
 	BEQ skip3
-	MOVD 1072(R0), R2
+	MOVD 560(R0), R2
 	FMOVQ 0(R2), F0
 	FMOVQ 16(R2), F13
 	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
@@ -49927,7 +49927,7 @@ skip2:
 	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
 
 skip3:
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $0, R2
 	BEQ skip4
 	VMOVI $0, V0.B16
@@ -49943,10 +49943,10 @@ skip3:
 	WORD $0x4e20f54a // fmax v10.4s, v10.4s, v0.4s
 	WORD $0x4e20f56b // fmax v11.4s, v11.4s, v0.4s
 	WORD $0x4e20f58c // fmax v12.4s, v12.4s, v0.4s
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $2, R2
 	BNE skip5
-	FMOVS 1136(R0), F0
+	FMOVS 624(R0), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
 	WORD $0x4ea0f442 // fmin v2.4s, v2.4s, v0.4s
@@ -49964,11 +49964,11 @@ skip3:
 skip5:
 
 skip4:
-	MOVD 1104(R0), R2
+	MOVD 592(R0), R2
 	CMP $0, R2
 	BEQ skip6
 	VMOVI $0, V0.B16
-	MOVD 1096(R0), R2
+	MOVD 584(R0), R2
 	FMOVQ 0(R2), F13
 	FMOVQ 16(R2), F14
 	WORD $0x6e2de40d // fcmge v13.4s, v0.4s, v13.4s
@@ -50012,7 +50012,7 @@ skip4:
 	WORD $0x6eae1c0c // bit v12.16b, v0.16b, v14.16b
 
 skip6:
-	MOVD 1024(R0), R0
+	MOVD 512(R0), R0
 	FMOVQ F1, 0(R0)
 	FMOVQ F2, 16(R0)
 	ADD R1, R0, R0
@@ -50036,15 +50036,15 @@ TEXT ·tileBfloat16Rows7NEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R24
 	FMOVQ 2064(R24), F0
 	MOVD x+0(FP), R0
-	MOVD 1232(R0), R1
-	MOVD 1208(R0), R2
+	MOVD 720(R0), R1
+	MOVD 696(R0), R2
 	LSL $2, R1, R3
 	ADD R3, R2, R3
 	LSL $1, R1, R4
 	MOVD $3, R25
 	MUL R25, R1, R5
-	MOVD 1152(R0), R6
-	MOVD 1248(R0), R7
+	MOVD 640(R0), R6
+	MOVD 736(R0), R7
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
@@ -50059,7 +50059,7 @@ TEXT ·tileBfloat16Rows7NEON(SB), NOSPLIT, $0-8
 	VMOVI $0, V12.B16
 	VMOVI $0, V13.B16
 	VMOVI $0, V14.B16
-	MOVD 1144(R0), R8
+	MOVD 632(R0), R8
 	PCALIGN $32
 
 loop1:
@@ -50339,12 +50339,12 @@ loop1:
 	ADD $224, R6, R6
 	SUBS $1, R8
 	BNE loop1
-	MOVD 1120(R0), R1
+	MOVD 608(R0), R1
 	LSL $2, R1, R1
-	MOVD 1056(R0), R2
+	MOVD 544(R0), R2
 	CMP $0, R2
 	BEQ skip2
-	MOVD 1048(R0), R2
+	MOVD 536(R0), R2
 	FMOVQ 0(R2), F0
 	FMOVQ 16(R2), F15
 	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
@@ -50363,10 +50363,10 @@ loop1:
 	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
 
 skip2:
-	MOVD 1080(R0), R2
+	MOVD 568(R0), R2
 	CMP $0, R2
 	BEQ skip3
-	MOVD 1072(R0), R2
+	MOVD 560(R0), R2
 	FMOVQ 0(R2), F0
 	FMOVQ 16(R2), F15
 	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
@@ -50403,7 +50403,7 @@ skip2:
 	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
 
 skip3:
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $0, R2
 	BEQ skip4
 	VMOVI $0, V0.B16
@@ -50421,10 +50421,10 @@ skip3:
 	WORD $0x4e20f58c // fmax v12.4s, v12.4s, v0.4s
 	WORD $0x4e20f5ad // fmax v13.4s, v13.4s, v0.4s
 	WORD $0x4e20f5ce // fmax v14.4s, v14.4s, v0.4s
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $2, R2
 	BNE skip5
-	FMOVS 1136(R0), F0
+	FMOVS 624(R0), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
 	WORD $0x4ea0f442 // fmin v2.4s, v2.4s, v0.4s
@@ -50444,11 +50444,11 @@ skip3:
 skip5:
 
 skip4:
-	MOVD 1104(R0), R2
+	MOVD 592(R0), R2
 	CMP $0, R2
 	BEQ skip6
 	VMOVI $0, V0.B16
-	MOVD 1096(R0), R2
+	MOVD 584(R0), R2
 	FMOVQ 0(R2), F15
 	FMOVQ 16(R2), F16
 	WORD $0x6e2fe40f // fcmge v15.4s, v0.4s, v15.4s
@@ -50499,7 +50499,7 @@ skip4:
 	WORD $0x6eb01c0e // bit v14.16b, v0.16b, v16.16b
 
 skip6:
-	MOVD 1024(R0), R0
+	MOVD 512(R0), R0
 	FMOVQ F1, 0(R0)
 	FMOVQ F2, 16(R0)
 	ADD R1, R0, R0
@@ -50526,15 +50526,15 @@ TEXT ·tileBfloat16Rows8NEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R24
 	FMOVQ 2064(R24), F0
 	MOVD x+0(FP), R0
-	MOVD 1232(R0), R1
-	MOVD 1208(R0), R2
+	MOVD 720(R0), R1
+	MOVD 696(R0), R2
 	LSL $2, R1, R3
 	ADD R3, R2, R3
 	LSL $1, R1, R4
 	MOVD $3, R25
 	MUL R25, R1, R5
-	MOVD 1152(R0), R6
-	MOVD 1248(R0), R7
+	MOVD 640(R0), R6
+	MOVD 736(R0), R7
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
@@ -50551,7 +50551,7 @@ TEXT ·tileBfloat16Rows8NEON(SB), NOSPLIT, $0-8
 	VMOVI $0, V14.B16
 	VMOVI $0, V15.B16
 	VMOVI $0, V16.B16
-	MOVD 1144(R0), R8
+	MOVD 632(R0), R8
 	PCALIGN $32
 
 loop1:
@@ -50863,12 +50863,12 @@ loop1:
 	ADD $256, R6, R6
 	SUBS $1, R8
 	BNE loop1
-	MOVD 1120(R0), R1
+	MOVD 608(R0), R1
 	LSL $2, R1, R1
-	MOVD 1056(R0), R2
+	MOVD 544(R0), R2
 	CMP $0, R2
 	BEQ skip2
-	MOVD 1048(R0), R2
+	MOVD 536(R0), R2
 	FMOVQ 0(R2), F0
 	FMOVQ 16(R2), F17
 	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
@@ -50889,10 +50889,10 @@ loop1:
 	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
 
 skip2:
-	MOVD 1080(R0), R2
+	MOVD 568(R0), R2
 	CMP $0, R2
 	BEQ skip3
-	MOVD 1072(R0), R2
+	MOVD 560(R0), R2
 	FMOVQ 0(R2), F0
 	FMOVQ 16(R2), F17
 	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
@@ -50934,7 +50934,7 @@ skip2:
 	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
 
 skip3:
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $0, R2
 	BEQ skip4
 	VMOVI $0, V0.B16
@@ -50954,10 +50954,10 @@ skip3:
 	WORD $0x4e20f5ce // fmax v14.4s, v14.4s, v0.4s
 	WORD $0x4e20f5ef // fmax v15.4s, v15.4s, v0.4s
 	WORD $0x4e20f610 // fmax v16.4s, v16.4s, v0.4s
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $2, R2
 	BNE skip5
-	FMOVS 1136(R0), F0
+	FMOVS 624(R0), F0
 	VDUP V0.S[0], V0.S4
 	WORD $0x4ea0f421 // fmin v1.4s, v1.4s, v0.4s
 	WORD $0x4ea0f442 // fmin v2.4s, v2.4s, v0.4s
@@ -50979,11 +50979,11 @@ skip3:
 skip5:
 
 skip4:
-	MOVD 1104(R0), R2
+	MOVD 592(R0), R2
 	CMP $0, R2
 	BEQ skip6
 	VMOVI $0, V0.B16
-	MOVD 1096(R0), R2
+	MOVD 584(R0), R2
 	FMOVQ 0(R2), F17
 	FMOVQ 16(R2), F18
 	WORD $0x6e31e411 // fcmge v17.4s, v0.4s, v17.4s
@@ -51041,7 +51041,7 @@ skip4:
 	WORD $0x6eb21c10 // bit v16.16b, v0.16b, v18.16b
 
 skip6:
-	MOVD 1024(R0), R0
+	MOVD 512(R0), R0
 	FMOVQ F1, 0(R0)
 	FMOVQ F2, 16(R0)
 	ADD R1, R0, R0
@@ -51071,12 +51071,13 @@ TEXT ·searchScalesNEON(SB), NOSPLIT, $0-56
 	MOVD $constants<>(SB), R24
 	FMOVQ 448(R24), F0
 	FMOVQ 2112(R24), F1
-	FMOVQ 2128(R24), F2
-	FMOVQ 16(R24), F3
-	FMOVQ 2080(R24), F4
-	FMOVQ 784(R24), F5
-	FMOVQ 64(R24), F6
-	FMOVQ 2096(R24), F7
+	FMOVQ 48(R24), F2
+	FMOVQ 2128(R24), F3
+	FMOVQ 16(R24), F4
+	FMOVQ 2080(R24), F5
+	FMOVQ 784(R24), F6
+	FMOVQ 64(R24), F7
+	FMOVQ 2096(R24), F8
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD groups+48(FP), R2
@@ -51085,102 +51086,102 @@ loop1:
 	MOVD $4, R3
 
 loop2:
-	VMOVI $0, V8.B16
-	VMOV V4.B16, V9.B16
+	VMOVI $0, V9.B16
+	VMOV V5.B16, V10.B16
 	MOVD R1, R4
 	MOVD $8, R5
 
 loop3:
-	FMOVQ 0(R4), F10
-	WORD $0x4eaaf508 // fmin v8.4s, v8.4s, v10.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	FMOVQ 64(R4), F10
-	WORD $0x4eaaf508 // fmin v8.4s, v8.4s, v10.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	FMOVQ 128(R4), F10
-	WORD $0x4eaaf508 // fmin v8.4s, v8.4s, v10.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
-	FMOVQ 192(R4), F10
-	WORD $0x4eaaf508 // fmin v8.4s, v8.4s, v10.4s
-	WORD $0x4e2af529 // fmax v9.4s, v9.4s, v10.4s
+	FMOVQ 0(R4), F11
+	WORD $0x4eabf529 // fmin v9.4s, v9.4s, v11.4s
+	WORD $0x4e2bf54a // fmax v10.4s, v10.4s, v11.4s
+	FMOVQ 64(R4), F11
+	WORD $0x4eabf529 // fmin v9.4s, v9.4s, v11.4s
+	WORD $0x4e2bf54a // fmax v10.4s, v10.4s, v11.4s
+	FMOVQ 128(R4), F11
+	WORD $0x4eabf529 // fmin v9.4s, v9.4s, v11.4s
+	WORD $0x4e2bf54a // fmax v10.4s, v10.4s, v11.4s
+	FMOVQ 192(R4), F11
+	WORD $0x4eabf529 // fmin v9.4s, v9.4s, v11.4s
+	WORD $0x4e2bf54a // fmax v10.4s, v10.4s, v11.4s
 	ADD $256, R4, R4
 	SUBS $1, R5
 	BNE loop3
-	WORD $0x4ea8d46a // fsub v10.4s, v3.4s, v8.4s
-	WORD $0x6ea9e54a // fcmgt v10.4s, v10.4s, v9.4s
-	WORD $0x6eea1d28 // bif v8.16b, v9.16b, v10.16b
-	WORD $0x6e28fce9 // fdiv v9.4s, v7.4s, v8.4s
-	VMOVI $0, V10.B16
+	WORD $0x4ea9d48b // fsub v11.4s, v4.4s, v9.4s
+	WORD $0x6eaae56b // fcmgt v11.4s, v11.4s, v10.4s
+	WORD $0x6eeb1d49 // bif v9.16b, v10.16b, v11.16b
+	WORD $0x6e29fd0a // fdiv v10.4s, v8.4s, v9.4s
 	VMOVI $0, V11.B16
-	VMOV V1.B16, V12.B16
+	VMOVI $0, V12.B16
+	VMOV V1.B16, V13.B16
 	MOVD $9, R4
 
 loop4:
-	VMOVI $0, V13.B16
 	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
 	MOVD R1, R5
 	MOVD $8, R6
 
 loop5:
-	FMOVQ 0(R5), F15
-	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
-	WORD $0x6e2cddf0 // fmul v16.4s, v15.4s, v12.4s
-	WORD $0x4e22f610 // fmax v16.4s, v16.4s, v2.4s
-	WORD $0x4ea1f610 // fmin v16.4s, v16.4s, v1.4s
-	WORD $0x4e20d610 // fadd v16.4s, v16.4s, v0.4s
-	WORD $0x4ea0d610 // fsub v16.4s, v16.4s, v0.4s
-	WORD $0x6e2fddf1 // fmul v17.4s, v15.4s, v15.4s
-	WORD $0x6e31de11 // fmul v17.4s, v16.4s, v17.4s
-	WORD $0x4e2fce2d // fmla v13.4s, v17.4s, v15.4s
-	WORD $0x4e30ce2e // fmla v14.4s, v17.4s, v16.4s
-	FMOVQ 64(R5), F15
-	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
-	WORD $0x6e2cddf0 // fmul v16.4s, v15.4s, v12.4s
-	WORD $0x4e22f610 // fmax v16.4s, v16.4s, v2.4s
-	WORD $0x4ea1f610 // fmin v16.4s, v16.4s, v1.4s
-	WORD $0x4e20d610 // fadd v16.4s, v16.4s, v0.4s
-	WORD $0x4ea0d610 // fsub v16.4s, v16.4s, v0.4s
-	WORD $0x6e2fddf1 // fmul v17.4s, v15.4s, v15.4s
-	WORD $0x6e31de11 // fmul v17.4s, v16.4s, v17.4s
-	WORD $0x4e2fce2d // fmla v13.4s, v17.4s, v15.4s
-	WORD $0x4e30ce2e // fmla v14.4s, v17.4s, v16.4s
-	FMOVQ 128(R5), F15
-	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
-	WORD $0x6e2cddf0 // fmul v16.4s, v15.4s, v12.4s
-	WORD $0x4e22f610 // fmax v16.4s, v16.4s, v2.4s
-	WORD $0x4ea1f610 // fmin v16.4s, v16.4s, v1.4s
-	WORD $0x4e20d610 // fadd v16.4s, v16.4s, v0.4s
-	WORD $0x4ea0d610 // fsub v16.4s, v16.4s, v0.4s
-	WORD $0x6e2fddf1 // fmul v17.4s, v15.4s, v15.4s
-	WORD $0x6e31de11 // fmul v17.4s, v16.4s, v17.4s
-	WORD $0x4e2fce2d // fmla v13.4s, v17.4s, v15.4s
-	WORD $0x4e30ce2e // fmla v14.4s, v17.4s, v16.4s
-	FMOVQ 192(R5), F15
-	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
-	WORD $0x6e2cddf0 // fmul v16.4s, v15.4s, v12.4s
-	WORD $0x4e22f610 // fmax v16.4s, v16.4s, v2.4s
-	WORD $0x4ea1f610 // fmin v16.4s, v16.4s, v1.4s
-	WORD $0x4e20d610 // fadd v16.4s, v16.4s, v0.4s
-	WORD $0x4ea0d610 // fsub v16.4s, v16.4s, v0.4s
-	WORD $0x6e2fddf1 // fmul v17.4s, v15.4s, v15.4s
-	WORD $0x6e31de11 // fmul v17.4s, v16.4s, v17.4s
-	WORD $0x4e2fce2d // fmla v13.4s, v17.4s, v15.4s
-	WORD $0x4e30ce2e // fmla v14.4s, v17.4s, v16.4s
+	FMOVQ 0(R5), F16
+	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
+	WORD $0x6e2dde11 // fmul v17.4s, v16.4s, v13.4s
+	WORD $0x4e23f631 // fmax v17.4s, v17.4s, v3.4s
+	WORD $0x4ea1f631 // fmin v17.4s, v17.4s, v1.4s
+	WORD $0x4e20d631 // fadd v17.4s, v17.4s, v0.4s
+	WORD $0x4ea0d631 // fsub v17.4s, v17.4s, v0.4s
+	WORD $0x4e221e12 // and v18.16b, v16.16b, v2.16b
+	WORD $0x6e32de32 // fmul v18.4s, v17.4s, v18.4s
+	WORD $0x4e30ce4e // fmla v14.4s, v18.4s, v16.4s
+	WORD $0x4e31ce4f // fmla v15.4s, v18.4s, v17.4s
+	FMOVQ 64(R5), F16
+	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
+	WORD $0x6e2dde11 // fmul v17.4s, v16.4s, v13.4s
+	WORD $0x4e23f631 // fmax v17.4s, v17.4s, v3.4s
+	WORD $0x4ea1f631 // fmin v17.4s, v17.4s, v1.4s
+	WORD $0x4e20d631 // fadd v17.4s, v17.4s, v0.4s
+	WORD $0x4ea0d631 // fsub v17.4s, v17.4s, v0.4s
+	WORD $0x4e221e12 // and v18.16b, v16.16b, v2.16b
+	WORD $0x6e32de32 // fmul v18.4s, v17.4s, v18.4s
+	WORD $0x4e30ce4e // fmla v14.4s, v18.4s, v16.4s
+	WORD $0x4e31ce4f // fmla v15.4s, v18.4s, v17.4s
+	FMOVQ 128(R5), F16
+	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
+	WORD $0x6e2dde11 // fmul v17.4s, v16.4s, v13.4s
+	WORD $0x4e23f631 // fmax v17.4s, v17.4s, v3.4s
+	WORD $0x4ea1f631 // fmin v17.4s, v17.4s, v1.4s
+	WORD $0x4e20d631 // fadd v17.4s, v17.4s, v0.4s
+	WORD $0x4ea0d631 // fsub v17.4s, v17.4s, v0.4s
+	WORD $0x4e221e12 // and v18.16b, v16.16b, v2.16b
+	WORD $0x6e32de32 // fmul v18.4s, v17.4s, v18.4s
+	WORD $0x4e30ce4e // fmla v14.4s, v18.4s, v16.4s
+	WORD $0x4e31ce4f // fmla v15.4s, v18.4s, v17.4s
+	FMOVQ 192(R5), F16
+	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
+	WORD $0x6e2dde11 // fmul v17.4s, v16.4s, v13.4s
+	WORD $0x4e23f631 // fmax v17.4s, v17.4s, v3.4s
+	WORD $0x4ea1f631 // fmin v17.4s, v17.4s, v1.4s
+	WORD $0x4e20d631 // fadd v17.4s, v17.4s, v0.4s
+	WORD $0x4ea0d631 // fsub v17.4s, v17.4s, v0.4s
+	WORD $0x4e221e12 // and v18.16b, v16.16b, v2.16b
+	WORD $0x6e32de32 // fmul v18.4s, v17.4s, v18.4s
+	WORD $0x4e30ce4e // fmla v14.4s, v18.4s, v16.4s
+	WORD $0x4e31ce4f // fmla v15.4s, v18.4s, v17.4s
 	ADD $256, R5, R5
 	SUBS $1, R6
 	BNE loop5
-	WORD $0x4e26f5ce // fmax v14.4s, v14.4s, v6.4s
-	WORD $0x6e2efdae // fdiv v14.4s, v13.4s, v14.4s
-	WORD $0x6e2dddcd // fmul v13.4s, v14.4s, v13.4s
-	WORD $0x6eaae5af // fcmgt v15.4s, v13.4s, v10.4s
-	WORD $0x6eaf1dcb // bit v11.16b, v14.16b, v15.16b
-	WORD $0x4e2df54a // fmax v10.4s, v10.4s, v13.4s
-	WORD $0x4e25d58c // fadd v12.4s, v12.4s, v5.4s
+	WORD $0x4e27f5ef // fmax v15.4s, v15.4s, v7.4s
+	WORD $0x6e2ffdcf // fdiv v15.4s, v14.4s, v15.4s
+	WORD $0x6e2eddee // fmul v14.4s, v15.4s, v14.4s
+	WORD $0x6eabe5d0 // fcmgt v16.4s, v14.4s, v11.4s
+	WORD $0x6eb01dec // bit v12.16b, v15.16b, v16.16b
+	WORD $0x4e2ef56b // fmax v11.4s, v11.4s, v14.4s
+	WORD $0x4e26d5ad // fadd v13.4s, v13.4s, v6.4s
 	SUBS $1, R4
 	BNE loop4
-	WORD $0x4eabd46b // fsub v11.4s, v3.4s, v11.4s
-	WORD $0x6e28dd68 // fmul v8.4s, v11.4s, v8.4s
-	FMOVQ F8, 0(R0)
+	WORD $0x4eacd48c // fsub v12.4s, v4.4s, v12.4s
+	WORD $0x6e29dd89 // fmul v9.4s, v12.4s, v9.4s
+	FMOVQ F9, 0(R0)
 	ADD $16, R0, R0
 	ADD $16, R1, R1
 	SUBS $1, R3
@@ -51599,284 +51600,27 @@ TEXT ·dotTiles8Rows1NEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R24
 	FMOVQ 2208(R24), F0
 	MOVD x+0(FP), R0
-	MOVD 1024(R0), R1
-	MOVD 1120(R0), R2
+	MOVD 512(R0), R1
+	MOVD 608(R0), R2
 	LSL $2, R2, R2
-	VMOVI $0, V1.B16
 	ADD R2, R1, R1
-	FMOVQ F1, 0(R0)
-	FMOVQ F1, 16(R0)
-	FMOVQ F1, 32(R0)
-	FMOVQ F1, 48(R0)
-	MOVD 1208(R0), R1
-	MOVD 1240(R0), R2
-	ADD R2, R1, R1
-	MOVD 1248(R0), R2
-	MOVD 1208(R0), R3
-	MOVD 1176(R0), R4
-	MOVD 1200(R0), R5
-	ADD $64, R2, R2
-	ADD $64, R3, R3
-	MOVD 1144(R0), R3
-	PCALIGN $32
-
-loop1:
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
-	FMOVQ 0(R1), F5
-	FMOVQ 16(R1), F6
-	FMOVQ 32(R1), F7
-	FMOVQ 48(R1), F8
-	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
-	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
-	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
-	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
-	FMOVS 0(R4), F9
-	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
-	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
-	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
-	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
-	FMOVQ 64(R1), F5
-	FMOVQ 80(R1), F6
-	FMOVQ 96(R1), F7
-	FMOVQ 112(R1), F8
-	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
-	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
-	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
-	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
-	FMOVS 4(R4), F9
-	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
-	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
-	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
-	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
-	FMOVQ 128(R1), F5
-	FMOVQ 144(R1), F6
-	FMOVQ 160(R1), F7
-	FMOVQ 176(R1), F8
-	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
-	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
-	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
-	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
-	FMOVS 8(R4), F9
-	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
-	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
-	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
-	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
-	FMOVQ 192(R1), F5
-	FMOVQ 208(R1), F6
-	FMOVQ 224(R1), F7
-	FMOVQ 240(R1), F8
-	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
-	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
-	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
-	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
-	FMOVS 12(R4), F9
-	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
-	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
-	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
-	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
-	FMOVQ 256(R1), F5
-	FMOVQ 272(R1), F6
-	FMOVQ 288(R1), F7
-	FMOVQ 304(R1), F8
-	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
-	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
-	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
-	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
-	FMOVS 16(R4), F9
-	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
-	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
-	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
-	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
-	FMOVQ 320(R1), F5
-	FMOVQ 336(R1), F6
-	FMOVQ 352(R1), F7
-	FMOVQ 368(R1), F8
-	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
-	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
-	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
-	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
-	FMOVS 20(R4), F9
-	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
-	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
-	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
-	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
-	FMOVQ 384(R1), F5
-	FMOVQ 400(R1), F6
-	FMOVQ 416(R1), F7
-	FMOVQ 432(R1), F8
-	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
-	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
-	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
-	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
-	FMOVS 24(R4), F9
-	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
-	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
-	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
-	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
-	FMOVQ 448(R1), F5
-	FMOVQ 464(R1), F6
-	FMOVQ 480(R1), F7
-	FMOVQ 496(R1), F8
-	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
-	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
-	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
-	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
-	FMOVS 28(R4), F9
-	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
-	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
-	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
-	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
-	ADD $512, R1, R1
-	ADD $512, R2, R2
-	FMOVS 32(R4), F5
-	VDUP V5.S[0], V5.S4
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	FMOVQ 0(R0), F6
-	WORD $0x4e25cc26 // fmla v6.4s, v1.4s, v5.4s
-	FMOVQ F6, 0(R0)
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	FMOVQ 16(R0), F1
-	WORD $0x4e25cc41 // fmla v1.4s, v2.4s, v5.4s
-	FMOVQ F1, 16(R0)
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	FMOVQ 32(R0), F1
-	WORD $0x4e25cc61 // fmla v1.4s, v3.4s, v5.4s
-	FMOVQ F1, 32(R0)
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	FMOVQ 48(R0), F1
-	WORD $0x4e25cc81 // fmla v1.4s, v4.4s, v5.4s
-	FMOVQ F1, 48(R0)
-	ADD R5, R4, R4
-	SUBS $1, R3
-	BNE loop1
-	MOVD 1208(R0), R1
-	FMOVQ 0(R1), F0
-	FMOVQ 16(R1), F1
-	FMOVQ 32(R1), F2
-	FMOVQ 48(R1), F3
-	FMOVQ 0(R0), F4
-	FMOVQ 16(R0), F5
-	FMOVQ 32(R0), F6
-	FMOVQ 48(R0), F7
-	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
-	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
-	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
-	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
-	MOVD 1120(R0), R1
-	LSL $2, R1, R1
-	MOVD 1056(R0), R1
-	CMP $0, R1
-	BEQ skip2
-	MOVD 1048(R0), R1
-	FMOVQ 0(R1), F4
-	FMOVQ 16(R1), F5
-	FMOVQ 32(R1), F6
-	FMOVQ 48(R1), F7
-	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
-	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
-	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-
-skip2:
-	MOVD 1080(R0), R1
-	CMP $0, R1
-	BEQ skip3
-	MOVD 1072(R0), R1
-	FMOVQ 0(R1), F4
-	FMOVQ 16(R1), F5
-	FMOVQ 32(R1), F6
-	FMOVQ 48(R1), F7
-	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
-	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
-	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-
-skip3:
-	MOVD 1128(R0), R1
-	CMP $0, R1
-	BEQ skip4
-	VMOVI $0, V4.B16
-	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
-	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
-	WORD $0x4e24f442 // fmax v2.4s, v2.4s, v4.4s
-	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
-	MOVD 1128(R0), R1
-	CMP $2, R1
-	BNE skip5
-	FMOVS 1136(R0), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4ea4f400 // fmin v0.4s, v0.4s, v4.4s
-	WORD $0x4ea4f421 // fmin v1.4s, v1.4s, v4.4s
-	WORD $0x4ea4f442 // fmin v2.4s, v2.4s, v4.4s
-	WORD $0x4ea4f463 // fmin v3.4s, v3.4s, v4.4s
-
-skip5:
-
-skip4:
-	MOVD 1104(R0), R1
-	CMP $0, R1
-	BEQ skip6
-	VMOVI $0, V4.B16
-	MOVD 1096(R0), R1
-	FMOVQ 0(R1), F5
-	FMOVQ 16(R1), F6
-	FMOVQ 32(R1), F7
-	FMOVQ 48(R1), F8
-	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
-	WORD $0x6e26e486 // fcmge v6.4s, v4.4s, v6.4s
-	WORD $0x6e27e487 // fcmge v7.4s, v4.4s, v7.4s
-	WORD $0x6e28e488 // fcmge v8.4s, v4.4s, v8.4s
-	WORD $0x6ea51c80 // bit v0.16b, v4.16b, v5.16b
-	WORD $0x6ea61c81 // bit v1.16b, v4.16b, v6.16b
-	WORD $0x6ea71c82 // bit v2.16b, v4.16b, v7.16b
-	WORD $0x6ea81c83 // bit v3.16b, v4.16b, v8.16b
-
-skip6:
-	MOVD 1024(R0), R0
-	FMOVQ F0, 0(R0)
-	FMOVQ F1, 16(R0)
-	FMOVQ F2, 32(R0)
-	FMOVQ F3, 48(R0)
-	RET
-
-TEXT ·dotTiles8Rows2NEON(SB), NOSPLIT, $0-8
-	MOVD $constants<>(SB), R24
-	FMOVQ 2208(R24), F0
-	MOVD x+0(FP), R0
-	MOVD 1024(R0), R1
-	MOVD 1120(R0), R2
-	LSL $2, R2, R2
-	VMOVI $0, V1.B16
+	MOVD 696(R0), R1
+	MOVD 728(R0), R2
 	ADD R2, R1, R1
-	FMOVQ F1, 0(R0)
-	FMOVQ F1, 16(R0)
-	FMOVQ F1, 32(R0)
-	FMOVQ F1, 48(R0)
-	ADD R2, R1, R1
-	FMOVQ F1, 64(R0)
-	FMOVQ F1, 80(R0)
-	FMOVQ F1, 96(R0)
-	FMOVQ F1, 112(R0)
-	MOVD 1208(R0), R1
-	MOVD 1240(R0), R2
-	ADD R2, R1, R1
-	MOVD 1248(R0), R2
-	MOVD 1208(R0), R3
-	MOVD 1176(R0), R4
-	MOVD 1200(R0), R5
+	MOVD 736(R0), R2
+	MOVD 696(R0), R3
+	MOVD 664(R0), R4
+	MOVD 688(R0), R5
 	ADD $64, R2, R2
 	ADD $64, R3, R3
-	MOVD 1144(R0), R3
+	MOVD 632(R0), R3
 	PCALIGN $32
 
 loop1:
-	VMOVI $0, V1.B16
-	VMOVI $0, V2.B16
-	VMOVI $0, V3.B16
-	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
@@ -51890,11 +51634,6 @@ loop1:
 	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
 	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
 	FMOVS 0(R4), F13
-	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
-	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
-	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
-	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
-	FMOVS 40(R4), F13
 	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
 	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
 	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
@@ -51908,11 +51647,6 @@ loop1:
 	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
 	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
 	FMOVS 4(R4), F13
-	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
-	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
-	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
-	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
-	FMOVS 44(R4), F13
 	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
 	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
 	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
@@ -51926,11 +51660,6 @@ loop1:
 	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
 	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
 	FMOVS 8(R4), F13
-	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
-	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
-	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
-	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
-	FMOVS 48(R4), F13
 	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
 	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
 	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
@@ -51944,11 +51673,6 @@ loop1:
 	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
 	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
 	FMOVS 12(R4), F13
-	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
-	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
-	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
-	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
-	FMOVS 52(R4), F13
 	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
 	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
 	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
@@ -51962,11 +51686,6 @@ loop1:
 	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
 	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
 	FMOVS 16(R4), F13
-	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
-	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
-	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
-	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
-	FMOVS 56(R4), F13
 	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
 	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
 	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
@@ -51980,11 +51699,6 @@ loop1:
 	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
 	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
 	FMOVS 20(R4), F13
-	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
-	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
-	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
-	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
-	FMOVS 60(R4), F13
 	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
 	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
 	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
@@ -51998,11 +51712,6 @@ loop1:
 	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
 	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
 	FMOVS 24(R4), F13
-	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
-	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
-	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
-	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
-	FMOVS 64(R4), F13
 	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
 	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
 	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
@@ -52016,11 +51725,6 @@ loop1:
 	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
 	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
 	FMOVS 28(R4), F13
-	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
-	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
-	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
-	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
-	FMOVS 68(R4), F13
 	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
 	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
 	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
@@ -52029,213 +51733,474 @@ loop1:
 	ADD $512, R2, R2
 	FMOVS 32(R4), F9
 	VDUP V9.S[0], V9.S4
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	FMOVQ 0(R0), F10
-	WORD $0x4e29cc2a // fmla v10.4s, v1.4s, v9.4s
-	FMOVQ F10, 0(R0)
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	FMOVQ 16(R0), F1
-	WORD $0x4e29cc41 // fmla v1.4s, v2.4s, v9.4s
-	FMOVQ F1, 16(R0)
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	FMOVQ 32(R0), F1
-	WORD $0x4e29cc61 // fmla v1.4s, v3.4s, v9.4s
-	FMOVQ F1, 32(R0)
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	FMOVQ 48(R0), F1
-	WORD $0x4e29cc81 // fmla v1.4s, v4.4s, v9.4s
-	FMOVQ F1, 48(R0)
-	FMOVS 72(R4), F1
-	VDUP V1.S[0], V1.S4
 	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	FMOVQ 64(R0), F2
-	WORD $0x4e21cca2 // fmla v2.4s, v5.4s, v1.4s
-	FMOVQ F2, 64(R0)
+	WORD $0x4e29cca1 // fmla v1.4s, v5.4s, v9.4s
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	FMOVQ 80(R0), F2
-	WORD $0x4e21ccc2 // fmla v2.4s, v6.4s, v1.4s
-	FMOVQ F2, 80(R0)
+	WORD $0x4e29ccc2 // fmla v2.4s, v6.4s, v9.4s
 	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	FMOVQ 96(R0), F2
-	WORD $0x4e21cce2 // fmla v2.4s, v7.4s, v1.4s
-	FMOVQ F2, 96(R0)
+	WORD $0x4e29cce3 // fmla v3.4s, v7.4s, v9.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	FMOVQ 112(R0), F2
-	WORD $0x4e21cd02 // fmla v2.4s, v8.4s, v1.4s
-	FMOVQ F2, 112(R0)
+	WORD $0x4e29cd04 // fmla v4.4s, v8.4s, v9.4s
 	ADD R5, R4, R4
 	SUBS $1, R3
 	BNE loop1
-	MOVD 1208(R0), R1
+	MOVD 696(R0), R1
 	FMOVQ 0(R1), F0
-	FMOVQ 16(R1), F1
-	FMOVQ 32(R1), F2
-	FMOVQ 48(R1), F3
-	FMOVQ 0(R0), F4
-	FMOVQ 16(R0), F5
-	FMOVQ 32(R0), F6
-	FMOVQ 48(R0), F7
-	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
-	FMOVQ 64(R0), F8
-	FMOVQ 80(R0), F9
-	FMOVQ 96(R0), F10
-	FMOVQ 112(R0), F11
-	WORD $0x6e20dd00 // fmul v0.4s, v8.4s, v0.4s
-	WORD $0x6e21dd21 // fmul v1.4s, v9.4s, v1.4s
-	WORD $0x6e22dd42 // fmul v2.4s, v10.4s, v2.4s
-	WORD $0x6e23dd63 // fmul v3.4s, v11.4s, v3.4s
-	MOVD 1120(R0), R1
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	WORD $0x6e27dc84 // fmul v4.4s, v4.4s, v7.4s
+	MOVD 608(R0), R1
 	LSL $2, R1, R1
-	MOVD 1056(R0), R2
-	CMP $0, R2
+	MOVD 544(R0), R1
+	CMP $0, R1
 	BEQ skip2
-	MOVD 1048(R0), R2
-	FMOVQ 0(R2), F8
-	FMOVQ 16(R2), F9
-	FMOVQ 32(R2), F10
-	FMOVQ 48(R2), F11
-	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
-	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
-	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
-	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
-	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
-	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
+	MOVD 536(R0), R1
+	FMOVQ 0(R1), F1
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
 
 skip2:
-	MOVD 1080(R0), R2
-	CMP $0, R2
+	MOVD 568(R0), R1
+	CMP $0, R1
 	BEQ skip3
-	MOVD 1072(R0), R2
-	FMOVQ 0(R2), F8
-	FMOVQ 16(R2), F9
-	FMOVQ 32(R2), F10
-	FMOVQ 48(R2), F11
-	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
-	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
-	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	ADD R1, R2, R2
-	FMOVQ 0(R2), F8
-	FMOVQ 16(R2), F9
-	FMOVQ 32(R2), F10
-	FMOVQ 48(R2), F11
-	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
-	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
-	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
-	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
+	MOVD 560(R0), R1
+	FMOVQ 0(R1), F1
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
 
 skip3:
-	MOVD 1128(R0), R2
-	CMP $0, R2
+	MOVD 616(R0), R1
+	CMP $0, R1
 	BEQ skip4
-	VMOVI $0, V8.B16
-	WORD $0x4e28f484 // fmax v4.4s, v4.4s, v8.4s
-	WORD $0x4e28f4a5 // fmax v5.4s, v5.4s, v8.4s
-	WORD $0x4e28f4c6 // fmax v6.4s, v6.4s, v8.4s
-	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
-	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
-	WORD $0x4e28f421 // fmax v1.4s, v1.4s, v8.4s
-	WORD $0x4e28f442 // fmax v2.4s, v2.4s, v8.4s
-	WORD $0x4e28f463 // fmax v3.4s, v3.4s, v8.4s
-	MOVD 1128(R0), R2
-	CMP $2, R2
+	VMOVI $0, V1.B16
+	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
+	WORD $0x4e21f463 // fmax v3.4s, v3.4s, v1.4s
+	WORD $0x4e21f484 // fmax v4.4s, v4.4s, v1.4s
+	MOVD 616(R0), R1
+	CMP $2, R1
 	BNE skip5
-	FMOVS 1136(R0), F8
-	VDUP V8.S[0], V8.S4
-	WORD $0x4ea8f484 // fmin v4.4s, v4.4s, v8.4s
-	WORD $0x4ea8f4a5 // fmin v5.4s, v5.4s, v8.4s
-	WORD $0x4ea8f4c6 // fmin v6.4s, v6.4s, v8.4s
-	WORD $0x4ea8f4e7 // fmin v7.4s, v7.4s, v8.4s
-	WORD $0x4ea8f400 // fmin v0.4s, v0.4s, v8.4s
-	WORD $0x4ea8f421 // fmin v1.4s, v1.4s, v8.4s
-	WORD $0x4ea8f442 // fmin v2.4s, v2.4s, v8.4s
-	WORD $0x4ea8f463 // fmin v3.4s, v3.4s, v8.4s
+	FMOVS 624(R0), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
+	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
+	WORD $0x4ea1f463 // fmin v3.4s, v3.4s, v1.4s
+	WORD $0x4ea1f484 // fmin v4.4s, v4.4s, v1.4s
 
 skip5:
 
 skip4:
-	MOVD 1104(R0), R2
+	MOVD 592(R0), R1
+	CMP $0, R1
+	BEQ skip6
+	VMOVI $0, V1.B16
+	MOVD 584(R0), R1
+	FMOVQ 0(R1), F5
+	FMOVQ 16(R1), F6
+	FMOVQ 32(R1), F7
+	FMOVQ 48(R1), F8
+	WORD $0x6e25e425 // fcmge v5.4s, v1.4s, v5.4s
+	WORD $0x6e26e426 // fcmge v6.4s, v1.4s, v6.4s
+	WORD $0x6e27e427 // fcmge v7.4s, v1.4s, v7.4s
+	WORD $0x6e28e428 // fcmge v8.4s, v1.4s, v8.4s
+	WORD $0x6ea51c20 // bit v0.16b, v1.16b, v5.16b
+	WORD $0x6ea61c22 // bit v2.16b, v1.16b, v6.16b
+	WORD $0x6ea71c23 // bit v3.16b, v1.16b, v7.16b
+	WORD $0x6ea81c24 // bit v4.16b, v1.16b, v8.16b
+
+skip6:
+	MOVD 512(R0), R0
+	FMOVQ F0, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F4, 48(R0)
+	RET
+
+TEXT ·dotTiles8Rows2NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2208(R24), F0
+	MOVD x+0(FP), R0
+	MOVD 512(R0), R1
+	MOVD 608(R0), R2
+	LSL $2, R2, R2
+	ADD R2, R1, R1
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	ADD R2, R1, R1
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	MOVD 696(R0), R1
+	MOVD 728(R0), R2
+	ADD R2, R1, R1
+	MOVD 736(R0), R2
+	MOVD 696(R0), R3
+	MOVD 664(R0), R4
+	MOVD 688(R0), R5
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	MOVD 632(R0), R3
+	PCALIGN $32
+
+loop1:
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	FMOVQ 0(R1), F17
+	FMOVQ 16(R1), F18
+	FMOVQ 32(R1), F19
+	FMOVQ 48(R1), F20
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	FMOVS 0(R4), F21
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS 40(R4), F21
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	FMOVQ 64(R1), F17
+	FMOVQ 80(R1), F18
+	FMOVQ 96(R1), F19
+	FMOVQ 112(R1), F20
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	FMOVS 4(R4), F21
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS 44(R4), F21
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	FMOVQ 128(R1), F17
+	FMOVQ 144(R1), F18
+	FMOVQ 160(R1), F19
+	FMOVQ 176(R1), F20
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	FMOVS 8(R4), F21
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS 48(R4), F21
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	FMOVQ 192(R1), F17
+	FMOVQ 208(R1), F18
+	FMOVQ 224(R1), F19
+	FMOVQ 240(R1), F20
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	FMOVS 12(R4), F21
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS 52(R4), F21
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	FMOVQ 256(R1), F17
+	FMOVQ 272(R1), F18
+	FMOVQ 288(R1), F19
+	FMOVQ 304(R1), F20
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	FMOVS 16(R4), F21
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS 56(R4), F21
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	FMOVQ 320(R1), F17
+	FMOVQ 336(R1), F18
+	FMOVQ 352(R1), F19
+	FMOVQ 368(R1), F20
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	FMOVS 20(R4), F21
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS 60(R4), F21
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	FMOVQ 384(R1), F17
+	FMOVQ 400(R1), F18
+	FMOVQ 416(R1), F19
+	FMOVQ 432(R1), F20
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	FMOVS 24(R4), F21
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS 64(R4), F21
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	FMOVQ 448(R1), F17
+	FMOVQ 464(R1), F18
+	FMOVQ 480(R1), F19
+	FMOVQ 496(R1), F20
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	FMOVS 28(R4), F21
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS 68(R4), F21
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	ADD $512, R1, R1
+	ADD $512, R2, R2
+	FMOVS 32(R4), F17
+	VDUP V17.S[0], V17.S4
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e31cd21 // fmla v1.4s, v9.4s, v17.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e31cd42 // fmla v2.4s, v10.4s, v17.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e31cd63 // fmla v3.4s, v11.4s, v17.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e31cd84 // fmla v4.4s, v12.4s, v17.4s
+	FMOVS 72(R4), F9
+	VDUP V9.S[0], V9.S4
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e29cda5 // fmla v5.4s, v13.4s, v9.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e29cdc6 // fmla v6.4s, v14.4s, v9.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e29cde7 // fmla v7.4s, v15.4s, v9.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e29ce08 // fmla v8.4s, v16.4s, v9.4s
+	ADD R5, R4, R4
+	SUBS $1, R3
+	BNE loop1
+	MOVD 696(R0), R1
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	WORD $0x6e29dc42 // fmul v2.4s, v2.4s, v9.4s
+	WORD $0x6e2adc63 // fmul v3.4s, v3.4s, v10.4s
+	WORD $0x6e2bdc84 // fmul v4.4s, v4.4s, v11.4s
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x6e29dcc6 // fmul v6.4s, v6.4s, v9.4s
+	WORD $0x6e2adce7 // fmul v7.4s, v7.4s, v10.4s
+	WORD $0x6e2bdd08 // fmul v8.4s, v8.4s, v11.4s
+	MOVD 608(R0), R1
+	LSL $2, R1, R1
+	MOVD 544(R0), R2
+	CMP $0, R2
+	BEQ skip2
+	MOVD 536(R0), R2
+	FMOVQ 0(R2), F5
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
+	WORD $0x4e2ad463 // fadd v3.4s, v3.4s, v10.4s
+	WORD $0x4e2bd484 // fadd v4.4s, v4.4s, v11.4s
+	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
+	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
+
+skip2:
+	MOVD 568(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 560(R0), R2
+	FMOVQ 0(R2), F5
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
+	WORD $0x4e2ad463 // fadd v3.4s, v3.4s, v10.4s
+	WORD $0x4e2bd484 // fadd v4.4s, v4.4s, v11.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F5
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
+	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
+
+skip3:
+	MOVD 616(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	VMOVI $0, V5.B16
+	WORD $0x4e25f421 // fmax v1.4s, v1.4s, v5.4s
+	WORD $0x4e25f442 // fmax v2.4s, v2.4s, v5.4s
+	WORD $0x4e25f463 // fmax v3.4s, v3.4s, v5.4s
+	WORD $0x4e25f484 // fmax v4.4s, v4.4s, v5.4s
+	WORD $0x4e25f400 // fmax v0.4s, v0.4s, v5.4s
+	WORD $0x4e25f4c6 // fmax v6.4s, v6.4s, v5.4s
+	WORD $0x4e25f4e7 // fmax v7.4s, v7.4s, v5.4s
+	WORD $0x4e25f508 // fmax v8.4s, v8.4s, v5.4s
+	MOVD 616(R0), R2
+	CMP $2, R2
+	BNE skip5
+	FMOVS 624(R0), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4ea5f421 // fmin v1.4s, v1.4s, v5.4s
+	WORD $0x4ea5f442 // fmin v2.4s, v2.4s, v5.4s
+	WORD $0x4ea5f463 // fmin v3.4s, v3.4s, v5.4s
+	WORD $0x4ea5f484 // fmin v4.4s, v4.4s, v5.4s
+	WORD $0x4ea5f400 // fmin v0.4s, v0.4s, v5.4s
+	WORD $0x4ea5f4c6 // fmin v6.4s, v6.4s, v5.4s
+	WORD $0x4ea5f4e7 // fmin v7.4s, v7.4s, v5.4s
+	WORD $0x4ea5f508 // fmin v8.4s, v8.4s, v5.4s
+
+skip5:
+
+skip4:
+	MOVD 592(R0), R2
 	CMP $0, R2
 	BEQ skip6
-	VMOVI $0, V8.B16
-	MOVD 1096(R0), R2
+	VMOVI $0, V5.B16
+	MOVD 584(R0), R2
 	FMOVQ 0(R2), F9
 	FMOVQ 16(R2), F10
 	FMOVQ 32(R2), F11
 	FMOVQ 48(R2), F12
-	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
-	WORD $0x6e2ae50a // fcmge v10.4s, v8.4s, v10.4s
-	WORD $0x6e2be50b // fcmge v11.4s, v8.4s, v11.4s
-	WORD $0x6e2ce50c // fcmge v12.4s, v8.4s, v12.4s
-	WORD $0x6ea91d04 // bit v4.16b, v8.16b, v9.16b
-	WORD $0x6eaa1d05 // bit v5.16b, v8.16b, v10.16b
-	WORD $0x6eab1d06 // bit v6.16b, v8.16b, v11.16b
-	WORD $0x6eac1d07 // bit v7.16b, v8.16b, v12.16b
+	WORD $0x6e29e4a9 // fcmge v9.4s, v5.4s, v9.4s
+	WORD $0x6e2ae4aa // fcmge v10.4s, v5.4s, v10.4s
+	WORD $0x6e2be4ab // fcmge v11.4s, v5.4s, v11.4s
+	WORD $0x6e2ce4ac // fcmge v12.4s, v5.4s, v12.4s
+	WORD $0x6ea91ca1 // bit v1.16b, v5.16b, v9.16b
+	WORD $0x6eaa1ca2 // bit v2.16b, v5.16b, v10.16b
+	WORD $0x6eab1ca3 // bit v3.16b, v5.16b, v11.16b
+	WORD $0x6eac1ca4 // bit v4.16b, v5.16b, v12.16b
 	ADD R1, R2, R2
 	FMOVQ 0(R2), F9
 	FMOVQ 16(R2), F10
 	FMOVQ 32(R2), F11
 	FMOVQ 48(R2), F12
-	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
-	WORD $0x6e2ae50a // fcmge v10.4s, v8.4s, v10.4s
-	WORD $0x6e2be50b // fcmge v11.4s, v8.4s, v11.4s
-	WORD $0x6e2ce50c // fcmge v12.4s, v8.4s, v12.4s
-	WORD $0x6ea91d00 // bit v0.16b, v8.16b, v9.16b
-	WORD $0x6eaa1d01 // bit v1.16b, v8.16b, v10.16b
-	WORD $0x6eab1d02 // bit v2.16b, v8.16b, v11.16b
-	WORD $0x6eac1d03 // bit v3.16b, v8.16b, v12.16b
+	WORD $0x6e29e4a9 // fcmge v9.4s, v5.4s, v9.4s
+	WORD $0x6e2ae4aa // fcmge v10.4s, v5.4s, v10.4s
+	WORD $0x6e2be4ab // fcmge v11.4s, v5.4s, v11.4s
+	WORD $0x6e2ce4ac // fcmge v12.4s, v5.4s, v12.4s
+	WORD $0x6ea91ca0 // bit v0.16b, v5.16b, v9.16b
+	WORD $0x6eaa1ca6 // bit v6.16b, v5.16b, v10.16b
+	WORD $0x6eab1ca7 // bit v7.16b, v5.16b, v11.16b
+	WORD $0x6eac1ca8 // bit v8.16b, v5.16b, v12.16b
 
 skip6:
-	MOVD 1024(R0), R0
-	FMOVQ F4, 0(R0)
-	FMOVQ F5, 16(R0)
-	FMOVQ F6, 32(R0)
-	FMOVQ F7, 48(R0)
+	MOVD 512(R0), R0
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F4, 48(R0)
 	ADD R1, R0, R0
 	FMOVQ F0, 0(R0)
-	FMOVQ F1, 16(R0)
-	FMOVQ F2, 32(R0)
-	FMOVQ F3, 48(R0)
+	FMOVQ F6, 16(R0)
+	FMOVQ F7, 32(R0)
+	FMOVQ F8, 48(R0)
 	RET
 
 TEXT ·dotTiles8Rows3NEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R24
 	FMOVQ 2208(R24), F0
 	MOVD x+0(FP), R0
-	MOVD 1024(R0), R1
-	MOVD 1120(R0), R2
+	MOVD 512(R0), R1
+	MOVD 608(R0), R2
 	LSL $2, R2, R2
-	VMOVI $0, V1.B16
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 0(R0)
 	FMOVQ F1, 16(R0)
 	FMOVQ F1, 32(R0)
 	FMOVQ F1, 48(R0)
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 64(R0)
 	FMOVQ F1, 80(R0)
 	FMOVQ F1, 96(R0)
 	FMOVQ F1, 112(R0)
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 128(R0)
 	FMOVQ F1, 144(R0)
 	FMOVQ F1, 160(R0)
 	FMOVQ F1, 176(R0)
-	MOVD 1208(R0), R1
-	MOVD 1240(R0), R2
+	MOVD 696(R0), R1
+	MOVD 728(R0), R2
 	ADD R2, R1, R1
-	MOVD 1248(R0), R2
-	MOVD 1208(R0), R3
-	MOVD 1176(R0), R4
-	MOVD 1200(R0), R5
+	MOVD 736(R0), R2
+	MOVD 696(R0), R3
+	MOVD 664(R0), R4
+	MOVD 688(R0), R5
 	ADD $64, R2, R2
 	ADD $64, R3, R3
-	MOVD 1144(R0), R3
+	MOVD 632(R0), R3
 	PCALIGN $32
 
 loop1:
@@ -52494,7 +52459,7 @@ loop1:
 	ADD R5, R4, R4
 	SUBS $1, R3
 	BNE loop1
-	MOVD 1208(R0), R1
+	MOVD 696(R0), R1
 	FMOVQ 0(R1), F0
 	FMOVQ 16(R1), F1
 	FMOVQ 32(R1), F2
@@ -52523,12 +52488,12 @@ loop1:
 	WORD $0x6e21dda1 // fmul v1.4s, v13.4s, v1.4s
 	WORD $0x6e22ddc2 // fmul v2.4s, v14.4s, v2.4s
 	WORD $0x6e23dde3 // fmul v3.4s, v15.4s, v3.4s
-	MOVD 1120(R0), R1
+	MOVD 608(R0), R1
 	LSL $2, R1, R1
-	MOVD 1056(R0), R2
+	MOVD 544(R0), R2
 	CMP $0, R2
 	BEQ skip2
-	MOVD 1048(R0), R2
+	MOVD 536(R0), R2
 	FMOVQ 0(R2), F12
 	FMOVQ 16(R2), F13
 	FMOVQ 32(R2), F14
@@ -52547,10 +52512,10 @@ loop1:
 	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
 
 skip2:
-	MOVD 1080(R0), R2
+	MOVD 568(R0), R2
 	CMP $0, R2
 	BEQ skip3
-	MOVD 1072(R0), R2
+	MOVD 560(R0), R2
 	FMOVQ 0(R2), F12
 	FMOVQ 16(R2), F13
 	FMOVQ 32(R2), F14
@@ -52579,7 +52544,7 @@ skip2:
 	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
 
 skip3:
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $0, R2
 	BEQ skip4
 	VMOVI $0, V12.B16
@@ -52595,10 +52560,10 @@ skip3:
 	WORD $0x4e2cf421 // fmax v1.4s, v1.4s, v12.4s
 	WORD $0x4e2cf442 // fmax v2.4s, v2.4s, v12.4s
 	WORD $0x4e2cf463 // fmax v3.4s, v3.4s, v12.4s
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $2, R2
 	BNE skip5
-	FMOVS 1136(R0), F12
+	FMOVS 624(R0), F12
 	VDUP V12.S[0], V12.S4
 	WORD $0x4eacf484 // fmin v4.4s, v4.4s, v12.4s
 	WORD $0x4eacf4a5 // fmin v5.4s, v5.4s, v12.4s
@@ -52616,11 +52581,11 @@ skip3:
 skip5:
 
 skip4:
-	MOVD 1104(R0), R2
+	MOVD 592(R0), R2
 	CMP $0, R2
 	BEQ skip6
 	VMOVI $0, V12.B16
-	MOVD 1096(R0), R2
+	MOVD 584(R0), R2
 	FMOVQ 0(R2), F13
 	FMOVQ 16(R2), F14
 	FMOVQ 32(R2), F15
@@ -52661,7 +52626,7 @@ skip4:
 	WORD $0x6eb01d83 // bit v3.16b, v12.16b, v16.16b
 
 skip6:
-	MOVD 1024(R0), R0
+	MOVD 512(R0), R0
 	FMOVQ F4, 0(R0)
 	FMOVQ F5, 16(R0)
 	FMOVQ F6, 32(R0)
@@ -52682,40 +52647,43 @@ TEXT ·dotTiles8Rows4NEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R24
 	FMOVQ 2208(R24), F0
 	MOVD x+0(FP), R0
-	MOVD 1024(R0), R1
-	MOVD 1120(R0), R2
+	MOVD 512(R0), R1
+	MOVD 608(R0), R2
 	LSL $2, R2, R2
-	VMOVI $0, V1.B16
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 0(R0)
 	FMOVQ F1, 16(R0)
 	FMOVQ F1, 32(R0)
 	FMOVQ F1, 48(R0)
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 64(R0)
 	FMOVQ F1, 80(R0)
 	FMOVQ F1, 96(R0)
 	FMOVQ F1, 112(R0)
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 128(R0)
 	FMOVQ F1, 144(R0)
 	FMOVQ F1, 160(R0)
 	FMOVQ F1, 176(R0)
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 192(R0)
 	FMOVQ F1, 208(R0)
 	FMOVQ F1, 224(R0)
 	FMOVQ F1, 240(R0)
-	MOVD 1208(R0), R1
-	MOVD 1240(R0), R2
+	MOVD 696(R0), R1
+	MOVD 728(R0), R2
 	ADD R2, R1, R1
-	MOVD 1248(R0), R2
-	MOVD 1208(R0), R3
-	MOVD 1176(R0), R4
-	MOVD 1200(R0), R5
+	MOVD 736(R0), R2
+	MOVD 696(R0), R3
+	MOVD 664(R0), R4
+	MOVD 688(R0), R5
 	ADD $64, R2, R2
 	ADD $64, R3, R3
-	MOVD 1144(R0), R3
+	MOVD 632(R0), R3
 	PCALIGN $32
 
 loop1:
@@ -53036,7 +53004,7 @@ loop1:
 	ADD R5, R4, R4
 	SUBS $1, R3
 	BNE loop1
-	MOVD 1208(R0), R1
+	MOVD 696(R0), R1
 	FMOVQ 0(R1), F0
 	FMOVQ 16(R1), F1
 	FMOVQ 32(R1), F2
@@ -53073,12 +53041,12 @@ loop1:
 	WORD $0x6e21de21 // fmul v1.4s, v17.4s, v1.4s
 	WORD $0x6e22de42 // fmul v2.4s, v18.4s, v2.4s
 	WORD $0x6e23de63 // fmul v3.4s, v19.4s, v3.4s
-	MOVD 1120(R0), R1
+	MOVD 608(R0), R1
 	LSL $2, R1, R1
-	MOVD 1056(R0), R2
+	MOVD 544(R0), R2
 	CMP $0, R2
 	BEQ skip2
-	MOVD 1048(R0), R2
+	MOVD 536(R0), R2
 	FMOVQ 0(R2), F16
 	FMOVQ 16(R2), F17
 	FMOVQ 32(R2), F18
@@ -53101,10 +53069,10 @@ loop1:
 	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
 
 skip2:
-	MOVD 1080(R0), R2
+	MOVD 568(R0), R2
 	CMP $0, R2
 	BEQ skip3
-	MOVD 1072(R0), R2
+	MOVD 560(R0), R2
 	FMOVQ 0(R2), F16
 	FMOVQ 16(R2), F17
 	FMOVQ 32(R2), F18
@@ -53142,7 +53110,7 @@ skip2:
 	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
 
 skip3:
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $0, R2
 	BEQ skip4
 	VMOVI $0, V16.B16
@@ -53162,10 +53130,10 @@ skip3:
 	WORD $0x4e30f421 // fmax v1.4s, v1.4s, v16.4s
 	WORD $0x4e30f442 // fmax v2.4s, v2.4s, v16.4s
 	WORD $0x4e30f463 // fmax v3.4s, v3.4s, v16.4s
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $2, R2
 	BNE skip5
-	FMOVS 1136(R0), F16
+	FMOVS 624(R0), F16
 	VDUP V16.S[0], V16.S4
 	WORD $0x4eb0f484 // fmin v4.4s, v4.4s, v16.4s
 	WORD $0x4eb0f4a5 // fmin v5.4s, v5.4s, v16.4s
@@ -53187,11 +53155,11 @@ skip3:
 skip5:
 
 skip4:
-	MOVD 1104(R0), R2
+	MOVD 592(R0), R2
 	CMP $0, R2
 	BEQ skip6
 	VMOVI $0, V16.B16
-	MOVD 1096(R0), R2
+	MOVD 584(R0), R2
 	FMOVQ 0(R2), F17
 	FMOVQ 16(R2), F18
 	FMOVQ 32(R2), F19
@@ -53245,7 +53213,7 @@ skip4:
 	WORD $0x6eb41e03 // bit v3.16b, v16.16b, v20.16b
 
 skip6:
-	MOVD 1024(R0), R0
+	MOVD 512(R0), R0
 	FMOVQ F4, 0(R0)
 	FMOVQ F5, 16(R0)
 	FMOVQ F6, 32(R0)
@@ -53271,45 +53239,49 @@ TEXT ·dotTiles8Rows5NEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R24
 	FMOVQ 2208(R24), F0
 	MOVD x+0(FP), R0
-	MOVD 1024(R0), R1
-	MOVD 1120(R0), R2
+	MOVD 512(R0), R1
+	MOVD 608(R0), R2
 	LSL $2, R2, R2
-	VMOVI $0, V1.B16
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 0(R0)
 	FMOVQ F1, 16(R0)
 	FMOVQ F1, 32(R0)
 	FMOVQ F1, 48(R0)
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 64(R0)
 	FMOVQ F1, 80(R0)
 	FMOVQ F1, 96(R0)
 	FMOVQ F1, 112(R0)
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 128(R0)
 	FMOVQ F1, 144(R0)
 	FMOVQ F1, 160(R0)
 	FMOVQ F1, 176(R0)
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 192(R0)
 	FMOVQ F1, 208(R0)
 	FMOVQ F1, 224(R0)
 	FMOVQ F1, 240(R0)
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 256(R0)
 	FMOVQ F1, 272(R0)
 	FMOVQ F1, 288(R0)
 	FMOVQ F1, 304(R0)
-	MOVD 1208(R0), R1
-	MOVD 1240(R0), R2
+	MOVD 696(R0), R1
+	MOVD 728(R0), R2
 	ADD R2, R1, R1
-	MOVD 1248(R0), R2
-	MOVD 1208(R0), R3
-	MOVD 1176(R0), R4
-	MOVD 1200(R0), R5
+	MOVD 736(R0), R2
+	MOVD 696(R0), R3
+	MOVD 664(R0), R4
+	MOVD 688(R0), R5
 	ADD $64, R2, R2
 	ADD $64, R3, R3
-	MOVD 1144(R0), R3
+	MOVD 632(R0), R3
 	PCALIGN $32
 
 loop1:
@@ -53692,7 +53664,7 @@ loop1:
 	ADD R5, R4, R4
 	SUBS $1, R3
 	BNE loop1
-	MOVD 1208(R0), R1
+	MOVD 696(R0), R1
 	FMOVQ 0(R1), F0
 	FMOVQ 16(R1), F1
 	FMOVQ 32(R1), F2
@@ -53737,12 +53709,12 @@ loop1:
 	WORD $0x6e21dea1 // fmul v1.4s, v21.4s, v1.4s
 	WORD $0x6e22dec2 // fmul v2.4s, v22.4s, v2.4s
 	WORD $0x6e23dee3 // fmul v3.4s, v23.4s, v3.4s
-	MOVD 1120(R0), R1
+	MOVD 608(R0), R1
 	LSL $2, R1, R1
-	MOVD 1056(R0), R2
+	MOVD 544(R0), R2
 	CMP $0, R2
 	BEQ skip2
-	MOVD 1048(R0), R2
+	MOVD 536(R0), R2
 	FMOVQ 0(R2), F20
 	FMOVQ 16(R2), F21
 	FMOVQ 32(R2), F22
@@ -53769,10 +53741,10 @@ loop1:
 	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
 
 skip2:
-	MOVD 1080(R0), R2
+	MOVD 568(R0), R2
 	CMP $0, R2
 	BEQ skip3
-	MOVD 1072(R0), R2
+	MOVD 560(R0), R2
 	FMOVQ 0(R2), F20
 	FMOVQ 16(R2), F21
 	FMOVQ 32(R2), F22
@@ -53819,7 +53791,7 @@ skip2:
 	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
 
 skip3:
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $0, R2
 	BEQ skip4
 	VMOVI $0, V20.B16
@@ -53843,10 +53815,10 @@ skip3:
 	WORD $0x4e34f421 // fmax v1.4s, v1.4s, v20.4s
 	WORD $0x4e34f442 // fmax v2.4s, v2.4s, v20.4s
 	WORD $0x4e34f463 // fmax v3.4s, v3.4s, v20.4s
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $2, R2
 	BNE skip5
-	FMOVS 1136(R0), F20
+	FMOVS 624(R0), F20
 	VDUP V20.S[0], V20.S4
 	WORD $0x4eb4f484 // fmin v4.4s, v4.4s, v20.4s
 	WORD $0x4eb4f4a5 // fmin v5.4s, v5.4s, v20.4s
@@ -53872,11 +53844,11 @@ skip3:
 skip5:
 
 skip4:
-	MOVD 1104(R0), R2
+	MOVD 592(R0), R2
 	CMP $0, R2
 	BEQ skip6
 	VMOVI $0, V20.B16
-	MOVD 1096(R0), R2
+	MOVD 584(R0), R2
 	FMOVQ 0(R2), F21
 	FMOVQ 16(R2), F22
 	FMOVQ 32(R2), F23
@@ -53943,7 +53915,7 @@ skip4:
 	WORD $0x6eb81e83 // bit v3.16b, v20.16b, v24.16b
 
 skip6:
-	MOVD 1024(R0), R0
+	MOVD 512(R0), R0
 	FMOVQ F4, 0(R0)
 	FMOVQ F5, 16(R0)
 	FMOVQ F6, 32(R0)
@@ -53974,50 +53946,55 @@ TEXT ·dotTiles8Rows6NEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R24
 	FMOVQ 2208(R24), F0
 	MOVD x+0(FP), R0
-	MOVD 1024(R0), R1
-	MOVD 1120(R0), R2
+	MOVD 512(R0), R1
+	MOVD 608(R0), R2
 	LSL $2, R2, R2
-	VMOVI $0, V1.B16
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 0(R0)
 	FMOVQ F1, 16(R0)
 	FMOVQ F1, 32(R0)
 	FMOVQ F1, 48(R0)
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 64(R0)
 	FMOVQ F1, 80(R0)
 	FMOVQ F1, 96(R0)
 	FMOVQ F1, 112(R0)
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 128(R0)
 	FMOVQ F1, 144(R0)
 	FMOVQ F1, 160(R0)
 	FMOVQ F1, 176(R0)
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 192(R0)
 	FMOVQ F1, 208(R0)
 	FMOVQ F1, 224(R0)
 	FMOVQ F1, 240(R0)
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 256(R0)
 	FMOVQ F1, 272(R0)
 	FMOVQ F1, 288(R0)
 	FMOVQ F1, 304(R0)
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 320(R0)
 	FMOVQ F1, 336(R0)
 	FMOVQ F1, 352(R0)
 	FMOVQ F1, 368(R0)
-	MOVD 1208(R0), R1
-	MOVD 1240(R0), R2
+	MOVD 696(R0), R1
+	MOVD 728(R0), R2
 	ADD R2, R1, R1
-	MOVD 1248(R0), R2
-	MOVD 1208(R0), R3
-	MOVD 1176(R0), R4
-	MOVD 1200(R0), R5
+	MOVD 736(R0), R2
+	MOVD 696(R0), R3
+	MOVD 664(R0), R4
+	MOVD 688(R0), R5
 	ADD $64, R2, R2
 	ADD $64, R3, R3
-	MOVD 1144(R0), R3
+	MOVD 632(R0), R3
 	PCALIGN $32
 
 loop1:
@@ -54462,7 +54439,7 @@ loop1:
 	ADD R5, R4, R4
 	SUBS $1, R3
 	BNE loop1
-	MOVD 1208(R0), R1
+	MOVD 696(R0), R1
 	FMOVQ 0(R1), F0
 	FMOVQ 16(R1), F1
 	FMOVQ 32(R1), F2
@@ -54515,12 +54492,12 @@ loop1:
 	WORD $0x6e21df21 // fmul v1.4s, v25.4s, v1.4s
 	WORD $0x6e22df42 // fmul v2.4s, v26.4s, v2.4s
 	WORD $0x6e23df63 // fmul v3.4s, v27.4s, v3.4s
-	MOVD 1120(R0), R1
+	MOVD 608(R0), R1
 	LSL $2, R1, R1
-	MOVD 1056(R0), R2
+	MOVD 544(R0), R2
 	CMP $0, R2
 	BEQ skip2
-	MOVD 1048(R0), R2
+	MOVD 536(R0), R2
 	FMOVQ 0(R2), F24
 	FMOVQ 16(R2), F25
 	FMOVQ 32(R2), F26
@@ -54551,10 +54528,10 @@ loop1:
 	WORD $0x4e3bd463 // fadd v3.4s, v3.4s, v27.4s
 
 skip2:
-	MOVD 1080(R0), R2
+	MOVD 568(R0), R2
 	CMP $0, R2
 	BEQ skip3
-	MOVD 1072(R0), R2
+	MOVD 560(R0), R2
 	FMOVQ 0(R2), F24
 	FMOVQ 16(R2), F25
 	FMOVQ 32(R2), F26
@@ -54610,7 +54587,7 @@ skip2:
 	WORD $0x4e3bd463 // fadd v3.4s, v3.4s, v27.4s
 
 skip3:
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $0, R2
 	BEQ skip4
 	VMOVI $0, V24.B16
@@ -54638,10 +54615,10 @@ skip3:
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
 	WORD $0x4e38f442 // fmax v2.4s, v2.4s, v24.4s
 	WORD $0x4e38f463 // fmax v3.4s, v3.4s, v24.4s
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $2, R2
 	BNE skip5
-	FMOVS 1136(R0), F24
+	FMOVS 624(R0), F24
 	VDUP V24.S[0], V24.S4
 	WORD $0x4eb8f484 // fmin v4.4s, v4.4s, v24.4s
 	WORD $0x4eb8f4a5 // fmin v5.4s, v5.4s, v24.4s
@@ -54671,11 +54648,11 @@ skip3:
 skip5:
 
 skip4:
-	MOVD 1104(R0), R2
+	MOVD 592(R0), R2
 	CMP $0, R2
 	BEQ skip6
 	VMOVI $0, V24.B16
-	MOVD 1096(R0), R2
+	MOVD 584(R0), R2
 	FMOVQ 0(R2), F25
 	FMOVQ 16(R2), F26
 	FMOVQ 32(R2), F27
@@ -54755,7 +54732,7 @@ skip4:
 	WORD $0x6ebc1f03 // bit v3.16b, v24.16b, v28.16b
 
 skip6:
-	MOVD 1024(R0), R0
+	MOVD 512(R0), R0
 	FMOVQ F4, 0(R0)
 	FMOVQ F5, 16(R0)
 	FMOVQ F6, 32(R0)
@@ -55291,316 +55268,28 @@ TEXT ·dotTiles4Rows1NEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R24
 	FMOVQ 2256(R24), F0
 	MOVD x+0(FP), R0
-	MOVD 1024(R0), R1
-	MOVD 1120(R0), R2
+	MOVD 512(R0), R1
+	MOVD 608(R0), R2
 	LSL $2, R2, R2
+	ADD R2, R1, R1
 	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	MOVD 696(R0), R1
+	MOVD 728(R0), R2
 	ADD R2, R1, R1
-	FMOVQ F1, 0(R0)
-	FMOVQ F1, 16(R0)
-	FMOVQ F1, 32(R0)
-	FMOVQ F1, 48(R0)
-	MOVD 1208(R0), R1
-	MOVD 1240(R0), R2
-	ADD R2, R1, R1
-	MOVD 1248(R0), R2
-	MOVD 1208(R0), R3
-	MOVD 1176(R0), R4
-	MOVD 1200(R0), R5
+	MOVD 736(R0), R2
+	MOVD 696(R0), R3
+	MOVD 664(R0), R4
+	MOVD 688(R0), R5
 	ADD $64, R2, R2
 	ADD $64, R3, R3
-	MOVD 1144(R0), R6
+	MOVD 632(R0), R6
 	PCALIGN $32
 
 loop1:
-	FMOVS 36(R4), F1
-	VDUP V1.S[0], V1.S4
-	VMOV V1.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	VMOV V1.B16, V4.B16
-	FMOVQ 0(R1), F5
-	FMOVQ 16(R1), F6
-	FMOVQ 32(R1), F7
-	FMOVQ 48(R1), F8
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	FMOVS 0(R4), F9
-	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
-	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
-	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
-	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
-	FMOVQ 0(R1), F5
-	FMOVQ 16(R1), F6
-	FMOVQ 32(R1), F7
-	FMOVQ 48(R1), F8
-	WORD $0x4f3c04a5 // sshr v5.4s, v5.4s, #4
-	WORD $0x4f3c04c6 // sshr v6.4s, v6.4s, #4
-	WORD $0x4f3c04e7 // sshr v7.4s, v7.4s, #4
-	WORD $0x4f3c0508 // sshr v8.4s, v8.4s, #4
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	FMOVS 4(R4), F9
-	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
-	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
-	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
-	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
-	FMOVQ 64(R1), F5
-	FMOVQ 80(R1), F6
-	FMOVQ 96(R1), F7
-	FMOVQ 112(R1), F8
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	FMOVS 8(R4), F9
-	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
-	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
-	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
-	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
-	FMOVQ 64(R1), F5
-	FMOVQ 80(R1), F6
-	FMOVQ 96(R1), F7
-	FMOVQ 112(R1), F8
-	WORD $0x4f3c04a5 // sshr v5.4s, v5.4s, #4
-	WORD $0x4f3c04c6 // sshr v6.4s, v6.4s, #4
-	WORD $0x4f3c04e7 // sshr v7.4s, v7.4s, #4
-	WORD $0x4f3c0508 // sshr v8.4s, v8.4s, #4
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	FMOVS 12(R4), F9
-	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
-	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
-	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
-	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
-	FMOVQ 128(R1), F5
-	FMOVQ 144(R1), F6
-	FMOVQ 160(R1), F7
-	FMOVQ 176(R1), F8
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	FMOVS 16(R4), F9
-	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
-	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
-	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
-	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
-	FMOVQ 128(R1), F5
-	FMOVQ 144(R1), F6
-	FMOVQ 160(R1), F7
-	FMOVQ 176(R1), F8
-	WORD $0x4f3c04a5 // sshr v5.4s, v5.4s, #4
-	WORD $0x4f3c04c6 // sshr v6.4s, v6.4s, #4
-	WORD $0x4f3c04e7 // sshr v7.4s, v7.4s, #4
-	WORD $0x4f3c0508 // sshr v8.4s, v8.4s, #4
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	FMOVS 20(R4), F9
-	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
-	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
-	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
-	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
-	FMOVQ 192(R1), F5
-	FMOVQ 208(R1), F6
-	FMOVQ 224(R1), F7
-	FMOVQ 240(R1), F8
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	FMOVS 24(R4), F9
-	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
-	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
-	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
-	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
-	FMOVQ 192(R1), F5
-	FMOVQ 208(R1), F6
-	FMOVQ 224(R1), F7
-	FMOVQ 240(R1), F8
-	WORD $0x4f3c04a5 // sshr v5.4s, v5.4s, #4
-	WORD $0x4f3c04c6 // sshr v6.4s, v6.4s, #4
-	WORD $0x4f3c04e7 // sshr v7.4s, v7.4s, #4
-	WORD $0x4f3c0508 // sshr v8.4s, v8.4s, #4
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	FMOVS 28(R4), F9
-	WORD $0x4f89e0a1 // sdot v1.4s, v5.16b, v9.4b[0]
-	WORD $0x4f89e0c2 // sdot v2.4s, v6.16b, v9.4b[0]
-	WORD $0x4f89e0e3 // sdot v3.4s, v7.16b, v9.4b[0]
-	WORD $0x4f89e104 // sdot v4.4s, v8.16b, v9.4b[0]
-	ADD $256, R1, R1
-	FMOVD 0(R3), F5
-	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	FMOVD 8(R3), F6
-	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	FMOVD 16(R3), F7
-	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	FMOVD 24(R3), F8
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	ADD $32, R3, R3
-	ADD $288, R2, R2
-	FMOVS 32(R4), F9
-	VDUP V9.S[0], V9.S4
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
-	FMOVQ 0(R0), F5
-	WORD $0x4e29cc25 // fmla v5.4s, v1.4s, v9.4s
-	FMOVQ F5, 0(R0)
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
-	FMOVQ 16(R0), F1
-	WORD $0x4e29cc41 // fmla v1.4s, v2.4s, v9.4s
-	FMOVQ F1, 16(R0)
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
-	FMOVQ 32(R0), F1
-	WORD $0x4e29cc61 // fmla v1.4s, v3.4s, v9.4s
-	FMOVQ F1, 32(R0)
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	FMOVQ 48(R0), F1
-	WORD $0x4e29cc81 // fmla v1.4s, v4.4s, v9.4s
-	FMOVQ F1, 48(R0)
-	ADD R5, R4, R4
-	SUBS $1, R6
-	BNE loop1
-	MOVD 1208(R0), R1
-	FMOVQ 0(R1), F0
-	FMOVQ 16(R1), F1
-	FMOVQ 32(R1), F2
-	FMOVQ 48(R1), F3
-	FMOVQ 0(R0), F4
-	FMOVQ 16(R0), F5
-	FMOVQ 32(R0), F6
-	FMOVQ 48(R0), F7
-	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
-	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
-	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
-	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
-	MOVD 1120(R0), R1
-	LSL $2, R1, R1
-	MOVD 1056(R0), R1
-	CMP $0, R1
-	BEQ skip2
-	MOVD 1048(R0), R1
-	FMOVQ 0(R1), F4
-	FMOVQ 16(R1), F5
-	FMOVQ 32(R1), F6
-	FMOVQ 48(R1), F7
-	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
-	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
-	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-
-skip2:
-	MOVD 1080(R0), R1
-	CMP $0, R1
-	BEQ skip3
-	MOVD 1072(R0), R1
-	FMOVQ 0(R1), F4
-	FMOVQ 16(R1), F5
-	FMOVQ 32(R1), F6
-	FMOVQ 48(R1), F7
-	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
-	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
-	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-
-skip3:
-	MOVD 1128(R0), R1
-	CMP $0, R1
-	BEQ skip4
-	VMOVI $0, V4.B16
-	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
-	WORD $0x4e24f421 // fmax v1.4s, v1.4s, v4.4s
-	WORD $0x4e24f442 // fmax v2.4s, v2.4s, v4.4s
-	WORD $0x4e24f463 // fmax v3.4s, v3.4s, v4.4s
-	MOVD 1128(R0), R1
-	CMP $2, R1
-	BNE skip5
-	FMOVS 1136(R0), F4
-	VDUP V4.S[0], V4.S4
-	WORD $0x4ea4f400 // fmin v0.4s, v0.4s, v4.4s
-	WORD $0x4ea4f421 // fmin v1.4s, v1.4s, v4.4s
-	WORD $0x4ea4f442 // fmin v2.4s, v2.4s, v4.4s
-	WORD $0x4ea4f463 // fmin v3.4s, v3.4s, v4.4s
-
-skip5:
-
-skip4:
-	MOVD 1104(R0), R1
-	CMP $0, R1
-	BEQ skip6
-	VMOVI $0, V4.B16
-	MOVD 1096(R0), R1
-	FMOVQ 0(R1), F5
-	FMOVQ 16(R1), F6
-	FMOVQ 32(R1), F7
-	FMOVQ 48(R1), F8
-	WORD $0x6e25e485 // fcmge v5.4s, v4.4s, v5.4s
-	WORD $0x6e26e486 // fcmge v6.4s, v4.4s, v6.4s
-	WORD $0x6e27e487 // fcmge v7.4s, v4.4s, v7.4s
-	WORD $0x6e28e488 // fcmge v8.4s, v4.4s, v8.4s
-	WORD $0x6ea51c80 // bit v0.16b, v4.16b, v5.16b
-	WORD $0x6ea61c81 // bit v1.16b, v4.16b, v6.16b
-	WORD $0x6ea71c82 // bit v2.16b, v4.16b, v7.16b
-	WORD $0x6ea81c83 // bit v3.16b, v4.16b, v8.16b
-
-skip6:
-	MOVD 1024(R0), R0
-	FMOVQ F0, 0(R0)
-	FMOVQ F1, 16(R0)
-	FMOVQ F2, 32(R0)
-	FMOVQ F3, 48(R0)
-	RET
-
-TEXT ·dotTiles4Rows2NEON(SB), NOSPLIT, $0-8
-	MOVD $constants<>(SB), R24
-	FMOVQ 2256(R24), F0
-	MOVD x+0(FP), R0
-	MOVD 1024(R0), R1
-	MOVD 1120(R0), R2
-	LSL $2, R2, R2
-	VMOVI $0, V1.B16
-	ADD R2, R1, R1
-	FMOVQ F1, 0(R0)
-	FMOVQ F1, 16(R0)
-	FMOVQ F1, 32(R0)
-	FMOVQ F1, 48(R0)
-	ADD R2, R1, R1
-	FMOVQ F1, 64(R0)
-	FMOVQ F1, 80(R0)
-	FMOVQ F1, 96(R0)
-	FMOVQ F1, 112(R0)
-	MOVD 1208(R0), R1
-	MOVD 1240(R0), R2
-	ADD R2, R1, R1
-	MOVD 1248(R0), R2
-	MOVD 1208(R0), R3
-	MOVD 1176(R0), R4
-	MOVD 1200(R0), R5
-	ADD $64, R2, R2
-	ADD $64, R3, R3
-	MOVD 1144(R0), R6
-	PCALIGN $32
-
-loop1:
-	FMOVS 36(R4), F1
-	VDUP V1.S[0], V1.S4
-	VMOV V1.B16, V2.B16
-	VMOV V1.B16, V3.B16
-	VMOV V1.B16, V4.B16
-	FMOVS 76(R4), F5
+	FMOVS 36(R4), F5
 	VDUP V5.S[0], V5.S4
 	VMOV V5.B16, V6.B16
 	VMOV V5.B16, V7.B16
@@ -55614,11 +55303,6 @@ loop1:
 	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	FMOVS 0(R4), F13
-	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
-	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
-	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
-	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
-	FMOVS 40(R4), F13
 	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
 	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
 	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
@@ -55636,11 +55320,6 @@ loop1:
 	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	FMOVS 4(R4), F13
-	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
-	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
-	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
-	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
-	FMOVS 44(R4), F13
 	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
 	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
 	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
@@ -55654,11 +55333,6 @@ loop1:
 	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	FMOVS 8(R4), F13
-	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
-	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
-	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
-	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
-	FMOVS 48(R4), F13
 	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
 	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
 	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
@@ -55676,11 +55350,6 @@ loop1:
 	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	FMOVS 12(R4), F13
-	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
-	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
-	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
-	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
-	FMOVS 52(R4), F13
 	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
 	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
 	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
@@ -55694,11 +55363,6 @@ loop1:
 	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	FMOVS 16(R4), F13
-	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
-	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
-	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
-	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
-	FMOVS 56(R4), F13
 	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
 	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
 	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
@@ -55716,11 +55380,6 @@ loop1:
 	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	FMOVS 20(R4), F13
-	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
-	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
-	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
-	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
-	FMOVS 60(R4), F13
 	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
 	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
 	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
@@ -55734,11 +55393,6 @@ loop1:
 	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	FMOVS 24(R4), F13
-	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
-	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
-	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
-	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
-	FMOVS 64(R4), F13
 	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
 	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
 	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
@@ -55756,11 +55410,6 @@ loop1:
 	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	FMOVS 28(R4), F13
-	WORD $0x4f8de121 // sdot v1.4s, v9.16b, v13.4b[0]
-	WORD $0x4f8de142 // sdot v2.4s, v10.16b, v13.4b[0]
-	WORD $0x4f8de163 // sdot v3.4s, v11.16b, v13.4b[0]
-	WORD $0x4f8de184 // sdot v4.4s, v12.16b, v13.4b[0]
-	FMOVS 68(R4), F13
 	WORD $0x4f8de125 // sdot v5.4s, v9.16b, v13.4b[0]
 	WORD $0x4f8de146 // sdot v6.4s, v10.16b, v13.4b[0]
 	WORD $0x4f8de167 // sdot v7.4s, v11.16b, v13.4b[0]
@@ -55778,221 +55427,513 @@ loop1:
 	ADD $288, R2, R2
 	FMOVS 32(R4), F13
 	VDUP V13.S[0], V13.S4
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
-	FMOVQ 0(R0), F14
-	WORD $0x4e2dcc2e // fmla v14.4s, v1.4s, v13.4s
-	FMOVQ F14, 0(R0)
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e2adc42 // fmul v2.4s, v2.4s, v10.4s
-	FMOVQ 16(R0), F1
-	WORD $0x4e2dcc41 // fmla v1.4s, v2.4s, v13.4s
-	FMOVQ F1, 16(R0)
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x6e2bdc63 // fmul v3.4s, v3.4s, v11.4s
-	FMOVQ 32(R0), F1
-	WORD $0x4e2dcc61 // fmla v1.4s, v3.4s, v13.4s
-	FMOVQ F1, 32(R0)
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x6e2cdc84 // fmul v4.4s, v4.4s, v12.4s
-	FMOVQ 48(R0), F1
-	WORD $0x4e2dcc81 // fmla v1.4s, v4.4s, v13.4s
-	FMOVQ F1, 48(R0)
-	FMOVS 72(R4), F1
-	VDUP V1.S[0], V1.S4
 	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
 	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
-	FMOVQ 64(R0), F2
-	WORD $0x4e21cca2 // fmla v2.4s, v5.4s, v1.4s
-	FMOVQ F2, 64(R0)
+	WORD $0x4e2dcca1 // fmla v1.4s, v5.4s, v13.4s
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
 	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
-	FMOVQ 80(R0), F2
-	WORD $0x4e21ccc2 // fmla v2.4s, v6.4s, v1.4s
-	FMOVQ F2, 80(R0)
+	WORD $0x4e2dccc2 // fmla v2.4s, v6.4s, v13.4s
 	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
-	FMOVQ 96(R0), F2
-	WORD $0x4e21cce2 // fmla v2.4s, v7.4s, v1.4s
-	FMOVQ F2, 96(R0)
+	WORD $0x4e2dcce3 // fmla v3.4s, v7.4s, v13.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
-	FMOVQ 112(R0), F2
-	WORD $0x4e21cd02 // fmla v2.4s, v8.4s, v1.4s
-	FMOVQ F2, 112(R0)
+	WORD $0x4e2dcd04 // fmla v4.4s, v8.4s, v13.4s
 	ADD R5, R4, R4
 	SUBS $1, R6
 	BNE loop1
-	MOVD 1208(R0), R1
+	MOVD 696(R0), R1
 	FMOVQ 0(R1), F0
-	FMOVQ 16(R1), F1
-	FMOVQ 32(R1), F2
-	FMOVQ 48(R1), F3
-	FMOVQ 0(R0), F4
-	FMOVQ 16(R0), F5
-	FMOVQ 32(R0), F6
-	FMOVQ 48(R0), F7
-	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
-	FMOVQ 64(R0), F8
-	FMOVQ 80(R0), F9
-	FMOVQ 96(R0), F10
-	FMOVQ 112(R0), F11
-	WORD $0x6e20dd00 // fmul v0.4s, v8.4s, v0.4s
-	WORD $0x6e21dd21 // fmul v1.4s, v9.4s, v1.4s
-	WORD $0x6e22dd42 // fmul v2.4s, v10.4s, v2.4s
-	WORD $0x6e23dd63 // fmul v3.4s, v11.4s, v3.4s
-	MOVD 1120(R0), R1
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
+	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
+	WORD $0x6e27dc84 // fmul v4.4s, v4.4s, v7.4s
+	MOVD 608(R0), R1
 	LSL $2, R1, R1
-	MOVD 1056(R0), R2
-	CMP $0, R2
+	MOVD 544(R0), R1
+	CMP $0, R1
 	BEQ skip2
-	MOVD 1048(R0), R2
-	FMOVQ 0(R2), F8
-	FMOVQ 16(R2), F9
-	FMOVQ 32(R2), F10
-	FMOVQ 48(R2), F11
-	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
-	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
-	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
-	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
-	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
-	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
+	MOVD 536(R0), R1
+	FMOVQ 0(R1), F1
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
 
 skip2:
-	MOVD 1080(R0), R2
-	CMP $0, R2
+	MOVD 568(R0), R1
+	CMP $0, R1
 	BEQ skip3
-	MOVD 1072(R0), R2
-	FMOVQ 0(R2), F8
-	FMOVQ 16(R2), F9
-	FMOVQ 32(R2), F10
-	FMOVQ 48(R2), F11
-	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
-	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
-	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	ADD R1, R2, R2
-	FMOVQ 0(R2), F8
-	FMOVQ 16(R2), F9
-	FMOVQ 32(R2), F10
-	FMOVQ 48(R2), F11
-	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
-	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
-	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
-	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
+	MOVD 560(R0), R1
+	FMOVQ 0(R1), F1
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
 
 skip3:
-	MOVD 1128(R0), R2
-	CMP $0, R2
+	MOVD 616(R0), R1
+	CMP $0, R1
 	BEQ skip4
-	VMOVI $0, V8.B16
-	WORD $0x4e28f484 // fmax v4.4s, v4.4s, v8.4s
-	WORD $0x4e28f4a5 // fmax v5.4s, v5.4s, v8.4s
-	WORD $0x4e28f4c6 // fmax v6.4s, v6.4s, v8.4s
-	WORD $0x4e28f4e7 // fmax v7.4s, v7.4s, v8.4s
-	WORD $0x4e28f400 // fmax v0.4s, v0.4s, v8.4s
-	WORD $0x4e28f421 // fmax v1.4s, v1.4s, v8.4s
-	WORD $0x4e28f442 // fmax v2.4s, v2.4s, v8.4s
-	WORD $0x4e28f463 // fmax v3.4s, v3.4s, v8.4s
-	MOVD 1128(R0), R2
-	CMP $2, R2
+	VMOVI $0, V1.B16
+	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
+	WORD $0x4e21f463 // fmax v3.4s, v3.4s, v1.4s
+	WORD $0x4e21f484 // fmax v4.4s, v4.4s, v1.4s
+	MOVD 616(R0), R1
+	CMP $2, R1
 	BNE skip5
-	FMOVS 1136(R0), F8
-	VDUP V8.S[0], V8.S4
-	WORD $0x4ea8f484 // fmin v4.4s, v4.4s, v8.4s
-	WORD $0x4ea8f4a5 // fmin v5.4s, v5.4s, v8.4s
-	WORD $0x4ea8f4c6 // fmin v6.4s, v6.4s, v8.4s
-	WORD $0x4ea8f4e7 // fmin v7.4s, v7.4s, v8.4s
-	WORD $0x4ea8f400 // fmin v0.4s, v0.4s, v8.4s
-	WORD $0x4ea8f421 // fmin v1.4s, v1.4s, v8.4s
-	WORD $0x4ea8f442 // fmin v2.4s, v2.4s, v8.4s
-	WORD $0x4ea8f463 // fmin v3.4s, v3.4s, v8.4s
+	FMOVS 624(R0), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
+	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
+	WORD $0x4ea1f463 // fmin v3.4s, v3.4s, v1.4s
+	WORD $0x4ea1f484 // fmin v4.4s, v4.4s, v1.4s
 
 skip5:
 
 skip4:
-	MOVD 1104(R0), R2
+	MOVD 592(R0), R1
+	CMP $0, R1
+	BEQ skip6
+	VMOVI $0, V1.B16
+	MOVD 584(R0), R1
+	FMOVQ 0(R1), F5
+	FMOVQ 16(R1), F6
+	FMOVQ 32(R1), F7
+	FMOVQ 48(R1), F8
+	WORD $0x6e25e425 // fcmge v5.4s, v1.4s, v5.4s
+	WORD $0x6e26e426 // fcmge v6.4s, v1.4s, v6.4s
+	WORD $0x6e27e427 // fcmge v7.4s, v1.4s, v7.4s
+	WORD $0x6e28e428 // fcmge v8.4s, v1.4s, v8.4s
+	WORD $0x6ea51c20 // bit v0.16b, v1.16b, v5.16b
+	WORD $0x6ea61c22 // bit v2.16b, v1.16b, v6.16b
+	WORD $0x6ea71c23 // bit v3.16b, v1.16b, v7.16b
+	WORD $0x6ea81c24 // bit v4.16b, v1.16b, v8.16b
+
+skip6:
+	MOVD 512(R0), R0
+	FMOVQ F0, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F4, 48(R0)
+	RET
+
+TEXT ·dotTiles4Rows2NEON(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R24
+	FMOVQ 2256(R24), F0
+	MOVD x+0(FP), R0
+	MOVD 512(R0), R1
+	MOVD 608(R0), R2
+	LSL $2, R2, R2
+	ADD R2, R1, R1
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	ADD R2, R1, R1
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	MOVD 696(R0), R1
+	MOVD 728(R0), R2
+	ADD R2, R1, R1
+	MOVD 736(R0), R2
+	MOVD 696(R0), R3
+	MOVD 664(R0), R4
+	MOVD 688(R0), R5
+	ADD $64, R2, R2
+	ADD $64, R3, R3
+	MOVD 632(R0), R6
+	PCALIGN $32
+
+loop1:
+	FMOVS 36(R4), F9
+	VDUP V9.S[0], V9.S4
+	VMOV V9.B16, V10.B16
+	VMOV V9.B16, V11.B16
+	VMOV V9.B16, V12.B16
+	FMOVS 76(R4), F13
+	VDUP V13.S[0], V13.S4
+	VMOV V13.B16, V14.B16
+	VMOV V13.B16, V15.B16
+	VMOV V13.B16, V16.B16
+	FMOVQ 0(R1), F17
+	FMOVQ 16(R1), F18
+	FMOVQ 32(R1), F19
+	FMOVQ 48(R1), F20
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	FMOVS 0(R4), F21
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS 40(R4), F21
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	FMOVQ 0(R1), F17
+	FMOVQ 16(R1), F18
+	FMOVQ 32(R1), F19
+	FMOVQ 48(R1), F20
+	WORD $0x4f3c0631 // sshr v17.4s, v17.4s, #4
+	WORD $0x4f3c0652 // sshr v18.4s, v18.4s, #4
+	WORD $0x4f3c0673 // sshr v19.4s, v19.4s, #4
+	WORD $0x4f3c0694 // sshr v20.4s, v20.4s, #4
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	FMOVS 4(R4), F21
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS 44(R4), F21
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	FMOVQ 64(R1), F17
+	FMOVQ 80(R1), F18
+	FMOVQ 96(R1), F19
+	FMOVQ 112(R1), F20
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	FMOVS 8(R4), F21
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS 48(R4), F21
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	FMOVQ 64(R1), F17
+	FMOVQ 80(R1), F18
+	FMOVQ 96(R1), F19
+	FMOVQ 112(R1), F20
+	WORD $0x4f3c0631 // sshr v17.4s, v17.4s, #4
+	WORD $0x4f3c0652 // sshr v18.4s, v18.4s, #4
+	WORD $0x4f3c0673 // sshr v19.4s, v19.4s, #4
+	WORD $0x4f3c0694 // sshr v20.4s, v20.4s, #4
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	FMOVS 12(R4), F21
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS 52(R4), F21
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	FMOVQ 128(R1), F17
+	FMOVQ 144(R1), F18
+	FMOVQ 160(R1), F19
+	FMOVQ 176(R1), F20
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	FMOVS 16(R4), F21
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS 56(R4), F21
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	FMOVQ 128(R1), F17
+	FMOVQ 144(R1), F18
+	FMOVQ 160(R1), F19
+	FMOVQ 176(R1), F20
+	WORD $0x4f3c0631 // sshr v17.4s, v17.4s, #4
+	WORD $0x4f3c0652 // sshr v18.4s, v18.4s, #4
+	WORD $0x4f3c0673 // sshr v19.4s, v19.4s, #4
+	WORD $0x4f3c0694 // sshr v20.4s, v20.4s, #4
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	FMOVS 20(R4), F21
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS 60(R4), F21
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	FMOVQ 192(R1), F17
+	FMOVQ 208(R1), F18
+	FMOVQ 224(R1), F19
+	FMOVQ 240(R1), F20
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	FMOVS 24(R4), F21
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS 64(R4), F21
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	FMOVQ 192(R1), F17
+	FMOVQ 208(R1), F18
+	FMOVQ 224(R1), F19
+	FMOVQ 240(R1), F20
+	WORD $0x4f3c0631 // sshr v17.4s, v17.4s, #4
+	WORD $0x4f3c0652 // sshr v18.4s, v18.4s, #4
+	WORD $0x4f3c0673 // sshr v19.4s, v19.4s, #4
+	WORD $0x4f3c0694 // sshr v20.4s, v20.4s, #4
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	FMOVS 28(R4), F21
+	WORD $0x4f95e229 // sdot v9.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24a // sdot v10.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26b // sdot v11.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e28c // sdot v12.4s, v20.16b, v21.4b[0]
+	FMOVS 68(R4), F21
+	WORD $0x4f95e22d // sdot v13.4s, v17.16b, v21.4b[0]
+	WORD $0x4f95e24e // sdot v14.4s, v18.16b, v21.4b[0]
+	WORD $0x4f95e26f // sdot v15.4s, v19.16b, v21.4b[0]
+	WORD $0x4f95e290 // sdot v16.4s, v20.16b, v21.4b[0]
+	ADD $256, R1, R1
+	FMOVD 0(R3), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	FMOVD 8(R3), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	FMOVD 16(R3), F19
+	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
+	FMOVD 24(R3), F20
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	ADD $32, R3, R3
+	ADD $288, R2, R2
+	FMOVS 32(R4), F21
+	VDUP V21.S[0], V21.S4
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
+	WORD $0x4e35cd21 // fmla v1.4s, v9.4s, v21.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
+	WORD $0x4e35cd42 // fmla v2.4s, v10.4s, v21.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e33dd6b // fmul v11.4s, v11.4s, v19.4s
+	WORD $0x4e35cd63 // fmla v3.4s, v11.4s, v21.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e34dd8c // fmul v12.4s, v12.4s, v20.4s
+	WORD $0x4e35cd84 // fmla v4.4s, v12.4s, v21.4s
+	FMOVS 72(R4), F9
+	VDUP V9.S[0], V9.S4
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x4e29cda5 // fmla v5.4s, v13.4s, v9.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x4e29cdc6 // fmla v6.4s, v14.4s, v9.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x4e29cde7 // fmla v7.4s, v15.4s, v9.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x4e29ce08 // fmla v8.4s, v16.4s, v9.4s
+	ADD R5, R4, R4
+	SUBS $1, R6
+	BNE loop1
+	MOVD 696(R0), R1
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	WORD $0x6e29dc42 // fmul v2.4s, v2.4s, v9.4s
+	WORD $0x6e2adc63 // fmul v3.4s, v3.4s, v10.4s
+	WORD $0x6e2bdc84 // fmul v4.4s, v4.4s, v11.4s
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x6e29dcc6 // fmul v6.4s, v6.4s, v9.4s
+	WORD $0x6e2adce7 // fmul v7.4s, v7.4s, v10.4s
+	WORD $0x6e2bdd08 // fmul v8.4s, v8.4s, v11.4s
+	MOVD 608(R0), R1
+	LSL $2, R1, R1
+	MOVD 544(R0), R2
+	CMP $0, R2
+	BEQ skip2
+	MOVD 536(R0), R2
+	FMOVQ 0(R2), F5
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
+	WORD $0x4e2ad463 // fadd v3.4s, v3.4s, v10.4s
+	WORD $0x4e2bd484 // fadd v4.4s, v4.4s, v11.4s
+	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
+	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
+
+skip2:
+	MOVD 568(R0), R2
+	CMP $0, R2
+	BEQ skip3
+	MOVD 560(R0), R2
+	FMOVQ 0(R2), F5
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
+	WORD $0x4e2ad463 // fadd v3.4s, v3.4s, v10.4s
+	WORD $0x4e2bd484 // fadd v4.4s, v4.4s, v11.4s
+	ADD R1, R2, R2
+	FMOVQ 0(R2), F5
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
+	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
+
+skip3:
+	MOVD 616(R0), R2
+	CMP $0, R2
+	BEQ skip4
+	VMOVI $0, V5.B16
+	WORD $0x4e25f421 // fmax v1.4s, v1.4s, v5.4s
+	WORD $0x4e25f442 // fmax v2.4s, v2.4s, v5.4s
+	WORD $0x4e25f463 // fmax v3.4s, v3.4s, v5.4s
+	WORD $0x4e25f484 // fmax v4.4s, v4.4s, v5.4s
+	WORD $0x4e25f400 // fmax v0.4s, v0.4s, v5.4s
+	WORD $0x4e25f4c6 // fmax v6.4s, v6.4s, v5.4s
+	WORD $0x4e25f4e7 // fmax v7.4s, v7.4s, v5.4s
+	WORD $0x4e25f508 // fmax v8.4s, v8.4s, v5.4s
+	MOVD 616(R0), R2
+	CMP $2, R2
+	BNE skip5
+	FMOVS 624(R0), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4ea5f421 // fmin v1.4s, v1.4s, v5.4s
+	WORD $0x4ea5f442 // fmin v2.4s, v2.4s, v5.4s
+	WORD $0x4ea5f463 // fmin v3.4s, v3.4s, v5.4s
+	WORD $0x4ea5f484 // fmin v4.4s, v4.4s, v5.4s
+	WORD $0x4ea5f400 // fmin v0.4s, v0.4s, v5.4s
+	WORD $0x4ea5f4c6 // fmin v6.4s, v6.4s, v5.4s
+	WORD $0x4ea5f4e7 // fmin v7.4s, v7.4s, v5.4s
+	WORD $0x4ea5f508 // fmin v8.4s, v8.4s, v5.4s
+
+skip5:
+
+skip4:
+	MOVD 592(R0), R2
 	CMP $0, R2
 	BEQ skip6
-	VMOVI $0, V8.B16
-	MOVD 1096(R0), R2
+	VMOVI $0, V5.B16
+	MOVD 584(R0), R2
 	FMOVQ 0(R2), F9
 	FMOVQ 16(R2), F10
 	FMOVQ 32(R2), F11
 	FMOVQ 48(R2), F12
-	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
-	WORD $0x6e2ae50a // fcmge v10.4s, v8.4s, v10.4s
-	WORD $0x6e2be50b // fcmge v11.4s, v8.4s, v11.4s
-	WORD $0x6e2ce50c // fcmge v12.4s, v8.4s, v12.4s
-	WORD $0x6ea91d04 // bit v4.16b, v8.16b, v9.16b
-	WORD $0x6eaa1d05 // bit v5.16b, v8.16b, v10.16b
-	WORD $0x6eab1d06 // bit v6.16b, v8.16b, v11.16b
-	WORD $0x6eac1d07 // bit v7.16b, v8.16b, v12.16b
+	WORD $0x6e29e4a9 // fcmge v9.4s, v5.4s, v9.4s
+	WORD $0x6e2ae4aa // fcmge v10.4s, v5.4s, v10.4s
+	WORD $0x6e2be4ab // fcmge v11.4s, v5.4s, v11.4s
+	WORD $0x6e2ce4ac // fcmge v12.4s, v5.4s, v12.4s
+	WORD $0x6ea91ca1 // bit v1.16b, v5.16b, v9.16b
+	WORD $0x6eaa1ca2 // bit v2.16b, v5.16b, v10.16b
+	WORD $0x6eab1ca3 // bit v3.16b, v5.16b, v11.16b
+	WORD $0x6eac1ca4 // bit v4.16b, v5.16b, v12.16b
 	ADD R1, R2, R2
 	FMOVQ 0(R2), F9
 	FMOVQ 16(R2), F10
 	FMOVQ 32(R2), F11
 	FMOVQ 48(R2), F12
-	WORD $0x6e29e509 // fcmge v9.4s, v8.4s, v9.4s
-	WORD $0x6e2ae50a // fcmge v10.4s, v8.4s, v10.4s
-	WORD $0x6e2be50b // fcmge v11.4s, v8.4s, v11.4s
-	WORD $0x6e2ce50c // fcmge v12.4s, v8.4s, v12.4s
-	WORD $0x6ea91d00 // bit v0.16b, v8.16b, v9.16b
-	WORD $0x6eaa1d01 // bit v1.16b, v8.16b, v10.16b
-	WORD $0x6eab1d02 // bit v2.16b, v8.16b, v11.16b
-	WORD $0x6eac1d03 // bit v3.16b, v8.16b, v12.16b
+	WORD $0x6e29e4a9 // fcmge v9.4s, v5.4s, v9.4s
+	WORD $0x6e2ae4aa // fcmge v10.4s, v5.4s, v10.4s
+	WORD $0x6e2be4ab // fcmge v11.4s, v5.4s, v11.4s
+	WORD $0x6e2ce4ac // fcmge v12.4s, v5.4s, v12.4s
+	WORD $0x6ea91ca0 // bit v0.16b, v5.16b, v9.16b
+	WORD $0x6eaa1ca6 // bit v6.16b, v5.16b, v10.16b
+	WORD $0x6eab1ca7 // bit v7.16b, v5.16b, v11.16b
+	WORD $0x6eac1ca8 // bit v8.16b, v5.16b, v12.16b
 
 skip6:
-	MOVD 1024(R0), R0
-	FMOVQ F4, 0(R0)
-	FMOVQ F5, 16(R0)
-	FMOVQ F6, 32(R0)
-	FMOVQ F7, 48(R0)
+	MOVD 512(R0), R0
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F4, 48(R0)
 	ADD R1, R0, R0
 	FMOVQ F0, 0(R0)
-	FMOVQ F1, 16(R0)
-	FMOVQ F2, 32(R0)
-	FMOVQ F3, 48(R0)
+	FMOVQ F6, 16(R0)
+	FMOVQ F7, 32(R0)
+	FMOVQ F8, 48(R0)
 	RET
 
 TEXT ·dotTiles4Rows3NEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R24
 	FMOVQ 2256(R24), F0
 	MOVD x+0(FP), R0
-	MOVD 1024(R0), R1
-	MOVD 1120(R0), R2
+	MOVD 512(R0), R1
+	MOVD 608(R0), R2
 	LSL $2, R2, R2
-	VMOVI $0, V1.B16
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 0(R0)
 	FMOVQ F1, 16(R0)
 	FMOVQ F1, 32(R0)
 	FMOVQ F1, 48(R0)
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 64(R0)
 	FMOVQ F1, 80(R0)
 	FMOVQ F1, 96(R0)
 	FMOVQ F1, 112(R0)
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 128(R0)
 	FMOVQ F1, 144(R0)
 	FMOVQ F1, 160(R0)
 	FMOVQ F1, 176(R0)
-	MOVD 1208(R0), R1
-	MOVD 1240(R0), R2
+	MOVD 696(R0), R1
+	MOVD 728(R0), R2
 	ADD R2, R1, R1
-	MOVD 1248(R0), R2
-	MOVD 1208(R0), R3
-	MOVD 1176(R0), R4
-	MOVD 1200(R0), R5
+	MOVD 736(R0), R2
+	MOVD 696(R0), R3
+	MOVD 664(R0), R4
+	MOVD 688(R0), R5
 	ADD $64, R2, R2
 	ADD $64, R3, R3
-	MOVD 1144(R0), R6
+	MOVD 632(R0), R6
 	PCALIGN $32
 
 loop1:
@@ -56291,7 +56232,7 @@ loop1:
 	ADD R5, R4, R4
 	SUBS $1, R6
 	BNE loop1
-	MOVD 1208(R0), R1
+	MOVD 696(R0), R1
 	FMOVQ 0(R1), F0
 	FMOVQ 16(R1), F1
 	FMOVQ 32(R1), F2
@@ -56320,12 +56261,12 @@ loop1:
 	WORD $0x6e21dda1 // fmul v1.4s, v13.4s, v1.4s
 	WORD $0x6e22ddc2 // fmul v2.4s, v14.4s, v2.4s
 	WORD $0x6e23dde3 // fmul v3.4s, v15.4s, v3.4s
-	MOVD 1120(R0), R1
+	MOVD 608(R0), R1
 	LSL $2, R1, R1
-	MOVD 1056(R0), R2
+	MOVD 544(R0), R2
 	CMP $0, R2
 	BEQ skip2
-	MOVD 1048(R0), R2
+	MOVD 536(R0), R2
 	FMOVQ 0(R2), F12
 	FMOVQ 16(R2), F13
 	FMOVQ 32(R2), F14
@@ -56344,10 +56285,10 @@ loop1:
 	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
 
 skip2:
-	MOVD 1080(R0), R2
+	MOVD 568(R0), R2
 	CMP $0, R2
 	BEQ skip3
-	MOVD 1072(R0), R2
+	MOVD 560(R0), R2
 	FMOVQ 0(R2), F12
 	FMOVQ 16(R2), F13
 	FMOVQ 32(R2), F14
@@ -56376,7 +56317,7 @@ skip2:
 	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
 
 skip3:
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $0, R2
 	BEQ skip4
 	VMOVI $0, V12.B16
@@ -56392,10 +56333,10 @@ skip3:
 	WORD $0x4e2cf421 // fmax v1.4s, v1.4s, v12.4s
 	WORD $0x4e2cf442 // fmax v2.4s, v2.4s, v12.4s
 	WORD $0x4e2cf463 // fmax v3.4s, v3.4s, v12.4s
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $2, R2
 	BNE skip5
-	FMOVS 1136(R0), F12
+	FMOVS 624(R0), F12
 	VDUP V12.S[0], V12.S4
 	WORD $0x4eacf484 // fmin v4.4s, v4.4s, v12.4s
 	WORD $0x4eacf4a5 // fmin v5.4s, v5.4s, v12.4s
@@ -56413,11 +56354,11 @@ skip3:
 skip5:
 
 skip4:
-	MOVD 1104(R0), R2
+	MOVD 592(R0), R2
 	CMP $0, R2
 	BEQ skip6
 	VMOVI $0, V12.B16
-	MOVD 1096(R0), R2
+	MOVD 584(R0), R2
 	FMOVQ 0(R2), F13
 	FMOVQ 16(R2), F14
 	FMOVQ 32(R2), F15
@@ -56458,7 +56399,7 @@ skip4:
 	WORD $0x6eb01d83 // bit v3.16b, v12.16b, v16.16b
 
 skip6:
-	MOVD 1024(R0), R0
+	MOVD 512(R0), R0
 	FMOVQ F4, 0(R0)
 	FMOVQ F5, 16(R0)
 	FMOVQ F6, 32(R0)
@@ -56479,40 +56420,43 @@ TEXT ·dotTiles4Rows4NEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R24
 	FMOVQ 2256(R24), F0
 	MOVD x+0(FP), R0
-	MOVD 1024(R0), R1
-	MOVD 1120(R0), R2
+	MOVD 512(R0), R1
+	MOVD 608(R0), R2
 	LSL $2, R2, R2
-	VMOVI $0, V1.B16
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 0(R0)
 	FMOVQ F1, 16(R0)
 	FMOVQ F1, 32(R0)
 	FMOVQ F1, 48(R0)
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 64(R0)
 	FMOVQ F1, 80(R0)
 	FMOVQ F1, 96(R0)
 	FMOVQ F1, 112(R0)
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 128(R0)
 	FMOVQ F1, 144(R0)
 	FMOVQ F1, 160(R0)
 	FMOVQ F1, 176(R0)
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 192(R0)
 	FMOVQ F1, 208(R0)
 	FMOVQ F1, 224(R0)
 	FMOVQ F1, 240(R0)
-	MOVD 1208(R0), R1
-	MOVD 1240(R0), R2
+	MOVD 696(R0), R1
+	MOVD 728(R0), R2
 	ADD R2, R1, R1
-	MOVD 1248(R0), R2
-	MOVD 1208(R0), R3
-	MOVD 1176(R0), R4
-	MOVD 1200(R0), R5
+	MOVD 736(R0), R2
+	MOVD 696(R0), R3
+	MOVD 664(R0), R4
+	MOVD 688(R0), R5
 	ADD $64, R2, R2
 	ADD $64, R3, R3
-	MOVD 1144(R0), R6
+	MOVD 632(R0), R6
 	PCALIGN $32
 
 loop1:
@@ -56878,7 +56822,7 @@ loop1:
 	ADD R5, R4, R4
 	SUBS $1, R6
 	BNE loop1
-	MOVD 1208(R0), R1
+	MOVD 696(R0), R1
 	FMOVQ 0(R1), F0
 	FMOVQ 16(R1), F1
 	FMOVQ 32(R1), F2
@@ -56915,12 +56859,12 @@ loop1:
 	WORD $0x6e21de21 // fmul v1.4s, v17.4s, v1.4s
 	WORD $0x6e22de42 // fmul v2.4s, v18.4s, v2.4s
 	WORD $0x6e23de63 // fmul v3.4s, v19.4s, v3.4s
-	MOVD 1120(R0), R1
+	MOVD 608(R0), R1
 	LSL $2, R1, R1
-	MOVD 1056(R0), R2
+	MOVD 544(R0), R2
 	CMP $0, R2
 	BEQ skip2
-	MOVD 1048(R0), R2
+	MOVD 536(R0), R2
 	FMOVQ 0(R2), F16
 	FMOVQ 16(R2), F17
 	FMOVQ 32(R2), F18
@@ -56943,10 +56887,10 @@ loop1:
 	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
 
 skip2:
-	MOVD 1080(R0), R2
+	MOVD 568(R0), R2
 	CMP $0, R2
 	BEQ skip3
-	MOVD 1072(R0), R2
+	MOVD 560(R0), R2
 	FMOVQ 0(R2), F16
 	FMOVQ 16(R2), F17
 	FMOVQ 32(R2), F18
@@ -56984,7 +56928,7 @@ skip2:
 	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
 
 skip3:
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $0, R2
 	BEQ skip4
 	VMOVI $0, V16.B16
@@ -57004,10 +56948,10 @@ skip3:
 	WORD $0x4e30f421 // fmax v1.4s, v1.4s, v16.4s
 	WORD $0x4e30f442 // fmax v2.4s, v2.4s, v16.4s
 	WORD $0x4e30f463 // fmax v3.4s, v3.4s, v16.4s
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $2, R2
 	BNE skip5
-	FMOVS 1136(R0), F16
+	FMOVS 624(R0), F16
 	VDUP V16.S[0], V16.S4
 	WORD $0x4eb0f484 // fmin v4.4s, v4.4s, v16.4s
 	WORD $0x4eb0f4a5 // fmin v5.4s, v5.4s, v16.4s
@@ -57029,11 +56973,11 @@ skip3:
 skip5:
 
 skip4:
-	MOVD 1104(R0), R2
+	MOVD 592(R0), R2
 	CMP $0, R2
 	BEQ skip6
 	VMOVI $0, V16.B16
-	MOVD 1096(R0), R2
+	MOVD 584(R0), R2
 	FMOVQ 0(R2), F17
 	FMOVQ 16(R2), F18
 	FMOVQ 32(R2), F19
@@ -57087,7 +57031,7 @@ skip4:
 	WORD $0x6eb41e03 // bit v3.16b, v16.16b, v20.16b
 
 skip6:
-	MOVD 1024(R0), R0
+	MOVD 512(R0), R0
 	FMOVQ F4, 0(R0)
 	FMOVQ F5, 16(R0)
 	FMOVQ F6, 32(R0)
@@ -57113,45 +57057,49 @@ TEXT ·dotTiles4Rows5NEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R24
 	FMOVQ 2256(R24), F0
 	MOVD x+0(FP), R0
-	MOVD 1024(R0), R1
-	MOVD 1120(R0), R2
+	MOVD 512(R0), R1
+	MOVD 608(R0), R2
 	LSL $2, R2, R2
-	VMOVI $0, V1.B16
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 0(R0)
 	FMOVQ F1, 16(R0)
 	FMOVQ F1, 32(R0)
 	FMOVQ F1, 48(R0)
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 64(R0)
 	FMOVQ F1, 80(R0)
 	FMOVQ F1, 96(R0)
 	FMOVQ F1, 112(R0)
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 128(R0)
 	FMOVQ F1, 144(R0)
 	FMOVQ F1, 160(R0)
 	FMOVQ F1, 176(R0)
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 192(R0)
 	FMOVQ F1, 208(R0)
 	FMOVQ F1, 224(R0)
 	FMOVQ F1, 240(R0)
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 256(R0)
 	FMOVQ F1, 272(R0)
 	FMOVQ F1, 288(R0)
 	FMOVQ F1, 304(R0)
-	MOVD 1208(R0), R1
-	MOVD 1240(R0), R2
+	MOVD 696(R0), R1
+	MOVD 728(R0), R2
 	ADD R2, R1, R1
-	MOVD 1248(R0), R2
-	MOVD 1208(R0), R3
-	MOVD 1176(R0), R4
-	MOVD 1200(R0), R5
+	MOVD 736(R0), R2
+	MOVD 696(R0), R3
+	MOVD 664(R0), R4
+	MOVD 688(R0), R5
 	ADD $64, R2, R2
 	ADD $64, R3, R3
-	MOVD 1144(R0), R6
+	MOVD 632(R0), R6
 	PCALIGN $32
 
 loop1:
@@ -57584,7 +57532,7 @@ loop1:
 	ADD R5, R4, R4
 	SUBS $1, R6
 	BNE loop1
-	MOVD 1208(R0), R1
+	MOVD 696(R0), R1
 	FMOVQ 0(R1), F0
 	FMOVQ 16(R1), F1
 	FMOVQ 32(R1), F2
@@ -57629,12 +57577,12 @@ loop1:
 	WORD $0x6e21dea1 // fmul v1.4s, v21.4s, v1.4s
 	WORD $0x6e22dec2 // fmul v2.4s, v22.4s, v2.4s
 	WORD $0x6e23dee3 // fmul v3.4s, v23.4s, v3.4s
-	MOVD 1120(R0), R1
+	MOVD 608(R0), R1
 	LSL $2, R1, R1
-	MOVD 1056(R0), R2
+	MOVD 544(R0), R2
 	CMP $0, R2
 	BEQ skip2
-	MOVD 1048(R0), R2
+	MOVD 536(R0), R2
 	FMOVQ 0(R2), F20
 	FMOVQ 16(R2), F21
 	FMOVQ 32(R2), F22
@@ -57661,10 +57609,10 @@ loop1:
 	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
 
 skip2:
-	MOVD 1080(R0), R2
+	MOVD 568(R0), R2
 	CMP $0, R2
 	BEQ skip3
-	MOVD 1072(R0), R2
+	MOVD 560(R0), R2
 	FMOVQ 0(R2), F20
 	FMOVQ 16(R2), F21
 	FMOVQ 32(R2), F22
@@ -57711,7 +57659,7 @@ skip2:
 	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
 
 skip3:
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $0, R2
 	BEQ skip4
 	VMOVI $0, V20.B16
@@ -57735,10 +57683,10 @@ skip3:
 	WORD $0x4e34f421 // fmax v1.4s, v1.4s, v20.4s
 	WORD $0x4e34f442 // fmax v2.4s, v2.4s, v20.4s
 	WORD $0x4e34f463 // fmax v3.4s, v3.4s, v20.4s
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $2, R2
 	BNE skip5
-	FMOVS 1136(R0), F20
+	FMOVS 624(R0), F20
 	VDUP V20.S[0], V20.S4
 	WORD $0x4eb4f484 // fmin v4.4s, v4.4s, v20.4s
 	WORD $0x4eb4f4a5 // fmin v5.4s, v5.4s, v20.4s
@@ -57764,11 +57712,11 @@ skip3:
 skip5:
 
 skip4:
-	MOVD 1104(R0), R2
+	MOVD 592(R0), R2
 	CMP $0, R2
 	BEQ skip6
 	VMOVI $0, V20.B16
-	MOVD 1096(R0), R2
+	MOVD 584(R0), R2
 	FMOVQ 0(R2), F21
 	FMOVQ 16(R2), F22
 	FMOVQ 32(R2), F23
@@ -57835,7 +57783,7 @@ skip4:
 	WORD $0x6eb81e83 // bit v3.16b, v20.16b, v24.16b
 
 skip6:
-	MOVD 1024(R0), R0
+	MOVD 512(R0), R0
 	FMOVQ F4, 0(R0)
 	FMOVQ F5, 16(R0)
 	FMOVQ F6, 32(R0)
@@ -57866,50 +57814,55 @@ TEXT ·dotTiles4Rows6NEON(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R24
 	FMOVQ 2256(R24), F0
 	MOVD x+0(FP), R0
-	MOVD 1024(R0), R1
-	MOVD 1120(R0), R2
+	MOVD 512(R0), R1
+	MOVD 608(R0), R2
 	LSL $2, R2, R2
-	VMOVI $0, V1.B16
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 0(R0)
 	FMOVQ F1, 16(R0)
 	FMOVQ F1, 32(R0)
 	FMOVQ F1, 48(R0)
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 64(R0)
 	FMOVQ F1, 80(R0)
 	FMOVQ F1, 96(R0)
 	FMOVQ F1, 112(R0)
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 128(R0)
 	FMOVQ F1, 144(R0)
 	FMOVQ F1, 160(R0)
 	FMOVQ F1, 176(R0)
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 192(R0)
 	FMOVQ F1, 208(R0)
 	FMOVQ F1, 224(R0)
 	FMOVQ F1, 240(R0)
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 256(R0)
 	FMOVQ F1, 272(R0)
 	FMOVQ F1, 288(R0)
 	FMOVQ F1, 304(R0)
 	ADD R2, R1, R1
+	VMOVI $0, V1.B16
 	FMOVQ F1, 320(R0)
 	FMOVQ F1, 336(R0)
 	FMOVQ F1, 352(R0)
 	FMOVQ F1, 368(R0)
-	MOVD 1208(R0), R1
-	MOVD 1240(R0), R2
+	MOVD 696(R0), R1
+	MOVD 728(R0), R2
 	ADD R2, R1, R1
-	MOVD 1248(R0), R2
-	MOVD 1208(R0), R3
-	MOVD 1176(R0), R4
-	MOVD 1200(R0), R5
+	MOVD 736(R0), R2
+	MOVD 696(R0), R3
+	MOVD 664(R0), R4
+	MOVD 688(R0), R5
 	ADD $64, R2, R2
 	ADD $64, R3, R3
-	MOVD 1144(R0), R6
+	MOVD 632(R0), R6
 	PCALIGN $32
 
 loop1:
@@ -58409,7 +58362,7 @@ loop1:
 	ADD R5, R4, R4
 	SUBS $1, R6
 	BNE loop1
-	MOVD 1208(R0), R1
+	MOVD 696(R0), R1
 	FMOVQ 0(R1), F0
 	FMOVQ 16(R1), F1
 	FMOVQ 32(R1), F2
@@ -58462,12 +58415,12 @@ loop1:
 	WORD $0x6e21df21 // fmul v1.4s, v25.4s, v1.4s
 	WORD $0x6e22df42 // fmul v2.4s, v26.4s, v2.4s
 	WORD $0x6e23df63 // fmul v3.4s, v27.4s, v3.4s
-	MOVD 1120(R0), R1
+	MOVD 608(R0), R1
 	LSL $2, R1, R1
-	MOVD 1056(R0), R2
+	MOVD 544(R0), R2
 	CMP $0, R2
 	BEQ skip2
-	MOVD 1048(R0), R2
+	MOVD 536(R0), R2
 	FMOVQ 0(R2), F24
 	FMOVQ 16(R2), F25
 	FMOVQ 32(R2), F26
@@ -58498,10 +58451,10 @@ loop1:
 	WORD $0x4e3bd463 // fadd v3.4s, v3.4s, v27.4s
 
 skip2:
-	MOVD 1080(R0), R2
+	MOVD 568(R0), R2
 	CMP $0, R2
 	BEQ skip3
-	MOVD 1072(R0), R2
+	MOVD 560(R0), R2
 	FMOVQ 0(R2), F24
 	FMOVQ 16(R2), F25
 	FMOVQ 32(R2), F26
@@ -58557,7 +58510,7 @@ skip2:
 	WORD $0x4e3bd463 // fadd v3.4s, v3.4s, v27.4s
 
 skip3:
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $0, R2
 	BEQ skip4
 	VMOVI $0, V24.B16
@@ -58585,10 +58538,10 @@ skip3:
 	WORD $0x4e38f421 // fmax v1.4s, v1.4s, v24.4s
 	WORD $0x4e38f442 // fmax v2.4s, v2.4s, v24.4s
 	WORD $0x4e38f463 // fmax v3.4s, v3.4s, v24.4s
-	MOVD 1128(R0), R2
+	MOVD 616(R0), R2
 	CMP $2, R2
 	BNE skip5
-	FMOVS 1136(R0), F24
+	FMOVS 624(R0), F24
 	VDUP V24.S[0], V24.S4
 	WORD $0x4eb8f484 // fmin v4.4s, v4.4s, v24.4s
 	WORD $0x4eb8f4a5 // fmin v5.4s, v5.4s, v24.4s
@@ -58618,11 +58571,11 @@ skip3:
 skip5:
 
 skip4:
-	MOVD 1104(R0), R2
+	MOVD 592(R0), R2
 	CMP $0, R2
 	BEQ skip6
 	VMOVI $0, V24.B16
-	MOVD 1096(R0), R2
+	MOVD 584(R0), R2
 	FMOVQ 0(R2), F25
 	FMOVQ 16(R2), F26
 	FMOVQ 32(R2), F27
@@ -58702,7 +58655,7 @@ skip4:
 	WORD $0x6ebc1f03 // bit v3.16b, v24.16b, v28.16b
 
 skip6:
-	MOVD 1024(R0), R0
+	MOVD 512(R0), R0
 	FMOVQ F4, 0(R0)
 	FMOVQ F5, 16(R0)
 	FMOVQ F6, 32(R0)

@@ -162,6 +162,11 @@ func (g *blockedProduct[T]) runIntegers(s *Set, w *scratch[T], e *Epilogue[T]) {
 		single, pairs = t.dotTiles[b.Format-Qint8], t.dotPairs[b.Format-Qint8]
 	}
 	tall, rowBytes := len(single), l.groups*leftBytes
+	if g.c.Rows <= tall {
+		pairs = nil // One stream is read fastest.
+	} else if pairs != nil {
+		tall = len(pairs)
+	}
 	height := evenPart(g.c.Rows, max(min(s.caches.L2/4/rowBytes, 128), 4*tall), tall)
 	x.steps, x.weights, x.bStride, x.leftStride = l.groups, l.weights, l.bytes, tall*leftBytes
 	for top := 0; top < g.c.Rows; top += height {
@@ -172,8 +177,8 @@ func (g *blockedProduct[T]) runIntegers(s *Set, w *scratch[T], e *Epilogue[T]) {
 				g.a.Data[(top+i)*g.a.Stride:][:b.Cols], b.Format)
 		}
 		for j := 0; j < g.c.Cols; {
-			kernels, ahead := single, streamAhead
-			if m > 2 && pairs != nil && j+2*PanelRows <= g.c.Cols {
+			kernels, ahead := single, l.weights+streamAhead
+			if pairs != nil && j+2*PanelRows <= g.c.Cols {
 				kernels, ahead = pairs, 2*l.bytes
 			} else if m > tall {
 				ahead = l.bytes
@@ -201,7 +206,7 @@ func (g *blockedProduct[T]) runIntegers(s *Set, w *scratch[T], e *Epilogue[T]) {
 }
 
 // streamAhead is how far ahead a product with few rows asks for its weights.
-const streamAhead = 4 << 10
+const streamAhead = 6 << 10
 
 // quantizeRow is quantizeLeft for a row of any length, which it pads with zeros.
 func (t *table[T]) quantizeRow(w *scratch[T], dst []byte, stride int, row []T, f Format) {

@@ -15,7 +15,8 @@ func nearestIn[T Float](x, factor T, lo, hi float32) float32 {
 
 // searchScalesGo stores the scales of 4 bits for some groups of a panel, whose columns x has. For each
 // of a few places of a row's largest weight it rounds the others and fits a scale to them by least
-// squares, and it keeps the best.
+// squares, and it keeps the best. An error counts by its weight's magnitude: plain least squares shrinks
+// the large weights, and gives a language model a worse perplexity than no search does.
 func searchScalesGo[T Float](dst, x []T, groups int) {
 	for at := range groups * PanelRows {
 		row := x[at/PanelRows*groupElements+at%PanelRows:]
@@ -32,7 +33,8 @@ func searchScalesGo[T Float](dst, x []T, groups int) {
 			for j := range groupSize {
 				v := row[j*PanelRows] * (-1 / high)
 				n := T(nearestIn(v, T(firstPlace+placeStep*float64(place)), -8, 7))
-				products, squares = products+n*v*v*v, squares+n*v*v*n
+				weighted := n * max(v, -v)
+				products, squares = products+weighted*v, squares+weighted*n
 			}
 			if fit := products / max(squares, 1); fit*products > best {
 				best, scale = fit*products, fit

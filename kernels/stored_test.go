@@ -118,8 +118,8 @@ func TestQuantizingLosesLittle(t *testing.T) {
 				if -slices.Min(group) > slices.Max(group) {
 					step = float64(slices.Min(group)) / -8
 				}
-				plain += math.Pow(v*(min(math.Round(v/step), 7)*step-v), 2)
-				searched += math.Pow(v*(float64(got[i])-v), 2)
+				plain += math.Abs(v) * math.Pow(min(math.Round(v/step), 7)*step-v, 2)
+				searched += math.Abs(v) * math.Pow(float64(got[i])-v, 2)
 			}
 			if !(searched < 0.9*plain) || slices.Max(got[36*x.Cols:]) != 0 {
 				t.Errorf("4 bits: an error of %g, against %g", searched, plain)

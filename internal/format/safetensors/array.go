@@ -44,13 +44,35 @@ func (f *File) Array(name string) (array.Array, error) {
 	if err != nil {
 		return array.Array{}, fmt.Errorf("tensor %s: %w", message.Quote(name), err)
 	}
-	if spec.DType == array.Bool && slices.ContainsFunc(array.Bytes(a), func(b byte) bool { return b > 1 }) {
+	return adopted(a), nil
+}
+
+// Array returns a copy of the elements of a tensor that was read from a file.
+func (t Tensor) Array() (array.Array, error) {
+	spec := array.Spec{DType: t.DType.Array(), Shape: t.Shape}
+	if spec.DType == 0 {
+		return array.Array{}, fmt.Errorf("%w: no tensor holds %s", array.ErrDType, t.DType)
+	}
+	if err := array.CheckKnown(spec); err != nil {
+		return array.Array{}, err
+	}
+	if len(t.Data) != array.ByteSize(spec) {
+		return array.Array{}, fmt.Errorf("%w: %d bytes are not %v", array.ErrShape, len(t.Data), spec)
+	}
+	a := array.New(spec)
+	copy(array.Bytes(a), t.Data)
+	return adopted(a), nil
+}
+
+// adopted returns the array that a file's bytes stand for. Go's bools are only 0 and 1.
+func adopted(a array.Array) array.Array {
+	if a.DType == array.Bool && slices.ContainsFunc(array.Bytes(a), func(b byte) bool { return b > 1 }) {
 		a = array.Clone(a)
 		for i, b := range array.Bytes(a) {
 			array.Bytes(a)[i] = min(b, 1)
 		}
 	}
-	return inOtherOrder(a), nil
+	return inOtherOrder(a)
 }
 
 // FromArray returns a tensor on the memory of a.

@@ -54,7 +54,7 @@ func Write(w io.Writer, p *Program) error {
 	}
 	var tensors []safetensors.Tensor
 	for name, a := range p.Tensors {
-		tensors = append(tensors, storedTypes[a.DType].encode(name, a))
+		tensors = append(tensors, safetensors.FromArray(name, a))
 	}
 	return safetensors.Write(w, tensors, map[string]string{
 		versionKey: strconv.Itoa(Version), graphKey: string(graph), checksumKey: checksum(string(graph), tensors),
@@ -148,7 +148,7 @@ func parse(graph []byte, tensors []safetensors.Tensor) (*Program, error) {
 		return nil, fmt.Errorf("its graph: %w", err)
 	}
 	for _, t := range tensors {
-		a, err := decodeTensor(t)
+		a, err := t.Array()
 		if err != nil {
 			return nil, fmt.Errorf("tensor %s: %w", message.Quote(t.Name), err)
 		}
@@ -168,45 +168,4 @@ func decodeStrictly(text []byte, into any) error {
 		return errors.New("something follows the JSON value")
 	}
 	return nil
-}
-
-// storedType converts the tensors of one dtype.
-type storedType struct {
-	name   safetensors.DType
-	encode func(name string, a array.Array) safetensors.Tensor
-	decode func(safetensors.Tensor) (array.Array, error)
-}
-
-var storedTypes = map[array.DType]storedType{
-	array.Float32: storedAs[float32](safetensors.F32),
-	array.Float64: storedAs[float64](safetensors.F64),
-	array.Int32:   storedAs[int32](safetensors.I32),
-	array.Int64:   storedAs[int64](safetensors.I64),
-	array.Uint8:   storedAs[uint8](safetensors.U8),
-	array.Bool:    storedAs[bool](safetensors.Bool),
-}
-
-func storedAs[T array.Element](name safetensors.DType) storedType {
-	return storedType{
-		name: name,
-		encode: func(name string, a array.Array) safetensors.Tensor {
-			return safetensors.New(name, array.Data[T](a), a.Shape)
-		},
-		decode: func(t safetensors.Tensor) (array.Array, error) {
-			values, err := safetensors.Values[T](t)
-			if err != nil {
-				return array.Array{}, err
-			}
-			return array.Of(values, t.Shape)
-		},
-	}
-}
-
-func decodeTensor(t safetensors.Tensor) (array.Array, error) {
-	for _, stored := range storedTypes {
-		if stored.name == t.DType {
-			return stored.decode(t)
-		}
-	}
-	return array.Array{}, fmt.Errorf("%w: no tensor holds %s", array.ErrDType, t.DType)
 }

@@ -46,7 +46,7 @@ type Node struct {
 // Spec returns the input's spec. Its dtype is 0 if the stored name is not that of a dtype.
 func (in Input) Spec() array.Spec {
 	spec := array.Spec{Shape: in.Shape}
-	for dtype := range storedTypes {
+	for dtype := array.Float32; dtype.Size() > 0; dtype++ {
 		if dtype.String() == in.DType {
 			spec.DType = dtype
 		}

@@ -104,9 +104,6 @@ func View(a Array, offset int, s Spec) Array {
 
 // Flat returns elements lo to hi-1, with no shape, for elementwise kernels.
 func Flat(a Array, lo, hi int) Array {
-	if a.DType.IsQuantized() && lo < hi { // It can only be copied, so any share of its bytes will do.
-		lo, hi = lo*a.bytes/a.Size(), hi*a.bytes/a.Size()
-	}
 	if lo == hi {
 		return Array{Spec: Spec{DType: a.DType}}
 	}

@@ -56,8 +56,8 @@ func (r *Runner) checkReduction(v *layout.Value) error {
 	if err := r.Accept(v); err != nil {
 		return err
 	}
-	if v.DType == array.Bool {
-		return fmt.Errorf("%w: bool has no arithmetic; cast it first", array.ErrDType)
+	if v.DType == array.Bool || v.DType.IsStored() {
+		return fmt.Errorf("%w: %v has no arithmetic; cast it first", array.ErrDType, v.DType)
 	}
 	for leaf := range v.Leaves() {
 		if first, other := v.Leaf(0).Shape, v.Leaf(leaf).Shape; !slices.Equal(first, other) {

@@ -6,6 +6,7 @@ package op
 import (
 	"errors"
 	"fmt"
+	"runtime/debug"
 
 	"github.com/pdev/pdev/internal/runtime/array"
 	"github.com/pdev/pdev/kernels"
@@ -108,6 +109,7 @@ func Infer(o Op, in []array.Spec) (out []array.Spec, err error) {
 // Eval calls o.Eval on units lo to hi-1.
 func Eval(o Op, env *Env, lo, hi int, in, out []array.Array) (err error) {
 	defer Recover(&err)
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true)) // A mapped file may be truncated meanwhile.
 	env.lo, env.hi = lo, hi
 	return o.Eval(env, in, out)
 }
@@ -128,6 +130,8 @@ func EvalAll(o Op, env *Env, in, out []array.Array) error {
 func Recover(err *error) {
 	switch cause := recover().(type) {
 	case nil:
+	case interface{ Addr() uintptr }:
+		*err = fmt.Errorf("%w: memory at %#x is gone, as when a file of weights in use is truncated", ErrPanic, cause.Addr())
 	case error:
 		*err = cause
 		if !errors.Is(cause, array.ErrTooLarge) {

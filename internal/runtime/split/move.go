@@ -37,6 +37,9 @@ func (m Move) Back(from *layout.Value) Move {
 }
 
 func (m Move) recipe(v *layout.Value, devices *layout.Topology) (*Recipe, error) {
+	if v.DType.IsStored() {
+		return nil, fmt.Errorf("%w: %v weights cannot be split; use Cast", array.ErrDType, v.DType)
+	}
 	r := newRecipe([]*layout.Value{v}, devices)
 	whole, at := v.Spec, 0
 	if where := v.Layout(); where != nil {

@@ -18,8 +18,8 @@ func halves(g *generator) {
 			"(dst []float32, x []byte, rows, cols, dstStride, xStride int)", func(f *fn) { widenHalves(f, brain) }))
 		g.set(fmt.Sprintf("halfTiles[%d]", i), storedKernels(maxHeight, func(rows int) (int, string) {
 			vectors := max(8/g.Target.Lanes, 1)
-			if rows <= 3 { // One vector has too few sums to hide their latency.
-				vectors *= 2
+			if rows <= 3 { // More sums hide their latency, but over 16 rows of weights crowd the L1 cache's sets.
+				vectors = 16 / g.Target.Lanes
 			}
 			return vectors * g.Target.Lanes, g.Add(fmt.Sprint("tile", name, "Rows", rows), storedSignature, func(f *fn) {
 				halfTile(f, brain, rows, vectors, int(g.Constant("halfStep")))

@@ -49,7 +49,7 @@ func quantized(g *generator) {
 			tiles("dotTiles", minHeight, 1, true)
 		case "AVX512":
 			tiles("dotTiles", maxHeight, 1, true)
-			tiles("dotPairs", maxHeight, 2, true)
+			tiles("dotPairs", minHeight, 2, true)
 		default:
 			tiles("dotTiles", minHeight, 1, true)
 		}
@@ -89,7 +89,7 @@ func (q quantizer) searchScales(f *fn) {
 				eachColumn(func(v vec) {
 					v = f.Mul(v, inverse)
 					n := f.Sub(q.rounded(f, f.Mul(v, place), -8, 7), f.Const(q.Constant("rounder")))
-					weighted := f.Mul(n, f.Mul(v, v))
+					weighted := f.Mul(n, f.And(v, f.Bits(math.MaxInt32)))
 					f.Set(products, f.FMA(weighted, v, products))
 					f.Set(squares, f.FMA(weighted, n, squares))
 				})
@@ -176,7 +176,7 @@ func (q quantizer) quantizeLeft(f *fn) {
 }
 
 // integerTile describes a micro-kernel. Its registers hold the exact sums of one group, which it scales and
-// adds to the float32 sums in memory.
+// adds to float32 sums. Those are in memory if there is no room for both.
 type integerTile struct {
 	quantizer
 	f            *fn
@@ -201,11 +201,16 @@ func (t integerTile) describe() {
 		}
 		return []simd.Int{start, f.Sum(start, f.Int(p.Field("bStride")))}
 	}
-	c, cStride, zero := f.Int(p.Field("c")), f.Bytes(p.Field("cStride")), f.Zeros(1)
-	for row := range t.rows {
+	c, cStride := f.Int(p.Field("c")), f.Bytes(p.Field("cStride"))
+	sums, spills := make([]vec, t.rows), 2*(t.rows+1)*run.Vectors+4 > f.Vectors
+	for row := range sums {
 		f.PrefetchRun(run, c.At(0))
 		f.AdvanceBy(c, cStride)
-		f.Store(run, sumsOf(row), zero)
+		if spills {
+			f.Store(run, sumsOf(row), f.Zeros(1))
+		} else {
+			sums[row] = f.Zeros(run.Vectors)
+		}
 	}
 	weights, ahead := each(f.Sum(f.Int(p.Field("b")), f.Int(p.Field("weights")))), each(f.Int(p.Field("ahead")))
 	factors, left, leftStride := each(f.Int(p.Field("b"))), f.Int(p.Field("left")), f.Int(p.Field("leftStride"))
@@ -229,21 +234,28 @@ func (t integerTile) describe() {
 			}
 			f.Advance(ahead[i], bytes)
 		}
-		for row, sums := range exact {
+		for row, integers := range exact {
 			scale := f.Broadcast(t.leftOf(left, row, t.groupSize()))
-			for v := range sums {
-				sum, at := f.ToFloat(sums[v:v+1]), sumsOf(row).Plus(4*f.Lanes*v)
+			for v := range integers {
+				sum, at := f.ToFloat(integers[v:v+1]), sumsOf(row).Plus(4*f.Lanes*v)
 				if t.bits == 4 {
 					sum = f.Mul(sum, factor[v:v+1])
 				}
-				f.Store(oneVector, at, f.FMA(sum, scale, f.Load(oneVector, at)))
+				if spills {
+					f.Store(oneVector, at, f.FMA(sum, scale, f.Load(oneVector, at)))
+				} else {
+					f.Set(sums[row][v:v+1], f.FMA(sum, scale, sums[row][v:v+1]))
+				}
 			}
 		}
 		f.AdvanceBy(left, leftStride)
 	})
-	rowScales, sums := t.loadLine(each(f.Int(p.Field("b"))), 0), make([]vec, t.rows)
+	rowScales := t.loadLine(each(f.Int(p.Field("b"))), 0)
 	for row := range sums {
-		sums[row] = f.Mul(f.Load(run, sumsOf(row)), rowScales)
+		if spills {
+			sums[row] = f.Load(run, sumsOf(row))
+		}
+		sums[row] = f.Mul(sums[row], rowScales)
 	}
 	storeTile(f, p, sums)
 }
